@@ -1,0 +1,19 @@
+variable "name" {
+  type = string
+}
+
+variable "database_id" {
+  type = string
+}
+
+variable "replicas" {
+  type = number
+}
+
+resource "terraform_data" "service" {
+  input = {
+    name        = var.name
+    database_id = var.database_id
+    replicas    = var.replicas
+  }
+}

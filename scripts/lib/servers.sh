@@ -1,0 +1,103 @@
+# shellcheck shell=bash
+# Throw-away servers: they live in $scratch, and end with the script. Needs tools.sh.
+
+server_pids=()
+server_names=()
+temp_folders=()
+
+use_scratch() {
+  trap clean_up EXIT
+  trap 'exit 129' HUP
+  trap 'exit 130' INT
+  trap 'exit 143' TERM
+
+  scratch=$(mktemp -d "${TMPDIR:-/tmp}/plangate.XXXXXX")
+  scratch=$(cd "$scratch" && pwd -P)
+  remove_on_exit "$scratch"
+
+  # A proxy could not reach these servers.
+  export no_proxy="127.0.0.1,${no_proxy:-${NO_PROXY:-localhost}}"
+  export NO_PROXY=$no_proxy
+}
+
+remove_on_exit() {
+  temp_folders+=("$1")
+}
+
+# Asks the kernel, which bash cannot do by itself.
+free_port() {
+  "${tools:?}/env/bin/perl" -MIO::Socket::INET \
+    -e 'print IO::Socket::INET->new(LocalAddr => "127.0.0.1", Listen => 1)->sockport'
+}
+
+# start_server NAME COMMAND...: COMMAND is a program, or a function that ends in `exec`.
+start_server() {
+  local name=$1
+  shift
+  "$@" </dev/null >>"$scratch/$name.log" 2>&1 &
+  server_pids+=($!)
+  server_names+=("$name")
+}
+
+# run_logged NAME COMMAND...: runs a step that is of interest only if it fails.
+run_logged() {
+  local name=$1
+  shift
+  ("$@") >>"$scratch/$name.log" 2>&1 || die_with_log "$name" "$name failed"
+}
+
+# wait_for NAME WHAT COMMAND...: tries COMMAND until it succeeds, and blames server NAME if it never does.
+wait_for() {
+  local name=$1 what=$2 deadline=$((SECONDS + 120))
+  shift 2
+  until "$@"; do
+    check_servers
+    ((SECONDS < deadline)) || die_with_log "$name" "timed out waiting for $what"
+    sleep 0.2
+  done
+}
+
+is_healthy() {
+  curl --fail --silent --max-time 5 --output /dev/null "$1"
+}
+
+check_servers() {
+  local i
+  for i in "${!server_pids[@]}"; do
+    is_running "${server_pids[i]}" || die_with_log "${server_names[i]}" "${server_names[i]} has stopped"
+  done
+}
+
+# The shell's job table, since the id of a process that has ended may be someone else's by now.
+is_running() {
+  grep -qx "$1" <<<"$(jobs -pr)"
+}
+
+die_with_log() {
+  {
+    echo "The end of $1's log:"
+    tail -n 40 "$scratch/$1.log" | sed 's/^/  /'
+  } >&2
+  die "$2"
+}
+
+stop_server() {
+  local pid=$1 deadline=$((SECONDS + 15))
+  if is_running "$pid"; then kill "$pid"; fi
+  while is_running "$pid"; do
+    ((SECONDS < deadline)) || kill -KILL "$pid"
+    sleep 0.1
+  done
+}
+
+clean_up() {
+  # Neither a failed step nor a second Ctrl-C may leave a server behind.
+  set +e
+  trap '' HUP INT TERM
+  local i
+  # Last to first, since a later server may still be talking to an earlier one.
+  for ((i = ${#server_pids[@]} - 1; i >= 0; i--)); do
+    stop_server "${server_pids[i]}" 2>/dev/null
+  done
+  ((${#temp_folders[@]} == 0)) || rm -rf "${temp_folders[@]}"
+}

@@ -20,6 +20,12 @@ create_repository() {
   git_as admin add --all
   git_as admin commit --quiet --message "Describe three environments"
   push_as admin main
+  # Gitea takes in a push a moment later, and refuses pull requests until then.
+  wait_for gitea "Gitea to see the first push" repository_has_commits
+}
+
+repository_has_commits() {
+  [[ $(gitea_api admin GET "/repos/$repository" | jq .empty) == false ]]
 }
 
 # add_collaborator LOGIN PERMISSION

@@ -1,0 +1,91 @@
+-- One dialect serves SQLite and PostgreSQL: only BIGINT and TEXT. Times are milliseconds since 1970.
+-- Domain values are JSON, in columns that no query looks into.
+
+-- One row. Updating it is the lock under which dockets and the queue change.
+CREATE TABLE counter (
+    serial BIGINT NOT NULL
+);
+INSERT INTO counter (serial) VALUES (0);
+
+-- A server's leases last as long as its heartbeat.
+CREATE TABLE servers (
+    id      TEXT PRIMARY KEY,
+    seen_at BIGINT NOT NULL
+);
+
+CREATE TABLE pulls (
+    id        TEXT PRIMARY KEY,
+    cover     TEXT,
+    -- The statuses that the forge has.
+    statuses  TEXT NOT NULL DEFAULT '[]',
+    -- When its inbox or outbox next needs a visit.
+    due_at    BIGINT,
+    -- Counts the reasons for a visit, so that one that comes up during a visit is not missed.
+    wakes     BIGINT NOT NULL DEFAULT 0,
+    -- Visits in a row that ended in a fault.
+    setbacks  BIGINT NOT NULL DEFAULT 0,
+    leased_to TEXT
+);
+CREATE INDEX pulls_due ON pulls (due_at) WHERE due_at IS NOT NULL;
+
+CREATE TABLE entries (
+    pull   TEXT NOT NULL REFERENCES pulls (id),
+    root   TEXT NOT NULL,
+    record TEXT NOT NULL,
+    PRIMARY KEY (pull, root)
+);
+
+-- Unfinished runs only.
+CREATE TABLE runs (
+    id     BIGINT PRIMARY KEY,
+    record TEXT NOT NULL
+);
+
+CREATE TABLE plans (
+    id      BIGINT PRIMARY KEY,
+    pull    TEXT NOT NULL REFERENCES pulls (id),
+    record  TEXT NOT NULL,
+    changes TEXT NOT NULL,
+    used_by BIGINT
+);
+
+CREATE TABLE states (
+    id      TEXT PRIMARY KEY,
+    -- The counter when the last apply on it ended.
+    written BIGINT NOT NULL
+);
+
+CREATE TABLE inbox (
+    delivery    TEXT PRIMARY KEY,
+    pull        TEXT NOT NULL REFERENCES pulls (id),
+    position    BIGINT NOT NULL,
+    event       TEXT NOT NULL,
+    state       TEXT NOT NULL DEFAULT 'pending' CHECK (state IN ('pending', 'handled', 'set_aside')),
+    attempts    BIGINT NOT NULL DEFAULT 0,
+    received_at BIGINT NOT NULL
+);
+CREATE INDEX inbox_pending ON inbox (pull, position) WHERE state = 'pending';
+
+-- The outbox: a row is one comment, which is rendered when it is sent.
+CREATE TABLE reports (
+    id       BIGINT PRIMARY KEY,
+    pull     TEXT NOT NULL REFERENCES pulls (id),
+    marker   TEXT NOT NULL,
+    heading  TEXT NOT NULL,
+    revision BIGINT NOT NULL DEFAULT 0,
+    -- NULL once the forge has this revision.
+    due_at   BIGINT,
+    comment  BIGINT,
+    -- 1 from before a write until its answer is stored.
+    in_doubt BIGINT NOT NULL DEFAULT 0,
+    refusals BIGINT NOT NULL DEFAULT 0
+);
+CREATE INDEX reports_due ON reports (pull, id) WHERE due_at IS NOT NULL;
+
+CREATE TABLE report_lines (
+    report   BIGINT NOT NULL REFERENCES reports (id),
+    root     TEXT NOT NULL,
+    line     TEXT NOT NULL,
+    revision BIGINT NOT NULL,
+    PRIMARY KEY (report, root)
+);

@@ -1,0 +1,121 @@
+//! The parts of a running server, each built from its own settings.
+
+use std::{
+    fs::{DirBuilder, File, TryLockError},
+    io::{Read, Write},
+    os::unix::fs::DirBuilderExt,
+    path::{Path, PathBuf},
+    sync::Arc,
+    time::Duration,
+};
+
+use anyhow::{Context, bail};
+use secrecy::ExposeSecret;
+
+use crate::{
+    artifacts::{Key, Vault},
+    child::ChildEnv,
+    config::{ForgeKind, ServerFlags},
+    domain::{policy::Policy, queue::ServerId},
+    engine::{Engine, Workdirs},
+    forge::{Forge, Forges, GitHub, Gitea},
+    git::{Git, Mirrors},
+    store::Store,
+};
+
+pub struct App {
+    pub policy: Arc<Policy>,
+    pub forges: Forges,
+    pub store: Store,
+    pub mirrors: Mirrors,
+    pub engine: Engine,
+    pub vault: Vault,
+    pub workdirs: Workdirs,
+    pub server: Server,
+}
+
+/// This process among its replicas.
+pub struct Server {
+    pub id: ServerId,
+    pub status_name: String,
+    pub pool_size: usize,
+    pub plan_timeout: Duration,
+    /// Keeps a second server out of the data directory.
+    _lock: File,
+}
+
+impl App {
+    pub async fn start(flags: &ServerFlags) -> anyhow::Result<Self> {
+        let (forges, policy) = (forges(flags)?, Arc::new(flags.policy()?));
+        let env = ChildEnv::new(std::env::vars_os(), &flags.secrets());
+        let data = data_dir(flags)?;
+        let server = Server::claim(flags, &data)?;
+        let git = async { anyhow::Ok(Git::find(env.clone()).await?) };
+        let (git, engine) = tokio::try_join!(git, Engine::find(env.clone(), flags.default_tf_distribution))?;
+        let database = flags.database_url.as_ref().map(|url| url.expose_secret().trim().to_owned());
+        let database = database.unwrap_or_else(|| Store::sqlite_url(&data.join("plangate.db")));
+        let key = match &flags.artifact_key {
+            Some(key) => Key::decode(key.expose_secret())?,
+            None => Key::from_file(&data.join("artifact.key"))?,
+        };
+        Ok(Self {
+            store: Store::open(&database, policy.clone()).await?,
+            mirrors: Mirrors::new(git, data.join("mirrors")),
+            vault: Vault::open(data.join("artifacts"), key)?,
+            workdirs: Workdirs(data.join("work")),
+            policy,
+            forges,
+            engine,
+            server,
+        })
+    }
+}
+
+fn forges(flags: &ServerFlags) -> anyhow::Result<Forges> {
+    let connect = |(kind, account)| {
+        anyhow::Ok(match kind {
+            ForgeKind::GitHub => Arc::new(GitHub::new(account)?) as Arc<dyn Forge>,
+            ForgeKind::Gitea => Arc::new(Gitea::new(account)?),
+        })
+    };
+    flags.accounts()?.into_iter().map(connect).collect::<Result<_, _>>().map(Forges)
+}
+
+fn data_dir(flags: &ServerFlags) -> anyhow::Result<PathBuf> {
+    let given = flags.data_dir.as_deref().unwrap_or(Path::new("~/.plangate"));
+    let dir = match given.strip_prefix("~") {
+        Ok(rest) => std::env::home_dir().context("there is no home directory: give --data-dir")?.join(rest),
+        Err(_) => given.to_owned(),
+    };
+    let private = |dir: &Path| DirBuilder::new().recursive(true).mode(0o700).create(dir);
+    let made = private(&dir)
+        .and_then(|()| ["work", "mirrors", "artifacts"].iter().try_for_each(|name| private(&dir.join(name))));
+    made.and_then(|()| dir.canonicalize())
+        .with_context(|| format!("cannot use {} as the data directory", dir.display()))
+}
+
+impl Server {
+    /// The id lives in the data directory, so a restart is the same server and takes back its leases at once.
+    fn claim(flags: &ServerFlags, data: &Path) -> anyhow::Result<Self> {
+        let mut file = File::options().read(true).append(true).create(true).open(data.join("server-id"))?;
+        match file.try_lock() {
+            Err(TryLockError::WouldBlock) => {
+                bail!("another server is using {}: stop it, or give --data-dir", data.display())
+            }
+            locked => locked?,
+        }
+        let mut id = String::new();
+        if file.read_to_string(&mut id)? == 0 {
+            id = format!("{:016x}", getrandom::u64()?);
+            file.write_all(id.as_bytes())?;
+            file.sync_all()?;
+        }
+        Ok(Self {
+            id: ServerId(id),
+            status_name: flags.vcs_status_name.clone(),
+            pool_size: flags.parallel_pool_size.get(),
+            plan_timeout: flags.plan_timeout,
+            _lock: file,
+        })
+    }
+}

@@ -1,0 +1,33 @@
+//! What is inside the encryption: a gzipped tar.
+
+use std::{
+    io::{self, Read, Write},
+    path::{Path, PathBuf},
+};
+
+use flate2::{Compression, read::GzDecoder, write::GzEncoder};
+use walkdir::{DirEntry, WalkDir};
+
+pub fn pack<W: Write>(base: &Path, paths: &[PathBuf], output: W) -> io::Result<W> {
+    let mut archive = tar::Builder::new(GzEncoder::new(output, Compression::fast()));
+    archive.follow_symlinks(false);
+    // A file that the plan deleted is among the changed ones, and there is nothing of it to store.
+    for path in paths.iter().filter(|path| path.symlink_metadata().is_ok()) {
+        for entry in WalkDir::new(path).follow_root_links(false).into_iter().filter_entry(is_needed) {
+            let entry = entry?;
+            archive.append_path_with_name(entry.path(), entry.path().strip_prefix(base).map_err(io::Error::other)?)?;
+        }
+    }
+    archive.into_inner()?.finish()
+}
+
+pub fn unpack(input: impl Read, base: &Path) -> io::Result<()> {
+    tar::Archive::new(GzDecoder::new(input)).unpack(base)
+}
+
+/// Providers are installed again from the lock file, and a downloaded module does not need its history.
+fn is_needed(entry: &DirEntry) -> bool {
+    let kind = entry.file_type();
+    let is_spare = entry.path().ends_with(".terraform/providers") || entry.file_name() == ".git";
+    (kind.is_file() || kind.is_dir() || kind.is_symlink()) && !is_spare
+}

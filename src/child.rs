@@ -1,0 +1,92 @@
+//! What child processes get from the server: its environment, less the bot's own settings and secrets.
+
+use std::{
+    collections::BTreeMap,
+    ffi::{OsStr, OsString},
+    process::Stdio,
+    sync::Arc,
+};
+
+use rustix::process::{Pid, Signal, kill_process_group};
+use tokio::process::{Child, Command};
+
+use crate::domain::state::Variables;
+
+/// Variables with these prefixes are the bot's settings, in order of precedence.
+pub const SETTING_PREFIXES: [&str; 2] = ["PLANGATE_", "ATLANTIS_"];
+/// A secret shorter than this turns up inside other values by chance, so only an equal value gives it away.
+const DISTINCTIVE: usize = 12;
+
+#[derive(Clone)]
+pub struct ChildEnv(Arc<BTreeMap<OsString, OsString>>);
+
+impl ChildEnv {
+    /// A variable that repeats one of `secrets`, as `GITHUB_TOKEN` often does, is withheld too.
+    pub fn new(server: impl IntoIterator<Item = (OsString, OsString)>, secrets: &[&str]) -> Self {
+        let passes = |(name, value): &(OsString, OsString)| {
+            let (name, value) = (name.to_string_lossy(), value.to_string_lossy());
+            if SETTING_PREFIXES.iter().any(|prefix| name.starts_with(prefix)) {
+                return false;
+            }
+            let leaks = |secret: &&str| value == *secret || (secret.len() >= DISTINCTIVE && value.contains(secret));
+            let leaks = secrets.iter().any(leaks);
+            if leaks {
+                tracing::warn!(variable = %name, "withheld from git and the engine: it holds one of the bot's secrets");
+            }
+            !leaks
+        };
+        Self(Arc::new(server.into_iter().filter(passes).collect()))
+    }
+
+    pub fn get(&self, name: &str) -> Option<&OsStr> {
+        self.0.get(OsStr::new(name)).map(OsString::as_os_str)
+    }
+
+    pub fn variables(&self) -> Variables {
+        self.0.iter().map(|(name, value)| (name.to_string_lossy().into(), value.to_string_lossy().into())).collect()
+    }
+
+    pub fn command(&self, program: impl AsRef<OsStr>) -> Command {
+        let mut command = Command::new(program);
+        command.env_clear().envs(self.0.iter()).stdin(Stdio::null());
+        command
+    }
+}
+
+/// Kills a child and all that it started when dropped, so that dropping a future stops its work.
+pub struct ProcessGroup(Option<Pid>);
+
+impl ProcessGroup {
+    pub fn spawn(mut command: Command) -> std::io::Result<(Child, Self)> {
+        let child = command.process_group(0).spawn()?;
+        let leader = child.id().and_then(|id| Pid::from_raw(id.try_into().ok()?));
+        Ok((child, Self(leader)))
+    }
+}
+
+impl Drop for ProcessGroup {
+    fn drop(&mut self) {
+        // As a rule the group is empty by now, and this fails.
+        let _ = self.0.map(|leader| kill_process_group(leader, Signal::KILL));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn children_get_neither_settings_nor_copies_of_secrets() {
+        let server = [
+            ("AWS_REGION", "eu-west-1"),
+            ("TF_VAR_x", "hook"),
+            ("WEBHOOK_NAME", "webhook"),
+            ("PLANGATE_PORT", "1"),
+            ("ATLANTIS_GH_TOKEN", "a-long-forge-token"),
+            ("CLONE_URL", "https://bot:a-long-forge-token@host/"),
+        ];
+        let env =
+            ChildEnv::new(server.map(|(name, value)| (name.into(), value.into())), &["a-long-forge-token", "hook"]);
+        assert_eq!(env.variables().into_keys().collect::<Vec<_>>(), ["AWS_REGION", "WEBHOOK_NAME"]);
+    }
+}

@@ -1,0 +1,74 @@
+//! `plangate server`: start, serve, and stop without losing anything.
+
+use std::{io::IsTerminal, sync::Arc, time::Duration};
+
+use anyhow::Context;
+use tokio::{
+    net::TcpListener,
+    signal::unix::{SignalKind, signal},
+};
+use tokio_util::sync::CancellationToken;
+use tracing::Level;
+use tracing_subscriber::{filter::Targets, prelude::*};
+
+use crate::{
+    app::App,
+    config::{LogFormat, ServerFlags},
+    handlers, http, worker,
+};
+
+/// How long the outbox gets at shutdown. What is left is sent after the next start.
+const LAST_WORDS: Duration = Duration::from_secs(15);
+
+pub async fn serve(flags: &ServerFlags) -> anyhow::Result<()> {
+    start_logging(flags);
+    hide_memory()?;
+    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let app = Arc::new(App::start(flags).await?);
+    let listener = TcpListener::bind((flags.bind, flags.port)).await;
+    let listener =
+        listener.with_context(|| format!("cannot listen on {}:{}; choose another --port", flags.bind, flags.port))?;
+    worker::report_for_duty(&app).await?;
+    let webhook_url = flags.atlantis_url.as_ref().map(|url| format!("{}/events", url.as_str().trim_end_matches('/')));
+    tracing::info!(address = %listener.local_addr()?, webhook_url, engine = %app.engine.version, "listening");
+
+    let (stop_workers, stop_visits) = (CancellationToken::new(), CancellationToken::new());
+    tokio::spawn(axum::serve(listener, http::router(app.clone())).into_future());
+    tokio::spawn(worker::keep_up(app.clone()));
+    let mut workers = tokio::spawn(worker::run_workers(app.clone(), stop_workers.clone()));
+    let mut visits = tokio::spawn(handlers::visit_pulls(app, stop_visits.clone()));
+    tokio::select! {
+        _ = terminate.recv() => {}
+        _ = interrupt.recv() => {}
+        failed = &mut workers => return failed.context("the workers have stopped"),
+        failed = &mut visits => return failed.context("the handlers have stopped"),
+    }
+
+    // Webhooks are stored to the last moment: the forge does not send them again.
+    tracing::info!("stopping once the running applies have finished");
+    stop_workers.cancel();
+    workers.await?;
+    stop_visits.cancel();
+    if tokio::time::timeout(LAST_WORDS, visits).await.is_err() {
+        tracing::warn!("some comments are unsent, and will go out after the next start");
+    }
+    Ok(())
+}
+
+fn start_logging(flags: &ServerFlags) {
+    // Below warnings, libraries log requests and queries.
+    let filter = Targets::new().with_default(flags.log_level.min(Level::WARN)).with_target("plangate", flags.log_level);
+    let layer = tracing_subscriber::fmt::layer().with_writer(std::io::stderr);
+    let layer = match flags.log_format {
+        LogFormat::Json => layer.json().flatten_event(true).with_span_list(false).boxed(),
+        LogFormat::Text => layer.with_ansi(std::io::stderr().is_terminal()).boxed(),
+    };
+    tracing_subscriber::registry().with(layer).with(filter).init();
+}
+
+/// Children run as the same user, and could otherwise read the server's environment from `/proc`.
+fn hide_memory() -> std::io::Result<()> {
+    #[cfg(target_os = "linux")]
+    rustix::process::set_dumpable_behavior(rustix::process::DumpableBehavior::NotDumpable)?;
+    Ok(())
+}

@@ -1,0 +1,147 @@
+//! The server's flags. Their names are Atlantis's wherever they mean the same.
+
+use std::{net::IpAddr, num::NonZeroUsize, path::PathBuf, time::Duration};
+
+use clap::{Args, ValueEnum};
+use secrecy::SecretString;
+
+use crate::domain::{
+    names::Login,
+    plan::Distribution,
+    policy::{Allowlist, CheckoutStrategy},
+};
+
+#[derive(Args)]
+#[command(after_help = "Each flag is also read from PLANGATE_<FLAG>, then ATLANTIS_<FLAG>, then the --config file.\n\
+    Give secrets in one of those ways: every process on the machine can see a flag.")]
+pub struct ServerFlags {
+    /// A YAML file whose keys are these flags' names
+    #[arg(long, value_name = "FILE")]
+    pub config: Option<PathBuf>,
+    /// The port for webhooks and /healthz
+    #[arg(long, default_value = "4141")]
+    pub port: u16,
+    /// The address to listen on
+    #[arg(long, value_name = "ADDRESS", default_value = "0.0.0.0")]
+    pub bind: IpAddr,
+    /// The address at which the forge reaches this server
+    #[arg(long, value_name = "URL")]
+    pub atlantis_url: Option<url::Url>,
+    /// Where the database, plans and checkouts are kept [default: ~/.plangate]
+    #[arg(long, value_name = "DIR")]
+    pub data_dir: Option<PathBuf>,
+    /// A PostgreSQL database, in place of SQLite in the data directory
+    #[arg(long, value_name = "URL")]
+    pub database_url: Option<SecretString>,
+    /// The key that encrypts plans, 32 bytes in base64, in place of one made at the first start
+    #[arg(long, value_name = "KEY")]
+    pub artifact_key: Option<SecretString>,
+    /// error, warn, info or debug
+    #[arg(long, value_name = "LEVEL", default_value = "info")]
+    pub log_level: tracing::Level,
+    /// How log lines are written
+    #[arg(long, value_name = "FORMAT", default_value = "json", ignore_case = true)]
+    pub log_format: LogFormat,
+
+    /// The repositories to serve, as in github.com/acme/*,!github.com/acme/secret
+    #[arg(long, value_name = "PATTERNS", help_heading = "Repositories")]
+    pub repo_allowlist: Option<Allowlist>,
+    /// The server's rules for repositories: repos.yaml
+    #[arg(long, value_name = "FILE", help_heading = "Repositories")]
+    pub repo_config: Option<PathBuf>,
+    /// Plan drafts without being asked
+    #[arg(long, help_heading = "Repositories")]
+    pub allow_draft_prs: bool,
+    /// Plan pull requests from forks, which runs their code
+    #[arg(long, help_heading = "Repositories")]
+    pub allow_fork_prs: bool,
+    /// What the commit statuses start with
+    #[arg(long, value_name = "NAME", default_value = "plangate", help_heading = "Repositories")]
+    pub vcs_status_name: String,
+
+    /// merge plans the head merged into the base, and branch plans the head alone
+    #[arg(long, value_name = "HOW", default_value = "merge", value_parser = checkout_strategy, help_heading = "Planning")]
+    pub checkout_strategy: CheckoutStrategy,
+    /// terraform or opentofu [default: whichever is on PATH, and terraform if both are]
+    #[arg(long, value_name = "ENGINE", value_parser = distribution, help_heading = "Planning")]
+    pub default_tf_distribution: Option<Distribution>,
+    /// How many plans this server runs at once, and how many applies
+    #[arg(long, value_name = "N", default_value = "15", help_heading = "Planning")]
+    pub parallel_pool_size: NonZeroUsize,
+    /// The most roots that one pull request may plan
+    #[arg(long, value_name = "N", default_value = "1000", help_heading = "Planning")]
+    pub max_roots: NonZeroUsize,
+    /// How long a plan may take. An apply has no limit
+    #[arg(long, value_name = "TIME", default_value = "60m", value_parser = duration, help_heading = "Planning")]
+    pub plan_timeout: Duration,
+
+    #[command(flatten)]
+    pub github: GitHubFlags,
+    #[command(flatten)]
+    pub gitea: GiteaFlags,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "GitHub")]
+pub struct GitHubFlags {
+    /// github.com, or the host of GitHub Enterprise
+    #[arg(long, value_name = "HOST", default_value = "github.com")]
+    pub gh_hostname: String,
+    /// The login that the token belongs to
+    #[arg(long, value_name = "LOGIN", value_parser = login)]
+    pub gh_user: Option<Login>,
+    /// That user's access token
+    #[arg(long, value_name = "TOKEN")]
+    pub gh_token: Option<SecretString>,
+    /// The secret that GitHub signs webhooks with
+    #[arg(long, value_name = "SECRET")]
+    pub gh_webhook_secret: Option<SecretString>,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Gitea")]
+pub struct GiteaFlags {
+    /// The address of Gitea's web pages
+    #[arg(long, value_name = "URL", default_value = "https://gitea.com")]
+    pub gitea_base_url: String,
+    /// The login that the token belongs to
+    #[arg(long, value_name = "LOGIN", value_parser = login)]
+    pub gitea_user: Option<Login>,
+    /// That user's access token
+    #[arg(long, value_name = "TOKEN")]
+    pub gitea_token: Option<SecretString>,
+    /// The secret that Gitea signs webhooks with
+    #[arg(long, value_name = "SECRET")]
+    pub gitea_webhook_secret: Option<SecretString>,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum LogFormat {
+    Json,
+    Text,
+}
+
+fn login(text: &str) -> Result<Login, String> {
+    text.trim_start_matches('@').parse::<Login>().map_err(|error| error.to_string())
+}
+
+fn checkout_strategy(text: &str) -> Result<CheckoutStrategy, &'static str> {
+    match text.to_ascii_lowercase().as_str() {
+        "merge" => Ok(CheckoutStrategy::Merge),
+        "branch" => Ok(CheckoutStrategy::Branch),
+        _ => Err("write merge or branch"),
+    }
+}
+
+fn distribution(text: &str) -> Result<Distribution, &'static str> {
+    match text.to_ascii_lowercase().as_str() {
+        "terraform" => Ok(Distribution::Terraform),
+        "opentofu" | "tofu" => Ok(Distribution::OpenTofu),
+        _ => Err("write terraform or opentofu"),
+    }
+}
+
+fn duration(text: &str) -> Result<Duration, &'static str> {
+    let time = text.parse::<jiff::SignedDuration>().ok().filter(|time| time.is_positive());
+    time.map(|time| time.unsigned_abs()).ok_or("write a time such as 90s, 30m or 2h")
+}

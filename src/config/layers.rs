@@ -1,0 +1,63 @@
+//! Where a flag's value comes from: the command line, `PLANGATE_*`, `ATLANTIS_*`, the `--config` file, its default.
+
+use std::{collections::BTreeMap, ffi::OsString, path::PathBuf};
+
+use anyhow::bail;
+use clap::{Arg, ArgAction, Command, builder::BoolishValueParser};
+use serde_json::Value;
+
+use super::yaml;
+use crate::child::SETTING_PREFIXES;
+
+/// Teaches the server's flags their other sources. `args` start with the subcommand's name.
+pub fn add_sources(server: Command, args: &[OsString]) -> anyhow::Result<Command> {
+    let server = server.mut_args(|arg| from_environment(with_optional_value(arg)));
+    let early = server.clone().ignore_errors(true).try_get_matches_from(args).ok();
+    let Some(path) = early.and_then(|matches| matches.get_one::<PathBuf>("config").cloned()) else { return Ok(server) };
+    let file: BTreeMap<String, Value> = yaml::load::<Option<_>>(&path)?.unwrap_or_default();
+    let mut values = BTreeMap::new();
+    for (key, value) in file {
+        let name = key.to_ascii_lowercase();
+        if !server.get_arguments().any(|arg| arg.get_long() == Some(&name)) {
+            bail!("{}: {key} is not a flag of the server; `plangate server --help` lists them", path.display());
+        }
+        values.insert(name, as_flag_value(&value));
+    }
+    Ok(server.mut_args(|arg| match values.get(arg.get_long().unwrap_or_default()).filter(|value| !value.is_empty()) {
+        Some(value) => arg.default_value(value).hide_default_value(true),
+        None => arg,
+    }))
+}
+
+/// `--flag` and `--flag=false` both work, so that a later source can turn off what an earlier one turned on.
+fn with_optional_value(arg: Arg) -> Arg {
+    if !matches!(arg.get_action(), ArgAction::SetTrue) {
+        return arg;
+    }
+    let arg = arg.action(ArgAction::Set).num_args(0..=1).require_equals(true).value_parser(BoolishValueParser::new());
+    arg.default_value("false")
+        .default_missing_value("true")
+        .value_name("BOOL")
+        .hide_possible_values(true)
+        .hide_default_value(true)
+}
+
+fn from_environment(arg: Arg) -> Arg {
+    let suffix = arg.get_long().unwrap_or_default().replace('-', "_").to_ascii_uppercase();
+    // Kubernetes gives every pod a PLANGATE_PORT=tcp://… for a service of that name.
+    let is_set =
+        |name: &String| std::env::var(name).is_ok_and(|value| !value.is_empty() && !value.starts_with("tcp://"));
+    match SETTING_PREFIXES.iter().map(|prefix| format!("{prefix}{suffix}")).find(is_set) {
+        Some(name) => arg.env(name).hide_env(true),
+        None => arg,
+    }
+}
+
+fn as_flag_value(value: &Value) -> String {
+    match value {
+        Value::Null => String::new(),
+        Value::String(text) => text.clone(),
+        Value::Array(items) => items.iter().map(as_flag_value).collect::<Vec<_>>().join(","),
+        other => other.to_string(),
+    }
+}

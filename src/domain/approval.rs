@@ -1,0 +1,124 @@
+//! Which approvals count for a plan.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::{
+    ids::PlanId,
+    names::{Login, Sha},
+    plan::{Digest, Plan},
+    policy::{Covers, Rules},
+};
+
+/// A review or an `/approve` comment. Reviews that only comment are not among them.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Review {
+    pub by: Login,
+    pub verdict: Verdict,
+    pub commit: Option<Sha>,
+    /// By the forge's clock.
+    pub at: Timestamp,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Verdict {
+    Approved,
+    ChangesRequested,
+    Dismissed,
+}
+
+/// The first time that a plan stood on the pull request.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Showing {
+    pub plan: PlanId,
+    pub fingerprint: Option<Digest>,
+    pub args_by: Option<Login>,
+    /// By the forge's clock.
+    pub at: Timestamp,
+}
+
+/// What the forge says of the reviewers, read for one decision.
+#[derive(Clone, Debug, Default)]
+pub struct Evidence {
+    /// `/approve` comments first, then reviews, each oldest first: within one second, a review has the last word.
+    pub reviews: Vec<Review>,
+    pub writers: BTreeSet<Login>,
+}
+
+/// Why someone's approval does not count.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Discount {
+    NoWriteAccess,
+    Author,
+    Pusher,
+    GaveArguments,
+    OtherCommit,
+    BeforeThePlan,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Count {
+    pub counted: Vec<Login>,
+    pub discounted: Vec<(Login, Discount)>,
+    pub objectors: Vec<Login>,
+}
+
+/// A plan, with all that its approvals are judged against.
+pub struct Ballot<'a> {
+    pub plan: &'a Plan,
+    /// The root's plans on this head commit, in the order shown.
+    pub showings: &'a [Showing],
+    pub author: &'a Login,
+    pub pushers: Vec<&'a Login>,
+    pub rules: &'a Rules,
+}
+
+impl Ballot<'_> {
+    pub fn count(&self, evidence: &Evidence) -> Count {
+        let mut count = Count::default();
+        for (by, review) in latest_verdicts(&evidence.reviews) {
+            match review.verdict {
+                Verdict::Approved => match self.discount(review, evidence) {
+                    None => count.counted.push(by.clone()),
+                    Some(discount) => count.discounted.push((by.clone(), discount)),
+                },
+                Verdict::ChangesRequested if evidence.writers.contains(by) => count.objectors.push(by.clone()),
+                Verdict::ChangesRequested | Verdict::Dismissed => {}
+            }
+        }
+        count
+    }
+
+    fn discount(&self, review: &Review, evidence: &Evidence) -> Option<Discount> {
+        let by = &review.by;
+        // An approval is for the plan that was on show when it was given, and for no earlier one.
+        let seen = self.showings.iter().rfind(|showing| showing.at.as_second() < review.at.as_second());
+        let seen = seen.filter(|showing| self.is_covered_by(showing));
+        let gave_arguments = self.plan.args.by() == Some(by) || seen.is_some_and(|s| s.args_by.as_ref() == Some(by));
+        [
+            (!evidence.writers.contains(by), Discount::NoWriteAccess),
+            (by == self.author, Discount::Author),
+            (self.pushers.contains(&by), Discount::Pusher),
+            (gave_arguments, Discount::GaveArguments),
+            (review.commit.as_ref() != Some(&self.plan.head), Discount::OtherCommit),
+            (seen.is_none(), Discount::BeforeThePlan),
+        ]
+        .into_iter()
+        .find_map(|(applies, discount)| applies.then_some(discount))
+    }
+
+    fn is_covered_by(&self, showing: &Showing) -> bool {
+        showing.plan == self.plan.id
+            || (self.rules.covers == Covers::Changes && self.plan.has_fingerprint(showing.fingerprint.as_ref()))
+    }
+}
+
+fn latest_verdicts(reviews: &[Review]) -> BTreeMap<&Login, &Review> {
+    let mut in_order: Vec<_> = reviews.iter().collect();
+    in_order.sort_by_key(|review| review.at.as_second());
+    in_order.into_iter().map(|review| (&review.by, review)).collect()
+}

@@ -1,0 +1,206 @@
+//! Changes to the queue, and the effects that must be stored with them.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use jiff::{SignedDuration, Timestamp};
+
+use super::{
+    ids::{PlanId, ReportId, RunId, Serial, TurnId},
+    names::PullId,
+    plan::{Change, Plan},
+    policy::Policy,
+    queue::{Claim, Lease, Phase, Queue, Run, ServerId},
+    report::{Heading, Line, Withdrawal},
+    root::RootId,
+    schedule::{Outlook, outlooks},
+    state::StateKey,
+};
+
+/// A new comment waits this long for its runs, so that quick ones cost the forge one write.
+const FIRST_WORD: SignedDuration = SignedDuration::from_secs(3);
+/// Progress is reported no more often than this.
+const PROGRESS: SignedDuration = SignedDuration::from_secs(15);
+/// How long a run stays out of the queue after an outage.
+const PAUSE_AFTER_OUTAGE: SignedDuration = SignedDuration::from_secs(3);
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Effect {
+    Open {
+        report: ReportId,
+        pull: PullId,
+        heading: Heading,
+    },
+    Write {
+        report: ReportId,
+        root: RootId,
+        line: Line,
+    },
+    /// The comment has changed, and should be on the forge at this time.
+    Deliver {
+        report: ReportId,
+        at: Timestamp,
+    },
+    /// Read the pull request from the forge again.
+    Revisit(PullId),
+    RecordPlan {
+        pull: PullId,
+        plan: Box<Plan>,
+        changes: Vec<Change>,
+    },
+    UsePlan {
+        plan: PlanId,
+        run: RunId,
+    },
+    StateWritten {
+        state: StateKey,
+        at: Serial,
+    },
+}
+
+/// How many more runs of each kind a server can take.
+#[derive(Clone, Copy, Debug)]
+pub struct Room {
+    pub plans: usize,
+    pub applies: usize,
+}
+
+/// The queue during one transaction.
+pub struct Board {
+    pub policy: Arc<Policy>,
+    pub now: Timestamp,
+    pub queue: Queue,
+    serial: Serial,
+    effects: Vec<Effect>,
+    /// The comments that have changed, and how long each may wait if its runs go on.
+    changed: BTreeMap<ReportId, SignedDuration>,
+}
+
+/// What a transaction leaves to be stored.
+pub struct Closed {
+    pub queue: Queue,
+    pub serial: Serial,
+    pub effects: Vec<Effect>,
+}
+
+impl Board {
+    pub fn open(policy: Arc<Policy>, now: Timestamp, queue: Queue, serial: Serial) -> Self {
+        Self { policy, now, queue, serial, effects: Vec::new(), changed: BTreeMap::new() }
+    }
+
+    pub fn close(mut self) -> Closed {
+        self.tell_who_waits();
+        for (report, patience) in std::mem::take(&mut self.changed) {
+            let goes_on =
+                self.queue.runs.values().any(|run| run.report == report && !matches!(run.phase, Phase::Stopping(_)));
+            let at = if goes_on { self.later(patience) } else { self.now };
+            self.effects.push(Effect::Deliver { report, at });
+        }
+        Closed { queue: self.queue, serial: self.serial, effects: self.effects }
+    }
+
+    /// Leases to `server` the runs that may start, as far as it has room.
+    pub fn claim(&mut self, server: &ServerId, mut room: Room) -> Vec<Claim> {
+        let mut claims = Vec::new();
+        for (id, _) in outlooks(&self.queue, self.now).into_iter().filter(|(_, outlook)| *outlook == Outlook::Ready) {
+            let is_apply = self.queue.runs.get(&id).is_some_and(Run::is_apply);
+            let slots = if is_apply { &mut room.applies } else { &mut room.plans };
+            let Some(left) = slots.checked_sub(1) else { continue };
+            *slots = left;
+            let turn: TurnId = self.next_id();
+            let lease = Lease { server: server.clone(), turn };
+            claims.extend(self.move_to(id, Phase::Working(lease), Line::Running).and_then(Run::claim));
+        }
+        claims
+    }
+
+    /// Ends a turn that got nothing done, so that the run gets another.
+    pub fn give_back(&mut self, claim: &Claim, outage: Option<String>) {
+        match (self.queue.held_by(claim).map(|run| &run.phase), outage) {
+            (Some(Phase::Working(_)), None) => _ = self.move_to(claim.run.id, Phase::Queued(None), Line::Queued(None)),
+            (Some(Phase::Working(_)), Some(cause)) => {
+                let until = self.later(PAUSE_AFTER_OUTAGE);
+                self.move_to(claim.run.id, Phase::Postponed { until }, Line::Postponed { cause });
+            }
+            (Some(Phase::Stopping(_)), _) => drop(self.queue.runs.remove(&claim.run.id)),
+            _ => {}
+        }
+    }
+
+    /// Ends a turn that has not begun to apply. `false` if its result is no longer wanted.
+    pub(super) fn end_turn(&mut self, claim: &Claim) -> bool {
+        let wanted = match self.queue.held_by(claim).map(|run| &run.phase) {
+            Some(Phase::Working(_)) => true,
+            Some(Phase::Stopping(_)) => false,
+            _ => return false,
+        };
+        self.queue.runs.remove(&claim.run.id);
+        wanted
+    }
+
+    /// Takes back the runs that `unwanted` picks, except applies that have begun.
+    pub(super) fn withdraw(&mut self, pull: &PullId, why: &Withdrawal, unwanted: impl Fn(&Run) -> bool) -> Vec<Run> {
+        let runs = self.queue.runs_of(pull).filter(|run| !run.has_started_applying() && unwanted(run));
+        let runs: Vec<_> = runs.cloned().collect();
+        for run in &runs {
+            self.write(run.report, &run.root.id, Line::Withdrawn(why.clone()));
+            match run.lease() {
+                Some(lease) => {
+                    self.queue.runs.insert(run.id, Run { phase: Phase::Stopping(lease.clone()), ..run.clone() })
+                }
+                None => self.queue.runs.remove(&run.id),
+            };
+        }
+        runs
+    }
+
+    pub(super) fn move_to(&mut self, id: RunId, phase: Phase, line: Line) -> Option<&Run> {
+        let run = self.queue.runs.get_mut(&id)?;
+        run.phase = phase;
+        let (report, root) = (run.report, run.root.id.clone());
+        self.write(report, &root, line);
+        self.queue.runs.get(&id)
+    }
+
+    pub(super) fn next_id<T: From<Serial>>(&mut self) -> T {
+        self.serial.0 += 1;
+        self.serial.into()
+    }
+
+    pub(super) fn emit(&mut self, effect: Effect) {
+        self.effects.push(effect);
+    }
+
+    pub(super) fn open_report(&mut self, pull: &PullId, heading: Heading) -> ReportId {
+        let report = self.next_id();
+        self.emit(Effect::Open { report, pull: pull.clone(), heading });
+        self.changed.insert(report, FIRST_WORD);
+        report
+    }
+
+    pub(super) fn write(&mut self, report: ReportId, root: &RootId, line: Line) {
+        let patience = match line {
+            Line::Queued(None) | Line::Running | Line::Postponed { .. } => PROGRESS,
+            Line::Planned(_) | Line::PlanFailed { .. } | Line::Applied { .. } => PROGRESS,
+            _ => SignedDuration::ZERO,
+        };
+        self.changed.entry(report).and_modify(|least| *least = patience.min(*least)).or_insert(patience);
+        self.emit(Effect::Write { report, root: root.clone(), line });
+    }
+
+    fn tell_who_waits(&mut self) {
+        for (id, outlook) in outlooks(&self.queue, self.now) {
+            let wait = match outlook {
+                Outlook::Waits(wait) => Some(wait),
+                Outlook::Ready | Outlook::Soon => None,
+            };
+            let phase = Phase::Queued(wait.clone());
+            if self.queue.runs.get(&id).is_some_and(|run| run.phase != phase) {
+                self.move_to(id, phase, Line::Queued(wait));
+            }
+        }
+    }
+
+    fn later(&self, by: SignedDuration) -> Timestamp {
+        self.now.checked_add(by).unwrap_or(Timestamp::MAX)
+    }
+}

@@ -1,0 +1,248 @@
+//! Comment commands.
+
+use std::str::FromStr;
+
+use serde::{Deserialize, Serialize};
+
+use super::{
+    args::{ArgError, PlanArgs},
+    names::{BadName, Login},
+    root::Selector,
+};
+
+const WAKE_WORDS: [&str; 2] = ["plangate", "atlantis"];
+const LONGEST_LINE: usize = 8192;
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Command {
+    Plan { roots: Selector, args: PlanArgs },
+    Apply { roots: Selector },
+    Approve,
+    Unlock { roots: Selector },
+    Help,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Verb {
+    Plan,
+    Apply,
+    Approve,
+    Unlock,
+    Help,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Flag {
+    Dir,
+    Project,
+    Workspace,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum CommandError {
+    TooLong,
+    UnclosedQuote,
+    UnknownVerb(String),
+    Unexpected { verb: Verb, word: String },
+    Repeated { flag: String },
+    MissingValue { flag: String },
+    BadValue { flag: String, cause: String },
+    Args(ArgError),
+}
+
+impl Verb {
+    pub const ALL: [Self; 5] = [Self::Plan, Self::Apply, Self::Approve, Self::Unlock, Self::Help];
+
+    pub fn word(self) -> &'static str {
+        match self {
+            Self::Plan => "plan",
+            Self::Apply => "apply",
+            Self::Approve => "approve",
+            Self::Unlock => "unlock",
+            Self::Help => "help",
+        }
+    }
+
+    pub fn flags(self) -> &'static [Flag] {
+        match self {
+            Self::Plan | Self::Apply | Self::Unlock => &[Flag::Dir, Flag::Project, Flag::Workspace],
+            Self::Approve | Self::Help => &[],
+        }
+    }
+
+    fn named(word: &str) -> Option<Self> {
+        Self::ALL.into_iter().find(|verb| verb.word().eq_ignore_ascii_case(word))
+    }
+}
+
+impl Flag {
+    pub fn spellings(self) -> [&'static str; 2] {
+        match self {
+            Self::Dir => ["-d", "--dir"],
+            Self::Project => ["-p", "--project"],
+            Self::Workspace => ["-w", "--workspace"],
+        }
+    }
+}
+
+/// The comment's first line, if it speaks to this bot. Quotes, code blocks and other bots' commands do not.
+pub fn command_line(comment: &str) -> Option<&str> {
+    let line = comment.trim_start_matches('\u{feff}').lines().find(|line| !line.trim().is_empty())?;
+    if line.starts_with("    ") || line.starts_with('\t') {
+        return None;
+    }
+    let line = line.trim();
+    // People copy commands out of the bot's own comments, backticks included.
+    let inline = line.strip_prefix('`').and_then(|rest| rest.strip_suffix('`'));
+    let line = inline.unwrap_or(line);
+    let first = line.split_whitespace().next()?;
+    let ours = match first.strip_prefix('/') {
+        Some(verb) => Verb::named(verb).is_some(),
+        None => WAKE_WORDS.iter().any(|word| word.eq_ignore_ascii_case(first)),
+    };
+    ours.then_some(line)
+}
+
+impl Command {
+    /// `None` if the comment is not meant for this bot.
+    pub fn parse(comment: &str, by: &Login) -> Option<Result<Self, CommandError>> {
+        command_line(comment).map(|line| Self::parse_line(line, by))
+    }
+
+    fn parse_line(line: &str, by: &Login) -> Result<Self, CommandError> {
+        if line.len() > LONGEST_LINE {
+            return Err(CommandError::TooLong);
+        }
+        let line = line.split("<!--").next().unwrap_or(line).replace('\u{a0}', " ");
+        let (line, skipped) = line.strip_prefix('/').map_or((line.as_str(), 1), |rest| (rest, 0));
+        let words = shlex::split(line).ok_or(CommandError::UnclosedQuote)?;
+        let Some((verb, rest)) = words.get(skipped..).and_then(<[_]>::split_first) else {
+            return Ok(Self::Help);
+        };
+        let (flags, args) = match rest.iter().position(|word| word == "--") {
+            Some(at) => (&rest[..at], &rest[at + 1..]),
+            None => (rest, &[][..]),
+        };
+        if flags.iter().chain([verb]).any(|word| word == "-h" || word == "--help") {
+            return Ok(Self::Help);
+        }
+        let verb = Verb::named(verb).ok_or_else(|| CommandError::UnknownVerb(verb.clone()))?;
+        if let Some(word) = args.first().filter(|_| verb != Verb::Plan) {
+            return Err(CommandError::Unexpected { verb, word: format!("-- {word}") });
+        }
+        let roots = parse_flags(verb, flags)?;
+        Ok(match verb {
+            Verb::Plan => Self::Plan { roots, args: PlanArgs::parse(args, by).map_err(CommandError::Args)? },
+            Verb::Apply => Self::Apply { roots },
+            Verb::Approve => Self::Approve,
+            Verb::Unlock => Self::Unlock { roots },
+            Verb::Help => Self::Help,
+        })
+    }
+}
+
+fn parse_flags(verb: Verb, words: &[String]) -> Result<Selector, CommandError> {
+    let mut roots = Selector::default();
+    let mut words = words.iter().map(String::as_str);
+    while let Some(word) = words.next() {
+        let (name, attached) = word.split_once('=').map_or((word, None), |(name, value)| (name, Some(value)));
+        let flag = verb.flags().iter().find(|flag| flag.spellings().contains(&name));
+        let flag = flag.ok_or_else(|| CommandError::Unexpected { verb, word: word.to_owned() })?;
+        let value = attached.or_else(|| words.next()).filter(|value| !value.is_empty());
+        let value = value.ok_or_else(|| CommandError::MissingValue { flag: name.to_owned() })?;
+        match flag {
+            Flag::Dir => set_once(&mut roots.dir, name, checked(name, value)?),
+            Flag::Workspace => set_once(&mut roots.workspace, name, checked(name, value)?),
+            Flag::Project => set_once(&mut roots.project, name, value.to_owned()),
+        }?;
+    }
+    Ok(roots)
+}
+
+fn checked<T: FromStr<Err = BadName>>(flag: &str, value: &str) -> Result<T, CommandError> {
+    value.parse().map_err(|bad: BadName| CommandError::BadValue { flag: flag.to_owned(), cause: bad.to_string() })
+}
+
+fn set_once<T>(slot: &mut Option<T>, flag: &str, value: T) -> Result<(), CommandError> {
+    slot.replace(value).map_or(Ok(()), |_| Err(CommandError::Repeated { flag: flag.to_owned() }))
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::domain::samples::{login, seeded};
+
+    fn parse(comment: &str) -> Option<Result<Command, CommandError>> {
+        Command::parse(comment, &login("author"))
+    }
+
+    #[test]
+    fn one_command_as_people_type_it() {
+        let roots = Selector { dir: Some("eu west/db".parse().unwrap()), ..Selector::default() };
+        for comment in [
+            "/apply -d 'eu west/db'",
+            "/Apply --dir=\"./eu west/db/\"",
+            "atlantis apply -d eu\\ west/db",
+            "Plangate  apply\u{a0}-d 'eu west/db'",
+            "`/apply -d 'eu west/db'`",
+            "\u{feff}\r\n /apply -d 'eu west/db' \r\n\r\nit's ready",
+            "/apply -d 'eu west/db' <!-- it's hidden -->",
+        ] {
+            assert_eq!(parse(comment), Some(Ok(Command::Apply { roots: roots.clone() })), "{comment:?}");
+        }
+    }
+
+    #[test]
+    fn comments_that_are_not_for_this_bot() {
+        for comment in [
+            "",
+            "/lgtm",
+            "/planning",
+            "> /apply",
+            "```\n/apply\n```",
+            "```/apply```",
+            "    /apply",
+            "please /apply",
+            "ok\n/apply",
+        ] {
+            assert_eq!(parse(comment), None, "{comment:?}");
+        }
+    }
+
+    #[test]
+    fn a_mistake_is_named_and_never_guessed_at() {
+        let unexpected = |word: &str| CommandError::Unexpected { verb: Verb::Apply, word: word.to_owned() };
+        for (comment, error) in [
+            ("/apply prod", unexpected("prod")),
+            ("/apply -- -destroy", unexpected("-- -destroy")),
+            ("/apply -d", CommandError::MissingValue { flag: "-d".into() }),
+            ("/apply -d a -d b", CommandError::Repeated { flag: "-d".into() }),
+            ("/apply -d 'a", CommandError::UnclosedQuote),
+            ("atlantis aply", CommandError::UnknownVerb("aply".into())),
+        ] {
+            assert_eq!(parse(comment), Some(Err(error)), "{comment}");
+        }
+        assert!(matches!(parse("/plan -d ../x"), Some(Err(CommandError::BadValue { .. }))));
+    }
+
+    #[test]
+    fn asking_for_help() {
+        for comment in ["/help", "atlantis", "atlantis --help", "/apply -h"] {
+            assert_eq!(parse(comment), Some(Ok(Command::Help)), "{comment}");
+        }
+    }
+
+    proptest! {
+        #![proptest_config(seeded())]
+
+        #[test]
+        fn every_line_that_starts_with_a_verb_gets_an_answer(rest in "[-dpw='\"\\\\ a-c.é/]{0,24}") {
+            let comment = format!("/plan {rest}");
+            prop_assert!(parse(&comment).is_some());
+        }
+    }
+}

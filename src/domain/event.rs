@@ -1,0 +1,52 @@
+//! What the inbox holds. An event is only a hint: its handler asks the forge what is true now.
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::{
+    command::command_line,
+    names::{CommentId, Login, Sha},
+};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Event {
+    /// The pull request may have been opened, closed, merged or given another base.
+    Changed,
+    Pushed(Push),
+    Commented(Comment),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Push {
+    pub head: Sha,
+    pub by: Login,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Comment {
+    pub id: CommentId,
+    pub by: Login,
+    /// By the forge's clock.
+    pub at: Timestamp,
+    pub body: String,
+}
+
+impl Event {
+    /// Of a comment only a command is kept, without what follows it.
+    pub fn worth_keeping(self) -> Option<Self> {
+        match self {
+            Self::Commented(comment) => {
+                Some(Self::Commented(Comment { body: command_line(&comment.body)?.to_owned(), ..comment }))
+            }
+            other => Some(other),
+        }
+    }
+
+    pub fn comment(&self) -> Option<&Comment> {
+        match self {
+            Self::Commented(comment) => Some(comment),
+            Self::Changed | Self::Pushed(_) => None,
+        }
+    }
+}

@@ -1,0 +1,76 @@
+//! Whether a plan still describes what an apply would do.
+
+use std::path::Path;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::{
+    ids::Serial,
+    plan::{Digest, EngineVersion, LIFETIME, Plan},
+};
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Staleness {
+    BaseChanged,
+    StateWritten,
+    Expired,
+    OtherEngine,
+    OtherDataDir,
+}
+
+/// The world when an apply reaches the front of its queue.
+pub struct Present<'a> {
+    pub now: Timestamp,
+    /// Of the root in the tree that a merge would give now.
+    pub inputs: &'a Digest,
+    /// When the last apply on the plan's state ended.
+    pub state_written: Option<Serial>,
+    pub engine: &'a EngineVersion,
+    /// Where this machine would run the plan.
+    pub workdir: &'a Path,
+}
+
+pub fn staleness(plan: &Plan, present: &Present<'_>) -> Option<Staleness> {
+    let since_the_plan = |serial: Option<Serial>| serial.is_some_and(|serial| serial.0 > plan.id.0);
+    [
+        (*present.inputs != plan.inputs, Staleness::BaseChanged),
+        (since_the_plan(present.state_written), Staleness::StateWritten),
+        (present.now.duration_since(plan.made_at) >= LIFETIME, Staleness::Expired),
+        (*present.engine != plan.engine, Staleness::OtherEngine),
+        (present.workdir != plan.workdir, Staleness::OtherDataDir),
+    ]
+    .into_iter()
+    .find_map(|(applies, staleness)| applies.then_some(staleness))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::domain::samples;
+
+    #[test]
+    fn each_change_of_the_world_makes_a_plan_stale() {
+        let plan = samples::plan(10, "changes");
+        let (other_inputs, other_engine) =
+            (Digest::of(["other"]), EngineVersion { version: semver::Version::new(9, 0, 0), ..plan.engine.clone() });
+        let same = || Present {
+            now: plan.made_at + LIFETIME - jiff::SignedDuration::from_secs(1),
+            inputs: &plan.inputs,
+            state_written: Some(Serial(9)),
+            engine: &plan.engine,
+            workdir: &plan.workdir,
+        };
+        for (present, expected) in [
+            (same(), None),
+            (Present { inputs: &other_inputs, ..same() }, Some(Staleness::BaseChanged)),
+            (Present { state_written: Some(Serial(11)), ..same() }, Some(Staleness::StateWritten)),
+            (Present { now: plan.made_at + LIFETIME, ..same() }, Some(Staleness::Expired)),
+            (Present { engine: &other_engine, ..same() }, Some(Staleness::OtherEngine)),
+            (Present { workdir: Path::new("/elsewhere"), ..same() }, Some(Staleness::OtherDataDir)),
+        ] {
+            assert_eq!(staleness(&plan, &present), expected);
+        }
+    }
+}

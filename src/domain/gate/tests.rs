@@ -1,0 +1,186 @@
+use super::*;
+use crate::domain::{
+    approval::{Discount, Review, Showing, Verdict},
+    args::PlanArgs,
+    event::Push,
+    ids::RunId,
+    policy::{RepoEntry, RepoPattern},
+    samples::{self, at, login, sha},
+};
+
+/// Plan 2 was shown at second 100, and someone comments `/apply` at second 200.
+struct Case {
+    policy: Policy,
+    docket: Docket,
+    entry: Entry,
+    pull: PullRequest,
+    evidence: Evidence,
+    asked_at: i64,
+}
+
+type Tweak = fn(&mut Case);
+
+impl Case {
+    fn new(tweak: Tweak) -> Self {
+        let mut docket = Docket::new(samples::pull_id(1));
+        docket.cover.seen = Some(samples::pull(1));
+        docket.cover.pushes.push(Push { head: sha('a'), by: login("pusher") });
+        let writers = ["author", "pusher", "reviewer", "other"].map(login).into();
+        let evidence = Evidence { writers, ..Evidence::default() };
+        let entry = Entry::new(samples::root("live/dev/app"));
+        let mut case =
+            Self { policy: samples::policy(), docket, entry, pull: samples::pull(1), evidence, asked_at: 200 };
+        case.show(samples::plan(2, "same"), 100);
+        tweak(&mut case);
+        case
+    }
+
+    fn show(&mut self, plan: Plan, second: i64) -> &mut Self {
+        let (fingerprint, args_by) = (plan.fingerprint.clone(), plan.args.by().cloned());
+        self.entry.showings.push(Showing { plan: plan.id, fingerprint, args_by, at: at(second) });
+        self.entry.standing = Standing::Planned(Box::new(plan));
+        self
+    }
+
+    fn review(&mut self, by: &str, verdict: Verdict, second: i64) -> &mut Self {
+        self.evidence.reviews.push(Review { by: login(by), verdict, commit: Some(sha('a')), at: at(second) });
+        self
+    }
+
+    fn approve(&mut self, by: &str, second: i64) -> &mut Self {
+        self.review(by, Verdict::Approved, second)
+    }
+
+    fn gate(&self) -> Gate<'_> {
+        Gate { policy: &self.policy, docket: &self.docket, pull: &self.pull, evidence: &self.evidence }
+    }
+
+    fn obstacles(&self) -> Vec<Obstacle> {
+        self.gate().admit(&self.entry, at(self.asked_at)).err().unwrap_or_default()
+    }
+}
+
+fn with_args_by(by: &str, plan: Plan) -> Plan {
+    Plan { args: PlanArgs::parse(&["-var=a=b".to_owned()], &login(by)).unwrap(), ..plan }
+}
+
+fn lacks_approval(discounted: Option<(&str, Discount)>) -> Obstacle {
+    let discounted = discounted.map(|(by, why)| (login(by), why)).into_iter().collect();
+    Obstacle::TooFewApprovals { needed: 1, count: Count { discounted, ..Count::default() } }
+}
+
+#[test]
+fn the_gate_opens() {
+    let cases: &[(&str, Tweak)] = &[
+        ("a writer approves in the next second", |c| _ = c.approve("reviewer", 101)),
+        ("/apply in the second of the plan", |c| c.approve("reviewer", 101).asked_at = 100),
+        ("the objector comes round", |c| {
+            _ = c.review("reviewer", Verdict::ChangesRequested, 101).approve("reviewer", 102)
+        }),
+        ("only a reader objects", |c| _ = c.approve("reviewer", 101).review("visitor", Verdict::ChangesRequested, 102)),
+        ("a later plan has the same changes", |c| _ = c.approve("reviewer", 101).show(samples::plan(3, "same"), 150)),
+        ("the pusher of an earlier commit approves", |c| {
+            c.approve("pusher", 101).docket.cover.pushes[0].head = sha('b')
+        }),
+        ("the pull request is merged", |c| c.approve("reviewer", 101).pull.state = PullState::Merged { commit: None }),
+        ("the server asks for no approval", |c| {
+            let id = RepoPattern::Exact("forge.test/ACME/infra".to_owned());
+            c.policy.repos.push(RepoEntry { id, apply_requirements: Some(Vec::new()) });
+        }),
+    ];
+    for (name, tweak) in cases {
+        assert_eq!(Case::new(*tweak).obstacles(), [], "{name}");
+    }
+}
+
+#[test]
+fn an_approval_does_not_count() {
+    use Discount::*;
+    let cases: &[(&str, Tweak, Option<(&str, Discount)>)] = &[
+        ("none is given", |_| {}, None),
+        ("a reader", |c| _ = c.approve("visitor", 101), Some(("visitor", NoWriteAccess))),
+        ("the author", |c| _ = c.approve("author", 101), Some(("author", Author))),
+        ("the pusher", |c| _ = c.approve("pusher", 101), Some(("pusher", Pusher))),
+        ("before the plan", |c| _ = c.approve("reviewer", 99), Some(("reviewer", BeforeThePlan))),
+        ("in the plan's second", |c| _ = c.approve("reviewer", 100), Some(("reviewer", BeforeThePlan))),
+        ("dismissed", |c| _ = c.approve("reviewer", 101).review("reviewer", Verdict::Dismissed, 102), None),
+        (
+            "on another commit",
+            |c| c.approve("reviewer", 101).evidence.reviews[0].commit = Some(sha('b')),
+            Some(("reviewer", OtherCommit)),
+        ),
+        (
+            "they gave the arguments",
+            |c| _ = c.show(with_args_by("reviewer", samples::plan(3, "other")), 110).approve("reviewer", 120),
+            Some(("reviewer", GaveArguments)),
+        ),
+        (
+            "they gave the arguments, and someone repeats them",
+            |c| {
+                c.show(with_args_by("reviewer", samples::plan(3, "other")), 110).approve("reviewer", 120);
+                c.show(with_args_by("author", samples::plan(4, "other")), 130);
+            },
+            Some(("reviewer", GaveArguments)),
+        ),
+        (
+            "a later plan differs",
+            |c| _ = c.approve("reviewer", 101).show(samples::plan(3, "other"), 150),
+            Some(("reviewer", BeforeThePlan)),
+        ),
+        (
+            "they approved the plan between two equal ones",
+            |c| _ = c.show(samples::plan(3, "other"), 110).approve("reviewer", 120).show(samples::plan(4, "same"), 130),
+            Some(("reviewer", BeforeThePlan)),
+        ),
+        (
+            "the engine gives no JSON to compare",
+            |c| {
+                let blind = |id| Plan { fingerprint: None, ..samples::plan(id, "same") };
+                c.show(blind(3), 110).approve("reviewer", 120).show(blind(4), 130);
+            },
+            Some(("reviewer", BeforeThePlan)),
+        ),
+    ];
+    for (name, tweak, discounted) in cases {
+        assert_eq!(Case::new(*tweak).obstacles(), [lacks_approval(*discounted)], "{name}");
+    }
+}
+
+#[test]
+fn an_approved_plan_is_still_refused() {
+    let cases: &[(Tweak, Obstacle)] = &[
+        (|c| _ = c.review("other", Verdict::ChangesRequested, 50), Obstacle::ChangesRequested(vec![login("other")])),
+        (|c| c.asked_at = 99, Obstacle::NotShown),
+        (|c| c.entry.standing = Standing::Planned(Box::new(samples::plan(3, "same"))), Obstacle::NotShown),
+        (|c| c.pull.head = sha('b'), Obstacle::Moved),
+        (|c| c.pull.state = PullState::Closed, Obstacle::Closed),
+        (|c| c.entry.standing = Standing::Unplanned, Obstacle::NotPlanned),
+        (|c| c.entry.standing = Standing::Planning(RunId(9)), Obstacle::StillPlanning),
+        (|c| c.entry.standing = Standing::PlanFailed, Obstacle::PlanFailed),
+        (|c| c.entry.standing = Standing::ApplyFailed, Obstacle::PlanUsed),
+        (|c| c.entry.standing = Standing::Interrupted(RunId(9)), Obstacle::PlanUsed),
+        (
+            |c| _ = c.show(Plan { state: StateHome::Checkout, ..samples::plan(3, "same") }, 150),
+            Obstacle::StateInCheckout,
+        ),
+    ];
+    for (tweak, obstacle) in cases {
+        let mut case = Case::new(*tweak);
+        assert_eq!(case.approve("reviewer", 101).obstacles(), std::slice::from_ref(obstacle));
+    }
+}
+
+#[test]
+fn a_refusal_gives_all_its_reasons() {
+    let case = Case::new(|c| c.pull.base = "release".parse().unwrap());
+    let wrong_base = Obstacle::WrongBase { base: case.pull.base.clone(), default: case.pull.default_branch.clone() };
+    assert_eq!(case.obstacles(), [Obstacle::Moved, wrong_base, lacks_approval(None)]);
+}
+
+#[test]
+fn a_plan_that_was_never_shown_starts_only_with_the_changes_of_one_that_was() {
+    let case = Case::new(|c| _ = c.approve("reviewer", 101));
+    let clear = |changes| case.gate().clear(&case.entry, &samples::plan(7, changes));
+    assert_eq!(clear("same").unwrap().approvers, [login("reviewer")]);
+    assert!(clear("other").unwrap_err().contains(&Obstacle::NotShown));
+}

@@ -1,0 +1,32 @@
+//! Types and pure decisions. Nothing here does I/O or reads a clock.
+//!
+//! A [`docket::Docket`] is what plangate knows of one pull request, and the [`queue::Queue`] is all unfinished work.
+//! Every change to either is a method of [`desk::Desk`] or [`board::Board`], which the store runs in one transaction.
+
+pub mod account;
+pub mod approval;
+pub mod args;
+pub mod board;
+pub mod command;
+pub mod desk;
+pub mod docket;
+pub mod event;
+pub mod freshness;
+pub mod gate;
+pub mod ids;
+pub mod names;
+pub mod path;
+pub mod plan;
+pub mod policy;
+pub mod pull;
+pub mod queue;
+pub mod report;
+pub mod root;
+pub mod schedule;
+pub mod state;
+pub mod status;
+pub mod text;
+pub mod tree;
+
+#[cfg(test)]
+pub mod samples;

@@ -1,0 +1,82 @@
+//! Paths inside a repository.
+
+use std::borrow::Borrow;
+
+use super::names::checked_name;
+
+checked_name!(
+    /// A relative path with no `.` or `..` in it. The top of the repository is `.`.
+    RepoPath,
+    "a path inside the repository",
+    |text| normalize(text.split('/'))
+);
+
+fn normalize<'a>(segments: impl Iterator<Item = &'a str>) -> Option<String> {
+    let mut kept = Vec::new();
+    for segment in segments {
+        match segment {
+            "" | "." => {}
+            ".." => drop(kept.pop()?),
+            name => kept.push(name),
+        }
+    }
+    Some(if kept.is_empty() { ".".to_owned() } else { kept.join("/") })
+}
+
+impl RepoPath {
+    pub fn top() -> Self {
+        Self(".".to_owned())
+    }
+
+    pub fn is_top(&self) -> bool {
+        self.0 == "."
+    }
+
+    /// `None` if `relative` is absolute or leaves the repository.
+    pub fn join(&self, relative: &str) -> Option<Self> {
+        if relative.starts_with('/') {
+            return None;
+        }
+        normalize(self.0.split('/').chain(relative.split('/'))).map(Self)
+    }
+
+    pub fn parent(&self) -> Option<Self> {
+        match self.0.rsplit_once('/') {
+            Some((parent, _)) => Some(Self(parent.to_owned())),
+            None => (!self.is_top()).then(Self::top),
+        }
+    }
+
+    pub fn file_name(&self) -> &str {
+        self.0.rsplit('/').next().unwrap_or_default()
+    }
+
+    pub fn segments(&self) -> impl DoubleEndedIterator<Item = &str> {
+        self.0.split('/').filter(|segment| *segment != ".")
+    }
+}
+
+impl Borrow<str> for RepoPath {
+    fn borrow(&self) -> &str {
+        &self.0
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_spelling_of_a_directory_is_one_path() {
+        for spelling in ["live/dev", "./live/dev/", "/live//dev", "live/x/../dev/."] {
+            assert_eq!(spelling.parse::<RepoPath>().unwrap().as_str(), "live/dev");
+        }
+    }
+
+    #[test]
+    fn no_path_leaves_the_repository() {
+        assert!("a/../..".parse::<RepoPath>().is_err());
+        assert_eq!(RepoPath::top().join("../x"), None);
+        assert_eq!(RepoPath::top().join("/etc/passwd"), None);
+    }
+}

@@ -1,0 +1,187 @@
+//! A plan's immutable record, and the changes in it.
+
+use std::{collections::BTreeMap, fmt, path::PathBuf};
+
+use hmac::{Hmac, KeyInit, Mac};
+use jiff::{SignedDuration, Timestamp};
+use serde::{Deserialize, Serialize};
+use sha2::{Digest as _, Sha256};
+
+use super::{args::PlanArgs, ids::PlanId, names::Sha, root::Source, state::StateHome};
+
+/// How long an artifact is kept.
+pub const LIFETIME: SignedDuration = SignedDuration::from_hours(7 * 24);
+
+/// SHA-256, in hex.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct Digest(String);
+
+impl Digest {
+    /// Each part goes in with its length, so that no two lists give the same bytes.
+    pub fn of(parts: impl IntoIterator<Item = impl AsRef<[u8]>>) -> Self {
+        let mut hasher = Sha256::new();
+        for part in parts {
+            hasher.update((part.as_ref().len() as u64).to_be_bytes());
+            hasher.update(part);
+        }
+        Self::from_bytes(hasher.finalize())
+    }
+
+    pub fn from_bytes(bytes: impl AsRef<[u8]>) -> Self {
+        Self(hex::encode(bytes))
+    }
+
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+}
+
+/// For digests of secrets, which a plain hash would let anyone with the database guess at.
+#[derive(Clone)]
+pub struct DigestKey(pub [u8; 64]);
+
+impl DigestKey {
+    pub fn digest(&self, plain: &Digest) -> Digest {
+        let mac = <Hmac<Sha256> as KeyInit>::new(&self.0.into());
+        Digest::from_bytes(mac.chain_update(&plain.0).finalize().into_bytes())
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Distribution {
+    Terraform,
+    OpenTofu,
+}
+
+impl Distribution {
+    pub fn program(self) -> &'static str {
+        match self {
+            Self::Terraform => "terraform",
+            Self::OpenTofu => "tofu",
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct EngineVersion {
+    pub distribution: Distribution,
+    pub version: semver::Version,
+}
+
+impl fmt::Display for EngineVersion {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {}", self.distribution.program(), self.version)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Plan {
+    pub id: PlanId,
+    pub head: Sha,
+    pub source: Source,
+    pub inputs: Digest,
+    pub args: PlanArgs,
+    pub engine: EngineVersion,
+    pub state: StateHome,
+    /// `None` when the engine found nothing to do.
+    pub tally: Option<Tally>,
+    /// Of the plan file.
+    pub digest: Digest,
+    /// Equal for plans with the same changes. `None`, where the engine gives no JSON, equals nothing.
+    pub fingerprint: Option<Digest>,
+    /// A plan can hold absolute paths, so it applies only where it was made.
+    pub workdir: PathBuf,
+    pub made_at: Timestamp,
+}
+
+impl Plan {
+    pub fn has_changes(&self) -> bool {
+        self.tally.is_some()
+    }
+
+    pub fn has_fingerprint(&self, fingerprint: Option<&Digest>) -> bool {
+        fingerprint.is_some() && self.fingerprint.as_ref() == fingerprint
+    }
+
+    pub fn has_same_changes(&self, other: &Self) -> bool {
+        self.has_fingerprint(other.fingerprint.as_ref())
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Action {
+    Add,
+    Change,
+    Replace,
+    Destroy,
+    Import,
+    Move,
+    Forget,
+    /// A data source that is read during the apply.
+    Read,
+    Output,
+}
+
+/// What a plan does to one resource or output.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Change {
+    pub address: String,
+    pub actions: Vec<Action>,
+    /// Keyed, because the values can be secrets.
+    pub values: Digest,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Tally(pub BTreeMap<Action, usize>);
+
+impl Tally {
+    pub fn count(&self, action: Action) -> usize {
+        self.0.get(&action).copied().unwrap_or_default()
+    }
+
+    pub fn destroys(&self) -> bool {
+        self.count(Action::Destroy) + self.count(Action::Replace) > 0
+    }
+}
+
+impl FromIterator<(Action, usize)> for Tally {
+    fn from_iter<I: IntoIterator<Item = (Action, usize)>>(counts: I) -> Self {
+        let mut tally = Self::default();
+        for (action, count) in counts.into_iter().filter(|(_, count)| *count > 0) {
+            *tally.0.entry(action).or_default() += count;
+        }
+        tally
+    }
+}
+
+/// The design's "same changes": head commit, arguments, engine, lock file, state, and every action and value.
+pub fn fingerprint(
+    head: &Sha,
+    args: &PlanArgs,
+    engine: &EngineVersion,
+    lock_file: &[u8],
+    state: &StateHome,
+    changes: &[Change],
+) -> Digest {
+    let mut changes: Vec<_> = changes.iter().map(|change| change.values.as_str()).collect();
+    changes.sort_unstable();
+    Digest::of([
+        head.as_str().as_bytes(),
+        Digest::of(args.words()).as_str().as_bytes(),
+        engine.to_string().as_bytes(),
+        lock_file,
+        state.key().map_or("", |key| key.0.as_str()).as_bytes(),
+        Digest::of(changes).as_str().as_bytes(),
+    ])
+}
+
+/// A plan that a worker has just made.
+#[derive(Clone, Debug, PartialEq)]
+pub struct MadePlan {
+    pub plan: Plan,
+    pub changes: Vec<Change>,
+    /// The engine's own words.
+    pub text: String,
+}

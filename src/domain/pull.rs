@@ -1,0 +1,43 @@
+//! A pull request as the forge describes it at one moment.
+
+use serde::{Deserialize, Serialize};
+
+use super::names::{Branch, Login, PullId, Sha};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct PullRequest {
+    pub id: PullId,
+    pub author: Login,
+    pub state: PullState,
+    pub origin: Origin,
+    pub head: Sha,
+    pub base: Branch,
+    pub default_branch: Branch,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum PullState {
+    Draft,
+    Open,
+    Merged { commit: Option<Sha> },
+    Closed,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Origin {
+    SameRepo,
+    Fork,
+}
+
+impl PullRequest {
+    pub fn is_merged(&self) -> bool {
+        matches!(self.state, PullState::Merged { .. })
+    }
+
+    /// Whether plans made for `earlier` are still plans of this pull request.
+    pub fn continues(&self, earlier: &Self) -> bool {
+        self.head == earlier.head && self.base == earlier.base && self.state != PullState::Closed
+    }
+}

@@ -1,0 +1,92 @@
+//! Roots: a directory and workspace that the engine runs in.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use super::{
+    names::{Sha, checked_name},
+    path::RepoPath,
+    plan::Digest,
+};
+
+checked_name!(Workspace, "a workspace name", |text| {
+    let forbidden = |c: char| c.is_whitespace() || c.is_control() || "/\\$".contains(c);
+    let usable = !text.contains(forbidden) && !text.contains("..") && !text.starts_with(['-', '~']);
+    (usable && !matches!(text, "" | ".") && text.len() <= 255).then(|| text.to_owned())
+});
+
+impl Default for Workspace {
+    fn default() -> Self {
+        Self("default".to_owned())
+    }
+}
+
+impl Workspace {
+    pub fn is_default(&self) -> bool {
+        self.0 == "default"
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct RootId {
+    pub dir: RepoPath,
+    pub workspace: Workspace,
+    pub name: Option<String>,
+}
+
+impl RootId {
+    pub fn at(dir: RepoPath) -> Self {
+        Self { dir, workspace: Workspace::default(), name: None }
+    }
+}
+
+impl fmt::Display for RootId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if let Some(name) = &self.name {
+            write!(f, "{name}: ")?;
+        }
+        write!(f, "{}", self.dir)?;
+        if !self.workspace.is_default() {
+            write!(f, " ({})", self.workspace)?;
+        }
+        Ok(())
+    }
+}
+
+/// Code to plan, named so that any machine can rebuild it from the forge.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Source {
+    Commit(Sha),
+    Merge { head: Sha, base: Sha },
+}
+
+/// A root as one tree has it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Root {
+    pub id: RootId,
+    pub source: Source,
+    /// Of every file that the root reads. Content decides whether a plan is stale, not commits.
+    pub inputs: Digest,
+}
+
+/// The roots that a command names. With nothing set, all of them.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Selector {
+    pub dir: Option<RepoPath>,
+    pub workspace: Option<Workspace>,
+    pub project: Option<String>,
+}
+
+impl Selector {
+    pub fn is_everything(&self) -> bool {
+        *self == Self::default()
+    }
+
+    pub fn matches(&self, root: &RootId) -> bool {
+        self.dir.as_ref().is_none_or(|dir| *dir == root.dir)
+            && self.workspace.as_ref().is_none_or(|workspace| *workspace == root.workspace)
+            && (self.project.is_none() || self.project == root.name)
+    }
+}

@@ -1,0 +1,78 @@
+//! Ready-made values for tests.
+
+use jiff::Timestamp;
+use proptest::test_runner::{Config, RngSeed};
+
+use super::{
+    args::PlanArgs,
+    ids::PlanId,
+    names::{Login, PullId, Sha},
+    plan::{Action, Digest, Distribution, EngineVersion, Plan},
+    policy::{CheckoutStrategy, Planning, Policy},
+    pull::{Origin, PullRequest, PullState},
+    root::{Root, RootId, Source},
+    state::{StateHome, StateKey},
+};
+
+pub fn seeded() -> Config {
+    Config { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() }
+}
+
+pub fn at(second: i64) -> Timestamp {
+    Timestamp::from_second(second).unwrap()
+}
+
+pub fn login(name: &str) -> Login {
+    name.parse().unwrap()
+}
+
+pub fn sha(digit: char) -> Sha {
+    digit.to_string().repeat(40).parse().unwrap()
+}
+
+pub fn root_id(dir: &str) -> RootId {
+    RootId::at(dir.parse().unwrap())
+}
+
+pub fn root(dir: &str) -> Root {
+    Root { id: root_id(dir), source: Source::Commit(sha('a')), inputs: Digest::of(["inputs"]) }
+}
+
+pub fn pull_id(number: u64) -> PullId {
+    PullId { repo: "forge.test/acme/infra".parse().unwrap(), number }
+}
+
+pub fn pull(number: u64) -> PullRequest {
+    PullRequest {
+        id: pull_id(number),
+        author: login("author"),
+        state: PullState::Open,
+        origin: Origin::SameRepo,
+        head: sha('a'),
+        base: "main".parse().unwrap(),
+        default_branch: "main".parse().unwrap(),
+    }
+}
+
+/// Plans with equal `changes` have the same changes.
+pub fn plan(id: i64, changes: &str) -> Plan {
+    Plan {
+        id: PlanId(id),
+        head: sha('a'),
+        source: Source::Commit(sha('a')),
+        inputs: Digest::of(["inputs"]),
+        args: PlanArgs::default(),
+        engine: EngineVersion { distribution: Distribution::OpenTofu, version: semver::Version::new(1, 11, 5) },
+        state: StateHome::Backend(StateKey(Digest::of(["state"]))),
+        tally: Some([(Action::Add, 1)].into_iter().collect()),
+        digest: Digest::of([id.to_string()]),
+        fingerprint: Some(Digest::of([changes])),
+        workdir: format!("/data/work/{id}").into(),
+        made_at: at(0),
+    }
+}
+
+pub fn policy() -> Policy {
+    let planning = Planning { drafts: false, forks: false, checkout: CheckoutStrategy::Merge, max_roots: 1000 };
+    Policy { allowlist: "*".parse().unwrap(), repos: Vec::new(), planning }
+}

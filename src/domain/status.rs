@@ -1,0 +1,106 @@
+//! The two overall commit statuses, which follow from the docket and the queue.
+
+use serde::{Deserialize, Serialize};
+
+use super::{
+    docket::{Docket, Entry, Search, Standing},
+    names::Sha,
+    queue::{Phase, Queue},
+    schedule::Wait,
+};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Stage {
+    Plan,
+    Apply,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Signal {
+    Pending,
+    Success,
+    Failure,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Status {
+    NoRoots,
+    Unplannable,
+    Planning,
+    Waiting(Wait),
+    PlansFailed(usize),
+    Unplanned(usize),
+    Planned(usize),
+    Unapplied,
+    Applying,
+    AppliesFailed(usize),
+    Interrupted,
+    Applied(usize),
+}
+
+/// A status in the form that forges take.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct CommitStatus {
+    pub commit: Sha,
+    pub context: String,
+    pub signal: Signal,
+    pub description: String,
+}
+
+impl Status {
+    pub fn signal(&self) -> Signal {
+        match self {
+            Self::NoRoots | Self::Planned(_) | Self::Applied(_) => Signal::Success,
+            Self::Unplannable | Self::PlansFailed(_) | Self::AppliesFailed(_) | Self::Interrupted => Signal::Failure,
+            Self::Planning | Self::Waiting(_) | Self::Unplanned(_) | Self::Unapplied | Self::Applying => {
+                Signal::Pending
+            }
+        }
+    }
+}
+
+/// `None` while the head's roots are unknown: a draft gets no status.
+pub fn status(stage: Stage, docket: &Docket, queue: &Queue) -> Option<Status> {
+    let runs = || queue.runs_of(&docket.pull).filter(|run| run.is_apply() == (stage == Stage::Apply));
+    let wait = runs().find_map(|run| match &run.phase {
+        Phase::Queued(wait) => wait.clone(),
+        _ => None,
+    });
+    let busy = |working| match wait {
+        Some(wait) if runs().all(|run| run.lease().is_none()) => Some(Status::Waiting(wait)),
+        _ => runs().next().map(|_| working),
+    };
+    Some(match (docket.cover.search, stage) {
+        (Search::NotYet, _) => return None,
+        (Search::Failed, Stage::Plan) => Status::Unplannable,
+        (Search::Failed, Stage::Apply) => Status::Unapplied,
+        (Search::Done, _) if docket.entries.is_empty() => Status::NoRoots,
+        (Search::Done, Stage::Plan) => busy(Status::Planning).unwrap_or_else(|| of_plans(docket)),
+        (Search::Done, Stage::Apply) => busy(Status::Applying).unwrap_or_else(|| of_applies(docket)),
+    })
+}
+
+fn count(docket: &Docket, standing: &Standing) -> usize {
+    docket.entries.values().filter(|entry| entry.standing == *standing).count()
+}
+
+fn of_plans(docket: &Docket) -> Status {
+    match (count(docket, &Standing::PlanFailed), count(docket, &Standing::Unplanned)) {
+        (0, 0) => Status::Planned(docket.entries.len()),
+        (0, unplanned) => Status::Unplanned(unplanned),
+        (failed, _) => Status::PlansFailed(failed),
+    }
+}
+
+fn of_applies(docket: &Docket) -> Status {
+    if docket.entries.values().any(|entry| matches!(entry.standing, Standing::Interrupted(_))) {
+        return Status::Interrupted;
+    }
+    match count(docket, &Standing::ApplyFailed) {
+        0 if docket.entries.values().all(Entry::is_settled) => Status::Applied(docket.entries.len()),
+        0 => Status::Unapplied,
+        failed => Status::AppliesFailed(failed),
+    }
+}

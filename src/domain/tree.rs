@@ -1,0 +1,36 @@
+//! The files of one commit, without their content.
+
+use std::{collections::BTreeMap, ops::Bound};
+
+use super::path::RepoPath;
+
+/// Git's name for a file's content.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct BlobId(pub Box<str>);
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum FileKind {
+    Plain,
+    Executable,
+    Symlink,
+    Submodule,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct File {
+    pub kind: FileKind,
+    pub blob: BlobId,
+}
+
+#[derive(Debug, Default)]
+pub struct Tree(pub BTreeMap<RepoPath, File>);
+
+impl Tree {
+    /// The file at `path`, or all files below it.
+    pub fn under<'a>(&'a self, path: &RepoPath) -> impl Iterator<Item = &'a RepoPath> + use<'a> {
+        let prefix = if path.is_top() { String::new() } else { format!("{path}/") };
+        let below = self.0.range::<str, _>((Bound::Included(prefix.as_str()), Bound::Unbounded));
+        let below = below.take_while(move |(file, _)| file.as_str().starts_with(&prefix));
+        self.0.get_key_value(path).into_iter().chain(below).map(|(file, _)| file)
+    }
+}

@@ -1,0 +1,199 @@
+//! What `show -json` says of a plan. It holds secrets in plain text, so only digests and counts leave this module
+//! for the database.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::Deserialize;
+use serde_json::{Value, value::RawValue};
+
+use crate::domain::plan::{Action, Change, Digest, DigestKey};
+
+/// Masking shorter values would blot out ordinary words of the plan.
+const SHORTEST_SECRET: usize = 6;
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct PlanJson {
+    variables: BTreeMap<String, Variable>,
+    resource_changes: Vec<ResourceChange>,
+    output_changes: BTreeMap<String, Box<RawValue>>,
+    configuration: Configuration,
+}
+
+#[derive(Deserialize)]
+struct Variable {
+    #[serde(default)]
+    value: Box<RawValue>,
+}
+
+#[derive(Deserialize)]
+struct ResourceChange {
+    address: String,
+    previous_address: Option<String>,
+    deposed: Option<String>,
+    /// Kept as text, because parsing would round long numbers and make different values equal.
+    change: Box<RawValue>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Difference {
+    actions: Vec<String>,
+    importing: Option<Value>,
+    before: Value,
+    after: Value,
+    before_sensitive: Value,
+    after_sensitive: Value,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Configuration {
+    root_module: RootModule,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct RootModule {
+    variables: BTreeMap<String, Declaration>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Declaration {
+    sensitive: bool,
+}
+
+pub struct Reading {
+    pub changes: Vec<Change>,
+    /// The engine's masks leak: a secret that a provider copies to another attribute comes back unmarked.
+    pub secrets: Vec<String>,
+}
+
+impl PlanJson {
+    /// As a `.tfvars.json` file has them.
+    pub fn variables(&self) -> BTreeMap<&str, &RawValue> {
+        self.variables.iter().map(|(name, variable)| (name.as_str(), &*variable.value)).collect()
+    }
+
+    pub fn read(&self, key: &DigestKey) -> serde_json::Result<Reading> {
+        let (mut changes, mut secrets) = (Vec::new(), BTreeSet::new());
+        let mut note = |address: String, origin: &str, raw: &RawValue, actions: &dyn Fn(&Difference) -> Vec<Action>| {
+            let difference: Difference = serde_json::from_str(raw.get())?;
+            collect_secrets(&difference.before, &difference.before_sensitive, &mut secrets);
+            collect_secrets(&difference.after, &difference.after_sensitive, &mut secrets);
+            let actions = actions(&difference);
+            if !actions.is_empty() {
+                changes.push(Change {
+                    values: key.digest(&Digest::of([&address, origin, raw.get()])),
+                    address,
+                    actions,
+                });
+            }
+            serde_json::Result::Ok(())
+        };
+        for ResourceChange { address, previous_address, deposed, change } in &self.resource_changes {
+            let moved = previous_address.as_ref().filter(|previous| *previous != address).map(|_| Action::Move);
+            let origin = format!("{previous_address:?} {deposed:?}");
+            note(address.clone(), &origin, change, &|found| found.actions().chain(moved).collect())?;
+        }
+        for (name, change) in &self.output_changes {
+            note(format!("output.{name}"), "", change, &|found| found.actions().map(|_| Action::Output).collect())?;
+        }
+        let declared = &self.configuration.root_module.variables;
+        for (_, variable) in
+            self.variables.iter().filter(|(name, _)| declared.get(*name).is_some_and(|found| found.sensitive))
+        {
+            collect_secrets(&serde_json::from_str(variable.value.get())?, &Value::Bool(true), &mut secrets);
+        }
+        Ok(Reading { changes, secrets: secrets.into_iter().collect() })
+    }
+}
+
+impl Difference {
+    fn actions(&self) -> impl Iterator<Item = Action> {
+        let words: Vec<_> = self.actions.iter().map(String::as_str).collect();
+        let action = match words[..] {
+            ["no-op"] => None,
+            ["create"] => Some(Action::Add),
+            ["delete"] => Some(Action::Destroy),
+            ["read"] => Some(Action::Read),
+            ["forget"] => Some(Action::Forget),
+            [_, _] => Some(Action::Replace),
+            _ => Some(Action::Change),
+        };
+        action.into_iter().chain(self.importing.as_ref().map(|_| Action::Import))
+    }
+}
+
+/// `mask` mirrors the shape of `value`, and `true` covers all below it.
+fn collect_secrets(value: &Value, mask: &Value, into: &mut BTreeSet<String>) {
+    let covered = *mask == Value::Bool(true);
+    match value {
+        Value::String(text) if covered => {
+            let quoted = value.to_string();
+            let forms = text.lines().map(str::trim).chain([&quoted[1..quoted.len() - 1]]);
+            into.extend(forms.filter(|form| form.len() >= SHORTEST_SECRET).map(str::to_owned));
+        }
+        Value::Array(items) => {
+            for (index, item) in items.iter().enumerate() {
+                collect_secrets(item, if covered { mask } else { &mask[index] }, into);
+            }
+        }
+        Value::Object(fields) => {
+            for (name, field) in fields {
+                collect_secrets(field, if covered { mask } else { &mask[name] }, into);
+            }
+        }
+        _ => {}
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn read(json: &str) -> Reading {
+        serde_json::from_str::<PlanJson>(json).unwrap().read(&DigestKey([0; 64])).unwrap()
+    }
+
+    #[test]
+    fn changes_that_the_summary_line_leaves_out_are_counted() {
+        let reading = read(
+            r#"{"resource_changes": [
+                {"address": "a.same", "change": {"actions": ["no-op"]}},
+                {"address": "a.moved", "previous_address": "a.old", "change": {"actions": ["no-op"]}},
+                {"address": "a.imported", "change": {"actions": ["update"], "importing": {"id": "1"}}},
+                {"address": "a.forgotten", "change": {"actions": ["forget"]}},
+                {"address": "a.replaced", "change": {"actions": ["create", "delete"]}}
+            ], "output_changes": {"new": {"actions": ["create"]}, "same": {"actions": ["no-op"]}}}"#,
+        );
+        let actions: Vec<_> = reading.changes.into_iter().flat_map(|change| change.actions).collect();
+        use Action::*;
+        assert_eq!(actions, [Move, Change, Import, Forget, Replace, Output]);
+    }
+
+    #[test]
+    fn values_differ_down_to_the_last_digit() {
+        let digest = |number: &str| {
+            let change = format!(r#"{{"actions": ["create"], "after": {number}}}"#);
+            read(&format!(r#"{{"resource_changes": [{{"address": "a.b", "change": {change}}}]}}"#))
+                .changes
+                .remove(0)
+                .values
+        };
+        assert_ne!(digest("123456789012345678901234567890"), digest("123456789012345678901234567891"));
+    }
+
+    #[test]
+    fn secrets_come_from_masks_and_from_declarations() {
+        let reading = read(
+            r#"{"variables": {"token": {"value": "from-variable"}, "region": {"value": "not-secret"}},
+                "configuration": {"root_module": {"variables": {"token": {"sensitive": true}}}},
+                "resource_changes": [{"address": "a.b", "change": {"actions": ["no-op"],
+                    "before": {"keys": [{"value": "from-mask"}], "name": "not-secret", "pin": "123"},
+                    "before_sensitive": {"keys": true, "pin": true}}}]}"#,
+        );
+        assert_eq!(reading.secrets, ["from-mask", "from-variable"]);
+    }
+}

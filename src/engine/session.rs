@@ -1,0 +1,121 @@
+//! The engine's commands in one root of one checkout.
+
+use std::{
+    ffi::OsStr,
+    fs::File,
+    io,
+    path::{Path, PathBuf},
+};
+
+use tokio::process::Command;
+
+use super::{Engine, Workdir, backend, capture::Capture, excerpt::Excerpt};
+use crate::{
+    child::ProcessGroup,
+    domain::root::RootId,
+    fault::{Fault, blocking},
+};
+
+pub(super) const LOCK_FILE: &str = ".terraform.lock.hcl";
+
+pub struct Session<'a> {
+    pub(super) engine: &'a Engine,
+    pub(super) workdir: &'a Workdir,
+    pub(super) root: &'a RootId,
+}
+
+#[derive(Debug)]
+pub enum StepError {
+    /// In the engine's words or ours, for the pull request.
+    Failed(String),
+    Fault(Fault),
+}
+
+impl<E: Into<Fault>> From<E> for StepError {
+    fn from(error: E) -> Self {
+        Self::Fault(error.into())
+    }
+}
+
+impl<'a> Session<'a> {
+    /// For a work directory that was opened before.
+    pub fn resume(engine: &'a Engine, workdir: &'a Workdir, root: &'a RootId) -> Self {
+        Self { engine, workdir, root }
+    }
+
+    /// For a fresh checkout.
+    pub async fn open(engine: &'a Engine, workdir: &'a Workdir, root: &'a RootId) -> io::Result<Self> {
+        let session = Self::resume(engine, workdir, root);
+        tokio::fs::create_dir_all(workdir.saved()).await?;
+        // A committed `.terraform` could choose the backend, the workspace or the providers.
+        let data = session.dir().join(".terraform");
+        match tokio::fs::symlink_metadata(&data).await {
+            Ok(found) if found.is_dir() => tokio::fs::remove_dir_all(&data).await?,
+            Ok(_) => tokio::fs::remove_file(&data).await?,
+            Err(_) => {}
+        }
+        Ok(session)
+    }
+
+    pub(super) fn dir(&self) -> PathBuf {
+        self.workdir.checkout().join(self.root.dir.segments().collect::<PathBuf>())
+    }
+
+    /// `program` in the root's directory, with the environment that the engine needs.
+    pub(super) fn command(&self, program: impl AsRef<OsStr>) -> Command {
+        let mut command = self.engine.env.command(program);
+        command.current_dir(self.dir()).env("PWD", self.dir());
+        command.envs([("TF_IN_AUTOMATION", "true"), ("TF_INPUT", "0"), ("CHECKPOINT_DISABLE", "1")]);
+        command.env_remove("TF_WORKSPACE").env_remove("TF_DATA_DIR");
+        command
+    }
+
+    pub(super) fn engine(&self, args: &[&str]) -> Command {
+        let mut command = self.command(&self.engine.program);
+        command.args(args);
+        command
+    }
+
+    /// Most engines apply a plan to whichever workspace is selected, so it is named on every command.
+    pub(super) fn in_workspace(&self, mut command: Command) -> io::Result<Command> {
+        let names_its_own = matches!(backend::recorded(&self.dir())?.kind.as_str(), "cloud" | "remote");
+        if !(names_its_own && self.root.workspace.is_default()) {
+            command.env("TF_WORKSPACE", self.root.workspace.as_str());
+        }
+        Ok(command)
+    }
+
+    /// Runs to the end, with all output in the log, or with the standard output in `data`. Returns the exit code.
+    pub(super) async fn run(&self, mut command: Command, log: &Path, data: Option<&Path>) -> io::Result<Option<i32>> {
+        let (capture, pipe) = Capture::start(log)?;
+        match data {
+            Some(data) => command.stdout(File::create(data)?),
+            None => command.stdout(pipe.try_clone()?),
+        };
+        command.stderr(pipe);
+        let (mut child, group) = ProcessGroup::spawn(command)?;
+        let status = child.wait().await?;
+        drop(group);
+        blocking(|| capture.finish()).await?;
+        Ok(status.code())
+    }
+
+    /// Runs a step whose output matters only if it fails.
+    pub(super) async fn step(&self, command: Command, data: Option<&Path>) -> Result<(), StepError> {
+        let log = self.workdir.scratch("step.log");
+        match self.run(command, &log, data).await? {
+            Some(0) => Ok(()),
+            code => Err(failure(log, code).await),
+        }
+    }
+}
+
+pub(super) async fn failure(log: PathBuf, code: Option<i32>) -> StepError {
+    match (blocking(move || Excerpt::of_file(&log, &[])).await, code) {
+        (Ok(excerpt), Some(_)) => StepError::Failed(excerpt.text),
+        (Ok(excerpt), None) => {
+            StepError::Failed(format!("{}\nThe engine was killed, perhaps for lack of memory.", excerpt.text))
+        }
+        (Err(error), _) => error.into(),
+    }
+}

@@ -1,0 +1,83 @@
+//! The folder in which a plan is made, and later restored and applied.
+
+use std::{
+    collections::BTreeSet,
+    io,
+    path::{Path, PathBuf},
+};
+
+use crate::domain::ids::PlanId;
+
+pub struct Workdirs(pub PathBuf);
+
+#[derive(Clone, Debug)]
+pub struct Workdir(PathBuf);
+
+impl Workdirs {
+    pub fn of(&self, plan: PlanId) -> Workdir {
+        Workdir(self.0.join(plan.to_string()))
+    }
+
+    /// Removes what a crash left: it holds plans in plain text.
+    pub async fn clear_except(&self, in_use: &BTreeSet<PlanId>) -> io::Result<()> {
+        tokio::fs::create_dir_all(&self.0).await?;
+        let mut found = tokio::fs::read_dir(&self.0).await?;
+        while let Some(dir) = found.next_entry().await? {
+            if !in_use.iter().any(|plan| self.of(*plan).0 == dir.path()) {
+                Workdir(dir.path()).remove().await;
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Workdir {
+    pub fn path(&self) -> &Path {
+        &self.0
+    }
+
+    pub fn checkout(&self) -> PathBuf {
+        self.0.join("repo")
+    }
+
+    /// The plan file and what must travel with it.
+    pub fn saved(&self) -> PathBuf {
+        self.0.join("plan")
+    }
+
+    pub fn plan_file(&self) -> PathBuf {
+        self.saved().join("plan.tfplan")
+    }
+
+    pub(super) fn variables_file(&self) -> PathBuf {
+        self.saved().join("variables.tfvars.json")
+    }
+
+    pub(super) fn secrets_file(&self) -> PathBuf {
+        self.saved().join("secrets.json")
+    }
+
+    pub(super) fn scratch(&self, name: &str) -> PathBuf {
+        self.0.join(name)
+    }
+
+    pub async fn remove(&self) {
+        let dir = self.0.clone();
+        let removed = crate::fault::blocking(move || {
+            // Some tools, Go among them, leave folders that even their owner may not write.
+            std::fs::remove_dir_all(&dir).or_else(|_| make_writable(&dir).and_then(|()| std::fs::remove_dir_all(&dir)))
+        });
+        match removed.await {
+            Err(error) if error.kind() != io::ErrorKind::NotFound => {
+                tracing::error!(dir = %self.0.display(), %error, "cannot remove a run's folder, which may hold secrets");
+            }
+            _ => {}
+        }
+    }
+}
+
+fn make_writable(dir: &Path) -> io::Result<()> {
+    use std::os::unix::fs::PermissionsExt;
+    let mut folders = walkdir::WalkDir::new(dir).into_iter().flatten().filter(|found| found.file_type().is_dir());
+    folders.try_for_each(|folder| std::fs::set_permissions(folder.path(), std::fs::Permissions::from_mode(0o700)))
+}

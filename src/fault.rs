@@ -1,0 +1,66 @@
+//! The two ways in which work at the edges fails.
+
+use std::time::Duration;
+
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum Fault {
+    /// It will pass, so it never counts towards giving anything up.
+    #[error("{cause}")]
+    Outage { cause: String, retry_after: Option<Duration> },
+    /// Trying again is unlikely to help.
+    #[error("{0}")]
+    Broken(String),
+}
+
+impl Fault {
+    pub fn outage(cause: impl ToString) -> Self {
+        Self::Outage { cause: cause.to_string(), retry_after: None }
+    }
+
+    pub fn broken(cause: impl ToString) -> Self {
+        Self::Broken(cause.to_string())
+    }
+
+    /// How long to wait after the `setbacks`-th fault in a row.
+    pub fn pause(&self, setbacks: u32) -> Duration {
+        let backoff = Duration::from_millis(500 << setbacks.min(6));
+        match self {
+            Self::Outage { retry_after: Some(asked), .. } => *asked,
+            _ => backoff,
+        }
+    }
+}
+
+impl From<std::io::Error> for Fault {
+    fn from(error: std::io::Error) -> Self {
+        use std::io::ErrorKind::{OutOfMemory, QuotaExceeded, ReadOnlyFilesystem, StorageFull, WouldBlock};
+        match error.kind() {
+            StorageFull | QuotaExceeded | ReadOnlyFilesystem | OutOfMemory | WouldBlock => Self::outage(error),
+            _ => Self::broken(error),
+        }
+    }
+}
+
+/// Runs work that blocks, off the async threads.
+pub async fn blocking<T, E>(work: impl FnOnce() -> Result<T, E> + Send + 'static) -> Result<T, E>
+where
+    T: Send + 'static,
+    E: From<std::io::Error> + Send + 'static,
+{
+    tokio::task::spawn_blocking(work).await.map_err(std::io::Error::other)?
+}
+
+/// Tries until an outage is over, for results that must not be lost.
+pub async fn persist<T, F: Future<Output = Result<T, Fault>>>(attempt: impl Fn() -> F) -> Result<T, Fault> {
+    let mut setbacks = 0;
+    loop {
+        match attempt().await {
+            Err(fault @ Fault::Outage { .. }) => {
+                tracing::warn!(%fault, "cannot store a result yet");
+                tokio::time::sleep(fault.pause(setbacks)).await;
+                setbacks = setbacks.saturating_add(1);
+            }
+            result => return result,
+        }
+    }
+}

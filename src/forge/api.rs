@@ -1,0 +1,175 @@
+//! JSON over HTTP through octocrab, with a deadline, no retries, and every failure sorted into a [`Fault`].
+
+use std::time::Duration;
+
+use anyhow::Context;
+use http::{HeaderMap, Method, StatusCode};
+use jiff::Timestamp;
+use octocrab::Octocrab;
+use secrecy::SecretString;
+use serde::{Deserialize, de::DeserializeOwned};
+use serde_json::Value;
+use tokio::{sync::Mutex, time::Instant};
+
+use crate::fault::Fault;
+
+const DEADLINE: Duration = Duration::from_secs(30);
+const LONGEST_RATE_LIMIT: Duration = Duration::from_secs(3600);
+const MOST_PAGES: usize = 1000;
+
+pub struct Api {
+    client: Octocrab,
+    /// A rate limit is on the account, so it stops every call and not only the one that met it.
+    quiet_until: Mutex<Instant>,
+}
+
+/// An answer that was not an outage.
+pub struct Answer {
+    call: String,
+    pub status: StatusCode,
+    headers: HeaderMap,
+    body: String,
+}
+
+impl Api {
+    pub fn new(base: &str, token: &SecretString) -> anyhow::Result<Self> {
+        let client = Octocrab::builder().base_uri(base)?.personal_token(token.clone());
+        let client = client.build_with_reqwest(crate::tls::client()?).context("cannot set up the forge's client")?;
+        Ok(Self { client, quiet_until: Mutex::new(Instant::now()) })
+    }
+
+    pub async fn get(&self, route: &str) -> Result<Answer, Fault> {
+        self.send(Method::GET, route, None).await
+    }
+
+    /// Reads pages until the forge's headers say that there are no more.
+    pub async fn list<T: DeserializeOwned>(&self, route: &str) -> Result<Vec<T>, Fault> {
+        let mut all = Vec::new();
+        for page in 1..=MOST_PAGES {
+            let answer = self.get(&format!("{route}?per_page=100&limit=50&page={page}")).await?;
+            let items: Vec<T> = answer.json()?;
+            let was_empty = items.is_empty();
+            all.extend(items);
+            let has_next = header(&answer.headers, "link").is_some_and(|links| links.contains("rel=\"next\""));
+            let lacks_some = number(&answer.headers, "x-total-count").is_some_and(|total| total > all.len() as u64);
+            if was_empty || !(has_next || lacks_some) {
+                return Ok(all);
+            }
+        }
+        Err(Fault::Broken(format!("the forge lists more than {MOST_PAGES} pages at {route}")))
+    }
+
+    pub async fn send(&self, method: Method, route: &str, body: Option<&Value>) -> Result<Answer, Fault> {
+        let call = format!("{method} {route}");
+        let quiet = self.quiet_until.lock().await.saturating_duration_since(Instant::now());
+        if !quiet.is_zero() {
+            return Err(rate_limited(quiet));
+        }
+        let exchange = async {
+            let request = self.client.build_request(http::Request::builder().method(method).uri(route), body)?;
+            let response = self.client.execute(request).await?;
+            let (status, headers) = (response.status(), response.headers().clone());
+            Ok(Answer { call: call.clone(), status, headers, body: self.client.body_to_string(response).await? })
+        };
+        let answer = match tokio::time::timeout(DEADLINE, exchange).await {
+            Ok(Ok(answer)) => answer,
+            Ok(Err(error)) => {
+                return Err(Fault::outage(format!("cannot reach the forge for {call}: {}", root_cause(&error))));
+            }
+            Err(_) => return Err(Fault::outage(format!("the forge did not answer {call} in {DEADLINE:?}"))),
+        };
+        if let Some(wait) = answer.rate_limit(Timestamp::now()) {
+            *self.quiet_until.lock().await = Instant::now() + wait;
+            return Err(rate_limited(wait));
+        }
+        // A refused token is for the operator to mend, and no event should be lost over it.
+        if answer.status.is_server_error() || matches!(answer.status.as_u16(), 401 | 408) {
+            return Err(Fault::outage(answer.complaint()));
+        }
+        Ok(answer)
+    }
+}
+
+impl Answer {
+    pub fn success(&self) -> Result<(), Fault> {
+        if self.status.is_success() { Ok(()) } else { Err(Fault::Broken(self.complaint())) }
+    }
+
+    pub fn json<T: DeserializeOwned>(&self) -> Result<T, Fault> {
+        self.success()?;
+        serde_json::from_str(&self.body).map_err(|error| {
+            let cause = format!("the forge's answer to {} cannot be read: {error}", self.call);
+            // What is not JSON at all is a proxy's or a maintenance page.
+            if error.is_data() { Fault::Broken(cause) } else { Fault::outage(cause) }
+        })
+    }
+
+    /// `None` if the thing does not exist.
+    pub fn found<T: DeserializeOwned>(&self) -> Result<Option<T>, Fault> {
+        if self.status == StatusCode::NOT_FOUND { Ok(None) } else { self.json().map(Some) }
+    }
+
+    fn complaint(&self) -> String {
+        #[derive(Default, Deserialize)]
+        struct Problem {
+            message: String,
+        }
+        let Problem { message } = serde_json::from_str(&self.body).unwrap_or_default();
+        format!("the forge answered {} to {}: {message:.300}", self.status, self.call)
+    }
+
+    fn rate_limit(&self, now: Timestamp) -> Option<Duration> {
+        if !matches!(self.status.as_u16(), 403 | 429 | 503) {
+            return None;
+        }
+        let used_up = number(&self.headers, "x-ratelimit-remaining") == Some(0);
+        let reset = number(&self.headers, "x-ratelimit-reset").filter(|_| used_up);
+        let unexplained = self.status == StatusCode::TOO_MANY_REQUESTS || self.body.contains("rate limit");
+        let seconds = number(&self.headers, "retry-after")
+            .or(reset.map(|at| at.saturating_sub(now.as_second().unsigned_abs())))
+            .or(unexplained.then_some(60))?;
+        Some(Duration::from_secs(seconds.max(1)).min(LONGEST_RATE_LIMIT))
+    }
+}
+
+pub fn header<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
+    headers.get(name)?.to_str().ok()
+}
+
+fn number(headers: &HeaderMap, name: &str) -> Option<u64> {
+    header(headers, name)?.parse().ok()
+}
+
+fn rate_limited(wait: Duration) -> Fault {
+    Fault::Outage { cause: "the forge's rate limit is reached".to_owned(), retry_after: Some(wait) }
+}
+
+/// octocrab's own messages carry a backtrace.
+fn root_cause(error: &octocrab::Error) -> String {
+    let causes = std::iter::successors(Some(error as &dyn std::error::Error), |error| error.source());
+    causes.last().map(ToString::to_string).unwrap_or_default()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_rate_limit_says_how_long_to_wait() {
+        let now = Timestamp::from_second(1000).unwrap();
+        let used_up = [("x-ratelimit-remaining", "0"), ("x-ratelimit-reset", "1090")];
+        for (status, headers, body, seconds) in [
+            (403, &[("retry-after", "7")][..], "", Some(7)),
+            (403, &used_up, "", Some(90)),
+            (403, &[], "You have exceeded a secondary rate limit", Some(60)),
+            (429, &[], "", Some(60)),
+            (429, &[("retry-after", "18446744073709551615")], "", Some(3600)),
+            (403, &[("x-ratelimit-remaining", "9"), ("x-ratelimit-reset", "1090")], "Forbidden", None),
+            (200, &used_up, "", None),
+        ] {
+            let headers = headers.iter().map(|(name, value)| (name.parse().unwrap(), value.parse().unwrap())).collect();
+            let answer = Answer { call: String::new(), status: status.try_into().unwrap(), headers, body: body.into() };
+            assert_eq!(answer.rate_limit(now), seconds.map(Duration::from_secs), "{status} {body}");
+        }
+    }
+}

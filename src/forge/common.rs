@@ -1,0 +1,160 @@
+//! The routes and shapes that Gitea has taken over from GitHub. The structs name only the fields that we read.
+
+use http::{Method, StatusCode};
+use jiff::Timestamp;
+use serde::Deserialize;
+use serde_json::json;
+
+use super::{PostedComment, api::Api};
+use crate::{
+    domain::{
+        names::{Branch, CommentId, Login, PullId, Repo, Sha},
+        pull::{Origin, PullRequest, PullState},
+        status::{CommitStatus, Signal},
+    },
+    fault::Fault,
+};
+
+#[derive(Deserialize)]
+pub struct User {
+    pub login: Login,
+}
+
+#[derive(Deserialize)]
+pub struct Permission {
+    permission: String,
+}
+
+#[derive(Deserialize)]
+struct Pull {
+    user: User,
+    state: String,
+    #[serde(default)]
+    draft: bool,
+    #[serde(default)]
+    merged: bool,
+    merge_commit_sha: Option<String>,
+    head: Head,
+    base: Base,
+}
+
+#[derive(Deserialize)]
+struct Head {
+    sha: Sha,
+    /// Missing once a fork has been deleted.
+    repo: Option<Repository>,
+}
+
+#[derive(Deserialize)]
+struct Base {
+    #[serde(rename = "ref")]
+    branch: Branch,
+    repo: Repository,
+}
+
+#[derive(Deserialize)]
+struct Repository {
+    id: u64,
+    default_branch: Branch,
+}
+
+#[derive(Deserialize)]
+struct IssueComment {
+    id: CommentId,
+    body: Option<String>,
+    updated_at: Timestamp,
+}
+
+impl Permission {
+    pub fn writes(&self) -> bool {
+        matches!(self.permission.as_str(), "write" | "admin" | "owner")
+    }
+}
+
+impl From<IssueComment> for PostedComment {
+    fn from(comment: IssueComment) -> Self {
+        Self { id: comment.id, body: comment.body.unwrap_or_default(), updated_at: comment.updated_at }
+    }
+}
+
+pub fn repo_route(repo: &Repo) -> String {
+    format!("/repos/{}", repo.full_name())
+}
+
+pub fn pull_route(pull: &PullId) -> String {
+    format!("{}/pulls/{}", repo_route(&pull.repo), pull.number)
+}
+
+pub fn permission_route(repo: &Repo, login: &Login) -> String {
+    format!("{}/collaborators/{}/permission", repo_route(repo), login_segment(login))
+}
+
+/// An app's login ends in `[bot]`.
+pub fn login_segment(login: &Login) -> String {
+    url::form_urlencoded::byte_serialize(login.as_str().as_bytes()).collect()
+}
+
+fn comments_route(pull: &PullId) -> String {
+    format!("{}/issues/{}/comments", repo_route(&pull.repo), pull.number)
+}
+
+fn comment_route(repo: &Repo, id: CommentId) -> String {
+    format!("{}/issues/comments/{}", repo_route(repo), id.0)
+}
+
+pub async fn pull(api: &Api, id: &PullId) -> Result<PullRequest, Fault> {
+    let pull: Pull = api.get(&pull_route(id)).await?.json()?;
+    let state = match (pull.merged, pull.state.as_str(), pull.draft) {
+        (true, ..) => PullState::Merged { commit: pull.merge_commit_sha.and_then(|sha| sha.parse().ok()) },
+        (false, "open", true) => PullState::Draft,
+        (false, "open", false) => PullState::Open,
+        (false, ..) => PullState::Closed,
+    };
+    let same_repo = pull.head.repo.is_some_and(|repo| repo.id == pull.base.repo.id);
+    Ok(PullRequest {
+        id: id.clone(),
+        author: pull.user.login,
+        state,
+        origin: if same_repo { Origin::SameRepo } else { Origin::Fork },
+        head: pull.head.sha,
+        base: pull.base.branch,
+        default_branch: pull.base.repo.default_branch,
+    })
+}
+
+pub async fn find_comment(api: &Api, pull: &PullId, prefix: &str) -> Result<Option<PostedComment>, Fault> {
+    let comments: Vec<IssueComment> = api.list(&comments_route(pull)).await?;
+    Ok(comments.into_iter().map(PostedComment::from).find(|comment| comment.body.starts_with(prefix)))
+}
+
+pub async fn comment(api: &Api, repo: &Repo, id: CommentId) -> Result<Option<PostedComment>, Fault> {
+    Ok(api.get(&comment_route(repo, id)).await?.found::<IssueComment>()?.map(Into::into))
+}
+
+pub async fn write_comment(
+    api: &Api,
+    pull: &PullId,
+    over: Option<CommentId>,
+    body: &str,
+) -> Result<PostedComment, Fault> {
+    let body = json!({ "body": body });
+    if let Some(id) = over {
+        let answer = api.send(Method::PATCH, &comment_route(&pull.repo, id), Some(&body)).await?;
+        if answer.status != StatusCode::NOT_FOUND {
+            return answer.json::<IssueComment>().map(Into::into);
+        }
+    }
+    api.send(Method::POST, &comments_route(pull), Some(&body)).await?.json::<IssueComment>().map(Into::into)
+}
+
+pub async fn set_status(api: &Api, repo: &Repo, status: &CommitStatus) -> Result<(), Fault> {
+    let state = match status.signal {
+        Signal::Pending => "pending",
+        Signal::Success => "success",
+        Signal::Failure => "failure",
+    };
+    // GitHub refuses a longer description, and any character of four bytes.
+    let description: String = status.description.chars().filter(|c| c.len_utf8() < 4).take(140).collect();
+    let body = json!({ "state": state, "context": status.context, "description": description });
+    api.send(Method::POST, &format!("{}/statuses/{}", repo_route(repo), status.commit), Some(&body)).await?.success()
+}

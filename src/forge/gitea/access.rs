@@ -1,0 +1,62 @@
+//! Who may push to a Gitea repository.
+//!
+//! The route for that answers only admins, and misses people who write through a team with per-unit rights. The list
+//! of possible assignees has all writers, but also teams that may write pull requests and only read code.
+
+use std::collections::BTreeMap;
+
+use http::StatusCode;
+use serde::Deserialize;
+
+use crate::{
+    domain::names::{Login, Repo},
+    fault::Fault,
+    forge::{
+        api::Api,
+        common::{self, Permission, User},
+    },
+};
+
+#[derive(Deserialize)]
+struct Team {
+    id: u64,
+    permission: String,
+    units_map: Option<BTreeMap<String, String>>,
+}
+
+impl Team {
+    fn writes(&self, unit: &str) -> bool {
+        let level = self.units_map.as_ref().and_then(|units| units.get(unit));
+        matches!(self.permission.as_str(), "admin" | "owner")
+            || level.is_some_and(|level| level != "read" && level != "none")
+    }
+
+    /// Gitea offers as assignees those who may so much as read pull requests through a team.
+    fn is_assignable_without_code(&self) -> bool {
+        let has = |unit| self.units_map.as_ref().and_then(|units| units.get(unit)).is_some_and(|level| level != "none");
+        !self.writes("repo.code") && (has("repo.pulls") || self.writes("repo.issues") || self.permission == "write")
+    }
+}
+
+pub async fn can_write(api: &Api, repo: &Repo, login: &Login) -> Result<bool, Fault> {
+    let stated = api.get(&common::permission_route(repo, login)).await?;
+    if stated.status != StatusCode::FORBIDDEN && stated.found::<Permission>()?.is_some_and(|found| found.writes()) {
+        return Ok(true);
+    }
+    let assignees: Vec<User> = api.get(&format!("{}/assignees", common::repo_route(repo))).await?.json()?;
+    if !assignees.iter().any(|user| user.login == *login) {
+        return Ok(false);
+    }
+    let teams = api.get(&format!("{}/teams", common::repo_route(repo))).await?;
+    // A repository that a person owns has no teams.
+    let teams: Vec<Team> = if teams.status == StatusCode::METHOD_NOT_ALLOWED { Vec::new() } else { teams.json()? };
+    if !teams.iter().any(Team::is_assignable_without_code) {
+        return Ok(true);
+    }
+    for team in teams.iter().filter(|team| team.writes("repo.code")) {
+        if api.get(&format!("/teams/{}/members/{}", team.id, common::login_segment(login))).await?.status.is_success() {
+            return Ok(true);
+        }
+    }
+    Ok(false)
+}

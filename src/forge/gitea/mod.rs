@@ -1,0 +1,104 @@
+//! Gitea.
+
+mod access;
+
+use async_trait::async_trait;
+use http::HeaderMap;
+use jiff::Timestamp;
+use serde::Deserialize;
+
+use super::{
+    Account, Forge, PostedComment, Rejection, Remote, Webhook,
+    api::Api,
+    common::{self, User},
+    webhook,
+};
+use crate::{
+    domain::{
+        approval::{Review, Verdict},
+        names::{CommentId, Login, PullId, Repo},
+        pull::PullRequest,
+        status::CommitStatus,
+    },
+    fault::Fault,
+};
+
+pub struct Gitea {
+    account: Account,
+    api: Api,
+}
+
+#[derive(Deserialize)]
+struct GiteaReview {
+    user: Option<User>,
+    state: String,
+    dismissed: bool,
+    commit_id: String,
+    submitted_at: Timestamp,
+}
+
+impl Gitea {
+    pub fn new(account: Account) -> anyhow::Result<Self> {
+        Ok(Self { api: Api::new(&format!("{}/api/v1", account.base()), &account.token)?, account })
+    }
+}
+
+impl GiteaReview {
+    fn into_review(self) -> Option<Review> {
+        let verdict = match (self.state.as_str(), self.dismissed) {
+            ("APPROVED" | "REQUEST_CHANGES", true) => Verdict::Dismissed,
+            ("APPROVED", false) => Verdict::Approved,
+            ("REQUEST_CHANGES", false) => Verdict::ChangesRequested,
+            _ => return None,
+        };
+        Some(Review { by: self.user?.login, verdict, commit: self.commit_id.parse().ok(), at: self.submitted_at })
+    }
+}
+
+#[async_trait]
+impl Forge for Gitea {
+    fn account(&self) -> &Account {
+        &self.account
+    }
+
+    fn recognizes(&self, headers: &HeaderMap) -> bool {
+        headers.contains_key("x-gitea-event")
+    }
+
+    fn read_webhook(&self, headers: &HeaderMap, body: &[u8]) -> Result<Option<Webhook>, Rejection> {
+        webhook::read(&self.account, "gitea", headers, body)
+    }
+
+    async fn remote(&self, repo: &Repo) -> Result<Remote, Fault> {
+        Ok(self.account.remote(repo))
+    }
+
+    async fn pull(&self, pull: &PullId) -> Result<PullRequest, Fault> {
+        common::pull(&self.api, pull).await
+    }
+
+    async fn reviews(&self, pull: &PullId) -> Result<Vec<Review>, Fault> {
+        let reviews = self.api.list(&format!("{}/reviews", common::pull_route(pull))).await?;
+        Ok(reviews.into_iter().filter_map(GiteaReview::into_review).collect())
+    }
+
+    async fn can_write(&self, repo: &Repo, login: &Login) -> Result<bool, Fault> {
+        access::can_write(&self.api, repo, login).await
+    }
+
+    async fn find_comment(&self, pull: &PullId, prefix: &str) -> Result<Option<PostedComment>, Fault> {
+        common::find_comment(&self.api, pull, prefix).await
+    }
+
+    async fn comment(&self, repo: &Repo, id: CommentId) -> Result<Option<PostedComment>, Fault> {
+        common::comment(&self.api, repo, id).await
+    }
+
+    async fn write_comment(&self, pull: &PullId, over: Option<CommentId>, body: &str) -> Result<PostedComment, Fault> {
+        common::write_comment(&self.api, pull, over, body).await
+    }
+
+    async fn set_status(&self, repo: &Repo, status: &CommitStatus) -> Result<(), Fault> {
+        common::set_status(&self.api, repo, status).await
+    }
+}

@@ -1,0 +1,127 @@
+//! GitHub and GitHub Enterprise.
+
+use async_trait::async_trait;
+use http::HeaderMap;
+use jiff::Timestamp;
+use serde::Deserialize;
+
+use super::{
+    Account, Forge, PostedComment, Rejection, Remote, Webhook,
+    api::Api,
+    common::{self, Permission, User},
+    webhook,
+};
+use crate::{
+    domain::{
+        approval::{Review, Verdict},
+        names::{CommentId, Login, PullId, Repo, Sha},
+        pull::PullRequest,
+        status::CommitStatus,
+    },
+    fault::Fault,
+};
+
+pub struct GitHub {
+    account: Account,
+    api: Api,
+}
+
+#[derive(Deserialize)]
+struct GitHubReview {
+    user: Option<User>,
+    state: String,
+    commit_id: Option<Sha>,
+    submitted_at: Option<Timestamp>,
+}
+
+impl GitHub {
+    pub fn new(account: Account) -> anyhow::Result<Self> {
+        Ok(Self { api: Api::new(&api_base(&account), &account.token)?, account })
+    }
+}
+
+fn api_base(account: &Account) -> String {
+    match account.host() {
+        host if host == "github.com" || host.ends_with(".ghe.com") => format!("https://api.{host}"),
+        _ => format!("{}/api/v3", account.base()),
+    }
+}
+
+impl GitHubReview {
+    fn into_review(self) -> Option<Review> {
+        let verdict = match self.state.as_str() {
+            "APPROVED" => Verdict::Approved,
+            "CHANGES_REQUESTED" => Verdict::ChangesRequested,
+            "DISMISSED" => Verdict::Dismissed,
+            _ => return None,
+        };
+        Some(Review { by: self.user?.login, verdict, commit: self.commit_id, at: self.submitted_at? })
+    }
+}
+
+#[async_trait]
+impl Forge for GitHub {
+    fn account(&self) -> &Account {
+        &self.account
+    }
+
+    /// Gitea sends GitHub's headers beside its own.
+    fn recognizes(&self, headers: &HeaderMap) -> bool {
+        headers.contains_key("x-github-event") && !headers.contains_key("x-gitea-event")
+    }
+
+    fn read_webhook(&self, headers: &HeaderMap, body: &[u8]) -> Result<Option<Webhook>, Rejection> {
+        webhook::read(&self.account, "github", headers, body)
+    }
+
+    async fn remote(&self, repo: &Repo) -> Result<Remote, Fault> {
+        Ok(self.account.remote(repo))
+    }
+
+    async fn pull(&self, pull: &PullId) -> Result<PullRequest, Fault> {
+        common::pull(&self.api, pull).await
+    }
+
+    async fn reviews(&self, pull: &PullId) -> Result<Vec<Review>, Fault> {
+        let reviews = self.api.list(&format!("{}/reviews", common::pull_route(pull))).await?;
+        Ok(reviews.into_iter().filter_map(GitHubReview::into_review).collect())
+    }
+
+    async fn can_write(&self, repo: &Repo, login: &Login) -> Result<bool, Fault> {
+        let permission = self.api.get(&common::permission_route(repo, login)).await?.found::<Permission>()?;
+        Ok(permission.is_some_and(|permission| permission.writes()))
+    }
+
+    async fn find_comment(&self, pull: &PullId, prefix: &str) -> Result<Option<PostedComment>, Fault> {
+        common::find_comment(&self.api, pull, prefix).await
+    }
+
+    async fn comment(&self, repo: &Repo, id: CommentId) -> Result<Option<PostedComment>, Fault> {
+        common::comment(&self.api, repo, id).await
+    }
+
+    async fn write_comment(&self, pull: &PullId, over: Option<CommentId>, body: &str) -> Result<PostedComment, Fault> {
+        common::write_comment(&self.api, pull, over, body).await
+    }
+
+    async fn set_status(&self, repo: &Repo, status: &CommitStatus) -> Result<(), Fault> {
+        common::set_status(&self.api, repo, status).await
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_kind_of_host_has_its_own_api_address() {
+        for (url, expected) in [
+            ("https://github.com", "https://api.github.com"),
+            ("https://acme.ghe.com", "https://api.acme.ghe.com"),
+            ("https://git.example.test:8443", "https://git.example.test:8443/api/v3"),
+        ] {
+            let (user, token, webhook_secret) = ("bot".parse().unwrap(), "t".into(), "s".into());
+            assert_eq!(api_base(&Account { url: url.parse().unwrap(), user, token, webhook_secret }), expected);
+        }
+    }
+}

@@ -1,0 +1,96 @@
+//! Forges, behind one trait. Their own types end here.
+
+mod api;
+mod common;
+mod gitea;
+mod github;
+mod webhook;
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use http::HeaderMap;
+use jiff::Timestamp;
+
+pub use self::{gitea::Gitea, github::GitHub};
+use crate::{
+    domain::{
+        account::{Account, Remote},
+        approval::Review,
+        event::Event,
+        names::{CommentId, Login, PullId, Repo},
+        pull::PullRequest,
+        status::CommitStatus,
+    },
+    fault::Fault,
+};
+
+#[derive(Debug, PartialEq)]
+pub struct Webhook {
+    /// Equal for two deliveries of one event.
+    pub key: String,
+    pub pull: PullId,
+    pub event: Event,
+}
+
+#[derive(Debug, PartialEq, thiserror::Error)]
+pub enum Rejection {
+    #[error("the signature is wrong: give the webhook and the server the same secret")]
+    Signature,
+    #[error("the webhook is malformed: {0}")]
+    Malformed(String),
+}
+
+#[derive(Clone, Debug)]
+pub struct PostedComment {
+    pub id: CommentId,
+    pub body: String,
+    /// By the forge's clock.
+    pub updated_at: Timestamp,
+}
+
+/// No method sends anything twice: a write that timed out may have landed, and only the caller can find out.
+#[async_trait]
+pub trait Forge: Send + Sync {
+    fn account(&self) -> &Account;
+
+    /// Whether a webhook with these headers comes from this kind of forge.
+    fn recognizes(&self, headers: &HeaderMap) -> bool;
+
+    /// `None` for an event that plangate has no use for.
+    fn read_webhook(&self, headers: &HeaderMap, body: &[u8]) -> Result<Option<Webhook>, Rejection>;
+
+    async fn remote(&self, repo: &Repo) -> Result<Remote, Fault>;
+
+    async fn pull(&self, pull: &PullId) -> Result<PullRequest, Fault>;
+
+    /// Oldest first.
+    async fn reviews(&self, pull: &PullId) -> Result<Vec<Review>, Fault>;
+
+    async fn can_write(&self, repo: &Repo, login: &Login) -> Result<bool, Fault>;
+
+    /// The oldest comment that starts with `prefix`.
+    async fn find_comment(&self, pull: &PullId, prefix: &str) -> Result<Option<PostedComment>, Fault>;
+
+    /// `None` if it has been deleted.
+    async fn comment(&self, repo: &Repo, id: CommentId) -> Result<Option<PostedComment>, Fault>;
+
+    /// Replaces the comment `over`, or adds one if there is none or it has been deleted.
+    async fn write_comment(&self, pull: &PullId, over: Option<CommentId>, body: &str) -> Result<PostedComment, Fault>;
+
+    async fn set_status(&self, repo: &Repo, status: &CommitStatus) -> Result<(), Fault>;
+}
+
+/// The forges that this server is configured for.
+pub struct Forges(pub Vec<Arc<dyn Forge>>);
+
+impl Forges {
+    pub fn sender_of(&self, headers: &HeaderMap) -> Option<&dyn Forge> {
+        self.0.iter().map(Arc::as_ref).find(|forge| forge.recognizes(headers))
+    }
+
+    pub fn of(&self, repo: &Repo) -> Result<&dyn Forge, Fault> {
+        let forge = self.0.iter().map(Arc::as_ref).find(|forge| forge.account().host() == repo.host());
+        forge.ok_or_else(|| Fault::Broken(format!("this server has no account on {}", repo.host())))
+    }
+}

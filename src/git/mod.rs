@@ -1,0 +1,92 @@
+//! The `git` program: a mirror of each repository, merges without a work tree, and checkouts.
+
+mod checkout;
+mod mirror;
+mod repository;
+
+use std::{
+    ffi::OsStr,
+    path::Path,
+    process::{Output, Stdio},
+    time::Duration,
+};
+
+use tokio::process::Command;
+
+pub use self::{
+    checkout::Checkout,
+    mirror::Mirrors,
+    repository::{Conflict, Repository},
+};
+use crate::{
+    child::{ChildEnv, ProcessGroup},
+    fault::Fault,
+};
+
+const DEADLINE: Duration = Duration::from_secs(30 * 60);
+/// `merge-tree --write-tree` came with it.
+const OLDEST: (u32, u32) = (2, 38);
+/// No git of ours leaves a process behind, or runs a program that a repository names.
+const SETTINGS: [&str; 4] = ["gc.auto=0", "maintenance.auto=false", "core.fsmonitor=false", "core.hooksPath=/dev/null"];
+
+#[derive(Clone)]
+pub struct Git {
+    env: ChildEnv,
+}
+
+impl Git {
+    pub async fn find(env: ChildEnv) -> Result<Self, Fault> {
+        let git = Self { env };
+        let said = text(git.command(Path::new("/"), ["version"])).await?;
+        let mut numbers = said.trim_start_matches("git version ").split('.').map(|number| number.parse().unwrap_or(0));
+        if (numbers.next().unwrap_or(0), numbers.next().unwrap_or(0)) < OLDEST {
+            return Err(Fault::Broken(format!("{said} is too old: install {}.{} or later", OLDEST.0, OLDEST.1)));
+        }
+        Ok(git)
+    }
+
+    fn command(&self, dir: &Path, args: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Command {
+        let mut command = self.env.command("git");
+        command.args(SETTINGS.iter().flat_map(|setting| ["-c", setting])).args(args).current_dir(dir);
+        command.env("GIT_TERMINAL_PROMPT", "0").env("LC_ALL", "C");
+        for inherited in ["GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE"] {
+            command.env_remove(inherited);
+        }
+        command.stdout(Stdio::piped()).stderr(Stdio::piped());
+        command
+    }
+}
+
+async fn run(command: Command) -> Result<Output, Fault> {
+    let (child, _group) =
+        ProcessGroup::spawn(command).map_err(|error| Fault::outage(format!("cannot start git: {error}")))?;
+    let output = tokio::time::timeout(DEADLINE, child.wait_with_output()).await;
+    Ok(output.map_err(|_| Fault::outage(format!("git did not finish in {DEADLINE:?}")))??)
+}
+
+async fn bytes(command: Command) -> Result<Vec<u8>, Fault> {
+    let output = run(command).await?;
+    if output.status.success() { Ok(output.stdout) } else { Err(failure(&output)) }
+}
+
+async fn text(command: Command) -> Result<String, Fault> {
+    Ok(String::from_utf8_lossy(&bytes(command).await?).trim_end().to_owned())
+}
+
+fn complaint(output: &Output) -> String {
+    format!("git failed: {:.1000}", String::from_utf8_lossy(&output.stderr).trim())
+}
+
+fn failure(output: &Output) -> Fault {
+    let cause = complaint(output);
+    if output.status.code().is_none() || cause.contains("No space left") {
+        Fault::outage(cause)
+    } else {
+        Fault::Broken(cause)
+    }
+}
+
+/// The records of a command that was given `-z`.
+fn records(output: &[u8]) -> impl Iterator<Item = &[u8]> {
+    output.split(|byte| *byte == 0).filter(|record| !record.is_empty())
+}

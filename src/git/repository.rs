@@ -1,0 +1,141 @@
+//! Reading commits, trees and files from a repository's objects.
+
+use std::{
+    io::{self, BufRead, BufReader, Read, Write},
+    path::PathBuf,
+    process::{Child, ChildStdin, ChildStdout, Stdio},
+};
+
+use tokio::process::Command;
+
+use super::{Git, bytes, failure, records, run, text};
+use crate::{
+    domain::{
+        names::Sha,
+        path::RepoPath,
+        root::Source,
+        tree::{BlobId, File, FileKind, Tree},
+    },
+    fault::Fault,
+};
+
+#[derive(Clone)]
+pub struct Repository {
+    pub(super) git: Git,
+    pub(super) dir: PathBuf,
+}
+
+/// The files that a merge cannot settle.
+#[derive(Debug)]
+pub struct Conflict(pub Vec<RepoPath>);
+
+impl Repository {
+    pub fn at(git: Git, dir: PathBuf) -> Self {
+        Self { git, dir }
+    }
+
+    pub(super) fn command<'a>(&self, args: impl IntoIterator<Item = &'a str>) -> Command {
+        self.git.command(&self.dir, args)
+    }
+
+    /// `None` if `revision` names no commit here.
+    pub async fn commit(&self, revision: &str) -> Result<Option<Sha>, Fault> {
+        let commit = format!("{revision}^{{commit}}");
+        let output = run(self.command(["rev-parse", "--verify", "--quiet", "--end-of-options", &commit])).await?;
+        match output.status.code() {
+            Some(0) => Ok(String::from_utf8_lossy(&output.stdout).trim().parse().ok()),
+            Some(1) => Ok(None),
+            _ => Err(failure(&output)),
+        }
+    }
+
+    pub async fn merge_base(&self, one: &Sha, other: &Sha) -> Result<Sha, Fault> {
+        let output = run(self.command(["merge-base", one.as_str(), other.as_str()])).await?;
+        match output.status.code() {
+            Some(0) => String::from_utf8_lossy(&output.stdout).trim().parse().map_err(Fault::broken),
+            Some(1) => Err(Fault::Broken(format!("{} and {} have no history in common", one.short(), other.short()))),
+            _ => Err(failure(&output)),
+        }
+    }
+
+    /// The commit that `source` stands for. A merge gets the same id on every machine.
+    pub async fn realize(&self, source: &Source) -> Result<Result<Sha, Conflict>, Fault> {
+        let (head, base) = match source {
+            Source::Commit(commit) => return Ok(Ok(commit.clone())),
+            Source::Merge { head, base } => (head.as_str(), base.as_str()),
+        };
+        let merged =
+            run(self.command(["merge-tree", "--write-tree", "--name-only", "--no-messages", "-z", base, head])).await?;
+        let mut lines = records(&merged.stdout).map(String::from_utf8_lossy);
+        let Some(tree) = lines.next() else { return Err(failure(&merged)) };
+        if !merged.status.success() {
+            return Ok(Err(Conflict(lines.filter_map(|file| file.parse().ok()).collect())));
+        }
+        let mut commit =
+            self.command(["commit-tree", "--no-gpg-sign", "-m", "plangate merge", "-p", base, "-p", head, &tree]);
+        for role in ["AUTHOR", "COMMITTER"] {
+            for (field, value) in
+                [("NAME", "plangate"), ("EMAIL", "plangate@localhost"), ("DATE", "2000-01-01T00:00:00Z")]
+            {
+                commit.env(format!("GIT_{role}_{field}"), value);
+            }
+        }
+        text(commit).await?.parse().map(Ok).map_err(Fault::broken)
+    }
+
+    pub async fn tree(&self, commit: &Sha) -> Result<Tree, Fault> {
+        let listing = bytes(self.command(["ls-tree", "-r", "-z", "--full-tree", commit.as_str()])).await?;
+        let file = |record| {
+            let record = String::from_utf8_lossy(record);
+            let (about, path) = record.split_once('\t')?;
+            let kind = match about.split(' ').next()? {
+                "100755" => FileKind::Executable,
+                "120000" => FileKind::Symlink,
+                "160000" => FileKind::Submodule,
+                _ => FileKind::Plain,
+            };
+            Some((path.parse().ok()?, File { kind, blob: BlobId(about.rsplit(' ').next()?.into()) }))
+        };
+        Ok(Tree(records(&listing).filter_map(file).collect()))
+    }
+
+    pub fn blobs(&self) -> io::Result<Blobs> {
+        let mut command = self.command(["cat-file", "--batch"]).into_std();
+        let mut child = command.stdin(Stdio::piped()).stderr(Stdio::null()).spawn()?;
+        let (questions, answers) = child.stdin.take().zip(child.stdout.take()).ok_or(io::ErrorKind::BrokenPipe)?;
+        Ok(Blobs { child, questions, answers: BufReader::new(answers) })
+    }
+}
+
+/// One `git cat-file`, for reading many files. It blocks.
+pub struct Blobs {
+    child: Child,
+    questions: ChildStdin,
+    answers: BufReader<ChildStdout>,
+}
+
+impl Blobs {
+    /// `None` if the file is larger than `limit`.
+    pub fn read(&mut self, blob: &BlobId, limit: u64) -> io::Result<Option<Vec<u8>>> {
+        self.questions.write_all(format!("{}\n", blob.0).as_bytes())?;
+        let mut header = String::new();
+        self.answers.read_line(&mut header)?;
+        let size = header.trim_end().rsplit(' ').next().and_then(|size| size.parse::<u64>().ok());
+        let size = size.ok_or_else(|| io::Error::other(format!("git cannot read the object {}", blob.0)))?;
+        let mut content = Vec::new();
+        let kept = if size <= limit { size } else { 0 };
+        (&mut self.answers).take(kept).read_to_end(&mut content)?;
+        // What was not kept, and the newline that ends the answer.
+        let rest = size - kept + 1;
+        if io::copy(&mut (&mut self.answers).take(rest), &mut io::sink())? != rest {
+            return Err(io::ErrorKind::UnexpectedEof.into());
+        }
+        Ok((size <= limit).then_some(content))
+    }
+}
+
+impl Drop for Blobs {
+    fn drop(&mut self) {
+        let _ = self.child.kill().and_then(|()| self.child.wait());
+    }
+}

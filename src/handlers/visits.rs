@@ -1,0 +1,92 @@
+//! Visits. One visitor per pull request keeps its events in order, and keeps a command from overtaking a comment.
+
+use std::{collections::HashMap, sync::Arc, time::Duration};
+
+use jiff::Timestamp;
+use tokio::task::{self, JoinSet};
+use tokio_util::sync::CancellationToken;
+use tracing::Instrument;
+
+use super::{inbox, outbox};
+use crate::{app::App, domain::names::PullId, fault::Fault, store::Visit};
+
+const POLL: Duration = Duration::from_secs(1);
+const AT_ONCE: usize = 16;
+
+struct Visitors {
+    app: Arc<App>,
+    tasks: JoinSet<()>,
+    busy: HashMap<task::Id, PullId>,
+}
+
+/// Runs until `wind_down` is cancelled and nothing is left to send.
+pub async fn visit_pulls(app: Arc<App>, wind_down: CancellationToken) {
+    let mut visitors = Visitors { app: app.clone(), tasks: JoinSet::new(), busy: HashMap::new() };
+    loop {
+        let is_winding_down = wind_down.is_cancelled();
+        let next = visitors.start_due().await.inspect_err(|fault| tracing::warn!(%fault, "cannot read the inbox"));
+        if is_winding_down && visitors.busy.is_empty() && matches!(next, Ok(None)) {
+            return;
+        }
+        tokio::select! {
+            () = app.store.pulls_due.notified() => {}
+            () = tokio::time::sleep(next.ok().flatten().map_or(POLL, |next| next.min(POLL))) => {}
+            () = wind_down.cancelled(), if !is_winding_down => {}
+            Some(ended) = visitors.tasks.join_next_with_id() => {
+                visitors.busy.remove(&ended.as_ref().map_or_else(task::JoinError::id, |(id, ())| *id));
+                if ended.is_err() {
+                    tokio::time::sleep(POLL).await;
+                }
+            }
+        }
+    }
+}
+
+impl Visitors {
+    /// Returns how long it is until the next visit is due.
+    async fn start_due(&mut self) -> Result<Option<Duration>, Fault> {
+        let App { store, server, .. } = &*self.app;
+        for (pull, due) in store.agenda(&server.id, 2 * AT_ONCE).await? {
+            if self.busy.len() >= AT_ONCE || self.busy.values().any(|busy| *busy == pull) {
+                continue;
+            }
+            if let Ok(wait) = Duration::try_from(due.duration_since(Timestamp::now())) {
+                return Ok(Some(wait));
+            }
+            if let Some(visit) = store.begin_visit(&pull, &server.id).await? {
+                let span = tracing::info_span!("visit", %pull);
+                self.busy.insert(self.tasks.spawn(pay(self.app.clone(), visit).instrument(span)).id(), pull);
+            }
+        }
+        Ok(None)
+    }
+}
+
+async fn pay(app: Arc<App>, visit: Visit) {
+    let (next, setbacks) = match work(&app, &visit.pull).await {
+        Ok(next) => (next, 0),
+        Err(fault) => {
+            let pause = fault.pause(visit.setbacks);
+            tracing::warn!(%fault, ?pause, "will try again");
+            (Timestamp::now().checked_add(pause).ok(), visit.setbacks.saturating_add(1))
+        }
+    };
+    if let Err(fault) = app.store.end_visit(&visit, &app.server.id, next, setbacks).await {
+        // The pull request stays due, so the visit is repeated.
+        tracing::warn!(%fault, "cannot end the visit");
+        tokio::time::sleep(POLL).await;
+    }
+}
+
+/// Returns when the next visit is due.
+async fn work(app: &App, pull: &PullId) -> Result<Option<Timestamp>, Fault> {
+    loop {
+        let sent = outbox::flush(app, pull).await;
+        let Some(pending) = app.store.next_event(pull).await? else { return sent };
+        // The commenter may have seen a comment whose write we have not heard the end of.
+        if pending.event.as_ref().is_ok_and(|event| event.comment().is_some()) && sent.is_err() {
+            return sent;
+        }
+        inbox::work_off(app, pull, pending).await?;
+    }
+}

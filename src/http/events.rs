@@ -1,0 +1,62 @@
+//! `POST /events`: check the signature, store the event, answer. Nothing else.
+
+use std::sync::Arc;
+
+use axum::{
+    body::Bytes,
+    extract::{State, rejection::BytesRejection},
+    http::{HeaderMap, StatusCode},
+};
+
+use crate::{
+    app::App,
+    domain::event::Event,
+    forge::{Rejection, Webhook},
+    store::Delivery,
+};
+
+pub const BODY_LIMIT: usize = 25 << 20;
+
+type Refusal = (StatusCode, String);
+
+pub async fn receive(
+    State(app): State<Arc<App>>,
+    headers: HeaderMap,
+    body: Result<Bytes, BytesRejection>,
+) -> Result<&'static str, Refusal> {
+    let stored = async { store(&app, &headers, &body.map_err(unreadable)?).await };
+    stored.await.inspect_err(|(status, cause)| tracing::warn!(status = status.as_u16(), cause, "refused a webhook"))
+}
+
+async fn store(app: &App, headers: &HeaderMap, body: &[u8]) -> Result<&'static str, Refusal> {
+    let unknown =
+        || (StatusCode::BAD_REQUEST, "this is not a webhook of a forge that the server is set up for".to_owned());
+    let webhook = app.forges.sender_of(headers).ok_or_else(unknown)?.read_webhook(headers, body).map_err(rejected)?;
+    let Some(Webhook { key, pull, event }) = webhook else { return Ok("ignored") };
+    if !app.policy.allowlist.allows(&pull.repo) {
+        return Err((StatusCode::FORBIDDEN, format!("{} is not in the server's --repo-allowlist", pull.repo)));
+    }
+    let Some(event) = Event::worth_keeping(event) else { return Ok("ignored") };
+    match app.store.accept(&Delivery(key), &pull, &event).await {
+        Ok(is_new) => Ok(if is_new { "stored" } else { "known already" }),
+        Err(fault) => {
+            tracing::error!(%fault, %pull, "cannot store a webhook");
+            Err((StatusCode::SERVICE_UNAVAILABLE, "the event could not be stored: deliver it again".to_owned()))
+        }
+    }
+}
+
+fn unreadable(rejection: BytesRejection) -> Refusal {
+    match rejection.status() {
+        status @ StatusCode::PAYLOAD_TOO_LARGE => (status, "the body is larger than the limit of 25 MiB".to_owned()),
+        status => (status, rejection.body_text()),
+    }
+}
+
+fn rejected(rejection: Rejection) -> Refusal {
+    let status = match rejection {
+        Rejection::Signature => StatusCode::UNAUTHORIZED,
+        Rejection::Malformed(_) => StatusCode::BAD_REQUEST,
+    };
+    (status, rejection.to_string())
+}

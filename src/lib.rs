@@ -1,0 +1,23 @@
+//! A pull-request bot for Terraform and OpenTofu: what was reviewed is what gets applied, once and in order.
+//!
+//! The library exists for the binary. `docs/architecture.md` is the map of its modules.
+
+mod app;
+mod artifacts;
+mod child;
+mod cli;
+mod config;
+mod domain;
+mod engine;
+mod fault;
+mod forge;
+mod git;
+mod handlers;
+mod http;
+mod render;
+mod roots;
+mod store;
+mod tls;
+mod worker;
+
+pub use cli::main;

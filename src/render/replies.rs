@@ -1,0 +1,106 @@
+//! Answers that are not about runs.
+
+use std::collections::BTreeMap;
+
+use super::{
+    count,
+    help::{allowed_args, help, usage},
+    markdown::{code, code_list},
+    obstacles::obstacle,
+    quoted,
+};
+use crate::domain::{
+    args::ArgError,
+    command::CommandError,
+    gate::Obstacle,
+    names::Login,
+    report::{Reply, Unplannable},
+    root::{RootId, Selector},
+};
+
+pub fn reply(reply: &Reply) -> askama::Result<String> {
+    Ok(match reply {
+        Reply::Help => help()?,
+        Reply::BadCommand(error) => format!("Nothing was done. {}", bad_command(error)),
+        Reply::NotAWriter(login) => {
+            format!("Nothing was done, because {} has no write access here. Ask someone who has.", code(login))
+        }
+        Reply::Fork => "This server does not plan pull requests from forks, because planning runs their code. \
+            Push the branch to this repository, or have the server started with `--allow-fork-prs`."
+            .into(),
+        Reply::Closed => obstacle(&Obstacle::Closed),
+        Reply::Unplannable(why) => format!("Nothing was planned. {}", unplannable(why)),
+        Reply::NothingAffected => "This pull request affects no root. `/plan -d DIR` plans one all the same.".into(),
+        Reply::NoSuchRoot { asked, known } => no_such_root(asked, known),
+        Reply::NothingToApply => "No plan is waiting to be applied. Comment `/plan` for a new one.".into(),
+        Reply::AlreadyAsked => "That apply is under way already. Its own comment will show the result.".into(),
+        Reply::NothingToApprove => {
+            "No plan is waiting for approval. Comment `/approve` again once one is shown.".into()
+        }
+        Reply::Approved { by, lacking } => approved(by, lacking),
+        Reply::Unlocked { roots } if roots.is_empty() => "There was no plan to discard.".into(),
+        Reply::Unlocked { roots } => {
+            format!("Discarded the plans of {}. Comment `/plan` for new ones.", code_list(roots))
+        }
+        Reply::GaveUp { cause } => format!(
+            "The latest push or command could not be handled. Mend the cause, then give the command again, or \
+             comment `/plan`.\n\n{}",
+            quoted(cause)
+        ),
+    })
+}
+
+pub fn unplannable(why: &Unplannable) -> String {
+    match why {
+        Unplannable::Conflict { base, files } => {
+            format!("This branch conflicts with {} in {}. Resolve the conflict and push.", code(base), code_list(files))
+        }
+        Unplannable::TooManyRoots { found, limit } => format!(
+            "This would plan {}, and the limit is {limit}. Split the pull request, or raise the server's `--max-roots`.",
+            count(*found, "root")
+        ),
+    }
+}
+
+fn approved(by: &Login, lacking: &[(RootId, Vec<Obstacle>)]) -> String {
+    if lacking.is_empty() {
+        return format!("Approved by {}. Comment `/apply` to apply.", code(by));
+    }
+    let mut roots_by_reason: BTreeMap<String, Vec<&RootId>> = BTreeMap::new();
+    for (root, obstacles) in lacking {
+        obstacles.iter().for_each(|why| roots_by_reason.entry(obstacle(why)).or_default().push(root));
+    }
+    let reasons = roots_by_reason.iter().map(|(reason, roots)| format!("\n- {}: {reason}", code_list(roots)));
+    format!("The approval of {} is noted, but is not enough.\n{}", code(by), reasons.collect::<String>())
+}
+
+fn no_such_root(asked: &Selector, known: &[RootId]) -> String {
+    let flags = [
+        asked.dir.as_ref().map(|dir| format!("-d {dir}")),
+        asked.project.as_ref().map(|name| format!("-p {name}")),
+        asked.workspace.as_ref().map(|workspace| format!("-w {workspace}")),
+    ];
+    let flags = code(flags.into_iter().flatten().collect::<Vec<_>>().join(" "));
+    match known {
+        [] => format!("Nothing was done: no root here matches {flags}. Check the name, or comment `/plan`."),
+        _ => format!("Nothing was done: no root here matches {flags}. This pull request has {}.", code_list(known)),
+    }
+}
+
+fn bad_command(error: &CommandError) -> String {
+    match error {
+        CommandError::TooLong => "The command is too long. Put its variables in a file, and give `-var-file`.".into(),
+        CommandError::UnclosedQuote => "A quote is not closed. Close it, or put a backslash before it.".into(),
+        CommandError::UnknownVerb(word) => format!("{} is not a command. `/help` lists them.", code(word)),
+        CommandError::Unexpected { verb, word } => {
+            format!("{} is not understood there. The form is {}.", code(word), code(usage(*verb)))
+        }
+        CommandError::Repeated { flag } => format!("{} is given twice. Write one comment for each.", code(flag)),
+        CommandError::MissingValue { flag } => format!("{} needs a value. Write it after the flag.", code(flag)),
+        CommandError::BadValue { flag, cause } => format!("Give {} another value: {}.", code(flag), code(cause)),
+        CommandError::Args(ArgError::NotAllowed(flag)) => {
+            format!("{} cannot be passed to a plan. These can: {}.", code(flag), allowed_args())
+        }
+        CommandError::Args(ArgError::BadValue { flag, expected }) => format!("Give {} {expected}.", code(flag)),
+    }
+}

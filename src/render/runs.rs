@@ -1,0 +1,106 @@
+//! The comment for a round of plans or applies, laid out so that it always fits.
+
+use std::collections::BTreeMap;
+
+use askama::Template;
+
+use super::{
+    COMMENT_BYTES,
+    lines::{Output, Telling, planned, tell},
+    markdown::{cell, code, code_list, fence_bytes, fenced, whole_lines},
+};
+use crate::domain::{plan::Tally, report::Line, root::RootId, text::clip};
+
+const NOTES_BYTES: usize = 12_000;
+/// What the template puts around one output, and more.
+const FRAME_BYTES: usize = 100;
+/// Less of an output than this is not worth showing.
+const SMALLEST_OUTPUT: usize = 400;
+/// Outputs are shown unfolded while all of them together are this short.
+const UNFOLDED_BYTES: usize = 6000;
+
+#[derive(Template)]
+#[template(path = "runs.md", config = "src/render/askama.toml", escape = "none")]
+struct Runs<'a> {
+    title: &'a str,
+    total: Option<String>,
+    rows: Vec<(String, &'a str)>,
+    notes: String,
+    outputs: Vec<Section>,
+    is_shortened: bool,
+    is_unfolded: bool,
+}
+
+struct Section {
+    root: String,
+    block: String,
+}
+
+pub fn render(title: &str, lines: &BTreeMap<RootId, Line>) -> askama::Result<String> {
+    let tellings: Vec<_> = lines.iter().map(|(root, line)| (root, tell(line))).collect();
+    let mut runs = Runs {
+        title,
+        total: total(lines),
+        rows: tellings.iter().map(|(root, telling)| (cell(root), telling.result.as_str())).collect(),
+        notes: whole_lines(&notes(&tellings), NOTES_BYTES),
+        outputs: Vec::new(),
+        is_shortened: true,
+        is_unfolded: false,
+    };
+    let outputs: Vec<_> =
+        tellings.iter().filter_map(|(root, telling)| Some((code(root), telling.output.as_ref()?))).collect();
+    let shares = share_out(COMMENT_BYTES.saturating_sub(runs.render()?.len()), &outputs);
+    runs.is_shortened =
+        outputs.len() > 1 && outputs.iter().zip(&shares).any(|((_, output), share)| *share < output.text.len());
+    runs.is_unfolded = shares.iter().sum::<usize>() <= UNFOLDED_BYTES;
+    runs.outputs = (outputs.into_iter().zip(shares).filter(|(_, share)| *share > 0))
+        .map(|((root, output), share)| Section { root, block: fenced(&clip(output.text, share)) })
+        .collect();
+    // Only a table that is too long by itself is cut here, and then there is no code block to cut into.
+    Ok(whole_lines(runs.render()?.trim_end(), COMMENT_BYTES))
+}
+
+fn total(lines: &BTreeMap<RootId, Line>) -> Option<String> {
+    let tallies: Vec<&Tally> = lines.values().filter_map(|line| line.shown()?.plan.tally.as_ref()).collect();
+    let sum: Tally = tallies.iter().flat_map(|tally| tally.0.clone()).collect();
+    (tallies.len() > 1).then(|| planned(&sum))
+}
+
+/// Each sentence once, with the roots that it is about unless that is all of them.
+fn notes(tellings: &[(&RootId, Telling<'_>)]) -> String {
+    let mut about: BTreeMap<&str, (usize, Vec<&RootId>)> = BTreeMap::new();
+    for (root, note) in tellings.iter().flat_map(|(root, telling)| telling.notes.iter().map(move |note| (*root, note)))
+    {
+        let position = about.len();
+        about.entry(note).or_insert((position, Vec::new())).1.push(root);
+    }
+    let mut about: Vec<_> = about.into_iter().collect();
+    about.sort_by_key(|(_, (position, _))| *position);
+    let sentence = |(note, (_, roots)): (&str, (usize, Vec<&RootId>))| match roots.len() == tellings.len() {
+        true => format!("- {note}"),
+        false => format!("- {}: {note}", code_list(roots)),
+    };
+    about.into_iter().map(sentence).collect::<Vec<_>>().join("\n")
+}
+
+/// How many bytes of each output to show. Short ones get all they need, and long ones share the rest evenly.
+fn share_out(mut room: usize, outputs: &[(String, &Output<'_>)]) -> Vec<usize> {
+    let mut shares = vec![0; outputs.len()];
+    let mut by_urgency: Vec<_> = outputs.iter().enumerate().collect();
+    by_urgency.sort_by_key(|(_, (_, output))| !output.is_alarming);
+    let mut admitted = Vec::new();
+    for (index, (root, output)) in by_urgency {
+        let least = output.text.len().min(SMALLEST_OUTPUT);
+        if let Some(left) = room.checked_sub(least + root.len() + FRAME_BYTES + fence_bytes(output.text)) {
+            (room, shares[index]) = (left, least);
+            admitted.push((output.text.len() - least, index));
+        }
+    }
+    admitted.sort_unstable();
+    for (served, (wanted, index)) in admitted.iter().enumerate() {
+        let extra = (*wanted).min(room / (admitted.len() - served));
+        shares[*index] += extra;
+        room -= extra;
+    }
+    shares
+}

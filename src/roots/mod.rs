@@ -1,0 +1,92 @@
+//! Which roots a tree has, what each reads, and which of them a change affects. Nothing here runs any code.
+
+mod facts;
+mod json;
+mod modules;
+mod named_paths;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use self::modules::{Module, Modules};
+pub use self::modules::{Reader, SIZE_LIMIT};
+use crate::domain::{
+    path::RepoPath,
+    plan::Digest,
+    root::{Root, RootId, Selector, Source},
+    tree::Tree,
+};
+
+/// Code in these folders is there to be called or tested, not applied.
+const LIBRARY_FOLDERS: [&str; 8] =
+    ["modules", "module", "examples", "example", "test", "tests", "testdata", "fixtures"];
+
+/// The Terraform code of one tree.
+pub struct Index {
+    source: Source,
+    tree: Tree,
+    modules: Modules,
+    roots: BTreeSet<RootId>,
+}
+
+impl Index {
+    pub fn build(source: Source, tree: Tree, reader: &mut Reader<'_>) -> std::io::Result<Self> {
+        let modules = Modules::read(&tree, reader)?;
+        let used: BTreeSet<&RepoPath> =
+            modules.iter().flat_map(|(_, module)| module.calls.iter().chain(&module.borrows)).collect();
+        let is_root = |(dir, module): &(&RepoPath, &Module)| {
+            let in_library =
+                dir.segments().any(|name| LIBRARY_FOLDERS.iter().any(|folder| folder.eq_ignore_ascii_case(name)));
+            module.backend.is_some() || !(used.contains(dir) || in_library)
+        };
+        let roots = modules.iter().filter(is_root).map(|(dir, _)| RootId::at(dir.clone())).collect();
+        Ok(Self { source, tree, modules, roots })
+    }
+
+    /// The roots that `asked` names beside the `affected` ones: another directory, or another workspace of theirs.
+    pub fn named_by(&self, asked: &Selector, affected: &BTreeSet<RootId>) -> BTreeSet<RootId> {
+        let mut named: BTreeSet<RootId> = match &asked.dir {
+            Some(dir) => [RootId::at(dir.clone())].into(),
+            None => affected.clone(),
+        };
+        if let Some(workspace) = &asked.workspace {
+            named = named.into_iter().map(|id| RootId { workspace: workspace.clone(), ..id }).collect();
+        }
+        &named - affected
+    }
+
+    /// Any directory with code in it can be planned, when someone names it.
+    pub fn root(&self, id: &RootId) -> Option<Root> {
+        self.modules.get(&id.dir)?;
+        let files = self.reads(&id.dir).into_iter().filter_map(|path| self.tree.0.get_key_value(path));
+        let inputs = Digest::of(files.map(|(path, file)| format!("{path}\0{:?}\0{}", file.kind, file.blob.0)));
+        Some(Root { id: id.clone(), source: self.source.clone(), inputs })
+    }
+
+    /// The roots that read a file which differs from `before`, each with those files.
+    pub fn affected_since(&self, before: &Self) -> BTreeMap<RootId, Vec<RepoPath>> {
+        let differs = |path: &&RepoPath| self.tree.0.get(*path) != before.tree.0.get(*path);
+        let changes = |root: &RootId| {
+            let mut read = self.reads(&root.dir);
+            read.extend(before.reads(&root.dir));
+            let changed: Vec<_> = read.into_iter().filter(differs).cloned().collect();
+            (!changed.is_empty()).then(|| (root.clone(), changed))
+        };
+        self.roots.iter().filter_map(changes).collect()
+    }
+
+    /// The root's own files, those of the modules that it reaches, and those that any of them names.
+    fn reads(&self, root: &RepoPath) -> BTreeSet<&RepoPath> {
+        let mut files = BTreeSet::new();
+        for (dir, module) in self.modules.reached_from(root) {
+            files.extend(&module.files);
+            let named = module.named.iter().filter_map(|named| named.resolve(dir, root));
+            for path in named.chain(module.links.iter().cloned()) {
+                files.extend(self.modules.through_links(&path).iter().flat_map(|step| self.tree.under(step)));
+            }
+        }
+        files
+    }
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,121 @@
+use super::*;
+use crate::domain::{
+    samples,
+    tree::{BlobId, File, FileKind},
+};
+
+const BACKEND: &str = "terraform {\n  backend \"s3\" {}\n}\n";
+
+/// Content that starts with `-> ` makes a symlink.
+fn index(files: &[(&str, &str)]) -> Index {
+    let file = |content: &str| match content.strip_prefix("-> ") {
+        Some(target) => File { kind: FileKind::Symlink, blob: BlobId(target.into()) },
+        None => File { kind: FileKind::Plain, blob: BlobId(content.into()) },
+    };
+    let tree = Tree(files.iter().map(|(path, content)| (path.parse().unwrap(), file(content))).collect());
+    let mut read = |blob: &BlobId| Ok(Some(blob.0.as_bytes().to_vec()));
+    Index::build(Source::Commit(samples::sha('a')), tree, &mut Reader::new(&mut read)).unwrap()
+}
+
+fn calls(source: &str) -> String {
+    format!("module \"m\" {{\n  source = \"{source}\"\n}}\n")
+}
+
+/// The roots that are affected when `changed` is edited or added.
+fn affected(files: &[(&str, &str)], changed: &str) -> Vec<String> {
+    let old = files.iter().find(|(path, _)| *path == changed).map_or("", |(_, content)| content);
+    let new = format!("{old}\n");
+    let after = [files, &[(changed, &new)]].concat();
+    index(&after).affected_since(&index(files)).into_keys().map(|root| root.to_string()).collect()
+}
+
+#[test]
+fn what_counts_as_a_root() {
+    let index = index(&[
+        ("app/main.tf", &calls("../lib")),
+        ("app/provider.tf", "-> ../common/provider.tf"),
+        ("app/.terraform/modules/x/main.tf", ""),
+        ("broken/main.tf", "resource {{{"),
+        ("common/provider.tf", ""),
+        ("examples/simple/main.tf", ""),
+        ("json/main.tf.json", "{}"),
+        ("lib/main.tf", ""),
+        ("modules/bootstrap/main.tofu", BACKEND),
+        ("modules/unused/main.tf", ""),
+        ("scripts/run.sh", ""),
+    ]);
+    let roots: Vec<_> = index.roots.iter().map(ToString::to_string).collect();
+    assert_eq!(roots, ["app", "broken", "json", "modules/bootstrap"]);
+}
+
+#[test]
+fn what_affects_a_root() {
+    let reads = r#"locals {
+      a = file("../data/plain.json")
+      b = templatefile("${path.module}/../data/template.tpl", {})
+      c = file("../by-env/${var.env}.yaml")
+      d = fileset(path.module, "../policies/*.json")
+      e = file("${path.module}/${var.name}")
+    }"#;
+    let files = [
+        ("app/main.tf", &*calls("../modules/net")),
+        ("app/reads.tf", reads),
+        ("app/shared.tfvars", "-> ../shared/values.tfvars"),
+        ("app/inner/main.tf", BACKEND),
+        ("other/main.tf", &calls("terraform-aws-modules/vpc/aws")),
+        ("modules/net/main.tf", &calls("../linked")),
+        ("modules/linked", "-> leaf"),
+        ("modules/leaf/main.tf", &calls("../net")),
+        ("modules/leaf/reads.tf.json", r#"{"locals": {"x": "${file(\"${path.module}/../../data/deep.txt\")}"}}"#),
+        ("shared/values.tfvars", ""),
+    ];
+    for (changed, expected) in [
+        ("app/main.tf", &["app"][..]),
+        ("app/.terraform.lock.hcl", &["app"]),
+        ("app/templates/user-data.sh", &["app"]),
+        ("app/inner/main.tf", &["app/inner"]),
+        ("modules/leaf/main.tf", &["app"]),
+        ("data/plain.json", &["app"]),
+        ("data/template.tpl", &["app"]),
+        ("data/deep.txt", &["app"]),
+        ("by-env/prod.yaml", &["app"]),
+        ("policies/read.json", &["app"]),
+        ("shared/values.tfvars", &["app"]),
+        ("data/unread.json", &[]),
+        ("app/README.md", &[]),
+        ("app-notes.txt", &[]),
+    ] {
+        assert_eq!(affected(&files, changed), expected, "{changed}");
+    }
+}
+
+#[test]
+fn a_file_as_windows_saves_it_is_read_alike() {
+    let saved = format!("\u{feff}{}x = <<EOT\n  a\nEOT\n", calls("../modules/net")).replace('\n', "\r\n");
+    assert_eq!(affected(&[("app/main.tf", &saved), ("modules/net/main.tf", "")], "modules/net/main.tf"), ["app"]);
+}
+
+#[test]
+fn both_sides_of_a_move_are_affected() {
+    let before = index(&[("a/main.tf", ""), ("a/dns.tf", "# dns"), ("b/main.tf", "")]);
+    let after = index(&[("a/main.tf", ""), ("b/dns.tf", "# dns"), ("b/main.tf", "")]);
+    let because: Vec<_> = after.affected_since(&before).into_values().flatten().map(|file| file.to_string()).collect();
+    assert_eq!(because, ["a/dns.tf", "b/dns.tf"]);
+}
+
+#[test]
+fn inputs_follow_content_that_is_read_and_nothing_else() {
+    let inputs = |module, other| {
+        let files = [("app/main.tf", &*calls("../modules/m")), ("modules/m/main.tf", module), ("other/main.tf", other)];
+        index(&files).root(&samples::root_id("app")).unwrap().inputs
+    };
+    assert_eq!(inputs("# 1", "# 1"), inputs("# 1", "# 2"));
+    assert_ne!(inputs("# 1", "# 1"), inputs("# 2", "# 1"));
+}
+
+#[test]
+fn hostile_code_is_only_unreadable() {
+    let nested = format!("x = {}", "(".repeat(100_000));
+    let files = [("a/main.tf", &*nested), ("a/loop.tf", "-> loop.tf"), ("a/out.tf", "-> /etc/passwd")];
+    assert_eq!(affected(&files, "a/main.tf"), ["a"]);
+}

@@ -1,0 +1,62 @@
+//! Each effect of a decision, as SQL.
+
+use jiff::Timestamp;
+
+use super::{Delivery, Transaction, inbox, random_name, to_json, visits::wake};
+use crate::{
+    domain::{board::Effect, event::Event},
+    fault::Fault,
+};
+
+pub(super) async fn store(transaction: &mut Transaction, effect: &Effect, now: Timestamp) -> Result<(), Fault> {
+    let statement = match effect {
+        Effect::Open { report, pull, heading } => {
+            sqlx::query("INSERT INTO reports (id, pull, marker, heading) VALUES ($1, $2, $3, $4)")
+                .bind(report.0)
+                .bind(pull.to_string())
+                .bind(random_name()?)
+                .bind(to_json(heading)?)
+        }
+        Effect::Write { report, root, line } => sqlx::query(
+            "INSERT INTO report_lines (report, root, line, revision) SELECT id, $2, $3, revision + 1 FROM reports WHERE id = $1
+             ON CONFLICT (report, root) DO UPDATE SET line = excluded.line, revision = excluded.revision",
+        )
+        .bind(report.0)
+        .bind(to_json(root)?)
+        .bind(to_json(line)?),
+        Effect::Deliver { report, at } => {
+            let update = sqlx::query_scalar(
+                "UPDATE reports SET revision = revision + 1, due_at = CASE WHEN due_at < $2 THEN due_at ELSE $2 END
+                 WHERE id = $1 RETURNING pull",
+            );
+            let pull: String = update.bind(report.0).bind(at.as_millisecond()).fetch_one(&mut **transaction).await?;
+            // Now and not at `at`: the statuses follow the runs, and do not wait with the comment.
+            return wake(transaction, &pull, now).await.map(drop);
+        }
+        Effect::Revisit(pull) => {
+            return inbox::insert(transaction, &Delivery(random_name()?), pull, &Event::Changed, now).await.map(drop);
+        }
+        Effect::RecordPlan { pull, plan, changes } => {
+            sqlx::query("INSERT INTO plans (id, pull, record, changes) VALUES ($1, $2, $3, $4)")
+                .bind(plan.id.0)
+                .bind(pull.to_string())
+                .bind(to_json(plan)?)
+                .bind(to_json(changes)?)
+        }
+        // The docket has ruled out a second use already. This makes the database refuse one too.
+        Effect::UsePlan { plan, run } => {
+            sqlx::query("UPDATE plans SET used_by = $2 WHERE id = $1 AND used_by IS NULL").bind(plan.0).bind(run.0)
+        }
+        Effect::StateWritten { state, at } => {
+            sqlx::query("INSERT INTO states (id, written) VALUES ($1, $2) ON CONFLICT (id) DO UPDATE SET written = $2")
+                .bind(state.0.as_str())
+                .bind(at.0)
+        }
+    };
+    match statement.execute(&mut **transaction).await?.rows_affected() {
+        1 => Ok(()),
+        _ => Err(Fault::broken(
+            "the database contradicts the queue: a plan or comment is missing, or a plan was used before",
+        )),
+    }
+}

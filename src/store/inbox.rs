@@ -1,0 +1,93 @@
+//! Events that were acknowledged, until they are handled.
+
+use jiff::Timestamp;
+
+use super::{Store, Transaction, from_json, to_json, visits::wake};
+use crate::{
+    domain::{event::Event, names::PullId},
+    fault::Fault,
+};
+
+/// Equal for two deliveries of one event.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Delivery(pub String);
+
+#[derive(Debug)]
+pub struct Pending {
+    pub delivery: Delivery,
+    pub event: Result<Event, Fault>,
+    /// Tries that failed or never ended, outages aside.
+    pub attempts: i64,
+}
+
+impl Store {
+    /// Once this returns, the event survives a crash. `false` if it was known already.
+    pub async fn accept(&self, delivery: &Delivery, pull: &PullId, event: &Event) -> Result<bool, Fault> {
+        let mut transaction = self.writer.begin().await?;
+        let is_new = insert(&mut transaction, delivery, pull, event, Timestamp::now()).await?;
+        if is_new {
+            transaction.commit().await?;
+            self.pulls_due.notify_one();
+        }
+        Ok(is_new)
+    }
+
+    pub async fn next_event(&self, pull: &PullId) -> Result<Option<Pending>, Fault> {
+        let row: Option<(String, String, i64)> = sqlx::query_as(
+            "SELECT delivery, event, attempts FROM inbox WHERE pull = $1 AND state = 'pending' ORDER BY position LIMIT 1",
+        )
+        .bind(pull.to_string())
+        .fetch_optional(&self.reader)
+        .await?;
+        Ok(row.map(|(delivery, event, attempts)| Pending {
+            delivery: Delivery(delivery),
+            event: from_json(&event),
+            attempts,
+        }))
+    }
+
+    pub async fn set_attempts(&self, delivery: &Delivery, attempts: i64) -> Result<(), Fault> {
+        let update = sqlx::query("UPDATE inbox SET attempts = $2 WHERE delivery = $1");
+        update.bind(&delivery.0).bind(attempts).execute(&self.writer).await?;
+        Ok(())
+    }
+
+    /// Keeps the event for an operator to look at, and lets those behind it pass.
+    pub async fn set_aside(&self, delivery: &Delivery) -> Result<(), Fault> {
+        let update = sqlx::query("UPDATE inbox SET state = 'set_aside' WHERE delivery = $1 AND state = 'pending'");
+        update.bind(&delivery.0).execute(&self.writer).await?;
+        Ok(())
+    }
+}
+
+pub(super) async fn insert(
+    transaction: &mut Transaction,
+    delivery: &Delivery,
+    pull: &PullId,
+    event: &Event,
+    now: Timestamp,
+) -> Result<bool, Fault> {
+    let pull = pull.to_string();
+    let position = wake(transaction, &pull, now).await?;
+    let inserted = sqlx::query(
+        "INSERT INTO inbox (delivery, pull, position, event, received_at) VALUES ($1, $2, $3, $4, $5)
+         ON CONFLICT (delivery) DO NOTHING",
+    )
+    .bind(&delivery.0)
+    .bind(&pull)
+    .bind(position)
+    .bind(to_json(event)?)
+    .bind(now.as_millisecond())
+    .execute(&mut **transaction)
+    .await?;
+    Ok(inserted.rows_affected() == 1)
+}
+
+/// Fails if someone else has handled the event, which takes the whole transaction with it.
+pub(super) async fn mark_handled(transaction: &mut Transaction, delivery: &Delivery) -> Result<(), Fault> {
+    let update = sqlx::query("UPDATE inbox SET state = 'handled' WHERE delivery = $1 AND state = 'pending'");
+    match update.bind(&delivery.0).execute(&mut **transaction).await?.rows_affected() {
+        1 => Ok(()),
+        _ => Err(Fault::outage("another server has handled this event")),
+    }
+}

@@ -1,0 +1,171 @@
+//! Runs a pure change on the queue and a docket: lock, load, decide, and store what differs.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+use sqlx::AnyConnection;
+
+use super::{Delivery, Store, Transaction, effects, from_json, inbox, outbox, to_json, visits::wake};
+use crate::{
+    domain::{
+        board::{Board, Effect},
+        desk::Desk,
+        docket::{Docket, Entry},
+        ids::{ReportId, Serial},
+        names::{CommentId, PullId},
+        queue::{Queue, Run},
+        state::StateKey,
+    },
+    fault::Fault,
+};
+
+/// What a change is the answer to. It is ticked off in the same transaction.
+#[derive(Clone, Copy, Debug)]
+pub enum Receipt<'a> {
+    None,
+    Event(&'a Delivery),
+    Comment { report: ReportId, comment: CommentId, revision: i64 },
+}
+
+impl Store {
+    pub async fn with_board<T>(&self, change: impl FnOnce(&mut Board) -> T) -> Result<T, Fault> {
+        let (transaction, mut board) = self.lock().await?;
+        let before = board.queue.clone();
+        let result = change(&mut board);
+        self.commit(transaction, &before, board).await?;
+        Ok(result)
+    }
+
+    pub async fn with_desk<T>(
+        &self,
+        pull: &PullId,
+        receipt: Receipt<'_>,
+        change: impl FnOnce(&mut Desk) -> T,
+    ) -> Result<T, Fault> {
+        let (mut transaction, board) = self.lock().await?;
+        match receipt {
+            Receipt::None => {}
+            Receipt::Event(delivery) => inbox::mark_handled(&mut transaction, delivery).await?,
+            Receipt::Comment { report, comment, revision } => {
+                outbox::mark_delivered(&mut transaction, report, comment, revision).await?;
+            }
+        }
+        let (docket, queue) = (load_docket(&mut transaction, pull).await?, board.queue.clone());
+        let mut desk = Desk { docket: docket.clone(), board };
+        let result = change(&mut desk);
+        if desk.docket != docket {
+            wake(&mut transaction, &pull.to_string(), desk.board.now).await?;
+            save_docket(&mut transaction, &docket, &desk.docket).await?;
+        }
+        self.commit(transaction, &queue, desk.board).await?;
+        self.pulls_due.notify_one();
+        Ok(result)
+    }
+
+    pub async fn docket(&self, pull: &PullId) -> Result<Docket, Fault> {
+        load_docket(&mut *self.reader.acquire().await?, pull).await
+    }
+
+    pub async fn queue(&self) -> Result<Queue, Fault> {
+        load_queue(&mut *self.reader.acquire().await?).await
+    }
+
+    /// The docket and the queue at one moment.
+    pub async fn snapshot(&self, pull: &PullId) -> Result<(Docket, Queue), Fault> {
+        let mut transaction = self.reader.begin().await?;
+        if transaction.backend_name() == "PostgreSQL" {
+            sqlx::query("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ").execute(&mut *transaction).await?;
+        }
+        Ok((load_docket(&mut transaction, pull).await?, load_queue(&mut transaction).await?))
+    }
+
+    pub async fn last_write(&self, state: &StateKey) -> Result<Option<Serial>, Fault> {
+        let select = sqlx::query_scalar("SELECT written FROM states WHERE id = $1");
+        Ok(select.bind(state.0.as_str()).fetch_optional(&self.reader).await?.map(Serial))
+    }
+
+    async fn lock(&self) -> Result<(Transaction, Board), Fault> {
+        let mut transaction = self.writer.begin().await?;
+        let lock = sqlx::query_scalar("UPDATE counter SET serial = serial RETURNING serial");
+        let serial = Serial(lock.fetch_one(&mut *transaction).await?);
+        let queue = load_queue(&mut transaction).await?;
+        Ok((transaction, Board::open(self.policy.clone(), Timestamp::now(), queue, serial)))
+    }
+
+    async fn commit(&self, mut transaction: Transaction, before: &Queue, board: Board) -> Result<(), Fault> {
+        let now = board.now;
+        let closed = board.close();
+        sqlx::query("UPDATE counter SET serial = $1").bind(closed.serial.0).execute(&mut *transaction).await?;
+        save_queue(&mut transaction, before, &closed.queue).await?;
+        for effect in &closed.effects {
+            effects::store(&mut transaction, effect, now).await?;
+        }
+        transaction.commit().await?;
+        if closed.queue != *before {
+            self.queue_changed.notify_one();
+        }
+        if closed.effects.iter().any(|effect| matches!(effect, Effect::Deliver { .. } | Effect::Revisit(_))) {
+            self.pulls_due.notify_one();
+        }
+        Ok(())
+    }
+}
+
+/// The keys whose value is new, different or gone.
+fn differences<'a, K: Ord, V: PartialEq>(
+    before: &'a BTreeMap<K, V>,
+    after: &'a BTreeMap<K, V>,
+) -> Vec<(&'a K, Option<&'a V>)> {
+    let gone = before.keys().filter(|key| !after.contains_key(key)).map(|key| (key, None));
+    let changed = after.iter().filter(|(key, value)| before.get(key) != Some(value));
+    gone.chain(changed.map(|(key, value)| (key, Some(value)))).collect()
+}
+
+async fn load_queue(connection: &mut AnyConnection) -> Result<Queue, Fault> {
+    let records: Vec<String> = sqlx::query_scalar("SELECT record FROM runs").fetch_all(connection).await?;
+    let runs = records.iter().map(|record| from_json(record).map(|run: Run| (run.id, run)));
+    Ok(Queue { runs: runs.collect::<Result<_, _>>()? })
+}
+
+async fn save_queue(connection: &mut AnyConnection, before: &Queue, after: &Queue) -> Result<(), Fault> {
+    const UPSERT: &str = "INSERT INTO runs (id, record) VALUES ($1, $2) ON CONFLICT (id) DO UPDATE SET record = $2";
+    for (id, run) in differences(&before.runs, &after.runs) {
+        let write = match run {
+            Some(run) => sqlx::query(UPSERT).bind(id.0).bind(to_json(run)?),
+            None => sqlx::query("DELETE FROM runs WHERE id = $1").bind(id.0),
+        };
+        write.execute(&mut *connection).await?;
+    }
+    Ok(())
+}
+
+async fn load_docket(connection: &mut AnyConnection, pull: &PullId) -> Result<Docket, Fault> {
+    let mut docket = Docket::new(pull.clone());
+    let select = sqlx::query_scalar::<_, String>("SELECT cover FROM pulls WHERE id = $1 AND cover IS NOT NULL");
+    if let Some(cover) = select.bind(pull.to_string()).fetch_optional(&mut *connection).await? {
+        docket.cover = from_json(&cover)?;
+    }
+    let select = sqlx::query_scalar::<_, String>("SELECT record FROM entries WHERE pull = $1");
+    for record in select.bind(pull.to_string()).fetch_all(connection).await? {
+        let entry: Entry = from_json(&record)?;
+        docket.entries.insert(entry.root.id.clone(), entry);
+    }
+    Ok(docket)
+}
+
+async fn save_docket(connection: &mut AnyConnection, before: &Docket, after: &Docket) -> Result<(), Fault> {
+    const UPSERT: &str = "INSERT INTO entries (pull, root, record) VALUES ($1, $2, $3) ON CONFLICT (pull, root) DO UPDATE SET record = $3";
+    let pull = after.pull.to_string();
+    if after.cover != before.cover {
+        let update = sqlx::query("UPDATE pulls SET cover = $2 WHERE id = $1");
+        update.bind(&pull).bind(to_json(&after.cover)?).execute(&mut *connection).await?;
+    }
+    for (root, entry) in differences(&before.entries, &after.entries) {
+        let write = match entry {
+            Some(entry) => sqlx::query(UPSERT).bind(&pull).bind(to_json(root)?).bind(to_json(entry)?),
+            None => sqlx::query("DELETE FROM entries WHERE pull = $1 AND root = $2").bind(&pull).bind(to_json(root)?),
+        };
+        write.execute(&mut *connection).await?;
+    }
+    Ok(())
+}

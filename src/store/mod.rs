@@ -1,0 +1,93 @@
+//! All SQL. The same statements run on SQLite and PostgreSQL.
+
+mod effects;
+mod inbox;
+mod ledger;
+mod outbox;
+mod servers;
+mod visits;
+
+use std::{path::Path, sync::Arc};
+
+use jiff::Timestamp;
+use serde::{Serialize, de::DeserializeOwned};
+use sqlx::{AnyPool, Executor, any::AnyPoolOptions};
+use tokio::sync::Notify;
+
+pub use self::{
+    inbox::{Delivery, Pending},
+    ledger::Receipt,
+    outbox::Draft,
+    visits::Visit,
+};
+use crate::{domain::policy::Policy, fault::Fault};
+
+type Transaction = sqlx::Transaction<'static, sqlx::Any>;
+
+pub struct Store {
+    reader: AnyPool,
+    /// One connection on SQLite, so that writers queue here and not on the file's lock.
+    writer: AnyPool,
+    policy: Arc<Policy>,
+    /// Wake-ups for this process. Polling finds the same work, only later.
+    pub pulls_due: Notify,
+    pub queue_changed: Notify,
+}
+
+impl Store {
+    pub fn sqlite_url(file: &Path) -> String {
+        let path = file.to_string_lossy().replace('%', "%25").replace('?', "%3F").replace('#', "%23");
+        format!("sqlite://{}?mode=rwc", path.replace(' ', "%20"))
+    }
+
+    /// Connects, and brings the schema up to date.
+    pub async fn open(url: &str, policy: Arc<Policy>) -> Result<Self, Fault> {
+        sqlx::any::install_default_drivers();
+        let (reader, writer) = if url.starts_with("sqlite:") {
+            let writer = sqlite_pool(1).connect(url).await?;
+            (sqlite_pool(2).connect_lazy(url)?, writer)
+        } else {
+            let pool = AnyPoolOptions::new().max_connections(10).connect(url).await?;
+            (pool.clone(), pool)
+        };
+        sqlx::migrate!().run(&writer).await.map_err(Fault::broken)?;
+        Ok(Self { reader, writer, policy, pulls_due: Notify::new(), queue_changed: Notify::new() })
+    }
+}
+
+fn sqlite_pool(connections: u32) -> AnyPoolOptions {
+    const SETTINGS: &str = "PRAGMA busy_timeout = 30000; PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL";
+    let options = AnyPoolOptions::new().max_connections(connections).test_before_acquire(false);
+    options.after_connect(|connection, _| Box::pin(async move { connection.execute(SETTINGS).await.map(drop) }))
+}
+
+impl From<sqlx::Error> for Fault {
+    fn from(error: sqlx::Error) -> Self {
+        let cause = format!("the database failed: {error}");
+        // PostgreSQL's classes for bad data and for a value past its limits.
+        let bad_data = |code: &str| code.len() == 5 && ["22", "54"].iter().any(|class| code.starts_with(class));
+        let our_fault = error.as_database_error().is_some_and(|error| {
+            error.kind() != sqlx::error::ErrorKind::Other || error.code().is_some_and(|code| bad_data(&code))
+        });
+        if our_fault { Self::Broken(cause) } else { Self::outage(cause) }
+    }
+}
+
+fn to_json(value: &impl Serialize) -> Result<String, Fault> {
+    serde_json::to_string(value).map_err(Fault::broken)
+}
+
+fn from_json<T: DeserializeOwned>(text: &str) -> Result<T, Fault> {
+    serde_json::from_str(text).map_err(|error| Fault::Broken(format!("a stored record cannot be read: {error}")))
+}
+
+fn from_millis(millis: i64) -> Timestamp {
+    Timestamp::from_millisecond(millis).unwrap_or(Timestamp::MAX)
+}
+
+fn random_name() -> Result<String, Fault> {
+    Ok(format!("{:016x}", getrandom::u64().map_err(Fault::outage)?))
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,118 @@
+//! Comments and statuses that the forge does not have yet.
+
+use jiff::Timestamp;
+
+use super::{Store, Transaction, from_json, from_millis, to_json};
+use crate::{
+    domain::{
+        ids::ReportId,
+        names::{CommentId, PullId},
+        report::Report,
+        status::CommitStatus,
+    },
+    fault::Fault,
+};
+
+#[derive(Clone, Debug)]
+pub struct Draft {
+    pub id: ReportId,
+    /// Random, and hidden in the comment to find it by.
+    pub marker: String,
+    pub revision: i64,
+    pub due_at: Timestamp,
+    pub comment: Option<CommentId>,
+    /// Whether an earlier write may have landed unheard.
+    pub in_doubt: bool,
+    pub refusals: i64,
+}
+
+impl Store {
+    /// Oldest first.
+    pub async fn drafts(&self, pull: &PullId) -> Result<Vec<Draft>, Fault> {
+        let rows: Vec<(i64, String, i64, i64, Option<i64>, i64, i64)> = sqlx::query_as(
+            "SELECT id, marker, revision, due_at, comment, in_doubt, refusals FROM reports
+             WHERE pull = $1 AND due_at IS NOT NULL ORDER BY id",
+        )
+        .bind(pull.to_string())
+        .fetch_all(&self.reader)
+        .await?;
+        let draft =
+            |(id, marker, revision, due_at, comment, in_doubt, refusals): (_, _, _, _, Option<i64>, i64, _)| Draft {
+                id: ReportId(id),
+                marker,
+                revision,
+                due_at: from_millis(due_at),
+                comment: comment.map(CommentId),
+                in_doubt: in_doubt != 0,
+                refusals,
+            };
+        Ok(rows.into_iter().map(draft).collect())
+    }
+
+    /// The report, less any line that was written after `revision`. With `None`, as it is now.
+    pub async fn report(&self, id: ReportId, revision: Option<i64>) -> Result<Report, Fault> {
+        let heading: String =
+            sqlx::query_scalar("SELECT heading FROM reports WHERE id = $1").bind(id.0).fetch_one(&self.reader).await?;
+        let rows: Vec<(String, String)> =
+            sqlx::query_as("SELECT root, line FROM report_lines WHERE report = $1 AND revision <= $2")
+                .bind(id.0)
+                .bind(revision.unwrap_or(i64::MAX))
+                .fetch_all(&self.reader)
+                .await?;
+        let lines = rows.into_iter().map(|(root, line)| Ok((from_json(&root)?, from_json(&line)?)));
+        Ok(Report { heading: from_json(&heading)?, lines: lines.collect::<Result<_, Fault>>()? })
+    }
+
+    /// To be called before each write to the forge.
+    pub async fn doubt(&self, id: ReportId) -> Result<(), Fault> {
+        sqlx::query("UPDATE reports SET in_doubt = 1 WHERE id = $1").bind(id.0).execute(&self.writer).await?;
+        Ok(())
+    }
+
+    pub async fn count_refusal(&self, id: ReportId) -> Result<(), Fault> {
+        sqlx::query("UPDATE reports SET refusals = refusals + 1 WHERE id = $1")
+            .bind(id.0)
+            .execute(&self.writer)
+            .await?;
+        Ok(())
+    }
+
+    /// Stops trying, until the report changes again.
+    pub async fn abandon(&self, id: ReportId) -> Result<(), Fault> {
+        sqlx::query("UPDATE reports SET due_at = NULL, refusals = 0 WHERE id = $1")
+            .bind(id.0)
+            .execute(&self.writer)
+            .await?;
+        Ok(())
+    }
+
+    pub async fn sent_statuses(&self, pull: &PullId) -> Result<Vec<CommitStatus>, Fault> {
+        let select = sqlx::query_scalar("SELECT statuses FROM pulls WHERE id = $1");
+        let statuses: String = select.bind(pull.to_string()).fetch_one(&self.reader).await?;
+        from_json(&statuses)
+    }
+
+    pub async fn set_sent_statuses(&self, pull: &PullId, statuses: &[CommitStatus]) -> Result<(), Fault> {
+        let update = sqlx::query("UPDATE pulls SET statuses = $2 WHERE id = $1");
+        update.bind(pull.to_string()).bind(to_json(&statuses)?).execute(&self.writer).await?;
+        Ok(())
+    }
+}
+
+pub(super) async fn mark_delivered(
+    transaction: &mut Transaction,
+    report: ReportId,
+    comment: CommentId,
+    revision: i64,
+) -> Result<(), Fault> {
+    sqlx::query(
+        "UPDATE reports SET comment = $2, in_doubt = 0, refusals = 0, due_at = CASE WHEN revision = $3 THEN NULL ELSE due_at END
+         WHERE id = $1",
+    )
+    .bind(report.0)
+    .bind(comment.0)
+    .bind(revision)
+    .execute(&mut **transaction)
+    .await?;
+    Ok(())
+}

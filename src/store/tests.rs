@@ -1,0 +1,173 @@
+//! Each test runs on SQLite and on PostgreSQL, which `scripts/test` starts.
+
+use std::collections::BTreeSet;
+
+use futures_util::future::join_all;
+use sqlx::{AssertSqlSafe, Connection};
+
+use super::*;
+use crate::domain::{
+    board::{Effect, Room},
+    desk::{Findings, Occasion, Survey},
+    event::Event,
+    ids::{PlanId, RunId},
+    names::CommentId,
+    plan::MadePlan,
+    queue::{Claim, ServerId},
+    report::Line,
+    samples::{self, pull_id},
+};
+
+macro_rules! on_both_databases {
+    ($($test:ident),* $(,)?) => {$(
+        mod $test {
+            #[tokio::test]
+            async fn sqlite() {
+                let dir = tempfile::Builder::new().prefix("odd name %20?#").tempdir().unwrap();
+                super::$test(&super::Store::sqlite_url(&dir.path().join("test.db"))).await;
+            }
+
+            #[tokio::test]
+            async fn postgres() {
+                super::$test(&super::new_postgres_database().await).await;
+            }
+        }
+    )*};
+}
+
+on_both_databases!(
+    events_come_back_in_order_and_once,
+    an_event_is_handled_by_one_transaction_only,
+    a_pull_request_has_one_visitor,
+    a_wake_during_a_visit_is_not_missed,
+    a_run_is_claimed_by_one_server,
+    a_comment_stays_due_until_its_last_revision_is_delivered,
+    the_database_refuses_a_second_use_of_a_plan,
+);
+
+async fn new_postgres_database() -> String {
+    let server =
+        std::env::var("PLANGATE_TEST_POSTGRES").expect("run the tests with scripts/test, which starts PostgreSQL");
+    let name = format!("test_{}", random_name().unwrap());
+    let mut admin = sqlx::PgConnection::connect(&format!("{server}/postgres")).await.unwrap();
+    admin.execute(AssertSqlSafe(format!("CREATE DATABASE {name}"))).await.unwrap();
+    format!("{server}/{name}")
+}
+
+async fn open(url: &str) -> Store {
+    Store::open(url, Arc::new(samples::policy())).await.unwrap()
+}
+
+fn delivery(name: &str) -> Delivery {
+    Delivery(name.to_owned())
+}
+
+fn server(name: &str) -> ServerId {
+    ServerId(name.to_owned())
+}
+
+/// Opens pull request 1, which queues a plan of each root.
+async fn autoplan(store: &Store, dirs: &[&str]) -> Result<(), Fault> {
+    store.accept(&delivery("opened"), &pull_id(1), &Event::Changed).await?;
+    let pull = samples::pull(1);
+    let survey = Survey { affected: dirs.iter().map(|dir| samples::root(dir)).collect(), ..Survey::default() };
+    let findings = Findings { survey: Some(Ok(survey)), ..Findings::default() };
+    let occasion = Occasion::new(&Event::Changed, &pull, false, &store.policy);
+    store.with_desk(&pull.id, Receipt::Event(&delivery("opened")), |desk| desk.handle(&occasion, &findings)).await
+}
+
+async fn claim(store: &Store, name: &str, plans: usize) -> Vec<Claim> {
+    store.with_board(|board| board.claim(&server(name), Room { plans, applies: 0 })).await.unwrap()
+}
+
+async fn finish(store: &Store, claim: &Claim) -> PlanId {
+    let made = MadePlan { plan: samples::plan(claim.turn.0, ""), changes: Vec::new(), text: "a NUL: \0".to_owned() };
+    store.with_desk(&pull_id(1), Receipt::None, |desk| desk.finish_plan(claim, Ok(&made))).await.unwrap();
+    made.plan.id
+}
+
+async fn events_come_back_in_order_and_once(url: &str) {
+    let store = open(url).await;
+    for (name, is_new) in [("b", true), ("a", true), ("b", false)] {
+        assert_eq!(store.accept(&delivery(name), &pull_id(1), &Event::Changed).await.unwrap(), is_new);
+    }
+    let restarted = open(url).await;
+    for name in ["b", "a"] {
+        assert_eq!(restarted.next_event(&pull_id(1)).await.unwrap().unwrap().delivery, delivery(name));
+        restarted.set_aside(&delivery(name)).await.unwrap();
+    }
+    assert!(restarted.next_event(&pull_id(1)).await.unwrap().is_none());
+}
+
+async fn an_event_is_handled_by_one_transaction_only(url: &str) {
+    let store = open(url).await;
+    autoplan(&store, &["app"]).await.unwrap();
+    let before = store.snapshot(&pull_id(1)).await.unwrap();
+    assert!(autoplan(&store, &["other"]).await.is_err());
+    assert_eq!(store.snapshot(&pull_id(1)).await.unwrap(), before);
+    assert_eq!((before.0.entries.len(), before.1.runs.len()), (1, 1));
+}
+
+async fn a_pull_request_has_one_visitor(url: &str) {
+    let (store, one, other) = (open(url).await, server("one"), server("other"));
+    store.accept(&delivery("a"), &pull_id(1), &Event::Changed).await.unwrap();
+    store.beat(&one, samples::at(100)).await.unwrap();
+    store.beat(&other, samples::at(200)).await.unwrap();
+    let visits = async |server| store.begin_visit(&pull_id(1), server).await.unwrap().is_some();
+    assert!(visits(&one).await);
+    assert!(!visits(&other).await && store.agenda(&other, 9).await.unwrap().is_empty());
+    assert!(visits(&one).await, "a restart takes its lease back");
+    assert_eq!(store.forget_servers(samples::at(150)).await.unwrap(), [other.clone()].into());
+    assert!(visits(&other).await);
+}
+
+async fn a_wake_during_a_visit_is_not_missed(url: &str) {
+    let (store, one) = (open(url).await, server("one"));
+    store.accept(&delivery("a"), &pull_id(1), &Event::Changed).await.unwrap();
+    for (arrives, still_due) in [(Some("b"), 1), (None, 0)] {
+        let visit = store.begin_visit(&pull_id(1), &one).await.unwrap().unwrap();
+        if let Some(name) = arrives {
+            store.accept(&delivery(name), &pull_id(1), &Event::Changed).await.unwrap();
+        }
+        store.end_visit(&visit, &one, None, 0).await.unwrap();
+        assert_eq!(store.agenda(&one, 9).await.unwrap().len(), still_due);
+    }
+}
+
+async fn a_run_is_claimed_by_one_server(url: &str) {
+    let stores = [open(url).await, open(url).await, open(url).await, open(url).await];
+    autoplan(&stores[0], &["a", "b", "c", "d", "e", "f"]).await.unwrap();
+    let claims = join_all(stores.iter().map(|store| claim(store, "any", 2))).await.concat();
+    let runs: BTreeSet<_> = claims.iter().map(|claim| claim.run.id).collect();
+    assert_eq!((claims.len(), runs.len()), (6, 6));
+}
+
+async fn a_comment_stays_due_until_its_last_revision_is_delivered(url: &str) {
+    let store = open(url).await;
+    autoplan(&store, &["app"]).await.unwrap();
+    let first = store.drafts(&pull_id(1)).await.unwrap().remove(0);
+    finish(&store, &claim(&store, "one", 1).await[0]).await;
+    let deliver = async |revision| {
+        let receipt = Receipt::Comment { report: first.id, comment: CommentId(5), revision };
+        store.with_desk(&pull_id(1), receipt, |_| ()).await.unwrap();
+        store.drafts(&pull_id(1)).await.unwrap()
+    };
+    let last = deliver(first.revision).await.remove(0);
+    assert_eq!(last.comment, Some(CommentId(5)));
+    assert!(store.report(first.id, Some(first.revision)).await.unwrap().lines.is_empty());
+    let report = store.report(first.id, None).await.unwrap();
+    assert!(matches!(&report.lines[&samples::root_id("app")], Line::Planned(shown) if shown.text == "a NUL: \0"));
+    assert!(deliver(last.revision).await.is_empty());
+}
+
+async fn the_database_refuses_a_second_use_of_a_plan(url: &str) {
+    let store = open(url).await;
+    autoplan(&store, &["app"]).await.unwrap();
+    let plan = finish(&store, &claim(&store, "one", 1).await[0]).await;
+    for (run, allowed) in [(100, true), (101, false)] {
+        let mut transaction = store.writer.begin().await.unwrap();
+        let used = effects::store(&mut transaction, &Effect::UsePlan { plan, run: RunId(run) }, Timestamp::now()).await;
+        transaction.commit().await.unwrap();
+        assert_eq!(used.is_ok(), allowed);
+    }
+}

@@ -1,0 +1,19 @@
+//! The HTTP client for every call that the server makes.
+
+use std::{sync::Arc, time::Duration};
+
+use rustls_native_certs::{load_certs_from_paths, load_native_certs};
+
+/// Trusts the system's certificates and those of `SSL_CERT_FILE`, which would otherwise replace them.
+pub fn client() -> anyhow::Result<reqwest::Client> {
+    let mut certificates = load_native_certs().certs;
+    if openssl_probe::has_ssl_cert_env_vars() {
+        let system = openssl_probe::candidate_cert_dirs().flat_map(|dir| load_certs_from_paths(None, Some(dir)).certs);
+        certificates.extend(system);
+    }
+    let mut roots = rustls::RootCertStore::empty();
+    roots.add_parsable_certificates(certificates);
+    let tls = rustls::ClientConfig::builder_with_provider(Arc::new(rustls::crypto::aws_lc_rs::default_provider()));
+    let tls = tls.with_safe_default_protocol_versions()?.with_root_certificates(roots).with_no_client_auth();
+    Ok(reqwest::Client::builder().tls_backend_preconfigured(tls).connect_timeout(Duration::from_secs(10)).build()?)
+}

@@ -1,0 +1,64 @@
+//! An apply's turn.
+
+use tokio::process::Child;
+use tokio_util::sync::CancellationToken;
+
+use super::{
+    prepare::{Ready, prepare},
+    record,
+};
+use crate::{
+    app::App,
+    domain::{
+        desk::{ApplyOutcome, Ending, Halt},
+        plan::Plan,
+        queue::Claim,
+    },
+    engine::{Session, await_apply},
+    fault::Fault,
+};
+
+pub async fn take_turn(app: &App, claim: &Claim, named: &Plan, stop: &CancellationToken) -> Result<(), Fault> {
+    let prepared = stop.run_until_cancelled(prepare(app, claim, named)).await.unwrap_or(Err(Halt::Again(None)));
+    let recorded = match &prepared {
+        Ok(Ready { pull, evidence, renewal }) => {
+            match record(app, claim, |desk| desk.begin_apply(claim, pull, evidence, renewal.as_ref())).await {
+                Ok(true) => {
+                    return start(app, claim, renewal.as_ref().map_or(named, |renewal| &renewal.made.plan)).await;
+                }
+                refused => refused.map(drop),
+            }
+        }
+        Err(halt) => record(app, claim, |desk| desk.halt_apply(claim, halt)).await,
+    };
+    for plan in [named.id, claim.turn.plan()] {
+        app.workdirs.of(plan).remove().await;
+    }
+    recorded
+}
+
+async fn start(app: &App, claim: &Claim, plan: &Plan) -> Result<(), Fault> {
+    tracing::info!(plan = %plan.id, digest = plan.digest.as_str(), "applying");
+    let workdir = app.workdirs.of(plan.id);
+    match Session::resume(&app.engine, &workdir, &claim.run.root.id).start_apply() {
+        Ok(supervisor) => see_through(app, claim, plan, Some(supervisor)).await,
+        Err(error) => {
+            let outcome =
+                ApplyOutcome { ending: Ending::Failed, text: format!("The engine could not be started: {error}") };
+            finish(app, claim, plan, &outcome).await
+        }
+    }
+}
+
+/// Waits for an apply that has begun. After a restart its supervisor is no longer our child.
+pub async fn see_through(app: &App, claim: &Claim, plan: &Plan, supervisor: Option<Child>) -> Result<(), Fault> {
+    finish(app, claim, plan, &await_apply(&app.workdirs.of(plan.id), supervisor).await).await
+}
+
+async fn finish(app: &App, claim: &Claim, plan: &Plan, outcome: &ApplyOutcome) -> Result<(), Fault> {
+    tracing::info!(ending = ?outcome.ending, "an apply has ended");
+    // Until the result is stored, the work directory is its only record.
+    record(app, claim, |desk| desk.finish_apply(claim, plan, outcome)).await?;
+    app.workdirs.of(plan.id).remove().await;
+    Ok(())
+}

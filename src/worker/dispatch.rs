@@ -1,0 +1,120 @@
+//! Keeps this server's tasks in line with the queue: one task for each run that it holds.
+
+use std::{collections::HashMap, sync::Arc, time::Duration};
+
+use jiff::Timestamp;
+use tokio::task::{self, JoinSet};
+use tokio_util::sync::CancellationToken;
+use tracing::Instrument;
+
+use super::{apply, plan};
+use crate::{
+    app::App,
+    domain::{
+        board::{Board, Room},
+        ids::Serial,
+        queue::{Claim, Job, Phase, Queue},
+    },
+    fault::Fault,
+};
+
+const POLL: Duration = Duration::from_secs(1);
+
+struct Dispatcher {
+    app: Arc<App>,
+    /// Stops the claiming, and every turn that has not begun to apply.
+    shutdown: CancellationToken,
+    tasks: JoinSet<()>,
+    turns: HashMap<task::Id, (Claim, CancellationToken)>,
+}
+
+/// Runs until `shutdown` is cancelled and the applies have finished.
+pub async fn run_workers(app: Arc<App>, shutdown: CancellationToken) {
+    let mut dispatcher =
+        Dispatcher { app: app.clone(), shutdown: shutdown.clone(), tasks: JoinSet::new(), turns: HashMap::new() };
+    while !(shutdown.is_cancelled() && dispatcher.turns.is_empty()) {
+        if let Err(fault) = dispatcher.dispatch().await {
+            tracing::warn!(%fault, "cannot read the queue");
+        }
+        tokio::select! {
+            () = app.store.queue_changed.notified() => {}
+            () = tokio::time::sleep(POLL) => {}
+            () = shutdown.cancelled(), if dispatcher.turns.is_empty() => {}
+            Some(ended) = dispatcher.tasks.join_next_with_id() => {
+                dispatcher.turns.remove(&ended.as_ref().map_or_else(task::JoinError::id, |(id, ())| *id));
+                if ended.is_err() {
+                    tokio::time::sleep(POLL).await;
+                }
+            }
+        }
+    }
+}
+
+impl Dispatcher {
+    async fn dispatch(&mut self) -> Result<(), Fault> {
+        let app = self.app.clone();
+        let queue = app.store.queue().await?;
+        self.stop_unwanted(&queue);
+        self.adopt_orphans(&queue).await?;
+        let room = self.room();
+        // A rehearsal spares the database a write on every poll while runs wait.
+        let mut rehearsal = Board::open(app.policy.clone(), Timestamp::now(), queue.clone(), Serial::default());
+        rehearsal.claim(&app.server.id, room);
+        if rehearsal.close().queue != queue {
+            for claim in app.store.with_board(|board| board.claim(&app.server.id, room)).await? {
+                self.spawn(claim);
+            }
+        }
+        Ok(())
+    }
+
+    fn room(&self) -> Room {
+        let size = if self.shutdown.is_cancelled() { 0 } else { self.app.server.pool_size };
+        let applies = self.turns.values().filter(|(claim, _)| claim.run.is_apply()).count();
+        Room { plans: size.saturating_sub(self.turns.len() - applies), applies: size.saturating_sub(applies) }
+    }
+
+    fn stop_unwanted(&self, queue: &Queue) {
+        for (claim, stop) in self.turns.values() {
+            if queue.held_by(claim).is_none_or(|run| matches!(run.phase, Phase::Stopping(_))) {
+                stop.cancel();
+            }
+        }
+    }
+
+    /// Runs that this server holds with no task for them, as after a restart.
+    async fn adopt_orphans(&mut self, queue: &Queue) -> Result<(), Fault> {
+        let app = self.app.clone();
+        let ours = queue.runs.values().filter(|run| run.lease().is_some_and(|lease| lease.server == app.server.id));
+        for claim in ours.filter_map(|run| run.claim()) {
+            if self.turns.values().any(|(running, _)| running.turn == claim.turn) {
+                continue;
+            }
+            if claim.run.has_started_applying() {
+                self.spawn(claim);
+            } else {
+                app.store.with_board(|board| board.give_back(&claim, None)).await?;
+            }
+        }
+        Ok(())
+    }
+
+    fn spawn(&mut self, claim: Claim) {
+        let stop = self.shutdown.child_token();
+        let span = tracing::info_span!("run", id = %claim.run.id, pull = %claim.run.pull(), root = %claim.run.root.id);
+        let task = self.tasks.spawn(take_turn(self.app.clone(), claim.clone(), stop.clone()).instrument(span));
+        self.turns.insert(task.id(), (claim, stop));
+    }
+}
+
+async fn take_turn(app: Arc<App>, claim: Claim, stop: CancellationToken) {
+    let recorded = match (&claim.run.phase, &claim.run.job) {
+        (Phase::Applying { plan, .. }, _) => apply::see_through(&app, &claim, plan, None).await,
+        (_, Job::Apply(named)) => apply::take_turn(&app, &claim, named, &stop).await,
+        (_, Job::Plan(args)) => plan::take_turn(&app, &claim, args, &stop).await,
+    };
+    if let Err(fault) = recorded {
+        tracing::error!(%fault, "cannot record the result; the run will be taken up again");
+        stop.run_until_cancelled(tokio::time::sleep(fault.pause(u32::MAX))).await;
+    }
+}

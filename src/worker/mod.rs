@@ -1,0 +1,23 @@
+//! The engine's side of the work: claiming runs, carrying them out, and recording their results.
+
+mod apply;
+mod dispatch;
+mod plan;
+mod prepare;
+mod upkeep;
+
+pub use self::{
+    dispatch::run_workers,
+    upkeep::{keep_up, report_for_duty},
+};
+use crate::{
+    app::App,
+    domain::{desk::Desk, queue::Claim},
+    fault::{Fault, persist},
+    store::Receipt,
+};
+
+/// Stores a change to the claim's pull request, however long the database is away.
+async fn record<T>(app: &App, claim: &Claim, change: impl Fn(&mut Desk) -> T) -> Result<T, Fault> {
+    persist(|| app.store.with_desk(claim.run.pull(), Receipt::None, &change)).await
+}

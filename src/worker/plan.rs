@@ -1,0 +1,88 @@
+//! A plan's turn.
+
+use jiff::{SignedDuration, Timestamp};
+use tokio_util::sync::CancellationToken;
+
+use super::record;
+use crate::{
+    app::App,
+    artifacts::digest_file,
+    domain::{
+        args::PlanArgs,
+        desk::PlanFailure,
+        names::Repo,
+        plan::{MadePlan, Plan, fingerprint},
+        queue::Claim,
+        root::{Root, Source},
+    },
+    engine::{Session, StepError, Workdir},
+    fault::Fault,
+    git::Checkout,
+};
+
+pub async fn take_turn(app: &App, claim: &Claim, args: &PlanArgs, stop: &CancellationToken) -> Result<(), Fault> {
+    let outcome = stop.run_until_cancelled(make(app, claim, &claim.run.root, args)).await;
+    app.workdirs.of(claim.turn.plan()).remove().await;
+    tracing::info!(planned = matches!(outcome, Some(Ok(Ok(_)))), stopped = outcome.is_none(), "a plan has ended");
+    record(app, claim, |desk| match &outcome {
+        Some(Ok(outcome)) => desk.finish_plan(claim, outcome.as_ref()),
+        Some(Err(outage)) => desk.board.give_back(claim, Some(outage.to_string())),
+        None => desk.board.give_back(claim, None),
+    })
+    .await
+}
+
+/// Plans `root` in the turn's work directory, and stores the artifact. The outer error is an outage.
+pub async fn make(
+    app: &App,
+    claim: &Claim,
+    root: &Root,
+    args: &PlanArgs,
+) -> Result<Result<MadePlan, PlanFailure>, Fault> {
+    let limit = app.server.plan_timeout;
+    let text = match tokio::time::timeout(limit, plan_and_store(app, claim, root, args)).await {
+        Ok(Ok(made)) => return Ok(Ok(made)),
+        Ok(Err(StepError::Failed(text) | StepError::Fault(Fault::Broken(text)))) => text,
+        Ok(Err(StepError::Fault(outage))) => return Err(outage),
+        Err(_) => format!(
+            "The plan was stopped after {:#}. Split the root, or raise the server's --plan-timeout.",
+            SignedDuration::try_from(limit).unwrap_or(SignedDuration::MAX)
+        ),
+    };
+    Ok(Err(PlanFailure { text }))
+}
+
+async fn plan_and_store(app: &App, claim: &Claim, root: &Root, args: &PlanArgs) -> Result<MadePlan, StepError> {
+    let (id, head, made_at) = (claim.turn.plan(), &claim.run.request.head, Timestamp::now());
+    let workdir = app.workdirs.of(id);
+    let checkout = check_out(app, &claim.run.pull().repo, &root.source, &workdir).await?;
+    let planned =
+        Session::open(&app.engine, &workdir, &root.id).await?.plan(args, &app.vault.key.for_digests()).await?;
+    if planned.tally.is_some() {
+        let paths = [checkout.additions().await?, vec![workdir.saved()]].concat();
+        app.vault.store(id, workdir.path().to_owned(), paths).await?;
+    }
+    let engine = app.engine.version.clone();
+    let plan = Plan {
+        id,
+        fingerprint: Some(fingerprint(head, args, &engine, &planned.lock_file, &planned.state, &planned.changes)),
+        digest: digest_file(&workdir.plan_file()).await?,
+        head: head.clone(),
+        source: root.source.clone(),
+        inputs: root.inputs.clone(),
+        args: args.clone(),
+        engine,
+        state: planned.state,
+        tally: planned.tally,
+        workdir: workdir.path().to_owned(),
+        made_at,
+    };
+    Ok(MadePlan { plan, changes: planned.changes, text: planned.text })
+}
+
+pub async fn check_out(app: &App, repo: &Repo, source: &Source, workdir: &Workdir) -> Result<Checkout, Fault> {
+    let mirror = app.mirrors.of(repo).await?;
+    let commit = mirror.recover(&app.forges.of(repo)?.remote(repo).await?, source).await?;
+    workdir.remove().await;
+    Checkout::create(&mirror.repository, &commit, workdir.checkout()).await
+}

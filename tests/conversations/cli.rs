@@ -1,0 +1,141 @@
+//! The command line: `plangate affected`, and the settings that a server starts or refuses to start with.
+
+use std::{path::Path, process::Command};
+
+use insta::assert_snapshot;
+use tempfile::TempDir;
+
+use crate::support::{APP, DATA, WorkingCopy, World, file, plangate, root};
+
+const SETTINGS: [(&str, &str); 5] = [
+    ("PLANGATE_GH_HOSTNAME", "http://127.0.0.1:1"),
+    ("PLANGATE_GH_USER", "bot"),
+    ("PLANGATE_GH_TOKEN", "a-token"),
+    ("PLANGATE_GH_WEBHOOK_SECRET", "a-secret"),
+    ("PLANGATE_REPO_ALLOWLIST", "127.0.0.1/acme/*"),
+];
+
+#[test]
+fn affected_lists_the_roots_that_the_head_changes() {
+    let home = TempDir::new().unwrap();
+    let main = root(APP, "v1")
+        .and(root(DATA, "v1"))
+        .and(root("live/prod/app", "v1"))
+        .and(file("live/dev/data/disk.tf", r#"module "disk" { source = "../../../modules/disk" }"#))
+        .and(file("modules/disk/main.tf", ""));
+    let copy = WorkingCopy::init(home.path(), &main);
+    copy.commit("change", &root(APP, "v2").and(file("modules/disk/main.tf", "locals { size = 2 }")));
+    copy.commit("main", &root("live/prod/app", "not-of-this-branch"));
+    copy.git(&["switch", "change"]);
+    let affected = |args: &[&str]| outcome(plangate(home.path()).current_dir(&copy.dir).arg("affected").args(args));
+
+    assert_snapshot!(affected(&["--base", "main"]), @"
+    live/dev/app
+    live/dev/data
+    ");
+    assert_snapshot!(affected(&["--base", "main", "--json"]), @r#"
+    [
+      {
+        "dir": "live/dev/app",
+        "workspace": "default",
+        "name": null,
+        "environment": null,
+        "because": [
+          "live/dev/app/main.tf"
+        ]
+      },
+      {
+        "dir": "live/dev/data",
+        "workspace": "default",
+        "name": null,
+        "environment": null,
+        "because": [
+          "modules/disk/main.tf"
+        ]
+      }
+    ]
+    "#);
+    assert_snapshot!(affected(&["--base", "HEAD", "--json"]), @"[]");
+    assert_snapshot!(
+        affected(&["--base", "trunk"]),
+        @"exit 1: plangate: trunk is not a commit here: fetch it, or give another --base"
+    );
+}
+
+#[test]
+fn the_server_does_not_start_unguarded() {
+    let home = TempDir::new().unwrap();
+    let without = |setting| outcome(server(home.path()).env_remove(setting));
+    assert_snapshot!(
+        without("PLANGATE_GH_WEBHOOK_SECRET"),
+        @"exit 1: plangate: set PLANGATE_GH_WEBHOOK_SECRET or --gh-webhook-secret: without it, anyone could send commands"
+    );
+    assert_snapshot!(
+        without("PLANGATE_REPO_ALLOWLIST"),
+        @"exit 1: plangate: name the repositories to serve, as in --repo-allowlist='github.com/acme/*'"
+    );
+    assert_eq!(outcome(server(home.path()).arg("--gh-webhook-secret= ")), without("PLANGATE_GH_WEBHOOK_SECRET"));
+}
+
+#[test]
+fn the_server_does_not_start_with_rules_that_it_cannot_follow() {
+    let home = TempDir::new().unwrap();
+    let with_rules = |rules: &str| {
+        std::fs::write(home.path().join("repos.yaml"), rules).unwrap();
+        outcome(server(home.path()).arg("--repo-config=repos.yaml"))
+    };
+    assert_snapshot!(
+        with_rules("repos:\n- id: /.*/\n  apply_requirments: []"),
+        @"exit 1: plangate: repos.yaml:3: unknown field `apply_requirments`, expected `id` or `apply_requirements` at line 3, column 3"
+    );
+    assert_snapshot!(
+        with_rules("repos:\n- id: /.*/\n  apply_requirements: [blessed]"),
+        @"exit 1: plangate: repos.yaml:3: unknown variant `blessed`, expected `approved` at line 3, column 24"
+    );
+    assert_snapshot!(
+        with_rules("repos:\n- id: acme/infra"),
+        @r#"exit 1: plangate: repos.yaml:2: the id "acme/infra" would match no repository: write host/owner/name, or a /regex/ at line 2, column 7"#
+    );
+    assert_snapshot!(
+        with_rules("repos: ["),
+        @"exit 1: plangate: repos.yaml:1: unclosed bracket '[' at line 1, column 8"
+    );
+    assert_snapshot!(
+        outcome(server(home.path()).arg("--repo-config=missing.yaml")),
+        @"exit 1: plangate: cannot read missing.yaml: No such file or directory (os error 2)"
+    );
+}
+
+#[test]
+fn a_flag_beats_plangates_variable_which_beats_atlantiss_which_beats_the_file() {
+    let from_file = || {
+        let config = file("config.yaml", "atlantis-url: http://file.test");
+        World::builder().server_files(config).flag("--config=config.yaml")
+    };
+    let from_atlantis = || from_file().env("ATLANTIS_ATLANTIS_URL", "http://atlantis.test");
+    let from_plangate = || from_atlantis().env("PLANGATE_ATLANTIS_URL", "http://plangate.test");
+    let from_flag = || from_plangate().flag("--atlantis-url=http://flag.test");
+
+    for (builder, winner) in
+        [(from_file(), "file"), (from_atlantis(), "atlantis"), (from_plangate(), "plangate"), (from_flag(), "flag")]
+    {
+        let world = builder.start();
+        assert_eq!(world.bot().logged("listening")[0]["webhook_url"], format!("http://{winner}.test/events"));
+    }
+}
+
+/// A server with all that it needs but a data directory, so one that wrongly accepts its settings still exits.
+fn server(home: &Path) -> Command {
+    let mut command = plangate(home);
+    command.args(["server", "--bind=127.0.0.1", "--port=0", "--data-dir=/dev/null/data"]).envs(SETTINGS);
+    command
+}
+
+/// What a command prints: its results if it succeeds, and otherwise its exit code and complaint.
+fn outcome(command: &mut Command) -> String {
+    let output = command.output().unwrap();
+    match output.status.code().unwrap() {
+        0 => String::from_utf8(output.stdout).unwrap(),
+        code => format!("exit {code}: {}", String::from_utf8(output.stderr).unwrap()),
+    }
+}

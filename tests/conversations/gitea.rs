@@ -1,0 +1,105 @@
+//! Where a real Gitea differs from GitHub: its reviews, and who may write.
+
+use insta::assert_snapshot;
+use serde_json::{Value, json};
+
+use crate::support::{APP, Gitea, PullRequest, World, file, root};
+
+#[test]
+fn only_the_verdicts_that_stand_count() {
+    let world = World::builder().start_on_gitea();
+    let pr = world.open(root(APP, "v2"));
+    pr.planned();
+
+    pr.dismiss(pr.approved_by("reviewer"));
+    assert_snapshot!(pr.says("author", "/apply"), @"
+    ### Apply of `[commit]`
+
+    | Root | Result |
+    |---|---|
+    | `live/dev/app` | **Not applied** |
+
+    - The plan needs 1 approval and has none. Ask a reviewer to approve this pull request or to comment `/approve`, then comment `/apply`.
+    ");
+
+    pr.approved_by("reviewer");
+    pr.changes_requested_by("maintainer");
+    assert_snapshot!(pr.says("author", "/apply"), @"
+    ### Apply of `[commit]`
+
+    | Root | Result |
+    |---|---|
+    | `live/dev/app` | **Not applied** |
+
+    - Changes are requested by `maintainer`. That review must be dismissed, or followed by their approval.
+    ");
+    world.assert_nothing_applied();
+
+    pr.approved_by("maintainer");
+    pr.says("author", "/apply");
+    assert_eq!(world.journal(), ["live/dev/app v2"]);
+}
+
+#[test]
+fn a_push_needs_a_new_approval_and_not_the_pushers() {
+    let world = World::builder().start_on_gitea();
+    let pr = world.open_approved(root(APP, "v2"));
+
+    pr.push("maintainer", root(APP, "v3"));
+    pr.planned().assert_contains(r#""v3""#);
+    pr.approved_by("maintainer");
+    assert_snapshot!(pr.says("author", "/apply"), @"
+    ### Apply of `[commit]`
+
+    | Root | Result |
+    |---|---|
+    | `live/dev/app` | **Not applied** |
+
+    - The plan needs 1 approval and has none. The approval of `maintainer` does not count: they pushed this commit. The approval of `reviewer` does not count: it is for another commit. Ask a reviewer to approve this pull request or to comment `/approve`, then comment `/apply`.
+    ");
+    world.assert_nothing_applied();
+}
+
+#[test]
+fn a_bot_that_is_an_admin_knows_who_writes() {
+    let world = World::builder().start_on_gitea();
+    let pr = world.open(file("README.md", "Our infrastructure"));
+    world.forge.add_collaborator("bot", "admin");
+    // Gitea tells even a repository's admin who is in a team only if it is in that team itself.
+    world.forge.add_team("coders", writes_code(), &["coder", "bot"]);
+    world.forge.add_team("triagers", writes_only_pull_requests(), &["triager"]);
+
+    assert_eq!(obeyed(&pr, &["reviewer", "reader", "coder", "triager", "stranger"]), ["reviewer", "coder"]);
+}
+
+#[test]
+fn a_bot_that_only_writes_takes_nobody_for_a_writer_who_is_not() {
+    let world = World::builder().start_on_gitea();
+    let pr = world.open(file("README.md", "Our infrastructure"));
+    world.forge.add_team("coders", writes_code(), &["coder"]);
+    assert_eq!(obeyed(&pr, &["reviewer", "reader", "coder", "stranger"]), ["reviewer", "coder"]);
+
+    world.forge.add_team("triagers", writes_only_pull_requests(), &["triager"]);
+    assert_eq!(obeyed(&pr, &["triager"]), [""; 0]);
+}
+
+fn writes_code() -> Value {
+    json!({ "repo.code": "write", "repo.pulls": "write" })
+}
+
+fn writes_only_pull_requests() -> Value {
+    json!({ "repo.code": "read", "repo.pulls": "write" })
+}
+
+/// Those of `logins` whose commands the bot takes.
+fn obeyed<'a>(pr: &PullRequest<'_, Gitea>, logins: &[&'a str]) -> Vec<&'a str> {
+    let is_obeyed = |login: &&str| {
+        let reply = pr.says(login, "/help");
+        let is_obeyed = reply.in_full().contains("### Commands");
+        if !is_obeyed {
+            reply.assert_contains("has no write access");
+        }
+        is_obeyed
+    };
+    logins.iter().copied().filter(is_obeyed).collect()
+}

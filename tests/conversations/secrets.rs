@@ -1,0 +1,112 @@
+//! What must not be seen: the bot's secrets by the engine, and the plan's by anyone.
+
+use std::path::PathBuf;
+
+use base64::{Engine, prelude::BASE64_STANDARD};
+
+use crate::support::{APP, DATA, WEBHOOK_SECRET, World, eventually, file, on_both_engines, root};
+
+const NO_FILES: [PathBuf; 0] = [];
+const PASSWORD: &str = "correct-horse-battery";
+const DATABASE: &str = r#"
+variable "password" { sensitive = true }
+resource "terraform_data" "database" { input = var.password }
+"#;
+
+#[test]
+fn a_sensitive_value_is_in_no_comment_and_in_none_of_the_bots_files() {
+    on_both_engines(|engine| {
+        let world = World::builder().engine(engine).env("TF_VAR_password", PASSWORD).start();
+        let pr = world.open(file("live/dev/app/database.tf", DATABASE));
+        pr.planned().assert_contains("(sensitive value)").assert_lacks(PASSWORD);
+        assert_eq!(files_with(&world, PASSWORD), NO_FILES);
+
+        pr.approved_by("reviewer");
+        pr.says("author", "/apply").assert_contains("Applied: 2 added").assert_lacks(PASSWORD);
+        assert!(world.read("state/live/dev/app/terraform.tfstate").contains(PASSWORD));
+
+        // This plan also shows the resource's `output`, which is a copy of the value.
+        pr.says("author", "/plan -- -destroy").assert_contains("2 to destroy").assert_lacks(PASSWORD);
+        assert_eq!(files_with(&world, PASSWORD), NO_FILES);
+        assert!(!world.bot().log().contains(PASSWORD));
+    });
+}
+
+#[test]
+fn the_engine_gets_the_servers_environment_without_the_bots_settings() {
+    let world = World::builder()
+        .before_the_engine("env >>$WORLD/seen")
+        .env("CLOUD_REGION", "north")
+        .env("ATLANTIS_LOG_LEVEL", "debug")
+        .env("COPY_OF_A_SECRET", WEBHOOK_SECRET)
+        .start();
+    let pr = world.open_approved(root(APP, "v2").replacing("${var.release}", "$CLOUD_REGION"));
+    pr.says("author", "/apply");
+    assert_eq!(world.journal(), ["live/dev/app north"]);
+
+    let (seen, token) = (world.read("seen"), world.forge.token());
+    assert!(seen.contains("CLOUD_REGION=north"));
+    assert!(!seen.lines().any(|line| line.starts_with("PLANGATE_") || line.starts_with("ATLANTIS_")), "{seen}");
+    for secret in [WEBHOOK_SECRET, token, &BASE64_STANDARD.encode(format!("x-access-token:{token}"))] {
+        assert!(!seen.contains(secret), "the engine saw {secret}");
+        assert!(!world.bot().log().contains(secret), "the log has {secret}");
+        assert_eq!(files_with(&world, secret), NO_FILES);
+    }
+}
+
+#[test]
+fn a_plan_rests_only_in_encrypted_form() {
+    let world = World::start();
+    let pr = world.open_approved(root(APP, "v2"));
+    assert_eq!(world.files_in("data/work"), NO_FILES);
+
+    // A search for the plan's words would prove little, as a plan file is compressed anyway.
+    let [artifact] = &world.files_in("data/artifacts")[..] else { panic!("one plan makes one artifact") };
+    let bytes = std::fs::read(artifact).unwrap();
+    for (format, magic) in [("zip", &b"PK\x03\x04"[..]), ("gzip", b"\x1f\x8b\x08\x00"), ("tar", b"ustar")] {
+        assert!(!contains(&bytes, magic), "the artifact holds a {format} file in plain");
+    }
+
+    pr.says("author", "/apply").assert_contains("Applied");
+    eventually("the apply has left nothing behind", || world.files_in("data/work").is_empty());
+}
+
+#[test]
+fn an_altered_artifact_is_not_applied() {
+    let world = World::start();
+    let pr = world.open_approved(root(APP, "v2"));
+    let artifact = world.files_in("data/artifacts").remove(0);
+    let mut bytes = std::fs::read(&artifact).unwrap();
+    *bytes.last_mut().unwrap() ^= 1;
+    std::fs::write(artifact, bytes).unwrap();
+
+    pr.says("author", "/apply").assert_contains("The stored plan cannot be used");
+    world.assert_nothing_applied();
+
+    pr.says("author", "/plan");
+    pr.says("author", "/apply");
+    assert_eq!(world.journal(), ["live/dev/app v2"]);
+}
+
+#[test]
+fn one_plans_artifact_does_not_pass_for_anothers() {
+    let world = World::start();
+    let pr = world.open_approved(root(APP, "v2"));
+    let approved = world.files_in("data/artifacts").remove(0);
+    world.open(root(DATA, "v1")).planned();
+    let other = world.files_in("data/artifacts").into_iter().find(|artifact| *artifact != approved).unwrap();
+    std::fs::copy(other, approved).unwrap();
+
+    pr.says("author", "/apply").assert_contains("The stored plan cannot be used");
+    world.assert_nothing_applied();
+}
+
+/// Of those in the bot's data directory.
+fn files_with(world: &World, text: &str) -> Vec<PathBuf> {
+    let has_text = |path: &PathBuf| std::fs::read(path).is_ok_and(|bytes| contains(&bytes, text.as_bytes()));
+    world.files_in("data").into_iter().filter(has_text).collect()
+}
+
+fn contains(bytes: &[u8], part: &[u8]) -> bool {
+    bytes.windows(part.len()).any(|window| window == part)
+}

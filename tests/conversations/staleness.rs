@@ -1,0 +1,125 @@
+//! Plans that the world has moved away from between the review and the apply.
+
+use insta::assert_snapshot;
+
+use crate::support::{APP, DATA, World, file, on_both_engines, root};
+
+#[test]
+fn a_change_elsewhere_on_the_base_leaves_the_plan_fresh() {
+    let world = World::start();
+    let pr = world.open_approved(root(APP, "v2"));
+    world.push("maintainer", "main", root(DATA, "v1"));
+
+    assert_snapshot!(pr.says("author", "/apply"), @"
+    ### Apply of `[commit]`
+
+    | Root | Result |
+    |---|---|
+    | `live/dev/app` | Applied: 1 added |
+    ");
+    assert_eq!(world.journal(), ["live/dev/app v2"]);
+}
+
+#[test]
+fn a_change_to_the_root_on_the_base_is_harmless_if_the_changes_stay_the_same() {
+    let world = World::start();
+    let pr = world.open_approved(root(APP, "v2"));
+    world.push("maintainer", "main", file("live/dev/app/locals.tf", "locals { unused = true }"));
+
+    assert_snapshot!(pr.says("author", "/apply"), @"
+    ### Apply of `[commit]`
+
+    | Root | Result |
+    |---|---|
+    | `live/dev/app` | Applied: 1 added |
+
+    - The plan was stale. A new one had the same changes, and was applied.
+    ");
+    assert_eq!(world.journal(), ["live/dev/app v2"]);
+}
+
+#[test]
+fn different_changes_are_shown_and_need_their_own_approval() {
+    let world = World::start();
+    let pr = world.open_approved(root(APP, "v2"));
+    world.push("maintainer", "main", file("live/dev/app/cache.tf", r#"resource "terraform_data" "cache" {}"#));
+
+    assert_snapshot!(pr.says("author", "/apply").assert_contains("terraform_data.cache will be created"), @"
+    ### Apply of `[commit]`
+
+    | Root | Result |
+    |---|---|
+    | `live/dev/app` | **Not applied.** New plan: 2 to add |
+
+    - The reviewed plan was stale, because the base branch has changed what the root reads. This plan replaces it.
+    - Get 1 approval, then comment `/apply`.
+    ");
+    assert_snapshot!(pr.says("author", "/apply"), @"
+    ### Apply of `[commit]`
+
+    | Root | Result |
+    |---|---|
+    | `live/dev/app` | **Not applied** |
+
+    - The plan needs 1 approval and has none. The approval of `reviewer` does not count: it was given before this plan was shown. Ask a reviewer to approve this pull request or to comment `/approve`, then comment `/apply`.
+    ");
+    world.assert_nothing_applied();
+
+    pr.approved_by("reviewer");
+    assert_snapshot!(pr.says("author", "/apply").results(), @"live/dev/app: Applied: 2 added");
+}
+
+#[test]
+fn a_state_written_outside_the_bot_is_not_overwritten() {
+    on_both_engines(|engine| {
+        let world = World::builder().engine(engine).start();
+        let pr = world.open_approved(root(APP, "v2"));
+        world.apply_by_hand(APP, root(APP, "hotfix"));
+
+        assert_snapshot!(pr.says("author", "/apply").assert_contains(r#""hotfix" -> "v2""#), @"
+        ### Apply of `[commit]`
+
+        | Root | Result |
+        |---|---|
+        | `live/dev/app` | **Not applied.** New plan: **1 to replace** |
+
+        - The reviewed plan was stale, because its state has been written since. This plan replaces it.
+        - Get 1 approval, then comment `/apply`.
+        ");
+        assert_eq!(world.journal(), ["live/dev/app hotfix"]);
+    });
+}
+
+#[test]
+fn another_pull_requests_apply_is_not_undone_unnoticed() {
+    let world = World::start();
+    let (first, second) = (world.open_approved(root(APP, "v2")), world.open_approved(root(APP, "v3")));
+    first.says("author", "/apply");
+
+    assert_snapshot!(
+        second.says("author", "/apply").results(),
+        @"live/dev/app: **Not applied.** New plan: **1 to replace**"
+    );
+    assert_eq!(world.journal(), ["live/dev/app v2"]);
+}
+
+#[test]
+fn with_the_branch_strategy_a_root_that_lacks_the_bases_changes_is_not_applied() {
+    let world = World::builder().flag("--checkout-strategy=branch").start();
+    let pr = world.open_draft(root(APP, "v2"));
+    world.push("maintainer", "main", file("live/dev/app/cache.tf", r#"resource "terraform_data" "cache" {}"#));
+    pr.mark_ready();
+    pr.planned().assert_lacks("terraform_data.cache");
+    pr.approved_by("reviewer");
+
+    assert_snapshot!(pr.says("author", "/apply"), @"
+    ### Apply of `[commit]`
+
+    | Root | Result |
+    |---|---|
+    | `live/dev/app` | **Not applied** |
+
+    - The base branch has changed what this root reads. Merge or rebase, and review the new plan.
+    ");
+    world.assert_nothing_applied();
+}

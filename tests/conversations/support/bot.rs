@@ -1,0 +1,90 @@
+//! The process under test.
+
+use std::{
+    fs::File,
+    path::{Path, PathBuf},
+    process::{Child, Command},
+};
+
+use rustix::process::{Pid, Signal, kill_process};
+use serde_json::Value;
+
+use super::{
+    machine::isolated,
+    wait::{eventually, poll},
+};
+
+pub const LOGIN: &str = "bot";
+pub const WEBHOOK_SECRET: &str = "the-secret-that-signs-webhooks";
+
+/// The binary, with none of this machine's settings.
+pub fn plangate(home: &Path) -> Command {
+    isolated(env!("CARGO_BIN_EXE_plangate"), home)
+}
+
+pub struct Bot {
+    pub command: Command,
+    process: Child,
+    log: PathBuf,
+}
+
+impl Bot {
+    pub fn start(mut command: Command, log: PathBuf) -> Self {
+        let process = command.stderr(File::options().create(true).append(true).open(&log).unwrap()).spawn().unwrap();
+        let mut bot = Self { command, process, log };
+        bot.wait_for_start(0);
+        bot
+    }
+
+    /// SIGKILL, to the server alone.
+    pub fn crash(&mut self) {
+        self.process.kill().unwrap();
+        self.process.wait().unwrap();
+    }
+
+    pub fn restart(&mut self) {
+        self.crash();
+        let earlier_starts = self.logged("listening").len();
+        self.process = self.command.spawn().unwrap();
+        self.wait_for_start(earlier_starts);
+    }
+
+    /// Each start gets a new port.
+    pub fn url(&self) -> String {
+        format!("http://{}", self.logged("listening").last().unwrap()["address"].as_str().unwrap())
+    }
+
+    /// The log's entries whose message contains `words`.
+    pub fn logged(&self, words: &str) -> Vec<Value> {
+        let log = self.log();
+        let entries = log.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok());
+        entries.filter(|entry| entry["message"].as_str().is_some_and(|message| message.contains(words))).collect()
+    }
+
+    pub fn log(&self) -> String {
+        std::fs::read_to_string(&self.log).unwrap_or_default()
+    }
+
+    fn wait_for_start(&mut self, earlier_starts: usize) {
+        eventually("the bot listens", || {
+            assert_eq!(self.process.try_wait().unwrap(), None, "the bot has exited");
+            self.logged("listening").len() > earlier_starts
+        });
+    }
+}
+
+impl Drop for Bot {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            eprintln!("The bot's log:\n{}", self.log());
+        }
+        // SIGTERM first, so that the bot takes its children with it.
+        if matches!(self.process.try_wait(), Ok(None)) {
+            let _ = kill_process(Pid::from_child(&self.process), Signal::TERM);
+        }
+        if poll(|| self.process.try_wait().ok().flatten()).is_none() {
+            self.crash();
+            assert!(std::thread::panicking(), "the bot did not stop on SIGTERM:\n{}", self.log());
+        }
+    }
+}

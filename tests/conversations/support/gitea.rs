@@ -1,0 +1,171 @@
+//! A repository of its own, in an organisation of its own, on the real Gitea that the tests share.
+
+use std::sync::Once;
+
+use base64::{Engine, prelude::BASE64_STANDARD};
+use http::Request;
+use jiff::Timestamp;
+use serde_json::{Value, json};
+
+use super::{
+    Answer, Forge, bot, eventually,
+    forge::{Comment, Status, Verdict, WRITERS},
+    http::send,
+    machine::{provided, unique_name},
+};
+
+const PASSWORD: &str = "a-password-for-tests";
+const OTHERS: [&str; 5] = [bot::LOGIN, "reader", "coder", "triager", "stranger"];
+const BOT_SCOPES: [&str; 4] = ["write:repository", "write:issue", "read:user", "read:organization"];
+
+pub struct Gitea {
+    url: String,
+    org: String,
+}
+
+impl Gitea {
+    pub(super) fn new_repository() -> Self {
+        static PEOPLE: Once = Once::new();
+        let gitea = Self { url: provided("PLANGATE_TEST_GITEA_URL"), org: unique_name() };
+        PEOPLE.call_once(|| WRITERS.iter().chain(&OTHERS).for_each(|login| gitea.add_user(login)));
+        gitea.admin("POST", "/orgs", json!({ "username": gitea.org })).json();
+        gitea.admin("POST", &format!("/orgs/{}/repos", gitea.org), json!({ "name": "infra" })).json();
+        for login in WRITERS.iter().chain(&[bot::LOGIN]) {
+            gitea.add_collaborator(login, "write");
+        }
+        gitea.add_collaborator("reader", "read");
+        gitea
+    }
+
+    pub fn add_collaborator(&self, login: &str, permission: &str) {
+        self.admin("PUT", &self.repo(&format!("/collaborators/{login}")), json!({ "permission": permission })).json();
+    }
+
+    /// `units` maps parts of the repository, such as `repo.code`, to `read` or `write`.
+    pub fn add_team(&self, name: &str, units: Value, members: &[&str]) {
+        let team = json!({ "name": name, "units_map": units, "includes_all_repositories": true });
+        let team = self.admin("POST", &format!("/orgs/{}/teams", self.org), team).json();
+        for login in members {
+            self.admin("PUT", &format!("/teams/{}/members/{login}", team["id"]), Value::Null).json();
+        }
+    }
+
+    fn add_user(&self, login: &str) {
+        if self.admin("GET", &format!("/users/{login}"), Value::Null).status == 404 {
+            let email = format!("{login}@example.com");
+            let user =
+                json!({ "username": login, "email": email, "password": PASSWORD, "must_change_password": false });
+            self.admin("POST", "/admin/users", user).json();
+        }
+    }
+
+    /// Gitea gives out tokens only for a password.
+    fn new_bot_token(&self) -> String {
+        let login = format!("Basic {}", BASE64_STANDARD.encode(format!("{}:{PASSWORD}", bot::LOGIN)));
+        let token = json!({ "name": self.org, "scopes": BOT_SCOPES });
+        text(&self.call(&login, "POST", &format!("/users/{}/tokens", bot::LOGIN), token).json()["sha1"])
+    }
+
+    fn repo(&self, route: &str) -> String {
+        format!("/repos/{}/infra{route}", self.org)
+    }
+
+    fn read(&self, route: &str) -> Value {
+        self.admin("GET", &self.repo(route), Value::Null).json()
+    }
+
+    fn post_as(&self, login: &str, route: &str, body: Value) -> Value {
+        self.admin("POST", &self.repo(&format!("{route}?sudo={login}")), body).json()
+    }
+
+    fn admin(&self, method: &str, route: &str, body: Value) -> Answer {
+        self.call(&format!("token {}", provided("PLANGATE_TEST_GITEA_TOKEN")), method, route, body)
+    }
+
+    fn call(&self, authorization: &str, method: &str, route: &str, body: Value) -> Answer {
+        let request = Request::builder().method(method).uri(format!("{}/api/v1{route}", self.url));
+        let body = if body.is_null() { Vec::new() } else { body.to_string().into() };
+        send(request.header("authorization", authorization).header("content-type", "application/json"), body)
+    }
+}
+
+impl Forge for Gitea {
+    fn bot_settings(&self) -> Vec<(&'static str, String)> {
+        vec![
+            ("PLANGATE_GITEA_BASE_URL", self.url.clone()),
+            ("PLANGATE_GITEA_USER", bot::LOGIN.into()),
+            ("PLANGATE_GITEA_TOKEN", self.new_bot_token()),
+            ("PLANGATE_GITEA_WEBHOOK_SECRET", bot::WEBHOOK_SECRET.into()),
+            ("PLANGATE_REPO_ALLOWLIST", format!("*/{}/infra", self.org)),
+        ]
+    }
+
+    fn send_webhooks_to(&self, url: &str) {
+        let config = json!({ "url": url, "content_type": "json", "secret": bot::WEBHOOK_SECRET });
+        let hook =
+            json!({ "type": "gitea", "active": true, "events": ["pull_request", "issue_comment"], "config": config });
+        self.admin("POST", &self.repo("/hooks"), hook).json();
+    }
+
+    fn remote(&self, login: &str) -> String {
+        format!("{}/{}/infra.git", self.url.replacen("://", &format!("://{login}:{PASSWORD}@"), 1), self.org)
+    }
+
+    /// Gitea takes in the first push a moment later, and refuses pull requests until then.
+    fn pushed(&self, _login: &str, _branch: &str, _commit: &str) {
+        eventually("Gitea has seen the first push", || self.read("")["empty"] == false);
+    }
+
+    fn open(&self, branch: &str, base: &str) -> u64 {
+        let pull = self.post_as("author", "/pulls", json!({ "title": branch, "head": branch, "base": base }));
+        pull["number"].as_u64().unwrap()
+    }
+
+    fn comment(&self, pull: u64, login: &str, body: &str) -> u64 {
+        self.post_as(login, &format!("/issues/{pull}/comments"), json!({ "body": body }))["id"].as_u64().unwrap()
+    }
+
+    fn review(&self, pull: u64, login: &str, verdict: Verdict) -> u64 {
+        // Gitea runs on this machine, so it has our clock.
+        let second = Timestamp::now().as_second();
+        eventually("the next second", || Timestamp::now().as_second() > second);
+        let event = match verdict {
+            Verdict::Approve => "APPROVED",
+            Verdict::RequestChanges => "REQUEST_CHANGES",
+        };
+        let review = json!({ "event": event, "body": "I have read the plan." });
+        self.post_as(login, &format!("/pulls/{pull}/reviews"), review)["id"].as_u64().unwrap()
+    }
+
+    fn dismiss(&self, pull: u64, review: u64) {
+        let route = self.repo(&format!("/pulls/{pull}/reviews/{review}/dismissals"));
+        self.admin("POST", &route, json!({ "message": "This no longer stands." })).json();
+    }
+
+    fn comments(&self, pull: u64) -> Vec<Comment> {
+        let comment = |found: &Value| Comment {
+            id: found["id"].as_u64().unwrap(),
+            by: text(&found["user"]["login"]),
+            body: text(&found["body"]),
+        };
+        self.read(&format!("/issues/{pull}/comments")).as_array().unwrap().iter().map(comment).collect()
+    }
+
+    fn statuses(&self, commit: &str) -> Vec<Status> {
+        let status = |found: &Value| Status {
+            context: text(&found["context"]),
+            state: text(&found["status"]),
+            description: text(&found["description"]),
+        };
+        self.read(&format!("/commits/{commit}/status"))["statuses"]
+            .as_array()
+            .into_iter()
+            .flatten()
+            .map(status)
+            .collect()
+    }
+}
+
+fn text(value: &Value) -> String {
+    value.as_str().unwrap().to_owned()
+}

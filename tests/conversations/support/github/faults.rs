@@ -1,0 +1,64 @@
+//! The ways in which a forge lets its clients down.
+
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use axum::{
+    extract::{Request, State},
+    http::{Method, StatusCode, header},
+    middleware::Next,
+    response::{IntoResponse, Response},
+};
+
+use super::{Site, rest::Problem};
+
+#[derive(Clone, Copy)]
+pub enum Fault {
+    /// Every request gets a 503, git's too, until the forge recovers.
+    Outage,
+    /// The next new comment gets a 403 with `Retry-After`, and so does every request until that time is up.
+    RateLimit { seconds: u64 },
+    /// The next new comment lands, but a gateway answers 502.
+    LostReply,
+}
+
+#[derive(Default)]
+pub struct Faults {
+    pub current: Option<Fault>,
+    pub failed_requests: usize,
+    limited_until: Option<Instant>,
+}
+
+impl Faults {
+    fn meet(&mut self, request: &Request) -> Option<Fault> {
+        let is_new_comment = request.method() == Method::POST && request.uri().path().ends_with("/comments");
+        let limited_for = self.limited_until.and_then(|until| until.checked_duration_since(Instant::now()));
+        let fault = match (self.current, limited_for) {
+            (_, Some(time)) => Fault::RateLimit { seconds: time.as_secs() + 1 },
+            (Some(Fault::Outage), _) => Fault::Outage,
+            _ => self.current.take_if(|_| is_new_comment)?,
+        };
+        if let (Fault::RateLimit { seconds }, None) = (fault, limited_for) {
+            self.limited_until = Some(Instant::now() + Duration::from_secs(seconds));
+        }
+        self.failed_requests += 1;
+        Some(fault)
+    }
+}
+
+pub async fn inject(State(site): State<Arc<Site>>, request: Request, next: Next) -> Response {
+    let fault = site.faults.lock().unwrap().meet(&request);
+    match fault {
+        None => next.run(request).await,
+        Some(Fault::Outage) => StatusCode::SERVICE_UNAVAILABLE.into_response(),
+        Some(Fault::RateLimit { seconds }) => {
+            ([(header::RETRY_AFTER, seconds.to_string())], Problem(StatusCode::FORBIDDEN, "Slow down")).into_response()
+        }
+        Some(Fault::LostReply) => {
+            next.run(request).await;
+            StatusCode::BAD_GATEWAY.into_response()
+        }
+    }
+}

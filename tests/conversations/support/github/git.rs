@@ -1,0 +1,60 @@
+//! Fetching over HTTP, through git's own CGI program. People push straight to the folder.
+
+use std::{
+    io::{Seek, Write},
+    path::Path,
+    sync::Arc,
+};
+
+use axum::{
+    Router,
+    body::Bytes,
+    extract::State,
+    http::{StatusCode, header, request::Parts},
+    response::{IntoResponse, Response},
+    routing::any,
+};
+use base64::{Engine, prelude::BASE64_STANDARD};
+
+use super::{REPOSITORY, Site, TOKEN};
+use crate::support::machine::{isolated, run};
+
+const CGI_HEADERS: [(&str, &str); 3] =
+    [("content-type", "CONTENT_TYPE"), ("content-encoding", "HTTP_CONTENT_ENCODING"), ("git-protocol", "GIT_PROTOCOL")];
+
+pub fn create_repository(folder: &Path) {
+    std::fs::create_dir(folder).unwrap();
+    run(isolated("git", folder).args(["init", "--bare", "--initial-branch=main", &format!("{REPOSITORY}.git")]));
+}
+
+pub fn routes() -> Router<Arc<Site>> {
+    Router::new().route(&format!("/{REPOSITORY}.git/{{*rest}}"), any(serve))
+}
+
+async fn serve(State(site): State<Arc<Site>>, request: Parts, body: Bytes) -> Response {
+    let login = format!("Basic {}", BASE64_STANDARD.encode(format!("x-access-token:{TOKEN}")));
+    if request.headers.get(header::AUTHORIZATION).is_none_or(|given| *given != login) {
+        return StatusCode::UNAUTHORIZED.into_response();
+    }
+    let mut input = tempfile::tempfile().unwrap();
+    input.write_all(&body).and_then(|()| input.rewind()).unwrap();
+
+    let mut cgi = isolated("git", &site.folder);
+    cgi.arg("http-backend").stdin(input).env("GIT_PROJECT_ROOT", &site.folder).env("GIT_HTTP_EXPORT_ALL", "1");
+    cgi.env("REQUEST_METHOD", request.method.as_str()).env("PATH_INFO", request.uri.path());
+    cgi.env("QUERY_STRING", request.uri.query().unwrap_or_default());
+    cgi.envs(
+        CGI_HEADERS.iter().filter_map(|(name, variable)| Some((variable, request.headers.get(*name)?.to_str().ok()?))),
+    );
+    response_of(&tokio::process::Command::from(cgi).output().await.unwrap().stdout)
+}
+
+fn response_of(output: &[u8]) -> Response {
+    let end = output.windows(4).position(|bytes| bytes == b"\r\n\r\n").unwrap();
+    let headers = str::from_utf8(&output[..end]).unwrap().lines().filter_map(|line| line.split_once(": "));
+    let response = headers.fold(Response::builder(), |response, (name, value)| match name {
+        "Status" => response.status(&value[..3]),
+        _ => response.header(name, value),
+    });
+    response.body(output[end + 4..].to_vec().into()).unwrap()
+}

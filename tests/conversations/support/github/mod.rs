@@ -1,0 +1,204 @@
+//! A small GitHub Enterprise with one repository. This file is the side that people use; the bot gets `rest` and `git`.
+
+mod faults;
+mod git;
+mod merge;
+mod records;
+mod rest;
+mod webhook;
+
+use std::{
+    cell::RefCell,
+    path::{Path, PathBuf},
+    sync::{Arc, Mutex, MutexGuard},
+};
+
+use axum::middleware::from_fn_with_state;
+use serde_json::json;
+use tokio::{net::TcpListener, runtime::Runtime};
+
+use self::records::{Records, Review};
+pub use self::{faults::Fault, merge::Merge, records::Pull, webhook::Webhook};
+use super::{
+    Answer, Forge, bot,
+    forge::{Comment, Status, Verdict},
+    machine::{isolated, run},
+};
+
+const REPOSITORY: &str = "acme/infra";
+const TOKEN: &str = "the-token-that-signs-the-bot-in";
+
+pub struct GitHub {
+    url: String,
+    site: Arc<Site>,
+    hook_url: RefCell<Option<String>>,
+    last_webhook: RefCell<Option<Webhook>>,
+    _server: Runtime,
+}
+
+/// What the server shares with the test.
+struct Site {
+    folder: PathBuf,
+    records: Mutex<Records>,
+    faults: Mutex<faults::Faults>,
+}
+
+impl Site {
+    fn records(&self) -> MutexGuard<'_, Records> {
+        self.records.lock().unwrap()
+    }
+}
+
+impl GitHub {
+    pub(super) fn start(world: &Path) -> Self {
+        let site = Arc::new(Site { folder: world.join("github"), records: Mutex::default(), faults: Mutex::default() });
+        git::create_repository(&site.folder);
+        let server = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build().unwrap();
+        let listener = server.block_on(TcpListener::bind("127.0.0.1:0")).unwrap();
+        let url = format!("http://{}", listener.local_addr().unwrap());
+        let routes = rest::routes().merge(git::routes()).layer(from_fn_with_state(site.clone(), faults::inject));
+        server.spawn(axum::serve(listener, routes.with_state(site.clone())).into_future());
+        Self { url, site, hook_url: RefCell::default(), last_webhook: RefCell::default(), _server: server }
+    }
+
+    pub fn token(&self) -> &'static str {
+        TOKEN
+    }
+
+    pub fn inject(&self, fault: Fault) {
+        self.site.faults.lock().unwrap().current = Some(fault);
+    }
+
+    pub fn recover(&self) {
+        self.site.faults.lock().unwrap().current = None;
+    }
+
+    /// How many of the bot's requests have met a fault.
+    pub fn failed_requests(&self) -> usize {
+        self.site.faults.lock().unwrap().failed_requests
+    }
+
+    /// Does `action`, and loses the webhooks about it.
+    pub fn unheard<T>(&self, action: impl FnOnce() -> T) -> T {
+        let url = self.hook_url.take();
+        let result = action();
+        self.hook_url.replace(url);
+        result
+    }
+
+    /// Whether it was delivered or lost.
+    pub fn last_webhook(&self) -> Webhook {
+        self.last_webhook.borrow().clone().unwrap()
+    }
+
+    pub fn deliver(&self, webhook: &Webhook) -> Answer {
+        webhook.send(self.hook_url.borrow().as_ref().unwrap())
+    }
+
+    pub(super) fn open_pull(&self, mut pull: Pull) -> u64 {
+        pull.head = run(isolated("git", &self.site.folder)
+            .arg("-C")
+            .arg(self.remote("author"))
+            .args(["rev-parse", &pull.branch]));
+        let number = self.act(|records| records.add_pull(pull));
+        self.announce_pull(number, "author", "opened");
+        number
+    }
+
+    pub(super) fn change(&self, number: u64, action: &str, change: impl FnOnce(&mut Pull)) {
+        self.act(|records| change(records.pull_mut(number)));
+        self.announce_pull(number, "author", action);
+    }
+
+    pub(super) fn delete_comment(&self, id: u64) {
+        self.act(|records| records.comments.remove(&id).unwrap());
+    }
+
+    /// Whatever a person does takes a second, so no test has to wait for the forge's clock.
+    fn act<T>(&self, action: impl FnOnce(&mut Records) -> T) -> T {
+        let mut records = self.site.records();
+        records.seconds += 1;
+        action(&mut records)
+    }
+
+    fn announce_pull(&self, number: u64, sender: &str, action: &str) {
+        let pull = self.site.records().pulls[&number].to_json(number);
+        self.announce("pull_request", json!({ "action": action, "pull_request": pull, "sender": { "login": sender } }));
+    }
+
+    fn announce(&self, event: &'static str, mut payload: serde_json::Value) {
+        payload["repository"] = json!({ "full_name": REPOSITORY });
+        let webhook = Webhook::new(event, payload.to_string());
+        if self.hook_url.borrow().is_some() {
+            let answer = self.deliver(&webhook);
+            assert_eq!(answer.status, 200, "the bot refused a webhook: {answer}");
+        }
+        self.last_webhook.replace(Some(webhook));
+    }
+}
+
+impl Forge for GitHub {
+    fn bot_settings(&self) -> Vec<(&'static str, String)> {
+        vec![
+            ("PLANGATE_GH_HOSTNAME", self.url.clone()),
+            ("PLANGATE_GH_USER", bot::LOGIN.into()),
+            ("PLANGATE_GH_TOKEN", TOKEN.into()),
+            ("PLANGATE_GH_WEBHOOK_SECRET", bot::WEBHOOK_SECRET.into()),
+            ("PLANGATE_REPO_ALLOWLIST", format!("127.0.0.1/{REPOSITORY}")),
+        ]
+    }
+
+    fn send_webhooks_to(&self, url: &str) {
+        self.hook_url.replace(Some(url.to_owned()));
+    }
+
+    fn remote(&self, _login: &str) -> String {
+        format!("{}/{REPOSITORY}.git", self.site.folder.display())
+    }
+
+    fn pushed(&self, login: &str, branch: &str, commit: &str) {
+        let moved = self.act(|records| {
+            let (number, pull) = records.pulls.iter_mut().find(|(_, pull)| pull.branch == branch)?;
+            pull.head = commit.to_owned();
+            Some(*number)
+        });
+        if let Some(number) = moved {
+            self.announce_pull(number, login, "synchronize");
+        }
+    }
+
+    fn open(&self, branch: &str, base: &str) -> u64 {
+        self.open_pull(Pull::new(branch, base))
+    }
+
+    fn comment(&self, pull: u64, login: &str, body: &str) -> u64 {
+        let comment = self.act(|records| records.add_comment(pull, login, body).to_json());
+        let issue = json!({ "number": pull, "pull_request": {} });
+        self.announce("issue_comment", json!({ "action": "created", "issue": issue, "comment": comment }));
+        comment["id"].as_u64().unwrap()
+    }
+
+    fn review(&self, pull: u64, login: &str, verdict: Verdict) -> u64 {
+        let state = match verdict {
+            Verdict::Approve => "APPROVED",
+            Verdict::RequestChanges => "CHANGES_REQUESTED",
+        };
+        self.act(|records| {
+            let (id, at, pull) = (records.next_id(), records.now(), records.pull_mut(pull));
+            pull.reviews.insert(id, Review { by: login.to_owned(), state, commit: pull.head.clone(), at });
+            id
+        })
+    }
+
+    fn dismiss(&self, pull: u64, review: u64) {
+        self.act(|records| records.pull_mut(pull).reviews.get_mut(&review).unwrap().state = "DISMISSED");
+    }
+
+    fn comments(&self, pull: u64) -> Vec<Comment> {
+        self.site.records().comments_on(pull).map(|posted| posted.comment.clone()).collect()
+    }
+
+    fn statuses(&self, commit: &str) -> Vec<Status> {
+        self.site.records().statuses.get(commit).into_iter().flat_map(|latest| latest.values().cloned()).collect()
+    }
+}

@@ -1,0 +1,111 @@
+//! What the fake GitHub remembers, and how it looks as JSON.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+use serde_json::{Value, json};
+
+use crate::support::forge::{Comment, Status};
+
+/// Years behind the bot's clock, so that comparing one clock with the other fails a test.
+const FIRST_SECOND: i64 = 1_600_000_000;
+
+#[derive(Default)]
+pub struct Records {
+    pub seconds: i64,
+    last_id: u64,
+    pub pulls: BTreeMap<u64, Pull>,
+    pub comments: BTreeMap<u64, Posted>,
+    /// By commit and context.
+    pub statuses: BTreeMap<String, BTreeMap<String, Status>>,
+}
+
+#[derive(Default)]
+pub struct Pull {
+    pub branch: String,
+    pub head: String,
+    pub base: String,
+    pub is_draft: bool,
+    pub is_fork: bool,
+    pub is_closed: bool,
+    pub merge_commit: Option<String>,
+    pub reviews: BTreeMap<u64, Review>,
+}
+
+pub struct Review {
+    pub by: String,
+    pub state: &'static str,
+    pub commit: String,
+    pub at: Timestamp,
+}
+
+pub struct Posted {
+    pull: u64,
+    pub comment: Comment,
+    created_at: Timestamp,
+    pub updated_at: Timestamp,
+}
+
+impl Records {
+    pub fn now(&self) -> Timestamp {
+        Timestamp::from_second(FIRST_SECOND + self.seconds).unwrap()
+    }
+
+    pub fn next_id(&mut self) -> u64 {
+        self.last_id += 1;
+        self.last_id
+    }
+
+    pub fn add_pull(&mut self, pull: Pull) -> u64 {
+        let number = self.pulls.len() as u64 + 1;
+        self.pulls.insert(number, pull);
+        number
+    }
+
+    pub fn pull_mut(&mut self, number: u64) -> &mut Pull {
+        self.pulls.get_mut(&number).unwrap()
+    }
+
+    pub fn add_comment(&mut self, pull: u64, by: &str, body: &str) -> &Posted {
+        let (id, now) = (self.next_id(), self.now());
+        let comment = Comment { id, by: by.to_owned(), body: body.to_owned() };
+        self.comments.entry(id).or_insert(Posted { pull, comment, created_at: now, updated_at: now })
+    }
+
+    pub fn comments_on(&self, pull: u64) -> impl Iterator<Item = &Posted> {
+        self.comments.values().filter(move |posted| posted.pull == pull)
+    }
+}
+
+impl Pull {
+    pub fn new(branch: &str, base: &str) -> Self {
+        Self { branch: branch.to_owned(), base: base.to_owned(), ..Self::default() }
+    }
+
+    pub fn to_json(&self, number: u64) -> Value {
+        let repository = |id| json!({ "id": id, "default_branch": "main" });
+        json!({
+            "number": number,
+            "user": { "login": "author" },
+            "state": if self.is_closed { "closed" } else { "open" },
+            "draft": self.is_draft,
+            "merged": self.merge_commit.is_some(),
+            "merge_commit_sha": self.merge_commit,
+            "head": { "ref": self.branch, "sha": self.head, "repo": repository(if self.is_fork { 2 } else { 1 }) },
+            "base": { "ref": self.base, "repo": repository(1) },
+        })
+    }
+}
+
+impl Review {
+    pub fn to_json(&self) -> Value {
+        json!({ "user": { "login": self.by }, "state": self.state, "commit_id": self.commit, "submitted_at": self.at })
+    }
+}
+
+impl Posted {
+    pub fn to_json(&self) -> Value {
+        let Self { comment: Comment { id, by, body }, created_at, updated_at, .. } = self;
+        json!({ "id": id, "user": { "login": by }, "body": body, "created_at": created_at, "updated_at": updated_at })
+    }
+}

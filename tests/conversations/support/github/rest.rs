@@ -1,0 +1,123 @@
+//! The REST routes that the bot uses, with GitHub's limits.
+
+use std::sync::Arc;
+
+use axum::{
+    Json, Router,
+    extract::{Path, Request, State},
+    http::{StatusCode, Uri, header},
+    middleware::{Next, from_fn},
+    response::{IntoResponse, Response},
+    routing::{get, post},
+};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::{
+    REPOSITORY, Site, TOKEN,
+    records::{Posted, Review},
+};
+use crate::support::{
+    bot,
+    forge::{Status, WRITERS},
+};
+
+const LONGEST_COMMENT: usize = 65_536;
+const LONGEST_DESCRIPTION: usize = 140;
+/// Whatever the bot asks for, so that ordinary conversations span pages.
+const PAGE_SIZE: usize = 2;
+
+type Shared = State<Arc<Site>>;
+type Outcome<T = Json<Value>> = Result<T, Problem>;
+
+pub struct Problem(pub StatusCode, pub &'static str);
+
+const NOT_FOUND: Problem = Problem(StatusCode::NOT_FOUND, "Not Found");
+const TOO_LONG: Problem = Problem(StatusCode::UNPROCESSABLE_ENTITY, "Validation Failed");
+
+#[derive(Deserialize)]
+struct Text {
+    body: String,
+}
+
+pub fn routes() -> Router<Arc<Site>> {
+    let at = |route: &str| format!("/api/v3/repos/{REPOSITORY}{route}");
+    Router::new()
+        .route(&at("/pulls/{number}"), get(pull))
+        .route(&at("/pulls/{number}/reviews"), get(reviews))
+        .route(&at("/issues/{number}/comments"), get(comments).post(add_comment))
+        .route(&at("/issues/comments/{id}"), get(comment).patch(edit_comment))
+        .route(&at("/collaborators/{login}/permission"), get(permission))
+        .route(&at("/statuses/{commit}"), post(set_status))
+        .layer(from_fn(require_token))
+}
+
+async fn require_token(request: Request, next: Next) -> Outcome<Response> {
+    match request.headers().get(header::AUTHORIZATION) {
+        Some(given) if *given == format!("Bearer {TOKEN}") => Ok(next.run(request).await),
+        _ => Err(Problem(StatusCode::UNAUTHORIZED, "Bad credentials")),
+    }
+}
+
+async fn pull(State(site): Shared, Path(number): Path<u64>) -> Outcome {
+    Ok(Json(site.records().pulls.get(&number).ok_or(NOT_FOUND)?.to_json(number)))
+}
+
+async fn reviews(State(site): Shared, Path(number): Path<u64>, uri: Uri) -> Outcome<Response> {
+    Ok(page(&uri, site.records().pulls.get(&number).ok_or(NOT_FOUND)?.reviews.values().map(Review::to_json)))
+}
+
+async fn comments(State(site): Shared, Path(number): Path<u64>, uri: Uri) -> Outcome<Response> {
+    let records = site.records();
+    records.pulls.get(&number).ok_or(NOT_FOUND)?;
+    Ok(page(&uri, records.comments_on(number).map(Posted::to_json)))
+}
+
+async fn comment(State(site): Shared, Path(id): Path<u64>) -> Outcome {
+    Ok(Json(site.records().comments.get(&id).ok_or(NOT_FOUND)?.to_json()))
+}
+
+async fn add_comment(State(site): Shared, Path(number): Path<u64>, Json(text): Json<Text>) -> Outcome<Response> {
+    within(LONGEST_COMMENT, &text.body)?;
+    let mut records = site.records();
+    records.pulls.get(&number).ok_or(NOT_FOUND)?;
+    Ok((StatusCode::CREATED, Json(records.add_comment(number, bot::LOGIN, &text.body).to_json())).into_response())
+}
+
+async fn edit_comment(State(site): Shared, Path(id): Path<u64>, Json(text): Json<Text>) -> Outcome {
+    within(LONGEST_COMMENT, &text.body)?;
+    let mut records = site.records();
+    let now = records.now();
+    let posted = records.comments.get_mut(&id).ok_or(NOT_FOUND)?;
+    (posted.comment.body, posted.updated_at) = (text.body, now);
+    Ok(Json(posted.to_json()))
+}
+
+async fn permission(Path(login): Path<String>) -> Json<Value> {
+    Json(json!({ "permission": if WRITERS.contains(&login.as_str()) { "write" } else { "read" } }))
+}
+
+async fn set_status(State(site): Shared, Path(commit): Path<String>, Json(status): Json<Status>) -> Outcome<Response> {
+    within(LONGEST_DESCRIPTION, &status.description)?;
+    site.records().statuses.entry(commit).or_default().insert(status.context.clone(), status);
+    Ok((StatusCode::CREATED, Json(json!({}))).into_response())
+}
+
+fn within(characters: usize, text: &str) -> Outcome<()> {
+    if text.chars().count() <= characters { Ok(()) } else { Err(TOO_LONG) }
+}
+
+fn page(uri: &Uri, items: impl Iterator<Item = Value>) -> Response {
+    let asked = uri.query().unwrap_or_default().split('&').find_map(|pair| pair.strip_prefix("page="));
+    let number: usize = asked.map_or(1, |number| number.parse().unwrap());
+    let mut rest = items.skip((number - 1) * PAGE_SIZE);
+    let page: Vec<_> = rest.by_ref().take(PAGE_SIZE).collect();
+    let link = rest.next().map(|_| [(header::LINK, format!("<{}?page={}>; rel=\"next\"", uri.path(), number + 1))]);
+    (link, Json(page)).into_response()
+}
+
+impl IntoResponse for Problem {
+    fn into_response(self) -> Response {
+        (self.0, Json(json!({ "message": self.1 }))).into_response()
+    }
+}

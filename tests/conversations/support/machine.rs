@@ -1,0 +1,36 @@
+//! What the tests take from the machine that they run on, and what they keep out.
+
+use std::{
+    ffi::OsStr,
+    path::Path,
+    process::{Command, Stdio},
+};
+
+/// What the script that runs the tests has set up. Without it a test fails: none is skipped.
+pub fn provided(variable: &str) -> String {
+    std::env::var(variable).unwrap_or_else(|_| panic!("{variable} is not set: run the tests with scripts/test"))
+}
+
+/// For things on a server that tests share.
+pub fn unique_name() -> String {
+    format!("test_{:016x}", getrandom::u64().unwrap())
+}
+
+/// Runs a program that must succeed, and returns what it printed.
+#[track_caller]
+pub fn run(command: &mut Command) -> String {
+    let output = command.output().unwrap_or_else(|error| panic!("cannot start {:?}: {error}", command.get_program()));
+    assert!(output.status.success(), "{command:?} failed:\n{}", String::from_utf8_lossy(&output.stderr));
+    String::from_utf8(output.stdout).unwrap().trim_end().to_owned()
+}
+
+/// A program that sees nothing of this machine's settings, and so has no credentials and looks for no updates.
+pub fn isolated(program: impl AsRef<OsStr>, home: &Path) -> Command {
+    let cli_config = home.join("empty.tfrc");
+    std::fs::write(&cli_config, "").unwrap();
+    let mut command = Command::new(program);
+    command.env_clear().env("PATH", provided("PATH")).env("HOME", home).env("TMPDIR", home);
+    command.env("TF_CLI_CONFIG_FILE", cli_config).env("CHECKPOINT_DISABLE", "1").env("GIT_CONFIG_NOSYSTEM", "1");
+    command.current_dir(home).stdin(Stdio::null());
+    command
+}

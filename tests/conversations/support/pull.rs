@@ -1,0 +1,153 @@
+//! A pull request, in the words of a conversation.
+
+use std::{cell::RefCell, collections::BTreeSet};
+
+use super::{Files, Forge, Merge, Reply, World, bot, forge::Verdict, github::GitHub, wait::poll};
+
+/// Each of the bot's comments must be read by the test, so a stray or repeated one fails it.
+pub struct PullRequest<'w, F: Forge = GitHub> {
+    world: &'w World<F>,
+    pub number: u64,
+    branch: String,
+    read: RefCell<BTreeSet<u64>>,
+}
+
+impl<'w, F: Forge> PullRequest<'w, F> {
+    pub(super) fn new(world: &'w World<F>, number: u64, branch: String) -> Self {
+        Self { world, number, branch, read: RefCell::default() }
+    }
+
+    /// Comments, and waits for the answer.
+    #[track_caller]
+    pub fn says(&self, login: &str, text: &str) -> Reply {
+        self.comment(login, text);
+        self.reply()
+    }
+
+    /// Returns the comment's id.
+    pub fn comment(&self, login: &str, text: &str) -> u64 {
+        self.world.forge.comment(self.number, login, text)
+    }
+
+    /// Returns the review's id.
+    pub fn approved_by(&self, login: &str) -> u64 {
+        self.world.forge.review(self.number, login, Verdict::Approve)
+    }
+
+    /// Returns the review's id.
+    pub fn changes_requested_by(&self, login: &str) -> u64 {
+        self.world.forge.review(self.number, login, Verdict::RequestChanges)
+    }
+
+    pub fn dismiss(&self, review: u64) {
+        self.world.forge.dismiss(self.number, review);
+    }
+
+    pub fn push(&self, login: &str, files: Files) {
+        self.world.push(login, &self.branch, files);
+    }
+
+    /// The bot's next comment, once it is finished.
+    #[track_caller]
+    pub fn reply(&self) -> Reply {
+        self.next_containing("")
+    }
+
+    /// The bot's next comment with plans, once it is finished.
+    #[track_caller]
+    pub fn planned(&self) -> Reply {
+        self.next_containing("### Plan for")
+    }
+
+    /// Waits until the bot's next comment, finished or not, contains `words`.
+    #[track_caller]
+    pub fn wait_for_progress(&self, words: &str) {
+        super::eventually(words, || self.unread().first().is_some_and(|(_, reply)| reply.in_full().contains(words)));
+    }
+
+    /// A pull request's events are handled in order, so an answer to anything earlier would come before this one.
+    #[track_caller]
+    pub fn assert_silence(&self) {
+        self.says("maintainer", "/help").assert_contains("### Commands");
+    }
+
+    /// Waits until the head's `plangate/STAGE` is `expected`, written as `STATE: DESCRIPTION`.
+    #[track_caller]
+    pub fn assert_status(&self, stage: &str, expected: &str) {
+        let head = self.head();
+        poll(|| self.status_of(&head, stage).filter(|status| status == expected));
+        assert_eq!(self.status_of(&head, stage).as_deref(), Some(expected));
+    }
+
+    pub fn status(&self, stage: &str) -> Option<String> {
+        self.status_of(&self.head(), stage)
+    }
+
+    fn status_of(&self, commit: &str, stage: &str) -> Option<String> {
+        let mut statuses = self.world.forge.statuses(commit).into_iter();
+        let status = statuses.find(|status| status.context == format!("plangate/{stage}"))?;
+        Some(format!("{}: {}", status.state, status.description))
+    }
+
+    fn head(&self) -> String {
+        self.world.copy.git(&["rev-parse", &self.branch])
+    }
+
+    #[track_caller]
+    fn next_containing(&self, words: &str) -> Reply {
+        let next = || self.unread().into_iter().find(|(_, reply)| reply.in_full().contains(words));
+        let Some((id, reply)) = poll(|| next().filter(|(_, reply)| reply.is_finished())) else {
+            panic!("the bot has not finished the comment. Unread:\n{}", self.unread_text());
+        };
+        self.read.borrow_mut().insert(id);
+        reply
+    }
+
+    fn unread(&self) -> Vec<(u64, Reply)> {
+        let comments = self.world.forge.comments(self.number).into_iter();
+        let unread = comments.filter(|comment| comment.by == bot::LOGIN && !self.read.borrow().contains(&comment.id));
+        unread.map(|comment| (comment.id, Reply(comment.body))).collect()
+    }
+
+    fn unread_text(&self) -> String {
+        self.unread().iter().map(|(_, reply)| format!("{reply}\n")).collect()
+    }
+}
+
+impl PullRequest<'_> {
+    pub fn delete_comment(&self, id: u64) {
+        self.world.forge.delete_comment(id);
+    }
+
+    pub fn retitle(&self) {
+        self.world.forge.change(self.number, "edited", |_| {});
+    }
+
+    pub fn mark_ready(&self) {
+        self.world.forge.change(self.number, "ready_for_review", |pull| pull.is_draft = false);
+    }
+
+    pub fn retarget(&self, base: &str) {
+        self.world.forge.change(self.number, "edited", |pull| pull.base = base.to_owned());
+    }
+
+    pub fn close(&self) {
+        self.world.forge.change(self.number, "closed", |pull| pull.is_closed = true);
+    }
+
+    /// Into `main`.
+    pub fn merge(&self, how: Merge) {
+        let (copy, forge) = (&self.world.copy, &self.world.forge);
+        let commit = how.carry_out(copy, &self.branch);
+        copy.git(&["push", &forge.remote("maintainer"), "main"]);
+        forge.change(self.number, "closed", |pull| (pull.is_closed, pull.merge_commit) = (true, Some(commit)));
+    }
+}
+
+impl<F: Forge> Drop for PullRequest<'_, F> {
+    fn drop(&mut self) {
+        if !std::thread::panicking() {
+            assert_eq!(self.unread_text(), "", "the bot said more than the test has read");
+        }
+    }
+}

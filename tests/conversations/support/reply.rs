@@ -1,0 +1,57 @@
+//! A comment by the bot, as snapshots show it.
+
+use std::{fmt, path::Path};
+
+/// Displays the bot's own words. The engine's, which follow them, are long and differ between versions.
+pub struct Reply(pub(super) String);
+
+impl Reply {
+    pub fn in_full(&self) -> &str {
+        &self.0
+    }
+
+    /// The table's rows as `ROOT: RESULT`, for when the rest is not the point.
+    pub fn results(&self) -> String {
+        let rows = self.own_words().lines().filter_map(|line| line.strip_prefix("| `")?.strip_suffix(" |"));
+        rows.map(|row| row.replacen("` | ", ": ", 1)).collect::<Vec<_>>().join("\n")
+    }
+
+    #[track_caller]
+    pub fn assert_contains(&self, words: &str) -> &Self {
+        assert!(self.0.contains(words), "{words:?} is not in:\n{}", self.0);
+        self
+    }
+
+    #[track_caller]
+    pub fn assert_lacks(&self, words: &str) -> &Self {
+        assert!(!self.0.contains(words), "{words:?} is in:\n{}", self.0);
+        self
+    }
+
+    /// A comment about slow runs is posted early, and edited as they end.
+    pub(super) fn is_finished(&self) -> bool {
+        !["| Queued |", "| Waiting |", "| Running |"].iter().any(|cell| self.own_words().contains(cell))
+    }
+
+    fn own_words(&self) -> &str {
+        self.0.split_once("\n\n#### ").map_or(&self.0, |(own, _)| own)
+    }
+}
+
+impl fmt::Display for Reply {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.own_words())
+    }
+}
+
+/// Keeps out of snapshots what differs from run to run, or between the engines.
+pub(super) fn snapshot_settings(world: &Path) -> insta::Settings {
+    let mut settings = insta::Settings::clone_current();
+    settings.add_filter(r"\A<!-- plangate:\S+ -->\n", "");
+    settings.add_filter(&regex::escape(world.to_str().unwrap()), "[world]");
+    settings.add_filter(r"`[0-9a-f]{7,40}`", "`[commit]`");
+    settings.add_filter(r"\[id=[0-9a-f-]{36}\]", "[id]");
+    settings.add_filter(r"complete after \d+s", "complete after [time]");
+    settings.add_filter(r"OpenTofu|Terraform", "[engine]");
+    settings
+}

@@ -1,0 +1,24 @@
+//! Tests wait for conditions, never for a length of time.
+
+use std::time::{Duration, Instant};
+
+/// Only a failing test waits this long, so it can allow for a very busy machine.
+const DEADLINE: Duration = Duration::from_secs(60);
+const POLL: Duration = Duration::from_millis(25);
+
+/// `None` if `look` finds nothing before the deadline.
+pub fn poll<T>(mut look: impl FnMut() -> Option<T>) -> Option<T> {
+    let started = Instant::now();
+    while started.elapsed() < DEADLINE {
+        if let Some(found) = look() {
+            return Some(found);
+        }
+        std::thread::sleep(POLL);
+    }
+    None
+}
+
+#[track_caller]
+pub fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
+    assert!(poll(|| holds().then_some(())).is_some(), "gave up waiting until {what}");
+}

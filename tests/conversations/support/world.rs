@@ -1,0 +1,262 @@
+//! One test's forge, repository and bot, and the folder that stands in for its cloud.
+
+use std::{
+    cell::{Cell, Ref, RefCell},
+    path::{Path, PathBuf},
+};
+
+use insta::internals::SettingsBindDropGuard;
+use tempfile::{NamedTempFile, TempDir};
+
+use super::{
+    APP, Answer, Engine, Files, Forge, Gitea, PullRequest, WorkingCopy,
+    bot::{Bot, plangate},
+    file,
+    github::{GitHub, Pull},
+    http,
+    machine::{isolated, provided, run, unique_name},
+    reply::snapshot_settings,
+    root,
+};
+
+/// What the roots' provisioner runs.
+const DEPLOY: &str = r#"
+echo "$*" >>"$WORLD/journal"
+while [ -e "$WORLD/hold-applies" ]; do sleep 0.05; done
+"#;
+
+/// With no providers, nothing in a root can make a plan wait, so this runs before each of the engine's commands.
+const PRELUDE: &str = r#"
+while [ "$1" = plan ] && [ -e "$WORLD/hold-plans" ]; do touch "$WORLD/held-a-plan"; sleep 0.05; done
+"#;
+
+pub struct World<F = GitHub> {
+    // Fields are dropped in this order, and the bot needs the others to stop.
+    bot: RefCell<Bot>,
+    pub forge: F,
+    pub(super) copy: WorkingCopy,
+    engine: Engine,
+    branches: Cell<u32>,
+    folder: Folder,
+    _snapshots: SettingsBindDropGuard,
+}
+
+pub struct Builder {
+    main: Files,
+    engine: Engine,
+    prelude: String,
+    flags: Vec<String>,
+    env: Vec<(String, String)>,
+    folder: Folder,
+}
+
+/// The path has no links in it, so it is the one that programs print.
+struct Folder {
+    path: PathBuf,
+    _removal: TempDir,
+}
+
+impl Builder {
+    /// Adds to the first commit of `main`.
+    pub fn with(mut self, files: Files) -> Self {
+        self.main = self.main.and(files);
+        self
+    }
+
+    pub fn engine(mut self, engine: Engine) -> Self {
+        self.engine = engine;
+        self
+    }
+
+    /// A shell script that runs before each of the engine's commands, with its arguments.
+    pub fn before_the_engine(mut self, script: &str) -> Self {
+        self.prelude += script;
+        self
+    }
+
+    pub fn flag(mut self, flag: impl Into<String>) -> Self {
+        self.flags.push(flag.into());
+        self
+    }
+
+    pub fn env(mut self, name: &str, value: &str) -> Self {
+        self.env.push((name.to_owned(), value.into()));
+        self
+    }
+
+    /// Writes files for the bot's flags to name.
+    pub fn server_files(self, files: Files) -> Self {
+        files.write(&self.folder.path, &self.folder.path);
+        self
+    }
+
+    pub fn on_postgres(self) -> Self {
+        let (server, name) = (provided("PLANGATE_TEST_POSTGRES"), unique_name());
+        let mut psql = isolated("psql", &self.folder.path);
+        run(psql.arg(format!("{server}/postgres")).args(["--command", &format!("CREATE DATABASE {name}")]));
+        self.flag(format!("--database-url={server}/{name}"))
+    }
+
+    pub fn start(self) -> World {
+        let forge = GitHub::start(&self.folder.path);
+        self.start_with(forge)
+    }
+
+    pub fn start_on_gitea(self) -> World<Gitea> {
+        self.start_with(Gitea::new_repository())
+    }
+
+    fn start_with<F: Forge>(self, forge: F) -> World<F> {
+        let Self { main, engine, prelude, flags, env, folder } = self;
+        let dir = &folder.path;
+        file("deploy", DEPLOY).write(dir, dir);
+        let copy = WorkingCopy::init(dir, &main);
+        copy.git(&["push", &forge.remote("maintainer"), "main"]);
+
+        let mut command = plangate(dir);
+        command.args(["server", "--bind=127.0.0.1", "--port=0", "--data-dir=data"]);
+        command.args(["--default-tf-distribution", engine.name()]).args(flags).envs(forge.bot_settings()).envs(env);
+        command.env("PATH", engine.path_with_prelude(&prelude, dir));
+        let bot = Bot::start(command, dir.join("bot.log"));
+        forge.send_webhooks_to(&format!("{}/events", bot.url()));
+
+        let _snapshots = snapshot_settings(dir).bind_to_scope();
+        World { bot: bot.into(), forge, copy, engine, branches: Cell::new(0), folder, _snapshots }
+    }
+}
+
+impl World {
+    /// Unless told otherwise: the fake GitHub, `tofu`, SQLite, and a `main` with [`APP`] at `v1`, never applied.
+    pub fn builder() -> Builder {
+        let removal = TempDir::new().unwrap();
+        let folder = Folder { path: removal.path().canonicalize().unwrap(), _removal: removal };
+        Builder {
+            main: root(APP, "v1"),
+            engine: Engine::Tofu,
+            prelude: PRELUDE.into(),
+            flags: vec![],
+            env: vec![],
+            folder,
+        }
+    }
+
+    pub fn start() -> Self {
+        Self::builder().start()
+    }
+
+    pub fn open_draft(&self, files: Files) -> PullRequest<'_> {
+        self.open_with(files, |branch| self.forge.open_pull(Pull { is_draft: true, ..Pull::new(branch, "main") }))
+    }
+
+    pub fn open_from_fork(&self, files: Files) -> PullRequest<'_> {
+        self.open_with(files, |branch| self.forge.open_pull(Pull { is_fork: true, ..Pull::new(branch, "main") }))
+    }
+}
+
+impl<F: Forge> World<F> {
+    /// `author` opens a pull request into `main`.
+    pub fn open(&self, files: Files) -> PullRequest<'_, F> {
+        self.open_into("main", files)
+    }
+
+    pub fn open_into(&self, base: &str, files: Files) -> PullRequest<'_, F> {
+        self.open_with(files, |branch| self.forge.open(branch, base))
+    }
+
+    /// Where most conversations about applying begin: the plan is shown, and `reviewer` has approved it.
+    #[track_caller]
+    pub fn open_approved(&self, files: Files) -> PullRequest<'_, F> {
+        let pr = self.open(files);
+        pr.planned().assert_lacks("Plan failed");
+        pr.approved_by("reviewer");
+        pr
+    }
+
+    fn open_with(&self, files: Files, open: impl FnOnce(&str) -> u64) -> PullRequest<'_, F> {
+        self.branches.update(|count| count + 1);
+        let branch = format!("change-{}", self.branches.get());
+        self.push("author", &branch, files);
+        PullRequest::new(self, open(&branch), branch)
+    }
+
+    pub fn push(&self, login: &str, branch: &str, files: Files) {
+        let commit = self.copy.commit(branch, &files);
+        self.copy.git(&["push", &self.forge.remote(login), branch]);
+        self.forge.pushed(login, branch, &commit);
+    }
+
+    /// What has been applied, in order.
+    pub fn journal(&self) -> Vec<String> {
+        self.read("journal").lines().map(str::to_owned).collect()
+    }
+
+    #[track_caller]
+    pub fn assert_nothing_applied(&self) {
+        assert_eq!(self.journal(), [""; 0]);
+    }
+
+    /// Until the result is dropped, an apply stops after its entry in the journal.
+    pub fn hold_applies(&self) -> NamedTempFile {
+        self.file_until_dropped("hold-applies")
+    }
+
+    /// Until the result is dropped, a plan stops after `init`.
+    pub fn hold_plans(&self) -> NamedTempFile {
+        self.file_until_dropped("hold-plans")
+    }
+
+    pub fn has_held_a_plan(&self) -> bool {
+        self.path("held-a-plan").exists()
+    }
+
+    fn file_until_dropped(&self, name: &str) -> NamedTempFile {
+        tempfile::Builder::new().prefix(name).rand_bytes(0).tempfile_in(&self.folder.path).unwrap()
+    }
+
+    /// Applies the root at `dir` of `files` behind the bot's back.
+    pub fn apply_by_hand(&self, dir: &str, files: Files) {
+        let laptop = self.path("laptop");
+        files.write(&laptop, &self.folder.path);
+        for args in [&["init"][..], &["apply", "-auto-approve"]] {
+            run(isolated(self.engine.program(), &self.folder.path).current_dir(laptop.join(dir)).args(args));
+        }
+    }
+
+    pub fn path(&self, name: impl AsRef<Path>) -> PathBuf {
+        self.folder.path.join(name)
+    }
+
+    /// Empty if there is no such file.
+    pub fn read(&self, name: &str) -> String {
+        std::fs::read_to_string(self.path(name)).unwrap_or_default()
+    }
+
+    /// The files in and below one of the world's folders. The bot's data directory is `data`.
+    pub fn files_in(&self, dir: &str) -> Vec<PathBuf> {
+        let entries = walkdir::WalkDir::new(self.path(dir)).into_iter().flatten();
+        entries.filter(|entry| entry.file_type().is_file()).map(walkdir::DirEntry::into_path).collect()
+    }
+
+    pub fn bot(&self) -> Ref<'_, Bot> {
+        self.bot.borrow()
+    }
+
+    pub fn get_from_bot(&self, route: &str) -> Answer {
+        http::get(&format!("{}{route}", self.bot().url()))
+    }
+
+    pub fn crash_bot(&self) {
+        self.bot.borrow_mut().crash();
+    }
+
+    /// After a crash, if the bot still runs.
+    pub fn restart_bot(&self) {
+        self.bot.borrow_mut().restart();
+        self.forge.send_webhooks_to(&format!("{}/events", self.bot().url()));
+    }
+
+    /// Takes effect at the next start.
+    pub fn set_bot_env(&self, name: &str, value: &str) {
+        self.bot.borrow_mut().command.env(name, value);
+    }
+}

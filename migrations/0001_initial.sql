@@ -77,8 +77,7 @@ CREATE TABLE reports (
     due_at   BIGINT,
     comment  BIGINT,
     -- 1 from before a write until its answer is stored.
-    in_doubt BIGINT NOT NULL DEFAULT 0,
-    refusals BIGINT NOT NULL DEFAULT 0
+    in_doubt BIGINT NOT NULL DEFAULT 0
 );
 CREATE INDEX reports_due ON reports (pull, id) WHERE due_at IS NOT NULL;
 

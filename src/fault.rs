@@ -21,12 +21,12 @@ impl Fault {
         Self::Broken(cause.to_string())
     }
 
-    /// How long to wait after the `setbacks`-th fault in a row.
+    /// How long to wait after the `setbacks`-th fault in a row: up to half a minute in an outage, else half an hour.
     pub fn pause(&self, setbacks: u32) -> Duration {
-        let backoff = Duration::from_millis(500 << setbacks.min(6));
+        let doubled = |most: u32| Duration::from_millis(500 << setbacks.min(most));
         match self {
-            Self::Outage { retry_after: Some(asked), .. } => *asked,
-            _ => backoff,
+            Self::Outage { retry_after, .. } => retry_after.unwrap_or(doubled(6)),
+            Self::Broken(_) => doubled(12),
         }
     }
 }

@@ -52,7 +52,7 @@ impl Vault {
         let (vault, name) = (self.clone(), name(plan));
         blocking(move || {
             let mut opener = seal::Opener::new(&vault.key, &name, BufReader::new(File::open(vault.dir.join(&name))?))?;
-            archive::unpack(&mut opener, &base)?;
+            archive::unpack(&mut opener, &base).map_err(innermost)?;
             // The archive ends before the stream does, and only the stream's end proves that nothing was cut off.
             io::copy(&mut opener, &mut io::sink()).map(drop)
         })
@@ -69,6 +69,12 @@ impl Vault {
         }
         Ok(())
     }
+}
+
+/// tar wraps the reason in words of its own.
+fn innermost(error: io::Error) -> io::Error {
+    let causes = std::iter::successors(Some(&error as &dyn std::error::Error), |error| error.source());
+    io::Error::new(error.kind(), causes.last().map(ToString::to_string).unwrap_or_default())
 }
 
 fn name(plan: PlanId) -> String {

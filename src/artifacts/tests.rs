@@ -63,6 +63,15 @@ async fn a_changed_artifact_is_refused() {
 }
 
 #[tokio::test]
+async fn the_refusal_names_its_cause() {
+    let (dir, vault) = stored().await;
+    let file = vault.dir.join(name(PLAN));
+    fs::write(&file, &fs::read(&file).unwrap()[..100]).unwrap();
+    let refusal = vault.restore(PLAN, dir.path().join("back")).await.unwrap_err();
+    assert_eq!(refusal.to_string(), "it has been changed since it was stored");
+}
+
+#[tokio::test]
 async fn an_artifact_opens_only_under_its_own_name_and_key() {
     let (dir, vault) = stored().await;
     fs::copy(vault.dir.join(name(PLAN)), vault.dir.join(name(PlanId(8)))).unwrap();

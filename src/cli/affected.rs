@@ -54,8 +54,8 @@ async fn find(base: &str) -> anyhow::Result<Vec<Affected>> {
         .await?
         .with_context(|| format!("{base} is not a commit here: fetch it, or give another --base"))?;
     let fork_point = repository.merge_base(&base, &head).await.context("if this clone is shallow, deepen it")?;
-    let indexes = survey::index(&repository, [fork_point, head].map(Source::Commit).into()).await?;
-    let Ok([before, after]) = indexes.as_deref() else { bail!("cannot read the commits") };
+    let indexes = survey::index(&repository, [fork_point, head].map(Source::Commit)).await?;
+    let Ok([before, after]) = &indexes else { bail!("cannot read the commits") };
     Ok(after
         .affected_since(before)
         .into_iter()

@@ -3,8 +3,9 @@
 mod affected;
 mod server;
 
-use std::{ffi::OsString, path::PathBuf, process::ExitCode};
+use std::{ffi::OsString, os::unix::process::CommandExt, path::PathBuf, process::ExitCode};
 
+use anyhow::Context;
 use clap::{CommandFactory, FromArgMatches, Parser};
 
 use crate::{
@@ -41,6 +42,9 @@ fn parse() -> anyhow::Result<Cli> {
     if let Some(server) =
         args.get(1).and_then(|name| command.find_subcommand(name)).filter(|found| found.get_name() == "server")
     {
+        if let Some(mut again) = config::without_secrets(server, &args) {
+            return Err(again.exec()).context("cannot take the secrets off the command line: give them as variables");
+        }
         let server = config::add_sources(server.clone(), &args[1..])?;
         command = command.mut_subcommand("server", |_| server);
     }

@@ -3,7 +3,7 @@
 use anyhow::{Context, bail, ensure};
 use secrecy::{ExposeSecret, SecretString};
 
-use super::ServerFlags;
+use super::{ServerFlags, layers::variable};
 use crate::domain::{account::Account, names::Login};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -68,7 +68,7 @@ fn account(
     // A secret that comes from a file tends to end in a newline.
     let required = |secret: &Option<SecretString>, flag: &str, why: &str| {
         let text = secret.as_ref().map(|secret| secret.expose_secret().trim()).filter(|text| !text.is_empty());
-        let variable = format!("PLANGATE_{prefix}_{flag}").replace('-', "_").to_ascii_uppercase();
+        let variable = variable("PLANGATE_", &format!("{prefix}-{flag}"));
         text.map(SecretString::from).with_context(|| format!("set {variable} or --{prefix}-{flag}: {why}"))
     };
     let token = required(token, "token", "the bot signs in with it")?;

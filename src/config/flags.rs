@@ -13,7 +13,7 @@ use crate::domain::{
 
 #[derive(Args)]
 #[command(after_help = "Each flag is also read from PLANGATE_<FLAG>, then ATLANTIS_<FLAG>, then the --config file.\n\
-    Give secrets in one of those ways: every process on the machine can see a flag.")]
+    Give secrets in one of those ways: a flag is briefly visible to every process.")]
 pub struct ServerFlags {
     /// A YAML file whose keys are these flags' names
     #[arg(long, value_name = "FILE")]

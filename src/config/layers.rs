@@ -1,9 +1,10 @@
 //! Where a flag's value comes from: the command line, `PLANGATE_*`, `ATLANTIS_*`, the `--config` file, its default.
 
-use std::{collections::BTreeMap, ffi::OsString, path::PathBuf};
+use std::{any::TypeId, collections::BTreeMap, ffi::OsString, os::unix::process::CommandExt, path::PathBuf};
 
 use anyhow::bail;
 use clap::{Arg, ArgAction, Command, builder::BoolishValueParser};
+use secrecy::SecretString;
 use serde_json::Value;
 
 use super::yaml;
@@ -43,11 +44,11 @@ fn with_optional_value(arg: Arg) -> Arg {
 }
 
 fn from_environment(arg: Arg) -> Arg {
-    let suffix = arg.get_long().unwrap_or_default().replace('-', "_").to_ascii_uppercase();
+    let flag = arg.get_long().unwrap_or_default();
     // Kubernetes gives every pod a PLANGATE_PORT=tcp://… for a service of that name.
     let is_set =
         |name: &String| std::env::var(name).is_ok_and(|value| !value.is_empty() && !value.starts_with("tcp://"));
-    match SETTING_PREFIXES.iter().map(|prefix| format!("{prefix}{suffix}")).find(is_set) {
+    match SETTING_PREFIXES.iter().map(|prefix| variable(prefix, flag)).find(is_set) {
         Some(name) => arg.env(name).hide_env(true),
         None => arg,
     }
@@ -60,4 +61,29 @@ fn as_flag_value(value: &Value) -> String {
         Value::Array(items) => items.iter().map(as_flag_value).collect::<Vec<_>>().join(","),
         other => other.to_string(),
     }
+}
+
+pub fn variable(prefix: &str, flag: &str) -> String {
+    format!("{prefix}{}", flag.replace('-', "_").to_ascii_uppercase())
+}
+
+/// Every process can read a command line, a pull request's code too. If `args` hold secrets, this is the same command
+/// with those in its environment.
+pub fn without_secrets(server: &Command, args: &[OsString]) -> Option<std::process::Command> {
+    let secret_flags =
+        server.get_arguments().filter(|arg| arg.get_value_parser().type_id() == TypeId::of::<SecretString>());
+    let secret_flags: Vec<_> = secret_flags.filter_map(Arg::get_long).collect();
+    let (name, rest) = args.split_first()?;
+    let mut command = std::process::Command::new(std::env::current_exe().ok()?);
+    command.arg0(name);
+    let mut rest = rest.iter();
+    while let Some(word) = rest.next() {
+        let text = word.to_str().and_then(|text| text.strip_prefix("--")).unwrap_or_default();
+        let (flag, attached) = text.split_once('=').map_or((text, None), |(flag, value)| (flag, Some(value.into())));
+        match secret_flags.contains(&flag) {
+            true => command.env(variable(SETTING_PREFIXES[0], flag), attached.or_else(|| rest.next().cloned())?),
+            false => command.arg(word),
+        };
+    }
+    (command.get_envs().len() > 0).then_some(command)
 }

@@ -11,7 +11,7 @@ use anyhow::Context;
 pub use self::{
     accounts::ForgeKind,
     flags::{LogFormat, ServerFlags},
-    layers::add_sources,
+    layers::{add_sources, without_secrets},
 };
 use crate::domain::policy::{Planning, Policy};
 

@@ -4,6 +4,7 @@ use std::{fs::File, io::Read, path::Path};
 
 use anyhow::{Context, anyhow, ensure};
 use serde::de::DeserializeOwned;
+use serde_saphyr::{MessageFormatter, UserMessageFormatter};
 
 const SIZE_LIMIT: usize = 16 << 20;
 
@@ -20,7 +21,7 @@ pub fn parse<T: DeserializeOwned>(name: &str, bytes: &[u8]) -> anyhow::Result<T>
     let options = serde_saphyr::options! { with_snippet: false };
     serde_saphyr::from_reader_with_options(bytes, options).map_err(|error| match error.location() {
         Some(at) => {
-            anyhow!("{name}:{}: {}", at.line(), error.render_with_formatter(&serde_saphyr::UserMessageFormatter))
+            anyhow!("{name}:{}: {}", at.line(), UserMessageFormatter.format_message(&error))
         }
         None => anyhow!("{name}: {error}"),
     })

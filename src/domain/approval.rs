@@ -1,6 +1,6 @@
 //! Which approvals count for a plan.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -45,7 +45,15 @@ pub struct Showing {
 pub struct Evidence {
     /// `/approve` comments first, then reviews, each oldest first: within one second, a review has the last word.
     pub reviews: Vec<Review>,
-    pub writers: BTreeSet<Login>,
+    pub access: BTreeMap<Login, Access>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Access {
+    Write,
+    Less,
+    /// The forge will not say. Their approval does not count, and their objection does.
+    Unknown,
 }
 
 /// Why someone's approval does not count.
@@ -53,6 +61,7 @@ pub struct Evidence {
 #[serde(rename_all = "snake_case")]
 pub enum Discount {
     NoWriteAccess,
+    AccessUnknown,
     Author,
     Pusher,
     GaveArguments,
@@ -86,7 +95,9 @@ impl Ballot<'_> {
                     None => count.counted.push(by.clone()),
                     Some(discount) => count.discounted.push((by.clone(), discount)),
                 },
-                Verdict::ChangesRequested if evidence.writers.contains(by) => count.objectors.push(by.clone()),
+                Verdict::ChangesRequested if evidence.access.get(by) != Some(&Access::Less) => {
+                    count.objectors.push(by.clone())
+                }
                 Verdict::ChangesRequested | Verdict::Dismissed => {}
             }
         }
@@ -100,7 +111,8 @@ impl Ballot<'_> {
         let seen = seen.filter(|showing| self.is_covered_by(showing));
         let gave_arguments = self.plan.args.by() == Some(by) || seen.is_some_and(|s| s.args_by.as_ref() == Some(by));
         [
-            (!evidence.writers.contains(by), Discount::NoWriteAccess),
+            (evidence.access.get(by) == Some(&Access::Less), Discount::NoWriteAccess),
+            (evidence.access.get(by) != Some(&Access::Write), Discount::AccessUnknown),
             (by == self.author, Discount::Author),
             (self.pushers.contains(&by), Discount::Pusher),
             (gave_arguments, Discount::GaveArguments),

@@ -109,9 +109,27 @@ impl PlanArgs {
         pairs.filter(|(flag, _)| Takes::of(flag) == Some(Takes::File)).map(|(_, file)| file)
     }
 
+    /// The words that set variables.
+    pub fn variables(&self) -> impl Iterator<Item = &String> {
+        self.words.iter().filter(|word| word.starts_with("-var"))
+    }
+
     /// Whether the plan may leave out some of the root's changes, so that applying it does not finish the root.
     pub fn is_partial(&self) -> bool {
-        self.words.iter().any(|word| ["-target", "-exclude", "-refresh-only"].iter().any(|flag| word.starts_with(flag)))
+        self.has(&["-target", "-exclude", "-refresh-only"])
+    }
+
+    /// Whether the plan's changes may be other than the code alone would give.
+    pub fn steers(&self) -> bool {
+        self.has(&["-var", "-destroy", "-refresh=false"])
+    }
+
+    pub fn only_refreshes(&self) -> bool {
+        self.has(&["-refresh-only"])
+    }
+
+    fn has(&self, flags: &[&str]) -> bool {
+        self.words.iter().any(|word| flags.iter().any(|flag| word.starts_with(flag)))
     }
 }
 

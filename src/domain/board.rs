@@ -57,6 +57,13 @@ pub enum Effect {
     },
 }
 
+/// When a run whose turn came to nothing gets the next.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Retry {
+    Now,
+    AfterOutage(String),
+}
+
 /// How many more runs of each kind a server can take.
 #[derive(Clone, Copy, Debug)]
 pub struct Room {
@@ -114,15 +121,16 @@ impl Board {
     }
 
     /// Ends a turn that got nothing done, so that the run gets another.
-    pub fn give_back(&mut self, claim: &Claim, outage: Option<String>) {
-        match (self.queue.held_by(claim).map(|run| &run.phase), outage) {
-            (Some(Phase::Working(_)), None) => _ = self.move_to(claim.run.id, Phase::Queued(None), Line::Queued(None)),
-            (Some(Phase::Working(_)), Some(cause)) => {
-                let until = self.later(PAUSE_AFTER_OUTAGE);
-                self.move_to(claim.run.id, Phase::Postponed { until }, Line::Postponed { cause });
+    pub fn give_back(&mut self, claim: &Claim, retry: Retry) {
+        let (phase, line) = match retry {
+            Retry::Now => (Phase::Queued(None), Line::Queued(None)),
+            Retry::AfterOutage(cause) => {
+                (Phase::Postponed { until: self.later(PAUSE_AFTER_OUTAGE) }, Line::Postponed { cause })
             }
-            (Some(Phase::Stopping(_)), _) => drop(self.queue.runs.remove(&claim.run.id)),
-            _ => {}
+        };
+        match self.queue.held_by(claim).map(|run| &run.phase) {
+            Some(Phase::Working(_)) => _ = self.move_to(claim.run.id, phase, line),
+            _ => _ = self.end_turn(claim),
         }
     }
 

@@ -15,11 +15,18 @@ const LONGEST_LINE: usize = 8192;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Command {
-    Plan { roots: Selector, args: PlanArgs },
+    Plan(Scope),
     Apply { roots: Selector },
     Approve,
     Unlock { roots: Selector },
     Help,
+}
+
+/// What to plan, and how. The default is what a push asks for.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Scope {
+    pub roots: Selector,
+    pub args: PlanArgs,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -48,7 +55,7 @@ pub enum CommandError {
     Unexpected { verb: Verb, word: String },
     Repeated { flag: String },
     MissingValue { flag: String },
-    BadValue { flag: String, cause: String },
+    BadValue { flag: String, value: String, expected: String },
     Args(ArgError),
 }
 
@@ -134,7 +141,7 @@ impl Command {
         }
         let roots = parse_flags(verb, flags)?;
         Ok(match verb {
-            Verb::Plan => Self::Plan { roots, args: PlanArgs::parse(args, by).map_err(CommandError::Args)? },
+            Verb::Plan => Self::Plan(Scope { roots, args: PlanArgs::parse(args, by).map_err(CommandError::Args)? }),
             Verb::Apply => Self::Apply { roots },
             Verb::Approve => Self::Approve,
             Verb::Unlock => Self::Unlock { roots },
@@ -162,7 +169,11 @@ fn parse_flags(verb: Verb, words: &[String]) -> Result<Selector, CommandError> {
 }
 
 fn checked<T: FromStr<Err = BadName>>(flag: &str, value: &str) -> Result<T, CommandError> {
-    value.parse().map_err(|bad: BadName| CommandError::BadValue { flag: flag.to_owned(), cause: bad.to_string() })
+    value.parse().map_err(|bad: BadName| CommandError::BadValue {
+        flag: flag.to_owned(),
+        value: bad.text,
+        expected: bad.expected.to_owned(),
+    })
 }
 
 fn set_once<T>(slot: &mut Option<T>, flag: &str, value: T) -> Result<(), CommandError> {

@@ -88,7 +88,9 @@ impl Docket {
 
     /// Whether `pull`, as it is now, is due a round of plans that nobody asked for.
     pub fn wants_autoplan(&self, pull: &PullRequest, policy: &Policy) -> bool {
-        policy.plans_unasked(pull) && (!self.describes(pull) || self.cover.search == Search::NotYet)
+        let had_to_ask = self.cover.seen.as_ref().is_some_and(|seen| !policy.plans_unasked(seen));
+        let is_incomplete = had_to_ask && self.entries.values().any(|entry| entry.standing == Standing::Unplanned);
+        policy.plans_unasked(pull) && (!self.describes(pull) || self.cover.search == Search::NotYet || is_incomplete)
     }
 }
 

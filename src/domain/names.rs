@@ -7,8 +7,8 @@ use serde::{Deserialize, Serialize};
 #[derive(Debug, thiserror::Error)]
 #[error("{text:?} is not {expected}")]
 pub struct BadName {
-    text: String,
-    expected: &'static str,
+    pub text: String,
+    pub expected: &'static str,
 }
 
 impl BadName {

@@ -35,6 +35,7 @@ pub enum Reply {
     Help,
     BadCommand(CommandError),
     NotAWriter(Login),
+    AccessUnknown(Login),
     Fork,
     Closed,
     Unplannable(Unplannable),

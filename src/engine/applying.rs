@@ -7,16 +7,18 @@ use std::{
     time::Duration,
 };
 
-use tokio::process::Child;
+use tokio::process::{Child, Command};
 
 use super::{
     Session, StepError, Workdir,
     excerpt::Excerpt,
+    planning::PlannedEnvironment,
     session::LOCK_FILE,
     supervisor::{ALIVE, EXIT, LOG},
 };
 use crate::{
     domain::{
+        args::PlanArgs,
         desk::{ApplyOutcome, Ending},
         plan::Distribution,
     },
@@ -30,13 +32,13 @@ impl Session<'_> {
     pub async fn install_providers(&self) -> Result<(), StepError> {
         if self.dir().join(LOCK_FILE).exists() {
             let init = ["init", "-input=false", "-no-color", "-backend=false", "-get=false", "-lockfile=readonly"];
-            self.step(self.engine(&init), None).await?;
+            self.step(self.engine(&init), Stdio::null()).await?;
         }
         Ok(())
     }
 
     /// Returns the supervisor.
-    pub fn start_apply(&self) -> io::Result<Child> {
+    pub fn start_apply(&self, args: &PlanArgs) -> io::Result<Child> {
         // The supervisor and the engine inherit this lock with their standard input, so it lasts as long as they do.
         File::create(self.workdir.scratch(ALIVE))?;
         let alive = File::open(self.workdir.scratch(ALIVE))?;
@@ -44,16 +46,26 @@ impl Session<'_> {
         let mut command = self.in_workspace(self.command(this_program()?))?;
         command.arg("supervise").arg(self.workdir.path()).arg("--").arg(&self.engine.program);
         command.args(["apply", "-input=false", "-no-color"]);
-        if self.reads_variables_again() {
-            command.arg("-var-file").arg(self.workdir.variables_file());
-        }
+        self.repeat_variables(&mut command, args)?;
         command.arg(self.workdir.plan_file()).stdin(alive).stdout(Stdio::null()).stderr(Stdio::null()).spawn()
     }
 
-    /// This engine lets the environment and `.tfvars` files change a saved plan's variables, unless they are given.
-    fn reads_variables_again(&self) -> bool {
+    /// Newer engines read variables again at the apply, and OpenTofu lets them change the plan. So they get what the
+    /// plan got.
+    fn repeat_variables(&self, command: &mut Command, args: &PlanArgs) -> io::Result<()> {
+        let planned: PlannedEnvironment = serde_json::from_slice(&std::fs::read(self.workdir.variables_file())?)?;
+        for (name, value) in planned {
+            match value {
+                Some(value) => command.env(name, value),
+                None => command.env_remove(name),
+            };
+        }
         let engine = &self.engine.version;
-        engine.distribution == Distribution::OpenTofu && (engine.version.major, engine.version.minor) >= (1, 11)
+        let since = if engine.distribution == Distribution::OpenTofu { (1, 11) } else { (1, 10) };
+        if (engine.version.major, engine.version.minor) >= since {
+            command.args(args.variables());
+        }
+        Ok(())
     }
 }
 

@@ -16,6 +16,7 @@ const SHORTEST_SECRET: usize = 6;
 pub struct PlanJson {
     variables: BTreeMap<String, Variable>,
     resource_changes: Vec<ResourceChange>,
+    resource_drift: Vec<ResourceChange>,
     output_changes: BTreeMap<String, Box<RawValue>>,
     configuration: Configuration,
 }
@@ -23,7 +24,7 @@ pub struct PlanJson {
 #[derive(Deserialize)]
 struct Variable {
     #[serde(default)]
-    value: Box<RawValue>,
+    value: Value,
 }
 
 #[derive(Deserialize)]
@@ -64,6 +65,13 @@ struct Declaration {
     sensitive: bool,
 }
 
+/// What changed outside the engine is all that a `-refresh-only` plan records.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Drift {
+    Ignored,
+    IsTheChange,
+}
+
 pub struct Reading {
     pub changes: Vec<Change>,
     /// The engine's masks leak: a secret that a provider copies to another attribute comes back unmarked.
@@ -71,12 +79,11 @@ pub struct Reading {
 }
 
 impl PlanJson {
-    /// As a `.tfvars.json` file has them.
-    pub fn variables(&self) -> BTreeMap<&str, &RawValue> {
-        self.variables.iter().map(|(name, variable)| (name.as_str(), &*variable.value)).collect()
+    pub fn variable_names(&self) -> impl Iterator<Item = &String> {
+        self.variables.keys()
     }
 
-    pub fn read(&self, key: &DigestKey) -> serde_json::Result<Reading> {
+    pub fn read(&self, key: &DigestKey, drift: Drift) -> serde_json::Result<Reading> {
         let (mut changes, mut secrets) = (Vec::new(), BTreeSet::new());
         let mut note = |address: String, origin: &str, raw: &RawValue, actions: &dyn Fn(&Difference) -> Vec<Action>| {
             let difference: Difference = serde_json::from_str(raw.get())?;
@@ -97,6 +104,10 @@ impl PlanJson {
             let origin = format!("{previous_address:?} {deposed:?}");
             note(address.clone(), &origin, change, &|found| found.actions().chain(moved).collect())?;
         }
+        for ResourceChange { address, change, .. } in &self.resource_drift {
+            let actions = if drift == Drift::IsTheChange { vec![Action::Change] } else { Vec::new() };
+            note(address.clone(), "drift", change, &|_| actions.clone())?;
+        }
         for (name, change) in &self.output_changes {
             note(format!("output.{name}"), "", change, &|found| found.actions().map(|_| Action::Output).collect())?;
         }
@@ -104,7 +115,7 @@ impl PlanJson {
         for (_, variable) in
             self.variables.iter().filter(|(name, _)| declared.get(*name).is_some_and(|found| found.sensitive))
         {
-            collect_secrets(&serde_json::from_str(variable.value.get())?, &Value::Bool(true), &mut secrets);
+            collect_secrets(&variable.value, &Value::Bool(true), &mut secrets);
         }
         Ok(Reading { changes, secrets: secrets.into_iter().collect() })
     }
@@ -154,7 +165,7 @@ mod tests {
     use super::*;
 
     fn read(json: &str) -> Reading {
-        serde_json::from_str::<PlanJson>(json).unwrap().read(&DigestKey([0; 64])).unwrap()
+        serde_json::from_str::<PlanJson>(json).unwrap().read(&DigestKey([0; 64]), Drift::Ignored).unwrap()
     }
 
     #[test]
@@ -171,6 +182,13 @@ mod tests {
         let actions: Vec<_> = reading.changes.into_iter().flat_map(|change| change.actions).collect();
         use Action::*;
         assert_eq!(actions, [Move, Change, Import, Forget, Replace, Output]);
+    }
+
+    #[test]
+    fn drift_is_a_change_only_in_a_plan_that_refreshes() {
+        let json = r#"{"resource_drift": [{"address": "a.b", "change": {"actions": ["delete"]}}]}"#;
+        let refreshing = serde_json::from_str::<PlanJson>(json).unwrap().read(&DigestKey([0; 64]), Drift::IsTheChange);
+        assert_eq!((read(json).changes.len(), refreshing.unwrap().changes.len()), (0, 1));
     }
 
     #[test]

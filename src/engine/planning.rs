@@ -1,25 +1,31 @@
 //! `init`, `plan` and `show`.
 
 use std::{
+    collections::BTreeMap,
     fs::File,
     io::{self, BufReader},
     path::Path,
+    process::Stdio,
 };
 
 use super::{
     Session, StepError, Workdir, backend,
+    capture::Capture,
     excerpt::Excerpt,
-    plan_json::PlanJson,
-    session::{LOCK_FILE, failure},
+    plan_json::{Drift, PlanJson, Reading},
+    session::LOCK_FILE,
 };
 use crate::{
     domain::{
         args::PlanArgs,
         plan::{Change, DigestKey, Tally},
-        state::StateHome,
+        state::{StateHome, Variables},
     },
     fault::blocking,
 };
+
+/// The `TF_VAR_*` of each variable in the plan, as it was then: set or not.
+pub(super) type PlannedEnvironment = BTreeMap<String, Option<String>>;
 
 pub struct Planned {
     /// `None` when there is nothing to do.
@@ -34,7 +40,7 @@ impl Session<'_> {
     /// Leaves the plan file in the work directory.
     pub async fn plan(&self, args: &PlanArgs, key: &DigestKey) -> Result<Planned, StepError> {
         self.check_files(args)?;
-        self.step(self.engine(&["init", "-input=false", "-no-color"]), None).await?;
+        self.step(self.engine(&["init", "-input=false", "-no-color"]), Stdio::null()).await?;
         self.select_workspace().await?;
         let state = self.state_home()?;
 
@@ -42,22 +48,26 @@ impl Session<'_> {
         let mut plan = self.engine(&["plan", "-input=false", "-no-color", "-lock=false", "-detailed-exitcode"]);
         plan.args(args.words()).arg("-out").arg(self.workdir.plan_file());
         let log = self.workdir.scratch("plan.log");
-        let has_changes = match self.run(self.in_workspace(plan)?, &log, None).await? {
-            Some(code @ (0 | 2)) => code == 2,
-            code => return Err(failure(log, code).await),
+        let (capture, pipe) = Capture::start(&log)?;
+        let ended = self.run(self.in_workspace(plan)?, pipe).await?;
+        blocking(|| capture.finish()).await?;
+        let has_changes = match ended.code {
+            Some(code @ (0 | 2)) if !ended.errors.has_error => code == 2,
+            _ => return Err(ended.failure()),
         };
 
         let json = self.workdir.scratch("plan.json");
         let mut show = self.engine(&["show", "-json"]);
         show.arg(self.workdir.plan_file());
-        self.step(self.in_workspace(show)?, Some(&json)).await?;
-        let (workdir, key) = (self.workdir.clone(), key.clone());
-        let (changes, excerpt) = blocking(move || digest_plan(&workdir, &json, &log, &key)).await?;
-        if excerpt.has_error {
-            return Err(StepError::Failed(excerpt.text));
-        }
-        let tally =
-            has_changes.then(|| changes.iter().flat_map(|change| &change.actions).map(|action| (*action, 1)).collect());
+        self.step(self.in_workspace(show)?, File::create(&json)?).await?;
+        let (workdir, key, variables) = (self.workdir.clone(), key.clone(), self.engine.env.variables());
+        let drift = if args.only_refreshes() { Drift::IsTheChange } else { Drift::Ignored };
+        let reading = blocking(move || read_plan(&workdir, &json, &key, drift, &variables)).await?;
+        let Reading { changes, secrets } = reading;
+        let excerpt = blocking(move || Excerpt::of_file(&log, &secrets)).await?;
+        // Arguments can talk a root out of its changes, so such a plan must pass the gate even if it has none.
+        let actions = changes.iter().flat_map(|change| &change.actions);
+        let tally = (has_changes || args.steers()).then(|| actions.map(|action| (*action, 1)).collect());
         let lock_file = tokio::fs::read(self.dir().join(LOCK_FILE)).await.unwrap_or_default();
         Ok(Planned { tally, changes, text: excerpt.text, state, lock_file })
     }
@@ -82,8 +92,10 @@ impl Session<'_> {
             return Ok(());
         }
         let workspace = |verb| self.engine(&["workspace", verb, "-no-color", self.root.workspace.as_str()]);
-        match self.step(workspace("select"), None).await {
-            Err(StepError::Failed(said)) if said.contains("doesn't exist") => self.step(workspace("new"), None).await,
+        match self.step(workspace("select"), Stdio::null()).await {
+            Err(StepError::Failed(said)) if said.contains("doesn't exist") => {
+                self.step(workspace("new"), Stdio::null()).await
+            }
             selected => selected,
         }
     }
@@ -100,10 +112,18 @@ impl Session<'_> {
 }
 
 /// Reads the plan, and saves beside it what its apply will need.
-fn digest_plan(workdir: &Workdir, json: &Path, log: &Path, key: &DigestKey) -> io::Result<(Vec<Change>, Excerpt)> {
+fn read_plan(
+    workdir: &Workdir,
+    json: &Path,
+    key: &DigestKey,
+    drift: Drift,
+    variables: &Variables,
+) -> io::Result<Reading> {
     let plan: PlanJson = serde_json::from_reader(BufReader::new(File::open(json)?))?;
-    let reading = plan.read(key)?;
-    std::fs::write(workdir.variables_file(), serde_json::to_vec(&plan.variables())?)?;
+    let reading = plan.read(key, drift)?;
+    let names = plan.variable_names().map(|name| format!("TF_VAR_{name}"));
+    let settings: PlannedEnvironment = names.map(|name| (name.clone(), variables.get(&name).cloned())).collect();
+    std::fs::write(workdir.variables_file(), serde_json::to_vec(&settings)?)?;
     std::fs::write(workdir.secrets_file(), serde_json::to_vec(&reading.secrets)?)?;
-    Ok((reading.changes, Excerpt::of_file(log, &reading.secrets)?))
+    Ok(reading)
 }

@@ -1,11 +1,6 @@
 //! The engine's commands in one root of one checkout.
 
-use std::{
-    ffi::OsStr,
-    fs::File,
-    io,
-    path::{Path, PathBuf},
-};
+use std::{ffi::OsStr, io, path::PathBuf, process::Stdio};
 
 use tokio::process::Command;
 
@@ -85,37 +80,35 @@ impl<'a> Session<'a> {
         Ok(command)
     }
 
-    /// Runs to the end, with all output in the log, or with the standard output in `data`. Returns the exit code.
-    pub(super) async fn run(&self, mut command: Command, log: &Path, data: Option<&Path>) -> io::Result<Option<i32>> {
-        let (capture, pipe) = Capture::start(log)?;
-        match data {
-            Some(data) => command.stdout(File::create(data)?),
-            None => command.stdout(pipe.try_clone()?),
-        };
-        command.stderr(pipe);
+    /// Runs to the end. Errors go to their own log, apart from text that could hold a secret or look like one of them.
+    pub(super) async fn run(&self, mut command: Command, output: impl Into<Stdio>) -> io::Result<Ended> {
+        let log = self.workdir.scratch("errors.log");
+        let (capture, pipe) = Capture::start(&log)?;
+        command.stdout(output).stderr(pipe);
         let (mut child, group) = ProcessGroup::spawn(command)?;
-        let status = child.wait().await?;
+        let code = child.wait().await?.code();
         drop(group);
-        blocking(|| capture.finish()).await?;
-        Ok(status.code())
+        let errors = blocking(move || capture.finish().and_then(|()| Excerpt::of_file(&log, &[]))).await?;
+        Ok(Ended { code, errors })
     }
 
-    /// Runs a step whose output matters only if it fails.
-    pub(super) async fn step(&self, command: Command, data: Option<&Path>) -> Result<(), StepError> {
-        let log = self.workdir.scratch("step.log");
-        match self.run(command, &log, data).await? {
-            Some(0) => Ok(()),
-            code => Err(failure(log, code).await),
-        }
+    pub(super) async fn step(&self, command: Command, output: impl Into<Stdio>) -> Result<(), StepError> {
+        let ended = self.run(command, output).await?;
+        if ended.code == Some(0) { Ok(()) } else { Err(ended.failure()) }
     }
 }
 
-pub(super) async fn failure(log: PathBuf, code: Option<i32>) -> StepError {
-    match (blocking(move || Excerpt::of_file(&log, &[])).await, code) {
-        (Ok(excerpt), Some(_)) => StepError::Failed(excerpt.text),
-        (Ok(excerpt), None) => {
-            StepError::Failed(format!("{}\nThe engine was killed, perhaps for lack of memory.", excerpt.text))
-        }
-        (Err(error), _) => error.into(),
+pub(super) struct Ended {
+    pub code: Option<i32>,
+    pub errors: Excerpt,
+}
+
+impl Ended {
+    pub fn failure(self) -> StepError {
+        StepError::Failed(match self.code {
+            Some(_) if !self.errors.text.is_empty() => self.errors.text,
+            Some(code) => format!("The engine exited with code {code} and gave no reason."),
+            None => format!("The engine was killed, perhaps for lack of memory.\n{}", self.errors.text),
+        })
     }
 }

@@ -50,7 +50,7 @@ impl Workdir {
     }
 
     pub(super) fn variables_file(&self) -> PathBuf {
-        self.saved().join("variables.tfvars.json")
+        self.saved().join("environment.json")
     }
 
     pub(super) fn secrets_file(&self) -> PathBuf {

@@ -61,6 +61,7 @@ struct Repository {
 #[derive(Deserialize)]
 struct IssueComment {
     id: CommentId,
+    user: Option<User>,
     body: Option<String>,
     updated_at: Timestamp,
 }
@@ -122,9 +123,10 @@ pub async fn pull(api: &Api, id: &PullId) -> Result<PullRequest, Fault> {
     })
 }
 
-pub async fn find_comment(api: &Api, pull: &PullId, prefix: &str) -> Result<Option<PostedComment>, Fault> {
+pub async fn find_comment(api: &Api, pull: &PullId, by: &Login, prefix: &str) -> Result<Option<PostedComment>, Fault> {
     let comments: Vec<IssueComment> = api.list(&comments_route(pull)).await?;
-    Ok(comments.into_iter().map(PostedComment::from).find(|comment| comment.body.starts_with(prefix)))
+    let own = comments.into_iter().filter(|comment| comment.user.as_ref().is_some_and(|user| user.login == *by));
+    Ok(own.map(PostedComment::from).find(|comment| comment.body.starts_with(prefix)))
 }
 
 pub async fn comment(api: &Api, repo: &Repo, id: CommentId) -> Result<Option<PostedComment>, Fault> {

@@ -16,7 +16,7 @@ pub use self::{gitea::Gitea, github::GitHub};
 use crate::{
     domain::{
         account::{Account, Remote},
-        approval::Review,
+        approval::{Access, Review},
         event::Event,
         names::{CommentId, Login, PullId, Repo},
         pull::PullRequest,
@@ -67,9 +67,9 @@ pub trait Forge: Send + Sync {
     /// Oldest first.
     async fn reviews(&self, pull: &PullId) -> Result<Vec<Review>, Fault>;
 
-    async fn can_write(&self, repo: &Repo, login: &Login) -> Result<bool, Fault>;
+    async fn access(&self, repo: &Repo, login: &Login) -> Result<Access, Fault>;
 
-    /// The oldest comment that starts with `prefix`.
+    /// The bot's own comment that starts with `prefix`.
     async fn find_comment(&self, pull: &PullId, prefix: &str) -> Result<Option<PostedComment>, Fault>;
 
     /// `None` if it has been deleted.

@@ -27,9 +27,8 @@ pub async fn gather_evidence(app: &App, docket: &Docket) -> Result<Evidence, Fau
     evidence.reviews.extend(forge.reviews(&docket.pull).await?);
     let reviewers: BTreeSet<Login> = evidence.reviews.iter().map(|review| review.by.clone()).collect();
     for reviewer in reviewers {
-        if forge.can_write(repo, &reviewer).await? {
-            evidence.writers.insert(reviewer);
-        }
+        let access = forge.access(repo, &reviewer).await?;
+        evidence.access.insert(reviewer, access);
     }
     Ok(evidence)
 }

@@ -4,6 +4,7 @@ use super::{gather_evidence, survey};
 use crate::{
     app::App,
     domain::{
+        approval::Access,
         desk::{Findings, Occasion},
         event::Event,
         names::PullId,
@@ -16,44 +17,44 @@ const ATTEMPTS: i64 = 5;
 
 /// On `Ok` the event is out of the way, whether handled or set aside.
 pub async fn work_off(app: &App, pull: &PullId, pending: Pending) -> Result<(), Fault> {
-    let Pending { delivery, event, attempts } = pending;
-    if attempts >= ATTEMPTS {
-        return set_aside(app, pull, &delivery, "the server stopped each time that it tried".to_owned()).await;
+    let Pending { delivery, event, attempts } = &pending;
+    if *attempts >= ATTEMPTS {
+        return set_aside(app, pull, &pending, "the server stopped each time that it tried".to_owned()).await;
     }
     // Counted first, so that an event which takes the server down does not do so for ever.
-    app.store.set_attempts(&delivery, attempts + 1).await?;
-    let handled = async { handle(app, pull, &delivery, &event?).await };
+    app.store.set_attempts(delivery, attempts + 1).await?;
+    let handled = async { handle(app, pull, delivery, event.as_ref().map_err(Fault::clone)?).await };
     match handled.await {
         Err(outage @ Fault::Outage { .. }) => {
-            persist(|| app.store.set_attempts(&delivery, attempts)).await?;
+            persist(|| app.store.set_attempts(delivery, *attempts)).await?;
             Err(outage)
         }
-        Err(Fault::Broken(cause)) if attempts + 1 >= ATTEMPTS => set_aside(app, pull, &delivery, cause).await,
+        Err(Fault::Broken(cause)) if attempts + 1 >= ATTEMPTS => set_aside(app, pull, &pending, cause).await,
         result => result,
     }
 }
 
-async fn set_aside(app: &App, pull: &PullId, delivery: &Delivery, cause: String) -> Result<(), Fault> {
-    tracing::error!(delivery = delivery.0, cause, "an event cannot be handled, and is set aside");
-    app.store.set_aside(delivery).await?;
-    app.store.with_desk(pull, Receipt::None, |desk| desk.give_up(cause)).await
+async fn set_aside(app: &App, pull: &PullId, pending: &Pending, cause: String) -> Result<(), Fault> {
+    tracing::error!(delivery = pending.delivery.0, cause, "an event cannot be handled, and is set aside");
+    let receipt = Receipt::SetAside(&pending.delivery);
+    app.store.with_desk(pull, receipt, |desk| desk.give_up(pending.event.as_ref().ok(), cause)).await
 }
 
 async fn handle(app: &App, id: &PullId, delivery: &Delivery, event: &Event) -> Result<(), Fault> {
     let forge = app.forges.of(&id.repo)?;
-    let by_a_writer = async {
-        let Some(comment) = event.comment() else { return Ok(false) };
-        forge.can_write(&id.repo, &comment.by).await
+    let access = async {
+        let Some(comment) = event.comment() else { return Ok(Access::Unknown) };
+        forge.access(&id.repo, &comment.by).await
     };
-    let (pull, by_a_writer, docket) = tokio::try_join!(forge.pull(id), by_a_writer, app.store.docket(id))?;
-    let occasion = Occasion::new(event, &pull, by_a_writer, &app.policy);
+    let (pull, access, docket) = tokio::try_join!(forge.pull(id), access, app.store.docket(id))?;
+    let occasion = Occasion::new(event, &pull, access, &app.policy);
     let mut findings = Findings::default();
-    if let Some(asked) = occasion.needs_survey(&docket, &app.policy) {
-        findings.survey = Some(survey::survey(app, &pull, &docket, &asked).await?);
+    if let Some(scope) = occasion.needs_survey(&docket, &app.policy) {
+        findings.survey = Some(survey::survey(app, &pull, &docket, &scope).await?);
     }
     if occasion.needs_evidence() {
         findings.evidence = gather_evidence(app, &docket).await?;
-        findings.evidence.writers.extend(event.comment().map(|comment| comment.by.clone()));
+        findings.evidence.access.extend(event.comment().map(|comment| (comment.by.clone(), Access::Write)));
     }
     app.store.with_desk(id, Receipt::Event(delivery), |desk| desk.handle(&occasion, &findings)).await?;
     tracing::info!(head = %pull.head, by = event.comment().map(|comment| comment.by.as_str()), "handled an event");

@@ -15,9 +15,6 @@ use crate::{
     store::{Draft, Receipt},
 };
 
-/// How often the forge may refuse a comment outright before it is dropped.
-const REFUSALS: i64 = 5;
-
 struct Outbox<'a> {
     app: &'a App,
     forge: &'a dyn Forge,
@@ -61,27 +58,13 @@ impl Outbox<'_> {
         sent.retain(|old| news.iter().all(|new| new.context != old.context));
         self.app.store.set_sent_statuses(self.pull, &sent).await?;
         for status in news {
-            match self.forge.set_status(&self.pull.repo, status).await {
-                Err(Fault::Broken(cause)) => tracing::error!(cause, status.context, "the forge refuses a status"),
-                result => result?,
-            }
+            self.forge.set_status(&self.pull.repo, status).await?;
             sent.push((*status).clone());
         }
         self.app.store.set_sent_statuses(self.pull, &sent).await
     }
 
     async fn send_comment(&self, draft: &Draft) -> Result<(), Fault> {
-        match self.write(draft).await {
-            Err(Fault::Broken(cause)) if draft.refusals + 1 >= REFUSALS => {
-                tracing::error!(cause, report = %draft.id, "the forge keeps refusing a comment, which is dropped");
-                self.app.store.abandon(draft.id).await
-            }
-            Err(refusal @ Fault::Broken(_)) => self.app.store.count_refusal(draft.id).await.and(Err(refusal)),
-            result => result,
-        }
-    }
-
-    async fn write(&self, draft: &Draft) -> Result<(), Fault> {
         let (store, marker) = (&self.app.store, format!("<!-- plangate:{}:", draft.marker));
         let mut comment = draft.comment;
         if draft.in_doubt

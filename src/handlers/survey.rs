@@ -1,22 +1,21 @@
 //! Finding the tree to plan, and the roots in it that a pull request affects.
 
-use std::collections::BTreeSet;
-
 use crate::{
     app::App,
     domain::{
+        command::Scope,
         desk::Survey,
         docket::Docket,
         names::Sha,
         policy::CheckoutStrategy,
         pull::{PullRequest, PullState},
         report::Unplannable,
-        root::{RootId, Selector, Source},
+        root::Source,
         tree::BlobId,
     },
     fault::{Fault, blocking},
     git::{Conflict, Repository},
-    roots::{Index, Reader, SIZE_LIMIT},
+    roots::{Index, Reader, SIZE_LIMIT, Trees},
 };
 
 /// A pull request's commits, just fetched.
@@ -30,30 +29,10 @@ pub async fn survey(
     app: &App,
     pull: &PullRequest,
     docket: &Docket,
-    asked: &Selector,
+    scope: &Scope,
 ) -> Result<Result<Survey, Unplannable>, Fault> {
-    let fetched = Fetched::new(app, pull).await?;
-    let (tip, head) = (Source::Commit(fetched.tip.clone()), Source::Commit(pull.head.clone()));
-    // The trees before and after the change, and the one to plan if that is a third.
-    let sources = match (pull.is_merged(), app.policy.planning.checkout) {
-        (true, _) => vec![fetched.fork_point().await?, head, tip],
-        (false, CheckoutStrategy::Branch) => vec![fetched.fork_point().await?, head],
-        (false, CheckoutStrategy::Merge) => vec![tip, fetched.merged()],
-    };
-    let indexes = match fetched.index(sources).await? {
-        Ok(indexes) => indexes,
-        Err(why) => return Ok(Err(why)),
-    };
-    let ([before, after, ..], Some(planned)) = (&indexes[..], indexes.last()) else {
-        return Err(Fault::broken("a tree is missing"));
-    };
-    let mut affected: BTreeSet<RootId> = after.affected_since(before).into_keys().collect();
-    let carried =
-        docket.entries.values().filter(|entry| entry.applied.is_some() || (pull.is_merged() && docket.describes(pull)));
-    affected.extend(carried.map(|entry| entry.root.id.clone()));
-    let named = planned.named_by(asked, &affected);
-    let roots = |ids: BTreeSet<RootId>| ids.iter().filter_map(|id| planned.root(id)).collect();
-    Ok(Ok(Survey { named: roots(named), affected: roots(affected) }))
+    let trees = Fetched::new(app, pull).await?.trees(app.policy.planning.checkout).await?;
+    Ok(trees.map(|trees| trees.survey(pull, docket, scope)))
 }
 
 impl<'a> Fetched<'a> {
@@ -72,7 +51,21 @@ impl<'a> Fetched<'a> {
         }
     }
 
-    pub async fn index(&self, sources: Vec<Source>) -> Result<Result<Vec<Index>, Unplannable>, Fault> {
+    async fn trees(&self, checkout: CheckoutStrategy) -> Result<Result<Trees, Unplannable>, Fault> {
+        let (tip, head) = (Source::Commit(self.tip.clone()), Source::Commit(self.pull.head.clone()));
+        let two = |[before, after]: [Index; 2]| Trees { before, after, merged_since: None };
+        Ok(match (self.pull.is_merged(), checkout) {
+            (false, CheckoutStrategy::Merge) => self.index([tip, self.merged()]).await?.map(two),
+            (false, CheckoutStrategy::Branch) => self.index([self.fork_point().await?, head]).await?.map(two),
+            (true, _) => (self.index([self.fork_point().await?, head, tip]).await?).map(|[before, after, tip]| Trees {
+                before,
+                after,
+                merged_since: Some(tip),
+            }),
+        })
+    }
+
+    pub async fn index<const N: usize>(&self, sources: [Source; N]) -> Result<Result<[Index; N], Unplannable>, Fault> {
         let conflict = |Conflict(files)| Unplannable::Conflict { base: self.pull.base.clone(), files };
         Ok(index(&self.repository, sources).await?.map_err(conflict))
     }
@@ -90,7 +83,10 @@ impl<'a> Fetched<'a> {
     }
 }
 
-pub async fn index(repository: &Repository, sources: Vec<Source>) -> Result<Result<Vec<Index>, Conflict>, Fault> {
+pub async fn index<const N: usize>(
+    repository: &Repository,
+    sources: [Source; N],
+) -> Result<Result<[Index; N], Conflict>, Fault> {
     let mut trees = Vec::new();
     for source in sources {
         match repository.realize(&source).await? {
@@ -102,7 +98,7 @@ pub async fn index(repository: &Repository, sources: Vec<Source>) -> Result<Resu
     let built = blocking(move || {
         let mut read = |blob: &BlobId| blobs.read(blob, SIZE_LIMIT);
         let mut reader = Reader::new(&mut read);
-        trees.into_iter().map(|(source, tree)| Index::build(source, tree, &mut reader)).collect::<Result<_, _>>()
+        trees.into_iter().map(|(source, tree)| Index::build(source, tree, &mut reader)).collect::<Result<Vec<_>, _>>()
     });
-    Ok(Ok(built.await?))
+    built.await?.try_into().map(Ok).map_err(|_| Fault::broken("a tree is missing"))
 }

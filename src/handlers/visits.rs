@@ -12,6 +12,8 @@ use crate::{app::App, domain::names::PullId, fault::Fault, store::Visit};
 
 const POLL: Duration = Duration::from_secs(1);
 const AT_ONCE: usize = 16;
+/// About a day of refusals, as from a deleted repository. The next event brings another try.
+const MOST_SETBACKS: u32 = 60;
 
 struct Visitors {
     app: Arc<App>,
@@ -65,6 +67,10 @@ impl Visitors {
 async fn pay(app: Arc<App>, visit: Visit) {
     let (next, setbacks) = match work(&app, &visit.pull).await {
         Ok(next) => (next, 0),
+        Err(Fault::Broken(cause)) if visit.setbacks >= MOST_SETBACKS => {
+            tracing::error!(cause, "the forge keeps refusing; no more tries until the next event");
+            (None, 0)
+        }
         Err(fault) => {
             let pause = fault.pause(visit.setbacks);
             tracing::warn!(%fault, ?pause, "will try again");
@@ -84,7 +90,9 @@ async fn work(app: &App, pull: &PullId) -> Result<Option<Timestamp>, Fault> {
         let sent = outbox::flush(app, pull).await;
         let Some(pending) = app.store.next_event(pull).await? else { return sent };
         // The commenter may have seen a comment whose write we have not heard the end of.
-        if pending.event.as_ref().is_ok_and(|event| event.comment().is_some()) && sent.is_err() {
+        if pending.event.as_ref().is_ok_and(|event| event.comment().is_some())
+            && matches!(sent, Err(Fault::Outage { .. }))
+        {
             return sent;
         }
         inbox::work_off(app, pull, pending).await?;

@@ -49,9 +49,9 @@ pub fn tell(line: &Line) -> Telling<'_> {
         Line::Running => Telling::new("Running"),
         Line::Withdrawn(why) => Telling::new("Stopped").note(withdrawal(why)),
         Line::Planned(shown) => plan(shown),
-        Line::PlanFailed { text } => {
-            Telling::new("**Plan failed**").note("Push a fix, or comment `/plan` to try again.").output(text, true)
-        }
+        Line::PlanFailed { text } => Telling::new("**Plan failed**")
+            .note("The output names the cause. Push a fix, or comment `/plan` to try again.")
+            .output(text, true),
         Line::Refused(obstacles) => {
             Telling { notes: obstacles.iter().map(obstacle).collect(), ..Telling::new("**Not applied**") }
         }
@@ -111,9 +111,12 @@ fn replanned(stale: Staleness, shown: &Shown) -> Telling<'_> {
     };
     let mut telling = plan(shown);
     if shown.plan.has_changes() {
-        telling.result = format!("**Not applied.** New plan: {}", telling.result);
+        telling.result = format!("Planned again: {}", telling.result);
     }
-    telling.notes.insert(0, format!("The reviewed plan was stale, because {why}. This plan replaces it."));
+    telling.notes.insert(
+        0,
+        format!("The reviewed plan was stale, because {why}. Nothing was applied, and this plan replaces it."),
+    );
     telling
 }
 
@@ -170,7 +173,7 @@ fn listed(tally: &Tally, tense: impl Fn((&str, &str)) -> String) -> String {
         Action::Output => format!("{} {}", count(*number, "output"), tense(("update", "updated"))),
     };
     match tally.0.iter().map(part).collect::<Vec<_>>() {
-        parts if parts.is_empty() => format!("the state {}", tense(("refresh", "refreshed"))),
+        parts if parts.is_empty() => format!("nothing {}", tense(("change", "changed"))),
         parts => parts.join(", "),
     }
 }

@@ -20,7 +20,7 @@ pub fn obstacle(obstacle: &Obstacle) -> String {
         }
         Obstacle::NotPlanned => "There is no plan for this commit. Comment `/plan`.".into(),
         Obstacle::StillPlanning => {
-            "The plan is not finished. Review it when it is, then comment `/apply` again.".into()
+            "The newest plan is not finished. Review it when it is, then comment `/apply` again.".into()
         }
         Obstacle::PlanFailed => "The plan failed. Push a fix, or comment `/plan` to try again.".into(),
         Obstacle::PlanUsed => {
@@ -55,6 +55,7 @@ fn shortfall(needed: usize, found: &Count) -> String {
 fn discount(discount: Discount) -> &'static str {
     match discount {
         Discount::NoWriteAccess => "they have no write access",
+        Discount::AccessUnknown => "the forge does not tell the bot whether they have write access",
         Discount::Author => "they opened this pull request",
         Discount::Pusher => "they pushed this commit",
         Discount::GaveArguments => "they gave the plan its arguments",

@@ -25,6 +25,11 @@ pub fn reply(reply: &Reply) -> askama::Result<String> {
         Reply::NotAWriter(login) => {
             format!("Nothing was done, because {} has no write access here. Ask someone who has.", code(login))
         }
+        Reply::AccessUnknown(login) => format!(
+            "Nothing was done, because the forge does not tell the bot whether {} has write access. If they have, make \
+             the bot an administrator of this repository and a member of their team.",
+            code(login)
+        ),
         Reply::Fork => "This server does not plan pull requests from forks, because planning runs their code. \
             Push the branch to this repository, or have the server started with `--allow-fork-prs`."
             .into(),
@@ -40,7 +45,7 @@ pub fn reply(reply: &Reply) -> askama::Result<String> {
         Reply::Approved { by, lacking } => approved(by, lacking),
         Reply::Unlocked { roots } if roots.is_empty() => "There was no plan to discard.".into(),
         Reply::Unlocked { roots } => {
-            format!("Discarded the plans of {}. Comment `/plan` for new ones.", code_list(roots))
+            format!("Discarded what was planned for {}. Comment `/plan` to plan again.", code_list(roots))
         }
         Reply::GaveUp { cause } => format!(
             "The latest push or command could not be handled. Mend the cause, then give the command again, or \
@@ -71,7 +76,7 @@ fn approved(by: &Login, lacking: &[(RootId, Vec<Obstacle>)]) -> String {
         obstacles.iter().for_each(|why| roots_by_reason.entry(obstacle(why)).or_default().push(root));
     }
     let reasons = roots_by_reason.iter().map(|(reason, roots)| format!("\n- {}: {reason}", code_list(roots)));
-    format!("The approval of {} is noted, but is not enough.\n{}", code(by), reasons.collect::<String>())
+    format!("The approval of {} does not clear every plan.\n{}", code(by), reasons.collect::<String>())
 }
 
 fn no_such_root(asked: &Selector, known: &[RootId]) -> String {
@@ -97,7 +102,9 @@ fn bad_command(error: &CommandError) -> String {
         }
         CommandError::Repeated { flag } => format!("{} is given twice. Write one comment for each.", code(flag)),
         CommandError::MissingValue { flag } => format!("{} needs a value. Write it after the flag.", code(flag)),
-        CommandError::BadValue { flag, cause } => format!("Give {} another value: {}.", code(flag), code(cause)),
+        CommandError::BadValue { flag, value, expected } => {
+            format!("Give {} {expected}: {} is not one.", code(flag), code(value))
+        }
         CommandError::Args(ArgError::NotAllowed(flag)) => {
             format!("{} cannot be passed to a plan. These can: {}.", code(flag), allowed_args())
         }

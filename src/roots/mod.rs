@@ -4,12 +4,17 @@ mod facts;
 mod json;
 mod modules;
 mod named_paths;
+mod survey;
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use self::modules::{Module, Modules};
-pub use self::modules::{Reader, SIZE_LIMIT};
+pub use self::{
+    modules::{Reader, SIZE_LIMIT},
+    survey::Trees,
+};
 use crate::domain::{
+    args::PlanArgs,
     path::RepoPath,
     plan::Digest,
     root::{Root, RootId, Selector, Source},
@@ -43,7 +48,7 @@ impl Index {
     }
 
     /// The roots that `asked` names beside the `affected` ones: another directory, or another workspace of theirs.
-    pub fn named_by(&self, asked: &Selector, affected: &BTreeSet<RootId>) -> BTreeSet<RootId> {
+    fn named_by(&self, asked: &Selector, affected: &BTreeSet<RootId>) -> BTreeSet<RootId> {
         let mut named: BTreeSet<RootId> = match &asked.dir {
             Some(dir) => [RootId::at(dir.clone())].into(),
             None => affected.clone(),
@@ -55,9 +60,11 @@ impl Index {
     }
 
     /// Any directory with code in it can be planned, when someone names it.
-    pub fn root(&self, id: &RootId) -> Option<Root> {
+    pub fn root(&self, id: &RootId, args: &PlanArgs) -> Option<Root> {
         self.modules.get(&id.dir)?;
-        let files = self.reads(&id.dir).into_iter().filter_map(|path| self.tree.0.get_key_value(path));
+        let mut read = self.reads(&id.dir);
+        read.extend(args.files().filter_map(|file| id.dir.join(file)).flat_map(|file| self.files_at(&file)));
+        let files = read.into_iter().filter_map(|path| self.tree.0.get_key_value(path));
         let inputs = Digest::of(files.map(|(path, file)| format!("{path}\0{:?}\0{}", file.kind, file.blob.0)));
         Some(Root { id: id.clone(), source: self.source.clone(), inputs })
     }
@@ -74,6 +81,11 @@ impl Index {
         self.roots.iter().filter_map(changes).collect()
     }
 
+    /// The file or folder at `path`, with the symlinks on the way.
+    fn files_at(&self, path: &RepoPath) -> Vec<&RepoPath> {
+        self.modules.through_links(path).iter().flat_map(|step| self.tree.under(step)).collect()
+    }
+
     /// The root's own files, those of the modules that it reaches, and those that any of them names.
     fn reads(&self, root: &RepoPath) -> BTreeSet<&RepoPath> {
         let mut files = BTreeSet::new();
@@ -81,7 +93,7 @@ impl Index {
             files.extend(&module.files);
             let named = module.named.iter().filter_map(|named| named.resolve(dir, root));
             for path in named.chain(module.links.iter().cloned()) {
-                files.extend(self.modules.through_links(&path).iter().flat_map(|step| self.tree.under(step)));
+                files.extend(self.files_at(&path));
             }
         }
         files

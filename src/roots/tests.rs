@@ -107,7 +107,7 @@ fn both_sides_of_a_move_are_affected() {
 fn inputs_follow_content_that_is_read_and_nothing_else() {
     let inputs = |module, other| {
         let files = [("app/main.tf", &*calls("../modules/m")), ("modules/m/main.tf", module), ("other/main.tf", other)];
-        index(&files).root(&samples::root_id("app")).unwrap().inputs
+        index(&files).root(&samples::root_id("app"), &PlanArgs::default()).unwrap().inputs
     };
     assert_eq!(inputs("# 1", "# 1"), inputs("# 1", "# 2"));
     assert_ne!(inputs("# 1", "# 1"), inputs("# 2", "# 1"));
@@ -118,4 +118,12 @@ fn hostile_code_is_only_unreadable() {
     let nested = format!("x = {}", "(".repeat(100_000));
     let files = [("a/main.tf", &*nested), ("a/loop.tf", "-> loop.tf"), ("a/out.tf", "-> /etc/passwd")];
     assert_eq!(affected(&files, "a/main.tf"), ["a"]);
+}
+
+#[test]
+fn a_variable_file_from_a_comment_is_an_input() {
+    let args = PlanArgs::parse(&["-var-file=../shared.tfvars".to_owned()], &samples::login("author")).unwrap();
+    let inputs =
+        |values| index(&[("app/main.tf", ""), ("shared.tfvars", values)]).root(&samples::root_id("app"), &args);
+    assert_ne!(inputs("a = 1"), inputs("a = 2"));
 }

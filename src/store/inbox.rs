@@ -51,13 +51,6 @@ impl Store {
         update.bind(&delivery.0).bind(attempts).execute(&self.writer).await?;
         Ok(())
     }
-
-    /// Keeps the event for an operator to look at, and lets those behind it pass.
-    pub async fn set_aside(&self, delivery: &Delivery) -> Result<(), Fault> {
-        let update = sqlx::query("UPDATE inbox SET state = 'set_aside' WHERE delivery = $1 AND state = 'pending'");
-        update.bind(&delivery.0).execute(&self.writer).await?;
-        Ok(())
-    }
 }
 
 pub(super) async fn insert(
@@ -84,9 +77,9 @@ pub(super) async fn insert(
 }
 
 /// Fails if someone else has handled the event, which takes the whole transaction with it.
-pub(super) async fn mark_handled(transaction: &mut Transaction, delivery: &Delivery) -> Result<(), Fault> {
-    let update = sqlx::query("UPDATE inbox SET state = 'handled' WHERE delivery = $1 AND state = 'pending'");
-    match update.bind(&delivery.0).execute(&mut **transaction).await?.rows_affected() {
+pub(super) async fn close(transaction: &mut Transaction, delivery: &Delivery, state: &str) -> Result<(), Fault> {
+    let update = sqlx::query("UPDATE inbox SET state = $2 WHERE delivery = $1 AND state = 'pending'");
+    match update.bind(&delivery.0).bind(state).execute(&mut **transaction).await?.rows_affected() {
         1 => Ok(()),
         _ => Err(Fault::outage("another server has handled this event")),
     }

@@ -24,7 +24,13 @@ use crate::{
 pub enum Receipt<'a> {
     None,
     Event(&'a Delivery),
-    Comment { report: ReportId, comment: CommentId, revision: i64 },
+    /// The event is kept for an operator to look at.
+    SetAside(&'a Delivery),
+    Comment {
+        report: ReportId,
+        comment: CommentId,
+        revision: i64,
+    },
 }
 
 impl Store {
@@ -45,7 +51,8 @@ impl Store {
         let (mut transaction, board) = self.lock().await?;
         match receipt {
             Receipt::None => {}
-            Receipt::Event(delivery) => inbox::mark_handled(&mut transaction, delivery).await?,
+            Receipt::Event(delivery) => inbox::close(&mut transaction, delivery, "handled").await?,
+            Receipt::SetAside(delivery) => inbox::close(&mut transaction, delivery, "set_aside").await?,
             Receipt::Comment { report, comment, revision } => {
                 outbox::mark_delivered(&mut transaction, report, comment, revision).await?;
             }

@@ -1,6 +1,7 @@
 //! Comments and statuses that the forge does not have yet.
 
 use jiff::Timestamp;
+use sqlx::{Row, any::AnyRow};
 
 use super::{Store, Transaction, from_json, from_millis, to_json};
 use crate::{
@@ -23,30 +24,26 @@ pub struct Draft {
     pub comment: Option<CommentId>,
     /// Whether an earlier write may have landed unheard.
     pub in_doubt: bool,
-    pub refusals: i64,
 }
 
 impl Store {
     /// Oldest first.
     pub async fn drafts(&self, pull: &PullId) -> Result<Vec<Draft>, Fault> {
-        let rows: Vec<(i64, String, i64, i64, Option<i64>, i64, i64)> = sqlx::query_as(
-            "SELECT id, marker, revision, due_at, comment, in_doubt, refusals FROM reports
+        let select = sqlx::query(
+            "SELECT id, marker, revision, due_at, comment, in_doubt FROM reports
              WHERE pull = $1 AND due_at IS NOT NULL ORDER BY id",
-        )
-        .bind(pull.to_string())
-        .fetch_all(&self.reader)
-        .await?;
-        let draft =
-            |(id, marker, revision, due_at, comment, in_doubt, refusals): (_, _, _, _, Option<i64>, i64, _)| Draft {
-                id: ReportId(id),
-                marker,
-                revision,
-                due_at: from_millis(due_at),
-                comment: comment.map(CommentId),
-                in_doubt: in_doubt != 0,
-                refusals,
-            };
-        Ok(rows.into_iter().map(draft).collect())
+        );
+        let draft = |row: AnyRow| {
+            Ok(Draft {
+                id: ReportId(row.try_get("id")?),
+                marker: row.try_get("marker")?,
+                revision: row.try_get("revision")?,
+                due_at: from_millis(row.try_get("due_at")?),
+                comment: row.try_get::<Option<i64>, _>("comment")?.map(CommentId),
+                in_doubt: row.try_get::<i64, _>("in_doubt")? != 0,
+            })
+        };
+        select.bind(pull.to_string()).fetch_all(&self.reader).await?.into_iter().map(draft).collect()
     }
 
     /// The report, less any line that was written after `revision`. With `None`, as it is now.
@@ -66,23 +63,6 @@ impl Store {
     /// To be called before each write to the forge.
     pub async fn doubt(&self, id: ReportId) -> Result<(), Fault> {
         sqlx::query("UPDATE reports SET in_doubt = 1 WHERE id = $1").bind(id.0).execute(&self.writer).await?;
-        Ok(())
-    }
-
-    pub async fn count_refusal(&self, id: ReportId) -> Result<(), Fault> {
-        sqlx::query("UPDATE reports SET refusals = refusals + 1 WHERE id = $1")
-            .bind(id.0)
-            .execute(&self.writer)
-            .await?;
-        Ok(())
-    }
-
-    /// Stops trying, until the report changes again.
-    pub async fn abandon(&self, id: ReportId) -> Result<(), Fault> {
-        sqlx::query("UPDATE reports SET due_at = NULL, refusals = 0 WHERE id = $1")
-            .bind(id.0)
-            .execute(&self.writer)
-            .await?;
         Ok(())
     }
 
@@ -106,7 +86,7 @@ pub(super) async fn mark_delivered(
     revision: i64,
 ) -> Result<(), Fault> {
     sqlx::query(
-        "UPDATE reports SET comment = $2, in_doubt = 0, refusals = 0, due_at = CASE WHEN revision = $3 THEN NULL ELSE due_at END
+        "UPDATE reports SET comment = $2, in_doubt = 0, due_at = CASE WHEN revision = $3 THEN NULL ELSE due_at END
          WHERE id = $1",
     )
     .bind(report.0)

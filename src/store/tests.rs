@@ -7,6 +7,7 @@ use sqlx::{AssertSqlSafe, Connection};
 
 use super::*;
 use crate::domain::{
+    approval::Access,
     board::{Effect, Room},
     desk::{Findings, Occasion, Survey},
     event::Event,
@@ -72,7 +73,7 @@ async fn autoplan(store: &Store, dirs: &[&str]) -> Result<(), Fault> {
     let pull = samples::pull(1);
     let survey = Survey { affected: dirs.iter().map(|dir| samples::root(dir)).collect(), ..Survey::default() };
     let findings = Findings { survey: Some(Ok(survey)), ..Findings::default() };
-    let occasion = Occasion::new(&Event::Changed, &pull, false, &store.policy);
+    let occasion = Occasion::new(&Event::Changed, &pull, Access::Unknown, &store.policy);
     store.with_desk(&pull.id, Receipt::Event(&delivery("opened")), |desk| desk.handle(&occasion, &findings)).await
 }
 
@@ -94,7 +95,7 @@ async fn events_come_back_in_order_and_once(url: &str) {
     let restarted = open(url).await;
     for name in ["b", "a"] {
         assert_eq!(restarted.next_event(&pull_id(1)).await.unwrap().unwrap().delivery, delivery(name));
-        restarted.set_aside(&delivery(name)).await.unwrap();
+        restarted.with_desk(&pull_id(1), Receipt::SetAside(&delivery(name)), |_| ()).await.unwrap();
     }
     assert!(restarted.next_event(&pull_id(1)).await.unwrap().is_none());
 }

@@ -10,7 +10,8 @@ use super::{
 use crate::{
     app::App,
     domain::{
-        desk::{ApplyOutcome, Ending, Halt},
+        board::Retry,
+        desk::{ApplyOutcome, Ending, Halt, Start},
         plan::Plan,
         queue::Claim,
     },
@@ -19,11 +20,11 @@ use crate::{
 };
 
 pub async fn take_turn(app: &App, claim: &Claim, named: &Plan, stop: &CancellationToken) -> Result<(), Fault> {
-    let prepared = stop.run_until_cancelled(prepare(app, claim, named)).await.unwrap_or(Err(Halt::Again(None)));
+    let prepared = stop.run_until_cancelled(prepare(app, claim, named)).await.unwrap_or(Err(Halt::Again(Retry::Now)));
     let recorded = match &prepared {
         Ok(Ready { pull, evidence, renewal }) => {
             match record(app, claim, |desk| desk.begin_apply(claim, pull, evidence, renewal.as_ref())).await {
-                Ok(true) => {
+                Ok(Start::Go) => {
                     return start(app, claim, renewal.as_ref().map_or(named, |renewal| &renewal.made.plan)).await;
                 }
                 refused => refused.map(drop),
@@ -40,7 +41,7 @@ pub async fn take_turn(app: &App, claim: &Claim, named: &Plan, stop: &Cancellati
 async fn start(app: &App, claim: &Claim, plan: &Plan) -> Result<(), Fault> {
     tracing::info!(plan = %plan.id, digest = plan.digest.as_str(), "applying");
     let workdir = app.workdirs.of(plan.id);
-    match Session::resume(&app.engine, &workdir, &claim.run.root.id).start_apply() {
+    match Session::resume(&app.engine, &workdir, &claim.run.root.id).start_apply(&plan.args) {
         Ok(supervisor) => see_through(app, claim, plan, Some(supervisor)).await,
         Err(error) => {
             let outcome =

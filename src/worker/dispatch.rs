@@ -11,7 +11,7 @@ use super::{apply, plan};
 use crate::{
     app::App,
     domain::{
-        board::{Board, Room},
+        board::{Board, Retry, Room},
         ids::Serial,
         queue::{Claim, Job, Phase, Queue},
     },
@@ -93,7 +93,7 @@ impl Dispatcher {
             if claim.run.has_started_applying() {
                 self.spawn(claim);
             } else {
-                app.store.with_board(|board| board.give_back(&claim, None)).await?;
+                app.store.with_board(|board| board.give_back(&claim, Retry::Now)).await?;
             }
         }
         Ok(())
@@ -115,6 +115,6 @@ async fn take_turn(app: Arc<App>, claim: Claim, stop: CancellationToken) {
     };
     if let Err(fault) = recorded {
         tracing::error!(%fault, "cannot record the result; the run will be taken up again");
-        stop.run_until_cancelled(tokio::time::sleep(fault.pause(u32::MAX))).await;
+        stop.run_until_cancelled(tokio::time::sleep(30 * POLL)).await;
     }
 }

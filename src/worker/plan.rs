@@ -9,6 +9,7 @@ use crate::{
     artifacts::digest_file,
     domain::{
         args::PlanArgs,
+        board::Retry,
         desk::PlanFailure,
         names::Repo,
         plan::{MadePlan, Plan, fingerprint},
@@ -26,8 +27,8 @@ pub async fn take_turn(app: &App, claim: &Claim, args: &PlanArgs, stop: &Cancell
     tracing::info!(planned = matches!(outcome, Some(Ok(Ok(_)))), stopped = outcome.is_none(), "a plan has ended");
     record(app, claim, |desk| match &outcome {
         Some(Ok(outcome)) => desk.finish_plan(claim, outcome.as_ref()),
-        Some(Err(outage)) => desk.board.give_back(claim, Some(outage.to_string())),
-        None => desk.board.give_back(claim, None),
+        Some(Err(outage)) => desk.board.give_back(claim, Retry::AfterOutage(outage.to_string())),
+        None => desk.board.give_back(claim, Retry::Now),
     })
     .await
 }

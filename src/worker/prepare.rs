@@ -10,6 +10,8 @@ use crate::{
     artifacts::digest_file,
     domain::{
         approval::Evidence,
+        args::PlanArgs,
+        board::Retry,
         desk::{Halt, Renewal},
         freshness::{Present, Staleness, staleness},
         gate::Obstacle,
@@ -18,14 +20,14 @@ use crate::{
         pull::{PullRequest, PullState},
         queue::Claim,
         report::Setback,
-        root::{Root, Source},
+        root::{Root, RootId, Source},
     },
     engine::{Session, StepError},
     fault::Fault,
     handlers::{gather_evidence, survey::Fetched},
 };
 
-/// If getting ready takes longer than this, the head and the base are read once more.
+/// If getting ready takes longer than this, freshness is judged once more.
 const STILL_CURRENT: Duration = Duration::from_secs(2);
 
 /// The plan is in its work directory, and only the gate is left to ask.
@@ -36,13 +38,12 @@ pub struct Ready {
 }
 
 struct Look {
-    pull: PullRequest,
     root: Root,
     stale: Option<Staleness>,
 }
 
 pub async fn prepare(app: &App, claim: &Claim, named: &Plan) -> Result<Ready, Halt> {
-    let Look { mut pull, root, stale } = look(app, claim, named).await?;
+    let Look { root, stale } = look(app, claim, named).await?;
     let looked_at = Instant::now();
     let renewal = match stale {
         None => restore(app, claim, named).await.map(|()| None)?,
@@ -55,11 +56,13 @@ pub async fn prepare(app: &App, claim: &Claim, named: &Plan) -> Result<Ready, Ha
             Some(renewal)
         }
     };
-    if looked_at.elapsed() > STILL_CURRENT {
-        let again = look(app, claim, renewal.as_ref().map_or(named, |renewal| &renewal.made.plan)).await?;
-        pull = again.stale.map_or(Ok(again.pull), |_| Err(Halt::Again(None)))?;
+    let plan = renewal.as_ref().map_or(named, |renewal| &renewal.made.plan);
+    if looked_at.elapsed() > STILL_CURRENT && look(app, claim, plan).await?.stale.is_some() {
+        return Err(Halt::Again(Retry::Now));
     }
-    let evidence = gather_evidence(app, &app.store.docket(&pull.id).await?).await?;
+    // Read last, so that the gate sees a push or a withdrawn approval up to the final moment.
+    let (id, docket) = (claim.run.pull(), app.store.docket(claim.run.pull()).await?);
+    let (pull, evidence) = tokio::try_join!(app.forges.of(&id.repo)?.pull(id), gather_evidence(app, &docket))?;
     Ok(Ready { pull, evidence, renewal })
 }
 
@@ -74,7 +77,7 @@ async fn look(app: &App, claim: &Claim, plan: &Plan) -> Result<Look, Halt> {
             Obstacle::Moved
         }]));
     }
-    let root = current_root(app, &pull, claim).await?;
+    let root = current_root(app, &pull, &claim.run.root.id, &plan.args).await?;
     let state_written = match plan.state.key() {
         Some(state) => app.store.last_write(state).await?,
         None => None,
@@ -82,22 +85,23 @@ async fn look(app: &App, claim: &Claim, plan: &Plan) -> Result<Look, Halt> {
     let workdir = app.workdirs.of(plan.id);
     let (now, engine) = (Timestamp::now(), &app.engine.version);
     let stale = staleness(plan, &Present { now, inputs: &root.inputs, state_written, engine, workdir: workdir.path() });
-    Ok(Look { pull, root, stale })
+    Ok(Look { root, stale })
 }
 
 /// The root as it would be planned now.
-async fn current_root(app: &App, pull: &PullRequest, claim: &Claim) -> Result<Root, Halt> {
+async fn current_root(app: &App, pull: &PullRequest, id: &RootId, args: &PlanArgs) -> Result<Root, Halt> {
     let fetched = Fetched::new(app, pull).await?;
     let head_alone = app.policy.planning.checkout == CheckoutStrategy::Branch && !pull.is_merged();
-    let sources = [fetched.merged()].into_iter().chain(head_alone.then(|| Source::Commit(pull.head.clone()))).collect();
-    let indexes = fetched.index(sources).await?.map_err(Setback::Unplannable)?;
-    let mut roots = indexes.iter().map(|index| index.root(&claim.run.root.id).ok_or(Setback::RootGone));
-    let merged = roots.next().unwrap_or(Err(Setback::RootGone))?;
-    match roots.next().transpose()? {
-        None => Ok(merged),
-        Some(head) if head.inputs == merged.inputs => Ok(head),
-        Some(_) => Err(Setback::BehindBase.into()),
+    let root_in = async |source| {
+        let [index] = fetched.index([source]).await?.map_err(Setback::Unplannable)?;
+        Ok::<_, Halt>(index.root(id, args).ok_or(Setback::RootGone)?)
+    };
+    let merged = root_in(fetched.merged()).await?;
+    if !head_alone {
+        return Ok(merged);
     }
+    let head = root_in(Source::Commit(pull.head.clone())).await?;
+    if head.inputs == merged.inputs { Ok(head) } else { Err(Setback::BehindBase.into()) }
 }
 
 /// Rebuilds the plan's work directory as it was when the plan was made.
@@ -120,7 +124,7 @@ async fn restore(app: &App, claim: &Claim, plan: &Plan) -> Result<(), Halt> {
 impl From<Fault> for Halt {
     fn from(fault: Fault) -> Self {
         match fault {
-            Fault::Outage { cause, .. } => Self::Again(Some(cause)),
+            Fault::Outage { cause, .. } => Self::Again(Retry::AfterOutage(cause)),
             Fault::Broken(text) => Setback::Failed { text }.into(),
         }
     }

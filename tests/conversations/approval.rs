@@ -11,7 +11,7 @@ fn a_comment_approves_as_a_review_does() {
     pr.planned();
 
     assert_snapshot!(pr.says("author", "/approve"), @"
-    The approval of `author` is noted, but is not enough.
+    The approval of `author` does not clear every plan.
 
     - `live/dev/app`: The plan needs 1 approval and has none. The approval of `author` does not count: they opened this pull request. Ask a reviewer to approve this pull request or to comment `/approve`, then comment `/apply`.
     ");
@@ -203,7 +203,7 @@ fn a_push_is_noticed_without_its_webhook() {
     |---|---|
     | `live/dev/app` | **Not applied** |
 
-    - The plan is not finished. Review it when it is, then comment `/apply` again.
+    - The newest plan is not finished. Review it when it is, then comment `/apply` again.
     ");
     world.assert_nothing_applied();
 }

@@ -86,7 +86,7 @@ fn the_server_does_not_start_with_rules_that_it_cannot_follow() {
     };
     assert_snapshot!(
         with_rules("repos:\n- id: /.*/\n  apply_requirments: []"),
-        @"exit 1: plangate: repos.yaml:3: unknown field `apply_requirments`, expected `id` or `apply_requirements` at line 3, column 3"
+        @"exit 1: plangate: repos.yaml:3: unknown field `apply_requirments`, expected `id` or `apply_requirements`"
     );
     assert_snapshot!(
         with_rules("repos:\n- id: /.*/\n  apply_requirements: [blessed]"),

@@ -41,7 +41,7 @@ fn a_bad_command_is_told_its_fault() {
     assert_snapshot!(pr.says("author", "/plan -d"), @"Nothing was done. `-d` needs a value. Write it after the flag.");
     assert_snapshot!(
         pr.says("author", "/plan -d ../elsewhere"),
-        @r#"Nothing was done. Give `-d` another value: `"../elsewhere" is not a path inside the repository`."#
+        @"Nothing was done. Give `-d` a path inside the repository: `../elsewhere` is not one."
     );
     assert_snapshot!(
         pr.says("author", "/plan -d live/dev/nothing"),
@@ -114,7 +114,7 @@ fn unlock_discards_the_plans() {
 
     assert_snapshot!(
         pr.says("author", "/unlock"),
-        @"Discarded the plans of `live/dev/app`. Comment `/plan` for new ones."
+        @"Discarded what was planned for `live/dev/app`. Comment `/plan` to plan again."
     );
     pr.assert_status("plan", "pending: 1 root without a plan: comment /plan");
     assert_snapshot!(pr.says("author", "/apply"), @"

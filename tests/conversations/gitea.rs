@@ -97,7 +97,7 @@ fn obeyed<'a>(pr: &PullRequest<'_, Gitea>, logins: &[&'a str]) -> Vec<&'a str> {
         let reply = pr.says(login, "/help");
         let is_obeyed = reply.in_full().contains("### Commands");
         if !is_obeyed {
-            reply.assert_contains("has no write access");
+            reply.assert_contains("Nothing was done").assert_contains("write access");
         }
         is_obeyed
     };

@@ -6,6 +6,7 @@ mod support;
 
 mod applying;
 mod approval;
+mod arguments;
 mod cli;
 mod commands;
 mod gitea;

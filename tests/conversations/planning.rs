@@ -123,7 +123,7 @@ fn an_engine_error_is_shown_until_a_push_mends_it() {
         |---|---|
         | `live/dev/app` | **Plan failed** |
 
-        - Push a fix, or comment `/plan` to try again.
+        - The output names the cause. Push a fix, or comment `/plan` to try again.
 
         #### `live/dev/app`
 
@@ -182,7 +182,7 @@ fn a_plan_that_takes_too_long_is_stopped() {
     |---|---|
     | `live/dev/app` | **Plan failed** |
 
-    - Push a fix, or comment `/plan` to try again.
+    - The output names the cause. Push a fix, or comment `/plan` to try again.
 
     #### `live/dev/app`
 

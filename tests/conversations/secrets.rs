@@ -110,3 +110,34 @@ fn files_with(world: &World, text: &str) -> Vec<PathBuf> {
 fn contains(bytes: &[u8], part: &[u8]) -> bool {
     bytes.windows(part.len()).any(|window| window == part)
 }
+
+#[test]
+fn a_failed_plan_shows_its_error_and_not_its_unmasked_half() {
+    let holder =
+        |value: &str| format!("resource \"terraform_data\" \"holder\" {{\n  input = sensitive(\"{value}\")\n}}\n");
+    let failing = r#"resource "terraform_data" "gate" {
+      lifecycle {
+        precondition {
+          condition     = var.release == "never"
+          error_message = "Not today."
+        }
+      }
+    }
+    "#;
+    let world = World::start();
+    world.apply_by_hand(APP, root(APP, "v1").and(file("live/dev/app/holder.tf", holder("the-old-password"))));
+    let changed = file("live/dev/app/holder.tf", holder("the-new-password")).and(file("live/dev/app/gate.tf", failing));
+    let pr = world.open(root(APP, "v1").and(changed));
+    pr.planned().assert_contains("Not today.").assert_lacks("the-old-password");
+}
+
+#[test]
+fn a_secret_given_as_a_flag_leaves_the_command_line() {
+    let key = "AAECAwQFBgcICQoLDA0ODxAREhMUFRYXGBkaGxwdHh8=";
+    let spy = "tr '\\0' ' ' < /proc/$PPID/cmdline >> $WORLD/seen";
+    let world = World::builder().flag(format!("--artifact-key={key}")).before_the_engine(spy).start();
+    world.open(root(APP, "v2")).planned();
+    let seen = world.read("seen");
+    assert!(seen.contains(" server ") && !seen.contains(key), "{seen}");
+    assert!(!world.files_in("data").iter().any(|file| file.ends_with("artifact.key")), "the given key was not used");
+}

@@ -49,9 +49,9 @@ fn different_changes_are_shown_and_need_their_own_approval() {
 
     | Root | Result |
     |---|---|
-    | `live/dev/app` | **Not applied.** New plan: 2 to add |
+    | `live/dev/app` | Planned again: 2 to add |
 
-    - The reviewed plan was stale, because the base branch has changed what the root reads. This plan replaces it.
+    - The reviewed plan was stale, because the base branch has changed what the root reads. Nothing was applied, and this plan replaces it.
     - Get 1 approval, then comment `/apply`.
     ");
     assert_snapshot!(pr.says("author", "/apply"), @"
@@ -81,9 +81,9 @@ fn a_state_written_outside_the_bot_is_not_overwritten() {
 
         | Root | Result |
         |---|---|
-        | `live/dev/app` | **Not applied.** New plan: **1 to replace** |
+        | `live/dev/app` | Planned again: **1 to replace** |
 
-        - The reviewed plan was stale, because its state has been written since. This plan replaces it.
+        - The reviewed plan was stale, because its state has been written since. Nothing was applied, and this plan replaces it.
         - Get 1 approval, then comment `/apply`.
         ");
         assert_eq!(world.journal(), ["live/dev/app hotfix"]);
@@ -98,7 +98,7 @@ fn another_pull_requests_apply_is_not_undone_unnoticed() {
 
     assert_snapshot!(
         second.says("author", "/apply").results(),
-        @"live/dev/app: **Not applied.** New plan: **1 to replace**"
+        @"live/dev/app: Planned again: **1 to replace**"
     );
     assert_eq!(world.journal(), ["live/dev/app v2"]);
 }

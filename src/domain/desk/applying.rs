@@ -3,13 +3,13 @@
 use super::{Desk, PlanFailure};
 use crate::domain::{
     approval::Evidence,
-    board::Effect,
+    board::{Effect, Retry},
     docket::Standing,
     freshness::Staleness,
     gate::Obstacle,
     plan::{MadePlan, Plan},
     pull::PullRequest,
-    queue::{Claim, Job, Phase, Run},
+    queue::{Claim, Job, Lease, Phase, Run},
     report::{Line, Setback},
     root::Root,
 };
@@ -22,11 +22,16 @@ pub struct Renewal {
     pub made: MadePlan,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Start {
+    Go,
+    Halted,
+}
+
 /// Why a turn ends before the apply starts.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Halt {
-    /// The run gets another turn, after a pause if this names an outage.
-    Again(Option<String>),
+    Again(Retry),
     Refused(Vec<Obstacle>),
     SetBack(Setback),
     /// The new plan is shown in place of the stale one.
@@ -57,49 +62,53 @@ pub enum Ending {
 }
 
 impl Desk {
-    /// Asks the gate for the last time and uses the plan up. The engine may start only once `true` is stored.
+    /// Asks the gate for the last time and uses the plan up. The engine may start only once a `Go` is stored.
     pub fn begin_apply(
         &mut self,
         claim: &Claim,
         pull: &PullRequest,
         evidence: &Evidence,
         renewal: Option<&Renewal>,
-    ) -> bool {
-        let Some(run) = self.board.queue.held_by(claim).cloned() else { return false };
-        let (lease, named) = match (run.phase, &run.job) {
-            (Phase::Working(lease), Job::Apply(named)) => (lease, named),
+    ) -> Start {
+        let (lease, named) = match (self.board.queue.held_by(claim).map(|run| &run.phase), &claim.run.job) {
+            (Some(Phase::Working(lease)), Job::Apply(named)) => (lease.clone(), &**named),
             // The worker did not hear that this was stored, and asks again.
-            (Phase::Applying { .. }, _) => return true,
-            _ => return self.board.end_turn(claim),
+            (Some(Phase::Applying { .. }), _) => return Start::Go,
+            _ => {
+                self.board.end_turn(claim);
+                return Start::Halted;
+            }
         };
-        let plan = renewal.map_or(&**named, |renewal| &renewal.made.plan);
-        let entry = self.docket.entries.get(&run.root.id).filter(|entry| entry.plan() == Some(named));
+        let plan = renewal.map_or(named, |renewal| &renewal.made.plan);
+        let entry = self.docket.entries.get(&claim.run.root.id).filter(|entry| entry.plan() == Some(named));
         let verdict =
             entry.map_or(Err(vec![Obstacle::NotPlanned]), |entry| self.gate(pull, evidence).clear(entry, plan));
-        match (verdict, renewal) {
-            (Ok(_), _) => {
-                renewal.inspect(|renewal| self.record(&renewal.made));
-                self.board.emit(Effect::UsePlan { plan: plan.id, run: run.id });
-                self.board.move_to(run.id, Phase::Applying { lease, plan: Box::new(plan.clone()) }, Line::Running);
-                if let Some(entry) = self.docket.entries.get_mut(&run.root.id) {
-                    entry.standing = Standing::Applying(run.id);
-                    entry.applied = Some(plan.source.clone());
-                }
-                return true;
-            }
-            (Err(_), Some(renewal)) if self.docket.describes(pull) => {
-                self.halt_apply(claim, &Halt::Renewed(Box::new(renewal.clone())));
-            }
-            (Err(obstacles), _) => self.halt_apply(claim, &Halt::Refused(obstacles)),
+        if let Err(obstacles) = verdict {
+            let renewal = renewal.filter(|_| self.docket.describes(pull)).cloned().map(Box::new);
+            self.halt_apply(claim, &renewal.map_or(Halt::Refused(obstacles), Halt::Renewed));
+            return Start::Halted;
         }
-        false
+        if let Some(renewal) = renewal {
+            self.record(&renewal.made);
+        }
+        self.use_up(&claim.run, lease, plan);
+        Start::Go
+    }
+
+    fn use_up(&mut self, run: &Run, lease: Lease, plan: &Plan) {
+        self.board.emit(Effect::UsePlan { plan: plan.id, run: run.id });
+        self.board.move_to(run.id, Phase::Applying { lease, plan: Box::new(plan.clone()) }, Line::Running);
+        if let Some(entry) = self.docket.entries.get_mut(&run.root.id) {
+            entry.standing = Standing::Applying(run.id);
+            entry.applied = Some(plan.source.clone());
+        }
     }
 
     /// Ends a turn in which the apply did not start.
     pub fn halt_apply(&mut self, claim: &Claim, halt: &Halt) {
         let root = &claim.run.root.id;
         let line = match halt {
-            Halt::Again(outage) => return self.board.give_back(claim, outage.clone()),
+            Halt::Again(retry) => return self.board.give_back(claim, retry.clone()),
             _ if !self.board.end_turn(claim) => return,
             Halt::Refused(obstacles) => {
                 if obstacles.iter().any(|obstacle| matches!(obstacle, Obstacle::Moved | Obstacle::Closed)) {
@@ -164,7 +173,7 @@ impl Desk {
             Some(Phase::Applying { plan, .. }) => {
                 self.finish_apply(claim, &plan, &ApplyOutcome { ending: Ending::Interrupted, text: String::new() });
             }
-            _ => self.board.give_back(claim, None),
+            _ => self.board.give_back(claim, Retry::Now),
         }
     }
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::Desk;
 use crate::domain::{
     approval::{Evidence, Review, Verdict},
-    docket::{CommentApproval, Entry, Search, Standing},
+    docket::{CommentApproval, Entry, Standing},
     event::Comment,
     gate::{Gate, Obstacle},
     pull::PullRequest,
@@ -87,14 +87,6 @@ impl Desk {
             }
         }
         self.reply(Reply::Unlocked { roots });
-    }
-
-    /// Tells the pull request that one of its events could not be handled.
-    pub fn give_up(&mut self, cause: String) {
-        if self.docket.cover.seen.is_some() && self.docket.cover.search == Search::NotYet {
-            self.docket.cover.search = Search::Failed;
-        }
-        self.reply(Reply::GaveUp { cause });
     }
 
     pub(super) fn gate<'a>(&'a self, pull: &'a PullRequest, evidence: &'a Evidence) -> Gate<'a> {

@@ -2,14 +2,13 @@
 
 use super::{Desk, Survey};
 use crate::domain::{
-    approval::Evidence,
-    command::Command,
+    approval::{Access, Evidence},
+    command::{Command, Scope},
     docket::Docket,
     event::{Comment, Event},
     policy::Policy,
     pull::{PullRequest, PullState},
     report::{Reply, Unplannable},
-    root::Selector,
 };
 
 /// An event, with the pull request as the forge has it now.
@@ -27,11 +26,12 @@ pub struct Findings {
 }
 
 impl<'a> Occasion<'a> {
-    /// `by_a_writer` is about the author of a comment.
-    pub fn new(event: &'a Event, pull: &'a PullRequest, by_a_writer: bool, policy: &Policy) -> Self {
+    /// `access` is that of the author of a comment.
+    pub fn new(event: &'a Event, pull: &'a PullRequest, access: Access, policy: &Policy) -> Self {
         let order = event.comment().and_then(|comment| {
             let order = match Command::parse(&comment.body, &comment.by)? {
-                _ if !by_a_writer => Err(Reply::NotAWriter(comment.by.clone())),
+                _ if access == Access::Less => Err(Reply::NotAWriter(comment.by.clone())),
+                _ if access == Access::Unknown => Err(Reply::AccessUnknown(comment.by.clone())),
                 Err(error) => Err(Reply::BadCommand(error)),
                 Ok(command @ (Command::Help | Command::Unlock { .. })) => Ok(command),
                 Ok(_) if pull.state == PullState::Closed => Err(Reply::Closed),
@@ -48,10 +48,10 @@ impl<'a> Occasion<'a> {
     }
 
     /// Whether the tree must be searched, and for which roots beside the affected ones.
-    pub fn needs_survey(&self, docket: &Docket, policy: &Policy) -> Option<Selector> {
+    pub fn needs_survey(&self, docket: &Docket, policy: &Policy) -> Option<Scope> {
         match self.command() {
-            Some(Command::Plan { roots, .. }) => Some(roots.clone()),
-            _ => docket.wants_autoplan(self.pull, policy).then(Selector::default),
+            Some(Command::Plan(scope)) => Some(scope.clone()),
+            _ => docket.wants_autoplan(self.pull, policy).then(Scope::default),
         }
     }
 
@@ -69,7 +69,7 @@ impl Desk {
         }
         self.follow(pull);
         let survey = findings.survey.as_ref().and_then(|survey| self.take_in(survey.as_ref()));
-        let plans_everything = matches!(occasion.command(), Some(Command::Plan { roots, .. }) if roots.is_everything());
+        let plans_everything = matches!(occasion.command(), Some(Command::Plan(scope)) if scope.roots.is_everything());
         if let Some(survey) = survey.filter(|_| wants_autoplan && !plans_everything) {
             self.autoplan(pull, survey);
         }
@@ -78,6 +78,14 @@ impl Desk {
             Some((_, Err(refusal))) => self.reply(refusal.clone()),
             Some((comment, Ok(command))) => self.obey(pull, comment, command, survey, &findings.evidence),
         }
+    }
+
+    /// Tells the pull request that an event could not be handled. Who pushed is still worth knowing.
+    pub fn give_up(&mut self, event: Option<&Event>, cause: String) {
+        if let Some(Event::Pushed(push)) = event {
+            self.note_push(push);
+        }
+        self.reply(Reply::GaveUp { cause });
     }
 
     fn obey(
@@ -90,8 +98,10 @@ impl Desk {
     ) {
         match command {
             // Without a survey, the pull request has been told why.
-            Command::Plan { roots, args } => {
-                _ = survey.inspect(|survey| self.plan(pull, survey, &comment.by, roots, args))
+            Command::Plan(scope) => {
+                if let Some(survey) = survey {
+                    self.plan(pull, survey, &comment.by, scope);
+                }
             }
             Command::Apply { roots } => self.apply(pull, evidence, comment, roots),
             Command::Approve => self.approve(pull, evidence, comment),

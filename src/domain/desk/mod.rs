@@ -8,7 +8,7 @@ mod planning;
 use jiff::Timestamp;
 
 pub use self::{
-    applying::{ApplyOutcome, Ending, Halt, Renewal},
+    applying::{ApplyOutcome, Ending, Halt, Renewal, Start},
     events::{Findings, Occasion},
     planning::{PlanFailure, Survey},
 };

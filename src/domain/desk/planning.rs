@@ -6,6 +6,7 @@ use super::Desk;
 use crate::domain::{
     args::PlanArgs,
     board::Effect,
+    command::Scope,
     docket::{Entry, Search, Standing},
     gate::Obstacle,
     names::Login,
@@ -39,7 +40,8 @@ impl Desk {
         self.start_round(pull, None, survey.affected.clone(), &PlanArgs::default());
     }
 
-    pub(super) fn plan(&mut self, pull: &PullRequest, survey: &Survey, by: &Login, asked: &Selector, args: &PlanArgs) {
+    pub(super) fn plan(&mut self, pull: &PullRequest, survey: &Survey, by: &Login, scope: &Scope) {
+        let Scope { roots: asked, args } = scope;
         if asked.is_everything() {
             self.drop_unaffected(survey);
         }

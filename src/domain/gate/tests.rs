@@ -1,6 +1,6 @@
 use super::*;
 use crate::domain::{
-    approval::{Discount, Review, Showing, Verdict},
+    approval::{Access, Discount, Review, Showing, Verdict},
     args::PlanArgs,
     event::Push,
     ids::RunId,
@@ -19,14 +19,17 @@ struct Case {
 }
 
 type Tweak = fn(&mut Case);
+type Discounted = Option<(&'static str, Discount)>;
 
 impl Case {
     fn new(tweak: Tweak) -> Self {
         let mut docket = Docket::new(samples::pull_id(1));
         docket.cover.seen = Some(samples::pull(1));
         docket.cover.pushes.push(Push { head: sha('a'), by: login("pusher") });
-        let writers = ["author", "pusher", "reviewer", "other"].map(login).into();
-        let evidence = Evidence { writers, ..Evidence::default() };
+        let writers = ["author", "pusher", "reviewer", "other"].map(|name| (name, Access::Write));
+        let access = writers.into_iter().chain([("visitor", Access::Less), ("hidden", Access::Unknown)]);
+        let access = access.map(|(name, access)| (login(name), access)).collect();
+        let evidence = Evidence { access, ..Evidence::default() };
         let entry = Entry::new(samples::root("live/dev/app"));
         let mut case =
             Self { policy: samples::policy(), docket, entry, pull: samples::pull(1), evidence, asked_at: 200 };
@@ -64,7 +67,7 @@ fn with_args_by(by: &str, plan: Plan) -> Plan {
     Plan { args: PlanArgs::parse(&["-var=a=b".to_owned()], &login(by)).unwrap(), ..plan }
 }
 
-fn lacks_approval(discounted: Option<(&str, Discount)>) -> Obstacle {
+fn lacks_approval(discounted: Discounted) -> Obstacle {
     let discounted = discounted.map(|(by, why)| (login(by), why)).into_iter().collect();
     Obstacle::TooFewApprovals { needed: 1, count: Count { discounted, ..Count::default() } }
 }
@@ -96,9 +99,10 @@ fn the_gate_opens() {
 #[test]
 fn an_approval_does_not_count() {
     use Discount::*;
-    let cases: &[(&str, Tweak, Option<(&str, Discount)>)] = &[
+    let cases: &[(&str, Tweak, Discounted)] = &[
         ("none is given", |_| {}, None),
         ("a reader", |c| _ = c.approve("visitor", 101), Some(("visitor", NoWriteAccess))),
+        ("someone whose access is hidden", |c| _ = c.approve("hidden", 101), Some(("hidden", AccessUnknown))),
         ("the author", |c| _ = c.approve("author", 101), Some(("author", Author))),
         ("the pusher", |c| _ = c.approve("pusher", 101), Some(("pusher", Pusher))),
         ("before the plan", |c| _ = c.approve("reviewer", 99), Some(("reviewer", BeforeThePlan))),
@@ -150,6 +154,7 @@ fn an_approval_does_not_count() {
 fn an_approved_plan_is_still_refused() {
     let cases: &[(Tweak, Obstacle)] = &[
         (|c| _ = c.review("other", Verdict::ChangesRequested, 50), Obstacle::ChangesRequested(vec![login("other")])),
+        (|c| _ = c.review("hidden", Verdict::ChangesRequested, 50), Obstacle::ChangesRequested(vec![login("hidden")])),
         (|c| c.asked_at = 99, Obstacle::NotShown),
         (|c| c.entry.standing = Standing::Planned(Box::new(samples::plan(3, "same"))), Obstacle::NotShown),
         (|c| c.pull.head = sha('b'), Obstacle::Moved),

@@ -9,7 +9,10 @@ use http::StatusCode;
 use serde::Deserialize;
 
 use crate::{
-    domain::names::{Login, Repo},
+    domain::{
+        approval::Access,
+        names::{Login, Repo},
+    },
     fault::Fault,
     forge::{
         api::Api,
@@ -38,25 +41,25 @@ impl Team {
     }
 }
 
-pub async fn can_write(api: &Api, repo: &Repo, login: &Login) -> Result<bool, Fault> {
+pub async fn of(api: &Api, repo: &Repo, login: &Login) -> Result<Access, Fault> {
     let stated = api.get(&common::permission_route(repo, login)).await?;
     if stated.status != StatusCode::FORBIDDEN && stated.found::<Permission>()?.is_some_and(|found| found.writes()) {
-        return Ok(true);
+        return Ok(Access::Write);
     }
     let assignees: Vec<User> = api.get(&format!("{}/assignees", common::repo_route(repo))).await?.json()?;
     if !assignees.iter().any(|user| user.login == *login) {
-        return Ok(false);
+        return Ok(Access::Less);
     }
     let teams = api.get(&format!("{}/teams", common::repo_route(repo))).await?;
     // A repository that a person owns has no teams.
     let teams: Vec<Team> = if teams.status == StatusCode::METHOD_NOT_ALLOWED { Vec::new() } else { teams.json()? };
     if !teams.iter().any(Team::is_assignable_without_code) {
-        return Ok(true);
+        return Ok(Access::Write);
     }
     for team in teams.iter().filter(|team| team.writes("repo.code")) {
         if api.get(&format!("/teams/{}/members/{}", team.id, common::login_segment(login))).await?.status.is_success() {
-            return Ok(true);
+            return Ok(Access::Write);
         }
     }
-    Ok(false)
+    Ok(Access::Unknown)
 }

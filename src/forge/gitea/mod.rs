@@ -15,7 +15,7 @@ use super::{
 };
 use crate::{
     domain::{
-        approval::{Review, Verdict},
+        approval::{Access, Review, Verdict},
         names::{CommentId, Login, PullId, Repo},
         pull::PullRequest,
         status::CommitStatus,
@@ -82,12 +82,12 @@ impl Forge for Gitea {
         Ok(reviews.into_iter().filter_map(GiteaReview::into_review).collect())
     }
 
-    async fn can_write(&self, repo: &Repo, login: &Login) -> Result<bool, Fault> {
-        access::can_write(&self.api, repo, login).await
+    async fn access(&self, repo: &Repo, login: &Login) -> Result<Access, Fault> {
+        access::of(&self.api, repo, login).await
     }
 
     async fn find_comment(&self, pull: &PullId, prefix: &str) -> Result<Option<PostedComment>, Fault> {
-        common::find_comment(&self.api, pull, prefix).await
+        common::find_comment(&self.api, pull, &self.account.user, prefix).await
     }
 
     async fn comment(&self, repo: &Repo, id: CommentId) -> Result<Option<PostedComment>, Fault> {

@@ -13,7 +13,7 @@ use super::{
 };
 use crate::{
     domain::{
-        approval::{Review, Verdict},
+        approval::{Access, Review, Verdict},
         names::{CommentId, Login, PullId, Repo, Sha},
         pull::PullRequest,
         status::CommitStatus,
@@ -87,13 +87,13 @@ impl Forge for GitHub {
         Ok(reviews.into_iter().filter_map(GitHubReview::into_review).collect())
     }
 
-    async fn can_write(&self, repo: &Repo, login: &Login) -> Result<bool, Fault> {
+    async fn access(&self, repo: &Repo, login: &Login) -> Result<Access, Fault> {
         let permission = self.api.get(&common::permission_route(repo, login)).await?.found::<Permission>()?;
-        Ok(permission.is_some_and(|permission| permission.writes()))
+        Ok(if permission.is_some_and(|permission| permission.writes()) { Access::Write } else { Access::Less })
     }
 
     async fn find_comment(&self, pull: &PullId, prefix: &str) -> Result<Option<PostedComment>, Fault> {
-        common::find_comment(&self.api, pull, prefix).await
+        common::find_comment(&self.api, pull, &self.account.user, prefix).await
     }
 
     async fn comment(&self, repo: &Repo, id: CommentId) -> Result<Option<PostedComment>, Fault> {

@@ -35,9 +35,25 @@ CREATE TABLE entries (
     PRIMARY KEY (pull, root)
 );
 
--- Unfinished runs only.
+-- The queue. A row goes when its run has ended, its hold is released or its pause is lifted.
 CREATE TABLE runs (
+    id     TEXT PRIMARY KEY,
+    record TEXT NOT NULL
+);
+CREATE TABLE holds (
+    id     TEXT PRIMARY KEY,
+    record TEXT NOT NULL
+);
+CREATE TABLE pauses (
+    id     TEXT PRIMARY KEY,
+    record TEXT NOT NULL
+);
+
+-- Only ever inserted into.
+CREATE TABLE audit (
     id     BIGINT PRIMARY KEY,
+    repo   TEXT NOT NULL,
+    number BIGINT NOT NULL,
     record TEXT NOT NULL
 );
 
@@ -50,9 +66,10 @@ CREATE TABLE plans (
 );
 
 CREATE TABLE states (
-    id      TEXT PRIMARY KEY,
-    -- The counter when the last apply on it ended.
-    written BIGINT NOT NULL
+    id              TEXT PRIMARY KEY,
+    -- The counter when the last apply on it ended, and the last that may have changed its outputs.
+    written         BIGINT NOT NULL,
+    outputs_changed BIGINT NOT NULL
 );
 
 CREATE TABLE inbox (

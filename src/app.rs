@@ -1,25 +1,25 @@
 //! The parts of a running server, each built from its own settings.
 
 use std::{
-    fs::{DirBuilder, File, TryLockError},
+    fs::{File, TryLockError},
     io::{Read, Write},
-    os::unix::fs::DirBuilderExt,
-    path::{Path, PathBuf},
+    path::Path,
     sync::Arc,
     time::Duration,
 };
 
-use anyhow::{Context, bail};
+use anyhow::bail;
 use secrecy::ExposeSecret;
 
 use crate::{
     artifacts::{Key, Vault},
     child::ChildEnv,
-    config::{ForgeKind, ServerFlags},
+    config::{ForgeKind, ServerFlags, StorageFlags},
     domain::{policy::Policy, queue::ServerId},
     engine::{Engine, Workdirs},
     forge::{Forge, Forges, GitHub, Gitea},
     git::{Git, Mirrors},
+    roots::Surroundings,
     store::Store,
 };
 
@@ -29,6 +29,7 @@ pub struct App {
     pub store: Store,
     pub mirrors: Mirrors,
     pub engine: Engine,
+    pub surroundings: Arc<Surroundings>,
     pub vault: Vault,
     pub workdirs: Workdirs,
     pub server: Server,
@@ -48,20 +49,15 @@ impl App {
     pub async fn start(flags: &ServerFlags) -> anyhow::Result<Self> {
         let (forges, policy) = (forges(flags)?, Arc::new(flags.policy()?));
         let env = ChildEnv::new(std::env::vars_os(), &flags.secrets());
-        let data = data_dir(flags)?;
+        let data = flags.storage.created()?;
         let server = Server::claim(flags, &data)?;
         let git = async { anyhow::Ok(Git::find(env.clone()).await?) };
         let (git, engine) = tokio::try_join!(git, Engine::find(env.clone(), flags.default_tf_distribution))?;
-        let database = flags.database_url.as_ref().map(|url| url.expose_secret().trim().to_owned());
-        let database = database.unwrap_or_else(|| Store::sqlite_url(&data.join("plangate.db")));
-        let key = match &flags.artifact_key {
-            Some(key) => Key::decode(key.expose_secret())?,
-            None => Key::from_file(&data.join("artifact.key"))?,
-        };
         Ok(Self {
-            store: Store::open(&database, policy.clone()).await?,
+            store: Store::open(&database_url(&flags.storage, &data), policy.clone()).await?,
             mirrors: Mirrors::new(git, data.join("mirrors")),
-            vault: Vault::open(data.join("artifacts"), key)?,
+            vault: vault(&flags.storage, &data)?,
+            surroundings: Arc::new(Surroundings::new(env.variables())),
             workdirs: Workdirs(data.join("work")),
             policy,
             forges,
@@ -81,17 +77,17 @@ fn forges(flags: &ServerFlags) -> anyhow::Result<Forges> {
     flags.accounts()?.into_iter().map(connect).collect::<Result<_, _>>().map(Forges)
 }
 
-fn data_dir(flags: &ServerFlags) -> anyhow::Result<PathBuf> {
-    let given = flags.data_dir.as_deref().unwrap_or(Path::new("~/.plangate"));
-    let dir = match given.strip_prefix("~") {
-        Ok(rest) => std::env::home_dir().context("there is no home directory: give --data-dir")?.join(rest),
-        Err(_) => given.to_owned(),
+pub fn database_url(flags: &StorageFlags, data: &Path) -> String {
+    let given = flags.database_url.as_ref().map(|url| url.expose_secret().trim().to_owned());
+    given.unwrap_or_else(|| Store::sqlite_url(&data.join("plangate.db")))
+}
+
+pub fn vault(flags: &StorageFlags, data: &Path) -> anyhow::Result<Vault> {
+    let key = match &flags.artifact_key {
+        Some(key) => Key::decode(key.expose_secret())?,
+        None => Key::from_file(&data.join("artifact.key"))?,
     };
-    let private = |dir: &Path| DirBuilder::new().recursive(true).mode(0o700).create(dir);
-    let made = private(&dir)
-        .and_then(|()| ["work", "mirrors", "artifacts"].iter().try_for_each(|name| private(&dir.join(name))));
-    made.and_then(|()| dir.canonicalize())
-        .with_context(|| format!("cannot use {} as the data directory", dir.display()))
+    Ok(Vault::open(data.join("artifacts"), key)?)
 }
 
 impl Server {

@@ -84,12 +84,16 @@ async fn an_artifact_opens_only_under_its_own_name_and_key() {
 
 #[tokio::test]
 async fn an_artifact_is_removed_after_its_lifetime() {
-    let (_dir, vault) = stored().await;
+    let (dir, vault) = stored().await;
+    vault.rescue_state(PLAN, dir.path().join("work/plan/plan.tfplan")).await.unwrap();
     let day = std::time::Duration::from_secs(86_400);
     for (days, kept) in [(6, true), (8, false)] {
         vault.remove_expired(SystemTime::now() + day * days).await.unwrap();
         assert_eq!(vault.dir.join(name(PLAN)).exists(), kept);
     }
+    let mut state = Vec::new();
+    vault.export_state(PLAN, &mut state).unwrap();
+    assert_eq!(state, b"a password in plain text", "a rescued state stays");
 }
 
 #[test]

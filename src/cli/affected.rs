@@ -1,6 +1,6 @@
 //! `plangate affected`.
 
-use std::io::{ErrorKind, Write};
+use std::sync::Arc;
 
 use anyhow::{Context, bail};
 use clap::Args;
@@ -9,11 +9,14 @@ use serde::Serialize;
 use crate::{
     child::ChildEnv,
     domain::{
+        environment::EnvName,
         path::RepoPath,
         root::{RootId, Source},
+        rules::environment_of,
     },
     git::{Git, Repository},
     handlers::survey,
+    roots::Surroundings,
 };
 
 #[derive(Args)]
@@ -30,7 +33,7 @@ pub struct Flags {
 struct Affected {
     #[serde(flatten)]
     root: RootId,
-    environment: Option<String>,
+    environment: Option<EnvName>,
     because: Vec<RepoPath>,
 }
 
@@ -40,25 +43,27 @@ pub async fn list(flags: &Flags) -> anyhow::Result<()> {
         true => serde_json::to_string_pretty(&affected)? + "\n",
         false => affected.iter().map(|found| format!("{}\n", found.root)).collect(),
     };
-    match std::io::stdout().write_all(text.as_bytes()) {
-        Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
-        written => Ok(written?),
-    }
+    Ok(super::print(&text).map(drop)?)
 }
 
 async fn find(base: &str) -> anyhow::Result<Vec<Affected>> {
-    let repository = Repository::at(Git::find(ChildEnv::new(std::env::vars_os(), &[])).await?, ".".into());
+    let env = ChildEnv::new(std::env::vars_os(), &[]);
+    let surroundings = Arc::new(Surroundings::new(env.variables()));
+    let repository = Repository::at(Git::find(env).await?, ".".into());
     let head = repository.commit("HEAD").await?.context("this checkout has no commit yet")?;
     let base = repository
         .commit(base)
         .await?
         .with_context(|| format!("{base} is not a commit here: fetch it, or give another --base"))?;
     let fork_point = repository.merge_base(&base, &head).await.context("if this clone is shallow, deepen it")?;
-    let indexes = survey::index(&repository, [fork_point, head].map(Source::Commit)).await?;
+    let indexes = survey::index(&repository, surroundings, [fork_point, head].map(Source::Commit)).await?;
     let Ok([before, after]) = &indexes else { bail!("cannot read the commits") };
-    Ok(after
-        .affected_since(before)
-        .into_iter()
-        .map(|(root, because)| Affected { root, environment: None, because })
-        .collect())
+    let mut roots = after.affected_since(before);
+    roots.extend(after.destroyed_since(before));
+    let describe = |(root, because)| Affected {
+        environment: environment_of(&root, &[]).map(|found| found.name.clone()),
+        root,
+        because,
+    };
+    Ok(roots.into_iter().map(describe).collect())
 }

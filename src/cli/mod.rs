@@ -1,12 +1,21 @@
 //! The command line.
 
 mod affected;
+mod audit;
+mod export_state;
 mod server;
 
-use std::{ffi::OsString, os::unix::process::CommandExt, path::PathBuf, process::ExitCode};
+use std::{
+    ffi::OsString,
+    io::{self, Write},
+    ops::ControlFlow,
+    os::unix::process::CommandExt,
+    path::PathBuf,
+    process::ExitCode,
+};
 
 use anyhow::Context;
-use clap::{CommandFactory, FromArgMatches, Parser};
+use clap::{Args, Command, CommandFactory, FromArgMatches, Parser};
 
 use crate::{
     config::{self, ServerFlags},
@@ -20,6 +29,10 @@ enum Cli {
     Server(Box<ServerFlags>),
     /// List the roots that HEAD affects in the current checkout
     Affected(affected::Flags),
+    /// Print the audit trail as JSON lines, oldest first
+    Audit(audit::Flags),
+    /// Print a state that its backend did not take, for `state push`
+    ExportState(export_state::Flags),
     /// Run an apply so that it outlives the server
     #[command(hide = true)]
     Supervise { dir: PathBuf, program: OsString, args: Vec<OsString> },
@@ -38,23 +51,25 @@ pub fn main() -> ExitCode {
 
 fn parse() -> anyhow::Result<Cli> {
     let args: Vec<_> = std::env::args_os().collect();
-    let mut command = Cli::command();
-    if let Some(server) =
-        args.get(1).and_then(|name| command.find_subcommand(name)).filter(|found| found.get_name() == "server")
-    {
-        if let Some(mut again) = config::without_secrets(server, &args) {
+    let mut cli = Cli::command();
+    let chosen = args.get(1).and_then(|name| cli.find_subcommand(name)).cloned();
+    if let Some(command) = chosen.filter(|command| command.get_arguments().any(|arg| arg.get_id() == "config")) {
+        if let Some(mut again) = config::without_secrets(&command, &args) {
             return Err(again.exec()).context("cannot take the secrets off the command line: give them as variables");
         }
-        let server = config::add_sources(server.clone(), &args[1..])?;
-        command = command.mut_subcommand("server", |_| server);
+        let command = config::add_sources(command, &ServerFlags::augment_args(Command::new("server")), &args[1..])?;
+        let name = command.get_name().to_owned();
+        cli = cli.mut_subcommand(name, |_| command);
     }
-    Ok(Cli::from_arg_matches(&command.get_matches_from(args))?)
+    Ok(Cli::from_arg_matches(&cli.get_matches_from(args))?)
 }
 
 fn run(cli: Cli) -> anyhow::Result<()> {
     match cli {
         Cli::Server(flags) => block_on(server::serve(&flags)),
         Cli::Affected(flags) => block_on(affected::list(&flags)),
+        Cli::Audit(flags) => block_on(audit::list(&flags)),
+        Cli::ExportState(flags) => export_state::export(&flags),
         Cli::Supervise { dir, program, args } => Ok(engine::supervise(&dir, &program, &args)?),
     }
 }
@@ -62,4 +77,12 @@ fn run(cli: Cli) -> anyhow::Result<()> {
 fn block_on(work: impl Future<Output = anyhow::Result<()>>) -> anyhow::Result<()> {
     // The engine does the heavy work, in its own processes. More threads would only cost memory.
     tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build()?.block_on(work)
+}
+
+/// Breaks once the reader has gone, as `head` does.
+fn print(text: &str) -> io::Result<ControlFlow<()>> {
+    match io::stdout().write_all(text.as_bytes()) {
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(ControlFlow::Break(())),
+        written => written.map(ControlFlow::Continue),
+    }
 }

@@ -44,8 +44,8 @@ impl ServerFlags {
             &github.gh_webhook_secret,
             &gitea.gitea_token,
             &gitea.gitea_webhook_secret,
-            &self.artifact_key,
-            &self.database_url,
+            &self.storage.artifact_key,
+            &self.storage.database_url,
         ]
         .into_iter()
         .flatten()

@@ -5,6 +5,7 @@ use std::{net::IpAddr, num::NonZeroUsize, path::PathBuf, time::Duration};
 use clap::{Args, ValueEnum};
 use secrecy::SecretString;
 
+use super::StorageFlags;
 use crate::domain::{
     names::Login,
     plan::Distribution,
@@ -15,9 +16,8 @@ use crate::domain::{
 #[command(after_help = "Each flag is also read from PLANGATE_<FLAG>, then ATLANTIS_<FLAG>, then the --config file.\n\
     Give secrets in one of those ways: a flag is briefly visible to every process.")]
 pub struct ServerFlags {
-    /// A YAML file whose keys are these flags' names
-    #[arg(long, value_name = "FILE")]
-    pub config: Option<PathBuf>,
+    #[command(flatten)]
+    pub storage: StorageFlags,
     /// The port for webhooks and /healthz
     #[arg(long, default_value = "4141")]
     pub port: u16,
@@ -27,15 +27,6 @@ pub struct ServerFlags {
     /// The address at which the forge reaches this server
     #[arg(long, value_name = "URL")]
     pub atlantis_url: Option<url::Url>,
-    /// Where the database, plans and checkouts are kept [default: ~/.plangate]
-    #[arg(long, value_name = "DIR")]
-    pub data_dir: Option<PathBuf>,
-    /// A PostgreSQL database, in place of SQLite in the data directory
-    #[arg(long, value_name = "URL")]
-    pub database_url: Option<SecretString>,
-    /// The key that encrypts plans, 32 bytes in base64, in place of one made at the first start
-    #[arg(long, value_name = "KEY")]
-    pub artifact_key: Option<SecretString>,
     /// error, warn, info or debug
     #[arg(long, value_name = "LEVEL", default_value = "info")]
     pub log_level: tracing::Level,
@@ -84,7 +75,7 @@ pub struct ServerFlags {
 #[derive(Args)]
 #[command(next_help_heading = "GitHub")]
 pub struct GitHubFlags {
-    /// github.com, or the host of GitHub Enterprise
+    /// github.com, or the host or URL of GitHub Enterprise
     #[arg(long, value_name = "HOST", default_value = "github.com")]
     pub gh_hostname: String,
     /// The login that the token belongs to

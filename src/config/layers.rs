@@ -10,21 +10,26 @@ use serde_json::Value;
 use super::yaml;
 use crate::child::SETTING_PREFIXES;
 
-/// Teaches the server's flags their other sources. `args` start with the subcommand's name.
-pub fn add_sources(server: Command, args: &[OsString]) -> anyhow::Result<Command> {
-    let server = server.mut_args(|arg| from_environment(with_optional_value(arg)));
-    let early = server.clone().ignore_errors(true).try_get_matches_from(args).ok();
-    let Some(path) = early.and_then(|matches| matches.get_one::<PathBuf>("config").cloned()) else { return Ok(server) };
+/// Teaches the flags that `command` shares with `server` their other sources. `args` start with the command's name.
+pub fn add_sources(command: Command, server: &Command, args: &[OsString]) -> anyhow::Result<Command> {
+    let is_setting = |name: &str| server.get_arguments().any(|arg| arg.get_long() == Some(name));
+    let command = command.mut_args(|arg| {
+        if arg.get_long().is_some_and(is_setting) { from_environment(with_optional_value(arg)) } else { arg }
+    });
+    let early = command.clone().ignore_errors(true).try_get_matches_from(args).ok();
+    let Some(path) = early.and_then(|matches| matches.get_one::<PathBuf>("config").cloned()) else {
+        return Ok(command);
+    };
     let file: BTreeMap<String, Value> = yaml::load::<Option<_>>(&path)?.unwrap_or_default();
     let mut values = BTreeMap::new();
     for (key, value) in file {
         let name = key.to_ascii_lowercase();
-        if !server.get_arguments().any(|arg| arg.get_long() == Some(&name)) {
+        if !is_setting(&name) {
             bail!("{}: {key} is not a flag of the server; `plangate server --help` lists them", path.display());
         }
         values.insert(name, as_flag_value(&value));
     }
-    Ok(server.mut_args(|arg| match values.get(arg.get_long().unwrap_or_default()).filter(|value| !value.is_empty()) {
+    Ok(command.mut_args(|arg| match values.get(arg.get_long().unwrap_or_default()).filter(|value| !value.is_empty()) {
         Some(value) => arg.default_value(value).hide_default_value(true),
         None => arg,
     }))

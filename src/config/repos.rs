@@ -5,7 +5,10 @@ use std::path::Path;
 use regex::Regex;
 use serde::Deserialize;
 
-use super::yaml;
+use super::{
+    environments::{self, EnvironmentEntry, Groups},
+    yaml,
+};
 use crate::domain::policy::{RepoEntry, RepoPattern, Requirement};
 
 /// Unknown keys are refused: a rule that was silently ignored would be worse than a server that does not start.
@@ -20,6 +23,7 @@ struct File {
 struct Entry {
     id: Id,
     apply_requirements: Option<Vec<Requirement>>,
+    environments: Option<Vec<EnvironmentEntry>>,
 }
 
 #[derive(Deserialize)]
@@ -39,9 +43,15 @@ impl TryFrom<String> for Id {
 }
 
 pub fn load(path: &Path) -> anyhow::Result<Vec<RepoEntry>> {
-    let entries = yaml::load::<Option<File>>(path)?.unwrap_or_default().repos.unwrap_or_default();
-    Ok(entries
-        .into_iter()
-        .map(|entry| RepoEntry { id: entry.id.0, apply_requirements: entry.apply_requirements })
-        .collect())
+    parse(&path.display().to_string(), &yaml::read(path)?)
+}
+
+pub fn parse(name: &str, bytes: &[u8]) -> anyhow::Result<Vec<RepoEntry>> {
+    let mut groups = Groups::default();
+    let resolve = |entry: Entry| {
+        let environments = entry.environments.map(|listed| environments::resolve(&listed, &mut groups)).transpose();
+        let environments = environments.map_err(|mistake| mistake.in_file(name))?;
+        Ok(RepoEntry { id: entry.id.0, apply_requirements: entry.apply_requirements, environments })
+    };
+    yaml::parse::<Option<File>>(name, bytes)?.unwrap_or_default().repos.into_iter().flatten().map(resolve).collect()
 }

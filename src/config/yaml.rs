@@ -4,15 +4,39 @@ use std::{fs::File, io::Read, path::Path};
 
 use anyhow::{Context, anyhow, ensure};
 use serde::de::DeserializeOwned;
-use serde_saphyr::{MessageFormatter, UserMessageFormatter};
+use serde_saphyr::{MessageFormatter, Spanned, UserMessageFormatter};
 
 const SIZE_LIMIT: usize = 16 << 20;
 
+/// Something that is wrong with a file which has parsed.
+pub struct Mistake {
+    pub line: u64,
+    pub cause: String,
+}
+
+impl Mistake {
+    pub fn at<T>(value: &Spanned<T>, cause: String) -> Self {
+        Self { line: value.referenced.line(), cause }
+    }
+
+    pub fn check<T, R>(value: &Spanned<T>, resolve: impl FnOnce(&T) -> Result<R, String>) -> Result<R, Self> {
+        resolve(&value.value).map_err(|cause| Self::at(value, cause))
+    }
+
+    pub fn in_file(self, name: &str) -> anyhow::Error {
+        anyhow!("{name}:{}: {}", self.line, self.cause)
+    }
+}
+
 pub fn load<T: DeserializeOwned>(path: &Path) -> anyhow::Result<T> {
+    parse(&path.display().to_string(), &read(path)?)
+}
+
+/// Up to a byte past the limit, for [`parse`] to refuse.
+pub fn read(path: &Path) -> anyhow::Result<Vec<u8>> {
     let mut bytes = Vec::new();
     let read = File::open(path).and_then(|file| file.take(SIZE_LIMIT as u64 + 1).read_to_end(&mut bytes));
-    read.with_context(|| format!("cannot read {}", path.display()))?;
-    parse(&path.display().to_string(), &bytes)
+    read.map(|_| bytes).with_context(|| format!("cannot read {}", path.display()))
 }
 
 pub fn parse<T: DeserializeOwned>(name: &str, bytes: &[u8]) -> anyhow::Result<T> {

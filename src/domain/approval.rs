@@ -1,15 +1,17 @@
 //! Which approvals count for a plan.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{
+    environment::{Approver, EnvName, Team},
     ids::PlanId,
     names::{Login, Sha},
     plan::{Digest, Plan},
-    policy::{Covers, Rules},
+    policy::Covers,
+    rules::Rules,
 };
 
 /// A review or an `/approve` comment. Reviews that only comment are not among them.
@@ -20,6 +22,8 @@ pub struct Review {
     pub commit: Option<Sha>,
     /// By the forge's clock.
     pub at: Timestamp,
+    /// The environment that `/approve -e` named.
+    pub only: Option<EnvName>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -46,6 +50,17 @@ pub struct Evidence {
     /// `/approve` comments first, then reviews, each oldest first: within one second, a review has the last word.
     pub reviews: Vec<Review>,
     pub access: BTreeMap<Login, Access>,
+    pub memberships: BTreeSet<(Team, Login)>,
+}
+
+impl Evidence {
+    pub fn is_approver(&self, login: &Login, rules: &Rules) -> bool {
+        let includes = |approver: &Approver| match approver {
+            Approver::Person(person) => person == login,
+            Approver::Team(team) => self.memberships.contains(&(team.clone(), login.clone())),
+        };
+        rules.approvers().is_empty() || rules.approvers().iter().any(includes)
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -62,6 +77,7 @@ pub enum Access {
 pub enum Discount {
     NoWriteAccess,
     AccessUnknown,
+    NotAnApprover,
     Author,
     Pusher,
     GaveArguments,
@@ -89,7 +105,7 @@ pub struct Ballot<'a> {
 impl Ballot<'_> {
     pub fn count(&self, evidence: &Evidence) -> Count {
         let mut count = Count::default();
-        for (by, review) in latest_verdicts(&evidence.reviews) {
+        for (by, review) in latest_verdicts(&evidence.reviews, self.rules) {
             match review.verdict {
                 Verdict::Approved => match self.discount(review, evidence) {
                     None => count.counted.push(by.clone()),
@@ -113,6 +129,7 @@ impl Ballot<'_> {
         [
             (evidence.access.get(by) == Some(&Access::Less), Discount::NoWriteAccess),
             (evidence.access.get(by) != Some(&Access::Write), Discount::AccessUnknown),
+            (!evidence.is_approver(by, self.rules), Discount::NotAnApprover),
             (by == self.author, Discount::Author),
             (self.pushers.contains(&by), Discount::Pusher),
             (gave_arguments, Discount::GaveArguments),
@@ -129,8 +146,9 @@ impl Ballot<'_> {
     }
 }
 
-fn latest_verdicts(reviews: &[Review]) -> BTreeMap<&Login, &Review> {
-    let mut in_order: Vec<_> = reviews.iter().collect();
+fn latest_verdicts<'a>(reviews: &'a [Review], rules: &Rules) -> BTreeMap<&'a Login, &'a Review> {
+    let mut in_order: Vec<_> =
+        reviews.iter().filter(|review| review.only.as_ref().is_none_or(|name| rules.is_in(name))).collect();
     in_order.sort_by_key(|review| review.at.as_second());
     in_order.into_iter().map(|review| (&review.by, review)).collect()
 }

@@ -1,18 +1,24 @@
 //! Changes to the queue, and the effects that must be stored with them.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 use jiff::{SignedDuration, Timestamp};
 
 use super::{
+    audit::{Deed, Record},
+    gate::Obstacle,
+    holds::{Grip, Hold},
     ids::{PlanId, ReportId, RunId, Serial, TurnId},
-    names::PullId,
+    names::{Login, PullId},
     plan::{Change, Plan},
     policy::Policy,
     queue::{Claim, Lease, Phase, Queue, Run, ServerId},
     report::{Heading, Line, Withdrawal},
-    root::RootId,
-    schedule::{Outlook, outlooks},
+    root::{Root, RootId},
+    schedule::{Outlook, Ruled, outlooks},
     state::StateKey,
 };
 
@@ -33,7 +39,7 @@ pub enum Effect {
     Write {
         report: ReportId,
         root: RootId,
-        line: Line,
+        line: Box<Line>,
     },
     /// The comment has changed, and should be on the forge at this time.
     Deliver {
@@ -54,7 +60,9 @@ pub enum Effect {
     StateWritten {
         state: StateKey,
         at: Serial,
+        outputs_too: bool,
     },
+    Audit(Box<Record>),
 }
 
 /// When a run whose turn came to nothing gets the next.
@@ -95,6 +103,8 @@ impl Board {
     }
 
     pub fn close(mut self) -> Closed {
+        self.refuse_deadlocks();
+        self.give_back_unused_holds();
         self.tell_who_waits();
         for (report, patience) in std::mem::take(&mut self.changed) {
             let goes_on =
@@ -108,16 +118,58 @@ impl Board {
     /// Leases to `server` the runs that may start, as far as it has room.
     pub fn claim(&mut self, server: &ServerId, mut room: Room) -> Vec<Claim> {
         let mut claims = Vec::new();
-        for (id, _) in outlooks(&self.queue, self.now).into_iter().filter(|(_, outlook)| *outlook == Outlook::Ready) {
-            let is_apply = self.queue.runs.get(&id).is_some_and(Run::is_apply);
-            let slots = if is_apply { &mut room.applies } else { &mut room.plans };
+        for (id, _) in
+            outlooks(&self.queue, &self.policy, self.now).into_iter().filter(|(_, outlook)| *outlook == Outlook::Ready)
+        {
+            let is_plan = self.queue.runs.get(&id).is_some_and(Run::is_plan);
+            let slots = if is_plan { &mut room.plans } else { &mut room.applies };
             let Some(left) = slots.checked_sub(1) else { continue };
             *slots = left;
             let turn: TurnId = self.next_id();
             let lease = Lease { server: server.clone(), turn };
             claims.extend(self.move_to(id, Phase::Working(lease), Line::Running).and_then(Run::claim));
         }
+        claims.iter().for_each(|claim| self.reserve_holds(&claim.run));
         claims
+    }
+
+    /// A request takes all its holds with its first turn.
+    fn reserve_holds(&mut self, first: &Run) {
+        let runs =
+            self.queue.runs_of(first.pull()).filter(|run| first.is_apply() && run.request.id == first.request.id);
+        for hold in runs.filter_map(|run| Hold::for_run(run, Grip::Reserved)).collect::<Vec<_>>() {
+            self.queue.holds.entry(hold.state.clone()).or_insert(hold);
+        }
+    }
+
+    fn give_back_unused_holds(&mut self) {
+        let applies = self.queue.runs.values().filter(|run| run.is_apply());
+        let wanted: BTreeSet<_> = applies.filter_map(|run| Some((run.pull(), run.state()?))).collect();
+        self.queue.holds.retain(|state, hold| hold.grip == Grip::Applied || wanted.contains(&(&hold.pull, state)));
+    }
+
+    pub(super) fn release(&mut self, hold: &Hold, by: Option<&Login>) {
+        self.queue.holds.remove(&hold.state);
+        if hold.grip == Grip::Applied {
+            let rules = hold.rules(&self.policy);
+            self.emit(Effect::Audit(Box::new(Record::new(
+                self.now,
+                &hold.pull,
+                &hold.root,
+                &rules,
+                by,
+                Deed::HoldReleased,
+            ))));
+        }
+    }
+
+    fn refuse_deadlocks(&mut self) {
+        while let Some(deadlock) = self.queue.deadlock() {
+            let (request, holder) = (deadlock.run.request.clone(), deadlock.theirs.pull.seen_from(deadlock.run.pull()));
+            let obstacle =
+                Obstacle::Deadlock { holder, theirs: deadlock.theirs.root.clone(), ours: deadlock.ours.root.clone() };
+            self.take_out(&request.pull, &Line::Refused(vec![obstacle]), |run| run.request.id == request.id);
+        }
     }
 
     /// Ends a turn that got nothing done, so that the run gets another.
@@ -147,10 +199,14 @@ impl Board {
 
     /// Takes back the runs that `unwanted` picks, except applies that have begun.
     pub(super) fn withdraw(&mut self, pull: &PullId, why: &Withdrawal, unwanted: impl Fn(&Run) -> bool) -> Vec<Run> {
+        self.take_out(pull, &Line::Withdrawn(why.clone()), unwanted)
+    }
+
+    fn take_out(&mut self, pull: &PullId, line: &Line, unwanted: impl Fn(&Run) -> bool) -> Vec<Run> {
         let runs = self.queue.runs_of(pull).filter(|run| !run.has_started_applying() && unwanted(run));
         let runs: Vec<_> = runs.cloned().collect();
         for run in &runs {
-            self.write(run.report, &run.root.id, Line::Withdrawn(why.clone()));
+            self.tell_end(run, line.clone());
             match run.lease() {
                 Some(lease) => {
                     self.queue.runs.insert(run.id, Run { phase: Phase::Stopping(lease.clone()), ..run.clone() })
@@ -158,7 +214,37 @@ impl Board {
                 None => self.queue.runs.remove(&run.id),
             };
         }
+        runs.iter().for_each(|run| self.stop_followers(run));
         runs
+    }
+
+    /// Says that a run has ended without applying anything.
+    pub(super) fn tell_end(&mut self, run: &Run, line: Line) {
+        if run.is_apply() {
+            let deed = if let Line::Refused(obstacles) = &line {
+                Deed::refused(obstacles)
+            } else {
+                Deed::ApplyDropped { run: run.id }
+            };
+            self.audit(run.pull(), &run.root, run.request.by.as_ref(), deed);
+        }
+        self.write(run.report, &run.root.id, line);
+    }
+
+    /// Takes back the applies that were waiting for `fallen` to succeed.
+    pub(super) fn stop_followers(&mut self, fallen: &Run) {
+        if fallen.is_apply() {
+            let policy = self.policy.clone();
+            let ruled = Ruled::new(fallen, &policy);
+            self.withdraw(fallen.pull(), &Withdrawal::After(fallen.root.id.clone()), |run| {
+                Ruled::new(run, &policy).follows(&ruled)
+            });
+        }
+    }
+
+    pub(super) fn audit(&mut self, pull: &PullId, root: &Root, by: Option<&Login>, deed: Deed) {
+        let record = Record::new(self.now, pull, &root.id, &self.policy.rules(&pull.repo, root), by, deed);
+        self.emit(Effect::Audit(Box::new(record)));
     }
 
     pub(super) fn move_to(&mut self, id: RunId, phase: Phase, line: Line) -> Option<&Run> {
@@ -192,11 +278,11 @@ impl Board {
             _ => SignedDuration::ZERO,
         };
         self.changed.entry(report).and_modify(|least| *least = patience.min(*least)).or_insert(patience);
-        self.emit(Effect::Write { report, root: root.clone(), line });
+        self.emit(Effect::Write { report, root: root.clone(), line: Box::new(line) });
     }
 
     fn tell_who_waits(&mut self) {
-        for (id, outlook) in outlooks(&self.queue, self.now) {
+        for (id, outlook) in outlooks(&self.queue, &self.policy, self.now) {
             let wait = match outlook {
                 Outlook::Waits(wait) => Some(wait),
                 Outlook::Ready | Outlook::Soon => None,

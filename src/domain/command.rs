@@ -3,10 +3,11 @@
 use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
+use strum::VariantArray;
 
 use super::{
     args::{ArgError, PlanArgs},
-    names::{BadName, Login},
+    names::{BadName, Login, checked_name, is_segment},
     root::Selector,
 };
 
@@ -16,11 +17,30 @@ const LONGEST_LINE: usize = 8192;
 #[derive(Clone, Debug, PartialEq)]
 pub enum Command {
     Plan(Scope),
-    Apply { roots: Selector },
-    Approve,
-    Unlock { roots: Selector },
+    Apply(Selector),
+    Approve(Selector),
+    Queue,
+    Cancel(Cancel),
+    Unlock(Selector),
+    Skip(Selector),
+    Resume,
+    ForceUnlock(Selector, LockId),
     Help,
 }
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Cancel {
+    Waiting,
+    RunningToo,
+}
+
+checked_name!(
+    /// As the engine prints it. Some backends use the workspace's name, as in `acme/app`.
+    LockId,
+    "a lock's id",
+    |text| (is_segment(text, "/:") && !text.starts_with('-')).then(|| text.to_owned())
+);
 
 /// What to plan, and how. The default is what a push asks for.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -29,13 +49,19 @@ pub struct Scope {
     pub args: PlanArgs,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::IntoStaticStr, strum::VariantArray)]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "kebab-case")]
 pub enum Verb {
     Plan,
     Apply,
     Approve,
+    Queue,
+    Cancel,
     Unlock,
+    Skip,
+    Resume,
+    ForceUnlock,
     Help,
 }
 
@@ -44,6 +70,7 @@ pub enum Flag {
     Dir,
     Project,
     Workspace,
+    Environment,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -55,32 +82,27 @@ pub enum CommandError {
     Unexpected { verb: Verb, word: String },
     Repeated { flag: String },
     MissingValue { flag: String },
+    Incomplete(Verb),
     BadValue { flag: String, value: String, expected: String },
     Args(ArgError),
 }
 
 impl Verb {
-    pub const ALL: [Self; 5] = [Self::Plan, Self::Apply, Self::Approve, Self::Unlock, Self::Help];
-
     pub fn word(self) -> &'static str {
-        match self {
-            Self::Plan => "plan",
-            Self::Apply => "apply",
-            Self::Approve => "approve",
-            Self::Unlock => "unlock",
-            Self::Help => "help",
-        }
+        self.into()
     }
 
     pub fn flags(self) -> &'static [Flag] {
         match self {
-            Self::Plan | Self::Apply | Self::Unlock => &[Flag::Dir, Flag::Project, Flag::Workspace],
-            Self::Approve | Self::Help => &[],
+            Self::Plan | Self::Apply | Self::Unlock => &[Flag::Dir, Flag::Project, Flag::Workspace, Flag::Environment],
+            Self::Skip | Self::ForceUnlock => &[Flag::Dir, Flag::Project, Flag::Workspace],
+            Self::Approve => &[Flag::Environment],
+            Self::Queue | Self::Cancel | Self::Resume | Self::Help => &[],
         }
     }
 
     fn named(word: &str) -> Option<Self> {
-        Self::ALL.into_iter().find(|verb| verb.word().eq_ignore_ascii_case(word))
+        Self::VARIANTS.iter().copied().find(|verb| verb.word().eq_ignore_ascii_case(word))
     }
 }
 
@@ -90,6 +112,7 @@ impl Flag {
             Self::Dir => ["-d", "--dir"],
             Self::Project => ["-p", "--project"],
             Self::Workspace => ["-w", "--workspace"],
+            Self::Environment => ["-e", "--environment"],
         }
     }
 }
@@ -139,33 +162,48 @@ impl Command {
         if let Some(word) = args.first().filter(|_| verb != Verb::Plan) {
             return Err(CommandError::Unexpected { verb, word: format!("-- {word}") });
         }
-        let roots = parse_flags(verb, flags)?;
-        Ok(match verb {
-            Verb::Plan => Self::Plan(Scope { roots, args: PlanArgs::parse(args, by).map_err(CommandError::Args)? }),
-            Verb::Apply => Self::Apply { roots },
-            Verb::Approve => Self::Approve,
-            Verb::Unlock => Self::Unlock { roots },
-            Verb::Help => Self::Help,
+        let (roots, rest) = parse_flags(verb, flags)?;
+        Ok(match (verb, &rest[..]) {
+            (Verb::Skip | Verb::ForceUnlock, _) if !roots.names_a_root() => return Err(CommandError::Incomplete(verb)),
+            (Verb::Plan, []) => {
+                Self::Plan(Scope { roots, args: PlanArgs::parse(args, by).map_err(CommandError::Args)? })
+            }
+            (Verb::Apply, []) => Self::Apply(roots),
+            (Verb::Approve, []) => Self::Approve(roots),
+            (Verb::Queue, []) => Self::Queue,
+            (Verb::Cancel, []) => Self::Cancel(Cancel::Waiting),
+            (Verb::Cancel, ["--running"]) => Self::Cancel(Cancel::RunningToo),
+            (Verb::Unlock, []) => Self::Unlock(roots),
+            (Verb::Skip, []) => Self::Skip(roots),
+            (Verb::Resume, []) => Self::Resume,
+            (Verb::ForceUnlock, []) => return Err(CommandError::Incomplete(verb)),
+            (Verb::ForceUnlock, [lock]) => Self::ForceUnlock(roots, checked("ID", lock)?),
+            (Verb::Help, []) => Self::Help,
+            (_, [word, ..]) => return Err(CommandError::Unexpected { verb, word: (*word).to_owned() }),
         })
     }
 }
 
-fn parse_flags(verb: Verb, words: &[String]) -> Result<Selector, CommandError> {
-    let mut roots = Selector::default();
+/// Returns the roots that the flags name, and the words that are not flags of this verb.
+fn parse_flags(verb: Verb, words: &[String]) -> Result<(Selector, Vec<&str>), CommandError> {
+    let (mut roots, mut rest) = (Selector::default(), Vec::new());
     let mut words = words.iter().map(String::as_str);
     while let Some(word) = words.next() {
         let (name, attached) = word.split_once('=').map_or((word, None), |(name, value)| (name, Some(value)));
-        let flag = verb.flags().iter().find(|flag| flag.spellings().contains(&name));
-        let flag = flag.ok_or_else(|| CommandError::Unexpected { verb, word: word.to_owned() })?;
+        let Some(flag) = verb.flags().iter().find(|flag| flag.spellings().contains(&name)) else {
+            rest.push(word);
+            continue;
+        };
         let value = attached.or_else(|| words.next()).filter(|value| !value.is_empty());
         let value = value.ok_or_else(|| CommandError::MissingValue { flag: name.to_owned() })?;
         match flag {
             Flag::Dir => set_once(&mut roots.dir, name, checked(name, value)?),
             Flag::Workspace => set_once(&mut roots.workspace, name, checked(name, value)?),
             Flag::Project => set_once(&mut roots.project, name, value.to_owned()),
+            Flag::Environment => set_once(&mut roots.environment, name, checked(name, value)?),
         }?;
     }
-    Ok(roots)
+    Ok((roots, rest))
 }
 
 fn checked<T: FromStr<Err = BadName>>(flag: &str, value: &str) -> Result<T, CommandError> {
@@ -203,7 +241,7 @@ mod tests {
             "\u{feff}\r\n /apply -d 'eu west/db' \r\n\r\nit's ready",
             "/apply -d 'eu west/db' <!-- it's hidden -->",
         ] {
-            assert_eq!(parse(comment), Some(Ok(Command::Apply { roots: roots.clone() })), "{comment:?}");
+            assert_eq!(parse(comment), Some(Ok(Command::Apply(roots.clone()))), "{comment:?}");
         }
     }
 
@@ -233,6 +271,8 @@ mod tests {
             ("/apply -d", CommandError::MissingValue { flag: "-d".into() }),
             ("/apply -d a -d b", CommandError::Repeated { flag: "-d".into() }),
             ("/apply -d 'a", CommandError::UnclosedQuote),
+            ("/skip", CommandError::Incomplete(Verb::Skip)),
+            ("/force-unlock -d a", CommandError::Incomplete(Verb::ForceUnlock)),
             ("atlantis aply", CommandError::UnknownVerb("aply".into())),
         ] {
             assert_eq!(parse(comment), Some(Err(error)), "{comment}");

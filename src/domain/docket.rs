@@ -6,13 +6,14 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     approval::{Review, Showing},
+    args::PlanArgs,
     event::Push,
     ids::{PlanId, RunId},
     names::{CommentId, Login, PullId, Sha},
     plan::Plan,
     policy::Policy,
     pull::PullRequest,
-    root::{Root, RootId, Source},
+    root::{Fate, Root, RootId, Source},
 };
 
 #[derive(Clone, Debug, PartialEq)]
@@ -55,6 +56,17 @@ pub struct Entry {
     pub showings: Vec<Showing>,
     /// The code that this pull request last applied here, wholly or not.
     pub applied: Option<Source>,
+    pub on_merge: OnMerge,
+}
+
+/// Whether the merge still owes this root an apply.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum OnMerge {
+    No,
+    Due,
+    /// The pull request has been told that other roots come first.
+    AfterOthers,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -63,6 +75,8 @@ pub enum Standing {
     Unplanned,
     Planning(RunId),
     PlanFailed,
+    /// It cannot plan until a layer below is applied, and will then, with these arguments.
+    Deferred(PlanArgs),
     /// The only standing that holds a plan, so leaving it is what uses the plan up.
     Planned(Box<Plan>),
     Applying(RunId),
@@ -71,6 +85,9 @@ pub enum Standing {
     PartlyApplied,
     ApplyFailed,
     Interrupted(RunId),
+    Skipped,
+    /// Its directory is gone, and another root has its state.
+    Moved,
 }
 
 impl Docket {
@@ -86,17 +103,27 @@ impl Docket {
         self.cover.seen.as_ref().is_some_and(|seen| pull.continues(seen))
     }
 
+    /// Whether `pull` is merged, and was not when last seen.
+    pub fn is_newly_merged(&self, pull: &PullRequest) -> bool {
+        pull.is_merged() && self.cover.seen.as_ref().is_some_and(|seen| !seen.is_merged())
+    }
+
+    pub fn is_owed_an_apply(&self) -> bool {
+        self.entries.values().any(|entry| entry.on_merge != OnMerge::No && entry.has_work())
+    }
+
     /// Whether `pull`, as it is now, is due a round of plans that nobody asked for.
     pub fn wants_autoplan(&self, pull: &PullRequest, policy: &Policy) -> bool {
         let had_to_ask = self.cover.seen.as_ref().is_some_and(|seen| !policy.plans_unasked(seen));
         let is_incomplete = had_to_ask && self.entries.values().any(|entry| entry.standing == Standing::Unplanned);
-        policy.plans_unasked(pull) && (!self.describes(pull) || self.cover.search == Search::NotYet || is_incomplete)
+        (policy.plans_unasked(pull) || self.is_newly_merged(pull))
+            && (!self.describes(pull) || self.cover.search == Search::NotYet || is_incomplete)
     }
 }
 
 impl Entry {
     pub fn new(root: Root) -> Self {
-        Self { root, standing: Standing::Unplanned, showings: Vec::new(), applied: None }
+        Self { root, standing: Standing::Unplanned, showings: Vec::new(), applied: None, on_merge: OnMerge::No }
     }
 
     pub fn plan(&self) -> Option<&Plan> {
@@ -110,9 +137,24 @@ impl Entry {
         self.showings.iter().find(|showing| showing.plan == plan)
     }
 
+    /// Whether only a `/plan -d` brought it here.
+    pub fn is_only_named(&self) -> bool {
+        self.root.fate == Fate::Named && self.applied.is_none()
+    }
+
+    pub fn forget_plans(&mut self) {
+        (self.standing, self.on_merge) = (Standing::Unplanned, OnMerge::No);
+        self.showings.clear();
+    }
+
+    /// Whether `/apply` has something to do or to refuse here.
+    pub fn has_work(&self) -> bool {
+        !self.is_settled() && self.plan().is_none_or(Plan::has_changes)
+    }
+
     /// Whether nothing is left to apply.
     pub fn is_settled(&self) -> bool {
-        self.standing == Standing::Applied
+        matches!(self.standing, Standing::Applied | Standing::Skipped | Standing::Moved)
             || self.plan().is_some_and(|plan| !plan.has_changes() && !plan.args.is_partial())
     }
 }

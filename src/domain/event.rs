@@ -13,6 +13,8 @@ use super::{
 pub enum Event {
     /// The pull request may have been opened, closed, merged or given another base.
     Changed,
+    /// The bot's own doubt about whether it has missed something.
+    Revisit,
     Pushed(Push),
     Commented(Comment),
 }
@@ -46,7 +48,7 @@ impl Event {
     pub fn comment(&self) -> Option<&Comment> {
         match self {
             Self::Commented(comment) => Some(comment),
-            Self::Changed | Self::Pushed(_) => None,
+            Self::Changed | Self::Revisit | Self::Pushed(_) => None,
         }
     }
 }

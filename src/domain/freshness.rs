@@ -15,6 +15,8 @@ use super::{
 pub enum Staleness {
     BaseChanged,
     StateWritten,
+    LayerChanged,
+    OtherEnvironment,
     Expired,
     OtherEngine,
     OtherDataDir,
@@ -27,6 +29,8 @@ pub struct Present<'a> {
     pub inputs: &'a Digest,
     /// When the last apply on the plan's state ended.
     pub state_written: Option<Serial>,
+    /// When an apply last changed the outputs of a state that the root reads.
+    pub outputs_changed: Option<Serial>,
     pub engine: &'a EngineVersion,
     /// Where this machine would run the plan.
     pub workdir: &'a Path,
@@ -37,6 +41,7 @@ pub fn staleness(plan: &Plan, present: &Present<'_>) -> Option<Staleness> {
     [
         (*present.inputs != plan.inputs, Staleness::BaseChanged),
         (since_the_plan(present.state_written), Staleness::StateWritten),
+        (since_the_plan(present.outputs_changed), Staleness::LayerChanged),
         (present.now.duration_since(plan.made_at) >= LIFETIME, Staleness::Expired),
         (*present.engine != plan.engine, Staleness::OtherEngine),
         (present.workdir != plan.workdir, Staleness::OtherDataDir),
@@ -59,6 +64,7 @@ mod tests {
             now: plan.made_at + LIFETIME - jiff::SignedDuration::from_secs(1),
             inputs: &plan.inputs,
             state_written: Some(Serial(9)),
+            outputs_changed: Some(Serial(9)),
             engine: &plan.engine,
             workdir: &plan.workdir,
         };
@@ -66,6 +72,7 @@ mod tests {
             (same(), None),
             (Present { inputs: &other_inputs, ..same() }, Some(Staleness::BaseChanged)),
             (Present { state_written: Some(Serial(11)), ..same() }, Some(Staleness::StateWritten)),
+            (Present { outputs_changed: Some(Serial(11)), ..same() }, Some(Staleness::LayerChanged)),
             (Present { now: plan.made_at + LIFETIME, ..same() }, Some(Staleness::Expired)),
             (Present { engine: &other_engine, ..same() }, Some(Staleness::OtherEngine)),
             (Present { workdir: Path::new("/elsewhere"), ..same() }, Some(Staleness::OtherDataDir)),

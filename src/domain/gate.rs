@@ -5,16 +5,22 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     approval::{Ballot, Count, Evidence},
+    calendar::Closure,
     docket::{Docket, Entry, Standing},
-    names::{Branch, Login},
+    environment::{Approver, Trigger},
+    names::{Branch, Login, Neighbour},
     plan::Plan,
-    policy::{Policy, Rules},
+    policy::Policy,
     pull::{PullRequest, PullState},
+    root::{Fate, Root, RootId},
+    rules::{Rules, must_follow},
     state::StateHome,
 };
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+/// The variants' names are the `reasons` of the audit trail.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, strum::IntoStaticStr)]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 pub enum Obstacle {
     Closed,
     Moved,
@@ -22,61 +28,147 @@ pub enum Obstacle {
         base: Branch,
         default: Branch,
     },
+    NotMerged(Trigger),
     NotPlanned,
     StillPlanning,
     PlanFailed,
+    Deferred,
     PlanUsed,
     /// The plan was not on the pull request when the apply was asked for.
     NotShown,
     StateInCheckout,
+    DestroyNotNamed,
+    /// A deleted root's state may be that of this other root, whose own is not known yet.
+    MayHaveMoved(RootId),
+    Cycle(Vec<RootId>),
+    OthersFirst(Vec<RootId>),
+    OutsideWindow(Closure),
     ChangesRequested(Vec<Login>),
     TooFewApprovals {
         needed: usize,
+        from: Vec<Approver>,
         count: Count,
+    },
+    /// `holder` holds `theirs`, and waits in turn for `ours`.
+    Deadlock {
+        holder: Neighbour,
+        theirs: RootId,
+        ours: RootId,
     },
 }
 
-/// Proof that the gate opened, and on whose word.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Clearance {
-    pub approvers: Vec<Login>,
-    pub rules: Rules,
+/// How an apply is asked for.
+#[derive(Clone, Copy, Debug)]
+pub enum Asking {
+    /// At a time by the forge's clock, and with or without `-d` or `-p`.
+    Comment {
+        at: Timestamp,
+        by_name: bool,
+    },
+    Merge,
 }
 
 pub struct Gate<'a> {
-    pub policy: &'a Policy,
-    pub docket: &'a Docket,
+    policy: &'a Policy,
+    docket: &'a Docket,
     /// As the forge has it now.
-    pub pull: &'a PullRequest,
-    pub evidence: &'a Evidence,
+    pull: &'a PullRequest,
+    evidence: &'a Evidence,
+    now: Timestamp,
+    unsettled: Vec<(&'a Root, Rules)>,
 }
 
 impl<'a> Gate<'a> {
-    /// May the entry's plan be queued, for a command written at `asked_at` by the forge's clock?
-    pub fn admit(&self, entry: &'a Entry, asked_at: Timestamp) -> Result<&'a Plan, Vec<Obstacle>> {
-        let plan = current_plan(entry).map_err(|obstacle| self.of_the_pull().chain([obstacle]).collect::<Vec<_>>())?;
-        let shown = entry.showing(plan.id).is_some_and(|showing| showing.at.as_second() <= asked_at.as_second());
-        self.judge(entry, plan, (!shown).then_some(Obstacle::NotShown)).map(|_| plan)
+    pub fn new(
+        policy: &'a Policy,
+        docket: &'a Docket,
+        pull: &'a PullRequest,
+        evidence: &'a Evidence,
+        now: Timestamp,
+    ) -> Self {
+        let unsettled = docket.entries.values().filter(|entry| !entry.is_settled());
+        let unsettled = unsettled.map(|entry| (&entry.root, policy.rules(&pull.id.repo, &entry.root))).collect();
+        Self { policy, docket, pull, evidence, now, unsettled }
+    }
+
+    /// What keeps the entry's plan out of the queue, beside its [`Self::prerequisites`].
+    pub fn admit(&self, entry: &Entry, asking: Asking) -> Vec<Obstacle> {
+        let plan = match current_plan(entry) {
+            Ok(plan) => plan,
+            Err(obstacles) => return self.of_the_pull().chain(obstacles).collect(),
+        };
+        let (shown_by, by_name, closure) = match asking {
+            Asking::Comment { at, by_name } => (at, by_name, self.rules(entry).closure(self.now)),
+            // This one waits in the queue for its window.
+            Asking::Merge => (Timestamp::MAX, false, None),
+        };
+        let shown = entry.showing(plan.id).is_some_and(|showing| showing.at.as_second() <= shown_by.as_second());
+        let found = [
+            (!shown).then_some(Obstacle::NotShown),
+            (entry.root.fate == Fate::Removed && !by_name).then_some(Obstacle::DestroyNotNamed),
+            closure.map(Obstacle::OutsideWindow),
+        ];
+        self.judge(entry, plan, found).err().unwrap_or_default()
     }
 
     /// May `plan` start now? It is the entry's own plan, or one made in its place when that went stale.
-    pub fn clear(&self, entry: &Entry, plan: &Plan) -> Result<Clearance, Vec<Obstacle>> {
-        let reviewed = current_plan(entry).map_err(|obstacle| vec![obstacle])?;
+    /// Returns whose approvals count.
+    pub fn clear(&self, entry: &Entry, plan: &Plan) -> Result<Vec<Login>, Vec<Obstacle>> {
+        let reviewed = current_plan(entry)?;
         let shown = entry.showing(reviewed.id).is_some() && (plan == reviewed || plan.has_same_changes(reviewed));
-        self.judge(entry, plan, (!shown).then_some(Obstacle::NotShown))
+        let first: Vec<_> = self.prerequisites(entry).into_iter().cloned().collect();
+        let found = [
+            (!shown).then_some(Obstacle::NotShown),
+            (!first.is_empty()).then_some(Obstacle::OthersFirst(first)),
+            self.rules(entry).closure(self.now).map(Obstacle::OutsideWindow),
+        ];
+        self.judge(entry, plan, found)
     }
 
-    fn judge(&self, entry: &Entry, plan: &Plan, found: Option<Obstacle>) -> Result<Clearance, Vec<Obstacle>> {
-        let rules = self.policy.rules(&self.pull.id.repo, &entry.root);
+    /// The pull request's roots that are not applied yet, and must be before this one.
+    pub fn prerequisites(&self, entry: &Entry) -> Vec<&'a RootId> {
+        let rules = self.rules(entry);
+        let earlier =
+            self.unsettled.iter().filter(|(other, theirs)| must_follow((&entry.root, &rules), (other, theirs)));
+        earlier.map(|(other, _)| &other.id).filter(|other| **other != entry.root.id).collect()
+    }
+
+    /// What is left to say against a plan once it is shown, whoever approves it.
+    pub fn lasting_obstacle(&self, entry: &Entry, plan: &Plan) -> Option<Obstacle> {
+        self.of_the_pull().chain(of_the_state(plan)).chain(self.possible_move(entry)).next()
+    }
+
+    pub fn of_the_approvals(&self, entry: &Entry, plan: &Plan) -> Result<Vec<Login>, Vec<Obstacle>> {
+        let rules = self.rules(entry);
         let pushers = self.docket.pushers_of(&plan.head);
         let ballot = Ballot { plan, showings: &entry.showings, author: &self.pull.author, pushers, rules: &rules };
-        let count = ballot.count(self.evidence);
+        let (count, needed) = (ballot.count(self.evidence), rules.approvals);
+        let objection =
+            (needed > 0 && !count.objectors.is_empty()).then(|| Obstacle::ChangesRequested(count.objectors.clone()));
+        let shortfall = (count.counted.len() < needed).then(|| Obstacle::TooFewApprovals {
+            needed,
+            from: rules.approvers().to_vec(),
+            count: count.clone(),
+        });
+        let obstacles: Vec<_> = objection.into_iter().chain(shortfall).collect();
+        if obstacles.is_empty() { Ok(count.counted) } else { Err(obstacles) }
+    }
+
+    fn rules(&self, entry: &Entry) -> Rules {
+        self.policy.rules(&self.pull.id.repo, &entry.root)
+    }
+
+    fn judge(&self, entry: &Entry, plan: &Plan, found: [Option<Obstacle>; 3]) -> Result<Vec<Login>, Vec<Obstacle>> {
+        let trigger = self.rules(entry).trigger();
+        let approvals = self.of_the_approvals(entry, plan);
         let obstacles: Vec<_> = (self.of_the_pull())
-            .chain(found)
-            .chain((plan.state == StateHome::Checkout).then_some(Obstacle::StateInCheckout))
-            .chain(of_the_approvals(&count, rules.approvals))
+            .chain((trigger != Trigger::Comment && !self.pull.is_merged()).then_some(Obstacle::NotMerged(trigger)))
+            .chain(found.into_iter().flatten())
+            .chain(of_the_state(plan))
+            .chain(self.possible_move(entry))
+            .chain(approvals.clone().err().unwrap_or_default())
             .collect();
-        if obstacles.is_empty() { Ok(Clearance { approvers: count.counted, rules }) } else { Err(obstacles) }
+        if obstacles.is_empty() { approvals } else { Err(obstacles) }
     }
 
     fn of_the_pull(&self) -> impl Iterator<Item = Obstacle> {
@@ -89,27 +181,35 @@ impl<'a> Gate<'a> {
             .then(|| Obstacle::WrongBase { base: pull.base.clone(), default: pull.default_branch.clone() });
         outdated.into_iter().chain(wrong_base)
     }
+
+    fn possible_move(&self, entry: &Entry) -> Option<Obstacle> {
+        let mut kept = self
+            .docket
+            .entries
+            .values()
+            .filter(|other| entry.root.fate == Fate::Removed && other.root.fate != Fate::Removed);
+        let heir = kept.find(|other| other.root.state.is_none() || other.root.state == entry.root.state);
+        heir.map(|other| Obstacle::MayHaveMoved(other.root.id.clone()))
+    }
 }
 
-fn current_plan(entry: &Entry) -> Result<&Plan, Obstacle> {
-    match &entry.standing {
-        Standing::Planned(plan) => Ok(plan),
-        Standing::Unplanned => Err(Obstacle::NotPlanned),
-        Standing::Planning(_) => Err(Obstacle::StillPlanning),
-        Standing::PlanFailed => Err(Obstacle::PlanFailed),
+fn of_the_state(plan: &Plan) -> Option<Obstacle> {
+    (plan.state == StateHome::Checkout).then_some(Obstacle::StateInCheckout)
+}
+
+fn current_plan(entry: &Entry) -> Result<&Plan, Vec<Obstacle>> {
+    Err(vec![match &entry.standing {
+        Standing::Planned(plan) => return Ok(plan),
+        Standing::Unplanned | Standing::Skipped | Standing::Moved => Obstacle::NotPlanned,
+        Standing::Planning(_) => Obstacle::StillPlanning,
+        Standing::PlanFailed => Obstacle::PlanFailed,
+        Standing::Deferred(_) => Obstacle::Deferred,
         Standing::Applying(_)
         | Standing::Applied
         | Standing::PartlyApplied
         | Standing::ApplyFailed
-        | Standing::Interrupted(_) => Err(Obstacle::PlanUsed),
-    }
-}
-
-fn of_the_approvals(count: &Count, needed: usize) -> impl Iterator<Item = Obstacle> {
-    let objection =
-        (needed > 0 && !count.objectors.is_empty()).then(|| Obstacle::ChangesRequested(count.objectors.clone()));
-    let shortfall = (count.counted.len() < needed).then(|| Obstacle::TooFewApprovals { needed, count: count.clone() });
-    objection.into_iter().chain(shortfall)
+        | Standing::Interrupted(_) => Obstacle::PlanUsed,
+    }])
 }
 
 #[cfg(test)]

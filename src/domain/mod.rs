@@ -6,13 +6,17 @@
 pub mod account;
 pub mod approval;
 pub mod args;
+pub mod audit;
 pub mod board;
+pub mod calendar;
 pub mod command;
 pub mod desk;
 pub mod docket;
+pub mod environment;
 pub mod event;
 pub mod freshness;
 pub mod gate;
+pub mod holds;
 pub mod ids;
 pub mod names;
 pub mod path;
@@ -22,6 +26,7 @@ pub mod pull;
 pub mod queue;
 pub mod report;
 pub mod root;
+pub mod rules;
 pub mod schedule;
 pub mod state;
 pub mod status;
@@ -30,3 +35,5 @@ pub mod tree;
 
 #[cfg(test)]
 pub mod samples;
+#[cfg(test)]
+mod simulation;

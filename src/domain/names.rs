@@ -110,6 +110,25 @@ pub struct PullId {
     pub number: u64,
 }
 
+/// Another pull request, as a comment refers to it: `#12`, or `owner/name#12` from another repository.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Neighbour {
+    repo: Option<Repo>,
+    number: u64,
+}
+
+impl fmt::Display for Neighbour {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}#{}", self.repo.as_ref().map_or("", Repo::full_name), self.number)
+    }
+}
+
+impl PullId {
+    pub fn seen_from(&self, other: &Self) -> Neighbour {
+        Neighbour { repo: (self.repo != other.repo).then(|| self.repo.clone()), number: self.number }
+    }
+}
+
 impl fmt::Display for PullId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}#{}", self.repo, self.number)

@@ -1,13 +1,23 @@
 //! A plan's immutable record, and the changes in it.
 
-use std::{collections::BTreeMap, fmt, path::PathBuf};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fmt,
+    path::PathBuf,
+};
 
 use hmac::{Hmac, KeyInit, Mac};
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest as _, Sha256};
 
-use super::{args::PlanArgs, ids::PlanId, names::Sha, root::Source, state::StateHome};
+use super::{
+    args::PlanArgs,
+    ids::PlanId,
+    names::Sha,
+    root::{Root, Source},
+    state::StateHome,
+};
 
 /// How long an artifact is kept.
 pub const LIFETIME: SignedDuration = SignedDuration::from_hours(7 * 24);
@@ -177,9 +187,40 @@ pub fn fingerprint(
     ])
 }
 
+/// How a plan's changes differ from those of an earlier one, by address.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Difference {
+    pub new: Vec<String>,
+    pub altered: Vec<String>,
+    pub gone: Vec<String>,
+}
+
+impl Difference {
+    pub fn between(earlier: &[Change], later: &[Change]) -> Self {
+        fn by_address(changes: &[Change]) -> BTreeMap<&String, BTreeSet<&Digest>> {
+            changes.iter().fold(BTreeMap::new(), |mut found, change| {
+                found.entry(&change.address).or_default().insert(&change.values);
+                found
+            })
+        }
+        let (mut earlier, mut difference) = (by_address(earlier), Self::default());
+        for (address, values) in by_address(later) {
+            match earlier.remove(address) {
+                None => difference.new.push(address.clone()),
+                Some(before) if before != values => difference.altered.push(address.clone()),
+                Some(_) => {}
+            }
+        }
+        difference.gone.extend(earlier.into_keys().cloned());
+        difference
+    }
+}
+
 /// A plan that a worker has just made.
 #[derive(Clone, Debug, PartialEq)]
 pub struct MadePlan {
+    /// With the state that the engine found it to have.
+    pub root: Root,
     pub plan: Plan,
     pub changes: Vec<Change>,
     /// The engine's own words.

@@ -1,12 +1,14 @@
 //! The server's rules. A pull request changes none of them.
 
+use std::sync::Arc;
+
 use regex::Regex;
 use serde::{Deserialize, Serialize};
 
 use super::{
+    environment::Environment,
     names::Repo,
     pull::{Origin, PullRequest, PullState},
-    root::Root,
 };
 
 #[derive(Debug)]
@@ -37,6 +39,7 @@ pub enum CheckoutStrategy {
 pub struct RepoEntry {
     pub id: RepoPattern,
     pub apply_requirements: Option<Vec<Requirement>>,
+    pub environments: Option<Vec<Arc<Environment>>>,
 }
 
 #[derive(Clone, Debug)]
@@ -61,13 +64,6 @@ pub enum Covers {
     Changes,
 }
 
-/// The rules for one root.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Rules {
-    pub approvals: usize,
-    pub covers: Covers,
-}
-
 impl RepoPattern {
     fn matches(&self, repo: &Repo) -> bool {
         match self {
@@ -78,10 +74,12 @@ impl RepoPattern {
 }
 
 impl Policy {
-    pub fn rules(&self, repo: &Repo, _root: &Root) -> Rules {
-        let requirements = self.setting(repo, |entry| entry.apply_requirements.as_ref());
-        let needs_approval = requirements.is_none_or(|listed| listed.contains(&Requirement::Approved));
-        Rules { approvals: needs_approval.into(), covers: Covers::Changes }
+    pub fn apply_requirements(&self, repo: &Repo) -> &[Requirement] {
+        self.setting(repo, |entry| entry.apply_requirements.as_deref()).unwrap_or(&[Requirement::Approved])
+    }
+
+    pub fn environments(&self, repo: &Repo) -> &[Arc<Environment>] {
+        self.setting(repo, |entry| entry.environments.as_deref()).unwrap_or_default()
     }
 
     fn setting<'a, T>(&'a self, repo: &Repo, read: impl Fn(&'a RepoEntry) -> Option<T>) -> Option<T> {
@@ -89,7 +87,7 @@ impl Policy {
     }
 
     pub fn trusts_origin(&self, pull: &PullRequest) -> bool {
-        pull.origin == Origin::SameRepo || self.planning.forks
+        pull.origin == Origin::SameRepo || pull.is_merged() || self.planning.forks
     }
 
     pub fn plans_unasked(&self, pull: &PullRequest) -> bool {
@@ -106,6 +104,8 @@ impl Policy {
 #[derive(Clone, Debug)]
 pub struct Allowlist {
     allowed: Vec<Regex>,
+    /// What each of those has before its first `*`.
+    starts: Vec<String>,
     excluded: Vec<Regex>,
 }
 
@@ -113,11 +113,12 @@ impl std::str::FromStr for Allowlist {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let mut list = Self { allowed: Vec::new(), excluded: Vec::new() };
+        let mut list = Self { allowed: Vec::new(), starts: Vec::new(), excluded: Vec::new() };
         for entry in text.split(',').map(str::trim).filter(|entry| !entry.is_empty()) {
-            if entry.contains("://") {
-                return Err(format!("write {entry} without its scheme, as in github.com/acme/*"));
+            if entry.contains(':') || !(entry.trim_start_matches('!').split('/').count() >= 3 || entry.contains('*')) {
+                return Err(format!("{entry} would match nothing: write host/owner/name, with no scheme or port"));
             }
+            list.starts.extend(entry.split('*').next().filter(|start| !start.starts_with('!')).map(str::to_lowercase));
             let (side, pattern) = match entry.strip_prefix('!') {
                 Some(pattern) => (&mut list.excluded, pattern),
                 None => (&mut list.allowed, entry),
@@ -133,6 +134,10 @@ impl std::str::FromStr for Allowlist {
 }
 
 impl Allowlist {
+    pub fn may_match_on(&self, host: &str) -> bool {
+        self.starts.iter().any(|start| host.starts_with(start) || start.starts_with(&format!("{host}/")))
+    }
+
     pub fn allows(&self, repo: &Repo) -> bool {
         let any = |patterns: &[Regex]| patterns.iter().any(|pattern| pattern.is_match(repo.as_str()));
         any(&self.allowed) && !any(&self.excluded)

@@ -1,22 +1,45 @@
 //! All unfinished work. A run leaves the queue when its result is recorded.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{
     args::PlanArgs,
+    command::{LockId, Verb},
+    docket::Docket,
+    holds::Hold,
     ids::{ReportId, RequestId, RunId, TurnId},
     names::{Login, PullId, Sha},
     plan::Plan,
+    policy::Policy,
     root::Root,
+    rules::{Group, Rules},
     schedule::Wait,
+    state::StateKey,
 };
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Queue {
     pub runs: BTreeMap<RunId, Run>,
+    pub holds: BTreeMap<StateKey, Hold>,
+    pub pauses: BTreeMap<RunId, Pause>,
+}
+
+/// An apply may have left its state behind the truth, so no other starts near it until someone has looked.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Pause {
+    pub run: RunId,
+    pub pull: PullId,
+    pub root: Root,
+    pub group: Group,
+}
+
+impl Pause {
+    pub fn stops(&self, group: &Group, state: Option<&StateKey>) -> bool {
+        *group == self.group || (state.is_some() && state == self.root.state_key())
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -37,6 +60,8 @@ pub struct Request {
     pub head: Sha,
     /// `None` when the bot acts by itself.
     pub by: Option<Login>,
+    /// Once the pull request is merged, its applies take no holds.
+    pub merged: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -45,6 +70,17 @@ pub enum Job {
     Plan(PlanArgs),
     /// The plan that `/apply` named.
     Apply(Box<Plan>),
+    ForceUnlock(LockId),
+}
+
+impl Job {
+    pub fn verb(&self) -> Verb {
+        match self {
+            Self::Plan(_) => Verb::Plan,
+            Self::Apply(_) => Verb::Apply,
+            Self::ForceUnlock(_) => Verb::ForceUnlock,
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -59,7 +95,12 @@ pub enum Phase {
     /// No longer wanted. It keeps its place until its worker has stopped.
     Stopping(Lease),
     /// The plan is used up, and the engine may be changing things. This is never done again.
-    Applying { lease: Lease, plan: Box<Plan> },
+    Applying {
+        lease: Lease,
+        plan: Box<Plan>,
+        /// Someone has asked for the engine to get its one SIGINT.
+        interrupt: bool,
+    },
 }
 
 /// A server's name, which it keeps across restarts.
@@ -83,6 +124,14 @@ pub struct Claim {
 impl Run {
     pub fn pull(&self) -> &PullId {
         &self.request.pull
+    }
+
+    pub fn state(&self) -> Option<&StateKey> {
+        self.root.state_key()
+    }
+
+    pub fn is_plan(&self) -> bool {
+        matches!(self.job, Job::Plan(_))
     }
 
     pub fn is_apply(&self) -> bool {
@@ -109,6 +158,27 @@ impl Queue {
     /// The claimed run as it is now, unless that turn is over.
     pub fn held_by(&self, claim: &Claim) -> Option<&Run> {
         self.runs.get(&claim.run.id).filter(|run| run.lease().is_some_and(|lease| lease.turn == claim.turn))
+    }
+
+    /// Those that this pull request caused, or that stop one of its roots.
+    pub fn pauses_of<'a>(&'a self, docket: &'a Docket, policy: &'a Policy) -> impl Iterator<Item = &'a Pause> {
+        let stops =
+            |pause: &Pause, root: &Root| pause.stops(&policy.rules(&docket.pull.repo, root).group, root.state_key());
+        self.pauses.values().filter(move |pause| {
+            pause.pull == docket.pull || docket.entries.values().any(|entry| stops(pause, &entry.root))
+        })
+    }
+
+    /// The rules of the pauses and holds that a command on this pull request could lift.
+    pub fn rules_guarding(&self, docket: &Docket, policy: &Policy) -> Vec<Rules> {
+        let holds = self.holds.values().filter(|hold| hold.pull == docket.pull).map(|hold| hold.rules(policy));
+        holds.chain(self.pauses_of(docket, policy).map(|pause| policy.rules(&pause.pull.repo, &pause.root))).collect()
+    }
+
+    /// The pull requests for which a lost webhook would keep someone waiting.
+    pub fn pulls_to_watch(&self) -> BTreeSet<&PullId> {
+        let waiting = self.runs.values().filter(|run| run.lease().is_none()).map(Run::pull);
+        waiting.chain(self.holds.values().map(|hold| &hold.pull)).collect()
     }
 
     /// The pull request's runs that are still wanted.

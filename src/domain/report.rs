@@ -5,13 +5,16 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    command::CommandError,
+    command::{Cancel, CommandError, Verb},
+    environment::{Approver, Trigger},
     freshness::Staleness,
     gate::Obstacle,
-    names::{Branch, Login, Sha},
+    ids::PlanId,
+    names::{Branch, Login, Neighbour, Sha},
     path::RepoPath,
-    plan::{Plan, Tally},
-    root::{RootId, Selector},
+    plan::{Difference, Plan},
+    root::{Fate, RootId, Selector},
+    rules::Group,
     schedule::Wait,
 };
 
@@ -26,6 +29,7 @@ pub struct Report {
 pub enum Heading {
     Plans { head: Sha },
     Applies { head: Sha },
+    ForceUnlock,
     Reply(Reply),
 }
 
@@ -52,12 +56,47 @@ pub enum Reply {
         by: Login,
         lacking: Vec<(RootId, Vec<Obstacle>)>,
     },
+    NotAnApprover {
+        by: Login,
+        approvers: Vec<Approver>,
+    },
+    Queue {
+        runs: Vec<Activity>,
+        holds: Vec<RootId>,
+        paused: Vec<Group>,
+    },
+    Cancelled {
+        withdrawn: Vec<RootId>,
+        applying: Vec<RootId>,
+        reach: Cancel,
+    },
     Unlocked {
+        discarded: Vec<RootId>,
+        released: Vec<RootId>,
+        kept: Vec<RootId>,
+    },
+    Skipped {
+        roots: Vec<RootId>,
+    },
+    Resumed {
+        groups: Vec<Group>,
+    },
+    SeveralRoots(Vec<RootId>),
+    StateUnknown,
+    StateInUse(Neighbour),
+    ClosedWithChanges {
         roots: Vec<RootId>,
     },
     GaveUp {
         cause: String,
     },
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Activity {
+    pub root: RootId,
+    pub verb: Verb,
+    pub line: Line,
 }
 
 /// Why a pull request has no tree to plan.
@@ -81,22 +120,35 @@ pub enum Line {
     PlanFailed {
         text: String,
     },
+    Deferred {
+        below: Vec<RootId>,
+    },
+    Unplannable(Obstacle),
+    Moved,
     Refused(Vec<Obstacle>),
     NotStarted(Setback),
     /// The reviewed plan was stale, and its successor needs a look.
     Replanned {
         stale: Staleness,
+        difference: Difference,
         shown: Shown,
     },
     Applied {
-        tally: Option<Tally>,
+        plan: Box<Plan>,
         replanned: bool,
         text: String,
     },
+    /// With the plan under whose number the state was rescued, if the backend did not take it.
     ApplyFailed {
         text: String,
+        rescued: Option<PlanId>,
     },
     Interrupted {
+        text: String,
+        rescued: Option<PlanId>,
+    },
+    LockRemoved,
+    LockKept {
         text: String,
     },
 }
@@ -107,13 +159,17 @@ pub struct Shown {
     pub plan: Box<Plan>,
     pub text: String,
     pub next: NextStep,
+    pub fate: Fate,
+    /// The protected root whose state, and so whose rules, this one has.
+    pub twin: Option<RootId>,
+    pub held_by: Option<Neighbour>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum NextStep {
     Nothing,
-    Apply { approvals: usize },
+    Apply { approvals: usize, from: Vec<Approver>, trigger: Trigger },
     Blocked(Obstacle),
 }
 
@@ -125,6 +181,10 @@ pub enum Withdrawal {
     Closed,
     Replaced,
     Unlocked,
+    Skipped,
+    Cancelled(Login),
+    /// An apply that had to come first did not succeed.
+    After(RootId),
 }
 
 /// Why an apply that reached the front did not start.
@@ -135,6 +195,8 @@ pub enum Setback {
     /// The head alone is planned, and the base has changed what the root reads.
     BehindBase,
     RootGone,
+    /// A root that was to be destroyed, or its state, is in the code again.
+    RootIsBack,
     /// The artifact is missing or is not what was stored.
     Artifact {
         cause: String,

@@ -1,13 +1,16 @@
 //! Roots: a directory and workspace that the engine runs in.
 
-use std::fmt;
+use std::{collections::BTreeSet, fmt};
 
 use serde::{Deserialize, Serialize};
 
 use super::{
+    environment::EnvName,
     names::{Sha, checked_name},
     path::RepoPath,
     plan::Digest,
+    rules::Rules,
+    state::{StateHome, StateKey},
 };
 
 checked_name!(Workspace, "a workspace name", |text| {
@@ -69,6 +72,38 @@ pub struct Root {
     pub source: Source,
     /// Of every file that the root reads. Content decides whether a plan is stale, not commits.
     pub inputs: Digest,
+    pub fate: Fate,
+    /// From the code at first, if that tells, and from the engine once it has planned.
+    pub state: Option<StateHome>,
+    /// The protected root of the default branch whose state this one points at.
+    pub twin: Option<RootId>,
+    /// The states whose outputs it reads.
+    pub reads: Vec<StateKey>,
+    /// The roots in the layers below it, at any depth.
+    pub below: BTreeSet<RootId>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Fate {
+    Changed,
+    /// The pull request does not affect it, and a command has named it.
+    Named,
+    /// The pull request has applied to it, and no longer changes it.
+    Lingering,
+    /// The pull request deletes it, so its plan destroys, and its source is code from before.
+    Removed,
+}
+
+impl Root {
+    /// The root whose environment this one is in.
+    pub fn governor(&self) -> &RootId {
+        self.twin.as_ref().unwrap_or(&self.id)
+    }
+
+    pub fn state_key(&self) -> Option<&StateKey> {
+        self.state.as_ref()?.key()
+    }
 }
 
 /// The roots that a command names. With nothing set, all of them.
@@ -77,6 +112,7 @@ pub struct Selector {
     pub dir: Option<RepoPath>,
     pub workspace: Option<Workspace>,
     pub project: Option<String>,
+    pub environment: Option<EnvName>,
 }
 
 impl Selector {
@@ -84,9 +120,14 @@ impl Selector {
         *self == Self::default()
     }
 
-    pub fn matches(&self, root: &RootId) -> bool {
+    pub fn names_a_root(&self) -> bool {
+        self.dir.is_some() || self.project.is_some()
+    }
+
+    pub fn matches(&self, root: &RootId, rules: &Rules) -> bool {
         self.dir.as_ref().is_none_or(|dir| *dir == root.dir)
             && self.workspace.as_ref().is_none_or(|workspace| *workspace == root.workspace)
             && (self.project.is_none() || self.project == root.name)
+            && self.environment.as_ref().is_none_or(|name| rules.is_in(name))
     }
 }

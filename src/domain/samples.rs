@@ -10,7 +10,7 @@ use super::{
     plan::{Action, Digest, Distribution, EngineVersion, Plan},
     policy::{CheckoutStrategy, Planning, Policy},
     pull::{Origin, PullRequest, PullState},
-    root::{Root, RootId, Source},
+    root::{Fate, Root, RootId, Source},
     state::{StateHome, StateKey},
 };
 
@@ -35,7 +35,20 @@ pub fn root_id(dir: &str) -> RootId {
 }
 
 pub fn root(dir: &str) -> Root {
-    Root { id: root_id(dir), source: Source::Commit(sha('a')), inputs: Digest::of(["inputs"]) }
+    Root {
+        id: root_id(dir),
+        source: Source::Commit(sha('a')),
+        inputs: Digest::of(["inputs"]),
+        fate: Fate::Changed,
+        state: Some(state(dir)),
+        twin: None,
+        reads: Vec::new(),
+        below: Default::default(),
+    }
+}
+
+pub fn state(name: &str) -> StateHome {
+    StateHome::Backend(StateKey(Digest::of([name])))
 }
 
 pub fn pull_id(number: u64) -> PullId {
@@ -63,7 +76,7 @@ pub fn plan(id: i64, changes: &str) -> Plan {
         inputs: Digest::of(["inputs"]),
         args: PlanArgs::default(),
         engine: EngineVersion { distribution: Distribution::OpenTofu, version: semver::Version::new(1, 11, 5) },
-        state: StateHome::Backend(StateKey(Digest::of(["state"]))),
+        state: state("state"),
         tally: Some([(Action::Add, 1)].into_iter().collect()),
         digest: Digest::of([id.to_string()]),
         fingerprint: Some(Digest::of([changes])),
@@ -75,4 +88,8 @@ pub fn plan(id: i64, changes: &str) -> Plan {
 pub fn policy() -> Policy {
     let planning = Planning { drafts: false, forks: false, checkout: CheckoutStrategy::Merge, max_roots: 1000 };
     Policy { allowlist: "*".parse().unwrap(), repos: Vec::new(), planning }
+}
+
+pub fn policy_of(repos_yaml: &str) -> Policy {
+    Policy { repos: crate::config::parse_repos("repos.yaml", repos_yaml.as_bytes()).unwrap(), ..policy() }
 }

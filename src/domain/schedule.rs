@@ -1,60 +1,263 @@
-//! Who runs next: a repository applies one root at a time, and plans only between applies.
+//! Who runs next.
+//!
+//! Each run uses some lanes: its state, its root, and as a rule its group. An apply has its lanes to itself, and plans
+//! share theirs. An apply that waits for a hold, a window, a layer or a pause takes no lane, so it blocks nobody.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    ids::RunId,
-    names::{PullId, Repo},
-    queue::{Phase, Queue, Run},
+    calendar::Closure,
+    environment::{Exclusive, ProcessMode},
+    holds::{Grip, Hold},
+    ids::{RequestId, RunId},
+    names::{Neighbour, PullId, Repo},
+    policy::Policy,
+    queue::{Job, Phase, Queue, Request, Run},
+    root::RootId,
+    rules::{Group, Rules, must_follow},
+    state::StateKey,
 };
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Wait {
-    Turn { behind: PullId },
+    /// `place` is 1 for the next to start.
+    Turn {
+        group: Group,
+        place: usize,
+        behind: Neighbour,
+    },
+    /// A plan waits for an apply.
+    Apply {
+        group: Group,
+        of: Neighbour,
+    },
+    Hold {
+        holder: Neighbour,
+        root: RootId,
+    },
+    Layer(RootId),
+    Calendar(Closure),
+    Paused {
+        group: Group,
+        by: Neighbour,
+    },
 }
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Outlook {
     Ready,
-    /// Only its own request's runs are ahead, which is not worth a word.
+    /// It waits only for its own request's runs or for a free slot, which is not worth a word.
     Soon,
     Waits(Wait),
 }
 
-/// The outlook of every run that no worker has, in the order in which ready ones should start.
-pub fn outlooks<'a>(queue: &'a Queue, now: Timestamp) -> Vec<(RunId, Outlook)> {
-    let mut applying: BTreeMap<&Repo, &Run> = BTreeMap::new();
-    let mut running: BTreeMap<&Repo, &Run> = BTreeMap::new();
-    for run in queue.runs.values().filter(|run| run.lease().is_some()) {
-        running.insert(&run.pull().repo, run);
-        if run.is_apply() {
-            applying.insert(&run.pull().repo, run);
-        }
-    }
-    let is_due = |run: &&Run| match run.phase {
+/// A run with its rules.
+pub struct Ruled<'a> {
+    pub run: &'a Run,
+    rules: Rules,
+}
+
+#[derive(PartialEq, Eq, Hash)]
+enum Lane<'a> {
+    Group(&'a Group),
+    State(&'a StateKey),
+    Root(&'a Repo, &'a RootId),
+}
+
+#[derive(Default)]
+struct Traffic<'a> {
+    /// Who has the lane to themselves, and then who is in line for that.
+    sole: Vec<&'a Request>,
+    planning: Option<&'a Request>,
+}
+
+struct Scheduler<'a> {
+    queue: &'a Queue,
+    now: Timestamp,
+    /// Each pull request's applies, oldest first.
+    applies: BTreeMap<&'a PullId, Vec<&'a Ruled<'a>>>,
+    lanes: HashMap<Lane<'a>, Traffic<'a>>,
+    plans_in: HashMap<&'a Group, usize>,
+    /// The holds that the applies which are ready will take.
+    about_to_hold: BTreeMap<StateKey, Hold>,
+    /// The hold that each request was found to wait for, if any.
+    held_up: BTreeMap<RequestId, Option<Hold>>,
+}
+
+/// The outlook of every run that is due, in the order in which ready ones should start.
+pub fn outlooks(queue: &Queue, policy: &Policy, now: Timestamp) -> Vec<(RunId, Outlook)> {
+    let runs: Vec<_> = queue.runs.values().map(|run| Ruled::new(run, policy)).collect();
+    let mut scheduler = Scheduler::new(queue, &runs, now);
+    let is_due = |ruled: &&Ruled<'_>| match ruled.run.phase {
         Phase::Queued(_) => true,
         Phase::Postponed { until } => until <= now,
         _ => false,
     };
-    let mut due: Vec<_> = queue.runs.values().filter(is_due).collect();
-    due.sort_by_key(|run| (!run.is_apply(), run.id));
-    let outlook = |run: &'a Run| {
-        let Run { request, id, .. } = run;
-        let repo = &request.pull.repo;
-        let ahead = applying.get(repo).or(running.get(repo).filter(|_| run.is_apply())).copied();
-        if run.is_apply() {
-            applying.entry(repo).or_insert(run);
-        }
-        let outlook = match ahead {
-            None => Outlook::Ready,
-            Some(other) if other.request.id == request.id => Outlook::Soon,
-            Some(other) => Outlook::Waits(Wait::Turn { behind: other.pull().clone() }),
-        };
-        (*id, outlook)
-    };
-    due.into_iter().map(outlook).collect()
+    let mut due: Vec<_> = runs.iter().filter(is_due).collect();
+    due.sort_by_cached_key(|ruled| ruled.priority());
+    due.into_iter().map(|ruled| (ruled.run.id, scheduler.decide(ruled))).collect()
 }
+
+impl<'a> Ruled<'a> {
+    pub fn new(run: &'a Run, policy: &Policy) -> Self {
+        Self { run, rules: policy.rules(&run.pull().repo, &run.root) }
+    }
+
+    /// Whether this apply waits for `earlier`, and falls with it. Only an older run counts, so there is no cycle.
+    pub fn follows(&self, earlier: &Self) -> bool {
+        let (run, other) = (self.run, earlier.run);
+        let goes_last =
+            run.request.id == other.request.id && self.rules.is_protected() && !earlier.rules.is_protected();
+        let related = other.id < run.id && other.pull() == run.pull() && run.is_apply() && other.is_apply();
+        related && (goes_last || must_follow((&run.root, &self.rules), (&other.root, &earlier.rules)))
+    }
+
+    fn priority(&self) -> (u8, i64, RunId) {
+        let age = self.run.request.id.0;
+        match (&self.run.job, self.rules.queueing().mode) {
+            (Job::ForceUnlock(_), _) => (0, age, self.run.id),
+            (Job::Apply(_), ProcessMode::OldestFirst) => (1, age, self.run.id),
+            (Job::Apply(_), ProcessMode::NewestFirst) => (1, -age, self.run.id),
+            (Job::Plan(_), _) => (2, age, self.run.id),
+        }
+    }
+
+    fn lanes(&'a self) -> impl Iterator<Item = Lane<'a>> {
+        let whole_group =
+            self.rules.queueing().exclusive == Exclusive::Group && !matches!(self.run.job, Job::ForceUnlock(_));
+        let root = Lane::Root(&self.run.pull().repo, &self.run.root.id);
+        [whole_group.then_some(Lane::Group(&self.rules.group)), self.run.state().map(Lane::State), Some(root)]
+            .into_iter()
+            .flatten()
+    }
+}
+
+impl<'a> Scheduler<'a> {
+    fn new(queue: &'a Queue, runs: &'a [Ruled<'a>], now: Timestamp) -> Self {
+        let mut scheduler = Self {
+            queue,
+            now,
+            applies: BTreeMap::new(),
+            lanes: HashMap::new(),
+            plans_in: HashMap::new(),
+            about_to_hold: BTreeMap::new(),
+            held_up: BTreeMap::new(),
+        };
+        for ruled in runs {
+            if ruled.run.is_apply() {
+                scheduler.applies.entry(ruled.run.pull()).or_default().push(ruled);
+            }
+            if ruled.run.lease().is_some() {
+                scheduler.enter(ruled);
+            }
+        }
+        scheduler
+    }
+
+    fn decide(&mut self, ruled: &'a Ruled<'a>) -> Outlook {
+        if ruled.run.is_plan() {
+            return self.decide_plan(ruled);
+        }
+        if let Some(wait) = ruled.run.is_apply().then(|| self.barrier(ruled)).flatten() {
+            return Outlook::Waits(wait);
+        }
+        let outlook = self.place_in_line(ruled);
+        self.enter(ruled);
+        if outlook == Outlook::Ready {
+            let holds: Vec<_> =
+                self.of_request(ruled.run).filter_map(|run| Hold::for_run(run, Grip::Reserved)).collect();
+            self.about_to_hold.extend(holds.into_iter().map(|hold| (hold.state.clone(), hold)));
+            self.held_up.clear();
+        }
+        outlook
+    }
+
+    fn decide_plan(&mut self, ruled: &'a Ruled<'a>) -> Outlook {
+        let group = &ruled.rules.group;
+        if let Some(apply) = ruled.lanes().find_map(|lane| self.lanes.get(&lane)?.sole.first()) {
+            return Outlook::Waits(Wait::Apply { group: group.clone(), of: apply.pull.seen_from(ruled.run.pull()) });
+        }
+        let running = self.plans_in.get(group).copied().unwrap_or_default();
+        if ruled.rules.queueing().parallel_plans.is_some_and(|most| running >= most) {
+            return Outlook::Soon;
+        }
+        self.enter(ruled);
+        Outlook::Ready
+    }
+
+    /// What keeps an apply out of the line altogether.
+    fn barrier(&mut self, ruled: &Ruled<'_>) -> Option<Wait> {
+        let (run, own) = (ruled.run, ruled.run.pull());
+        if let Some(pause) = self.queue.pauses.values().find(|pause| pause.stops(&ruled.rules.group, run.state())) {
+            return Some(Wait::Paused { group: pause.group.clone(), by: pause.pull.seen_from(own) });
+        }
+        if let Some(hold) = self.hold_before(run) {
+            return Some(Wait::Hold { holder: hold.pull.seen_from(own), root: hold.root });
+        }
+        // The last one, so that the answer stays the same while the others finish.
+        let earlier = self.applies.get(own).and_then(|applies| applies.iter().rfind(|earlier| ruled.follows(earlier)));
+        earlier
+            .map(|earlier| Wait::Layer(earlier.run.root.id.clone()))
+            .or_else(|| ruled.rules.closure(self.now).map(Wait::Calendar))
+    }
+
+    /// Before the merge, a request takes all its holds or waits with none.
+    fn hold_before(&mut self, run: &Run) -> Option<Hold> {
+        let against = |run: &Run| {
+            let coming = self.about_to_hold.get(run.state()?).filter(|hold| hold.pull != *run.pull());
+            self.queue.hold_against(run).or(coming).cloned()
+        };
+        if run.request.merged {
+            return against(run);
+        }
+        let known = self.held_up.get(&run.request.id).cloned();
+        let hold = known.unwrap_or_else(|| self.of_request(run).find_map(against));
+        self.held_up.insert(run.request.id, hold.clone());
+        hold
+    }
+
+    fn of_request(&self, run: &Run) -> impl Iterator<Item = &'a Run> {
+        let applies = self.applies.get(run.pull()).into_iter().flatten().map(|ruled| ruled.run);
+        applies.filter(|other| other.request.id == run.request.id && !matches!(other.phase, Phase::Stopping(_)))
+    }
+
+    fn place_in_line(&self, ruled: &'a Ruled<'a>) -> Outlook {
+        let request = &ruled.run.request;
+        let ahead = |traffic: &Traffic<'a>| -> Vec<&'a Request> {
+            traffic
+                .planning
+                .into_iter()
+                .chain(traffic.sole.iter().copied())
+                .filter(|other| other.id != request.id)
+                .collect()
+        };
+        let Some(others) = ruled.lanes().filter_map(|lane| self.lanes.get(&lane)).map(ahead).max_by_key(Vec::len)
+        else {
+            return Outlook::Ready;
+        };
+        others.last().map_or(Outlook::Soon, |last| {
+            let behind = last.pull.seen_from(&request.pull);
+            Outlook::Waits(Wait::Turn { group: ruled.rules.group.clone(), place: others.len(), behind })
+        })
+    }
+
+    fn enter(&mut self, ruled: &'a Ruled<'a>) {
+        let request = &ruled.run.request;
+        *self.plans_in.entry(&ruled.rules.group).or_default() += usize::from(ruled.run.is_plan());
+        for lane in ruled.lanes() {
+            let traffic = self.lanes.entry(lane).or_default();
+            if ruled.run.is_plan() {
+                traffic.planning.get_or_insert(request);
+            } else if traffic.sole.last().is_none_or(|last| last.id != request.id) {
+                traffic.sole.push(request);
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests;

@@ -4,7 +4,9 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     docket::{Docket, Entry, Search, Standing},
+    environment::Trigger,
     names::Sha,
+    policy::Policy,
     queue::{Phase, Queue},
     schedule::Wait,
 };
@@ -38,6 +40,8 @@ pub enum Status {
     AppliesFailed(usize),
     Interrupted,
     Applied(usize),
+    /// This many roots are applied only after the merge, and the others are done.
+    AfterMerge(usize),
 }
 
 /// A status in the form that forges take.
@@ -52,7 +56,7 @@ pub struct CommitStatus {
 impl Status {
     pub fn signal(&self) -> Signal {
         match self {
-            Self::NoRoots | Self::Planned(_) | Self::Applied(_) => Signal::Success,
+            Self::NoRoots | Self::Planned(_) | Self::Applied(_) | Self::AfterMerge(_) => Signal::Success,
             Self::Unplannable | Self::PlansFailed(_) | Self::AppliesFailed(_) | Self::Interrupted => Signal::Failure,
             Self::Planning | Self::Waiting(_) | Self::Unplanned(_) | Self::Unapplied | Self::Applying => {
                 Signal::Pending
@@ -62,8 +66,9 @@ impl Status {
 }
 
 /// `None` while the head's roots are unknown: a draft gets no status.
-pub fn status(stage: Stage, docket: &Docket, queue: &Queue) -> Option<Status> {
-    let runs = || queue.runs_of(&docket.pull).filter(|run| run.is_apply() == (stage == Stage::Apply));
+pub fn status(stage: Stage, docket: &Docket, queue: &Queue, policy: &Policy) -> Option<Status> {
+    let runs =
+        || queue.runs_of(&docket.pull).filter(|run| if stage == Stage::Plan { run.is_plan() } else { run.is_apply() });
     let wait = runs().find_map(|run| match &run.phase {
         Phase::Queued(wait) => wait.clone(),
         _ => None,
@@ -78,7 +83,9 @@ pub fn status(stage: Stage, docket: &Docket, queue: &Queue) -> Option<Status> {
         (Search::Failed, Stage::Apply) => Status::Unapplied,
         (Search::Done, _) if docket.entries.is_empty() => Status::NoRoots,
         (Search::Done, Stage::Plan) => busy(Status::Planning).unwrap_or_else(|| of_plans(docket)),
-        (Search::Done, Stage::Apply) => busy(Status::Applying).unwrap_or_else(|| of_applies(docket)),
+        (Search::Done, Stage::Apply) => {
+            failure(docket).or_else(|| busy(Status::Applying)).unwrap_or_else(|| of_applies(docket, policy))
+        }
     })
 }
 
@@ -94,13 +101,23 @@ fn of_plans(docket: &Docket) -> Status {
     }
 }
 
-fn of_applies(docket: &Docket) -> Status {
+fn failure(docket: &Docket) -> Option<Status> {
     if docket.entries.values().any(|entry| matches!(entry.standing, Standing::Interrupted(_))) {
-        return Status::Interrupted;
+        return Some(Status::Interrupted);
     }
-    match count(docket, &Standing::ApplyFailed) {
-        0 if docket.entries.values().all(Entry::is_settled) => Status::Applied(docket.entries.len()),
-        0 => Status::Unapplied,
-        failed => Status::AppliesFailed(failed),
+    Some(count(docket, &Standing::ApplyFailed)).filter(|failed| *failed > 0).map(Status::AppliesFailed)
+}
+
+fn of_applies(docket: &Docket, policy: &Policy) -> Status {
+    let is_merged = docket.cover.seen.as_ref().is_some_and(|pull| pull.is_merged());
+    let awaits_the_merge = |entry: &&Entry| {
+        let is_ready = matches!(entry.standing, Standing::Planned(_) | Standing::Deferred(_));
+        is_ready && !is_merged && policy.rules(&docket.pull.repo, &entry.root).trigger() != Trigger::Comment
+    };
+    let unsettled: Vec<_> = docket.entries.values().filter(|entry| !entry.is_settled()).collect();
+    match unsettled.len() {
+        0 => Status::Applied(docket.entries.len()),
+        later if unsettled.iter().all(awaits_the_merge) => Status::AfterMerge(later),
+        _ => Status::Unapplied,
     }
 }

@@ -14,7 +14,7 @@ use super::{
     excerpt::Excerpt,
     planning::PlannedEnvironment,
     session::LOCK_FILE,
-    supervisor::{ALIVE, EXIT, LOG},
+    supervisor::{ALIVE, EXIT, INTERRUPT, LOG},
 };
 use crate::{
     domain::{
@@ -91,7 +91,12 @@ pub async fn await_apply(workdir: &Workdir, supervisor: Option<Child>) -> ApplyO
         Some(_) if refused_as_stale(&text) => Ending::Stale,
         Some(_) => Ending::Failed,
     };
-    ApplyOutcome { ending, text }
+    ApplyOutcome { ending, text, rescued: None }
+}
+
+/// However often this is called, the engine gets one SIGINT.
+pub fn interrupt_apply(workdir: &Workdir) -> io::Result<()> {
+    File::create(workdir.scratch(INTERRUPT)).map(drop)
 }
 
 fn is_alive(workdir: &Workdir) -> bool {

@@ -4,6 +4,7 @@ mod applying;
 mod backend;
 mod capture;
 mod excerpt;
+mod init;
 mod plan_json;
 mod planning;
 mod session;
@@ -15,7 +16,7 @@ use std::path::PathBuf;
 use anyhow::{Context, bail};
 
 pub use self::{
-    applying::await_apply,
+    applying::{await_apply, interrupt_apply},
     session::{Session, StepError},
     supervisor::supervise,
     workdir::{Workdir, Workdirs},

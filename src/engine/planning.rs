@@ -5,11 +5,10 @@ use std::{
     fs::File,
     io::{self, BufReader},
     path::Path,
-    process::Stdio,
 };
 
 use super::{
-    Session, StepError, Workdir, backend,
+    Session, StepError, Workdir,
     capture::Capture,
     excerpt::Excerpt,
     plan_json::{Drift, PlanJson, Reading},
@@ -19,6 +18,7 @@ use crate::{
     domain::{
         args::PlanArgs,
         plan::{Change, DigestKey, Tally},
+        root::Fate,
         state::{StateHome, Variables},
     },
     fault::blocking,
@@ -40,13 +40,14 @@ impl Session<'_> {
     /// Leaves the plan file in the work directory.
     pub async fn plan(&self, args: &PlanArgs, key: &DigestKey) -> Result<Planned, StepError> {
         self.check_files(args)?;
-        self.step(self.engine(&["init", "-input=false", "-no-color"]), Stdio::null()).await?;
-        self.select_workspace().await?;
-        let state = self.state_home()?;
+        let state = self.init().await?;
 
         // Without the state's lock, a plan that is killed leaves none behind.
         let mut plan = self.engine(&["plan", "-input=false", "-no-color", "-lock=false", "-detailed-exitcode"]);
-        plan.args(args.words()).arg("-out").arg(self.workdir.plan_file());
+        plan.args((self.root.fate == Fate::Removed).then_some("-destroy"))
+            .args(args.words())
+            .arg("-out")
+            .arg(self.workdir.plan_file());
         let log = self.workdir.scratch("plan.log");
         let (capture, pipe) = Capture::start(&log)?;
         let ended = self.run(self.in_workspace(plan)?, pipe).await?;
@@ -81,33 +82,10 @@ impl Session<'_> {
         match args.files().find(|file| !is_inside(file)) {
             Some(file) => Err(StepError::Failed(format!(
                 "There is no file {file} in the repository. Give its path from {}.",
-                self.root.dir
+                self.root.id.dir
             ))),
             None => Ok(()),
         }
-    }
-
-    async fn select_workspace(&self) -> Result<(), StepError> {
-        if self.root.workspace.is_default() {
-            return Ok(());
-        }
-        let workspace = |verb| self.engine(&["workspace", verb, "-no-color", self.root.workspace.as_str()]);
-        match self.step(workspace("select"), Stdio::null()).await {
-            Err(StepError::Failed(said)) if said.contains("doesn't exist") => {
-                self.step(workspace("new"), Stdio::null()).await
-            }
-            selected => selected,
-        }
-    }
-
-    fn state_home(&self) -> Result<StateHome, StepError> {
-        let backend = backend::recorded(&self.dir())?;
-        backend.home(&self.root.workspace, &self.engine.env.variables()).ok_or_else(|| {
-            StepError::Failed(format!(
-                "The {} backend's settings do not say where the state is. Complete them.",
-                backend.kind
-            ))
-        })
     }
 }
 

@@ -7,7 +7,7 @@ use tokio::process::Command;
 use super::{Engine, Workdir, backend, capture::Capture, excerpt::Excerpt};
 use crate::{
     child::ProcessGroup,
-    domain::root::RootId,
+    domain::root::Root,
     fault::{Fault, blocking},
 };
 
@@ -16,7 +16,7 @@ pub(super) const LOCK_FILE: &str = ".terraform.lock.hcl";
 pub struct Session<'a> {
     pub(super) engine: &'a Engine,
     pub(super) workdir: &'a Workdir,
-    pub(super) root: &'a RootId,
+    pub(super) root: &'a Root,
 }
 
 #[derive(Debug)]
@@ -34,26 +34,27 @@ impl<E: Into<Fault>> From<E> for StepError {
 
 impl<'a> Session<'a> {
     /// For a work directory that was opened before.
-    pub fn resume(engine: &'a Engine, workdir: &'a Workdir, root: &'a RootId) -> Self {
+    pub fn resume(engine: &'a Engine, workdir: &'a Workdir, root: &'a Root) -> Self {
         Self { engine, workdir, root }
     }
 
     /// For a fresh checkout.
-    pub async fn open(engine: &'a Engine, workdir: &'a Workdir, root: &'a RootId) -> io::Result<Self> {
+    pub async fn open(engine: &'a Engine, workdir: &'a Workdir, root: &'a Root) -> io::Result<Self> {
         let session = Self::resume(engine, workdir, root);
         tokio::fs::create_dir_all(workdir.saved()).await?;
-        // A committed `.terraform` could choose the backend, the workspace or the providers.
-        let data = session.dir().join(".terraform");
-        match tokio::fs::symlink_metadata(&data).await {
-            Ok(found) if found.is_dir() => tokio::fs::remove_dir_all(&data).await?,
-            Ok(_) => tokio::fs::remove_file(&data).await?,
-            Err(_) => {}
+        // Committed, one could choose the backend, the workspace or the providers, and the other pass for a real loss.
+        for path in [session.dir().join(".terraform"), workdir.unsaved_state(&root.id)] {
+            match tokio::fs::symlink_metadata(&path).await {
+                Ok(found) if found.is_dir() => tokio::fs::remove_dir_all(&path).await?,
+                Ok(_) => tokio::fs::remove_file(&path).await?,
+                Err(_) => {}
+            }
         }
         Ok(session)
     }
 
     pub(super) fn dir(&self) -> PathBuf {
-        self.workdir.checkout().join(self.root.dir.segments().collect::<PathBuf>())
+        self.workdir.root_dir(&self.root.id)
     }
 
     /// `program` in the root's directory, with the environment that the engine needs.
@@ -74,8 +75,8 @@ impl<'a> Session<'a> {
     /// Most engines apply a plan to whichever workspace is selected, so it is named on every command.
     pub(super) fn in_workspace(&self, mut command: Command) -> io::Result<Command> {
         let names_its_own = matches!(backend::recorded(&self.dir())?.kind.as_str(), "cloud" | "remote");
-        if !(names_its_own && self.root.workspace.is_default()) {
-            command.env("TF_WORKSPACE", self.root.workspace.as_str());
+        if !(names_its_own && self.root.id.workspace.is_default()) {
+            command.env("TF_WORKSPACE", self.root.id.workspace.as_str());
         }
         Ok(command)
     }

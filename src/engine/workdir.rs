@@ -6,7 +6,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use crate::domain::ids::PlanId;
+use crate::domain::{ids::PlanId, root::RootId};
 
 pub struct Workdirs(pub PathBuf);
 
@@ -38,6 +38,15 @@ impl Workdir {
 
     pub fn checkout(&self) -> PathBuf {
         self.0.join("repo")
+    }
+
+    pub(super) fn root_dir(&self, root: &RootId) -> PathBuf {
+        self.checkout().join(root.dir.segments().collect::<PathBuf>())
+    }
+
+    /// Where the engine leaves a state that its backend did not take.
+    pub fn unsaved_state(&self, root: &RootId) -> PathBuf {
+        self.root_dir(root).join("errored.tfstate")
     }
 
     /// The plan file and what must travel with it.

@@ -17,6 +17,7 @@ use crate::{
     domain::{
         account::{Account, Remote},
         approval::{Access, Review},
+        environment::Team,
         event::Event,
         names::{CommentId, Login, PullId, Repo},
         pull::PullRequest,
@@ -68,6 +69,9 @@ pub trait Forge: Send + Sync {
     async fn reviews(&self, pull: &PullId) -> Result<Vec<Review>, Fault>;
 
     async fn access(&self, repo: &Repo, login: &Login) -> Result<Access, Fault>;
+
+    /// `false` also for a team that the bot cannot see.
+    async fn is_member(&self, team: &Team, login: &Login) -> Result<bool, Fault>;
 
     /// The bot's own comment that starts with `prefix`.
     async fn find_comment(&self, pull: &PullId, prefix: &str) -> Result<Option<PostedComment>, Fault>;

@@ -4,31 +4,62 @@ use std::collections::BTreeSet;
 
 use crate::{
     app::App,
-    domain::{approval::Evidence, command::Command, docket::Docket, names::Login},
+    domain::{
+        approval::{Access, Evidence, Review},
+        command::Command,
+        docket::{CommentApproval, Docket},
+        environment::Approver,
+        names::Login,
+        rules::Rules,
+    },
     fault::Fault,
+    forge::Forge,
 };
 
-pub async fn gather_evidence(app: &App, docket: &Docket) -> Result<Evidence, Fault> {
+/// `commenter` is looked up in the approvers' teams too.
+pub async fn gather_evidence(
+    app: &App,
+    docket: &Docket,
+    commenter: Option<(&Login, Access)>,
+) -> Result<Evidence, Fault> {
     let (repo, forge) = (&docket.pull.repo, app.forges.of(&docket.pull.repo)?);
+    let mut rules: Vec<_> = docket.entries.values().map(|entry| app.policy.rules(repo, &entry.root)).collect();
     let mut evidence = Evidence::default();
-    if docket.entries.values().all(|entry| app.policy.rules(repo, &entry.root).approvals == 0) {
-        return Ok(evidence);
+    if rules.iter().any(|rules| rules.approvals > 0) {
+        evidence.reviews = reviews(forge, docket).await?;
     }
-    // Deleting an `/approve` comment, or editing it into something else, takes the approval back.
-    for approval in &docket.cover.approvals {
-        let comment = forge.comment(repo, approval.comment).await?;
-        if matches!(
-            comment.and_then(|comment| Command::parse(&comment.body, &approval.review.by)),
-            Some(Ok(Command::Approve))
-        ) {
-            evidence.reviews.push(approval.review.clone());
+    if let Some((login, access)) = commenter {
+        evidence.access.insert(login.clone(), access);
+        rules.extend(app.store.queue().await?.rules_guarding(docket, &app.policy));
+    }
+    for review in &evidence.reviews {
+        if !evidence.access.contains_key(&review.by) {
+            evidence.access.insert(review.by.clone(), forge.access(repo, &review.by).await?);
         }
     }
-    evidence.reviews.extend(forge.reviews(&docket.pull).await?);
-    let reviewers: BTreeSet<Login> = evidence.reviews.iter().map(|review| review.by.clone()).collect();
-    for reviewer in reviewers {
-        let access = forge.access(repo, &reviewer).await?;
-        evidence.access.insert(reviewer, access);
+    let teams: BTreeSet<_> = rules.iter().flat_map(Rules::approvers).filter_map(Approver::team).collect();
+    for (writer, _) in evidence.access.iter().filter(|(_, access)| **access == Access::Write) {
+        for team in &teams {
+            if forge.is_member(team, writer).await? {
+                evidence.memberships.insert(((*team).clone(), writer.clone()));
+            }
+        }
     }
     Ok(evidence)
+}
+
+async fn reviews(forge: &dyn Forge, docket: &Docket) -> Result<Vec<Review>, Fault> {
+    let mut reviews = Vec::new();
+    // Deleting an `/approve` comment, or editing it into something else, takes the approval back.
+    for CommentApproval { comment, review } in &docket.cover.approvals {
+        let now = forge
+            .comment(&docket.pull.repo, *comment)
+            .await?
+            .and_then(|comment| Command::parse(&comment.body, &review.by));
+        if matches!(now, Some(Ok(Command::Approve(asked))) if asked.environment == review.only) {
+            reviews.push(review.clone());
+        }
+    }
+    reviews.extend(forge.reviews(&docket.pull).await?);
+    Ok(reviews)
 }

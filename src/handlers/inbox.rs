@@ -52,9 +52,8 @@ async fn handle(app: &App, id: &PullId, delivery: &Delivery, event: &Event) -> R
     if let Some(scope) = occasion.needs_survey(&docket, &app.policy) {
         findings.survey = Some(survey::survey(app, &pull, &docket, &scope).await?);
     }
-    if occasion.needs_evidence() {
-        findings.evidence = gather_evidence(app, &docket).await?;
-        findings.evidence.access.extend(event.comment().map(|comment| (comment.by.clone(), Access::Write)));
+    if occasion.needs_evidence(&docket, &app.policy) {
+        findings.evidence = gather_evidence(app, &docket, event.comment().map(|comment| (&comment.by, access))).await?;
     }
     app.store.with_desk(id, Receipt::Event(delivery), |desk| desk.handle(&occasion, &findings)).await?;
     tracing::info!(head = %pull.head, by = event.comment().map(|comment| comment.by.as_str()), "handled an event");

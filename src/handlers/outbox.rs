@@ -44,7 +44,7 @@ impl Outbox<'_> {
     async fn statuses(&self) -> Result<Vec<CommitStatus>, Fault> {
         let (docket, queue) = self.app.store.snapshot(self.pull).await?;
         let of_stage = |stage| {
-            let (head, status) = (&docket.cover.seen.as_ref()?.head, status(stage, &docket, &queue)?);
+            let (head, status) = (&docket.cover.seen.as_ref()?.head, status(stage, &docket, &queue, &self.app.policy)?);
             Some(render::commit_status(&self.app.server.status_name, head, stage, &status))
         };
         Ok([Stage::Plan, Stage::Apply].into_iter().filter_map(of_stage).collect())

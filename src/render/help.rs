@@ -1,6 +1,7 @@
 //! The answer to `/help`.
 
 use askama::Template;
+use strum::VariantArray;
 
 use super::markdown::code;
 use crate::domain::{
@@ -16,7 +17,8 @@ struct Help {
 }
 
 pub fn help() -> askama::Result<String> {
-    Help { commands: Verb::ALL.map(|verb| (usage(verb), purpose(verb))).into(), args: allowed_args() }.render()
+    Help { commands: Verb::VARIANTS.iter().map(|verb| (usage(*verb), purpose(*verb))).collect(), args: allowed_args() }
+        .render()
 }
 
 pub fn allowed_args() -> String {
@@ -25,11 +27,19 @@ pub fn allowed_args() -> String {
 
 pub fn usage(verb: Verb) -> String {
     let flags = verb.flags().iter().map(|flag| match flag {
+        Flag::Dir if matches!(verb, Verb::Skip | Verb::ForceUnlock) => " -d DIR",
         Flag::Dir => " [-d DIR]",
         Flag::Project => " [-p NAME]",
         Flag::Workspace => " [-w WORKSPACE]",
+        Flag::Environment => " [-e ENV]",
     });
-    format!("/{}{}", verb.word(), flags.chain((verb == Verb::Plan).then_some(" [-- ARGS]")).collect::<String>())
+    let rest = match verb {
+        Verb::Plan => " [-- ARGS]",
+        Verb::Cancel => " [--running]",
+        Verb::ForceUnlock => " ID",
+        _ => "",
+    };
+    format!("/{}{}{rest}", verb.word(), flags.collect::<String>())
 }
 
 fn purpose(verb: Verb) -> &'static str {
@@ -37,7 +47,12 @@ fn purpose(verb: Verb) -> &'static str {
         Verb::Plan => "Plans the affected roots, or the named ones.",
         Verb::Apply => "Applies the plans that are shown, once they are approved.",
         Verb::Approve => "Approves the plans that are shown, as a review does. It also works after the merge.",
-        Verb::Unlock => "Discards this pull request's plans.",
+        Verb::Queue => "Shows this pull request's place, and what it waits for.",
+        Verb::Cancel => "Withdraws its waiting runs and stops its plans. `--running` also interrupts its apply.",
+        Verb::Unlock => "Discards its plans and releases its holds.",
+        Verb::Skip => "Lets it merge with this root unapplied, on record.",
+        Verb::Resume => "Restarts a group that an interrupted apply has paused.",
+        Verb::ForceUnlock => "Removes the engine's lock on a root's state.",
         Verb::Help => "Shows this list.",
     }
 }

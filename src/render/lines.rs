@@ -1,11 +1,21 @@
 //! What a comment says about one root.
 
-use super::{count, markdown::code, obstacles::obstacle, replies::unplannable};
+use std::borrow::Cow;
+
+use super::{
+    count, difference,
+    markdown::{code, code_list},
+    obstacles::{approvals, obstacle},
+    replies::unplannable,
+    waits::wait,
+};
 use crate::domain::{
+    environment::Trigger,
     freshness::Staleness,
-    plan::{Action, Tally},
+    ids::PlanId,
+    plan::{Action, Difference, Tally},
     report::{Line, NextStep, Setback, Shown, Withdrawal},
-    schedule::Wait,
+    root::Fate,
 };
 
 pub struct Telling<'a> {
@@ -18,7 +28,7 @@ pub struct Telling<'a> {
 }
 
 pub struct Output<'a> {
-    pub text: &'a str,
+    pub text: Cow<'a, str>,
     /// When not all outputs fit, these go first.
     pub is_alarming: bool,
 }
@@ -33,8 +43,13 @@ impl<'a> Telling<'a> {
         self
     }
 
+    fn maybe(mut self, note: Option<impl Into<String>>) -> Self {
+        self.notes.extend(note.map(Into::into));
+        self
+    }
+
     fn output(mut self, text: &'a str, is_alarming: bool) -> Self {
-        self.output = (!text.is_empty()).then_some(Output { text, is_alarming });
+        self.output = (!text.is_empty()).then_some(Output { text: text.into(), is_alarming });
         self
     }
 }
@@ -56,30 +71,52 @@ pub fn tell(line: &Line) -> Telling<'_> {
             Telling { notes: obstacles.iter().map(obstacle).collect(), ..Telling::new("**Not applied**") }
         }
         Line::NotStarted(why) => setback(why),
-        Line::Replanned { stale, shown } => replanned(*stale, shown),
-        Line::Applied { tally: changes, replanned, text } => {
-            let telling = Telling::new(format!("Applied: {}", changes.as_ref().map(done).unwrap_or_default()))
-                .output(text, false);
-            if *replanned {
-                telling.note("The plan was stale. A new one had the same changes, and was applied.")
-            } else {
-                telling
-            }
+        Line::Deferred { below } => Telling::new("Deferred")
+            .note(format!("It cannot plan yet, and is planned by itself once {} is applied.", code_list(below))),
+        Line::Unplannable(why) => Telling::new("**Not planned**").note(obstacle(why)),
+        Line::Moved => Telling::new("Moved").note("Its state is now another root's, so nothing is destroyed."),
+        Line::Replanned { stale, difference, shown } => replanned(*stale, difference, shown),
+        Line::Applied { plan, replanned, text } => {
+            Telling::new(format!("Applied: {}", plan.tally.as_ref().map(done).unwrap_or_default()))
+                .maybe(replanned.then_some("The plan was stale. A new one had the same changes, and was applied."))
+                .maybe(plan.args.is_partial().then_some("Comment `/plan` for the rest."))
+                .output(text, false)
         }
-        Line::ApplyFailed { text } => Telling::new("**Apply failed**")
-            .note("Some changes may have been made. Mend the cause, then comment `/plan` to see what is left.")
+        Line::ApplyFailed { text, rescued } => Telling::new("**Apply failed**")
+            .note(match rescued {
+                Some(plan) => rescue(*plan),
+                None => "Some changes may have been made. Mend the cause, then comment `/plan` to see what is left."
+                    .to_owned(),
+            })
+            .maybe(text.contains("Error acquiring the state lock").then_some(STUCK_LOCK))
             .output(text, true),
-        Line::Interrupted { text } => Telling::new("**Interrupted**")
-            .note(
-                "The apply was interrupted and will not be repeated. It may have made changes that the state lacks. \
-                 Check the resources, then comment `/plan`.",
-            )
+        Line::Interrupted { text, rescued } => {
+            Telling::new("**Interrupted**").note(INTERRUPTED).maybe(rescued.map(rescue)).output(text, true)
+        }
+        Line::LockRemoved => Telling::new("Lock removed").note("Comment `/plan` for a new plan."),
+        Line::LockKept { text } => Telling::new("**Lock not removed**")
+            .note("The output names the cause. Check the lock's id, and ask again.")
             .output(text, true),
     }
 }
 
+const INTERRUPTED: &str = "The apply was interrupted and will not be repeated, and applies in its group are paused. \
+    To recover: (1) check what it made that the state lacks, and import or delete that; (2) if it left the state \
+    locked, comment `/force-unlock -d DIR ID`; (3) comment `/resume`; (4) comment `/plan`.";
+
+const STUCK_LOCK: &str = "The state is locked. If you are sure that the lock's holder is gone, comment \
+    `/force-unlock -d DIR ID`, with the id from the output.";
+
+fn rescue(plan: PlanId) -> String {
+    format!(
+        "**The backend did not take the new state**, so plangate has kept it, and applies in this group are paused. Have \
+         an operator run `plangate export-state {plan} > errored.tfstate` and push that with `state push`. Then comment \
+         `/resume` and `/plan`."
+    )
+}
+
 fn plan(shown: &Shown) -> Telling<'_> {
-    let Shown { plan, text, next } = shown;
+    let Shown { plan, text, next, fate, twin, held_by } = shown;
     let mut telling = match &plan.tally {
         Some(changes) => Telling::new(planned(changes)).output(text, changes.destroys()),
         None => Telling::new("No changes"),
@@ -91,20 +128,46 @@ fn plan(shown: &Shown) -> Telling<'_> {
     if plan.args.is_partial() {
         telling = telling.note("This plan may leave changes out, so the root still needs a plain `/plan` afterwards.");
     }
-    match next {
-        NextStep::Nothing => telling,
-        NextStep::Apply { approvals: 0 } => telling.note("Comment `/apply` to apply."),
-        NextStep::Apply { approvals } => {
-            telling.note(format!("Get {}, then comment `/apply`.", count(*approvals, "approval")))
-        }
-        NextStep::Blocked(why) => telling.note(obstacle(why)),
-    }
+    let held = held_by.as_ref().map(|holder| {
+        format!("**{holder} has applied here and is not merged**, so this plan may undo its changes. An apply waits for {holder}.")
+    });
+    telling
+        .maybe(
+            (*fate == Fate::Removed).then_some("**This root is deleted**, so its plan destroys all that it manages."),
+        )
+        .maybe(
+            twin.as_ref()
+                .map(|twin| format!("Its state is that of the protected root {}, whose rules it takes.", code(twin))),
+        )
+        .maybe(held)
+        .maybe(next_step(next, *fate))
 }
 
-fn replanned(stale: Staleness, shown: &Shown) -> Telling<'_> {
+fn next_step(next: &NextStep, fate: Fate) -> Option<String> {
+    let (needed, from, trigger) = match next {
+        NextStep::Nothing => return None,
+        NextStep::Blocked(why) => return Some(obstacle(why)),
+        NextStep::Apply { approvals, from, trigger } => (*approvals, from, trigger),
+    };
+    let step = match (trigger, fate) {
+        (Trigger::Comment, Fate::Removed) => "comment `/apply -d DIR`",
+        (_, Fate::Removed) => "merge, then comment `/apply -d DIR`",
+        (Trigger::Comment, _) => "comment `/apply`",
+        (Trigger::AfterMerge, _) => "merge, then comment `/apply`",
+        (Trigger::OnMerge, _) => "merge",
+    };
+    Some(match needed {
+        0 => format!("To apply, {step}."),
+        _ => format!("It takes {}. To apply, {step}.", approvals(needed, from)),
+    })
+}
+
+fn replanned<'a>(stale: Staleness, differs: &Difference, shown: &'a Shown) -> Telling<'a> {
     let why = match stale {
         Staleness::BaseChanged => "the base branch has changed what the root reads",
         Staleness::StateWritten => "its state has been written since",
+        Staleness::LayerChanged => "a layer below it has changed its outputs",
+        Staleness::OtherEnvironment => "its state now belongs to another environment",
         Staleness::Expired => "it had expired",
         Staleness::OtherEngine => "the engine's version has changed",
         Staleness::OtherDataDir => "it was made in another data directory",
@@ -112,6 +175,11 @@ fn replanned(stale: Staleness, shown: &Shown) -> Telling<'_> {
     let mut telling = plan(shown);
     if shown.plan.has_changes() {
         telling.result = format!("Planned again: {}", telling.result);
+        telling.notes.insert(0, difference::summary(differs));
+        telling.output = telling
+            .output
+            .map(|whole| Output { text: difference::text(&whole.text, differs).into(), ..whole })
+            .filter(|output| !output.text.is_empty());
     }
     telling.notes.insert(
         0,
@@ -128,6 +196,9 @@ fn setback(setback: &Setback) -> Telling<'_> {
             telling.note("The base branch has changed what this root reads. Merge or rebase, and review the new plan.")
         }
         Setback::RootGone => telling.note("The root is no longer there. Comment `/plan` to see what is left to apply."),
+        Setback::RootIsBack => {
+            telling.note("The root or its state is in use again on the base branch. Comment `/plan`.")
+        }
         Setback::Artifact { cause } => {
             telling.note(format!("The stored plan cannot be used: {}. Comment `/plan` for a new one.", code(cause)))
         }
@@ -137,18 +208,17 @@ fn setback(setback: &Setback) -> Telling<'_> {
     }
 }
 
-fn wait(wait: &Wait) -> String {
-    match wait {
-        Wait::Turn { behind } => format!("It starts by itself after the runs of #{}.", behind.number),
-    }
-}
-
-fn withdrawal(withdrawal: &Withdrawal) -> &'static str {
+fn withdrawal(withdrawal: &Withdrawal) -> String {
     match withdrawal {
-        Withdrawal::Moved => "The pull request has a new commit or a new base. See its next plan.",
-        Withdrawal::Closed => "The pull request was closed. Reopen it to plan again.",
-        Withdrawal::Replaced => "A newer plan takes its place. See that one.",
-        Withdrawal::Unlocked => "Its plan was discarded with `/unlock`. Comment `/plan` for a new one.",
+        Withdrawal::Moved => "The pull request has a new commit or a new base. See its next plan.".into(),
+        Withdrawal::Closed => "The pull request was closed. Reopen it to plan again.".into(),
+        Withdrawal::Replaced => "A newer plan takes its place. See that one.".into(),
+        Withdrawal::Unlocked => "Its plan was discarded with `/unlock`. Comment `/plan` for a new one.".into(),
+        Withdrawal::Skipped => "The root was skipped. Comment `/plan` to take that back.".into(),
+        Withdrawal::Cancelled(by) => format!("It was cancelled by {}. Give the command again to run it.", code(by)),
+        Withdrawal::After(root) => {
+            format!("It comes after {}, which was not applied. Once that is, comment `/apply`.", code(root))
+        }
     }
 }
 

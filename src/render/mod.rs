@@ -1,5 +1,6 @@
 //! Domain values as Markdown. Whatever users, plans and logs say stays text, and mentions nobody.
 
+mod difference;
 mod help;
 mod lines;
 mod markdown;
@@ -7,6 +8,8 @@ mod obstacles;
 mod replies;
 mod runs;
 mod status;
+mod steering;
+mod waits;
 
 pub use self::status::commit_status;
 use crate::domain::{
@@ -21,6 +24,7 @@ pub fn comment(report: &Report) -> Result<String, askama::Error> {
     match &report.heading {
         Heading::Reply(reply) => Ok(markdown::whole_lines(&replies::reply(reply)?, COMMENT_BYTES)),
         Heading::Plans { head } => runs::render(&format!("Plan for {}", markdown::code(head.short())), &report.lines),
+        Heading::ForceUnlock => runs::render("Force-unlock", &report.lines),
         Heading::Applies { head } => runs::render(&format!("Apply of {}", markdown::code(head.short())), &report.lines),
     }
 }

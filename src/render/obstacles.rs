@@ -6,7 +6,10 @@ use super::{
 };
 use crate::domain::{
     approval::{Count, Discount},
+    calendar::{ClosedBy, Closure},
+    environment::{Approver, Trigger},
     gate::Obstacle,
+    root::RootId,
 };
 
 pub fn obstacle(obstacle: &Obstacle) -> String {
@@ -30,22 +33,72 @@ pub fn obstacle(obstacle: &Obstacle) -> String {
             "The plan was not yet shown when the apply was asked for. Review it, then comment `/apply` again.".into()
         }
         Obstacle::StateInCheckout => "The state would be kept in the checkout and lost with it. Give the root a \
-            `backend` block: a remote one, or `local` with an absolute `path`."
+            `backend` block: a remote one, or `local` with an absolute `path` (for a workspace, `workspace_dir`)."
             .into(),
         Obstacle::ChangesRequested(by) => format!(
             "Changes are requested by {}. That review must be dismissed, or followed by their approval.",
             code_list(by)
         ),
-        Obstacle::TooFewApprovals { needed, count } => shortfall(*needed, count),
+        Obstacle::TooFewApprovals { needed, from, count } => shortfall(*needed, from, count),
+        Obstacle::NotMerged(Trigger::OnMerge) => "This environment applies by itself on the merge. Merge the pull request.".into(),
+        Obstacle::NotMerged(_) => "This environment applies after the merge. Merge, then comment `/apply`.".into(),
+        Obstacle::Deferred => "It is planned once the layers below it are applied. Review that plan, then comment `/apply`.".into(),
+        Obstacle::DestroyNotNamed => "A deleted root is destroyed only by name. Comment `/apply -d DIR`, or `/skip -d DIR` to keep its resources.".into(),
+        Obstacle::MayHaveMoved(heir) => format!(
+            "Its state may now be that of {}, and then nothing must be destroyed. Wait for that root's plan, or mend it.",
+            code(heir)
+        ),
+        Obstacle::Cycle(roots) => format!(
+            "These roots read each other's state in a cycle, so none can go first: {}. Remove one of the \
+             `terraform_remote_state` blocks.",
+            code_list(roots)
+        ),
+        Obstacle::OthersFirst(roots) => format!("{} must be applied first. Apply or `/skip` that, then comment `/apply`.", code_list(roots)),
+        Obstacle::OutsideWindow(closure) => format!("{} Comment `/apply` {}.", closed(closure), opening(closure)),
+        Obstacle::Deadlock { holder, theirs, ours } => format!(
+            "It would wait for ever: {holder} holds {}, and waits in turn for this pull request's hold on {}. Comment {} \
+             here, or {} there.",
+            code(theirs),
+            code(ours),
+            code(format!("/unlock {}", flags(ours))),
+            code(format!("/unlock {}", flags(theirs))),
+        ),
     }
 }
 
-fn shortfall(needed: usize, found: &Count) -> String {
+/// What names the root in a command.
+pub fn flags(root: &RootId) -> String {
+    let dir = shlex::try_quote(root.dir.as_str()).unwrap_or_default();
+    if root.workspace.is_default() { format!("-d {dir}") } else { format!("-d {dir} -w {}", root.workspace) }
+}
+
+pub fn closed(closure: &Closure) -> String {
+    match &closure.cause {
+        ClosedBy::Window => "The environment is outside its apply window.".to_owned(),
+        ClosedBy::Freeze { reason: None } => "A freeze keeps the environment's apply window shut.".to_owned(),
+        ClosedBy::Freeze { reason: Some(reason) } => {
+            format!("A freeze keeps the environment's apply window shut: {}.", code(reason))
+        }
+    }
+}
+
+pub fn opening(closure: &Closure) -> String {
+    closure.opens.as_ref().map_or("when it opens".to_owned(), |opens| format!("from {opens}"))
+}
+
+pub fn approvals(needed: usize, from: &[Approver]) -> String {
+    match from {
+        [] => count(needed, "approval"),
+        _ => format!("{} from {}", count(needed, "approval"), code_list(from)),
+    }
+}
+
+fn shortfall(needed: usize, from: &[Approver], found: &Count) -> String {
     let has = match found.counted.len() {
         0 => "none".to_owned(),
         have => format!("{have}, from {}", code_list(&found.counted)),
     };
-    let mut text = format!("The plan needs {} and has {has}.", count(needed, "approval"));
+    let mut text = format!("The plan needs {} and has {has}.", approvals(needed, from));
     for (by, why) in found.discounted.iter().take(10) {
         text += &format!(" The approval of {} does not count: {}.", code(by), discount(*why));
     }
@@ -56,6 +109,7 @@ fn discount(discount: Discount) -> &'static str {
     match discount {
         Discount::NoWriteAccess => "they have no write access",
         Discount::AccessUnknown => "the forge does not tell the bot whether they have write access",
+        Discount::NotAnApprover => "they are not among these approvers, or the bot cannot see their team",
         Discount::Author => "they opened this pull request",
         Discount::Pusher => "they pushed this commit",
         Discount::GaveArguments => "they gave the plan its arguments",

@@ -7,7 +7,7 @@ use super::{
     help::{allowed_args, help, usage},
     markdown::{code, code_list},
     obstacles::obstacle,
-    quoted,
+    quoted, steering,
 };
 use crate::domain::{
     args::ArgError,
@@ -43,10 +43,30 @@ pub fn reply(reply: &Reply) -> askama::Result<String> {
             "No plan is waiting for approval. Comment `/approve` again once one is shown.".into()
         }
         Reply::Approved { by, lacking } => approved(by, lacking),
-        Reply::Unlocked { roots } if roots.is_empty() => "There was no plan to discard.".into(),
-        Reply::Unlocked { roots } => {
-            format!("Discarded what was planned for {}. Comment `/plan` to plan again.", code_list(roots))
+        Reply::NotAnApprover { by, approvers } => format!(
+            "Nothing was done: in this environment that takes one of its approvers, and {} is not one. Ask {}.",
+            code(by),
+            code_list(approvers)
+        ),
+        Reply::Queue { runs, holds, paused } => steering::queue(runs, holds, paused),
+        Reply::Cancelled { withdrawn, applying, reach } => steering::cancelled(withdrawn, applying, *reach),
+        Reply::Unlocked { discarded, released, kept } => steering::unlocked(discarded, released, kept),
+        Reply::Skipped { roots } => steering::skipped(roots),
+        Reply::Resumed { groups } => steering::resumed(groups),
+        Reply::SeveralRoots(roots) => {
+            format!("Nothing was done: that names {}. Add `-w` to name one.", code_list(roots))
         }
+        Reply::StateUnknown => {
+            "Nothing was done: it is not known where that root's state is. Comment `/plan` first.".into()
+        }
+        Reply::StateInUse(by) => format!(
+            "Nothing was done: a run of {by} is using that state, and the lock may be its own. Try again when it has ended."
+        ),
+        Reply::ClosedWithChanges { roots } => format!(
+            "**This pull request was closed with changes that are applied and not merged**, in {}. The next apply there \
+             will undo them. To keep them, reopen and merge it.",
+            code_list(roots)
+        ),
         Reply::GaveUp { cause } => format!(
             "The latest push or command could not be handled. Mend the cause, then give the command again, or \
              comment `/plan`.\n\n{}",
@@ -76,7 +96,7 @@ fn approved(by: &Login, lacking: &[(RootId, Vec<Obstacle>)]) -> String {
         obstacles.iter().for_each(|why| roots_by_reason.entry(obstacle(why)).or_default().push(root));
     }
     let reasons = roots_by_reason.iter().map(|(reason, roots)| format!("\n- {}: {reason}", code_list(roots)));
-    format!("The approval of {} does not clear every plan.\n{}", code(by), reasons.collect::<String>())
+    format!("The `/approve` of {} leaves this open:\n{}", code(by), reasons.collect::<String>())
 }
 
 fn no_such_root(asked: &Selector, known: &[RootId]) -> String {
@@ -84,6 +104,7 @@ fn no_such_root(asked: &Selector, known: &[RootId]) -> String {
         asked.dir.as_ref().map(|dir| format!("-d {dir}")),
         asked.project.as_ref().map(|name| format!("-p {name}")),
         asked.workspace.as_ref().map(|workspace| format!("-w {workspace}")),
+        asked.environment.as_ref().map(|name| format!("-e {name}")),
     ];
     let flags = code(flags.into_iter().flatten().collect::<Vec<_>>().join(" "));
     match known {
@@ -100,6 +121,7 @@ fn bad_command(error: &CommandError) -> String {
         CommandError::Unexpected { verb, word } => {
             format!("{} is not understood there. The form is {}.", code(word), code(usage(*verb)))
         }
+        CommandError::Incomplete(verb) => format!("Something is missing. The form is {}.", code(usage(*verb))),
         CommandError::Repeated { flag } => format!("{} is given twice. Write one comment for each.", code(flag)),
         CommandError::MissingValue { flag } => format!("{} needs a value. Write it after the flag.", code(flag)),
         CommandError::BadValue { flag, value, expected } => {

@@ -54,7 +54,7 @@ pub fn render(title: &str, lines: &BTreeMap<RootId, Line>) -> askama::Result<Str
         outputs.len() > 1 && outputs.iter().zip(&shares).any(|((_, output), share)| *share < output.text.len());
     runs.is_unfolded = shares.iter().sum::<usize>() <= UNFOLDED_BYTES;
     runs.outputs = (outputs.into_iter().zip(shares).filter(|(_, share)| *share > 0))
-        .map(|((root, output), share)| Section { root, block: fenced(&clip(output.text, share)) })
+        .map(|((root, output), share)| Section { root, block: fenced(&clip(&output.text, share)) })
         .collect();
     // Only a table that is too long by itself is cut here, and then there is no code block to cut into.
     Ok(whole_lines(runs.render()?.trim_end(), COMMENT_BYTES))
@@ -91,7 +91,7 @@ fn share_out(mut room: usize, outputs: &[(String, &Output<'_>)]) -> Vec<usize> {
     let mut admitted = Vec::new();
     for (index, (root, output)) in by_urgency {
         let least = output.text.len().min(SMALLEST_OUTPUT);
-        if let Some(left) = room.checked_sub(least + root.len() + FRAME_BYTES + fence_bytes(output.text)) {
+        if let Some(left) = room.checked_sub(least + root.len() + FRAME_BYTES + fence_bytes(&output.text)) {
             (room, shares[index]) = (left, least);
             admitted.push((output.text.len() - least, index));
         }

@@ -1,9 +1,8 @@
 //! Commit statuses in words.
 
-use super::count;
+use super::{count, waits::wait_in_short};
 use crate::domain::{
     names::Sha,
-    schedule::Wait,
     status::{CommitStatus, Stage, Status},
 };
 
@@ -21,7 +20,8 @@ fn describe(status: &Status) -> String {
         Status::NoRoots => "No root is affected".into(),
         Status::Unplannable => "Nothing could be planned: see the comment".into(),
         Status::Planning => "Planning".into(),
-        Status::Waiting(Wait::Turn { behind }) => format!("Waiting behind #{}", behind.number),
+        Status::Waiting(wait) => wait_in_short(wait),
+        Status::AfterMerge(roots) => format!("{} to apply after the merge", count(*roots, "root")),
         Status::PlansFailed(roots) => format!("{} failed to plan: see the comment", count(*roots, "root")),
         Status::Unplanned(roots) => format!("{} without a plan: comment /plan", count(*roots, "root")),
         Status::Planned(roots) => format!("{} planned", count(*roots, "root")),

@@ -7,13 +7,13 @@ use super::*;
 use crate::domain::{
     plan::{Action, Plan},
     report::{Line, NextStep, Shown},
-    root::RootId,
+    root::{Fate, RootId},
     samples::{self, seeded},
 };
 
 fn planned(action: Action, text: String) -> Line {
     let plan = Box::new(Plan { tally: Some([(action, 1)].into_iter().collect()), ..samples::plan(1, "") });
-    Line::Planned(Shown { plan, text, next: NextStep::Apply { approvals: 1 } })
+    Line::Planned(Shown { plan, text, next: NextStep::Nothing, fate: Fate::Changed, twin: None, held_by: None })
 }
 
 fn render(lines: BTreeMap<RootId, Line>) -> String {

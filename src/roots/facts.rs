@@ -1,27 +1,47 @@
-//! What one file of Terraform code says about modules, files and its backend.
+//! What one file says about modules, files, states and values.
 
-use std::collections::BTreeMap;
+use hcl::edit::structure::{Block, Body};
 
-use hcl::edit::{
-    expr::Expression,
-    structure::{Block, Body},
+use super::{
+    json,
+    named_paths::{self, NamedPath},
+    term::{Term, Terms, terms},
 };
 
-use super::{json, named_paths, named_paths::NamedPath};
-use crate::domain::state::{Backend, Setting};
-
-/// A file that does not parse has no facts. The engine will tell its author why.
 #[derive(Default)]
 pub struct Facts {
-    pub backend: Option<Backend>,
     /// Each `source` that starts with `./` or `../`.
     pub local_modules: Vec<String>,
     pub named: Vec<NamedPath>,
+    pub declarations: Declarations,
+    /// Attributes outside any block, which is all that a `.tfvars` or backend file has.
+    pub values: Terms,
+}
+
+/// What decides the states that a module writes and reads.
+#[derive(Clone, Default)]
+pub struct Declarations {
+    /// Its kind, and its settings.
+    pub backend: Option<(String, Terms)>,
+    /// The arguments of each `terraform_remote_state`.
+    pub remote_states: Vec<Terms>,
+    pub defaults: Terms,
+    pub locals: Terms,
+}
+
+impl Declarations {
+    pub fn absorb(&mut self, later: Self) {
+        self.backend = later.backend.or(self.backend.take());
+        self.remote_states.extend(later.remote_states);
+        self.defaults.extend(later.defaults);
+        self.locals.extend(later.locals);
+    }
 }
 
 impl Facts {
     pub fn of_hcl(text: &str) -> Self {
-        hcl::edit::parser::parse_body(&text.replace("\r\n", "\n")).map(|body| Self::of(&body)).unwrap_or_default()
+        hcl::edit::parser::parse_body(&text.replace("\r\n", "\n"))
+            .map_or_else(|_| Self::of_broken(text), |body| Self::of(&body))
     }
 
     pub fn of_json(text: &str) -> Self {
@@ -31,35 +51,44 @@ impl Facts {
     fn of(body: &Body) -> Self {
         let sources =
             body.get_blocks("module").filter_map(|module| module.body.get_attribute("source")?.value.as_str());
-        let sources = sources.map(|source| source.replace('\\', "/"));
+        let default = |variable: &Block| {
+            Some((
+                variable.labels.first()?.as_str().to_owned(),
+                Term::of(&variable.body.get_attribute("default")?.value),
+            ))
+        };
+        let remote_states = body.get_blocks("data").filter(|data| data.has_labels(&["terraform_remote_state"]));
         Self {
-            backend: body.get_blocks("terraform").flat_map(|block| block.body.blocks()).filter_map(backend).last(),
-            local_modules: sources.filter(|source| matches!(source.split('/').next(), Some("." | ".."))).collect(),
+            local_modules: local(sources),
             named: named_paths::find(body),
+            declarations: Declarations {
+                backend: body.get_blocks("terraform").flat_map(|block| block.body.blocks()).filter_map(backend).last(),
+                remote_states: remote_states.map(|data| terms(&data.body)).collect(),
+                defaults: body.get_blocks("variable").filter_map(default).collect(),
+                locals: body.get_blocks("locals").flat_map(|locals| terms(&locals.body)).collect(),
+            },
+            values: body.attributes().map(|value| (value.key.as_str().to_owned(), Term::of(&value.value))).collect(),
         }
+    }
+
+    /// A file that does not parse still shows its modules, so that a change to one gets its root a plan, and the
+    /// engine can say what is wrong.
+    fn of_broken(text: &str) -> Self {
+        let sources = text.lines().filter_map(|line| line.trim_start().strip_prefix("source")?.split('"').nth(1));
+        Self { local_modules: local(sources), ..Self::default() }
     }
 }
 
-fn backend(block: &Block) -> Option<Backend> {
+fn local<'a>(sources: impl Iterator<Item = &'a str>) -> Vec<String> {
+    let sources = sources.map(|source| source.replace('\\', "/"));
+    sources.filter(|source| matches!(source.split('/').next(), Some("." | ".."))).collect()
+}
+
+fn backend(block: &Block) -> Option<(String, Terms)> {
     let kind = match block.ident.as_str() {
         "backend" => block.labels.first()?.as_str(),
         "cloud" => "cloud",
         _ => return None,
     };
-    let mut settings = BTreeMap::new();
-    let nested = block.body.blocks().map(|inner| (format!("{}.", inner.ident.as_str()), &inner.body));
-    for (prefix, body) in nested.chain([(String::new(), &block.body)]) {
-        settings
-            .extend(body.attributes().map(|found| (format!("{prefix}{}", found.key.as_str()), setting(&found.value))));
-    }
-    Some(Backend { kind: kind.to_owned(), settings })
-}
-
-fn setting(value: &Expression) -> Setting {
-    match value {
-        Expression::String(text) => Setting::Text(text.to_string()),
-        Expression::Bool(flag) => Setting::Text(flag.value().to_string()),
-        Expression::Number(number) => Setting::Text(number.value().to_string()),
-        _ => Setting::Computed,
-    }
+    Some((kind.to_owned(), terms(&block.body)))
 }

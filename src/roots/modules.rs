@@ -6,10 +6,12 @@ use std::{
     rc::Rc,
 };
 
-use super::{facts::Facts, named_paths::NamedPath};
+use super::{
+    facts::{Declarations, Facts},
+    named_paths::NamedPath,
+};
 use crate::domain::{
     path::RepoPath,
-    state::Backend,
     tree::{BlobId, FileKind, Tree},
 };
 
@@ -33,7 +35,7 @@ enum Syntax {
 
 #[derive(Default)]
 pub struct Module {
-    pub backend: Option<Backend>,
+    pub declarations: Declarations,
     /// The directories of the local modules that it calls.
     pub calls: Vec<RepoPath>,
     /// The directories that its symlinked code lives in.
@@ -76,16 +78,12 @@ impl<'a> Reader<'a> {
     }
 }
 
-impl Syntax {
-    /// `None` for a file that the engine would not load.
-    fn of(path: &RepoPath) -> Option<Self> {
-        let name = path.file_name();
-        if name.starts_with('.') || path.segments().any(|folder| matches!(folder, ".terraform" | ".terragrunt-cache")) {
-            return None;
-        }
-        let (stem, syntax) = name.strip_suffix(".json").map_or((name, Self::Native), |stem| (stem, Self::Json));
-        (stem.ends_with(".tf") || stem.ends_with(".tofu")).then_some(syntax)
-    }
+/// Whether the engine would load the file as code.
+fn is_code(path: &RepoPath) -> bool {
+    let stem = path.file_name().trim_end_matches(".json");
+    let is_hidden =
+        stem.starts_with('.') || path.segments().any(|folder| matches!(folder, ".terraform" | ".terragrunt-cache"));
+    (stem.ends_with(".tf") || stem.ends_with(".tofu")) && !is_hidden
 }
 
 impl Modules {
@@ -95,17 +93,23 @@ impl Modules {
             let target = reader.text(&file.blob)?;
             modules.links.extend(path.parent().and_then(|dir| dir.join(&target)).map(|target| (path.clone(), target)));
         }
-        let mut code: Vec<_> = tree.0.keys().filter_map(|path| Some((path, Syntax::of(path)?))).collect();
+        let mut code: Vec<_> = tree.0.keys().filter(|path| is_code(path)).collect();
         // The engine reads override files last, so their backend wins.
-        code.sort_by_key(|(path, _)| path.file_name().split('.').next().is_some_and(|stem| stem.ends_with("override")));
-        for (path, syntax) in code {
-            let real = modules.follow(path);
-            let file = tree.0.get(&real).filter(|file| matches!(file.kind, FileKind::Plain | FileKind::Executable));
-            let facts = file.map(|file| reader.facts(&file.blob, syntax)).transpose()?.unwrap_or_default();
-            modules.add_code(path, &real, &facts);
+        code.sort_by_key(|path| path.file_name().split('.').next().is_some_and(|stem| stem.ends_with("override")));
+        for path in code {
+            let facts = modules.facts(tree, path, reader)?;
+            modules.add_code(path, &modules.follow(path), &facts);
         }
         modules.share_out(tree);
         Ok(modules)
+    }
+
+    /// Of the file that `path` leads to. There are none if that is no file.
+    pub fn facts(&self, tree: &Tree, path: &RepoPath, reader: &mut Reader<'_>) -> io::Result<Rc<Facts>> {
+        let syntax = if path.file_name().ends_with(".json") { Syntax::Json } else { Syntax::Native };
+        let file =
+            tree.0.get(&self.follow(path)).filter(|file| matches!(file.kind, FileKind::Plain | FileKind::Executable));
+        file.map_or(Ok(Rc::default()), |file| reader.facts(&file.blob, syntax))
     }
 
     pub fn get(&self, dir: &RepoPath) -> Option<&Module> {
@@ -162,7 +166,7 @@ impl Modules {
         }
         module.borrows.extend(real.parent().filter(|home| *home != dir));
         module.named.extend(facts.named.iter().cloned());
-        module.backend = facts.backend.clone().or(module.backend.take());
+        module.declarations.absorb(facts.declarations.clone());
     }
 
     /// Gives each file to the nearest module above it. Prose and hidden folders belong to none.

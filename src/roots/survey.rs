@@ -1,26 +1,140 @@
 //! From the trees of a pull request to the roots that it should plan.
 
-use std::collections::BTreeSet;
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
-use super::Index;
-use crate::domain::{command::Scope, desk::Survey, docket::Docket, pull::PullRequest, root::RootId};
+use super::{Index, layers::Layers};
+use crate::domain::{
+    args::PlanArgs,
+    command::Scope,
+    desk::Survey,
+    docket::Docket,
+    names::Repo,
+    policy::Policy,
+    pull::PullRequest,
+    report::Setback,
+    root::{Fate, Root, RootId, Workspace},
+    state::{StateHome, StateKey},
+};
 
 pub struct Trees {
-    pub before: Index,
-    pub after: Index,
-    /// After the merge, the base's tip is planned in place of `after`.
-    pub merged_since: Option<Index>,
+    /// Without the pull request's change, and with it.
+    pub before: Arc<Index>,
+    pub after: Arc<Index>,
+    /// `after`, or the base's tip once the pull request is merged.
+    pub planned: Arc<Index>,
+    pub default_branch: Arc<Index>,
+}
+
+/// The default branch's protected roots, by their states.
+pub struct Protected(BTreeMap<StateKey, Vec<RootId>>);
+
+impl Protected {
+    /// A protected directory is looked at in `workspaces` too, since any of them can be asked for with `-w`.
+    pub fn find<'a>(
+        default_branch: &Index,
+        policy: &Policy,
+        repo: &Repo,
+        workspaces: impl IntoIterator<Item = &'a Workspace>,
+    ) -> Self {
+        let workspaces: BTreeSet<_> = workspaces.into_iter().collect();
+        let elsewhere = |root: &RootId| {
+            workspaces.iter().map(|name| RootId { workspace: (*name).clone(), ..root.clone() }).collect::<Vec<_>>()
+        };
+        let roots = default_branch.roots.iter().cloned().chain(default_branch.roots.iter().flat_map(elsewhere));
+        let mut by_state: BTreeMap<_, Vec<_>> = BTreeMap::new();
+        for root in roots.filter(|root| policy.rules_of(repo, root).is_protected()) {
+            if let Some(StateHome::Backend(state)) = default_branch.state(&root) {
+                by_state.entry(state).or_default().push(root);
+            }
+        }
+        Self(by_state)
+    }
+
+    /// `root`, with its twin if it points at a protected state that is not its own.
+    pub fn govern(&self, root: Root) -> Root {
+        let owners = root.state_key().and_then(|state| self.0.get(state)).filter(|owners| !owners.contains(&root.id));
+        Root { twin: owners.and_then(|owners| owners.first()).cloned(), ..root }
+    }
 }
 
 impl Trees {
-    pub fn survey(&self, pull: &PullRequest, docket: &Docket, scope: &Scope) -> Survey {
-        let planned = self.merged_since.as_ref().unwrap_or(&self.after);
-        let mut affected: BTreeSet<RootId> = self.after.affected_since(&self.before).into_keys().collect();
+    pub fn survey(&self, policy: &Policy, pull: &PullRequest, docket: &Docket, scope: &Scope) -> Survey {
         let keeps_its_roots = pull.is_merged() && docket.describes(pull);
         let carried = docket.entries.values().filter(|entry| entry.applied.is_some() || keeps_its_roots);
-        affected.extend(carried.map(|entry| entry.root.id.clone()));
-        let named = planned.named_by(&scope.roots, &affected);
-        let roots = |ids: BTreeSet<RootId>| ids.iter().filter_map(|id| planned.root(id, &scope.args)).collect();
-        Survey { named: roots(named), affected: roots(affected) }
+        let mut fates: BTreeMap<RootId, Fate> = carried.map(|entry| (entry.root.id.clone(), Fate::Lingering)).collect();
+        fates.extend(self.after.affected_since(&self.before).into_keys().map(|id| (id, Fate::Changed)));
+        let named = self.planned.named_by(&scope.roots, &fates.keys().cloned().collect());
+        fates.extend(named.into_iter().map(|id| (id, Fate::Named)));
+
+        let ids: BTreeSet<RootId> = fates.keys().cloned().collect();
+        let layers = Layers::new(&self.planned, &ids);
+        let gone: Vec<_> = self.gone(docket, &scope.args).collect();
+        let present =
+            fates.iter().filter(|(id, _)| gone.iter().all(|root| root.id != **id)).filter_map(|(id, fate)| {
+                Some(Root { fate: *fate, below: layers.below(id), ..self.planned.root(id, &scope.args)? })
+            });
+        let (moved, removed): (Vec<_>, Vec<_>) =
+            gone.iter().cloned().partition(|root| root.state_key().is_some_and(|state| layers.has_writer(state)));
+        let roots: Vec<_> = present.chain(removed).collect();
+        let protected =
+            Protected::find(&self.default_branch, policy, &pull.id.repo, roots.iter().map(|root| &root.id.workspace));
+        let (named, affected) =
+            roots.into_iter().map(|root| protected.govern(root)).partition(|root| root.fate == Fate::Named);
+        Survey {
+            affected,
+            named,
+            moved: moved.into_iter().map(|root| root.id).collect(),
+            cycles: self.cycles(&layers, &ids),
+        }
+    }
+
+    /// The root of a plan as it would be planned now.
+    pub fn renew(&self, root: &Root, args: &PlanArgs, policy: &Policy, repo: &Repo) -> Result<Root, Setback> {
+        let now = match root.fate {
+            Fate::Removed => {
+                let has_heir = root
+                    .state_key()
+                    .is_some_and(|state| Layers::new(&self.planned, &BTreeSet::new()).has_writer(state));
+                if has_heir || self.planned.has_root(&root.id) {
+                    return Err(Setback::RootIsBack);
+                }
+                root.clone()
+            }
+            _ => {
+                let Root { source, inputs, reads, .. } = self.planned.root(&root.id, args).ok_or(Setback::RootGone)?;
+                Root { source, inputs, reads, ..root.clone() }
+            }
+        };
+        Ok(Protected::find(&self.default_branch, policy, repo, [&root.id.workspace]).govern(now))
+    }
+
+    /// The roots with a state that the pull request deletes, each with the code that last made its resources.
+    fn gone(&self, docket: &Docket, args: &PlanArgs) -> impl Iterator<Item = Root> {
+        let deleted = self.after.deleted_since(&self.before);
+        let layers = (!deleted.is_empty()).then(|| Layers::new(&self.before, &deleted));
+        let from_the_base = deleted
+            .iter()
+            .filter_map(|id| Some(Root { below: layers.as_ref()?.below(id), ..self.before.root(id, args)? }));
+        let applied = docket
+            .entries
+            .values()
+            .filter_map(|entry| Some(Root { source: entry.applied.clone()?, ..entry.root.clone() }));
+        let is_gone = |root: &Root| !self.planned.has_root(&root.id) && root.state != Some(StateHome::Checkout);
+        let gone: BTreeMap<_, _> =
+            from_the_base.chain(applied).filter(is_gone).map(|root| (root.id.clone(), root)).collect();
+        gone.into_values().map(|root| Root { fate: Fate::Removed, ..root })
+    }
+
+    /// A cycle that the base has already stops nothing as long as only one of its roots changes: one needs no order.
+    fn cycles(&self, layers: &Layers<'_>, ids: &BTreeSet<RootId>) -> BTreeMap<RootId, Vec<RootId>> {
+        let matters = |(id, cycle): &(RootId, Vec<RootId>)| {
+            let on_the_way_round = |other: &RootId| ids.contains(other) && layers.below(other).contains(id);
+            layers.below(id).iter().any(on_the_way_round)
+                || Layers::new(&self.before, ids).cycle(id).as_ref() != Some(cycle)
+        };
+        ids.iter().filter_map(|id| Some((id.clone(), layers.cycle(id)?))).filter(matters).collect()
     }
 }

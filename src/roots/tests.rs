@@ -8,13 +8,18 @@ const BACKEND: &str = "terraform {\n  backend \"s3\" {}\n}\n";
 
 /// Content that starts with `-> ` makes a symlink.
 fn index(files: &[(&str, &str)]) -> Index {
+    index_with(files, "")
+}
+
+fn index_with(files: &[(&str, &str)], init_args: &str) -> Index {
+    let surroundings = Surroundings::new([("TF_CLI_ARGS_init".to_owned(), init_args.to_owned())].into());
     let file = |content: &str| match content.strip_prefix("-> ") {
         Some(target) => File { kind: FileKind::Symlink, blob: BlobId(target.into()) },
         None => File { kind: FileKind::Plain, blob: BlobId(content.into()) },
     };
     let tree = Tree(files.iter().map(|(path, content)| (path.parse().unwrap(), file(content))).collect());
     let mut read = |blob: &BlobId| Ok(Some(blob.0.as_bytes().to_vec()));
-    Index::build(Source::Commit(samples::sha('a')), tree, &mut Reader::new(&mut read)).unwrap()
+    Index::build(Source::Commit(samples::sha('a')), tree, Arc::new(surroundings), &mut Reader::new(&mut read)).unwrap()
 }
 
 fn calls(source: &str) -> String {
@@ -126,4 +131,84 @@ fn a_variable_file_from_a_comment_is_an_input() {
     let inputs =
         |values| index(&[("app/main.tf", ""), ("shared.tfvars", values)]).root(&samples::root_id("app"), &args);
     assert_ne!(inputs("a = 1"), inputs("a = 2"));
+}
+
+#[test]
+fn a_root_that_does_not_parse_is_still_affected_by_its_modules() {
+    let broken = format!("{}oops {{", calls("../modules/net"));
+    assert_eq!(affected(&[("app/main.tf", &broken), ("modules/net/main.tf", "")], "modules/net/main.tf"), ["app"]);
+}
+
+fn backend(kind: &str, settings: &str) -> String {
+    format!("terraform {{\n  backend \"{kind}\" {{\n{}\n  }}\n}}\n", settings.replace("; ", "\n"))
+}
+
+fn reads(kind: &str, settings: &str) -> String {
+    format!(
+        "data \"terraform_remote_state\" \"r\" {{\n  backend = \"{kind}\"\n  config = {{\n{}\n  }}\n}}\n",
+        settings.replace("; ", "\n")
+    )
+}
+
+fn below(index: &Index, root: &str) -> Vec<String> {
+    Layers::new(index, &BTreeSet::new()).below(&samples::root_id(root)).iter().map(ToString::to_string).collect()
+}
+
+#[test]
+fn layers_are_found_for_each_kind_of_backend() {
+    for (kind, settings) in [
+        ("local", r#"path = "/states/NAME.tfstate""#),
+        ("s3", r#"bucket = "b"; key = "NAME"; region = "eu""#),
+        ("gcs", r#"bucket = "b"; prefix = "NAME""#),
+        ("azurerm", r#"storage_account_name = "a"; container_name = "c"; key = "NAME""#),
+        ("http", r#"address = "https://states.test/NAME""#),
+        ("pg", r#"conn_str = "postgres://db.test/tf"; schema_name = "NAME""#),
+    ] {
+        let own = |name| backend(kind, &settings.replace("NAME", name));
+        let on = |name, lower| own(name) + &reads(kind, &settings.replace("NAME", lower));
+        let (network, data, app, other) =
+            (own("network"), on("data", "network"), on("app", "data"), on("other", "elsewhere"));
+        let index =
+            index(&[("network/a.tf", &network), ("data/a.tf", &data), ("app/a.tf", &app), ("other/a.tf", &other)]);
+        assert_eq!(below(&index, "app"), ["data", "network"], "{kind}");
+        assert_eq!(below(&index, "other"), [""; 0], "{kind}");
+    }
+}
+
+#[test]
+fn layers_are_found_through_backend_config_variables_and_locals() {
+    let values = r#"
+        variable "env" { default = "unused" }
+        locals {
+          state = { bucket = "acme-${var.env}" }
+          loop  = "${local.loop}${local.loop}"
+        }"#;
+    let app = reads("s3", r#"bucket = local.state.bucket; key = "${var.env}/network"; region = local.loop"#)
+        + BACKEND
+        + values;
+    let files = [
+        ("network/main.tf", BACKEND),
+        ("network/state.tfbackend", "key = \"prod/network\"\r\n"),
+        ("app/main.tf", &app),
+        ("app/state.tfbackend", "key = \"prod/app\""),
+        ("app/terraform.tfvars", "env = \"overridden\""),
+        ("app/env.auto.tfvars.json", r#"{"env": "prod"}"#),
+    ];
+    assert_eq!(
+        below(&index_with(&files, "-backend-config=state.tfbackend -backend-config bucket=acme-prod"), "app"),
+        ["network"]
+    );
+    assert_eq!(below(&index(&files), "app"), [""; 0]);
+}
+
+#[test]
+fn a_cycle_is_named_in_order_and_reading_oneself_is_none() {
+    let on = |name: &str, lower: &str| {
+        backend("gcs", &format!("bucket = \"{name}\"")) + &reads("gcs", &format!("bucket = \"{lower}\""))
+    };
+    let (a, b, c, above, own) = (on("a", "b"), on("b", "c"), on("c", "a"), on("above", "a"), on("own", "own"));
+    let index = index(&[("a/x.tf", &a), ("b/x.tf", &b), ("c/x.tf", &c), ("above/x.tf", &above), ("own/x.tf", &own)]);
+    let cycle = |root| Layers::new(&index, &BTreeSet::new()).cycle(&samples::root_id(root));
+    assert_eq!(cycle("b"), Some(["b", "c", "a"].map(samples::root_id).into()));
+    assert_eq!((cycle("above"), cycle("own")), (None, None));
 }

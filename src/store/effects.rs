@@ -34,7 +34,7 @@ pub(super) async fn store(transaction: &mut Transaction, effect: &Effect, now: T
             return wake(transaction, &pull, now).await.map(drop);
         }
         Effect::Revisit(pull) => {
-            return inbox::insert(transaction, &Delivery(random_name()?), pull, &Event::Changed, now).await.map(drop);
+            return inbox::insert(transaction, &Delivery(random_name()?), pull, &Event::Revisit, now).await.map(drop);
         }
         Effect::RecordPlan { pull, plan, changes } => {
             sqlx::query("INSERT INTO plans (id, pull, record, changes) VALUES ($1, $2, $3, $4)")
@@ -47,12 +47,22 @@ pub(super) async fn store(transaction: &mut Transaction, effect: &Effect, now: T
         Effect::UsePlan { plan, run } => {
             sqlx::query("UPDATE plans SET used_by = $2 WHERE id = $1 AND used_by IS NULL").bind(plan.0).bind(run.0)
         }
-        Effect::StateWritten { state, at } => {
-            sqlx::query("INSERT INTO states (id, written) VALUES ($1, $2) ON CONFLICT (id) DO UPDATE SET written = $2")
-                .bind(state.0.as_str())
-                .bind(at.0)
+        Effect::StateWritten { state, at, outputs_too } => {
+            sqlx::query(
+                "INSERT INTO states (id, written, outputs_changed) VALUES ($1, $2, $3) ON CONFLICT (id) DO UPDATE
+                 SET written = $2, outputs_changed = CASE WHEN $3 = 0 THEN states.outputs_changed ELSE $3 END",
+            )
+            .bind(state.0.as_str())
+            .bind(at.0)
+            .bind(if *outputs_too { at.0 } else { 0 })
         }
-    };
+        Effect::Audit(record) => {
+            sqlx::query("INSERT INTO audit (id, repo, number, record) SELECT COALESCE(MAX(id), 0) + 1, $1, $2, $3 FROM audit")
+                .bind(record.repo.as_str())
+                .bind(i64::try_from(record.pull).map_err(Fault::broken)?)
+                .bind(to_json(record)?)
+        }
+};
     match statement.execute(&mut **transaction).await?.rows_affected() {
         1 => Ok(()),
         _ => Err(Fault::broken(

@@ -32,6 +32,14 @@ impl Store {
         Ok(is_new)
     }
 
+    /// Has the pull request read from the forge again. One row serves for all such asks, so they do not pile up.
+    pub async fn revisit(&self, pull: &PullId) -> Result<(), Fault> {
+        let delivery = Delivery(format!("{pull}/revisit"));
+        let forget = sqlx::query("DELETE FROM inbox WHERE delivery = $1 AND state <> 'pending'");
+        forget.bind(&delivery.0).execute(&self.writer).await?;
+        self.accept(&delivery, pull, &Event::Revisit).await.map(drop)
+    }
+
     pub async fn next_event(&self, pull: &PullId) -> Result<Option<Pending>, Fault> {
         let row: Option<(String, String, i64)> = sqlx::query_as(
             "SELECT delivery, event, attempts FROM inbox WHERE pull = $1 AND state = 'pending' ORDER BY position LIMIT 1",

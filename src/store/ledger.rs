@@ -1,11 +1,11 @@
 //! Runs a pure change on the queue and a docket: lock, load, decide, and store what differs.
 
-use std::collections::BTreeMap;
-
 use jiff::Timestamp;
 use sqlx::AnyConnection;
 
-use super::{Delivery, Store, Transaction, effects, from_json, inbox, outbox, to_json, visits::wake};
+use super::{
+    Delivery, Store, Transaction, differences, effects, from_json, inbox, outbox, queue, to_json, visits::wake,
+};
 use crate::{
     domain::{
         board::{Board, Effect},
@@ -13,8 +13,7 @@ use crate::{
         docket::{Docket, Entry},
         ids::{ReportId, Serial},
         names::{CommentId, PullId},
-        queue::{Queue, Run},
-        state::StateKey,
+        queue::Queue,
     },
     fault::Fault,
 };
@@ -74,7 +73,7 @@ impl Store {
     }
 
     pub async fn queue(&self) -> Result<Queue, Fault> {
-        load_queue(&mut *self.reader.acquire().await?).await
+        queue::load(&mut *self.reader.acquire().await?).await
     }
 
     /// The docket and the queue at one moment.
@@ -83,19 +82,14 @@ impl Store {
         if transaction.backend_name() == "PostgreSQL" {
             sqlx::query("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ").execute(&mut *transaction).await?;
         }
-        Ok((load_docket(&mut transaction, pull).await?, load_queue(&mut transaction).await?))
-    }
-
-    pub async fn last_write(&self, state: &StateKey) -> Result<Option<Serial>, Fault> {
-        let select = sqlx::query_scalar("SELECT written FROM states WHERE id = $1");
-        Ok(select.bind(state.0.as_str()).fetch_optional(&self.reader).await?.map(Serial))
+        Ok((load_docket(&mut transaction, pull).await?, queue::load(&mut transaction).await?))
     }
 
     async fn lock(&self) -> Result<(Transaction, Board), Fault> {
         let mut transaction = self.writer.begin().await?;
         let lock = sqlx::query_scalar("UPDATE counter SET serial = serial RETURNING serial");
         let serial = Serial(lock.fetch_one(&mut *transaction).await?);
-        let queue = load_queue(&mut transaction).await?;
+        let queue = queue::load(&mut transaction).await?;
         Ok((transaction, Board::open(self.policy.clone(), Timestamp::now(), queue, serial)))
     }
 
@@ -103,7 +97,7 @@ impl Store {
         let now = board.now;
         let closed = board.close();
         sqlx::query("UPDATE counter SET serial = $1").bind(closed.serial.0).execute(&mut *transaction).await?;
-        save_queue(&mut transaction, before, &closed.queue).await?;
+        queue::save(&mut transaction, before, &closed.queue).await?;
         for effect in &closed.effects {
             effects::store(&mut transaction, effect, now).await?;
         }
@@ -116,34 +110,6 @@ impl Store {
         }
         Ok(())
     }
-}
-
-/// The keys whose value is new, different or gone.
-fn differences<'a, K: Ord, V: PartialEq>(
-    before: &'a BTreeMap<K, V>,
-    after: &'a BTreeMap<K, V>,
-) -> Vec<(&'a K, Option<&'a V>)> {
-    let gone = before.keys().filter(|key| !after.contains_key(key)).map(|key| (key, None));
-    let changed = after.iter().filter(|(key, value)| before.get(key) != Some(value));
-    gone.chain(changed.map(|(key, value)| (key, Some(value)))).collect()
-}
-
-async fn load_queue(connection: &mut AnyConnection) -> Result<Queue, Fault> {
-    let records: Vec<String> = sqlx::query_scalar("SELECT record FROM runs").fetch_all(connection).await?;
-    let runs = records.iter().map(|record| from_json(record).map(|run: Run| (run.id, run)));
-    Ok(Queue { runs: runs.collect::<Result<_, _>>()? })
-}
-
-async fn save_queue(connection: &mut AnyConnection, before: &Queue, after: &Queue) -> Result<(), Fault> {
-    const UPSERT: &str = "INSERT INTO runs (id, record) VALUES ($1, $2) ON CONFLICT (id) DO UPDATE SET record = $2";
-    for (id, run) in differences(&before.runs, &after.runs) {
-        let write = match run {
-            Some(run) => sqlx::query(UPSERT).bind(id.0).bind(to_json(run)?),
-            None => sqlx::query("DELETE FROM runs WHERE id = $1").bind(id.0),
-        };
-        write.execute(&mut *connection).await?;
-    }
-    Ok(())
 }
 
 async fn load_docket(connection: &mut AnyConnection, pull: &PullId) -> Result<Docket, Fault> {

@@ -1,13 +1,16 @@
 //! All SQL. The same statements run on SQLite and PostgreSQL.
 
+mod audit;
 mod effects;
 mod inbox;
 mod ledger;
 mod outbox;
+mod plans;
+mod queue;
 mod servers;
 mod visits;
 
-use std::{path::Path, sync::Arc};
+use std::{collections::BTreeMap, path::Path, sync::Arc};
 
 use jiff::Timestamp;
 use serde::{Serialize, de::DeserializeOwned};
@@ -15,6 +18,7 @@ use sqlx::{AnyPool, Executor, any::AnyPoolOptions};
 use tokio::sync::Notify;
 
 pub use self::{
+    audit::AuditReader,
     inbox::{Delivery, Pending},
     ledger::Receipt,
     outbox::Draft,
@@ -71,6 +75,16 @@ impl From<sqlx::Error> for Fault {
         });
         if our_fault { Self::Broken(cause) } else { Self::outage(cause) }
     }
+}
+
+/// The keys whose value is new, different or gone.
+fn differences<'a, K: Ord, V: PartialEq>(
+    before: &'a BTreeMap<K, V>,
+    after: &'a BTreeMap<K, V>,
+) -> Vec<(&'a K, Option<&'a V>)> {
+    let gone = before.keys().filter(|key| !after.contains_key(key)).map(|key| (key, None));
+    let changed = after.iter().filter(|(key, value)| before.get(key) != Some(value));
+    gone.chain(changed.map(|(key, value)| (key, Some(value)))).collect()
 }
 
 fn to_json(value: &impl Serialize) -> Result<String, Fault> {

@@ -82,7 +82,12 @@ async fn claim(store: &Store, name: &str, plans: usize) -> Vec<Claim> {
 }
 
 async fn finish(store: &Store, claim: &Claim) -> PlanId {
-    let made = MadePlan { plan: samples::plan(claim.turn.0, ""), changes: Vec::new(), text: "a NUL: \0".to_owned() };
+    let made = MadePlan {
+        root: claim.run.root.clone(),
+        plan: samples::plan(claim.turn.0, ""),
+        changes: Vec::new(),
+        text: "a NUL: \0".to_owned(),
+    };
     store.with_desk(&pull_id(1), Receipt::None, |desk| desk.finish_plan(claim, Ok(&made))).await.unwrap();
     made.plan.id
 }

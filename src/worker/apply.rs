@@ -41,11 +41,14 @@ pub async fn take_turn(app: &App, claim: &Claim, named: &Plan, stop: &Cancellati
 async fn start(app: &App, claim: &Claim, plan: &Plan) -> Result<(), Fault> {
     tracing::info!(plan = %plan.id, digest = plan.digest.as_str(), "applying");
     let workdir = app.workdirs.of(plan.id);
-    match Session::resume(&app.engine, &workdir, &claim.run.root.id).start_apply(&plan.args) {
+    match Session::resume(&app.engine, &workdir, &claim.run.root).start_apply(&plan.args) {
         Ok(supervisor) => see_through(app, claim, plan, Some(supervisor)).await,
         Err(error) => {
-            let outcome =
-                ApplyOutcome { ending: Ending::Failed, text: format!("The engine could not be started: {error}") };
+            let outcome = ApplyOutcome {
+                ending: Ending::Failed,
+                text: format!("The engine could not be started: {error}"),
+                rescued: None,
+            };
             finish(app, claim, plan, &outcome).await
         }
     }
@@ -53,7 +56,14 @@ async fn start(app: &App, claim: &Claim, plan: &Plan) -> Result<(), Fault> {
 
 /// Waits for an apply that has begun. After a restart its supervisor is no longer our child.
 pub async fn see_through(app: &App, claim: &Claim, plan: &Plan, supervisor: Option<Child>) -> Result<(), Fault> {
-    finish(app, claim, plan, &await_apply(&app.workdirs.of(plan.id), supervisor).await).await
+    let workdir = app.workdirs.of(plan.id);
+    let mut outcome = await_apply(&workdir, supervisor).await;
+    let unsaved = workdir.unsaved_state(&claim.run.root.id);
+    if outcome.ending != Ending::Succeeded && unsaved.symlink_metadata().is_ok_and(|found| found.is_file()) {
+        app.vault.rescue_state(plan.id, unsaved).await?;
+        outcome.rescued = Some(plan.id);
+    }
+    finish(app, claim, plan, &outcome).await
 }
 
 async fn finish(app: &App, claim: &Claim, plan: &Plan, outcome: &ApplyOutcome) -> Result<(), Fault> {

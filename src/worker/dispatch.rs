@@ -7,7 +7,7 @@ use tokio::task::{self, JoinSet};
 use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 
-use super::{apply, plan};
+use super::{apply, plan, unlock};
 use crate::{
     app::App,
     domain::{
@@ -15,6 +15,7 @@ use crate::{
         ids::Serial,
         queue::{Claim, Job, Phase, Queue},
     },
+    engine::interrupt_apply,
     fault::Fault,
 };
 
@@ -70,14 +71,20 @@ impl Dispatcher {
 
     fn room(&self) -> Room {
         let size = if self.shutdown.is_cancelled() { 0 } else { self.app.server.pool_size };
-        let applies = self.turns.values().filter(|(claim, _)| claim.run.is_apply()).count();
+        let applies = self.turns.values().filter(|(claim, _)| !claim.run.is_plan()).count();
         Room { plans: size.saturating_sub(self.turns.len() - applies), applies: size.saturating_sub(applies) }
     }
 
     fn stop_unwanted(&self, queue: &Queue) {
         for (claim, stop) in self.turns.values() {
-            if queue.held_by(claim).is_none_or(|run| matches!(run.phase, Phase::Stopping(_))) {
-                stop.cancel();
+            match queue.held_by(claim).map(|run| &run.phase) {
+                None | Some(Phase::Stopping(_)) => stop.cancel(),
+                Some(Phase::Applying { plan, interrupt: true, .. }) => {
+                    if let Err(error) = interrupt_apply(&self.app.workdirs.of(plan.id)) {
+                        tracing::warn!(%error, run = %claim.run.id, "cannot interrupt the apply");
+                    }
+                }
+                Some(_) => {}
             }
         }
     }
@@ -111,6 +118,7 @@ async fn take_turn(app: Arc<App>, claim: Claim, stop: CancellationToken) {
     let recorded = match (&claim.run.phase, &claim.run.job) {
         (Phase::Applying { plan, .. }, _) => apply::see_through(&app, &claim, plan, None).await,
         (_, Job::Apply(named)) => apply::take_turn(&app, &claim, named, &stop).await,
+        (_, Job::ForceUnlock(lock)) => unlock::take_turn(&app, &claim, lock).await,
         (_, Job::Plan(args)) => plan::take_turn(&app, &claim, args, &stop).await,
     };
     if let Err(fault) = recorded {

@@ -4,6 +4,7 @@ mod apply;
 mod dispatch;
 mod plan;
 mod prepare;
+mod unlock;
 mod upkeep;
 
 pub use self::{

@@ -19,6 +19,7 @@ use crate::{
     engine::{Session, StepError, Workdir},
     fault::Fault,
     git::Checkout,
+    handlers::survey::govern,
 };
 
 pub async fn take_turn(app: &App, claim: &Claim, args: &PlanArgs, stop: &CancellationToken) -> Result<(), Fault> {
@@ -50,19 +51,20 @@ pub async fn make(
             SignedDuration::try_from(limit).unwrap_or(SignedDuration::MAX)
         ),
     };
-    Ok(Err(PlanFailure { text }))
+    Ok(Err(PlanFailure::from_text(text)))
 }
 
 async fn plan_and_store(app: &App, claim: &Claim, root: &Root, args: &PlanArgs) -> Result<MadePlan, StepError> {
     let (id, head, made_at) = (claim.turn.plan(), &claim.run.request.head, Timestamp::now());
     let workdir = app.workdirs.of(id);
     let checkout = check_out(app, &claim.run.pull().repo, &root.source, &workdir).await?;
-    let planned =
-        Session::open(&app.engine, &workdir, &root.id).await?.plan(args, &app.vault.key.for_digests()).await?;
+    let planned = Session::open(&app.engine, &workdir, root).await?.plan(args, &app.vault.key.for_digests()).await?;
     if planned.tally.is_some() {
         let paths = [checkout.additions().await?, vec![workdir.saved()]].concat();
         app.vault.store(id, workdir.path().to_owned(), paths).await?;
     }
+    let found = Root { state: Some(planned.state.clone()), ..root.clone() };
+    let root = if found.state == root.state { found } else { govern(app, claim.run.pull(), found).await? };
     let engine = app.engine.version.clone();
     let plan = Plan {
         id,
@@ -78,7 +80,7 @@ async fn plan_and_store(app: &App, claim: &Claim, root: &Root, args: &PlanArgs) 
         workdir: workdir.path().to_owned(),
         made_at,
     };
-    Ok(MadePlan { plan, changes: planned.changes, text: planned.text })
+    Ok(MadePlan { root, plan, changes: planned.changes, text: planned.text })
 }
 
 pub async fn check_out(app: &App, repo: &Repo, source: &Source, workdir: &Workdir) -> Result<Checkout, Fault> {

@@ -15,12 +15,12 @@ use crate::{
         desk::{Halt, Renewal},
         freshness::{Present, Staleness, staleness},
         gate::Obstacle,
-        plan::Plan,
+        plan::{Difference, Plan},
         policy::CheckoutStrategy,
         pull::{PullRequest, PullState},
         queue::Claim,
         report::Setback,
-        root::{Root, RootId, Source},
+        root::Root,
     },
     engine::{Session, StepError},
     fault::Fault,
@@ -49,8 +49,9 @@ pub async fn prepare(app: &App, claim: &Claim, named: &Plan) -> Result<Ready, Ha
         None => restore(app, claim, named).await.map(|()| None)?,
         Some(stale) => {
             let made = plan::make(app, claim, &root, &named.args).await?.map_err(Halt::RenewalFailed)?;
-            let renewal = Renewal { stale, root, made };
-            if !renewal.made.plan.has_same_changes(named) {
+            let difference = Difference::between(&app.store.changes(named.id).await?, &made.changes);
+            let renewal = Renewal { stale, made, difference };
+            if !renewal.may_stand_in_for(&claim.run.root, named) {
                 return Err(Halt::Renewed(Box::new(renewal)));
             }
             Some(renewal)
@@ -62,7 +63,7 @@ pub async fn prepare(app: &App, claim: &Claim, named: &Plan) -> Result<Ready, Ha
     }
     // Read last, so that the gate sees a push or a withdrawn approval up to the final moment.
     let (id, docket) = (claim.run.pull(), app.store.docket(claim.run.pull()).await?);
-    let (pull, evidence) = tokio::try_join!(app.forges.of(&id.repo)?.pull(id), gather_evidence(app, &docket))?;
+    let (pull, evidence) = tokio::try_join!(app.forges.of(&id.repo)?.pull(id), gather_evidence(app, &docket, None))?;
     Ok(Ready { pull, evidence, renewal })
 }
 
@@ -77,30 +78,31 @@ async fn look(app: &App, claim: &Claim, plan: &Plan) -> Result<Look, Halt> {
             Obstacle::Moved
         }]));
     }
-    let root = current_root(app, &pull, &claim.run.root.id, &plan.args).await?;
-    let state_written = match plan.state.key() {
-        Some(state) => app.store.last_write(state).await?,
-        None => None,
-    };
+    let root = current_root(app, &pull, &claim.run.root, &plan.args).await?;
+    let state_written = app.store.last_write(plan.state.key()).await?;
+    let outputs_changed = app.store.last_output_change(&claim.run.root.reads).await?;
     let workdir = app.workdirs.of(plan.id);
     let (now, engine) = (Timestamp::now(), &app.engine.version);
-    let stale = staleness(plan, &Present { now, inputs: &root.inputs, state_written, engine, workdir: workdir.path() });
+    let stale = staleness(
+        plan,
+        &Present { now, inputs: &root.inputs, state_written, outputs_changed, engine, workdir: workdir.path() },
+    );
+    let stale = stale.or((root.twin != claim.run.root.twin).then_some(Staleness::OtherEnvironment));
     Ok(Look { root, stale })
 }
 
 /// The root as it would be planned now.
-async fn current_root(app: &App, pull: &PullRequest, id: &RootId, args: &PlanArgs) -> Result<Root, Halt> {
+async fn current_root(app: &App, pull: &PullRequest, root: &Root, args: &PlanArgs) -> Result<Root, Halt> {
     let fetched = Fetched::new(app, pull).await?;
-    let head_alone = app.policy.planning.checkout == CheckoutStrategy::Branch && !pull.is_merged();
-    let root_in = async |source| {
-        let [index] = fetched.index([source]).await?.map_err(Setback::Unplannable)?;
-        Ok::<_, Halt>(index.root(id, args).ok_or(Setback::RootGone)?)
+    let renew = async |checkout| {
+        let trees = fetched.trees(checkout).await?.map_err(Setback::Unplannable)?;
+        Ok::<_, Halt>(trees.renew(root, args, &app.policy, &pull.id.repo)?)
     };
-    let merged = root_in(fetched.merged()).await?;
-    if !head_alone {
+    let merged = renew(CheckoutStrategy::Merge).await?;
+    if app.policy.planning.checkout == CheckoutStrategy::Merge {
         return Ok(merged);
     }
-    let head = root_in(Source::Commit(pull.head.clone())).await?;
+    let head = renew(CheckoutStrategy::Branch).await?;
     if head.inputs == merged.inputs { Ok(head) } else { Err(Setback::BehindBase.into()) }
 }
 
@@ -108,7 +110,7 @@ async fn current_root(app: &App, pull: &PullRequest, id: &RootId, args: &PlanArg
 async fn restore(app: &App, claim: &Claim, plan: &Plan) -> Result<(), Halt> {
     let workdir = app.workdirs.of(plan.id);
     plan::check_out(app, &claim.run.pull().repo, &plan.source, &workdir).await?;
-    let session = Session::open(&app.engine, &workdir, &claim.run.root.id).await.map_err(Fault::from)?;
+    let session = Session::open(&app.engine, &workdir, &claim.run.root).await.map_err(Fault::from)?;
     let restored = async {
         app.vault.restore(plan.id, workdir.path().to_owned()).await?;
         digest_file(&workdir.plan_file()).await

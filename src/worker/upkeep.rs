@@ -1,4 +1,5 @@
-//! What a server does on a timer: prove that it lives, take over from those that do not, and let artifacts expire.
+//! What a server does on a timer: prove that it lives, take over from those that do not, make up for lost
+//! webhooks, and let artifacts expire.
 
 use std::{
     sync::Arc,
@@ -11,6 +12,7 @@ use crate::{app::App, domain::queue::Phase, fault::Fault, store::Receipt};
 
 const HEARTBEAT: Duration = Duration::from_secs(10);
 const LEASE: Duration = Duration::from_secs(60);
+const REPAIR: Duration = Duration::from_secs(60);
 const SWEEP: Duration = Duration::from_secs(3600);
 
 /// To be done before any work is claimed.
@@ -24,7 +26,7 @@ pub async fn report_for_duty(app: &App) -> Result<(), Fault> {
 }
 
 pub async fn keep_up(app: Arc<App>) {
-    tokio::join!(watch_servers(&app), sweep(&app));
+    tokio::join!(watch_servers(&app), repair(&app), sweep(&app));
 }
 
 async fn watch_servers(app: &App) {
@@ -53,6 +55,21 @@ async fn reclaim_from_the_dead(app: &App) -> Result<(), Fault> {
         app.store.with_desk(claim.run.pull(), Receipt::None, |desk| desk.reclaim(&claim)).await?;
     }
     Ok(())
+}
+
+async fn repair(app: &App) {
+    let pass = async || {
+        for pull in app.store.queue().await?.pulls_to_watch() {
+            app.store.revisit(pull).await?;
+        }
+        Ok::<_, Fault>(())
+    };
+    loop {
+        if let Err(fault) = pass().await {
+            tracing::warn!(%fault, "cannot look for lost webhooks");
+        }
+        tokio::time::sleep(REPAIR).await;
+    }
 }
 
 async fn sweep(app: &App) {

@@ -3,13 +3,17 @@
 use super::{Desk, PlanFailure};
 use crate::domain::{
     approval::Evidence,
+    audit::Deed,
     board::{Effect, Retry},
-    docket::Standing,
+    docket::{Entry, Standing},
     freshness::Staleness,
     gate::Obstacle,
-    plan::{MadePlan, Plan},
+    holds::{Grip, Hold},
+    ids::PlanId,
+    names::Login,
+    plan::{Action, Difference, MadePlan, Plan},
     pull::PullRequest,
-    queue::{Claim, Job, Lease, Phase, Run},
+    queue::{Claim, Job, Lease, Pause, Phase, Run},
     report::{Line, Setback},
     root::Root,
 };
@@ -18,8 +22,15 @@ use crate::domain::{
 #[derive(Clone, Debug, PartialEq)]
 pub struct Renewal {
     pub stale: Staleness,
-    pub root: Root,
     pub made: MadePlan,
+    pub difference: Difference,
+}
+
+impl Renewal {
+    /// Whether the gate may be asked about it without its being shown: the same changes, under the same rules.
+    pub fn may_stand_in_for(&self, root: &Root, named: &Plan) -> bool {
+        self.made.plan.has_same_changes(named) && self.made.root.twin == root.twin
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -49,9 +60,13 @@ impl From<Setback> for Halt {
 pub struct ApplyOutcome {
     pub ending: Ending,
     pub text: String,
+    /// The backend did not take the state, and it is stored under this plan's number.
+    pub rescued: Option<PlanId>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+/// The variants' names are the `result` of the audit trail.
+#[derive(Clone, Copy, Debug, PartialEq, strum::IntoStaticStr)]
+#[strum(serialize_all = "snake_case")]
 pub enum Ending {
     Succeeded,
     Failed,
@@ -83,25 +98,37 @@ impl Desk {
         let entry = self.docket.entries.get(&claim.run.root.id).filter(|entry| entry.plan() == Some(named));
         let verdict =
             entry.map_or(Err(vec![Obstacle::NotPlanned]), |entry| self.gate(pull, evidence).clear(entry, plan));
-        if let Err(obstacles) = verdict {
-            let renewal = renewal.filter(|_| self.docket.describes(pull)).cloned().map(Box::new);
-            self.halt_apply(claim, &renewal.map_or(Halt::Refused(obstacles), Halt::Renewed));
-            return Start::Halted;
-        }
-        if let Some(renewal) = renewal {
-            self.record(&renewal.made);
-        }
-        self.use_up(&claim.run, lease, plan);
-        Start::Go
+        let renewed =
+            renewal.filter(|_| self.docket.describes(pull)).map(|renewal| Halt::Renewed(Box::new(renewal.clone())));
+        let halt = match verdict {
+            Ok(approved_by) => {
+                if let Some(renewal) = renewal {
+                    self.record(&renewal.made);
+                }
+                self.use_up(&claim.run, lease, named.id, plan, approved_by);
+                return Start::Go;
+            }
+            // The window has closed during the turn.
+            Err(obstacles) if matches!(obstacles[..], [Obstacle::OutsideWindow(_)]) => Halt::Again(Retry::Now),
+            Err(obstacles) => renewed.unwrap_or(Halt::Refused(obstacles)),
+        };
+        self.halt_apply(claim, &halt);
+        Start::Halted
     }
 
-    fn use_up(&mut self, run: &Run, lease: Lease, plan: &Plan) {
+    fn use_up(&mut self, run: &Run, lease: Lease, reviewed_plan: PlanId, plan: &Plan, approved_by: Vec<Login>) {
         self.board.emit(Effect::UsePlan { plan: plan.id, run: run.id });
-        self.board.move_to(run.id, Phase::Applying { lease, plan: Box::new(plan.clone()) }, Line::Running);
+        let applying = Phase::Applying { lease, plan: Box::new(plan.clone()), interrupt: false };
+        // From the queue's copy of the run, which knows of a merge since the claim.
+        let hold =
+            self.board.move_to(run.id, applying, Line::Running).and_then(|run| Hold::for_run(run, Grip::Applied));
+        self.board.queue.holds.extend(hold.map(|hold| (hold.state.clone(), hold)));
         if let Some(entry) = self.docket.entries.get_mut(&run.root.id) {
             entry.standing = Standing::Applying(run.id);
             entry.applied = Some(plan.source.clone());
         }
+        let deed = Deed::ApplyStarted { run: run.id, plan: plan.into(), reviewed_plan, approved_by };
+        self.board.audit(run.pull(), &run.root, run.request.by.as_ref(), deed);
     }
 
     /// Ends a turn in which the apply did not start.
@@ -123,55 +150,98 @@ impl Desk {
                 Line::NotStarted(setback.clone())
             }
             Halt::Renewed(renewal) => {
-                Line::Replanned { stale: renewal.stale, shown: self.adopt(renewal.root.clone(), &renewal.made) }
+                let Renewal { stale, made, difference } = (**renewal).clone();
+                self.adopt(&made).map_or(Line::Moved, |shown| Line::Replanned { stale, difference, shown })
             }
             Halt::RenewalFailed(failure) => {
                 self.set_standing(root, Standing::PlanFailed);
-                Line::PlanFailed { text: failure.text.clone() }
+                Line::PlanFailed { text: failure.text().to_owned() }
             }
         };
-        self.board.write(claim.run.report, root, line);
+        self.board.tell_end(&claim.run, line);
+        self.go_on_after(&claim.run, self.docket.entries.get(root).is_some_and(Entry::is_settled));
+    }
+
+    fn go_on_after(&mut self, run: &Run, is_done: bool) {
+        if is_done {
+            self.plan_deferred();
+            self.revisit_if_owed();
+        } else {
+            self.board.stop_followers(run);
+        }
     }
 
     /// Records how the apply of `plan` ended. A worker that has lost its lease may do so too: it knows best.
     pub fn finish_apply(&mut self, claim: &Claim, plan: &Plan, outcome: &ApplyOutcome) {
-        let run = &claim.run;
-        let standing = self.docket.entries.get(&run.root.id).map(|entry| entry.standing.clone());
-        if self.board.queue.held_by(claim).is_some() {
-            self.board.queue.runs.remove(&run.id);
-        } else if matches!(outcome.ending, Ending::Interrupted | Ending::Stale) {
+        let (run, ending) = (&claim.run, outcome.ending);
+        let current = self.board.queue.held_by(claim).cloned();
+        if current.is_none() && matches!(ending, Ending::Interrupted | Ending::Stale) {
             return;
         }
-        if let Some(state) = plan.state.key() {
-            let at = self.board.next_id();
-            self.board.emit(Effect::StateWritten { state: state.clone(), at });
-        }
-        let (text, replanned) = (outcome.text.clone(), !matches!(&run.job, Job::Apply(named) if named.id == plan.id));
-        let (next, line) = match outcome.ending {
-            // Nothing ran. The write is now on record, so the next turn finds the plan stale and makes a new one.
-            Ending::Stale if !replanned && standing == Some(Standing::Applying(run.id)) => {
-                self.board.queue.runs.insert(run.id, Run { phase: Phase::Queued(None), ..run.clone() });
-                (Standing::Planned(Box::new(plan.clone())), Line::Queued(None))
-            }
-            Ending::Succeeded => {
-                let next = if plan.args.is_partial() { Standing::PartlyApplied } else { Standing::Applied };
-                (next, Line::Applied { tally: plan.tally.clone(), replanned, text })
-            }
-            Ending::Failed | Ending::Stale => (Standing::ApplyFailed, Line::ApplyFailed { text }),
-            Ending::Interrupted => (Standing::Interrupted(run.id), Line::Interrupted { text }),
-        };
+        self.board.queue.runs.remove(&run.id);
+        self.note_the_write(run, plan, outcome);
         // After a push or a new plan, the entry is about something newer than this apply.
-        if [Standing::Applying(run.id), Standing::Interrupted(run.id)].map(Some).contains(&standing) {
-            self.set_standing(&run.root.id, next);
+        let standing = self.docket.entries.get(&run.root.id).map(|entry| &entry.standing);
+        let is_current = matches!(standing, Some(Standing::Applying(id) | Standing::Interrupted(id)) if *id == run.id);
+        let replanned = !matches!(&run.job, Job::Apply(named) if named.id == plan.id);
+        if let Some(current) = current.filter(|_| ending == Ending::Stale && is_current && !replanned) {
+            return self.queue_again(current, plan);
+        }
+        let ApplyOutcome { text, rescued, .. } = outcome.clone();
+        let (standing, line) = match ending {
+            Ending::Succeeded => {
+                let standing = if plan.args.is_partial() { Standing::PartlyApplied } else { Standing::Applied };
+                (standing, Line::Applied { plan: Box::new(plan.clone()), replanned, text })
+            }
+            Ending::Failed | Ending::Stale => (Standing::ApplyFailed, Line::ApplyFailed { text, rescued }),
+            Ending::Interrupted => (Standing::Interrupted(run.id), Line::Interrupted { text, rescued }),
+        };
+        if is_current {
+            self.set_standing(&run.root.id, standing);
         }
         self.board.write(run.report, &run.root.id, line);
+        self.go_on_after(run, ending == Ending::Succeeded);
+    }
+
+    fn note_the_write(&mut self, run: &Run, plan: &Plan, outcome: &ApplyOutcome) {
+        if let Some(state) = plan.state.key() {
+            let changes_outputs = plan.tally.as_ref().is_some_and(|tally| tally.count(Action::Output) > 0);
+            let outputs_too = changes_outputs || outcome.ending != Ending::Succeeded;
+            let at = self.board.next_id();
+            self.board.emit(Effect::StateWritten { state: state.clone(), at, outputs_too });
+        }
+        if outcome.ending == Ending::Interrupted || outcome.rescued.is_some() {
+            let pause = Pause {
+                run: run.id,
+                pull: run.pull().clone(),
+                root: run.root.clone(),
+                group: self.rules(&run.root).group,
+            };
+            self.board.queue.pauses.insert(run.id, pause);
+        } else {
+            // If it was taken for interrupted, its end is known after all.
+            self.board.queue.pauses.remove(&run.id);
+        }
+        let deed = Deed::ApplyFinished { run: run.id, plan: plan.into(), result: outcome.ending.into() };
+        self.board.audit(run.pull(), &run.root, run.request.by.as_ref(), deed);
+    }
+
+    /// The engine ran nothing. The write that it found is now on record, so the next turn makes a new plan.
+    fn queue_again(&mut self, run: Run, stale: &Plan) {
+        self.set_standing(&run.root.id, Standing::Planned(Box::new(stale.clone())));
+        self.board.write(run.report, &run.root.id, Line::Queued(None));
+        self.board.queue.runs.insert(run.id, Run { phase: Phase::Queued(None), ..run });
     }
 
     /// Takes a run from a server that is gone. What can be done again is queued again, and an apply never is.
     pub fn reclaim(&mut self, claim: &Claim) {
         match self.board.queue.held_by(claim).map(|run| run.phase.clone()) {
             Some(Phase::Applying { plan, .. }) => {
-                self.finish_apply(claim, &plan, &ApplyOutcome { ending: Ending::Interrupted, text: String::new() });
+                self.finish_apply(
+                    claim,
+                    &plan,
+                    &ApplyOutcome { ending: Ending::Interrupted, text: String::new(), rescued: None },
+                );
             }
             _ => self.board.give_back(claim, Retry::Now),
         }

@@ -1,99 +1,165 @@
-//! `/apply`, `/approve` and `/unlock`.
+//! Asking for applies, by `/apply` or by merging, and `/approve`.
 
 use std::collections::BTreeSet;
 
 use super::Desk;
 use crate::domain::{
     approval::{Evidence, Review, Verdict},
-    docket::{CommentApproval, Entry, Standing},
+    audit::Deed,
+    board::Effect,
+    docket::{CommentApproval, Entry, OnMerge, Standing},
+    environment::Trigger,
     event::Comment,
-    gate::{Gate, Obstacle},
+    gate::{Asking, Gate, Obstacle},
+    names::Login,
+    plan::Plan,
     pull::PullRequest,
     queue::Job,
-    report::{Heading, Line, Reply, Withdrawal},
-    root::{RootId, Selector},
+    report::{Heading, Line, Reply},
+    root::{Root, RootId, Selector},
 };
+
+/// The gate's answer for one root.
+struct Admission {
+    root: Root,
+    verdict: Result<Plan, Vec<Obstacle>>,
+}
 
 impl Desk {
     /// Queues the plans that pass the gate, and says of each other root why not.
     pub(super) fn apply(&mut self, pull: &PullRequest, evidence: &Evidence, comment: &Comment, asked: &Selector) {
-        let selected: Vec<&Entry> =
-            self.docket.entries.values().filter(|entry| asked.matches(&entry.root.id)).collect();
+        let selected = self.selected(asked);
         if selected.is_empty() && !asked.is_everything() {
-            return self.reply_no_such_root(asked);
+            return self.reply(self.no_such_root(asked));
         }
-        let under_way: BTreeSet<&RootId> =
-            self.board.queue.runs_of(&pull.id).filter(|run| run.is_apply()).map(|run| &run.root.id).collect();
+        let under_way = self.under_way();
         let (repeated, open): (Vec<&Entry>, Vec<&Entry>) =
-            selected.into_iter().filter(|entry| has_work(entry)).partition(|entry| under_way.contains(&entry.root.id));
+            selected.into_iter().filter(|entry| entry.has_work()).partition(|entry| under_way.contains(&entry.root.id));
         if open.is_empty() {
             let reply = if repeated.is_empty() { Reply::NothingToApply } else { Reply::AlreadyAsked };
             return self.reply(reply);
         }
-        let gate = self.gate(pull, evidence);
-        let verdicts: Vec<_> =
-            open.into_iter().map(|entry| (entry.root.clone(), gate.admit(entry, comment.at).cloned())).collect();
-        let request = self.new_request(pull, Some(&comment.by));
-        let heading = Heading::Applies { head: pull.head.clone() };
-        let reports = self.open_reports(&heading, verdicts.iter().map(|(root, _)| &root.id));
-        for ((root, verdict), report) in verdicts.into_iter().zip(reports) {
-            match verdict {
-                Ok(plan) => _ = self.enqueue(&request, report, root, Job::Apply(Box::new(plan))),
-                Err(obstacles) => self.board.write(report, &root.id, Line::Refused(obstacles)),
+        let asking = Asking::Comment { at: comment.at, by_name: asked.names_a_root() };
+        let admissions = self.admit(&self.gate(pull, evidence), open, asking);
+        self.queue_applies(pull, Some(&comment.by), admissions);
+    }
+
+    /// Notes which roots the merge asks to apply.
+    pub(super) fn note_merge(&mut self) {
+        let (policy, repo) = (&self.board.policy, &self.docket.pull.repo);
+        for entry in self.docket.entries.values_mut().filter(|entry| entry.has_work()) {
+            if policy.rules(repo, &entry.root).trigger() == Trigger::OnMerge {
+                entry.on_merge = OnMerge::Due;
             }
         }
     }
 
-    /// Records the approval, and answers with what it is worth. `evidence` must know the commenter's access.
-    pub(super) fn approve(&mut self, pull: &PullRequest, evidence: &Evidence, comment: &Comment) {
-        let awaits_apply = |entry: &&Entry| entry.plan().is_some_and(|plan| plan.has_changes());
-        if !self.docket.entries.values().any(|entry| awaits_apply(&entry)) {
+    /// Asks for the applies that the merge is owed, as their plans come to be shown.
+    pub(super) fn apply_on_merge(&mut self, pull: &PullRequest, evidence: &Evidence) {
+        let under_way = self.under_way();
+        let is_ripe = |entry: &&Entry| match &entry.standing {
+            Standing::Planning(_) | Standing::Deferred(_) => false,
+            Standing::Planned(plan) => plan.has_changes() && entry.showing(plan.id).is_some(),
+            _ => entry.has_work(),
+        };
+        let owed = self
+            .docket
+            .entries
+            .values()
+            .filter(|entry| entry.on_merge != OnMerge::No && !under_way.contains(&entry.root.id));
+        let mut admissions = self.admit(&self.gate(pull, evidence), owed.filter(is_ripe).collect(), Asking::Merge);
+        admissions.retain(|Admission { root, verdict }| {
+            let Some(entry) = self.docket.entries.get_mut(&root.id) else { return false };
+            let only_waits = matches!(verdict.as_ref().map_err(Vec::as_slice), Err([Obstacle::OthersFirst(_)]));
+            let is_news = !only_waits || entry.on_merge == OnMerge::Due;
+            entry.on_merge = if only_waits { OnMerge::AfterOthers } else { OnMerge::No };
+            is_news
+        });
+        self.queue_applies(pull, None, admissions);
+    }
+
+    /// The gate needs the forge's word, so an apply that the merge is still owed takes a visit.
+    pub(super) fn revisit_if_owed(&mut self) {
+        if self.docket.is_owed_an_apply() {
+            self.board.emit(Effect::Revisit(self.docket.pull.clone()));
+        }
+    }
+
+    fn under_way(&self) -> BTreeSet<&RootId> {
+        self.board.queue.runs_of(&self.docket.pull).filter(|run| run.is_apply()).map(|run| &run.root.id).collect()
+    }
+
+    /// The verdicts in the order in which to queue them: each root after its prerequisites, and protected ones as late
+    /// as that allows.
+    fn admit(&self, gate: &Gate<'_>, entries: Vec<&Entry>, asking: Asking) -> Vec<Admission> {
+        let mut open: Vec<_> =
+            entries.into_iter().map(|entry| (entry, gate.admit(entry, asking), gate.prerequisites(entry))).collect();
+        open.sort_by_cached_key(|(entry, ..)| self.rules(&entry.root).is_protected());
+        let (mut queued, mut admissions) = (self.under_way(), Vec::new());
+        while let Some(next) = open
+            .iter()
+            .position(|(_, obstacles, first)| obstacles.is_empty() && first.iter().all(|root| queued.contains(root)))
+        {
+            let (entry, ..) = open.remove(next);
+            queued.insert(&entry.root.id);
+            admissions
+                .push(Admission { root: entry.root.clone(), verdict: entry.plan().cloned().ok_or_else(Vec::new) });
+        }
+        for (entry, mut obstacles, first) in open {
+            let first: Vec<_> = first.into_iter().filter(|root| !queued.contains(root)).cloned().collect();
+            obstacles.extend((!first.is_empty()).then_some(Obstacle::OthersFirst(first)));
+            admissions.push(Admission { root: entry.root.clone(), verdict: Err(obstacles) });
+        }
+        admissions
+    }
+
+    fn queue_applies(&mut self, pull: &PullRequest, by: Option<&Login>, admissions: Vec<Admission>) {
+        if admissions.is_empty() {
+            return;
+        }
+        let request = self.new_request(pull, by);
+        let heading = Heading::Applies { head: pull.head.clone() };
+        let reports = self.open_reports(&heading, admissions.iter().map(|admission| &admission.root.id));
+        for (Admission { root, verdict }, report) in admissions.into_iter().zip(reports) {
+            let deed = match verdict {
+                Ok(plan) => Deed::ApplyRequested {
+                    plan: (&plan).into(),
+                    run: self.enqueue(&request, report, root.clone(), Job::Apply(Box::new(plan))),
+                },
+                Err(obstacles) => {
+                    self.board.write(report, &root.id, Line::Refused(obstacles.clone()));
+                    Deed::refused(&obstacles)
+                }
+            };
+            self.board.audit(&pull.id, &root, by, deed);
+        }
+    }
+
+    /// Records the approval, and answers with what it is worth. `evidence` must know the commenter.
+    pub(super) fn approve(&mut self, pull: &PullRequest, evidence: &Evidence, comment: &Comment, asked: &Selector) {
+        let selected = self.selected(asked);
+        if selected.is_empty() && !asked.is_everything() {
+            return self.reply(self.no_such_root(asked));
+        }
+        let plans: Vec<_> = selected
+            .into_iter()
+            .filter_map(|entry| Some((entry, entry.plan().filter(|plan| plan.has_changes())?)))
+            .collect();
+        if plans.is_empty() {
             return self.reply(Reply::NothingToApprove);
         }
-        let review = Review {
-            by: comment.by.clone(),
-            verdict: Verdict::Approved,
-            commit: Some(pull.head.clone()),
-            at: comment.at,
-        };
-        let approvals = &mut self.docket.cover.approvals;
-        approvals.retain(|earlier| earlier.review.by != review.by);
-        approvals.push(CommentApproval { comment: comment.id, review: review.clone() });
-
+        let (by, only) = (comment.by.clone(), asked.environment.clone());
+        let review = Review { by, verdict: Verdict::Approved, commit: Some(pull.head.clone()), at: comment.at, only };
         let mut evidence = evidence.clone();
-        evidence.reviews.insert(0, review);
+        evidence.reviews.insert(0, review.clone());
         let gate = self.gate(pull, &evidence);
-        let about_approval =
-            |obstacle: &Obstacle| matches!(obstacle, Obstacle::TooFewApprovals { .. } | Obstacle::ChangesRequested(_));
-        let lacks = |entry: &Entry| {
-            let obstacles: Vec<_> = gate.admit(entry, comment.at).err()?.into_iter().filter(about_approval).collect();
-            (!obstacles.is_empty()).then(|| (entry.root.id.clone(), obstacles))
-        };
-        let lacking = self.docket.entries.values().filter(awaits_apply).filter_map(lacks).collect();
+        let lacks =
+            |(entry, plan): (&Entry, _)| Some((entry.root.id.clone(), gate.of_the_approvals(entry, plan).err()?));
+        let lacking = plans.into_iter().filter_map(lacks).collect();
+
+        let approvals = &mut self.docket.cover.approvals;
+        approvals.retain(|earlier| (&earlier.review.by, &earlier.review.only) != (&review.by, &review.only));
+        approvals.push(CommentApproval { comment: comment.id, review });
         self.reply(Reply::Approved { by: comment.by.clone(), lacking });
     }
-
-    pub(super) fn unlock(&mut self, asked: &Selector) {
-        if !asked.is_everything() && !self.docket.entries.keys().any(|root| asked.matches(root)) {
-            return self.reply_no_such_root(asked);
-        }
-        self.board.withdraw(&self.docket.pull, &Withdrawal::Unlocked, |run| asked.matches(&run.root.id));
-        let mut roots = Vec::new();
-        for (root, entry) in self.docket.entries.iter_mut().filter(|(root, _)| asked.matches(root)) {
-            if matches!(entry.standing, Standing::Planning(_) | Standing::Planned(_)) {
-                entry.standing = Standing::Unplanned;
-                entry.showings.clear();
-                roots.push(root.clone());
-            }
-        }
-        self.reply(Reply::Unlocked { roots });
-    }
-
-    pub(super) fn gate<'a>(&'a self, pull: &'a PullRequest, evidence: &'a Evidence) -> Gate<'a> {
-        Gate { policy: &self.board.policy, docket: &self.docket, pull, evidence }
-    }
-}
-
-fn has_work(entry: &Entry) -> bool {
-    entry.standing != Standing::Applied && entry.plan().is_none_or(|plan| plan.has_changes())
 }

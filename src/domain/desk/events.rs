@@ -1,10 +1,11 @@
 //! From an event to what is done about it.
 
-use super::{Desk, Survey};
+use super::{Desk, Survey, steering::Commander};
 use crate::domain::{
     approval::{Access, Evidence},
     command::{Command, Scope},
     docket::Docket,
+    environment::Trigger,
     event::{Comment, Event},
     policy::Policy,
     pull::{PullRequest, PullState},
@@ -33,7 +34,13 @@ impl<'a> Occasion<'a> {
                 _ if access == Access::Less => Err(Reply::NotAWriter(comment.by.clone())),
                 _ if access == Access::Unknown => Err(Reply::AccessUnknown(comment.by.clone())),
                 Err(error) => Err(Reply::BadCommand(error)),
-                Ok(command @ (Command::Help | Command::Unlock { .. })) => Ok(command),
+                Ok(
+                    command @ (Command::Help
+                    | Command::Unlock(_)
+                    | Command::Queue
+                    | Command::Cancel(_)
+                    | Command::Resume),
+                ) => Ok(command),
                 Ok(_) if pull.state == PullState::Closed => Err(Reply::Closed),
                 Ok(_) if !policy.trusts_origin(pull) => Err(Reply::Fork),
                 Ok(command) => Ok(command),
@@ -55,8 +62,16 @@ impl<'a> Occasion<'a> {
         }
     }
 
-    pub fn needs_evidence(&self) -> bool {
-        matches!(self.command(), Some(Command::Apply { .. } | Command::Approve))
+    /// Whether the reviews must be read, or the commenter's teams.
+    pub fn needs_evidence(&self, docket: &Docket, policy: &Policy) -> bool {
+        let applies_on_merge = || {
+            docket
+                .entries
+                .values()
+                .any(|entry| policy.rules(&docket.pull.repo, &entry.root).trigger() == Trigger::OnMerge)
+        };
+        !matches!(self.command(), None | Some(Command::Plan(_) | Command::Queue | Command::Help))
+            || (self.pull.is_merged() && applies_on_merge())
     }
 }
 
@@ -64,6 +79,7 @@ impl Desk {
     pub fn handle(&mut self, occasion: &Occasion<'_>, findings: &Findings) {
         let pull = occasion.pull;
         let wants_autoplan = self.docket.wants_autoplan(pull, &self.board.policy);
+        let is_newly_merged = self.docket.is_newly_merged(pull);
         if let Event::Pushed(push) = occasion.event {
             self.note_push(push);
         }
@@ -73,17 +89,25 @@ impl Desk {
         if let Some(survey) = survey.filter(|_| wants_autoplan && !plans_everything) {
             self.autoplan(pull, survey);
         }
+        if is_newly_merged {
+            self.note_merge();
+        }
         match &occasion.order {
             None => {}
             Some((_, Err(refusal))) => self.reply(refusal.clone()),
             Some((comment, Ok(command))) => self.obey(pull, comment, command, survey, &findings.evidence),
         }
+        if self.docket.is_owed_an_apply() {
+            self.apply_on_merge(pull, &findings.evidence);
+        }
     }
 
     /// Tells the pull request that an event could not be handled. Who pushed is still worth knowing.
     pub fn give_up(&mut self, event: Option<&Event>, cause: String) {
-        if let Some(Event::Pushed(push)) = event {
-            self.note_push(push);
+        match event {
+            Some(Event::Revisit) => return,
+            Some(Event::Pushed(push)) => self.note_push(push),
+            _ => {}
         }
         self.reply(Reply::GaveUp { cause });
     }
@@ -96,17 +120,25 @@ impl Desk {
         survey: Option<&Survey>,
         evidence: &Evidence,
     ) {
-        match command {
-            // Without a survey, the pull request has been told why.
-            Command::Plan(scope) => {
-                if let Some(survey) = survey {
-                    self.plan(pull, survey, &comment.by, scope);
-                }
-            }
-            Command::Apply { roots } => self.apply(pull, evidence, comment, roots),
-            Command::Approve => self.approve(pull, evidence, comment),
-            Command::Unlock { roots } => self.unlock(roots),
-            Command::Help => self.reply(Reply::Help),
-        }
+        let commander = Commander { login: &comment.by, evidence };
+        let answer = match (command, survey) {
+            (Command::Plan(scope), Some(survey)) => return self.plan(pull, survey, &comment.by, scope),
+            // The pull request has been told why it has no survey.
+            (Command::Plan(_), None) => return,
+            (Command::Apply(roots), _) => return self.apply(pull, evidence, comment, roots),
+            (Command::Approve(roots), _) => return self.approve(pull, evidence, comment, roots),
+            (Command::ForceUnlock(root, lock), _) => match self.force_unlock(pull, &commander, root, lock) {
+                Ok(()) => return,
+                Err(refusal) => Err(refusal),
+            },
+            (Command::Queue, _) => Ok(self.show_queue()),
+            (Command::Cancel(reach), _) => self.cancel(&commander, *reach),
+            (Command::Unlock(roots), _) => self.unlock(&commander, roots),
+            (Command::Skip(roots), _) => self.skip(pull, &commander, roots),
+            (Command::Resume, _) => self.resume(&commander),
+            (Command::Help, _) => Ok(Reply::Help),
+        };
+        let (Ok(reply) | Err(reply)) = answer;
+        self.reply(reply);
     }
 }

@@ -4,6 +4,7 @@ mod applying;
 mod asking;
 mod events;
 mod planning;
+mod steering;
 
 use jiff::Timestamp;
 
@@ -13,17 +14,20 @@ pub use self::{
     planning::{PlanFailure, Survey},
 };
 use super::{
-    approval::Showing,
+    approval::{Evidence, Showing},
     board::Board,
-    docket::{Docket, Search, Standing},
+    docket::{Docket, Entry, Search, Standing},
     event::Push,
+    gate::Gate,
+    holds::Hold,
     ids::{ReportId, RunId},
     names::Login,
     plan::Plan,
     pull::{PullRequest, PullState},
     queue::{Job, Phase, Request, Run},
     report::{Heading, Line, Reply, Withdrawal},
-    root::{Root, RootId},
+    root::{Root, RootId, Selector},
+    rules::Rules,
 };
 
 /// A comment's table gets this many bytes. More roots than that go on in another comment.
@@ -49,11 +53,28 @@ impl Desk {
 
     /// Brings the docket up to date with the forge.
     fn follow(&mut self, pull: &PullRequest) {
-        if !self.docket.describes(pull) {
-            let why = if pull.state == PullState::Closed { Withdrawal::Closed } else { Withdrawal::Moved };
-            self.supersede(&why);
+        let was_closed = self.docket.cover.seen.as_ref().is_some_and(|seen| seen.state == PullState::Closed);
+        if pull.state == PullState::Closed && !was_closed {
+            self.supersede(&Withdrawal::Closed);
+            // Only the roots that it has applied to are left.
+            if !self.docket.entries.is_empty() {
+                self.reply(Reply::ClosedWithChanges { roots: self.docket.entries.keys().cloned().collect() });
+            }
+        } else if pull.state != PullState::Closed && !self.docket.describes(pull) {
+            self.supersede(&Withdrawal::Moved);
+        }
+        if pull.is_merged() || pull.state == PullState::Closed {
+            self.let_go(pull);
         }
         self.docket.cover.seen = Some(pull.clone());
+    }
+
+    fn let_go(&mut self, pull: &PullRequest) {
+        let holds: Vec<Hold> = self.board.queue.holds.values().filter(|hold| hold.pull == pull.id).cloned().collect();
+        holds.iter().for_each(|hold| self.board.release(hold, None));
+        for run in self.board.queue.runs.values_mut().filter(|run| *run.pull() == pull.id) {
+            run.request.merged = pull.is_merged();
+        }
     }
 
     fn supersede(&mut self, why: &Withdrawal) {
@@ -61,14 +82,12 @@ impl Desk {
         self.docket.cover.search = Search::NotYet;
         self.docket.cover.approvals.clear();
         self.docket.entries.retain(|_, entry| entry.applied.is_some());
-        for entry in self.docket.entries.values_mut() {
-            entry.standing = Standing::Unplanned;
-            entry.showings.clear();
-        }
+        self.docket.entries.values_mut().for_each(Entry::forget_plans);
     }
 
     /// Records that a comment with these plans was on the forge at `at`, by its clock.
     pub fn mark_shown<'a>(&mut self, plans: impl IntoIterator<Item = (&'a RootId, &'a Plan)>, at: Timestamp) {
+        let mut is_news = false;
         let head = self.docket.cover.seen.as_ref().map(|pull| &pull.head);
         for (root, plan) in plans.into_iter().filter(|(_, plan)| Some(&plan.head) == head) {
             let Some(entry) = self.docket.entries.get_mut(root) else { continue };
@@ -76,7 +95,11 @@ impl Desk {
                 let (fingerprint, args_by) = (plan.fingerprint.clone(), plan.args.by().cloned());
                 entry.showings.push(Showing { plan: plan.id, fingerprint, args_by, at });
                 keep_last(&mut entry.showings, REMEMBERED_SHOWINGS);
+                is_news = true;
             }
+        }
+        if is_news {
+            self.revisit_if_owed();
         }
     }
 
@@ -84,8 +107,30 @@ impl Desk {
         self.board.open_report(&self.docket.pull, Heading::Reply(reply));
     }
 
+    fn rules(&self, root: &Root) -> Rules {
+        self.board.policy.rules(&self.docket.pull.repo, root)
+    }
+
+    fn gate<'a>(&'a self, pull: &'a PullRequest, evidence: &'a Evidence) -> Gate<'a> {
+        Gate::new(&self.board.policy, &self.docket, pull, evidence, self.board.now)
+    }
+
+    fn selected(&self, asked: &Selector) -> Vec<&Entry> {
+        self.docket.entries.values().filter(|entry| asked.matches(&entry.root.id, &self.rules(&entry.root))).collect()
+    }
+
+    fn no_such_root(&self, asked: &Selector) -> Reply {
+        Reply::NoSuchRoot { asked: asked.clone(), known: self.docket.entries.keys().cloned().collect() }
+    }
+
     fn new_request(&mut self, pull: &PullRequest, by: Option<&Login>) -> Request {
-        Request { id: self.board.next_id(), pull: pull.id.clone(), head: pull.head.clone(), by: by.cloned() }
+        Request {
+            id: self.board.next_id(),
+            pull: pull.id.clone(),
+            head: pull.head.clone(),
+            by: by.cloned(),
+            merged: pull.is_merged(),
+        }
     }
 
     /// Opens as few comments as can name all the roots, and tells which one each root is in.

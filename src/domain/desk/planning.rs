@@ -1,25 +1,23 @@
 //! Rounds of plans, and their results.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::Desk;
 use crate::domain::{
+    approval::Evidence,
     args::PlanArgs,
     board::Effect,
     command::Scope,
-    docket::{Entry, Search, Standing},
+    docket::{Entry, OnMerge, Search, Standing},
+    environment::Trigger,
     gate::Obstacle,
     names::Login,
     plan::{MadePlan, Plan},
     pull::PullRequest,
     queue::{Claim, Job},
     report::{Heading, Line, NextStep, Reply, Shown, Unplannable, Withdrawal},
-    root::{Root, RootId, Selector},
-    state::StateHome,
+    root::{Fate, Root, RootId},
 };
-
-/// How many roots a reply lists when a command names none of them.
-const SUGGESTIONS: usize = 20;
 
 /// The roots of the tree that would be planned now.
 #[derive(Clone, Debug, Default)]
@@ -27,17 +25,36 @@ pub struct Survey {
     pub affected: Vec<Root>,
     /// Those that the pull request does not affect, but the command names.
     pub named: Vec<Root>,
+    /// Roots that the pull request has applied to, whose state is now another root's.
+    pub moved: Vec<RootId>,
+    /// For each root that reads its own outputs by way of others, the way round.
+    pub cycles: BTreeMap<RootId, Vec<RootId>>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct PlanFailure {
-    pub text: String,
+pub enum PlanFailure {
+    /// It may pass once another root has written the outputs that it reads.
+    OutputsMissing(String),
+    Other(String),
+}
+
+impl PlanFailure {
+    /// The engines name the data source when its state or one of its outputs is missing, unless a local stands between.
+    pub fn from_text(text: String) -> Self {
+        let signs = ["terraform_remote_state", "Error: Unsupported attribute", "Error: Invalid index"];
+        if signs.iter().any(|sign| text.contains(sign)) { Self::OutputsMissing(text) } else { Self::Other(text) }
+    }
+
+    pub fn text(&self) -> &str {
+        let (Self::OutputsMissing(text) | Self::Other(text)) = self;
+        text
+    }
 }
 
 impl Desk {
     pub(super) fn autoplan(&mut self, pull: &PullRequest, survey: &Survey) {
         self.drop_unaffected(survey);
-        self.start_round(pull, None, survey.affected.clone(), &PlanArgs::default());
+        self.start_round(pull, None, survey.affected.clone(), &PlanArgs::default(), &survey.cycles);
     }
 
     pub(super) fn plan(&mut self, pull: &PullRequest, survey: &Survey, by: &Login, scope: &Scope) {
@@ -45,13 +62,14 @@ impl Desk {
         if asked.is_everything() {
             self.drop_unaffected(survey);
         }
-        let chosen = choose(survey, asked);
+        let known = survey.affected.iter().chain(&survey.named);
+        let chosen: Vec<_> = known.filter(|root| asked.matches(&root.id, &self.rules(root))).cloned().collect();
         let limit = self.board.policy.planning.max_roots;
         match chosen.len() {
             0 if asked.is_everything() => self.reply(Reply::NothingAffected),
-            0 => self.reply_no_such_root(asked),
+            0 => self.reply(self.no_such_root(asked)),
             found if found > limit => self.reply(Reply::Unplannable(Unplannable::TooManyRoots { found, limit })),
-            _ => self.start_round(pull, Some(by), chosen, args),
+            _ => self.start_round(pull, Some(by), chosen, args, &survey.cycles),
         }
     }
 
@@ -60,26 +78,79 @@ impl Desk {
             return;
         }
         let run = &claim.run;
-        let line = match outcome {
-            Ok(made) => Line::Planned(self.adopt(run.root.clone(), made)),
-            Err(failure) => {
+        let below = self.unapplied_below(&run.root);
+        let line = match (outcome, &run.job) {
+            (Ok(made), _) => self.adopt(made).map_or(Line::Moved, Line::Planned),
+            (Err(PlanFailure::OutputsMissing(_)), Job::Plan(args)) if !below.is_empty() => {
+                self.set_standing(&run.root.id, Standing::Deferred(args.clone()));
+                Line::Deferred { below }
+            }
+            (Err(failure), _) => {
                 self.set_standing(&run.root.id, Standing::PlanFailed);
-                Line::PlanFailed { text: failure.text.clone() }
+                Line::PlanFailed { text: failure.text().to_owned() }
             }
         };
         self.board.write(run.report, &run.root.id, line);
+        self.plan_deferred();
     }
 
-    /// Makes `made` the root's plan, ready to be shown.
-    pub(super) fn adopt(&mut self, root: Root, made: &MadePlan) -> Shown {
-        self.record(made);
-        let plan = Box::new(made.plan.clone());
-        let next = self.next_step(&root, &plan);
-        if let Some(entry) = self.docket.entries.get_mut(&root.id) {
-            entry.standing = Standing::Planned(plan.clone());
-            entry.root = root;
+    fn unapplied_below(&self, root: &Root) -> Vec<RootId> {
+        let is_unapplied = |id: &&RootId| self.docket.entries.get(*id).is_some_and(|entry| !entry.is_settled());
+        root.below.iter().filter(is_unapplied).cloned().collect()
+    }
+
+    /// Plans the deferred roots whose lower layers are done.
+    pub(super) fn plan_deferred(&mut self) {
+        let Some(pull) = self.docket.cover.seen.clone() else { return };
+        let is_due = |entry: &Entry| match &entry.standing {
+            Standing::Deferred(args) if self.unapplied_below(&entry.root).is_empty() => {
+                Some((entry.root.clone(), args.clone()))
+            }
+            _ => None,
+        };
+        let due: Vec<_> = self.docket.entries.values().filter_map(is_due).collect();
+        for round in due.chunk_by(|(_, one), (_, other)| one == other) {
+            let roots = round.iter().map(|(root, _)| root.clone()).collect();
+            self.start_round(&pull, None, roots, &round[0].1, &BTreeMap::new());
         }
-        Shown { plan, text: made.text.clone(), next }
+    }
+
+    /// Makes `made` the root's plan, ready to be shown. `None` if the root turns out to have only moved.
+    pub(super) fn adopt(&mut self, made: &MadePlan) -> Option<Shown> {
+        self.record(made);
+        let MadePlan { root, plan, text, .. } = made;
+        let entry = self.docket.entries.get_mut(&root.id)?;
+        (entry.root, entry.standing) = (root.clone(), Standing::Planned(Box::new(plan.clone())));
+        if root.fate != Fate::Changed && entry.is_settled() {
+            entry.applied = None;
+        }
+        self.notice_moves();
+        let entry = self.docket.entries.get(&root.id).filter(|entry| entry.standing != Standing::Moved)?;
+        let hold = root.state_key().and_then(|state| self.board.queue.holds.get(state));
+        let held_by =
+            hold.filter(|hold| hold.pull != self.docket.pull).map(|hold| hold.pull.seen_from(&self.docket.pull));
+        let next = self.next_step(entry, plan);
+        Some(Shown {
+            plan: Box::new(plan.clone()),
+            text: text.clone(),
+            next,
+            fate: root.fate,
+            twin: root.twin.clone(),
+            held_by,
+        })
+    }
+
+    /// Where the code does not tell a state, only the plans show that a deleted root lives on in another.
+    fn notice_moves(&mut self) {
+        let kept = self.docket.entries.values().filter(|entry| entry.root.fate != Fate::Removed);
+        let kept: BTreeSet<_> = kept.filter_map(|entry| entry.root.state_key().cloned()).collect();
+        for entry in
+            self.docket.entries.values_mut().filter(|entry| entry.root.fate == Fate::Removed && entry.plan().is_some())
+        {
+            if entry.root.state_key().is_some_and(|state| kept.contains(state)) {
+                entry.standing = Standing::Moved;
+            }
+        }
     }
 
     pub(super) fn record(&mut self, made: &MadePlan) {
@@ -87,20 +158,17 @@ impl Desk {
         self.board.emit(Effect::RecordPlan { pull, plan, changes: made.changes.clone() });
     }
 
-    pub(super) fn reply_no_such_root(&mut self, asked: &Selector) {
-        let known = self.docket.entries.keys().take(SUGGESTIONS).cloned().collect();
-        self.reply(Reply::NoSuchRoot { asked: asked.clone(), known });
-    }
-
-    fn next_step(&self, root: &Root, plan: &Plan) -> NextStep {
-        let policy = &self.board.policy;
-        match &self.docket.cover.seen {
+    fn next_step(&self, entry: &Entry, plan: &Plan) -> NextStep {
+        let (rules, nobody) = (self.rules(&entry.root), Evidence::default());
+        match self.docket.cover.seen.as_ref().map(|pull| (pull, self.gate(pull, &nobody).lasting_obstacle(entry, plan)))
+        {
             _ if !plan.has_changes() => NextStep::Nothing,
-            _ if plan.state == StateHome::Checkout => NextStep::Blocked(Obstacle::StateInCheckout),
-            Some(pull) if !policy.applies_into_base(pull) => {
-                NextStep::Blocked(Obstacle::WrongBase { base: pull.base.clone(), default: pull.default_branch.clone() })
+            Some((_, Some(obstacle))) => NextStep::Blocked(obstacle),
+            seen => {
+                let awaits_the_merge = seen.is_none_or(|(pull, _)| !pull.is_merged());
+                let trigger = if awaits_the_merge { rules.trigger() } else { Trigger::Comment };
+                NextStep::Apply { approvals: rules.approvals, from: rules.approvers().to_vec(), trigger }
             }
-            _ => NextStep::Apply { approvals: policy.rules(&self.docket.pull.repo, root).approvals },
         }
     }
 
@@ -117,6 +185,7 @@ impl Desk {
                 for root in &survey.affected {
                     self.docket.entries.entry(root.id.clone()).or_insert_with(|| Entry::new(root.clone()));
                 }
+                survey.moved.iter().for_each(|root| self.set_standing(root, Standing::Moved));
                 Some(survey)
             }
             Err(why) => {
@@ -134,20 +203,32 @@ impl Desk {
         self.board.withdraw(&self.docket.pull, &Withdrawal::Replaced, |run| !entries.contains_key(&run.root.id));
     }
 
-    pub(super) fn start_round(&mut self, pull: &PullRequest, by: Option<&Login>, roots: Vec<Root>, args: &PlanArgs) {
+    fn start_round(
+        &mut self,
+        pull: &PullRequest,
+        by: Option<&Login>,
+        roots: Vec<Root>,
+        args: &PlanArgs,
+        cycles: &BTreeMap<RootId, Vec<RootId>>,
+    ) {
         let ids: BTreeSet<&RootId> = roots.iter().map(|root| &root.id).collect();
         self.board.withdraw(&pull.id, &Withdrawal::Replaced, |run| ids.contains(&run.root.id));
         let request = self.new_request(pull, by);
         let reports = self.open_reports(&Heading::Plans { head: pull.head.clone() }, roots.iter().map(|root| &root.id));
         for (root, report) in roots.into_iter().zip(reports) {
-            let run = self.enqueue(&request, report, root.clone(), Job::Plan(args.clone()));
+            let standing = match cycles.get(&root.id) {
+                None => Standing::Planning(self.enqueue(&request, report, root.clone(), Job::Plan(args.clone()))),
+                Some(cycle) => {
+                    self.board.write(report, &root.id, Line::Unplannable(Obstacle::Cycle(cycle.clone())));
+                    Standing::PlanFailed
+                }
+            };
             let entry = self.docket.entries.entry(root.id.clone()).or_insert_with(|| Entry::new(root.clone()));
-            entry.standing = Standing::Planning(run);
-            entry.root = root;
+            (entry.root, entry.standing) = (root, standing);
+            // Whoever plans by hand after the merge applies by hand too.
+            if by.is_some() {
+                entry.on_merge = OnMerge::No;
+            }
         }
     }
-}
-
-fn choose(survey: &Survey, asked: &Selector) -> Vec<Root> {
-    survey.affected.iter().chain(&survey.named).filter(|root| asked.matches(&root.id)).cloned().collect()
 }

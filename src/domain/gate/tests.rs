@@ -4,7 +4,6 @@ use crate::domain::{
     args::PlanArgs,
     event::Push,
     ids::RunId,
-    policy::{RepoEntry, RepoPattern},
     samples::{self, at, login, sha},
 };
 
@@ -46,7 +45,13 @@ impl Case {
     }
 
     fn review(&mut self, by: &str, verdict: Verdict, second: i64) -> &mut Self {
-        self.evidence.reviews.push(Review { by: login(by), verdict, commit: Some(sha('a')), at: at(second) });
+        self.evidence.reviews.push(Review {
+            by: login(by),
+            verdict,
+            commit: Some(sha('a')),
+            at: at(second),
+            only: None,
+        });
         self
     }
 
@@ -55,11 +60,16 @@ impl Case {
     }
 
     fn gate(&self) -> Gate<'_> {
-        Gate { policy: &self.policy, docket: &self.docket, pull: &self.pull, evidence: &self.evidence }
+        Gate::new(&self.policy, &self.docket, &self.pull, &self.evidence, at(200))
     }
 
     fn obstacles(&self) -> Vec<Obstacle> {
-        self.gate().admit(&self.entry, at(self.asked_at)).err().unwrap_or_default()
+        self.gate().admit(&self.entry, Asking::Comment { at: at(self.asked_at), by_name: false })
+    }
+
+    fn in_environment(&mut self, keys: &str) -> &mut Self {
+        self.policy = samples::policy_of(&format!("repos: [{{id: /.*/, environments: [{{name: dev, {keys}}}]}}]"));
+        self
     }
 }
 
@@ -69,7 +79,7 @@ fn with_args_by(by: &str, plan: Plan) -> Plan {
 
 fn lacks_approval(discounted: Discounted) -> Obstacle {
     let discounted = discounted.map(|(by, why)| (login(by), why)).into_iter().collect();
-    Obstacle::TooFewApprovals { needed: 1, count: Count { discounted, ..Count::default() } }
+    Obstacle::TooFewApprovals { needed: 1, from: Vec::new(), count: Count { discounted, ..Count::default() } }
 }
 
 #[test]
@@ -87,8 +97,7 @@ fn the_gate_opens() {
         }),
         ("the pull request is merged", |c| c.approve("reviewer", 101).pull.state = PullState::Merged { commit: None }),
         ("the server asks for no approval", |c| {
-            let id = RepoPattern::Exact("forge.test/ACME/infra".to_owned());
-            c.policy.repos.push(RepoEntry { id, apply_requirements: Some(Vec::new()) });
+            c.policy = samples::policy_of("repos: [{id: forge.test/ACME/infra, apply_requirements: []}]");
         }),
     ];
     for (name, tweak) in cases {
@@ -186,6 +195,61 @@ fn a_refusal_gives_all_its_reasons() {
 fn a_plan_that_was_never_shown_starts_only_with_the_changes_of_one_that_was() {
     let case = Case::new(|c| _ = c.approve("reviewer", 101));
     let clear = |changes| case.gate().clear(&case.entry, &samples::plan(7, changes));
-    assert_eq!(clear("same").unwrap().approvers, [login("reviewer")]);
+    assert_eq!(clear("same").unwrap(), [login("reviewer")]);
     assert!(clear("other").unwrap_err().contains(&Obstacle::NotShown));
+}
+
+#[test]
+fn an_environment_tightens_the_gate() {
+    let cases: &[(&str, Tweak, &[&str])] = &[
+        (
+            "one of two approvals",
+            |c| _ = c.in_environment("approvals: 2").approve("reviewer", 102),
+            &["too_few_approvals"],
+        ),
+        ("two of two", |c| _ = c.in_environment("approvals: 2").approve("other", 102), &[]),
+        (
+            "not among the approvers",
+            |c| _ = c.in_environment("approvers: [other, '@acme/sre']"),
+            &["too_few_approvals"],
+        ),
+        ("an approver by login", |c| _ = c.in_environment("approvers: [Reviewer]"), &[]),
+        (
+            "an approver by team",
+            |c| {
+                let team = crate::domain::environment::Team { org: "acme".to_owned(), name: "sre".to_owned() };
+                c.in_environment("approvers: ['@acme/SRE']").evidence.memberships.insert((team, login("reviewer")));
+            },
+            &[],
+        ),
+        (
+            "another plan file",
+            |c| _ = c.in_environment("protected: true").show(samples::plan(3, "same"), 150),
+            &["too_few_approvals"],
+        ),
+        (
+            "approved for another environment",
+            |c| c.evidence.reviews[0].only = "prod".parse().ok(),
+            &["too_few_approvals"],
+        ),
+        ("approved for this one", |c| c.evidence.reviews[0].only = "Development".parse().ok(), &[]),
+        ("before the merge", |c| _ = c.in_environment("apply: after_merge"), &["not_merged"]),
+        ("after it", |c| c.in_environment("apply: after_merge").pull.state = PullState::Merged { commit: None }, &[]),
+        (
+            "frozen",
+            |c| _ = c.in_environment("freezes: [{from: 1970-01-01, to: 1970-01-01, timezone: UTC}]"),
+            &["outside_window"],
+        ),
+        ("a deleted root", |c| c.entry.root.fate = Fate::Removed, &["destroy_not_named"]),
+        (
+            "prod's state under another name",
+            |c| c.show(samples::plan(3, "same"), 150).entry.root.twin = Some(samples::root_id("live/prod/app")),
+            &["too_few_approvals"],
+        ),
+    ];
+    for (name, tweak, expected) in cases {
+        let mut case = Case::new(|c| _ = c.approve("reviewer", 101));
+        tweak(&mut case);
+        assert_eq!(case.obstacles().iter().map(<&str>::from).collect::<Vec<_>>(), *expected, "{name}");
+    }
 }

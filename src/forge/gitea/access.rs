@@ -11,6 +11,7 @@ use serde::Deserialize;
 use crate::{
     domain::{
         approval::Access,
+        environment,
         names::{Login, Repo},
     },
     fault::Fault,
@@ -23,11 +24,17 @@ use crate::{
 #[derive(Deserialize)]
 struct Team {
     id: u64,
+    name: String,
     permission: String,
     units_map: Option<BTreeMap<String, String>>,
 }
 
 impl Team {
+    /// Gitea answers only a member of the team or an owner of its organization.
+    async fn has(&self, api: &Api, login: &Login) -> Result<bool, Fault> {
+        Ok(api.get(&format!("/teams/{}/members/{}", self.id, common::login_segment(login))).await?.status.is_success())
+    }
+
     fn writes(&self, unit: &str) -> bool {
         let level = self.units_map.as_ref().and_then(|units| units.get(unit));
         matches!(self.permission.as_str(), "admin" | "owner")
@@ -57,9 +64,22 @@ pub async fn of(api: &Api, repo: &Repo, login: &Login) -> Result<Access, Fault> 
         return Ok(Access::Write);
     }
     for team in teams.iter().filter(|team| team.writes("repo.code")) {
-        if api.get(&format!("/teams/{}/members/{}", team.id, common::login_segment(login))).await?.status.is_success() {
+        if team.has(api, login).await? {
             return Ok(Access::Write);
         }
     }
     Ok(Access::Unknown)
+}
+
+pub async fn is_member(api: &Api, team: &environment::Team, login: &Login) -> Result<bool, Fault> {
+    #[derive(Deserialize)]
+    struct Found {
+        data: Vec<Team>,
+    }
+    let search = api.get(&format!("/orgs/{}/teams/search?q={}&limit=50", team.org, team.name)).await?;
+    let found = if search.status.is_success() { search.json::<Found>()?.data } else { Vec::new() };
+    match found.iter().find(|found| found.name.eq_ignore_ascii_case(&team.name)) {
+        Some(found) => found.has(api, login).await,
+        None => Ok(false),
+    }
 }

@@ -16,6 +16,7 @@ use super::{
 use crate::{
     domain::{
         approval::{Access, Review, Verdict},
+        environment::Team,
         names::{CommentId, Login, PullId, Repo},
         pull::PullRequest,
         status::CommitStatus,
@@ -51,7 +52,13 @@ impl GiteaReview {
             ("REQUEST_CHANGES", false) => Verdict::ChangesRequested,
             _ => return None,
         };
-        Some(Review { by: self.user?.login, verdict, commit: self.commit_id.parse().ok(), at: self.submitted_at })
+        Some(Review {
+            by: self.user?.login,
+            verdict,
+            commit: self.commit_id.parse().ok(),
+            at: self.submitted_at,
+            only: None,
+        })
     }
 }
 
@@ -84,6 +91,10 @@ impl Forge for Gitea {
 
     async fn access(&self, repo: &Repo, login: &Login) -> Result<Access, Fault> {
         access::of(&self.api, repo, login).await
+    }
+
+    async fn is_member(&self, team: &Team, login: &Login) -> Result<bool, Fault> {
+        access::is_member(&self.api, team, login).await
     }
 
     async fn find_comment(&self, pull: &PullId, prefix: &str) -> Result<Option<PostedComment>, Fault> {

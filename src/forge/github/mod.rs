@@ -14,6 +14,7 @@ use super::{
 use crate::{
     domain::{
         approval::{Access, Review, Verdict},
+        environment::Team,
         names::{CommentId, Login, PullId, Repo, Sha},
         pull::PullRequest,
         status::CommitStatus,
@@ -32,6 +33,11 @@ struct GitHubReview {
     state: String,
     commit_id: Option<Sha>,
     submitted_at: Option<Timestamp>,
+}
+
+#[derive(Deserialize)]
+struct Membership {
+    state: String,
 }
 
 impl GitHub {
@@ -55,7 +61,7 @@ impl GitHubReview {
             "DISMISSED" => Verdict::Dismissed,
             _ => return None,
         };
-        Some(Review { by: self.user?.login, verdict, commit: self.commit_id, at: self.submitted_at? })
+        Some(Review { by: self.user?.login, verdict, commit: self.commit_id, at: self.submitted_at?, only: None })
     }
 }
 
@@ -90,6 +96,11 @@ impl Forge for GitHub {
     async fn access(&self, repo: &Repo, login: &Login) -> Result<Access, Fault> {
         let permission = self.api.get(&common::permission_route(repo, login)).await?.found::<Permission>()?;
         Ok(if permission.is_some_and(|permission| permission.writes()) { Access::Write } else { Access::Less })
+    }
+
+    async fn is_member(&self, team: &Team, login: &Login) -> Result<bool, Fault> {
+        let route = format!("/orgs/{}/teams/{}/memberships/{}", team.org, team.name, common::login_segment(login));
+        Ok(self.api.get(&route).await?.found::<Membership>()?.is_some_and(|membership| membership.state == "active"))
     }
 
     async fn find_comment(&self, pull: &PullId, prefix: &str) -> Result<Option<PostedComment>, Fault> {

@@ -1,0 +1,22 @@
+//! `plangate export-state`.
+
+use anyhow::Context;
+use clap::Args;
+
+use crate::{app, config::StorageFlags, domain::ids::PlanId};
+
+#[derive(Args)]
+pub struct Flags {
+    /// The number that the apply's comment gives
+    id: i64,
+    #[command(flatten)]
+    storage: StorageFlags,
+}
+
+pub fn export(flags: &Flags) -> anyhow::Result<()> {
+    let vault = app::vault(&flags.storage, &flags.storage.existing()?)?;
+    let exported = vault.export_state(PlanId(flags.id), &mut std::io::stdout().lock());
+    exported.with_context(|| {
+        format!("cannot export state {}: check the number, and give the server's --data-dir and key", flags.id)
+    })
+}

@@ -1,0 +1,133 @@
+//! An environment's `windows` and `freezes`.
+
+use jiff::{
+    SignedDuration,
+    civil::{DateTime, Weekday},
+    tz::TimeZone,
+};
+use serde::Deserialize;
+
+use crate::domain::calendar::{Freeze, Window};
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct WindowEntry {
+    days: Option<Vec<Day>>,
+    from: WallClock,
+    to: WallClock,
+    timezone: Option<Zone>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct FreezeEntry {
+    from: Moment,
+    to: Moment,
+    timezone: Option<Zone>,
+    reason: Option<String>,
+}
+
+#[derive(Deserialize)]
+#[serde(try_from = "String")]
+struct Day(Weekday);
+
+#[derive(Deserialize)]
+#[serde(try_from = "String")]
+struct WallClock(SignedDuration);
+
+#[derive(Deserialize)]
+#[serde(try_from = "String")]
+struct Zone(TimeZone);
+
+/// A date stands for its whole day.
+#[derive(Deserialize)]
+#[serde(try_from = "String")]
+struct Moment {
+    start: DateTime,
+    end: DateTime,
+}
+
+impl WindowEntry {
+    pub fn resolve(&self) -> Result<Window, String> {
+        let days = self.days.as_ref().map_or(week().collect(), |days| days.iter().map(|day| day.0).collect::<Vec<_>>());
+        if days.is_empty() {
+            return Err("the window has no days: name some, or leave the key out for all".to_owned());
+        }
+        if self.from.0 == self.to.0 {
+            return Err(
+                "the window opens and closes at the same time: for a whole day, write 00:00 to 24:00".to_owned()
+            );
+        }
+        Ok(Window { days, from: self.from.0, to: self.to.0, zone: zone(self.timezone.as_ref()) })
+    }
+}
+
+impl FreezeEntry {
+    pub fn resolve(&self) -> Result<Freeze, String> {
+        let zone = zone(self.timezone.as_ref());
+        let instant = |at| zone.to_timestamp(at).map_err(|error| error.to_string());
+        let (from, until) = (instant(self.from.start)?, instant(self.to.end)?);
+        if until <= from {
+            return Err("the freeze ends before it begins: check from and to".to_owned());
+        }
+        Ok(Freeze { from, until, zone, reason: self.reason.clone() })
+    }
+}
+
+fn week() -> impl Iterator<Item = Weekday> {
+    Weekday::Monday.cycle_forward().take(7)
+}
+
+fn zone(given: Option<&Zone>) -> TimeZone {
+    given.map_or(TimeZone::UTC, |zone| zone.0.clone())
+}
+
+impl TryFrom<String> for Day {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        let is_named =
+            |day: &Weekday| text.len() >= 3 && format!("{day:?}").to_lowercase().starts_with(&text.to_lowercase());
+        week().find(is_named).map(Self).ok_or_else(|| format!("{text} is not a day: write mon, tue and so on"))
+    }
+}
+
+impl TryFrom<String> for WallClock {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        let minutes = || {
+            let (hour, minute) = text.split_once(':')?;
+            let (hour, minute) = (i64::from(hour.parse::<u8>().ok()?), i64::from(minute.parse::<u8>().ok()?));
+            Some(hour * 60 + minute).filter(|minutes| minute < 60 && *minutes <= 24 * 60)
+        };
+        minutes()
+            .map(SignedDuration::from_mins)
+            .map(Self)
+            .ok_or_else(|| format!("{text} is not a time: write one such as 09:00"))
+    }
+}
+
+impl TryFrom<String> for Zone {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        TimeZone::get(&text)
+            .map(Self)
+            .map_err(|_| format!("{text} is not a time zone: write one such as Europe/Berlin"))
+    }
+}
+
+impl TryFrom<String> for Moment {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        let moment = || {
+            // An offset would be dropped without a word, and `timezone` says the same.
+            let start: DateTime =
+                text.parse().ok().filter(|_| !text.contains(['+', '[']) && text.matches('-').count() == 2)?;
+            Some(Self { start, end: if text.contains(':') { start } else { start.tomorrow().ok()? } })
+        };
+        moment().ok_or_else(|| format!("{text} is not a date: write one such as 2026-12-24 or 2026-12-24T18:00"))
+    }
+}

@@ -1,0 +1,224 @@
+//! The `environments` of a `repos.yaml` entry.
+
+use std::{collections::BTreeMap, num::NonZeroUsize, sync::Arc};
+
+use globset::{GlobBuilder, GlobSet};
+use serde::Deserialize;
+use serde_saphyr::Spanned;
+
+use super::{
+    calendar::{FreezeEntry, WindowEntry},
+    yaml::Mistake,
+};
+use crate::domain::{
+    calendar::Calendar,
+    environment::{Approval, Approver, EnvName, Environment, Exclusive, Members, ProcessMode, Queueing, Trigger},
+    names::BadName,
+    path::RepoPath,
+    policy::Covers,
+    root::Workspace,
+};
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct EnvironmentEntry {
+    name: Spanned<EnvName>,
+    #[serde(default)]
+    dirs: Vec<Spanned<String>>,
+    #[serde(default)]
+    workspaces: Vec<Workspace>,
+    protected: Option<bool>,
+    approvals: Option<Spanned<usize>>,
+    #[serde(default)]
+    approvers: Vec<Approver>,
+    approval_covers: Option<Covers>,
+    #[serde(default)]
+    apply: Trigger,
+    resource_group: Option<Spanned<String>>,
+    #[serde(default)]
+    process_mode: ProcessMode,
+    #[serde(default)]
+    exclusive: Exclusive,
+    #[serde(default)]
+    after: Vec<Spanned<EnvName>>,
+    parallel_plans: Option<NonZeroUsize>,
+    #[serde(default)]
+    windows: Vec<Spanned<WindowEntry>>,
+    #[serde(default)]
+    freezes: Vec<Spanned<FreezeEntry>>,
+}
+
+/// How each named group has been described so far, anywhere in the file.
+#[derive(Default)]
+pub struct Groups(BTreeMap<String, (ProcessMode, Exclusive, u64)>);
+
+pub fn resolve(entries: &[EnvironmentEntry], groups: &mut Groups) -> Result<Vec<Arc<Environment>>, Mistake> {
+    let resolve = |(index, entry): (usize, &EnvironmentEntry)| {
+        if entries[..index].iter().any(|earlier| earlier.name.value.is(&entry.name.value)) {
+            return Err(Mistake::at(
+                &entry.name,
+                format!("the environment {} is listed twice: merge the two", entry.name.value),
+            ));
+        }
+        entry.check_after(entries)?;
+        groups.admit(entry)?;
+        entry.resolve().map(Arc::new)
+    };
+    entries.iter().enumerate().map(resolve).collect()
+}
+
+impl Groups {
+    fn admit(&mut self, entry: &EnvironmentEntry) -> Result<(), Mistake> {
+        let Some(name) = &entry.resource_group else { return Ok(()) };
+        let (mode, exclusive, line) = *self.0.entry(name.value.to_lowercase()).or_insert((
+            entry.process_mode,
+            entry.exclusive,
+            name.referenced.line(),
+        ));
+        if (mode, exclusive) == (entry.process_mode, entry.exclusive) {
+            return Ok(());
+        }
+        let key = if mode == entry.process_mode { "exclusive" } else { "process_mode" };
+        Err(Mistake::at(name, format!("the group {} has another {key} on line {line}: give both the same", name.value)))
+    }
+}
+
+impl EnvironmentEntry {
+    fn resolve(&self) -> Result<Environment, Mistake> {
+        let protected = self.protected.unwrap_or(self.name.value.is_prod());
+        Ok(Environment {
+            name: self.name.value.clone(),
+            members: Members { dirs: globs(&self.dirs)?, workspaces: self.workspaces.clone() },
+            protected,
+            approval: self.approval(protected)?,
+            trigger: self.apply,
+            queueing: Queueing {
+                group: self.resource_group.as_ref().map(|name| name.value.to_lowercase()),
+                mode: self.process_mode,
+                exclusive: self.exclusive,
+                parallel_plans: self.parallel_plans.map(NonZeroUsize::get),
+            },
+            after: self.after.iter().map(|name| name.value.clone()).collect(),
+            calendar: Calendar {
+                windows: self
+                    .windows
+                    .iter()
+                    .map(|entry| Mistake::check(entry, WindowEntry::resolve))
+                    .collect::<Result<_, _>>()?,
+                freezes: self
+                    .freezes
+                    .iter()
+                    .map(|entry| Mistake::check(entry, FreezeEntry::resolve))
+                    .collect::<Result<_, _>>()?,
+            },
+        })
+    }
+
+    fn approval(&self, protected: bool) -> Result<Approval, Mistake> {
+        let mut approvers = self.approvers.clone();
+        approvers.sort();
+        approvers.dedup();
+        let only_people =
+            !approvers.is_empty() && approvers.iter().all(|approver| matches!(approver, Approver::Person(_)));
+        let check = |count: &usize| match *count {
+            0 if protected => {
+                Err("a protected environment needs an approval: write 1 or more, or protected: false".to_owned())
+            }
+            count if only_people && count > approvers.len() => Err(format!(
+                "{count} approvals can never come from {} approvers: name more, or ask for fewer",
+                approvers.len()
+            )),
+            count => Ok(count),
+        };
+        let count = self.approvals.as_ref().map(|count| Mistake::check(count, check)).transpose()?;
+        Ok(Approval { count, approvers, covers: self.approval_covers })
+    }
+
+    fn check_after(&self, all: &[Self]) -> Result<(), Mistake> {
+        let listed = |name: &EnvName| all.iter().find(|entry| entry.name.value.is(name));
+        for first in &self.after {
+            if listed(&first.value).is_none() && !first.value.is_usual() {
+                return Err(Mistake::at(
+                    first,
+                    format!("after names {}, which is not listed: list it, or mend the name", first.value),
+                ));
+            }
+            let mut reached = vec![&first.value];
+            for next in 0.. {
+                let Some(name) = reached.get(next) else { break };
+                if name.is(&self.name.value) {
+                    return Err(Mistake::at(
+                        first,
+                        format!("after {} leads back to {name}: remove one of them", first.value),
+                    ));
+                }
+                let further = listed(name).into_iter().flat_map(|entry| &entry.after).map(|name| &name.value);
+                reached.extend(further.filter(|name| !reached.contains(name)).collect::<Vec<_>>());
+            }
+        }
+        Ok(())
+    }
+}
+
+fn globs(patterns: &[Spanned<String>]) -> Result<GlobSet, Mistake> {
+    let glob = |pattern: &String| {
+        let path: RepoPath = pattern.replace('\\', "/").parse().map_err(|error: BadName| error.to_string())?;
+        GlobBuilder::new(path.as_str())
+            .literal_separator(true)
+            .case_insensitive(true)
+            .build()
+            .map_err(|error| error.to_string())
+    };
+    let globs: Vec<_> = patterns.iter().map(|pattern| Mistake::check(pattern, glob)).collect::<Result<_, _>>()?;
+    GlobSet::new(globs).map_err(|error| Mistake {
+        line: patterns.first().map_or(1, |first| first.referenced.line()),
+        cause: error.to_string(),
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::config::parse_repos;
+
+    #[test]
+    fn a_wrong_entry_is_refused_with_its_line_and_cause() {
+        for (second, cause) in [
+            ("{name: b, aprovals: 2}", "unknown field `aprovals`"),
+            ("{name: b, process_mode: fifo}", "unknown variant `fifo`"),
+            ("{name: b, apply: merged}", "unknown variant `merged`"),
+            ("{name: Stage}", "listed twice"),
+            ("{name: prod, approvals: 0}", "needs an approval"),
+            ("{name: b, approvals: 2, approvers: [one, '@One']}", "2 approvals can never come from 1 approvers"),
+            ("{name: b, approvers: [a/b/c]}", "is not a login or a team"),
+            ("{name: b, resource_group: Shared, process_mode: newest_first}", "another process_mode on line 4"),
+            ("{name: b, after: [stag]}", "after names stag"),
+            ("{name: b, after: [b]}", "leads back to b"),
+            ("{name: b, dirs: ['a/[b']}", "unclosed character class"),
+            ("{name: b, dirs: ['../b']}", "not a path inside the repository"),
+            ("{name: b, parallel_plans: 0}", "nonzero"),
+            (
+                "{name: b, windows: [{from: '09:00', to: '17:00', timezone: Mars/Olympus}]}",
+                "Mars/Olympus is not a time zone",
+            ),
+            ("{name: b, windows: [{from: '9am', to: '17:00'}]}", "9am is not a time"),
+            ("{name: b, windows: [{days: [someday], from: '09:00', to: '17:00'}]}", "someday is not a day"),
+            ("{name: b, windows: [{from: '09:00', to: '9:00'}]}", "opens and closes at the same time"),
+            ("{name: b, freezes: [{from: 2027-01-02, to: 2026-12-24}]}", "ends before it begins"),
+            ("{name: b, freezes: [{from: 24.12.2026, to: 2027-01-02}]}", "24.12.2026 is not a date"),
+        ] {
+            let file = format!(
+                "repos:\n- id: /.*/\n  environments:\n  - {{name: staging, resource_group: shared}}\n  - {second}\n"
+            );
+            let error = parse_repos("repos.yaml", file.as_bytes()).unwrap_err().to_string();
+            assert!(error.starts_with("repos.yaml:5: ") && error.contains(cause), "{second}: {error}");
+        }
+    }
+
+    #[test]
+    fn gitlabs_names_for_the_modes_are_the_same_modes() {
+        let file = "repos: [{id: /.*/, environments: [
+            {name: a, resource_group: g, process_mode: newest_ready_first}, {name: b, resource_group: g, process_mode: newest_first},
+            {name: c, resource_group: h, process_mode: unordered}, {name: d, resource_group: h}]}]";
+        assert_eq!(parse_repos("repos.yaml", file.as_bytes()).unwrap()[0].environments.as_ref().unwrap().len(), 4);
+    }
+}

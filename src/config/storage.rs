@@ -1,0 +1,54 @@
+//! The flags that say where a server keeps things. The commands that read those things take them too.
+
+use std::{
+    fs::DirBuilder,
+    os::unix::fs::DirBuilderExt,
+    path::{Path, PathBuf},
+};
+
+use anyhow::{Context, ensure};
+use clap::Args;
+use secrecy::SecretString;
+
+#[derive(Args)]
+pub struct StorageFlags {
+    /// A YAML file whose keys are the names of the server's flags
+    #[arg(long, value_name = "FILE")]
+    pub config: Option<PathBuf>,
+    /// Where the database, plans and checkouts are kept [default: ~/.plangate]
+    #[arg(long, value_name = "DIR")]
+    pub data_dir: Option<PathBuf>,
+    /// A PostgreSQL database, in place of SQLite in the data directory
+    #[arg(long, value_name = "URL")]
+    pub database_url: Option<SecretString>,
+    /// The key that encrypts plans, 32 bytes in base64, in place of one made at the first start
+    #[arg(long, value_name = "KEY")]
+    pub artifact_key: Option<SecretString>,
+}
+
+impl StorageFlags {
+    /// The data directory, which is made if it is not there.
+    pub fn created(&self) -> anyhow::Result<PathBuf> {
+        let dir = self.dir()?;
+        let private = |name| DirBuilder::new().recursive(true).mode(0o700).create(dir.join(name));
+        let made = ["work", "mirrors", "artifacts"].into_iter().try_for_each(private);
+        made.and_then(|()| dir.canonicalize())
+            .with_context(|| format!("cannot use {} as the data directory", dir.display()))
+    }
+
+    /// The data directory of a server that has run.
+    pub fn existing(&self) -> anyhow::Result<PathBuf> {
+        let dir = self.dir()?;
+        let is_used = self.database_url.is_some() || dir.join("server-id").exists();
+        ensure!(is_used, "no server has used {}: give its --data-dir or --database-url", dir.display());
+        Ok(dir)
+    }
+
+    fn dir(&self) -> anyhow::Result<PathBuf> {
+        let given = self.data_dir.as_deref().unwrap_or(Path::new("~/.plangate"));
+        Ok(match given.strip_prefix("~") {
+            Ok(rest) => std::env::home_dir().context("there is no home directory: give --data-dir")?.join(rest),
+            Err(_) => given.to_owned(),
+        })
+    }
+}

@@ -1,0 +1,124 @@
+//! The audit trail's records. `plangate audit` prints them as they are, so their JSON is a public format.
+
+use jiff::Timestamp;
+use serde::Serialize;
+
+use super::{
+    environment::{Approver, EnvName, Trigger},
+    gate::Obstacle,
+    ids::{PlanId, RunId},
+    names::{Login, PullId, Repo, Sha},
+    plan::{Digest, Plan, Tally},
+    policy::Covers,
+    root::RootId,
+    rules::Rules,
+};
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Record {
+    pub at: Timestamp,
+    #[serde(flatten)]
+    pub deed: Deed,
+    /// `None` when the bot acted by itself.
+    pub by: Option<Login>,
+    pub repo: Repo,
+    pub pull: u64,
+    pub root: RootId,
+    pub rules: RulesInForce,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(tag = "event", rename_all = "snake_case")]
+pub enum Deed {
+    ApplyRequested {
+        run: RunId,
+        plan: PlanFacts,
+    },
+    ApplyRefused {
+        reasons: Vec<&'static str>,
+    },
+    /// It left the queue without starting.
+    ApplyDropped {
+        run: RunId,
+    },
+    ApplyStarted {
+        run: RunId,
+        plan: PlanFacts,
+        reviewed_plan: PlanId,
+        approved_by: Vec<Login>,
+    },
+    ApplyFinished {
+        run: RunId,
+        plan: PlanFacts,
+        result: &'static str,
+    },
+    InterruptRequested {
+        run: RunId,
+    },
+    Skipped {
+        commit: Sha,
+    },
+    HoldReleased,
+    Resumed {
+        run: RunId,
+    },
+    ForceUnlocked {
+        lock: String,
+        succeeded: bool,
+    },
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct PlanFacts {
+    id: PlanId,
+    commit: Sha,
+    digest: Digest,
+    engine: String,
+    args: Vec<String>,
+    changes: Tally,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct RulesInForce {
+    environment: Option<EnvName>,
+    protected: bool,
+    approvals: usize,
+    approvers: Vec<Approver>,
+    approval_covers: Covers,
+    apply: Trigger,
+    group: String,
+}
+
+impl Record {
+    pub fn new(at: Timestamp, pull: &PullId, root: &RootId, rules: &Rules, by: Option<&Login>, deed: Deed) -> Self {
+        let rules = RulesInForce {
+            environment: rules.environment().cloned(),
+            protected: rules.is_protected(),
+            approvals: rules.approvals,
+            approvers: rules.approvers().to_vec(),
+            approval_covers: rules.covers,
+            apply: rules.trigger(),
+            group: rules.group.to_string(),
+        };
+        Self { at, deed, by: by.cloned(), repo: pull.repo.clone(), pull: pull.number, root: root.clone(), rules }
+    }
+}
+
+impl Deed {
+    pub fn refused(obstacles: &[Obstacle]) -> Self {
+        Self::ApplyRefused { reasons: obstacles.iter().map(Into::into).collect() }
+    }
+}
+
+impl From<&Plan> for PlanFacts {
+    fn from(plan: &Plan) -> Self {
+        Self {
+            id: plan.id,
+            commit: plan.head.clone(),
+            digest: plan.digest.clone(),
+            engine: plan.engine.to_string(),
+            args: plan.args.words().to_vec(),
+            changes: plan.tally.clone().unwrap_or_default(),
+        }
+    }
+}

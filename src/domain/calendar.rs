@@ -1,0 +1,141 @@
+//! When an environment takes applies: in its windows, and outside its freezes.
+
+use jiff::{
+    SignedDuration, Timestamp, ToSpan,
+    civil::{Date, Weekday},
+    tz::TimeZone,
+};
+use serde::{Deserialize, Serialize};
+
+/// How many windows and freezes ahead to look for an opening.
+const HORIZON: usize = 1000;
+
+#[derive(Debug, Default)]
+pub struct Calendar {
+    /// With none, it is always open.
+    pub windows: Vec<Window>,
+    pub freezes: Vec<Freeze>,
+}
+
+#[derive(Debug)]
+pub struct Window {
+    /// The days on which it opens.
+    pub days: Vec<Weekday>,
+    /// By the wall clock, since midnight. If `to` is not after `from`, it is on the next day.
+    pub from: SignedDuration,
+    pub to: SignedDuration,
+    pub zone: TimeZone,
+}
+
+#[derive(Debug)]
+pub struct Freeze {
+    pub from: Timestamp,
+    pub until: Timestamp,
+    pub zone: TimeZone,
+    pub reason: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Closure {
+    pub cause: ClosedBy,
+    /// In the time zone of the rule that ends last.
+    pub opens: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ClosedBy {
+    Window,
+    Freeze { reason: Option<String> },
+}
+
+impl Calendar {
+    /// `None` while it is open.
+    pub fn closure(&self, now: Timestamp) -> Option<Closure> {
+        let first = self.next_chance(now)?;
+        let cause =
+            self.freeze_at(now).map_or(ClosedBy::Window, |freeze| ClosedBy::Freeze { reason: freeze.reason.clone() });
+        let chances = std::iter::successors(Some(first), |(at, _)| self.next_chance(*at));
+        let opening = chances.take(HORIZON).last().filter(|(at, _)| self.next_chance(*at).is_none());
+        let opens =
+            opening.map(|(at, zone)| at.to_zoned_datetime(zone.clone()).strftime("%a %Y-%m-%d %H:%M %Q").to_string());
+        Some(Closure { cause, opens })
+    }
+
+    fn freeze_at(&self, at: Timestamp) -> Option<&Freeze> {
+        self.freezes.iter().find(|freeze| (freeze.from..freeze.until).contains(&at))
+    }
+
+    /// When what closes it at `at` ends. `None` if nothing does.
+    fn next_chance(&self, at: Timestamp) -> Option<(Timestamp, &TimeZone)> {
+        if let Some(freeze) = self.freeze_at(at) {
+            return Some((freeze.until, &freeze.zone));
+        }
+        let openings = self.windows.iter().filter_map(|window| Some((window.next_opening(at)?, &window.zone)));
+        openings.min_by_key(|(opens, _)| *opens).filter(|(opens, _)| *opens > at)
+    }
+}
+
+impl Window {
+    /// The start of the first stretch that has not ended by `at`.
+    fn next_opening(&self, at: Timestamp) -> Option<Timestamp> {
+        let yesterday = self.zone.to_datetime(at).date().yesterday().ok()?;
+        let days = yesterday.series(1.day()).take(16).filter(|day| self.days.contains(&day.weekday()));
+        let to = if self.to > self.from { self.to } else { self.to + SignedDuration::from_hours(24) };
+        let stretches = days.filter_map(|day| Some((self.instant(day, self.from)?, self.instant(day, to)?)));
+        stretches.into_iter().find(|(opens, closes)| at < *closes && opens < closes).map(|(opens, _)| opens)
+    }
+
+    fn instant(&self, day: Date, wall_clock: SignedDuration) -> Option<Timestamp> {
+        self.zone.to_timestamp(day.at(0, 0, 0, 0).checked_add(wall_clock).ok()?).ok()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn berlin() -> TimeZone {
+        TimeZone::get("Europe/Berlin").unwrap()
+    }
+
+    fn local(text: &str) -> Timestamp {
+        berlin().to_timestamp(text.parse().unwrap()).unwrap()
+    }
+
+    fn window(day: Weekday, from: i64, to: i64) -> Window {
+        Window {
+            days: vec![day],
+            from: SignedDuration::from_hours(from),
+            to: SignedDuration::from_hours(to),
+            zone: berlin(),
+        }
+    }
+
+    #[test]
+    fn a_closed_calendar_tells_its_next_opening() {
+        let freeze = Freeze { from: local("2026-12-24"), until: local("2027-01-03"), zone: berlin(), reason: None };
+        let windows = vec![window(Weekday::Monday, 9, 17), window(Weekday::Friday, 22, 2)];
+        let calendar = Calendar { windows, freezes: vec![freeze] };
+        for (now, opens) in [
+            ("2026-03-23T09:00", None),
+            ("2026-03-23T16:59:59", None),
+            ("2026-03-23T08:59:59", Some("Mon 2026-03-23 09:00")),
+            ("2026-03-23T17:00", Some("Fri 2026-03-27 22:00")),
+            ("2026-03-28T01:00", None),
+            // Summer time begins on the Sunday between.
+            ("2026-03-28T02:00", Some("Mon 2026-03-30 09:00")),
+            ("2026-03-30T09:30", None),
+            ("2026-12-22T12:00", Some("Mon 2027-01-04 09:00")),
+            ("2026-12-28T12:00", Some("Mon 2027-01-04 09:00")),
+        ] {
+            let expected = opens.map(|opens| Some(format!("{opens} Europe/Berlin")));
+            assert_eq!(calendar.closure(local(now)).map(|closure| closure.opens), expected, "{now}");
+        }
+    }
+
+    #[test]
+    fn an_empty_calendar_is_open() {
+        assert_eq!(Calendar::default().closure(local("2026-12-25")), None);
+    }
+}

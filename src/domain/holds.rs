@@ -1,0 +1,85 @@
+//! A pull request's claim on a state that it has applied to and not yet merged, and the waits that follow from it.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::{Deserialize, Serialize};
+
+use super::{
+    names::PullId,
+    policy::Policy,
+    queue::{Queue, Run},
+    root::RootId,
+    rules::Rules,
+    state::StateKey,
+};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Hold {
+    pub state: StateKey,
+    pub pull: PullId,
+    pub root: RootId,
+    /// The root whose rules say who may release it.
+    pub governor: RootId,
+    pub grip: Grip,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Grip {
+    /// Taken with the rest of its `/apply`'s holds, and given back if its own apply never starts.
+    Reserved,
+    Applied,
+}
+
+/// A wait that would never end, because its holder waits in turn for the waiter.
+pub struct Deadlock<'a> {
+    pub run: &'a Run,
+    pub theirs: &'a Hold,
+    pub ours: &'a Hold,
+}
+
+impl Hold {
+    pub fn rules(&self, policy: &Policy) -> Rules {
+        policy.rules_of(&self.pull.repo, &self.governor)
+    }
+
+    /// What `run` holds once it applies, if it comes before the merge.
+    pub fn for_run(run: &Run, grip: Grip) -> Option<Self> {
+        let state = run.state().filter(|_| run.is_apply() && !run.request.merged)?.clone();
+        Some(Self {
+            state,
+            pull: run.pull().clone(),
+            root: run.root.id.clone(),
+            governor: run.root.governor().clone(),
+            grip,
+        })
+    }
+}
+
+impl Queue {
+    /// Another pull request's hold on the run's state.
+    pub fn hold_against(&self, run: &Run) -> Option<&Hold> {
+        self.holds.get(run.state()?).filter(|hold| hold.pull != *run.pull())
+    }
+
+    /// The youngest wait that closes a cycle.
+    pub fn deadlock(&self) -> Option<Deadlock<'_>> {
+        let waiting = self.runs.values().filter(|run| run.is_apply() && run.lease().is_none());
+        let waits: Vec<(&Run, &Hold)> = waiting.filter_map(|run| Some((run, self.hold_against(run)?))).collect();
+        let mut waits_for: BTreeMap<&PullId, BTreeMap<&PullId, &Hold>> = BTreeMap::new();
+        for (run, hold) in &waits {
+            waits_for.entry(run.pull()).or_default().insert(&hold.pull, hold);
+        }
+        waits.iter().rev().find_map(|(run, theirs)| {
+            let (mut seen, mut pending) = (BTreeSet::new(), vec![&theirs.pull]);
+            while let Some(next) = pending.pop() {
+                let holds = waits_for.get(next).filter(|_| seen.insert(next));
+                if let Some(ours) = holds.and_then(|holds| holds.get(run.pull())) {
+                    return Some(Deadlock { run, theirs, ours });
+                }
+                pending.extend(holds.into_iter().flat_map(BTreeMap::keys));
+            }
+            None
+        })
+    }
+}

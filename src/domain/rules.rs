@@ -1,0 +1,208 @@
+//! The rules for one root, resolved from the server's policy each time that they are needed, and never stored.
+
+use std::{fmt, sync::Arc};
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::{
+    calendar::Closure,
+    environment::{Approver, EnvName, Environment, Queueing, Trigger, suggested},
+    names::Repo,
+    policy::{Covers, Policy, Requirement},
+    root::{Fate, Root, RootId},
+};
+
+#[derive(Clone, Debug)]
+pub struct Rules {
+    environment: Option<Arc<Environment>>,
+    pub group: Group,
+    pub approvals: usize,
+    pub covers: Covers,
+}
+
+/// A queue.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Group {
+    Named(String),
+    Environment(Repo, String),
+    Root(Repo, RootId),
+}
+
+impl fmt::Display for Group {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Named(name) | Self::Environment(_, name) => name.fmt(f),
+            Self::Root(_, root) => root.fmt(f),
+        }
+    }
+}
+
+/// The `listed` environment that takes in the root, or else the one that its names suggest. A protected one wins.
+pub fn environment_of(root: &RootId, listed: &[Arc<Environment>]) -> Option<Arc<Environment>> {
+    let mut candidates: Vec<_> =
+        listed.iter().filter(|environment| environment.members.include(root)).cloned().collect();
+    if candidates.is_empty() {
+        let named = |name: EnvName| {
+            listed
+                .iter()
+                .find(|environment| environment.name.is(&name))
+                .cloned()
+                .unwrap_or_else(|| Environment::by_default(name).into())
+        };
+        candidates = suggested(root).into_iter().map(named).collect();
+    }
+    candidates.iter().find(|environment| environment.protected).or(candidates.first()).cloned()
+}
+
+impl Policy {
+    pub fn rules(&self, repo: &Repo, root: &Root) -> Rules {
+        self.rules_of(repo, root.governor())
+    }
+
+    pub fn rules_of(&self, repo: &Repo, governor: &RootId) -> Rules {
+        let environment = environment_of(governor, self.environments(repo));
+        let (protected, approval) = (
+            environment.as_ref().is_some_and(|found| found.protected),
+            environment.as_ref().map(|found| &found.approval),
+        );
+        let needs_one = protected
+            || approval.is_some_and(|approval| !approval.approvers.is_empty())
+            || self.apply_requirements(repo).contains(&Requirement::Approved);
+        let group = match &environment {
+            Some(found) => match &found.queueing.group {
+                Some(name) => Group::Named(name.clone()),
+                None => Group::Environment(repo.clone(), found.name.key().to_owned()),
+            },
+            None => Group::Root(repo.clone(), governor.clone()),
+        };
+        Rules {
+            group,
+            approvals: approval.and_then(|approval| approval.count).unwrap_or(needs_one.into()),
+            covers: approval.and_then(|approval| approval.covers).unwrap_or(if protected {
+                Covers::Plan
+            } else {
+                Covers::Changes
+            }),
+            environment,
+        }
+    }
+}
+
+impl Rules {
+    pub fn environment(&self) -> Option<&EnvName> {
+        self.environment.as_ref().map(|environment| &environment.name)
+    }
+
+    pub fn is_in(&self, name: &EnvName) -> bool {
+        self.environment().is_some_and(|own| own.is(name))
+    }
+
+    pub fn is_protected(&self) -> bool {
+        self.environment.as_ref().is_some_and(|environment| environment.protected)
+    }
+
+    /// With none, any writer will do.
+    pub fn approvers(&self) -> &[Approver] {
+        self.environment.as_ref().map_or(&[], |environment| &environment.approval.approvers)
+    }
+
+    pub fn trigger(&self) -> Trigger {
+        self.environment.as_ref().map(|environment| environment.trigger).unwrap_or_default()
+    }
+
+    pub fn queueing(&self) -> Queueing {
+        self.environment.as_ref().map(|environment| environment.queueing.clone()).unwrap_or_default()
+    }
+
+    pub fn closure(&self, now: Timestamp) -> Option<Closure> {
+        self.environment.as_ref()?.calendar.closure(now)
+    }
+
+    fn comes_after(&self, other: &Self) -> bool {
+        self.environment.as_ref().is_some_and(|environment| environment.after.iter().any(|name| other.is_in(name)))
+    }
+}
+
+/// Whether, in one pull request, `later` may be applied only once `earlier` has been.
+pub fn must_follow((later, later_rules): (&Root, &Rules), (earlier, earlier_rules): (&Root, &Rules)) -> bool {
+    let is_built_on = |upper: &Root, lower: &Root| match (upper.fate, lower.fate) {
+        // Destroying goes from the top down.
+        (Fate::Removed, Fate::Removed) => lower.below.contains(&upper.id),
+        (Fate::Removed, _) | (_, Fate::Removed) => false,
+        _ => upper.below.contains(&lower.id),
+    };
+    // Where a layer and an environment's `after` disagree, the layer is the one that cannot be had otherwise.
+    is_built_on(later, earlier) || (later_rules.comes_after(earlier_rules) && !is_built_on(earlier, later))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::domain::samples;
+
+    fn rules(policy: &Policy, root: &str) -> Rules {
+        let (dir, workspace) = root.split_once(" @").unwrap_or((root, "default"));
+        policy.rules_of(
+            &samples::pull_id(1).repo,
+            &RootId { workspace: workspace.parse().unwrap(), ..samples::root_id(dir) },
+        )
+    }
+
+    fn summary(rules: &Rules) -> String {
+        let name = rules.environment().map_or("none", EnvName::as_str);
+        format!("{name}{}, {}", if rules.is_protected() { " protected" } else { "" }, rules.approvals)
+    }
+
+    #[test]
+    fn with_no_configuration_names_decide() {
+        let policy = samples::policy_of("repos: [{id: /.*/, apply_requirements: []}]");
+        for (root, expected) in [
+            ("live/dev/app", "dev, 0"),
+            ("aws/Staging/app", "stage, 0"),
+            ("app @PRD", "prod protected, 1"),
+            ("accounts/acme-production", "prod protected, 1"),
+            ("live/dev/app @prod", "prod protected, 1"),
+            ("live/prod/dev-tools", "prod protected, 1"),
+            ("dev-tools/stage", "stage, 0"),
+            ("live/non-prod/app", "non-prod, 0"),
+            ("envs/QA/app", "qa, 0"),
+            ("product/app", "none, 0"),
+        ] {
+            assert_eq!(summary(&rules(&policy, root)), expected, "{root}");
+        }
+    }
+
+    #[test]
+    fn listed_environments_come_before_names() {
+        let policy = samples::policy_of(
+            "
+repos:
+- id: /.*/
+  environments:
+  - {name: wide, dirs: ['team/**'], approvals: 0}
+  - {name: vault, dirs: ['team/vault/**'], workspaces: [secure], protected: true, approvals: 2}
+  - {name: production, dirs: ['eu/*'], approvals: 3}
+",
+        );
+        for (root, expected) in [
+            ("team/prod", "wide, 0"),
+            ("team/vault", "vault protected, 2"),
+            ("team/app @secure", "vault protected, 2"),
+            ("eu/app", "production protected, 3"),
+            ("eu/app/nested", "none, 1"),
+            ("us/prd/app", "production protected, 3"),
+        ] {
+            assert_eq!(summary(&rules(&policy, root)), expected, "{root}");
+        }
+    }
+
+    #[test]
+    fn prod_can_be_configured_otherwise() {
+        let policy = samples::policy_of(
+            "repos: [{id: /.*/, apply_requirements: [], environments: [{name: prod, protected: false}]}]",
+        );
+        assert_eq!(summary(&rules(&policy, "live/prod/app")), "prod, 0");
+    }
+}

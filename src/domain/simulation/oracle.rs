@@ -1,0 +1,80 @@
+//! The guarantees, judged from the world alone.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::world::{Resources, World};
+use crate::domain::{
+    approval::Verdict,
+    event::Push,
+    ids::PlanId,
+    pull::PullState,
+    queue::{Phase, Queue},
+    schedule::Wait,
+};
+
+/// Whether the plan has the approvals that its root needs, by the reviews as they are now.
+pub fn is_approved(world: &World, plan: PlanId, known_pushes: &[Push]) -> bool {
+    let made = &world.plans[&plan];
+    let reviews = &world.pulls[&made.pull].reviews;
+    let latest: BTreeMap<_, _> =
+        reviews.iter().map(|(review, on_show)| (review.by.as_str(), (review, on_show))).collect();
+    let writers = || latest.iter().filter(|(by, _)| **by != "visitor");
+    let approvals = writers().filter(|(by, (review, on_show))| {
+        let may = **by != "author" && (!made.root.is_prod() || by.starts_with("sre"));
+        let pushed = known_pushes.iter().any(|push| push.head == made.head && push.by == review.by);
+        let saw_it = on_show.get(made.root).is_some_and(|seen| {
+            let theirs = &world.plans[seen];
+            *seen == plan || (!made.root.is_prod() && theirs.head == made.head && theirs.changes() == made.changes())
+        });
+        review.verdict == Verdict::Approved && review.commit.as_ref() == Some(&made.head) && may && !pushed && saw_it
+    });
+    let needed = if made.root.is_prod() { world.setup.prod_approvals } else { world.setup.approvals };
+    let objection = writers().any(|(_, (review, _))| review.verdict == Verdict::ChangesRequested);
+    needed == 0 || (approvals.count() >= needed && !objection)
+}
+
+/// `was_approved` and `merged` are as of the moments when the worker read the forge and git.
+pub fn check_start(world: &World, plan: PlanId, was_approved: bool, merged: &Resources) {
+    let made = &world.plans[&plan];
+    let mut shown = world.displays.iter().map(|display| &world.plans[&display.plan]);
+    let was_shown = shown.any(|seen| {
+        (seen.pull, seen.root, &seen.head, seen.changes()) == (made.pull, made.root, &made.head, made.changes())
+    });
+    assert!(was_shown, "1: changes that were never shown: {made:?}");
+    assert!(was_approved, "2: a plan without its approvals: {made:?}");
+    assert!(!world.started.contains(&plan), "4: a plan is applied twice: {made:?}");
+    assert_eq!(world.states[made.root.state], made.before, "5: the state is not the one that was planned against");
+    assert!(made.after.is_superset(merged), "5: older code overwrites what is merged: {made:?}");
+    for undone in made.changes().1 {
+        let is_claimed = undone.pull != made.pull && world.pulls[&undone.pull].claims.contains(made.root.state);
+        assert!(!is_claimed, "5: an open pull request's change is undone: {made:?}");
+    }
+}
+
+pub fn check_one_at_a_time(world: &World) {
+    let (mut states, mut groups) = (BTreeSet::new(), BTreeSet::new());
+    for root in world.engines.iter().map(|plan| world.plans[plan].root) {
+        assert!(states.insert(root.state), "3: two applies on {}", root.state);
+        let shares = root.group == "dev" && !world.setup.dev_is_exclusive;
+        assert!(shares || groups.insert(root.group), "3: two applies in {}", root.group);
+    }
+}
+
+/// With the bot at rest, a run may wait only for something that a person has to do.
+pub fn check_every_wait_has_a_cause(world: &World, queue: &Queue) {
+    let is_open = |name: String| {
+        world.pulls.iter().any(|(number, pull)| name == format!("#{number}") && pull.facts.state == PullState::Open)
+    };
+    for run in queue.runs.values() {
+        let has_cause = match &run.phase {
+            Phase::Queued(Some(Wait::Hold { holder, .. })) => is_open(holder.to_string()),
+            Phase::Queued(Some(Wait::Paused { .. })) => !queue.pauses.is_empty(),
+            Phase::Queued(Some(Wait::Layer(root))) => {
+                queue.runs_of(run.pull()).any(|other| other.root.id == *root && other.id < run.id)
+            }
+            _ => false,
+        };
+        assert!(has_cause, "a ready run is left waiting: {run:?}");
+    }
+    assert!(queue.deadlock().is_none(), "pull requests wait for each other");
+}

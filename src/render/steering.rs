@@ -1,0 +1,60 @@
+//! Answers to the commands that look at the queue or step into it.
+
+use super::{
+    lines::tell,
+    markdown::{cell, code_list},
+};
+use crate::domain::{command::Cancel, report::Activity, root::RootId, rules::Group};
+
+/// Joins the sentences whose list is not empty.
+fn sentences(parts: &[(&str, String, &str)], otherwise: &str) -> String {
+    let said = parts
+        .iter()
+        .filter(|(_, list, _)| !list.is_empty())
+        .map(|(before, list, after)| format!("{before} {list}{after}"));
+    Some(said.collect::<Vec<_>>().join(" ")).filter(|text| !text.is_empty()).unwrap_or_else(|| otherwise.to_owned())
+}
+
+pub fn queue(runs: &[Activity], holds: &[RootId], paused: &[Group]) -> String {
+    let row = |Activity { root, verb, line }: &Activity| {
+        let telling = tell(line);
+        let state = telling.notes.first().unwrap_or(&telling.result).replace('|', "¦");
+        format!("\n| {} | {} | {state} |", cell(root), verb.word())
+    };
+    let table = match runs {
+        [] => "Nothing of this pull request is waiting or running.".to_owned(),
+        _ => format!("| Root | Run | State |\n|---|---|---|{}", runs.iter().map(row).collect::<String>()),
+    };
+    let rest = [
+        ("Until it is merged, closed or unlocked, it holds the state of", code_list(holds), "."),
+        ("Applies are paused in", code_list(paused), ", until someone comments `/resume`."),
+    ];
+    format!("{table}\n\n{}", sentences(&rest, "")).trim_end().to_owned()
+}
+
+pub fn cancelled(withdrawn: &[RootId], applying: &[RootId], reach: Cancel) -> String {
+    let (before, after) = match reach {
+        Cancel::Waiting => ("The apply of", " has begun and goes on. `/cancel --running` interrupts it."),
+        Cancel::RunningToo => ("The apply of", " gets one interrupt. Its own comment will show how it ended."),
+    };
+    let parts = [("Cancelled the runs of", code_list(withdrawn), "."), (before, code_list(applying), after)];
+    sentences(&parts, "There was nothing to cancel.")
+}
+
+pub fn unlocked(discarded: &[RootId], released: &[RootId], kept: &[RootId]) -> String {
+    let parts = [
+        ("Discarded what was planned for", code_list(discarded), ". Comment `/plan` to plan again."),
+        ("Released the hold on", code_list(released), ". What was applied there stays, until another apply undoes it."),
+        ("The hold on", code_list(kept), " stays while its apply runs. Comment `/unlock` again afterwards."),
+    ];
+    sentences(&parts, "There was no plan to discard, and no hold to release.")
+}
+
+pub fn skipped(roots: &[RootId]) -> String {
+    let after = " unapplied, on record. The next plan there will still have these changes. `/plan` takes this back.";
+    sentences(&[("This pull request may merge with", code_list(roots), after)], "There is nothing to skip there.")
+}
+
+pub fn resumed(groups: &[Group]) -> String {
+    sentences(&[("Applies go on in", code_list(groups), ".")], "No group of this pull request is paused.")
+}

@@ -1,0 +1,40 @@
+//! What a run waits for.
+
+use super::{
+    markdown::code,
+    obstacles::{closed, opening},
+};
+use crate::domain::schedule::Wait;
+
+/// A sentence for the comment.
+pub fn wait(wait: &Wait) -> String {
+    match wait {
+        Wait::Turn { group, place, behind } => {
+            format!("It is number {place} in line for {}, behind {behind}, and starts by itself.", code(group))
+        }
+        Wait::Apply { group, of } => format!("It starts by itself once {of} has applied in {}.", code(group)),
+        Wait::Hold { holder, root } => format!(
+            "{holder} holds the state of {} with changes that are not merged. This apply goes on by itself once \
+             {holder} is merged, closed or unlocked.",
+            code(root)
+        ),
+        Wait::Layer(root) => format!("It starts by itself once {} is applied.", code(root)),
+        Wait::Calendar(closure) => format!("{} It starts by itself {}.", closed(closure), opening(closure)),
+        Wait::Paused { group, by } => format!(
+            "Applies in {} are paused, because one of {by} did not end cleanly. Once that is checked, comment `/resume`.",
+            code(group)
+        ),
+    }
+}
+
+/// A few words for the status.
+pub fn wait_in_short(wait: &Wait) -> String {
+    match wait {
+        Wait::Turn { group, place, behind } => format!("Number {place} in line behind {behind}, in {group}"),
+        Wait::Apply { of, .. } => format!("Waiting for the apply of {of}"),
+        Wait::Hold { holder, root } => format!("Waiting for {holder}, which holds {root}"),
+        Wait::Layer(root) => format!("Waiting for {root}"),
+        Wait::Calendar(closure) => format!("Waiting for its window, {}", opening(closure)),
+        Wait::Paused { by, .. } => format!("Paused after an apply of {by}: see the comment"),
+    }
+}

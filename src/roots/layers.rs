@@ -1,0 +1,59 @@
+//! Which roots are built on which: one is above another if it reads that one's state.
+
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+
+use super::Index;
+use crate::domain::{root::RootId, state::StateKey};
+
+pub struct Layers<'a> {
+    index: &'a Index,
+    writers: BTreeMap<StateKey, Vec<RootId>>,
+}
+
+impl<'a> Layers<'a> {
+    /// Among the index's roots and `others`, such as one of them in another workspace.
+    pub fn new(index: &'a Index, others: &BTreeSet<RootId>) -> Self {
+        let mut writers: BTreeMap<_, Vec<_>> = BTreeMap::new();
+        for root in index.roots.union(others) {
+            if let Some(state) = index.state(root).as_ref().and_then(|state| state.key()) {
+                writers.entry(state.clone()).or_default().push(root.clone());
+            }
+        }
+        Self { index, writers }
+    }
+
+    pub fn has_writer(&self, state: &StateKey) -> bool {
+        self.writers.contains_key(state)
+    }
+
+    pub fn below(&self, root: &RootId) -> BTreeSet<RootId> {
+        self.reach(root).into_keys().filter(|lower| *lower != root).cloned().collect()
+    }
+
+    /// The shortest way from `root` down and round to itself, with `root` first.
+    pub fn cycle(&self, root: &RootId) -> Option<Vec<RootId>> {
+        let reached = self.reach(root);
+        let upwards = std::iter::successors(Some(*reached.get(root)?), |upper| {
+            reached.get(upper).copied().filter(|_| *upper != root)
+        });
+        let mut cycle: Vec<_> = upwards.cloned().collect();
+        cycle.reverse();
+        Some(cycle)
+    }
+
+    /// Each root that `root` leads down to, with the one above it on the way.
+    fn reach<'s>(&'s self, root: &'s RootId) -> BTreeMap<&'s RootId, &'s RootId> {
+        let (mut reached, mut pending) = (BTreeMap::new(), VecDeque::from([root]));
+        while let Some(upper) = pending.pop_front() {
+            let writers = self.index.states_read(upper).into_iter().filter_map(|state| self.writers.get(&state));
+            // Reading one's own state orders nothing.
+            for lower in writers.filter(|writers| !writers.contains(upper)).flatten() {
+                if !reached.contains_key(lower) {
+                    reached.insert(lower, upper);
+                    pending.push_back(lower);
+                }
+            }
+        }
+        reached
+    }
+}

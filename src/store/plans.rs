@@ -1,0 +1,39 @@
+//! What is on record of plans and states.
+
+use super::{Store, from_json};
+use crate::{
+    domain::{
+        ids::{PlanId, Serial},
+        plan::Change,
+        state::StateKey,
+    },
+    fault::Fault,
+};
+
+impl Store {
+    pub async fn changes(&self, plan: PlanId) -> Result<Vec<Change>, Fault> {
+        let select = sqlx::query_scalar::<_, String>("SELECT changes FROM plans WHERE id = $1");
+        select.bind(plan.0).fetch_optional(&self.reader).await?.map_or(Ok(Vec::new()), |changes| from_json(&changes))
+    }
+
+    pub async fn last_write(&self, state: Option<&StateKey>) -> Result<Option<Serial>, Fault> {
+        self.latest("SELECT written FROM states WHERE id = $1", state).await
+    }
+
+    pub async fn last_output_change(&self, states: &[StateKey]) -> Result<Option<Serial>, Fault> {
+        self.latest("SELECT outputs_changed FROM states WHERE id = $1", states).await
+    }
+
+    async fn latest<'a>(
+        &self,
+        select: &'static str,
+        states: impl IntoIterator<Item = &'a StateKey>,
+    ) -> Result<Option<Serial>, Fault> {
+        let mut latest = None;
+        for state in states {
+            latest = latest
+                .max(sqlx::query_scalar(select).bind(state.0.as_str()).fetch_optional(&self.reader).await?.map(Serial));
+        }
+        Ok(latest)
+    }
+}

@@ -1,0 +1,29 @@
+//! The turn of a `/force-unlock`.
+
+use super::{plan::check_out, record};
+use crate::{
+    app::App,
+    domain::{board::Retry, command::LockId, queue::Claim},
+    engine::{Session, StepError},
+    fault::Fault,
+};
+
+pub async fn take_turn(app: &App, claim: &Claim, lock: &LockId) -> Result<(), Fault> {
+    let (root, workdir) = (&claim.run.root, app.workdirs.of(claim.turn.plan()));
+    let unlock = async {
+        check_out(app, &claim.run.pull().repo, &root.source, &workdir).await?;
+        Session::open(&app.engine, &workdir, root).await?.force_unlock(lock).await
+    };
+    let timed_out =
+        |_| Err(StepError::Failed("The engine did not answer in the time that a plan may take.".to_owned()));
+    let outcome = tokio::time::timeout(app.server.plan_timeout, unlock).await.unwrap_or_else(timed_out);
+    workdir.remove().await;
+    record(app, claim, |desk| match &outcome {
+        Ok(()) => desk.finish_force_unlock(claim, lock, Ok(())),
+        Err(StepError::Failed(text) | StepError::Fault(Fault::Broken(text))) => {
+            desk.finish_force_unlock(claim, lock, Err(text))
+        }
+        Err(StepError::Fault(outage)) => desk.board.give_back(claim, Retry::AfterOutage(outage.to_string())),
+    })
+    .await
+}

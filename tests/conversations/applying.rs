@@ -83,8 +83,8 @@ fn applies_take_turns_and_an_approval_must_last_until_its_turn() {
     first.comment("author", "/apply");
     eventually("the first apply runs", || !world.journal().is_empty());
     second.comment("author", "/apply");
-    second.wait_for_progress("It starts by itself after the runs of #1.");
-    second.assert_status("apply", "pending: Waiting behind #1");
+    second.wait_for_progress("behind #1, and starts by itself.");
+    second.assert_status("apply", "pending: Number 1 in line behind #1, in dev");
     second.dismiss(approval);
     drop(hold);
 
@@ -116,7 +116,7 @@ fn a_targeted_apply_does_not_finish_the_root() {
 
     - Planned with `-target=terraform_data.cache`, given by `author`.
     - This plan may leave changes out, so the root still needs a plain `/plan` afterwards.
-    - Get 1 approval, then comment `/apply`.
+    - It takes 1 approval. To apply, comment `/apply`.
     ");
     pr.approved_by("reviewer");
     assert_snapshot!(pr.says("author", "/apply").results(), @"live/dev/app: Applied: 1 added");
@@ -200,7 +200,7 @@ fn a_root_without_a_backend_is_not_applied() {
     |---|---|
     | `live/dev/cache` | 1 to add |
 
-    - The state would be kept in the checkout and lost with it. Give the root a `backend` block: a remote one, or `local` with an absolute `path`.
+    - The state would be kept in the checkout and lost with it. Give the root a `backend` block: a remote one, or `local` with an absolute `path` (for a workspace, `workspace_dir`).
     ");
     pr.approved_by("reviewer");
     assert_snapshot!(pr.says("author", "/apply"), @"
@@ -210,7 +210,7 @@ fn a_root_without_a_backend_is_not_applied() {
     |---|---|
     | `live/dev/cache` | **Not applied** |
 
-    - The state would be kept in the checkout and lost with it. Give the root a `backend` block: a remote one, or `local` with an absolute `path`.
+    - The state would be kept in the checkout and lost with it. Give the root a `backend` block: a remote one, or `local` with an absolute `path` (for a workspace, `workspace_dir`).
     ");
 }
 

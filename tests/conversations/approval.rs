@@ -11,7 +11,7 @@ fn a_comment_approves_as_a_review_does() {
     pr.planned();
 
     assert_snapshot!(pr.says("author", "/approve"), @"
-    The approval of `author` does not clear every plan.
+    The `/approve` of `author` leaves this open:
 
     - `live/dev/app`: The plan needs 1 approval and has none. The approval of `author` does not count: they opened this pull request. Ask a reviewer to approve this pull request or to comment `/approve`, then comment `/apply`.
     ");
@@ -136,7 +136,7 @@ fn a_plan_with_arguments_needs_a_new_approval_from_someone_else() {
         | `live/dev/app` | 1 to add |
 
         - Planned with `-var=release=v3`, given by `maintainer`.
-        - Get 1 approval, then comment `/apply`.
+        - It takes 1 approval. To apply, comment `/apply`.
         ");
         pr.approved_by("maintainer");
         assert_snapshot!(pr.says("author", "/apply"), @"
@@ -220,7 +220,7 @@ fn the_server_can_waive_approval() {
     |---|---|
     | `live/dev/app` | 1 to add |
 
-    - Comment `/apply` to apply.
+    - To apply, comment `/apply`.
     ");
 
     pr.says("author", "/apply");

@@ -39,7 +39,7 @@ fn affected_lists_the_roots_that_the_head_changes() {
         "dir": "live/dev/app",
         "workspace": "default",
         "name": null,
-        "environment": null,
+        "environment": "dev",
         "because": [
           "live/dev/app/main.tf"
         ]
@@ -48,7 +48,7 @@ fn affected_lists_the_roots_that_the_head_changes() {
         "dir": "live/dev/data",
         "workspace": "default",
         "name": null,
-        "environment": null,
+        "environment": "dev",
         "because": [
           "modules/disk/main.tf"
         ]
@@ -86,19 +86,19 @@ fn the_server_does_not_start_with_rules_that_it_cannot_follow() {
     };
     assert_snapshot!(
         with_rules("repos:\n- id: /.*/\n  apply_requirments: []"),
-        @"exit 1: plangate: repos.yaml:3: unknown field `apply_requirments`, expected `id` or `apply_requirements`"
+        @"exit 1: plangate: repos.yaml:3: unknown field `apply_requirments`, expected one of `id`, `apply_requirements`, `environments`"
     );
     assert_snapshot!(
         with_rules("repos:\n- id: /.*/\n  apply_requirements: [blessed]"),
-        @"exit 1: plangate: repos.yaml:3: unknown variant `blessed`, expected `approved` at line 3, column 24"
+        @"exit 1: plangate: repos.yaml:3: unknown variant `blessed`, expected `approved`"
     );
     assert_snapshot!(
         with_rules("repos:\n- id: acme/infra"),
-        @r#"exit 1: plangate: repos.yaml:2: the id "acme/infra" would match no repository: write host/owner/name, or a /regex/ at line 2, column 7"#
+        @r#"exit 1: plangate: repos.yaml:2: the id "acme/infra" would match no repository: write host/owner/name, or a /regex/"#
     );
     assert_snapshot!(
         with_rules("repos: ["),
-        @"exit 1: plangate: repos.yaml:1: unclosed bracket '[' at line 1, column 8"
+        @"exit 1: plangate: repos.yaml:1: unclosed bracket '['"
     );
     assert_snapshot!(
         outcome(server(home.path()).arg("--repo-config=missing.yaml")),

@@ -13,10 +13,15 @@ fn help_lists_the_commands_under_each_of_its_names() {
 
     | Command | What it does |
     |---|---|
-    | `/plan [-d DIR] [-p NAME] [-w WORKSPACE] [-- ARGS]` | Plans the affected roots, or the named ones. |
-    | `/apply [-d DIR] [-p NAME] [-w WORKSPACE]` | Applies the plans that are shown, once they are approved. |
-    | `/approve` | Approves the plans that are shown, as a review does. It also works after the merge. |
-    | `/unlock [-d DIR] [-p NAME] [-w WORKSPACE]` | Discards this pull request's plans. |
+    | `/plan [-d DIR] [-p NAME] [-w WORKSPACE] [-e ENV] [-- ARGS]` | Plans the affected roots, or the named ones. |
+    | `/apply [-d DIR] [-p NAME] [-w WORKSPACE] [-e ENV]` | Applies the plans that are shown, once they are approved. |
+    | `/approve [-e ENV]` | Approves the plans that are shown, as a review does. It also works after the merge. |
+    | `/queue` | Shows this pull request's place, and what it waits for. |
+    | `/cancel [--running]` | Withdraws its waiting runs and stops its plans. `--running` also interrupts its apply. |
+    | `/unlock [-d DIR] [-p NAME] [-w WORKSPACE] [-e ENV]` | Discards its plans and releases its holds. |
+    | `/skip -d DIR [-p NAME] [-w WORKSPACE]` | Lets it merge with this root unapplied, on record. |
+    | `/resume` | Restarts a group that an interrupted apply has paused. |
+    | `/force-unlock -d DIR [-p NAME] [-w WORKSPACE] ID` | Removes the engine's lock on a root's state. |
     | `/help` | Shows this list. |
 
     `ARGS` may be `-var`, `-var-file`, `-target`, `-target-file`, `-exclude`, `-exclude-file`, `-replace`, `-destroy`, `-refresh-only`, `-refresh`, `-parallelism`, `-lock-timeout`, `-compact-warnings`, `-no-color`. `plangate plan` and `atlantis plan` mean the same as `/plan`. Commands need write access, and stand on a comment's first line.
@@ -36,7 +41,7 @@ fn a_bad_command_is_told_its_fault() {
     );
     assert_snapshot!(
         pr.says("author", "/apply now"),
-        @"Nothing was done. `now` is not understood there. The form is `/apply [-d DIR] [-p NAME] [-w WORKSPACE]`."
+        @"Nothing was done. `now` is not understood there. The form is `/apply [-d DIR] [-p NAME] [-w WORKSPACE] [-e ENV]`."
     );
     assert_snapshot!(pr.says("author", "/plan -d"), @"Nothing was done. `-d` needs a value. Write it after the flag.");
     assert_snapshot!(
@@ -126,6 +131,6 @@ fn unlock_discards_the_plans() {
 
     - There is no plan for this commit. Comment `/plan`.
     ");
-    assert_snapshot!(pr.says("author", "/unlock"), @"There was no plan to discard.");
+    assert_snapshot!(pr.says("author", "/unlock"), @"There was no plan to discard, and no hold to release.");
     world.assert_nothing_applied();
 }

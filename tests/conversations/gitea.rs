@@ -83,6 +83,23 @@ fn a_bot_that_only_writes_takes_nobody_for_a_writer_who_is_not() {
     assert_eq!(obeyed(&pr, &["triager"]), [""; 0]);
 }
 
+#[test]
+fn a_team_approves_for_a_protected_environment() {
+    let gitea = Gitea::new_repository();
+    gitea.add_team("sre", writes_code(), &["coder", "bot"]);
+    let prod =
+        format!("{{name: prod, dirs: [live/**], protected: true, approvers: ['@{}/sre']}}", gitea.organization());
+    let world = World::builder().environments(&[&prod]).start_with(gitea);
+    let pr = world.open_approved(root(APP, "v2"));
+
+    pr.says("author", "/apply").assert_contains("`reviewer` does not count: they are not among these approvers");
+    world.assert_nothing_applied();
+
+    pr.approved_by("coder");
+    pr.says("author", "/apply");
+    assert_eq!(world.journal(), ["live/dev/app v2"]);
+}
+
 fn writes_code() -> Value {
     json!({ "repo.code": "write", "repo.pulls": "write" })
 }

@@ -26,7 +26,7 @@ fn a_module_affects_the_roots_that_reach_it() {
     | `live/dev/app` | 2 to add |
     | `live/prod/app` | 2 to add |
 
-    - Get 1 approval, then comment `/apply`.
+    - It takes 1 approval. To apply, comment `/apply`.
     ");
     pr.assert_status("plan", "success: 2 roots planned");
 }
@@ -238,7 +238,7 @@ fn a_huge_plan_fits_in_a_comment_with_its_start_and_its_end() {
     | `live/dev/app` | 2 to add |
     | `live/dev/data` | 1 to add |
 
-    - Get 1 approval, then comment `/apply`.
+    - It takes 1 approval. To apply, comment `/apply`.
     ");
     plan.assert_contains("terraform_data.huge will be created").assert_contains("Plan: 2 to add");
     plan.assert_contains("Plan: 1 to add").assert_lacks(&format!("größe-{:0200}", 500));

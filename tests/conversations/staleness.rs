@@ -52,7 +52,8 @@ fn different_changes_are_shown_and_need_their_own_approval() {
     | `live/dev/app` | Planned again: 2 to add |
 
     - The reviewed plan was stale, because the base branch has changed what the root reads. Nothing was applied, and this plan replaces it.
-    - Get 1 approval, then comment `/apply`.
+    - It differs from the reviewed plan only in these, new: `terraform_data.cache`.
+    - It takes 1 approval. To apply, comment `/apply`.
     ");
     assert_snapshot!(pr.says("author", "/apply"), @"
     ### Apply of `[commit]`
@@ -84,23 +85,11 @@ fn a_state_written_outside_the_bot_is_not_overwritten() {
         | `live/dev/app` | Planned again: **1 to replace** |
 
         - The reviewed plan was stale, because its state has been written since. Nothing was applied, and this plan replaces it.
-        - Get 1 approval, then comment `/apply`.
+        - It differs from the reviewed plan only in these, with other values: `terraform_data.service`.
+        - It takes 1 approval. To apply, comment `/apply`.
         ");
         assert_eq!(world.journal(), ["live/dev/app hotfix"]);
     });
-}
-
-#[test]
-fn another_pull_requests_apply_is_not_undone_unnoticed() {
-    let world = World::start();
-    let (first, second) = (world.open_approved(root(APP, "v2")), world.open_approved(root(APP, "v3")));
-    first.says("author", "/apply");
-
-    assert_snapshot!(
-        second.says("author", "/apply").results(),
-        @"live/dev/app: Planned again: **1 to replace**"
-    );
-    assert_eq!(world.journal(), ["live/dev/app v2"]);
 }
 
 #[test]

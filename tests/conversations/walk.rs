@@ -35,7 +35,7 @@ fn walk(world: &World<impl Forge>) {
     |---|---|
     | `live/dev/app` | 1 to add |
 
-    - Get 1 approval, then comment `/apply`.
+    - It takes 1 approval. To apply, comment `/apply`.
 
     #### `live/dev/app`
 

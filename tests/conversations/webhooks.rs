@@ -24,7 +24,7 @@ fn a_wrong_signature_stores_nothing() {
     pr.assert_silence();
 
     assert_snapshot!(world.forge.deliver(&genuine), @"200 stored");
-    assert_snapshot!(pr.reply(), @"There was no plan to discard.");
+    assert_snapshot!(pr.reply(), @"There was no plan to discard, and no hold to release.");
 }
 
 #[test]

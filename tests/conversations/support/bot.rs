@@ -3,7 +3,7 @@
 use std::{
     fs::File,
     path::{Path, PathBuf},
-    process::{Child, Command},
+    process::{Child, Command, ExitStatus},
 };
 
 use rustix::process::{Pid, Signal, kill_process};
@@ -40,6 +40,15 @@ impl Bot {
     pub fn crash(&mut self) {
         self.process.kill().unwrap();
         self.process.wait().unwrap();
+    }
+
+    /// SIGTERM, to the server alone.
+    pub fn terminate(&self) {
+        kill_process(Pid::from_child(&self.process), Signal::TERM).unwrap();
+    }
+
+    pub fn wait_for_exit(&mut self) -> ExitStatus {
+        poll(|| self.process.try_wait().unwrap()).expect("the bot has not exited")
     }
 
     pub fn restart(&mut self) {

@@ -4,6 +4,7 @@ use std::path::Path;
 
 pub const APP: &str = "live/dev/app";
 pub const DATA: &str = "live/dev/data";
+pub const PROD: &str = "live/prod/app";
 
 /// It needs no provider, and the journal shows from outside the bot what was really applied.
 const ROOT: &str = r#"terraform {
@@ -26,16 +27,33 @@ resource "terraform_data" "service" {
 }
 "#;
 
+/// Paths with their text, or with none if they are to be deleted.
 #[derive(Clone)]
-pub struct Files(Vec<(String, String)>);
+pub struct Files(Vec<(String, Option<String>)>);
 
 pub fn file(path: impl Into<String>, text: impl Into<String>) -> Files {
-    Files(vec![(path.into(), text.into())])
+    Files(vec![(path.into(), Some(text.into()))])
+}
+
+/// Deletes what [`root`] wrote.
+pub fn no_root(dir: &str) -> Files {
+    Files(vec![(format!("{dir}/main.tf"), None)])
 }
 
 /// A root whose apply adds `DIR RELEASE` to the world's journal.
 pub fn root(dir: &str, release: &str) -> Files {
     file(format!("{dir}/main.tf"), ROOT.replace("$DIR", dir).replace("$RELEASE", release))
+}
+
+/// Like [`root`], with the state of the root at `owner`.
+pub fn root_on_state_of(owner: &str, dir: &str, release: &str) -> Files {
+    root(dir, release).replacing(&format!("state/{dir}"), &format!("state/{owner}"))
+}
+
+/// Makes the apply of the root at `dir` fail.
+pub fn failure_in(dir: &str) -> Files {
+    let resource = "resource \"terraform_data\" \"broken\" {\n  provisioner \"local-exec\" { command = \"false\" }\n}";
+    file(format!("{dir}/broken.tf"), resource)
 }
 
 impl Files {
@@ -46,14 +64,18 @@ impl Files {
 
     #[track_caller]
     pub fn replacing(mut self, old: &str, new: &str) -> Self {
-        assert!(self.0.iter().any(|(_, text)| text.contains(old)), "no file contains {old}");
-        self.0.iter_mut().for_each(|(_, text)| *text = text.replace(old, new));
+        assert!(self.0.iter().flat_map(|(_, text)| text).any(|text| text.contains(old)), "no file contains {old}");
+        self.0.iter_mut().flat_map(|(_, text)| text).for_each(|text| *text = text.replace(old, new));
         self
     }
 
     pub(super) fn write(&self, into: &Path, world: &Path) {
         for (path, text) in &self.0 {
             let path = into.join(path);
+            let Some(text) = text else {
+                std::fs::remove_file(path).unwrap();
+                continue;
+            };
             std::fs::create_dir_all(path.parent().unwrap()).unwrap();
             std::fs::write(path, text.replace("$WORLD", world.to_str().unwrap())).unwrap();
         }

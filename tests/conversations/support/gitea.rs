@@ -24,7 +24,7 @@ pub struct Gitea {
 }
 
 impl Gitea {
-    pub(super) fn new_repository() -> Self {
+    pub fn new_repository() -> Self {
         static PEOPLE: Once = Once::new();
         let gitea = Self { url: provided("PLANGATE_TEST_GITEA_URL"), org: unique_name() };
         PEOPLE.call_once(|| WRITERS.iter().chain(&OTHERS).for_each(|login| gitea.add_user(login)));
@@ -35,6 +35,10 @@ impl Gitea {
         }
         gitea.add_collaborator("reader", "read");
         gitea
+    }
+
+    pub fn organization(&self) -> &str {
+        &self.org
     }
 
     pub fn add_collaborator(&self, login: &str, permission: &str) {

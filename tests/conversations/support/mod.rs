@@ -1,5 +1,6 @@
 //! The stage for a conversation: a [`World`] with a forge, a repository and the bot, and [`PullRequest`]s in it.
 
+mod backend;
 mod bot;
 mod engine;
 mod files;
@@ -15,9 +16,10 @@ mod working_copy;
 mod world;
 
 pub use self::{
+    backend::Backend,
     bot::{WEBHOOK_SECRET, plangate},
     engine::{Engine, on_both_engines},
-    files::{APP, DATA, Files, file, root},
+    files::{APP, DATA, Files, PROD, failure_in, file, no_root, root, root_on_state_of},
     forge::Forge,
     gitea::Gitea,
     github::{Fault, Merge, Webhook},

@@ -59,10 +59,18 @@ impl<'w, F: Forge> PullRequest<'w, F> {
         self.next_containing("### Plan for")
     }
 
+    /// Like `says`, while an earlier comment of the bot is unfinished. `words` tell the answer from that one.
+    #[track_caller]
+    pub fn says_meanwhile(&self, login: &str, text: &str, words: &str) -> Reply {
+        self.comment(login, text);
+        self.next_containing(words)
+    }
+
     /// Waits until the bot's next comment, finished or not, contains `words`.
     #[track_caller]
     pub fn wait_for_progress(&self, words: &str) {
-        super::eventually(words, || self.unread().first().is_some_and(|(_, reply)| reply.in_full().contains(words)));
+        let found = poll(|| self.unread().first().filter(|(_, reply)| reply.in_full().contains(words)).map(drop));
+        assert!(found.is_some(), "the bot has not said {words:?}. Unread:\n{}", self.unread_text());
     }
 
     /// A pull request's events are handled in order, so an answer to anything earlier would come before this one.

@@ -30,7 +30,7 @@ impl Reply {
 
     /// A comment about slow runs is posted early, and edited as they end.
     pub(super) fn is_finished(&self) -> bool {
-        !["| Queued |", "| Waiting |", "| Running |"].iter().any(|cell| self.own_words().contains(cell))
+        !["` | Queued |", "` | Waiting |", "` | Running |"].iter().any(|cell| self.own_words().contains(cell))
     }
 
     fn own_words(&self) -> &str {
@@ -52,6 +52,7 @@ pub(super) fn snapshot_settings(world: &Path) -> insta::Settings {
     settings.add_filter(r"`[0-9a-f]{7,40}`", "`[commit]`");
     settings.add_filter(r"\[id=[0-9a-f-]{36}\]", "[id]");
     settings.add_filter(r"complete after \d+s", "complete after [time]");
+    settings.add_filter(r"export-state \d+", "export-state [id]");
     settings.add_filter(r"OpenTofu|Terraform", "[engine]");
     settings
 }

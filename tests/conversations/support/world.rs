@@ -3,9 +3,11 @@
 use std::{
     cell::{Cell, Ref, RefCell},
     path::{Path, PathBuf},
+    process::ExitStatus,
 };
 
 use insta::internals::SettingsBindDropGuard;
+use rustix::process::{Pid, Signal, kill_process};
 use tempfile::{NamedTempFile, TempDir};
 
 use super::{
@@ -28,6 +30,7 @@ while [ -e "$WORLD/hold-applies" ]; do sleep 0.05; done
 /// With no providers, nothing in a root can make a plan wait, so this runs before each of the engine's commands.
 const PRELUDE: &str = r#"
 while [ "$1" = plan ] && [ -e "$WORLD/hold-plans" ]; do touch "$WORLD/held-a-plan"; sleep 0.05; done
+if [ "$1" = apply ]; then echo "$PPID $$" >"$WORLD/apply-processes"; fi
 "#;
 
 pub struct World<F = GitHub> {
@@ -90,6 +93,13 @@ impl Builder {
         self
     }
 
+    /// Gives the server a `repos.yaml` with these environments, each a YAML mapping on one line.
+    pub fn environments(self, entries: &[&str]) -> Self {
+        let entries: String = entries.iter().map(|entry| format!("  - {entry}\n")).collect();
+        let repos = file("repos.yaml", format!("repos:\n- id: /.*/\n  environments:\n{entries}"));
+        self.server_files(repos).flag("--repo-config=repos.yaml")
+    }
+
     pub fn on_postgres(self) -> Self {
         let (server, name) = (provided("PLANGATE_TEST_POSTGRES"), unique_name());
         let mut psql = isolated("psql", &self.folder.path);
@@ -106,7 +116,7 @@ impl Builder {
         self.start_with(Gitea::new_repository())
     }
 
-    fn start_with<F: Forge>(self, forge: F) -> World<F> {
+    pub fn start_with<F: Forge>(self, forge: F) -> World<F> {
         let Self { main, engine, prelude, flags, env, folder } = self;
         let dir = &folder.path;
         file("deploy", DEPLOY).write(dir, dir);
@@ -200,6 +210,14 @@ impl<F: Forge> World<F> {
         self.file_until_dropped("hold-applies")
     }
 
+    /// `author` comments `/apply`, and the apply runs until the result is dropped.
+    pub fn begin_apply(&self, pr: &PullRequest<'_, F>) -> NamedTempFile {
+        let (hold, earlier) = (self.hold_applies(), self.journal().len());
+        pr.comment("author", "/apply");
+        super::eventually("the apply runs", || self.journal().len() > earlier);
+        hold
+    }
+
     /// Until the result is dropped, a plan stops after `init`.
     pub fn hold_plans(&self) -> NamedTempFile {
         self.file_until_dropped("hold-plans")
@@ -247,6 +265,24 @@ impl<F: Forge> World<F> {
 
     pub fn crash_bot(&self) {
         self.bot.borrow_mut().crash();
+    }
+
+    /// Kills the bot, and its running apply with the process that watches over that.
+    pub fn crash_machine(&self) {
+        self.crash_bot();
+        for id in self.read("apply-processes").split_whitespace() {
+            kill_process(Pid::from_raw(id.parse().unwrap()).unwrap(), Signal::KILL).unwrap();
+        }
+    }
+
+    pub fn wait_for_bot_to_exit(&self) -> ExitStatus {
+        self.bot.borrow_mut().wait_for_exit()
+    }
+
+    /// What an operator's command prints about the bot's data directory.
+    #[track_caller]
+    pub fn operate(&self, args: &[&str]) -> String {
+        run(plangate(&self.folder.path).args(args).arg("--data-dir=data"))
     }
 
     /// After a crash, if the bot still runs.

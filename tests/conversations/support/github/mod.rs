@@ -65,6 +65,10 @@ impl GitHub {
         TOKEN
     }
 
+    pub fn set_team(&self, name: &str, members: &[&str]) {
+        self.site.records().teams.insert(name.to_owned(), members.iter().map(|&login| login.to_owned()).collect());
+    }
+
     pub fn inject(&self, fault: Fault) {
         self.site.faults.lock().unwrap().current = Some(fault);
     }

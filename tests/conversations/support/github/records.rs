@@ -16,6 +16,8 @@ pub struct Records {
     last_id: u64,
     pub pulls: BTreeMap<u64, Pull>,
     pub comments: BTreeMap<u64, Posted>,
+    /// The members of each team of the organization.
+    pub teams: BTreeMap<String, Vec<String>>,
     /// By commit and context.
     pub statuses: BTreeMap<String, BTreeMap<String, Status>>,
 }

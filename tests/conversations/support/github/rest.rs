@@ -49,6 +49,7 @@ pub fn routes() -> Router<Arc<Site>> {
         .route(&at("/issues/comments/{id}"), get(comment).patch(edit_comment))
         .route(&at("/collaborators/{login}/permission"), get(permission))
         .route(&at("/statuses/{commit}"), post(set_status))
+        .route("/api/v3/orgs/acme/teams/{team}/memberships/{login}", get(membership))
         .layer(from_fn(require_token))
 }
 
@@ -95,6 +96,11 @@ async fn edit_comment(State(site): Shared, Path(id): Path<u64>, Json(text): Json
 
 async fn permission(Path(login): Path<String>) -> Json<Value> {
     Json(json!({ "permission": if WRITERS.contains(&login.as_str()) { "write" } else { "read" } }))
+}
+
+async fn membership(State(site): Shared, Path((team, login)): Path<(String, String)>) -> Outcome {
+    site.records().teams.get(&team).filter(|members| members.contains(&login)).ok_or(NOT_FOUND)?;
+    Ok(Json(json!({ "state": "active" })))
 }
 
 async fn set_status(State(site): Shared, Path(commit): Path<String>, Json(status): Json<Status>) -> Outcome<Response> {

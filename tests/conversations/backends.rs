@@ -1,0 +1,90 @@
+//! A remote backend that is left locked, or does not take the new state.
+
+use insta::assert_snapshot;
+use serde_json::{Value, json};
+
+use crate::support::{APP, Backend, DATA, World, on_both_engines};
+
+#[test]
+fn a_stuck_lock_is_removed_by_an_approver() {
+    on_both_engines(|engine| {
+        let backend = Backend::start();
+        backend.stored().lock = Some(json!({ "ID": "stuck-lock", "Operation": "OperationTypeApply" }).to_string());
+        let world = World::builder()
+            .engine(engine)
+            .environments(&["{name: dev, dirs: [live/**], approvers: [reviewer]}"])
+            .start();
+        let pr = world.open_approved(backend.root(APP, "v2"));
+        assert_snapshot!(pr.says("author", "/apply").assert_contains("stuck-lock"), @"
+        ### Apply of `[commit]`
+
+        | Root | Result |
+        |---|---|
+        | `live/dev/app` | **Apply failed** |
+
+        - Some changes may have been made. Mend the cause, then comment `/plan` to see what is left.
+        - The state is locked. If you are sure that the lock's holder is gone, comment `/force-unlock -d DIR ID`, with the id from the output.
+        ");
+
+        pr.says("author", "/force-unlock -d live/dev/app stuck-lock").assert_contains("Nothing was done");
+        assert!(backend.stored().lock.is_some());
+        assert_snapshot!(pr.says("reviewer", "/force-unlock -d live/dev/app stuck-lock"), @"
+        ### Force-unlock
+
+        | Root | Result |
+        |---|---|
+        | `live/dev/app` | Lock removed |
+
+        - Comment `/plan` for a new plan.
+        ");
+        assert_eq!(backend.stored().lock, None);
+
+        pr.says("author", "/plan");
+        pr.says("author", "/apply");
+        assert_eq!(world.journal(), ["live/dev/app v2"]);
+    });
+}
+
+#[test]
+fn the_lock_of_a_running_apply_is_not_removed() {
+    let backend = Backend::start();
+    let world = World::start();
+    let (first, second) = (world.open_approved(backend.root(APP, "v2")), world.open_approved(backend.root(APP, "v3")));
+    let running = world.begin_apply(&first);
+
+    assert_snapshot!(second.says("maintainer", "/force-unlock -d live/dev/app any-id"), @"Nothing was done: a run of #1 is using that state, and the lock may be its own. Try again when it has ended.");
+    assert!(backend.stored().lock.is_some());
+    drop(running);
+    first.reply().assert_contains("Applied");
+}
+
+#[test]
+fn a_state_that_the_backend_refused_is_kept_encrypted_for_an_operator() {
+    on_both_engines(|engine| {
+        let backend = Backend::start();
+        let world = World::builder().engine(engine).start();
+        let pr = world.open_approved(backend.root(DATA, "v2"));
+        backend.stored().refuses_writes = true;
+
+        let reply = pr.says("author", "/apply");
+        assert_snapshot!(reply, @"
+        ### Apply of `[commit]`
+
+        | Root | Result |
+        |---|---|
+        | `live/dev/data` | **Apply failed** |
+
+        - **The backend did not take the new state**, so plangate has kept it, and applies in this group are paused. Have an operator run `plangate export-state [id] > errored.tfstate` and push that with `state push`. Then comment `/resume` and `/plan`.
+        ");
+        let id = reply.in_full().split_once("export-state ").unwrap().1.split(' ').next().unwrap();
+        let state: Value = serde_json::from_str(&world.operate(&["export-state", id])).unwrap();
+        assert_eq!(state["resources"][0]["name"], "service");
+
+        let lineage = state["lineage"].as_str().unwrap();
+        for path in world.files_in("data") {
+            let bytes = std::fs::read(&path).unwrap_or_default();
+            assert!(!String::from_utf8_lossy(&bytes).contains(lineage), "{} has the state", path.display());
+        }
+        pr.says("author", "/queue").assert_contains("Applies are paused");
+    });
+}

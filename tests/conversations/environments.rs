@@ -1,0 +1,210 @@
+//! Who may apply where, when, and in which order.
+
+use insta::assert_snapshot;
+use jiff::{Timestamp, ToSpan, tz::TimeZone};
+
+use crate::support::{APP, PROD, World, failure_in, plangate, root, root_on_state_of};
+
+const GUARDED: &str =
+    "{name: prod, dirs: [live/prod/**], protected: true, approvals: 2, approvers: ['@acme/sre', maintainer]}";
+
+#[test]
+fn prod_takes_its_own_approvers_and_dev_is_judged_by_itself() {
+    let world = World::builder().environments(&[GUARDED]).start();
+    let pr = world.open(root(APP, "v2").and(root(PROD, "v2")));
+    assert_snapshot!(pr.planned(), @"
+    ### Plan for `[commit]`
+
+    In all: 2 to add.
+
+    | Root | Result |
+    |---|---|
+    | `live/dev/app` | 1 to add |
+    | `live/prod/app` | 1 to add |
+
+    - `live/dev/app`: It takes 1 approval. To apply, comment `/apply`.
+    - `live/prod/app`: It takes 2 approvals from `maintainer`, `@acme/sre`. To apply, comment `/apply`.
+    ");
+    pr.approved_by("reviewer");
+    assert_snapshot!(pr.says("author", "/apply"), @"
+    ### Apply of `[commit]`
+
+    | Root | Result |
+    |---|---|
+    | `live/dev/app` | Applied: 1 added |
+    | `live/prod/app` | **Not applied** |
+
+    - `live/prod/app`: The plan needs 2 approvals from `maintainer`, `@acme/sre` and has none. The approval of `reviewer` does not count: they are not among these approvers, or the bot cannot see their team. Ask a reviewer to approve this pull request or to comment `/approve`, then comment `/apply`.
+    ");
+    assert_eq!(world.journal(), ["live/dev/app v2"]);
+
+    world.forge.set_team("sre", &["reviewer"]);
+    assert_snapshot!(pr.says("author", "/apply -e prod"), @"
+    ### Apply of `[commit]`
+
+    | Root | Result |
+    |---|---|
+    | `live/prod/app` | **Not applied** |
+
+    - The plan needs 2 approvals from `maintainer`, `@acme/sre` and has 1, from `reviewer`. Ask a reviewer to approve this pull request or to comment `/approve`, then comment `/apply`.
+    ");
+    assert_snapshot!(pr.says("maintainer", "/approve -e prod"), @"Approved by `maintainer`. Comment `/apply` to apply.");
+    pr.says("author", "/apply -e prod");
+    assert_eq!(world.journal(), ["live/dev/app v2", "live/prod/app v2"]);
+}
+
+#[test]
+fn commands_reach_only_the_environment_that_they_name() {
+    let world = World::start();
+    let pr = world.open(root(APP, "v2").and(root(PROD, "v2")));
+    pr.planned();
+    assert_snapshot!(pr.says("author", "/plan -e prod").results(), @"live/prod/app: 1 to add");
+    assert_snapshot!(pr.says("author", "/apply -e moon"), @"Nothing was done: no root here matches `-e moon`. This pull request has `live/dev/app`, `live/prod/app`.");
+
+    pr.says("reviewer", "/approve -e dev");
+    pr.says("author", "/apply");
+    assert_eq!(world.journal(), ["live/dev/app v2"]);
+}
+
+#[test]
+fn prod_goes_last() {
+    let world = World::start();
+    let pr = world.open_approved(root(PROD, "v2").and(root("live/stage/app", "v2")));
+    pr.says("author", "/apply");
+    assert_eq!(world.journal(), ["live/stage/app v2", "live/prod/app v2"]);
+}
+
+#[test]
+fn prod_is_left_alone_when_dev_fails() {
+    let world = World::start();
+    let pr = world.open_approved(root(PROD, "v2").and(failure_in(APP)));
+    assert_snapshot!(pr.says("author", "/apply"), @"
+    ### Apply of `[commit]`
+
+    | Root | Result |
+    |---|---|
+    | `live/dev/app` | **Apply failed** |
+    | `live/prod/app` | Stopped |
+
+    - `live/dev/app`: Some changes may have been made. Mend the cause, then comment `/plan` to see what is left.
+    - `live/prod/app`: It comes after `live/dev/app`, which was not applied. Once that is, comment `/apply`.
+    ");
+    assert!(!world.journal().contains(&"live/prod/app v2".to_owned()));
+}
+
+#[test]
+fn an_environment_waits_for_those_that_it_comes_after() {
+    let environments = ["{name: dev, dirs: [live/dev/**]}", "{name: prod, dirs: [live/prod/**], after: [dev]}"];
+    let world = World::builder().environments(&environments).start();
+    let pr = world.open_approved(root(APP, "v2").and(root(PROD, "v2")));
+    assert_snapshot!(pr.says("author", "/apply -e prod"), @"
+    ### Apply of `[commit]`
+
+    | Root | Result |
+    |---|---|
+    | `live/prod/app` | **Not applied** |
+
+    - `live/dev/app` must be applied first. Apply or `/skip` that, then comment `/apply`.
+    ");
+
+    pr.says("author", "/apply -e dev");
+    pr.says("author", "/apply -e prod");
+    assert_eq!(world.journal(), ["live/dev/app v2", "live/prod/app v2"]);
+}
+
+#[test]
+fn a_root_that_points_at_prods_state_takes_its_rules() {
+    let world = World::builder().with(root(PROD, "v1")).environments(&[GUARDED]).start();
+    let pr = world.open(root_on_state_of(PROD, APP, "v2"));
+    assert_snapshot!(pr.planned(), @"
+    ### Plan for `[commit]`
+
+    | Root | Result |
+    |---|---|
+    | `live/dev/app` | 1 to add |
+
+    - Its state is that of the protected root `live/prod/app`, whose rules it takes.
+    - It takes 2 approvals from `maintainer`, `@acme/sre`. To apply, comment `/apply`.
+    ");
+
+    pr.approved_by("reviewer");
+    pr.says("author", "/apply").assert_contains("needs 2 approvals");
+    world.assert_nothing_applied();
+}
+
+#[test]
+fn so_does_one_whose_state_only_init_reveals() {
+    let redirect = r#"export TF_CLI_ARGS_init="-backend-config=path=$WORLD/state/live/prod/app/terraform.tfstate""#;
+    let world = World::builder().with(root(PROD, "v1")).environments(&[GUARDED]).before_the_engine(redirect).start();
+    let pr = world.open_approved(root(APP, "v2"));
+
+    pr.says("author", "/apply").assert_contains("needs 2 approvals");
+    world.assert_nothing_applied();
+}
+
+#[test]
+fn outside_its_window_an_apply_is_refused_with_the_next_opening() {
+    let day = TimeZone::UTC.to_datetime(Timestamp::now()).date() + 3.days();
+    let weekday = day.strftime("%a").to_string().to_lowercase();
+    let window = format!("{{days: [{weekday}], from: '09:00', to: '17:00', timezone: Europe/Berlin}}");
+    let world =
+        World::builder().environments(&[&format!("{{name: dev, dirs: [live/**], windows: [{window}]}}")]).start();
+    let pr = world.open_approved(root(APP, "v2"));
+
+    pr.says("author", "/apply").assert_contains("outside its apply window").assert_contains(&format!("{day} 09:00"));
+    world.assert_nothing_applied();
+}
+
+#[test]
+fn a_freeze_is_refused_with_its_reason() {
+    let freeze = "{from: 2020-01-01, to: 2999-01-01, timezone: Europe/Berlin, reason: migration}";
+    let world =
+        World::builder().environments(&[&format!("{{name: dev, dirs: [live/**], freezes: [{freeze}]}}")]).start();
+    let pr = world.open_approved(root(APP, "v2"));
+
+    assert_snapshot!(pr.says("author", "/apply"), @"
+    ### Apply of `[commit]`
+
+    | Root | Result |
+    |---|---|
+    | `live/dev/app` | **Not applied** |
+
+    - A freeze keeps the environment's apply window shut: `migration`. Comment `/apply` from Wed 2999-01-02 00:00 Europe/Berlin.
+    ");
+    world.assert_nothing_applied();
+}
+
+#[test]
+fn a_wrong_entry_stops_the_start_with_file_line_and_cause() {
+    let home = tempfile::tempdir().unwrap();
+    let complaint = |lines: &str| {
+        let repos = format!("repos:\n- id: /.*/\n  environments:\n  - name: prod\n    dirs: [live/**]\n    {lines}\n");
+        std::fs::write(home.path().join("repos.yaml"), repos).unwrap();
+        let mut server = plangate(home.path());
+        // The data directory cannot be made, so a server that takes the entry still ends.
+        server.args(["server", "--repo-config=repos.yaml", "--repo-allowlist=*", "--data-dir=repos.yaml/data"]);
+        server.args([
+            "--gh-hostname=http://127.0.0.1:1",
+            "--gh-user=bot",
+            "--gh-token=none",
+            "--gh-webhook-secret=none",
+        ]);
+        let output = server.args(["--bind=127.0.0.1", "--port=0"]).output().unwrap();
+        assert!(!output.status.success());
+        String::from_utf8(output.stderr).unwrap()
+    };
+    let complaints = [
+        "protect: true",
+        "process_mode: random",
+        "windows: [{days: [mon], from: '09:00', to: '17:00', timezone: Europe/Atlantis}]",
+        "approvals: 2\n    approvers: [reviewer]",
+        "resource_group: shared\n  - {name: dev, dirs: [dev], resource_group: shared, process_mode: newest_first}",
+    ];
+    assert_snapshot!(complaints.map(complaint).concat(), @"
+    plangate: repos.yaml:6: unknown field `protect`, expected one of `name`, `dirs`, `workspaces`, `protected`, `approvals`, `approvers`, `approval_covers`, `apply`, `resource_group`, `process_mode`, `exclusive`, `after`, `parallel_plans`, `windows`, `freezes`
+    plangate: repos.yaml:6: unknown variant `random`, expected one of `oldest_first`, `unordered`, `newest_first`, `newest_ready_first`
+    plangate: repos.yaml:6: Europe/Atlantis is not a time zone: write one such as Europe/Berlin
+    plangate: repos.yaml:6: 2 approvals can never come from 1 approvers: name more, or ask for fewer
+    plangate: repos.yaml:7: the group shared has another process_mode on line 6: give both the same
+    ");
+}

@@ -1,0 +1,139 @@
+//! Roots that read each other's state.
+
+use insta::assert_snapshot;
+
+use crate::support::{APP, DATA, Files, World, failure_in, file, root};
+
+fn reads(dir: &str, below: &str) -> Files {
+    let source = r#"
+data "terraform_remote_state" "below" {
+  backend = "local"
+  config  = { path = "$WORLD/state/$BELOW/terraform.tfstate" }
+}
+
+resource "terraform_data" "link" {
+  input = data.terraform_remote_state.below.outputs.address
+}
+"#;
+    file(format!("{dir}/below.tf"), source.replace("$BELOW", below))
+}
+
+fn data(release: &str, address: &str) -> Files {
+    root(DATA, release)
+        .and(file(format!("{DATA}/outputs.tf"), format!(r#"output "address" {{ value = "{address}" }}"#)))
+}
+
+/// `APP` reads `DATA`, which is applied. By name, `APP` would go first.
+fn layered_world() -> World {
+    let world = World::builder().with(data("v1", "old")).with(reads(APP, DATA)).start();
+    world.apply_by_hand(DATA, data("v1", "old"));
+    world
+}
+
+#[test]
+fn the_lower_layer_is_applied_first() {
+    let world = layered_world();
+    let pr = world.open_approved(root(APP, "v2").and(root(DATA, "v2")));
+    assert_snapshot!(pr.says("author", "/apply"), @"
+    ### Apply of `[commit]`
+
+    | Root | Result |
+    |---|---|
+    | `live/dev/app` | Applied: 2 added |
+    | `live/dev/data` | Applied: **1 replaced** |
+    ");
+    assert_eq!(world.journal(), ["live/dev/data v1", "live/dev/data v2", "live/dev/app v2"]);
+}
+
+#[test]
+fn new_outputs_below_stop_the_plan_that_read_the_old_ones() {
+    let world = layered_world();
+    let pr = world.open_approved(root(APP, "v2").and(data("v1", "new")));
+    assert_snapshot!(pr.says("author", "/apply"), @"
+    ### Apply of `[commit]`
+
+    | Root | Result |
+    |---|---|
+    | `live/dev/app` | Planned again: 2 to add |
+    | `live/dev/data` | Applied: 1 output updated |
+
+    - `live/dev/app`: The reviewed plan was stale, because a layer below it has changed its outputs. Nothing was applied, and this plan replaces it.
+    - `live/dev/app`: It differs from the reviewed plan only in these, with other values: `terraform_data.link`.
+    - `live/dev/app`: It takes 1 approval. To apply, comment `/apply`.
+    ");
+    assert_eq!(world.journal(), ["live/dev/data v1"]);
+}
+
+#[test]
+fn a_failed_layer_stops_those_above() {
+    let world = layered_world();
+    let pr = world.open_approved(root(APP, "v2").and(failure_in(DATA)));
+    assert_snapshot!(pr.says("author", "/apply"), @"
+    ### Apply of `[commit]`
+
+    | Root | Result |
+    |---|---|
+    | `live/dev/app` | Stopped |
+    | `live/dev/data` | **Apply failed** |
+
+    - `live/dev/app`: It comes after `live/dev/data`, which was not applied. Once that is, comment `/apply`.
+    - `live/dev/data`: Some changes may have been made. Mend the cause, then comment `/plan` to see what is left.
+    ");
+    assert_eq!(world.journal(), ["live/dev/data v1"]);
+}
+
+#[test]
+fn a_root_that_cannot_plan_yet_is_planned_once_the_layer_below_is_applied() {
+    let world = World::start();
+    let pr = world.open(data("v1", "first").and(reads(APP, DATA)));
+    assert_snapshot!(pr.planned(), @"
+    ### Plan for `[commit]`
+
+    | Root | Result |
+    |---|---|
+    | `live/dev/app` | Deferred |
+    | `live/dev/data` | 1 to add, 1 output to update |
+
+    - `live/dev/app`: It cannot plan yet, and is planned by itself once `live/dev/data` is applied.
+    - `live/dev/data`: It takes 1 approval. To apply, comment `/apply`.
+    ");
+    pr.assert_status("plan", "success: 2 roots planned");
+
+    pr.approved_by("reviewer");
+    assert_snapshot!(pr.says("author", "/apply"), @"
+    ### Apply of `[commit]`
+
+    | Root | Result |
+    |---|---|
+    | `live/dev/app` | **Not applied** |
+    | `live/dev/data` | Applied: 1 added, 1 output updated |
+
+    - `live/dev/app`: It is planned once the layers below it are applied. Review that plan, then comment `/apply`.
+    ");
+    assert_snapshot!(pr.planned().assert_contains(r#""first""#).results(), @"live/dev/app: 2 to add");
+
+    pr.approved_by("reviewer");
+    pr.says("author", "/apply");
+    assert_eq!(world.journal(), ["live/dev/data v1", "live/dev/app v1"]);
+}
+
+#[test]
+fn a_cycle_is_refused_and_named() {
+    let world = World::start();
+    let pr = world.open(data("v1", "first").and(reads(APP, DATA)).and(reads(DATA, APP)));
+    assert_snapshot!(pr.planned(), @"
+    ### Plan for `[commit]`
+
+    | Root | Result |
+    |---|---|
+    | `live/dev/app` | **Not planned** |
+    | `live/dev/data` | **Not planned** |
+
+    - `live/dev/app`: These roots read each other's state in a cycle, so none can go first: `live/dev/app`, `live/dev/data`. Remove one of the `terraform_remote_state` blocks.
+    - `live/dev/data`: These roots read each other's state in a cycle, so none can go first: `live/dev/data`, `live/dev/app`. Remove one of the `terraform_remote_state` blocks.
+    ");
+
+    pr.approved_by("reviewer");
+    pr.says("author", "/apply").assert_contains("Not applied");
+    world.assert_nothing_applied();
+}

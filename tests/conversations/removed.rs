@@ -1,0 +1,101 @@
+//! Roots that a pull request deletes, moves, or stops changing.
+
+use insta::assert_snapshot;
+
+use crate::support::{APP, DATA, World, file, no_root, root, root_on_state_of};
+
+fn world_with_app_applied() -> World {
+    let world = World::builder().with(file("README.md", "Our infrastructure")).start();
+    world.apply_by_hand(APP, root(APP, "v1"));
+    world
+}
+
+fn has_resources(world: &World, dir: &str) -> bool {
+    world.read(&format!("state/{dir}/terraform.tfstate")).contains("terraform_data")
+}
+
+#[test]
+fn a_deleted_root_is_destroyed_only_by_name() {
+    let world = world_with_app_applied();
+    let pr = world.open(no_root(APP));
+    assert_snapshot!(pr.planned(), @"
+    ### Plan for `[commit]`
+
+    | Root | Result |
+    |---|---|
+    | `live/dev/app` | **1 to destroy** |
+
+    - **This root is deleted**, so its plan destroys all that it manages.
+    - It takes 1 approval. To apply, comment `/apply -d DIR`.
+    ");
+    pr.approved_by("reviewer");
+
+    assert_snapshot!(pr.says("author", "/apply"), @"
+    ### Apply of `[commit]`
+
+    | Root | Result |
+    |---|---|
+    | `live/dev/app` | **Not applied** |
+
+    - A deleted root is destroyed only by name. Comment `/apply -d DIR`, or `/skip -d DIR` to keep its resources.
+    ");
+    assert!(has_resources(&world, APP));
+    pr.says("author", "/apply -d live/dev/app");
+    assert!(!has_resources(&world, APP));
+    pr.assert_status("apply", "success: 1 root applied or without changes");
+}
+
+#[test]
+fn skipping_a_deleted_root_keeps_its_resources_and_lets_the_pull_request_merge() {
+    let world = world_with_app_applied();
+    let pr = world.open_approved(no_root(APP));
+
+    assert_snapshot!(pr.says("maintainer", "/skip -d live/dev/app"), @"This pull request may merge with `live/dev/app` unapplied, on record. The next plan there will still have these changes. `/plan` takes this back.");
+    pr.assert_status("apply", "success: 1 root applied or without changes");
+    assert!(has_resources(&world, APP));
+    assert!(world.operate(&["audit"]).contains(r#""event":"skipped""#));
+}
+
+#[test]
+fn a_moved_root_is_never_destroyed() {
+    let world = world_with_app_applied();
+    let pr = world.open(no_root(APP).and(root_on_state_of(APP, "live/dev/shop", "v1")));
+    assert_snapshot!(pr.planned(), @"
+    ### Plan for `[commit]`
+
+    | Root | Result |
+    |---|---|
+    | `live/dev/shop` | No changes |
+    ");
+
+    pr.approved_by("reviewer");
+    assert_snapshot!(pr.says("author", "/apply -d live/dev/app"), @"Nothing was done: no root here matches `-d live/dev/app`. This pull request has `live/dev/shop`.");
+    assert!(has_resources(&world, APP));
+}
+
+#[test]
+fn a_root_that_was_applied_stays_affected_when_it_leaves_the_diff() {
+    let world = world_with_app_applied();
+    let pr = world.open_approved(root(APP, "v2"));
+    pr.says("author", "/apply");
+
+    pr.push("author", root(APP, "v1"));
+    pr.planned().assert_contains(r#""v2" -> "v1""#);
+    pr.assert_status("apply", "pending: Not applied yet");
+    pr.approved_by("reviewer");
+    pr.says("author", "/apply");
+    assert_eq!(world.journal(), ["live/dev/app v1", "live/dev/app v2", "live/dev/app v1"]);
+}
+
+#[test]
+fn a_root_that_was_added_applied_and_deleted_gets_a_destroy_plan() {
+    let world = World::start();
+    let pr = world.open_approved(root(DATA, "v1"));
+    pr.says("author", "/apply");
+
+    pr.push("author", no_root(DATA));
+    assert_snapshot!(pr.planned().results(), @"live/dev/data: **1 to destroy**");
+    pr.approved_by("reviewer");
+    pr.says("author", "/apply -d live/dev/data");
+    assert!(!has_resources(&world, DATA));
+}

@@ -1,0 +1,70 @@
+//! A server for the engines' `http` backend, with one state and its lock.
+
+use std::sync::{Arc, Mutex, MutexGuard};
+
+use axum::{
+    Router,
+    extract::State,
+    http::{Method, StatusCode},
+    routing::any,
+};
+use tokio::{net::TcpListener, runtime::Runtime};
+
+use super::{Files, root};
+
+pub struct Backend {
+    url: String,
+    stored: Arc<Mutex<Stored>>,
+    _server: Runtime,
+}
+
+#[derive(Default)]
+pub struct Stored {
+    pub state: Option<String>,
+    /// As the engine describes it, in JSON.
+    pub lock: Option<String>,
+    pub refuses_writes: bool,
+}
+
+impl Backend {
+    pub fn start() -> Self {
+        let stored = Arc::<Mutex<Stored>>::default();
+        let server = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build().unwrap();
+        let listener = server.block_on(TcpListener::bind("127.0.0.1:0")).unwrap();
+        let url = format!("http://{}/state", listener.local_addr().unwrap());
+        let routes = Router::new().route("/state", any(serve)).with_state(stored.clone());
+        server.spawn(axum::serve(listener, routes).into_future());
+        Self { url, stored, _server: server }
+    }
+
+    /// Like [`root`], with its state here.
+    pub fn root(&self, dir: &str, release: &str) -> Files {
+        let addresses = ["address", "lock_address", "unlock_address"].map(|key| format!("{key} = \"{}\"", self.url));
+        root(dir, release)
+            .replacing(r#"backend "local""#, r#"backend "http""#)
+            .replacing(&format!(r#"path          = "$WORLD/state/{dir}/terraform.tfstate""#), &addresses.join("\n"))
+            .replacing(&format!(r#"workspace_dir = "$WORLD/state/{dir}""#), "retry_max = 0")
+    }
+
+    pub fn stored(&self) -> MutexGuard<'_, Stored> {
+        self.stored.lock().unwrap()
+    }
+}
+
+async fn serve(State(stored): State<Arc<Mutex<Stored>>>, method: Method, body: String) -> (StatusCode, String) {
+    let mut stored = stored.lock().unwrap();
+    match (method.as_str(), stored.lock.clone()) {
+        ("GET", _) => {
+            return stored
+                .state
+                .clone()
+                .map_or((StatusCode::NOT_FOUND, String::new()), |state| (StatusCode::OK, state));
+        }
+        ("LOCK", Some(lock)) => return (StatusCode::LOCKED, lock),
+        ("LOCK", None) => stored.lock = Some(body),
+        ("UNLOCK", _) => stored.lock = None,
+        ("POST", _) if !stored.refuses_writes => stored.state = Some(body),
+        _ => return (StatusCode::FORBIDDEN, String::new()),
+    }
+    (StatusCode::OK, String::new())
+}

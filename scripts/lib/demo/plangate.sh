@@ -36,7 +36,8 @@ start_plangate() {
     start_server plangate "$plangate" server \
     --bind 127.0.0.1 --port "$port" --data-dir "$scratch/plangate" \
     --gitea-base-url "${gitea_url:?}" --gitea-user plangate \
-    --repo-allowlist '*' --default-tf-distribution opentofu
+    --repo-allowlist '*' --repo-config "$checkout/scripts/lib/demo/repos.yaml" \
+    --default-tf-distribution opentofu
   wait_for plangate "plangate to start" is_healthy "http://127.0.0.1:$port/healthz"
 
   gitea_api admin POST "/repos/${repository:?}/hooks" '{

@@ -14,6 +14,7 @@ create_repository() {
   gitea_api admin POST "/orgs/${repository%/*}/repos" '{$name}' --arg name "${repository#*/}" >/dev/null
   add_collaborator author write
   add_collaborator reviewer write
+  add_collaborator maintainer write
 
   write_and_apply_sources
   git_as admin init --quiet --initial-branch main

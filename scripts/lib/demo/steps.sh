@@ -38,6 +38,13 @@ approve() {
   gitea_api "$1" POST "/repos/$repository/pulls/$2/reviews" '{event: "APPROVED"}' >/dev/null
 }
 
+# merge LOGIN PULL
+merge() {
+  # Gitea checks for conflicts in the background, and refuses to merge until then.
+  wait_for gitea "#$2 to be mergeable" is_mergeable "$2"
+  gitea_api "$1" POST "/repos/$repository/pulls/$2/merge" '{Do: "merge"}' >/dev/null
+}
+
 # expect_success PULL CONTEXT: waits for that commit status to be final.
 expect_success() {
   wait_for plangate "the status $2" status_is_final "$1" "$2"
@@ -59,6 +66,10 @@ expect_state() {
   actual=$(value_in_state "$1" "$2")
   [[ $actual == "$3" ]] || die_with_log plangate "the state of $1 has $2 = $actual, not $3"
   echo "The state of $1 has $2 = $3."
+}
+
+is_mergeable() {
+  [[ $(gitea_api admin GET "/repos/$repository/pulls/$1" | jq .mergeable) == true ]]
 }
 
 status_of() {

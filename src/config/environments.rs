@@ -125,7 +125,7 @@ impl EnvironmentEntry {
                 Err("a protected environment needs an approval: write 1 or more, or protected: false".to_owned())
             }
             count if only_people && count > approvers.len() => Err(format!(
-                "{count} approvals can never come from {} approvers: name more, or ask for fewer",
+                "approvals is {count}, and approvers names only {}: name more, or ask for fewer",
                 approvers.len()
             )),
             count => Ok(count),
@@ -188,7 +188,7 @@ mod tests {
             ("{name: b, apply: merged}", "unknown variant `merged`"),
             ("{name: Stage}", "listed twice"),
             ("{name: prod, approvals: 0}", "needs an approval"),
-            ("{name: b, approvals: 2, approvers: [one, '@One']}", "2 approvals can never come from 1 approvers"),
+            ("{name: b, approvals: 2, approvers: [one, '@One']}", "approvals is 2, and approvers names only 1"),
             ("{name: b, approvers: [a/b/c]}", "is not a login or a team"),
             ("{name: b, resource_group: Shared, process_mode: newest_first}", "another process_mode on line 4"),
             ("{name: b, after: [stag]}", "after names stag"),

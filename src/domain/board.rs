@@ -203,19 +203,19 @@ impl Board {
     }
 
     fn take_out(&mut self, pull: &PullId, line: &Line, unwanted: impl Fn(&Run) -> bool) -> Vec<Run> {
-        let runs = self.queue.runs_of(pull).filter(|run| !run.has_started_applying() && unwanted(run));
-        let runs: Vec<_> = runs.cloned().collect();
-        for run in &runs {
-            self.tell_end(run, line.clone());
-            match run.lease() {
-                Some(lease) => {
-                    self.queue.runs.insert(run.id, Run { phase: Phase::Stopping(lease.clone()), ..run.clone() })
-                }
-                None => self.queue.runs.remove(&run.id),
-            };
-        }
-        runs.iter().for_each(|run| self.stop_followers(run));
+        let runs: Vec<_> =
+            self.queue.runs_of(pull).filter(|run| !run.has_started_applying() && unwanted(run)).cloned().collect();
+        runs.iter().for_each(|run| self.take_back(run, line.clone()));
+        self.stop_followers(&runs);
         runs
+    }
+
+    fn take_back(&mut self, run: &Run, line: Line) {
+        self.tell_end(run, line);
+        match run.lease() {
+            Some(lease) => self.queue.runs.insert(run.id, Run { phase: Phase::Stopping(lease.clone()), ..run.clone() }),
+            None => self.queue.runs.remove(&run.id),
+        };
     }
 
     /// Says that a run has ended without applying anything.
@@ -231,14 +231,19 @@ impl Board {
         self.write(run.report, &run.root.id, line);
     }
 
-    /// Takes back the applies that were waiting for `fallen` to succeed.
-    pub(super) fn stop_followers(&mut self, fallen: &Run) {
-        if fallen.is_apply() {
-            let policy = self.policy.clone();
-            let ruled = Ruled::new(fallen, &policy);
-            self.withdraw(fallen.pull(), &Withdrawal::After(fallen.root.id.clone()), |run| {
-                Ruled::new(run, &policy).follows(&ruled)
-            });
+    /// Takes back the applies that were waiting for any of the `fallen`, one pull request's runs, to succeed.
+    pub(super) fn stop_followers(&mut self, fallen: &[Run]) {
+        let Some(first) = fallen.iter().find(|run| run.is_apply()) else { return };
+        let waiting: Vec<Run> =
+            self.queue.runs_of(first.pull()).filter(|run| !run.has_started_applying()).cloned().collect();
+        let mut fallen: Vec<_> = fallen.iter().map(|run| Ruled::new(run, &self.policy)).collect();
+        // Oldest first, and a run follows only older ones, so one pass reaches them all.
+        for run in &waiting {
+            let ruled = Ruled::new(run, &self.policy);
+            if let Some(cause) = fallen.iter().find(|earlier| ruled.follows(earlier)) {
+                self.take_back(run, Line::Withdrawn(Withdrawal::After(cause.run.root.id.clone())));
+                fallen.push(ruled);
+            }
         }
     }
 

@@ -75,6 +75,7 @@ pub enum Standing {
     Unplanned,
     Planning(RunId),
     PlanFailed,
+    InCycle(Vec<RootId>),
     /// It cannot plan until a layer below is applied, and will then, with these arguments.
     Deferred(PlanArgs),
     /// The only standing that holds a plan, so leaving it is what uses the plan up.

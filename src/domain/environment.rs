@@ -1,6 +1,6 @@
 //! Environments: named sets of roots, with rules for who approves, when, and in what order.
 
-use std::fmt;
+use std::{fmt, sync::Arc};
 
 use globset::GlobSet;
 use serde::{Deserialize, Serialize};
@@ -13,8 +13,8 @@ use super::{
 };
 
 /// The usual names. The first spelling of each is the one that the bot uses.
-const USUAL: [&[&str]; 3] =
-    [&["dev", "development", "develop", "devel"], &["stage", "staging", "stg"], &["prod", "production", "prd"]];
+const USUAL: [&[&str]; 3] = [&["dev", "development", "develop", "devel"], &["stage", "staging", "stg"], PROD];
+const PROD: &[&str] = &["prod", "production", "prd"];
 /// The folder below one of these names an environment.
 const PARENTS: [&str; 3] = ["live", "envs", "environments"];
 
@@ -58,6 +58,15 @@ pub fn suggested(root: &RootId) -> Vec<EnvName> {
     let folder = names[1..].windows(2).find(|pair| PARENTS.iter().any(|parent| parent.eq_ignore_ascii_case(pair[0])));
     let found = whole.chain(parts).map(str::parse).chain(folder.map(|pair| pair[1].parse()));
     found.filter_map(Result::ok).collect()
+}
+
+/// The names that make a workspace protected, or may.
+pub fn protected_workspaces(listed: &[Arc<Environment>]) -> impl Iterator<Item = Workspace> {
+    let protected = || listed.iter().filter(|environment| environment.protected);
+    let names = PROD.iter().copied().chain(protected().map(|environment| environment.name.as_str()));
+    names
+        .filter_map(|name| name.parse().ok())
+        .chain(protected().flat_map(|environment| environment.members.workspaces.clone()))
 }
 
 #[derive(Debug)]

@@ -48,6 +48,7 @@ pub enum Obstacle {
         needed: usize,
         from: Vec<Approver>,
         count: Count,
+        merged: bool,
     },
     /// `holder` holds `theirs`, and waits in turn for `ours`.
     Deadlock {
@@ -149,6 +150,7 @@ impl<'a> Gate<'a> {
             needed,
             from: rules.approvers().to_vec(),
             count: count.clone(),
+            merged: self.pull.is_merged(),
         });
         let obstacles: Vec<_> = objection.into_iter().chain(shortfall).collect();
         if obstacles.is_empty() { Ok(count.counted) } else { Err(obstacles) }
@@ -203,6 +205,7 @@ fn current_plan(entry: &Entry) -> Result<&Plan, Vec<Obstacle>> {
         Standing::Unplanned | Standing::Skipped | Standing::Moved => Obstacle::NotPlanned,
         Standing::Planning(_) => Obstacle::StillPlanning,
         Standing::PlanFailed => Obstacle::PlanFailed,
+        Standing::InCycle(roots) => Obstacle::Cycle(roots.clone()),
         Standing::Deferred(_) => Obstacle::Deferred,
         Standing::Applying(_)
         | Standing::Applied

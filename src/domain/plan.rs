@@ -110,6 +110,10 @@ impl Plan {
         self.tally.is_some()
     }
 
+    pub fn changes_outputs(&self) -> bool {
+        self.tally.as_ref().is_some_and(|tally| tally.count(Action::Output) > 0)
+    }
+
     pub fn has_fingerprint(&self, fingerprint: Option<&Digest>) -> bool {
         fingerprint.is_some() && self.fingerprint.as_ref() == fingerprint
     }

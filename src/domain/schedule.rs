@@ -3,7 +3,7 @@
 //! Each run uses some lanes: its state, its root, and as a rule its group. An apply has its lanes to itself, and plans
 //! share theirs. An apply that waits for a hold, a window, a layer or a pause takes no lane, so it blocks nobody.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -82,7 +82,8 @@ struct Scheduler<'a> {
     applies: BTreeMap<&'a PullId, Vec<&'a Ruled<'a>>>,
     lanes: HashMap<Lane<'a>, Traffic<'a>>,
     plans_in: HashMap<&'a Group, usize>,
-    /// The holds that the applies which are ready will take.
+    /// The requests with an apply that is ready, and the holds that they will take.
+    starting: BTreeSet<RequestId>,
     about_to_hold: BTreeMap<StateKey, Hold>,
     /// The hold that each request was found to wait for, if any.
     held_up: BTreeMap<RequestId, Option<Hold>>,
@@ -144,6 +145,7 @@ impl<'a> Scheduler<'a> {
             applies: BTreeMap::new(),
             lanes: HashMap::new(),
             plans_in: HashMap::new(),
+            starting: BTreeSet::new(),
             about_to_hold: BTreeMap::new(),
             held_up: BTreeMap::new(),
         };
@@ -167,7 +169,7 @@ impl<'a> Scheduler<'a> {
         }
         let outlook = self.place_in_line(ruled);
         self.enter(ruled);
-        if outlook == Outlook::Ready {
+        if outlook == Outlook::Ready && self.starting.insert(ruled.run.request.id) {
             let holds: Vec<_> =
                 self.of_request(ruled.run).filter_map(|run| Hold::for_run(run, Grip::Reserved)).collect();
             self.about_to_hold.extend(holds.into_iter().map(|hold| (hold.state.clone(), hold)));

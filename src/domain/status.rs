@@ -39,7 +39,10 @@ pub enum Status {
     Applying,
     AppliesFailed(usize),
     Interrupted,
-    Applied(usize),
+    Applied {
+        roots: usize,
+        skipped: usize,
+    },
     /// This many roots are applied only after the merge, and the others are done.
     AfterMerge(usize),
 }
@@ -56,7 +59,7 @@ pub struct CommitStatus {
 impl Status {
     pub fn signal(&self) -> Signal {
         match self {
-            Self::NoRoots | Self::Planned(_) | Self::Applied(_) | Self::AfterMerge(_) => Signal::Success,
+            Self::NoRoots | Self::Planned(_) | Self::Applied { .. } | Self::AfterMerge(_) => Signal::Success,
             Self::Unplannable | Self::PlansFailed(_) | Self::AppliesFailed(_) | Self::Interrupted => Signal::Failure,
             Self::Planning | Self::Waiting(_) | Self::Unplanned(_) | Self::Unapplied | Self::Applying => {
                 Signal::Pending
@@ -94,7 +97,8 @@ fn count(docket: &Docket, standing: &Standing) -> usize {
 }
 
 fn of_plans(docket: &Docket) -> Status {
-    match (count(docket, &Standing::PlanFailed), count(docket, &Standing::Unplanned)) {
+    let in_cycles = docket.entries.values().filter(|entry| matches!(entry.standing, Standing::InCycle(_))).count();
+    match (count(docket, &Standing::PlanFailed) + in_cycles, count(docket, &Standing::Unplanned)) {
         (0, 0) => Status::Planned(docket.entries.len()),
         (0, unplanned) => Status::Unplanned(unplanned),
         (failed, _) => Status::PlansFailed(failed),
@@ -116,7 +120,7 @@ fn of_applies(docket: &Docket, policy: &Policy) -> Status {
     };
     let unsettled: Vec<_> = docket.entries.values().filter(|entry| !entry.is_settled()).collect();
     match unsettled.len() {
-        0 => Status::Applied(docket.entries.len()),
+        0 => Status::Applied { roots: docket.entries.len(), skipped: count(docket, &Standing::Skipped) },
         later if unsettled.iter().all(awaits_the_merge) => Status::AfterMerge(later),
         _ => Status::Unapplied,
     }

@@ -119,5 +119,5 @@ pub async fn govern(app: &App, pull: &PullId, root: Root) -> Result<Root, Fault>
     let fetched = Fetched::new(app, &seen).await?;
     let indexed = index(&fetched.repository, fetched.surroundings, [Source::Commit(fetched.default_tip)]).await?;
     let [default_branch] = indexed.map_err(|_| Fault::broken("the default branch cannot be read"))?;
-    Ok(Protected::find(&default_branch, &app.policy, &pull.repo, [&root.id.workspace]).govern(root))
+    Ok(Protected::find(&[&default_branch], &app.policy, &pull.repo, [&root.id.workspace]).govern(root))
 }

@@ -7,14 +7,14 @@ use crate::domain::plan::Difference;
 
 pub fn summary(difference: &Difference) -> String {
     let Difference { new, altered, gone } = difference;
-    let parts = [("new", new), ("with other values", altered), ("no longer changing", gone)];
+    let parts = [("New", new), ("With other values", altered), ("No longer changing", gone)];
     let parts = parts
         .iter()
         .filter(|(_, addresses)| !addresses.is_empty())
         .map(|(how, addresses)| format!("{how}: {}", code_list(*addresses)));
-    match parts.collect::<Vec<_>>().join("; ") {
+    match parts.collect::<Vec<_>>().join(". ") {
         list if list.is_empty() => "Its changes to resources and outputs are those of the reviewed plan.".to_owned(),
-        list => format!("It differs from the reviewed plan only in these, {list}."),
+        list => format!("Only this differs from the reviewed plan. {list}."),
     }
 }
 

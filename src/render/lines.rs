@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use super::{
     count, difference,
     markdown::{code, code_list},
-    obstacles::{approvals, obstacle},
+    obstacles::{approvals, flags, obstacle},
     replies::unplannable,
     waits::wait,
 };
@@ -15,7 +15,7 @@ use crate::domain::{
     ids::PlanId,
     plan::{Action, Difference, Tally},
     report::{Line, NextStep, Setback, Shown, Withdrawal},
-    root::Fate,
+    root::{Fate, RootId},
 };
 
 pub struct Telling<'a> {
@@ -54,7 +54,8 @@ impl<'a> Telling<'a> {
     }
 }
 
-pub fn tell(line: &Line) -> Telling<'_> {
+pub fn tell<'a>(root: &RootId, line: &'a Line) -> Telling<'a> {
+    let force_unlock = || code(format!("/force-unlock {} ID", flags(root)));
     match line {
         Line::Queued(None) => Telling::new("Queued"),
         Line::Queued(Some(why)) => Telling::new("Waiting").note(wait(why)),
@@ -63,7 +64,7 @@ pub fn tell(line: &Line) -> Telling<'_> {
         }
         Line::Running => Telling::new("Running"),
         Line::Withdrawn(why) => Telling::new("Stopped").note(withdrawal(why)),
-        Line::Planned(shown) => plan(shown),
+        Line::Planned(shown) => plan(root, shown),
         Line::PlanFailed { text } => Telling::new("**Plan failed**")
             .note("The output names the cause. Push a fix, or comment `/plan` to try again.")
             .output(text, true),
@@ -75,7 +76,7 @@ pub fn tell(line: &Line) -> Telling<'_> {
             .note(format!("It cannot plan yet, and is planned by itself once {} is applied.", code_list(below))),
         Line::Unplannable(why) => Telling::new("**Not planned**").note(obstacle(why)),
         Line::Moved => Telling::new("Moved").note("Its state is now another root's, so nothing is destroyed."),
-        Line::Replanned { stale, difference, shown } => replanned(*stale, difference, shown),
+        Line::Replanned { stale, difference, shown } => replanned(root, *stale, difference, shown),
         Line::Applied { plan, replanned, text } => {
             Telling::new(format!("Applied: {}", plan.tally.as_ref().map(done).unwrap_or_default()))
                 .maybe(replanned.then_some("The plan was stale. A new one had the same changes, and was applied."))
@@ -85,27 +86,29 @@ pub fn tell(line: &Line) -> Telling<'_> {
         Line::ApplyFailed { text, rescued } => Telling::new("**Apply failed**")
             .note(match rescued {
                 Some(plan) => rescue(*plan),
-                None => "Some changes may have been made. Mend the cause, then comment `/plan` to see what is left."
-                    .to_owned(),
+                None if text.lines().take(3).any(|line| line == "Error: Error acquiring the state lock") => format!(
+                    "Nothing was changed: the state is locked. If you are sure that the lock's holder is gone, comment {}, \
+                     with the id from the output.",
+                    force_unlock()
+                ),
+                None => "Some changes may have been made. Mend the cause, then comment `/plan` to see what is left.".to_owned(),
             })
-            .maybe(text.contains("Error acquiring the state lock").then_some(STUCK_LOCK))
             .output(text, true),
-        Line::Interrupted { text, rescued } => {
-            Telling::new("**Interrupted**").note(INTERRUPTED).maybe(rescued.map(rescue)).output(text, true)
-        }
+        Line::Interrupted { text, rescued } => Telling::new("**Interrupted**")
+            .note(format!(
+                "The apply was interrupted and will not be repeated, and applies in its group are paused. To recover: \
+                 (1) make sure that the engine no longer runs; (2) import or delete what it made that the state lacks; \
+                 (3) if it left the state locked, comment {}; (4) comment `/resume`; (5) comment `/plan`.",
+                force_unlock()
+            ))
+            .maybe(rescued.map(rescue))
+            .output(text, true),
         Line::LockRemoved => Telling::new("Lock removed").note("Comment `/plan` for a new plan."),
         Line::LockKept { text } => Telling::new("**Lock not removed**")
             .note("The output names the cause. Check the lock's id, and ask again.")
             .output(text, true),
     }
 }
-
-const INTERRUPTED: &str = "The apply was interrupted and will not be repeated, and applies in its group are paused. \
-    To recover: (1) check what it made that the state lacks, and import or delete that; (2) if it left the state \
-    locked, comment `/force-unlock -d DIR ID`; (3) comment `/resume`; (4) comment `/plan`.";
-
-const STUCK_LOCK: &str = "The state is locked. If you are sure that the lock's holder is gone, comment \
-    `/force-unlock -d DIR ID`, with the id from the output.";
 
 fn rescue(plan: PlanId) -> String {
     format!(
@@ -115,7 +118,7 @@ fn rescue(plan: PlanId) -> String {
     )
 }
 
-fn plan(shown: &Shown) -> Telling<'_> {
+fn plan<'a>(root: &RootId, shown: &'a Shown) -> Telling<'a> {
     let Shown { plan, text, next, fate, twin, held_by } = shown;
     let mut telling = match &plan.tally {
         Some(changes) => Telling::new(planned(changes)).output(text, changes.destroys()),
@@ -140,21 +143,20 @@ fn plan(shown: &Shown) -> Telling<'_> {
                 .map(|twin| format!("Its state is that of the protected root {}, whose rules it takes.", code(twin))),
         )
         .maybe(held)
-        .maybe(next_step(next, *fate))
+        .maybe(next_step(root, next, *fate))
 }
 
-fn next_step(next: &NextStep, fate: Fate) -> Option<String> {
+fn next_step(root: &RootId, next: &NextStep, fate: Fate) -> Option<String> {
     let (needed, from, trigger) = match next {
         NextStep::Nothing => return None,
         NextStep::Blocked(why) => return Some(obstacle(why)),
         NextStep::Apply { approvals, from, trigger } => (*approvals, from, trigger),
     };
-    let step = match (trigger, fate) {
-        (Trigger::Comment, Fate::Removed) => "comment `/apply -d DIR`",
-        (_, Fate::Removed) => "merge, then comment `/apply -d DIR`",
-        (Trigger::Comment, _) => "comment `/apply`",
-        (Trigger::AfterMerge, _) => "merge, then comment `/apply`",
-        (Trigger::OnMerge, _) => "merge",
+    let apply = code(if fate == Fate::Removed { format!("/apply {}", flags(root)) } else { "/apply".to_owned() });
+    let step = match trigger {
+        Trigger::Comment => format!("comment {apply}"),
+        Trigger::OnMerge if fate != Fate::Removed => "merge".to_owned(),
+        Trigger::OnMerge | Trigger::AfterMerge => format!("merge, then comment {apply}"),
     };
     Some(match needed {
         0 => format!("To apply, {step}."),
@@ -162,7 +164,7 @@ fn next_step(next: &NextStep, fate: Fate) -> Option<String> {
     })
 }
 
-fn replanned<'a>(stale: Staleness, differs: &Difference, shown: &'a Shown) -> Telling<'a> {
+fn replanned<'a>(root: &RootId, stale: Staleness, differs: &Difference, shown: &'a Shown) -> Telling<'a> {
     let why = match stale {
         Staleness::BaseChanged => "the base branch has changed what the root reads",
         Staleness::StateWritten => "its state has been written since",
@@ -172,7 +174,7 @@ fn replanned<'a>(stale: Staleness, differs: &Difference, shown: &'a Shown) -> Te
         Staleness::OtherEngine => "the engine's version has changed",
         Staleness::OtherDataDir => "it was made in another data directory",
     };
-    let mut telling = plan(shown);
+    let mut telling = plan(root, shown);
     if shown.plan.has_changes() {
         telling.result = format!("Planned again: {}", telling.result);
         telling.notes.insert(0, difference::summary(differs));

@@ -1,5 +1,7 @@
 //! Why the gate is shut, and what opens it.
 
+use std::collections::BTreeSet;
+
 use super::{
     count,
     markdown::{code, code_list},
@@ -39,8 +41,8 @@ pub fn obstacle(obstacle: &Obstacle) -> String {
             "Changes are requested by {}. That review must be dismissed, or followed by their approval.",
             code_list(by)
         ),
-        Obstacle::TooFewApprovals { needed, from, count } => shortfall(*needed, from, count),
-        Obstacle::NotMerged(Trigger::OnMerge) => "This environment applies by itself on the merge. Merge the pull request.".into(),
+        Obstacle::TooFewApprovals { needed, from, count, merged } => shortfall(*needed, from, count, *merged),
+        Obstacle::NotMerged(Trigger::OnMerge) => "This environment applies by itself on the merge. Merge the pull request once it is approved.".into(),
         Obstacle::NotMerged(_) => "This environment applies after the merge. Merge, then comment `/apply`.".into(),
         Obstacle::Deferred => "It is planned once the layers below it are applied. Review that plan, then comment `/apply`.".into(),
         Obstacle::DestroyNotNamed => "A deleted root is destroyed only by name. Comment `/apply -d DIR`, or `/skip -d DIR` to keep its resources.".into(),
@@ -51,9 +53,8 @@ pub fn obstacle(obstacle: &Obstacle) -> String {
         Obstacle::Cycle(roots) => format!(
             "These roots read each other's state in a cycle, so none can go first: {}. Remove one of the \
              `terraform_remote_state` blocks.",
-            code_list(roots)
-        ),
-        Obstacle::OthersFirst(roots) => format!("{} must be applied first. Apply or `/skip` that, then comment `/apply`.", code_list(roots)),
+            code_list(roots.iter().collect::<BTreeSet<_>>())),
+ Obstacle::OthersFirst(roots) => format!("{} must be applied first. Apply or `/skip` that, then comment `/apply`.", code_list(roots)),
         Obstacle::OutsideWindow(closure) => format!("{} Comment `/apply` {}.", closed(closure), opening(closure)),
         Obstacle::Deadlock { holder, theirs, ours } => format!(
             "It would wait for ever: {holder} holds {}, and waits in turn for this pull request's hold on {}. Comment {} \
@@ -89,11 +90,11 @@ pub fn opening(closure: &Closure) -> String {
 pub fn approvals(needed: usize, from: &[Approver]) -> String {
     match from {
         [] => count(needed, "approval"),
-        _ => format!("{} from {}", count(needed, "approval"), code_list(from)),
+        _ => format!("{} from among {}", count(needed, "approval"), code_list(from)),
     }
 }
 
-fn shortfall(needed: usize, from: &[Approver], found: &Count) -> String {
+fn shortfall(needed: usize, from: &[Approver], found: &Count, merged: bool) -> String {
     let has = match found.counted.len() {
         0 => "none".to_owned(),
         have => format!("{have}, from {}", code_list(&found.counted)),
@@ -102,7 +103,9 @@ fn shortfall(needed: usize, from: &[Approver], found: &Count) -> String {
     for (by, why) in found.discounted.iter().take(10) {
         text += &format!(" The approval of {} does not count: {}.", code(by), discount(*why));
     }
-    text + " Ask a reviewer to approve this pull request or to comment `/approve`, then comment `/apply`."
+    let who = if from.is_empty() { "a reviewer" } else { "one of them" };
+    let how = if merged { "" } else { "to approve this pull request or " };
+    format!("{text} Ask {who} {how}to comment `/approve`, then comment `/apply`.")
 }
 
 fn discount(discount: Discount) -> &'static str {

@@ -121,7 +121,7 @@ fn bad_command(error: &CommandError) -> String {
         CommandError::Unexpected { verb, word } => {
             format!("{} is not understood there. The form is {}.", code(word), code(usage(*verb)))
         }
-        CommandError::Incomplete(verb) => format!("Something is missing. The form is {}.", code(usage(*verb))),
+        CommandError::Incomplete(verb) => format!("It must name its root, in the form {}.", code(usage(*verb))),
         CommandError::Repeated { flag } => format!("{} is given twice. Write one comment for each.", code(flag)),
         CommandError::MissingValue { flag } => format!("{} needs a value. Write it after the flag.", code(flag)),
         CommandError::BadValue { flag, value, expected } => {

@@ -37,7 +37,7 @@ struct Section {
 }
 
 pub fn render(title: &str, lines: &BTreeMap<RootId, Line>) -> askama::Result<String> {
-    let tellings: Vec<_> = lines.iter().map(|(root, line)| (root, tell(line))).collect();
+    let tellings: Vec<_> = lines.iter().map(|(root, line)| (root, tell(root, line))).collect();
     let mut runs = Runs {
         title,
         total: total(lines),

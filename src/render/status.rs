@@ -29,6 +29,9 @@ fn describe(status: &Status) -> String {
         Status::Applying => "Applying".into(),
         Status::AppliesFailed(roots) => format!("{} failed to apply: see the comment", count(*roots, "root")),
         Status::Interrupted => "An apply was interrupted: see the comment".into(),
-        Status::Applied(roots) => format!("{} applied or without changes", count(*roots, "root")),
+        Status::Applied { roots, skipped: skipped @ 1.. } => {
+            format!("{skipped} of {} skipped and not applied", count(*roots, "root"))
+        }
+        Status::Applied { roots, .. } => format!("{} applied or without changes", count(*roots, "root")),
     }
 }

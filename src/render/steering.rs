@@ -17,7 +17,7 @@ fn sentences(parts: &[(&str, String, &str)], otherwise: &str) -> String {
 
 pub fn queue(runs: &[Activity], holds: &[RootId], paused: &[Group]) -> String {
     let row = |Activity { root, verb, line }: &Activity| {
-        let telling = tell(line);
+        let telling = tell(root, line);
         let state = telling.notes.first().unwrap_or(&telling.result).replace('|', "¦");
         format!("\n| {} | {} | {state} |", cell(root), verb.word())
     };
@@ -51,7 +51,7 @@ pub fn unlocked(discarded: &[RootId], released: &[RootId], kept: &[RootId]) -> S
 }
 
 pub fn skipped(roots: &[RootId]) -> String {
-    let after = " unapplied, on record. The next plan there will still have these changes. `/plan` takes this back.";
+    let after = " unapplied, on record. Its resources stay as they are. `/plan` takes this back.";
     sentences(&[("This pull request may merge with", code_list(roots), after)], "There is nothing to skip there.")
 }
 

@@ -21,7 +21,7 @@ pub fn wait(wait: &Wait) -> String {
         Wait::Layer(root) => format!("It starts by itself once {} is applied.", code(root)),
         Wait::Calendar(closure) => format!("{} It starts by itself {}.", closed(closure), opening(closure)),
         Wait::Paused { group, by } => format!(
-            "Applies in {} are paused, because one of {by} did not end cleanly. Once that is checked, comment `/resume`.",
+            "Applies in {} are paused, because an apply of {by} did not end cleanly. Once that is checked, comment `/resume`.",
             code(group)
         ),
     }

@@ -11,6 +11,7 @@ use crate::domain::{
     command::Scope,
     desk::Survey,
     docket::Docket,
+    environment::protected_workspaces,
     names::Repo,
     policy::Policy,
     pull::PullRequest,
@@ -32,22 +33,25 @@ pub struct Trees {
 pub struct Protected(BTreeMap<StateKey, Vec<RootId>>);
 
 impl Protected {
-    /// A protected directory is looked at in `workspaces` too, since any of them can be asked for with `-w`.
+    /// Each root is looked at in `workspaces` and in every protected one too, since `-w` can ask for any of them.
     pub fn find<'a>(
-        default_branch: &Index,
+        indexes: &[&Index],
         policy: &Policy,
         repo: &Repo,
         workspaces: impl IntoIterator<Item = &'a Workspace>,
     ) -> Self {
-        let workspaces: BTreeSet<_> = workspaces.into_iter().collect();
-        let elsewhere = |root: &RootId| {
-            workspaces.iter().map(|name| RootId { workspace: (*name).clone(), ..root.clone() }).collect::<Vec<_>>()
-        };
-        let roots = default_branch.roots.iter().cloned().chain(default_branch.roots.iter().flat_map(elsewhere));
+        let workspaces: BTreeSet<_> =
+            workspaces.into_iter().cloned().chain(protected_workspaces(policy.environments(repo))).collect();
         let mut by_state: BTreeMap<_, Vec<_>> = BTreeMap::new();
-        for root in roots.filter(|root| policy.rules_of(repo, root).is_protected()) {
-            if let Some(StateHome::Backend(state)) = default_branch.state(&root) {
-                by_state.entry(state).or_default().push(root);
+        for (index, root) in indexes.iter().flat_map(|index| index.roots.iter().map(move |root| (index, root))) {
+            let own = index.state(root);
+            let elsewhere = workspaces.iter().map(|name| RootId { workspace: name.clone(), ..root.clone() });
+            // A backend without workspaces has one state under every name.
+            let elsewhere = elsewhere.map(|other| (index.state(&other), other)).filter(|(state, _)| *state != own);
+            for (state, root) in [(own.clone(), root.clone())].into_iter().chain(elsewhere) {
+                if let Some(StateHome::Backend(state)) = state.filter(|_| policy.rules_of(repo, &root).is_protected()) {
+                    by_state.entry(state).or_default().push(root);
+                }
             }
         }
         Self(by_state)
@@ -71,16 +75,17 @@ impl Trees {
 
         let ids: BTreeSet<RootId> = fates.keys().cloned().collect();
         let layers = Layers::new(&self.planned, &ids);
-        let gone: Vec<_> = self.gone(docket, &scope.args).collect();
+        let gone: Vec<_> = self.gone(docket, keeps_its_roots, &scope.args).collect();
         let present =
             fates.iter().filter(|(id, _)| gone.iter().all(|root| root.id != **id)).filter_map(|(id, fate)| {
                 Some(Root { fate: *fate, below: layers.below(id), ..self.planned.root(id, &scope.args)? })
             });
+        let heirs = self.heirs(&gone);
         let (moved, removed): (Vec<_>, Vec<_>) =
-            gone.iter().cloned().partition(|root| root.state_key().is_some_and(|state| layers.has_writer(state)));
+            gone.iter().cloned().partition(|root| root.state_key().is_some_and(|state| heirs.has_writer(state)));
         let roots: Vec<_> = present.chain(removed).collect();
         let protected =
-            Protected::find(&self.default_branch, policy, &pull.id.repo, roots.iter().map(|root| &root.id.workspace));
+            Protected::find(&self.guardians(), policy, &pull.id.repo, roots.iter().map(|root| &root.id.workspace));
         let (named, affected) =
             roots.into_iter().map(|root| protected.govern(root)).partition(|root| root.fate == Fate::Named);
         Survey {
@@ -95,9 +100,8 @@ impl Trees {
     pub fn renew(&self, root: &Root, args: &PlanArgs, policy: &Policy, repo: &Repo) -> Result<Root, Setback> {
         let now = match root.fate {
             Fate::Removed => {
-                let has_heir = root
-                    .state_key()
-                    .is_some_and(|state| Layers::new(&self.planned, &BTreeSet::new()).has_writer(state));
+                let has_heir =
+                    root.state_key().is_some_and(|state| self.heirs(std::slice::from_ref(root)).has_writer(state));
                 if has_heir || self.planned.has_root(&root.id) {
                     return Err(Setback::RootIsBack);
                 }
@@ -108,11 +112,26 @@ impl Trees {
                 Root { source, inputs, reads, ..root.clone() }
             }
         };
-        Ok(Protected::find(&self.default_branch, policy, repo, [&root.id.workspace]).govern(now))
+        Ok(Protected::find(&self.guardians(), policy, repo, [&root.id.workspace]).govern(now))
+    }
+
+    /// A pull request that moves a protected root does not end its protection by being merged.
+    fn guardians(&self) -> Vec<&Index> {
+        let before = (!Arc::ptr_eq(&self.before, &self.default_branch)).then_some(&*self.before);
+        [&*self.default_branch].into_iter().chain(before).collect()
+    }
+
+    /// The planned roots, also in the workspaces of those that are `gone`.
+    fn heirs(&self, gone: &[Root]) -> Layers<'_> {
+        let workspaces: BTreeSet<_> = gone.iter().map(|root| &root.id.workspace).collect();
+        let in_workspace = |name: &Workspace| {
+            self.planned.roots.iter().map(|root| RootId { workspace: name.clone(), ..root.clone() }).collect::<Vec<_>>()
+        };
+        Layers::new(&self.planned, &workspaces.into_iter().flat_map(in_workspace).collect())
     }
 
     /// The roots with a state that the pull request deletes, each with the code that last made its resources.
-    fn gone(&self, docket: &Docket, args: &PlanArgs) -> impl Iterator<Item = Root> {
+    fn gone(&self, docket: &Docket, keeps_its_roots: bool, args: &PlanArgs) -> impl Iterator<Item = Root> {
         let deleted = self.after.deleted_since(&self.before);
         let layers = (!deleted.is_empty()).then(|| Layers::new(&self.before, &deleted));
         let from_the_base = deleted
@@ -122,9 +141,14 @@ impl Trees {
             .entries
             .values()
             .filter_map(|entry| Some(Root { source: entry.applied.clone()?, ..entry.root.clone() }));
+        let known = docket
+            .entries
+            .values()
+            .filter(|entry| keeps_its_roots && entry.root.fate == Fate::Removed)
+            .map(|entry| entry.root.clone());
         let is_gone = |root: &Root| !self.planned.has_root(&root.id) && root.state != Some(StateHome::Checkout);
         let gone: BTreeMap<_, _> =
-            from_the_base.chain(applied).filter(is_gone).map(|root| (root.id.clone(), root)).collect();
+            from_the_base.chain(known).chain(applied).filter(is_gone).map(|root| (root.id.clone(), root)).collect();
         gone.into_values().map(|root| Root { fate: Fate::Removed, ..root })
     }
 

@@ -212,3 +212,20 @@ fn a_cycle_is_named_in_order_and_reading_oneself_is_none() {
     assert_eq!(cycle("b"), Some(["b", "c", "a"].map(samples::root_id).into()));
     assert_eq!((cycle("above"), cycle("own")), (None, None));
 }
+
+#[test]
+fn a_protected_workspaces_state_is_known_under_any_name() {
+    let (app, web) =
+        (backend("s3", r#"bucket = "b"; key = "k""#), backend("http", r#"address = "https://states.test/web""#));
+    let sandbox = backend("s3", r#"bucket = "b"; key = "env:/prod/k""#);
+    let base = [("app/main.tf", &*app), ("web/main.tf", &web)];
+    let protected = Protected::find(&[&index(&base)], &samples::policy(), &samples::pull_id(1).repo, []);
+    let head = index(&[&base[..], &[("sandbox/main.tf", &sandbox)]].concat());
+    let twin = |dir| {
+        protected
+            .govern(head.root(&samples::root_id(dir), &PlanArgs::default()).unwrap())
+            .twin
+            .map(|twin| twin.to_string())
+    };
+    assert_eq!(["sandbox", "app", "web"].map(twin), [Some("app (prod)".to_owned()), None, None]);
+}

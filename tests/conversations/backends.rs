@@ -22,8 +22,7 @@ fn a_stuck_lock_is_removed_by_an_approver() {
         |---|---|
         | `live/dev/app` | **Apply failed** |
 
-        - Some changes may have been made. Mend the cause, then comment `/plan` to see what is left.
-        - The state is locked. If you are sure that the lock's holder is gone, comment `/force-unlock -d DIR ID`, with the id from the output.
+        - Nothing was changed: the state is locked. If you are sure that the lock's holder is gone, comment `/force-unlock -d live/dev/app ID`, with the id from the output.
         ");
 
         pr.says("author", "/force-unlock -d live/dev/app stuck-lock").assert_contains("Nothing was done");

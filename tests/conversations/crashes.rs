@@ -20,7 +20,7 @@ fn an_interrupted_apply_is_not_repeated_and_pauses_its_group() {
     |---|---|
     | `live/dev/app` | **Interrupted** |
 
-    - The apply was interrupted and will not be repeated, and applies in its group are paused. To recover: (1) check what it made that the state lacks, and import or delete that; (2) if it left the state locked, comment `/force-unlock -d DIR ID`; (3) comment `/resume`; (4) comment `/plan`.
+    - The apply was interrupted and will not be repeated, and applies in its group are paused. To recover: (1) make sure that the engine no longer runs; (2) import or delete what it made that the state lacks; (3) if it left the state locked, comment `/force-unlock -d live/dev/app ID`; (4) comment `/resume`; (5) comment `/plan`.
     ");
     first.assert_status("apply", "failure: An apply was interrupted: see the comment");
     second.comment("author", "/apply");

@@ -23,7 +23,7 @@ fn prod_takes_its_own_approvers_and_dev_is_judged_by_itself() {
     | `live/prod/app` | 1 to add |
 
     - `live/dev/app`: It takes 1 approval. To apply, comment `/apply`.
-    - `live/prod/app`: It takes 2 approvals from `maintainer`, `@acme/sre`. To apply, comment `/apply`.
+    - `live/prod/app`: It takes 2 approvals from among `maintainer`, `@acme/sre`. To apply, comment `/apply`.
     ");
     pr.approved_by("reviewer");
     assert_snapshot!(pr.says("author", "/apply"), @"
@@ -34,7 +34,7 @@ fn prod_takes_its_own_approvers_and_dev_is_judged_by_itself() {
     | `live/dev/app` | Applied: 1 added |
     | `live/prod/app` | **Not applied** |
 
-    - `live/prod/app`: The plan needs 2 approvals from `maintainer`, `@acme/sre` and has none. The approval of `reviewer` does not count: they are not among these approvers, or the bot cannot see their team. Ask a reviewer to approve this pull request or to comment `/approve`, then comment `/apply`.
+    - `live/prod/app`: The plan needs 2 approvals from among `maintainer`, `@acme/sre` and has none. The approval of `reviewer` does not count: they are not among these approvers, or the bot cannot see their team. Ask one of them to approve this pull request or to comment `/approve`, then comment `/apply`.
     ");
     assert_eq!(world.journal(), ["live/dev/app v2"]);
 
@@ -46,7 +46,7 @@ fn prod_takes_its_own_approvers_and_dev_is_judged_by_itself() {
     |---|---|
     | `live/prod/app` | **Not applied** |
 
-    - The plan needs 2 approvals from `maintainer`, `@acme/sre` and has 1, from `reviewer`. Ask a reviewer to approve this pull request or to comment `/approve`, then comment `/apply`.
+    - The plan needs 2 approvals from among `maintainer`, `@acme/sre` and has 1, from `reviewer`. Ask one of them to approve this pull request or to comment `/approve`, then comment `/apply`.
     ");
     assert_snapshot!(pr.says("maintainer", "/approve -e prod"), @"Approved by `maintainer`. Comment `/apply` to apply.");
     pr.says("author", "/apply -e prod");
@@ -124,7 +124,7 @@ fn a_root_that_points_at_prods_state_takes_its_rules() {
     | `live/dev/app` | 1 to add |
 
     - Its state is that of the protected root `live/prod/app`, whose rules it takes.
-    - It takes 2 approvals from `maintainer`, `@acme/sre`. To apply, comment `/apply`.
+    - It takes 2 approvals from among `maintainer`, `@acme/sre`. To apply, comment `/apply`.
     ");
 
     pr.approved_by("reviewer");
@@ -204,7 +204,7 @@ fn a_wrong_entry_stops_the_start_with_file_line_and_cause() {
     plangate: repos.yaml:6: unknown field `protect`, expected one of `name`, `dirs`, `workspaces`, `protected`, `approvals`, `approvers`, `approval_covers`, `apply`, `resource_group`, `process_mode`, `exclusive`, `after`, `parallel_plans`, `windows`, `freezes`
     plangate: repos.yaml:6: unknown variant `random`, expected one of `oldest_first`, `unordered`, `newest_first`, `newest_ready_first`
     plangate: repos.yaml:6: Europe/Atlantis is not a time zone: write one such as Europe/Berlin
-    plangate: repos.yaml:6: 2 approvals can never come from 1 approvers: name more, or ask for fewer
+    plangate: repos.yaml:6: approvals is 2, and approvers names only 1: name more, or ask for fewer
     plangate: repos.yaml:7: the group shared has another process_mode on line 6: give both the same
     ");
 }

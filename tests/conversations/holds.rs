@@ -58,8 +58,8 @@ fn after_an_unlock_only_what_differs_from_the_reviewed_plan_is_shown() {
     | `live/dev/app` | Planned again: 1 to add, **1 to replace** |
 
     - The reviewed plan was stale, because its state has been written since. Nothing was applied, and this plan replaces it.
-    - It differs from the reviewed plan only in these, new: `terraform_data.service`.
-    - It takes 1 approval from `reviewer`. To apply, comment `/apply`.
+    - Only this differs from the reviewed plan. New: `terraform_data.service`.
+    - It takes 1 approval from among `reviewer`. To apply, comment `/apply`.
     ");
     assert_eq!(world.journal(), ["live/dev/app v1", "live/dev/app v2"]);
 }
@@ -127,7 +127,7 @@ fn a_merge_whose_webhook_was_lost_releases_the_hold_at_the_next_start() {
     | `live/dev/app` | Planned again: 1 to add |
 
     - The reviewed plan was stale, because the base branch has changed what the root reads. Nothing was applied, and this plan replaces it.
-    - It differs from the reviewed plan only in these, no longer changing: `terraform_data.service`.
+    - Only this differs from the reviewed plan. No longer changing: `terraform_data.service`.
     - It takes 1 approval. To apply, comment `/apply`.
     ");
 }

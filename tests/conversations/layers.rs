@@ -58,7 +58,7 @@ fn new_outputs_below_stop_the_plan_that_read_the_old_ones() {
     | `live/dev/data` | Applied: 1 output updated |
 
     - `live/dev/app`: The reviewed plan was stale, because a layer below it has changed its outputs. Nothing was applied, and this plan replaces it.
-    - `live/dev/app`: It differs from the reviewed plan only in these, with other values: `terraform_data.link`.
+    - `live/dev/app`: Only this differs from the reviewed plan. With other values: `terraform_data.link`.
     - `live/dev/app`: It takes 1 approval. To apply, comment `/apply`.
     ");
     assert_eq!(world.journal(), ["live/dev/data v1"]);
@@ -129,11 +129,10 @@ fn a_cycle_is_refused_and_named() {
     | `live/dev/app` | **Not planned** |
     | `live/dev/data` | **Not planned** |
 
-    - `live/dev/app`: These roots read each other's state in a cycle, so none can go first: `live/dev/app`, `live/dev/data`. Remove one of the `terraform_remote_state` blocks.
-    - `live/dev/data`: These roots read each other's state in a cycle, so none can go first: `live/dev/data`, `live/dev/app`. Remove one of the `terraform_remote_state` blocks.
+    - These roots read each other's state in a cycle, so none can go first: `live/dev/app`, `live/dev/data`. Remove one of the `terraform_remote_state` blocks.
     ");
 
     pr.approved_by("reviewer");
-    pr.says("author", "/apply").assert_contains("Not applied");
+    pr.says("author", "/apply").assert_contains("cycle");
     world.assert_nothing_applied();
 }

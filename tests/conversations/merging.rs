@@ -42,7 +42,7 @@ fn a_merge_without_approval_applies_nothing_until_someone_approves_by_comment() 
     |---|---|
     | `live/dev/app` | **Not applied** |
 
-    - The plan needs 1 approval and has none. Ask a reviewer to approve this pull request or to comment `/approve`, then comment `/apply`.
+    - The plan needs 1 approval and has none. Ask a reviewer to comment `/approve`, then comment `/apply`.
     ");
     world.assert_nothing_applied();
 

@@ -107,7 +107,7 @@ fn two_roots_that_share_a_state_wait_for_each_other() {
     | `live/stage/twin` | Planned again: **1 to replace** |
 
     - The reviewed plan was stale, because its state has been written since. Nothing was applied, and this plan replaces it.
-    - It differs from the reviewed plan only in these, with other values: `terraform_data.service`.
+    - Only this differs from the reviewed plan. With other values: `terraform_data.service`.
     - It takes 1 approval. To apply, comment `/apply`.
     ");
     assert_eq!(world.journal(), ["live/dev/app v2"]);

@@ -26,7 +26,7 @@ fn a_deleted_root_is_destroyed_only_by_name() {
     | `live/dev/app` | **1 to destroy** |
 
     - **This root is deleted**, so its plan destroys all that it manages.
-    - It takes 1 approval. To apply, comment `/apply -d DIR`.
+    - It takes 1 approval. To apply, comment `/apply -d live/dev/app`.
     ");
     pr.approved_by("reviewer");
 
@@ -50,8 +50,8 @@ fn skipping_a_deleted_root_keeps_its_resources_and_lets_the_pull_request_merge()
     let world = world_with_app_applied();
     let pr = world.open_approved(no_root(APP));
 
-    assert_snapshot!(pr.says("maintainer", "/skip -d live/dev/app"), @"This pull request may merge with `live/dev/app` unapplied, on record. The next plan there will still have these changes. `/plan` takes this back.");
-    pr.assert_status("apply", "success: 1 root applied or without changes");
+    assert_snapshot!(pr.says("maintainer", "/skip -d live/dev/app"), @"This pull request may merge with `live/dev/app` unapplied, on record. Its resources stay as they are. `/plan` takes this back.");
+    pr.assert_status("apply", "success: 1 of 1 root skipped and not applied");
     assert!(has_resources(&world, APP));
     assert!(world.operate(&["audit"]).contains(r#""event":"skipped""#));
 }

@@ -52,7 +52,7 @@ fn different_changes_are_shown_and_need_their_own_approval() {
     | `live/dev/app` | Planned again: 2 to add |
 
     - The reviewed plan was stale, because the base branch has changed what the root reads. Nothing was applied, and this plan replaces it.
-    - It differs from the reviewed plan only in these, new: `terraform_data.cache`.
+    - Only this differs from the reviewed plan. New: `terraform_data.cache`.
     - It takes 1 approval. To apply, comment `/apply`.
     ");
     assert_snapshot!(pr.says("author", "/apply"), @"
@@ -85,7 +85,7 @@ fn a_state_written_outside_the_bot_is_not_overwritten() {
         | `live/dev/app` | Planned again: **1 to replace** |
 
         - The reviewed plan was stale, because its state has been written since. Nothing was applied, and this plan replaces it.
-        - It differs from the reviewed plan only in these, with other values: `terraform_data.service`.
+        - Only this differs from the reviewed plan. With other values: `terraform_data.service`.
         - It takes 1 approval. To apply, comment `/apply`.
         ");
         assert_eq!(world.journal(), ["live/dev/app hotfix"]);

@@ -11,7 +11,7 @@ use crate::domain::{
     holds::{Grip, Hold},
     ids::PlanId,
     names::Login,
-    plan::{Action, Difference, MadePlan, Plan},
+    plan::{Difference, MadePlan, Plan},
     pull::PullRequest,
     queue::{Claim, Job, Lease, Pause, Phase, Run},
     report::{Line, Setback},
@@ -167,7 +167,7 @@ impl Desk {
             self.plan_deferred();
             self.revisit_if_owed();
         } else {
-            self.board.stop_followers(run);
+            self.board.stop_followers(std::slice::from_ref(run));
         }
     }
 
@@ -200,13 +200,15 @@ impl Desk {
             self.set_standing(&run.root.id, standing);
         }
         self.board.write(run.report, &run.root.id, line);
+        if plan.changes_outputs() {
+            self.doubt_clean_plans_above(&run.root.id);
+        }
         self.go_on_after(run, ending == Ending::Succeeded);
     }
 
     fn note_the_write(&mut self, run: &Run, plan: &Plan, outcome: &ApplyOutcome) {
         if let Some(state) = plan.state.key() {
-            let changes_outputs = plan.tally.as_ref().is_some_and(|tally| tally.count(Action::Output) > 0);
-            let outputs_too = changes_outputs || outcome.ending != Ending::Succeeded;
+            let outputs_too = plan.changes_outputs() || outcome.ending != Ending::Succeeded;
             let at = self.board.next_id();
             self.board.emit(Effect::StateWritten { state: state.clone(), at, outputs_too });
         }

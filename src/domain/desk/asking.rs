@@ -47,7 +47,12 @@ impl Desk {
     /// Notes which roots the merge asks to apply.
     pub(super) fn note_merge(&mut self) {
         let (policy, repo) = (&self.board.policy, &self.docket.pull.repo);
-        for entry in self.docket.entries.values_mut().filter(|entry| entry.has_work()) {
+        for entry in self
+            .docket
+            .entries
+            .values_mut()
+            .filter(|entry| !entry.is_only_named() && entry.standing != Standing::Skipped)
+        {
             if policy.rules(repo, &entry.root).trigger() == Trigger::OnMerge {
                 entry.on_merge = OnMerge::Due;
             }
@@ -107,7 +112,8 @@ impl Desk {
         }
         for (entry, mut obstacles, first) in open {
             let first: Vec<_> = first.into_iter().filter(|root| !queued.contains(root)).cloned().collect();
-            obstacles.extend((!first.is_empty()).then_some(Obstacle::OthersFirst(first)));
+            let is_in_cycle = matches!(entry.standing, Standing::InCycle(_));
+            obstacles.extend((!first.is_empty() && !is_in_cycle).then_some(Obstacle::OthersFirst(first)));
             admissions.push(Admission { root: entry.root.clone(), verdict: Err(obstacles) });
         }
         admissions

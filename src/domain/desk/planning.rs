@@ -99,6 +99,15 @@ impl Desk {
         root.below.iter().filter(is_unapplied).cloned().collect()
     }
 
+    /// A plan with no changes is never applied, so nothing else would find it stale once `lower` has new outputs.
+    pub(super) fn doubt_clean_plans_above(&mut self, lower: &RootId) {
+        for entry in self.docket.entries.values_mut().filter(|entry| entry.root.below.contains(lower)) {
+            if let Some(plan) = entry.plan().filter(|plan| !plan.has_changes()) {
+                entry.standing = Standing::Deferred(plan.args.clone());
+            }
+        }
+    }
+
     /// Plans the deferred roots whose lower layers are done.
     pub(super) fn plan_deferred(&mut self) {
         let Some(pull) = self.docket.cover.seen.clone() else { return };
@@ -121,7 +130,8 @@ impl Desk {
         let MadePlan { root, plan, text, .. } = made;
         let entry = self.docket.entries.get_mut(&root.id)?;
         (entry.root, entry.standing) = (root.clone(), Standing::Planned(Box::new(plan.clone())));
-        if root.fate != Fate::Changed && entry.is_settled() {
+        // A deleted root plans clean because it was destroyed, which must not be forgotten.
+        if matches!(root.fate, Fate::Lingering | Fate::Named) && entry.is_settled() {
             entry.applied = None;
         }
         self.notice_moves();
@@ -220,7 +230,7 @@ impl Desk {
                 None => Standing::Planning(self.enqueue(&request, report, root.clone(), Job::Plan(args.clone()))),
                 Some(cycle) => {
                     self.board.write(report, &root.id, Line::Unplannable(Obstacle::Cycle(cycle.clone())));
-                    Standing::PlanFailed
+                    Standing::InCycle(cycle.clone())
                 }
             };
             let entry = self.docket.entries.entry(root.id.clone()).or_insert_with(|| Entry::new(root.clone()));

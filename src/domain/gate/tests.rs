@@ -79,7 +79,12 @@ fn with_args_by(by: &str, plan: Plan) -> Plan {
 
 fn lacks_approval(discounted: Discounted) -> Obstacle {
     let discounted = discounted.map(|(by, why)| (login(by), why)).into_iter().collect();
-    Obstacle::TooFewApprovals { needed: 1, from: Vec::new(), count: Count { discounted, ..Count::default() } }
+    Obstacle::TooFewApprovals {
+        merged: false,
+        needed: 1,
+        from: Vec::new(),
+        count: Count { discounted, ..Count::default() },
+    }
 }
 
 #[test]

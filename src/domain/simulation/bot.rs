@@ -236,6 +236,7 @@ impl Bot {
                 }
                 Stage::Applying(prepared.plan)
             }
+            (Stage::Applying(plan), _) if rng.u8(0..3) > 0 => Stage::Applying(plan),
             (Stage::Applying(plan), _) => {
                 return self.end_engine(
                     rng,

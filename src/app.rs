@@ -15,8 +15,8 @@ use crate::{
     artifacts::{Key, Vault},
     child::ChildEnv,
     config::{ForgeKind, ServerFlags, StorageFlags},
-    domain::{policy::Policy, queue::ServerId},
-    engine::{Engine, Workdirs},
+    domain::{policy::Policy, queue::ServerId, workflow::EngineWish},
+    engine::{Engines, Workdirs},
     forge::{Forge, Forges, GitHub, Gitea},
     git::{Git, Mirrors},
     roots::Surroundings,
@@ -28,7 +28,7 @@ pub struct App {
     pub forges: Forges,
     pub store: Store,
     pub mirrors: Mirrors,
-    pub engine: Engine,
+    pub engines: Engines,
     pub surroundings: Arc<Surroundings>,
     pub vault: Vault,
     pub workdirs: Workdirs,
@@ -51,8 +51,11 @@ impl App {
         let env = ChildEnv::new(std::env::vars_os(), &flags.secrets());
         let data = flags.storage.created()?;
         let server = Server::claim(flags, &data)?;
-        let git = async { anyhow::Ok(Git::find(env.clone()).await?) };
-        let (git, engine) = tokio::try_join!(git, Engine::find(env.clone(), flags.default_tf_distribution))?;
+        let engines = Engines::new(
+            env.clone(),
+            EngineWish { distribution: flags.default_tf_distribution, version: flags.default_tf_version.clone() },
+        );
+        let git = Git::find(env.clone()).await?;
         Ok(Self {
             store: Store::open(&database_url(&flags.storage, &data), policy.clone()).await?,
             mirrors: Mirrors::new(git, data.join("mirrors")),
@@ -61,7 +64,7 @@ impl App {
             workdirs: Workdirs(data.join("work")),
             policy,
             forges,
-            engine,
+            engines,
             server,
         })
     }

@@ -3,7 +3,7 @@
 use std::{
     collections::BTreeMap,
     ffi::{OsStr, OsString},
-    process::Stdio,
+    process::{ExitStatus, Stdio},
     sync::Arc,
 };
 
@@ -57,6 +57,12 @@ impl ChildEnv {
 pub struct ProcessGroup(Option<Pid>);
 
 impl ProcessGroup {
+    /// Runs to the end, and leaves nothing behind.
+    pub async fn run(command: Command) -> std::io::Result<ExitStatus> {
+        let (mut child, _group) = Self::spawn(command)?;
+        child.wait().await
+    }
+
     pub fn spawn(mut command: Command) -> std::io::Result<(Child, Self)> {
         let child = command.process_group(0).spawn()?;
         let leader = child.id().and_then(|id| Pid::from_raw(id.try_into().ok()?));

@@ -2,21 +2,23 @@
 
 use std::sync::Arc;
 
-use anyhow::{Context, bail};
+use anyhow::Context;
 use clap::Args;
 use serde::Serialize;
 
 use crate::{
     child::ChildEnv,
+    config::{self, Judge},
     domain::{
         environment::EnvName,
+        names::Sha,
         path::RepoPath,
         root::{RootId, Source},
         rules::environment_of,
     },
     git::{Git, Repository},
-    handlers::survey,
-    roots::Surroundings,
+    handlers::{survey, survey::Snapshot},
+    roots::{SIZE_LIMIT, Surroundings},
 };
 
 #[derive(Args)]
@@ -56,8 +58,12 @@ async fn find(base: &str) -> anyhow::Result<Vec<Affected>> {
         .await?
         .with_context(|| format!("{base} is not a commit here: fetch it, or give another --base"))?;
     let fork_point = repository.merge_base(&base, &head).await.context("if this clone is shallow, deepen it")?;
-    let indexes = survey::index(&repository, surroundings, [fork_point, head].map(Source::Commit)).await?;
-    let Ok([before, after]) = &indexes else { bail!("cannot read the commits") };
+    let snapshots = vec![
+        snapshot(&repository, &fork_point).await?.0,
+        snapshot(&repository, &head).await.and_then(|(found, sound)| sound.map(|()| found))?,
+    ];
+    let indexes = survey::index(&repository, surroundings, snapshots).await?;
+    let [before, after] = [fork_point, head].map(|commit| &indexes[&Source::Commit(commit)]);
     let mut roots = after.affected_since(before);
     roots.extend(after.destroyed_since(before));
     let describe = |(root, because)| Affected {
@@ -66,4 +72,16 @@ async fn find(base: &str) -> anyhow::Result<Vec<Affected>> {
         because,
     };
     Ok(roots.into_iter().map(describe).collect())
+}
+
+/// With whether its `atlantis.yaml` is sound.
+async fn snapshot(repository: &Repository, commit: &Sha) -> anyhow::Result<(Snapshot, anyhow::Result<()>)> {
+    let (tree, path) = (repository.tree(commit).await?, "atlantis.yaml".parse::<RepoPath>()?);
+    let file = repository.file(commit, &tree, &path, SIZE_LIMIT).await?;
+    let (manifest, sound) =
+        match file.map(|file| config::parse_manifest(path.as_str(), &file, Judge::FileAlone)).transpose() {
+            Ok(manifest) => (manifest, Ok(())),
+            Err(error) => (None, Err(error)),
+        };
+    Ok((Snapshot { source: Source::Commit(commit.clone()), tree, manifest: manifest.unwrap_or_default() }, sound))
 }

@@ -4,9 +4,9 @@ mod affected;
 mod audit;
 mod export_state;
 mod server;
+mod validate;
 
 use std::{
-    ffi::OsString,
     io::{self, Write},
     ops::ControlFlow,
     os::unix::process::CommandExt,
@@ -29,13 +29,15 @@ enum Cli {
     Server(Box<ServerFlags>),
     /// List the roots that HEAD affects in the current checkout
     Affected(affected::Flags),
+    /// Check an atlantis.yaml, a repos.yaml, or one against the other
+    Validate(validate::Flags),
     /// Print the audit trail as JSON lines, oldest first
     Audit(audit::Flags),
     /// Print a state that its backend did not take, for `state push`
     ExportState(export_state::Flags),
     /// Run an apply so that it outlives the server
     #[command(hide = true)]
-    Supervise { dir: PathBuf, program: OsString, args: Vec<OsString> },
+    Supervise { dir: PathBuf },
 }
 
 /// Runs the command that the process's arguments name.
@@ -70,7 +72,8 @@ fn run(cli: Cli) -> anyhow::Result<()> {
         Cli::Affected(flags) => block_on(affected::list(&flags)),
         Cli::Audit(flags) => block_on(audit::list(&flags)),
         Cli::ExportState(flags) => export_state::export(&flags),
-        Cli::Supervise { dir, program, args } => Ok(engine::supervise(&dir, &program, &args)?),
+        Cli::Validate(flags) => validate::validate(&flags),
+        Cli::Supervise { dir } => Ok(engine::supervise(&dir)?),
     }
 }
 

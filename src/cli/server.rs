@@ -14,6 +14,7 @@ use tracing_subscriber::{filter::Targets, prelude::*};
 use crate::{
     app::App,
     config::{LogFormat, ServerFlags},
+    domain::workflow::EngineWish,
     handlers, http, worker,
 };
 
@@ -25,12 +26,13 @@ pub async fn serve(flags: &ServerFlags) -> anyhow::Result<()> {
     hide_memory()?;
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     let app = Arc::new(App::start(flags).await?);
+    let engine = app.engines.get(&EngineWish::default()).await.map_err(anyhow::Error::msg)?;
     let listener = TcpListener::bind((flags.bind, flags.port)).await;
     let listener =
         listener.with_context(|| format!("cannot listen on {}:{}; choose another --port", flags.bind, flags.port))?;
     worker::report_for_duty(&app).await?;
     let webhook_url = flags.atlantis_url.as_ref().map(|url| format!("{}/events", url.as_str().trim_end_matches('/')));
-    tracing::info!(address = %listener.local_addr()?, webhook_url, engine = %app.engine.version, "listening");
+    tracing::info!(address = %listener.local_addr()?, webhook_url, engine = %engine.version, "listening");
 
     let (stop_workers, stop_visits) = (CancellationToken::new(), CancellationToken::new());
     tokio::spawn(axum::serve(listener, http::router(app.clone())).into_future());

@@ -219,6 +219,9 @@ mod tests {
         let file = "repos: [{id: /.*/, environments: [
             {name: a, resource_group: g, process_mode: newest_ready_first}, {name: b, resource_group: g, process_mode: newest_first},
             {name: c, resource_group: h, process_mode: unordered}, {name: d, resource_group: h}]}]";
-        assert_eq!(parse_repos("repos.yaml", file.as_bytes()).unwrap()[0].environments.as_ref().unwrap().len(), 4);
+        assert_eq!(
+            parse_repos("repos.yaml", file.as_bytes()).unwrap().repos[0].environments.as_ref().unwrap().len(),
+            4
+        );
     }
 }

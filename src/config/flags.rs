@@ -5,11 +5,10 @@ use std::{net::IpAddr, num::NonZeroUsize, path::PathBuf, time::Duration};
 use clap::{Args, ValueEnum};
 use secrecy::SecretString;
 
-use super::StorageFlags;
+use super::{StorageFlags, manifest::Version};
 use crate::domain::{
-    names::Login,
-    plan::Distribution,
-    policy::{Allowlist, CheckoutStrategy},
+    allowlist::Allowlist, automerge::MergeMethod, manifest::DiscoveryMode, names::Login, plan::Distribution,
+    policy::CheckoutStrategy,
 };
 
 #[derive(Args)]
@@ -40,22 +39,43 @@ pub struct ServerFlags {
     /// The server's rules for repositories: repos.yaml
     #[arg(long, value_name = "FILE", help_heading = "Repositories")]
     pub repo_config: Option<PathBuf>,
+    /// The same as JSON
+    #[arg(long, value_name = "JSON", help_heading = "Repositories")]
+    pub repo_config_json: Option<String>,
+    /// Merge a pull request once all of it is applied, unless its atlantis.yaml says otherwise
+    #[arg(long, help_heading = "Repositories")]
+    pub automerge: bool,
+    /// merge, rebase or squash [default: the first of those that the forge takes]
+    #[arg(long, value_name = "HOW", help_heading = "Repositories")]
+    pub automerge_method: Option<MergeMethod>,
     /// Plan drafts without being asked
     #[arg(long, help_heading = "Repositories")]
     pub allow_draft_prs: bool,
     /// Plan pull requests from forks, which runs their code
     #[arg(long, help_heading = "Repositories")]
     pub allow_fork_prs: bool,
-    /// What the commit statuses start with
-    #[arg(long, value_name = "NAME", default_value = "plangate", help_heading = "Repositories")]
+    /// What the commit statuses start with: atlantis if the program is called by that name
+    #[arg(long, value_name = "NAME", default_value = program_name(), help_heading = "Repositories")]
     pub vcs_status_name: String,
 
     /// merge plans the head merged into the base, and branch plans the head alone
     #[arg(long, value_name = "HOW", default_value = "merge", value_parser = checkout_strategy, help_heading = "Planning")]
     pub checkout_strategy: CheckoutStrategy,
     /// terraform or opentofu [default: whichever is on PATH, and terraform if both are]
-    #[arg(long, value_name = "ENGINE", value_parser = distribution, help_heading = "Planning")]
+    #[arg(long, value_name = "ENGINE", value_parser = distribution, alias = "tf-distribution", help_heading = "Planning")]
     pub default_tf_distribution: Option<Distribution>,
+    /// The engine's version for roots that name none. It must be on PATH, as in terraform1.9.8
+    #[arg(long, value_name = "VERSION", value_parser = version, help_heading = "Planning")]
+    pub default_tf_version: Option<semver::Version>,
+    /// Plan only when asked
+    #[arg(long, help_heading = "Planning")]
+    pub disable_autoplan: bool,
+    /// Whether to look for roots that atlantis.yaml does not list: auto (if it lists none), enabled or disabled
+    #[arg(long, value_name = "MODE", default_value = "auto", help_heading = "Planning")]
+    pub autodiscover_mode: DiscoveryMode,
+    /// Plan nothing after a pre-workflow hook has failed
+    #[arg(long, help_heading = "Planning")]
+    pub fail_on_pre_workflow_hook_error: bool,
     /// How many plans this server runs at once, and how many applies
     #[arg(long, value_name = "N", default_value = "15", help_heading = "Planning")]
     pub parallel_pool_size: NonZeroUsize,
@@ -110,6 +130,15 @@ pub struct GiteaFlags {
 pub enum LogFormat {
     Json,
     Text,
+}
+
+fn program_name() -> &'static str {
+    let called = std::env::args_os().next().map(PathBuf::from);
+    if called.is_some_and(|path| path.ends_with("atlantis")) { "atlantis" } else { "plangate" }
+}
+
+fn version(text: &str) -> Result<semver::Version, String> {
+    Version::try_from(text.to_owned()).map(|version| version.0)
 }
 
 fn login(text: &str) -> Result<Login, String> {

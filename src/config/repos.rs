@@ -1,34 +1,80 @@
 //! The server's `repos.yaml`.
 
-use std::path::Path;
+use std::{collections::BTreeMap, sync::Arc};
 
 use regex::Regex;
-use serde::Deserialize;
+use serde::{Deserialize, de::IgnoredAny};
+use serde_saphyr::Spanned;
 
 use super::{
     environments::{self, EnvironmentEntry, Groups},
-    yaml,
+    shared::{DiscoveryEntry, RepoLocks, Silenced, Slashed},
+    workflows::{self, HookEntry, WorkflowEntries},
+    yaml::{self, Mistake},
 };
-use crate::domain::policy::{RepoEntry, RepoPattern, Requirement};
+use crate::domain::{
+    manifest::Requirements,
+    path::RepoPath,
+    policy::{FileRules, Override, RepoEntry, RepoPattern, Requirement},
+    workflow::Workflow,
+};
 
 /// Unknown keys are refused: a rule that was silently ignored would be worse than a server that does not start.
 #[derive(Default, Deserialize)]
 #[serde(deny_unknown_fields)]
 struct File {
     repos: Option<Vec<Entry>>,
+    workflows: Option<WorkflowEntries>,
+    policies: Option<IgnoredAny>,
+    team_authz: Option<IgnoredAny>,
+    metrics: Option<IgnoredAny>,
+    external_stores: Option<IgnoredAny>,
 }
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
+#[expect(dead_code, reason = "atlantis-compat.md says why each of these keys is checked and then has no effect")]
 struct Entry {
     id: Id,
+    branch: Option<Spanned<Slashed>>,
+    repo_config_file: Option<RepoPath>,
+    plan_requirements: Option<Vec<Requirement>>,
     apply_requirements: Option<Vec<Requirement>>,
+    import_requirements: Option<Vec<Requirement>>,
     environments: Option<Vec<EnvironmentEntry>>,
+    workflow: Option<Spanned<String>>,
+    allowed_workflows: Option<Vec<Spanned<String>>>,
+    allowed_overrides: Option<Vec<Override>>,
+    allow_custom_workflows: Option<bool>,
+    autodiscover: Option<Spanned<DiscoveryEntry>>,
+    pre_workflow_hooks: Option<Vec<HookEntry>>,
+    post_workflow_hooks: Option<Vec<HookEntry>>,
+    delete_source_branch_on_merge: Option<bool>,
+    policy_check: Option<bool>,
+    custom_policy_check: Option<bool>,
+    repo_locks: Option<RepoLocks>,
+    repo_locking: Option<bool>,
+    silence_pr_comments: Option<Vec<Silenced>>,
 }
 
 #[derive(Deserialize)]
 #[serde(try_from = "String")]
 struct Id(RepoPattern);
+
+#[derive(Debug, Default)]
+pub struct ServerConfig {
+    pub repos: Vec<RepoEntry>,
+    pub workflows: BTreeMap<String, Arc<Workflow>>,
+    /// The keys in the file that this version does not act on.
+    pub gaps: Vec<Gap>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Gap {
+    Harmless(&'static str),
+    /// It guards something, so a server must not run without it.
+    Unsafe(&'static str),
+}
 
 impl TryFrom<String> for Id {
     type Error = String;
@@ -42,16 +88,59 @@ impl TryFrom<String> for Id {
     }
 }
 
-pub fn load(path: &Path) -> anyhow::Result<Vec<RepoEntry>> {
-    parse(&path.display().to_string(), &yaml::read(path)?)
+pub fn parse(name: &str, bytes: &[u8]) -> anyhow::Result<ServerConfig> {
+    yaml::parse::<Option<File>>(name, bytes)?.unwrap_or_default().resolve().map_err(|mistake| mistake.in_file(name))
 }
 
-pub fn parse(name: &str, bytes: &[u8]) -> anyhow::Result<Vec<RepoEntry>> {
-    let mut groups = Groups::default();
-    let resolve = |entry: Entry| {
-        let environments = entry.environments.map(|listed| environments::resolve(&listed, &mut groups)).transpose();
-        let environments = environments.map_err(|mistake| mistake.in_file(name))?;
-        Ok(RepoEntry { id: entry.id.0, apply_requirements: entry.apply_requirements, environments })
-    };
-    yaml::parse::<Option<File>>(name, bytes)?.unwrap_or_default().repos.into_iter().flatten().map(resolve).collect()
+impl File {
+    fn resolve(self) -> Result<ServerConfig, Mistake> {
+        let gaps = self.gaps();
+        let workflows = self.workflows.as_ref().map(workflows::resolve).transpose()?.unwrap_or_default();
+        let mut groups = Groups::default();
+        let repos = self.repos.into_iter().flatten().map(|entry| entry.resolve(&workflows, &mut groups));
+        Ok(ServerConfig { repos: repos.collect::<Result<_, _>>()?, workflows, gaps })
+    }
+
+    fn gaps(&self) -> Vec<Gap> {
+        let any = |is_set: fn(&Entry) -> bool| self.repos.iter().flatten().any(is_set);
+        let found = [
+            (self.policies.is_some(), Gap::Unsafe("policies")),
+            (self.team_authz.is_some(), Gap::Unsafe("team_authz")),
+            (self.metrics.is_some(), Gap::Harmless("metrics")),
+            (self.external_stores.is_some(), Gap::Harmless("external_stores")),
+            (any(|entry| entry.post_workflow_hooks.is_some()), Gap::Harmless("post_workflow_hooks")),
+            (any(|entry| entry.silence_pr_comments.is_some()), Gap::Harmless("silence_pr_comments")),
+            (
+                any(|entry| entry.delete_source_branch_on_merge == Some(true)),
+                Gap::Harmless("delete_source_branch_on_merge"),
+            ),
+        ];
+        found.into_iter().filter_map(|(is_set, gap)| is_set.then_some(gap)).collect()
+    }
+}
+
+impl Entry {
+    fn resolve(self, workflows: &BTreeMap<String, Arc<Workflow>>, groups: &mut Groups) -> Result<RepoEntry, Mistake> {
+        let defined = |name: &Spanned<String>| match name.value == "default" || workflows.contains_key(&name.value) {
+            true => Ok(name.value.clone()),
+            false => {
+                Err(Mistake::at(name, format!("the workflow {} is not defined: add it under workflows", name.value)))
+            }
+        };
+        Ok(RepoEntry {
+            id: self.id.0,
+            branch: self.branch.map(|branch| Mistake::check(&branch, Slashed::compile)).transpose()?,
+            requirements: Requirements { plan: self.plan_requirements, apply: self.apply_requirements },
+            environments: self.environments.map(|listed| environments::resolve(&listed, groups)).transpose()?,
+            workflow: self.workflow.as_ref().map(defined).transpose()?,
+            discovery: self.autodiscover.map(|entry| Mistake::check(&entry, DiscoveryEntry::resolve)).transpose()?,
+            hooks: self.pre_workflow_hooks.iter().flatten().map(HookEntry::resolve).collect(),
+            file: FileRules {
+                path: self.repo_config_file,
+                overrides: self.allowed_overrides,
+                workflows: self.allowed_workflows.map(|names| names.iter().map(defined).collect()).transpose()?,
+                custom_workflows: self.allow_custom_workflows,
+            },
+        })
+    }
 }

@@ -7,6 +7,7 @@ use serde::de::DeserializeOwned;
 use serde_saphyr::{MessageFormatter, Spanned, UserMessageFormatter};
 
 const SIZE_LIMIT: usize = 16 << 20;
+const MOST_NODES: usize = SIZE_LIMIT / 8;
 
 /// Something that is wrong with a file which has parsed.
 pub struct Mistake {
@@ -42,11 +43,37 @@ pub fn read(path: &Path) -> anyhow::Result<Vec<u8>> {
 pub fn parse<T: DeserializeOwned>(name: &str, bytes: &[u8]) -> anyhow::Result<T> {
     ensure!(bytes.len() <= SIZE_LIMIT, "{name} is larger than the limit of 16 MiB");
     // No snippet: it would quote the lines around the error, and one of them may hold a secret.
-    let options = serde_saphyr::options! { with_snippet: false };
+    let options = serde_saphyr::options! {
+        with_snippet: false,
+        // Generated files have thousands of aliases to one anchor. The size after expansion is what is limited.
+        budget: serde_saphyr::budget! {
+            max_total_scalar_bytes: SIZE_LIMIT,
+            max_nodes: MOST_NODES,
+            max_events: 2 * MOST_NODES,
+            max_aliases: MOST_NODES,
+            max_merge_keys: MOST_NODES,
+            enforce_alias_anchor_ratio: false,
+        },
+    };
     serde_saphyr::from_reader_with_options(bytes, options).map_err(|error| match error.location() {
+        _ if error.budget_breach().is_some() => {
+            anyhow!("{name} is past the limit of 16 MiB once its aliases are expanded, or nested too deeply")
+        }
         Some(at) => {
-            anyhow!("{name}:{}: {}", at.line(), UserMessageFormatter.format_message(&error))
+            anyhow!("{name}:{}: {}", at.line(), with_suggestion(&UserMessageFormatter.format_message(&error)))
         }
         None => anyhow!("{name}: {error}"),
     })
+}
+
+/// serde lists every key that would do. If one of them is close, that one is more use.
+fn with_suggestion(message: &str) -> String {
+    let mut quoted = message.split('`').skip(1).step_by(2);
+    let typed = quoted.next().filter(|_| message.starts_with("unknown "));
+    let closest =
+        typed.and_then(|typed| quoted.map(|key| (strsim::damerau_levenshtein(&typed.to_lowercase(), key), key)).min());
+    match closest.zip(message.split_once(", expected")) {
+        Some(((..=2, key), (start, _))) => format!("{start}: did you mean `{key}`?"),
+        _ => message.to_owned(),
+    }
 }

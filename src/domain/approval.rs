@@ -11,6 +11,7 @@ use super::{
     names::{Login, Sha},
     plan::{Digest, Plan},
     policy::Covers,
+    pull::PullRequest,
     rules::Rules,
 };
 
@@ -51,9 +52,19 @@ pub struct Evidence {
     pub reviews: Vec<Review>,
     pub access: BTreeMap<Login, Access>,
     pub memberships: BTreeSet<(Team, Login)>,
+    /// `false` also when nobody asked.
+    pub is_mergeable: bool,
 }
 
 impl Evidence {
+    /// Whether a writer other than the author has approved this commit, plan or no plan.
+    pub fn approves_commit(&self, pull: &PullRequest, rules: &Rules) -> bool {
+        latest_verdicts(&self.reviews, rules).into_iter().any(|(by, review)| {
+            let may = *by != pull.author && self.access.get(by) == Some(&Access::Write);
+            may && review.verdict == Verdict::Approved && review.commit.as_ref() == Some(&pull.head)
+        })
+    }
+
     pub fn is_approver(&self, login: &Login, rules: &Rules) -> bool {
         let includes = |approver: &Approver| match approver {
             Approver::Person(person) => person == login,

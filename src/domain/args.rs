@@ -109,11 +109,6 @@ impl PlanArgs {
         pairs.filter(|(flag, _)| Takes::of(flag) == Some(Takes::File)).map(|(_, file)| file)
     }
 
-    /// The words that set variables.
-    pub fn variables(&self) -> impl Iterator<Item = &String> {
-        self.words.iter().filter(|word| word.starts_with("-var"))
-    }
-
     /// Whether the plan may leave out some of the root's changes, so that applying it does not finish the root.
     pub fn is_partial(&self) -> bool {
         self.has(&["-target", "-exclude", "-refresh-only"])

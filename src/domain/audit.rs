@@ -72,7 +72,7 @@ pub enum Deed {
 pub struct PlanFacts {
     id: PlanId,
     commit: Sha,
-    digest: Digest,
+    digest: Option<Digest>,
     engine: String,
     args: Vec<String>,
     changes: Tally,

@@ -18,6 +18,8 @@ const LONGEST_LINE: usize = 8192;
 pub enum Command {
     Plan(Scope),
     Apply(Selector),
+    /// `/apply --auto-merge-disabled`
+    ApplyUnmerged(Selector),
     Approve(Selector),
     Queue,
     Cancel(Cancel),
@@ -169,6 +171,7 @@ impl Command {
                 Self::Plan(Scope { roots, args: PlanArgs::parse(args, by).map_err(CommandError::Args)? })
             }
             (Verb::Apply, []) => Self::Apply(roots),
+            (Verb::Apply, ["--auto-merge-disabled"]) => Self::ApplyUnmerged(roots),
             (Verb::Approve, []) => Self::Approve(roots),
             (Verb::Queue, []) => Self::Queue,
             (Verb::Cancel, []) => Self::Cancel(Cancel::Waiting),
@@ -191,7 +194,8 @@ fn parse_flags(verb: Verb, words: &[String]) -> Result<(Selector, Vec<&str>), Co
     while let Some(word) = words.next() {
         let (name, attached) = word.split_once('=').map_or((word, None), |(name, value)| (name, Some(value)));
         let Some(flag) = verb.flags().iter().find(|flag| flag.spellings().contains(&name)) else {
-            rest.push(word);
+            // Atlantis's flag for its log. Ours is in the comment anyway.
+            rest.extend((word != "--verbose").then_some(word));
             continue;
         };
         let value = attached.or_else(|| words.next()).filter(|value| !value.is_empty());

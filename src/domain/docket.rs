@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::{
     approval::{Review, Showing},
     args::PlanArgs,
+    automerge::Automerge,
     event::Push,
     ids::{PlanId, RunId},
     names::{CommentId, Login, PullId, Sha},
@@ -29,6 +30,7 @@ pub struct Cover {
     /// The pull request when it was last read.
     pub seen: Option<PullRequest>,
     pub search: Search,
+    pub automerge: Automerge,
     pub pushes: Vec<Push>,
     pub approvals: Vec<CommentApproval>,
 }
@@ -117,7 +119,7 @@ impl Docket {
     pub fn wants_autoplan(&self, pull: &PullRequest, policy: &Policy) -> bool {
         let had_to_ask = self.cover.seen.as_ref().is_some_and(|seen| !policy.plans_unasked(seen));
         let is_incomplete = had_to_ask && self.entries.values().any(|entry| entry.standing == Standing::Unplanned);
-        (policy.plans_unasked(pull) || self.is_newly_merged(pull))
+        (policy.plans_unasked(pull) || (policy.planning.autoplan && self.is_newly_merged(pull)))
             && (!self.describes(pull) || self.cover.search == Search::NotYet || is_incomplete)
     }
 }

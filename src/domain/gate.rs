@@ -10,7 +10,7 @@ use super::{
     environment::{Approver, Trigger},
     names::{Branch, Login, Neighbour},
     plan::Plan,
-    policy::Policy,
+    policy::{Policy, Requirement},
     pull::{PullRequest, PullState},
     root::{Fate, Root, RootId},
     rules::{Rules, must_follow},
@@ -37,6 +37,9 @@ pub enum Obstacle {
     /// The plan was not on the pull request when the apply was asked for.
     NotShown,
     StateInCheckout,
+    NoPlanFile,
+    NotMergeable,
+    NotApprovedToPlan,
     DestroyNotNamed,
     /// A deleted root's state may be that of this other root, whose own is not known yet.
     MayHaveMoved(RootId),
@@ -136,7 +139,7 @@ impl<'a> Gate<'a> {
 
     /// What is left to say against a plan once it is shown, whoever approves it.
     pub fn lasting_obstacle(&self, entry: &Entry, plan: &Plan) -> Option<Obstacle> {
-        self.of_the_pull().chain(of_the_state(plan)).chain(self.possible_move(entry)).next()
+        self.of_the_pull().chain(self.of_the_plan(entry, plan)).chain(self.possible_move(entry)).next()
     }
 
     pub fn of_the_approvals(&self, entry: &Entry, plan: &Plan) -> Result<Vec<Login>, Vec<Obstacle>> {
@@ -166,7 +169,8 @@ impl<'a> Gate<'a> {
         let obstacles: Vec<_> = (self.of_the_pull())
             .chain((trigger != Trigger::Comment && !self.pull.is_merged()).then_some(Obstacle::NotMerged(trigger)))
             .chain(found.into_iter().flatten())
-            .chain(of_the_state(plan))
+            .chain(self.of_merging(self.rules(entry).needs_mergeable))
+            .chain(self.of_the_plan(entry, plan))
             .chain(self.possible_move(entry))
             .chain(approvals.clone().err().unwrap_or_default())
             .collect();
@@ -184,6 +188,27 @@ impl<'a> Gate<'a> {
         outdated.into_iter().chain(wrong_base)
     }
 
+    /// What `plan_requirements` have against planning the root.
+    pub fn against_planning(&self, root: &Root) -> Option<Obstacle> {
+        let rules = self.policy.rules(&self.pull.id.repo, root);
+        let lacks_approval =
+            rules.to_plan.contains(&Requirement::Approved) && !self.evidence.approves_commit(self.pull, &rules);
+        lacks_approval
+            .then_some(Obstacle::NotApprovedToPlan)
+            .or(self.of_merging(rules.to_plan.contains(&Requirement::Mergeable)))
+    }
+
+    fn of_merging(&self, is_required: bool) -> Option<Obstacle> {
+        (is_required && !self.pull.is_merged() && !self.evidence.is_mergeable).then_some(Obstacle::NotMergeable)
+    }
+
+    fn of_the_plan(&self, entry: &Entry, plan: &Plan) -> Option<Obstacle> {
+        let is_unbound = plan.digest.is_none() && self.rules(entry).is_protected();
+        (plan.state == StateHome::Checkout)
+            .then_some(Obstacle::StateInCheckout)
+            .or(is_unbound.then_some(Obstacle::NoPlanFile))
+    }
+
     fn possible_move(&self, entry: &Entry) -> Option<Obstacle> {
         let mut kept = self
             .docket
@@ -193,10 +218,6 @@ impl<'a> Gate<'a> {
         let heir = kept.find(|other| other.root.state.is_none() || other.root.state == entry.root.state);
         heir.map(|other| Obstacle::MayHaveMoved(other.root.id.clone()))
     }
-}
-
-fn of_the_state(plan: &Plan) -> Option<Obstacle> {
-    (plan.state == StateHome::Checkout).then_some(Obstacle::StateInCheckout)
 }
 
 fn current_plan(entry: &Entry) -> Result<&Plan, Vec<Obstacle>> {

@@ -4,9 +4,11 @@
 //! Every change to either is a method of [`desk::Desk`] or [`board::Board`], which the store runs in one transaction.
 
 pub mod account;
+pub mod allowlist;
 pub mod approval;
 pub mod args;
 pub mod audit;
+pub mod automerge;
 pub mod board;
 pub mod calendar;
 pub mod command;
@@ -18,6 +20,7 @@ pub mod freshness;
 pub mod gate;
 pub mod holds;
 pub mod ids;
+pub mod manifest;
 pub mod names;
 pub mod path;
 pub mod plan;
@@ -32,6 +35,7 @@ pub mod state;
 pub mod status;
 pub mod text;
 pub mod tree;
+pub mod workflow;
 
 #[cfg(test)]
 pub mod samples;

@@ -11,6 +11,8 @@ checked_name!(
     |text| normalize(text.split('/'))
 );
 
+const GLOB_CHARACTERS: [char; 4] = ['*', '?', '[', '{'];
+
 fn normalize<'a>(segments: impl Iterator<Item = &'a str>) -> Option<String> {
     let mut kept = Vec::new();
     for segment in segments {
@@ -45,6 +47,15 @@ impl RepoPath {
             Some((parent, _)) => Some(Self(parent.to_owned())),
             None => (!self.is_top()).then(Self::top),
         }
+    }
+
+    pub fn is_glob(&self) -> bool {
+        self.0.contains(GLOB_CHARACTERS)
+    }
+
+    /// The folder, or file, in which all that this glob matches lies.
+    pub fn before_glob(&self) -> Self {
+        normalize(self.segments().take_while(|segment| !segment.contains(GLOB_CHARACTERS))).map_or_else(Self::top, Self)
     }
 
     pub fn file_name(&self) -> &str {

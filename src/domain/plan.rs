@@ -96,8 +96,8 @@ pub struct Plan {
     pub state: StateHome,
     /// `None` when the engine found nothing to do.
     pub tally: Option<Tally>,
-    /// Of the plan file.
-    pub digest: Digest,
+    /// Of the plan file. `None` if the workflow has left none, so that its apply runs whatever it likes.
+    pub digest: Option<Digest>,
     /// Equal for plans with the same changes. `None`, where the engine gives no JSON, equals nothing.
     pub fingerprint: Option<Digest>,
     /// A plan can hold absolute paths, so it applies only where it was made.

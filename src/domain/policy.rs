@@ -1,14 +1,19 @@
-//! The server's rules. A pull request changes none of them.
+//! The server's rules. A pull request changes only those that they hand it.
 
-use std::sync::Arc;
+use std::{collections::BTreeMap, sync::Arc};
 
 use regex::Regex;
 use serde::{Deserialize, Serialize};
 
 use super::{
+    allowlist::Allowlist,
+    automerge::MergeMethod,
     environment::Environment,
+    manifest::{Discovery, Requirements},
     names::Repo,
+    path::RepoPath,
     pull::{Origin, PullRequest, PullState},
+    workflow::{Hook, Workflow},
 };
 
 #[derive(Debug)]
@@ -16,15 +21,38 @@ pub struct Policy {
     pub allowlist: Allowlist,
     /// In file order: for each setting, the last entry that matches and sets it wins.
     pub repos: Vec<RepoEntry>,
+    pub workflows: BTreeMap<String, Arc<Workflow>>,
     pub planning: Planning,
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub struct Planning {
+    pub autoplan: bool,
     pub drafts: bool,
     pub forks: bool,
     pub checkout: CheckoutStrategy,
     pub max_roots: usize,
+    pub discovery: Discovery,
+    pub hooks_must_pass: bool,
+    pub automerge: bool,
+    /// With none, the first that the forge takes.
+    pub merge_method: Option<MergeMethod>,
+}
+
+impl Default for Planning {
+    fn default() -> Self {
+        Self {
+            autoplan: true,
+            drafts: false,
+            forks: false,
+            checkout: CheckoutStrategy::Merge,
+            max_roots: 1000,
+            discovery: Discovery::default(),
+            hooks_must_pass: false,
+            automerge: false,
+            merge_method: None,
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -38,8 +66,23 @@ pub enum CheckoutStrategy {
 #[derive(Debug)]
 pub struct RepoEntry {
     pub id: RepoPattern,
-    pub apply_requirements: Option<Vec<Requirement>>,
+    /// The base branches that can be applied into, in place of the default branch.
+    pub branch: Option<Regex>,
+    pub requirements: Requirements,
     pub environments: Option<Vec<Arc<Environment>>>,
+    pub workflow: Option<String>,
+    pub discovery: Option<Discovery>,
+    pub hooks: Vec<Hook>,
+    pub file: FileRules,
+}
+
+/// Where a repository's own file is, and what it may say.
+#[derive(Debug)]
+pub struct FileRules {
+    pub path: Option<RepoPath>,
+    pub overrides: Option<Vec<Override>>,
+    pub workflows: Option<Vec<String>>,
+    pub custom_workflows: Option<bool>,
 }
 
 #[derive(Clone, Debug)]
@@ -52,6 +95,25 @@ pub enum RepoPattern {
 #[serde(rename_all = "snake_case")]
 pub enum Requirement {
     Approved,
+    Mergeable,
+    /// Always met: a plan that the base has overtaken is made again.
+    Undiverged,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, strum::Display)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Override {
+    Workflow,
+    PlanRequirements,
+    ApplyRequirements,
+    ImportRequirements,
+    DeleteSourceBranchOnMerge,
+    RepoLocking,
+    RepoLocks,
+    PolicyCheck,
+    CustomPolicyCheck,
+    SilencePrComments,
 }
 
 /// What an approval is bound to.
@@ -64,6 +126,14 @@ pub enum Covers {
     Changes,
 }
 
+/// The entries that match one repository, merged.
+#[derive(Clone, Copy)]
+pub struct RepoRules<'a> {
+    pub policy: &'a Policy,
+    /// With none, every entry matches.
+    repo: Option<&'a Repo>,
+}
+
 impl RepoPattern {
     fn matches(&self, repo: &Repo) -> bool {
         match self {
@@ -74,16 +144,16 @@ impl RepoPattern {
 }
 
 impl Policy {
-    pub fn apply_requirements(&self, repo: &Repo) -> &[Requirement] {
-        self.setting(repo, |entry| entry.apply_requirements.as_deref()).unwrap_or(&[Requirement::Approved])
+    pub fn of<'a>(&'a self, repo: &'a Repo) -> RepoRules<'a> {
+        RepoRules { policy: self, repo: Some(repo) }
     }
 
-    pub fn environments(&self, repo: &Repo) -> &[Arc<Environment>] {
-        self.setting(repo, |entry| entry.environments.as_deref()).unwrap_or_default()
+    pub fn of_every_repo(&self) -> RepoRules<'_> {
+        RepoRules { policy: self, repo: None }
     }
 
-    fn setting<'a, T>(&'a self, repo: &Repo, read: impl Fn(&'a RepoEntry) -> Option<T>) -> Option<T> {
-        self.repos.iter().rev().filter(|entry| entry.id.matches(repo)).find_map(read)
+    pub fn workflow(&self, name: &str) -> Option<Arc<Workflow>> {
+        self.workflows.get(name).cloned().or_else(|| (name == "default").then(Arc::default))
     }
 
     pub fn trusts_origin(&self, pull: &PullRequest) -> bool {
@@ -92,74 +162,68 @@ impl Policy {
 
     pub fn plans_unasked(&self, pull: &PullRequest) -> bool {
         let ready = pull.state == PullState::Open || (pull.state == PullState::Draft && self.planning.drafts);
-        ready && self.trusts_origin(pull)
+        ready && self.planning.autoplan && self.trusts_origin(pull)
     }
 
     pub fn applies_into_base(&self, pull: &PullRequest) -> bool {
-        pull.base == pull.default_branch
+        let named = self.of(&pull.id.repo).setting(|entry| entry.branch.as_ref());
+        named.map_or(pull.base == pull.default_branch, |branches| branches.is_match(pull.base.as_str()))
     }
 }
 
-/// Patterns on `host/owner/name`, where `*` is anything and a leading `!` excludes.
-#[derive(Clone, Debug)]
-pub struct Allowlist {
-    allowed: Vec<Regex>,
-    /// What each of those has before its first `*`.
-    starts: Vec<String>,
-    excluded: Vec<Regex>,
-}
-
-impl std::str::FromStr for Allowlist {
-    type Err = String;
-
-    fn from_str(text: &str) -> Result<Self, String> {
-        let mut list = Self { allowed: Vec::new(), starts: Vec::new(), excluded: Vec::new() };
-        for entry in text.split(',').map(str::trim).filter(|entry| !entry.is_empty()) {
-            if entry.contains(':') || !(entry.trim_start_matches('!').split('/').count() >= 3 || entry.contains('*')) {
-                return Err(format!("{entry} would match nothing: write host/owner/name, with no scheme or port"));
-            }
-            list.starts.extend(entry.split('*').next().filter(|start| !start.starts_with('!')).map(str::to_lowercase));
-            let (side, pattern) = match entry.strip_prefix('!') {
-                Some(pattern) => (&mut list.excluded, pattern),
-                None => (&mut list.allowed, entry),
-            };
-            let pattern = pattern.split('*').map(regex::escape).collect::<Vec<_>>().join(".*");
-            side.push(Regex::new(&format!("(?i)^{pattern}$")).map_err(|error| error.to_string())?);
-        }
-        if list.allowed.is_empty() {
-            return Err("it allows no repository; name one, as in github.com/acme/*".to_owned());
-        }
-        Ok(list)
-    }
-}
-
-impl Allowlist {
-    pub fn may_match_on(&self, host: &str) -> bool {
-        self.starts.iter().any(|start| host.starts_with(start) || start.starts_with(&format!("{host}/")))
+impl<'a> RepoRules<'a> {
+    fn entries(self) -> impl DoubleEndedIterator<Item = &'a RepoEntry> {
+        self.policy.repos.iter().filter(move |entry| self.repo.is_none_or(|repo| entry.id.matches(repo)))
     }
 
-    pub fn allows(&self, repo: &Repo) -> bool {
-        let any = |patterns: &[Regex]| patterns.iter().any(|pattern| pattern.is_match(repo.as_str()));
-        any(&self.allowed) && !any(&self.excluded)
+    fn setting<T>(self, read: impl Fn(&'a RepoEntry) -> Option<T>) -> Option<T> {
+        self.entries().rev().find_map(read)
     }
-}
 
-#[cfg(test)]
-mod tests {
-    use super::*;
+    pub fn plan_requirements(self) -> &'a [Requirement] {
+        self.setting(|entry| entry.requirements.plan.as_deref()).unwrap_or_default()
+    }
 
-    #[test]
-    fn the_allowlist_matches_whole_names() {
-        let list: Allowlist = "github.com/Acme/*, github.com/*/infra, !github.com/acme/secret".parse().unwrap();
-        for (repo, allowed) in [
-            ("github.com/acme/app", true),
-            ("github.com/other/infra", true),
-            ("github.com/acme/Secret", false),
-            ("github.com/acme-evil/app", false),
-            ("githubxcom/acme/app", false),
-            ("evil.test/other/infra", false),
-        ] {
-            assert_eq!(list.allows(&repo.parse().unwrap()), allowed, "{repo}");
-        }
+    pub fn apply_requirements(self) -> &'a [Requirement] {
+        self.setting(|entry| entry.requirements.apply.as_deref()).unwrap_or(&[Requirement::Approved])
+    }
+
+    pub fn environments(self) -> &'a [Arc<Environment>] {
+        self.setting(|entry| entry.environments.as_deref()).unwrap_or_default()
+    }
+
+    pub fn default_workflow(self) -> Arc<Workflow> {
+        self.policy.workflow(self.setting(|entry| entry.workflow.as_deref()).unwrap_or("default")).unwrap_or_default()
+    }
+
+    pub fn discovery(self) -> Option<&'a Discovery> {
+        self.setting(|entry| entry.discovery.as_ref())
+    }
+
+    /// Those of every entry, for any of `commands`.
+    pub fn hooks(self, commands: &[&str]) -> Vec<&'a Hook> {
+        let is_due = |hook: &&Hook| {
+            hook.commands.is_empty() || hook.commands.iter().any(|name| commands.contains(&name.as_str()))
+        };
+        self.entries().flat_map(|entry| &entry.hooks).filter(is_due).collect()
+    }
+
+    pub fn file(self) -> RepoPath {
+        self.setting(|entry| entry.file.path.clone())
+            .or(RepoPath::top().join("atlantis.yaml"))
+            .unwrap_or_else(RepoPath::top)
+    }
+
+    pub fn allows(self, key: Override) -> bool {
+        self.setting(|entry| entry.file.overrides.as_ref()).is_some_and(|keys| keys.contains(&key))
+    }
+
+    pub fn allows_workflow(self, name: &str) -> bool {
+        let listed = self.setting(|entry| entry.file.workflows.as_ref()).filter(|names| !names.is_empty());
+        listed.is_none_or(|names| names.iter().any(|allowed| allowed == name))
+    }
+
+    pub fn allows_custom_workflows(self) -> bool {
+        self.setting(|entry| entry.file.custom_workflows).unwrap_or_default()
     }
 }

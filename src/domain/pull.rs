@@ -13,6 +13,15 @@ pub struct PullRequest {
     pub head: Sha,
     pub base: Branch,
     pub default_branch: Branch,
+    pub labels: Labels,
+}
+
+/// What only scripts are told.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Labels {
+    pub url: String,
+    pub head_repo: String,
+    pub head_branch: String,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

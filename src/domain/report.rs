@@ -83,6 +83,10 @@ pub enum Reply {
     },
     SeveralRoots(Vec<RootId>),
     StateUnknown,
+    Merged,
+    NotMerged {
+        cause: String,
+    },
     StateInUse(Neighbour),
     ClosedWithChanges {
         roots: Vec<RootId>,
@@ -103,8 +107,25 @@ pub struct Activity {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Unplannable {
-    Conflict { base: Branch, files: Vec<RepoPath> },
-    TooManyRoots { found: usize, limit: usize },
+    Conflict {
+        base: Branch,
+        files: Vec<RepoPath>,
+    },
+    TooManyRoots {
+        found: usize,
+        limit: usize,
+    },
+    Config {
+        cause: String,
+    },
+    HookFailed {
+        text: String,
+    },
+    /// A protected root names a workflow that only the pull request defines.
+    UnreviewedWorkflow {
+        root: RootId,
+        workflow: String,
+    },
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -6,11 +6,13 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     environment::EnvName,
+    manifest::Requirements,
     names::{Sha, checked_name},
     path::RepoPath,
     plan::Digest,
     rules::Rules,
     state::{StateHome, StateKey},
+    workflow::Recipe,
 };
 
 checked_name!(Workspace, "a workspace name", |text| {
@@ -26,6 +28,11 @@ impl Default for Workspace {
 }
 
 impl Workspace {
+    /// Not a usable name, but one that sorts before all that are.
+    pub fn first() -> Self {
+        Self(String::new())
+    }
+
     pub fn is_default(&self) -> bool {
         self.0 == "default"
     }
@@ -81,6 +88,11 @@ pub struct Root {
     pub reads: Vec<StateKey>,
     /// The roots in the layers below it, at any depth.
     pub below: BTreeSet<RootId>,
+    /// Its `execution_order_group`.
+    pub order: i64,
+    pub recipe: Recipe,
+    /// What its project asks for in place of the server's.
+    pub requirements: Requirements,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]

@@ -8,8 +8,9 @@ use serde::{Deserialize, Serialize};
 use super::{
     calendar::Closure,
     environment::{Approver, EnvName, Environment, Queueing, Trigger, suggested},
+    manifest::Requirements,
     names::Repo,
-    policy::{Covers, Policy, Requirement},
+    policy::{Covers, Override, Policy, Requirement},
     root::{Fate, Root, RootId},
 };
 
@@ -19,6 +20,9 @@ pub struct Rules {
     pub group: Group,
     pub approvals: usize,
     pub covers: Covers,
+    pub needs_mergeable: bool,
+    /// What must hold before it is planned.
+    pub to_plan: Vec<Requirement>,
 }
 
 /// A queue.
@@ -58,18 +62,32 @@ pub fn environment_of(root: &RootId, listed: &[Arc<Environment>]) -> Option<Arc<
 
 impl Policy {
     pub fn rules(&self, repo: &Repo, root: &Root) -> Rules {
-        self.rules_of(repo, root.governor())
+        self.resolve(repo, root.governor(), &root.requirements)
     }
 
     pub fn rules_of(&self, repo: &Repo, governor: &RootId) -> Rules {
-        let environment = environment_of(governor, self.environments(repo));
+        self.resolve(repo, governor, &Requirements::default())
+    }
+
+    fn resolve(&self, repo: &Repo, governor: &RootId, own: &Requirements) -> Rules {
+        let server = self.of(repo);
+        let environment = environment_of(governor, server.environments());
         let (protected, approval) = (
             environment.as_ref().is_some_and(|found| found.protected),
             environment.as_ref().map(|found| &found.approval),
         );
+        // A project's own list replaces the server's, and in a protected environment only adds to it.
+        let merge = |own: &Option<Vec<Requirement>>, key, servers: &[Requirement]| match own
+            .as_ref()
+            .filter(|_| server.allows(key))
+        {
+            Some(own) if protected => [servers, own].concat(),
+            own => own.map_or(servers, Vec::as_slice).to_vec(),
+        };
+        let to_apply = merge(&own.apply, Override::ApplyRequirements, server.apply_requirements());
         let needs_one = protected
             || approval.is_some_and(|approval| !approval.approvers.is_empty())
-            || self.apply_requirements(repo).contains(&Requirement::Approved);
+            || to_apply.contains(&Requirement::Approved);
         let group = match &environment {
             Some(found) => match &found.queueing.group {
                 Some(name) => Group::Named(name.clone()),
@@ -79,6 +97,8 @@ impl Policy {
         };
         Rules {
             group,
+            needs_mergeable: to_apply.contains(&Requirement::Mergeable),
+            to_plan: merge(&own.plan, Override::PlanRequirements, server.plan_requirements()),
             approvals: approval.and_then(|approval| approval.count).unwrap_or(needs_one.into()),
             covers: approval.and_then(|approval| approval.covers).unwrap_or(if protected {
                 Covers::Plan
@@ -131,7 +151,7 @@ pub fn must_follow((later, later_rules): (&Root, &Rules), (earlier, earlier_rule
         // Destroying goes from the top down.
         (Fate::Removed, Fate::Removed) => lower.below.contains(&upper.id),
         (Fate::Removed, _) | (_, Fate::Removed) => false,
-        _ => upper.below.contains(&lower.id),
+        _ => upper.below.contains(&lower.id) || (upper.order > lower.order && !lower.below.contains(&upper.id)),
     };
     // Where a layer and an environment's `after` disagree, the layer is the one that cannot be had otherwise.
     is_built_on(later, earlier) || (later_rules.comes_after(earlier_rules) && !is_built_on(earlier, later))

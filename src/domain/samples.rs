@@ -8,7 +8,7 @@ use super::{
     ids::PlanId,
     names::{Login, PullId, Sha},
     plan::{Action, Digest, Distribution, EngineVersion, Plan},
-    policy::{CheckoutStrategy, Planning, Policy},
+    policy::Policy,
     pull::{Origin, PullRequest, PullState},
     root::{Fate, Root, RootId, Source},
     state::{StateHome, StateKey},
@@ -44,6 +44,9 @@ pub fn root(dir: &str) -> Root {
         twin: None,
         reads: Vec::new(),
         below: Default::default(),
+        order: 0,
+        recipe: Default::default(),
+        requirements: Default::default(),
     }
 }
 
@@ -64,6 +67,7 @@ pub fn pull(number: u64) -> PullRequest {
         head: sha('a'),
         base: "main".parse().unwrap(),
         default_branch: "main".parse().unwrap(),
+        labels: Default::default(),
     }
 }
 
@@ -78,7 +82,7 @@ pub fn plan(id: i64, changes: &str) -> Plan {
         engine: EngineVersion { distribution: Distribution::OpenTofu, version: semver::Version::new(1, 11, 5) },
         state: state("state"),
         tally: Some([(Action::Add, 1)].into_iter().collect()),
-        digest: Digest::of([id.to_string()]),
+        digest: Some(Digest::of([id.to_string()])),
         fingerprint: Some(Digest::of([changes])),
         workdir: format!("/data/work/{id}").into(),
         made_at: at(0),
@@ -86,10 +90,9 @@ pub fn plan(id: i64, changes: &str) -> Plan {
 }
 
 pub fn policy() -> Policy {
-    let planning = Planning { drafts: false, forks: false, checkout: CheckoutStrategy::Merge, max_roots: 1000 };
-    Policy { allowlist: "*".parse().unwrap(), repos: Vec::new(), planning }
+    policy_of("")
 }
 
 pub fn policy_of(repos_yaml: &str) -> Policy {
-    Policy { repos: crate::config::parse_repos("repos.yaml", repos_yaml.as_bytes()).unwrap(), ..policy() }
+    crate::config::parse_repos("repos.yaml", repos_yaml.as_bytes()).unwrap().into_offline_policy()
 }

@@ -7,20 +7,19 @@ use std::{
     time::Duration,
 };
 
-use tokio::process::{Child, Command};
+use tokio::process::Child;
 
 use super::{
     Session, StepError, Workdir,
     excerpt::Excerpt,
-    planning::PlannedEnvironment,
+    replay::Replay,
     session::LOCK_FILE,
-    supervisor::{ALIVE, EXIT, INTERRUPT, LOG},
+    supervisor::{ALIVE, EXIT, EngineCall, INTERRUPT, LOG, TASKS, Task},
 };
 use crate::{
     domain::{
-        args::PlanArgs,
         desk::{ApplyOutcome, Ending},
-        plan::Distribution,
+        workflow::{EngineStep, Step},
     },
     fault::blocking,
 };
@@ -30,42 +29,62 @@ const POLL: Duration = Duration::from_millis(200);
 impl Session<'_> {
     /// Providers are not in the artifact.
     pub async fn install_providers(&self) -> Result<(), StepError> {
-        if self.dir().join(LOCK_FILE).exists() {
+        let dir = self.engine_dir();
+        if dir.join(LOCK_FILE).exists() {
             let init = ["init", "-input=false", "-no-color", "-backend=false", "-get=false", "-lockfile=readonly"];
-            self.step(self.engine(&init), Stdio::null()).await?;
+            let mut init = self.engine(&init);
+            init.current_dir(dir);
+            self.step(init, Stdio::null()).await?;
         }
         Ok(())
     }
 
     /// Returns the supervisor.
-    pub fn start_apply(&self, args: &PlanArgs) -> io::Result<Child> {
+    pub fn start_apply(&self) -> io::Result<Child> {
         // The supervisor and the engine inherit this lock with their standard input, so it lasts as long as they do.
         File::create(self.workdir.scratch(ALIVE))?;
         let alive = File::open(self.workdir.scratch(ALIVE))?;
         alive.lock()?;
-        let mut command = self.in_workspace(self.command(this_program()?))?;
-        command.arg("supervise").arg(self.workdir.path()).arg("--").arg(&self.engine.program);
-        command.args(["apply", "-input=false", "-no-color"]);
-        self.repeat_variables(&mut command, args)?;
-        command.arg(self.workdir.plan_file()).stdin(alive).stdout(Stdio::null()).stderr(Stdio::null()).spawn()
+        let replay = Replay::load(self.workdir)?;
+        let tasks = self.root.recipe.workflow.apply.iter().map(|step| self.task(step, &replay));
+        std::fs::write(self.workdir.scratch(TASKS), serde_json::to_vec(&tasks.collect::<io::Result<Vec<_>>>()?)?)?;
+        let mut command = self.command(this_program()?);
+        replay.restore_environment(&mut command);
+        command
+            .arg("supervise")
+            .arg(self.workdir.path())
+            .stdin(alive)
+            .stdout(Stdio::null())
+            .stderr(Stdio::null())
+            .spawn()
     }
 
-    /// Newer engines read variables again at the apply, and OpenTofu lets them change the plan. So they get what the
-    /// plan got.
-    fn repeat_variables(&self, command: &mut Command, args: &PlanArgs) -> io::Result<()> {
-        let planned: PlannedEnvironment = serde_json::from_slice(&std::fs::read(self.workdir.variables_file())?)?;
-        for (name, value) in planned {
-            match value {
-                Some(value) => command.env(name, value),
-                None => command.env_remove(name),
-            };
-        }
-        let engine = &self.engine.version;
-        let since = if engine.distribution == Distribution::OpenTofu { (1, 11) } else { (1, 10) };
-        if (engine.version.major, engine.version.minor) >= since {
-            command.args(args.variables());
-        }
-        Ok(())
+    fn task(&self, step: &Step, replay: &Replay) -> io::Result<Task> {
+        let (step, extra) = match step {
+            Step::Custom(step) => return Ok(Task::Custom(step.clone())),
+            Step::Engine(step, extra) => (step, extra.clone()),
+        };
+        let words = |words: &[&str]| words.iter().map(|word| (*word).to_owned()).collect::<Vec<_>>();
+        let on_the_plan = EngineCall {
+            program: self.engine.program.clone(),
+            args: [&words(&["apply", "-input=false", "-no-color"]), replay.args_for(&self.engine.version)].concat(),
+            extra,
+            plan_file: Some(self.workdir.plan_file()),
+            workspace: self.named(&replay.workspace)?,
+            output: None,
+        };
+        Ok(Task::Engine(match step {
+            EngineStep::Apply => on_the_plan,
+            EngineStep::Init => {
+                EngineCall { args: words(&["init", "-input=false", "-no-color"]), plan_file: None, ..on_the_plan }
+            }
+            _ => EngineCall {
+                args: words(&["show", "-json"]),
+                extra: Vec::new(),
+                output: Some(self.workdir.show_file()),
+                ..on_the_plan
+            },
+        }))
     }
 }
 

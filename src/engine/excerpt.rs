@@ -38,7 +38,7 @@ impl Excerpt {
         Self::of(BufReader::new(File::open(log)?), secrets)
     }
 
-    fn of(mut log: impl BufRead, secrets: &[String]) -> io::Result<Self> {
+    pub fn of(mut log: impl BufRead, secrets: &[String]) -> io::Result<Self> {
         let finder =
             AhoCorasick::builder().match_kind(MatchKind::LeftmostLongest).build(secrets).map_err(io::Error::other)?;
         let masks = vec!["(sensitive value)"; secrets.len()];

@@ -1,30 +1,33 @@
-//! `init`, and what needs no more than that.
+//! `init`, workspaces, and where the state turns out to be.
 
-use std::process::Stdio;
+use std::{path::PathBuf, process::Stdio};
 
 use super::{Session, StepError, backend};
-use crate::domain::{command::LockId, state::StateHome};
+use crate::domain::{
+    command::LockId,
+    plan::Digest,
+    root::Workspace,
+    state::{StateHome, StateKey},
+    workflow::{EngineStep, Step},
+};
 
 impl Session<'_> {
-    /// Returns where the state really is.
-    pub(super) async fn init(&self) -> Result<StateHome, StepError> {
-        self.step(self.engine(&["init", "-input=false", "-no-color"]), Stdio::null()).await?;
-        self.select_workspace().await?;
-        let backend = backend::recorded(&self.dir())?;
-        backend.home(&self.root.id.workspace, &self.engine.env.variables()).ok_or_else(|| {
-            StepError::Failed(format!(
-                "The {} backend's settings do not say where the state is. Complete them.",
-                backend.kind
-            ))
-        })
+    pub(super) async fn init(&self, extra: &[String]) -> Result<(), StepError> {
+        let mut init = self.engine(&["init", "-input=false", "-no-color"]);
+        init.args(self.expand(extra));
+        self.step(init, Stdio::null()).await
     }
 
-    async fn select_workspace(&self) -> Result<(), StepError> {
+    pub(super) async fn select_workspace(&self) -> Result<(), StepError> {
         let name = &self.root.id.workspace;
         if name.is_default() {
             return Ok(());
         }
-        let workspace = |verb| self.engine(&["workspace", verb, "-no-color", name.as_str()]);
+        let workspace = |verb| {
+            let mut command = self.engine(&["workspace", verb, "-no-color", name.as_str()]);
+            command.env_remove("TF_WORKSPACE");
+            command
+        };
         match self.step(workspace("select"), Stdio::null()).await {
             Err(StepError::Failed(said)) if said.contains("doesn't exist") => {
                 self.step(workspace("new"), Stdio::null()).await
@@ -33,14 +36,82 @@ impl Session<'_> {
         }
     }
 
-    pub async fn force_unlock(&self, lock: &LockId) -> Result<(), StepError> {
+    /// A script chooses its workspace itself, whatever the project's is.
+    pub(super) fn workspace_in_use(&self, by_our_plan: bool) -> Workspace {
+        if by_our_plan {
+            return self.root.id.workspace.clone();
+        }
+        let selected = || std::fs::read_to_string(self.engine_dir().join(".terraform/environment")).ok();
+        self.variables
+            .get("TF_WORKSPACE")
+            .cloned()
+            .or_else(selected)
+            .and_then(|name| name.trim().parse().ok())
+            .unwrap_or_default()
+    }
+
+    /// Where the engine has run. Terragrunt runs it in a copy, which it marks.
+    pub(super) fn engine_dir(&self) -> PathBuf {
+        let copies =
+            walkdir::WalkDir::new(self.dir().join(".terragrunt-cache")).sort_by_file_name().into_iter().flatten();
+        let mut marked = copies.filter(|found| found.file_name() == ".terraform" && found.file_type().is_dir());
+        marked.find_map(|found| found.path().parent().map(PathBuf::from)).unwrap_or_else(|| self.dir())
+    }
+
+    pub(super) fn state_home(&self, workspace: &Workspace) -> Result<StateHome, StepError> {
+        let dir = self.engine_dir();
+        let is_our_init = |step: &Step| matches!(step, Step::Engine(EngineStep::Init | EngineStep::Plan, _));
+        let has_run_here = dir.join(".terraform").exists() || self.dir().join(".terragrunt-cache").exists();
+        if !has_run_here && !self.root.recipe.workflow.plan.iter().any(is_our_init) {
+            // A script has run the engine elsewhere or not at all. Then the root stands for its state.
+            let own = || {
+                StateHome::Backend(StateKey(Digest::of([
+                    "root",
+                    self.repo(),
+                    self.root.id.dir.as_str(),
+                    self.root.id.workspace.as_str(),
+                ])))
+            };
+            return Ok(self.root.state.clone().unwrap_or_else(own));
+        }
+        let backend = backend::recorded(&dir)?;
+        backend.home(workspace, &self.all_variables()).ok_or_else(|| {
+            StepError::Failed(format!(
+                "The {} backend's settings do not say where the state is. Complete them.",
+                backend.kind
+            ))
+        })
+    }
+
+    fn repo(&self) -> &str {
+        self.variables.get("BASE_REPO_NAME").map_or("", String::as_str)
+    }
+
+    /// Runs the plan stage as far as its `init`, so that the backend is set up as it is for a plan.
+    pub async fn force_unlock(&mut self, lock: &LockId) -> Result<(), StepError> {
+        let root = self.root;
+        let steps = &root.recipe.workflow.plan;
+        let init = steps.iter().position(|step| matches!(step, Step::Engine(EngineStep::Init, _)));
+        let no_init = || {
+            StepError::Failed(
+                "The root's workflow has no init step. Remove the lock with the engine itself.".to_owned(),
+            )
+        };
+        for step in &steps[..=init.ok_or_else(no_init)?] {
+            match step {
+                Step::Engine(EngineStep::Init, extra) => self.init(extra).await?,
+                Step::Engine(..) => {}
+                Step::Custom(step) => _ = self.custom(step).await?,
+            }
+        }
+        self.select_workspace().await?;
         // The queue has kept other runs off the state that it knows of, and the rules were those of that state.
-        if Some(self.init().await?) != self.root.state {
+        if Some(self.state_home(&root.id.workspace)?) != root.state {
             return Err(StepError::Failed(
                 "The root's state is not the one on record. Comment /plan first.".to_owned(),
             ));
         }
         let unlock = self.engine(&["force-unlock", "-no-color", "-force", lock.as_str()]);
-        self.step(self.in_workspace(unlock)?, Stdio::null()).await
+        self.step(self.in_workspace(unlock, &root.id.workspace)?, Stdio::null()).await
     }
 }

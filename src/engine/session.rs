@@ -1,20 +1,28 @@
 //! The engine's commands in one root of one checkout.
 
-use std::{ffi::OsStr, io, path::PathBuf, process::Stdio};
+use std::{ffi::OsStr, io, path::PathBuf, process::Stdio, sync::Arc};
 
 use tokio::process::Command;
 
-use super::{Engine, Workdir, backend, capture::Capture, excerpt::Excerpt};
+use super::{Engine, Engines, Workdir, backend, capture::Capture, custom, excerpt::Excerpt};
 use crate::{
-    child::ProcessGroup,
-    domain::root::Root,
+    child::{ChildEnv, ProcessGroup},
+    domain::{
+        plan::EngineVersion,
+        root::{Root, Workspace},
+        state::Variables,
+        workflow::{CustomStep, expand},
+    },
     fault::{Fault, blocking},
 };
 
 pub(super) const LOCK_FILE: &str = ".terraform.lock.hcl";
 
 pub struct Session<'a> {
-    pub(super) engine: &'a Engine,
+    pub(super) engine: Arc<Engine>,
+    env: &'a ChildEnv,
+    /// Those of the pull request and the root, and then what the steps set.
+    pub(super) variables: Variables,
     pub(super) workdir: &'a Workdir,
     pub(super) root: &'a Root,
 }
@@ -33,24 +41,42 @@ impl<E: Into<Fault>> From<E> for StepError {
 }
 
 impl<'a> Session<'a> {
-    /// For a work directory that was opened before.
-    pub fn resume(engine: &'a Engine, workdir: &'a Workdir, root: &'a Root) -> Self {
-        Self { engine, workdir, root }
+    /// `variables` are those of the pull request.
+    pub async fn new(
+        engines: &'a Engines,
+        workdir: &'a Workdir,
+        root: &'a Root,
+        variables: Variables,
+    ) -> Result<Self, StepError> {
+        let engine = engines
+            .get(&root.recipe.engine)
+            .await
+            .map_err(|cause| StepError::Failed(format!("The engine is missing: {cause}.")))?;
+        let mut session = Self { engine, env: &engines.env, variables, workdir, root };
+        session.variables.extend(session.of_the_root());
+        Ok(session)
     }
 
-    /// For a fresh checkout.
-    pub async fn open(engine: &'a Engine, workdir: &'a Workdir, root: &'a Root) -> io::Result<Self> {
-        let session = Self::resume(engine, workdir, root);
-        tokio::fs::create_dir_all(workdir.saved()).await?;
+    pub fn engine_version(&self) -> &EngineVersion {
+        &self.engine.version
+    }
+
+    /// To be called on a fresh checkout.
+    pub async fn tidy(&self) -> io::Result<()> {
+        tokio::fs::create_dir_all(self.workdir.saved()).await?;
         // Committed, one could choose the backend, the workspace or the providers, and the other pass for a real loss.
-        for path in [session.dir().join(".terraform"), workdir.unsaved_state(&root.id)] {
+        for path in [
+            self.dir().join(".terraform"),
+            self.dir().join(".terragrunt-cache"),
+            self.workdir.unsaved_state(&self.root.id),
+        ] {
             match tokio::fs::symlink_metadata(&path).await {
                 Ok(found) if found.is_dir() => tokio::fs::remove_dir_all(&path).await?,
                 Ok(_) => tokio::fs::remove_file(&path).await?,
                 Err(_) => {}
             }
         }
-        Ok(session)
+        Ok(())
     }
 
     pub(super) fn dir(&self) -> PathBuf {
@@ -59,10 +85,10 @@ impl<'a> Session<'a> {
 
     /// `program` in the root's directory, with the environment that the engine needs.
     pub(super) fn command(&self, program: impl AsRef<OsStr>) -> Command {
-        let mut command = self.engine.env.command(program);
+        let mut command = self.env.command(program);
         command.current_dir(self.dir()).env("PWD", self.dir());
         command.envs([("TF_IN_AUTOMATION", "true"), ("TF_INPUT", "0"), ("CHECKPOINT_DISABLE", "1")]);
-        command.env_remove("TF_WORKSPACE").env_remove("TF_DATA_DIR");
+        command.env_remove("TF_WORKSPACE").env_remove("TF_DATA_DIR").envs(&self.variables);
         command
     }
 
@@ -73,12 +99,44 @@ impl<'a> Session<'a> {
     }
 
     /// Most engines apply a plan to whichever workspace is selected, so it is named on every command.
-    pub(super) fn in_workspace(&self, mut command: Command) -> io::Result<Command> {
-        let names_its_own = matches!(backend::recorded(&self.dir())?.kind.as_str(), "cloud" | "remote");
-        if !(names_its_own && self.root.id.workspace.is_default()) {
-            command.env("TF_WORKSPACE", self.root.id.workspace.as_str());
-        }
+    pub(super) fn in_workspace(&self, mut command: Command, workspace: &Workspace) -> io::Result<Command> {
+        command.envs(self.named(workspace)?.map(|name| ("TF_WORKSPACE", name)));
         Ok(command)
+    }
+
+    /// `None` where the backend names the workspace itself.
+    pub(super) fn named(&self, workspace: &Workspace) -> io::Result<Option<String>> {
+        let names_its_own = matches!(backend::recorded(&self.engine_dir())?.kind.as_str(), "cloud" | "remote");
+        Ok((!(names_its_own && workspace.is_default())).then(|| workspace.to_string()))
+    }
+
+    pub(super) fn all_variables(&self) -> Variables {
+        self.env.variables().into_iter().chain(self.variables.clone()).collect()
+    }
+
+    pub(super) fn expand(&self, args: &[String]) -> Vec<String> {
+        let variables = self.all_variables();
+        args.iter()
+            .filter_map(|arg| expand(arg, |name| Some(variables.get(name).cloned().unwrap_or_default())))
+            .collect()
+    }
+
+    /// Returns the step's output, and what the comment shows of it.
+    pub(super) async fn custom(&mut self, step: &CustomStep) -> Result<(String, String), StepError> {
+        let mut output = String::new();
+        if let Some(script) = custom::script(step) {
+            let log = self.workdir.scratch("step.log");
+            let (capture, pipe) = Capture::start(&log)?;
+            let mut command = self.command(&script.shell);
+            command.args(custom::arguments(script)).stdout(pipe.try_clone()?).stderr(pipe);
+            let code = ProcessGroup::run(command).await?.code();
+            output = blocking(move || capture.finish().and_then(|()| custom::read_output(&log))).await?;
+            if code != Some(0) {
+                return Err(StepError::Failed(Excerpt::of(custom::failure(step, output, code).as_bytes(), &[])?.text));
+            }
+        }
+        let shown = custom::absorb(step, &output, &mut self.variables).map_err(StepError::Failed)?;
+        Ok((output, shown))
     }
 
     /// Runs to the end. Errors go to their own log, apart from text that could hold a secret or look like one of them.
@@ -86,9 +144,7 @@ impl<'a> Session<'a> {
         let log = self.workdir.scratch("errors.log");
         let (capture, pipe) = Capture::start(&log)?;
         command.stdout(output).stderr(pipe);
-        let (mut child, group) = ProcessGroup::spawn(command)?;
-        let code = child.wait().await?.code();
-        drop(group);
+        let code = ProcessGroup::run(command).await?.code();
         let errors = blocking(move || capture.finish().and_then(|()| Excerpt::of_file(&log, &[]))).await?;
         Ok(Ended { code, errors })
     }

@@ -1,47 +1,79 @@
-//! The process that stands between the server and an apply, so that the apply outlives the server.
+//! The process that stands between the server and an apply stage, so that the apply outlives the server.
 
 use std::{
-    ffi::OsString,
-    io::{self, Write},
+    fs::File,
+    io::{self, PipeWriter, Write},
+    os::unix::process::CommandExt,
     path::{Path, PathBuf},
-    process::Command,
-    sync::Arc,
+    process::{Command, Stdio},
+    sync::{Arc, mpsc},
     time::Duration,
 };
 
-use rustix::process::{Pid, Signal, kill_process};
+use rustix::process::{Pid, Signal, kill_process, kill_process_group};
+use serde::{Deserialize, Serialize};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 
-use super::capture::Capture;
+use super::{capture::Capture, custom};
+use crate::domain::{
+    state::Variables,
+    workflow::{CustomStep, expand},
+};
 
-/// Locked for as long as the supervisor or the engine lives.
+/// The stage's [`Task`]s.
+pub(super) const TASKS: &str = "apply.json";
+/// Locked for as long as the supervisor or a step lives.
 pub(super) const ALIVE: &str = "apply.alive";
 pub(super) const LOG: &str = "apply.log";
-/// The engine's exit code. There is none if it was killed, since its work may then be unrecorded.
+/// The last step's exit code. There is none if it was killed, since its work may then be unrecorded.
 pub(super) const EXIT: &str = "apply.exit";
-
 /// Made by the server, to have the engine interrupted.
 pub(super) const INTERRUPT: &str = "apply.interrupt";
 
-/// Runs `program` in a session of its own, with its output and its exit code in files in `dir`.
-pub fn supervise(dir: &Path, program: &OsString, args: &[OsString]) -> io::Result<()> {
+const POLL: Duration = Duration::from_millis(200);
+/// As a shell has it for a command that cannot be started, and for one that was interrupted.
+const NOT_STARTED: i32 = 127;
+const INTERRUPTED: i32 = 130;
+
+#[derive(Serialize, Deserialize)]
+pub(super) enum Task {
+    Engine(EngineCall),
+    Custom(CustomStep),
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct EngineCall {
+    pub program: PathBuf,
+    pub args: Vec<String>,
+    /// These come next, once their variables are expanded.
+    pub extra: Vec<String>,
+    pub plan_file: Option<PathBuf>,
+    pub workspace: Option<String>,
+    /// In place of the log.
+    pub output: Option<PathBuf>,
+}
+
+struct Stage<'a> {
+    dir: &'a Path,
+    log: PipeWriter,
+    variables: Variables,
+}
+
+/// Runs the stage in `dir` in a session of its own, with its output and its exit code in files there.
+pub fn supervise(dir: &Path) -> io::Result<()> {
     rustix::process::setsid()?;
     // A service manager signals every process. The engine then stops in good order, for which it needs its pipe.
     for signal in [SIGTERM, SIGINT, SIGHUP] {
         signal_hook::flag::register(signal, Arc::default())?;
     }
-    let (capture, mut pipe) = Capture::start(&dir.join(LOG))?;
-    let started = Command::new(program).args(args).stdout(pipe.try_clone()?).stderr(pipe.try_clone()?).spawn();
-    let code = match started {
-        Ok(mut engine) => {
-            forward_interrupt(dir.join(INTERRUPT), Pid::from_child(&engine));
-            engine.wait()?.code()
-        }
-        Err(error) => writeln!(pipe, "Cannot start {}: {error}", program.display()).map(|()| Some(127))?,
-    };
-    drop(pipe);
+    let tasks: Vec<Task> = serde_json::from_slice(&std::fs::read(dir.join(TASKS))?)?;
+    let (capture, log) = Capture::start(&dir.join(LOG))?;
+    let mut stage = Stage { dir, log, variables: Variables::new() };
+    let code =
+        tasks.iter().map(|task| stage.run(task)).find(|code| !matches!(code, Ok(Some(0)))).unwrap_or(Ok(Some(0)));
+    drop(stage);
     let logged = capture.finish();
-    if let Some(code) = code {
+    if let Some(code) = code? {
         let mut exit = tempfile::NamedTempFile::new_in(dir)?;
         write!(exit, "{code}")?;
         exit.as_file().sync_all()?;
@@ -50,14 +82,85 @@ pub fn supervise(dir: &Path, program: &OsString, args: &[OsString]) -> io::Resul
     logged
 }
 
-/// Once only: a second interrupt makes the engine drop what it has not saved.
-fn forward_interrupt(request: PathBuf, engine: Pid) {
-    let watch = move || {
-        while !request.exists() {
-            std::thread::sleep(Duration::from_millis(200));
+impl Stage<'_> {
+    fn run(&mut self, task: &Task) -> io::Result<Option<i32>> {
+        if self.dir.join(INTERRUPT).exists() {
+            return writeln!(self.log, "The apply was cancelled before this step.").map(|()| Some(INTERRUPTED));
         }
-        kill_process(engine, Signal::INT)
-    };
-    // Without the thread the apply cannot be interrupted, which is no reason to abandon it.
-    let _ = std::thread::Builder::new().spawn(watch);
+        match task {
+            Task::Engine(call) => self.run_engine(call),
+            Task::Custom(step) => self.run_custom(step),
+        }
+    }
+
+    fn run_engine(&mut self, call: &EngineCall) -> io::Result<Option<i32>> {
+        let value =
+            |name: &str| Some(self.variables.get(name).cloned().or(std::env::var(name).ok()).unwrap_or_default());
+        let mut command = Command::new(&call.program);
+        command.args(&call.args).args(call.extra.iter().filter_map(|arg| expand(arg, value))).args(&call.plan_file);
+        // What the stage has set must not change the plan's variables.
+        command.envs(self.variables.iter().filter(|(name, _)| !name.starts_with("TF_VAR_")));
+        command.envs(call.workspace.iter().map(|name| ("TF_WORKSPACE", name)));
+        let output = call
+            .output
+            .as_ref()
+            .map_or_else(|| self.log.try_clone().map(Stdio::from), |path| File::create(path).map(Stdio::from));
+        command.stdout(output?).stderr(self.log.try_clone()?);
+        self.wait_for(command, kill_process)
+    }
+
+    fn run_custom(&mut self, step: &CustomStep) -> io::Result<Option<i32>> {
+        let (mut output, mut code) = (String::new(), Some(0));
+        if let Some(script) = custom::script(step) {
+            let mut command = Command::new(&script.shell);
+            command.args(custom::arguments(script)).envs(&self.variables).process_group(0);
+            // Straight to the log if nothing filters it, so that a crash leaves the output so far.
+            if matches!(step, CustomStep::Run(_, filters) if filters.is_empty()) {
+                command.stdout(self.log.try_clone()?).stderr(self.log.try_clone()?);
+                code = self.wait_for(command, kill_process_group)?;
+            } else {
+                let path = self.dir.join("step.log");
+                let (capture, pipe) = Capture::start(&path)?;
+                command.stdout(pipe.try_clone()?).stderr(pipe);
+                code = self.wait_for(command, kill_process_group)?;
+                output = capture.finish().and_then(|()| custom::read_output(&path))?;
+            }
+        }
+        let (text, code) = match code {
+            Some(0) => custom::absorb(step, &output, &mut self.variables)
+                .map_or_else(|why| (why, Some(1)), |text| (text, code)),
+            _ => (custom::failure(step, output, code), code),
+        };
+        // A shell reports a child that was killed, or lost its pipe, as 128 and the signal.
+        writeln!(self.log, "{text}").map(|()| code.filter(|code| ![129, 137, 141].contains(code)))
+    }
+
+    /// Passes on a request to interrupt once only: a second makes the engine drop what it has not saved.
+    fn wait_for(
+        &mut self,
+        mut command: Command,
+        signal: fn(Pid, Signal) -> rustix::io::Result<()>,
+    ) -> io::Result<Option<i32>> {
+        let mut child = match command.spawn() {
+            Ok(child) => child,
+            Err(error) => {
+                return writeln!(self.log, "Cannot start {}: {error}", command.get_program().display())
+                    .map(|()| Some(NOT_STARTED));
+            }
+        };
+        drop(command);
+        let (pid, request, (_running, ended)) =
+            (Pid::from_child(&child), self.dir.join(INTERRUPT), mpsc::channel::<()>());
+        let watch = move || {
+            while ended.recv_timeout(POLL) == Err(mpsc::RecvTimeoutError::Timeout) {
+                if request.exists() {
+                    return signal(pid, Signal::INT);
+                }
+            }
+            Ok(())
+        };
+        // Without the thread the apply cannot be interrupted, which is no reason to abandon it.
+        let _ = std::thread::Builder::new().spawn(watch);
+        Ok(child.wait()?.code())
+    }
 }

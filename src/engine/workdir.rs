@@ -18,6 +18,12 @@ impl Workdirs {
         Workdir(self.0.join(plan.to_string()))
     }
 
+    pub fn temporary(&self) -> io::Result<(tempfile::TempDir, Workdir)> {
+        let dir = tempfile::tempdir_in(&self.0)?;
+        let workdir = Workdir(dir.path().to_owned());
+        Ok((dir, workdir))
+    }
+
     /// Removes what a crash left: it holds plans in plain text.
     pub async fn clear_except(&self, in_use: &BTreeSet<PlanId>) -> io::Result<()> {
         tokio::fs::create_dir_all(&self.0).await?;
@@ -58,8 +64,12 @@ impl Workdir {
         self.saved().join("plan.tfplan")
     }
 
+    pub(super) fn show_file(&self) -> PathBuf {
+        self.scratch("plan.json")
+    }
+
     pub(super) fn variables_file(&self) -> PathBuf {
-        self.saved().join("environment.json")
+        self.saved().join("replay.json")
     }
 
     pub(super) fn secrets_file(&self) -> PathBuf {

@@ -9,7 +9,7 @@ use super::{PostedComment, api::Api};
 use crate::{
     domain::{
         names::{Branch, CommentId, Login, PullId, Repo, Sha},
-        pull::{Origin, PullRequest, PullState},
+        pull::{Labels, Origin, PullRequest, PullState},
         status::{CommitStatus, Signal},
     },
     fault::Fault,
@@ -27,6 +27,8 @@ pub struct Permission {
 
 #[derive(Deserialize)]
 struct Pull {
+    #[serde(default)]
+    html_url: String,
     user: User,
     state: String,
     #[serde(default)]
@@ -41,6 +43,8 @@ struct Pull {
 #[derive(Deserialize)]
 struct Head {
     sha: Sha,
+    #[serde(default, rename = "ref")]
+    branch: String,
     /// Missing once a fork has been deleted.
     repo: Option<Repository>,
 }
@@ -55,6 +59,8 @@ struct Base {
 #[derive(Deserialize)]
 struct Repository {
     id: u64,
+    #[serde(default)]
+    full_name: String,
     default_branch: Branch,
 }
 
@@ -111,7 +117,7 @@ pub async fn pull(api: &Api, id: &PullId) -> Result<PullRequest, Fault> {
         (false, "open", false) => PullState::Open,
         (false, ..) => PullState::Closed,
     };
-    let same_repo = pull.head.repo.is_some_and(|repo| repo.id == pull.base.repo.id);
+    let same_repo = pull.head.repo.as_ref().is_some_and(|repo| repo.id == pull.base.repo.id);
     Ok(PullRequest {
         id: id.clone(),
         author: pull.user.login,
@@ -120,6 +126,11 @@ pub async fn pull(api: &Api, id: &PullId) -> Result<PullRequest, Fault> {
         head: pull.head.sha,
         base: pull.base.branch,
         default_branch: pull.base.repo.default_branch,
+        labels: Labels {
+            url: pull.html_url,
+            head_repo: pull.head.repo.map(|repo| repo.full_name).unwrap_or_default(),
+            head_branch: pull.head.branch,
+        },
     })
 }
 

@@ -17,6 +17,7 @@ use crate::{
     domain::{
         account::{Account, Remote},
         approval::{Access, Review},
+        automerge::MergeMethod,
         environment::Team,
         event::Event,
         names::{CommentId, Login, PullId, Repo},
@@ -72,6 +73,12 @@ pub trait Forge: Send + Sync {
 
     /// `false` also for a team that the bot cannot see.
     async fn is_member(&self, team: &Team, login: &Login) -> Result<bool, Fault>;
+
+    /// Whether the forge would merge it, but for the status named `own_status`.
+    async fn is_mergeable(&self, pull: &PullRequest, own_status: &str) -> Result<bool, Fault>;
+
+    /// Merges it only if its head is still `pull.head`.
+    async fn merge(&self, pull: &PullRequest, method: MergeMethod) -> Result<(), Fault>;
 
     /// The bot's own comment that starts with `prefix`.
     async fn find_comment(&self, pull: &PullId, prefix: &str) -> Result<Option<PostedComment>, Fault>;

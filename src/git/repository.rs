@@ -16,7 +16,7 @@ use crate::{
         root::Source,
         tree::{BlobId, File, FileKind, Tree},
     },
-    fault::Fault,
+    fault::{Fault, blocking},
 };
 
 #[derive(Clone)]
@@ -99,8 +99,20 @@ impl Repository {
         Ok(Tree(records(&listing).filter_map(file).collect()))
     }
 
+    /// The file at `path`, through any symlinks within the repository. Past `limit`, blanks one byte longer than that.
+    pub async fn file(&self, commit: &Sha, tree: &Tree, path: &RepoPath, limit: u64) -> Result<Option<Vec<u8>>, Fault> {
+        if !tree.0.contains_key(path) {
+            return Ok(None);
+        }
+        let (mut blobs, name) = (self.blobs()?, BlobId(format!("{commit}:{path}").into()));
+        let content = blocking(move || blobs.read(&name, limit)).await;
+        let content = content
+            .map_err(|_| Fault::Broken(format!("{path} is a link that leads out of the repository, or nowhere")))?;
+        Ok(Some(content.unwrap_or_else(|| vec![b' '; limit as usize + 1])))
+    }
+
     pub fn blobs(&self) -> io::Result<Blobs> {
-        let mut command = self.command(["cat-file", "--batch"]).into_std();
+        let mut command = self.command(["cat-file", "--batch", "--follow-symlinks"]).into_std();
         let mut child = command.stdin(Stdio::piped()).stderr(Stdio::null()).spawn()?;
         let (questions, answers) = child.stdin.take().zip(child.stdout.take()).ok_or(io::ErrorKind::BrokenPipe)?;
         Ok(Blobs { child, questions, answers: BufReader::new(answers) })
@@ -120,7 +132,7 @@ impl Blobs {
         self.questions.write_all(format!("{}\n", blob.0).as_bytes())?;
         let mut header = String::new();
         self.answers.read_line(&mut header)?;
-        let size = header.trim_end().rsplit(' ').next().and_then(|size| size.parse::<u64>().ok());
+        let size = header.trim_end().split_once(" blob ").and_then(|(_, size)| size.parse::<u64>().ok());
         let size = size.ok_or_else(|| io::Error::other(format!("git cannot read the object {}", blob.0)))?;
         let mut content = Vec::new();
         let kept = if size <= limit { size } else { 0 };

@@ -10,22 +10,31 @@ use crate::{
         docket::{CommentApproval, Docket},
         environment::Approver,
         names::Login,
+        policy::Requirement,
+        pull::PullRequest,
         rules::Rules,
     },
     fault::Fault,
     forge::Forge,
 };
 
-/// `commenter` is looked up in the approvers' teams too.
+/// For the docket's roots, and for any further `rules`. `commenter` is looked up in the approvers' teams too.
 pub async fn gather_evidence(
     app: &App,
+    pull: &PullRequest,
     docket: &Docket,
+    mut rules: Vec<Rules>,
     commenter: Option<(&Login, Access)>,
 ) -> Result<Evidence, Fault> {
     let (repo, forge) = (&docket.pull.repo, app.forges.of(&docket.pull.repo)?);
-    let mut rules: Vec<_> = docket.entries.values().map(|entry| app.policy.rules(repo, &entry.root)).collect();
+    rules.extend(docket.entries.values().map(|entry| app.policy.rules(repo, &entry.root)));
     let mut evidence = Evidence::default();
-    if rules.iter().any(|rules| rules.approvals > 0) {
+    if !pull.is_merged()
+        && rules.iter().any(|rules| rules.needs_mergeable || rules.to_plan.contains(&Requirement::Mergeable))
+    {
+        evidence.is_mergeable = forge.is_mergeable(pull, &format!("{}/apply", app.server.status_name)).await?;
+    }
+    if rules.iter().any(|rules| rules.approvals > 0 || rules.to_plan.contains(&Requirement::Approved)) {
         evidence.reviews = reviews(forge, docket).await?;
     }
     if let Some((login, access)) = commenter {

@@ -1,13 +1,17 @@
 //! Handling one event: read the forge, let the domain decide, and store the decision with the event's receipt.
 
+use strum::VariantArray;
+
 use super::{gather_evidence, survey};
 use crate::{
     app::App,
     domain::{
         approval::Access,
+        automerge::MergeMethod,
         desk::{Findings, Occasion},
         event::Event,
         names::PullId,
+        pull::PullRequest,
     },
     fault::{Fault, persist},
     store::{Delivery, Pending, Receipt},
@@ -52,10 +56,29 @@ async fn handle(app: &App, id: &PullId, delivery: &Delivery, event: &Event) -> R
     if let Some(scope) = occasion.needs_survey(&docket, &app.policy) {
         findings.survey = Some(survey::survey(app, &pull, &docket, &scope).await?);
     }
-    if occasion.needs_evidence(&docket, &app.policy) {
-        findings.evidence = gather_evidence(app, &docket, event.comment().map(|comment| (&comment.by, access))).await?;
+    let surveyed = findings.survey.iter().flatten().flat_map(|survey| survey.affected.iter().chain(&survey.named));
+    let guarded: Vec<_> =
+        surveyed.map(|root| app.policy.rules(&id.repo, root)).filter(|rules| !rules.to_plan.is_empty()).collect();
+    if !guarded.is_empty() || occasion.needs_evidence(&docket, &app.policy) {
+        let commenter = event.comment().map(|comment| (&comment.by, access));
+        findings.evidence = gather_evidence(app, &pull, &docket, guarded, commenter).await?;
+    }
+    if occasion.merges(&docket) {
+        findings.merge = Some(merge(app, &pull).await?);
     }
     app.store.with_desk(id, Receipt::Event(delivery), |desk| desk.handle(&occasion, &findings)).await?;
     tracing::info!(head = %pull.head, by = event.comment().map(|comment| comment.by.as_str()), "handled an event");
     Ok(())
+}
+
+/// The inner error is the forge's refusal of the first method that was tried.
+async fn merge(app: &App, pull: &PullRequest) -> Result<Result<(), String>, Fault> {
+    let mut refusal = None;
+    for method in app.policy.planning.merge_method.as_ref().map_or(MergeMethod::VARIANTS, std::slice::from_ref) {
+        match app.forges.of(&pull.id.repo)?.merge(pull, *method).await {
+            Err(Fault::Broken(cause)) => _ = refusal.get_or_insert(cause),
+            merged => return merged.map(Ok),
+        }
+    }
+    Ok(Err(refusal.unwrap_or_default()))
 }

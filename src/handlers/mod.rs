@@ -1,6 +1,7 @@
 //! The forge's side of the work: visits to pull requests, which handle their events and send their comments.
 
 mod evidence;
+pub mod hooks;
 mod inbox;
 mod outbox;
 pub mod survey;

@@ -1,22 +1,22 @@
 //! Finding the tree to plan, and the roots in it that a pull request affects.
 
-use std::{
-    collections::{HashMap, HashSet},
-    sync::Arc,
-};
+use std::{collections::HashMap, sync::Arc};
 
+use super::hooks::{self, Hooked};
 use crate::{
     app::App,
+    config::{self, Judge},
     domain::{
         command::Scope,
         desk::Survey,
         docket::Docket,
+        manifest::Manifest,
         names::{PullId, Sha},
         policy::CheckoutStrategy,
         pull::{PullRequest, PullState},
         report::Unplannable,
         root::{Root, Source},
-        tree::BlobId,
+        tree::{BlobId, Tree},
     },
     fault::{Fault, blocking},
     git::{Conflict, Repository},
@@ -25,11 +25,30 @@ use crate::{
 
 /// A pull request's commits, just fetched.
 pub struct Fetched<'a> {
+    app: &'a App,
     pull: &'a PullRequest,
     repository: Repository,
-    surroundings: Arc<Surroundings>,
     tip: Sha,
     default_tip: Sha,
+}
+
+/// A tree, ready to be indexed.
+pub struct Snapshot {
+    pub source: Source,
+    pub tree: Tree,
+    pub manifest: Manifest,
+}
+
+/// The pull request's own doing, or the world's.
+pub enum Stop {
+    Unplannable(Unplannable),
+    Fault(Fault),
+}
+
+impl<E: Into<Fault>> From<E> for Stop {
+    fn from(error: E) -> Self {
+        Self::Fault(error.into())
+    }
 }
 
 pub async fn survey(
@@ -38,28 +57,36 @@ pub async fn survey(
     docket: &Docket,
     scope: &Scope,
 ) -> Result<Result<Survey, Unplannable>, Fault> {
-    let trees = Fetched::new(app, pull).await?.trees(app.policy.planning.checkout).await?;
-    Ok(trees.map(|trees| trees.survey(&app.policy, pull, docket, scope)))
+    match Fetched::new(app, pull).await?.trees(app.policy.planning.checkout, "plan").await {
+        Ok(trees) => Ok(trees.survey(&app.policy, pull, docket, scope)),
+        Err(Stop::Unplannable(why)) => Ok(Err(why)),
+        Err(Stop::Fault(fault)) => Err(fault),
+    }
+}
+
+/// `root`, with the twin that its state gives it. For a state that only the engine could tell.
+pub async fn govern(app: &App, pull: &PullId, root: Root) -> Result<Root, Fault> {
+    let Some(seen) = app.store.docket(pull).await?.cover.seen else { return Ok(root) };
+    let fetched = Fetched::new(app, &seen).await?;
+    let snapshot = fetched.background(&fetched.default_tip).await?;
+    let indexes = index(&fetched.repository, app.surroundings.clone(), vec![snapshot]).await?;
+    let indexes: Vec<_> = indexes.values().map(Arc::as_ref).collect();
+    Ok(Protected::find(&indexes, &app.policy, &pull.repo, [&root.id.workspace]).govern(root))
 }
 
 impl<'a> Fetched<'a> {
-    pub async fn new(app: &App, pull: &'a PullRequest) -> Result<Self, Fault> {
+    pub async fn new(app: &'a App, pull: &'a PullRequest) -> Result<Self, Fault> {
         let repo = &pull.id.repo;
         let mirror = app.mirrors.of(repo).await?;
         mirror.update(&app.forges.of(repo)?.remote(repo).await?, pull).await?;
         let tip = mirror.tip(&pull.base).await?;
         let default_tip =
             if pull.base == pull.default_branch { tip.clone() } else { mirror.tip(&pull.default_branch).await? };
-        Ok(Self {
-            pull,
-            repository: mirror.repository.clone(),
-            surroundings: app.surroundings.clone(),
-            tip,
-            default_tip,
-        })
+        Ok(Self { app, pull, repository: mirror.repository.clone(), tip, default_tip })
     }
 
-    pub async fn trees(&self, checkout: CheckoutStrategy) -> Result<Result<Trees, Unplannable>, Fault> {
+    /// `command` is what the hooks are told.
+    pub async fn trees(&self, checkout: CheckoutStrategy, command: &str) -> Result<Trees, Stop> {
         let (tip, head) = (Source::Commit(self.tip.clone()), Source::Commit(self.pull.head.clone()));
         let merged = Source::Merge { head: self.pull.head.clone(), base: self.tip.clone() };
         let (before, after, planned) = match (self.pull.is_merged(), checkout) {
@@ -67,10 +94,56 @@ impl<'a> Fetched<'a> {
             (false, CheckoutStrategy::Branch) => (self.fork_point().await?, head.clone(), head),
             (true, _) => (self.fork_point().await?, head, tip),
         };
-        let sources = [before, after, planned, Source::Commit(self.default_tip.clone())];
-        Ok(match index(&self.repository, self.surroundings.clone(), sources).await? {
-            Ok([before, after, planned, default_branch]) => Ok(Trees { before, after, planned, default_branch }),
-            Err(Conflict(files)) => Err(Unplannable::Conflict { base: self.pull.base.clone(), files }),
+        let default_branch = Source::Commit(self.default_tip.clone());
+        let mut snapshots = vec![self.foreground(&planned, command).await?];
+        for source in [&before, &after, &default_branch] {
+            if let Source::Commit(commit) = source
+                && snapshots.iter().all(|snapshot| snapshot.source != *source)
+            {
+                snapshots.push(self.background(commit).await?);
+            }
+        }
+        let indexes = index(&self.repository, self.app.surroundings.clone(), snapshots).await?;
+        let [before, after, planned, default_branch] =
+            [before, after, planned, default_branch].map(|source| indexes[&source].clone());
+        Ok(Trees { before, after, planned, default_branch })
+    }
+
+    /// The tree to plan. Its configuration may come from the hooks, and must be sound.
+    async fn foreground(&self, source: &Source, command: &str) -> Result<Snapshot, Stop> {
+        let conflict =
+            |Conflict(files)| Stop::Unplannable(Unplannable::Conflict { base: self.pull.base.clone(), files });
+        let commit = self.repository.realize(source).await?.map_err(conflict)?;
+        let tree = self.repository.tree(&commit).await?;
+        let Hooked { file, made_other_files } = match hooks::due(self.app, self.pull, command).is_empty() {
+            true => Hooked { file: self.committed_file(&commit, &tree).await?, made_other_files: false },
+            false => hooks::try_out(self.app, self.pull, command, &self.repository, &commit)
+                .await?
+                .map_err(Stop::Unplannable)?,
+        };
+        let mut manifest =
+            self.manifest(file).map_err(|error| Stop::Unplannable(Unplannable::Config { cause: error.to_string() }))?;
+        for recipe in manifest.projects.iter_mut().map(|project| &mut project.recipe).chain([&mut manifest.recipe]) {
+            recipe.needs_hooks = made_other_files;
+        }
+        Ok(Snapshot { source: source.clone(), tree, manifest })
+    }
+
+    /// A tree to compare with. If its configuration is broken, this may be the pull request that mends it.
+    async fn background(&self, commit: &Sha) -> Result<Snapshot, Fault> {
+        let tree = self.repository.tree(commit).await?;
+        let manifest = self.manifest(self.committed_file(commit, &tree).await?).or_else(|_| self.manifest(None));
+        Ok(Snapshot { source: Source::Commit(commit.clone()), tree, manifest: manifest.map_err(Fault::broken)? })
+    }
+
+    async fn committed_file(&self, commit: &Sha, tree: &Tree) -> Result<Option<Vec<u8>>, Fault> {
+        self.repository.file(commit, tree, &self.app.policy.of(&self.pull.id.repo).file(), SIZE_LIMIT).await
+    }
+
+    fn manifest(&self, file: Option<Vec<u8>>) -> anyhow::Result<Manifest> {
+        let rules = self.app.policy.of(&self.pull.id.repo);
+        file.map_or(Ok(config::bare_manifest(rules)), |file| {
+            config::parse_manifest(rules.file().as_str(), &file, Judge::Server(rules, Some(&self.pull.base)))
         })
     }
 
@@ -87,37 +160,19 @@ impl<'a> Fetched<'a> {
     }
 }
 
-/// Sources that are equal share one index.
-pub async fn index<const N: usize>(
+pub async fn index(
     repository: &Repository,
     surroundings: Arc<Surroundings>,
-    sources: [Source; N],
-) -> Result<Result<[Arc<Index>; N], Conflict>, Fault> {
-    let mut trees = HashMap::new();
-    for source in sources.iter().collect::<HashSet<_>>() {
-        match repository.realize(source).await? {
-            Ok(commit) => trees.insert(source.clone(), repository.tree(&commit).await?),
-            Err(conflict) => return Ok(Err(conflict)),
-        };
-    }
+    snapshots: Vec<Snapshot>,
+) -> Result<HashMap<Source, Arc<Index>>, Fault> {
     let mut blobs = repository.blobs()?;
     let built = blocking(move || {
         let mut read = |blob: &BlobId| blobs.read(blob, SIZE_LIMIT);
         let mut reader = Reader::new(&mut read);
-        let build = |(source, tree): (Source, _)| {
-            Ok((source.clone(), Arc::new(Index::build(source, tree, surroundings.clone(), &mut reader)?)))
+        let build = |Snapshot { source, tree, manifest }| {
+            Ok((source.clone(), Arc::new(Index::build(source, tree, manifest, surroundings.clone(), &mut reader)?)))
         };
-        trees.into_iter().map(build).collect::<std::io::Result<HashMap<_, _>>>()
+        snapshots.into_iter().map(build).collect::<std::io::Result<_>>()
     });
-    let built = built.await?;
-    Ok(Ok(sources.map(|source| built[&source].clone())))
-}
-
-/// `root`, with the twin that its state gives it. For a state that only the engine could tell.
-pub async fn govern(app: &App, pull: &PullId, root: Root) -> Result<Root, Fault> {
-    let Some(seen) = app.store.docket(pull).await?.cover.seen else { return Ok(root) };
-    let fetched = Fetched::new(app, &seen).await?;
-    let indexed = index(&fetched.repository, fetched.surroundings, [Source::Commit(fetched.default_tip)]).await?;
-    let [default_branch] = indexed.map_err(|_| Fault::broken("the default branch cannot be read"))?;
-    Ok(Protected::find(&[&default_branch], &app.policy, &pull.repo, [&root.id.workspace]).govern(root))
+    Ok(built.await?)
 }

@@ -8,7 +8,12 @@ use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 
 use super::{inbox, outbox};
-use crate::{app::App, domain::names::PullId, fault::Fault, store::Visit};
+use crate::{
+    app::App,
+    domain::{event::Event, names::PullId},
+    fault::Fault,
+    store::Visit,
+};
 
 const POLL: Duration = Duration::from_secs(1);
 const AT_ONCE: usize = 16;
@@ -89,8 +94,8 @@ async fn work(app: &App, pull: &PullId) -> Result<Option<Timestamp>, Fault> {
     loop {
         let sent = outbox::flush(app, pull).await;
         let Some(pending) = app.store.next_event(pull).await? else { return sent };
-        // The commenter may have seen a comment whose write we have not heard the end of.
-        if pending.event.as_ref().is_ok_and(|event| event.comment().is_some())
+        // The commenter may have seen a comment whose write we have not heard the end of, and a merge needs its status.
+        if pending.event.as_ref().is_ok_and(|event| matches!(event, Event::Commented(_) | Event::Revisit))
             && matches!(sent, Err(Fault::Outage { .. }))
         {
             return sent;

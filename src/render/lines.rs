@@ -121,6 +121,9 @@ fn rescue(plan: PlanId) -> String {
 fn plan<'a>(root: &RootId, shown: &'a Shown) -> Telling<'a> {
     let Shown { plan, text, next, fate, twin, held_by } = shown;
     let mut telling = match &plan.tally {
+        Some(changes) if changes.0.is_empty() && plan.fingerprint.is_none() => {
+            Telling::new("See the output").output(text, true)
+        }
         Some(changes) => Telling::new(planned(changes)).output(text, changes.destroys()),
         None => Telling::new("No changes"),
     };
@@ -141,6 +144,10 @@ fn plan<'a>(root: &RootId, shown: &'a Shown) -> Telling<'a> {
         .maybe(
             twin.as_ref()
                 .map(|twin| format!("Its state is that of the protected root {}, whose rules it takes.", code(twin))),
+        )
+        .maybe(
+            (plan.digest.is_none() && plan.has_changes())
+                .then_some("**The workflow leaves no plan file**, so its apply may do other than what is shown here."),
         )
         .maybe(held)
         .maybe(next_step(root, next, *fate))

@@ -37,7 +37,10 @@ pub fn obstacle(obstacle: &Obstacle) -> String {
         Obstacle::StateInCheckout => "The state would be kept in the checkout and lost with it. Give the root a \
             `backend` block: a remote one, or `local` with an absolute `path` (for a workspace, `workspace_dir`)."
             .into(),
-        Obstacle::ChangesRequested(by) => format!(
+        Obstacle::NoPlanFile => "The workflow leaves no plan file, and a protected environment applies nothing else. Have it write `$PLANFILE`.".into(),
+        Obstacle::NotMergeable => "The pull request must be mergeable first. Settle its conflicts, reviews and required checks, then give the command again.".into(),
+        Obstacle::NotApprovedToPlan => "This commit needs an approving review before it is planned. Get one, then comment `/plan`.".into(),
+Obstacle::ChangesRequested(by) => format!(
             "Changes are requested by {}. That review must be dismissed, or followed by their approval.",
             code_list(by)
         ),
@@ -52,7 +55,7 @@ pub fn obstacle(obstacle: &Obstacle) -> String {
         ),
         Obstacle::Cycle(roots) => format!(
             "These roots read each other's state in a cycle, so none can go first: {}. Remove one of the \
-             `terraform_remote_state` blocks.",
+             `terraform_remote_state` blocks or `depends_on` entries.",
             code_list(roots.iter().collect::<BTreeSet<_>>())),
  Obstacle::OthersFirst(roots) => format!("{} must be applied first. Apply or `/skip` that, then comment `/apply`.", code_list(roots)),
         Obstacle::OutsideWindow(closure) => format!("{} Comment `/apply` {}.", closed(closure), opening(closure)),
@@ -69,6 +72,9 @@ pub fn obstacle(obstacle: &Obstacle) -> String {
 
 /// What names the root in a command.
 pub fn flags(root: &RootId) -> String {
+    if let Some(name) = &root.name {
+        return format!("-p {name}");
+    }
     let dir = shlex::try_quote(root.dir.as_str()).unwrap_or_default();
     if root.workspace.is_default() { format!("-d {dir}") } else { format!("-d {dir} -w {}", root.workspace) }
 }

@@ -34,6 +34,9 @@ pub fn reply(reply: &Reply) -> askama::Result<String> {
             Push the branch to this repository, or have the server started with `--allow-fork-prs`."
             .into(),
         Reply::Closed => obstacle(&Obstacle::Closed),
+        Reply::Unplannable(why @ Unplannable::HookFailed { text }) => {
+            format!("Nothing was planned. {}\n\n{}", unplannable(why), quoted(text))
+        }
         Reply::Unplannable(why) => format!("Nothing was planned. {}", unplannable(why)),
         Reply::NothingAffected => "This pull request affects no root. `/plan -d DIR` plans one all the same.".into(),
         Reply::NoSuchRoot { asked, known } => no_such_root(asked, known),
@@ -55,6 +58,10 @@ pub fn reply(reply: &Reply) -> askama::Result<String> {
         Reply::Resumed { groups } => steering::resumed(groups),
         Reply::SeveralRoots(roots) => {
             format!("Nothing was done: that names {}. Add `-w` to name one.", code_list(roots))
+        }
+        Reply::Merged => "All of it is applied, so it is merged.".into(),
+        Reply::NotMerged { cause } => {
+            format!("All of it is applied, and the forge will not merge it. Merge it by hand.\n\n{}", quoted(cause))
         }
         Reply::StateUnknown => {
             "Nothing was done: it is not known where that root's state is. Comment `/plan` first.".into()
@@ -80,6 +87,15 @@ pub fn unplannable(why: &Unplannable) -> String {
         Unplannable::Conflict { base, files } => {
             format!("This branch conflicts with {} in {}. Resolve the conflict and push.", code(base), code_list(files))
         }
+        Unplannable::Config { cause } => format!("The configuration is wrong: {}. Mend it and push.", code(cause)),
+        Unplannable::HookFailed { .. } => {
+            "A pre-workflow hook has failed. Mend the cause, then give the command again.".into()
+        }
+        Unplannable::UnreviewedWorkflow { root, workflow } => format!(
+            "{} is protected, and its workflow {} is not on the default branch. Merge the workflow first.",
+            code(root),
+            code(workflow)
+        ),
         Unplannable::TooManyRoots { found, limit } => format!(
             "This would plan {}, and the limit is {limit}. Split the pull request, or raise the server's `--max-roots`.",
             count(*found, "root")

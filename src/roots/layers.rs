@@ -1,4 +1,4 @@
-//! Which roots are built on which: one is above another if it reads that one's state.
+//! Which roots are built on which: one is above another if it reads that one's state, or `depends_on` it.
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
@@ -8,6 +8,7 @@ use crate::domain::{root::RootId, state::StateKey};
 pub struct Layers<'a> {
     index: &'a Index,
     writers: BTreeMap<StateKey, Vec<RootId>>,
+    by_name: BTreeMap<&'a String, &'a RootId>,
 }
 
 impl<'a> Layers<'a> {
@@ -19,7 +20,8 @@ impl<'a> Layers<'a> {
                 writers.entry(state.clone()).or_default().push(root.clone());
             }
         }
-        Self { index, writers }
+        let by_name = index.projects.keys().filter_map(|root| Some((root.name.as_ref()?, root))).collect();
+        Self { index, writers, by_name }
     }
 
     pub fn has_writer(&self, state: &StateKey) -> bool {
@@ -46,8 +48,15 @@ impl<'a> Layers<'a> {
         let (mut reached, mut pending) = (BTreeMap::new(), VecDeque::from([root]));
         while let Some(upper) = pending.pop_front() {
             let writers = self.index.states_read(upper).into_iter().filter_map(|state| self.writers.get(&state));
+            let named = self
+                .index
+                .projects
+                .get(upper)
+                .into_iter()
+                .flat_map(|project| &project.depends_on)
+                .filter_map(|name| self.by_name.get(name).copied());
             // Reading one's own state orders nothing.
-            for lower in writers.filter(|writers| !writers.contains(upper)).flatten() {
+            for lower in writers.filter(|writers| !writers.contains(upper)).flatten().chain(named) {
                 if !reached.contains_key(lower) {
                     reached.insert(lower, upper);
                     pending.push_back(lower);

@@ -35,6 +35,7 @@ enum Syntax {
 
 #[derive(Default)]
 pub struct Module {
+    pub has_code: bool,
     pub declarations: Declarations,
     /// The directories of the local modules that it calls.
     pub calls: Vec<RepoPath>,
@@ -79,7 +80,7 @@ impl<'a> Reader<'a> {
 }
 
 /// Whether the engine would load the file as code.
-fn is_code(path: &RepoPath) -> bool {
+pub fn is_code(path: &RepoPath) -> bool {
     let stem = path.file_name().trim_end_matches(".json");
     let is_hidden =
         stem.starts_with('.') || path.segments().any(|folder| matches!(folder, ".terraform" | ".terragrunt-cache"));
@@ -87,7 +88,12 @@ fn is_code(path: &RepoPath) -> bool {
 }
 
 impl Modules {
-    pub fn read(tree: &Tree, reader: &mut Reader<'_>) -> io::Result<Self> {
+    /// The `listed` directories count as modules even with no code, since a workflow may bring its own.
+    pub fn read<'a>(
+        tree: &Tree,
+        listed: impl Iterator<Item = &'a RepoPath>,
+        reader: &mut Reader<'_>,
+    ) -> io::Result<Self> {
         let mut modules = Self { by_dir: BTreeMap::new(), links: BTreeMap::new() };
         for (path, file) in tree.0.iter().filter(|(_, file)| file.kind == FileKind::Symlink) {
             let target = reader.text(&file.blob)?;
@@ -100,6 +106,7 @@ impl Modules {
             let facts = modules.facts(tree, path, reader)?;
             modules.add_code(path, &modules.follow(path), &facts);
         }
+        listed.for_each(|dir| _ = modules.by_dir.entry(dir.clone()).or_default());
         modules.share_out(tree);
         Ok(modules)
     }
@@ -164,6 +171,7 @@ impl Modules {
             module.calls.extend(steps.pop());
             module.links.extend(steps);
         }
+        module.has_code = true;
         module.borrows.extend(real.parent().filter(|home| *home != dir));
         module.named.extend(facts.named.iter().cloned());
         module.declarations.absorb(facts.declarations.clone());

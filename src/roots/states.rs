@@ -4,14 +4,14 @@ use std::{collections::BTreeMap, io};
 
 use super::{
     Index, Reader,
-    modules::{Module, Modules},
+    modules::Module,
     term::{Scope, Term, Terms},
 };
 use crate::domain::{
     path::RepoPath,
     root::{RootId, Workspace},
     state::{Backend, Setting, StateHome, StateKey, Variables},
-    tree::Tree,
+    workflow::{EngineStep, expand, flag_values},
 };
 
 /// What the server adds to the code.
@@ -33,63 +33,81 @@ impl Surroundings {
         let inputs = variables
             .iter()
             .filter_map(|(name, value)| Some((name.strip_prefix("TF_VAR_")?.to_owned(), Term::Text(value.clone()))));
-        Self { backend_config: backend_config(&init_args), inputs: inputs.collect(), variables }
+        Self { backend_config: flag_values(&init_args, "backend-config"), inputs: inputs.collect(), variables }
     }
+}
 
-    pub(super) fn backend_files(&self, root: &RepoPath) -> impl Iterator<Item = RepoPath> {
-        self.backend_config.iter().filter(|given| !given.contains('=')).filter_map(|file| root.join(file))
-    }
-
-    pub(super) fn read_value_files(
-        &self,
-        tree: &Tree,
-        modules: &Modules,
-        reader: &mut Reader<'_>,
-    ) -> io::Result<ValueFiles> {
+impl Index {
+    pub(super) fn read_value_files(&self, reader: &mut Reader<'_>) -> io::Result<ValueFiles> {
         let mut files = ValueFiles::new();
-        for (dir, module) in modules.iter().filter(|(_, module)| module.declarations.backend.is_some()) {
-            for path in variable_files(dir, module).cloned().chain(self.backend_files(dir)) {
-                files.insert(path.clone(), modules.facts(tree, &path, reader)?.values.clone());
+        for root in self
+            .roots
+            .iter()
+            .filter(|root| self.modules.get(&root.dir).is_some_and(|module| module.declarations.backend.is_some()))
+        {
+            for path in self.variable_files(root).into_iter().chain(self.backend_files(root)) {
+                files.insert(path.clone(), self.modules.facts(&self.tree, &path, reader)?.values.clone());
             }
         }
         Ok(files)
     }
-}
 
-fn backend_config(init_args: &[String]) -> Vec<String> {
-    let mut words = init_args.iter();
-    let mut found = Vec::new();
-    while let Some(word) = words.next() {
-        match word.trim_start_matches('-').strip_prefix("backend-config") {
-            Some("") => found.extend(words.next().cloned()),
-            Some(rest) => found.extend(rest.strip_prefix('=').map(str::to_owned)),
-            None => {}
-        }
+    /// The values of a flag in the root's workflow. `None` for one that takes a variable from elsewhere.
+    fn workflow_values(&self, root: &RootId, step: EngineStep, flag: &str) -> impl Iterator<Item = Option<String>> {
+        let value = move |name: &str| match name {
+            "WORKSPACE" => Some(root.workspace.to_string()),
+            "REPO_REL_DIR" => Some(root.dir.to_string()),
+            "PROJECT_NAME" => Some(root.name.clone().unwrap_or_default()),
+            _ => self.surroundings.variables.get(name).cloned(),
+        };
+        self.recipe(root).workflow.values_of(step, flag).into_iter().map(move |text| expand(&text, value))
     }
-    found
-}
 
-/// Those that the engine loads by itself, in the order in which they override each other.
-fn variable_files<'a>(dir: &'a RepoPath, module: &'a Module) -> impl DoubleEndedIterator<Item = &'a RepoPath> {
-    let named = move |is_one: fn(&str) -> bool| {
-        module.files.iter().filter(move |file| {
-            is_one(file.file_name().trim_end_matches(".json")) && file.parent().as_ref() == Some(dir)
-        })
-    };
-    named(|name| name == "terraform.tfvars").chain(named(|name| name.ends_with(".auto.tfvars")))
-}
+    fn backend_config(&self, root: &RootId) -> impl Iterator<Item = Option<String>> {
+        self.surroundings.backend_config.iter().cloned().map(Some).chain(self.workflow_values(
+            root,
+            EngineStep::Init,
+            "backend-config",
+        ))
+    }
 
-impl Index {
+    pub(super) fn backend_files(&self, root: &RootId) -> Vec<RepoPath> {
+        self.backend_config(root)
+            .flatten()
+            .filter(|given| !given.contains('='))
+            .filter_map(|file| root.dir.join(&file))
+            .collect()
+    }
+
+    /// In the order in which they override each other.
+    pub(super) fn variable_files(&self, root: &RootId) -> Vec<RepoPath> {
+        let own = self.modules.get(&root.dir).into_iter().flat_map(|module| &module.files);
+        let named = |is_one: fn(&str) -> bool| {
+            own.clone().filter(move |file| {
+                is_one(file.file_name().trim_end_matches(".json")) && file.parent().as_ref() == Some(&root.dir)
+            })
+        };
+        let by_itself =
+            named(|name| name == "terraform.tfvars").chain(named(|name| name.ends_with(".auto.tfvars"))).cloned();
+        let given = [format!("env/{}.tfvars", root.workspace)]
+            .into_iter()
+            .chain(self.workflow_values(root, EngineStep::Plan, "var-file").flatten());
+        by_itself.chain(given.filter_map(|file| root.dir.join(&file))).collect()
+    }
+
     /// `None` if only the engine can tell.
     pub(super) fn state(&self, root: &RootId) -> Option<StateHome> {
         let module = self.modules.get(&root.dir)?;
-        let Some((kind, settings)) = &module.declarations.backend else { return Some(StateHome::Checkout) };
+        let Some((kind, settings)) = &module.declarations.backend else {
+            return module.has_code.then_some(StateHome::Checkout);
+        };
         let scope = self.scope(root, module);
         let mut settings = scope.flatten(settings);
-        for given in &self.surroundings.backend_config {
+        for given in self.backend_config(root) {
+            let given = given?;
             match given.split_once('=') {
                 Some((name, value)) => _ = settings.insert(name.to_owned(), Setting::Text(value.to_owned())),
-                None => settings.extend(scope.flatten(self.value_files.get(&root.dir.join(given)?)?)),
+                None => settings.extend(scope.flatten(self.value_files.get(&root.dir.join(&given)?)?)),
             }
         }
         Backend { kind: kind.clone(), settings }.home(&root.workspace, &self.surroundings.variables)
@@ -119,7 +137,7 @@ impl Index {
     }
 
     fn scope<'a>(&'a self, root: &'a RootId, module: &'a Module) -> Scope<'a> {
-        let files = variable_files(&root.dir, module).rev().filter_map(|file| self.value_files.get(file));
+        let files = self.variable_files(root).into_iter().rev().filter_map(|file| self.value_files.get(&file));
         let variables = files.chain([&self.surroundings.inputs, &module.declarations.defaults]).collect();
         Scope { variables, locals: &module.declarations.locals, workspace: &root.workspace }
     }

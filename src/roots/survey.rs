@@ -13,9 +13,11 @@ use crate::domain::{
     docket::Docket,
     environment::protected_workspaces,
     names::Repo,
+    path::RepoPath,
+    plan::Digest,
     policy::Policy,
     pull::PullRequest,
-    report::Setback,
+    report::{Setback, Unplannable},
     root::{Fate, Root, RootId, Workspace},
     state::{StateHome, StateKey},
 };
@@ -41,7 +43,7 @@ impl Protected {
         workspaces: impl IntoIterator<Item = &'a Workspace>,
     ) -> Self {
         let workspaces: BTreeSet<_> =
-            workspaces.into_iter().cloned().chain(protected_workspaces(policy.environments(repo))).collect();
+            workspaces.into_iter().cloned().chain(protected_workspaces(policy.of(repo).environments())).collect();
         let mut by_state: BTreeMap<_, Vec<_>> = BTreeMap::new();
         for (index, root) in indexes.iter().flat_map(|index| index.roots.iter().map(move |root| (index, root))) {
             let own = index.state(root);
@@ -65,11 +67,17 @@ impl Protected {
 }
 
 impl Trees {
-    pub fn survey(&self, policy: &Policy, pull: &PullRequest, docket: &Docket, scope: &Scope) -> Survey {
+    pub fn survey(
+        &self,
+        policy: &Policy,
+        pull: &PullRequest,
+        docket: &Docket,
+        scope: &Scope,
+    ) -> Result<Survey, Unplannable> {
         let keeps_its_roots = pull.is_merged() && docket.describes(pull);
         let carried = docket.entries.values().filter(|entry| entry.applied.is_some() || keeps_its_roots);
         let mut fates: BTreeMap<RootId, Fate> = carried.map(|entry| (entry.root.id.clone(), Fate::Lingering)).collect();
-        fates.extend(self.after.affected_since(&self.before).into_keys().map(|id| (id, Fate::Changed)));
+        fates.extend(self.changed().into_keys().map(|id| (id, Fate::Changed)));
         let named = self.planned.named_by(&scope.roots, &fates.keys().cloned().collect());
         fates.extend(named.into_iter().map(|id| (id, Fate::Named)));
 
@@ -86,14 +94,48 @@ impl Trees {
         let roots: Vec<_> = present.chain(removed).collect();
         let protected =
             Protected::find(&self.guardians(), policy, &pull.id.repo, roots.iter().map(|root| &root.id.workspace));
+        let roots =
+            roots.into_iter().map(|root| self.with_trusted_recipe(protected.govern(root), policy, &pull.id.repo));
         let (named, affected) =
-            roots.into_iter().map(|root| protected.govern(root)).partition(|root| root.fate == Fate::Named);
-        Survey {
+            roots.collect::<Result<Vec<_>, _>>()?.into_iter().partition(|root| root.fate == Fate::Named);
+        let only_when_asked =
+            ids.iter().filter(|id| self.planned.projects.get(id).is_some_and(|project| !project.autoplan));
+        Ok(Survey {
             affected,
             named,
             moved: moved.into_iter().map(|root| root.id).collect(),
             cycles: self.cycles(&layers, &ids),
+            only_when_asked: only_when_asked.cloned().collect(),
+            automerge: self.planned.manifest.automerge,
+        })
+    }
+
+    /// After the merge, the planned tree's projects are the ones that count, since hooks may have made them.
+    fn changed(&self) -> BTreeMap<RootId, Vec<RepoPath>> {
+        self.planned.affected_between(&self.before, &self.after)
+    }
+
+    /// A protected root's workflow comes from the default branch or the server. The recipe then counts as an input.
+    fn with_trusted_recipe(&self, mut root: Root, policy: &Policy, repo: &Repo) -> Result<Root, Unplannable> {
+        if policy.rules(repo, &root).is_protected() && root.fate != Fate::Removed {
+            let trusted = &self.default_branch;
+            let same_place =
+                trusted.projects_in(&root.id.dir).filter(|project| project.id.workspace == root.id.workspace);
+            let as_listed = trusted.projects.get(&root.id).into_iter().chain(same_place).next();
+            root.recipe.workflow =
+                match (as_listed, &root.recipe.own_workflow) {
+                    (Some(project), _) => project.recipe.workflow.clone(),
+                    (None, None) => root.recipe.workflow,
+                    (None, Some(name)) => trusted.manifest.workflows.get(name).cloned().ok_or_else(|| {
+                        Unplannable::UnreviewedWorkflow { root: root.id.clone(), workflow: name.clone() }
+                    })?,
+                };
+            root.recipe.own_workflow = None;
         }
+        if root.fate != Fate::Removed {
+            root.inputs = Digest::of([root.inputs.as_str(), &serde_json::to_string(&root.recipe).unwrap_or_default()]);
+        }
+        Ok(root)
     }
 
     /// The root of a plan as it would be planned now.
@@ -108,11 +150,13 @@ impl Trees {
                 root.clone()
             }
             _ => {
-                let Root { source, inputs, reads, .. } = self.planned.root(&root.id, args).ok_or(Setback::RootGone)?;
-                Root { source, inputs, reads, ..root.clone() }
+                let Root { source, inputs, reads, recipe, .. } =
+                    self.planned.root(&root.id, args).ok_or(Setback::RootGone)?;
+                Root { source, inputs, reads, recipe, ..root.clone() }
             }
         };
-        Ok(Protected::find(&self.guardians(), policy, repo, [&root.id.workspace]).govern(now))
+        let now = Protected::find(&self.guardians(), policy, repo, [&root.id.workspace]).govern(now);
+        self.with_trusted_recipe(now, policy, repo).map_err(Setback::Unplannable)
     }
 
     /// A pull request that moves a protected root does not end its protection by being merged.

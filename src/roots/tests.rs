@@ -1,7 +1,10 @@
 use super::*;
-use crate::domain::{
-    samples,
-    tree::{BlobId, File, FileKind},
+use crate::{
+    config::{Judge, parse_manifest},
+    domain::{
+        samples,
+        tree::{BlobId, File, FileKind},
+    },
 };
 
 const BACKEND: &str = "terraform {\n  backend \"s3\" {}\n}\n";
@@ -18,8 +21,12 @@ fn index_with(files: &[(&str, &str)], init_args: &str) -> Index {
         None => File { kind: FileKind::Plain, blob: BlobId(content.into()) },
     };
     let tree = Tree(files.iter().map(|(path, content)| (path.parse().unwrap(), file(content))).collect());
+    let config = files.iter().find(|(path, _)| *path == "atlantis.yaml");
+    let manifest =
+        config.map(|(name, text)| parse_manifest(name, text.as_bytes(), Judge::FileAlone).unwrap()).unwrap_or_default();
     let mut read = |blob: &BlobId| Ok(Some(blob.0.as_bytes().to_vec()));
-    Index::build(Source::Commit(samples::sha('a')), tree, Arc::new(surroundings), &mut Reader::new(&mut read)).unwrap()
+    Index::build(Source::Commit(samples::sha('a')), tree, manifest, Arc::new(surroundings), &mut Reader::new(&mut read))
+        .unwrap()
 }
 
 fn calls(source: &str) -> String {
@@ -228,4 +235,33 @@ fn a_protected_workspaces_state_is_known_under_any_name() {
             .map(|twin| twin.to_string())
     };
     assert_eq!(["sandbox", "app", "web"].map(twin), [Some("app (prod)".to_owned()), None, None]);
+}
+
+#[test]
+fn listed_projects_are_affected_by_their_own_patterns() {
+    let config = "
+version: 3
+autodiscover: {mode: enabled, ignore_paths: ['old/**']}
+projects:
+- {dir: app, autoplan: {when_modified: ['*.tf', '../settings', '!../settings/*.md', '../modules/**.tf']}}
+- {dir: 'envs/*', workspace: blue, autoplan: {when_modified: ['*.tf', '../common.tfvars']}}
+- {dir: script}
+- {dir: missing}
+";
+    let dirs = ["app/main.tf", "envs/a/main.tf", "envs/b/main.tf", "found/main.tf", "old/main.tf", "script/run.sh"];
+    let files = [&dirs.map(|path| (path, ""))[..], &[("atlantis.yaml", config)]].concat();
+    for (changed, expected) in [
+        ("app/main.tf", &["app"][..]),
+        ("app/values.yaml", &[]),
+        ("settings/deep/limits.json", &["app"]),
+        ("settings/README.md", &[]),
+        ("modules/a/b/main.tf", &["app"]),
+        ("envs/a/main.tf", &["envs/a (blue)"]),
+        ("envs/common.tfvars", &["envs/a (blue)", "envs/b (blue)"]),
+        ("script/run.sh", &["script"]),
+        ("found/main.tf", &["found"]),
+        ("old/main.tf", &[]),
+    ] {
+        assert_eq!(affected(&files, changed), expected, "{changed}");
+    }
 }

@@ -4,6 +4,7 @@ use tokio::process::Child;
 use tokio_util::sync::CancellationToken;
 
 use super::{
+    plan::session,
     prepare::{Ready, prepare},
     record,
 };
@@ -12,11 +13,12 @@ use crate::{
     domain::{
         board::Retry,
         desk::{ApplyOutcome, Ending, Halt, Start},
-        plan::Plan,
+        plan::{Digest, Plan},
         queue::Claim,
+        root::Root,
     },
-    engine::{Session, await_apply},
-    fault::Fault,
+    engine::{StepError, await_apply},
+    fault::{Fault, persist},
 };
 
 pub async fn take_turn(app: &App, claim: &Claim, named: &Plan, stop: &CancellationToken) -> Result<(), Fault> {
@@ -25,7 +27,10 @@ pub async fn take_turn(app: &App, claim: &Claim, named: &Plan, stop: &Cancellati
         Ok(Ready { pull, evidence, renewal }) => {
             match record(app, claim, |desk| desk.begin_apply(claim, pull, evidence, renewal.as_ref())).await {
                 Ok(Start::Go) => {
-                    return start(app, claim, renewal.as_ref().map_or(named, |renewal| &renewal.made.plan)).await;
+                    let (root, plan) = renewal
+                        .as_ref()
+                        .map_or((&claim.run.root, named), |renewal| (&renewal.made.root, &renewal.made.plan));
+                    return start(app, claim, root, plan).await;
                 }
                 refused => refused.map(drop),
             }
@@ -38,10 +43,17 @@ pub async fn take_turn(app: &App, claim: &Claim, named: &Plan, stop: &Cancellati
     recorded
 }
 
-async fn start(app: &App, claim: &Claim, plan: &Plan) -> Result<(), Fault> {
-    tracing::info!(plan = %plan.id, digest = plan.digest.as_str(), "applying");
+async fn start(app: &App, claim: &Claim, root: &Root, plan: &Plan) -> Result<(), Fault> {
+    tracing::info!(plan = %plan.id, digest = plan.digest.as_ref().map(Digest::as_str), "applying");
     let workdir = app.workdirs.of(plan.id);
-    match Session::resume(&app.engine, &workdir, &claim.run.root).start_apply(&plan.args) {
+    let started = persist(|| async {
+        match session(app, claim, &workdir, root, &plan.args).await {
+            Ok(session) => session.start_apply().map_err(Fault::broken),
+            Err(StepError::Failed(cause)) => Err(Fault::Broken(cause)),
+            Err(StepError::Fault(fault)) => Err(fault),
+        }
+    });
+    match started.await {
         Ok(supervisor) => see_through(app, claim, plan, Some(supervisor)).await,
         Err(error) => {
             let outcome = ApplyOutcome {

@@ -13,13 +13,14 @@ use crate::{
         desk::PlanFailure,
         names::Repo,
         plan::{MadePlan, Plan, fingerprint},
+        pull::PullRequest,
         queue::Claim,
         root::{Root, Source},
     },
-    engine::{Session, StepError, Workdir},
+    engine::{Session, StepError, Workdir, variables},
     fault::Fault,
     git::Checkout,
-    handlers::survey::govern,
+    handlers::{hooks, survey::govern},
 };
 
 pub async fn take_turn(app: &App, claim: &Claim, args: &PlanArgs, stop: &CancellationToken) -> Result<(), Fault> {
@@ -58,18 +59,31 @@ async fn plan_and_store(app: &App, claim: &Claim, root: &Root, args: &PlanArgs) 
     let (id, head, made_at) = (claim.turn.plan(), &claim.run.request.head, Timestamp::now());
     let workdir = app.workdirs.of(id);
     let checkout = check_out(app, &claim.run.pull().repo, &root.source, &workdir).await?;
-    let planned = Session::open(&app.engine, &workdir, root).await?.plan(args, &app.vault.key.for_digests()).await?;
+    let mut session = session(app, claim, &workdir, root, args).await?;
+    session.tidy().await?;
+    if root.recipe.needs_hooks {
+        hooks::run(app, &seen(app, claim).await?, "plan", &workdir).await?.map_err(StepError::Failed)?;
+    }
+    let planned = session.plan(args, &app.vault.key.for_digests()).await?;
     if planned.tally.is_some() {
         let paths = [checkout.additions().await?, vec![workdir.saved()]].concat();
         app.vault.store(id, workdir.path().to_owned(), paths).await?;
     }
     let found = Root { state: Some(planned.state.clone()), ..root.clone() };
     let root = if found.state == root.state { found } else { govern(app, claim.run.pull(), found).await? };
-    let engine = app.engine.version.clone();
+    if let Some(name) = root.recipe.own_workflow.as_ref().filter(|_| root.twin.is_some()) {
+        return Err(StepError::Failed(format!(
+            "The state is a protected root's, so the pull request's own workflow {name} cannot be used. Use one of the server's."
+        )));
+    }
+    let (engine, plan_file) = (session.engine_version().clone(), workdir.plan_file());
     let plan = Plan {
         id,
-        fingerprint: Some(fingerprint(head, args, &engine, &planned.lock_file, &planned.state, &planned.changes)),
-        digest: digest_file(&workdir.plan_file()).await?,
+        fingerprint: planned
+            .changes
+            .as_ref()
+            .map(|changes| fingerprint(head, args, &engine, &planned.lock_file, &planned.state, changes)),
+        digest: if plan_file.exists() { Some(digest_file(&plan_file).await?) } else { None },
         head: head.clone(),
         source: root.source.clone(),
         inputs: root.inputs.clone(),
@@ -80,7 +94,7 @@ async fn plan_and_store(app: &App, claim: &Claim, root: &Root, args: &PlanArgs) 
         workdir: workdir.path().to_owned(),
         made_at,
     };
-    Ok(MadePlan { root, plan, changes: planned.changes, text: planned.text })
+    Ok(MadePlan { root, plan, changes: planned.changes.unwrap_or_default(), text: planned.text })
 }
 
 pub async fn check_out(app: &App, repo: &Repo, source: &Source, workdir: &Workdir) -> Result<Checkout, Fault> {
@@ -88,4 +102,21 @@ pub async fn check_out(app: &App, repo: &Repo, source: &Source, workdir: &Workdi
     let commit = mirror.recover(&app.forges.of(repo)?.remote(repo).await?, source).await?;
     workdir.remove().await;
     Checkout::create(&mirror.repository, &commit, workdir.checkout()).await
+}
+
+async fn seen(app: &App, claim: &Claim) -> Result<PullRequest, Fault> {
+    let seen = app.store.docket(claim.run.pull()).await?.cover.seen;
+    let seen = seen.ok_or_else(|| Fault::broken("the pull request has a run, and was never read"))?;
+    Ok(PullRequest { head: claim.run.request.head.clone(), ..seen })
+}
+
+pub async fn session<'a>(
+    app: &'a App,
+    claim: &Claim,
+    workdir: &'a Workdir,
+    root: &'a Root,
+    args: &PlanArgs,
+) -> Result<Session<'a>, StepError> {
+    let variables = variables::of_the_pull(&seen(app, claim).await?, claim.run.request.by.as_ref(), args);
+    Session::new(&app.engines, workdir, root, variables).await
 }

@@ -22,9 +22,12 @@ use crate::{
         report::Setback,
         root::Root,
     },
-    engine::{Session, StepError},
+    engine::StepError,
     fault::Fault,
-    handlers::{gather_evidence, survey::Fetched},
+    handlers::{
+        gather_evidence,
+        survey::{Fetched, Stop},
+    },
 };
 
 /// If getting ready takes longer than this, freshness is judged once more.
@@ -63,7 +66,9 @@ pub async fn prepare(app: &App, claim: &Claim, named: &Plan) -> Result<Ready, Ha
     }
     // Read last, so that the gate sees a push or a withdrawn approval up to the final moment.
     let (id, docket) = (claim.run.pull(), app.store.docket(claim.run.pull()).await?);
-    let (pull, evidence) = tokio::try_join!(app.forges.of(&id.repo)?.pull(id), gather_evidence(app, &docket, None))?;
+    let forge = app.forges.of(&id.repo)?;
+    let seen = docket.cover.seen.as_ref().ok_or(Halt::Refused(vec![Obstacle::Moved]))?;
+    let (pull, evidence) = tokio::try_join!(forge.pull(id), gather_evidence(app, seen, &docket, Vec::new(), None))?;
     Ok(Ready { pull, evidence, renewal })
 }
 
@@ -82,7 +87,8 @@ async fn look(app: &App, claim: &Claim, plan: &Plan) -> Result<Look, Halt> {
     let state_written = app.store.last_write(plan.state.key()).await?;
     let outputs_changed = app.store.last_output_change(&claim.run.root.reads).await?;
     let workdir = app.workdirs.of(plan.id);
-    let (now, engine) = (Timestamp::now(), &app.engine.version);
+    let engine = app.engines.get(&root.recipe.engine).await.map_err(|text| Setback::Failed { text })?;
+    let (now, engine) = (Timestamp::now(), &engine.version);
     let stale = staleness(
         plan,
         &Present { now, inputs: &root.inputs, state_written, outputs_changed, engine, workdir: workdir.path() },
@@ -95,7 +101,7 @@ async fn look(app: &App, claim: &Claim, plan: &Plan) -> Result<Look, Halt> {
 async fn current_root(app: &App, pull: &PullRequest, root: &Root, args: &PlanArgs) -> Result<Root, Halt> {
     let fetched = Fetched::new(app, pull).await?;
     let renew = async |checkout| {
-        let trees = fetched.trees(checkout).await?.map_err(Setback::Unplannable)?;
+        let trees = fetched.trees(checkout, "apply").await?;
         Ok::<_, Halt>(trees.renew(root, args, &app.policy, &pull.id.repo)?)
     };
     let merged = renew(CheckoutStrategy::Merge).await?;
@@ -110,10 +116,14 @@ async fn current_root(app: &App, pull: &PullRequest, root: &Root, args: &PlanArg
 async fn restore(app: &App, claim: &Claim, plan: &Plan) -> Result<(), Halt> {
     let workdir = app.workdirs.of(plan.id);
     plan::check_out(app, &claim.run.pull().repo, &plan.source, &workdir).await?;
-    let session = Session::open(&app.engine, &workdir, &claim.run.root).await.map_err(Fault::from)?;
+    let session = plan::session(app, claim, &workdir, &claim.run.root, &plan.args).await?;
+    session.tidy().await.map_err(Fault::from)?;
     let restored = async {
         app.vault.restore(plan.id, workdir.path().to_owned()).await?;
-        digest_file(&workdir.plan_file()).await
+        match plan.digest {
+            Some(_) => digest_file(&workdir.plan_file()).await.map(Some),
+            None => Ok(None),
+        }
     };
     match restored.await.map_err(Fault::from) {
         Ok(digest) if digest == plan.digest => Ok(session.install_providers().await?),
@@ -137,6 +147,15 @@ impl From<StepError> for Halt {
         match error {
             StepError::Failed(text) => Setback::Failed { text }.into(),
             StepError::Fault(fault) => fault.into(),
+        }
+    }
+}
+
+impl From<Stop> for Halt {
+    fn from(stop: Stop) -> Self {
+        match stop {
+            Stop::Unplannable(why) => Setback::Unplannable(why).into(),
+            Stop::Fault(fault) => fault.into(),
         }
     }
 }

@@ -1,10 +1,13 @@
 //! The turn of a `/force-unlock`.
 
-use super::{plan::check_out, record};
+use super::{
+    plan::{check_out, session},
+    record,
+};
 use crate::{
     app::App,
-    domain::{board::Retry, command::LockId, queue::Claim},
-    engine::{Session, StepError},
+    domain::{args::PlanArgs, board::Retry, command::LockId, queue::Claim},
+    engine::StepError,
     fault::Fault,
 };
 
@@ -12,7 +15,9 @@ pub async fn take_turn(app: &App, claim: &Claim, lock: &LockId) -> Result<(), Fa
     let (root, workdir) = (&claim.run.root, app.workdirs.of(claim.turn.plan()));
     let unlock = async {
         check_out(app, &claim.run.pull().repo, &root.source, &workdir).await?;
-        Session::open(&app.engine, &workdir, root).await?.force_unlock(lock).await
+        let mut session = session(app, claim, &workdir, root, &PlanArgs::default()).await?;
+        session.tidy().await?;
+        session.force_unlock(lock).await
     };
     let timed_out =
         |_| Err(StepError::Failed("The engine did not answer in the time that a plan may take.".to_owned()));

@@ -83,9 +83,10 @@ impl Desk {
         self.queue_applies(pull, None, admissions);
     }
 
-    /// The gate needs the forge's word, so an apply that the merge is still owed takes a visit.
+    /// The gate needs the forge's word, so an apply that the merge is still owed takes a visit. So does a merge.
     pub(super) fn revisit_if_owed(&mut self) {
-        if self.docket.is_owed_an_apply() {
+        let is_due_a_merge = self.docket.cover.seen.as_ref().is_some_and(|pull| self.docket.is_due_a_merge(pull));
+        if is_due_a_merge || self.docket.is_owed_an_apply() {
             self.board.emit(Effect::Revisit(self.docket.pull.clone()));
         }
     }

@@ -3,6 +3,7 @@
 use super::{Desk, Survey, steering::Commander};
 use crate::domain::{
     approval::{Access, Evidence},
+    automerge::Automerge,
     command::{Command, Scope},
     docket::Docket,
     environment::Trigger,
@@ -24,6 +25,8 @@ pub struct Occasion<'a> {
 pub struct Findings {
     pub survey: Option<Result<Survey, Unplannable>>,
     pub evidence: Evidence,
+    /// How an automatic merge went.
+    pub merge: Option<Result<(), String>>,
 }
 
 impl<'a> Occasion<'a> {
@@ -62,6 +65,11 @@ impl<'a> Occasion<'a> {
         }
     }
 
+    /// Only the bot's own visit merges: a command may be about to say otherwise.
+    pub fn merges(&self, docket: &Docket) -> bool {
+        *self.event == Event::Revisit && docket.is_due_a_merge(self.pull)
+    }
+
     /// Whether the reviews must be read, or the commenter's teams.
     pub fn needs_evidence(&self, docket: &Docket, policy: &Policy) -> bool {
         let applies_on_merge = || {
@@ -87,7 +95,11 @@ impl Desk {
         let survey = findings.survey.as_ref().and_then(|survey| self.take_in(survey.as_ref()));
         let plans_everything = matches!(occasion.command(), Some(Command::Plan(scope)) if scope.roots.is_everything());
         if let Some(survey) = survey.filter(|_| wants_autoplan && !plans_everything) {
-            self.autoplan(pull, survey);
+            self.autoplan(pull, survey, &findings.evidence);
+        }
+        if let Some(result) = findings.merge.clone() {
+            self.docket.cover.automerge = Automerge::Spent;
+            self.reply(result.map_or_else(|cause| Reply::NotMerged { cause }, |()| Reply::Merged));
         }
         if is_newly_merged {
             self.note_merge();
@@ -122,10 +134,14 @@ impl Desk {
     ) {
         let commander = Commander { login: &comment.by, evidence };
         let answer = match (command, survey) {
-            (Command::Plan(scope), Some(survey)) => return self.plan(pull, survey, &comment.by, scope),
+            (Command::Plan(scope), Some(survey)) => return self.plan(pull, survey, evidence, &comment.by, scope),
             // The pull request has been told why it has no survey.
             (Command::Plan(_), None) => return,
             (Command::Apply(roots), _) => return self.apply(pull, evidence, comment, roots),
+            (Command::ApplyUnmerged(roots), _) => {
+                self.docket.cover.automerge = Automerge::Spent;
+                return self.apply(pull, evidence, comment, roots);
+            }
             (Command::Approve(roots), _) => return self.approve(pull, evidence, comment, roots),
             (Command::ForceUnlock(root, lock), _) => match self.force_unlock(pull, &commander, root, lock) {
                 Ok(()) => return,

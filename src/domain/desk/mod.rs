@@ -15,6 +15,7 @@ pub use self::{
 };
 use super::{
     approval::{Evidence, Showing},
+    automerge::Automerge,
     board::Board,
     docket::{Docket, Entry, Search, Standing},
     event::Push,
@@ -80,6 +81,7 @@ impl Desk {
     fn supersede(&mut self, why: &Withdrawal) {
         self.board.withdraw(&self.docket.pull, why, |_| true);
         self.docket.cover.search = Search::NotYet;
+        self.docket.cover.automerge = Automerge::Off;
         self.docket.cover.approvals.clear();
         self.docket.entries.retain(|_, entry| entry.applied.is_some());
         self.docket.entries.values_mut().for_each(Entry::forget_plans);

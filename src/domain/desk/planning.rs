@@ -6,6 +6,7 @@ use super::Desk;
 use crate::domain::{
     approval::Evidence,
     args::PlanArgs,
+    automerge::Automerge,
     board::Effect,
     command::Scope,
     docket::{Entry, OnMerge, Search, Standing},
@@ -29,6 +30,9 @@ pub struct Survey {
     pub moved: Vec<RootId>,
     /// For each root that reads its own outputs by way of others, the way round.
     pub cycles: BTreeMap<RootId, Vec<RootId>>,
+    /// The affected roots whose project turns autoplan off.
+    pub only_when_asked: BTreeSet<RootId>,
+    pub automerge: bool,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -41,7 +45,8 @@ pub enum PlanFailure {
 impl PlanFailure {
     /// The engines name the data source when its state or one of its outputs is missing, unless a local stands between.
     pub fn from_text(text: String) -> Self {
-        let signs = ["terraform_remote_state", "Error: Unsupported attribute", "Error: Invalid index"];
+        let signs =
+            ["terraform_remote_state", "mock outputs provided", "Error: Unsupported attribute", "Error: Invalid index"];
         if signs.iter().any(|sign| text.contains(sign)) { Self::OutputsMissing(text) } else { Self::Other(text) }
     }
 
@@ -52,12 +57,29 @@ impl PlanFailure {
 }
 
 impl Desk {
-    pub(super) fn autoplan(&mut self, pull: &PullRequest, survey: &Survey) {
+    pub(super) fn autoplan(&mut self, pull: &PullRequest, survey: &Survey, evidence: &Evidence) {
         self.drop_unaffected(survey);
-        self.start_round(pull, None, survey.affected.clone(), &PlanArgs::default(), &survey.cycles);
+        let roots: Vec<_> =
+            survey.affected.iter().filter(|root| !survey.only_when_asked.contains(&root.id)).cloned().collect();
+        self.start_round(pull, None, &PlanArgs::default(), self.screen(pull, survey, evidence, roots));
     }
 
-    pub(super) fn plan(&mut self, pull: &PullRequest, survey: &Survey, by: &Login, scope: &Scope) {
+    /// Each root, with what stands against planning it.
+    fn screen(
+        &self,
+        pull: &PullRequest,
+        survey: &Survey,
+        evidence: &Evidence,
+        roots: Vec<Root>,
+    ) -> Vec<(Root, Option<Obstacle>)> {
+        let gate = self.gate(pull, evidence);
+        let obstacle = |root: &Root| {
+            survey.cycles.get(&root.id).cloned().map(Obstacle::Cycle).or_else(|| gate.against_planning(root))
+        };
+        roots.into_iter().map(|root| (root.clone(), obstacle(&root))).collect()
+    }
+
+    pub(super) fn plan(&mut self, pull: &PullRequest, survey: &Survey, evidence: &Evidence, by: &Login, scope: &Scope) {
         let Scope { roots: asked, args } = scope;
         if asked.is_everything() {
             self.drop_unaffected(survey);
@@ -69,7 +91,7 @@ impl Desk {
             0 if asked.is_everything() => self.reply(Reply::NothingAffected),
             0 => self.reply(self.no_such_root(asked)),
             found if found > limit => self.reply(Reply::Unplannable(Unplannable::TooManyRoots { found, limit })),
-            _ => self.start_round(pull, Some(by), chosen, args, &survey.cycles),
+            _ => self.start_round(pull, Some(by), args, self.screen(pull, survey, evidence, chosen)),
         }
     }
 
@@ -119,8 +141,8 @@ impl Desk {
         };
         let due: Vec<_> = self.docket.entries.values().filter_map(is_due).collect();
         for round in due.chunk_by(|(_, one), (_, other)| one == other) {
-            let roots = round.iter().map(|(root, _)| root.clone()).collect();
-            self.start_round(&pull, None, roots, &round[0].1, &BTreeMap::new());
+            let roots = round.iter().map(|(root, _)| (root.clone(), None)).collect();
+            self.start_round(&pull, None, &round[0].1, roots);
         }
     }
 
@@ -192,6 +214,7 @@ impl Desk {
         match survey {
             Ok(survey) => {
                 self.docket.cover.search = Search::Done;
+                self.docket.cover.automerge = if survey.automerge { Automerge::On } else { Automerge::Off };
                 for root in &survey.affected {
                     self.docket.entries.entry(root.id.clone()).or_insert_with(|| Entry::new(root.clone()));
                 }
@@ -217,20 +240,20 @@ impl Desk {
         &mut self,
         pull: &PullRequest,
         by: Option<&Login>,
-        roots: Vec<Root>,
         args: &PlanArgs,
-        cycles: &BTreeMap<RootId, Vec<RootId>>,
+        roots: Vec<(Root, Option<Obstacle>)>,
     ) {
-        let ids: BTreeSet<&RootId> = roots.iter().map(|root| &root.id).collect();
+        let ids: BTreeSet<&RootId> = roots.iter().map(|(root, _)| &root.id).collect();
         self.board.withdraw(&pull.id, &Withdrawal::Replaced, |run| ids.contains(&run.root.id));
         let request = self.new_request(pull, by);
-        let reports = self.open_reports(&Heading::Plans { head: pull.head.clone() }, roots.iter().map(|root| &root.id));
-        for (root, report) in roots.into_iter().zip(reports) {
-            let standing = match cycles.get(&root.id) {
+        let reports =
+            self.open_reports(&Heading::Plans { head: pull.head.clone() }, roots.iter().map(|(root, _)| &root.id));
+        for ((root, obstacle), report) in roots.into_iter().zip(reports) {
+            let standing = match obstacle {
                 None => Standing::Planning(self.enqueue(&request, report, root.clone(), Job::Plan(args.clone()))),
-                Some(cycle) => {
-                    self.board.write(report, &root.id, Line::Unplannable(Obstacle::Cycle(cycle.clone())));
-                    Standing::InCycle(cycle.clone())
+                Some(obstacle) => {
+                    self.board.write(report, &root.id, Line::Unplannable(obstacle.clone()));
+                    if let Obstacle::Cycle(cycle) = obstacle { Standing::InCycle(cycle) } else { Standing::Unplanned }
                 }
             };
             let entry = self.docket.entries.entry(root.id.clone()).or_insert_with(|| Entry::new(root.clone()));

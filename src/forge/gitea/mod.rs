@@ -3,9 +3,10 @@
 mod access;
 
 use async_trait::async_trait;
-use http::HeaderMap;
+use http::{HeaderMap, Method};
 use jiff::Timestamp;
 use serde::Deserialize;
+use serde_json::{Value, json};
 
 use super::{
     Account, Forge, PostedComment, Rejection, Remote, Webhook,
@@ -16,6 +17,7 @@ use super::{
 use crate::{
     domain::{
         approval::{Access, Review, Verdict},
+        automerge::MergeMethod,
         environment::Team,
         names::{CommentId, Login, PullId, Repo},
         pull::PullRequest,
@@ -95,6 +97,24 @@ impl Forge for Gitea {
 
     async fn is_member(&self, team: &Team, login: &Login) -> Result<bool, Fault> {
         access::is_member(&self.api, team, login).await
+    }
+
+    /// Gitea's flag speaks only of conflicts and drafts.
+    async fn is_mergeable(&self, pull: &PullRequest, _own_status: &str) -> Result<bool, Fault> {
+        Ok(self.api.get(&common::pull_route(&pull.id)).await?.json::<Value>()?["mergeable"] == true)
+    }
+
+    async fn merge(&self, pull: &PullRequest, method: MergeMethod) -> Result<(), Fault> {
+        let body = json!({ "head_commit_id": pull.head, "Do": <&str>::from(method) });
+        match self
+            .api
+            .send(Method::POST, &format!("{}/merge", common::pull_route(&pull.id)), Some(&body))
+            .await?
+            .success()
+        {
+            Err(Fault::Broken(cause)) if cause.contains("try again later") => Err(Fault::outage(cause)),
+            result => result,
+        }
     }
 
     async fn find_comment(&self, pull: &PullId, prefix: &str) -> Result<Option<PostedComment>, Fault> {

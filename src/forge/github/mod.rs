@@ -1,9 +1,12 @@
 //! GitHub and GitHub Enterprise.
 
+mod mergeable;
+
 use async_trait::async_trait;
-use http::HeaderMap;
+use http::{HeaderMap, Method};
 use jiff::Timestamp;
 use serde::Deserialize;
+use serde_json::json;
 
 use super::{
     Account, Forge, PostedComment, Rejection, Remote, Webhook,
@@ -14,6 +17,7 @@ use super::{
 use crate::{
     domain::{
         approval::{Access, Review, Verdict},
+        automerge::MergeMethod,
         environment::Team,
         names::{CommentId, Login, PullId, Repo, Sha},
         pull::PullRequest,
@@ -25,6 +29,8 @@ use crate::{
 pub struct GitHub {
     account: Account,
     api: Api,
+    /// On Enterprise Server it lies outside the REST prefix.
+    graphql: Api,
 }
 
 #[derive(Deserialize)]
@@ -42,7 +48,12 @@ struct Membership {
 
 impl GitHub {
     pub fn new(account: Account) -> anyhow::Result<Self> {
-        Ok(Self { api: Api::new(&api_base(&account), &account.token)?, account })
+        let base = api_base(&account);
+        Ok(Self {
+            api: Api::new(&base, &account.token)?,
+            graphql: Api::new(base.trim_end_matches("/v3"), &account.token)?,
+            account,
+        })
     }
 }
 
@@ -101,6 +112,15 @@ impl Forge for GitHub {
     async fn is_member(&self, team: &Team, login: &Login) -> Result<bool, Fault> {
         let route = format!("/orgs/{}/teams/{}/memberships/{}", team.org, team.name, common::login_segment(login));
         Ok(self.api.get(&route).await?.found::<Membership>()?.is_some_and(|membership| membership.state == "active"))
+    }
+
+    async fn is_mergeable(&self, pull: &PullRequest, own_status: &str) -> Result<bool, Fault> {
+        mergeable::is_mergeable(&self.api, &self.graphql, pull, own_status).await
+    }
+
+    async fn merge(&self, pull: &PullRequest, method: MergeMethod) -> Result<(), Fault> {
+        let body = json!({ "sha": pull.head, "merge_method": <&str>::from(method) });
+        self.api.send(Method::PUT, &format!("{}/merge", common::pull_route(&pull.id)), Some(&body)).await?.success()
     }
 
     async fn find_comment(&self, pull: &PullId, prefix: &str) -> Result<Option<PostedComment>, Fault> {

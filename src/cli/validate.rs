@@ -1,0 +1,60 @@
+//! `plangate validate`.
+
+use std::path::PathBuf;
+
+use anyhow::ensure;
+use clap::Args;
+
+use crate::{
+    config::{self, Gap, Judge, ServerConfig},
+    domain::names::Repo,
+};
+
+const USUAL_FILE: &str = "atlantis.yaml";
+
+#[derive(Args)]
+pub struct Flags {
+    /// The server's repos.yaml, which is checked and then judges the other file
+    #[arg(long, value_name = "FILE")]
+    repo_config: Option<PathBuf>,
+    /// The repository whose entries of repos.yaml apply, as host/owner/name [default: all entries]
+    #[arg(long, requires = "repo_config")]
+    repo: Option<Repo>,
+    /// A repository's file [default: atlantis.yaml, if there is one]
+    #[arg(value_name = "ATLANTIS_YAML")]
+    file: Option<PathBuf>,
+}
+
+pub fn validate(flags: &Flags) -> anyhow::Result<()> {
+    let file = flags.file.clone().or_else(|| Some(PathBuf::from(USUAL_FILE)).filter(|usual| usual.exists()));
+    ensure!(
+        file.is_some() || flags.repo_config.is_some(),
+        "there is no {USUAL_FILE} here: name a file, or give --repo-config"
+    );
+    let mut server = None;
+    if let Some(path) = &flags.repo_config {
+        let config = config::load_repos(path)?;
+        report(path, &config)?;
+        server = Some(config.into_offline_policy());
+    }
+    if let Some(path) = file {
+        let rules =
+            server.as_ref().map(|policy| flags.repo.as_ref().map_or(policy.of_every_repo(), |repo| policy.of(repo)));
+        let manifest =
+            config::load_manifest(&path, rules.map_or(Judge::FileAlone, |rules| Judge::Server(rules, None)))?;
+        _ = super::print(&format!("{} is valid. Projects: {}.\n", path.display(), manifest.projects.len()))?;
+    }
+    Ok(())
+}
+
+fn report(path: &std::path::Path, config: &ServerConfig) -> std::io::Result<()> {
+    for gap in &config.gaps {
+        match gap {
+            Gap::Harmless(key) => eprintln!("{}: {key} is not supported yet, and has no effect", path.display()),
+            Gap::Unsafe(key) => {
+                eprintln!("{}: {key} is not supported yet, and the server will not start with it", path.display())
+            }
+        }
+    }
+    super::print(&format!("{} is valid.\n", path.display())).map(drop)
+}

@@ -1,0 +1,87 @@
+//! The values that `atlantis.yaml` and `repos.yaml` have in common.
+
+use globset::{Glob, GlobBuilder, GlobSet};
+use regex::Regex;
+use serde::Deserialize;
+
+use crate::domain::{
+    manifest::{Discovery, DiscoveryMode},
+    path::RepoPath,
+};
+
+/// `/regex/`
+#[derive(Deserialize)]
+#[serde(try_from = "String")]
+pub struct Slashed(pub String);
+
+impl TryFrom<String> for Slashed {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        let inner = text.strip_prefix('/').and_then(|rest| rest.strip_suffix('/'));
+        inner
+            .map(|inner| Self(inner.to_owned()))
+            .ok_or_else(|| format!("{text:?} must be a regex between slashes, as in /^main$/"))
+    }
+}
+
+impl Slashed {
+    pub fn compile(&self) -> Result<Regex, String> {
+        Regex::new(&self.0).map_err(|error| error.to_string())
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct DiscoveryEntry {
+    mode: Option<DiscoveryMode>,
+    ignore_paths: Option<Vec<String>>,
+}
+
+impl DiscoveryEntry {
+    pub fn resolve(&self) -> Result<Discovery, String> {
+        let globs = self.ignore_paths.iter().flatten().map(|pattern| glob(&RepoPath::top(), pattern));
+        let ignored = GlobSet::new(globs.collect::<Result<Vec<_>, _>>()?).map_err(|error| error.to_string())?;
+        Ok(Discovery { mode: self.mode.unwrap_or_default(), ignored })
+    }
+}
+
+/// `pattern` from `dir`, where `*` stays within a folder and `**` does not.
+pub fn glob(dir: &RepoPath, pattern: &str) -> Result<Glob, String> {
+    let path =
+        dir.join(pattern.trim().trim_start_matches('/')).ok_or_else(|| format!("{pattern:?} leaves the repository"))?;
+    // As in a .dockerignore, `**.tf` reaches into subfolders.
+    let spread = |segment: &str| {
+        segment
+            .strip_prefix("**")
+            .filter(|rest| !rest.is_empty())
+            .map_or(segment.to_owned(), |rest| format!("**/*{rest}"))
+    };
+    let text = path.as_str().split('/').map(spread).collect::<Vec<_>>().join("/");
+    GlobBuilder::new(if path.is_top() { "**" } else { &text })
+        .literal_separator(true)
+        .build()
+        .map_err(|error| error.to_string())
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct RepoLocks {
+    #[serde(rename = "mode")]
+    _mode: Option<LockMode>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum LockMode {
+    OnPlan,
+    OnApply,
+    Disabled,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Silenced {
+    Plan,
+    Apply,
+}

@@ -1,0 +1,256 @@
+//! `workflows` and hooks, as `atlantis.yaml` and `repos.yaml` write them.
+
+use std::{collections::BTreeMap, fmt, marker::PhantomData, sync::Arc};
+
+use serde::{
+    Deserialize, Deserializer,
+    de::{self, IntoDeserializer, MapAccess, SeqAccess, Visitor, value},
+};
+use serde_saphyr::Spanned;
+
+use super::yaml::Mistake;
+use crate::domain::workflow::{CustomStep, EngineStep, Filter, Hook, Script, Step, Workflow};
+
+pub type WorkflowEntries = BTreeMap<String, Spanned<Option<WorkflowEntry>>>;
+
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct WorkflowEntry {
+    plan: Option<Stage>,
+    apply: Option<Stage>,
+    policy_check: Option<Stage>,
+    import: Option<Stage>,
+    state_rm: Option<Stage>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Stage {
+    steps: Option<Vec<Spanned<TextOr<StepEntry>>>>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum StepEntry {
+    Init(Option<ExtraArgs>),
+    Plan(Option<ExtraArgs>),
+    Show(Option<ExtraArgs>),
+    PolicyCheck(Option<ExtraArgs>),
+    Apply(Option<ExtraArgs>),
+    Import(Option<ExtraArgs>),
+    StateRm(Option<ExtraArgs>),
+    Run(TextOr<RunEntry>),
+    Env(EnvEntry),
+    Multienv(TextOr<RunEntry>),
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct ExtraArgs {
+    extra_args: Option<Vec<String>>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+struct RunEntry {
+    command: String,
+    output: Option<TextOr<Vec<TextOr<RegexFilter>>>>,
+    shell: Option<String>,
+    shell_args: Option<TextOr<Vec<String>>>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct RegexFilter {
+    filter_regex: String,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+struct EnvEntry {
+    name: String,
+    value: Option<String>,
+    command: Option<String>,
+    shell: Option<String>,
+    shell_args: Option<TextOr<Vec<String>>>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+pub struct HookEntry {
+    run: String,
+    #[serde(rename = "description")]
+    _description: Option<String>,
+    shell: Option<String>,
+    shell_args: Option<TextOr<Vec<String>>>,
+    commands: Option<String>,
+}
+
+/// Unlike an untagged enum, this keeps the error, and the line, of the form that was meant.
+enum TextOr<T> {
+    Text(String),
+    Full(T),
+}
+
+impl<'de, T: Deserialize<'de>> Deserialize<'de> for TextOr<T> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_any(TextOrVisitor(PhantomData))
+    }
+}
+
+struct TextOrVisitor<T>(PhantomData<T>);
+
+impl<'de, T: Deserialize<'de>> Visitor<'de> for TextOrVisitor<T> {
+    type Value = TextOr<T>;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("text, a list or a map")
+    }
+
+    fn visit_str<E>(self, text: &str) -> Result<Self::Value, E> {
+        Ok(TextOr::Text(text.to_owned()))
+    }
+
+    /// `run: true`
+    fn visit_bool<E>(self, word: bool) -> Result<Self::Value, E> {
+        Ok(TextOr::Text(word.to_string()))
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, items: A) -> Result<Self::Value, A::Error> {
+        T::deserialize(value::SeqAccessDeserializer::new(items)).map(TextOr::Full)
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut fields: A) -> Result<Self::Value, A::Error> {
+        let full = T::deserialize(value::MapAccessDeserializer::new(&mut fields))?;
+        match fields.next_key::<String>()? {
+            Some(key) => Err(de::Error::custom(format!(
+                "`{key}` is a second key in one step: indent it, or give it its own `-`"
+            ))),
+            None => Ok(TextOr::Full(full)),
+        }
+    }
+}
+
+pub fn resolve(entries: &WorkflowEntries) -> Result<BTreeMap<String, Arc<Workflow>>, Mistake> {
+    use EngineStep::*;
+    let nothing = WorkflowEntry::default();
+    let resolve = |entry: &WorkflowEntry| {
+        steps(&entry.policy_check, &[Init, Plan, Show, PolicyCheck])?;
+        steps(&entry.import, &[Init, Import])?;
+        steps(&entry.state_rm, &[Init, StateRm])?;
+        // An apply while planning would pass no gate, and a plan while applying would replace the reviewed one.
+        let (plan, apply, default) =
+            (steps(&entry.plan, &[Init, Plan, Show])?, steps(&entry.apply, &[Init, Apply, Show])?, Workflow::default());
+        Ok(Arc::new(Workflow { plan: plan.unwrap_or(default.plan), apply: apply.unwrap_or(default.apply) }))
+    };
+    entries.iter().map(|(name, entry)| Ok((name.clone(), resolve(entry.value.as_ref().unwrap_or(&nothing))?))).collect()
+}
+
+fn steps(stage: &Option<Stage>, allowed: &[EngineStep]) -> Result<Option<Vec<Step>>, Mistake> {
+    let resolve = |entry: &TextOr<StepEntry>| match step(entry)? {
+        Step::Engine(step, _) if !allowed.contains(&step) => {
+            Err(format!("the step {step:?} cannot run in this stage: remove it").to_lowercase())
+        }
+        step => Ok(step),
+    };
+    let entries = stage.as_ref().and_then(|stage| stage.steps.as_ref());
+    entries.map(|entries| entries.iter().map(|entry| Mistake::check(entry, resolve)).collect()).transpose()
+}
+
+fn step(entry: &TextOr<StepEntry>) -> Result<Step, String> {
+    let engine = |step, given: &Option<ExtraArgs>| {
+        let args = given.iter().flat_map(|given| given.extra_args.iter().flatten());
+        Ok(Step::Engine(step, args.flat_map(|arg| words(arg)).collect()))
+    };
+    let entry = match entry {
+        TextOr::Full(entry) => entry,
+        TextOr::Text(name) => {
+            let step: Result<_, value::Error> = EngineStep::deserialize(name.as_str().into_deserializer());
+            return engine(
+                step.map_err(|_| {
+                    format!("{name:?} is not a step type: write a command as `run: …`, and arguments as extra_args")
+                })?,
+                &None,
+            );
+        }
+    };
+    match entry {
+        StepEntry::Init(args) => engine(EngineStep::Init, args),
+        StepEntry::Plan(args) => engine(EngineStep::Plan, args),
+        StepEntry::Show(args) => engine(EngineStep::Show, args),
+        StepEntry::PolicyCheck(args) => engine(EngineStep::PolicyCheck, args),
+        StepEntry::Apply(args) => engine(EngineStep::Apply, args),
+        StepEntry::Import(args) => engine(EngineStep::Import, args),
+        StepEntry::StateRm(args) => engine(EngineStep::StateRm, args),
+        StepEntry::Run(run) => {
+            run_step(run, None).map(|(script, filters)| Step::Custom(CustomStep::Run(script, filters)))
+        }
+        StepEntry::Multienv(run) => run_step(run, Some(Filter::Hide))
+            .map(|(script, filters)| Step::Custom(CustomStep::ComputeVariables(script, filters))),
+        StepEntry::Env(env) => env.resolve().map(Step::Custom),
+    }
+}
+
+/// Older Atlantis passed these through a shell, so many files have `-var-file x` as one argument.
+fn words(arg: &str) -> Vec<String> {
+    let is_several = arg.starts_with('-') && arg.split('=').next().is_some_and(|flag| flag.contains(' '));
+    shlex::split(arg).filter(|_| is_several).unwrap_or_else(|| vec![arg.to_owned()])
+}
+
+fn run_step(entry: &TextOr<RunEntry>, by_default: Option<Filter>) -> Result<(Script, Vec<Filter>), String> {
+    let run = match entry {
+        TextOr::Text(command) => return Ok((script(command, &None, &None), by_default.into_iter().collect())),
+        TextOr::Full(run) => run,
+    };
+    let named = |name: &str| match name {
+        "show" => Ok(None),
+        "hide" => Ok(Some(Filter::Hide)),
+        "strip_refreshing" => Ok(Some(Filter::StripRefreshing)),
+        _ => Err(format!("{name:?} is not an output setting: write show, hide or strip_refreshing")),
+    };
+    let filter = |entry: &TextOr<RegexFilter>| match entry {
+        TextOr::Text(name) => named(name),
+        TextOr::Full(RegexFilter { filter_regex }) => regex::Regex::new(filter_regex)
+            .map(|_| Some(Filter::Redact(filter_regex.clone())))
+            .map_err(|error| error.to_string()),
+    };
+    let filters = match &run.output {
+        None => vec![by_default],
+        Some(TextOr::Text(name)) => vec![named(name)?],
+        Some(TextOr::Full(list)) => list.iter().map(filter).collect::<Result<_, _>>()?,
+    };
+    Ok((script(&run.command, &run.shell, &run.shell_args), filters.into_iter().flatten().collect()))
+}
+
+fn script(command: &str, shell: &Option<String>, shell_args: &Option<TextOr<Vec<String>>>) -> Script {
+    let shell_args = match shell_args {
+        None => vec!["-c".to_owned()],
+        Some(TextOr::Text(words)) => words.split_whitespace().map(str::to_owned).collect(),
+        Some(TextOr::Full(words)) => words.clone(),
+    };
+    Script { shell: shell.clone().unwrap_or_else(|| "sh".to_owned()), shell_args, command: command.to_owned() }
+}
+
+impl EnvEntry {
+    fn resolve(&self) -> Result<CustomStep, String> {
+        let name = self.name.clone();
+        match (&self.value, &self.command) {
+            _ if name.is_empty() || name.contains(['=', '\0']) => Err(format!("{name:?} is not a variable's name")),
+            (value, None) => Ok(CustomStep::SetVariable { name, value: value.clone().unwrap_or_default() }),
+            (None, Some(command)) => {
+                Ok(CustomStep::ComputeVariable { name, script: script(command, &self.shell, &self.shell_args) })
+            }
+            (Some(_), Some(_)) => Err(format!("{name} has both a value and a command: remove one")),
+        }
+    }
+}
+
+impl HookEntry {
+    pub fn resolve(&self) -> Hook {
+        let commands = self.commands.iter().flat_map(|list| list.split([',', ' '])).filter(|name| !name.is_empty());
+        Hook {
+            script: script(&self.run, &self.shell, &self.shell_args),
+            commands: commands.map(str::to_lowercase).collect(),
+        }
+    }
+}

@@ -1,0 +1,121 @@
+//! `run`, `env` and `multienv` steps: what to start for one, and what to make of its output.
+
+use std::{fs::File, io, io::Read, path::Path};
+
+use regex::Regex;
+
+use crate::domain::{
+    state::Variables,
+    workflow::{CustomStep, Filter, Script},
+};
+
+/// A filter sees this much of a step's output, and the rest is dropped, since it could not be shown unfiltered.
+const MOST_OUTPUT: u64 = 16 << 20;
+
+pub fn script(step: &CustomStep) -> Option<&Script> {
+    match step {
+        CustomStep::Run(script, _)
+        | CustomStep::ComputeVariable { script, .. }
+        | CustomStep::ComputeVariables(script, _) => Some(script),
+        CustomStep::SetVariable { .. } => None,
+    }
+}
+
+pub fn arguments(script: &Script) -> impl Iterator<Item = &String> {
+    script.shell_args.iter().chain([&script.command])
+}
+
+pub fn read_output(path: &Path) -> io::Result<String> {
+    let mut bytes = Vec::new();
+    File::open(path)?.take(MOST_OUTPUT).read_to_end(&mut bytes)?;
+    Ok(String::from_utf8_lossy(&bytes).into_owned())
+}
+
+/// Takes in the output of a step that succeeded, and returns what the comment shows of it.
+pub fn absorb(step: &CustomStep, output: &str, variables: &mut Variables) -> Result<String, String> {
+    let value = output.strip_suffix('\n').unwrap_or(output);
+    let (text, filters) = match step {
+        CustomStep::Run(_, filters) => (output.to_owned(), filters),
+        CustomStep::SetVariable { name, value } => return Ok(set(variables, name, value)),
+        CustomStep::ComputeVariable { name, .. } => return Ok(set(variables, name, value)),
+        CustomStep::ComputeVariables(_, filters) => {
+            let found = assignments(value.trim())
+                .ok_or("The multienv command must print NAME=value pairs, with commas between them.")?;
+            let names: Vec<_> = found.keys().cloned().collect();
+            variables.extend(found);
+            (format!("Variables set: {}\n", names.join(", ")), filters)
+        }
+    };
+    Ok(if filters.contains(&Filter::Hide) { String::new() } else { filtered(text, filters) })
+}
+
+/// What the comment shows of a step that failed. Hidden output is shown then, and redacted output never is.
+pub fn failure(step: &CustomStep, output: String, code: Option<i32>) -> String {
+    let filters = match step {
+        CustomStep::Run(_, filters) | CustomStep::ComputeVariables(_, filters) => &filters[..],
+        _ => &[],
+    };
+    format!("{}\n{}", filtered(output, filters).trim_end(), ending(code))
+}
+
+pub fn ending(code: Option<i32>) -> String {
+    code.map_or("The step was killed.".to_owned(), |code| format!("The step exited with code {code}."))
+}
+
+fn set(variables: &mut Variables, name: &str, value: &str) -> String {
+    variables.insert(name.to_owned(), value.to_owned());
+    String::new()
+}
+
+fn filtered(text: String, filters: &[Filter]) -> String {
+    filters.iter().fold(text, |text, filter| match filter {
+        Filter::Hide => text,
+        Filter::StripRefreshing => match text.rsplit_once("Refreshing state...") {
+            Some((_, rest)) => rest.split_once('\n').map_or("", |(_, rest)| rest).to_owned(),
+            None => text,
+        },
+        Filter::Redact(pattern) => Regex::new(pattern)
+            .map(|regex| regex.replace_all(&text, "${1}<redacted>${2}").into_owned())
+            .unwrap_or_default(),
+    })
+}
+
+fn assignments(mut text: &str) -> Option<Variables> {
+    let mut found = Variables::new();
+    while !text.is_empty() {
+        let (name, rest) = text.split_once('=')?;
+        let (value, rest) = match rest.chars().next().filter(|quote| matches!(quote, '"' | '\'')) {
+            Some(quote) => rest[1..].split_once(quote)?,
+            None => rest.split_once(',').unwrap_or((rest, "")),
+        };
+        let name = Some(name.trim())
+            .filter(|name| !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_'))?;
+        found.insert(name.to_owned(), value.to_owned());
+        text = rest.trim_start_matches(',');
+    }
+    Some(found)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn any_script() -> Script {
+        Script { shell: "sh".to_owned(), shell_args: Vec::new(), command: String::new() }
+    }
+
+    #[test]
+    fn multienv_sets_variables_and_shows_no_value() {
+        let (step, mut variables) = (CustomStep::ComputeVariables(any_script(), Vec::new()), Variables::new());
+        assert_eq!(absorb(&step, "A=1=2,B=\"x,y\",C='z',D=\n", &mut variables).unwrap(), "Variables set: A, B, C, D\n");
+        assert_eq!(variables.into_values().collect::<Vec<_>>(), ["1=2", "x,y", "z", ""]);
+        assert!(absorb(&step, "no pairs", &mut Variables::new()).is_err());
+    }
+
+    #[test]
+    fn a_failed_step_shows_hidden_output_but_stays_redacted() {
+        let step = CustomStep::Run(any_script(), vec![Filter::Hide, Filter::Redact("(token: )\\w+".to_owned())]);
+        assert_eq!(absorb(&step, "token: abc", &mut Variables::new()).unwrap(), "");
+        assert_eq!(failure(&step, "token: abc".to_owned(), Some(3)), "token: <redacted>\nThe step exited with code 3.");
+    }
+}

@@ -1,0 +1,64 @@
+//! What an apply must be given again. Newer engines read variables at the apply too, and OpenTofu lets them change
+//! the plan, so they get what the plan got.
+
+use std::{collections::BTreeMap, io};
+
+use serde::{Deserialize, Serialize};
+use tokio::process::Command;
+
+use super::Workdir;
+use crate::domain::{
+    plan::{Distribution, EngineVersion},
+    root::Workspace,
+    state::Variables,
+};
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct Replay {
+    pub workspace: Workspace,
+    /// The `TF_VAR_*` of each variable in the plan, as it was then: set or not.
+    environment: BTreeMap<String, Option<String>>,
+    /// The plan's `-var` and `-var-file`.
+    args: Vec<String>,
+}
+
+impl Replay {
+    pub fn new(workspace: Workspace, plan_args: &[String]) -> Self {
+        let (mut words, mut args) = (plan_args.iter(), Vec::new());
+        while let Some(word) = words.next() {
+            if word.trim_start_matches('-').starts_with("var") && word.starts_with('-') {
+                args.push(word.clone());
+                args.extend((!word.contains('=')).then(|| words.next()).flatten().cloned());
+            }
+        }
+        Self { workspace, environment: BTreeMap::new(), args }
+    }
+
+    pub fn remember<'a>(&mut self, names: impl Iterator<Item = &'a String>, variables: &Variables) {
+        let names = names.map(|name| format!("TF_VAR_{name}"));
+        self.environment.extend(names.map(|name| (name.clone(), variables.get(&name).cloned())));
+    }
+
+    pub fn save(&self, workdir: &Workdir) -> io::Result<()> {
+        std::fs::write(workdir.variables_file(), serde_json::to_vec(self)?)
+    }
+
+    pub fn load(workdir: &Workdir) -> io::Result<Self> {
+        Ok(serde_json::from_slice(&std::fs::read(workdir.variables_file())?)?)
+    }
+
+    pub fn restore_environment(&self, command: &mut Command) {
+        for (name, value) in &self.environment {
+            match value {
+                Some(value) => command.env(name, value),
+                None => command.env_remove(name),
+            };
+        }
+    }
+
+    /// Older engines refuse these beside a saved plan.
+    pub fn args_for(&self, engine: &EngineVersion) -> &[String] {
+        let since = if engine.distribution == Distribution::OpenTofu { (1, 11) } else { (1, 10) };
+        if (engine.version.major, engine.version.minor) >= since { &self.args } else { &[] }
+    }
+}

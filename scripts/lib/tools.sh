@@ -4,6 +4,11 @@
 postgres_pin=postgresql=18.6
 tool_pins=(opentofu=1.11.5 terraform=1.15.5 gitea=1.25.5 "$postgres_pin" jq=1.8.2 shellcheck=0.11.0 perl=5)
 tool_programs=(tofu terraform gitea initdb postgres pg_isready psql jq shellcheck)
+# Only the tests need these.
+terragrunt_pin=terragrunt=1.0.6
+old_terraform_versions=(0.11.14 0.12.31 0.13.7)
+provider_pins=(terraform-provider-null=3.2.4 terraform-provider-random=3.7.2)
+old_provider_pin=terraform-provider-null=2.1.2
 micromamba_release=2.9.0-0
 
 tools=${checkout:?}/.tools
@@ -20,9 +25,23 @@ use_tools() {
   export CHECKPOINT_DISABLE=1
 }
 
+# Sets $providers, a filesystem mirror, and $old_providers, a plugin folder for Terraform 0.11 to 0.13.
+# shellcheck disable=SC2034 # for the script that calls this
+use_test_tools() {
+  use_tools
+  local wanted="$terragrunt_pin ${old_terraform_versions[*]} ${provider_pins[*]} $old_provider_pin"
+  if [[ $(cat "$tools/test/installed" 2>/dev/null) != "$wanted" ]]; then
+    install_test_tools
+    echo "$wanted" >"$tools/test/installed"
+  fi
+  providers=$tools/test/providers/plugins
+  old_providers=$tools/test/old-providers/bin
+}
+
 install_tools() {
+  # The tests' tools go too, since their links are in bin/.
+  remove_tools installed env bin test
   echo "Installing into .tools: ${tool_pins[*]}" >&2
-  rm -rf "${tools:?}"/{installed,env,bin}
   mkdir -p "$tools/bin"
   install_packages "$tools/env" "${tool_pins[@]}"
 
@@ -30,6 +49,32 @@ install_tools() {
   local program
   for program in "${tool_programs[@]}"; do
     ln -s "../env/bin/$program" "$tools/bin/$program"
+  done
+}
+
+# They conflict, so each has its own prefix. Their dependencies would only add more engines.
+install_test_tools() {
+  remove_tools test
+  echo "Installing into .tools: $terragrunt_pin, terraform ${old_terraform_versions[*]}, and providers" >&2
+  install_packages "$tools/test/terragrunt" --no-deps "$terragrunt_pin"
+  ln -sf ../test/terragrunt/bin/terragrunt "$tools/bin/terragrunt"
+
+  local version
+  for version in "${old_terraform_versions[@]}"; do
+    install_packages "$tools/test/terraform$version" --no-deps "terraform=$version"
+    ln -sf "../test/terraform$version/bin/terraform" "$tools/bin/terraform$version"
+  done
+
+  install_packages "$tools/test/providers" --no-deps "${provider_pins[@]}"
+  install_packages "$tools/test/old-providers" --no-deps "$old_provider_pin"
+}
+
+# remove_tools NAME...
+remove_tools() {
+  [[ ! -L $tools ]] || die "$tools is a link, and installing would wipe the tools that it points to: remove the link"
+  local name
+  for name; do
+    rm -rf "${tools:?}/$name"
   done
 }
 

@@ -32,7 +32,7 @@ start_plangate() {
   add_collaborator plangate admin
   token=$(gitea_token plangate write:repository write:issue read:user read:organization)
 
-  PLANGATE_GITEA_TOKEN=$token PLANGATE_GITEA_WEBHOOK_SECRET=$secret \
+  PLANGATE_GITEA_TOKEN=$token PLANGATE_GITEA_WEBHOOK_SECRET=$secret PLANGATE_TF_DOWNLOAD=false \
     start_server plangate "$plangate" server \
     --bind 127.0.0.1 --port "$port" --data-dir "$scratch/plangate" \
     --gitea-base-url "${gitea_url:?}" --gitea-user plangate \

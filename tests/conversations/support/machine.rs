@@ -24,13 +24,14 @@ pub fn run(command: &mut Command) -> String {
     String::from_utf8(output.stdout).unwrap().trim_end().to_owned()
 }
 
-/// A program that sees nothing of this machine's settings, and so has no credentials and looks for no updates.
+/// A program that sees nothing of this machine's settings, and so has no credentials. It downloads no update or engine.
 pub fn isolated(program: impl AsRef<OsStr>, home: &Path) -> Command {
     let cli_config = home.join("empty.tfrc");
     std::fs::write(&cli_config, "").unwrap();
     let mut command = Command::new(program);
     command.env_clear().env("PATH", provided("PATH")).env("HOME", home).env("TMPDIR", home);
     command.env("TF_CLI_CONFIG_FILE", cli_config).env("CHECKPOINT_DISABLE", "1").env("GIT_CONFIG_NOSYSTEM", "1");
+    command.env("PLANGATE_TF_DOWNLOAD", "false");
     command.current_dir(home).stdin(Stdio::null());
     command
 }

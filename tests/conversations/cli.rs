@@ -86,11 +86,11 @@ fn the_server_does_not_start_with_rules_that_it_cannot_follow() {
     };
     assert_snapshot!(
         with_rules("repos:\n- id: /.*/\n  apply_requirments: []"),
-        @"exit 1: plangate: repos.yaml:3: unknown field `apply_requirments`, expected one of `id`, `apply_requirements`, `environments`"
+        @"exit 1: plangate: repos.yaml:3: unknown field `apply_requirments`: did you mean `apply_requirements`?"
     );
     assert_snapshot!(
         with_rules("repos:\n- id: /.*/\n  apply_requirements: [blessed]"),
-        @"exit 1: plangate: repos.yaml:3: unknown variant `blessed`, expected `approved`"
+        @"exit 1: plangate: repos.yaml:3: unknown variant `blessed`, expected one of `approved`, `mergeable`, `undiverged`"
     );
     assert_snapshot!(
         with_rules("repos:\n- id: acme/infra"),

@@ -201,7 +201,7 @@ fn a_wrong_entry_stops_the_start_with_file_line_and_cause() {
         "resource_group: shared\n  - {name: dev, dirs: [dev], resource_group: shared, process_mode: newest_first}",
     ];
     assert_snapshot!(complaints.map(complaint).concat(), @"
-    plangate: repos.yaml:6: unknown field `protect`, expected one of `name`, `dirs`, `workspaces`, `protected`, `approvals`, `approvers`, `approval_covers`, `apply`, `resource_group`, `process_mode`, `exclusive`, `after`, `parallel_plans`, `windows`, `freezes`
+    plangate: repos.yaml:6: unknown field `protect`: did you mean `protected`?
     plangate: repos.yaml:6: unknown variant `random`, expected one of `oldest_first`, `unordered`, `newest_first`, `newest_ready_first`
     plangate: repos.yaml:6: Europe/Atlantis is not a time zone: write one such as Europe/Berlin
     plangate: repos.yaml:6: approvals is 2, and approvers names only 1: name more, or ask for fewer

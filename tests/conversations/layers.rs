@@ -129,7 +129,7 @@ fn a_cycle_is_refused_and_named() {
     | `live/dev/app` | **Not planned** |
     | `live/dev/data` | **Not planned** |
 
-    - These roots read each other's state in a cycle, so none can go first: `live/dev/app`, `live/dev/data`. Remove one of the `terraform_remote_state` blocks.
+    - These roots read each other's state in a cycle, so none can go first: `live/dev/app`, `live/dev/data`. Remove one of the `terraform_remote_state` blocks or `depends_on` entries.
     ");
 
     pr.approved_by("reviewer");

@@ -46,7 +46,12 @@ fn the_engine_gets_the_servers_environment_without_the_bots_settings() {
 
     let (seen, token) = (world.read("seen"), world.forge.token());
     assert!(seen.contains("CLOUD_REGION=north"));
-    assert!(!seen.lines().any(|line| line.starts_with("PLANGATE_") || line.starts_with("ATLANTIS_")), "{seen}");
+    // These two tell a workflow about its engine, and are no settings.
+    let is_given = |line: &&str| {
+        line.starts_with("ATLANTIS_TERRAFORM_VERSION=") || line.starts_with("ATLANTIS_TERRAFORM_DISTRIBUTION=")
+    };
+    let mut inherited = seen.lines().filter(|line| !is_given(line));
+    assert!(!inherited.any(|line| line.starts_with("PLANGATE_") || line.starts_with("ATLANTIS_")), "{seen}");
     for secret in [WEBHOOK_SECRET, token, &BASE64_STANDARD.encode(format!("x-access-token:{token}"))] {
         assert!(!seen.contains(secret), "the engine saw {secret}");
         assert!(!world.bot().log().contains(secret), "the log has {secret}");

@@ -5,7 +5,7 @@ use std::{path::Path, process::Command};
 use insta::assert_snapshot;
 use tempfile::TempDir;
 
-use crate::support::{APP, DATA, WorkingCopy, World, file, plangate, root};
+use crate::support::{APP, DATA, Forge, WEBHOOK_SECRET, WorkingCopy, World, eventually, file, outcome, plangate, root};
 
 const SETTINGS: [(&str, &str); 5] = [
     ("PLANGATE_GH_HOSTNAME", "http://127.0.0.1:1"),
@@ -124,18 +124,20 @@ fn a_flag_beats_plangates_variable_which_beats_atlantiss_which_beats_the_file() 
     }
 }
 
+#[test]
+fn called_atlantis_it_sets_the_statuses_that_branch_protection_knows() {
+    // A secret among the flags makes the server start itself again, which must keep the name.
+    let world = World::builder().called("atlantis").flag(format!("--gh-webhook-secret={WEBHOOK_SECRET}")).start();
+    let pr = world.open(root(APP, "v2"));
+    pr.planned();
+    let contexts = || world.forge.statuses(&pr.head()).into_iter().map(|status| status.context).collect::<Vec<_>>();
+    eventually("both statuses are set", || contexts().len() >= 2);
+    assert_eq!(contexts(), ["atlantis/apply", "atlantis/plan"]);
+}
+
 /// A server with all that it needs but a data directory, so one that wrongly accepts its settings still exits.
 fn server(home: &Path) -> Command {
     let mut command = plangate(home);
     command.args(["server", "--bind=127.0.0.1", "--port=0", "--data-dir=/dev/null/data"]).envs(SETTINGS);
     command
-}
-
-/// What a command prints: its results if it succeeds, and otherwise its exit code and complaint.
-fn outcome(command: &mut Command) -> String {
-    let output = command.output().unwrap();
-    match output.status.code().unwrap() {
-        0 => String::from_utf8(output.stdout).unwrap(),
-        code => format!("exit {code}: {}", String::from_utf8(output.stderr).unwrap()),
-    }
 }

@@ -14,12 +14,13 @@ use super::{
     wait::{eventually, poll},
 };
 
+pub const PROGRAM: &str = env!("CARGO_BIN_EXE_plangate");
 pub const LOGIN: &str = "bot";
 pub const WEBHOOK_SECRET: &str = "the-secret-that-signs-webhooks";
 
 /// The binary, with none of this machine's settings.
 pub fn plangate(home: &Path) -> Command {
-    isolated(env!("CARGO_BIN_EXE_plangate"), home)
+    isolated(PROGRAM, home)
 }
 
 pub struct Bot {

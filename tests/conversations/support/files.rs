@@ -35,6 +35,11 @@ pub fn file(path: impl Into<String>, text: impl Into<String>) -> Files {
     Files(vec![(path.into(), Some(text.into()))])
 }
 
+/// An `atlantis.yaml` in which `text` starts on the second line.
+pub fn manifest(text: &str) -> Files {
+    file("atlantis.yaml", format!("version: 3\n{text}"))
+}
+
 /// Deletes what [`root`] wrote.
 pub fn no_root(dir: &str) -> Files {
     Files(vec![(format!("{dir}/main.tf"), None)])

@@ -54,6 +54,15 @@ impl Gitea {
         }
     }
 
+    /// Gitea looks for conflicts in the background, and calls nothing mergeable meanwhile.
+    pub fn wait_until_mergeable(&self, pull: u64) {
+        eventually("Gitea has found no conflict", || self.read(&format!("/pulls/{pull}"))["mergeable"] == true);
+    }
+
+    pub fn merged_by(&self, pull: u64) -> Option<String> {
+        self.read(&format!("/pulls/{pull}"))["merged_by"]["login"].as_str().map(str::to_owned)
+    }
+
     fn add_user(&self, login: &str) {
         if self.admin("GET", &format!("/users/{login}"), Value::Null).status == 404 {
             let email = format!("{login}@example.com");

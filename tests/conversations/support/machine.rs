@@ -24,6 +24,15 @@ pub fn run(command: &mut Command) -> String {
     String::from_utf8(output.stdout).unwrap().trim_end().to_owned()
 }
 
+/// What a command prints: its results if it succeeds, and otherwise its exit code and complaint.
+pub fn outcome(command: &mut Command) -> String {
+    let output = command.output().unwrap();
+    match output.status.code().unwrap() {
+        0 => String::from_utf8(output.stdout).unwrap(),
+        code => format!("exit {code}: {}", String::from_utf8(output.stderr).unwrap()),
+    }
+}
+
 /// A program that sees nothing of this machine's settings, and so has no credentials. It downloads no update or engine.
 pub fn isolated(program: impl AsRef<OsStr>, home: &Path) -> Command {
     let cli_config = home.join("empty.tfrc");

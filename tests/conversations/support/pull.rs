@@ -97,7 +97,7 @@ impl<'w, F: Forge> PullRequest<'w, F> {
         Some(format!("{}: {}", status.state, status.description))
     }
 
-    fn head(&self) -> String {
+    pub fn head(&self) -> String {
         self.world.copy.git(&["rev-parse", &self.branch])
     }
 
@@ -125,6 +125,22 @@ impl<'w, F: Forge> PullRequest<'w, F> {
 impl PullRequest<'_> {
     pub fn delete_comment(&self, id: u64) {
         self.world.forge.delete_comment(id);
+    }
+
+    /// The branch moves, and the API still tells of the old head, as it does for a moment after any push.
+    pub fn push_unnoticed(&self, login: &str, files: Files) {
+        self.world.copy.commit(&self.branch, &files);
+        self.world.copy.git(&["push", &self.world.forge.remote(login), &self.branch]);
+    }
+
+    /// Another program sets a status on the head.
+    pub fn report_check(&self, name: &str, state: &str) {
+        self.world.forge.report_check(&self.head(), name, state);
+    }
+
+    /// The method, if the bot has merged it.
+    pub fn merged_by_the_bot(&self) -> Option<String> {
+        self.world.forge.bots_merge_method(self.number)
     }
 
     pub fn retitle(&self) {

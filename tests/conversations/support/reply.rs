@@ -12,8 +12,17 @@ impl Reply {
 
     /// The table's rows as `ROOT: RESULT`, for when the rest is not the point.
     pub fn results(&self) -> String {
-        let rows = self.own_words().lines().filter_map(|line| line.strip_prefix("| `")?.strip_suffix(" |"));
-        rows.map(|row| row.replacen("` | ", ": ", 1)).collect::<Vec<_>>().join("\n")
+        self.rows().map(|(root, result)| format!("{root}: {result}")).collect::<Vec<_>>().join("\n")
+    }
+
+    /// The table's roots, none of which may have failed or been refused.
+    #[track_caller]
+    pub fn roots(&self) -> Vec<&str> {
+        self.assert_lacks(" failed** |").assert_lacks("| **Not ").rows().map(|(root, _)| root).collect()
+    }
+
+    fn rows(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.own_words().lines().filter_map(|line| line.strip_prefix("| `")?.strip_suffix(" |")?.split_once("` | "))
     }
 
     #[track_caller]

@@ -12,7 +12,7 @@ use tempfile::{NamedTempFile, TempDir};
 
 use super::{
     APP, Answer, Engine, Files, Forge, Gitea, PullRequest, WorkingCopy,
-    bot::{Bot, plangate},
+    bot::{Bot, PROGRAM, plangate},
     file,
     github::{GitHub, Pull},
     http,
@@ -45,6 +45,7 @@ pub struct World<F = GitHub> {
 }
 
 pub struct Builder {
+    program: PathBuf,
     main: Files,
     engine: Engine,
     prelude: String,
@@ -96,8 +97,20 @@ impl Builder {
     /// Gives the server a `repos.yaml` with these environments, each a YAML mapping on one line.
     pub fn environments(self, entries: &[&str]) -> Self {
         let entries: String = entries.iter().map(|entry| format!("  - {entry}\n")).collect();
-        let repos = file("repos.yaml", format!("repos:\n- id: /.*/\n  environments:\n{entries}"));
-        self.server_files(repos).flag("--repo-config=repos.yaml")
+        self.repos(&format!("repos:\n- id: /.*/\n  environments:\n{entries}"))
+    }
+
+    /// Gives the server this `repos.yaml`.
+    pub fn repos(self, text: &str) -> Self {
+        self.server_files(file("repos.yaml", text)).flag("--repo-config=repos.yaml")
+    }
+
+    /// Starts the binary through a link of this name.
+    pub fn called(mut self, name: &str) -> Self {
+        let link = self.folder.path.join(name);
+        std::os::unix::fs::symlink(&self.program, &link).unwrap();
+        self.program = link;
+        self
     }
 
     pub fn on_postgres(self) -> Self {
@@ -117,13 +130,13 @@ impl Builder {
     }
 
     pub fn start_with<F: Forge>(self, forge: F) -> World<F> {
-        let Self { main, engine, prelude, flags, env, folder } = self;
+        let Self { program, main, engine, prelude, flags, env, folder } = self;
         let dir = &folder.path;
         file("deploy", DEPLOY).write(dir, dir);
         let copy = WorkingCopy::init(dir, &main);
         copy.git(&["push", &forge.remote("maintainer"), "main"]);
 
-        let mut command = plangate(dir);
+        let mut command = isolated(program, dir);
         command.args(["server", "--bind=127.0.0.1", "--port=0", "--data-dir=data"]);
         command.args(["--default-tf-distribution", engine.name()]).args(flags).envs(forge.bot_settings()).envs(env);
         command.env("PATH", engine.path_with_prelude(&prelude, dir));
@@ -141,6 +154,7 @@ impl World {
         let removal = TempDir::new().unwrap();
         let folder = Folder { path: removal.path().canonicalize().unwrap(), _removal: removal };
         Builder {
+            program: PROGRAM.into(),
             main: root(APP, "v1"),
             engine: Engine::Tofu,
             prelude: PRELUDE.into(),

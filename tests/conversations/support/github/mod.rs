@@ -3,6 +3,7 @@
 mod faults;
 mod git;
 mod merge;
+mod protection;
 mod records;
 mod rest;
 mod webhook;
@@ -69,6 +70,15 @@ impl GitHub {
         self.site.records().teams.insert(name.to_owned(), members.iter().map(|&login| login.to_owned()).collect());
     }
 
+    /// Branch protection: these must succeed before a merge.
+    pub fn require_checks(&self, names: &[&str]) {
+        self.site.records().protection.required_checks.extend(names.iter().map(|&name| name.to_owned()));
+    }
+
+    pub fn forbid_merge_method(&self, method: &str) {
+        self.site.records().protection.forbidden_methods.push(method.to_owned());
+    }
+
     pub fn inject(&self, fault: Fault) {
         self.site.faults.lock().unwrap().current = Some(fault);
     }
@@ -112,6 +122,15 @@ impl GitHub {
     pub(super) fn change(&self, number: u64, action: &str, change: impl FnOnce(&mut Pull)) {
         self.act(|records| change(records.pull_mut(number)));
         self.announce_pull(number, "author", action);
+    }
+
+    pub(super) fn report_check(&self, commit: &str, name: &str, state: &str) {
+        let status = Status { context: name.to_owned(), state: state.to_owned(), description: String::new() };
+        self.act(|records| records.set_status(commit, status));
+    }
+
+    pub(super) fn bots_merge_method(&self, number: u64) -> Option<String> {
+        self.site.records().pulls[&number].bots_merge_method.clone()
     }
 
     pub(super) fn delete_comment(&self, id: u64) {

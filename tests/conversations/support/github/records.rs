@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
+use super::{REPOSITORY, protection::Protection};
 use crate::support::forge::{Comment, Status};
 
 /// Years behind the bot's clock, so that comparing one clock with the other fails a test.
@@ -20,6 +21,7 @@ pub struct Records {
     pub teams: BTreeMap<String, Vec<String>>,
     /// By commit and context.
     pub statuses: BTreeMap<String, BTreeMap<String, Status>>,
+    pub protection: Protection,
 }
 
 #[derive(Default)]
@@ -31,6 +33,7 @@ pub struct Pull {
     pub is_fork: bool,
     pub is_closed: bool,
     pub merge_commit: Option<String>,
+    pub bots_merge_method: Option<String>,
     pub reviews: BTreeMap<u64, Review>,
 }
 
@@ -74,6 +77,10 @@ impl Records {
         self.comments.entry(id).or_insert(Posted { pull, comment, created_at: now, updated_at: now })
     }
 
+    pub fn set_status(&mut self, commit: &str, status: Status) {
+        self.statuses.entry(commit.to_owned()).or_default().insert(status.context.clone(), status);
+    }
+
     pub fn comments_on(&self, pull: u64) -> impl Iterator<Item = &Posted> {
         self.comments.values().filter(move |posted| posted.pull == pull)
     }
@@ -85,9 +92,10 @@ impl Pull {
     }
 
     pub fn to_json(&self, number: u64) -> Value {
-        let repository = |id| json!({ "id": id, "default_branch": "main" });
+        let repository = |id| json!({ "id": id, "full_name": REPOSITORY, "default_branch": "main" });
         json!({
             "number": number,
+            "html_url": format!("https://github.test/{REPOSITORY}/pull/{number}"),
             "user": { "login": "author" },
             "state": if self.is_closed { "closed" } else { "open" },
             "draft": self.is_draft,

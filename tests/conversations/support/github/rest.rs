@@ -8,13 +8,13 @@ use axum::{
     http::{StatusCode, Uri, header},
     middleware::{Next, from_fn},
     response::{IntoResponse, Response},
-    routing::{get, post},
+    routing::{get, post, put},
 };
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{
-    REPOSITORY, Site, TOKEN,
+    REPOSITORY, Site, TOKEN, protection,
     records::{Posted, Review},
 };
 use crate::support::{
@@ -27,12 +27,12 @@ const LONGEST_DESCRIPTION: usize = 140;
 /// Whatever the bot asks for, so that ordinary conversations span pages.
 const PAGE_SIZE: usize = 2;
 
-type Shared = State<Arc<Site>>;
-type Outcome<T = Json<Value>> = Result<T, Problem>;
+pub type Shared = State<Arc<Site>>;
+pub type Outcome<T = Json<Value>> = Result<T, Problem>;
 
 pub struct Problem(pub StatusCode, pub &'static str);
 
-const NOT_FOUND: Problem = Problem(StatusCode::NOT_FOUND, "Not Found");
+pub const NOT_FOUND: Problem = Problem(StatusCode::NOT_FOUND, "Not Found");
 const TOO_LONG: Problem = Problem(StatusCode::UNPROCESSABLE_ENTITY, "Validation Failed");
 
 #[derive(Deserialize)]
@@ -44,12 +44,14 @@ pub fn routes() -> Router<Arc<Site>> {
     let at = |route: &str| format!("/api/v3/repos/{REPOSITORY}{route}");
     Router::new()
         .route(&at("/pulls/{number}"), get(pull))
+        .route(&at("/pulls/{number}/merge"), put(protection::merge))
         .route(&at("/pulls/{number}/reviews"), get(reviews))
         .route(&at("/issues/{number}/comments"), get(comments).post(add_comment))
         .route(&at("/issues/comments/{id}"), get(comment).patch(edit_comment))
         .route(&at("/collaborators/{login}/permission"), get(permission))
         .route(&at("/statuses/{commit}"), post(set_status))
         .route("/api/v3/orgs/acme/teams/{team}/memberships/{login}", get(membership))
+        .route("/api/graphql", post(protection::graphql))
         .layer(from_fn(require_token))
 }
 
@@ -61,7 +63,11 @@ async fn require_token(request: Request, next: Next) -> Outcome<Response> {
 }
 
 async fn pull(State(site): Shared, Path(number): Path<u64>) -> Outcome {
-    Ok(Json(site.records().pulls.get(&number).ok_or(NOT_FOUND)?.to_json(number)))
+    let records = site.records();
+    let pull = records.pulls.get(&number).ok_or(NOT_FOUND)?;
+    let mut answer = pull.to_json(number);
+    answer["mergeable_state"] = records.mergeable_state(pull).into();
+    Ok(Json(answer))
 }
 
 async fn reviews(State(site): Shared, Path(number): Path<u64>, uri: Uri) -> Outcome<Response> {
@@ -105,7 +111,7 @@ async fn membership(State(site): Shared, Path((team, login)): Path<(String, Stri
 
 async fn set_status(State(site): Shared, Path(commit): Path<String>, Json(status): Json<Status>) -> Outcome<Response> {
     within(LONGEST_DESCRIPTION, &status.description)?;
-    site.records().statuses.entry(commit).or_default().insert(status.context.clone(), status);
+    site.records().set_status(&commit, status);
     Ok((StatusCode::CREATED, Json(json!({}))).into_response())
 }
 

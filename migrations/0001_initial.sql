@@ -53,6 +53,7 @@ CREATE TABLE pauses (
 CREATE TABLE audit (
     id     BIGINT PRIMARY KEY,
     repo   TEXT NOT NULL,
+    -- 0 for a call of the API.
     number BIGINT NOT NULL,
     record TEXT NOT NULL
 );
@@ -96,6 +97,7 @@ CREATE TABLE reports (
     -- 1 from before a write until its answer is stored.
     in_doubt BIGINT NOT NULL DEFAULT 0
 );
+CREATE INDEX reports_of ON reports (pull, id);
 CREATE INDEX reports_due ON reports (pull, id) WHERE due_at IS NOT NULL;
 
 CREATE TABLE report_lines (
@@ -104,4 +106,13 @@ CREATE TABLE report_lines (
     line     TEXT NOT NULL,
     revision BIGINT NOT NULL,
     PRIMARY KEY (report, root)
+);
+
+-- Notifications and post-workflow hooks. A row goes when it is done or given up.
+CREATE TABLE errands (
+    id        TEXT PRIMARY KEY,
+    record    TEXT NOT NULL,
+    due_at    BIGINT NOT NULL,
+    attempts  BIGINT NOT NULL DEFAULT 0,
+    leased_to TEXT
 );

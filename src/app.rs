@@ -10,17 +10,21 @@ use std::{
 
 use anyhow::bail;
 use secrecy::ExposeSecret;
+use tokio_util::sync::CancellationToken;
 
 use crate::{
     artifacts::{Key, Vault},
     child::ChildEnv,
-    config::{ForgeKind, ServerFlags, StorageFlags},
-    domain::{policy::Policy, queue::ServerId, workflow::EngineWish},
-    engine::{Engines, Workdirs},
-    forge::{Forge, Forges, GitHub, Gitea},
-    git::{Git, Mirrors},
+    config::{EngineFlags, ServerFlags, StorageFlags},
+    domain::{names::Repo, policy::Policy, queue::ServerId, root::Source, state::Variables},
+    engine::{Engines, ProviderStore, Releases, Toolbox, Workdir, Workdirs},
+    fault::Fault,
+    forge::Forges,
+    git::{Checkout, Git, Mirrors},
+    notify::Notifier,
     roots::Surroundings,
     store::Store,
+    tls,
 };
 
 pub struct App {
@@ -28,56 +32,76 @@ pub struct App {
     pub forges: Forges,
     pub store: Store,
     pub mirrors: Mirrors,
-    pub engines: Engines,
+    pub toolbox: Toolbox,
     pub surroundings: Arc<Surroundings>,
     pub vault: Vault,
     pub workdirs: Workdirs,
+    pub notifier: Notifier,
     pub server: Server,
 }
 
 /// This process among its replicas.
 pub struct Server {
     pub id: ServerId,
-    pub status_name: String,
+
     pub pool_size: usize,
     pub plan_timeout: Duration,
+    /// `--write-git-creds`
+    lends_its_token: bool,
+    /// Cancelled once it takes no more work.
+    pub shutdown: CancellationToken,
     /// Keeps a second server out of the data directory.
     _lock: File,
 }
 
 impl App {
     pub async fn start(flags: &ServerFlags) -> anyhow::Result<Self> {
-        let (forges, policy) = (forges(flags)?, Arc::new(flags.policy()?));
-        let env = ChildEnv::new(std::env::vars_os(), &flags.secrets());
-        let data = flags.storage.created()?;
-        let server = Server::claim(flags, &data)?;
-        let engines = Engines::new(
-            env.clone(),
-            EngineWish { distribution: flags.default_tf_distribution, version: flags.default_tf_version.clone() },
-        );
-        let git = Git::find(env.clone()).await?;
+        let accounts = flags.forges.accounts()?;
+        let policy = Arc::new(flags.policy(&accounts)?);
+        let env = ChildEnv::new(std::env::vars_os().chain(flags.engines.registry_token()), &flags.secrets());
+        let (data, client) = (flags.storage.created()?, tls::client()?);
         Ok(Self {
+            server: Server::claim(flags, &data)?,
             store: Store::open(&database_url(&flags.storage, &data), policy.clone()).await?,
-            mirrors: Mirrors::new(git, data.join("mirrors")),
+            forges: Forges::connect(accounts, &client)?,
+            mirrors: Mirrors::new(Git::find(env.clone()).await?, data.join("mirrors")),
             vault: vault(&flags.storage, &data)?,
             surroundings: Arc::new(Surroundings::new(env.variables())),
             workdirs: Workdirs(data.join("work")),
+            toolbox: toolbox(&flags.engines, env, &data, &client),
+            notifier: Notifier::new(client, flags.notifications.resolve()?),
             policy,
-            forges,
-            engines,
-            server,
         })
+    }
+
+    /// What lets git fetch modules from the repository's forge. Empty unless the operator has asked for it.
+    pub async fn module_credentials(&self, repo: &Repo) -> Result<Variables, Fault> {
+        if !self.server.lends_its_token {
+            return Ok(Variables::new());
+        }
+        let forge = self.forges.of(repo)?;
+        Ok(self.mirrors.git.for_modules(forge.account(), &forge.token().await?))
+    }
+
+    pub async fn check_out(&self, repo: &Repo, source: &Source, workdir: &Workdir) -> Result<Checkout, Fault> {
+        let mirror = self.mirrors.of(repo).await?;
+        let commit = mirror.recover(&self.forges.of(repo)?.remote(repo).await?, source).await?;
+        workdir.remove().await;
+        Checkout::create(&mirror.repository, &commit, workdir.checkout()).await
     }
 }
 
-fn forges(flags: &ServerFlags) -> anyhow::Result<Forges> {
-    let connect = |(kind, account)| {
-        anyhow::Ok(match kind {
-            ForgeKind::GitHub => Arc::new(GitHub::new(account)?) as Arc<dyn Forge>,
-            ForgeKind::Gitea => Arc::new(Gitea::new(account)?),
-        })
-    };
-    flags.accounts()?.into_iter().map(connect).collect::<Result<_, _>>().map(Forges)
+fn toolbox(flags: &EngineFlags, env: ChildEnv, data: &Path, client: &reqwest::Client) -> Toolbox {
+    let releases = flags.tf_download.then(|| Releases {
+        client: client.clone(),
+        terraform_mirror: flags.tf_download_url.clone(),
+        opentofu_mirror: flags.tofu_download_url.clone(),
+    });
+    Toolbox {
+        engines: Engines::new(env.clone(), flags.default_engine(), data.join("bin"), releases),
+        providers: flags.use_tf_plugin_cache.then(|| ProviderStore(data.join("providers"))),
+        env,
+    }
 }
 
 pub fn database_url(flags: &StorageFlags, data: &Path) -> String {
@@ -111,9 +135,10 @@ impl Server {
         }
         Ok(Self {
             id: ServerId(id),
-            status_name: flags.vcs_status_name.clone(),
-            pool_size: flags.parallel_pool_size.get(),
-            plan_timeout: flags.plan_timeout,
+            pool_size: flags.planning.pool_size(),
+            plan_timeout: flags.planning.plan_timeout,
+            lends_its_token: flags.engines.write_git_creds,
+            shutdown: CancellationToken::new(),
             _lock: file,
         })
     }

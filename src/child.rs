@@ -3,11 +3,13 @@
 use std::{
     collections::BTreeMap,
     ffi::{OsStr, OsString},
+    path::PathBuf,
     process::{ExitStatus, Stdio},
     sync::Arc,
 };
 
 use rustix::process::{Pid, Signal, kill_process_group};
+use secrecy::{ExposeSecret, SecretString};
 use tokio::process::{Child, Command};
 
 use crate::domain::state::Variables;
@@ -22,14 +24,14 @@ pub struct ChildEnv(Arc<BTreeMap<OsString, OsString>>);
 
 impl ChildEnv {
     /// A variable that repeats one of `secrets`, as `GITHUB_TOKEN` often does, is withheld too.
-    pub fn new(server: impl IntoIterator<Item = (OsString, OsString)>, secrets: &[&str]) -> Self {
+    pub fn new(server: impl IntoIterator<Item = (OsString, OsString)>, secrets: &[SecretString]) -> Self {
         let passes = |(name, value): &(OsString, OsString)| {
             let (name, value) = (name.to_string_lossy(), value.to_string_lossy());
             if SETTING_PREFIXES.iter().any(|prefix| name.starts_with(prefix)) {
                 return false;
             }
-            let leaks = |secret: &&str| value == *secret || (secret.len() >= DISTINCTIVE && value.contains(secret));
-            let leaks = secrets.iter().any(leaks);
+            let leaks = |secret: &str| value == secret || (secret.len() >= DISTINCTIVE && value.contains(secret));
+            let leaks = secrets.iter().map(ExposeSecret::expose_secret).any(leaks);
             if leaks {
                 tracing::warn!(variable = %name, "withheld from git and the engine: it holds one of the bot's secrets");
             }
@@ -40,6 +42,14 @@ impl ChildEnv {
 
     pub fn get(&self, name: &str) -> Option<&OsStr> {
         self.0.get(OsStr::new(name)).map(OsString::as_os_str)
+    }
+
+    pub fn path(&self) -> impl Iterator<Item = PathBuf> {
+        self.get("PATH").into_iter().flat_map(std::env::split_paths)
+    }
+
+    pub fn find(&self, program: &str) -> Option<PathBuf> {
+        which::which_in(program, self.get("PATH"), "/").ok()
     }
 
     pub fn variables(&self) -> Variables {
@@ -91,8 +101,10 @@ mod tests {
             ("ATLANTIS_GH_TOKEN", "a-long-forge-token"),
             ("CLONE_URL", "https://bot:a-long-forge-token@host/"),
         ];
-        let env =
-            ChildEnv::new(server.map(|(name, value)| (name.into(), value.into())), &["a-long-forge-token", "hook"]);
+        let env = ChildEnv::new(
+            server.map(|(name, value)| (name.into(), value.into())),
+            &["a-long-forge-token".into(), "hook".into()],
+        );
         assert_eq!(env.variables().into_keys().collect::<Vec<_>>(), ["AWS_REGION", "WEBHOOK_NAME"]);
     }
 }

@@ -14,6 +14,7 @@ mod forge;
 mod git;
 mod handlers;
 mod http;
+mod notify;
 mod render;
 mod roots;
 mod store;

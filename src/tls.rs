@@ -1,7 +1,9 @@
-//! The HTTP client for every call that the server makes.
+//! TLS, for the calls that the server makes and for those that it takes.
 
-use std::{sync::Arc, time::Duration};
+use std::{path::Path, sync::Arc, time::Duration};
 
+use anyhow::Context;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject};
 use rustls_native_certs::{load_certs_from_paths, load_native_certs};
 
 /// Trusts the system's certificates and those of `SSL_CERT_FILE`, which would otherwise replace them.
@@ -13,7 +15,21 @@ pub fn client() -> anyhow::Result<reqwest::Client> {
     }
     let mut roots = rustls::RootCertStore::empty();
     roots.add_parsable_certificates(certificates);
-    let tls = rustls::ClientConfig::builder_with_provider(Arc::new(rustls::crypto::aws_lc_rs::default_provider()));
+    let tls = rustls::ClientConfig::builder_with_provider(provider());
     let tls = tls.with_safe_default_protocol_versions()?.with_root_certificates(roots).with_no_client_auth();
     Ok(reqwest::Client::builder().tls_backend_preconfigured(tls).connect_timeout(Duration::from_secs(10)).build()?)
+}
+
+pub fn server(chain: &Path, key: &Path) -> anyhow::Result<rustls::ServerConfig> {
+    let chain =
+        CertificateDer::pem_file_iter(chain).and_then(Iterator::collect).context("cannot read --ssl-cert-file")?;
+    let key = PrivateKeyDer::from_pem_file(key).context("cannot read --ssl-key-file")?;
+    let tls = rustls::ServerConfig::builder_with_provider(provider()).with_safe_default_protocol_versions()?;
+    tls.with_no_client_auth()
+        .with_single_cert(chain, key)
+        .context("--ssl-cert-file and --ssl-key-file do not go together")
+}
+
+fn provider() -> Arc<rustls::crypto::CryptoProvider> {
+    Arc::new(rustls::crypto::aws_lc_rs::default_provider())
 }

@@ -6,7 +6,8 @@ mod seal;
 
 use std::{
     fs::File,
-    io::{self, BufReader, Read},
+    io,
+    io::{BufReader, Read},
     path::{Path, PathBuf},
     time::SystemTime,
 };
@@ -106,17 +107,18 @@ fn state_name(plan: PlanId) -> String {
     format!("{plan}.tfstate")
 }
 
-/// What `sha256sum` would print.
 pub async fn digest_file(path: &Path) -> io::Result<Digest> {
     let path = path.to_owned();
-    blocking(move || {
-        let (mut file, mut hasher, mut chunk) = (File::open(path)?, Sha256::new(), vec![0; 64 << 10]);
-        while let size @ 1.. = file.read(&mut chunk)? {
-            hasher.update(&chunk[..size]);
-        }
-        Ok(Digest::from_bytes(hasher.finalize()))
-    })
-    .await
+    blocking(move || sha256(&path)).await
+}
+
+/// What `sha256sum` would print. It blocks.
+pub fn sha256(path: &Path) -> io::Result<Digest> {
+    let (mut file, mut hasher, mut chunk) = (File::open(path)?, Sha256::new(), vec![0; 64 << 10]);
+    while let size @ 1.. = file.read(&mut chunk)? {
+        hasher.update(&chunk[..size]);
+    }
+    Ok(Digest::from_bytes(hasher.finalize()))
 }
 
 #[cfg(test)]

@@ -8,7 +8,8 @@ use serde::Serialize;
 
 use crate::{
     child::ChildEnv,
-    config::{self, Judge},
+    config,
+    config::Judge,
     domain::{
         environment::EnvName,
         names::Sha,
@@ -77,7 +78,7 @@ async fn find(base: &str) -> anyhow::Result<Vec<Affected>> {
 /// With whether its `atlantis.yaml` is sound.
 async fn snapshot(repository: &Repository, commit: &Sha) -> anyhow::Result<(Snapshot, anyhow::Result<()>)> {
     let (tree, path) = (repository.tree(commit).await?, "atlantis.yaml".parse::<RepoPath>()?);
-    let file = repository.file(commit, &tree, &path, SIZE_LIMIT).await?;
+    let file = repository.file(commit, &tree, &path, SIZE_LIMIT).await??;
     let (manifest, sound) =
         match file.map(|file| config::parse_manifest(path.as_str(), &file, Judge::FileAlone)).transpose() {
             Ok(manifest) => (manifest, Ok(())),

@@ -6,21 +6,12 @@ mod export_state;
 mod server;
 mod validate;
 
-use std::{
-    io::{self, Write},
-    ops::ControlFlow,
-    os::unix::process::CommandExt,
-    path::PathBuf,
-    process::ExitCode,
-};
+use std::{io, io::Write, ops::ControlFlow, os::unix::process::CommandExt, path::PathBuf, process::ExitCode};
 
 use anyhow::Context;
 use clap::{Args, Command, CommandFactory, FromArgMatches, Parser};
 
-use crate::{
-    config::{self, ServerFlags},
-    engine,
-};
+use crate::{config, config::ServerFlags, engine};
 
 #[derive(Parser)]
 #[command(version, about, args_override_self = true)]
@@ -31,6 +22,8 @@ enum Cli {
     Affected(affected::Flags),
     /// Check an atlantis.yaml, a repos.yaml, or one against the other
     Validate(validate::Flags),
+    /// Print the JSON Schema of a configuration file, for editors
+    Schema { file: config::FileKind },
     /// Print the audit trail as JSON lines, oldest first
     Audit(audit::Flags),
     /// Print a state that its backend did not take, for `state push`
@@ -73,6 +66,7 @@ fn run(cli: Cli) -> anyhow::Result<()> {
         Cli::Audit(flags) => block_on(audit::list(&flags)),
         Cli::ExportState(flags) => export_state::export(&flags),
         Cli::Validate(flags) => validate::validate(&flags),
+        Cli::Schema { file } => Ok(print(&format!("{:#}\n", file.schema())).map(drop)?),
         Cli::Supervise { dir } => Ok(engine::supervise(&dir)?),
     }
 }

@@ -3,10 +3,7 @@
 use std::{io::IsTerminal, sync::Arc, time::Duration};
 
 use anyhow::Context;
-use tokio::{
-    net::TcpListener,
-    signal::unix::{SignalKind, signal},
-};
+use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 use tracing::Level;
 use tracing_subscriber::{filter::Targets, prelude::*};
@@ -26,18 +23,18 @@ pub async fn serve(flags: &ServerFlags) -> anyhow::Result<()> {
     hide_memory()?;
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     let app = Arc::new(App::start(flags).await?);
-    let engine = app.engines.get(&EngineWish::default()).await.map_err(anyhow::Error::msg)?;
-    let listener = TcpListener::bind((flags.bind, flags.port)).await;
-    let listener =
-        listener.with_context(|| format!("cannot listen on {}:{}; choose another --port", flags.bind, flags.port))?;
+    let engine = app.toolbox.engines.get(&EngineWish::default()).await.map_err(anyhow::Error::msg)?;
+    let listener = http::Listener::bind(&flags.http).await?;
     worker::report_for_duty(&app).await?;
-    let webhook_url = flags.atlantis_url.as_ref().map(|url| format!("{}/events", url.as_str().trim_end_matches('/')));
-    tracing::info!(address = %listener.local_addr()?, webhook_url, engine = %engine.version, "listening");
+    let webhook_url =
+        flags.http.atlantis_url.as_ref().map(|url| format!("{}/events", url.as_str().trim_end_matches('/')));
+    tracing::info!(address = %listener.address()?, webhook_url, engine = %engine.version, "listening");
 
-    let (stop_workers, stop_visits) = (CancellationToken::new(), CancellationToken::new());
-    tokio::spawn(axum::serve(listener, http::router(app.clone())).into_future());
+    let (stop_workers, stop_visits) = (app.server.shutdown.clone(), CancellationToken::new());
+    tokio::spawn(listener.serve(http::router(app.clone(), flags.http.api_secret())));
     tokio::spawn(worker::keep_up(app.clone()));
-    let mut workers = tokio::spawn(worker::run_workers(app.clone(), stop_workers.clone()));
+    tokio::spawn(worker::run_errands(app.clone()));
+    let mut workers = tokio::spawn(worker::run_workers(app.clone()));
     let mut visits = tokio::spawn(handlers::visit_pulls(app, stop_visits.clone()));
     tokio::select! {
         _ = terminate.recv() => {}

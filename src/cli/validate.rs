@@ -6,7 +6,8 @@ use anyhow::ensure;
 use clap::Args;
 
 use crate::{
-    config::{self, Gap, Judge, ServerConfig},
+    config,
+    config::{Gap, Judge, ServerConfig},
     domain::names::Repo,
 };
 
@@ -50,7 +51,7 @@ pub fn validate(flags: &Flags) -> anyhow::Result<()> {
 fn report(path: &std::path::Path, config: &ServerConfig) -> std::io::Result<()> {
     for gap in &config.gaps {
         match gap {
-            Gap::Harmless(key) => eprintln!("{}: {key} is not supported yet, and has no effect", path.display()),
+            Gap::Harmless(key) => eprintln!("{}: {key} has no effect: see atlantis-compat.md", path.display()),
             Gap::Unsafe(key) => {
                 eprintln!("{}: {key} is not supported yet, and the server will not start with it", path.display())
             }

@@ -5,11 +5,12 @@ use jiff::{
     civil::{DateTime, Weekday},
     tz::TimeZone,
 };
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::domain::calendar::{Freeze, Window};
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct WindowEntry {
     days: Option<Vec<Day>>,
@@ -18,7 +19,7 @@ pub struct WindowEntry {
     timezone: Option<Zone>,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct FreezeEntry {
     from: Moment,
@@ -27,21 +28,25 @@ pub struct FreezeEntry {
     reason: Option<String>,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
+#[schemars(with = "String")]
 struct Day(Weekday);
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
+#[schemars(with = "String")]
 struct WallClock(SignedDuration);
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
+#[schemars(with = "String")]
 struct Zone(TimeZone);
 
 /// A date stands for its whole day.
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
+#[schemars(with = "String")]
 struct Moment {
     start: DateTime,
     end: DateTime,

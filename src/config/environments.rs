@@ -3,12 +3,12 @@
 use std::{collections::BTreeMap, num::NonZeroUsize, sync::Arc};
 
 use globset::{GlobBuilder, GlobSet};
+use schemars::JsonSchema;
 use serde::Deserialize;
-use serde_saphyr::Spanned;
 
 use super::{
     calendar::{FreezeEntry, WindowEntry},
-    yaml::Mistake,
+    yaml::{Mistake, Spanned},
 };
 use crate::domain::{
     calendar::Calendar,
@@ -19,7 +19,7 @@ use crate::domain::{
     root::Workspace,
 };
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct EnvironmentEntry {
     name: Spanned<EnvName>,
@@ -70,11 +70,8 @@ pub fn resolve(entries: &[EnvironmentEntry], groups: &mut Groups) -> Result<Vec<
 impl Groups {
     fn admit(&mut self, entry: &EnvironmentEntry) -> Result<(), Mistake> {
         let Some(name) = &entry.resource_group else { return Ok(()) };
-        let (mode, exclusive, line) = *self.0.entry(name.value.to_lowercase()).or_insert((
-            entry.process_mode,
-            entry.exclusive,
-            name.referenced.line(),
-        ));
+        let (mode, exclusive, line) =
+            *self.0.entry(name.value.to_lowercase()).or_insert((entry.process_mode, entry.exclusive, name.line));
         if (mode, exclusive) == (entry.process_mode, entry.exclusive) {
             return Ok(());
         }
@@ -170,10 +167,8 @@ fn globs(patterns: &[Spanned<String>]) -> Result<GlobSet, Mistake> {
             .map_err(|error| error.to_string())
     };
     let globs: Vec<_> = patterns.iter().map(|pattern| Mistake::check(pattern, glob)).collect::<Result<_, _>>()?;
-    GlobSet::new(globs).map_err(|error| Mistake {
-        line: patterns.first().map_or(1, |first| first.referenced.line()),
-        cause: error.to_string(),
-    })
+    GlobSet::new(globs)
+        .map_err(|error| Mistake { line: patterns.first().map_or(1, |first| first.line), cause: error.to_string() })
 }
 
 #[cfg(test)]

@@ -41,11 +41,8 @@ fn with_optional_value(arg: Arg) -> Arg {
         return arg;
     }
     let arg = arg.action(ArgAction::Set).num_args(0..=1).require_equals(true).value_parser(BoolishValueParser::new());
-    arg.default_value("false")
-        .default_missing_value("true")
-        .value_name("BOOL")
-        .hide_possible_values(true)
-        .hide_default_value(true)
+    let arg = if arg.get_default_values().is_empty() { arg.default_value("false") } else { arg };
+    arg.default_missing_value("true").value_name("BOOL").hide_possible_values(true).hide_default_value(true)
 }
 
 fn from_environment(arg: Arg) -> Arg {
@@ -63,7 +60,9 @@ fn as_flag_value(value: &Value) -> String {
     match value {
         Value::Null => String::new(),
         Value::String(text) => text.clone(),
-        Value::Array(items) => items.iter().map(as_flag_value).collect::<Vec<_>>().join(","),
+        Value::Array(items) if !items.iter().any(Value::is_object) => {
+            items.iter().map(as_flag_value).collect::<Vec<_>>().join(",")
+        }
         other => other.to_string(),
     }
 }

@@ -6,28 +6,34 @@ use std::{
 };
 
 use regex::Regex;
-use serde::{Deserialize, de::IgnoredAny};
-use serde_saphyr::Spanned;
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::Value;
 
 use super::{
     shared::{DiscoveryEntry, RepoLocks, Silenced, Slashed, glob},
-    workflows::{self, WorkflowEntries},
-    yaml::{self, Mistake},
+    workflows,
+    workflows::WorkflowEntries,
+    yaml,
+    yaml::{Mistake, Spanned},
 };
 use crate::domain::{
-    manifest::{Manifest, Pattern, Project, Requirements},
+    automerge::BranchFate,
+    manifest::{Manifest, Pace, Pattern, Preferences, Project, Requirements},
     names::Branch,
     path::RepoPath,
     plan::Distribution,
     policy::{Override, RepoRules, Requirement},
     root::{RootId, Workspace},
+    version,
     workflow::{EngineWish, Recipe, Workflow},
 };
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 #[expect(dead_code, reason = "atlantis-compat.md says why each of these keys is checked and then has no effect")]
-struct File {
+pub(super) struct File {
+    #[schemars(extend("enum" = [2, 3, "2", "3"]))]
     version: Spanned<String>,
     projects: Option<Vec<Spanned<ProjectEntry>>>,
     workflows: Option<WorkflowEntries>,
@@ -41,10 +47,10 @@ struct File {
     repo_locks: Option<RepoLocks>,
     silence_pr_comments: Option<Vec<Silenced>>,
     emoji_reaction: Option<String>,
-    policies: Option<IgnoredAny>,
+    policies: Option<Value>,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct ProjectEntry {
     dir: Spanned<String>,
@@ -69,24 +75,23 @@ struct ProjectEntry {
     silence_pr_comments: Option<Spanned<Vec<Silenced>>>,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct Autoplan {
     enabled: Option<bool>,
     when_modified: Option<Vec<Spanned<String>>>,
 }
 
-#[derive(Clone, Deserialize)]
+#[derive(Clone, Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
+#[schemars(with = "String")]
 pub struct Version(pub semver::Version);
 
 impl TryFrom<String> for Version {
     type Error = String;
 
     fn try_from(text: String) -> Result<Self, String> {
-        let number = text.trim().trim_start_matches(['v', 'V']);
-        let version = number.parse().or_else(|_| format!("{number}.0").parse());
-        version.map(Self).map_err(|_| format!("{text:?} is not an exact version, such as 1.9.8"))
+        version::lenient(&text).map(Self).ok_or_else(|| format!("{text:?} is not an exact version, such as 1.9.8"))
     }
 }
 
@@ -110,7 +115,8 @@ struct Resolver<'a> {
 pub fn bare(rules: RepoRules<'_>) -> Manifest {
     let recipe = Recipe { workflow: rules.default_workflow(), ..Recipe::default() };
     let discovery = rules.discovery().cloned().unwrap_or_else(|| rules.policy.planning.discovery.clone());
-    Manifest { recipe, discovery, automerge: rules.policy.planning.automerge, ..Manifest::default() }
+    let (preferences, follows_modules) = (rules.preferences(), rules.policy.planning.follows_modules);
+    Manifest { recipe, discovery, preferences, follows_modules, ..Manifest::default() }
 }
 
 pub fn parse(name: &str, bytes: &[u8], judge: Judge<'_>) -> anyhow::Result<Manifest> {
@@ -137,7 +143,10 @@ fn resolve(file: &File, judge: Judge<'_>) -> Result<Manifest, Mistake> {
         return Err(Mistake::at(workflow, cause));
     }
     manifest.workflows = file.workflows.as_ref().map(workflows::resolve).transpose()?.unwrap_or_default();
-    manifest.automerge = file.automerge.unwrap_or(manifest.automerge);
+    if file.version.value == "2" {
+        manifest.workflows.values_mut().map(Arc::make_mut).for_each(workflows::as_in_version_2);
+    }
+    manifest.preferences = file.preferences(manifest.preferences, rules);
     let discovery =
         file.autodiscover.as_ref().map(|entry| Mistake::check(entry, DiscoveryEntry::resolve)).transpose()?;
     manifest.discovery =
@@ -155,6 +164,23 @@ fn resolve(file: &File, judge: Judge<'_>) -> Result<Manifest, Mistake> {
     let mut resolver = Resolver { judge, manifest, branches: HashMap::new(), taken: HashSet::new() };
     entries.iter().try_for_each(|entry| resolver.add(&entry.value))?;
     Ok(resolver.manifest)
+}
+
+impl File {
+    fn preferences(&self, servers: Preferences, rules: Option<RepoRules<'_>>) -> Preferences {
+        // A pull request has one branch, so the first project that speaks of it speaks for all.
+        let of_a_project =
+            self.projects.iter().flatten().find_map(|entry| entry.value.delete_source_branch_on_merge.as_ref());
+        let deletes = of_a_project.map(|given| given.value).or(self.delete_source_branch_on_merge);
+        let deletes = deletes.filter(|_| rules.is_none_or(|rules| rules.allows(Override::DeleteSourceBranchOnMerge)));
+        Preferences {
+            automerge: self.automerge.unwrap_or(servers.automerge),
+            merged_branch: deletes.map_or(servers.merged_branch, BranchFate::deleted_if),
+            plans: self.parallel_plan.map_or(servers.plans, Pace::parallel_if),
+            applies: self.parallel_apply.map_or(servers.applies, Pace::parallel_if),
+            regexp_prefixes: self.allowed_regexp_prefixes.clone().unwrap_or_default(),
+        }
+    }
 }
 
 impl<'a> Resolver<'a> {
@@ -179,6 +205,7 @@ impl<'a> Resolver<'a> {
             requirements: Requirements {
                 plan: listed(&entry.plan_requirements),
                 apply: listed(&entry.apply_requirements),
+                import: listed(&entry.import_requirements),
             },
             order: entry.execution_order_group.unwrap_or_default(),
             depends_on: entry.depends_on.iter().flatten().map(|name| name.value.clone()).collect(),
@@ -219,15 +246,13 @@ impl<'a> Resolver<'a> {
     }
 
     fn recipe(&self, entry: &ProjectEntry) -> Result<Recipe, Mistake> {
-        let engine = EngineWish {
-            distribution: entry.terraform_distribution,
-            version: entry.terraform_version.clone().map(|given| given.0),
-        };
+        let engine =
+            EngineWish::new(entry.terraform_distribution, entry.terraform_version.clone().map(|given| given.0));
         let Some(name) = &entry.workflow else { return Ok(Recipe { engine, ..self.manifest.recipe.clone() }) };
         let own = self.manifest.workflows.get(&name.value).cloned();
         let own_workflow = own.as_ref().map(|_| name.value.clone());
         let workflow = own.map_or_else(|| Mistake::check(name, |name| self.server_workflow(name)), Ok)?;
-        Ok(Recipe { workflow, own_workflow, engine, needs_hooks: false })
+        Ok(Recipe { workflow, own_workflow, engine, ..Recipe::default() })
     }
 
     fn server_workflow(&self, name: &str) -> Result<Arc<Workflow>, String> {
@@ -269,7 +294,7 @@ impl ProjectEntry {
 
     fn check_overrides(&self, rules: RepoRules<'_>) -> Result<(), Mistake> {
         fn line<T>(given: &Option<Spanned<T>>) -> Option<u64> {
-            given.as_ref().map(|given| given.referenced.line())
+            given.as_ref().map(|given| given.line)
         }
         let given = BTreeMap::from([
             (Override::Workflow, line(&self.workflow)),

@@ -3,35 +3,40 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use regex::Regex;
-use serde::{Deserialize, de::IgnoredAny};
-use serde_saphyr::Spanned;
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::Value;
 
 use super::{
-    environments::{self, EnvironmentEntry, Groups},
+    environments,
+    environments::{EnvironmentEntry, Groups},
     shared::{DiscoveryEntry, RepoLocks, Silenced, Slashed},
-    workflows::{self, HookEntry, WorkflowEntries},
-    yaml::{self, Mistake},
+    workflows,
+    workflows::{HookEntry, WorkflowEntries},
+    yaml,
+    yaml::{Mistake, Spanned},
 };
 use crate::domain::{
+    automerge::BranchFate,
     manifest::Requirements,
     path::RepoPath,
     policy::{FileRules, Override, RepoEntry, RepoPattern, Requirement},
-    workflow::Workflow,
+    workflow::{HookTime, Workflow},
 };
 
 /// Unknown keys are refused: a rule that was silently ignored would be worse than a server that does not start.
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct File {
+pub(super) struct File {
     repos: Option<Vec<Entry>>,
     workflows: Option<WorkflowEntries>,
-    policies: Option<IgnoredAny>,
-    team_authz: Option<IgnoredAny>,
-    metrics: Option<IgnoredAny>,
-    external_stores: Option<IgnoredAny>,
+    policies: Option<Value>,
+    team_authz: Option<TeamAuthz>,
+    metrics: Option<Value>,
+    external_stores: Option<Value>,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 #[expect(dead_code, reason = "atlantis-compat.md says why each of these keys is checked and then has no effect")]
 struct Entry {
@@ -57,14 +62,23 @@ struct Entry {
     silence_pr_comments: Option<Vec<Silenced>>,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct TeamAuthz {
+    command: String,
+    args: Option<Vec<String>>,
+}
+
+#[derive(Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
+#[schemars(with = "String")]
 struct Id(RepoPattern);
 
 #[derive(Debug, Default)]
 pub struct ServerConfig {
     pub repos: Vec<RepoEntry>,
     pub workflows: BTreeMap<String, Arc<Workflow>>,
+    pub team_script: Option<String>,
     /// The keys in the file that this version does not act on.
     pub gaps: Vec<Gap>,
 }
@@ -96,24 +110,20 @@ impl File {
     fn resolve(self) -> Result<ServerConfig, Mistake> {
         let gaps = self.gaps();
         let workflows = self.workflows.as_ref().map(workflows::resolve).transpose()?.unwrap_or_default();
+        let line = |TeamAuthz { command, args }| [vec![command], args.unwrap_or_default()].concat().join(" ");
+        let team_script = self.team_authz.map(line);
         let mut groups = Groups::default();
         let repos = self.repos.into_iter().flatten().map(|entry| entry.resolve(&workflows, &mut groups));
-        Ok(ServerConfig { repos: repos.collect::<Result<_, _>>()?, workflows, gaps })
+        Ok(ServerConfig { repos: repos.collect::<Result<_, _>>()?, workflows, team_script, gaps })
     }
 
     fn gaps(&self) -> Vec<Gap> {
         let any = |is_set: fn(&Entry) -> bool| self.repos.iter().flatten().any(is_set);
         let found = [
             (self.policies.is_some(), Gap::Unsafe("policies")),
-            (self.team_authz.is_some(), Gap::Unsafe("team_authz")),
             (self.metrics.is_some(), Gap::Harmless("metrics")),
             (self.external_stores.is_some(), Gap::Harmless("external_stores")),
-            (any(|entry| entry.post_workflow_hooks.is_some()), Gap::Harmless("post_workflow_hooks")),
             (any(|entry| entry.silence_pr_comments.is_some()), Gap::Harmless("silence_pr_comments")),
-            (
-                any(|entry| entry.delete_source_branch_on_merge == Some(true)),
-                Gap::Harmless("delete_source_branch_on_merge"),
-            ),
         ];
         found.into_iter().filter_map(|(is_set, gap)| is_set.then_some(gap)).collect()
     }
@@ -127,14 +137,23 @@ impl Entry {
                 Err(Mistake::at(name, format!("the workflow {} is not defined: add it under workflows", name.value)))
             }
         };
+        let hooks = |listed: Option<Vec<HookEntry>>, time| {
+            listed.iter().flatten().map(|hook| hook.resolve(time)).collect::<Vec<_>>()
+        };
         Ok(RepoEntry {
             id: self.id.0,
             branch: self.branch.map(|branch| Mistake::check(&branch, Slashed::compile)).transpose()?,
-            requirements: Requirements { plan: self.plan_requirements, apply: self.apply_requirements },
+            requirements: Requirements {
+                plan: self.plan_requirements,
+                apply: self.apply_requirements,
+                import: self.import_requirements,
+            },
             environments: self.environments.map(|listed| environments::resolve(&listed, groups)).transpose()?,
             workflow: self.workflow.as_ref().map(defined).transpose()?,
             discovery: self.autodiscover.map(|entry| Mistake::check(&entry, DiscoveryEntry::resolve)).transpose()?,
-            hooks: self.pre_workflow_hooks.iter().flatten().map(HookEntry::resolve).collect(),
+            hooks: [hooks(self.pre_workflow_hooks, HookTime::Before), hooks(self.post_workflow_hooks, HookTime::After)]
+                .concat(),
+            merged_branch: self.delete_source_branch_on_merge.map(BranchFate::deleted_if),
             file: FileRules {
                 path: self.repo_config_file,
                 overrides: self.allowed_overrides,

@@ -2,6 +2,7 @@
 
 use globset::{Glob, GlobBuilder, GlobSet};
 use regex::Regex;
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::domain::{
@@ -10,7 +11,7 @@ use crate::domain::{
 };
 
 /// `/regex/`
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
 pub struct Slashed(pub String);
 
@@ -31,7 +32,7 @@ impl Slashed {
     }
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct DiscoveryEntry {
     mode: Option<DiscoveryMode>,
@@ -64,14 +65,14 @@ pub fn glob(dir: &RepoPath, pattern: &str) -> Result<Glob, String> {
         .map_err(|error| error.to_string())
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct RepoLocks {
     #[serde(rename = "mode")]
     _mode: Option<LockMode>,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 enum LockMode {
     OnPlan,
@@ -79,7 +80,7 @@ enum LockMode {
     Disabled,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Silenced {
     Plan,

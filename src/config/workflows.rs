@@ -2,18 +2,18 @@
 
 use std::{collections::BTreeMap, fmt, marker::PhantomData, sync::Arc};
 
+use schemars::JsonSchema;
 use serde::{
-    Deserialize, Deserializer,
-    de::{self, IntoDeserializer, MapAccess, SeqAccess, Visitor, value},
+    Deserialize, Deserializer, de,
+    de::{IntoDeserializer, MapAccess, SeqAccess, Visitor, value},
 };
-use serde_saphyr::Spanned;
 
-use super::yaml::Mistake;
-use crate::domain::workflow::{CustomStep, EngineStep, Filter, Hook, Script, Step, Workflow};
+use super::yaml::{Mistake, Spanned};
+use crate::domain::workflow::{CustomStep, EngineStep, Filter, Hook, HookTime, Script, Step, Workflow};
 
 pub type WorkflowEntries = BTreeMap<String, Spanned<Option<WorkflowEntry>>>;
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct WorkflowEntry {
     plan: Option<Stage>,
@@ -23,13 +23,13 @@ pub struct WorkflowEntry {
     state_rm: Option<Stage>,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct Stage {
     steps: Option<Vec<Spanned<TextOr<StepEntry>>>>,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 enum StepEntry {
     Init(Option<ExtraArgs>),
@@ -44,13 +44,13 @@ enum StepEntry {
     Multienv(TextOr<RunEntry>),
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct ExtraArgs {
     extra_args: Option<Vec<String>>,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 struct RunEntry {
     command: String,
@@ -59,13 +59,13 @@ struct RunEntry {
     shell_args: Option<TextOr<Vec<String>>>,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct RegexFilter {
     filter_regex: String,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 struct EnvEntry {
     name: String,
@@ -75,7 +75,7 @@ struct EnvEntry {
     shell_args: Option<TextOr<Vec<String>>>,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct HookEntry {
     run: String,
@@ -87,6 +87,8 @@ pub struct HookEntry {
 }
 
 /// Unlike an untagged enum, this keeps the error, and the line, of the form that was meant.
+#[derive(JsonSchema)]
+#[schemars(untagged, inline)]
 enum TextOr<T> {
     Text(String),
     Full(T),
@@ -136,14 +138,27 @@ pub fn resolve(entries: &WorkflowEntries) -> Result<BTreeMap<String, Arc<Workflo
     let nothing = WorkflowEntry::default();
     let resolve = |entry: &WorkflowEntry| {
         steps(&entry.policy_check, &[Init, Plan, Show, PolicyCheck])?;
-        steps(&entry.import, &[Init, Import])?;
-        steps(&entry.state_rm, &[Init, StateRm])?;
+        let default = Workflow::default();
         // An apply while planning would pass no gate, and a plan while applying would replace the reviewed one.
-        let (plan, apply, default) =
-            (steps(&entry.plan, &[Init, Plan, Show])?, steps(&entry.apply, &[Init, Apply, Show])?, Workflow::default());
-        Ok(Arc::new(Workflow { plan: plan.unwrap_or(default.plan), apply: apply.unwrap_or(default.apply) }))
+        Ok(Arc::new(Workflow {
+            plan: steps(&entry.plan, &[Init, Plan, Show])?.unwrap_or(default.plan),
+            apply: steps(&entry.apply, &[Init, Apply, Show])?.unwrap_or(default.apply),
+            import: steps(&entry.import, &[Init, Import])?.unwrap_or(default.import),
+            state_rm: steps(&entry.state_rm, &[Init, StateRm])?.unwrap_or(default.state_rm),
+        }))
     };
     entries.iter().map(|(name, entry)| Ok((name.clone(), resolve(entry.value.as_ref().unwrap_or(&nothing))?))).collect()
+}
+
+/// Version 2 split a `run` into words and joined those again, so such files have quotes that the shell never saw.
+pub fn as_in_version_2(workflow: &mut Workflow) {
+    for step in workflow.plan.iter_mut().chain(&mut workflow.apply) {
+        if let Step::Custom(CustomStep::Run(script, _)) = step
+            && let Some(words) = shlex::split(&script.command)
+        {
+            script.command = words.join(" ");
+        }
+    }
 }
 
 fn steps(stage: &Option<Stage>, allowed: &[EngineStep]) -> Result<Option<Vec<Step>>, Mistake> {
@@ -246,9 +261,10 @@ impl EnvEntry {
 }
 
 impl HookEntry {
-    pub fn resolve(&self) -> Hook {
+    pub fn resolve(&self, time: HookTime) -> Hook {
         let commands = self.commands.iter().flat_map(|list| list.split([',', ' '])).filter(|name| !name.is_empty());
         Hook {
+            time,
             script: script(&self.run, &self.shell, &self.shell_args),
             commands: commands.map(str::to_lowercase).collect(),
         }

@@ -1,13 +1,42 @@
 //! Reading a YAML file into a type, with errors that give file, line and cause.
 
-use std::{fs::File, io::Read, path::Path};
+use std::{borrow::Cow, fs::File, io::Read, path::Path};
 
 use anyhow::{Context, anyhow, ensure};
-use serde::de::DeserializeOwned;
-use serde_saphyr::{MessageFormatter, Spanned, UserMessageFormatter};
+use schemars::{JsonSchema, Schema, SchemaGenerator};
+use serde::{Deserialize, de::DeserializeOwned};
+use serde_saphyr::{MessageFormatter, UserMessageFormatter};
 
 const SIZE_LIMIT: usize = 16 << 20;
 const MOST_NODES: usize = SIZE_LIMIT / 8;
+
+/// A value, with the line on which it is used.
+#[derive(Deserialize)]
+#[serde(from = "serde_saphyr::Spanned<T>")]
+pub struct Spanned<T> {
+    pub value: T,
+    pub line: u64,
+}
+
+impl<T> From<serde_saphyr::Spanned<T>> for Spanned<T> {
+    fn from(found: serde_saphyr::Spanned<T>) -> Self {
+        Self { line: found.referenced.line(), value: found.value }
+    }
+}
+
+impl<T: JsonSchema> JsonSchema for Spanned<T> {
+    fn inline_schema() -> bool {
+        true
+    }
+
+    fn schema_name() -> Cow<'static, str> {
+        T::schema_name()
+    }
+
+    fn json_schema(generator: &mut SchemaGenerator) -> Schema {
+        generator.subschema_for::<T>()
+    }
+}
 
 /// Something that is wrong with a file which has parsed.
 pub struct Mistake {
@@ -17,7 +46,7 @@ pub struct Mistake {
 
 impl Mistake {
     pub fn at<T>(value: &Spanned<T>, cause: String) -> Self {
-        Self { line: value.referenced.line(), cause }
+        Self { line: value.line, cause }
     }
 
     pub fn check<T, R>(value: &Spanned<T>, resolve: impl FnOnce(&T) -> Result<R, String>) -> Result<R, Self> {

@@ -1,5 +1,7 @@
 //! The bot's identity on a forge.
 
+use std::path::PathBuf;
+
 use secrecy::SecretString;
 
 use super::names::{Login, Repo};
@@ -7,10 +9,25 @@ use super::names::{Login, Repo};
 /// How the bot signs in to a forge, and how the forge signs its webhooks.
 #[derive(Clone)]
 pub struct Account {
+    pub kind: ForgeKind,
     pub url: url::Url,
     pub user: Login,
-    pub token: SecretString,
+    pub credential: Credential,
     pub webhook_secret: SecretString,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, strum::EnumString)]
+#[strum(ascii_case_insensitive)]
+pub enum ForgeKind {
+    GitHub,
+    Gitea,
+}
+
+#[derive(Clone)]
+pub enum Credential {
+    Token(SecretString),
+    /// Read for each call, since something else keeps it fresh.
+    TokenFile(PathBuf),
 }
 
 /// What git needs to fetch one repository.
@@ -30,7 +47,7 @@ impl Account {
     }
 
     /// Built from our own settings and never from a payload, so the token goes to no other host.
-    pub fn remote(&self, repo: &Repo) -> Remote {
-        Remote { url: format!("{}/{}.git", self.base(), repo.full_name()), token: self.token.clone() }
+    pub fn clone_url(&self, repo: &Repo) -> String {
+        format!("{}/{}.git", self.base(), repo.full_name())
     }
 }

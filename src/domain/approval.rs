@@ -52,17 +52,53 @@ pub struct Evidence {
     pub reviews: Vec<Review>,
     pub access: BTreeMap<Login, Access>,
     pub memberships: BTreeSet<(Team, Login)>,
-    /// `false` also when nobody asked.
-    pub is_mergeable: bool,
+    pub mergeability: Mergeability,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub enum Mergeability {
+    /// Also when nobody asked.
+    #[default]
+    Blocked,
+    /// By nothing but these required checks, if any.
+    Awaits(Vec<String>),
 }
 
 impl Evidence {
-    /// Whether a writer other than the author has approved this commit, plan or no plan.
-    pub fn approves_commit(&self, pull: &PullRequest, rules: &Rules) -> bool {
-        latest_verdicts(&self.reviews, rules).into_iter().any(|(by, review)| {
-            let may = *by != pull.author && self.access.get(by) == Some(&Access::Write);
-            may && review.verdict == Verdict::Approved && review.commit.as_ref() == Some(&pull.head)
-        })
+    /// The verdicts on the head commit, plan or no plan.
+    pub fn on_the_commit(&self, pull: &PullRequest, rules: &Rules) -> Count {
+        let discount = |review: &Review| {
+            self.discount(&review.by, &pull.author, rules)
+                .or((review.commit.as_ref() != Some(&pull.head)).then_some(Discount::OtherCommit))
+        };
+        self.count(rules, discount)
+    }
+
+    fn count(&self, rules: &Rules, discount: impl Fn(&Review) -> Option<Discount>) -> Count {
+        let mut count = Count::default();
+        for (by, review) in latest_verdicts(&self.reviews, rules) {
+            match review.verdict {
+                Verdict::Approved => match discount(review) {
+                    None => count.counted.push(by.clone()),
+                    Some(discount) => count.discounted.push((by.clone(), discount)),
+                },
+                Verdict::ChangesRequested if self.access.get(by) != Some(&Access::Less) => {
+                    count.objectors.push(by.clone())
+                }
+                Verdict::ChangesRequested | Verdict::Dismissed => {}
+            }
+        }
+        count
+    }
+
+    /// What stands against any approval of theirs.
+    fn discount(&self, by: &Login, author: &Login, rules: &Rules) -> Option<Discount> {
+        match self.access.get(by) {
+            Some(Access::Less) => Some(Discount::NoWriteAccess),
+            Some(Access::Unknown) | None => Some(Discount::AccessUnknown),
+            Some(Access::Write) if !self.is_approver(by, rules) => Some(Discount::NotAnApprover),
+            Some(Access::Write) => (by == author).then_some(Discount::Author),
+        }
     }
 
     pub fn is_approver(&self, login: &Login, rules: &Rules) -> bool {
@@ -115,33 +151,18 @@ pub struct Ballot<'a> {
 
 impl Ballot<'_> {
     pub fn count(&self, evidence: &Evidence) -> Count {
-        let mut count = Count::default();
-        for (by, review) in latest_verdicts(&evidence.reviews, self.rules) {
-            match review.verdict {
-                Verdict::Approved => match self.discount(review, evidence) {
-                    None => count.counted.push(by.clone()),
-                    Some(discount) => count.discounted.push((by.clone(), discount)),
-                },
-                Verdict::ChangesRequested if evidence.access.get(by) != Some(&Access::Less) => {
-                    count.objectors.push(by.clone())
-                }
-                Verdict::ChangesRequested | Verdict::Dismissed => {}
-            }
-        }
-        count
+        evidence.count(self.rules, |review| {
+            evidence.discount(&review.by, self.author, self.rules).or_else(|| self.discount(review))
+        })
     }
 
-    fn discount(&self, review: &Review, evidence: &Evidence) -> Option<Discount> {
+    fn discount(&self, review: &Review) -> Option<Discount> {
         let by = &review.by;
         // An approval is for the plan that was on show when it was given, and for no earlier one.
         let seen = self.showings.iter().rfind(|showing| showing.at.as_second() < review.at.as_second());
         let seen = seen.filter(|showing| self.is_covered_by(showing));
         let gave_arguments = self.plan.args.by() == Some(by) || seen.is_some_and(|s| s.args_by.as_ref() == Some(by));
         [
-            (evidence.access.get(by) == Some(&Access::Less), Discount::NoWriteAccess),
-            (evidence.access.get(by) != Some(&Access::Write), Discount::AccessUnknown),
-            (!evidence.is_approver(by, self.rules), Discount::NotAnApprover),
-            (by == self.author, Discount::Author),
             (self.pushers.contains(&by), Discount::Pusher),
             (gave_arguments, Discount::GaveArguments),
             (review.commit.as_ref() != Some(&self.plan.head), Discount::OtherCommit),

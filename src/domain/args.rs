@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::names::Login;
+use super::{edit::StateEdit, names::Login};
 
 /// Each word is one allowed flag, as `-name` or `-name=value`.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -10,12 +10,16 @@ pub struct PlanArgs {
     words: Vec<String>,
     /// Who chose them, and so may not approve the plan.
     by: Option<Login>,
+    /// In place of what the code would change.
+    edit: Option<StateEdit>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum ArgError {
     NotAllowed(String),
+    NotForThisCommand(String),
+    Blocked(String),
     BadValue { flag: String, expected: String },
 }
 
@@ -92,7 +96,39 @@ impl PlanArgs {
                 .map_err(|expected| ArgError::BadValue { flag: flag.into(), expected: expected.into() })?;
             words.push(value.map_or_else(|| flag.to_owned(), |value| format!("{flag}={value}")));
         }
-        Ok(Self { by: (!words.is_empty()).then(|| by.clone()), words })
+        Ok(Self { by: (!words.is_empty()).then(|| by.clone()), words, edit: None })
+    }
+
+    pub fn for_edit(self, edit: StateEdit, by: &Login) -> Result<Self, ArgError> {
+        if let Some(flag) = self.flags().find(|flag| !edit.flags().contains(flag)) {
+            return Err(ArgError::NotForThisCommand(flag.to_owned()));
+        }
+        Ok(Self { by: Some(by.clone()), edit: Some(edit), ..self })
+    }
+
+    pub fn unless_blocked(self, blocked: &[String]) -> Result<Self, ArgError> {
+        let is_blocked = |flag: &&str| blocked.iter().any(|entry| entry.trim_start_matches('-') == &flag[1..]);
+        let found = self.flags().find(is_blocked).map(|flag| ArgError::Blocked(flag.to_owned()));
+        found.map_or(Ok(self), Err)
+    }
+
+    fn flags(&self) -> impl Iterator<Item = &str> {
+        self.words.iter().filter_map(|word| word.split('=').next())
+    }
+
+    pub fn edit(&self) -> Option<&StateEdit> {
+        self.edit.as_ref()
+    }
+
+    /// All that the comment gave, in the engine's order.
+    pub fn with_operands(&self) -> Vec<String> {
+        self.words.iter().cloned().chain(self.edit.iter().flat_map(StateEdit::operands)).collect()
+    }
+
+    /// The same, after the name of any command other than `plan`.
+    pub fn in_full(&self) -> Vec<String> {
+        let command = self.edit.iter().flat_map(StateEdit::command).map(|word| (*word).to_owned());
+        command.chain(self.with_operands()).collect()
     }
 
     pub fn words(&self) -> &[String] {
@@ -111,7 +147,7 @@ impl PlanArgs {
 
     /// Whether the plan may leave out some of the root's changes, so that applying it does not finish the root.
     pub fn is_partial(&self) -> bool {
-        self.has(&["-target", "-exclude", "-refresh-only"])
+        self.edit.is_some() || self.has(&["-target", "-exclude", "-refresh-only"])
     }
 
     /// Whether the plan's changes may be other than the code alone would give.

@@ -19,10 +19,11 @@ pub struct Record {
     pub at: Timestamp,
     #[serde(flatten)]
     pub deed: Deed,
-    /// `None` when the bot acted by itself.
+    /// `None` when the bot acted by itself, or for the API.
     pub by: Option<Login>,
     pub repo: Repo,
-    pub pull: u64,
+    /// `None` for a call of the API.
+    pub pull: Option<u64>,
     pub root: RootId,
     pub rules: RulesInForce,
 }
@@ -100,7 +101,15 @@ impl Record {
             apply: rules.trigger(),
             group: rules.group.to_string(),
         };
-        Self { at, deed, by: by.cloned(), repo: pull.repo.clone(), pull: pull.number, root: root.clone(), rules }
+        Self {
+            at,
+            deed,
+            by: by.cloned(),
+            repo: pull.repo.clone(),
+            pull: pull.number.on_the_forge(),
+            root: root.clone(),
+            rules,
+        }
     }
 }
 
@@ -117,7 +126,7 @@ impl From<&Plan> for PlanFacts {
             commit: plan.head.clone(),
             digest: plan.digest.clone(),
             engine: plan.engine.to_string(),
-            args: plan.args.words().to_vec(),
+            args: plan.args.in_full(),
             changes: plan.tally.clone().unwrap_or_default(),
         }
     }

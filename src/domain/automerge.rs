@@ -4,20 +4,33 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     docket::{Docket, Standing},
+    policy::Policy,
     pull::{PullRequest, PullState},
 };
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Automerge {
-    #[default]
-    Off,
-    On,
-    /// It has been tried or declined for this head, and is not tried again.
-    Spent,
+/// The server's settings. Whether to merge at all is among a repository's preferences.
+#[derive(Clone, Debug, Default)]
+pub struct Merging {
+    /// With none, the first that the forge takes.
+    pub method: Option<MergeMethod>,
+    pub no_merge_label: Option<String>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, strum::EnumString, strum::IntoStaticStr, strum::VariantArray)]
+/// What the latest `/apply` has said.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum MergeWish {
+    #[default]
+    AsConfigured,
+    By(MergeMethod),
+    /// Also once a merge has been tried.
+    Not,
+}
+
+#[derive(
+    Clone, Copy, Debug, PartialEq, Serialize, Deserialize, strum::EnumString, strum::IntoStaticStr, strum::VariantArray,
+)]
+#[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case", ascii_case_insensitive)]
 pub enum MergeMethod {
     Merge,
@@ -25,14 +38,37 @@ pub enum MergeMethod {
     Squash,
 }
 
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum BranchFate {
+    #[default]
+    Keep,
+    Delete,
+}
+
+impl BranchFate {
+    pub fn deleted_if(deletes: bool) -> Self {
+        if deletes { Self::Delete } else { Self::Keep }
+    }
+}
+
 impl Docket {
     /// Whether `pull`, as it is now, is the very commit that was applied, with nothing left out.
-    pub fn is_due_a_merge(&self, pull: &PullRequest) -> bool {
-        let standings = || self.entries.values().map(|entry| &entry.standing);
-        self.cover.automerge == Automerge::On
+    pub fn is_due_a_merge(&self, pull: &PullRequest, policy: &Policy) -> bool {
+        self.cover.preferences.automerge
+            && self.cover.merge != MergeWish::Not
+            && !pull.has_label(policy.merging.no_merge_label.as_deref())
             && pull.state == PullState::Open
             && self.describes(pull)
             && self.entries.values().all(|entry| entry.is_settled() && entry.standing != Standing::Skipped)
-            && standings().any(|standing| *standing == Standing::Applied)
+            && self.entries.values().any(|entry| entry.standing == Standing::Applied)
+    }
+
+    /// In the order in which to try them.
+    pub fn merge_methods(&self, policy: &Policy) -> Vec<MergeMethod> {
+        match (self.cover.merge, policy.merging.method) {
+            (MergeWish::By(method), _) | (_, Some(method)) => vec![method],
+            _ => <MergeMethod as strum::VariantArray>::VARIANTS.to_vec(),
+        }
     }
 }

@@ -9,6 +9,7 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::{
     audit::{Deed, Record},
+    errand::Errand,
     gate::Obstacle,
     holds::{Grip, Hold},
     ids::{PlanId, ReportId, RunId, Serial, TurnId},
@@ -63,6 +64,7 @@ pub enum Effect {
         outputs_too: bool,
     },
     Audit(Box<Record>),
+    Errand(Box<Errand>),
 }
 
 /// When a run whose turn came to nothing gets the next.
@@ -144,7 +146,7 @@ impl Board {
 
     fn give_back_unused_holds(&mut self) {
         let applies = self.queue.runs.values().filter(|run| run.is_apply());
-        let wanted: BTreeSet<_> = applies.filter_map(|run| Some((run.pull(), run.state()?))).collect();
+        let wanted: BTreeSet<_> = applies.filter_map(|run| Some((run.owner(), run.state()?))).collect();
         self.queue.holds.retain(|state, hold| hold.grip == Grip::Applied || wanted.contains(&(&hold.pull, state)));
     }
 

@@ -7,19 +7,20 @@ use strum::VariantArray;
 
 use super::{
     args::{ArgError, PlanArgs},
+    automerge::MergeWish,
+    edit::StateEdit,
     names::{BadName, Login, checked_name, is_segment},
-    root::Selector,
+    permission::{Address, Commands, Permission},
+    selector::{Selector, Sought},
 };
 
-const WAKE_WORDS: [&str; 2] = ["plangate", "atlantis"];
 const LONGEST_LINE: usize = 8192;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Command {
+    /// `import` and `state rm` too.
     Plan(Scope),
-    Apply(Selector),
-    /// `/apply --auto-merge-disabled`
-    ApplyUnmerged(Selector),
+    Apply(Selector, MergeWish),
     Approve(Selector),
     Queue,
     Cancel(Cancel),
@@ -27,6 +28,7 @@ pub enum Command {
     Skip(Selector),
     Resume,
     ForceUnlock(Selector, LockId),
+    Version(Selector),
     Help,
 }
 
@@ -64,6 +66,9 @@ pub enum Verb {
     Skip,
     Resume,
     ForceUnlock,
+    Import,
+    State,
+    Version,
     Help,
 }
 
@@ -85,8 +90,32 @@ pub enum CommandError {
     Repeated { flag: String },
     MissingValue { flag: String },
     Incomplete(Verb),
+    NotAllowed(Verb),
+    ApplyNeedsAName,
     BadValue { flag: String, value: String, expected: String },
     Args(ArgError),
+}
+
+impl Scope {
+    pub fn invoked_by(&self, by: Option<&Login>) -> Invocation {
+        let project = self.roots.project.as_ref().map(|name| name.typed.clone());
+        Invocation { verb: Verb::of_plan(&self.args), by: by.cloned(), args: self.args.clone(), project }
+    }
+
+    /// Whether it does all that a push would.
+    pub fn is_a_whole_round(&self) -> bool {
+        self.roots.is_everything() && self.args.edit().is_none()
+    }
+}
+
+/// What scripts are told of the command that they run for.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Invocation {
+    pub verb: Verb,
+    /// `None` when a push is what asks.
+    pub by: Option<Login>,
+    pub args: PlanArgs,
+    pub project: Option<String>,
 }
 
 impl Verb {
@@ -96,10 +125,35 @@ impl Verb {
 
     pub fn flags(self) -> &'static [Flag] {
         match self {
-            Self::Plan | Self::Apply | Self::Unlock => &[Flag::Dir, Flag::Project, Flag::Workspace, Flag::Environment],
-            Self::Skip | Self::ForceUnlock => &[Flag::Dir, Flag::Project, Flag::Workspace],
+            Self::Plan | Self::Apply | Self::Unlock | Self::Version => {
+                &[Flag::Dir, Flag::Project, Flag::Workspace, Flag::Environment]
+            }
+            Self::Skip | Self::ForceUnlock | Self::Import | Self::State => &[Flag::Dir, Flag::Project, Flag::Workspace],
             Self::Approve => &[Flag::Environment],
             Self::Queue | Self::Cancel | Self::Resume | Self::Help => &[],
+        }
+    }
+
+    /// Our own commands count as the one of Atlantis's that they are nearest to. With `None`, any writer may give it.
+    pub fn permission(self) -> Option<Permission> {
+        match self {
+            Self::Plan => Some(Permission::Plan),
+            Self::Apply | Self::Skip | Self::Resume => Some(Permission::Apply),
+            Self::Unlock | Self::ForceUnlock => Some(Permission::Unlock),
+            Self::Cancel => Some(Permission::Cancel),
+            Self::Import => Some(Permission::Import),
+            Self::State => Some(Permission::State),
+            Self::Version => Some(Permission::Version),
+            Self::Approve | Self::Queue | Self::Help => None,
+        }
+    }
+
+    /// Of the command that asks for a plan with `args`.
+    pub fn of_plan(args: &PlanArgs) -> Self {
+        match args.edit() {
+            None => Self::Plan,
+            Some(StateEdit::Import { .. }) => Self::Import,
+            Some(StateEdit::Remove(_)) => Self::State,
         }
     }
 
@@ -120,7 +174,7 @@ impl Flag {
 }
 
 /// The comment's first line, if it speaks to this bot. Quotes, code blocks and other bots' commands do not.
-pub fn command_line(comment: &str) -> Option<&str> {
+pub fn command_line<'a>(comment: &'a str, address: &Address) -> Option<&'a str> {
     let line = comment.trim_start_matches('\u{feff}').lines().find(|line| !line.trim().is_empty())?;
     if line.starts_with("    ") || line.starts_with('\t') {
         return None;
@@ -131,19 +185,44 @@ pub fn command_line(comment: &str) -> Option<&str> {
     let line = inline.unwrap_or(line);
     let first = line.split_whitespace().next()?;
     let ours = match first.strip_prefix('/') {
-        Some(verb) => Verb::named(verb).is_some(),
-        None => WAKE_WORDS.iter().any(|word| word.eq_ignore_ascii_case(first)),
+        Some(verb) => address.takes_slashes() && Verb::named(verb).is_some(),
+        None => address.wakes_at(first),
     };
     ours.then_some(line)
 }
 
 impl Command {
     /// `None` if the comment is not meant for this bot.
-    pub fn parse(comment: &str, by: &Login) -> Option<Result<Self, CommandError>> {
-        command_line(comment).map(|line| Self::parse_line(line, by))
+    pub fn parse(comment: &str, by: &Login, commands: &Commands) -> Option<Result<Self, CommandError>> {
+        command_line(comment, &commands.address).map(|line| Self::parse_line(line, by, commands))
     }
 
-    fn parse_line(line: &str, by: &Login) -> Result<Self, CommandError> {
+    pub fn verb(&self) -> Verb {
+        match self {
+            Self::Plan(scope) => Verb::of_plan(&scope.args),
+            Self::Apply(..) => Verb::Apply,
+            Self::Approve(_) => Verb::Approve,
+            Self::Queue => Verb::Queue,
+            Self::Cancel(_) => Verb::Cancel,
+            Self::Unlock(_) => Verb::Unlock,
+            Self::Skip(_) => Verb::Skip,
+            Self::Resume => Verb::Resume,
+            Self::ForceUnlock(..) => Verb::ForceUnlock,
+            Self::Version(_) => Verb::Version,
+            Self::Help => Verb::Help,
+        }
+    }
+
+    /// `None` for a command that takes no roots.
+    pub fn roots(&self) -> Option<&Selector> {
+        match self {
+            Self::Plan(Scope { roots, .. }) | Self::Apply(roots, _) | Self::ForceUnlock(roots, _) => Some(roots),
+            Self::Approve(roots) | Self::Unlock(roots) | Self::Skip(roots) | Self::Version(roots) => Some(roots),
+            Self::Queue | Self::Cancel(_) | Self::Resume | Self::Help => None,
+        }
+    }
+
+    fn parse_line(line: &str, by: &Login, commands: &Commands) -> Result<Self, CommandError> {
         if line.len() > LONGEST_LINE {
             return Err(CommandError::TooLong);
         }
@@ -161,17 +240,38 @@ impl Command {
             return Ok(Self::Help);
         }
         let verb = Verb::named(verb).ok_or_else(|| CommandError::UnknownVerb(verb.clone()))?;
-        if let Some(word) = args.first().filter(|_| verb != Verb::Plan) {
+        if !commands.allows(verb.permission()) {
+            return Err(CommandError::NotAllowed(verb));
+        }
+        if let Some(word) = args.first().filter(|_| !matches!(verb, Verb::Plan | Verb::Import | Verb::State)) {
             return Err(CommandError::Unexpected { verb, word: format!("-- {word}") });
         }
-        let (roots, rest) = parse_flags(verb, flags)?;
-        Ok(match (verb, &rest[..]) {
-            (Verb::Skip | Verb::ForceUnlock, _) if !roots.names_a_root() => return Err(CommandError::Incomplete(verb)),
-            (Verb::Plan, []) => {
-                Self::Plan(Scope { roots, args: PlanArgs::parse(args, by).map_err(CommandError::Args)? })
+        let (roots, rest) = parse_flags(verb, flags, commands)?;
+        let args = PlanArgs::parse(args, by).and_then(|args| args.unless_blocked(&commands.blocked_args))?;
+        Self::assemble(verb, roots, &rest, args, by, commands)
+    }
+
+    fn assemble(
+        verb: Verb,
+        roots: Selector,
+        rest: &[&str],
+        args: PlanArgs,
+        by: &Login,
+        commands: &Commands,
+    ) -> Result<Self, CommandError> {
+        Ok(match (verb, rest) {
+            (Verb::Skip | Verb::ForceUnlock, _) if !roots.has_dir_or_project() => {
+                return Err(CommandError::Incomplete(verb));
             }
-            (Verb::Apply, []) => Self::Apply(roots),
-            (Verb::Apply, ["--auto-merge-disabled"]) => Self::ApplyUnmerged(roots),
+            (Verb::Apply, _) if commands.apply_needs_a_name && roots.is_everything() => {
+                return Err(CommandError::ApplyNeedsAName);
+            }
+            (Verb::Plan, []) => Self::Plan(Scope { roots, args }),
+            (Verb::Import | Verb::State, _) => {
+                Self::Plan(Scope { roots, args: args.for_edit(state_edit(verb, rest)?, by)? })
+            }
+            (Verb::Apply, _) => Self::Apply(roots, merge_wish(rest)?),
+            (Verb::Version, []) => Self::Version(roots),
             (Verb::Approve, []) => Self::Approve(roots),
             (Verb::Queue, []) => Self::Queue,
             (Verb::Cancel, []) => Self::Cancel(Cancel::Waiting),
@@ -188,7 +288,11 @@ impl Command {
 }
 
 /// Returns the roots that the flags name, and the words that are not flags of this verb.
-fn parse_flags(verb: Verb, words: &[String]) -> Result<(Selector, Vec<&str>), CommandError> {
+fn parse_flags<'a>(
+    verb: Verb,
+    words: &'a [String],
+    commands: &Commands,
+) -> Result<(Selector, Vec<&'a str>), CommandError> {
     let (mut roots, mut rest) = (Selector::default(), Vec::new());
     let mut words = words.iter().map(String::as_str);
     while let Some(word) = words.next() {
@@ -201,21 +305,61 @@ fn parse_flags(verb: Verb, words: &[String]) -> Result<(Selector, Vec<&str>), Co
         let value = attached.or_else(|| words.next()).filter(|value| !value.is_empty());
         let value = value.ok_or_else(|| CommandError::MissingValue { flag: name.to_owned() })?;
         match flag {
-            Flag::Dir => set_once(&mut roots.dir, name, checked(name, value)?),
+            Flag::Dir => set_once(&mut roots.dir, name, Sought::glob(checked(name, value)?)),
             Flag::Workspace => set_once(&mut roots.workspace, name, checked(name, value)?),
-            Flag::Project => set_once(&mut roots.project, name, value.to_owned()),
+            Flag::Project if commands.project_is_regex => {
+                set_once(&mut roots.project, name, Sought::regex(value).map_err(|bad| bad_value(name, bad))?)
+            }
+            Flag::Project => set_once(&mut roots.project, name, Sought::exactly(value.to_owned())),
             Flag::Environment => set_once(&mut roots.environment, name, checked(name, value)?),
         }?;
     }
     Ok((roots, rest))
 }
 
+fn state_edit(verb: Verb, words: &[&str]) -> Result<StateEdit, CommandError> {
+    // The engine would take it for a flag.
+    if let Some(word) = words.iter().find(|word| word.starts_with('-') || word.is_empty()) {
+        return Err(CommandError::Unexpected { verb, word: (*word).to_owned() });
+    }
+    let words: Vec<String> = words.iter().map(|word| (*word).to_owned()).collect();
+    match (verb, &words[..]) {
+        (Verb::Import, [address, id]) => Ok(StateEdit::Import { address: address.clone(), id: id.clone() }),
+        (Verb::State, [rm, addresses @ ..]) if rm.eq_ignore_ascii_case("rm") && !addresses.is_empty() => {
+            Ok(StateEdit::Remove(addresses.to_vec()))
+        }
+        _ => Err(CommandError::Incomplete(verb)),
+    }
+}
+
+fn merge_wish(words: &[&str]) -> Result<MergeWish, CommandError> {
+    const METHOD: &str = "--auto-merge-method";
+    match words.iter().flat_map(|word| word.splitn(2, '=')).collect::<Vec<_>>()[..] {
+        [] => Ok(MergeWish::AsConfigured),
+        ["--auto-merge-disabled"] => Ok(MergeWish::Not),
+        [METHOD] => Err(CommandError::MissingValue { flag: METHOD.to_owned() }),
+        [METHOD, method] => method
+            .parse()
+            .map(MergeWish::By)
+            .map_err(|_| bad_value(METHOD, BadName::new(method, "merge, rebase or squash"))),
+        [METHOD, _, word, ..] | ["--auto-merge-disabled", word, ..] | [word, ..] => {
+            Err(CommandError::Unexpected { verb: Verb::Apply, word: word.to_owned() })
+        }
+    }
+}
+
 fn checked<T: FromStr<Err = BadName>>(flag: &str, value: &str) -> Result<T, CommandError> {
-    value.parse().map_err(|bad: BadName| CommandError::BadValue {
-        flag: flag.to_owned(),
-        value: bad.text,
-        expected: bad.expected.to_owned(),
-    })
+    value.parse().map_err(|bad| bad_value(flag, bad))
+}
+
+fn bad_value(flag: &str, bad: BadName) -> CommandError {
+    CommandError::BadValue { flag: flag.to_owned(), value: bad.text, expected: bad.expected.to_owned() }
+}
+
+impl From<ArgError> for CommandError {
+    fn from(error: ArgError) -> Self {
+        Self::Args(error)
+    }
 }
 
 fn set_once<T>(slot: &mut Option<T>, flag: &str, value: T) -> Result<(), CommandError> {
@@ -230,12 +374,12 @@ mod tests {
     use crate::domain::samples::{login, seeded};
 
     fn parse(comment: &str) -> Option<Result<Command, CommandError>> {
-        Command::parse(comment, &login("author"))
+        Command::parse(comment, &login("author"), &Commands::default())
     }
 
     #[test]
     fn one_command_as_people_type_it() {
-        let roots = Selector { dir: Some("eu west/db".parse().unwrap()), ..Selector::default() };
+        let roots = Selector { dir: Some(Sought::glob("eu west/db".parse().unwrap())), ..Selector::default() };
         for comment in [
             "/apply -d 'eu west/db'",
             "/Apply --dir=\"./eu west/db/\"",
@@ -245,7 +389,7 @@ mod tests {
             "\u{feff}\r\n /apply -d 'eu west/db' \r\n\r\nit's ready",
             "/apply -d 'eu west/db' <!-- it's hidden -->",
         ] {
-            assert_eq!(parse(comment), Some(Ok(Command::Apply(roots.clone()))), "{comment:?}");
+            assert_eq!(parse(comment), Some(Ok(Command::Apply(roots.clone(), MergeWish::AsConfigured))), "{comment:?}");
         }
     }
 

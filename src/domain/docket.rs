@@ -7,14 +7,17 @@ use serde::{Deserialize, Serialize};
 use super::{
     approval::{Review, Showing},
     args::PlanArgs,
-    automerge::Automerge,
+    automerge::MergeWish,
+    call::Call,
     event::Push,
     ids::{PlanId, RunId},
-    names::{CommentId, Login, PullId, Sha},
+    manifest::Preferences,
+    names::{CommentId, Login, PullId, Repo, Sha},
     plan::Plan,
     policy::Policy,
     pull::PullRequest,
     root::{Fate, Root, RootId, Source},
+    rules::Rules,
 };
 
 #[derive(Clone, Debug, PartialEq)]
@@ -30,7 +33,10 @@ pub struct Cover {
     /// The pull request when it was last read.
     pub seen: Option<PullRequest>,
     pub search: Search,
-    pub automerge: Automerge,
+    pub preferences: Preferences,
+    pub merge: MergeWish,
+    /// Set if this is no pull request, but a call of the API in the shape of one.
+    pub call: Option<Call>,
     pub pushes: Vec<Push>,
     pub approvals: Vec<CommentApproval>,
 }
@@ -119,7 +125,7 @@ impl Docket {
     pub fn wants_autoplan(&self, pull: &PullRequest, policy: &Policy) -> bool {
         let had_to_ask = self.cover.seen.as_ref().is_some_and(|seen| !policy.plans_unasked(seen));
         let is_incomplete = had_to_ask && self.entries.values().any(|entry| entry.standing == Standing::Unplanned);
-        (policy.plans_unasked(pull) || (policy.planning.autoplan && self.is_newly_merged(pull)))
+        (policy.plans_unasked(pull) || (policy.autoplans(pull) && self.is_newly_merged(pull)))
             && (!self.describes(pull) || self.cover.search == Search::NotYet || is_incomplete)
     }
 }
@@ -134,6 +140,11 @@ impl Entry {
             Standing::Planned(plan) => Some(plan),
             _ => None,
         }
+    }
+
+    pub fn rules(&self, policy: &Policy, repo: &Repo) -> Rules {
+        let rules = policy.rules(repo, &self.root);
+        if self.plan().is_some_and(|plan| plan.args.edit().is_some()) { rules.for_an_edit() } else { rules }
     }
 
     pub fn showing(&self, plan: PlanId) -> Option<&Showing> {

@@ -3,6 +3,7 @@
 use std::{fmt, sync::Arc};
 
 use globset::GlobSet;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{
@@ -96,7 +97,7 @@ pub struct Approval {
     pub covers: Option<Covers>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Trigger {
     #[default]
@@ -114,8 +115,9 @@ pub struct Queueing {
     pub parallel_plans: Option<usize>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
+#[schemars(extend("enum" = ["oldest_first", "newest_first", "unordered", "newest_ready_first"]))]
 pub enum ProcessMode {
     #[default]
     #[serde(alias = "unordered")]
@@ -125,7 +127,7 @@ pub enum ProcessMode {
 }
 
 /// What an apply has to itself.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Exclusive {
     #[default]
@@ -158,7 +160,7 @@ impl Members {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 #[serde(try_from = "String", into = "String")]
 pub enum Approver {
     Person(Login),

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use super::{
     command::command_line,
     names::{CommentId, Login, Sha},
+    permission::Address,
 };
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -36,10 +37,10 @@ pub struct Comment {
 
 impl Event {
     /// Of a comment only a command is kept, without what follows it.
-    pub fn worth_keeping(self) -> Option<Self> {
+    pub fn worth_keeping(self, address: &Address) -> Option<Self> {
         match self {
             Self::Commented(comment) => {
-                Some(Self::Commented(Comment { body: command_line(&comment.body)?.to_owned(), ..comment }))
+                Some(Self::Commented(Comment { body: command_line(&comment.body, address)?.to_owned(), ..comment }))
             }
             other => Some(other),
         }

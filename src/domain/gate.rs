@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use super::{
     approval::{Ballot, Count, Evidence},
     calendar::Closure,
+    call::Call,
     docket::{Docket, Entry, Standing},
     environment::{Approver, Trigger},
     names::{Branch, Login, Neighbour},
@@ -15,6 +16,7 @@ use super::{
     root::{Fate, Root, RootId},
     rules::{Rules, must_follow},
     state::StateHome,
+    status::Stage,
 };
 
 /// The variants' names are the `reasons` of the audit trail.
@@ -40,6 +42,9 @@ pub enum Obstacle {
     NoPlanFile,
     NotMergeable,
     NotApprovedToPlan,
+    ProtectedFromApi,
+    /// A call of the API names a pull request, and other code than that one's.
+    OtherCode,
     DestroyNotNamed,
     /// A deleted root's state may be that of this other root, whose own is not known yet.
     MayHaveMoved(RootId),
@@ -103,8 +108,8 @@ impl<'a> Gate<'a> {
         };
         let (shown_by, by_name, closure) = match asking {
             Asking::Comment { at, by_name } => (at, by_name, self.rules(entry).closure(self.now)),
-            // This one waits in the queue for its window.
-            Asking::Merge => (Timestamp::MAX, false, None),
+            // A merge waits in the queue for its window. A call of the API does not.
+            Asking::Merge => (Timestamp::MAX, false, self.call().and_then(|_| self.rules(entry).closure(self.now))),
         };
         let shown = entry.showing(plan.id).is_some_and(|showing| showing.at.as_second() <= shown_by.as_second());
         let found = [
@@ -146,7 +151,16 @@ impl<'a> Gate<'a> {
         let rules = self.rules(entry);
         let pushers = self.docket.pushers_of(&plan.head);
         let ballot = Ballot { plan, showings: &entry.showings, author: &self.pull.author, pushers, rules: &rules };
-        let (count, needed) = (ballot.count(self.evidence), rules.approvals);
+        let (count, needed) = match self.call() {
+            None => (ballot.count(self.evidence), rules.approvals),
+            Some(_) if rules.is_protected() => return Err(vec![Obstacle::ProtectedFromApi]),
+            Some(_) if !self.is_reviewed() || rules.approvals == 0 => return Ok(Vec::new()),
+            // Nobody has seen a call's plan, so there can only be approvals of its code.
+            Some(call) => {
+                let pull = call.speaks_for(self.pull).ok_or(vec![Obstacle::OtherCode])?;
+                (self.evidence.on_the_commit(pull, &rules), rules.approvals)
+            }
+        };
         let objection =
             (needed > 0 && !count.objectors.is_empty()).then(|| Obstacle::ChangesRequested(count.objectors.clone()));
         let shortfall = (count.counted.len() < needed).then(|| Obstacle::TooFewApprovals {
@@ -160,7 +174,15 @@ impl<'a> Gate<'a> {
     }
 
     fn rules(&self, entry: &Entry) -> Rules {
-        self.policy.rules(&self.pull.id.repo, &entry.root)
+        entry.rules(self.policy, &self.pull.id.repo)
+    }
+
+    fn call(&self) -> Option<&Call> {
+        self.docket.cover.call.as_ref()
+    }
+
+    fn is_reviewed(&self) -> bool {
+        self.call().is_none_or(|call| call.pull.is_some())
     }
 
     fn judge(&self, entry: &Entry, plan: &Plan, found: [Option<Obstacle>; 3]) -> Result<Vec<Login>, Vec<Obstacle>> {
@@ -169,7 +191,7 @@ impl<'a> Gate<'a> {
         let obstacles: Vec<_> = (self.of_the_pull())
             .chain((trigger != Trigger::Comment && !self.pull.is_merged()).then_some(Obstacle::NotMerged(trigger)))
             .chain(found.into_iter().flatten())
-            .chain(self.of_merging(self.rules(entry).needs_mergeable))
+            .chain(self.of_merging(Stage::Apply).filter(|_| self.rules(entry).needs_mergeable))
             .chain(self.of_the_plan(entry, plan))
             .chain(self.possible_move(entry))
             .chain(approvals.clone().err().unwrap_or_default())
@@ -191,15 +213,18 @@ impl<'a> Gate<'a> {
     /// What `plan_requirements` have against planning the root.
     pub fn against_planning(&self, root: &Root) -> Option<Obstacle> {
         let rules = self.policy.rules(&self.pull.id.repo, root);
-        let lacks_approval =
-            rules.to_plan.contains(&Requirement::Approved) && !self.evidence.approves_commit(self.pull, &rules);
+        let lacks_approval = rules.to_plan.contains(&Requirement::Approved)
+            && self.is_reviewed()
+            && self.evidence.on_the_commit(self.pull, &rules).counted.is_empty();
         lacks_approval
             .then_some(Obstacle::NotApprovedToPlan)
-            .or(self.of_merging(rules.to_plan.contains(&Requirement::Mergeable)))
+            .or(self.of_merging(Stage::Plan).filter(|_| rules.to_plan.contains(&Requirement::Mergeable)))
     }
 
-    fn of_merging(&self, is_required: bool) -> Option<Obstacle> {
-        (is_required && !self.pull.is_merged() && !self.evidence.is_mergeable).then_some(Obstacle::NotMergeable)
+    fn of_merging(&self, stage: Stage) -> Option<Obstacle> {
+        let is_mergeable =
+            self.pull.is_merged() || self.policy.statuses.let_through(stage, &self.evidence.mergeability);
+        (self.is_reviewed() && !is_mergeable).then_some(Obstacle::NotMergeable)
     }
 
     fn of_the_plan(&self, entry: &Entry, plan: &Plan) -> Option<Obstacle> {

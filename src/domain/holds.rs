@@ -2,10 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    names::PullId,
+    names::{Login, PullId},
     policy::Policy,
     queue::{Queue, Run},
     root::RootId,
@@ -21,6 +22,9 @@ pub struct Hold {
     /// The root whose rules say who may release it.
     pub governor: RootId,
     pub grip: Grip,
+    pub by: Option<Login>,
+    /// When the apply was asked for.
+    pub since: Timestamp,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -45,13 +49,15 @@ impl Hold {
 
     /// What `run` holds once it applies, if it comes before the merge.
     pub fn for_run(run: &Run, grip: Grip) -> Option<Self> {
-        let state = run.state().filter(|_| run.is_apply() && !run.request.merged)?.clone();
+        let state = run.state().filter(|_| run.is_apply())?.clone();
         Some(Self {
             state,
-            pull: run.pull().clone(),
+            pull: run.request.holder.clone()?,
             root: run.root.id.clone(),
             governor: run.root.governor().clone(),
             grip,
+            by: run.request.by.clone(),
+            since: run.request.at,
         })
     }
 }
@@ -59,7 +65,7 @@ impl Hold {
 impl Queue {
     /// Another pull request's hold on the run's state.
     pub fn hold_against(&self, run: &Run) -> Option<&Hold> {
-        self.holds.get(run.state()?).filter(|hold| hold.pull != *run.pull())
+        self.holds.get(run.state()?).filter(|hold| hold.pull != *run.owner())
     }
 
     /// The youngest wait that closes a cycle.
@@ -68,13 +74,13 @@ impl Queue {
         let waits: Vec<(&Run, &Hold)> = waiting.filter_map(|run| Some((run, self.hold_against(run)?))).collect();
         let mut waits_for: BTreeMap<&PullId, BTreeMap<&PullId, &Hold>> = BTreeMap::new();
         for (run, hold) in &waits {
-            waits_for.entry(run.pull()).or_default().insert(&hold.pull, hold);
+            waits_for.entry(run.owner()).or_default().insert(&hold.pull, hold);
         }
         waits.iter().rev().find_map(|(run, theirs)| {
             let (mut seen, mut pending) = (BTreeSet::new(), vec![&theirs.pull]);
             while let Some(next) = pending.pop() {
                 let holds = waits_for.get(next).filter(|_| seen.insert(next));
-                if let Some(ours) = holds.and_then(|holds| holds.get(run.pull())) {
+                if let Some(ours) = holds.and_then(|holds| holds.get(run.owner())) {
                     return Some(Deadlock { run, theirs, ours });
                 }
                 pending.extend(holds.into_iter().flat_map(BTreeMap::keys));

@@ -3,9 +3,12 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use globset::GlobSet;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{
+    automerge::BranchFate,
+    path::RepoPath,
     policy::Requirement,
     root::RootId,
     workflow::{Recipe, Workflow},
@@ -20,7 +23,45 @@ pub struct Manifest {
     /// Those that the repository defines.
     pub workflows: BTreeMap<String, Arc<Workflow>>,
     pub discovery: Discovery,
+    pub preferences: Preferences,
+    /// A change to a module that a project calls affects it, whatever its `when_modified` says.
+    pub follows_modules: bool,
+}
+
+/// What holds for a whole pull request.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Preferences {
     pub automerge: bool,
+    pub merged_branch: BranchFate,
+    pub plans: Pace,
+    pub applies: Pace,
+    pub regexp_prefixes: Vec<String>,
+}
+
+/// How the runs of one request go, as far as their queues let them.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Pace {
+    OneByOne,
+    SideBySide,
+}
+
+impl Default for Preferences {
+    fn default() -> Self {
+        Self {
+            automerge: false,
+            merged_branch: BranchFate::Keep,
+            plans: Pace::SideBySide,
+            applies: Pace::OneByOne,
+            regexp_prefixes: Vec::new(),
+        }
+    }
+}
+
+impl Pace {
+    pub fn parallel_if(is_parallel: bool) -> Self {
+        if is_parallel { Self::SideBySide } else { Self::OneByOne }
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -47,6 +88,7 @@ pub struct Pattern {
 pub struct Requirements {
     pub plan: Option<Vec<Requirement>>,
     pub apply: Option<Vec<Requirement>>,
+    pub import: Option<Vec<Requirement>>,
 }
 
 /// Whether to look for roots that are not listed.
@@ -56,7 +98,7 @@ pub struct Discovery {
     pub ignored: GlobSet,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, strum::EnumString)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, strum::EnumString, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 #[strum(ascii_case_insensitive)]
 pub enum DiscoveryMode {
@@ -67,10 +109,29 @@ pub enum DiscoveryMode {
     Disabled,
 }
 
+impl Requirements {
+    /// All that either asks for.
+    pub fn and(self, other: &Self) -> Self {
+        let both = |own: Option<Vec<Requirement>>, other: &Option<Vec<Requirement>>| {
+            let Some(other) = other else { return own };
+            Some(own.into_iter().flatten().filter(|one| !other.contains(one)).chain(other.iter().copied()).collect())
+        };
+        Self {
+            plan: both(self.plan, &other.plan),
+            apply: both(self.apply, &other.apply),
+            import: both(self.import, &other.import),
+        }
+    }
+}
+
 impl Manifest {
     pub fn discovers(&self, root: &RootId) -> bool {
+        self.admits_unlisted(&root.dir) && (self.discovery.mode == DiscoveryMode::Enabled || self.projects.is_empty())
+    }
+
+    /// Whether a directory that is not listed may be planned at all.
+    pub fn admits_unlisted(&self, dir: &RepoPath) -> bool {
         let Discovery { mode, ignored } = &self.discovery;
-        let looks = *mode == DiscoveryMode::Enabled || (*mode == DiscoveryMode::Auto && self.projects.is_empty());
-        looks && !ignored.is_match(root.dir.as_str()) && !ignored.is_match(format!("{}/", root.dir))
+        *mode != DiscoveryMode::Disabled && !ignored.is_match(dir.as_str()) && !ignored.is_match(format!("{dir}/"))
     }
 }

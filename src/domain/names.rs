@@ -22,6 +22,7 @@ macro_rules! checked_name {
     ($(#[$doc:meta])* $name:ident, $expected:literal, $check:expr) => {
         $(#[$doc])*
         #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize, serde::Deserialize)]
+        #[derive(schemars::JsonSchema)]
         #[serde(try_from = "String")]
         pub struct $name(String);
 
@@ -97,6 +98,14 @@ impl Repo {
         self.0.split_once('/').map_or("", |(host, _)| host)
     }
 
+    pub fn owner(&self) -> &str {
+        self.full_name().rsplit_once('/').map_or("", |(owner, _)| owner)
+    }
+
+    pub fn name(&self) -> &str {
+        self.0.rsplit('/').next().unwrap_or_default()
+    }
+
     /// `owner/name`.
     pub fn full_name(&self) -> &str {
         self.0.split_once('/').map_or("", |(_, rest)| rest)
@@ -107,23 +116,56 @@ impl Repo {
 #[serde(try_from = "String", into = "String")]
 pub struct PullId {
     pub repo: Repo,
-    pub number: u64,
+    pub number: Number,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Number {
+    Pull(u64),
+    /// A call of the API goes through the queues as a pull request that the forge knows nothing of.
+    Call(u64),
+}
+
+impl Number {
+    pub fn on_the_forge(self) -> Option<u64> {
+        match self {
+            Self::Pull(number) => Some(number),
+            Self::Call(_) => None,
+        }
+    }
+}
+
+impl fmt::Display for Number {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Pull(number) => number.fmt(f),
+            Self::Call(number) => write!(f, "api-{number}"),
+        }
+    }
 }
 
 /// Another pull request, as a comment refers to it: `#12`, or `owner/name#12` from another repository.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Neighbour {
     repo: Option<Repo>,
-    number: u64,
+    number: Number,
 }
 
 impl fmt::Display for Neighbour {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}#{}", self.repo.as_ref().map_or("", Repo::full_name), self.number)
+        match self.number {
+            Number::Pull(number) => write!(f, "{}#{number}", self.repo.as_ref().map_or("", Repo::full_name)),
+            Number::Call(_) => f.write_str("a call of the API"),
+        }
     }
 }
 
 impl PullId {
+    pub fn is_a_call(&self) -> bool {
+        matches!(self.number, Number::Call(_))
+    }
+
     pub fn seen_from(&self, other: &Self) -> Neighbour {
         Neighbour { repo: (self.repo != other.repo).then(|| self.repo.clone()), number: self.number }
     }
@@ -141,7 +183,11 @@ impl FromStr for PullId {
     fn from_str(text: &str) -> Result<Self, BadName> {
         let parts = || {
             let (repo, number) = text.split_once('#')?;
-            Some(Self { repo: repo.parse().ok()?, number: number.parse().ok()? })
+            let number = match number.strip_prefix("api-") {
+                Some(call) => Number::Call(call.parse().ok()?),
+                None => Number::Pull(number.parse().ok()?),
+            };
+            Some(Self { repo: repo.parse().ok()?, number })
         };
         parts().ok_or_else(|| BadName::new(text, "a pull request, as in host/owner/name#12"))
     }

@@ -49,6 +49,18 @@ impl RepoPath {
         }
     }
 
+    /// Itself, and then each folder above it.
+    pub fn upwards(self) -> impl Iterator<Item = Self> {
+        std::iter::successors(Some(self), Self::parent)
+    }
+
+    /// The relative path that leads here from `dir`.
+    pub fn seen_from(&self, dir: &Self) -> String {
+        let shared = self.segments().zip(dir.segments()).take_while(|(one, other)| one == other).count();
+        let steps: Vec<_> = dir.segments().skip(shared).map(|_| "..").chain(self.segments().skip(shared)).collect();
+        if steps.is_empty() { ".".to_owned() } else { steps.join("/") }
+    }
+
     pub fn is_glob(&self) -> bool {
         self.0.contains(GLOB_CHARACTERS)
     }

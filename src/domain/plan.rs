@@ -8,6 +8,7 @@ use std::{
 
 use hmac::{Hmac, KeyInit, Mac};
 use jiff::{SignedDuration, Timestamp};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest as _, Sha256};
 
@@ -57,7 +58,7 @@ impl DigestKey {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Distribution {
     Terraform,
@@ -65,6 +66,9 @@ pub enum Distribution {
 }
 
 impl Distribution {
+    /// In the order of preference.
+    pub const ALL: [Self; 2] = [Self::Terraform, Self::OpenTofu];
+
     pub fn program(self) -> &'static str {
         match self {
             Self::Terraform => "terraform",
@@ -77,6 +81,17 @@ impl Distribution {
 pub struct EngineVersion {
     pub distribution: Distribution,
     pub version: semver::Version,
+}
+
+impl EngineVersion {
+    /// As Atlantis names it, and so as scripts call it.
+    pub fn file_name(&self) -> String {
+        format!("{}{}", self.distribution.program(), self.version)
+    }
+
+    pub fn is_at_least(&self, major: u64, minor: u64) -> bool {
+        (self.version.major, self.version.minor) >= (major, minor)
+    }
 }
 
 impl fmt::Display for EngineVersion {
@@ -151,6 +166,10 @@ pub struct Change {
 pub struct Tally(pub BTreeMap<Action, usize>);
 
 impl Tally {
+    pub fn of(changes: &[Change]) -> Self {
+        changes.iter().flat_map(|change| &change.actions).map(|action| (*action, 1)).collect()
+    }
+
     pub fn count(&self, action: Action) -> usize {
         self.0.get(&action).copied().unwrap_or_default()
     }

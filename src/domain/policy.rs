@@ -3,17 +3,22 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use regex::Regex;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{
     allowlist::Allowlist,
-    automerge::MergeMethod,
+    automerge::{BranchFate, Merging},
+    command::Verb,
     environment::Environment,
-    manifest::{Discovery, Requirements},
-    names::Repo,
+    errand::Subscription,
+    manifest::{Discovery, Preferences, Requirements},
+    names::{PullId, Repo},
     path::RepoPath,
+    permission::Commands,
     pull::{Origin, PullRequest, PullState},
-    workflow::{Hook, Workflow},
+    status::Statuses,
+    workflow::{Hook, HookTime, Workflow},
 };
 
 #[derive(Debug)]
@@ -23,6 +28,10 @@ pub struct Policy {
     pub repos: Vec<RepoEntry>,
     pub workflows: BTreeMap<String, Arc<Workflow>>,
     pub planning: Planning,
+    pub commands: Commands,
+    pub merging: Merging,
+    pub statuses: Statuses,
+    pub subscriptions: Vec<Subscription>,
 }
 
 #[derive(Clone, Debug)]
@@ -34,9 +43,12 @@ pub struct Planning {
     pub max_roots: usize,
     pub discovery: Discovery,
     pub hooks_must_pass: bool,
-    pub automerge: bool,
-    /// With none, the first that the forge takes.
-    pub merge_method: Option<MergeMethod>,
+    pub no_autoplan_label: Option<String>,
+    pub follows_modules: bool,
+    /// For environments that do not say, and are not protected.
+    pub covers: Covers,
+    /// For repositories that do not say.
+    pub preferences: Preferences,
 }
 
 impl Default for Planning {
@@ -49,8 +61,10 @@ impl Default for Planning {
             max_roots: 1000,
             discovery: Discovery::default(),
             hooks_must_pass: false,
-            automerge: false,
-            merge_method: None,
+            no_autoplan_label: None,
+            follows_modules: false,
+            covers: Covers::Changes,
+            preferences: Preferences::default(),
         }
     }
 }
@@ -73,6 +87,7 @@ pub struct RepoEntry {
     pub workflow: Option<String>,
     pub discovery: Option<Discovery>,
     pub hooks: Vec<Hook>,
+    pub merged_branch: Option<BranchFate>,
     pub file: FileRules,
 }
 
@@ -91,7 +106,7 @@ pub enum RepoPattern {
     Regex(Regex),
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Requirement {
     Approved,
@@ -100,7 +115,7 @@ pub enum Requirement {
     Undiverged,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, strum::Display)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, strum::Display, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum Override {
@@ -117,7 +132,7 @@ pub enum Override {
 }
 
 /// What an approval is bound to.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Covers {
     /// One plan file.
@@ -162,7 +177,16 @@ impl Policy {
 
     pub fn plans_unasked(&self, pull: &PullRequest) -> bool {
         let ready = pull.state == PullState::Open || (pull.state == PullState::Draft && self.planning.drafts);
-        ready && self.planning.autoplan && self.trusts_origin(pull)
+        ready && self.autoplans(pull) && self.trusts_origin(pull)
+    }
+
+    pub fn autoplans(&self, pull: &PullRequest) -> bool {
+        self.planning.autoplan && !pull.has_label(self.planning.no_autoplan_label.as_deref())
+    }
+
+    /// A call of the API gets the very commit that it names.
+    pub fn checkout_for(&self, pull: &PullId) -> CheckoutStrategy {
+        if pull.is_a_call() { CheckoutStrategy::Branch } else { self.planning.checkout }
     }
 
     pub fn applies_into_base(&self, pull: &PullRequest) -> bool {
@@ -188,6 +212,17 @@ impl<'a> RepoRules<'a> {
         self.setting(|entry| entry.requirements.apply.as_deref()).unwrap_or(&[Requirement::Approved])
     }
 
+    pub fn import_requirements(self) -> &'a [Requirement] {
+        self.setting(|entry| entry.requirements.import.as_deref()).unwrap_or_default()
+    }
+
+    pub fn preferences(self) -> Preferences {
+        Preferences {
+            merged_branch: self.setting(|entry| entry.merged_branch).unwrap_or_default(),
+            ..self.policy.planning.preferences.clone()
+        }
+    }
+
     pub fn environments(self) -> &'a [Arc<Environment>] {
         self.setting(|entry| entry.environments.as_deref()).unwrap_or_default()
     }
@@ -201,9 +236,10 @@ impl<'a> RepoRules<'a> {
     }
 
     /// Those of every entry, for any of `commands`.
-    pub fn hooks(self, commands: &[&str]) -> Vec<&'a Hook> {
+    pub fn hooks(self, time: HookTime, commands: &[Verb]) -> Vec<&'a Hook> {
+        let is_for = |hook: &Hook, verb: &Verb| hook.commands.iter().any(|name| name == verb.word());
         let is_due = |hook: &&Hook| {
-            hook.commands.is_empty() || hook.commands.iter().any(|name| commands.contains(&name.as_str()))
+            hook.time == time && (hook.commands.is_empty() || commands.iter().any(|verb| is_for(hook, verb)))
         };
         self.entries().flat_map(|entry| &entry.hooks).filter(is_due).collect()
     }

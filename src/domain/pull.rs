@@ -13,12 +13,13 @@ pub struct PullRequest {
     pub head: Sha,
     pub base: Branch,
     pub default_branch: Branch,
-    pub labels: Labels,
+    pub labels: Vec<String>,
+    pub details: Details,
 }
 
-/// What only scripts are told.
+/// What only scripts and notifications are told.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Labels {
+pub struct Details {
     pub url: String,
     pub head_repo: String,
     pub head_branch: String,
@@ -43,6 +44,10 @@ pub enum Origin {
 impl PullRequest {
     pub fn is_merged(&self) -> bool {
         matches!(self.state, PullState::Merged { .. })
+    }
+
+    pub fn has_label(&self, label: Option<&str>) -> bool {
+        label.is_some_and(|label| self.labels.iter().any(|own| own.eq_ignore_ascii_case(label)))
     }
 
     /// Whether plans made for `earlier` are still plans of this pull request.

@@ -7,10 +7,11 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     args::PlanArgs,
-    command::{LockId, Verb},
+    command::{Invocation, LockId, Verb},
     docket::Docket,
     holds::Hold,
     ids::{ReportId, RequestId, RunId, TurnId},
+    manifest::Pace,
     names::{Login, PullId, Sha},
     plan::Plan,
     policy::Policy,
@@ -60,8 +61,10 @@ pub struct Request {
     pub head: Sha,
     /// `None` when the bot acts by itself.
     pub by: Option<Login>,
-    /// Once the pull request is merged, its applies take no holds.
-    pub merged: bool,
+    /// Who holds the states that it applies to. Nobody does once the code is merged.
+    pub holder: Option<PullId>,
+    pub pace: Pace,
+    pub at: Timestamp,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -76,7 +79,7 @@ pub enum Job {
 impl Job {
     pub fn verb(&self) -> Verb {
         match self {
-            Self::Plan(_) => Verb::Plan,
+            Self::Plan(args) => Verb::of_plan(args),
             Self::Apply(_) => Verb::Apply,
             Self::ForceUnlock(_) => Verb::ForceUnlock,
         }
@@ -124,6 +127,20 @@ pub struct Claim {
 impl Run {
     pub fn pull(&self) -> &PullId {
         &self.request.pull
+    }
+
+    pub fn invocation(&self) -> Invocation {
+        let args = match &self.job {
+            Job::Plan(args) => args.clone(),
+            Job::Apply(plan) => plan.args.clone(),
+            Job::ForceUnlock(_) => PlanArgs::default(),
+        };
+        Invocation { verb: self.job.verb(), by: self.request.by.clone(), args, project: self.root.id.name.clone() }
+    }
+
+    /// Whose holds are its own.
+    pub fn owner(&self) -> &PullId {
+        self.request.holder.as_ref().unwrap_or(&self.request.pull)
     }
 
     pub fn state(&self) -> Option<&StateKey> {

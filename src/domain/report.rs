@@ -12,8 +12,9 @@ use super::{
     ids::PlanId,
     names::{Branch, Login, Neighbour, Sha},
     path::RepoPath,
-    plan::{Difference, Plan},
-    root::{Fate, RootId, Selector},
+    permission::Permission,
+    plan::{Difference, EngineVersion, Plan},
+    root::{Fate, RootId},
     rules::Group,
     schedule::Wait,
 };
@@ -36,7 +37,17 @@ pub enum Heading {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Reply {
-    Help,
+    Help(Vec<Verb>),
+    Versions(Vec<(RootId, EngineVersion)>),
+    NotInATeam {
+        by: Login,
+        permission: Permission,
+        roots: Vec<RootId>,
+    },
+    UnlockForbidden {
+        label: String,
+    },
+    RegexTooWide(Vec<String>),
     BadCommand(CommandError),
     NotAWriter(Login),
     AccessUnknown(Login),
@@ -45,7 +56,7 @@ pub enum Reply {
     Unplannable(Unplannable),
     NothingAffected,
     NoSuchRoot {
-        asked: Selector,
+        asked: String,
         known: Vec<RootId>,
     },
     NothingToApply,
@@ -204,6 +215,8 @@ pub enum Withdrawal {
     Unlocked,
     Skipped,
     Cancelled(Login),
+    /// A call of the API has waited for too long.
+    Overdue,
     /// An apply that had to come first did not succeed.
     After(RootId),
 }

@@ -5,12 +5,10 @@ use std::{collections::BTreeSet, fmt};
 use serde::{Deserialize, Serialize};
 
 use super::{
-    environment::EnvName,
     manifest::Requirements,
-    names::{Sha, checked_name},
+    names::{Repo, Sha, checked_name},
     path::RepoPath,
     plan::Digest,
-    rules::Rules,
     state::{StateHome, StateKey},
     workflow::Recipe,
 };
@@ -90,6 +88,8 @@ pub struct Root {
     pub below: BTreeSet<RootId>,
     /// Its `execution_order_group`.
     pub order: i64,
+    /// The Terragrunt units whose outputs it takes as inputs. The code may not tell their states.
+    pub fed_by: Vec<RepoPath>,
     pub recipe: Recipe,
     /// What its project asks for in place of the server's.
     pub requirements: Requirements,
@@ -113,33 +113,12 @@ impl Root {
         self.twin.as_ref().unwrap_or(&self.id)
     }
 
+    /// The states whose outputs its plans depend on.
+    pub fn sources_of_outputs(&self, repo: &Repo) -> Vec<StateKey> {
+        self.reads.iter().cloned().chain(self.fed_by.iter().map(|dir| StateKey::of_unit(repo, dir))).collect()
+    }
+
     pub fn state_key(&self) -> Option<&StateKey> {
         self.state.as_ref()?.key()
-    }
-}
-
-/// The roots that a command names. With nothing set, all of them.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Selector {
-    pub dir: Option<RepoPath>,
-    pub workspace: Option<Workspace>,
-    pub project: Option<String>,
-    pub environment: Option<EnvName>,
-}
-
-impl Selector {
-    pub fn is_everything(&self) -> bool {
-        *self == Self::default()
-    }
-
-    pub fn names_a_root(&self) -> bool {
-        self.dir.is_some() || self.project.is_some()
-    }
-
-    pub fn matches(&self, root: &RootId, rules: &Rules) -> bool {
-        self.dir.as_ref().is_none_or(|dir| *dir == root.dir)
-            && self.workspace.as_ref().is_none_or(|workspace| *workspace == root.workspace)
-            && (self.project.is_none() || self.project == root.name)
-            && self.environment.as_ref().is_none_or(|name| rules.is_in(name))
     }
 }

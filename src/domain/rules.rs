@@ -23,6 +23,8 @@ pub struct Rules {
     pub needs_mergeable: bool,
     /// What must hold before it is planned.
     pub to_plan: Vec<Requirement>,
+    /// What `import` and `state rm` need beside what any apply does.
+    to_edit: Vec<Requirement>,
 }
 
 /// A queue.
@@ -99,11 +101,12 @@ impl Policy {
             group,
             needs_mergeable: to_apply.contains(&Requirement::Mergeable),
             to_plan: merge(&own.plan, Override::PlanRequirements, server.plan_requirements()),
+            to_edit: merge(&own.import, Override::ImportRequirements, server.import_requirements()),
             approvals: approval.and_then(|approval| approval.count).unwrap_or(needs_one.into()),
             covers: approval.and_then(|approval| approval.covers).unwrap_or(if protected {
                 Covers::Plan
             } else {
-                Covers::Changes
+                self.planning.covers
             }),
             environment,
         }
@@ -111,6 +114,14 @@ impl Policy {
 }
 
 impl Rules {
+    pub fn for_an_edit(self) -> Self {
+        Self {
+            approvals: self.approvals.max(self.to_edit.contains(&Requirement::Approved).into()),
+            needs_mergeable: self.needs_mergeable || self.to_edit.contains(&Requirement::Mergeable),
+            ..self
+        }
+    }
+
     pub fn environment(&self) -> Option<&EnvName> {
         self.environment.as_ref().map(|environment| &environment.name)
     }

@@ -13,6 +13,7 @@ use super::{
     root::{Fate, Root, RootId, Source},
     state::{StateHome, StateKey},
 };
+use crate::domain::names::Number;
 
 pub fn seeded() -> Config {
     Config { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() }
@@ -45,6 +46,7 @@ pub fn root(dir: &str) -> Root {
         reads: Vec::new(),
         below: Default::default(),
         order: 0,
+        fed_by: Vec::new(),
         recipe: Default::default(),
         requirements: Default::default(),
     }
@@ -55,7 +57,7 @@ pub fn state(name: &str) -> StateHome {
 }
 
 pub fn pull_id(number: u64) -> PullId {
-    PullId { repo: "forge.test/acme/infra".parse().unwrap(), number }
+    PullId { repo: "forge.test/acme/infra".parse().unwrap(), number: Number::Pull(number) }
 }
 
 pub fn pull(number: u64) -> PullRequest {
@@ -67,7 +69,8 @@ pub fn pull(number: u64) -> PullRequest {
         head: sha('a'),
         base: "main".parse().unwrap(),
         default_branch: "main".parse().unwrap(),
-        labels: Default::default(),
+        labels: Vec::new(),
+        details: Default::default(),
     }
 }
 

@@ -13,6 +13,7 @@ use super::{
     environment::{Exclusive, ProcessMode},
     holds::{Grip, Hold},
     ids::{RequestId, RunId},
+    manifest::Pace,
     names::{Neighbour, PullId, Repo},
     policy::Policy,
     queue::{Job, Phase, Queue, Request, Run},
@@ -59,6 +60,7 @@ pub enum Outlook {
 pub struct Ruled<'a> {
     pub run: &'a Run,
     rules: Rules,
+    pace: Pace,
 }
 
 #[derive(PartialEq, Eq, Hash)]
@@ -82,6 +84,7 @@ struct Scheduler<'a> {
     applies: BTreeMap<&'a PullId, Vec<&'a Ruled<'a>>>,
     lanes: HashMap<Lane<'a>, Traffic<'a>>,
     plans_in: HashMap<&'a Group, usize>,
+    under_way: BTreeSet<RequestId>,
     /// The requests with an apply that is ready, and the holds that they will take.
     starting: BTreeSet<RequestId>,
     about_to_hold: BTreeMap<StateKey, Hold>,
@@ -105,7 +108,11 @@ pub fn outlooks(queue: &Queue, policy: &Policy, now: Timestamp) -> Vec<(RunId, O
 
 impl<'a> Ruled<'a> {
     pub fn new(run: &'a Run, policy: &Policy) -> Self {
-        Self { run, rules: policy.rules(&run.pull().repo, &run.root) }
+        let rules = policy.rules(&run.pull().repo, &run.root);
+        // Only the server lets a protected environment's applies overlap.
+        let is_held_back =
+            run.is_apply() && rules.is_protected() && policy.planning.preferences.applies == Pace::OneByOne;
+        Self { run, rules, pace: if is_held_back { Pace::OneByOne } else { run.request.pace } }
     }
 
     /// Whether this apply waits for `earlier`, and falls with it. Only an older run counts, so there is no cycle.
@@ -145,6 +152,7 @@ impl<'a> Scheduler<'a> {
             applies: BTreeMap::new(),
             lanes: HashMap::new(),
             plans_in: HashMap::new(),
+            under_way: BTreeSet::new(),
             starting: BTreeSet::new(),
             about_to_hold: BTreeMap::new(),
             held_up: BTreeMap::new(),
@@ -184,7 +192,8 @@ impl<'a> Scheduler<'a> {
             return Outlook::Waits(Wait::Apply { group: group.clone(), of: apply.pull.seen_from(ruled.run.pull()) });
         }
         let running = self.plans_in.get(group).copied().unwrap_or_default();
-        if ruled.rules.queueing().parallel_plans.is_some_and(|most| running >= most) {
+        let follows_its_own = ruled.pace == Pace::OneByOne && self.under_way.contains(&ruled.run.request.id);
+        if follows_its_own || ruled.rules.queueing().parallel_plans.is_some_and(|most| running >= most) {
             return Outlook::Soon;
         }
         self.enter(ruled);
@@ -210,10 +219,10 @@ impl<'a> Scheduler<'a> {
     /// Before the merge, a request takes all its holds or waits with none.
     fn hold_before(&mut self, run: &Run) -> Option<Hold> {
         let against = |run: &Run| {
-            let coming = self.about_to_hold.get(run.state()?).filter(|hold| hold.pull != *run.pull());
+            let coming = self.about_to_hold.get(run.state()?).filter(|hold| hold.pull != *run.owner());
             self.queue.hold_against(run).or(coming).cloned()
         };
-        if run.request.merged {
+        if run.request.holder.is_none() {
             return against(run);
         }
         let known = self.held_up.get(&run.request.id).cloned();
@@ -241,7 +250,11 @@ impl<'a> Scheduler<'a> {
         else {
             return Outlook::Ready;
         };
-        others.last().map_or(Outlook::Soon, |last| {
+        let shares_only_its_group =
+            ruled.lanes().all(|lane| matches!(lane, Lane::Group(_)) || !self.lanes.contains_key(&lane));
+        let in_its_turn =
+            if ruled.pace == Pace::SideBySide && shares_only_its_group { Outlook::Ready } else { Outlook::Soon };
+        others.last().map_or(in_its_turn, |last| {
             let behind = last.pull.seen_from(&request.pull);
             Outlook::Waits(Wait::Turn { group: ruled.rules.group.clone(), place: others.len(), behind })
         })
@@ -249,6 +262,7 @@ impl<'a> Scheduler<'a> {
 
     fn enter(&mut self, ruled: &'a Ruled<'a>) {
         let request = &ruled.run.request;
+        self.under_way.insert(request.id);
         *self.plans_in.entry(&ruled.rules.group).or_default() += usize::from(ruled.run.is_plan());
         for lane in ruled.lanes() {
             let traffic = self.lanes.entry(lane).or_default();

@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, path::Path};
 
 use serde::{Deserialize, Serialize};
 
-use super::{plan::Digest, root::Workspace};
+use super::{names::Repo, path::RepoPath, plan::Digest, root::Workspace};
 
 /// Equal for two roots that share a state. It is a digest because backend settings can hold credentials.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -16,6 +16,13 @@ pub enum StateHome {
     /// It would be deleted with the checkout.
     Checkout,
     Backend(StateKey),
+}
+
+impl StateKey {
+    /// Stands for whichever state a directory has, for the units that know their dependency only by its path.
+    pub fn of_unit(repo: &Repo, dir: &RepoPath) -> Self {
+        Self(Digest::of(["unit", repo.as_str(), dir.as_str()]))
+    }
 }
 
 impl StateHome {
@@ -51,6 +58,10 @@ impl Default for Backend {
 }
 
 impl Backend {
+    pub fn local_file(&self, workspace: &Workspace) -> Option<String> {
+        Lookup { backend: self, variables: &Variables::new(), workspace }.local_file().filter(|_| self.kind == "local")
+    }
+
     /// `None` while a setting that decides it is missing or computed.
     pub fn home(&self, workspace: &Workspace, variables: &Variables) -> Option<StateHome> {
         let lookup = Lookup { backend: self, variables, workspace };

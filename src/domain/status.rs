@@ -1,15 +1,43 @@
-//! The two overall commit statuses, which follow from the docket and the queue.
+//! Commit statuses, which follow from the docket and the queue.
 
 use serde::{Deserialize, Serialize};
 
 use super::{
+    approval::Mergeability,
     docket::{Docket, Entry, Search, Standing},
     environment::Trigger,
     names::Sha,
+    plan::Tally,
     policy::Policy,
-    queue::{Phase, Queue},
+    queue::{Phase, Queue, Run},
+    root::RootId,
     schedule::Wait,
 };
+
+/// The server's settings.
+#[derive(Clone, Debug, Default)]
+pub struct Statuses {
+    /// As in `plangate/plan`.
+    pub name: String,
+    pub per_root: bool,
+    /// Leaves a pull request that affects no root to another server with the same name.
+    pub silent_without_roots: bool,
+    /// The names of other servers, whose statuses `mergeable` does not wait for.
+    pub ignored: Vec<String>,
+}
+
+impl Statuses {
+    /// Whether the pull request is `mergeable` enough for `stage`, which could not wait for its own status.
+    pub fn let_through(&self, stage: Stage, mergeability: &Mergeability) -> bool {
+        let can_do_without = |context: &String| {
+            let overall = context.split_once(": ").map_or(context.as_str(), |(overall, _)| overall);
+            let is_ours = |stage: &str| overall.eq_ignore_ascii_case(&format!("{}/{stage}", self.name));
+            let is_ignored = self.ignored.iter().any(|name| context.split('/').next() == Some(name));
+            is_ours("apply") || (stage == Stage::Plan && is_ours("plan")) || is_ignored
+        };
+        matches!(mergeability, Mergeability::Awaits(checks) if checks.iter().all(can_do_without))
+    }
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -35,6 +63,8 @@ pub enum Status {
     PlansFailed(usize),
     Unplanned(usize),
     Planned(usize),
+    /// What one root's plan would change.
+    Changes(Option<Tally>),
     Unapplied,
     Applying,
     AppliesFailed(usize),
@@ -59,7 +89,9 @@ pub struct CommitStatus {
 impl Status {
     pub fn signal(&self) -> Signal {
         match self {
-            Self::NoRoots | Self::Planned(_) | Self::Applied { .. } | Self::AfterMerge(_) => Signal::Success,
+            Self::NoRoots | Self::Planned(_) | Self::Changes(_) | Self::Applied { .. } | Self::AfterMerge(_) => {
+                Signal::Success
+            }
             Self::Unplannable | Self::PlansFailed(_) | Self::AppliesFailed(_) | Self::Interrupted => Signal::Failure,
             Self::Planning | Self::Waiting(_) | Self::Unplanned(_) | Self::Unapplied | Self::Applying => {
                 Signal::Pending
@@ -70,58 +102,107 @@ impl Status {
 
 /// `None` while the head's roots are unknown: a draft gets no status.
 pub fn status(stage: Stage, docket: &Docket, queue: &Queue, policy: &Policy) -> Option<Status> {
-    let runs =
-        || queue.runs_of(&docket.pull).filter(|run| if stage == Stage::Plan { run.is_plan() } else { run.is_apply() });
-    let wait = runs().find_map(|run| match &run.phase {
-        Phase::Queued(wait) => wait.clone(),
-        _ => None,
-    });
-    let busy = |working| match wait {
-        Some(wait) if runs().all(|run| run.lease().is_none()) => Some(Status::Waiting(wait)),
-        _ => runs().next().map(|_| working),
-    };
-    Some(match (docket.cover.search, stage) {
-        (Search::NotYet, _) => return None,
-        (Search::Failed, Stage::Plan) => Status::Unplannable,
-        (Search::Failed, Stage::Apply) => Status::Unapplied,
-        (Search::Done, _) if docket.entries.is_empty() => Status::NoRoots,
-        (Search::Done, Stage::Plan) => busy(Status::Planning).unwrap_or_else(|| of_plans(docket)),
-        (Search::Done, Stage::Apply) => {
-            failure(docket).or_else(|| busy(Status::Applying)).unwrap_or_else(|| of_applies(docket, policy))
+    match (docket.cover.search, stage) {
+        (Search::NotYet, _) => None,
+        (Search::Failed, Stage::Plan) => Some(Status::Unplannable),
+        (Search::Failed, Stage::Apply) => Some(Status::Unapplied),
+        (Search::Done, _) if docket.entries.is_empty() => {
+            (!policy.statuses.silent_without_roots).then_some(Status::NoRoots)
         }
-    })
-}
-
-fn count(docket: &Docket, standing: &Standing) -> usize {
-    docket.entries.values().filter(|entry| entry.standing == *standing).count()
-}
-
-fn of_plans(docket: &Docket) -> Status {
-    let in_cycles = docket.entries.values().filter(|entry| matches!(entry.standing, Standing::InCycle(_))).count();
-    match (count(docket, &Standing::PlanFailed) + in_cycles, count(docket, &Standing::Unplanned)) {
-        (0, 0) => Status::Planned(docket.entries.len()),
-        (0, unplanned) => Status::Unplanned(unplanned),
-        (failed, _) => Status::PlansFailed(failed),
+        (Search::Done, _) => {
+            let (entries, runs) = (docket.entries.values().collect(), queue.runs_of(&docket.pull).collect());
+            Some(Part { docket, policy, entries, runs }.status(stage))
+        }
     }
 }
 
-fn failure(docket: &Docket) -> Option<Status> {
-    if docket.entries.values().any(|entry| matches!(entry.standing, Standing::Interrupted(_))) {
-        return Some(Status::Interrupted);
-    }
-    Some(count(docket, &Standing::ApplyFailed)).filter(|failed| *failed > 0).map(Status::AppliesFailed)
-}
-
-fn of_applies(docket: &Docket, policy: &Policy) -> Status {
-    let is_merged = docket.cover.seen.as_ref().is_some_and(|pull| pull.is_merged());
-    let awaits_the_merge = |entry: &&Entry| {
-        let is_ready = matches!(entry.standing, Standing::Planned(_) | Standing::Deferred(_));
-        is_ready && !is_merged && policy.rules(&docket.pull.repo, &entry.root).trigger() != Trigger::Comment
+/// Empty unless the server asks for them.
+pub fn of_each_root<'a>(stage: Stage, docket: &'a Docket, queue: &Queue, policy: &Policy) -> Vec<(&'a RootId, Status)> {
+    let runs: Vec<_> = queue.runs_of(&docket.pull).collect();
+    let of_root = |entry: &'a Entry| {
+        let runs = runs.iter().copied().filter(|run| run.root.id == entry.root.id).collect();
+        match (Part { docket, policy, entries: vec![entry], runs }.status(stage), entry.plan()) {
+            (Status::Planned(_), Some(plan)) => (&entry.root.id, Status::Changes(plan.tally.clone())),
+            (status, _) => (&entry.root.id, status),
+        }
     };
-    let unsettled: Vec<_> = docket.entries.values().filter(|entry| !entry.is_settled()).collect();
-    match unsettled.len() {
-        0 => Status::Applied { roots: docket.entries.len(), skipped: count(docket, &Standing::Skipped) },
-        later if unsettled.iter().all(awaits_the_merge) => Status::AfterMerge(later),
-        _ => Status::Unapplied,
+    docket
+        .entries
+        .values()
+        .filter(|_| policy.statuses.per_root && docket.cover.search == Search::Done)
+        .map(of_root)
+        .collect()
+}
+
+/// Some of a pull request's roots, with their runs.
+struct Part<'a> {
+    docket: &'a Docket,
+    policy: &'a Policy,
+    entries: Vec<&'a Entry>,
+    runs: Vec<&'a Run>,
+}
+
+impl Part<'_> {
+    fn status(&self, stage: Stage) -> Status {
+        match stage {
+            Stage::Plan => self.busy(Run::is_plan, Status::Planning).unwrap_or_else(|| self.of_plans()),
+            Stage::Apply => self
+                .failure()
+                .or_else(|| self.busy(Run::is_apply, Status::Applying))
+                .unwrap_or_else(|| self.of_applies()),
+        }
+    }
+
+    fn busy(&self, is_of_the_stage: fn(&Run) -> bool, working: Status) -> Option<Status> {
+        let runs = || self.runs.iter().filter(|run| is_of_the_stage(run));
+        let wait = runs().find_map(|run| match &run.phase {
+            Phase::Queued(wait) => wait.clone(),
+            _ => None,
+        });
+        match wait {
+            Some(wait) if runs().all(|run| run.lease().is_none()) => Some(Status::Waiting(wait)),
+            _ => runs().next().map(|_| working),
+        }
+    }
+
+    fn count(&self, is_one: fn(&Standing) -> bool) -> usize {
+        self.entries.iter().filter(|entry| is_one(&entry.standing)).count()
+    }
+
+    fn of_plans(&self) -> Status {
+        let failed = self.count(|standing| matches!(standing, Standing::PlanFailed | Standing::InCycle(_)));
+        match (failed, self.count(|standing| *standing == Standing::Unplanned)) {
+            (0, 0) => Status::Planned(self.entries.len()),
+            (0, unplanned) => Status::Unplanned(unplanned),
+            (failed, _) => Status::PlansFailed(failed),
+        }
+    }
+
+    fn failure(&self) -> Option<Status> {
+        if self.count(|standing| matches!(standing, Standing::Interrupted(_))) > 0 {
+            return Some(Status::Interrupted);
+        }
+        Some(self.count(|standing| *standing == Standing::ApplyFailed))
+            .filter(|failed| *failed > 0)
+            .map(Status::AppliesFailed)
+    }
+
+    fn of_applies(&self) -> Status {
+        let is_merged = self.docket.cover.seen.as_ref().is_some_and(|pull| pull.is_merged());
+        let awaits_the_merge = |entry: &&&Entry| {
+            let is_ready = matches!(entry.standing, Standing::Planned(_) | Standing::Deferred(_));
+            is_ready
+                && !is_merged
+                && self.policy.rules(&self.docket.pull.repo, &entry.root).trigger() != Trigger::Comment
+        };
+        let unsettled: Vec<_> = self.entries.iter().filter(|entry| !entry.is_settled()).collect();
+        match unsettled.len() {
+            0 => Status::Applied {
+                roots: self.entries.len(),
+                skipped: self.count(|standing| *standing == Standing::Skipped),
+            },
+            later if unsettled.iter().all(awaits_the_merge) => Status::AfterMerge(later),
+            _ => Status::Unapplied,
+        }
     }
 }

@@ -1,10 +1,13 @@
 //! Workflows: the steps that make a plan, and those that apply it.
 
-use std::sync::Arc;
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 use serde::{Deserialize, Serialize};
 
-use super::plan::Distribution;
+use super::{edit::StateEdit, path::RepoPath, plan::Distribution, version::Constraint};
 
 /// How a root is planned and applied.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -15,19 +18,63 @@ pub struct Recipe {
     pub engine: EngineWish,
     /// The pre-workflow hooks make files beside the configuration, so each checkout needs them run.
     pub needs_hooks: bool,
+    pub driver: Driver,
+    /// The symlinks that the root reads through. None may lead out of the checkout.
+    pub links: Vec<RepoPath>,
+}
+
+impl Recipe {
+    /// Whether anything but the engine runs.
+    pub fn is_scripted(&self) -> bool {
+        self.workflow.has_scripts() || self.driver != Driver::Plangate
+    }
+}
+
+/// What runs the engine for the built-in steps.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Driver {
+    #[default]
+    Plangate,
+    Terragrunt {
+        /// For each dependency, the outputs that the unit takes from it and has mocks for.
+        mocked: BTreeMap<RepoPath, BTreeSet<String>>,
+    },
 }
 
 /// What is not set here is the server's default.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct EngineWish {
     pub distribution: Option<Distribution>,
-    pub version: Option<semver::Version>,
+    /// A `.terraform-version` says nothing of OpenTofu, and a `.tofu` file nothing of Terraform.
+    pub versions: BTreeMap<Distribution, Constraint>,
+}
+
+impl EngineWish {
+    pub fn new(distribution: Option<Distribution>, version: Option<semver::Version>) -> Self {
+        let exactly =
+            |version: &semver::Version| Distribution::ALL.map(|kind| (kind, Constraint::exactly(version.clone())));
+        Self { distribution, versions: version.iter().flat_map(exactly).collect() }
+    }
+
+    /// What to look for on a server with this `default`, whose version wins wherever it will do.
+    pub fn over(&self, default: &Self) -> (Distribution, Option<Constraint>) {
+        let usual = default.distribution.unwrap_or(Distribution::Terraform);
+        let distribution = self.distribution.unwrap_or(usual);
+        let own = self.versions.get(&distribution);
+        let will_do =
+            |default: &&Constraint| own.is_none_or(|own| default.exact().is_some_and(|version| own.admits(version)));
+        let default = default.versions.get(&distribution).filter(|_| distribution == usual).filter(will_do);
+        (distribution, default.or(own).cloned())
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Workflow {
     pub plan: Vec<Step>,
     pub apply: Vec<Step>,
+    pub import: Vec<Step>,
+    pub state_rm: Vec<Step>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -84,22 +131,71 @@ pub enum Filter {
     Redact(String),
 }
 
-/// A script of the server's that runs at the top of the checkout, before the configuration is read.
+/// A script of the server's that runs at the top of a checkout.
 #[derive(Clone, Debug)]
 pub struct Hook {
+    pub time: HookTime,
     pub script: Script,
     /// The commands that it is for. With none, all.
     pub commands: Vec<String>,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum HookTime {
+    /// Before the configuration is read.
+    Before,
+    /// Once the last run of a command has ended.
+    After,
+}
+
+impl Step {
+    pub fn is(&self, wanted: EngineStep) -> bool {
+        matches!(self, Self::Engine(step, _) if *step == wanted)
+    }
+}
+
 impl Default for Workflow {
     fn default() -> Self {
         let step = |step| Step::Engine(step, Vec::new());
-        Self { plan: vec![step(EngineStep::Init), step(EngineStep::Plan)], apply: vec![step(EngineStep::Apply)] }
+        Self {
+            plan: vec![step(EngineStep::Init), step(EngineStep::Plan)],
+            apply: vec![step(EngineStep::Apply)],
+            import: vec![step(EngineStep::Init), step(EngineStep::Import)],
+            state_rm: vec![step(EngineStep::Init), step(EngineStep::StateRm)],
+        }
     }
 }
 
 impl Workflow {
+    /// The steps that carry out a plan.
+    pub fn stage_for(&self, edit: Option<&StateEdit>) -> &[Step] {
+        match edit {
+            None => &self.apply,
+            Some(StateEdit::Import { .. }) => &self.import,
+            Some(StateEdit::Remove(_)) => &self.state_rm,
+        }
+    }
+
+    /// Of an edit's stage, what comes before its built-in step has run for the preview. Only its variables are gone.
+    pub fn steps_to_carry_out(&self, edit: Option<&StateEdit>) -> impl Iterator<Item = &Step> {
+        let stage = self.stage_for(edit);
+        let previewed = edit.and_then(|edit| stage.iter().position(|step| step.is(edit.step()))).unwrap_or(0);
+        let sets_variables = |step: &&Step| !matches!(step, Step::Engine(..) | Step::Custom(CustomStep::Run(..)));
+        stage[..previewed].iter().filter(sets_variables).chain(&stage[previewed..])
+    }
+
+    /// Whether the plan file is made by the built-in step, and so by the root's engine.
+    pub fn has_the_plan_step(&self) -> bool {
+        self.plan.iter().any(|step| step.is(EngineStep::Plan))
+    }
+
+    pub fn has_scripts(&self) -> bool {
+        let steps = [&self.plan, &self.apply, &self.import, &self.state_rm].into_iter().flatten();
+        steps
+            .into_iter()
+            .any(|step| matches!(step, Step::Custom(step) if !matches!(step, CustomStep::SetVariable { .. })))
+    }
+
     /// The values that the plan stage gives to `flag` of one step, as `-flag=value` or `-flag value`.
     pub fn values_of(&self, wanted: EngineStep, flag: &str) -> Vec<String> {
         let args = self.plan.iter().filter_map(|step| match step {

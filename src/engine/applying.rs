@@ -10,7 +10,7 @@ use std::{
 use tokio::process::Child;
 
 use super::{
-    Session, StepError, Workdir,
+    Session, StepError, Workdir, edits,
     excerpt::Excerpt,
     replay::Replay,
     session::LOCK_FILE,
@@ -18,6 +18,7 @@ use super::{
 };
 use crate::{
     domain::{
+        args::PlanArgs,
         desk::{ApplyOutcome, Ending},
         workflow::{EngineStep, Step},
     },
@@ -27,64 +28,60 @@ use crate::{
 const POLL: Duration = Duration::from_millis(200);
 
 impl Session<'_> {
-    /// Providers are not in the artifact.
+    /// Providers are not in the artifact. Before 0.14 they are, since no lock file could bring the same ones back.
     pub async fn install_providers(&self) -> Result<(), StepError> {
-        let dir = self.engine_dir();
-        if dir.join(LOCK_FILE).exists() {
-            let init = ["init", "-input=false", "-no-color", "-backend=false", "-get=false", "-lockfile=readonly"];
-            let mut init = self.engine(&init);
-            init.current_dir(dir);
-            self.step(init, Stdio::null()).await?;
+        self.stock_providers().await;
+        if !self.engine_dir().join(LOCK_FILE).exists() {
+            return Ok(());
         }
-        Ok(())
+        let mut init = self.engine(&["init", "-input=false", "-no-color", "-backend=false", "-get=false"]);
+        init.args(self.engine.version.is_at_least(0, 15).then_some("-lockfile=readonly"));
+        match self.step(init, Stdio::null()).await {
+            // A script may have used another engine, and then brings its own providers too.
+            Err(StepError::Failed(_)) if !self.root.recipe.workflow.has_the_plan_step() => Ok(()),
+            installed => installed,
+        }
     }
 
     /// Returns the supervisor.
-    pub fn start_apply(&self) -> io::Result<Child> {
+    pub fn start_apply(&self, args: &PlanArgs) -> Result<Child, StepError> {
         // The supervisor and the engine inherit this lock with their standard input, so it lasts as long as they do.
         File::create(self.workdir.scratch(ALIVE))?;
         let alive = File::open(self.workdir.scratch(ALIVE))?;
         alive.lock()?;
         let replay = Replay::load(self.workdir)?;
-        let tasks = self.root.recipe.workflow.apply.iter().map(|step| self.task(step, &replay));
-        std::fs::write(self.workdir.scratch(TASKS), serde_json::to_vec(&tasks.collect::<io::Result<Vec<_>>>()?)?)?;
+        let tasks =
+            self.root.recipe.workflow.steps_to_carry_out(args.edit()).map(|step| self.task(step, args, &replay));
+        let tasks = serde_json::to_vec(&tasks.collect::<Result<Vec<_>, _>>()?).map_err(io::Error::from)?;
+        std::fs::write(self.workdir.scratch(TASKS), tasks)?;
         let mut command = self.command(this_program()?);
         replay.restore_environment(&mut command);
-        command
-            .arg("supervise")
-            .arg(self.workdir.path())
-            .stdin(alive)
-            .stdout(Stdio::null())
-            .stderr(Stdio::null())
-            .spawn()
+        command.arg("supervise").arg(self.workdir.path());
+        Ok(command.stdin(alive).stdout(Stdio::null()).stderr(Stdio::null()).spawn()?)
     }
 
-    fn task(&self, step: &Step, replay: &Replay) -> io::Result<Task> {
+    fn task(&self, step: &Step, given: &PlanArgs, replay: &Replay) -> Result<Task, StepError> {
         let (step, extra) = match step {
             Step::Custom(step) => return Ok(Task::Custom(step.clone())),
             Step::Engine(step, extra) => (step, extra.clone()),
         };
         let words = |words: &[&str]| words.iter().map(|word| (*word).to_owned()).collect::<Vec<_>>();
-        let on_the_plan = EngineCall {
-            program: self.engine.program.clone(),
-            args: [&words(&["apply", "-input=false", "-no-color"]), replay.args_for(&self.engine.version)].concat(),
-            extra,
-            plan_file: Some(self.workdir.plan_file()),
-            workspace: self.named(&replay.workspace)?,
-            output: None,
+        let quietly = |command| words(&[command, "-input=false", "-no-color"]);
+        let plan_file = vec![self.workdir.plan_file().display().to_string()];
+        let edit = || io::Result::Ok([given.words(), &edits::saved(self.workdir)?.operands()].concat());
+        let (args, last) = match step {
+            EngineStep::Apply => ([&quietly("apply"), replay.args_for(&self.engine.version)].concat(), plan_file),
+            EngineStep::Init => (quietly("init"), Vec::new()),
+            EngineStep::Import => ([quietly("import"), self.own_variables()].concat(), edit()?),
+            EngineStep::StateRm => (words(&["state", "rm", "-no-color"]), edit()?),
+            // No other step is let into these stages.
+            EngineStep::Show | EngineStep::Plan | EngineStep::PolicyCheck => (words(&["show", "-json"]), plan_file),
         };
-        Ok(Task::Engine(match step {
-            EngineStep::Apply => on_the_plan,
-            EngineStep::Init => {
-                EngineCall { args: words(&["init", "-input=false", "-no-color"]), plan_file: None, ..on_the_plan }
-            }
-            _ => EngineCall {
-                args: words(&["show", "-json"]),
-                extra: Vec::new(),
-                output: Some(self.workdir.show_file()),
-                ..on_the_plan
-            },
-        }))
+        let (program, mut variables) = self.driver()?;
+        variables.extend(self.named(&replay.workspace)?.map(|name| ("TF_WORKSPACE".to_owned(), name)));
+        let output = (*step == EngineStep::Show).then(|| self.workdir.show_file());
+        let extra = if output.is_some() { Vec::new() } else { extra };
+        Ok(Task::Engine(EngineCall { program, args, extra, last, variables, output }))
     }
 }
 

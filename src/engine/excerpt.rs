@@ -2,7 +2,8 @@
 
 use std::{
     fs::File,
-    io::{self, BufRead, BufReader, Read},
+    io,
+    io::{BufRead, BufReader, Read},
     path::Path,
     sync::LazyLock,
 };
@@ -20,7 +21,8 @@ static NOISE: LazyLock<Regex> = LazyLock::new(|| {
     let progress =
         r"^\S.*: (Refreshing state\.\.\.|Reading\.\.\.|Read complete after|Preparing import\.\.\.|Still \w+\.\.\.)";
     let advice = r#"^(─+$|Saved the plan to: |To perform exactly these actions, run|    (tofu|terraform) apply "/)"#;
-    Regex::new(&format!("{progress}|{advice}")).unwrap()
+    let of_old = "^(-{72}$|Refreshing Terraform state in-|The refreshed state will be|persisted to local or remote|This plan was saved to: )";
+    Regex::new(&format!("{progress}|{advice}|{of_old}")).unwrap()
 });
 
 #[expect(clippy::unwrap_used, reason = "the pattern is a constant")]

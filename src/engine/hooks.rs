@@ -1,6 +1,6 @@
-//! The server's pre-workflow hooks.
+//! The server's own scripts: hooks, and the check of a person's teams.
 
-use std::io;
+use std::{io, path::Path, process::Stdio};
 
 use super::{Workdir, capture::Capture, custom, excerpt::Excerpt};
 use crate::{
@@ -34,4 +34,26 @@ pub async fn run_hooks(
         }
     }
     Ok(Ok(()))
+}
+
+/// Whether `team_authz` succeeds, with `pass` as its last line. No shell reads `args`.
+pub async fn passes(
+    env: &ChildEnv,
+    script: &str,
+    args: &[String],
+    variables: &Variables,
+    scratch: &Path,
+) -> io::Result<bool> {
+    let log = scratch.join("verdict");
+    let (capture, pipe) = Capture::start(&log)?;
+    let mut command = env.command("sh");
+    command
+        .args(["-c", &format!("{} \"$@\"", script.trim_end()), "sh"])
+        .args(args)
+        .envs(variables)
+        .stdout(pipe)
+        .stderr(Stdio::null());
+    let status = ProcessGroup::run(command).await?;
+    let said = blocking(move || capture.finish().and_then(|()| custom::read_output(&log))).await?;
+    Ok(status.success() && said.trim_end().lines().last().is_some_and(|last| last.trim().eq_ignore_ascii_case("pass")))
 }

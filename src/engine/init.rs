@@ -1,6 +1,6 @@
 //! `init`, workspaces, and where the state turns out to be.
 
-use std::{path::PathBuf, process::Stdio};
+use std::{path::Path, process::Stdio};
 
 use super::{Session, StepError, backend};
 use crate::domain::{
@@ -13,8 +13,8 @@ use crate::domain::{
 
 impl Session<'_> {
     pub(super) async fn init(&self, extra: &[String]) -> Result<(), StepError> {
-        let mut init = self.engine(&["init", "-input=false", "-no-color"]);
-        init.args(self.expand(extra));
+        let mut init = self.driven(&["init", "-input=false", "-no-color"])?;
+        init.args(self.expand(extra)).envs(&self.credentials);
         self.step(init, Stdio::null()).await
     }
 
@@ -37,8 +37,8 @@ impl Session<'_> {
     }
 
     /// A script chooses its workspace itself, whatever the project's is.
-    pub(super) fn workspace_in_use(&self, by_our_plan: bool) -> Workspace {
-        if by_our_plan {
+    pub(super) fn workspace_in_use(&self) -> Workspace {
+        if self.root.recipe.workflow.has_the_plan_step() {
             return self.root.id.workspace.clone();
         }
         let selected = || std::fs::read_to_string(self.engine_dir().join(".terraform/environment")).ok();
@@ -48,14 +48,6 @@ impl Session<'_> {
             .or_else(selected)
             .and_then(|name| name.trim().parse().ok())
             .unwrap_or_default()
-    }
-
-    /// Where the engine has run. Terragrunt runs it in a copy, which it marks.
-    pub(super) fn engine_dir(&self) -> PathBuf {
-        let copies =
-            walkdir::WalkDir::new(self.dir().join(".terragrunt-cache")).sort_by_file_name().into_iter().flatten();
-        let mut marked = copies.filter(|found| found.file_name() == ".terraform" && found.file_type().is_dir());
-        marked.find_map(|found| found.path().parent().map(PathBuf::from)).unwrap_or_else(|| self.dir())
     }
 
     pub(super) fn state_home(&self, workspace: &Workspace) -> Result<StateHome, StepError> {
@@ -75,6 +67,9 @@ impl Session<'_> {
             return Ok(self.root.state.clone().unwrap_or_else(own));
         }
         let backend = backend::recorded(&dir)?;
+        if backend.local_file(workspace).is_some_and(|file| Path::new(&file).starts_with(self.workdir.path())) {
+            return Ok(StateHome::Checkout);
+        }
         backend.home(workspace, &self.all_variables()).ok_or_else(|| {
             StepError::Failed(format!(
                 "The {} backend's settings do not say where the state is. Complete them.",
@@ -91,20 +86,13 @@ impl Session<'_> {
     pub async fn force_unlock(&mut self, lock: &LockId) -> Result<(), StepError> {
         let root = self.root;
         let steps = &root.recipe.workflow.plan;
-        let init = steps.iter().position(|step| matches!(step, Step::Engine(EngineStep::Init, _)));
+        let init = steps.iter().position(|step| step.is(EngineStep::Init));
         let no_init = || {
             StepError::Failed(
                 "The root's workflow has no init step. Remove the lock with the engine itself.".to_owned(),
             )
         };
-        for step in &steps[..=init.ok_or_else(no_init)?] {
-            match step {
-                Step::Engine(EngineStep::Init, extra) => self.init(extra).await?,
-                Step::Engine(..) => {}
-                Step::Custom(step) => _ = self.custom(step).await?,
-            }
-        }
-        self.select_workspace().await?;
+        self.run_setup(&steps[..=init.ok_or_else(no_init)?]).await?;
         // The queue has kept other runs off the state that it knows of, and the rules were those of that state.
         if Some(self.state_home(&root.id.workspace)?) != root.state {
             return Err(StepError::Failed(

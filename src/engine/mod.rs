@@ -4,23 +4,31 @@ mod applying;
 mod backend;
 mod capture;
 mod custom;
+mod edits;
 mod excerpt;
 mod hooks;
 mod init;
+mod interrupt;
 mod plan_json;
 mod planning;
+mod providers;
+mod releases;
 mod replay;
 mod session;
+mod setup;
 mod supervisor;
+mod terragrunt;
 pub mod variables;
 mod versions;
 mod workdir;
 
 pub use self::{
     applying::{await_apply, interrupt_apply},
-    hooks::run_hooks,
-    session::{Session, StepError},
+    hooks::{passes, run_hooks},
+    providers::ProviderStore,
+    releases::Releases,
+    session::{Session, StepError, Toolbox},
     supervisor::supervise,
-    versions::{Engine, Engines},
+    versions::Engines,
     workdir::{Workdir, Workdirs},
 };

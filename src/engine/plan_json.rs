@@ -79,8 +79,8 @@ pub struct Reading {
 }
 
 impl PlanJson {
-    pub fn variable_names(&self) -> impl Iterator<Item = &String> {
-        self.variables.keys()
+    pub fn variable_names(&self) -> impl Iterator<Item = &str> {
+        self.variables.keys().map(String::as_str)
     }
 
     pub fn read(&self, key: &DigestKey, drift: Drift) -> serde_json::Result<Reading> {

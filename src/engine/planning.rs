@@ -2,7 +2,8 @@
 
 use std::{
     fs::File,
-    io::{self, BufReader, Write},
+    io,
+    io::{BufReader, Write},
     path::{Path, PathBuf},
 };
 
@@ -13,6 +14,7 @@ use super::{
     plan_json::{Drift, PlanJson, Reading},
     replay::Replay,
     session::LOCK_FILE,
+    terragrunt::{MOCK_OUTPUTS, on_mock_outputs},
 };
 use crate::{
     domain::{
@@ -24,9 +26,6 @@ use crate::{
     },
     fault::blocking,
 };
-
-/// Terragrunt's warning that it has made up the outputs of a dependency.
-const MOCK_OUTPUTS: &str = "mock outputs provided";
 
 pub struct Planned {
     /// `None` when there is nothing to do.
@@ -48,15 +47,26 @@ impl Session<'_> {
     /// Leaves the plan file, if the workflow makes one, in the work directory.
     pub async fn plan(&mut self, args: &PlanArgs, key: &DigestKey) -> Result<Planned, StepError> {
         self.check_files(args)?;
+        self.stock_providers().await;
+        let planned = match args.edit() {
+            Some(edit) => self.preview(edit, args, key).await,
+            None => self.plan_changes(args, key).await,
+        };
+        self.keep_providers().await;
+        planned
+    }
+
+    pub(super) async fn plan_changes(&mut self, args: &PlanArgs, key: &DigestKey) -> Result<Planned, StepError> {
         let log = self.workdir.scratch("plan.log");
         let (capture, pipe) = Capture::start(&log)?;
         let verdict = self.run_stage(args, pipe).await;
         blocking(|| capture.finish()).await?;
         let verdict = verdict?;
+        self.refuse_mocks().await?;
 
         let drift = if args.only_refreshes() { Drift::IsTheChange } else { Drift::Ignored };
-        let workspace = self.workspace_in_use(verdict.is_some());
-        let json = self.show(verdict.is_some()).await?;
+        let workspace = self.workspace_in_use();
+        let json = self.show().await?;
         let (workdir, key, variables) = (self.workdir.clone(), key.clone(), self.all_variables());
         let plan_args = verdict.as_ref().map_or(args.words().to_vec(), |verdict| verdict.args.clone());
         let replay = Replay::new(workspace.clone(), &plan_args);
@@ -66,18 +76,18 @@ impl Session<'_> {
         let Excerpt { text, .. } = blocking(move || Excerpt::of_file(&log, &secrets)).await?;
 
         let (found, tally) = match &changes {
-            Some(changes) => (
-                !changes.is_empty(),
-                changes.iter().flat_map(|change| &change.actions).map(|action| (*action, 1)).collect(),
-            ),
+            Some(changes) => (!changes.is_empty(), Tally::of(changes)),
             None => {
                 (!text.lines().any(|line| line.starts_with("No changes.")) || text.contains("Plan: "), tally_in(&text))
             }
         };
         // Arguments can talk a root out of its changes, so such a plan must pass the gate even if it has none.
         let tally = (verdict.map_or(found, |verdict| verdict.has_changes) || args.steers()).then_some(tally);
-        let lock_file = tokio::fs::read(self.engine_dir().join(LOCK_FILE)).await.unwrap_or_default();
-        Ok(Planned { tally, changes, text, state: self.state_home(&workspace)?, lock_file })
+        Ok(Planned { tally, changes, text, state: self.state_home(&workspace)?, lock_file: self.lock_file().await })
+    }
+
+    pub(super) async fn lock_file(&self) -> Vec<u8> {
+        tokio::fs::read(self.engine_dir().join(LOCK_FILE)).await.unwrap_or_default()
     }
 
     async fn run_stage(&mut self, args: &PlanArgs, shown: io::PipeWriter) -> Result<Option<Verdict>, StepError> {
@@ -91,13 +101,11 @@ impl Session<'_> {
             match step {
                 Step::Engine(EngineStep::Init, extra) => self.init(extra).await?,
                 Step::Engine(EngineStep::Plan, extra) => verdict = Some(self.plan_step(extra, args, &shown).await?),
-                Step::Engine(..) => _ = self.show(true).await?,
+                Step::Engine(..) => _ = self.show().await?,
                 Step::Custom(step) => {
                     let (output, text) = self.custom(step).await?;
                     if output.contains(MOCK_OUTPUTS) {
-                        return Err(StepError::Failed(format!(
-                            "The plan was made on {MOCK_OUTPUTS} by Terragrunt, so it cannot be applied. Apply its dependencies first."
-                        )));
+                        return Err(on_mock_outputs());
                     }
                     let mut shown = shown.try_clone()?;
                     blocking(move || writeln!(shown, "{text}")).await?;
@@ -109,28 +117,28 @@ impl Session<'_> {
 
     async fn plan_step(&self, extra: &[String], args: &PlanArgs, shown: &io::PipeWriter) -> Result<Verdict, StepError> {
         self.select_workspace().await?;
-        let own_file = format!("env/{}.tfvars", self.root.id.workspace);
-        let own_file = self.dir().join(&own_file).is_file().then(|| format!("-var-file={own_file}"));
-        let args: Vec<_> = own_file.into_iter().chain(self.expand(extra)).chain(args.words().iter().cloned()).collect();
+        let args: Vec<_> =
+            self.own_variables().into_iter().chain(self.expand(extra)).chain(args.words().iter().cloned()).collect();
         // Without the state's lock, a plan that is killed leaves none behind.
-        let mut plan = self.engine(&["plan", "-input=false", "-no-color", "-detailed-exitcode"]);
+        let mut plan = self.driven(&["plan", "-input=false", "-no-color", "-detailed-exitcode"])?;
         plan.args(&args).args(["-lock=false", "-out"]).arg(self.workdir.plan_file());
         let ended = self.run(self.in_workspace(plan, &self.root.id.workspace)?, shown.try_clone()?).await?;
         match ended.code {
+            _ if ended.errors.text.contains(MOCK_OUTPUTS) => Err(on_mock_outputs()),
             Some(code @ (0 | 2)) if !ended.errors.has_error => Ok(Verdict { has_changes: code == 2, args }),
             _ => Err(ended.failure()),
         }
     }
 
     /// Writes the plan's JSON. A plan that a script made may be missing, or another engine's, and then there is none.
-    async fn show(&self, is_ours: bool) -> Result<Option<PathBuf>, StepError> {
-        let json = self.workdir.show_file();
-        if !is_ours && !self.workdir.plan_file().exists() {
+    async fn show(&self) -> Result<Option<PathBuf>, StepError> {
+        let (json, is_ours) = (self.workdir.show_file(), self.root.recipe.workflow.has_the_plan_step());
+        if !self.engine.version.is_at_least(0, 12) || !(is_ours || self.workdir.plan_file().exists()) {
             return Ok(None);
         }
         let mut show = self.engine(&["show", "-json"]);
-        show.arg(self.workdir.plan_file()).current_dir(self.engine_dir());
-        match self.step(self.in_workspace(show, &self.workspace_in_use(is_ours))?, File::create(&json)?).await {
+        show.arg(self.workdir.plan_file());
+        match self.step(self.in_workspace(show, &self.workspace_in_use())?, File::create(&json)?).await {
             Err(StepError::Failed(_)) if !is_ours => Ok(None),
             shown => shown.map(|()| Some(json)),
         }
@@ -166,11 +174,7 @@ fn read_plan(
         .transpose()?;
     let reading = plan.as_ref().map(|plan| plan.read(key, drift)).transpose()?;
     replay.remember(plan.iter().flat_map(PlanJson::variable_names), variables);
-    replay.save(workdir)?;
-    std::fs::write(
-        workdir.secrets_file(),
-        serde_json::to_vec(&reading.as_ref().map_or(&[][..], |reading| &reading.secrets))?,
-    )?;
+    replay.save(workdir, reading.as_ref().map_or(&[], |reading| &reading.secrets))?;
     Ok(reading)
 }
 

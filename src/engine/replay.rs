@@ -34,12 +34,14 @@ impl Replay {
         Self { workspace, environment: BTreeMap::new(), args }
     }
 
-    pub fn remember<'a>(&mut self, names: impl Iterator<Item = &'a String>, variables: &Variables) {
+    pub fn remember<'a>(&mut self, names: impl Iterator<Item = &'a str>, variables: &Variables) {
         let names = names.map(|name| format!("TF_VAR_{name}"));
         self.environment.extend(names.map(|name| (name.clone(), variables.get(&name).cloned())));
     }
 
-    pub fn save(&self, workdir: &Workdir) -> io::Result<()> {
+    /// `secrets` are masked in the apply's output.
+    pub fn save(&self, workdir: &Workdir, secrets: &[String]) -> io::Result<()> {
+        std::fs::write(workdir.secrets_file(), serde_json::to_vec(secrets)?)?;
         std::fs::write(workdir.variables_file(), serde_json::to_vec(self)?)
     }
 
@@ -58,7 +60,7 @@ impl Replay {
 
     /// Older engines refuse these beside a saved plan.
     pub fn args_for(&self, engine: &EngineVersion) -> &[String] {
-        let since = if engine.distribution == Distribution::OpenTofu { (1, 11) } else { (1, 10) };
-        if (engine.version.major, engine.version.minor) >= since { &self.args } else { &[] }
+        let minor = if engine.distribution == Distribution::OpenTofu { 11 } else { 10 };
+        if engine.is_at_least(1, minor) { &self.args } else { &[] }
     }
 }

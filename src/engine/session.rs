@@ -4,7 +4,9 @@ use std::{ffi::OsStr, io, path::PathBuf, process::Stdio, sync::Arc};
 
 use tokio::process::Command;
 
-use super::{Engine, Engines, Workdir, backend, capture::Capture, custom, excerpt::Excerpt};
+use super::{
+    Engines, Workdir, backend, capture::Capture, custom, excerpt::Excerpt, providers::ProviderStore, versions::Engine,
+};
 use crate::{
     child::{ChildEnv, ProcessGroup},
     domain::{
@@ -18,11 +20,20 @@ use crate::{
 
 pub(super) const LOCK_FILE: &str = ".terraform.lock.hcl";
 
+/// What this server has for running engines.
+pub struct Toolbox {
+    pub env: ChildEnv,
+    pub engines: Engines,
+    pub providers: Option<ProviderStore>,
+}
+
 pub struct Session<'a> {
     pub(super) engine: Arc<Engine>,
-    env: &'a ChildEnv,
+    pub(super) toolbox: &'a Toolbox,
     /// Those of the pull request and the root, and then what the steps set.
     pub(super) variables: Variables,
+    /// For git, where the server lends its token to modules.
+    pub(super) credentials: Variables,
     pub(super) workdir: &'a Workdir,
     pub(super) root: &'a Root,
 }
@@ -43,16 +54,18 @@ impl<E: Into<Fault>> From<E> for StepError {
 impl<'a> Session<'a> {
     /// `variables` are those of the pull request.
     pub async fn new(
-        engines: &'a Engines,
+        toolbox: &'a Toolbox,
         workdir: &'a Workdir,
         root: &'a Root,
         variables: Variables,
+        credentials: Variables,
     ) -> Result<Self, StepError> {
-        let engine = engines
+        let engine = toolbox
+            .engines
             .get(&root.recipe.engine)
             .await
             .map_err(|cause| StepError::Failed(format!("The engine is missing: {cause}.")))?;
-        let mut session = Self { engine, env: &engines.env, variables, workdir, root };
+        let mut session = Self { engine, toolbox, variables, credentials, workdir, root };
         session.variables.extend(session.of_the_root());
         Ok(session)
     }
@@ -61,41 +74,41 @@ impl<'a> Session<'a> {
         &self.engine.version
     }
 
-    /// To be called on a fresh checkout.
-    pub async fn tidy(&self) -> io::Result<()> {
-        tokio::fs::create_dir_all(self.workdir.saved()).await?;
-        // Committed, one could choose the backend, the workspace or the providers, and the other pass for a real loss.
-        for path in [
-            self.dir().join(".terraform"),
-            self.dir().join(".terragrunt-cache"),
-            self.workdir.unsaved_state(&self.root.id),
-        ] {
-            match tokio::fs::symlink_metadata(&path).await {
-                Ok(found) if found.is_dir() => tokio::fs::remove_dir_all(&path).await?,
-                Ok(_) => tokio::fs::remove_file(&path).await?,
-                Err(_) => {}
-            }
-        }
-        Ok(())
-    }
-
     pub(super) fn dir(&self) -> PathBuf {
         self.workdir.root_dir(&self.root.id)
     }
 
+    pub(super) fn engine_dir(&self) -> PathBuf {
+        self.workdir.engine_dir(&self.root.id)
+    }
+
     /// `program` in the root's directory, with the environment that the engine needs.
     pub(super) fn command(&self, program: impl AsRef<OsStr>) -> Command {
-        let mut command = self.env.command(program);
+        let mut command = self.toolbox.env.command(program);
         command.current_dir(self.dir()).env("PWD", self.dir());
         command.envs([("TF_IN_AUTOMATION", "true"), ("TF_INPUT", "0"), ("CHECKPOINT_DISABLE", "1")]);
-        command.env_remove("TF_WORKSPACE").env_remove("TF_DATA_DIR").envs(&self.variables);
+        // Each would make runs share what must be their own.
+        for name in ["TF_WORKSPACE", "TF_DATA_DIR", "TG_DOWNLOAD_DIR", "TERRAGRUNT_DOWNLOAD"] {
+            command.env_remove(name);
+        }
+        command.envs(self.provider_store().map(|_| ("TF_PLUGIN_CACHE_DIR", self.workdir.provider_cache())));
+        command.envs(self.credentials.iter().filter(|_| self.root.recipe.is_scripted())).envs(&self.variables);
         command
     }
 
+    /// The engine itself, wherever it has been set up.
     pub(super) fn engine(&self, args: &[&str]) -> Command {
-        let mut command = self.command(&self.engine.program);
-        command.args(args);
+        let (mut command, dir) = (self.command(&self.engine.program), self.engine_dir());
+        command.args(args).current_dir(&dir).env("PWD", &dir);
         command
+    }
+
+    /// The engine, or Terragrunt in a unit.
+    pub(super) fn driven(&self, args: &[&str]) -> Result<Command, StepError> {
+        let (program, variables) = self.driver()?;
+        let mut command = self.command(program);
+        command.args(args).envs(variables);
+        Ok(command)
     }
 
     /// Most engines apply a plan to whichever workspace is selected, so it is named on every command.
@@ -111,7 +124,7 @@ impl<'a> Session<'a> {
     }
 
     pub(super) fn all_variables(&self) -> Variables {
-        self.env.variables().into_iter().chain(self.variables.clone()).collect()
+        self.toolbox.env.variables().into_iter().chain(self.variables.clone()).collect()
     }
 
     pub(super) fn expand(&self, args: &[String]) -> Vec<String> {

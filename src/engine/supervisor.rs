@@ -2,7 +2,8 @@
 
 use std::{
     fs::File,
-    io::{self, PipeWriter, Write},
+    io,
+    io::{PipeWriter, Write},
     os::unix::process::CommandExt,
     path::{Path, PathBuf},
     process::{Command, Stdio},
@@ -10,11 +11,11 @@ use std::{
     time::Duration,
 };
 
-use rustix::process::{Pid, Signal, kill_process, kill_process_group};
+use rustix::process::Pid;
 use serde::{Deserialize, Serialize};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 
-use super::{capture::Capture, custom};
+use super::{capture::Capture, custom, interrupt};
 use crate::domain::{
     state::Variables,
     workflow::{CustomStep, expand},
@@ -47,8 +48,8 @@ pub(super) struct EngineCall {
     pub args: Vec<String>,
     /// These come next, once their variables are expanded.
     pub extra: Vec<String>,
-    pub plan_file: Option<PathBuf>,
-    pub workspace: Option<String>,
+    pub last: Vec<String>,
+    pub variables: Variables,
     /// In place of the log.
     pub output: Option<PathBuf>,
 }
@@ -97,32 +98,32 @@ impl Stage<'_> {
         let value =
             |name: &str| Some(self.variables.get(name).cloned().or(std::env::var(name).ok()).unwrap_or_default());
         let mut command = Command::new(&call.program);
-        command.args(&call.args).args(call.extra.iter().filter_map(|arg| expand(arg, value))).args(&call.plan_file);
+        command.args(&call.args).args(call.extra.iter().filter_map(|arg| expand(arg, value))).args(&call.last);
         // What the stage has set must not change the plan's variables.
         command.envs(self.variables.iter().filter(|(name, _)| !name.starts_with("TF_VAR_")));
-        command.envs(call.workspace.iter().map(|name| ("TF_WORKSPACE", name)));
+        command.envs(&call.variables);
         let output = call
             .output
             .as_ref()
             .map_or_else(|| self.log.try_clone().map(Stdio::from), |path| File::create(path).map(Stdio::from));
         command.stdout(output?).stderr(self.log.try_clone()?);
-        self.wait_for(command, kill_process)
+        self.wait_for(command)
     }
 
     fn run_custom(&mut self, step: &CustomStep) -> io::Result<Option<i32>> {
         let (mut output, mut code) = (String::new(), Some(0));
         if let Some(script) = custom::script(step) {
             let mut command = Command::new(&script.shell);
-            command.args(custom::arguments(script)).envs(&self.variables).process_group(0);
+            command.args(custom::arguments(script)).envs(&self.variables);
             // Straight to the log if nothing filters it, so that a crash leaves the output so far.
             if matches!(step, CustomStep::Run(_, filters) if filters.is_empty()) {
                 command.stdout(self.log.try_clone()?).stderr(self.log.try_clone()?);
-                code = self.wait_for(command, kill_process_group)?;
+                code = self.wait_for(command)?;
             } else {
                 let path = self.dir.join("step.log");
                 let (capture, pipe) = Capture::start(&path)?;
                 command.stdout(pipe.try_clone()?).stderr(pipe);
-                code = self.wait_for(command, kill_process_group)?;
+                code = self.wait_for(command)?;
                 output = capture.finish().and_then(|()| custom::read_output(&path))?;
             }
         }
@@ -136,12 +137,8 @@ impl Stage<'_> {
     }
 
     /// Passes on a request to interrupt once only: a second makes the engine drop what it has not saved.
-    fn wait_for(
-        &mut self,
-        mut command: Command,
-        signal: fn(Pid, Signal) -> rustix::io::Result<()>,
-    ) -> io::Result<Option<i32>> {
-        let mut child = match command.spawn() {
+    fn wait_for(&mut self, mut command: Command) -> io::Result<Option<i32>> {
+        let mut child = match command.process_group(0).spawn() {
             Ok(child) => child,
             Err(error) => {
                 return writeln!(self.log, "Cannot start {}: {error}", command.get_program().display())
@@ -154,7 +151,7 @@ impl Stage<'_> {
         let watch = move || {
             while ended.recv_timeout(POLL) == Err(mpsc::RecvTimeoutError::Timeout) {
                 if request.exists() {
-                    return signal(pid, Signal::INT);
+                    return interrupt::engines_in(pid);
                 }
             }
             Ok(())

@@ -1,32 +1,34 @@
 //! The variables that Atlantis gives to hooks and steps.
 
 use super::Session;
-use crate::domain::{args::PlanArgs, names::Login, pull::PullRequest, state::Variables};
+use crate::domain::{command::Invocation, pull::PullRequest, state::Variables};
 
 fn owned<const N: usize>(pairs: [(&str, &str); N]) -> Variables {
     pairs.map(|(name, value)| (name.to_owned(), value.to_owned())).into()
 }
 
-/// `by` is `None` when a push is what asks.
-pub fn of_the_pull(pull: &PullRequest, by: Option<&Login>, args: &PlanArgs) -> Variables {
+pub fn of_the_pull(pull: &PullRequest, invocation: &Invocation) -> Variables {
     let split = |full_name: &'_ str| {
         full_name.rsplit_once('/').map(|(owner, name)| (owner.to_owned(), name.to_owned())).unwrap_or_default()
     };
-    let (base, head) = (split(pull.id.repo.full_name()), split(&pull.labels.head_repo));
+    let (base, head) = (split(pull.id.repo.full_name()), split(&pull.details.head_repo));
     // A backslash before every character, so that a shell which reads them takes none for its own.
-    let escaped: Vec<String> = args.words().iter().map(|word| word.chars().flat_map(|c| ['\\', c]).collect()).collect();
+    let escaped: Vec<String> =
+        invocation.args.with_operands().iter().map(|word| word.chars().flat_map(|c| ['\\', c]).collect()).collect();
     owned([
         ("BASE_BRANCH_NAME", pull.base.as_str()),
         ("BASE_REPO_OWNER", &base.0),
         ("BASE_REPO_NAME", &base.1),
-        ("HEAD_BRANCH_NAME", &pull.labels.head_branch),
+        ("HEAD_BRANCH_NAME", &pull.details.head_branch),
         ("HEAD_COMMIT", pull.head.as_str()),
         ("HEAD_REPO_OWNER", &head.0),
         ("HEAD_REPO_NAME", &head.1),
         ("PULL_AUTHOR", pull.author.as_str()),
-        ("PULL_NUM", &pull.id.number.to_string()),
-        ("PULL_URL", &pull.labels.url),
-        ("USER_NAME", by.unwrap_or(&pull.author).as_str()),
+        ("PULL_NUM", &pull.id.number.on_the_forge().unwrap_or_default().to_string()),
+        ("PULL_URL", &pull.details.url),
+        ("USER_NAME", invocation.by.as_ref().unwrap_or(&pull.author).as_str()),
+        ("COMMAND_NAME", invocation.verb.word()),
+        ("PROJECT_NAME", invocation.project.as_deref().unwrap_or_default()),
         ("COMMENT_ARGS", &escaped.join(",")),
     ])
 }
@@ -34,6 +36,9 @@ pub fn of_the_pull(pull: &PullRequest, by: Option<&Login>, args: &PlanArgs) -> V
 impl Session<'_> {
     pub(super) fn of_the_root(&self) -> Variables {
         let (id, engine) = (&self.root.id, &self.engine.version);
+        let path =
+            std::env::join_paths(self.toolbox.env.path().chain([self.workdir.bin(), self.toolbox.engines.bin.clone()]));
+        let path = path.map(|path| ("PATH".to_owned(), path.to_string_lossy().into_owned()));
         owned([
             ("DIR", &self.dir().to_string_lossy()),
             ("REPO_REL_DIR", id.dir.as_str()),
@@ -44,5 +49,28 @@ impl Session<'_> {
             ("ATLANTIS_TERRAFORM_VERSION", &engine.version.to_string()),
             ("ATLANTIS_TERRAFORM_DISTRIBUTION", engine.distribution.program()),
         ])
+        .into_iter()
+        .chain(path)
+        .collect()
+    }
+
+    /// The arguments that Atlantis adds to a plan.
+    pub(super) fn own_variables(&self) -> Vec<String> {
+        let value = |name: &str| self.variables.get(name).cloned().unwrap_or_default();
+        let (owner, name) = (value("BASE_REPO_OWNER"), value("BASE_REPO_NAME"));
+        let told = [
+            ("user", value("USER_NAME")),
+            ("repo", format!("{owner}/{name}")),
+            ("repo_name", name),
+            ("repo_owner", owner),
+            ("pull_num", value("PULL_NUM")),
+        ];
+        // Later engines refuse a variable that is not declared.
+        let told = told
+            .into_iter()
+            .filter(|_| !self.engine.version.is_at_least(0, 12))
+            .map(|(name, value)| format!("-var=atlantis_{name}={value}"));
+        let file = format!("env/{}.tfvars", self.root.id.workspace);
+        told.chain(self.dir().join(&file).is_file().then(|| format!("-var-file={file}"))).collect()
     }
 }

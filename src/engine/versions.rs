@@ -1,13 +1,17 @@
-//! Finding the engine that a root asks for.
+//! Finding the engine that a root asks for: installed if it is, and otherwise downloaded.
 
 use std::{collections::HashMap, path::PathBuf, sync::Arc};
 
-use tokio::sync::Mutex;
+use anyhow::{Context, bail};
+use semver::Version;
+use tokio::sync::{Mutex, OnceCell};
 
+use super::Releases;
 use crate::{
     child::ChildEnv,
     domain::{
         plan::{Distribution, EngineVersion},
+        version::Constraint,
         workflow::EngineWish,
     },
 };
@@ -18,53 +22,86 @@ pub struct Engine {
 }
 
 pub struct Engines {
-    pub env: ChildEnv,
+    env: ChildEnv,
     default: EngineWish,
-    found: Mutex<HashMap<EngineWish, Arc<Engine>>>,
+    /// Where downloads go.
+    pub(super) bin: PathBuf,
+    /// `None` if nothing may be downloaded.
+    releases: Option<Releases>,
+    /// One search for each wish, and none waits for another's download.
+    found: Mutex<HashMap<Wanted, Arc<OnceCell<Arc<Engine>>>>>,
 }
 
+type Wanted = (Distribution, Option<Constraint>);
+
 impl Engines {
-    pub fn new(env: ChildEnv, default: EngineWish) -> Self {
-        Self { env, default, found: Mutex::default() }
+    pub fn new(env: ChildEnv, default: EngineWish, bin: PathBuf, releases: Option<Releases>) -> Self {
+        let on_the_path = Distribution::ALL.into_iter().find(|kind| env.find(kind.program()).is_some());
+        let default = EngineWish { distribution: default.distribution.or(on_the_path), ..default };
+        Self { env, default, bin, releases, found: Mutex::default() }
     }
 
-    /// From `PATH`, under its plain name or with its version after it. The error is for a user.
+    /// The error is for a user.
     pub async fn get(&self, wish: &EngineWish) -> Result<Arc<Engine>, String> {
-        let is_default_kind = wish.distribution.is_none() || wish.distribution == self.default.distribution;
-        let wish = EngineWish {
-            distribution: wish.distribution.or(self.default.distribution),
-            version: wish.version.clone().or(self.default.version.clone().filter(|_| is_default_kind)),
+        let wanted = wish.over(&self.default);
+        let slot = self.found.lock().await.entry(wanted.clone()).or_default().clone();
+        let engine = slot.get_or_try_init(async || self.search(wanted).await.map(Arc::new)).await;
+        engine.cloned().map_err(|cause| format!("{cause:#}"))
+    }
+
+    async fn search(&self, (distribution, constraint): Wanted) -> anyhow::Result<Engine> {
+        let (name, plain) = (distribution.program(), self.probe(distribution).await);
+        let Some(constraint) = constraint else {
+            return plain.with_context(|| {
+                format!("there is no {name} on the server's PATH: install terraform or tofu, or name a version")
+            });
         };
-        let mut found = self.found.lock().await;
-        if let Some(engine) = found.get(&wish) {
-            return Ok(engine.clone());
+        let fits = |engine: &Engine| constraint.admits(&engine.version.version);
+        let newest = || self.installed(distribution).filter(fits).max_by_key(|engine| engine.version.version.clone());
+        match (plain.filter(fits).or_else(newest), &self.releases) {
+            (Some(engine), _) => Ok(engine),
+            (None, Some(releases)) => self.download(releases, distribution, &constraint).await.with_context(|| {
+                format!("{name} {constraint} is not installed and cannot be downloaded; install it, or ask for another version")
+            }),
+            (None, None) => bail!("no {name} {constraint} is on the server's PATH, and downloads are off: install it as {name}<version>, or ask for another version"),
         }
-        let engine = Arc::new(self.search(&wish).await?);
-        found.insert(wish, engine.clone());
-        Ok(engine)
     }
 
-    async fn search(&self, wish: &EngineWish) -> Result<Engine, String> {
-        let kinds = wish.distribution.map_or(vec![Distribution::Terraform, Distribution::OpenTofu], |kind| vec![kind]);
-        let suffix = wish.version.as_ref().map(ToString::to_string).unwrap_or_default();
-        for (kind, suffix) in kinds.iter().flat_map(|kind| [(*kind, ""), (*kind, suffix.as_str())]) {
-            let engine = self.probe(kind, &format!("{}{suffix}", kind.program())).await;
-            if let Some(engine) =
-                engine.filter(|engine| wish.version.as_ref().is_none_or(|wanted| *wanted == engine.version.version))
-            {
-                return Ok(engine);
-            }
-        }
-        let names: Vec<_> = kinds.iter().map(|kind| format!("{}{suffix}", kind.program())).collect();
-        Err(format!("there is no {} on the server's PATH: install it, or ask for another engine", names.join(" or ")))
-    }
-
-    async fn probe(&self, distribution: Distribution, name: &str) -> Option<Engine> {
-        let program = which::which_in(name, self.env.get("PATH"), "/").ok()?;
+    /// The one with the plain name.
+    async fn probe(&self, distribution: Distribution) -> Option<Engine> {
+        let program = self.env.find(distribution.program())?;
         let said = self.env.command(&program).arg("version").env("CHECKPOINT_DISABLE", "1").output().await.ok()?;
         let version = String::from_utf8_lossy(&said.stdout)
             .split_whitespace()
             .find_map(|word| word.strip_prefix('v')?.parse().ok())?;
         Some(Engine { program, version: EngineVersion { distribution, version } })
+    }
+
+    /// Those named as in `terraform1.9.8`.
+    fn installed(&self, distribution: Distribution) -> impl Iterator<Item = Engine> {
+        let dirs = self.env.path().chain([self.bin.clone()]);
+        dirs.filter_map(|dir| dir.read_dir().ok()).flatten().flatten().filter_map(move |file| {
+            let version: Version = file.file_name().to_str()?.strip_prefix(distribution.program())?.parse().ok()?;
+            Some(Engine { program: which::which(file.path()).ok()?, version: EngineVersion { distribution, version } })
+        })
+    }
+
+    async fn download(
+        &self,
+        releases: &Releases,
+        distribution: Distribution,
+        constraint: &Constraint,
+    ) -> anyhow::Result<Engine> {
+        let offered = match constraint.exact() {
+            Some(version) => vec![version.clone()],
+            None => releases.list(distribution).await?,
+        };
+        let version =
+            offered.into_iter().filter(|version| constraint.admits(version)).max().context("no release fits")?;
+        let version = EngineVersion { distribution, version };
+        let program = self.bin.join(version.file_name());
+        releases.install(&version, &program).await?;
+        tracing::info!(engine = %version, "downloaded an engine");
+        Ok(Engine { program, version })
     }
 }

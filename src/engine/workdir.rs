@@ -50,9 +50,28 @@ impl Workdir {
         self.checkout().join(root.dir.segments().collect::<PathBuf>())
     }
 
+    /// Where the engine has run. Terragrunt runs it in a copy, in which `init` leaves its folder.
+    pub(super) fn engine_dir(&self, root: &RootId) -> PathBuf {
+        let copies = walkdir::WalkDir::new(self.root_dir(root).join(".terragrunt-cache"))
+            .sort_by_file_name()
+            .into_iter()
+            .flatten();
+        let marks = copies.filter(|found| found.file_name() == ".terraform" && found.file_type().is_dir());
+        let mark = marks.min_by_key(walkdir::DirEntry::depth);
+        mark.and_then(|mark| mark.path().parent().map(PathBuf::from)).unwrap_or_else(|| self.root_dir(root))
+    }
+
     /// Where the engine leaves a state that its backend did not take.
     pub fn unsaved_state(&self, root: &RootId) -> PathBuf {
-        self.root_dir(root).join("errored.tfstate")
+        self.engine_dir(root).join("errored.tfstate")
+    }
+
+    pub(super) fn bin(&self) -> PathBuf {
+        self.scratch("bin")
+    }
+
+    pub(super) fn provider_cache(&self) -> PathBuf {
+        self.scratch("providers")
     }
 
     /// The plan file and what must travel with it.

@@ -3,15 +3,15 @@
 use std::time::Duration;
 
 use anyhow::Context;
-use http::{HeaderMap, Method, StatusCode};
+use http::{HeaderMap, HeaderValue, Method, StatusCode, header::AUTHORIZATION};
 use jiff::Timestamp;
 use octocrab::Octocrab;
-use secrecy::SecretString;
+use secrecy::{ExposeSecret, SecretString};
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::Value;
 use tokio::{sync::Mutex, time::Instant};
 
-use crate::fault::Fault;
+use crate::{domain::account::Credential, fault::Fault};
 
 const DEADLINE: Duration = Duration::from_secs(30);
 const LONGEST_RATE_LIMIT: Duration = Duration::from_secs(3600);
@@ -19,6 +19,7 @@ const MOST_PAGES: usize = 1000;
 
 pub struct Api {
     client: Octocrab,
+    credential: Credential,
     /// A rate limit is on the account, so it stops every call and not only the one that met it.
     quiet_until: Mutex<Instant>,
 }
@@ -32,10 +33,22 @@ pub struct Answer {
 }
 
 impl Api {
-    pub fn new(base: &str, token: &SecretString) -> anyhow::Result<Self> {
-        let client = Octocrab::builder().base_uri(base)?.personal_token(token.clone());
-        let client = client.build_with_reqwest(crate::tls::client()?).context("cannot set up the forge's client")?;
-        Ok(Self { client, quiet_until: Mutex::new(Instant::now()) })
+    pub fn new(base: &str, credential: &Credential, client: &reqwest::Client) -> anyhow::Result<Self> {
+        let client = Octocrab::builder()
+            .base_uri(base)?
+            .build_with_reqwest(client.clone())
+            .context("cannot set up the forge's client")?;
+        Ok(Self { client, credential: credential.clone(), quiet_until: Mutex::new(Instant::now()) })
+    }
+
+    pub async fn token(&self) -> Result<SecretString, Fault> {
+        match &self.credential {
+            Credential::Token(token) => Ok(token.clone()),
+            Credential::TokenFile(path) => match tokio::fs::read_to_string(path).await {
+                Ok(text) => Ok(text.trim().into()),
+                Err(error) => Err(Fault::outage(format!("cannot read the bot's token file: {error}"))),
+            },
+        }
     }
 
     pub async fn get(&self, route: &str) -> Result<Answer, Fault> {
@@ -65,8 +78,12 @@ impl Api {
         if !quiet.is_zero() {
             return Err(rate_limited(quiet));
         }
+        let mut login =
+            HeaderValue::try_from(format!("Bearer {}", self.token().await?.expose_secret())).map_err(Fault::outage)?;
+        login.set_sensitive(true);
+        let request = http::Request::builder().method(method).uri(route).header(AUTHORIZATION, login);
         let exchange = async {
-            let request = self.client.build_request(http::Request::builder().method(method).uri(route), body)?;
+            let request = self.client.build_request(request, body)?;
             let response = self.client.execute(request).await?;
             let (status, headers) = (response.status(), response.headers().clone());
             Ok(Answer { call: call.clone(), status, headers, body: self.client.body_to_string(response).await? })

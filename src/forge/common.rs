@@ -9,7 +9,7 @@ use super::{PostedComment, api::Api};
 use crate::{
     domain::{
         names::{Branch, CommentId, Login, PullId, Repo, Sha},
-        pull::{Labels, Origin, PullRequest, PullState},
+        pull::{Details, Origin, PullRequest, PullState},
         status::{CommitStatus, Signal},
     },
     fault::Fault,
@@ -38,6 +38,12 @@ struct Pull {
     merge_commit_sha: Option<String>,
     head: Head,
     base: Base,
+    labels: Option<Vec<Label>>,
+}
+
+#[derive(Deserialize)]
+struct Label {
+    name: String,
 }
 
 #[derive(Deserialize)]
@@ -93,12 +99,12 @@ pub fn pull_route(pull: &PullId) -> String {
 }
 
 pub fn permission_route(repo: &Repo, login: &Login) -> String {
-    format!("{}/collaborators/{}/permission", repo_route(repo), login_segment(login))
+    format!("{}/collaborators/{}/permission", repo_route(repo), segment(login.as_str()))
 }
 
-/// An app's login ends in `[bot]`.
-pub fn login_segment(login: &Login) -> String {
-    url::form_urlencoded::byte_serialize(login.as_str().as_bytes()).collect()
+/// An app's login ends in `[bot]`, and a branch may have a `#`.
+pub fn segment(name: &str) -> String {
+    url::form_urlencoded::byte_serialize(name.as_bytes()).collect()
 }
 
 fn comments_route(pull: &PullId) -> String {
@@ -126,7 +132,8 @@ pub async fn pull(api: &Api, id: &PullId) -> Result<PullRequest, Fault> {
         head: pull.head.sha,
         base: pull.base.branch,
         default_branch: pull.base.repo.default_branch,
-        labels: Labels {
+        labels: pull.labels.into_iter().flatten().map(|label| label.name).collect(),
+        details: Details {
             url: pull.html_url,
             head_repo: pull.head.repo.map(|repo| repo.full_name).unwrap_or_default(),
             head_branch: pull.head.branch,

@@ -11,13 +11,14 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use http::HeaderMap;
 use jiff::Timestamp;
+use secrecy::SecretString;
 
-pub use self::{gitea::Gitea, github::GitHub};
+use self::{gitea::Gitea, github::GitHub};
 use crate::{
     domain::{
-        account::{Account, Remote},
-        approval::{Access, Review},
-        automerge::MergeMethod,
+        account::{Account, ForgeKind, Remote},
+        approval::{Access, Mergeability, Review},
+        automerge::{BranchFate, MergeMethod},
         environment::Team,
         event::Event,
         names::{CommentId, Login, PullId, Repo},
@@ -62,7 +63,12 @@ pub trait Forge: Send + Sync {
     /// `None` for an event that plangate has no use for.
     fn read_webhook(&self, headers: &HeaderMap, body: &[u8]) -> Result<Option<Webhook>, Rejection>;
 
-    async fn remote(&self, repo: &Repo) -> Result<Remote, Fault>;
+    /// As it is now.
+    async fn token(&self) -> Result<SecretString, Fault>;
+
+    async fn remote(&self, repo: &Repo) -> Result<Remote, Fault> {
+        Ok(Remote { url: self.account().clone_url(repo), token: self.token().await? })
+    }
 
     async fn pull(&self, pull: &PullId) -> Result<PullRequest, Fault>;
 
@@ -74,11 +80,13 @@ pub trait Forge: Send + Sync {
     /// `false` also for a team that the bot cannot see.
     async fn is_member(&self, team: &Team, login: &Login) -> Result<bool, Fault>;
 
-    /// Whether the forge would merge it, but for the status named `own_status`.
-    async fn is_mergeable(&self, pull: &PullRequest, own_status: &str) -> Result<bool, Fault>;
+    /// Among those of the repository's owner.
+    async fn teams_of(&self, repo: &Repo, login: &Login) -> Result<Vec<Team>, Fault>;
+
+    async fn mergeability(&self, pull: &PullRequest) -> Result<Mergeability, Fault>;
 
     /// Merges it only if its head is still `pull.head`.
-    async fn merge(&self, pull: &PullRequest, method: MergeMethod) -> Result<(), Fault>;
+    async fn merge(&self, pull: &PullRequest, method: MergeMethod, branch: BranchFate) -> Result<(), Fault>;
 
     /// The bot's own comment that starts with `prefix`.
     async fn find_comment(&self, pull: &PullId, prefix: &str) -> Result<Option<PostedComment>, Fault>;
@@ -93,9 +101,23 @@ pub trait Forge: Send + Sync {
 }
 
 /// The forges that this server is configured for.
-pub struct Forges(pub Vec<Arc<dyn Forge>>);
+pub struct Forges(Vec<Arc<dyn Forge>>);
 
 impl Forges {
+    pub fn connect(accounts: Vec<Account>, client: &reqwest::Client) -> anyhow::Result<Self> {
+        let connect = |account: Account| {
+            anyhow::Ok(match account.kind {
+                ForgeKind::GitHub => Arc::new(GitHub::new(account, client)?) as Arc<dyn Forge>,
+                ForgeKind::Gitea => Arc::new(Gitea::new(account, client)?),
+            })
+        };
+        accounts.into_iter().map(connect).collect::<Result<_, _>>().map(Self)
+    }
+
+    pub fn account(&self, kind: ForgeKind) -> Option<&Account> {
+        self.0.iter().map(|forge| forge.account()).find(|account| account.kind == kind)
+    }
+
     pub fn sender_of(&self, headers: &HeaderMap) -> Option<&dyn Forge> {
         self.0.iter().map(Arc::as_ref).find(|forge| forge.recognizes(headers))
     }

@@ -10,10 +10,11 @@ use serde::{
 };
 use sha2::Sha256;
 
-use super::{Account, Rejection, Webhook, api::header, common::User};
+use super::{Rejection, Webhook, api::header, common::User};
 use crate::domain::{
+    account::Account,
     event::{Comment, Event, Push},
-    names::{CommentId, PullId, Sha},
+    names::{CommentId, Number, PullId, Sha},
     plan::Digest,
 };
 
@@ -70,7 +71,7 @@ pub fn read(account: &Account, brand: &str, headers: &HeaderMap, body: &[u8]) ->
         |name: String| header(headers, &name).ok_or_else(|| Rejection::Malformed(format!("it has no {name} header")));
     let pull_id = |repository: Repository, number| {
         let repo = format!("{}/{}", account.host(), repository.full_name).parse().map_err(malformed)?;
-        Ok(PullId { repo, number })
+        Ok(PullId { repo, number: Number::Pull(number) })
     };
     let form = body.starts_with(b"payload=").then(|| url::form_urlencoded::parse(body).next()).flatten();
     let json = form.as_ref().map_or(body, |(_, payload)| payload.as_bytes());
@@ -80,6 +81,7 @@ pub fn read(account: &Account, brand: &str, headers: &HeaderMap, body: &[u8]) ->
             let event = match action.as_str() {
                 "synchronize" | "synchronized" => Event::Pushed(Push { head: pull_request.head.sha, by: sender.login }),
                 "opened" | "reopened" | "closed" | "edited" | "ready_for_review" => Event::Changed,
+                "unlabeled" | "label_updated" | "label_cleared" => Event::Changed,
                 _ => return Ok(None),
             };
             let key = Digest::of([account.host(), required(format!("x-{brand}-delivery"))?]).as_str().to_owned();

@@ -2,9 +2,7 @@
 
 use std::{collections::HashMap, path::PathBuf, sync::Arc};
 
-use base64::{Engine, prelude::BASE64_STANDARD};
-use secrecy::ExposeSecret;
-use tokio::sync::Mutex;
+use tokio::{process::Command, sync::Mutex};
 use walkdir::WalkDir;
 
 use super::{Git, Repository, bytes, complaint, run};
@@ -22,7 +20,7 @@ use crate::{
 const NOT_THERE: [&str; 4] = ["couldn't find remote ref", "not our ref", "unadvertised object", "' not found"];
 
 pub struct Mirrors {
-    git: Git,
+    pub git: Git,
     dir: PathBuf,
     open: Mutex<HashMap<Repo, Arc<Mirror>>>,
 }
@@ -56,7 +54,8 @@ impl Mirror {
     /// Fetches the pull request's head, its base and the default branch.
     pub async fn update(&self, remote: &Remote, pull: &PullRequest) -> Result<(), Fault> {
         // By id, because a forge's own ref for the head can lag.
-        let mut refspecs = vec![format!("+{}:refs/pull/{}/head", pull.head, pull.id.number)];
+        let mut refspecs =
+            vec![format!("+{}:refs/pull/{}/head", pull.head, pull.id.number.on_the_forge().unwrap_or_default())];
         refspecs.extend(
             [&pull.base, &pull.default_branch].map(|branch| format!("+refs/heads/{branch}:{}", local_ref(branch))),
         );
@@ -90,33 +89,38 @@ impl Mirror {
         let _alone = self.fetching.lock().await;
         let mut fetch =
             self.repository.command(["fetch", "--quiet", "--no-tags", "--no-write-fetch-head", &remote.url]);
-        fetch.args(refspecs);
-        self.authorize(&mut fetch, remote);
-        let output = run(fetch).await?;
+        fetch.args(refspecs).envs(self.repository.git.signed_in(remote));
+        self.ask_the_forge(fetch).await.map(drop).inspect_err(|_| self.remove_stale_locks())
+    }
+
+    async fn ask_the_forge(&self, command: Command) -> Result<Vec<u8>, Fault> {
+        let output = run(command).await?;
         match complaint(&output) {
-            _ if output.status.success() => Ok(()),
+            _ if output.status.success() => Ok(output.stdout),
             cause if NOT_THERE.iter().any(|words| cause.contains(words)) => Err(Fault::Broken(cause)),
-            cause => {
-                self.remove_stale_locks();
-                Err(Fault::outage(cause))
-            }
+            cause => Err(Fault::outage(cause)),
         }
     }
 
-    /// The token travels in this one command's environment: not in a URL, an argument or a file.
-    fn authorize(&self, command: &mut tokio::process::Command, remote: &Remote) {
-        let env = &self.repository.git.env;
-        let login = BASE64_STANDARD.encode(format!("x-access-token:{}", remote.token.expose_secret()));
-        let slot: usize = env.get("GIT_CONFIG_COUNT").and_then(|count| count.to_str()?.parse().ok()).unwrap_or(0);
-        command
-            .env("GIT_CONFIG_COUNT", (slot + 1).to_string())
-            .env(format!("GIT_CONFIG_KEY_{slot}"), format!("http.{}.extraHeader", remote.url))
-            .env(format!("GIT_CONFIG_VALUE_{slot}"), format!("Authorization: Basic {login}"))
-            .env("GIT_HTTP_LOW_SPEED_LIMIT", "1")
-            .env("GIT_HTTP_LOW_SPEED_TIME", "120");
-        if let Some(certificates) = env.get("GIT_SSL_CAINFO").or(env.get("SSL_CERT_FILE")) {
-            command.env("GIT_SSL_CAINFO", certificates);
-        }
+    /// The default branch, and the commit that `name` stands for: a branch, a tag, a whole ref or a commit's id.
+    pub async fn look_up(&self, remote: &Remote, name: &Branch) -> Result<(Branch, Sha), Fault> {
+        let candidates = [
+            format!("refs/heads/{name}"),
+            format!("refs/tags/{name}^{{}}"),
+            format!("refs/tags/{name}"),
+            format!("{name}^{{}}"),
+            name.to_string(),
+        ];
+        let mut list = self.repository.command(["ls-remote", "--symref", "--", &remote.url, "HEAD"]);
+        list.args(&candidates).envs(self.repository.git.signed_in(remote));
+        let listed = String::from_utf8_lossy(&self.ask_the_forge(list).await?).into_owned();
+        let lines = || listed.lines().filter_map(|line| line.split_once('\t'));
+        let default = lines().find_map(|(target, name)| {
+            target.strip_prefix("ref: refs/heads/").filter(|_| name == "HEAD")?.parse().ok()
+        });
+        let named = |wanted: &String| lines().find_map(|(commit, name)| commit.parse().ok().filter(|_| name == wanted));
+        let commit = name.as_str().parse().ok().or_else(|| candidates.iter().find_map(named));
+        default.zip(commit).ok_or_else(|| Fault::Broken(format!("the repository has no branch, tag or commit {name}")))
     }
 
     /// A git that was killed leaves lock files, and every later one would stop at them. Only fetches take them.

@@ -1,6 +1,7 @@
 //! The `git` program: a mirror of each repository, merges without a work tree, and checkouts.
 
 mod checkout;
+mod login;
 mod mirror;
 mod repository;
 
@@ -16,7 +17,7 @@ use tokio::process::Command;
 pub use self::{
     checkout::Checkout,
     mirror::Mirrors,
-    repository::{Conflict, Repository},
+    repository::{BadLink, Conflict, Repository},
 };
 use crate::{
     child::{ChildEnv, ProcessGroup},

@@ -1,7 +1,8 @@
 //! Reading commits, trees and files from a repository's objects.
 
 use std::{
-    io::{self, BufRead, BufReader, Read, Write},
+    io,
+    io::{BufRead, BufReader, Read, Write},
     path::PathBuf,
     process::{Child, ChildStdin, ChildStdout, Stdio},
 };
@@ -28,6 +29,10 @@ pub struct Repository {
 /// The files that a merge cannot settle.
 #[derive(Debug)]
 pub struct Conflict(pub Vec<RepoPath>);
+
+#[derive(Debug, thiserror::Error)]
+#[error("{0} is a symlink that leaves the repository, or leads to no file")]
+pub struct BadLink(RepoPath);
 
 impl Repository {
     pub fn at(git: Git, dir: PathBuf) -> Self {
@@ -100,15 +105,19 @@ impl Repository {
     }
 
     /// The file at `path`, through any symlinks within the repository. Past `limit`, blanks one byte longer than that.
-    pub async fn file(&self, commit: &Sha, tree: &Tree, path: &RepoPath, limit: u64) -> Result<Option<Vec<u8>>, Fault> {
-        if !tree.0.contains_key(path) {
-            return Ok(None);
-        }
+    pub async fn file(
+        &self,
+        commit: &Sha,
+        tree: &Tree,
+        path: &RepoPath,
+        limit: u64,
+    ) -> Result<Result<Option<Vec<u8>>, BadLink>, Fault> {
+        let Some(file) = tree.0.get(path) else { return Ok(Ok(None)) };
         let (mut blobs, name) = (self.blobs()?, BlobId(format!("{commit}:{path}").into()));
-        let content = blocking(move || blobs.read(&name, limit)).await;
-        let content = content
-            .map_err(|_| Fault::Broken(format!("{path} is a link that leads out of the repository, or nowhere")))?;
-        Ok(Some(content.unwrap_or_else(|| vec![b' '; limit as usize + 1])))
+        match blocking(move || blobs.read(&name, limit)).await {
+            Err(_) if file.kind == FileKind::Symlink => Ok(Err(BadLink(path.clone()))),
+            content => Ok(Ok(Some(content?.unwrap_or_else(|| vec![b' '; limit as usize + 1])))),
+        }
     }
 
     pub fn blobs(&self) -> io::Result<Blobs> {

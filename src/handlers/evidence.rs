@@ -10,6 +10,7 @@ use crate::{
         docket::{CommentApproval, Docket},
         environment::Approver,
         names::Login,
+        permission::Commands,
         policy::Requirement,
         pull::PullRequest,
         rules::Rules,
@@ -27,15 +28,20 @@ pub async fn gather_evidence(
     commenter: Option<(&Login, Access)>,
 ) -> Result<Evidence, Fault> {
     let (repo, forge) = (&docket.pull.repo, app.forges.of(&docket.pull.repo)?);
-    rules.extend(docket.entries.values().map(|entry| app.policy.rules(repo, &entry.root)));
+    rules.extend(docket.entries.values().map(|entry| entry.rules(&app.policy, repo)));
     let mut evidence = Evidence::default();
+    // The forge knows nothing of a call, only of the pull request that it may name.
+    let Some(pull) = docket.cover.call.as_ref().map_or(Some(pull), |call| call.pull.as_ref()) else {
+        return Ok(evidence);
+    };
     if !pull.is_merged()
         && rules.iter().any(|rules| rules.needs_mergeable || rules.to_plan.contains(&Requirement::Mergeable))
     {
-        evidence.is_mergeable = forge.is_mergeable(pull, &format!("{}/apply", app.server.status_name)).await?;
+        evidence.mergeability = forge.mergeability(pull).await?;
     }
     if rules.iter().any(|rules| rules.approvals > 0 || rules.to_plan.contains(&Requirement::Approved)) {
-        evidence.reviews = reviews(forge, docket).await?;
+        let linked = if pull.id == docket.pull { None } else { Some(app.store.docket(&pull.id).await?) };
+        evidence.reviews = reviews(forge, linked.as_ref().unwrap_or(docket), &app.policy.commands).await?;
     }
     if let Some((login, access)) = commenter {
         evidence.access.insert(login.clone(), access);
@@ -57,14 +63,14 @@ pub async fn gather_evidence(
     Ok(evidence)
 }
 
-async fn reviews(forge: &dyn Forge, docket: &Docket) -> Result<Vec<Review>, Fault> {
+async fn reviews(forge: &dyn Forge, docket: &Docket, commands: &Commands) -> Result<Vec<Review>, Fault> {
     let mut reviews = Vec::new();
     // Deleting an `/approve` comment, or editing it into something else, takes the approval back.
     for CommentApproval { comment, review } in &docket.cover.approvals {
         let now = forge
             .comment(&docket.pull.repo, *comment)
             .await?
-            .and_then(|comment| Command::parse(&comment.body, &review.by));
+            .and_then(|comment| Command::parse(&comment.body, &review.by, commands));
         if matches!(now, Some(Ok(Command::Approve(asked))) if asked.environment == review.only) {
             reviews.push(review.clone());
         }

@@ -1,9 +1,17 @@
-//! Running the server's pre-workflow hooks on a tree, which may write its configuration.
+//! Running the server's hooks on a tree. Those that come before a command may write its configuration.
 
 use crate::{
     app::App,
     config,
-    domain::{args::PlanArgs, names::Sha, pull::PullRequest, report::Unplannable, workflow::Hook},
+    domain::{
+        command::{Invocation, Verb},
+        errand::Aftermath,
+        names::Sha,
+        pull::PullRequest,
+        report::Unplannable,
+        state::Variables,
+        workflow::{Hook, HookTime},
+    },
     engine::{Workdir, run_hooks, variables},
     fault::Fault,
     git::{Checkout, Repository},
@@ -16,41 +24,63 @@ pub struct Hooked {
 }
 
 /// A hook that only plans get still runs before an apply, which needs the same configuration.
-pub fn due<'a>(app: &'a App, pull: &'a PullRequest, command: &str) -> Vec<&'a Hook> {
-    app.policy.of(&pull.id.repo).hooks(&["plan", command])
+pub fn due_before<'a>(app: &'a App, pull: &'a PullRequest, invocation: &Invocation) -> Vec<&'a Hook> {
+    app.policy.of(&pull.id.repo).hooks(HookTime::Before, &[Verb::Plan, invocation.verb])
 }
 
 /// In a checkout of its own.
 pub async fn try_out(
     app: &App,
     pull: &PullRequest,
-    command: &str,
+    invocation: &Invocation,
     mirror: &Repository,
     commit: &Sha,
 ) -> Result<Result<Hooked, Unplannable>, Fault> {
     let (_removed_when_dropped, workdir) = app.workdirs.temporary()?;
     let checkout = Checkout::create(mirror, commit, workdir.checkout()).await?;
-    if let Err(text) = run(app, pull, command, &workdir).await? {
+    if let Err(text) = run_before(app, pull, invocation, &workdir).await? {
         return Ok(Err(Unplannable::HookFailed { text }));
     }
     let path = workdir.checkout().join(app.policy.of(&pull.id.repo).file().segments().collect::<std::path::PathBuf>());
-    let file = path.symlink_metadata().is_ok_and(|found| found.is_file()).then(|| config::read_file(&path)).transpose();
+    let is_inside = path.canonicalize().is_ok_and(|real| real.starts_with(workdir.checkout()) && real.is_file());
+    let file = is_inside.then(|| config::read_file(&path)).transpose();
     let made_other_files = checkout.additions().await?.iter().any(|added| *added != path);
     Ok(Ok(Hooked { file: file.map_err(Fault::broken)?, made_other_files }))
 }
 
 /// The error is a failed hook's output, on a server that does not go on after one.
-pub async fn run(app: &App, pull: &PullRequest, command: &str, workdir: &Workdir) -> Result<Result<(), String>, Fault> {
-    let mut variables = variables::of_the_pull(pull, None, &PlanArgs::default());
-    variables.insert("COMMAND_NAME".to_owned(), command.to_owned());
-    let hooks = due(app, pull, command);
-    let ran =
-        tokio::time::timeout(app.server.plan_timeout, run_hooks(&app.engines.env, &hooks, workdir, &variables)).await;
-    Ok(match ran.unwrap_or_else(|_| Ok(Err("The hook took longer than a plan may.".to_owned())))? {
+pub async fn run_before(
+    app: &App,
+    pull: &PullRequest,
+    invocation: &Invocation,
+    workdir: &Workdir,
+) -> Result<Result<(), String>, Fault> {
+    let variables = variables::of_the_pull(pull, invocation);
+    Ok(match run(app, pull, &due_before(app, pull, invocation), workdir, variables).await? {
         Err(output) if !app.policy.planning.hooks_must_pass => {
             tracing::warn!(output, "a pre-workflow hook failed, and the command goes on");
             Ok(())
         }
         result => result,
     })
+}
+
+pub async fn run_after(app: &App, aftermath: &Aftermath, workdir: &Workdir) -> Result<Result<(), String>, Fault> {
+    let Aftermath { pull, invocation, has_errors, .. } = aftermath;
+    let mut variables = variables::of_the_pull(pull, invocation);
+    variables.insert("COMMAND_HAS_ERRORS".to_owned(), has_errors.to_string());
+    run(app, pull, &app.policy.of(&pull.id.repo).hooks(HookTime::After, &[invocation.verb]), workdir, variables).await
+}
+
+async fn run(
+    app: &App,
+    pull: &PullRequest,
+    hooks: &[&Hook],
+    workdir: &Workdir,
+    mut variables: Variables,
+) -> Result<Result<(), String>, Fault> {
+    variables.extend(app.module_credentials(&pull.id.repo).await?);
+    let ran =
+        tokio::time::timeout(app.server.plan_timeout, run_hooks(&app.toolbox.env, hooks, workdir, &variables)).await;
+    Ok(ran.unwrap_or_else(|_| Ok(Err("The hook took longer than a plan may.".to_owned())))?)
 }

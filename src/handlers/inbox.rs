@@ -1,14 +1,12 @@
 //! Handling one event: read the forge, let the domain decide, and store the decision with the event's receipt.
 
-use strum::VariantArray;
-
-use super::{gather_evidence, survey};
+use super::{current_pull, gather_evidence, survey, teams};
 use crate::{
     app::App,
     domain::{
         approval::Access,
-        automerge::MergeMethod,
         desk::{Findings, Occasion},
+        docket::Docket,
         event::Event,
         names::PullId,
         pull::PullRequest,
@@ -50,12 +48,15 @@ async fn handle(app: &App, id: &PullId, delivery: &Delivery, event: &Event) -> R
         let Some(comment) = event.comment() else { return Ok(Access::Unknown) };
         forge.access(&id.repo, &comment.by).await
     };
-    let (pull, access, docket) = tokio::try_join!(forge.pull(id), access, app.store.docket(id))?;
-    let occasion = Occasion::new(event, &pull, access, &app.policy);
+    let (pull, access, docket) = tokio::try_join!(current_pull(app, id), access, app.store.docket(id))?;
+    let mut occasion = Occasion::new(event, &pull, access, &app.policy);
+    teams::screen(app, &mut occasion, &docket).await?;
     let mut findings = Findings::default();
     if let Some(scope) = occasion.needs_survey(&docket, &app.policy) {
-        findings.survey = Some(survey::survey(app, &pull, &docket, &scope).await?);
+        let by = event.comment().map(|comment| &comment.by);
+        findings.survey = Some(survey::survey(app, &pull, &docket, &scope, by).await?);
     }
+    teams::screen_roots(app, &mut occasion, &docket, findings.survey.iter().flatten().next()).await?;
     let surveyed = findings.survey.iter().flatten().flat_map(|survey| survey.affected.iter().chain(&survey.named));
     let guarded: Vec<_> =
         surveyed.map(|root| app.policy.rules(&id.repo, root)).filter(|rules| !rules.to_plan.is_empty()).collect();
@@ -63,8 +64,8 @@ async fn handle(app: &App, id: &PullId, delivery: &Delivery, event: &Event) -> R
         let commenter = event.comment().map(|comment| (&comment.by, access));
         findings.evidence = gather_evidence(app, &pull, &docket, guarded, commenter).await?;
     }
-    if occasion.merges(&docket) {
-        findings.merge = Some(merge(app, &pull).await?);
+    if occasion.merges(&docket, &app.policy) {
+        findings.merge = Some(merge(app, &pull, &docket).await?);
     }
     app.store.with_desk(id, Receipt::Event(delivery), |desk| desk.handle(&occasion, &findings)).await?;
     tracing::info!(head = %pull.head, by = event.comment().map(|comment| comment.by.as_str()), "handled an event");
@@ -72,10 +73,10 @@ async fn handle(app: &App, id: &PullId, delivery: &Delivery, event: &Event) -> R
 }
 
 /// The inner error is the forge's refusal of the first method that was tried.
-async fn merge(app: &App, pull: &PullRequest) -> Result<Result<(), String>, Fault> {
+async fn merge(app: &App, pull: &PullRequest, docket: &Docket) -> Result<Result<(), String>, Fault> {
     let mut refusal = None;
-    for method in app.policy.planning.merge_method.as_ref().map_or(MergeMethod::VARIANTS, std::slice::from_ref) {
-        match app.forges.of(&pull.id.repo)?.merge(pull, *method).await {
+    for method in docket.merge_methods(&app.policy) {
+        match app.forges.of(&pull.id.repo)?.merge(pull, method, docket.cover.preferences.merged_branch).await {
             Err(Fault::Broken(cause)) => _ = refusal.get_or_insert(cause),
             merged => return merged.map(Ok),
         }

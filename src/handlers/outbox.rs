@@ -7,7 +7,7 @@ use crate::{
     domain::{
         names::PullId,
         report::Report,
-        status::{CommitStatus, Signal, Stage, status},
+        status::{CommitStatus, Signal, Stage, of_each_root, status},
     },
     fault::Fault,
     forge::{Forge, PostedComment},
@@ -25,6 +25,9 @@ struct Outbox<'a> {
 pub async fn flush(app: &App, pull: &PullId) -> Result<Option<Timestamp>, Fault> {
     let Ok(forge) = app.forges.of(&pull.repo) else { return Ok(None) };
     let outbox = Outbox { app, forge, pull };
+    if pull.is_a_call() {
+        return outbox.keep_for_the_caller().await.map(|()| None);
+    }
     // Statuses are read before comments and sent after them, so a final status never comes before its comment.
     let (wanted, sent) = (outbox.statuses().await?, app.store.sent_statuses(pull).await?);
     let news: Vec<_> = wanted.iter().filter(|status| !sent.contains(status)).collect();
@@ -41,13 +44,24 @@ pub async fn flush(app: &App, pull: &PullId) -> Result<Option<Timestamp>, Fault>
 }
 
 impl Outbox<'_> {
+    /// A call's answer takes the place of its comments.
+    async fn keep_for_the_caller(&self) -> Result<(), Fault> {
+        for draft in self.app.store.drafts(self.pull).await? {
+            self.acknowledge(&draft, None, draft.revision, &self.app.store.report(draft.id, None).await?).await?;
+        }
+        Ok(())
+    }
+
     async fn statuses(&self) -> Result<Vec<CommitStatus>, Fault> {
-        let (docket, queue) = self.app.store.snapshot(self.pull).await?;
+        let ((docket, queue), policy) = (self.app.store.snapshot(self.pull).await?, &self.app.policy);
+        let Some(pull) = &docket.cover.seen else { return Ok(Vec::new()) };
         let of_stage = |stage| {
-            let (head, status) = (&docket.cover.seen.as_ref()?.head, status(stage, &docket, &queue, &self.app.policy)?);
-            Some(render::commit_status(&self.app.server.status_name, head, stage, &status))
+            let of_roots =
+                of_each_root(stage, &docket, &queue, policy).into_iter().map(|(root, status)| (Some(root), status));
+            let all = of_roots.chain(status(stage, &docket, &queue, policy).map(|status| (None, status)));
+            all.map(move |(root, status)| render::commit_status(policy, &pull.head, stage, root, &status))
         };
-        Ok([Stage::Plan, Stage::Apply].into_iter().filter_map(of_stage).collect())
+        Ok([Stage::Plan, Stage::Apply].into_iter().flat_map(of_stage).collect())
     }
 
     async fn send_statuses(&self, news: &[&CommitStatus], mut sent: Vec<CommitStatus>) -> Result<(), Fault> {
@@ -72,29 +86,34 @@ impl Outbox<'_> {
         {
             let revision =
                 found.body[marker.len()..].split(' ').next().and_then(|number| number.parse().ok()).unwrap_or(0);
-            self.acknowledge(draft, &found, revision, &store.report(draft.id, Some(revision)).await?).await?;
+            self.acknowledge(draft, Some(&found), revision, &store.report(draft.id, Some(revision)).await?).await?;
             if revision == draft.revision {
                 return Ok(());
             }
             comment = Some(found.id);
         }
         let report = store.report(draft.id, None).await?;
-        let body = format!("{marker}{} -->\n{}", draft.revision, render::comment(&report).map_err(Fault::broken)?);
+        let body = format!(
+            "{marker}{} -->\n{}",
+            draft.revision,
+            render::comment(&report, &self.app.policy.commands.address).map_err(Fault::broken)?
+        );
         store.doubt(draft.id).await?;
         let posted = self.forge.write_comment(self.pull, comment, &body).await?;
-        self.acknowledge(draft, &posted, draft.revision, &report).await
+        self.acknowledge(draft, Some(&posted), draft.revision, &report).await
     }
 
     /// Records that the forge has `report`, and so that its plans are shown.
     async fn acknowledge(
         &self,
         draft: &Draft,
-        posted: &PostedComment,
+        posted: Option<&PostedComment>,
         revision: i64,
         report: &Report,
     ) -> Result<(), Fault> {
         let plans: Vec<_> = report.lines.iter().filter_map(|(root, line)| Some((root, &*line.shown()?.plan))).collect();
-        let receipt = Receipt::Comment { report: draft.id, comment: posted.id, revision };
-        self.app.store.with_desk(self.pull, receipt, |desk| desk.mark_shown(plans, posted.updated_at)).await
+        let receipt = Receipt::Comment { report: draft.id, comment: posted.map(|posted| posted.id), revision };
+        let at = posted.map_or_else(Timestamp::now, |posted| posted.updated_at);
+        self.app.store.with_desk(self.pull, receipt, |desk| desk.mark_shown(plans, at)).await
     }
 }

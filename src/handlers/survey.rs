@@ -2,16 +2,17 @@
 
 use std::{collections::HashMap, sync::Arc};
 
-use super::hooks::{self, Hooked};
+use super::{hooks, hooks::Hooked};
 use crate::{
     app::App,
-    config::{self, Judge},
+    config,
+    config::Judge,
     domain::{
-        command::Scope,
+        command::{Invocation, Scope},
         desk::Survey,
         docket::Docket,
         manifest::Manifest,
-        names::{PullId, Sha},
+        names::{Login, PullId, Sha},
         policy::CheckoutStrategy,
         pull::{PullRequest, PullState},
         report::Unplannable,
@@ -19,7 +20,7 @@ use crate::{
         tree::{BlobId, Tree},
     },
     fault::{Fault, blocking},
-    git::{Conflict, Repository},
+    git::{BadLink, Conflict, Repository},
     roots::{Index, Protected, Reader, SIZE_LIMIT, Surroundings, Trees},
 };
 
@@ -39,6 +40,12 @@ pub struct Snapshot {
     pub manifest: Manifest,
 }
 
+#[derive(PartialEq)]
+enum FileOrigin {
+    Committed,
+    Generated,
+}
+
 /// The pull request's own doing, or the world's.
 pub enum Stop {
     Unplannable(Unplannable),
@@ -56,8 +63,9 @@ pub async fn survey(
     pull: &PullRequest,
     docket: &Docket,
     scope: &Scope,
+    by: Option<&Login>,
 ) -> Result<Result<Survey, Unplannable>, Fault> {
-    match Fetched::new(app, pull).await?.trees(app.policy.planning.checkout, "plan").await {
+    match Fetched::new(app, pull).await?.trees(app.policy.checkout_for(&pull.id), &scope.invoked_by(by)).await {
         Ok(trees) => Ok(trees.survey(&app.policy, pull, docket, scope)),
         Err(Stop::Unplannable(why)) => Ok(Err(why)),
         Err(Stop::Fault(fault)) => Err(fault),
@@ -68,7 +76,7 @@ pub async fn survey(
 pub async fn govern(app: &App, pull: &PullId, root: Root) -> Result<Root, Fault> {
     let Some(seen) = app.store.docket(pull).await?.cover.seen else { return Ok(root) };
     let fetched = Fetched::new(app, &seen).await?;
-    let snapshot = fetched.background(&fetched.default_tip).await?;
+    let snapshot = fetched.background(&fetched.default_tip, None).await?;
     let indexes = index(&fetched.repository, app.surroundings.clone(), vec![snapshot]).await?;
     let indexes: Vec<_> = indexes.values().map(Arc::as_ref).collect();
     Ok(Protected::find(&indexes, &app.policy, &pull.repo, [&root.id.workspace]).govern(root))
@@ -85,8 +93,8 @@ impl<'a> Fetched<'a> {
         Ok(Self { app, pull, repository: mirror.repository.clone(), tip, default_tip })
     }
 
-    /// `command` is what the hooks are told.
-    pub async fn trees(&self, checkout: CheckoutStrategy, command: &str) -> Result<Trees, Stop> {
+    /// `invocation` is what the hooks are told.
+    pub async fn trees(&self, checkout: CheckoutStrategy, invocation: &Invocation) -> Result<Trees, Stop> {
         let (tip, head) = (Source::Commit(self.tip.clone()), Source::Commit(self.pull.head.clone()));
         let merged = Source::Merge { head: self.pull.head.clone(), base: self.tip.clone() };
         let (before, after, planned) = match (self.pull.is_merged(), checkout) {
@@ -95,12 +103,15 @@ impl<'a> Fetched<'a> {
             (true, _) => (self.fork_point().await?, head, tip),
         };
         let default_branch = Source::Commit(self.default_tip.clone());
-        let mut snapshots = vec![self.foreground(&planned, command).await?];
+        let (foreground, origin) = self.foreground(&planned, invocation).await?;
+        let mut snapshots = vec![foreground];
         for source in [&before, &after, &default_branch] {
             if let Source::Commit(commit) = source
                 && snapshots.iter().all(|snapshot| snapshot.source != *source)
             {
-                snapshots.push(self.background(commit).await?);
+                // Protected roots take their workflows from there, so it needs its generated file too.
+                let hooks = (origin == FileOrigin::Generated && *source == default_branch).then_some(invocation);
+                snapshots.push(self.background(commit, hooks).await?);
             }
         }
         let indexes = index(&self.repository, self.app.surroundings.clone(), snapshots).await?;
@@ -110,33 +121,45 @@ impl<'a> Fetched<'a> {
     }
 
     /// The tree to plan. Its configuration may come from the hooks, and must be sound.
-    async fn foreground(&self, source: &Source, command: &str) -> Result<Snapshot, Stop> {
+    async fn foreground(&self, source: &Source, invocation: &Invocation) -> Result<(Snapshot, FileOrigin), Stop> {
         let conflict =
             |Conflict(files)| Stop::Unplannable(Unplannable::Conflict { base: self.pull.base.clone(), files });
+        let wrong = |cause: String| Stop::Unplannable(Unplannable::Config { cause });
         let commit = self.repository.realize(source).await?.map_err(conflict)?;
         let tree = self.repository.tree(&commit).await?;
-        let Hooked { file, made_other_files } = match hooks::due(self.app, self.pull, command).is_empty() {
-            true => Hooked { file: self.committed_file(&commit, &tree).await?, made_other_files: false },
-            false => hooks::try_out(self.app, self.pull, command, &self.repository, &commit)
+        let committed = self.committed_file(&commit, &tree).await?.map_err(|bad| wrong(bad.to_string()))?;
+        let Hooked { file, made_other_files } = match hooks::due_before(self.app, self.pull, invocation).is_empty() {
+            true => Hooked { file: committed.clone(), made_other_files: false },
+            false => hooks::try_out(self.app, self.pull, invocation, &self.repository, &commit)
                 .await?
                 .map_err(Stop::Unplannable)?,
         };
-        let mut manifest =
-            self.manifest(file).map_err(|error| Stop::Unplannable(Unplannable::Config { cause: error.to_string() }))?;
+        let expected = self.app.policy.of(&self.pull.id.repo).file();
+        if let Some(misnamed) = file.is_none().then(|| tree.lookalike_of(&expected)).flatten() {
+            return Err(wrong(format!("{misnamed} would be ignored: rename it to {expected}")));
+        }
+        let origin = if file == committed { FileOrigin::Committed } else { FileOrigin::Generated };
+        let mut manifest = self.manifest(file).map_err(|error| wrong(error.to_string()))?;
         for recipe in manifest.projects.iter_mut().map(|project| &mut project.recipe).chain([&mut manifest.recipe]) {
             recipe.needs_hooks = made_other_files;
         }
-        Ok(Snapshot { source: source.clone(), tree, manifest })
+        Ok((Snapshot { source: source.clone(), tree, manifest }, origin))
     }
 
     /// A tree to compare with. If its configuration is broken, this may be the pull request that mends it.
-    async fn background(&self, commit: &Sha) -> Result<Snapshot, Fault> {
+    async fn background(&self, commit: &Sha, hooks: Option<&Invocation>) -> Result<Snapshot, Fault> {
         let tree = self.repository.tree(commit).await?;
-        let manifest = self.manifest(self.committed_file(commit, &tree).await?).or_else(|_| self.manifest(None));
+        let mut file = self.committed_file(commit, &tree).await?.unwrap_or_default();
+        if let Some(invocation) = hooks
+            && let Ok(hooked) = hooks::try_out(self.app, self.pull, invocation, &self.repository, commit).await?
+        {
+            file = hooked.file;
+        }
+        let manifest = self.manifest(file).or_else(|_| self.manifest(None));
         Ok(Snapshot { source: Source::Commit(commit.clone()), tree, manifest: manifest.map_err(Fault::broken)? })
     }
 
-    async fn committed_file(&self, commit: &Sha, tree: &Tree) -> Result<Option<Vec<u8>>, Fault> {
+    async fn committed_file(&self, commit: &Sha, tree: &Tree) -> Result<Result<Option<Vec<u8>>, BadLink>, Fault> {
         self.repository.file(commit, tree, &self.app.policy.of(&self.pull.id.repo).file(), SIZE_LIMIT).await
     }
 

@@ -10,7 +10,6 @@ use axum::{
 
 use crate::{
     app::App,
-    domain::event::Event,
     forge::{Rejection, Webhook},
     store::Delivery,
 };
@@ -36,7 +35,7 @@ async fn store(app: &App, headers: &HeaderMap, body: &[u8]) -> Result<&'static s
     if !app.policy.allowlist.allows(&pull.repo) {
         return Err((StatusCode::FORBIDDEN, format!("{} is not in the server's --repo-allowlist", pull.repo)));
     }
-    let Some(event) = Event::worth_keeping(event) else { return Ok("ignored") };
+    let Some(event) = event.worth_keeping(&app.policy.commands.address) else { return Ok("ignored") };
     match app.store.accept(&Delivery(key), &pull, &event).await {
         Ok(is_new) => Ok(if is_new { "stored" } else { "known already" }),
         Err(fault) => {

@@ -16,9 +16,8 @@ struct Help {
     args: String,
 }
 
-pub fn help() -> askama::Result<String> {
-    Help { commands: Verb::VARIANTS.iter().map(|verb| (usage(*verb), purpose(*verb))).collect(), args: allowed_args() }
-        .render()
+pub fn help(verbs: &[Verb]) -> askama::Result<String> {
+    Help { commands: verbs.iter().map(|verb| (usage(*verb), purpose(*verb))).collect(), args: allowed_args() }.render()
 }
 
 pub fn allowed_args() -> String {
@@ -37,6 +36,8 @@ pub fn usage(verb: Verb) -> String {
         Verb::Plan => " [-- ARGS]",
         Verb::Cancel => " [--running]",
         Verb::ForceUnlock => " ID",
+        Verb::Import => " ADDRESS ID [-- ARGS]",
+        Verb::State => " rm ADDRESS...",
         _ => "",
     };
     format!("/{}{}{rest}", verb.word(), flags.collect::<String>())
@@ -53,6 +54,9 @@ fn purpose(verb: Verb) -> &'static str {
         Verb::Skip => "Lets it merge with this root unapplied, on record.",
         Verb::Resume => "Restarts a group that an interrupted apply has paused.",
         Verb::ForceUnlock => "Removes the engine's lock on a root's state.",
+        Verb::Import => "Shows an import into a root's state, to be approved and applied like a plan.",
+        Verb::State => "The same for removing resources from the state.",
+        Verb::Version => "Shows the engine that made each plan.",
         Verb::Help => "Shows this list.",
     }
 }

@@ -128,10 +128,12 @@ fn plan<'a>(root: &RootId, shown: &'a Shown) -> Telling<'a> {
         None => Telling::new("No changes"),
     };
     if let Some(by) = plan.args.by() {
-        let words: Vec<_> = plan.args.words().iter().map(code).collect();
+        let words: Vec<_> = plan.args.in_full().iter().map(code).collect();
         telling = telling.note(format!("Planned with {}, given by {}.", words.join(" "), code(by)));
     }
-    if plan.args.is_partial() {
+    if plan.args.edit().is_some() {
+        telling = telling.note("This changes only the state, and takes the place of the root's plan.");
+    } else if plan.args.is_partial() {
         telling = telling.note("This plan may leave changes out, so the root still needs a plain `/plan` afterwards.");
     }
     let held = held_by.as_ref().map(|holder| {
@@ -139,7 +141,8 @@ fn plan<'a>(root: &RootId, shown: &'a Shown) -> Telling<'a> {
     });
     telling
         .maybe(
-            (*fate == Fate::Removed).then_some("**This root is deleted**, so its plan destroys all that it manages."),
+            (*fate == Fate::Removed && plan.args.edit().is_none())
+                .then_some("**This root is deleted**, so its plan destroys all that it manages."),
         )
         .maybe(
             twin.as_ref()
@@ -225,6 +228,7 @@ fn withdrawal(withdrawal: &Withdrawal) -> String {
         Withdrawal::Unlocked => "Its plan was discarded with `/unlock`. Comment `/plan` for a new one.".into(),
         Withdrawal::Skipped => "The root was skipped. Comment `/plan` to take that back.".into(),
         Withdrawal::Cancelled(by) => format!("It was cancelled by {}. Give the command again to run it.", code(by)),
+        Withdrawal::Overdue => "It has waited for as long as a plan may take. Call again.".into(),
         Withdrawal::After(root) => {
             format!("It comes after {}, which was not applied. Once that is, comment `/apply`.", code(root))
         }

@@ -4,6 +4,7 @@ mod difference;
 mod help;
 mod lines;
 mod markdown;
+mod notices;
 mod obstacles;
 mod replies;
 mod runs;
@@ -11,22 +12,54 @@ mod status;
 mod steering;
 mod waits;
 
-pub use self::status::commit_status;
+use strum::VariantArray;
+
+pub use self::{
+    notices::{notice_as_json, notice_for_slack},
+    replies::unplannable,
+    status::commit_status,
+};
 use crate::domain::{
-    report::{Heading, Report},
+    command::Verb,
+    permission::Address,
+    report::{Heading, Line, Report},
+    root::RootId,
     text::clip,
 };
 
 /// GitHub takes 65,536 characters. Counting bytes is on the safe side, and the rest is for the hidden marker.
 const COMMENT_BYTES: usize = 65_000;
 
-pub fn comment(report: &Report) -> Result<String, askama::Error> {
-    match &report.heading {
-        Heading::Reply(reply) => Ok(markdown::whole_lines(&replies::reply(reply)?, COMMENT_BYTES)),
-        Heading::Plans { head } => runs::render(&format!("Plan for {}", markdown::code(head.short())), &report.lines),
-        Heading::ForceUnlock => runs::render("Force-unlock", &report.lines),
-        Heading::Applies { head } => runs::render(&format!("Apply of {}", markdown::code(head.short())), &report.lines),
-    }
+pub fn comment(report: &Report, address: &Address) -> Result<String, askama::Error> {
+    let title = match &report.heading {
+        Heading::Reply(reply) => {
+            return Ok(markdown::whole_lines(&addressed(&replies::reply(reply)?, address), COMMENT_BYTES));
+        }
+        Heading::Plans { head } => format!("Plan for {}", markdown::code(head.short())),
+        Heading::ForceUnlock => "Force-unlock".to_owned(),
+        Heading::Applies { head } => format!("Apply of {}", markdown::code(head.short())),
+    };
+    runs::render(&title, &report.lines, address)
+}
+
+/// All that a comment would say of one root, the engine's text last.
+pub fn in_words(root: &RootId, line: &Line) -> String {
+    let lines::Telling { result, notes, output } = lines::tell(root, line);
+    [result]
+        .into_iter()
+        .chain(notes)
+        .chain(output.map(|output| output.text.into_owned()))
+        .collect::<Vec<_>>()
+        .join("\n")
+}
+
+/// Our own sentences, with their commands as this server takes them.
+fn addressed(text: &str, address: &Address) -> String {
+    let Some(name) = &address.own_name else { return text.to_owned() };
+    let forms = Verb::VARIANTS.iter().flat_map(|verb| ["`", "comment "].map(|before| (before, verb.word())));
+    forms.fold(text.to_owned(), |text, (before, verb)| {
+        text.replace(&format!("{before}/{verb}"), &format!("{before}{name} {verb}"))
+    })
 }
 
 /// A short text from elsewhere, as a block.

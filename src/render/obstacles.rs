@@ -40,6 +40,8 @@ pub fn obstacle(obstacle: &Obstacle) -> String {
         Obstacle::NoPlanFile => "The workflow leaves no plan file, and a protected environment applies nothing else. Have it write `$PLANFILE`.".into(),
         Obstacle::NotMergeable => "The pull request must be mergeable first. Settle its conflicts, reviews and required checks, then give the command again.".into(),
         Obstacle::NotApprovedToPlan => "This commit needs an approving review before it is planned. Get one, then comment `/plan`.".into(),
+Obstacle::ProtectedFromApi => "The API never applies in a protected environment. Open a pull request.".into(),
+Obstacle::OtherCode => "The pull request's approvals are for other code than this. Give its head as the `Ref`.".into(),
 Obstacle::ChangesRequested(by) => format!(
             "Changes are requested by {}. That review must be dismissed, or followed by their approval.",
             code_list(by)

@@ -14,13 +14,28 @@ use crate::domain::{
     command::CommandError,
     gate::Obstacle,
     names::Login,
+    plan::EngineVersion,
     report::{Reply, Unplannable},
-    root::{RootId, Selector},
+    root::RootId,
 };
 
 pub fn reply(reply: &Reply) -> askama::Result<String> {
     Ok(match reply {
-        Reply::Help => help()?,
+        Reply::Help(verbs) => help(verbs)?,
+        Reply::Versions(engines) => versions(engines),
+        Reply::NotInATeam { by, permission, roots } => format!(
+            "Nothing was done, because no team of {} has the permission {}{}. Ask someone whose team has.",
+            code(by),
+            code(permission),
+            if roots.is_empty() { String::new() } else { format!(" for {}", code_list(roots)) }
+        ),
+        Reply::UnlockForbidden { label } => {
+            format!("Nothing was done, because of the label {}. Remove it, then comment `/unlock`.", code(label))
+        }
+        Reply::RegexTooWide(prefixes) => format!(
+            "Nothing was done: that names several projects. Start the regex with one of {}.",
+            code_list(prefixes)
+        ),
         Reply::BadCommand(error) => format!("Nothing was done. {}", bad_command(error)),
         Reply::NotAWriter(login) => {
             format!("Nothing was done, because {} has no write access here. Ask someone who has.", code(login))
@@ -57,7 +72,7 @@ pub fn reply(reply: &Reply) -> askama::Result<String> {
         Reply::Skipped { roots } => steering::skipped(roots),
         Reply::Resumed { groups } => steering::resumed(groups),
         Reply::SeveralRoots(roots) => {
-            format!("Nothing was done: that names {}. Add `-w` to name one.", code_list(roots))
+            format!("Nothing was done: that names {}. Name one with `-d`, `-w` or `-p`.", code_list(roots))
         }
         Reply::Merged => "All of it is applied, so it is merged.".into(),
         Reply::NotMerged { cause } => {
@@ -115,14 +130,21 @@ fn approved(by: &Login, lacking: &[(RootId, Vec<Obstacle>)]) -> String {
     format!("The `/approve` of {} leaves this open:\n{}", code(by), reasons.collect::<String>())
 }
 
-fn no_such_root(asked: &Selector, known: &[RootId]) -> String {
-    let flags = [
-        asked.dir.as_ref().map(|dir| format!("-d {dir}")),
-        asked.project.as_ref().map(|name| format!("-p {name}")),
-        asked.workspace.as_ref().map(|workspace| format!("-w {workspace}")),
-        asked.environment.as_ref().map(|name| format!("-e {name}")),
-    ];
-    let flags = code(flags.into_iter().flatten().collect::<Vec<_>>().join(" "));
+fn versions(engines: &[(RootId, EngineVersion)]) -> String {
+    let mut roots_by_engine: BTreeMap<String, Vec<&RootId>> = BTreeMap::new();
+    engines.iter().for_each(|(root, engine)| roots_by_engine.entry(engine.to_string()).or_default().push(root));
+    let lines: String =
+        roots_by_engine.iter().map(|(engine, roots)| format!("\n- {}: {}", code(engine), code_list(roots))).collect();
+    let plans = if engines.is_empty() {
+        "Comment `/plan` to see which engine each root gets."
+    } else {
+        "The plans were made by:\n"
+    };
+    format!("This is plangate {}. {plans}{lines}", env!("CARGO_PKG_VERSION"))
+}
+
+fn no_such_root(asked: &str, known: &[RootId]) -> String {
+    let flags = code(asked);
     match known {
         [] => format!("Nothing was done: no root here matches {flags}. Check the name, or comment `/plan`."),
         _ => format!("Nothing was done: no root here matches {flags}. This pull request has {}.", code_list(known)),
@@ -137,7 +159,18 @@ fn bad_command(error: &CommandError) -> String {
         CommandError::Unexpected { verb, word } => {
             format!("{} is not understood there. The form is {}.", code(word), code(usage(*verb)))
         }
-        CommandError::Incomplete(verb) => format!("It must name its root, in the form {}.", code(usage(*verb))),
+        CommandError::Incomplete(verb) => format!("Something is missing. The form is {}.", code(usage(*verb))),
+        CommandError::NotAllowed(verb) => format!(
+            "This server does not take {}. `/help` lists what it does, and `--allow-commands` sets that.",
+            code(verb.word())
+        ),
+        CommandError::ApplyNeedsAName => "This server applies only what is named. Add `-d`, `-p` or `-e`.".into(),
+        CommandError::Args(ArgError::NotForThisCommand(flag)) => {
+            format!("{} is only for plans. Leave it out.", code(flag))
+        }
+        CommandError::Args(ArgError::Blocked(flag)) => {
+            format!("This server's `--blocked-extra-args` has {}. Leave it out.", code(flag))
+        }
         CommandError::Repeated { flag } => format!("{} is given twice. Write one comment for each.", code(flag)),
         CommandError::MissingValue { flag } => format!("{} needs a value. Write it after the flag.", code(flag)),
         CommandError::BadValue { flag, value, expected } => {

@@ -5,11 +5,11 @@ use std::collections::BTreeMap;
 use askama::Template;
 
 use super::{
-    COMMENT_BYTES,
+    COMMENT_BYTES, addressed,
     lines::{Output, Telling, planned, tell},
     markdown::{cell, code, code_list, fence_bytes, fenced, whole_lines},
 };
-use crate::domain::{plan::Tally, report::Line, root::RootId, text::clip};
+use crate::domain::{permission::Address, plan::Tally, report::Line, root::RootId, text::clip};
 
 const NOTES_BYTES: usize = 12_000;
 /// What the template puts around one output, and more.
@@ -26,6 +26,7 @@ struct Runs<'a> {
     total: Option<String>,
     rows: Vec<(String, &'a str)>,
     notes: String,
+    plan_one: String,
     outputs: Vec<Section>,
     is_shortened: bool,
     is_unfolded: bool,
@@ -36,13 +37,14 @@ struct Section {
     block: String,
 }
 
-pub fn render(title: &str, lines: &BTreeMap<RootId, Line>) -> askama::Result<String> {
+pub fn render(title: &str, lines: &BTreeMap<RootId, Line>, address: &Address) -> askama::Result<String> {
     let tellings: Vec<_> = lines.iter().map(|(root, line)| (root, tell(root, line))).collect();
     let mut runs = Runs {
         title,
         total: total(lines),
         rows: tellings.iter().map(|(root, telling)| (cell(root), telling.result.as_str())).collect(),
-        notes: whole_lines(&notes(&tellings), NOTES_BYTES),
+        notes: whole_lines(&addressed(&notes(&tellings), address), NOTES_BYTES),
+        plan_one: addressed("`/plan -d DIR`", address),
         outputs: Vec::new(),
         is_shortened: true,
         is_unfolded: false,

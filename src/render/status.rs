@@ -1,18 +1,36 @@
 //! Commit statuses in words.
 
-use super::{count, waits::wait_in_short};
+use sha2::Digest as _;
+
+use super::{addressed, count, lines::planned, waits::wait_in_short};
 use crate::domain::{
     names::Sha,
+    policy::Policy,
+    root::RootId,
     status::{CommitStatus, Stage, Status},
 };
 
-/// `name` is the bot's, as in `plangate/plan`.
-pub fn commit_status(name: &str, commit: &Sha, stage: Stage, status: &Status) -> CommitStatus {
-    let context = match stage {
-        Stage::Plan => format!("{name}/plan"),
-        Stage::Apply => format!("{name}/apply"),
-    };
-    CommitStatus { commit: commit.clone(), context, signal: status.signal(), description: describe(status) }
+/// The forges take no longer name.
+const LONGEST_CONTEXT: usize = 255;
+
+/// Of one root, or of them all.
+pub fn commit_status(
+    policy: &Policy,
+    commit: &Sha,
+    stage: Stage,
+    root: Option<&RootId>,
+    status: &Status,
+) -> CommitStatus {
+    let stage = if stage == Stage::Plan { "plan" } else { "apply" };
+    let root = root.map(|root| root.name.clone().unwrap_or_else(|| format!("{}/{}", root.dir, root.workspace)));
+    let mut context =
+        format!("{}/{stage}{}", policy.statuses.name, root.map(|root| format!(": {root}")).unwrap_or_default());
+    if context.chars().count() > LONGEST_CONTEXT {
+        let digest = hex::encode(&sha2::Sha256::digest(&context)[..6]);
+        context = format!("{context:.kept$}-{digest}", kept = LONGEST_CONTEXT - digest.len() - 1);
+    }
+    let description = addressed(&describe(status), &policy.commands.address);
+    CommitStatus { commit: commit.clone(), context, signal: status.signal(), description }
 }
 
 fn describe(status: &Status) -> String {
@@ -25,6 +43,8 @@ fn describe(status: &Status) -> String {
         Status::PlansFailed(roots) => format!("{} failed to plan: see the comment", count(*roots, "root")),
         Status::Unplanned(roots) => format!("{} without a plan: comment /plan", count(*roots, "root")),
         Status::Planned(roots) => format!("{} planned", count(*roots, "root")),
+        Status::Changes(None) => "No changes".into(),
+        Status::Changes(Some(tally)) => planned(tally).replace("**", ""),
         Status::Unapplied => "Not applied yet".into(),
         Status::Applying => "Applying".into(),
         Status::AppliesFailed(roots) => format!("{} failed to apply: see the comment", count(*roots, "root")),

@@ -17,7 +17,7 @@ fn planned(action: Action, text: String) -> Line {
 }
 
 fn render(lines: BTreeMap<RootId, Line>) -> String {
-    comment(&Report { heading: Heading::Plans { head: samples::sha('a') }, lines }).unwrap()
+    comment(&Report { heading: Heading::Plans { head: samples::sha('a') }, lines }, &Address::default()).unwrap()
 }
 
 /// What a forge would treat as Markdown or HTML, and so search for mentions.

@@ -3,16 +3,18 @@
 use hcl::edit::structure::{Block, Body};
 
 use super::{
-    json,
-    named_paths::{self, NamedPath},
+    json, named_paths,
+    named_paths::NamedPath,
     term::{Term, Terms, terms},
 };
+use crate::domain::version::Constraint;
 
 #[derive(Default)]
 pub struct Facts {
     /// Each `source` that starts with `./` or `../`.
     pub local_modules: Vec<String>,
     pub named: Vec<NamedPath>,
+    pub required_versions: Vec<Constraint>,
     pub declarations: Declarations,
     /// Attributes outside any block, which is all that a `.tfvars` or backend file has.
     pub values: Terms,
@@ -40,8 +42,7 @@ impl Declarations {
 
 impl Facts {
     pub fn of_hcl(text: &str) -> Self {
-        hcl::edit::parser::parse_body(&text.replace("\r\n", "\n"))
-            .map_or_else(|_| Self::of_broken(text), |body| Self::of(&body))
+        hcl::edit::parser::parse_body(text).map_or_else(|_| Self::of_broken(text), |body| Self::of(&body))
     }
 
     pub fn of_json(text: &str) -> Self {
@@ -61,6 +62,7 @@ impl Facts {
         Self {
             local_modules: local(sources),
             named: named_paths::find(body),
+            required_versions: body.get_blocks("terraform").filter_map(required_version).collect(),
             declarations: Declarations {
                 backend: body.get_blocks("terraform").flat_map(|block| block.body.blocks()).filter_map(backend).last(),
                 remote_states: remote_states.map(|data| terms(&data.body)).collect(),
@@ -91,4 +93,8 @@ fn backend(block: &Block) -> Option<(String, Terms)> {
         _ => return None,
     };
     Some((kind.to_owned(), terms(&block.body)))
+}
+
+fn required_version(terraform: &Block) -> Option<Constraint> {
+    terraform.body.get_attribute("required_version")?.value.as_str()?.parse().ok()
 }

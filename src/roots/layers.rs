@@ -1,4 +1,4 @@
-//! Which roots are built on which: one is above another if it reads that one's state, or `depends_on` it.
+//! Which roots are built on which: one is above another if it reads that one's state, or names it as a dependency.
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
@@ -55,6 +55,8 @@ impl<'a> Layers<'a> {
                 .into_iter()
                 .flat_map(|project| &project.depends_on)
                 .filter_map(|name| self.by_name.get(name).copied());
+            let units = self.index.units.get(&upper.dir).into_iter().flat_map(|unit| &unit.below);
+            let named = named.chain(units.flat_map(|dir| self.index.roots_in(dir)));
             // Reading one's own state orders nothing.
             for lower in writers.filter(|writers| !writers.contains(upper)).flatten().chain(named) {
                 if !reached.contains_key(lower) {

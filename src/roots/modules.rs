@@ -1,41 +1,29 @@
 //! A tree's directories of Terraform code, and how they lead to each other.
 
 use std::{
-    collections::{BTreeMap, BTreeSet, HashMap},
+    collections::{BTreeMap, BTreeSet},
     io,
-    rc::Rc,
 };
 
 use super::{
     facts::{Declarations, Facts},
+    links::Links,
     named_paths::NamedPath,
+    reader::Reader,
+    terragrunt::Units,
 };
 use crate::domain::{
     path::RepoPath,
-    tree::{BlobId, FileKind, Tree},
+    plan::Distribution,
+    tree::{FileKind, Tree},
+    version::Constraint,
 };
-
-/// A larger file of code still belongs to its directory, but is not searched for modules and paths.
-pub const SIZE_LIMIT: u64 = 16 << 20;
-const MOST_LINK_HOPS: usize = 40;
-
-type ReadBlob<'a> = dyn FnMut(&BlobId) -> io::Result<Option<Vec<u8>>> + 'a;
-
-/// Reads files, and parses each content once, since two trees of a repository share nearly all of them.
-pub struct Reader<'a> {
-    read: &'a mut ReadBlob<'a>,
-    parsed: HashMap<(BlobId, Syntax), Rc<Facts>>,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-enum Syntax {
-    Native,
-    Json,
-}
 
 #[derive(Default)]
 pub struct Module {
     pub has_code: bool,
+    /// Its `required_version`, as each engine would read it.
+    pub requires: BTreeMap<Distribution, Constraint>,
     pub declarations: Declarations,
     /// The directories of the local modules that it calls.
     pub calls: Vec<RepoPath>,
@@ -50,73 +38,64 @@ pub struct Module {
 
 pub struct Modules {
     by_dir: BTreeMap<RepoPath, Module>,
-    /// Where each symlink leads. One that leaves the repository is not here.
-    links: BTreeMap<RepoPath, RepoPath>,
-}
-
-impl<'a> Reader<'a> {
-    /// `read` gives `None` for a file over [`SIZE_LIMIT`].
-    pub fn new(read: &'a mut ReadBlob<'a>) -> Self {
-        Self { read, parsed: HashMap::new() }
-    }
-
-    fn text(&mut self, blob: &BlobId) -> io::Result<String> {
-        Ok(String::from_utf8_lossy(&(self.read)(blob)?.unwrap_or_default()).trim_start_matches('\u{feff}').to_owned())
-    }
-
-    fn facts(&mut self, blob: &BlobId, syntax: Syntax) -> io::Result<Rc<Facts>> {
-        let key = (blob.clone(), syntax);
-        if let Some(facts) = self.parsed.get(&key) {
-            return Ok(facts.clone());
-        }
-        let text = self.text(blob)?;
-        let facts = Rc::new(match syntax {
-            Syntax::Native => Facts::of_hcl(&text),
-            Syntax::Json => Facts::of_json(&text),
-        });
-        self.parsed.insert(key, facts.clone());
-        Ok(facts)
-    }
 }
 
 /// Whether the engine would load the file as code.
 pub fn is_code(path: &RepoPath) -> bool {
     let stem = path.file_name().trim_end_matches(".json");
-    let is_hidden =
-        stem.starts_with('.') || path.segments().any(|folder| matches!(folder, ".terraform" | ".terragrunt-cache"));
-    (stem.ends_with(".tf") || stem.ends_with(".tofu")) && !is_hidden
+    (stem.ends_with(".tf") || stem.ends_with(".tofu")) && !is_hidden(path)
+}
+
+pub fn is_hidden(path: &RepoPath) -> bool {
+    path.file_name().starts_with('.')
+        || path.segments().any(|folder| matches!(folder, ".terraform" | ".terragrunt-cache"))
+}
+
+fn is_override(path: &RepoPath) -> bool {
+    path.file_name().split('.').next().is_some_and(|stem| stem.ends_with("override"))
+}
+
+/// Terraform knows no `.tofu` file, and for OpenTofu one hides the `.tf` file of the same name.
+fn is_loaded_by(distribution: Distribution, path: &RepoPath, tree: &Tree) -> bool {
+    match (path.as_str().rsplit_once(".tf").filter(|(_, rest)| matches!(*rest, "" | ".json")), distribution) {
+        (Some((stem, rest)), Distribution::OpenTofu) => !tree.0.contains_key(format!("{stem}.tofu{rest}").as_str()),
+        (Some(_), Distribution::Terraform) | (None, Distribution::OpenTofu) => true,
+        (None, Distribution::Terraform) => false,
+    }
 }
 
 impl Modules {
     /// The `listed` directories count as modules even with no code, since a workflow may bring its own.
     pub fn read<'a>(
         tree: &Tree,
+        links: &Links,
         listed: impl Iterator<Item = &'a RepoPath>,
+        units: &Units,
         reader: &mut Reader<'_>,
     ) -> io::Result<Self> {
-        let mut modules = Self { by_dir: BTreeMap::new(), links: BTreeMap::new() };
-        for (path, file) in tree.0.iter().filter(|(_, file)| file.kind == FileKind::Symlink) {
-            let target = reader.text(&file.blob)?;
-            modules.links.extend(path.parent().and_then(|dir| dir.join(&target)).map(|target| (path.clone(), target)));
-        }
+        let mut modules = Self { by_dir: BTreeMap::new() };
         let mut code: Vec<_> = tree.0.keys().filter(|path| is_code(path)).collect();
         // The engine reads override files last, so their backend wins.
-        code.sort_by_key(|path| path.file_name().split('.').next().is_some_and(|stem| stem.ends_with("override")));
+        code.sort_by_key(|path| is_override(path));
         for path in code {
-            let facts = modules.facts(tree, path, reader)?;
-            modules.add_code(path, &modules.follow(path), &facts);
+            let facts =
+                links.open(tree, path).map(|file| reader.facts(path, &file.blob)).transpose()?.unwrap_or_default();
+            let module = modules.at(&path.parent().unwrap_or_else(RepoPath::top));
+            module.add_code(path, links, &facts);
+            module.add_constraints(path, tree, &facts.required_versions);
         }
-        listed.for_each(|dir| _ = modules.by_dir.entry(dir.clone()).or_default());
+        for dir in listed {
+            modules.at(dir).call(links.has_one_in(dir).then_some(dir), links);
+        }
+        for (dir, unit) in units {
+            modules.at(dir).call(unit.source.as_ref(), links);
+        }
         modules.share_out(tree);
         Ok(modules)
     }
 
-    /// Of the file that `path` leads to. There are none if that is no file.
-    pub fn facts(&self, tree: &Tree, path: &RepoPath, reader: &mut Reader<'_>) -> io::Result<Rc<Facts>> {
-        let syntax = if path.file_name().ends_with(".json") { Syntax::Json } else { Syntax::Native };
-        let file =
-            tree.0.get(&self.follow(path)).filter(|file| matches!(file.kind, FileKind::Plain | FileKind::Executable));
-        file.map_or(Ok(Rc::default()), |file| reader.facts(&file.blob, syntax))
+    fn at(&mut self, dir: &RepoPath) -> &mut Module {
+        self.by_dir.entry(dir.clone()).or_default()
     }
 
     pub fn get(&self, dir: &RepoPath) -> Option<&Module> {
@@ -139,44 +118,6 @@ impl Modules {
         reached
     }
 
-    /// Each symlink that opening `path` passes, and last the real path.
-    pub fn through_links(&self, path: &RepoPath) -> Vec<RepoPath> {
-        let (mut steps, mut path) = (Vec::new(), path.clone());
-        while let Some((link, next)) = self.first_link(&path).filter(|_| steps.len() < MOST_LINK_HOPS) {
-            steps.push(link);
-            path = next;
-        }
-        steps.push(path);
-        steps
-    }
-
-    fn follow(&self, path: &RepoPath) -> RepoPath {
-        self.through_links(path).pop().unwrap_or_else(|| path.clone())
-    }
-
-    /// The symlink in `path`, and the path with that link resolved.
-    fn first_link(&self, path: &RepoPath) -> Option<(RepoPath, RepoPath)> {
-        let text = path.as_str();
-        let ends = text.match_indices('/').map(|(at, _)| at).chain([text.len()]);
-        let (link, target) = ends.into_iter().find_map(|end| self.links.get_key_value(&text[..end]))?;
-        Some((link.clone(), target.join(text[link.as_str().len()..].trim_start_matches('/'))?))
-    }
-
-    fn add_code(&mut self, path: &RepoPath, real: &RepoPath, facts: &Facts) {
-        let dir = path.parent().unwrap_or_else(RepoPath::top);
-        let calls: Vec<_> = facts.local_modules.iter().filter_map(|source| dir.join(source)).collect();
-        let calls: Vec<_> = calls.iter().map(|called| self.through_links(called)).collect();
-        let module = self.by_dir.entry(dir.clone()).or_default();
-        for mut steps in calls {
-            module.calls.extend(steps.pop());
-            module.links.extend(steps);
-        }
-        module.has_code = true;
-        module.borrows.extend(real.parent().filter(|home| *home != dir));
-        module.named.extend(facts.named.iter().cloned());
-        module.declarations.absorb(facts.declarations.clone());
-    }
-
     /// Gives each file to the nearest module above it. Prose and hidden folders belong to none.
     fn share_out(&mut self, tree: &Tree) {
         for (path, file) in tree.0.iter().filter(|(path, _)| !path.file_name().to_ascii_lowercase().ends_with(".md")) {
@@ -189,5 +130,31 @@ impl Modules {
                 }
             }
         }
+    }
+}
+
+impl Module {
+    fn add_code(&mut self, path: &RepoPath, links: &Links, facts: &Facts) {
+        let dir = path.parent().unwrap_or_else(RepoPath::top);
+        facts.local_modules.iter().for_each(|source| self.call(dir.join(source).as_ref(), links));
+        self.has_code = true;
+        self.borrows.extend(links.follow(path).parent().filter(|home| *home != dir));
+        self.named.extend(facts.named.iter().cloned());
+        self.declarations.absorb(facts.declarations.clone());
+    }
+
+    fn add_constraints(&mut self, path: &RepoPath, tree: &Tree, constraints: &[Constraint]) {
+        for constraint in constraints {
+            for distribution in Distribution::ALL.into_iter().filter(|kind| is_loaded_by(*kind, path, tree)) {
+                let earlier = self.requires.remove(&distribution).filter(|_| !is_override(path));
+                self.requires.insert(distribution, earlier.into_iter().fold(constraint.clone(), Constraint::and));
+            }
+        }
+    }
+
+    fn call(&mut self, dir: Option<&RepoPath>, links: &Links) {
+        let steps = dir.map(|dir| links.through(dir)).unwrap_or_default();
+        self.calls.extend(steps.last().cloned());
+        self.links.extend(steps.into_iter().filter(|step| links.has_one_in(step)));
     }
 }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use globset::{Glob, GlobBuilder};
 
-use super::modules::is_code;
+use super::{links::Links, modules::is_code, terragrunt::UNIT_FILE};
 use crate::domain::{
     manifest::{Manifest, Pattern, Project},
     path::RepoPath,
@@ -13,16 +13,17 @@ use crate::domain::{
 };
 
 /// Those whose directory the tree has. A glob gives one for each directory with code that is not listed by itself.
-pub fn present(manifest: &Manifest, tree: &Tree) -> BTreeMap<RootId, Project> {
+pub fn present(manifest: &Manifest, tree: &Tree, links: &Links) -> BTreeMap<RootId, Project> {
     let (globs, plain): (Vec<_>, Vec<_>) = manifest.projects.iter().partition(|project| project.id.dir.is_glob());
-    let exists = |project: &&Project| tree.under(&project.id.dir).any(|file| *file != project.id.dir);
+    let exists = |project: &&Project| {
+        links.has_one_in(&project.id.dir) || tree.under(&project.id.dir).any(|file| *file != project.id.dir)
+    };
     let mut projects: BTreeMap<_, _> =
         plain.into_iter().filter(exists).map(|project| (project.id.clone(), project.clone())).collect();
     for project in globs {
         let Some(matcher) = glob(project.id.dir.as_str()).map(|glob| glob.compile_matcher()) else { continue };
-        let markers = tree
-            .under(&project.id.dir.before_glob())
-            .filter(|file| is_code(file) || file.file_name() == "terragrunt.hcl");
+        let markers =
+            tree.under(&project.id.dir.before_glob()).filter(|file| is_code(file) || file.file_name() == UNIT_FILE);
         for dir in markers.filter_map(RepoPath::parent).filter(|dir| matcher.is_match(dir.as_str())) {
             let id = RootId { dir, ..project.id.clone() };
             projects.entry(id.clone()).or_insert_with(|| moved(project, id));
@@ -60,10 +61,8 @@ where
         let mut candidates = under(&whole.before_glob()).peekable();
         // Compiling is the dear part, and in a large repository few projects have any change below them.
         let Some(matcher) = candidates.peek().map(|_| pattern.glob.compile_matcher()) else { continue };
-        let matches = |file: &&RepoPath| {
-            std::iter::successors(Some((*file).clone()), RepoPath::parent)
-                .any(|path| !path.is_top() && matcher.is_match(path.as_str()))
-        };
+        let matches =
+            |file: &&RepoPath| (*file).clone().upwards().any(|path| !path.is_top() && matcher.is_match(path.as_str()));
         for file in candidates.filter(matches) {
             _ = if pattern.includes { files.insert(file) } else { files.remove(file) };
         }

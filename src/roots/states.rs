@@ -17,7 +17,7 @@ use crate::domain::{
 /// What the server adds to the code.
 #[derive(Clone, Default)]
 pub struct Surroundings {
-    variables: Variables,
+    pub(super) variables: Variables,
     /// Each `-backend-config`: a `name=value`, or a file's path from the root.
     backend_config: Vec<String>,
     /// The `TF_VAR_*`.
@@ -46,7 +46,9 @@ impl Index {
             .filter(|root| self.modules.get(&root.dir).is_some_and(|module| module.declarations.backend.is_some()))
         {
             for path in self.variable_files(root).into_iter().chain(self.backend_files(root)) {
-                files.insert(path.clone(), self.modules.facts(&self.tree, &path, reader)?.values.clone());
+                let facts =
+                    self.links.open(&self.tree, &path).map(|file| reader.facts(&path, &file.blob)).transpose()?;
+                files.insert(path, facts.map(|facts| facts.values.clone()).unwrap_or_default());
             }
         }
         Ok(files)
@@ -60,7 +62,7 @@ impl Index {
             "PROJECT_NAME" => Some(root.name.clone().unwrap_or_default()),
             _ => self.surroundings.variables.get(name).cloned(),
         };
-        self.recipe(root).workflow.values_of(step, flag).into_iter().map(move |text| expand(&text, value))
+        self.configured_recipe(root).workflow.values_of(step, flag).into_iter().map(move |text| expand(&text, value))
     }
 
     fn backend_config(&self, root: &RootId) -> impl Iterator<Item = Option<String>> {
@@ -97,6 +99,9 @@ impl Index {
 
     /// `None` if only the engine can tell.
     pub(super) fn state(&self, root: &RootId) -> Option<StateHome> {
+        if let Some(unit) = self.units.get(&root.dir) {
+            return unit.backend.as_ref()?.home(&root.workspace, &self.surroundings.variables);
+        }
         let module = self.modules.get(&root.dir)?;
         let Some((kind, settings)) = &module.declarations.backend else {
             return module.has_code.then_some(StateHome::Checkout);

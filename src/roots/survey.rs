@@ -5,7 +5,7 @@ use std::{
     sync::Arc,
 };
 
-use super::{Index, layers::Layers};
+use super::{Index, changes::Diff, layers::Layers};
 use crate::domain::{
     args::PlanArgs,
     command::Scope,
@@ -13,12 +13,12 @@ use crate::domain::{
     docket::Docket,
     environment::protected_workspaces,
     names::Repo,
-    path::RepoPath,
     plan::Digest,
     policy::Policy,
     pull::PullRequest,
     report::{Setback, Unplannable},
     root::{Fate, Root, RootId, Workspace},
+    selector::Selector,
     state::{StateHome, StateKey},
 };
 
@@ -77,7 +77,7 @@ impl Trees {
         let keeps_its_roots = pull.is_merged() && docket.describes(pull);
         let carried = docket.entries.values().filter(|entry| entry.applied.is_some() || keeps_its_roots);
         let mut fates: BTreeMap<RootId, Fate> = carried.map(|entry| (entry.root.id.clone(), Fate::Lingering)).collect();
-        fates.extend(self.changed().into_keys().map(|id| (id, Fate::Changed)));
+        fates.extend(self.changed(policy, &pull.id.repo).into_iter().map(|id| (id, Fate::Changed)));
         let named = self.planned.named_by(&scope.roots, &fates.keys().cloned().collect());
         fates.extend(named.into_iter().map(|id| (id, Fate::Named)));
 
@@ -91,13 +91,8 @@ impl Trees {
         let heirs = self.heirs(&gone);
         let (moved, removed): (Vec<_>, Vec<_>) =
             gone.iter().cloned().partition(|root| root.state_key().is_some_and(|state| heirs.has_writer(state)));
-        let roots: Vec<_> = present.chain(removed).collect();
-        let protected =
-            Protected::find(&self.guardians(), policy, &pull.id.repo, roots.iter().map(|root| &root.id.workspace));
-        let roots =
-            roots.into_iter().map(|root| self.with_trusted_recipe(protected.govern(root), policy, &pull.id.repo));
-        let (named, affected) =
-            roots.collect::<Result<Vec<_>, _>>()?.into_iter().partition(|root| root.fate == Fate::Named);
+        let roots = self.governed(present.chain(removed).collect(), policy, &pull.id.repo)?;
+        let (named, affected) = roots.into_iter().partition(|root| root.fate == Fate::Named);
         let only_when_asked =
             ids.iter().filter(|id| self.planned.projects.get(id).is_some_and(|project| !project.autoplan));
         Ok(Survey {
@@ -106,13 +101,46 @@ impl Trees {
             moved: moved.into_iter().map(|root| root.id).collect(),
             cycles: self.cycles(&layers, &ids),
             only_when_asked: only_when_asked.cloned().collect(),
-            automerge: self.planned.manifest.automerge,
+            preferences: self.planned.manifest.preferences.clone(),
         })
     }
 
-    /// After the merge, the planned tree's projects are the ones that count, since hooks may have made them.
-    fn changed(&self) -> BTreeMap<RootId, Vec<RepoPath>> {
-        self.planned.affected_between(&self.before, &self.after)
+    /// The roots that `asked` names, whatever has changed.
+    pub fn survey_named(&self, policy: &Policy, repo: &Repo, asked: &[Selector]) -> Result<Survey, Unplannable> {
+        let ids: BTreeSet<_> = asked.iter().flat_map(|asked| self.planned.named_by(asked, &BTreeSet::new())).collect();
+        let layers = Layers::new(&self.planned, &ids);
+        let root = |id| {
+            Some(Root { fate: Fate::Named, below: layers.below(id), ..self.planned.root(id, &PlanArgs::default())? })
+        };
+        Ok(Survey {
+            named: self.governed(ids.iter().filter_map(root).collect(), policy, repo)?,
+            cycles: self.cycles(&layers, &ids),
+            preferences: self.planned.manifest.preferences.clone(),
+            ..Survey::default()
+        })
+    }
+
+    /// By the planned tree's projects. A pull request cannot hide a protected root from its change by editing those.
+    fn changed(&self, policy: &Policy, repo: &Repo) -> BTreeSet<RootId> {
+        let diff = Diff::between(&self.before, &self.after);
+        let (planned, trusted) = (&*self.planned, &*self.default_branch);
+        let own: BTreeSet<_> =
+            planned.roots.iter().filter(|root| !diff.affecting(root, planned).is_empty()).cloned().collect();
+        let may_be_hidden = |root: &&RootId| {
+            !own.contains(root)
+                && (trusted.projects.contains_key(root)
+                    || planned.projects.contains_key(root)
+                    || !planned.roots.contains(root))
+        };
+        let guarded =
+            trusted.roots.iter().filter(may_be_hidden).filter(|root| policy.rules_of(repo, root).is_protected());
+        let guarded = guarded.filter(|root| !diff.affecting(root, trusted).is_empty());
+        guarded.flat_map(|root| planned.in_place_of(root)).chain(own.iter().cloned()).collect()
+    }
+
+    fn governed(&self, roots: Vec<Root>, policy: &Policy, repo: &Repo) -> Result<Vec<Root>, Unplannable> {
+        let protected = Protected::find(&self.guardians(), policy, repo, roots.iter().map(|root| &root.id.workspace));
+        roots.into_iter().map(|root| self.with_trusted_recipe(protected.govern(root), policy, repo)).collect()
     }
 
     /// A protected root's workflow comes from the default branch or the server. The recipe then counts as an input.
@@ -131,6 +159,9 @@ impl Trees {
                     })?,
                 };
             root.recipe.own_workflow = None;
+            if let Some(project) = as_listed {
+                root.requirements = root.requirements.and(&project.requirements);
+            }
         }
         if root.fate != Fate::Removed {
             root.inputs = Digest::of([root.inputs.as_str(), &serde_json::to_string(&root.recipe).unwrap_or_default()]);
@@ -150,9 +181,9 @@ impl Trees {
                 root.clone()
             }
             _ => {
-                let Root { source, inputs, reads, recipe, .. } =
+                let Root { source, inputs, reads, fed_by, recipe, .. } =
                     self.planned.root(&root.id, args).ok_or(Setback::RootGone)?;
-                Root { source, inputs, reads, recipe, ..root.clone() }
+                Root { source, inputs, reads, fed_by, recipe, ..root.clone() }
             }
         };
         let now = Protected::find(&self.guardians(), policy, repo, [&root.id.workspace]).govern(now);

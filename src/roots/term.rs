@@ -4,9 +4,9 @@
 use std::collections::BTreeMap;
 
 use hcl::edit::{
-    expr::{Expression, ObjectKey, TraversalOperator},
+    expr::{Expression, FuncCall, ObjectKey, Traversal, TraversalOperator},
     structure::Body,
-    template::Element,
+    template::{Element, StringTemplate},
 };
 
 use crate::domain::{root::Workspace, state::Setting};
@@ -21,6 +21,10 @@ pub enum Term {
     Joined(Vec<Term>),
     /// As in `local.state.bucket`.
     Reference(Vec<String>),
+    /// As in `read_terragrunt_config("env.hcl").locals`.
+    Fields(Box<Term>, Vec<String>),
+    Call(String, Vec<Term>),
+    List(Vec<Term>),
     Map(Terms),
     Unknown,
 }
@@ -29,11 +33,6 @@ pub type Terms = BTreeMap<String, Term>;
 
 impl Term {
     pub fn of(expression: &Expression) -> Self {
-        let part = |element: &Element| match element {
-            Element::Literal(text) => Self::Text(text.to_string()),
-            Element::Interpolation(inner) => Self::of(&inner.expr),
-            Element::Directive(_) => Self::Unknown,
-        };
         let field = |key: &ObjectKey| match key {
             ObjectKey::Ident(name) => Some(name.as_str().to_owned()),
             ObjectKey::Expression(name) => name.as_str().map(str::to_owned),
@@ -43,22 +42,46 @@ impl Term {
             Expression::Bool(flag) => Self::Text(flag.value().to_string()),
             Expression::Number(number) => Self::Text(number.value().to_string()),
             Expression::Parenthesis(inner) => Self::of(inner.inner()),
-            Expression::StringTemplate(template) => Self::Joined(template.iter().map(part).collect()),
+            Expression::StringTemplate(template) => Self::of_template(template),
             Expression::Object(fields) => Self::Map(
                 fields.iter().filter_map(|(key, value)| Some((field(key)?, Self::of(value.expr())))).collect(),
             ),
-            Expression::Traversal(traversal) => {
-                let steps = traversal.operators.iter().map(|step| match step.value() {
-                    TraversalOperator::GetAttr(name) => Some(name.as_str()),
-                    TraversalOperator::Index(key) => key.as_str(),
-                    _ => None,
-                });
-                let path = [traversal.expr.as_variable().map(|name| name.as_str())].into_iter().chain(steps);
-                path.map(|name| name.map(str::to_owned)).collect::<Option<_>>().map_or(Self::Unknown, Self::Reference)
-            }
+            Expression::Traversal(traversal) => Self::of_traversal(traversal).unwrap_or(Self::Unknown),
+            Expression::FuncCall(call) => Self::of_call(call),
+            Expression::Array(items) => Self::List(items.iter().map(Self::of).collect()),
             _ => Self::Unknown,
         }
     }
+
+    pub fn of_template(template: &StringTemplate) -> Self {
+        let part = |element: &Element| match element {
+            Element::Literal(text) => Self::Text(text.to_string()),
+            Element::Interpolation(inner) => Self::of(&inner.expr),
+            Element::Directive(_) => Self::Unknown,
+        };
+        Self::Joined(template.iter().map(part).collect())
+    }
+
+    pub fn of_call(call: &FuncCall) -> Self {
+        Self::Call(call.name.name.as_str().to_owned(), call.args.iter().map(Self::of).collect())
+    }
+
+    fn of_traversal(traversal: &Traversal) -> Option<Self> {
+        let fields: Vec<_> = fields(traversal).collect::<Option<_>>()?;
+        Some(match traversal.expr.as_variable() {
+            Some(name) => Self::Reference([vec![name.as_str().to_owned()], fields].concat()),
+            None => Self::Fields(Self::of(&traversal.expr).into(), fields),
+        })
+    }
+}
+
+/// `None` for one that is computed.
+pub fn fields(traversal: &Traversal) -> impl Iterator<Item = Option<String>> {
+    traversal.operators.iter().map(|step| match step.value() {
+        TraversalOperator::GetAttr(name) => Some(name.as_str().to_owned()),
+        TraversalOperator::Index(key) => key.as_str().map(str::to_owned),
+        _ => None,
+    })
 }
 
 /// A body's attributes, and its unlabelled blocks as maps.

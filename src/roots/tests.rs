@@ -4,7 +4,9 @@ use crate::{
     domain::{
         samples,
         tree::{BlobId, File, FileKind},
+        workflow::Driver,
     },
+    roots::layers::Layers,
 };
 
 const BACKEND: &str = "terraform {\n  backend \"s3\" {}\n}\n";
@@ -264,4 +266,113 @@ projects:
     ] {
         assert_eq!(affected(&files, changed), expected, "{changed}");
     }
+}
+
+fn root_of(index: &Index, dir: &str) -> Root {
+    index.root(&samples::root_id(dir), &PlanArgs::default()).unwrap()
+}
+
+#[test]
+fn a_version_comes_from_the_project_then_the_nearest_file_then_the_code() {
+    let requires = |constraint: &str| format!("terraform {{\n  required_version = \"{constraint}\"\n}}\n");
+    let index = index(&[
+        (
+            "atlantis.yaml",
+            "version: 3\nautodiscover: {mode: enabled}\nprojects:\n- {dir: old/listed, terraform_version: v1.3.9}",
+        ),
+        ("old/.terraform-version", "\u{feff}# pinned\r\n0.13.7\r\n"),
+        ("old/app/main.tf", &requires(">= 0.13")),
+        ("old/listed/main.tf", ""),
+        ("old/new/.terraform-version", "latest"),
+        ("old/new/main.tf", &(requires(">= 1.5") + &calls("../../lib"))),
+        ("lib/main.tf", &requires("< 1.9")),
+        ("both/main.tf", &requires("1.5.7")),
+        ("both/main.tofu", &requires("~> 1.8.0")),
+    ]);
+    let wishes =
+        |dir| root_of(&index, dir).recipe.engine.versions.values().map(ToString::to_string).collect::<Vec<_>>();
+    assert_eq!(wishes("old/listed"), ["= 1.3.9", "= 1.3.9"]);
+    assert_eq!(wishes("old/app"), ["= 0.13.7", ">= 0.13.0"]);
+    assert_eq!(wishes("old/new"), [">= 1.5.0, < 1.9.0", ">= 1.5.0, < 1.9.0"]);
+    assert_eq!(wishes("both"), ["= 1.5.7", ">= 1.8.0, < 1.9.0"]);
+}
+
+#[test]
+fn a_root_knows_the_symlinks_that_it_reads_through() {
+    let index = index(&[
+        ("atlantis.yaml", "version: 3\nprojects:\n- dir: app\n- dir: alias\n- dir: away"),
+        ("app/main.tf", &calls("../shared/vpc")),
+        ("app/secret.tf", "-> /etc/passwd"),
+        ("shared", "-> ../outside"),
+        ("alias", "-> app"),
+        ("away", "-> /"),
+    ]);
+    let links = |dir| root_of(&index, dir).recipe.links.iter().map(ToString::to_string).collect::<Vec<_>>();
+    assert_eq!(links("app"), ["app/secret.tf", "shared"]);
+    assert_eq!(links("alias"), ["alias", "app/secret.tf", "shared"]);
+    assert_eq!(links("away"), ["away"]);
+}
+
+const TERRAGRUNT: &[(&str, &str)] = &[
+    ("modules/vpc/main.tf", BACKEND),
+    ("modules/app/main.tf", ""),
+    ("live/common.tfvars", ""),
+    (
+        "live/terragrunt.hcl",
+        r#"
+        locals { env = read_terragrunt_config(find_in_parent_folders("env.hcl")) }
+        remote_state {
+          backend = "s3"
+          config  = { bucket = "state-${local.env.locals.name}", key = "${path_relative_to_include()}/state" }
+        }
+        terraform {
+          extra_arguments "common" { arguments = ["-var-file=${get_parent_terragrunt_dir()}/common.tfvars"] }
+        }"#,
+    ),
+    ("live/dev/env.hcl", r#"locals { name = basename(get_terragrunt_dir()) }"#),
+    (
+        "live/dev/vpc/terragrunt.hcl",
+        r#"
+        include { path = find_in_parent_folders() }
+        terraform { source = "../../../modules//vpc" }"#,
+    ),
+    (
+        "live/dev/app/terragrunt.hcl",
+        r#"
+        include "root" { path = find_in_parent_folders() }
+        terraform { source = "${get_repo_root()}/modules/app" }
+        dependency "vpc" {
+          config_path  = "../vpc"
+          mock_outputs = { id = "mock", unused = "mock" }
+        }
+        inputs = { vpc = dependency.vpc.outputs.id }"#,
+    ),
+    (
+        "live/dev/dns/terragrunt.hcl",
+        r#"
+        terraform { source = "git::https://example.test/dns.git//zone?ref=v1" }
+        locals { loop = local.loop }
+        dependencies { paths = ["../app", local.loop] }"#,
+    ),
+];
+
+#[test]
+fn a_terragrunt_unit_is_affected_by_its_source_and_all_that_it_includes_or_reads() {
+    let both = ["live/dev/app", "live/dev/vpc"];
+    assert_eq!(affected(TERRAGRUNT, "modules/vpc/main.tf"), ["live/dev/vpc"]);
+    assert_eq!(affected(TERRAGRUNT, "modules/app/main.tf"), ["live/dev/app"]);
+    assert_eq!(affected(TERRAGRUNT, "live/dev/dns/terragrunt.hcl"), ["live/dev/dns"]);
+    for shared in ["live/terragrunt.hcl", "live/dev/env.hcl", "live/common.tfvars"] {
+        assert_eq!(affected(TERRAGRUNT, shared), both, "{shared}");
+    }
+}
+
+#[test]
+fn a_terragrunt_unit_tells_its_state_its_layers_and_its_mocks() {
+    let by_hand = "terraform {\n  backend \"s3\" {\n    bucket = \"state-dev\"\n    key = \"dev/vpc/state\"\n  }\n}";
+    let index = index(&[TERRAGRUNT, &[("twin/main.tf", by_hand)]].concat());
+    let [vpc, app, dns] = ["vpc", "app", "dns"].map(|name| root_of(&index, &format!("live/dev/{name}")));
+    assert_eq!((vpc.state.is_some(), &vpc.state, dns.state), (true, &root_of(&index, "twin").state, None));
+    assert_eq!(Layers::new(&index, &BTreeSet::new()).below(&dns.id), [app.id, vpc.id.clone()].into());
+    assert_eq!(app.recipe.driver, Driver::Terragrunt { mocked: [(vpc.id.dir, ["id".to_owned()].into())].into() });
 }

@@ -56,10 +56,11 @@ pub(super) async fn store(transaction: &mut Transaction, effect: &Effect, now: T
             .bind(at.0)
             .bind(if *outputs_too { at.0 } else { 0 })
         }
-        Effect::Audit(record) => {
+        Effect::Errand(errand) => sqlx::query("INSERT INTO errands (id, record, due_at) VALUES ($1, $2, $3)").bind(random_name()?).bind(to_json(errand)?).bind(now.as_millisecond()),
+Effect::Audit(record) => {
             sqlx::query("INSERT INTO audit (id, repo, number, record) SELECT COALESCE(MAX(id), 0) + 1, $1, $2, $3 FROM audit")
                 .bind(record.repo.as_str())
-                .bind(i64::try_from(record.pull).map_err(Fault::broken)?)
+                .bind(i64::try_from(record.pull.unwrap_or_default()).map_err(Fault::broken)?)
                 .bind(to_json(record)?)
         }
 };

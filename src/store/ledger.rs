@@ -27,7 +27,8 @@ pub enum Receipt<'a> {
     SetAside(&'a Delivery),
     Comment {
         report: ReportId,
-        comment: CommentId,
+        /// `None` for a call of the API, whose answer takes the comment's place.
+        comment: Option<CommentId>,
         revision: i64,
     },
 }
@@ -78,11 +79,24 @@ impl Store {
 
     /// The docket and the queue at one moment.
     pub async fn snapshot(&self, pull: &PullId) -> Result<(Docket, Queue), Fault> {
+        let mut moment = self.moment().await?;
+        Ok((load_docket(&mut moment, pull).await?, queue::load(&mut moment).await?))
+    }
+
+    /// Whether nothing more will happen to it by itself.
+    pub async fn is_at_rest(&self, pull: &PullId) -> Result<bool, Fault> {
+        let mut moment = self.moment().await?;
+        let select = sqlx::query("SELECT id FROM pulls WHERE id = $1 AND due_at IS NOT NULL");
+        let is_due = select.bind(pull.to_string()).fetch_optional(&mut *moment).await?.is_some();
+        Ok(!is_due && queue::load(&mut moment).await?.runs_of(pull).next().is_none())
+    }
+
+    async fn moment(&self) -> Result<Transaction, Fault> {
         let mut transaction = self.reader.begin().await?;
         if transaction.backend_name() == "PostgreSQL" {
             sqlx::query("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ").execute(&mut *transaction).await?;
         }
-        Ok((load_docket(&mut transaction, pull).await?, queue::load(&mut transaction).await?))
+        Ok(transaction)
     }
 
     async fn lock(&self) -> Result<(Transaction, Board), Fault> {

@@ -2,6 +2,7 @@
 
 mod audit;
 mod effects;
+mod errands;
 mod inbox;
 mod ledger;
 mod outbox;
@@ -19,6 +20,7 @@ use tokio::sync::Notify;
 
 pub use self::{
     audit::AuditReader,
+    errands::Assignment,
     inbox::{Delivery, Pending},
     ledger::Receipt,
     outbox::Draft,
@@ -56,6 +58,11 @@ impl Store {
         };
         sqlx::migrate!().run(&writer).await.map_err(Fault::broken)?;
         Ok(Self { reader, writer, policy, pulls_due: Notify::new(), queue_changed: Notify::new() })
+    }
+
+    pub async fn ping(&self) -> Result<(), Fault> {
+        sqlx::query("SELECT serial FROM counter").execute(&self.reader).await?;
+        Ok(())
     }
 }
 

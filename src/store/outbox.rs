@@ -8,7 +8,8 @@ use crate::{
     domain::{
         ids::ReportId,
         names::{CommentId, PullId},
-        report::Report,
+        report::{Line, Report},
+        root::RootId,
         status::CommitStatus,
     },
     fault::Fault,
@@ -60,6 +61,15 @@ impl Store {
         Ok(Report { heading: from_json(&heading)?, lines: lines.collect::<Result<_, Fault>>()? })
     }
 
+    /// All that has been said of its roots, oldest first.
+    pub async fn lines(&self, pull: &PullId) -> Result<Vec<(RootId, Line)>, Fault> {
+        let select = sqlx::query_as::<_, (String, String)>(
+            "SELECT root, line FROM report_lines JOIN reports ON reports.id = report WHERE pull = $1 ORDER BY report",
+        );
+        let rows = select.bind(pull.to_string()).fetch_all(&self.reader).await?;
+        rows.iter().map(|(root, line)| Ok((from_json(root)?, from_json(line)?))).collect()
+    }
+
     /// To be called before each write to the forge.
     pub async fn doubt(&self, id: ReportId) -> Result<(), Fault> {
         sqlx::query("UPDATE reports SET in_doubt = 1 WHERE id = $1").bind(id.0).execute(&self.writer).await?;
@@ -82,7 +92,7 @@ impl Store {
 pub(super) async fn mark_delivered(
     transaction: &mut Transaction,
     report: ReportId,
-    comment: CommentId,
+    comment: Option<CommentId>,
     revision: i64,
 ) -> Result<(), Fault> {
     sqlx::query(
@@ -90,7 +100,7 @@ pub(super) async fn mark_delivered(
          WHERE id = $1",
     )
     .bind(report.0)
-    .bind(comment.0)
+    .bind(comment.map(|id| id.0))
     .bind(revision)
     .execute(&mut **transaction)
     .await?;

@@ -154,7 +154,7 @@ async fn a_comment_stays_due_until_its_last_revision_is_delivered(url: &str) {
     let first = store.drafts(&pull_id(1)).await.unwrap().remove(0);
     finish(&store, &claim(&store, "one", 1).await[0]).await;
     let deliver = async |revision| {
-        let receipt = Receipt::Comment { report: first.id, comment: CommentId(5), revision };
+        let receipt = Receipt::Comment { report: first.id, comment: Some(CommentId(5)), revision };
         store.with_desk(&pull_id(1), receipt, |_| ()).await.unwrap();
         store.drafts(&pull_id(1)).await.unwrap()
     };

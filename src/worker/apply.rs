@@ -47,8 +47,8 @@ async fn start(app: &App, claim: &Claim, root: &Root, plan: &Plan) -> Result<(),
     tracing::info!(plan = %plan.id, digest = plan.digest.as_ref().map(Digest::as_str), "applying");
     let workdir = app.workdirs.of(plan.id);
     let started = persist(|| async {
-        match session(app, claim, &workdir, root, &plan.args).await {
-            Ok(session) => session.start_apply().map_err(Fault::broken),
+        match session(app, claim, &workdir, root).await.and_then(|session| session.start_apply(&plan.args)) {
+            Ok(supervisor) => Ok(supervisor),
             Err(StepError::Failed(cause)) => Err(Fault::Broken(cause)),
             Err(StepError::Fault(fault)) => Err(fault),
         }

@@ -3,7 +3,7 @@
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use jiff::Timestamp;
-use tokio::task::{self, JoinSet};
+use tokio::{task, task::JoinSet};
 use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 
@@ -23,16 +23,15 @@ const POLL: Duration = Duration::from_secs(1);
 
 struct Dispatcher {
     app: Arc<App>,
-    /// Stops the claiming, and every turn that has not begun to apply.
-    shutdown: CancellationToken,
+
     tasks: JoinSet<()>,
     turns: HashMap<task::Id, (Claim, CancellationToken)>,
 }
 
-/// Runs until `shutdown` is cancelled and the applies have finished.
-pub async fn run_workers(app: Arc<App>, shutdown: CancellationToken) {
-    let mut dispatcher =
-        Dispatcher { app: app.clone(), shutdown: shutdown.clone(), tasks: JoinSet::new(), turns: HashMap::new() };
+/// The shutdown stops the claiming, and every turn that has not begun to apply. This returns once the others have ended.
+pub async fn run_workers(app: Arc<App>) {
+    let shutdown = &app.server.shutdown;
+    let mut dispatcher = Dispatcher { app: app.clone(), tasks: JoinSet::new(), turns: HashMap::new() };
     while !(shutdown.is_cancelled() && dispatcher.turns.is_empty()) {
         if let Err(fault) = dispatcher.dispatch().await {
             tracing::warn!(%fault, "cannot read the queue");
@@ -70,7 +69,7 @@ impl Dispatcher {
     }
 
     fn room(&self) -> Room {
-        let size = if self.shutdown.is_cancelled() { 0 } else { self.app.server.pool_size };
+        let size = if self.app.server.shutdown.is_cancelled() { 0 } else { self.app.server.pool_size };
         let applies = self.turns.values().filter(|(claim, _)| !claim.run.is_plan()).count();
         Room { plans: size.saturating_sub(self.turns.len() - applies), applies: size.saturating_sub(applies) }
     }
@@ -107,7 +106,7 @@ impl Dispatcher {
     }
 
     fn spawn(&mut self, claim: Claim) {
-        let stop = self.shutdown.child_token();
+        let stop = self.app.server.shutdown.child_token();
         let span = tracing::info_span!("run", id = %claim.run.id, pull = %claim.run.pull(), root = %claim.run.root.id);
         let task = self.tasks.spawn(take_turn(self.app.clone(), claim.clone(), stop.clone()).instrument(span));
         self.turns.insert(task.id(), (claim, stop));

@@ -2,6 +2,7 @@
 
 mod apply;
 mod dispatch;
+mod errands;
 mod plan;
 mod prepare;
 mod unlock;
@@ -9,6 +10,7 @@ mod upkeep;
 
 pub use self::{
     dispatch::run_workers,
+    errands::run_errands,
     upkeep::{keep_up, report_for_duty},
 };
 use crate::{

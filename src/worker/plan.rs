@@ -11,15 +11,13 @@ use crate::{
         args::PlanArgs,
         board::Retry,
         desk::PlanFailure,
-        names::Repo,
         plan::{MadePlan, Plan, fingerprint},
         pull::PullRequest,
         queue::Claim,
-        root::{Root, Source},
+        root::Root,
     },
     engine::{Session, StepError, Workdir, variables},
     fault::Fault,
-    git::Checkout,
     handlers::{hooks, survey::govern},
 };
 
@@ -58,11 +56,13 @@ pub async fn make(
 async fn plan_and_store(app: &App, claim: &Claim, root: &Root, args: &PlanArgs) -> Result<MadePlan, StepError> {
     let (id, head, made_at) = (claim.turn.plan(), &claim.run.request.head, Timestamp::now());
     let workdir = app.workdirs.of(id);
-    let checkout = check_out(app, &claim.run.pull().repo, &root.source, &workdir).await?;
-    let mut session = session(app, claim, &workdir, root, args).await?;
-    session.tidy().await?;
+    let checkout = app.check_out(&claim.run.pull().repo, &root.source, &workdir).await?;
+    let mut session = session(app, claim, &workdir, root).await?;
+    session.set_up().await?;
     if root.recipe.needs_hooks {
-        hooks::run(app, &seen(app, claim).await?, "plan", &workdir).await?.map_err(StepError::Failed)?;
+        hooks::run_before(app, &seen(app, claim).await?, &claim.run.invocation(), &workdir)
+            .await?
+            .map_err(StepError::Failed)?;
     }
     let planned = session.plan(args, &app.vault.key.for_digests()).await?;
     if planned.tally.is_some() {
@@ -97,13 +97,6 @@ async fn plan_and_store(app: &App, claim: &Claim, root: &Root, args: &PlanArgs) 
     Ok(MadePlan { root, plan, changes: planned.changes.unwrap_or_default(), text: planned.text })
 }
 
-pub async fn check_out(app: &App, repo: &Repo, source: &Source, workdir: &Workdir) -> Result<Checkout, Fault> {
-    let mirror = app.mirrors.of(repo).await?;
-    let commit = mirror.recover(&app.forges.of(repo)?.remote(repo).await?, source).await?;
-    workdir.remove().await;
-    Checkout::create(&mirror.repository, &commit, workdir.checkout()).await
-}
-
 async fn seen(app: &App, claim: &Claim) -> Result<PullRequest, Fault> {
     let seen = app.store.docket(claim.run.pull()).await?.cover.seen;
     let seen = seen.ok_or_else(|| Fault::broken("the pull request has a run, and was never read"))?;
@@ -115,8 +108,7 @@ pub async fn session<'a>(
     claim: &Claim,
     workdir: &'a Workdir,
     root: &'a Root,
-    args: &PlanArgs,
 ) -> Result<Session<'a>, StepError> {
-    let variables = variables::of_the_pull(&seen(app, claim).await?, claim.run.request.by.as_ref(), args);
-    Session::new(&app.engines, workdir, root, variables).await
+    let variables = variables::of_the_pull(&seen(app, claim).await?, &claim.run.invocation());
+    Session::new(&app.toolbox, workdir, root, variables, app.module_credentials(&claim.run.pull().repo).await?).await
 }

@@ -10,7 +10,6 @@ use crate::{
     artifacts::digest_file,
     domain::{
         approval::Evidence,
-        args::PlanArgs,
         board::Retry,
         desk::{Halt, Renewal},
         freshness::{Present, Staleness, staleness},
@@ -18,14 +17,14 @@ use crate::{
         plan::{Difference, Plan},
         policy::CheckoutStrategy,
         pull::{PullRequest, PullState},
-        queue::Claim,
+        queue::{Claim, Run},
         report::Setback,
         root::Root,
     },
     engine::StepError,
     fault::Fault,
     handlers::{
-        gather_evidence,
+        current_pull, gather_evidence,
         survey::{Fetched, Stop},
     },
 };
@@ -66,16 +65,17 @@ pub async fn prepare(app: &App, claim: &Claim, named: &Plan) -> Result<Ready, Ha
     }
     // Read last, so that the gate sees a push or a withdrawn approval up to the final moment.
     let (id, docket) = (claim.run.pull(), app.store.docket(claim.run.pull()).await?);
-    let forge = app.forges.of(&id.repo)?;
+
     let seen = docket.cover.seen.as_ref().ok_or(Halt::Refused(vec![Obstacle::Moved]))?;
-    let (pull, evidence) = tokio::try_join!(forge.pull(id), gather_evidence(app, seen, &docket, Vec::new(), None))?;
+    let (pull, evidence) =
+        tokio::try_join!(current_pull(app, id), gather_evidence(app, seen, &docket, Vec::new(), None))?;
     Ok(Ready { pull, evidence, renewal })
 }
 
 /// Reads the forge, git and the store to judge whether `plan` is still fresh.
 async fn look(app: &App, claim: &Claim, plan: &Plan) -> Result<Look, Halt> {
     let id = claim.run.pull();
-    let (pull, docket) = tokio::try_join!(app.forges.of(&id.repo)?.pull(id), app.store.docket(id))?;
+    let (pull, docket) = tokio::try_join!(current_pull(app, id), app.store.docket(id))?;
     if !docket.describes(&pull) {
         return Err(Halt::Refused(vec![if pull.state == PullState::Closed {
             Obstacle::Closed
@@ -83,11 +83,11 @@ async fn look(app: &App, claim: &Claim, plan: &Plan) -> Result<Look, Halt> {
             Obstacle::Moved
         }]));
     }
-    let root = current_root(app, &pull, &claim.run.root, &plan.args).await?;
+    let root = current_root(app, &pull, &claim.run).await?;
     let state_written = app.store.last_write(plan.state.key()).await?;
-    let outputs_changed = app.store.last_output_change(&claim.run.root.reads).await?;
+    let outputs_changed = app.store.last_output_change(&claim.run.root.sources_of_outputs(&id.repo)).await?;
     let workdir = app.workdirs.of(plan.id);
-    let engine = app.engines.get(&root.recipe.engine).await.map_err(|text| Setback::Failed { text })?;
+    let engine = app.toolbox.engines.get(&root.recipe.engine).await.map_err(|text| Setback::Failed { text })?;
     let (now, engine) = (Timestamp::now(), &engine.version);
     let stale = staleness(
         plan,
@@ -98,14 +98,14 @@ async fn look(app: &App, claim: &Claim, plan: &Plan) -> Result<Look, Halt> {
 }
 
 /// The root as it would be planned now.
-async fn current_root(app: &App, pull: &PullRequest, root: &Root, args: &PlanArgs) -> Result<Root, Halt> {
-    let fetched = Fetched::new(app, pull).await?;
+async fn current_root(app: &App, pull: &PullRequest, run: &Run) -> Result<Root, Halt> {
+    let (fetched, invocation) = (Fetched::new(app, pull).await?, run.invocation());
     let renew = async |checkout| {
-        let trees = fetched.trees(checkout, "apply").await?;
-        Ok::<_, Halt>(trees.renew(root, args, &app.policy, &pull.id.repo)?)
+        let trees = fetched.trees(checkout, &invocation).await?;
+        Ok::<_, Halt>(trees.renew(&run.root, &invocation.args, &app.policy, &pull.id.repo)?)
     };
     let merged = renew(CheckoutStrategy::Merge).await?;
-    if app.policy.planning.checkout == CheckoutStrategy::Merge {
+    if app.policy.checkout_for(&pull.id) == CheckoutStrategy::Merge {
         return Ok(merged);
     }
     let head = renew(CheckoutStrategy::Branch).await?;
@@ -115,9 +115,9 @@ async fn current_root(app: &App, pull: &PullRequest, root: &Root, args: &PlanArg
 /// Rebuilds the plan's work directory as it was when the plan was made.
 async fn restore(app: &App, claim: &Claim, plan: &Plan) -> Result<(), Halt> {
     let workdir = app.workdirs.of(plan.id);
-    plan::check_out(app, &claim.run.pull().repo, &plan.source, &workdir).await?;
-    let session = plan::session(app, claim, &workdir, &claim.run.root, &plan.args).await?;
-    session.tidy().await.map_err(Fault::from)?;
+    app.check_out(&claim.run.pull().repo, &plan.source, &workdir).await?;
+    let session = plan::session(app, claim, &workdir, &claim.run.root).await?;
+    session.set_up().await?;
     let restored = async {
         app.vault.restore(plan.id, workdir.path().to_owned()).await?;
         match plan.digest {

@@ -1,12 +1,9 @@
 //! The turn of a `/force-unlock`.
 
-use super::{
-    plan::{check_out, session},
-    record,
-};
+use super::{plan::session, record};
 use crate::{
     app::App,
-    domain::{args::PlanArgs, board::Retry, command::LockId, queue::Claim},
+    domain::{board::Retry, command::LockId, queue::Claim},
     engine::StepError,
     fault::Fault,
 };
@@ -14,9 +11,9 @@ use crate::{
 pub async fn take_turn(app: &App, claim: &Claim, lock: &LockId) -> Result<(), Fault> {
     let (root, workdir) = (&claim.run.root, app.workdirs.of(claim.turn.plan()));
     let unlock = async {
-        check_out(app, &claim.run.pull().repo, &root.source, &workdir).await?;
-        let mut session = session(app, claim, &workdir, root, &PlanArgs::default()).await?;
-        session.tidy().await?;
+        app.check_out(&claim.run.pull().repo, &root.source, &workdir).await?;
+        let mut session = session(app, claim, &workdir, root).await?;
+        session.set_up().await?;
         session.force_unlock(lock).await
     };
     let timed_out =

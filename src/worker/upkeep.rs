@@ -1,5 +1,5 @@
 //! What a server does on a timer: prove that it lives, take over from those that do not, make up for lost
-//! webhooks, and let artifacts expire.
+//! webhooks, and let artifacts and providers expire.
 
 use std::{
     sync::Arc,
@@ -8,7 +8,12 @@ use std::{
 
 use jiff::Timestamp;
 
-use crate::{app::App, domain::queue::Phase, fault::Fault, store::Receipt};
+use crate::{
+    app::App,
+    domain::queue::Phase,
+    fault::{Fault, blocking},
+    store::Receipt,
+};
 
 const HEARTBEAT: Duration = Duration::from_secs(10);
 const LEASE: Duration = Duration::from_secs(60);
@@ -76,6 +81,11 @@ async fn sweep(app: &App) {
     loop {
         if let Err(error) = app.vault.remove_expired(SystemTime::now()).await {
             tracing::warn!(%error, "cannot remove expired artifacts");
+        }
+        if let Some(store) = app.toolbox.providers.clone()
+            && let Err(error) = blocking(move || store.remove_unused(SystemTime::now())).await
+        {
+            tracing::warn!(%error, "cannot remove unused providers");
         }
         tokio::time::sleep(SWEEP).await;
     }

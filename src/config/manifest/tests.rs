@@ -68,7 +68,10 @@ workflows:
     .unwrap();
     let [a, b, c] = &manifest.projects[..] else { panic!("{:?}", manifest.projects) };
     assert_eq!(a.recipe.workflow.plan[1], Step::Engine(EngineStep::Plan, vec!["-refresh=false".to_owned()]));
-    assert_eq!((&*b.recipe.workflow, b.recipe.engine.version.clone()), (&Workflow::default(), "1.5.0".parse().ok()));
+    assert_eq!(
+        (&*b.recipe.workflow, &b.recipe.engine),
+        (&Workflow::default(), &EngineWish::new(b.recipe.engine.distribution, "1.5.0".parse().ok()))
+    );
     assert_eq!(c.recipe.own_workflow.as_deref(), Some("strict"));
     let [Step::Engine(_, args), Step::Custom(set), Step::Custom(CustomStep::ComputeVariables(_, filters))] =
         &c.recipe.workflow.plan[..]

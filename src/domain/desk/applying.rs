@@ -16,6 +16,7 @@ use crate::domain::{
     queue::{Claim, Job, Lease, Pause, Phase, Run},
     report::{Line, Setback},
     root::Root,
+    state::StateKey,
 };
 
 /// A plan made within an apply's turn, because the one that `/apply` named was stale.
@@ -169,6 +170,7 @@ impl Desk {
         } else {
             self.board.stop_followers(std::slice::from_ref(run));
         }
+        self.call_post_hooks(run);
     }
 
     /// Records how the apply of `plan` ended. A worker that has lost its lease may do so too: it knows best.
@@ -200,6 +202,7 @@ impl Desk {
             self.set_standing(&run.root.id, standing);
         }
         self.board.write(run.report, &run.root.id, line);
+        self.notify(run, ending == Ending::Succeeded);
         if plan.changes_outputs() {
             self.doubt_clean_plans_above(&run.root.id);
         }
@@ -207,10 +210,12 @@ impl Desk {
     }
 
     fn note_the_write(&mut self, run: &Run, plan: &Plan, outcome: &ApplyOutcome) {
-        if let Some(state) = plan.state.key() {
-            let outputs_too = plan.changes_outputs() || outcome.ending != Ending::Succeeded;
+        let outputs_too = plan.changes_outputs() || outcome.ending != Ending::Succeeded;
+        for state in
+            plan.state.key().cloned().into_iter().chain([StateKey::of_unit(&run.pull().repo, &run.root.id.dir)])
+        {
             let at = self.board.next_id();
-            self.board.emit(Effect::StateWritten { state: state.clone(), at, outputs_too });
+            self.board.emit(Effect::StateWritten { state, at, outputs_too });
         }
         if outcome.ending == Ending::Interrupted || outcome.rescued.is_some() {
             let pause = Pause {

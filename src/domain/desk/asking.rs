@@ -16,7 +16,8 @@ use crate::domain::{
     pull::PullRequest,
     queue::Job,
     report::{Heading, Line, Reply},
-    root::{Root, RootId, Selector},
+    root::{Root, RootId},
+    selector::Selector,
 };
 
 /// The gate's answer for one root.
@@ -35,6 +36,9 @@ impl Desk {
         let under_way = self.under_way();
         let (repeated, open): (Vec<&Entry>, Vec<&Entry>) =
             selected.into_iter().filter(|entry| entry.has_work()).partition(|entry| under_way.contains(&entry.root.id));
+        if open.len() > 1 && !asked.keeps_to(&self.docket.cover.preferences.regexp_prefixes) {
+            return self.reply(Reply::RegexTooWide(self.docket.cover.preferences.regexp_prefixes.clone()));
+        }
         if open.is_empty() {
             let reply = if repeated.is_empty() { Reply::NothingToApply } else { Reply::AlreadyAsked };
             return self.reply(reply);
@@ -85,7 +89,8 @@ impl Desk {
 
     /// The gate needs the forge's word, so an apply that the merge is still owed takes a visit. So does a merge.
     pub(super) fn revisit_if_owed(&mut self) {
-        let is_due_a_merge = self.docket.cover.seen.as_ref().is_some_and(|pull| self.docket.is_due_a_merge(pull));
+        let is_due_a_merge =
+            self.docket.cover.seen.as_ref().is_some_and(|pull| self.docket.is_due_a_merge(pull, &self.board.policy));
         if is_due_a_merge || self.docket.is_owed_an_apply() {
             self.board.emit(Effect::Revisit(self.docket.pull.clone()));
         }
@@ -124,7 +129,7 @@ impl Desk {
         if admissions.is_empty() {
             return;
         }
-        let request = self.new_request(pull, by);
+        let request = self.new_request(pull, by, self.docket.cover.preferences.applies);
         let heading = Heading::Applies { head: pull.head.clone() };
         let reports = self.open_reports(&heading, admissions.iter().map(|admission| &admission.root.id));
         for (Admission { root, verdict }, report) in admissions.into_iter().zip(reports) {

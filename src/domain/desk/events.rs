@@ -1,16 +1,23 @@
 //! From an event to what is done about it.
 
+use std::collections::BTreeMap;
+
+use strum::VariantArray;
+
 use super::{Desk, Survey, steering::Commander};
 use crate::domain::{
     approval::{Access, Evidence},
-    automerge::Automerge,
-    command::{Command, Scope},
+    automerge::MergeWish,
+    command::{Command, Invocation, Scope, Verb},
     docket::Docket,
     environment::Trigger,
     event::{Comment, Event},
+    names::Login,
+    permission::Permission,
     policy::Policy,
     pull::{PullRequest, PullState},
     report::{Reply, Unplannable},
+    root::{Root, RootId},
 };
 
 /// An event, with the pull request as the forge has it now.
@@ -18,6 +25,15 @@ pub struct Occasion<'a> {
     pub event: &'a Event,
     pub pull: &'a PullRequest,
     order: Option<(&'a Comment, Result<Command, Reply>)>,
+    may_autoplan: bool,
+}
+
+/// Something that the server's rule for teams must allow.
+pub struct Petition {
+    pub by: Login,
+    pub permission: Permission,
+    pub invocation: Invocation,
+    is_a_command: bool,
 }
 
 /// What the handler has looked up, because the [`Occasion`] asked for it.
@@ -33,10 +49,13 @@ impl<'a> Occasion<'a> {
     /// `access` is that of the author of a comment.
     pub fn new(event: &'a Event, pull: &'a PullRequest, access: Access, policy: &Policy) -> Self {
         let order = event.comment().and_then(|comment| {
-            let order = match Command::parse(&comment.body, &comment.by)? {
+            let order = match Command::parse(&comment.body, &comment.by, &policy.commands)? {
                 _ if access == Access::Less => Err(Reply::NotAWriter(comment.by.clone())),
                 _ if access == Access::Unknown => Err(Reply::AccessUnknown(comment.by.clone())),
                 Err(error) => Err(Reply::BadCommand(error)),
+                Ok(Command::Unlock(_)) if pull.has_label(policy.commands.no_unlock_label.as_deref()) => {
+                    Err(Reply::UnlockForbidden { label: policy.commands.no_unlock_label.clone().unwrap_or_default() })
+                }
                 Ok(
                     command @ (Command::Help
                     | Command::Unlock(_)
@@ -50,7 +69,57 @@ impl<'a> Occasion<'a> {
             };
             Some((comment, order))
         });
-        Self { event, pull, order }
+        Self { event, pull, order, may_autoplan: true }
+    }
+
+    /// Plans that nobody asks for are asked for by whoever pushed.
+    pub fn petitions(&self, docket: &Docket, policy: &Policy) -> Vec<Petition> {
+        let pusher = match self.event {
+            Event::Pushed(push) if push.head == self.pull.head => &push.by,
+            _ => docket.pushers_of(&self.pull.head).first().copied().unwrap_or(&self.pull.author),
+        };
+        let autoplan = Petition {
+            by: pusher.clone(),
+            permission: Permission::Plan,
+            invocation: Scope::default().invoked_by(Some(pusher)),
+            is_a_command: false,
+        };
+        self.wants_autoplan(docket, policy).then_some(autoplan).into_iter().chain(self.command_petition()).collect()
+    }
+
+    pub fn command_petition(&self) -> Option<Petition> {
+        let (by, command) = (&self.event.comment()?.by, self.command()?);
+        let scope = match command {
+            Command::Plan(scope) => scope.clone(),
+            other => Scope { roots: other.roots().cloned().unwrap_or_default(), ..Scope::default() },
+        };
+        let invocation = Invocation { verb: command.verb(), ..scope.invoked_by(Some(by)) };
+        Some(Petition { by: by.clone(), permission: command.verb().permission()?, invocation, is_a_command: true })
+    }
+
+    /// The roots that the command could touch.
+    pub fn targets<'r>(&self, docket: &'r Docket, survey: Option<&'r Survey>, policy: &Policy) -> Vec<&'r Root> {
+        let surveyed = survey.into_iter().flat_map(|survey| survey.affected.iter().chain(&survey.named));
+        let known: BTreeMap<_, _> =
+            docket.entries.values().map(|entry| &entry.root).chain(surveyed).map(|root| (&root.id, root)).collect();
+        let asked = self.command().and_then(Command::roots);
+        let is_asked =
+            |root: &&Root| asked.is_none_or(|asked| asked.matches(&root.id, &policy.rules(&docket.pull.repo, root)));
+        known.into_values().filter(is_asked).collect()
+    }
+
+    /// `roots` are those that it is denied for, or none if it is for all.
+    pub fn deny(&mut self, petition: Petition, roots: Vec<RootId>) {
+        match self.order.as_mut().filter(|_| petition.is_a_command) {
+            Some((_, order)) => {
+                *order = Err(Reply::NotInATeam { by: petition.by, permission: petition.permission, roots })
+            }
+            None => self.may_autoplan = false,
+        }
+    }
+
+    fn wants_autoplan(&self, docket: &Docket, policy: &Policy) -> bool {
+        self.may_autoplan && docket.wants_autoplan(self.pull, policy)
     }
 
     fn command(&self) -> Option<&Command> {
@@ -61,13 +130,13 @@ impl<'a> Occasion<'a> {
     pub fn needs_survey(&self, docket: &Docket, policy: &Policy) -> Option<Scope> {
         match self.command() {
             Some(Command::Plan(scope)) => Some(scope.clone()),
-            _ => docket.wants_autoplan(self.pull, policy).then(Scope::default),
+            _ => self.wants_autoplan(docket, policy).then(Scope::default),
         }
     }
 
     /// Only the bot's own visit merges: a command may be about to say otherwise.
-    pub fn merges(&self, docket: &Docket) -> bool {
-        *self.event == Event::Revisit && docket.is_due_a_merge(self.pull)
+    pub fn merges(&self, docket: &Docket, policy: &Policy) -> bool {
+        *self.event == Event::Revisit && docket.is_due_a_merge(self.pull, policy)
     }
 
     /// Whether the reviews must be read, or the commenter's teams.
@@ -78,7 +147,8 @@ impl<'a> Occasion<'a> {
                 .values()
                 .any(|entry| policy.rules(&docket.pull.repo, &entry.root).trigger() == Trigger::OnMerge)
         };
-        !matches!(self.command(), None | Some(Command::Plan(_) | Command::Queue | Command::Help))
+        !matches!(self.command(), None | Some(Command::Plan(_) | Command::Queue | Command::Version(_) | Command::Help))
+            || docket.is_owed_an_apply()
             || (self.pull.is_merged() && applies_on_merge())
     }
 }
@@ -86,19 +156,20 @@ impl<'a> Occasion<'a> {
 impl Desk {
     pub fn handle(&mut self, occasion: &Occasion<'_>, findings: &Findings) {
         let pull = occasion.pull;
-        let wants_autoplan = self.docket.wants_autoplan(pull, &self.board.policy);
+        let wants_autoplan = occasion.wants_autoplan(&self.docket, &self.board.policy);
         let is_newly_merged = self.docket.is_newly_merged(pull);
         if let Event::Pushed(push) = occasion.event {
             self.note_push(push);
         }
         self.follow(pull);
+        self.end_overdue_call();
         let survey = findings.survey.as_ref().and_then(|survey| self.take_in(survey.as_ref()));
-        let plans_everything = matches!(occasion.command(), Some(Command::Plan(scope)) if scope.roots.is_everything());
+        let plans_everything = matches!(occasion.command(), Some(Command::Plan(scope)) if scope.is_a_whole_round());
         if let Some(survey) = survey.filter(|_| wants_autoplan && !plans_everything) {
             self.autoplan(pull, survey, &findings.evidence);
         }
         if let Some(result) = findings.merge.clone() {
-            self.docket.cover.automerge = Automerge::Spent;
+            self.docket.cover.merge = MergeWish::Not;
             self.reply(result.map_or_else(|cause| Reply::NotMerged { cause }, |()| Reply::Merged));
         }
         if is_newly_merged {
@@ -137,9 +208,8 @@ impl Desk {
             (Command::Plan(scope), Some(survey)) => return self.plan(pull, survey, evidence, &comment.by, scope),
             // The pull request has been told why it has no survey.
             (Command::Plan(_), None) => return,
-            (Command::Apply(roots), _) => return self.apply(pull, evidence, comment, roots),
-            (Command::ApplyUnmerged(roots), _) => {
-                self.docket.cover.automerge = Automerge::Spent;
+            (Command::Apply(roots, wish), _) => {
+                self.docket.cover.merge = *wish;
                 return self.apply(pull, evidence, comment, roots);
             }
             (Command::Approve(roots), _) => return self.approve(pull, evidence, comment, roots),
@@ -152,7 +222,11 @@ impl Desk {
             (Command::Unlock(roots), _) => self.unlock(&commander, roots),
             (Command::Skip(roots), _) => self.skip(pull, &commander, roots),
             (Command::Resume, _) => self.resume(&commander),
-            (Command::Help, _) => Ok(Reply::Help),
+            (Command::Version(roots), _) => Ok(self.show_versions(roots)),
+            (Command::Help, _) => {
+                let is_allowed = |verb: &Verb| self.board.policy.commands.allows(verb.permission());
+                Ok(Reply::Help(Verb::VARIANTS.iter().copied().filter(is_allowed).collect()))
+            }
         };
         let (Ok(reply) | Err(reply)) = answer;
         self.reply(reply);

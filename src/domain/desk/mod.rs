@@ -2,6 +2,8 @@
 
 mod applying;
 mod asking;
+mod calling;
+mod errands;
 mod events;
 mod planning;
 mod steering;
@@ -10,25 +12,27 @@ use jiff::Timestamp;
 
 pub use self::{
     applying::{ApplyOutcome, Ending, Halt, Renewal, Start},
-    events::{Findings, Occasion},
+    events::{Findings, Occasion, Petition},
     planning::{PlanFailure, Survey},
 };
 use super::{
     approval::{Evidence, Showing},
-    automerge::Automerge,
+    automerge::MergeWish,
     board::Board,
     docket::{Docket, Entry, Search, Standing},
     event::Push,
     gate::Gate,
     holds::Hold,
     ids::{ReportId, RunId},
+    manifest::Pace,
     names::Login,
     plan::Plan,
     pull::{PullRequest, PullState},
     queue::{Job, Phase, Request, Run},
     report::{Heading, Line, Reply, Withdrawal},
-    root::{Root, RootId, Selector},
+    root::{Root, RootId},
     rules::Rules,
+    selector::Selector,
 };
 
 /// A comment's table gets this many bytes. More roots than that go on in another comment.
@@ -73,15 +77,15 @@ impl Desk {
     fn let_go(&mut self, pull: &PullRequest) {
         let holds: Vec<Hold> = self.board.queue.holds.values().filter(|hold| hold.pull == pull.id).cloned().collect();
         holds.iter().for_each(|hold| self.board.release(hold, None));
-        for run in self.board.queue.runs.values_mut().filter(|run| *run.pull() == pull.id) {
-            run.request.merged = pull.is_merged();
+        for run in self.board.queue.runs.values_mut() {
+            run.request.holder.take_if(|holder| *holder == pull.id);
         }
     }
 
     fn supersede(&mut self, why: &Withdrawal) {
         self.board.withdraw(&self.docket.pull, why, |_| true);
         self.docket.cover.search = Search::NotYet;
-        self.docket.cover.automerge = Automerge::Off;
+        self.docket.cover.merge = MergeWish::AsConfigured;
         self.docket.cover.approvals.clear();
         self.docket.entries.retain(|_, entry| entry.applied.is_some());
         self.docket.entries.values_mut().for_each(Entry::forget_plans);
@@ -122,16 +126,19 @@ impl Desk {
     }
 
     fn no_such_root(&self, asked: &Selector) -> Reply {
-        Reply::NoSuchRoot { asked: asked.clone(), known: self.docket.entries.keys().cloned().collect() }
+        Reply::NoSuchRoot { asked: asked.to_string(), known: self.docket.entries.keys().cloned().collect() }
     }
 
-    fn new_request(&mut self, pull: &PullRequest, by: Option<&Login>) -> Request {
+    fn new_request(&mut self, pull: &PullRequest, by: Option<&Login>, pace: Pace) -> Request {
+        let author = self.docket.cover.call.as_ref().map_or(Some(pull), |call| call.speaks_for(pull));
         Request {
             id: self.board.next_id(),
             pull: pull.id.clone(),
             head: pull.head.clone(),
             by: by.cloned(),
-            merged: pull.is_merged(),
+            holder: author.filter(|pull| !pull.is_merged()).map(|pull| pull.id.clone()),
+            pace,
+            at: self.board.now,
         }
     }
 

@@ -6,12 +6,12 @@ use super::Desk;
 use crate::domain::{
     approval::Evidence,
     args::PlanArgs,
-    automerge::Automerge,
     board::Effect,
     command::Scope,
     docket::{Entry, OnMerge, Search, Standing},
     environment::Trigger,
     gate::Obstacle,
+    manifest::Preferences,
     names::Login,
     plan::{MadePlan, Plan},
     pull::PullRequest,
@@ -32,7 +32,7 @@ pub struct Survey {
     pub cycles: BTreeMap<RootId, Vec<RootId>>,
     /// The affected roots whose project turns autoplan off.
     pub only_when_asked: BTreeSet<RootId>,
-    pub automerge: bool,
+    pub preferences: Preferences,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -45,8 +45,13 @@ pub enum PlanFailure {
 impl PlanFailure {
     /// The engines name the data source when its state or one of its outputs is missing, unless a local stands between.
     pub fn from_text(text: String) -> Self {
-        let signs =
-            ["terraform_remote_state", "mock outputs provided", "Error: Unsupported attribute", "Error: Invalid index"];
+        let signs = [
+            "terraform_remote_state",
+            "mock outputs",
+            "detected no outputs",
+            "Error: Unsupported attribute",
+            "Error: Invalid index",
+        ];
         if signs.iter().any(|sign| text.contains(sign)) { Self::OutputsMissing(text) } else { Self::Other(text) }
     }
 
@@ -65,7 +70,7 @@ impl Desk {
     }
 
     /// Each root, with what stands against planning it.
-    fn screen(
+    pub(super) fn screen(
         &self,
         pull: &PullRequest,
         survey: &Survey,
@@ -81,15 +86,22 @@ impl Desk {
 
     pub(super) fn plan(&mut self, pull: &PullRequest, survey: &Survey, evidence: &Evidence, by: &Login, scope: &Scope) {
         let Scope { roots: asked, args } = scope;
-        if asked.is_everything() {
+        if scope.is_a_whole_round() {
             self.drop_unaffected(survey);
         }
-        let known = survey.affected.iter().chain(&survey.named);
+        let known =
+            survey.affected.iter().chain(survey.named.iter().filter(|_| !self.board.policy.commands.only_affected));
         let chosen: Vec<_> = known.filter(|root| asked.matches(&root.id, &self.rules(root))).cloned().collect();
         let limit = self.board.policy.planning.max_roots;
         match chosen.len() {
             0 if asked.is_everything() => self.reply(Reply::NothingAffected),
             0 => self.reply(self.no_such_root(asked)),
+            2.. if args.edit().is_some() => {
+                self.reply(Reply::SeveralRoots(chosen.into_iter().map(|root| root.id).collect()))
+            }
+            2.. if !asked.keeps_to(&survey.preferences.regexp_prefixes) => {
+                self.reply(Reply::RegexTooWide(survey.preferences.regexp_prefixes.clone()))
+            }
             found if found > limit => self.reply(Reply::Unplannable(Unplannable::TooManyRoots { found, limit })),
             _ => self.start_round(pull, Some(by), args, self.screen(pull, survey, evidence, chosen)),
         }
@@ -113,6 +125,7 @@ impl Desk {
             }
         };
         self.board.write(run.report, &run.root.id, line);
+        self.call_post_hooks(run);
         self.plan_deferred();
     }
 
@@ -191,7 +204,7 @@ impl Desk {
     }
 
     fn next_step(&self, entry: &Entry, plan: &Plan) -> NextStep {
-        let (rules, nobody) = (self.rules(&entry.root), Evidence::default());
+        let (rules, nobody) = (entry.rules(&self.board.policy, &self.docket.pull.repo), Evidence::default());
         match self.docket.cover.seen.as_ref().map(|pull| (pull, self.gate(pull, &nobody).lasting_obstacle(entry, plan)))
         {
             _ if !plan.has_changes() => NextStep::Nothing,
@@ -214,7 +227,7 @@ impl Desk {
         match survey {
             Ok(survey) => {
                 self.docket.cover.search = Search::Done;
-                self.docket.cover.automerge = if survey.automerge { Automerge::On } else { Automerge::Off };
+                self.docket.cover.preferences = survey.preferences.clone();
                 for root in &survey.affected {
                     self.docket.entries.entry(root.id.clone()).or_insert_with(|| Entry::new(root.clone()));
                 }
@@ -236,7 +249,7 @@ impl Desk {
         self.board.withdraw(&self.docket.pull, &Withdrawal::Replaced, |run| !entries.contains_key(&run.root.id));
     }
 
-    fn start_round(
+    pub(super) fn start_round(
         &mut self,
         pull: &PullRequest,
         by: Option<&Login>,
@@ -245,7 +258,7 @@ impl Desk {
     ) {
         let ids: BTreeSet<&RootId> = roots.iter().map(|(root, _)| &root.id).collect();
         self.board.withdraw(&pull.id, &Withdrawal::Replaced, |run| ids.contains(&run.root.id));
-        let request = self.new_request(pull, by);
+        let request = self.new_request(pull, by, self.docket.cover.preferences.plans);
         let reports =
             self.open_reports(&Heading::Plans { head: pull.head.clone() }, roots.iter().map(|(root, _)| &root.id));
         for ((root, obstacle), report) in roots.into_iter().zip(reports) {

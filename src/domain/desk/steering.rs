@@ -10,12 +10,14 @@ use crate::domain::{
     command::{Cancel, LockId},
     docket::{Entry, OnMerge, Standing},
     holds::{Grip, Hold},
+    manifest::Pace,
     names::Login,
     pull::PullRequest,
     queue::{Claim, Job, Pause, Phase, Run},
     report::{Activity, Heading, Line, Reply, Withdrawal},
-    root::{Root, RootId, Selector},
+    root::{Root, RootId},
     rules::Rules,
+    selector::Selector,
 };
 
 /// Whoever gives a command, with what the forge says of their teams.
@@ -52,6 +54,19 @@ impl Desk {
         let holds = queue.holds.values().filter(|hold| hold.pull == *pull).map(|hold| hold.root.clone()).collect();
         let paused = self.pauses().into_iter().map(|pause| pause.group).collect();
         Reply::Queue { runs: queue.runs_of(pull).map(activity).collect(), holds, paused }
+    }
+
+    pub(super) fn show_versions(&self, asked: &Selector) -> Reply {
+        let selected = self.selected(asked);
+        if selected.is_empty() && !asked.is_everything() {
+            return self.no_such_root(asked);
+        }
+        Reply::Versions(
+            selected
+                .into_iter()
+                .filter_map(|entry| Some((entry.root.id.clone(), entry.plan()?.engine.clone())))
+                .collect(),
+        )
     }
 
     pub(super) fn cancel(&mut self, commander: &Commander<'_>, reach: Cancel) -> Answer {
@@ -164,7 +179,7 @@ impl Desk {
         {
             return Err(Reply::StateInUse(user.pull().seen_from(&pull.id)));
         }
-        let request = self.new_request(pull, Some(commander.login));
+        let request = self.new_request(pull, Some(commander.login), Pace::OneByOne);
         let report = self.board.open_report(&pull.id, Heading::ForceUnlock);
         self.enqueue(&request, report, root, Job::ForceUnlock(lock.clone()));
         Ok(())

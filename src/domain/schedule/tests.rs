@@ -2,6 +2,7 @@ use super::*;
 use crate::domain::{
     args::PlanArgs,
     ids::{ReportId, TurnId},
+    names::Number,
     queue::{Lease, ServerId},
     root::Root,
     samples,
@@ -20,7 +21,15 @@ fn queue(runs: &[&str]) -> Queue {
         let lease = Lease { server: ServerId(String::new()), turn: TurnId(id) };
         let run = Run {
             id: RunId(id),
-            request: Request { id: RequestId(number as i64), pull, head: samples::sha('a'), by: None, merged: false },
+            request: Request {
+                id: RequestId(number as i64),
+                holder: Some(pull.clone()),
+                pull,
+                head: samples::sha('a'),
+                by: None,
+                pace: if words[1] == "plan" { Pace::SideBySide } else { Pace::OneByOne },
+                at: samples::at(0),
+            },
             report: ReportId(0),
             root: Root { state: Some(samples::state(state)), ..samples::root(words[2]) },
             job: if words[1] == "plan" {
@@ -104,5 +113,8 @@ fn the_wait_that_closes_a_cycle_is_the_one_to_go() {
     assert!(with_holds(&["1 apply b", "2 apply c"], &holds).deadlock().is_none());
     let queue = with_holds(&["1 apply b", "2 apply c", "3 apply a", "4 apply a"], &holds);
     let deadlock = queue.deadlock().unwrap();
-    assert_eq!((deadlock.run.pull().number, deadlock.theirs.pull.number, deadlock.ours.root.dir.as_str()), (3, 1, "c"));
+    assert_eq!(
+        (deadlock.run.pull().number, deadlock.theirs.pull.number, deadlock.ours.root.dir.as_str()),
+        (Number::Pull(3), Number::Pull(1), "c")
+    );
 }

@@ -19,6 +19,7 @@ use crate::domain::{
     event::{Event, Push},
     freshness::{Present, staleness},
     ids::{PlanId, ReportId, Serial},
+    names::PullId,
     plan::{Digest, MadePlan, Plan},
     policy::Policy,
     pull::{PullRequest, PullState},
@@ -117,7 +118,7 @@ impl Bot {
     }
 
     pub fn repair(&mut self) {
-        self.inbox.extend(self.queue.pulls_to_watch().into_iter().map(|pull| (pull.number, Event::Revisit)));
+        self.inbox.extend(self.queue.pulls_to_watch().into_iter().map(|pull| (number_of(pull), Event::Revisit)));
     }
 
     pub fn handle_an_event(&mut self, rng: &mut Rng, world: &mut World) {
@@ -179,7 +180,7 @@ impl Bot {
         for (claim, stage) in self.tasks.extract_if(.., dies).collect::<Vec<_>>() {
             match stage {
                 Stage::Applying(plan) => self.end_engine(rng, world, &claim, &plan, Ending::Interrupted),
-                _ => self.with_desk(claim.run.pull().number, |desk| desk.reclaim(&claim)),
+                _ => self.with_desk(number_of(claim.run.pull()), |desk| desk.reclaim(&claim)),
             }
         }
     }
@@ -189,14 +190,14 @@ impl Bot {
         let server = SERVERS[rng.usize(..SERVERS.len())];
         let runs = self.queue.runs.values().filter(|run| run.lease().is_some_and(|lease| lease.server.0 == server));
         for claim in runs.filter_map(|run| run.claim()).collect::<Vec<_>>() {
-            self.with_desk(claim.run.pull().number, |desk| desk.reclaim(&claim));
+            self.with_desk(number_of(claim.run.pull()), |desk| desk.reclaim(&claim));
         }
     }
 
     pub fn advance_a_task(&mut self, rng: &mut Rng, world: &mut World) {
         let Some(index) = rng.choice(0..self.tasks.len()) else { return };
         let (claim, stage) = self.tasks.remove(index);
-        let (number, goes_wrong) = (claim.run.pull().number, !world.is_calm && rng.u8(0..100) < 4);
+        let (number, goes_wrong) = (number_of(claim.run.pull()), !world.is_calm && rng.u8(0..100) < 4);
         let next = match (stage, &claim.run.job) {
             (Stage::Claimed, _) if goes_wrong => {
                 return self.with_desk(number, |desk| desk.board.give_back(&claim, Retry::AfterOutage(String::new())));
@@ -258,11 +259,11 @@ impl Bot {
             world.states.insert(made.root.state, made.after.clone());
         }
         let outcome = ApplyOutcome { ending, text: String::new(), rescued: None };
-        self.with_desk(claim.run.pull().number, |desk| desk.finish_apply(claim, plan, &outcome));
+        self.with_desk(number_of(claim.run.pull()), |desk| desk.finish_apply(claim, plan, &outcome));
     }
 
     fn look(&mut self, world: &mut World, claim: &Claim, named: &Plan) -> Result<Prepared, Halt> {
-        let (number, model) = (claim.run.pull().number, model(&claim.run.root));
+        let (number, model) = (number_of(claim.run.pull()), model(&claim.run.root));
         let (root, merged) = (self.root(world, number, model), world.main[model.state].clone());
         let present = Present {
             now: at(world.clock),
@@ -298,7 +299,7 @@ impl Bot {
     fn plan(&self, world: &mut World, claim: &Claim, root: &Root) -> MadePlan {
         let (id, head, model): (PlanId, _, _) = (claim.turn.plan(), claim.run.request.head.clone(), model(root));
         let (before, after) = (world.states[model.state].clone(), self.code[&root.inputs].clone());
-        let made = ModelPlan { pull: claim.run.pull().number, head: head.clone(), root: model, before, after };
+        let made = ModelPlan { pull: number_of(claim.run.pull()), head: head.clone(), root: model, before, after };
         let mut plan = Plan {
             head,
             inputs: root.inputs.clone(),
@@ -323,16 +324,22 @@ impl Bot {
         (self.queue, self.serial) = (closed.queue, closed.serial);
         for effect in closed.effects {
             match effect {
-                Effect::Open { report, pull, .. } => _ = self.reports.insert(report, (pull.number, BTreeMap::new())),
+                Effect::Open { report, pull, .. } => {
+                    _ = self.reports.insert(report, (number_of(&pull), BTreeMap::new()))
+                }
                 Effect::Write { report, root, line } => {
                     _ = self.reports.get_mut(&report).unwrap().1.insert(root, *line)
                 }
                 Effect::Deliver { report, .. } => _ = self.unsent.insert(report),
-                Effect::Revisit(pull) => self.inbox.push_back((pull.number, Event::Revisit)),
+                Effect::Revisit(pull) => self.inbox.push_back((number_of(&pull), Event::Revisit)),
                 Effect::StateWritten { state, at, .. } => _ = self.written.insert(state, at),
                 Effect::RecordPlan { .. } | Effect::UsePlan { .. } | Effect::Audit(_) => {}
             }
         }
         result
     }
+}
+
+fn number_of(pull: &PullId) -> u64 {
+    pull.number.on_the_forge().unwrap()
 }

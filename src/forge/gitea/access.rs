@@ -17,7 +17,8 @@ use crate::{
     fault::Fault,
     forge::{
         api::Api,
-        common::{self, Permission, User},
+        common,
+        common::{Permission, User},
     },
 };
 
@@ -32,7 +33,11 @@ struct Team {
 impl Team {
     /// Gitea answers only a member of the team or an owner of its organization.
     async fn has(&self, api: &Api, login: &Login) -> Result<bool, Fault> {
-        Ok(api.get(&format!("/teams/{}/members/{}", self.id, common::login_segment(login))).await?.status.is_success())
+        Ok(api
+            .get(&format!("/teams/{}/members/{}", self.id, common::segment(login.as_str())))
+            .await?
+            .status
+            .is_success())
     }
 
     fn writes(&self, unit: &str) -> bool {
@@ -82,4 +87,17 @@ pub async fn is_member(api: &Api, team: &environment::Team, login: &Login) -> Re
         Some(found) => found.has(api, login).await,
         None => Ok(false),
     }
+}
+
+pub async fn teams_of(api: &Api, repo: &Repo, login: &Login) -> Result<Vec<environment::Team>, Fault> {
+    let (route, mut own) = (format!("/orgs/{}/teams", repo.owner()), Vec::new());
+    // A person has no teams, and an organization shows its own only to members.
+    let teams: Vec<Team> =
+        if api.get(&route).await?.status.is_success() { api.list(&route).await? } else { Vec::new() };
+    for team in teams {
+        if team.has(api, login).await? {
+            own.push(environment::Team { org: repo.owner().to_owned(), name: team.name });
+        }
+    }
+    Ok(own)
 }

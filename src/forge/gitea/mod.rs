@@ -5,19 +5,16 @@ mod access;
 use async_trait::async_trait;
 use http::{HeaderMap, Method};
 use jiff::Timestamp;
+use secrecy::SecretString;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{
-    Account, Forge, PostedComment, Rejection, Remote, Webhook,
-    api::Api,
-    common::{self, User},
-    webhook,
-};
+use super::{Forge, PostedComment, Rejection, Webhook, api::Api, common, common::User, webhook};
 use crate::{
     domain::{
-        approval::{Access, Review, Verdict},
-        automerge::MergeMethod,
+        account::Account,
+        approval::{Access, Mergeability, Review, Verdict},
+        automerge::{BranchFate, MergeMethod},
         environment::Team,
         names::{CommentId, Login, PullId, Repo},
         pull::PullRequest,
@@ -41,8 +38,8 @@ struct GiteaReview {
 }
 
 impl Gitea {
-    pub fn new(account: Account) -> anyhow::Result<Self> {
-        Ok(Self { api: Api::new(&format!("{}/api/v1", account.base()), &account.token)?, account })
+    pub fn new(account: Account, client: &reqwest::Client) -> anyhow::Result<Self> {
+        Ok(Self { api: Api::new(&format!("{}/api/v1", account.base()), &account.credential, client)?, account })
     }
 }
 
@@ -78,8 +75,8 @@ impl Forge for Gitea {
         webhook::read(&self.account, "gitea", headers, body)
     }
 
-    async fn remote(&self, repo: &Repo) -> Result<Remote, Fault> {
-        Ok(self.account.remote(repo))
+    async fn token(&self) -> Result<SecretString, Fault> {
+        self.api.token().await
     }
 
     async fn pull(&self, pull: &PullId) -> Result<PullRequest, Fault> {
@@ -99,13 +96,22 @@ impl Forge for Gitea {
         access::is_member(&self.api, team, login).await
     }
 
-    /// Gitea's flag speaks only of conflicts and drafts.
-    async fn is_mergeable(&self, pull: &PullRequest, _own_status: &str) -> Result<bool, Fault> {
-        Ok(self.api.get(&common::pull_route(&pull.id)).await?.json::<Value>()?["mergeable"] == true)
+    async fn teams_of(&self, repo: &Repo, login: &Login) -> Result<Vec<Team>, Fault> {
+        access::teams_of(&self.api, repo, login).await
     }
 
-    async fn merge(&self, pull: &PullRequest, method: MergeMethod) -> Result<(), Fault> {
-        let body = json!({ "head_commit_id": pull.head, "Do": <&str>::from(method) });
+    /// Gitea's flag speaks only of conflicts and drafts.
+    async fn mergeability(&self, pull: &PullRequest) -> Result<Mergeability, Fault> {
+        let is_mergeable = self.api.get(&common::pull_route(&pull.id)).await?.json::<Value>()?["mergeable"] == true;
+        Ok(if is_mergeable { Mergeability::Awaits(Vec::new()) } else { Mergeability::Blocked })
+    }
+
+    async fn merge(&self, pull: &PullRequest, method: MergeMethod, branch: BranchFate) -> Result<(), Fault> {
+        let mut body = json!({ "head_commit_id": pull.head, "Do": <&str>::from(method) });
+        // Left out, the repository's own setting decides.
+        if branch == BranchFate::Delete {
+            body["delete_branch_after_merge"] = true.into();
+        }
         match self
             .api
             .send(Method::POST, &format!("{}/merge", common::pull_route(&pull.id)), Some(&body))

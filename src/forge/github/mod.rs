@@ -1,23 +1,27 @@
 //! GitHub and GitHub Enterprise.
 
 mod mergeable;
+mod teams;
 
 use async_trait::async_trait;
 use http::{HeaderMap, Method};
 use jiff::Timestamp;
+use secrecy::SecretString;
 use serde::Deserialize;
 use serde_json::json;
 
 use super::{
-    Account, Forge, PostedComment, Rejection, Remote, Webhook,
+    Forge, PostedComment, Rejection, Webhook,
     api::Api,
-    common::{self, Permission, User},
+    common,
+    common::{Permission, User},
     webhook,
 };
 use crate::{
     domain::{
-        approval::{Access, Review, Verdict},
-        automerge::MergeMethod,
+        account::Account,
+        approval::{Access, Mergeability, Review, Verdict},
+        automerge::{BranchFate, MergeMethod},
         environment::Team,
         names::{CommentId, Login, PullId, Repo, Sha},
         pull::PullRequest,
@@ -47,11 +51,11 @@ struct Membership {
 }
 
 impl GitHub {
-    pub fn new(account: Account) -> anyhow::Result<Self> {
+    pub fn new(account: Account, client: &reqwest::Client) -> anyhow::Result<Self> {
         let base = api_base(&account);
         Ok(Self {
-            api: Api::new(&base, &account.token)?,
-            graphql: Api::new(base.trim_end_matches("/v3"), &account.token)?,
+            api: Api::new(&base, &account.credential, client)?,
+            graphql: Api::new(base.trim_end_matches("/v3"), &account.credential, client)?,
             account,
         })
     }
@@ -91,8 +95,8 @@ impl Forge for GitHub {
         webhook::read(&self.account, "github", headers, body)
     }
 
-    async fn remote(&self, repo: &Repo) -> Result<Remote, Fault> {
-        Ok(self.account.remote(repo))
+    async fn token(&self) -> Result<SecretString, Fault> {
+        self.api.token().await
     }
 
     async fn pull(&self, pull: &PullId) -> Result<PullRequest, Fault> {
@@ -110,15 +114,20 @@ impl Forge for GitHub {
     }
 
     async fn is_member(&self, team: &Team, login: &Login) -> Result<bool, Fault> {
-        let route = format!("/orgs/{}/teams/{}/memberships/{}", team.org, team.name, common::login_segment(login));
+        let route = format!("/orgs/{}/teams/{}/memberships/{}", team.org, team.name, common::segment(login.as_str()));
         Ok(self.api.get(&route).await?.found::<Membership>()?.is_some_and(|membership| membership.state == "active"))
     }
 
-    async fn is_mergeable(&self, pull: &PullRequest, own_status: &str) -> Result<bool, Fault> {
-        mergeable::is_mergeable(&self.api, &self.graphql, pull, own_status).await
+    async fn teams_of(&self, repo: &Repo, login: &Login) -> Result<Vec<Team>, Fault> {
+        teams::of(&self.graphql, repo.owner(), login).await
     }
 
-    async fn merge(&self, pull: &PullRequest, method: MergeMethod) -> Result<(), Fault> {
+    async fn mergeability(&self, pull: &PullRequest) -> Result<Mergeability, Fault> {
+        mergeable::of(&self.api, &self.graphql, pull).await
+    }
+
+    /// On GitHub, deleting merged branches is the repository's own setting.
+    async fn merge(&self, pull: &PullRequest, method: MergeMethod, _branch: BranchFate) -> Result<(), Fault> {
         let body = json!({ "sha": pull.head, "merge_method": <&str>::from(method) });
         self.api.send(Method::PUT, &format!("{}/merge", common::pull_route(&pull.id)), Some(&body)).await?.success()
     }
@@ -143,6 +152,7 @@ impl Forge for GitHub {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::{domain::account::Credential, forge::ForgeKind};
 
     #[test]
     fn each_kind_of_host_has_its_own_api_address() {
@@ -151,8 +161,12 @@ mod tests {
             ("https://acme.ghe.com", "https://api.acme.ghe.com"),
             ("https://git.example.test:8443", "https://git.example.test:8443/api/v3"),
         ] {
-            let (user, token, webhook_secret) = ("bot".parse().unwrap(), "t".into(), "s".into());
-            assert_eq!(api_base(&Account { url: url.parse().unwrap(), user, token, webhook_secret }), expected);
+            let (kind, user, credential, webhook_secret) =
+                (ForgeKind::GitHub, "bot".parse().unwrap(), Credential::Token("t".into()), "s".into());
+            assert_eq!(
+                api_base(&Account { kind, url: url.parse().unwrap(), user, credential, webhook_secret }),
+                expected
+            );
         }
     }
 }

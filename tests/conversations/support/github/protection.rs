@@ -50,9 +50,20 @@ impl Records {
     }
 }
 
-/// Answers the one query that the bot has. As on GitHub, a required check that has not reported is not in the rollup.
+pub async fn branch(State(site): Shared) -> Json<Value> {
+    Json(
+        json!({ "protection": { "required_status_checks": { "contexts": site.records().protection.required_checks } } }),
+    )
+}
+
+/// Answers the two queries that the bot has. As on GitHub, a required check that has not reported is not in the rollup.
 pub async fn graphql(State(site): Shared, Json(request): Json<Value>) -> Outcome {
     let (records, variables) = (site.records(), &request["variables"]);
+    if let Some(login) = variables["login"].as_str() {
+        let teams = records.teams.iter().filter(|(_, members)| members.iter().any(|member| member == login));
+        let nodes: Vec<_> = teams.map(|(slug, _)| json!({ "slug": slug })).collect();
+        return Ok(Json(json!({ "data": { "organization": { "teams": { "nodes": nodes } } } })));
+    }
     let is_ours = REPOSITORY.split_once('/') == variables["owner"].as_str().zip(variables["name"].as_str());
     let pull = variables["number"].as_u64().filter(|_| is_ours).and_then(|number| records.pulls.get(&number));
     let node = |check: &Status| {

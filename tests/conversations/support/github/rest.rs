@@ -49,6 +49,7 @@ pub fn routes() -> Router<Arc<Site>> {
         .route(&at("/issues/{number}/comments"), get(comments).post(add_comment))
         .route(&at("/issues/comments/{id}"), get(comment).patch(edit_comment))
         .route(&at("/collaborators/{login}/permission"), get(permission))
+        .route(&at("/branches/{branch}"), get(protection::branch))
         .route(&at("/statuses/{commit}"), post(set_status))
         .route("/api/v3/orgs/acme/teams/{team}/memberships/{login}", get(membership))
         .route("/api/graphql", post(protection::graphql))

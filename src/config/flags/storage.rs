@@ -31,7 +31,7 @@ impl StorageFlags {
     pub fn created(&self) -> anyhow::Result<PathBuf> {
         let dir = self.dir()?;
         let private = |name| DirBuilder::new().recursive(true).mode(0o700).create(dir.join(name));
-        let made = ["work", "mirrors", "artifacts"].into_iter().try_for_each(private);
+        let made = ["work", "mirrors", "artifacts", "bin", "providers"].into_iter().try_for_each(private);
         made.and_then(|()| dir.canonicalize())
             .with_context(|| format!("cannot use {} as the data directory", dir.display()))
     }

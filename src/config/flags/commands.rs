@@ -1,0 +1,75 @@
+//! Which commands the server takes, and from whom.
+
+use clap::Args;
+use strum::VariantArray;
+
+use super::items;
+use crate::domain::{
+    account::Account,
+    permission::{Address, Commands, Grant, Permission, TeamRule},
+};
+
+#[derive(Args)]
+#[command(next_help_heading = "Commands")]
+pub struct CommandFlags {
+    /// Any of the default ones, import, state, or all
+    #[arg(long, value_name = "COMMANDS", value_parser = permissions, default_value = "version,plan,apply,unlock,approve_policies,cancel")]
+    allow_commands: Permissions,
+    /// Who may give which, as in sre:*,dev:plan [default: anyone with write access]
+    #[arg(long, value_name = "TEAM:COMMAND", value_delimiter = ',')]
+    gh_team_allowlist: Vec<Grant>,
+    /// Answer to this word alone, and leave /plan and the like to another server
+    #[arg(long, value_name = "NAME")]
+    executable_name: Option<String>,
+    /// Engine flags that a comment may not give
+    #[arg(long, value_name = "FLAGS", value_delimiter = ',')]
+    blocked_extra_args: Vec<String>,
+    /// Refuse an /apply that names nothing
+    #[arg(long)]
+    disable_apply_all: bool,
+    /// Plan only roots that the pull request affects, also with -d or -p
+    #[arg(long)]
+    restrict_file_list: bool,
+    /// Read -p as a regex
+    #[arg(long)]
+    enable_regexp_cmd: bool,
+    /// Refuse /unlock on a pull request with this label
+    #[arg(long, value_name = "LABEL")]
+    disable_unlock_label: Option<String>,
+}
+
+#[derive(Clone)]
+struct Permissions(Vec<Permission>);
+
+impl CommandFlags {
+    pub(super) fn resolve(&self, accounts: &[Account], team_script: Option<String>) -> Commands {
+        let own_name = self.executable_name.as_ref().map(|name| name.to_lowercase());
+        Commands {
+            address: Address {
+                own_name: own_name.filter(|name| !matches!(name.as_str(), "" | "atlantis" | "plangate")),
+                logins: accounts.iter().map(|account| account.user.clone()).collect(),
+            },
+            allowed: self.allow_commands.0.clone(),
+            teams: match team_script {
+                Some(script) => TeamRule::Script(script),
+                None if self.gh_team_allowlist.is_empty() => TeamRule::AnyWriter,
+                None => TeamRule::Listed(self.gh_team_allowlist.clone()),
+            },
+            blocked_args: items(&self.blocked_extra_args),
+            apply_needs_a_name: self.disable_apply_all,
+            only_affected: self.restrict_file_list,
+            project_is_regex: self.enable_regexp_cmd,
+            no_unlock_label: self.disable_unlock_label.clone(),
+        }
+    }
+}
+
+fn permissions(list: &str) -> Result<Permissions, String> {
+    let named = |name: &str| match name.parse() {
+        Ok(permission) => Ok(vec![permission]),
+        Err(_) if name.eq_ignore_ascii_case("all") => Ok(Permission::VARIANTS.to_vec()),
+        Err(_) => Err(format!("{name} is not a command")),
+    };
+    let names = list.split(',').map(str::trim).filter(|name| !name.is_empty());
+    Ok(Permissions(names.map(named).collect::<Result<Vec<_>, _>>()?.concat()))
+}

@@ -1,0 +1,71 @@
+//! Which engine runs, where it comes from, and what it is given.
+
+use std::ffi::OsString;
+
+use clap::Args;
+use secrecy::{ExposeSecret, SecretString};
+use url::Url;
+
+use super::given;
+use crate::{
+    config::manifest::Version,
+    domain::{plan::Distribution, workflow::EngineWish},
+};
+
+#[derive(Args)]
+#[command(next_help_heading = "Engines")]
+pub struct EngineFlags {
+    /// terraform or opentofu [default: whichever is on PATH, and terraform if both are]
+    #[arg(long, value_name = "ENGINE", value_parser = distribution)]
+    default_tf_distribution: Option<Distribution>,
+    #[arg(long, value_parser = distribution, hide = true)]
+    tf_distribution: Option<Distribution>,
+    /// The engine's version, for each root that it suits [default: the one on PATH]
+    #[arg(long, value_name = "VERSION", value_parser = version)]
+    default_tf_version: Option<semver::Version>,
+    /// Download a version that is not installed [default: true]
+    #[arg(long, default_value = "true")]
+    pub tf_download: bool,
+    /// A mirror of Terraform's releases
+    #[arg(long, value_name = "URL")]
+    pub tf_download_url: Option<Url>,
+    /// A mirror of OpenTofu's releases
+    #[arg(long, value_name = "URL")]
+    pub tofu_download_url: Option<Url>,
+    /// Keep providers for later runs [default: true]
+    #[arg(long, default_value = "true")]
+    pub use_tf_plugin_cache: bool,
+    /// Let init, scripts and hooks fetch private modules with the bot's token, which a pull request can then read
+    #[arg(long)]
+    pub write_git_creds: bool,
+    /// The host that --tfe-token is for
+    #[arg(long, value_name = "HOST", default_value = "app.terraform.io")]
+    tfe_hostname: String,
+    /// The engine's token for HCP Terraform or Terraform Enterprise
+    #[arg(long, value_name = "TOKEN")]
+    tfe_token: Option<SecretString>,
+}
+
+impl EngineFlags {
+    pub fn default_engine(&self) -> EngineWish {
+        EngineWish::new(self.default_tf_distribution.or(self.tf_distribution), self.default_tf_version.clone())
+    }
+
+    /// The variable in which the engine looks for `--tfe-token`.
+    pub fn registry_token(&self) -> Option<(OsString, OsString)> {
+        let name = format!("TF_TOKEN_{}", self.tfe_hostname.replace('-', "__").replace('.', "_"));
+        Some((name.into(), given(&self.tfe_token)?.expose_secret().into()))
+    }
+}
+
+fn version(text: &str) -> Result<semver::Version, String> {
+    Version::try_from(text.to_owned()).map(|version| version.0)
+}
+
+fn distribution(text: &str) -> Result<Distribution, &'static str> {
+    match text.to_ascii_lowercase().as_str() {
+        "terraform" => Ok(Distribution::Terraform),
+        "opentofu" | "tofu" => Ok(Distribution::OpenTofu),
+        _ => Err("write terraform or opentofu"),
+    }
+}

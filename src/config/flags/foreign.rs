@@ -1,0 +1,204 @@
+//! The flags of Atlantis that do nothing here. Each gets one warning, or stops the start where going without is unsafe.
+
+use Kind::{Secret, Switch, Text};
+use anyhow::{bail, ensure};
+use clap::{Arg, ArgAction, ArgMatches, Args, Command, FromArgMatches, value_parser};
+use secrecy::SecretString;
+
+#[derive(Clone, Copy)]
+pub enum Kind {
+    Switch,
+    Text,
+    Secret,
+}
+
+/// Flags that share a reason.
+pub struct Family {
+    pub flags: &'static [(&'static str, Kind)],
+    pub reason: &'static str,
+}
+
+pub const REFUSED: &[Family] = &[
+    Family {
+        flags: &[("gh-app-id", Text), ("gh-app-key", Secret), ("gh-app-key-file", Text)],
+        reason: "signing in as a GitHub App is not supported yet: use --gh-user with --gh-token or --gh-token-file",
+    },
+    Family {
+        flags: &[
+            ("gitlab-user", Text),
+            ("gitlab-token", Secret),
+            ("bitbucket-user", Text),
+            ("bitbucket-token", Secret),
+            ("azuredevops-user", Text),
+            ("azuredevops-token", Secret),
+        ],
+        reason: "only GitHub and Gitea are supported, and that forge's pull requests would go unanswered",
+    },
+    Family {
+        flags: &[("enable-policy-checks", Switch)],
+        reason: "policies are not supported yet, and plans would be applied unchecked",
+    },
+    Family {
+        flags: &[("include-git-untracked-files", Switch)],
+        reason: "changes come from git alone, so generated roots would go unplanned: list them with when_modified",
+    },
+];
+
+pub const IGNORED: &[Family] = &[
+    Family {
+        flags: &[("gh-app-installation-id", Text), ("gh-app-slug", Text), ("gh-org", Text)],
+        reason: "signing in as a GitHub App is not supported yet",
+    },
+    Family {
+        flags: &[
+            ("gitlab-hostname", Text),
+            ("gitlab-webhook-secret", Secret),
+            ("gitlab-group-allowlist", Text),
+            ("gitlab-status-retry-enabled", Switch),
+            ("bitbucket-base-url", Text),
+            ("bitbucket-api-user", Text),
+            ("bitbucket-webhook-secret", Secret),
+            ("azuredevops-hostname", Text),
+            ("azuredevops-webhook-user", Text),
+            ("azuredevops-webhook-password", Secret),
+        ],
+        reason: "only GitHub and Gitea are supported",
+    },
+    Family {
+        flags: &[
+            ("web-basic-auth", Switch),
+            ("web-username", Text),
+            ("web-password", Secret),
+            ("websocket-check-origin", Switch),
+            ("disable-global-apply-lock", Switch),
+        ],
+        reason: "there are no web pages yet",
+    },
+    Family {
+        flags: &[("stats-namespace", Text), ("enable-profiling-api", Switch)],
+        reason: "there are no metrics yet",
+    },
+    Family {
+        flags: &[("enable-drift-detection", Switch), ("enable-drift-remediation", Switch)],
+        reason: "drift is not looked for yet",
+    },
+    Family { flags: &[("quiet-policy-checks", Switch)], reason: "policies are not supported yet" },
+    Family {
+        flags: &[("share-plan-dir", Text), ("enable-external-stores", Switch)],
+        reason: "plans are kept encrypted in the data directory",
+    },
+    Family {
+        flags: &[
+            ("locking-db-type", Text),
+            ("redis-host", Text),
+            ("redis-port", Text),
+            ("redis-db", Text),
+            ("redis-username", Text),
+            ("redis-password", Secret),
+            ("redis-tls-enabled", Switch),
+            ("redis-insecure-skip-verify", Switch),
+            ("redis-cluster-addresses", Text),
+        ],
+        reason: "the database is the only lock",
+    },
+    Family {
+        flags: &[("disable-repo-locking", Switch)],
+        reason: "plans take no lock, and an apply before the merge always takes a hold",
+    },
+    Family {
+        flags: &[("checkout-depth", Text), ("skip-clone-no-changes", Switch)],
+        reason: "each repository is fetched into one mirror",
+    },
+    Family { flags: &[("autoplan-file-list", Text)], reason: "a root is affected by every file that it reads" },
+    Family { flags: &[("var-file-allowlist", Text)], reason: "a comment's -var-file must lie in the repository" },
+    Family {
+        flags: &[
+            ("gh-allow-mergeable-bypass-apply", Switch),
+            ("pending-apply-status", Switch),
+            ("silence-no-projects", Switch),
+            ("silence-fork-pr-errors", Switch),
+            ("silence-allowlist-errors", Switch),
+        ],
+        reason: "that is how it always is, though a command gets its answer",
+    },
+    Family { flags: &[("gitea-page-size", Text)], reason: "every page is read" },
+    Family { flags: &[("tfe-local-execution-mode", Switch)], reason: "the engine always runs here" },
+    Family {
+        flags: &[
+            ("emoji-reaction", Text),
+            ("hide-prev-plan-comments", Switch),
+            ("hide-unchanged-plan-comments", Switch),
+            ("disable-markdown-folding", Switch),
+            ("enable-diff-markdown-format", Switch),
+            ("markdown-template-overrides-dir", Text),
+            ("max-comments-per-command", Text),
+            ("language", Text),
+            ("language-config-file", Text),
+        ],
+        reason: "comments have one layout, in English",
+    },
+];
+
+pub struct ForeignFlags {
+    given: Vec<&'static str>,
+    asks_for_redis: bool,
+}
+
+impl ForeignFlags {
+    pub(super) fn judge(&self, has_database_url: bool) -> anyhow::Result<()> {
+        if let Some((flag, reason)) = self.among(REFUSED).next() {
+            bail!("--{flag} cannot be used: {reason}");
+        }
+        ensure!(
+            has_database_url || !self.asks_for_redis,
+            "--locking-db-type=redis cannot be used: replicas share their locks through PostgreSQL, so give --database-url"
+        );
+        self.among(IGNORED).for_each(|(flag, reason)| tracing::warn!("--{flag} has no effect: {reason}"));
+        Ok(())
+    }
+
+    fn among(&self, families: &'static [Family]) -> impl Iterator<Item = (&'static str, &'static str)> {
+        let flags = families.iter().flat_map(|family| family.flags.iter().map(|(flag, _)| (*flag, family.reason)));
+        flags.filter(|(flag, _)| self.given.contains(flag))
+    }
+}
+
+fn all() -> impl Iterator<Item = (&'static str, Kind)> {
+    REFUSED.iter().chain(IGNORED).flat_map(|family| family.flags).copied()
+}
+
+impl Args for ForeignFlags {
+    fn augment_args(command: Command) -> Command {
+        command.args(all().map(|(flag, kind)| {
+            let arg = Arg::new(flag).long(flag).hide(true);
+            match kind {
+                Switch => arg.action(ArgAction::SetTrue),
+                Text => arg,
+                Secret => arg.value_parser(value_parser!(SecretString)),
+            }
+        }))
+    }
+
+    fn augment_args_for_update(command: Command) -> Command {
+        Self::augment_args(command)
+    }
+}
+
+impl FromArgMatches for ForeignFlags {
+    fn from_arg_matches(matches: &ArgMatches) -> Result<Self, clap::Error> {
+        let is_given = |(flag, kind): &(&str, Kind)| match kind {
+            Switch => matches.get_flag(flag),
+            Text | Secret => matches.get_raw(flag).into_iter().flatten().any(|value| !value.is_empty() && value != "0"),
+        };
+        Ok(Self {
+            given: all().filter(is_given).map(|(flag, _)| flag).collect(),
+            asks_for_redis: matches
+                .get_one::<String>("locking-db-type")
+                .is_some_and(|kind| kind.eq_ignore_ascii_case("redis")),
+        })
+    }
+
+    fn update_from_arg_matches(&mut self, matches: &ArgMatches) -> Result<(), clap::Error> {
+        Self::from_arg_matches(matches).map(|updated| *self = updated)
+    }
+}

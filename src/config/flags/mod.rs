@@ -1,0 +1,183 @@
+//! The server's flags. Their names are Atlantis's wherever they mean the same.
+
+mod commands;
+mod engines;
+mod foreign;
+mod forges;
+mod notifications;
+mod outcomes;
+mod planning;
+mod storage;
+
+use std::{net::IpAddr, path::PathBuf};
+
+use anyhow::{Context, bail, ensure};
+use clap::{Args, ValueEnum};
+use secrecy::{ExposeSecret, SecretString};
+
+use self::{
+    commands::CommandFlags,
+    foreign::ForeignFlags,
+    forges::ForgeFlags,
+    notifications::NotificationFlags,
+    outcomes::{MergeFlags, StatusFlags},
+    planning::PlanningFlags,
+};
+pub use self::{engines::EngineFlags, storage::StorageFlags};
+use super::{Gap, ServerConfig, load_repos, repos};
+use crate::domain::{account::Account, allowlist::Allowlist, policy::Policy};
+
+#[derive(Args)]
+#[command(after_help = "Each flag is also read from PLANGATE_<FLAG>, then ATLANTIS_<FLAG>, then the --config file.\n\
+    Give secrets in one of those ways: a flag is briefly visible to every process.\n\
+    Atlantis's other flags are known too. atlantis-compat.md says what becomes of each.")]
+pub struct ServerFlags {
+    #[command(flatten)]
+    pub storage: StorageFlags,
+    /// error, warn, info or debug
+    #[arg(long, value_name = "LEVEL", default_value = "info")]
+    pub log_level: tracing::Level,
+    /// How log lines are written
+    #[arg(long, value_name = "FORMAT", default_value = "json", ignore_case = true)]
+    pub log_format: LogFormat,
+    #[command(flatten)]
+    pub http: HttpFlags,
+    #[command(flatten)]
+    repos: RepoFlags,
+    #[command(flatten)]
+    commands: CommandFlags,
+    #[command(flatten)]
+    pub planning: PlanningFlags,
+    #[command(flatten)]
+    pub engines: EngineFlags,
+    #[command(flatten)]
+    statuses: StatusFlags,
+    #[command(flatten)]
+    merging: MergeFlags,
+    #[command(flatten)]
+    pub notifications: NotificationFlags,
+    #[command(flatten)]
+    pub forges: ForgeFlags,
+    #[command(flatten)]
+    foreign: ForeignFlags,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "HTTP")]
+pub struct HttpFlags {
+    /// The port for webhooks and all other routes
+    #[arg(long, default_value = "4141")]
+    pub port: u16,
+    /// The address to listen on
+    #[arg(long, value_name = "ADDRESS", default_value = "0.0.0.0")]
+    pub bind: IpAddr,
+    /// The address at which the forge reaches this server
+    #[arg(long, value_name = "URL")]
+    pub atlantis_url: Option<url::Url>,
+    /// Serve HTTPS, with this certificate chain in PEM
+    #[arg(long, value_name = "FILE", requires = "ssl_key_file")]
+    pub ssl_cert_file: Option<PathBuf>,
+    /// That certificate's key
+    #[arg(long, value_name = "FILE", requires = "ssl_cert_file")]
+    pub ssl_key_file: Option<PathBuf>,
+    /// Turn on /api, for callers that send this as X-Atlantis-Token
+    #[arg(long, value_name = "SECRET")]
+    api_secret: Option<SecretString>,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Repositories")]
+struct RepoFlags {
+    /// The repositories to serve, as in github.com/acme/*,!github.com/acme/secret
+    #[arg(long, value_name = "PATTERNS")]
+    repo_allowlist: Option<Allowlist>,
+    /// The server's rules for repositories: repos.yaml
+    #[arg(long, value_name = "FILE")]
+    repo_config: Option<PathBuf>,
+    /// The same as JSON
+    #[arg(long, value_name = "JSON")]
+    repo_config_json: Option<String>,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum LogFormat {
+    Json,
+    Text,
+}
+
+impl ServerFlags {
+    pub fn policy(&self, accounts: &[Account]) -> anyhow::Result<Policy> {
+        self.foreign.judge(self.storage.database_url.is_some())?;
+        let ServerConfig { repos, workflows, team_script, .. } = self.repos.config()?;
+        Ok(Policy {
+            allowlist: self.repos.allowlist(accounts)?,
+            repos,
+            workflows,
+            planning: self.planning.resolve(self.merging.automerge),
+            commands: self.commands.resolve(accounts, team_script),
+            merging: self.merging.resolve(),
+            statuses: self.statuses.resolve(),
+            subscriptions: self.notifications.resolve()?.into_iter().map(|(subscription, _)| subscription).collect(),
+        })
+    }
+
+    /// The bot's own secrets, which no child may see.
+    pub fn secrets(&self) -> Vec<SecretString> {
+        let own = [
+            &self.storage.artifact_key,
+            &self.storage.database_url,
+            &self.http.api_secret,
+            &self.notifications.slack_token,
+        ];
+        own.into_iter().chain(self.forges.secrets()).filter_map(given).collect()
+    }
+}
+
+impl HttpFlags {
+    pub fn api_secret(&self) -> Option<SecretString> {
+        given(&self.api_secret)
+    }
+}
+
+impl RepoFlags {
+    fn allowlist(&self, accounts: &[Account]) -> anyhow::Result<Allowlist> {
+        let allowlist = self.repo_allowlist.clone();
+        let allowlist =
+            allowlist.context("name the repositories to serve, as in --repo-allowlist='github.com/acme/*'")?;
+        let hosts: Vec<_> = accounts.iter().map(Account::host).collect();
+        ensure!(
+            hosts.iter().any(|host| allowlist.may_match_on(host)),
+            "--repo-allowlist matches nothing on {}: start its entries with the host",
+            hosts.join(" or ")
+        );
+        Ok(allowlist)
+    }
+
+    fn config(&self) -> anyhow::Result<ServerConfig> {
+        let config = match (&self.repo_config, &self.repo_config_json) {
+            (Some(_), Some(_)) => bail!("give --repo-config or --repo-config-json, not both"),
+            (Some(path), None) => load_repos(path)?,
+            (None, Some(json)) => repos::parse("--repo-config-json", json.as_bytes())?,
+            (None, None) => ServerConfig::default(),
+        };
+        for gap in &config.gaps {
+            match gap {
+                Gap::Harmless(key) => tracing::warn!("{key} in repos.yaml has no effect: see atlantis-compat.md"),
+                Gap::Unsafe(key) => {
+                    bail!("{key} in repos.yaml is not supported yet: remove it, if you can do without what it guards")
+                }
+            }
+        }
+        Ok(config)
+    }
+}
+
+/// A secret that comes from a file tends to end in a newline.
+fn given(secret: &Option<SecretString>) -> Option<SecretString> {
+    secret.as_ref().map(|secret| secret.expose_secret().trim()).filter(|text| !text.is_empty()).map(SecretString::from)
+}
+
+/// The items of a list with commas, which may be empty.
+fn items(list: &[String]) -> Vec<String> {
+    list.iter().map(|item| item.trim().to_owned()).filter(|item| !item.is_empty()).collect()
+}

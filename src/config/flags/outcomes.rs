@@ -1,0 +1,67 @@
+//! What the forge is told of a pull request's results: its statuses, and its merge.
+
+use std::path::PathBuf;
+
+use clap::Args;
+
+use super::items;
+use crate::domain::{
+    automerge::{MergeMethod, Merging},
+    status::Statuses,
+};
+
+#[derive(Args)]
+#[command(next_help_heading = "Statuses")]
+pub struct StatusFlags {
+    /// What the commit statuses start with: atlantis if the program is called by that name
+    #[arg(long, value_name = "NAME", default_value = program_name())]
+    vcs_status_name: String,
+    /// Give each root statuses of its own, too
+    #[arg(long)]
+    project_statuses: bool,
+    /// Other servers' --vcs-status-name, whose statuses the requirement mergeable does not wait for
+    #[arg(long, value_name = "NAMES", value_delimiter = ',')]
+    ignore_vcs_status_names: Vec<String>,
+    /// Set no status on a pull request that affects no root
+    #[arg(long)]
+    silence_vcs_status_no_projects: bool,
+    /// The same
+    #[arg(long)]
+    silence_vcs_status_no_plans: bool,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Merging")]
+pub struct MergeFlags {
+    /// Merge a pull request once all of it is applied, unless its atlantis.yaml says otherwise
+    #[arg(long)]
+    pub(super) automerge: bool,
+    /// merge, rebase or squash [default: the first of those that the forge takes]
+    #[arg(long, value_name = "HOW")]
+    automerge_method: Option<MergeMethod>,
+    /// Never merge a pull request with this label
+    #[arg(long, value_name = "LABEL")]
+    disable_automerge_label: Option<String>,
+}
+
+impl StatusFlags {
+    pub(super) fn resolve(&self) -> Statuses {
+        Statuses {
+            name: self.vcs_status_name.clone(),
+            per_root: self.project_statuses,
+            silent_without_roots: self.silence_vcs_status_no_projects || self.silence_vcs_status_no_plans,
+            ignored: items(&self.ignore_vcs_status_names),
+        }
+    }
+}
+
+impl MergeFlags {
+    pub(super) fn resolve(&self) -> Merging {
+        Merging { method: self.automerge_method, no_merge_label: self.disable_automerge_label.clone() }
+    }
+}
+
+fn program_name() -> &'static str {
+    let called = std::env::args_os().next().map(PathBuf::from);
+    if called.is_some_and(|path| path.ends_with("atlantis")) { "atlantis" } else { "plangate" }
+}

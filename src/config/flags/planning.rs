@@ -1,0 +1,103 @@
+//! What is planned, when, and how much of it at once.
+
+use std::{num::NonZeroUsize, time::Duration};
+
+use clap::Args;
+
+use crate::domain::{
+    manifest::{Discovery, DiscoveryMode, Pace, Preferences},
+    policy::{CheckoutStrategy, Covers, Planning},
+};
+
+const POOL_SIZE: usize = 15;
+
+#[derive(Args)]
+#[command(next_help_heading = "Planning")]
+pub struct PlanningFlags {
+    /// Plan drafts without being asked
+    #[arg(long)]
+    allow_draft_prs: bool,
+    /// Plan pull requests from forks, which runs their code
+    #[arg(long)]
+    allow_fork_prs: bool,
+    /// Plan only when asked
+    #[arg(long)]
+    disable_autoplan: bool,
+    /// The same, for a pull request with this label
+    #[arg(long, value_name = "LABEL")]
+    disable_autoplan_label: Option<String>,
+    /// merge plans the head merged into the base, and branch plans the head alone
+    #[arg(long, value_name = "HOW", default_value = "merge", value_parser = checkout_strategy)]
+    checkout_strategy: CheckoutStrategy,
+    /// Whether to look for roots that atlantis.yaml does not list: auto (if it lists none), enabled or disabled
+    #[arg(long, value_name = "MODE", default_value = "auto")]
+    autodiscover_mode: DiscoveryMode,
+    /// Plan a project when a module of its changes, whatever its when_modified says
+    #[arg(long)]
+    autoplan_modules: bool,
+    /// The same. The patterns are not looked at
+    #[arg(long, value_name = "PATTERNS")]
+    autoplan_modules_from_projects: Option<String>,
+    /// Bind each approval to one plan file, where the environment does not say otherwise
+    #[arg(long)]
+    discard_approval_on_plan: bool,
+    /// Plan nothing after a pre-workflow hook has failed
+    #[arg(long)]
+    fail_on_pre_workflow_hook_error: bool,
+    /// Plan one command's roots side by side [default: true]
+    #[arg(long, default_value = "true")]
+    parallel_plan: bool,
+    /// Apply one command's roots side by side, within its turn
+    #[arg(long)]
+    parallel_apply: bool,
+    /// How many plans this server runs at once, and how many applies
+    #[arg(long, value_name = "N", default_value_t = POOL_SIZE)]
+    parallel_pool_size: usize,
+    /// The most roots that one pull request may plan
+    #[arg(long, value_name = "N", default_value = "1000")]
+    max_roots: NonZeroUsize,
+    /// How long a plan may take. An apply has no limit
+    #[arg(long, value_name = "TIME", default_value = "60m", value_parser = duration)]
+    pub plan_timeout: Duration,
+}
+
+impl PlanningFlags {
+    pub(super) fn resolve(&self, automerge: bool) -> Planning {
+        Planning {
+            autoplan: !self.disable_autoplan,
+            drafts: self.allow_draft_prs,
+            forks: self.allow_fork_prs,
+            checkout: self.checkout_strategy,
+            max_roots: self.max_roots.get(),
+            discovery: Discovery { mode: self.autodiscover_mode, ..Discovery::default() },
+            hooks_must_pass: self.fail_on_pre_workflow_hook_error,
+            no_autoplan_label: self.disable_autoplan_label.clone(),
+            follows_modules: self.autoplan_modules || self.autoplan_modules_from_projects.is_some(),
+            covers: if self.discard_approval_on_plan { Covers::Plan } else { Covers::Changes },
+            preferences: Preferences {
+                automerge,
+                plans: Pace::parallel_if(self.parallel_plan),
+                applies: Pace::parallel_if(self.parallel_apply),
+                ..Preferences::default()
+            },
+        }
+    }
+
+    /// To Atlantis, 0 means the default.
+    pub fn pool_size(&self) -> usize {
+        NonZeroUsize::new(self.parallel_pool_size).map_or(POOL_SIZE, NonZeroUsize::get)
+    }
+}
+
+fn checkout_strategy(text: &str) -> Result<CheckoutStrategy, &'static str> {
+    match text.to_ascii_lowercase().as_str() {
+        "merge" => Ok(CheckoutStrategy::Merge),
+        "branch" => Ok(CheckoutStrategy::Branch),
+        _ => Err("write merge or branch"),
+    }
+}
+
+fn duration(text: &str) -> Result<Duration, &'static str> {
+    let time = text.parse::<jiff::SignedDuration>().ok().filter(|time| time.is_positive());
+    time.map(|time| time.unsigned_abs()).ok_or("write a time such as 90s, 30m or 2h")
+}

@@ -1,0 +1,35 @@
+//! Calls of the API. What they apply is owed as it is after a merge, and goes the same way through the gate.
+
+use super::{Desk, Survey};
+use crate::domain::{
+    approval::Evidence,
+    args::PlanArgs,
+    call::{Call, Purpose},
+    docket::{Cover, OnMerge, Search},
+    manifest::Preferences,
+    pull::PullRequest,
+    report::Withdrawal,
+};
+
+impl Desk {
+    pub fn open_call(&mut self, call: &Call, pull: &PullRequest, survey: &Survey, evidence: &Evidence) {
+        self.docket.cover = Cover {
+            seen: Some(pull.clone()),
+            search: Search::Done,
+            preferences: Preferences { automerge: false, ..survey.preferences.clone() },
+            call: Some(call.clone()),
+            ..Cover::default()
+        };
+        self.start_round(pull, None, &PlanArgs::default(), self.screen(pull, survey, evidence, survey.named.clone()));
+        if call.purpose == Purpose::Apply {
+            self.docket.entries.values_mut().for_each(|entry| entry.on_merge = OnMerge::Due);
+        }
+    }
+
+    pub(super) fn end_overdue_call(&mut self) {
+        if self.docket.cover.call.as_ref().is_some_and(|call| call.deadline <= self.board.now) {
+            self.board.withdraw(&self.docket.pull, &Withdrawal::Overdue, |run| run.lease().is_none());
+            self.docket.entries.values_mut().for_each(|entry| entry.on_merge = OnMerge::No);
+        }
+    }
+}

@@ -1,0 +1,111 @@
+//! The roots that a command names.
+
+use std::fmt;
+
+use regex::bytes::Regex;
+
+use super::{
+    environment::EnvName,
+    names::BadName,
+    path::RepoPath,
+    root::{RootId, Workspace},
+    rules::Rules,
+};
+
+/// With nothing set, all of them.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Selector {
+    pub dir: Option<Sought<RepoPath>>,
+    pub workspace: Option<Workspace>,
+    pub project: Option<Sought<String>>,
+    pub environment: Option<EnvName>,
+}
+
+/// A name as it was typed, which may also be a pattern.
+#[derive(Clone, Debug)]
+pub struct Sought<T> {
+    pub typed: T,
+    pattern: Option<Regex>,
+}
+
+impl<T: PartialEq> PartialEq for Sought<T> {
+    fn eq(&self, other: &Self) -> bool {
+        self.typed == other.typed && self.is_pattern() == other.is_pattern()
+    }
+}
+
+impl<T> Sought<T> {
+    pub fn exactly(typed: T) -> Self {
+        Self { typed, pattern: None }
+    }
+
+    pub fn is_pattern(&self) -> bool {
+        self.pattern.is_some()
+    }
+}
+
+impl<T: PartialEq + std::borrow::Borrow<str>> Sought<T> {
+    pub fn matches(&self, name: &T) -> bool {
+        self.typed == *name || self.pattern.as_ref().is_some_and(|pattern| pattern.is_match(name.borrow().as_bytes()))
+    }
+}
+
+impl Sought<RepoPath> {
+    /// What is no sound glob may still be a folder's name.
+    pub fn glob(typed: RepoPath) -> Self {
+        let glob = globset::GlobBuilder::new(typed.as_str()).literal_separator(true).build().ok();
+        Self { pattern: glob.filter(|_| typed.is_glob()).and_then(|glob| Regex::new(glob.regex()).ok()), typed }
+    }
+}
+
+impl Sought<String> {
+    pub fn regex(typed: &str) -> Result<Self, BadName> {
+        let pattern = typed.contains(|c: char| !c.is_ascii_alphanumeric() && !"-_.~/".contains(c));
+        let pattern = pattern.then(|| Regex::new(&format!("^(?:{typed})$"))).transpose();
+        Ok(Self { pattern: pattern.map_err(|_| BadName::new(typed, "a regex"))?, typed: typed.to_owned() })
+    }
+}
+
+impl Selector {
+    pub fn is_everything(&self) -> bool {
+        *self == Self::default()
+    }
+
+    pub fn has_dir_or_project(&self) -> bool {
+        self.dir.is_some() || self.project.is_some()
+    }
+
+    /// By its very name, and not by a pattern.
+    pub fn names_a_root(&self) -> bool {
+        self.dir.iter().any(|dir| !dir.is_pattern()) || self.project.iter().any(|name| !name.is_pattern())
+    }
+
+    /// Whatever its environment.
+    pub fn fits(&self, root: &RootId) -> bool {
+        self.dir.as_ref().is_none_or(|dir| dir.matches(&root.dir))
+            && self.workspace.as_ref().is_none_or(|workspace| *workspace == root.workspace)
+            && self.project.as_ref().is_none_or(|sought| root.name.as_ref().is_some_and(|name| sought.matches(name)))
+    }
+
+    pub fn matches(&self, root: &RootId, rules: &Rules) -> bool {
+        self.fits(root) && self.environment.as_ref().is_none_or(|name| rules.is_in(name))
+    }
+
+    /// Where `allowed_regexp_prefixes` lists any, a regex must start with one.
+    pub fn keeps_to(&self, prefixes: &[String]) -> bool {
+        let regex = self.project.as_ref().filter(|name| name.is_pattern() && !prefixes.is_empty());
+        regex.is_none_or(|regex| prefixes.iter().any(|prefix| regex.typed.starts_with(prefix)))
+    }
+}
+
+impl fmt::Display for Selector {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let flags = [
+            self.dir.as_ref().map(|dir| format!("-d {}", dir.typed)),
+            self.project.as_ref().map(|name| format!("-p {}", name.typed)),
+            self.workspace.as_ref().map(|workspace| format!("-w {workspace}")),
+            self.environment.as_ref().map(|name| format!("-e {name}")),
+        ];
+        flags.into_iter().flatten().collect::<Vec<_>>().join(" ").fmt(f)
+    }
+}

@@ -1,0 +1,124 @@
+//! The provider cache.
+//!
+//! Engines that share a cache rewrite it under each other. So each run has a cache of its own, filled from a store
+//! in which a package is named by its hash, appears in one rename, and never changes.
+
+use std::{
+    fs,
+    fs::File,
+    io,
+    os::unix::fs::symlink,
+    path::{Path, PathBuf},
+    time::{Duration, SystemTime},
+};
+
+use base64::{Engine as _, prelude::BASE64_STANDARD};
+use hcl::edit::structure::Block;
+use sha2::{Digest, Sha256};
+use walkdir::WalkDir;
+
+use super::releases::platform;
+use crate::domain::names::is_segment;
+
+const UNUSED: Duration = Duration::from_secs(30 * 24 * 3600);
+/// Host, namespace, name, version and platform.
+const PACKAGE_DEPTH: usize = 5;
+
+#[derive(Clone)]
+pub struct ProviderStore(pub PathBuf);
+
+#[derive(Clone, Copy)]
+pub enum Lending {
+    Link,
+    /// For a run whose scripts might write through a link.
+    Copy,
+}
+
+impl ProviderStore {
+    /// Puts into `cache` the packages that the lock file names and the store has.
+    pub(super) fn stock(&self, cache: &Path, lock_file: &Path, lending: Lending) -> io::Result<()> {
+        fs::create_dir_all(cache)?;
+        let lock = fs::read_to_string(lock_file).ok().and_then(|text| hcl::edit::parser::parse_body(&text).ok());
+        for (place, package) in
+            lock.iter().flat_map(|lock| lock.get_blocks("provider")).filter_map(|provider| self.find(provider))
+        {
+            let target = cache.join(&place).join(platform());
+            if target.exists() {
+                continue;
+            }
+            File::open(&package)?.set_modified(SystemTime::now())?;
+            fs::create_dir_all(cache.join(place))?;
+            match lending {
+                Lending::Link => symlink(package, target)?,
+                Lending::Copy => copy_folder(&package, &target)?,
+            }
+        }
+        Ok(())
+    }
+
+    /// Takes over the packages that a run has fetched into `cache`.
+    pub(super) fn keep(&self, cache: &Path) -> io::Result<()> {
+        let found = WalkDir::new(cache).min_depth(PACKAGE_DEPTH).max_depth(PACKAGE_DEPTH).into_iter().flatten();
+        for package in found.filter(|found| found.file_type().is_dir()).collect::<Vec<_>>() {
+            let stored = self.0.join(hex::encode(package_hash(package.path())?));
+            // It fails if the store has the package already.
+            if fs::rename(package.path(), &stored).is_ok() {
+                symlink(stored, package.path())?;
+            }
+        }
+        Ok(())
+    }
+
+    pub fn remove_unused(&self, now: SystemTime) -> io::Result<()> {
+        for package in fs::read_dir(&self.0)?.flatten() {
+            if now.duration_since(package.metadata()?.modified()?).is_ok_and(|age| age > UNUSED) {
+                // Moved away first, so that no run finds half of it.
+                fs::rename(package.path(), tempfile::tempdir_in(&self.0)?.path())?;
+            }
+        }
+        Ok(())
+    }
+
+    /// The folder for a locked provider's version in a cache, and its package here.
+    fn find(&self, provider: &Block) -> Option<(PathBuf, PathBuf)> {
+        let version = provider.body.get_attribute("version")?.value.as_str()?;
+        let place: Vec<_> = provider.labels.first()?.as_str().split('/').chain([version]).collect();
+        let is_sound = place.len() == PACKAGE_DEPTH - 1 && place.iter().all(|name| is_segment(name, "+:"));
+        let hashes = provider.body.get_attribute("hashes")?.value.as_array()?.iter();
+        let hashes = hashes.filter_map(|hash| BASE64_STANDARD.decode(hash.as_str()?.strip_prefix("h1:")?).ok());
+        let package = hashes
+            .filter(|hash| !hash.is_empty())
+            .map(|hash| self.0.join(hex::encode(hash)))
+            .find(|package| package.is_dir())?;
+        is_sound.then(|| (place.iter().collect(), package))
+    }
+}
+
+/// The `h1:` of lock files: a hash of what `sha256sum` would print for the files, sorted by name.
+fn package_hash(package: &Path) -> io::Result<impl AsRef<[u8]> + use<>> {
+    let mut listing = Vec::new();
+    for file in WalkDir::new(package) {
+        let file = file?;
+        if file.file_type().is_file() {
+            let name = file.path().strip_prefix(package).map_err(io::Error::other)?.display().to_string();
+            listing.push((name, crate::artifacts::sha256(file.path())?));
+        }
+    }
+    listing.sort();
+    Ok(Sha256::digest(
+        listing.iter().map(|(name, digest)| format!("{}  {name}\n", digest.as_str())).collect::<String>(),
+    ))
+}
+
+fn copy_folder(from: &Path, to: &Path) -> io::Result<()> {
+    for found in WalkDir::new(from) {
+        let found = found?;
+        let target = to.join(found.path().strip_prefix(from).map_err(io::Error::other)?);
+        match found.file_type() {
+            kind if kind.is_dir() => fs::create_dir_all(target)?,
+            kind if kind.is_file() => _ = fs::copy(found.path(), target)?,
+            _ => {}
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,68 @@
+//! Running the engine through Terragrunt, and catching plans that rest on its mock outputs.
+
+use std::{collections::BTreeMap, fs::File, path::PathBuf};
+
+use serde::de::IgnoredAny;
+
+use super::{Session, StepError};
+use crate::domain::{path::RepoPath, state::Variables, workflow::Driver};
+
+/// Terragrunt's warning that it has made up the outputs of a dependency.
+pub(super) const MOCK_OUTPUTS: &str = "mock outputs provided";
+
+pub(super) fn on_mock_outputs() -> StepError {
+    StepError::Failed(format!(
+        "The plan was made on {MOCK_OUTPUTS} by Terragrunt, so it cannot be applied. Apply its dependencies first."
+    ))
+}
+
+impl Session<'_> {
+    /// The program for the built-in steps, and what it must be told.
+    pub(super) fn driver(&self) -> Result<(PathBuf, Variables), StepError> {
+        if self.root.recipe.driver == Driver::Plangate {
+            return Ok((self.engine.program.clone(), Variables::new()));
+        }
+        let missing = || {
+            StepError::Failed(
+                "This is a Terragrunt unit, and there is no terragrunt on the server's PATH. Install it.".to_owned(),
+            )
+        };
+        let switches =
+            ["TG_TF_FORWARD_STDOUT", "TG_NO_COLOR", "TG_NON_INTERACTIVE"].map(|name| (name, "true".to_owned()));
+        let settings = [("TG_TF_PATH", self.engine.program.display().to_string()), ("TG_LOG_LEVEL", "warn".to_owned())];
+        let variables = switches.into_iter().chain(settings).map(|(name, value)| (name.to_owned(), value));
+        Ok((self.toolbox.env.find("terragrunt").ok_or_else(missing)?, variables.collect()))
+    }
+
+    /// Terragrunt gives no warning where it fills in only the outputs that a state lacks, so each dependency is asked.
+    pub(super) async fn refuse_mocks(&self) -> Result<(), StepError> {
+        let Driver::Terragrunt { mocked } = &self.root.recipe.driver else { return Ok(()) };
+        for (dependency, outputs) in mocked {
+            match self.outputs_of(dependency).await {
+                Ok(real) if outputs.iter().all(|name| real.contains_key(name)) => {}
+                Ok(_) => return Err(on_mock_outputs()),
+                // A script may give Terragrunt credentials that nothing else has. Then its warning is all there is.
+                Err(StepError::Failed(_)) if !self.root.recipe.workflow.has_the_plan_step() => {}
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(())
+    }
+
+    async fn outputs_of(&self, unit: &RepoPath) -> Result<BTreeMap<String, IgnoredAny>, StepError> {
+        let (mut output, said) = (self.driven(&["output", "-json"])?, self.workdir.scratch("outputs.json"));
+        let dir = self.workdir.checkout().join(unit.as_str());
+        output.current_dir(&dir).env("PWD", &dir).envs(&self.credentials);
+        self.step(self.in_workspace(output, &self.workspace_in_use())?, File::create(&said)?).await?;
+        // What `init` and the unit's hooks print comes before and after it.
+        let said = format!("\n{}", tokio::fs::read_to_string(said).await?);
+        let outputs = said
+            .rfind("\n{")
+            .and_then(|start| serde_json::Deserializer::from_str(&said[start..]).into_iter().next()?.ok());
+        outputs.ok_or_else(|| {
+            StepError::Failed(format!(
+                "The outputs of {unit} cannot be read. Check that `terragrunt output -json` works there."
+            ))
+        })
+    }
+}

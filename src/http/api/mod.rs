@@ -1,0 +1,66 @@
+//! Atlantis's API.
+
+mod request;
+mod response;
+
+use std::sync::Arc;
+
+use axum::{
+    Json,
+    body::Bytes,
+    extract::{Request, State},
+    http::StatusCode,
+    middleware::Next,
+    response::Response,
+};
+use secrecy::{ExposeSecret, SecretString};
+use serde_json::{Value, json};
+use subtle::ConstantTimeEq;
+
+use self::response::Problem;
+use crate::{
+    app::App,
+    domain::{call::Purpose, holds::Grip},
+    handlers::calls,
+};
+
+pub async fn authorize(
+    State(secret): State<Option<SecretString>>,
+    request: Request,
+    next: Next,
+) -> Result<Response, Problem> {
+    let off = || Problem(StatusCode::SERVICE_UNAVAILABLE, "the API is off: start the server with --api-secret".into());
+    let given = request.headers().get("x-atlantis-token").map_or(&[][..], |token| token.as_bytes());
+    if !bool::from(given.ct_eq(secret.ok_or_else(off)?.expose_secret().as_bytes())) {
+        return Err(Problem(
+            StatusCode::UNAUTHORIZED,
+            "the header X-Atlantis-Token must hold the server's --api-secret".into(),
+        ));
+    }
+    Ok(next.run(request).await)
+}
+
+pub async fn plan(State(app): State<Arc<App>>, body: Bytes) -> Result<Response, Problem> {
+    call(&app, Purpose::Plan, &body).await
+}
+
+pub async fn apply(State(app): State<Arc<App>>, body: Bytes) -> Result<Response, Problem> {
+    call(&app, Purpose::Apply, &body).await
+}
+
+async fn call(app: &App, purpose: Purpose, body: &[u8]) -> Result<Response, Problem> {
+    let order = request::parse(body, purpose, &app.forges)
+        .map_err(|cause| Problem(StatusCode::BAD_REQUEST, format!("{cause:#}")))?;
+    let id = calls::open(app, &order).await?;
+    tracing::info!(call = %id, ?purpose, reference = %order.reference, "took a call of the API");
+    Ok(response::of_call(purpose, &calls::await_answer(app, &id).await?))
+}
+
+pub async fn locks(State(app): State<Arc<App>>) -> Result<Json<Value>, Problem> {
+    let mut locks = Vec::new();
+    for hold in app.store.queue().await?.holds.values().filter(|hold| hold.grip == Grip::Applied) {
+        let url = app.store.docket(&hold.pull).await?.cover.seen.map(|pull| pull.details.url);
+        locks.push(response::of_hold(hold, &url.unwrap_or_default()));
+    }
+    Ok(Json(json!({ "Locks": Some(locks).filter(|locks| !locks.is_empty()) })))
+}

@@ -1,0 +1,128 @@
+//! Answers in Atlantis's shapes.
+
+use std::collections::BTreeMap;
+
+use axum::{
+    Json,
+    http::StatusCode,
+    response::{IntoResponse, Response},
+};
+use serde_json::{Value, json};
+
+use crate::{
+    domain::{call::Purpose, holds::Hold, names::Login, report::Line, root::RootId},
+    fault::Fault,
+    handlers::{calls::Declined, survey::Stop},
+    render,
+};
+
+pub struct Problem(pub StatusCode, pub String);
+
+/// What has become of one root.
+enum Outcome {
+    Planned(String),
+    Applied(String),
+    /// The engine has failed.
+    Error(String),
+    /// It was not let run.
+    Failure(String),
+}
+
+pub fn of_call(purpose: Purpose, lines: &BTreeMap<RootId, Line>) -> Response {
+    let results: Vec<_> = lines.iter().map(|(root, line)| (root, Outcome::of(purpose, root, line))).collect();
+    let succeeded = results.iter().all(|(_, outcome)| matches!(outcome, Outcome::Planned(_) | Outcome::Applied(_)));
+    let results: Vec<_> = results.into_iter().map(|(root, outcome)| outcome.into_json(purpose, root)).collect();
+    let body = json!({ "Error": null, "Failure": "", "PlansDeleted": false, "ProjectResults": results });
+    (if succeeded { StatusCode::OK } else { StatusCode::INTERNAL_SERVER_ERROR }, Json(body)).into_response()
+}
+
+pub fn of_hold(hold: &Hold, pull_url: &str) -> Value {
+    let (repo, root) = (hold.pull.repo.full_name(), &hold.root);
+    let name = root.name.as_deref().unwrap_or_default();
+    json!({
+        "Name": format!("{repo}/{}/{}/{name}", root.dir, root.workspace),
+        "ProjectName": name,
+        "ProjectRepo": repo,
+        "ProjectRepoPath": root.dir,
+        "PullID": hold.pull.number.to_string(),
+        "PullURL": pull_url,
+        "User": hold.by.as_ref().map_or("", Login::as_str),
+        "Workspace": root.workspace,
+        "Time": hold.since,
+    })
+}
+
+impl Outcome {
+    fn of(purpose: Purpose, root: &RootId, line: &Line) -> Self {
+        match (line, line.shown(), purpose) {
+            (Line::Applied { text, .. }, ..) => Self::Applied(text.clone()),
+            (_, Some(shown), Purpose::Plan) => Self::Planned(shown.text.clone()),
+            (_, Some(shown), Purpose::Apply) if !shown.plan.has_changes() => Self::Applied(shown.text.clone()),
+            (Line::PlanFailed { text } | Line::ApplyFailed { text, rescued: None }, ..) => Self::Error(text.clone()),
+            _ => Self::Failure(render::in_words(root, line)),
+        }
+    }
+
+    fn into_json(self, purpose: Purpose, root: &RootId) -> Value {
+        let mut result = json!({
+            "Command": u8::from(purpose == Purpose::Plan),
+            "SubCommand": "",
+            "RepoRelDir": root.dir,
+            "Workspace": root.workspace,
+            "ProjectName": root.name.as_deref().unwrap_or_default(),
+            "SilencePRComments": null,
+            "Error": null,
+            "Failure": "",
+            "PlanSuccess": null,
+            "PolicyCheckResults": null,
+            "ApplySuccess": "",
+            "VersionSuccess": "",
+            "ImportSuccess": null,
+            "StateRmSuccess": null,
+        });
+        let (key, value) = match self {
+            Self::Planned(text) => (
+                "PlanSuccess",
+                json!({ "TerraformOutput": text, "LockURL": "", "RePlanCmd": "", "ApplyCmd": "", "MergedAgain": false }),
+            ),
+            Self::Applied(text) => ("ApplySuccess", text.into()),
+            Self::Error(text) => ("Error", text.into()),
+            Self::Failure(text) => ("Failure", text.into()),
+        };
+        result[key] = value;
+        result
+    }
+}
+
+impl IntoResponse for Problem {
+    fn into_response(self) -> Response {
+        (self.0, Json(json!({ "error": self.1 }))).into_response()
+    }
+}
+
+impl From<Fault> for Problem {
+    fn from(fault: Fault) -> Self {
+        match fault {
+            Fault::Outage { cause, .. } => Self(StatusCode::SERVICE_UNAVAILABLE, format!("{cause}; call again later")),
+            Fault::Broken(cause) => Self(StatusCode::BAD_REQUEST, cause),
+        }
+    }
+}
+
+impl From<Declined> for Problem {
+    fn from(declined: Declined) -> Self {
+        match declined {
+            Declined::NotAllowlisted => {
+                Self(StatusCode::FORBIDDEN, "the repository is not in the server's --repo-allowlist".into())
+            }
+            Declined::Fork => {
+                Self(StatusCode::FORBIDDEN, "the pull request is from a fork, which takes --allow-fork-prs".into())
+            }
+            Declined::NoSuchRoot(asked) => {
+                Self(StatusCode::BAD_REQUEST, format!("no root matches {asked}: check Projects and Paths"))
+            }
+            Declined::Stopped(Stop::Unplannable(why)) => Self(StatusCode::BAD_REQUEST, render::unplannable(&why)),
+            Declined::Stopped(Stop::Fault(fault)) => fault.into(),
+        }
+    }
+}

@@ -1,0 +1,37 @@
+//! The socket, with TLS or without.
+
+use std::{io, net::SocketAddr, sync::Arc};
+
+use anyhow::Context;
+use axum::Router;
+use axum_server::tls_rustls::{RustlsConfig, from_tcp_rustls};
+use tokio::net::TcpListener;
+
+use crate::{config::HttpFlags, tls};
+
+pub struct Listener {
+    socket: TcpListener,
+    tls: Option<RustlsConfig>,
+}
+
+impl Listener {
+    pub async fn bind(flags: &HttpFlags) -> anyhow::Result<Self> {
+        let files = flags.ssl_cert_file.as_ref().zip(flags.ssl_key_file.as_ref());
+        let tls = files.map(|(chain, key)| tls::server(chain, key)).transpose()?;
+        let socket = TcpListener::bind((flags.bind, flags.port)).await;
+        let socket =
+            socket.with_context(|| format!("cannot listen on {}:{}; choose another --port", flags.bind, flags.port))?;
+        Ok(Self { socket, tls: tls.map(|tls| RustlsConfig::from_config(Arc::new(tls))) })
+    }
+
+    pub fn address(&self) -> io::Result<SocketAddr> {
+        self.socket.local_addr()
+    }
+
+    pub async fn serve(self, router: Router) -> io::Result<()> {
+        match self.tls {
+            Some(tls) => from_tcp_rustls(self.socket.into_std()?, tls)?.serve(router.into_make_service()).await,
+            None => axum::serve(self.socket, router).await,
+        }
+    }
+}

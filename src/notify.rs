@@ -1,0 +1,87 @@
+//! Telling Slack, or any URL, of an apply.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use http::{
+    StatusCode,
+    header::{CONTENT_TYPE, RETRY_AFTER},
+};
+use secrecy::ExposeSecret;
+use serde_json::{Value, json};
+
+use crate::{
+    domain::{
+        errand::{Notice, Recipient, Subscription},
+        plan::Digest,
+    },
+    fault::Fault,
+    forge::Forges,
+    render,
+};
+
+const DEADLINE: Duration = Duration::from_secs(30);
+const LONGEST_PAUSE: u64 = 3600;
+
+pub struct Notifier {
+    client: reqwest::Client,
+    recipients: BTreeMap<Digest, Recipient>,
+}
+
+impl Notifier {
+    pub fn new(client: reqwest::Client, webhooks: Vec<(Subscription, Recipient)>) -> Self {
+        Self {
+            client,
+            recipients: webhooks
+                .into_iter()
+                .map(|(subscription, recipient)| (subscription.target, recipient))
+                .collect(),
+        }
+    }
+
+    pub async fn tell(&self, forges: &Forges, target: &Digest, notice: &Notice) -> Result<(), Fault> {
+        match self
+            .recipients
+            .get(target)
+            .ok_or_else(|| Fault::broken("its recipient is no longer among the webhooks"))?
+        {
+            Recipient::Http { url, headers } => {
+                let payload = render::notice_as_json(notice, forges.of(&notice.pull.id.repo)?.account());
+                send(self.client.post(url.clone()).headers(headers.clone()), &payload).await.map(drop)
+            }
+            Recipient::Slack { api, token, channel } => {
+                let post = self.client.post(format!("{}/chat.postMessage", api.as_str().trim_end_matches('/')));
+                let message = json!({ "channel": channel, "text": render::notice_for_slack(notice) });
+                let answer = send(post.bearer_auth(token.expose_secret()), &message)
+                    .await?
+                    .bytes()
+                    .await
+                    .map_err(unreachable)?;
+                let answer: Value = serde_json::from_slice(&answer).map_err(Fault::outage)?;
+                if answer["ok"] == true {
+                    Ok(())
+                } else {
+                    Err(Fault::Broken(format!("Slack refuses to post in {channel}: {}", answer["error"])))
+                }
+            }
+        }
+    }
+}
+
+async fn send(request: reqwest::RequestBuilder, body: &Value) -> Result<reqwest::Response, Fault> {
+    let request = request.header(CONTENT_TYPE, "application/json").body(body.to_string()).timeout(DEADLINE);
+    let response = request.send().await.map_err(unreachable)?;
+    let (status, cause) = (response.status(), format!("the recipient answered {}", response.status()));
+    if status.is_server_error() || matches!(status, StatusCode::TOO_MANY_REQUESTS | StatusCode::REQUEST_TIMEOUT) {
+        let seconds = response.headers().get(RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse::<u64>().ok());
+        return Err(Fault::Outage {
+            cause,
+            retry_after: seconds.map(|seconds| Duration::from_secs(seconds.clamp(1, LONGEST_PAUSE))),
+        });
+    }
+    if status.is_success() { Ok(response) } else { Err(Fault::Broken(cause)) }
+}
+
+/// The address may be a secret.
+fn unreachable(error: reqwest::Error) -> Fault {
+    Fault::outage(format!("cannot reach the recipient: {:#}", anyhow::Error::from(error.without_url())))
+}

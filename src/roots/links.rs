@@ -1,0 +1,60 @@
+//! Where a tree's symlinks lead.
+
+use std::{collections::BTreeMap, io};
+
+use super::reader::Reader;
+use crate::domain::{
+    path::RepoPath,
+    tree::{File, FileKind, Tree},
+};
+
+const MOST_HOPS: usize = 40;
+
+/// `None` for one that leaves the repository.
+pub struct Links(BTreeMap<RepoPath, Option<RepoPath>>);
+
+impl Links {
+    pub fn read(tree: &Tree, reader: &mut Reader<'_>) -> io::Result<Self> {
+        let mut links = BTreeMap::new();
+        for (path, file) in tree.0.iter().filter(|(_, file)| file.kind == FileKind::Symlink) {
+            let target = reader.text(&file.blob)?;
+            links.insert(path.clone(), path.parent().and_then(|dir| dir.join(&target)));
+        }
+        Ok(Self(links))
+    }
+
+    /// Each symlink that opening `path` passes, and last the real path, as far as that is in the repository.
+    pub fn through(&self, path: &RepoPath) -> Vec<RepoPath> {
+        let (mut steps, mut path) = (Vec::new(), Some(path.clone()));
+        while let Some((link, next)) =
+            path.as_ref().and_then(|path| self.first_in(path)).filter(|_| steps.len() < MOST_HOPS)
+        {
+            steps.push(link);
+            path = next;
+        }
+        steps.extend(path);
+        steps
+    }
+
+    pub fn follow(&self, path: &RepoPath) -> RepoPath {
+        self.through(path).pop().unwrap_or_else(|| path.clone())
+    }
+
+    /// The file that `path` leads to, if it leads to one.
+    pub fn open<'a>(&self, tree: &'a Tree, path: &RepoPath) -> Option<&'a File> {
+        tree.0.get(&self.follow(path)).filter(|file| matches!(file.kind, FileKind::Plain | FileKind::Executable))
+    }
+
+    pub fn has_one_in(&self, path: &RepoPath) -> bool {
+        self.first_in(path).is_some()
+    }
+
+    /// The symlink in `path`, and the path with that link resolved.
+    fn first_in(&self, path: &RepoPath) -> Option<(RepoPath, Option<RepoPath>)> {
+        let text = path.as_str();
+        let mut ends = text.match_indices('/').map(|(at, _)| at).chain([text.len()]);
+        let (link, target) = ends.find_map(|end| self.0.get_key_value(&text[..end]))?;
+        let rest = text[link.as_str().len()..].trim_start_matches('/');
+        Some((link.clone(), target.as_ref().and_then(|target| target.join(rest))))
+    }
+}

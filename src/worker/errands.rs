@@ -1,0 +1,70 @@
+//! Running errands: notifications and post-workflow hooks. Each runs at least once, and holds nothing else up.
+
+use std::{collections::HashMap, sync::Arc, time::Duration};
+
+use jiff::Timestamp;
+use tokio::{task, task::JoinSet};
+
+use crate::{
+    app::App,
+    domain::errand::{Aftermath, Errand},
+    fault::{Fault, persist},
+    handlers::hooks,
+    store::Assignment,
+};
+
+const POLL: Duration = Duration::from_secs(1);
+const AT_ONCE: usize = 4;
+/// With the pauses between them, about five hours.
+const ATTEMPTS: i64 = 20;
+
+pub async fn run_errands(app: Arc<App>) {
+    let (mut tasks, mut busy) = (JoinSet::new(), HashMap::<task::Id, String>::new());
+    while !app.server.shutdown.is_cancelled() {
+        // The heartbeat reports an outage of the database.
+        for id in app.store.errands_due(&app.server.id, Timestamp::now(), 2 * AT_ONCE).await.unwrap_or_default() {
+            if busy.len() < AT_ONCE
+                && !busy.values().any(|busy| *busy == id)
+                && let Ok(Some(assignment)) = app.store.take_errand(id.clone(), &app.server.id).await
+            {
+                busy.insert(tasks.spawn(attempt(app.clone(), assignment)).id(), id);
+            }
+        }
+        if let Ok(Some(ended)) = tokio::time::timeout(POLL, tasks.join_next_with_id()).await {
+            busy.remove(&ended.as_ref().map_or_else(task::JoinError::id, |(id, ())| *id));
+        } else if tasks.is_empty() {
+            tokio::time::sleep(POLL).await;
+        }
+    }
+    tasks.join_all().await;
+}
+
+async fn attempt(app: Arc<App>, Assignment { id, errand, attempts }: Assignment) {
+    let result = match errand {
+        _ if attempts > ATTEMPTS => Err(Fault::broken("every attempt has failed")),
+        Ok(Errand::Notify { target, notice }) => app.notifier.tell(&app.forges, &target, &notice).await,
+        Ok(Errand::PostHooks(aftermath)) => run_post_hooks(&app, &aftermath).await,
+        Err(fault) => Err(fault),
+    };
+    let again_at = match result {
+        Ok(()) => None,
+        Err(Fault::Broken(cause)) => {
+            tracing::error!(cause, "a notification or post-workflow hook is given up");
+            None
+        }
+        Err(Fault::Outage { cause, retry_after }) => {
+            let pause = retry_after.unwrap_or(Duration::from_secs(1 << attempts.clamp(1, 11)));
+            tracing::warn!(cause, ?pause, "a notification or post-workflow hook will be tried again");
+            Timestamp::now().checked_add(pause).ok()
+        }
+    };
+    if let Err(fault) = persist(|| app.store.end_errand(&id, again_at)).await {
+        tracing::error!(%fault, "cannot record the end of an errand");
+    }
+}
+
+async fn run_post_hooks(app: &App, aftermath: &Aftermath) -> Result<(), Fault> {
+    let (_removed_when_dropped, workdir) = app.workdirs.temporary()?;
+    app.check_out(&aftermath.pull.id.repo, &aftermath.source, &workdir).await?;
+    hooks::run_after(app, aftermath, &workdir).await?.map_err(Fault::Broken)
+}

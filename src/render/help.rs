@@ -1,7 +1,6 @@
 //! The answer to `/help`.
 
 use askama::Template;
-use strum::VariantArray;
 
 use super::markdown::code;
 use crate::domain::{

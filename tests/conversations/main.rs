@@ -4,6 +4,7 @@
 
 mod support;
 
+mod api;
 mod applying;
 mod approval;
 mod arguments;
@@ -13,19 +14,26 @@ mod backends;
 mod cli;
 mod commands;
 mod crashes;
+mod edits;
 mod environments;
+mod flags;
 mod gitea;
 mod holds;
 mod layers;
 mod merging;
+mod notifications;
 mod planning;
 mod projects;
+mod providers;
 mod queues;
 mod recovery;
 mod removed;
 mod secrets;
 mod staleness;
+mod teams;
+mod terragrunt;
 mod validate;
+mod versions;
 mod walk;
 mod webhooks;
 mod workflows;

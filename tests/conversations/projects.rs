@@ -2,7 +2,7 @@
 
 use insta::assert_snapshot;
 
-use crate::support::{APP, DATA, PROD, World, failure_in, file, manifest, root};
+use crate::support::{APP, DATA, PROD, World, failure_in, file, manifest, root, symlink};
 
 const WEB: &str = "live/dev/web";
 
@@ -237,4 +237,35 @@ fn rules_as_json_can_name_another_file() {
 
     pr.says("author", "/apply");
     assert_eq!(world.journal(), ["live/dev/app v2"]);
+}
+
+#[test]
+fn a_symlink_that_leaves_the_repository_is_refused() {
+    let world = World::builder().server_files(file("outside/main.tf", "a secret")).start();
+    let pr = world.open(symlink("live/dev/app/more.tf", "$WORLD/outside/main.tf"));
+    pr.planned()
+        .assert_contains("live/dev/app/more.tf is a symlink that leaves the repository")
+        .assert_lacks("a secret");
+
+    let pr = world.open(manifest("projects: [{dir: away}]").and(symlink("away", "../../../../outside")));
+    pr.planned().assert_contains("away is a symlink that leaves the repository").assert_lacks("a secret");
+
+    let pr = world.open(symlink("atlantis.yaml", "$WORLD/outside/main.tf"));
+    pr.reply().assert_contains("atlantis.yaml is a symlink that leaves the repository").assert_lacks("a secret");
+}
+
+#[test]
+fn a_file_with_nearly_the_right_name_is_not_passed_over() {
+    let world = World::start();
+    let pr = world.open(file("Atlantis.yml", "version: 3").and(root(APP, "v2")));
+    pr.reply().assert_contains("Atlantis.yml would be ignored: rename it to atlantis.yaml");
+}
+
+#[test]
+fn a_pull_request_cannot_hide_its_change_to_a_protected_root() {
+    let world = World::builder().with(root(PROD, "v1")).start();
+    for hiding in ["projects: [{dir: live/prod/app, autoplan: {when_modified: []}}]", "projects: [{dir: live/dev/app}]"]
+    {
+        assert_eq!(world.open(manifest(hiding).and(root(PROD, "v2"))).planned().roots(), [PROD]);
+    }
 }

@@ -88,3 +88,15 @@ fn the_servers_rules_are_checked_by_themselves() {
     assert_snapshot!(with("repos:\n- id: /.*/\n  allowed_override: []"), @"exit 1: plangate: repos.yaml:3: unknown field `allowed_override`: did you mean `allowed_overrides`?");
     assert_snapshot!(with("repos:\n- id: /.*/\n  workflow: missing"), @"exit 1: plangate: repos.yaml:3: the workflow missing is not defined: add it under workflows");
 }
+
+#[test]
+fn the_published_schemas_are_those_of_the_types() {
+    let home = TempDir::new().unwrap();
+    for (kind, published) in [
+        ("atlantis", include_str!("../../docs/atlantis.schema.json")),
+        ("repos", include_str!("../../docs/repos.schema.json")),
+    ] {
+        let generated = outcome(plangate(home.path()).args(["schema", kind]));
+        assert!(generated == published, "run: plangate schema {kind} >docs/{kind}.schema.json");
+    }
+}

@@ -333,7 +333,7 @@ impl Bot {
                 Effect::Deliver { report, .. } => _ = self.unsent.insert(report),
                 Effect::Revisit(pull) => self.inbox.push_back((number_of(&pull), Event::Revisit)),
                 Effect::StateWritten { state, at, .. } => _ = self.written.insert(state, at),
-                Effect::RecordPlan { .. } | Effect::UsePlan { .. } | Effect::Audit(_) => {}
+                Effect::RecordPlan { .. } | Effect::UsePlan { .. } | Effect::Audit(_) | Effect::Errand(_) => {}
             }
         }
         result

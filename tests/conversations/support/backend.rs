@@ -8,9 +8,9 @@ use axum::{
     http::{Method, StatusCode},
     routing::any,
 };
-use tokio::{net::TcpListener, runtime::Runtime};
+use tokio::runtime::Runtime;
 
-use super::{Files, root};
+use super::{Files, root, web::listen};
 
 pub struct Backend {
     url: String,
@@ -29,8 +29,7 @@ pub struct Stored {
 impl Backend {
     pub fn start() -> Self {
         let stored = Arc::<Mutex<Stored>>::default();
-        let server = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build().unwrap();
-        let listener = server.block_on(TcpListener::bind("127.0.0.1:0")).unwrap();
+        let (server, listener) = listen();
         let url = format!("http://{}/state", listener.local_addr().unwrap());
         let routes = Router::new().route("/state", any(serve)).with_state(stored.clone());
         server.spawn(axum::serve(listener, routes).into_future());

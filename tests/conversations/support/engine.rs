@@ -26,14 +26,14 @@ pub fn on_both_engines(conversation: impl Fn(Engine)) {
 }
 
 impl Engine {
-    pub(super) fn name(self) -> &'static str {
+    pub fn name(self) -> &'static str {
         match self {
             Self::Tofu => "tofu",
             Self::Terraform => "terraform",
         }
     }
 
-    pub(super) fn program(self) -> PathBuf {
+    pub fn program(self) -> PathBuf {
         which::which(self.name()).unwrap_or_else(|_| panic!("no {} on PATH: run scripts/test", self.name()))
     }
 

@@ -27,6 +27,8 @@ resource "terraform_data" "service" {
 }
 "#;
 
+const LINK: &str = "a symlink to ";
+
 /// Paths with their text, or with none if they are to be deleted.
 #[derive(Clone)]
 pub struct Files(Vec<(String, Option<String>)>);
@@ -38,6 +40,10 @@ pub fn file(path: impl Into<String>, text: impl Into<String>) -> Files {
 /// An `atlantis.yaml` in which `text` starts on the second line.
 pub fn manifest(text: &str) -> Files {
     file("atlantis.yaml", format!("version: 3\n{text}"))
+}
+
+pub fn symlink(path: &str, target: &str) -> Files {
+    file(path, format!("{LINK}{target}"))
 }
 
 /// Deletes what [`root`] wrote.
@@ -82,7 +88,11 @@ impl Files {
                 continue;
             };
             std::fs::create_dir_all(path.parent().unwrap()).unwrap();
-            std::fs::write(path, text.replace("$WORLD", world.to_str().unwrap())).unwrap();
+            let text = text.replace("$WORLD", world.to_str().unwrap());
+            match text.strip_prefix(LINK) {
+                Some(target) => std::os::unix::fs::symlink(target, path).unwrap(),
+                None => std::fs::write(path, text).unwrap(),
+            }
         }
     }
 }

@@ -12,6 +12,7 @@ mod machine;
 mod pull;
 mod reply;
 mod wait;
+mod web;
 mod working_copy;
 mod world;
 
@@ -19,15 +20,16 @@ pub use self::{
     backend::Backend,
     bot::{WEBHOOK_SECRET, plangate},
     engine::{Engine, on_both_engines},
-    files::{APP, DATA, Files, PROD, failure_in, file, manifest, no_root, root, root_on_state_of},
+    files::{APP, DATA, Files, PROD, failure_in, file, manifest, no_root, root, root_on_state_of, symlink},
     forge::Forge,
     gitea::Gitea,
     github::{Fault, Merge, Webhook},
     http::Answer,
-    machine::outcome,
+    machine::{outcome, provided},
     pull::PullRequest,
     reply::Reply,
     wait::eventually,
+    web::{Certificate, Web, platform, zipped},
     working_copy::WorkingCopy,
-    world::World,
+    world::{Builder, World},
 };

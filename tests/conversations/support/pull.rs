@@ -147,6 +147,13 @@ impl PullRequest<'_> {
         self.world.forge.change(self.number, "edited", |_| {});
     }
 
+    pub fn set_labels(&self, labels: &[&str]) {
+        let action = if labels.is_empty() { "unlabeled" } else { "labeled" };
+        self.world
+            .forge
+            .change(self.number, action, |pull| pull.labels = labels.iter().map(ToString::to_string).collect());
+    }
+
     pub fn mark_ready(&self) {
         self.world.forge.change(self.number, "ready_for_review", |pull| pull.is_draft = false);
     }

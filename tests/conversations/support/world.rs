@@ -8,6 +8,7 @@ use std::{
 
 use insta::internals::SettingsBindDropGuard;
 use rustix::process::{Pid, Signal, kill_process};
+use serde_json::Value;
 use tempfile::{NamedTempFile, TempDir};
 
 use super::{
@@ -84,7 +85,7 @@ impl Builder {
     }
 
     pub fn env(mut self, name: &str, value: &str) -> Self {
-        self.env.push((name.to_owned(), value.into()));
+        self.env.push((name.to_owned(), value.replace("$WORLD", self.folder.path.to_str().unwrap())));
         self
     }
 
@@ -275,6 +276,18 @@ impl<F: Forge> World<F> {
 
     pub fn get_from_bot(&self, route: &str) -> Answer {
         http::get(&format!("{}{route}", self.bot().url()))
+    }
+
+    /// A `GET` if `body` is null.
+    pub fn call_api(&self, route: &str, token: &str, body: Value) -> Answer {
+        self.call_api_meanwhile(route, token, body).join().unwrap()
+    }
+
+    pub fn call_api_meanwhile(&self, route: &str, token: &str, body: Value) -> std::thread::JoinHandle<Answer> {
+        let (method, body) = if body.is_null() { ("GET", Vec::new()) } else { ("POST", body.to_string().into()) };
+        let request = ::http::Request::builder().method(method).uri(format!("{}{route}", self.bot().url()));
+        let request = request.header("x-atlantis-token", token);
+        std::thread::spawn(|| http::send(request, body))
     }
 
     pub fn crash_bot(&self) {

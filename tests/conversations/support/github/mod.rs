@@ -16,7 +16,7 @@ use std::{
 
 use axum::middleware::from_fn_with_state;
 use serde_json::json;
-use tokio::{net::TcpListener, runtime::Runtime};
+use tokio::runtime::Runtime;
 
 use self::records::{Records, Review};
 pub use self::{faults::Fault, merge::Merge, records::Pull, webhook::Webhook};
@@ -24,13 +24,14 @@ use super::{
     Answer, Forge, bot,
     forge::{Comment, Status, Verdict},
     machine::{isolated, run},
+    web::listen,
 };
 
 const REPOSITORY: &str = "acme/infra";
 const TOKEN: &str = "the-token-that-signs-the-bot-in";
 
 pub struct GitHub {
-    url: String,
+    pub url: String,
     site: Arc<Site>,
     hook_url: RefCell<Option<String>>,
     last_webhook: RefCell<Option<Webhook>>,
@@ -54,8 +55,7 @@ impl GitHub {
     pub(super) fn start(world: &Path) -> Self {
         let site = Arc::new(Site { folder: world.join("github"), records: Mutex::default(), faults: Mutex::default() });
         git::create_repository(&site.folder);
-        let server = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build().unwrap();
-        let listener = server.block_on(TcpListener::bind("127.0.0.1:0")).unwrap();
+        let (server, listener) = listen();
         let url = format!("http://{}", listener.local_addr().unwrap());
         let routes = rest::routes().merge(git::routes()).layer(from_fn_with_state(site.clone(), faults::inject));
         server.spawn(axum::serve(listener, routes.with_state(site.clone())).into_future());

@@ -1,0 +1,126 @@
+//! A web server that hands out what a test gives it, and remembers what it is asked. It stands in for mirrors and for Slack.
+
+use std::{
+    collections::{BTreeMap, VecDeque},
+    io::{Cursor, Write},
+    sync::{Arc, Mutex},
+};
+
+use axum::{
+    Router,
+    body::Bytes,
+    extract::State,
+    http::{HeaderMap, StatusCode, header, request::Parts},
+    response::IntoResponse,
+};
+use axum_server::tls_rustls::{RustlsConfig, from_tcp_rustls};
+use serde_json::Value;
+use tokio::{net::TcpListener, runtime::Runtime};
+use zip::{CompressionMethod, ZipWriter, write::SimpleFileOptions};
+
+pub struct Web {
+    pub url: String,
+    site: Arc<Mutex<Site>>,
+    _server: Runtime,
+}
+
+#[derive(Default)]
+struct Site {
+    pages: BTreeMap<String, Bytes>,
+    failures: VecDeque<StatusCode>,
+    received: Vec<Received>,
+}
+
+#[derive(Clone)]
+pub struct Received {
+    pub path: String,
+    pub headers: HeaderMap,
+    pub body: Value,
+}
+
+/// For 127.0.0.1, in PEM.
+pub struct Certificate {
+    pub chain: String,
+    pub key: String,
+}
+
+impl Certificate {
+    pub fn self_signed() -> Self {
+        let made = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).unwrap();
+        Self { chain: made.cert.pem(), key: made.signing_key.serialize_pem() }
+    }
+}
+
+impl Web {
+    pub fn start() -> Self {
+        Self::start_with(None)
+    }
+
+    pub fn start_with(certificate: Option<&Certificate>) -> Self {
+        let (site, (server, listener)) = (Arc::<Mutex<Site>>::default(), listen());
+        let (address, routes) =
+            (listener.local_addr().unwrap(), Router::new().fallback(answer).with_state(site.clone()));
+        let Some(Certificate { chain, key }) = certificate else {
+            server.spawn(axum::serve(listener, routes).into_future());
+            return Self { url: format!("http://{address}"), site, _server: server };
+        };
+        let tls = server.block_on(RustlsConfig::from_pem(chain.clone().into(), key.clone().into())).unwrap();
+        server.spawn(async { from_tcp_rustls(listener.into_std()?, tls)?.serve(routes.into_make_service()).await });
+        Self { url: format!("https://{address}"), site, _server: server }
+    }
+
+    pub fn serve(&self, path: &str, content: impl Into<Bytes>) {
+        self.site.lock().unwrap().pages.insert(path.to_owned(), content.into());
+    }
+
+    pub fn fail_once(&self, status: u16) {
+        self.site.lock().unwrap().failures.push_back(status.try_into().unwrap());
+    }
+
+    /// The requests whose path ends so, oldest first.
+    pub fn received(&self, end: &str) -> Vec<Received> {
+        self.site.lock().unwrap().received.iter().filter(|request| request.path.ends_with(end)).cloned().collect()
+    }
+}
+
+/// A runtime of its own, so that test bodies need no `await`, and a free port on loopback.
+pub(super) fn listen() -> (Runtime, TcpListener) {
+    let server = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build().unwrap();
+    let listener = server.block_on(TcpListener::bind("127.0.0.1:0")).unwrap();
+    (server, listener)
+}
+
+async fn answer(
+    State(site): State<Arc<Mutex<Site>>>,
+    request: Parts,
+    body: Bytes,
+) -> Result<impl IntoResponse, StatusCode> {
+    let (mut site, path) = (site.lock().unwrap(), request.uri.path());
+    site.received.push(Received {
+        path: path.to_owned(),
+        headers: request.headers,
+        body: serde_json::from_slice(&body).unwrap_or_default(),
+    });
+    site.failures.pop_front().map_or(Ok(()), Err)?;
+    let kind = if path.ends_with(".zip") { "application/zip" } else { "application/json" };
+    Ok(([(header::CONTENT_TYPE, kind)], site.pages.get(path).ok_or(StatusCode::NOT_FOUND)?.clone()))
+}
+
+/// An archive of one program.
+pub fn zipped(name: &str, program: &[u8]) -> Vec<u8> {
+    let mut archive = ZipWriter::new(Cursor::new(Vec::new()));
+    archive
+        .start_file(
+            name,
+            SimpleFileOptions::default().compression_method(CompressionMethod::Stored).unix_permissions(0o755),
+        )
+        .unwrap();
+    archive.write_all(program).unwrap();
+    archive.finish().unwrap().into_inner()
+}
+
+/// As releases and providers name this machine.
+pub fn platform() -> String {
+    let arch = if cfg!(target_arch = "x86_64") { "amd64" } else { "arm64" };
+    format!("{}_{arch}", if cfg!(target_os = "macos") { "darwin" } else { "linux" })
+}

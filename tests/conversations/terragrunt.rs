@@ -1,0 +1,134 @@
+//! The real Terragrunt, with no configuration and through a workflow.
+
+use crate::support::{Engine, Files, World, eventually, file, manifest, on_both_engines};
+
+const NETWORK: &str = "live/dev/network";
+const SERVICE: &str = "live/dev/service";
+
+const SHARED: &str = r#"remote_state {
+  backend  = "local"
+  generate = { path = "backend.tf", if_exists = "overwrite" }
+  config   = { path = "$WORLD/state/${path_relative_to_include()}/terraform.tfstate" }
+}
+"#;
+
+const MODULE: &str = r#"variable "name" {}
+
+resource "terraform_data" "it" {
+  triggers_replace = var.name
+  provisioner "local-exec" {
+    command = "sh $WORLD/deploy ${var.name}"
+  }
+}
+
+output "id" { value = var.name }
+"#;
+
+const WORKFLOW: &str = "
+repos: [{id: /.*/, workflow: terragrunt}]
+workflows:
+  terragrunt:
+    plan:
+      steps:
+      - env: {name: TG_TF_PATH, command: 'echo $ATLANTIS_TERRAFORM_DISTRIBUTION$ATLANTIS_TERRAFORM_VERSION'}
+      - run: terragrunt plan -input=false -out=$PLANFILE
+    apply:
+      steps:
+      - env: {name: TG_TF_PATH, command: 'echo $ATLANTIS_TERRAFORM_DISTRIBUTION$ATLANTIS_TERRAFORM_VERSION'}
+      - run: terragrunt apply -input=false $PLANFILE
+";
+
+fn base() -> Files {
+    file("root.hcl", SHARED).and(file("modules/thing/main.tf", MODULE))
+}
+
+fn unit(dir: &str, rest: &str) -> Files {
+    let start = "include \"root\" {\n  path = find_in_parent_folders(\"root.hcl\")\n}\nterraform {\n  source = \"../../../modules//thing\"\n}";
+    file(format!("{dir}/terragrunt.hcl"), format!("{start}\n{rest}\n"))
+}
+
+fn network(name: &str) -> Files {
+    unit(NETWORK, &format!("inputs = {{ name = \"{name}\" }}"))
+}
+
+/// Takes `output` from the network, and has a mock for it.
+fn service(output: &str, settings: &str) -> Files {
+    let dependency = format!(
+        "dependency \"net\" {{\n  config_path = \"../network\"\n  mock_outputs = {{ {output} = \"mock\" }}\n  {settings}\n}}"
+    );
+    unit(SERVICE, &format!("{dependency}\ninputs = {{ name = \"on-${{dependency.net.outputs.{output}}}\" }}"))
+}
+
+fn applies_layer_by_layer(world: &World) {
+    let pr = world.open(network("net-1").and(service("id", "")));
+    assert_eq!(pr.planned().results(), format!("{NETWORK}: 1 to add, 1 output to update\n{SERVICE}: Deferred"));
+    pr.approved_by("reviewer");
+    pr.says("author", "/apply").assert_contains("Applied: 1 added");
+    pr.planned().assert_contains("on-net-1").assert_lacks("mock");
+    pr.approved_by("reviewer");
+    assert_eq!(pr.says("author", "/apply").roots(), [SERVICE]);
+    assert_eq!(world.journal(), ["net-1", "on-net-1"]);
+}
+
+#[test]
+fn units_are_layers_and_a_plan_on_mock_outputs_is_deferred() {
+    on_both_engines(|engine| applies_layer_by_layer(&World::builder().engine(engine).with(base()).start()));
+}
+
+#[test]
+fn a_teams_own_workflow_keeps_the_same_guarantees() {
+    let projects = manifest("projects: [{dir: 'live/dev/*'}]");
+    applies_layer_by_layer(
+        &World::builder().engine(Engine::Terraform).repos(WORKFLOW).with(base()).with(projects).start(),
+    );
+}
+
+#[test]
+fn a_mock_that_terragrunt_merges_in_without_a_warning_is_never_applied() {
+    let world = World::builder().engine(Engine::Terraform).with(base()).start();
+    let pr = world.open_approved(network("net-1"));
+    pr.says("author", "/apply").assert_contains("Applied");
+    pr.push("author", service("zone", r#"mock_outputs_merge_strategy_with_state = "shallow""#));
+    pr.planned().assert_contains("mock outputs");
+    pr.approved_by("reviewer");
+    pr.says("author", "/apply").assert_contains("Not applied");
+    assert_eq!(world.journal(), ["net-1"]);
+}
+
+#[test]
+fn a_plan_is_stale_once_its_dependency_has_new_outputs() {
+    let world = World::builder().engine(Engine::Terraform).with(base()).start();
+    let lower = world.open_approved(network("net-1"));
+    lower.says("author", "/apply").assert_contains("Applied");
+    lower.merge(crate::support::Merge::Commit);
+    let upper = world.open_approved(service("id", ""));
+    world.open_approved(network("net-2")).says("author", "/apply").assert_contains("Applied");
+
+    upper
+        .says("author", "/apply")
+        .assert_contains("a layer below it has changed its outputs")
+        .assert_contains("on-net-2");
+    assert_eq!(world.journal(), ["net-1", "net-2"]);
+}
+
+#[test]
+fn an_interrupt_reaches_the_engine_and_not_terragrunt() {
+    let world = World::builder().with(base()).start();
+    let pr = world.open_approved(network("net-1"));
+    let _running = world.begin_apply(&pr);
+    pr.says_meanwhile("author", "/cancel --running", "gets one interrupt");
+    pr.reply()
+        .assert_contains("Apply failed")
+        .assert_contains("Interrupt received")
+        .assert_lacks("Two interrupts")
+        .assert_lacks("signal received");
+    eventually("the state is saved", || world.read(&format!("state/{NETWORK}/terraform.tfstate")).contains("tainted"));
+}
+
+#[test]
+fn a_unit_whose_state_would_stay_in_its_cache_is_not_applied() {
+    let world = World::builder().with(base()).with(file("root.hcl", "")).start();
+    let pr = world.open_approved(network("net-1"));
+    pr.says("author", "/apply").assert_contains("The state would be kept in the checkout");
+    world.assert_nothing_applied();
+}

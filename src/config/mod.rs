@@ -53,3 +53,6 @@ pub fn load_repos(path: &Path) -> anyhow::Result<ServerConfig> {
 pub fn load_manifest(path: &Path, judge: Judge<'_>) -> anyhow::Result<Manifest> {
     parse_manifest(&path.display().to_string(), &read_file(path)?, judge)
 }
+
+#[cfg(test)]
+mod compat_tests;

@@ -89,10 +89,28 @@ pub fn parse<T: DeserializeOwned>(name: &str, bytes: &[u8]) -> anyhow::Result<T>
             anyhow!("{name} is past the limit of 16 MiB once its aliases are expanded, or nested too deeply")
         }
         Some(at) => {
-            anyhow!("{name}:{}: {}", at.line(), with_suggestion(&UserMessageFormatter.format_message(&error)))
+            anyhow!("{name}:{}: {}", at.line(), explained(&UserMessageFormatter.format_message(&error)))
         }
         None => anyhow!("{name}: {error}"),
     })
+}
+
+/// The parser's words, where they name no way out, in those of someone who writes the file.
+fn explained(message: &str) -> String {
+    match message {
+        "invalid boolean" => "wrong type: write true or false",
+        "invalid i64" => "wrong type: write a whole number",
+        "invalid u64" | "invalid usize" => "wrong type: write a whole number that is not negative",
+        "expected string scalar" => "wrong type: expected a string, and found a list or a map",
+        "expected sequence start" => "wrong type: expected a list, as in [a, b], or with a `-` before each item",
+        "expected mapping start" => "wrong type: expected a map of keys and values",
+        "null is not allowed here" => "the value is missing: write one, or remove the key",
+        "reference to unknown value" => {
+            "the alias has no anchor above it: add the anchor, or put quotes around a text that starts with `*`"
+        }
+        _ => return with_suggestion(message),
+    }
+    .to_owned()
 }
 
 /// serde lists every key that would do. If one of them is close, that one is more use.

@@ -31,12 +31,14 @@ impl Session<'_> {
     /// Providers are not in the artifact. Before 0.14 they are, since no lock file could bring the same ones back.
     pub async fn install_providers(&self) -> Result<(), StepError> {
         self.stock_providers().await;
-        if !self.engine_dir().join(LOCK_FILE).exists() {
-            return Ok(());
-        }
-        let mut init = self.engine(&["init", "-input=false", "-no-color", "-backend=false", "-get=false"]);
-        init.args(self.engine.version.is_at_least(0, 15).then_some("-lockfile=readonly"));
-        match self.step(init, Stdio::null()).await {
+        let path = self.engine_dir().join(LOCK_FILE);
+        let Ok(as_planned) = tokio::fs::read(&path).await else { return Ok(()) };
+        let init = self.engine(&["init", "-input=false", "-no-color", "-backend=false", "-get=false"]);
+        let installed = self.step(init, Stdio::null()).await;
+        // The apply checks its providers against this. `-lockfile=readonly` would do, but OpenTofu fails under it on
+        // providers from HashiCorp's registry.
+        tokio::fs::write(path, as_planned).await?;
+        match installed {
             // A script may have used another engine, and then brings its own providers too.
             Err(StepError::Failed(_)) if !self.root.recipe.workflow.has_the_plan_step() => Ok(()),
             installed => installed,

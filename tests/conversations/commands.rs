@@ -22,9 +22,10 @@ fn help_lists_the_commands_under_each_of_its_names() {
     | `/skip -d DIR [-p NAME] [-w WORKSPACE]` | Lets it merge with this root unapplied, on record. |
     | `/resume` | Restarts a group that an interrupted apply has paused. |
     | `/force-unlock -d DIR [-p NAME] [-w WORKSPACE] ID` | Removes the engine's lock on a root's state. |
+    | `/version [-d DIR] [-p NAME] [-w WORKSPACE] [-e ENV]` | Shows the engine that made each plan. |
     | `/help` | Shows this list. |
 
-    `ARGS` may be `-var`, `-var-file`, `-target`, `-target-file`, `-exclude`, `-exclude-file`, `-replace`, `-destroy`, `-refresh-only`, `-refresh`, `-parallelism`, `-lock-timeout`, `-compact-warnings`, `-no-color`. `plangate plan` and `atlantis plan` mean the same as `/plan`. Commands need write access, and stand on a comment's first line.
+    `ARGS` may be `-var`, `-var-file`, `-target`, `-target-file`, `-exclude`, `-exclude-file`, `-replace`, `-destroy`, `-refresh-only`, `-refresh`, `-parallelism`, `-lock-timeout`, `-compact-warnings`, `-no-color`. Commands need write access, and stand on a comment's first line.
     ");
     for spelling in ["plangate help", "atlantis help", "/help\nand what follows is ignored"] {
         pr.says("author", spelling).assert_contains("### Commands");

@@ -69,7 +69,7 @@ fn an_edit_is_for_one_root() {
 
 #[test]
 fn a_script_that_imports_runs_only_after_the_gate_and_never_in_prod() {
-    let rules = "workflows: {default: {import: {steps: [{run: 'echo \"$COMMENT_ARGS\" | tr -d \"\\\\\\\\\" >>$WORLD/journal'}]}}}";
+    let rules = r#"workflows: {default: {import: {steps: [{run: 'printf "%s\n" "$COMMENT_ARGS" >>$WORLD/journal'}]}}}"#;
     let world = World::builder().engine(Engine::Terraform).flag("--allow-commands=all").repos(rules).start();
     let pr = world.open_approved(root(APP, "v2").and(root(PROD, "v2")));
     pr.says("author", &format!("/import -d {PROD} a.b c"))
@@ -78,5 +78,5 @@ fn a_script_that_imports_runs_only_after_the_gate_and_never_in_prod() {
     world.assert_nothing_applied();
     pr.approved_by("reviewer");
     pr.says("author", "/apply").assert_contains("Applied: 1 imported").assert_contains("Not applied");
-    assert_eq!(world.journal(), ["a.b,c"]);
+    assert_eq!(world.journal(), [r"\a\.\b,\c"]);
 }

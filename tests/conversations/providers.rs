@@ -10,14 +10,18 @@ const NULL: &str = "registry.terraform.io/hashicorp/null";
 const ROOTS: usize = 4;
 
 fn roots(providers: &[(&str, &str)], lock_file: Option<&str>) -> Files {
-    let code = |(name, resource): &(&str, &str)| {
-        let source = format!("{name} = {{ source = \"registry.terraform.io/hashicorp/{name}\" }}");
-        format!("terraform {{\n  required_providers {{\n    {source}\n  }}\n}}\nresource \"{resource}\" \"it\" {{}}\n")
-    };
+    let sources = providers
+        .iter()
+        .map(|(name, _)| format!("{name} = {{ source = \"registry.terraform.io/hashicorp/{name}\" }}\n"));
+    let resources = providers.iter().map(|(_, resource)| format!("resource \"{resource}\" \"it\" {{}}\n"));
+    let code = format!(
+        "terraform {{\nrequired_providers {{\n{}}}\n}}\n{}",
+        sources.collect::<String>(),
+        resources.collect::<String>()
+    );
     let one = |number| {
         let dir = format!("live/dev/{number}");
-        let files =
-            root(&dir, "v1").and(file(format!("{dir}/providers.tf"), providers.iter().map(code).collect::<String>()));
+        let files = root(&dir, "v1").and(file(format!("{dir}/providers.tf"), &code));
         lock_file.into_iter().fold(files, |files, text| files.and(file(format!("{dir}/.terraform.lock.hcl"), text)))
     };
     (0..ROOTS).map(one).reduce(Files::and).unwrap()
@@ -39,7 +43,7 @@ fn parallel_runs_install_from_a_filesystem_mirror() {
         let mirror = format!("filesystem_mirror {{ path = \"{}\" }}", provided("PLANGATE_TEST_PROVIDERS"));
         let world = installing_from(&mirror, engine).start();
         let pr = world.open_approved(roots(&[("null", "null_resource"), ("random", "random_pet")], None));
-        assert_eq!(pr.says("author", "/apply").results().matches("Applied: 3 added").count(), ROOTS);
+        assert_eq!(pr.says("author", "/apply").assert_lacks("**").results().matches("Applied: 3 added").count(), ROOTS);
     });
 }
 
@@ -65,7 +69,7 @@ fn what_parallel_runs_fetch_from_a_network_mirror_is_not_fetched_again() {
         let pr = world.open_approved(roots(&[("null", "null_resource")], None));
         let (from_empty, stored) = (web.received(".zip").len(), world.files_in("data/providers"));
         assert_eq!((from_empty > 0, stored.len()), (true, 1));
-        assert_eq!(pr.says("author", "/apply").results().matches("Applied: 2 added").count(), ROOTS);
+        assert_eq!(pr.says("author", "/apply").assert_lacks("**").results().matches("Applied: 2 added").count(), ROOTS);
 
         let hash = hex::decode(stored[0].parent().unwrap().file_name().unwrap().as_encoded_bytes()).unwrap();
         let lock_file = format!(

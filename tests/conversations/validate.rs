@@ -46,7 +46,7 @@ fn a_mistake_gets_its_file_line_and_cause() {
     exit 1: plangate: atlantis.yaml:5: unknown field `when_modifed`: did you mean `when_modified`?
     exit 1: plangate: atlantis.yaml:4: unknown field `automerg`: did you mean `automerge`?
     exit 1: plangate: atlantis.yaml:4: unknown variant `aproved`: did you mean `approved`?
-    exit 1: plangate: atlantis.yaml:4: invalid boolean
+    exit 1: plangate: atlantis.yaml:4: wrong type: write true or false
     exit 1: plangate: atlantis.yaml:4: "~> 1.5" is not an exact version, such as 1.9.8
     exit 1: plangate: atlantis.yaml:4: "main" must be a regex between slashes, as in /^main$/
     exit 1: plangate: atlantis.yaml:4: depends_on names network, and no project has that name
@@ -55,7 +55,7 @@ fn a_mistake_gets_its_file_line_and_cause() {
     exit 1: plangate: atlantis.yaml:4: the dir "../app" must be a path inside the repository, with no `..`
     exit 1: plangate: atlantis.yaml:4: missing field `dir`
     exit 1: plangate: atlantis.yaml:4: the dir live/* is a glob, so its projects cannot share a name: remove the name
-    exit 1: plangate: atlantis.yaml:4: reference to unknown value
+    exit 1: plangate: atlantis.yaml:4: the alias has no anchor above it: add the anchor, or put quotes around a text that starts with `*`
     exit 1: plangate: atlantis.yaml:9: the step apply cannot run in this stage: remove it
     exit 1: plangate: atlantis.yaml:9: unknown field `extra_arg`: did you mean `extra_args`?
     "#);
@@ -98,5 +98,21 @@ fn the_published_schemas_are_those_of_the_types() {
     ] {
         let generated = outcome(plangate(home.path()).args(["schema", kind]));
         assert!(generated == published, "run: plangate schema {kind} >docs/{kind}.schema.json");
+    }
+}
+
+#[test]
+fn a_value_of_the_wrong_kind_is_told_the_right_one() {
+    for (more, advice) in [
+        ("automerge: maybe", "true or false"),
+        ("  execution_order_group: first", "a whole number"),
+        ("  name: [a]", "expected a string"),
+        ("  depends_on: a", "expected a list"),
+        ("  autoplan: false", "expected a map"),
+        ("- dir:", "the value is missing"),
+        ("  autoplan: {when_modified: [*.tf]}", "put quotes around"),
+    ] {
+        let said = validate(&[("atlantis.yaml", &format!("{PROJECT}{more}"))], &[]);
+        assert!(said.contains("atlantis.yaml:4: ") && said.contains(advice), "{said}");
     }
 }

@@ -2,7 +2,7 @@
 
 mod commands;
 mod engines;
-mod foreign;
+pub(super) mod foreign;
 mod forges;
 mod notifications;
 mod outcomes;

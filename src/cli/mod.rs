@@ -28,6 +28,9 @@ enum Cli {
     Audit(audit::Flags),
     /// Print a state that its backend did not take, for `state push`
     ExportState(export_state::Flags),
+    /// The same as --version
+    #[command(hide = true)]
+    Version,
     /// Run an apply so that it outlives the server
     #[command(hide = true)]
     Supervise { dir: PathBuf },
@@ -67,6 +70,7 @@ fn run(cli: Cli) -> anyhow::Result<()> {
         Cli::ExportState(flags) => export_state::export(&flags),
         Cli::Validate(flags) => validate::validate(&flags),
         Cli::Schema { file } => Ok(print(&format!("{:#}\n", file.schema())).map(drop)?),
+        Cli::Version => Ok(print(&Cli::command().render_version()).map(drop)?),
         Cli::Supervise { dir } => Ok(engine::supervise(&dir)?),
     }
 }

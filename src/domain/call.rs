@@ -45,6 +45,7 @@ impl Call {
             default_branch,
             labels: Vec::new(),
             details: Details {
+                number: self.pull.as_ref().and_then(|pull| pull.details.number),
                 url: self.pull.as_ref().map(|pull| pull.details.url.clone()).unwrap_or_default(),
                 head_repo: repo.full_name().to_owned(),
                 head_branch: name,
@@ -57,5 +58,14 @@ impl Call {
     pub fn speaks_for(&self, own: &PullRequest) -> Option<&PullRequest> {
         let has_landed = |pull: &PullRequest| pull.is_merged() && own.is_merged() && pull.base == own.base;
         self.pull.as_ref().filter(|pull| pull.head == own.head || has_landed(pull))
+    }
+
+    /// `own` once the pull request that it speaks for has become `linked`: pushed to or closed, that ends the call too.
+    pub fn following(&self, own: PullRequest, linked: &PullRequest) -> PullRequest {
+        match self.speaks_for(&own) {
+            Some(_) if linked.state == PullState::Closed => PullRequest { state: PullState::Closed, ..own },
+            Some(then) if then.head != linked.head => PullRequest { head: linked.head.clone(), ..own },
+            _ => own,
+        }
     }
 }

@@ -125,7 +125,8 @@ impl Docket {
     pub fn wants_autoplan(&self, pull: &PullRequest, policy: &Policy) -> bool {
         let had_to_ask = self.cover.seen.as_ref().is_some_and(|seen| !policy.plans_unasked(seen));
         let is_incomplete = had_to_ask && self.entries.values().any(|entry| entry.standing == Standing::Unplanned);
-        (policy.plans_unasked(pull) || (policy.autoplans(pull) && self.is_newly_merged(pull)))
+        !pull.id.is_a_call()
+            && (policy.plans_unasked(pull) || (policy.autoplans(pull) && self.is_newly_merged(pull)))
             && (!self.describes(pull) || self.cover.search == Search::NotYet || is_incomplete)
     }
 }

@@ -20,6 +20,8 @@ pub struct PullRequest {
 /// What only scripts and notifications are told.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Details {
+    /// For a call, that of the pull request which it names.
+    pub number: Option<u64>,
     pub url: String,
     pub head_repo: String,
     pub head_branch: String,

@@ -54,6 +54,7 @@ pub enum Reply {
     Fork,
     Closed,
     Unplannable(Unplannable),
+    HookFailed,
     NothingAffected,
     NoSuchRoot {
         asked: String,

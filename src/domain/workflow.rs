@@ -148,6 +148,14 @@ pub enum HookTime {
     After,
 }
 
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+pub enum HookResult {
+    #[default]
+    Passed,
+    /// On a server that goes on all the same.
+    Failed,
+}
+
 impl Step {
     pub fn is(&self, wanted: EngineStep) -> bool {
         matches!(self, Self::Engine(step, _) if *step == wanted)
@@ -187,6 +195,16 @@ impl Workflow {
     /// Whether the plan file is made by the built-in step, and so by the root's engine.
     pub fn has_the_plan_step(&self) -> bool {
         self.plan.iter().any(|step| step.is(EngineStep::Plan))
+    }
+
+    /// Whether the apply stage plainly makes a plan of its own. What a script file does cannot be seen from here.
+    pub fn passes_over_the_plan_file(&self) -> bool {
+        let says = |words: &str| {
+            self.apply
+                .iter()
+                .any(|step| matches!(step, Step::Custom(CustomStep::Run(script, _)) if script.command.contains(words)))
+        };
+        says("-auto-approve") && !says("PLANFILE") && !self.apply.iter().any(|step| step.is(EngineStep::Apply))
     }
 
     pub fn has_scripts(&self) -> bool {

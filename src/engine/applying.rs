@@ -13,7 +13,6 @@ use super::{
     Session, StepError, Workdir, edits,
     excerpt::Excerpt,
     replay::Replay,
-    session::LOCK_FILE,
     supervisor::{ALIVE, EXIT, EngineCall, INTERRUPT, LOG, TASKS, Task},
 };
 use crate::{
@@ -28,23 +27,6 @@ use crate::{
 const POLL: Duration = Duration::from_millis(200);
 
 impl Session<'_> {
-    /// Providers are not in the artifact. Before 0.14 they are, since no lock file could bring the same ones back.
-    pub async fn install_providers(&self) -> Result<(), StepError> {
-        self.stock_providers().await;
-        let path = self.engine_dir().join(LOCK_FILE);
-        let Ok(as_planned) = tokio::fs::read(&path).await else { return Ok(()) };
-        let init = self.engine(&["init", "-input=false", "-no-color", "-backend=false", "-get=false"]);
-        let installed = self.step(init, Stdio::null()).await;
-        // The apply checks its providers against this. `-lockfile=readonly` would do, but OpenTofu fails under it on
-        // providers from HashiCorp's registry.
-        tokio::fs::write(path, as_planned).await?;
-        match installed {
-            // A script may have used another engine, and then brings its own providers too.
-            Err(StepError::Failed(_)) if !self.root.recipe.workflow.has_the_plan_step() => Ok(()),
-            installed => installed,
-        }
-    }
-
     /// Returns the supervisor.
     pub fn start_apply(&self, args: &PlanArgs) -> Result<Child, StepError> {
         // The supervisor and the engine inherit this lock with their standard input, so it lasts as long as they do.

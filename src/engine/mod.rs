@@ -9,6 +9,7 @@ mod excerpt;
 mod hooks;
 mod init;
 mod interrupt;
+mod lock_file;
 mod plan_json;
 mod planning;
 mod providers;

@@ -46,6 +46,12 @@ struct Verdict {
 impl Session<'_> {
     /// Leaves the plan file, if the workflow makes one, in the work directory.
     pub async fn plan(&mut self, args: &PlanArgs, key: &DigestKey) -> Result<Planned, StepError> {
+        if !self.dir().is_dir() {
+            return Err(StepError::Failed(format!(
+                "There is no directory {}. Mend the project's dir, or remove the project.",
+                self.root.id.dir
+            )));
+        }
         self.check_files(args)?;
         self.stock_providers().await;
         let planned = match args.edit() {
@@ -125,7 +131,9 @@ impl Session<'_> {
         let ended = self.run(self.in_workspace(plan, &self.root.id.workspace)?, shown.try_clone()?).await?;
         match ended.code {
             _ if ended.errors.text.contains(MOCK_OUTPUTS) => Err(on_mock_outputs()),
-            Some(code @ (0 | 2)) if !ended.errors.has_error => Ok(Verdict { has_changes: code == 2, args }),
+            Some(code @ (0 | 2)) if !ended.errors.has_error => {
+                Ok(Verdict { has_changes: code == 2, args: self.with_saved_files(&args)? })
+            }
             _ => Err(ended.failure()),
         }
     }

@@ -12,13 +12,10 @@ use std::{
     time::{Duration, SystemTime},
 };
 
-use base64::{Engine as _, prelude::BASE64_STANDARD};
-use hcl::edit::structure::Block;
 use sha2::{Digest, Sha256};
 use walkdir::WalkDir;
 
-use super::releases::platform;
-use crate::domain::names::is_segment;
+use super::lock_file::Locked;
 
 const UNUSED: Duration = Duration::from_secs(30 * 24 * 3600);
 /// Host, namespace, name, version and platform.
@@ -35,22 +32,18 @@ pub enum Lending {
 }
 
 impl ProviderStore {
-    /// Puts into `cache` the packages that the lock file names and the store has.
-    pub(super) fn stock(&self, cache: &Path, lock_file: &Path, lending: Lending) -> io::Result<()> {
+    /// Puts into `cache` those of the `locked` packages that the store has.
+    pub(super) fn stock(&self, cache: &Path, locked: &[Locked], lending: Lending) -> io::Result<()> {
         fs::create_dir_all(cache)?;
-        let lock = fs::read_to_string(lock_file).ok().and_then(|text| hcl::edit::parser::parse_body(&text).ok());
-        for (place, package) in
-            lock.iter().flat_map(|lock| lock.get_blocks("provider")).filter_map(|provider| self.find(provider))
-        {
-            let target = cache.join(&place).join(platform());
-            if target.exists() {
+        for provider in locked.iter().filter(|provider| !provider.place_in(cache).exists()) {
+            let Some(package) = provider.hashes.iter().map(|hash| self.0.join(hash)).find(|package| package.is_dir())
+            else {
                 continue;
-            }
+            };
             File::open(&package)?.set_modified(SystemTime::now())?;
-            fs::create_dir_all(cache.join(place))?;
             match lending {
-                Lending::Link => symlink(package, target)?,
-                Lending::Copy => copy_folder(&package, &target)?,
+                Lending::Link => provider.link_in(cache, &package)?,
+                Lending::Copy => copy_folder(&package, &provider.place_in(cache))?,
             }
         }
         Ok(())
@@ -77,20 +70,6 @@ impl ProviderStore {
             }
         }
         Ok(())
-    }
-
-    /// The folder for a locked provider's version in a cache, and its package here.
-    fn find(&self, provider: &Block) -> Option<(PathBuf, PathBuf)> {
-        let version = provider.body.get_attribute("version")?.value.as_str()?;
-        let place: Vec<_> = provider.labels.first()?.as_str().split('/').chain([version]).collect();
-        let is_sound = place.len() == PACKAGE_DEPTH - 1 && place.iter().all(|name| is_segment(name, "+:"));
-        let hashes = provider.body.get_attribute("hashes")?.value.as_array()?.iter();
-        let hashes = hashes.filter_map(|hash| BASE64_STANDARD.decode(hash.as_str()?.strip_prefix("h1:")?).ok());
-        let package = hashes
-            .filter(|hash| !hash.is_empty())
-            .map(|hash| self.0.join(hex::encode(hash)))
-            .find(|package| package.is_dir())?;
-        is_sound.then(|| (place.iter().collect(), package))
     }
 }
 

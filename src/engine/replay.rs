@@ -6,7 +6,7 @@ use std::{collections::BTreeMap, io};
 use serde::{Deserialize, Serialize};
 use tokio::process::Command;
 
-use super::Workdir;
+use super::{Session, Workdir};
 use crate::domain::{
     plan::{Distribution, EngineVersion},
     root::Workspace,
@@ -62,5 +62,27 @@ impl Replay {
     pub fn args_for(&self, engine: &EngineVersion) -> &[String] {
         let minor = if engine.distribution == Distribution::OpenTofu { 11 } else { 10 };
         if engine.is_at_least(1, minor) { &self.args } else { &[] }
+    }
+}
+
+impl Session<'_> {
+    /// `args`, with a copy in place of each `-var-file`. A later step may remove the file, or it may lie elsewhere.
+    pub(super) fn with_saved_files(&self, args: &[String]) -> io::Result<Vec<String>> {
+        let (mut words, mut saved) = (args.iter(), Vec::new());
+        while let Some(word) = words.next() {
+            let file = match word.trim_start_matches('-').strip_prefix("var-file").filter(|_| word.starts_with('-')) {
+                Some("") => words.next().map(String::as_str),
+                rest => rest.and_then(|rest| rest.strip_prefix('=')),
+            };
+            let Some(file) = file else {
+                saved.push(word.clone());
+                continue;
+            };
+            let syntax = if file.ends_with(".json") { ".json" } else { "" };
+            let copy = self.workdir.saved().join(format!("{}.tfvars{syntax}", saved.len()));
+            std::fs::copy(self.engine_dir().join(file), &copy)?;
+            saved.push(format!("-var-file={}", copy.display()));
+        }
+        Ok(saved)
     }
 }

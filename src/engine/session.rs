@@ -5,7 +5,8 @@ use std::{ffi::OsStr, io, path::PathBuf, process::Stdio, sync::Arc};
 use tokio::process::Command;
 
 use super::{
-    Engines, Workdir, backend, capture::Capture, custom, excerpt::Excerpt, providers::ProviderStore, versions::Engine,
+    Engines, Workdir, backend, capture::Capture, custom, excerpt::Excerpt, providers::ProviderStore,
+    terragrunt::without_echo, versions::Engine,
 };
 use crate::{
     child::{ChildEnv, ProcessGroup},
@@ -36,6 +37,8 @@ pub struct Session<'a> {
     pub(super) credentials: Variables,
     pub(super) workdir: &'a Workdir,
     pub(super) root: &'a Root,
+    /// What a script leaves running, such as a tunnel, serves the later steps and ends with the session.
+    scripts: Vec<ProcessGroup>,
 }
 
 #[derive(Debug)]
@@ -65,7 +68,7 @@ impl<'a> Session<'a> {
             .get(&root.recipe.engine)
             .await
             .map_err(|cause| StepError::Failed(format!("The engine is missing: {cause}.")))?;
-        let mut session = Self { engine, toolbox, variables, credentials, workdir, root };
+        let mut session = Self { engine, toolbox, variables, credentials, workdir, root, scripts: Vec::new() };
         session.variables.extend(session.of_the_root());
         Ok(session)
     }
@@ -142,7 +145,9 @@ impl<'a> Session<'a> {
             let (capture, pipe) = Capture::start(&log)?;
             let mut command = self.command(&script.shell);
             command.args(custom::arguments(script)).stdout(pipe.try_clone()?).stderr(pipe);
-            let code = ProcessGroup::run(command).await?.code();
+            let (mut child, group) = ProcessGroup::spawn(command)?;
+            self.scripts.push(group);
+            let code = child.wait().await?.code();
             output = blocking(move || capture.finish().and_then(|()| custom::read_output(&log))).await?;
             if code != Some(0) {
                 return Err(StepError::Failed(Excerpt::of(custom::failure(step, output, code).as_bytes(), &[])?.text));
@@ -176,7 +181,7 @@ pub(super) struct Ended {
 impl Ended {
     pub fn failure(self) -> StepError {
         StepError::Failed(match self.code {
-            Some(_) if !self.errors.text.is_empty() => self.errors.text,
+            Some(_) if !self.errors.text.is_empty() => without_echo(&self.errors.text).to_owned(),
             Some(code) => format!("The engine exited with code {code} and gave no reason."),
             None => format!("The engine was killed, perhaps for lack of memory.\n{}", self.errors.text),
         })

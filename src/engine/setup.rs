@@ -1,13 +1,12 @@
 //! Making a fresh checkout ready for the engine.
 
-use std::{
-    fs, io,
-    os::unix::fs::symlink,
-    path::{Path, PathBuf},
-};
+use std::{fs, fs::File, io, io::Write, os::unix::fs::symlink, path::Path, process::Stdio};
+
+use serde_json::{Map, json};
 
 use super::{
-    Session, StepError,
+    Session, StepError, lock_file,
+    lock_file::Locked,
     providers::{Lending, ProviderStore},
     session::LOCK_FILE,
 };
@@ -57,9 +56,50 @@ impl Session<'_> {
     }
 
     pub(super) async fn stock_providers(&self) {
-        let lock_file: PathBuf = self.engine_dir().join(LOCK_FILE);
+        let locked = lock_file::parse(&self.lock_file().await);
         let lending = if self.root.recipe.workflow.has_scripts() { Lending::Copy } else { Lending::Link };
-        self.with_providers(move |store, cache| store.stock(cache, &lock_file, lending)).await;
+        self.with_providers(move |store, cache| store.stock(cache, &locked, lending)).await;
+    }
+
+    /// Providers are not in the artifact, except before 0.14. The apply checks them against the lock file.
+    pub async fn install_providers(&self) -> Result<(), StepError> {
+        self.stock_providers().await;
+        let (locked, cache) = (lock_file::parse(&self.lock_file().await), self.workdir.provider_cache());
+        if locked.iter().all(|provider| provider.place_in(&cache).exists()) {
+            let installed = self.engine_dir().join(".terraform/providers");
+            return Ok(locked
+                .iter()
+                .try_for_each(|provider| provider.link_in(&installed, &provider.place_in(&cache)))?);
+        }
+        match self.fetch_providers(&locked).await {
+            // A script may have used another engine, and then brings its own providers too.
+            Err(StepError::Failed(_)) if !self.root.recipe.workflow.has_the_plan_step() => Ok(()),
+            fetched => fetched,
+        }
+    }
+
+    /// `init` must not open the backend, whose credentials may come from steps that have not run yet. So it does not
+    /// see which providers only the state needs, and is told of all.
+    async fn fetch_providers(&self, locked: &[Locked]) -> Result<(), StepError> {
+        let dir = self.engine_dir();
+        let (backend, lock, list) =
+            (dir.join(".terraform/terraform.tfstate"), dir.join(LOCK_FILE), dir.join("plangate_override.tf.json"));
+        let entry = |(number, provider): (usize, &Locked)| {
+            (format!("locked{number}"), json!({ "source": provider.source, "version": provider.version }))
+        };
+        let all: Map<_, _> = locked.iter().enumerate().map(entry).collect();
+        File::create_new(&list)?
+            .write_all(json!({ "terraform": { "required_providers": all } }).to_string().as_bytes())?;
+        // OpenTofu rewrites the entries from HashiCorp's registry, and fails if it is told not to.
+        let kept = [backend.clone(), lock].map(|path| (fs::read(&path).ok(), path));
+        _ = fs::remove_file(backend);
+
+        let fetched = self
+            .step(self.engine(&["init", "-input=false", "-no-color", "-backend=false", "-get=false"]), Stdio::null())
+            .await;
+        fs::remove_file(list)?;
+        kept.into_iter().try_for_each(|(bytes, path)| bytes.map_or(Ok(()), |bytes| fs::write(path, bytes)))?;
+        fetched
     }
 
     pub(super) async fn keep_providers(&self) {

@@ -16,6 +16,21 @@ pub(super) fn on_mock_outputs() -> StepError {
     ))
 }
 
+/// After an error of the engine, Terragrunt repeats it with the whole command line.
+pub(super) fn without_echo(errors: &str) -> &str {
+    let Some((before, _)) =
+        errors.split_once("\n* Failed to execute \"").filter(|(before, _)| before.contains("Error: "))
+    else {
+        return errors;
+    };
+    before
+        .trim_end()
+        .rsplit_once('\n')
+        .filter(|(_, last)| last.ends_with("occurred:"))
+        .map_or(before, |(rest, _)| rest)
+        .trim_end()
+}
+
 impl Session<'_> {
     /// The program for the built-in steps, and what it must be told.
     pub(super) fn driver(&self) -> Result<(PathBuf, Variables), StepError> {
@@ -29,7 +44,11 @@ impl Session<'_> {
         };
         let switches =
             ["TG_TF_FORWARD_STDOUT", "TG_NO_COLOR", "TG_NON_INTERACTIVE"].map(|name| (name, "true".to_owned()));
-        let settings = [("TG_TF_PATH", self.engine.program.display().to_string()), ("TG_LOG_LEVEL", "warn".to_owned())];
+        let settings = [
+            ("TG_TF_PATH", self.engine.program.display().to_string()),
+            ("TG_LOG_LEVEL", "warn".to_owned()),
+            ("TG_LOG_FORMAT", "bare".to_owned()),
+        ];
         let variables = switches.into_iter().chain(settings).map(|(name, value)| (name.to_owned(), value));
         Ok((self.toolbox.env.find("terragrunt").ok_or_else(missing)?, variables.collect()))
     }

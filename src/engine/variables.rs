@@ -24,7 +24,7 @@ pub fn of_the_pull(pull: &PullRequest, invocation: &Invocation) -> Variables {
         ("HEAD_REPO_OWNER", &head.0),
         ("HEAD_REPO_NAME", &head.1),
         ("PULL_AUTHOR", pull.author.as_str()),
-        ("PULL_NUM", &pull.id.number.on_the_forge().unwrap_or_default().to_string()),
+        ("PULL_NUM", &pull.details.number.unwrap_or_default().to_string()),
         ("PULL_URL", &pull.details.url),
         ("USER_NAME", invocation.by.as_ref().unwrap_or(&pull.author).as_str()),
         ("COMMAND_NAME", invocation.verb.word()),

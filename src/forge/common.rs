@@ -134,6 +134,7 @@ pub async fn pull(api: &Api, id: &PullId) -> Result<PullRequest, Fault> {
         default_branch: pull.base.repo.default_branch,
         labels: pull.labels.into_iter().flatten().map(|label| label.name).collect(),
         details: Details {
+            number: id.number.on_the_forge(),
             url: pull.html_url,
             head_repo: pull.head.repo.map(|repo| repo.full_name).unwrap_or_default(),
             head_branch: pull.head.branch,

@@ -15,7 +15,7 @@ use crate::{
         command::Scope,
         docket::Docket,
         names::{Branch, Number, PullId, Repo},
-        pull::PullRequest,
+        pull::{PullRequest, PullState},
         report::{Line, Unplannable},
         root::RootId,
         selector::Selector,
@@ -38,6 +38,7 @@ pub struct Order {
 pub enum Declined {
     NotAllowlisted,
     Fork,
+    Closed,
     NoSuchRoot(Selector),
     Stopped(Stop),
 }
@@ -48,14 +49,18 @@ impl<E: Into<Stop>> From<E> for Declined {
     }
 }
 
-/// As the forge has it now. A call is as it was made.
+/// As the forge has it now. A call changes only with the pull request that it names.
 pub async fn current_pull(app: &App, id: &PullId) -> Result<PullRequest, Fault> {
-    match id.number {
-        Number::Pull(_) => app.forges.of(&id.repo)?.pull(id).await,
-        Number::Call(_) => {
-            app.store.docket(id).await?.cover.seen.ok_or_else(|| Fault::broken("the call is not on record"))
-        }
+    let forge = app.forges.of(&id.repo)?;
+    if !id.is_a_call() {
+        return forge.pull(id).await;
     }
+    let cover = app.store.docket(id).await?.cover;
+    let (call, own) = cover.call.zip(cover.seen).ok_or_else(|| Fault::broken("the call is not on record"))?;
+    Ok(match &call.pull {
+        Some(linked) => call.following(own, &forge.pull(&linked.id).await?),
+        None => own,
+    })
 }
 
 /// Once this returns, the call goes on whatever becomes of its caller.
@@ -87,6 +92,9 @@ async fn look_up(app: &App, order: &Order) -> Result<(Call, PullRequest), Declin
     let (forge, mut linked) = (app.forges.of(repo)?, None);
     if let Some(number) = order.pull {
         let pull = forge.pull(&PullId { repo: repo.clone(), number: Number::Pull(number) }).await?;
+        if pull.state == PullState::Closed {
+            return Err(Declined::Closed);
+        }
         linked = Some(Some(pull).filter(|pull| app.policy.trusts_origin(pull)).ok_or(Declined::Fork)?);
     }
     let (default_branch, commit) =

@@ -10,7 +10,7 @@ use crate::{
         pull::PullRequest,
         report::Unplannable,
         state::Variables,
-        workflow::{Hook, HookTime},
+        workflow::{Hook, HookResult, HookTime},
     },
     engine::{Workdir, run_hooks, variables},
     fault::Fault,
@@ -21,6 +21,7 @@ use crate::{
 pub struct Hooked {
     pub file: Option<Vec<u8>>,
     pub made_other_files: bool,
+    pub hooks: HookResult,
 }
 
 /// A hook that only plans get still runs before an apply, which needs the same configuration.
@@ -38,14 +39,15 @@ pub async fn try_out(
 ) -> Result<Result<Hooked, Unplannable>, Fault> {
     let (_removed_when_dropped, workdir) = app.workdirs.temporary()?;
     let checkout = Checkout::create(mirror, commit, workdir.checkout()).await?;
-    if let Err(text) = run_before(app, pull, invocation, &workdir).await? {
-        return Ok(Err(Unplannable::HookFailed { text }));
-    }
+    let hooks = match run_before(app, pull, invocation, &workdir).await? {
+        Ok(result) => result,
+        Err(text) => return Ok(Err(Unplannable::HookFailed { text })),
+    };
     let path = workdir.checkout().join(app.policy.of(&pull.id.repo).file().segments().collect::<std::path::PathBuf>());
     let is_inside = path.canonicalize().is_ok_and(|real| real.starts_with(workdir.checkout()) && real.is_file());
     let file = is_inside.then(|| config::read_file(&path)).transpose();
     let made_other_files = checkout.additions().await?.iter().any(|added| *added != path);
-    Ok(Ok(Hooked { file: file.map_err(Fault::broken)?, made_other_files }))
+    Ok(Ok(Hooked { file: file.map_err(Fault::broken)?, made_other_files, hooks }))
 }
 
 /// The error is a failed hook's output, on a server that does not go on after one.
@@ -54,14 +56,14 @@ pub async fn run_before(
     pull: &PullRequest,
     invocation: &Invocation,
     workdir: &Workdir,
-) -> Result<Result<(), String>, Fault> {
+) -> Result<Result<HookResult, String>, Fault> {
     let variables = variables::of_the_pull(pull, invocation);
     Ok(match run(app, pull, &due_before(app, pull, invocation), workdir, variables).await? {
         Err(output) if !app.policy.planning.hooks_must_pass => {
             tracing::warn!(output, "a pre-workflow hook failed, and the command goes on");
-            Ok(())
+            Ok(HookResult::Failed)
         }
-        result => result,
+        result => result.map(|()| HookResult::Passed),
     })
 }
 

@@ -18,6 +18,7 @@ use crate::{
         report::Unplannable,
         root::{Root, Source},
         tree::{BlobId, Tree},
+        workflow::HookResult,
     },
     fault::{Fault, blocking},
     git::{BadLink, Conflict, Repository},
@@ -103,37 +104,49 @@ impl<'a> Fetched<'a> {
             (true, _) => (self.fork_point().await?, head, tip),
         };
         let default_branch = Source::Commit(self.default_tip.clone());
-        let (foreground, origin) = self.foreground(&planned, invocation).await?;
+        let (foreground, origin, hooks) = self.foreground(&planned, invocation).await?;
         let mut snapshots = vec![foreground];
         for source in [&before, &after, &default_branch] {
             if let Source::Commit(commit) = source
                 && snapshots.iter().all(|snapshot| snapshot.source != *source)
             {
                 // Protected roots take their workflows from there, so it needs its generated file too.
-                let hooks = (origin == FileOrigin::Generated && *source == default_branch).then_some(invocation);
-                snapshots.push(self.background(commit, hooks).await?);
+                let generating = (origin == FileOrigin::Generated && *source == default_branch).then_some(invocation);
+                snapshots.push(self.background(commit, generating).await?);
             }
         }
         let indexes = index(&self.repository, self.app.surroundings.clone(), snapshots).await?;
         let [before, after, planned, default_branch] =
             [before, after, planned, default_branch].map(|source| indexes[&source].clone());
-        Ok(Trees { before, after, planned, default_branch })
+        Ok(Trees {
+            before,
+            after,
+            planned,
+            default_branch,
+            hooks,
+            base_is_default: self.pull.base == self.pull.default_branch,
+        })
     }
 
     /// The tree to plan. Its configuration may come from the hooks, and must be sound.
-    async fn foreground(&self, source: &Source, invocation: &Invocation) -> Result<(Snapshot, FileOrigin), Stop> {
+    async fn foreground(
+        &self,
+        source: &Source,
+        invocation: &Invocation,
+    ) -> Result<(Snapshot, FileOrigin, HookResult), Stop> {
         let conflict =
             |Conflict(files)| Stop::Unplannable(Unplannable::Conflict { base: self.pull.base.clone(), files });
         let wrong = |cause: String| Stop::Unplannable(Unplannable::Config { cause });
         let commit = self.repository.realize(source).await?.map_err(conflict)?;
         let tree = self.repository.tree(&commit).await?;
         let committed = self.committed_file(&commit, &tree).await?.map_err(|bad| wrong(bad.to_string()))?;
-        let Hooked { file, made_other_files } = match hooks::due_before(self.app, self.pull, invocation).is_empty() {
-            true => Hooked { file: committed.clone(), made_other_files: false },
-            false => hooks::try_out(self.app, self.pull, invocation, &self.repository, &commit)
-                .await?
-                .map_err(Stop::Unplannable)?,
-        };
+        let Hooked { file, made_other_files, hooks } =
+            match hooks::due_before(self.app, self.pull, invocation).is_empty() {
+                true => Hooked { file: committed.clone(), made_other_files: false, hooks: HookResult::Passed },
+                false => hooks::try_out(self.app, self.pull, invocation, &self.repository, &commit)
+                    .await?
+                    .map_err(Stop::Unplannable)?,
+            };
         let expected = self.app.policy.of(&self.pull.id.repo).file();
         if let Some(misnamed) = file.is_none().then(|| tree.lookalike_of(&expected)).flatten() {
             return Err(wrong(format!("{misnamed} would be ignored: rename it to {expected}")));
@@ -143,7 +156,7 @@ impl<'a> Fetched<'a> {
         for recipe in manifest.projects.iter_mut().map(|project| &mut project.recipe).chain([&mut manifest.recipe]) {
             recipe.needs_hooks = made_other_files;
         }
-        Ok((Snapshot { source: source.clone(), tree, manifest }, origin))
+        Ok((Snapshot { source: source.clone(), tree, manifest }, origin, hooks))
     }
 
     /// A tree to compare with. If its configuration is broken, this may be the pull request that mends it.

@@ -148,10 +148,9 @@ fn plan<'a>(root: &RootId, shown: &'a Shown) -> Telling<'a> {
             twin.as_ref()
                 .map(|twin| format!("Its state is that of the protected root {}, whose rules it takes.", code(twin))),
         )
-        .maybe(
-            (plan.digest.is_none() && plan.has_changes())
-                .then_some("**The workflow leaves no plan file**, so its apply may do other than what is shown here."),
-        )
+        .maybe((plan.digest.is_none() && plan.has_changes()).then_some(
+            "**The workflow leaves no plan file for its apply**, so that may do other than what is shown here.",
+        ))
         .maybe(held)
         .maybe(next_step(root, next, *fate))
 }

@@ -14,7 +14,7 @@ pub fn notice_for_slack(Notice { pull, root, by, succeeded }: &Notice) -> String
     let escaped = |text: &str| text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;");
     let code = |text: &str| format!("`{}`", escaped(text).replace('`', "'"));
     let (repo, result) = (pull.id.repo.full_name(), if *succeeded { "succeeded" } else { "*failed*" });
-    let place = match pull.id.number.on_the_forge() {
+    let place = match pull.details.number {
         Some(number) => format!("<{}|{repo}#{number}>", escaped(&pull.details.url)),
         None => format!("{repo}, through the API"),
     };
@@ -45,7 +45,7 @@ pub fn notice_as_json(Notice { pull, root, by, succeeded }: &Notice, account: &A
         "User": { "Username": by.as_ref().map_or("", Login::as_str), "Teams": null },
         "Repo": repo,
         "Pull": {
-            "Num": pull.id.number.on_the_forge().unwrap_or_default(),
+            "Num": pull.details.number.unwrap_or_default(),
             "HeadCommit": pull.head,
             "URL": pull.details.url,
             "HeadBranch": pull.details.head_branch,

@@ -37,7 +37,7 @@ pub fn obstacle(obstacle: &Obstacle) -> String {
         Obstacle::StateInCheckout => "The state would be kept in the checkout and lost with it. Give the root a \
             `backend` block: a remote one, or `local` with an absolute `path` (for a workspace, `workspace_dir`)."
             .into(),
-        Obstacle::NoPlanFile => "The workflow leaves no plan file, and a protected environment applies nothing else. Have it write `$PLANFILE`.".into(),
+        Obstacle::NoPlanFile => "The workflow leaves no plan file for its apply, and a protected environment applies nothing else. Have it write and apply `$PLANFILE`.".into(),
         Obstacle::NotMergeable => "The pull request must be mergeable first. Settle its conflicts, reviews and required checks, then give the command again.".into(),
         Obstacle::NotApprovedToPlan => "This commit needs an approving review before it is planned. Get one, then comment `/plan`.".into(),
 Obstacle::ProtectedFromApi => "The API never applies in a protected environment. Open a pull request.".into(),

@@ -53,6 +53,11 @@ pub fn reply(reply: &Reply) -> askama::Result<String> {
             format!("Nothing was planned. {}\n\n{}", unplannable(why), quoted(text))
         }
         Reply::Unplannable(why) => format!("Nothing was planned. {}", unplannable(why)),
+        Reply::HookFailed => {
+            "**A pre-workflow hook has failed**, so the plans may lack what it makes. The server's log has its \
+            output. Mend the cause, then comment `/plan`."
+                .into()
+        }
         Reply::NothingAffected => "This pull request affects no root. `/plan -d DIR` plans one all the same.".into(),
         Reply::NoSuchRoot { asked, known } => no_such_root(asked, known),
         Reply::NothingToApply => "No plan is waiting to be applied. Comment `/plan` for a new one.".into(),
@@ -155,6 +160,9 @@ fn bad_command(error: &CommandError) -> String {
     match error {
         CommandError::TooLong => "The command is too long. Put its variables in a file, and give `-var-file`.".into(),
         CommandError::UnclosedQuote => "A quote is not closed. Close it, or put a backslash before it.".into(),
+        CommandError::UnknownVerb(word) if word == "approve_policies" => {
+            "Policies are not supported yet, so there is none to approve. `/help` lists the commands.".into()
+        }
         CommandError::UnknownVerb(word) => format!("{} is not a command. `/help` lists them.", code(word)),
         CommandError::Unexpected { verb, word } => {
             format!("{} is not understood there. The form is {}.", code(word), code(usage(*verb)))

@@ -117,7 +117,7 @@ impl Index {
         let alike: Vec<_> =
             self.roots_in(&other.dir).filter(|root| root.workspace == other.workspace).cloned().collect();
         match alike.len() {
-            0 => self.has_root(other).then(|| RootId { name: None, ..other.clone() }).into_iter().collect(),
+            0 => self.has_root(other).then(|| other.clone()).into_iter().collect(),
             _ if alike.contains(other) => vec![other.clone()],
             _ => alike,
         }
@@ -143,9 +143,14 @@ impl Index {
 
     /// Any directory with code in it can be planned, when someone names it.
     pub fn root(&self, id: &RootId, args: &PlanArgs) -> Option<Root> {
-        let project = self.projects.get(id);
         // A directory that is listed, but not under this name or workspace, must not shed its project's rules.
-        self.modules.get(&id.dir).filter(|_| project.is_some() || self.projects_in(&id.dir).next().is_none())?;
+        let is_open = self.projects.contains_key(id) || self.projects_in(&id.dir).next().is_none();
+        self.root_listed_or_not(id, args).filter(|_| is_open)
+    }
+
+    fn root_listed_or_not(&self, id: &RootId, args: &PlanArgs) -> Option<Root> {
+        self.modules.get(&id.dir)?;
+        let project = self.projects.get(id);
         let mut read = self.reads(id);
         read.extend(args.files().filter_map(|file| id.dir.join(file)).flat_map(|file| self.files_at(&file)));
         let patterns = project.and_then(|project| project.when_modified.as_deref()).unwrap_or_default();

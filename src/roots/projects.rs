@@ -12,11 +12,12 @@ use crate::domain::{
     tree::Tree,
 };
 
-/// Those whose directory the tree has. A glob gives one for each directory with code that is not listed by itself.
+/// Those whose directory the tree has, or a hook may make. A glob gives one for each directory with code that is not listed by itself.
 pub fn present(manifest: &Manifest, tree: &Tree, links: &Links) -> BTreeMap<RootId, Project> {
     let (globs, plain): (Vec<_>, Vec<_>) = manifest.projects.iter().partition(|project| project.id.dir.is_glob());
     let exists = |project: &&Project| {
-        links.has_one_in(&project.id.dir) || tree.under(&project.id.dir).any(|file| *file != project.id.dir)
+        let (dir, may_be_generated) = (&project.id.dir, project.recipe.needs_hooks && project.when_modified.is_some());
+        may_be_generated || links.has_one_in(dir) || tree.under(dir).any(|file| file != dir)
     };
     let mut projects: BTreeMap<_, _> =
         plain.into_iter().filter(exists).map(|project| (project.id.clone(), project.clone())).collect();

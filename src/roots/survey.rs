@@ -6,20 +6,24 @@ use std::{
 };
 
 use super::{Index, changes::Diff, layers::Layers};
-use crate::domain::{
-    args::PlanArgs,
-    command::Scope,
-    desk::Survey,
-    docket::Docket,
-    environment::protected_workspaces,
-    names::Repo,
-    plan::Digest,
-    policy::Policy,
-    pull::PullRequest,
-    report::{Setback, Unplannable},
-    root::{Fate, Root, RootId, Workspace},
-    selector::Selector,
-    state::{StateHome, StateKey},
+use crate::{
+    domain::{
+        args::PlanArgs,
+        command::Scope,
+        desk::Survey,
+        docket::Docket,
+        environment::protected_workspaces,
+        names::Repo,
+        plan::Digest,
+        policy::Policy,
+        pull::PullRequest,
+        report::{Setback, Unplannable},
+        root::{Fate, Root, RootId, Workspace},
+        selector::Selector,
+        state::{StateHome, StateKey},
+        workflow::{HookResult, Recipe, Workflow},
+    },
+    roots::Project,
 };
 
 pub struct Trees {
@@ -29,6 +33,9 @@ pub struct Trees {
     /// `after`, or the base's tip once the pull request is merged.
     pub planned: Arc<Index>,
     pub default_branch: Arc<Index>,
+    /// Then `before` is the default branch too, as it once was.
+    pub base_is_default: bool,
+    pub hooks: HookResult,
 }
 
 /// The default branch's protected roots, by their states.
@@ -86,7 +93,11 @@ impl Trees {
         let gone: Vec<_> = self.gone(docket, keeps_its_roots, &scope.args).collect();
         let present =
             fates.iter().filter(|(id, _)| gone.iter().all(|root| root.id != **id)).filter_map(|(id, fate)| {
-                Some(Root { fate: *fate, below: layers.below(id), ..self.planned.root(id, &scope.args)? })
+                Some(Root {
+                    fate: *fate,
+                    below: layers.below(id),
+                    ..self.planned_root(id, &scope.args, policy, &pull.id.repo)?
+                })
             });
         let heirs = self.heirs(&gone);
         let (moved, removed): (Vec<_>, Vec<_>) =
@@ -101,6 +112,7 @@ impl Trees {
             moved: moved.into_iter().map(|root| root.id).collect(),
             cycles: self.cycles(&layers, &ids),
             only_when_asked: only_when_asked.cloned().collect(),
+            hooks: self.hooks,
             preferences: self.planned.manifest.preferences.clone(),
         })
     }
@@ -143,30 +155,50 @@ impl Trees {
         roots.into_iter().map(|root| self.with_trusted_recipe(protected.govern(root), policy, repo)).collect()
     }
 
+    /// A protected project is still one where the pull request takes it off the list and keeps its code.
+    fn planned_root(&self, id: &RootId, args: &PlanArgs, policy: &Policy, repo: &Repo) -> Option<Root> {
+        let is_struck_off = || {
+            let is_guarded = self.default_branch.projects.contains_key(id) && policy.rules_of(repo, id).is_protected();
+            is_guarded && self.planned.in_place_of(id).contains(id)
+        };
+        self.planned.root(id, args).or_else(|| is_struck_off().then(|| self.planned.root_listed_or_not(id, args))?)
+    }
+
     /// A protected root's workflow comes from the default branch or the server. The recipe then counts as an input.
     fn with_trusted_recipe(&self, mut root: Root, policy: &Policy, repo: &Repo) -> Result<Root, Unplannable> {
-        if policy.rules(repo, &root).is_protected() && root.fate != Fate::Removed {
-            let trusted = &self.default_branch;
-            let same_place =
-                trusted.projects_in(&root.id.dir).filter(|project| project.id.workspace == root.id.workspace);
-            let as_listed = trusted.projects.get(&root.id).into_iter().chain(same_place).next();
-            root.recipe.workflow =
-                match (as_listed, &root.recipe.own_workflow) {
-                    (Some(project), _) => project.recipe.workflow.clone(),
-                    (None, None) => root.recipe.workflow,
-                    (None, Some(name)) => trusted.manifest.workflows.get(name).cloned().ok_or_else(|| {
-                        Unplannable::UnreviewedWorkflow { root: root.id.clone(), workflow: name.clone() }
-                    })?,
-                };
+        let is_trusted_as_it_is = root.fate == Fate::Removed && self.base_is_default;
+        if policy.rules(repo, &root).is_protected() && !is_trusted_as_it_is {
+            let listed = self.default_branch.projects_in(&root.id.dir);
+            let siblings: Vec<_> = listed.filter(|project| project.id.workspace == root.id.workspace).collect();
+            root.recipe.workflow = self.trusted_workflow(&root, &siblings)?;
             root.recipe.own_workflow = None;
-            if let Some(project) = as_listed {
-                root.requirements = root.requirements.and(&project.requirements);
-            }
+            root.requirements = siblings.iter().fold(root.requirements, |all, project| all.and(&project.requirements));
         }
         if root.fate != Fate::Removed {
-            root.inputs = Digest::of([root.inputs.as_str(), &serde_json::to_string(&root.recipe).unwrap_or_default()]);
+            // That depends on the command, since an apply can have hooks of its own.
+            let recipe = Recipe { needs_hooks: false, ..root.recipe.clone() };
+            root.inputs = Digest::of([root.inputs.as_str(), &serde_json::to_string(&recipe).unwrap_or_default()]);
         }
         Ok(root)
+    }
+
+    /// `siblings` are the default branch's projects in the root's directory and workspace.
+    fn trusted_workflow(&self, root: &Root, siblings: &[&Project]) -> Result<Arc<Workflow>, Unplannable> {
+        let same = siblings.iter().find(|project| project.id == root.id);
+        let unlisted: Vec<_> =
+            siblings.iter().filter(|project| !self.planned.projects.contains_key(&project.id)).collect();
+        match (same, &unlisted[..], &root.recipe.own_workflow) {
+            // The second has only been given another name.
+            (Some(project), ..) | (None, &[project], _) => Ok(project.recipe.workflow.clone()),
+            (None, _, None) => Ok(root.recipe.workflow.clone()),
+            (None, _, Some(name)) => self
+                .default_branch
+                .manifest
+                .workflows
+                .get(name)
+                .cloned()
+                .ok_or_else(|| Unplannable::UnreviewedWorkflow { root: root.id.clone(), workflow: name.clone() }),
+        }
     }
 
     /// The root of a plan as it would be planned now.
@@ -182,7 +214,7 @@ impl Trees {
             }
             _ => {
                 let Root { source, inputs, reads, fed_by, recipe, .. } =
-                    self.planned.root(&root.id, args).ok_or(Setback::RootGone)?;
+                    self.planned_root(&root.id, args, policy, repo).ok_or(Setback::RootGone)?;
                 Root { source, inputs, reads, fed_by, recipe, ..root.clone() }
             }
         };

@@ -376,3 +376,10 @@ fn a_terragrunt_unit_tells_its_state_its_layers_and_its_mocks() {
     assert_eq!(Layers::new(&index, &BTreeSet::new()).below(&dns.id), [app.id, vpc.id.clone()].into());
     assert_eq!(app.recipe.driver, Driver::Terragrunt { mocked: [(vpc.id.dir, ["id".to_owned()].into())].into() });
 }
+
+#[test]
+fn where_mocks_are_computed_every_output_that_is_used_may_be_one() {
+    let unit = "dependency \"vpc\" {\n config_path = \"../vpc\"\n mock_outputs = merge({})\n}\ninputs = { id = dependency.vpc.outputs.id }";
+    let mocked = [("vpc".parse().unwrap(), ["id".to_owned()].into())].into();
+    assert_eq!(root_of(&index(&[("app/terragrunt.hcl", unit)]), "app").recipe.driver, Driver::Terragrunt { mocked });
+}

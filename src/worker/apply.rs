@@ -19,6 +19,7 @@ use crate::{
     },
     engine::{StepError, await_apply},
     fault::{Fault, persist},
+    worker::Receipt,
 };
 
 pub async fn take_turn(app: &App, claim: &Claim, named: &Plan, stop: &CancellationToken) -> Result<(), Fault> {
@@ -45,6 +46,9 @@ pub async fn take_turn(app: &App, claim: &Claim, named: &Plan, stop: &Cancellati
 
 async fn start(app: &App, claim: &Claim, root: &Root, plan: &Plan) -> Result<(), Fault> {
     tracing::info!(plan = %plan.id, digest = plan.digest.as_ref().map(Digest::as_str), "applying");
+    if let Some(linked) = claim.run.request.holder.as_ref().filter(|_| claim.run.pull().is_a_call()) {
+        persist(|| app.store.with_desk(linked, Receipt::None, |desk| desk.note_apply_by_call(root))).await?;
+    }
     let workdir = app.workdirs.of(plan.id);
     let started = persist(|| async {
         match session(app, claim, &workdir, root).await.and_then(|session| session.start_apply(&plan.args)) {

@@ -77,13 +77,15 @@ async fn plan_and_store(app: &App, claim: &Claim, root: &Root, args: &PlanArgs) 
         )));
     }
     let (engine, plan_file) = (session.engine_version().clone(), workdir.plan_file());
+    let is_passed_over = args.edit().is_none() && root.recipe.workflow.passes_over_the_plan_file();
+    let binds_the_apply = plan_file.metadata().is_ok_and(|file| file.len() > 0) && !is_passed_over;
     let plan = Plan {
         id,
         fingerprint: planned
             .changes
             .as_ref()
             .map(|changes| fingerprint(head, args, &engine, &planned.lock_file, &planned.state, changes)),
-        digest: if plan_file.exists() { Some(digest_file(&plan_file).await?) } else { None },
+        digest: if binds_the_apply { Some(digest_file(&plan_file).await?) } else { None },
         head: head.clone(),
         source: root.source.clone(),
         inputs: root.inputs.clone(),

@@ -123,3 +123,33 @@ fn a_wrong_call_is_told_why() {
     assert_answer(&with("Projects", json!(["typo"])), 400, "no root matches -p typo");
     assert_answer(&with("Paths", json!([{ "Directory": "broken" }])), 500, r#""Error":"#);
 }
+
+#[test]
+fn what_a_call_applies_for_a_pull_request_is_on_that_ones_record() {
+    let world = with_api().start();
+    let pr = world.open_approved(root(APP, "v2"));
+    let mut order = order(&pr.head(), APP);
+    order["PR"] = pr.number.into();
+    assert_answer(&world.call_api("/api/apply", SECRET, order.clone()), 200, "Apply complete!");
+    pr.close();
+    pr.reply().assert_contains("closed with changes that are applied and not merged");
+    assert_answer(&world.call_api("/api/apply", SECRET, order), 400, "the pull request is closed");
+}
+
+#[test]
+fn a_push_ends_a_call_that_waits_for_its_pull_request() {
+    let world = with_api().start();
+    let holder = world.open_approved(root(APP, "v2"));
+    holder.says("author", "/apply").assert_contains("Applied");
+    let pr = world.open_approved(root(APP, "v3"));
+    let mut order = order(&pr.head(), APP);
+    order["PR"] = pr.number.into();
+    let call = world.call_api_meanwhile("/api/apply", SECRET, order);
+    eventually("the call waits", || world.operate(&["audit"]).matches("apply_requested").count() == 2);
+    pr.push("author", root(APP, "v4"));
+    pr.planned();
+
+    holder.says("author", "/unlock");
+    assert_answer(&call.join().unwrap(), 500, "The pull request has");
+    assert_eq!(world.journal(), ["live/dev/app v2"]);
+}

@@ -269,3 +269,12 @@ fn a_pull_request_cannot_hide_its_change_to_a_protected_root() {
         assert_eq!(world.open(manifest(hiding).and(root(PROD, "v2"))).planned().roots(), [PROD]);
     }
 }
+
+#[test]
+fn a_protected_project_that_is_taken_off_the_list_is_still_planned() {
+    let world = World::builder()
+        .with(manifest("projects: [{dir: live/dev/app}, {name: it, dir: live/dev/app, workspace: prod}]"))
+        .start();
+    let pr = world.open(manifest("projects: [{dir: live/dev/app}]").and(root(APP, "v2")));
+    assert_eq!(pr.planned().roots(), [APP, "it: live/dev/app (prod)"]);
+}

@@ -3,7 +3,7 @@
 use base64::{Engine as _, prelude::BASE64_STANDARD};
 
 use crate::support::{
-    Builder, Certificate, Engine, Files, Web, World, file, on_both_engines, platform, provided, root, zipped,
+    Backend, Builder, Certificate, Engine, Files, Web, World, file, on_both_engines, platform, provided, root, zipped,
 };
 
 const NULL: &str = "registry.terraform.io/hashicorp/null";
@@ -80,4 +80,23 @@ fn what_parallel_runs_fetch_from_a_network_mirror_is_not_fetched_again() {
         assert_eq!(pr.planned().results().matches("No changes").count(), ROOTS);
         assert_eq!(web.received(".zip").len(), from_empty);
     });
+}
+
+#[test]
+fn an_apply_gets_its_providers_without_the_backends_credentials_and_also_those_that_only_the_state_needs() {
+    let backend = Backend::start();
+    let login = format!("{{env: {{name: TF_HTTP_ADDRESS, value: '{}'}}}}", backend.url);
+    let rules = format!(
+        "workflows: {{default: {{plan: {{steps: [{login}, init, plan]}}, apply: {{steps: [{login}, apply]}}}}}}"
+    );
+    let mirror = format!("filesystem_mirror {{ path = \"{}\" }}", provided("PLANGATE_TEST_PROVIDERS"));
+    let world = installing_from(&mirror, Engine::Terraform).repos(&rules).start();
+    let code = |resources: &str| file("app/main.tf", format!("terraform {{\n  backend \"http\" {{}}\n}}\n{resources}"));
+
+    let pr = world.open_approved(code(r#"resource "null_resource" "it" {}"#));
+    pr.says("author", "/apply").assert_contains("Applied: 1 added");
+    pr.push("author", code(""));
+    pr.planned();
+    pr.approved_by("reviewer");
+    pr.says("author", "/apply").assert_contains("Applied: **1 destroyed**");
 }

@@ -132,3 +132,18 @@ fn a_unit_whose_state_would_stay_in_its_cache_is_not_applied() {
     pr.says("author", "/apply").assert_contains("The state would be kept in the checkout");
     world.assert_nothing_applied();
 }
+
+#[test]
+fn a_failed_plan_shows_the_engines_error_once() {
+    let world = World::builder().with(base()).start();
+    let failure = world.open(unit(NETWORK, "")).planned();
+    assert_eq!(
+        failure
+            .assert_lacks(".terragrunt-cache")
+            .assert_lacks("occurred")
+            .in_full()
+            .matches("No value for required variable")
+            .count(),
+        1
+    );
+}

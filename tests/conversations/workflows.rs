@@ -1,6 +1,6 @@
 //! Custom workflows and pre-workflow hooks, and the guarantees that hold through them.
 
-use crate::support::{APP, Files, PROD, WEBHOOK_SECRET, World, file, manifest, root};
+use crate::support::{APP, Files, PROD, WEBHOOK_SECRET, World, file, manifest, no_root, root};
 
 const OPEN_RULES: &str = "repos: [{id: /.*/, allowed_overrides: [workflow], allow_custom_workflows: true}]";
 
@@ -268,4 +268,73 @@ fn a_failed_hook_stops_the_plan_on_a_server_that_says_so() {
     std::fs::write(world.path("mended"), "").unwrap();
     assert_eq!(pr.says("author", "/plan").results(), "live/dev/app: 1 to add");
     pr.assert_status("plan", "success: 1 root planned");
+}
+
+#[test]
+fn a_new_protected_project_does_not_get_its_siblings_workflow() {
+    let rules = "repos: [{id: /.*/, allowed_overrides: [workflow]}]\nworkflows:
+  us: {plan: {steps: [{run: echo from-us}, init, plan]}}
+  eu: {plan: {steps: [{run: echo from-eu}, init, plan]}}";
+    let project = |name: &str| format!("\n- {{name: {name}, dir: {PROD}, workflow: {name}}}");
+    let world = World::builder()
+        .repos(rules)
+        .with(root(PROD, "v1"))
+        .with(manifest(&format!("projects:{}", project("us"))))
+        .start();
+    let pr = world.open(manifest(&format!("projects:{}{}", project("us"), project("eu"))));
+    pr.says("author", "/plan -p eu").assert_contains("from-eu").assert_lacks("from-us");
+}
+
+#[test]
+fn another_base_branch_gives_a_deleted_protected_root_no_workflow() {
+    let world = world_with(root(PROD, "v1"));
+    world.push("author", "side", workflow("\nplan: {steps: [{run: echo unreviewed >>$WORLD/journal}]}"));
+    let pr = world.open_into("side", no_root(PROD));
+    pr.reply().assert_contains("is not on the default branch");
+    world.assert_nothing_applied();
+}
+
+#[test]
+fn a_plan_file_that_is_empty_or_passed_over_binds_nothing() {
+    for stages in [
+        "\nplan: {steps: [{run: touch $PLANFILE}]}\napply: {steps: [{run: ./apply.sh}]}",
+        "\napply: {steps: [{run: tofu apply -auto-approve}]}",
+    ] {
+        let world = world_with(workflow(stages));
+        world.open(root(APP, "v2")).planned().assert_contains("leaves no plan file for its apply");
+    }
+}
+
+#[test]
+fn the_apply_has_the_variables_of_a_file_that_the_plan_stage_has_removed() {
+    let world = world_with(workflow(
+        r#"
+plan:
+  steps: [init, {run: echo 'release = "decrypted"' >s.tfvars}, {plan: {extra_args: [-var-file, s.tfvars]}}, {run: rm s.tfvars}]"#,
+    ));
+    world.open_approved(root(APP, "v2")).says("author", "/apply").assert_contains("Applied");
+    assert_eq!(world.journal(), ["live/dev/app decrypted"]);
+}
+
+#[test]
+fn what_a_step_leaves_running_lasts_for_the_stage() {
+    let world = world_with(workflow(
+        "\nplan:\n  steps: [{run: 'sleep 600 >/dev/null 2>&1 & echo $! >pid'}, init, {run: 'grep -v Z /proc/$(cat pid)/stat'}, plan]",
+    ));
+    assert_eq!(world.open(root(APP, "v2")).planned().roots(), [APP]);
+}
+
+#[test]
+fn a_hook_can_make_a_projects_directory_and_one_for_applies_makes_no_plan_stale() {
+    let hooks = "[{run: cp -r examples/stack out}, {run: touch credentials, commands: apply}]";
+    let projects = manifest("projects: [{dir: out, autoplan: {when_modified: [../examples/**]}}]");
+    let world =
+        World::builder().repos(&format!("repos: [{{id: /.*/, pre_workflow_hooks: {hooks}}}]")).with(projects).start();
+    let pr = world.open_approved(root("examples/stack", "v2"));
+    assert_eq!(pr.says("author", "/apply").assert_lacks("stale").roots(), ["out"]);
+
+    let world = World::builder()
+        .repos("repos: [{id: /.*/, pre_workflow_hooks: [{run: touch credentials, commands: apply}]}]")
+        .start();
+    assert_eq!(world.open_approved(root(APP, "v2")).says("author", "/apply").assert_lacks("stale").roots(), [APP]);
 }

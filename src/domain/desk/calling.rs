@@ -5,10 +5,11 @@ use crate::domain::{
     approval::Evidence,
     args::PlanArgs,
     call::{Call, Purpose},
-    docket::{Cover, OnMerge, Search},
+    docket::{Cover, Entry, OnMerge, Search},
     manifest::Preferences,
     pull::PullRequest,
     report::Withdrawal,
+    root::Root,
 };
 
 impl Desk {
@@ -24,6 +25,12 @@ impl Desk {
         if call.purpose == Purpose::Apply {
             self.docket.entries.values_mut().for_each(|entry| entry.on_merge = OnMerge::Due);
         }
+    }
+
+    /// A call applies this pull request's code to `root`, which must then not be forgotten, as after its own apply.
+    pub fn note_apply_by_call(&mut self, root: &Root) {
+        self.docket.entries.entry(root.id.clone()).or_insert_with(|| Entry::new(root.clone())).applied =
+            Some(root.source.clone());
     }
 
     pub(super) fn end_overdue_call(&mut self) {

@@ -18,6 +18,7 @@ use crate::domain::{
     queue::{Claim, Job},
     report::{Heading, Line, NextStep, Reply, Shown, Unplannable, Withdrawal},
     root::{Fate, Root, RootId},
+    workflow::HookResult,
 };
 
 /// The roots of the tree that would be planned now.
@@ -33,6 +34,7 @@ pub struct Survey {
     /// The affected roots whose project turns autoplan off.
     pub only_when_asked: BTreeSet<RootId>,
     pub preferences: Preferences,
+    pub hooks: HookResult,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -226,6 +228,9 @@ impl Desk {
         });
         match survey {
             Ok(survey) => {
+                if survey.hooks == HookResult::Failed {
+                    self.reply(Reply::HookFailed);
+                }
                 self.docket.cover.search = Search::Done;
                 self.docket.cover.preferences = survey.preferences.clone();
                 for root in &survey.affected {

@@ -40,7 +40,12 @@ pub fn parse(bytes: &[u8], purpose: Purpose, forges: &Forges) -> anyhow::Result<
         .and_then(serde_json::from_value)
         .context("the body cannot be read")?;
     let account = body.kind.parse::<ForgeKind>().ok().and_then(|kind| forges.account(kind));
-    let account = account.context("Type must be Github or Gitea, whichever this server is set up for")?;
+    let account = account.with_context(|| {
+        let known = [(ForgeKind::GitHub, "Github"), (ForgeKind::Gitea, "Gitea")]
+            .into_iter()
+            .filter(|(kind, _)| forges.account(*kind).is_some());
+        format!("Type must be {}", known.map(|(_, name)| name).collect::<Vec<_>>().join(" or "))
+    })?;
     let projects = body
         .projects
         .into_iter()

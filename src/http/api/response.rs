@@ -118,6 +118,9 @@ impl From<Declined> for Problem {
             Declined::Fork => {
                 Self(StatusCode::FORBIDDEN, "the pull request is from a fork, which takes --allow-fork-prs".into())
             }
+            Declined::Closed => {
+                Self(StatusCode::BAD_REQUEST, "the pull request is closed: reopen it, or leave PR out".into())
+            }
             Declined::NoSuchRoot(asked) => {
                 Self(StatusCode::BAD_REQUEST, format!("no root matches {asked}: check Projects and Paths"))
             }

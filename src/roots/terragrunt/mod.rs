@@ -116,10 +116,17 @@ impl<'a> Layered<'a> {
     }
 
     fn mocks(&self, dependency: &str) -> Vec<String> {
-        let is_used = |output: &&str| self.files.iter().any(|value| value.file.outline.may_use(dependency, output));
-        self.all(&["dependency", dependency, "mock_outputs"])
-            .map(|(output, _)| output)
-            .filter(is_used)
+        let (place, outlines) =
+            (["dependency", dependency, "mock_outputs"], self.files.iter().map(|value| &value.file.outline));
+        let listed: Vec<_> = self.all(&place).map(|(output, _)| output).collect();
+        let has_the_key = self.all(&place[..2]).any(|(key, _)| key == place[2]);
+        if listed.is_empty() && has_the_key {
+            // They are computed, so any output could be among them.
+            return outlines.flat_map(|outline| outline.outputs_named(dependency)).cloned().collect();
+        }
+        listed
+            .into_iter()
+            .filter(|output| outlines.clone().any(|outline| outline.may_use(dependency, output)))
             .map(str::to_owned)
             .collect()
     }

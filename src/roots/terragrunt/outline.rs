@@ -40,6 +40,10 @@ impl Outline {
             |path: &Vec<String>| path.iter().zip([dependency, "outputs", output]).all(|(one, other)| one == other);
         self.references.iter().any(leads_there)
     }
+
+    pub fn outputs_named(&self, dependency: &str) -> impl Iterator<Item = &String> {
+        self.references.iter().filter_map(move |path| path.get(2).filter(|_| path[0] == dependency))
+    }
 }
 
 fn by_label(body: &Body, kind: &str) -> Term {

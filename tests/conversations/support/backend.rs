@@ -13,7 +13,7 @@ use tokio::runtime::Runtime;
 use super::{Files, root, web::listen};
 
 pub struct Backend {
-    url: String,
+    pub url: String,
     stored: Arc<Mutex<Stored>>,
     _server: Runtime,
 }

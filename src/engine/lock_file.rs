@@ -1,0 +1,51 @@
+//! The providers that `.terraform.lock.hcl` names.
+
+use std::{
+    fs, io,
+    os::unix::fs::symlink,
+    path::{Path, PathBuf},
+};
+
+use base64::{Engine as _, prelude::BASE64_STANDARD};
+use hcl::edit::structure::Block;
+
+use super::releases::platform;
+use crate::domain::names::is_segment;
+
+/// Its source and version are safe in a path.
+pub struct Locked {
+    pub source: String,
+    pub version: String,
+    /// Each `h1:`, in hex.
+    pub hashes: Vec<String>,
+}
+
+/// There are none in a file that does not parse, and the engine will say what is wrong.
+pub fn parse(bytes: &[u8]) -> Vec<Locked> {
+    let body = hcl::edit::parser::parse_body(&String::from_utf8_lossy(bytes)).unwrap_or_default();
+    body.get_blocks("provider").filter_map(Locked::of).collect()
+}
+
+impl Locked {
+    fn of(provider: &Block) -> Option<Self> {
+        let (source, version) =
+            (provider.labels.first()?.as_str(), provider.body.get_attribute("version")?.value.as_str()?);
+        let is_sound =
+            source.split('/').count() == 3 && source.split('/').chain([version]).all(|name| is_segment(name, "+:"));
+        let hashes =
+            provider.body.get_attribute("hashes").and_then(|hashes| hashes.value.as_array()).into_iter().flatten();
+        let hashes = hashes.filter_map(|hash| BASE64_STANDARD.decode(hash.as_str()?.strip_prefix("h1:")?).ok());
+        let hashes = hashes.filter(|hash| !hash.is_empty()).map(hex::encode).collect();
+        is_sound.then(|| Self { source: source.to_owned(), version: version.to_owned(), hashes })
+    }
+
+    /// In a cache, or in `.terraform/providers`.
+    pub fn place_in(&self, dir: &Path) -> PathBuf {
+        dir.join(&self.source).join(&self.version).join(platform())
+    }
+
+    pub fn link_in(&self, dir: &Path, package: &Path) -> io::Result<()> {
+        fs::create_dir_all(dir.join(&self.source).join(&self.version))?;
+        symlink(package, self.place_in(dir))
+    }
+}

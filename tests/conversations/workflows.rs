@@ -151,7 +151,7 @@ plan: {steps: [run: tofu init && tofu plan -no-color]}
 apply: {steps: [run: tofu init && tofu apply -auto-approve]}",
     ));
     let pr = world.open(root(APP, "v2").and(root(PROD, "v2")));
-    pr.planned().assert_contains("1 to add").assert_contains("**The workflow leaves no plan file**");
+    pr.planned().assert_contains("1 to add").assert_contains("**The workflow leaves no plan file for its apply**");
     pr.approved_by("reviewer");
 
     pr.says("author", "/apply").assert_contains("a protected environment applies nothing else");
@@ -253,7 +253,9 @@ repos:
 #[test]
 fn a_failed_hook_stops_later_hooks_but_not_the_plan() {
     let world = World::builder().repos(FAILING_HOOK).start();
-    assert_eq!(world.open(root(APP, "v2")).planned().results(), "live/dev/app: 1 to add");
+    let pr = world.open(root(APP, "v2"));
+    pr.reply().assert_contains("A pre-workflow hook has failed").assert_lacks("the-cause");
+    assert_eq!(pr.planned().results(), "live/dev/app: 1 to add");
     assert!(!world.path("went-on").exists());
     assert!(world.bot().logged("hook failed")[0]["output"].as_str().unwrap().contains("the-cause"));
 }

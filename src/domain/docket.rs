@@ -16,6 +16,7 @@ use super::{
     plan::Plan,
     policy::Policy,
     pull::PullRequest,
+    queue::Run,
     root::{Fate, Root, RootId, Source},
     rules::Rules,
 };
@@ -110,6 +111,11 @@ impl Docket {
 
     pub fn describes(&self, pull: &PullRequest) -> bool {
         self.cover.seen.as_ref().is_some_and(|seen| pull.continues(seen))
+    }
+
+    /// The pull request as it was last read, at the head that `run` is for.
+    pub fn as_of(&self, run: &Run) -> Option<PullRequest> {
+        Some(PullRequest { head: run.request.head.clone(), ..self.cover.seen.clone()? })
     }
 
     /// Whether `pull` is merged, and was not when last seen.

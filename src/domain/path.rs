@@ -65,6 +65,11 @@ impl RepoPath {
         self.0.contains(GLOB_CHARACTERS)
     }
 
+    /// In which `*` stays within a folder. `None` if it is not a sound one.
+    pub fn to_glob(&self) -> Option<globset::Glob> {
+        globset::GlobBuilder::new(&self.0).literal_separator(true).build().ok()
+    }
+
     /// The folder, or file, in which all that this glob matches lies.
     pub fn before_glob(&self) -> Self {
         normalize(self.segments().take_while(|segment| !segment.contains(GLOB_CHARACTERS))).map_or_else(Self::top, Self)

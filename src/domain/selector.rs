@@ -53,7 +53,7 @@ impl<T: PartialEq + std::borrow::Borrow<str>> Sought<T> {
 impl Sought<RepoPath> {
     /// What is no sound glob may still be a folder's name.
     pub fn glob(typed: RepoPath) -> Self {
-        let glob = globset::GlobBuilder::new(typed.as_str()).literal_separator(true).build().ok();
+        let glob = typed.to_glob();
         Self { pattern: glob.filter(|_| typed.is_glob()).and_then(|glob| Regex::new(glob.regex()).ok()), typed }
     }
 }

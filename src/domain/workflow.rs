@@ -176,7 +176,7 @@ impl Default for Workflow {
 
 impl Workflow {
     /// The steps that carry out a plan.
-    pub fn stage_for(&self, edit: Option<&StateEdit>) -> &[Step] {
+    fn stage_for(&self, edit: Option<&StateEdit>) -> &[Step] {
         match edit {
             None => &self.apply,
             Some(StateEdit::Import { .. }) => &self.import,
@@ -184,10 +184,16 @@ impl Workflow {
         }
     }
 
+    /// Those before the edit's built-in step. `None` if its stage has no such step.
+    pub fn steps_to_preview(&self, edit: &StateEdit) -> Option<&[Step]> {
+        let stage = self.stage_for(Some(edit));
+        stage.iter().position(|step| step.is(edit.step())).map(|writer| &stage[..writer])
+    }
+
     /// Of an edit's stage, what comes before its built-in step has run for the preview. Only its variables are gone.
     pub fn steps_to_carry_out(&self, edit: Option<&StateEdit>) -> impl Iterator<Item = &Step> {
         let stage = self.stage_for(edit);
-        let previewed = edit.and_then(|edit| stage.iter().position(|step| step.is(edit.step()))).unwrap_or(0);
+        let previewed = edit.and_then(|edit| self.steps_to_preview(edit)).map_or(0, <[Step]>::len);
         let sets_variables = |step: &&Step| !matches!(step, Step::Engine(..) | Step::Custom(CustomStep::Run(..)));
         stage[..previewed].iter().filter(sets_variables).chain(&stage[previewed..])
     }
@@ -208,10 +214,8 @@ impl Workflow {
     }
 
     pub fn has_scripts(&self) -> bool {
-        let steps = [&self.plan, &self.apply, &self.import, &self.state_rm].into_iter().flatten();
-        steps
-            .into_iter()
-            .any(|step| matches!(step, Step::Custom(step) if !matches!(step, CustomStep::SetVariable { .. })))
+        let mut steps = [&self.plan, &self.apply, &self.import, &self.state_rm].into_iter().flatten();
+        steps.any(|step| matches!(step, Step::Custom(step) if !matches!(step, CustomStep::SetVariable { .. })))
     }
 
     /// The values that the plan stage gives to `flag` of one step, as `-flag=value` or `-flag value`.
@@ -227,13 +231,17 @@ impl Workflow {
 pub fn flag_values(args: &[String], flag: &str) -> Vec<String> {
     let (mut words, mut found) = (args.iter(), Vec::new());
     while let Some(word) = words.next() {
-        match word.strip_prefix('-').and_then(|word| word.trim_start_matches('-').strip_prefix(flag)) {
-            Some("") => found.extend(words.next().cloned()),
-            Some(rest) => found.extend(rest.strip_prefix('=').map(str::to_owned)),
-            None => {}
-        }
+        found.extend(flag_value(word, flag, &mut words).map(str::to_owned));
     }
     found
+}
+
+/// If `word` is `flag`, its value: what follows the `=`, or else the next of `rest`.
+pub fn flag_value<'a>(word: &'a str, flag: &str, rest: &mut impl Iterator<Item = &'a String>) -> Option<&'a str> {
+    match word.strip_prefix('-')?.trim_start_matches('-').strip_prefix(flag)? {
+        "" => rest.next().map(String::as_str),
+        attached => attached.strip_prefix('='),
+    }
 }
 
 /// Replaces `$NAME` and `${NAME}`, and does nothing else that a shell would. `None` if `value` does not know a name.

@@ -19,11 +19,10 @@ impl Session<'_> {
         key: &DigestKey,
     ) -> Result<Planned, StepError> {
         let root = self.root;
-        let stage = root.recipe.workflow.stage_for(Some(edit));
-        let Some(writer) = stage.iter().position(|step| step.is(edit.step())) else {
+        let Some(steps) = root.recipe.workflow.steps_to_preview(edit) else {
             return self.preview_scripts(edit, key).await;
         };
-        self.run_setup(&stage[..writer]).await?;
+        self.run_setup(steps).await?;
         let edit = self.resolve(edit).await?;
         std::fs::write(self.workdir.plan_file(), serde_json::to_vec(&edit).map_err(std::io::Error::from)?)?;
 

@@ -13,6 +13,7 @@ use super::releases::platform;
 use crate::domain::names::is_segment;
 
 /// Its source and version are safe in a path.
+#[derive(Clone)]
 pub struct Locked {
     pub source: String,
     pub version: String,

@@ -53,12 +53,12 @@ impl Session<'_> {
             )));
         }
         self.check_files(args)?;
-        self.stock_providers().await;
+        let lent = self.stock_providers(self.locked_providers().await).await;
         let planned = match args.edit() {
             Some(edit) => self.preview(edit, args, key).await,
             None => self.plan_changes(args, key).await,
         };
-        self.keep_providers().await;
+        self.keep_providers(lent).await;
         planned
     }
 
@@ -154,11 +154,7 @@ impl Session<'_> {
 
     /// The engine quotes a file that it cannot parse, so a comment may name only files of the repository.
     fn check_files(&self, args: &PlanArgs) -> Result<(), StepError> {
-        let checkout = self.workdir.checkout();
-        let is_inside = |file: &&str| {
-            self.dir().join(file).canonicalize().is_ok_and(|real| real.starts_with(&checkout) && real.is_file())
-        };
-        match args.files().find(|file| !is_inside(file)) {
+        match args.files().find(|file| !self.workdir.has_checked_out(&self.dir().join(file))) {
             Some(file) => Err(StepError::Failed(format!(
                 "There is no file {file} in the repository. Give its path from {}.",
                 self.root.id.dir

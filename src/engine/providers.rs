@@ -32,9 +32,10 @@ pub enum Lending {
 }
 
 impl ProviderStore {
-    /// Puts into `cache` those of the `locked` packages that the store has.
-    pub(super) fn stock(&self, cache: &Path, locked: &[Locked], lending: Lending) -> io::Result<()> {
+    /// Puts into `cache` those of the `locked` packages that the store has, and returns their places.
+    pub(super) fn stock(&self, cache: &Path, locked: &[Locked], lending: Lending) -> io::Result<Vec<PathBuf>> {
         fs::create_dir_all(cache)?;
+        let mut lent = Vec::new();
         for provider in locked.iter().filter(|provider| !provider.place_in(cache).exists()) {
             let Some(package) = provider.hashes.iter().map(|hash| self.0.join(hash)).find(|package| package.is_dir())
             else {
@@ -45,14 +46,18 @@ impl ProviderStore {
                 Lending::Link => provider.link_in(cache, &package)?,
                 Lending::Copy => copy_folder(&package, &provider.place_in(cache))?,
             }
+            lent.push(provider.place_in(cache));
         }
-        Ok(())
+        Ok(lent)
     }
 
-    /// Takes over the packages that a run has fetched into `cache`.
-    pub(super) fn keep(&self, cache: &Path) -> io::Result<()> {
+    /// Takes over the packages that a run has fetched into `cache`. Those that it was `lent` need no hashing.
+    pub(super) fn keep(&self, cache: &Path, lent: &[PathBuf]) -> io::Result<()> {
         let found = WalkDir::new(cache).min_depth(PACKAGE_DEPTH).max_depth(PACKAGE_DEPTH).into_iter().flatten();
-        for package in found.filter(|found| found.file_type().is_dir()).collect::<Vec<_>>() {
+        for package in found
+            .filter(|found| found.file_type().is_dir() && !lent.iter().any(|place| place == found.path()))
+            .collect::<Vec<_>>()
+        {
             let stored = self.0.join(hex::encode(package_hash(package.path())?));
             // It fails if the store has the package already.
             if fs::rename(package.path(), &stored).is_ok() {

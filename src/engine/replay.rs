@@ -11,6 +11,7 @@ use crate::domain::{
     plan::{Distribution, EngineVersion},
     root::Workspace,
     state::Variables,
+    workflow::flag_value,
 };
 
 #[derive(Serialize, Deserialize)]
@@ -70,11 +71,7 @@ impl Session<'_> {
     pub(super) fn with_saved_files(&self, args: &[String]) -> io::Result<Vec<String>> {
         let (mut words, mut saved) = (args.iter(), Vec::new());
         while let Some(word) = words.next() {
-            let file = match word.trim_start_matches('-').strip_prefix("var-file").filter(|_| word.starts_with('-')) {
-                Some("") => words.next().map(String::as_str),
-                rest => rest.and_then(|rest| rest.strip_prefix('=')),
-            };
-            let Some(file) = file else {
+            let Some(file) = flag_value(word, "var-file", &mut words) else {
                 saved.push(word.clone());
                 continue;
             };

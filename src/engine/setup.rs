@@ -1,6 +1,14 @@
 //! Making a fresh checkout ready for the engine.
 
-use std::{fs, fs::File, io, io::Write, os::unix::fs::symlink, path::Path, process::Stdio};
+use std::{
+    fs,
+    fs::File,
+    io,
+    io::Write,
+    os::unix::fs::symlink,
+    path::{Path, PathBuf},
+    process::Stdio,
+};
 
 use serde_json::{Map, json};
 
@@ -55,16 +63,20 @@ impl Session<'_> {
         self.toolbox.providers.as_ref().filter(|_| self.engine.version.is_at_least(0, 14))
     }
 
-    pub(super) async fn stock_providers(&self) {
-        let locked = lock_file::parse(&self.lock_file().await);
+    pub(super) async fn locked_providers(&self) -> Vec<Locked> {
+        lock_file::parse(&self.lock_file().await)
+    }
+
+    /// Returns the places that it has filled.
+    pub(super) async fn stock_providers(&self, locked: Vec<Locked>) -> Vec<PathBuf> {
         let lending = if self.root.recipe.workflow.has_scripts() { Lending::Copy } else { Lending::Link };
-        self.with_providers(move |store, cache| store.stock(cache, &locked, lending)).await;
+        self.with_providers(move |store, cache| store.stock(cache, &locked, lending)).await
     }
 
     /// Providers are not in the artifact, except before 0.14. The apply checks them against the lock file.
     pub async fn install_providers(&self) -> Result<(), StepError> {
-        self.stock_providers().await;
-        let (locked, cache) = (lock_file::parse(&self.lock_file().await), self.workdir.provider_cache());
+        let (locked, cache) = (self.locked_providers().await, self.workdir.provider_cache());
+        self.stock_providers(locked.clone()).await;
         if locked.iter().all(|provider| provider.place_in(&cache).exists()) {
             let installed = self.engine_dir().join(".terraform/providers");
             return Ok(locked
@@ -102,14 +114,19 @@ impl Session<'_> {
         fetched
     }
 
-    pub(super) async fn keep_providers(&self) {
-        self.with_providers(ProviderStore::keep).await;
+    pub(super) async fn keep_providers(&self, lent: Vec<PathBuf>) {
+        self.with_providers(move |store, cache| store.keep(cache, &lent)).await;
     }
 
-    async fn with_providers(&self, work: impl FnOnce(&ProviderStore, &Path) -> io::Result<()> + Send + 'static) {
-        let (Some(store), cache) = (self.provider_store().cloned(), self.workdir.provider_cache()) else { return };
-        if let Err(error) = blocking(move || work(&store, &cache)).await {
-            tracing::warn!(%error, "cannot use the provider cache, and the run goes on without");
-        }
+    async fn with_providers<T: Default + Send + 'static>(
+        &self,
+        work: impl FnOnce(&ProviderStore, &Path) -> io::Result<T> + Send + 'static,
+    ) -> T {
+        let (Some(store), cache) = (self.provider_store().cloned(), self.workdir.provider_cache()) else {
+            return T::default();
+        };
+        let done = blocking(move || work(&store, &cache)).await;
+        done.inspect_err(|error| tracing::warn!(%error, "cannot use the provider cache, and the run goes on without"))
+            .unwrap_or_default()
     }
 }

@@ -8,21 +8,18 @@ fn owned<const N: usize>(pairs: [(&str, &str); N]) -> Variables {
 }
 
 pub fn of_the_pull(pull: &PullRequest, invocation: &Invocation) -> Variables {
-    let split = |full_name: &'_ str| {
-        full_name.rsplit_once('/').map(|(owner, name)| (owner.to_owned(), name.to_owned())).unwrap_or_default()
-    };
-    let (base, head) = (split(pull.id.repo.full_name()), split(&pull.details.head_repo));
+    let (head_owner, head_name) = pull.details.head_repo.rsplit_once('/').unwrap_or_default();
     // A backslash before every character, so that a shell which reads them takes none for its own.
     let escaped: Vec<String> =
         invocation.args.with_operands().iter().map(|word| word.chars().flat_map(|c| ['\\', c]).collect()).collect();
     owned([
         ("BASE_BRANCH_NAME", pull.base.as_str()),
-        ("BASE_REPO_OWNER", &base.0),
-        ("BASE_REPO_NAME", &base.1),
+        ("BASE_REPO_OWNER", pull.id.repo.owner()),
+        ("BASE_REPO_NAME", pull.id.repo.name()),
         ("HEAD_BRANCH_NAME", &pull.details.head_branch),
         ("HEAD_COMMIT", pull.head.as_str()),
-        ("HEAD_REPO_OWNER", &head.0),
-        ("HEAD_REPO_NAME", &head.1),
+        ("HEAD_REPO_OWNER", head_owner),
+        ("HEAD_REPO_NAME", head_name),
         ("PULL_AUTHOR", pull.author.as_str()),
         ("PULL_NUM", &pull.details.number.unwrap_or_default().to_string()),
         ("PULL_URL", &pull.details.url),

@@ -46,16 +46,22 @@ impl Workdir {
         self.0.join("repo")
     }
 
+    /// Whether `path` is a file of the checkout, also once its symlinks are followed.
+    pub fn has_checked_out(&self, path: &Path) -> bool {
+        path.canonicalize().is_ok_and(|real| real.starts_with(self.checkout()) && real.is_file())
+    }
+
     pub(super) fn root_dir(&self, root: &RootId) -> PathBuf {
         self.checkout().join(root.dir.segments().collect::<PathBuf>())
     }
 
     /// Where the engine has run. Terragrunt runs it in a copy, in which `init` leaves its folder.
     pub(super) fn engine_dir(&self, root: &RootId) -> PathBuf {
-        let copies = walkdir::WalkDir::new(self.root_dir(root).join(".terragrunt-cache"))
-            .sort_by_file_name()
-            .into_iter()
-            .flatten();
+        // Downloaded modules lie below a mark, and are most of what there is.
+        let is_below_a_mark =
+            |found: &walkdir::DirEntry| found.path().parent().is_some_and(|dir| dir.ends_with(".terraform"));
+        let copies = walkdir::WalkDir::new(self.root_dir(root).join(".terragrunt-cache")).sort_by_file_name();
+        let copies = copies.into_iter().filter_entry(|found| !is_below_a_mark(found)).flatten();
         let marks = copies.filter(|found| found.file_name() == ".terraform" && found.file_type().is_dir());
         let mark = marks.min_by_key(walkdir::DirEntry::depth);
         mark.and_then(|mark| mark.path().parent().map(PathBuf::from)).unwrap_or_else(|| self.root_dir(root))

@@ -44,8 +44,7 @@ pub async fn try_out(
         Err(text) => return Ok(Err(Unplannable::HookFailed { text })),
     };
     let path = workdir.checkout().join(app.policy.of(&pull.id.repo).file().segments().collect::<std::path::PathBuf>());
-    let is_inside = path.canonicalize().is_ok_and(|real| real.starts_with(workdir.checkout()) && real.is_file());
-    let file = is_inside.then(|| config::read_file(&path)).transpose();
+    let file = workdir.has_checked_out(&path).then(|| config::read_file(&path)).transpose();
     let made_other_files = checkout.additions().await?.iter().any(|added| *added != path);
     Ok(Ok(Hooked { file: file.map_err(Fault::broken)?, made_other_files, hooks }))
 }

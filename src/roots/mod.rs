@@ -145,7 +145,7 @@ impl Index {
     pub fn root(&self, id: &RootId, args: &PlanArgs) -> Option<Root> {
         // A directory that is listed, but not under this name or workspace, must not shed its project's rules.
         let is_open = self.projects.contains_key(id) || self.projects_in(&id.dir).next().is_none();
-        self.root_listed_or_not(id, args).filter(|_| is_open)
+        is_open.then(|| self.root_listed_or_not(id, args))?
     }
 
     fn root_listed_or_not(&self, id: &RootId, args: &PlanArgs) -> Option<Root> {

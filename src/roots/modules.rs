@@ -121,7 +121,7 @@ impl Modules {
     /// Gives each file to the nearest module above it. Prose and hidden folders belong to none.
     fn share_out(&mut self, tree: &Tree) {
         for (path, file) in tree.0.iter().filter(|(path, _)| !path.file_name().to_ascii_lowercase().ends_with(".md")) {
-            let mut folders = std::iter::successors(path.parent(), RepoPath::parent);
+            let mut folders = path.parent().into_iter().flat_map(RepoPath::upwards);
             let owner = folders.find(|dir| self.by_dir.contains_key(dir) || dir.file_name().starts_with('.'));
             if let Some(module) = owner.and_then(|dir| self.by_dir.get_mut(&dir)) {
                 module.files.push(path.clone());

@@ -2,8 +2,6 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use globset::{Glob, GlobBuilder};
-
 use super::{links::Links, modules::is_code, terragrunt::UNIT_FILE};
 use crate::domain::{
     manifest::{Manifest, Pattern, Project},
@@ -22,7 +20,7 @@ pub fn present(manifest: &Manifest, tree: &Tree, links: &Links) -> BTreeMap<Root
     let mut projects: BTreeMap<_, _> =
         plain.into_iter().filter(exists).map(|project| (project.id.clone(), project.clone())).collect();
     for project in globs {
-        let Some(matcher) = glob(project.id.dir.as_str()).map(|glob| glob.compile_matcher()) else { continue };
+        let Some(matcher) = project.id.dir.to_glob().map(|glob| glob.compile_matcher()) else { continue };
         let markers =
             tree.under(&project.id.dir.before_glob()).filter(|file| is_code(file) || file.file_name() == UNIT_FILE);
         for dir in markers.filter_map(RepoPath::parent).filter(|dir| matcher.is_match(dir.as_str())) {
@@ -41,14 +39,10 @@ fn moved(project: &Project, id: RootId) -> Project {
             (from, to) = (from.parent()?, to.parent()?);
         }
         let rest = pattern.glob.glob().strip_prefix(&format!("{from}/")).unwrap_or(pattern.glob.glob());
-        Some(Pattern { glob: glob(to.join(rest)?.as_str())?, includes: pattern.includes })
+        Some(Pattern { glob: to.join(rest)?.to_glob()?, includes: pattern.includes })
     };
     let when_modified = project.when_modified.as_ref().map(|patterns| patterns.iter().filter_map(rebase).collect());
     Project { id: id.clone(), when_modified, ..project.clone() }
-}
-
-fn glob(text: &str) -> Option<Glob> {
-    GlobBuilder::new(text).literal_separator(true).build().ok()
 }
 
 /// The files that `patterns` select, of those that `under` lists for a folder.

@@ -100,9 +100,8 @@ async fn plan_and_store(app: &App, claim: &Claim, root: &Root, args: &PlanArgs) 
 }
 
 async fn seen(app: &App, claim: &Claim) -> Result<PullRequest, Fault> {
-    let seen = app.store.docket(claim.run.pull()).await?.cover.seen;
-    let seen = seen.ok_or_else(|| Fault::broken("the pull request has a run, and was never read"))?;
-    Ok(PullRequest { head: claim.run.request.head.clone(), ..seen })
+    let seen = app.store.docket(claim.run.pull()).await?.as_of(&claim.run);
+    seen.ok_or_else(|| Fault::broken("the pull request has a run, and was never read"))
 }
 
 pub async fn session<'a>(

@@ -6,14 +6,13 @@ use crate::domain::{
     docket::{Entry, Standing},
     errand::{Aftermath, Errand, Notice},
     plan::Plan,
-    pull::PullRequest,
     queue::Run,
     workflow::HookTime,
 };
 
 impl Desk {
     pub(super) fn notify(&mut self, run: &Run, succeeded: bool) {
-        let Some(pull) = self.as_of(run) else { return };
+        let Some(pull) = self.docket.as_of(run) else { return };
         let notice = Notice { pull, root: run.root.id.clone(), by: run.request.by.clone(), succeeded };
         for subscription in self.board.policy.clone().subscriptions.iter().filter(|entry| entry.covers(&notice)) {
             let errand = Errand::Notify { target: subscription.target.clone(), notice: notice.clone() };
@@ -28,7 +27,7 @@ impl Desk {
         if goes_on || self.board.policy.of(&id.repo).hooks(HookTime::After, &[verb]).is_empty() {
             return;
         }
-        let Some(pull) = self.as_of(run) else { return };
+        let Some(pull) = self.docket.as_of(run) else { return };
         let has_failed = |entry: &Entry| match entry.standing {
             Standing::PlanFailed => run.is_plan(),
             Standing::ApplyFailed | Standing::Interrupted(_) => run.is_apply(),
@@ -40,9 +39,5 @@ impl Desk {
             invocation: run.invocation(),
             has_errors: self.docket.entries.values().any(has_failed),
         }))));
-    }
-
-    fn as_of(&self, run: &Run) -> Option<PullRequest> {
-        Some(PullRequest { head: run.request.head.clone(), ..self.docket.cover.seen.clone()? })
     }
 }

@@ -3,23 +3,28 @@
 
 postgres_pin=postgresql=18.6
 tool_pins=(opentofu=1.11.5 terraform=1.15.5 gitea=1.25.5 "$postgres_pin" jq=1.8.2 shellcheck=0.11.0 perl=5)
-tool_programs=(tofu terraform gitea initdb postgres pg_isready psql jq shellcheck)
+tool_programs=(tofu terraform gitea initdb postgres pg_isready psql pg_dump jq shellcheck)
 # Only the tests need these.
 terragrunt_pin=terragrunt=1.0.6
 old_terraform_versions=(0.11.14 0.12.31 0.13.7)
 provider_pins=(terraform-provider-null=3.2.4 terraform-provider-random=3.7.2)
 old_provider_pin=terraform-provider-null=2.1.2
+s3_pin=seaweedfs=4.18
+# Only the chart's test needs these.
+chart_pins=(kubernetes-helm=4.2.0 kubernetes-server=1.34.3 kubernetes-client=1.34.3 etcd=3.4.16)
+chart_programs=(helm kube-apiserver kubectl etcd)
 micromamba_release=2.9.0-0
 
 tools=${checkout:?}/.tools
 
 use_tools() {
   # A conda environment has its own path built in, so a moved checkout needs a new one too.
-  local wanted="$tools ${tool_pins[*]} ${tool_programs[*]}"
+  local wanted="$tools ${tool_pins[*]}"
   if [[ $(cat "$tools/installed" 2>/dev/null) != "$wanted" ]]; then
     install_tools
     echo "$wanted" >"$tools/installed"
   fi
+  link_programs env "${tool_programs[@]}"
   export PATH="$tools/bin:$PATH"
   # Terraform's update check. Gitea's is off in its configuration, and the others have none.
   export CHECKPOINT_DISABLE=1
@@ -36,6 +41,41 @@ use_test_tools() {
   fi
   providers=$tools/test/providers/plugins
   old_providers=$tools/test/old-providers/bin
+  use_s3_tools
+}
+
+use_s3_tools() {
+  use_tools
+  install_once s3 "$s3_pin"
+  link_programs s3 weed
+}
+
+use_chart_tools() {
+  use_s3_tools
+  install_once chart "${chart_pins[@]}"
+  link_programs chart "${chart_programs[@]}"
+}
+
+# install_once NAME PIN...: for programs that need no other package.
+install_once() {
+  local name=$1
+  shift
+  [[ $(cat "$tools/$name/installed" 2>/dev/null) != "$*" ]] || return 0
+  remove_tools "$name"
+  echo "Installing into .tools: $*" >&2
+  install_packages "$tools/$name" --no-deps "$@"
+  echo "$*" >"$tools/$name/installed"
+}
+
+# link_programs NAME PROGRAM...
+# Links, because an environment's own bin/ would also shadow the system's git, openssl and more.
+link_programs() {
+  local name=$1 program
+  shift
+  for program; do
+    [[ -x $tools/$name/bin/$program ]] || die "$program is missing: remove $tools/$name and $tools/installed"
+    [[ -L $tools/bin/$program ]] || ln -s "../$name/bin/$program" "$tools/bin/$program"
+  done
 }
 
 install_tools() {
@@ -44,12 +84,6 @@ install_tools() {
   echo "Installing into .tools: ${tool_pins[*]}" >&2
   mkdir -p "$tools/bin"
   install_packages "$tools/env" "${tool_pins[@]}"
-
-  # Links, because the environment's own bin/ would also shadow the system's git, openssl and more.
-  local program
-  for program in "${tool_programs[@]}"; do
-    ln -s "../env/bin/$program" "$tools/bin/$program"
-  done
 }
 
 # They conflict, so each has its own prefix. Their dependencies would only add more engines.

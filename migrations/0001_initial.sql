@@ -10,6 +10,7 @@ INSERT INTO counter (serial) VALUES (0);
 -- A server's leases last as long as its heartbeat.
 CREATE TABLE servers (
     id      TEXT PRIMARY KEY,
+    profile TEXT NOT NULL,
     seen_at BIGINT NOT NULL
 );
 
@@ -24,12 +25,15 @@ CREATE TABLE pulls (
     wakes     BIGINT NOT NULL DEFAULT 0,
     -- Visits in a row that ended in a fault.
     setbacks  BIGINT NOT NULL DEFAULT 0,
-    leased_to TEXT
+    leased_to TEXT,
+    -- When it was last seen to be merged or closed.
+    ended_at  BIGINT
 );
+CREATE INDEX pulls_ended ON pulls (ended_at);
 CREATE INDEX pulls_due ON pulls (due_at) WHERE due_at IS NOT NULL;
 
 CREATE TABLE entries (
-    pull   TEXT NOT NULL REFERENCES pulls (id),
+    pull   TEXT NOT NULL REFERENCES pulls (id) ON DELETE CASCADE,
     root   TEXT NOT NULL,
     record TEXT NOT NULL,
     PRIMARY KEY (pull, root)
@@ -60,11 +64,14 @@ CREATE TABLE audit (
 
 CREATE TABLE plans (
     id      BIGINT PRIMARY KEY,
-    pull    TEXT NOT NULL REFERENCES pulls (id),
+    pull    TEXT NOT NULL REFERENCES pulls (id) ON DELETE CASCADE,
     record  TEXT NOT NULL,
     changes TEXT NOT NULL,
+    made_at BIGINT NOT NULL,
     used_by BIGINT
 );
+CREATE INDEX plans_of ON plans (pull);
+CREATE INDEX plans_age ON plans (made_at);
 
 CREATE TABLE states (
     id              TEXT PRIMARY KEY,
@@ -75,7 +82,7 @@ CREATE TABLE states (
 
 CREATE TABLE inbox (
     delivery    TEXT PRIMARY KEY,
-    pull        TEXT NOT NULL REFERENCES pulls (id),
+    pull        TEXT NOT NULL REFERENCES pulls (id) ON DELETE CASCADE,
     position    BIGINT NOT NULL,
     event       TEXT NOT NULL,
     state       TEXT NOT NULL DEFAULT 'pending' CHECK (state IN ('pending', 'handled', 'set_aside')),
@@ -83,13 +90,16 @@ CREATE TABLE inbox (
     received_at BIGINT NOT NULL
 );
 CREATE INDEX inbox_pending ON inbox (pull, position) WHERE state = 'pending';
+CREATE INDEX inbox_of ON inbox (pull);
+CREATE INDEX inbox_age ON inbox (received_at);
 
 -- The outbox: a row is one comment, which is rendered when it is sent.
 CREATE TABLE reports (
     id       BIGINT PRIMARY KEY,
-    pull     TEXT NOT NULL REFERENCES pulls (id),
+    pull     TEXT NOT NULL REFERENCES pulls (id) ON DELETE CASCADE,
     marker   TEXT NOT NULL,
     heading  TEXT NOT NULL,
+    opened_at BIGINT NOT NULL,
     revision BIGINT NOT NULL DEFAULT 0,
     -- NULL once the forge has this revision.
     due_at   BIGINT,
@@ -98,10 +108,11 @@ CREATE TABLE reports (
     in_doubt BIGINT NOT NULL DEFAULT 0
 );
 CREATE INDEX reports_of ON reports (pull, id);
+CREATE INDEX reports_age ON reports (opened_at);
 CREATE INDEX reports_due ON reports (pull, id) WHERE due_at IS NOT NULL;
 
 CREATE TABLE report_lines (
-    report   BIGINT NOT NULL REFERENCES reports (id),
+    report   BIGINT NOT NULL REFERENCES reports (id) ON DELETE CASCADE,
     root     TEXT NOT NULL,
     line     TEXT NOT NULL,
     revision BIGINT NOT NULL,

@@ -12,7 +12,7 @@ use rustix::process::{Pid, Signal, kill_process_group};
 use secrecy::{ExposeSecret, SecretString};
 use tokio::process::{Child, Command};
 
-use crate::domain::state::Variables;
+use crate::{domain::state::Variables, sandbox::Fence};
 
 /// Variables with these prefixes are the bot's settings, in order of precedence.
 pub const SETTING_PREFIXES: [&str; 2] = ["PLANGATE_", "ATLANTIS_"];
@@ -40,6 +40,18 @@ impl ChildEnv {
         Self(Arc::new(server.into_iter().filter(passes).collect()))
     }
 
+    /// With each of `changes` set, or removed if it has no value.
+    pub fn changed<'a>(&self, changes: impl IntoIterator<Item = (&'a str, Option<&'a str>)>) -> Self {
+        let mut variables = (*self.0).clone();
+        for (name, value) in changes {
+            match value {
+                Some(value) => variables.insert(name.into(), value.into()),
+                None => variables.remove(OsStr::new(name)),
+            };
+        }
+        Self(Arc::new(variables))
+    }
+
     pub fn get(&self, name: &str) -> Option<&OsStr> {
         self.0.get(OsStr::new(name)).map(OsString::as_os_str)
     }
@@ -63,18 +75,26 @@ impl ChildEnv {
     }
 }
 
+pub fn spawn(command: &mut Command, fence: &Fence) -> std::io::Result<Child> {
+    let runtime = tokio::runtime::Handle::current();
+    fence.inside(|| {
+        let _entered = runtime.enter();
+        command.spawn()
+    })
+}
+
 /// Kills a child and all that it started when dropped, so that dropping a future stops its work.
 pub struct ProcessGroup(Option<Pid>);
 
 impl ProcessGroup {
     /// Runs to the end, and leaves nothing behind.
-    pub async fn run(command: Command) -> std::io::Result<ExitStatus> {
-        let (mut child, _group) = Self::spawn(command)?;
+    pub async fn run(command: Command, fence: &Fence) -> std::io::Result<ExitStatus> {
+        let (mut child, _group) = Self::spawn(command, fence)?;
         child.wait().await
     }
 
-    pub fn spawn(mut command: Command) -> std::io::Result<(Child, Self)> {
-        let child = command.process_group(0).spawn()?;
+    pub fn spawn(mut command: Command, fence: &Fence) -> std::io::Result<(Child, Self)> {
+        let child = spawn(command.process_group(0), fence)?;
         let leader = child.id().and_then(|id| Pid::from_raw(id.try_into().ok()?));
         Ok((child, Self(leader)))
     }

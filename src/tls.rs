@@ -7,7 +7,7 @@ use rustls::pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject};
 use rustls_native_certs::{load_certs_from_paths, load_native_certs};
 
 /// Trusts the system's certificates and those of `SSL_CERT_FILE`, which would otherwise replace them.
-pub fn client() -> anyhow::Result<reqwest::Client> {
+pub fn client_builder() -> anyhow::Result<reqwest::ClientBuilder> {
     let mut certificates = load_native_certs().certs;
     if openssl_probe::has_ssl_cert_env_vars() {
         let system = openssl_probe::candidate_cert_dirs().flat_map(|dir| load_certs_from_paths(None, Some(dir)).certs);
@@ -17,7 +17,7 @@ pub fn client() -> anyhow::Result<reqwest::Client> {
     roots.add_parsable_certificates(certificates);
     let tls = rustls::ClientConfig::builder_with_provider(provider());
     let tls = tls.with_safe_default_protocol_versions()?.with_root_certificates(roots).with_no_client_auth();
-    Ok(reqwest::Client::builder().tls_backend_preconfigured(tls).connect_timeout(Duration::from_secs(10)).build()?)
+    Ok(reqwest::Client::builder().tls_backend_preconfigured(tls).connect_timeout(Duration::from_secs(10)))
 }
 
 pub fn server(chain: &Path, key: &Path) -> anyhow::Result<rustls::ServerConfig> {

@@ -39,6 +39,23 @@ start_server() {
   server_names+=("$name")
 }
 
+# keep_restarting COMMAND...: a wrapper for start_server, which starts COMMAND again three seconds after it has ended.
+keep_restarting() {
+  trap 'kill "$!" 2>/dev/null; wait; exit' TERM
+  while true; do
+    "$@" &
+    wait "$!" || true
+    sleep 3
+  done
+}
+
+# Tells the Rust tests where PostgreSQL and the S3 server are.
+export_test_servers() {
+  export PLANGATE_TEST_POSTGRES=${postgres_url:?}
+  export PLANGATE_TEST_S3_URL=${s3_url:?} PLANGATE_TEST_S3_BUCKET=${s3_bucket:?}
+  export PLANGATE_TEST_S3_ACCESS_KEY=${s3_access_key:?} PLANGATE_TEST_S3_SECRET_KEY=${s3_secret_key:?}
+}
+
 # run_logged NAME COMMAND...: runs a step that is of interest only if it fails.
 run_logged() {
   local name=$1

@@ -1,4 +1,4 @@
-//! The key that artifacts are encrypted with.
+//! The keys that artifacts are encrypted with.
 
 use std::{
     io::{self, Write},
@@ -16,11 +16,41 @@ use crate::domain::plan::DigestKey;
 #[derive(Clone)]
 pub struct Key(Arc<SecretBox<[u8; 32]>>);
 
+/// One key seals, and all of them open.
+#[derive(Clone)]
+pub struct Keyring {
+    current: Key,
+    others: Arc<[Key]>,
+}
+
+impl Keyring {
+    pub fn new(current: Key, others: Vec<Key>) -> Self {
+        Self { current, others: others.into() }
+    }
+
+    pub fn current(&self) -> &Key {
+        &self.current
+    }
+
+    /// The current one first.
+    pub fn ids(&self) -> Vec<String> {
+        self.all().map(|key| hex::encode(key.id())).collect()
+    }
+
+    pub(super) fn find(&self, id: [u8; 8]) -> Option<&Key> {
+        self.all().find(|key| key.id() == id)
+    }
+
+    fn all(&self) -> impl Iterator<Item = &Key> {
+        [&self.current].into_iter().chain(&*self.others)
+    }
+}
+
 impl Key {
     pub fn decode(base64: &str) -> anyhow::Result<Self> {
         let bytes = BASE64_STANDARD.decode(base64.trim()).ok().and_then(|bytes| bytes.try_into().ok());
         let bytes =
-            bytes.context("the artifact key must be 32 bytes in base64: make one with `openssl rand -base64 32`")?;
+            bytes.context("an artifact key must be 32 bytes in base64: make one with `openssl rand -base64 32`")?;
         Ok(Self(Arc::new(SecretBox::new(Box::new(bytes)))))
     }
 

@@ -1,95 +1,131 @@
-//! Plans at rest: packed, encrypted, and kept until they expire.
+//! Plans, logs and rescued states at rest: packed, encrypted, and kept until they expire.
 
 mod archive;
+pub mod bucket;
+mod digest;
 mod key;
+mod logs;
 mod seal;
+mod states;
 
 use std::{
     fs::File,
-    io,
-    io::{BufReader, Read},
-    path::{Path, PathBuf},
-    time::SystemTime,
+    io::{self, BufReader, Read, Seek},
+    path::PathBuf,
+    sync::Arc,
 };
 
-use sha2::{Digest as _, Sha256};
-use tempfile::NamedTempFile;
+use futures_util::{StreamExt, TryStreamExt};
+use jiff::{SignedDuration, Timestamp};
+use object_store::{ObjectStoreExt, buffered::BufWriter, path::Path as Name};
+use tokio::io::AsyncWriteExt;
 
-pub use self::key::Key;
-use self::seal::{Opener, Sealer};
+use self::{
+    bucket::Bucket,
+    seal::{Opener, Sealer},
+};
+pub use self::{
+    digest::sha256,
+    key::{Key, Keyring},
+    logs::{LogPart, Piece},
+};
 use crate::{
-    domain::{
-        ids::PlanId,
-        plan::{Digest, LIFETIME},
-    },
-    fault::blocking,
+    domain::{ids::PlanId, plan},
+    fault::{Fault, blocking},
+    sandbox::Fence,
 };
+
+const PLANS: &str = "plans";
+/// The smallest part of an upload that S3 takes.
+const PART: usize = 5 << 20;
 
 #[derive(Clone)]
 pub struct Vault {
-    dir: PathBuf,
-    pub key: Key,
+    bucket: Bucket,
+    pub keys: Keyring,
+    /// Where sealed files wait on their way, without a name.
+    spool: Arc<PathBuf>,
 }
 
 impl Vault {
-    pub fn open(dir: PathBuf, key: Key) -> io::Result<Self> {
-        std::fs::create_dir_all(&dir)?;
-        Ok(Self { dir, key })
+    pub fn new(bucket: Bucket, keys: Keyring, spool: PathBuf) -> Self {
+        Self { bucket, keys, spool: spool.into() }
     }
 
     /// Stores `paths`, which lie in `base`.
-    pub async fn store(&self, plan: PlanId, base: PathBuf, paths: Vec<PathBuf>) -> io::Result<()> {
-        let vault = self.clone();
-        blocking(move || vault.seal(&name(plan), |sealer| archive::pack(&base, &paths, sealer).map(drop))).await
+    pub async fn store(&self, plan: PlanId, fence: Fence, base: PathBuf, paths: Vec<PathBuf>) -> Result<(), Fault> {
+        self.put(name_of(plan), move |sealer| fence.inside(|| archive::pack(&base, &paths, sealer).map(drop))).await
     }
 
     /// Fails if the artifact is missing, or differs in any byte from what was stored under this plan's name.
-    pub async fn restore(&self, plan: PlanId, base: PathBuf) -> io::Result<()> {
-        let vault = self.clone();
-        blocking(move || {
-            let mut opener = vault.unseal(&name(plan))?;
+    pub async fn restore(&self, plan: PlanId, fence: Fence, base: PathBuf) -> Result<(), Fault> {
+        let mut opener = self.get(&name_of(plan)).await?;
+        let unpack = move || {
             archive::unpack(&mut opener, &base).map_err(innermost)?;
             // The archive ends before the stream does, and only the stream's end proves that nothing was cut off.
             io::copy(&mut opener, &mut io::sink()).map(drop)
-        })
-        .await
+        };
+        Ok(blocking(move || fence.inside(unpack)).await?)
     }
 
-    /// Keeps a state that its backend did not take. It never expires: it may be the only copy.
-    pub async fn rescue_state(&self, plan: PlanId, state: PathBuf) -> io::Result<()> {
-        let vault = self.clone();
-        blocking(move || vault.seal(&state_name(plan), |sealer| io::copy(&mut File::open(state)?, sealer).map(drop)))
-            .await
-    }
-
-    pub fn export_state(&self, plan: PlanId, into: &mut impl io::Write) -> io::Result<()> {
-        io::copy(&mut self.unseal(&state_name(plan))?, into).map(drop)
-    }
-
-    /// Once this returns, the file survives a crash.
-    fn seal(&self, name: &str, write: impl FnOnce(&mut Sealer<NamedTempFile>) -> io::Result<()>) -> io::Result<()> {
-        let mut sealer = Sealer::new(&self.key, name, NamedTempFile::new_in(&self.dir)?)?;
-        write(&mut sealer)?;
-        let file = sealer.finish()?;
-        file.as_file().sync_all()?;
-        file.persist(self.dir.join(name))?;
-        File::open(&self.dir)?.sync_all()
-    }
-
-    fn unseal(&self, name: &str) -> io::Result<impl Read + use<>> {
-        Opener::new(&self.key, name, BufReader::new(File::open(self.dir.join(name))?))
-    }
-
-    pub async fn remove_expired(&self, now: SystemTime) -> io::Result<()> {
-        let mut files = tokio::fs::read_dir(&self.dir).await?;
-        while let Some(file) = files.next_entry().await? {
-            let age = file.metadata().await.and_then(|about| about.modified()).map(|made| now.duration_since(made));
-            let is_state = file.path().extension().is_some_and(|kind| kind == "tfstate");
-            if !is_state && matches!(age, Ok(Ok(age)) if age > LIFETIME.unsigned_abs()) {
-                tokio::fs::remove_file(file.path()).await?;
+    pub async fn remove_expired(&self, now: Timestamp) -> Result<(), Fault> {
+        for (folder, lifetime) in [(PLANS, plan::LIFETIME), (logs::FOLDER, logs::LIFETIME)] {
+            let is_expired = move |made: i64| SignedDuration::from_secs(now.as_second() - made) > lifetime;
+            let expired = self.bucket.list(Some(&folder.into())).try_filter_map(move |file| async move {
+                Ok(is_expired(file.last_modified.timestamp()).then_some(file.location))
+            });
+            let mut removals = self.bucket.delete_stream(expired.boxed());
+            while let Some(removal) = removals.next().await {
+                match removal {
+                    // Another replica came first.
+                    Ok(_) | Err(object_store::Error::NotFound { .. }) => {}
+                    Err(error) => return Err(error.into()),
+                }
             }
         }
         Ok(())
+    }
+
+    /// Does to a file of its own all that the server does to others.
+    pub async fn try_out(&self) -> Result<(), Fault> {
+        let name = Name::from(format!("{PLANS}/probe-{:x}", getrandom::u64().map_err(Fault::outage)?));
+        self.put(name.clone(), |_| Ok(())).await?;
+        io::copy(&mut self.get(&name).await?, &mut io::sink())?;
+        self.bucket.list(Some(&PLANS.into())).try_next().await?;
+        Ok(self.bucket.delete(&name).await?)
+    }
+
+    /// Once this returns, the file survives a crash.
+    async fn put(
+        &self,
+        name: Name,
+        write: impl FnOnce(&mut Sealer<File>) -> io::Result<()> + Send + 'static,
+    ) -> Result<(), Fault> {
+        let mut sealer = Sealer::new(self.keys.current(), name.as_ref(), tempfile::tempfile_in(&*self.spool)?)?;
+        let sealed = blocking(move || {
+            write(&mut sealer)?;
+            let mut file = sealer.finish()?;
+            file.rewind().map(|()| file)
+        });
+        let mut sealed = tokio::fs::File::from_std(sealed.await?);
+        let mut upload = BufWriter::with_capacity(self.bucket.clone(), name, PART).with_max_concurrency(1);
+        let uploaded = async {
+            tokio::io::copy(&mut sealed, &mut upload).await?;
+            upload.shutdown().await
+        };
+        uploaded.await.map_err(|error| Fault::outage(format!("the artifact store failed: {error}")))
+    }
+
+    async fn get(&self, name: &Name) -> Result<Opener<impl Read + Send + use<>>, Fault> {
+        let mut sealed = tokio::fs::File::from_std(tempfile::tempfile_in(&*self.spool)?);
+        let mut download = self.bucket.get(name).await?.into_stream();
+        while let Some(bytes) = download.try_next().await? {
+            sealed.write_all(&bytes).await?;
+        }
+        sealed.flush().await?;
+        let mut sealed = sealed.into_std().await;
+        sealed.rewind()?;
+        Ok(Opener::new(&self.keys, name.as_ref(), BufReader::new(sealed))?)
     }
 }
 
@@ -99,26 +135,8 @@ fn innermost(error: io::Error) -> io::Error {
     io::Error::new(error.kind(), causes.last().map(ToString::to_string).unwrap_or_default())
 }
 
-fn name(plan: PlanId) -> String {
-    format!("{plan}.plan")
-}
-
-fn state_name(plan: PlanId) -> String {
-    format!("{plan}.tfstate")
-}
-
-pub async fn digest_file(path: &Path) -> io::Result<Digest> {
-    let path = path.to_owned();
-    blocking(move || sha256(&path)).await
-}
-
-/// What `sha256sum` would print. It blocks.
-pub fn sha256(path: &Path) -> io::Result<Digest> {
-    let (mut file, mut hasher, mut chunk) = (File::open(path)?, Sha256::new(), vec![0; 64 << 10]);
-    while let size @ 1.. = file.read(&mut chunk)? {
-        hasher.update(&chunk[..size]);
-    }
-    Ok(Digest::from_bytes(hasher.finalize()))
+fn name_of(plan: PlanId) -> Name {
+    format!("{PLANS}/{plan}").into()
 }
 
 #[cfg(test)]

@@ -9,7 +9,7 @@ use std::io::{self, Cursor, ErrorKind, Read, Write};
 use aead_stream::{DecryptorBE32, EncryptorBE32, aead::Payload};
 use chacha20poly1305::XChaCha20Poly1305;
 
-use super::Key;
+use super::{Key, Keyring};
 
 const MAGIC: &[u8; 8] = b"PLANGATE";
 const VERSION: u8 = 1;
@@ -67,6 +67,8 @@ impl<W: Write> Write for Sealer<W> {
 }
 
 pub struct Opener<R> {
+    pub key_id: [u8; 8],
+
     /// `None` after the last chunk.
     stream: Option<DecryptorBE32<XChaCha20Poly1305>>,
     context: Vec<u8>,
@@ -75,7 +77,7 @@ pub struct Opener<R> {
 }
 
 impl<R: Read> Opener<R> {
-    pub fn new(key: &Key, name: &str, mut input: R) -> io::Result<Self> {
+    pub fn new(keys: &Keyring, name: &str, mut input: R) -> io::Result<Self> {
         let (mut magic, mut version, mut key_id, mut nonce) = ([0; 8], [0], [0; 8], [0; NONCE]);
         for field in [&mut magic[..], &mut version, &mut key_id, &mut nonce] {
             input.read_exact(field).map_err(|_| invalid("it is cut short"))?;
@@ -83,11 +85,16 @@ impl<R: Read> Opener<R> {
         if (&magic, version) != (MAGIC, [VERSION]) {
             return Err(invalid("it is not in a format that this version of plangate knows"));
         }
-        if key_id != key.id() {
-            return Err(invalid("it was encrypted with another key"));
-        }
+        let key =
+            keys.find(key_id).ok_or_else(|| invalid("it was encrypted with a key that this server does not have"))?;
         let stream = Some(DecryptorBE32::new(&key.bytes().into(), &nonce.into()));
-        Ok(Self { stream, context: [&header(key, &nonce), name.as_bytes()].concat(), plain: Cursor::default(), input })
+        Ok(Self {
+            key_id,
+            stream,
+            context: [&header(key, &nonce), name.as_bytes()].concat(),
+            plain: Cursor::default(),
+            input,
+        })
     }
 }
 

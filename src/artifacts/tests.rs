@@ -1,10 +1,13 @@
 use std::{fs, os::unix::fs::PermissionsExt};
 
+use sha2::{Digest as _, Sha256};
 use tempfile::TempDir;
 
 use super::*;
+use crate::domain::ids::{RunId, TurnId};
 
 const KEY: &str = "AAECAwQFBgcICQoLDA0ODxAREhMUFRYXGBkaGxwdHh8=";
+const NEW_KEY: &str = "HyAhIiMkJSYnKCkqKywtLi8wMTIzNDU2Nzg5Ojs8PT4=";
 const PLAN: PlanId = PlanId(7);
 
 /// Does not compress, so that it fills several chunks.
@@ -23,19 +26,35 @@ async fn stored() -> (TempDir, Vault) {
         fs::create_dir_all(work.join(path).parent().unwrap()).unwrap();
         fs::write(work.join(path), content).unwrap();
     }
-    let vault = Vault::open(dir.path().join("vault"), Key::decode(KEY).unwrap()).unwrap();
-    vault
-        .store(PLAN, work.clone(), vec![work.join("plan"), work.join("repo/app"), work.join("deleted")])
-        .await
-        .unwrap();
+    let vault = vault_in(&dir, KEY, &[]);
+    let paths = vec![work.join("plan"), work.join("repo/app"), work.join("deleted")];
+    vault.store(PLAN, Fence::default(), work.clone(), paths).await.unwrap();
     (dir, vault)
+}
+
+fn vault_in(dir: &TempDir, key: &str, others: &[&str]) -> Vault {
+    let keys = Keyring::new(Key::decode(key).unwrap(), others.iter().map(|key| Key::decode(key).unwrap()).collect());
+    Vault::new(bucket::folder(&dir.path().join("vault")).unwrap(), keys, dir.path().to_owned())
+}
+
+fn file_of(dir: &TempDir, plan: PlanId) -> PathBuf {
+    dir.path().join("vault").join(name_of(plan).as_ref())
+}
+
+async fn rescue_a_state(dir: &TempDir, vault: &Vault) {
+    vault.rescue_state(PLAN, &File::open(dir.path().join("work/plan/plan.tfplan")).unwrap()).await.unwrap();
+}
+
+async fn exported(vault: &Vault) -> Result<Vec<u8>, Fault> {
+    let mut state = Vec::new();
+    vault.export_state(PLAN, &mut state).await.map(|()| state)
 }
 
 #[tokio::test]
 async fn an_artifact_comes_back_whole_but_for_the_providers() {
     let (dir, vault) = stored().await;
     let back = dir.path().join("back");
-    vault.restore(PLAN, back.clone()).await.unwrap();
+    vault.restore(PLAN, Fence::default(), back.clone()).await.unwrap();
     assert_eq!(fs::read(back.join("plan/plan.tfplan")).unwrap(), b"a password in plain text");
     assert_eq!(fs::read(back.join("repo/app/lambda.zip")).unwrap(), noise());
     assert!(!back.join("repo/app/.terraform/providers").exists());
@@ -44,7 +63,7 @@ async fn an_artifact_comes_back_whole_but_for_the_providers() {
 #[tokio::test]
 async fn a_changed_artifact_is_refused() {
     let (dir, vault) = stored().await;
-    let file = vault.dir.join(name(PLAN));
+    let file = file_of(&dir, PLAN);
     let sealed = fs::read(&file).unwrap();
     let flipped = |at: usize| [&sealed[..at], &[!sealed[at]], &sealed[at + 1..]].concat();
     let whole_chunks = 36 + 2 * (65536 + 16);
@@ -58,42 +77,52 @@ async fn a_changed_artifact_is_refused() {
         ("empty", Vec::new()),
     ] {
         fs::write(&file, bytes).unwrap();
-        assert!(vault.restore(PLAN, dir.path().join(what)).await.is_err(), "{what}");
+        assert!(vault.restore(PLAN, Fence::default(), dir.path().join(what)).await.is_err(), "{what}");
     }
 }
 
 #[tokio::test]
 async fn the_refusal_names_its_cause() {
     let (dir, vault) = stored().await;
-    let file = vault.dir.join(name(PLAN));
+    let file = file_of(&dir, PLAN);
     fs::write(&file, &fs::read(&file).unwrap()[..100]).unwrap();
-    let refusal = vault.restore(PLAN, dir.path().join("back")).await.unwrap_err();
+    let refusal = vault.restore(PLAN, Fence::default(), dir.path().join("back")).await.unwrap_err();
     assert_eq!(refusal.to_string(), "it has been changed since it was stored");
 }
 
 #[tokio::test]
 async fn an_artifact_opens_only_under_its_own_name_and_key() {
     let (dir, vault) = stored().await;
-    fs::copy(vault.dir.join(name(PLAN)), vault.dir.join(name(PlanId(8)))).unwrap();
-    assert!(vault.restore(PlanId(8), dir.path().join("back")).await.is_err());
+    fs::copy(file_of(&dir, PLAN), file_of(&dir, PlanId(8))).unwrap();
+    assert!(vault.restore(PlanId(8), Fence::default(), dir.path().join("back")).await.is_err());
 
-    let other = Vault { key: Key::from_file(&dir.path().join("key")).unwrap(), ..vault };
-    let refusal = other.restore(PLAN, dir.path().join("back")).await.unwrap_err();
-    assert_eq!(refusal.to_string(), "it was encrypted with another key");
+    let refusal =
+        vault_in(&dir, NEW_KEY, &[]).restore(PLAN, Fence::default(), dir.path().join("back")).await.unwrap_err();
+    assert_eq!(refusal.to_string(), "it was encrypted with a key that this server does not have");
 }
 
 #[tokio::test]
-async fn an_artifact_is_removed_after_its_lifetime() {
+async fn plans_and_logs_are_removed_after_their_lifetimes_and_a_state_stays() {
     let (dir, vault) = stored().await;
-    vault.rescue_state(PLAN, dir.path().join("work/plan/plan.tfplan")).await.unwrap();
-    let day = std::time::Duration::from_secs(86_400);
-    for (days, kept) in [(6, true), (8, false)] {
-        vault.remove_expired(SystemTime::now() + day * days).await.unwrap();
-        assert_eq!(vault.dir.join(name(PLAN)).exists(), kept);
+    rescue_a_state(&dir, &vault).await;
+    vault.add_to_log(RunId(3), Piece { turn: TurnId(7), part: LogPart::Plan, end: 5 }, "text").await.unwrap();
+    for (days, kept) in [(6, (true, 1)), (8, (false, 1)), (31, (false, 0))] {
+        vault.remove_expired(Timestamp::now() + SignedDuration::from_hours(24 * days)).await.unwrap();
+        assert_eq!((file_of(&dir, PLAN).exists(), vault.pieces_of_log(RunId(3), None).await.unwrap().len()), kept);
     }
-    let mut state = Vec::new();
-    vault.export_state(PLAN, &mut state).unwrap();
-    assert_eq!(state, b"a password in plain text", "a rescued state stays");
+    assert_eq!(exported(&vault).await.unwrap(), b"a password in plain text");
+}
+
+#[tokio::test]
+async fn after_a_change_of_keys_a_plan_opens_and_a_state_no_longer_needs_the_old_one() {
+    let (dir, vault) = stored().await;
+    rescue_a_state(&dir, &vault).await;
+    let (changing, changed) = (vault_in(&dir, NEW_KEY, &[KEY]), vault_in(&dir, NEW_KEY, &[]));
+    changing.restore(PLAN, Fence::default(), dir.path().join("back")).await.unwrap();
+    assert!(exported(&changed).await.is_err());
+
+    changing.reseal_states().await.unwrap();
+    assert_eq!(exported(&changed).await.unwrap(), b"a password in plain text");
 }
 
 #[test]

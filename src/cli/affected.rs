@@ -20,6 +20,7 @@ use crate::{
     git::{Git, Repository},
     handlers::{survey, survey::Snapshot},
     roots::{SIZE_LIMIT, Surroundings},
+    sandbox::Fence,
 };
 
 #[derive(Args)]
@@ -52,7 +53,7 @@ pub async fn list(flags: &Flags) -> anyhow::Result<()> {
 async fn find(base: &str) -> anyhow::Result<Vec<Affected>> {
     let env = ChildEnv::new(std::env::vars_os(), &[]);
     let surroundings = Arc::new(Surroundings::new(env.variables()));
-    let repository = Repository::at(Git::find(env).await?, ".".into());
+    let repository = Repository::at(Git::find(env, Fence::default()).await?, ".".into());
     let head = repository.commit("HEAD").await?.context("this checkout has no commit yet")?;
     let base = repository
         .commit(base)

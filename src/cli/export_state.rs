@@ -13,10 +13,13 @@ pub struct Flags {
     storage: StorageFlags,
 }
 
-pub fn export(flags: &Flags) -> anyhow::Result<()> {
+pub async fn export(flags: &Flags) -> anyhow::Result<()> {
     let vault = app::vault(&flags.storage, &flags.storage.existing()?)?;
-    let exported = vault.export_state(PlanId(flags.id), &mut std::io::stdout().lock());
+    let exported = vault.export_state(PlanId(flags.id), &mut std::io::stdout()).await;
     exported.with_context(|| {
-        format!("cannot export state {}: check the number, and give the server's --data-dir and key", flags.id)
+        format!(
+            "cannot export state {}: check the number, and give the server's --data-dir or --artifact-url, and its key",
+            flags.id
+        )
     })
 }

@@ -2,7 +2,9 @@
 
 mod affected;
 mod audit;
+mod doctor;
 mod export_state;
+mod log;
 mod server;
 mod validate;
 
@@ -18,6 +20,8 @@ use crate::{config, config::ServerFlags, engine};
 enum Cli {
     /// Receive webhooks, plan pull requests and apply approved plans
     Server(Box<ServerFlags>),
+    /// Check the token, permissions, database, bucket and engine that the server's flags name
+    Doctor(Box<doctor::Flags>),
     /// List the roots that HEAD affects in the current checkout
     Affected(affected::Flags),
     /// Check an atlantis.yaml, a repos.yaml, or one against the other
@@ -26,6 +30,8 @@ enum Cli {
     Schema { file: config::FileKind },
     /// Print the audit trail as JSON lines, oldest first
     Audit(audit::Flags),
+    /// Print a run's log
+    Log(log::Flags),
     /// Print a state that its backend did not take, for `state push`
     ExportState(export_state::Flags),
     /// The same as --version
@@ -67,7 +73,9 @@ fn run(cli: Cli) -> anyhow::Result<()> {
         Cli::Server(flags) => block_on(server::serve(&flags)),
         Cli::Affected(flags) => block_on(affected::list(&flags)),
         Cli::Audit(flags) => block_on(audit::list(&flags)),
-        Cli::ExportState(flags) => export_state::export(&flags),
+        Cli::ExportState(flags) => block_on(export_state::export(&flags)),
+        Cli::Doctor(flags) => block_on(doctor::examine(&flags)),
+        Cli::Log(flags) => block_on(log::show(&flags)),
         Cli::Validate(flags) => validate::validate(&flags),
         Cli::Schema { file } => Ok(print(&format!("{:#}\n", file.schema())).map(drop)?),
         Cli::Version => Ok(print(&Cli::command().render_version()).map(drop)?),

@@ -24,6 +24,7 @@ pub async fn serve(flags: &ServerFlags) -> anyhow::Result<()> {
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     let app = Arc::new(App::start(flags).await?);
     let engine = app.toolbox.engines.get(&EngineWish::default()).await.map_err(anyhow::Error::msg)?;
+    app.workdirs.shortcomings().for_each(|shortcoming| tracing::warn!("{shortcoming}"));
     let listener = http::Listener::bind(&flags.http).await?;
     worker::report_for_duty(&app).await?;
     let webhook_url =
@@ -32,10 +33,10 @@ pub async fn serve(flags: &ServerFlags) -> anyhow::Result<()> {
 
     let (stop_workers, stop_visits) = (app.server.shutdown.clone(), CancellationToken::new());
     tokio::spawn(listener.serve(http::router(app.clone(), flags.http.api_secret())));
-    tokio::spawn(worker::keep_up(app.clone()));
-    tokio::spawn(worker::run_errands(app.clone()));
+    let upkeep = tokio::spawn(worker::keep_up(app.clone()));
+
     let mut workers = tokio::spawn(worker::run_workers(app.clone()));
-    let mut visits = tokio::spawn(handlers::visit_pulls(app, stop_visits.clone()));
+    let mut visits = tokio::spawn(attend_to_events(app.clone(), stop_visits.clone()));
     tokio::select! {
         _ = terminate.recv() => {}
         _ = interrupt.recv() => {}
@@ -48,10 +49,23 @@ pub async fn serve(flags: &ServerFlags) -> anyhow::Result<()> {
     stop_workers.cancel();
     workers.await?;
     stop_visits.cancel();
-    if tokio::time::timeout(LAST_WORDS, visits).await.is_err() {
-        tracing::warn!("some comments are unsent, and will go out after the next start");
+    let last_words = async {
+        visits.await?;
+        upkeep.abort();
+        anyhow::Ok(app.store.sign_off(&app.server.id).await?)
+    };
+    if !matches!(tokio::time::timeout(LAST_WORDS, last_words).await, Ok(Ok(()))) {
+        tracing::warn!("some comments may be unsent, and will go out from another server or after the next start");
     }
     Ok(())
+}
+
+async fn attend_to_events(app: Arc<App>, wind_down: CancellationToken) {
+    if !app.server.profile.duty.handles_events() {
+        return wind_down.cancelled().await;
+    }
+    tokio::spawn(worker::run_errands(app.clone()));
+    handlers::visit_pulls(app, wind_down).await;
 }
 
 fn start_logging(flags: &ServerFlags) {

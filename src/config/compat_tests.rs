@@ -58,7 +58,19 @@ fn it_has_every_key() {
     fn collect(schema: &Value, into: &mut BTreeSet<String>) {
         into.extend(schema["properties"].as_object().into_iter().flat_map(|keys| keys.keys().cloned()));
         // What is under `environments` is not Atlantis's.
-        let is_ours = |name: &str| ["EnvironmentEntry", "WindowEntry", "FreezeEntry"].contains(&name);
+        let is_ours = |name: &str| {
+            [
+                "EnvironmentEntry",
+                "WindowEntry",
+                "FreezeEntry",
+                "PhaseCredentials",
+                "Credentials",
+                "Aws",
+                "Google",
+                "Azure",
+            ]
+            .contains(&name)
+        };
         let fields =
             schema.as_object().into_iter().flatten().filter(|(name, _)| !is_ours(name)).map(|(_, inner)| inner);
         fields.chain(schema.as_array().into_iter().flatten()).for_each(|inner| collect(inner, into));

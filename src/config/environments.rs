@@ -12,6 +12,7 @@ use super::{
 };
 use crate::domain::{
     calendar::Calendar,
+    credentials::PhaseCredentials,
     environment::{Approval, Approver, EnvName, Environment, Exclusive, Members, ProcessMode, Queueing, Trigger},
     names::BadName,
     path::RepoPath,
@@ -46,6 +47,8 @@ pub struct EnvironmentEntry {
     windows: Vec<Spanned<WindowEntry>>,
     #[serde(default)]
     freezes: Vec<Spanned<FreezeEntry>>,
+    #[serde(default)]
+    credentials: PhaseCredentials,
 }
 
 /// How each named group has been described so far, anywhere in the file.
@@ -89,6 +92,7 @@ impl EnvironmentEntry {
             protected,
             approval: self.approval(protected)?,
             trigger: self.apply,
+            credentials: self.credentials.clone(),
             queueing: Queueing {
                 group: self.resource_group.as_ref().map(|name| name.value.to_lowercase()),
                 mode: self.process_mode,

@@ -14,7 +14,7 @@ mod yaml;
 use std::path::Path;
 
 pub use self::{
-    flags::{EngineFlags, HttpFlags, LogFormat, ServerFlags, StorageFlags},
+    flags::{EngineFlags, HttpFlags, LogFormat, ServerFlags, StorageFlags, TrustFlags},
     layers::{add_sources, without_secrets},
     manifest::{Judge, bare as bare_manifest, parse as parse_manifest},
     repos::{Gap, ServerConfig, parse as parse_repos},

@@ -121,7 +121,10 @@ impl File {
         let any = |is_set: fn(&Entry) -> bool| self.repos.iter().flatten().any(is_set);
         let found = [
             (self.policies.is_some(), Gap::Unsafe("policies")),
-            (self.metrics.is_some(), Gap::Harmless("metrics")),
+            (
+                self.metrics.as_ref().is_some_and(|given| given["prometheus"]["endpoint"] != "/metrics"),
+                Gap::Harmless("metrics"),
+            ),
             (self.external_stores.is_some(), Gap::Harmless("external_stores")),
             (any(|entry| entry.silence_pr_comments.is_some()), Gap::Harmless("silence_pr_comments")),
         ];

@@ -8,10 +8,10 @@ use super::names::{Login, Repo};
 
 /// How the bot signs in to a forge, and how the forge signs its webhooks.
 #[derive(Clone)]
-pub struct Account {
+pub struct Account<User = Login> {
     pub kind: ForgeKind,
     pub url: url::Url,
-    pub user: Login,
+    pub user: User,
     pub credential: Credential,
     pub webhook_secret: SecretString,
 }
@@ -28,6 +28,16 @@ pub enum Credential {
     Token(SecretString),
     /// Read for each call, since something else keeps it fresh.
     TokenFile(PathBuf),
+    App(GitHubApp),
+}
+
+#[derive(Clone, Debug)]
+pub struct GitHubApp {
+    pub id: u64,
+    /// In PEM.
+    pub key: SecretString,
+    /// The only one to use. Without it, each owner's is looked up.
+    pub installation: Option<u64>,
 }
 
 /// What git needs to fetch one repository.
@@ -36,7 +46,7 @@ pub struct Remote {
     pub token: SecretString,
 }
 
-impl Account {
+impl<User> Account<User> {
     /// Without the port, as repository ids have it.
     pub fn host(&self) -> &str {
         self.url.host_str().unwrap_or_default()

@@ -22,6 +22,7 @@ use super::{
     schedule::{Outlook, Ruled, outlooks},
     state::StateKey,
 };
+use crate::domain::duty::Duty;
 
 /// A new comment waits this long for its runs, so that quick ones cost the forge one write.
 const FIRST_WORD: SignedDuration = SignedDuration::from_secs(3);
@@ -118,13 +119,15 @@ impl Board {
     }
 
     /// Leases to `server` the runs that may start, as far as it has room.
-    pub fn claim(&mut self, server: &ServerId, mut room: Room) -> Vec<Claim> {
+    pub fn claim(&mut self, server: &ServerId, duty: &Duty, mut room: Room) -> Vec<Claim> {
         let mut claims = Vec::new();
         for (id, _) in
             outlooks(&self.queue, &self.policy, self.now).into_iter().filter(|(_, outlook)| *outlook == Outlook::Ready)
         {
-            let is_plan = self.queue.runs.get(&id).is_some_and(Run::is_plan);
-            let slots = if is_plan { &mut room.plans } else { &mut room.applies };
+            let is_ours =
+                |run: &&Run| duty.takes(run.job.phase(), self.policy.rules(&run.pull().repo, &run.root).environment());
+            let Some(run) = self.queue.runs.get(&id).filter(is_ours) else { continue };
+            let slots = if run.is_plan() { &mut room.plans } else { &mut room.applies };
             let Some(left) = slots.checked_sub(1) else { continue };
             *slots = left;
             let turn: TurnId = self.next_id();

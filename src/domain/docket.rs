@@ -20,6 +20,7 @@ use super::{
     root::{Fate, Root, RootId, Source},
     rules::Rules,
 };
+use crate::domain::pull::PullState;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Docket {
@@ -121,6 +122,12 @@ impl Docket {
     /// Whether `pull` is merged, and was not when last seen.
     pub fn is_newly_merged(&self, pull: &PullRequest) -> bool {
         pull.is_merged() && self.cover.seen.as_ref().is_some_and(|seen| !seen.is_merged())
+    }
+
+    /// Merged or closed. A call is from the start, since nobody comes back to one.
+    pub fn has_ended(&self) -> bool {
+        self.pull.is_a_call()
+            || self.cover.seen.as_ref().is_some_and(|pull| pull.is_merged() || pull.state == PullState::Closed)
     }
 
     pub fn is_owed_an_apply(&self) -> bool {

@@ -12,6 +12,7 @@ use super::{
     policy::Covers,
     root::{RootId, Workspace},
 };
+use crate::domain::credentials::PhaseCredentials;
 
 /// The usual names. The first spelling of each is the one that the bot uses.
 const USUAL: [&[&str]; 3] = [&["dev", "development", "develop", "devel"], &["stage", "staging", "stg"], PROD];
@@ -81,6 +82,7 @@ pub struct Environment {
     /// The pull request's roots in these environments are applied first.
     pub after: Vec<EnvName>,
     pub calendar: Calendar,
+    pub credentials: PhaseCredentials,
 }
 
 #[derive(Debug, Default)]
@@ -147,6 +149,7 @@ impl Environment {
             queueing: Queueing::default(),
             after: Vec::new(),
             calendar: Calendar::default(),
+            credentials: PhaseCredentials::default(),
         }
     }
 }

@@ -167,6 +167,11 @@ impl Policy {
         RepoRules { policy: self, repo: None }
     }
 
+    /// All that `repos.yaml` lists, for any repository.
+    pub fn environments(&self) -> impl Iterator<Item = &Arc<Environment>> {
+        self.repos.iter().flat_map(|entry| entry.environments.iter().flatten())
+    }
+
     pub fn workflow(&self, name: &str) -> Option<Arc<Workflow>> {
         self.workflows.get(name).cloned().or_else(|| (name == "default").then(Arc::default))
     }

@@ -20,6 +20,7 @@ use super::{
     schedule::Wait,
     state::StateKey,
 };
+use crate::domain::status::Stage;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Queue {
@@ -73,15 +74,24 @@ pub enum Job {
     Plan(PlanArgs),
     /// The plan that `/apply` named.
     Apply(Box<Plan>),
-    ForceUnlock(LockId),
+    /// With the phase whose credentials it gets.
+    ForceUnlock(LockId, Stage),
 }
 
 impl Job {
+    pub fn phase(&self) -> Stage {
+        match self {
+            Self::Plan(_) => Stage::Plan,
+            Self::Apply(_) => Stage::Apply,
+            Self::ForceUnlock(_, phase) => *phase,
+        }
+    }
+
     pub fn verb(&self) -> Verb {
         match self {
             Self::Plan(args) => Verb::of_plan(args),
             Self::Apply(_) => Verb::Apply,
-            Self::ForceUnlock(_) => Verb::ForceUnlock,
+            Self::ForceUnlock(..) => Verb::ForceUnlock,
         }
     }
 }
@@ -133,7 +143,7 @@ impl Run {
         let args = match &self.job {
             Job::Plan(args) => args.clone(),
             Job::Apply(plan) => plan.args.clone(),
-            Job::ForceUnlock(_) => PlanArgs::default(),
+            Job::ForceUnlock(..) => PlanArgs::default(),
         };
         Invocation { verb: self.job.verb(), by: self.request.by.clone(), args, project: self.root.id.name.clone() }
     }
@@ -196,6 +206,12 @@ impl Queue {
     pub fn pulls_to_watch(&self) -> BTreeSet<&PullId> {
         let waiting = self.runs.values().filter(|run| run.lease().is_none()).map(Run::pull);
         waiting.chain(self.holds.values().map(|hold| &hold.pull)).collect()
+    }
+
+    /// Whether any run, hold or pause is the pull request's.
+    pub fn knows(&self, pull: &PullId) -> bool {
+        let (runs, holds) = (self.runs.values().map(Run::pull), self.holds.values().map(|hold| &hold.pull));
+        runs.chain(holds).chain(self.pauses.values().map(|pause| &pause.pull)).any(|known| known == pull)
     }
 
     /// The pull request's runs that are still wanted.

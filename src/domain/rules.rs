@@ -13,6 +13,7 @@ use super::{
     policy::{Covers, Override, Policy, Requirement},
     root::{Fate, Root, RootId},
 };
+use crate::domain::{credentials::Credentials, status::Stage};
 
 #[derive(Clone, Debug)]
 pub struct Rules {
@@ -145,6 +146,10 @@ impl Rules {
 
     pub fn queueing(&self) -> Queueing {
         self.environment.as_ref().map(|environment| environment.queueing.clone()).unwrap_or_default()
+    }
+
+    pub fn credentials(&self, phase: Stage) -> Credentials {
+        self.environment.as_ref().map(|environment| environment.credentials.of(phase).clone()).unwrap_or_default()
     }
 
     pub fn closure(&self, now: Timestamp) -> Option<Closure> {

@@ -127,7 +127,7 @@ impl<'a> Ruled<'a> {
     fn priority(&self) -> (u8, i64, RunId) {
         let age = self.run.request.id.0;
         match (&self.run.job, self.rules.queueing().mode) {
-            (Job::ForceUnlock(_), _) => (0, age, self.run.id),
+            (Job::ForceUnlock(..), _) => (0, age, self.run.id),
             (Job::Apply(_), ProcessMode::OldestFirst) => (1, age, self.run.id),
             (Job::Apply(_), ProcessMode::NewestFirst) => (1, -age, self.run.id),
             (Job::Plan(_), _) => (2, age, self.run.id),
@@ -136,7 +136,7 @@ impl<'a> Ruled<'a> {
 
     fn lanes(&'a self) -> impl Iterator<Item = Lane<'a>> {
         let whole_group =
-            self.rules.queueing().exclusive == Exclusive::Group && !matches!(self.run.job, Job::ForceUnlock(_));
+            self.rules.queueing().exclusive == Exclusive::Group && !matches!(self.run.job, Job::ForceUnlock(..));
         let root = Lane::Root(&self.run.pull().repo, &self.run.root.id);
         [whole_group.then_some(Lane::Group(&self.rules.group)), self.run.state().map(Lane::State), Some(root)]
             .into_iter()

@@ -1,19 +1,15 @@
 //! Starting an apply under a supervisor, and learning how it ended, also after a restart.
 
-use std::{
-    fs::{File, TryLockError},
-    io,
-    process::Stdio,
-    time::Duration,
-};
+use std::{fs::TryLockError, io, process::Stdio, time::Duration};
 
+use jiff::Timestamp;
 use tokio::process::Child;
 
 use super::{
     Session, StepError, Workdir, edits,
     excerpt::Excerpt,
     replay::Replay,
-    supervisor::{ALIVE, EXIT, EngineCall, INTERRUPT, LOG, TASKS, Task},
+    supervisor::{ALIVE, EXIT, EngineCall, INTERRUPT, LOG, Orders, TASKS, Task},
 };
 use crate::{
     domain::{
@@ -28,20 +24,21 @@ const POLL: Duration = Duration::from_millis(200);
 
 impl Session<'_> {
     /// Returns the supervisor.
-    pub fn start_apply(&self, args: &PlanArgs) -> Result<Child, StepError> {
+    pub fn start_apply(&self, args: &PlanArgs, start_by: Timestamp) -> Result<Child, StepError> {
         // The supervisor and the engine inherit this lock with their standard input, so it lasts as long as they do.
-        File::create(self.workdir.scratch(ALIVE))?;
-        let alive = File::open(self.workdir.scratch(ALIVE))?;
+        self.workdir.create(&self.workdir.scratch(ALIVE))?;
+        let alive = self.workdir.open(&self.workdir.scratch(ALIVE))?;
         alive.lock()?;
         let replay = Replay::load(self.workdir)?;
         let tasks =
             self.root.recipe.workflow.steps_to_carry_out(args.edit()).map(|step| self.task(step, args, &replay));
-        let tasks = serde_json::to_vec(&tasks.collect::<Result<Vec<_>, _>>()?).map_err(io::Error::from)?;
-        std::fs::write(self.workdir.scratch(TASKS), tasks)?;
+        let orders = Orders { tasks: tasks.collect::<Result<_, _>>()?, start_by };
+        self.workdir.write(&self.workdir.scratch(TASKS), &serde_json::to_vec(&orders).map_err(io::Error::from)?)?;
         let mut command = self.command(this_program()?);
         replay.restore_environment(&mut command);
         command.arg("supervise").arg(self.workdir.path());
-        Ok(command.stdin(alive).stdout(Stdio::null()).stderr(Stdio::null()).spawn()?)
+        let fence = self.workdir.fence().clone().showing(this_program()?);
+        Ok(crate::child::spawn(command.stdin(alive).stdout(Stdio::null()).stderr(Stdio::null()), &fence)?)
     }
 
     fn task(&self, step: &Step, given: &PlanArgs, replay: &Replay) -> Result<Task, StepError> {
@@ -75,7 +72,7 @@ fn this_program() -> io::Result<std::path::PathBuf> {
 }
 
 /// Waits for the apply in `workdir`, whichever server process started it.
-pub async fn await_apply(workdir: &Workdir, supervisor: Option<Child>) -> ApplyOutcome {
+pub async fn await_apply(workdir: &Workdir, supervisor: Option<Child>, secrets: Vec<String>) -> ApplyOutcome {
     if let Some(mut supervisor) = supervisor {
         let _ = supervisor.wait().await;
     }
@@ -83,8 +80,12 @@ pub async fn await_apply(workdir: &Workdir, supervisor: Option<Child>) -> ApplyO
         tokio::time::sleep(POLL).await;
     }
     let dir = workdir.clone();
-    let text = blocking(move || log_text(&dir)).await.unwrap_or_default();
-    let code = tokio::fs::read_to_string(workdir.scratch(EXIT)).await.ok().and_then(|code| code.parse::<i32>().ok());
+    let text = blocking(move || log_text(&dir, secrets)).await.unwrap_or_default();
+    let code = workdir
+        .open(&workdir.scratch(EXIT))
+        .and_then(io::read_to_string)
+        .ok()
+        .and_then(|code| code.parse::<i32>().ok());
     let ending = match code {
         None => Ending::Interrupted,
         Some(0) => Ending::Succeeded,
@@ -96,16 +97,17 @@ pub async fn await_apply(workdir: &Workdir, supervisor: Option<Child>) -> ApplyO
 
 /// However often this is called, the engine gets one SIGINT.
 pub fn interrupt_apply(workdir: &Workdir) -> io::Result<()> {
-    File::create(workdir.scratch(INTERRUPT)).map(drop)
+    workdir.create(&workdir.scratch(INTERRUPT)).map(drop)
 }
 
 fn is_alive(workdir: &Workdir) -> bool {
-    File::open(workdir.scratch(ALIVE)).is_ok_and(|file| matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock)))
+    workdir
+        .open(&workdir.scratch(ALIVE))
+        .is_ok_and(|file| matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock)))
 }
 
-fn log_text(workdir: &Workdir) -> io::Result<String> {
-    let secrets: Vec<String> = serde_json::from_slice(&std::fs::read(workdir.secrets_file())?)?;
-    Ok(Excerpt::of_file(&workdir.scratch(LOG), &secrets)?.text)
+fn log_text(workdir: &Workdir, secrets: Vec<String>) -> io::Result<String> {
+    Ok(Excerpt::of_file(workdir.open(&workdir.scratch(LOG))?, &[secrets, workdir.secrets()?].concat())?.text)
 }
 
 /// Only as the engine's first words: later ones could be a provisioner's.

@@ -5,7 +5,10 @@ use std::{collections::BTreeMap, io, path::Path};
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::domain::state::{Backend, Setting};
+use crate::{
+    domain::state::{Backend, Setting},
+    engine::Workdir,
+};
 
 #[derive(Deserialize)]
 struct Record {
@@ -19,8 +22,8 @@ struct Recorded {
     config: Value,
 }
 
-pub fn recorded(root_dir: &Path) -> io::Result<Backend> {
-    let record = match std::fs::read(root_dir.join(".terraform/terraform.tfstate")) {
+pub fn recorded(workdir: &Workdir, root_dir: &Path) -> io::Result<Backend> {
+    let record = match workdir.read(&root_dir.join(".terraform/terraform.tfstate")) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Backend::default()),
         bytes => serde_json::from_slice::<Record>(&bytes?)?,
     };

@@ -3,15 +3,14 @@
 use std::{
     collections::VecDeque,
     fs::File,
-    io::{self, PipeWriter, Read, Write},
-    path::Path,
+    io::{self, BufRead, PipeWriter, Write},
     sync::{Arc, Mutex, PoisonError, mpsc},
     time::Duration,
 };
 
 use crate::domain::text::CUT;
 
-const LIMIT: usize = 256 << 20;
+pub(super) const LIMIT: usize = 256 << 20;
 /// Past the limit this much of the end is kept, where the errors are.
 const END: usize = 1 << 20;
 /// A daemon that the child left behind can hold the pipe open for good.
@@ -23,18 +22,28 @@ pub struct Capture {
 }
 
 impl Capture {
-    /// Whatever is written to the pipe goes to `path`.
-    pub fn start(path: &Path) -> io::Result<(Self, PipeWriter)> {
-        let (mut reader, writer) = io::pipe()?;
-        let log = Arc::new(Mutex::new(Log::new(File::create(path)?, LIMIT - END - CUT.len(), END)));
+    /// Whatever is written to the pipe goes to `file`.
+    pub fn start(file: File) -> io::Result<(Self, PipeWriter)> {
+        Self::start_showing(file, |_| ())
+    }
+
+    /// `watch` sees each line as it comes, a long one in pieces.
+    pub fn start_showing(file: File, mut watch: impl FnMut(&[u8]) + Send + 'static) -> io::Result<(Self, PipeWriter)> {
+        let (reader, writer) = io::pipe()?;
+        let log = Arc::new(Mutex::new(Log::new(file, LIMIT - END - CUT.len(), END)));
         let (done, drained) = mpsc::channel();
         let shared = log.clone();
         std::thread::Builder::new().spawn(move || {
-            let mut chunk = [0; 16 << 10];
+            let mut reader = io::BufReader::with_capacity(16 << 10, reader);
             loop {
-                match reader.read(&mut chunk) {
-                    // A full disk must not stop the reading: a closed pipe would kill the engine mid-apply.
-                    Ok(size @ 1..) => _ = shared.lock().unwrap_or_else(PoisonError::into_inner).write(&chunk[..size]),
+                match reader.fill_buf() {
+                    Ok(chunk @ [_, ..]) => {
+                        chunk.split_inclusive(|byte| *byte == b'\n').for_each(&mut watch);
+                        // A full disk must not stop the reading: a closed pipe would kill the engine mid-apply.
+                        _ = shared.lock().unwrap_or_else(PoisonError::into_inner).write(chunk);
+                        let size = chunk.len();
+                        reader.consume(size);
+                    }
                     Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
                     _ => break,
                 }

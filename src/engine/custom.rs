@@ -1,6 +1,6 @@
 //! `run`, `env` and `multienv` steps: what to start for one, and what to make of its output.
 
-use std::{fs::File, io, io::Read, path::Path};
+use std::{fs::File, io, io::Read};
 
 use regex::Regex;
 
@@ -25,9 +25,9 @@ pub fn arguments(script: &Script) -> impl Iterator<Item = &String> {
     script.shell_args.iter().chain([&script.command])
 }
 
-pub fn read_output(path: &Path) -> io::Result<String> {
+pub fn read_output(file: File) -> io::Result<String> {
     let mut bytes = Vec::new();
-    File::open(path)?.take(MOST_OUTPUT).read_to_end(&mut bytes)?;
+    file.take(MOST_OUTPUT).read_to_end(&mut bytes)?;
     Ok(String::from_utf8_lossy(&bytes).into_owned())
 }
 

@@ -1,7 +1,5 @@
 //! The preview of an `import` or a `state rm`, which stands where a plan would.
 
-use std::fs::File;
-
 use super::{Session, StepError, Workdir, planning::Planned, replay::Replay};
 use crate::domain::{
     args::PlanArgs,
@@ -24,7 +22,7 @@ impl Session<'_> {
         };
         self.run_setup(steps).await?;
         let edit = self.resolve(edit).await?;
-        std::fs::write(self.workdir.plan_file(), serde_json::to_vec(&edit).map_err(std::io::Error::from)?)?;
+        self.workdir.write(&self.workdir.plan_file(), &serde_json::to_vec(&edit).map_err(std::io::Error::from)?)?;
 
         let (mut replay, variables) = (Replay::new(root.id.workspace.clone(), &[]), self.all_variables());
         replay.remember(variables.keys().filter_map(|name| name.strip_prefix("TF_VAR_")), &variables);
@@ -36,7 +34,7 @@ impl Session<'_> {
             changes: Some(changes),
             text,
             state,
-            lock_file: self.lock_file().await,
+            lock_file: self.lock_file(),
         })
     }
 
@@ -45,7 +43,7 @@ impl Session<'_> {
         self.variables.insert("COMMENT_ARGS".to_owned(), String::new());
         let planned = self.plan_changes(&PlanArgs::default(), key).await?;
         if self.workdir.plan_file().exists() {
-            std::fs::remove_file(self.workdir.plan_file())?;
+            self.workdir.fence().inside(|| std::fs::remove_file(self.workdir.plan_file()))?;
         }
         Ok(Planned { tally: Some(Tally::of(&edit.changes())), changes: None, text: describe(edit), ..planned })
     }
@@ -67,8 +65,8 @@ impl Session<'_> {
         let StateEdit::Remove(addresses) = edit else { return Ok(edit.clone()) };
         let (mut list, listed) = (self.engine(&["state", "list"]), self.workdir.scratch("instances"));
         list.args(addresses);
-        self.step(self.in_workspace(list, &self.root.id.workspace)?, File::create(&listed)?).await?;
-        match tokio::fs::read_to_string(listed).await?.lines().map(str::to_owned).collect::<Vec<_>>() {
+        self.step(self.in_workspace(list, &self.root.id.workspace)?, self.workdir.create(&listed)?).await?;
+        match std::io::read_to_string(self.workdir.open(&listed)?)?.lines().map(str::to_owned).collect::<Vec<_>>() {
             instances if instances.is_empty() => {
                 Err(StepError::Failed("The state has nothing at that address. Check it, and ask again.".to_owned()))
             }
@@ -79,7 +77,7 @@ impl Session<'_> {
 
 /// As it was shown.
 pub(super) fn saved(workdir: &Workdir) -> std::io::Result<StateEdit> {
-    Ok(serde_json::from_slice(&std::fs::read(workdir.plan_file())?)?)
+    Ok(serde_json::from_slice(&workdir.read(&workdir.plan_file())?)?)
 }
 
 fn describe(edit: &StateEdit) -> String {

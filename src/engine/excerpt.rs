@@ -3,30 +3,13 @@
 use std::{
     fs::File,
     io,
-    io::{BufRead, BufReader, Read},
-    path::Path,
-    sync::LazyLock,
+    io::{BufRead, BufReader},
 };
 
-use aho_corasick::{AhoCorasick, MatchKind};
-use regex::Regex;
-
+use super::sieve::{Sieve, is_noise};
 use crate::domain::text::clip;
 
 const BYTES: usize = 60_000;
-const LONGEST_LINE: u64 = 1 << 20;
-
-#[expect(clippy::unwrap_used, reason = "the pattern is a constant")]
-static NOISE: LazyLock<Regex> = LazyLock::new(|| {
-    let progress =
-        r"^\S.*: (Refreshing state\.\.\.|Reading\.\.\.|Read complete after|Preparing import\.\.\.|Still \w+\.\.\.)";
-    let advice = r#"^(─+$|Saved the plan to: |To perform exactly these actions, run|    (tofu|terraform) apply "/)"#;
-    let of_old = "^(-{72}$|Refreshing Terraform state in-|The refreshed state will be|persisted to local or remote|This plan was saved to: )";
-    Regex::new(&format!("{progress}|{advice}|{of_old}")).unwrap()
-});
-
-#[expect(clippy::unwrap_used, reason = "the pattern is a constant")]
-static COLOURS: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"\x1b\[[0-9;]*[A-Za-z]").unwrap());
 
 #[derive(Debug, Default)]
 pub struct Excerpt {
@@ -36,24 +19,19 @@ pub struct Excerpt {
 }
 
 impl Excerpt {
-    pub fn of_file(log: &Path, secrets: &[String]) -> io::Result<Self> {
-        Self::of(BufReader::new(File::open(log)?), secrets)
+    pub fn of_file(log: File, secrets: &[String]) -> io::Result<Self> {
+        Self::of(BufReader::new(log), secrets)
     }
 
-    pub fn of(mut log: impl BufRead, secrets: &[String]) -> io::Result<Self> {
-        let finder =
-            AhoCorasick::builder().match_kind(MatchKind::LeftmostLongest).build(secrets).map_err(io::Error::other)?;
-        let masks = vec!["(sensitive value)"; secrets.len()];
-        let (mut excerpt, mut bytes) = (Self::default(), Vec::new());
-        while log.by_ref().take(LONGEST_LINE).read_until(b'\n', &mut bytes)? > 0 {
-            let line = String::from_utf8_lossy(&bytes);
-            let line = COLOURS.replace_all(line.trim_end(), "");
+    pub fn of(log: impl BufRead, secrets: &[String]) -> io::Result<Self> {
+        let mut excerpt = Self::default();
+        Sieve::new(secrets)?.lines(log, |line| {
             excerpt.has_error |= line.starts_with("Error: ");
-            if !NOISE.is_match(&line) {
-                excerpt.push(&finder.replace_all(&line, &masks));
+            if !is_noise(line) {
+                excerpt.push(line);
             }
-            bytes.clear();
-        }
+            Ok(())
+        })?;
         excerpt.text = clip(excerpt.text.trim_end(), BYTES).into_owned();
         Ok(excerpt)
     }

@@ -1,6 +1,6 @@
 //! The server's own scripts: hooks, and the check of a person's teams.
 
-use std::{io, path::Path, process::Stdio};
+use std::{io, process::Stdio};
 
 use super::{Workdir, capture::Capture, custom, excerpt::Excerpt};
 use crate::{
@@ -18,17 +18,19 @@ pub async fn run_hooks(
 ) -> io::Result<Result<(), String>> {
     for hook in hooks {
         let (dir, log) = (workdir.checkout(), workdir.scratch("hook.log"));
-        let (capture, pipe) = Capture::start(&log)?;
+        let (capture, pipe) = Capture::start(workdir.create(&log)?)?;
         let mut command = env.command(&hook.script.shell);
         command
             .args(custom::arguments(&hook.script))
             .current_dir(&dir)
             .envs(variables)
             .env("DIR", &dir)
-            .env("PWD", &dir);
+            .env("PWD", &dir)
+            .env("TMPDIR", workdir.temporary_files()?);
         command.env("OUTPUT_STATUS_FILE", workdir.scratch("hook.status")).stdout(pipe.try_clone()?).stderr(pipe);
-        let code = ProcessGroup::run(command).await?.code();
-        let excerpt = blocking(move || capture.finish().and_then(|()| Excerpt::of_file(&log, &[]))).await?;
+        let code = ProcessGroup::run(command, workdir.fence()).await?.code();
+        let log = workdir.open(&log)?;
+        let excerpt = blocking(move || capture.finish().and_then(|()| Excerpt::of_file(log, &[]))).await?;
         if code != Some(0) {
             return Ok(Err(format!("{}\n{}", excerpt.text, custom::ending(code))));
         }
@@ -42,18 +44,20 @@ pub async fn passes(
     script: &str,
     args: &[String],
     variables: &Variables,
-    scratch: &Path,
+    workdir: &Workdir,
 ) -> io::Result<bool> {
-    let log = scratch.join("verdict");
-    let (capture, pipe) = Capture::start(&log)?;
+    let log = workdir.scratch("verdict");
+    let (capture, pipe) = Capture::start(workdir.create(&log)?)?;
     let mut command = env.command("sh");
     command
         .args(["-c", &format!("{} \"$@\"", script.trim_end()), "sh"])
         .args(args)
         .envs(variables)
+        .env("TMPDIR", workdir.temporary_files()?)
         .stdout(pipe)
         .stderr(Stdio::null());
-    let status = ProcessGroup::run(command).await?;
-    let said = blocking(move || capture.finish().and_then(|()| custom::read_output(&log))).await?;
+    let status = ProcessGroup::run(command, workdir.fence()).await?;
+    let log = workdir.open(&log)?;
+    let said = blocking(move || capture.finish().and_then(|()| custom::read_output(log))).await?;
     Ok(status.success() && said.trim_end().lines().last().is_some_and(|last| last.trim().eq_ignore_ascii_case("pass")))
 }

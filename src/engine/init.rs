@@ -14,8 +14,8 @@ use crate::domain::{
 impl Session<'_> {
     pub(super) async fn init(&self, extra: &[String]) -> Result<(), StepError> {
         let mut init = self.driven(&["init", "-input=false", "-no-color"])?;
-        init.args(self.expand(extra)).envs(&self.credentials);
-        self.step(init, Stdio::null()).await
+        init.args(self.expand(extra)).envs(&self.module_login);
+        self.step(init, self.workdir.transcript()?).await
     }
 
     pub(super) async fn select_workspace(&self) -> Result<(), StepError> {
@@ -41,7 +41,9 @@ impl Session<'_> {
         if self.root.recipe.workflow.has_the_plan_step() {
             return self.root.id.workspace.clone();
         }
-        let selected = || std::fs::read_to_string(self.engine_dir().join(".terraform/environment")).ok();
+        let selected = || {
+            self.workdir.open(&self.engine_dir().join(".terraform/environment")).and_then(std::io::read_to_string).ok()
+        };
         self.variables
             .get("TF_WORKSPACE")
             .cloned()
@@ -66,7 +68,7 @@ impl Session<'_> {
             };
             return Ok(self.root.state.clone().unwrap_or_else(own));
         }
-        let backend = backend::recorded(&dir)?;
+        let backend = backend::recorded(self.workdir, &dir)?;
         if backend.local_file(workspace).is_some_and(|file| Path::new(&file).starts_with(self.workdir.path())) {
             return Ok(StateHome::Checkout);
         }

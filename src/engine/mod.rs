@@ -17,8 +17,10 @@ mod releases;
 mod replay;
 mod session;
 mod setup;
+mod sieve;
 mod supervisor;
 mod terragrunt;
+mod transcript;
 pub mod variables;
 mod versions;
 mod workdir;
@@ -28,8 +30,9 @@ pub use self::{
     hooks::{passes, run_hooks},
     providers::ProviderStore,
     releases::Releases,
-    session::{Session, StepError, Toolbox},
+    session::{Brief, Session, StepError, Toolbox},
     supervisor::supervise,
+    transcript::{Tail, Writer},
     versions::Engines,
     workdir::{Workdir, Workdirs},
 };

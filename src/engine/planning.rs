@@ -1,7 +1,6 @@
 //! A workflow's plan stage.
 
 use std::{
-    fs::File,
     io,
     io::{BufReader, Write},
     path::{Path, PathBuf},
@@ -53,7 +52,7 @@ impl Session<'_> {
             )));
         }
         self.check_files(args)?;
-        let lent = self.stock_providers(self.locked_providers().await).await;
+        let lent = self.stock_providers(self.locked_providers()).await;
         let planned = match args.edit() {
             Some(edit) => self.preview(edit, args, key).await,
             None => self.plan_changes(args, key).await,
@@ -64,7 +63,7 @@ impl Session<'_> {
 
     pub(super) async fn plan_changes(&mut self, args: &PlanArgs, key: &DigestKey) -> Result<Planned, StepError> {
         let log = self.workdir.scratch("plan.log");
-        let (capture, pipe) = Capture::start(&log)?;
+        let (capture, pipe) = Capture::start_showing(self.workdir.create(&log)?, self.workdir.progress_watcher()?)?;
         let verdict = self.run_stage(args, pipe).await;
         blocking(|| capture.finish()).await?;
         let verdict = verdict?;
@@ -79,7 +78,12 @@ impl Session<'_> {
         let reading = blocking(move || read_plan(&workdir, json.as_deref(), &key, drift, replay, &variables)).await?;
         let (changes, secrets) =
             reading.map_or((None, Vec::new()), |Reading { changes, secrets }| (Some(changes), secrets));
-        let Excerpt { text, .. } = blocking(move || Excerpt::of_file(&log, &secrets)).await?;
+        let (workdir, secrets) = (self.workdir.clone(), [secrets, self.secrets.clone()].concat());
+        let Excerpt { text, .. } = blocking(move || {
+            workdir.transcribe(workdir.open(&log)?, &secrets)?;
+            Excerpt::of_file(workdir.open(&log)?, &secrets)
+        })
+        .await?;
 
         let (found, tally) = match &changes {
             Some(changes) => (!changes.is_empty(), Tally::of(changes)),
@@ -89,11 +93,11 @@ impl Session<'_> {
         };
         // Arguments can talk a root out of its changes, so such a plan must pass the gate even if it has none.
         let tally = (verdict.map_or(found, |verdict| verdict.has_changes) || args.steers()).then_some(tally);
-        Ok(Planned { tally, changes, text, state: self.state_home(&workspace)?, lock_file: self.lock_file().await })
+        Ok(Planned { tally, changes, text, state: self.state_home(&workspace)?, lock_file: self.lock_file() })
     }
 
-    pub(super) async fn lock_file(&self) -> Vec<u8> {
-        tokio::fs::read(self.engine_dir().join(LOCK_FILE)).await.unwrap_or_default()
+    pub(super) fn lock_file(&self) -> Vec<u8> {
+        self.workdir.read(&self.engine_dir().join(LOCK_FILE)).unwrap_or_default()
     }
 
     async fn run_stage(&mut self, args: &PlanArgs, shown: io::PipeWriter) -> Result<Option<Verdict>, StepError> {
@@ -146,7 +150,7 @@ impl Session<'_> {
         }
         let mut show = self.engine(&["show", "-json"]);
         show.arg(self.workdir.plan_file());
-        match self.step(self.in_workspace(show, &self.workspace_in_use())?, File::create(&json)?).await {
+        match self.step(self.in_workspace(show, &self.workspace_in_use())?, self.workdir.create(&json)?).await {
             Err(StepError::Failed(_)) if !is_ours => Ok(None),
             shown => shown.map(|()| Some(json)),
         }
@@ -174,7 +178,7 @@ fn read_plan(
     variables: &Variables,
 ) -> io::Result<Option<Reading>> {
     let plan = json
-        .map(|json| io::Result::Ok(serde_json::from_reader::<_, PlanJson>(BufReader::new(File::open(json)?))?))
+        .map(|json| io::Result::Ok(serde_json::from_reader::<_, PlanJson>(BufReader::new(workdir.open(json)?))?))
         .transpose()?;
     let reading = plan.as_ref().map(|plan| plan.read(key, drift)).transpose()?;
     replay.remember(plan.iter().flat_map(PlanJson::variable_names), variables);

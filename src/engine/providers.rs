@@ -85,7 +85,7 @@ fn package_hash(package: &Path) -> io::Result<impl AsRef<[u8]> + use<>> {
         let file = file?;
         if file.file_type().is_file() {
             let name = file.path().strip_prefix(package).map_err(io::Error::other)?.display().to_string();
-            listing.push((name, crate::artifacts::sha256(file.path())?));
+            listing.push((name, crate::artifacts::sha256(File::open(file.path())?)?));
         }
     }
     listing.sort();

@@ -42,12 +42,12 @@ impl Replay {
 
     /// `secrets` are masked in the apply's output.
     pub fn save(&self, workdir: &Workdir, secrets: &[String]) -> io::Result<()> {
-        std::fs::write(workdir.secrets_file(), serde_json::to_vec(secrets)?)?;
-        std::fs::write(workdir.variables_file(), serde_json::to_vec(self)?)
+        workdir.write(&workdir.secrets_file(), &serde_json::to_vec(secrets)?)?;
+        workdir.write(&workdir.variables_file(), &serde_json::to_vec(self)?)
     }
 
     pub fn load(workdir: &Workdir) -> io::Result<Self> {
-        Ok(serde_json::from_slice(&std::fs::read(workdir.variables_file())?)?)
+        Ok(serde_json::from_slice(&workdir.read(&workdir.variables_file())?)?)
     }
 
     pub fn restore_environment(&self, command: &mut Command) {
@@ -77,7 +77,7 @@ impl Session<'_> {
             };
             let syntax = if file.ends_with(".json") { ".json" } else { "" };
             let copy = self.workdir.saved().join(format!("{}.tfvars{syntax}", saved.len()));
-            std::fs::copy(self.engine_dir().join(file), &copy)?;
+            self.workdir.fence().inside(|| std::fs::copy(self.engine_dir().join(file), &copy))?;
             saved.push(format!("-var-file={}", copy.display()));
         }
         Ok(saved)

@@ -28,13 +28,26 @@ pub struct Toolbox {
     pub providers: Option<ProviderStore>,
 }
 
+/// What one run is given.
+pub struct Brief {
+    /// The server's, with the credentials of the run's environment and phase.
+    pub env: ChildEnv,
+    /// The values in it that no output may show.
+    pub secrets: Vec<String>,
+    /// Those of the pull request.
+    pub variables: Variables,
+    /// For git, where the server lends a token to modules.
+    pub module_login: Variables,
+}
+
 pub struct Session<'a> {
     pub(super) engine: Arc<Engine>,
     pub(super) toolbox: &'a Toolbox,
+    pub(super) env: ChildEnv,
+    pub(super) secrets: Vec<String>,
     /// Those of the pull request and the root, and then what the steps set.
     pub(super) variables: Variables,
-    /// For git, where the server lends its token to modules.
-    pub(super) credentials: Variables,
+    pub(super) module_login: Variables,
     pub(super) workdir: &'a Workdir,
     pub(super) root: &'a Root,
     /// What a script leaves running, such as a tunnel, serves the later steps and ends with the session.
@@ -55,20 +68,21 @@ impl<E: Into<Fault>> From<E> for StepError {
 }
 
 impl<'a> Session<'a> {
-    /// `variables` are those of the pull request.
     pub async fn new(
         toolbox: &'a Toolbox,
         workdir: &'a Workdir,
         root: &'a Root,
-        variables: Variables,
-        credentials: Variables,
+        brief: Brief,
     ) -> Result<Self, StepError> {
         let engine = toolbox
             .engines
             .get(&root.recipe.engine)
             .await
             .map_err(|cause| StepError::Failed(format!("The engine is missing: {cause}.")))?;
-        let mut session = Self { engine, toolbox, variables, credentials, workdir, root, scripts: Vec::new() };
+        let Brief { env, secrets, variables, module_login } = brief;
+        let env = env.changed([("TMPDIR", workdir.temporary_files()?.to_str())]);
+        let mut session =
+            Self { engine, toolbox, env, secrets, variables, module_login, workdir, root, scripts: Vec::new() };
         session.variables.extend(session.of_the_root());
         Ok(session)
     }
@@ -87,7 +101,7 @@ impl<'a> Session<'a> {
 
     /// `program` in the root's directory, with the environment that the engine needs.
     pub(super) fn command(&self, program: impl AsRef<OsStr>) -> Command {
-        let mut command = self.toolbox.env.command(program);
+        let mut command = self.env.command(program);
         command.current_dir(self.dir()).env("PWD", self.dir());
         command.envs([("TF_IN_AUTOMATION", "true"), ("TF_INPUT", "0"), ("CHECKPOINT_DISABLE", "1")]);
         // Each would make runs share what must be their own.
@@ -95,7 +109,7 @@ impl<'a> Session<'a> {
             command.env_remove(name);
         }
         command.envs(self.provider_store().map(|_| ("TF_PLUGIN_CACHE_DIR", self.workdir.provider_cache())));
-        command.envs(self.credentials.iter().filter(|_| self.root.recipe.is_scripted())).envs(&self.variables);
+        command.envs(self.module_login.iter().filter(|_| self.root.recipe.is_scripted())).envs(&self.variables);
         command
     }
 
@@ -122,12 +136,13 @@ impl<'a> Session<'a> {
 
     /// `None` where the backend names the workspace itself.
     pub(super) fn named(&self, workspace: &Workspace) -> io::Result<Option<String>> {
-        let names_its_own = matches!(backend::recorded(&self.engine_dir())?.kind.as_str(), "cloud" | "remote");
+        let names_its_own =
+            matches!(backend::recorded(self.workdir, &self.engine_dir())?.kind.as_str(), "cloud" | "remote");
         Ok((!(names_its_own && workspace.is_default())).then(|| workspace.to_string()))
     }
 
     pub(super) fn all_variables(&self) -> Variables {
-        self.toolbox.env.variables().into_iter().chain(self.variables.clone()).collect()
+        self.env.variables().into_iter().chain(self.variables.clone()).collect()
     }
 
     pub(super) fn expand(&self, args: &[String]) -> Vec<String> {
@@ -142,15 +157,18 @@ impl<'a> Session<'a> {
         let mut output = String::new();
         if let Some(script) = custom::script(step) {
             let log = self.workdir.scratch("step.log");
-            let (capture, pipe) = Capture::start(&log)?;
+            let (capture, pipe) = Capture::start(self.workdir.create(&log)?)?;
             let mut command = self.command(&script.shell);
             command.args(custom::arguments(script)).stdout(pipe.try_clone()?).stderr(pipe);
-            let (mut child, group) = ProcessGroup::spawn(command)?;
+            let (mut child, group) = ProcessGroup::spawn(command, self.workdir.fence())?;
             self.scripts.push(group);
             let code = child.wait().await?.code();
-            output = blocking(move || capture.finish().and_then(|()| custom::read_output(&log))).await?;
+            let log = self.workdir.open(&log)?;
+            output = blocking(move || capture.finish().and_then(|()| custom::read_output(log))).await?;
             if code != Some(0) {
-                return Err(StepError::Failed(Excerpt::of(custom::failure(step, output, code).as_bytes(), &[])?.text));
+                return Err(StepError::Failed(
+                    Excerpt::of(custom::failure(step, output, code).as_bytes(), &self.secrets)?.text,
+                ));
             }
         }
         let shown = custom::absorb(step, &output, &mut self.variables).map_err(StepError::Failed)?;
@@ -160,10 +178,11 @@ impl<'a> Session<'a> {
     /// Runs to the end. Errors go to their own log, apart from text that could hold a secret or look like one of them.
     pub(super) async fn run(&self, mut command: Command, output: impl Into<Stdio>) -> io::Result<Ended> {
         let log = self.workdir.scratch("errors.log");
-        let (capture, pipe) = Capture::start(&log)?;
+        let (capture, pipe) = Capture::start(self.workdir.create(&log)?)?;
         command.stdout(output).stderr(pipe);
-        let code = ProcessGroup::run(command).await?.code();
-        let errors = blocking(move || capture.finish().and_then(|()| Excerpt::of_file(&log, &[]))).await?;
+        let code = ProcessGroup::run(command, self.workdir.fence()).await?.code();
+        let (log, secrets) = (self.workdir.open(&log)?, self.secrets.clone());
+        let errors = blocking(move || capture.finish().and_then(|()| Excerpt::of_file(log, &secrets))).await?;
         Ok(Ended { code, errors })
     }
 

@@ -21,18 +21,20 @@ use super::{
 use crate::{domain::path::RepoPath, fault::blocking};
 
 impl Session<'_> {
-    pub async fn set_up(&self) -> Result<(), StepError> {
+    pub fn set_up(&self) -> Result<(), StepError> {
         self.check_links()?;
-        fs::create_dir_all(self.workdir.saved())?;
-        // Committed, these could choose the backend, the workspace or the providers, or pass for a real loss.
-        for path in [".terraform", ".terragrunt-cache", "errored.tfstate"].map(|name| self.dir().join(name)) {
-            match tokio::fs::symlink_metadata(&path).await {
-                Ok(found) if found.is_dir() => tokio::fs::remove_dir_all(&path).await?,
-                Ok(_) => tokio::fs::remove_file(&path).await?,
-                Err(_) => {}
+        Ok(self.workdir.fence().inside(|| {
+            fs::create_dir_all(self.workdir.saved())?;
+            // Committed, these could choose the backend, the workspace or the providers, or pass for a real loss.
+            for path in [".terraform", ".terragrunt-cache", "errored.tfstate"].map(|name| self.dir().join(name)) {
+                match path.symlink_metadata() {
+                    Ok(found) if found.is_dir() => fs::remove_dir_all(&path)?,
+                    Ok(_) => fs::remove_file(&path)?,
+                    Err(_) => {}
+                }
             }
-        }
-        Ok(self.offer_the_engine()?)
+            self.offer_the_engine()
+        })?)
     }
 
     /// The checkout itself is asked, since a chain of links can leave it where each one seems to stay.
@@ -63,8 +65,8 @@ impl Session<'_> {
         self.toolbox.providers.as_ref().filter(|_| self.engine.version.is_at_least(0, 14))
     }
 
-    pub(super) async fn locked_providers(&self) -> Vec<Locked> {
-        lock_file::parse(&self.lock_file().await)
+    pub(super) fn locked_providers(&self) -> Vec<Locked> {
+        lock_file::parse(&self.lock_file())
     }
 
     /// Returns the places that it has filled.
@@ -75,13 +77,12 @@ impl Session<'_> {
 
     /// Providers are not in the artifact, except before 0.14. The apply checks them against the lock file.
     pub async fn install_providers(&self) -> Result<(), StepError> {
-        let (locked, cache) = (self.locked_providers().await, self.workdir.provider_cache());
+        let (locked, cache) = (self.locked_providers(), self.workdir.provider_cache());
         self.stock_providers(locked.clone()).await;
         if locked.iter().all(|provider| provider.place_in(&cache).exists()) {
             let installed = self.engine_dir().join(".terraform/providers");
-            return Ok(locked
-                .iter()
-                .try_for_each(|provider| provider.link_in(&installed, &provider.place_in(&cache)))?);
+            let link = |provider: &Locked| provider.link_in(&installed, &provider.place_in(&cache));
+            return Ok(self.workdir.fence().inside(|| locked.iter().try_for_each(link))?);
         }
         match self.fetch_providers(&locked).await {
             // A script may have used another engine, and then brings its own providers too.
@@ -100,17 +101,22 @@ impl Session<'_> {
             (format!("locked{number}"), json!({ "source": provider.source, "version": provider.version }))
         };
         let all: Map<_, _> = locked.iter().enumerate().map(entry).collect();
-        File::create_new(&list)?
-            .write_all(json!({ "terraform": { "required_providers": all } }).to_string().as_bytes())?;
-        // OpenTofu rewrites the entries from HashiCorp's registry, and fails if it is told not to.
-        let kept = [backend.clone(), lock].map(|path| (fs::read(&path).ok(), path));
-        _ = fs::remove_file(backend);
+        let required = json!({ "terraform": { "required_providers": all } }).to_string();
+        let kept = self.workdir.fence().inside(|| {
+            File::create_new(&list)?.write_all(required.as_bytes())?;
+            // OpenTofu rewrites the entries from HashiCorp's registry, and fails if it is told not to.
+            let kept = [backend.clone(), lock].map(|path| (fs::read(&path).ok(), path));
+            _ = fs::remove_file(backend);
+            Ok(kept)
+        })?;
 
         let fetched = self
             .step(self.engine(&["init", "-input=false", "-no-color", "-backend=false", "-get=false"]), Stdio::null())
             .await;
-        fs::remove_file(list)?;
-        kept.into_iter().try_for_each(|(bytes, path)| bytes.map_or(Ok(()), |bytes| fs::write(path, bytes)))?;
+        self.workdir.fence().inside(|| {
+            fs::remove_file(list)?;
+            kept.into_iter().try_for_each(|(bytes, path)| bytes.map_or(Ok(()), |bytes| fs::write(path, bytes)))
+        })?;
         fetched
     }
 
@@ -125,7 +131,8 @@ impl Session<'_> {
         let (Some(store), cache) = (self.provider_store().cloned(), self.workdir.provider_cache()) else {
             return T::default();
         };
-        let done = blocking(move || work(&store, &cache)).await;
+        let fence = self.workdir.fence().clone().opening(store.0.clone());
+        let done = blocking(move || fence.inside(|| work(&store, &cache))).await;
         done.inspect_err(|error| tracing::warn!(%error, "cannot use the provider cache, and the run goes on without"))
             .unwrap_or_default()
     }

@@ -11,6 +11,7 @@ use std::{
     time::Duration,
 };
 
+use jiff::Timestamp;
 use rustix::process::Pid;
 use serde::{Deserialize, Serialize};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
@@ -21,7 +22,7 @@ use crate::domain::{
     workflow::{CustomStep, expand},
 };
 
-/// The stage's [`Task`]s.
+/// The stage's [`Orders`].
 pub(super) const TASKS: &str = "apply.json";
 /// Locked for as long as the supervisor or a step lives.
 pub(super) const ALIVE: &str = "apply.alive";
@@ -35,6 +36,13 @@ const POLL: Duration = Duration::from_millis(200);
 /// As a shell has it for a command that cannot be started, and for one that was interrupted.
 const NOT_STARTED: i32 = 127;
 const INTERRUPTED: i32 = 130;
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct Orders {
+    pub tasks: Vec<Task>,
+    /// Later than this, the server's lease may have run out while it stood still, and another apply may be running.
+    pub start_by: Timestamp,
+}
 
 #[derive(Serialize, Deserialize)]
 pub(super) enum Task {
@@ -67,8 +75,11 @@ pub fn supervise(dir: &Path) -> io::Result<()> {
     for signal in [SIGTERM, SIGINT, SIGHUP] {
         signal_hook::flag::register(signal, Arc::default())?;
     }
-    let tasks: Vec<Task> = serde_json::from_slice(&std::fs::read(dir.join(TASKS))?)?;
-    let (capture, log) = Capture::start(&dir.join(LOG))?;
+    let Orders { tasks, start_by } = serde_json::from_slice(&std::fs::read(dir.join(TASKS))?)?;
+    if Timestamp::now() > start_by {
+        return std::fs::write(dir.join(LOG), "The server stood still for too long, so the engine was not started.\n");
+    }
+    let (capture, log) = Capture::start(File::create(dir.join(LOG))?)?;
     let mut stage = Stage { dir, log, variables: Variables::new() };
     let code =
         tasks.iter().map(|task| stage.run(task)).find(|code| !matches!(code, Ok(Some(0)))).unwrap_or(Ok(Some(0)));
@@ -121,10 +132,10 @@ impl Stage<'_> {
                 code = self.wait_for(command)?;
             } else {
                 let path = self.dir.join("step.log");
-                let (capture, pipe) = Capture::start(&path)?;
+                let (capture, pipe) = Capture::start(File::create(&path)?)?;
                 command.stdout(pipe.try_clone()?).stderr(pipe);
                 code = self.wait_for(command)?;
-                output = capture.finish().and_then(|()| custom::read_output(&path))?;
+                output = capture.finish().and_then(|()| custom::read_output(File::open(path)?))?;
             }
         }
         let (text, code) = match code {

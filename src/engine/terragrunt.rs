@@ -1,6 +1,6 @@
 //! Running the engine through Terragrunt, and catching plans that rest on its mock outputs.
 
-use std::{collections::BTreeMap, fs::File, path::PathBuf};
+use std::{collections::BTreeMap, path::PathBuf};
 
 use serde::de::IgnoredAny;
 
@@ -71,10 +71,10 @@ impl Session<'_> {
     async fn outputs_of(&self, unit: &RepoPath) -> Result<BTreeMap<String, IgnoredAny>, StepError> {
         let (mut output, said) = (self.driven(&["output", "-json"])?, self.workdir.scratch("outputs.json"));
         let dir = self.workdir.checkout().join(unit.as_str());
-        output.current_dir(&dir).env("PWD", &dir).envs(&self.credentials);
-        self.step(self.in_workspace(output, &self.workspace_in_use())?, File::create(&said)?).await?;
+        output.current_dir(&dir).env("PWD", &dir).envs(&self.module_login);
+        self.step(self.in_workspace(output, &self.workspace_in_use())?, self.workdir.create(&said)?).await?;
         // What `init` and the unit's hooks print comes before and after it.
-        let said = format!("\n{}", tokio::fs::read_to_string(said).await?);
+        let said = format!("\n{}", std::io::read_to_string(self.workdir.open(&said)?)?);
         let outputs = said
             .rfind("\n{")
             .and_then(|start| serde_json::Deserializer::from_str(&said[start..]).into_iter().next()?.ok());

@@ -1,6 +1,6 @@
 //! Finding the engine that a root asks for: installed if it is, and otherwise downloaded.
 
-use std::{collections::HashMap, path::PathBuf, sync::Arc};
+use std::{collections::HashMap, path::PathBuf, process::Stdio, sync::Arc};
 
 use anyhow::{Context, bail};
 use semver::Version;
@@ -14,6 +14,7 @@ use crate::{
         version::Constraint,
         workflow::EngineWish,
     },
+    sandbox::Fence,
 };
 
 pub struct Engine {
@@ -23,6 +24,7 @@ pub struct Engine {
 
 pub struct Engines {
     env: ChildEnv,
+    fence: Fence,
     default: EngineWish,
     /// Where downloads go.
     pub(super) bin: PathBuf,
@@ -35,10 +37,10 @@ pub struct Engines {
 type Wanted = (Distribution, Option<Constraint>);
 
 impl Engines {
-    pub fn new(env: ChildEnv, default: EngineWish, bin: PathBuf, releases: Option<Releases>) -> Self {
+    pub fn new(env: ChildEnv, fence: Fence, default: EngineWish, bin: PathBuf, releases: Option<Releases>) -> Self {
         let on_the_path = Distribution::ALL.into_iter().find(|kind| env.find(kind.program()).is_some());
         let default = EngineWish { distribution: default.distribution.or(on_the_path), ..default };
-        Self { env, default, bin, releases, found: Mutex::default() }
+        Self { env, fence, default, bin, releases, found: Mutex::default() }
     }
 
     /// The error is for a user.
@@ -72,7 +74,9 @@ bail!("no {name} {constraint} is on the server's PATH, and downloads are off: in
     /// The one with the plain name.
     async fn probe(&self, distribution: Distribution) -> Option<Engine> {
         let program = self.env.find(distribution.program())?;
-        let said = self.env.command(&program).arg("version").env("CHECKPOINT_DISABLE", "1").output().await.ok()?;
+        let mut command = self.env.command(&program);
+        command.arg("version").env("CHECKPOINT_DISABLE", "1").stdout(Stdio::piped()).stderr(Stdio::null());
+        let said = crate::child::spawn(&mut command, &self.fence).ok()?.wait_with_output().await.ok()?;
         let version = String::from_utf8_lossy(&said.stdout)
             .split_whitespace()
             .find_map(|word| word.strip_prefix('v')?.parse().ok())?;

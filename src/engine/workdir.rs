@@ -1,36 +1,64 @@
 //! The folder in which a plan is made, and later restored and applied.
+//!
+//! Children may write anywhere in it, so the server opens its files only from inside their fence.
 
 use std::{
     collections::BTreeSet,
+    fs::File,
     io,
+    io::Write,
     path::{Path, PathBuf},
 };
 
-use crate::domain::{ids::PlanId, root::RootId};
+use crate::{
+    domain::{ids::PlanId, plan::Digest, root::RootId},
+    sandbox::Fence,
+};
 
-pub struct Workdirs(pub PathBuf);
+pub struct Workdirs {
+    pub dir: PathBuf,
+    /// What every run's fence starts from.
+    pub fence: Fence,
+}
 
-#[derive(Clone, Debug)]
-pub struct Workdir(PathBuf);
+#[derive(Clone)]
+pub struct Workdir {
+    dir: PathBuf,
+    fence: Fence,
+}
 
 impl Workdirs {
     pub fn of(&self, plan: PlanId) -> Workdir {
-        Workdir(self.0.join(plan.to_string()))
+        self.at(self.dir.join(plan.to_string()))
     }
 
     pub fn temporary(&self) -> io::Result<(tempfile::TempDir, Workdir)> {
-        let dir = tempfile::tempdir_in(&self.0)?;
-        let workdir = Workdir(dir.path().to_owned());
+        let dir = tempfile::tempdir_in(&self.dir)?;
+        let workdir = self.at(dir.path().to_owned());
         Ok((dir, workdir))
+    }
+
+    fn at(&self, dir: PathBuf) -> Workdir {
+        Workdir { fence: self.fence.clone().opening(dir.clone()), dir }
+    }
+
+    /// What an operator should know before runs start here.
+    pub fn shortcomings(&self) -> impl Iterator<Item = &'static str> {
+        // The path of a socket has 107 bytes, of which a run's number, its `tmp` and the socket's name take 32.
+        let is_too_deep = self.dir.as_os_str().len() > 75;
+        [
+(!self.fence.is_up(), "there is no sandbox, so a pull request's code can read the server's keys: run on Linux 5.19 or later with Landlock, and without --sandbox=off"),
+(is_too_deep, "the data directory's path is too long for providers to open their sockets in: give a --data-dir of at most 70 bytes"),
+].into_iter().filter_map(|(applies, shortcoming)| applies.then_some(shortcoming))
     }
 
     /// Removes what a crash left: it holds plans in plain text.
     pub async fn clear_except(&self, in_use: &BTreeSet<PlanId>) -> io::Result<()> {
-        tokio::fs::create_dir_all(&self.0).await?;
-        let mut found = tokio::fs::read_dir(&self.0).await?;
+        tokio::fs::create_dir_all(&self.dir).await?;
+        let mut found = tokio::fs::read_dir(&self.dir).await?;
         while let Some(dir) = found.next_entry().await? {
-            if !in_use.iter().any(|plan| self.of(*plan).0 == dir.path()) {
-                Workdir(dir.path()).remove().await;
+            if !in_use.iter().any(|plan| self.of(*plan).dir == dir.path()) {
+                self.at(dir.path()).remove().await;
             }
         }
         Ok(())
@@ -39,11 +67,52 @@ impl Workdirs {
 
 impl Workdir {
     pub fn path(&self) -> &Path {
-        &self.0
+        &self.dir
+    }
+
+    pub fn fence(&self) -> &Fence {
+        &self.fence
+    }
+
+    /// Lets its children read `dir` too.
+    pub fn showing(self, dir: PathBuf) -> Self {
+        Self { fence: self.fence.showing(dir), ..self }
+    }
+
+    pub fn open(&self, path: &Path) -> io::Result<File> {
+        self.fence.inside(|| File::open(path))
+    }
+
+    pub(super) fn create(&self, path: &Path) -> io::Result<File> {
+        self.fence.inside(|| File::create(path))
+    }
+
+    pub(super) fn read(&self, path: &Path) -> io::Result<Vec<u8>> {
+        self.fence.inside(|| std::fs::read(path))
+    }
+
+    /// Whole or not at all, since a child may be reading it.
+    pub fn write(&self, path: &Path, bytes: &[u8]) -> io::Result<()> {
+        self.fence.inside(|| {
+            let mut file = tempfile::NamedTempFile::new_in(&self.dir)?;
+            file.write_all(bytes)?;
+            Ok(file.persist(path).map(drop)?)
+        })
+    }
+
+    pub async fn digest_of_plan(&self) -> io::Result<Digest> {
+        let file = self.open(&self.plan_file())?;
+        crate::fault::blocking(|| crate::artifacts::sha256(file)).await
+    }
+
+    /// The children's `TMPDIR`.
+    pub(super) fn temporary_files(&self) -> io::Result<PathBuf> {
+        let dir = self.scratch("tmp");
+        self.fence.inside(|| std::fs::create_dir_all(&dir)).map(|()| dir)
     }
 
     pub fn checkout(&self) -> PathBuf {
-        self.0.join("repo")
+        self.dir.join("repo")
     }
 
     /// Whether `path` is a file of the checkout, also once its symlinks are followed.
@@ -82,7 +151,7 @@ impl Workdir {
 
     /// The plan file and what must travel with it.
     pub fn saved(&self) -> PathBuf {
-        self.0.join("plan")
+        self.dir.join("plan")
     }
 
     pub fn plan_file(&self) -> PathBuf {
@@ -101,19 +170,24 @@ impl Workdir {
         self.saved().join("secrets.json")
     }
 
-    pub(super) fn scratch(&self, name: &str) -> PathBuf {
-        self.0.join(name)
+    /// The plan's sensitive values.
+    pub(super) fn secrets(&self) -> io::Result<Vec<String>> {
+        Ok(serde_json::from_slice(&self.read(&self.secrets_file())?)?)
+    }
+
+    pub fn scratch(&self, name: &str) -> PathBuf {
+        self.dir.join(name)
     }
 
     pub async fn remove(&self) {
-        let dir = self.0.clone();
+        let dir = self.dir.clone();
         let removed = crate::fault::blocking(move || {
             // Some tools, Go among them, leave folders that even their owner may not write.
             std::fs::remove_dir_all(&dir).or_else(|_| make_writable(&dir).and_then(|()| std::fs::remove_dir_all(&dir)))
         });
         match removed.await {
             Err(error) if error.kind() != io::ErrorKind::NotFound => {
-                tracing::error!(dir = %self.0.display(), %error, "cannot remove a run's folder, which may hold secrets");
+                tracing::error!(dir = %self.dir.display(), %error, "cannot remove a run's folder, which may hold secrets");
             }
             _ => {}
         }

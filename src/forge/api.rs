@@ -1,8 +1,9 @@
 //! JSON over HTTP through octocrab, with a deadline, no retries, and every failure sorted into a [`Fault`].
 
-use std::time::Duration;
+use std::{path::PathBuf, time::Duration};
 
 use anyhow::Context;
+use futures_util::{FutureExt, future::BoxFuture};
 use http::{HeaderMap, HeaderValue, Method, StatusCode, header::AUTHORIZATION};
 use jiff::Timestamp;
 use octocrab::Octocrab;
@@ -11,7 +12,8 @@ use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::Value;
 use tokio::{sync::Mutex, time::Instant};
 
-use crate::{domain::account::Credential, fault::Fault};
+use super::github::{AppKey, Installation};
+use crate::{domain::account::Credential, fault::Fault, forge::Arc};
 
 const DEADLINE: Duration = Duration::from_secs(30);
 const LONGEST_RATE_LIMIT: Duration = Duration::from_secs(3600);
@@ -19,9 +21,42 @@ const MOST_PAGES: usize = 1000;
 
 pub struct Api {
     client: Octocrab,
-    credential: Credential,
+    signer: Signer,
+    /// How many calls the forge last said that it has left.
+    calls_left: std::sync::Mutex<Option<u64>>,
     /// A rate limit is on the account, so it stops every call and not only the one that met it.
     quiet_until: Mutex<Instant>,
+}
+
+/// Where each call's token comes from.
+#[derive(Clone)]
+pub enum Signer {
+    Token(SecretString),
+    TokenFile(PathBuf),
+    App(Arc<AppKey>),
+    Installation(Arc<Installation>),
+}
+
+impl Signer {
+    pub fn of(credential: &Credential) -> anyhow::Result<Self> {
+        Ok(match credential {
+            Credential::Token(token) => Self::Token(token.clone()),
+            Credential::TokenFile(path) => Self::TokenFile(path.clone()),
+            Credential::App(app) => Self::App(AppKey::new(app)?.into()),
+        })
+    }
+
+    pub async fn token(&self) -> Result<SecretString, Fault> {
+        match self {
+            Self::Token(token) => Ok(token.clone()),
+            Self::TokenFile(path) => match tokio::fs::read_to_string(path).await {
+                Ok(text) => Ok(text.trim().into()),
+                Err(error) => Err(Fault::outage(format!("cannot read the bot's token file: {error}"))),
+            },
+            Self::App(key) => key.token(),
+            Self::Installation(installation) => installation.token().await,
+        }
+    }
 }
 
 /// An answer that was not an outage.
@@ -33,22 +68,21 @@ pub struct Answer {
 }
 
 impl Api {
-    pub fn new(base: &str, credential: &Credential, client: &reqwest::Client) -> anyhow::Result<Self> {
+    pub fn new(base: &str, signer: Signer, client: &reqwest::Client) -> anyhow::Result<Self> {
         let client = Octocrab::builder()
             .base_uri(base)?
             .build_with_reqwest(client.clone())
             .context("cannot set up the forge's client")?;
-        Ok(Self { client, credential: credential.clone(), quiet_until: Mutex::new(Instant::now()) })
+        Ok(Self { client, signer, calls_left: Default::default(), quiet_until: Mutex::new(Instant::now()) })
     }
 
-    pub async fn token(&self) -> Result<SecretString, Fault> {
-        match &self.credential {
-            Credential::Token(token) => Ok(token.clone()),
-            Credential::TokenFile(path) => match tokio::fs::read_to_string(path).await {
-                Ok(text) => Ok(text.trim().into()),
-                Err(error) => Err(Fault::outage(format!("cannot read the bot's token file: {error}"))),
-            },
-        }
+    /// Boxed, since minting a token takes a call, which takes a token.
+    pub fn token(&self) -> BoxFuture<'_, Result<SecretString, Fault>> {
+        self.signer.token().boxed()
+    }
+
+    pub fn calls_left(&self) -> Option<u64> {
+        *self.calls_left.lock().ok()?
     }
 
     pub async fn get(&self, route: &str) -> Result<Answer, Fault> {
@@ -95,6 +129,13 @@ impl Api {
             }
             Err(_) => return Err(Fault::outage(format!("the forge did not answer {call} in {DEADLINE:?}"))),
         };
+        if let (Some(left), Ok(mut known)) = (number(&answer.headers, "x-ratelimit-remaining"), self.calls_left.lock())
+        {
+            *known = Some(left);
+        }
+        if let (StatusCode::UNAUTHORIZED, Signer::Installation(installation)) = (answer.status, &self.signer) {
+            installation.forget_token().await;
+        }
         if let Some(wait) = answer.rate_limit(Timestamp::now()) {
             *self.quiet_until.lock().await = Instant::now() + wait;
             return Err(rate_limited(wait));

@@ -3,7 +3,7 @@
 use http::{Method, StatusCode};
 use jiff::Timestamp;
 use serde::Deserialize;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::{PostedComment, api::Api};
 use crate::{
@@ -113,6 +113,19 @@ fn comments_route(pull: &PullId) -> String {
 
 fn comment_route(repo: &Repo, id: CommentId) -> String {
     format!("{}/issues/comments/{}", repo_route(repo), id.0)
+}
+
+pub async fn whoami(api: &Api) -> Result<Login, Fault> {
+    Ok(api.get("/user").await?.json::<User>()?.login)
+}
+
+pub async fn repositories(api: &Api, host: &str) -> Result<Vec<Repo>, Fault> {
+    Ok(named_in(&api.get("/user/repos?per_page=100&limit=50").await?.json()?, host))
+}
+
+pub fn named_in(repositories: &Value, host: &str) -> Vec<Repo> {
+    let names = repositories.as_array().into_iter().flatten().filter_map(|found| found["full_name"].as_str());
+    names.filter_map(|name| format!("{host}/{name}").parse().ok()).collect()
 }
 
 pub async fn pull(api: &Api, id: &PullId) -> Result<PullRequest, Fault> {

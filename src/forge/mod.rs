@@ -8,12 +8,13 @@ mod webhook;
 
 use std::sync::Arc;
 
+use anyhow::Context;
 use async_trait::async_trait;
 use http::HeaderMap;
 use jiff::Timestamp;
 use secrecy::SecretString;
 
-use self::{gitea::Gitea, github::GitHub};
+use self::{api::Api, gitea::Gitea, github::GitHub};
 use crate::{
     domain::{
         account::{Account, ForgeKind, Remote},
@@ -53,6 +54,7 @@ pub struct PostedComment {
 }
 
 /// No method sends anything twice: a write that timed out may have landed, and only the caller can find out.
+/// Those with a body use the routes that the forges have in common.
 #[async_trait]
 pub trait Forge: Send + Sync {
     fn account(&self) -> &Account;
@@ -63,14 +65,25 @@ pub trait Forge: Send + Sync {
     /// `None` for an event that plangate has no use for.
     fn read_webhook(&self, headers: &HeaderMap, body: &[u8]) -> Result<Option<Webhook>, Rejection>;
 
-    /// As it is now.
-    async fn token(&self) -> Result<SecretString, Fault>;
+    /// Signed in for this owner's repositories.
+    fn api(&self, owner: &str) -> Result<Arc<Api>, Fault>;
+
+    /// What is left of its tightest rate limit, if it has one.
+    fn calls_left(&self) -> Option<u64>;
+
+    /// Whom the forge takes the bot for.
+    async fn whoami(&self) -> Result<Login, Fault>;
+
+    /// One that can only read code, where the forge gives such.
+    async fn token_for_modules(&self, repo: &Repo) -> Result<SecretString, Fault>;
 
     async fn remote(&self, repo: &Repo) -> Result<Remote, Fault> {
-        Ok(Remote { url: self.account().clone_url(repo), token: self.token().await? })
+        Ok(Remote { url: self.account().clone_url(repo), token: self.api(repo.owner())?.token().await? })
     }
 
-    async fn pull(&self, pull: &PullId) -> Result<PullRequest, Fault>;
+    async fn pull(&self, pull: &PullId) -> Result<PullRequest, Fault> {
+        common::pull(&*self.api(pull.repo.owner())?, pull).await
+    }
 
     /// Oldest first.
     async fn reviews(&self, pull: &PullId) -> Result<Vec<Review>, Fault>;
@@ -89,29 +102,60 @@ pub trait Forge: Send + Sync {
     async fn merge(&self, pull: &PullRequest, method: MergeMethod, branch: BranchFate) -> Result<(), Fault>;
 
     /// The bot's own comment that starts with `prefix`.
-    async fn find_comment(&self, pull: &PullId, prefix: &str) -> Result<Option<PostedComment>, Fault>;
+    async fn find_comment(&self, pull: &PullId, prefix: &str) -> Result<Option<PostedComment>, Fault> {
+        common::find_comment(&*self.api(pull.repo.owner())?, pull, &self.account().user, prefix).await
+    }
 
     /// `None` if it has been deleted.
-    async fn comment(&self, repo: &Repo, id: CommentId) -> Result<Option<PostedComment>, Fault>;
+    async fn comment(&self, repo: &Repo, id: CommentId) -> Result<Option<PostedComment>, Fault> {
+        common::comment(&*self.api(repo.owner())?, repo, id).await
+    }
 
     /// Replaces the comment `over`, or adds one if there is none or it has been deleted.
-    async fn write_comment(&self, pull: &PullId, over: Option<CommentId>, body: &str) -> Result<PostedComment, Fault>;
+    async fn write_comment(&self, pull: &PullId, over: Option<CommentId>, body: &str) -> Result<PostedComment, Fault> {
+        common::write_comment(&*self.api(pull.repo.owner())?, pull, over, body).await
+    }
 
-    async fn set_status(&self, repo: &Repo, status: &CommitStatus) -> Result<(), Fault>;
+    async fn set_status(&self, repo: &Repo, status: &CommitStatus) -> Result<(), Fault> {
+        common::set_status(&*self.api(repo.owner())?, repo, status).await
+    }
+
+    /// Some of the repositories that the bot has been given.
+    async fn repositories(&self) -> Result<Vec<Repo>, Fault>;
+
+    /// What the bot may not do in the repository and needs to, in the words of the forge's settings.
+    async fn missing_permissions(&self, repo: &Repo) -> Result<Vec<String>, Fault>;
 }
 
 /// The forges that this server is configured for.
 pub struct Forges(Vec<Arc<dyn Forge>>);
 
 impl Forges {
-    pub fn connect(accounts: Vec<Account>, client: &reqwest::Client) -> anyhow::Result<Self> {
-        let connect = |account: Account| {
-            anyhow::Ok(match account.kind {
-                ForgeKind::GitHub => Arc::new(GitHub::new(account, client)?) as Arc<dyn Forge>,
+    pub async fn connect(accounts: Vec<Account<Option<Login>>>, client: &reqwest::Client) -> anyhow::Result<Self> {
+        let mut forges: Vec<Arc<dyn Forge>> = Vec::new();
+        for account in accounts {
+            let user = match account.user.clone() {
+                Some(user) => user,
+                None => GitHub::login_of_app(&account, client).await.context(
+                    "cannot ask GitHub for the App's name: check --gh-app-id and the key, or give --gh-app-slug",
+                )?,
+            };
+            let Account { kind, url, credential, webhook_secret, .. } = account;
+            let account = Account { kind, url, user, credential, webhook_secret };
+            forges.push(match kind {
+                ForgeKind::GitHub => Arc::new(GitHub::new(account, client)?),
                 ForgeKind::Gitea => Arc::new(Gitea::new(account, client)?),
-            })
-        };
-        accounts.into_iter().map(connect).collect::<Result<_, _>>().map(Self)
+            });
+        }
+        Ok(Self(forges))
+    }
+
+    pub fn all(&self) -> impl Iterator<Item = &dyn Forge> {
+        self.0.iter().map(Arc::as_ref)
+    }
+
+    pub fn accounts(&self) -> Vec<Account> {
+        self.all().map(|forge| forge.account().clone()).collect()
     }
 
     pub fn account(&self, kind: ForgeKind) -> Option<&Account> {
@@ -119,11 +163,11 @@ impl Forges {
     }
 
     pub fn sender_of(&self, headers: &HeaderMap) -> Option<&dyn Forge> {
-        self.0.iter().map(Arc::as_ref).find(|forge| forge.recognizes(headers))
+        self.all().find(|forge| forge.recognizes(headers))
     }
 
     pub fn of(&self, repo: &Repo) -> Result<&dyn Forge, Fault> {
-        let forge = self.0.iter().map(Arc::as_ref).find(|forge| forge.account().host() == repo.host());
+        let forge = self.all().find(|forge| forge.account().host() == repo.host());
         forge.ok_or_else(|| Fault::Broken(format!("this server has no account on {}", repo.host())))
     }
 }

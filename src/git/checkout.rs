@@ -3,14 +3,14 @@
 use std::{ffi::OsStr, os::unix::ffi::OsStrExt, path::PathBuf};
 
 use super::{Repository, bytes, records};
-use crate::{domain::names::Sha, fault::Fault};
+use crate::{domain::names::Sha, fault::Fault, sandbox::Fence};
 
 pub struct Checkout(Repository);
 
 impl Checkout {
-    pub async fn create(mirror: &Repository, commit: &Sha, dir: PathBuf) -> Result<Self, Fault> {
+    pub async fn create(mirror: &Repository, commit: &Sha, dir: PathBuf, fence: &Fence) -> Result<Self, Fault> {
         tokio::fs::create_dir_all(&dir).await?;
-        let checkout = Repository::at(mirror.git.clone(), dir);
+        let checkout = Repository::at(mirror.git.within(fence.clone()), dir);
         bytes(checkout.command(["init", "--quiet", "--template="])).await?;
         let alternates = checkout.dir.join(".git/objects/info/alternates");
         tokio::fs::write(alternates, mirror.dir.join("objects").as_os_str().as_bytes()).await?;

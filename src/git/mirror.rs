@@ -1,11 +1,16 @@
 //! A bare copy of each repository. It is a cache: all of it can be fetched again.
 
-use std::{collections::HashMap, path::PathBuf, sync::Arc};
+use std::{
+    collections::HashMap,
+    path::PathBuf,
+    sync::Arc,
+    time::{Duration, SystemTime},
+};
 
-use tokio::{process::Command, sync::Mutex};
+use tokio::sync::Mutex;
 use walkdir::WalkDir;
 
-use super::{Git, Repository, bytes, complaint, run};
+use super::{Call, Git, Repository, bytes, complaint, run};
 use crate::{
     domain::{
         account::Remote,
@@ -16,6 +21,8 @@ use crate::{
     fault::Fault,
 };
 
+const UNUSED: Duration = Duration::from_secs(30 * 24 * 3600);
+const HEADS: &str = "refs/pull";
 /// What git says when the forge is up and does not have what we ask for.
 const NOT_THERE: [&str; 4] = ["couldn't find remote ref", "not our ref", "unadvertised object", "' not found"];
 
@@ -35,12 +42,41 @@ impl Mirrors {
         Self { git, dir, open: Mutex::default() }
     }
 
+    fn dir_of(&self, repo: &Repo) -> PathBuf {
+        self.dir.join(format!("{repo}.git"))
+    }
+
+    /// What a checkout borrows.
+    pub fn objects_of(&self, repo: &Repo) -> PathBuf {
+        self.dir_of(repo).join("objects")
+    }
+
+    /// Removes the mirrors that nothing has fetched into for long, and what the others no longer need.
+    pub async fn tidy(&self, now: SystemTime) -> Result<(), Fault> {
+        let mut open = self.open.lock().await;
+        let folders = WalkDir::new(&self.dir).min_depth(3).max_depth(3).into_iter().flatten();
+        for dir in folders.map(walkdir::DirEntry::into_path).collect::<Vec<_>>() {
+            let is_in_use = open.values().any(|mirror| mirror.repository.dir == dir && Arc::strong_count(mirror) > 1);
+            if !is_in_use && now.duration_since(dir.metadata()?.modified()?).is_ok_and(|age| age > UNUSED) {
+                open.retain(|_, mirror| mirror.repository.dir != dir);
+                tokio::fs::remove_dir_all(dir).await?;
+            }
+        }
+        let mirrors: Vec<_> = open.values().cloned().collect();
+        drop(open);
+        for mirror in mirrors {
+            mirror.collect_garbage().await?;
+        }
+        Ok(())
+    }
+
     pub async fn of(&self, repo: &Repo) -> Result<Arc<Mirror>, Fault> {
         let mut open = self.open.lock().await;
         if let Some(mirror) = open.get(repo) {
             return Ok(mirror.clone());
         }
-        let repository = Repository::at(self.git.clone(), self.dir.join(format!("{repo}.git")));
+        let dir = self.dir_of(repo);
+        let repository = Repository::at(self.git.within(self.git.fence.clone().opening(dir.clone())), dir);
         let mirror = Arc::new(Mirror { repository, fetching: Mutex::default() });
         tokio::fs::create_dir_all(&mirror.repository.dir).await?;
         mirror.remove_stale_locks();
@@ -55,7 +91,7 @@ impl Mirror {
     pub async fn update(&self, remote: &Remote, pull: &PullRequest) -> Result<(), Fault> {
         // By id, because a forge's own ref for the head can lag.
         let mut refspecs =
-            vec![format!("+{}:refs/pull/{}/head", pull.head, pull.id.number.on_the_forge().unwrap_or_default())];
+            vec![format!("+{}:{HEADS}/{}", pull.head, pull.id.number.on_the_forge().unwrap_or_default())];
         refspecs.extend(
             [&pull.base, &pull.default_branch].map(|branch| format!("+refs/heads/{branch}:{}", local_ref(branch))),
         );
@@ -87,13 +123,25 @@ impl Mirror {
 
     async fn fetch(&self, remote: &Remote, refspecs: &[String]) -> Result<(), Fault> {
         let _alone = self.fetching.lock().await;
+        std::fs::File::open(&self.repository.dir)?.set_modified(SystemTime::now())?;
         let mut fetch =
             self.repository.command(["fetch", "--quiet", "--no-tags", "--no-write-fetch-head", &remote.url]);
-        fetch.args(refspecs).envs(self.repository.git.signed_in(remote));
+        fetch.command.args(refspecs).envs(self.repository.git.signed_in(remote));
         self.ask_the_forge(fetch).await.map(drop).inspect_err(|_| self.remove_stale_locks())
     }
 
-    async fn ask_the_forge(&self, command: Command) -> Result<Vec<u8>, Fault> {
+    /// Git keeps what no ref leads to for two weeks, which outlasts any run that borrows it.
+    async fn collect_garbage(&self) -> Result<(), Fault> {
+        let _alone = self.fetching.lock().await;
+        // These refs are never packed, so this drops them all.
+        let _ = tokio::fs::remove_dir_all(self.repository.dir.join(HEADS)).await;
+        let settings = ["gc.auto=6700", "gc.autoDetach=false", "gc.packRefs=false"]
+            .into_iter()
+            .flat_map(|setting| ["-c", setting]);
+        bytes(self.repository.command(settings.chain(["gc", "--auto", "--quiet"]))).await.map(drop)
+    }
+
+    async fn ask_the_forge(&self, command: Call) -> Result<Vec<u8>, Fault> {
         let output = run(command).await?;
         match complaint(&output) {
             _ if output.status.success() => Ok(output.stdout),
@@ -112,7 +160,7 @@ impl Mirror {
             name.to_string(),
         ];
         let mut list = self.repository.command(["ls-remote", "--symref", "--", &remote.url, "HEAD"]);
-        list.args(&candidates).envs(self.repository.git.signed_in(remote));
+        list.command.args(&candidates).envs(self.repository.git.signed_in(remote));
         let listed = String::from_utf8_lossy(&self.ask_the_forge(list).await?).into_owned();
         let lines = || listed.lines().filter_map(|line| line.split_once('\t'));
         let default = lines().find_map(|(target, name)| {

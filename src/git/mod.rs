@@ -22,6 +22,7 @@ pub use self::{
 use crate::{
     child::{ChildEnv, ProcessGroup},
     fault::Fault,
+    sandbox::Fence,
 };
 
 const DEADLINE: Duration = Duration::from_secs(30 * 60);
@@ -33,11 +34,18 @@ const SETTINGS: [&str; 4] = ["gc.auto=0", "maintenance.auto=false", "core.fsmoni
 #[derive(Clone)]
 pub struct Git {
     env: ChildEnv,
+    fence: Fence,
+}
+
+/// One git command, and the fence that it runs in.
+struct Call {
+    command: Command,
+    fence: Fence,
 }
 
 impl Git {
-    pub async fn find(env: ChildEnv) -> Result<Self, Fault> {
-        let git = Self { env };
+    pub async fn find(env: ChildEnv, fence: Fence) -> Result<Self, Fault> {
+        let git = Self { env, fence };
         let said = text(git.command(Path::new("/"), ["version"])).await?;
         let mut numbers = said.trim_start_matches("git version ").split('.').map(|number| number.parse().unwrap_or(0));
         if (numbers.next().unwrap_or(0), numbers.next().unwrap_or(0)) < OLDEST {
@@ -46,7 +54,7 @@ impl Git {
         Ok(git)
     }
 
-    fn command(&self, dir: &Path, args: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Command {
+    fn command(&self, dir: &Path, args: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Call {
         let mut command = self.env.command("git");
         command.args(SETTINGS.iter().flat_map(|setting| ["-c", setting])).args(args).current_dir(dir);
         command.env("GIT_TERMINAL_PROMPT", "0").env("LC_ALL", "C");
@@ -54,23 +62,27 @@ impl Git {
             command.env_remove(inherited);
         }
         command.stdout(Stdio::piped()).stderr(Stdio::piped());
-        command
+        Call { command, fence: self.fence.clone() }
+    }
+
+    fn within(&self, fence: Fence) -> Self {
+        Self { env: self.env.clone(), fence }
     }
 }
 
-async fn run(command: Command) -> Result<Output, Fault> {
+async fn run(Call { command, fence }: Call) -> Result<Output, Fault> {
     let (child, _group) =
-        ProcessGroup::spawn(command).map_err(|error| Fault::outage(format!("cannot start git: {error}")))?;
+        ProcessGroup::spawn(command, &fence).map_err(|error| Fault::outage(format!("cannot start git: {error}")))?;
     let output = tokio::time::timeout(DEADLINE, child.wait_with_output()).await;
     Ok(output.map_err(|_| Fault::outage(format!("git did not finish in {DEADLINE:?}")))??)
 }
 
-async fn bytes(command: Command) -> Result<Vec<u8>, Fault> {
+async fn bytes(command: Call) -> Result<Vec<u8>, Fault> {
     let output = run(command).await?;
     if output.status.success() { Ok(output.stdout) } else { Err(failure(&output)) }
 }
 
-async fn text(command: Command) -> Result<String, Fault> {
+async fn text(command: Call) -> Result<String, Fault> {
     Ok(String::from_utf8_lossy(&bytes(command).await?).trim_end().to_owned())
 }
 

@@ -7,9 +7,7 @@ use std::{
     process::{Child, ChildStdin, ChildStdout, Stdio},
 };
 
-use tokio::process::Command;
-
-use super::{Git, bytes, failure, records, run, text};
+use super::{Call, Git, bytes, failure, records, run, text};
 use crate::{
     domain::{
         names::Sha,
@@ -39,7 +37,7 @@ impl Repository {
         Self { git, dir }
     }
 
-    pub(super) fn command<'a>(&self, args: impl IntoIterator<Item = &'a str>) -> Command {
+    pub(super) fn command<'a>(&self, args: impl IntoIterator<Item = &'a str>) -> Call {
         self.git.command(&self.dir, args)
     }
 
@@ -82,7 +80,7 @@ impl Repository {
             for (field, value) in
                 [("NAME", "plangate"), ("EMAIL", "plangate@localhost"), ("DATE", "2000-01-01T00:00:00Z")]
             {
-                commit.env(format!("GIT_{role}_{field}"), value);
+                commit.command.env(format!("GIT_{role}_{field}"), value);
             }
         }
         text(commit).await?.parse().map(Ok).map_err(Fault::broken)
@@ -121,8 +119,8 @@ impl Repository {
     }
 
     pub fn blobs(&self) -> io::Result<Blobs> {
-        let mut command = self.command(["cat-file", "--batch", "--follow-symlinks"]).into_std();
-        let mut child = command.stdin(Stdio::piped()).stderr(Stdio::null()).spawn()?;
+        let Call { command, fence } = self.command(["cat-file", "--batch", "--follow-symlinks"]);
+        let mut child = fence.inside(|| command.into_std().stdin(Stdio::piped()).stderr(Stdio::null()).spawn())?;
         let (questions, answers) = child.stdin.take().zip(child.stdout.take()).ok_or(io::ErrorKind::BrokenPipe)?;
         Ok(Blobs { child, questions, answers: BufReader::new(answers) })
     }

@@ -37,14 +37,15 @@ pub async fn try_out(
     mirror: &Repository,
     commit: &Sha,
 ) -> Result<Result<Hooked, Unplannable>, Fault> {
-    let (_removed_when_dropped, workdir) = app.workdirs.temporary()?;
-    let checkout = Checkout::create(mirror, commit, workdir.checkout()).await?;
+    let (_removed_when_dropped, workdir) = app.temporary_workdir(&pull.id.repo)?;
+    let checkout = Checkout::create(mirror, commit, workdir.checkout(), workdir.fence()).await?;
     let hooks = match run_before(app, pull, invocation, &workdir).await? {
         Ok(result) => result,
         Err(text) => return Ok(Err(Unplannable::HookFailed { text })),
     };
     let path = workdir.checkout().join(app.policy.of(&pull.id.repo).file().segments().collect::<std::path::PathBuf>());
-    let file = workdir.has_checked_out(&path).then(|| config::read_file(&path)).transpose();
+    let read = || workdir.fence().inside(|| config::read_file(&path).map_err(std::io::Error::other));
+    let file = workdir.has_checked_out(&path).then(read).transpose();
     let made_other_files = checkout.additions().await?.iter().any(|added| *added != path);
     Ok(Ok(Hooked { file: file.map_err(Fault::broken)?, made_other_files, hooks }))
 }

@@ -98,7 +98,7 @@ impl Outbox<'_> {
             draft.revision,
             render::comment(&report, &self.app.policy.commands.address).map_err(Fault::broken)?
         );
-        store.doubt(draft.id).await?;
+        store.doubt(draft.id, &self.app.server.id).await?;
         let posted = self.forge.write_comment(self.pull, comment, &body).await?;
         self.acknowledge(draft, Some(&posted), draft.revision, &report).await
     }

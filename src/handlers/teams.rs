@@ -11,7 +11,7 @@ use crate::{
         pull::PullRequest,
         state::Variables,
     },
-    engine::{passes, variables},
+    engine::{Workdir, passes, variables},
     fault::Fault,
 };
 
@@ -50,17 +50,19 @@ pub async fn screen_roots(
     let (mut denied, mut checkouts) = (Vec::new(), HashMap::new());
     for root in occasion.targets(docket, survey, &app.policy) {
         if !checkouts.contains_key(&root.source) {
-            let (removed_when_dropped, workdir) = app.workdirs.temporary()?;
+            let (removed_when_dropped, workdir) = app.temporary_workdir(&docket.pull.repo)?;
             app.check_out(&docket.pull.repo, &root.source, &workdir).await?;
-            checkouts.insert(&root.source, (removed_when_dropped, workdir.checkout().display().to_string()));
+            checkouts.insert(&root.source, (removed_when_dropped, workdir));
         }
+        let workdir = &checkouts[&root.source].1;
+        let checkout = workdir.checkout().display().to_string();
         let about = [
-            ("REPO_ROOT", checkouts[&root.source].1.as_str()),
+            ("REPO_ROOT", checkout.as_str()),
             ("REPO_REL_PATH", root.id.dir.as_str()),
             ("WORKSPACE", root.id.workspace.as_str()),
             ("PROJECT_NAME", root.id.name.as_deref().unwrap_or_default()),
         ];
-        if !hearing.passes(&about).await? {
+        if !hearing.passes(workdir, &about).await? {
             denied.push(root.id.clone());
         }
     }
@@ -74,7 +76,10 @@ async fn is_granted(app: &App, pull: &PullRequest, petition: &Petition) -> Resul
     let teams = match &app.policy.commands.teams {
         TeamRule::AnyWriter => None,
         TeamRule::Listed(grants) => teams_with(grants, petition.permission, &pull.id.repo),
-        TeamRule::Script(script) => return Hearing::new(app, script, pull, petition).await?.passes(&[]).await,
+        TeamRule::Script(script) => {
+            let (_removed_when_dropped, workdir) = app.temporary_workdir(&pull.id.repo)?;
+            return Hearing::new(app, script, pull, petition).await?.passes(&workdir, &[]).await;
+        }
     };
     let Some(teams) = teams else { return Ok(true) };
     for team in &teams {
@@ -96,11 +101,11 @@ impl<'a> Hearing<'a> {
         Ok(Self { app, script, args, variables })
     }
 
-    async fn passes(&self, about: &[(&str, &str)]) -> Result<bool, Fault> {
+    async fn passes(&self, workdir: &Workdir, about: &[(&str, &str)]) -> Result<bool, Fault> {
         let mut variables = self.variables.clone();
         variables.extend(about.iter().map(|(name, value)| ((*name).to_owned(), (*value).to_owned())));
-        let (scratch, _) = self.app.workdirs.temporary()?;
-        let verdict = passes(&self.app.toolbox.env, self.script, &self.args, &variables, scratch.path());
+
+        let verdict = passes(&self.app.toolbox.env, self.script, &self.args, &variables, workdir);
         Ok(tokio::time::timeout(DEADLINE, verdict).await.unwrap_or(Ok(false))?)
     }
 }

@@ -12,7 +12,7 @@ use crate::{
     app::App,
     domain::{event::Event, names::PullId},
     fault::Fault,
-    store::Visit,
+    store::{Visit, Work},
 };
 
 const POLL: Duration = Duration::from_secs(1);
@@ -36,7 +36,7 @@ pub async fn visit_pulls(app: Arc<App>, wind_down: CancellationToken) {
             return;
         }
         tokio::select! {
-            () = app.store.pulls_due.notified() => {}
+            () = app.store.wait_for(Work::Visits) => {}
             () = tokio::time::sleep(next.ok().flatten().map_or(POLL, |next| next.min(POLL))) => {}
             () = wind_down.cancelled(), if !is_winding_down => {}
             Some(ended) = visitors.tasks.join_next_with_id() => {

@@ -8,6 +8,7 @@ use axum::{
     http::{HeaderMap, StatusCode},
 };
 
+use super::in_time;
 use crate::{
     app::App,
     forge::{Rejection, Webhook},
@@ -24,7 +25,9 @@ pub async fn receive(
     body: Result<Bytes, BytesRejection>,
 ) -> Result<&'static str, Refusal> {
     let stored = async { store(&app, &headers, &body.map_err(unreadable)?).await };
-    stored.await.inspect_err(|(status, cause)| tracing::warn!(status = status.as_u16(), cause, "refused a webhook"))
+    let stored = stored.await;
+    app.metrics.count_webhook(stored.as_ref().map_or_else(|(status, _)| status.as_u16(), |_| 200));
+    stored.inspect_err(|(status, cause)| tracing::warn!(status = status.as_u16(), cause, "refused a webhook"))
 }
 
 async fn store(app: &App, headers: &HeaderMap, body: &[u8]) -> Result<&'static str, Refusal> {
@@ -36,7 +39,7 @@ async fn store(app: &App, headers: &HeaderMap, body: &[u8]) -> Result<&'static s
         return Err((StatusCode::FORBIDDEN, format!("{} is not in the server's --repo-allowlist", pull.repo)));
     }
     let Some(event) = event.worth_keeping(&app.policy.commands.address) else { return Ok("ignored") };
-    match app.store.accept(&Delivery(key), &pull, &event).await {
+    match in_time(app.store.accept(&Delivery(key), &pull, &event)).await {
         Ok(is_new) => Ok(if is_new { "stored" } else { "known already" }),
         Err(fault) => {
             tracing::error!(%fault, %pull, "cannot store a webhook");

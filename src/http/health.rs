@@ -5,6 +5,7 @@ use std::sync::Arc;
 use axum::{Json, extract::State, http::StatusCode};
 use serde_json::{Value, json};
 
+use super::in_time;
 use crate::{app::App, fault::Fault};
 
 type Answer = Result<Json<Value>, (StatusCode, Json<Value>)>;
@@ -14,7 +15,7 @@ pub async fn alive() -> Json<Value> {
 }
 
 pub async fn ready(State(app): State<Arc<App>>) -> Answer {
-    app.store.ping().await.map_err(unavailable)?;
+    in_time(app.store.ping()).await.map_err(unavailable)?;
     Ok(alive().await)
 }
 

@@ -3,9 +3,11 @@
 mod api;
 mod events;
 mod health;
+mod issuer;
 mod listener;
+mod metrics;
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use axum::{
     Router,
@@ -16,7 +18,7 @@ use axum::{
 use secrecy::SecretString;
 
 pub use self::listener::Listener;
-use crate::app::App;
+use crate::{app::App, fault::Fault};
 
 pub fn router(app: Arc<App>, api_secret: Option<SecretString>) -> Router {
     Router::new()
@@ -28,5 +30,14 @@ pub fn router(app: Arc<App>, api_secret: Option<SecretString>) -> Router {
         .route("/healthz", get(health::alive))
         .route("/readyz", get(health::ready))
         .route("/status", get(health::status))
+        .route("/metrics", get(metrics::scrape))
+        .route("/.well-known/openid-configuration", get(issuer::discovery))
+        .route("/.well-known/jwks.json", get(issuer::keys))
         .with_state(app)
+}
+
+/// Gitea waits five seconds for an answer, and a refusal that comes later says nothing.
+async fn in_time<T>(query: impl Future<Output = Result<T, Fault>>) -> Result<T, Fault> {
+    let answer = tokio::time::timeout(Duration::from_secs(4), query).await;
+    answer.unwrap_or_else(|_| Err(Fault::outage("the database does not answer")))
 }

@@ -21,7 +21,6 @@ pub fn commit_status(
     root: Option<&RootId>,
     status: &Status,
 ) -> CommitStatus {
-    let stage = if stage == Stage::Plan { "plan" } else { "apply" };
     let root = root.map(|root| root.name.clone().unwrap_or_else(|| format!("{}/{}", root.dir, root.workspace)));
     let mut context =
         format!("{}/{stage}{}", policy.statuses.name, root.map(|root| format!(": {root}")).unwrap_or_default());

@@ -11,11 +11,11 @@ use crate::{
 pub(super) async fn store(transaction: &mut Transaction, effect: &Effect, now: Timestamp) -> Result<(), Fault> {
     let statement = match effect {
         Effect::Open { report, pull, heading } => {
-            sqlx::query("INSERT INTO reports (id, pull, marker, heading) VALUES ($1, $2, $3, $4)")
+            sqlx::query("INSERT INTO reports (id, pull, marker, heading, opened_at) VALUES ($1, $2, $3, $4, $5)")
                 .bind(report.0)
                 .bind(pull.to_string())
                 .bind(random_name()?)
-                .bind(to_json(heading)?)
+                .bind(to_json(heading)?).bind(now.as_millisecond())
         }
         Effect::Write { report, root, line } => sqlx::query(
             "INSERT INTO report_lines (report, root, line, revision) SELECT id, $2, $3, revision + 1 FROM reports WHERE id = $1
@@ -37,11 +37,11 @@ pub(super) async fn store(transaction: &mut Transaction, effect: &Effect, now: T
             return inbox::insert(transaction, &Delivery(random_name()?), pull, &Event::Revisit, now).await.map(drop);
         }
         Effect::RecordPlan { pull, plan, changes } => {
-            sqlx::query("INSERT INTO plans (id, pull, record, changes) VALUES ($1, $2, $3, $4)")
+            sqlx::query("INSERT INTO plans (id, pull, record, changes, made_at) VALUES ($1, $2, $3, $4, $5)")
                 .bind(plan.id.0)
                 .bind(pull.to_string())
                 .bind(to_json(plan)?)
-                .bind(to_json(changes)?)
+                .bind(to_json(changes)?).bind(now.as_millisecond())
         }
         // The docket has ruled out a second use already. This makes the database refuse one too.
         Effect::UsePlan { plan, run } => {

@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 
-use super::{Store, Transaction, from_json, to_json, visits::wake};
+use super::{Backlog, Store, Transaction, Work, from_json, to_json, visits::wake};
 use crate::{
     domain::{event::Event, names::PullId},
     fault::Fault,
@@ -26,8 +26,7 @@ impl Store {
         let mut transaction = self.writer.begin().await?;
         let is_new = insert(&mut transaction, delivery, pull, event, Timestamp::now()).await?;
         if is_new {
-            transaction.commit().await?;
-            self.pulls_due.notify_one();
+            self.commit_and_wake(transaction, &[Work::Visits]).await?;
         }
         Ok(is_new)
     }
@@ -52,6 +51,10 @@ impl Store {
             event: from_json(&event),
             attempts,
         }))
+    }
+
+    pub async fn inbox_backlog(&self) -> Result<Backlog, Fault> {
+        self.backlog("SELECT COUNT(*), MIN(received_at) FROM inbox WHERE state = 'pending' AND received_at <= $1").await
     }
 
     pub async fn set_attempts(&self, delivery: &Delivery, attempts: i64) -> Result<(), Fault> {

@@ -1,10 +1,12 @@
 //! Runs a pure change on the queue and a docket: lock, load, decide, and store what differs.
 
+use std::collections::BTreeSet;
+
 use jiff::Timestamp;
 use sqlx::AnyConnection;
 
 use super::{
-    Delivery, Store, Transaction, differences, effects, from_json, inbox, outbox, queue, to_json, visits::wake,
+    Delivery, Store, Transaction, Work, differences, effects, from_json, inbox, outbox, queue, to_json, visits::wake,
 };
 use crate::{
     domain::{
@@ -38,7 +40,7 @@ impl Store {
         let (transaction, mut board) = self.lock().await?;
         let before = board.queue.clone();
         let result = change(&mut board);
-        self.commit(transaction, &before, board).await?;
+        self.commit(transaction, &before, board, false).await?;
         Ok(result)
     }
 
@@ -60,12 +62,12 @@ impl Store {
         let (docket, queue) = (load_docket(&mut transaction, pull).await?, board.queue.clone());
         let mut desk = Desk { docket: docket.clone(), board };
         let result = change(&mut desk);
-        if desk.docket != docket {
+        let has_changed = desk.docket != docket;
+        if has_changed {
             wake(&mut transaction, &pull.to_string(), desk.board.now).await?;
-            save_docket(&mut transaction, &docket, &desk.docket).await?;
+            save_docket(&mut transaction, &docket, &desk.docket, desk.board.now).await?;
         }
-        self.commit(transaction, &queue, desk.board).await?;
-        self.pulls_due.notify_one();
+        self.commit(transaction, &queue, desk.board, has_changed).await?;
         Ok(result)
     }
 
@@ -107,7 +109,13 @@ impl Store {
         Ok((transaction, Board::open(self.policy.clone(), Timestamp::now(), queue, serial)))
     }
 
-    async fn commit(&self, mut transaction: Transaction, before: &Queue, board: Board) -> Result<(), Fault> {
+    async fn commit(
+        &self,
+        mut transaction: Transaction,
+        before: &Queue,
+        board: Board,
+        docket_has_changed: bool,
+    ) -> Result<(), Fault> {
         let now = board.now;
         let closed = board.close();
         sqlx::query("UPDATE counter SET serial = $1").bind(closed.serial.0).execute(&mut *transaction).await?;
@@ -115,14 +123,15 @@ impl Store {
         for effect in &closed.effects {
             effects::store(&mut transaction, effect, now).await?;
         }
-        transaction.commit().await?;
-        if closed.queue != *before {
-            self.queue_changed.notify_one();
-        }
-        if closed.effects.iter().any(|effect| matches!(effect, Effect::Deliver { .. } | Effect::Revisit(_))) {
-            self.pulls_due.notify_one();
-        }
-        Ok(())
+        let called_for = closed.effects.iter().filter_map(|effect| match effect {
+            Effect::Deliver { .. } | Effect::Revisit(_) => Some(Work::Visits),
+            Effect::Errand(_) => Some(Work::Errands),
+            _ => None,
+        });
+        let changed = [(closed.queue != *before, Work::Runs), (docket_has_changed, Work::Visits)];
+        let news: BTreeSet<_> =
+            called_for.chain(changed.into_iter().filter_map(|(has, work)| has.then_some(work))).collect();
+        self.commit_and_wake(transaction, &Vec::from_iter(news)).await
     }
 }
 
@@ -140,12 +149,22 @@ async fn load_docket(connection: &mut AnyConnection, pull: &PullId) -> Result<Do
     Ok(docket)
 }
 
-async fn save_docket(connection: &mut AnyConnection, before: &Docket, after: &Docket) -> Result<(), Fault> {
+async fn save_docket(
+    connection: &mut AnyConnection,
+    before: &Docket,
+    after: &Docket,
+    now: Timestamp,
+) -> Result<(), Fault> {
     const UPSERT: &str = "INSERT INTO entries (pull, root, record) VALUES ($1, $2, $3) ON CONFLICT (pull, root) DO UPDATE SET record = $3";
     let pull = after.pull.to_string();
     if after.cover != before.cover {
-        let update = sqlx::query("UPDATE pulls SET cover = $2 WHERE id = $1");
-        update.bind(&pull).bind(to_json(&after.cover)?).execute(&mut *connection).await?;
+        let update = sqlx::query("UPDATE pulls SET cover = $2, ended_at = $3 WHERE id = $1");
+        update
+            .bind(&pull)
+            .bind(to_json(&after.cover)?)
+            .bind(after.has_ended().then_some(now.as_millisecond()))
+            .execute(&mut *connection)
+            .await?;
     }
     for (root, entry) in differences(&before.entries, &after.entries) {
         let write = match entry {

@@ -1,6 +1,7 @@
 //! All SQL. The same statements run on SQLite and PostgreSQL.
 
 mod audit;
+mod cleanup;
 mod effects;
 mod errands;
 mod inbox;
@@ -10,13 +11,13 @@ mod plans;
 mod queue;
 mod servers;
 mod visits;
+mod wakeups;
 
-use std::{collections::BTreeMap, path::Path, sync::Arc};
+use std::{collections::BTreeMap, path::Path, sync::Arc, time::Duration};
 
 use jiff::Timestamp;
 use serde::{Serialize, de::DeserializeOwned};
 use sqlx::{AnyPool, Executor, any::AnyPoolOptions};
-use tokio::sync::Notify;
 
 pub use self::{
     audit::AuditReader,
@@ -25,6 +26,7 @@ pub use self::{
     ledger::Receipt,
     outbox::Draft,
     visits::Visit,
+    wakeups::Work,
 };
 use crate::{domain::policy::Policy, fault::Fault};
 
@@ -35,9 +37,14 @@ pub struct Store {
     /// One connection on SQLite, so that writers queue here and not on the file's lock.
     writer: AnyPool,
     policy: Arc<Policy>,
-    /// Wake-ups for this process. Polling finds the same work, only later.
-    pub pulls_due: Notify,
-    pub queue_changed: Notify,
+    url: String,
+    wakeups: wakeups::Wakeups,
+}
+
+/// Work that is due and not done.
+pub struct Backlog {
+    pub size: i64,
+    pub since: Option<Timestamp>,
 }
 
 impl Store {
@@ -49,21 +56,39 @@ impl Store {
     /// Connects, and brings the schema up to date.
     pub async fn open(url: &str, policy: Arc<Policy>) -> Result<Self, Fault> {
         sqlx::any::install_default_drivers();
-        let (reader, writer) = if url.starts_with("sqlite:") {
+        let (reader, writer) = if is_postgres(url) {
+            let pool = postgres_pool().connect(url).await?;
+            (pool.clone(), pool)
+        } else {
             let writer = sqlite_pool(1).connect(url).await?;
             (sqlite_pool(2).connect_lazy(url)?, writer)
-        } else {
-            let pool = AnyPoolOptions::new().max_connections(10).connect(url).await?;
-            (pool.clone(), pool)
         };
-        sqlx::migrate!().run(&writer).await.map_err(Fault::broken)?;
-        Ok(Self { reader, writer, policy, pulls_due: Notify::new(), queue_changed: Notify::new() })
+        // During a rolling update, and after a rollback, the database has migrations that this version does not know.
+        sqlx::migrate!().set_ignore_missing(true).run(&writer).await.map_err(Fault::broken)?;
+        Ok(Self { reader, writer, policy, url: url.to_owned(), wakeups: Default::default() })
+    }
+
+    async fn backlog(&self, select: &'static str) -> Result<Backlog, Fault> {
+        let select = sqlx::query_as::<_, (i64, Option<i64>)>(select).bind(Timestamp::now().as_millisecond());
+        let (size, since) = select.fetch_one(&self.reader).await?;
+        Ok(Backlog { size, since: since.map(from_millis) })
     }
 
     pub async fn ping(&self) -> Result<(), Fault> {
         sqlx::query("SELECT serial FROM counter").execute(&self.reader).await?;
         Ok(())
     }
+}
+
+fn is_postgres(url: &str) -> bool {
+    !url.starts_with("sqlite:")
+}
+
+fn postgres_pool() -> AnyPoolOptions {
+    // A replica that stands still with the lock would stop all others, so the database hangs up on it.
+    const SETTINGS: &str = "SET idle_in_transaction_session_timeout = '5s'; SET tcp_user_timeout = '10s'";
+    let options = AnyPoolOptions::new().max_connections(10).acquire_timeout(Duration::from_secs(10));
+    options.after_connect(|connection, _| Box::pin(async move { connection.execute(SETTINGS).await.map(drop) }))
 }
 
 fn sqlite_pool(connections: u32) -> AnyPoolOptions {
@@ -98,8 +123,14 @@ fn to_json(value: &impl Serialize) -> Result<String, Fault> {
     serde_json::to_string(value).map_err(Fault::broken)
 }
 
+/// A kind of record that only a newer version knows waits for a replica that has that version.
 fn from_json<T: DeserializeOwned>(text: &str) -> Result<T, Fault> {
-    serde_json::from_str(text).map_err(|error| Fault::Broken(format!("a stored record cannot be read: {error}")))
+    serde_json::from_str(text).map_err(|error| match error.to_string() {
+        cause if cause.starts_with("unknown variant") => {
+            Fault::outage(format!("a stored record is of a newer plangate: upgrade this one ({cause})"))
+        }
+        cause => Fault::Broken(format!("a stored record cannot be read: {cause}")),
+    })
 }
 
 fn from_millis(millis: i64) -> Timestamp {

@@ -3,11 +3,12 @@
 use jiff::Timestamp;
 use sqlx::{Row, any::AnyRow};
 
-use super::{Store, Transaction, from_json, from_millis, to_json};
+use super::{Backlog, Store, Transaction, from_json, from_millis, to_json};
 use crate::{
     domain::{
         ids::ReportId,
         names::{CommentId, PullId},
+        queue::ServerId,
         report::{Line, Report},
         root::RootId,
         status::CommitStatus,
@@ -70,10 +71,19 @@ impl Store {
         rows.iter().map(|(root, line)| Ok((from_json(root)?, from_json(line)?))).collect()
     }
 
-    /// To be called before each write to the forge.
-    pub async fn doubt(&self, id: ReportId) -> Result<(), Fault> {
-        sqlx::query("UPDATE reports SET in_doubt = 1 WHERE id = $1").bind(id.0).execute(&self.writer).await?;
-        Ok(())
+    pub async fn outbox_backlog(&self) -> Result<Backlog, Fault> {
+        self.backlog("SELECT COUNT(*), MIN(due_at) FROM reports WHERE due_at <= $1").await
+    }
+
+    /// To be called before each write to the forge. It fails if another server has taken over the pull request.
+    pub async fn doubt(&self, id: ReportId, visitor: &ServerId) -> Result<(), Fault> {
+        let update = sqlx::query(
+            "UPDATE reports SET in_doubt = 1 WHERE id = $1 AND $2 IN (SELECT leased_to FROM pulls WHERE pulls.id = pull)",
+        );
+        match update.bind(id.0).bind(&visitor.0).execute(&self.writer).await?.rows_affected() {
+            1 => Ok(()),
+            _ => Err(Fault::outage("another server has taken over this pull request")),
+        }
     }
 
     pub async fn sent_statuses(&self, pull: &PullId) -> Result<Vec<CommitStatus>, Fault> {
@@ -89,6 +99,7 @@ impl Store {
     }
 }
 
+/// A late write, by a server that stood still, makes the comment due again.
 pub(super) async fn mark_delivered(
     transaction: &mut Transaction,
     report: ReportId,
@@ -96,7 +107,7 @@ pub(super) async fn mark_delivered(
     revision: i64,
 ) -> Result<(), Fault> {
     sqlx::query(
-        "UPDATE reports SET comment = $2, in_doubt = 0, due_at = CASE WHEN revision = $3 THEN NULL ELSE due_at END
+        "UPDATE reports SET comment = $2, in_doubt = 0, due_at = CASE WHEN revision = $3 THEN NULL ELSE COALESCE(due_at, opened_at) END
          WHERE id = $1",
     )
     .bind(report.0)

@@ -1,19 +1,28 @@
 //! Heartbeats.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 
-use super::Store;
-use crate::{domain::queue::ServerId, fault::Fault};
+use super::{Store, from_json, to_json};
+use crate::{
+    domain::{duty::Profile, queue::ServerId},
+    fault::Fault,
+};
 
 impl Store {
-    pub async fn beat(&self, server: &ServerId, now: Timestamp) -> Result<(), Fault> {
-        sqlx::query("INSERT INTO servers (id, seen_at) VALUES ($1, $2) ON CONFLICT (id) DO UPDATE SET seen_at = $2")
-            .bind(&server.0)
-            .bind(now.as_millisecond())
-            .execute(&self.writer)
-            .await?;
+    pub async fn beat(&self, server: &ServerId, profile: &Profile, now: Timestamp) -> Result<(), Fault> {
+        let upsert = sqlx::query(
+            "INSERT INTO servers (id, profile, seen_at) VALUES ($1, $2, $3)
+             ON CONFLICT (id) DO UPDATE SET profile = $2, seen_at = $3",
+        );
+        upsert.bind(&server.0).bind(to_json(profile)?).bind(now.as_millisecond()).execute(&self.writer).await?;
+        Ok(())
+    }
+
+    /// Ends the server's leases at once.
+    pub async fn sign_off(&self, server: &ServerId) -> Result<(), Fault> {
+        sqlx::query("DELETE FROM servers WHERE id = $1").bind(&server.0).execute(&self.writer).await?;
         Ok(())
     }
 
@@ -25,5 +34,12 @@ impl Store {
             .await?;
         let alive: Vec<String> = sqlx::query_scalar("SELECT id FROM servers").fetch_all(&self.writer).await?;
         Ok(alive.into_iter().map(ServerId).collect())
+    }
+
+    /// Those that have been heard since `cutoff`.
+    pub async fn servers(&self, cutoff: Timestamp) -> Result<BTreeMap<ServerId, Profile>, Fault> {
+        let select = sqlx::query_as::<_, (String, String)>("SELECT id, profile FROM servers WHERE seen_at >= $1");
+        let rows = select.bind(cutoff.as_millisecond()).fetch_all(&self.reader).await?;
+        rows.into_iter().map(|(id, profile)| Ok((ServerId(id), from_json(&profile)?))).collect()
     }
 }

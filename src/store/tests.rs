@@ -10,10 +10,12 @@ use crate::domain::{
     approval::Access,
     board::{Effect, Room},
     desk::{Findings, Occasion, Survey},
+    duty::Profile,
     event::Event,
     ids::{PlanId, RunId},
     names::CommentId,
     plan::MadePlan,
+    pull::{PullRequest, PullState},
     queue::{Claim, ServerId},
     report::Line,
     samples::{self, pull_id},
@@ -44,6 +46,9 @@ on_both_databases!(
     a_run_is_claimed_by_one_server,
     a_comment_stays_due_until_its_last_revision_is_delivered,
     the_database_refuses_a_second_use_of_a_plan,
+    a_visitor_that_stood_still_cannot_have_the_last_word,
+    the_past_is_forgotten_and_unfinished_work_is_not,
+    an_older_server_starts_beside_a_newer_one_and_leaves_it_its_events,
 );
 
 async fn new_postgres_database() -> String {
@@ -57,6 +62,10 @@ async fn new_postgres_database() -> String {
 
 async fn open(url: &str) -> Store {
     Store::open(url, Arc::new(samples::policy())).await.unwrap()
+}
+
+fn profile() -> Profile {
+    Profile { duty: Default::default(), data_dir: "/data".into(), bucket: None, keys: Vec::new() }
 }
 
 fn delivery(name: &str) -> Delivery {
@@ -78,7 +87,7 @@ async fn autoplan(store: &Store, dirs: &[&str]) -> Result<(), Fault> {
 }
 
 async fn claim(store: &Store, name: &str, plans: usize) -> Vec<Claim> {
-    store.with_board(|board| board.claim(&server(name), Room { plans, applies: 0 })).await.unwrap()
+    store.with_board(|board| board.claim(&server(name), &Default::default(), Room { plans, applies: 0 })).await.unwrap()
 }
 
 async fn finish(store: &Store, claim: &Claim) -> PlanId {
@@ -117,8 +126,8 @@ async fn an_event_is_handled_by_one_transaction_only(url: &str) {
 async fn a_pull_request_has_one_visitor(url: &str) {
     let (store, one, other) = (open(url).await, server("one"), server("other"));
     store.accept(&delivery("a"), &pull_id(1), &Event::Changed).await.unwrap();
-    store.beat(&one, samples::at(100)).await.unwrap();
-    store.beat(&other, samples::at(200)).await.unwrap();
+    store.beat(&one, &profile(), samples::at(100)).await.unwrap();
+    store.beat(&other, &profile(), samples::at(200)).await.unwrap();
     let visits = async |server| store.begin_visit(&pull_id(1), server).await.unwrap().is_some();
     assert!(visits(&one).await);
     assert!(!visits(&other).await && store.agenda(&other, 9).await.unwrap().is_empty());
@@ -176,4 +185,106 @@ async fn the_database_refuses_a_second_use_of_a_plan(url: &str) {
         transaction.commit().await.unwrap();
         assert_eq!(used.is_ok(), allowed);
     }
+}
+
+async fn a_visitor_that_stood_still_cannot_have_the_last_word(url: &str) {
+    let (store, slow, other) = (open(url).await, server("slow"), server("other"));
+    autoplan(&store, &["app"]).await.unwrap();
+    let visit = store.begin_visit(&pull_id(1), &slow).await.unwrap().unwrap();
+    let early = store.drafts(&pull_id(1)).await.unwrap().remove(0);
+    let deliver = async |revision| {
+        let receipt = Receipt::Comment { report: early.id, comment: Some(CommentId(5)), revision };
+        store.with_desk(&pull_id(1), receipt, |_| ()).await.unwrap();
+    };
+
+    finish(&store, &claim(&store, "other", 1).await[0]).await;
+    let takeover = store.begin_visit(&pull_id(1), &other).await.unwrap().unwrap();
+    deliver(store.drafts(&pull_id(1)).await.unwrap()[0].revision).await;
+    store.end_visit(&takeover, &other, None, 0).await.unwrap();
+    assert!(store.doubt(early.id, &slow).await.is_err(), "it starts no other write");
+
+    deliver(early.revision).await;
+    store.end_visit(&visit, &slow, None, 0).await.unwrap();
+    assert_eq!((store.drafts(&pull_id(1)).await.unwrap().len(), store.agenda(&other, 9).await.unwrap().len()), (1, 1));
+}
+
+async fn the_past_is_forgotten_and_unfinished_work_is_not(url: &str) {
+    let store = open(url).await;
+    let rows_after = async |days: i64| {
+        store.forget_the_past(Timestamp::now() + jiff::SignedDuration::from_hours(24 * days)).await.unwrap();
+        let count = async |table| {
+            sqlx::query_scalar::<_, i64>(AssertSqlSafe(format!("SELECT COUNT(*) FROM {table}")))
+                .fetch_one(&store.reader)
+                .await
+                .unwrap()
+        };
+        join_all(["inbox", "plans", "reports", "report_lines", "entries"].map(count)).await
+    };
+    let send = async || {
+        let draft = store.drafts(&pull_id(1)).await.unwrap().remove(0);
+        let receipt = Receipt::Comment { report: draft.id, comment: None, revision: draft.revision };
+        store.with_desk(&pull_id(1), receipt, |_| ()).await.unwrap();
+    };
+    autoplan(&store, &["app", "data"]).await.unwrap();
+    store.accept(&delivery("pending"), &pull_id(1), &Event::Changed).await.unwrap();
+    finish(&store, &claim(&store, "one", 1).await[0]).await;
+    send().await;
+    assert_eq!(rows_after(29).await, [2, 1, 1, 2, 2]);
+    assert_eq!(rows_after(31).await, [1, 0, 1, 2, 2], "a run may yet write to the comment");
+
+    finish(&store, &claim(&store, "one", 1).await[0]).await;
+    send().await;
+    assert_eq!(rows_after(91).await, [1, 0, 0, 0, 2], "the pull request is open");
+
+    let merged = PullRequest { state: PullState::Merged { commit: None }, ..samples::pull(1) };
+    store
+        .with_desk(&pull_id(1), Receipt::Event(&delivery("pending")), |desk| desk.docket.cover.seen = Some(merged))
+        .await
+        .unwrap();
+    let visit = store.begin_visit(&pull_id(1), &server("one")).await.unwrap().unwrap();
+    store.end_visit(&visit, &server("one"), None, 0).await.unwrap();
+    assert_eq!(rows_after(89).await, [0, 0, 0, 0, 2]);
+    assert_eq!(rows_after(91).await, [0; 5]);
+}
+
+async fn an_older_server_starts_beside_a_newer_one_and_leaves_it_its_events(url: &str) {
+    let newer = open(url).await;
+    newer.accept(&delivery("a"), &pull_id(1), &Event::Changed).await.unwrap();
+    let upgrade = r#"ALTER TABLE inbox ADD COLUMN novelty TEXT; UPDATE inbox SET event = '"a_new_kind"';
+        INSERT INTO _sqlx_migrations (version, description, success, checksum, execution_time)
+        SELECT 9999, 'novelty', success, checksum, 0 FROM _sqlx_migrations WHERE version = 1"#;
+    newer.writer.execute(upgrade).await.unwrap();
+
+    let older = open(url).await;
+    assert!(older.accept(&delivery("b"), &pull_id(1), &Event::Changed).await.unwrap());
+    assert!(matches!(older.next_event(&pull_id(1)).await.unwrap().unwrap().event, Err(Fault::Outage { .. })));
+}
+
+#[tokio::test]
+async fn a_replica_is_woken_by_anothers_work() {
+    let url = new_postgres_database().await;
+    let (one, other) = (open(&url).await, open(&url).await);
+    // Until the other has begun to listen, it hears nothing.
+    let announce = async {
+        for number in 0..600 {
+            one.accept(&delivery(&number.to_string()), &pull_id(1), &Event::Changed).await.unwrap();
+            tokio::time::sleep(Duration::from_millis(100)).await;
+        }
+    };
+    tokio::select! {
+    () = other.wait_for(Work::Visits) => {}
+    () = other.listen() => panic!("it has stopped listening"),
+    () = announce => panic!("it was never woken"),
+    }
+}
+
+#[tokio::test]
+async fn a_replica_that_stands_still_with_the_lock_loses_it() {
+    let url = new_postgres_database().await;
+    let (slow, other) = (open(&url).await, open(&url).await);
+    let mut transaction = slow.writer.begin().await.unwrap();
+    transaction.execute("UPDATE counter SET serial = serial").await.unwrap();
+
+    tokio::time::timeout(Duration::from_secs(60), other.with_board(|_| ())).await.unwrap().unwrap();
+    assert!(transaction.commit().await.is_err());
 }

@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 
-use super::{Store, Transaction, from_millis};
+use super::{Store, Transaction, Work, from_millis};
 use crate::{
     domain::{names::PullId, queue::ServerId},
     fault::Fault,
@@ -59,7 +59,7 @@ impl Store {
         next: Option<Timestamp>,
         setbacks: u32,
     ) -> Result<(), Fault> {
-        sqlx::query(
+        let ended = sqlx::query(
             "UPDATE pulls SET leased_to = NULL, setbacks = $3, due_at = CASE WHEN wakes = $4 THEN $5 ELSE due_at END
              WHERE id = $1 AND leased_to = $2",
         )
@@ -70,6 +70,16 @@ impl Store {
         .bind(next.map(Timestamp::as_millisecond))
         .execute(&self.writer)
         .await?;
+        if ended.rows_affected() == 0 {
+            // Another server took over meanwhile, and a late write of this one may have undone its last.
+            let mut transaction = self.writer.begin().await?;
+            wake(&mut transaction, &visit.pull.to_string(), Timestamp::now()).await?;
+            sqlx::query("UPDATE pulls SET statuses = '[]' WHERE id = $1")
+                .bind(visit.pull.to_string())
+                .execute(&mut *transaction)
+                .await?;
+            self.commit_and_wake(transaction, &[Work::Visits]).await?;
+        }
         Ok(())
     }
 }

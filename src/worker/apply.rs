@@ -1,21 +1,27 @@
 //! An apply's turn.
 
+use std::time::Instant;
+
 use tokio::process::Child;
 use tokio_util::sync::CancellationToken;
 
 use super::{
+    badge::Badge,
+    leases, log,
     plan::session,
     prepare::{Ready, prepare},
     record,
 };
 use crate::{
     app::App,
+    artifacts::LogPart,
     domain::{
         board::Retry,
         desk::{ApplyOutcome, Ending, Halt, Start},
         plan::{Digest, Plan},
         queue::Claim,
         root::Root,
+        status::Stage,
     },
     engine::{StepError, await_apply},
     fault::{Fault, persist},
@@ -36,7 +42,12 @@ pub async fn take_turn(app: &App, claim: &Claim, named: &Plan, stop: &Cancellati
                 refused => refused.map(drop),
             }
         }
-        Err(halt) => record(app, claim, |desk| desk.halt_apply(claim, halt)).await,
+        Err(halt) => {
+            if let Halt::Again(Retry::AfterOutage(cause)) = halt {
+                tracing::warn!(cause, "the apply will get another turn");
+            }
+            record(app, claim, |desk| desk.halt_apply(claim, halt)).await
+        }
     };
     for plan in [named.id, claim.turn.plan()] {
         app.workdirs.of(plan).remove().await;
@@ -49,13 +60,17 @@ async fn start(app: &App, claim: &Claim, root: &Root, plan: &Plan) -> Result<(),
     if let Some(linked) = claim.run.request.holder.as_ref().filter(|_| claim.run.pull().is_a_call()) {
         persist(|| app.store.with_desk(linked, Receipt::None, |desk| desk.note_apply_by_call(root))).await?;
     }
-    let workdir = app.workdirs.of(plan.id);
+    let workdir = app.workdir(&claim.run.pull().repo, plan.id);
+    let badge = Badge::new(app, &claim.run, root, Stage::Apply, &workdir);
     let started = persist(|| async {
-        match session(app, claim, &workdir, root).await.and_then(|session| session.start_apply(&plan.args)) {
-            Ok(supervisor) => Ok(supervisor),
-            Err(StepError::Failed(cause)) => Err(Fault::Broken(cause)),
-            Err(StepError::Fault(fault)) => Err(fault),
-        }
+        let launch = async {
+            let session = session(app, claim, &badge, root).await?;
+            session.start_apply(&plan.args, leases::secure(app, claim).await?)
+        };
+        launch.await.map_err(|error| match error {
+            StepError::Failed(cause) => Fault::Broken(cause),
+            StepError::Fault(fault) => fault,
+        })
     });
     match started.await {
         Ok(supervisor) => see_through(app, claim, plan, Some(supervisor)).await,
@@ -65,27 +80,40 @@ async fn start(app: &App, claim: &Claim, root: &Root, plan: &Plan) -> Result<(),
                 text: format!("The engine could not be started: {error}"),
                 rescued: None,
             };
-            finish(app, claim, plan, &outcome).await
+            finish(app, claim, plan, &outcome).await?;
+            workdir.remove().await;
+            Ok(())
         }
     }
 }
 
 /// Waits for an apply that has begun. After a restart its supervisor is no longer our child.
 pub async fn see_through(app: &App, claim: &Claim, plan: &Plan, supervisor: Option<Child>) -> Result<(), Fault> {
-    let workdir = app.workdirs.of(plan.id);
-    let mut outcome = await_apply(&workdir, supervisor).await;
-    let unsaved = workdir.unsaved_state(&claim.run.root.id);
-    if outcome.ending != Ending::Succeeded && unsaved.symlink_metadata().is_ok_and(|found| found.is_file()) {
-        app.vault.rescue_state(plan.id, unsaved).await?;
-        outcome.rescued = Some(plan.id);
+    let (run, workdir, started) = (&claim.run, app.workdir(&claim.run.pull().repo, plan.id), Instant::now());
+    let badge = Badge::new(app, run, &run.root, Stage::Apply, &workdir);
+    if supervisor.is_none() {
+        // Its tokens have aged meanwhile. If its folder is gone, so is the apply.
+        _ = badge.write_files();
     }
-    finish(app, claim, plan, &outcome).await
+    let turn = async {
+        let mut outcome = badge.during(await_apply(&workdir, supervisor, badge.secrets())).await;
+        let rules = app.policy.rules(&run.pull().repo, &run.root);
+        app.metrics.count_run(&rules, Stage::Apply, outcome.ending.into(), started.elapsed());
+        let unsaved = workdir.unsaved_state(&run.root.id);
+        if outcome.ending != Ending::Succeeded && unsaved.symlink_metadata().is_ok_and(|found| found.is_file()) {
+            let state = workdir.open(&unsaved)?;
+            persist(|| app.vault.rescue_state(plan.id, &state)).await?;
+            outcome.rescued = Some(plan.id);
+        }
+        finish(app, claim, plan, &outcome).await
+    };
+    // Until the result is stored, the work directory is its only record.
+    log::following(app, claim, LogPart::Apply, &badge, turn).await?;
+    workdir.remove().await;
+    Ok(())
 }
 
 async fn finish(app: &App, claim: &Claim, plan: &Plan, outcome: &ApplyOutcome) -> Result<(), Fault> {
     tracing::info!(ending = ?outcome.ending, "an apply has ended");
-    // Until the result is stored, the work directory is its only record.
-    record(app, claim, |desk| desk.finish_apply(claim, plan, outcome)).await?;
-    app.workdirs.of(plan.id).remove().await;
-    Ok(())
+    record(app, claim, |desk| desk.finish_apply(claim, plan, outcome)).await
 }

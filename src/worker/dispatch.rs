@@ -13,10 +13,11 @@ use crate::{
     domain::{
         board::{Board, Retry, Room},
         ids::Serial,
-        queue::{Claim, Job, Phase, Queue},
+        queue::{Claim, Job, Phase, Queue, Run},
     },
     engine::interrupt_apply,
     fault::Fault,
+    store::Work,
 };
 
 const POLL: Duration = Duration::from_secs(1);
@@ -37,7 +38,7 @@ pub async fn run_workers(app: Arc<App>) {
             tracing::warn!(%fault, "cannot read the queue");
         }
         tokio::select! {
-            () = app.store.queue_changed.notified() => {}
+            () = app.store.wait_for(Work::Runs) => {}
             () = tokio::time::sleep(POLL) => {}
             () = shutdown.cancelled(), if dispatcher.turns.is_empty() => {}
             Some(ended) = dispatcher.tasks.join_next_with_id() => {
@@ -59,9 +60,13 @@ impl Dispatcher {
         let room = self.room();
         // A rehearsal spares the database a write on every poll while runs wait.
         let mut rehearsal = Board::open(app.policy.clone(), Timestamp::now(), queue.clone(), Serial::default());
-        rehearsal.claim(&app.server.id, room);
+        rehearsal.claim(&app.server.id, &app.server.profile.duty, room);
         if rehearsal.close().queue != queue {
-            for claim in app.store.with_board(|board| board.claim(&app.server.id, room)).await? {
+            for claim in
+                app.store.with_board(|board| board.claim(&app.server.id, &app.server.profile.duty, room)).await?
+            {
+                let Run { request, root, job, .. } = &claim.run;
+                app.metrics.count_wait(&app.policy.rules(&request.pull.repo, root), job.phase(), request.at);
                 self.spawn(claim);
             }
         }
@@ -117,7 +122,7 @@ async fn take_turn(app: Arc<App>, claim: Claim, stop: CancellationToken) {
     let recorded = match (&claim.run.phase, &claim.run.job) {
         (Phase::Applying { plan, .. }, _) => apply::see_through(&app, &claim, plan, None).await,
         (_, Job::Apply(named)) => apply::take_turn(&app, &claim, named, &stop).await,
-        (_, Job::ForceUnlock(lock)) => unlock::take_turn(&app, &claim, lock).await,
+        (_, Job::ForceUnlock(lock, _)) => unlock::take_turn(&app, &claim, lock).await,
         (_, Job::Plan(args)) => plan::take_turn(&app, &claim, args, &stop).await,
     };
     if let Err(fault) = recorded {

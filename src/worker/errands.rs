@@ -10,7 +10,7 @@ use crate::{
     domain::errand::{Aftermath, Errand},
     fault::{Fault, persist},
     handlers::hooks,
-    store::Assignment,
+    store::{Assignment, Work},
 };
 
 const POLL: Duration = Duration::from_secs(1);
@@ -30,11 +30,13 @@ pub async fn run_errands(app: Arc<App>) {
                 busy.insert(tasks.spawn(attempt(app.clone(), assignment)).id(), id);
             }
         }
-        if let Ok(Some(ended)) = tokio::time::timeout(POLL, tasks.join_next_with_id()).await {
-            busy.remove(&ended.as_ref().map_or_else(task::JoinError::id, |(id, ())| *id));
-        } else if tasks.is_empty() {
-            tokio::time::sleep(POLL).await;
+        tokio::select! {
+                () = app.store.wait_for(Work::Errands) => {}
+                () = tokio::time::sleep(POLL) => {}
+                Some(ended) = tasks.join_next_with_id() => {
+         busy.remove(&ended.as_ref().map_or_else(task::JoinError::id, |(id, ())| *id));
         }
+                }
     }
     tasks.join_all().await;
 }
@@ -64,7 +66,7 @@ async fn attempt(app: Arc<App>, Assignment { id, errand, attempts }: Assignment)
 }
 
 async fn run_post_hooks(app: &App, aftermath: &Aftermath) -> Result<(), Fault> {
-    let (_removed_when_dropped, workdir) = app.workdirs.temporary()?;
+    let (_removed_when_dropped, workdir) = app.temporary_workdir(&aftermath.pull.id.repo)?;
     app.check_out(&aftermath.pull.id.repo, &aftermath.source, &workdir).await?;
     hooks::run_after(app, aftermath, &workdir).await?.map_err(Fault::Broken)
 }

@@ -1,18 +1,17 @@
 //! The engine's side of the work: claiming runs, carrying them out, and recording their results.
 
 mod apply;
+mod badge;
 mod dispatch;
 mod errands;
+mod leases;
+mod log;
 mod plan;
 mod prepare;
 mod unlock;
 mod upkeep;
 
-pub use self::{
-    dispatch::run_workers,
-    errands::run_errands,
-    upkeep::{keep_up, report_for_duty},
-};
+pub use self::{dispatch::run_workers, errands::run_errands, leases::report_for_duty, upkeep::keep_up};
 use crate::{
     app::App,
     domain::{desk::Desk, queue::Claim},

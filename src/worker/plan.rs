@@ -1,12 +1,14 @@
 //! A plan's turn.
 
+use std::time::Instant;
+
 use jiff::{SignedDuration, Timestamp};
 use tokio_util::sync::CancellationToken;
 
-use super::record;
+use super::{badge::Badge, log, record};
 use crate::{
     app::App,
-    artifacts::digest_file,
+    artifacts::LogPart,
     domain::{
         args::PlanArgs,
         board::Retry,
@@ -15,59 +17,76 @@ use crate::{
         pull::PullRequest,
         queue::Claim,
         root::Root,
+        status::Stage,
     },
-    engine::{Session, StepError, Workdir, variables},
+    engine::{Brief, Session, StepError, variables},
     fault::Fault,
     handlers::{hooks, survey::govern},
 };
 
 pub async fn take_turn(app: &App, claim: &Claim, args: &PlanArgs, stop: &CancellationToken) -> Result<(), Fault> {
-    let outcome = stop.run_until_cancelled(make(app, claim, &claim.run.root, args)).await;
-    app.workdirs.of(claim.turn.plan()).remove().await;
-    tracing::info!(planned = matches!(outcome, Some(Ok(Ok(_)))), stopped = outcome.is_none(), "a plan has ended");
-    record(app, claim, |desk| match &outcome {
-        Some(Ok(outcome)) => desk.finish_plan(claim, outcome.as_ref()),
-        Some(Err(outage)) => desk.board.give_back(claim, Retry::AfterOutage(outage.to_string())),
-        None => desk.board.give_back(claim, Retry::Now),
-    })
-    .await
+    let (root, workdir) = (&claim.run.root, app.workdir(&claim.run.pull().repo, claim.turn.plan()));
+    let badge = Badge::new(app, &claim.run, root, Stage::Plan, &workdir);
+    let turn = async {
+        let outcome = stop.run_until_cancelled(make(app, claim, root, args, &badge)).await;
+        tracing::info!(planned = matches!(outcome, Some(Ok(Ok(_)))), stopped = outcome.is_none(), "a plan has ended");
+        record(app, claim, |desk| match &outcome {
+            Some(Ok(outcome)) => desk.finish_plan(claim, outcome.as_ref()),
+            Some(Err(outage)) => desk.board.give_back(claim, Retry::AfterOutage(outage.to_string())),
+            None => desk.board.give_back(claim, Retry::Now),
+        })
+        .await
+    };
+    let recorded = log::following(app, claim, LogPart::Plan, &badge, turn).await;
+    workdir.remove().await;
+    recorded
 }
 
-/// Plans `root` in the turn's work directory, and stores the artifact. The outer error is an outage.
+/// Plans `root` in the badge's work directory, and stores the artifact. The outer error is an outage.
 pub async fn make(
     app: &App,
     claim: &Claim,
     root: &Root,
     args: &PlanArgs,
+    badge: &Badge<'_>,
 ) -> Result<Result<MadePlan, PlanFailure>, Fault> {
-    let limit = app.server.plan_timeout;
-    let text = match tokio::time::timeout(limit, plan_and_store(app, claim, root, args)).await {
-        Ok(Ok(made)) => return Ok(Ok(made)),
-        Ok(Err(StepError::Failed(text) | StepError::Fault(Fault::Broken(text)))) => text,
+    let (limit, started) = (app.server.plan_timeout, Instant::now());
+    let made = match tokio::time::timeout(limit, badge.during(plan_and_store(app, claim, root, args, badge))).await {
+        Ok(Ok(made)) => Ok(made),
+        Ok(Err(StepError::Failed(text) | StepError::Fault(Fault::Broken(text)))) => Err(text),
         Ok(Err(StepError::Fault(outage))) => return Err(outage),
-        Err(_) => format!(
+        Err(_) => Err(format!(
             "The plan was stopped after {:#}. Split the root, or raise the server's --plan-timeout.",
             SignedDuration::try_from(limit).unwrap_or(SignedDuration::MAX)
-        ),
+        )),
     };
-    Ok(Err(PlanFailure::from_text(text)))
+    let (rules, result) =
+        (app.policy.rules(&claim.run.pull().repo, root), if made.is_ok() { "succeeded" } else { "failed" });
+    app.metrics.count_run(&rules, Stage::Plan, result, started.elapsed());
+    Ok(made.inspect_err(|text| badge.workdir.tell(text)).map_err(PlanFailure::from_text))
 }
 
-async fn plan_and_store(app: &App, claim: &Claim, root: &Root, args: &PlanArgs) -> Result<MadePlan, StepError> {
+async fn plan_and_store(
+    app: &App,
+    claim: &Claim,
+    root: &Root,
+    args: &PlanArgs,
+    badge: &Badge<'_>,
+) -> Result<MadePlan, StepError> {
     let (id, head, made_at) = (claim.turn.plan(), &claim.run.request.head, Timestamp::now());
-    let workdir = app.workdirs.of(id);
-    let checkout = app.check_out(&claim.run.pull().repo, &root.source, &workdir).await?;
-    let mut session = session(app, claim, &workdir, root).await?;
-    session.set_up().await?;
+    let workdir = badge.workdir;
+    let checkout = app.check_out(&claim.run.pull().repo, &root.source, workdir).await?;
+    let mut session = session(app, claim, badge, root).await?;
+    session.set_up()?;
     if root.recipe.needs_hooks {
-        hooks::run_before(app, &seen(app, claim).await?, &claim.run.invocation(), &workdir)
+        hooks::run_before(app, &seen(app, claim).await?, &claim.run.invocation(), workdir)
             .await?
             .map_err(StepError::Failed)?;
     }
-    let planned = session.plan(args, &app.vault.key.for_digests()).await?;
+    let planned = session.plan(args, &app.vault.keys.current().for_digests()).await?;
     if planned.tally.is_some() {
         let paths = [checkout.additions().await?, vec![workdir.saved()]].concat();
-        app.vault.store(id, workdir.path().to_owned(), paths).await?;
+        app.vault.store(id, workdir.fence().clone(), workdir.path().to_owned(), paths).await?;
     }
     let found = Root { state: Some(planned.state.clone()), ..root.clone() };
     let root = if found.state == root.state { found } else { govern(app, claim.run.pull(), found).await? };
@@ -85,7 +104,7 @@ async fn plan_and_store(app: &App, claim: &Claim, root: &Root, args: &PlanArgs) 
             .changes
             .as_ref()
             .map(|changes| fingerprint(head, args, &engine, &planned.lock_file, &planned.state, changes)),
-        digest: if binds_the_apply { Some(digest_file(&plan_file).await?) } else { None },
+        digest: if binds_the_apply { Some(workdir.digest_of_plan().await?) } else { None },
         head: head.clone(),
         source: root.source.clone(),
         inputs: root.inputs.clone(),
@@ -107,9 +126,14 @@ async fn seen(app: &App, claim: &Claim) -> Result<PullRequest, Fault> {
 pub async fn session<'a>(
     app: &'a App,
     claim: &Claim,
-    workdir: &'a Workdir,
+    badge: &Badge<'a>,
     root: &'a Root,
 ) -> Result<Session<'a>, StepError> {
-    let variables = variables::of_the_pull(&seen(app, claim).await?, &claim.run.invocation());
-    Session::new(&app.toolbox, workdir, root, variables, app.module_credentials(&claim.run.pull().repo).await?).await
+    let brief = Brief {
+        variables: variables::of_the_pull(&seen(app, claim).await?, &claim.run.invocation()),
+        module_login: app.module_credentials(&claim.run.pull().repo).await?,
+        env: badge.put_on()?,
+        secrets: badge.secrets(),
+    };
+    Session::new(&app.toolbox, badge.workdir, root, brief).await
 }

@@ -4,10 +4,10 @@ use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
 
-use super::plan;
+use super::{badge::Badge, log, plan};
 use crate::{
     app::App,
-    artifacts::digest_file,
+    artifacts::LogPart,
     domain::{
         approval::Evidence,
         board::Retry,
@@ -20,6 +20,7 @@ use crate::{
         queue::{Claim, Run},
         report::Setback,
         root::Root,
+        status::Stage,
     },
     engine::StepError,
     fault::Fault,
@@ -50,7 +51,11 @@ pub async fn prepare(app: &App, claim: &Claim, named: &Plan) -> Result<Ready, Ha
     let renewal = match stale {
         None => restore(app, claim, named).await.map(|()| None)?,
         Some(stale) => {
-            let made = plan::make(app, claim, &root, &named.args).await?.map_err(Halt::RenewalFailed)?;
+            let workdir = app.workdir(&claim.run.pull().repo, claim.turn.plan());
+            let badge = Badge::new(app, &claim.run, &root, Stage::Plan, &workdir);
+            let made =
+                log::following(app, claim, LogPart::Plan, &badge, plan::make(app, claim, &root, &named.args, &badge));
+            let made = made.await?.map_err(Halt::RenewalFailed)?;
             let difference = Difference::between(&app.store.changes(named.id).await?, &made.changes);
             let renewal = Renewal { stale, made, difference };
             if !renewal.may_stand_in_for(&claim.run.root, named) {
@@ -114,18 +119,20 @@ async fn current_root(app: &App, pull: &PullRequest, run: &Run) -> Result<Root, 
 
 /// Rebuilds the plan's work directory as it was when the plan was made.
 async fn restore(app: &App, claim: &Claim, plan: &Plan) -> Result<(), Halt> {
-    let workdir = app.workdirs.of(plan.id);
+    let workdir = app.workdir(&claim.run.pull().repo, plan.id);
     app.check_out(&claim.run.pull().repo, &plan.source, &workdir).await?;
-    let session = plan::session(app, claim, &workdir, &claim.run.root).await?;
-    session.set_up().await?;
+    // The gate has not had its last word yet.
+    let badge = Badge::new(app, &claim.run, &claim.run.root, Stage::Plan, &workdir);
+    let session = plan::session(app, claim, &badge, &claim.run.root).await?;
+    session.set_up()?;
     let restored = async {
-        app.vault.restore(plan.id, workdir.path().to_owned()).await?;
+        app.vault.restore(plan.id, workdir.fence().clone(), workdir.path().to_owned()).await?;
         match plan.digest {
-            Some(_) => digest_file(&workdir.plan_file()).await.map(Some),
+            Some(_) => Ok(Some(workdir.digest_of_plan().await?)),
             None => Ok(None),
         }
     };
-    match restored.await.map_err(Fault::from) {
+    match restored.await {
         Ok(digest) if digest == plan.digest => Ok(session.install_providers().await?),
         Ok(_) => Err(Setback::Artifact { cause: "its digest is not the one on record".to_owned() }.into()),
         Err(Fault::Broken(cause)) => Err(Setback::Artifact { cause }.into()),

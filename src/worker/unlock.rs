@@ -1,6 +1,6 @@
 //! The turn of a `/force-unlock`.
 
-use super::{plan::session, record};
+use super::{badge::Badge, plan::session, record};
 use crate::{
     app::App,
     domain::{board::Retry, command::LockId, queue::Claim},
@@ -9,11 +9,12 @@ use crate::{
 };
 
 pub async fn take_turn(app: &App, claim: &Claim, lock: &LockId) -> Result<(), Fault> {
-    let (root, workdir) = (&claim.run.root, app.workdirs.of(claim.turn.plan()));
+    let (root, workdir) = (&claim.run.root, app.workdir(&claim.run.pull().repo, claim.turn.plan()));
+    let badge = Badge::new(app, &claim.run, root, claim.run.job.phase(), &workdir);
     let unlock = async {
         app.check_out(&claim.run.pull().repo, &root.source, &workdir).await?;
-        let mut session = session(app, claim, &workdir, root).await?;
-        session.set_up().await?;
+        let mut session = session(app, claim, &badge, root).await?;
+        session.set_up()?;
         session.force_unlock(lock).await
     };
     let timed_out =

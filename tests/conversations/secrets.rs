@@ -63,10 +63,10 @@ fn the_engine_gets_the_servers_environment_without_the_bots_settings() {
 fn a_plan_rests_only_in_encrypted_form() {
     let world = World::start();
     let pr = world.open_approved(root(APP, "v2"));
-    assert_eq!(world.files_in("data/work"), NO_FILES);
+    eventually("the plan has left nothing behind", || world.files_in("data/work").is_empty());
 
     // A search for the plan's words would prove little, as a plan file is compressed anyway.
-    let [artifact] = &world.files_in("data/artifacts")[..] else { panic!("one plan makes one artifact") };
+    let [artifact] = &world.files_in("data/artifacts/plans")[..] else { panic!("one plan makes one artifact") };
     let bytes = std::fs::read(artifact).unwrap();
     for (format, magic) in [("zip", &b"PK\x03\x04"[..]), ("gzip", b"\x1f\x8b\x08\x00"), ("tar", b"ustar")] {
         assert!(!contains(&bytes, magic), "the artifact holds a {format} file in plain");
@@ -80,7 +80,7 @@ fn a_plan_rests_only_in_encrypted_form() {
 fn an_altered_artifact_is_not_applied() {
     let world = World::start();
     let pr = world.open_approved(root(APP, "v2"));
-    let artifact = world.files_in("data/artifacts").remove(0);
+    let artifact = world.files_in("data/artifacts/plans").remove(0);
     let mut bytes = std::fs::read(&artifact).unwrap();
     *bytes.last_mut().unwrap() ^= 1;
     std::fs::write(artifact, bytes).unwrap();
@@ -97,9 +97,9 @@ fn an_altered_artifact_is_not_applied() {
 fn one_plans_artifact_does_not_pass_for_anothers() {
     let world = World::start();
     let pr = world.open_approved(root(APP, "v2"));
-    let approved = world.files_in("data/artifacts").remove(0);
+    let approved = world.files_in("data/artifacts/plans").remove(0);
     world.open(root(DATA, "v1")).planned();
-    let other = world.files_in("data/artifacts").into_iter().find(|artifact| *artifact != approved).unwrap();
+    let other = world.files_in("data/artifacts/plans").into_iter().find(|artifact| *artifact != approved).unwrap();
     std::fs::copy(other, approved).unwrap();
 
     pr.says("author", "/apply").assert_contains("The stored plan cannot be used");
@@ -108,6 +108,7 @@ fn one_plans_artifact_does_not_pass_for_anothers() {
 
 /// Of those in the bot's data directory.
 fn files_with(world: &World, text: &str) -> Vec<PathBuf> {
+    eventually("the runs have ended", || world.files_in("data/work").is_empty());
     let has_text = |path: &PathBuf| std::fs::read(path).is_ok_and(|bytes| contains(&bytes, text.as_bytes()));
     world.files_in("data").into_iter().filter(has_text).collect()
 }

@@ -20,10 +20,6 @@ pub struct Family {
 
 pub const REFUSED: &[Family] = &[
     Family {
-        flags: &[("gh-app-id", Text), ("gh-app-key", Secret), ("gh-app-key-file", Text)],
-        reason: "signing in as a GitHub App is not supported yet: use --gh-user with --gh-token or --gh-token-file",
-    },
-    Family {
         flags: &[
             ("gitlab-user", Text),
             ("gitlab-token", Secret),
@@ -45,10 +41,7 @@ pub const REFUSED: &[Family] = &[
 ];
 
 pub const IGNORED: &[Family] = &[
-    Family {
-        flags: &[("gh-app-installation-id", Text), ("gh-app-slug", Text), ("gh-org", Text)],
-        reason: "signing in as a GitHub App is not supported yet",
-    },
+    Family { flags: &[("gh-org", Text)], reason: "the App is made on GitHub's own pages" },
     Family {
         flags: &[
             ("gitlab-hostname", Text),
@@ -76,7 +69,7 @@ pub const IGNORED: &[Family] = &[
     },
     Family {
         flags: &[("stats-namespace", Text), ("enable-profiling-api", Switch)],
-        reason: "there are no metrics yet",
+        reason: "metrics have fixed names, and there is no profiler",
     },
     Family {
         flags: &[("enable-drift-detection", Switch), ("enable-drift-remediation", Switch)],
@@ -85,7 +78,7 @@ pub const IGNORED: &[Family] = &[
     Family { flags: &[("quiet-policy-checks", Switch)], reason: "policies are not supported yet" },
     Family {
         flags: &[("share-plan-dir", Text), ("enable-external-stores", Switch)],
-        reason: "plans are kept encrypted in the data directory",
+        reason: "plans are kept encrypted in the data directory, or at --artifact-url",
     },
     Family {
         flags: &[

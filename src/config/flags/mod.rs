@@ -7,9 +7,11 @@ mod forges;
 mod notifications;
 mod outcomes;
 mod planning;
+mod replicas;
 mod storage;
+mod trust;
 
-use std::{net::IpAddr, path::PathBuf};
+use std::{net::IpAddr, path::PathBuf, time::Duration};
 
 use anyhow::{Context, bail, ensure};
 use clap::{Args, ValueEnum};
@@ -22,8 +24,9 @@ use self::{
     notifications::NotificationFlags,
     outcomes::{MergeFlags, StatusFlags},
     planning::PlanningFlags,
+    replicas::ReplicaFlags,
 };
-pub use self::{engines::EngineFlags, storage::StorageFlags};
+pub use self::{engines::EngineFlags, storage::StorageFlags, trust::TrustFlags};
 use super::{Gap, ServerConfig, load_repos, repos};
 use crate::domain::{account::Account, allowlist::Allowlist, policy::Policy};
 
@@ -58,6 +61,10 @@ pub struct ServerFlags {
     pub notifications: NotificationFlags,
     #[command(flatten)]
     pub forges: ForgeFlags,
+    #[command(flatten)]
+    pub replicas: ReplicaFlags,
+    #[command(flatten)]
+    pub trust: TrustFlags,
     #[command(flatten)]
     foreign: ForeignFlags,
 }
@@ -123,13 +130,14 @@ impl ServerFlags {
 
     /// The bot's own secrets, which no child may see.
     pub fn secrets(&self) -> Vec<SecretString> {
-        let own = [
-            &self.storage.artifact_key,
-            &self.storage.database_url,
-            &self.http.api_secret,
-            &self.notifications.slack_token,
-        ];
-        own.into_iter().chain(self.forges.secrets()).filter_map(given).collect()
+        let own = [&self.http.api_secret, &self.notifications.slack_token];
+        own.into_iter().chain(self.storage.secrets()).chain(self.forges.secrets()).filter_map(given).collect()
+    }
+
+    /// The files outside the data directory that no child may read or change.
+    pub fn private_files(&self) -> impl Iterator<Item = PathBuf> {
+        let own = [&self.repos.repo_config, &self.http.ssl_key_file].into_iter().chain(self.forges.files());
+        own.flatten().chain(&self.trust.oidc_key_files).cloned().chain(self.storage.files())
     }
 }
 
@@ -180,4 +188,9 @@ fn given(secret: &Option<SecretString>) -> Option<SecretString> {
 /// The items of a list with commas, which may be empty.
 fn items(list: &[String]) -> Vec<String> {
     list.iter().map(|item| item.trim().to_owned()).filter(|item| !item.is_empty()).collect()
+}
+
+fn duration(text: &str) -> Result<Duration, &'static str> {
+    let time = text.parse::<jiff::SignedDuration>().ok().filter(|time| time.is_positive());
+    time.map(|time| time.unsigned_abs()).ok_or("write a time such as 90s, 30m or 2h")
 }

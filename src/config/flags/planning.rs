@@ -4,6 +4,7 @@ use std::{num::NonZeroUsize, time::Duration};
 
 use clap::Args;
 
+use super::duration;
 use crate::domain::{
     manifest::{Discovery, DiscoveryMode, Pace, Preferences},
     policy::{CheckoutStrategy, Covers, Planning},
@@ -95,9 +96,4 @@ fn checkout_strategy(text: &str) -> Result<CheckoutStrategy, &'static str> {
         "branch" => Ok(CheckoutStrategy::Branch),
         _ => Err("write merge or branch"),
     }
-}
-
-fn duration(text: &str) -> Result<Duration, &'static str> {
-    let time = text.parse::<jiff::SignedDuration>().ok().filter(|time| time.is_positive());
-    time.map(|time| time.unsigned_abs()).ok_or("write a time such as 90s, 30m or 2h")
 }

@@ -8,7 +8,10 @@ use std::{
 
 use anyhow::{Context, ensure};
 use clap::Args;
-use secrecy::SecretString;
+use secrecy::{ExposeSecret, SecretString};
+use url::Url;
+
+use super::given;
 
 #[derive(Args)]
 pub struct StorageFlags {
@@ -23,15 +26,45 @@ pub struct StorageFlags {
     pub database_url: Option<SecretString>,
     /// The key that encrypts plans, 32 bytes in base64, in place of one made at the first start
     #[arg(long, value_name = "KEY")]
-    pub artifact_key: Option<SecretString>,
+    artifact_key: Option<SecretString>,
+    /// Keys that only decrypt, with commas between them: the next one and the last one, while keys are changed
+    #[arg(long, value_name = "KEYS")]
+    other_artifact_keys: Option<SecretString>,
+    /// Where plans and logs are kept, in place of the data directory: s3://, gs://, az:// or file://
+    #[arg(long, value_name = "URL")]
+    pub artifact_url: Option<Url>,
 }
 
 impl StorageFlags {
+    /// The key that encrypts, if one is given, and the others.
+    pub fn keys(&self) -> anyhow::Result<(Option<SecretString>, Vec<SecretString>)> {
+        let key = given(&self.artifact_key);
+        ensure!(
+            key.is_some() || self.artifact_url.is_none(),
+            "--artifact-url takes a key that outlives this disk: set PLANGATE_ARTIFACT_KEY to the output of `openssl rand -base64 32`"
+        );
+        let others = given(&self.other_artifact_keys).unwrap_or_default();
+        Ok((
+            key,
+            others.expose_secret().split(',').map(str::trim).filter(|key| !key.is_empty()).map(Into::into).collect(),
+        ))
+    }
+
+    pub(super) fn secrets(&self) -> [&Option<SecretString>; 3] {
+        [&self.artifact_key, &self.other_artifact_keys, &self.database_url]
+    }
+
+    pub(super) fn files(&self) -> impl Iterator<Item = PathBuf> {
+        self.config.clone().into_iter().chain(
+            self.artifact_url.iter().filter(|url| url.scheme() == "file").filter_map(|url| url.to_file_path().ok()),
+        )
+    }
+
     /// The data directory, which is made if it is not there.
     pub fn created(&self) -> anyhow::Result<PathBuf> {
         let dir = self.dir()?;
         let private = |name| DirBuilder::new().recursive(true).mode(0o700).create(dir.join(name));
-        let made = ["work", "mirrors", "artifacts", "bin", "providers"].into_iter().try_for_each(private);
+        let made = ["work", "mirrors", "bin", "providers"].into_iter().try_for_each(private);
         made.and_then(|()| dir.canonicalize())
             .with_context(|| format!("cannot use {} as the data directory", dir.display()))
     }
@@ -39,7 +72,7 @@ impl StorageFlags {
     /// The data directory of a server that has run.
     pub fn existing(&self) -> anyhow::Result<PathBuf> {
         let dir = self.dir()?;
-        let is_used = self.database_url.is_some() || dir.join("server-id").exists();
+        let is_used = self.database_url.is_some() || self.artifact_url.is_some() || dir.join("server-id").exists();
         ensure!(is_used, "no server has used {}: give its --data-dir or --database-url", dir.display());
         Ok(dir)
     }

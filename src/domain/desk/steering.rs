@@ -18,6 +18,7 @@ use crate::domain::{
     root::{Root, RootId},
     rules::Rules,
     selector::Selector,
+    status::Stage,
 };
 
 /// Whoever gives a command, with what the forge says of their teams.
@@ -167,9 +168,9 @@ impl Desk {
         asked: &Selector,
         lock: &LockId,
     ) -> Result<(), Reply> {
-        let root = match &self.selected(asked)[..] {
+        let (root, applied) = match &self.selected(asked)[..] {
             [] => return Err(self.no_such_root(asked)),
-            [entry] => entry.root.clone(),
+            [entry] => (entry.root.clone(), entry.applied.as_ref()),
             several => return Err(Reply::SeveralRoots(several.iter().map(|entry| entry.root.id.clone()).collect())),
         };
         commander.may_steer([self.rules(&root)])?;
@@ -179,9 +180,12 @@ impl Desk {
         {
             return Err(Reply::StateInUse(user.pull().seen_from(&pull.id)));
         }
+        // `init` runs the pull request's code, which gets an apply's credentials only if it has passed the gate.
+        let phase =
+            if applied.is_some_and(|source| source.head() == root.source.head()) { Stage::Apply } else { Stage::Plan };
         let request = self.new_request(pull, Some(commander.login), Pace::OneByOne);
         let report = self.board.open_report(&pull.id, Heading::ForceUnlock);
-        self.enqueue(&request, report, root, Job::ForceUnlock(lock.clone()));
+        self.enqueue(&request, report, root, Job::ForceUnlock(lock.clone(), phase));
         Ok(())
     }
 

@@ -165,8 +165,9 @@ impl Bot {
             return;
         }
         let server = ServerId(SERVERS[rng.usize(..SERVERS.len())].to_owned());
-        let claims = self
-            .with_desk(0, |desk| desk.board.claim(&server, Room { plans: rng.usize(1..4), applies: rng.usize(1..4) }));
+        let claims = self.with_desk(0, |desk| {
+            desk.board.claim(&server, &Default::default(), Room { plans: rng.usize(1..4), applies: rng.usize(1..4) })
+        });
         self.tasks.extend(claims.into_iter().map(|claim| (claim, Stage::Claimed)));
     }
 

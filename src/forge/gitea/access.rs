@@ -5,8 +5,9 @@
 
 use std::collections::BTreeMap;
 
-use http::StatusCode;
+use http::{Method, StatusCode};
 use serde::Deserialize;
+use serde_json::{Value, json};
 
 use crate::{
     domain::{
@@ -100,4 +101,21 @@ pub async fn teams_of(api: &Api, repo: &Repo, login: &Login) -> Result<Vec<envir
         }
     }
     Ok(own)
+}
+
+/// Gitea checks a token's scopes before it reads a request, so an empty one tells without changing anything.
+pub async fn missing(api: &Api, repo: &Repo) -> Result<Vec<String>, Fault> {
+    let (route, mut missing) = (common::repo_route(repo), Vec::new());
+    let about = api.get(&route).await?;
+    if about.status != StatusCode::FORBIDDEN
+        && about.found::<Value>()?.is_none_or(|found| found["permissions"]["push"] != true)
+    {
+        return Ok(vec!["write access".to_owned()]);
+    }
+    for (rest, scope) in [("pulls", "write:repository"), ("issues", "write:issue")] {
+        if api.send(Method::POST, &format!("{route}/{rest}"), Some(&json!({}))).await?.status == StatusCode::FORBIDDEN {
+            missing.push(format!("the token's scope {scope}"));
+        }
+    }
+    Ok(missing)
 }

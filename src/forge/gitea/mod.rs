@@ -9,23 +9,29 @@ use secrecy::SecretString;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{Forge, PostedComment, Rejection, Webhook, api::Api, common, common::User, webhook};
+use super::{
+    Forge, Rejection, Webhook,
+    api::{Api, Signer},
+    common,
+    common::User,
+    webhook,
+};
 use crate::{
     domain::{
         account::Account,
         approval::{Access, Mergeability, Review, Verdict},
         automerge::{BranchFate, MergeMethod},
         environment::Team,
-        names::{CommentId, Login, PullId, Repo},
+        names::{Login, PullId, Repo},
         pull::PullRequest,
-        status::CommitStatus,
     },
     fault::Fault,
+    forge::Arc,
 };
 
 pub struct Gitea {
     account: Account,
-    api: Api,
+    api: Arc<Api>,
 }
 
 #[derive(Deserialize)]
@@ -39,7 +45,10 @@ struct GiteaReview {
 
 impl Gitea {
     pub fn new(account: Account, client: &reqwest::Client) -> anyhow::Result<Self> {
-        Ok(Self { api: Api::new(&format!("{}/api/v1", account.base()), &account.credential, client)?, account })
+        Ok(Self {
+            api: Api::new(&format!("{}/api/v1", account.base()), Signer::of(&account.credential)?, client)?.into(),
+            account,
+        })
     }
 }
 
@@ -75,12 +84,29 @@ impl Forge for Gitea {
         webhook::read(&self.account, "gitea", headers, body)
     }
 
-    async fn token(&self) -> Result<SecretString, Fault> {
+    fn api(&self, _owner: &str) -> Result<Arc<Api>, Fault> {
+        Ok(self.api.clone())
+    }
+
+    fn calls_left(&self) -> Option<u64> {
+        self.api.calls_left()
+    }
+
+    /// Gitea cannot narrow a token.
+    async fn token_for_modules(&self, _repo: &Repo) -> Result<SecretString, Fault> {
         self.api.token().await
     }
 
-    async fn pull(&self, pull: &PullId) -> Result<PullRequest, Fault> {
-        common::pull(&self.api, pull).await
+    async fn whoami(&self) -> Result<Login, Fault> {
+        common::whoami(&self.api).await
+    }
+
+    async fn repositories(&self) -> Result<Vec<Repo>, Fault> {
+        common::repositories(&self.api, self.account.host()).await
+    }
+
+    async fn missing_permissions(&self, repo: &Repo) -> Result<Vec<String>, Fault> {
+        access::missing(&self.api, repo).await
     }
 
     async fn reviews(&self, pull: &PullId) -> Result<Vec<Review>, Fault> {
@@ -121,21 +147,5 @@ impl Forge for Gitea {
             Err(Fault::Broken(cause)) if cause.contains("try again later") => Err(Fault::outage(cause)),
             result => result,
         }
-    }
-
-    async fn find_comment(&self, pull: &PullId, prefix: &str) -> Result<Option<PostedComment>, Fault> {
-        common::find_comment(&self.api, pull, &self.account.user, prefix).await
-    }
-
-    async fn comment(&self, repo: &Repo, id: CommentId) -> Result<Option<PostedComment>, Fault> {
-        common::comment(&self.api, repo, id).await
-    }
-
-    async fn write_comment(&self, pull: &PullId, over: Option<CommentId>, body: &str) -> Result<PostedComment, Fault> {
-        common::write_comment(&self.api, pull, over, body).await
-    }
-
-    async fn set_status(&self, repo: &Repo, status: &CommitStatus) -> Result<(), Fault> {
-        common::set_status(&self.api, repo, status).await
     }
 }

@@ -1,7 +1,14 @@
 //! GitHub and GitHub Enterprise.
 
+mod app;
 mod mergeable;
+mod permissions;
 mod teams;
+
+use std::{
+    collections::{BTreeMap, btree_map::Entry},
+    sync::{Arc, Mutex, PoisonError},
+};
 
 use async_trait::async_trait;
 use http::{HeaderMap, Method};
@@ -10,31 +17,41 @@ use secrecy::SecretString;
 use serde::Deserialize;
 use serde_json::json;
 
+use self::app::Reach;
+pub(super) use self::app::{AppKey, Installation};
 use super::{
-    Forge, PostedComment, Rejection, Webhook,
-    api::Api,
+    Forge, Rejection, Webhook,
+    api::{Api, Signer},
     common,
     common::{Permission, User},
     webhook,
 };
 use crate::{
     domain::{
-        account::Account,
+        account::{Account, Credential},
         approval::{Access, Mergeability, Review, Verdict},
         automerge::{BranchFate, MergeMethod},
         environment::Team,
-        names::{CommentId, Login, PullId, Repo, Sha},
+        names::{Login, PullId, Repo, Sha},
         pull::PullRequest,
-        status::CommitStatus,
     },
     fault::Fault,
 };
 
 pub struct GitHub {
     account: Account,
-    api: Api,
+    client: reqwest::Client,
+    /// As the user, or as the App itself.
+    own: Arc<Clients>,
+    /// Each has tokens and a rate limit of its own.
+    installations: Mutex<BTreeMap<String, Arc<Clients>>>,
+}
+
+struct Clients {
+    rest: Arc<Api>,
     /// On Enterprise Server it lies outside the REST prefix.
     graphql: Api,
+    for_modules: Signer,
 }
 
 #[derive(Deserialize)]
@@ -52,16 +69,42 @@ struct Membership {
 
 impl GitHub {
     pub fn new(account: Account, client: &reqwest::Client) -> anyhow::Result<Self> {
-        let base = api_base(&account);
-        Ok(Self {
-            api: Api::new(&base, &account.credential, client)?,
-            graphql: Api::new(base.trim_end_matches("/v3"), &account.credential, client)?,
-            account,
+        let signer = Signer::of(&account.credential)?;
+        let own = Clients::new(&account, signer.clone(), signer, client)?.into();
+        Ok(Self { account, client: client.clone(), own, installations: Mutex::default() })
+    }
+
+    /// The login under which an App comments.
+    pub async fn login_of_app(account: &Account<Option<Login>>, client: &reqwest::Client) -> anyhow::Result<Login> {
+        Ok(app::login(&Api::new(&api_base(account), Signer::of(&account.credential)?, client)?).await?)
+    }
+
+    fn clients(&self, owner: &str) -> Result<Arc<Clients>, Fault> {
+        let Credential::App(app) = &self.account.credential else { return Ok(self.own.clone()) };
+        let mut known = self.installations.lock().unwrap_or_else(PoisonError::into_inner);
+        Ok(match known.entry(owner.to_lowercase()) {
+            Entry::Occupied(found) => found.get().clone(),
+            Entry::Vacant(place) => {
+                let signer = |reach| Installation::signer(self.own.rest.clone(), owner, app.installation, reach);
+                let clients = Clients::new(&self.account, signer(Reach::All), signer(Reach::ReadsCode), &self.client);
+                place.insert(clients.map_err(Fault::broken)?.into()).clone()
+            }
         })
     }
 }
 
-fn api_base(account: &Account) -> String {
+impl Clients {
+    fn new(account: &Account, signer: Signer, for_modules: Signer, client: &reqwest::Client) -> anyhow::Result<Self> {
+        let base = api_base(account);
+        Ok(Self {
+            rest: Api::new(&base, signer.clone(), client)?.into(),
+            graphql: Api::new(base.trim_end_matches("/v3"), signer, client)?,
+            for_modules,
+        })
+    }
+}
+
+fn api_base<User>(account: &Account<User>) -> String {
     match account.host() {
         host if host == "github.com" || host.ends_with(".ghe.com") => format!("https://api.{host}"),
         _ => format!("{}/api/v3", account.base()),
@@ -95,57 +138,81 @@ impl Forge for GitHub {
         webhook::read(&self.account, "github", headers, body)
     }
 
-    async fn token(&self) -> Result<SecretString, Fault> {
-        self.api.token().await
+    fn api(&self, owner: &str) -> Result<Arc<Api>, Fault> {
+        Ok(self.clients(owner)?.rest.clone())
     }
 
-    async fn pull(&self, pull: &PullId) -> Result<PullRequest, Fault> {
-        common::pull(&self.api, pull).await
+    fn calls_left(&self) -> Option<u64> {
+        let installations = self.installations.lock().unwrap_or_else(PoisonError::into_inner);
+        installations.values().chain([&self.own]).filter_map(|clients| clients.rest.calls_left()).min()
+    }
+
+    async fn token_for_modules(&self, repo: &Repo) -> Result<SecretString, Fault> {
+        self.clients(repo.owner())?.for_modules.token().await
+    }
+
+    async fn whoami(&self) -> Result<Login, Fault> {
+        match self.account.credential {
+            Credential::App(_) => app::login(&self.own.rest).await,
+            _ => common::whoami(&self.own.rest).await,
+        }
+    }
+
+    async fn repositories(&self) -> Result<Vec<Repo>, Fault> {
+        let (host, mut all) = (self.account.host(), Vec::new());
+        let Credential::App(_) = self.account.credential else {
+            return common::repositories(&self.own.rest, host).await;
+        };
+        for owner in permissions::owners_with(&self.own.rest).await? {
+            all.extend(permissions::repositories_of(&*self.api(&owner)?, host).await?);
+        }
+        Ok(all)
+    }
+
+    async fn missing_permissions(&self, repo: &Repo) -> Result<Vec<String>, Fault> {
+        match self.account.credential {
+            Credential::App(_) => permissions::missing_for_app(&self.own.rest, repo).await,
+            _ => permissions::missing_for_token(&self.own.rest, repo).await,
+        }
     }
 
     async fn reviews(&self, pull: &PullId) -> Result<Vec<Review>, Fault> {
-        let reviews = self.api.list(&format!("{}/reviews", common::pull_route(pull))).await?;
+        let reviews = self.api(pull.repo.owner())?.list(&format!("{}/reviews", common::pull_route(pull))).await?;
         Ok(reviews.into_iter().filter_map(GitHubReview::into_review).collect())
     }
 
     async fn access(&self, repo: &Repo, login: &Login) -> Result<Access, Fault> {
-        let permission = self.api.get(&common::permission_route(repo, login)).await?.found::<Permission>()?;
+        let permission =
+            self.api(repo.owner())?.get(&common::permission_route(repo, login)).await?.found::<Permission>()?;
         Ok(if permission.is_some_and(|permission| permission.writes()) { Access::Write } else { Access::Less })
     }
 
     async fn is_member(&self, team: &Team, login: &Login) -> Result<bool, Fault> {
         let route = format!("/orgs/{}/teams/{}/memberships/{}", team.org, team.name, common::segment(login.as_str()));
-        Ok(self.api.get(&route).await?.found::<Membership>()?.is_some_and(|membership| membership.state == "active"))
+        Ok(self
+            .api(&team.org)?
+            .get(&route)
+            .await?
+            .found::<Membership>()?
+            .is_some_and(|membership| membership.state == "active"))
     }
 
     async fn teams_of(&self, repo: &Repo, login: &Login) -> Result<Vec<Team>, Fault> {
-        teams::of(&self.graphql, repo.owner(), login).await
+        teams::of(&self.clients(repo.owner())?.graphql, repo.owner(), login).await
     }
 
     async fn mergeability(&self, pull: &PullRequest) -> Result<Mergeability, Fault> {
-        mergeable::of(&self.api, &self.graphql, pull).await
+        let clients = self.clients(pull.id.repo.owner())?;
+        mergeable::of(&clients.rest, &clients.graphql, pull).await
     }
 
     /// On GitHub, deleting merged branches is the repository's own setting.
     async fn merge(&self, pull: &PullRequest, method: MergeMethod, _branch: BranchFate) -> Result<(), Fault> {
         let body = json!({ "sha": pull.head, "merge_method": <&str>::from(method) });
-        self.api.send(Method::PUT, &format!("{}/merge", common::pull_route(&pull.id)), Some(&body)).await?.success()
-    }
-
-    async fn find_comment(&self, pull: &PullId, prefix: &str) -> Result<Option<PostedComment>, Fault> {
-        common::find_comment(&self.api, pull, &self.account.user, prefix).await
-    }
-
-    async fn comment(&self, repo: &Repo, id: CommentId) -> Result<Option<PostedComment>, Fault> {
-        common::comment(&self.api, repo, id).await
-    }
-
-    async fn write_comment(&self, pull: &PullId, over: Option<CommentId>, body: &str) -> Result<PostedComment, Fault> {
-        common::write_comment(&self.api, pull, over, body).await
-    }
-
-    async fn set_status(&self, repo: &Repo, status: &CommitStatus) -> Result<(), Fault> {
-        common::set_status(&self.api, repo, status).await
+        self.api(pull.id.repo.owner())?
+            .send(Method::PUT, &format!("{}/merge", common::pull_route(&pull.id)), Some(&body))
+            .await?
+            .success()
     }
 }
 
@@ -162,7 +229,7 @@ mod tests {
             ("https://git.example.test:8443", "https://git.example.test:8443/api/v3"),
         ] {
             let (kind, user, credential, webhook_secret) =
-                (ForgeKind::GitHub, "bot".parse().unwrap(), Credential::Token("t".into()), "s".into());
+                (ForgeKind::GitHub, (), Credential::Token("t".into()), "s".into());
             assert_eq!(
                 api_base(&Account { kind, url: url.parse().unwrap(), user, credential, webhook_secret }),
                 expected

@@ -49,6 +49,12 @@ pub async fn apply(State(app): State<Arc<App>>, body: Bytes) -> Result<Response,
 }
 
 async fn call(app: &App, purpose: Purpose, body: &[u8]) -> Result<Response, Problem> {
+    if !app.server.profile.duty.handles_events() {
+        return Err(Problem(
+            StatusCode::SERVICE_UNAVAILABLE,
+            "this server is only a worker: call one whose --duties has events".into(),
+        ));
+    }
     let order = request::parse(body, purpose, &app.forges)
         .map_err(|cause| Problem(StatusCode::BAD_REQUEST, format!("{cause:#}")))?;
     let id = calls::open(app, &order).await?;

@@ -43,9 +43,24 @@ impl Bot {
         self.process.wait().unwrap();
     }
 
+    /// SIGKILL, to the server and all that it has started.
+    pub fn crash_with_children(&mut self) {
+        self.signal(Signal::STOP);
+        descendants(self.id()).into_iter().for_each(|child| _ = kill_process(child, Signal::KILL));
+        self.crash();
+    }
+
     /// SIGTERM, to the server alone.
     pub fn terminate(&self) {
-        kill_process(Pid::from_child(&self.process), Signal::TERM).unwrap();
+        self.signal(Signal::TERM);
+    }
+
+    pub fn signal(&self, signal: Signal) {
+        kill_process(self.id(), signal).unwrap();
+    }
+
+    pub fn id(&self) -> Pid {
+        Pid::from_child(&self.process)
     }
 
     pub fn wait_for_exit(&mut self) -> ExitStatus {
@@ -90,11 +105,19 @@ impl Drop for Bot {
         }
         // SIGTERM first, so that the bot takes its children with it.
         if matches!(self.process.try_wait(), Ok(None)) {
-            let _ = kill_process(Pid::from_child(&self.process), Signal::TERM);
+            let _ = kill_process(self.id(), Signal::TERM).and(kill_process(self.id(), Signal::CONT));
         }
         if poll(|| self.process.try_wait().ok().flatten()).is_none() {
             self.crash();
             assert!(std::thread::panicking(), "the bot did not stop on SIGTERM:\n{}", self.log());
         }
     }
+}
+
+fn descendants(parent: Pid) -> Vec<Pid> {
+    let threads = std::fs::read_dir(format!("/proc/{}/task", parent.as_raw_nonzero())).into_iter().flatten().flatten();
+    let listed: String =
+        threads.filter_map(|thread| std::fs::read_to_string(thread.path().join("children")).ok()).collect();
+    let children = listed.split_whitespace().filter_map(|id| Pid::from_raw(id.parse().ok()?));
+    children.flat_map(|child| [vec![child], descendants(child)].concat()).collect()
 }

@@ -11,6 +11,7 @@ mod http;
 mod machine;
 mod pull;
 mod reply;
+mod servers;
 mod wait;
 mod web;
 mod working_copy;
@@ -18,18 +19,19 @@ mod world;
 
 pub use self::{
     backend::Backend,
-    bot::{WEBHOOK_SECRET, plangate},
+    bot::{Bot, WEBHOOK_SECRET, plangate},
     engine::{Engine, on_both_engines},
     files::{APP, DATA, Files, PROD, failure_in, file, manifest, no_root, root, root_on_state_of, symlink},
     forge::Forge,
     gitea::Gitea,
-    github::{Fault, Merge, Webhook},
+    github::{APP_ID, Fault, Merge, Webhook},
     http::Answer,
-    machine::{outcome, provided},
+    machine::{outcome, provided, run, unique_name},
     pull::PullRequest,
     reply::Reply,
+    servers::{Cable, new_database, s3, s3_files, s3_login},
     wait::eventually,
-    web::{Certificate, Web, platform, zipped},
+    web::{Certificate, Web, platform, rsa_key, zipped},
     working_copy::WorkingCopy,
-    world::{Builder, World},
+    world::{ARTIFACT_KEY, Builder, World},
 };

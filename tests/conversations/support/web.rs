@@ -36,6 +36,7 @@ pub struct Received {
     pub path: String,
     pub headers: HeaderMap,
     pub body: Value,
+    pub text: String,
 }
 
 /// For 127.0.0.1, in PEM.
@@ -100,6 +101,7 @@ async fn answer(
         path: path.to_owned(),
         headers: request.headers,
         body: serde_json::from_slice(&body).unwrap_or_default(),
+        text: String::from_utf8_lossy(&body).into_owned(),
     });
     site.failures.pop_front().map_or(Ok(()), Err)?;
     let kind = if path.ends_with(".zip") { "application/zip" } else { "application/json" };
@@ -123,4 +125,9 @@ pub fn zipped(name: &str, program: &[u8]) -> Vec<u8> {
 pub fn platform() -> String {
     let arch = if cfg!(target_arch = "x86_64") { "amd64" } else { "arm64" };
     format!("{}_{arch}", if cfg!(target_os = "macos") { "darwin" } else { "linux" })
+}
+
+/// A new private key, in PEM.
+pub fn rsa_key() -> String {
+    rcgen::KeyPair::generate_for(&rcgen::PKCS_RSA_SHA256).unwrap().serialize_pem()
 }

@@ -3,7 +3,7 @@
 use std::{
     cell::{Cell, Ref, RefCell},
     path::{Path, PathBuf},
-    process::ExitStatus,
+    process::{Command, ExitStatus},
 };
 
 use insta::internals::SettingsBindDropGuard;
@@ -13,14 +13,17 @@ use tempfile::{NamedTempFile, TempDir};
 
 use super::{
     APP, Answer, Engine, Files, Forge, Gitea, PullRequest, WorkingCopy,
-    bot::{Bot, PROGRAM, plangate},
+    bot::{Bot, PROGRAM},
     file,
     github::{GitHub, Pull},
     http,
     machine::{isolated, provided, run, unique_name},
     reply::snapshot_settings,
     root,
+    servers::{new_database, s3_login},
 };
+
+pub const ARTIFACT_KEY: &str = "AAECAwQFBgcICQoLDA0ODxAREhMUFRYXGBkaGxwdHh8=";
 
 /// What the roots' provisioner runs.
 const DEPLOY: &str = r#"
@@ -58,7 +61,23 @@ pub struct Builder {
 /// The path has no links in it, so it is the one that programs print.
 struct Folder {
     path: PathBuf,
-    _removal: TempDir,
+    /// The server's own files, which `path` has links to. Beside those, the sandbox lets nothing be created.
+    private: PathBuf,
+    _removals: [TempDir; 2],
+}
+
+impl Folder {
+    fn new() -> Self {
+        let removals = [(); 2].map(|()| TempDir::new().unwrap());
+        let [path, private] = removals.each_ref().map(|dir| dir.path().canonicalize().unwrap());
+        Self { path, private, _removals: removals }
+    }
+
+    fn link_private_files(&self) {
+        for found in self.private.read_dir().unwrap().flatten() {
+            _ = std::os::unix::fs::symlink(found.path(), self.path.join(found.file_name()));
+        }
+    }
 }
 
 impl Builder {
@@ -91,7 +110,8 @@ impl Builder {
 
     /// Writes files for the bot's flags to name.
     pub fn server_files(self, files: Files) -> Self {
-        files.write(&self.folder.path, &self.folder.path);
+        files.write(&self.folder.private, &self.folder.path);
+        self.folder.link_private_files();
         self
     }
 
@@ -115,10 +135,15 @@ impl Builder {
     }
 
     pub fn on_postgres(self) -> Self {
-        let (server, name) = (provided("PLANGATE_TEST_POSTGRES"), unique_name());
-        let mut psql = isolated("psql", &self.folder.path);
-        run(psql.arg(format!("{server}/postgres")).args(["--command", &format!("CREATE DATABASE {name}")]));
-        self.flag(format!("--database-url={server}/{name}"))
+        let url = new_database(&self.folder.path);
+        self.env("PLANGATE_DATABASE_URL", &url)
+    }
+
+    /// PostgreSQL, and a place of its own in the S3 server's bucket.
+    pub fn for_replicas(self) -> Self {
+        let url = format!("s3://{}/{}", provided("PLANGATE_TEST_S3_BUCKET"), unique_name());
+        let builder = self.on_postgres().env("PLANGATE_ARTIFACT_URL", &url).env("PLANGATE_ARTIFACT_KEY", ARTIFACT_KEY);
+        s3_login().iter().fold(builder, |builder, (name, value)| builder.env(&format!("PLANGATE_BUCKET_{name}"), value))
     }
 
     pub fn start(self) -> World {
@@ -152,8 +177,9 @@ impl Builder {
 impl World {
     /// Unless told otherwise: the fake GitHub, `tofu`, SQLite, and a `main` with [`APP`] at `v1`, never applied.
     pub fn builder() -> Builder {
-        let removal = TempDir::new().unwrap();
-        let folder = Folder { path: removal.path().canonicalize().unwrap(), _removal: removal };
+        let folder = Folder::new();
+        std::fs::create_dir(folder.private.join("data")).unwrap();
+        folder.link_private_files();
         Builder {
             program: PROGRAM.into(),
             main: root(APP, "v1"),
@@ -309,7 +335,48 @@ impl<F: Forge> World<F> {
     /// What an operator's command prints about the bot's data directory.
     #[track_caller]
     pub fn operate(&self, args: &[&str]) -> String {
-        run(plangate(&self.folder.path).args(args).arg("--data-dir=data"))
+        run(self.with_the_bots_settings(PROGRAM).args(args).arg("--data-dir=data"))
+    }
+
+    /// What `plangate doctor` says of the bot's settings, with `flags` added, and whether it is content.
+    pub fn doctor(&self, flags: &[&str]) -> (bool, String) {
+        let mut doctor = self.with_the_bots_settings(PROGRAM);
+        let output = doctor.arg("doctor").args(self.bot().command.get_args().skip(1)).args(flags).output().unwrap();
+        (output.status.success(), String::from_utf8([output.stdout, output.stderr].concat()).unwrap())
+    }
+
+    /// Another server with the bot's settings, and with `flags` added.
+    pub fn start_replica(&self, name: &str, flags: &[&str]) -> Bot {
+        let mut command = self.with_the_bots_settings(PROGRAM);
+        command.args(self.bot().command.get_args()).arg("--data-dir").arg(self.folder.private.join(name)).args(flags);
+        Bot::start(command, self.path(format!("{name}.log")))
+    }
+
+    /// A replica on a machine of its own, as far as its data directory goes: all see theirs at the same path.
+    pub fn start_machine(&self, name: &str) -> Bot {
+        let disk = self.folder.private.join("data").join(name);
+        std::fs::create_dir(&disk).unwrap();
+        let mut command = self.with_the_bots_settings("unshare");
+        command.args(["--map-root-user", "--mount", "sh", "-c", r#"mount --bind "$0" data && exec "$@""#]).arg(disk);
+        command.arg(PROGRAM).args(self.bot().command.get_args());
+        Bot::start(command, self.path(format!("{name}.log")))
+    }
+
+    pub fn with_the_bots_settings(&self, program: &str) -> Command {
+        let mut command = isolated(program, &self.folder.path);
+        command.envs(self.bot().command.get_envs().filter_map(|(name, value)| Some((name, value?))));
+        command
+    }
+
+    pub fn setting(&self, name: &str) -> String {
+        let found = self
+            .bot()
+            .command
+            .get_envs()
+            .find(|(known, _)| *known == name)
+            .and_then(|(_, value)| value)
+            .map(ToOwned::to_owned);
+        found.unwrap().into_string().unwrap()
     }
 
     /// After a crash, if the bot still runs.
@@ -321,5 +388,12 @@ impl<F: Forge> World<F> {
     /// Takes effect at the next start.
     pub fn set_bot_env(&self, name: &str, value: &str) {
         self.bot.borrow_mut().command.env(name, value);
+    }
+
+    /// The bot is killed, and its data directory is emptied.
+    pub fn lose_the_disk(&self) {
+        self.crash_bot();
+        let data = self.folder.private.join("data");
+        std::fs::remove_dir_all(&data).and_then(|()| std::fs::create_dir(data)).unwrap();
     }
 }

@@ -16,7 +16,7 @@ use axum::{
 };
 use base64::{Engine, prelude::BASE64_STANDARD};
 
-use super::{REPOSITORY, Site, TOKEN};
+use super::{REPOSITORY, Site};
 use crate::support::machine::{isolated, run};
 
 const CGI_HEADERS: [(&str, &str); 3] =
@@ -32,8 +32,10 @@ pub fn routes() -> Router<Arc<Site>> {
 }
 
 async fn serve(State(site): State<Arc<Site>>, request: Parts, body: Bytes) -> Response {
-    let login = format!("Basic {}", BASE64_STANDARD.encode(format!("x-access-token:{TOKEN}")));
-    if request.headers.get(header::AUTHORIZATION).is_none_or(|given| *given != login) {
+    let login =
+        request.headers.get(header::AUTHORIZATION).and_then(|given| given.to_str().ok()?.strip_prefix("Basic "));
+    let login = String::from_utf8(BASE64_STANDARD.decode(login.unwrap_or_default()).unwrap()).unwrap();
+    if !site.admits(login.trim_start_matches("x-access-token:"), false) {
         return StatusCode::UNAUTHORIZED.into_response();
     }
     let mut input = tempfile::tempfile().unwrap();

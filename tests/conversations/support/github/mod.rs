@@ -1,5 +1,6 @@
 //! A small GitHub Enterprise with one repository. This file is the side that people use; the bot gets `rest` and `git`.
 
+mod app;
 mod faults;
 mod git;
 mod merge;
@@ -19,7 +20,7 @@ use serde_json::json;
 use tokio::runtime::Runtime;
 
 use self::records::{Records, Review};
-pub use self::{faults::Fault, merge::Merge, records::Pull, webhook::Webhook};
+pub use self::{app::APP_ID, faults::Fault, merge::Merge, records::Pull, webhook::Webhook};
 use super::{
     Answer, Forge, bot,
     forge::{Comment, Status, Verdict},
@@ -57,7 +58,11 @@ impl GitHub {
         git::create_repository(&site.folder);
         let (server, listener) = listen();
         let url = format!("http://{}", listener.local_addr().unwrap());
-        let routes = rest::routes().merge(git::routes()).layer(from_fn_with_state(site.clone(), faults::inject));
+        let routes = rest::routes()
+            .layer(from_fn_with_state(site.clone(), app::require_token))
+            .merge(app::routes())
+            .merge(git::routes())
+            .layer(from_fn_with_state(site.clone(), faults::inject));
         server.spawn(axum::serve(listener, routes.with_state(site.clone())).into_future());
         Self { url, site, hook_url: RefCell::default(), last_webhook: RefCell::default(), _server: server }
     }

@@ -22,6 +22,7 @@ pub struct Records {
     /// By commit and context.
     pub statuses: BTreeMap<String, BTreeMap<String, Status>>,
     pub protection: Protection,
+    pub app: Option<super::app::App>,
 }
 
 #[derive(Default)]

@@ -4,9 +4,8 @@ use std::sync::Arc;
 
 use axum::{
     Json, Router,
-    extract::{Path, Request, State},
+    extract::{Path, State},
     http::{StatusCode, Uri, header},
-    middleware::{Next, from_fn},
     response::{IntoResponse, Response},
     routing::{get, post, put},
 };
@@ -14,7 +13,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{
-    REPOSITORY, Site, TOKEN, protection,
+    REPOSITORY, Site, protection,
     records::{Posted, Review},
 };
 use crate::support::{
@@ -53,14 +52,6 @@ pub fn routes() -> Router<Arc<Site>> {
         .route(&at("/statuses/{commit}"), post(set_status))
         .route("/api/v3/orgs/acme/teams/{team}/memberships/{login}", get(membership))
         .route("/api/graphql", post(protection::graphql))
-        .layer(from_fn(require_token))
-}
-
-async fn require_token(request: Request, next: Next) -> Outcome<Response> {
-    match request.headers().get(header::AUTHORIZATION) {
-        Some(given) if *given == format!("Bearer {TOKEN}") => Ok(next.run(request).await),
-        _ => Err(Problem(StatusCode::UNAUTHORIZED, "Bad credentials")),
-    }
 }
 
 async fn pull(State(site): Shared, Path(number): Path<u64>) -> Outcome {

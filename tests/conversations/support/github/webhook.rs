@@ -27,7 +27,7 @@ impl Webhook {
         Self::new(self.event, self.body.replace(old, new))
     }
 
-    pub(super) fn send(&self, url: &str) -> Answer {
+    pub fn send(&self, url: &str) -> Answer {
         let mut request = Request::post(url)
             .header("content-type", "application/json")
             .header("x-github-event", self.event)

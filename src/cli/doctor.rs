@@ -1,0 +1,163 @@
+//! `plangate doctor`: tries all that a server with the same flags would need. It can run beside that server.
+
+use std::{collections::BTreeSet, path::Path, sync::Arc};
+
+use anyhow::{Context, ensure};
+use jiff::Timestamp;
+
+use crate::{
+    app,
+    config::ServerFlags,
+    domain::{duty::Profile, names::Repo, policy::Policy, status::Stage, workflow::EngineWish},
+    engine::Workdirs,
+    forge::{Forge, Forges},
+    store::Store,
+    tls,
+};
+
+/// How many repositories are looked at when none is named.
+const SAMPLE: usize = 10;
+
+#[derive(clap::Args)]
+pub struct Flags {
+    /// Check the bot's permissions here, as host/owner/name [default: in the first ten that it has]
+    #[arg(long)]
+    repo: Vec<Repo>,
+    #[command(flatten)]
+    server: ServerFlags,
+}
+
+#[derive(Default)]
+struct Chart {
+    failures: usize,
+}
+
+impl Chart {
+    fn note<T>(&mut self, subject: &str, result: anyhow::Result<T>, well: impl FnOnce(&T) -> String) -> Option<T> {
+        let line = match &result {
+            Ok(found) => format!("ok    {subject}: {}\n", well(found)),
+            Err(error) => format!("FAIL  {subject}: {error:#}\n"),
+        };
+        _ = super::print(&line);
+        self.failures += usize::from(result.is_err());
+        result.ok()
+    }
+
+    fn say(&mut self, subject: &str, result: anyhow::Result<String>) {
+        self.note(subject, result, String::clone);
+    }
+}
+
+pub async fn examine(Flags { repo: named, server: flags }: &Flags) -> anyhow::Result<()> {
+    let (mut chart, client, data) = (Chart::default(), tls::client_builder()?.build()?, flags.storage.created()?);
+    let forges = Forges::connect(flags.forges.accounts()?, &client).await?;
+    let policy = Arc::new(flags.policy(&forges.accounts())?);
+    let issuer = app::issuer(flags, &policy);
+    chart.note("OIDC", issuer, |issuer| if issuer.is_some() { "the keys can sign" } else { "off" }.to_owned());
+
+    for forge in forges.all() {
+        if chart.note("token", check_token(forge).await, String::clone).is_some() {
+            check_repositories(&mut chart, forge, &policy, named).await;
+        }
+    }
+    check_programs(&mut chart, flags, &data, &client).await?;
+
+    let vault = chart.note("bucket", check_bucket(flags, &data).await, |_| {
+        "files can be written, read, listed and deleted".to_owned()
+    });
+    let store = Store::open(&app::database_url(&flags.storage, &data), policy.clone()).await;
+    let store = store.context("check --database-url, and that its user may create tables");
+    if let Some((store, vault)) = chart.note("database", store, |_| "its tables are up to date".to_owned()).zip(vault) {
+        chart.say("replicas", check_replicas(flags, &store, &policy, app::profile(flags, &data, &vault)).await);
+    }
+    ensure!(chart.failures == 0, "{} of the checks failed: mend what they name, and run this again", chart.failures);
+    Ok(())
+}
+
+async fn check_token(forge: &dyn Forge) -> anyhow::Result<String> {
+    let (host, expected) = (forge.account().host(), &forge.account().user);
+    let login = forge
+        .whoami()
+        .await
+        .with_context(|| format!("check the address of {host}, and give a token that has not expired"))?;
+    ensure!(login == *expected, "it is that of {login}, not {expected}: mend the flag for the bot's login");
+    Ok(format!("{host} takes it for {login}'s"))
+}
+
+async fn check_repositories(chart: &mut Chart, forge: &dyn Forge, policy: &Policy, named: &[Repo]) {
+    let mut repos: Vec<_> = named.iter().filter(|repo| repo.host() == forge.account().host()).cloned().collect();
+    if named.is_empty() {
+        let found = async {
+            let given = forge.repositories().await.context("name one with --repo")?;
+            let served: Vec<_> = given.into_iter().filter(|repo| policy.allowlist.allows(repo)).take(SAMPLE).collect();
+            ensure!(
+                !served.is_empty(),
+                "the bot has none that is in --repo-allowlist: give it access, or name one with --repo"
+            );
+            Ok(served)
+        };
+        repos =
+            chart.note("repositories", found.await, |found| format!("looking at {}", found.len())).unwrap_or_default();
+    }
+    for repo in repos {
+        let check = async {
+            ensure!(policy.allowlist.allows(&repo), "it would be refused: add it to --repo-allowlist");
+            let missing = forge.missing_permissions(&repo).await?;
+            ensure!(missing.is_empty(), "give the bot {}", missing.join(", "));
+            Ok("the bot may read it, comment and set statuses".to_owned())
+        };
+        chart.say(repo.as_str(), check.await);
+    }
+}
+
+async fn check_programs(
+    chart: &mut Chart,
+    flags: &ServerFlags,
+    data: &Path,
+    client: &reqwest::Client,
+) -> anyhow::Result<()> {
+    let (env, fence) = (app::child_env(flags), app::fence(flags, data)?);
+    let shortcomings: Vec<_> = Workdirs { dir: data.join("work"), fence: fence.clone() }.shortcomings().collect();
+    let sandbox = shortcomings.is_empty().then(|| "Landlock keeps children away from the server's files".to_owned());
+    chart.say("sandbox", sandbox.with_context(|| shortcomings.join("; ")));
+
+    let git = app::git(&env, &fence).await.context("put git 2.38 or later on PATH");
+    chart.note("git", git, |_| "it is new enough".to_owned());
+    let engine = app::toolbox(&flags.engines, env, fence, data, client).engines.get(&EngineWish::default()).await;
+    chart.note("engine", engine.map_err(anyhow::Error::msg), |engine| engine.version.to_string());
+    Ok(())
+}
+
+async fn check_bucket(flags: &ServerFlags, data: &Path) -> anyhow::Result<crate::artifacts::Vault> {
+    let vault = app::vault(&flags.storage, data)?;
+    vault
+        .try_out()
+        .await
+        .context("check that --artifact-url exists, and that the server may put, get, list and delete there")?;
+    Ok(vault)
+}
+
+async fn check_replicas(flags: &ServerFlags, store: &Store, policy: &Policy, own: Profile) -> anyhow::Result<String> {
+    let running = store.servers(Timestamp::now().checked_sub(flags.replicas.lease_time)?).await?;
+    // One with the same folder and no bucket is this very server.
+    let others =
+        running.values().filter(|other| running.len() > 1 || other.bucket.is_some() || other.data_dir != own.data_dir);
+    let mut problems: BTreeSet<_> =
+        others.flat_map(|other| own.mismatches(other)).map(|mismatch| mismatch.to_string()).collect();
+
+    let duties: Vec<_> = running.values().chain([&own]).map(|profile| &profile.duty).collect();
+    if !duties.iter().any(|duty| duty.handles_events()) {
+        problems.insert("no server handles events: add that to the --duties of one".to_owned());
+    }
+    let left_out = duties.iter().flat_map(|duty| duty.except.iter().chain(&duty.only));
+    for name in policy.environments().map(|environment| &environment.name).chain(left_out).map(Some).chain([None]) {
+        for phase in
+            [Stage::Plan, Stage::Apply].into_iter().filter(|phase| !duties.iter().any(|duty| duty.takes(*phase, name)))
+        {
+            let place = name.map_or("other environments", |name| name.as_str());
+            problems.insert(format!("no server takes the {phase} phase of {place}: start a worker for it"));
+        }
+    }
+    ensure!(problems.is_empty(), "{}", Vec::from_iter(problems).join("; "));
+    Ok(format!("{} running, and every phase of every environment has a server", running.len()))
+}

@@ -1,0 +1,40 @@
+//! This server among its replicas.
+
+use std::time::Duration;
+
+use super::duration;
+use crate::domain::{
+    duty::{Duty, Task},
+    environment::EnvName,
+};
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Replicas")]
+pub struct ReplicaFlags {
+    /// What this server does beside storing webhooks: any of events, plan and apply
+    #[arg(long, value_name = "LIST", value_delimiter = ',', value_parser = task, default_value = "events,plan,apply")]
+    duties: Vec<Task>,
+    /// Plan and apply only in these environments
+    #[arg(long, value_name = "NAMES", value_delimiter = ',')]
+    only_environments: Vec<EnvName>,
+    /// Leave these environments to other servers
+    #[arg(long, value_name = "NAMES", value_delimiter = ',')]
+    except_environments: Vec<EnvName>,
+    /// How long a server may be silent before others take its work. Give all the same
+    #[arg(long, value_name = "TIME", default_value = "60s", value_parser = duration)]
+    pub lease_time: Duration,
+}
+
+impl ReplicaFlags {
+    pub fn duty(&self) -> Duty {
+        Duty {
+            tasks: self.duties.clone(),
+            only: self.only_environments.clone(),
+            except: self.except_environments.clone(),
+        }
+    }
+}
+
+fn task(text: &str) -> Result<Task, &'static str> {
+    text.trim().parse().map_err(|_| "write events, plan or apply")
+}

@@ -1,0 +1,23 @@
+//! What a run is kept from, and what it is given in place of that.
+
+use std::{path::PathBuf, time::Duration};
+
+use super::duration;
+use crate::sandbox::SandboxMode;
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Least privilege")]
+pub struct TrustFlags {
+    /// Whether Landlock keeps children away from the server's files
+    #[arg(long, value_name = "MODE", default_value = "auto", ignore_case = true)]
+    pub sandbox: SandboxMode,
+    /// Give each run OIDC tokens. The first of these RSA keys signs, and all are published
+    #[arg(long, value_name = "FILES", value_delimiter = ',')]
+    pub oidc_key_files: Vec<PathBuf>,
+    /// The address at which clouds find the keys [default: --atlantis-url]
+    #[arg(long, value_name = "URL")]
+    pub oidc_issuer: Option<url::Url>,
+    /// How long a token lasts. A run that takes longer gets new ones
+    #[arg(long, value_name = "TIME", default_value = "15m", value_parser = duration)]
+    pub oidc_token_lifetime: Duration,
+}

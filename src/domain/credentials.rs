@@ -1,0 +1,234 @@
+//! What an environment gives its plans and its applies to sign in to a cloud with, in the form that providers read.
+
+use std::{collections::BTreeMap, path::Path};
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use super::{
+    environment::EnvName,
+    ids::RunId,
+    names::{Repo, Sha, checked_name},
+    path::RepoPath,
+    root::Workspace,
+    status::Stage,
+};
+
+checked_name!(VariableName, "a variable's name", |text| {
+    let is_sound = !text.is_empty() && text.chars().all(|c| c.is_ascii_alphanumeric() || "_-".contains(c));
+    is_sound.then(|| text.to_owned())
+});
+
+checked_name!(
+    /// Only such a variable is kept from other runs.
+    PrivateVariable,
+    "the name of a variable that starts with PLANGATE_",
+    |text| text.starts_with("PLANGATE_").then(|| text.to_owned())
+);
+
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, default)]
+pub struct PhaseCredentials {
+    plan: Credentials,
+    apply: Credentials,
+}
+
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, default)]
+pub struct Credentials {
+    variables: BTreeMap<VariableName, String>,
+    /// Variables whose values come from the server's own, and are masked in output.
+    pub secrets: BTreeMap<VariableName, PrivateVariable>,
+    /// Of the token in OIDC_TOKEN_FILE.
+    audience: Option<String>,
+    aws: Option<Aws>,
+    google: Option<Google>,
+    azure: Option<Azure>,
+}
+
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct Aws {
+    role_arn: String,
+}
+
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct Google {
+    /// As in projects/123/locations/global/workloadIdentityPools/POOL/providers/PROVIDER.
+    workload_identity_provider: String,
+    service_account: Option<String>,
+}
+
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct Azure {
+    client_id: String,
+    tenant_id: String,
+    subscription_id: Option<String>,
+}
+
+/// Who a run is. These are the claims of its tokens.
+#[derive(Debug, Serialize)]
+pub struct Identity {
+    pub repository: Repo,
+    pub environment: Option<EnvName>,
+    pub phase: Stage,
+    pub directory: RepoPath,
+    pub workspace: Workspace,
+    pub commit: Sha,
+    pub pull_request: Option<u64>,
+    pub run: RunId,
+}
+
+/// What to put around one run.
+#[derive(Debug, Default)]
+pub struct Outfit {
+    /// `None` takes away one of the server's, which would win over the role.
+    pub variables: BTreeMap<String, Option<String>>,
+    /// Each token's file, and its audience.
+    pub tokens: Vec<(&'static str, String)>,
+    pub files: Vec<(&'static str, String)>,
+}
+
+impl PhaseCredentials {
+    pub fn of(&self, phase: Stage) -> &Credentials {
+        match phase {
+            Stage::Plan => &self.plan,
+            Stage::Apply => &self.apply,
+        }
+    }
+
+    pub fn need_tokens(&self) -> bool {
+        [&self.plan, &self.apply].into_iter().any(|given| {
+            given.audience.is_some() || given.aws.is_some() || given.google.is_some() || given.azure.is_some()
+        })
+    }
+}
+
+impl Identity {
+    /// A folder can name an environment, so a `:` in that name is escaped: it could pass for another phase.
+    pub fn subject(&self) -> String {
+        let name = self.environment.as_ref().map_or("", EnvName::as_str);
+        let name: String = url::form_urlencoded::byte_serialize(name.as_bytes()).collect();
+        format!("repo:{}:environment:{name}:phase:{}", self.repository, self.phase)
+    }
+}
+
+impl Credentials {
+    /// `dir` is where the files will be. It is `None` on a server that issues no tokens.
+    pub fn outfit(&self, identity: &Identity, dir: Option<&Path>) -> Outfit {
+        let mut outfit = Outfit::default();
+        if let Some(dir) = dir {
+            let own = outfit.token(dir, "oidc.jwt", self.audience.as_deref().unwrap_or("plangate"));
+            outfit.set([("OIDC_TOKEN_FILE", &own)]);
+            self.aws.iter().for_each(|aws| aws.dress(&mut outfit, dir, identity));
+            self.google.iter().for_each(|google| google.dress(&mut outfit, dir));
+            self.azure.iter().for_each(|azure| azure.dress(&mut outfit, dir));
+        }
+        outfit.set(self.variables.iter().map(|(name, value)| (name.as_str(), value)));
+        outfit
+    }
+}
+
+impl Aws {
+    fn dress(&self, outfit: &mut Outfit, dir: &Path, identity: &Identity) {
+        let token = outfit.token(dir, "aws.jwt", "sts.amazonaws.com");
+        let session = format!("plangate-{}-{}", identity.phase, identity.run);
+        outfit.set([
+            ("AWS_ROLE_ARN", &self.role_arn),
+            ("AWS_WEB_IDENTITY_TOKEN_FILE", &token),
+            ("AWS_ROLE_SESSION_NAME", &session),
+        ]);
+        outfit.unset(&["AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN", "AWS_PROFILE"]);
+    }
+}
+
+impl Google {
+    fn dress(&self, outfit: &mut Outfit, dir: &Path) {
+        const FILE: &str = "google.json";
+        let provider = format!("//iam.googleapis.com/{}", self.workload_identity_provider);
+        let mut account = json!({
+            "type": "external_account",
+            "audience": provider,
+            "subject_token_type": "urn:ietf:params:oauth:token-type:jwt",
+            "token_url": "https://sts.googleapis.com/v1/token",
+            "credential_source": { "file": outfit.token(dir, "google.jwt", &format!("https:{provider}")) },
+        });
+        if let Some(name) = &self.service_account {
+            account["service_account_impersonation_url"] = format!(
+                "https://iamcredentials.googleapis.com/v1/projects/-/serviceAccounts/{name}:generateAccessToken"
+            )
+            .into();
+        }
+        outfit.files.push((FILE, account.to_string()));
+        outfit.set([("GOOGLE_APPLICATION_CREDENTIALS", &dir.join(FILE).display().to_string())]);
+        outfit.unset(&[
+            "GOOGLE_CREDENTIALS",
+            "GOOGLE_BACKEND_CREDENTIALS",
+            "GOOGLE_CLOUD_KEYFILE_JSON",
+            "GCLOUD_KEYFILE_JSON",
+            "GOOGLE_OAUTH_ACCESS_TOKEN",
+        ]);
+    }
+}
+
+impl Azure {
+    fn dress(&self, outfit: &mut Outfit, dir: &Path) {
+        let token = outfit.token(dir, "azure.jwt", "api://AzureADTokenExchange");
+        outfit.set([
+            ("ARM_USE_OIDC", &"true".to_owned()),
+            ("ARM_OIDC_TOKEN_FILE_PATH", &token),
+            ("ARM_CLIENT_ID", &self.client_id),
+            ("ARM_TENANT_ID", &self.tenant_id),
+        ]);
+        outfit.set(self.subscription_id.iter().map(|id| ("ARM_SUBSCRIPTION_ID", id)));
+        outfit.unset(&[
+            "ARM_CLIENT_SECRET",
+            "ARM_CLIENT_SECRET_FILE_PATH",
+            "ARM_CLIENT_CERTIFICATE",
+            "ARM_CLIENT_CERTIFICATE_PATH",
+            "ARM_OIDC_TOKEN",
+            "ARM_ACCESS_KEY",
+            "ARM_SAS_TOKEN",
+        ]);
+    }
+}
+
+impl Outfit {
+    /// Returns the token's path.
+    fn token(&mut self, dir: &Path, file: &'static str, audience: &str) -> String {
+        self.tokens.push((file, audience.to_owned()));
+        dir.join(file).display().to_string()
+    }
+
+    pub fn set<'a>(&mut self, variables: impl IntoIterator<Item = (&'a str, &'a String)>) {
+        self.variables.extend(variables.into_iter().map(|(name, value)| (name.to_owned(), Some(value.clone()))));
+    }
+
+    fn unset(&mut self, names: &[&str]) {
+        self.variables.extend(names.iter().map(|name| ((*name).to_owned(), None)));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::domain::samples;
+
+    #[test]
+    fn a_folders_name_cannot_pass_for_another_environment_or_phase() {
+        let identity = Identity {
+            repository: samples::pull_id(1).repo,
+            environment: "prod:phase:apply".parse().ok(),
+            phase: Stage::Plan,
+            directory: RepoPath::top(),
+            workspace: Workspace::default(),
+            commit: samples::sha('a'),
+            pull_request: Some(1),
+            run: RunId(7),
+        };
+        assert_eq!(identity.subject(), "repo:forge.test/acme/infra:environment:prod%3Aphase%3Aapply:phase:plan");
+    }
+}

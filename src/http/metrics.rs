@@ -1,0 +1,50 @@
+//! `GET /metrics`.
+
+use std::sync::Arc;
+
+use axum::{extract::State, response::IntoResponse};
+use http::{StatusCode, header::CONTENT_TYPE};
+
+use crate::{
+    app::App,
+    domain::queue::Run,
+    fault::Fault,
+    metrics::{self, Readings, age},
+};
+
+const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
+
+pub async fn scrape(State(app): State<Arc<App>>) -> Result<impl IntoResponse, StatusCode> {
+    let mut readings = Readings::default();
+    let is_up = super::in_time(read_database(&app, &mut readings)).await.is_ok();
+    readings.add_one("database_up", "Whether the database has answered this scrape", u8::from(is_up).into());
+    let limits = app
+        .forges
+        .all()
+        .filter_map(|forge| Some((vec![("forge", forge.account().host().to_owned())], forge.calls_left()? as f64)));
+    readings.add("forge_rate_limit_remaining", "Calls left, as the forge last said", limits);
+    let text = app.metrics.encode(&readings).map_err(|_| StatusCode::INTERNAL_SERVER_ERROR)?;
+    Ok(([(CONTENT_TYPE, OPEN_METRICS)], text))
+}
+
+async fn read_database(app: &App, readings: &mut Readings) -> Result<(), Fault> {
+    let (queue, inbox, outbox) =
+        tokio::try_join!(app.store.queue(), app.store.inbox_backlog(), app.store.outbox_backlog())?;
+    let one = |run: &Run| (metrics::of_run(&app.policy.rules(&run.pull().repo, &run.root), run.job.phase()), 1.0);
+    let (running, waiting): (Vec<_>, Vec<_>) = queue.runs.values().partition(|run| run.lease().is_some());
+    let oldest = waiting.iter().map(|run| run.request.at).min();
+    readings.add("queue_depth", "Runs that wait", waiting.into_iter().map(one));
+    readings.add("runs_running", "Runs under way, on any server", running.into_iter().map(one));
+    readings.add_one("queue_oldest_seconds", "How long the oldest waiting run has waited", oldest.map_or(0.0, age));
+    readings.add_one("holds", "States that open pull requests hold", queue.holds.len() as f64);
+    readings.add_one("pauses", "Interrupted applies that wait for /resume", queue.pauses.len() as f64);
+    for (name, what, backlog) in [("inbox", "events to handle", inbox), ("outbox", "comments to send", outbox)] {
+        readings.add_one(&format!("{name}_depth"), &format!("The number of {what}"), backlog.size as f64);
+        readings.add_one(
+            &format!("{name}_lag_seconds"),
+            &format!("The age of the oldest of the {what}"),
+            backlog.since.map_or(0.0, age),
+        );
+    }
+    Ok(())
+}

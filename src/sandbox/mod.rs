@@ -1,0 +1,78 @@
+//! Keeping children away from the server's files.
+//!
+//! Landlock restricts a thread, and all that it starts. So work is done on a thread of its own, which is fenced in first.
+//! That serves for the server's own reads and writes in a run's folder too: a child can leave a symlink there to
+//! anywhere, and a fenced thread cannot follow it.
+
+#[cfg(target_os = "linux")]
+mod landlock;
+
+use std::{io, path::PathBuf, sync::Arc};
+
+use anyhow::ensure;
+
+#[cfg(target_os = "linux")]
+use self::landlock::{enter, is_available};
+
+#[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
+pub enum SandboxMode {
+    /// Where the kernel has Landlock
+    Auto,
+    /// Do not start without it
+    Required,
+    Off,
+}
+
+/// The default keeps nothing out.
+#[derive(Clone, Debug, Default)]
+pub struct Fence {
+    closed: Arc<[PathBuf]>,
+    writable: Vec<PathBuf>,
+    readable: Vec<PathBuf>,
+}
+
+impl Fence {
+    pub fn around(closed: Vec<PathBuf>, mode: SandboxMode) -> anyhow::Result<Self> {
+        let is_on = mode != SandboxMode::Off && is_available();
+        ensure!(
+            is_on || mode != SandboxMode::Required,
+            "--sandbox=required takes Landlock: run on Linux 5.19 or later with it enabled, and let its system calls through seccomp"
+        );
+        Ok(if is_on { Self { closed: closed.into(), ..Self::default() } } else { Self::default() })
+    }
+
+    pub fn is_up(&self) -> bool {
+        !self.closed.is_empty()
+    }
+
+    pub fn opening(mut self, dir: PathBuf) -> Self {
+        self.writable.push(dir);
+        self
+    }
+
+    pub fn showing(mut self, dir: PathBuf) -> Self {
+        self.readable.push(dir);
+        self
+    }
+
+    /// It blocks for as long as `work` does.
+    pub fn inside<T: Send>(&self, work: impl FnOnce() -> io::Result<T> + Send) -> io::Result<T> {
+        if !self.is_up() {
+            return work();
+        }
+        std::thread::scope(|scope| {
+            let thread = std::thread::Builder::new().spawn_scoped(scope, || enter(self).and_then(|()| work()))?;
+            thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+        })
+    }
+}
+
+#[cfg(not(target_os = "linux"))]
+fn is_available() -> bool {
+    false
+}
+
+#[cfg(not(target_os = "linux"))]
+fn enter(_: &Fence) -> io::Result<()> {
+    Err(io::ErrorKind::Unsupported.into())
+}

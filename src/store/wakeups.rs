@@ -1,0 +1,66 @@
+//! Telling whoever waits, here and on other replicas, that there is work. Polling finds the same work, only later.
+
+use std::time::Duration;
+
+use sqlx::postgres::PgListener;
+use strum::VariantArray;
+use tokio::sync::Notify;
+
+use super::{Store, Transaction, is_postgres};
+use crate::fault::Fault;
+
+const CHANNEL: &str = "plangate";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, strum::EnumString, strum::IntoStaticStr, VariantArray)]
+pub enum Work {
+    Visits,
+    Runs,
+    Errands,
+}
+
+#[derive(Default)]
+pub(super) struct Wakeups([Notify; Work::VARIANTS.len()]);
+
+impl Wakeups {
+    fn ring(&self, work: Work) {
+        self.0[work as usize].notify_one();
+    }
+}
+
+impl Store {
+    /// Each kind of work has one waiter, who misses nothing that came up since it last waited.
+    pub async fn wait_for(&self, work: Work) {
+        self.wakeups.0[work as usize].notified().await;
+    }
+
+    pub(super) async fn commit_and_wake(&self, mut transaction: Transaction, news: &[Work]) -> Result<(), Fault> {
+        for work in news.iter().filter(|_| is_postgres(&self.url)) {
+            sqlx::query("SELECT 1 FROM pg_notify($1, $2)")
+                .bind(CHANNEL)
+                .bind(<&str>::from(work))
+                .execute(&mut *transaction)
+                .await?;
+        }
+        transaction.commit().await?;
+        news.iter().for_each(|work| self.wakeups.ring(*work));
+        Ok(())
+    }
+
+    /// Passes on what other replicas announce, for as long as the server runs.
+    pub async fn listen(&self) {
+        while is_postgres(&self.url) {
+            if let Err(error) = self.relay().await {
+                tracing::debug!(%error, "cannot listen to the database");
+            }
+            tokio::time::sleep(Duration::from_secs(1)).await;
+        }
+    }
+
+    async fn relay(&self) -> sqlx::Result<()> {
+        let mut listener = PgListener::connect(&self.url).await?;
+        listener.listen(CHANNEL).await?;
+        loop {
+            listener.recv().await?.payload().parse().into_iter().for_each(|work| self.wakeups.ring(work));
+        }
+    }
+}

@@ -1,0 +1,103 @@
+//! A run's credentials: those that its environment gives its phase, with tokens that stay fresh while it runs.
+
+use std::convert::Infallible;
+
+use jiff::Timestamp;
+
+use crate::{
+    app::App,
+    child::ChildEnv,
+    domain::{
+        credentials::{Credentials, Identity, Outfit},
+        queue::Run,
+        root::Root,
+        status::Stage,
+    },
+    engine::Workdir,
+    fault::Fault,
+};
+
+pub struct Badge<'a> {
+    app: &'a App,
+    pub workdir: &'a Workdir,
+    identity: Identity,
+    credentials: Credentials,
+}
+
+impl<'a> Badge<'a> {
+    pub fn new(app: &'a App, run: &Run, root: &Root, phase: Stage, workdir: &'a Workdir) -> Self {
+        let rules = app.policy.rules(&run.pull().repo, root);
+        let identity = Identity {
+            repository: run.pull().repo.clone(),
+            environment: rules.environment().cloned(),
+            phase,
+            directory: root.id.dir.clone(),
+            workspace: root.id.workspace.clone(),
+            commit: run.request.head.clone(),
+            pull_request: run.pull().number.on_the_forge(),
+            run: run.id,
+        };
+        Self { app, workdir, identity, credentials: rules.credentials(phase) }
+    }
+
+    /// Writes its files, and returns the environment that leads to them.
+    pub fn put_on(&self) -> Result<ChildEnv, Fault> {
+        let mut outfit = self.outfit();
+        for (name, source) in &self.credentials.secrets {
+            let missing = |_| {
+                Fault::Broken(format!(
+                    "The server has no variable {source}, which repos.yaml names for {name}. Have an operator set it."
+                ))
+            };
+            outfit.set([(name.as_str(), &std::env::var(source.as_str()).map_err(missing)?)]);
+        }
+        self.write_files()?;
+        Ok(self.app.toolbox.env.changed(outfit.variables.iter().map(|(name, value)| (name.as_str(), value.as_deref()))))
+    }
+
+    /// What to mask in output, line by line.
+    pub fn secrets(&self) -> Vec<String> {
+        let values: Vec<_> =
+            self.credentials.secrets.values().filter_map(|source| std::env::var(source.as_str()).ok()).collect();
+        values
+            .iter()
+            .flat_map(|value| value.lines())
+            .map(str::trim)
+            .filter(|line| line.len() > 3)
+            .map(str::to_owned)
+            .collect()
+    }
+
+    /// Keeps the tokens fresh while `work` goes on.
+    pub async fn during<T>(&self, work: impl Future<Output = T>) -> T {
+        tokio::select! {
+            result = work => result,
+            never = self.renew() => match never {},
+        }
+    }
+
+    async fn renew(&self) -> Infallible {
+        let Some(issuer) = &self.app.issuer else { return std::future::pending().await };
+        loop {
+            tokio::time::sleep(issuer.lifetime / 3).await;
+            if let Err(fault) = self.write_files() {
+                tracing::warn!(%fault, "cannot renew the run's tokens");
+            }
+        }
+    }
+
+    pub fn write_files(&self) -> Result<(), Fault> {
+        let Some(issuer) = &self.app.issuer else { return Ok(()) };
+        let Outfit { tokens, mut files, .. } = self.outfit();
+        for (name, audience) in tokens {
+            files.push((name, issuer.token(&self.identity, &audience, Timestamp::now())?));
+        }
+        Ok(files
+            .iter()
+            .try_for_each(|(name, text)| self.workdir.write(&self.workdir.scratch(name), text.as_bytes()))?)
+    }
+
+    fn outfit(&self) -> Outfit {
+        self.credentials.outfit(&self.identity, self.app.issuer.as_ref().map(|_| self.workdir.path()))
+    }
+}

@@ -1,0 +1,79 @@
+//! Storing a run's log while it is written, so that any replica can show it.
+
+use std::time::Duration;
+
+use tokio_util::sync::CancellationToken;
+
+use super::badge::Badge;
+use crate::{
+    app::App,
+    artifacts::{LogPart, Piece},
+    domain::queue::Claim,
+    engine::{Tail, Writer},
+    fault::Fault,
+};
+
+const PACE: Duration = Duration::from_secs(1);
+
+struct Log<'a> {
+    app: &'a App,
+    claim: &'a Claim,
+    part: LogPart,
+    tail: Tail,
+    /// Read and not yet stored.
+    pending: Option<String>,
+}
+
+/// A log that cannot be stored stops nothing.
+pub async fn following<T>(
+    app: &App,
+    claim: &Claim,
+    part: LogPart,
+    badge: &Badge<'_>,
+    work: impl Future<Output = T>,
+) -> T {
+    let ended = CancellationToken::new();
+    let work = async {
+        let _cancels = ended.drop_guard_ref();
+        work.await
+    };
+    let follow = async {
+        let mut log = Log { app, claim, part, tail: Tail::new(badge.workdir, part, badge.secrets())?, pending: None };
+        log.resume().await;
+        while ended.run_until_cancelled(tokio::time::sleep(PACE)).await.is_some() {
+            // What fails now is tried again with the next.
+            let _ = log.store_news(Writer::GoesOn).await;
+        }
+        log.store_news(Writer::HasEnded).await
+    };
+    let (result, stored) = tokio::join!(work, follow);
+    if let Err(fault) = stored {
+        tracing::warn!(%fault, "cannot store all of the run's log");
+    }
+    result
+}
+
+impl Log<'_> {
+    /// Only an apply outlives the server that began its log.
+    async fn resume(&mut self) {
+        if self.claim.run.has_started_applying() {
+            let stored = self.app.vault.pieces_of_log(self.claim.run.id, Some(self.piece())).await;
+            self.tail.offset = stored.unwrap_or_default().last().map_or(0, |piece| piece.end);
+        }
+    }
+
+    async fn store_news(&mut self, writer: Writer) -> Result<(), Fault> {
+        loop {
+            if self.pending.is_none() {
+                self.pending = self.tail.next(writer)?;
+            }
+            let Some(text) = &self.pending else { return Ok(()) };
+            self.app.vault.add_to_log(self.claim.run.id, self.piece(), text).await?;
+            self.pending = None;
+        }
+    }
+
+    fn piece(&self) -> Piece {
+        Piece { turn: self.claim.turn, part: self.part, end: self.tail.offset }
+    }
+}

@@ -1,0 +1,47 @@
+//! Backing up and restoring, as docs/operations.md has it.
+
+use std::process::Command;
+
+use crate::support::{APP, DATA, World, eventually, new_database, root, run};
+
+#[test]
+fn a_copy_of_the_data_directory_has_the_plans_and_their_approvals() {
+    let world = World::start();
+    let pr = world.open_approved(root(APP, "v2"));
+    world.bot().terminate();
+    world.wait_for_bot_to_exit();
+    let tar = |script: &str| {
+        run(Command::new("sh").args(["-c", script]).current_dir(world.path("data")).env("TO", world.path("backup.tar")))
+    };
+    tar("tar -cf $TO plangate.db* artifact.key artifacts");
+
+    world.lose_the_disk();
+    tar("tar -xf $TO");
+    world.restart_bot();
+    pr.says("author", "/apply").assert_contains("Applied").assert_lacks("stale");
+}
+
+#[test]
+fn a_restored_database_applies_what_was_open_and_repeats_nothing_that_came_after_the_dump() {
+    let world = World::builder().for_replicas().flag("--lease-time=2s").start();
+    let (done, open) = (world.open_approved(root(APP, "v2")), world.open_approved(root(DATA, "v2")));
+    done.assert_status("plan", "success: 1 root planned");
+    open.assert_status("plan", "success: 1 root planned");
+    run(world.with_the_bots_settings("pg_dump").args([
+        "--no-owner",
+        "--file=dump.sql",
+        &world.setting("PLANGATE_DATABASE_URL"),
+    ]));
+    done.says("author", "/apply").assert_contains("Applied");
+    eventually("the run has ended", || world.files_in("data/work").is_empty());
+
+    world.lose_the_disk();
+    let restored = new_database(&world.path(""));
+    run(world.with_the_bots_settings("psql").args(["--set=ON_ERROR_STOP=1", "--file=dump.sql", &restored]));
+    world.set_bot_env("PLANGATE_DATABASE_URL", &restored);
+    world.restart_bot();
+
+    done.says("author", "/apply").assert_contains("No changes");
+    open.says("author", "/apply").assert_contains("Applied").assert_lacks("stale");
+    assert_eq!(world.journal(), ["live/dev/app v2", "live/dev/data v2"]);
+}

@@ -1,0 +1,185 @@
+//! What plans and applies sign in to a cloud with. Tokens are checked by another library than the one that signs them.
+
+use std::collections::BTreeMap;
+
+use openidconnect::{
+    ClientId, Nonce,
+    core::{CoreIdToken, CoreIdTokenVerifier, CoreJsonWebKeySet, CoreProviderMetadata},
+};
+use serde_json::Value;
+
+use crate::support::{
+    APP, Backend, Builder, PROD, Web, World, eventually, file, outcome, plangate, provided, root, rsa_key,
+};
+
+const ISSUER: &str = "https://plangate.test";
+/// Keeps each phase's variables and token files.
+const SPY: &str = r#"mkdir -p $WORLD/seen-$1; env >$WORLD/seen-$1/env; cp $(dirname "$OIDC_TOKEN_FILE")/*.j* $WORLD/seen-$1 2>/dev/null
+if [ $1 = apply ]; then echo "$OIDC_TOKEN_FILE" >$WORLD/token-file; fi"#;
+
+fn issuing(prod: &str) -> Builder {
+    let keys = file("new.pem", rsa_key()).and(file("old.pem", rsa_key()));
+    let builder = World::builder()
+        .server_files(keys)
+        .env("PLANGATE_OIDC_KEY_FILES", "old.pem")
+        .flag(format!("--atlantis-url={ISSUER}"));
+    builder.environments(&[&format!("{{name: prod, credentials: {prod}}}")]).before_the_engine(SPY)
+}
+
+/// The token's subject, if a cloud that has read the server's documents would take it.
+fn verify(world: &World, token: &str, audience: &str) -> Result<String, String> {
+    let discovery: CoreProviderMetadata =
+        serde_json::from_value(world.get_from_bot("/.well-known/openid-configuration").json()).unwrap();
+    let keys: CoreJsonWebKeySet =
+        serde_json::from_value(world.get_from_bot(discovery.jwks_uri().strip_prefix(ISSUER).unwrap()).json()).unwrap();
+    let verifier =
+        CoreIdTokenVerifier::new_public_client(ClientId::new(audience.to_owned()), discovery.issuer().clone(), keys);
+    let token: CoreIdToken = token.parse().unwrap();
+    token
+        .claims(&verifier, |_: Option<&Nonce>| Ok(()))
+        .map(|claims| claims.subject().to_string())
+        .map_err(|error| error.to_string())
+}
+
+fn subject(environment: &str, phase: &str) -> Result<String, String> {
+    Ok(format!("repo:127.0.0.1/acme/infra:environment:{environment}:phase:{phase}"))
+}
+
+fn variables(world: &World, command: &str) -> BTreeMap<String, String> {
+    let seen = world.read(&format!("seen-{command}/env"));
+    seen.lines()
+        .filter_map(|line| line.split_once('='))
+        .map(|(name, value)| (name.to_owned(), value.to_owned()))
+        .collect()
+}
+
+#[test]
+fn plan_and_apply_each_get_their_own_roles_variables_and_tokens() {
+    const POOL: &str = "projects/1/locations/global/workloadIdentityPools/ci/providers/plangate";
+    let world = issuing(&format!(
+        "{{plan: {{aws: {{role_arn: reader}}, variables: {{MODE: read}}}}, apply: {{aws: {{role_arn: writer}}, \
+         google: {{workload_identity_provider: {POOL}, service_account: tf@example.com}}, azure: {{client_id: c, tenant_id: t}}}}}}"
+    ));
+    let world = world.env("AWS_ACCESS_KEY_ID", "the-servers").start();
+    world.open_approved(root(PROD, "v2")).says("author", "/apply").assert_contains("Applied");
+
+    let (plan, apply) = (variables(&world, "plan"), variables(&world, "apply"));
+    let values = |seen: &BTreeMap<String, String>| {
+        ["AWS_ROLE_ARN", "AWS_ACCESS_KEY_ID", "MODE", "ARM_CLIENT_ID"]
+            .map(|name| seen.get(name).cloned().unwrap_or_default())
+    };
+    assert_eq!([values(&plan), values(&apply)], [["reader", "", "read", ""], ["writer", "", "", "c"]]);
+
+    let file = |phase: &str, path: &str| world.read(&format!("seen-{phase}/{}", path.rsplit('/').next().unwrap()));
+    let google: Value = serde_json::from_str(&file("apply", &apply["GOOGLE_APPLICATION_CREDENTIALS"])).unwrap();
+    assert_eq!(google["audience"], format!("//iam.googleapis.com/{POOL}"));
+    for (phase, path, audience) in [
+        ("plan", &*plan["AWS_WEB_IDENTITY_TOKEN_FILE"], "sts.amazonaws.com"),
+        ("plan", &plan["OIDC_TOKEN_FILE"], "plangate"),
+        ("apply", &apply["AWS_WEB_IDENTITY_TOKEN_FILE"], "sts.amazonaws.com"),
+        ("apply", &apply["ARM_OIDC_TOKEN_FILE_PATH"], "api://AzureADTokenExchange"),
+        ("apply", google["credential_source"]["file"].as_str().unwrap(), &format!("https://iam.googleapis.com/{POOL}")),
+    ] {
+        assert_eq!(verify(&world, &file(phase, path), audience), subject("prod", phase));
+        assert!(verify(&world, &file(phase, path), "another").is_err());
+    }
+
+    world.open(root(APP, "v2")).planned();
+    assert_eq!(verify(&world, &world.read("seen-plan/oidc.jwt"), "plangate"), subject("dev", "plan"));
+    assert!(!variables(&world, "plan").contains_key("AWS_ROLE_ARN"));
+}
+
+#[test]
+fn the_engines_own_aws_client_trades_the_token_for_the_role() {
+    let sts = Web::start();
+    let builder = issuing("{plan: {aws: {role_arn: 'arn:aws:iam::123456789012:role/reader'}}}")
+        .env("AWS_EC2_METADATA_DISABLED", "true");
+    let world = builder
+        .env("AWS_ENDPOINT_URL", &provided("PLANGATE_TEST_S3_URL"))
+        .env("AWS_ENDPOINT_URL_STS", &sts.url)
+        .start();
+    let backend = "terraform {\n backend \"s3\" {\n bucket = \"b\"\n key = \"k\"\n region = \"us-east-1\"\n max_retries = 1\n }\n}";
+    world.open(file("live/prod/app/main.tf", backend)).planned();
+
+    let asked: BTreeMap<_, _> = url::form_urlencoded::parse(sts.received("")[0].text.as_bytes()).into_owned().collect();
+    assert_eq!(
+        [&asked["Action"], &asked["RoleArn"]],
+        ["AssumeRoleWithWebIdentity", "arn:aws:iam::123456789012:role/reader"]
+    );
+    assert_eq!(verify(&world, &asked["WebIdentityToken"], "sts.amazonaws.com"), subject("prod", "plan"));
+}
+
+#[test]
+fn a_long_apply_gets_new_tokens_also_from_a_server_that_has_changed_its_key() {
+    let world = issuing("{}").flag("--oidc-token-lifetime=6s").start();
+    let pr = world.open_approved(root(PROD, "v2"));
+    let running = world.begin_apply(&pr);
+    let current = || std::fs::read_to_string(world.read("token-file").trim()).unwrap();
+    let first = current();
+    eventually("the first token has expired", || {
+        verify(&world, &first, "plangate").is_err_and(|why| why.contains("xpired"))
+    });
+    assert_eq!(verify(&world, &current(), "plangate"), subject("prod", "apply"));
+
+    let key_ids = || {
+        world.get_from_bot("/.well-known/jwks.json").json()["keys"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|key| key["kid"].clone())
+            .collect::<Vec<_>>()
+    };
+    let old = key_ids().remove(0);
+    world.set_bot_env("PLANGATE_OIDC_KEY_FILES", "new.pem,old.pem");
+    world.restart_bot();
+    assert_eq!(key_ids()[1..], [old]);
+    eventually("the new key signs", || key_ids()[0] == jsonwebtoken::decode_header(current()).unwrap().kid.unwrap());
+    assert_eq!(verify(&world, &current(), "plangate"), subject("prod", "apply"));
+    drop(running);
+    pr.reply().assert_contains("Applied");
+}
+
+#[test]
+fn a_secret_of_the_apply_reaches_no_plan_and_no_output() {
+    let prod = "{name: prod, credentials: {apply: {secrets: {PASSWORD: PLANGATE_PROD_PASSWORD}}}}";
+    let builder = World::builder().environments(&[prod]).env("PLANGATE_PROD_PASSWORD", "open-sesame");
+    let world =
+        builder.before_the_engine("env >$WORLD/$1.env; if [ $1 = apply ]; then echo it is $PASSWORD; fi").start();
+    world.open_approved(root(PROD, "v2")).says("author", "/apply").assert_contains("it is (sensitive value)");
+    assert_eq!(["plan.env", "apply.env"].map(|seen| world.read(seen).contains("open-sesame")), [false, true]);
+}
+
+#[test]
+fn force_unlock_gets_an_applys_credentials_only_for_code_that_has_passed_the_gate() {
+    let (world, backend) = (issuing("{}").start(), Backend::start());
+    let pr = world.open_approved(backend.root(PROD, "v2"));
+    let unlock = |phase| {
+        backend.stored().lock = Some(r#"{"ID": "stuck"}"#.to_owned());
+        pr.says("author", &format!("/force-unlock -d {PROD} stuck")).assert_contains("Lock removed");
+        assert_eq!(verify(&world, &world.read("seen-force-unlock/oidc.jwt"), "plangate"), subject("prod", phase));
+    };
+    unlock("plan");
+    pr.says("author", "/apply").assert_contains("Applied");
+    unlock("apply");
+    pr.push("author", backend.root(PROD, "v3"));
+    pr.planned();
+    unlock("plan");
+}
+
+#[test]
+fn a_role_without_keys_to_sign_with_stops_the_start() {
+    let world = World::builder()
+        .server_files(file(
+            "roles.yaml",
+            "repos: [{id: /.*/, environments: [{name: prod, credentials: {plan: {aws: {role_arn: r}}}}]}]",
+        ))
+        .start();
+    let mut server = plangate(&world.path(""));
+    server
+        .args(["server", "--data-dir=other", "--port=0", "--bind=127.0.0.1", "--repo-config=roles.yaml"])
+        .envs(crate::support::Forge::bot_settings(&world.forge));
+    assert_eq!(
+        outcome(&mut server),
+        "exit 1: plangate: the credentials of prod in repos.yaml take OIDC tokens: give --oidc-key-files\n"
+    );
+}

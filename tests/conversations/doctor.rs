@@ -1,0 +1,49 @@
+//! `plangate doctor`, beside a running server.
+
+use insta::assert_snapshot;
+
+use crate::support::World;
+
+#[test]
+fn a_sound_installation_passes_and_each_fault_gets_its_remedy() {
+    let world = World::builder().for_replicas().start_on_gitea();
+    let repo = format!("127.0.0.1/{}/infra", world.forge.organization());
+    let named = format!("--repo={repo}");
+    let (is_content, report) = world.doctor(&[&named]);
+    assert!(is_content, "{report}");
+    assert_snapshot!(report.replace(&repo, "[repo]"), @"
+    ok    OIDC: off
+    ok    token: 127.0.0.1 takes it for bot's
+    ok    [repo]: the bot may read it, comment and set statuses
+    ok    sandbox: Landlock keeps children away from the server's files
+    ok    git: it is new enough
+    ok    engine: tofu 1.11.5
+    ok    bucket: files can be written, read, listed and deleted
+    ok    database: its tables are up to date
+    ok    replicas: 1 running, and every phase of every environment has a server
+    ");
+
+    for (flag, remedy) in [
+        ("--gitea-token=wrong", "give a token that has not expired"),
+        ("--gitea-user=reviewer", "it is that of bot, not reviewer"),
+        ("--artifact-url=ftp://bucket", "write s3://, gs://, az:// or file://"),
+        (
+            "--artifact-key=HyAhIiMkJSYnKCkqKywtLi8wMTIzNDU2Nzg5Ojs8PT4=",
+            "give each the other's key in --other-artifact-keys",
+        ),
+        (&format!("--database-url={}_missing", world.setting("PLANGATE_DATABASE_URL")), "check --database-url"),
+        ("--default-tf-version=9.9.9", "install it as tofu9.9.9"),
+        ("--sandbox=off", "there is no sandbox"),
+    ] {
+        let (is_content, report) = world.doctor(&[&named, flag]);
+        assert!(!is_content && report.contains(remedy), "{flag}: {report}");
+    }
+
+    world.set_bot_env("PLANGATE_BUCKET_AWS_SECRET_ACCESS_KEY", "wrong");
+    world.forge.add_collaborator("bot", "read");
+    let (_, report) = world.doctor(&[&named]);
+    assert!(
+        report.contains("may put, get, list and delete") && report.contains("give the bot write access"),
+        "{report}"
+    );
+}

@@ -1,0 +1,162 @@
+//! Several servers on PostgreSQL and a real S3 server.
+
+use rustix::process::Signal;
+use serde_json::{Value, json};
+
+use crate::support::{
+    APP, ARTIFACT_KEY, Cable, DATA, Files, Forge, PROD, World, eventually, on_both_engines, provided, root, s3,
+    s3_files, s3_login, unique_name,
+};
+
+const NEW_KEY: &str = "HyAhIiMkJSYnKCkqKywtLi8wMTIzNDU2Nzg5Ojs8PT4=";
+
+fn stored_plans(world: &World) -> Vec<String> {
+    s3_files(&format!("{}/plans", world.setting("PLANGATE_ARTIFACT_URL")))
+}
+
+#[test]
+fn a_server_with_an_empty_disk_and_a_new_key_applies_the_reviewed_plan_and_has_its_log() {
+    let world = World::builder().for_replicas().before_the_engine("env >>$WORLD/seen").start();
+    let pr = world.open_approved(root(PROD, "v2"));
+    world.lose_the_disk();
+    world.set_bot_env("PLANGATE_ARTIFACT_KEY", NEW_KEY);
+    world.set_bot_env("PLANGATE_OTHER_ARTIFACT_KEYS", ARTIFACT_KEY);
+    world.set_bot_env("PLANGATE_LEASE_TIME", "2s");
+    world.restart_bot();
+
+    pr.says("author", "/apply").assert_contains("Applied").assert_lacks("stale");
+    assert!(!world.read("seen").contains(&provided("PLANGATE_TEST_S3_SECRET_KEY")));
+
+    eventually("the log is stored", || world.files_in("data/work").is_empty());
+    let started: Value = serde_json::from_str(world.operate(&["audit"]).lines().nth(1).unwrap()).unwrap();
+    assert!(world.operate(&["log", &started["run"].to_string()]).contains("Apply complete!"));
+}
+
+#[test]
+fn an_artifact_that_was_changed_or_removed_in_the_bucket_is_refused() {
+    let world = World::builder().for_replicas().start();
+    for (method, body, cause) in
+        [("DELETE", None, "it is not in the artifact store"), ("PUT", Some("other"), "it is cut short")]
+    {
+        let pr = world.open_approved(root(APP, method));
+        s3(method, &stored_plans(&world)[0], body);
+        pr.says("author", "/apply").assert_contains(&format!("The stored plan cannot be used: `{cause}`"));
+    }
+    world.assert_nothing_applied();
+}
+
+#[test]
+fn an_outage_of_the_bucket_only_delays() {
+    let cable = Cable::to(&provided("PLANGATE_TEST_S3_URL"));
+    let world = World::builder().for_replicas().env("PLANGATE_BUCKET_AWS_ENDPOINT_URL_S3", &cable.url).start();
+    let pr = world.open_approved(root(APP, "v2"));
+    cable.cut();
+    pr.comment("author", "/apply");
+    eventually("the apply has met the outage", || world.bot().log().contains("the artifact store failed"));
+    world.assert_nothing_applied();
+    cable.mend();
+    pr.reply().assert_contains("Applied");
+}
+
+#[test]
+fn with_the_database_down_a_webhook_gets_503_and_can_be_delivered_again() {
+    let world = World::builder().on_postgres().start();
+    let cable = Cable::to(&world.setting("PLANGATE_DATABASE_URL"));
+    world.set_bot_env("PLANGATE_DATABASE_URL", &cable.url);
+    world.restart_bot();
+    let pr = world.forge.unheard(|| world.open(root(APP, "v2")));
+
+    cable.cut();
+    let answers = [
+        world.forge.deliver(&world.forge.last_webhook()),
+        world.get_from_bot("/readyz"),
+        world.get_from_bot("/healthz"),
+    ];
+    assert_eq!(answers.map(|answer| answer.status), [503, 503, 200]);
+    assert!(world.get_from_bot("/metrics").body.contains("plangate_database_up 0"));
+
+    cable.mend();
+    eventually("it is stored", || world.forge.deliver(&world.forge.last_webhook()).status == 200);
+    assert_eq!(pr.planned().roots(), [APP]);
+}
+
+#[test]
+fn only_the_worker_for_prod_applies_there_and_it_runs_nothing_unreviewed() {
+    let repos = "repos: [{id: /.*/, pre_workflow_hooks: [{run: 'echo hook $PPID >>$WORLD/seen'}],
+        environments: [{name: prod, approval_covers: changes}]}]";
+    let world = World::builder()
+        .for_replicas()
+        .repos(repos)
+        .env("PLANGATE_DUTIES", "events,plan")
+        .flag("--api-secret=s")
+        .start();
+    let worker = world.start_replica("worker", &["--duties=apply", "--only-environments=prod"]);
+    // It stores what it is sent, like any other.
+    world.forge.send_webhooks_to(&format!("{}/events", worker.url()));
+    let (dev, prod) = (world.open_approved(root(APP, "v2")), world.open_approved(root(PROD, "v2")));
+    assert!(!world.read("seen").contains(&format!("hook {}\n", worker.id().as_raw_nonzero())));
+
+    dev.comment("author", "/apply");
+    prod.says("author", "/apply").assert_contains("Applied");
+    assert_eq!((world.journal(), worker.logged("applying").len()), (vec![format!("{PROD} v2")], 1));
+    assert!(world.doctor(&[]).1.contains("no server takes the apply phase of other environments"));
+
+    let _rest = world.start_replica("rest", &["--duties=apply", "--except-environments=prod"]);
+    dev.reply().assert_contains("Applied");
+    world.forge.send_webhooks_to(&format!("{}/events", world.bot().url()));
+    let call = json!({ "Repository": "acme/infra", "Ref": "main", "Type": "Github", "Paths": [{ "Directory": APP }] });
+    assert_eq!(world.call_api("/api/plan", "s", call).status, 200);
+}
+
+#[test]
+fn the_apply_of_a_replica_that_stands_still_is_not_repeated_and_its_true_result_comes_later() {
+    let world = World::builder().for_replicas().flag("--lease-time=3s").start();
+    let (first, second) = (world.open_approved(root(APP, "v2")), world.open_approved(root(DATA, "v2")));
+    let running = world.begin_apply(&first);
+    let other = world.start_replica("other", &[]);
+    world.forge.send_webhooks_to(&format!("{}/events", other.url()));
+
+    world.bot().signal(Signal::STOP);
+    second.comment("author", "/apply");
+    first.wait_for_progress("**Interrupted**");
+    second.wait_for_progress("are paused");
+    drop(running);
+    assert_eq!(world.journal().len(), 1);
+
+    world.bot().signal(Signal::CONT);
+    first.wait_for_progress("Applied: 1 added");
+    first.reply();
+    second.reply().assert_contains("Applied");
+    assert_eq!(world.journal(), ["live/dev/app v2", "live/dev/data v2"]);
+}
+
+fn root_in_s3(key: &str, release: &str) -> Files {
+    let settings = format!(
+        "bucket = \"{}\"\nkey = \"{key}\"\nuse_lockfile = true\nuse_path_style = true\nskip_credentials_validation = true
+         skip_requesting_account_id = true\nskip_metadata_api_check = true",
+        provided("PLANGATE_TEST_S3_BUCKET")
+    );
+    (root(APP, release).replacing(r#"backend "local""#, r#"backend "s3""#))
+        .replacing(&format!(r#"path          = "$WORLD/state/{APP}/terraform.tfstate""#), &settings)
+        .replacing(&format!(r#"workspace_dir = "$WORLD/state/{APP}""#), "")
+}
+
+#[test]
+fn a_root_with_its_state_in_s3_is_locked_there_only_while_it_is_applied() {
+    on_both_engines(|engine| {
+        let builder = World::builder().for_replicas().engine(engine).env("AWS_EC2_METADATA_DISABLED", "true");
+        let world = s3_login().iter().fold(builder, |builder, (name, value)| builder.env(name, value)).start();
+        let (bucket, key) = (provided("PLANGATE_TEST_S3_BUCKET"), format!("{}/app.tfstate", unique_name()));
+        let stored = || s3_files(&format!("s3://{bucket}/{key}"));
+        let pr = world.open_approved(root_in_s3(&key, "v2"));
+
+        let running = world.begin_apply(&pr);
+        assert!(stored().contains(&format!("{bucket}/{key}.tflock")));
+        drop(running);
+        pr.reply().assert_contains("Applied: 1 added");
+        assert_eq!(stored(), [format!("{bucket}/{key}")]);
+
+        let rival = world.open(root_in_s3(&key, "v3"));
+        rival.planned().assert_contains("1 to replace").assert_contains("#1 has applied here");
+    });
+}

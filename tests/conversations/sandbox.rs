@@ -1,0 +1,92 @@
+//! What a pull request's code can reach on the server's machine.
+
+use insta::assert_snapshot;
+
+use crate::support::{APP, World, file, manifest, root};
+
+const CUSTOM: &str = "repos: [{id: /.*/, allow_custom_workflows: true, allowed_overrides: [workflow]}]";
+
+/// Notes, for each of the things that it tries, whether it could.
+const PROBE: &str = r#"
+try() { name=$1; shift; if ("$@") >/dev/null 2>&1; then echo "can $name"; else echo "cannot $name"; fi >>"$WORLD/$PHASE"; }
+append() { echo >>"$1"; }
+"#;
+
+fn probing(phase: &str) -> String {
+    let tries = [
+        "'read the key' cat $WORLD/data/artifact.key",
+        "'write the database' append $WORLD/data/plangate.db",
+        "'read the rules' cat $WORLD/repos.yaml",
+        "'write the rules' append $WORLD/repos.yaml",
+        "'add an engine' append $WORLD/data/bin/tofu9.9.9",
+        "'write the mirror' append $WORLD/data/mirrors/127.0.0.1/acme/infra.git/config",
+        "'read a neighbour' cat $WORLD/notes.txt",
+        "'write elsewhere' append $WORLD/elsewhere",
+        "'make a temporary file' mktemp",
+        "'use git' git log -1",
+    ];
+    PROBE.replace("$PHASE", phase) + &tries.map(|words| format!("try {words}\n")).concat()
+}
+
+#[test]
+fn hooks_plans_and_applies_reach_their_checkout_and_the_machine_and_not_the_servers_files() {
+    let phases = ["hook", "plan", "apply"];
+    let scripts = phases.map(|phase| file(format!("{phase}.sh"), probing(phase)));
+    let repos = "repos: [{id: /.*/, pre_workflow_hooks: [{run: 'rm -f $WORLD/hook; sh $WORLD/hook.sh'}]}]
+workflows: {default: {plan: {steps: [run: sh $WORLD/plan.sh, init, plan]}, apply: {steps: [run: sh $WORLD/apply.sh, apply]}}}";
+    let files = scripts.into_iter().fold(file("notes.txt", ""), |all, script| all.and(script));
+    let world = World::builder().server_files(files).repos(repos).flag("--sandbox=required").start();
+    world.open_approved(root(APP, "v2")).says("author", "/apply").assert_contains("Applied");
+
+    assert_snapshot!(world.read("plan"), @"
+    cannot read the key
+    cannot write the database
+    cannot read the rules
+    cannot write the rules
+    cannot add an engine
+    cannot write the mirror
+    can read a neighbour
+    can write elsewhere
+    can make a temporary file
+    can use git
+    ");
+    assert_eq!([world.read("hook"), world.read("apply")], [world.read("plan"), world.read("plan")]);
+}
+
+#[test]
+fn without_the_sandbox_the_server_says_so() {
+    let world =
+        World::builder().flag("--sandbox=off").before_the_engine("cat $WORLD/data/artifact.key >$WORLD/seen").start();
+    world.open(root(APP, "v2")).planned();
+    assert_eq!(world.read("seen"), world.read("data/artifact.key"));
+    assert_eq!(world.bot().logged("there is no sandbox").len(), 1);
+}
+
+#[test]
+fn the_server_follows_no_link_that_a_run_leaves_to_its_files() {
+    let world = World::builder().repos(CUSTOM).start();
+    let key = world.read("data/artifact.key");
+    for name in ["step.log", "errors.log", "plan.log", "transcript.log", "plan.json", "plan/plan.tfplan"] {
+        let link = format!("ln -sf $WORLD/data/artifact.key $(dirname $PLANFILE)/../{name}");
+        let workflow = format!(
+            "projects: [{{dir: {APP}, workflow: own}}]\nworkflows: {{own: {{plan: {{steps: [run: {link}, init, plan]}}}}}}"
+        );
+        let pr = world.open(root(APP, "v2").and(manifest(&workflow)));
+        pr.planned().assert_contains("Plan failed").assert_lacks(key.trim());
+        assert_eq!(world.read("data/artifact.key"), key, "{name}");
+    }
+}
+
+#[test]
+fn a_run_cannot_configure_the_git_that_has_the_token() {
+    let world = World::builder()
+        .before_the_engine("git config --file $WORLD/home/.gitconfig http.proxy http://127.0.0.1:0")
+        .env("HOME", "$WORLD/home")
+        .start();
+    std::fs::create_dir(world.path("home")).unwrap();
+    let pr = world.open(root(APP, "v2"));
+    pr.planned();
+    assert!(world.read("home/.gitconfig").contains("proxy"));
+    pr.push("author", root(APP, "v3"));
+    pr.planned().assert_contains("v3");
+}

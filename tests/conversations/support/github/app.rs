@@ -1,0 +1,130 @@
+//! Who may call the fake GitHub: the bot's user, or a GitHub App through the tokens of its installations.
+
+use std::sync::Arc;
+
+use axum::{
+    Json, Router,
+    extract::{Path, Request, State},
+    middleware::Next,
+    response::Response,
+    routing::{get, post},
+};
+use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
+use http::{HeaderMap, StatusCode, header};
+use jiff::{SignedDuration, Timestamp};
+use jsonwebtoken::{Algorithm, DecodingKey, Validation};
+use serde_json::{Value, json};
+
+use super::{
+    GitHub, REPOSITORY, Site, TOKEN,
+    rest::{NOT_FOUND, Outcome, Problem, Shared},
+};
+use crate::support::bot;
+
+pub const APP_ID: &str = "4711";
+const REFUSED: Problem = Problem(StatusCode::UNAUTHORIZED, "Bad credentials");
+/// Owners, and their installations. The repository's comes second, so that taking the first is wrong.
+const INSTALLATIONS: [(&str, u64); 2] = [("other", 21), ("acme", 22)];
+
+pub struct App {
+    key: DecodingKey,
+    lifetime: SignedDuration,
+    minted: Vec<Minted>,
+}
+
+#[derive(Clone)]
+pub struct Minted {
+    pub token: String,
+    pub installation: u64,
+    pub only_reads: bool,
+    is_revoked: bool,
+}
+
+impl GitHub {
+    /// From now on the user's token is refused.
+    pub fn install_app(&self, private_key: &str, token_minutes: i64) {
+        let key = DecodingKey::from_rsa_pem(rcgen::KeyPair::from_pem(private_key).unwrap().public_key_pem().as_bytes());
+        let lifetime = SignedDuration::from_mins(token_minutes);
+        self.site.records().app = Some(App { key: key.unwrap(), lifetime, minted: Vec::new() });
+    }
+
+    pub fn minted(&self) -> Vec<Minted> {
+        self.site.records().app.as_ref().unwrap().minted.clone()
+    }
+
+    pub fn revoke_tokens(&self) {
+        self.site.records().app.as_mut().unwrap().minted.iter_mut().for_each(|minted| minted.is_revoked = true);
+    }
+}
+
+impl Site {
+    /// For the repository.
+    pub(super) fn admits(&self, token: &str, to_write: bool) -> bool {
+        let is_good = |minted: &Minted| {
+            minted.token == token && minted.installation == 22 && !minted.is_revoked && !(to_write && minted.only_reads)
+        };
+        self.records().app.as_ref().map_or(token == TOKEN, |app| app.minted.iter().any(is_good))
+    }
+
+    fn admit_the_app(&self, headers: &HeaderMap) -> Outcome<()> {
+        let (token, mut rules) = (bearer(headers), Validation::new(Algorithm::RS256));
+        rules.set_issuer(&[APP_ID]);
+        let records = self.records();
+        jsonwebtoken::decode::<Value>(token, &records.app.as_ref().ok_or(REFUSED)?.key, &rules).map_err(|_| REFUSED)?;
+        let claims: Value =
+            serde_json::from_slice(&BASE64_URL_SAFE_NO_PAD.decode(token.split('.').nth(1).unwrap()).unwrap()).unwrap();
+        (claims["exp"].as_i64() <= Some(Timestamp::now().as_second() + 600)).then_some(()).ok_or(REFUSED)
+    }
+}
+
+fn bearer(headers: &HeaderMap) -> &str {
+    headers
+        .get(header::AUTHORIZATION)
+        .and_then(|given| given.to_str().ok()?.strip_prefix("Bearer "))
+        .unwrap_or_default()
+}
+
+pub async fn require_token(State(site): Shared, request: Request, next: Next) -> Outcome<Response> {
+    site.admits(bearer(request.headers()), request.method() != "GET").then_some(()).ok_or(REFUSED)?;
+    let mut response = next.run(request).await;
+    response.headers_mut().insert("x-ratelimit-remaining", 4321.into());
+    Ok(response)
+}
+
+pub fn routes() -> Router<Arc<Site>> {
+    Router::new()
+        .route("/api/v3/app", get(about))
+        .route("/api/v3/orgs/{owner}/installation", get(installation))
+        .route(&format!("/api/v3/repos/{REPOSITORY}/installation"), get(permissions))
+        .route("/api/v3/app/installations/{id}/access_tokens", post(mint))
+}
+
+async fn about(State(site): Shared, headers: HeaderMap) -> Outcome {
+    site.admit_the_app(&headers).map(|()| Json(json!({ "slug": bot::LOGIN })))
+}
+
+async fn installation(State(site): Shared, Path(owner): Path<String>, headers: HeaderMap) -> Outcome {
+    site.admit_the_app(&headers)?;
+    Ok(Json(json!({ "id": INSTALLATIONS.iter().find(|(known, _)| *known == owner).ok_or(NOT_FOUND)?.1 })))
+}
+
+async fn permissions(State(site): Shared, headers: HeaderMap) -> Outcome {
+    site.admit_the_app(&headers)?;
+    let permissions = json!({ "contents": "write", "pull_requests": "write", "statuses": "read" });
+    Ok(Json(json!({ "id": 22, "permissions": permissions, "events": ["pull_request"] })))
+}
+
+async fn mint(
+    State(site): Shared,
+    Path(installation): Path<u64>,
+    headers: HeaderMap,
+    Json(asked): Json<Value>,
+) -> Outcome {
+    site.admit_the_app(&headers)?;
+    let mut records = site.records();
+    let app = records.app.as_mut().unwrap();
+    let (token, only_reads) =
+        (format!("ghs_{}_of_{installation}", app.minted.len()), asked["permissions"] == json!({ "contents": "read" }));
+    app.minted.push(Minted { token: token.clone(), installation, only_reads, is_revoked: false });
+    Ok(Json(json!({ "token": token, "expires_at": Timestamp::now() + app.lifetime })))
+}

@@ -2,6 +2,7 @@
 # A throw-away S3 server, SeaweedFS, on loopback. Needs servers.sh and use_s3_tools.
 
 # Sets $s3_url, $s3_bucket, $s3_access_key and $s3_secret_key. Clients must use path-style addresses.
+# For its first 15 seconds the server warms up, and may keep a write waiting until then.
 start_s3() {
   local part port taken=' ' ports=()
   for part in {master,volume,filer,s3}.port{.grpc,}; do
@@ -9,6 +10,8 @@ start_s3() {
     until port=$(free_port) && [[ $taken != *" $port "* ]]; do :; done
     taken+="$port "
     ports+=("-$part=$port")
+    # No setting moves these sockets.
+    if [[ $part == *.grpc ]]; then remove_on_exit "/tmp/seaweedfs-${part%%.*}-grpc-$port.sock"; fi
   done
   s3_url=http://127.0.0.1:$port
   s3_bucket=plangate
@@ -21,12 +24,9 @@ start_s3() {
   jq --null-input --arg access "$s3_access_key" --arg secret "$s3_secret_key" '{identities: [{
     name: "plangate", actions: ["Admin"], credentials: [{accessKey: $access, secretKey: $secret}]
   }]}' >"$s3_home/identities.json"
-  start_server s3 exec_weed "${ports[@]}"
+  start_server s3 run_weed "${ports[@]}"
   wait_for s3 "the S3 server to start" is_healthy "$s3_url/healthz"
-  wait_for s3 "a bucket" s3_put "/$s3_bucket"
-  # The first write waits for a volume, which a test should not have to.
-  wait_for s3 "a first write" s3_put "/$s3_bucket/ready" --data ready
-  run_logged s3 s3_request DELETE "/$s3_bucket/ready"
+  wait_for s3 "a bucket" create_s3_bucket
 }
 
 # s3_request METHOD PATH [CURL_OPTION...]: prints the answer.
@@ -38,16 +38,19 @@ s3_request() {
     --header 'x-amz-content-sha256: UNSIGNED-PAYLOAD' "$@"
 }
 
-s3_put() {
-  s3_request PUT "$@" >>"$scratch/s3.log" 2>&1
+create_s3_bucket() {
+  s3_request PUT "/$s3_bucket" >>"$scratch/s3.log" 2>&1
 }
 
-exec_weed() {
+run_weed() {
   cd "$s3_home" || exit
   # An empty environment, since it would take the user's AWS_* variables for one more identity.
-  exec env -i HOME="$s3_home" TMPDIR="$s3_home" "${tools:?}/bin/weed" -logtostderr server "$@" \
+  env -i HOME="$s3_home" TMPDIR="$s3_home" "${tools:?}/bin/weed" -logtostderr server "$@" \
     -dir=. -ip=127.0.0.1 -ip.bind=127.0.0.1 -master.telemetry=false -master.peers=none \
     -master.volumeSizeLimitMB=64 -volume.max=64 -volume.minFreeSpace=0 -volume.preStopSeconds=0 \
     -filer -filer.localSocket=filer.sock \
-    -s3 -s3.config=identities.json -s3.localSocket=s3.sock -s3.ip.bind=127.0.0.1 -s3.port.iceberg=0
+    -s3 -s3.config=identities.json -s3.localSocket=s3.sock -s3.ip.bind=127.0.0.1 -s3.port.iceberg=0 &
+  # An orderly stop takes over 15 seconds, and the data is thrown away.
+  trap 'kill -KILL $!' TERM
+  wait || wait
 }

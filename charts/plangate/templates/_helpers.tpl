@@ -1,0 +1,158 @@
+{{/* Short enough to leave room for a pool's name. */}}
+{{- define "plangate.name" -}}
+{{- $usual := contains "plangate" .Release.Name | ternary .Release.Name (print .Release.Name "-plangate") -}}
+{{- .Values.fullnameOverride | default $usual | trunc 42 | trimSuffix "-" -}}
+{{- end -}}
+
+{{- define "plangate.selector" -}}
+app.kubernetes.io/name: plangate
+app.kubernetes.io/instance: {{ .Release.Name | quote }}
+{{- end -}}
+
+{{- define "plangate.labels" -}}
+{{ include "plangate.selector" . }}
+app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
+app.kubernetes.io/managed-by: {{ .Release.Service }}
+helm.sh/chart: {{ print .Chart.Name "-" .Chart.Version | replace "+" "_" }}
+{{- end -}}
+
+{{/* Takes the root and a name. */}}
+{{- define "plangate.metadata" -}}
+metadata:
+  name: {{ last . }}
+  namespace: {{ (first .).Release.Namespace | quote }}
+  labels: {{- include "plangate.labels" (first .) | nindent 4 }}
+{{- end -}}
+
+{{/* Not empty if the pods keep nothing on their own disks. */}}
+{{- define "plangate.stateless" -}}
+{{- if and (or .Values.database.url .Values.database.secretName) .Values.artifacts.url }}true{{ end -}}
+{{- end -}}
+
+{{- define "plangate.url" -}}
+{{- if .Values.atlantisUrl -}}
+{{ .Values.atlantisUrl | trimSuffix "/" }}
+{{- else if .Values.ingress.enabled -}}
+{{ empty .Values.ingress.tls | ternary "http" "https" }}://{{ .Values.ingress.host }}
+{{- end -}}
+{{- end -}}
+
+{{/* Helm reads numbers as floats, and would print 1000000 as 1e+06. */}}
+{{- define "plangate.text" -}}
+{{- kindIs "string" . | ternary . (toJson .) -}}
+{{- end -}}
+
+{{/*
+The secrets in use, by key. `value` names where the text may be given, and `existing` a Secret that holds it instead.
+Each reaches the server as a variable or as a file that a flag names: only those are kept from a pull request's code.
+*/}}
+{{- define "plangate.secrets" -}}
+{{- $v := .Values -}}
+{{- if $v.github.user }}
+github_token: {flag: GH_TOKEN, value: github.token, existing: vcsSecretName}
+github_secret: {flag: GH_WEBHOOK_SECRET, value: github.secret, existing: vcsSecretName}
+{{- else if $v.githubApp.id }}
+key.pem: {value: githubApp.key, existing: vcsSecretName}
+github_secret: {flag: GH_WEBHOOK_SECRET, value: githubApp.secret, existing: vcsSecretName}
+{{- end }}
+{{- if $v.gitea.user }}
+gitea_token: {flag: GITEA_TOKEN, value: gitea.token, existing: vcsSecretName}
+gitea_secret: {flag: GITEA_WEBHOOK_SECRET, value: gitea.secret, existing: vcsSecretName}
+{{- end }}
+{{- if or $v.basicAuth.username $v.basicAuth.password $v.basicAuthSecretName }}
+username: {flag: WEB_USERNAME, value: basicAuth.username, existing: basicAuthSecretName}
+password: {flag: WEB_PASSWORD, value: basicAuth.password, existing: basicAuthSecretName}
+{{- end }}
+{{- if or $v.api.secret $v.apiSecretName }}
+apisecret: {flag: API_SECRET, value: api.secret, existing: apiSecretName}
+{{- end }}
+{{- if or $v.database.url $v.database.secretName }}
+url: {flag: DATABASE_URL, value: database.url, existing: database.secretName, key: {{ quote $v.database.secretKey }}}
+{{- end }}
+{{- if or $v.artifacts.url $v.artifacts.key $v.artifacts.keySecretName }}
+key: {flag: ARTIFACT_KEY, value: artifacts.key, existing: artifacts.keySecretName}
+{{- end }}
+{{- if or $v.artifacts.otherKeys $v.artifacts.keySecretName }}
+other-keys: {flag: OTHER_ARTIFACT_KEYS, value: artifacts.otherKeys, existing: artifacts.keySecretName, optional: true}
+{{- end }}
+{{- end -}}
+
+{{/* Takes the root and a path with dots. A list gets commas. */}}
+{{- define "plangate.value" -}}
+{{- $found := (first .).Values -}}
+{{- range splitList "." (last .) }}{{ $found = index $found . }}{{ end -}}
+{{- $found | default list | join "," -}}
+{{- end -}}
+
+{{/* Takes the root and a server. Gives its variables as a list. */}}
+{{- define "plangate.env" -}}
+{{- $root := first . -}}
+{{- $server := last . -}}
+{{- $v := $root.Values -}}
+{{- $secrets := include "plangate.secrets" $root | fromYaml -}}
+{{- $oidcFiles := list -}}
+{{- range $v.oidc.keys }}{{ $oidcFiles = append $oidcFiles (print "/etc/plangate/oidc/" .) }}{{ end -}}
+{{- $flags := dict
+  "PORT" $v.service.targetPort
+  "DATA_DIR" $v.atlantisDataDirectory
+  "DUTIES" (join "," $server.duties)
+  "ONLY_ENVIRONMENTS" (join "," $server.environments)
+  "EXCEPT_ENVIRONMENTS" (join "," $server.except)
+  "REPO_ALLOWLIST" $v.orgAllowlist
+  "ATLANTIS_URL" (include "plangate.url" $root)
+  "LOG_LEVEL" $v.logLevel
+  "DEFAULT_TF_DISTRIBUTION" $v.defaultTFDistribution
+  "DEFAULT_TF_VERSION" $v.defaultTFVersion
+  "ALLOW_FORK_PRS" $v.allowForkPRs
+  "ALLOW_DRAFT_PRS" $v.allowDraftPRs
+  "DISABLE_APPLY_ALL" $v.disableApplyAll
+  "SANDBOX" $v.sandbox
+  "REPO_CONFIG" (and $v.repoConfig "/etc/plangate/repos.yaml")
+  "CONFIG" (and $v.config "/etc/plangate/config.yaml")
+  "GH_HOSTNAME" $v.github.hostname
+  "GH_USER" $v.github.user
+  "GH_APP_ID" $v.githubApp.id
+  "GH_APP_INSTALLATION_ID" $v.githubApp.installationId
+  "GH_APP_SLUG" $v.githubApp.slug
+  "GH_APP_KEY_FILE" (and $v.githubApp.id "/etc/plangate/github-app.pem")
+  "GITEA_BASE_URL" $v.gitea.baseUrl
+  "GITEA_USER" $v.gitea.user
+  "WEB_BASIC_AUTH" (hasKey $secrets "password")
+  "OIDC_KEY_FILES" (and $v.oidc.secretName (join "," $oidcFiles))
+  "OIDC_ISSUER" $v.oidc.issuer
+  "ARTIFACT_URL" $v.artifacts.url
+-}}
+{{- $all := list (dict "name" "HOME" "value" "/home/plangate") -}}
+{{- range $flag, $value := $flags }}{{ if $value -}}
+  {{- $all = append $all (dict "name" (print "PLANGATE_" $flag) "value" (include "plangate.text" $value)) -}}
+{{- end }}{{ end -}}
+{{- range $name, $value := $v.artifacts.settings -}}
+  {{- $all = append $all (dict "name" (print "PLANGATE_BUCKET_" $name) "value" (include "plangate.text" $value)) -}}
+{{- end -}}
+{{- range $key, $secret := $secrets }}{{ if .flag -}}
+  {{- $name := include "plangate.value" (list $root .existing) | default (include "plangate.name" $root) -}}
+  {{- $source := dict "name" $name "key" (.key | default $key) "optional" (hasKey . "optional") -}}
+  {{- $all = append $all (dict "name" (print "PLANGATE_" .flag) "valueFrom" (dict "secretKeyRef" $source)) -}}
+{{- end }}{{ end -}}
+
+{{- /* Of two with one name, the later wins. */ -}}
+{{- $byName := dict -}}
+{{- $names := list -}}
+{{- range concat $all ($server.env | default list) }}{{ $_ := set $byName .name . }}{{ $names = append $names .name }}{{ end -}}
+{{- range uniq $names }}
+- {{ get $byName . | toJson }}
+{{- end }}
+{{- end -}}
+
+{{/* Takes the values or a pool. Gives the variables that it adds, as a list. */}}
+{{- define "plangate.ownEnv" -}}
+{{- range $name, $value := .environment }}
+- {{ dict "name" $name "value" (include "plangate.text" $value) | toJson }}
+{{- end }}
+{{- range .environmentSecrets }}
+- {{ dict "name" .name "valueFrom" (pick . "secretKeyRef") | toJson }}
+{{- end }}
+{{- range .environmentRaw }}
+- {{ toJson . }}
+{{- end }}
+{{- end -}}

@@ -1,0 +1,116 @@
+{{/* Takes the root and a server. */}}
+{{- define "plangate.pod" -}}
+{{- $root := first . -}}
+{{- $server := last . -}}
+{{- $v := $root.Values -}}
+{{- $name := include "plangate.name" $root -}}
+{{- $stateless := include "plangate.stateless" $root -}}
+
+{{- /* Only the named key of each Secret is mounted: the sandbox would leave its other keys readable. */ -}}
+{{- $files := list -}}
+{{- if $v.githubApp.id }}{{ $files = append $files (list "github-app" ($v.vcsSecretName | default $name) "key.pem" "/etc/plangate/github-app.pem") }}{{ end -}}
+{{- with $v.gitconfigSecretName }}{{ $files = append $files (list "gitconfig" . "gitconfig" "/home/plangate/.gitconfig") }}{{ end -}}
+{{- with $v.netrcSecretName }}{{ $files = append $files (list "netrc" . "netrc" "/home/plangate/.netrc") }}{{ end -}}
+{{- with $v.customPem }}{{ $files = append $files (list "certificates" . "ca-certificates.crt" "/etc/ssl/certs/ca-certificates.crt") }}{{ end -}}
+{{- if $v.oidc.secretName }}{{ range $i, $key := $v.oidc.keys -}}
+  {{- $files = append $files (list (print "oidc-" $i) $v.oidc.secretName $key (print "/etc/plangate/oidc/" $key)) -}}
+{{- end }}{{ end -}}
+
+metadata:
+  labels:
+    {{- include "plangate.selector" $root | nindent 4 }}
+    app.kubernetes.io/component: {{ $server.component }}
+    {{- with $server.podTemplate.labels }}{{ toYaml . | nindent 4 }}{{ end }}
+  annotations:
+    # The server reads both only at its start.
+    checksum/config: {{ list $v.repoConfig $v.config | toJson | sha256sum | quote }}
+    checksum/secret: {{ (include (print $root.Template.BasePath "/secret.yaml") $root | fromYaml).data | toJson | sha256sum | quote }}
+    {{- with $server.podTemplate.annotations }}{{ toYaml . | nindent 4 }}{{ end }}
+spec:
+  serviceAccountName: {{ $server.serviceAccount.name }}
+  automountServiceAccountToken: {{ $server.serviceAccount.mount }}
+  # A Service named plangate would add PLANGATE_* variables.
+  enableServiceLinks: false
+  terminationGracePeriodSeconds: {{ int64 $server.terminationGracePeriodSeconds }}
+  securityContext: {{- toYaml $v.podSecurityContext | nindent 4 }}
+  {{- range $key, $value := pick $server "nodeSelector" "tolerations" "affinity" "topologySpreadConstraints" "priorityClassName" "initContainers" }}
+  {{- if $value }}{{ dict $key $value | toYaml | nindent 2 }}{{ end }}
+  {{- end }}
+  {{- with $v.imagePullSecrets }}
+  imagePullSecrets:
+    {{- range . }}
+    - name: {{ quote . }}
+    {{- end }}
+  {{- end }}
+  containers:
+    - name: plangate
+      {{- with $v.image }}
+      image: "{{ .repository }}{{ if .digest }}@{{ .digest }}{{ else }}:{{ .tag | default $root.Chart.AppVersion }}{{ end }}"
+      imagePullPolicy: {{ .pullPolicy }}
+      {{- end }}
+      args: {{ prepend $v.extraArgs "server" | toJson }}
+      env: {{- include "plangate.env" . | fromYamlArray | toYaml | nindent 8 }}
+      {{- if or $server.loadEnvFromConfigMaps $server.loadEnvFromSecrets $v.artifacts.credentialsSecretName }}
+      envFrom:
+        {{- range $server.loadEnvFromConfigMaps }}
+        - configMapRef: {name: {{ quote . }}}
+        {{- end }}
+        {{- range $server.loadEnvFromSecrets }}
+        - secretRef: {name: {{ quote . }}}
+        {{- end }}
+        {{- with $v.artifacts.credentialsSecretName }}
+        - secretRef: {name: {{ quote . }}}
+          prefix: PLANGATE_BUCKET_
+        {{- end }}
+      {{- end }}
+      ports:
+        - {name: http, containerPort: {{ $v.service.targetPort }}}
+      # The first start may download an engine, or migrate the database.
+      startupProbe:
+        httpGet: {path: /healthz, port: http}
+        periodSeconds: 2
+        failureThreshold: 300
+      # Patient, since a restart ends the running applies.
+      livenessProbe:
+        httpGet: {path: /healthz, port: http}
+        periodSeconds: 30
+        timeoutSeconds: 10
+        failureThreshold: 10
+      readinessProbe:
+        httpGet: {path: /readyz, port: http}
+        timeoutSeconds: 5
+      {{- if and $stateless (has "events" $server.duties) }}
+      # Webhooks keep coming until the ingress has heard that this pod is leaving.
+      lifecycle:
+        preStop:
+          exec: {command: [sleep, "10"]}
+      {{- end }}
+      securityContext: {{- toYaml $v.containerSecurityContext | nindent 8 }}
+      resources: {{- toYaml $server.resources | nindent 8 }}
+      volumeMounts:
+        - {name: data, mountPath: {{ quote $v.atlantisDataDirectory }}}
+        - {name: home, mountPath: /home/plangate}
+        - {name: tmp, mountPath: /tmp}
+        - {name: config, subPath: repos.yaml, mountPath: /etc/plangate/repos.yaml, readOnly: true}
+        - {name: config, subPath: config.yaml, mountPath: /etc/plangate/config.yaml, readOnly: true}
+        {{- range $files }}
+        - {name: {{ first . }}, subPath: {{ index . 2 | quote }}, mountPath: {{ last . | quote }}, readOnly: true}
+        {{- end }}
+        {{- with $server.extraVolumeMounts }}{{ toYaml . | nindent 8 }}{{ end }}
+    {{- with $server.extraContainers }}{{ toYaml . | nindent 4 }}{{ end }}
+  volumes:
+    {{- if $stateless }}
+    - {name: data, emptyDir: {}}
+    {{- end }}
+    - {name: home, emptyDir: {}}
+    - {name: tmp, emptyDir: {}}
+    - {name: config, configMap: {name: {{ $name }}}}
+    {{- range $files }}
+    - name: {{ first . }}
+      secret:
+        secretName: {{ index . 1 | quote }}
+        defaultMode: 0440
+        items: [{key: {{ index . 2 | quote }}, path: {{ index . 2 | quote }}}]
+    {{- end }}
+    {{- with $server.extraVolumes }}{{ toYaml . | nindent 4 }}{{ end }}
+{{- end -}}

@@ -1,0 +1,76 @@
+{{/*
+The main pods and each pool, as a JSON list. Who does what is worked out here and can be set nowhere else,
+so that each phase of each environment has exactly one owner.
+*/}}
+{{- define "plangate.servers" -}}
+{{- $v := .Values -}}
+{{- $name := include "plangate.name" . -}}
+
+{{- /* By phase, the pool that owns each environment. "*" stands for all the others. */ -}}
+{{- $owners := dict "events" dict "plan" dict "apply" dict -}}
+{{- $known := list "*" "dev" "stage" "prod" -}}
+{{- range (fromYaml $v.repoConfig).repos }}{{ range .environments -}}
+  {{- $known = append $known (include "plangate.environment" .name) -}}
+{{- end }}{{ end -}}
+{{- range $pool, $_ := $v.workerPools }}{{ $duties := .duties }}{{ range .environments | default (list "*") -}}
+  {{- $environment := include "plangate.environment" . -}}
+  {{- if not (has $environment $known) -}}
+    {{- fail (printf "workerPools.%s names %s, which is no environment in repoConfig: list it there, or mend the name" $pool .) -}}
+  {{- end -}}
+  {{- range $phase := $duties -}}
+    {{- with get (get $owners $phase) $environment -}}
+      {{- fail (printf "the pools %s and %s would both %s in %s: leave that to one" . $pool $phase $environment) -}}
+    {{- end -}}
+    {{- $_ := set (get $owners $phase) $environment $pool -}}
+  {{- end -}}
+{{- end }}{{ end -}}
+
+{{- $duties := list -}}
+{{- range list "events" "plan" "apply" -}}
+  {{- if not (hasKey (get $owners .) "*") }}{{ $duties = append $duties . }}{{ end -}}
+{{- end -}}
+{{- $env := include "plangate.ownEnv" $v | fromYamlArray -}}
+{{- $main := mustMergeOverwrite (deepCopy $v) (dict "name" $name "component" "server" "duties" $duties "env" $env) -}}
+{{- $servers := list $main -}}
+
+{{- /* A pool inherits the server's settings and its place in the cluster, but nothing that may be a cloud's credential. */ -}}
+{{- $inherited := list -}}
+{{- range $env -}}
+  {{- if or (hasKey $v.environment .name) (regexMatch "^(PLANGATE|ATLANTIS)_" .name) }}{{ $inherited = append $inherited . }}{{ end -}}
+{{- end -}}
+{{- range $pool, $own := $v.workerPools -}}
+  {{- $server := pick $v "resources" "nodeSelector" "tolerations" "affinity" "priorityClassName" "terminationGracePeriodSeconds" -}}
+  {{- $_ := merge $server (dict "name" (print $name "-" $pool) "component" (print "pool-" $pool) "replicaCount" 1 "podTemplate" dict) -}}
+  {{- range $key, $value := $own }}{{ $_ := set $server $key $value }}{{ end -}}
+  {{- $_ := set $server "serviceAccount" (mustMergeOverwrite (dict "create" true "mount" false) ($own.serviceAccount | default dict)) -}}
+  {{- $_ := set $server "env" (concat $inherited (include "plangate.ownEnv" $own | fromYamlArray)) -}}
+  {{- $servers = append $servers $server -}}
+{{- end -}}
+
+{{- range $server := $servers -}}
+  {{- $_ := set .serviceAccount "name" (.serviceAccount.name | default .name) -}}
+  {{- if and (ne .component "server") (eq .serviceAccount.name $main.serviceAccount.name) -}}
+    {{- fail (printf "%s would share the main pods' service account, and so its roles: give it its own" .name) -}}
+  {{- end -}}
+
+  {{- /* A server can leave out an environment only in all its phases at once. */ -}}
+  {{- $except := list -}}
+  {{- if not .environments -}}
+    {{- range .duties }}{{ $except = concat $except (keys (omit (get $owners .) "*")) }}{{ end -}}
+  {{- end -}}
+  {{- range $phase := without .duties "events" }}{{ range $except -}}
+    {{- if not (hasKey (get $owners $phase) .) -}}
+      {{- fail (printf "nothing would %s in %s, which %s leaves to pools: add a pool with `duties: [%s]` and `environments: [%s]`" $phase . $server.name $phase .) -}}
+    {{- end -}}
+  {{- end }}{{ end -}}
+  {{- $_ := set . "except" ($except | uniq | sortAlpha) -}}
+{{- end -}}
+{{- toJson $servers -}}
+{{- end -}}
+
+{{/* One word for all spellings of an environment, as the server has it. */}}
+{{- define "plangate.environment" -}}
+{{- $usual := dict "development" "dev" "develop" "dev" "devel" "dev" "staging" "stage" "stg" "stage" "production" "prod" "prd" "prod" -}}
+{{- $name := toString . | trim | lower -}}
+{{- get $usual $name | default $name -}}
+{{- end -}}

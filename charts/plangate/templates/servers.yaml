@@ -1,0 +1,70 @@
+{{- $stateless := include "plangate.stateless" . }}
+{{- range include "plangate.servers" . | fromJsonArray }}
+{{- $selector := printf "%s\napp.kubernetes.io/component: %s" (include "plangate.selector" $) .component }}
+---
+apiVersion: apps/v1
+kind: {{ if $stateless }}Deployment{{ else }}StatefulSet{{ end }}
+{{ include "plangate.metadata" (list $ .name) }}
+spec:
+  replicas: {{ .replicaCount }}
+  selector:
+    matchLabels: {{- $selector | nindent 6 }}
+  template: {{- include "plangate.pod" (list $ .) | nindent 4 }}
+  {{- if $stateless }}
+  strategy:
+    rollingUpdate: {maxUnavailable: 0}
+  {{- else }}
+  serviceName: {{ .name }}-pods
+  # Otherwise a pod that does not start would block the upgrade that mends it.
+  podManagementPolicy: Parallel
+  volumeClaimTemplates:
+    - apiVersion: v1
+      kind: PersistentVolumeClaim
+      metadata: {name: data}
+      spec:
+        accessModes: [ReadWriteOnce]
+        resources:
+          requests: {storage: {{ quote .volumeClaim.dataStorage }}}
+        {{- with .volumeClaim.storageClassName }}
+        storageClassName: {{ quote . }}
+        {{- end }}
+  {{- end }}
+{{- if .serviceAccount.create }}
+---
+apiVersion: v1
+kind: ServiceAccount
+{{ include "plangate.metadata" (list $ .serviceAccount.name) }}
+  {{- with .serviceAccount.annotations }}
+  annotations: {{- toYaml . | nindent 4 }}
+  {{- end }}
+automountServiceAccountToken: false
+{{- end }}
+{{- if and $.Values.podDisruptionBudget.enabled (gt (int .replicaCount) 1) }}
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+{{ include "plangate.metadata" (list $ .name) }}
+spec:
+  maxUnavailable: {{ $.Values.podDisruptionBudget.maxUnavailable }}
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels: {{- $selector | nindent 6 }}
+{{- end }}
+{{- if $.Values.networkPolicy.enabled }}
+{{- $policy := $.Values.networkPolicy }}
+{{- $port := dict "ports" (list (dict "port" "http")) }}
+{{- $rules := list }}
+{{- if has "events" .duties }}{{ $rules = append $rules (merge (pick $policy "from") $port) }}{{ end }}
+{{- with $policy.metricsFrom }}{{ $rules = append $rules (merge (dict "from" .) $port) }}{{ end }}
+---
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+{{ include "plangate.metadata" (list $ .name) }}
+spec:
+  podSelector:
+    matchLabels: {{- $selector | nindent 6 }}
+  policyTypes: [Ingress{{ if $policy.egress }}, Egress{{ end }}]
+  ingress: {{- toYaml $rules | nindent 4 }}
+  egress: {{- toYaml $policy.egress | nindent 4 }}
+{{- end }}
+{{- end }}

@@ -1,0 +1,180 @@
+# Names are those of Atlantis's chart wherever they mean the same. See docs/deployment.md.
+
+image:
+  # No image is published: build the Dockerfile, push it, and name it here.
+  repository: plangate
+  tag: "" # the chart's appVersion
+  digest: "" # sha256:..., in place of the tag
+  pullPolicy: IfNotPresent
+imagePullSecrets: [] # names
+fullnameOverride: ""
+
+## The server. These reach every pod.
+
+orgAllowlist: "" # required, as in github.com/acme/*
+atlantisUrl: "" # else from ingress.host
+logLevel: info
+defaultTFDistribution: opentofu
+defaultTFVersion: "" # else the image's
+allowForkPRs: false
+allowDraftPRs: false
+disableApplyAll: false
+# With `required`, a pod does not start on a node without Landlock.
+sandbox: auto
+# The text of repos.yaml.
+repoConfig: ""
+# The text of a YAML file with any other flags. It goes into a ConfigMap, so it is no place for secrets.
+config: ""
+# `plangate doctor` does not see these: prefer `config`.
+extraArgs: []
+
+## The forge: github or githubApp, gitea, or both.
+
+github:
+  hostname: "" # GitHub Enterprise, also for githubApp
+  user: ""
+  token: ""
+  secret: ""
+githubApp:
+  id: ""
+  installationId: ""
+  slug: ""
+  key: ""
+  secret: ""
+gitea:
+  baseUrl: ""
+  user: ""
+  token: ""
+  secret: ""
+# In place of the tokens, secrets and key above. Keys: github_token, github_secret, key.pem, gitea_token, gitea_secret.
+vcsSecretName: ""
+
+basicAuth:
+  username: ""
+  password: ""
+basicAuthSecretName: "" # keys: username, password
+api:
+  secret: ""
+apiSecretName: "" # key: apisecret
+
+oidc:
+  # A Secret with RSA keys in PEM. Naming one turns the issuer on.
+  secretName: ""
+  # Its keys to use. The first signs, and all are published.
+  keys: [key.pem]
+  issuer: "" # else atlantisUrl
+
+# Secrets that are mounted in every pod. A pull request's code can read them.
+gitconfigSecretName: "" # key: gitconfig
+netrcSecretName: "" # key: netrc
+customPem: "" # key: ca-certificates.crt, which replaces the system's bundle
+
+## Storage. With both a database and a bucket, the pods need no volume, and there can be many.
+
+atlantisDataDirectory: /var/lib/plangate
+volumeClaim:
+  dataStorage: 5Gi
+  storageClassName: ""
+
+database:
+  url: "" # postgres://...
+  secretName: "" # in place of url
+  secretKey: url
+
+artifacts:
+  url: "" # s3://bucket/prefix, gs://... or az://...
+  key: "" # openssl rand -base64 32
+  otherKeys: [] # these only decrypt
+  keySecretName: "" # in place of both. Keys: key and, if there are any, other-keys, with commas
+  # The cloud's usual variables, for the bucket alone. With either of these, the bucket ignores the pod's own.
+  settings: {} # as in AWS_REGION: eu-west-1
+  credentialsSecretName: "" # keys such as AWS_ACCESS_KEY_ID
+
+## The main pods, which handle events and all that no pool takes.
+
+replicaCount: 1
+serviceAccount:
+  create: true
+  name: ""
+  annotations: {}
+  # The token for Kubernetes' API, which a pull request's code could read. Workload identity does not need it.
+  mount: false
+environment: {} # NAME: value
+environmentSecrets: [] # {name, secretKeyRef: {name, key}}
+environmentRaw: [] # as in a container's env
+loadEnvFromSecrets: []
+loadEnvFromConfigMaps: []
+extraVolumes: []
+extraVolumeMounts: []
+initContainers: []
+extraContainers: []
+podTemplate:
+  annotations: {}
+  labels: {}
+resources:
+  requests: {cpu: 250m, memory: 1Gi}
+nodeSelector: {}
+tolerations: []
+affinity: {}
+topologySpreadConstraints: []
+priorityClassName: ""
+# An apply that is still running after this is killed, and pauses its group.
+terminationGracePeriodSeconds: 7200
+
+## Worker pools. Each takes its phases of its environments away from all other pods.
+## A pool has `duties`, `environments`, and any key of the section above.
+
+workerPools: {}
+#  prod-plan:
+#    duties: [plan]
+#    environments: [prod]
+#  prod-apply:
+#    duties: [apply]
+#    environments: [prod]
+#    loadEnvFromSecrets: [prod-write]
+
+## Kubernetes
+
+podSecurityContext:
+  runAsNonRoot: true
+  runAsUser: 100
+  runAsGroup: 1000
+  fsGroup: 1000
+  # Otherwise each start would open the server's private files to the group.
+  fsGroupChangePolicy: OnRootMismatch
+  seccompProfile: {type: RuntimeDefault}
+containerSecurityContext:
+  allowPrivilegeEscalation: false
+  readOnlyRootFilesystem: true
+  capabilities: {drop: [ALL]}
+
+service:
+  type: ClusterIP
+  port: 80
+  targetPort: 4141
+  annotations: {}
+
+ingress:
+  enabled: false
+  ingressClassName: ""
+  host: ""
+  # Empty lets in only webhooks and the OIDC documents. `/` lets in every route, /metrics too.
+  path: ""
+  annotations: {}
+  tls: []
+
+# For the main pods and each pool, if they are more than one.
+podDisruptionBudget:
+  enabled: true
+  maxUnavailable: 1
+
+networkPolicy:
+  enabled: false
+  from: [] # peers that may reach the main pods; anyone if empty
+  metricsFrom: [] # peers that may reach all pods
+  egress: [] # rules; all is allowed if empty
+
+servicemonitor:
+  enabled: false
+  interval: 30s
+  additionalLabels: {}

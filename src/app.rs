@@ -8,7 +8,7 @@ use std::{
     time::Duration,
 };
 
-use anyhow::{Context, bail};
+use anyhow::{Context, bail, ensure};
 use secrecy::{ExposeSecret, SecretString};
 use tempfile::TempDir;
 use tokio_util::sync::CancellationToken;
@@ -19,6 +19,7 @@ use crate::{
     config::{EngineFlags, ServerFlags, StorageFlags},
     domain::{
         duty::Profile, ids::PlanId, names::Repo, policy::Policy, queue::ServerId, root::Source, state::Variables,
+        status::Stage,
     },
     engine::{Engines, ProviderStore, Releases, Toolbox, Workdir, Workdirs},
     fault::Fault,
@@ -129,7 +130,20 @@ pub async fn git(env: &ChildEnv, fence: &Fence) -> Result<Git, Fault> {
     Git::find(env.changed(unread), fence.clone()).await
 }
 
+/// Also checks that this server has the rest of what `credentials` names for its runs.
 pub fn issuer(flags: &ServerFlags, policy: &Policy) -> anyhow::Result<Option<Issuer>> {
+    for environment in policy.environments() {
+        let phases = [Stage::Plan, Stage::Apply]
+            .into_iter()
+            .filter(|phase| flags.replicas.duty().takes(*phase, Some(&environment.name)));
+        for source in phases.flat_map(|phase| environment.credentials.of(phase).secrets.values()) {
+            let named = || format!("the credentials of {} in repos.yaml name {source}", environment.name);
+            let value =
+                std::env::var(source.as_str()).ok().with_context(|| format!("{}: set that variable", named()))?;
+            let is_the_bots = flags.secrets().iter().any(|own| own.expose_secret() == value.trim());
+            ensure!(!is_the_bots, "{}, which is one of the bot's own secrets: give runs another", named());
+        }
+    }
     let issuer = Issuer::new(&flags.trust, flags.http.atlantis_url.as_ref())?;
     match policy.environments().find(|environment| environment.credentials.need_tokens()) {
         Some(environment) if issuer.is_none() => {

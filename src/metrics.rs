@@ -88,8 +88,12 @@ pub fn of_environment(name: &str) -> Labels {
     vec![("environment", name.replace(['"', '\\'], "_"))]
 }
 
+pub fn of_phase(environment: &str, phase: Stage) -> Labels {
+    [of_environment(environment), vec![("phase", phase.to_string())]].concat()
+}
+
 pub fn of_run(rules: &Rules, phase: Stage) -> Labels {
-    [of_environment(rules.environment().map_or("", |name| name.as_str())), vec![("phase", phase.to_string())]].concat()
+    of_phase(rules.environment().map_or("", |name| name.as_str()), phase)
 }
 
 pub fn age(since: Timestamp) -> f64 {

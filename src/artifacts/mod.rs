@@ -72,7 +72,7 @@ impl Vault {
         for (folder, lifetime) in [(PLANS, plan::LIFETIME), (logs::FOLDER, logs::LIFETIME)] {
             let is_expired = move |made: i64| SignedDuration::from_secs(now.as_second() - made) > lifetime;
             let expired = self.bucket.list(Some(&folder.into())).try_filter_map(move |file| async move {
-                Ok(is_expired(file.last_modified.timestamp()).then_some(file.location))
+                Ok((is_ours(&file.location) && is_expired(file.last_modified.timestamp())).then_some(file.location))
             });
             let mut removals = self.bucket.delete_stream(expired.boxed());
             while let Some(removal) = removals.next().await {
@@ -88,7 +88,7 @@ impl Vault {
 
     /// Does to a file of its own all that the server does to others.
     pub async fn try_out(&self) -> Result<(), Fault> {
-        let name = Name::from(format!("{PLANS}/probe-{:x}", getrandom::u64().map_err(Fault::outage)?));
+        let name = Name::from(format!("{PLANS}/-{}", getrandom::u32().map_err(Fault::outage)?));
         self.put(name.clone(), |_| Ok(())).await?;
         io::copy(&mut self.get(&name).await?, &mut io::sink())?;
         self.bucket.list(Some(&PLANS.into())).try_next().await?;
@@ -133,6 +133,15 @@ impl Vault {
 fn innermost(error: io::Error) -> io::Error {
     let causes = std::iter::successors(Some(&error as &dyn std::error::Error), |error| error.source());
     io::Error::new(error.kind(), causes.last().map(ToString::to_string).unwrap_or_default())
+}
+
+/// The bucket may have other uses, with folders of the same names.
+fn is_ours(name: &Name) -> bool {
+    match name.as_ref().split('/').collect::<Vec<_>>()[..] {
+        [logs::FOLDER, run, piece] => run.parse::<i64>().is_ok() && Piece::named(piece).is_some(),
+        [PLANS | states::FOLDER, number] => number.parse::<i64>().is_ok(),
+        _ => false,
+    }
 }
 
 fn name_of(plan: PlanId) -> Name {

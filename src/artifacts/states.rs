@@ -11,7 +11,7 @@ use object_store::path::Path as Name;
 use super::Vault;
 use crate::{domain::ids::PlanId, fault::Fault};
 
-const FOLDER: &str = "states";
+pub(super) const FOLDER: &str = "states";
 
 impl Vault {
     pub async fn rescue_state(&self, plan: PlanId, state: &File) -> Result<(), Fault> {
@@ -29,7 +29,7 @@ impl Vault {
     pub async fn reseal_states(&self) -> Result<(), Fault> {
         let states: Vec<_> = self.bucket.list(Some(&FOLDER.into())).try_collect().await?;
         let mut result = Ok(());
-        for state in states {
+        for state in states.into_iter().filter(|state| super::is_ours(&state.location)) {
             result = result.and(self.reseal(state.location).await);
         }
         result

@@ -106,11 +106,14 @@ async fn plans_and_logs_are_removed_after_their_lifetimes_and_a_state_stays() {
     let (dir, vault) = stored().await;
     rescue_a_state(&dir, &vault).await;
     vault.add_to_log(RunId(3), Piece { turn: TurnId(7), part: LogPart::Plan, end: 5 }, "text").await.unwrap();
+    let foreign = dir.path().join("vault/logs/access.log");
+    fs::write(&foreign, "").unwrap();
     for (days, kept) in [(6, (true, 1)), (8, (false, 1)), (31, (false, 0))] {
         vault.remove_expired(Timestamp::now() + SignedDuration::from_hours(24 * days)).await.unwrap();
         assert_eq!((file_of(&dir, PLAN).exists(), vault.pieces_of_log(RunId(3), None).await.unwrap().len()), kept);
     }
     assert_eq!(exported(&vault).await.unwrap(), b"a password in plain text");
+    assert!(foreign.exists());
 }
 
 #[tokio::test]

@@ -53,7 +53,10 @@ pub async fn examine(Flags { repo: named, server: flags }: &Flags) -> anyhow::Re
     let forges = Forges::connect(flags.forges.accounts()?, &client).await?;
     let policy = Arc::new(flags.policy(&forges.accounts())?);
     let issuer = app::issuer(flags, &policy);
-    chart.note("OIDC", issuer, |issuer| if issuer.is_some() { "the keys can sign" } else { "off" }.to_owned());
+    chart.note("credentials", issuer, |issuer| {
+        if issuer.is_some() { "the OIDC keys can sign" } else { "there are no OIDC keys, and none is needed" }
+            .to_owned()
+    });
 
     for forge in forges.all() {
         if chart.note("token", check_token(forge).await, String::clone).is_some() {
@@ -89,10 +92,12 @@ async fn check_repositories(chart: &mut Chart, forge: &dyn Forge, policy: &Polic
     if named.is_empty() {
         let found = async {
             let given = forge.repositories().await.context("name one with --repo")?;
-            let served: Vec<_> = given.into_iter().filter(|repo| policy.allowlist.allows(repo)).take(SAMPLE).collect();
+            let served: Vec<_> =
+                given.iter().filter(|repo| policy.allowlist.allows(repo)).take(SAMPLE).cloned().collect();
+            let example = given.first().map(|repo| format!(", though it has {repo}")).unwrap_or_default();
             ensure!(
                 !served.is_empty(),
-                "the bot has none that is in --repo-allowlist: give it access, or name one with --repo"
+                "the bot has none that is in --repo-allowlist{example}: mend the list, or give it access"
             );
             Ok(served)
         };
@@ -118,7 +123,12 @@ async fn check_programs(
 ) -> anyhow::Result<()> {
     let (env, fence) = (app::child_env(flags), app::fence(flags, data)?);
     let shortcomings: Vec<_> = Workdirs { dir: data.join("work"), fence: fence.clone() }.shortcomings().collect();
-    let sandbox = shortcomings.is_empty().then(|| "Landlock keeps children away from the server's files".to_owned());
+    let sandbox = shortcomings.is_empty().then(|| {
+        format!(
+            "Landlock keeps children away from the server's files{}",
+            fence.remark().map(|remark| format!(", and {remark}")).unwrap_or_default()
+        )
+    });
     chart.say("sandbox", sandbox.with_context(|| shortcomings.join("; ")));
 
     let git = app::git(&env, &fence).await.context("put git 2.38 or later on PATH");
@@ -133,7 +143,7 @@ async fn check_bucket(flags: &ServerFlags, data: &Path) -> anyhow::Result<crate:
     vault
         .try_out()
         .await
-        .context("check that --artifact-url exists, and that the server may put, get, list and delete there")?;
+        .context("check that --artifact-url exists, and that the credentials in PLANGATE_BUCKET_* or the cloud's usual variables may put, get, list and delete there")?;
     Ok(vault)
 }
 
@@ -159,5 +169,8 @@ async fn check_replicas(flags: &ServerFlags, store: &Store, policy: &Policy, own
         }
     }
     ensure!(problems.is_empty(), "{}", Vec::from_iter(problems).join("; "));
-    Ok(format!("{} running, and every phase of every environment has a server", running.len()))
+    Ok(format!(
+        "{} running; with one that has these flags, every phase of every environment has a server",
+        running.len()
+    ))
 }

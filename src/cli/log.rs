@@ -1,6 +1,6 @@
 //! `plangate log`.
 
-use anyhow::ensure;
+use anyhow::{Context, ensure};
 
 use super::print;
 use crate::{app, config::StorageFlags, domain::ids::RunId};
@@ -16,9 +16,19 @@ pub struct Flags {
 pub async fn show(flags: &Flags) -> anyhow::Result<()> {
     let (vault, run) = (app::vault(&flags.storage, &flags.storage.existing()?)?, RunId(flags.run));
     let pieces = vault.pieces_of_log(run, None).await?;
-    ensure!(!pieces.is_empty(), "run {run} has no log: check the number. Logs are kept for 30 days");
+    ensure!(
+        !pieces.is_empty(),
+        "run {run} has no log in {}: check the number, and give the server's --artifact-url if it has one. Logs are kept for 30 days",
+        flags.storage.artifact_url.as_ref().map_or("the data directory", |url| url.as_str())
+    );
     for piece in pieces {
-        if print(&vault.read_log(run, piece).await?)?.is_break() {
+        if print(
+            &vault.read_log(run, piece).await.context(
+                "cannot read the log: if keys were changed, give the old one in PLANGATE_OTHER_ARTIFACT_KEYS",
+            )?,
+        )?
+        .is_break()
+        {
             break;
         }
     }

@@ -25,6 +25,7 @@ pub async fn serve(flags: &ServerFlags) -> anyhow::Result<()> {
     let app = Arc::new(App::start(flags).await?);
     let engine = app.toolbox.engines.get(&EngineWish::default()).await.map_err(anyhow::Error::msg)?;
     app.workdirs.shortcomings().for_each(|shortcoming| tracing::warn!("{shortcoming}"));
+    app.workdirs.fence.remark().inspect(|remark| tracing::info!("{remark}"));
     let listener = http::Listener::bind(&flags.http).await?;
     worker::report_for_duty(&app).await?;
     let webhook_url =

@@ -128,7 +128,7 @@ pub struct Lease {
 }
 
 /// A run as a worker took it. The worker shows it again with every result.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Claim {
     pub run: Run,
     pub turn: TurnId,
@@ -167,6 +167,11 @@ impl Run {
 
     pub fn has_started_applying(&self) -> bool {
         matches!(self.phase, Phase::Applying { .. })
+    }
+
+    /// The plan that it has used up.
+    pub fn applying(&self) -> Option<&Plan> {
+        if let Phase::Applying { plan, .. } = &self.phase { Some(plan) } else { None }
     }
 
     pub fn lease(&self) -> Option<&Lease> {

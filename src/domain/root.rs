@@ -70,13 +70,6 @@ pub enum Source {
     Merge { head: Sha, base: Sha },
 }
 
-impl Source {
-    pub fn head(&self) -> &Sha {
-        let (Self::Commit(head) | Self::Merge { head, .. }) = self;
-        head
-    }
-}
-
 /// A root as one tree has it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Root {

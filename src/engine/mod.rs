@@ -2,6 +2,7 @@
 
 mod applying;
 mod backend;
+mod begun;
 mod capture;
 mod custom;
 mod edits;

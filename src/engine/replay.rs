@@ -77,7 +77,7 @@ impl Session<'_> {
             };
             let syntax = if file.ends_with(".json") { ".json" } else { "" };
             let copy = self.workdir.saved().join(format!("{}.tfvars{syntax}", saved.len()));
-            self.workdir.fence().inside(|| std::fs::copy(self.engine_dir().join(file), &copy))?;
+            self.workdir.write(&copy, &self.workdir.read(&self.engine_dir().join(file))?)?;
             saved.push(format!("-var-file={}", copy.display()));
         }
         Ok(saved)

@@ -102,21 +102,19 @@ impl Session<'_> {
         };
         let all: Map<_, _> = locked.iter().enumerate().map(entry).collect();
         let required = json!({ "terraform": { "required_providers": all } }).to_string();
-        let kept = self.workdir.fence().inside(|| {
-            File::create_new(&list)?.write_all(required.as_bytes())?;
-            // OpenTofu rewrites the entries from HashiCorp's registry, and fails if it is told not to.
-            let kept = [backend.clone(), lock].map(|path| (fs::read(&path).ok(), path));
+        // OpenTofu rewrites the entries from HashiCorp's registry, and fails if it is told not to.
+        let kept = [backend.clone(), lock].map(|path| (self.workdir.read(&path).ok(), path));
+        self.workdir.fence().inside(|| {
             _ = fs::remove_file(backend);
-            Ok(kept)
+            File::create_new(&list)?.write_all(required.as_bytes())
         })?;
 
         let fetched = self
             .step(self.engine(&["init", "-input=false", "-no-color", "-backend=false", "-get=false"]), Stdio::null())
             .await;
-        self.workdir.fence().inside(|| {
-            fs::remove_file(list)?;
-            kept.into_iter().try_for_each(|(bytes, path)| bytes.map_or(Ok(()), |bytes| fs::write(path, bytes)))
-        })?;
+        self.workdir.fence().inside(|| fs::remove_file(list))?;
+        kept.into_iter()
+            .try_for_each(|(bytes, path)| bytes.map_or(Ok(()), |bytes| self.workdir.write(&path, &bytes)))?;
         fetched
     }
 

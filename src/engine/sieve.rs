@@ -17,6 +17,12 @@ static PROGRESS: LazyLock<Regex> = LazyLock::new(|| {
 #[expect(clippy::unwrap_used, reason = "the pattern is a constant")]
 static COLOURS: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"\x1b\[[0-9;]*[A-Za-z]").unwrap());
 
+/// A run's own tokens change while it runs, so they are known by their form.
+#[expect(clippy::unwrap_used, reason = "the pattern is a constant")]
+static TOKENS: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r"eyJ[A-Za-z0-9_-]+\.eyJ[A-Za-z0-9_-]+\.[A-Za-z0-9_-]+").unwrap());
+
+const MASK: &str = "(sensitive value)";
 const ADVICE: [&str; 8] = [
     "Saved the plan to: ",
     "To perform exactly these actions, run",
@@ -37,14 +43,18 @@ impl Sieve {
     pub fn new(secrets: &[String]) -> io::Result<Self> {
         let finder =
             AhoCorasick::builder().match_kind(MatchKind::LeftmostLongest).build(secrets).map_err(io::Error::other)?;
-        Ok(Self { finder, masks: vec!["(sensitive value)"; secrets.len()] })
+        Ok(Self { finder, masks: vec![MASK; secrets.len()] })
+    }
+
+    pub fn masked(&self, text: &str) -> String {
+        self.finder.replace_all(&TOKENS.replace_all(&COLOURS.replace_all(text, ""), MASK), &self.masks)
     }
 
     pub fn lines(&self, mut output: impl BufRead, mut take: impl FnMut(&str) -> io::Result<()>) -> io::Result<()> {
         let mut bytes = Vec::new();
         while output.by_ref().take(LONGEST_LINE).read_until(b'\n', &mut bytes)? > 0 {
             let line = String::from_utf8_lossy(&bytes);
-            take(&self.finder.replace_all(&COLOURS.replace_all(line.trim_end(), ""), &self.masks))?;
+            take(&self.masked(line.trim_end()))?;
             bytes.clear();
         }
         Ok(())

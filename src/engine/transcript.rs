@@ -21,7 +21,7 @@ const TRANSCRIPT: &str = "transcript.log";
 
 impl Workdir {
     pub(super) fn transcript(&self) -> io::Result<File> {
-        self.fence().inside(|| File::options().create(true).append(true).open(self.scratch(TRANSCRIPT)))
+        self.open_with(File::options().create(true).append(true), &self.scratch(TRANSCRIPT))
     }
 
     /// A log is never a reason for a run to fail.

@@ -4,11 +4,14 @@
 
 use std::{
     collections::BTreeSet,
-    fs::File,
+    fs::{File, OpenOptions},
     io,
-    io::Write,
+    io::{Read, Write},
+    os::unix::fs::OpenOptionsExt,
     path::{Path, PathBuf},
 };
+
+use rustix::fs::OFlags;
 
 use crate::{
     domain::{ids::PlanId, plan::Digest, root::RootId},
@@ -57,7 +60,9 @@ impl Workdirs {
         tokio::fs::create_dir_all(&self.dir).await?;
         let mut found = tokio::fs::read_dir(&self.dir).await?;
         while let Some(dir) = found.next_entry().await? {
-            if !in_use.iter().any(|plan| self.of(*plan).dir == dir.path()) {
+            if dir.path().extension().is_none_or(|end| end != super::begun::EXTENSION)
+                && !in_use.iter().any(|plan| self.of(*plan).dir == dir.path())
+            {
                 self.at(dir.path()).remove().await;
             }
         }
@@ -80,15 +85,26 @@ impl Workdir {
     }
 
     pub fn open(&self, path: &Path) -> io::Result<File> {
-        self.fence.inside(|| File::open(path))
+        self.open_with(File::options().read(true), path)
     }
 
     pub(super) fn create(&self, path: &Path) -> io::Result<File> {
-        self.fence.inside(|| File::create(path))
+        self.open_with(File::options().write(true).create(true).truncate(true), path)
     }
 
     pub(super) fn read(&self, path: &Path) -> io::Result<Vec<u8>> {
-        self.fence.inside(|| std::fs::read(path))
+        let mut bytes = Vec::new();
+        self.open(path)?.read_to_end(&mut bytes).map(|_| bytes)
+    }
+
+    /// Only a plain file: a pipe in its place would keep the server waiting for good.
+    pub(super) fn open_with(&self, options: &mut OpenOptions, path: &Path) -> io::Result<File> {
+        let file = self.fence.inside(|| options.custom_flags(OFlags::NONBLOCK.bits().cast_signed()).open(path))?;
+        if file.metadata()?.is_file() {
+            Ok(file)
+        } else {
+            Err(io::Error::other(format!("{} is not a plain file", path.display())))
+        }
     }
 
     /// Whole or not at all, since a child may be reading it.

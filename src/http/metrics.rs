@@ -7,7 +7,7 @@ use http::{StatusCode, header::CONTENT_TYPE};
 
 use crate::{
     app::App,
-    domain::queue::Run,
+    domain::{queue::Run, status::Stage},
     fault::Fault,
     metrics::{self, Readings, age},
 };
@@ -33,8 +33,12 @@ async fn read_database(app: &App, readings: &mut Readings) -> Result<(), Fault> 
     let one = |run: &Run| (metrics::of_run(&app.policy.rules(&run.pull().repo, &run.root), run.job.phase()), 1.0);
     let (running, waiting): (Vec<_>, Vec<_>) = queue.runs.values().partition(|run| run.lease().is_some());
     let oldest = waiting.iter().map(|run| run.request.at).min();
-    readings.add("queue_depth", "Runs that wait", waiting.into_iter().map(one));
-    readings.add("runs_running", "Runs under way, on any server", running.into_iter().map(one));
+    // So that an idle server shows 0, and not no data.
+    let names = app.policy.environments().map(|environment| environment.name.as_str()).chain([""]);
+    let zeros: Vec<_> =
+        names.flat_map(|name| [Stage::Plan, Stage::Apply].map(|phase| (metrics::of_phase(name, phase), 0.0))).collect();
+    readings.add("queue_depth", "Runs that wait", waiting.into_iter().map(one).chain(zeros.clone()));
+    readings.add("runs_running", "Runs under way, on any server", running.into_iter().map(one).chain(zeros));
     readings.add_one("queue_oldest_seconds", "How long the oldest waiting run has waited", oldest.map_or(0.0, age));
     readings.add_one("holds", "States that open pull requests hold", queue.holds.len() as f64);
     readings.add_one("pauses", "Interrupted applies that wait for /resume", queue.pauses.len() as f64);

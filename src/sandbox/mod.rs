@@ -38,11 +38,20 @@ impl Fence {
             is_on || mode != SandboxMode::Required,
             "--sandbox=required takes Landlock: run on Linux 5.19 or later with it enabled, and let its system calls through seccomp"
         );
-        Ok(if is_on { Self { closed: closed.into(), ..Self::default() } } else { Self::default() })
+        // Where each path leads now stays closed, even if a link on the way is changed.
+        let targets: Vec<_> = closed.iter().filter_map(|path| path.canonicalize().ok()).collect();
+        Ok(if is_on { Self { closed: [closed, targets].concat().into(), ..Self::default() } } else { Self::default() })
     }
 
     pub fn is_up(&self) -> bool {
         !self.closed.is_empty()
+    }
+
+    /// What would otherwise puzzle an operator.
+    pub fn remark(&self) -> Option<&'static str> {
+        let home = std::env::home_dir()?.canonicalize().ok()?;
+        let remark = "runs cannot create anything directly in the home directory, which holds the server's files: make what a tool needs there beforehand, or move those";
+        self.closed.iter().any(|closed| closed.starts_with(&home)).then_some(remark)
     }
 
     pub fn opening(mut self, dir: PathBuf) -> Self {

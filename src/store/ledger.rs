@@ -6,7 +6,8 @@ use jiff::Timestamp;
 use sqlx::AnyConnection;
 
 use super::{
-    Delivery, Store, Transaction, Work, differences, effects, from_json, inbox, outbox, queue, to_json, visits::wake,
+    Delivery, Store, Transaction, Work, differences, effects, from_json, inbox, outbox, queue, servers, to_json,
+    visits::wake,
 };
 use crate::{
     domain::{
@@ -15,7 +16,7 @@ use crate::{
         docket::{Docket, Entry},
         ids::{ReportId, Serial},
         names::{CommentId, PullId},
-        queue::Queue,
+        queue::{Queue, ServerId},
     },
     fault::Fault,
 };
@@ -27,6 +28,8 @@ pub enum Receipt<'a> {
     Event(&'a Delivery),
     /// The event is kept for an operator to look at.
     SetAside(&'a Delivery),
+    /// The change stands only if this server has not been heard from again.
+    Silence(&'a ServerId),
     Comment {
         report: ReportId,
         /// `None` for a call of the API, whose answer takes the comment's place.
@@ -53,6 +56,7 @@ impl Store {
         let (mut transaction, board) = self.lock().await?;
         match receipt {
             Receipt::None => {}
+            Receipt::Silence(server) => servers::confirm_gone(&mut transaction, server).await?,
             Receipt::Event(delivery) => inbox::close(&mut transaction, delivery, "handled").await?,
             Receipt::SetAside(delivery) => inbox::close(&mut transaction, delivery, "set_aside").await?,
             Receipt::Comment { report, comment, revision } => {

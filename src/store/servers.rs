@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 
-use super::{Store, from_json, to_json};
+use super::{Store, Transaction, from_json, to_json};
 use crate::{
     domain::{duty::Profile, queue::ServerId},
     fault::Fault,
@@ -42,4 +42,10 @@ impl Store {
         let rows = select.bind(cutoff.as_millisecond()).fetch_all(&self.reader).await?;
         rows.into_iter().map(|(id, profile)| Ok((ServerId(id), from_json(&profile)?))).collect()
     }
+}
+
+pub(super) async fn confirm_gone(transaction: &mut Transaction, server: &ServerId) -> Result<(), Fault> {
+    let found =
+        sqlx::query("SELECT id FROM servers WHERE id = $1").bind(&server.0).fetch_optional(&mut **transaction).await?;
+    found.map_or(Ok(()), |_| Err(Fault::outage("the server that was silent is back")))
 }

@@ -65,7 +65,9 @@ async fn start(app: &App, claim: &Claim, root: &Root, plan: &Plan) -> Result<(),
     let started = persist(|| async {
         let launch = async {
             let session = session(app, claim, &badge, root).await?;
-            session.start_apply(&plan.args, leases::secure(app, claim).await?)
+            let (applying, start_by) = leases::secure(app, claim).await?;
+            app.workdirs.note_beginning(plan.id, &applying)?;
+            session.start_apply(&plan.args, start_by)
         };
         launch.await.map_err(|error| match error {
             StepError::Failed(cause) => Fault::Broken(cause),
@@ -81,7 +83,7 @@ async fn start(app: &App, claim: &Claim, root: &Root, plan: &Plan) -> Result<(),
                 rescued: None,
             };
             finish(app, claim, plan, &outcome).await?;
-            workdir.remove().await;
+            app.workdirs.wind_up(plan.id).await;
             Ok(())
         }
     }
@@ -109,7 +111,7 @@ pub async fn see_through(app: &App, claim: &Claim, plan: &Plan, supervisor: Opti
     };
     // Until the result is stored, the work directory is its only record.
     log::following(app, claim, LogPart::Apply, &badge, turn).await?;
-    workdir.remove().await;
+    app.workdirs.wind_up(plan.id).await;
     Ok(())
 }
 

@@ -44,12 +44,8 @@ impl<'a> Badge<'a> {
     pub fn put_on(&self) -> Result<ChildEnv, Fault> {
         let mut outfit = self.outfit();
         for (name, source) in &self.credentials.secrets {
-            let missing = |_| {
-                Fault::Broken(format!(
-                    "The server has no variable {source}, which repos.yaml names for {name}. Have an operator set it."
-                ))
-            };
-            outfit.set([(name.as_str(), &std::env::var(source.as_str()).map_err(missing)?)]);
+            // Only a server without this phase among its duties starts without them.
+            outfit.set(std::env::var(source.as_str()).iter().map(|value| (name.as_str(), value)));
         }
         self.write_files()?;
         Ok(self.app.toolbox.env.changed(outfit.variables.iter().map(|(name, value)| (name.as_str(), value.as_deref()))))

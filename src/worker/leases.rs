@@ -4,12 +4,7 @@ use std::{collections::BTreeSet, time::Instant};
 
 use jiff::Timestamp;
 
-use crate::{
-    app::App,
-    domain::queue::{Claim, Phase},
-    fault::Fault,
-    store::Receipt,
-};
+use crate::{app::App, domain::queue::Claim, fault::Fault, store::Receipt};
 
 const BEATS_PER_LEASE: u32 = 6;
 
@@ -21,21 +16,20 @@ pub async fn report_for_duty(app: &App) -> Result<(), Fault> {
     for mismatch in others.flat_map(|(_, other)| server.profile.mismatches(other)).collect::<BTreeSet<_>>() {
         tracing::warn!("{mismatch}");
     }
-    let applying = app.store.queue().await?.runs.into_values().filter_map(|run| match run.phase {
-        Phase::Applying { plan, .. } => Some(plan.id),
-        _ => None,
-    });
-    Ok(app.workdirs.clear_except(&applying.collect()).await?)
+    Ok(app
+        .workdirs
+        .clear_except(&app.workdirs.begun()?.iter().filter_map(|claim| Some(claim.run.applying()?.id)).collect())
+        .await?)
 }
 
-/// Returns a time up to which no other server takes the run.
-pub async fn secure(app: &App, claim: &Claim) -> Result<Timestamp, Fault> {
+/// Returns the claim as it is now, and a time up to which no other server takes the run.
+pub async fn secure(app: &App, claim: &Claim) -> Result<(Claim, Timestamp), Fault> {
     let heard_at = beat(app).await?;
-    app.store.queue().await?.held_by(claim).ok_or_else(|| Fault::broken(LOST))?;
-    heard_at.checked_add(app.server.lease_time / 2).map_err(Fault::broken)
+    // Under the lock, where another server would find this beat before it took the run.
+    let current = app.store.with_board(|board| board.queue.held_by(claim)?.claim()).await?;
+    let current = current.ok_or_else(|| Fault::broken("another server has taken the run"))?;
+    Ok((current, heard_at.checked_add(app.server.lease_time / 2).map_err(Fault::broken)?))
 }
-
-const LOST: &str = "another server has taken the run";
 
 async fn beat(app: &App) -> Result<Timestamp, Fault> {
     let now = Timestamp::now();
@@ -64,10 +58,14 @@ async fn reclaim_from_the_dead(app: &App) -> Result<(), Fault> {
     let cutoff = Timestamp::now().checked_sub(app.server.lease_time).map_err(Fault::broken)?;
     let queue = app.store.queue().await?;
     let alive = app.store.forget_servers(cutoff).await?;
-    let abandoned = queue.runs.values().filter(|run| run.lease().is_some_and(|lease| !alive.contains(&lease.server)));
-    for claim in abandoned.filter_map(|run| run.claim()) {
+    let abandoned = queue
+        .runs
+        .values()
+        .filter_map(|run| run.claim().zip(run.lease()))
+        .filter(|(_, lease)| !alive.contains(&lease.server));
+    for (claim, lease) in abandoned {
         tracing::warn!(run = %claim.run.id, "taking over from a server that is gone");
-        app.store.with_desk(claim.run.pull(), Receipt::None, |desk| desk.reclaim(&claim)).await?;
+        app.store.with_desk(claim.run.pull(), Receipt::Silence(&lease.server), |desk| desk.reclaim(&claim)).await?;
     }
     Ok(())
 }

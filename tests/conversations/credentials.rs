@@ -60,8 +60,15 @@ fn plan_and_apply_each_get_their_own_roles_variables_and_tokens() {
         "{{plan: {{aws: {{role_arn: reader}}, variables: {{MODE: read}}}}, apply: {{aws: {{role_arn: writer}}, \
          google: {{workload_identity_provider: {POOL}, service_account: tf@example.com}}, azure: {{client_id: c, tenant_id: t}}}}}}"
     ));
-    let world = world.env("AWS_ACCESS_KEY_ID", "the-servers").start();
-    world.open_approved(root(PROD, "v2")).says("author", "/apply").assert_contains("Applied");
+    let world = world
+        .env("AWS_ACCESS_KEY_ID", "the-servers")
+        .before_the_engine("\n[ $1 != apply ] || echo token $(cat $OIDC_TOKEN_FILE)")
+        .start();
+    world
+        .open_approved(root(PROD, "v2"))
+        .says("author", "/apply")
+        .assert_contains("Applied")
+        .assert_contains("token (sensitive value)");
 
     let (plan, apply) = (variables(&world, "plan"), variables(&world, "apply"));
     let values = |seen: &BTreeMap<String, String>| {
@@ -147,6 +154,9 @@ fn a_secret_of_the_apply_reaches_no_plan_and_no_output() {
         builder.before_the_engine("env >$WORLD/$1.env; if [ $1 = apply ]; then echo it is $PASSWORD; fi").start();
     world.open_approved(root(PROD, "v2")).says("author", "/apply").assert_contains("it is (sensitive value)");
     assert_eq!(["plan.env", "apply.env"].map(|seen| world.read(seen).contains("open-sesame")), [false, true]);
+
+    world.set_bot_env("PLANGATE_PROD_PASSWORD", world.forge.token());
+    assert!(world.doctor(&[]).1.contains("PLANGATE_PROD_PASSWORD, which is one of the bot's own secrets"));
 }
 
 #[test]
@@ -161,7 +171,8 @@ fn force_unlock_gets_an_applys_credentials_only_for_code_that_has_passed_the_gat
     unlock("plan");
     pr.says("author", "/apply").assert_contains("Applied");
     unlock("apply");
-    pr.push("author", backend.root(PROD, "v3"));
+    world.push("author", "own", file("live/prod/app/unreviewed.tf", ""));
+    pr.retarget("own");
     pr.planned();
     unlock("plan");
 }

@@ -12,7 +12,7 @@ fn a_sound_installation_passes_and_each_fault_gets_its_remedy() {
     let (is_content, report) = world.doctor(&[&named]);
     assert!(is_content, "{report}");
     assert_snapshot!(report.replace(&repo, "[repo]"), @"
-    ok    OIDC: off
+    ok    credentials: there are no OIDC keys, and none is needed
     ok    token: 127.0.0.1 takes it for bot's
     ok    [repo]: the bot may read it, comment and set statuses
     ok    sandbox: Landlock keeps children away from the server's files
@@ -20,7 +20,7 @@ fn a_sound_installation_passes_and_each_fault_gets_its_remedy() {
     ok    engine: tofu 1.11.5
     ok    bucket: files can be written, read, listed and deleted
     ok    database: its tables are up to date
-    ok    replicas: 1 running, and every phase of every environment has a server
+    ok    replicas: 1 running; with one that has these flags, every phase of every environment has a server
     ");
 
     for (flag, remedy) in [

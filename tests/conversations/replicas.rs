@@ -110,6 +110,15 @@ fn only_the_worker_for_prod_applies_there_and_it_runs_nothing_unreviewed() {
 
 #[test]
 fn the_apply_of_a_replica_that_stands_still_is_not_repeated_and_its_true_result_comes_later() {
+    comes_back_after_being_given_up(|world| world.bot().signal(Signal::CONT));
+}
+
+#[test]
+fn so_it_is_if_that_replica_is_started_anew() {
+    comes_back_after_being_given_up(World::restart_bot);
+}
+
+fn comes_back_after_being_given_up(come_back: impl Fn(&World)) {
     let world = World::builder().for_replicas().flag("--lease-time=3s").start();
     let (first, second) = (world.open_approved(root(APP, "v2")), world.open_approved(root(DATA, "v2")));
     let running = world.begin_apply(&first);
@@ -123,7 +132,7 @@ fn the_apply_of_a_replica_that_stands_still_is_not_repeated_and_its_true_result_
     drop(running);
     assert_eq!(world.journal().len(), 1);
 
-    world.bot().signal(Signal::CONT);
+    come_back(&world);
     first.wait_for_progress("Applied: 1 added");
     first.reply();
     second.reply().assert_contains("Applied");

@@ -90,3 +90,11 @@ fn a_run_cannot_configure_the_git_that_has_the_token() {
     pr.push("author", root(APP, "v3"));
     pr.planned().assert_contains("v3");
 }
+
+#[test]
+fn a_pipe_in_the_place_of_a_log_fails_the_plan_and_holds_nothing_up() {
+    let world = World::builder()
+        .before_the_engine("[ $1 != plan ] || (cd $TMPDIR/.. && rm errors.log && mkfifo errors.log)")
+        .start();
+    world.open(root(APP, "v2")).planned().assert_contains("errors.log is not a plain file");
+}

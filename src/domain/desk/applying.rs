@@ -126,7 +126,7 @@ impl Desk {
         self.board.queue.holds.extend(hold.map(|hold| (hold.state.clone(), hold)));
         if let Some(entry) = self.docket.entries.get_mut(&run.root.id) {
             entry.standing = Standing::Applying(run.id);
-            entry.applied = Some(plan.source.clone());
+            (entry.applied, entry.root.source) = (Some(plan.source.clone()), plan.source.clone());
         }
         let deed = Deed::ApplyStarted { run: run.id, plan: plan.into(), reviewed_plan, approved_by };
         self.board.audit(run.pull(), &run.root, run.request.by.as_ref(), deed);

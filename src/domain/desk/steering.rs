@@ -181,8 +181,7 @@ impl Desk {
             return Err(Reply::StateInUse(user.pull().seen_from(&pull.id)));
         }
         // `init` runs the pull request's code, which gets an apply's credentials only if it has passed the gate.
-        let phase =
-            if applied.is_some_and(|source| source.head() == root.source.head()) { Stage::Apply } else { Stage::Plan };
+        let phase = if applied == Some(&root.source) { Stage::Apply } else { Stage::Plan };
         let request = self.new_request(pull, Some(commander.login), Pace::OneByOne);
         let report = self.board.open_report(&pull.id, Heading::ForceUnlock);
         self.enqueue(&request, report, root, Job::ForceUnlock(lock.clone(), phase));

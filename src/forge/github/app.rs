@@ -87,7 +87,9 @@ impl Installation {
             Reach::ReadsCode => json!({ "permissions": { "contents": "read" } }),
         };
         let route = format!("/app/installations/{}/access_tokens", self.find().await?);
-        let Minted { token, expires_at } = self.app.send(Method::POST, &route, Some(&body)).await?.json()?;
+        // A suspended installation is for an operator to mend, and no event should be lost over it.
+        let Minted { token, expires_at } =
+            self.app.send(Method::POST, &route, Some(&body)).await?.json().map_err(Fault::outage)?;
         Ok(kept.insert((token.into(), expires_at)).0.clone())
     }
 

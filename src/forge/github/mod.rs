@@ -189,12 +189,11 @@ impl Forge for GitHub {
 
     async fn is_member(&self, team: &Team, login: &Login) -> Result<bool, Fault> {
         let route = format!("/orgs/{}/teams/{}/memberships/{}", team.org, team.name, common::segment(login.as_str()));
-        Ok(self
-            .api(&team.org)?
-            .get(&route)
-            .await?
-            .found::<Membership>()?
-            .is_some_and(|membership| membership.state == "active"))
+        match self.api(&team.org)?.get(&route).await {
+            // The App is not installed in that organization.
+            Err(Fault::Broken(_)) => Ok(false),
+            answer => Ok(answer?.found::<Membership>()?.is_some_and(|membership| membership.state == "active")),
+        }
     }
 
     async fn teams_of(&self, repo: &Repo, login: &Login) -> Result<Vec<Team>, Fault> {

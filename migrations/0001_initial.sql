@@ -127,3 +127,22 @@ CREATE TABLE errands (
     attempts  BIGINT NOT NULL DEFAULT 0,
     leased_to TEXT
 );
+
+CREATE TABLE report_checks (
+    report  BIGINT NOT NULL REFERENCES reports (id) ON DELETE CASCADE,
+    root    TEXT NOT NULL,
+    subject TEXT NOT NULL,
+    record  TEXT NOT NULL,
+    PRIMARY KEY (report, root, subject)
+);
+
+-- Where anything has been planned, and so where there may be drift.
+CREATE TABLE repos (
+    id TEXT PRIMARY KEY
+);
+
+CREATE TABLE watches (
+    pull   TEXT PRIMARY KEY REFERENCES pulls (id) ON DELETE CASCADE,
+    -- Its latest issue, written as a pull request is.
+    thread TEXT UNIQUE
+);

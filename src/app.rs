@@ -3,7 +3,7 @@
 use std::{
     fs::{File, TryLockError},
     io::{Read, Write},
-    path::Path,
+    path::{Path, PathBuf},
     sync::Arc,
     time::Duration,
 };
@@ -71,7 +71,7 @@ impl App {
         let forges = Forges::connect(flags.forges.accounts()?, &client).await?;
         let policy = Arc::new(flags.policy(&forges.accounts())?);
         let (env, data) = (child_env(flags), flags.storage.created()?);
-        let (fence, vault) = (fence(flags, &data)?, vault(&flags.storage, &data)?);
+        let (fence, vault) = (fence(flags, &policy, &data)?, vault(&flags.storage, &data)?);
         Ok(Self {
             server: Server::claim(flags, profile(flags, &data, &vault))?,
             issuer: issuer(flags, &policy)?,
@@ -119,9 +119,18 @@ pub fn child_env(flags: &ServerFlags) -> ChildEnv {
     ChildEnv::new(std::env::vars_os().chain(flags.engines.registry_token()), &flags.secrets())
 }
 
-pub fn fence(flags: &ServerFlags, data: &Path) -> anyhow::Result<Fence> {
-    let closed = flags.private_files().chain([data.to_owned()]).collect();
-    Ok(Fence::around(closed, flags.trust.sandbox)?.showing(data.join("bin")).showing(data.join("providers")))
+pub fn fence(flags: &ServerFlags, policy: &Policy, data: &Path) -> anyhow::Result<Fence> {
+    // A plan must not rewrite the policies that are about to judge it.
+    let policies = policy
+        .policies
+        .sets
+        .iter()
+        .map(|set| PathBuf::from(&set.path))
+        .filter(|path| policy.policies.are_on && path.is_absolute());
+    let closed = flags.private_files().chain([data.to_owned()]).chain(policies.clone()).collect();
+    Ok(policies
+        .chain([data.join("bin"), data.join("providers")])
+        .fold(Fence::around(closed, flags.trust.sandbox)?, Fence::showing))
 }
 
 /// The git that gets the token reads no configuration from the home directory, where a child could have written.

@@ -1,4 +1,4 @@
-//! Telling Slack, or any URL, of an apply.
+//! Telling Slack, or any URL, of an apply or of drift.
 
 use std::{collections::BTreeMap, time::Duration};
 
@@ -11,12 +11,11 @@ use serde_json::{Value, json};
 
 use crate::{
     domain::{
-        errand::{Notice, Recipient, Subscription},
+        errand::{Recipient, Subscription},
         plan::Digest,
     },
     fault::Fault,
-    forge::Forges,
-    render,
+    render::Message,
 };
 
 const DEADLINE: Duration = Duration::from_secs(30);
@@ -38,19 +37,18 @@ impl Notifier {
         }
     }
 
-    pub async fn tell(&self, forges: &Forges, target: &Digest, notice: &Notice) -> Result<(), Fault> {
+    pub async fn tell(&self, target: &Digest, Message { payload, text }: Message) -> Result<(), Fault> {
         match self
             .recipients
             .get(target)
             .ok_or_else(|| Fault::broken("its recipient is no longer among the webhooks"))?
         {
             Recipient::Http { url, headers } => {
-                let payload = render::notice_as_json(notice, forges.of(&notice.pull.id.repo)?.account());
                 send(self.client.post(url.clone()).headers(headers.clone()), &payload).await.map(drop)
             }
             Recipient::Slack { api, token, channel } => {
                 let post = self.client.post(format!("{}/chat.postMessage", api.as_str().trim_end_matches('/')));
-                let message = json!({ "channel": channel, "text": render::notice_for_slack(notice) });
+                let message = json!({ "channel": channel, "text": text });
                 let answer = send(post.bearer_auth(token.expose_secret()), &message)
                     .await?
                     .bytes()

@@ -7,7 +7,9 @@ tool_programs=(tofu terraform gitea initdb postgres pg_isready psql pg_dump jq s
 # Only the tests need these.
 terragrunt_pin=terragrunt=1.0.6
 old_terraform_versions=(0.11.14 0.12.31 0.13.7)
-provider_pins=(terraform-provider-null=3.2.4 terraform-provider-random=3.7.2)
+provider_pins=(terraform-provider-null=3.2.4 terraform-provider-random=3.7.2 terraform-provider-local=2.9.0)
+check_pins=(tflint=0.62.1 trivy=0.70.0 conftest=0.68.0)
+checkov_pin=checkov=3.2.489
 old_provider_pin=terraform-provider-null=2.1.2
 s3_pin=seaweedfs=4.18
 # Only the chart's test needs these.
@@ -42,28 +44,32 @@ use_test_tools() {
   providers=$tools/test/providers/plugins
   old_providers=$tools/test/old-providers/bin
   use_s3_tools
+  install_once checks --no-deps "${check_pins[@]}"
+  link_programs checks tflint trivy conftest
+  install_once checkov "$checkov_pin"
+  link_programs checkov checkov
 }
 
 use_s3_tools() {
   use_tools
-  install_once s3 "$s3_pin"
+  install_once s3 --no-deps "$s3_pin"
   link_programs s3 weed
 }
 
 use_chart_tools() {
   use_s3_tools
-  install_once chart "${chart_pins[@]}"
+  install_once chart --no-deps "${chart_pins[@]}"
   link_programs chart "${chart_programs[@]}"
 }
 
-# install_once NAME PIN...: for programs that need no other package.
+# install_once NAME [OPTION...] PIN...
 install_once() {
   local name=$1
   shift
   [[ $(cat "$tools/$name/installed" 2>/dev/null) != "$*" ]] || return 0
   remove_tools "$name"
   echo "Installing into .tools: $*" >&2
-  install_packages "$tools/$name" --no-deps "$@"
+  install_packages "$tools/$name" "$@"
   echo "$*" >"$tools/$name/installed"
 }
 

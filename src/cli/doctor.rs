@@ -63,7 +63,7 @@ pub async fn examine(Flags { repo: named, server: flags }: &Flags) -> anyhow::Re
             check_repositories(&mut chart, forge, &policy, named).await;
         }
     }
-    check_programs(&mut chart, flags, &data, &client).await?;
+    check_programs(&mut chart, flags, &policy, &data, &client).await?;
 
     let vault = chart.note("bucket", check_bucket(flags, &data).await, |_| {
         "files can be written, read, listed and deleted".to_owned()
@@ -118,10 +118,11 @@ async fn check_repositories(chart: &mut Chart, forge: &dyn Forge, policy: &Polic
 async fn check_programs(
     chart: &mut Chart,
     flags: &ServerFlags,
+    policy: &Policy,
     data: &Path,
     client: &reqwest::Client,
 ) -> anyhow::Result<()> {
-    let (env, fence) = (app::child_env(flags), app::fence(flags, data)?);
+    let (env, fence) = (app::child_env(flags), app::fence(flags, policy, data)?);
     let shortcomings: Vec<_> = Workdirs { dir: data.join("work"), fence: fence.clone() }.shortcomings().collect();
     let sandbox = shortcomings.is_empty().then(|| {
         format!(

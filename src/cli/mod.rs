@@ -3,6 +3,7 @@
 mod affected;
 mod audit;
 mod doctor;
+mod drift;
 mod export_state;
 mod log;
 mod server;
@@ -30,6 +31,8 @@ enum Cli {
     Schema { file: config::FileKind },
     /// Print the audit trail as JSON lines, oldest first
     Audit(audit::Flags),
+    /// Have the server scan an environment for drift
+    Drift(drift::Flags),
     /// Print a run's log
     Log(log::Flags),
     /// Print a state that its backend did not take, for `state push`
@@ -75,6 +78,7 @@ fn run(cli: Cli) -> anyhow::Result<()> {
         Cli::Audit(flags) => block_on(audit::list(&flags)),
         Cli::ExportState(flags) => block_on(export_state::export(&flags)),
         Cli::Doctor(flags) => block_on(doctor::examine(&flags)),
+        Cli::Drift(flags) => block_on(drift::ask(&flags)),
         Cli::Log(flags) => block_on(log::show(&flags)),
         Cli::Validate(flags) => validate::validate(&flags),
         Cli::Schema { file } => Ok(print(&format!("{:#}\n", file.schema())).map(drop)?),

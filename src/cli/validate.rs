@@ -7,7 +7,7 @@ use clap::Args;
 
 use crate::{
     config,
-    config::{Gap, Judge, ServerConfig},
+    config::{Judge, ServerConfig},
     domain::names::Repo,
 };
 
@@ -49,13 +49,6 @@ pub fn validate(flags: &Flags) -> anyhow::Result<()> {
 }
 
 fn report(path: &std::path::Path, config: &ServerConfig) -> std::io::Result<()> {
-    for gap in &config.gaps {
-        match gap {
-            Gap::Harmless(key) => eprintln!("{}: {key} has no effect: see atlantis-compat.md", path.display()),
-            Gap::Unsafe(key) => {
-                eprintln!("{}: {key} is not supported yet, and the server will not start with it", path.display())
-            }
-        }
-    }
+    config.gaps.iter().for_each(|key| eprintln!("{}: {key} has no effect: see atlantis-compat.md", path.display()));
     super::print(&format!("{} is valid.\n", path.display())).map(drop)
 }

@@ -68,6 +68,9 @@ fn it_has_every_key() {
                 "Aws",
                 "Google",
                 "Azure",
+                "CheckEntry",
+                "GuardEntry",
+                "DriftEntry",
             ]
             .contains(&name)
         };
@@ -85,6 +88,7 @@ fn it_has_every_command_route_and_variable() {
     let scripts = [
         include_str!("../engine/variables.rs"),
         include_str!("../engine/hooks.rs"),
+        include_str!("../engine/checks/policies.rs"),
         include_str!("../handlers/hooks.rs"),
         include_str!("../handlers/teams.rs"),
     ];

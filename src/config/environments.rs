@@ -8,6 +8,9 @@ use serde::Deserialize;
 
 use super::{
     calendar::{FreezeEntry, WindowEntry},
+    checks::{self, CheckEntries},
+    drift::DriftEntry,
+    guards::GuardEntry,
     yaml::{Mistake, Spanned},
 };
 use crate::domain::{
@@ -49,6 +52,11 @@ pub struct EnvironmentEntry {
     freezes: Vec<Spanned<FreezeEntry>>,
     #[serde(default)]
     credentials: PhaseCredentials,
+    #[serde(default)]
+    checks: CheckEntries,
+    #[serde(default)]
+    guards: Vec<Spanned<GuardEntry>>,
+    drift: Option<DriftEntry>,
 }
 
 /// How each named group has been described so far, anywhere in the file.
@@ -93,6 +101,13 @@ impl EnvironmentEntry {
             approval: self.approval(protected)?,
             trigger: self.apply,
             credentials: self.credentials.clone(),
+            checks: checks::resolve(&self.checks)?,
+            guards: self
+                .guards
+                .iter()
+                .map(|entry| Mistake::check(entry, GuardEntry::resolve))
+                .collect::<Result<_, _>>()?,
+            drift: self.drift.as_ref().map(DriftEntry::resolve).transpose()?,
             queueing: Queueing {
                 group: self.resource_group.as_ref().map(|name| name.value.to_lowercase()),
                 mode: self.process_mode,

@@ -26,6 +26,7 @@ use crate::domain::{
     policy::{Override, RepoRules, Requirement},
     root::{RootId, Workspace},
     version,
+    waivers::Policing,
     workflow::{EngineWish, Recipe, Workflow},
 };
 
@@ -70,8 +71,7 @@ struct ProjectEntry {
     repo_locking: Option<Spanned<bool>>,
     delete_source_branch_on_merge: Option<Spanned<bool>>,
     custom_policy_check: Option<Spanned<bool>>,
-    #[serde(rename = "policy_check")]
-    _policy_check: Option<bool>,
+    policy_check: Option<bool>,
     silence_pr_comments: Option<Spanned<Vec<Silenced>>>,
 }
 
@@ -248,11 +248,17 @@ impl<'a> Resolver<'a> {
     fn recipe(&self, entry: &ProjectEntry) -> Result<Recipe, Mistake> {
         let engine =
             EngineWish::new(entry.terraform_distribution, entry.terraform_version.clone().map(|given| given.0));
-        let Some(name) = &entry.workflow else { return Ok(Recipe { engine, ..self.manifest.recipe.clone() }) };
+        let policing = Policing {
+            is_on: entry.policy_check,
+            is_custom: entry.custom_policy_check.as_ref().map(|given| given.value),
+        };
+        let Some(name) = &entry.workflow else {
+            return Ok(Recipe { engine, policing, ..self.manifest.recipe.clone() });
+        };
         let own = self.manifest.workflows.get(&name.value).cloned();
         let own_workflow = own.as_ref().map(|_| name.value.clone());
         let workflow = own.map_or_else(|| Mistake::check(name, |name| self.server_workflow(name)), Ok)?;
-        Ok(Recipe { workflow, own_workflow, engine, ..Recipe::default() })
+        Ok(Recipe { workflow, own_workflow, engine, policing, ..Recipe::default() })
     }
 
     fn server_workflow(&self, name: &str) -> Result<Arc<Workflow>, String> {

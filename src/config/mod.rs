@@ -1,13 +1,18 @@
 //! Flags and files, resolved into domain types.
 
 mod calendar;
+mod checks;
+mod drift;
 mod environments;
 mod flags;
+mod guards;
 mod layers;
 mod manifest;
+mod policies;
 mod repos;
 mod schema;
 mod shared;
+mod text_or;
 mod workflows;
 mod yaml;
 
@@ -17,7 +22,7 @@ pub use self::{
     flags::{EngineFlags, HttpFlags, LogFormat, ServerFlags, StorageFlags, TrustFlags},
     layers::{add_sources, without_secrets},
     manifest::{Judge, bare as bare_manifest, parse as parse_manifest},
-    repos::{Gap, ServerConfig, parse as parse_repos},
+    repos::{ServerConfig, parse as parse_repos},
     schema::FileKind,
     yaml::read as read_file,
 };
@@ -42,6 +47,7 @@ impl ServerConfig {
             merging: Merging::default(),
             statuses: Statuses::default(),
             subscriptions: Vec::new(),
+            policies: self.policies,
         }
     }
 }

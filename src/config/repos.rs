@@ -8,8 +8,10 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::{
+    checks::{self, CheckEntries},
     environments,
     environments::{EnvironmentEntry, Groups},
+    policies::PoliciesEntry,
     shared::{DiscoveryEntry, RepoLocks, Silenced, Slashed},
     workflows,
     workflows::{HookEntry, WorkflowEntries},
@@ -21,6 +23,7 @@ use crate::domain::{
     manifest::Requirements,
     path::RepoPath,
     policy::{FileRules, Override, RepoEntry, RepoPattern, Requirement},
+    waivers::{Policies, Policing},
     workflow::{HookTime, Workflow},
 };
 
@@ -30,7 +33,7 @@ use crate::domain::{
 pub(super) struct File {
     repos: Option<Vec<Entry>>,
     workflows: Option<WorkflowEntries>,
-    policies: Option<Value>,
+    policies: Option<PoliciesEntry>,
     team_authz: Option<TeamAuthz>,
     metrics: Option<Value>,
     external_stores: Option<Value>,
@@ -47,6 +50,7 @@ struct Entry {
     apply_requirements: Option<Vec<Requirement>>,
     import_requirements: Option<Vec<Requirement>>,
     environments: Option<Vec<EnvironmentEntry>>,
+    checks: Option<CheckEntries>,
     workflow: Option<Spanned<String>>,
     allowed_workflows: Option<Vec<Spanned<String>>>,
     allowed_overrides: Option<Vec<Override>>,
@@ -80,14 +84,8 @@ pub struct ServerConfig {
     pub workflows: BTreeMap<String, Arc<Workflow>>,
     pub team_script: Option<String>,
     /// The keys in the file that this version does not act on.
-    pub gaps: Vec<Gap>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Gap {
-    Harmless(&'static str),
-    /// It guards something, so a server must not run without it.
-    Unsafe(&'static str),
+    pub gaps: Vec<&'static str>,
+    pub policies: Policies,
 }
 
 impl TryFrom<String> for Id {
@@ -108,25 +106,21 @@ pub fn parse(name: &str, bytes: &[u8]) -> anyhow::Result<ServerConfig> {
 
 impl File {
     fn resolve(self) -> Result<ServerConfig, Mistake> {
-        let gaps = self.gaps();
+        let (gaps, policies) = (self.gaps(), self.policies.unwrap_or_default().resolve()?);
         let workflows = self.workflows.as_ref().map(workflows::resolve).transpose()?.unwrap_or_default();
         let line = |TeamAuthz { command, args }| [vec![command], args.unwrap_or_default()].concat().join(" ");
         let team_script = self.team_authz.map(line);
         let mut groups = Groups::default();
         let repos = self.repos.into_iter().flatten().map(|entry| entry.resolve(&workflows, &mut groups));
-        Ok(ServerConfig { repos: repos.collect::<Result<_, _>>()?, workflows, team_script, gaps })
+        Ok(ServerConfig { repos: repos.collect::<Result<_, _>>()?, workflows, team_script, gaps, policies })
     }
 
-    fn gaps(&self) -> Vec<Gap> {
+    fn gaps(&self) -> Vec<&'static str> {
         let any = |is_set: fn(&Entry) -> bool| self.repos.iter().flatten().any(is_set);
         let found = [
-            (self.policies.is_some(), Gap::Unsafe("policies")),
-            (
-                self.metrics.as_ref().is_some_and(|given| given["prometheus"]["endpoint"] != "/metrics"),
-                Gap::Harmless("metrics"),
-            ),
-            (self.external_stores.is_some(), Gap::Harmless("external_stores")),
-            (any(|entry| entry.silence_pr_comments.is_some()), Gap::Harmless("silence_pr_comments")),
+            (self.metrics.as_ref().is_some_and(|given| given["prometheus"]["endpoint"] != "/metrics"), "metrics"),
+            (self.external_stores.is_some(), "external_stores"),
+            (any(|entry| entry.silence_pr_comments.is_some()), "silence_pr_comments"),
         ];
         found.into_iter().filter_map(|(is_set, gap)| is_set.then_some(gap)).collect()
     }
@@ -156,6 +150,8 @@ impl Entry {
             discovery: self.autodiscover.map(|entry| Mistake::check(&entry, DiscoveryEntry::resolve)).transpose()?,
             hooks: [hooks(self.pre_workflow_hooks, HookTime::Before), hooks(self.post_workflow_hooks, HookTime::After)]
                 .concat(),
+            checks: self.checks.as_ref().map(checks::resolve).transpose()?,
+            policing: Policing { is_on: self.policy_check, is_custom: self.custom_policy_check },
             merged_branch: self.delete_source_branch_on_merge.map(BranchFate::deleted_if),
             file: FileRules {
                 path: self.repo_config_file,

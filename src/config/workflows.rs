@@ -1,14 +1,17 @@
 //! `workflows` and hooks, as `atlantis.yaml` and `repos.yaml` write them.
 
-use std::{collections::BTreeMap, fmt, marker::PhantomData, sync::Arc};
+use std::{collections::BTreeMap, sync::Arc};
 
 use schemars::JsonSchema;
 use serde::{
-    Deserialize, Deserializer, de,
-    de::{IntoDeserializer, MapAccess, SeqAccess, Visitor, value},
+    Deserialize,
+    de::{IntoDeserializer, value},
 };
 
-use super::yaml::{Mistake, Spanned};
+use super::{
+    text_or::TextOr,
+    yaml::{Mistake, Spanned},
+};
 use crate::domain::workflow::{CustomStep, EngineStep, Filter, Hook, HookTime, Script, Step, Workflow};
 
 pub type WorkflowEntries = BTreeMap<String, Spanned<Option<WorkflowEntry>>>;
@@ -86,58 +89,10 @@ pub struct HookEntry {
     commands: Option<String>,
 }
 
-/// Unlike an untagged enum, this keeps the error, and the line, of the form that was meant.
-#[derive(JsonSchema)]
-#[schemars(untagged, inline)]
-enum TextOr<T> {
-    Text(String),
-    Full(T),
-}
-
-impl<'de, T: Deserialize<'de>> Deserialize<'de> for TextOr<T> {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_any(TextOrVisitor(PhantomData))
-    }
-}
-
-struct TextOrVisitor<T>(PhantomData<T>);
-
-impl<'de, T: Deserialize<'de>> Visitor<'de> for TextOrVisitor<T> {
-    type Value = TextOr<T>;
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("text, a list or a map")
-    }
-
-    fn visit_str<E>(self, text: &str) -> Result<Self::Value, E> {
-        Ok(TextOr::Text(text.to_owned()))
-    }
-
-    /// `run: true`
-    fn visit_bool<E>(self, word: bool) -> Result<Self::Value, E> {
-        Ok(TextOr::Text(word.to_string()))
-    }
-
-    fn visit_seq<A: SeqAccess<'de>>(self, items: A) -> Result<Self::Value, A::Error> {
-        T::deserialize(value::SeqAccessDeserializer::new(items)).map(TextOr::Full)
-    }
-
-    fn visit_map<A: MapAccess<'de>>(self, mut fields: A) -> Result<Self::Value, A::Error> {
-        let full = T::deserialize(value::MapAccessDeserializer::new(&mut fields))?;
-        match fields.next_key::<String>()? {
-            Some(key) => Err(de::Error::custom(format!(
-                "`{key}` is a second key in one step: indent it, or give it its own `-`"
-            ))),
-            None => Ok(TextOr::Full(full)),
-        }
-    }
-}
-
 pub fn resolve(entries: &WorkflowEntries) -> Result<BTreeMap<String, Arc<Workflow>>, Mistake> {
     use EngineStep::*;
     let nothing = WorkflowEntry::default();
     let resolve = |entry: &WorkflowEntry| {
-        steps(&entry.policy_check, &[Init, Plan, Show, PolicyCheck])?;
         let default = Workflow::default();
         // An apply while planning would pass no gate, and a plan while applying would replace the reviewed one.
         Ok(Arc::new(Workflow {
@@ -145,6 +100,7 @@ pub fn resolve(entries: &WorkflowEntries) -> Result<BTreeMap<String, Arc<Workflo
             apply: steps(&entry.apply, &[Init, Apply, Show])?.unwrap_or(default.apply),
             import: steps(&entry.import, &[Init, Import])?.unwrap_or(default.import),
             state_rm: steps(&entry.state_rm, &[Init, StateRm])?.unwrap_or(default.state_rm),
+            policy_check: steps(&entry.policy_check, &[Init, Plan, Show, PolicyCheck])?.unwrap_or(default.policy_check),
         }))
     };
     entries.iter().map(|(name, entry)| Ok((name.clone(), resolve(entry.value.as_ref().unwrap_or(&nothing))?))).collect()
@@ -237,7 +193,7 @@ fn run_step(entry: &TextOr<RunEntry>, by_default: Option<Filter>) -> Result<(Scr
     Ok((script(&run.command, &run.shell, &run.shell_args), filters.into_iter().flatten().collect()))
 }
 
-fn script(command: &str, shell: &Option<String>, shell_args: &Option<TextOr<Vec<String>>>) -> Script {
+pub(super) fn script(command: &str, shell: &Option<String>, shell_args: &Option<TextOr<Vec<String>>>) -> Script {
     let shell_args = match shell_args {
         None => vec!["-c".to_owned()],
         Some(TextOr::Text(words)) => words.split_whitespace().map(str::to_owned).collect(),

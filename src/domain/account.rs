@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use secrecy::SecretString;
 
 use super::names::{Login, Repo};
+use crate::domain::names::Sha;
 
 /// How the bot signs in to a forge, and how the forge signs its webhooks.
 #[derive(Clone)]
@@ -54,6 +55,15 @@ impl<User> Account<User> {
 
     pub fn base(&self) -> &str {
         self.url.as_str().trim_end_matches('/')
+    }
+
+    /// The page of a commit's files.
+    pub fn code_url(&self, repo: &Repo, commit: &Sha) -> String {
+        let route = match self.kind {
+            ForgeKind::GitHub => "blob",
+            ForgeKind::Gitea => "src/commit",
+        };
+        format!("{}/{}/{route}/{commit}", self.base(), repo.full_name())
     }
 
     /// Built from our own settings and never from a payload, so the token goes to no other host.

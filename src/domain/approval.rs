@@ -102,11 +102,15 @@ impl Evidence {
     }
 
     pub fn is_approver(&self, login: &Login, rules: &Rules) -> bool {
+        rules.approvers().is_empty() || self.is_among(login, rules.approvers())
+    }
+
+    pub fn is_among(&self, login: &Login, people: &[Approver]) -> bool {
         let includes = |approver: &Approver| match approver {
             Approver::Person(person) => person == login,
             Approver::Team(team) => self.memberships.contains(&(team.clone(), login.clone())),
         };
-        rules.approvers().is_empty() || rules.approvers().iter().any(includes)
+        people.iter().any(includes)
     }
 }
 
@@ -127,6 +131,8 @@ pub enum Discount {
     NotAnApprover,
     Author,
     Pusher,
+    /// On a drift issue, whoever asks for the plan stands where a pusher would.
+    AskedToMend,
     GaveArguments,
     OtherCommit,
     BeforeThePlan,
@@ -146,6 +152,8 @@ pub struct Ballot<'a> {
     pub showings: &'a [Showing],
     pub author: &'a Login,
     pub pushers: Vec<&'a Login>,
+    /// What counts against those.
+    pub as_pusher: Discount,
     pub rules: &'a Rules,
 }
 
@@ -163,7 +171,7 @@ impl Ballot<'_> {
         let seen = seen.filter(|showing| self.is_covered_by(showing));
         let gave_arguments = self.plan.args.by() == Some(by) || seen.is_some_and(|s| s.args_by.as_ref() == Some(by));
         [
-            (self.pushers.contains(&by), Discount::Pusher),
+            (self.pushers.contains(&by), self.as_pusher),
             (gave_arguments, Discount::GaveArguments),
             (review.commit.as_ref() != Some(&self.plan.head), Discount::OtherCommit),
             (seen.is_none(), Discount::BeforeThePlan),

@@ -99,6 +99,11 @@ impl PlanArgs {
         Ok(Self { by: (!words.is_empty()).then(|| by.clone()), words, edit: None })
     }
 
+    /// For a plan that compares the code with the state alone.
+    pub fn without_refresh() -> Self {
+        Self { words: vec!["-refresh=false".to_owned()], ..Self::default() }
+    }
+
     pub fn for_edit(self, edit: StateEdit, by: &Login) -> Result<Self, ArgError> {
         if let Some(flag) = self.flags().find(|flag| !edit.flags().contains(flag)) {
             return Err(ArgError::NotForThisCommand(flag.to_owned()));

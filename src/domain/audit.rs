@@ -13,6 +13,7 @@ use super::{
     root::RootId,
     rules::Rules,
 };
+use crate::domain::names::Number;
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Record {
@@ -22,8 +23,9 @@ pub struct Record {
     /// `None` when the bot acted by itself, or for the API.
     pub by: Option<Login>,
     pub repo: Repo,
-    /// `None` for a call of the API.
+    /// `None` for a call of the API, and on a drift issue.
     pub pull: Option<u64>,
+    pub through: Channel,
     pub root: RootId,
     pub rules: RulesInForce,
 }
@@ -59,6 +61,11 @@ pub enum Deed {
     Skipped {
         commit: Sha,
     },
+    PolicyWaived {
+        policy_set: String,
+        plan: PlanFacts,
+    },
+    WaiversCleared,
     HoldReleased,
     Resumed {
         run: RunId,
@@ -90,6 +97,14 @@ pub struct RulesInForce {
     group: String,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Channel {
+    PullRequest,
+    Api,
+    DriftIssue,
+}
+
 impl Record {
     pub fn new(at: Timestamp, pull: &PullId, root: &RootId, rules: &Rules, by: Option<&Login>, deed: Deed) -> Self {
         let rules = RulesInForce {
@@ -107,6 +122,11 @@ impl Record {
             by: by.cloned(),
             repo: pull.repo.clone(),
             pull: pull.number.on_the_forge(),
+            through: match pull.number {
+                Number::Pull(_) => Channel::PullRequest,
+                Number::Call(_) => Channel::Api,
+                Number::Watch(_) => Channel::DriftIssue,
+            },
             root: root.clone(),
             rules,
         }

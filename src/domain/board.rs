@@ -22,7 +22,12 @@ use super::{
     schedule::{Outlook, Ruled, outlooks},
     state::StateKey,
 };
-use crate::domain::duty::Duty;
+use crate::domain::{
+    checks::{CheckResult, Inspection, Subject},
+    drift::Scan,
+    duty::Duty,
+    names::Repo,
+};
 
 /// A new comment waits this long for its runs, so that quick ones cost the forge one write.
 const FIRST_WORD: SignedDuration = SignedDuration::from_secs(3);
@@ -43,6 +48,12 @@ pub enum Effect {
         root: RootId,
         line: Box<Line>,
     },
+    Inspect {
+        report: ReportId,
+        root: RootId,
+        subject: Subject,
+        inspection: Inspection<CheckResult>,
+    },
     /// The comment has changed, and should be on the forge at this time.
     Deliver {
         report: ReportId,
@@ -50,6 +61,7 @@ pub enum Effect {
     },
     /// Read the pull request from the forge again.
     Revisit(PullId),
+    Scan(Repo, Scan),
     RecordPlan {
         pull: PullId,
         plan: Box<Plan>,
@@ -91,6 +103,8 @@ pub struct Board {
     effects: Vec<Effect>,
     /// The comments that have changed, and how long each may wait if its runs go on.
     changed: BTreeMap<ReportId, SignedDuration>,
+    /// Those with news of a check.
+    inspected: BTreeSet<ReportId>,
 }
 
 /// What a transaction leaves to be stored.
@@ -102,17 +116,31 @@ pub struct Closed {
 
 impl Board {
     pub fn open(policy: Arc<Policy>, now: Timestamp, queue: Queue, serial: Serial) -> Self {
-        Self { policy, now, queue, serial, effects: Vec::new(), changed: BTreeMap::new() }
+        Self { policy, now, queue, serial, effects: Vec::new(), changed: BTreeMap::new(), inspected: BTreeSet::new() }
     }
 
     pub fn close(mut self) -> Closed {
         self.refuse_deadlocks();
         self.give_back_unused_holds();
         self.tell_who_waits();
-        for (report, patience) in std::mem::take(&mut self.changed) {
-            let goes_on =
-                self.queue.runs.values().any(|run| run.report == report && !matches!(run.phase, Phase::Stopping(_)));
-            let at = if goes_on { self.later(patience) } else { self.now };
+        let inspected =
+            std::mem::take(&mut self.inspected).into_iter().filter(|report| !self.changed.contains_key(report));
+        let news: Vec<_> = inspected
+            .map(|report| (report, None))
+            .chain(self.changed.iter().map(|(report, patience)| (*report, Some(*patience))))
+            .collect();
+        for (report, patience) in news {
+            // A plan's comment never waits for a check.
+            let is_awaited = |run: &Run| {
+                run.report == report
+                    && !matches!(run.phase, Phase::Stopping(_))
+                    && (patience.is_none() || !run.is_check())
+            };
+            let at = if self.queue.runs.values().any(is_awaited) {
+                self.later(patience.unwrap_or(PROGRESS))
+            } else {
+                self.now
+            };
             self.effects.push(Effect::Deliver { report, at });
         }
         Closed { queue: self.queue, serial: self.serial, effects: self.effects }
@@ -127,7 +155,7 @@ impl Board {
             let is_ours =
                 |run: &&Run| duty.takes(run.job.phase(), self.policy.rules(&run.pull().repo, &run.root).environment());
             let Some(run) = self.queue.runs.get(&id).filter(is_ours) else { continue };
-            let slots = if run.is_plan() { &mut room.plans } else { &mut room.applies };
+            let slots = if run.writes() { &mut room.applies } else { &mut room.plans };
             let Some(left) = slots.checked_sub(1) else { continue };
             *slots = left;
             let turn: TurnId = self.next_id();
@@ -233,7 +261,10 @@ impl Board {
             };
             self.audit(run.pull(), &run.root, run.request.by.as_ref(), deed);
         }
-        self.write(run.report, &run.root.id, line);
+        match run.job.subject() {
+            Some(subject) => self.inspect(run.report, &run.root.id, subject, Inspection::Stopped),
+            None => self.write(run.report, &run.root.id, line),
+        }
     }
 
     /// Takes back the applies that were waiting for any of the `fallen`, one pull request's runs, to succeed.
@@ -260,8 +291,10 @@ impl Board {
     pub(super) fn move_to(&mut self, id: RunId, phase: Phase, line: Line) -> Option<&Run> {
         let run = self.queue.runs.get_mut(&id)?;
         run.phase = phase;
-        let (report, root) = (run.report, run.root.id.clone());
-        self.write(report, &root, line);
+        if !run.is_check() {
+            let (report, root) = (run.report, run.root.id.clone());
+            self.write(report, &root, line);
+        }
         self.queue.runs.get(&id)
     }
 
@@ -289,6 +322,17 @@ impl Board {
         };
         self.changed.entry(report).and_modify(|least| *least = patience.min(*least)).or_insert(patience);
         self.emit(Effect::Write { report, root: root.clone(), line: Box::new(line) });
+    }
+
+    pub(super) fn inspect(
+        &mut self,
+        report: ReportId,
+        root: &RootId,
+        subject: Subject,
+        inspection: Inspection<CheckResult>,
+    ) {
+        self.inspected.insert(report);
+        self.emit(Effect::Inspect { report, root: root.clone(), subject, inspection });
     }
 
     fn tell_who_waits(&mut self) {

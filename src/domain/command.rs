@@ -13,6 +13,7 @@ use super::{
     permission::{Address, Commands, Permission},
     selector::{Selector, Sought},
 };
+use crate::domain::waivers::Plea;
 
 const LONGEST_LINE: usize = 8192;
 
@@ -22,6 +23,7 @@ pub enum Command {
     Plan(Scope),
     Apply(Selector, MergeWish),
     Approve(Selector),
+    Waive(Selector, Plea),
     Queue,
     Cancel(Cancel),
     Unlock(Selector),
@@ -60,6 +62,8 @@ pub enum Verb {
     Plan,
     Apply,
     Approve,
+    #[strum(serialize = "approve_policies")]
+    ApprovePolicies,
     Queue,
     Cancel,
     Unlock,
@@ -125,7 +129,7 @@ impl Verb {
 
     pub fn flags(self) -> &'static [Flag] {
         match self {
-            Self::Plan | Self::Apply | Self::Unlock | Self::Version => {
+            Self::Plan | Self::Apply | Self::ApprovePolicies | Self::Unlock | Self::Version => {
                 &[Flag::Dir, Flag::Project, Flag::Workspace, Flag::Environment]
             }
             Self::Skip | Self::ForceUnlock | Self::Import | Self::State => &[Flag::Dir, Flag::Project, Flag::Workspace],
@@ -141,6 +145,7 @@ impl Verb {
             Self::Apply | Self::Skip | Self::Resume => Some(Permission::Apply),
             Self::Unlock | Self::ForceUnlock => Some(Permission::Unlock),
             Self::Cancel => Some(Permission::Cancel),
+            Self::ApprovePolicies => Some(Permission::ApprovePolicies),
             Self::Import => Some(Permission::Import),
             Self::State => Some(Permission::State),
             Self::Version => Some(Permission::Version),
@@ -202,6 +207,7 @@ impl Command {
             Self::Plan(scope) => Verb::of_plan(&scope.args),
             Self::Apply(..) => Verb::Apply,
             Self::Approve(_) => Verb::Approve,
+            Self::Waive(..) => Verb::ApprovePolicies,
             Self::Queue => Verb::Queue,
             Self::Cancel(_) => Verb::Cancel,
             Self::Unlock(_) => Verb::Unlock,
@@ -216,7 +222,10 @@ impl Command {
     /// `None` for a command that takes no roots.
     pub fn roots(&self) -> Option<&Selector> {
         match self {
-            Self::Plan(Scope { roots, .. }) | Self::Apply(roots, _) | Self::ForceUnlock(roots, _) => Some(roots),
+            Self::Plan(Scope { roots, .. })
+            | Self::Apply(roots, _)
+            | Self::ForceUnlock(roots, _)
+            | Self::Waive(roots, _) => Some(roots),
             Self::Approve(roots) | Self::Unlock(roots) | Self::Skip(roots) | Self::Version(roots) => Some(roots),
             Self::Queue | Self::Cancel(_) | Self::Resume | Self::Help => None,
         }
@@ -273,6 +282,7 @@ impl Command {
             (Verb::Apply, _) => Self::Apply(roots, merge_wish(rest)?),
             (Verb::Version, []) => Self::Version(roots),
             (Verb::Approve, []) => Self::Approve(roots),
+            (Verb::ApprovePolicies, _) => Self::Waive(roots, plea(rest)?),
             (Verb::Queue, []) => Self::Queue,
             (Verb::Cancel, []) => Self::Cancel(Cancel::Waiting),
             (Verb::Cancel, ["--running"]) => Self::Cancel(Cancel::RunningToo),
@@ -346,6 +356,23 @@ fn merge_wish(words: &[&str]) -> Result<MergeWish, CommandError> {
             Err(CommandError::Unexpected { verb: Verb::Apply, word: word.to_owned() })
         }
     }
+}
+
+fn plea(words: &[&str]) -> Result<Plea, CommandError> {
+    const SET: &str = "--policy-set";
+    let (mut plea, mut words) = (Plea::default(), words.iter().flat_map(|word| word.splitn(2, '=')));
+    while let Some(word) = words.next() {
+        match word {
+            "--clear-policy-approval" => plea.takes_back = true,
+            SET => set_once(
+                &mut plea.set,
+                SET,
+                words.next().ok_or(CommandError::MissingValue { flag: SET.to_owned() })?.to_owned(),
+            )?,
+            _ => return Err(CommandError::Unexpected { verb: Verb::ApprovePolicies, word: word.to_owned() }),
+        }
+    }
+    Ok(plea)
 }
 
 fn checked<T: FromStr<Err = BadName>>(flag: &str, value: &str) -> Result<T, CommandError> {

@@ -9,6 +9,7 @@ use super::{
     args::PlanArgs,
     automerge::MergeWish,
     call::Call,
+    checks::Mode,
     event::Push,
     ids::{PlanId, RunId},
     manifest::Preferences,
@@ -20,7 +21,14 @@ use super::{
     root::{Fate, Root, RootId, Source},
     rules::Rules,
 };
-use crate::domain::pull::PullState;
+use crate::domain::{
+    checks::{BuiltIn, Check, CheckName, Grade, Inspection, Subject},
+    drift::Watch,
+    guards::Cost,
+    names::Number,
+    pull::PullState,
+    waivers::Waiver,
+};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Docket {
@@ -41,6 +49,9 @@ pub struct Cover {
     pub call: Option<Call>,
     pub pushes: Vec<Push>,
     pub approvals: Vec<CommentApproval>,
+    pub waivers: Vec<Waiver>,
+    /// Set if this is the watch over an environment.
+    pub watch: Option<Watch>,
 }
 
 /// How the search for the roots that this head affects went.
@@ -67,6 +78,7 @@ pub struct Entry {
     /// The code that this pull request last applied here, wholly or not.
     pub applied: Option<Source>,
     pub on_merge: OnMerge,
+    pub checks: BTreeMap<Subject, Inspection<(CheckName, Grade)>>,
 }
 
 /// Whether the merge still owes this root an apply.
@@ -126,8 +138,14 @@ impl Docket {
 
     /// Merged or closed. A call is from the start, since nobody comes back to one.
     pub fn has_ended(&self) -> bool {
-        self.pull.is_a_call()
-            || self.cover.seen.as_ref().is_some_and(|pull| pull.is_merged() || pull.state == PullState::Closed)
+        let is_over = |pull: &PullRequest| pull.is_merged() || pull.state == PullState::Closed;
+        self.pull.is_a_call() || (!self.pull.is_a_watch() && self.cover.seen.as_ref().is_some_and(is_over))
+    }
+
+    /// The pull request or issue that its comments go to.
+    pub fn thread(&self) -> Option<PullId> {
+        let issue = self.cover.watch.as_ref().and_then(|watch| watch.issue.as_ref()).map(|issue| issue.number);
+        Some(PullId { repo: self.pull.repo.clone(), number: Number::Pull(self.pull.number.on_the_forge().or(issue)?) })
     }
 
     pub fn is_owed_an_apply(&self) -> bool {
@@ -138,7 +156,7 @@ impl Docket {
     pub fn wants_autoplan(&self, pull: &PullRequest, policy: &Policy) -> bool {
         let had_to_ask = self.cover.seen.as_ref().is_some_and(|seen| !policy.plans_unasked(seen));
         let is_incomplete = had_to_ask && self.entries.values().any(|entry| entry.standing == Standing::Unplanned);
-        !pull.id.is_a_call()
+        pull.id.number.on_the_forge().is_some()
             && (policy.plans_unasked(pull) || (policy.autoplans(pull) && self.is_newly_merged(pull)))
             && (!self.describes(pull) || self.cover.search == Search::NotYet || is_incomplete)
     }
@@ -146,7 +164,14 @@ impl Docket {
 
 impl Entry {
     pub fn new(root: Root) -> Self {
-        Self { root, standing: Standing::Unplanned, showings: Vec::new(), applied: None, on_merge: OnMerge::No }
+        Self {
+            root,
+            standing: Standing::Unplanned,
+            showings: Vec::new(),
+            applied: None,
+            on_merge: OnMerge::No,
+            checks: BTreeMap::new(),
+        }
     }
 
     pub fn plan(&self) -> Option<&Plan> {
@@ -165,6 +190,19 @@ impl Entry {
         self.showings.iter().find(|showing| showing.plan == plan)
     }
 
+    pub fn grade(&self, check: &Check) -> Option<&Grade> {
+        let Inspection::Done(grades) = self.checks.get(&check.subject())? else { return None };
+        grades.iter().find(|(name, _)| *name == check.name).map(|(_, grade)| grade)
+    }
+
+    pub fn cost(&self) -> Option<&Cost> {
+        self.grade(&BuiltIn::Infracost.in_mode(Mode::Warn))?.cost.as_ref()
+    }
+
+    pub fn is_being_checked(&self) -> bool {
+        self.checks.values().any(|inspection| *inspection == Inspection::Running)
+    }
+
     /// Whether only a `/plan -d` brought it here.
     pub fn is_only_named(&self) -> bool {
         self.root.fate == Fate::Named && self.applied.is_none()
@@ -173,6 +211,7 @@ impl Entry {
     pub fn forget_plans(&mut self) {
         (self.standing, self.on_merge) = (Standing::Unplanned, OnMerge::No);
         self.showings.clear();
+        self.checks.clear();
     }
 
     /// Whether `/apply` has something to do or to refuse here.

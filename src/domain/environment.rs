@@ -12,7 +12,7 @@ use super::{
     policy::Covers,
     root::{RootId, Workspace},
 };
-use crate::domain::credentials::PhaseCredentials;
+use crate::domain::{checks::Check, credentials::PhaseCredentials, drift::Vigil, guards::Guard};
 
 /// The usual names. The first spelling of each is the one that the bot uses.
 const USUAL: [&[&str]; 3] = [&["dev", "development", "develop", "devel"], &["stage", "staging", "stg"], PROD];
@@ -83,6 +83,9 @@ pub struct Environment {
     pub after: Vec<EnvName>,
     pub calendar: Calendar,
     pub credentials: PhaseCredentials,
+    pub checks: Vec<Check>,
+    pub guards: Vec<Guard>,
+    pub drift: Option<Vigil>,
 }
 
 #[derive(Debug, Default)]
@@ -150,6 +153,9 @@ impl Environment {
             after: Vec::new(),
             calendar: Calendar::default(),
             credentials: PhaseCredentials::default(),
+            checks: Vec::new(),
+            guards: Vec::new(),
+            drift: None,
         }
     }
 }

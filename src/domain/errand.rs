@@ -11,12 +11,14 @@ use super::{
     pull::PullRequest,
     root::{RootId, Source},
 };
+use crate::domain::drift::Watch;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Errand {
     Notify { target: Digest, notice: Notice },
     PostHooks(Aftermath),
+    NotifyOfDrift { target: Digest, pull: PullRequest, watch: Box<Watch> },
 }
 
 /// An apply has ended.
@@ -42,6 +44,7 @@ pub struct Aftermath {
 pub struct Subscription {
     /// Of its address, which may be a secret.
     pub target: Digest,
+    pub topic: Topic,
     pub workspaces: Option<Regex>,
     pub branches: Option<Regex>,
 }
@@ -55,6 +58,15 @@ pub enum Recipient {
 impl Subscription {
     pub fn covers(&self, notice: &Notice) -> bool {
         let fits = |regex: &Option<Regex>, name| regex.as_ref().is_none_or(|regex| regex.is_match(name));
-        fits(&self.workspaces, notice.root.workspace.as_str()) && fits(&self.branches, notice.pull.base.as_str())
+        self.topic == Topic::Apply
+            && fits(&self.workspaces, notice.root.workspace.as_str())
+            && fits(&self.branches, notice.pull.base.as_str())
     }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Topic {
+    Apply,
+    Drift,
 }

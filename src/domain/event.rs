@@ -8,6 +8,7 @@ use super::{
     names::{CommentId, Login, Sha},
     permission::Address,
 };
+use crate::domain::drift::Scan;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -18,6 +19,7 @@ pub enum Event {
     Revisit,
     Pushed(Push),
     Commented(Comment),
+    Scan(Scan),
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -49,7 +51,7 @@ impl Event {
     pub fn comment(&self) -> Option<&Comment> {
         match self {
             Self::Commented(comment) => Some(comment),
-            Self::Changed | Self::Revisit | Self::Pushed(_) => None,
+            Self::Changed | Self::Revisit | Self::Pushed(_) | Self::Scan(_) => None,
         }
     }
 }

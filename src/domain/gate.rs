@@ -1,5 +1,7 @@
 //! The apply gate. It is asked at `/apply`, and again when the apply starts.
 
+mod checks;
+
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
@@ -17,6 +19,11 @@ use super::{
     rules::{Rules, must_follow},
     state::StateHome,
     status::Stage,
+};
+use crate::domain::{
+    approval::Discount,
+    checks::CheckName,
+    guards::{Alarm, Breach, extra_approvals},
 };
 
 /// The variants' names are the `reasons` of the audit trail.
@@ -51,12 +58,24 @@ pub enum Obstacle {
     Cycle(Vec<RootId>),
     OthersFirst(Vec<RootId>),
     OutsideWindow(Closure),
+    /// A check that could stop the apply has no result for this plan.
+    CheckUnfinished(CheckName),
+    CheckBroken(CheckName),
+    CheckFailed(CheckName),
+    PolicyFailed {
+        set: String,
+        owners: Vec<Approver>,
+        missing: usize,
+    },
+    Guard(Breach),
     ChangesRequested(Vec<Login>),
     TooFewApprovals {
         needed: usize,
         from: Vec<Approver>,
         count: Count,
         merged: bool,
+        /// The guards that have raised `needed`.
+        alarms: Vec<Alarm>,
     },
     /// `holder` holds `theirs`, and waits in turn for `ours`.
     Deadlock {
@@ -144,21 +163,29 @@ impl<'a> Gate<'a> {
 
     /// What is left to say against a plan once it is shown, whoever approves it.
     pub fn lasting_obstacle(&self, entry: &Entry, plan: &Plan) -> Option<Obstacle> {
-        self.of_the_pull().chain(self.of_the_plan(entry, plan)).chain(self.possible_move(entry)).next()
+        self.of_the_pull()
+            .chain(self.of_the_plan(entry, plan))
+            .chain(self.of_the_guards(entry, plan))
+            .chain(self.possible_move(entry))
+            .next()
     }
 
     pub fn of_the_approvals(&self, entry: &Entry, plan: &Plan) -> Result<Vec<Login>, Vec<Obstacle>> {
         let rules = self.rules(entry);
         let pushers = self.docket.pushers_of(&plan.head);
-        let ballot = Ballot { plan, showings: &entry.showings, author: &self.pull.author, pushers, rules: &rules };
-        let (count, needed) = match self.call() {
-            None => (ballot.count(self.evidence), rules.approvals),
+        let as_pusher = if self.pull.id.is_a_watch() { Discount::AskedToMend } else { Discount::Pusher };
+        let ballot =
+            Ballot { plan, showings: &entry.showings, author: &self.pull.author, pushers, as_pusher, rules: &rules };
+        let alarms = self.alarms(entry, plan);
+        let needed = rules.approvals + extra_approvals(&alarms);
+        let count = match self.call() {
+            None => ballot.count(self.evidence),
             Some(_) if rules.is_protected() => return Err(vec![Obstacle::ProtectedFromApi]),
-            Some(_) if !self.is_reviewed() || rules.approvals == 0 => return Ok(Vec::new()),
+            Some(_) if needed == 0 || (!self.is_reviewed() && needed == rules.approvals) => return Ok(Vec::new()),
+            Some(_) if !self.is_reviewed() => Count::default(),
             // Nobody has seen a call's plan, so there can only be approvals of its code.
             Some(call) => {
-                let pull = call.speaks_for(self.pull).ok_or(vec![Obstacle::OtherCode])?;
-                (self.evidence.on_the_commit(pull, &rules), rules.approvals)
+                self.evidence.on_the_commit(call.speaks_for(self.pull).ok_or(vec![Obstacle::OtherCode])?, &rules)
             }
         };
         let objection =
@@ -168,6 +195,7 @@ impl<'a> Gate<'a> {
             from: rules.approvers().to_vec(),
             count: count.clone(),
             merged: self.pull.is_merged(),
+            alarms,
         });
         let obstacles: Vec<_> = objection.into_iter().chain(shortfall).collect();
         if obstacles.is_empty() { Ok(count.counted) } else { Err(obstacles) }
@@ -193,6 +221,8 @@ impl<'a> Gate<'a> {
             .chain(found.into_iter().flatten())
             .chain(self.of_merging(Stage::Apply).filter(|_| self.rules(entry).needs_mergeable))
             .chain(self.of_the_plan(entry, plan))
+            .chain(self.of_the_guards(entry, plan))
+            .chain(self.of_the_checks(entry, plan))
             .chain(self.possible_move(entry))
             .chain(approvals.clone().err().unwrap_or_default())
             .collect();
@@ -215,6 +245,7 @@ impl<'a> Gate<'a> {
         let rules = self.policy.rules(&self.pull.id.repo, root);
         let lacks_approval = rules.to_plan.contains(&Requirement::Approved)
             && self.is_reviewed()
+            && !self.pull.id.is_a_watch()
             && self.evidence.on_the_commit(self.pull, &rules).counted.is_empty();
         lacks_approval
             .then_some(Obstacle::NotApprovedToPlan)

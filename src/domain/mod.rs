@@ -12,10 +12,12 @@ pub mod automerge;
 pub mod board;
 pub mod calendar;
 pub mod call;
+pub mod checks;
 pub mod command;
 pub mod credentials;
 pub mod desk;
 pub mod docket;
+pub mod drift;
 pub mod duty;
 pub mod edit;
 pub mod environment;
@@ -23,6 +25,7 @@ pub mod errand;
 pub mod event;
 pub mod freshness;
 pub mod gate;
+pub mod guards;
 pub mod holds;
 pub mod ids;
 pub mod manifest;
@@ -43,6 +46,7 @@ pub mod status;
 pub mod text;
 pub mod tree;
 pub mod version;
+pub mod waivers;
 pub mod workflow;
 
 #[cfg(test)]

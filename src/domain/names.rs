@@ -125,13 +125,15 @@ pub enum Number {
     Pull(u64),
     /// A call of the API goes through the queues as a pull request that the forge knows nothing of.
     Call(u64),
+    /// So does the watch over an environment's drift.
+    Watch(u64),
 }
 
 impl Number {
     pub fn on_the_forge(self) -> Option<u64> {
         match self {
             Self::Pull(number) => Some(number),
-            Self::Call(_) => None,
+            Self::Call(_) | Self::Watch(_) => None,
         }
     }
 }
@@ -141,6 +143,7 @@ impl fmt::Display for Number {
         match self {
             Self::Pull(number) => number.fmt(f),
             Self::Call(number) => write!(f, "api-{number}"),
+            Self::Watch(number) => write!(f, "drift-{number}"),
         }
     }
 }
@@ -157,6 +160,7 @@ impl fmt::Display for Neighbour {
         match self.number {
             Number::Pull(number) => write!(f, "{}#{number}", self.repo.as_ref().map_or("", Repo::full_name)),
             Number::Call(_) => f.write_str("a call of the API"),
+            Number::Watch(_) => f.write_str("the watch on drift"),
         }
     }
 }
@@ -164,6 +168,10 @@ impl fmt::Display for Neighbour {
 impl PullId {
     pub fn is_a_call(&self) -> bool {
         matches!(self.number, Number::Call(_))
+    }
+
+    pub fn is_a_watch(&self) -> bool {
+        matches!(self.number, Number::Watch(_))
     }
 
     pub fn seen_from(&self, other: &Self) -> Neighbour {
@@ -183,9 +191,10 @@ impl FromStr for PullId {
     fn from_str(text: &str) -> Result<Self, BadName> {
         let parts = || {
             let (repo, number) = text.split_once('#')?;
-            let number = match number.strip_prefix("api-") {
-                Some(call) => Number::Call(call.parse().ok()?),
-                None => Number::Pull(number.parse().ok()?),
+            let number = match number.split_once('-') {
+                Some(("api", call)) => Number::Call(call.parse().ok()?),
+                Some(("drift", watch)) => Number::Watch(watch.parse().ok()?),
+                _ => Number::Pull(number.parse().ok()?),
             };
             Some(Self { repo: repo.parse().ok()?, number })
         };

@@ -111,17 +111,19 @@ impl FromStr for Grant {
     fn from_str(text: &str) -> Result<Self, String> {
         let (team, command) = text.rsplit_once(':').ok_or("write team:command, with * for any")?;
         let given = |text: &'_ str| Some(text.trim().to_lowercase()).filter(|text| text != "*");
-        // Atlantis takes a team's name as well as its slug.
-        let slug = |name: String| {
-            let words = name.split(|c: char| !c.is_ascii_alphanumeric() && c != '_').filter(|word| !word.is_empty());
-            words.collect::<Vec<_>>().join("-")
-        };
+
         let permission = given(command).map(|name| name.parse().map_err(|_| format!("{name} is not a command")));
-        match given(team).map(slug) {
+        match given(team).map(|name| team_slug(&name)) {
             Some(team) if team.is_empty() => Err("the team has no name: write its slug".to_owned()),
             team => Ok(Self { team, permission: permission.transpose()? }),
         }
     }
+}
+
+/// Atlantis takes a team's name as well as its slug.
+pub fn team_slug(name: &str) -> String {
+    let words = name.split(|c: char| !c.is_ascii_alphanumeric() && c != '_').filter(|word| !word.is_empty());
+    words.collect::<Vec<_>>().join("-").to_lowercase()
 }
 
 #[cfg(test)]

@@ -111,6 +111,8 @@ pub struct Plan {
     pub state: StateHome,
     /// `None` when the engine found nothing to do.
     pub tally: Option<Tally>,
+    /// The addresses that it destroys or replaces.
+    pub destroyed: Vec<String>,
     /// Of the plan file. `None` if the workflow has left none, so that its apply runs whatever it likes.
     pub digest: Option<Digest>,
     /// Equal for plans with the same changes. `None`, where the engine gives no JSON, equals nothing.
@@ -160,6 +162,25 @@ pub struct Change {
     pub actions: Vec<Action>,
     /// Keyed, because the values can be secrets.
     pub values: Digest,
+}
+
+impl Change {
+    pub fn destroys(&self) -> bool {
+        self.actions.iter().any(|action| matches!(action, Action::Destroy | Action::Replace))
+    }
+}
+
+/// An address without the modules that it lies in.
+pub fn resource_of(mut address: &str) -> &str {
+    while let Some(rest) = address.strip_prefix("module.") {
+        let end = match rest.find(['.', '[']) {
+            Some(at) if rest[at..].starts_with("[\"") => rest[at..].find("\"].").map(|close| at + close + 2),
+            _ => rest.find('.'),
+        };
+        let Some(end) = end else { break };
+        address = &rest[end + 1..];
+    }
+    address
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

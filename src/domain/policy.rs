@@ -20,6 +20,10 @@ use super::{
     status::Statuses,
     workflow::{Hook, HookTime, Workflow},
 };
+use crate::domain::{
+    checks::Check,
+    waivers::{Policies, Policing, PolicySet},
+};
 
 #[derive(Debug)]
 pub struct Policy {
@@ -32,6 +36,7 @@ pub struct Policy {
     pub merging: Merging,
     pub statuses: Statuses,
     pub subscriptions: Vec<Subscription>,
+    pub policies: Policies,
 }
 
 #[derive(Clone, Debug)]
@@ -89,6 +94,8 @@ pub struct RepoEntry {
     pub hooks: Vec<Hook>,
     pub merged_branch: Option<BranchFate>,
     pub file: FileRules,
+    pub checks: Option<Vec<Check>>,
+    pub policing: Policing,
 }
 
 /// Where a repository's own file is, and what it may say.
@@ -172,6 +179,13 @@ impl Policy {
         self.repos.iter().flat_map(|entry| entry.environments.iter().flatten())
     }
 
+    /// Those that `repos.yaml` names in full.
+    pub fn named_repos(&self) -> impl Iterator<Item = Repo> {
+        self.repos
+            .iter()
+            .filter_map(|entry| if let RepoPattern::Exact(id) = &entry.id { id.parse().ok() } else { None })
+    }
+
     pub fn workflow(&self, name: &str) -> Option<Arc<Workflow>> {
         self.workflows.get(name).cloned().or_else(|| (name == "default").then(Arc::default))
     }
@@ -230,6 +244,29 @@ impl<'a> RepoRules<'a> {
 
     pub fn environments(self) -> &'a [Arc<Environment>] {
         self.setting(|entry| entry.environments.as_deref()).unwrap_or_default()
+    }
+
+    pub(super) fn checks(self) -> &'a [Check] {
+        self.setting(|entry| entry.checks.as_deref()).unwrap_or_default()
+    }
+
+    pub(super) fn has_checks(self) -> bool {
+        let listed = self.checks().iter().chain(self.environments().iter().flat_map(|environment| &environment.checks));
+        listed.into_iter().any(|check| check.mode != super::checks::Mode::Off)
+    }
+
+    pub fn has_custom_policies(self, project: &Policing) -> bool {
+        project.is_custom.or(self.setting(|entry| entry.policing.is_custom)).unwrap_or_default()
+    }
+
+    pub(super) fn policy_sets(self, project: &Policing) -> Vec<Arc<PolicySet>> {
+        let Policies { are_on, sets, stand_in, .. } = &self.policy.policies;
+        let own = project.is_on.filter(|_| self.allows(Override::PolicyCheck));
+        match *are_on && own.or(self.setting(|entry| entry.policing.is_on)).unwrap_or(true) {
+            true if sets.is_empty() && self.has_custom_policies(project) => stand_in.iter().cloned().collect(),
+            true => sets.clone(),
+            false => Vec::new(),
+        }
     }
 
     pub fn default_workflow(self) -> Arc<Workflow> {

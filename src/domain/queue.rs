@@ -20,7 +20,7 @@ use super::{
     schedule::Wait,
     state::StateKey,
 };
-use crate::domain::status::Stage;
+use crate::domain::{checks::Subject, status::Stage};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Queue {
@@ -76,14 +76,27 @@ pub enum Job {
     Apply(Box<Plan>),
     /// With the phase whose credentials it gets.
     ForceUnlock(LockId, Stage),
+    CheckCode,
+    CheckPlan(Box<Plan>),
+    /// A look for drift.
+    Scan,
 }
 
 impl Job {
     pub fn phase(&self) -> Stage {
         match self {
-            Self::Plan(_) => Stage::Plan,
+            Self::Plan(_) | Self::CheckCode | Self::CheckPlan(_) | Self::Scan => Stage::Plan,
             Self::Apply(_) => Stage::Apply,
             Self::ForceUnlock(_, phase) => *phase,
+        }
+    }
+
+    /// `None` if it is no check.
+    pub fn subject(&self) -> Option<Subject> {
+        match self {
+            Self::CheckCode => Some(Subject::Code),
+            Self::CheckPlan(_) => Some(Subject::Plan),
+            _ => None,
         }
     }
 
@@ -91,6 +104,7 @@ impl Job {
         match self {
             Self::Plan(args) => Verb::of_plan(args),
             Self::Apply(_) => Verb::Apply,
+            Self::CheckCode | Self::CheckPlan(_) | Self::Scan => Verb::Plan,
             Self::ForceUnlock(..) => Verb::ForceUnlock,
         }
     }
@@ -142,8 +156,8 @@ impl Run {
     pub fn invocation(&self) -> Invocation {
         let args = match &self.job {
             Job::Plan(args) => args.clone(),
-            Job::Apply(plan) => plan.args.clone(),
-            Job::ForceUnlock(..) => PlanArgs::default(),
+            Job::Apply(plan) | Job::CheckPlan(plan) => plan.args.clone(),
+            Job::ForceUnlock(..) | Job::CheckCode | Job::Scan => PlanArgs::default(),
         };
         Invocation { verb: self.job.verb(), by: self.request.by.clone(), args, project: self.root.id.name.clone() }
     }
@@ -163,6 +177,15 @@ impl Run {
 
     pub fn is_apply(&self) -> bool {
         matches!(self.job, Job::Apply(_))
+    }
+
+    pub fn is_check(&self) -> bool {
+        self.job.subject().is_some()
+    }
+
+    /// Whether it may change a state or its lock.
+    pub fn writes(&self) -> bool {
+        matches!(self.job, Job::Apply(_) | Job::ForceUnlock(..))
     }
 
     pub fn has_started_applying(&self) -> bool {

@@ -18,20 +18,31 @@ use super::{
     rules::Group,
     schedule::Wait,
 };
+use crate::domain::{
+    checks::{CheckResult, Inspection, Subject},
+    guards::Alarm,
+};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Report {
     pub heading: Heading,
     pub lines: BTreeMap<RootId, Line>,
+    pub checks: BTreeMap<RootId, BTreeMap<Subject, Inspection<CheckResult>>>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Heading {
-    Plans { head: Sha },
-    Applies { head: Sha },
+    Plans {
+        head: Sha,
+    },
+    Applies {
+        head: Sha,
+    },
     ForceUnlock,
     Reply(Reply),
+    /// It is never posted: the drift issue says what came of it.
+    Scan,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -56,6 +67,7 @@ pub enum Reply {
     Unplannable(Unplannable),
     HookFailed,
     NothingAffected,
+    NothingDrifted,
     NoSuchRoot {
         asked: String,
         known: Vec<RootId>,
@@ -63,6 +75,15 @@ pub enum Reply {
     NothingToApply,
     AlreadyAsked,
     NothingToApprove,
+    NothingToWaive,
+    /// The sets that the commenter has waived or may not, and those that are still in the way.
+    Waived {
+        by: Login,
+        granted: Vec<String>,
+        denied: Vec<String>,
+        lacking: Vec<(RootId, Vec<Obstacle>)>,
+    },
+    WaiversCleared,
     /// How far each waiting root is from its approvals, now that `by` has given one.
     Approved {
         by: Login,
@@ -180,6 +201,7 @@ pub enum Line {
         text: String,
         rescued: Option<PlanId>,
     },
+    Scanned,
     LockRemoved,
     LockKept {
         text: String,
@@ -196,6 +218,7 @@ pub struct Shown {
     /// The protected root whose state, and so whose rules, this one has.
     pub twin: Option<RootId>,
     pub held_by: Option<Neighbour>,
+    pub alarms: Vec<Alarm>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -13,7 +13,12 @@ use super::{
     policy::{Covers, Override, Policy, Requirement},
     root::{Fate, Root, RootId},
 };
-use crate::domain::{credentials::Credentials, status::Stage};
+use crate::domain::{
+    checks::Check,
+    credentials::Credentials,
+    guards::{Guard, Sanction},
+    status::Stage,
+};
 
 #[derive(Clone, Debug)]
 pub struct Rules {
@@ -150,6 +155,26 @@ impl Rules {
 
     pub fn credentials(&self, phase: Stage) -> Credentials {
         self.environment.as_ref().map(|environment| environment.credentials.of(phase).clone()).unwrap_or_default()
+    }
+
+    pub(super) fn own_checks(&self) -> &[Check] {
+        self.environment.as_ref().map_or(&[], |environment| &environment.checks)
+    }
+
+    pub fn guards(&self) -> &[Guard] {
+        self.environment.as_ref().map_or(&[], |environment| &environment.guards)
+    }
+
+    /// Whether any plan could need an approval.
+    pub fn asks_for_reviews(&self) -> bool {
+        self.approvals > 0
+            || self.to_plan.contains(&Requirement::Approved)
+            || self.guards().iter().any(|guard| guard.sanction != Sanction::Refuse)
+    }
+
+    /// Its environment, if that has `drift`.
+    pub fn watched_environment(&self) -> Option<&EnvName> {
+        self.environment.as_ref().filter(|environment| environment.drift.is_some()).map(|environment| &environment.name)
     }
 
     pub fn closure(&self, now: Timestamp) -> Option<Closure> {

@@ -85,6 +85,7 @@ pub fn plan(id: i64, changes: &str) -> Plan {
         engine: EngineVersion { distribution: Distribution::OpenTofu, version: semver::Version::new(1, 11, 5) },
         state: state("state"),
         tally: Some([(Action::Add, 1)].into_iter().collect()),
+        destroyed: Vec::new(),
         digest: Some(Digest::of([id.to_string()])),
         fingerprint: Some(Digest::of([changes])),
         workdir: format!("/data/work/{id}").into(),

@@ -2,6 +2,7 @@
 //!
 //! Each run uses some lanes: its state, its root, and as a rule its group. An apply has its lanes to itself, and plans
 //! share theirs. An apply that waits for a hold, a window, a layer or a pause takes no lane, so it blocks nobody.
+//! Nor does a check, which touches no state.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
@@ -131,6 +132,8 @@ impl<'a> Ruled<'a> {
             (Job::Apply(_), ProcessMode::OldestFirst) => (1, age, self.run.id),
             (Job::Apply(_), ProcessMode::NewestFirst) => (1, -age, self.run.id),
             (Job::Plan(_), _) => (2, age, self.run.id),
+            (Job::CheckCode | Job::CheckPlan(_), _) => (3, age, self.run.id),
+            (Job::Scan, _) => (4, age, self.run.id),
         }
     }
 
@@ -161,7 +164,7 @@ impl<'a> Scheduler<'a> {
             if ruled.run.is_apply() {
                 scheduler.applies.entry(ruled.run.pull()).or_default().push(ruled);
             }
-            if ruled.run.lease().is_some() {
+            if ruled.run.lease().is_some() && !ruled.run.is_check() {
                 scheduler.enter(ruled);
             }
         }
@@ -169,7 +172,10 @@ impl<'a> Scheduler<'a> {
     }
 
     fn decide(&mut self, ruled: &'a Ruled<'a>) -> Outlook {
-        if ruled.run.is_plan() {
+        if ruled.run.is_check() {
+            return Outlook::Ready;
+        }
+        if !ruled.run.writes() {
             return self.decide_plan(ruled);
         }
         if let Some(wait) = ruled.run.is_apply().then(|| self.barrier(ruled)).flatten() {
@@ -263,10 +269,10 @@ impl<'a> Scheduler<'a> {
     fn enter(&mut self, ruled: &'a Ruled<'a>) {
         let request = &ruled.run.request;
         self.under_way.insert(request.id);
-        *self.plans_in.entry(&ruled.rules.group).or_default() += usize::from(ruled.run.is_plan());
+        *self.plans_in.entry(&ruled.rules.group).or_default() += usize::from(!ruled.run.writes());
         for lane in ruled.lanes() {
             let traffic = self.lanes.entry(lane).or_default();
-            if ruled.run.is_plan() {
+            if !ruled.run.writes() {
                 traffic.planning.get_or_insert(request);
             } else if traffic.sole.last().is_none_or(|last| last.id != request.id) {
                 traffic.sole.push(request);

@@ -1,5 +1,6 @@
 //! Commit statuses, which follow from the docket and the queue.
 
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{
@@ -12,6 +13,10 @@ use super::{
     queue::{Phase, Queue, Run},
     root::RootId,
     schedule::Wait,
+};
+use crate::domain::{
+    approval::Evidence,
+    gate::{Gate, Obstacle},
 };
 
 /// The server's settings.
@@ -33,7 +38,9 @@ impl Statuses {
             let overall = context.split_once(": ").map_or(context.as_str(), |(overall, _)| overall);
             let is_ours = |stage: &str| overall.eq_ignore_ascii_case(&format!("{}/{stage}", self.name));
             let is_ignored = self.ignored.iter().any(|name| context.split('/').next() == Some(name));
-            is_ours("apply") || (stage == Stage::Plan && is_ours("plan")) || is_ignored
+            is_ours("apply")
+                || (stage == Stage::Plan && ["plan", "checks", "policy_check"].into_iter().any(is_ours))
+                || is_ignored
         };
         matches!(mergeability, Mergeability::Awaits(checks) if checks.iter().all(can_do_without))
     }
@@ -76,6 +83,17 @@ pub enum Status {
     },
     /// This many roots are applied only after the merge, and the others are done.
     AfterMerge(usize),
+    Checking,
+    ChecksFailed(usize),
+    ChecksPassed,
+}
+
+/// The statuses that a repository has only if it has such checks.
+#[derive(Clone, Copy, Debug, PartialEq, strum::Display)]
+#[strum(serialize_all = "snake_case")]
+pub enum Scrutiny {
+    Checks,
+    PolicyCheck,
 }
 
 /// A status in the form that forges take.
@@ -90,13 +108,23 @@ pub struct CommitStatus {
 impl Status {
     pub fn signal(&self) -> Signal {
         match self {
-            Self::NoRoots | Self::Planned(_) | Self::Changes(_) | Self::Applied { .. } | Self::AfterMerge(_) => {
-                Signal::Success
-            }
-            Self::Unplannable | Self::PlansFailed(_) | Self::AppliesFailed(_) | Self::Interrupted => Signal::Failure,
-            Self::Planning | Self::Waiting(_) | Self::Unplanned(_) | Self::Unapplied | Self::Applying => {
-                Signal::Pending
-            }
+            Self::NoRoots
+            | Self::Planned(_)
+            | Self::Changes(_)
+            | Self::Applied { .. }
+            | Self::AfterMerge(_)
+            | Self::ChecksPassed => Signal::Success,
+            Self::Unplannable
+            | Self::PlansFailed(_)
+            | Self::AppliesFailed(_)
+            | Self::Interrupted
+            | Self::ChecksFailed(_) => Signal::Failure,
+            Self::Planning
+            | Self::Waiting(_)
+            | Self::Unplanned(_)
+            | Self::Unapplied
+            | Self::Applying
+            | Self::Checking => Signal::Pending,
         }
     }
 }
@@ -115,6 +143,39 @@ pub fn status(stage: Stage, docket: &Docket, queue: &Queue, policy: &Policy) -> 
             Some(Part { docket, policy, entries, runs }.status(stage))
         }
     }
+}
+
+/// It is set on every pull request of a repository that has any such check, so that it can be required.
+pub fn of_the_checks(scrutiny: Scrutiny, docket: &Docket, policy: &Policy, now: Timestamp) -> Option<Status> {
+    let (pull, nobody) =
+        (docket.cover.seen.as_ref().filter(|_| docket.cover.search == Search::Done)?, Evidence::default());
+    let has_any = match scrutiny {
+        Scrutiny::Checks => policy.of(&pull.id.repo).has_checks(),
+        Scrutiny::PolicyCheck => policy.policies.are_on,
+    };
+    if !has_any || (docket.entries.is_empty() && policy.statuses.silent_without_roots) {
+        return None;
+    }
+    let gate = Gate::new(policy, docket, pull, &nobody, now);
+    let open = docket
+        .entries
+        .values()
+        .filter(|entry| !matches!(entry.standing, Standing::Skipped | Standing::Moved | Standing::Applied));
+    let (mut failed, mut is_pending) = (0, false);
+    for entry in open {
+        let mut checks = policy.checks(&pull.id.repo, &entry.root);
+        checks.retain(|check| check.policy_set().is_some() == (scrutiny == Scrutiny::PolicyCheck));
+        let obstacles: Vec<_> =
+            checks.iter().filter_map(|check| gate.of_the_check(check, entry, entry.plan())).collect();
+        let lacks_a_plan = matches!(entry.standing, Standing::Unplanned | Standing::Planning(_) | Standing::PlanFailed);
+        is_pending |= !obstacles.is_empty() || (!checks.is_empty() && (lacks_a_plan || entry.is_being_checked()));
+        failed += usize::from(obstacles.iter().any(|obstacle| !matches!(obstacle, Obstacle::CheckUnfinished(_))));
+    }
+    Some(match (failed, is_pending) {
+        (0, false) => Status::ChecksPassed,
+        (0, true) => Status::Checking,
+        _ => Status::ChecksFailed(failed),
+    })
 }
 
 /// Empty unless the server asks for them.

@@ -8,6 +8,7 @@ use std::{
 use serde::{Deserialize, Serialize};
 
 use super::{edit::StateEdit, path::RepoPath, plan::Distribution, version::Constraint};
+use crate::domain::waivers::Policing;
 
 /// How a root is planned and applied.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -21,6 +22,9 @@ pub struct Recipe {
     pub driver: Driver,
     /// The symlinks that the root reads through. None may lead out of the checkout.
     pub links: Vec<RepoPath>,
+    /// The local modules that it calls, at any depth.
+    pub modules: Vec<RepoPath>,
+    pub policing: Policing,
 }
 
 impl Recipe {
@@ -75,6 +79,7 @@ pub struct Workflow {
     pub apply: Vec<Step>,
     pub import: Vec<Step>,
     pub state_rm: Vec<Step>,
+    pub policy_check: Vec<Step>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -170,6 +175,7 @@ impl Default for Workflow {
             apply: vec![step(EngineStep::Apply)],
             import: vec![step(EngineStep::Init), step(EngineStep::Import)],
             state_rm: vec![step(EngineStep::Init), step(EngineStep::StateRm)],
+            policy_check: vec![step(EngineStep::Show), step(EngineStep::PolicyCheck)],
         }
     }
 }

@@ -32,6 +32,7 @@ impl Session<'_> {
         Ok(Planned {
             tally: Some(Tally::of(&changes)),
             changes: Some(changes),
+            refreshed: Vec::new(),
             text,
             state,
             lock_file: self.lock_file(),

@@ -4,6 +4,7 @@ mod applying;
 mod backend;
 mod begun;
 mod capture;
+mod checks;
 mod custom;
 mod edits;
 mod excerpt;
@@ -28,6 +29,7 @@ mod workdir;
 
 pub use self::{
     applying::{await_apply, interrupt_apply},
+    checks::{Bench, PolicyRun},
     hooks::{passes, run_hooks},
     providers::ProviderStore,
     releases::Releases,

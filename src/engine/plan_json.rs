@@ -74,6 +74,8 @@ pub enum Drift {
 
 pub struct Reading {
     pub changes: Vec<Change>,
+    /// The resources that the refresh found to differ from their state.
+    pub refreshed: Vec<String>,
     /// The engine's masks leak: a secret that a provider copies to another attribute comes back unmarked.
     pub secrets: Vec<String>,
 }
@@ -117,7 +119,8 @@ impl PlanJson {
         {
             collect_secrets(&variable.value, &Value::Bool(true), &mut secrets);
         }
-        Ok(Reading { changes, secrets: secrets.into_iter().collect() })
+        let refreshed = self.resource_drift.iter().map(|drifted| drifted.address.clone()).collect();
+        Ok(Reading { changes, refreshed, secrets: secrets.into_iter().collect() })
     }
 }
 

@@ -31,6 +31,7 @@ pub struct Planned {
     pub tally: Option<Tally>,
     /// `None` where the engine gives no JSON.
     pub changes: Option<Vec<Change>>,
+    pub refreshed: Vec<String>,
     pub text: String,
     pub state: StateHome,
     pub lock_file: Vec<u8>,
@@ -76,8 +77,10 @@ impl Session<'_> {
         let plan_args = verdict.as_ref().map_or(args.words().to_vec(), |verdict| verdict.args.clone());
         let replay = Replay::new(workspace.clone(), &plan_args);
         let reading = blocking(move || read_plan(&workdir, json.as_deref(), &key, drift, replay, &variables)).await?;
-        let (changes, secrets) =
-            reading.map_or((None, Vec::new()), |Reading { changes, secrets }| (Some(changes), secrets));
+        let (changes, refreshed, secrets) = reading
+            .map_or_else(Default::default, |Reading { changes, refreshed, secrets }| {
+                (Some(changes), refreshed, secrets)
+            });
         let (workdir, secrets) = (self.workdir.clone(), [secrets, self.secrets.clone()].concat());
         let Excerpt { text, .. } = blocking(move || {
             workdir.transcribe(workdir.open(&log)?, &secrets)?;
@@ -93,7 +96,14 @@ impl Session<'_> {
         };
         // Arguments can talk a root out of its changes, so such a plan must pass the gate even if it has none.
         let tally = (verdict.map_or(found, |verdict| verdict.has_changes) || args.steers()).then_some(tally);
-        Ok(Planned { tally, changes, text, state: self.state_home(&workspace)?, lock_file: self.lock_file() })
+        Ok(Planned {
+            tally,
+            changes,
+            refreshed,
+            text,
+            state: self.state_home(&workspace)?,
+            lock_file: self.lock_file(),
+        })
     }
 
     pub(super) fn lock_file(&self) -> Vec<u8> {
@@ -143,7 +153,7 @@ impl Session<'_> {
     }
 
     /// Writes the plan's JSON. A plan that a script made may be missing, or another engine's, and then there is none.
-    async fn show(&self) -> Result<Option<PathBuf>, StepError> {
+    pub(super) async fn show(&self) -> Result<Option<PathBuf>, StepError> {
         let (json, is_ours) = (self.workdir.show_file(), self.root.recipe.workflow.has_the_plan_step());
         if !self.engine.version.is_at_least(0, 12) || !(is_ours || self.workdir.plan_file().exists()) {
             return Ok(None);

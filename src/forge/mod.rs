@@ -4,6 +4,7 @@ mod api;
 mod common;
 mod gitea;
 mod github;
+mod issues;
 mod webhook;
 
 use std::sync::Arc;
@@ -14,6 +15,7 @@ use http::HeaderMap;
 use jiff::Timestamp;
 use secrecy::SecretString;
 
+pub use self::issues::{IssueText, PostedIssue};
 use self::{api::Api, gitea::Gitea, github::GitHub};
 use crate::{
     domain::{
@@ -33,8 +35,15 @@ use crate::{
 pub struct Webhook {
     /// Equal for two deliveries of one event.
     pub key: String,
-    pub pull: PullId,
+    pub thread: Thread,
     pub event: Event,
+}
+
+#[derive(Debug, PartialEq)]
+pub enum Thread {
+    Pull(PullId),
+    /// Issues and pull requests share their numbers.
+    Issue(PullId),
 }
 
 #[derive(Debug, PartialEq, thiserror::Error)]
@@ -118,6 +127,20 @@ pub trait Forge: Send + Sync {
 
     async fn set_status(&self, repo: &Repo, status: &CommitStatus) -> Result<(), Fault> {
         common::set_status(&*self.api(repo.owner())?, repo, status).await
+    }
+
+    /// The bot's own open issue that starts with `prefix`.
+    async fn find_issue(&self, repo: &Repo, prefix: &str) -> Result<Option<PostedIssue>, Fault> {
+        issues::find(&*self.api(repo.owner())?, repo, &self.account().user, prefix).await
+    }
+
+    async fn open_issue(&self, repo: &Repo, text: &IssueText) -> Result<PostedIssue, Fault> {
+        issues::open(&*self.api(repo.owner())?, repo, text).await
+    }
+
+    /// `None` if it has been deleted.
+    async fn edit_issue(&self, repo: &Repo, number: u64, text: &IssueText) -> Result<Option<PostedIssue>, Fault> {
+        issues::edit(&*self.api(repo.owner())?, repo, number, text).await
     }
 
     /// Some of the repositories that the bot has been given.

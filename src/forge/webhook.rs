@@ -10,7 +10,7 @@ use serde::{
 };
 use sha2::Sha256;
 
-use super::{Rejection, Webhook, api::header, common::User};
+use super::{Rejection, Thread, Webhook, api::header, common::User};
 use crate::domain::{
     account::Account,
     event::{Comment, Event, Push},
@@ -85,11 +85,11 @@ pub fn read(account: &Account, brand: &str, headers: &HeaderMap, body: &[u8]) ->
                 _ => return Ok(None),
             };
             let key = Digest::of([account.host(), required(format!("x-{brand}-delivery"))?]).as_str().to_owned();
-            Ok(Some(Webhook { key, pull: pull_id(repository, pull_request.number)?, event }))
+            Ok(Some(Webhook { key, thread: Thread::Pull(pull_id(repository, pull_request.number)?), event }))
         }
         "issue_comment" => {
             let CommentPayload { action, issue, comment, repository } = parse(json)?;
-            if action != "created" || issue.pull_request.is_none() || comment.user.login == account.user {
+            if action != "created" || comment.user.login == account.user {
                 return Ok(None);
             }
             let pull = pull_id(repository, issue.number)?;
@@ -97,7 +97,8 @@ pub fn read(account: &Account, brand: &str, headers: &HeaderMap, body: &[u8]) ->
             let key = format!("{pull}/comment/{}", comment.id.0);
             let comment =
                 Comment { id: comment.id, by: comment.user.login, at: comment.created_at, body: comment.body };
-            Ok(Some(Webhook { key, pull, event: Event::Commented(comment) }))
+            let thread = if issue.pull_request.is_some() { Thread::Pull(pull) } else { Thread::Issue(pull) };
+            Ok(Some(Webhook { key, thread, event: Event::Commented(comment) }))
         }
         _ => parse::<IgnoredAny>(json).map(|_| None),
     }

@@ -18,6 +18,12 @@ impl Checkout {
         Ok(Self(checkout))
     }
 
+    /// From the top of the repository.
+    pub async fn changed_since(&self, commit: &Sha) -> Result<Vec<PathBuf>, Fault> {
+        let listed = bytes(self.0.command(["diff-tree", "-r", "-z", "--name-only", commit.as_str(), "HEAD"])).await?;
+        Ok(records(&listed).map(|path| OsStr::from_bytes(path).into()).collect())
+    }
+
     /// The files and folders that are not as the commit has them, ignored ones included.
     pub async fn additions(&self) -> Result<Vec<PathBuf>, Fault> {
         let listed = bytes(self.0.command(["ls-files", "-z", "--others", "--modified", "--directory"])).await?;

@@ -49,13 +49,16 @@ impl<E: Into<Stop>> From<E> for Declined {
     }
 }
 
-/// As the forge has it now. A call changes only with the pull request that it names.
+/// As the forge has it now. A call changes only with the pull request that it names, and a watch with a `/plan`.
 pub async fn current_pull(app: &App, id: &PullId) -> Result<PullRequest, Fault> {
     let forge = app.forges.of(&id.repo)?;
-    if !id.is_a_call() {
+    if id.number.on_the_forge().is_some() {
         return forge.pull(id).await;
     }
     let cover = app.store.docket(id).await?.cover;
+    if id.is_a_watch() {
+        return cover.seen.ok_or_else(|| Fault::broken("the watch is not on record"));
+    }
     let (call, own) = cover.call.zip(cover.seen).ok_or_else(|| Fault::broken("the call is not on record"))?;
     Ok(match &call.pull {
         Some(linked) => call.following(own, &forge.pull(&linked.id).await?),

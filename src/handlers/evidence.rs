@@ -14,6 +14,7 @@ use crate::{
         policy::Requirement,
         pull::PullRequest,
         rules::Rules,
+        waivers::Policies,
     },
     fault::Fault,
     forge::Forge,
@@ -39,7 +40,7 @@ pub async fn gather_evidence(
     {
         evidence.mergeability = forge.mergeability(pull).await?;
     }
-    if rules.iter().any(|rules| rules.approvals > 0 || rules.to_plan.contains(&Requirement::Approved)) {
+    if rules.iter().any(Rules::asks_for_reviews) {
         let linked = if pull.id == docket.pull { None } else { Some(app.store.docket(&pull.id).await?) };
         evidence.reviews = reviews(forge, linked.as_ref().unwrap_or(docket), &app.policy.commands).await?;
     }
@@ -52,7 +53,15 @@ pub async fn gather_evidence(
             evidence.access.insert(review.by.clone(), forge.access(repo, &review.by).await?);
         }
     }
-    let teams: BTreeSet<_> = rules.iter().flat_map(Rules::approvers).filter_map(Approver::team).collect();
+    let Policies { are_on, sets, stand_in, .. } = &app.policy.policies;
+    let owners: Vec<_> = sets
+        .iter()
+        .chain(stand_in)
+        .filter(|_| *are_on && commenter.is_some())
+        .flat_map(|set| set.owners(repo))
+        .collect();
+    let teams: BTreeSet<_> =
+        rules.iter().flat_map(Rules::approvers).chain(&owners).filter_map(Approver::team).collect();
     for (writer, _) in evidence.access.iter().filter(|(_, access)| **access == Access::Write) {
         for team in &teams {
             if forge.is_member(team, writer).await? {
@@ -75,6 +84,8 @@ async fn reviews(forge: &dyn Forge, docket: &Docket, commands: &Commands) -> Res
             reviews.push(review.clone());
         }
     }
-    reviews.extend(forge.reviews(&docket.pull).await?);
+    if !docket.pull.is_a_watch() {
+        reviews.extend(forge.reviews(&docket.pull).await?);
+    }
     Ok(reviews)
 }

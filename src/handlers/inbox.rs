@@ -1,6 +1,6 @@
 //! Handling one event: read the forge, let the domain decide, and store the decision with the event's receipt.
 
-use super::{current_pull, gather_evidence, survey, teams};
+use super::{current_pull, drift, gather_evidence, survey, teams};
 use crate::{
     app::App,
     domain::{
@@ -43,12 +43,18 @@ async fn set_aside(app: &App, pull: &PullId, pending: &Pending, cause: String) -
 }
 
 async fn handle(app: &App, id: &PullId, delivery: &Delivery, event: &Event) -> Result<(), Fault> {
+    if let Event::Scan(scan) = event {
+        return drift::start_scan(app, id, delivery, scan).await;
+    }
     let forge = app.forges.of(&id.repo)?;
     let access = async {
         let Some(comment) = event.comment() else { return Ok(Access::Unknown) };
         forge.access(&id.repo, &comment.by).await
     };
-    let (pull, access, docket) = tokio::try_join!(current_pull(app, id), access, app.store.docket(id))?;
+    let (mut pull, access, docket) = tokio::try_join!(current_pull(app, id), access, app.store.docket(id))?;
+    if id.is_a_watch() && Occasion::new(event, &pull, access, &app.policy).asks_for_plans() {
+        pull = drift::at_the_tip(app, &docket).await?;
+    }
     let mut occasion = Occasion::new(event, &pull, access, &app.policy);
     teams::screen(app, &mut occasion, &docket).await?;
     let mut findings = Findings::default();

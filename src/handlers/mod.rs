@@ -1,6 +1,7 @@
 //! The forge's side of the work: visits to pull requests, which handle their events and send their comments.
 
 pub mod calls;
+mod drift;
 mod evidence;
 pub mod hooks;
 mod inbox;

@@ -5,9 +5,12 @@ use jiff::Timestamp;
 use crate::{
     app::App,
     domain::{
+        docket::Docket,
         names::PullId,
-        report::Report,
-        status::{CommitStatus, Signal, Stage, of_each_root, status},
+        policy::Policy,
+        queue::Queue,
+        report::{Heading, Report},
+        status::{CommitStatus, Scrutiny, Signal, Stage, of_each_root, of_the_checks, status},
     },
     fault::Fault,
     forge::{Forge, PostedComment},
@@ -19,51 +22,57 @@ struct Outbox<'a> {
     app: &'a App,
     forge: &'a dyn Forge,
     pull: &'a PullId,
+    /// Where its comments go. A call has no such place, nor has a watch without an issue.
+    thread: Option<PullId>,
 }
 
 /// Sends what is due, and returns when more will be.
 pub async fn flush(app: &App, pull: &PullId) -> Result<Option<Timestamp>, Fault> {
     let Ok(forge) = app.forges.of(&pull.repo) else { return Ok(None) };
-    let outbox = Outbox { app, forge, pull };
-    if pull.is_a_call() {
-        return outbox.keep_for_the_caller().await.map(|()| None);
-    }
     // Statuses are read before comments and sent after them, so a final status never comes before its comment.
-    let (wanted, sent) = (outbox.statuses().await?, app.store.sent_statuses(pull).await?);
+    let (docket, queue) = app.store.snapshot(pull).await?;
+    let outbox = Outbox { app, forge, pull, thread: docket.thread() };
+    let (wanted, sent) = (statuses(&docket, &queue, &app.policy), app.store.sent_statuses(pull).await?);
     let news: Vec<_> = wanted.iter().filter(|status| !sent.contains(status)).collect();
     let has_final = news.iter().any(|status| status.signal != Signal::Pending);
     let now = Timestamp::now();
     let drafts = app.store.drafts(pull).await?;
     let (due, later): (Vec<_>, Vec<_>) =
-        drafts.iter().partition(|draft| has_final || draft.in_doubt || draft.due_at <= now);
+        drafts.iter().partition(|draft| has_final || outbox.thread.is_none() || draft.in_doubt || draft.due_at <= now);
     for draft in due {
         outbox.send_comment(draft).await?;
     }
     outbox.send_statuses(&news, sent).await?;
+    if pull.is_a_watch() {
+        super::drift::update_issue(app, pull).await?;
+    }
     Ok(later.iter().map(|draft| draft.due_at).min())
 }
 
+fn statuses(docket: &Docket, queue: &Queue, policy: &Policy) -> Vec<CommitStatus> {
+    let Some(pull) = docket.cover.seen.as_ref().filter(|pull| pull.id.number.on_the_forge().is_some()) else {
+        return Vec::new();
+    };
+    let of_stage = |stage| {
+        let of_roots =
+            of_each_root(stage, docket, queue, policy).into_iter().map(|(root, status)| (Some(root), status));
+        let all = of_roots.chain(status(stage, docket, queue, policy).map(|status| (None, status)));
+        all.map(move |(root, status)| render::commit_status(policy, &pull.head, stage, root, &status))
+    };
+    let of_checks = |scrutiny| {
+        Some(render::commit_status(
+            policy,
+            &pull.head,
+            scrutiny,
+            None,
+            &of_the_checks(scrutiny, docket, policy, Timestamp::now())?,
+        ))
+    };
+    let of_checks = [Scrutiny::Checks, Scrutiny::PolicyCheck].into_iter().filter_map(of_checks);
+    [Stage::Plan, Stage::Apply].into_iter().flat_map(of_stage).chain(of_checks).collect()
+}
+
 impl Outbox<'_> {
-    /// A call's answer takes the place of its comments.
-    async fn keep_for_the_caller(&self) -> Result<(), Fault> {
-        for draft in self.app.store.drafts(self.pull).await? {
-            self.acknowledge(&draft, None, draft.revision, &self.app.store.report(draft.id, None).await?).await?;
-        }
-        Ok(())
-    }
-
-    async fn statuses(&self) -> Result<Vec<CommitStatus>, Fault> {
-        let ((docket, queue), policy) = (self.app.store.snapshot(self.pull).await?, &self.app.policy);
-        let Some(pull) = &docket.cover.seen else { return Ok(Vec::new()) };
-        let of_stage = |stage| {
-            let of_roots =
-                of_each_root(stage, &docket, &queue, policy).into_iter().map(|(root, status)| (Some(root), status));
-            let all = of_roots.chain(status(stage, &docket, &queue, policy).map(|status| (None, status)));
-            all.map(move |(root, status)| render::commit_status(policy, &pull.head, stage, root, &status))
-        };
-        Ok([Stage::Plan, Stage::Apply].into_iter().flat_map(of_stage).collect())
-    }
-
     async fn send_statuses(&self, news: &[&CommitStatus], mut sent: Vec<CommitStatus>) -> Result<(), Fault> {
         if news.is_empty() {
             return Ok(());
@@ -80,9 +89,13 @@ impl Outbox<'_> {
 
     async fn send_comment(&self, draft: &Draft) -> Result<(), Fault> {
         let (store, marker) = (&self.app.store, format!("<!-- plangate:{}:", draft.marker));
-        let mut comment = draft.comment;
+        let (mut comment, report) = (draft.comment, store.report(draft.id, None).await?);
+        // A call's answer takes the place of its comments, and the drift issue that of a scan's.
+        let Some(thread) = self.thread.as_ref().filter(|_| report.heading != Heading::Scan) else {
+            return self.acknowledge(draft, None, draft.revision, &report).await;
+        };
         if draft.in_doubt
-            && let Some(found) = self.forge.find_comment(self.pull, &marker).await?
+            && let Some(found) = self.forge.find_comment(thread, &marker).await?
         {
             let revision =
                 found.body[marker.len()..].split(' ').next().and_then(|number| number.parse().ok()).unwrap_or(0);
@@ -92,14 +105,15 @@ impl Outbox<'_> {
             }
             comment = Some(found.id);
         }
-        let report = store.report(draft.id, None).await?;
-        let body = format!(
-            "{marker}{} -->\n{}",
-            draft.revision,
-            render::comment(&report, &self.app.policy.commands.address).map_err(Fault::broken)?
-        );
+        let setting = render::Setting {
+            address: &self.app.policy.commands.address,
+            account: self.forge.account(),
+            repo: &self.pull.repo,
+        };
+        let body =
+            format!("{marker}{} -->\n{}", draft.revision, render::comment(&report, &setting).map_err(Fault::broken)?);
         store.doubt(draft.id, &self.app.server.id).await?;
-        let posted = self.forge.write_comment(self.pull, comment, &body).await?;
+        let posted = self.forge.write_comment(thread, comment, &body).await?;
         self.acknowledge(draft, Some(&posted), draft.revision, &report).await
     }
 

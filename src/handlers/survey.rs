@@ -1,6 +1,6 @@
 //! Finding the tree to plan, and the roots in it that a pull request affects.
 
-use std::{collections::HashMap, sync::Arc};
+use std::{collections::HashMap, path::PathBuf, sync::Arc};
 
 use super::{hooks, hooks::Hooked};
 use crate::{
@@ -20,8 +20,9 @@ use crate::{
         tree::{BlobId, Tree},
         workflow::HookResult,
     },
+    engine::Workdir,
     fault::{Fault, blocking},
-    git::{BadLink, Conflict, Repository},
+    git::{BadLink, Checkout, Conflict, Repository},
     roots::{Index, Protected, Reader, SIZE_LIMIT, Surroundings, Trees},
 };
 
@@ -67,7 +68,13 @@ pub async fn survey(
     by: Option<&Login>,
 ) -> Result<Result<Survey, Unplannable>, Fault> {
     match Fetched::new(app, pull).await?.trees(app.policy.checkout_for(&pull.id), &scope.invoked_by(by)).await {
-        Ok(trees) => Ok(trees.survey(&app.policy, pull, docket, scope)),
+        Ok(trees) => Ok(match &docket.cover.watch {
+            None => trees.survey(&app.policy, pull, docket, scope),
+            Some(watch) => trees.survey_watched(&app.policy, &pull.id.repo, watch).map(|mut survey| {
+                survey.named.retain(|_| scope.roots.has_dir_or_project());
+                survey
+            }),
+        }),
         Err(Stop::Unplannable(why)) => Ok(Err(why)),
         Err(Stop::Fault(fault)) => Err(fault),
     }
@@ -92,6 +99,11 @@ impl<'a> Fetched<'a> {
         let default_tip =
             if pull.base == pull.default_branch { tip.clone() } else { mirror.tip(&pull.default_branch).await? };
         Ok(Self { app, pull, repository: mirror.repository.clone(), tip, default_tip })
+    }
+
+    /// The base branch as it is now.
+    pub async fn check_out_base(&self, workdir: &Workdir, dir: PathBuf) -> Result<&Sha, Fault> {
+        Checkout::create(&self.repository, &self.tip, dir, workdir.fence()).await.map(|_| &self.tip)
     }
 
     /// `invocation` is what the hooks are told.

@@ -11,7 +11,7 @@ use axum::{
 use super::in_time;
 use crate::{
     app::App,
-    forge::{Rejection, Webhook},
+    forge::{Rejection, Thread, Webhook},
     store::Delivery,
 };
 
@@ -34,13 +34,22 @@ async fn store(app: &App, headers: &HeaderMap, body: &[u8]) -> Result<&'static s
     let unknown =
         || (StatusCode::BAD_REQUEST, "this is not a webhook of a forge that the server is set up for".to_owned());
     let webhook = app.forges.sender_of(headers).ok_or_else(unknown)?.read_webhook(headers, body).map_err(rejected)?;
-    let Some(Webhook { key, pull, event }) = webhook else { return Ok("ignored") };
+    let Some(Webhook { key, thread, event }) = webhook else { return Ok("ignored") };
+    let (Thread::Pull(pull) | Thread::Issue(pull)) = &thread;
     if !app.policy.allowlist.allows(&pull.repo) {
         return Err((StatusCode::FORBIDDEN, format!("{} is not in the server's --repo-allowlist", pull.repo)));
     }
     let Some(event) = event.worth_keeping(&app.policy.commands.address) else { return Ok("ignored") };
-    match in_time(app.store.accept(&Delivery(key), &pull, &event)).await {
-        Ok(is_new) => Ok(if is_new { "stored" } else { "known already" }),
+    let accept = async {
+        let docket = match &thread {
+            Thread::Pull(pull) => Some(pull.clone()),
+            Thread::Issue(issue) => app.store.watch_behind(issue).await?,
+        };
+        let Some(docket) = docket else { return Ok("ignored") };
+        Ok(if app.store.accept(&Delivery(key), &docket, &event).await? { "stored" } else { "known already" })
+    };
+    match in_time(accept).await {
+        Ok(answer) => Ok(answer),
         Err(fault) => {
             tracing::error!(%fault, %pull, "cannot store a webhook");
             Err((StatusCode::SERVICE_UNAVAILABLE, "the event could not be stored: deliver it again".to_owned()))

@@ -7,7 +7,7 @@ use http::{StatusCode, header::CONTENT_TYPE};
 
 use crate::{
     app::App,
-    domain::{queue::Run, status::Stage},
+    domain::{drift::Watch, queue::Run, status::Stage},
     fault::Fault,
     metrics::{self, Readings, age},
 };
@@ -42,6 +42,16 @@ async fn read_database(app: &App, readings: &mut Readings) -> Result<(), Fault> 
     readings.add_one("queue_oldest_seconds", "How long the oldest waiting run has waited", oldest.map_or(0.0, age));
     readings.add_one("holds", "States that open pull requests hold", queue.holds.len() as f64);
     readings.add_one("pauses", "Interrupted applies that wait for /resume", queue.pauses.len() as f64);
+    let watches = app.store.watches().await?;
+    let of_each = |count: fn(&Watch) -> usize| {
+        watches.iter().map(move |(_, watch)| (metrics::of_environment(watch.environment.as_str()), count(watch) as f64))
+    };
+    readings.add("drifted_roots", "Roots with drift at their last scan", of_each(Watch::drifted));
+    readings.add(
+        "drift_scan_failures",
+        "Roots or whole environments that the last scan could not check",
+        of_each(|watch| watch.findings.len() - watch.drifted() + watch.obstacle.iter().count()),
+    );
     for (name, what, backlog) in [("inbox", "events to handle", inbox), ("outbox", "comments to send", outbox)] {
         readings.add_one(&format!("{name}_depth"), &format!("The number of {what}"), backlog.size as f64);
         readings.add_one(

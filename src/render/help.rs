@@ -34,6 +34,7 @@ pub fn usage(verb: Verb) -> String {
     let rest = match verb {
         Verb::Plan => " [-- ARGS]",
         Verb::Cancel => " [--running]",
+        Verb::ApprovePolicies => " [--policy-set NAME] [--clear-policy-approval]",
         Verb::ForceUnlock => " ID",
         Verb::Import => " ADDRESS ID [-- ARGS]",
         Verb::State => " rm ADDRESS...",
@@ -47,6 +48,7 @@ fn purpose(verb: Verb) -> &'static str {
         Verb::Plan => "Plans the affected roots, or the named ones.",
         Verb::Apply => "Applies the plans that are shown, once they are approved.",
         Verb::Approve => "Approves the plans that are shown, as a review does. It also works after the merge.",
+        Verb::ApprovePolicies => "Lets the plans that are shown through the policies that you own.",
         Verb::Queue => "Shows this pull request's place, and what it waits for.",
         Verb::Cancel => "Withdraws its waiting runs and stops its plans. `--running` also interrupts its apply.",
         Verb::Unlock => "Discards its plans and releases its holds.",

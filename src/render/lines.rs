@@ -103,7 +103,7 @@ pub fn tell<'a>(root: &RootId, line: &'a Line) -> Telling<'a> {
             ))
             .maybe(rescued.map(rescue))
             .output(text, true),
-        Line::LockRemoved => Telling::new("Lock removed").note("Comment `/plan` for a new plan."),
+        Line::Scanned => Telling::new("Scanned"), Line::LockRemoved => Telling::new("Lock removed").note("Comment `/plan` for a new plan."),
         Line::LockKept { text } => Telling::new("**Lock not removed**")
             .note("The output names the cause. Check the lock's id, and ask again.")
             .output(text, true),
@@ -119,7 +119,7 @@ fn rescue(plan: PlanId) -> String {
 }
 
 fn plan<'a>(root: &RootId, shown: &'a Shown) -> Telling<'a> {
-    let Shown { plan, text, next, fate, twin, held_by } = shown;
+    let Shown { plan, text, next, fate, twin, held_by, alarms } = shown;
     let mut telling = match &plan.tally {
         Some(changes) if changes.0.is_empty() && plan.fingerprint.is_none() => {
             Telling::new("See the output").output(text, true)
@@ -136,6 +136,7 @@ fn plan<'a>(root: &RootId, shown: &'a Shown) -> Telling<'a> {
     } else if plan.args.is_partial() {
         telling = telling.note("This plan may leave changes out, so the root still needs a plain `/plan` afterwards.");
     }
+    telling.notes.extend(alarms.iter().filter_map(super::checks::alarm));
     let held = held_by.as_ref().map(|holder| {
         format!("**{holder} has applied here and is not merged**, so this plan may undo its changes. An apply waits for {holder}.")
     });

@@ -1,6 +1,8 @@
 //! Domain values as Markdown. Whatever users, plans and logs say stays text, and mentions nobody.
 
+mod checks;
 mod difference;
+mod drift;
 mod help;
 mod lines;
 mod markdown;
@@ -15,12 +17,15 @@ mod waits;
 use strum::VariantArray;
 
 pub use self::{
-    notices::{notice_as_json, notice_for_slack},
+    drift::drift_issue,
+    notices::{Message, drift_as_json, of_an_apply, of_drift},
     replies::unplannable,
     status::commit_status,
 };
 use crate::domain::{
+    account::Account,
     command::Verb,
+    names::Repo,
     permission::Address,
     report::{Heading, Line, Report},
     root::RootId,
@@ -30,16 +35,28 @@ use crate::domain::{
 /// GitHub takes 65,536 characters. Counting bytes is on the safe side, and the rest is for the hidden marker.
 const COMMENT_BYTES: usize = 65_000;
 
-pub fn comment(report: &Report, address: &Address) -> Result<String, askama::Error> {
+/// Where a comment stands.
+pub struct Setting<'a> {
+    pub address: &'a Address,
+    pub account: &'a Account,
+    pub repo: &'a Repo,
+}
+
+pub fn comment(report: &Report, Setting { address, account, repo }: &Setting<'_>) -> Result<String, askama::Error> {
+    let code_url = match &report.heading {
+        Heading::Plans { head } | Heading::Applies { head } => account.code_url(repo, head),
+        _ => String::new(),
+    };
     let title = match &report.heading {
         Heading::Reply(reply) => {
             return Ok(markdown::whole_lines(&addressed(&replies::reply(reply)?, address), COMMENT_BYTES));
         }
         Heading::Plans { head } => format!("Plan for {}", markdown::code(head.short())),
         Heading::ForceUnlock => "Force-unlock".to_owned(),
+        Heading::Scan => "Scan for drift".to_owned(),
         Heading::Applies { head } => format!("Apply of {}", markdown::code(head.short())),
     };
-    runs::render(&title, &report.lines, address)
+    runs::render(&title, report, &code_url, address)
 }
 
 /// All that a comment would say of one root, the engine's text last.

@@ -1,18 +1,89 @@
-//! An apply's result, for Slack and for other programs.
+//! An apply's result and drift, for Slack and for other programs.
 
 use serde_json::{Value, json};
 
-use crate::domain::{
-    account::{Account, ForgeKind},
-    errand::Notice,
-    names::Login,
-    pull::PullState,
+use crate::{
+    domain::{
+        account::{Account, ForgeKind},
+        drift::{Drift, Watch},
+        errand::Notice,
+        names::{Login, Repo},
+        plan::Action,
+        pull::{PullRequest, PullState},
+    },
+    render::RootId,
 };
 
-pub fn notice_for_slack(Notice { pull, root, by, succeeded }: &Notice) -> String {
-    // Slack mentions and links only between angle brackets.
-    let escaped = |text: &str| text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;");
-    let code = |text: &str| format!("`{}`", escaped(text).replace('`', "'"));
+pub struct Message {
+    /// For a URL.
+    pub payload: Value,
+    /// For Slack.
+    pub text: String,
+}
+
+pub fn of_an_apply(notice: &Notice, account: &Account) -> Message {
+    Message { payload: notice_as_json(notice, account), text: notice_for_slack(notice) }
+}
+
+pub fn of_drift(pull: &PullRequest, watch: &Watch) -> Message {
+    let (repo, environment) = (pull.id.repo.full_name(), code(watch.environment.as_str()));
+    let issue = watch
+        .issue
+        .as_ref()
+        .map(|issue| format!(" See <{}|{repo}#{}>.", escaped(&issue.url), issue.number))
+        .unwrap_or_default();
+    let text = match watch.is_clear() {
+        true => format!("The drift in {environment} of {repo} is gone."),
+        false => format!("Drift in {environment} of {repo}: {}.{issue}", super::drift::extent(watch)),
+    };
+    Message { payload: drift_as_json(&pull.id.repo, watch), text }
+}
+
+/// In Atlantis's shape, with more keys. Only the roots with drift or an error are listed.
+pub fn drift_as_json(repo: &Repo, watch: &Watch) -> Value {
+    let project = |(root, drift): &(RootId, Drift)| {
+        let mut project = json!({ "project_name": root.name.as_deref().unwrap_or_default(), "path": root.dir, "workspace": root.workspace });
+        let about = match drift {
+            Drift::Unknown { cause } => json!({ "has_drift": false, "error": cause }),
+            Drift::Found { tally, outside, unapplied, .. } => json!({
+                "has_drift": true,
+                "to_add": tally.count(Action::Add) + tally.count(Action::Replace),
+                "to_change": tally.count(Action::Change),
+                "to_destroy": tally.count(Action::Destroy) + tally.count(Action::Replace),
+                "to_import": tally.count(Action::Import),
+                "to_forget": tally.count(Action::Forget),
+                "summary": super::lines::planned(tally).replace("**", ""),
+                "changed_outside": outside,
+                "never_applied": unapplied,
+            }),
+        };
+        about.as_object().into_iter().flatten().for_each(|(key, value)| project[key] = value.clone());
+        project
+    };
+    let (commit, at) = watch.scanned.clone().unzip();
+    json!({
+        "repository": repo.full_name(),
+        "environment": watch.environment,
+        "ref": commit,
+        "checked_at": at,
+        "issue_url": watch.open_issue().map(|issue| &issue.url),
+        "error": watch.obstacle.as_ref().map(super::unplannable),
+        "projects_with_drift": watch.drifted(),
+        "total_projects": watch.roots,
+        "projects": watch.findings.iter().map(project).collect::<Vec<_>>(),
+    })
+}
+
+/// Slack mentions and links only between angle brackets.
+fn escaped(text: &str) -> String {
+    text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;")
+}
+
+fn code(text: &str) -> String {
+    format!("`{}`", escaped(text).replace('`', "'"))
+}
+
+fn notice_for_slack(Notice { pull, root, by, succeeded }: &Notice) -> String {
     let (repo, result) = (pull.id.repo.full_name(), if *succeeded { "succeeded" } else { "*failed*" });
     let place = match pull.details.number {
         Some(number) => format!("<{}|{repo}#{number}>", escaped(&pull.details.url)),
@@ -23,7 +94,7 @@ pub fn notice_for_slack(Notice { pull, root, by, succeeded }: &Notice) -> String
 }
 
 /// In Atlantis's shape, but with no token in `CloneURL`.
-pub fn notice_as_json(Notice { pull, root, by, succeeded }: &Notice, account: &Account) -> Value {
+fn notice_as_json(Notice { pull, root, by, succeeded }: &Notice, account: &Account) -> Value {
     let (repo, url) = (&pull.id.repo, account.clone_url(&pull.id.repo));
     let kind = match account.kind {
         ForgeKind::GitHub => 0,

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::{
-    count,
+    checks, count,
     markdown::{code, code_list},
 };
 use crate::domain::{
@@ -46,7 +46,15 @@ Obstacle::ChangesRequested(by) => format!(
             "Changes are requested by {}. That review must be dismissed, or followed by their approval.",
             code_list(by)
         ),
-        Obstacle::TooFewApprovals { needed, from, count, merged } => shortfall(*needed, from, count, *merged),
+        Obstacle::TooFewApprovals { needed, from, count, merged, alarms } => {
+alarms.iter().filter_map(checks::alarm).chain([shortfall(*needed, from, count, *merged)]).collect::<Vec<_>>().join(" ")
+}
+Obstacle::CheckUnfinished(name) => format!("The check {} has no result yet. Comment `/apply` again once it has, or `/plan` if it was stopped.", code(name)),
+Obstacle::CheckBroken(name) => format!("The check {} could not run: see the plan's comment. Mend the cause, then comment `/plan`.", code(name)),
+Obstacle::CheckFailed(name) => format!("The check {} blocks this apply. Push a fix for its findings in the plan's comment.", code(name)),
+Obstacle::PolicyFailed { set, owners, .. } if owners.is_empty() => format!("The plan breaks the policy {}, which has no owner to waive it. Push a fix.", code(set)),
+Obstacle::PolicyFailed { set, owners, missing } => format!("The plan breaks the policy {}. Push a fix, or have {missing} of {} comment `/approve_policies`.", code(set), code_list(owners)),
+Obstacle::Guard(breach) => format!("**A guard refuses this plan**: {}. Change the code, or have the guard changed in the server's repos.yaml.", checks::breach(breach)),
         Obstacle::NotMerged(Trigger::OnMerge) => "This environment applies by itself on the merge. Merge the pull request once it is approved.".into(),
         Obstacle::NotMerged(_) => "This environment applies after the merge. Merge, then comment `/apply`.".into(),
         Obstacle::Deferred => "It is planned once the layers below it are applied. Review that plan, then comment `/apply`.".into(),
@@ -123,6 +131,7 @@ fn discount(discount: Discount) -> &'static str {
         Discount::NotAnApprover => "they are not among these approvers, or the bot cannot see their team",
         Discount::Author => "they opened this pull request",
         Discount::Pusher => "they pushed this commit",
+        Discount::AskedToMend => "they asked for the plan",
         Discount::GaveArguments => "they gave the plan its arguments",
         Discount::OtherCommit => "it is for another commit",
         Discount::BeforeThePlan => "it was given before this plan was shown",

@@ -59,13 +59,24 @@ pub fn reply(reply: &Reply) -> askama::Result<String> {
                 .into()
         }
         Reply::NothingAffected => "This pull request affects no root. `/plan -d DIR` plans one all the same.".into(),
+        Reply::NothingDrifted => "The last scan found no drift. `/plan -d DIR` plans a root all the same.".into(),
         Reply::NoSuchRoot { asked, known } => no_such_root(asked, known),
         Reply::NothingToApply => "No plan is waiting to be applied. Comment `/plan` for a new one.".into(),
         Reply::AlreadyAsked => "That apply is under way already. Its own comment will show the result.".into(),
         Reply::NothingToApprove => {
             "No plan is waiting for approval. Comment `/approve` again once one is shown.".into()
         }
-        Reply::Approved { by, lacking } => approved(by, lacking),
+        Reply::Approved { by, lacking } if lacking.is_empty() => {
+            format!("Approved by {}. Comment `/apply` to apply.", code(by))
+        }
+        Reply::Approved { by, lacking } => {
+            format!("The `/approve` of {} leaves this open:\n{}", code(by), by_reason(lacking))
+        }
+        Reply::NothingToWaive => {
+            "No such policy has failed on a plan that is shown. Comment again once one has.".into()
+        }
+        Reply::WaiversCleared => "The waivers are taken back, so the policies stop the apply again.".into(),
+        Reply::Waived { by, granted, denied, lacking } => waived(by, granted, denied, lacking),
         Reply::NotAnApprover { by, approvers } => format!(
             "Nothing was done: in this environment that takes one of its approvers, and {} is not one. Ask {}.",
             code(by),
@@ -123,16 +134,33 @@ pub fn unplannable(why: &Unplannable) -> String {
     }
 }
 
-fn approved(by: &Login, lacking: &[(RootId, Vec<Obstacle>)]) -> String {
-    if lacking.is_empty() {
-        return format!("Approved by {}. Comment `/apply` to apply.", code(by));
-    }
+fn waived(by: &Login, granted: &[String], denied: &[String], lacking: &[(RootId, Vec<Obstacle>)]) -> String {
+    let sentences = [
+        (!granted.is_empty())
+            .then(|| format!("{} has waived {} for these plans, on record.", code(by), code_list(granted))),
+        (!denied.is_empty()).then(|| {
+            format!(
+                "{} may not waive {}: that takes an owner, and in some sets one who is not the author.",
+                code(by),
+                code_list(denied)
+            )
+        }),
+        Some(if lacking.is_empty() {
+            "Comment `/apply` to apply.".to_owned()
+        } else {
+            format!("This is still open:\n{}", by_reason(lacking))
+        }),
+    ];
+    sentences.into_iter().flatten().collect::<Vec<_>>().join(" ")
+}
+
+fn by_reason(lacking: &[(RootId, Vec<Obstacle>)]) -> String {
     let mut roots_by_reason: BTreeMap<String, Vec<&RootId>> = BTreeMap::new();
     for (root, obstacles) in lacking {
         obstacles.iter().for_each(|why| roots_by_reason.entry(obstacle(why)).or_default().push(root));
     }
     let reasons = roots_by_reason.iter().map(|(reason, roots)| format!("\n- {}: {reason}", code_list(roots)));
-    format!("The `/approve` of {} leaves this open:\n{}", code(by), reasons.collect::<String>())
+    reasons.collect()
 }
 
 fn versions(engines: &[(RootId, EngineVersion)]) -> String {
@@ -160,9 +188,7 @@ fn bad_command(error: &CommandError) -> String {
     match error {
         CommandError::TooLong => "The command is too long. Put its variables in a file, and give `-var-file`.".into(),
         CommandError::UnclosedQuote => "A quote is not closed. Close it, or put a backslash before it.".into(),
-        CommandError::UnknownVerb(word) if word == "approve_policies" => {
-            "Policies are not supported yet, so there is none to approve. `/help` lists the commands.".into()
-        }
+
         CommandError::UnknownVerb(word) => format!("{} is not a command. `/help` lists them.", code(word)),
         CommandError::Unexpected { verb, word } => {
             format!("{} is not understood there. The form is {}.", code(word), code(usage(*verb)))

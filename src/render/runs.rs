@@ -9,7 +9,10 @@ use super::{
     lines::{Output, Telling, planned, tell},
     markdown::{cell, code, code_list, fence_bytes, fenced, whole_lines},
 };
-use crate::domain::{permission::Address, plan::Tally, report::Line, root::RootId, text::clip};
+use crate::{
+    domain::{permission::Address, plan::Tally, report::Line, root::RootId, text::clip},
+    render::Report,
+};
 
 const NOTES_BYTES: usize = 12_000;
 /// What the template puts around one output, and more.
@@ -24,7 +27,8 @@ const UNFOLDED_BYTES: usize = 6000;
 struct Runs<'a> {
     title: &'a str,
     total: Option<String>,
-    rows: Vec<(String, &'a str)>,
+    rows: Vec<(String, String)>,
+    checks: String,
     notes: String,
     plan_one: String,
     outputs: Vec<Section>,
@@ -37,12 +41,33 @@ struct Section {
     block: String,
 }
 
-pub fn render(title: &str, lines: &BTreeMap<RootId, Line>, address: &Address) -> askama::Result<String> {
+pub fn render(
+    title: &str,
+    Report { lines, checks, .. }: &Report,
+    code_url: &str,
+    address: &Address,
+) -> askama::Result<String> {
     let tellings: Vec<_> = lines.iter().map(|(root, line)| (root, tell(root, line))).collect();
     let mut runs = Runs {
         title,
         total: total(lines),
-        rows: tellings.iter().map(|(root, telling)| (cell(root), telling.result.as_str())).collect(),
+        rows: tellings
+            .iter()
+            .map(|(root, telling)| {
+                (
+                    cell(root),
+                    [
+                        Some(telling.result.clone()),
+                        checks.get(root).map(|own| format!("checks: {}", super::checks::summary(own))),
+                    ]
+                    .into_iter()
+                    .flatten()
+                    .collect::<Vec<_>>()
+                    .join("; "),
+                )
+            })
+            .collect(),
+        checks: super::checks::section(checks, code_url, &addressed("`/approve_policies`", address)),
         notes: whole_lines(&addressed(&notes(&tellings), address), NOTES_BYTES),
         plan_one: addressed("`/plan -d DIR`", address),
         outputs: Vec::new(),

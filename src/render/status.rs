@@ -7,7 +7,7 @@ use crate::domain::{
     names::Sha,
     policy::Policy,
     root::RootId,
-    status::{CommitStatus, Stage, Status},
+    status::{CommitStatus, Status},
 };
 
 /// The forges take no longer name.
@@ -17,7 +17,7 @@ const LONGEST_CONTEXT: usize = 255;
 pub fn commit_status(
     policy: &Policy,
     commit: &Sha,
-    stage: Stage,
+    stage: impl std::fmt::Display,
     root: Option<&RootId>,
     status: &Status,
 ) -> CommitStatus {
@@ -46,6 +46,9 @@ fn describe(status: &Status) -> String {
         Status::Changes(Some(tally)) => planned(tally).replace("**", ""),
         Status::Unapplied => "Not applied yet".into(),
         Status::Applying => "Applying".into(),
+        Status::Checking => "Not finished yet".into(),
+        Status::ChecksPassed => "Nothing blocks".into(),
+        Status::ChecksFailed(roots) => format!("{} blocked: see the comment", count(*roots, "root")),
         Status::AppliesFailed(roots) => format!("{} failed to apply: see the comment", count(*roots, "root")),
         Status::Interrupted => "An apply was interrupted: see the comment".into(),
         Status::Applied { roots, skipped: skipped @ 1.. } => {

@@ -5,6 +5,7 @@ use pulldown_cmark::{Event, Options, Parser, Tag, TagEnd};
 
 use super::*;
 use crate::domain::{
+    account::{Account, Credential, ForgeKind},
     plan::{Action, Plan},
     report::{Line, NextStep, Shown},
     root::{Fate, RootId},
@@ -13,11 +14,28 @@ use crate::domain::{
 
 fn planned(action: Action, text: String) -> Line {
     let plan = Box::new(Plan { tally: Some([(action, 1)].into_iter().collect()), ..samples::plan(1, "") });
-    Line::Planned(Shown { plan, text, next: NextStep::Nothing, fate: Fate::Changed, twin: None, held_by: None })
+    Line::Planned(Shown {
+        plan,
+        text,
+        next: NextStep::Nothing,
+        fate: Fate::Changed,
+        twin: None,
+        held_by: None,
+        alarms: Vec::new(),
+    })
 }
 
 fn render(lines: BTreeMap<RootId, Line>) -> String {
-    comment(&Report { heading: Heading::Plans { head: samples::sha('a') }, lines }, &Address::default()).unwrap()
+    let account = Account {
+        kind: ForgeKind::GitHub,
+        url: "https://forge.test".parse().unwrap(),
+        user: samples::login("bot"),
+        credential: Credential::Token("t".into()),
+        webhook_secret: "s".into(),
+    };
+    let setting = Setting { address: &Address::default(), account: &account, repo: &samples::pull_id(1).repo };
+    comment(&Report { heading: Heading::Plans { head: samples::sha('a') }, lines, checks: BTreeMap::new() }, &setting)
+        .unwrap()
 }
 
 /// What a forge would treat as Markdown or HTML, and so search for mentions.

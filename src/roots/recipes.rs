@@ -55,6 +55,13 @@ impl Index {
             recipe.driver = Driver::Terragrunt { mocked };
         }
         let is_link = |path: &&&RepoPath| self.tree.0.get(**path).is_some_and(|file| file.kind == FileKind::Symlink);
+        recipe.modules = self
+            .modules
+            .reached_from(&root.dir)
+            .into_iter()
+            .map(|(dir, _)| dir.clone())
+            .filter(|dir| *dir != root.dir)
+            .collect();
         recipe.links = read.iter().filter(is_link).map(|path| (*path).clone()).collect();
         recipe
     }

@@ -12,6 +12,7 @@ use crate::{
         command::Scope,
         desk::Survey,
         docket::Docket,
+        drift::Watch,
         environment::protected_workspaces,
         names::Repo,
         plan::Digest,
@@ -119,7 +120,14 @@ impl Trees {
 
     /// The roots that `asked` names, whatever has changed.
     pub fn survey_named(&self, policy: &Policy, repo: &Repo, asked: &[Selector]) -> Result<Survey, Unplannable> {
-        let ids: BTreeSet<_> = asked.iter().flat_map(|asked| self.planned.named_by(asked, &BTreeSet::new())).collect();
+        self.survey_of(
+            policy,
+            repo,
+            asked.iter().flat_map(|asked| self.planned.named_by(asked, &BTreeSet::new())).collect(),
+        )
+    }
+
+    fn survey_of(&self, policy: &Policy, repo: &Repo, ids: BTreeSet<RootId>) -> Result<Survey, Unplannable> {
         let layers = Layers::new(&self.planned, &ids);
         let root = |id| {
             Some(Root { fate: Fate::Named, below: layers.below(id), ..self.planned.root(id, &PlanArgs::default())? })
@@ -130,6 +138,16 @@ impl Trees {
             preferences: self.planned.manifest.preferences.clone(),
             ..Survey::default()
         })
+    }
+
+    /// All the roots of one environment. Those with drift count as affected.
+    pub fn survey_watched(&self, policy: &Policy, repo: &Repo, watch: &Watch) -> Result<Survey, Unplannable> {
+        let mut survey = self.survey_of(policy, repo, self.planned.roots.clone())?;
+        let own = survey.named.into_iter().filter(|root| policy.rules(repo, root).is_in(&watch.environment));
+        let (drifted, others): (Vec<_>, _) = own.partition(|root| watch.findings.iter().any(|(id, _)| *id == root.id));
+        (survey.affected, survey.named) =
+            (drifted.into_iter().map(|root| Root { fate: Fate::Changed, ..root }).collect(), others);
+        Ok(survey)
     }
 
     /// By the planned tree's projects. A pull request cannot hide a protected root from its change by editing those.
@@ -174,12 +192,25 @@ impl Trees {
             root.recipe.own_workflow = None;
             root.requirements = siblings.iter().fold(root.requirements, |all, project| all.and(&project.requirements));
         }
+        if policy.policies.are_on {
+            self.trust_policing(&mut root);
+        }
         if root.fate != Fate::Removed {
             // That depends on the command, since an apply can have hooks of its own.
             let recipe = Recipe { needs_hooks: false, ..root.recipe.clone() };
             root.inputs = Digest::of([root.inputs.as_str(), &serde_json::to_string(&recipe).unwrap_or_default()]);
         }
         Ok(root)
+    }
+
+    /// Whether and how policies judge a root is as the default branch has it. A new project gets the server's way.
+    fn trust_policing(&self, root: &mut Root) {
+        let trusted = self.default_branch.configured_recipe(&root.id);
+        let is_the_servers = root.recipe.own_workflow.is_none() && !self.default_branch.has_root(&root.id);
+        root.recipe.policing = trusted.policing;
+        if !is_the_servers && root.recipe.workflow.policy_check != trusted.workflow.policy_check {
+            Arc::make_mut(&mut root.recipe.workflow).policy_check = trusted.workflow.policy_check.clone();
+        }
     }
 
     /// `siblings` are the default branch's projects in the root's directory and workspace.

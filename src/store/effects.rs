@@ -8,62 +8,72 @@ use crate::{
     fault::Fault,
 };
 
+const OPEN: &str = "INSERT INTO reports (id, pull, marker, heading, opened_at) VALUES ($1, $2, $3, $4, $5)";
+const WRITE: &str = "INSERT INTO report_lines (report, root, line, revision)
+    SELECT id, $2, $3, revision + 1 FROM reports WHERE id = $1
+    ON CONFLICT (report, root) DO UPDATE SET line = excluded.line, revision = excluded.revision";
+const INSPECT: &str = "INSERT INTO report_checks (report, root, subject, record) VALUES ($1, $2, $3, $4)
+    ON CONFLICT (report, root, subject) DO UPDATE SET record = $4";
+const DELIVER: &str = "UPDATE reports SET revision = revision + 1,
+    due_at = CASE WHEN due_at < $2 THEN due_at ELSE $2 END WHERE id = $1 RETURNING pull";
+const NOTE_REPO: &str = "INSERT INTO repos (id) VALUES ($1) ON CONFLICT DO NOTHING";
+const RECORD_PLAN: &str = "INSERT INTO plans (id, pull, record, changes, made_at) VALUES ($1, $2, $3, $4, $5)";
+/// The docket has ruled out a second use already. This makes the database refuse one too.
+const USE_PLAN: &str = "UPDATE plans SET used_by = $2 WHERE id = $1 AND used_by IS NULL";
+const WRITE_STATE: &str = "INSERT INTO states (id, written, outputs_changed) VALUES ($1, $2, $3)
+    ON CONFLICT (id) DO UPDATE SET written = $2,
+    outputs_changed = CASE WHEN $3 = 0 THEN states.outputs_changed ELSE $3 END";
+const ERRAND: &str = "INSERT INTO errands (id, record, due_at) VALUES ($1, $2, $3)";
+const AUDIT: &str =
+    "INSERT INTO audit (id, repo, number, record) SELECT COALESCE(MAX(id), 0) + 1, $1, $2, $3 FROM audit";
+
 pub(super) async fn store(transaction: &mut Transaction, effect: &Effect, now: Timestamp) -> Result<(), Fault> {
+    let millis = now.as_millisecond();
     let statement = match effect {
-        Effect::Open { report, pull, heading } => {
-            sqlx::query("INSERT INTO reports (id, pull, marker, heading, opened_at) VALUES ($1, $2, $3, $4, $5)")
-                .bind(report.0)
-                .bind(pull.to_string())
-                .bind(random_name()?)
-                .bind(to_json(heading)?).bind(now.as_millisecond())
+        Effect::Open { report, pull, heading } => sqlx::query(OPEN)
+            .bind(report.0)
+            .bind(pull.to_string())
+            .bind(random_name()?)
+            .bind(to_json(heading)?)
+            .bind(millis),
+        Effect::Write { report, root, line } => {
+            sqlx::query(WRITE).bind(report.0).bind(to_json(root)?).bind(to_json(line)?)
         }
-        Effect::Write { report, root, line } => sqlx::query(
-            "INSERT INTO report_lines (report, root, line, revision) SELECT id, $2, $3, revision + 1 FROM reports WHERE id = $1
-             ON CONFLICT (report, root) DO UPDATE SET line = excluded.line, revision = excluded.revision",
-        )
-        .bind(report.0)
-        .bind(to_json(root)?)
-        .bind(to_json(line)?),
+        Effect::Inspect { report, root, subject, inspection } => {
+            sqlx::query(INSPECT).bind(report.0).bind(to_json(root)?).bind(to_json(subject)?).bind(to_json(inspection)?)
+        }
         Effect::Deliver { report, at } => {
-            let update = sqlx::query_scalar(
-                "UPDATE reports SET revision = revision + 1, due_at = CASE WHEN due_at < $2 THEN due_at ELSE $2 END
-                 WHERE id = $1 RETURNING pull",
-            );
-            let pull: String = update.bind(report.0).bind(at.as_millisecond()).fetch_one(&mut **transaction).await?;
+            let update = sqlx::query_scalar(DELIVER).bind(report.0).bind(at.as_millisecond());
+            let pull: String = update.fetch_one(&mut **transaction).await?;
             // Now and not at `at`: the statuses follow the runs, and do not wait with the comment.
             return wake(transaction, &pull, now).await.map(drop);
         }
         Effect::Revisit(pull) => {
             return inbox::insert(transaction, &Delivery(random_name()?), pull, &Event::Revisit, now).await.map(drop);
         }
+        Effect::Scan(repo, scan) => {
+            let (watch, event) = (scan.watch_in(repo), Event::Scan(scan.clone()));
+            return inbox::insert(transaction, &Delivery(random_name()?), &watch, &event, now).await.map(drop);
+        }
         Effect::RecordPlan { pull, plan, changes } => {
-            sqlx::query("INSERT INTO plans (id, pull, record, changes, made_at) VALUES ($1, $2, $3, $4, $5)")
+            sqlx::query(NOTE_REPO).bind(pull.repo.as_str()).execute(&mut **transaction).await?;
+            sqlx::query(RECORD_PLAN)
                 .bind(plan.id.0)
                 .bind(pull.to_string())
                 .bind(to_json(plan)?)
-                .bind(to_json(changes)?).bind(now.as_millisecond())
+                .bind(to_json(changes)?)
+                .bind(millis)
         }
-        // The docket has ruled out a second use already. This makes the database refuse one too.
-        Effect::UsePlan { plan, run } => {
-            sqlx::query("UPDATE plans SET used_by = $2 WHERE id = $1 AND used_by IS NULL").bind(plan.0).bind(run.0)
-        }
+        Effect::UsePlan { plan, run } => sqlx::query(USE_PLAN).bind(plan.0).bind(run.0),
         Effect::StateWritten { state, at, outputs_too } => {
-            sqlx::query(
-                "INSERT INTO states (id, written, outputs_changed) VALUES ($1, $2, $3) ON CONFLICT (id) DO UPDATE
-                 SET written = $2, outputs_changed = CASE WHEN $3 = 0 THEN states.outputs_changed ELSE $3 END",
-            )
-            .bind(state.0.as_str())
-            .bind(at.0)
-            .bind(if *outputs_too { at.0 } else { 0 })
+            sqlx::query(WRITE_STATE).bind(state.0.as_str()).bind(at.0).bind(if *outputs_too { at.0 } else { 0 })
         }
-        Effect::Errand(errand) => sqlx::query("INSERT INTO errands (id, record, due_at) VALUES ($1, $2, $3)").bind(random_name()?).bind(to_json(errand)?).bind(now.as_millisecond()),
-Effect::Audit(record) => {
-            sqlx::query("INSERT INTO audit (id, repo, number, record) SELECT COALESCE(MAX(id), 0) + 1, $1, $2, $3 FROM audit")
-                .bind(record.repo.as_str())
-                .bind(i64::try_from(record.pull.unwrap_or_default()).map_err(Fault::broken)?)
-                .bind(to_json(record)?)
+        Effect::Errand(errand) => sqlx::query(ERRAND).bind(random_name()?).bind(to_json(errand)?).bind(millis),
+        Effect::Audit(record) => {
+            let number = i64::try_from(record.pull.unwrap_or_default()).map_err(Fault::broken)?;
+            sqlx::query(AUDIT).bind(record.repo.as_str()).bind(number).bind(to_json(record)?)
         }
-};
+    };
     match statement.execute(&mut **transaction).await?.rows_affected() {
         1 => Ok(()),
         _ => Err(Fault::broken(

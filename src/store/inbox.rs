@@ -4,7 +4,11 @@ use jiff::Timestamp;
 
 use super::{Backlog, Store, Transaction, Work, from_json, to_json, visits::wake};
 use crate::{
-    domain::{event::Event, names::PullId},
+    domain::{
+        drift::Scan,
+        event::Event,
+        names::{PullId, Repo},
+    },
     fault::Fault,
 };
 
@@ -29,6 +33,12 @@ impl Store {
             self.commit_and_wake(transaction, &[Work::Visits]).await?;
         }
         Ok(is_new)
+    }
+
+    /// Returns the watch that will make it.
+    pub async fn ask_for_scan(&self, repo: &Repo, scan: Scan) -> Result<PullId, Fault> {
+        let watch = scan.watch_in(repo);
+        self.accept(&Delivery(super::random_name()?), &watch, &Event::Scan(scan)).await.map(|_| watch)
     }
 
     /// Has the pull request read from the forge again. One row serves for all such asks, so they do not pile up.

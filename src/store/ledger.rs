@@ -128,7 +128,7 @@ impl Store {
             effects::store(&mut transaction, effect, now).await?;
         }
         let called_for = closed.effects.iter().filter_map(|effect| match effect {
-            Effect::Deliver { .. } | Effect::Revisit(_) => Some(Work::Visits),
+            Effect::Deliver { .. } | Effect::Revisit(_) | Effect::Scan(..) => Some(Work::Visits),
             Effect::Errand(_) => Some(Work::Errands),
             _ => None,
         });
@@ -169,6 +169,12 @@ async fn save_docket(
             .bind(after.has_ended().then_some(now.as_millisecond()))
             .execute(&mut *connection)
             .await?;
+    }
+    if after.pull.is_a_watch() {
+        let upsert = sqlx::query(
+            "INSERT INTO watches (pull, thread) VALUES ($1, NULLIF($2, '')) ON CONFLICT (pull) DO UPDATE SET thread = excluded.thread",
+        );
+        upsert.bind(&pull).bind(after.thread().map(String::from).unwrap_or_default()).execute(&mut *connection).await?;
     }
     for (root, entry) in differences(&before.entries, &after.entries) {
         let write = match entry {

@@ -12,6 +12,7 @@ mod queue;
 mod servers;
 mod visits;
 mod wakeups;
+mod watches;
 
 use std::{collections::BTreeMap, path::Path, sync::Arc, time::Duration};
 

@@ -1,5 +1,7 @@
 //! Comments and statuses that the forge does not have yet.
 
+use std::collections::BTreeMap;
+
 use jiff::Timestamp;
 use sqlx::{Row, any::AnyRow};
 
@@ -59,7 +61,18 @@ impl Store {
                 .fetch_all(&self.reader)
                 .await?;
         let lines = rows.into_iter().map(|(root, line)| Ok((from_json(&root)?, from_json(&line)?)));
-        Ok(Report { heading: from_json(&heading)?, lines: lines.collect::<Result<_, Fault>>()? })
+        let mut report = Report {
+            heading: from_json(&heading)?,
+            lines: lines.collect::<Result<_, Fault>>()?,
+            checks: BTreeMap::new(),
+        };
+        let select = sqlx::query_as::<_, (String, String, String)>(
+            "SELECT root, subject, record FROM report_checks WHERE report = $1",
+        );
+        for (root, subject, record) in select.bind(id.0).fetch_all(&self.reader).await? {
+            report.checks.entry(from_json(&root)?).or_default().insert(from_json(&subject)?, from_json(&record)?);
+        }
+        Ok(report)
     }
 
     /// All that has been said of its roots, oldest first.

@@ -29,7 +29,8 @@ use crate::{
 };
 
 pub async fn take_turn(app: &App, claim: &Claim, named: &Plan, stop: &CancellationToken) -> Result<(), Fault> {
-    let prepared = stop.run_until_cancelled(prepare(app, claim, named)).await.unwrap_or(Err(Halt::Again(Retry::Now)));
+    let prepared =
+        stop.run_until_cancelled(Box::pin(prepare(app, claim, named))).await.unwrap_or(Err(Halt::Again(Retry::Now)));
     let recorded = match &prepared {
         Ok(Ready { pull, evidence, renewal }) => {
             match record(app, claim, |desk| desk.begin_apply(claim, pull, evidence, renewal.as_ref())).await {

@@ -7,7 +7,7 @@ use tokio::{task, task::JoinSet};
 use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 
-use super::{apply, plan, unlock};
+use super::{apply, checks, plan, scan, unlock};
 use crate::{
     app::App,
     domain::{
@@ -76,7 +76,7 @@ impl Dispatcher {
 
     fn room(&self) -> Room {
         let size = if self.app.server.shutdown.is_cancelled() { 0 } else { self.app.server.pool_size };
-        let applies = self.turns.values().filter(|(claim, _)| !claim.run.is_plan()).count();
+        let applies = self.turns.values().filter(|(claim, _)| claim.run.writes()).count();
         Room { plans: size.saturating_sub(self.turns.len() - applies), applies: size.saturating_sub(applies) }
     }
 
@@ -124,6 +124,9 @@ async fn take_turn(app: Arc<App>, claim: Claim, stop: CancellationToken) {
         (Phase::Applying { plan, .. }, _) => apply::see_through(&app, &claim, plan, None).await,
         (_, Job::Apply(named)) => apply::take_turn(&app, &claim, named, &stop).await,
         (_, Job::ForceUnlock(lock, _)) => unlock::take_turn(&app, &claim, lock).await,
+        (_, Job::CheckCode) => checks::take_turn(&app, &claim, None, &stop).await,
+        (_, Job::CheckPlan(plan)) => checks::take_turn(&app, &claim, Some(plan), &stop).await,
+        (_, Job::Scan) => scan::take_turn(&app, &claim, &stop).await,
         (_, Job::Plan(args)) => plan::take_turn(&app, &claim, args, &stop).await,
     };
     if let Err(fault) = recorded {

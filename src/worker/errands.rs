@@ -10,6 +10,7 @@ use crate::{
     domain::errand::{Aftermath, Errand},
     fault::{Fault, persist},
     handlers::hooks,
+    render,
     store::{Assignment, Work},
 };
 
@@ -44,7 +45,13 @@ pub async fn run_errands(app: Arc<App>) {
 async fn attempt(app: Arc<App>, Assignment { id, errand, attempts }: Assignment) {
     let result = match errand {
         _ if attempts > ATTEMPTS => Err(Fault::broken("every attempt has failed")),
-        Ok(Errand::Notify { target, notice }) => app.notifier.tell(&app.forges, &target, &notice).await,
+        Ok(Errand::Notify { target, notice }) => match app.forges.of(&notice.pull.id.repo) {
+            Ok(forge) => app.notifier.tell(&target, render::of_an_apply(&notice, forge.account())).await,
+            Err(fault) => Err(fault),
+        },
+        Ok(Errand::NotifyOfDrift { target, pull, watch }) => {
+            app.notifier.tell(&target, render::of_drift(&pull, &watch)).await
+        }
         Ok(Errand::PostHooks(aftermath)) => run_post_hooks(&app, &aftermath).await,
         Err(fault) => Err(fault),
     };

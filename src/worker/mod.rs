@@ -2,12 +2,17 @@
 
 mod apply;
 mod badge;
+mod checks;
 mod dispatch;
 mod errands;
 mod leases;
 mod log;
 mod plan;
 mod prepare;
+mod reading;
+mod restore;
+mod scan;
+mod schedules;
 mod unlock;
 mod upkeep;
 

@@ -2,16 +2,14 @@
 
 use std::time::Instant;
 
-use jiff::{SignedDuration, Timestamp};
+use jiff::Timestamp;
 use tokio_util::sync::CancellationToken;
 
-use super::{badge::Badge, log, record};
+use super::{badge::Badge, reading};
 use crate::{
     app::App,
-    artifacts::LogPart,
     domain::{
         args::PlanArgs,
-        board::Retry,
         desk::PlanFailure,
         plan::{MadePlan, Plan, fingerprint},
         pull::PullRequest,
@@ -21,25 +19,17 @@ use crate::{
     },
     engine::{Brief, Session, StepError, variables},
     fault::Fault,
+    git::Checkout,
     handlers::{hooks, survey::govern},
 };
 
 pub async fn take_turn(app: &App, claim: &Claim, args: &PlanArgs, stop: &CancellationToken) -> Result<(), Fault> {
     let (root, workdir) = (&claim.run.root, app.workdir(&claim.run.pull().repo, claim.turn.plan()));
     let badge = Badge::new(app, &claim.run, root, Stage::Plan, &workdir);
-    let turn = async {
-        let outcome = stop.run_until_cancelled(make(app, claim, root, args, &badge)).await;
-        tracing::info!(planned = matches!(outcome, Some(Ok(Ok(_)))), stopped = outcome.is_none(), "a plan has ended");
-        record(app, claim, |desk| match &outcome {
-            Some(Ok(outcome)) => desk.finish_plan(claim, outcome.as_ref()),
-            Some(Err(outage)) => desk.board.give_back(claim, Retry::AfterOutage(outage.to_string())),
-            None => desk.board.give_back(claim, Retry::Now),
-        })
-        .await
-    };
-    let recorded = log::following(app, claim, LogPart::Plan, &badge, turn).await;
-    workdir.remove().await;
-    recorded
+    reading::take_turn(app, claim, &badge, stop, make(app, claim, root, args, &badge), |desk, made| {
+        desk.finish_plan(claim, made.as_ref())
+    })
+    .await
 }
 
 /// Plans `root` in the badge's work directory, and stores the artifact. The outer error is an outage.
@@ -50,16 +40,9 @@ pub async fn make(
     args: &PlanArgs,
     badge: &Badge<'_>,
 ) -> Result<Result<MadePlan, PlanFailure>, Fault> {
-    let (limit, started) = (app.server.plan_timeout, Instant::now());
-    let made = match tokio::time::timeout(limit, badge.during(plan_and_store(app, claim, root, args, badge))).await {
-        Ok(Ok(made)) => Ok(made),
-        Ok(Err(StepError::Failed(text) | StepError::Fault(Fault::Broken(text)))) => Err(text),
-        Ok(Err(StepError::Fault(outage))) => return Err(outage),
-        Err(_) => Err(format!(
-            "The plan was stopped after {:#}. Split the root, or raise the server's --plan-timeout.",
-            SignedDuration::try_from(limit).unwrap_or(SignedDuration::MAX)
-        )),
-    };
+    let started = Instant::now();
+    let made =
+        reading::in_time(app, "plan", badge.during(Box::pin(plan_and_store(app, claim, root, args, badge)))).await?;
     let (rules, result) =
         (app.policy.rules(&claim.run.pull().repo, root), if made.is_ok() { "succeeded" } else { "failed" });
     app.metrics.count_run(&rules, Stage::Plan, result, started.elapsed());
@@ -75,14 +58,7 @@ async fn plan_and_store(
 ) -> Result<MadePlan, StepError> {
     let (id, head, made_at) = (claim.turn.plan(), &claim.run.request.head, Timestamp::now());
     let workdir = badge.workdir;
-    let checkout = app.check_out(&claim.run.pull().repo, &root.source, workdir).await?;
-    let mut session = session(app, claim, badge, root).await?;
-    session.set_up()?;
-    if root.recipe.needs_hooks {
-        hooks::run_before(app, &seen(app, claim).await?, &claim.run.invocation(), workdir)
-            .await?
-            .map_err(StepError::Failed)?;
-    }
+    let (checkout, mut session) = set_up(app, claim, root, badge).await?;
     let planned = session.plan(args, &app.vault.keys.current().for_digests()).await?;
     if planned.tally.is_some() {
         let paths = [checkout.additions().await?, vec![workdir.saved()]].concat();
@@ -112,13 +88,38 @@ async fn plan_and_store(
         engine,
         state: planned.state,
         tally: planned.tally,
+        destroyed: planned
+            .changes
+            .iter()
+            .flatten()
+            .filter(|change| change.destroys())
+            .map(|change| change.address.clone())
+            .collect(),
         workdir: workdir.path().to_owned(),
         made_at,
     };
     Ok(MadePlan { root, plan, changes: planned.changes.unwrap_or_default(), text: planned.text })
 }
 
-async fn seen(app: &App, claim: &Claim) -> Result<PullRequest, Fault> {
+/// A new checkout, ready for the engine.
+pub async fn set_up<'a>(
+    app: &'a App,
+    claim: &Claim,
+    root: &'a Root,
+    badge: &Badge<'a>,
+) -> Result<(Checkout, Session<'a>), StepError> {
+    let checkout = app.check_out(&claim.run.pull().repo, &root.source, badge.workdir).await?;
+    let session = session(app, claim, badge, root).await?;
+    session.set_up()?;
+    if root.recipe.needs_hooks {
+        hooks::run_before(app, &seen(app, claim).await?, &claim.run.invocation(), badge.workdir)
+            .await?
+            .map_err(StepError::Failed)?;
+    }
+    Ok((checkout, session))
+}
+
+pub async fn seen(app: &App, claim: &Claim) -> Result<PullRequest, Fault> {
     let seen = app.store.docket(claim.run.pull()).await?.as_of(&claim.run);
     seen.ok_or_else(|| Fault::broken("the pull request has a run, and was never read"))
 }

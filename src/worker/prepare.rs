@@ -4,7 +4,11 @@ use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
 
-use super::{badge::Badge, log, plan};
+use super::{
+    badge::Badge,
+    log, plan,
+    restore::{Unrestored, restore},
+};
 use crate::{
     app::App,
     artifacts::LogPart,
@@ -49,7 +53,12 @@ pub async fn prepare(app: &App, claim: &Claim, named: &Plan) -> Result<Ready, Ha
     let Look { root, stale } = look(app, claim, named).await?;
     let looked_at = Instant::now();
     let renewal = match stale {
-        None => restore(app, claim, named).await.map(|()| None)?,
+        None => {
+            let workdir = app.workdir(&claim.run.pull().repo, named.id);
+            // The gate has not had its last word yet.
+            restore(app, claim, named, &Badge::new(app, &claim.run, &claim.run.root, Stage::Plan, &workdir)).await?;
+            None
+        }
         Some(stale) => {
             let workdir = app.workdir(&claim.run.pull().repo, claim.turn.plan());
             let badge = Badge::new(app, &claim.run, &root, Stage::Plan, &workdir);
@@ -117,29 +126,6 @@ async fn current_root(app: &App, pull: &PullRequest, run: &Run) -> Result<Root, 
     if head.inputs == merged.inputs { Ok(head) } else { Err(Setback::BehindBase.into()) }
 }
 
-/// Rebuilds the plan's work directory as it was when the plan was made.
-async fn restore(app: &App, claim: &Claim, plan: &Plan) -> Result<(), Halt> {
-    let workdir = app.workdir(&claim.run.pull().repo, plan.id);
-    app.check_out(&claim.run.pull().repo, &plan.source, &workdir).await?;
-    // The gate has not had its last word yet.
-    let badge = Badge::new(app, &claim.run, &claim.run.root, Stage::Plan, &workdir);
-    let session = plan::session(app, claim, &badge, &claim.run.root).await?;
-    session.set_up()?;
-    let restored = async {
-        app.vault.restore(plan.id, workdir.fence().clone(), workdir.path().to_owned()).await?;
-        match plan.digest {
-            Some(_) => Ok(Some(workdir.digest_of_plan().await?)),
-            None => Ok(None),
-        }
-    };
-    match restored.await {
-        Ok(digest) if digest == plan.digest => Ok(session.install_providers().await?),
-        Ok(_) => Err(Setback::Artifact { cause: "its digest is not the one on record".to_owned() }.into()),
-        Err(Fault::Broken(cause)) => Err(Setback::Artifact { cause }.into()),
-        Err(outage) => Err(outage.into()),
-    }
-}
-
 impl From<Fault> for Halt {
     fn from(fault: Fault) -> Self {
         match fault {
@@ -163,6 +149,15 @@ impl From<Stop> for Halt {
         match stop {
             Stop::Unplannable(why) => Setback::Unplannable(why).into(),
             Stop::Fault(fault) => fault.into(),
+        }
+    }
+}
+
+impl From<Unrestored> for Halt {
+    fn from(error: Unrestored) -> Self {
+        match error {
+            Unrestored::Artifact(cause) => Setback::Artifact { cause }.into(),
+            Unrestored::Step(error) => error.into(),
         }
     }
 }

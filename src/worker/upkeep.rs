@@ -7,7 +7,7 @@ use std::{
 
 use jiff::Timestamp;
 
-use super::leases::watch_servers;
+use super::{leases::watch_servers, schedules::keep_schedules};
 use crate::{
     app::App,
     fault::{Fault, blocking},
@@ -17,7 +17,7 @@ const REPAIR: Duration = Duration::from_secs(60);
 const SWEEP: Duration = Duration::from_secs(3600);
 
 pub async fn keep_up(app: Arc<App>) {
-    tokio::join!(app.store.listen(), watch_servers(&app), repair(&app), sweep(&app));
+    tokio::join!(app.store.listen(), watch_servers(&app), repair(&app), keep_schedules(&app), sweep(&app));
 }
 
 async fn repair(app: &App) {

@@ -109,7 +109,7 @@ fn the_server_does_not_start_with_rules_that_it_cannot_follow() {
 #[test]
 fn the_server_does_not_start_with_a_flag_that_it_would_be_unsafe_to_ignore() {
     let home = TempDir::new().unwrap();
-    assert_snapshot!(outcome(server(home.path()).env("ATLANTIS_ENABLE_POLICY_CHECKS", "true")), @"exit 1: plangate: --enable-policy-checks cannot be used: policies are not supported yet, and plans would be applied unchecked");
+    assert_snapshot!(outcome(server(home.path()).env("ATLANTIS_GITLAB_USER", "bot")), @"exit 1: plangate: --gitlab-user cannot be used: only GitHub and Gitea are supported, and that forge's pull requests would go unanswered");
     assert!(outcome(server(home.path()).arg("--locking-db-type=redis")).contains("give --database-url"));
 }
 

@@ -1,5 +1,6 @@
 repos:
 - id: /.*/
+  checks: {fmt: warn, validate: block}
   environments:
   - name: dev
     dirs: ["live/dev/**"]

@@ -7,6 +7,7 @@ scene_plan_approve_apply() {
   say "author opens a pull request that scales live/dev/app from 2 replicas to 3, and plangate plans it"
   propose author live/dev/app replicas 3 "Run three replicas in dev"
   expect_success "$pull" plangate/plan
+  expect_success "$pull" plangate/checks
   expect_reply "$pull" 'replicas += 2 -> 3'
 
   say "author comments /apply, and is refused: nobody has approved the plan"
@@ -38,6 +39,7 @@ scene_two_pull_requests_on_one_root() {
   second=$pull
   for pull in "$first" "$second"; do
     expect_success "$pull" plangate/plan
+    expect_success "$pull" plangate/checks
     approve reviewer "$pull"
   done
 
@@ -70,6 +72,7 @@ scene_protected_prod() {
   say "author proposes 5 replicas for live/prod/app, which the server's repos.yaml protects"
   propose author live/prod/app replicas 5 "Run five replicas in prod"
   expect_success "$pull" plangate/plan
+  expect_success "$pull" plangate/checks
   expect_reply "$pull" '2 approvals'
 
   say "reviewer approves, but one approval is not enough here"

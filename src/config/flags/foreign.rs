@@ -31,10 +31,6 @@ pub const REFUSED: &[Family] = &[
         reason: "only GitHub and Gitea are supported, and that forge's pull requests would go unanswered",
     },
     Family {
-        flags: &[("enable-policy-checks", Switch)],
-        reason: "policies are not supported yet, and plans would be applied unchecked",
-    },
-    Family {
         flags: &[("include-git-untracked-files", Switch)],
         reason: "changes come from git alone, so generated roots would go unplanned: list them with when_modified",
     },
@@ -73,9 +69,12 @@ pub const IGNORED: &[Family] = &[
     },
     Family {
         flags: &[("enable-drift-detection", Switch), ("enable-drift-remediation", Switch)],
-        reason: "drift is not looked for yet",
+        reason: "each environment in repos.yaml has its own drift, and mending takes its approvals",
     },
-    Family { flags: &[("quiet-policy-checks", Switch)], reason: "policies are not supported yet" },
+    Family {
+        flags: &[("quiet-policy-checks", Switch)],
+        reason: "a policy that passes takes one word of the plan's comment",
+    },
     Family {
         flags: &[("share-plan-dir", Text), ("enable-external-stores", Switch)],
         reason: "plans are kept encrypted in the data directory, or at --artifact-url",

@@ -27,8 +27,8 @@ use self::{
     replicas::ReplicaFlags,
 };
 pub use self::{engines::EngineFlags, storage::StorageFlags, trust::TrustFlags};
-use super::{Gap, ServerConfig, load_repos, repos};
-use crate::domain::{account::Account, allowlist::Allowlist, policy::Policy};
+use super::{ServerConfig, load_repos, repos};
+use crate::domain::{account::Account, allowlist::Allowlist, policy::Policy, waivers::Policies};
 
 #[derive(Args)]
 #[command(after_help = "Each flag is also read from PLANGATE_<FLAG>, then ATLANTIS_<FLAG>, then the --config file.\n\
@@ -104,6 +104,9 @@ struct RepoFlags {
     /// The same as JSON
     #[arg(long, value_name = "JSON")]
     repo_config_json: Option<String>,
+    /// Check each plan against the policies there
+    #[arg(long)]
+    enable_policy_checks: bool,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -115,11 +118,12 @@ pub enum LogFormat {
 impl ServerFlags {
     pub fn policy(&self, accounts: &[Account]) -> anyhow::Result<Policy> {
         self.foreign.judge(self.storage.database_url.is_some())?;
-        let ServerConfig { repos, workflows, team_script, .. } = self.repos.config()?;
+        let ServerConfig { repos, workflows, team_script, policies, .. } = self.repos.config()?;
         Ok(Policy {
             allowlist: self.repos.allowlist(accounts)?,
             repos,
             workflows,
+            policies: Policies { are_on: self.repos.enable_policy_checks, ..policies },
             planning: self.planning.resolve(self.merging.automerge),
             commands: self.commands.resolve(accounts, team_script),
             merging: self.merging.resolve(),
@@ -168,13 +172,9 @@ impl RepoFlags {
             (None, Some(json)) => repos::parse("--repo-config-json", json.as_bytes())?,
             (None, None) => ServerConfig::default(),
         };
-        for gap in &config.gaps {
-            match gap {
-                Gap::Harmless(key) => tracing::warn!("{key} in repos.yaml has no effect: see atlantis-compat.md"),
-                Gap::Unsafe(key) => {
-                    bail!("{key} in repos.yaml is not supported yet: remove it, if you can do without what it guards")
-                }
-            }
+        config.gaps.iter().for_each(|key| tracing::warn!("{key} in repos.yaml has no effect: see atlantis-compat.md"));
+        if !self.enable_policy_checks && !config.policies.sets.is_empty() {
+            tracing::warn!("policies in repos.yaml has no effect without --enable-policy-checks");
         }
         Ok(config)
     }

@@ -1,4 +1,4 @@
-//! Who is told of each apply.
+//! Who is told of each apply, or of drift.
 
 use std::collections::BTreeMap;
 
@@ -14,7 +14,7 @@ use super::given;
 use crate::{
     config::yaml,
     domain::{
-        errand::{Recipient, Subscription},
+        errand::{Recipient, Subscription, Topic},
         plan::Digest,
     },
 };
@@ -22,7 +22,7 @@ use crate::{
 #[derive(Args)]
 #[command(next_help_heading = "Notifications")]
 pub struct NotificationFlags {
-    /// Who is told of each apply, as in [{"event": "apply", "kind": "slack", "channel": "ops"}]
+    /// Who is told of each apply, or of drift, as in [{"event": "apply", "kind": "slack", "channel": "ops"}]
     #[arg(long, value_name = "JSON")]
     webhooks: Option<SecretString>,
     /// Headers for those of the kind http, as in {"Authorization": "Bearer abc"}
@@ -39,19 +39,12 @@ pub struct NotificationFlags {
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
 struct Entry {
-    event: Occurrence,
+    event: Topic,
     kind: Kind,
     channel: Option<String>,
     url: Option<String>,
     workspace_regex: Option<String>,
     branch_regex: Option<String>,
-}
-
-#[derive(PartialEq, Deserialize)]
-#[serde(rename_all = "snake_case")]
-enum Occurrence {
-    Apply,
-    Drift,
 }
 
 #[derive(Deserialize)]
@@ -78,13 +71,13 @@ impl NotificationFlags {
             let target = Digest::of([&entry.channel, &entry.url].map(|given| given.as_deref().unwrap_or_default()));
             let subscription = Subscription {
                 target,
+                topic: entry.event,
                 workspaces: regex(&entry.workspace_regex)?,
                 branches: regex(&entry.branch_regex)?,
             };
             Ok((subscription, self.recipient(entry)?))
         };
-        // Drift is not looked for, so there is none to tell of.
-        entries.iter().filter(|entry| entry.event == Occurrence::Apply).map(subscribe).collect()
+        entries.iter().map(subscribe).collect()
     }
 
     fn recipient(&self, entry: &Entry) -> anyhow::Result<Recipient> {

@@ -152,7 +152,7 @@ impl Desk {
             }
             Halt::Renewed(renewal) => {
                 let Renewal { stale, made, difference } = (**renewal).clone();
-                self.adopt(&made).map_or(Line::Moved, |shown| Line::Replanned { stale, difference, shown })
+                self.adopt(&claim.run, &made).map_or(Line::Moved, |shown| Line::Replanned { stale, difference, shown })
             }
             Halt::RenewalFailed(failure) => {
                 self.set_standing(root, Standing::PlanFailed);
@@ -167,6 +167,7 @@ impl Desk {
         if is_done {
             self.plan_deferred();
             self.revisit_if_owed();
+            self.confirm_mending(&run.root.id);
         } else {
             self.board.stop_followers(std::slice::from_ref(run));
         }

@@ -68,7 +68,9 @@ impl Desk {
         let under_way = self.under_way();
         let is_ripe = |entry: &&Entry| match &entry.standing {
             Standing::Planning(_) | Standing::Deferred(_) => false,
-            Standing::Planned(plan) => plan.has_changes() && entry.showing(plan.id).is_some(),
+            Standing::Planned(plan) => {
+                plan.has_changes() && !entry.is_being_checked() && entry.showing(plan.id).is_some()
+            }
             _ => entry.has_work(),
         };
         let owed = self

@@ -23,7 +23,7 @@ impl Desk {
     /// To be called once `run` has left the queue.
     pub(super) fn call_post_hooks(&mut self, run: &Run) {
         let (verb, id) = (run.job.verb(), &self.docket.pull);
-        let goes_on = self.board.queue.runs_of(id).any(|other| other.request.id == run.request.id);
+        let goes_on = self.board.queue.runs_of(id).any(|other| other.request.id == run.request.id && !other.is_check());
         if goes_on || self.board.policy.of(&id.repo).hooks(HookTime::After, &[verb]).is_empty() {
             return;
         }

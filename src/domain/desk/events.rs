@@ -11,7 +11,7 @@ use crate::domain::{
     command::{Command, Invocation, Scope, Verb},
     docket::Docket,
     environment::Trigger,
-    event::{Comment, Event},
+    event::{Comment, Event, Push},
     names::Login,
     permission::Permission,
     policy::Policy,
@@ -122,6 +122,10 @@ impl<'a> Occasion<'a> {
         self.may_autoplan && docket.wants_autoplan(self.pull, policy)
     }
 
+    pub fn asks_for_plans(&self) -> bool {
+        matches!(self.command(), Some(Command::Plan(_)))
+    }
+
     fn command(&self) -> Option<&Command> {
         self.order.as_ref().and_then(|(_, order)| order.as_ref().ok())
     }
@@ -161,6 +165,9 @@ impl Desk {
         if let Event::Pushed(push) = occasion.event {
             self.note_push(push);
         }
+        if let Some(comment) = occasion.event.comment().filter(|_| pull.id.is_a_watch() && occasion.asks_for_plans()) {
+            self.note_push(&Push { head: pull.head.clone(), by: comment.by.clone() });
+        }
         self.follow(pull);
         self.end_overdue_call();
         let survey = findings.survey.as_ref().and_then(|survey| self.take_in(survey.as_ref()));
@@ -188,7 +195,7 @@ impl Desk {
     /// Tells the pull request that an event could not be handled. Who pushed is still worth knowing.
     pub fn give_up(&mut self, event: Option<&Event>, cause: String) {
         match event {
-            Some(Event::Revisit) => return,
+            Some(Event::Revisit | Event::Scan(_)) => return,
             Some(Event::Pushed(push)) => self.note_push(push),
             _ => {}
         }
@@ -217,6 +224,7 @@ impl Desk {
                 Ok(()) => return,
                 Err(refusal) => Err(refusal),
             },
+            (Command::Waive(roots, plea), _) => Ok(self.waive(pull, evidence, comment, roots, plea)),
             (Command::Queue, _) => Ok(self.show_queue()),
             (Command::Cancel(reach), _) => self.cancel(&commander, *reach),
             (Command::Unlock(roots), _) => self.unlock(&commander, roots),

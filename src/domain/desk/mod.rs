@@ -3,10 +3,12 @@
 mod applying;
 mod asking;
 mod calling;
+mod checking;
 mod errands;
 mod events;
 mod planning;
 mod steering;
+mod watching;
 
 use jiff::Timestamp;
 
@@ -14,6 +16,7 @@ pub use self::{
     applying::{ApplyOutcome, Ending, Halt, Renewal, Start},
     events::{Findings, Occasion, Petition},
     planning::{PlanFailure, Survey},
+    watching::Sighting,
 };
 use super::{
     approval::{Evidence, Showing},
@@ -64,6 +67,7 @@ impl Desk {
             // Only the roots that it has applied to are left.
             if !self.docket.entries.is_empty() {
                 self.reply(Reply::ClosedWithChanges { roots: self.docket.entries.keys().cloned().collect() });
+                self.ask_for_scans(self.docket.entries.values().map(|entry| entry.root.clone()).collect());
             }
         } else if pull.state != PullState::Closed && !self.docket.describes(pull) {
             self.supersede(&Withdrawal::Moved);
@@ -83,7 +87,7 @@ impl Desk {
     }
 
     fn supersede(&mut self, why: &Withdrawal) {
-        self.board.withdraw(&self.docket.pull, why, |_| true);
+        self.board.withdraw(&self.docket.pull, why, |run| run.job != Job::Scan);
         self.docket.cover.search = Search::NotYet;
         self.docket.cover.merge = MergeWish::AsConfigured;
         self.docket.cover.approvals.clear();

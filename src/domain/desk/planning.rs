@@ -11,11 +11,12 @@ use crate::domain::{
     docket::{Entry, OnMerge, Search, Standing},
     environment::Trigger,
     gate::Obstacle,
+    guards::extra_approvals,
     manifest::Preferences,
     names::Login,
     plan::{MadePlan, Plan},
     pull::PullRequest,
-    queue::{Claim, Job},
+    queue::{Claim, Job, Run},
     report::{Heading, Line, NextStep, Reply, Shown, Unplannable, Withdrawal},
     root::{Fate, Root, RootId},
     workflow::HookResult,
@@ -96,6 +97,7 @@ impl Desk {
         let chosen: Vec<_> = known.filter(|root| asked.matches(&root.id, &self.rules(root))).cloned().collect();
         let limit = self.board.policy.planning.max_roots;
         match chosen.len() {
+            0 if asked.is_everything() && pull.id.is_a_watch() => self.reply(Reply::NothingDrifted),
             0 if asked.is_everything() => self.reply(Reply::NothingAffected),
             0 => self.reply(self.no_such_root(asked)),
             2.. if args.edit().is_some() => {
@@ -116,7 +118,7 @@ impl Desk {
         let run = &claim.run;
         let below = self.unapplied_below(&run.root);
         let line = match (outcome, &run.job) {
-            (Ok(made), _) => self.adopt(made).map_or(Line::Moved, Line::Planned),
+            (Ok(made), _) => self.adopt(run, made).map_or(Line::Moved, Line::Planned),
             (Err(PlanFailure::OutputsMissing(_)), Job::Plan(args)) if !below.is_empty() => {
                 self.set_standing(&run.root.id, Standing::Deferred(args.clone()));
                 Line::Deferred { below }
@@ -128,6 +130,7 @@ impl Desk {
         };
         self.board.write(run.report, &run.root.id, line);
         self.call_post_hooks(run);
+        self.confirm_mending(&run.root.id);
         self.plan_deferred();
     }
 
@@ -162,7 +165,7 @@ impl Desk {
     }
 
     /// Makes `made` the root's plan, ready to be shown. `None` if the root turns out to have only moved.
-    pub(super) fn adopt(&mut self, made: &MadePlan) -> Option<Shown> {
+    pub(super) fn adopt(&mut self, run: &Run, made: &MadePlan) -> Option<Shown> {
         self.record(made);
         let MadePlan { root, plan, text, .. } = made;
         let entry = self.docket.entries.get_mut(&root.id)?;
@@ -172,11 +175,13 @@ impl Desk {
             entry.applied = None;
         }
         self.notice_moves();
+        self.start_checks(&run.request, run.report, &root.id, Job::CheckPlan(Box::new(plan.clone())));
         let entry = self.docket.entries.get(&root.id).filter(|entry| entry.standing != Standing::Moved)?;
         let hold = root.state_key().and_then(|state| self.board.queue.holds.get(state));
         let held_by =
             hold.filter(|hold| hold.pull != self.docket.pull).map(|hold| hold.pull.seen_from(&self.docket.pull));
-        let next = self.next_step(entry, plan);
+        let alarms: Vec<_> = self.rules(root).guards().iter().filter_map(|guard| guard.alarm(plan, None)).collect();
+        let next = self.next_step(entry, plan, extra_approvals(&alarms));
         Some(Shown {
             plan: Box::new(plan.clone()),
             text: text.clone(),
@@ -184,6 +189,7 @@ impl Desk {
             fate: root.fate,
             twin: root.twin.clone(),
             held_by,
+            alarms,
         })
     }
 
@@ -205,7 +211,7 @@ impl Desk {
         self.board.emit(Effect::RecordPlan { pull, plan, changes: made.changes.clone() });
     }
 
-    fn next_step(&self, entry: &Entry, plan: &Plan) -> NextStep {
+    fn next_step(&self, entry: &Entry, plan: &Plan, extra_approvals: usize) -> NextStep {
         let (rules, nobody) = (entry.rules(&self.board.policy, &self.docket.pull.repo), Evidence::default());
         match self.docket.cover.seen.as_ref().map(|pull| (pull, self.gate(pull, &nobody).lasting_obstacle(entry, plan)))
         {
@@ -214,7 +220,11 @@ impl Desk {
             seen => {
                 let awaits_the_merge = seen.is_none_or(|(pull, _)| !pull.is_merged());
                 let trigger = if awaits_the_merge { rules.trigger() } else { Trigger::Comment };
-                NextStep::Apply { approvals: rules.approvals, from: rules.approvers().to_vec(), trigger }
+                NextStep::Apply {
+                    approvals: rules.approvals + extra_approvals,
+                    from: rules.approvers().to_vec(),
+                    trigger,
+                }
             }
         }
     }
@@ -275,10 +285,15 @@ impl Desk {
                 }
             };
             let entry = self.docket.entries.entry(root.id.clone()).or_insert_with(|| Entry::new(root.clone()));
+            let (id, is_planned) = (root.id.clone(), matches!(standing, Standing::Planning(_)));
             (entry.root, entry.standing) = (root, standing);
+            entry.checks.clear();
             // Whoever plans by hand after the merge applies by hand too.
             if by.is_some() {
                 entry.on_merge = OnMerge::No;
+            }
+            if is_planned {
+                self.start_checks(&request, report, &id, Job::CheckCode);
             }
         }
     }

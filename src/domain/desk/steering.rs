@@ -7,6 +7,7 @@ use super::Desk;
 use crate::domain::{
     approval::Evidence,
     audit::Deed,
+    checks::Inspection,
     command::{Cancel, LockId},
     docket::{Entry, OnMerge, Standing},
     holds::{Grip, Hold},
@@ -54,7 +55,7 @@ impl Desk {
         };
         let holds = queue.holds.values().filter(|hold| hold.pull == *pull).map(|hold| hold.root.clone()).collect();
         let paused = self.pauses().into_iter().map(|pause| pause.group).collect();
-        Reply::Queue { runs: queue.runs_of(pull).map(activity).collect(), holds, paused }
+        Reply::Queue { runs: queue.runs_of(pull).filter(|run| !run.is_check()).map(activity).collect(), holds, paused }
     }
 
     pub(super) fn show_versions(&self, asked: &Selector) -> Reply {
@@ -81,11 +82,12 @@ impl Desk {
         let withdrawn = self.board.withdraw(&pull, &Withdrawal::Cancelled(commander.login.clone()), |_| true);
         for entry in self.docket.entries.values_mut() {
             entry.on_merge = OnMerge::No;
+            entry.checks.retain(|_, inspection| *inspection != Inspection::Running);
             if matches!(entry.standing, Standing::Planning(_)) {
                 entry.standing = Standing::Unplanned;
             }
         }
-        let roots = |runs: Vec<Run>| runs.into_iter().map(|run| run.root.id).collect();
+        let roots = |runs: Vec<Run>| Vec::from_iter(runs.into_iter().map(|run| run.root.id).collect::<BTreeSet<_>>());
         Ok(Reply::Cancelled { withdrawn: roots(withdrawn), applying: roots(applying), reach })
     }
 
@@ -175,8 +177,12 @@ impl Desk {
         };
         commander.may_steer([self.rules(&root)])?;
         let state = root.state_key().ok_or(Reply::StateUnknown)?;
-        if let Some(user) =
-            self.board.queue.runs.values().find(|run| run.lease().is_some() && run.state() == Some(state))
+        if let Some(user) = self
+            .board
+            .queue
+            .runs
+            .values()
+            .find(|run| run.lease().is_some() && !run.is_check() && run.state() == Some(state))
         {
             return Err(Reply::StateInUse(user.pull().seen_from(&pull.id)));
         }

@@ -80,6 +80,7 @@ fn with_args_by(by: &str, plan: Plan) -> Plan {
 fn lacks_approval(discounted: Discounted) -> Obstacle {
     let discounted = discounted.map(|(by, why)| (login(by), why)).into_iter().collect();
     Obstacle::TooFewApprovals {
+        alarms: Vec::new(),
         merged: false,
         needed: 1,
         from: Vec::new(),

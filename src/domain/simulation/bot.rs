@@ -335,6 +335,7 @@ impl Bot {
                 Effect::Revisit(pull) => self.inbox.push_back((number_of(&pull), Event::Revisit)),
                 Effect::StateWritten { state, at, .. } => _ = self.written.insert(state, at),
                 Effect::RecordPlan { .. } | Effect::UsePlan { .. } | Effect::Audit(_) | Effect::Errand(_) => {}
+                Effect::Inspect { .. } | Effect::Scan(..) => {}
             }
         }
         result

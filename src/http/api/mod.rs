@@ -1,5 +1,6 @@
 //! Atlantis's API.
 
+pub mod drift;
 mod request;
 mod response;
 

@@ -1,13 +1,14 @@
 //! The body of `/api/plan` and `/api/apply`.
 
 use anyhow::{Context, ensure};
-use serde::Deserialize;
+use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::Value;
 
 use crate::{
     domain::{
         account::ForgeKind,
         call::Purpose,
+        names::Repo,
         selector::{Selector, Sought},
     },
     forge::Forges,
@@ -34,18 +35,28 @@ struct Place {
     projectname: Option<String>,
 }
 
-pub fn parse(bytes: &[u8], purpose: Purpose, forges: &Forges) -> anyhow::Result<Order> {
-    let body: Body = serde_json::from_slice(bytes)
+/// Keys may be in any letter case.
+pub fn read<T: DeserializeOwned>(bytes: &[u8]) -> anyhow::Result<T> {
+    serde_json::from_slice(bytes)
         .map(with_plain_keys)
         .and_then(serde_json::from_value)
-        .context("the body cannot be read")?;
-    let account = body.kind.parse::<ForgeKind>().ok().and_then(|kind| forges.account(kind));
+        .context("the body cannot be read")
+}
+
+pub fn repo(kind: &str, name: &str, forges: &Forges) -> anyhow::Result<Repo> {
+    let account = kind.parse::<ForgeKind>().ok().and_then(|kind| forges.account(kind));
     let account = account.with_context(|| {
         let known = [(ForgeKind::GitHub, "Github"), (ForgeKind::Gitea, "Gitea")]
             .into_iter()
             .filter(|(kind, _)| forges.account(*kind).is_some());
         format!("Type must be {}", known.map(|(_, name)| name).collect::<Vec<_>>().join(" or "))
     })?;
+    format!("{}/{name}", account.host()).parse().context("Repository must be owner/name")
+}
+
+pub fn parse(bytes: &[u8], purpose: Purpose, forges: &Forges) -> anyhow::Result<Order> {
+    let body: Body = read(bytes)?;
+    let repo = repo(&body.kind, &body.repository, forges)?;
     let projects = body
         .projects
         .into_iter()
@@ -56,7 +67,7 @@ pub fn parse(bytes: &[u8], purpose: Purpose, forges: &Forges) -> anyhow::Result<
     ensure!(!roots.is_empty(), "nothing is named: give Projects or Paths");
     Ok(Order {
         purpose,
-        repo: format!("{}/{}", account.host(), body.repository).parse().context("Repository must be owner/name")?,
+        repo,
         reference: body.reference.parse().context("Ref must be a branch, a tag or a commit")?,
         base: given(body.basebranch).map(|name| name.parse()).transpose()?,
         pull: body.pr.filter(|number| *number > 0),

@@ -4,7 +4,6 @@ use std::sync::Once;
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use http::Request;
-use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::{
@@ -12,6 +11,7 @@ use super::{
     forge::{Comment, Status, Verdict, WRITERS},
     http::send,
     machine::{provided, unique_name},
+    wait::next_second,
 };
 
 const PASSWORD: &str = "a-password-for-tests";
@@ -57,6 +57,20 @@ impl Gitea {
     /// Gitea looks for conflicts in the background, and calls nothing mergeable meanwhile.
     pub fn wait_until_mergeable(&self, pull: u64) {
         eventually("Gitea has found no conflict", || self.read(&format!("/pulls/{pull}"))["mergeable"] == true);
+    }
+
+    /// Oldest first, each with its `number`, `state` and `body`.
+    pub fn issues(&self) -> Vec<Value> {
+        self.read("/issues?state=all&type=issues").as_array().unwrap().iter().rev().cloned().collect()
+    }
+
+    /// Returns the number of an issue that is not the bot's.
+    pub fn open_issue(&self) -> u64 {
+        self.post_as("author", "/issues", json!({ "title": "A wish" }))["number"].as_u64().unwrap()
+    }
+
+    pub fn close_pull(&self, pull: u64) {
+        self.admin("PATCH", &self.repo(&format!("/pulls/{pull}")), json!({ "state": "closed" })).json();
     }
 
     pub fn merged_by(&self, pull: u64) -> Option<String> {
@@ -135,13 +149,14 @@ impl Forge for Gitea {
     }
 
     fn comment(&self, pull: u64, login: &str, body: &str) -> u64 {
+        if body.contains("approve") {
+            next_second();
+        }
         self.post_as(login, &format!("/issues/{pull}/comments"), json!({ "body": body }))["id"].as_u64().unwrap()
     }
 
     fn review(&self, pull: u64, login: &str, verdict: Verdict) -> u64 {
-        // Gitea runs on this machine, so it has our clock.
-        let second = Timestamp::now().as_second();
-        eventually("the next second", || Timestamp::now().as_second() > second);
+        next_second();
         let event = match verdict {
             Verdict::Approve => "APPROVED",
             Verdict::RequestChanges => "REQUEST_CHANGES",

@@ -59,6 +59,16 @@ impl<'w, F: Forge> PullRequest<'w, F> {
         self.next_containing("### Plan for")
     }
 
+    /// The bot's next comment with plans, once its checks have ended too.
+    #[track_caller]
+    pub fn checked(&self) -> Reply {
+        let is_done = |reply: &Reply| reply.is_finished() && !reply.is_being_checked();
+        poll(|| {
+            self.unread().into_iter().find(|(_, reply)| reply.in_full().contains("### Plan for") && is_done(reply))
+        });
+        self.planned()
+    }
+
     /// Like `says`, while an earlier comment of the bot is unfinished. `words` tell the answer from that one.
     #[track_caller]
     pub fn says_meanwhile(&self, login: &str, text: &str, words: &str) -> Reply {
@@ -85,6 +95,20 @@ impl<'w, F: Forge> PullRequest<'w, F> {
         let head = self.head();
         poll(|| self.status_of(&head, stage).filter(|status| status == expected));
         assert_eq!(self.status_of(&head, stage).as_deref(), Some(expected));
+    }
+
+    /// One of the bot's comments as it is now, read or not. The first is 0.
+    pub fn comment_number(&self, index: usize) -> Reply {
+        Reply(
+            self.world
+                .forge
+                .comments(self.number)
+                .into_iter()
+                .filter(|comment| comment.by == bot::LOGIN)
+                .nth(index)
+                .unwrap()
+                .body,
+        )
     }
 
     pub fn status(&self, stage: &str) -> Option<String> {

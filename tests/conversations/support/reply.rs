@@ -39,7 +39,15 @@ impl Reply {
 
     /// A comment about slow runs is posted early, and edited as they end.
     pub(super) fn is_finished(&self) -> bool {
-        !["` | Queued |", "` | Waiting |", "` | Running |"].iter().any(|cell| self.own_words().contains(cell))
+        !["` | Queued", "` | Waiting", "` | Running"].iter().any(|cell| self.own_words().contains(cell))
+    }
+
+    pub(super) fn is_being_checked(&self) -> bool {
+        self.own_words().lines().any(|line| line.starts_with("| `") && line.contains(" running"))
+    }
+
+    pub fn checks(&self) -> &str {
+        self.0.split("\n\n#### ").find_map(|section| section.strip_prefix("Checks\n\n")).unwrap_or_default()
     }
 
     fn own_words(&self) -> &str {

@@ -2,6 +2,8 @@
 
 use std::time::{Duration, Instant};
 
+use jiff::Timestamp;
+
 /// Only a failing test waits this long, so it can allow for a very busy machine.
 const DEADLINE: Duration = Duration::from_secs(60);
 const POLL: Duration = Duration::from_millis(25);
@@ -21,4 +23,10 @@ pub fn poll<T>(mut look: impl FnMut() -> Option<T>) -> Option<T> {
 #[track_caller]
 pub fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
     assert!(poll(|| holds().then_some(())).is_some(), "gave up waiting until {what}");
+}
+
+/// Gitea runs on this machine, so it has our clock.
+pub fn next_second() {
+    let second = Timestamp::now().as_second();
+    eventually("the next second", || Timestamp::now().as_second() > second);
 }

@@ -2,6 +2,7 @@
 
 use std::{
     cell::{Cell, Ref, RefCell},
+    os::unix::fs::PermissionsExt,
     path::{Path, PathBuf},
     process::{Command, ExitStatus},
 };
@@ -126,6 +127,23 @@ impl Builder {
         self.server_files(file("repos.yaml", text)).flag("--repo-config=repos.yaml")
     }
 
+    /// Providers come from the installed ones, and from nowhere else.
+    pub fn with_providers(self) -> Self {
+        let mirror = format!(
+            "provider_installation {{\n  filesystem_mirror {{ path = \"{}\" }}\n}}\n",
+            provided("PLANGATE_TEST_PROVIDERS")
+        );
+        self.server_files(file("mirror.tfrc", mirror)).env("TF_CLI_CONFIG_FILE", "$WORLD/mirror.tfrc")
+    }
+
+    /// Puts a script on the bot's `PATH`.
+    pub fn with_program(self, name: &str, script: &str) -> Self {
+        file(format!("bin/{name}"), format!("#!/bin/sh\n{script}")).write(&self.folder.path, &self.folder.path);
+        std::fs::set_permissions(self.folder.path.join("bin").join(name), std::fs::Permissions::from_mode(0o755))
+            .unwrap();
+        self
+    }
+
     /// Starts the binary through a link of this name.
     pub fn called(mut self, name: &str) -> Self {
         let link = self.folder.path.join(name);
@@ -223,6 +241,11 @@ impl<F: Forge> World<F> {
         pr
     }
 
+    /// The conversation on an issue.
+    pub fn issue(&self, number: u64) -> PullRequest<'_, F> {
+        PullRequest::new(self, number, "main".to_owned())
+    }
+
     fn open_with(&self, files: Files, open: impl FnOnce(&str) -> u64) -> PullRequest<'_, F> {
         self.branches.update(|count| count + 1);
         let branch = format!("change-{}", self.branches.get());
@@ -277,7 +300,10 @@ impl<F: Forge> World<F> {
         let laptop = self.path("laptop");
         files.write(&laptop, &self.folder.path);
         for args in [&["init"][..], &["apply", "-auto-approve"]] {
-            run(isolated(self.engine.program(), &self.folder.path).current_dir(laptop.join(dir)).args(args));
+            run(self
+                .with_the_bots_settings(self.engine.program().to_str().unwrap())
+                .current_dir(laptop.join(dir))
+                .args(args));
         }
     }
 

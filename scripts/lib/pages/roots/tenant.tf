@@ -1,0 +1,17 @@
+terraform {
+  backend "local" {
+    path = "@STATE_FOLDER@/@TENANT@.tfstate"
+  }
+}
+
+resource "terraform_data" "queue" {
+  triggers_replace = {
+    shards = 1
+  }
+}
+
+resource "terraform_data" "backups" {
+  input = {
+    keep_days = 7
+  }
+}

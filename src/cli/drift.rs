@@ -1,0 +1,48 @@
+//! `plangate drift`.
+
+use std::time::Duration;
+
+use anyhow::Context;
+
+use super::print;
+use crate::{
+    app,
+    config::{ServerConfig, StorageFlags},
+    domain::{drift::Scan, environment::EnvName, names::Repo},
+    render,
+    store::Store,
+};
+
+#[derive(clap::Args)]
+pub struct Flags {
+    /// As host/owner/name
+    #[arg(long)]
+    repo: Repo,
+    /// The environment to scan
+    #[arg(long, short)]
+    environment: EnvName,
+    /// Wait until a server has made the scan, and print its findings as JSON
+    #[arg(long)]
+    wait: bool,
+    #[command(flatten)]
+    storage: StorageFlags,
+}
+
+pub async fn ask(Flags { repo, environment, wait, storage }: &Flags) -> anyhow::Result<()> {
+    let url = app::database_url(storage, &storage.existing()?);
+    let store = Store::open(&url, ServerConfig::default().into_offline_policy().into()).await?;
+    let id = store.ask_for_scan(repo, Scan { environment: environment.clone(), roots: Vec::new() }).await?;
+    eprintln!("A server will scan {environment} in {repo}, and open an issue if it finds drift.");
+    if !wait {
+        return Ok(());
+    }
+    let asked_at = jiff::Timestamp::now();
+    while !store.is_at_rest(&id).await? {
+        tokio::time::sleep(Duration::from_millis(500)).await;
+    }
+    let is_new = |at: &jiff::Timestamp| at.duration_since(asked_at).as_secs() > -5;
+    let watch =
+        store.docket(&id).await?.cover.watch.filter(|watch| watch.scanned.as_ref().is_some_and(|(_, at)| is_new(at)));
+    let watch = watch.context("the scan could not start: check --repo, and see the server's log")?;
+    Ok(print(&format!("{:#}\n", render::drift_as_json(repo, &watch))).map(drop)?)
+}

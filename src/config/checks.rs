@@ -1,0 +1,72 @@
+//! The `checks` of a repository or an environment.
+
+use std::collections::BTreeMap;
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+use strum::VariantArray;
+
+use super::{
+    text_or::TextOr,
+    workflows::script,
+    yaml::{Mistake, Spanned},
+};
+use crate::domain::checks::{BuiltIn, Check, CheckName, Mode, Severity, Tool};
+
+pub type CheckEntries = BTreeMap<String, Spanned<TextOr<CheckEntry>>>;
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct CheckEntry {
+    mode: Mode,
+    /// The least that blocks.
+    severity: Option<Severity>,
+    /// More arguments for a built-in tool.
+    #[serde(default)]
+    args: Vec<String>,
+    /// A command that prints SARIF.
+    run: Option<String>,
+}
+
+pub fn resolve(entries: &CheckEntries) -> Result<Vec<Check>, Mistake> {
+    entries.iter().map(|(name, entry)| Mistake::check(entry, |entry| check(name, entry))).collect()
+}
+
+fn check(name: &str, entry: &TextOr<CheckEntry>) -> Result<Check, String> {
+    let entry = match entry {
+        TextOr::Full(entry) => entry,
+        TextOr::Text(word) => {
+            // YAML takes a bare `off` for false.
+            let mode = if word == "false" { Ok(Mode::Off) } else { word.parse() };
+            let mode = mode.map_err(|_| format!("the check {name} must be off, warn or block"))?;
+            &CheckEntry { mode, severity: None, args: Vec::new(), run: None }
+        }
+    };
+    let own = |command: &str| Check {
+        name: CheckName::Tool(name.to_lowercase()),
+        tool: Tool::Sarif(script(command, &None, &None)),
+        mode: entry.mode,
+        threshold: Severity::Warning,
+        args: Vec::new(),
+    };
+    let check = match (name.parse::<BuiltIn>(), &entry.run) {
+        (Ok(tool), None) => tool.in_mode(entry.mode),
+        (Ok(_), Some(_)) => {
+            return Err(format!("{name} is built in: give it args, or give your own check another name"));
+        }
+        (Err(_), Some(_)) if !entry.args.is_empty() => {
+            return Err(format!("the check {name} has run, so put its args there"));
+        }
+        (Err(_), Some(command)) => own(command),
+        // An environment may turn off one of its repository's.
+        (Err(_), None) if entry.mode == Mode::Off => own(""),
+        (Err(_), None) => {
+            let known: Vec<_> = BuiltIn::VARIANTS.iter().map(ToString::to_string).collect();
+            return Err(format!(
+                "{name} is not a check: write one of {}, or give it a `run` that prints SARIF",
+                known.join(", ")
+            ));
+        }
+    };
+    Ok(Check { threshold: entry.severity.unwrap_or(check.threshold), args: entry.args.clone(), ..check })
+}

@@ -1,0 +1,37 @@
+//! An environment's `drift`.
+
+use jiff::{Timestamp, tz::TimeZone};
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::yaml::{Mistake, Spanned};
+use crate::domain::drift::Vigil;
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct DriftEntry {
+    /// As for cron. Without it, scans are only asked for.
+    schedule: Option<Spanned<String>>,
+    timezone: Option<Spanned<String>>,
+}
+
+impl DriftEntry {
+    pub fn resolve(&self) -> Result<Vigil, Mistake> {
+        let zone = |name: &String| {
+            TimeZone::get(name).map_err(|_| format!("{name:?} is not a time zone, such as Europe/Berlin"))
+        };
+        let zone = self.timezone.as_ref().map_or(Ok(TimeZone::UTC), |name| Mistake::check(name, zone))?;
+        let vigil = |text: &String| {
+            let schedule =
+                text.parse().map_err(|error| format!("{text:?} is not a schedule, such as \"0 3 * * *\": {error}"))?;
+            let vigil = Vigil { schedule: Some(schedule), zone: zone.clone() };
+            vigil
+                .around(Timestamp::UNIX_EPOCH)
+                .map(|_| vigil)
+                .ok_or_else(|| format!("the schedule {text:?} never comes: mend its day and month"))
+        };
+        self.schedule
+            .as_ref()
+            .map_or(Ok(Vigil { schedule: None, zone: zone.clone() }), |text| Mistake::check(text, vigil))
+    }
+}

@@ -1,0 +1,48 @@
+//! An environment's `guards`.
+
+use std::num::NonZeroUsize;
+
+use regex::Regex;
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use crate::domain::guards::{Guard, Limit, Sanction};
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct GuardEntry {
+    /// Addresses that may not be destroyed or replaced, where * is anything.
+    destroy: Option<Vec<String>>,
+    max_changes: Option<usize>,
+    /// By how much one plan may raise it, as Infracost has it.
+    max_monthly_cost: Option<f64>,
+    /// Without this, the apply is refused.
+    extra_approvals: Option<NonZeroUsize>,
+}
+
+impl GuardEntry {
+    pub fn resolve(&self) -> Result<Guard, String> {
+        let limit = match (self.destroy.as_deref(), self.max_changes, self.max_monthly_cost) {
+            (Some(patterns @ [_, ..]), None, None) => Limit::Destroying(any_of(patterns)?),
+            (None, Some(count), None) => Limit::Changes(count),
+            (None, None, Some(amount)) if amount.is_finite() => Limit::MonthlyCost((amount * 100.0).round() as i64),
+            _ => {
+                return Err(
+                    "a guard takes one of destroy, max_changes and max_monthly_cost: give each a `-` of its own"
+                        .to_owned(),
+                );
+            }
+        };
+        Ok(Guard {
+            limit,
+            sanction: self.extra_approvals.map_or(Sanction::Refuse, |count| Sanction::ExtraApprovals(count.get())),
+        })
+    }
+}
+
+/// An address takes in its instances, and a module or a type all that is in it.
+fn any_of(patterns: &[String]) -> Result<Regex, String> {
+    let one = |pattern: &String| pattern.trim().split('*').map(regex::escape).collect::<Vec<_>>().join(".*");
+    Regex::new(&format!(r"^(?:{})(?:$|[.\[])", patterns.iter().map(one).collect::<Vec<_>>().join("|")))
+        .map_err(|error| error.to_string())
+}

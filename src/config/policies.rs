@@ -1,0 +1,93 @@
+//! Atlantis's `policies`.
+
+use std::{num::NonZeroUsize, sync::Arc};
+
+use regex::Regex;
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::{
+    manifest::Version,
+    yaml::{Mistake, Spanned},
+};
+use crate::domain::{
+    names::Login,
+    permission::team_slug,
+    waivers::{Policies, PolicySet},
+};
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct PoliciesEntry {
+    conftest_version: Option<Version>,
+    owners: Option<Owners>,
+    approve_count: Option<usize>,
+    sticky_policy_approvals: Option<bool>,
+    policy_item_regex: Option<Spanned<String>>,
+    policy_sets: Option<Vec<Spanned<SetEntry>>>,
+}
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct SetEntry {
+    name: String,
+    path: String,
+    source: Option<Source>,
+    owners: Option<Owners>,
+    approve_count: Option<usize>,
+    prevent_self_approve: Option<bool>,
+    sticky_policy_approvals: Option<bool>,
+    policy_item_regex: Option<Spanned<String>>,
+}
+
+/// Atlantis passes over a set from elsewhere, and its plans would then go unchecked.
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+enum Source {
+    Local,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct Owners {
+    users: Option<Vec<Login>>,
+    teams: Option<Vec<String>>,
+}
+
+impl PoliciesEntry {
+    pub fn resolve(&self) -> Result<Policies, Mistake> {
+        let entries = self.policy_sets.as_deref().unwrap_or_default();
+        let set = |(index, entry): (usize, &Spanned<SetEntry>)| match entries[..index]
+            .iter()
+            .any(|earlier| earlier.value.name == entry.value.name)
+        {
+            true => Err(Mistake::at(entry, format!("the policy set {} is listed twice: rename one", entry.value.name))),
+            false => self.set(&entry.value),
+        };
+        Ok(Policies {
+            are_on: false,
+            sets: entries.iter().enumerate().map(set).collect::<Result<_, _>>()?,
+            stand_in: Some(self.set(&SetEntry { name: "Custom".to_owned(), ..SetEntry::default() })?),
+            conftest_version: self.conftest_version.clone().map(|version| version.0),
+        })
+    }
+
+    fn set(&self, entry: &SetEntry) -> Result<Arc<PolicySet>, Mistake> {
+        let SetEntry { name, path, source: None | Some(Source::Local), .. } = entry;
+        let owners = || self.owners.iter().chain(&entry.owners);
+        let everything = Spanned { value: "(?s).+".to_owned(), line: 1 };
+        let pattern = entry.policy_item_regex.as_ref().or(self.policy_item_regex.as_ref()).unwrap_or(&everything);
+        let pattern = Mistake::check(pattern, |text| Regex::new(text).map_err(|error| error.to_string()))?;
+        // To Atlantis, 0 means the default.
+        let count = [entry.approve_count, self.approve_count].into_iter().find_map(|count| NonZeroUsize::new(count?));
+        Ok(Arc::new(PolicySet {
+            name: name.clone(),
+            path: path.clone(),
+            users: owners().flat_map(|owners| owners.users.iter().flatten().cloned()).collect(),
+            teams: owners().flat_map(|owners| owners.teams.iter().flatten()).map(|name| team_slug(name)).collect(),
+            waivers_needed: count.map_or(1, NonZeroUsize::get),
+            prevent_self_approve: entry.prevent_self_approve.unwrap_or_default(),
+            sticky: (entry.sticky_policy_approvals.or(self.sticky_policy_approvals) == Some(true)).then_some(pattern),
+        }))
+    }
+}

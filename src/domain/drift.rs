@@ -1,0 +1,212 @@
+//! Drift: where an environment differs from the default branch.
+//!
+//! Each repository and environment has a **watch**: a docket in the shape of a merged pull request. Its scans go through
+//! the queues, its comments go to the drift issue, and what is asked for there meets the same gate.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use jiff::{Timestamp, tz::TimeZone};
+use serde::{Deserialize, Serialize};
+
+use super::{
+    environment::EnvName,
+    names::{Branch, Login, Number, PullId, Repo, Sha},
+    plan::{Action, Change, Digest, Tally},
+    pull::{Details, Origin, PullRequest, PullState},
+    report::Unplannable,
+    root::RootId,
+};
+
+/// How many addresses of one kind are kept for a root.
+const LISTED: usize = 50;
+
+/// An environment's `drift`.
+#[derive(Clone, Debug)]
+pub struct Vigil {
+    pub schedule: Option<croner::Cron>,
+    pub zone: TimeZone,
+}
+
+/// Asks for a scan.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Scan {
+    pub environment: EnvName,
+    /// With none, all.
+    pub roots: Vec<RootId>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Watch {
+    pub environment: EnvName,
+    pub findings: Vec<(RootId, Drift)>,
+    /// Why the last scan found no roots to look at.
+    pub obstacle: Option<Unplannable>,
+    /// The roots of the last whole scan, and those among them that an open pull request held.
+    pub roots: usize,
+    pub skipped: BTreeSet<RootId>,
+    pub scanned: Option<(Sha, Timestamp)>,
+    /// Of the findings that were last told.
+    pub told: Option<Digest>,
+    pub issue: Option<Issue>,
+    /// An issue may have been opened unheard.
+    pub in_doubt: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Issue {
+    pub number: u64,
+    pub url: String,
+    /// Of its text. `None` once it is closed.
+    pub says: Option<Digest>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Drift {
+    Found {
+        tally: Tally,
+        /// What was changed behind the engine's back, or depends on that.
+        outside: Vec<String>,
+        /// What the code has changed since it was last applied.
+        unapplied: Vec<String>,
+        /// Of all the addresses and their actions. Values are left out, since some change with every plan.
+        digest: Digest,
+    },
+    Unknown {
+        cause: String,
+    },
+}
+
+impl Vigil {
+    /// The last time that a scan was due, and the next.
+    pub fn around(&self, now: Timestamp) -> Option<(Timestamp, Timestamp)> {
+        let (schedule, now) = (
+            self.schedule.as_ref()?,
+            Timestamp::from_second(now.as_second()).ok()?.to_zoned_datetime(self.zone.clone()),
+        );
+        let (last, next) =
+            (schedule.find_previous_occurrence(&now, true).ok()?, schedule.find_next_occurrence(&now, false).ok()?);
+        Some((last.timestamp(), next.timestamp()))
+    }
+}
+
+impl Scan {
+    pub fn watch_in(&self, repo: &Repo) -> PullId {
+        let digest = Digest::of([self.environment.key()]);
+        let number = digest.as_str().get(..16).and_then(|start| u64::from_str_radix(start, 16).ok());
+        PullId { repo: repo.clone(), number: Number::Watch(number.unwrap_or_default()) }
+    }
+}
+
+/// A watch as the rest of the bot sees it.
+pub fn as_pull(id: PullId, default_branch: Branch, tip: Sha, bot: &Login) -> PullRequest {
+    PullRequest {
+        author: bot.clone(),
+        state: PullState::Merged { commit: None },
+        origin: Origin::SameRepo,
+        head: tip,
+        base: default_branch.clone(),
+        labels: Vec::new(),
+        details: Details {
+            head_repo: id.repo.full_name().to_owned(),
+            head_branch: default_branch.to_string(),
+            ..Details::default()
+        },
+        default_branch,
+        id,
+    }
+}
+
+impl Drift {
+    /// `changes` are those of a plain plan, which found the `refreshed` resources to differ from their state.
+    /// `by_the_code` are those of a plan that does not refresh.
+    pub fn of(tally: Tally, changes: &[Change], refreshed: &[String], by_the_code: &[Change]) -> Self {
+        let by_the_code: BTreeMap<_, _> = by_the_code.iter().map(|change| (&change.address, change)).collect();
+        let (refreshed, changes): (BTreeSet<_>, Vec<_>) =
+            (refreshed.iter().collect(), changes.iter().filter(|change| change.actions != [Action::Read]).collect());
+        let is_outside =
+            |change: &Change| refreshed.contains(&change.address) || !by_the_code.contains_key(&change.address);
+        // A script may pass over `-refresh=false`, and then both plans say the same of what was changed outside.
+        let is_unapplied = |change: &Change| {
+            by_the_code.get(&change.address).is_some_and(|own| !refreshed.contains(&change.address) || *own != change)
+        };
+        let list = |is_one: &dyn Fn(&Change) -> bool| {
+            changes.iter().filter(|change| is_one(change)).take(LISTED).map(|change| change.address.clone()).collect()
+        };
+        let digest = Digest::of(
+            changes.iter().map(|change| format!("{} {:?} {}", change.address, change.actions, is_outside(change))),
+        );
+        Self::Found { tally, outside: list(&is_outside), unapplied: list(&is_unapplied), digest }
+    }
+}
+
+impl Watch {
+    pub fn new(environment: EnvName) -> Self {
+        Self {
+            environment,
+            findings: Vec::new(),
+            obstacle: None,
+            roots: 0,
+            skipped: BTreeSet::new(),
+            scanned: None,
+            told: None,
+            issue: None,
+            in_doubt: false,
+        }
+    }
+
+    pub fn is_clear(&self) -> bool {
+        self.findings.is_empty() && self.obstacle.is_none()
+    }
+
+    pub fn drifted(&self) -> usize {
+        self.findings.iter().filter(|(_, drift)| matches!(drift, Drift::Found { .. })).count()
+    }
+
+    pub fn open_issue(&self) -> Option<&Issue> {
+        self.issue.as_ref().filter(|issue| issue.says.is_some())
+    }
+
+    pub(super) fn note(&mut self, root: &RootId, drift: Option<Drift>) {
+        self.skipped.remove(root);
+        self.findings.retain(|(known, _)| known != root);
+        self.findings.extend(drift.map(|drift| (root.clone(), drift)));
+        self.findings.sort_by(|(one, _), (other, _)| one.cmp(other));
+    }
+
+    /// Equal for findings that are no news.
+    pub fn gist(&self) -> Option<Digest> {
+        let gist = |(root, drift): &(RootId, Drift)| match drift {
+            Drift::Found { digest, .. } => format!("{root} {}", digest.as_str()),
+            Drift::Unknown { .. } => root.to_string(),
+        };
+        (!self.is_clear())
+            .then(|| Digest::of(self.findings.iter().map(gist).chain(self.obstacle.iter().map(|_| String::new()))))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn what_only_a_refresh_brings_is_from_outside() {
+        let change = |address: &str, values: &str| Change {
+            address: address.to_owned(),
+            actions: vec![Action::Change],
+            values: Digest::of([values]),
+        };
+        let plain = ["edited", "dependent", "merged", "both"].map(|address| change(address, "plain"));
+        let by_the_code = [change("merged", "plain"), change("both", "other")];
+        let found = Drift::of(Tally::default(), &plain, &["edited".to_owned(), "both".to_owned()], &by_the_code);
+        let Drift::Found { outside, unapplied, .. } = found else { panic!() };
+        assert_eq!([outside.join(" "), unapplied.join(" ")], ["edited dependent both", "merged both"]);
+    }
+
+    #[test]
+    fn a_schedule_keeps_to_its_time_zone() {
+        let vigil = Vigil { schedule: "0 3 * * *".parse().ok(), zone: TimeZone::get("Europe/Berlin").unwrap() };
+        let (last, next) = vigil.around("2026-03-28T12:00:00.5Z".parse().unwrap()).unwrap();
+        assert_eq!([last.to_string(), next.to_string()], ["2026-03-28T02:00:00Z", "2026-03-29T01:00:00Z"]);
+    }
+}

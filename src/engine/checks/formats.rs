@@ -1,0 +1,215 @@
+//! What each tool prints, as findings. Each gives `None` for anything that is not plainly a report: that is never a pass.
+
+use serde_json::Value;
+
+use crate::domain::{
+    checks::{Finding, Severity},
+    guards::Cost,
+};
+
+pub enum Reading {
+    Findings(Vec<Unplaced>),
+    Cost(Cost),
+    /// A report that shows that nothing was really checked.
+    Nonsense(&'static str),
+}
+
+pub struct Unplaced {
+    pub finding: Finding,
+    /// As the tool has it: absolute, or from the root.
+    pub file: Option<String>,
+}
+
+impl Unplaced {
+    fn new(severity: Severity, rule: &Value, message: &Value) -> Self {
+        Self { finding: Finding::new(severity, text(rule), text(message)), file: None }
+    }
+
+    fn at(mut self, file: &Value, line: &Value) -> Self {
+        self.finding.line = line.as_u64().and_then(|line| line.try_into().ok()).filter(|line| *line > 0);
+        Self { file: file.as_str().map(str::to_owned), ..self }
+    }
+
+    fn on(mut self, resource: &Value) -> Self {
+        self.finding.resource = resource.as_str().map(str::to_owned);
+        self
+    }
+}
+
+fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_default()
+}
+
+fn items(list: &Value) -> impl Iterator<Item = &Value> {
+    list.as_array().into_iter().flatten()
+}
+
+/// The engines put warnings about their own settings before it.
+fn json(output: &str) -> Option<Value> {
+    let start = output
+        .split_inclusive('\n')
+        .take_while(|line| !line.trim_start_matches('\u{feff}').starts_with(['{', '[']))
+        .map(str::len)
+        .sum();
+    serde_json::from_str(output.get(start..)?.trim_start_matches('\u{feff}')).ok()
+}
+
+/// A word that is not known counts as grave.
+fn severity(word: &Value) -> Severity {
+    match text(word).to_lowercase().as_str() {
+        "none" | "note" | "notice" | "info" | "low" => Severity::Note,
+        "warning" | "medium" => Severity::Warning,
+        _ => Severity::Error,
+    }
+}
+
+pub fn fmt(output: &str) -> Option<Reading> {
+    let is_a_file = |line: &&str| [".tf", ".tofu", ".tfvars", ".hcl"].iter().any(|end| line.ends_with(end));
+    let finding = Finding::new(Severity::Warning, "", "It is not formatted: run fmt on it.");
+    let unformatted =
+        output.lines().filter(is_a_file).map(|file| Unplaced { finding: finding.clone(), file: Some(file.to_owned()) });
+    Some(Reading::Findings(unformatted.collect()))
+}
+
+fn diagnostic(found: &Value) -> Unplaced {
+    let unplaced = Unplaced::new(severity(&found["severity"]), &found["summary"], &found["detail"]);
+    unplaced.at(&found["range"]["filename"], &found["range"]["start"]["line"]).on(&found["address"])
+}
+
+pub fn validate(output: &str) -> Option<Reading> {
+    let report = json(output).filter(|report| report["valid"].is_boolean())?;
+    Some(Reading::Findings(items(&report["diagnostics"]).map(diagnostic).collect()))
+}
+
+pub fn test(output: &str) -> Option<Reading> {
+    let events: Vec<Value> = output.lines().filter_map(|line| serde_json::from_str(line).ok()).collect();
+    let found: Vec<_> = events
+        .iter()
+        .filter(|event| event["type"] == "diagnostic")
+        .map(|event| diagnostic(&event["diagnostic"]))
+        .collect();
+    let summary =
+        events.iter().find(|event| event["type"] == "test_summary").map(|event| text(&event["test_summary"]["status"]));
+    let has_failure = found.iter().any(|found| found.finding.severity == Severity::Error);
+    (has_failure || summary.is_some_and(|status| !matches!(status, "fail" | "error")))
+        .then_some(Reading::Findings(found))
+}
+
+pub fn tflint(output: &str) -> Option<Reading> {
+    let report =
+        json(output).filter(|report| report["issues"].is_array() && items(&report["errors"]).next().is_none())?;
+    let issue = |issue: &Value| {
+        let unplaced = Unplaced::new(severity(&issue["rule"]["severity"]), &issue["rule"]["name"], &issue["message"]);
+        unplaced.at(&issue["range"]["filename"], &issue["range"]["start"]["line"])
+    };
+    Some(Reading::Findings(items(&report["issues"]).map(issue).collect()))
+}
+
+pub fn trivy(output: &str) -> Option<Reading> {
+    let report = json(output).filter(|report| report["SchemaVersion"] == 2)?;
+    let of_file = |result: &Value| {
+        let failures = items(&result["Misconfigurations"]).filter(|found| found["Status"] != "PASS");
+        let finding = |found: &Value| {
+            let unplaced = Unplaced::new(severity(&found["Severity"]), &found["ID"], &found["Message"]);
+            unplaced.at(&result["Target"], &found["CauseMetadata"]["StartLine"]).on(&found["CauseMetadata"]["Resource"])
+        };
+        failures.map(finding).collect::<Vec<_>>()
+    };
+    Some(Reading::Findings(items(&report["Results"]).flat_map(of_file).collect()))
+}
+
+/// It prints one report, a list of them, or where it has found no resource only the summary.
+pub fn checkov(output: &str) -> Option<Reading> {
+    let printed = json(output)?;
+    let mut found = Vec::new();
+    for report in printed.as_array().map_or(std::slice::from_ref(&printed), Vec::as_slice) {
+        if report.get("summary").unwrap_or(report)["parsing_errors"].as_u64()? > 0 {
+            return Some(Reading::Nonsense(
+                "checkov cannot parse some of the files, and would pass over them. Run it here to see which.",
+            ));
+        }
+        found.extend(items(&report["results"]["failed_checks"]).map(|failure| {
+            let unplaced = Unplaced::new(severity(&failure["severity"]), &failure["check_id"], &failure["check_name"]);
+            unplaced.at(&failure["file_abs_path"], &failure["file_line_range"][0]).on(&failure["resource"])
+        }));
+    }
+    Some(Reading::Findings(found))
+}
+
+pub fn conftest(output: &str) -> Option<Reading> {
+    let report = json(output).filter(Value::is_array)?;
+    let of_kind = |kind, severity| {
+        items(&report).flat_map(move |namespace| {
+            let finding = move |found: &Value| {
+                Unplaced::new(severity, &namespace["namespace"], &found["msg"]).on(&found["metadata"]["resource"])
+            };
+            items(&namespace[kind]).map(finding)
+        })
+    };
+    let found: Vec<_> = of_kind("failures", Severity::Error).chain(of_kind("warnings", Severity::Warning)).collect();
+    let has_judged =
+        |namespace: &Value| namespace["successes"].as_u64() > Some(0) || namespace["exceptions"].is_array();
+    Some(match found.is_empty() && !items(&report).any(has_judged) {
+        true => Reading::Nonsense(
+            "No rule was evaluated. Put the rules in `package main`, or give conftest --all-namespaces.",
+        ),
+        false => Reading::Findings(found),
+    })
+}
+
+pub fn infracost(output: &str) -> Option<Reading> {
+    let report = json(output)?;
+    let has_failed = |project: &Value| items(&project["metadata"]["errors"]).next().is_some();
+    let amount = text(&report["diffTotalMonthlyCost"])
+        .parse::<f64>()
+        .ok()
+        .filter(|amount| amount.is_finite() && !items(&report["projects"]).any(has_failed))?;
+    Some(Reading::Cost(Cost {
+        hundredths: (amount * 100.0).round() as i64,
+        currency: report["currency"].as_str().unwrap_or("USD").to_owned(),
+    }))
+}
+
+pub fn sarif(output: &str) -> Option<Reading> {
+    let report = json(output).filter(|report| items(&report["runs"]).next().is_some())?;
+    let mut found = Vec::new();
+    for run in items(&report["runs"]) {
+        // By the standard, a run without a list of results has not finished.
+        let results = run["results"]
+            .as_array()
+            .filter(|_| items(&run["invocations"]).all(|call| call["executionSuccessful"] != false))?;
+        let failures = results.iter().filter(|result| matches!(result["kind"].as_str(), None | Some("fail")));
+        found.extend(failures.map(|result| sarif_result(run, result)));
+    }
+    Some(Reading::Findings(found))
+}
+
+fn sarif_result(run: &Value, result: &Value) -> Unplaced {
+    let rule = items(&run["tool"]["driver"]["rules"]).find(|rule| rule["id"] == result["ruleId"]);
+    let level = result.get("level").or(rule.and_then(|rule| rule["defaultConfiguration"].get("level")));
+    let (location, uri) =
+        (&result["locations"][0], &result["locations"][0]["physicalLocation"]["artifactLocation"]["uri"]);
+    let file = uri.as_str().map(|uri| {
+        percent_encoding::percent_decode_str(uri.trim_start_matches("file://")).decode_utf8_lossy().into_owned()
+    });
+    Unplaced::new(level.map_or(Severity::Warning, severity), &result["ruleId"], &result["message"]["text"])
+        .at(&file.into(), &location["physicalLocation"]["region"]["startLine"])
+        .on(&location["logicalLocations"][0]["fullyQualifiedName"])
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn what_is_no_report_is_no_pass() {
+        let parsers: [fn(&str) -> Option<Reading>; 8] =
+            [validate, test, tflint, trivy, checkov, conftest, infracost, sarif];
+        for (index, parse) in parsers.into_iter().enumerate() {
+            for output in ["", "All good!", "{}", "null", "{\"runs\": [{}]}", "{\"issues\": ["] {
+                assert!(parse(output).is_none(), "parser {index} takes {output:?}");
+            }
+        }
+        assert!(matches!(conftest(r#"[{"namespace": "main", "successes": 0}]"#), Some(Reading::Nonsense(_))));
+    }
+}

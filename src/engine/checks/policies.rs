@@ -1,0 +1,118 @@
+//! A workflow's `policy_check` stage, as Atlantis has it.
+
+use std::sync::LazyLock;
+
+use regex::Regex;
+use serde_json::json;
+
+use super::{
+    Bench,
+    formats::{self, Reading, Unplaced},
+};
+use crate::{
+    domain::{
+        checks::{Finding, Outcome, Severity},
+        waivers::PolicySet,
+        workflow::{CustomStep, EngineStep, Step},
+    },
+    engine::StepError,
+};
+
+#[expect(clippy::unwrap_used, reason = "the pattern is a constant")]
+static FAILURE: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r#"\AFAIL|[1-9][0-9]* failure|failures": \[\s*[^\s\]]"#).unwrap());
+
+pub struct PolicyRun<'a> {
+    pub sets: Vec<&'a PolicySet>,
+    /// The nth script that prints anything speaks for the nth set.
+    pub is_custom: bool,
+    pub conftest_version: Option<&'a semver::Version>,
+}
+
+impl Bench<'_> {
+    /// One outcome for each set.
+    pub async fn run_policies(&mut self, run: &PolicyRun<'_>) -> Result<Vec<Outcome>, StepError> {
+        let (root, results) = (self.session.root, self.session.workdir.scratch("policies.json"));
+        let own = [("POLICYCHECKFILE", &results), ("BASE_DIR", &self.base)];
+        self.session.variables.extend(own.map(|(name, path)| (name.to_owned(), path.display().to_string())));
+        let mut outcomes = Vec::new();
+        for step in &root.recipe.workflow.policy_check {
+            match step {
+                Step::Engine(EngineStep::PolicyCheck, extra) => {
+                    let judged = self.run_conftest(run, extra).await?;
+                    let summary = run.sets.iter().zip(&judged).map(|(set, outcome)| summary(set, outcome));
+                    self.session.workdir.write(&results, json!(summary.collect::<Vec<_>>()).to_string().as_bytes())?;
+                    outcomes.extend(judged);
+                }
+                // The plan is restored, and its JSON written.
+                Step::Engine(..) => {}
+                Step::Custom(step @ CustomStep::Run(..)) if run.is_custom => {
+                    outcomes.extend(self.run_verdict(step).await?)
+                }
+                Step::Custom(step) => _ = self.session.custom(step).await?,
+            }
+        }
+        let missing = "The workflow's policy_check stage has given no verdict for this set. Add the policy_check step, or with custom_policy_check a script that prints one.";
+        let surplus = outcomes.split_off(outcomes.len().min(run.sets.len()));
+        outcomes.resize(run.sets.len(), Outcome::Broken(missing.to_owned()));
+        // What belongs to no set must not get lost.
+        if let Some(last) = outcomes.last_mut() {
+            *last = surplus.into_iter().fold(last.clone(), worse);
+        }
+        Ok(outcomes)
+    }
+
+    async fn run_conftest(&self, run: &PolicyRun<'_>, extra: &[String]) -> Result<Vec<Outcome>, StepError> {
+        let versioned = run.conftest_version.map(|version| format!("conftest{version}"));
+        let name = versioned.filter(|name| self.tool(name, &[]).is_ok()).unwrap_or_else(|| "conftest".to_owned());
+        // A relative path, and a conftest.toml, are the base branch's.
+        let dir = self.base.join(self.session.root.id.dir.as_str());
+        self.session.workdir.fence().inside(|| std::fs::create_dir_all(&dir))?;
+        let mut outcomes = Vec::new();
+        for set in &run.sets {
+            let mut command = self.tool(&name, &["test", "--policy", &set.path])?;
+            command
+                .arg(self.session.workdir.show_file())
+                .args(self.session.expand(extra))
+                .arg("--output=json")
+                .current_dir(&dir)
+                .env("PWD", &dir);
+            outcomes.push(match self.read(command, &[0, 1, 2], formats::conftest).await {
+                Err(StepError::Failed(text)) => self.broken(&text),
+                reading => self.outcome(reading?)?,
+            });
+        }
+        Ok(outcomes)
+    }
+
+    async fn run_verdict(&mut self, step: &CustomStep) -> Result<Option<Outcome>, StepError> {
+        let text = match self.session.custom(step).await {
+            Ok((output, _)) if output.trim().is_empty() => return Ok(None),
+            Ok((output, _)) if !FAILURE.is_match(output.trim_start()) => return Ok(Some(Outcome::Found(Vec::new()))),
+            Ok((_, shown)) => shown,
+            Err(StepError::Failed(text)) if FAILURE.is_match(&text) => text,
+            Err(error) => return Err(error),
+        };
+        let finding = Unplaced { finding: Finding::new(Severity::Error, "", text.trim()), file: None };
+        self.outcome(Reading::Findings(vec![finding])).map(Some)
+    }
+}
+
+fn worse(one: Outcome, other: Outcome) -> Outcome {
+    match (one, other) {
+        (Outcome::Found(one), Outcome::Found(other)) => Outcome::Found([one, other].concat()),
+        (Outcome::Found(_), other) | (other, _) => other,
+    }
+}
+
+fn summary(set: &PolicySet, outcome: &Outcome) -> serde_json::Value {
+    let (has_passed, output) = match outcome {
+        Outcome::Found(found) => {
+            let messages: Vec<_> = found.iter().map(|finding| finding.message.as_str()).collect();
+            (found.iter().all(|finding| finding.severity < Severity::Error), messages.join("\n"))
+        }
+        Outcome::Broken(output) => (false, output.clone()),
+        Outcome::Priced(_) => (true, String::new()),
+    };
+    json!({ "PolicySetName": set.name, "PolicyOutput": output, "Passed": has_passed, "ReqApprovals": set.waivers_needed })
+}

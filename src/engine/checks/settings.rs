@@ -1,0 +1,92 @@
+//! Keeping a pull request from configuring the check that judges it.
+
+use std::{fs, io, os::unix::fs::symlink, path::Path};
+
+use crate::domain::{checks::BuiltIn, path::RepoPath};
+
+/// What the tool reads in the folder that it runs in.
+fn files_of(tool: BuiltIn) -> &'static [&'static str] {
+    match tool {
+        BuiltIn::Tflint => &[".tflint.hcl", ".tflint.json", ".tflint.d"],
+        BuiltIn::Checkov => &[".checkov.yaml", ".checkov.yml", ".checkov.baseline"],
+        BuiltIn::Trivy => &["trivy.yaml", ".trivyignore", ".trivyignore.yaml"],
+        _ => &[],
+    }
+}
+
+/// How a comment in the code turns a rule off, in lower case.
+fn marks_of(tool: BuiltIn) -> &'static [&'static str] {
+    match tool {
+        BuiltIn::Tflint => &["tflint-ignore"],
+        BuiltIn::Checkov => &["checkov:skip", "bridgecrew:skip", "cortex:skip"],
+        BuiltIn::Trivy => &["trivy:", "tfsec:"],
+        _ => &[],
+    }
+}
+
+/// Gives the root the nearest of each file that `source` has in or above it, and no other.
+pub fn bring_files(tool: BuiltIn, source: &Path, checkout: &Path, root: &RepoPath) -> io::Result<()> {
+    for name in files_of(tool) {
+        let place = checkout.join(root.as_str()).join(name);
+        let nearest = root.clone().upwards().map(|dir| source.join(dir.as_str()).join(name)).find(|file| file.exists());
+        if nearest.as_ref() == Some(&place) {
+            continue;
+        }
+        match place.symlink_metadata() {
+            Ok(found) if found.is_dir() => fs::remove_dir_all(&place)?,
+            Ok(_) => fs::remove_file(&place)?,
+            Err(_) => {}
+        }
+        nearest.map_or(Ok(()), |file| symlink(file, place))?;
+    }
+    Ok(())
+}
+
+pub fn disarm_new_comments(tool: BuiltIn, before: &Path, after: &Path) -> io::Result<()> {
+    if marks_of(tool).is_empty() || !after.symlink_metadata().is_ok_and(|found| found.is_file()) {
+        return Ok(());
+    }
+    let (old, new) = (fs::read(before).unwrap_or_default(), fs::read(after)?);
+    match disarmed(marks_of(tool), &old, &new) {
+        text if text == new => Ok(()),
+        text => fs::write(after, text),
+    }
+}
+
+/// `new`, with the marks spoilt on each line that `old` does not have as often. No line or column moves.
+fn disarmed(marks: &[&str], old: &[u8], new: &[u8]) -> Vec<u8> {
+    let places = |line: &[u8]| -> Vec<usize> {
+        let starts_one = |at: &usize| {
+            marks.iter().any(|mark| {
+                line.get(*at..at + mark.len()).is_some_and(|part| part.eq_ignore_ascii_case(mark.as_bytes()))
+            })
+        };
+        (0..line.len()).filter(starts_one).collect()
+    };
+    let mut reviewed: Vec<_> =
+        old.split(|byte| *byte == b'\n').filter(|line| !places(line).is_empty()).map(<[u8]>::trim_ascii).collect();
+    let mut text = new.to_vec();
+    for line in text.split_mut(|byte| *byte == b'\n') {
+        match reviewed.iter().position(|known| *known == line.trim_ascii()) {
+            Some(index) => _ = reviewed.swap_remove(index),
+            None => places(line).into_iter().for_each(|at| line[at] = b'_'),
+        }
+    }
+    text
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_comments_that_the_base_has_stay() {
+        let (old, new) =
+            ("#trivy:ignore:A\n", "  #trivy:ignore:A\r\n#trivy:ignore:A\n# TFSEC:ignore:* trivy:ignore:B\n");
+        let text = disarmed(marks_of(BuiltIn::Trivy), old.as_bytes(), new.as_bytes());
+        assert_eq!(
+            String::from_utf8(text).unwrap(),
+            "  #trivy:ignore:A\r\n#_rivy:ignore:A\n# _FSEC:ignore:* _rivy:ignore:B\n"
+        );
+    }
+}

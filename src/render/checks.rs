@@ -1,0 +1,153 @@
+//! The section of a plan's comment that tells of its checks.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::{
+    count,
+    markdown::{cell, code, code_list, fenced, whole_lines},
+};
+use crate::domain::{
+    checks::{CheckName, CheckResult, Finding, Inspection, Mark, Mode, Subject},
+    guards::{Alarm, Breach, Cost, Sanction},
+    root::RootId,
+    text::clip,
+};
+
+const TABLE_BYTES: usize = 12_000;
+const OUTPUT_BYTES: usize = 1500;
+const OUTPUTS: usize = 4;
+
+pub type Inspections = BTreeMap<Subject, Inspection<CheckResult>>;
+
+fn results(inspections: &Inspections) -> impl Iterator<Item = &CheckResult> {
+    inspections
+        .values()
+        .flat_map(|inspection| if let Inspection::Done(results) = inspection { &results[..] } else { &[] })
+}
+
+pub fn blocks(result: &CheckResult) -> bool {
+    result.grade.mode == Mode::Block && result.grade.mark != Mark::Passed
+}
+
+/// A few words for one root's row.
+pub fn summary(inspections: &Inspections) -> String {
+    let names = |is_one: fn(&&CheckResult) -> bool| {
+        results(inspections).filter(is_one).map(|result| cell(&result.name)).collect::<Vec<_>>().join(", ")
+    };
+    let (blocking, broken) =
+        (names(|result| blocks(result)), names(|result| !blocks(result) && result.grade.mark == Mark::Broken));
+    let advice: usize = results(inspections).filter(|result| !blocks(result)).map(|result| result.total).sum();
+    let is = |state| inspections.values().any(|inspection| *inspection == state);
+    let mut parts: Vec<_> = [
+        (!blocking.is_empty()).then(|| format!("**blocked by {blocking}**")),
+        (!broken.is_empty()).then(|| format!("{broken} did not run")),
+        (advice > 0).then(|| count(advice, "finding")),
+        is(Inspection::Running).then(|| "running".to_owned()),
+        is(Inspection::Stopped).then(|| "stopped".to_owned()),
+    ]
+    .into_iter()
+    .flatten()
+    .collect();
+    parts.extend((parts.is_empty() && !inspections.is_empty()).then(|| "passed".to_owned()));
+    parts.extend(
+        results(inspections)
+            .find_map(|result| result.grade.cost.as_ref())
+            .map(|cost| format!("{} a month", money(cost))),
+    );
+    parts.join(", ")
+}
+
+/// Empty if no check has anything to say. `code_url` leads to the commit's files.
+pub fn section(checks: &BTreeMap<RootId, Inspections>, code_url: &str, waive: &str) -> String {
+    let all = || checks.iter().flat_map(|(root, inspections)| results(inspections).map(move |result| (root, result)));
+    // A finding in a module comes from every root that calls it.
+    let mut rows: BTreeMap<_, BTreeSet<&RootId>> = BTreeMap::new();
+    let mut outputs: BTreeMap<_, BTreeSet<&RootId>> = BTreeMap::new();
+    for (root, result) in all() {
+        for finding in &result.findings {
+            rows.entry((!blocks(result), std::cmp::Reverse(finding.severity), &result.name, finding))
+                .or_default()
+                .insert(root);
+        }
+        if result.grade.mark == Mark::Broken {
+            outputs.entry((!blocks(result), &result.name, &result.output)).or_default().insert(root);
+        }
+    }
+
+    let mut parts = Vec::new();
+    if !rows.is_empty() {
+        let rows: String = rows
+            .iter()
+            .map(|((advises, _, name, finding), roots)| row(name, finding, *advises, roots, code_url))
+            .collect();
+        parts.push(whole_lines(
+            &format!("| Check | Severity | Where | Finding |\n|---|---|---|---|{rows}"),
+            TABLE_BYTES,
+        ));
+    }
+    let left_out: usize = all().map(|(_, result)| result.total - result.findings.len()).sum();
+    parts.extend(
+        (left_out > 0)
+            .then(|| format!("{} are left out. Run the tool itself to see all.", count(left_out, "lesser finding"))),
+    );
+    let can_be_waived = all()
+        .any(|(_, result)| matches!((&result.name, &result.grade.mark), (CheckName::PolicySet(_), Mark::Failed(_))));
+    parts.extend(can_be_waived.then(|| format!("A policy's owner can let this plan through with {waive}.")));
+    for ((_, name, output), roots) in outputs.iter().take(OUTPUTS) {
+        parts.push(format!(
+            "{} gave no result for {}:\n\n{}",
+            code(name),
+            code_list(roots),
+            fenced(&clip(output, OUTPUT_BYTES))
+        ));
+    }
+    if parts.is_empty() { String::new() } else { format!("#### Checks\n\n{}", parts.join("\n\n")) }
+}
+
+fn row(name: &CheckName, finding: &Finding, advises: bool, roots: &BTreeSet<&RootId>, code_url: &str) -> String {
+    let place = match &finding.file {
+        Some(file) => {
+            let escaped = file.segments().map(|name| {
+                url::form_urlencoded::byte_serialize(name.as_bytes()).collect::<String>().replace('+', "%20")
+            });
+            let (shown, anchor) =
+                finding.line.map(|line| (format!(":{line}"), format!("#L{line}"))).unwrap_or_default();
+            format!(
+                "[{}]({code_url}/{}{anchor})",
+                cell(format!("{file}{shown}")),
+                escaped.collect::<Vec<_>>().join("/")
+            )
+        }
+        None => code_list(roots).replace('|', "¦"),
+    };
+    let check = if advises { cell(name) } else { format!("**{} blocks**", cell(name)) };
+    let about = [Some(&finding.rule), finding.resource.as_ref(), Some(&finding.message)]
+        .into_iter()
+        .flatten()
+        .filter(|text| !text.is_empty());
+    format!("\n| {check} | {} | {place} | {} |", finding.severity, about.map(cell).collect::<Vec<_>>().join(" "))
+}
+
+pub fn money(cost: &Cost) -> String {
+    let currency: String = cost.currency.chars().filter(char::is_ascii_uppercase).take(3).collect();
+    format!("{:+.2} {currency}", cost.hundredths as f64 / 100.0)
+}
+
+pub fn breach(breach: &Breach) -> String {
+    match breach {
+        Breach::Destroys(addresses) => format!("it destroys or replaces {}", code_list(addresses)),
+        Breach::Changes { found, limit } => {
+            format!("it changes {}, and the limit is {limit}", count(*found, "resource"))
+        }
+        Breach::Costs { found, limit } => {
+            format!("it costs {} a month, and the limit is {:.2}", money(found), *limit as f64 / 100.0)
+        }
+        Breach::Unreadable => "the engine does not tell what it changes".to_owned(),
+    }
+}
+
+/// `None` for one that refuses, which is an obstacle of its own.
+pub fn alarm(alarm: &Alarm) -> Option<String> {
+    let Sanction::ExtraApprovals(extra) = alarm.sanction else { return None };
+    Some(format!("**A guard asks for {}**: {}.", count(extra, "extra approval"), breach(&alarm.breach)))
+}

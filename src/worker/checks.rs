@@ -1,0 +1,85 @@
+//! The turn of a root's checks: those of its code, or those of its plan.
+
+use tokio_util::sync::CancellationToken;
+
+use super::{
+    badge::Badge,
+    plan::{seen, set_up},
+    reading::{self, in_time},
+    restore::{Unrestored, restore},
+};
+use crate::{
+    app::App,
+    domain::{
+        checks::{Check, CheckResult, Outcome},
+        plan::Plan,
+        queue::Claim,
+        status::Stage,
+    },
+    engine::{Bench, PolicyRun, StepError},
+    fault::Fault,
+    handlers::survey::Fetched,
+};
+
+pub async fn take_turn(app: &App, claim: &Claim, plan: Option<&Plan>, stop: &CancellationToken) -> Result<(), Fault> {
+    let (run, workdir) = (&claim.run, app.workdir(&claim.run.pull().repo, claim.turn.plan()));
+    let badge = Badge::new(app, run, &run.root, Stage::Plan, &workdir);
+    let mut checks = app.policy.checks(&run.pull().repo, &run.root);
+    checks.retain(|check| Some(check.subject()) == run.job.subject());
+    let work = badge.during(Box::pin(judge(app, claim, plan, &checks, &badge)));
+    reading::take_turn(app, claim, &badge, stop, work, |desk, results| desk.finish_checks(claim, results)).await
+}
+
+/// The error is an outage. Whatever else goes wrong is a broken check.
+async fn judge(
+    app: &App,
+    claim: &Claim,
+    plan: Option<&Plan>,
+    checks: &[Check],
+    badge: &Badge<'_>,
+) -> Result<Vec<CheckResult>, Fault> {
+    let mut bench = match in_time(app, "check", Box::pin(set_up_bench(app, claim, plan, badge))).await? {
+        Ok(bench) => bench,
+        Err(text) => return Ok(checks.iter().map(|check| check.judge(Outcome::Broken(text.clone()))).collect()),
+    };
+    let (policies, tools): (Vec<_>, Vec<_>) = checks.iter().partition(|check| check.policy_set().is_some());
+    let mut results = Vec::new();
+    for check in tools {
+        let outcome = in_time(app, "check", bench.run(check)).await?;
+        results.push(check.judge(outcome.unwrap_or_else(|text| bench.broken(&text))));
+    }
+    if !policies.is_empty() {
+        let run = PolicyRun {
+            sets: policies.iter().filter_map(|check| check.policy_set()).collect(),
+            is_custom: app.policy.of(&claim.run.pull().repo).has_custom_policies(&claim.run.root.recipe.policing),
+            conftest_version: app.policy.policies.conftest_version.as_ref(),
+        };
+        let outcomes = in_time(app, "check", bench.run_policies(&run)).await?;
+        let outcomes = outcomes.unwrap_or_else(|text| vec![bench.broken(&text); policies.len()]);
+        results.extend(policies.iter().zip(outcomes).map(|(check, outcome)| check.judge(outcome)));
+    }
+    Ok(results)
+}
+
+async fn set_up_bench<'a>(
+    app: &'a App,
+    claim: &'a Claim,
+    plan: Option<&Plan>,
+    badge: &Badge<'a>,
+) -> Result<Bench<'a>, StepError> {
+    let (checkout, session) = match plan {
+        None => set_up(app, claim, &claim.run.root, badge).await?,
+        Some(plan) => restore(app, claim, plan, badge).await.map_err(|error| match error {
+            Unrestored::Artifact(cause) => StepError::Failed(format!("The stored plan cannot be used: {cause}.")),
+            Unrestored::Step(error) => error,
+        })?,
+    };
+    let (pull, base) = (seen(app, claim).await?, badge.workdir.scratch("base"));
+    let fetched = Fetched::new(app, &pull).await?;
+    let changed = checkout.changed_since(fetched.check_out_base(badge.workdir, base.clone()).await?).await?;
+    let mut bench = Bench::new(session, base, changed);
+    if plan.is_some() {
+        bench.read_plan().await?;
+    }
+    Ok(bench)
+}

@@ -1,0 +1,56 @@
+//! What plans, checks and scans have in common: they change nothing, so they can be stopped and done again.
+
+use jiff::SignedDuration;
+use tokio_util::sync::CancellationToken;
+
+use super::{badge::Badge, log, record};
+use crate::{
+    app::App,
+    artifacts::LogPart,
+    domain::{board::Retry, desk::Desk, queue::Claim},
+    engine::StepError,
+    fault::Fault,
+};
+
+/// An error of `work` is an outage, after which the run gets another turn. Box a large future first: each layer here
+/// holds a copy of it, and those would overflow the stack.
+pub async fn take_turn<T>(
+    app: &App,
+    claim: &Claim,
+    badge: &Badge<'_>,
+    stop: &CancellationToken,
+    work: impl Future<Output = Result<T, Fault>>,
+    finish: impl Fn(&mut Desk, &T),
+) -> Result<(), Fault> {
+    let turn = async {
+        let outcome = stop.run_until_cancelled(work).await;
+        tracing::info!(stopped = outcome.is_none(), "a run has ended");
+        record(app, claim, |desk| match &outcome {
+            Some(Ok(result)) => finish(desk, result),
+            Some(Err(outage)) => desk.board.give_back(claim, Retry::AfterOutage(outage.to_string())),
+            None => desk.board.give_back(claim, Retry::Now),
+        })
+        .await
+    };
+    let recorded = log::following(app, claim, LogPart::Plan, badge, turn).await;
+    badge.workdir.remove().await;
+    recorded
+}
+
+/// The outer error is an outage, and the inner one a failure to show.
+pub async fn in_time<T>(
+    app: &App,
+    what: &str,
+    step: impl Future<Output = Result<T, StepError>>,
+) -> Result<Result<T, String>, Fault> {
+    let limit = app.server.plan_timeout;
+    match tokio::time::timeout(limit, step).await {
+        Ok(Ok(done)) => Ok(Ok(done)),
+        Ok(Err(StepError::Failed(text) | StepError::Fault(Fault::Broken(text)))) => Ok(Err(text)),
+        Ok(Err(StepError::Fault(outage))) => Err(outage),
+        Err(_) => Ok(Err(format!(
+            "The {what} was stopped after {:#}. Split the root, or raise the server's --plan-timeout.",
+            SignedDuration::try_from(limit).unwrap_or(SignedDuration::MAX)
+        ))),
+    }
+}

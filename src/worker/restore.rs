@@ -1,0 +1,48 @@
+//! Rebuilding a plan's work directory as it was when the plan was made.
+
+use super::{badge::Badge, plan::session};
+use crate::{
+    app::App,
+    domain::{plan::Plan, queue::Claim},
+    engine::{Session, StepError},
+    fault::Fault,
+    git::Checkout,
+};
+
+pub enum Unrestored {
+    /// It is missing, or is not what was stored.
+    Artifact(String),
+    Step(StepError),
+}
+
+impl<E: Into<StepError>> From<E> for Unrestored {
+    fn from(error: E) -> Self {
+        Self::Step(error.into())
+    }
+}
+
+pub async fn restore<'a>(
+    app: &'a App,
+    claim: &'a Claim,
+    plan: &Plan,
+    badge: &Badge<'a>,
+) -> Result<(Checkout, Session<'a>), Unrestored> {
+    let workdir = badge.workdir;
+    let checkout = app.check_out(&claim.run.pull().repo, &plan.source, workdir).await?;
+    let session = session(app, claim, badge, &claim.run.root).await?;
+    session.set_up()?;
+    let restored = async {
+        app.vault.restore(plan.id, workdir.fence().clone(), workdir.path().to_owned()).await?;
+        match plan.digest {
+            Some(_) => Ok(Some(workdir.digest_of_plan().await?)),
+            None => Ok(None),
+        }
+    };
+    match restored.await {
+        Ok(digest) if digest == plan.digest => session.install_providers().await?,
+        Ok(_) => return Err(Unrestored::Artifact("its digest is not the one on record".to_owned())),
+        Err(Fault::Broken(cause)) => return Err(Unrestored::Artifact(cause)),
+        Err(outage) => return Err(outage.into()),
+    }
+    Ok((checkout, session))
+}

@@ -1,0 +1,58 @@
+//! Asking for scans when their schedules say so. Every replica asks, and the inbox takes each once.
+
+use std::{collections::HashMap, time::Duration};
+
+use jiff::{SignedDuration, Timestamp};
+
+use crate::{
+    app::App,
+    domain::{drift::Scan, event::Event, names::PullId},
+    fault::Fault,
+    store::Delivery,
+};
+
+/// How soon a new repository is noticed.
+const LONGEST_SLEEP: SignedDuration = SignedDuration::from_mins(1);
+/// A scan that fell due while no server was up is made up for, if it is no older than this.
+const GRACE: SignedDuration = SignedDuration::from_hours(24);
+
+pub async fn keep_schedules(app: &App) {
+    let has_any = app
+        .policy
+        .environments()
+        .any(|environment| environment.drift.as_ref().is_some_and(|vigil| vigil.schedule.is_some()));
+    let mut asked = HashMap::new();
+    while has_any && app.server.profile.duty.handles_events() {
+        let now = Timestamp::now();
+        if let Err(fault) = ask_for_those_due(app, now, &mut asked).await {
+            tracing::warn!(%fault, "cannot ask for a scan");
+        }
+        let next = app.policy.environments().filter_map(|environment| environment.drift.as_ref()?.around(now));
+        let pause = next.map(|(_, next)| next.duration_since(Timestamp::now())).fold(LONGEST_SLEEP, Ord::min);
+        tokio::time::sleep(Duration::try_from(pause).unwrap_or_default()).await;
+    }
+}
+
+async fn ask_for_those_due(app: &App, now: Timestamp, asked: &mut HashMap<PullId, Timestamp>) -> Result<(), Fault> {
+    let mut repos = app.store.repos().await?;
+    // The forge's own spelling of a name wins.
+    let named: Vec<_> = app
+        .policy
+        .named_repos()
+        .filter(|named| !repos.iter().any(|known| known.as_str().eq_ignore_ascii_case(named.as_str())))
+        .collect();
+    repos.extend(named);
+    for repo in repos.iter().filter(|repo| app.policy.allowlist.allows(repo) && app.forges.of(repo).is_ok()) {
+        for environment in app.policy.of(repo).environments() {
+            let scan = Scan { environment: environment.name.clone(), roots: Vec::new() };
+            let (watch, due) = (scan.watch_in(repo), environment.drift.as_ref().and_then(|vigil| vigil.around(now)));
+            if let Some((due, _)) =
+                due.filter(|(due, _)| now.duration_since(*due) < GRACE && asked.get(&watch) != Some(due))
+            {
+                app.store.accept(&Delivery(format!("{watch}/{due}")), &watch, &Event::Scan(scan)).await?;
+                asked.insert(watch, due);
+            }
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,89 @@
+//! Policies on the plan, with the real conftest.
+
+use insta::assert_snapshot;
+
+use crate::support::{APP, Builder, PROD, World, file, manifest, root};
+
+const NO_BETAS: &str = r#"package main
+
+deny contains msg if {
+    some change in input.resource_changes
+    contains(change.change.after.triggers_replace, "beta")
+    msg := sprintf("%s runs a beta", [change.address])
+}
+"#;
+
+fn policing(rest: &str) -> Builder {
+    let policies = "policies:\n  owners: {users: [Maintainer]}\n  policy_sets:\n  - {name: releases, path: $WORLD/policies, source: local}";
+    let builder = World::builder().server_files(file("policies/main.rego", NO_BETAS));
+    builder.repos(&format!("{policies}\n{rest}")).flag("--enable-policy-checks")
+}
+
+#[test]
+fn a_policy_blocks_until_an_owner_waives_it_and_a_different_plan_voids_the_waiver() {
+    let world = policing("").start_on_gitea();
+    let pr = world.open(root(APP, "beta-1"));
+    pr.checked().assert_contains("terraform_data.service runs a beta").assert_contains("`/approve_policies`");
+    pr.assert_status("policy_check", "failure: 1 root blocked: see the comment");
+    pr.approved_by("reviewer");
+    pr.says("author", "/apply").assert_contains("have 1 of `maintainer` comment `/approve_policies`");
+    pr.says("reviewer", "atlantis approve_policies").assert_contains("`reviewer` may not waive `releases`");
+    assert_snapshot!(pr.says("maintainer", "atlantis approve_policies"), @"`maintainer` has waived `releases` for these plans, on record. Comment `/apply` to apply.");
+    pr.assert_status("policy_check", "success: Nothing blocks");
+
+    pr.comment("author", "/plan -- -var release=beta-2");
+    pr.checked();
+    pr.approved_by("reviewer");
+    pr.says("author", "/apply").assert_contains("The plan breaks the policy `releases`");
+    world.assert_nothing_applied();
+
+    pr.says("maintainer", "/approve_policies --policy-set releases");
+    pr.says("author", "/apply").assert_contains("Applied");
+    assert_eq!(world.operate(&["audit"]).matches(r#""event":"policy_waived","policy_set":"releases""#).count(), 2);
+}
+
+#[test]
+fn in_prod_a_waiver_is_for_one_plan_file_and_can_be_taken_back() {
+    let world = policing("").start();
+    let pr = world.open(root(PROD, "beta"));
+    for undo in ["/plan", "/approve_policies --clear-policy-approval"] {
+        pr.checked();
+        pr.says("maintainer", "/approve_policies");
+        pr.assert_status("policy_check", "success: Nothing blocks");
+        pr.comment("maintainer", undo);
+        pr.assert_status("policy_check", "failure: 1 root blocked: see the comment");
+    }
+    pr.reply().assert_contains("taken back");
+}
+
+#[test]
+fn a_pull_request_cannot_turn_off_replace_or_rewrite_its_policies() {
+    let world = policing("repos: [{id: /.*/, allow_custom_workflows: true, allowed_overrides: [workflow, policy_check, custom_policy_check]}]").start();
+    let project = format!("projects: [{{dir: {APP}, workflow: own, policy_check: false, custom_policy_check: true}}]");
+    let workflow = "workflows: {own: {plan: {steps: [run: ': >$WORLD/policies/main.rego || true', init, plan]}, policy_check: {steps: [run: echo fine]}}}";
+    let files = root(APP, "beta")
+        .and(manifest(&format!("{project}\n{workflow}")))
+        .and(file("live/dev/app/conftest.toml", "namespace = \"none\""));
+    let pr = world.open(files.replacing(": >$WORLD/policies/main.rego", "cp /dev/null $WORLD/policies/main.rego"));
+    pr.checked().assert_contains("runs a beta");
+}
+
+#[test]
+fn a_custom_policy_check_is_judged_by_its_output() {
+    let step = "run: 'if grep -q beta $SHOWFILE; then echo 1 failure: beta; exit 1; else echo 0 failures; fi'";
+    let world = policing(&format!("repos: [{{id: /.*/, custom_policy_check: true}}]\nworkflows: {{default: {{policy_check: {{steps: [show, {step}]}}}}}}")).start();
+    let pr = world.open(root(APP, "beta"));
+    pr.checked().assert_contains("1 failure: beta").assert_contains("`/approve_policies`");
+    pr.push("author", root(APP, "v2"));
+    pr.checked().assert_contains("passed");
+}
+
+#[test]
+fn the_conftest_check_takes_the_base_branchs_policies() {
+    let builder = World::builder().repos("repos: [{id: /.*/, checks: {conftest: block}}]");
+    let world = builder.with(file("policy/main.rego", NO_BETAS)).start();
+    world
+        .open(root(APP, "beta").and(file("policy/main.rego", "package main\n")))
+        .checked()
+        .assert_contains("runs a beta");
+}

@@ -52,21 +52,30 @@ CREATE TABLE pauses (
     id     TEXT PRIMARY KEY,
     record TEXT NOT NULL
 );
+CREATE TABLE stops (
+    id     TEXT PRIMARY KEY,
+    record TEXT NOT NULL
+);
 
 -- Only ever inserted into.
 CREATE TABLE audit (
     id     BIGINT PRIMARY KEY,
     repo   TEXT NOT NULL,
-    -- 0 for a call of the API.
+    -- 0 if it is about no pull request.
     number BIGINT NOT NULL,
+    event  TEXT NOT NULL,
+    login  TEXT NOT NULL,
     record TEXT NOT NULL
 );
+CREATE INDEX audit_of ON audit (repo, id);
+CREATE INDEX audit_of_pull ON audit (number, id);
 
 CREATE TABLE plans (
     id      BIGINT PRIMARY KEY,
     pull    TEXT NOT NULL REFERENCES pulls (id) ON DELETE CASCADE,
     record  TEXT NOT NULL,
     changes TEXT NOT NULL,
+    outline TEXT NOT NULL,
     made_at BIGINT NOT NULL,
     used_by BIGINT
 );
@@ -104,6 +113,7 @@ CREATE TABLE reports (
     -- NULL once the forge has this revision.
     due_at   BIGINT,
     comment  BIGINT,
+    outdated BIGINT NOT NULL DEFAULT 0,
     -- 1 from before a write until its answer is stored.
     in_doubt BIGINT NOT NULL DEFAULT 0
 );
@@ -146,3 +156,13 @@ CREATE TABLE watches (
     -- Its latest issue, written as a pull request is.
     thread TEXT UNIQUE
 );
+
+-- Every run, also once it has left the queue.
+CREATE TABLE history (
+    id     BIGINT PRIMARY KEY,
+    pull   TEXT NOT NULL,
+    report BIGINT NOT NULL REFERENCES reports (id) ON DELETE CASCADE,
+    record TEXT NOT NULL
+);
+CREATE INDEX history_of_report ON history (report);
+CREATE INDEX history_of_pull ON history (pull, id);

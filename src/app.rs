@@ -32,6 +32,7 @@ use crate::{
     sandbox::Fence,
     store::Store,
     tls,
+    web::Web,
 };
 
 pub struct App {
@@ -46,6 +47,7 @@ pub struct App {
     pub notifier: Notifier,
     pub issuer: Option<Issuer>,
     pub metrics: Metrics,
+    pub web: Web,
     pub server: Server,
 }
 
@@ -80,6 +82,7 @@ impl App {
             surroundings: Arc::new(Surroundings::new(env.variables())),
             workdirs: Workdirs { dir: data.join("work"), fence: fence.clone() },
             toolbox: toolbox(&flags.engines, env, fence, &data, &client),
+            web: Web::new(flags, &forges, vault.keys.clone(), client.clone())?,
             notifier: Notifier::new(client, flags.notifications.resolve()?),
             metrics: Metrics::default(),
             forges,

@@ -22,6 +22,7 @@ mod roots;
 mod sandbox;
 mod store;
 mod tls;
+mod web;
 mod worker;
 
 pub use cli::main;

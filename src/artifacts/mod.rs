@@ -7,6 +7,7 @@ mod key;
 mod logs;
 mod seal;
 mod states;
+mod tickets;
 
 use std::{
     fs::File,

@@ -135,3 +135,12 @@ fn a_new_key_is_private_and_stays() {
     assert_eq!(Key::from_file(&path).unwrap().id(), Key::from_file(&path).unwrap().id());
     assert_eq!(path.metadata().unwrap().permissions().mode() & 0o777, 0o600);
 }
+
+#[test]
+fn a_ticket_opens_for_its_purpose_until_it_expires() {
+    let keys = Keyring::new(Key::decode(KEY).unwrap(), Vec::new());
+    let redeemed = |purpose, seconds| {
+        keys.redeem::<u8>(purpose, &keys.ticket("one", &7, SignedDuration::from_secs(seconds)).unwrap())
+    };
+    assert_eq!([redeemed("one", 60), redeemed("other", 60), redeemed("one", 0)], [Some(7), None, None]);
+}

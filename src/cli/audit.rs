@@ -3,7 +3,12 @@
 use clap::Args;
 
 use super::print;
-use crate::{app, config::StorageFlags, domain::names::Repo, store::AuditReader};
+use crate::{
+    app,
+    config::StorageFlags,
+    domain::names::Repo,
+    store::{AuditFilter, AuditReader, Cursor},
+};
 
 #[derive(Args)]
 pub struct Flags {
@@ -20,9 +25,13 @@ pub struct Flags {
 pub async fn list(flags: &Flags) -> anyhow::Result<()> {
     let storage = flags.storage.existing()?;
     let mut reader = AuditReader::open(&app::database_url(&flags.storage, &storage)).await?;
+    let repo = flags.repo.as_ref().map(Repo::to_string).unwrap_or_default();
+    let (filter, mut after) = (AuditFilter { repo, pull: flags.pull.unwrap_or_default(), ..AuditFilter::default() }, 0);
     loop {
-        let records = reader.next_page(flags.repo.as_ref().map(Repo::as_str), flags.pull).await?;
-        if records.is_empty() || print(&(records.join("\n") + "\n"))?.is_break() {
+        let records = reader.page(&filter, Cursor::After(after)).await?;
+        let Some((last, _)) = records.last() else { return Ok(()) };
+        after = *last;
+        if print(&records.iter().map(|(_, record)| format!("{record}\n")).collect::<String>())?.is_break() {
             return Ok(());
         }
     }

@@ -44,5 +44,6 @@ pub async fn ask(Flags { repo, environment, wait, storage }: &Flags) -> anyhow::
     let watch =
         store.docket(&id).await?.cover.watch.filter(|watch| watch.scanned.as_ref().is_some_and(|(_, at)| is_new(at)));
     let watch = watch.context("the scan could not start: check --repo, and see the server's log")?;
+    anyhow::ensure!(!watch.has_no_roots(), "no root with a backend is in {environment}: check its name");
     Ok(print(&format!("{:#}\n", render::drift_as_json(repo, &watch))).map(drop)?)
 }

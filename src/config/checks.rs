@@ -50,12 +50,18 @@ fn check(name: &str, entry: &TextOr<CheckEntry>) -> Result<Check, String> {
         args: Vec::new(),
     };
     let check = match (name.parse::<BuiltIn>(), &entry.run) {
+        (Ok(BuiltIn::Fmt), None) if entry.severity == Some(Severity::Error) => {
+            return Err("fmt finds only warnings, so it would never block: remove its severity".to_owned());
+        }
         (Ok(tool), None) => tool.in_mode(entry.mode),
         (Ok(_), Some(_)) => {
             return Err(format!("{name} is built in: give it args, or give your own check another name"));
         }
         (Err(_), Some(_)) if !entry.args.is_empty() => {
             return Err(format!("the check {name} has run, so put its args there"));
+        }
+        (Err(_), Some(command)) if command.trim().is_empty() => {
+            return Err(format!("the check {name} has an empty run: write its command"));
         }
         (Err(_), Some(command)) => own(command),
         // An environment may turn off one of its repository's.

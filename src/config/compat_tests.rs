@@ -96,7 +96,10 @@ fn it_has_every_command_route_and_variable() {
     variables.remove("PWD");
     for (section, of_the_code) in [
         ("Commands", Verb::VARIANTS.iter().map(|verb| verb.word().to_owned()).collect()),
-        ("Routes", found(r#"route\("([^"]+)""#, &[include_str!("../http/mod.rs")])),
+        (
+            "Routes",
+            found(r#"route\("([^"]+)""#, &[include_str!("../http/mod.rs"), include_str!("../http/pages/mod.rs")]),
+        ),
         ("Variables", variables),
     ] {
         let missing = &of_the_code - &names(&[section]);

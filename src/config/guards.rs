@@ -42,6 +42,12 @@ impl GuardEntry {
 
 /// An address takes in its instances, and a module or a type all that is in it.
 fn any_of(patterns: &[String]) -> Result<Regex, String> {
+    if let Some(odd) = patterns
+        .iter()
+        .find(|text| text.starts_with('/') || text.trim().is_empty() || (text.contains(',') && !text.contains('"')))
+    {
+        return Err(format!("{odd:?} would match nothing: give each address by itself, with * for anything"));
+    }
     let one = |pattern: &String| pattern.trim().split('*').map(regex::escape).collect::<Vec<_>>().join(".*");
     Regex::new(&format!(r"^(?:{})(?:$|[.\[])", patterns.iter().map(one).collect::<Vec<_>>().join("|")))
         .map_err(|error| error.to_string())

@@ -101,6 +101,10 @@ fn explained(message: &str) -> String {
         "invalid boolean" => "wrong type: write true or false",
         "invalid i64" => "wrong type: write a whole number",
         "invalid u64" | "invalid usize" => "wrong type: write a whole number that is not negative",
+        "invalid floating point" => "wrong type: write a plain number, with no unit",
+        _ if message.ends_with("expected a nonzero usize") => {
+            "expected a nonzero number: write 1 or more, or remove the key"
+        }
         "expected string scalar" => "wrong type: expected a string, and found a list or a map",
         "expected sequence start" => "wrong type: expected a list, as in [a, b], or with a `-` before each item",
         "expected mapping start" => "wrong type: expected a map of keys and values",

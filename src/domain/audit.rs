@@ -13,7 +13,7 @@ use super::{
     root::RootId,
     rules::Rules,
 };
-use crate::domain::names::Number;
+use crate::domain::{command::Verb, names::Number};
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Record {
@@ -22,16 +22,17 @@ pub struct Record {
     pub deed: Deed,
     /// `None` when the bot acted by itself, or for the API.
     pub by: Option<Login>,
-    pub repo: Repo,
+    pub repo: Option<Repo>,
     /// `None` for a call of the API, and on a drift issue.
     pub pull: Option<u64>,
     pub through: Channel,
-    pub root: RootId,
-    pub rules: RulesInForce,
+    pub root: Option<RootId>,
+    pub rules: Option<RulesInForce>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, strum::IntoStaticStr, strum::VariantNames)]
 #[serde(tag = "event", rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 pub enum Deed {
     ApplyRequested {
         run: RunId,
@@ -66,6 +67,12 @@ pub enum Deed {
         plan: PlanFacts,
     },
     WaiversCleared,
+    ButtonPressed {
+        command: Verb,
+        refused: bool,
+    },
+    AppliesStopped,
+    AppliesAllowed,
     HoldReleased,
     Resumed {
         run: RunId,
@@ -103,6 +110,7 @@ pub enum Channel {
     PullRequest,
     Api,
     DriftIssue,
+    Page,
 }
 
 impl Record {
@@ -120,16 +128,22 @@ impl Record {
             at,
             deed,
             by: by.cloned(),
-            repo: pull.repo.clone(),
+            repo: Some(pull.repo.clone()),
             pull: pull.number.on_the_forge(),
             through: match pull.number {
                 Number::Pull(_) => Channel::PullRequest,
                 Number::Call(_) => Channel::Api,
                 Number::Watch(_) => Channel::DriftIssue,
             },
-            root: root.clone(),
-            rules,
+            root: Some(root.clone()),
+            rules: Some(rules),
         }
+    }
+
+    /// For what is done on the web pages.
+    pub fn of_no_root(at: Timestamp, pull: Option<&PullId>, by: &Login, deed: Deed) -> Self {
+        let (repo, pull) = (pull.map(|pull| pull.repo.clone()), pull.and_then(|pull| pull.number.on_the_forge()));
+        Self { at, deed, by: Some(by.clone()), repo, pull, through: Channel::Page, root: None, rules: None }
     }
 }
 

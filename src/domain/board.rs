@@ -16,7 +16,7 @@ use super::{
     names::{Login, PullId},
     plan::{Change, Plan},
     policy::Policy,
-    queue::{Claim, Lease, Phase, Queue, Run, ServerId},
+    queue::{Claim, Lease, Phase, Queue, Run, ServerId, Stop},
     report::{Heading, Line, Withdrawal},
     root::{Root, RootId},
     schedule::{Outlook, Ruled, outlooks},
@@ -27,6 +27,8 @@ use crate::domain::{
     drift::Scan,
     duty::Duty,
     names::Repo,
+    outline::Outline,
+    queue::RunRecord,
 };
 
 /// A new comment waits this long for its runs, so that quick ones cost the forge one write.
@@ -61,11 +63,14 @@ pub enum Effect {
     },
     /// Read the pull request from the forge again.
     Revisit(PullId),
+    Outdate(ReportId),
+    RecordRun(Box<RunRecord>),
     Scan(Repo, Scan),
     RecordPlan {
         pull: PullId,
         plan: Box<Plan>,
         changes: Vec<Change>,
+        outline: Outline,
     },
     UsePlan {
         plan: PlanId,
@@ -296,6 +301,20 @@ impl Board {
             self.write(report, &root, line);
         }
         self.queue.runs.get(&id)
+    }
+
+    pub(super) fn admit(&mut self, run: Run) {
+        self.emit(Effect::RecordRun(Box::new(RunRecord::of(&run))));
+        self.queue.runs.insert(run.id, run);
+    }
+
+    /// Turns the switch that stops all applies. Those that have begun go on.
+    pub fn stop_applies(&mut self, by: &Login, stops: bool) {
+        if stops != self.queue.stop.is_some() {
+            self.queue.stop = stops.then(|| Stop { by: by.clone(), since: self.now });
+            let deed = if stops { Deed::AppliesStopped } else { Deed::AppliesAllowed };
+            self.emit(Effect::Audit(Box::new(Record::of_no_root(self.now, None, by, deed))));
+        }
     }
 
     pub(super) fn next_id<T: From<Serial>>(&mut self) -> T {

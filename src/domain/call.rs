@@ -49,6 +49,7 @@ impl Call {
                 url: self.pull.as_ref().map(|pull| pull.details.url.clone()).unwrap_or_default(),
                 head_repo: repo.full_name().to_owned(),
                 head_branch: name,
+                title: String::new(),
             },
             id: PullId { repo, number: Number::Call(number) },
         }

@@ -93,6 +93,9 @@ pub struct Finding {
     pub file: Option<RepoPath>,
     pub line: Option<u32>,
     pub resource: Option<String>,
+    /// The message before it was cut, filtered or masked. It is never shown or stored.
+    #[serde(skip)]
+    pub in_full: String,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -153,7 +156,15 @@ impl fmt::Display for CheckName {
 
 impl Finding {
     pub fn new(severity: Severity, rule: impl Into<String>, message: impl Into<String>) -> Self {
-        Self { severity, rule: rule.into(), message: message.into(), file: None, line: None, resource: None }
+        Self {
+            severity,
+            rule: rule.into(),
+            message: message.into(),
+            file: None,
+            line: None,
+            resource: None,
+            in_full: String::new(),
+        }
     }
 }
 

@@ -1,6 +1,6 @@
 //! What plangate knows of one pull request.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
@@ -25,8 +25,11 @@ use crate::domain::{
     checks::{BuiltIn, Check, CheckName, Grade, Inspection, Subject},
     drift::Watch,
     guards::Cost,
+    ids::ReportId,
     names::Number,
+    plan::Digest,
     pull::PullState,
+    report::Novelty,
     waivers::Waiver,
 };
 
@@ -50,6 +53,10 @@ pub struct Cover {
     pub pushes: Vec<Push>,
     pub approvals: Vec<CommentApproval>,
     pub waivers: Vec<Waiver>,
+    /// The comments with plans that are not outdated yet.
+    pub rounds: BTreeSet<ReportId>,
+    /// The gist of each plan before the last push.
+    pub previous: Vec<(RootId, Option<Digest>)>,
     /// Set if this is the watch over an environment.
     pub watch: Option<Watch>,
 }
@@ -78,6 +85,10 @@ pub struct Entry {
     /// The code that this pull request last applied here, wholly or not.
     pub applied: Option<Source>,
     pub on_merge: OnMerge,
+    /// The comment with its latest plan.
+    pub round: Option<ReportId>,
+    pub last_run: Option<RunId>,
+    pub last_plan: Option<PlanId>,
     pub checks: BTreeMap<Subject, Inspection<(CheckName, Grade)>>,
 }
 
@@ -142,6 +153,15 @@ impl Docket {
         self.pull.is_a_call() || (!self.pull.is_a_watch() && self.cover.seen.as_ref().is_some_and(is_over))
     }
 
+    pub fn novelty_of(&self, root: &RootId, plan: &Plan) -> Option<Novelty> {
+        Some(match self.cover.previous.iter().find(|(earlier, _)| earlier == root) {
+            None if self.cover.previous.is_empty() => return None,
+            None => Novelty::New,
+            Some((_, gist)) if gist.is_some() && *gist == plan.gist => Novelty::Same,
+            Some(_) => Novelty::Different,
+        })
+    }
+
     /// The pull request or issue that its comments go to.
     pub fn thread(&self) -> Option<PullId> {
         let issue = self.cover.watch.as_ref().and_then(|watch| watch.issue.as_ref()).map(|issue| issue.number);
@@ -170,6 +190,9 @@ impl Entry {
             showings: Vec::new(),
             applied: None,
             on_merge: OnMerge::No,
+            round: None,
+            last_run: None,
+            last_plan: None,
             checks: BTreeMap::new(),
         }
     }

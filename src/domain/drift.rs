@@ -159,6 +159,11 @@ impl Watch {
         self.findings.is_empty() && self.obstacle.is_none()
     }
 
+    /// As when its name was mistyped.
+    pub fn has_no_roots(&self) -> bool {
+        self.roots == 0 && self.obstacle.is_none()
+    }
+
     pub fn drifted(&self) -> usize {
         self.findings.iter().filter(|(_, drift)| matches!(drift, Drift::Found { .. })).count()
     }

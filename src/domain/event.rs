@@ -8,7 +8,7 @@ use super::{
     names::{CommentId, Login, Sha},
     permission::Address,
 };
-use crate::domain::drift::Scan;
+use crate::domain::{command::Verb, drift::Scan};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -35,6 +35,8 @@ pub struct Comment {
     /// By the forge's clock.
     pub at: Timestamp,
     pub body: String,
+    /// Set if it was not written, but stands for a button of the web pages.
+    pub button: Option<Verb>,
 }
 
 impl Event {

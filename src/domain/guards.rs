@@ -3,7 +3,7 @@
 use regex::Regex;
 use serde::{Deserialize, Serialize};
 
-use super::plan::{Action, Plan, resource_of};
+use super::plan::{Action, Plan, ever_shorter};
 
 #[derive(Clone, Debug)]
 pub struct Guard {
@@ -70,8 +70,7 @@ impl Guard {
             }
             _ if plan.fingerprint.is_none() => Breach::Unreadable,
             Limit::Destroying(pattern) => {
-                let is_guarded =
-                    |address: &&String| pattern.is_match(address) || pattern.is_match(resource_of(address));
+                let is_guarded = |address: &&String| ever_shorter(address).any(|rest| pattern.is_match(rest));
                 Some(plan.destroyed.iter().filter(is_guarded).cloned().collect::<Vec<_>>())
                     .filter(|found| !found.is_empty())
                     .map(Breach::Destroys)?
@@ -110,6 +109,7 @@ mod tests {
             (r#"module.a["x.y"].module.b[0].aws_db_instance.a"#, true),
             ("aws_vpc.main[0]", true),
             ("module.keep[1].null_resource.a", true),
+            ("module.outer.module.keep.null_resource.a", true),
             ("aws_vpc.main2", false),
             ("module.keeper.null_resource.aws_db_a", false),
         ] {

@@ -83,7 +83,7 @@ checked_name!(Branch, "a branch name", |text| {
 checked_name!(
     /// `host/owner/name`, as allowlists and `repos.yaml` write it.
     Repo,
-    "a repository, as in host/owner/name",
+    "a repository, as in host/owner/name with no port",
     |text| (text.split('/').count() >= 3 && text.split('/').all(|part| is_segment(part, ""))).then(|| text.to_owned())
 );
 
@@ -94,6 +94,14 @@ impl Sha {
 }
 
 impl Repo {
+    pub fn is(&self, other: &Self) -> bool {
+        self.0.eq_ignore_ascii_case(&other.0)
+    }
+
+    pub fn in_lower_case(&self) -> Self {
+        Self(self.0.to_ascii_lowercase())
+    }
+
     pub fn host(&self) -> &str {
         self.0.split_once('/').map_or("", |(host, _)| host)
     }

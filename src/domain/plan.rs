@@ -19,6 +19,7 @@ use super::{
     root::{Root, Source},
     state::StateHome,
 };
+use crate::domain::{highlights::Clues, outline::Outline};
 
 /// How long an artifact is kept.
 pub const LIFETIME: SignedDuration = SignedDuration::from_hours(7 * 24);
@@ -111,12 +112,14 @@ pub struct Plan {
     pub state: StateHome,
     /// `None` when the engine found nothing to do.
     pub tally: Option<Tally>,
-    /// The addresses that it destroys or replaces.
+    /// The addresses that it destroys or replaces, with any that those had before.
     pub destroyed: Vec<String>,
     /// Of the plan file. `None` if the workflow has left none, so that its apply runs whatever it likes.
     pub digest: Option<Digest>,
     /// Equal for plans with the same changes. `None`, where the engine gives no JSON, equals nothing.
     pub fingerprint: Option<Digest>,
+    /// The same, whatever the head commit.
+    pub gist: Option<Digest>,
     /// A plan can hold absolute paths, so it applies only where it was made.
     pub workdir: PathBuf,
     pub made_at: Timestamp,
@@ -170,17 +173,16 @@ impl Change {
     }
 }
 
-/// An address without the modules that it lies in.
-pub fn resource_of(mut address: &str) -> &str {
-    while let Some(rest) = address.strip_prefix("module.") {
+/// An address, and then what is left of it without each of the modules that it lies in.
+pub fn ever_shorter(address: &str) -> impl Iterator<Item = &str> {
+    std::iter::successors(Some(address), |address| {
+        let rest = address.strip_prefix("module.")?;
         let end = match rest.find(['.', '[']) {
             Some(at) if rest[at..].starts_with("[\"") => rest[at..].find("\"].").map(|close| at + close + 2),
             _ => rest.find('.'),
         };
-        let Some(end) = end else { break };
-        address = &rest[end + 1..];
-    }
-    address
+        Some(&rest[end? + 1..])
+    })
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -210,9 +212,13 @@ impl FromIterator<(Action, usize)> for Tally {
     }
 }
 
-/// The design's "same changes": head commit, arguments, engine, lock file, state, and every action and value.
-pub fn fingerprint(
-    head: &Sha,
+/// The design's "same changes".
+pub fn fingerprint(head: &Sha, gist: &Digest) -> Digest {
+    Digest::of([head.as_str(), gist.as_str()])
+}
+
+/// Arguments, engine, lock file, state, and every action and value.
+pub fn gist(
     args: &PlanArgs,
     engine: &EngineVersion,
     lock_file: &[u8],
@@ -222,7 +228,6 @@ pub fn fingerprint(
     let mut changes: Vec<_> = changes.iter().map(|change| change.values.as_str()).collect();
     changes.sort_unstable();
     Digest::of([
-        head.as_str().as_bytes(),
         Digest::of(args.words()).as_str().as_bytes(),
         engine.to_string().as_bytes(),
         lock_file,
@@ -267,6 +272,6 @@ pub struct MadePlan {
     pub root: Root,
     pub plan: Plan,
     pub changes: Vec<Change>,
-    /// The engine's own words.
-    pub text: String,
+    pub outline: Outline,
+    pub clues: Clues,
 }

@@ -23,6 +23,7 @@ pub struct Details {
     /// For a call, that of the pull request which it names.
     pub number: Option<u64>,
     pub url: String,
+    pub title: String,
     pub head_repo: String,
     pub head_branch: String,
 }

@@ -20,13 +20,41 @@ use super::{
     schedule::Wait,
     state::StateKey,
 };
-use crate::domain::{checks::Subject, status::Stage};
+use crate::domain::{checks::Subject, root::RootId, status::Stage};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Queue {
     pub runs: BTreeMap<RunId, Run>,
     pub holds: BTreeMap<StateKey, Hold>,
     pub pauses: BTreeMap<RunId, Pause>,
+    pub stop: Option<Stop>,
+}
+
+/// No apply starts anywhere.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Stop {
+    pub by: Login,
+    pub since: Timestamp,
+}
+
+/// What stays known of a run once it has left the queue.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct RunRecord {
+    pub id: RunId,
+    pub pull: PullId,
+    pub report: ReportId,
+    pub root: RootId,
+    pub kind: RunKind,
+    pub head: Sha,
+    pub by: Option<Login>,
+    pub at: Timestamp,
+}
+
+impl RunRecord {
+    pub fn of(run: &Run) -> Self {
+        let Request { pull, head, by, at, .. } = run.request.clone();
+        Self { id: run.id, pull, report: run.report, root: run.root.id.clone(), kind: (&run.job).into(), head, by, at }
+    }
 }
 
 /// An apply may have left its state behind the truth, so no other starts near it until someone has looked.
@@ -68,8 +96,9 @@ pub struct Request {
     pub at: Timestamp,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, strum::EnumDiscriminants)]
 #[serde(rename_all = "snake_case")]
+#[strum_discriminants(name(RunKind), derive(Serialize, Deserialize))]
 pub enum Job {
     Plan(PlanArgs),
     /// The plan that `/apply` named.

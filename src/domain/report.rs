@@ -21,11 +21,18 @@ use super::{
 use crate::domain::{
     checks::{CheckResult, Inspection, Subject},
     guards::Alarm,
+    highlights::Highlights,
+    ids::RunId,
+    outline::Outline,
 };
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Report {
     pub heading: Heading,
+    /// A later round has taken the place of all its plans.
+    pub is_outdated: bool,
+    /// Each root's latest run that is no check.
+    pub runs: BTreeMap<RootId, RunId>,
     pub lines: BTreeMap<RootId, Line>,
     pub checks: BTreeMap<RootId, BTreeMap<Subject, Inspection<CheckResult>>>,
 }
@@ -33,8 +40,10 @@ pub struct Report {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Heading {
+    /// With the roots that had changes before the last push, and are no longer affected.
     Plans {
         head: Sha,
+        dropped: Vec<RootId>,
     },
     Applies {
         head: Sha,
@@ -127,6 +136,12 @@ pub enum Reply {
     GaveUp {
         cause: String,
     },
+    /// The answer to a button of the web pages.
+    ToAPress {
+        by: Login,
+        verb: Verb,
+        reply: Box<Reply>,
+    },
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -170,7 +185,7 @@ pub enum Line {
     },
     Running,
     Withdrawn(Withdrawal),
-    Planned(Shown),
+    Planned(Box<Shown>),
     PlanFailed {
         text: String,
     },
@@ -185,7 +200,7 @@ pub enum Line {
     Replanned {
         stale: Staleness,
         difference: Difference,
-        shown: Shown,
+        shown: Box<Shown>,
     },
     Applied {
         plan: Box<Plan>,
@@ -212,13 +227,25 @@ pub enum Line {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Shown {
     pub plan: Box<Plan>,
-    pub text: String,
+    /// As much as a comment could show.
+    pub outline: Outline,
+    pub highlights: Highlights,
+    /// Against its plan before the last push, if this pull request had any then.
+    pub novelty: Option<Novelty>,
     pub next: NextStep,
     pub fate: Fate,
     /// The protected root whose state, and so whose rules, this one has.
     pub twin: Option<RootId>,
     pub held_by: Option<Neighbour>,
     pub alarms: Vec<Alarm>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Novelty {
+    Same,
+    Different,
+    New,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -84,6 +84,8 @@ pub struct Root {
     pub twin: Option<RootId>,
     /// The states whose outputs it reads.
     pub reads: Vec<StateKey>,
+    /// The roots that read its outputs through `terraform_remote_state`, and which outputs.
+    pub readers: Vec<(RootId, BTreeSet<String>)>,
     /// The roots in the layers below it, at any depth.
     pub below: BTreeSet<RootId>,
     /// Its `execution_order_group`.

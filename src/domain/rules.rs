@@ -99,9 +99,9 @@ impl Policy {
         let group = match &environment {
             Some(found) => match &found.queueing.group {
                 Some(name) => Group::Named(name.clone()),
-                None => Group::Environment(repo.clone(), found.name.key().to_owned()),
+                None => Group::Environment(repo.in_lower_case(), found.name.key().to_owned()),
             },
-            None => Group::Root(repo.clone(), governor.clone()),
+            None => Group::Root(repo.in_lower_case(), governor.clone()),
         };
         Rules {
             group,
@@ -181,8 +181,13 @@ impl Rules {
         self.environment.as_ref()?.calendar.closure(now)
     }
 
+    /// The environments that are applied first.
+    pub fn after(&self) -> &[EnvName] {
+        self.environment.as_ref().map_or(&[], |environment| &environment.after)
+    }
+
     fn comes_after(&self, other: &Self) -> bool {
-        self.environment.as_ref().is_some_and(|environment| environment.after.iter().any(|name| other.is_in(name)))
+        self.after().iter().any(|name| other.is_in(name))
     }
 }
 

@@ -44,6 +44,7 @@ pub fn root(dir: &str) -> Root {
         state: Some(state(dir)),
         twin: None,
         reads: Vec::new(),
+        readers: Vec::new(),
         below: Default::default(),
         order: 0,
         fed_by: Vec::new(),
@@ -88,6 +89,7 @@ pub fn plan(id: i64, changes: &str) -> Plan {
         destroyed: Vec::new(),
         digest: Some(Digest::of([id.to_string()])),
         fingerprint: Some(Digest::of([changes])),
+        gist: Some(Digest::of([changes])),
         workdir: format!("/data/work/{id}").into(),
         made_at: at(0),
     }

@@ -22,6 +22,7 @@ use super::{
     rules::{Group, Rules, must_follow},
     state::StateKey,
 };
+use crate::domain::names::Login;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -43,6 +44,7 @@ pub enum Wait {
     },
     Layer(RootId),
     Calendar(Closure),
+    Stopped(Login),
     Paused {
         group: Group,
         by: Neighbour,
@@ -209,6 +211,9 @@ impl<'a> Scheduler<'a> {
     /// What keeps an apply out of the line altogether.
     fn barrier(&mut self, ruled: &Ruled<'_>) -> Option<Wait> {
         let (run, own) = (ruled.run, ruled.run.pull());
+        if let Some(stop) = &self.queue.stop {
+            return Some(Wait::Stopped(stop.by.clone()));
+        }
         if let Some(pause) = self.queue.pauses.values().find(|pause| pause.stops(&ruled.rules.group, run.state())) {
             return Some(Wait::Paused { group: pause.group.clone(), by: pause.pull.seen_from(own) });
         }

@@ -82,9 +82,9 @@ impl PolicySet {
     pub(super) fn items_in(&self, failures: &[&Finding]) -> Vec<Digest> {
         let Some(pattern) = &self.sticky else { return Vec::new() };
         // A failure in which the pattern finds nothing still counts, as a whole.
-        let items = |failure: &&Finding| match pattern.is_match(&failure.message) {
-            true => pattern.find_iter(&failure.message).map(|item| Digest::of([item.as_str()])).collect(),
-            false => vec![Digest::of([&failure.message])],
+        let items = |failure: &&Finding| match pattern.is_match(&failure.in_full) {
+            true => pattern.find_iter(&failure.in_full).map(|item| Digest::of([item.as_str()])).collect(),
+            false => vec![Digest::of([&failure.in_full])],
         };
         failures.iter().flat_map(items).collect()
     }

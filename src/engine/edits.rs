@@ -4,6 +4,8 @@ use super::{Session, StepError, Workdir, planning::Planned, replay::Replay};
 use crate::domain::{
     args::PlanArgs,
     edit::StateEdit,
+    highlights::Clues,
+    outline::Outline,
     plan::{DigestKey, Tally},
     workflow::{EngineStep, Step},
 };
@@ -33,7 +35,8 @@ impl Session<'_> {
             tally: Some(Tally::of(&changes)),
             changes: Some(changes),
             refreshed: Vec::new(),
-            text,
+            outline: Outline::of(&text),
+            clues: Clues::default(),
             state,
             lock_file: self.lock_file(),
         })
@@ -46,7 +49,13 @@ impl Session<'_> {
         if self.workdir.plan_file().exists() {
             self.workdir.fence().inside(|| std::fs::remove_file(self.workdir.plan_file()))?;
         }
-        Ok(Planned { tally: Some(Tally::of(&edit.changes())), changes: None, text: describe(edit), ..planned })
+        Ok(Planned {
+            tally: Some(Tally::of(&edit.changes())),
+            changes: None,
+            outline: Outline::of(&describe(edit)),
+            clues: Clues::default(),
+            ..planned
+        })
     }
 
     /// Steps that change no state, and then the choice of the workspace.

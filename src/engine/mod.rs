@@ -5,6 +5,7 @@ mod backend;
 mod begun;
 mod capture;
 mod checks;
+mod clues;
 mod custom;
 mod edits;
 mod excerpt;

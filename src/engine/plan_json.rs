@@ -6,7 +6,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::Deserialize;
 use serde_json::{Value, value::RawValue};
 
-use crate::domain::plan::{Action, Change, Digest, DigestKey};
+use super::clues::{self, Loner};
+use crate::domain::{
+    highlights::Clues,
+    plan::{Action, Change, Digest, DigestKey},
+};
 
 /// Masking shorter values would blot out ordinary words of the plan.
 const SHORTEST_SECRET: usize = 6;
@@ -32,6 +36,9 @@ struct ResourceChange {
     address: String,
     previous_address: Option<String>,
     deposed: Option<String>,
+    #[serde(rename = "type", default)]
+    kind: String,
+    action_reason: Option<String>,
     /// Kept as text, because parsing would round long numbers and make different values equal.
     change: Box<RawValue>,
 }
@@ -41,6 +48,7 @@ struct ResourceChange {
 struct Difference {
     actions: Vec<String>,
     importing: Option<Value>,
+    replace_paths: Option<Vec<Vec<Value>>>,
     before: Value,
     after: Value,
     before_sensitive: Value,
@@ -72,15 +80,47 @@ pub enum Drift {
     IsTheChange,
 }
 
+#[derive(Default)]
 pub struct Reading {
     pub changes: Vec<Change>,
     /// The resources that the refresh found to differ from their state.
     pub refreshed: Vec<String>,
+    pub clues: Clues,
     /// The engine's masks leak: a secret that a provider copies to another attribute comes back unmarked.
     pub secrets: Vec<String>,
 }
 
 impl PlanJson {
+    fn clues(&self, changes: &[Change]) -> serde_json::Result<Clues> {
+        let (mut found, mut destroyed, mut created) = (Clues::default(), Vec::new(), Vec::new());
+        for (name, change) in &self.output_changes {
+            found.removed_outputs.extend(
+                (serde_json::from_str::<Difference>(change.get())?.actions == ["delete"]).then(|| name.clone()),
+            );
+        }
+        for resource in
+            self.resource_changes.iter().take(if changes.iter().any(Change::destroys) { usize::MAX } else { 0 })
+        {
+            let change: Difference = serde_json::from_str(resource.change.get())?;
+            let loner = |values| Loner { address: resource.address.clone(), kind: resource.kind.clone(), values };
+            let action = change.actions().next();
+            if matches!(action, Some(Action::Destroy | Action::Replace)) {
+                found.former_addresses.extend(resource.previous_address.clone());
+            }
+            match action {
+                Some(Action::Destroy) if resource.deposed.is_none() => destroyed.push(loner(change.before)),
+                Some(Action::Add) => created.push(loner(change.after)),
+                Some(Action::Replace) => {
+                    let cause =
+                        clues::cause(resource.action_reason.as_deref(), &change.replace_paths.unwrap_or_default());
+                    found.causes.insert(resource.address.clone(), cause);
+                }
+                _ => {}
+            }
+        }
+        Ok(Clues { renames: clues::renames(&destroyed, &created), ..found })
+    }
+
     pub fn variable_names(&self) -> impl Iterator<Item = &str> {
         self.variables.keys().map(String::as_str)
     }
@@ -101,7 +141,7 @@ impl PlanJson {
             }
             serde_json::Result::Ok(())
         };
-        for ResourceChange { address, previous_address, deposed, change } in &self.resource_changes {
+        for ResourceChange { address, previous_address, deposed, change, .. } in &self.resource_changes {
             let moved = previous_address.as_ref().filter(|previous| *previous != address).map(|_| Action::Move);
             let origin = format!("{previous_address:?} {deposed:?}");
             note(address.clone(), &origin, change, &|found| found.actions().chain(moved).collect())?;
@@ -120,7 +160,7 @@ impl PlanJson {
             collect_secrets(&variable.value, &Value::Bool(true), &mut secrets);
         }
         let refreshed = self.resource_drift.iter().map(|drifted| drifted.address.clone()).collect();
-        Ok(Reading { changes, refreshed, secrets: secrets.into_iter().collect() })
+        Ok(Reading { clues: self.clues(&changes)?, changes, refreshed, secrets: secrets.into_iter().collect() })
     }
 }
 

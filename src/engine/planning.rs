@@ -9,7 +9,6 @@ use std::{
 use super::{
     Session, StepError, Workdir,
     capture::Capture,
-    excerpt::Excerpt,
     plan_json::{Drift, PlanJson, Reading},
     replay::Replay,
     session::LOCK_FILE,
@@ -18,6 +17,8 @@ use super::{
 use crate::{
     domain::{
         args::PlanArgs,
+        highlights::Clues,
+        outline::Outline,
         plan::{Action, Change, DigestKey, Tally},
         root::Fate,
         state::{StateHome, Variables},
@@ -32,7 +33,8 @@ pub struct Planned {
     /// `None` where the engine gives no JSON.
     pub changes: Option<Vec<Change>>,
     pub refreshed: Vec<String>,
-    pub text: String,
+    pub outline: Outline,
+    pub clues: Clues,
     pub state: StateHome,
     pub lock_file: Vec<u8>,
 }
@@ -77,20 +79,15 @@ impl Session<'_> {
         let plan_args = verdict.as_ref().map_or(args.words().to_vec(), |verdict| verdict.args.clone());
         let replay = Replay::new(workspace.clone(), &plan_args);
         let reading = blocking(move || read_plan(&workdir, json.as_deref(), &key, drift, replay, &variables)).await?;
-        let (changes, refreshed, secrets) = reading
-            .map_or_else(Default::default, |Reading { changes, refreshed, secrets }| {
-                (Some(changes), refreshed, secrets)
-            });
+        let has_json = reading.is_some();
+        let Reading { changes, refreshed, secrets, clues } = reading.unwrap_or_default();
         let (workdir, secrets) = (self.workdir.clone(), [secrets, self.secrets.clone()].concat());
-        let Excerpt { text, .. } = blocking(move || {
-            workdir.transcribe(workdir.open(&log)?, &secrets)?;
-            Excerpt::of_file(workdir.open(&log)?, &secrets)
-        })
-        .await?;
-
+        let outline = blocking(move || workdir.transcribe(workdir.open(&log)?, &secrets)).await?;
+        let changes = has_json.then_some(changes);
         let (found, tally) = match &changes {
             Some(changes) => (!changes.is_empty(), Tally::of(changes)),
             None => {
+                let text = outline.text();
                 (!text.lines().any(|line| line.starts_with("No changes.")) || text.contains("Plan: "), tally_in(&text))
             }
         };
@@ -100,7 +97,8 @@ impl Session<'_> {
             tally,
             changes,
             refreshed,
-            text,
+            outline,
+            clues,
             state: self.state_home(&workspace)?,
             lock_file: self.lock_file(),
         })
@@ -128,7 +126,7 @@ impl Session<'_> {
                         return Err(on_mock_outputs());
                     }
                     let mut shown = shown.try_clone()?;
-                    blocking(move || writeln!(shown, "{text}")).await?;
+                    blocking(move || writeln!(shown, "\n{text}\n")).await?;
                 }
             }
         }

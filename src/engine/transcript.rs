@@ -15,7 +15,10 @@ use super::{
     sieve::{self, LONGEST_LINE, Sieve},
     supervisor,
 };
-use crate::artifacts::LogPart;
+use crate::{
+    artifacts::LogPart,
+    domain::outline::{Outline, Outliner},
+};
 
 const TRANSCRIPT: &str = "transcript.log";
 
@@ -40,12 +43,19 @@ impl Workdir {
         })
     }
 
-    /// Adds what the watcher has held back. It blocks.
-    pub(super) fn transcribe(&self, output: File, secrets: &[String]) -> io::Result<()> {
-        let mut transcript = BufWriter::new(self.transcript()?);
-        let add = |line: &str| if sieve::is_noise(line) { Ok(()) } else { writeln!(transcript, "{line}") };
+    /// Adds what the watcher has held back, and returns its outline. It blocks.
+    pub(super) fn transcribe(&self, output: File, secrets: &[String]) -> io::Result<Outline> {
+        let (mut transcript, mut outliner) = (BufWriter::new(self.transcript()?), Outliner::default());
+        let add = |line: &str| {
+            if sieve::is_noise(line) {
+                Ok(())
+            } else {
+                outliner.push(line);
+                writeln!(transcript, "{line}")
+            }
+        };
         Sieve::new(secrets)?.lines(io::BufReader::new(output), add)?;
-        transcript.flush()
+        transcript.flush().map(|()| outliner.finish())
     }
 }
 

@@ -85,6 +85,16 @@ impl Api {
         *self.calls_left.lock().ok()?
     }
 
+    /// The same forge, as the person whose token this is.
+    pub fn on_behalf_of(&self, token: &SecretString) -> Self {
+        Self {
+            client: self.client.clone(),
+            signer: Signer::Token(token.clone()),
+            calls_left: Default::default(),
+            quiet_until: Mutex::new(Instant::now()),
+        }
+    }
+
     pub async fn get(&self, route: &str) -> Result<Answer, Fault> {
         self.send(Method::GET, route, None).await
     }

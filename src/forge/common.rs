@@ -29,6 +29,8 @@ pub struct Permission {
 struct Pull {
     #[serde(default)]
     html_url: String,
+    #[serde(default)]
+    title: String,
     user: User,
     state: String,
     #[serde(default)]
@@ -79,6 +81,10 @@ struct IssueComment {
 }
 
 impl Permission {
+    pub fn reads(&self) -> bool {
+        self.permission == "read" || self.writes()
+    }
+
     pub fn writes(&self) -> bool {
         matches!(self.permission.as_str(), "write" | "admin" | "owner")
     }
@@ -149,6 +155,7 @@ pub async fn pull(api: &Api, id: &PullId) -> Result<PullRequest, Fault> {
         details: Details {
             number: id.number.on_the_forge(),
             url: pull.html_url,
+            title: pull.title,
             head_repo: pull.head.repo.map(|repo| repo.full_name).unwrap_or_default(),
             head_branch: pull.head.branch,
         },
@@ -181,7 +188,7 @@ pub async fn write_comment(
     api.send(Method::POST, &comments_route(pull), Some(&body)).await?.json::<IssueComment>().map(Into::into)
 }
 
-pub async fn set_status(api: &Api, repo: &Repo, status: &CommitStatus) -> Result<(), Fault> {
+pub async fn set_status(api: &Api, repo: &Repo, status: &CommitStatus, link: Option<&str>) -> Result<(), Fault> {
     let state = match status.signal {
         Signal::Pending => "pending",
         Signal::Success => "success",
@@ -189,6 +196,6 @@ pub async fn set_status(api: &Api, repo: &Repo, status: &CommitStatus) -> Result
     };
     // GitHub refuses a longer description, and any character of four bytes.
     let description: String = status.description.chars().filter(|c| c.len_utf8() < 4).take(140).collect();
-    let body = json!({ "state": state, "context": status.context, "description": description });
+    let body = json!({ "state": state, "context": status.context, "description": description, "target_url": link });
     api.send(Method::POST, &format!("{}/statuses/{}", repo_route(repo), status.commit), Some(&body)).await?.success()
 }

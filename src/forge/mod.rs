@@ -125,8 +125,8 @@ pub trait Forge: Send + Sync {
         common::write_comment(&*self.api(pull.repo.owner())?, pull, over, body).await
     }
 
-    async fn set_status(&self, repo: &Repo, status: &CommitStatus) -> Result<(), Fault> {
-        common::set_status(&*self.api(repo.owner())?, repo, status).await
+    async fn set_status(&self, repo: &Repo, status: &CommitStatus, link: Option<&str>) -> Result<(), Fault> {
+        common::set_status(&*self.api(repo.owner())?, repo, status, link).await
     }
 
     /// The bot's own open issue that starts with `prefix`.
@@ -142,6 +142,14 @@ pub trait Forge: Send + Sync {
     async fn edit_issue(&self, repo: &Repo, number: u64, text: &IssueText) -> Result<Option<PostedIssue>, Fault> {
         issues::edit(&*self.api(repo.owner())?, repo, number, text).await
     }
+
+    /// What a person's token must allow for `owner_of` and `can_read`.
+    fn scopes_to_sign_in(&self) -> &'static str;
+
+    async fn owner_of(&self, token: &SecretString) -> Result<Login, Fault>;
+
+    /// Whether the person can read its code. `token` is their own.
+    async fn can_read(&self, repo: &Repo, login: &Login, token: &SecretString) -> Result<bool, Fault>;
 
     /// Some of the repositories that the bot has been given.
     async fn repositories(&self) -> Result<Vec<Repo>, Fault>;

@@ -95,8 +95,13 @@ pub fn read(account: &Account, brand: &str, headers: &HeaderMap, body: &[u8]) ->
             let pull = pull_id(repository, issue.number)?;
             // Not the delivery id: it is not signed, and Gitea gives a replay a new one.
             let key = format!("{pull}/comment/{}", comment.id.0);
-            let comment =
-                Comment { id: comment.id, by: comment.user.login, at: comment.created_at, body: comment.body };
+            let comment = Comment {
+                id: comment.id,
+                by: comment.user.login,
+                at: comment.created_at,
+                body: comment.body,
+                button: None,
+            };
             let thread = if issue.pull_request.is_some() { Thread::Pull(pull) } else { Thread::Issue(pull) };
             Ok(Some(Webhook { key, thread, event: Event::Commented(comment) }))
         }

@@ -42,7 +42,7 @@ pub async fn flush(app: &App, pull: &PullId) -> Result<Option<Timestamp>, Fault>
     for draft in due {
         outbox.send_comment(draft).await?;
     }
-    outbox.send_statuses(&news, sent).await?;
+    outbox.send_statuses(&docket, &news, sent).await?;
     if pull.is_a_watch() {
         super::drift::update_issue(app, pull).await?;
     }
@@ -73,15 +73,24 @@ fn statuses(docket: &Docket, queue: &Queue, policy: &Policy) -> Vec<CommitStatus
 }
 
 impl Outbox<'_> {
-    async fn send_statuses(&self, news: &[&CommitStatus], mut sent: Vec<CommitStatus>) -> Result<(), Fault> {
+    async fn send_statuses(
+        &self,
+        docket: &Docket,
+        news: &[&CommitStatus],
+        mut sent: Vec<CommitStatus>,
+    ) -> Result<(), Fault> {
         if news.is_empty() {
             return Ok(());
         }
         // Until the forge answers, it may have either the old status or the new one.
         sent.retain(|old| news.iter().all(|new| new.context != old.context));
         self.app.store.set_sent_statuses(self.pull, &sent).await?;
+        let only_run =
+            docket.entries.values().next().filter(|_| docket.entries.len() == 1).and_then(|entry| entry.last_run);
+        let link =
+            self.app.web.links(self.pull)?.map(|links| only_run.map_or_else(|| links.pull(), |run| links.run(run)));
         for status in news {
-            self.forge.set_status(&self.pull.repo, status).await?;
+            self.forge.set_status(&self.pull.repo, status, link.as_deref()).await?;
             sent.push((*status).clone());
         }
         self.app.store.set_sent_statuses(self.pull, &sent).await
@@ -106,9 +115,10 @@ impl Outbox<'_> {
             comment = Some(found.id);
         }
         let setting = render::Setting {
-            address: &self.app.policy.commands.address,
+            policy: &self.app.policy,
             account: self.forge.account(),
-            repo: &self.pull.repo,
+            pull: self.pull,
+            links: self.app.web.links(self.pull)?,
         };
         let body =
             format!("{marker}{} -->\n{}", draft.revision, render::comment(&report, &setting).map_err(Fault::broken)?);
@@ -125,7 +135,12 @@ impl Outbox<'_> {
         revision: i64,
         report: &Report,
     ) -> Result<(), Fault> {
-        let plans: Vec<_> = report.lines.iter().filter_map(|(root, line)| Some((root, &*line.shown()?.plan))).collect();
+        let plans: Vec<_> = report
+            .lines
+            .iter()
+            .filter(|_| !report.is_outdated)
+            .filter_map(|(root, line)| Some((root, &*line.shown()?.plan)))
+            .collect();
         let receipt = Receipt::Comment { report: draft.id, comment: posted.map(|posted| posted.id), revision };
         let at = posted.map_or_else(Timestamp::now, |posted| posted.updated_at);
         self.app.store.with_desk(self.pull, receipt, |desk| desk.mark_shown(plans, at)).await

@@ -6,6 +6,7 @@ mod health;
 mod issuer;
 mod listener;
 mod metrics;
+mod pages;
 
 use std::{sync::Arc, time::Duration};
 
@@ -35,6 +36,7 @@ pub fn router(app: Arc<App>, api_secret: Option<SecretString>) -> Router {
         .route("/metrics", get(metrics::scrape))
         .route("/.well-known/openid-configuration", get(issuer::discovery))
         .route("/.well-known/jwks.json", get(issuer::keys))
+        .merge(pages::routes())
         .with_state(app)
 }
 

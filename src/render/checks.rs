@@ -29,6 +29,10 @@ pub fn blocks(result: &CheckResult) -> bool {
     result.grade.mode == Mode::Block && result.grade.mark != Mark::Passed
 }
 
+pub fn any_blocks(inspections: &Inspections) -> bool {
+    results(inspections).any(blocks)
+}
+
 /// A few words for one root's row.
 pub fn summary(inspections: &Inspections) -> String {
     let names = |is_one: fn(&&CheckResult) -> bool| {

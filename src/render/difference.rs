@@ -3,7 +3,10 @@
 use std::collections::BTreeSet;
 
 use super::markdown::code_list;
-use crate::domain::plan::Difference;
+use crate::domain::{
+    outline::{Kind, Outline},
+    plan::Difference,
+};
 
 pub fn summary(difference: &Difference) -> String {
     let Difference { new, altered, gone } = difference;
@@ -19,23 +22,18 @@ pub fn summary(difference: &Difference) -> String {
 }
 
 /// The engine's text for the resources and outputs that differ. All of it if any of them cannot be found in it.
-pub fn text(whole: &str, difference: &Difference) -> String {
-    let wanted: BTreeSet<&str> = difference.new.iter().chain(&difference.altered).map(String::as_str).collect();
-    let (mut found, mut kept, mut keeps) = (BTreeSet::new(), Vec::new(), false);
-    for line in whole.lines() {
-        if let Some(about) = line.strip_prefix("  # ").filter(|about| !about.starts_with('(')) {
-            let address =
-                about.match_indices(' ').map(|(end, _)| &about[..end]).find(|address| wanted.contains(address));
-            keeps = address.is_some();
-            found.extend(address);
-        } else if line == "Changes to Outputs:" {
-            let outputs: Vec<_> = wanted.iter().filter(|address| address.starts_with("output.")).collect();
-            keeps = !outputs.is_empty();
-            found.extend(outputs);
-        } else if !line.is_empty() && !line.starts_with([' ', '-', '+']) {
-            keeps = false;
-        }
-        kept.extend(keeps.then_some(line));
+pub fn text(outline: &Outline, difference: &Difference) -> String {
+    let key = |address: &'_ String| if address.starts_with("output.") { String::new() } else { address.clone() };
+    let wanted: BTreeSet<_> = difference.new.iter().chain(&difference.altered).map(key).collect();
+    let kept: Vec<_> = outline
+        .blocks
+        .iter()
+        .filter(|block| matches!(block.kind, Kind::Change(_)) && wanted.contains(&block.address))
+        .collect();
+    let is_whole = wanted.iter().all(|address| kept.iter().any(|block| block.address == *address));
+    if is_whole {
+        kept.iter().map(|block| block.text.as_str()).collect::<Vec<_>>().join("\n\n")
+    } else {
+        outline.text()
     }
-    if found == wanted { kept.join("\n").trim_end().to_owned() } else { whole.to_owned() }
 }

@@ -18,8 +18,15 @@ const ERRORS: usize = 5;
 /// Its title and its body. Neither names a time, so that a scan without news edits nothing.
 pub fn drift_issue(watch: &Watch, address: &Address) -> (String, String) {
     let (title, environment) = (format!("Drift in {}", watch.environment), code(&watch.environment));
+    let skipped = (!watch.skipped.is_empty())
+        .then(|| format!("Left out, since a pull request has just applied there: {}.", code_list(&watch.skipped)));
     if watch.is_clear() {
-        return (title, format!("The drift is gone: {environment} is as the default branch has it."));
+        return (
+            title,
+            skipped.map_or(format!("The drift is gone: {environment} is as the default branch has it."), |skipped| {
+                format!("The drift is gone from the roots that were scanned. {skipped}")
+            }),
+        );
     }
     let mut parts = vec![format!("**Drift in {environment}: {}.**", extent(watch))];
     parts.extend(watch.obstacle.as_ref().map(|why| format!("The last scan could not start. {}", unplannable(why))));
@@ -30,14 +37,11 @@ pub fn drift_issue(watch: &Watch, address: &Address) -> (String, String) {
             address,
         ));
     }
-    parts.extend(
-        (!watch.skipped.is_empty())
-            .then(|| format!("Left out, since a pull request has just applied there: {}.", code_list(&watch.skipped))),
-    );
+    parts.extend(skipped);
     if !watch.findings.is_empty() {
         let rows: String = watch.findings.iter().map(row).collect();
         parts.push(format!(
-            "| Root | Mending would take | Changed outside | Merged, and never applied |\n|---|---|---|---|{rows}"
+            "| Root | Mending would take | Changed outside | Code and last apply differ |\n|---|---|---|---|{rows}"
         ));
     }
     let errors = watch.findings.iter().filter_map(|(root, drift)| match drift {

@@ -66,10 +66,11 @@ pub fn tell<'a>(root: &RootId, line: &'a Line) -> Telling<'a> {
         Line::Withdrawn(why) => Telling::new("Stopped").note(withdrawal(why)),
         Line::Planned(shown) => plan(root, shown),
         Line::PlanFailed { text } => Telling::new("**Plan failed**")
-            .note("The output names the cause. Push a fix, or comment `/plan` to try again.")
+            .note("The cause is below. Push a fix, or comment `/plan` to try again.")
             .output(text, true),
         Line::Refused(obstacles) => {
-            Telling { notes: obstacles.iter().map(obstacle).collect(), ..Telling::new("**Not applied**") }
+            let own = |why| obstacle(why).replace("-d DIR`", &format!("{}`", flags(root).replace('`', "'")));
+Telling { notes: obstacles.iter().map(own).collect(), ..Telling::new("**Not applied**") }
         }
         Line::NotStarted(why) => setback(why),
         Line::Deferred { below } => Telling::new("Deferred")
@@ -119,44 +120,56 @@ fn rescue(plan: PlanId) -> String {
 }
 
 fn plan<'a>(root: &RootId, shown: &'a Shown) -> Telling<'a> {
-    let Shown { plan, text, next, fate, twin, held_by, alarms } = shown;
-    let mut telling = match &plan.tally {
-        Some(changes) if changes.0.is_empty() && plan.fingerprint.is_none() => {
-            Telling::new("See the output").output(text, true)
-        }
-        Some(changes) => Telling::new(planned(changes)).output(text, changes.destroys()),
-        None => Telling::new("No changes"),
+    let result = match &shown.plan.tally {
+        Some(changes) if changes.0.is_empty() && shown.plan.fingerprint.is_none() => "See the output".to_owned(),
+        Some(changes) => planned(changes),
+        None => "No changes".to_owned(),
     };
-    if let Some(by) = plan.args.by() {
-        let words: Vec<_> = plan.args.in_full().iter().map(code).collect();
-        telling = telling.note(format!("Planned with {}, given by {}.", words.join(" "), code(by)));
-    }
-    if plan.args.edit().is_some() {
-        telling = telling.note("This changes only the state, and takes the place of the root's plan.");
-    } else if plan.args.is_partial() {
-        telling = telling.note("This plan may leave changes out, so the root still needs a plain `/plan` afterwards.");
-    }
-    telling.notes.extend(alarms.iter().filter_map(super::checks::alarm));
-    let held = held_by.as_ref().map(|holder| {
-        format!("**{holder} has applied here and is not merged**, so this plan may undo its changes. An apply waits for {holder}.")
-    });
-    telling
-        .maybe(
-            (*fate == Fate::Removed && plan.args.edit().is_none())
-                .then_some("**This root is deleted**, so its plan destroys all that it manages."),
-        )
-        .maybe(
-            twin.as_ref()
-                .map(|twin| format!("Its state is that of the protected root {}, whose rules it takes.", code(twin))),
-        )
-        .maybe((plan.digest.is_none() && plan.has_changes()).then_some(
-            "**The workflow leaves no plan file for its apply**, so that may do other than what is shown here.",
-        ))
-        .maybe(held)
-        .maybe(next_step(root, next, *fate))
+    let output = shown
+        .plan
+        .tally
+        .as_ref()
+        .map(|changes| Output { text: shown.outline.text().into(), is_alarming: changes.destroys() });
+    Telling { result, notes: remarks(shown), output }.maybe(next_step(root, &shown.next, shown.fate))
 }
 
-fn next_step(root: &RootId, next: &NextStep, fate: Fate) -> Option<String> {
+/// What is out of the ordinary about a plan.
+pub fn remarks(Shown { plan, fate, twin, held_by, alarms, .. }: &Shown) -> Vec<String> {
+    let is_an_edit = plan.args.edit().is_some();
+    let given = plan.args.by().map(|by| {
+        format!(
+            "Planned with {}, given by {}.",
+            plan.args.in_full().iter().map(code).collect::<Vec<_>>().join(" "),
+            code(by)
+        )
+    });
+    let fixed = [
+        (is_an_edit, "This changes only the state, and takes the place of the root's plan."),
+        (
+            !is_an_edit && plan.args.is_partial(),
+            "This plan may leave changes out, so the root still needs a plain `/plan` afterwards.",
+        ),
+        (!is_an_edit && *fate == Fate::Removed, "**This root is deleted**, so its plan destroys all that it manages."),
+        (
+            plan.digest.is_none() && plan.has_changes(),
+            "**The workflow leaves no plan file for its apply**, so that may do other than what is shown here.",
+        ),
+    ];
+    let twin = twin
+        .as_ref()
+        .map(|twin| format!("Its state is that of the protected root {}, whose rules it takes.", code(twin)));
+    let held = held_by.as_ref().map(|holder| format!("**{holder} has applied here and is not merged**, so this plan may undo its changes. An apply waits for {holder}."));
+    let fixed = fixed.into_iter().filter(|(applies, _)| *applies).map(|(_, note)| note.to_owned());
+    given
+        .into_iter()
+        .chain(fixed)
+        .chain(twin)
+        .chain(alarms.iter().filter_map(super::checks::alarm))
+        .chain(held)
+        .collect()
+}
+
+pub fn next_step(root: &RootId, next: &NextStep, fate: Fate) -> Option<String> {
     let (needed, from, trigger) = match next {
         NextStep::Nothing => return None,
         NextStep::Blocked(why) => return Some(obstacle(why)),
@@ -190,7 +203,7 @@ fn replanned<'a>(root: &RootId, stale: Staleness, differs: &Difference, shown: &
         telling.notes.insert(0, difference::summary(differs));
         telling.output = telling
             .output
-            .map(|whole| Output { text: difference::text(&whole.text, differs).into(), ..whole })
+            .map(|whole| Output { text: difference::text(&shown.outline, differs).into(), ..whole })
             .filter(|output| !output.text.is_empty());
     }
     telling.notes.insert(
@@ -255,7 +268,9 @@ fn listed(tally: &Tally, tense: impl Fn((&str, &str)) -> String) -> String {
         Action::Read => format!("{number} {}", tense(("read", "read"))),
         Action::Output => format!("{} {}", count(*number, "output"), tense(("update", "updated"))),
     };
-    match tally.0.iter().map(part).collect::<Vec<_>>() {
+    let mut by_danger: Vec<_> = tally.0.iter().collect();
+    by_danger.sort_by_key(|(action, _)| (**action != Action::Destroy, **action != Action::Replace));
+    match by_danger.into_iter().map(part).collect::<Vec<_>>() {
         parts if parts.is_empty() => format!("nothing {}", tense(("change", "changed"))),
         parts => parts.join(", "),
     }

@@ -2,6 +2,8 @@
 
 use std::fmt::Display;
 
+use crate::domain::outline::{Mark, marked};
+
 const LONGEST_SPAN: usize = 300;
 /// How many names a sentence lists.
 const LISTED: usize = 10;
@@ -39,8 +41,30 @@ pub fn fence_bytes(text: &str) -> usize {
 }
 
 pub fn fenced(text: &str) -> String {
+    fenced_as("text", text)
+}
+
+pub fn fenced_as(language: &str, text: &str) -> String {
     let fence = fence(text);
-    format!("{fence}text\n{text}\n{fence}")
+    format!("{fence}{language}\n{text}\n{fence}")
+}
+
+/// The forges colour a line by its first character, so each real change gets its sign there.
+pub fn diff(text: &str) -> String {
+    let line = |(line, mark): (&str, _)| match mark {
+        Some((_, 0)) if line.starts_with('+') => format!("- {line}"),
+        Some((_, 0)) => line.to_owned(),
+        Some((mark, column)) => {
+            let sign = match mark {
+                Mark::Added => '+',
+                Mark::Removed => '-',
+                Mark::Changed => '!',
+            };
+            format!("{sign}{}{}", &line[..column], &line[column + 1..])
+        }
+        None => line.to_owned(),
+    };
+    fenced_as("diff", &marked(text).into_iter().map(line).collect::<Vec<_>>().join("\n"))
 }
 
 fn fence(text: &str) -> String {

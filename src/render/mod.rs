@@ -5,10 +5,13 @@ mod difference;
 mod drift;
 mod help;
 mod lines;
+mod links;
 mod markdown;
 mod notices;
 mod obstacles;
+pub mod pages;
 mod replies;
+mod round;
 mod runs;
 mod status;
 mod steering;
@@ -18,6 +21,7 @@ use strum::VariantArray;
 
 pub use self::{
     drift::drift_issue,
+    links::Links,
     notices::{Message, drift_as_json, of_an_apply, of_drift},
     replies::unplannable,
     status::commit_status,
@@ -25,8 +29,9 @@ pub use self::{
 use crate::domain::{
     account::Account,
     command::Verb,
-    names::Repo,
+    names::PullId,
     permission::Address,
+    policy::Policy,
     report::{Heading, Line, Report},
     root::RootId,
     text::clip,
@@ -37,26 +42,27 @@ const COMMENT_BYTES: usize = 65_000;
 
 /// Where a comment stands.
 pub struct Setting<'a> {
-    pub address: &'a Address,
+    pub policy: &'a Policy,
     pub account: &'a Account,
-    pub repo: &'a Repo,
+    pub pull: &'a PullId,
+    /// `None` on a server that does not know its address.
+    pub links: Option<Links>,
 }
 
-pub fn comment(report: &Report, Setting { address, account, repo }: &Setting<'_>) -> Result<String, askama::Error> {
-    let code_url = match &report.heading {
-        Heading::Plans { head } | Heading::Applies { head } => account.code_url(repo, head),
-        _ => String::new(),
-    };
-    let title = match &report.heading {
-        Heading::Reply(reply) => {
-            return Ok(markdown::whole_lines(&addressed(&replies::reply(reply)?, address), COMMENT_BYTES));
+pub fn comment(report: &Report, setting: &Setting<'_>) -> Result<String, askama::Error> {
+    match &report.heading {
+        Heading::Reply(reply) => Ok(markdown::whole_lines(
+            &addressed(&replies::reply(reply)?, &setting.policy.commands.address),
+            COMMENT_BYTES,
+        )),
+        Heading::Plans { head, dropped } => Ok(round::render(head, dropped, report, setting)),
+        Heading::Applies { head } => {
+            let title = format!("Apply of {}", markdown::code(head.short()));
+            runs::render(&title, report, &setting.account.code_url(&setting.pull.repo, head), setting)
         }
-        Heading::Plans { head } => format!("Plan for {}", markdown::code(head.short())),
-        Heading::ForceUnlock => "Force-unlock".to_owned(),
-        Heading::Scan => "Scan for drift".to_owned(),
-        Heading::Applies { head } => format!("Apply of {}", markdown::code(head.short())),
-    };
-    runs::render(&title, report, &code_url, address)
+        Heading::ForceUnlock => runs::render("Force-unlock", report, "", setting),
+        Heading::Scan => runs::render("Scan for drift", report, "", setting),
+    }
 }
 
 /// All that a comment would say of one root, the engine's text last.

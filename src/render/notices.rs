@@ -14,6 +14,8 @@ use crate::{
     render::RootId,
 };
 
+const NO_ROOTS: &str = "No root with a backend is in this environment. Check its name.";
+
 pub struct Message {
     /// For a URL.
     pub payload: Value,
@@ -67,7 +69,8 @@ pub fn drift_as_json(repo: &Repo, watch: &Watch) -> Value {
         "ref": commit,
         "checked_at": at,
         "issue_url": watch.open_issue().map(|issue| &issue.url),
-        "error": watch.obstacle.as_ref().map(super::unplannable),
+        "error": watch.obstacle.as_ref().map(super::unplannable).or(watch.has_no_roots().then(|| NO_ROOTS.to_owned())),
+        "skipped": watch.skipped.iter().map(|root| &root.dir).collect::<Vec<_>>(),
         "projects_with_drift": watch.drifted(),
         "total_projects": watch.roots,
         "projects": watch.findings.iter().map(project).collect::<Vec<_>>(),

@@ -21,6 +21,9 @@ use crate::domain::{
 
 pub fn reply(reply: &Reply) -> askama::Result<String> {
     Ok(match reply {
+        Reply::ToAPress { by, verb, reply: answer } => {
+            format!("{} has asked for `/{}` on the web page.\n\n{}", code(by), verb.word(), self::reply(answer)?)
+        }
         Reply::Help(verbs) => help(verbs)?,
         Reply::Versions(engines) => versions(engines),
         Reply::NotInATeam { by, permission, roots } => format!(

@@ -1,19 +1,21 @@
-//! The comment for a round of plans or applies, laid out so that it always fits.
+//! The comment for a round of applies, laid out so that it always fits.
 
 use std::collections::BTreeMap;
 
 use askama::Template;
 
 use super::{
-    COMMENT_BYTES, addressed,
-    lines::{Output, Telling, planned, tell},
+    COMMENT_BYTES, Setting, addressed,
+    lines::{Output, Telling, tell},
     markdown::{cell, code, code_list, fence_bytes, fenced, whole_lines},
 };
 use crate::{
-    domain::{permission::Address, plan::Tally, report::Line, root::RootId, text::clip},
+    domain::{root::RootId, text::clip},
     render::Report,
 };
 
+/// A link costs as much as several rows.
+pub const MOST_LINKS: usize = 40;
 const NOTES_BYTES: usize = 12_000;
 /// What the template puts around one output, and more.
 const FRAME_BYTES: usize = 100;
@@ -26,11 +28,11 @@ const UNFOLDED_BYTES: usize = 6000;
 #[template(path = "runs.md", config = "src/render/askama.toml", escape = "none")]
 struct Runs<'a> {
     title: &'a str,
-    total: Option<String>,
+
     rows: Vec<(String, String)>,
     checks: String,
     notes: String,
-    plan_one: String,
+    elsewhere: String,
     outputs: Vec<Section>,
     is_shortened: bool,
     is_unfolded: bool,
@@ -43,33 +45,25 @@ struct Section {
 
 pub fn render(
     title: &str,
-    Report { lines, checks, .. }: &Report,
+    Report { lines, checks, runs: ids, .. }: &Report,
     code_url: &str,
-    address: &Address,
+    setting: &Setting<'_>,
 ) -> askama::Result<String> {
+    let (address, links) = (&setting.policy.commands.address, setting.links.as_ref());
+    let name = |root: &RootId| match links.zip(ids.get(root)).filter(|_| lines.len() <= MOST_LINKS) {
+        Some((links, run)) => format!("[{}]({})", cell(root), links.run(*run)),
+        None => cell(root),
+    };
     let tellings: Vec<_> = lines.iter().map(|(root, line)| (root, tell(root, line))).collect();
     let mut runs = Runs {
         title,
-        total: total(lines),
-        rows: tellings
-            .iter()
-            .map(|(root, telling)| {
-                (
-                    cell(root),
-                    [
-                        Some(telling.result.clone()),
-                        checks.get(root).map(|own| format!("checks: {}", super::checks::summary(own))),
-                    ]
-                    .into_iter()
-                    .flatten()
-                    .collect::<Vec<_>>()
-                    .join("; "),
-                )
-            })
-            .collect(),
+
+        rows: tellings.iter().map(|(root, telling)| (name(root), telling.result.clone())).collect(),
         checks: super::checks::section(checks, code_url, &addressed("`/approve_policies`", address)),
         notes: whole_lines(&addressed(&notes(&tellings), address), NOTES_BYTES),
-        plan_one: addressed("`/plan -d DIR`", address),
+        elsewhere: links.map_or("An operator can print the logs with `plangate log`".to_owned(), |links| {
+            format!("The [logs]({}) have the rest", links.pull())
+        }),
         outputs: Vec::new(),
         is_shortened: true,
         is_unfolded: false,
@@ -85,12 +79,6 @@ pub fn render(
         .collect();
     // Only a table that is too long by itself is cut here, and then there is no code block to cut into.
     Ok(whole_lines(runs.render()?.trim_end(), COMMENT_BYTES))
-}
-
-fn total(lines: &BTreeMap<RootId, Line>) -> Option<String> {
-    let tallies: Vec<&Tally> = lines.values().filter_map(|line| line.shown()?.plan.tally.as_ref()).collect();
-    let sum: Tally = tallies.iter().flat_map(|tally| tally.0.clone()).collect();
-    (tallies.len() > 1).then(|| planned(&sum))
 }
 
 /// Each sentence once, with the roots that it is about unless that is all of them.

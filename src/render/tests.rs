@@ -6,6 +6,7 @@ use pulldown_cmark::{Event, Options, Parser, Tag, TagEnd};
 use super::*;
 use crate::domain::{
     account::{Account, Credential, ForgeKind},
+    outline::Outline,
     plan::{Action, Plan},
     report::{Line, NextStep, Shown},
     root::{Fate, RootId},
@@ -14,15 +15,18 @@ use crate::domain::{
 
 fn planned(action: Action, text: String) -> Line {
     let plan = Box::new(Plan { tally: Some([(action, 1)].into_iter().collect()), ..samples::plan(1, "") });
-    Line::Planned(Shown {
+    let (outline, highlights) = (Outline::of(&text), Default::default());
+    Line::Planned(Box::new(Shown {
         plan,
-        text,
+        outline,
+        highlights,
+        novelty: None,
         next: NextStep::Nothing,
         fate: Fate::Changed,
         twin: None,
         held_by: None,
         alarms: Vec::new(),
-    })
+    }))
 }
 
 fn render(lines: BTreeMap<RootId, Line>) -> String {
@@ -33,9 +37,21 @@ fn render(lines: BTreeMap<RootId, Line>) -> String {
         credential: Credential::Token("t".into()),
         webhook_secret: "s".into(),
     };
-    let setting = Setting { address: &Address::default(), account: &account, repo: &samples::pull_id(1).repo };
-    comment(&Report { heading: Heading::Plans { head: samples::sha('a') }, lines, checks: BTreeMap::new() }, &setting)
+    let setting = Setting { policy: &samples::policy(), account: &account, pull: &samples::pull_id(1), links: None };
+    let heading = Heading::Plans { head: samples::sha('a'), dropped: Vec::new() };
+    comment(&Report { heading, lines, checks: BTreeMap::new(), runs: BTreeMap::new(), is_outdated: false }, &setting)
         .unwrap()
+}
+
+fn resources(fate: &str, name: &str, count: usize) -> String {
+    (0..count)
+        .map(|index| {
+            format!(
+                "  # a.{name}[{index}] will be {fate}\n  + resource {{\n      + value = \"{}\"\n    }}\n\n",
+                "x".repeat(200)
+            )
+        })
+        .collect()
 }
 
 /// What a forge would treat as Markdown or HTML, and so search for mentions.
@@ -53,22 +69,28 @@ fn outside_code(markdown: &str) -> String {
 }
 
 #[test]
-fn among_too_many_outputs_a_destroy_is_still_shown_and_every_root_is_named() {
+fn among_too_many_changes_a_destroy_is_unfolded_every_root_is_named_and_no_resource_is_cut_in_two() {
     let root = |index| samples::root_id(&format!("live/dev/root-{index:03}"));
-    let mut lines: BTreeMap<_, _> =
-        (0..300).map(|index| (root(index), planned(Action::Add, "x".repeat(5000)))).collect();
-    lines.insert(root(299), planned(Action::Destroy, "database will be destroyed".to_owned()));
+    let mut lines: BTreeMap<_, _> = (0..300)
+        .map(|index| (root(index), planned(Action::Add, resources("created", &format!("r{index}"), 20))))
+        .collect();
+    lines.insert(root(299), planned(Action::Destroy, resources("destroyed", "database", 1)));
+
     let body = render(lines);
-    assert!(body.len() <= COMMENT_BYTES && body.len() > COMMENT_BYTES - 10_000);
-    assert!(body.contains("database will be destroyed") && body.contains("Not all output fits"));
+    assert!(body.len() <= COMMENT_BYTES && body.len() > COMMENT_BYTES - 15_000, "{}", body.len());
+    assert!(
+        body.find("a.database[0] will be destroyed").unwrap() < body.find("<details").unwrap()
+            && body.contains("some is cut")
+    );
     assert!((0..300).all(|index| body.contains(&format!("| `{}` |", root(index)))));
+    assert_eq!(body.matches("  # a.").count(), body.matches("\n    }").count());
 }
 
 #[test]
-fn a_long_output_leaves_the_short_ones_whole() {
-    let outputs = [("a", "long\n".repeat(12_000)), ("b", "short\n".repeat(2000))];
-    let body = render(outputs.clone().map(|(dir, text)| (samples::root_id(dir), planned(Action::Add, text))).into());
-    assert!(body.len() <= COMMENT_BYTES && body.contains(&outputs[1].1));
+fn a_long_plan_leaves_the_short_ones_whole() {
+    let plans = [("a", resources("created", "long", 5000)), ("b", resources("created", "short", 40))];
+    let body = render(plans.map(|(dir, text)| (samples::root_id(dir), planned(Action::Add, text))).into());
+    assert!(body.len() <= COMMENT_BYTES && body.contains("a.short[39]"));
 }
 
 proptest! {
@@ -81,7 +103,7 @@ proptest! {
             1..12,
         ),
     ) {
-        let line = |(dir, text, times): (String, String, usize)| (samples::root_id(&dir), Line::PlanFailed { text: text.repeat(times) });
+        let line = |(dir, text, times): (String, String, usize)| (samples::root_id(&dir), match times % 3 { 0 => Line::PlanFailed { text: text.repeat(times) }, 1 => planned(Action::Add, text.repeat(times)), _ => planned(Action::Destroy, format!("  # a.b will be destroyed\n  - {text}\n").repeat(times)) });
         let body = render(roots.into_iter().map(line).collect());
         prop_assert!(body.len() <= COMMENT_BYTES);
         prop_assert!(!outside_code(&body).contains('@'), "{}", body);

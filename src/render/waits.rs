@@ -18,6 +18,9 @@ pub fn wait(wait: &Wait) -> String {
              {holder} is merged, closed or unlocked.",
             code(root)
         ),
+        Wait::Stopped(by) => {
+            format!("{} has stopped all applies. This one starts by itself once they are let go on.", code(by))
+        }
         Wait::Layer(root) => format!("It starts by itself once {} is applied.", code(root)),
         Wait::Calendar(closure) => format!("{} It starts by itself {}.", closed(closure), opening(closure)),
         Wait::Paused { group, by } => format!(
@@ -27,12 +30,25 @@ pub fn wait(wait: &Wait) -> String {
     }
 }
 
+/// What follows "waits for".
+pub fn wait_in_a_cell(wait: &Wait) -> String {
+    match wait {
+        Wait::Turn { behind, .. } => format!("its turn, behind {behind}"),
+        Wait::Apply { of, .. } => format!("the apply of {of}"),
+        Wait::Hold { holder, .. } => format!("the hold of {holder}"),
+        Wait::Layer(root) => super::markdown::cell(root),
+        Wait::Calendar(_) => "its window".to_owned(),
+        Wait::Paused { .. } | Wait::Stopped(_) => "applies to go on".to_owned(),
+    }
+}
+
 /// A few words for the status.
 pub fn wait_in_short(wait: &Wait) -> String {
     match wait {
         Wait::Turn { group, place, behind } => format!("Number {place} in line behind {behind}, in {group}"),
         Wait::Apply { of, .. } => format!("Waiting for the apply of {of}"),
         Wait::Hold { holder, root } => format!("Waiting for {holder}, which holds {root}"),
+        Wait::Stopped(by) => format!("All applies are stopped, by {by}"),
         Wait::Layer(root) => format!("Waiting for {root}"),
         Wait::Calendar(closure) => format!("Waiting for its window, {}", opening(closure)),
         Wait::Paused { by, .. } => format!("Paused after an apply of {by}: see the comment"),

@@ -25,8 +25,10 @@ pub struct Facts {
 pub struct Declarations {
     /// Its kind, and its settings.
     pub backend: Option<(String, Terms)>,
-    /// The arguments of each `terraform_remote_state`.
-    pub remote_states: Vec<Terms>,
+    /// The name and arguments of each `terraform_remote_state`.
+    pub remote_states: Vec<(String, Terms)>,
+    /// Such a name, and an output that is read from it.
+    pub outputs_read: Vec<(String, String)>,
     pub defaults: Terms,
     pub locals: Terms,
 }
@@ -35,6 +37,7 @@ impl Declarations {
     pub fn absorb(&mut self, later: Self) {
         self.backend = later.backend.or(self.backend.take());
         self.remote_states.extend(later.remote_states);
+        self.outputs_read.extend(later.outputs_read);
         self.defaults.extend(later.defaults);
         self.locals.extend(later.locals);
     }
@@ -42,11 +45,26 @@ impl Declarations {
 
 impl Facts {
     pub fn of_hcl(text: &str) -> Self {
-        hcl::edit::parser::parse_body(text).map_or_else(|_| Self::of_broken(text), |body| Self::of(&body))
+        hcl::edit::parser::parse_body(text)
+            .map_or_else(|_| Self::of_broken(text), |body| Self::of(&body))
+            .with_outputs_in(text)
     }
 
     pub fn of_json(text: &str) -> Self {
-        json::to_body(text).map(|body| Self::of(&body)).unwrap_or_default()
+        json::to_body(text).map(|body| Self::of(&body)).unwrap_or_default().with_outputs_in(text)
+    }
+
+    /// Only for a hint, so the text will do.
+    fn with_outputs_in(mut self, text: &str) -> Self {
+        let name = |text: &str| {
+            text.split(|c: char| !c.is_alphanumeric() && !"_-".contains(c)).next().unwrap_or_default().to_owned()
+        };
+        let read = |rest: &str| {
+            let (source, output) = rest.lines().next()?.split_once(".outputs")?;
+            Some((name(source), name(output.trim_start_matches(['.', '[', '"', '\\']))))
+        };
+        self.declarations.outputs_read = text.split("data.terraform_remote_state.").skip(1).filter_map(read).collect();
+        self
     }
 
     fn of(body: &Body) -> Self {
@@ -65,7 +83,10 @@ impl Facts {
             required_versions: body.get_blocks("terraform").filter_map(required_version).collect(),
             declarations: Declarations {
                 backend: body.get_blocks("terraform").flat_map(|block| block.body.blocks()).filter_map(backend).last(),
-                remote_states: remote_states.map(|data| terms(&data.body)).collect(),
+                remote_states: remote_states
+                    .filter_map(|data| Some((data.labels.get(1)?.as_str().to_owned(), terms(&data.body))))
+                    .collect(),
+                outputs_read: Vec::new(),
                 defaults: body.get_blocks("variable").filter_map(default).collect(),
                 locals: body.get_blocks("locals").flat_map(|locals| terms(&locals.body)).collect(),
             },

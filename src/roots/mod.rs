@@ -164,6 +164,7 @@ impl Index {
             state: self.state(id),
             twin: None,
             reads: self.states_read(id),
+            readers: Vec::new(),
             below: BTreeSet::new(),
             order: project.map_or(0, |project| project.order),
             fed_by: self.units.get(&id.dir).into_iter().flat_map(|unit| unit.fed_by.keys().cloned()).collect(),

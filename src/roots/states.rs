@@ -1,6 +1,9 @@
 //! The state that a root writes and those that it reads, as far as its code tells.
 
-use std::{collections::BTreeMap, io};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    io,
+};
 
 use super::{
     Index, Reader,
@@ -119,18 +122,44 @@ impl Index {
     }
 
     pub(super) fn states_read(&self, root: &RootId) -> Vec<StateKey> {
-        let mut states = Vec::new();
-        for (dir, module) in self.modules.reached_from(&root.dir) {
+        self.outputs_read(root).into_keys().collect()
+    }
+
+    pub(super) fn outputs_read(&self, root: &RootId) -> BTreeMap<StateKey, BTreeSet<String>> {
+        let mut states: BTreeMap<_, BTreeSet<_>> = BTreeMap::new();
+        for (dir, module) in self
+            .modules
+            .reached_from(&root.dir)
+            .into_iter()
+            .filter(|(_, module)| !module.declarations.remote_states.is_empty())
+        {
             // A called module's variables come from its caller, so only its literal settings are known.
             let own = Scope { variables: Vec::new(), locals: &module.declarations.locals, workspace: &root.workspace };
             let scope = if *dir == root.dir { self.scope(root, module) } else { own };
-            states.extend(
-                module.declarations.remote_states.iter().filter_map(|arguments| self.remote_state(arguments, &scope)),
-            );
+            for (name, arguments) in &module.declarations.remote_states {
+                let outputs = module
+                    .declarations
+                    .outputs_read
+                    .iter()
+                    .filter(|(source, _)| source == name)
+                    .map(|(_, output)| output.clone());
+                self.remote_state(arguments, &scope)
+                    .into_iter()
+                    .for_each(|state| states.entry(state).or_default().extend(outputs.clone()));
+            }
         }
-        states.sort();
-        states.dedup();
         states
+    }
+
+    /// For each state, the roots that read it and the outputs that they name.
+    pub(super) fn readers(&self) -> BTreeMap<StateKey, Vec<(RootId, BTreeSet<String>)>> {
+        let mut readers: BTreeMap<_, Vec<_>> = BTreeMap::new();
+        for root in &self.roots {
+            for (state, outputs) in self.outputs_read(root) {
+                readers.entry(state).or_default().push((root.clone(), outputs));
+            }
+        }
+        readers
     }
 
     fn remote_state<'a>(&self, arguments: &'a Terms, scope: &Scope<'a>) -> Option<StateKey> {

@@ -103,7 +103,11 @@ impl Trees {
         let heirs = self.heirs(&gone);
         let (moved, removed): (Vec<_>, Vec<_>) =
             gone.iter().cloned().partition(|root| root.state_key().is_some_and(|state| heirs.has_writer(state)));
-        let roots = self.governed(present.chain(removed).collect(), policy, &pull.id.repo)?;
+        let mut roots = self.governed(present.chain(removed).collect(), policy, &pull.id.repo)?;
+        let readers = self.planned.readers();
+        for root in &mut roots {
+            root.readers = root.state_key().and_then(|state| readers.get(state)).cloned().unwrap_or_default();
+        }
         let (named, affected) = roots.into_iter().partition(|root| root.fate == Fate::Named);
         let only_when_asked =
             ids.iter().filter(|id| self.planned.projects.get(id).is_some_and(|project| !project.autoplan));
@@ -205,7 +209,12 @@ impl Trees {
 
     /// Whether and how policies judge a root is as the default branch has it. A new project gets the server's way.
     fn trust_policing(&self, root: &mut Root) {
-        let trusted = self.default_branch.configured_recipe(&root.id);
+        // A project that has only been given another name is still judged.
+        let recipes =
+            self.default_branch.in_place_of(&root.id).into_iter().map(|id| self.default_branch.configured_recipe(&id));
+        let strictness =
+            |recipe: &&Recipe| (recipe.policing.is_on != Some(false), recipe.policing.is_on, recipe.policing.is_custom);
+        let trusted = recipes.max_by_key(strictness).unwrap_or(&self.default_branch.manifest.recipe);
         let is_the_servers = root.recipe.own_workflow.is_none() && !self.default_branch.has_root(&root.id);
         root.recipe.policing = trusted.policing;
         if !is_the_servers && root.recipe.workflow.policy_check != trusted.workflow.policy_check {

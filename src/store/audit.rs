@@ -1,36 +1,61 @@
 //! Reading the audit trail. Its rows are only ever inserted.
 
-use sqlx::{AnyConnection, Connection};
+use sqlx::{AnyConnection, AssertSqlSafe, Connection};
 
+use super::Store;
 use crate::fault::Fault;
 
-const PAGE: i64 = 1000;
+/// An empty text, or 0, is any.
+#[derive(Clone, Default)]
+pub struct AuditFilter {
+    pub repo: String,
+    pub pull: i64,
+    pub event: String,
+    pub by: String,
+}
+
+/// Where to go on from, by a record's number.
+#[derive(Clone, Copy)]
+pub enum Cursor {
+    After(i64),
+    Before(i64),
+}
 
 /// Needs no server, and changes nothing.
-pub struct AuditReader {
-    connection: AnyConnection,
-    after: i64,
-}
+pub struct AuditReader(AnyConnection);
+
+pub const AUDIT_PAGE: usize = 500;
 
 impl AuditReader {
     pub async fn open(url: &str) -> Result<Self, Fault> {
         sqlx::any::install_default_drivers();
-        Ok(Self { connection: AnyConnection::connect(url).await?, after: 0 })
+        Ok(Self(AnyConnection::connect(url).await?))
     }
 
-    /// The next records as JSON, oldest first. Empty at the end.
-    pub async fn next_page(&mut self, repo: Option<&str>, pull: Option<i64>) -> Result<Vec<String>, Fault> {
-        let rows: Vec<(i64, String)> = sqlx::query_as(
-            "SELECT id, record FROM audit WHERE id > $1 AND ($2 = '' OR LOWER(repo) = LOWER($2)) AND ($3 = 0 OR number = $3)
-             ORDER BY id LIMIT $4",
-        )
-        .bind(self.after)
-        .bind(repo.unwrap_or_default())
-        .bind(pull.unwrap_or_default())
-        .bind(PAGE)
-        .fetch_all(&mut self.connection)
-        .await?;
-        self.after = rows.last().map_or(self.after, |(id, _)| *id);
-        Ok(rows.into_iter().map(|(_, record)| record).collect())
+    pub async fn page(&mut self, filter: &AuditFilter, from: Cursor) -> Result<Vec<(i64, String)>, Fault> {
+        page(&mut self.0, filter, from).await
     }
+}
+
+impl Store {
+    pub async fn audit_page(&self, filter: &AuditFilter, from: Cursor) -> Result<Vec<(i64, String)>, Fault> {
+        page(&mut *self.reader.acquire().await?, filter, from).await
+    }
+}
+
+/// The next records' numbers and JSON. Empty at the end.
+async fn page(connection: &mut AnyConnection, filter: &AuditFilter, from: Cursor) -> Result<Vec<(i64, String)>, Fault> {
+    let (id, side, order) = match from {
+        Cursor::After(id) => (id, ">", "ASC"),
+        Cursor::Before(id) => (id, "<", "DESC"),
+    };
+    // Chosen here and not by an OR in SQL, which would keep the database from its indexes.
+    let repo = if filter.repo.is_empty() { "$2 = ''" } else { "repo = $2" };
+    let pull = if filter.pull == 0 { "$3 = 0" } else { "number = $3" };
+    let select = format!(
+        "SELECT id, record FROM audit WHERE id {side} $1 AND {repo} AND {pull}
+         AND $4 IN ('', event) AND $5 IN ('', login) ORDER BY id {order} LIMIT {AUDIT_PAGE}"
+    );
+    let select = sqlx::query_as(AssertSqlSafe(select)).bind(id).bind(filter.repo.to_lowercase()).bind(filter.pull);
+    Ok(select.bind(&filter.event).bind(filter.by.to_lowercase()).fetch_all(connection).await?)
 }

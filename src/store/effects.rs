@@ -2,9 +2,9 @@
 
 use jiff::Timestamp;
 
-use super::{Delivery, Transaction, inbox, random_name, to_json, visits::wake};
+use super::{Delivery, Transaction, inbox, random_name, to_json, visits::wake, watches};
 use crate::{
-    domain::{board::Effect, event::Event},
+    domain::{board::Effect, event::Event, ids::ReportId, names::Login},
     fault::Fault,
 };
 
@@ -17,15 +17,18 @@ const INSPECT: &str = "INSERT INTO report_checks (report, root, subject, record)
 const DELIVER: &str = "UPDATE reports SET revision = revision + 1,
     due_at = CASE WHEN due_at < $2 THEN due_at ELSE $2 END WHERE id = $1 RETURNING pull";
 const NOTE_REPO: &str = "INSERT INTO repos (id) VALUES ($1) ON CONFLICT DO NOTHING";
-const RECORD_PLAN: &str = "INSERT INTO plans (id, pull, record, changes, made_at) VALUES ($1, $2, $3, $4, $5)";
+const RECORD_PLAN: &str = "INSERT INTO plans (id, pull, record, changes, outline, made_at)
+    VALUES ($1, $2, $3, $4, $5, $6)";
+const RECORD_RUN: &str = "INSERT INTO history (id, pull, report, record) VALUES ($1, $2, $3, $4)";
+const OUTDATE: &str = "UPDATE reports SET outdated = 1 WHERE id = $1";
 /// The docket has ruled out a second use already. This makes the database refuse one too.
 const USE_PLAN: &str = "UPDATE plans SET used_by = $2 WHERE id = $1 AND used_by IS NULL";
 const WRITE_STATE: &str = "INSERT INTO states (id, written, outputs_changed) VALUES ($1, $2, $3)
     ON CONFLICT (id) DO UPDATE SET written = $2,
     outputs_changed = CASE WHEN $3 = 0 THEN states.outputs_changed ELSE $3 END";
 const ERRAND: &str = "INSERT INTO errands (id, record, due_at) VALUES ($1, $2, $3)";
-const AUDIT: &str =
-    "INSERT INTO audit (id, repo, number, record) SELECT COALESCE(MAX(id), 0) + 1, $1, $2, $3 FROM audit";
+const AUDIT: &str = "INSERT INTO audit (id, repo, number, event, login, record)
+    SELECT COALESCE(MAX(id), 0) + 1, $1, $2, $3, $4, $5 FROM audit";
 
 pub(super) async fn store(transaction: &mut Transaction, effect: &Effect, now: Timestamp) -> Result<(), Fault> {
     let millis = now.as_millisecond();
@@ -42,26 +45,32 @@ pub(super) async fn store(transaction: &mut Transaction, effect: &Effect, now: T
         Effect::Inspect { report, root, subject, inspection } => {
             sqlx::query(INSPECT).bind(report.0).bind(to_json(root)?).bind(to_json(subject)?).bind(to_json(inspection)?)
         }
-        Effect::Deliver { report, at } => {
-            let update = sqlx::query_scalar(DELIVER).bind(report.0).bind(at.as_millisecond());
-            let pull: String = update.fetch_one(&mut **transaction).await?;
-            // Now and not at `at`: the statuses follow the runs, and do not wait with the comment.
-            return wake(transaction, &pull, now).await.map(drop);
+        Effect::Deliver { report, at } => return deliver(transaction, *report, *at, now).await,
+        // One that is gone was too old to matter.
+        Effect::Outdate(report) => {
+            return match sqlx::query(OUTDATE).bind(report.0).execute(&mut **transaction).await?.rows_affected() {
+                0 => Ok(()),
+                _ => deliver(transaction, *report, now, now).await,
+            };
+        }
+        Effect::RecordRun(run) => {
+            sqlx::query(RECORD_RUN).bind(run.id.0).bind(run.pull.to_string()).bind(run.report.0).bind(to_json(run)?)
         }
         Effect::Revisit(pull) => {
             return inbox::insert(transaction, &Delivery(random_name()?), pull, &Event::Revisit, now).await.map(drop);
         }
         Effect::Scan(repo, scan) => {
-            let (watch, event) = (scan.watch_in(repo), Event::Scan(scan.clone()));
+            let (watch, event) = (watches::find(transaction, repo, scan).await?, Event::Scan(scan.clone()));
             return inbox::insert(transaction, &Delivery(random_name()?), &watch, &event, now).await.map(drop);
         }
-        Effect::RecordPlan { pull, plan, changes } => {
+        Effect::RecordPlan { pull, plan, changes, outline } => {
             sqlx::query(NOTE_REPO).bind(pull.repo.as_str()).execute(&mut **transaction).await?;
             sqlx::query(RECORD_PLAN)
                 .bind(plan.id.0)
                 .bind(pull.to_string())
                 .bind(to_json(plan)?)
                 .bind(to_json(changes)?)
+                .bind(to_json(outline)?)
                 .bind(millis)
         }
         Effect::UsePlan { plan, run } => sqlx::query(USE_PLAN).bind(plan.0).bind(run.0),
@@ -70,8 +79,14 @@ pub(super) async fn store(transaction: &mut Transaction, effect: &Effect, now: T
         }
         Effect::Errand(errand) => sqlx::query(ERRAND).bind(random_name()?).bind(to_json(errand)?).bind(millis),
         Effect::Audit(record) => {
+            let repo = record.repo.as_ref().map(|repo| repo.as_str().to_lowercase()).unwrap_or_default();
             let number = i64::try_from(record.pull.unwrap_or_default()).map_err(Fault::broken)?;
-            sqlx::query(AUDIT).bind(record.repo.as_str()).bind(number).bind(to_json(record)?)
+            sqlx::query(AUDIT)
+                .bind(repo)
+                .bind(number)
+                .bind(<&str>::from(&record.deed))
+                .bind(record.by.as_ref().map_or("", Login::as_str))
+                .bind(to_json(record)?)
         }
     };
     match statement.execute(&mut **transaction).await?.rows_affected() {
@@ -80,4 +95,11 @@ pub(super) async fn store(transaction: &mut Transaction, effect: &Effect, now: T
             "the database contradicts the queue: a plan or comment is missing, or a plan was used before",
         )),
     }
+}
+
+async fn deliver(transaction: &mut Transaction, report: ReportId, at: Timestamp, now: Timestamp) -> Result<(), Fault> {
+    let pull: String =
+        sqlx::query_scalar(DELIVER).bind(report.0).bind(at.as_millisecond()).fetch_one(&mut **transaction).await?;
+    // Now and not at `at`: the statuses follow the runs, and do not wait with the comment.
+    wake(transaction, &pull, now).await.map(drop)
 }

@@ -6,7 +6,7 @@ use super::{Backlog, Store, Transaction, Work, from_json, to_json, visits::wake}
 use crate::{
     domain::{
         drift::Scan,
-        event::Event,
+        event::{Comment, Event},
         names::{PullId, Repo},
     },
     fault::Fault,
@@ -35,9 +35,13 @@ impl Store {
         Ok(is_new)
     }
 
+    pub async fn press(&self, pull: &PullId, comment: Comment) -> Result<(), Fault> {
+        self.accept(&Delivery(super::random_name()?), pull, &Event::Commented(comment)).await.map(drop)
+    }
+
     /// Returns the watch that will make it.
     pub async fn ask_for_scan(&self, repo: &Repo, scan: Scan) -> Result<PullId, Fault> {
-        let watch = scan.watch_in(repo);
+        let watch = self.watch_for(repo, &scan).await?;
         self.accept(&Delivery(super::random_name()?), &watch, &Event::Scan(scan)).await.map(|_| watch)
     }
 

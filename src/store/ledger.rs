@@ -128,7 +128,7 @@ impl Store {
             effects::store(&mut transaction, effect, now).await?;
         }
         let called_for = closed.effects.iter().filter_map(|effect| match effect {
-            Effect::Deliver { .. } | Effect::Revisit(_) | Effect::Scan(..) => Some(Work::Visits),
+            Effect::Deliver { .. } | Effect::Revisit(_) | Effect::Scan(..) | Effect::Outdate(_) => Some(Work::Visits),
             Effect::Errand(_) => Some(Work::Errands),
             _ => None,
         });

@@ -4,6 +4,7 @@ mod audit;
 mod cleanup;
 mod effects;
 mod errands;
+mod history;
 mod inbox;
 mod ledger;
 mod outbox;
@@ -21,7 +22,7 @@ use serde::{Serialize, de::DeserializeOwned};
 use sqlx::{AnyPool, Executor, any::AnyPoolOptions};
 
 pub use self::{
-    audit::AuditReader,
+    audit::{AUDIT_PAGE, AuditFilter, AuditReader, Cursor},
     errands::Assignment,
     inbox::{Delivery, Pending},
     ledger::Receipt,

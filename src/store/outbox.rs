@@ -10,7 +10,7 @@ use crate::{
     domain::{
         ids::ReportId,
         names::{CommentId, PullId},
-        queue::ServerId,
+        queue::{RunKind, ServerId},
         report::{Line, Report},
         root::RootId,
         status::CommitStatus,
@@ -31,11 +31,11 @@ pub struct Draft {
 }
 
 impl Store {
-    /// Oldest first.
+    /// Oldest first, but those that are only to be folded last.
     pub async fn drafts(&self, pull: &PullId) -> Result<Vec<Draft>, Fault> {
         let select = sqlx::query(
             "SELECT id, marker, revision, due_at, comment, in_doubt FROM reports
-             WHERE pull = $1 AND due_at IS NOT NULL ORDER BY id",
+             WHERE pull = $1 AND due_at IS NOT NULL ORDER BY outdated, id",
         );
         let draft = |row: AnyRow| {
             Ok(Draft {
@@ -52,8 +52,10 @@ impl Store {
 
     /// The report, less any line that was written after `revision`. With `None`, as it is now.
     pub async fn report(&self, id: ReportId, revision: Option<i64>) -> Result<Report, Fault> {
-        let heading: String =
-            sqlx::query_scalar("SELECT heading FROM reports WHERE id = $1").bind(id.0).fetch_one(&self.reader).await?;
+        let (heading, outdated): (String, i64) = sqlx::query_as("SELECT heading, outdated FROM reports WHERE id = $1")
+            .bind(id.0)
+            .fetch_one(&self.reader)
+            .await?;
         let rows: Vec<(String, String)> =
             sqlx::query_as("SELECT root, line FROM report_lines WHERE report = $1 AND revision <= $2")
                 .bind(id.0)
@@ -61,8 +63,16 @@ impl Store {
                 .fetch_all(&self.reader)
                 .await?;
         let lines = rows.into_iter().map(|(root, line)| Ok((from_json(&root)?, from_json(&line)?)));
+        let runs = self.runs_where("SELECT record FROM history WHERE report = $1 ORDER BY id", id.0).await?;
+        let runs = runs
+            .into_iter()
+            .filter(|run| !matches!(run.kind, RunKind::CheckCode | RunKind::CheckPlan))
+            .map(|run| (run.root, run.id))
+            .collect();
         let mut report = Report {
             heading: from_json(&heading)?,
+            is_outdated: outdated != 0,
+            runs,
             lines: lines.collect::<Result<_, Fault>>()?,
             checks: BTreeMap::new(),
         };

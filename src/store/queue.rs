@@ -1,4 +1,4 @@
-//! The queue's three tables, each of which is a map from a key to a record.
+//! The queue's tables, each of which is a map from a key to a record.
 
 use std::collections::BTreeMap;
 
@@ -13,12 +13,15 @@ pub(super) async fn load(connection: &mut AnyConnection) -> Result<Queue, Fault>
         runs: load_table(connection, "runs").await?,
         holds: load_table(connection, "holds").await?,
         pauses: load_table(connection, "pauses").await?,
+        stop: load_table::<(), _>(connection, "stops").await?.remove(&()),
     })
 }
 
 pub(super) async fn save(connection: &mut AnyConnection, before: &Queue, after: &Queue) -> Result<(), Fault> {
     save_table(connection, "runs", &before.runs, &after.runs).await?;
     save_table(connection, "holds", &before.holds, &after.holds).await?;
+    let stops = |queue: &Queue| queue.stop.iter().map(|stop| ((), stop.clone())).collect();
+    save_table(connection, "stops", &stops(before), &stops(after)).await?;
     save_table(connection, "pauses", &before.pauses, &after.pauses).await
 }
 

@@ -95,7 +95,8 @@ async fn finish(store: &Store, claim: &Claim) -> PlanId {
         root: claim.run.root.clone(),
         plan: samples::plan(claim.turn.0, ""),
         changes: Vec::new(),
-        text: "a NUL: \0".to_owned(),
+        outline: crate::domain::outline::Outline::of("a NUL: \0"),
+        clues: Default::default(),
     };
     store.with_desk(&pull_id(1), Receipt::None, |desk| desk.finish_plan(claim, Ok(&made))).await.unwrap();
     made.plan.id
@@ -171,7 +172,9 @@ async fn a_comment_stays_due_until_its_last_revision_is_delivered(url: &str) {
     assert_eq!(last.comment, Some(CommentId(5)));
     assert!(store.report(first.id, Some(first.revision)).await.unwrap().lines.is_empty());
     let report = store.report(first.id, None).await.unwrap();
-    assert!(matches!(&report.lines[&samples::root_id("app")], Line::Planned(shown) if shown.text == "a NUL: \0"));
+    assert!(
+        matches!(&report.lines[&samples::root_id("app")], Line::Planned(shown) if shown.outline.text() == "a NUL: \0")
+    );
     assert!(deliver(last.revision).await.is_empty());
 }
 

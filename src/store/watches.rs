@@ -1,10 +1,12 @@
 //! Finding the watches over drift.
 
+use sqlx::AnyConnection;
+
 use super::{Store, from_json};
 use crate::{
     domain::{
         docket::Cover,
-        drift::Watch,
+        drift::{Scan, Watch},
         names::{PullId, Repo},
     },
     fault::Fault,
@@ -17,9 +19,13 @@ impl Store {
         names.iter().map(|name| name.parse().map_err(Fault::broken)).collect()
     }
 
+    pub async fn watch_for(&self, repo: &Repo, scan: &Scan) -> Result<PullId, Fault> {
+        find(&mut *self.reader.acquire().await?, repo, scan).await
+    }
+
     /// `None` if that is no drift issue, or not the latest.
     pub async fn watch_behind(&self, issue: &PullId) -> Result<Option<PullId>, Fault> {
-        let select = sqlx::query_scalar::<_, String>("SELECT pull FROM watches WHERE thread = $1");
+        let select = sqlx::query_scalar::<_, String>("SELECT pull FROM watches WHERE LOWER(thread) = LOWER($1)");
         select
             .bind(issue.to_string())
             .fetch_optional(&self.reader)
@@ -38,4 +44,16 @@ impl Store {
         }
         Ok(watches)
     }
+}
+
+/// Forges ignore the letter case of a repository's name. A watch keeps the spelling that it began with, which is the
+/// forge's own if that is known.
+pub(super) async fn find(connection: &mut AnyConnection, repo: &Repo, scan: &Scan) -> Result<PullId, Fault> {
+    let watch = sqlx::query_scalar::<_, String>("SELECT pull FROM watches WHERE LOWER(pull) = LOWER($1)");
+    if let Some(known) = watch.bind(scan.watch_in(repo).to_string()).fetch_optional(&mut *connection).await? {
+        return known.parse().map_err(Fault::broken);
+    }
+    let spelling = sqlx::query_scalar::<_, String>("SELECT id FROM repos WHERE LOWER(id) = LOWER($1)");
+    let spelling = spelling.bind(repo.as_str()).fetch_optional(connection).await?;
+    Ok(scan.watch_in(spelling.and_then(|name| name.parse().ok()).as_ref().unwrap_or(repo)))
 }

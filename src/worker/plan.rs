@@ -11,7 +11,7 @@ use crate::{
     domain::{
         args::PlanArgs,
         desk::PlanFailure,
-        plan::{MadePlan, Plan, fingerprint},
+        plan::{MadePlan, Plan, fingerprint, gist},
         pull::PullRequest,
         queue::Claim,
         root::Root,
@@ -74,12 +74,13 @@ async fn plan_and_store(
     let (engine, plan_file) = (session.engine_version().clone(), workdir.plan_file());
     let is_passed_over = args.edit().is_none() && root.recipe.workflow.passes_over_the_plan_file();
     let binds_the_apply = plan_file.metadata().is_ok_and(|file| file.len() > 0) && !is_passed_over;
+    let gist = planned.changes.as_ref().map(|changes| gist(args, &engine, &planned.lock_file, &planned.state, changes));
+    let destroyed =
+        planned.changes.iter().flatten().filter(|change| change.destroys()).map(|change| change.address.clone());
     let plan = Plan {
         id,
-        fingerprint: planned
-            .changes
-            .as_ref()
-            .map(|changes| fingerprint(head, args, &engine, &planned.lock_file, &planned.state, changes)),
+        fingerprint: gist.as_ref().map(|gist| fingerprint(head, gist)),
+        gist,
         digest: if binds_the_apply { Some(workdir.digest_of_plan().await?) } else { None },
         head: head.clone(),
         source: root.source.clone(),
@@ -88,17 +89,17 @@ async fn plan_and_store(
         engine,
         state: planned.state,
         tally: planned.tally,
-        destroyed: planned
-            .changes
-            .iter()
-            .flatten()
-            .filter(|change| change.destroys())
-            .map(|change| change.address.clone())
-            .collect(),
+        destroyed: destroyed.chain(planned.clues.former_addresses.clone()).collect(),
         workdir: workdir.path().to_owned(),
         made_at,
     };
-    Ok(MadePlan { root, plan, changes: planned.changes.unwrap_or_default(), text: planned.text })
+    Ok(MadePlan {
+        root,
+        plan,
+        changes: planned.changes.unwrap_or_default(),
+        outline: planned.outline,
+        clues: planned.clues,
+    })
 }
 
 /// A new checkout, ready for the engine.

@@ -36,11 +36,7 @@ pub async fn keep_schedules(app: &App) {
 async fn ask_for_those_due(app: &App, now: Timestamp, asked: &mut HashMap<PullId, Timestamp>) -> Result<(), Fault> {
     let mut repos = app.store.repos().await?;
     // The forge's own spelling of a name wins.
-    let named: Vec<_> = app
-        .policy
-        .named_repos()
-        .filter(|named| !repos.iter().any(|known| known.as_str().eq_ignore_ascii_case(named.as_str())))
-        .collect();
+    let named: Vec<_> = app.policy.named_repos().filter(|named| !repos.iter().any(|known| known.is(named))).collect();
     repos.extend(named);
     for repo in repos.iter().filter(|repo| app.policy.allowlist.allows(repo) && app.forges.of(repo).is_ok()) {
         for environment in app.policy.of(repo).environments() {
@@ -49,7 +45,9 @@ async fn ask_for_those_due(app: &App, now: Timestamp, asked: &mut HashMap<PullId
             if let Some((due, _)) =
                 due.filter(|(due, _)| now.duration_since(*due) < GRACE && asked.get(&watch) != Some(due))
             {
-                app.store.accept(&Delivery(format!("{watch}/{due}")), &watch, &Event::Scan(scan)).await?;
+                let (delivery, known) =
+                    (Delivery(format!("{watch}/{due}").to_lowercase()), app.store.watch_for(repo, &scan).await?);
+                app.store.accept(&delivery, &known, &Event::Scan(scan)).await?;
                 asked.insert(watch, due);
             }
         }

@@ -108,15 +108,16 @@ fn a_targeted_apply_does_not_finish_the_root() {
     assert_snapshot!(pr.planned().results(), @"live/dev/app: 2 to add");
 
     assert_snapshot!(pr.says("author", "/plan -- -target=terraform_data.cache"), @"
-    ### Plan for `[commit]`
+    ### Plan for `[commit]`: 1 to add
 
-    | Root | Result |
-    |---|---|
-    | `live/dev/app` | 1 to add |
+    **Next:** It takes 1 approval. To apply, comment `/apply`.
+
+    | Root | Environment | Add | Change | Replace | Destroy | Waits for |
+    |---|---|--:|--:|--:|--:|---|
+    | `live/dev/app` | `dev` | 1 | | | | 1 approval |
 
     - Planned with `-target=terraform_data.cache`, given by `author`.
     - This plan may leave changes out, so the root still needs a plain `/plan` afterwards.
-    - It takes 1 approval. To apply, comment `/apply`.
     ");
     pr.approved_by("reviewer");
     assert_snapshot!(pr.says("author", "/apply").results(), @"live/dev/app: Applied: 1 added");
@@ -156,13 +157,13 @@ fn a_pull_request_into_another_branch_only_plans() {
     world.push("maintainer", "develop", file("README.md", "Work in progress"));
     let pr = world.open_into("develop", root(APP, "v2"));
     assert_snapshot!(pr.planned(), @"
-    ### Plan for `[commit]`
+    ### Plan for `[commit]`: 1 to add
 
-    | Root | Result |
-    |---|---|
-    | `live/dev/app` | 1 to add |
+    **Next:** A pull request into `develop` can only plan. Change its base to `main` to apply.
 
-    - A pull request into `develop` can only plan. Change its base to `main` to apply.
+    | Root | Environment | Add | Change | Replace | Destroy | Waits for |
+    |---|---|--:|--:|--:|--:|---|
+    | `live/dev/app` | `dev` | 1 | | | | ⛔ see above |
     ");
     pr.approved_by("reviewer");
     assert_snapshot!(pr.says("author", "/apply"), @"
@@ -194,13 +195,13 @@ fn a_root_without_a_backend_is_not_applied() {
     let world = World::start();
     let pr = world.open(file("live/dev/cache/main.tf", r#"resource "terraform_data" "cache" {}"#));
     assert_snapshot!(pr.planned(), @"
-    ### Plan for `[commit]`
+    ### Plan for `[commit]`: 1 to add
 
-    | Root | Result |
-    |---|---|
-    | `live/dev/cache` | 1 to add |
+    **Next:** The state would be kept in the checkout and lost with it. Give the root a `backend` block: a remote one, or `local` with an absolute `path` (for a workspace, `workspace_dir`).
 
-    - The state would be kept in the checkout and lost with it. Give the root a `backend` block: a remote one, or `local` with an absolute `path` (for a workspace, `workspace_dir`).
+    | Root | Environment | Add | Change | Replace | Destroy | Waits for |
+    |---|---|--:|--:|--:|--:|---|
+    | `live/dev/cache` | `dev` | 1 | | | | ⛔ see above |
     ");
     pr.approved_by("reviewer");
     assert_snapshot!(pr.says("author", "/apply"), @"

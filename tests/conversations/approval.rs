@@ -129,14 +129,15 @@ fn a_plan_with_arguments_needs_a_new_approval_from_someone_else() {
         let pr = world.open_approved(root(APP, "v2"));
 
         assert_snapshot!(pr.says("maintainer", "/plan -- -var release=v3"), @"
-        ### Plan for `[commit]`
+        ### Plan for `[commit]`: 1 to add
 
-        | Root | Result |
-        |---|---|
-        | `live/dev/app` | 1 to add |
+        **Next:** It takes 1 approval. To apply, comment `/apply`.
+
+        | Root | Environment | Add | Change | Replace | Destroy | Waits for |
+        |---|---|--:|--:|--:|--:|---|
+        | `live/dev/app` | `dev` | 1 | | | | 1 approval |
 
         - Planned with `-var=release=v3`, given by `maintainer`.
-        - It takes 1 approval. To apply, comment `/apply`.
         ");
         pr.approved_by("maintainer");
         assert_snapshot!(pr.says("author", "/apply"), @"
@@ -214,13 +215,13 @@ fn the_server_can_waive_approval() {
     let world = World::builder().server_files(rules).flag("--repo-config=repos.yaml").start();
     let pr = world.open(root(APP, "v2"));
     assert_snapshot!(pr.planned(), @"
-    ### Plan for `[commit]`
+    ### Plan for `[commit]`: 1 to add
 
-    | Root | Result |
-    |---|---|
-    | `live/dev/app` | 1 to add |
+    **Next:** To apply, comment `/apply`.
 
-    - To apply, comment `/apply`.
+    | Root | Environment | Add | Change | Replace | Destroy | Waits for |
+    |---|---|--:|--:|--:|--:|---|
+    | `live/dev/app` | `dev` | 1 | | | | the apply |
     ");
 
     pr.says("author", "/apply");

@@ -10,7 +10,7 @@ fn arguments_cannot_talk_a_root_out_of_its_approval() {
     let pr = world.open(root(APP, "v2"));
     pr.planned();
 
-    assert_snapshot!(pr.says("author", "/plan -- -destroy").results(), @"live/dev/app: nothing to change");
+    assert_snapshot!(pr.says("author", "/plan -- -destroy").results(), @"live/dev/app: 1 approval");
     pr.assert_status("apply", "pending: Not applied yet");
     pr.says("author", "/apply").assert_contains("needs 1 approval");
 }

@@ -122,13 +122,13 @@ fn plan_requirements_hold_back_the_plan_of_each_commit() {
     world.forge.require_checks(&["ci"]);
     let pr = world.open(root(APP, "v2"));
     assert_snapshot!(pr.planned(), @"
-    ### Plan for `[commit]`
+    ### Plan for `[commit]`: ❌ no plan for 1 root
 
-    | Root | Result |
-    |---|---|
-    | `live/dev/app` | **Not planned** |
+    **Next:** This commit needs an approving review before it is planned. Get one, then comment `/plan`.
 
-    - This commit needs an approving review before it is planned. Get one, then comment `/plan`.
+    | Root | Environment | Add | Change | Replace | Destroy | Waits for |
+    |---|---|--:|--:|--:|--:|---|
+    | `live/dev/app` | `dev` | | | | | ❌ **Not planned** |
     ");
     pr.assert_status("plan", "pending: 1 root without a plan: comment /plan");
 

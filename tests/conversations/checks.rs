@@ -48,7 +48,7 @@ fn a_blocking_check_stops_the_apply_and_takes_its_settings_from_the_base() {
     | Check | Severity | Where | Finding |
     |---|---|---|---|
     | **`tflint` blocks** | warning | [`live/dev/app/more.tf:2`](/acme/infra/blob/HEAD/live/dev/app/more.tf#L2) | `terraform_unused_declarations` `variable "unused" is declared but not used` |
-    | `fmt` | warning | [`live/dev/app/more.tf`](/acme/infra/blob/HEAD/live/dev/app/more.tf) | `It is not formatted: run fmt on it.` |
+    | `fmt` | warning | [`live/dev/app/more.tf`](/acme/infra/blob/HEAD/live/dev/app/more.tf) | `It is not formatted: run tofu fmt or terraform fmt.` |
     "#);
 
     pr.approved_by("reviewer");
@@ -167,4 +167,11 @@ fn a_wrong_check_guard_or_schedule_is_refused_with_its_line() {
     exit 1: plangate: repos.yaml:5: "nightly" is not a schedule, such as "0 3 * * *": Invalid pattern: Pattern must have between 5 and 7 fields.
     exit 1: plangate: repos.yaml:5: the schedule "0 0 30 2 *" never comes: mend its day and month
     "#);
+}
+
+#[test]
+fn a_tool_that_cannot_read_the_code_does_not_pass_it() {
+    let world = World::builder().repos("repos: [{id: /.*/, checks: {tflint: block}}]").start();
+    let pr = world.open(file("live/dev/app/more.tofu", "variable \"unused\" { default = 1 }"));
+    pr.checked().assert_contains("blocked by `tflint`").assert_contains("cannot read .tofu files");
 }

@@ -16,6 +16,7 @@ fn help_lists_the_commands_under_each_of_its_names() {
     | `/plan [-d DIR] [-p NAME] [-w WORKSPACE] [-e ENV] [-- ARGS]` | Plans the affected roots, or the named ones. |
     | `/apply [-d DIR] [-p NAME] [-w WORKSPACE] [-e ENV]` | Applies the plans that are shown, once they are approved. |
     | `/approve [-e ENV]` | Approves the plans that are shown, as a review does. It also works after the merge. |
+    | `/approve_policies [-d DIR] [-p NAME] [-w WORKSPACE] [-e ENV] [--policy-set NAME] [--clear-policy-approval]` | Lets the plans that are shown through the policies that you own. |
     | `/queue` | Shows this pull request's place, and what it waits for. |
     | `/cancel [--running]` | Withdraws its waiting runs and stops its plans. `--running` also interrupts its apply. |
     | `/unlock [-d DIR] [-p NAME] [-w WORKSPACE] [-e ENV]` | Discards its plans and releases its holds. |

@@ -44,12 +44,16 @@ fn a_change_from_outside_opens_an_issue_is_mended_through_it_and_closes_it() {
 
     To bring it back to the code, comment `/plan` here, have someone else comment `/approve`, then comment `/apply`. To keep a change from outside, put it in the code. Nothing is mended unasked, and this issue closes once the drift is gone.
 
-    | Root | Mending would take | Changed outside | Merged, and never applied |
+    | Root | Mending would take | Changed outside | Code and last apply differ |
     |---|---|---|---|
     | `live/prod/app` | 1 to add | `local_file.motd` |  |
     ");
     assert!(world.get_from_bot("/metrics").body.contains(r#"plangate_drifted_roots{environment="prod"} 1"#));
     assert_eq!((states(&world), world.read("cloud/motd")), (vec!["open".to_owned()], "changed by hand".to_owned()));
+
+    let shouted = format!("127.0.0.1/{}/INFRA", world.forge.organization());
+    world.operate(&["drift", "--repo", &shouted, "-e", "prod", "--wait"]);
+    assert_eq!(states(&world), ["open"], "another spelling is the same watch");
 
     let issue = world.issue(1);
     issue.says("reader", "/plan").assert_contains("no write access");

@@ -13,17 +13,17 @@ fn prod_takes_its_own_approvers_and_dev_is_judged_by_itself() {
     let world = World::builder().environments(&[GUARDED]).start();
     let pr = world.open(root(APP, "v2").and(root(PROD, "v2")));
     assert_snapshot!(pr.planned(), @"
-    ### Plan for `[commit]`
+    ### Plan for `[commit]`: 2 to add in 2 roots
 
-    In all: 2 to add.
-
-    | Root | Result |
-    |---|---|
-    | `live/dev/app` | 1 to add |
-    | `live/prod/app` | 1 to add |
+    **Next:**
 
     - `live/dev/app`: It takes 1 approval. To apply, comment `/apply`.
     - `live/prod/app`: It takes 2 approvals from among `maintainer`, `@acme/sre`. To apply, comment `/apply`.
+
+    | Root | Environment | Add | Change | Replace | Destroy | Waits for |
+    |---|---|--:|--:|--:|--:|---|
+    | `live/dev/app` | `dev` | 1 | | | | 1 approval |
+    | `live/prod/app` | `prod` | 1 | | | | 2 approvals |
     ");
     pr.approved_by("reviewer");
     assert_snapshot!(pr.says("author", "/apply"), @"
@@ -117,14 +117,15 @@ fn a_root_that_points_at_prods_state_takes_its_rules() {
     let world = World::builder().with(root(PROD, "v1")).environments(&[GUARDED]).start();
     let pr = world.open(root_on_state_of(PROD, APP, "v2"));
     assert_snapshot!(pr.planned(), @"
-    ### Plan for `[commit]`
+    ### Plan for `[commit]`: 1 to add
 
-    | Root | Result |
-    |---|---|
-    | `live/dev/app` | 1 to add |
+    **Next:** It takes 2 approvals from among `maintainer`, `@acme/sre`. To apply, comment `/apply`.
+
+    | Root | Environment | Add | Change | Replace | Destroy | Waits for |
+    |---|---|--:|--:|--:|--:|---|
+    | `live/dev/app` | `prod` | 1 | | | | 2 approvals |
 
     - Its state is that of the protected root `live/prod/app`, whose rules it takes.
-    - It takes 2 approvals from among `maintainer`, `@acme/sre`. To apply, comment `/apply`.
     ");
 
     pr.approved_by("reviewer");

@@ -102,7 +102,7 @@ fn autoplan_modules_outranks_when_modified() {
 
 #[test]
 fn private_modules_are_fetched_only_with_the_servers_leave() {
-    for (flag, result) in [("--write-git-creds=false", "**Plan failed**"), ("--write-git-creds", "1 to add")] {
+    for (flag, result) in [("--write-git-creds=false", "❌ **Plan failed**"), ("--write-git-creds", "1 to add")] {
         let world =
             World::builder().flag(flag).env("GIT_TERMINAL_PROMPT", "0").with(file("modules/disk/main.tf", "")).start();
         let call = format!("module \"disk\" {{ source = \"git::{}/acme/infra.git//modules/disk\" }}", world.forge.url);

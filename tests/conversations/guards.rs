@@ -44,3 +44,15 @@ fn a_plans_cost_is_shown_and_held_to_its_limit() {
     pr.approved_by("reviewer");
     pr.says("author", "/apply").assert_contains("Applied");
 }
+
+#[test]
+fn a_moved_block_does_not_hide_what_is_destroyed() {
+    let kept = root(APP, "v1").and(file("live/dev/app/db.tf", "resource \"terraform_data\" \"db\" {}"));
+    let world = World::builder()
+        .with(kept.clone())
+        .environments(&["{name: dev, guards: [{destroy: [terraform_data.db]}]}"])
+        .start();
+    world.apply_by_hand(APP, kept);
+    let pr = world.open(file("live/dev/app/db.tf", "moved {\n from = terraform_data.db\n to = terraform_data.gone\n}"));
+    pr.planned().assert_contains("**A guard refuses this plan**: it destroys or replaces `terraform_data.db`.");
+}

@@ -55,7 +55,7 @@ fn after_an_unlock_only_what_differs_from_the_reviewed_plan_is_shown() {
 
     | Root | Result |
     |---|---|
-    | `live/dev/app` | Planned again: 1 to add, **1 to replace** |
+    | `live/dev/app` | Planned again: **1 to replace**, 1 to add |
 
     - The reviewed plan was stale, because its state has been written since. Nothing was applied, and this plan replaces it.
     - Only this differs from the reviewed plan. New: `terraform_data.service`.
@@ -71,14 +71,15 @@ fn a_plan_warns_of_the_hold_and_closing_warns_of_the_changes() {
     first.says("author", "/apply");
     let second = world.open(root(APP, "v3"));
     assert_snapshot!(second.planned(), @"
-    ### Plan for `[commit]`
+    ### Plan for `[commit]`: ⚠️ 1 to replace
 
-    | Root | Result |
-    |---|---|
-    | `live/dev/app` | **1 to replace** |
+    **Next:** It takes 1 approval. To apply, comment `/apply`.
+
+    | Root | Environment | Add | Change | Replace | Destroy | Waits for |
+    |---|---|--:|--:|--:|--:|---|
+    | `live/dev/app` | `dev` | | | **1** | | 1 approval, #1 |
 
     - **#1 has applied here and is not merged**, so this plan may undo its changes. An apply waits for #1.
-    - It takes 1 approval. To apply, comment `/apply`.
     ");
 
     first.close();

@@ -87,15 +87,17 @@ fn a_root_that_cannot_plan_yet_is_planned_once_the_layer_below_is_applied() {
     let world = World::start();
     let pr = world.open(data("v1", "first").and(reads(APP, DATA)));
     assert_snapshot!(pr.planned(), @"
-    ### Plan for `[commit]`
+    ### Plan for `[commit]`: 1 to add, 1 output to update
 
-    | Root | Result |
-    |---|---|
-    | `live/dev/app` | Deferred |
-    | `live/dev/data` | 1 to add, 1 output to update |
+    **Next:**
 
     - `live/dev/app`: It cannot plan yet, and is planned by itself once `live/dev/data` is applied.
     - `live/dev/data`: It takes 1 approval. To apply, comment `/apply`.
+
+    | Root | Environment | Add | Change | Replace | Destroy | Other | Waits for |
+    |---|---|--:|--:|--:|--:|---|---|
+    | `live/dev/app` | `dev` | | | | | | the layer below |
+    | `live/dev/data` | `dev` | 1 | | | | 1 output | 1 approval |
     ");
     pr.assert_status("plan", "success: 2 roots planned");
 
@@ -122,14 +124,14 @@ fn a_cycle_is_refused_and_named() {
     let world = World::start();
     let pr = world.open(data("v1", "first").and(reads(APP, DATA)).and(reads(DATA, APP)));
     assert_snapshot!(pr.planned(), @"
-    ### Plan for `[commit]`
+    ### Plan for `[commit]`: ❌ no plan for 2 roots
 
-    | Root | Result |
-    |---|---|
-    | `live/dev/app` | **Not planned** |
-    | `live/dev/data` | **Not planned** |
+    **Next:** These roots read each other's state in a cycle, so none can go first: `live/dev/app`, `live/dev/data`. Remove one of the `terraform_remote_state` blocks or `depends_on` entries.
 
-    - These roots read each other's state in a cycle, so none can go first: `live/dev/app`, `live/dev/data`. Remove one of the `terraform_remote_state` blocks or `depends_on` entries.
+    | Root | Environment | Add | Change | Replace | Destroy | Waits for |
+    |---|---|--:|--:|--:|--:|---|
+    | `live/dev/app` | `dev` | | | | | ❌ **Not planned** |
+    | `live/dev/data` | `dev` | | | | | ❌ **Not planned** |
     ");
 
     pr.approved_by("reviewer");

@@ -26,13 +26,13 @@ fn a_merge_without_approval_applies_nothing_until_someone_approves_by_comment() 
     let world = World::builder().environments(&[ON_MERGE]).start();
     let pr = world.open(root(APP, "v2"));
     assert_snapshot!(pr.planned(), @"
-    ### Plan for `[commit]`
+    ### Plan for `[commit]`: 1 to add
 
-    | Root | Result |
-    |---|---|
-    | `live/dev/app` | 1 to add |
+    **Next:** It takes 1 approval. To apply, merge.
 
-    - It takes 1 approval. To apply, merge.
+    | Root | Environment | Add | Change | Replace | Destroy | Waits for |
+    |---|---|--:|--:|--:|--:|---|
+    | `live/dev/app` | `dev` | 1 | | | | 1 approval |
     ");
     pr.merge(Merge::Commit);
     assert_snapshot!(pr.reply(), @"

@@ -17,16 +17,14 @@ fn a_module_affects_the_roots_that_reach_it() {
 
     let pr = world.open(file("modules/disk/main.tf", r#"resource "terraform_data" "disk" {}"#));
     assert_snapshot!(pr.planned(), @"
-    ### Plan for `[commit]`
+    ### Plan for `[commit]`: 4 to add in 2 roots
 
-    In all: 4 to add.
+    **Next:** It takes 1 approval. To apply, comment `/apply`.
 
-    | Root | Result |
-    |---|---|
-    | `live/dev/app` | 2 to add |
-    | `live/prod/app` | 2 to add |
-
-    - It takes 1 approval. To apply, comment `/apply`.
+    | Root | Environment | Add | Change | Replace | Destroy | Waits for |
+    |---|---|--:|--:|--:|--:|---|
+    | `live/dev/app` | `dev` | 2 | | | | 1 approval |
+    | `live/prod/app` | `prod` | 2 | | | | 1 approval |
     ");
     pr.assert_status("plan", "success: 2 roots planned");
 }
@@ -58,11 +56,11 @@ fn a_root_without_changes_needs_no_apply() {
     world.apply_by_hand(APP, root(APP, "v1"));
     let pr = world.open(file("live/dev/app/notes.tf", "# Only a comment"));
     assert_snapshot!(pr.planned().in_full(), @"
-    ### Plan for `[commit]`
+    ### Plan for `[commit]`: no changes
 
-    | Root | Result |
-    |---|---|
-    | `live/dev/app` | No changes |
+    **Next:** There is nothing to apply.
+
+    No changes in `live/dev/app`.
     ");
     pr.assert_status("apply", "success: 1 root applied or without changes");
 }
@@ -117,17 +115,17 @@ fn an_engine_error_is_shown_until_a_push_mends_it() {
         let world = World::builder().engine(engine).start();
         let pr = world.open(root(APP, "v2").replacing("= var.release", "= var.relaese"));
         assert_snapshot!(pr.planned().in_full(), @r#"
-        ### Plan for `[commit]`
+        ### Plan for `[commit]`: ❌ no plan for 1 root
 
-        | Root | Result |
-        |---|---|
-        | `live/dev/app` | **Plan failed** |
+        **Next:** The cause is below. Push a fix, or comment `/plan` to try again.
 
-        - The output names the cause. Push a fix, or comment `/plan` to try again.
+        | Root | Environment | Add | Change | Replace | Destroy | Waits for |
+        |---|---|--:|--:|--:|--:|---|
+        | `live/dev/app` | `dev` | | | | | ❌ **Plan failed** |
 
-        #### `live/dev/app`
+        #### ❌ Failed
 
-        <details open><summary>Output</summary>
+        **`live/dev/app`**
 
         ```text
         Error: Reference to undeclared input variable
@@ -138,8 +136,6 @@ fn an_engine_error_is_shown_until_a_push_mends_it() {
         An input variable with the name "relaese" has not been declared. Did you mean
         "release"?
         ```
-
-        </details>
         "#);
         pr.assert_status("plan", "failure: 1 root failed to plan: see the comment");
         pr.approved_by("reviewer");
@@ -176,23 +172,21 @@ fn a_plan_that_takes_too_long_is_stopped() {
     let _hold = world.hold_plans();
     let pr = world.open(root(APP, "v2"));
     assert_snapshot!(pr.planned().in_full(), @"
-    ### Plan for `[commit]`
+    ### Plan for `[commit]`: ❌ no plan for 1 root
 
-    | Root | Result |
-    |---|---|
-    | `live/dev/app` | **Plan failed** |
+    **Next:** The cause is below. Push a fix, or comment `/plan` to try again.
 
-    - The output names the cause. Push a fix, or comment `/plan` to try again.
+    | Root | Environment | Add | Change | Replace | Destroy | Waits for |
+    |---|---|--:|--:|--:|--:|---|
+    | `live/dev/app` | `dev` | | | | | ❌ **Plan failed** |
 
-    #### `live/dev/app`
+    #### ❌ Failed
 
-    <details open><summary>Output</summary>
+    **`live/dev/app`**
 
     ```text
     The plan was stopped after 2s. Split the root, or raise the server's --plan-timeout.
     ```
-
-    </details>
     ");
     pr.assert_status("plan", "failure: 1 root failed to plan: see the comment");
 }
@@ -206,13 +200,15 @@ fn a_push_stops_the_plan_that_is_running() {
 
     pr.push("author", root(APP, "v3"));
     assert_snapshot!(pr.planned(), @"
-    ### Plan for `[commit]`
+    <details><summary><b>Outdated:</b> the plan for <code>[commit]</code>. A later push or plan has replaced it.</summary>
 
-    | Root | Result |
-    |---|---|
-    | `live/dev/app` | Stopped |
+    ### Plan for `[commit]`: nothing to apply yet
 
-    - The pull request has a new commit or a new base. See its next plan.
+    | Root | Environment | Add | Change | Replace | Destroy | Waits for |
+    |---|---|--:|--:|--:|--:|---|
+    | `live/dev/app` | `dev` | | | | | Stopped |
+
+    </details>
     ");
     drop(hold);
     pr.planned().assert_contains(r#""v3""#);
@@ -229,17 +225,15 @@ fn a_huge_plan_fits_in_a_comment_with_its_start_and_its_end() {
     // The forge would have refused a longer one.
     let plan = pr.planned();
     assert_snapshot!(plan, @"
-    ### Plan for `[commit]`
+    ### Plan for `[commit]`: 3 to add in 2 roots
 
-    In all: 3 to add.
+    **Next:** It takes 1 approval. To apply, comment `/apply`.
 
-    | Root | Result |
-    |---|---|
-    | `live/dev/app` | 2 to add |
-    | `live/dev/data` | 1 to add |
-
-    - It takes 1 approval. To apply, comment `/apply`.
+    | Root | Environment | Add | Change | Replace | Destroy | Waits for |
+    |---|---|--:|--:|--:|--:|---|
+    | `live/dev/app` | `dev` | 2 | | | | 1 approval |
+    | `live/dev/data` | `dev` | 1 | | | | 1 approval |
     ");
-    plan.assert_contains("terraform_data.huge will be created").assert_contains("Plan: 2 to add");
-    plan.assert_contains("Plan: 1 to add").assert_lacks(&format!("größe-{:0200}", 500));
+    plan.assert_contains("terraform_data.huge will be created").assert_contains("the middle is left out");
+    plan.assert_contains("`live/dev/data`").assert_lacks(&format!("größe-{:0200}", 500));
 }

@@ -87,3 +87,32 @@ fn the_conftest_check_takes_the_base_branchs_policies() {
         .checked()
         .assert_contains("runs a beta");
 }
+
+#[test]
+fn a_renamed_project_is_judged_by_the_base_branchs_script() {
+    let project =
+        |name: &str| manifest(&format!("projects: [{{name: {name}, dir: {APP}, custom_policy_check: true}}]"));
+    let script = |verdict: &str| file("live/dev/app/judge.sh", format!("echo {verdict}"));
+    let server = "repos: [{id: /.*/, allowed_overrides: [custom_policy_check]}]\nworkflows: {default: {policy_check: {steps: [run: sh judge.sh]}}}";
+    let world = policing(server).with(project("old").and(script("FAIL as reviewed"))).start();
+    world.open(project("new").and(script("fine")).and(root(APP, "v2"))).checked().assert_contains("FAIL as reviewed");
+}
+
+#[test]
+fn a_sticky_waiver_does_not_cover_a_new_failure_that_the_comment_hides() {
+    let step = r#"run: {command: 'echo FAIL; grep -o "beta-[0-9]" $SHOWFILE', output: hide}"#;
+    let server = format!(
+        "  sticky_policy_approvals: true\nrepos: [{{id: /.*/, custom_policy_check: true}}]\nworkflows: {{default: {{policy_check: {{steps: [{step}]}}}}}}"
+    );
+    let world = policing(&server).start();
+    let pr = world.open(root(APP, "beta-1"));
+    pr.checked();
+    pr.says("maintainer", "/approve_policies");
+    for (release, status) in
+        [("beta-1 again", "success: Nothing blocks"), ("beta-2", "failure: 1 root blocked: see the comment")]
+    {
+        pr.push("author", root(APP, release));
+        pr.checked();
+        pr.assert_status("policy_check", status);
+    }
+}

@@ -276,5 +276,5 @@ fn a_protected_project_that_is_taken_off_the_list_is_still_planned() {
         .with(manifest("projects: [{dir: live/dev/app}, {name: it, dir: live/dev/app, workspace: prod}]"))
         .start();
     let pr = world.open(manifest("projects: [{dir: live/dev/app}]").and(root(APP, "v2")));
-    assert_eq!(pr.planned().roots(), [APP, "it: live/dev/app (prod)"]);
+    assert_eq!(pr.planned().roots(), ["it: live/dev/app (prod)", APP]);
 }

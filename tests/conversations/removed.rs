@@ -19,14 +19,15 @@ fn a_deleted_root_is_destroyed_only_by_name() {
     let world = world_with_app_applied();
     let pr = world.open(no_root(APP));
     assert_snapshot!(pr.planned(), @"
-    ### Plan for `[commit]`
+    ### Plan for `[commit]`: ⚠️ 1 to destroy
 
-    | Root | Result |
-    |---|---|
-    | `live/dev/app` | **1 to destroy** |
+    **Next:** It takes 1 approval. To apply, comment `/apply -d live/dev/app`.
+
+    | Root | Environment | Add | Change | Replace | Destroy | Waits for |
+    |---|---|--:|--:|--:|--:|---|
+    | `live/dev/app` | `dev` | | | | **1** | 1 approval |
 
     - **This root is deleted**, so its plan destroys all that it manages.
-    - It takes 1 approval. To apply, comment `/apply -d live/dev/app`.
     ");
     pr.approved_by("reviewer");
 
@@ -37,7 +38,7 @@ fn a_deleted_root_is_destroyed_only_by_name() {
     |---|---|
     | `live/dev/app` | **Not applied** |
 
-    - A deleted root is destroyed only by name. Comment `/apply -d DIR`, or `/skip -d DIR` to keep its resources.
+    - A deleted root is destroyed only by name. Comment `/apply -d live/dev/app`, or `/skip -d live/dev/app` to keep its resources.
     ");
     assert!(has_resources(&world, APP));
     pr.says("author", "/apply -d live/dev/app");
@@ -61,11 +62,11 @@ fn a_moved_root_is_never_destroyed() {
     let world = world_with_app_applied();
     let pr = world.open(no_root(APP).and(root_on_state_of(APP, "live/dev/shop", "v1")));
     assert_snapshot!(pr.planned(), @"
-    ### Plan for `[commit]`
+    ### Plan for `[commit]`: no changes
 
-    | Root | Result |
-    |---|---|
-    | `live/dev/shop` | No changes |
+    **Next:** There is nothing to apply.
+
+    No changes in `live/dev/shop`.
     ");
 
     pr.approved_by("reviewer");
@@ -94,7 +95,7 @@ fn a_root_that_was_added_applied_and_deleted_gets_a_destroy_plan() {
     pr.says("author", "/apply");
 
     pr.push("author", no_root(DATA));
-    assert_snapshot!(pr.planned().results(), @"live/dev/data: **1 to destroy**");
+    assert_snapshot!(pr.planned().results(), @"live/dev/data: 1 to destroy");
     pr.approved_by("reviewer");
     pr.says("author", "/apply -d live/dev/data");
     assert!(!has_resources(&world, DATA));

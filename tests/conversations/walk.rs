@@ -29,32 +29,26 @@ fn on_gitea() {
 fn walk(world: &World<impl Forge>) {
     let pr = world.open(root(APP, "v2"));
     assert_snapshot!(pr.planned().in_full(), @r#"
-    ### Plan for `[commit]`
+    ### Plan for `[commit]`: 1 to add
 
-    | Root | Result |
-    |---|---|
-    | `live/dev/app` | 1 to add |
+    **Next:** It takes 1 approval. To apply, comment `/apply`.
 
-    - It takes 1 approval. To apply, comment `/apply`.
+    | Root | Environment | Add | Change | Replace | Destroy | Waits for |
+    |---|---|--:|--:|--:|--:|---|
+    | `live/dev/app` | `dev` | 1 | | | | 1 approval |
 
-    #### `live/dev/app`
+    #### Changes
 
-    <details open><summary>Output</summary>
+    **`live/dev/app`**
 
-    ```text
-    [engine] used the selected providers to generate the following execution
-    plan. Resource actions are indicated with the following symbols:
-      + create
+    <details open><summary>1 resource</summary>
 
-    [engine] will perform the following actions:
-
+    ```diff
       # terraform_data.service will be created
-      + resource "terraform_data" "service" {
-          + id               = (known after apply)
-          + triggers_replace = "v2"
+    +   resource "terraform_data" "service" {
+    +       id               = (known after apply)
+    +       triggers_replace = "v2"
         }
-
-    Plan: 1 to add, 0 to change, 0 to destroy.
     ```
 
     </details>

@@ -151,7 +151,7 @@ plan: {steps: [run: tofu init && tofu plan -no-color]}
 apply: {steps: [run: tofu init && tofu apply -auto-approve]}",
     ));
     let pr = world.open(root(APP, "v2").and(root(PROD, "v2")));
-    pr.planned().assert_contains("1 to add").assert_contains("**The workflow leaves no plan file for its apply**");
+    pr.planned().assert_contains("2 to add").assert_contains("**The workflow leaves no plan file for its apply**");
     pr.approved_by("reviewer");
 
     pr.says("author", "/apply").assert_contains("a protected environment applies nothing else");

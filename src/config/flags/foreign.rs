@@ -53,16 +53,7 @@ pub const IGNORED: &[Family] = &[
         ],
         reason: "only GitHub and Gitea are supported",
     },
-    Family {
-        flags: &[
-            ("web-basic-auth", Switch),
-            ("web-username", Text),
-            ("web-password", Secret),
-            ("websocket-check-origin", Switch),
-            ("disable-global-apply-lock", Switch),
-        ],
-        reason: "there are no web pages yet",
-    },
+    Family { flags: &[("websocket-check-origin", Switch)], reason: "the pages use no websocket" },
     Family {
         flags: &[("stats-namespace", Text), ("enable-profiling-api", Switch)],
         reason: "metrics have fixed names, and there is no profiler",
@@ -107,6 +98,9 @@ pub const IGNORED: &[Family] = &[
         flags: &[
             ("gh-allow-mergeable-bypass-apply", Switch),
             ("pending-apply-status", Switch),
+            ("hide-prev-plan-comments", Switch),
+            ("hide-unchanged-plan-comments", Switch),
+            ("enable-diff-markdown-format", Switch),
             ("silence-no-projects", Switch),
             ("silence-fork-pr-errors", Switch),
             ("silence-allowlist-errors", Switch),
@@ -118,10 +112,7 @@ pub const IGNORED: &[Family] = &[
     Family {
         flags: &[
             ("emoji-reaction", Text),
-            ("hide-prev-plan-comments", Switch),
-            ("hide-unchanged-plan-comments", Switch),
             ("disable-markdown-folding", Switch),
-            ("enable-diff-markdown-format", Switch),
             ("markdown-template-overrides-dir", Text),
             ("max-comments-per-command", Text),
             ("language", Text),

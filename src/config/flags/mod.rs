@@ -10,6 +10,7 @@ mod planning;
 mod replicas;
 mod storage;
 mod trust;
+mod web;
 
 use std::{net::IpAddr, path::PathBuf, time::Duration};
 
@@ -25,6 +26,7 @@ use self::{
     outcomes::{MergeFlags, StatusFlags},
     planning::PlanningFlags,
     replicas::ReplicaFlags,
+    web::WebFlags,
 };
 pub use self::{engines::EngineFlags, storage::StorageFlags, trust::TrustFlags};
 use super::{ServerConfig, load_repos, repos};
@@ -66,6 +68,8 @@ pub struct ServerFlags {
     #[command(flatten)]
     pub trust: TrustFlags,
     #[command(flatten)]
+    pub web: WebFlags,
+    #[command(flatten)]
     foreign: ForeignFlags,
 }
 
@@ -78,7 +82,7 @@ pub struct HttpFlags {
     /// The address to listen on
     #[arg(long, value_name = "ADDRESS", default_value = "0.0.0.0")]
     pub bind: IpAddr,
-    /// The address at which the forge reaches this server
+    /// The address at which the forge and people reach this server. With it, comments and statuses link to the pages
     #[arg(long, value_name = "URL")]
     pub atlantis_url: Option<url::Url>,
     /// Serve HTTPS, with this certificate chain in PEM
@@ -135,7 +139,12 @@ impl ServerFlags {
     /// The bot's own secrets, which no child may see.
     pub fn secrets(&self) -> Vec<SecretString> {
         let own = [&self.http.api_secret, &self.notifications.slack_token];
-        own.into_iter().chain(self.storage.secrets()).chain(self.forges.secrets()).filter_map(given).collect()
+        own.into_iter()
+            .chain(self.storage.secrets())
+            .chain(self.web.secrets())
+            .chain(self.forges.secrets())
+            .filter_map(given)
+            .collect()
     }
 
     /// The files outside the data directory that no child may read or change.

@@ -102,6 +102,7 @@ impl Desk {
         let renewed =
             renewal.filter(|_| self.docket.describes(pull)).map(|renewal| Halt::Renewed(Box::new(renewal.clone())));
         let halt = match verdict {
+            Ok(_) if self.board.queue.stop.is_some() => Halt::Again(Retry::Now),
             Ok(approved_by) => {
                 if let Some(renewal) = renewal {
                     self.record(&renewal.made);
@@ -152,7 +153,9 @@ impl Desk {
             }
             Halt::Renewed(renewal) => {
                 let Renewal { stale, made, difference } = (**renewal).clone();
-                self.adopt(&claim.run, &made).map_or(Line::Moved, |shown| Line::Replanned { stale, difference, shown })
+                let shown = self.adopt(&claim.run, &made);
+                self.start_checks(&claim.run.request, claim.run.report, root, Job::CheckCode);
+                shown.map_or(Line::Moved, |shown| Line::Replanned { stale, difference, shown })
             }
             Halt::RenewalFailed(failure) => {
                 self.set_standing(root, Standing::PlanFailed);

@@ -31,10 +31,7 @@ impl Desk {
             self.board.withdraw(&request.pull, &Withdrawal::Replaced, is_outdated);
             self.board.inspect(report, root, subject, Inspection::Running);
             let (id, root) = (self.board.next_id(), entry.root.clone());
-            self.board
-                .queue
-                .runs
-                .insert(id, Run { id, request: request.clone(), report, root, job, phase: Phase::Queued(None) });
+            self.board.admit(Run { id, request: request.clone(), report, root, job, phase: Phase::Queued(None) });
         }
     }
 

@@ -7,7 +7,9 @@ use strum::VariantArray;
 use super::{Desk, Survey, steering::Commander};
 use crate::domain::{
     approval::{Access, Evidence},
+    audit::{Deed, Record},
     automerge::MergeWish,
+    board::Effect,
     command::{Command, Invocation, Scope, Verb},
     docket::Docket,
     environment::Trigger,
@@ -184,11 +186,14 @@ impl Desk {
         }
         match &occasion.order {
             None => {}
-            Some((_, Err(refusal))) => self.reply(refusal.clone()),
+            Some((comment, Err(refusal))) => self.answer(comment, Err(refusal.clone())),
             Some((comment, Ok(command))) => self.obey(pull, comment, command, survey, &findings.evidence),
         }
         if self.docket.is_owed_an_apply() {
             self.apply_on_merge(pull, &findings.evidence);
+        }
+        if pull.state != PullState::Closed {
+            self.retire_rounds();
         }
     }
 
@@ -236,7 +241,21 @@ impl Desk {
                 Ok(Reply::Help(Verb::VARIANTS.iter().copied().filter(is_allowed).collect()))
             }
         };
+        self.answer(comment, answer);
+    }
+
+    /// A press of a button leaves no comment of its own, so the answer and the audit trail say whose it was.
+    fn answer(&mut self, comment: &Comment, answer: Result<Reply, Reply>) {
+        let refused = answer.is_err();
         let (Ok(reply) | Err(reply)) = answer;
-        self.reply(reply);
+        let Some(verb) = comment.button else { return self.reply(reply) };
+        let record = Record::of_no_root(
+            self.board.now,
+            Some(&self.docket.pull),
+            &comment.by,
+            Deed::ButtonPressed { command: verb, refused },
+        );
+        self.board.emit(Effect::Audit(Box::new(record)));
+        self.reply(Reply::ToAPress { by: comment.by.clone(), verb, reply: Box::new(reply) });
     }
 }

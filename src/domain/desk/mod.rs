@@ -10,6 +10,8 @@ mod planning;
 mod steering;
 mod watching;
 
+use std::collections::BTreeSet;
+
 use jiff::Timestamp;
 
 pub use self::{
@@ -37,11 +39,12 @@ use super::{
     rules::Rules,
     selector::Selector,
 };
+use crate::domain::board::Effect;
 
 /// A comment's table gets this many bytes. More roots than that go on in another comment.
 const TABLE_BYTES: usize = 40_000;
 /// What a row costs beside its root's name.
-const ROW_BYTES: usize = 100;
+const ROW_BYTES: usize = 70;
 const REMEMBERED_PUSHES: usize = 100;
 const REMEMBERED_SHOWINGS: usize = 50;
 
@@ -91,6 +94,17 @@ impl Desk {
         self.docket.cover.search = Search::NotYet;
         self.docket.cover.merge = MergeWish::AsConfigured;
         self.docket.cover.approvals.clear();
+        let gists: Vec<_> = self
+            .docket
+            .entries
+            .values()
+            .filter_map(|entry| Some((entry.root.id.clone(), entry.plan()?.gist.clone())))
+            .collect();
+        // Of two pushes in a row, the first may not have been planned.
+        if !gists.is_empty() {
+            self.docket.cover.previous = gists;
+        }
+        self.docket.entries.values_mut().for_each(|entry| entry.round = None);
         self.docket.entries.retain(|_, entry| entry.applied.is_some());
         self.docket.entries.values_mut().for_each(Entry::forget_plans);
     }
@@ -110,6 +124,14 @@ impl Desk {
         }
         if is_news {
             self.revisit_if_owed();
+        }
+    }
+
+    /// Folds the comments none of whose plans is a root's latest any more.
+    fn retire_rounds(&mut self) {
+        let current: BTreeSet<_> = self.docket.entries.values().filter_map(|entry| entry.round).collect();
+        for report in std::mem::replace(&mut self.docket.cover.rounds, current.clone()).difference(&current) {
+            self.board.emit(Effect::Outdate(*report));
         }
     }
 
@@ -164,7 +186,13 @@ impl Desk {
         let id = self.board.next_id();
         self.board.write(report, &root.id, Line::Queued(None));
         let run = Run { id, request: request.clone(), report, root, job, phase: Phase::Queued(None) };
-        self.board.queue.runs.insert(id, run);
+        self.docket
+            .entries
+            .get_mut(&run.root.id)
+            .filter(|_| run.job != Job::Scan)
+            .into_iter()
+            .for_each(|entry| entry.last_run = Some(id));
+        self.board.admit(run);
         id
     }
 

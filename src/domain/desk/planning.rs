@@ -12,6 +12,7 @@ use crate::domain::{
     environment::Trigger,
     gate::Obstacle,
     guards::extra_approvals,
+    highlights::Highlights,
     manifest::Preferences,
     names::Login,
     plan::{MadePlan, Plan},
@@ -21,6 +22,8 @@ use crate::domain::{
     root::{Fate, Root, RootId},
     workflow::HookResult,
 };
+
+const SHOWN_BYTES: usize = 60_000;
 
 /// The roots of the tree that would be planned now.
 #[derive(Clone, Debug, Default)]
@@ -165,9 +168,9 @@ impl Desk {
     }
 
     /// Makes `made` the root's plan, ready to be shown. `None` if the root turns out to have only moved.
-    pub(super) fn adopt(&mut self, run: &Run, made: &MadePlan) -> Option<Shown> {
+    pub(super) fn adopt(&mut self, run: &Run, made: &MadePlan) -> Option<Box<Shown>> {
         self.record(made);
-        let MadePlan { root, plan, text, .. } = made;
+        let MadePlan { root, plan, outline, .. } = made;
         let entry = self.docket.entries.get_mut(&root.id)?;
         (entry.root, entry.standing) = (root.clone(), Standing::Planned(Box::new(plan.clone())));
         // A deleted root plans clean because it was destroyed, which must not be forgotten.
@@ -182,15 +185,17 @@ impl Desk {
             hold.filter(|hold| hold.pull != self.docket.pull).map(|hold| hold.pull.seen_from(&self.docket.pull));
         let alarms: Vec<_> = self.rules(root).guards().iter().filter_map(|guard| guard.alarm(plan, None)).collect();
         let next = self.next_step(entry, plan, extra_approvals(&alarms));
-        Some(Shown {
+        Some(Box::new(Shown {
             plan: Box::new(plan.clone()),
-            text: text.clone(),
+            outline: outline.within(SHOWN_BYTES),
+            highlights: Highlights::of(made),
+            novelty: self.docket.novelty_of(&root.id, plan),
             next,
             fate: root.fate,
             twin: root.twin.clone(),
             held_by,
             alarms,
-        })
+        }))
     }
 
     /// Where the code does not tell a state, only the plans show that a deleted root lives on in another.
@@ -208,7 +213,13 @@ impl Desk {
 
     pub(super) fn record(&mut self, made: &MadePlan) {
         let (pull, plan) = (self.docket.pull.clone(), Box::new(made.plan.clone()));
-        self.board.emit(Effect::RecordPlan { pull, plan, changes: made.changes.clone() });
+        self.board.emit(Effect::RecordPlan {
+            pull,
+            plan,
+            changes: made.changes.clone(),
+            outline: made.outline.clone(),
+        });
+        self.docket.entries.get_mut(&made.root.id).into_iter().for_each(|entry| entry.last_plan = Some(made.plan.id));
     }
 
     fn next_step(&self, entry: &Entry, plan: &Plan, extra_approvals: usize) -> NextStep {
@@ -261,7 +272,9 @@ impl Desk {
         let affected: BTreeSet<&RootId> = survey.affected.iter().map(|root| &root.id).collect();
         self.docket.entries.retain(|id, entry| affected.contains(id) || entry.applied.is_some());
         let entries = &self.docket.entries;
-        self.board.withdraw(&self.docket.pull, &Withdrawal::Replaced, |run| !entries.contains_key(&run.root.id));
+        self.board.withdraw(&self.docket.pull, &Withdrawal::Replaced, |run| {
+            run.job != Job::Scan && !entries.contains_key(&run.root.id)
+        });
     }
 
     pub(super) fn start_round(
@@ -272,10 +285,12 @@ impl Desk {
         roots: Vec<(Root, Option<Obstacle>)>,
     ) {
         let ids: BTreeSet<&RootId> = roots.iter().map(|(root, _)| &root.id).collect();
-        self.board.withdraw(&pull.id, &Withdrawal::Replaced, |run| ids.contains(&run.root.id));
+        self.board.withdraw(&pull.id, &Withdrawal::Replaced, |run| run.job != Job::Scan && ids.contains(&run.root.id));
         let request = self.new_request(pull, by, self.docket.cover.preferences.plans);
-        let reports =
-            self.open_reports(&Heading::Plans { head: pull.head.clone() }, roots.iter().map(|(root, _)| &root.id));
+        let earlier = self.docket.cover.previous.iter().map(|(root, _)| root).filter(|_| by.is_none());
+        let dropped = earlier.filter(|root| !self.docket.entries.contains_key(root)).cloned().collect();
+        let reports = self
+            .open_reports(&Heading::Plans { head: pull.head.clone(), dropped }, roots.iter().map(|(root, _)| &root.id));
         for ((root, obstacle), report) in roots.into_iter().zip(reports) {
             let standing = match obstacle {
                 None => Standing::Planning(self.enqueue(&request, report, root.clone(), Job::Plan(args.clone()))),
@@ -288,6 +303,10 @@ impl Desk {
             let (id, is_planned) = (root.id.clone(), matches!(standing, Standing::Planning(_)));
             (entry.root, entry.standing) = (root, standing);
             entry.checks.clear();
+            if let Standing::Planning(run) = entry.standing {
+                entry.last_run = Some(run);
+            }
+            entry.round = Some(report);
             // Whoever plans by hand after the merge applies by hand too.
             if by.is_some() {
                 entry.on_merge = OnMerge::No;
@@ -296,5 +315,6 @@ impl Desk {
                 self.start_checks(&request, report, &id, Job::CheckCode);
             }
         }
+        self.retire_rounds();
     }
 }

@@ -74,6 +74,9 @@ impl Desk {
             _ => _ = watch.skipped.insert(run.root.id.clone()),
         }
         self.board.write(run.report, &run.root.id, Line::Scanned);
+        if matches!(sighting, Sighting::Overtaken) {
+            self.ask_for_scans(vec![run.root.clone()]);
+        }
     }
 
     /// Records that the forge has `issue`, which tells of `told`. Others hear of that only if it is news.
@@ -99,6 +102,8 @@ impl Desk {
         if told.is_clear() && self.board.queue.runs_of(&self.docket.pull).all(|run| run.job == Job::Scan) {
             self.docket.entries.clear();
             self.docket.cover.approvals.clear();
+            self.docket.cover.waivers.clear();
+            self.docket.cover.pushes.clear();
         }
     }
 

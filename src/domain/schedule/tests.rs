@@ -57,6 +57,7 @@ fn fates(environments: &str, queue: &Queue) -> String {
         Outlook::Waits(Wait::Layer(root)) => format!("after {root}"),
         Outlook::Waits(Wait::Calendar(_)) => "window".to_owned(),
         Outlook::Waits(Wait::Paused { .. }) => "paused".to_owned(),
+        Outlook::Waits(Wait::Stopped(_)) => "stopped".to_owned(),
     });
     words.collect::<Vec<_>>().join(", ")
 }

@@ -309,7 +309,13 @@ impl Bot {
         };
         plan.tally.take_if(|_| made.before == made.after);
         world.plans.insert(id, made);
-        MadePlan { root: root.clone(), plan, changes: Vec::new(), text: String::new() }
+        MadePlan {
+            root: root.clone(),
+            plan,
+            changes: Vec::new(),
+            outline: Default::default(),
+            clues: Default::default(),
+        }
     }
 
     fn docket(&self, number: u64) -> Docket {
@@ -335,7 +341,7 @@ impl Bot {
                 Effect::Revisit(pull) => self.inbox.push_back((number_of(&pull), Event::Revisit)),
                 Effect::StateWritten { state, at, .. } => _ = self.written.insert(state, at),
                 Effect::RecordPlan { .. } | Effect::UsePlan { .. } | Effect::Audit(_) | Effect::Errand(_) => {}
-                Effect::Inspect { .. } | Effect::Scan(..) => {}
+                Effect::Inspect { .. } | Effect::Scan(..) | Effect::Outdate(_) | Effect::RecordRun(_) => {}
             }
         }
         result

@@ -177,8 +177,13 @@ impl World {
     }
 
     pub fn comment(&mut self, number: u64, by: &str, body: &str) {
-        let comment =
-            Comment { id: CommentId(self.next() as i64), by: login(by), at: at(self.clock), body: body.to_owned() };
+        let comment = Comment {
+            id: CommentId(self.next() as i64),
+            by: login(by),
+            at: at(self.clock),
+            body: body.to_owned(),
+            button: None,
+        };
         self.notify(number, Event::Commented(comment));
     }
 

@@ -65,7 +65,7 @@ fn severity(word: &Value) -> Severity {
 
 pub fn fmt(output: &str) -> Option<Reading> {
     let is_a_file = |line: &&str| [".tf", ".tofu", ".tfvars", ".hcl"].iter().any(|end| line.ends_with(end));
-    let finding = Finding::new(Severity::Warning, "", "It is not formatted: run fmt on it.");
+    let finding = Finding::new(Severity::Warning, "", "It is not formatted: run tofu fmt or terraform fmt.");
     let unformatted =
         output.lines().filter(is_a_file).map(|file| Unplaced { finding: finding.clone(), file: Some(file.to_owned()) });
     Some(Reading::Findings(unformatted.collect()))

@@ -83,6 +83,9 @@ impl<'a> Bench<'a> {
         if matches!(tool, BuiltIn::Validate | BuiltIn::Test) {
             self.initialize().await?;
         }
+        if matches!(tool, BuiltIn::Tflint | BuiltIn::Checkov) && self.has_tofu_files() {
+            return Ok(Reading::Nonsense("It cannot read .tofu files. Rename them to .tf, or use trivy."));
+        }
         let (session, args) = (&self.session, self.session.expand(&check.args));
         let mut command = match tool {
             BuiltIn::Fmt => return self.format(&args).await,
@@ -131,6 +134,13 @@ impl<'a> Bench<'a> {
             BuiltIn::Conftest => self.read(command, &[0, 1, 2], formats::conftest).await,
             BuiltIn::Infracost => self.read(command, &[0], formats::infracost).await,
         }
+    }
+
+    fn has_tofu_files(&self) -> bool {
+        let (root, checkout) = (self.session.root, self.session.workdir.checkout());
+        let dirs = [&root.id.dir].into_iter().chain(&root.recipe.modules);
+        let mut files = dirs.filter_map(|dir| checkout.join(dir.as_str()).read_dir().ok()).flatten().flatten();
+        files.any(|file| file.file_name().to_string_lossy().trim_end_matches(".json").ends_with(".tofu"))
     }
 
     /// In the root and in each of its local modules.
@@ -213,7 +223,8 @@ impl<'a> Bench<'a> {
         let place = |Unplaced { finding, file }| {
             let file = file.and_then(|file: String| self.in_the_repository(Path::new(&file)));
             let message = clip(&sieve.masked(&finding.message), LONGEST_MESSAGE).into_owned();
-            Finding { line: finding.line.filter(|_| file.is_some()), file, message, ..finding }
+            let in_full = if finding.in_full.is_empty() { finding.message } else { finding.in_full };
+            Finding { line: finding.line.filter(|_| file.is_some()), file, message, in_full, ..finding }
         };
         Ok(match reading {
             Reading::Findings(found) => Outcome::Found(found.into_iter().map(place).collect()),

@@ -35,6 +35,8 @@ impl Bench<'_> {
         let (root, results) = (self.session.root, self.session.workdir.scratch("policies.json"));
         let own = [("POLICYCHECKFILE", &results), ("BASE_DIR", &self.base)];
         self.session.variables.extend(own.map(|(name, path)| (name.to_owned(), path.display().to_string())));
+        let workdir = self.session.workdir;
+        workdir.fence().inside(|| super::settings::revert_policies(&self.changed, &self.base, &workdir.checkout()))?;
         let mut outcomes = Vec::new();
         for step in &root.recipe.workflow.policy_check {
             match step {
@@ -86,14 +88,15 @@ impl Bench<'_> {
     }
 
     async fn run_verdict(&mut self, step: &CustomStep) -> Result<Option<Outcome>, StepError> {
-        let text = match self.session.custom(step).await {
+        let (in_full, text) = match self.session.custom(step).await {
             Ok((output, _)) if output.trim().is_empty() => return Ok(None),
             Ok((output, _)) if !FAILURE.is_match(output.trim_start()) => return Ok(Some(Outcome::Found(Vec::new()))),
-            Ok((_, shown)) => shown,
-            Err(StepError::Failed(text)) if FAILURE.is_match(&text) => text,
+            Ok(both) => both,
+            Err(StepError::Failed(text)) if FAILURE.is_match(&text) => (text.clone(), text),
             Err(error) => return Err(error),
         };
-        let finding = Unplaced { finding: Finding::new(Severity::Error, "", text.trim()), file: None };
+        let finding =
+            Unplaced { finding: Finding { in_full, ..Finding::new(Severity::Error, "", text.trim()) }, file: None };
         self.outcome(Reading::Findings(vec![finding])).map(Some)
     }
 }

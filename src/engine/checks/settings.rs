@@ -1,6 +1,10 @@
 //! Keeping a pull request from configuring the check that judges it.
 
-use std::{fs, io, os::unix::fs::symlink, path::Path};
+use std::{
+    fs, io,
+    os::unix::fs::symlink,
+    path::{Path, PathBuf},
+};
 
 use crate::domain::{checks::BuiltIn, path::RepoPath};
 
@@ -73,6 +77,30 @@ fn disarmed(marks: &[&str], old: &[u8], new: &[u8]) -> Vec<u8> {
         }
     }
     text
+}
+
+/// Gives the checkout the base's version of each `changed` file that a policy stage's script may take for its rules.
+pub fn revert_policies(changed: &[PathBuf], base: &Path, checkout: &Path) -> io::Result<()> {
+    let is_a_rule = |file: &&PathBuf| {
+        file.extension().is_some_and(|extension| ["rego", "sh", "py"].iter().any(|known| extension == *known))
+            || file.file_stem().is_some_and(|stem| stem == "conftest")
+            || file.iter().any(|name| name == "policy")
+    };
+    for file in changed.iter().filter(is_a_rule).map(|file| checkout.join(file)) {
+        if file.symlink_metadata().is_ok_and(|found| !found.is_dir()) {
+            fs::remove_file(file)?;
+        }
+    }
+    for file in changed
+        .iter()
+        .filter(is_a_rule)
+        .filter(|file| base.join(file).symlink_metadata().is_ok_and(|found| !found.is_dir()))
+    {
+        let place = checkout.join(file);
+        fs::create_dir_all(place.parent().unwrap_or(checkout))?;
+        symlink(base.join(file), place)?;
+    }
+    Ok(())
 }
 
 #[cfg(test)]

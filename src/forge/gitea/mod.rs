@@ -109,6 +109,19 @@ impl Forge for Gitea {
         access::missing(&self.api, repo).await
     }
 
+    fn scopes_to_sign_in(&self) -> &'static str {
+        "read:user read:repository"
+    }
+
+    async fn owner_of(&self, token: &SecretString) -> Result<Login, Fault> {
+        common::whoami(&self.api.on_behalf_of(token)).await
+    }
+
+    async fn can_read(&self, repo: &Repo, _login: &Login, token: &SecretString) -> Result<bool, Fault> {
+        let answer = self.api.on_behalf_of(token).get(&common::repo_route(repo)).await?;
+        Ok(answer.status.is_success() && answer.json::<Value>()?["permissions"]["pull"] == true)
+    }
+
     async fn reviews(&self, pull: &PullId) -> Result<Vec<Review>, Fault> {
         let reviews = self.api.list(&format!("{}/reviews", common::pull_route(pull))).await?;
         Ok(reviews.into_iter().filter_map(GiteaReview::into_review).collect())

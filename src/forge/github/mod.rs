@@ -176,6 +176,21 @@ impl Forge for GitHub {
         }
     }
 
+    fn scopes_to_sign_in(&self) -> &'static str {
+        ""
+    }
+
+    async fn owner_of(&self, token: &SecretString) -> Result<Login, Fault> {
+        common::whoami(&self.own.rest.on_behalf_of(token)).await
+    }
+
+    /// The bot asks, since a token that could see a private repository could also write to it.
+    async fn can_read(&self, repo: &Repo, login: &Login, _token: &SecretString) -> Result<bool, Fault> {
+        let permission =
+            self.api(repo.owner())?.get(&common::permission_route(repo, login)).await?.found::<Permission>()?;
+        Ok(permission.is_some_and(|permission| permission.reads()))
+    }
+
     async fn reviews(&self, pull: &PullId) -> Result<Vec<Review>, Fault> {
         let reviews = self.api(pull.repo.owner())?.list(&format!("{}/reviews", common::pull_route(pull))).await?;
         Ok(reviews.into_iter().filter_map(GitHubReview::into_review).collect())

@@ -58,7 +58,7 @@ pub async fn status(
     let Query(target) = target.map_err(bad)?;
     let (repo, mut environments) = (target.repo(&app)?, Vec::new());
     for (id, watch) in app.store.watches().await? {
-        if id.repo == repo && target.environment.as_ref().is_none_or(|name| name.is(&watch.environment)) {
+        if id.repo.is(&repo) && target.environment.as_ref().is_none_or(|name| name.is(&watch.environment)) {
             let mut found = render::drift_as_json(&repo, &watch);
             found["in_progress"] = (!app.store.is_at_rest(&id).await?).into();
             environments.push(found);

@@ -56,8 +56,8 @@ impl Outcome {
     fn of(purpose: Purpose, root: &RootId, line: &Line) -> Self {
         match (line, line.shown(), purpose) {
             (Line::Applied { text, .. }, ..) => Self::Applied(text.clone()),
-            (_, Some(shown), Purpose::Plan) => Self::Planned(shown.text.clone()),
-            (_, Some(shown), Purpose::Apply) if !shown.plan.has_changes() => Self::Applied(shown.text.clone()),
+            (_, Some(shown), Purpose::Plan) => Self::Planned(shown.outline.text()),
+            (_, Some(shown), Purpose::Apply) if !shown.plan.has_changes() => Self::Applied(shown.outline.text()),
             (Line::PlanFailed { text } | Line::ApplyFailed { text, rescued: None }, ..) => Self::Error(text.clone()),
             _ => Self::Failure(render::in_words(root, line)),
         }

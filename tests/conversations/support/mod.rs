@@ -25,7 +25,7 @@ pub use self::{
     forge::Forge,
     gitea::Gitea,
     github::{APP_ID, Fault, Merge, Webhook},
-    http::Answer,
+    http::{Answer, send},
     machine::{outcome, provided, run, unique_name},
     pull::PullRequest,
     reply::Reply,

@@ -1,6 +1,6 @@
 //! A comment by the bot, as snapshots show it.
 
-use std::{fmt, path::Path};
+use std::{collections::BTreeMap, fmt, path::Path};
 
 /// Displays the bot's own words. The engine's, which follow them, are long and differ between versions.
 pub struct Reply(pub(super) String);
@@ -12,17 +12,42 @@ impl Reply {
 
     /// The table's rows as `ROOT: RESULT`, for when the rest is not the point.
     pub fn results(&self) -> String {
-        self.rows().map(|(root, result)| format!("{root}: {result}")).collect::<Vec<_>>().join("\n")
+        self.rows().iter().map(|(root, result)| format!("{root}: {result}")).collect::<Vec<_>>().join("\n")
     }
 
     /// The table's roots, none of which may have failed or been refused.
     #[track_caller]
     pub fn roots(&self) -> Vec<&str> {
-        self.assert_lacks(" failed** |").assert_lacks("| **Not ").rows().map(|(root, _)| root).collect()
+        self.assert_lacks(" failed** |")
+            .assert_lacks("| **Not ")
+            .assert_lacks("**Not planned**")
+            .rows()
+            .into_keys()
+            .collect()
     }
 
-    fn rows(&self) -> impl Iterator<Item = (&str, &str)> {
-        self.own_words().lines().filter_map(|line| line.strip_prefix("| `")?.strip_suffix(" |")?.split_once("` | "))
+    /// By root. Of a plan that was made, only its counts.
+    fn rows(&self) -> BTreeMap<&str, String> {
+        let lines = || self.own_words().lines();
+        let cells = |line| str::split(line, '|').map(str::trim).skip(1).collect::<Vec<_>>();
+        let header = lines().find(|line| line.starts_with("| Root |")).map(cells).unwrap_or_default();
+        let mut rows = BTreeMap::new();
+        for row in lines().filter(|line| line.starts_with("| ") && !line.starts_with("| Root |")).map(cells) {
+            let mut said = header.iter().zip(&row).filter(|(_, cell)| !cell.is_empty());
+            let counts = said.clone().filter_map(|(column, cell)| match *column {
+                "Root" | "Environment" | "Checks" | "Waits for" => None,
+                "Result" | "Other" => Some((*cell).to_owned()),
+                action => Some(format!("{} to {}", cell.trim_matches('*'), action.to_lowercase())),
+            });
+            let counts = Some(counts.collect::<Vec<_>>().join(", ")).filter(|counts| !counts.is_empty());
+            let result = counts.unwrap_or_else(|| (*said.next_back().unwrap().1).to_owned());
+            rows.extend(names_in(row[0]).map(|root| (root, result.clone())));
+        }
+        let clean = self.own_words().split_once("No changes in ").map_or("", |(_, rest)| rest);
+        let clean =
+            clean.split_once("</summary>\n\n").map_or(clean, |(_, names)| names).lines().take(1).flat_map(names_in);
+        rows.extend(clean.map(|root| (root, "No changes".to_owned())));
+        rows
     }
 
     #[track_caller]
@@ -39,11 +64,11 @@ impl Reply {
 
     /// A comment about slow runs is posted early, and edited as they end.
     pub(super) fn is_finished(&self) -> bool {
-        !["` | Queued", "` | Waiting", "` | Running"].iter().any(|cell| self.own_words().contains(cell))
+        ![" | Queued", " | Waiting", " | Running", "| ⏳"].iter().any(|cell| self.own_words().contains(cell))
     }
 
     pub(super) fn is_being_checked(&self) -> bool {
-        self.own_words().lines().any(|line| line.starts_with("| `") && line.contains(" running"))
+        self.own_words().lines().any(|line| line.starts_with("| ") && line.contains(" running"))
     }
 
     pub fn checks(&self) -> &str {
@@ -67,9 +92,14 @@ pub(super) fn snapshot_settings(world: &Path) -> insta::Settings {
     settings.add_filter(r"\A<!-- plangate:\S+ -->\n", "");
     settings.add_filter(&regex::escape(world.to_str().unwrap()), "[world]");
     settings.add_filter(r"`[0-9a-f]{7,40}`", "`[commit]`");
+    settings.add_filter(r"<code>[0-9a-f]{7}<", "<code>[commit]<");
     settings.add_filter(r"\[id=[0-9a-f-]{36}\]", "[id]");
     settings.add_filter(r"complete after \d+s", "complete after [time]");
     settings.add_filter(r"export-state \d+", "export-state [id]");
     settings.add_filter(r"OpenTofu|Terraform", "[engine]");
     settings
+}
+
+fn names_in(markdown: &str) -> impl Iterator<Item = &str> {
+    markdown.split('`').skip(1).step_by(2)
 }

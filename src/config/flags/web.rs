@@ -1,0 +1,98 @@
+//! Who may see the web pages.
+
+use anyhow::{Context, bail, ensure};
+use secrecy::SecretString;
+use url::Url;
+
+use super::given;
+use crate::domain::{
+    account::{Account, ForgeKind},
+    environment::Approver,
+    names::Login,
+    viewer::{ClaimRule, Client, Provider, SignIn},
+};
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Web pages")]
+pub struct WebFlags {
+    /// Sign people in through this OAuth application of the forge, or of --web-oidc-issuer
+    #[arg(long, value_name = "ID")]
+    web_client_id: Option<String>,
+    /// That application's secret
+    #[arg(long, value_name = "SECRET")]
+    web_client_secret: Option<SecretString>,
+    /// Which forge it is of, on a server that has both: github or gitea
+    #[arg(long, value_name = "FORGE")]
+    web_forge: Option<ForgeKind>,
+    /// Sign people in through this OpenID Connect provider, in place of the forge
+    #[arg(long, value_name = "URL")]
+    web_oidc_issuer: Option<Url>,
+    /// Who may, as in groups=sre,email=a@example.com, or * for anyone. They see every repository
+    #[arg(long, value_name = "CLAIM=VALUE", value_delimiter = ',')]
+    web_oidc_allow: Vec<ClaimRule>,
+    /// The claim that holds a person's login on the forge. Without it, they can only read
+    #[arg(long, value_name = "CLAIM")]
+    web_oidc_login_claim: Option<String>,
+    /// What to ask the provider for
+    #[arg(long, value_name = "SCOPES", default_value = "openid profile email")]
+    web_oidc_scopes: String,
+    /// Ask for one user name and password, which see every repository
+    #[arg(long)]
+    web_basic_auth: bool,
+    /// That name. Buttons act as the forge's user of this login
+    #[arg(long, value_name = "LOGIN", default_value = "atlantis")]
+    web_username: Login,
+    /// That password
+    #[arg(long, value_name = "SECRET")]
+    web_password: Option<SecretString>,
+    /// The logins and @org/teams that may stop all applies [default: the user of --web-basic-auth]
+    #[arg(long, value_name = "PEOPLE", value_delimiter = ',', value_parser = |text: &str| Approver::try_from(text.to_owned()))]
+    web_admins: Vec<Approver>,
+    /// Let nobody stop all applies
+    #[arg(long)]
+    disable_global_apply_lock: bool,
+}
+
+impl WebFlags {
+    pub fn sign_in(&self, accounts: &[Account], own_url: Option<&Url>) -> anyhow::Result<Option<SignIn>> {
+        let client = match (self.web_client_id.clone(), given(&self.web_client_secret), self.web_basic_auth) {
+            (None, None, false) if self.web_oidc_issuer.is_none() => return Ok(None),
+            (None, None, true) if self.web_oidc_issuer.is_none() => {
+                let password = given(&self.web_password)
+                    .context("--web-basic-auth has no default password: set PLANGATE_WEB_PASSWORD")?;
+                return Ok(Some(SignIn::Basic { user: self.web_username.clone(), password }));
+            }
+            (Some(id), Some(secret), false) => Client { id, secret },
+            (.., true) => bail!("give --web-basic-auth or --web-client-id, not both"),
+            _ => bail!("signing in takes both --web-client-id and --web-client-secret"),
+        };
+        ensure!(own_url.is_some(), "signing in takes the address that people come back to: give --atlantis-url");
+        let Some(issuer) = self.web_oidc_issuer.clone() else {
+            let kinds: Vec<_> = accounts
+                .iter()
+                .map(|account| account.kind)
+                .filter(|kind| self.web_forge.is_none_or(|chosen| chosen == *kind))
+                .collect();
+            let [kind] = kinds[..] else {
+                bail!("say with --web-forge which of the server's forges --web-client-id is of")
+            };
+            return Ok(Some(SignIn::Forge(kind, client)));
+        };
+        ensure!(!self.web_oidc_allow.is_empty(), "say who may sign in, as in --web-oidc-allow groups=sre");
+        let (allowed, login_claim, scopes) =
+            (self.web_oidc_allow.clone(), self.web_oidc_login_claim.clone(), self.web_oidc_scopes.clone());
+        Ok(Some(SignIn::Oidc(Provider { issuer, allowed, login_claim, scopes }, client)))
+    }
+
+    pub fn admins(&self) -> Vec<Approver> {
+        match self.web_admins.is_empty() && self.web_basic_auth {
+            _ if self.disable_global_apply_lock => Vec::new(),
+            true => vec![Approver::Person(self.web_username.clone())],
+            false => self.web_admins.clone(),
+        }
+    }
+
+    pub(super) fn secrets(&self) -> [&Option<SecretString>; 2] {
+        [&self.web_client_secret, &self.web_password]
+    }
+}

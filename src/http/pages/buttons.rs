@@ -1,0 +1,73 @@
+//! What the pages' buttons do.
+
+use axum::{Form, extract::Path, response::Redirect};
+use http::StatusCode;
+use jiff::Timestamp;
+use serde::Deserialize;
+
+use super::{Detour, views::PullPath, visitor::Visitor};
+use crate::domain::{command::Verb, event::Comment, names::CommentId};
+
+#[derive(Deserialize)]
+pub struct Press {
+    token: String,
+    command: Button,
+}
+
+#[derive(Clone, Copy, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Button {
+    Cancel,
+    Unlock,
+    Resume,
+}
+
+#[derive(Deserialize)]
+pub struct Turn {
+    token: String,
+    stop: bool,
+}
+
+/// It goes into the inbox as the comment that it stands for, and so meets the same rules.
+pub async fn command(
+    visitor: Visitor,
+    Path(path): Path<PullPath>,
+    Form(press): Form<Press>,
+) -> Result<Redirect, Detour> {
+    let (app, pull) = (&visitor.app, path.id(&visitor.app)?);
+    let (person, links) = (visitor.sender_of_form(&press.token)?, visitor.admit_to(&pull).await?);
+    let unknown = || {
+        Detour::notice(
+            app,
+            StatusCode::FORBIDDEN,
+            "Nothing was done",
+            "This server does not know who you are on the forge. Give the command as a comment there.",
+        )
+    };
+    let by = person.login.clone().ok_or_else(unknown)?;
+    app.store.docket(&pull).await?.cover.seen.ok_or_else(|| Detour::not_found(app))?;
+    let verb = match press.command {
+        Button::Cancel => Verb::Cancel,
+        Button::Unlock => Verb::Unlock,
+        Button::Resume => Verb::Resume,
+    };
+    let body = format!("{} {}", app.policy.commands.address.own_name.as_deref().unwrap_or("plangate"), verb.word());
+    app.store.press(&pull, Comment { id: CommentId(0), by, at: Timestamp::now(), body, button: Some(verb) }).await?;
+    Ok(Redirect::to(&format!("{}?asked=true", links.pull())))
+}
+
+pub async fn switch(visitor: Visitor, Form(turn): Form<Turn>) -> Result<Redirect, Detour> {
+    let (app, person) = (&visitor.app, visitor.sender_of_form(&turn.token)?);
+    let is_admin = app.web.is_admin(&app.forges, person).await?;
+    let refused = || {
+        Detour::notice(
+            app,
+            StatusCode::FORBIDDEN,
+            "Nothing was done",
+            "Only the people in the server's --web-admins may stop or start all applies. Ask one of them.",
+        )
+    };
+    let by = person.login.as_ref().filter(|_| is_admin).ok_or_else(refused)?;
+    app.store.with_board(|board| board.stop_applies(by, turn.stop)).await?;
+    Ok(Redirect::to(&format!("{}/", app.web.prefix())))
+}

@@ -1,0 +1,142 @@
+//! Signing in and out.
+
+use std::sync::Arc;
+
+use axum::{
+    Form,
+    extract::{Query, State},
+    response::{AppendHeaders, IntoResponse, Redirect},
+};
+use base64::{Engine, prelude::BASE64_STANDARD};
+use cookie::{Cookie, SameSite};
+use http::{HeaderMap, HeaderName, Method, StatusCode, header, request::Parts};
+use jiff::SignedDuration;
+use secrecy::ExposeSecret;
+use serde::{Deserialize, de::DeserializeOwned};
+use subtle::ConstantTimeEq;
+
+use super::{Detour, visitor::Visitor};
+use crate::{
+    app::App,
+    domain::viewer::{Person, Sight, SignIn},
+    fault::Fault,
+    web::{Attempt, Portal},
+};
+
+const SESSION: &str = "plangate_session";
+const ATTEMPT: &str = "plangate_attempt";
+const ATTEMPT_LIFETIME: SignedDuration = SignedDuration::from_mins(15);
+
+#[derive(Deserialize)]
+pub struct Answer {
+    code: Option<String>,
+    state: Option<String>,
+}
+
+#[derive(Deserialize)]
+pub struct Signed {
+    token: String,
+}
+
+/// Anyone else is sent to sign in.
+pub async fn person(app: &App, request: &Parts) -> Result<Person, Detour> {
+    if let Some(SignIn::Basic { user, password }) = &app.web.sign_in {
+        let given = request
+            .headers
+            .get(header::AUTHORIZATION)
+            .and_then(|value| BASE64_STANDARD.decode(value.as_bytes().strip_prefix(b"Basic ")?).ok());
+        let given = String::from_utf8(given.unwrap_or_default()).unwrap_or_default();
+        let is_right = given.split_once(':').is_some_and(|(name, word)| {
+            name.eq_ignore_ascii_case(user.as_str())
+                & bool::from(word.as_bytes().ct_eq(password.expose_secret().as_bytes()))
+        });
+        let challenge = || {
+            Detour::to((
+                StatusCode::UNAUTHORIZED,
+                [(header::WWW_AUTHENTICATE, "Basic realm=\"plangate\"")],
+                "Sign in to see this page.",
+            ))
+        };
+        return is_right
+            .then(|| Person { name: user.to_string(), login: Some(user.clone()), sight: Sight::Everything })
+            .ok_or_else(challenge);
+    }
+    if let Some(person) = read(app, &request.headers, SESSION).filter(|person: &Person| fits(app, person)) {
+        return Ok(person);
+    }
+    if request.method != Method::GET {
+        return Err(Detour::notice(
+            app,
+            StatusCode::FORBIDDEN,
+            "Nothing was done",
+            "You are no longer signed in. Go back, reload the page, and try again.",
+        ));
+    }
+    let attempt = Attempt::new(format!(
+        "{}{}",
+        app.web.prefix(),
+        request.uri.path_and_query().map_or("/", |path| path.as_str())
+    ))?;
+    let entrance = portal(app).await?.entrance(&attempt)?;
+    let remember = set(app, ATTEMPT, app.web.keys.ticket(ATTEMPT, &attempt, ATTEMPT_LIFETIME)?, ATTEMPT_LIFETIME);
+    Err(Detour::to(([remember], Redirect::to(entrance.as_str()))))
+}
+
+/// A session from before the way to sign in was changed does not.
+fn fits(app: &App, person: &Person) -> bool {
+    matches!(person.sight, Sight::AsOn { .. }) == matches!(app.web.sign_in, Some(SignIn::Forge(..)))
+}
+
+pub async fn come_back(
+    State(app): State<Arc<App>>,
+    headers: HeaderMap,
+    Query(answer): Query<Answer>,
+) -> Result<impl IntoResponse, Detour> {
+    let refused = |text: &str| Detour::notice(&app, StatusCode::FORBIDDEN, "You are not signed in", text);
+    let attempt =
+        read::<Attempt>(&app, &headers, ATTEMPT).filter(|attempt| Some(&attempt.state) == answer.state.as_ref());
+    let (attempt, code) = attempt.zip(answer.code).ok_or_else(|| {
+        refused(
+            "Signing in was refused, took too long, or was begun in another tab. Open the page that you wanted again.",
+        )
+    })?;
+    let admitted = match portal(&app).await?.receive(&attempt, &code).await {
+        Err(Fault::Broken(cause)) => return Err(refused(&format!("Tell an operator: {cause}."))),
+        admitted => admitted?,
+    };
+    let (person, lifetime) = admitted.ok_or_else(|| {
+        refused("This server does not let your account in. Ask an operator to add you to --web-oidc-allow.")
+    })?;
+    let cookies = [
+        set(&app, SESSION, app.web.keys.ticket(SESSION, &person, lifetime)?, lifetime),
+        set(&app, ATTEMPT, String::new(), SignedDuration::ZERO),
+    ];
+    Ok((AppendHeaders(cookies), Redirect::to(&attempt.back_to)))
+}
+
+pub async fn sign_out(visitor: Visitor, Form(form): Form<Signed>) -> Result<impl IntoResponse, Detour> {
+    visitor.sender_of_form(&form.token)?;
+    let page = Detour::notice(&visitor.app, StatusCode::OK, "You are signed out", "Open any page to sign in again.");
+    Ok(([set(&visitor.app, SESSION, String::new(), SignedDuration::ZERO)], page))
+}
+
+async fn portal(app: &App) -> Result<Portal<'_>, Detour> {
+    Portal::open(&app.web, &app.forges).await?.ok_or_else(|| Detour::not_found(app))
+}
+
+fn read<T: DeserializeOwned>(app: &App, headers: &HeaderMap, name: &str) -> Option<T> {
+    let cookies = headers
+        .get_all(header::COOKIE)
+        .iter()
+        .filter_map(|value| value.to_str().ok())
+        .flat_map(Cookie::split_parse)
+        .flatten();
+    cookies.filter(|cookie| cookie.name() == name).find_map(|cookie| app.web.keys.redeem(name, cookie.value()))
+}
+
+fn set(app: &App, name: &str, value: String, lifetime: SignedDuration) -> (HeaderName, String) {
+    let cookie =
+        Cookie::build((name, value)).path(format!("{}/", app.web.prefix())).http_only(true).same_site(SameSite::Lax);
+    let cookie = cookie.secure(app.web.url.as_ref().is_some_and(|url| url.scheme() == "https"));
+    (header::SET_COOKIE, cookie.max_age(cookie::time::Duration::seconds(lifetime.as_secs())).to_string())
+}

@@ -1,0 +1,143 @@
+//! The audit trail, as a page and as a file.
+
+use std::io;
+
+use askama::Template;
+use serde::Deserialize;
+use serde_json::Value;
+use strum::VariantNames;
+
+use super::{Frame, time};
+use crate::domain::audit::Deed;
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct AuditQuery {
+    pub repo: String,
+    pub pull: String,
+    pub event: String,
+    pub by: String,
+    pub before: Option<i64>,
+    pub format: Format,
+}
+
+#[derive(Clone, Copy, Default, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Format {
+    Csv,
+    #[default]
+    Jsonl,
+}
+
+#[derive(Template)]
+#[template(path = "audit.html", config = "src/render/askama.toml")]
+pub struct AuditPage {
+    frame: Frame,
+    query: AuditQuery,
+    rows: Vec<Row>,
+    older: Option<i64>,
+}
+
+#[derive(serde::Serialize)]
+struct Row {
+    at: String,
+    event: String,
+    by: String,
+    repo: String,
+    pull: String,
+    root: String,
+    environment: String,
+    run: String,
+    details: String,
+}
+
+impl AuditPage {
+    pub fn new<'a>(
+        frame: Frame,
+        query: AuditQuery,
+        records: impl Iterator<Item = &'a Value>,
+        older: Option<i64>,
+    ) -> Self {
+        let readable = |row: Row| Row { at: row.at.parse().map(time).unwrap_or(row.at.clone()), ..row };
+        Self { frame, query, rows: records.map(Row::of).map(readable).collect(), older }
+    }
+
+    fn filters(&self) -> String {
+        let AuditQuery { repo, pull, event, by, .. } = &self.query;
+        url::form_urlencoded::Serializer::new(String::new())
+            .extend_pairs([("repo", repo), ("pull", pull), ("event", event), ("by", by)])
+            .finish()
+    }
+}
+
+impl Row {
+    fn of(record: &Value) -> Self {
+        let keys = [
+            "/result",
+            "/reasons",
+            "/approved_by",
+            "/policy_set",
+            "/command",
+            "/refused",
+            "/lock",
+            "/succeeded",
+            "/plan/changes",
+        ];
+        let details = keys.iter().map(|key| {
+            (key.rsplit('/').next().unwrap_or_default(), record.pointer(key).map(plain).unwrap_or_default())
+        });
+        let details: Vec<_> = details
+            .filter(|(key, value)| !value.is_empty() && (*key, value.as_str()) != ("refused", "false"))
+            .map(|(key, value)| format!("{}: {value}", key.replace('_', " ")))
+            .collect();
+        let workspace =
+            record["root"]["workspace"].as_str().filter(|name| *name != "default").map(|name| format!(" ({name})"));
+        Self {
+            at: plain(&record["at"]),
+            event: plain(&record["event"]),
+            by: plain(&record["by"]),
+            repo: plain(&record["repo"]),
+            pull: plain(&record["pull"]),
+            root: plain(&record["root"]["dir"]) + &workspace.unwrap_or_default(),
+            environment: plain(&record["rules"]["environment"]),
+            run: plain(&record["run"]),
+            details: details.join("; "),
+        }
+    }
+}
+
+fn plain(value: &Value) -> String {
+    match value {
+        Value::Null => String::new(),
+        Value::String(text) => text.clone(),
+        Value::Array(items) => items.iter().map(plain).collect::<Vec<_>>().join(", "),
+        Value::Object(fields) => {
+            fields.iter().map(|(key, value)| format!("{} to {key}", plain(value))).collect::<Vec<_>>().join(", ")
+        }
+        other => other.to_string(),
+    }
+}
+
+impl Format {
+    pub fn write<'a>(self, records: impl Iterator<Item = &'a Value>, is_the_start: bool) -> io::Result<Vec<u8>> {
+        if let Self::Jsonl = self {
+            return Ok(records.flat_map(|record| format!("{record}\n").into_bytes()).collect());
+        }
+        let mut file = csv::WriterBuilder::new().has_headers(false).from_writer(Vec::new());
+        if is_the_start {
+            file.write_record(["at", "event", "by", "repo", "pull", "root", "environment", "run", "details"])?;
+        }
+        // A pull request names its folders, and a spreadsheet would run such a name as a formula.
+        let inert =
+            |text: String| if text.starts_with(['=', '+', '-', '@', '\t', '\r']) { format!("'{text}") } else { text };
+        for row in records.map(Row::of) {
+            file.serialize(Row {
+                root: inert(row.root),
+                environment: inert(row.environment),
+                by: inert(row.by),
+                ..row
+            })?;
+        }
+        file.into_inner().map_err(io::Error::other)
+    }
+}

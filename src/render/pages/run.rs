@@ -1,0 +1,57 @@
+//! The page of a run.
+
+use askama::Template;
+
+use super::{Frame, Markup, kind_of_run, name_of, sentence, time};
+use crate::{
+    domain::{
+        queue::{RunKind, RunRecord},
+        report::Line,
+    },
+    render::{Links, lines::tell},
+};
+
+#[derive(Template)]
+#[template(path = "run.html", config = "src/render/askama.toml")]
+pub struct RunPage {
+    frame: Frame,
+    links: Links,
+    record: RunRecord,
+    excerpt: Excerpt,
+}
+
+/// The next portion of a log, and how its run is doing.
+pub struct Excerpt {
+    pub html: Markup,
+    /// Where the portion after it starts.
+    pub after: String,
+    pub state: Markup,
+    pub goes_on: bool,
+    pub is_partial: bool,
+}
+
+impl RunPage {
+    pub fn new(frame: Frame, links: Links, record: RunRecord, excerpt: Excerpt) -> Self {
+        Self { frame, links, record, excerpt }
+    }
+
+    fn rest(&self) -> String {
+        format!(
+            "{}{}after={}",
+            self.links.run(self.record.id),
+            if self.links.pass.is_some() { '&' } else { '?' },
+            self.excerpt.after
+        )
+    }
+}
+
+pub fn state_of_run(record: &RunRecord, line: Option<&Line>, goes_on: bool) -> Markup {
+    match line
+        .filter(|_| !matches!(record.kind, RunKind::CheckCode | RunKind::CheckPlan))
+        .map(|line| tell(&record.root, line))
+    {
+        Some(telling) => sentence(&format!("**{}.** {}", telling.result.replace("**", ""), telling.notes.join(" "))),
+        None if goes_on => sentence("**Running.**"),
+        None => sentence("**Ended.** The plan's comment has the findings."),
+    }
+}

@@ -1,0 +1,126 @@
+//! A round's table. Roots with the same changes share a row, so that the odd one stands out.
+
+use super::{Part, group_by};
+use crate::{
+    domain::{
+        environment::Trigger,
+        plan::Action,
+        report::{Line, NextStep},
+    },
+    render::{
+        Links, count,
+        markdown::{cell, code},
+        runs::MOST_LINKS,
+        waits::wait_in_a_cell,
+    },
+};
+
+/// Each with its alignment. The others are left out while they are empty.
+const COLUMNS: [(&str, &str); 11] = [
+    ("Root", "---"),
+    ("Environment", "---"),
+    ("Add", "--:"),
+    ("Change", "--:"),
+    ("Replace", "--:"),
+    ("Destroy", "--:"),
+    ("Import", "--:"),
+    ("Move", "--:"),
+    ("Other", "---"),
+    ("Checks", "---"),
+    ("Waits for", "---"),
+];
+const ALWAYS: [usize; 6] = [0, 2, 3, 4, 5, 10];
+/// Up to this many roots that are alike get a row each.
+const FEW: usize = 3;
+
+pub fn table(parts: &[Part<'_>], links: Option<&Links>) -> String {
+    let (clean, listed): (Vec<_>, Vec<_>) =
+        parts.iter().partition(|part| part.is_clean() && matches!(&*part.checks, "" | "passed"));
+    let likeness =
+        |part: &Part<'_>| part.shown().map(|shown| (shown.outline.likeness.clone(), shown.highlights.clone()));
+    let groups =
+        group_by(listed.into_iter().map(|part| (cells(part), part)), |(cells, part)| (cells.clone(), likeness(part)));
+    let links = links.filter(|_| {
+        groups.iter().map(|group| if group.len() > FEW { 0 } else { group.len() }).sum::<usize>() <= MOST_LINKS
+    });
+    let rows: Vec<Vec<String>> = groups.iter().flat_map(|group| rows(group, links)).collect();
+
+    let kept: Vec<_> = (0..COLUMNS.len())
+        .filter(|column| ALWAYS.contains(column) || rows.iter().any(|row| !row[*column].is_empty()))
+        .collect();
+    let line = |cell: &dyn Fn(usize) -> String| {
+        format!("|{}|\n", kept.iter().map(|column| cell(*column)).collect::<Vec<_>>().join("|"))
+    };
+    let padded = |text: &str| if text.is_empty() { " ".to_owned() } else { format!(" {text} ") };
+    let mut text = String::new();
+    if !rows.is_empty() {
+        text += &(line(&|column| padded(COLUMNS[column].0)) + &line(&|column| COLUMNS[column].1.to_owned()));
+        text.extend(rows.iter().map(|row| line(&|column| padded(&row[column]))));
+    }
+    let names = clean.iter().map(|part| code(part.root)).collect::<Vec<_>>().join(", ");
+    text += &match clean.len() {
+        0 => String::new(),
+        1..=5 => format!("\nNo changes in {names}."),
+        many => format!("\n<details><summary>No changes in {many} roots</summary>\n\n{names}\n\n</details>"),
+    };
+    text.trim().to_owned()
+}
+
+fn rows(group: &[(Vec<String>, &Part<'_>)], links: Option<&Links>) -> Vec<Vec<String>> {
+    let row = |name: String| [vec![name], group[0].0.clone()].concat();
+    if group.len() > FEW {
+        let names = group.iter().map(|(_, part)| cell(part.root)).collect::<Vec<_>>().join(", ");
+        let alike = if group[0].1.shown().is_some() { "The same in " } else { "" };
+        let each = if alike.is_empty() { "" } else { ", each" };
+        return vec![row(format!("<details><summary>{alike}{} roots{each}</summary>{names}</details>", group.len()))];
+    }
+    let name = |part: &Part<'_>| match links.zip(part.run) {
+        Some((links, run)) => format!("[{}]({})", cell(part.root), links.run(run)),
+        None => cell(part.root),
+    };
+    group.iter().map(|(_, part)| row(name(part))).collect()
+}
+
+/// All but the first.
+fn cells(part: &Part<'_>) -> Vec<String> {
+    let tally = part.shown().and_then(|shown| shown.plan.tally.clone()).unwrap_or_default();
+    let number = |action| match tally.count(action) {
+        0 => String::new(),
+        some if matches!(action, Action::Replace | Action::Destroy) => format!("**{some}**"),
+        some => some.to_string(),
+    };
+    let others = [(Action::Forget, "to forget"), (Action::Read, "to read")]
+        .map(|(action, words)| (tally.count(action), format!("{} {words}", tally.count(action))));
+    let others =
+        others.into_iter().chain([(tally.count(Action::Output), count(tally.count(Action::Output), "output"))]);
+    let others: Vec<_> = others.filter(|(number, _)| *number > 0).map(|(_, words)| words).collect();
+    let counts =
+        [Action::Add, Action::Change, Action::Replace, Action::Destroy, Action::Import, Action::Move].map(number);
+    let environment = part.environment.as_ref().map(cell).unwrap_or_default();
+    [vec![environment], counts.into(), vec![others.join(", "), part.checks.clone(), waits_for(part)]].concat()
+}
+
+fn waits_for(part: &Part<'_>) -> String {
+    let shown = match part.line {
+        Line::Planned(shown) => shown,
+        Line::Queued(None) => return "⏳ its turn".to_owned(),
+        Line::Queued(Some(wait)) => return format!("⏳ {}", wait_in_a_cell(wait)),
+        Line::Postponed { .. } => return "⏳ the end of an outage".to_owned(),
+        Line::Running => return "⏳ its plan".to_owned(),
+        Line::PlanFailed { .. } => return "❌ **Plan failed**".to_owned(),
+        Line::Deferred { .. } => return "the layer below".to_owned(),
+        Line::Withdrawn(_) => return "Stopped".to_owned(),
+        Line::Moved => return "Moved".to_owned(),
+        _ => return "❌ **Not planned**".to_owned(),
+    };
+    let gate = match &shown.next {
+        _ if part.is_blocked => "⛔ checks".to_owned(),
+        NextStep::Nothing => "nothing".to_owned(),
+        NextStep::Blocked(_) => "⛔ see above".to_owned(),
+        NextStep::Apply { approvals: 0, trigger: Trigger::Comment, .. } => "the apply".to_owned(),
+        NextStep::Apply { approvals: 0, .. } => "the merge".to_owned(),
+        NextStep::Apply { approvals, .. } => count(*approvals, "approval"),
+    };
+    let others = part.after.iter().map(cell).chain(shown.held_by.iter().map(ToString::to_string));
+    [gate].into_iter().chain(others).collect::<Vec<_>>().join(", ")
+}

@@ -1,0 +1,88 @@
+//! The first lines of a round's comment.
+
+use super::{Part, group_by};
+use crate::{
+    domain::{plan::Tally, report::Line},
+    render::{
+        count,
+        lines::{next_step, planned, remarks, tell},
+        markdown::{code, code_list},
+    },
+};
+
+pub fn verdict(parts: &[Part<'_>]) -> String {
+    let number = |is_one: fn(&&Part<'_>) -> bool| parts.iter().filter(is_one).count();
+    let tallies: Vec<_> = parts.iter().filter_map(|part| part.shown()?.plan.tally.as_ref()).collect();
+    let sum: Tally = tallies.iter().flat_map(|tally| tally.0.clone()).collect();
+    let (failed, blocked) = (number(|part| part.has_failed()), number(|part| part.is_blocked));
+    let unfinished = number(|part| matches!(part.line, Line::Queued(_) | Line::Running | Line::Postponed { .. }));
+
+    let changes = match tallies.len() {
+        0 => None,
+        _ if sum.0.is_empty() => Some("see its output".to_owned()),
+        1 if failed + unfinished == 0 => Some(planned(&sum).replace("**", "")),
+        several => Some(format!("{} in {}", planned(&sum).replace("**", ""), count(several, "root"))),
+    };
+    let said = [
+        (failed > 0).then(|| format!("no plan for {}", count(failed, "root"))),
+        (blocked > 0).then(|| "blocked by checks".to_owned()),
+        changes,
+        (unfinished > 0).then(|| format!("{} to go", count(unfinished, "root"))),
+    ];
+    let sign = [(sum.destroys(), "⚠️ "), (failed > 0, "❌ "), (blocked > 0, "⛔ "), (unfinished > 0, "⏳ ")]
+        .into_iter()
+        .find(|(applies, _)| *applies);
+    match said.into_iter().flatten().collect::<Vec<_>>().join("; ") {
+        _ if parts.iter().all(Part::is_clean) && blocked == 0 => "no changes".to_owned(),
+        text if text.is_empty() => "nothing to apply yet".to_owned(),
+        text => format!("{}{text}", sign.map_or("", |(_, sign)| sign)),
+    }
+}
+
+/// For a root with a plan, what opens the gate. For any other, all that there is to say.
+fn step(part: &Part<'_>) -> Option<String> {
+    match part.line {
+        _ if part.is_blocked && !part.has_failed() => {
+            Some("A check blocks the apply: see below, and push a fix.".to_owned())
+        }
+        Line::Planned(shown) => next_step(part.root, &shown.next, shown.fate),
+        Line::Queued(None) | Line::Running => Some("This comment is updated as the plans finish.".to_owned()),
+        other => tell(part.root, other).notes.into_iter().next(),
+    }
+}
+
+pub fn next_steps(parts: &[Part<'_>]) -> String {
+    let steps = group_by(parts.iter().filter_map(|part| Some((step(part)?, part))), |(step, _)| step.clone());
+    match &steps[..] {
+        [] => "**Next:** There is nothing to apply.".to_owned(),
+        [only] => format!("**Next:** {}", only[0].0),
+        _ => format!("**Next:**\n\n{}", steps.iter().map(|group| bullet(group, parts)).collect::<Vec<_>>().join("\n")),
+    }
+}
+
+/// Each sentence once.
+pub fn notes(parts: &[Part<'_>]) -> String {
+    let planned = parts.iter().filter_map(|part| Some((part.shown()?, part)));
+    let notes = planned.flat_map(|(shown, part)| remarks(shown).into_iter().map(move |note| (note, part)));
+    group_by(notes, |(note, _)| note.clone()).iter().map(|group| bullet(group, parts)).collect::<Vec<_>>().join("\n")
+}
+
+/// With the roots that it is about, or their environments if it is about all of those.
+fn bullet(group: &[(String, &Part<'_>)], all: &[Part<'_>]) -> String {
+    let (sentence, environments) =
+        (&group[0].0, group_by(group.iter().map(|(_, part)| &part.environment), |name| *name));
+    let is_whole = |own: &Vec<&Option<_>>| {
+        own[0].is_some()
+            && own.len() == all.iter().filter(|part| part.environment == *own[0] && !part.is_clean()).count()
+    };
+    if group.len() == all.len() {
+        format!("- {sentence}")
+    } else if group.len() > 1 && environments.iter().all(is_whole) {
+        format!(
+            "- In {}: {sentence}",
+            environments.iter().flat_map(|own| own[0]).map(code).collect::<Vec<_>>().join(", ")
+        )
+    } else {
+        format!("- {}: {sentence}", code_list(group.iter().map(|(_, part)| part.root)))
+    }
+}

@@ -1,0 +1,94 @@
+//! Who may see and do what on the web pages.
+
+mod oauth;
+
+use std::{
+    collections::HashMap,
+    sync::{Mutex, PoisonError},
+    time::{Duration, Instant},
+};
+
+use url::Url;
+
+pub use self::oauth::{Attempt, Portal};
+use crate::{
+    artifacts::Keyring,
+    config::ServerFlags,
+    domain::{
+        environment::Approver,
+        names::{Login, PullId, Repo},
+        plan,
+        viewer::{Person, Sight, SignIn},
+    },
+    fault::Fault,
+    forge::Forges,
+    render::Links,
+};
+
+/// How long the forge's word on who can read a repository is taken for true.
+const MEMORY: Duration = Duration::from_secs(60);
+
+pub struct Web {
+    pub url: Option<Url>,
+    pub sign_in: Option<SignIn>,
+    pub keys: Keyring,
+    pub client: reqwest::Client,
+    admins: Vec<Approver>,
+    readers: Mutex<HashMap<(Login, Repo), (Instant, bool)>>,
+}
+
+impl Web {
+    pub fn new(flags: &ServerFlags, forges: &Forges, keys: Keyring, client: reqwest::Client) -> anyhow::Result<Self> {
+        let url = flags.http.atlantis_url.clone();
+        let sign_in = flags.web.sign_in(&forges.accounts(), url.as_ref())?;
+        Ok(Self { url, sign_in, keys, client, admins: flags.web.admins(), readers: Mutex::default() })
+    }
+
+    /// What the pages' own links start with, where a proxy serves them below a path.
+    pub fn prefix(&self) -> &str {
+        self.url.as_ref().map_or("", |url| url.path().trim_end_matches('/'))
+    }
+
+    pub fn links(&self, pull: &PullId) -> Result<Option<Links>, Fault> {
+        let Some(url) = &self.url else { return Ok(None) };
+        let pass = self
+            .sign_in
+            .is_none()
+            .then(|| self.keys.ticket(&format!("pass {pull}"), &(), plan::LIFETIME))
+            .transpose()?;
+        Ok(Some(Links { base: url.as_str().trim_end_matches('/').to_owned(), pull: pull.clone(), pass }))
+    }
+
+    /// Once there is a way to sign in, the links from before open nothing.
+    pub fn honours(&self, pass: &str, pull: &PullId) -> bool {
+        self.sign_in.is_none() && self.keys.redeem::<()>(&format!("pass {pull}"), pass).is_some()
+    }
+
+    pub async fn lets_read(&self, forges: &Forges, person: &Person, repo: &Repo) -> Result<bool, Fault> {
+        let Sight::AsOn { host, token } = &person.sight else { return Ok(true) };
+        let Some(login) = person.login.as_ref().filter(|_| host == repo.host()) else { return Ok(false) };
+        let (key, readers) =
+            ((login.clone(), repo.clone()), || self.readers.lock().unwrap_or_else(PoisonError::into_inner));
+        let known = readers().get(&key).copied().filter(|(at, _)| at.elapsed() < MEMORY);
+        if let Some((_, reads)) = known {
+            return Ok(reads);
+        }
+        let reads = forges.of(repo)?.can_read(repo, login, &token.as_str().into()).await?;
+        readers().retain(|_, (at, _)| at.elapsed() < MEMORY);
+        readers().insert(key, (Instant::now(), reads));
+        Ok(reads)
+    }
+
+    pub async fn is_admin(&self, forges: &Forges, person: &Person) -> Result<bool, Fault> {
+        let Some(login) = &person.login else { return Ok(false) };
+        let is_theirs = |host: &str| !matches!(&person.sight, Sight::AsOn { host: own, .. } if own != host);
+        for team in self.admins.iter().filter_map(Approver::team) {
+            for forge in forges.all().filter(|forge| is_theirs(forge.account().host())).collect::<Vec<_>>() {
+                if forge.is_member(team, login).await? {
+                    return Ok(true);
+                }
+            }
+        }
+        Ok(self.admins.contains(&Approver::Person(login.clone())))
+    }
+}

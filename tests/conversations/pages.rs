@@ -1,0 +1,93 @@
+//! Who gets what from the web pages. `scripts/test-pages` uses them in a browser.
+
+use base64::{Engine as _, prelude::BASE64_STANDARD};
+use http::Request;
+
+use crate::support::{APP, Answer, World, eventually, root, send};
+
+const ADDRESS: &str = "https://plangate.test";
+
+/// Someone with a name and a password.
+struct Visitor<'a>(&'a World, &'a str);
+
+impl Visitor<'_> {
+    fn send(&self, method: &str, route: &str, form: &str) -> Answer {
+        let request = Request::builder().method(method).uri(format!("{}{route}", self.0.bot().url()));
+        let request = request.header("authorization", format!("Basic {}", BASE64_STANDARD.encode(self.1)));
+        send(request.header("content-type", "application/x-www-form-urlencoded"), form.into())
+    }
+
+    fn get(&self, route: &str) -> Answer {
+        self.send("GET", route, "")
+    }
+
+    fn press(&self, route: &str, button: &str) -> Answer {
+        let page = self.get("/").body;
+        self.send("POST", route, &format!("token={}&{button}", between(&page, "name=\"token\" value=\"", '"')))
+    }
+}
+
+fn between<'a>(text: &'a str, start: &str, end: char) -> &'a str {
+    text.split_once(start).unwrap_or_else(|| panic!("{start} is not in {text}")).1.split(end).next().unwrap()
+}
+
+fn link(comment: &str, to: &str) -> String {
+    format!("{to}{}", between(comment, &format!("({ADDRESS}{to}"), ')'))
+}
+
+fn with_a_password(login: &str) -> World {
+    let builder = World::builder().flag(format!("--atlantis-url={ADDRESS}")).flag("--web-basic-auth");
+    builder.flag(format!("--web-username={login}")).env("PLANGATE_WEB_PASSWORD", "open-sesame").start()
+}
+
+#[test]
+fn without_sign_in_a_link_opens_its_own_pull_request_and_nothing_else() {
+    let world = World::builder().flag(format!("--atlantis-url={ADDRESS}")).start();
+    let (own, other) = (world.open(root(APP, "mine")), world.open(root(APP, "theirs")));
+    let (plan, theirs) = (own.planned(), other.planned());
+    let (page, run) = (link(plan.in_full(), "/pulls/"), link(plan.in_full(), "/runs/"));
+    assert!(world.get_from_bot(&page).body.contains("mine"));
+    eventually("the log is stored", || world.get_from_bot(&run).body.contains("will be created"));
+
+    let (bare, pass) = page.split_once('?').unwrap();
+    let others = ["/pulls/", "/runs/"].map(|to| link(theirs.in_full(), to));
+    let routes = others.iter().map(|link| link.split('?').next().unwrap()).chain(["/", "/audit", "/audit/export"]);
+    for route in routes.map(|route| format!("{route}?{pass}")).chain([bare.to_owned(), format!("{page}A")]) {
+        assert!(matches!(world.get_from_bot(&route).status, 403 | 404), "{route}");
+    }
+    assert_eq!(Visitor(&world, "").send("POST", &page, "token=&command=unlock").status, 403);
+}
+
+#[test]
+fn the_switch_holds_an_apply_back_and_takes_the_password_and_the_pages_own_form() {
+    let world = with_a_password("maintainer");
+    let admin = Visitor(&world, "maintainer:open-sesame");
+    for guess in ["maintainer:", "maintainer:atlantis", "atlantis:open-sesame"] {
+        assert_eq!(Visitor(&world, guess).get("/").status, 401);
+    }
+    assert_eq!(admin.send("POST", "/applies", "token=guessed&stop=true").status, 403);
+    assert!(!admin.get("/").body.contains("are stopped"));
+
+    assert_eq!(admin.press("/applies", "stop=true").status, 303);
+    let pr = world.open_approved(root(APP, "v2"));
+    pr.comment("author", "/apply");
+    pr.wait_for_progress("stopped");
+    world.assert_nothing_applied();
+    admin.press("/applies", "stop=false");
+    pr.reply().assert_contains("Applied");
+
+    let export = admin.get("/audit/export?by=maintainer&format=csv").body;
+    let events: Vec<_> = export.lines().map(|row| row.split(',').nth(1).unwrap()).collect();
+    assert_eq!(events, ["event", "applies_stopped", "applies_allowed"]);
+}
+
+#[test]
+fn a_button_meets_the_rules_of_its_command() {
+    for (login, answer, is_refused) in [("reader", "no write access", true), ("maintainer", "Discarded", false)] {
+        let (world, password) = (with_a_password(login), format!("{login}:open-sesame"));
+        let pr = world.open(root(APP, "v2"));
+        Visitor(&world, &password).press(&link(pr.planned().in_full(), "/pulls/"), "command=unlock");
+        pr.reply().assert_contains(login).assert_contains(answer);
+        assert!(world.operate(&["audit"]).contains(&format!(r#""command":"unlock","refused":{is_refused}"#)));
+    }
+}

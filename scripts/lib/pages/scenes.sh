@@ -18,6 +18,7 @@ scene_markup_stays_text() {
   say "Markup in a plan stays text, on the page and in the comment"
   visit "$(page_of "${markup_pull:?}")"
   expect_markup_as_text main
+  expect_text h1 '<img src=x'
   visit "$(conversation_of "$markup_pull")"
   expect_markup_as_text '.comment:has(a.author[href$=plangate]) .markup'
 }
@@ -41,7 +42,7 @@ scene_search_and_filter() {
   expect_resources customer_uploads uploads
 
   fill_in '[name=q]' ''
-  filter_by delete
+  filter_by destroy
   expect_resources legacy_cache uploads
 
   fill_in '[name=q]' cache
@@ -55,7 +56,7 @@ scene_search_and_filter() {
 }
 
 filter_by() {
-  click "[name=action] [value=$1]"
+  click "//select[@name='action']/option[.='$1']"
   leave_by click 'form:has([name=q]) button'
 }
 
@@ -66,7 +67,7 @@ expect_resources() {
   [[ $actual == "$*" ]] || fail "the resources are \"$actual\", not \"$*\""
 }
 
-# Sets $run_page and $signed_link.
+# Sets $run_page.
 scene_live_log() {
   say "reviewer follows the status of a running apply, and its lines arrive with no reload"
   approve reviewer "${slow_pull:?}"
@@ -92,6 +93,7 @@ scene_live_log() {
   visit "$run_page"
   wait_for plangate "the log" shows '#log' "Apply complete"
   expect_whole_log
+  [[ $(download "$run_page/log") == *"migrated customers"* ]] || fail "$run_page/log is not where the log comes from"
 }
 
 expect_whole_log() {
@@ -178,27 +180,32 @@ scene_stop_switch() {
   await_reply "$pull" stopped
   expect_state live/stage/network zones 2
 
-  leave_by click "$(button "Allow applies")"
+  leave_by click "$(button "Let applies go on")"
   expect_success "$pull" plangate/apply
   expect_state live/stage/network zones 4
 }
 
 scene_unlock() {
-  say "maintainer presses Unlock: the hold ends, and a comment says so"
+  say "maintainer presses Unlock: the hold ends, but only with the page's own token"
   visit "$site/"
-  expect_text main live/dev/app
+  expect_text .note "live/dev/app is applied and not merged"
+  visit "$(page_of "$slow_pull")"
+  evaluate 'document.querySelector("main [name=token]").value = "stale"' >/dev/null
+  leave_by click "$(button Unlock)"
+  expect_status 403
+
   visit "$(page_of "$slow_pull")"
   leave_by click "$(button Unlock)"
-  await_reply "$slow_pull" 'unlocked|released'
+  await_reply "$slow_pull" "Released the hold"
   visit "$site/"
-  expect_no_text main live/dev/app
+  expect_no_text .note live/dev/app
 }
 
 scene_audit_trail() {
   say "The audit trail has both, and its filter and export agree"
   visit "$site/audit"
   expect_text 'main tbody' unlock stop author maintainer
-  fill_in '[name=actor]' maintainer
+  fill_in '[name=by]' maintainer
   leave_by press_enter
   expect_text 'main tbody' unlock stop
   expect_no_text 'main tbody' author
@@ -231,7 +238,11 @@ scene_strangers() {
   done
   expect_private_downloads
 
-  say "Nor does someone who is not signed in"
+  say "Nor does someone who has signed out"
+  visit "$site/"
+  leave_by click "$(button "Sign out")"
+  expect_text main "You are signed out"
+  [[ $(download "$site/") != *stranger* ]] || fail "the session goes on"
   forget_cookies
   expect_private_downloads
   for page in "$site/" "$site/audit" "$(page_of "$risky_pull")" "$run_page"; do
@@ -246,7 +257,7 @@ expect_nothing_private() {
 
 expect_private_downloads() {
   local link text word
-  for link in "$export_link" "$log_link"; do
+  for link in "$export_link" "$run_page/log"; do
     text=$(download "$link")
     for word in "${private_words[@]}"; do
       [[ $text != *"$word"* ]] || fail "$link says: $word"
@@ -272,6 +283,9 @@ scene_signed_links() {
   local link page
   say "With no sign-in, a comment's link opens its own page, read-only, and nothing else opens"
   start_site
+  # Links are signed only while there is no sign-in.
+  comment author "$risky_pull" "/plan -d live/prod/data"
+  await_reply "$risky_pull" orders_db
   link=$(replies "$risky_pull" | grep -om1 "$(page_of "$risky_pull")?t=[^)#& ]*") || fail "the comment has no signed link"
   link=${link%%$'\n'*}
   forget_cookies

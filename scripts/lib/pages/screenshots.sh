@@ -18,6 +18,14 @@ stage_pull_requests() {
   one_root_pull=${pull:?}
   expect_success "$pull" plangate/plan
 
+  start_branch layers
+  set_number live/prod/network zones 3
+  put_file storage-after.tf live/prod/data/storage.tf
+  set_number live/prod/app replicas 4
+  open_pull author "Grow prod, and move to PostgreSQL 17"
+  layers_pull=$pull
+  expect_success "$pull" plangate/plan
+
   start_branch failure
   set_number live/stage/network zones 3
   set_number live/stage/app replicas var.replicas
@@ -74,7 +82,7 @@ stage_fifty_roots() {
 photograph_comments() {
   use_screen 1280 800 1.5
   photograph_comment one-root "$one_root_pull"
-  photograph_comment layers "${risky_pull:?}"
+  photograph_comment layers "$layers_pull"
   photograph_comment fifty-roots "$fifty_roots_pull"
   photograph_comment failure "$failed_pull"
   photograph_comment queue "$queued_pull"
@@ -89,12 +97,17 @@ photograph_comment() {
 
 photograph_pages() {
   photograph_page environments "$site/"
-  photograph_page pull-request "$(page_of "$risky_pull")"
+  photograph_page pull-request "$(page_of "${risky_pull:?}")"
   photograph_page fifty-roots "$(page_of "$fifty_roots_pull")"
   photograph_page failure "$(page_of "$failed_pull")"
   photograph_page run "${run_page:?}"
   photograph_page audit "$site/audit"
   photograph_page not-found "$(page_of 999)"
+
+  # Narrow, so that it stays legible at half the README's width.
+  use_screen 1000 800 1.5
+  visit "$(page_of "$layers_pull")"
+  photograph pull-request-narrow
 }
 
 # photograph_page NAME URL

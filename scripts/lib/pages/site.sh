@@ -4,7 +4,6 @@
 
 # Sets $site, and tells Gitea about the bot, its webhook and its OAuth2 application.
 register_site() {
-  local application
   site=http://127.0.0.1:$(free_port)
   webhook_secret=$(random_secret)
 
@@ -14,16 +13,22 @@ register_site() {
     type: "gitea", active: true, events: ["pull_request", "issue_comment"],
     config: {$url, $secret, content_type: "json"}
   }' --arg url "$site/events" --arg secret "$webhook_secret" >/dev/null
+  register_application plangate
+}
 
+# register_application NAME: sets $client_id and $client_secret.
+register_application() {
+  local application
   application=$(gitea_api admin POST /user/applications/oauth2 \
-    '{name: "plangate", confidential_client: true, redirect_uris: [$uri]}' --arg uri "$site/auth/callback")
+    '{$name, confidential_client: true, redirect_uris: [$uri]}' --arg name "$1" --arg uri "$site/auth/callback")
   client_id=$(jq -r .client_id <<<"$application")
   client_secret=$(jq -r .client_secret <<<"$application")
 }
 
 # start_site [FLAG...]: in place of the one that runs, with the same data.
+# shellcheck disable=SC2154 # the lists are those of servers.sh
 start_site() {
-  if [[ ${server_names[*]} == *" plangate" ]]; then
+  if [[ ${server_names[*]} == *plangate ]]; then
     local last=$((${#server_pids[@]} - 1))
     stop_server "${server_pids[last]}"
     unset "server_pids[last]" "server_names[last]"
@@ -44,6 +49,9 @@ start_site_with_forge_sign_in() {
 
 # start_site_with_oidc CLAIM=VALUE
 start_site_with_oidc() {
+  local client_id client_secret
+  # Gitea keeps the scopes that a person first granted an application, and those have no `openid`.
+  register_application "plangate over OIDC"
   start_site_with_forge_sign_in --web-oidc-issuer "$gitea_url" --web-oidc-allow "$1"
 }
 

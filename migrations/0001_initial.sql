@@ -3,9 +3,11 @@
 
 -- One row. Updating it is the lock under which dockets and the queue change.
 CREATE TABLE counter (
-    serial BIGINT NOT NULL
+    serial        BIGINT NOT NULL,
+    -- Random, and new with each change of the queue, so that a server knows whether its copy is current.
+    queue_version TEXT NOT NULL
 );
-INSERT INTO counter (serial) VALUES (0);
+INSERT INTO counter (serial, queue_version) VALUES (0, '');
 
 -- A server's leases last as long as its heartbeat.
 CREATE TABLE servers (

@@ -101,6 +101,10 @@ fn load(file: &Path) -> anyhow::Result<(EncodingKey, Jwk)> {
         anyhow::Ok((key, public))
     };
     parse().with_context(|| {
-        format!("{} must be a private RSA key of 2048 bits or more, in PEM and without a passphrase: make one with `openssl genrsa 2048`", file.display())
+        format!(
+            "{} must be a private RSA key of 2048 bits or more, in PEM and without a passphrase: make one with \
+             `openssl genrsa 2048`",
+            file.display()
+        )
     })
 }

@@ -4,6 +4,7 @@
 
 mod app;
 mod artifacts;
+mod catalog;
 mod child;
 mod cli;
 mod config;

@@ -1,11 +1,8 @@
 # shellcheck shell=bash
 # What every script needs: the checkout's paths, and a way to give up.
 
-checkout=$(CDPATH='' cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd -P)
-
-# Where `cargo build --release`, run in the checkout, leaves the program.
 # shellcheck disable=SC2034 # for the scripts that source this file
-release_binary=${CARGO_TARGET_DIR:-$checkout/target}/release/plangate
+checkout=$(CDPATH='' cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd -P)
 
 die() {
   echo "error: $*" >&2

@@ -1,7 +1,8 @@
 //! What is inside the encryption: a gzipped tar.
 
 use std::{
-    io::{self, Read, Write},
+    io,
+    io::{Read, Write},
     path::{Path, PathBuf},
 };
 

@@ -1,6 +1,6 @@
 //! Digests of files.
 
-use std::io::{self, Read};
+use std::{io, io::Read};
 
 use sha2::{Digest as _, Sha256};
 

@@ -1,10 +1,6 @@
 //! The keys that artifacts are encrypted with.
 
-use std::{
-    io::{self, Write},
-    path::Path,
-    sync::Arc,
-};
+use std::{io, io::Write, path::Path, sync::Arc};
 
 use anyhow::Context;
 use base64::{Engine, prelude::BASE64_STANDARD};

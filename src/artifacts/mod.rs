@@ -11,7 +11,8 @@ mod tickets;
 
 use std::{
     fs::File,
-    io::{self, BufReader, Read, Seek},
+    io,
+    io::{BufReader, Read, Seek},
     path::PathBuf,
     sync::Arc,
 };

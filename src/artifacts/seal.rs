@@ -4,7 +4,10 @@
 //! XChaCha20-Poly1305 in the STREAM construction. The last chunk is the first that is not full. Every chunk
 //! authenticates the header and the artifact's name, so one artifact cannot stand in for another.
 
-use std::io::{self, Cursor, ErrorKind, Read, Write};
+use std::{
+    io,
+    io::{Cursor, ErrorKind, Read, Write},
+};
 
 use aead_stream::{DecryptorBE32, EncryptorBE32, aead::Payload};
 use chacha20poly1305::XChaCha20Poly1305;
@@ -68,7 +71,6 @@ impl<W: Write> Write for Sealer<W> {
 
 pub struct Opener<R> {
     pub key_id: [u8; 8],
-
     /// `None` after the last chunk.
     stream: Option<DecryptorBE32<XChaCha20Poly1305>>,
     context: Vec<u8>,

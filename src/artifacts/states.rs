@@ -2,7 +2,8 @@
 
 use std::{
     fs::File,
-    io::{self, Seek, Write},
+    io,
+    io::{Seek, Write},
 };
 
 use futures_util::TryStreamExt;

@@ -7,6 +7,7 @@ use clap::Args;
 use serde::Serialize;
 
 use crate::{
+    catalog::Catalog,
     child::ChildEnv,
     config,
     config::Judge,
@@ -14,12 +15,12 @@ use crate::{
         environment::EnvName,
         names::Sha,
         path::RepoPath,
+        plan::Digest,
         root::{RootId, Source},
         rules::environment_of,
     },
     git::{Git, Repository},
-    handlers::{survey, survey::Snapshot},
-    roots::{SIZE_LIMIT, Surroundings},
+    roots::{Index, SIZE_LIMIT, Surroundings},
     sandbox::Fence,
 };
 
@@ -52,7 +53,7 @@ pub async fn list(flags: &Flags) -> anyhow::Result<()> {
 
 async fn find(base: &str) -> anyhow::Result<Vec<Affected>> {
     let env = ChildEnv::new(std::env::vars_os(), &[]);
-    let surroundings = Arc::new(Surroundings::new(env.variables()));
+    let catalog = Catalog::new(Surroundings::new(env.variables()));
     let repository = Repository::at(Git::find(env, Fence::default()).await?, ".".into());
     let head = repository.commit("HEAD").await?.context("this checkout has no commit yet")?;
     let base = repository
@@ -60,14 +61,11 @@ async fn find(base: &str) -> anyhow::Result<Vec<Affected>> {
         .await?
         .with_context(|| format!("{base} is not a commit here: fetch it, or give another --base"))?;
     let fork_point = repository.merge_base(&base, &head).await.context("if this clone is shallow, deepen it")?;
-    let snapshots = vec![
-        snapshot(&repository, &fork_point).await?.0,
-        snapshot(&repository, &head).await.and_then(|(found, sound)| sound.map(|()| found))?,
-    ];
-    let indexes = survey::index(&repository, surroundings, snapshots).await?;
-    let [before, after] = [fork_point, head].map(|commit| &indexes[&Source::Commit(commit)]);
-    let mut roots = after.affected_since(before);
-    roots.extend(after.destroyed_since(before));
+    let (before, _) = index(&catalog, &repository, fork_point).await?;
+    let (after, is_sound) = index(&catalog, &repository, head).await?;
+    is_sound?;
+    let mut roots = after.affected_since(&before);
+    roots.extend(after.destroyed_since(&before));
     let describe = |(root, because)| Affected {
         environment: environment_of(&root, &[]).map(|found| found.name.clone()),
         root,
@@ -77,13 +75,19 @@ async fn find(base: &str) -> anyhow::Result<Vec<Affected>> {
 }
 
 /// With whether its `atlantis.yaml` is sound.
-async fn snapshot(repository: &Repository, commit: &Sha) -> anyhow::Result<(Snapshot, anyhow::Result<()>)> {
-    let (tree, path) = (repository.tree(commit).await?, "atlantis.yaml".parse::<RepoPath>()?);
-    let file = repository.file(commit, &tree, &path, SIZE_LIMIT).await??;
+async fn index(
+    catalog: &Catalog,
+    repository: &Repository,
+    commit: Sha,
+) -> anyhow::Result<(Arc<Index>, anyhow::Result<()>)> {
+    let commit = repository.realize(&Source::Commit(commit)).await?.ok().context("cannot read the commit")?;
+    let (tree, path) = (catalog.tree(repository, &commit.tree).await?, "atlantis.yaml".parse::<RepoPath>()?);
+    let file = repository.file(&commit.id, &tree, &path, SIZE_LIMIT).await??;
+    let key = Digest::of(&file);
     let (manifest, sound) =
         match file.map(|file| config::parse_manifest(path.as_str(), &file, Judge::FileAlone)).transpose() {
             Ok(manifest) => (manifest, Ok(())),
             Err(error) => (None, Err(error)),
         };
-    Ok((Snapshot { source: Source::Commit(commit.clone()), tree, manifest: manifest.unwrap_or_default() }, sound))
+    Ok((catalog.index(repository, &commit.tree, manifest.unwrap_or_default(), key).await?, sound))
 }

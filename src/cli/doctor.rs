@@ -141,10 +141,10 @@ async fn check_programs(
 
 async fn check_bucket(flags: &ServerFlags, data: &Path) -> anyhow::Result<crate::artifacts::Vault> {
     let vault = app::vault(&flags.storage, data)?;
-    vault
-        .try_out()
-        .await
-        .context("check that --artifact-url exists, and that the credentials in PLANGATE_BUCKET_* or the cloud's usual variables may put, get, list and delete there")?;
+    vault.try_out().await.context(
+        "check that --artifact-url exists, and that the credentials in PLANGATE_BUCKET_* or the cloud's usual \
+         variables may put, get, list and delete there",
+    )?;
     Ok(vault)
 }
 

@@ -18,7 +18,8 @@ pub async fn show(flags: &Flags) -> anyhow::Result<()> {
     let pieces = vault.pieces_of_log(run, None).await?;
     ensure!(
         !pieces.is_empty(),
-        "run {run} has no log in {}: check the number, and give the server's --artifact-url if it has one. Logs are kept for 30 days",
+        "run {run} has no log in {}: check the number, and give the server's --artifact-url if it has one. Logs are \
+         kept for 30 days",
         flags.storage.artifact_url.as_ref().map_or("the data directory", |url| url.as_str())
     );
     for piece in pieces {

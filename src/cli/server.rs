@@ -28,6 +28,12 @@ pub async fn serve(flags: &ServerFlags) -> anyhow::Result<()> {
     app.workdirs.fence.remark().inspect(|remark| tracing::info!("{remark}"));
     let listener = http::Listener::bind(&flags.http).await?;
     worker::report_for_duty(&app).await?;
+    if app.server.profile.duty.handles_events() && !app.web.has_admins() && app.store.queue().await?.stop.is_some() {
+        tracing::warn!(
+            "all applies are stopped, and nobody can let them go on: give --web-basic-auth, or sign-in with \
+             --web-admins"
+        );
+    }
     let webhook_url =
         flags.http.atlantis_url.as_ref().map(|url| format!("{}/events", url.as_str().trim_end_matches('/')));
     tracing::info!(address = %listener.address()?, webhook_url, engine = %engine.version, "listening");

@@ -8,7 +8,8 @@ use serde::Deserialize;
 
 use super::{
     calendar::{FreezeEntry, WindowEntry},
-    checks::{self, CheckEntries},
+    checks,
+    checks::CheckEntries,
     drift::DriftEntry,
     guards::GuardEntry,
     yaml::{Mistake, Spanned},
@@ -231,7 +232,8 @@ mod tests {
     #[test]
     fn gitlabs_names_for_the_modes_are_the_same_modes() {
         let file = "repos: [{id: /.*/, environments: [
-            {name: a, resource_group: g, process_mode: newest_ready_first}, {name: b, resource_group: g, process_mode: newest_first},
+            {name: a, resource_group: g, process_mode: newest_ready_first}, {name: b, resource_group: g, process_mode: \
+                    newest_first},
             {name: c, resource_group: h, process_mode: unordered}, {name: d, resource_group: h}]}]";
         assert_eq!(
             parse_repos("repos.yaml", file.as_bytes()).unwrap().repos[0].environments.as_ref().unwrap().len(),

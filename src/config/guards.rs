@@ -27,10 +27,9 @@ impl GuardEntry {
             (None, Some(count), None) => Limit::Changes(count),
             (None, None, Some(amount)) if amount.is_finite() => Limit::MonthlyCost((amount * 100.0).round() as i64),
             _ => {
-                return Err(
-                    "a guard takes one of destroy, max_changes and max_monthly_cost: give each a `-` of its own"
-                        .to_owned(),
-                );
+                return Err("a guard takes one of destroy, max_changes and max_monthly_cost: give each a `-` of its \
+                            own"
+                .to_owned());
             }
         };
         Ok(Guard {

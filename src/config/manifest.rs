@@ -138,7 +138,8 @@ fn resolve(file: &File, judge: Judge<'_>) -> Result<Manifest, Mistake> {
         file.workflows.iter().flatten().next().filter(|_| rules.is_some_and(|rules| !rules.allows_custom_workflows()))
     {
         let cause = format!(
-            "the workflow {name} is defined here, which takes `allow_custom_workflows: true` in the server's repos.yaml"
+            "the workflow {name} is defined here, which takes `allow_custom_workflows: true` in the server's \
+             repos.yaml"
         );
         return Err(Mistake::at(workflow, cause));
     }

@@ -8,7 +8,8 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::{
-    checks::{self, CheckEntries},
+    checks,
+    checks::CheckEntries,
     environments,
     environments::{EnvironmentEntry, Groups},
     policies::PoliciesEntry,

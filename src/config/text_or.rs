@@ -4,8 +4,8 @@ use std::{fmt, marker::PhantomData};
 
 use schemars::JsonSchema;
 use serde::{
-    Deserialize, Deserializer,
-    de::{self, MapAccess, SeqAccess, Visitor, value},
+    Deserialize, Deserializer, de,
+    de::{MapAccess, SeqAccess, Visitor, value},
 };
 
 /// Unlike an untagged enum, this keeps the error, and the line, of the form that was meant.

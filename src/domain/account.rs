@@ -4,8 +4,7 @@ use std::path::PathBuf;
 
 use secrecy::SecretString;
 
-use super::names::{Login, Repo};
-use crate::domain::names::Sha;
+use super::names::{Login, Repo, Sha};
 
 /// How the bot signs in to a forge, and how the forge signs its webhooks.
 #[derive(Clone)]

@@ -4,16 +4,16 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use super::{
+    command::Verb,
     environment::{Approver, EnvName, Trigger},
     gate::Obstacle,
     ids::{PlanId, RunId},
-    names::{Login, PullId, Repo, Sha},
+    names::{Login, Number, PullId, Repo, Sha},
     plan::{Digest, Plan, Tally},
     policy::Covers,
     root::RootId,
     rules::Rules,
 };
-use crate::domain::{command::Verb, names::Number};
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Record {

@@ -9,32 +9,29 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::{
     audit::{Deed, Record},
+    checks::{CheckResult, Inspection, Subject},
+    drift::Scan,
+    duty::Duty,
     errand::Errand,
     gate::Obstacle,
     holds::{Grip, Hold},
     ids::{PlanId, ReportId, RunId, Serial, TurnId},
-    names::{Login, PullId},
+    names::{Login, PullId, Repo},
+    outline::Outline,
     plan::{Change, Plan},
     policy::Policy,
-    queue::{Claim, Lease, Phase, Queue, Run, ServerId, Stop},
+    queue::{Claim, Lease, Phase, Queue, Run, RunRecord, ServerId, Stop},
     report::{Heading, Line, Withdrawal},
     root::{Root, RootId},
     schedule::{Outlook, Ruled, outlooks},
     state::StateKey,
 };
-use crate::domain::{
-    checks::{CheckResult, Inspection, Subject},
-    drift::Scan,
-    duty::Duty,
-    names::Repo,
-    outline::Outline,
-    queue::RunRecord,
-};
 
 /// A new comment waits this long for its runs, so that quick ones cost the forge one write.
 const FIRST_WORD: SignedDuration = SignedDuration::from_secs(3);
-/// Progress is reported no more often than this.
+/// Progress is reported no more often than this, and ever more seldom, so that a large round costs few more writes.
 const PROGRESS: SignedDuration = SignedDuration::from_secs(15);
+const LONGEST_SILENCE: SignedDuration = SignedDuration::from_mins(10);
 /// How long a run stays out of the queue after an outage.
 const PAUSE_AFTER_OUTAGE: SignedDuration = SignedDuration::from_secs(3);
 
@@ -141,10 +138,12 @@ impl Board {
                     && !matches!(run.phase, Phase::Stopping(_))
                     && (patience.is_none() || !run.is_check())
             };
-            let at = if self.queue.runs.values().any(is_awaited) {
-                self.later(patience.unwrap_or(PROGRESS))
-            } else {
-                self.now
+            let at = match (self.queue.runs.values().find(|run| is_awaited(run)), patience.unwrap_or(PROGRESS)) {
+                (None, _) => self.now,
+                (Some(run), PROGRESS) => {
+                    self.later(PROGRESS.max(self.now.duration_since(run.request.at).min(LONGEST_SILENCE)))
+                }
+                (Some(_), patience) => self.later(patience),
             };
             self.effects.push(Effect::Deliver { report, at });
         }

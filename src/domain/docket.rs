@@ -9,27 +9,20 @@ use super::{
     args::PlanArgs,
     automerge::MergeWish,
     call::Call,
-    checks::Mode,
+    checks::{BuiltIn, Check, CheckName, Grade, Inspection, Mode, Subject},
+    drift::Watch,
     event::Push,
-    ids::{PlanId, RunId},
+    guards::Cost,
+    ids::{PlanId, ReportId, RunId},
     manifest::Preferences,
-    names::{CommentId, Login, PullId, Repo, Sha},
-    plan::Plan,
+    names::{CommentId, Login, Number, PullId, Repo, Sha},
+    plan::{Digest, Plan},
     policy::Policy,
-    pull::PullRequest,
+    pull::{PullRequest, PullState},
     queue::Run,
+    report::Novelty,
     root::{Fate, Root, RootId, Source},
     rules::Rules,
-};
-use crate::domain::{
-    checks::{BuiltIn, Check, CheckName, Grade, Inspection, Subject},
-    drift::Watch,
-    guards::Cost,
-    ids::ReportId,
-    names::Number,
-    plan::Digest,
-    pull::PullState,
-    report::Novelty,
     waivers::Waiver,
 };
 
@@ -52,6 +45,8 @@ pub struct Cover {
     pub call: Option<Call>,
     pub pushes: Vec<Push>,
     pub approvals: Vec<CommentApproval>,
+    /// Whose access to ask for along with the reviews. This decides nothing.
+    pub reviewers: BTreeSet<Login>,
     pub waivers: Vec<Waiver>,
     /// The comments with plans that are not outdated yet.
     pub rounds: BTreeSet<ReportId>,
@@ -154,7 +149,9 @@ impl Docket {
     }
 
     pub fn novelty_of(&self, root: &RootId, plan: &Plan) -> Option<Novelty> {
+        let is_done = !plan.has_changes() && self.entries.get(root).is_some_and(|entry| entry.applied.is_some());
         Some(match self.cover.previous.iter().find(|(earlier, _)| earlier == root) {
+            _ if is_done => return None,
             None if self.cover.previous.is_empty() => return None,
             None => Novelty::New,
             Some((_, gist)) if gist.is_some() && *gist == plan.gist => Novelty::Same,
@@ -233,6 +230,7 @@ impl Entry {
 
     pub fn forget_plans(&mut self) {
         (self.standing, self.on_merge) = (Standing::Unplanned, OnMerge::No);
+        self.last_plan = None;
         self.showings.clear();
         self.checks.clear();
     }

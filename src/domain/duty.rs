@@ -78,8 +78,13 @@ impl std::fmt::Display for Mismatch {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.write_str(match self {
             Self::Bucket => "another replica keeps its plans elsewhere: give all the same --artifact-url",
-            Self::Key => "another replica's plans cannot be opened here, or ours there: give each the other's key in --other-artifact-keys",
-            Self::DataDir => "another replica has another --data-dir, so its plans are made again here: give all the same path",
+            Self::Key => {
+                "another replica's plans cannot be opened here, or ours there: give each the other's key in \
+                 --other-artifact-keys"
+            }
+            Self::DataDir => {
+                "another replica has another --data-dir, so its plans are made again here: give all the same path"
+            }
         })
     }
 }

@@ -8,11 +8,14 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     calendar::Calendar,
+    checks::Check,
+    credentials::PhaseCredentials,
+    drift::Vigil,
+    guards::Guard,
     names::{BadName, Login, checked_name, is_segment},
     policy::Covers,
     root::{RootId, Workspace},
 };
-use crate::domain::{checks::Check, credentials::PhaseCredentials, drift::Vigil, guards::Guard};
 
 /// The usual names. The first spelling of each is the one that the bot uses.
 const USUAL: [&[&str]; 3] = [&["dev", "development", "develop", "devel"], &["stage", "staging", "stg"], PROD];

@@ -6,12 +6,12 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     command::Invocation,
+    drift::Watch,
     names::Login,
     plan::Digest,
     pull::PullRequest,
     root::{RootId, Source},
 };
-use crate::domain::drift::Watch;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]

@@ -4,17 +4,21 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    command::command_line,
+    command::{Verb, command_line},
+    drift::Scan,
     names::{CommentId, Login, Sha},
     permission::Address,
 };
-use crate::domain::{command::Verb, drift::Scan};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Event {
-    /// The pull request may have been opened, closed, merged or given another base.
+    /// With its head, and not from a fork.
+    Opened(Sha),
+    /// The pull request may have been closed, merged, reopened or given another base.
     Changed,
+    /// Their access will be wanted.
+    Reviewed(Login),
     /// The bot's own doubt about whether it has missed something.
     Revisit,
     Pushed(Push),
@@ -53,7 +57,7 @@ impl Event {
     pub fn comment(&self) -> Option<&Comment> {
         match self {
             Self::Commented(comment) => Some(comment),
-            Self::Changed | Self::Revisit | Self::Pushed(_) | Self::Scan(_) => None,
+            _ => None,
         }
     }
 }

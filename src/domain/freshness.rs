@@ -2,13 +2,19 @@
 
 use std::path::Path;
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use super::{
+    args::PlanArgs,
+    docket::Entry,
     ids::Serial,
     plan::{Digest, EngineVersion, LIFETIME, Plan},
+    root::{Fate, Root},
 };
+
+/// The world moves too, so a push plans an older one again.
+const SHOWN_AGAIN_FOR: SignedDuration = SignedDuration::from_hours(24);
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -48,6 +54,19 @@ pub fn staleness(plan: &Plan, present: &Present<'_>) -> Option<Staleness> {
     ]
     .into_iter()
     .find_map(|(applies, staleness)| applies.then_some(staleness))
+}
+
+/// Whether the entry's plan is what `root`, as a push has left it, would be planned as. It may still be stale.
+pub fn outlasts_the_push(entry: &Entry, root: &Root, now: Timestamp) -> bool {
+    let Some(plan) = entry.plan() else { return false };
+    let is_plain =
+        plan.args == PlanArgs::default() && plan.gist.is_some() && now.duration_since(plan.made_at) < SHOWN_AGAIN_FOR;
+    let as_it_was = Root {
+        source: root.source.clone(),
+        state: root.state.as_ref().and(entry.root.state.clone()),
+        ..entry.root.clone()
+    };
+    is_plain && root.fate == Fate::Changed && root.confinement.is_some() && *root == as_it_was
 }
 
 #[cfg(test)]

@@ -6,11 +6,13 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    approval::{Ballot, Count, Evidence},
+    approval::{Ballot, Count, Discount, Evidence},
     calendar::Closure,
     call::Call,
+    checks::CheckName,
     docket::{Docket, Entry, Standing},
     environment::{Approver, Trigger},
+    guards::{Alarm, Breach, extra_approvals},
     names::{Branch, Login, Neighbour},
     plan::Plan,
     policy::{Policy, Requirement},
@@ -19,11 +21,6 @@ use super::{
     rules::{Rules, must_follow},
     state::StateHome,
     status::Stage,
-};
-use crate::domain::{
-    approval::Discount,
-    checks::CheckName,
-    guards::{Alarm, Breach, extra_approvals},
 };
 
 /// The variants' names are the `reasons` of the audit trail.

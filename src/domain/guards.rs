@@ -101,7 +101,8 @@ mod tests {
     #[test]
     fn a_pattern_finds_a_resource_in_any_module_and_instance() {
         let policy = samples::policy_of(
-            "repos: [{id: /.*/, environments: [{name: dev, guards: [{destroy: ['aws_db_*', aws_vpc.main, module.keep]}]}]}]",
+            "repos: [{id: /.*/, environments: [{name: dev, guards: [{destroy: ['aws_db_*', aws_vpc.main, \
+             module.keep]}]}]}]",
         );
         let rules = policy.rules_of(&samples::pull_id(1).repo, &samples::root_id("dev"));
         for (address, is_guarded) in [

@@ -3,54 +3,66 @@
 //! A [`docket::Docket`] is what plangate knows of one pull request, and the [`queue::Queue`] is all unfinished work.
 //! Every change to either is a method of [`desk::Desk`] or [`board::Board`], which the store runs in one transaction.
 
+// Words
+pub mod ids;
+pub mod names;
+pub mod path;
+pub mod text;
+pub mod tree;
+pub mod version;
+
+// What the forge tells, and who may do what
 pub mod account;
 pub mod allowlist;
 pub mod approval;
 pub mod args;
-pub mod audit;
-pub mod automerge;
-pub mod board;
-pub mod calendar;
 pub mod call;
-pub mod checks;
 pub mod command;
-pub mod credentials;
-pub mod desk;
-pub mod docket;
-pub mod drift;
-pub mod duty;
 pub mod edit;
-pub mod environment;
-pub mod errand;
 pub mod event;
-pub mod freshness;
-pub mod gate;
-pub mod guards;
-pub mod highlights;
-pub mod holds;
-pub mod ids;
-pub mod manifest;
-pub mod names;
-pub mod outline;
-pub mod path;
 pub mod permission;
-pub mod plan;
-pub mod policy;
 pub mod pull;
-pub mod queue;
-pub mod report;
-pub mod root;
-pub mod rules;
-pub mod schedule;
 pub mod selector;
-pub mod state;
-pub mod status;
-pub mod text;
-pub mod tree;
-pub mod version;
 pub mod viewer;
+
+// Rules, from the server and from the repository
+pub mod automerge;
+pub mod calendar;
+pub mod checks;
+pub mod credentials;
+pub mod environment;
+pub mod guards;
+pub mod manifest;
+pub mod policy;
+pub mod rules;
 pub mod waivers;
 pub mod workflow;
+
+// Roots and their plans
+pub mod confinement;
+pub mod drift;
+pub mod freshness;
+pub mod highlights;
+pub mod outline;
+pub mod plan;
+pub mod root;
+pub mod state;
+
+// What is stored, and the decisions that change it
+pub mod board;
+pub mod desk;
+pub mod docket;
+pub mod duty;
+pub mod gate;
+pub mod holds;
+pub mod queue;
+pub mod schedule;
+
+// What comes of those
+pub mod audit;
+pub mod errand;
+pub mod report;
+pub mod status;
 
 #[cfg(test)]
 pub mod samples;

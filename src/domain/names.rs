@@ -17,14 +17,14 @@ impl BadName {
     }
 }
 
-/// Declares a string that only `$check` can make. `$check` returns the text in its normal form.
+/// Declares a string that is cheap to copy, and that only `$check` can make. `$check` returns the text in its normal form.
 macro_rules! checked_name {
     ($(#[$doc:meta])* $name:ident, $expected:literal, $check:expr) => {
         $(#[$doc])*
         #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize, serde::Deserialize)]
         #[derive(schemars::JsonSchema)]
         #[serde(try_from = "String")]
-        pub struct $name(String);
+        pub struct $name(std::sync::Arc<str>);
 
         impl $name {
             pub fn as_str(&self) -> &str {
@@ -37,7 +37,7 @@ macro_rules! checked_name {
 
             fn from_str(text: &str) -> Result<Self, Self::Err> {
                 let check: fn(&str) -> Option<String> = $check;
-                check(text).map(Self).ok_or_else(|| Self::Err::new(text, $expected))
+                check(text).map(|text| Self(text.into())).ok_or_else(|| Self::Err::new(text, $expected))
             }
         }
 
@@ -99,7 +99,7 @@ impl Repo {
     }
 
     pub fn in_lower_case(&self) -> Self {
-        Self(self.0.to_ascii_lowercase())
+        Self(self.0.to_ascii_lowercase().into())
     }
 
     pub fn host(&self) -> &str {

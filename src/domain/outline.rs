@@ -1,10 +1,12 @@
 //! The engine's text of a plan, by resource.
 
+use std::collections::BTreeSet;
+
 use serde::{Deserialize, Serialize};
 use sha2::{Digest as _, Sha256};
 
 use super::{
-    plan::{Action, Digest},
+    plan::{Action, Change, Digest},
     text::clip,
 };
 
@@ -95,7 +97,7 @@ impl Marker {
             "+" => Some(Mark::Added),
             "-" => Some(Mark::Removed),
             "~" => Some(Mark::Changed),
-            "-/+" | "+/-" if column == 0 => Some(Mark::Changed),
+            "-/+" | "+/-" if column == 0 => Some(Mark::Removed),
             _ => None,
         };
         match self.heredoc {
@@ -115,9 +117,7 @@ pub fn marked(text: &str) -> Vec<(&str, Option<(Mark, usize)>)> {
     let depth = |line: &str| line.len() - line.trim_start().len();
     for line in text.lines() {
         // The engine shows all that a value had as removed, where it only does not know the new one yet.
-        if ["} -> (known after apply)", "] -> (known after apply)", "EOT -> (known after apply)"]
-            .contains(&line.trim_start())
-        {
+        if matches!(line.trim_start().strip_suffix(" -> (known after apply)"), Some("}" | "]" | ")" | "EOT")) {
             let inside =
                 lines.iter_mut().rev().take_while(|(earlier, _)| earlier.is_empty() || depth(earlier) > depth(line));
             inside.for_each(|(_, mark)| *mark = None);
@@ -148,8 +148,12 @@ impl Outliner {
         }
 
         let Some(block) = &mut self.current else { return };
-        if block.kind == Kind::Remark || (block.kind != Kind::Boilerplate && (mark.is_some() || block.text.is_empty()))
-        {
+        let is_context =
+            matches!(block.kind, Kind::Change(Action::Change | Action::Replace | Action::Output) | Kind::Drift)
+                && mark.is_none()
+                && self.marker.heredoc.is_none()
+                && !line.starts_with("  # ");
+        if block.kind != Kind::Boilerplate && !is_context {
             self.likeness.update([line, "\n"].concat());
         }
         block.text.extend([line, "\n"]);
@@ -239,6 +243,20 @@ impl Outline {
         let cut =
             (self.omitted > 0).then(|| format!("[... too long: {} more resources are left out ...]", self.omitted));
         blocks.chain(cut).collect::<Vec<_>>().join("\n\n")
+    }
+
+    /// A workflow may hide or sum up the text, and equal words must not pass for equal `changes`.
+    pub fn told_apart_by(self, changes: &[Change]) -> Self {
+        let addresses: BTreeSet<_> = self.blocks.iter().map(|block| &block.address).collect();
+        let has_outputs = self.blocks.iter().any(|block| block.kind == Kind::Change(Action::Output));
+        let is_listed = |change: &Change| {
+            if change.actions == [Action::Output] { has_outputs } else { addresses.contains(&change.address) }
+        };
+        let gist = |change: &Change| {
+            if is_listed(change) { change.address.clone() } else { change.values.as_str().to_owned() }
+        };
+        let likeness = self.likeness.iter().map(|digest| digest.as_str().to_owned()).chain(changes.iter().map(gist));
+        Self { likeness: Some(Digest::of(likeness)), ..self }
     }
 
     /// The whole blocks that fit in `bytes`, in their order. What destroys is the last to go.
@@ -331,8 +349,13 @@ Warning: mind this"#;
     fn plans_are_alike_if_they_change_the_same_lines() {
         let is_alike = |old, new| Outline::of(PLAN).likeness == Outline::of(&PLAN.replace(old, new)).likeness;
         assert_eq!(
-            [is_alike("\"ID\"", "\"other\""), is_alike("- new", "- newer"), is_alike("a.b[", "a.c[")],
-            [true, false, false]
+            [
+                is_alike("\"ID\"", "\"other\""),
+                is_alike("- new", "- newer"),
+                is_alike("a.b[", "a.c["),
+                is_alike("- item", "- other")
+            ],
+            [true, false, false, false]
         );
     }
 }

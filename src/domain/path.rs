@@ -27,11 +27,11 @@ fn normalize<'a>(segments: impl Iterator<Item = &'a str>) -> Option<String> {
 
 impl RepoPath {
     pub fn top() -> Self {
-        Self(".".to_owned())
+        Self(".".into())
     }
 
     pub fn is_top(&self) -> bool {
-        self.0 == "."
+        self.as_str() == "."
     }
 
     /// `None` if `relative` is absolute or leaves the repository.
@@ -39,12 +39,12 @@ impl RepoPath {
         if relative.starts_with('/') {
             return None;
         }
-        normalize(self.0.split('/').chain(relative.split('/'))).map(Self)
+        normalize(self.0.split('/').chain(relative.split('/'))).map(|path| Self(path.into()))
     }
 
     pub fn parent(&self) -> Option<Self> {
         match self.0.rsplit_once('/') {
-            Some((parent, _)) => Some(Self(parent.to_owned())),
+            Some((parent, _)) => Some(Self(parent.into())),
             None => (!self.is_top()).then(Self::top),
         }
     }
@@ -52,6 +52,11 @@ impl RepoPath {
     /// Itself, and then each folder above it.
     pub fn upwards(self) -> impl Iterator<Item = Self> {
         std::iter::successors(Some(self), Self::parent)
+    }
+
+    /// The folders above it, nearest first. Unlike `upwards`, this copies nothing.
+    pub fn folders(&self) -> impl Iterator<Item = &str> {
+        self.0.rmatch_indices('/').map(|(end, _)| &self.0[..end]).chain((!self.is_top()).then_some("."))
     }
 
     /// The relative path that leads here from `dir`.
@@ -72,7 +77,8 @@ impl RepoPath {
 
     /// The folder, or file, in which all that this glob matches lies.
     pub fn before_glob(&self) -> Self {
-        normalize(self.segments().take_while(|segment| !segment.contains(GLOB_CHARACTERS))).map_or_else(Self::top, Self)
+        normalize(self.segments().take_while(|segment| !segment.contains(GLOB_CHARACTERS)))
+            .map_or_else(Self::top, |path| Self(path.into()))
     }
 
     pub fn file_name(&self) -> &str {

@@ -14,12 +14,13 @@ use sha2::{Digest as _, Sha256};
 
 use super::{
     args::PlanArgs,
+    highlights::Clues,
     ids::PlanId,
     names::Sha,
+    outline::Outline,
     root::{Root, Source},
     state::StateHome,
 };
-use crate::domain::{highlights::Clues, outline::Outline};
 
 /// How long an artifact is kept.
 pub const LIFETIME: SignedDuration = SignedDuration::from_hours(7 * 24);

@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::{
     allowlist::Allowlist,
     automerge::{BranchFate, Merging},
+    checks::Check,
     command::Verb,
     environment::Environment,
     errand::Subscription,
@@ -18,11 +19,8 @@ use super::{
     permission::Commands,
     pull::{Origin, PullRequest, PullState},
     status::Statuses,
-    workflow::{Hook, HookTime, Workflow},
-};
-use crate::domain::{
-    checks::Check,
     waivers::{Policies, Policing, PolicySet},
+    workflow::{Hook, HookTime, Workflow},
 };
 
 #[derive(Debug)]
@@ -278,6 +276,10 @@ impl<'a> RepoRules<'a> {
     }
 
     /// Those of every entry, for any of `commands`.
+    pub fn has_hooks(self) -> bool {
+        [HookTime::Before, HookTime::After].into_iter().any(|time| !self.hooks(time, &[Verb::Plan]).is_empty())
+    }
+
     pub fn hooks(self, time: HookTime, commands: &[Verb]) -> Vec<&'a Hook> {
         let is_for = |hook: &Hook, verb: &Verb| hook.commands.iter().any(|name| name == verb.word());
         let is_due = |hook: &&Hook| {

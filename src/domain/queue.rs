@@ -7,7 +7,9 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     args::PlanArgs,
+    checks::Subject,
     command::{Invocation, LockId, Verb},
+    confinement::Confinement,
     docket::Docket,
     holds::Hold,
     ids::{ReportId, RequestId, RunId, TurnId},
@@ -15,12 +17,12 @@ use super::{
     names::{Login, PullId, Sha},
     plan::Plan,
     policy::Policy,
-    root::Root,
+    root::{Root, RootId},
     rules::{Group, Rules},
     schedule::Wait,
     state::StateKey,
+    status::Stage,
 };
-use crate::domain::{checks::Subject, root::RootId, status::Stage};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Queue {
@@ -198,6 +200,11 @@ impl Run {
 
     pub fn state(&self) -> Option<&StateKey> {
         self.root.state_key()
+    }
+
+    /// What its checkout of `root` may be confined to. A check's tools look where they like.
+    pub fn confinement<'a>(&self, root: &'a Root) -> Option<&'a Confinement> {
+        root.confinement_in(self.job.phase()).filter(|_| !self.is_check())
     }
 
     pub fn is_plan(&self) -> bool {

@@ -5,25 +5,22 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::{
+    checks::{CheckResult, Inspection, Subject},
     command::{Cancel, CommandError, Verb},
     environment::{Approver, Trigger},
     freshness::Staleness,
     gate::Obstacle,
-    ids::PlanId,
+    guards::Alarm,
+    highlights::Highlights,
+    ids::{PlanId, RunId},
     names::{Branch, Login, Neighbour, Sha},
+    outline::Outline,
     path::RepoPath,
     permission::Permission,
     plan::{Difference, EngineVersion, Plan},
     root::{Fate, RootId},
     rules::Group,
     schedule::Wait,
-};
-use crate::domain::{
-    checks::{CheckResult, Inspection, Subject},
-    guards::Alarm,
-    highlights::Highlights,
-    ids::RunId,
-    outline::Outline,
 };
 
 #[derive(Clone, Debug, PartialEq)]
@@ -44,6 +41,8 @@ pub enum Heading {
     Plans {
         head: Sha,
         dropped: Vec<RootId>,
+        /// Which comment of how many, if the round takes several.
+        part: Option<(usize, usize)>,
     },
     Applies {
         head: Sha,
@@ -232,6 +231,8 @@ pub struct Shown {
     pub highlights: Highlights,
     /// Against its plan before the last push, if this pull request had any then.
     pub novelty: Option<Novelty>,
+    /// The earlier head that it was made for, if a push has left it as good as it was.
+    pub made_for: Option<Sha>,
     pub next: NextStep,
     pub fate: Fate,
     /// The protected root whose state, and so whose rules, this one has.
@@ -289,6 +290,15 @@ pub enum Setback {
     Failed {
         text: String,
     },
+}
+
+impl Heading {
+    pub fn numbered(&self, number: usize, of: usize) -> Self {
+        match self.clone() {
+            Self::Plans { head, dropped, .. } if of > 1 => Self::Plans { head, dropped, part: Some((number, of)) },
+            other => other,
+        }
+    }
 }
 
 impl Line {

@@ -5,6 +5,7 @@ use std::{collections::BTreeSet, fmt};
 use serde::{Deserialize, Serialize};
 
 use super::{
+    confinement::Confinement,
     manifest::Requirements,
     names::{Repo, Sha, checked_name},
     path::RepoPath,
@@ -21,18 +22,18 @@ checked_name!(Workspace, "a workspace name", |text| {
 
 impl Default for Workspace {
     fn default() -> Self {
-        Self("default".to_owned())
+        Self("default".into())
     }
 }
 
 impl Workspace {
     /// Not a usable name, but one that sorts before all that are.
     pub fn first() -> Self {
-        Self(String::new())
+        Self("".into())
     }
 
     pub fn is_default(&self) -> bool {
-        self.0 == "default"
+        self.as_str() == "default"
     }
 }
 
@@ -95,6 +96,7 @@ pub struct Root {
     pub recipe: Recipe,
     /// What its project asks for in place of the server's.
     pub requirements: Requirements,
+    pub confinement: Option<Confinement>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]

@@ -7,16 +7,14 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     calendar::Closure,
+    checks::Check,
+    credentials::Credentials,
     environment::{Approver, EnvName, Environment, Queueing, Trigger, suggested},
+    guards::{Guard, Sanction},
     manifest::Requirements,
     names::Repo,
     policy::{Covers, Override, Policy, Requirement},
     root::{Fate, Root, RootId},
-};
-use crate::domain::{
-    checks::Check,
-    credentials::Credentials,
-    guards::{Guard, Sanction},
     status::Stage,
 };
 

@@ -6,14 +6,13 @@ use proptest::test_runner::{Config, RngSeed};
 use super::{
     args::PlanArgs,
     ids::PlanId,
-    names::{Login, PullId, Sha},
+    names::{Login, Number, PullId, Sha},
     plan::{Action, Digest, Distribution, EngineVersion, Plan},
     policy::Policy,
     pull::{Origin, PullRequest, PullState},
     root::{Fate, Root, RootId, Source},
     state::{StateHome, StateKey},
 };
-use crate::domain::names::Number;
 
 pub fn seeded() -> Config {
     Config { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() }
@@ -50,6 +49,7 @@ pub fn root(dir: &str) -> Root {
         fed_by: Vec::new(),
         recipe: Default::default(),
         requirements: Default::default(),
+        confinement: None,
     }
 }
 

@@ -15,14 +15,13 @@ use super::{
     holds::{Grip, Hold},
     ids::{RequestId, RunId},
     manifest::Pace,
-    names::{Neighbour, PullId, Repo},
+    names::{Login, Neighbour, PullId, Repo},
     policy::Policy,
     queue::{Job, Phase, Queue, Request, Run},
     root::RootId,
     rules::{Group, Rules, must_follow},
     state::StateKey,
 };
-use crate::domain::names::Login;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]

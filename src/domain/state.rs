@@ -58,6 +58,11 @@ impl Default for Backend {
 }
 
 impl Backend {
+    /// Equal for the same settings.
+    pub fn digest(&self) -> Digest {
+        Digest::of([format!("{self:?}")])
+    }
+
     pub fn local_file(&self, workspace: &Workspace) -> Option<String> {
         Lookup { backend: self, variables: &Variables::new(), workspace }.local_file().filter(|_| self.kind == "local")
     }

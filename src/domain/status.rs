@@ -4,19 +4,16 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    approval::Mergeability,
+    approval::{Evidence, Mergeability},
     docket::{Docket, Entry, Search, Standing},
     environment::Trigger,
+    gate::{Gate, Obstacle},
     names::Sha,
     plan::Tally,
     policy::Policy,
     queue::{Phase, Queue, Run},
     root::RootId,
     schedule::Wait,
-};
-use crate::domain::{
-    approval::Evidence,
-    gate::{Gate, Obstacle},
 };
 
 /// The server's settings.

@@ -10,7 +10,7 @@ use super::{
     checks::{Check, CheckName, Finding, Mode, Severity, Tool},
     environment::{Approver, Team},
     ids::PlanId,
-    names::{Login, Repo},
+    names::{Login, Repo, Sha},
     plan::{Digest, Plan},
     policy::Covers,
     root::RootId,
@@ -53,6 +53,7 @@ pub struct Waiver {
     pub root: RootId,
     pub set: String,
     pub plan: PlanId,
+    pub head: Sha,
     pub fingerprint: Option<Digest>,
     pub items: Vec<Digest>,
 }
@@ -99,7 +100,7 @@ impl PolicySet {
         items: &[Digest],
     ) -> BTreeSet<&'a Login> {
         let stands = |waiver: &&Waiver| {
-            waiver.plan == plan.id
+            (waiver.plan == plan.id && waiver.head == plan.head)
                 || (covers == Covers::Changes && plan.has_fingerprint(waiver.fingerprint.as_ref()))
                 || (self.sticky.is_some() && !items.is_empty() && items.iter().all(|item| waiver.items.contains(item)))
         };
@@ -126,11 +127,13 @@ mod tests {
             root: root_id("app"),
             set: "s".into(),
             plan: first.id,
+            head: first.head,
             fingerprint: first.fingerprint,
             items: items("ab"),
         };
         for (plan, covers, sticky, failures, stands) in [
             (samples::plan(1, "same"), Covers::Plan, false, "", true),
+            (Plan { head: samples::sha('b'), ..samples::plan(1, "") }, Covers::Plan, false, "", false),
             (samples::plan(2, "same"), Covers::Plan, false, "", false),
             (samples::plan(2, "same"), Covers::Changes, false, "", true),
             (samples::plan(2, "other"), Covers::Changes, false, "", false),

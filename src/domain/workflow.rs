@@ -7,8 +7,7 @@ use std::{
 
 use serde::{Deserialize, Serialize};
 
-use super::{edit::StateEdit, path::RepoPath, plan::Distribution, version::Constraint};
-use crate::domain::waivers::Policing;
+use super::{edit::StateEdit, path::RepoPath, plan::Distribution, version::Constraint, waivers::Policing};
 
 /// How a root is planned and applied.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -5,10 +5,8 @@ use std::{collections::BTreeMap, io, path::Path};
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::{
-    domain::state::{Backend, Setting},
-    engine::Workdir,
-};
+use super::Workdir;
+use crate::domain::state::{Backend, Setting};
 
 #[derive(Deserialize)]
 struct Record {

@@ -3,7 +3,8 @@
 use std::{
     collections::VecDeque,
     fs::File,
-    io::{self, BufRead, PipeWriter, Write},
+    io,
+    io::{BufRead, PipeWriter, Write},
     sync::{Arc, Mutex, PoisonError, mpsc},
     time::Duration,
 };

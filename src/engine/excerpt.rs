@@ -54,7 +54,8 @@ mod tests {
 
     #[test]
     fn noise_and_secrets_are_left_out() {
-        let log = "a.b: Refreshing state... [id=1]\n\n  ~ output = \"hunter22\" \r\n\x1b[1mPlan:\x1b[0m 1 to add\n\n\n───\n\nSaved the plan to: /x\n";
+        let log = "a.b: Refreshing state... [id=1]\n\n  ~ output = \"hunter22\" \r\n\x1b[1mPlan:\x1b[0m 1 to \
+                   add\n\n\n───\n\nSaved the plan to: /x\n";
         let excerpt = Excerpt::of(log.as_bytes(), &["hunter22".to_owned()]).unwrap();
         assert_eq!(excerpt.text, "  ~ output = \"(sensitive value)\"\nPlan: 1 to add");
         assert!(!excerpt.has_error);

@@ -11,6 +11,7 @@ mod edits;
 mod excerpt;
 mod hooks;
 mod init;
+mod init_records;
 mod interrupt;
 mod lock_file;
 mod plan_json;

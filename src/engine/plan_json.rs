@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::Deserialize;
 use serde_json::{Value, value::RawValue};
 
-use super::clues::{self, Loner};
+use super::{clues, clues::Loner};
 use crate::domain::{
     highlights::Clues,
     plan::{Action, Change, Digest, DigestKey},

@@ -109,7 +109,7 @@ impl Session<'_> {
     }
 
     async fn run_stage(&mut self, args: &PlanArgs, shown: io::PipeWriter) -> Result<Option<Verdict>, StepError> {
-        let (mut verdict, root) = (None, self.root);
+        let (mut verdict, mut was_spared_init, root) = (None, false, self.root);
         if root.fate == Fate::Removed {
             // This reaches a plan that a script runs, too.
             let given = self.all_variables().remove("TF_CLI_ARGS_plan").unwrap_or_default();
@@ -117,8 +117,19 @@ impl Session<'_> {
         }
         for step in &root.recipe.workflow.plan {
             match step {
-                Step::Engine(EngineStep::Init, extra) => self.init(extra).await?,
-                Step::Engine(EngineStep::Plan, extra) => verdict = Some(self.plan_step(extra, args, &shown).await?),
+                Step::Engine(EngineStep::Init, extra) => was_spared_init = self.init_if_needed(extra).await?,
+                Step::Engine(EngineStep::Plan, extra) => {
+                    verdict = Some(match self.plan_step(extra, args, &shown).await {
+                        Err(StepError::Failed(text))
+                            if was_spared_init && [" init", "provider"].iter().any(|word| text.contains(word)) =>
+                        {
+                            self.workdir.fence().inside(|| std::fs::remove_dir_all(self.dir().join(".terraform")))?;
+                            self.init_anew(&[]).await?;
+                            self.plan_step(extra, args, &shown).await?
+                        }
+                        planned => planned?,
+                    })
+                }
                 Step::Engine(..) => _ = self.show().await?,
                 Step::Custom(step) => {
                     let (output, text) = self.custom(step).await?;

@@ -5,8 +5,8 @@ use std::{ffi::OsStr, io, path::PathBuf, process::Stdio, sync::Arc};
 use tokio::process::Command;
 
 use super::{
-    Engines, Workdir, backend, capture::Capture, custom, excerpt::Excerpt, providers::ProviderStore,
-    terragrunt::without_echo, versions::Engine,
+    Engines, Workdir, backend, capture::Capture, custom, excerpt::Excerpt, init_records::InitRecords,
+    providers::ProviderStore, terragrunt::without_echo, versions::Engine,
 };
 use crate::{
     child::{ChildEnv, ProcessGroup},
@@ -26,6 +26,7 @@ pub struct Toolbox {
     pub env: ChildEnv,
     pub engines: Engines,
     pub providers: Option<ProviderStore>,
+    pub inits: InitRecords,
 }
 
 /// What one run is given.

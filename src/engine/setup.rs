@@ -77,18 +77,27 @@ impl Session<'_> {
 
     /// Providers are not in the artifact, except before 0.14. The apply checks them against the lock file.
     pub async fn install_providers(&self) -> Result<(), StepError> {
-        let (locked, cache) = (self.locked_providers(), self.workdir.provider_cache());
+        let locked = self.locked_providers();
         self.stock_providers(locked.clone()).await;
-        if locked.iter().all(|provider| provider.place_in(&cache).exists()) {
-            let installed = self.engine_dir().join(".terraform/providers");
-            let link = |provider: &Locked| provider.link_in(&installed, &provider.place_in(&cache));
-            return Ok(self.workdir.fence().inside(|| locked.iter().try_for_each(link))?);
+        if self.link_providers(&locked)? {
+            return Ok(());
         }
         match self.fetch_providers(&locked).await {
             // A script may have used another engine, and then brings its own providers too.
             Err(StepError::Failed(_)) if !self.root.recipe.workflow.has_the_plan_step() => Ok(()),
             fetched => fetched,
         }
+    }
+
+    /// Installs them from the run's cache. `false`, with nothing done, if that lacks any.
+    pub(super) fn link_providers(&self, locked: &[Locked]) -> io::Result<bool> {
+        let (cache, installed) = (self.workdir.provider_cache(), self.engine_dir().join(".terraform/providers"));
+        let has_all = locked.iter().all(|provider| provider.place_in(&cache).exists());
+        if has_all && !locked.is_empty() {
+            let link = |provider: &Locked| provider.link_in(&installed, &provider.place_in(&cache));
+            self.workdir.fence().inside(|| locked.iter().try_for_each(link))?;
+        }
+        Ok(has_all)
     }
 
     /// `init` must not open the backend, whose credentials may come from steps that have not run yet. So it does not

@@ -1,7 +1,8 @@
 //! An engine's output, made fit to be shown: without colour codes, and without known secrets.
 
 use std::{
-    io::{self, BufRead, Read},
+    io,
+    io::{BufRead, Read},
     sync::LazyLock,
 };
 

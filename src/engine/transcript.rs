@@ -5,14 +5,16 @@
 
 use std::{
     fs::File,
-    io::{self, BufWriter, Read, Seek, SeekFrom, Write},
+    io,
+    io::{BufWriter, Read, Seek, SeekFrom, Write},
     path::PathBuf,
 };
 
 use super::{
     Workdir,
     capture::LIMIT,
-    sieve::{self, LONGEST_LINE, Sieve},
+    sieve,
+    sieve::{LONGEST_LINE, Sieve},
     supervisor,
 };
 use crate::{

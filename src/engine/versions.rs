@@ -63,11 +63,18 @@ impl Engines {
         match (plain.filter(fits).or_else(newest), &self.releases) {
             (Some(engine), _) => Ok(engine),
             (None, Some(releases)) => self.download(releases, distribution, &constraint).await.with_context(|| {
-                format!("{name} {constraint} is not installed and cannot be downloaded; install it, or ask for another version")
+                format!(
+                    "{name} {constraint} is not installed and cannot be downloaded; install it, or ask for another \
+                     version"
+                )
             }),
             (None, None) => {
-let version = constraint.exact().map_or("<version>".to_owned(), Version::to_string);
-bail!("no {name} {constraint} is on the server's PATH, and downloads are off: install it as {name}{version}, or ask for another version") }
+                let version = constraint.exact().map_or("<version>".to_owned(), Version::to_string);
+                bail!(
+                    "no {name} {constraint} is on the server's PATH, and downloads are off: install it as \
+                     {name}{version}, or ask for another version"
+                )
+            }
         }
     }
 

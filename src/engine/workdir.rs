@@ -50,9 +50,19 @@ impl Workdirs {
         // The path of a socket has 107 bytes, of which a run's number, its `tmp` and the socket's name take 32.
         let is_too_deep = self.dir.as_os_str().len() > 75;
         [
-(!self.fence.is_up(), "there is no sandbox, so a pull request's code can read the server's keys: run on Linux 5.19 or later with Landlock, and without --sandbox=off"),
-(is_too_deep, "the data directory's path is too long for providers to open their sockets in: give a --data-dir of at most 70 bytes"),
-].into_iter().filter_map(|(applies, shortcoming)| applies.then_some(shortcoming))
+            (
+                !self.fence.is_up(),
+                "there is no sandbox, so a pull request's code can read the server's keys: run on Linux 5.19 or later \
+                 with Landlock, and without --sandbox=off",
+            ),
+            (
+                is_too_deep,
+                "the data directory's path is too long for providers to open their sockets in: give a --data-dir of \
+                 at most 70 bytes",
+            ),
+        ]
+        .into_iter()
+        .filter_map(|(applies, shortcoming)| applies.then_some(shortcoming))
     }
 
     /// Removes what a crash left: it holds plans in plain text.

@@ -1,6 +1,6 @@
 //! JSON over HTTP through octocrab, with a deadline, no retries, and every failure sorted into a [`Fault`].
 
-use std::{path::PathBuf, time::Duration};
+use std::{path::PathBuf, sync::Arc, time::Duration};
 
 use anyhow::Context;
 use futures_util::{FutureExt, future::BoxFuture};
@@ -13,7 +13,7 @@ use serde_json::Value;
 use tokio::{sync::Mutex, time::Instant};
 
 use super::github::{AppKey, Installation};
-use crate::{domain::account::Credential, fault::Fault, forge::Arc};
+use crate::{domain::account::Credential, fault::Fault};
 
 const DEADLINE: Duration = Duration::from_secs(30);
 const LONGEST_RATE_LIMIT: Duration = Duration::from_secs(3600);

@@ -20,6 +20,7 @@ use crate::domain::{
 
 #[derive(Deserialize)]
 struct Repository {
+    #[serde(default)]
     full_name: String,
 }
 
@@ -40,6 +41,7 @@ struct Pull {
 #[derive(Deserialize)]
 struct Head {
     sha: Sha,
+    repo: Option<Repository>,
 }
 
 #[derive(Deserialize)]
@@ -76,9 +78,13 @@ pub fn read(account: &Account, brand: &str, headers: &HeaderMap, body: &[u8]) ->
     let form = body.starts_with(b"payload=").then(|| url::form_urlencoded::parse(body).next()).flatten();
     let json = form.as_ref().map_or(body, |(_, payload)| payload.as_bytes());
     match required(format!("x-{brand}-event"))? {
-        "pull_request" => {
+        kind @ ("pull_request" | "pull_request_review") => {
             let PullPayload { action, pull_request, repository, sender } = parse(json)?;
+            let is_at_home = pull_request.head.repo.as_ref().is_some_and(|repo| repo.full_name == repository.full_name);
             let event = match action.as_str() {
+                "submitted" => Event::Reviewed(sender.login),
+                _ if kind == "pull_request_review" => return Ok(None),
+                "opened" if is_at_home => Event::Opened(pull_request.head.sha),
                 "synchronize" | "synchronized" => Event::Pushed(Push { head: pull_request.head.sha, by: sender.login }),
                 "opened" | "reopened" | "closed" | "edited" | "ready_for_review" => Event::Changed,
                 "unlabeled" | "label_updated" | "label_cleared" => Event::Changed,

@@ -1,7 +1,7 @@
 //! A bare copy of each repository. It is a cache: all of it can be fetched again.
 
 use std::{
-    collections::HashMap,
+    collections::{HashMap, HashSet},
     path::PathBuf,
     sync::Arc,
     time::{Duration, SystemTime},
@@ -10,13 +10,14 @@ use std::{
 use tokio::sync::Mutex;
 use walkdir::WalkDir;
 
-use super::{Call, Git, Repository, bytes, complaint, run};
+use super::{Call, Commit, Conflict, Git, Repository, bytes, complaint, run, tips};
 use crate::{
     domain::{
         account::Remote,
-        names::{Branch, Repo, Sha},
+        names::{Branch, PullId, Repo, Sha},
         pull::PullRequest,
         root::Source,
+        tree::TreeId,
     },
     fault::Fault,
 };
@@ -29,17 +30,27 @@ const NOT_THERE: [&str; 4] = ["couldn't find remote ref", "not our ref", "unadve
 pub struct Mirrors {
     pub git: Git,
     dir: PathBuf,
+    client: reqwest::Client,
     open: Mutex<HashMap<Repo, Arc<Mirror>>>,
 }
 
 pub struct Mirror {
     pub repository: Repository,
-    fetching: Mutex<()>,
+    client: reqwest::Client,
+    /// The commits that are known to be here whole. Whoever fetches holds the lock.
+    fetched: Mutex<HashSet<Sha>>,
+    realized: Mutex<HashMap<Source, Commit>>,
+}
+
+/// Where a pull request's branches are on the forge.
+pub struct Tips {
+    pub base: Sha,
+    pub default_branch: Sha,
 }
 
 impl Mirrors {
-    pub fn new(git: Git, dir: PathBuf) -> Self {
-        Self { git, dir, open: Mutex::default() }
+    pub fn new(git: Git, dir: PathBuf, client: reqwest::Client) -> Self {
+        Self { git, dir, client, open: Mutex::default() }
     }
 
     fn dir_of(&self, repo: &Repo) -> PathBuf {
@@ -77,7 +88,12 @@ impl Mirrors {
         }
         let dir = self.dir_of(repo);
         let repository = Repository::at(self.git.within(self.git.fence.clone().opening(dir.clone())), dir);
-        let mirror = Arc::new(Mirror { repository, fetching: Mutex::default() });
+        let mirror = Arc::new(Mirror {
+            repository,
+            client: self.client.clone(),
+            fetched: Mutex::default(),
+            realized: Mutex::default(),
+        });
         tokio::fs::create_dir_all(&mirror.repository.dir).await?;
         mirror.remove_stale_locks();
         bytes(mirror.repository.command(["init", "--quiet", "--bare", "--template="])).await?;
@@ -87,52 +103,90 @@ impl Mirrors {
 }
 
 impl Mirror {
-    /// Fetches the pull request's head, its base and the default branch.
-    pub async fn update(&self, remote: &Remote, pull: &PullRequest) -> Result<(), Fault> {
-        // By id, because a forge's own ref for the head can lag.
-        let mut refspecs =
-            vec![format!("+{}:{HEADS}/{}", pull.head, pull.id.number.on_the_forge().unwrap_or_default())];
-        refspecs.extend(
-            [&pull.base, &pull.default_branch].map(|branch| format!("+refs/heads/{branch}:{}", local_ref(branch))),
-        );
-        refspecs.dedup();
-        self.fetch(remote, &refspecs).await
+    /// Fetches what it lacks of the pull request's head, its base and the default branch.
+    pub async fn update(&self, remote: &Remote, pull: &PullRequest) -> Result<Tips, Fault> {
+        let [base, default_branch] = self.tips(remote, [&pull.base, &pull.default_branch]).await?;
+        let mut wanted = vec![
+            (&pull.head, head_ref(&pull.id)),
+            (&base, local_ref(&pull.base)),
+            (&default_branch, local_ref(&pull.default_branch)),
+        ];
+        wanted.dedup();
+        self.fetch(remote, wanted).await?;
+        Ok(Tips { base, default_branch })
     }
 
-    /// As of the last update.
-    pub async fn tip(&self, branch: &Branch) -> Result<Sha, Fault> {
-        self.repository
-            .commit(&local_ref(branch))
-            .await?
-            .ok_or_else(|| Fault::Broken(format!("there is no branch {branch}")))
+    /// On a webhook's word, while the forge is still being asked what is true.
+    pub async fn fetch_head(&self, remote: &Remote, pull: &PullId, head: &Sha) -> Result<(), Fault> {
+        self.fetch(remote, vec![(head, head_ref(pull))]).await
+    }
+
+    async fn tips(&self, remote: &Remote, branches: [&Branch; 2]) -> Result<[Sha; 2], Fault> {
+        let refs = branches.map(|branch| format!("refs/heads/{branch}"));
+        if let Some(tips) = tips::ask(&self.client, remote, &refs).await {
+            return Ok(tips);
+        }
+        // Git follows its own configuration, and tells an outage from a branch that is gone.
+        let listed = self.list(remote, &refs).await?;
+        tips::among(listed.lines().filter_map(|line| line.split_once('\t')), &refs)
+            .ok_or_else(|| Fault::Broken(format!("there is no branch {}", branches[0])))
+    }
+
+    pub async fn realize(&self, source: &Source) -> Result<Result<Commit, Conflict>, Fault> {
+        if let Some(known) = self.realized.lock().await.get(source) {
+            return Ok(Ok(known.clone()));
+        }
+        let realized = self.repository.realize(source).await?;
+        self.realized.lock().await.extend(realized.iter().map(|commit| (source.clone(), commit.clone())));
+        Ok(realized)
+    }
+
+    pub async fn tree_of(&self, commit: &Sha) -> Result<TreeId, Fault> {
+        self.realize_again(&Source::Commit(commit.clone())).await.map(|commit| commit.tree)
+    }
+
+    async fn realize_again(&self, source: &Source) -> Result<Commit, Fault> {
+        self.realize(source).await?.map_err(|_| Fault::broken("the commits no longer merge: comment /plan"))
     }
 
     /// The commit for a source that was sound before, here or on another machine.
-    pub async fn recover(&self, remote: &Remote, source: &Source) -> Result<Sha, Fault> {
+    pub async fn recover(&self, remote: &Remote, source: &Source) -> Result<Commit, Fault> {
+        if let Some(known) = self.realized.lock().await.get(source) {
+            return Ok(known.clone());
+        }
         let commits = match source {
             Source::Commit(commit) => vec![commit],
             Source::Merge { head, base } => vec![head, base],
         };
         for commit in commits {
             if self.repository.commit(commit.as_str()).await?.is_none() {
-                self.fetch(remote, &[commit.to_string()]).await?;
+                self.fetch(remote, vec![(commit, format!("{HEADS}/{commit}"))]).await?;
             }
         }
-        self.repository.realize(source).await?.map_err(|_| Fault::broken("the commits no longer merge: comment /plan"))
+        self.realize_again(source).await
     }
 
-    async fn fetch(&self, remote: &Remote, refspecs: &[String]) -> Result<(), Fault> {
-        let _alone = self.fetching.lock().await;
+    /// Each commit by its id, because a forge's own ref for a head can lag, and into a ref of ours.
+    async fn fetch(&self, remote: &Remote, mut wanted: Vec<(&Sha, String)>) -> Result<(), Fault> {
+        let mut fetched = self.fetched.lock().await;
+        wanted.retain(|(commit, _)| !fetched.contains(*commit));
+        if wanted.is_empty() {
+            return Ok(());
+        }
+        let refspecs = wanted.iter().map(|(commit, name)| format!("+{commit}:{name}"));
         std::fs::File::open(&self.repository.dir)?.set_modified(SystemTime::now())?;
         let mut fetch =
             self.repository.command(["fetch", "--quiet", "--no-tags", "--no-write-fetch-head", &remote.url]);
         fetch.command.args(refspecs).envs(self.repository.git.signed_in(remote));
-        self.ask_the_forge(fetch).await.map(drop).inspect_err(|_| self.remove_stale_locks())
+        self.ask_the_forge(fetch).await.inspect_err(|_| self.remove_stale_locks())?;
+        fetched.extend(wanted.into_iter().map(|(commit, _)| commit.clone()));
+        Ok(())
     }
 
     /// Git keeps what no ref leads to for two weeks, which outlasts any run that borrows it.
     async fn collect_garbage(&self) -> Result<(), Fault> {
-        let _alone = self.fetching.lock().await;
+        let mut fetched = self.fetched.lock().await;
+        (*fetched, *self.realized.lock().await) = Default::default();
         // These refs are never packed, so this drops them all.
         let _ = tokio::fs::remove_dir_all(self.repository.dir.join(HEADS)).await;
         let settings = ["gc.auto=6700", "gc.autoDetach=false", "gc.packRefs=false"]
@@ -159,9 +213,7 @@ impl Mirror {
             format!("{name}^{{}}"),
             name.to_string(),
         ];
-        let mut list = self.repository.command(["ls-remote", "--symref", "--", &remote.url, "HEAD"]);
-        list.command.args(&candidates).envs(self.repository.git.signed_in(remote));
-        let listed = String::from_utf8_lossy(&self.ask_the_forge(list).await?).into_owned();
+        let listed = self.list(remote, &candidates).await?;
         let lines = || listed.lines().filter_map(|line| line.split_once('\t'));
         let default = lines().find_map(|(target, name)| {
             target.strip_prefix("ref: refs/heads/").filter(|_| name == "HEAD")?.parse().ok()
@@ -169,6 +221,12 @@ impl Mirror {
         let named = |wanted: &String| lines().find_map(|(commit, name)| commit.parse().ok().filter(|_| name == wanted));
         let commit = name.as_str().parse().ok().or_else(|| candidates.iter().find_map(named));
         default.zip(commit).ok_or_else(|| Fault::Broken(format!("the repository has no branch, tag or commit {name}")))
+    }
+
+    async fn list(&self, remote: &Remote, refs: &[String]) -> Result<String, Fault> {
+        let mut list = self.repository.command(["ls-remote", "--symref", "--", &remote.url, "HEAD"]);
+        list.command.args(refs).envs(self.repository.git.signed_in(remote));
+        Ok(String::from_utf8_lossy(&self.ask_the_forge(list).await?).into_owned())
     }
 
     /// A git that was killed leaves lock files, and every later one would stop at them. Only fetches take them.
@@ -181,6 +239,10 @@ impl Mirror {
             let _ = std::fs::remove_file(lock.path());
         }
     }
+}
+
+fn head_ref(pull: &PullId) -> String {
+    format!("{HEADS}/{}", pull.number.on_the_forge().unwrap_or_default())
 }
 
 /// Flat, so that a branch `a/b` can follow a deleted branch `a`.

@@ -4,11 +4,13 @@ mod checkout;
 mod login;
 mod mirror;
 mod repository;
+mod tips;
 
 use std::{
     ffi::OsStr,
     path::Path,
     process::{Output, Stdio},
+    sync::Arc,
     time::Duration,
 };
 
@@ -16,8 +18,8 @@ use tokio::process::Command;
 
 pub use self::{
     checkout::Checkout,
-    mirror::Mirrors,
-    repository::{BadLink, Conflict, Repository},
+    mirror::{Mirror, Mirrors, Tips},
+    repository::{BadLink, Commit, Conflict, Repository},
 };
 use crate::{
     child::{ChildEnv, ProcessGroup},
@@ -33,6 +35,8 @@ const SETTINGS: [&str; 4] = ["gc.auto=0", "maintenance.auto=false", "core.fsmoni
 
 #[derive(Clone)]
 pub struct Git {
+    /// In full: given only a name, the standard library copies the whole server to start it.
+    program: Arc<Path>,
     env: ChildEnv,
     fence: Fence,
 }
@@ -45,7 +49,9 @@ struct Call {
 
 impl Git {
     pub async fn find(env: ChildEnv, fence: Fence) -> Result<Self, Fault> {
-        let git = Self { env, fence };
+        let program =
+            env.find("git").ok_or_else(|| Fault::broken("there is no git on the server's PATH: install it"))?;
+        let git = Self { program: program.into(), env, fence };
         let said = text(git.command(Path::new("/"), ["version"])).await?;
         let mut numbers = said.trim_start_matches("git version ").split('.').map(|number| number.parse().unwrap_or(0));
         if (numbers.next().unwrap_or(0), numbers.next().unwrap_or(0)) < OLDEST {
@@ -55,7 +61,7 @@ impl Git {
     }
 
     fn command(&self, dir: &Path, args: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Call {
-        let mut command = self.env.command("git");
+        let mut command = self.env.command(&*self.program);
         command.args(SETTINGS.iter().flat_map(|setting| ["-c", setting])).args(args).current_dir(dir);
         command.env("GIT_TERMINAL_PROMPT", "0").env("LC_ALL", "C");
         for inherited in ["GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE"] {
@@ -66,7 +72,7 @@ impl Git {
     }
 
     fn within(&self, fence: Fence) -> Self {
-        Self { env: self.env.clone(), fence }
+        Self { fence, ..self.clone() }
     }
 }
 

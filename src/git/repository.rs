@@ -13,7 +13,7 @@ use crate::{
         names::Sha,
         path::RepoPath,
         root::Source,
-        tree::{BlobId, File, FileKind, Tree},
+        tree::{BlobId, File, FileKind, Tree, TreeId},
     },
     fault::{Fault, blocking},
 };
@@ -21,7 +21,13 @@ use crate::{
 #[derive(Clone)]
 pub struct Repository {
     pub(super) git: Git,
-    pub(super) dir: PathBuf,
+    pub dir: PathBuf,
+}
+
+#[derive(Clone)]
+pub struct Commit {
+    pub id: Sha,
+    pub tree: TreeId,
 }
 
 /// The files that a merge cannot settle.
@@ -62,9 +68,12 @@ impl Repository {
     }
 
     /// The commit that `source` stands for. A merge gets the same id on every machine.
-    pub async fn realize(&self, source: &Source) -> Result<Result<Sha, Conflict>, Fault> {
+    pub async fn realize(&self, source: &Source) -> Result<Result<Commit, Conflict>, Fault> {
         let (head, base) = match source {
-            Source::Commit(commit) => return Ok(Ok(commit.clone())),
+            Source::Commit(id) => {
+                let tree = text(self.command(["rev-parse", &format!("{id}^{{tree}}")])).await?;
+                return Ok(Ok(Commit { id: id.clone(), tree: TreeId(tree) }));
+            }
             Source::Merge { head, base } => (head.as_str(), base.as_str()),
         };
         let merged =
@@ -83,23 +92,42 @@ impl Repository {
                 commit.command.env(format!("GIT_{role}_{field}"), value);
             }
         }
-        text(commit).await?.parse().map(Ok).map_err(Fault::broken)
+        Ok(Ok(Commit { id: text(commit).await?.parse().map_err(Fault::broken)?, tree: TreeId(tree.into_owned()) }))
     }
 
-    pub async fn tree(&self, commit: &Sha) -> Result<Tree, Fault> {
-        let listing = bytes(self.command(["ls-tree", "-r", "-z", "--full-tree", commit.as_str()])).await?;
+    pub async fn tree(&self, id: &TreeId) -> Result<Tree, Fault> {
+        let listing = bytes(self.command(["ls-tree", "-r", "-z", "--full-tree", &id.0])).await?;
         let file = |record| {
             let record = String::from_utf8_lossy(record);
             let (about, path) = record.split_once('\t')?;
-            let kind = match about.split(' ').next()? {
-                "100755" => FileKind::Executable,
-                "120000" => FileKind::Symlink,
-                "160000" => FileKind::Submodule,
-                _ => FileKind::Plain,
-            };
-            Some((path.parse().ok()?, File { kind, blob: BlobId(about.rsplit(' ').next()?.into()) }))
+            Some((path_of(path)?, file_of(about.split(' ').next()?, about.rsplit(' ').next()?)?))
         };
         Ok(Tree(records(&listing).filter_map(file).collect()))
+    }
+
+    /// Quicker than [`Self::tree`] where the two are alike, and they share their names in memory.
+    pub async fn tree_from(&self, id: &TreeId, (known_id, known): (&TreeId, &Tree)) -> Result<Tree, Fault> {
+        let listing = bytes(self.command([
+            "diff-tree",
+            "-r",
+            "-z",
+            "--no-renames",
+            "--no-relative",
+            "--ignore-submodules=none",
+            &known_id.0,
+            &id.0,
+        ]))
+        .await?;
+        let (mut tree, mut records) = (known.clone(), records(&listing).map(String::from_utf8_lossy));
+        while let Some((about, path)) = records.next().zip(records.next()) {
+            let fields: Vec<_> = about.split(' ').collect();
+            let (Some(path), [_, mode, _, blob, _]) = (path_of(&path), &fields[..]) else { continue };
+            _ = match file_of(mode, blob) {
+                Some(file) => tree.0.insert(path, file),
+                None => tree.0.remove(&path),
+            };
+        }
+        Ok(tree)
     }
 
     /// The file at `path`, through any symlinks within the repository. Past `limit`, blanks one byte longer than that.
@@ -124,6 +152,23 @@ impl Repository {
         let (questions, answers) = child.stdin.take().zip(child.stdout.take()).ok_or(io::ErrorKind::BrokenPipe)?;
         Ok(Blobs { child, questions, answers: BufReader::new(answers) })
     }
+}
+
+/// `None` for a name such as `a/../b`, which git would not check out, and which must not pass for another file.
+fn path_of(name: &str) -> Option<RepoPath> {
+    name.parse().ok().filter(|path: &RepoPath| path.as_str() == name)
+}
+
+/// `None` for one that is not there.
+fn file_of(mode: &str, blob: &str) -> Option<File> {
+    let kind = match mode {
+        "000000" => return None,
+        "100755" => FileKind::Executable,
+        "120000" => FileKind::Symlink,
+        "160000" => FileKind::Submodule,
+        _ => FileKind::Plain,
+    };
+    Some(File { kind, blob: BlobId(blob.into()) })
 }
 
 /// One `git cat-file`, for reading many files. It blocks.

@@ -82,7 +82,7 @@ pub async fn open(app: &App, order: &Order) -> Result<PullId, Declined> {
     let mut docket = Docket::new(pull.id.clone());
     docket.cover.call = Some(call.clone());
     let rules = survey.named.iter().map(|root| policy.rules(&order.repo, root)).collect();
-    let evidence = gather_evidence(app, &pull, &docket, rules, None).await?;
+    let evidence = gather_evidence(app, &pull, &docket, rules, None, None).await?;
     app.store.with_desk(&pull.id, Receipt::None, |desk| desk.open_call(&call, &pull, &survey, &evidence)).await?;
     Ok(pull.id)
 }

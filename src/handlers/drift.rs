@@ -6,7 +6,8 @@ use crate::{
     domain::{
         command::Scope,
         docket::Docket,
-        drift::{self, Issue, Scan, Watch},
+        drift,
+        drift::{Issue, Scan, Watch},
         names::PullId,
         plan::Digest,
         pull::PullRequest,

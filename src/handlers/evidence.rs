@@ -1,6 +1,8 @@
 //! Reading from the forge who has approved, and whether they may.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
+
+use futures_util::future::join_all;
 
 use crate::{
     app::App,
@@ -20,6 +22,33 @@ use crate::{
     forge::Forge,
 };
 
+/// The reviews, and their writers' access.
+pub struct Verdicts(Evidence);
+
+/// They do not depend on the pull request's state, so they can be read beside it. `None` if no root needs them.
+pub async fn read_verdicts(app: &App, docket: &Docket, more_rules: &[Rules]) -> Result<Option<Verdicts>, Fault> {
+    let (repo, forge) = (&docket.pull.repo, app.forges.of(&docket.pull.repo)?);
+    let are_needed = more_rules.iter().any(Rules::asks_for_reviews)
+        || docket.entries.values().any(|entry| entry.rules(&app.policy, repo).asks_for_reviews());
+    let docket = match docket.cover.call.as_ref().map(|call| &call.pull) {
+        _ if !are_needed => return Ok(None),
+        Some(None) => return Ok(None),
+        Some(Some(linked)) => &app.store.docket(&linked.id).await?,
+        None => docket,
+    };
+    let access = |login: Login| async move { forge.access(repo, &login).await.map(|access| (login, access)) };
+    let likely = join_all(docket.cover.reviewers.iter().cloned().map(access));
+    let (reviews, likely) = tokio::join!(reviews(forge, docket, &app.policy.commands), likely);
+    let (reviews, mut known) = (reviews?, likely.into_iter().flatten().collect::<BTreeMap<_, _>>());
+    known.retain(|login, _| reviews.iter().any(|review| review.by == *login));
+    for review in &reviews {
+        if !known.contains_key(&review.by) {
+            known.insert(review.by.clone(), forge.access(repo, &review.by).await?);
+        }
+    }
+    Ok(Some(Verdicts(Evidence { reviews, access: known, ..Evidence::default() })))
+}
+
 /// For the docket's roots, and for any further `rules`. `commenter` is looked up in the approvers' teams too.
 pub async fn gather_evidence(
     app: &App,
@@ -27,10 +56,15 @@ pub async fn gather_evidence(
     docket: &Docket,
     mut rules: Vec<Rules>,
     commenter: Option<(&Login, Access)>,
+    just_read: Option<Verdicts>,
 ) -> Result<Evidence, Fault> {
     let (repo, forge) = (&docket.pull.repo, app.forges.of(&docket.pull.repo)?);
+    let verdicts = match just_read {
+        None => read_verdicts(app, docket, &rules).await?,
+        read => read,
+    };
+    let mut evidence = verdicts.map(|Verdicts(evidence)| evidence).unwrap_or_default();
     rules.extend(docket.entries.values().map(|entry| entry.rules(&app.policy, repo)));
-    let mut evidence = Evidence::default();
     // The forge knows nothing of a call, only of the pull request that it may name.
     let Some(pull) = docket.cover.call.as_ref().map_or(Some(pull), |call| call.pull.as_ref()) else {
         return Ok(evidence);
@@ -40,19 +74,12 @@ pub async fn gather_evidence(
     {
         evidence.mergeability = forge.mergeability(pull).await?;
     }
-    if rules.iter().any(Rules::asks_for_reviews) {
-        let linked = if pull.id == docket.pull { None } else { Some(app.store.docket(&pull.id).await?) };
-        evidence.reviews = reviews(forge, linked.as_ref().unwrap_or(docket), &app.policy.commands).await?;
-    }
+
     if let Some((login, access)) = commenter {
         evidence.access.insert(login.clone(), access);
         rules.extend(app.store.queue().await?.rules_guarding(docket, &app.policy));
     }
-    for review in &evidence.reviews {
-        if !evidence.access.contains_key(&review.by) {
-            evidence.access.insert(review.by.clone(), forge.access(repo, &review.by).await?);
-        }
-    }
+
     let Policies { are_on, sets, stand_in, .. } = &app.policy.policies;
     let owners: Vec<_> = sets
         .iter()

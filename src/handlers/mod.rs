@@ -3,11 +3,17 @@
 pub mod calls;
 mod drift;
 mod evidence;
+pub mod freshness;
 pub mod hooks;
 mod inbox;
 mod outbox;
 pub mod survey;
 mod teams;
+mod untouched;
 mod visits;
 
-pub use self::{calls::current_pull, evidence::gather_evidence, visits::visit_pulls};
+pub use self::{
+    calls::current_pull,
+    evidence::{gather_evidence, read_verdicts},
+    visits::visit_pulls,
+};

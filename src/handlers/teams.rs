@@ -7,7 +7,8 @@ use crate::{
     domain::{
         desk::{Occasion, Petition, Survey},
         docket::Docket,
-        permission::{TeamRule, teams_with},
+        names::Repo,
+        permission::{Grant, TeamRule, teams_with},
         pull::PullRequest,
         state::Variables,
     },
@@ -18,72 +19,41 @@ use crate::{
 const DEADLINE: Duration = Duration::from_secs(60);
 
 /// One petition before `team_authz`.
-struct Hearing<'a> {
+pub struct Hearing<'a> {
     app: &'a App,
     script: &'a str,
     args: Vec<String>,
     variables: Variables,
 }
 
-/// Before anything runs for the occasion.
-pub async fn screen(app: &App, occasion: &mut Occasion<'_>, docket: &Docket) -> Result<(), Fault> {
+/// Before anything runs for the occasion. Returns the last hearing, which is the command's if there is one.
+pub async fn screen<'a>(
+    app: &'a App,
+    occasion: &mut Occasion<'_>,
+    docket: &Docket,
+) -> Result<Option<Hearing<'a>>, Fault> {
+    let mut last = None;
     for petition in occasion.petitions(docket, &app.policy) {
-        if !is_granted(app, occasion.pull, &petition).await? {
+        let is_granted = match &app.policy.commands.teams {
+            TeamRule::AnyWriter => true,
+            TeamRule::Listed(grants) => is_in_one(app, &docket.pull.repo, &petition, grants).await?,
+            TeamRule::Script(script) => {
+                let (_removed_when_dropped, workdir) = app.temporary_workdir(&docket.pull.repo)?;
+                last.insert(Hearing::new(app, script, occasion.pull, &petition).await?).passes(&workdir, &[]).await?
+            }
+        };
+        if !is_granted {
             tracing::info!(by = %petition.by, permission = %petition.permission, "no team has the permission");
             occasion.deny(petition, Vec::new());
         }
     }
-    Ok(())
+    Ok(last)
 }
 
-/// Once its roots are known, a script is asked about each.
-pub async fn screen_roots(
-    app: &App,
-    occasion: &mut Occasion<'_>,
-    docket: &Docket,
-    survey: Option<&Survey>,
-) -> Result<(), Fault> {
-    let (TeamRule::Script(script), Some(petition)) = (&app.policy.commands.teams, occasion.command_petition()) else {
-        return Ok(());
-    };
-    let hearing = Hearing::new(app, script, occasion.pull, &petition).await?;
-    let (mut denied, mut checkouts) = (Vec::new(), HashMap::new());
-    for root in occasion.targets(docket, survey, &app.policy) {
-        if !checkouts.contains_key(&root.source) {
-            let (removed_when_dropped, workdir) = app.temporary_workdir(&docket.pull.repo)?;
-            app.check_out(&docket.pull.repo, &root.source, &workdir).await?;
-            checkouts.insert(&root.source, (removed_when_dropped, workdir));
-        }
-        let workdir = &checkouts[&root.source].1;
-        let checkout = workdir.checkout().display().to_string();
-        let about = [
-            ("REPO_ROOT", checkout.as_str()),
-            ("REPO_REL_PATH", root.id.dir.as_str()),
-            ("WORKSPACE", root.id.workspace.as_str()),
-            ("PROJECT_NAME", root.id.name.as_deref().unwrap_or_default()),
-        ];
-        if !hearing.passes(workdir, &about).await? {
-            denied.push(root.id.clone());
-        }
-    }
-    if !denied.is_empty() {
-        occasion.deny(petition, denied);
-    }
-    Ok(())
-}
-
-async fn is_granted(app: &App, pull: &PullRequest, petition: &Petition) -> Result<bool, Fault> {
-    let teams = match &app.policy.commands.teams {
-        TeamRule::AnyWriter => None,
-        TeamRule::Listed(grants) => teams_with(grants, petition.permission, &pull.id.repo),
-        TeamRule::Script(script) => {
-            let (_removed_when_dropped, workdir) = app.temporary_workdir(&pull.id.repo)?;
-            return Hearing::new(app, script, pull, petition).await?.passes(&workdir, &[]).await;
-        }
-    };
-    let Some(teams) = teams else { return Ok(true) };
+async fn is_in_one(app: &App, repo: &Repo, petition: &Petition, grants: &[Grant]) -> Result<bool, Fault> {
+    let Some(teams) = teams_with(grants, petition.permission, repo) else { return Ok(true) };
     for team in &teams {
-        if app.forges.of(&pull.id.repo)?.is_member(team, &petition.by).await? {
+        if app.forges.of(repo)?.is_member(team, &petition.by).await? {
             return Ok(true);
         }
     }
@@ -99,6 +69,39 @@ impl<'a> Hearing<'a> {
         let mut variables = variables::of_the_pull(pull, &petition.invocation);
         variables.insert("COMMAND_NAME".to_owned(), command);
         Ok(Self { app, script, args, variables })
+    }
+
+    /// Once the command's roots are known, the script is asked about each.
+    pub async fn screen_roots(
+        &self,
+        occasion: &mut Occasion<'_>,
+        docket: &Docket,
+        survey: Option<&Survey>,
+    ) -> Result<(), Fault> {
+        let (app, Some(petition)) = (self.app, occasion.command_petition()) else { return Ok(()) };
+        let (mut denied, mut checkouts) = (Vec::new(), HashMap::new());
+        for root in occasion.targets(docket, survey, &app.policy) {
+            if !checkouts.contains_key(&root.source) {
+                let (removed_when_dropped, workdir) = app.temporary_workdir(&docket.pull.repo)?;
+                app.check_out(&docket.pull.repo, &root.source, None, &workdir).await?;
+                checkouts.insert(&root.source, (removed_when_dropped, workdir));
+            }
+            let workdir = &checkouts[&root.source].1;
+            let checkout = workdir.checkout().display().to_string();
+            let about = [
+                ("REPO_ROOT", checkout.as_str()),
+                ("REPO_REL_PATH", root.id.dir.as_str()),
+                ("WORKSPACE", root.id.workspace.as_str()),
+                ("PROJECT_NAME", root.id.name.as_deref().unwrap_or_default()),
+            ];
+            if !self.passes(workdir, &about).await? {
+                denied.push(root.id.clone());
+            }
+        }
+        if !denied.is_empty() {
+            occasion.deny(petition, denied);
+        }
+        Ok(())
     }
 
     async fn passes(&self, workdir: &Workdir, about: &[(&str, &str)]) -> Result<bool, Fault> {

@@ -3,7 +3,7 @@
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use jiff::Timestamp;
-use tokio::task::{self, JoinSet};
+use tokio::{task, task::JoinSet};
 use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 

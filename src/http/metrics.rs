@@ -9,7 +9,8 @@ use crate::{
     app::App,
     domain::{drift::Watch, queue::Run, status::Stage},
     fault::Fault,
-    metrics::{self, Readings, age},
+    metrics,
+    metrics::{Readings, age},
 };
 
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";

@@ -32,8 +32,9 @@ pub fn drift_issue(watch: &Watch, address: &Address) -> (String, String) {
     parts.extend(watch.obstacle.as_ref().map(|why| format!("The last scan could not start. {}", unplannable(why))));
     if watch.drifted() > 0 {
         parts.push(addressed(
-            "To bring it back to the code, comment `/plan` here, have someone else comment `/approve`, then comment `/apply`. To keep a \
-             change from outside, put it in the code. Nothing is mended unasked, and this issue closes once the drift is gone.",
+            "To bring it back to the code, comment `/plan` here, have someone else comment `/approve`, then comment \
+             `/apply`. To keep a change from outside, put it in the code. Nothing is mended unasked, and this issue \
+             closes once the drift is gone.",
             address,
         ));
     }

@@ -70,7 +70,7 @@ pub fn tell<'a>(root: &RootId, line: &'a Line) -> Telling<'a> {
             .output(text, true),
         Line::Refused(obstacles) => {
             let own = |why| obstacle(why).replace("-d DIR`", &format!("{}`", flags(root).replace('`', "'")));
-Telling { notes: obstacles.iter().map(own).collect(), ..Telling::new("**Not applied**") }
+            Telling { notes: obstacles.iter().map(own).collect(), ..Telling::new("**Not applied**") }
         }
         Line::NotStarted(why) => setback(why),
         Line::Deferred { below } => Telling::new("Deferred")
@@ -88,23 +88,25 @@ Telling { notes: obstacles.iter().map(own).collect(), ..Telling::new("**Not appl
             .note(match rescued {
                 Some(plan) => rescue(*plan),
                 None if text.lines().take(3).any(|line| line == "Error: Error acquiring the state lock") => format!(
-                    "Nothing was changed: the state is locked. If you are sure that the lock's holder is gone, comment {}, \
-                     with the id from the output.",
+                    "Nothing was changed: the state is locked. If you are sure that the lock's holder is gone, \
+                     comment {}, with the id from the output.",
                     force_unlock()
                 ),
-                None => "Some changes may have been made. Mend the cause, then comment `/plan` to see what is left.".to_owned(),
+                None => "Some changes may have been made. Mend the cause, then comment `/plan` to see what is left."
+                    .to_owned(),
             })
             .output(text, true),
         Line::Interrupted { text, rescued } => Telling::new("**Interrupted**")
             .note(format!(
                 "The apply was interrupted and will not be repeated, and applies in its group are paused. To recover: \
-                 (1) make sure that the engine no longer runs; (2) import or delete what it made that the state lacks; \
-                 (3) if it left the state locked, comment {}; (4) comment `/resume`; (5) comment `/plan`.",
+                 (1) make sure that the engine no longer runs; (2) import or delete what it made that the state \
+                 lacks; (3) if it left the state locked, comment {}; (4) comment `/resume`; (5) comment `/plan`.",
                 force_unlock()
             ))
             .maybe(rescued.map(rescue))
             .output(text, true),
-        Line::Scanned => Telling::new("Scanned"), Line::LockRemoved => Telling::new("Lock removed").note("Comment `/plan` for a new plan."),
+        Line::Scanned => Telling::new("Scanned"),
+        Line::LockRemoved => Telling::new("Lock removed").note("Comment `/plan` for a new plan."),
         Line::LockKept { text } => Telling::new("**Lock not removed**")
             .note("The output names the cause. Check the lock's id, and ask again.")
             .output(text, true),
@@ -113,9 +115,9 @@ Telling { notes: obstacles.iter().map(own).collect(), ..Telling::new("**Not appl
 
 fn rescue(plan: PlanId) -> String {
     format!(
-        "**The backend did not take the new state**, so plangate has kept it, and applies in this group are paused. Have \
-         an operator run `plangate export-state {plan} > errored.tfstate` and push that with `state push`. Then comment \
-         `/resume` and `/plan`."
+        "**The backend did not take the new state**, so plangate has kept it, and applies in this group are paused. \
+         Have an operator run `plangate export-state {plan} > errored.tfstate` and push that with `state push`. Then \
+         comment `/resume` and `/plan`."
     )
 }
 
@@ -134,7 +136,7 @@ fn plan<'a>(root: &RootId, shown: &'a Shown) -> Telling<'a> {
 }
 
 /// What is out of the ordinary about a plan.
-pub fn remarks(Shown { plan, fate, twin, held_by, alarms, .. }: &Shown) -> Vec<String> {
+pub fn remarks(Shown { plan, fate, twin, held_by, alarms, made_for, .. }: &Shown) -> Vec<String> {
     let is_an_edit = plan.args.edit().is_some();
     let given = plan.args.by().map(|by| {
         format!(
@@ -158,14 +160,26 @@ pub fn remarks(Shown { plan, fate, twin, held_by, alarms, .. }: &Shown) -> Vec<S
     let twin = twin
         .as_ref()
         .map(|twin| format!("Its state is that of the protected root {}, whose rules it takes.", code(twin)));
-    let held = held_by.as_ref().map(|holder| format!("**{holder} has applied here and is not merged**, so this plan may undo its changes. An apply waits for {holder}."));
+    let held = held_by.as_ref().map(|holder| {
+        format!(
+            "**{holder} has applied here and is not merged**, so this plan may undo its changes. An apply waits for \
+             {holder}."
+        )
+    });
     let fixed = fixed.into_iter().filter(|(applies, _)| *applies).map(|(_, note)| note.to_owned());
-    given
-        .into_iter()
-        .chain(fixed)
+    let kept = made_for.as_ref().map(|head| {
+        format!(
+            "The plan of {} stands, since nothing that it reads has changed. `/plan` makes a new one.",
+            code(head.short())
+        )
+    });
+    // The arguments can be long, and what comes last is cut first.
+    fixed
         .chain(twin)
         .chain(alarms.iter().filter_map(super::checks::alarm))
         .chain(held)
+        .chain(kept)
+        .chain(given)
         .collect()
 }
 
@@ -200,7 +214,9 @@ fn replanned<'a>(root: &RootId, stale: Staleness, differs: &Difference, shown: &
     let mut telling = plan(root, shown);
     if shown.plan.has_changes() {
         telling.result = format!("Planned again: {}", telling.result);
-        telling.notes.insert(0, difference::summary(differs));
+        let lost = code_list(shown.highlights.dangers.iter().map(|danger| &danger.address));
+        let lost = (!lost.is_empty()).then(|| format!("**It destroys or replaces** {lost}."));
+        telling.notes.splice(..0, [difference::summary(differs)].into_iter().chain(lost));
         telling.output = telling
             .output
             .map(|whole| Output { text: difference::text(&shown.outline, differs).into(), ..whole })

@@ -2,16 +2,14 @@
 
 use serde_json::{Value, json};
 
-use crate::{
-    domain::{
-        account::{Account, ForgeKind},
-        drift::{Drift, Watch},
-        errand::Notice,
-        names::{Login, Repo},
-        plan::Action,
-        pull::{PullRequest, PullState},
-    },
-    render::RootId,
+use crate::domain::{
+    account::{Account, ForgeKind},
+    drift::{Drift, Watch},
+    errand::Notice,
+    names::{Login, Repo},
+    plan::Action,
+    pull::{PullRequest, PullState},
+    root::RootId,
 };
 
 const NO_ROOTS: &str = "No root with a backend is in this environment. Check its name.";

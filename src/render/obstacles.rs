@@ -35,43 +35,82 @@ pub fn obstacle(obstacle: &Obstacle) -> String {
             "The plan was not yet shown when the apply was asked for. Review it, then comment `/apply` again.".into()
         }
         Obstacle::StateInCheckout => "The state would be kept in the checkout and lost with it. Give the root a \
-            `backend` block: a remote one, or `local` with an absolute `path` (for a workspace, `workspace_dir`)."
+                                      `backend` block: a remote one, or `local` with an absolute `path` (for a \
+                                      workspace, `workspace_dir`)."
             .into(),
-        Obstacle::NoPlanFile => "The workflow leaves no plan file for its apply, and a protected environment applies nothing else. Have it write and apply `$PLANFILE`.".into(),
-        Obstacle::NotMergeable => "The pull request must be mergeable first. Settle its conflicts, reviews and required checks, then give the command again.".into(),
-        Obstacle::NotApprovedToPlan => "This commit needs an approving review before it is planned. Get one, then comment `/plan`.".into(),
-Obstacle::ProtectedFromApi => "The API never applies in a protected environment. Open a pull request.".into(),
-Obstacle::OtherCode => "The pull request's approvals are for other code than this. Give its head as the `Ref`.".into(),
-Obstacle::ChangesRequested(by) => format!(
+        Obstacle::NoPlanFile => "The workflow leaves no plan file for its apply, and a protected environment applies \
+                                 nothing else. Have it write and apply `$PLANFILE`."
+            .into(),
+        Obstacle::NotMergeable => "The pull request must be mergeable first. Settle its conflicts, reviews and \
+                                   required checks, then give the command again."
+            .into(),
+        Obstacle::NotApprovedToPlan => {
+            "This commit needs an approving review before it is planned. Get one, then comment `/plan`.".into()
+        }
+        Obstacle::ProtectedFromApi => "The API never applies in a protected environment. Open a pull request.".into(),
+        Obstacle::OtherCode => {
+            "The pull request's approvals are for other code than this. Give its head as the `Ref`.".into()
+        }
+        Obstacle::ChangesRequested(by) => format!(
             "Changes are requested by {}. That review must be dismissed, or followed by their approval.",
             code_list(by)
         ),
-        Obstacle::TooFewApprovals { needed, from, count, merged, alarms } => {
-alarms.iter().filter_map(checks::alarm).chain([shortfall(*needed, from, count, *merged)]).collect::<Vec<_>>().join(" ")
-}
-Obstacle::CheckUnfinished(name) => format!("The check {} has no result yet. Comment `/apply` again once it has, or `/plan` if it was stopped.", code(name)),
-Obstacle::CheckBroken(name) => format!("The check {} could not run: see the plan's comment. Mend the cause, then comment `/plan`.", code(name)),
-Obstacle::CheckFailed(name) => format!("The check {} blocks this apply. Push a fix for its findings in the plan's comment.", code(name)),
-Obstacle::PolicyFailed { set, owners, .. } if owners.is_empty() => format!("The plan breaks the policy {}, which has no owner to waive it. Push a fix.", code(set)),
-Obstacle::PolicyFailed { set, owners, missing } => format!("The plan breaks the policy {}. Push a fix, or have {missing} of {} comment `/approve_policies`.", code(set), code_list(owners)),
-Obstacle::Guard(breach) => format!("**A guard refuses this plan**: {}. Change the code, or have the guard changed in the server's repos.yaml.", checks::breach(breach)),
-        Obstacle::NotMerged(Trigger::OnMerge) => "This environment applies by itself on the merge. Merge the pull request once it is approved.".into(),
+        Obstacle::TooFewApprovals { needed, from, count, merged, alarms } => alarms
+            .iter()
+            .filter_map(checks::alarm)
+            .chain([shortfall(*needed, from, count, *merged)])
+            .collect::<Vec<_>>()
+            .join(" "),
+        Obstacle::CheckUnfinished(name) => format!(
+            "The check {} has no result yet. Comment `/apply` again once it has, or `/plan` if it was stopped.",
+            code(name)
+        ),
+        Obstacle::CheckBroken(name) => format!(
+            "The check {} could not run: see the plan's comment. Mend the cause, then comment `/plan`.",
+            code(name)
+        ),
+        Obstacle::CheckFailed(name) => {
+            format!("The check {} blocks this apply. Push a fix for its findings in the plan's comment.", code(name))
+        }
+        Obstacle::PolicyFailed { set, owners, .. } if owners.is_empty() => {
+            format!("The plan breaks the policy {}, which has no owner to waive it. Push a fix.", code(set))
+        }
+        Obstacle::PolicyFailed { set, owners, missing } => format!(
+            "The plan breaks the policy {}. Push a fix, or have {missing} of {} comment `/approve_policies`.",
+            code(set),
+            code_list(owners)
+        ),
+        Obstacle::Guard(breach) => format!(
+            "**A guard refuses this plan**: {}. Change the code, or have the guard changed in the server's repos.yaml.",
+            checks::breach(breach)
+        ),
+        Obstacle::NotMerged(Trigger::OnMerge) => {
+            "This environment applies by itself on the merge. Merge the pull request once it is approved.".into()
+        }
         Obstacle::NotMerged(_) => "This environment applies after the merge. Merge, then comment `/apply`.".into(),
-        Obstacle::Deferred => "It is planned once the layers below it are applied. Review that plan, then comment `/apply`.".into(),
-        Obstacle::DestroyNotNamed => "A deleted root is destroyed only by name. Comment `/apply -d DIR`, or `/skip -d DIR` to keep its resources.".into(),
+        Obstacle::Deferred => {
+            "It is planned once the layers below it are applied. Review that plan, then comment `/apply`.".into()
+        }
+        Obstacle::DestroyNotNamed => "A deleted root is destroyed only by name. Comment `/apply -d DIR`, or `/skip -d \
+                                      DIR` to keep its resources."
+            .into(),
         Obstacle::MayHaveMoved(heir) => format!(
-            "Its state may now be that of {}, and then nothing must be destroyed. Wait for that root's plan, or mend it.",
+            "Its state may now be that of {}, and then nothing must be destroyed. Wait for that root's plan, or mend \
+             it.",
             code(heir)
         ),
         Obstacle::Cycle(roots) => format!(
             "These roots read each other's state in a cycle, so none can go first: {}. Remove one of the \
              `terraform_remote_state` blocks or `depends_on` entries.",
-            code_list(roots.iter().collect::<BTreeSet<_>>())),
- Obstacle::OthersFirst(roots) => format!("{} must be applied first. Apply or `/skip` that, then comment `/apply`.", code_list(roots)),
+            code_list(roots.iter().collect::<BTreeSet<_>>())
+        ),
+        Obstacle::OthersFirst(roots) => {
+            format!("{} must be applied first. Apply or `/skip` that, then comment `/apply`.", code_list(roots))
+        }
         Obstacle::OutsideWindow(closure) => format!("{} Comment `/apply` {}.", closed(closure), opening(closure)),
         Obstacle::Deadlock { holder, theirs, ours } => format!(
-            "It would wait for ever: {holder} holds {}, and waits in turn for this pull request's hold on {}. Comment {} \
-             here, or {} there.",
+            "It would wait for ever: {holder} holds {}, and waits in turn for this pull request's hold on {}. Comment \
+             {} here, or {} there.",
             code(theirs),
             code(ours),
             code(format!("/unlock {}", flags(ours))),

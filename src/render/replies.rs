@@ -44,23 +44,21 @@ pub fn reply(reply: &Reply) -> askama::Result<String> {
             format!("Nothing was done, because {} has no write access here. Ask someone who has.", code(login))
         }
         Reply::AccessUnknown(login) => format!(
-            "Nothing was done, because the forge does not tell the bot whether {} has write access. If they have, make \
-             the bot an administrator of this repository and a member of their team.",
+            "Nothing was done, because the forge does not tell the bot whether {} has write access. If they have, \
+             make the bot an administrator of this repository and a member of their team.",
             code(login)
         ),
-        Reply::Fork => "This server does not plan pull requests from forks, because planning runs their code. \
-            Push the branch to this repository, or have the server started with `--allow-fork-prs`."
+        Reply::Fork => "This server does not plan pull requests from forks, because planning runs their code. Push \
+                        the branch to this repository, or have the server started with `--allow-fork-prs`."
             .into(),
         Reply::Closed => obstacle(&Obstacle::Closed),
         Reply::Unplannable(why @ Unplannable::HookFailed { text }) => {
             format!("Nothing was planned. {}\n\n{}", unplannable(why), quoted(text))
         }
         Reply::Unplannable(why) => format!("Nothing was planned. {}", unplannable(why)),
-        Reply::HookFailed => {
-            "**A pre-workflow hook has failed**, so the plans may lack what it makes. The server's log has its \
-            output. Mend the cause, then comment `/plan`."
-                .into()
-        }
+        Reply::HookFailed => "**A pre-workflow hook has failed**, so the plans may lack what it makes. The server's \
+                              log has its output. Mend the cause, then comment `/plan`."
+            .into(),
         Reply::NothingAffected => "This pull request affects no root. `/plan -d DIR` plans one all the same.".into(),
         Reply::NothingDrifted => "The last scan found no drift. `/plan -d DIR` plans a root all the same.".into(),
         Reply::NoSuchRoot { asked, known } => no_such_root(asked, known),
@@ -101,16 +99,17 @@ pub fn reply(reply: &Reply) -> askama::Result<String> {
             "Nothing was done: it is not known where that root's state is. Comment `/plan` first.".into()
         }
         Reply::StateInUse(by) => format!(
-            "Nothing was done: a run of {by} is using that state, and the lock may be its own. Try again when it has ended."
+            "Nothing was done: a run of {by} is using that state, and the lock may be its own. Try again when it has \
+             ended."
         ),
         Reply::ClosedWithChanges { roots } => format!(
-            "**This pull request was closed with changes that are applied and not merged**, in {}. The next apply there \
-             will undo them. To keep them, reopen and merge it.",
+            "**This pull request was closed with changes that are applied and not merged**, in {}. The next apply \
+             there will undo them. To keep them, reopen and merge it.",
             code_list(roots)
         ),
         Reply::GaveUp { cause } => format!(
-            "The latest push or command could not be handled. Mend the cause, then give the command again, or \
-             comment `/plan`.\n\n{}",
+            "The latest push or command could not be handled. Mend the cause, then give the command again, or comment \
+             `/plan`.\n\n{}",
             quoted(cause)
         ),
     })
@@ -131,7 +130,8 @@ pub fn unplannable(why: &Unplannable) -> String {
             code(workflow)
         ),
         Unplannable::TooManyRoots { found, limit } => format!(
-            "This would plan {}, and the limit is {limit}. Split the pull request, or raise the server's `--max-roots`.",
+            "This would plan {}, and the limit is {limit}. Split the pull request, or raise the server's \
+             `--max-roots`.",
             count(*found, "root")
         ),
     }

@@ -9,10 +9,7 @@ use super::{
     lines::{Output, Telling, tell},
     markdown::{cell, code, code_list, fence_bytes, fenced, whole_lines},
 };
-use crate::{
-    domain::{root::RootId, text::clip},
-    render::Report,
-};
+use crate::domain::{report::Report, root::RootId, text::clip};
 
 /// A link costs as much as several rows.
 pub const MOST_LINKS: usize = 40;
@@ -28,7 +25,6 @@ const UNFOLDED_BYTES: usize = 6000;
 #[template(path = "runs.md", config = "src/render/askama.toml", escape = "none")]
 struct Runs<'a> {
     title: &'a str,
-
     rows: Vec<(String, String)>,
     checks: String,
     notes: String,
@@ -57,7 +53,6 @@ pub fn render(
     let tellings: Vec<_> = lines.iter().map(|(root, line)| (root, tell(root, line))).collect();
     let mut runs = Runs {
         title,
-
         rows: tellings.iter().map(|(root, telling)| (name(root), telling.result.clone())).collect(),
         checks: super::checks::section(checks, code_url, &addressed("`/approve_policies`", address)),
         notes: whole_lines(&addressed(&notes(&tellings), address), NOTES_BYTES),

@@ -10,7 +10,8 @@ use crate::domain::{
     plan::{Action, Plan},
     report::{Line, NextStep, Shown},
     root::{Fate, RootId},
-    samples::{self, seeded},
+    samples,
+    samples::seeded,
 };
 
 fn planned(action: Action, text: String) -> Line {
@@ -21,6 +22,7 @@ fn planned(action: Action, text: String) -> Line {
         outline,
         highlights,
         novelty: None,
+        made_for: None,
         next: NextStep::Nothing,
         fate: Fate::Changed,
         twin: None,
@@ -38,7 +40,7 @@ fn render(lines: BTreeMap<RootId, Line>) -> String {
         webhook_secret: "s".into(),
     };
     let setting = Setting { policy: &samples::policy(), account: &account, pull: &samples::pull_id(1), links: None };
-    let heading = Heading::Plans { head: samples::sha('a'), dropped: Vec::new() };
+    let heading = Heading::Plans { head: samples::sha('a'), dropped: Vec::new(), part: None };
     comment(&Report { heading, lines, checks: BTreeMap::new(), runs: BTreeMap::new(), is_outdated: false }, &setting)
         .unwrap()
 }

@@ -19,12 +19,17 @@ pub fn wait(wait: &Wait) -> String {
             code(root)
         ),
         Wait::Stopped(by) => {
-            format!("{} has stopped all applies. This one starts by itself once they are let go on.", code(by))
+            format!(
+                "{} has stopped all applies. This one starts by itself once an admin lets applies go on, on the \
+                 server's first page.",
+                code(by)
+            )
         }
         Wait::Layer(root) => format!("It starts by itself once {} is applied.", code(root)),
         Wait::Calendar(closure) => format!("{} It starts by itself {}.", closed(closure), opening(closure)),
         Wait::Paused { group, by } => format!(
-            "Applies in {} are paused, because an apply of {by} did not end cleanly. Once that is checked, comment `/resume`.",
+            "Applies in {} are paused, because an apply of {by} did not end cleanly. Once that is checked, comment \
+             `/resume`.",
             code(group)
         ),
     }

@@ -14,9 +14,7 @@ pub(super) struct Diff<'a> {
 
 impl<'a> Diff<'a> {
     pub fn between(before: &'a Index, after: &'a Index) -> Self {
-        let files = after.tree.0.iter().chain(&before.tree.0);
-        let files = files.filter(|(path, _)| after.tree.0.get(*path) != before.tree.0.get(*path));
-        Self { before, after, files: Tree(files.map(|(path, file)| (path.clone(), file.clone())).collect()) }
+        Self { before, after, files: after.tree.difference(&before.tree) }
     }
 
     /// The changed files that affect `root`, by the projects that `judge` lists.

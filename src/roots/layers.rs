@@ -1,25 +1,34 @@
 //! Which roots are built on which: one is above another if it reads that one's state, or names it as a dependency.
 
-use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::{
+    borrow::Cow,
+    collections::{BTreeMap, BTreeSet, VecDeque},
+};
 
-use super::Index;
+use super::{Index, Writers};
 use crate::domain::{root::RootId, state::StateKey};
 
 pub struct Layers<'a> {
     index: &'a Index,
-    writers: BTreeMap<StateKey, Vec<RootId>>,
+    writers: Cow<'a, Writers>,
     by_name: BTreeMap<&'a String, &'a RootId>,
 }
 
 impl<'a> Layers<'a> {
     /// Among the index's roots and `others`, such as one of them in another workspace.
     pub fn new(index: &'a Index, others: &BTreeSet<RootId>) -> Self {
-        let mut writers: BTreeMap<_, Vec<_>> = BTreeMap::new();
-        for root in index.roots.union(others) {
-            if let Some(state) = index.state(root).as_ref().and_then(|state| state.key()) {
-                writers.entry(state.clone()).or_default().push(root.clone());
-            }
-        }
+        let state = |root: &RootId| Some((index.state(root)?.key()?.clone(), root.clone()));
+        let add = |writers: &mut Writers, (state, root)| writers.entry(state).or_default().push(root);
+        let mut writers = Cow::Borrowed(index.writers.get_or_init(|| {
+            let mut writers = Writers::new();
+            index.roots.iter().filter_map(state).for_each(|writer| add(&mut writers, writer));
+            writers
+        }));
+        others
+            .iter()
+            .filter(|root| !index.roots.contains(root))
+            .filter_map(state)
+            .for_each(|writer| add(writers.to_mut(), writer));
         let by_name = index.projects.keys().filter_map(|root| Some((root.name.as_ref()?, root))).collect();
         Self { index, writers, by_name }
     }

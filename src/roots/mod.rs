@@ -1,6 +1,7 @@
 //! Which roots a tree has, what each reads, and which of them a change affects. Nothing here runs any code.
 
 mod changes;
+mod confinement;
 mod facts;
 mod json;
 mod layers;
@@ -8,6 +9,7 @@ mod links;
 mod modules;
 mod named_paths;
 mod projects;
+mod protected;
 mod reader;
 mod recipes;
 mod states;
@@ -17,7 +19,7 @@ mod terragrunt;
 
 use std::{
     collections::{BTreeMap, BTreeSet},
-    sync::Arc,
+    sync::{Arc, Mutex, OnceLock},
 };
 
 use self::{
@@ -28,9 +30,10 @@ use self::{
     terragrunt::Units,
 };
 pub use self::{
-    reader::{Reader, SIZE_LIMIT},
+    protected::Protected,
+    reader::{Parsed, Reader, SIZE_LIMIT},
     states::Surroundings,
-    survey::{Protected, Trees},
+    survey::Trees,
 };
 use crate::domain::{
     args::PlanArgs,
@@ -39,6 +42,7 @@ use crate::domain::{
     plan::Digest,
     root::{Fate, Root, RootId, Source, Workspace},
     selector::Selector,
+    state::StateKey,
     tree::Tree,
 };
 
@@ -48,8 +52,7 @@ const LIBRARY_FOLDERS: [&str; 8] =
 
 /// The Terraform code of one tree.
 pub struct Index {
-    source: Source,
-    tree: Tree,
+    tree: Arc<Tree>,
     links: Links,
     modules: Modules,
     units: Units,
@@ -61,12 +64,34 @@ pub struct Index {
     surroundings: Arc<Surroundings>,
     value_files: ValueFiles,
     version_files: VersionFiles,
+    /// Of the files that any root may read.
+    common_files: OnceLock<Digest>,
+    writers: OnceLock<Writers>,
+    /// By the workspaces that were searched.
+    protected: Mutex<BTreeMap<BTreeSet<Workspace>, Arc<Writers>>>,
+}
+
+/// The roots that have each state.
+type Writers = BTreeMap<StateKey, Vec<RootId>>;
+
+/// An index, with one of the commits that have its tree.
+#[derive(Clone)]
+pub struct Snapshot {
+    pub source: Source,
+    pub index: Arc<Index>,
+}
+
+impl std::ops::Deref for Snapshot {
+    type Target = Index;
+
+    fn deref(&self) -> &Index {
+        &self.index
+    }
 }
 
 impl Index {
     pub fn build(
-        source: Source,
-        tree: Tree,
+        tree: Arc<Tree>,
         manifest: Manifest,
         surroundings: Arc<Surroundings>,
         reader: &mut Reader<'_>,
@@ -85,7 +110,6 @@ impl Index {
         let root_dirs = found.union(&listed).map(|dir| (*dir).clone()).collect();
         let value_files = ValueFiles::new();
         let mut index = Self {
-            source,
             tree,
             links,
             modules,
@@ -97,6 +121,9 @@ impl Index {
             surroundings,
             value_files,
             version_files,
+            common_files: OnceLock::new(),
+            writers: OnceLock::new(),
+            protected: Mutex::default(),
         };
         index.value_files = index.read_value_files(reader)?;
         Ok(index)
@@ -141,6 +168,18 @@ impl Index {
         listed.chain(unlisted).filter(|id| !affected.contains(id)).collect()
     }
 
+    fn digest_of<'a>(&self, files: impl IntoIterator<Item = &'a RepoPath>) -> Digest {
+        let files = files.into_iter().filter_map(|path| self.tree.0.get_key_value(path));
+        Digest::of(files.map(|(path, file)| format!("{path}\0{:?}\0{}", file.kind, file.blob.0)))
+    }
+
+    /// In any workspace.
+    fn has_root(&self, root: &RootId) -> bool {
+        self.root_dirs.contains(&root.dir)
+    }
+}
+
+impl Snapshot {
     /// Any directory with code in it can be planned, when someone names it.
     pub fn root(&self, id: &RootId, args: &PlanArgs) -> Option<Root> {
         // A directory that is listed, but not under this name or workspace, must not shed its project's rules.
@@ -155,11 +194,12 @@ impl Index {
         read.extend(args.files().filter_map(|file| id.dir.join(file)).flat_map(|file| self.files_at(&file)));
         let patterns = project.and_then(|project| project.when_modified.as_deref()).unwrap_or_default();
         read.extend(projects::selected(patterns, |dir| self.tree.under(dir)));
-        let files = read.iter().filter_map(|path| self.tree.0.get_key_value(*path));
+        let recipe = self.recipe(id, &read);
         Some(Root {
+            confinement: self.confinement(id, &recipe, &read).filter(|_| args.in_full().is_empty()),
             id: id.clone(),
             source: self.source.clone(),
-            inputs: Digest::of(files.map(|(path, file)| format!("{path}\0{:?}\0{}", file.kind, file.blob.0))),
+            inputs: self.digest_of(read.iter().copied()),
             fate: Fate::Changed,
             state: self.state(id),
             twin: None,
@@ -168,14 +208,9 @@ impl Index {
             below: BTreeSet::new(),
             order: project.map_or(0, |project| project.order),
             fed_by: self.units.get(&id.dir).into_iter().flat_map(|unit| unit.fed_by.keys().cloned()).collect(),
-            recipe: self.recipe(id, &read),
+            recipe,
             requirements: project.map(|project| project.requirements.clone()).unwrap_or_default(),
         })
-    }
-
-    /// In any workspace.
-    fn has_root(&self, root: &RootId) -> bool {
-        self.root_dirs.contains(&root.dir)
     }
 }
 

@@ -6,7 +6,7 @@ use std::{
 };
 
 use super::{
-    facts::{Declarations, Facts},
+    facts::{Declarations, Facts, Values},
     links::Links,
     named_paths::NamedPath,
     reader::Reader,
@@ -15,7 +15,7 @@ use super::{
 use crate::domain::{
     path::RepoPath,
     plan::Distribution,
-    tree::{FileKind, Tree},
+    tree::{File, FileKind, Tree},
     version::Constraint,
 };
 
@@ -25,6 +25,8 @@ pub struct Module {
     /// Its `required_version`, as each engine would read it.
     pub requires: BTreeMap<Distribution, Constraint>,
     pub declarations: Declarations,
+    /// Empty unless its declarations need them.
+    pub values: Values,
     /// The directories of the local modules that it calls.
     pub calls: Vec<RepoPath>,
     /// The directories that its symlinked code lives in.
@@ -37,7 +39,7 @@ pub struct Module {
 }
 
 pub struct Modules {
-    by_dir: BTreeMap<RepoPath, Module>,
+    by_dir: BTreeMap<RepoPath, Box<Module>>,
 }
 
 /// Whether the engine would load the file as code.
@@ -47,8 +49,12 @@ pub fn is_code(path: &RepoPath) -> bool {
 }
 
 pub fn is_hidden(path: &RepoPath) -> bool {
-    path.file_name().starts_with('.')
-        || path.segments().any(|folder| matches!(folder, ".terraform" | ".terragrunt-cache"))
+    let is_a_cache = |folder| matches!(folder, ".terraform" | ".terragrunt-cache");
+    path.file_name().starts_with('.') || (path.as_str().contains(".terra") && path.segments().any(is_a_cache))
+}
+
+fn is_prose(path: &RepoPath) -> bool {
+    path.as_str().rsplit_once('.').is_some_and(|(_, extension)| extension.eq_ignore_ascii_case("md"))
 }
 
 fn is_override(path: &RepoPath) -> bool {
@@ -74,15 +80,34 @@ impl Modules {
         reader: &mut Reader<'_>,
     ) -> io::Result<Self> {
         let mut modules = Self { by_dir: BTreeMap::new() };
-        let mut code: Vec<_> = tree.0.keys().filter(|path| is_code(path)).collect();
+        let mut code: Vec<_> = tree.0.iter().filter(|(path, _)| is_code(path)).collect();
         // The engine reads override files last, so their backend wins.
-        code.sort_by_key(|path| is_override(path));
-        for path in code {
-            let facts =
-                links.open(tree, path).map(|file| reader.facts(path, &file.blob)).transpose()?.unwrap_or_default();
-            let module = modules.at(&path.parent().unwrap_or_else(RepoPath::top));
-            module.add_code(path, links, &facts);
-            module.add_constraints(path, tree, &facts.required_versions);
+        code.sort_by_cached_key(|(path, _)| is_override(path));
+        let open = |path, file| match file {
+            &File { kind: FileKind::Plain | FileKind::Executable, .. } => Some(file),
+            _ => links.open(tree, path),
+        };
+        let by_dir = || code.chunk_by(|(one, _), (other, _)| one.folders().next() == other.folders().next());
+        for files in by_dir() {
+            let dir = files[0].0.parent().unwrap_or_else(RepoPath::top);
+            let module = modules.at(&dir);
+            for &(path, file) in files {
+                let facts =
+                    open(path, file).map(|file| reader.facts(path, &file.blob)).transpose()?.unwrap_or_default();
+                module.add_code(&dir, links, &facts);
+                module.add_constraints(path, tree, &facts.required_versions);
+                let home = (file.kind == FileKind::Symlink).then(|| links.follow(path).parent()).flatten();
+                module.borrows.extend(home.filter(|home| *home != dir));
+            }
+        }
+        for files in by_dir() {
+            let module = modules.at(&files[0].0.parent().unwrap_or_else(RepoPath::top));
+            let needed = if module.declarations.need_values() { files } else { &[] };
+            for (path, file) in needed.iter().filter_map(|&(path, file)| Some((path, open(path, file)?))) {
+                let values = reader.values(path, &file.blob)?;
+                module.values.defaults.extend(values.defaults.clone());
+                module.values.locals.extend(values.locals.clone());
+            }
         }
         for dir in listed {
             modules.at(dir).call(links.has_one_in(dir).then_some(dir), links);
@@ -99,11 +124,11 @@ impl Modules {
     }
 
     pub fn get(&self, dir: &RepoPath) -> Option<&Module> {
-        self.by_dir.get(dir)
+        self.by_dir.get(dir).map(AsRef::as_ref)
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (&RepoPath, &Module)> {
-        self.by_dir.iter()
+        self.by_dir.iter().map(|(dir, module)| (dir, &**module))
     }
 
     /// The module in `root`, and those that it calls at any depth.
@@ -112,7 +137,7 @@ impl Modules {
         while let Some(dir) = pending.pop() {
             if let Some((dir, module)) = self.by_dir.get_key_value(dir).filter(|(dir, _)| seen.insert(*dir)) {
                 pending.extend(&module.calls);
-                reached.push((dir, module));
+                reached.push((dir, &**module));
             }
         }
         reached
@@ -120,25 +145,25 @@ impl Modules {
 
     /// Gives each file to the nearest module above it. Prose and hidden folders belong to none.
     fn share_out(&mut self, tree: &Tree) {
-        for (path, file) in tree.0.iter().filter(|(path, _)| !path.file_name().to_ascii_lowercase().ends_with(".md")) {
-            let mut folders = path.parent().into_iter().flat_map(RepoPath::upwards);
-            let owner = folders.find(|dir| self.by_dir.contains_key(dir) || dir.file_name().starts_with('.'));
-            if let Some(module) = owner.and_then(|dir| self.by_dir.get_mut(&dir)) {
-                module.files.push(path.clone());
-                if file.kind == FileKind::Symlink {
-                    module.links.push(path.clone());
-                }
+        let files: Vec<_> = tree.0.iter().filter(|(path, _)| !is_prose(path)).collect();
+        for files in files.chunk_by(|(one, _), (other, _)| one.folders().next() == other.folders().next()) {
+            let is_hidden = |dir: &str| dir.rsplit('/').next().is_some_and(|name| name.starts_with('.'));
+            let owner = files[0].0.folders().find(|dir| self.by_dir.contains_key(*dir) || is_hidden(dir));
+            if let Some(module) = owner.and_then(|dir| self.by_dir.get_mut(dir)) {
+                module.files.extend(files.iter().map(|(path, _)| (*path).clone()));
+                module.links.extend(
+                    files.iter().filter(|(_, file)| file.kind == FileKind::Symlink).map(|(path, _)| (*path).clone()),
+                );
             }
         }
     }
 }
 
 impl Module {
-    fn add_code(&mut self, path: &RepoPath, links: &Links, facts: &Facts) {
-        let dir = path.parent().unwrap_or_else(RepoPath::top);
+    fn add_code(&mut self, dir: &RepoPath, links: &Links, facts: &Facts) {
         facts.local_modules.iter().for_each(|source| self.call(dir.join(source).as_ref(), links));
         self.has_code = true;
-        self.borrows.extend(links.follow(path).parent().filter(|home| *home != dir));
+
         self.named.extend(facts.named.iter().cloned());
         self.declarations.absorb(facts.declarations.clone());
     }

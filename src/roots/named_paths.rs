@@ -23,6 +23,10 @@ enum Anchor {
 }
 
 impl NamedPath {
+    pub fn as_str(&self) -> &str {
+        &self.path
+    }
+
     pub fn resolve(&self, module: &RepoPath, root: &RepoPath) -> Option<RepoPath> {
         let from = if self.from == Anchor::Module { module } else { root };
         // A module's own folder adds nothing but the other roots below it.

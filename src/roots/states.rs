@@ -3,10 +3,12 @@
 use std::{
     collections::{BTreeMap, BTreeSet},
     io,
+    sync::Arc,
 };
 
 use super::{
     Index, Reader,
+    facts::{Straying, Values},
     modules::Module,
     term::{Scope, Term, Terms},
 };
@@ -14,6 +16,7 @@ use crate::domain::{
     path::RepoPath,
     root::{RootId, Workspace},
     state::{Backend, Setting, StateHome, StateKey, Variables},
+    tree::File,
     workflow::{EngineStep, expand, flag_values},
 };
 
@@ -28,7 +31,12 @@ pub struct Surroundings {
 }
 
 /// The files of values that the roots load, by path.
-pub type ValueFiles = BTreeMap<RepoPath, Terms>;
+pub type ValueFiles = BTreeMap<RepoPath, ValueFile>;
+
+pub struct ValueFile {
+    values: Arc<Values>,
+    pub straying: Straying,
+}
 
 impl Surroundings {
     pub fn new(variables: Variables) -> Self {
@@ -43,15 +51,13 @@ impl Surroundings {
 impl Index {
     pub(super) fn read_value_files(&self, reader: &mut Reader<'_>) -> io::Result<ValueFiles> {
         let mut files = ValueFiles::new();
-        for root in self
-            .roots
-            .iter()
-            .filter(|root| self.modules.get(&root.dir).is_some_and(|module| module.declarations.backend.is_some()))
-        {
+        for root in &self.roots {
             for path in self.variable_files(root).into_iter().chain(self.backend_files(root)) {
-                let facts =
-                    self.links.open(&self.tree, &path).map(|file| reader.facts(&path, &file.blob)).transpose()?;
-                files.insert(path, facts.map(|facts| facts.values.clone()).unwrap_or_default());
+                if let Some(File { blob, .. }) = self.links.open(&self.tree, &path) {
+                    let (values, straying) =
+                        (reader.values(&path, blob)?, reader.facts(&path, blob)?.declarations.straying);
+                    files.insert(path, ValueFile { values, straying });
+                }
             }
         }
         Ok(files)
@@ -68,7 +74,7 @@ impl Index {
         self.configured_recipe(root).workflow.values_of(step, flag).into_iter().map(move |text| expand(&text, value))
     }
 
-    fn backend_config(&self, root: &RootId) -> impl Iterator<Item = Option<String>> {
+    pub(super) fn backend_config(&self, root: &RootId) -> impl Iterator<Item = Option<String>> {
         self.surroundings.backend_config.iter().cloned().map(Some).chain(self.workflow_values(
             root,
             EngineStep::Init,
@@ -89,7 +95,9 @@ impl Index {
         let own = self.modules.get(&root.dir).into_iter().flat_map(|module| &module.files);
         let named = |is_one: fn(&str) -> bool| {
             own.clone().filter(move |file| {
-                is_one(file.file_name().trim_end_matches(".json")) && file.parent().as_ref() == Some(&root.dir)
+                file.as_str().contains(".tfvars")
+                    && is_one(file.file_name().trim_end_matches(".json"))
+                    && file.folders().next() == Some(root.dir.as_str())
             })
         };
         let by_itself =
@@ -106,7 +114,7 @@ impl Index {
             return unit.backend.as_ref()?.home(&root.workspace, &self.surroundings.variables);
         }
         let module = self.modules.get(&root.dir)?;
-        let Some((kind, settings)) = &module.declarations.backend else {
+        let Some((kind, settings)) = module.declarations.backend.as_deref() else {
             return module.has_code.then_some(StateHome::Checkout);
         };
         let scope = self.scope(root, module);
@@ -115,7 +123,12 @@ impl Index {
             let given = given?;
             match given.split_once('=') {
                 Some((name, value)) => _ = settings.insert(name.to_owned(), Setting::Text(value.to_owned())),
-                None => settings.extend(scope.flatten(self.value_files.get(&root.dir.join(&given)?)?)),
+                None => settings.extend(
+                    self.value_files
+                        .get(&root.dir.join(&given)?)
+                        .map(|file| scope.flatten(&file.values.given))
+                        .unwrap_or_default(),
+                ),
             }
         }
         Backend { kind: kind.clone(), settings }.home(&root.workspace, &self.surroundings.variables)
@@ -134,7 +147,7 @@ impl Index {
             .filter(|(_, module)| !module.declarations.remote_states.is_empty())
         {
             // A called module's variables come from its caller, so only its literal settings are known.
-            let own = Scope { variables: Vec::new(), locals: &module.declarations.locals, workspace: &root.workspace };
+            let own = Scope { variables: Vec::new(), locals: &module.values.locals, workspace: &root.workspace };
             let scope = if *dir == root.dir { self.scope(root, module) } else { own };
             for (name, arguments) in &module.declarations.remote_states {
                 let outputs = module
@@ -170,9 +183,10 @@ impl Index {
         backend.home(&workspace, &self.surroundings.variables)?.key().cloned()
     }
 
-    fn scope<'a>(&'a self, root: &'a RootId, module: &'a Module) -> Scope<'a> {
-        let files = self.variable_files(root).into_iter().rev().filter_map(|file| self.value_files.get(&file));
-        let variables = files.chain([&self.surroundings.inputs, &module.declarations.defaults]).collect();
-        Scope { variables, locals: &module.declarations.locals, workspace: &root.workspace }
+    pub(super) fn scope<'a>(&'a self, root: &'a RootId, module: &'a Module) -> Scope<'a> {
+        let files = if module.declarations.need_values() { self.variable_files(root) } else { Vec::new() };
+        let files = files.into_iter().rev().filter_map(|file| Some(&self.value_files.get(&file)?.values.given));
+        let variables = files.chain([&self.surroundings.inputs, &module.values.defaults]).collect();
+        Scope { variables, locals: &module.values.locals, workspace: &root.workspace }
     }
 }

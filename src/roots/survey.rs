@@ -5,73 +5,35 @@ use std::{
     sync::Arc,
 };
 
-use super::{Index, changes::Diff, layers::Layers};
-use crate::{
-    domain::{
-        args::PlanArgs,
-        command::Scope,
-        desk::Survey,
-        docket::Docket,
-        drift::Watch,
-        environment::protected_workspaces,
-        names::Repo,
-        plan::Digest,
-        policy::Policy,
-        pull::PullRequest,
-        report::{Setback, Unplannable},
-        root::{Fate, Root, RootId, Workspace},
-        selector::Selector,
-        state::{StateHome, StateKey},
-        workflow::{HookResult, Recipe, Workflow},
-    },
-    roots::Project,
+use super::{Index, Protected, Snapshot, changes::Diff, layers::Layers};
+use crate::domain::{
+    args::PlanArgs,
+    command::Scope,
+    desk::Survey,
+    docket::Docket,
+    drift::Watch,
+    manifest::Project,
+    names::Repo,
+    plan::Digest,
+    policy::Policy,
+    pull::PullRequest,
+    report::{Setback, Unplannable},
+    root::{Fate, Root, RootId, Workspace},
+    selector::Selector,
+    state::StateHome,
+    workflow::{HookResult, Recipe, Workflow},
 };
 
 pub struct Trees {
     /// Without the pull request's change, and with it.
-    pub before: Arc<Index>,
-    pub after: Arc<Index>,
+    pub before: Snapshot,
+    pub after: Snapshot,
     /// `after`, or the base's tip once the pull request is merged.
-    pub planned: Arc<Index>,
-    pub default_branch: Arc<Index>,
+    pub planned: Snapshot,
+    pub default_branch: Snapshot,
     /// Then `before` is the default branch too, as it once was.
     pub base_is_default: bool,
     pub hooks: HookResult,
-}
-
-/// The default branch's protected roots, by their states.
-pub struct Protected(BTreeMap<StateKey, Vec<RootId>>);
-
-impl Protected {
-    /// Each root is looked at in `workspaces` and in every protected one too, since `-w` can ask for any of them.
-    pub fn find<'a>(
-        indexes: &[&Index],
-        policy: &Policy,
-        repo: &Repo,
-        workspaces: impl IntoIterator<Item = &'a Workspace>,
-    ) -> Self {
-        let workspaces: BTreeSet<_> =
-            workspaces.into_iter().cloned().chain(protected_workspaces(policy.of(repo).environments())).collect();
-        let mut by_state: BTreeMap<_, Vec<_>> = BTreeMap::new();
-        for (index, root) in indexes.iter().flat_map(|index| index.roots.iter().map(move |root| (index, root))) {
-            let own = index.state(root);
-            let elsewhere = workspaces.iter().map(|name| RootId { workspace: name.clone(), ..root.clone() });
-            // A backend without workspaces has one state under every name.
-            let elsewhere = elsewhere.map(|other| (index.state(&other), other)).filter(|(state, _)| *state != own);
-            for (state, root) in [(own.clone(), root.clone())].into_iter().chain(elsewhere) {
-                if let Some(StateHome::Backend(state)) = state.filter(|_| policy.rules_of(repo, &root).is_protected()) {
-                    by_state.entry(state).or_default().push(root);
-                }
-            }
-        }
-        Self(by_state)
-    }
-
-    /// `root`, with its twin if it points at a protected state that is not its own.
-    pub fn govern(&self, root: Root) -> Root {
-        let owners = root.state_key().and_then(|state| self.0.get(state)).filter(|owners| !owners.contains(&root.id));
-        Root { twin: owners.and_then(|owners| owners.first()).cloned(), ..root }
-    }
 }
 
 impl Trees {
@@ -192,8 +154,10 @@ impl Trees {
         if policy.rules(repo, &root).is_protected() && !is_trusted_as_it_is {
             let listed = self.default_branch.projects_in(&root.id.dir);
             let siblings: Vec<_> = listed.filter(|project| project.id.workspace == root.id.workspace).collect();
+            let own_workflow = root.recipe.workflow.clone();
             root.recipe.workflow = self.trusted_workflow(&root, &siblings)?;
             root.recipe.own_workflow = None;
+            root.confinement.take_if(|_| root.recipe.workflow != own_workflow);
             root.requirements = siblings.iter().fold(root.requirements, |all, project| all.and(&project.requirements));
         }
         if policy.policies.are_on {
@@ -253,9 +217,9 @@ impl Trees {
                 root.clone()
             }
             _ => {
-                let Root { source, inputs, reads, fed_by, recipe, .. } =
+                let Root { source, inputs, reads, fed_by, recipe, confinement, .. } =
                     self.planned_root(&root.id, args, policy, repo).ok_or(Setback::RootGone)?;
-                Root { source, inputs, reads, fed_by, recipe, ..root.clone() }
+                Root { source, inputs, reads, fed_by, recipe, confinement, ..root.clone() }
             }
         };
         let now = Protected::find(&self.guardians(), policy, repo, [&root.id.workspace]).govern(now);
@@ -264,7 +228,7 @@ impl Trees {
 
     /// A pull request that moves a protected root does not end its protection by being merged.
     fn guardians(&self) -> Vec<&Index> {
-        let before = (!Arc::ptr_eq(&self.before, &self.default_branch)).then_some(&*self.before);
+        let before = (!Arc::ptr_eq(&self.before.index, &self.default_branch.index)).then_some(&*self.before);
         [&*self.default_branch].into_iter().chain(before).collect()
     }
 

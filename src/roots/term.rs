@@ -53,6 +53,15 @@ impl Term {
         }
     }
 
+    pub fn is_literal(&self) -> bool {
+        match self {
+            Self::Text(_) => true,
+            Self::Joined(parts) | Self::List(parts) => parts.iter().all(Self::is_literal),
+            Self::Map(fields) => fields.values().all(Self::is_literal),
+            Self::Reference(_) | Self::Fields(..) | Self::Call(..) | Self::Unknown => false,
+        }
+    }
+
     pub fn of_template(template: &StringTemplate) -> Self {
         let part = |element: &Element| match element {
             Element::Literal(text) => Self::Text(text.to_string()),

@@ -1,4 +1,4 @@
-use super::*;
+use super::{layers::Layers, *};
 use crate::{
     config::{Judge, parse_manifest},
     domain::{
@@ -6,17 +6,16 @@ use crate::{
         tree::{BlobId, File, FileKind},
         workflow::Driver,
     },
-    roots::layers::Layers,
 };
 
 const BACKEND: &str = "terraform {\n  backend \"s3\" {}\n}\n";
 
 /// Content that starts with `-> ` makes a symlink.
-fn index(files: &[(&str, &str)]) -> Index {
+fn index(files: &[(&str, &str)]) -> Snapshot {
     index_with(files, "")
 }
 
-fn index_with(files: &[(&str, &str)], init_args: &str) -> Index {
+fn index_with(files: &[(&str, &str)], init_args: &str) -> Snapshot {
     let surroundings = Surroundings::new([("TF_CLI_ARGS_init".to_owned(), init_args.to_owned())].into());
     let file = |content: &str| match content.strip_prefix("-> ") {
         Some(target) => File { kind: FileKind::Symlink, blob: BlobId(target.into()) },
@@ -27,8 +26,9 @@ fn index_with(files: &[(&str, &str)], init_args: &str) -> Index {
     let manifest =
         config.map(|(name, text)| parse_manifest(name, text.as_bytes(), Judge::FileAlone).unwrap()).unwrap_or_default();
     let mut read = |blob: &BlobId| Ok(Some(blob.0.as_bytes().to_vec()));
-    Index::build(Source::Commit(samples::sha('a')), tree, manifest, Arc::new(surroundings), &mut Reader::new(&mut read))
-        .unwrap()
+    let parsed = Parsed::default();
+    let index = Index::build(tree.into(), manifest, Arc::new(surroundings), &mut Reader::new(&mut read, &parsed));
+    Snapshot { source: Source::Commit(samples::sha('a')), index: index.unwrap().into() }
 }
 
 fn calls(source: &str) -> String {
@@ -268,7 +268,7 @@ projects:
     }
 }
 
-fn root_of(index: &Index, dir: &str) -> Root {
+fn root_of(index: &Snapshot, dir: &str) -> Root {
     index.root(&samples::root_id(dir), &PlanArgs::default()).unwrap()
 }
 
@@ -379,7 +379,31 @@ fn a_terragrunt_unit_tells_its_state_its_layers_and_its_mocks() {
 
 #[test]
 fn where_mocks_are_computed_every_output_that_is_used_may_be_one() {
-    let unit = "dependency \"vpc\" {\n config_path = \"../vpc\"\n mock_outputs = merge({})\n}\ninputs = { id = dependency.vpc.outputs.id }";
+    let unit = "dependency \"vpc\" {\n config_path = \"../vpc\"\n mock_outputs = merge({})\n}\ninputs = { id = \
+                dependency.vpc.outputs.id }";
     let mocked = [("vpc".parse().unwrap(), ["id".to_owned()].into())].into();
     assert_eq!(root_of(&index(&[("app/terragrunt.hcl", unit)]), "app").recipe.driver, Driver::Terragrunt { mocked });
+}
+
+#[test]
+fn a_root_is_confined_only_if_nothing_in_its_code_leads_elsewhere() {
+    for (name, text, is_confined) in [
+        ("app/more.tf", &*calls("../lib"), true),
+        ("app/more.tf", r#"locals { a = file("../other/main.tf") }"#, true),
+        ("app/more.tf", r#"locals { a = max([1]...) }"#, true),
+        ("app/more.tf", &calls("registry/vpc/aws"), false),
+        ("app/more.tf", r#"variable "dir" { default = "../other" }"#, false),
+        ("app/more.tf", r#"data "external" "a" {}"#, false),
+        ("app/more.tf", "locals { a = dirname(path.cwd) }", false),
+        ("app/more.tf", "not {{ code", false),
+        ("app/more.tf", "-> ../other/main.tf", false),
+        ("app/terraform.tfvars", r#"dir = "../other""#, false),
+    ] {
+        let index = index(&[("app/main.tf", BACKEND), ("lib/main.tf", ""), ("other/main.tf", ""), (name, text)]);
+        let confinement = root_of(&index, "app").confinement;
+        assert_eq!(confinement.is_some(), is_confined, "{text}");
+        let sees = |file: &str| confinement.as_ref().is_none_or(|found| found.can_see(&file.parse().unwrap()));
+        assert_eq!(sees("other/main.tf"), !is_confined || text.contains("other"), "{text}");
+        assert!(sees("other/data.yaml") && sees("app/inner/main.tf") && (sees("lib/main.tf") || !text.contains("lib")));
+    }
 }

@@ -3,17 +3,22 @@
 use std::{
     collections::BTreeSet,
     io,
+    os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
+    sync::{Mutex, PoisonError},
+    time::{Duration, Instant},
 };
 
 use landlock::{
-    ABI, Access, AccessFs, CompatLevel, Compatible, Ruleset, RulesetAttr, RulesetCreatedAttr, RulesetError, Scope,
-    path_beneath_rules,
+    ABI, Access, AccessFs, CompatLevel, Compatible, Ruleset, RulesetAttr, RulesetCreated, RulesetCreatedAttr,
+    RulesetError, Scope, path_beneath_rules,
 };
 
 use super::Fence;
 
 const NEWEST: ABI = ABI::V6;
+/// Older rules only lack what has been made beside the closed paths since.
+const RULES_LAST: Duration = Duration::from_secs(1);
 
 /// The first version forbids every rename across folders, which git and the engines need.
 pub fn is_available() -> bool {
@@ -21,20 +26,48 @@ pub fn is_available() -> bool {
     ruleset.handle_access(AccessFs::from_all(ABI::V2)).and_then(Ruleset::create).is_ok()
 }
 
+/// A fence's latest rules. They take a millisecond to make, and a run enters its fence dozens of times.
+#[derive(Debug, Default)]
+pub struct Rules(Mutex<Option<Made>>);
+
+#[derive(Debug)]
+struct Made {
+    ruleset: RulesetCreated,
+    at: Instant,
+    ground: Ground,
+}
+
+/// What the paths of a fence lead to.
+#[derive(Debug, PartialEq)]
+struct Ground {
+    closed: Vec<PathBuf>,
+    open: Vec<Option<(u64, u64)>>,
+}
+
 pub fn enter(fence: &Fence) -> io::Result<()> {
+    let failed = |error: RulesetError| io::Error::other(format!("cannot set up the sandbox: {error}"));
+    let inode = |path: &PathBuf| path.metadata().ok().map(|found| (found.dev(), found.ino()));
     // Resolved each time, since Kubernetes updates a mounted secret by pointing a link at a new folder.
-    let closed: Vec<_> = fence.closed.iter().filter_map(|path| path.canonicalize().ok()).collect();
-    let restrict = || {
-        Ruleset::default()
-            .handle_access(AccessFs::from_all(NEWEST))?
-            .scope(Scope::Signal)?
-            .create()?
-            .add_rules(path_beneath_rules(["/"], AccessFs::ReadDir))?
-            .add_rules(path_beneath_rules(beside(&closed).iter().chain(&fence.writable), AccessFs::from_all(NEWEST)))?
-            .add_rules(path_beneath_rules(&fence.readable, AccessFs::from_read(NEWEST)))?
-            .restrict_self()
+    let ground = Ground {
+        closed: fence.closed.iter().filter_map(|path| path.canonicalize().ok()).collect(),
+        open: fence.writable.iter().chain(&fence.readable).map(inode).collect(),
     };
-    restrict().map(drop).map_err(|error: RulesetError| io::Error::other(format!("cannot set up the sandbox: {error}")))
+    let mut latest = fence.rules.0.lock().unwrap_or_else(PoisonError::into_inner);
+    let made = match latest.take().filter(|made| made.ground == ground && made.at.elapsed() < RULES_LAST) {
+        Some(made) => made,
+        None => Made { ruleset: rules(fence, &ground.closed).map_err(failed)?, at: Instant::now(), ground },
+    };
+    latest.insert(made).ruleset.try_clone()?.restrict_self().map(drop).map_err(failed)
+}
+
+fn rules(fence: &Fence, closed: &[PathBuf]) -> Result<RulesetCreated, RulesetError> {
+    Ruleset::default()
+        .handle_access(AccessFs::from_all(NEWEST))?
+        .scope(Scope::Signal)?
+        .create()?
+        .add_rules(path_beneath_rules(["/"], AccessFs::ReadDir))?
+        .add_rules(path_beneath_rules(beside(closed).iter().chain(&fence.writable), AccessFs::from_all(NEWEST)))?
+        .add_rules(path_beneath_rules(&fence.readable, AccessFs::from_read(NEWEST)))
 }
 
 /// A symlink is left out: a rule would be for its target, which has its own place.
@@ -83,6 +116,8 @@ mod tests {
         }
         assert!(fence.inside(|| fs::hard_link(at("data/key"), at("data/work/copy"))).is_err());
         assert!(fence.inside(|| fs::rename(at("data"), at("neighbour/data"))).is_err());
+        fs::remove_dir_all(at("data/work")).and_then(|()| fs::create_dir(at("data/work"))).unwrap();
+        assert!(fence.inside(|| fs::write(at("data/work/own"), "")).is_ok(), "a folder that is made anew is open too");
         assert!(fs::read(at("data/key")).is_ok(), "the caller's thread is not fenced in");
     }
 }

@@ -11,9 +11,9 @@ use std::{io, path::PathBuf, sync::Arc};
 
 use anyhow::ensure;
 
-#[cfg(target_os = "linux")]
-use self::landlock::{enter, is_available};
+use self::landlock::{Rules, enter, is_available};
 
+#[cfg(target_os = "linux")]
 #[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
 pub enum SandboxMode {
     /// Where the kernel has Landlock
@@ -29,6 +29,7 @@ pub struct Fence {
     closed: Arc<[PathBuf]>,
     writable: Vec<PathBuf>,
     readable: Vec<PathBuf>,
+    rules: Arc<Rules>,
 }
 
 impl Fence {
@@ -36,7 +37,8 @@ impl Fence {
         let is_on = mode != SandboxMode::Off && is_available();
         ensure!(
             is_on || mode != SandboxMode::Required,
-            "--sandbox=required takes Landlock: run on Linux 5.19 or later with it enabled, and let its system calls through seccomp"
+            "--sandbox=required takes Landlock: run on Linux 5.19 or later with it enabled, and let its system calls \
+             through seccomp"
         );
         // Where each path leads now stays closed, even if a link on the way is changed.
         let targets: Vec<_> = closed.iter().filter_map(|path| path.canonicalize().ok()).collect();
@@ -50,18 +52,19 @@ impl Fence {
     /// What would otherwise puzzle an operator.
     pub fn remark(&self) -> Option<&'static str> {
         let home = std::env::home_dir()?.canonicalize().ok()?;
-        let remark = "runs cannot create anything directly in the home directory, which holds the server's files: make what a tool needs there beforehand, or move those";
+        let remark = "runs cannot create anything directly in the home directory, which holds the server's files: \
+                      make what a tool needs there beforehand, or move those";
         self.closed.iter().any(|closed| closed.starts_with(&home)).then_some(remark)
     }
 
     pub fn opening(mut self, dir: PathBuf) -> Self {
         self.writable.push(dir);
-        self
+        Self { rules: Arc::default(), ..self }
     }
 
     pub fn showing(mut self, dir: PathBuf) -> Self {
         self.readable.push(dir);
-        self
+        Self { rules: Arc::default(), ..self }
     }
 
     /// It blocks for as long as `work` does.
@@ -85,3 +88,6 @@ fn is_available() -> bool {
 fn enter(_: &Fence) -> io::Result<()> {
     Err(io::ErrorKind::Unsupported.into())
 }
+
+#[cfg(not(target_os = "linux"))]
+type Rules = ();

@@ -20,7 +20,8 @@ impl Store {
     pub async fn errands_due(&self, server: &ServerId, now: Timestamp, limit: usize) -> Result<Vec<String>, Fault> {
         let select = sqlx::query_scalar(
             "SELECT id FROM errands
-             WHERE due_at <= $2 AND NOT EXISTS (SELECT 1 FROM servers WHERE servers.id = leased_to AND servers.id <> $1)
+             WHERE due_at <= $2 AND NOT EXISTS (SELECT 1 FROM servers WHERE servers.id = leased_to AND servers.id <> \
+             $1)
              ORDER BY due_at LIMIT $3",
         );
         Ok(select.bind(&server.0).bind(now.as_millisecond()).bind(limit as i64).fetch_all(&self.reader).await?)

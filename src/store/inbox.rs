@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 
-use super::{Backlog, Store, Transaction, Work, from_json, to_json, visits::wake};
+use super::{Backlog, Store, Transaction, Work, from_json, is_postgres, to_json, visits::wake};
 use crate::{
     domain::{
         drift::Scan,
@@ -27,6 +27,14 @@ pub struct Pending {
 impl Store {
     /// Once this returns, the event survives a crash. `false` if it was known already.
     pub async fn accept(&self, delivery: &Delivery, pull: &PullId, event: &Event) -> Result<bool, Fault> {
+        // PostgreSQL shares its flushes by itself, and replicas that each locked several pull requests could deadlock.
+        if !is_postgres(&self.url) {
+            return self
+                .arrivals
+                .store(&self.writer, delivery, pull, event)
+                .await
+                .inspect(|_| self.wakeups.ring(Work::Visits));
+        }
         let mut transaction = self.writer.begin().await?;
         let is_new = insert(&mut transaction, delivery, pull, event, Timestamp::now()).await?;
         if is_new {
@@ -55,7 +63,8 @@ impl Store {
 
     pub async fn next_event(&self, pull: &PullId) -> Result<Option<Pending>, Fault> {
         let row: Option<(String, String, i64)> = sqlx::query_as(
-            "SELECT delivery, event, attempts FROM inbox WHERE pull = $1 AND state = 'pending' ORDER BY position LIMIT 1",
+            "SELECT delivery, event, attempts FROM inbox WHERE pull = $1 AND state = 'pending' ORDER BY position \
+             LIMIT 1",
         )
         .bind(pull.to_string())
         .fetch_optional(&self.reader)

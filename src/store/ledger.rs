@@ -1,6 +1,6 @@
 //! Runs a pure change on the queue and a docket: lock, load, decide, and store what differs.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, sync::Arc};
 
 use jiff::Timestamp;
 use sqlx::AnyConnection;
@@ -40,8 +40,8 @@ pub enum Receipt<'a> {
 
 impl Store {
     pub async fn with_board<T>(&self, change: impl FnOnce(&mut Board) -> T) -> Result<T, Fault> {
-        let (transaction, mut board) = self.lock().await?;
-        let before = board.queue.clone();
+        let _turn = self.deciding.lock().await;
+        let (transaction, before, mut board) = self.lock().await?;
         let result = change(&mut board);
         self.commit(transaction, &before, board, false).await?;
         Ok(result)
@@ -53,7 +53,8 @@ impl Store {
         receipt: Receipt<'_>,
         change: impl FnOnce(&mut Desk) -> T,
     ) -> Result<T, Fault> {
-        let (mut transaction, board) = self.lock().await?;
+        let _turn = self.deciding.lock().await;
+        let (mut transaction, queue, board) = self.lock().await?;
         match receipt {
             Receipt::None => {}
             Receipt::Silence(server) => servers::confirm_gone(&mut transaction, server).await?,
@@ -63,7 +64,7 @@ impl Store {
                 outbox::mark_delivered(&mut transaction, report, comment, revision).await?;
             }
         }
-        let (docket, queue) = (load_docket(&mut transaction, pull).await?, board.queue.clone());
+        let docket = load_docket(&mut transaction, pull).await?;
         let mut desk = Desk { docket: docket.clone(), board };
         let result = change(&mut desk);
         let has_changed = desk.docket != docket;
@@ -79,14 +80,14 @@ impl Store {
         load_docket(&mut *self.reader.acquire().await?, pull).await
     }
 
-    pub async fn queue(&self) -> Result<Queue, Fault> {
-        queue::load(&mut *self.reader.acquire().await?).await
+    pub async fn queue(&self) -> Result<Arc<Queue>, Fault> {
+        self.queue.current(&mut *self.moment().await?).await
     }
 
     /// The docket and the queue at one moment.
-    pub async fn snapshot(&self, pull: &PullId) -> Result<(Docket, Queue), Fault> {
+    pub async fn snapshot(&self, pull: &PullId) -> Result<(Docket, Arc<Queue>), Fault> {
         let mut moment = self.moment().await?;
-        Ok((load_docket(&mut moment, pull).await?, queue::load(&mut moment).await?))
+        Ok((load_docket(&mut moment, pull).await?, self.queue.current(&mut moment).await?))
     }
 
     /// Whether nothing more will happen to it by itself.
@@ -94,7 +95,7 @@ impl Store {
         let mut moment = self.moment().await?;
         let select = sqlx::query("SELECT id FROM pulls WHERE id = $1 AND due_at IS NOT NULL");
         let is_due = select.bind(pull.to_string()).fetch_optional(&mut *moment).await?.is_some();
-        Ok(!is_due && queue::load(&mut moment).await?.runs_of(pull).next().is_none())
+        Ok(!is_due && self.queue.current(&mut moment).await?.runs_of(pull).next().is_none())
     }
 
     async fn moment(&self) -> Result<Transaction, Fault> {
@@ -105,12 +106,13 @@ impl Store {
         Ok(transaction)
     }
 
-    async fn lock(&self) -> Result<(Transaction, Board), Fault> {
+    async fn lock(&self) -> Result<(Transaction, Arc<Queue>, Board), Fault> {
         let mut transaction = self.writer.begin().await?;
         let lock = sqlx::query_scalar("UPDATE counter SET serial = serial RETURNING serial");
         let serial = Serial(lock.fetch_one(&mut *transaction).await?);
-        let queue = queue::load(&mut transaction).await?;
-        Ok((transaction, Board::open(self.policy.clone(), Timestamp::now(), queue, serial)))
+        let queue = self.queue.current(&mut transaction).await?;
+        let board = Board::open(self.policy.clone(), Timestamp::now(), Queue::clone(&queue), serial);
+        Ok((transaction, queue, board))
     }
 
     async fn commit(
@@ -123,7 +125,9 @@ impl Store {
         let now = board.now;
         let closed = board.close();
         sqlx::query("UPDATE counter SET serial = $1").bind(closed.serial.0).execute(&mut *transaction).await?;
-        queue::save(&mut transaction, before, &closed.queue).await?;
+        let queue_has_changed = closed.queue != *before;
+        let version =
+            if queue_has_changed { Some(queue::save(&mut transaction, before, &closed.queue).await?) } else { None };
         for effect in &closed.effects {
             effects::store(&mut transaction, effect, now).await?;
         }
@@ -132,10 +136,15 @@ impl Store {
             Effect::Errand(_) => Some(Work::Errands),
             _ => None,
         });
-        let changed = [(closed.queue != *before, Work::Runs), (docket_has_changed, Work::Visits)];
+        let changed = [(queue_has_changed, Work::Runs), (docket_has_changed, Work::Visits)];
         let news: BTreeSet<_> =
             called_for.chain(changed.into_iter().filter_map(|(has, work)| has.then_some(work))).collect();
-        self.commit_and_wake(transaction, &Vec::from_iter(news)).await
+        let news = Vec::from_iter(news);
+        // If the commit fails, no database has this version.
+        if let Some(version) = version {
+            self.queue.keep(version, closed.queue);
+        }
+        self.commit_and_wake(transaction, &news).await
     }
 }
 
@@ -159,7 +168,8 @@ async fn save_docket(
     after: &Docket,
     now: Timestamp,
 ) -> Result<(), Fault> {
-    const UPSERT: &str = "INSERT INTO entries (pull, root, record) VALUES ($1, $2, $3) ON CONFLICT (pull, root) DO UPDATE SET record = $3";
+    const UPSERT: &str = "INSERT INTO entries (pull, root, record) VALUES ($1, $2, $3) ON CONFLICT (pull, root) DO \
+                          UPDATE SET record = $3";
     let pull = after.pull.to_string();
     if after.cover != before.cover {
         let update = sqlx::query("UPDATE pulls SET cover = $2, ended_at = $3 WHERE id = $1");
@@ -172,7 +182,8 @@ async fn save_docket(
     }
     if after.pull.is_a_watch() {
         let upsert = sqlx::query(
-            "INSERT INTO watches (pull, thread) VALUES ($1, NULLIF($2, '')) ON CONFLICT (pull) DO UPDATE SET thread = excluded.thread",
+            "INSERT INTO watches (pull, thread) VALUES ($1, NULLIF($2, '')) ON CONFLICT (pull) DO UPDATE SET thread = \
+             excluded.thread",
         );
         upsert.bind(&pull).bind(after.thread().map(String::from).unwrap_or_default()).execute(&mut *connection).await?;
     }

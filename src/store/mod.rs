@@ -1,5 +1,6 @@
 //! All SQL. The same statements run on SQLite and PostgreSQL.
 
+mod arrivals;
 mod audit;
 mod cleanup;
 mod effects;
@@ -41,6 +42,10 @@ pub struct Store {
     policy: Arc<Policy>,
     url: String,
     wakeups: wakeups::Wakeups,
+    queue: queue::QueueCopy,
+    /// Decisions wait for each other here, so that a webhook waits for one of them at most.
+    deciding: tokio::sync::Mutex<()>,
+    arrivals: Arc<arrivals::Arrivals>,
 }
 
 /// Work that is due and not done.
@@ -67,7 +72,16 @@ impl Store {
         };
         // During a rolling update, and after a rollback, the database has migrations that this version does not know.
         sqlx::migrate!().set_ignore_missing(true).run(&writer).await.map_err(Fault::broken)?;
-        Ok(Self { reader, writer, policy, url: url.to_owned(), wakeups: Default::default() })
+        Ok(Self {
+            reader,
+            writer,
+            policy,
+            url: url.to_owned(),
+            wakeups: Default::default(),
+            queue: Default::default(),
+            deciding: Default::default(),
+            arrivals: Default::default(),
+        })
     }
 
     async fn backlog(&self, select: &'static str) -> Result<Backlog, Fault> {

@@ -101,7 +101,8 @@ impl Store {
     /// To be called before each write to the forge. It fails if another server has taken over the pull request.
     pub async fn doubt(&self, id: ReportId, visitor: &ServerId) -> Result<(), Fault> {
         let update = sqlx::query(
-            "UPDATE reports SET in_doubt = 1 WHERE id = $1 AND $2 IN (SELECT leased_to FROM pulls WHERE pulls.id = pull)",
+            "UPDATE reports SET in_doubt = 1 WHERE id = $1 AND $2 IN (SELECT leased_to FROM pulls WHERE pulls.id = \
+             pull)",
         );
         match update.bind(id.0).bind(&visitor.0).execute(&self.writer).await?.rows_affected() {
             1 => Ok(()),
@@ -130,7 +131,8 @@ pub(super) async fn mark_delivered(
     revision: i64,
 ) -> Result<(), Fault> {
     sqlx::query(
-        "UPDATE reports SET comment = $2, in_doubt = 0, due_at = CASE WHEN revision = $3 THEN NULL ELSE COALESCE(due_at, opened_at) END
+        "UPDATE reports SET comment = $2, in_doubt = 0, due_at = CASE WHEN revision = $3 THEN NULL ELSE \
+         COALESCE(due_at, opened_at) END
          WHERE id = $1",
     )
     .bind(report.0)

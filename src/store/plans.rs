@@ -16,8 +16,8 @@ impl Store {
         select.bind(plan.0).fetch_optional(&self.reader).await?.map_or(Ok(Vec::new()), |changes| from_json(&changes))
     }
 
-    pub async fn last_write(&self, state: Option<&StateKey>) -> Result<Option<Serial>, Fault> {
-        self.latest("SELECT written FROM states WHERE id = $1", state).await
+    pub async fn last_write(&self, states: impl IntoIterator<Item = &StateKey>) -> Result<Option<Serial>, Fault> {
+        self.latest("SELECT written FROM states WHERE id = $1", states).await
     }
 
     pub async fn last_output_change(&self, states: &[StateKey]) -> Result<Option<Serial>, Fault> {

@@ -1,6 +1,9 @@
 //! The queue's tables, each of which is a map from a key to a record.
 
-use std::collections::BTreeMap;
+use std::{
+    collections::BTreeMap,
+    sync::{Arc, Mutex, PoisonError},
+};
 
 use serde::{Serialize, de::DeserializeOwned};
 use sqlx::{AnyConnection, AssertSqlSafe};
@@ -8,7 +11,30 @@ use sqlx::{AnyConnection, AssertSqlSafe};
 use super::{differences, from_json, to_json};
 use crate::{domain::queue::Queue, fault::Fault};
 
-pub(super) async fn load(connection: &mut AnyConnection) -> Result<Queue, Fault> {
+/// The queue as it was last read or written, with its version.
+#[derive(Default)]
+pub(super) struct QueueCopy(Mutex<Option<(String, Arc<Queue>)>>);
+
+impl QueueCopy {
+    /// In a transaction that sees one moment.
+    pub async fn current(&self, connection: &mut AnyConnection) -> Result<Arc<Queue>, Fault> {
+        let version: String =
+            sqlx::query_scalar("SELECT queue_version FROM counter").fetch_one(&mut *connection).await?;
+        let known = self.0.lock().unwrap_or_else(PoisonError::into_inner).clone();
+        match known {
+            Some((known, queue)) if known == version => Ok(queue),
+            _ => Ok(self.keep(version, load(connection).await?)),
+        }
+    }
+
+    pub fn keep(&self, version: String, queue: Queue) -> Arc<Queue> {
+        let queue = Arc::new(queue);
+        *self.0.lock().unwrap_or_else(PoisonError::into_inner) = Some((version, queue.clone()));
+        queue
+    }
+}
+
+async fn load(connection: &mut AnyConnection) -> Result<Queue, Fault> {
     Ok(Queue {
         runs: load_table(connection, "runs").await?,
         holds: load_table(connection, "holds").await?,
@@ -17,12 +43,16 @@ pub(super) async fn load(connection: &mut AnyConnection) -> Result<Queue, Fault>
     })
 }
 
-pub(super) async fn save(connection: &mut AnyConnection, before: &Queue, after: &Queue) -> Result<(), Fault> {
+/// Returns its new version.
+pub(super) async fn save(connection: &mut AnyConnection, before: &Queue, after: &Queue) -> Result<String, Fault> {
     save_table(connection, "runs", &before.runs, &after.runs).await?;
     save_table(connection, "holds", &before.holds, &after.holds).await?;
     let stops = |queue: &Queue| queue.stop.iter().map(|stop| ((), stop.clone())).collect();
     save_table(connection, "stops", &stops(before), &stops(after)).await?;
-    save_table(connection, "pauses", &before.pauses, &after.pauses).await
+    save_table(connection, "pauses", &before.pauses, &after.pauses).await?;
+    let version = super::random_name()?;
+    sqlx::query("UPDATE counter SET queue_version = $1").bind(&version).execute(connection).await?;
+    Ok(version)
 }
 
 async fn load_table<K, V>(connection: &mut AnyConnection, table: &'static str) -> Result<BTreeMap<K, V>, Fault>

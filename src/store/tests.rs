@@ -18,7 +18,8 @@ use crate::domain::{
     pull::{PullRequest, PullState},
     queue::{Claim, ServerId},
     report::Line,
-    samples::{self, pull_id},
+    samples,
+    samples::pull_id,
 };
 
 macro_rules! on_both_databases {

@@ -22,7 +22,8 @@ impl Store {
     pub async fn agenda(&self, server: &ServerId, limit: usize) -> Result<Vec<(PullId, Timestamp)>, Fault> {
         let rows: Vec<(String, i64)> = sqlx::query_as(
             "SELECT id, due_at FROM pulls
-             WHERE due_at IS NOT NULL AND NOT EXISTS (SELECT 1 FROM servers WHERE servers.id = leased_to AND servers.id <> $1)
+             WHERE due_at IS NOT NULL AND NOT EXISTS (SELECT 1 FROM servers WHERE servers.id = leased_to AND \
+             servers.id <> $1)
              ORDER BY due_at LIMIT $2",
         )
         .bind(&server.0)

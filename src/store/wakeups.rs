@@ -22,7 +22,7 @@ pub enum Work {
 pub(super) struct Wakeups([Notify; Work::VARIANTS.len()]);
 
 impl Wakeups {
-    fn ring(&self, work: Work) {
+    pub fn ring(&self, work: Work) {
         self.0[work as usize].notify_one();
     }
 }

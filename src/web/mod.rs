@@ -27,10 +27,14 @@ use crate::{
 
 /// How long the forge's word on who can read a repository is taken for true.
 const MEMORY: Duration = Duration::from_secs(60);
+/// The same for a no. Anyone on the forge can sign in, and must not use up its rate limit.
+const MEMORY_OF_A_NO: Duration = Duration::from_secs(600);
 
 pub struct Web {
     pub url: Option<Url>,
     pub sign_in: Option<SignIn>,
+    /// An earlier stop can be lifted all the same.
+    pub can_stop_applies: bool,
     pub keys: Keyring,
     pub client: reqwest::Client,
     admins: Vec<Approver>,
@@ -41,7 +45,15 @@ impl Web {
     pub fn new(flags: &ServerFlags, forges: &Forges, keys: Keyring, client: reqwest::Client) -> anyhow::Result<Self> {
         let url = flags.http.atlantis_url.clone();
         let sign_in = flags.web.sign_in(&forges.accounts(), url.as_ref())?;
-        Ok(Self { url, sign_in, keys, client, admins: flags.web.admins(), readers: Mutex::default() })
+        Ok(Self {
+            url,
+            sign_in,
+            can_stop_applies: !flags.web.disable_global_apply_lock,
+            keys,
+            client,
+            admins: flags.web.admins(),
+            readers: Mutex::default(),
+        })
     }
 
     /// What the pages' own links start with, where a proxy serves them below a path.
@@ -69,14 +81,18 @@ impl Web {
         let Some(login) = person.login.as_ref().filter(|_| host == repo.host()) else { return Ok(false) };
         let (key, readers) =
             ((login.clone(), repo.clone()), || self.readers.lock().unwrap_or_else(PoisonError::into_inner));
-        let known = readers().get(&key).copied().filter(|(at, _)| at.elapsed() < MEMORY);
+        let known = readers().get(&key).copied().filter(is_remembered);
         if let Some((_, reads)) = known {
             return Ok(reads);
         }
         let reads = forges.of(repo)?.can_read(repo, login, &token.as_str().into()).await?;
-        readers().retain(|_, (at, _)| at.elapsed() < MEMORY);
+        readers().retain(|_, answer| is_remembered(answer));
         readers().insert(key, (Instant::now(), reads));
         Ok(reads)
+    }
+
+    pub fn has_admins(&self) -> bool {
+        self.sign_in.is_some() && !self.admins.is_empty()
     }
 
     pub async fn is_admin(&self, forges: &Forges, person: &Person) -> Result<bool, Fault> {
@@ -91,4 +107,8 @@ impl Web {
         }
         Ok(self.admins.contains(&Approver::Person(login.clone())))
     }
+}
+
+fn is_remembered((at, reads): &(Instant, bool)) -> bool {
+    at.elapsed() < if *reads { MEMORY } else { MEMORY_OF_A_NO }
 }

@@ -183,6 +183,9 @@ async fn fetch<T: DeserializeOwned>(request: reqwest::RequestBuilder) -> Result<
     serde_json::from_slice(&body).map_err(|_| {
         let said = serde_json::from_slice::<Value>(&body).unwrap_or_default();
         let cause = said["error_description"].as_str().or(said["error"].as_str()).unwrap_or("no reason");
-        Fault::Broken(format!("the server that signs people in answered {status} ({cause:.200}): check the client's id, secret and redirect address"))
+        Fault::Broken(format!(
+            "the server that signs people in answered {status} ({cause:.200}): check the client's id, secret and \
+             redirect address"
+        ))
     })
 }

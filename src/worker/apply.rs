@@ -25,7 +25,7 @@ use crate::{
     },
     engine::{StepError, await_apply},
     fault::{Fault, persist},
-    worker::Receipt,
+    store::Receipt,
 };
 
 pub async fn take_turn(app: &App, claim: &Claim, named: &Plan, stop: &CancellationToken) -> Result<(), Fault> {

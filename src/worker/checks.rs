@@ -5,7 +5,8 @@ use tokio_util::sync::CancellationToken;
 use super::{
     badge::Badge,
     plan::{seen, set_up},
-    reading::{self, in_time},
+    reading,
+    reading::in_time,
     restore::{Unrestored, restore},
 };
 use crate::{

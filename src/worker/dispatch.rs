@@ -24,7 +24,6 @@ const POLL: Duration = Duration::from_secs(1);
 
 struct Dispatcher {
     app: Arc<App>,
-
     tasks: JoinSet<()>,
     turns: HashMap<task::Id, (Claim, CancellationToken)>,
 }
@@ -60,9 +59,9 @@ impl Dispatcher {
         self.adopt_orphans(&queue).await?;
         let room = self.room();
         // A rehearsal spares the database a write on every poll while runs wait.
-        let mut rehearsal = Board::open(app.policy.clone(), Timestamp::now(), queue.clone(), Serial::default());
+        let mut rehearsal = Board::open(app.policy.clone(), Timestamp::now(), Queue::clone(&queue), Serial::default());
         rehearsal.claim(&app.server.id, &app.server.profile.duty, room);
-        if rehearsal.close().queue != queue {
+        if rehearsal.close().queue != *queue {
             for claim in
                 app.store.with_board(|board| board.claim(&app.server.id, &app.server.profile.duty, room)).await?
             {

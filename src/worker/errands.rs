@@ -74,6 +74,6 @@ async fn attempt(app: Arc<App>, Assignment { id, errand, attempts }: Assignment)
 
 async fn run_post_hooks(app: &App, aftermath: &Aftermath) -> Result<(), Fault> {
     let (_removed_when_dropped, workdir) = app.temporary_workdir(&aftermath.pull.id.repo)?;
-    app.check_out(&aftermath.pull.id.repo, &aftermath.source, &workdir).await?;
+    app.check_out(&aftermath.pull.id.repo, &aftermath.source, None, &workdir).await?;
     hooks::run_after(app, aftermath, &workdir).await?.map_err(Fault::Broken)
 }

@@ -68,7 +68,8 @@ async fn plan_and_store(
     let root = if found.state == root.state { found } else { govern(app, claim.run.pull(), found).await? };
     if let Some(name) = root.recipe.own_workflow.as_ref().filter(|_| root.twin.is_some()) {
         return Err(StepError::Failed(format!(
-            "The state is a protected root's, so the pull request's own workflow {name} cannot be used. Use one of the server's."
+            "The state is a protected root's, so the pull request's own workflow {name} cannot be used. Use one of \
+             the server's."
         )));
     }
     let (engine, plan_file) = (session.engine_version().clone(), workdir.plan_file());
@@ -93,13 +94,8 @@ async fn plan_and_store(
         workdir: workdir.path().to_owned(),
         made_at,
     };
-    Ok(MadePlan {
-        root,
-        plan,
-        changes: planned.changes.unwrap_or_default(),
-        outline: planned.outline,
-        clues: planned.clues,
-    })
+    let changes = planned.changes.unwrap_or_default();
+    Ok(MadePlan { root, plan, outline: planned.outline.told_apart_by(&changes), changes, clues: planned.clues })
 }
 
 /// A new checkout, ready for the engine.
@@ -109,7 +105,8 @@ pub async fn set_up<'a>(
     root: &'a Root,
     badge: &Badge<'a>,
 ) -> Result<(Checkout, Session<'a>), StepError> {
-    let checkout = app.check_out(&claim.run.pull().repo, &root.source, badge.workdir).await?;
+    let checkout =
+        app.check_out(&claim.run.pull().repo, &root.source, claim.run.confinement(root), badge.workdir).await?;
     let session = session(app, claim, badge, root).await?;
     session.set_up()?;
     if root.recipe.needs_hooks {

@@ -2,8 +2,6 @@
 
 use std::time::{Duration, Instant};
 
-use jiff::Timestamp;
-
 use super::{
     badge::Badge,
     log, plan,
@@ -16,7 +14,8 @@ use crate::{
         approval::Evidence,
         board::Retry,
         desk::{Halt, Renewal},
-        freshness::{Present, Staleness, staleness},
+        docket::Docket,
+        freshness::Staleness,
         gate::Obstacle,
         plan::{Difference, Plan},
         policy::CheckoutStrategy,
@@ -29,13 +28,17 @@ use crate::{
     engine::StepError,
     fault::Fault,
     handlers::{
-        current_pull, gather_evidence,
+        current_pull,
+        freshness::staleness,
+        gather_evidence,
         survey::{Fetched, Stop},
     },
 };
 
 /// If getting ready takes longer than this, freshness is judged once more.
 const STILL_CURRENT: Duration = Duration::from_secs(2);
+/// The gate must see a push or a withdrawn approval up to the final moment. This is about what a call takes to arrive.
+const JUST_NOW: Duration = Duration::from_millis(100);
 
 /// The plan is in its work directory, and only the gate is left to ask.
 pub struct Ready {
@@ -47,19 +50,28 @@ pub struct Ready {
 struct Look {
     root: Root,
     stale: Option<Staleness>,
+    word: Word,
+}
+
+/// What the forge says of the pull request and its reviews.
+struct Word {
+    pull: PullRequest,
+    evidence: Evidence,
+    heard_at: Instant,
 }
 
 pub async fn prepare(app: &App, claim: &Claim, named: &Plan) -> Result<Ready, Halt> {
-    let Look { root, stale } = look(app, claim, named).await?;
-    let looked_at = Instant::now();
+    let workdir = app.workdir(&claim.run.pull().repo, named.id);
+    // The gate has not had its last word yet.
+    let badge = Badge::new(app, &claim.run, &claim.run.root, Stage::Plan, &workdir);
+    let (looked, restored) =
+        tokio::join!(Box::pin(look(app, claim, named)), Box::pin(restore(app, claim, named, &badge)));
+    let Look { root, stale, mut word } = looked?;
     let renewal = match stale {
-        None => {
-            let workdir = app.workdir(&claim.run.pull().repo, named.id);
-            // The gate has not had its last word yet.
-            restore(app, claim, named, &Badge::new(app, &claim.run, &claim.run.root, Stage::Plan, &workdir)).await?;
-            None
-        }
+        None => restored.map(|_| None)?,
         Some(stale) => {
+            drop(restored);
+            workdir.remove().await;
             let workdir = app.workdir(&claim.run.pull().repo, claim.turn.plan());
             let badge = Badge::new(app, &claim.run, &root, Stage::Plan, &workdir);
             let made =
@@ -74,52 +86,57 @@ pub async fn prepare(app: &App, claim: &Claim, named: &Plan) -> Result<Ready, Ha
         }
     };
     let plan = renewal.as_ref().map_or(named, |renewal| &renewal.made.plan);
-    if looked_at.elapsed() > STILL_CURRENT && look(app, claim, plan).await?.stale.is_some() {
-        return Err(Halt::Again(Retry::Now));
+    if word.heard_at.elapsed() > STILL_CURRENT {
+        word = Some(look(app, claim, plan).await?)
+            .filter(|look| look.stale.is_none())
+            .ok_or(Halt::Again(Retry::Now))?
+            .word;
     }
-    // Read last, so that the gate sees a push or a withdrawn approval up to the final moment.
-    let (id, docket) = (claim.run.pull(), app.store.docket(claim.run.pull()).await?);
+    if word.heard_at.elapsed() > JUST_NOW {
+        word = hear(app, &app.store.docket(claim.run.pull()).await?).await?;
+    }
+    Ok(Ready { pull: word.pull, evidence: word.evidence, renewal })
+}
 
+async fn hear(app: &App, docket: &Docket) -> Result<Word, Halt> {
     let seen = docket.cover.seen.as_ref().ok_or(Halt::Refused(vec![Obstacle::Moved]))?;
     let (pull, evidence) =
-        tokio::try_join!(current_pull(app, id), gather_evidence(app, seen, &docket, Vec::new(), None))?;
-    Ok(Ready { pull, evidence, renewal })
+        tokio::try_join!(current_pull(app, &docket.pull), gather_evidence(app, seen, docket, Vec::new(), None, None))?;
+    Ok(Word { pull, evidence, heard_at: Instant::now() })
 }
 
 /// Reads the forge, git and the store to judge whether `plan` is still fresh.
 async fn look(app: &App, claim: &Claim, plan: &Plan) -> Result<Look, Halt> {
-    let id = claim.run.pull();
-    let (pull, docket) = tokio::try_join!(current_pull(app, id), app.store.docket(id))?;
-    if !docket.describes(&pull) {
+    let docket = app.store.docket(claim.run.pull()).await?;
+    let seen = docket.cover.seen.as_ref().ok_or(Halt::Refused(vec![Obstacle::Moved]))?;
+    let (word, fetched) = tokio::join!(hear(app, &docket), Fetched::new(app, seen));
+    let word = word?;
+    let pull = &word.pull;
+    if !docket.describes(pull) {
         return Err(Halt::Refused(vec![if pull.state == PullState::Closed {
             Obstacle::Closed
         } else {
             Obstacle::Moved
         }]));
     }
-    let root = current_root(app, &pull, &claim.run).await?;
-    let state_written = app.store.last_write(plan.state.key()).await?;
-    let outputs_changed = app.store.last_output_change(&claim.run.root.sources_of_outputs(&id.repo)).await?;
-    let workdir = app.workdirs.of(plan.id);
+    // After a merge, the branches may have been read just before it.
+    let fetched = if pull == seen { fetched? } else { Fetched::new(app, pull).await? };
+    let root = current_root(app, &fetched, &claim.run).await?;
     let engine = app.toolbox.engines.get(&root.recipe.engine).await.map_err(|text| Setback::Failed { text })?;
-    let (now, engine) = (Timestamp::now(), &engine.version);
-    let stale = staleness(
-        plan,
-        &Present { now, inputs: &root.inputs, state_written, outputs_changed, engine, workdir: workdir.path() },
-    );
+    let stale = staleness(app, &pull.id.repo, plan, &root, &engine.version).await?;
     let stale = stale.or((root.twin != claim.run.root.twin).then_some(Staleness::OtherEnvironment));
-    Ok(Look { root, stale })
+    Ok(Look { root, stale, word })
 }
 
 /// The root as it would be planned now.
-async fn current_root(app: &App, pull: &PullRequest, run: &Run) -> Result<Root, Halt> {
-    let (fetched, invocation) = (Fetched::new(app, pull).await?, run.invocation());
+async fn current_root(app: &App, fetched: &Fetched<'_>, run: &Run) -> Result<Root, Halt> {
+    let (pull, invocation) = (run.pull(), run.invocation());
     let renew = async |checkout| {
         let trees = fetched.trees(checkout, &invocation).await?;
-        Ok::<_, Halt>(trees.renew(&run.root, &invocation.args, &app.policy, &pull.id.repo)?)
+        Ok::<_, Halt>(trees.renew(&run.root, &invocation.args, &app.policy, &pull.repo)?)
     };
     let merged = renew(CheckoutStrategy::Merge).await?;
-    if app.policy.checkout_for(&pull.id) == CheckoutStrategy::Merge {
+    if app.policy.checkout_for(pull) == CheckoutStrategy::Merge {
         return Ok(merged);
     }
     let head = renew(CheckoutStrategy::Branch).await?;

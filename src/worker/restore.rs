@@ -28,7 +28,8 @@ pub async fn restore<'a>(
     badge: &Badge<'a>,
 ) -> Result<(Checkout, Session<'a>), Unrestored> {
     let workdir = badge.workdir;
-    let checkout = app.check_out(&claim.run.pull().repo, &plan.source, workdir).await?;
+    let checkout =
+        app.check_out(&claim.run.pull().repo, &plan.source, claim.run.confinement(&claim.run.root), workdir).await?;
     let session = session(app, claim, badge, &claim.run.root).await?;
     session.set_up()?;
     let restored = async {

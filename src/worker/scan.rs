@@ -2,11 +2,7 @@
 
 use tokio_util::sync::CancellationToken;
 
-use super::{
-    badge::Badge,
-    plan::set_up,
-    reading::{self, in_time},
-};
+use super::{badge::Badge, plan::set_up, reading, reading::in_time};
 use crate::{
     app::App,
     domain::{args::PlanArgs, desk::Sighting, drift::Drift, queue::Claim, status::Stage, text::clip},

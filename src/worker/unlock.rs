@@ -12,7 +12,7 @@ pub async fn take_turn(app: &App, claim: &Claim, lock: &LockId) -> Result<(), Fa
     let (root, workdir) = (&claim.run.root, app.workdir(&claim.run.pull().repo, claim.turn.plan()));
     let badge = Badge::new(app, &claim.run, root, claim.run.job.phase(), &workdir);
     let unlock = async {
-        app.check_out(&claim.run.pull().repo, &root.source, &workdir).await?;
+        app.check_out(&claim.run.pull().repo, &root.source, None, &workdir).await?;
         let mut session = session(app, claim, &badge, root).await?;
         session.set_up()?;
         session.force_unlock(lock).await

@@ -11,13 +11,21 @@ use super::{leases::watch_servers, schedules::keep_schedules};
 use crate::{
     app::App,
     fault::{Fault, blocking},
+    handlers::survey,
 };
 
 const REPAIR: Duration = Duration::from_secs(60);
 const SWEEP: Duration = Duration::from_secs(3600);
 
 pub async fn keep_up(app: Arc<App>) {
-    tokio::join!(app.store.listen(), watch_servers(&app), repair(&app), keep_schedules(&app), sweep(&app));
+    tokio::join!(
+        app.store.listen(),
+        watch_servers(&app),
+        repair(&app),
+        keep_schedules(&app),
+        sweep(&app),
+        follow_merges(&app)
+    );
 }
 
 async fn repair(app: &App) {
@@ -33,8 +41,17 @@ async fn repair(app: &App) {
     }
 }
 
+async fn follow_merges(app: &App) {
+    let mut merges = app.last_merge.subscribe();
+    while merges.changed().await.is_ok() {
+        let Some(merged) = merges.borrow_and_update().clone() else { continue };
+        mention("read the default branch ahead", Box::pin(survey::read_ahead(app, &merged)).await);
+    }
+}
+
 async fn sweep(app: &App) {
     loop {
+        app.catalog.forget_trees();
         mention("tidy the mirrors", app.mirrors.tidy(SystemTime::now()).await);
         mention("remove expired artifacts", app.vault.remove_expired(Timestamp::now()).await);
         mention("move rescued states to the current key", app.vault.reseal_states().await);

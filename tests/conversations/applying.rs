@@ -116,8 +116,8 @@ fn a_targeted_apply_does_not_finish_the_root() {
     |---|---|--:|--:|--:|--:|---|
     | `live/dev/app` | `dev` | 1 | | | | 1 approval |
 
-    - Planned with `-target=terraform_data.cache`, given by `author`.
     - This plan may leave changes out, so the root still needs a plain `/plan` afterwards.
+    - Planned with `-target=terraform_data.cache`, given by `author`.
     ");
     pr.approved_by("reviewer");
     assert_snapshot!(pr.says("author", "/apply").results(), @"live/dev/app: Applied: 1 added");

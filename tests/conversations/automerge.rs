@@ -122,7 +122,7 @@ fn plan_requirements_hold_back_the_plan_of_each_commit() {
     world.forge.require_checks(&["ci"]);
     let pr = world.open(root(APP, "v2"));
     assert_snapshot!(pr.planned(), @"
-    ### Plan for `[commit]`: ❌ no plan for 1 root
+    ### Plan for `[commit]`: ❌ 1 root failed to plan
 
     **Next:** This commit needs an approving review before it is planned. Get one, then comment `/plan`.
 

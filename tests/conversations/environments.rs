@@ -209,3 +209,12 @@ fn a_wrong_entry_stops_the_start_with_file_line_and_cause() {
     plangate: repos.yaml:7: the group shared has another process_mode on line 6: give both the same
     ");
 }
+
+#[test]
+fn asking_again_does_not_take_prod_past_a_failed_apply() {
+    let world = World::start();
+    let pr = world.open_approved(root(APP, "v2").and(failure_in(APP)).and(root(PROD, "v2")));
+    pr.says("author", "/apply").assert_contains("Apply failed");
+    pr.says("author", "/apply").assert_lacks("Applied:");
+    pr.says("author", "/apply -e prod").assert_contains("Applied:");
+}

@@ -59,6 +59,7 @@ fn after_an_unlock_only_what_differs_from_the_reviewed_plan_is_shown() {
 
     - The reviewed plan was stale, because its state has been written since. Nothing was applied, and this plan replaces it.
     - Only this differs from the reviewed plan. New: `terraform_data.service`.
+    - **It destroys or replaces** `terraform_data.service`.
     - It takes 1 approval from among `reviewer`. To apply, comment `/apply`.
     ");
     assert_eq!(world.journal(), ["live/dev/app v1", "live/dev/app v2"]);

@@ -124,7 +124,7 @@ fn a_cycle_is_refused_and_named() {
     let world = World::start();
     let pr = world.open(data("v1", "first").and(reads(APP, DATA)).and(reads(DATA, APP)));
     assert_snapshot!(pr.planned(), @"
-    ### Plan for `[commit]`: ❌ no plan for 2 roots
+    ### Plan for `[commit]`: ❌ 2 roots failed to plan
 
     **Next:** These roots read each other's state in a cycle, so none can go first: `live/dev/app`, `live/dev/data`. Remove one of the `terraform_remote_state` blocks or `depends_on` entries.
 

@@ -115,7 +115,7 @@ fn an_engine_error_is_shown_until_a_push_mends_it() {
         let world = World::builder().engine(engine).start();
         let pr = world.open(root(APP, "v2").replacing("= var.release", "= var.relaese"));
         assert_snapshot!(pr.planned().in_full(), @r#"
-        ### Plan for `[commit]`: ❌ no plan for 1 root
+        ### Plan for `[commit]`: ❌ 1 root failed to plan
 
         **Next:** The cause is below. Push a fix, or comment `/plan` to try again.
 
@@ -172,7 +172,7 @@ fn a_plan_that_takes_too_long_is_stopped() {
     let _hold = world.hold_plans();
     let pr = world.open(root(APP, "v2"));
     assert_snapshot!(pr.planned().in_full(), @"
-    ### Plan for `[commit]`: ❌ no plan for 1 root
+    ### Plan for `[commit]`: ❌ 1 root failed to plan
 
     **Next:** The cause is below. Push a fix, or comment `/plan` to try again.
 
@@ -200,7 +200,7 @@ fn a_push_stops_the_plan_that_is_running() {
 
     pr.push("author", root(APP, "v3"));
     assert_snapshot!(pr.planned(), @"
-    <details><summary><b>Outdated:</b> the plan for <code>[commit]</code>. A later push or plan has replaced it.</summary>
+    <details><summary><b>Outdated:</b> the plan for <code>[commit]</code>. It has been replaced or discarded.</summary>
 
     ### Plan for `[commit]`: nothing to apply yet
 

@@ -108,6 +108,7 @@ fn two_roots_that_share_a_state_wait_for_each_other() {
 
     - The reviewed plan was stale, because its state has been written since. Nothing was applied, and this plan replaces it.
     - Only this differs from the reviewed plan. With other values: `terraform_data.service`.
+    - **It destroys or replaces** `terraform_data.service`.
     - It takes 1 approval. To apply, comment `/apply`.
     ");
     assert_eq!(world.journal(), ["live/dev/app v2"]);

@@ -24,7 +24,7 @@ fn the_odd_root_stands_out_and_a_push_says_what_is_new() {
     | Root | Environment | Add | Change | Replace | Destroy | Waits for |
     |---|---|--:|--:|--:|--:|---|
     | `live/dev/t1` | `dev` | 1 | | | | 1 approval |
-    | <details><summary>The same in 4 roots, each</summary>`live/dev/t2`, `live/dev/t3`, `live/dev/t4`, `live/dev/t5`</details> | `dev` | 1 | | | | 1 approval |
+    | <details><summary>The same in 4 roots, each with</summary>`live/dev/t2`, `live/dev/t3`, `live/dev/t4`, `live/dev/t5`</details> | `dev` | 1 | | | | 1 approval |
     ");
     assert_eq!(first.in_full().matches("will be created").count(), 2);
 
@@ -84,4 +84,21 @@ fn only_real_changes_get_a_colour() {
     let plan = pr.planned();
     let signs = |item: &str| plan.in_full().lines().find(|line| line.ends_with(item)).unwrap().chars().next().unwrap();
     assert_eq!(["- kept", "- before", "- after"].map(signs), [' ', '-', '+']);
+}
+
+#[test]
+fn a_comment_does_not_go_on_showing_a_plan_that_is_gone() {
+    let world = World::start();
+    let pr = world.open(root(APP, "first").and(root(DATA, "second")));
+    pr.planned();
+    pr.says("author", "/plan -d live/dev/app");
+    pr.assert_silence();
+    pr.comment_number(0)
+        .assert_lacks("first")
+        .assert_contains("second")
+        .assert_contains("A newer plan takes its place");
+
+    pr.says("author", "/unlock");
+    pr.assert_silence();
+    (0..2).for_each(|number| _ = pr.comment_number(number).assert_contains("Outdated"));
 }

@@ -86,6 +86,7 @@ fn a_state_written_outside_the_bot_is_not_overwritten() {
 
         - The reviewed plan was stale, because its state has been written since. Nothing was applied, and this plan replaces it.
         - Only this differs from the reviewed plan. With other values: `terraform_data.service`.
+        - **It destroys or replaces** `terraform_data.service`.
         - It takes 1 approval. To apply, comment `/apply`.
         ");
         assert_eq!(world.journal(), ["live/dev/app hotfix"]);

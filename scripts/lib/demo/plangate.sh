@@ -2,16 +2,17 @@
 # shellcheck disable=SC2016 # the $names in single quotes are jq's
 # The demo's bot: its binary, its account and its webhook.
 
-# Sets $plangate.
+# find_or_build_plangate [release]: sets $plangate.
 find_or_build_plangate() {
+  local kind=${1:-debug}
   if [[ -n ${PLANGATE_BIN:-} ]]; then
     plangate=$(command -v "$PLANGATE_BIN") || die "PLANGATE_BIN is not a program: $PLANGATE_BIN"
   else
     have cargo || die "cargo is not on PATH: install Rust first"
     say "Building plangate"
     cd "${checkout:?}" || exit
-    cargo build --release --locked
-    plangate=${release_binary:?}
+    cargo build --locked --profile "${kind/debug/dev}"
+    plangate=${CARGO_TARGET_DIR:-$checkout/target}/$kind/plangate
   fi
 }
 

@@ -52,7 +52,7 @@ start_site_with_oidc() {
   local client_id client_secret
   # Gitea keeps the scopes that a person first granted an application, and those have no `openid`.
   register_application "plangate over OIDC"
-  start_site_with_forge_sign_in --web-oidc-issuer "$gitea_url" --web-oidc-allow "$1"
+  start_site_with_forge_sign_in --web-oidc-login-claim preferred_username --web-oidc-issuer "$gitea_url" --web-oidc-allow "$1"
 }
 
 # sign_in LOGIN URL: asks for URL in a browser that knows nobody, and goes through Gitea's pages.

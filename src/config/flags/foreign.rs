@@ -134,7 +134,8 @@ impl ForeignFlags {
         }
         ensure!(
             has_database_url || !self.asks_for_redis,
-            "--locking-db-type=redis cannot be used: replicas share their locks through PostgreSQL, so give --database-url"
+            "--locking-db-type=redis cannot be used: replicas share their locks through PostgreSQL, so give \
+             --database-url"
         );
         self.among(IGNORED).for_each(|(flag, reason)| tracing::warn!("--{flag} has no effect: {reason}"));
         Ok(())

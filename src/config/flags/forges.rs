@@ -90,7 +90,8 @@ impl ForgeFlags {
         let accounts: Vec<_> = self.github.account()?.into_iter().chain(self.gitea.account()?).collect();
         match &accounts[..] {
             [] => bail!(
-                "no forge is set up: give --gh-user and --gh-token, --gh-app-id and --gh-app-key-file, or --gitea-user and --gitea-token"
+                "no forge is set up: give --gh-user and --gh-token, --gh-app-id and --gh-app-key-file, or \
+                 --gitea-user and --gitea-token"
             ),
             [one, other] if one.host() == other.host() => bail!("GitHub and Gitea need different hosts"),
             _ => Ok(accounts),

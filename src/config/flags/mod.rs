@@ -33,9 +33,9 @@ use super::{ServerConfig, load_repos, repos};
 use crate::domain::{account::Account, allowlist::Allowlist, policy::Policy, waivers::Policies};
 
 #[derive(Args)]
-#[command(after_help = "Each flag is also read from PLANGATE_<FLAG>, then ATLANTIS_<FLAG>, then the --config file.\n\
-    Give secrets in one of those ways: a flag is briefly visible to every process.\n\
-    Atlantis's other flags are known too. atlantis-compat.md says what becomes of each.")]
+#[command(after_help = "Each flag is also read from PLANGATE_<FLAG>, then ATLANTIS_<FLAG>, then the --config \
+                        file.\nGive secrets in one of those ways: a flag is briefly visible to every \
+                        process.\nAtlantis's other flags are known too. atlantis-compat.md says what becomes of each.")]
 pub struct ServerFlags {
     #[command(flatten)]
     pub storage: StorageFlags,
@@ -83,7 +83,7 @@ pub struct HttpFlags {
     #[arg(long, value_name = "ADDRESS", default_value = "0.0.0.0")]
     pub bind: IpAddr,
     /// The address at which the forge and people reach this server. With it, comments and statuses link to the pages
-    #[arg(long, value_name = "URL")]
+    #[arg(long, value_name = "URL", value_parser = web_address)]
     pub atlantis_url: Option<url::Url>,
     /// Serve HTTPS, with this certificate chain in PEM
     #[arg(long, value_name = "FILE", requires = "ssl_key_file")]
@@ -202,4 +202,11 @@ fn items(list: &[String]) -> Vec<String> {
 fn duration(text: &str) -> Result<Duration, &'static str> {
     let time = text.parse::<jiff::SignedDuration>().ok().filter(|time| time.is_positive());
     time.map(|time| time.unsigned_abs()).ok_or("write a time such as 90s, 30m or 2h")
+}
+
+fn web_address(text: &str) -> Result<url::Url, &'static str> {
+    url::Url::parse(text)
+        .ok()
+        .filter(|url| matches!(url.scheme(), "http" | "https"))
+        .ok_or("write an address that starts with https:// or http://")
 }

@@ -22,7 +22,7 @@ pub struct WebFlags {
     #[arg(long, value_name = "SECRET")]
     web_client_secret: Option<SecretString>,
     /// Which forge it is of, on a server that has both: github or gitea
-    #[arg(long, value_name = "FORGE")]
+    #[arg(long, value_name = "FORGE", value_parser = |text: &str| text.parse::<ForgeKind>().map_err(|_| "write github or gitea"))]
     web_forge: Option<ForgeKind>,
     /// Sign people in through this OpenID Connect provider, in place of the forge
     #[arg(long, value_name = "URL")]
@@ -50,11 +50,19 @@ pub struct WebFlags {
     web_admins: Vec<Approver>,
     /// Let nobody stop all applies
     #[arg(long)]
-    disable_global_apply_lock: bool,
+    pub disable_global_apply_lock: bool,
 }
 
 impl WebFlags {
     pub fn sign_in(&self, accounts: &[Account], own_url: Option<&Url>) -> anyhow::Result<Option<SignIn>> {
+        let is_for_oidc = !self.web_oidc_allow.is_empty() || self.web_oidc_login_claim.is_some();
+        ensure!(
+            !is_for_oidc || self.web_oidc_issuer.is_some(),
+            "--web-oidc-allow and --web-oidc-login-claim have no effect by themselves: give --web-oidc-issuer"
+        );
+        if self.web_password.is_some() && !self.web_basic_auth {
+            tracing::warn!("--web-password has no effect: give --web-basic-auth");
+        }
         let client = match (self.web_client_id.clone(), given(&self.web_client_secret), self.web_basic_auth) {
             (None, None, false) if self.web_oidc_issuer.is_none() => return Ok(None),
             (None, None, true) if self.web_oidc_issuer.is_none() => {
@@ -74,11 +82,15 @@ impl WebFlags {
                 .filter(|kind| self.web_forge.is_none_or(|chosen| chosen == *kind))
                 .collect();
             let [kind] = kinds[..] else {
-                bail!("say with --web-forge which of the server's forges --web-client-id is of")
+                bail!("--web-forge must name the one of the server's forges that --web-client-id is of")
             };
             return Ok(Some(SignIn::Forge(kind, client)));
         };
         ensure!(!self.web_oidc_allow.is_empty(), "say who may sign in, as in --web-oidc-allow groups=sre");
+        ensure!(
+            self.web_admins.is_empty() || self.web_oidc_login_claim.is_some(),
+            "--web-admins are known by their logins: give --web-oidc-login-claim"
+        );
         let (allowed, login_claim, scopes) =
             (self.web_oidc_allow.clone(), self.web_oidc_login_claim.clone(), self.web_oidc_scopes.clone());
         Ok(Some(SignIn::Oidc(Provider { issuer, allowed, login_claim, scopes }, client)))
@@ -86,7 +98,6 @@ impl WebFlags {
 
     pub fn admins(&self) -> Vec<Approver> {
         match self.web_admins.is_empty() && self.web_basic_auth {
-            _ if self.disable_global_apply_lock => Vec::new(),
             true => vec![Approver::Person(self.web_username.clone())],
             false => self.web_admins.clone(),
         }

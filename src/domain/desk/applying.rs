@@ -14,7 +14,7 @@ use crate::domain::{
     plan::{Difference, MadePlan, Plan},
     pull::PullRequest,
     queue::{Claim, Job, Lease, Pause, Phase, Run},
-    report::{Line, Setback},
+    report::{Line, Setback, Withdrawal},
     root::Root,
     state::StateKey,
 };
@@ -153,6 +153,8 @@ impl Desk {
             }
             Halt::Renewed(renewal) => {
                 let Renewal { stale, made, difference } = (**renewal).clone();
+                self.leave_rounds(&[root].into(), &Withdrawal::Replaced);
+                self.retire_rounds();
                 let shown = self.adopt(&claim.run, &made);
                 self.start_checks(&claim.run.request, claim.run.report, root, Job::CheckCode);
                 shown.map_or(Line::Moved, |shown| Line::Replanned { stale, difference, shown })

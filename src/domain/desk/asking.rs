@@ -106,8 +106,16 @@ impl Desk {
     /// as that allows.
     fn admit(&self, gate: &Gate<'_>, entries: Vec<&Entry>, asking: Asking) -> Vec<Admission> {
         let mut open: Vec<_> =
-            entries.into_iter().map(|entry| (entry, gate.admit(entry, asking), gate.prerequisites(entry))).collect();
+            entries.iter().map(|&entry| (entry, gate.admit(entry, asking), gate.prerequisites(entry))).collect();
         open.sort_by_cached_key(|(entry, ..)| self.rules(&entry.root).is_protected());
+        let has_failed = |entry: &&&Entry| {
+            matches!(entry.standing, Standing::ApplyFailed | Standing::Interrupted(_))
+                && !self.rules(&entry.root).is_protected()
+        };
+        let failed: Vec<_> = entries.iter().filter(has_failed).map(|entry| &entry.root.id).collect();
+        for (_, _, first) in open.iter_mut().filter(|(entry, ..)| self.rules(&entry.root).is_protected()) {
+            first.extend(failed.iter().filter(|root| !first.contains(root)).collect::<Vec<_>>());
+        }
         let (mut queued, mut admissions) = (self.under_way(), Vec::new());
         while let Some(next) = open
             .iter()

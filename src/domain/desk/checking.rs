@@ -110,6 +110,7 @@ impl Desk {
                 root: entry.root.id.clone(),
                 set: set.name.clone(),
                 plan: plan.id,
+                head: plan.head.clone(),
                 fingerprint: plan.fingerprint.clone(),
                 items: items.clone(),
             };

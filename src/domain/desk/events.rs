@@ -11,16 +11,18 @@ use crate::domain::{
     automerge::MergeWish,
     board::Effect,
     command::{Command, Invocation, Scope, Verb},
-    docket::Docket,
+    docket::{Docket, Entry},
     environment::Trigger,
     event::{Comment, Event, Push},
     names::Login,
     permission::Permission,
     policy::Policy,
     pull::{PullRequest, PullState},
-    report::{Reply, Unplannable},
+    report::{Reply, Shown, Unplannable},
     root::{Root, RootId},
 };
+
+const LIKELY_REVIEWERS: usize = 10;
 
 /// An event, with the pull request as the forge has it now.
 pub struct Occasion<'a> {
@@ -43,6 +45,8 @@ pub struct Petition {
 pub struct Findings {
     pub survey: Option<Result<Survey, Unplannable>>,
     pub evidence: Evidence,
+    /// The plans from before a push that need not be made again, as they were shown.
+    pub untouched: BTreeMap<RootId, Shown>,
     /// How an automatic merge went.
     pub merge: Option<Result<(), String>>,
 }
@@ -170,12 +174,15 @@ impl Desk {
         if let Some(comment) = occasion.event.comment().filter(|_| pull.id.is_a_watch() && occasion.asks_for_plans()) {
             self.note_push(&Push { head: pull.head.clone(), by: comment.by.clone() });
         }
+        self.note_reviewers(findings.evidence.reviews.iter().map(|review| &review.by));
+        let mut untouched = findings.untouched.clone();
+        untouched.retain(|root, shown| self.docket.entries.get(root).and_then(Entry::plan) == Some(&shown.plan));
         self.follow(pull);
         self.end_overdue_call();
         let survey = findings.survey.as_ref().and_then(|survey| self.take_in(survey.as_ref()));
         let plans_everything = matches!(occasion.command(), Some(Command::Plan(scope)) if scope.is_a_whole_round());
         if let Some(survey) = survey.filter(|_| wants_autoplan && !plans_everything) {
-            self.autoplan(pull, survey, &findings.evidence);
+            self.autoplan(pull, survey, &findings.evidence, untouched);
         }
         if let Some(result) = findings.merge.clone() {
             self.docket.cover.merge = MergeWish::Not;
@@ -197,10 +204,15 @@ impl Desk {
         }
     }
 
+    pub fn note_reviewers<'a>(&mut self, logins: impl IntoIterator<Item = &'a Login>) {
+        let known = &mut self.docket.cover.reviewers;
+        known.extend(logins.into_iter().take(LIKELY_REVIEWERS.saturating_sub(known.len())).cloned());
+    }
+
     /// Tells the pull request that an event could not be handled. Who pushed is still worth knowing.
     pub fn give_up(&mut self, event: Option<&Event>, cause: String) {
         match event {
-            Some(Event::Revisit | Event::Scan(_)) => return,
+            Some(Event::Revisit | Event::Reviewed(_) | Event::Scan(_)) => return,
             Some(Event::Pushed(push)) => self.note_push(push),
             _ => {}
         }

@@ -7,12 +7,10 @@ mod checking;
 mod errands;
 mod events;
 mod planning;
+mod rounds;
+mod showing;
 mod steering;
 mod watching;
-
-use std::collections::BTreeSet;
-
-use jiff::Timestamp;
 
 pub use self::{
     applying::{ApplyOutcome, Ending, Halt, Renewal, Start},
@@ -21,7 +19,7 @@ pub use self::{
     watching::Sighting,
 };
 use super::{
-    approval::{Evidence, Showing},
+    approval::Evidence,
     automerge::MergeWish,
     board::Board,
     docket::{Docket, Entry, Search, Standing},
@@ -31,7 +29,6 @@ use super::{
     ids::{ReportId, RunId},
     manifest::Pace,
     names::Login,
-    plan::Plan,
     pull::{PullRequest, PullState},
     queue::{Job, Phase, Request, Run},
     report::{Heading, Line, Reply, Withdrawal},
@@ -39,14 +36,8 @@ use super::{
     rules::Rules,
     selector::Selector,
 };
-use crate::domain::board::Effect;
 
-/// A comment's table gets this many bytes. More roots than that go on in another comment.
-const TABLE_BYTES: usize = 40_000;
-/// What a row costs beside its root's name.
-const ROW_BYTES: usize = 70;
 const REMEMBERED_PUSHES: usize = 100;
-const REMEMBERED_SHOWINGS: usize = 50;
 
 pub struct Desk {
     pub docket: Docket,
@@ -109,32 +100,6 @@ impl Desk {
         self.docket.entries.values_mut().for_each(Entry::forget_plans);
     }
 
-    /// Records that a comment with these plans was on the forge at `at`, by its clock.
-    pub fn mark_shown<'a>(&mut self, plans: impl IntoIterator<Item = (&'a RootId, &'a Plan)>, at: Timestamp) {
-        let mut is_news = false;
-        let head = self.docket.cover.seen.as_ref().map(|pull| &pull.head);
-        for (root, plan) in plans.into_iter().filter(|(_, plan)| Some(&plan.head) == head) {
-            let Some(entry) = self.docket.entries.get_mut(root) else { continue };
-            if entry.showings.last().is_none_or(|last| last.plan < plan.id) {
-                let (fingerprint, args_by) = (plan.fingerprint.clone(), plan.args.by().cloned());
-                entry.showings.push(Showing { plan: plan.id, fingerprint, args_by, at });
-                keep_last(&mut entry.showings, REMEMBERED_SHOWINGS);
-                is_news = true;
-            }
-        }
-        if is_news {
-            self.revisit_if_owed();
-        }
-    }
-
-    /// Folds the comments none of whose plans is a root's latest any more.
-    fn retire_rounds(&mut self) {
-        let current: BTreeSet<_> = self.docket.entries.values().filter_map(|entry| entry.round).collect();
-        for report in std::mem::replace(&mut self.docket.cover.rounds, current.clone()).difference(&current) {
-            self.board.emit(Effect::Outdate(*report));
-        }
-    }
-
     fn reply(&mut self, reply: Reply) {
         self.board.open_report(&self.docket.pull, Heading::Reply(reply));
     }
@@ -166,20 +131,6 @@ impl Desk {
             pace,
             at: self.board.now,
         }
-    }
-
-    /// Opens as few comments as can name all the roots, and tells which one each root is in.
-    fn open_reports<'a>(&mut self, heading: &Heading, roots: impl Iterator<Item = &'a RootId>) -> Vec<ReportId> {
-        let mut open: Option<(ReportId, usize)> = None;
-        let place = |root: &RootId| {
-            let cost = root.to_string().len() + ROW_BYTES;
-            let (report, used) = open
-                .filter(|(_, used)| used + cost <= TABLE_BYTES)
-                .unwrap_or_else(|| (self.board.open_report(&self.docket.pull, heading.clone()), 0));
-            open = Some((report, used + cost));
-            report
-        };
-        roots.map(place).collect()
     }
 
     fn enqueue(&mut self, request: &Request, report: ReportId, root: Root, job: Job) -> RunId {

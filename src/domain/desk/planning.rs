@@ -1,4 +1,4 @@
-//! Rounds of plans, and their results.
+//! Which roots to plan, and what their results lead to.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -6,24 +6,18 @@ use super::Desk;
 use crate::domain::{
     approval::Evidence,
     args::PlanArgs,
-    board::Effect,
     command::Scope,
-    docket::{Entry, OnMerge, Search, Standing},
-    environment::Trigger,
+    docket::{Entry, Search, Standing},
     gate::Obstacle,
-    guards::extra_approvals,
-    highlights::Highlights,
     manifest::Preferences,
     names::Login,
-    plan::{MadePlan, Plan},
+    plan::MadePlan,
     pull::PullRequest,
-    queue::{Claim, Job, Run},
-    report::{Heading, Line, NextStep, Reply, Shown, Unplannable, Withdrawal},
-    root::{Fate, Root, RootId},
+    queue::{Claim, Job},
+    report::{Line, Reply, Shown, Unplannable, Withdrawal},
+    root::{Root, RootId},
     workflow::HookResult,
 };
-
-const SHOWN_BYTES: usize = 60_000;
 
 /// The roots of the tree that would be planned now.
 #[derive(Clone, Debug, Default)]
@@ -68,11 +62,23 @@ impl PlanFailure {
 }
 
 impl Desk {
-    pub(super) fn autoplan(&mut self, pull: &PullRequest, survey: &Survey, evidence: &Evidence) {
+    pub(super) fn autoplan(
+        &mut self,
+        pull: &PullRequest,
+        survey: &Survey,
+        evidence: &Evidence,
+        untouched: BTreeMap<RootId, Shown>,
+    ) {
         self.drop_unaffected(survey);
         let roots: Vec<_> =
             survey.affected.iter().filter(|root| !survey.only_when_asked.contains(&root.id)).cloned().collect();
-        self.start_round(pull, None, &PlanArgs::default(), self.screen(pull, survey, evidence, roots));
+        self.start_round_keeping(
+            pull,
+            None,
+            &PlanArgs::default(),
+            self.screen(pull, survey, evidence, roots),
+            untouched,
+        );
     }
 
     /// Each root, with what stands against planning it.
@@ -167,79 +173,6 @@ impl Desk {
         }
     }
 
-    /// Makes `made` the root's plan, ready to be shown. `None` if the root turns out to have only moved.
-    pub(super) fn adopt(&mut self, run: &Run, made: &MadePlan) -> Option<Box<Shown>> {
-        self.record(made);
-        let MadePlan { root, plan, outline, .. } = made;
-        let entry = self.docket.entries.get_mut(&root.id)?;
-        (entry.root, entry.standing) = (root.clone(), Standing::Planned(Box::new(plan.clone())));
-        // A deleted root plans clean because it was destroyed, which must not be forgotten.
-        if matches!(root.fate, Fate::Lingering | Fate::Named) && entry.is_settled() {
-            entry.applied = None;
-        }
-        self.notice_moves();
-        self.start_checks(&run.request, run.report, &root.id, Job::CheckPlan(Box::new(plan.clone())));
-        let entry = self.docket.entries.get(&root.id).filter(|entry| entry.standing != Standing::Moved)?;
-        let hold = root.state_key().and_then(|state| self.board.queue.holds.get(state));
-        let held_by =
-            hold.filter(|hold| hold.pull != self.docket.pull).map(|hold| hold.pull.seen_from(&self.docket.pull));
-        let alarms: Vec<_> = self.rules(root).guards().iter().filter_map(|guard| guard.alarm(plan, None)).collect();
-        let next = self.next_step(entry, plan, extra_approvals(&alarms));
-        Some(Box::new(Shown {
-            plan: Box::new(plan.clone()),
-            outline: outline.within(SHOWN_BYTES),
-            highlights: Highlights::of(made),
-            novelty: self.docket.novelty_of(&root.id, plan),
-            next,
-            fate: root.fate,
-            twin: root.twin.clone(),
-            held_by,
-            alarms,
-        }))
-    }
-
-    /// Where the code does not tell a state, only the plans show that a deleted root lives on in another.
-    fn notice_moves(&mut self) {
-        let kept = self.docket.entries.values().filter(|entry| entry.root.fate != Fate::Removed);
-        let kept: BTreeSet<_> = kept.filter_map(|entry| entry.root.state_key().cloned()).collect();
-        for entry in
-            self.docket.entries.values_mut().filter(|entry| entry.root.fate == Fate::Removed && entry.plan().is_some())
-        {
-            if entry.root.state_key().is_some_and(|state| kept.contains(state)) {
-                entry.standing = Standing::Moved;
-            }
-        }
-    }
-
-    pub(super) fn record(&mut self, made: &MadePlan) {
-        let (pull, plan) = (self.docket.pull.clone(), Box::new(made.plan.clone()));
-        self.board.emit(Effect::RecordPlan {
-            pull,
-            plan,
-            changes: made.changes.clone(),
-            outline: made.outline.clone(),
-        });
-        self.docket.entries.get_mut(&made.root.id).into_iter().for_each(|entry| entry.last_plan = Some(made.plan.id));
-    }
-
-    fn next_step(&self, entry: &Entry, plan: &Plan, extra_approvals: usize) -> NextStep {
-        let (rules, nobody) = (entry.rules(&self.board.policy, &self.docket.pull.repo), Evidence::default());
-        match self.docket.cover.seen.as_ref().map(|pull| (pull, self.gate(pull, &nobody).lasting_obstacle(entry, plan)))
-        {
-            _ if !plan.has_changes() => NextStep::Nothing,
-            Some((_, Some(obstacle))) => NextStep::Blocked(obstacle),
-            seen => {
-                let awaits_the_merge = seen.is_none_or(|(pull, _)| !pull.is_merged());
-                let trigger = if awaits_the_merge { rules.trigger() } else { Trigger::Comment };
-                NextStep::Apply {
-                    approvals: rules.approvals + extra_approvals,
-                    from: rules.approvers().to_vec(),
-                    trigger,
-                }
-            }
-        }
-    }
-
     /// Gives every affected root an entry, or says why there are none.
     pub(super) fn take_in<'a>(&mut self, survey: Result<&'a Survey, &Unplannable>) -> Option<&'a Survey> {
         let limit = self.board.policy.planning.max_roots;
@@ -275,46 +208,5 @@ impl Desk {
         self.board.withdraw(&self.docket.pull, &Withdrawal::Replaced, |run| {
             run.job != Job::Scan && !entries.contains_key(&run.root.id)
         });
-    }
-
-    pub(super) fn start_round(
-        &mut self,
-        pull: &PullRequest,
-        by: Option<&Login>,
-        args: &PlanArgs,
-        roots: Vec<(Root, Option<Obstacle>)>,
-    ) {
-        let ids: BTreeSet<&RootId> = roots.iter().map(|(root, _)| &root.id).collect();
-        self.board.withdraw(&pull.id, &Withdrawal::Replaced, |run| run.job != Job::Scan && ids.contains(&run.root.id));
-        let request = self.new_request(pull, by, self.docket.cover.preferences.plans);
-        let earlier = self.docket.cover.previous.iter().map(|(root, _)| root).filter(|_| by.is_none());
-        let dropped = earlier.filter(|root| !self.docket.entries.contains_key(root)).cloned().collect();
-        let reports = self
-            .open_reports(&Heading::Plans { head: pull.head.clone(), dropped }, roots.iter().map(|(root, _)| &root.id));
-        for ((root, obstacle), report) in roots.into_iter().zip(reports) {
-            let standing = match obstacle {
-                None => Standing::Planning(self.enqueue(&request, report, root.clone(), Job::Plan(args.clone()))),
-                Some(obstacle) => {
-                    self.board.write(report, &root.id, Line::Unplannable(obstacle.clone()));
-                    if let Obstacle::Cycle(cycle) = obstacle { Standing::InCycle(cycle) } else { Standing::Unplanned }
-                }
-            };
-            let entry = self.docket.entries.entry(root.id.clone()).or_insert_with(|| Entry::new(root.clone()));
-            let (id, is_planned) = (root.id.clone(), matches!(standing, Standing::Planning(_)));
-            (entry.root, entry.standing) = (root, standing);
-            entry.checks.clear();
-            if let Standing::Planning(run) = entry.standing {
-                entry.last_run = Some(run);
-            }
-            entry.round = Some(report);
-            // Whoever plans by hand after the merge applies by hand too.
-            if by.is_some() {
-                entry.on_merge = OnMerge::No;
-            }
-            if is_planned {
-                self.start_checks(&request, report, &id, Job::CheckCode);
-            }
-        }
-        self.retire_rounds();
     }
 }

@@ -113,6 +113,11 @@ impl Desk {
         commander.may_steer(holds.iter().map(|hold| hold.rules(&self.board.policy)))?;
 
         self.board.withdraw(&pull, &Withdrawal::Unlocked, |run| roots.contains(&run.root.id));
+        let planned = roots
+            .iter()
+            .filter(|root| self.docket.entries.get(*root).is_some_and(|entry| entry.plan().is_some()))
+            .collect();
+        self.leave_rounds(&planned, &Withdrawal::Unlocked);
         let mut discarded = Vec::new();
         for entry in self.docket.entries.values_mut().filter(|entry| roots.contains(&entry.root.id)) {
             if entry.is_only_named()

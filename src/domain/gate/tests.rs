@@ -4,7 +4,8 @@ use crate::domain::{
     args::PlanArgs,
     event::Push,
     ids::RunId,
-    samples::{self, at, login, sha},
+    samples,
+    samples::{at, login, sha},
 };
 
 /// Plan 2 was shown at second 100, and someone comments `/apply` at second 200.

@@ -65,7 +65,8 @@ fn fates(environments: &str, queue: &Queue) -> String {
 #[test]
 fn who_runs_next() {
     let line = ["1 apply dev/a running", "2 apply dev/b", "3 apply dev/c"];
-    let frozen = "{name: dev, resource_group: g, freezes: [{from: 1970-01-01, to: 1970-01-02}]}, {name: stage, resource_group: g}";
+    let frozen = "{name: dev, resource_group: g, freezes: [{from: 1970-01-01, to: 1970-01-02}]}, {name: stage, \
+                  resource_group: g}";
     let cases: &[(&str, &[&str], &str)] = &[
         ("", &line, "1 behind #1, 2 behind #2"),
         ("{name: dev, process_mode: newest_first}", &line, "2 behind #3, 1 behind #1"),

@@ -26,7 +26,8 @@ use crate::domain::{
     queue::{Claim, Job, Phase, Queue, Run, ServerId},
     report::Line,
     root::{Root, RootId},
-    samples::{self, at, login},
+    samples,
+    samples::{at, login},
     state::StateKey,
 };
 

@@ -11,7 +11,8 @@ use crate::domain::{
     names::{CommentId, Sha},
     policy::Policy,
     pull::{PullRequest, PullState},
-    samples::{self, at, login},
+    samples,
+    samples::{at, login},
 };
 
 #[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]

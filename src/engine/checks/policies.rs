@@ -6,8 +6,8 @@ use regex::Regex;
 use serde_json::json;
 
 use super::{
-    Bench,
-    formats::{self, Reading, Unplaced},
+    Bench, formats,
+    formats::{Reading, Unplaced},
 };
 use crate::{
     domain::{
@@ -54,7 +54,8 @@ impl Bench<'_> {
                 Step::Custom(step) => _ = self.session.custom(step).await?,
             }
         }
-        let missing = "The workflow's policy_check stage has given no verdict for this set. Add the policy_check step, or with custom_policy_check a script that prints one.";
+        let missing = "The workflow's policy_check stage has given no verdict for this set. Add the policy_check \
+                       step, or with custom_policy_check a script that prints one.";
         let surplus = outcomes.split_off(outcomes.len().min(run.sets.len()));
         outcomes.resize(run.sets.len(), Outcome::Broken(missing.to_owned()));
         // What belongs to no set must not get lost.

@@ -2,6 +2,8 @@
 
 mod access;
 
+use std::sync::Arc;
+
 use async_trait::async_trait;
 use http::{HeaderMap, Method};
 use jiff::Timestamp;
@@ -26,7 +28,6 @@ use crate::{
         pull::PullRequest,
     },
     fault::Fault,
-    forge::Arc,
 };
 
 pub struct Gitea {

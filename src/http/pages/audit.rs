@@ -19,11 +19,15 @@ use crate::{
 const MOST_BATCHES: usize = 20;
 const ROWS: usize = 100;
 
-fn filter(query: &AuditQuery) -> AuditFilter {
+fn filter(visitor: &Visitor, query: &AuditQuery) -> AuditFilter {
     let pull = Some(query.pull.trim().trim_start_matches('#'))
         .filter(|number| !number.is_empty())
         .map_or(0, |number| number.parse().unwrap_or(-1));
-    AuditFilter { repo: query.repo.trim().to_owned(), pull, event: query.event.clone(), by: query.by.trim().to_owned() }
+    let repo = match (query.repo.trim(), visitor.app.forges.all().next()) {
+        (name, Some(forge)) if name.split('/').count() == 2 => format!("{}/{name}", forge.account().host()),
+        (name, _) => name.to_owned(),
+    };
+    AuditFilter { repo, pull, event: query.event.clone(), by: query.by.trim().trim_start_matches('@').to_owned() }
 }
 
 /// Those of the next batch that the visitor may see, and the last one's number if there may be more.
@@ -46,7 +50,8 @@ async fn batch(
 }
 
 pub async fn page(visitor: Visitor, Query(query): Query<AuditQuery>) -> Result<Html<String>, Detour> {
-    let (filter, mut records, mut before) = (filter(&query), Vec::new(), Some(query.before.unwrap_or(i64::MAX)));
+    let (filter, mut records, mut before) =
+        (filter(&visitor, &query), Vec::new(), Some(query.before.unwrap_or(i64::MAX)));
     for _ in 0..MOST_BATCHES {
         let Some(from) = before.filter(|_| records.len() <= ROWS) else { break };
         let (found, last) = batch(&visitor, &filter, Cursor::Before(from)).await?;
@@ -60,7 +65,7 @@ pub async fn page(visitor: Visitor, Query(query): Query<AuditQuery>) -> Result<H
 /// Oldest first, and streamed.
 pub async fn export(visitor: Visitor, Query(query): Query<AuditQuery>) -> Result<impl IntoResponse, Detour> {
     visitor.person()?;
-    let (filter, format) = (filter(&query), query.format);
+    let (filter, format) = (filter(&visitor, &query), query.format);
     let batches =
         futures_util::stream::try_unfold((visitor, filter, Some(0)), move |(visitor, filter, after)| async move {
             let Some(from) = after else { return Ok::<_, std::io::Error>(None) };

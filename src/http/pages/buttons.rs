@@ -35,6 +35,7 @@ pub async fn command(
     Form(press): Form<Press>,
 ) -> Result<Redirect, Detour> {
     let (app, pull) = (&visitor.app, path.id(&visitor.app)?);
+    app.store.docket(&pull).await?.cover.seen.ok_or_else(|| Detour::not_found(app))?;
     let (person, links) = (visitor.sender_of_form(&press.token)?, visitor.admit_to(&pull).await?);
     let unknown = || {
         Detour::notice(
@@ -45,7 +46,7 @@ pub async fn command(
         )
     };
     let by = person.login.clone().ok_or_else(unknown)?;
-    app.store.docket(&pull).await?.cover.seen.ok_or_else(|| Detour::not_found(app))?;
+
     let verb = match press.command {
         Button::Cancel => Verb::Cancel,
         Button::Unlock => Verb::Unlock,
@@ -58,7 +59,7 @@ pub async fn command(
 
 pub async fn switch(visitor: Visitor, Form(turn): Form<Turn>) -> Result<Redirect, Detour> {
     let (app, person) = (&visitor.app, visitor.sender_of_form(&turn.token)?);
-    let is_admin = app.web.is_admin(&app.forges, person).await?;
+    let is_admin = (app.web.can_stop_applies || !turn.stop) && app.web.is_admin(&app.forges, person).await?;
     let refused = || {
         Detour::notice(
             app,

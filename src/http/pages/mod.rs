@@ -20,8 +20,8 @@ use http::{HeaderValue, StatusCode, header};
 use crate::{app::App, fault::Fault, render::pages};
 
 /// Nothing is loaded from elsewhere, and no markup that slipped into a page could run.
-const POLICY: &str = "default-src 'none'; style-src 'self'; script-src 'self'; connect-src 'self'; img-src 'self' data:; \
-    form-action 'self'; base-uri 'none'; frame-ancestors 'none'";
+const POLICY: &str = "default-src 'none'; style-src 'self'; script-src 'self'; connect-src 'self'; img-src 'self' \
+                      data:; form-action 'self'; base-uri 'none'; frame-ancestors 'none'";
 
 pub fn routes() -> Router<Arc<App>> {
     Router::new()
@@ -67,7 +67,8 @@ impl Detour {
 
     /// The same for what does not exist and for what the visitor may not see.
     fn not_found(app: &App) -> Self {
-        let text = "There is no such page, or it is of a repository that you cannot read. A link in a comment lasts a week, and a run is kept for 30 days.";
+        let text = "There is no such page, or it is of a repository that you cannot read. A link in a comment lasts a \
+                    week, and a run is kept for 30 days.";
         Self::notice(app, StatusCode::NOT_FOUND, "Nothing here", text)
     }
 }

@@ -15,8 +15,8 @@ use crate::{
     artifacts::Piece,
     domain::{ids::RunId, names::PullId, queue::RunRecord},
     render::{
-        Links,
-        pages::{self, Excerpt, Overview, PullPage, RunPage, Search},
+        Links, pages,
+        pages::{Excerpt, Overview, PullPage, RunPage, Search},
     },
 };
 
@@ -65,7 +65,8 @@ pub async fn environments(visitor: Visitor) -> Result<Html<String>, Detour> {
         readable: &readable,
         now: Timestamp::now(),
     };
-    show(Overview::new(visitor.frame()?, &sources, app.web.is_admin(&app.forges, person).await?))
+    let may_turn = (app.web.can_stop_applies || queue.stop.is_some()) && app.web.is_admin(&app.forges, person).await?;
+    show(Overview::new(visitor.frame()?, &sources, may_turn))
 }
 
 pub async fn pull(
@@ -74,8 +75,10 @@ pub async fn pull(
     Query(search): Query<Search>,
 ) -> Result<Html<String>, Detour> {
     let (app, id) = (&visitor.app, path.id(&visitor.app)?);
-    let links = visitor.admit_to(&id).await?;
     let ((docket, queue), runs) = tokio::try_join!(app.store.snapshot(&id), app.store.runs_of(&id, LATEST_RUNS))?;
+    // First, so that made-up names cost no call to the forge.
+    docket.cover.seen.as_ref().ok_or_else(|| Detour::not_found(app))?;
+    let links = visitor.admit_to(&id).await?;
     let can_act = visitor.person().is_ok_and(|person| person.login.is_some());
     let page = PullPage::new(visitor.frame()?, links, (&docket, &queue, &app.policy), &runs, search, can_act);
     let mut page = page.ok_or_else(|| Detour::not_found(app))?;

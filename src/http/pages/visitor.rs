@@ -46,7 +46,8 @@ impl FromRequestParts<Arc<App>> for Visitor {
 }
 
 fn no_sign_in(app: &App) -> Detour {
-    let text = "Nobody can sign in to this server, so only the links in its comments open. An operator can set up sign-in with --web-client-id or --web-basic-auth.";
+    let text = "Nobody can sign in to this server, so only the links in its comments open. An operator can set up \
+                sign-in with --web-client-id or --web-basic-auth.";
     Detour::notice(app, StatusCode::FORBIDDEN, "Follow a link from a pull request", text)
 }
 

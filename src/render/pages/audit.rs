@@ -111,9 +111,11 @@ fn plain(value: &Value) -> String {
         Value::Null => String::new(),
         Value::String(text) => text.clone(),
         Value::Array(items) => items.iter().map(plain).collect::<Vec<_>>().join(", "),
-        Value::Object(fields) => {
-            fields.iter().map(|(key, value)| format!("{} to {key}", plain(value))).collect::<Vec<_>>().join(", ")
-        }
+        Value::Object(fields) => fields
+            .iter()
+            .map(|(key, value)| format!("{} {}{key}", plain(value), if key == "output" { "" } else { "to " }))
+            .collect::<Vec<_>>()
+            .join(", "),
         other => other.to_string(),
     }
 }

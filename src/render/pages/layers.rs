@@ -4,11 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use crate::domain::root::{Root, RootId};
 
-pub const WIDTH: usize = 240;
+pub const WIDTH: usize = 192;
 pub const HEIGHT: usize = 52;
-const GAP: (usize, usize) = (56, 14);
+const GAP: (usize, usize) = (36, 14);
 /// Roots that build on none stand side by side, in this many columns.
-const COLUMNS_OF_ONE_LAYER: usize = 4;
+const COLUMNS_OF_ONE_LAYER: usize = 5;
 
 pub struct Picture {
     pub size: (usize, usize),

@@ -17,15 +17,15 @@ use crate::{
         queue::{Queue, RunRecord},
         root::{Root, RootId},
     },
-    render::{Links, lines::planned},
+    render::{Links, count, lines::planned},
 };
 
 const RESOURCES_ON_A_PAGE: usize = 500;
 const UNFOLDED: usize = 10;
 const MOST_STAGES: usize = 6;
-const LONGEST_LABEL: usize = 29;
+const LONGEST_LABEL: usize = 23;
 const ACTIONS: [&str; 11] =
-    ["destroy", "replace", "add", "change", "import", "move", "forget", "read", "outputs", "drift", "remark"];
+    ["destroy", "replace", "add", "change", "import", "move", "forget", "read", "outputs", "drift", "messages"];
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -107,7 +107,12 @@ impl PullPage {
         let picture = layers::lay_out(&entries.iter().map(|entry| &entry.root).collect::<Vec<_>>(), stage);
         let sum: Tally =
             entries.iter().filter_map(|entry| entry.plan()?.tally.clone()).flat_map(|tally| tally.0).collect();
-        let verdict = if sum.0.is_empty() { String::new() } else { format!(" · {}", planned(&sum).replace("**", "")) };
+        let failed = entries.iter().filter(|entry| entry.plan().is_none() && standing(entry).0 == Tone::Bad).count();
+        let verdict = [
+            (failed > 0).then(|| format!("{} failed", count(failed, "root"))),
+            (!sum.0.is_empty()).then(|| planned(&sum).replace("**", "")),
+        ];
+        let verdict: String = verdict.into_iter().flatten().map(|words| format!(" · {words}")).collect();
         let row = |entry: &Entry| {
             let (name, (tone, state)) = (entry.root.id.to_string(), standing(entry));
             let run = queue.runs_of(&pull.id).find(|run| run.root.id == entry.root.id && !run.is_check());
@@ -225,7 +230,7 @@ fn action_of(block: &Block) -> Option<&'static str> {
         Kind::Change(Action::Read) => "read",
         Kind::Change(Action::Output) => "outputs",
         Kind::Drift => "drift",
-        Kind::Remark => "remark",
+        Kind::Remark => "messages",
         Kind::Boilerplate => return None,
     })
 }

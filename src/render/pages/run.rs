@@ -46,11 +46,18 @@ impl RunPage {
 }
 
 pub fn state_of_run(record: &RunRecord, line: Option<&Line>, goes_on: bool) -> Markup {
+    let sign = match line {
+        Some(Line::Applied { .. }) => "✅ ",
+        Some(Line::PlanFailed { .. } | Line::ApplyFailed { .. } | Line::Interrupted { .. }) => "❌ ",
+        _ => "",
+    };
     match line
         .filter(|_| !matches!(record.kind, RunKind::CheckCode | RunKind::CheckPlan))
         .map(|line| tell(&record.root, line))
     {
-        Some(telling) => sentence(&format!("**{}.** {}", telling.result.replace("**", ""), telling.notes.join(" "))),
+        Some(telling) => {
+            sentence(&format!("{sign}**{}.** {}", telling.result.replace("**", ""), telling.notes.join(" ")))
+        }
         None if goes_on => sentence("**Running.**"),
         None => sentence("**Ended.** The plan's comment has the findings."),
     }

@@ -76,7 +76,8 @@ pub fn sections(parts: &[Part<'_>], checks: String, room: usize, elsewhere: &str
         has_cut: groups.iter().any(|group| group.shown.outline.omitted > 0),
     };
 
-    let lists: Vec<_> = groups.iter().map(|group| list_dangers(group, &mut room)).collect();
+    let share = room.left / 2 / groups.iter().filter(|group| !group.shown.highlights.dangers.is_empty()).count().max(1);
+    let lists: Vec<_> = groups.iter().map(|group| list_dangers(group, share, &mut room)).collect();
     let failures = failures(parts, &mut room);
     let checks = room.fit(checks);
     let hints: Vec<_> = groups.iter().map(|group| room.fit(hints(group.shown))).collect();
@@ -159,14 +160,17 @@ fn blocks_of(blocks: &[&Block]) -> String {
         .join("\n\n")
 }
 
-fn list_dangers(group: &Alike<'_>, room: &mut Room) -> Option<String> {
+/// The first, and more while they take less than `share`.
+fn list_dangers(group: &Alike<'_>, share: usize, room: &mut Room) -> Option<String> {
     let dangers = &group.shown.highlights.dangers;
     if (dangers.is_empty() && group.shown.highlights.missed_outputs.is_empty())
         || !room.take(group.name.len() + FRAME_BYTES)
     {
         return None;
     }
-    let mut lines: Vec<_> = dangers.iter().map(danger).map_while(|line| room.fit(line)).collect();
+    let floor = room.left.saturating_sub(share);
+    let mut lines: Vec<_> =
+        dangers.iter().map(danger).map_while(|line| if room.left >= floor { room.fit(line) } else { None }).collect();
     let all =
         group.shown.plan.tally.as_ref().map_or(0, |tally| tally.count(Action::Destroy) + tally.count(Action::Replace));
     let more = all.max(dangers.len()) - lines.len();

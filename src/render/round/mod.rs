@@ -65,7 +65,13 @@ fn group_by<T, K: Ord>(items: impl IntoIterator<Item = T>, key: impl Fn(&T) -> K
     groups
 }
 
-pub fn render(head: &Sha, dropped: &[RootId], report: &Report, setting: &Setting<'_>) -> String {
+pub fn render(
+    head: &Sha,
+    dropped: &[RootId],
+    number: Option<(usize, usize)>,
+    report: &Report,
+    setting: &Setting<'_>,
+) -> String {
     let part = |(root, line): (_, _)| {
         let governor = Line::shown(line).and_then(|shown| shown.twin.as_ref()).unwrap_or(root);
         let own = report.checks.get(root);
@@ -90,9 +96,13 @@ pub fn render(head: &Sha, dropped: &[RootId], report: &Report, setting: &Setting
     parts.sort_by_key(|part| (!part.destroys(), !part.has_failed()));
 
     let ours = |text: String| addressed(&text, &setting.policy.commands.address);
-    let title = format!("Plan for {}: {}", code(head.short()), verdict::verdict(&parts));
+    let numbered = number.map(|(number, of)| format!(", part {number} of {of}")).unwrap_or_default();
+    let title = format!("Plan for {}{numbered}: {}", code(head.short()), verdict::verdict(&parts));
     let page = setting.links.as_ref().map(|links| format!("[Every resource, with search and logs]({})", links.pull()));
     let mut sections = vec![
+        number
+            .map(|_| "**This speaks only for its own roots. Read the other parts too.**".to_owned())
+            .unwrap_or_default(),
         if report.is_outdated { String::new() } else { whole_lines(&ours(verdict::next_steps(&parts)), NOTES_BYTES) },
         whole_lines(&table::table(&parts, setting.links.as_ref()), TABLE_BYTES),
         novelties(&parts, dropped),
@@ -123,7 +133,8 @@ pub fn render(head: &Sha, dropped: &[RootId], report: &Report, setting: &Setting
     match report.is_outdated {
         false => format!("### {title}\n\n{body}"),
         true => format!(
-            "<details><summary><b>Outdated:</b> the plan for <code>{}</code>. A later push or plan has replaced it.</summary>\n\n### {title}\n\n{body}\n\n</details>",
+            "<details><summary><b>Outdated:</b> the plan for <code>{}</code>. It has been replaced or \
+             discarded.</summary>\n\n### {title}\n\n{body}\n\n</details>",
             head.short()
         ),
     }

@@ -71,7 +71,7 @@ fn rows(group: &[(Vec<String>, &Part<'_>)], links: Option<&Links>) -> Vec<Vec<St
     if group.len() > FEW {
         let names = group.iter().map(|(_, part)| cell(part.root)).collect::<Vec<_>>().join(", ");
         let alike = if group[0].1.shown().is_some() { "The same in " } else { "" };
-        let each = if alike.is_empty() { "" } else { ", each" };
+        let each = if alike.is_empty() { "" } else { ", each with" };
         return vec![row(format!("<details><summary>{alike}{} roots{each}</summary>{names}</details>", group.len()))];
     }
     let name = |part: &Part<'_>| match links.zip(part.run) {

@@ -24,7 +24,7 @@ pub fn verdict(parts: &[Part<'_>]) -> String {
         several => Some(format!("{} in {}", planned(&sum).replace("**", ""), count(several, "root"))),
     };
     let said = [
-        (failed > 0).then(|| format!("no plan for {}", count(failed, "root"))),
+        (failed > 0).then(|| format!("{} failed to plan", count(failed, "root"))),
         (blocked > 0).then(|| "blocked by checks".to_owned()),
         changes,
         (unfinished > 0).then(|| format!("{} to go", count(unfinished, "root"))),

@@ -1,6 +1,6 @@
 //! Working out one unit's values: locals, other files' locals, and the functions that make paths. The rest is unknown.
 
-use std::{cell::Cell, collections::BTreeMap, rc::Rc};
+use std::{cell::Cell, collections::BTreeMap, sync::Arc};
 
 use super::{Outline, UNIT_FILE};
 use crate::{
@@ -16,7 +16,7 @@ const LONGEST: usize = 4096;
 
 pub struct Config {
     pub dir: RepoPath,
-    pub outline: Rc<Outline>,
+    pub outline: Arc<Outline>,
 }
 
 pub type Configs = BTreeMap<RepoPath, Config>;

@@ -14,13 +14,17 @@ use super::{
     wait::{eventually, poll},
 };
 
-pub const PROGRAM: &str = env!("CARGO_BIN_EXE_plangate");
 pub const LOGIN: &str = "bot";
 pub const WEBHOOK_SECRET: &str = "the-secret-that-signs-webhooks";
 
+/// The benchmark names an optimized one.
+pub fn program() -> PathBuf {
+    std::env::var_os("PLANGATE_BENCH_BIN").unwrap_or(env!("CARGO_BIN_EXE_plangate").into()).into()
+}
+
 /// The binary, with none of this machine's settings.
 pub fn plangate(home: &Path) -> Command {
-    isolated(PROGRAM, home)
+    isolated(program(), home)
 }
 
 pub struct Bot {
@@ -61,6 +65,11 @@ impl Bot {
 
     pub fn id(&self) -> Pid {
         Pid::from_child(&self.process)
+    }
+
+    pub fn peak_megabytes(&self) -> f64 {
+        let status = std::fs::read_to_string(format!("/proc/{}/status", self.process.id())).unwrap();
+        status.split_once("VmHWM:").unwrap().1.split_whitespace().next().unwrap().parse::<f64>().unwrap() / 1024.0
     }
 
     pub fn wait_for_exit(&mut self) -> ExitStatus {

@@ -14,7 +14,7 @@ use tempfile::{NamedTempFile, TempDir};
 
 use super::{
     APP, Answer, Engine, Files, Forge, Gitea, PullRequest, WorkingCopy,
-    bot::{Bot, PROGRAM},
+    bot::{Bot, program},
     file,
     github::{GitHub, Pull},
     http,
@@ -199,7 +199,7 @@ impl World {
         std::fs::create_dir(folder.private.join("data")).unwrap();
         folder.link_private_files();
         Builder {
-            program: PROGRAM.into(),
+            program: program(),
             main: root(APP, "v1"),
             engine: Engine::Tofu,
             prelude: PRELUDE.into(),
@@ -361,19 +361,19 @@ impl<F: Forge> World<F> {
     /// What an operator's command prints about the bot's data directory.
     #[track_caller]
     pub fn operate(&self, args: &[&str]) -> String {
-        run(self.with_the_bots_settings(PROGRAM).args(args).arg("--data-dir=data"))
+        run(self.with_the_bots_settings(program()).args(args).arg("--data-dir=data"))
     }
 
     /// What `plangate doctor` says of the bot's settings, with `flags` added, and whether it is content.
     pub fn doctor(&self, flags: &[&str]) -> (bool, String) {
-        let mut doctor = self.with_the_bots_settings(PROGRAM);
+        let mut doctor = self.with_the_bots_settings(program());
         let output = doctor.arg("doctor").args(self.bot().command.get_args().skip(1)).args(flags).output().unwrap();
         (output.status.success(), String::from_utf8([output.stdout, output.stderr].concat()).unwrap())
     }
 
     /// Another server with the bot's settings, and with `flags` added.
     pub fn start_replica(&self, name: &str, flags: &[&str]) -> Bot {
-        let mut command = self.with_the_bots_settings(PROGRAM);
+        let mut command = self.with_the_bots_settings(program());
         command.args(self.bot().command.get_args()).arg("--data-dir").arg(self.folder.private.join(name)).args(flags);
         Bot::start(command, self.path(format!("{name}.log")))
     }
@@ -384,11 +384,11 @@ impl<F: Forge> World<F> {
         std::fs::create_dir(&disk).unwrap();
         let mut command = self.with_the_bots_settings("unshare");
         command.args(["--map-root-user", "--mount", "sh", "-c", r#"mount --bind "$0" data && exec "$@""#]).arg(disk);
-        command.arg(PROGRAM).args(self.bot().command.get_args());
+        command.arg(program()).args(self.bot().command.get_args());
         Bot::start(command, self.path(format!("{name}.log")))
     }
 
-    pub fn with_the_bots_settings(&self, program: &str) -> Command {
+    pub fn with_the_bots_settings(&self, program: impl AsRef<std::ffi::OsStr>) -> Command {
         let mut command = isolated(program, &self.folder.path);
         command.envs(self.bot().command.get_envs().filter_map(|(name, value)| Some((name, value?))));
         command

@@ -28,11 +28,13 @@ pub enum Fault {
 pub struct Faults {
     pub current: Option<Fault>,
     pub failed_requests: usize,
+    pub writes: usize,
     limited_until: Option<Instant>,
 }
 
 impl Faults {
     fn meet(&mut self, request: &Request) -> Option<Fault> {
+        self.writes += usize::from(request.method() != Method::GET && request.uri().path().starts_with("/api/v3"));
         let is_new_comment = request.method() == Method::POST && request.uri().path().ends_with("/comments");
         let limited_for = self.limited_until.and_then(|until| until.checked_duration_since(Instant::now()));
         let fault = match (self.current, limited_for) {

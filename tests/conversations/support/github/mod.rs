@@ -97,6 +97,11 @@ impl GitHub {
         self.site.faults.lock().unwrap().failed_requests
     }
 
+    /// How many of them were to change anything.
+    pub fn writes(&self) -> usize {
+        self.site.faults.lock().unwrap().writes
+    }
+
     /// Does `action`, and loses the webhooks about it.
     pub fn unheard<T>(&self, action: impl FnOnce() -> T) -> T {
         let url = self.hook_url.take();

@@ -94,14 +94,14 @@ impl Pull {
     }
 
     pub fn to_json(&self, number: u64) -> Value {
-        let repository = |id| json!({ "id": id, "full_name": REPOSITORY, "default_branch": "main" });
+        let repository = |id| json!({ "id": id, "full_name": if id == 1 { REPOSITORY } else { "stranger/infra" }, "default_branch": "main" });
         json!({
             "number": number,
             "html_url": format!("https://github.test/{REPOSITORY}/pull/{number}"),
             "user": { "login": "author" },
             "state": if self.is_closed { "closed" } else { "open" },
             "draft": self.is_draft,
-        "labels": self.labels.iter().map(|name| json!({ "name": name })).collect::<Vec<_>>(),
+            "labels": self.labels.iter().map(|name| json!({ "name": name })).collect::<Vec<_>>(),
             "merged": self.merge_commit.is_some(),
             "merge_commit_sha": self.merge_commit,
             "head": { "ref": self.branch, "sha": self.head, "repo": repository(if self.is_fork { 2 } else { 1 }) },

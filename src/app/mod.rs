@@ -1,0 +1,74 @@
+//! The parts of a running server.
+
+mod checkouts;
+mod parts;
+mod server;
+
+use std::sync::Arc;
+
+use tokio::sync::watch;
+
+pub use self::{
+    parts::{child_env, database_url, fence, git, issuer, profile, toolbox, vault},
+    server::Server,
+};
+use crate::{
+    artifacts::Vault,
+    catalog::Catalog,
+    config::ServerFlags,
+    domain::{policy::Policy, pull::PullRequest},
+    engine::{Toolbox, Workdirs},
+    forge::Forges,
+    git::Mirrors,
+    issuer::Issuer,
+    metrics::Metrics,
+    notify::Notifier,
+    roots::Surroundings,
+    store::Store,
+    tls,
+    web::Web,
+};
+
+pub struct App {
+    pub policy: Arc<Policy>,
+    pub forges: Forges,
+    pub store: Store,
+    pub mirrors: Mirrors,
+    pub toolbox: Toolbox,
+    pub catalog: Catalog,
+    /// For the catalog to read ahead.
+    pub last_merge: watch::Sender<Option<PullRequest>>,
+    pub vault: Vault,
+    pub workdirs: Workdirs,
+    pub notifier: Notifier,
+    pub issuer: Option<Issuer>,
+    pub metrics: Metrics,
+    pub web: Web,
+    pub server: Server,
+}
+
+impl App {
+    pub async fn start(flags: &ServerFlags) -> anyhow::Result<Self> {
+        let client = tls::client_builder()?.build()?;
+        let forges = Forges::connect(flags.forges.accounts()?, &client).await?;
+        let policy = Arc::new(flags.policy(&forges.accounts())?);
+        let (env, data) = (child_env(flags), flags.storage.created()?);
+        let (fence, vault) = (fence(flags, &policy, &data)?, vault(&flags.storage, &data)?);
+        Ok(Self {
+            server: Server::claim(flags, profile(flags, &data, &vault))?,
+            issuer: issuer(flags, &policy)?,
+            store: Store::open(&database_url(&flags.storage, &data), policy.clone()).await?,
+            mirrors: Mirrors::new(git(&env, &fence).await?, data.join("mirrors"), client.clone()),
+            catalog: Catalog::new(Surroundings::new(env.variables())),
+            workdirs: Workdirs { dir: data.join("work"), fence: fence.clone() },
+            toolbox: toolbox(&flags.engines, env, fence, &data, &client),
+            web: Web::new(flags, &forges, vault.keys.clone(), client.clone())?,
+            notifier: Notifier::new(client, flags.notifications.resolve()?),
+            metrics: Metrics::default(),
+            last_merge: watch::Sender::default(),
+            forges,
+            vault,
+            policy,
+        })
+    }
+}

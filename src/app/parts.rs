@@ -1,0 +1,102 @@
+//! Building each part from its own settings. The commands beside `server` take only those that they need.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, bail, ensure};
+use secrecy::{ExposeSecret, SecretString};
+
+use crate::{
+    artifacts::{Key, Keyring, Vault, bucket},
+    child::ChildEnv,
+    config::{EngineFlags, ServerFlags, StorageFlags},
+    domain::{duty::Profile, policy::Policy, status::Stage},
+    engine::{Engines, ProviderStore, Releases, Toolbox},
+    fault::Fault,
+    git::Git,
+    issuer::Issuer,
+    sandbox::Fence,
+    store::Store,
+};
+
+pub fn child_env(flags: &ServerFlags) -> ChildEnv {
+    ChildEnv::new(std::env::vars_os().chain(flags.engines.registry_token()), &flags.secrets())
+}
+
+pub fn fence(flags: &ServerFlags, policy: &Policy, data: &Path) -> anyhow::Result<Fence> {
+    // A plan must not rewrite the policies that are about to judge it.
+    let policies = policy
+        .policies
+        .sets
+        .iter()
+        .map(|set| PathBuf::from(&set.path))
+        .filter(|path| policy.policies.are_on && path.is_absolute());
+    let closed = flags.private_files().chain([data.to_owned()]).chain(policies.clone()).collect();
+    Ok(policies
+        .chain([data.join("bin"), data.join("providers")])
+        .fold(Fence::around(closed, flags.trust.sandbox)?, Fence::showing))
+}
+
+/// The git that gets the token reads no configuration from the home directory, where a child could have written.
+pub async fn git(env: &ChildEnv, fence: &Fence) -> Result<Git, Fault> {
+    let unread = env.get("GIT_CONFIG_GLOBAL").is_none().then_some(("GIT_CONFIG_GLOBAL", Some("/dev/null")));
+    Git::find(env.changed(unread), fence.clone()).await
+}
+
+/// Also checks that this server has the rest of what `credentials` names for its runs.
+pub fn issuer(flags: &ServerFlags, policy: &Policy) -> anyhow::Result<Option<Issuer>> {
+    for environment in policy.environments() {
+        let phases = [Stage::Plan, Stage::Apply]
+            .into_iter()
+            .filter(|phase| flags.replicas.duty().takes(*phase, Some(&environment.name)));
+        for source in phases.flat_map(|phase| environment.credentials.of(phase).secrets.values()) {
+            let named = || format!("the credentials of {} in repos.yaml name {source}", environment.name);
+            let value =
+                std::env::var(source.as_str()).ok().with_context(|| format!("{}: set that variable", named()))?;
+            let is_the_bots = flags.secrets().iter().any(|own| own.expose_secret() == value.trim());
+            ensure!(!is_the_bots, "{}, which is one of the bot's own secrets: give runs another", named());
+        }
+    }
+    let issuer = Issuer::new(&flags.trust, flags.http.atlantis_url.as_ref())?;
+    match policy.environments().find(|environment| environment.credentials.need_tokens()) {
+        Some(environment) if issuer.is_none() => {
+            bail!("the credentials of {} in repos.yaml take OIDC tokens: give --oidc-key-files", environment.name)
+        }
+        _ => Ok(issuer),
+    }
+}
+
+pub fn profile(flags: &ServerFlags, data: &Path, vault: &Vault) -> Profile {
+    let bucket = flags.storage.artifact_url.as_ref().map(|url| url.as_str().trim_end_matches('/').to_owned());
+    Profile { duty: flags.replicas.duty(), data_dir: data.to_owned(), bucket, keys: vault.keys.ids() }
+}
+
+pub fn toolbox(flags: &EngineFlags, env: ChildEnv, fence: Fence, data: &Path, client: &reqwest::Client) -> Toolbox {
+    let releases = flags.tf_download.then(|| Releases {
+        client: client.clone(),
+        terraform_mirror: flags.tf_download_url.clone(),
+        opentofu_mirror: flags.tofu_download_url.clone(),
+    });
+    Toolbox {
+        engines: Engines::new(env.clone(), fence, flags.default_engine(), data.join("bin"), releases),
+        providers: flags.use_tf_plugin_cache.then(|| ProviderStore(data.join("providers"))),
+        inits: Default::default(),
+        env,
+    }
+}
+
+pub fn database_url(flags: &StorageFlags, data: &Path) -> String {
+    let given = flags.database_url.as_ref().map(|url| url.expose_secret().trim().to_owned());
+    given.unwrap_or_else(|| Store::sqlite_url(&data.join("plangate.db")))
+}
+
+pub fn vault(flags: &StorageFlags, data: &Path) -> anyhow::Result<Vault> {
+    let decode = |key: &SecretString| Key::decode(key.expose_secret());
+    let (current, others) = flags.keys()?;
+    let current = current.as_ref().map_or_else(|| Key::from_file(&data.join("artifact.key")), decode)?;
+    let keys = Keyring::new(current, others.iter().map(decode).collect::<Result<_, _>>()?);
+    let bucket = match &flags.artifact_url {
+        Some(url) => bucket::at(url).context("cannot use --artifact-url")?,
+        None => bucket::folder(&data.join("artifacts"))?,
+    };
+    Ok(Vault::new(bucket, keys, if data.is_dir() { data.to_owned() } else { std::env::temp_dir() }))
+}

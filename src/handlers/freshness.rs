@@ -1,0 +1,32 @@
+//! Gathering what tells whether a plan is stale.
+
+use jiff::Timestamp;
+
+use crate::{
+    app::App,
+    domain::{
+        freshness,
+        freshness::{Present, Staleness},
+        names::Repo,
+        plan::{EngineVersion, Plan},
+        root::Root,
+    },
+    fault::Fault,
+};
+
+/// `root` and `engine` are as they would be for a plan made now.
+pub async fn staleness(
+    app: &App,
+    repo: &Repo,
+    plan: &Plan,
+    root: &Root,
+    engine: &EngineVersion,
+) -> Result<Option<Staleness>, Fault> {
+    let state_written = app.store.last_write(plan.state.key()).await?;
+    let outputs_changed = app.store.last_output_change(&root.sources_of_outputs(repo)).await?;
+    let (now, workdir) = (Timestamp::now(), app.workdirs.of(plan.id));
+    Ok(freshness::staleness(
+        plan,
+        &Present { now, inputs: &root.inputs, state_written, outputs_changed, engine, workdir: workdir.path() },
+    ))
+}

@@ -1,0 +1,58 @@
+//! Figures for `docs/performance.md`. `scripts/bench` runs these one at a time, and nothing here asserts a speed.
+
+mod limits;
+mod load;
+mod sizes;
+
+use std::time::{Duration, Instant};
+
+use crate::support::{Files, Forge, World, file, root};
+
+/// What has not ended by then never will.
+const TIME_CAP: Duration = Duration::from_secs(600);
+
+fn roots(count: usize, release: &str) -> Files {
+    (0..count).map(|number| root(&format!("live/dev/r{number}"), release)).fold(file("README.md", ""), Files::and)
+}
+
+fn timed<T>(action: impl FnOnce() -> T) -> (T, f64) {
+    let started = Instant::now();
+    (action(), started.elapsed().as_secs_f64())
+}
+
+fn percentile(percent: usize, values: impl IntoIterator<Item = f64>) -> f64 {
+    let mut values: Vec<_> = values.into_iter().collect();
+    values.sort_by(f64::total_cmp);
+    values[(values.len() * percent / 100).min(values.len() - 1)]
+}
+
+/// Returns the pull request's number and its final `plan` status, with its description.
+fn plan(world: &World, files: Files) -> (u64, String) {
+    let pr = world.open(files);
+    let (number, head, started) = (pr.number, pr.head(), Instant::now());
+    // Its comments go unread.
+    std::mem::forget(pr);
+    loop {
+        let mut statuses = world.forge.statuses(&head).into_iter();
+        if let Some(status) = statuses.find(|status| status.context.ends_with("/plan") && status.state != "pending") {
+            return (number, format!("{}: {}", status.state, status.description));
+        }
+        assert!(started.elapsed() < TIME_CAP, "no final status");
+        std::thread::sleep(Duration::from_millis(5));
+    }
+}
+
+/// Runs each statement on the bot's SQLite database, and returns the number that the last one selects.
+fn sql(world: &World, statements: &[String]) -> i64 {
+    use sqlx::Connection;
+    tokio::runtime::Runtime::new().unwrap().block_on(async {
+        let mut database =
+            sqlx::SqliteConnection::connect(world.path("data/plangate.db").to_str().unwrap()).await.unwrap();
+        let mut last = None;
+        for statement in statements {
+            last =
+                sqlx::query_scalar(sqlx::AssertSqlSafe(statement.clone())).fetch_optional(&mut database).await.unwrap();
+        }
+        last.unwrap()
+    })
+}

@@ -1,0 +1,80 @@
+//! A usual installation, and one of ten times its size.
+
+use base64::{Engine as _, prelude::BASE64_STANDARD};
+
+use super::{percentile, plan, roots, sql, timed};
+use crate::support::{World, file, root, send};
+
+/// Before a plan, the engine prints as many megabytes as a file of the root says.
+const NOISE: &str = r#"
+if [ "$1" = plan ] && [ -e noise ]; then yes 'a line of output, as a provider might log it' | head -c "$(cat noise)000000"; fi
+"#;
+
+#[test]
+#[ignore = "run scripts/bench"]
+fn ten_times_the_size() {
+    // Roots apart from the rest, since the index of a repository has to grow with it.
+    for (times, root_count) in [(1, 2000), (10, 2000), (10, 20_000)] {
+        let builder = World::builder().with(roots(root_count, "v1")).before_the_engine(NOISE);
+        let world = builder.flag("--web-basic-auth").env("PLANGATE_WEB_PASSWORD", "bench").start();
+        plan(&world, root("live/dev/r0", "first"));
+        world.crash_bot();
+        let (pulls, runs, megabytes) = (100 * times, 100_000 * times, 20 * times);
+        let run = fill(&world, pulls, runs);
+        world.restart_bot();
+
+        let (_, status) = plan(&world, file("live/dev/r0/noise", megabytes.to_string()));
+        assert!(status.starts_with("success"), "{status}");
+        let claim = percentile(50, (1..=7).map(|number| claim(&world, number)));
+        let routes =
+            ["/".to_owned(), "/pulls/127.0.0.1/acme/infra/1".to_owned(), format!("/runs/{run}"), "/audit".to_owned()];
+        let pages = routes.map(|route| format!("{:.1}", percentile(50, (0..21).map(|_| open(&world, &route)))));
+        println!("{pulls} open pull requests, {runs} past runs, {root_count} roots, {megabytes} MB of output:");
+        println!(
+            "  claim {claim:.1} ms, pages {} ms, peak memory {:.0} MB",
+            pages.join(" "),
+            world.bot().peak_megabytes()
+        );
+    }
+}
+
+/// Copies what the first pull request has left, and returns its run's number.
+fn fill(world: &World, pulls: usize, runs: usize) -> i64 {
+    let numbers = |count| format!("WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < {count})");
+    let (pulls, runs) = (numbers(pulls), numbers(runs));
+    sql(
+        world,
+        &[
+            format!(
+                "{pulls} INSERT INTO pulls (id, cover, statuses) SELECT id || '000' || i, cover, statuses FROM pulls, n"
+            ),
+            format!("{pulls} INSERT INTO entries SELECT pull || '000' || i, root, record FROM entries, n"),
+            format!("{runs} INSERT INTO history SELECT -i, pull || '000' || i % 100, report, record FROM history, n"),
+            format!(
+                r#"{runs} INSERT INTO audit SELECT i, repos.id, i % 100, 'hold_released', '', '{{"event": "hold_released", "repo": "' || repos.id || '"}}' FROM repos, n"#
+            ),
+            "SELECT MAX(id) FROM history".to_owned(),
+        ],
+    )
+}
+
+/// Milliseconds from the decision to plan a root until a worker has it, by the server's own metric.
+fn claim(world: &World, root_number: usize) -> f64 {
+    let waited = || {
+        let metrics = world.get_from_bot("/metrics").body;
+        let sums = metrics.lines().filter(|line| line.starts_with("plangate_queue_wait_seconds_sum"));
+        sums.map(|line| line.rsplit(' ').next().unwrap().parse::<f64>().unwrap()).sum::<f64>()
+    };
+    let before = waited();
+    plan(world, root(&format!("live/dev/r{root_number}"), "v2"));
+    1000.0 * (waited() - before)
+}
+
+/// In milliseconds.
+fn open(world: &World, route: &str) -> f64 {
+    let request = http::Request::get(format!("{}{route}", world.bot().url()));
+    let request = request.header("authorization", format!("Basic {}", BASE64_STANDARD.encode("atlantis:bench")));
+    let (answer, seconds) = timed(|| send(request, Vec::new()));
+    assert_eq!(answer.status, 200, "{route}");
+    1000.0 * seconds
+}

@@ -114,6 +114,8 @@ CREATE TABLE reports (
     revision BIGINT NOT NULL DEFAULT 0,
     -- NULL once the forge has this revision.
     due_at   BIGINT,
+    -- The same for what has come up since the last write was begun.
+    news_due_at BIGINT,
     comment  BIGINT,
     outdated BIGINT NOT NULL DEFAULT 0,
     -- 1 from before a write until its answer is stored.

@@ -8,7 +8,7 @@ use std::{
     sync::Arc,
 };
 
-use rustix::process::{Pid, Signal, kill_process_group};
+use rustix::process::{Pid, Signal, kill_process_group, setpriority_pgrp};
 use secrecy::{ExposeSecret, SecretString};
 use tokio::process::{Child, Command};
 
@@ -18,6 +18,7 @@ use crate::{domain::state::Variables, sandbox::Fence};
 pub const SETTING_PREFIXES: [&str; 2] = ["PLANGATE_", "ATLANTIS_"];
 /// A secret shorter than this turns up inside other values by chance, so only an equal value gives it away.
 const DISTINCTIVE: usize = 12;
+const NICENESS: i32 = 10;
 
 #[derive(Clone)]
 pub struct ChildEnv(Arc<BTreeMap<OsString, OsString>>);
@@ -87,9 +88,11 @@ pub fn spawn(command: &mut Command, fence: &Fence) -> std::io::Result<Child> {
 pub struct ProcessGroup(Option<Pid>);
 
 impl ProcessGroup {
-    /// Runs to the end, and leaves nothing behind.
+    /// Runs to the end, and leaves nothing behind. On a busy machine it gives way to the server, which has webhooks to answer.
     pub async fn run(command: Command, fence: &Fence) -> std::io::Result<ExitStatus> {
-        let (mut child, _group) = Self::spawn(command, fence)?;
+        let (mut child, group) = Self::spawn(command, fence)?;
+        // It fails only if the child has ended, or the server is nicer still.
+        _ = group.0.map(|leader| setpriority_pgrp(Some(leader), NICENESS));
         child.wait().await
     }
 

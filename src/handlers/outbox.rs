@@ -98,6 +98,7 @@ impl Outbox<'_> {
 
     async fn send_comment(&self, draft: &Draft) -> Result<(), Fault> {
         let (store, marker) = (&self.app.store, format!("<!-- plangate:{}:", draft.marker));
+        store.take_up(draft).await?;
         let (mut comment, report) = (draft.comment, store.report(draft.id, None).await?);
         // A call's answer takes the place of its comments, and the drift issue that of a scan's.
         let Some(thread) = self.thread.as_ref().filter(|_| report.heading != Heading::Scan) else {

@@ -15,7 +15,8 @@ const WRITE: &str = "INSERT INTO report_lines (report, root, line, revision)
 const INSPECT: &str = "INSERT INTO report_checks (report, root, subject, record) VALUES ($1, $2, $3, $4)
     ON CONFLICT (report, root, subject) DO UPDATE SET record = $4";
 const DELIVER: &str = "UPDATE reports SET revision = revision + 1,
-    due_at = CASE WHEN due_at < $2 THEN due_at ELSE $2 END WHERE id = $1 RETURNING pull";
+    due_at = CASE WHEN due_at < $2 THEN due_at ELSE $2 END,
+    news_due_at = CASE WHEN news_due_at < $2 THEN news_due_at ELSE $2 END WHERE id = $1 RETURNING pull";
 const NOTE_REPO: &str = "INSERT INTO repos (id) VALUES ($1) ON CONFLICT DO NOTHING";
 const RECORD_PLAN: &str = "INSERT INTO plans (id, pull, record, changes, outline, made_at)
     VALUES ($1, $2, $3, $4, $5, $6)";

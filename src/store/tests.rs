@@ -46,6 +46,7 @@ on_both_databases!(
     a_wake_during_a_visit_is_not_missed,
     a_run_is_claimed_by_one_server,
     a_comment_stays_due_until_its_last_revision_is_delivered,
+    progress_during_a_write_waits_for_its_own_time,
     the_database_refuses_a_second_use_of_a_plan,
     a_visitor_that_stood_still_cannot_have_the_last_word,
     the_past_is_forgotten_and_unfinished_work_is_not,
@@ -177,6 +178,17 @@ async fn a_comment_stays_due_until_its_last_revision_is_delivered(url: &str) {
         matches!(&report.lines[&samples::root_id("app")], Line::Planned(shown) if shown.outline.text() == "a NUL: \0")
     );
     assert!(deliver(last.revision).await.is_empty());
+}
+
+async fn progress_during_a_write_waits_for_its_own_time(url: &str) {
+    let store = open(url).await;
+    autoplan(&store, &["app", "data"]).await.unwrap();
+    let first = store.drafts(&pull_id(1)).await.unwrap().remove(0);
+    store.take_up(&first).await.unwrap();
+    finish(&store, &claim(&store, "one", 1).await[0]).await;
+    let receipt = Receipt::Comment { report: first.id, comment: Some(CommentId(5)), revision: first.revision };
+    store.with_desk(&pull_id(1), receipt, |_| ()).await.unwrap();
+    assert!(store.drafts(&pull_id(1)).await.unwrap()[0].due_at > first.due_at);
 }
 
 async fn the_database_refuses_a_second_use_of_a_plan(url: &str) {

@@ -138,9 +138,8 @@ pub(super) async fn mark_delivered(
     revision: i64,
 ) -> Result<(), Fault> {
     sqlx::query(
-        "UPDATE reports SET comment = $2, in_doubt = 0, due_at = CASE WHEN revision = $3 THEN NULL ELSE \
-         COALESCE(due_at, opened_at) END
-         WHERE id = $1",
+        "UPDATE reports SET comment = $2, in_doubt = 0,
+         due_at = CASE WHEN revision = $3 THEN NULL ELSE COALESCE(news_due_at, opened_at) END WHERE id = $1",
     )
     .bind(report.0)
     .bind(comment.map(|id| id.0))

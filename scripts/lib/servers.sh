@@ -63,15 +63,19 @@ run_logged() {
   ("$@") >>"$scratch/$name.log" 2>&1 || die_with_log "$name" "$name failed"
 }
 
-# wait_for NAME WHAT COMMAND...: tries COMMAND until it succeeds, and blames server NAME if it never does.
-wait_for() {
-  local name=$1 what=$2 deadline=$((SECONDS + 120))
-  shift 2
+# wait_until COMMAND...: tries COMMAND until it succeeds, and fails after two minutes.
+wait_until() {
+  local deadline=$((SECONDS + 120))
   until "$@"; do
     check_servers
-    ((SECONDS < deadline)) || die_with_log "$name" "timed out waiting for $what"
+    ((SECONDS < deadline)) || return 1
     sleep 0.2
   done
+}
+
+# wait_for NAME WHAT COMMAND...: as wait_until, and blames server NAME if COMMAND never succeeds.
+wait_for() {
+  wait_until "${@:3}" || die_with_log "$1" "timed out waiting for $2"
 }
 
 is_healthy() {

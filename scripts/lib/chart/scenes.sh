@@ -64,7 +64,7 @@ scene_one_pod() {
   expect_field statefulset/plangate .metadata.generation 2
   first=$(field pod/plangate-0 .metadata.uid)
   release upgrade --values "$scratch/run.yaml" --set api.secret=another \
-    --set-file "repoConfig=${checkout:?}/scripts/lib/demo/repos.yaml"
+    --set-file "repoConfig=$fixtures/repos.yaml"
   expect_field statefulset/plangate .metadata.generation 3
   stop_pod plangate-0
   # No pod gets ready here, so the controller would wait for ever.

@@ -47,8 +47,8 @@ merge() {
 
 # expect_success PULL CONTEXT: waits for that commit status to be final.
 expect_success() {
-  wait_for plangate "the status $2" status_is_final "$1" "$2"
-  if [[ $(status_of "$1" "$2") != success ]]; then
+  # A refused command leaves the status as it was, and only the reply says why.
+  if ! wait_until status_is_final "$1" "$2" || [[ $(status_of "$1" "$2") != success ]]; then
     replies "$1" | quote
     die_with_log plangate "the status $2 is not a success"
   fi

@@ -62,7 +62,8 @@ pub fn obstacle(obstacle: &Obstacle) -> String {
             .collect::<Vec<_>>()
             .join(" "),
         Obstacle::CheckUnfinished(name) => format!(
-            "The check {} has no result yet. Comment `/apply` again once it has, or `/plan` if it was stopped.",
+            "The check {} has no result yet. Comment `/apply` again once it has, \
+             or `/plan` if it was stopped or was turned on after the plan.",
             code(name)
         ),
         Obstacle::CheckBroken(name) => format!(

@@ -111,6 +111,19 @@ fn a_slow_check_delays_no_comment_and_its_apply_waits_for_it() {
 }
 
 #[test]
+fn a_blocking_check_that_is_turned_on_later_needs_a_new_plan() {
+    let world = checking("{}").start();
+    let pr = world.open_approved(root(APP, "v2"));
+    std::fs::write(world.path("repos.yaml"), "repos: [{id: /.*/, checks: {validate: block}}]").unwrap();
+    world.restart_bot();
+    pr.says("author", "/apply").assert_contains("`/plan` if it was stopped or was turned on after the plan");
+
+    pr.says("author", "/plan");
+    pr.assert_status("checks", "success: Nothing blocks");
+    pr.says("author", "/apply").assert_contains("Applied");
+}
+
+#[test]
 fn a_check_that_is_missing_crashes_or_prints_nonsense_is_no_pass() {
     let checks = r#"{infracost: block, crash: {mode: block, run: 'echo ''{"runs": [{"results": []}]}''; exit 1'}, chat: {mode: block, run: echo All good}}"#;
     let world = checking(checks).start();

@@ -24,7 +24,7 @@ fn the_odd_root_stands_out_and_a_push_says_what_is_new() {
     | Root | Environment | Add | Change | Replace | Destroy | Waits for |
     |---|---|--:|--:|--:|--:|---|
     | `live/dev/t1` | `dev` | 1 | | | | 1 approval |
-    | <details><summary>The same in 4 roots, each with</summary>`live/dev/t2`, `live/dev/t3`, `live/dev/t4`, `live/dev/t5`</details> | `dev` | 1 | | | | 1 approval |
+    | <details><summary>Each of 4 roots</summary>`live/dev/t2`, `live/dev/t3`, `live/dev/t4`, `live/dev/t5`</details> | `dev` | 1 | | | | 1 approval |
     ");
     assert_eq!(first.in_full().matches("will be created").count(), 2);
 

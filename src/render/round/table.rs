@@ -70,9 +70,8 @@ fn rows(group: &[(Vec<String>, &Part<'_>)], links: Option<&Links>) -> Vec<Vec<St
     let row = |name: String| [vec![name], group[0].0.clone()].concat();
     if group.len() > FEW {
         let names = group.iter().map(|(_, part)| cell(part.root)).collect::<Vec<_>>().join(", ");
-        let alike = if group[0].1.shown().is_some() { "The same in " } else { "" };
-        let each = if alike.is_empty() { "" } else { ", each with" };
-        return vec![row(format!("<details><summary>{alike}{} roots{each}</summary>{names}</details>", group.len()))];
+        let each = if group[0].1.shown().is_some() { "Each of " } else { "" };
+        return vec![row(format!("<details><summary>{each}{} roots</summary>{names}</details>", group.len()))];
     }
     let name = |part: &Part<'_>| match links.zip(part.run) {
         Some((links, run)) => format!("[{}]({})", cell(part.root), links.run(run)),

@@ -88,8 +88,8 @@ fn run(cli: Cli) -> anyhow::Result<()> {
 }
 
 fn block_on(work: impl Future<Output = anyhow::Result<()>>) -> anyhow::Result<()> {
-    // The engine does the heavy work, in its own processes. More threads would only cost memory.
-    tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build()?.block_on(work)
+    // The engine does the heavy work, in its own processes. Starting one holds a thread up, so there are a few.
+    tokio::runtime::Builder::new_multi_thread().worker_threads(4).enable_all().build()?.block_on(work)
 }
 
 /// Breaks once the reader has gone, as `head` does.

@@ -28,7 +28,7 @@ impl Store {
             loop {
                 let delete = sqlx::query(statement).bind(before(HISTORY)?).bind(BATCH);
                 let delete = spared.into_iter().fold(delete, |delete, id| delete.bind(id));
-                if delete.execute(&self.writer).await?.rows_affected() == 0 {
+                if delete.execute(&mut *self.write().await?).await?.rows_affected() == 0 {
                     break;
                 }
             }
@@ -38,7 +38,7 @@ impl Store {
         for pull in ended.bind(before(AFTERLIFE)?).fetch_all(&self.reader).await? {
             if pull.parse().is_ok_and(|pull| !queue.knows(&pull)) {
                 let delete = sqlx::query("DELETE FROM pulls WHERE id = $1 AND ended_at < $2 AND due_at IS NULL");
-                delete.bind(pull).bind(before(AFTERLIFE)?).execute(&self.writer).await?;
+                delete.bind(pull).bind(before(AFTERLIFE)?).execute(&mut *self.write().await?).await?;
             }
         }
         Ok(())

@@ -20,8 +20,8 @@ impl Store {
     pub async fn errands_due(&self, server: &ServerId, now: Timestamp, limit: usize) -> Result<Vec<String>, Fault> {
         let select = sqlx::query_scalar(
             "SELECT id FROM errands
-             WHERE due_at <= $2 AND NOT EXISTS (SELECT 1 FROM servers WHERE servers.id = leased_to AND servers.id <> \
-             $1)
+             WHERE due_at <= $2 AND NOT EXISTS (SELECT 1 FROM servers
+             WHERE servers.id = leased_to AND servers.id <> $1)
              ORDER BY due_at LIMIT $3",
         );
         Ok(select.bind(&server.0).bind(now.as_millisecond()).bind(limit as i64).fetch_all(&self.reader).await?)
@@ -34,7 +34,7 @@ impl Store {
              WHERE id = $1 AND (leased_to IS NULL OR leased_to = $2 OR leased_to NOT IN (SELECT id FROM servers))
              RETURNING record, attempts",
         );
-        let row = update.bind(&id).bind(&server.0).fetch_optional(&self.writer).await?;
+        let row = update.bind(&id).bind(&server.0).fetch_optional(&mut *self.write().await?).await?;
         Ok(row.map(|(record, attempts)| Assignment { id, errand: from_json(&record), attempts }))
     }
 
@@ -45,7 +45,7 @@ impl Store {
                 .bind(at.as_millisecond()),
             None => sqlx::query("DELETE FROM errands WHERE id = $1").bind(id),
         };
-        statement.execute(&self.writer).await?;
+        statement.execute(&mut *self.write().await?).await?;
         Ok(())
     }
 }

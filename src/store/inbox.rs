@@ -57,14 +57,14 @@ impl Store {
     pub async fn revisit(&self, pull: &PullId) -> Result<(), Fault> {
         let delivery = Delivery(format!("{pull}/revisit"));
         let forget = sqlx::query("DELETE FROM inbox WHERE delivery = $1 AND state <> 'pending'");
-        forget.bind(&delivery.0).execute(&self.writer).await?;
+        forget.bind(&delivery.0).execute(&mut *self.write().await?).await?;
         self.accept(&delivery, pull, &Event::Revisit).await.map(drop)
     }
 
     pub async fn next_event(&self, pull: &PullId) -> Result<Option<Pending>, Fault> {
         let row: Option<(String, String, i64)> = sqlx::query_as(
-            "SELECT delivery, event, attempts FROM inbox WHERE pull = $1 AND state = 'pending' ORDER BY position \
-             LIMIT 1",
+            "SELECT delivery, event, attempts FROM inbox WHERE pull = $1 AND state = 'pending'
+             ORDER BY position LIMIT 1",
         )
         .bind(pull.to_string())
         .fetch_optional(&self.reader)
@@ -82,7 +82,7 @@ impl Store {
 
     pub async fn set_attempts(&self, delivery: &Delivery, attempts: i64) -> Result<(), Fault> {
         let update = sqlx::query("UPDATE inbox SET attempts = $2 WHERE delivery = $1");
-        update.bind(&delivery.0).bind(attempts).execute(&self.writer).await?;
+        update.bind(&delivery.0).bind(attempts).execute(&mut *self.write().await?).await?;
         Ok(())
     }
 }

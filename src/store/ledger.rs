@@ -107,7 +107,7 @@ impl Store {
     }
 
     async fn lock(&self) -> Result<(Transaction, Arc<Queue>, Board), Fault> {
-        let mut transaction = self.writer.begin().await?;
+        let mut transaction = self.begin().await?;
         let lock = sqlx::query_scalar("UPDATE counter SET serial = serial RETURNING serial");
         let serial = Serial(lock.fetch_one(&mut *transaction).await?);
         let queue = self.queue.current(&mut transaction).await?;
@@ -168,8 +168,8 @@ async fn save_docket(
     after: &Docket,
     now: Timestamp,
 ) -> Result<(), Fault> {
-    const UPSERT: &str = "INSERT INTO entries (pull, root, record) VALUES ($1, $2, $3) ON CONFLICT (pull, root) DO \
-                          UPDATE SET record = $3";
+    const UPSERT: &str = "INSERT INTO entries (pull, root, record) VALUES ($1, $2, $3)
+        ON CONFLICT (pull, root) DO UPDATE SET record = $3";
     let pull = after.pull.to_string();
     if after.cover != before.cover {
         let update = sqlx::query("UPDATE pulls SET cover = $2, ended_at = $3 WHERE id = $1");
@@ -182,8 +182,8 @@ async fn save_docket(
     }
     if after.pull.is_a_watch() {
         let upsert = sqlx::query(
-            "INSERT INTO watches (pull, thread) VALUES ($1, NULLIF($2, '')) ON CONFLICT (pull) DO UPDATE SET thread = \
-             excluded.thread",
+            "INSERT INTO watches (pull, thread) VALUES ($1, NULLIF($2, ''))
+             ON CONFLICT (pull) DO UPDATE SET thread = excluded.thread",
         );
         upsert.bind(&pull).bind(after.thread().map(String::from).unwrap_or_default()).execute(&mut *connection).await?;
     }

@@ -20,7 +20,8 @@ use std::{collections::BTreeMap, path::Path, sync::Arc, time::Duration};
 
 use jiff::Timestamp;
 use serde::{Serialize, de::DeserializeOwned};
-use sqlx::{AnyPool, Executor, any::AnyPoolOptions};
+use sqlx::{AnyPool, Executor, any::AnyPoolOptions, pool::PoolConnection};
+use tokio::sync::{Mutex, MutexGuard};
 
 pub use self::{
     audit::{AUDIT_PAGE, AuditFilter, AuditReader, Cursor},
@@ -43,8 +44,10 @@ pub struct Store {
     url: String,
     wakeups: wakeups::Wakeups,
     queue: queue::QueueCopy,
-    /// Decisions wait for each other here, so that a webhook waits for one of them at most.
-    deciding: tokio::sync::Mutex<()>,
+    /// All but webhooks line up here for the writer, so that a webhook is never far from the front.
+    turnstile: Mutex<()>,
+    /// Decisions wait for each other here, and not each on a connection of its own.
+    deciding: Mutex<()>,
     arrivals: Arc<arrivals::Arrivals>,
 }
 
@@ -79,9 +82,25 @@ impl Store {
             url: url.to_owned(),
             wakeups: Default::default(),
             queue: Default::default(),
-            deciding: Default::default(),
+            turnstile: Mutex::default(),
+            deciding: Mutex::default(),
             arrivals: Default::default(),
         })
+    }
+
+    async fn write(&self) -> sqlx::Result<PoolConnection<sqlx::Any>> {
+        let _turn = self.line_up().await;
+        self.writer.acquire().await
+    }
+
+    async fn begin(&self) -> sqlx::Result<Transaction> {
+        let _turn = self.line_up().await;
+        self.writer.begin().await
+    }
+
+    /// PostgreSQL has connections to spare.
+    async fn line_up(&self) -> Option<MutexGuard<'_, ()>> {
+        if is_postgres(&self.url) { None } else { Some(self.turnstile.lock().await) }
     }
 
     async fn backlog(&self, select: &'static str) -> Result<Backlog, Fault> {

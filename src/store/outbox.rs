@@ -101,17 +101,17 @@ impl Store {
     /// What comes up from here on keeps its own time, or a busy round would be written again and again.
     pub async fn take_up(&self, draft: &Draft) -> Result<(), Fault> {
         let update = sqlx::query("UPDATE reports SET news_due_at = NULL WHERE id = $1 AND revision = $2");
-        update.bind(draft.id.0).bind(draft.revision).execute(&self.writer).await?;
+        update.bind(draft.id.0).bind(draft.revision).execute(&mut *self.write().await?).await?;
         Ok(())
     }
 
     /// To be called before each write to the forge. It fails if another server has taken over the pull request.
     pub async fn doubt(&self, id: ReportId, visitor: &ServerId) -> Result<(), Fault> {
         let update = sqlx::query(
-            "UPDATE reports SET in_doubt = 1 WHERE id = $1 AND $2 IN (SELECT leased_to FROM pulls WHERE pulls.id = \
-             pull)",
+            "UPDATE reports SET in_doubt = 1 WHERE id = $1
+             AND $2 IN (SELECT leased_to FROM pulls WHERE pulls.id = pull)",
         );
-        match update.bind(id.0).bind(&visitor.0).execute(&self.writer).await?.rows_affected() {
+        match update.bind(id.0).bind(&visitor.0).execute(&mut *self.write().await?).await?.rows_affected() {
             1 => Ok(()),
             _ => Err(Fault::outage("another server has taken over this pull request")),
         }
@@ -125,7 +125,7 @@ impl Store {
 
     pub async fn set_sent_statuses(&self, pull: &PullId, statuses: &[CommitStatus]) -> Result<(), Fault> {
         let update = sqlx::query("UPDATE pulls SET statuses = $2 WHERE id = $1");
-        update.bind(pull.to_string()).bind(to_json(&statuses)?).execute(&self.writer).await?;
+        update.bind(pull.to_string()).bind(to_json(&statuses)?).execute(&mut *self.write().await?).await?;
         Ok(())
     }
 }

@@ -16,13 +16,18 @@ impl Store {
             "INSERT INTO servers (id, profile, seen_at) VALUES ($1, $2, $3)
              ON CONFLICT (id) DO UPDATE SET profile = $2, seen_at = $3",
         );
-        upsert.bind(&server.0).bind(to_json(profile)?).bind(now.as_millisecond()).execute(&self.writer).await?;
+        upsert
+            .bind(&server.0)
+            .bind(to_json(profile)?)
+            .bind(now.as_millisecond())
+            .execute(&mut *self.write().await?)
+            .await?;
         Ok(())
     }
 
     /// Ends the server's leases at once.
     pub async fn sign_off(&self, server: &ServerId) -> Result<(), Fault> {
-        sqlx::query("DELETE FROM servers WHERE id = $1").bind(&server.0).execute(&self.writer).await?;
+        sqlx::query("DELETE FROM servers WHERE id = $1").bind(&server.0).execute(&mut *self.write().await?).await?;
         Ok(())
     }
 
@@ -30,9 +35,10 @@ impl Store {
     pub async fn forget_servers(&self, cutoff: Timestamp) -> Result<BTreeSet<ServerId>, Fault> {
         sqlx::query("DELETE FROM servers WHERE seen_at < $1")
             .bind(cutoff.as_millisecond())
-            .execute(&self.writer)
+            .execute(&mut *self.write().await?)
             .await?;
-        let alive: Vec<String> = sqlx::query_scalar("SELECT id FROM servers").fetch_all(&self.writer).await?;
+        let alive: Vec<String> =
+            sqlx::query_scalar("SELECT id FROM servers").fetch_all(&mut *self.write().await?).await?;
         Ok(alive.into_iter().map(ServerId).collect())
     }
 

@@ -22,8 +22,8 @@ impl Store {
     pub async fn agenda(&self, server: &ServerId, limit: usize) -> Result<Vec<(PullId, Timestamp)>, Fault> {
         let rows: Vec<(String, i64)> = sqlx::query_as(
             "SELECT id, due_at FROM pulls
-             WHERE due_at IS NOT NULL AND NOT EXISTS (SELECT 1 FROM servers WHERE servers.id = leased_to AND \
-             servers.id <> $1)
+             WHERE due_at IS NOT NULL AND NOT EXISTS (SELECT 1 FROM servers
+             WHERE servers.id = leased_to AND servers.id <> $1)
              ORDER BY due_at LIMIT $2",
         )
         .bind(&server.0)
@@ -43,7 +43,7 @@ impl Store {
         )
         .bind(pull.to_string())
         .bind(&server.0)
-        .fetch_optional(&self.writer)
+        .fetch_optional(&mut *self.write().await?)
         .await?;
         Ok(row.map(|(wakes, setbacks)| Visit {
             pull: pull.clone(),
@@ -69,11 +69,11 @@ impl Store {
         .bind(i64::from(setbacks))
         .bind(visit.wakes)
         .bind(next.map(Timestamp::as_millisecond))
-        .execute(&self.writer)
+        .execute(&mut *self.write().await?)
         .await?;
         if ended.rows_affected() == 0 {
             // Another server took over meanwhile, and a late write of this one may have undone its last.
-            let mut transaction = self.writer.begin().await?;
+            let mut transaction = self.begin().await?;
             wake(&mut transaction, &visit.pull.to_string(), Timestamp::now()).await?;
             sqlx::query("UPDATE pulls SET statuses = '[]' WHERE id = $1")
                 .bind(visit.pull.to_string())

@@ -1,7 +1,12 @@
 //! Many roots, many resources and many webhooks.
 
+use std::{
+    io::{self, Write},
+    net::TcpStream,
+};
+
 use super::{percentile, plan, roots, sql, timed};
-use crate::support::{APP, Forge, Webhook, World, eventually, file, root};
+use crate::support::{APP, Forge, World, eventually, file, root};
 
 #[test]
 #[ignore = "run scripts/bench"]
@@ -52,12 +57,17 @@ fn a_burst_of_webhooks() {
     let open = |_| world.forge.unheard(|| (world.forge.open("small", "main"), world.forge.last_webhook()).1);
     let opened: Vec<_> = (0..PULLS).map(open).collect();
     let edits = (0..4).flat_map(|_| opened.iter().map(|webhook| webhook.replacing("opened", "edited")));
-    let webhooks: Vec<Webhook> = opened.iter().cloned().chain(edits).collect();
+    // Made ready beforehand, since the senders share the processor with the server.
+    let webhooks: Vec<_> = opened.iter().cloned().chain(edits).map(|webhook| webhook.on_the_wire()).collect();
     world.forge.open("busy", "main");
     eventually("plans run", || !world.bot().logged("a run has ended").is_empty());
 
-    let url = format!("{}/events", world.bot().url());
-    let send = |share: &[Webhook]| share.iter().map(|webhook| timed(|| webhook.send(&url).body)).collect::<Vec<_>>();
+    let address = world.bot().url().replace("http://", "");
+    let deliver = |webhook: &String| {
+        let mut connection = TcpStream::connect(&address).unwrap();
+        connection.write_all(webhook.as_bytes()).and_then(|()| io::read_to_string(connection)).unwrap()
+    };
+    let send = |share: &[String]| share.iter().map(|webhook| timed(|| deliver(webhook))).collect::<Vec<_>>();
     let (answers, seconds) = timed(|| {
         std::thread::scope(|scope| {
             let senders: Vec<_> =
@@ -67,7 +77,7 @@ fn a_burst_of_webhooks() {
     });
     let (planned, peak) = (world.bot().logged("a run has ended").len(), world.bot().peak_megabytes());
     world.crash_bot();
-    assert!(answers.iter().all(|(answer, _)| answer == "stored"));
+    assert!(answers.iter().all(|(answer, _)| answer.starts_with("HTTP/1.1 200") && answer.ends_with("\nstored")));
     assert_eq!(
         sql(&world, &["SELECT COUNT(*) FROM inbox WHERE event <> '\"revisit\"'".to_owned()]),
         webhooks.len() as i64 + 1

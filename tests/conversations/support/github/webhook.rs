@@ -28,14 +28,27 @@ impl Webhook {
     }
 
     pub fn send(&self, url: &str) -> Answer {
-        let mut request = Request::post(url)
-            .header("content-type", "application/json")
-            .header("x-github-event", self.event)
-            .header("x-github-delivery", &self.delivery);
-        if let Some(secret) = self.secret {
-            let mac = Hmac::<Sha256>::new_from_slice(secret.as_bytes()).unwrap().chain_update(&self.body).finalize();
-            request = request.header("x-hub-signature-256", format!("sha256={}", hex::encode(mac.into_bytes())));
-        }
+        let request = self.headers().fold(Request::post(url), |request, (name, value)| request.header(name, value));
         send(request, self.body.clone().into())
+    }
+
+    /// As it goes over a connection of its own.
+    pub fn on_the_wire(&self) -> String {
+        let headers: String = self.headers().map(|(name, value)| format!("{name}: {value}\r\n")).collect();
+        let length = self.body.len();
+        format!("POST /events HTTP/1.1\r\nconnection: close\r\ncontent-length: {length}\r\n{headers}\r\n{}", self.body)
+    }
+
+    fn headers(&self) -> impl Iterator<Item = (&'static str, String)> {
+        let signature = self.secret.map(|secret| {
+            let mac = Hmac::<Sha256>::new_from_slice(secret.as_bytes()).unwrap().chain_update(&self.body).finalize();
+            ("x-hub-signature-256", format!("sha256={}", hex::encode(mac.into_bytes())))
+        });
+        let plain = [
+            ("content-type", "application/json"),
+            ("x-github-event", self.event),
+            ("x-github-delivery", &self.delivery),
+        ];
+        plain.map(|(name, value)| (name, value.to_owned())).into_iter().chain(signature)
     }
 }

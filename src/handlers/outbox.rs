@@ -40,7 +40,7 @@ pub async fn flush(app: &App, pull: &PullId) -> Result<Option<Timestamp>, Fault>
     let (due, later): (Vec<_>, Vec<_>) =
         drafts.iter().partition(|draft| has_final || outbox.thread.is_none() || draft.in_doubt || draft.due_at <= now);
     for draft in due {
-        outbox.send_comment(draft).await?;
+        outbox.send_comment(&app.store.take_up(draft).await?).await?;
     }
     outbox.send_statuses(&docket, &news, sent).await?;
     if pull.is_a_watch() {
@@ -98,7 +98,6 @@ impl Outbox<'_> {
 
     async fn send_comment(&self, draft: &Draft) -> Result<(), Fault> {
         let (store, marker) = (&self.app.store, format!("<!-- plangate:{}:", draft.marker));
-        store.take_up(draft).await?;
         let (mut comment, report) = (draft.comment, store.report(draft.id, None).await?);
         // A call's answer takes the place of its comments, and the drift issue that of a scan's.
         let Some(thread) = self.thread.as_ref().filter(|_| report.heading != Heading::Scan) else {

@@ -98,11 +98,12 @@ impl Store {
         self.backlog("SELECT COUNT(*), MIN(due_at) FROM reports WHERE due_at <= $1").await
     }
 
-    /// What comes up from here on keeps its own time, or a busy round would be written again and again.
-    pub async fn take_up(&self, draft: &Draft) -> Result<(), Fault> {
-        let update = sqlx::query("UPDATE reports SET news_due_at = NULL WHERE id = $1 AND revision = $2");
-        update.bind(draft.id.0).bind(draft.revision).execute(&mut *self.write().await?).await?;
-        Ok(())
+    /// The draft, with all that has come up since it was listed. What comes up from here on keeps its own time, or a
+    /// busy round would be written again and again.
+    pub async fn take_up(&self, draft: &Draft) -> Result<Draft, Fault> {
+        let update = sqlx::query_scalar("UPDATE reports SET news_due_at = NULL WHERE id = $1 RETURNING revision");
+        let revision = update.bind(draft.id.0).fetch_one(&mut *self.write().await?).await?;
+        Ok(Draft { revision, ..draft.clone() })
     }
 
     /// To be called before each write to the forge. It fails if another server has taken over the pull request.

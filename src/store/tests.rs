@@ -182,9 +182,10 @@ async fn a_comment_stays_due_until_its_last_revision_is_delivered(url: &str) {
 
 async fn progress_during_a_write_waits_for_its_own_time(url: &str) {
     let store = open(url).await;
-    autoplan(&store, &["app", "data"]).await.unwrap();
-    let first = store.drafts(&pull_id(1)).await.unwrap().remove(0);
-    store.take_up(&first).await.unwrap();
+    autoplan(&store, &["app", "data", "network"]).await.unwrap();
+    let listed = store.drafts(&pull_id(1)).await.unwrap().remove(0);
+    finish(&store, &claim(&store, "one", 1).await[0]).await;
+    let first = store.take_up(&listed).await.unwrap();
     finish(&store, &claim(&store, "one", 1).await[0]).await;
     let receipt = Receipt::Comment { report: first.id, comment: Some(CommentId(5)), revision: first.revision };
     store.with_desk(&pull_id(1), receipt, |_| ()).await.unwrap();

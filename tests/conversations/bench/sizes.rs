@@ -10,35 +10,11 @@ const NOISE: &str = r#"
 if [ "$1" = plan ] && [ -e noise ]; then yes 'a line of output, as a provider might log it' | head -c "$(cat noise)000000"; fi
 "#;
 
-/// A server with a past.
-struct Installation {
-    size: String,
-    world: World,
-    routes: [String; 4],
-}
-
 #[test]
 #[ignore = "run scripts/bench"]
 fn ten_times_the_size() {
     // Roots apart from the rest, since the index of a repository has to grow with it.
-    let all = [(1, 2000), (10, 2000), (10, 20_000)].map(|(times, roots)| Installation::of(times, roots));
-    let claims = in_turns(&all, 21, |one, turn| claim(&one.world, turn + 1));
-    let pages = [0, 1, 2, 3].map(|page| in_turns(&all, 101, |one, _| open(&one.world, &one.routes[page])));
-    for (place, one) in all.iter().enumerate() {
-        let pages = pages.map(|medians| format!("{:.1}", medians[place])).join(" ");
-        let (claim, peak) = (claims[place], one.world.bot().peak_megabytes());
-        println!("{}:\n  claim {claim:.1} ms, pages {pages} ms, peak memory {peak:.0} MB", one.size);
-    }
-}
-
-/// The median for each. They take turns, so that the machine's slow moments fall on all alike.
-fn in_turns<T, const N: usize>(all: &[T; N], turns: usize, measure: impl Fn(&T, usize) -> f64) -> [f64; N] {
-    let times: Vec<_> = (0..turns).map(|turn| all.each_ref().map(|one| measure(one, turn))).collect();
-    std::array::from_fn(|place| percentile(50, times.iter().map(|turn| turn[place])))
-}
-
-impl Installation {
-    fn of(times: usize, root_count: usize) -> Self {
+    for (times, root_count) in [(1, 2000), (10, 2000), (10, 20_000)] {
         let builder = World::builder().with(roots(root_count, "v1")).before_the_engine(NOISE);
         let world = builder.flag("--web-basic-auth").env("PLANGATE_WEB_PASSWORD", "bench").start();
         plan(&world, root("live/dev/r0", "first"));
@@ -49,11 +25,16 @@ impl Installation {
 
         let (_, status) = plan(&world, file("live/dev/r0/noise", megabytes.to_string()));
         assert!(status.starts_with("success"), "{status}");
-        Self {
-            size: format!("{pulls} open pull requests, {runs} past runs, {root_count} roots, {megabytes} MB of output"),
-            world,
-            routes: ["/", "/pulls/127.0.0.1/acme/infra/1", &format!("/runs/{run}"), "/audit"].map(str::to_owned),
-        }
+        let claim = percentile(50, (1..=7).map(|number| claim(&world, number)));
+        let routes =
+            ["/".to_owned(), "/pulls/127.0.0.1/acme/infra/1".to_owned(), format!("/runs/{run}"), "/audit".to_owned()];
+        let pages = routes.map(|route| format!("{:.1}", percentile(50, (0..21).map(|_| open(&world, &route)))));
+        println!("{pulls} open pull requests, {runs} past runs, {root_count} roots, {megabytes} MB of output:");
+        println!(
+            "  claim {claim:.1} ms, pages {} ms, peak memory {:.0} MB",
+            pages.join(" "),
+            world.bot().peak_megabytes()
+        );
     }
 }
 

@@ -12,6 +12,8 @@ mod domain;
 mod engine;
 mod fault;
 mod forge;
+#[cfg(test)]
+mod format_1;
 mod git;
 mod handlers;
 mod http;

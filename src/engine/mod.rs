@@ -9,6 +9,8 @@ mod clues;
 mod custom;
 mod edits;
 mod excerpt;
+#[cfg(test)]
+mod format_1;
 mod hooks;
 mod init;
 mod init_records;

@@ -1,0 +1,32 @@
+//! The parts of format 1 whose types are private to the engine. `crate::format_1` tests the rest.
+
+use super::{
+    plan_json::{Drift, PlanJson},
+    replay::Replay,
+};
+use crate::format_1::{assert_pinned, key, parse_without_loss, read};
+
+/// A plan's artifact holds this record, and its apply fails without it.
+#[test]
+fn the_saved_variables_of_a_plan_are_parsed_and_nothing_of_them_is_lost() {
+    let replay: Replay = parse_without_loss(&read("saved-variables.json"));
+    assert_eq!(replay.workspace.as_str(), "blue");
+}
+
+/// With other digests, a plan that is made again after an upgrade would differ from the approved one.
+#[test]
+fn the_changes_of_a_plan_have_the_same_digests() {
+    let json = r#"{
+        "resource_changes": [
+            {"address": "a.new", "change": {"actions": ["create"], "after": {"size": 1}}},
+            {"address": "a.moved", "previous_address": "a.old", "change": {"actions": ["no-op"]}},
+            {"address": "a.deposed", "deposed": "0001", "change": {"actions": ["delete"]}}
+        ],
+        "resource_drift": [{"address": "a.drifted", "change": {"actions": ["update"]}}],
+        "output_changes": {"name": {"actions": ["create"], "after": "app"}}
+    }"#;
+    let plan: PlanJson = serde_json::from_str(json).unwrap();
+    let changes = plan.read(&key().for_digests(), Drift::IsTheChange).unwrap().changes;
+    let digests = changes.into_iter().map(|change| (change.address, change.values.as_str().to_owned()));
+    assert_pinned("change-digests.txt", &digests.collect::<Vec<_>>());
+}

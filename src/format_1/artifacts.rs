@@ -1,0 +1,75 @@
+//! The files in the data directory of the server that ran on SQLite.
+
+use std::fs::File;
+
+use tempfile::TempDir;
+use walkdir::WalkDir;
+
+use super::{assert_pinned, databases::Database, fixture, key, parse_without_loss, read};
+use crate::{
+    artifacts::{Keyring, Vault, bucket, sha256},
+    domain::{
+        ids::{PlanId, RunId},
+        plan::Plan,
+        queue::{Claim, Phase},
+    },
+    sandbox::Fence,
+};
+
+fn keys() -> Keyring {
+    Keyring::new(key(), Vec::new())
+}
+
+fn vault() -> Vault {
+    Vault::new(bucket::folder(&fixture("data/artifacts")).unwrap(), keys(), std::env::temp_dir())
+}
+
+#[tokio::test]
+async fn each_plan_is_decrypted_and_has_the_digest_on_record() {
+    for [record] in Database::sqlite().rows("plans", ["record"]).await {
+        let plan: Plan = parse_without_loss(&record);
+        let folder = TempDir::new().unwrap();
+        vault().restore(plan.id, Fence::default(), folder.path().to_owned()).await.unwrap();
+        let files = WalkDir::new(folder.path()).into_iter().flatten().filter(|entry| entry.file_type().is_file());
+        let digests: Vec<_> = files.map(|file| sha256(File::open(file.path()).unwrap()).unwrap()).collect();
+        assert!(digests.contains(&plan.digest.unwrap()), "no file of plan {} has its digest", plan.id);
+    }
+}
+
+#[tokio::test]
+async fn each_log_is_found_and_decrypted() {
+    let vault = vault();
+    let mut digests = Vec::new();
+    for [run] in Database::sqlite().rows("history ORDER BY id", ["id"]).await {
+        let run = RunId(run.parse().unwrap());
+        for piece in vault.pieces_of_log(run, None).await.unwrap() {
+            let text = vault.read_log(run, piece).await.unwrap();
+            digests.push((format!("{run}/{piece}"), sha256(text.as_bytes()).unwrap().as_str().to_owned()));
+        }
+    }
+    assert_pinned("log-digests.txt", &digests);
+}
+
+#[tokio::test]
+async fn the_rescued_state_is_exported_as_before() {
+    let mut state = Vec::new();
+    vault().export_state(PlanId(17), &mut state).await.unwrap();
+    assert_eq!(String::from_utf8(state).unwrap().trim_end(), read("rescued-state.json").trim_end());
+}
+
+#[tokio::test]
+async fn the_note_of_a_begun_apply_gives_the_claim_on_its_run() {
+    let claim: Claim = parse_without_loss(&read("data/work/48.begun"));
+    let Phase::Applying { lease, plan, .. } = &claim.run.phase else { panic!("{claim:?} is not of an apply") };
+    assert_eq!(plan.id, PlanId(48));
+    assert_eq!(lease.turn, claim.turn);
+
+    let database = Database::sqlite();
+    assert_eq!(database.open().await.queue().await.unwrap().runs[&claim.run.id], claim.run);
+}
+
+/// Links in comments and the cookies of people who are signed in are such tickets.
+#[test]
+fn a_ticket_is_still_redeemed() {
+    assert_eq!(keys().redeem("pass forge.test/acme/infra#12", read("ticket.txt").trim_end()), Some(()));
+}

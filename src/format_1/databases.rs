@@ -1,0 +1,233 @@
+//! The databases of two servers that were killed in the middle of an apply, one on SQLite and one on PostgreSQL.
+
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
+
+use jiff::Timestamp;
+use serde::Serialize;
+use sqlx::{AnyConnection, AssertSqlSafe, Connection, Executor, PgConnection, Row, postgres::PgListener};
+use tempfile::TempDir;
+
+use super::{assert_keeps, fixture, parse_without_loss, read};
+use crate::{
+    domain::{
+        checks::Subject,
+        event::Event,
+        ids::{PlanId, ReportId, RunId},
+        names::PullId,
+        plan::Plan,
+        queue::ServerId,
+        root::RootId,
+        samples,
+        state::StateKey,
+    },
+    store::{AuditFilter, AuditReader, Cursor, Store},
+};
+
+/// A copy of a fixture that a test may change.
+pub struct Database {
+    url: String,
+    _folder: Option<TempDir>,
+}
+
+impl Database {
+    pub fn sqlite() -> Self {
+        let folder = TempDir::new().unwrap();
+        let file = folder.path().join("plangate.db");
+        std::fs::copy(fixture("data/plangate.db"), &file).unwrap();
+        Self { url: Store::sqlite_url(&file), _folder: Some(folder) }
+    }
+
+    async fn postgres() -> Self {
+        let server =
+            std::env::var("PLANGATE_TEST_POSTGRES").expect("run the tests with scripts/test, which starts PostgreSQL");
+        let name = format!("test_{:016x}", getrandom::u64().unwrap());
+        let mut admin = PgConnection::connect(&format!("{server}/postgres")).await.unwrap();
+        admin.execute(AssertSqlSafe(format!("CREATE DATABASE {name}"))).await.unwrap();
+        let url = format!("{server}/{name}");
+        let mut connection = PgConnection::connect(&url).await.unwrap();
+        sqlx::raw_sql(AssertSqlSafe(read("postgres.sql"))).execute(&mut connection).await.unwrap();
+        Self { url, _folder: None }
+    }
+
+    /// Opening runs the migrations, and fails if a released one has been edited.
+    pub async fn open(&self) -> Store {
+        Store::open(&self.url, Arc::new(samples::policy())).await.unwrap()
+    }
+
+    /// Reads columns of every row as text, without the store. It fails on no rows, since those would test nothing.
+    pub async fn rows<const N: usize>(&self, table: &str, columns: [&str; N]) -> Vec<[String; N]> {
+        sqlx::any::install_default_drivers();
+        let mut connection = AnyConnection::connect(&self.url).await.unwrap();
+        let columns = columns.map(|column| format!("CAST({column} AS TEXT)")).join(", ");
+        let select = sqlx::query(AssertSqlSafe(format!("SELECT {columns} FROM {table}")));
+        let rows = select.fetch_all(&mut connection).await.unwrap();
+        assert!(!rows.is_empty(), "{table} has no rows");
+        rows.iter().map(|row| std::array::from_fn(|index| row.get(index))).collect()
+    }
+}
+
+/// Runs a test on both fixtures. It gets an untouched copy to take the expected values from, and a store that has
+/// migrated another copy, so that a migration which loses rows fails too.
+macro_rules! on_both_databases {
+    ($($test:ident),* $(,)?) => {$(
+        mod $test {
+            use super::Database;
+
+            #[tokio::test]
+            async fn sqlite() {
+                let upgraded = Database::sqlite();
+                super::$test(&Database::sqlite(), &upgraded.open().await).await;
+            }
+
+            #[tokio::test]
+            async fn postgres() {
+                let upgraded = Database::postgres().await;
+                super::$test(&Database::postgres().await, &upgraded.open().await).await;
+            }
+        }
+    )*};
+}
+
+on_both_databases!(
+    pull_requests_and_their_roots_are_read,
+    the_queue_is_read,
+    plans_and_states_are_read,
+    comments_and_past_runs_are_read,
+    events_errands_and_servers_are_read,
+    watches_are_read,
+);
+
+async fn pull_requests_and_their_roots_are_read(old: &Database, store: &Store) {
+    for [pull, cover, statuses] in old.rows("pulls", ["id", "cover", "statuses"]).await {
+        let pull = pull.parse().unwrap();
+        assert_keeps(&cover, &store.docket(&pull).await.unwrap().cover);
+        assert_keeps(&statuses, &store.sent_statuses(&pull).await.unwrap());
+    }
+    for [pull, root, record] in old.rows("entries", ["pull", "root", "record"]).await {
+        let docket = store.docket(&pull.parse().unwrap()).await.unwrap();
+        assert_keeps(&record, &docket.entries[&root_id(&root)]);
+    }
+}
+
+async fn the_queue_is_read(old: &Database, store: &Store) {
+    let queue = store.queue().await.unwrap();
+    assert_table(old.rows("runs", ["id", "record"]).await, &queue.runs);
+    assert_table(old.rows("holds", ["id", "record"]).await, &queue.holds);
+    assert_table(old.rows("pauses", ["id", "record"]).await, &queue.pauses);
+    assert_table(old.rows("stops", ["id", "record"]).await, &BTreeMap::from([((), &queue.stop)]));
+}
+
+async fn plans_and_states_are_read(old: &Database, store: &Store) {
+    for [id, record, changes, outline] in old.rows("plans", ["id", "record", "changes", "outline"]).await {
+        let id = PlanId(id.parse().unwrap());
+        assert_eq!(parse_without_loss::<Plan>(&record).id, id);
+        assert_keeps(&changes, &store.changes(id).await.unwrap());
+        assert_keeps(&outline, &store.outline(id).await.unwrap());
+    }
+    for [id, written, outputs_changed] in old.rows("states", ["id", "written", "outputs_changed"]).await {
+        let state: [StateKey; 1] = [serde_json::from_value(id.into()).unwrap()];
+        assert_keeps(&written, &store.last_write(&state).await.unwrap());
+        assert_keeps(&outputs_changed, &store.last_output_change(&state).await.unwrap());
+    }
+}
+
+async fn comments_and_past_runs_are_read(old: &Database, store: &Store) {
+    let report = async |id: &str| store.report(ReportId(id.parse().unwrap()), None).await.unwrap();
+    for [id, heading] in old.rows("reports", ["id", "heading"]).await {
+        assert_keeps(&heading, &report(&id).await.heading);
+    }
+    for [id, root, line] in old.rows("report_lines", ["report", "root", "line"]).await {
+        assert_keeps(&line, &report(&id).await.lines[&root_id(&root)]);
+    }
+    for [id, root, subject, record] in old.rows("report_checks", ["report", "root", "subject", "record"]).await {
+        assert_keeps(&record, &report(&id).await.checks[&root_id(&root)][&parse_without_loss::<Subject>(&subject)]);
+    }
+    for [id, record] in old.rows("history", ["id", "record"]).await {
+        assert_keeps(&record, &store.run(RunId(id.parse().unwrap())).await.unwrap());
+    }
+}
+
+async fn events_errands_and_servers_are_read(old: &Database, store: &Store) {
+    // The store never reads an event again once it is handled.
+    for [event] in old.rows("inbox", ["event"]).await {
+        parse_without_loss::<Event>(&event);
+    }
+    for [pull, event] in old.rows("inbox WHERE state = 'pending'", ["pull", "event"]).await {
+        let pending = store.next_event(&pull.parse().unwrap()).await.unwrap().unwrap();
+        assert_keeps(&event, &pending.event.unwrap());
+    }
+    let servers = store.servers(Timestamp::UNIX_EPOCH).await.unwrap();
+    for [id, profile] in old.rows("servers", ["id", "profile"]).await {
+        assert_keeps(&profile, &servers[&ServerId(id)]);
+    }
+    let server = servers.keys().next().unwrap();
+    for [id, record] in old.rows("errands", ["id", "record"]).await {
+        assert_keeps(&record, &store.take_errand(id, server).await.unwrap().unwrap().errand.unwrap());
+    }
+}
+
+async fn watches_are_read(old: &Database, store: &Store) {
+    let repos: Vec<_> = store.repos().await.unwrap().iter().map(|repo| [repo.to_string()]).collect();
+    assert_eq!(repos, old.rows("repos", ["id"]).await);
+    let watches: BTreeMap<_, _> = store.watches().await.unwrap().into_iter().collect();
+    for [watch, issue] in old.rows("watches", ["pull", "thread"]).await {
+        let watch: PullId = watch.parse().unwrap();
+        assert_eq!(watches[&watch].drifted(), 1);
+        assert_eq!(store.watch_behind(&issue.parse().unwrap()).await.unwrap(), Some(watch));
+    }
+}
+
+#[tokio::test]
+async fn the_audit_trail_prints_the_same() {
+    for (database, printed) in
+        [(Database::sqlite(), "audit-sqlite.jsonl"), (Database::postgres().await, "audit-postgres.jsonl")]
+    {
+        // `plangate audit` runs no migrations, so it has to read the database both before and after them.
+        assert_eq!(audit_trail(&database).await, read(printed));
+        database.open().await;
+        assert_eq!(audit_trail(&database).await, read(printed));
+    }
+}
+
+/// If the counter started again, new runs and plans would take the numbers of old ones.
+#[tokio::test]
+async fn the_counter_goes_on_from_where_it_was() {
+    for database in [Database::sqlite(), Database::postgres().await] {
+        let before = database.rows("counter", ["serial"]).await;
+        database.open().await.with_board(|_| ()).await.unwrap();
+        assert_eq!(database.rows("counter", ["serial"]).await, before);
+    }
+}
+
+#[tokio::test]
+async fn a_server_of_format_1_hears_of_new_work_on_its_channel() {
+    let database = Database::postgres().await;
+    let store = database.open().await;
+    let mut listener = PgListener::connect(&database.url).await.unwrap();
+    listener.listen("plangate").await.unwrap();
+    store.revisit(&samples::pull_id(1)).await.unwrap();
+    let heard = tokio::time::timeout(Duration::from_secs(30), listener.recv()).await;
+    assert_eq!(heard.expect("nothing came on the channel").unwrap().payload(), "Visits");
+}
+
+async fn audit_trail(database: &Database) -> String {
+    let mut reader = AuditReader::open(&database.url).await.unwrap();
+    let records = reader.page(&AuditFilter::default(), Cursor::After(0)).await.unwrap();
+    records.iter().map(|(_, record)| format!("{record}\n")).collect()
+}
+
+/// The store finds a row by the JSON of its key, so that must stay the same to the byte.
+fn assert_table<K: Serialize, V: Serialize>(rows: Vec<[String; 2]>, loaded: &BTreeMap<K, V>) {
+    let loaded: BTreeMap<_, _> =
+        loaded.iter().map(|(key, value)| (serde_json::to_string(key).unwrap(), value)).collect();
+    assert_eq!(loaded.len(), rows.len());
+    for [key, record] in rows {
+        assert_keeps(&record, loaded.get(&key).unwrap_or_else(|| panic!("no record has the key {key} any more")));
+    }
+}
+
+fn root_id(key: &str) -> RootId {
+    let root = parse_without_loss(key);
+    assert_eq!(serde_json::to_string(&root).unwrap(), key);
+    root
+}

@@ -59,6 +59,7 @@ HTTP_PORT = $1
 ROOT_URL = $gitea_url/
 OFFLINE_MODE = true
 DISABLE_SSH = true
+LFS_START_SERVER = true
 ; An open browser tab would hold up the shutdown for a minute.
 GRACEFUL_HAMMER_TIME = 1s
 

@@ -4,6 +4,8 @@
 postgres_pin=postgresql=18.6
 tool_pins=(opentofu=1.11.5 terraform=1.15.5 gitea=1.25.5 "$postgres_pin" jq=1.8.2 shellcheck=0.11.0 perl=5)
 tool_programs=(tofu terraform gitea initdb postgres pg_isready psql pg_dump jq shellcheck)
+# The server needs no git-lfs. The tests push with it, and the acceptance suite wants it on PATH.
+git_lfs_pin=git-lfs=3.7.1
 # Only the tests need these.
 terragrunt_pin=terragrunt=1.0.6
 old_terraform_versions=(0.11.14 0.12.31 0.13.7)
@@ -27,6 +29,8 @@ use_tools() {
     echo "$wanted" >"$tools/installed"
   fi
   link_programs env "${tool_programs[@]}"
+  install_once git-lfs --no-deps "$git_lfs_pin"
+  link_programs git-lfs git-lfs
   export PATH="$tools/bin:$PATH"
   # Terraform's update check. Gitea's is off in its configuration, and the others have none.
   export CHECKPOINT_DISABLE=1

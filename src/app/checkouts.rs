@@ -1,24 +1,25 @@
-//! The folders that runs and hooks work in.
+//! Checking out the whole tree for a run or a hook.
 
-use tempfile::TempDir;
+use std::path::Path;
 
-use super::App;
+use super::{App, Reservation, layout::Fetcher};
 use crate::{
-    domain::{confinement::Confinement, ids::PlanId, names::Repo, root::Source, state::Variables, tree::Tree},
+    domain::{
+        names::{Branch, Repo, Sha},
+        path::RepoPath,
+        pull::PullRequest,
+        root::Source,
+        state::Variables,
+    },
     engine::Workdir,
     fault::Fault,
-    git::Checkout,
+    git::{Checkout, Mirror, Reuse},
 };
 
 impl App {
-    pub fn workdir(&self, repo: &Repo, plan: PlanId) -> Workdir {
-        self.workdirs.of(plan).showing(self.mirrors.objects_of(repo))
-    }
-
-    /// It is removed when the first half is dropped.
-    pub fn temporary_workdir(&self, repo: &Repo) -> Result<(TempDir, Workdir), Fault> {
-        let (removal, workdir) = self.workdirs.temporary()?;
-        Ok((removal, workdir.showing(self.mirrors.objects_of(repo))))
+    /// An empty folder that no other work wants, so there is no turn to wait for.
+    pub async fn temporary_folder(&self) -> Result<Reservation, Fault> {
+        Ok(self.reservations.reserve(self.workdirs.temporary()?).await?)
     }
 
     /// What lets git fetch modules from the repository's forge. Empty unless the operator has asked for it.
@@ -30,30 +31,66 @@ impl App {
         Ok(self.mirrors.git.for_modules(forge.account(), &forge.token_for_modules(repo).await?))
     }
 
-    /// All of `source`, or what a root with this `confinement` can see of it.
+    /// All of `source` as a clone has it, at `dir` in `workdir`. What could not be fetched is in the result's `gaps`.
     pub async fn check_out(
         &self,
-        repo: &Repo,
+        pull: &PullRequest,
         source: &Source,
-        confinement: Option<&Confinement>,
         workdir: &Workdir,
+        dir: &Path,
+        reuse: Reuse,
     ) -> Result<Checkout, Fault> {
-        let mirror = self.mirrors.of(repo).await?;
-        let commit = mirror.recover(&self.forges.of(repo)?.remote(repo).await?, source).await?;
-        let (repository, dir, fence) = (&mirror.repository, workdir.checkout(), workdir.fence());
-        workdir.remove().await;
-        let Some(confinement) = confinement else { return Checkout::create(repository, &commit.id, dir, fence).await };
-        let tree = self.catalog.tree(repository, &commit.tree).await?;
-        let seen = tree
-            .0
-            .iter()
-            .filter(|(path, _)| confinement.can_see(path))
-            .map(|(path, file)| (path.clone(), file.clone()));
-        let seen = Tree(seen.collect());
-        // A name that is not UTF-8 has lost a byte on its way here.
-        match seen.0.keys().any(|path| path.as_str().contains(char::REPLACEMENT_CHARACTER)) {
-            true => Checkout::create(repository, &commit.id, dir, fence).await,
-            false => Checkout::of_files(repository, &commit.id, &seen, dir, fence).await,
+        let layout = Box::pin(async {
+            let fetcher = Fetcher::new(self, &pull.id.repo).await?;
+            let mut top = fetcher.superproject(source).await?;
+            let (default_branch, base) = match source {
+                // The commonest case needs no call to the forge. Submodules need today's default branch to judge them.
+                Source::Merge { base, .. }
+                    if pull.base == pull.default_branch && top.contents.submodules.is_empty() =>
+                {
+                    (base.clone(), None)
+                }
+                _ => self.tips(&top.mirror, pull).await?,
+            };
+            top.origin.branches = remote_branches(pull, source, &default_branch, base);
+            fetcher.layout(top, &default_branch).await
+        });
+        Box::pin(self.checkouts.check_out(&layout.await?, dir, workdir.fence(), reuse)).await
+    }
+
+    /// The tips of the default branch and of the base, fetched. The base of a merged pull request may be gone.
+    async fn tips(&self, mirror: &Mirror, pull: &PullRequest) -> Result<(Sha, Option<Sha>), Fault> {
+        let remote = self.forges.of(&pull.id.repo)?.remote(&pull.id.repo).await?;
+        match mirror.fetch_branches(&remote, [&pull.base, &pull.default_branch]).await {
+            Ok([base, default_branch]) => Ok((default_branch, Some(base))),
+            Err(Fault::Broken(_)) if pull.base != pull.default_branch => {
+                let [default_branch, _] = mirror.fetch_branches(&remote, [&pull.default_branch; 2]).await?;
+                Ok((default_branch, None))
+            }
+            Err(fault) => Err(fault),
         }
     }
+
+    /// The paths in `source` for which a plain `git checkout` writes an empty folder or a pointer. Nothing but the
+    /// repository's own commits is fetched, so a submodule's path stands for all that lies in it.
+    #[allow(dead_code)]
+    pub async fn submodules_and_lfs_files(&self, repo: &Repo, source: &Source) -> Result<Vec<RepoPath>, Fault> {
+        let top = Fetcher::new(self, repo).await?.superproject(source).await?;
+        let submodules = top.contents.submodules.iter().map(|submodule| submodule.path.clone());
+        Ok(submodules.chain(top.contents.lfs_files.iter().map(|file| top.path_of(&file.path))).collect())
+    }
+}
+
+/// The branches under `origin/`, with the default branch first. The base is where it was when the head was merged in.
+fn remote_branches(pull: &PullRequest, source: &Source, default_branch: &Sha, base: Option<Sha>) -> Vec<(Branch, Sha)> {
+    let base = match source {
+        Source::Merge { base, .. } => Some(base.clone()),
+        Source::Commit(_) => base,
+    };
+    let mut branches = Vec::new();
+    if pull.base != pull.default_branch {
+        branches.push((pull.default_branch.clone(), default_branch.clone()));
+    }
+    branches.extend(base.map(|tip| (pull.base.clone(), tip)));
+    branches
 }

@@ -1,7 +1,9 @@
 //! The parts of a running server.
 
 mod checkouts;
+mod layout;
 mod parts;
+mod reservations;
 mod server;
 
 use std::sync::Arc;
@@ -10,6 +12,7 @@ use tokio::sync::watch;
 
 pub use self::{
     parts::{child_env, database_url, fence, git, issuer, profile, toolbox, vault},
+    reservations::{Reservation, Reservations},
     server::Server,
 };
 use crate::{
@@ -19,7 +22,7 @@ use crate::{
     domain::{policy::Policy, pull::PullRequest},
     engine::{Toolbox, Workdirs},
     forge::Forges,
-    git::Mirrors,
+    git::{Mirrors, Pool},
     issuer::Issuer,
     metrics::Metrics,
     notify::Notifier,
@@ -40,6 +43,8 @@ pub struct App {
     pub last_merge: watch::Sender<Option<PullRequest>>,
     pub vault: Vault,
     pub workdirs: Workdirs,
+    pub reservations: Reservations,
+    pub checkouts: Arc<Pool>,
     pub notifier: Notifier,
     pub issuer: Option<Issuer>,
     pub metrics: Metrics,
@@ -54,8 +59,13 @@ impl App {
         let policy = Arc::new(flags.policy(&forges.accounts())?);
         let (env, data) = (child_env(flags), flags.storage.created()?);
         let (fence, vault) = (fence(flags, &policy, &data)?, vault(&flags.storage, &data)?);
+        // The data directory is claimed first, because the pool empties its folder there.
+        let server = Server::claim(flags, profile(flags, &data, &vault))?;
+        let checkouts = Arc::new(Pool::new(data.join("checkouts"), server.pool_size + 1));
         Ok(Self {
-            server: Server::claim(flags, profile(flags, &data, &vault))?,
+            server,
+            reservations: Reservations::new(checkouts.clone()),
+            checkouts,
             issuer: issuer(flags, &policy)?,
             store: Store::open(&database_url(&flags.storage, &data), policy.clone()).await?,
             mirrors: Mirrors::new(git(&env, &fence).await?, data.join("mirrors"), client.clone()),

@@ -11,7 +11,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::{
     config::ServerFlags,
-    domain::{duty::Profile, queue::ServerId},
+    domain::{allowlist::Allowlist, duty::Profile, queue::ServerId},
 };
 
 pub struct Server {
@@ -22,6 +22,7 @@ pub struct Server {
     pub plan_timeout: Duration,
     /// `--write-git-creds`
     pub(super) lends_its_token: bool,
+    pub(super) submodule_allowlist: Allowlist,
     /// Cancelled once it takes no more work.
     pub shutdown: CancellationToken,
     /// Keeps a second server out of the data directory.
@@ -52,6 +53,7 @@ impl Server {
             pool_size: flags.planning.pool_size(),
             plan_timeout: flags.planning.plan_timeout,
             lends_its_token: flags.engines.write_git_creds,
+            submodule_allowlist: flags.trust.submodule_allowlist.clone().unwrap_or_else(Allowlist::nothing),
             shutdown: CancellationToken::new(),
             _lock: file,
         })

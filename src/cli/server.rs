@@ -59,6 +59,7 @@ pub async fn serve(flags: &ServerFlags) -> anyhow::Result<()> {
     let last_words = async {
         visits.await?;
         upkeep.abort();
+        app.reservations.finish_cleanups().await;
         anyhow::Ok(app.store.sign_off(&app.server.id).await?)
     };
     if !matches!(tokio::time::timeout(LAST_WORDS, last_words).await, Ok(Ok(()))) {

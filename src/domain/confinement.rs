@@ -7,7 +7,7 @@ use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
-use super::{path::RepoPath, plan::Digest, root::Root, status::Stage};
+use super::{path::RepoPath, plan::Digest};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Confinement {
@@ -21,16 +21,10 @@ pub struct Confinement {
     pub backend: Option<Digest>,
 }
 
+#[cfg(test)]
 impl Confinement {
     pub fn can_see(&self, file: &RepoPath) -> bool {
         !is_for_the_engine(file) || self.places.contains(file) || file.folders().any(|dir| self.places.contains(dir))
-    }
-}
-
-impl Root {
-    /// `None` if it needs the whole tree.
-    pub fn confinement_in(&self, stage: Stage) -> Option<&Confinement> {
-        self.confinement.as_ref().filter(|confinement| stage == Stage::Plan || !confinement.provisions)
     }
 }
 

@@ -5,6 +5,7 @@
 
 // Words
 pub mod ids;
+pub mod lfs;
 pub mod names;
 pub mod path;
 pub mod text;
@@ -23,6 +24,7 @@ pub mod event;
 pub mod permission;
 pub mod pull;
 pub mod selector;
+pub mod submodule;
 pub mod viewer;
 
 // Rules, from the server and from the repository
@@ -42,6 +44,7 @@ pub mod workflow;
 pub mod confinement;
 pub mod drift;
 pub mod freshness;
+pub mod gap;
 pub mod highlights;
 pub mod outline;
 pub mod plan;

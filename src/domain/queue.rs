@@ -9,7 +9,6 @@ use super::{
     args::PlanArgs,
     checks::Subject,
     command::{Invocation, LockId, Verb},
-    confinement::Confinement,
     docket::Docket,
     holds::Hold,
     ids::{ReportId, RequestId, RunId, TurnId},
@@ -200,11 +199,6 @@ impl Run {
 
     pub fn state(&self) -> Option<&StateKey> {
         self.root.state_key()
-    }
-
-    /// What its checkout of `root` may be confined to. A check's tools look where they like.
-    pub fn confinement<'a>(&self, root: &'a Root) -> Option<&'a Confinement> {
-        root.confinement_in(self.job.phase()).filter(|_| !self.is_check())
     }
 
     pub fn is_plan(&self) -> bool {

@@ -122,6 +122,12 @@ impl Root {
         self.reads.iter().cloned().chain(self.fed_by.iter().map(|dir| StateKey::of_unit(repo, dir))).collect()
     }
 
+    /// Whether the root may read the file at `path`, or anything in the submodule there.
+    pub fn may_read(&self, path: &RepoPath) -> bool {
+        let contains = |outer: &RepoPath, inner: &RepoPath| inner.clone().upwards().any(|dir| dir == *outer);
+        self.recipe.modules.iter().chain([&self.id.dir]).any(|dir| contains(dir, path) || contains(path, dir))
+    }
+
     pub fn state_key(&self) -> Option<&StateKey> {
         self.state.as_ref()?.key()
     }

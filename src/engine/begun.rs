@@ -16,9 +16,8 @@ impl Workdirs {
     }
 
     /// To be called once the apply's result is stored.
-    pub async fn wind_up(&self, plan: PlanId) {
+    pub fn remove_note(&self, plan: PlanId) {
         _ = fs::remove_file(self.note(plan));
-        self.of(plan).remove().await;
     }
 
     /// A note that a crash has cut short is of an apply that never started.

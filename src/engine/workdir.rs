@@ -7,17 +7,25 @@ use std::{
     fs::{File, OpenOptions},
     io,
     io::{Read, Write},
-    os::unix::fs::OpenOptionsExt,
+    os::unix::fs::{DirBuilderExt, OpenOptionsExt},
     path::{Path, PathBuf},
 };
 
 use rustix::fs::OFlags;
 
 use crate::{
-    domain::{ids::PlanId, plan::Digest, root::RootId},
-    sandbox::Fence,
+    domain::{
+        names::Repo,
+        plan::{Digest, Plan},
+        root::RootId,
+    },
+    sandbox::{Fence, leftovers, leftovers::Uptime},
 };
 
+/// The length of a root's folder name. It is short, because the paths of providers' sockets start with it.
+const NAME_LENGTH: usize = 10;
+
+/// Names the folders under `work/`. A run must reserve its folder before it touches it.
 pub struct Workdirs {
     pub dir: PathBuf,
     /// What every run's fence starts from.
@@ -31,23 +39,29 @@ pub struct Workdir {
 }
 
 impl Workdirs {
-    pub fn of(&self, plan: PlanId) -> Workdir {
-        self.at(self.dir.join(plan.to_string()))
+    /// The same for every run of a root, so that a path which gets into a resource is no change in the next plan.
+    pub fn of_root(&self, repo: &Repo, root: &RootId) -> Workdir {
+        let digest = Digest::of([repo.in_lower_case().as_str(), root.dir.as_str(), root.workspace.as_str()]);
+        self.at(self.dir.join(&digest.as_str()[..NAME_LENGTH]))
     }
 
-    pub fn temporary(&self) -> io::Result<(tempfile::TempDir, Workdir)> {
-        let dir = tempfile::tempdir_in(&self.dir)?;
-        let workdir = self.at(dir.path().to_owned());
-        Ok((dir, workdir))
+    /// Where this server restores `plan`. That is the recorded path if it lies directly in this server's folder.
+    pub fn of_plan(&self, plan: &Plan) -> Workdir {
+        self.at(self.dir.join(plan.workdir.file_name().map_or_else(|| plan.id.to_string().into(), ToOwned::to_owned)))
+    }
+
+    /// For work that leaves no path in a plan, and so need not wait for a root's folder.
+    pub fn temporary(&self) -> io::Result<Workdir> {
+        Ok(self.at(self.dir.join(format!("t{:08x}", getrandom::u32().map_err(io::Error::other)?))))
     }
 
     fn at(&self, dir: PathBuf) -> Workdir {
-        Workdir { fence: self.fence.clone().opening(dir.clone()), dir }
+        Workdir { fence: self.fence.for_run_in(dir.clone()), dir }
     }
 
     /// What an operator should know before runs start here.
     pub fn shortcomings(&self) -> impl Iterator<Item = &'static str> {
-        // The path of a socket has 107 bytes, of which a run's number, its `tmp` and the socket's name take 32.
+        // The path of a socket has 107 bytes, of which a folder's name, its `tmp` and the socket's name take 32.
         let is_too_deep = self.dir.as_os_str().len() > 75;
         [
             (
@@ -66,14 +80,18 @@ impl Workdirs {
     }
 
     /// Removes what a crash left: it holds plans in plain text.
-    pub async fn clear_except(&self, in_use: &BTreeSet<PlanId>) -> io::Result<()> {
-        tokio::fs::create_dir_all(&self.dir).await?;
+    pub async fn clear_except(&self, in_use: &BTreeSet<PathBuf>) -> io::Result<()> {
         let mut found = tokio::fs::read_dir(&self.dir).await?;
         while let Some(dir) = found.next_entry().await? {
-            if dir.path().extension().is_none_or(|end| end != super::begun::EXTENSION)
-                && !in_use.iter().any(|plan| self.of(*plan).dir == dir.path())
+            if dir.path().extension().is_none_or(|end| end != super::begun::EXTENSION) && !in_use.contains(&dir.path())
             {
-                self.at(dir.path()).remove().await;
+                let workdir = self.at(dir.path());
+                // A plan's engine outlives a server that is killed, and would write to the root's next folder.
+                // An apply is never killed, not even one whose note is lost.
+                if !workdir.scratch(super::supervisor::TASKS).exists() {
+                    workdir.kill_leftovers(Uptime::default());
+                }
+                workdir.remove().await;
             }
         }
         Ok(())
@@ -89,9 +107,18 @@ impl Workdir {
         &self.fence
     }
 
-    /// Lets its children read `dir` too.
-    pub fn showing(self, dir: PathBuf) -> Self {
-        Self { fence: self.fence.showing(dir), ..self }
+    /// A folder that could not be removed is moved away, and the next start of the server tries again.
+    pub fn make_empty(&self) -> io::Result<()> {
+        if self.dir.symlink_metadata().is_ok() {
+            let suffix = getrandom::u32().map_err(io::Error::other)?;
+            std::fs::rename(&self.dir, self.dir.with_extension(format!("{suffix:08x}")))?;
+        }
+        std::fs::DirBuilder::new().recursive(true).mode(0o700).create(&self.dir)
+    }
+
+    /// Kills what the run's children have left running. It blocks.
+    pub fn kill_leftovers(&self, since: Uptime) {
+        leftovers::kill_with_tmpdir(&self.scratch("tmp"), since);
     }
 
     pub fn open(&self, path: &Path) -> io::Result<File> {

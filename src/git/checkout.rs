@@ -1,71 +1,240 @@
-//! A work tree for one run. It borrows the mirror's objects and has no remote, so it holds no credentials.
+//! Writing a whole tree for one run, from nothing or over what an earlier checkout has in common with it.
+//!
+//! Git runs here only before the run starts, in a `.git` that the server has just written. Whatever the server wants to
+//! know afterwards, it learns from the [`FileIndex`] and the mirrors.
 
-use std::{ffi::OsStr, io, io::Write, os::unix::ffi::OsStrExt, path::PathBuf};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fs,
+    fs::File,
+    io,
+    os::unix::{ffi::OsStrExt, fs::OpenOptionsExt},
+    path::{Path, PathBuf},
+    sync::Arc,
+};
 
-use super::{Repository, bytes, records};
+use super::{
+    Layout, LfsFile, Part, bytes,
+    file_index::{Changes, FileIndex, remove},
+    git_dir, layout,
+};
 use crate::{
+    artifacts::sha256,
     domain::{
-        names::Sha,
-        tree::{File, FileKind, Tree},
+        gap::{Cause, Gap},
+        path::RepoPath,
     },
-    fault::Fault,
+    fault::{Fault, blocking},
     sandbox::Fence,
 };
 
-pub struct Checkout(Repository);
+pub struct Checkout {
+    dir: PathBuf,
+    fence: Fence,
+    pub(super) record: Arc<Record>,
+    /// The submodules and LFS files that it lacks.
+    pub gaps: Vec<Gap>,
+}
+
+/// What the server has written, kept where no run can change it.
+#[derive(Default)]
+pub(super) struct Record {
+    pub files: FileIndex,
+    pub parts: Vec<Part>,
+    /// The `.git/index` of each part, with which git writes only the files that the next commit changes.
+    pub git_indexes: BTreeMap<RepoPath, Vec<u8>>,
+}
+
+/// LFS files that an earlier checkout has too, each with where it waits while git writes its pointer.
+type SetAside = BTreeMap<PathBuf, PathBuf>;
+
+impl Record {
+    /// Whether its files can be brought up to `part` by writing only the blobs that differ.
+    pub fn can_become(&self, part: &Part) -> bool {
+        part.counterpart(&self.parts).is_some_and(|earlier| earlier.contents.attributes == part.contents.attributes)
+    }
+
+    /// Roughly how much memory it takes.
+    pub fn size(&self) -> usize {
+        self.git_indexes.values().map(Vec::len).sum()
+    }
+}
 
 impl Checkout {
-    pub async fn create(mirror: &Repository, commit: &Sha, dir: PathBuf, fence: &Fence) -> Result<Self, Fault> {
-        let checkout = Self::empty(mirror, dir, "ref: refs/heads/none", fence)?;
-        bytes(checkout.0.command(["checkout", "--quiet", "--detach", commit.as_str()])).await?;
-        Ok(checkout)
-    }
-
-    /// With only these of the commit's files. Git's own sparse checkout takes time for each file that it leaves out.
-    pub async fn of_files(
-        mirror: &Repository,
-        commit: &Sha,
-        files: &Tree,
-        dir: PathBuf,
+    /// `earlier` is the record of what lies at `dir`, if anything does.
+    pub(super) async fn write(
+        layout: &Layout,
+        dir: &Path,
         fence: &Fence,
+        earlier: Option<Arc<Record>>,
     ) -> Result<Self, Fault> {
-        let (checkout, mut list) = (Self::empty(mirror, dir, commit.as_str(), fence)?, Vec::new());
-        for (path, File { kind, blob }) in &files.0 {
-            let mode = match kind {
-                FileKind::Plain => "100644",
-                FileKind::Executable => "100755",
-                FileKind::Symlink => "120000",
-                FileKind::Submodule => "160000",
-            };
-            write!(list, "{mode} {}\t{path}\0", blob.0)?;
+        let mut checkout =
+            Self { dir: dir.to_owned(), fence: fence.clone(), record: Arc::default(), gaps: layout.gaps.clone() };
+        let (record, parts) = (earlier.clone(), layout.parts.clone());
+        let set_aside = checkout.in_fence(move |top| clear_for(top, record.as_deref(), &parts)).await?;
+        let (set_aside, mut record) = (Arc::new(set_aside), Record::default());
+        for part in &layout.parts {
+            if checkout.gaps.iter().any(|gap| part.path.folders().any(|folder| folder == gap.path.as_str())) {
+                continue;
+            }
+            let usable = earlier.as_ref().filter(|earlier| earlier.can_become(part));
+            let git_index = usable.and_then(|earlier| earlier.git_indexes.get(&part.path).cloned());
+            match checkout.write_part(part, git_index, set_aside.clone()).await {
+                Ok(git_index) => {
+                    record.git_indexes.insert(part.path.clone(), git_index);
+                    record.parts.push(part.clone());
+                }
+                // With an earlier checkout the fault may lie there, and the caller tries again without it.
+                Err(Fault::Broken(said)) if !part.path.is_top() && earlier.is_none() => {
+                    part.mirror.discard().await;
+                    checkout.gaps.push(Gap { path: part.path.clone(), cause: Cause::Unwritable { said } });
+                }
+                Err(fault) => return Err(fault),
+            }
         }
-        let (mut fill, path) =
-            (checkout.0.command(["update-index", "-z", "--index-info"]), checkout.0.dir.join(".git/files"));
-        std::fs::write(&path, list)?;
-        fill.command.stdin(std::fs::File::open(path)?);
-        bytes(fill).await?;
-        bytes(checkout.0.command(["checkout-index", "--all", "--index"])).await?;
+        record.files = checkout.in_fence(FileIndex::record).await?;
+        checkout.record = record.into();
         Ok(checkout)
     }
 
-    /// What `git init` would make, less a process.
-    fn empty(mirror: &Repository, dir: PathBuf, head: &str, fence: &Fence) -> io::Result<Self> {
-        let git = dir.join(".git");
-        ["objects/info", "refs"].iter().try_for_each(|folder| std::fs::create_dir_all(git.join(folder)))?;
-        std::fs::write(git.join("objects/info/alternates"), mirror.dir.join("objects").as_os_str().as_bytes())?;
-        std::fs::write(git.join("HEAD"), format!("{head}\n"))?;
-        Ok(Self(Repository::at(mirror.git.within(fence.clone()), dir)))
+    /// Returns git's index, as it is while the LFS files are still pointers.
+    async fn write_part(
+        &self,
+        part: &Part,
+        git_index: Option<Vec<u8>>,
+        set_aside: Arc<SetAside>,
+    ) -> Result<Vec<u8>, Fault> {
+        let (dir, git) = (part.dir_in(&self.dir), part.mirror.repository.git.within(self.fence.clone()));
+        let (git_dir, owned) = (dir.join(".git"), part.clone());
+        self.in_fence(move |top| {
+            let dir = owned.dir_in(top);
+            refuse_symlinks(top, &dir)?;
+            git_dir::write(&dir.join(".git"), &owned)?;
+            git_index.map_or(Ok(()), |index| fs::write(dir.join(".git/index"), index))
+        })
+        .await?;
+        // The folder is named, so that git never looks for a repository above it.
+        let command = |args: &[&str]| {
+            git.command(&dir, ["--git-dir=.git", "--work-tree=."].iter().chain(args)).without_configuration()
+        };
+        bytes(command(&["read-tree", "--reset", "-u", "--no-recurse-submodules", part.commit.as_str()])).await?;
+
+        let owned = part.clone();
+        let git_index = self.in_fence(move |top| {
+            owned.lfs_files.iter().try_for_each(|file| replace_pointer(top, &owned, file, &set_aside))?;
+            fs::read(owned.dir_in(top).join(".git/index"))
+        });
+        let git_index = git_index.await.map_err(|error| match error.kind() {
+            io::ErrorKind::InvalidData => {
+                // Inside the fence the cache cannot be written. The next attempt downloads the object again.
+                error.get_ref().and_then(|inner| inner.downcast_ref()).map(|Damaged(path)| fs::remove_file(path));
+                Fault::outage(error)
+            }
+            _ => error.into(),
+        })?;
+        if !part.lfs_files.is_empty() {
+            // With this flag `git status` is clean and `git reset --hard` keeps the content, with or without git-lfs.
+            let paths = part.lfs_files.iter().map(|file| file.path.as_os_str().as_bytes());
+            bytes(command(&["update-index", "--skip-worktree", "-z", "--stdin"]).reading(paths, &git_dir)?).await?;
+        }
+        Ok(git_index)
     }
 
-    /// From the top of the repository.
-    pub async fn changed_since(&self, commit: &Sha) -> Result<Vec<PathBuf>, Fault> {
-        let listed = bytes(self.0.command(["diff-tree", "-r", "-z", "--name-only", commit.as_str(), "HEAD"])).await?;
-        Ok(records(&listed).map(|path| OsStr::from_bytes(path).into()).collect())
+    /// What has been written since the checkout was made, also in its submodules and under ignored names.
+    pub async fn changes(&self) -> Result<Changes, Fault> {
+        let record = self.record.clone();
+        let changes = self.in_fence(move |top| {
+            let mut changes = record.files.changes(top)?;
+            // `touch` or `chmod -R` must not put a large file into an artifact.
+            let lfs_files: BTreeMap<_, _> = lfs_files_in(top, &record.parts).collect();
+            changes.written.retain(|path| lfs_files.get(path).is_none_or(|file| !is_intact(path, file)));
+            Ok(changes)
+        });
+        Ok(changes.await?)
     }
 
-    /// The files and folders that are not as the commit has them, ignored ones included.
-    pub async fn additions(&self) -> Result<Vec<PathBuf>, Fault> {
-        let listed = bytes(self.0.command(["ls-files", "-z", "--others", "--modified", "--directory"])).await?;
-        Ok(records(&listed).map(|path| self.0.dir.join(OsStr::from_bytes(path))).collect())
+    /// The files in which the two commits differ, also in their submodules, from the top of the checkout.
+    pub async fn differences(&self, other: &Self) -> Result<Vec<PathBuf>, Fault> {
+        layout::differences(&self.record.parts, &other.record.parts).await
+    }
+
+    async fn in_fence<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&Path) -> io::Result<T> + Send + 'static,
+    ) -> io::Result<T> {
+        let (fence, top) = (self.fence.clone(), self.dir.clone());
+        blocking(move || fence.inside(|| work(&top))).await
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("the cached LFS object {} is damaged, and will be fetched again", .0.display())]
+struct Damaged(PathBuf);
+
+/// Leaves at `top` only files that are untouched and that git knows of. A submodule that `parts` lack goes whole,
+/// since this run may have no right to read it.
+fn clear_for(top: &Path, earlier: Option<&Record>, parts: &[Part]) -> io::Result<SetAside> {
+    let Some(earlier) = earlier else {
+        return remove(top).and_then(|()| fs::create_dir(top)).map(|()| SetAside::new());
+    };
+    earlier.files.remove_changes(top)?;
+    for part in earlier.parts.iter().filter(|part| !part.path.is_top()) {
+        if !part.counterpart(parts).is_some_and(|next| earlier.can_become(next)) {
+            remove(&part.dir_in(top))?;
+            remove_empty_folders_above(&part.dir_in(top), top);
+        }
+    }
+    let wanted: BTreeSet<_> = lfs_files_in(top, parts).collect();
+    let (waiting_room, mut set_aside) = (top.with_extension("lfs"), SetAside::new());
+    for (path, file) in lfs_files_in(top, &earlier.parts).filter(|(path, _)| path.is_file()) {
+        if wanted.contains(&(path.clone(), file)) {
+            let place = waiting_room.join(set_aside.len().to_string());
+            fs::create_dir_all(&waiting_room).and_then(|()| fs::rename(&path, &place))?;
+            set_aside.insert(path.clone(), place);
+        } else {
+            fs::remove_file(&path)?;
+        }
+        remove_empty_folders_above(&path, top);
+    }
+    Ok(set_aside)
+}
+
+fn remove_empty_folders_above(path: &Path, top: &Path) {
+    _ = path.ancestors().skip(1).take_while(|folder| *folder != top).try_for_each(fs::remove_dir);
+}
+
+fn lfs_files_in<'a>(top: &'a Path, parts: &'a [Part]) -> impl Iterator<Item = (PathBuf, &'a LfsFile)> {
+    parts.iter().flat_map(move |part| part.lfs_files.iter().map(move |file| (part.dir_in(top).join(&file.path), file)))
+}
+
+fn replace_pointer(top: &Path, part: &Part, file: &LfsFile, set_aside: &SetAside) -> io::Result<()> {
+    let path = part.dir_in(top).join(&file.path);
+    refuse_symlinks(top, &path)?;
+    if let Some(place) = set_aside.get(&path) {
+        return fs::rename(place, &path);
+    }
+    // A copy, because a run could write to the cache through a hard link.
+    let (cached, mode) = (part.mirror.lfs.path_of(&file.pointer), if file.is_executable { 0o777 } else { 0o666 });
+    let damaged = || io::Error::new(io::ErrorKind::InvalidData, Damaged(cached.clone()));
+    let mut content = File::open(&cached).map_err(|_| damaged())?;
+    fs::remove_file(&path)?;
+    io::copy(&mut content, &mut File::options().write(true).create_new(true).mode(mode).open(&path)?)?;
+    if sha256(File::open(&path)?)?.as_str() == file.pointer.oid() { Ok(()) } else { Err(damaged()) }
+}
+
+fn is_intact(path: &Path, file: &LfsFile) -> bool {
+    use std::os::unix::fs::MetadataExt;
+    let is_alike = |found: fs::Metadata| {
+        found.is_file() && found.len() == file.pointer.size && (found.mode() & 0o100 != 0) == file.is_executable
+    };
+    path.symlink_metadata().is_ok_and(is_alike)
+        && File::open(path).and_then(sha256).is_ok_and(|digest| digest.as_str() == file.pointer.oid())
+}
+
+/// A malformed tree can have a symlink and a folder of one name, and would have the server write through the link.
+fn refuse_symlinks(top: &Path, path: &Path) -> io::Result<()> {
+    match path.ancestors().take_while(|step| *step != top).find(|step| step.is_symlink()) {
+        Some(link) => Err(io::Error::other(format!("the tree has two entries named {}", link.display()))),
+        None => Ok(()),
     }
 }

@@ -1,4 +1,4 @@
-//! A bare copy of each repository. It is a cache: all of it can be fetched again.
+//! A bare copy of each repository, and within that of each of its submodules. It is a cache: all of it can be fetched again.
 
 use std::{
     collections::{HashMap, HashSet},
@@ -10,19 +10,29 @@ use std::{
 use tokio::sync::Mutex;
 use walkdir::WalkDir;
 
-use super::{Call, Commit, Conflict, Git, Repository, bytes, complaint, run, tips};
+use super::{
+    Call, Commit, Conflict, Contents, Git, Repository, Upstream, bytes, complaint, lfs::LfsCache, pins::Refusals, run,
+    tips,
+};
 use crate::{
     domain::{
         account::Remote,
         names::{Branch, PullId, Repo, Sha},
+        plan::Digest,
         pull::PullRequest,
         root::Source,
-        tree::TreeId,
+        tree::{Tree, TreeId},
     },
-    fault::Fault,
+    fault::{Fault, blocking},
 };
 
 const UNUSED: Duration = Duration::from_secs(30 * 24 * 3600);
+/// The folder in a repository's mirror that holds the mirrors of its submodules.
+const SUBMODULES: &str = "submodules";
+/// The folder in a mirror for temporary files.
+pub(super) const SCRATCH: &str = "tmp";
+/// Past this many trees, a mirror forgets what it has read of them.
+const MOST_TREES: usize = 32;
 const HEADS: &str = "refs/pull";
 /// What git says when the forge is up and does not have what we ask for.
 const NOT_THERE: [&str; 4] = ["couldn't find remote ref", "not our ref", "unadvertised object", "' not found"];
@@ -31,14 +41,17 @@ pub struct Mirrors {
     pub git: Git,
     dir: PathBuf,
     client: reqwest::Client,
-    open: Mutex<HashMap<Repo, Arc<Mirror>>>,
+    open: Mutex<HashMap<PathBuf, Arc<Mirror>>>,
 }
 
 pub struct Mirror {
     pub repository: Repository,
+    pub lfs: LfsCache,
     client: reqwest::Client,
     /// The commits that are known to be here whole. Whoever fetches holds the lock.
-    fetched: Mutex<HashSet<Sha>>,
+    pub(super) fetched: Mutex<HashSet<Sha>>,
+    pub(super) refusals: Mutex<Refusals>,
+    contents: Mutex<HashMap<String, Arc<Contents>>>,
     realized: Mutex<HashMap<Source, Commit>>,
 }
 
@@ -57,39 +70,60 @@ impl Mirrors {
         self.dir.join(format!("{repo}.git"))
     }
 
-    /// What a checkout borrows.
-    pub fn objects_of(&self, repo: &Repo) -> PathBuf {
-        self.dir_of(repo).join("objects")
-    }
-
     /// Removes the mirrors that nothing has fetched into for long, and what the others no longer need.
     pub async fn tidy(&self, now: SystemTime) -> Result<(), Fault> {
         let mut open = self.open.lock().await;
         let folders = WalkDir::new(&self.dir).min_depth(3).max_depth(3).into_iter().flatten();
-        for dir in folders.map(walkdir::DirEntry::into_path).collect::<Vec<_>>() {
-            let is_in_use = open.values().any(|mirror| mirror.repository.dir == dir && Arc::strong_count(mirror) > 1);
+        let mut dirs: Vec<_> = folders.map(walkdir::DirEntry::into_path).collect();
+        let submodules = dirs.iter().filter_map(|dir| dir.join(SUBMODULES).read_dir().ok()).flatten().flatten();
+        dirs.extend(submodules.map(|found| found.path()).collect::<Vec<_>>());
+        // Submodules come first, while the mirrors around them are still there.
+        for dir in dirs.into_iter().rev() {
+            let is_in_use = open.get(&dir).is_some_and(|mirror| Arc::strong_count(mirror) > 1);
             if !is_in_use && now.duration_since(dir.metadata()?.modified()?).is_ok_and(|age| age > UNUSED) {
-                open.retain(|_, mirror| mirror.repository.dir != dir);
+                open.retain(|known, _| !known.starts_with(&dir));
                 tokio::fs::remove_dir_all(dir).await?;
             }
         }
         let mirrors: Vec<_> = open.values().cloned().collect();
         drop(open);
         for mirror in mirrors {
-            mirror.collect_garbage().await?;
+            if mirror.exists() {
+                mirror.collect_garbage().await?;
+            }
+            blocking(move || {
+                mirror.lfs.remove_unused(now - UNUSED);
+                Ok::<_, Fault>(())
+            })
+            .await?;
         }
         Ok(())
     }
 
     pub async fn of(&self, repo: &Repo) -> Result<Arc<Mirror>, Fault> {
+        self.at(self.dir_of(repo)).await
+    }
+
+    /// What was fetched with the token is kept apart from what was fetched without, and from what any other repository
+    /// has fetched. So a run finds in its mirrors only what it could have fetched itself.
+    pub async fn of_submodule(&self, superproject: &Repo, upstream: &Upstream) -> Result<Arc<Mirror>, Fault> {
+        let access = if upstream.token.is_some() { "signed-in" } else { "anonymous" };
+        let name = format!("{access}-{}.git", Digest::of([&upstream.url]).as_str());
+        self.at(self.dir_of(superproject).join(SUBMODULES).join(name)).await
+    }
+
+    async fn at(&self, dir: PathBuf) -> Result<Arc<Mirror>, Fault> {
         let mut open = self.open.lock().await;
-        if let Some(mirror) = open.get(repo) {
+        if let Some(mirror) = open.get(&dir).filter(|mirror| mirror.exists()) {
             return Ok(mirror.clone());
         }
-        let dir = self.dir_of(repo);
+        let lfs = LfsCache::new(dir.join("lfs"), self.client.clone());
         let repository = Repository::at(self.git.within(self.git.fence.clone().opening(dir.clone())), dir);
         let mirror = Arc::new(Mirror {
             repository,
+            lfs,
+            refusals: Mutex::default(),
+            contents: Mutex::default(),
             client: self.client.clone(),
             fetched: Mutex::default(),
             realized: Mutex::default(),
@@ -97,7 +131,7 @@ impl Mirrors {
         tokio::fs::create_dir_all(&mirror.repository.dir).await?;
         mirror.remove_stale_locks();
         bytes(mirror.repository.command(["init", "--quiet", "--bare", "--template="])).await?;
-        open.insert(repo.clone(), mirror.clone());
+        open.insert(mirror.repository.dir.clone(), mirror.clone());
         Ok(mirror)
     }
 }
@@ -114,6 +148,47 @@ impl Mirror {
         wanted.dedup();
         self.fetch(remote, wanted).await?;
         Ok(Tips { base, default_branch })
+    }
+
+    /// Asks the forge where the branches are, and fetches what it lacks of them.
+    pub async fn fetch_branches(&self, remote: &Remote, branches: [&Branch; 2]) -> Result<[Sha; 2], Fault> {
+        let tips = self.tips(remote, branches).await?;
+        let mut wanted: Vec<_> = tips.iter().zip(branches.map(local_ref)).collect();
+        wanted.dedup();
+        self.fetch(remote, wanted).await?;
+        Ok(tips)
+    }
+
+    /// The submodules and LFS files of a tree. `files` spares git the listing, if the caller has one.
+    pub async fn contents(&self, id: &TreeId, files: Option<&Tree>) -> Result<Arc<Contents>, Fault> {
+        let mut known = self.contents.lock().await;
+        if let Some(contents) = known.get(&id.0) {
+            return Ok(contents.clone());
+        }
+        let contents = Arc::new(match files {
+            Some(files) => Contents::read(&self.repository, id, files).await?,
+            None => Contents::read(&self.repository, id, &self.repository.tree(id).await?).await?,
+        });
+        if known.len() >= MOST_TREES {
+            known.clear();
+        }
+        known.insert(id.0.clone(), contents.clone());
+        Ok(contents)
+    }
+
+    fn exists(&self) -> bool {
+        self.repository.dir.join("HEAD").exists()
+    }
+
+    /// Removes a mirror that may be damaged, so that its next use makes it again.
+    pub async fn discard(&self) {
+        if let Err(error) = tokio::fs::remove_dir_all(&self.repository.dir).await {
+            tracing::warn!(dir = %self.repository.dir.display(), %error, "cannot remove a damaged mirror");
+        }
+    }
+
+    pub(super) fn mark_as_used(&self) -> std::io::Result<()> {
+        std::fs::File::open(&self.repository.dir)?.set_modified(SystemTime::now())
     }
 
     /// On a webhook's word, while the forge is still being asked what is true.
@@ -174,7 +249,7 @@ impl Mirror {
             return Ok(());
         }
         let refspecs = wanted.iter().map(|(commit, name)| format!("+{commit}:{name}"));
-        std::fs::File::open(&self.repository.dir)?.set_modified(SystemTime::now())?;
+        self.mark_as_used()?;
         let mut fetch =
             self.repository.command(["fetch", "--quiet", "--no-tags", "--no-write-fetch-head", &remote.url]);
         fetch.command.args(refspecs).envs(self.repository.git.signed_in(remote));
@@ -230,10 +305,10 @@ impl Mirror {
     }
 
     /// A git that was killed leaves lock files, and every later one would stop at them. Only fetches take them.
-    fn remove_stale_locks(&self) {
-        let files = WalkDir::new(&self.repository.dir)
-            .into_iter()
-            .filter_entry(|entry| entry.file_name() != "objects" || entry.depth() != 1);
+    pub(super) fn remove_stale_locks(&self) {
+        let files = WalkDir::new(&self.repository.dir).into_iter().filter_entry(|entry| {
+            entry.depth() != 1 || ["objects", "lfs", SCRATCH, SUBMODULES].iter().all(|name| entry.file_name() != *name)
+        });
         for lock in files.flatten().filter(|file| file.path().extension().is_some_and(|extension| extension == "lock"))
         {
             let _ = std::fs::remove_file(lock.path());

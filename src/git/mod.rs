@@ -1,13 +1,22 @@
 //! The `git` program: a mirror of each repository, merges without a work tree, and checkouts.
 
 mod checkout;
+mod contents;
+mod file_index;
+mod git_dir;
+mod layout;
+mod lfs;
 mod login;
 mod mirror;
+mod pins;
+mod pool;
 mod repository;
 mod tips;
 
 use std::{
     ffi::OsStr,
+    io,
+    io::{Seek, Write},
     path::Path,
     process::{Output, Stdio},
     sync::Arc,
@@ -18,7 +27,11 @@ use tokio::process::Command;
 
 pub use self::{
     checkout::Checkout,
+    contents::{Contents, LfsFile},
+    layout::{Layout, Origin, Part},
+    login::Upstream,
     mirror::{Mirror, Mirrors, Tips},
+    pool::{Pool, Reuse},
     repository::{BadLink, Commit, Conflict, Repository},
 };
 use crate::{
@@ -73,6 +86,31 @@ impl Git {
 
     fn within(&self, fence: Fence) -> Self {
         Self { fence, ..self.clone() }
+    }
+}
+
+impl Call {
+    /// A tree's `.gitattributes` can name any filter that git's configuration defines, and git would run its program.
+    fn without_configuration(mut self) -> Self {
+        self.command
+            .env("GIT_CONFIG_NOSYSTEM", "1")
+            .env("GIT_CONFIG_GLOBAL", "/dev/null")
+            .env("GIT_ATTR_NOSYSTEM", "1");
+        // The default file of attributes lies in the home directory, where a child could have written.
+        self.command.env("HOME", "/dev/null");
+        for inherited in ["GIT_CONFIG_COUNT", "GIT_CONFIG_PARAMETERS", "XDG_CONFIG_HOME"] {
+            self.command.env_remove(inherited);
+        }
+        self
+    }
+
+    /// Gives a command with `-z --stdin` its records, through a nameless file in `scratch`.
+    fn reading<'a>(mut self, records: impl Iterator<Item = &'a [u8]>, scratch: &Path) -> io::Result<Self> {
+        let mut input = tempfile::tempfile_in(scratch)?;
+        input.write_all(&records.flat_map(|record| record.iter().copied().chain([0])).collect::<Vec<_>>())?;
+        input.rewind()?;
+        self.command.stdin(input);
+        Ok(self)
     }
 }
 

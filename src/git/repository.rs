@@ -160,7 +160,7 @@ fn path_of(name: &str) -> Option<RepoPath> {
 }
 
 /// `None` for one that is not there.
-fn file_of(mode: &str, blob: &str) -> Option<File> {
+pub(super) fn file_of(mode: &str, blob: &str) -> Option<File> {
     let kind = match mode {
         "000000" => return None,
         "100755" => FileKind::Executable,

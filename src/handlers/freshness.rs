@@ -24,7 +24,7 @@ pub async fn staleness(
 ) -> Result<Option<Staleness>, Fault> {
     let state_written = app.store.last_write(plan.state.key()).await?;
     let outputs_changed = app.store.last_output_change(&root.sources_of_outputs(repo)).await?;
-    let (now, workdir) = (Timestamp::now(), app.workdirs.of(plan.id));
+    let (now, workdir) = (Timestamp::now(), app.workdirs.of_plan(plan));
     Ok(freshness::staleness(
         plan,
         &Present { now, inputs: &root.inputs, state_written, outputs_changed, engine, workdir: workdir.path() },

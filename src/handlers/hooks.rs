@@ -6,15 +6,15 @@ use crate::{
     domain::{
         command::{Invocation, Verb},
         errand::Aftermath,
-        names::Sha,
         pull::PullRequest,
         report::Unplannable,
+        root::Source,
         state::Variables,
         workflow::{Hook, HookResult, HookTime},
     },
     engine::{Workdir, run_hooks, variables},
     fault::Fault,
-    git::{Checkout, Repository},
+    git::Reuse,
 };
 
 /// What the hooks have left of the tree.
@@ -34,19 +34,21 @@ pub async fn try_out(
     app: &App,
     pull: &PullRequest,
     invocation: &Invocation,
-    mirror: &Repository,
-    commit: &Sha,
+    source: &Source,
 ) -> Result<Result<Hooked, Unplannable>, Fault> {
-    let (_removed_when_dropped, workdir) = app.temporary_workdir(&pull.id.repo)?;
-    let checkout = Checkout::create(mirror, commit, workdir.checkout(), workdir.fence()).await?;
-    let hooks = match run_before(app, pull, invocation, &workdir).await? {
+    let folder = app.temporary_folder().await?;
+    let workdir = &folder.workdir;
+    let checkout = app.check_out(pull, source, workdir, &workdir.checkout(), Reuse::Allowed).await?;
+    let hooks = match run_before(app, pull, invocation, workdir).await? {
         Ok(result) => result,
         Err(text) => return Ok(Err(Unplannable::HookFailed { text })),
     };
     let path = workdir.checkout().join(app.policy.of(&pull.id.repo).file().segments().collect::<std::path::PathBuf>());
     let read = || workdir.fence().inside(|| config::read_file(&path).map_err(std::io::Error::other));
     let file = workdir.has_checked_out(&path).then(read).transpose();
-    let made_other_files = checkout.additions().await?.iter().any(|added| *added != path);
+    let changes = checkout.changes().await?;
+    let made_other_files = changes.has_deletions || changes.written.iter().any(|written| *written != path);
+    folder.release().await;
     Ok(Ok(Hooked { file: file.map_err(Fault::broken)?, made_other_files, hooks }))
 }
 

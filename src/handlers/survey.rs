@@ -1,6 +1,6 @@
 //! Finding the tree to plan, and the roots in it that a pull request affects.
 
-use std::{collections::HashMap, path::PathBuf, sync::Arc};
+use std::{collections::HashMap, sync::Arc};
 
 use super::{hooks, hooks::Hooked};
 use crate::{
@@ -21,9 +21,8 @@ use crate::{
         tree::Tree,
         workflow::HookResult,
     },
-    engine::Workdir,
     fault::{Fault, blocking},
-    git::{BadLink, Checkout, Conflict, Mirror, Tips},
+    git::{BadLink, Conflict, Mirror, Tips},
     roots::{Protected, SIZE_LIMIT, Snapshot, Trees},
 };
 
@@ -107,8 +106,8 @@ impl<'a> Fetched<'a> {
     }
 
     /// The base branch as it is now.
-    pub async fn check_out_base(&self, workdir: &Workdir, dir: PathBuf) -> Result<&Sha, Fault> {
-        Checkout::create(&self.mirror.repository, &self.tips.base, dir, workdir.fence()).await.map(|_| &self.tips.base)
+    pub fn base(&self) -> Source {
+        Source::Commit(self.tips.base.clone())
     }
 
     /// `invocation` is what the hooks are told.
@@ -164,9 +163,7 @@ impl<'a> Fetched<'a> {
         let Hooked { file, made_other_files, hooks } =
             match hooks::due_before(self.app, self.pull, invocation).is_empty() {
                 true => Hooked { file: committed.clone(), made_other_files: false, hooks: HookResult::Passed },
-                false => hooks::try_out(self.app, self.pull, invocation, &self.mirror.repository, &commit.id)
-                    .await?
-                    .map_err(Stop::Unplannable)?,
+                false => hooks::try_out(self.app, self.pull, invocation, source).await?.map_err(Stop::Unplannable)?,
             };
         let expected = self.app.policy.of(&self.pull.id.repo).file();
         if let Some(misnamed) = file.is_none().then(|| tree.lookalike_of(&expected)).flatten() {
@@ -188,7 +185,7 @@ impl<'a> Fetched<'a> {
         let tree = self.app.catalog.tree(&self.mirror.repository, &id).await?;
         let mut file = self.committed_file(commit, &tree).await?.unwrap_or_default();
         if let Some(invocation) = hooks
-            && let Ok(hooked) = hooks::try_out(self.app, self.pull, invocation, &self.mirror.repository, commit).await?
+            && let Ok(hooked) = hooks::try_out(self.app, self.pull, invocation, &source).await?
         {
             file = hooked.file;
         }

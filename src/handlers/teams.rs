@@ -14,6 +14,7 @@ use crate::{
     },
     engine::{Workdir, passes, variables},
     fault::Fault,
+    git::Reuse,
 };
 
 const DEADLINE: Duration = Duration::from_secs(60);
@@ -38,8 +39,8 @@ pub async fn screen<'a>(
             TeamRule::AnyWriter => true,
             TeamRule::Listed(grants) => is_in_one(app, &docket.pull.repo, &petition, grants).await?,
             TeamRule::Script(script) => {
-                let (_removed_when_dropped, workdir) = app.temporary_workdir(&docket.pull.repo)?;
-                last.insert(Hearing::new(app, script, occasion.pull, &petition).await?).passes(&workdir, &[]).await?
+                let hearing = last.insert(Hearing::new(app, script, occasion.pull, &petition).await?);
+                hearing.passes(&app.temporary_folder().await?.workdir, &[]).await?
             }
         };
         if !is_granted {
@@ -82,11 +83,12 @@ impl<'a> Hearing<'a> {
         let (mut denied, mut checkouts) = (Vec::new(), HashMap::new());
         for root in occasion.targets(docket, survey, &app.policy) {
             if !checkouts.contains_key(&root.source) {
-                let (removed_when_dropped, workdir) = app.temporary_workdir(&docket.pull.repo)?;
-                app.check_out(&docket.pull.repo, &root.source, None, &workdir).await?;
-                checkouts.insert(&root.source, (removed_when_dropped, workdir));
+                let folder = app.temporary_folder().await?;
+                let workdir = &folder.workdir;
+                app.check_out(occasion.pull, &root.source, workdir, &workdir.checkout(), Reuse::Allowed).await?;
+                checkouts.insert(&root.source, folder);
             }
-            let workdir = &checkouts[&root.source].1;
+            let workdir = &checkouts[&root.source].workdir;
             let checkout = workdir.checkout().display().to_string();
             let about = [
                 ("REPO_ROOT", checkout.as_str()),

@@ -59,8 +59,12 @@ impl Index {
             .modules
             .reached_from(&root.dir)
             .into_iter()
-            .map(|(dir, _)| dir.clone())
-            .filter(|dir| *dir != root.dir)
+            // A module in a submodule is called, but has no code in this tree.
+            .flat_map(|(dir, module)| {
+                [dir].into_iter().chain(module.calls.iter().filter(|dir| self.modules.get(dir).is_none()))
+            })
+            .filter(|dir| **dir != root.dir)
+            .cloned()
             .collect();
         recipe.links = read.iter().filter(is_link).map(|path| (*path).clone()).collect();
         recipe

@@ -50,7 +50,7 @@ pub fn enter(fence: &Fence) -> io::Result<()> {
     // Resolved each time, since Kubernetes updates a mounted secret by pointing a link at a new folder.
     let ground = Ground {
         closed: fence.closed.iter().filter_map(|path| path.canonicalize().ok()).collect(),
-        open: fence.writable.iter().chain(&fence.readable).map(inode).collect(),
+        open: fence.writable.iter().chain(&fence.all_readable()).map(inode).collect(),
     };
     let mut latest = fence.rules.0.lock().unwrap_or_else(PoisonError::into_inner);
     let made = match latest.take().filter(|made| made.ground == ground && made.at.elapsed() < RULES_LAST) {
@@ -67,7 +67,7 @@ fn rules(fence: &Fence, closed: &[PathBuf]) -> Result<RulesetCreated, RulesetErr
         .create()?
         .add_rules(path_beneath_rules(["/"], AccessFs::ReadDir))?
         .add_rules(path_beneath_rules(beside(closed).iter().chain(&fence.writable), AccessFs::from_all(NEWEST)))?
-        .add_rules(path_beneath_rules(&fence.readable, AccessFs::from_read(NEWEST)))
+        .add_rules(path_beneath_rules(fence.all_readable(), AccessFs::from_read(NEWEST)))
 }
 
 /// A symlink is left out: a rule would be for its target, which has its own place.

@@ -6,10 +6,16 @@
 
 #[cfg(target_os = "linux")]
 mod landlock;
+pub mod leftovers;
 
-use std::{io, path::PathBuf, sync::Arc};
+use std::{
+    io,
+    path::PathBuf,
+    sync::{Arc, Mutex, PoisonError},
+};
 
 use anyhow::ensure;
+use tokio_util::task::TaskTracker;
 
 use self::landlock::{Rules, enter, is_available};
 
@@ -30,6 +36,15 @@ pub struct Fence {
     writable: Vec<PathBuf>,
     readable: Vec<PathBuf>,
     rules: Arc<Rules>,
+    run: Arc<RunAccess>,
+}
+
+/// What changes during a run, for all copies of its fence.
+#[derive(Debug, Default)]
+struct RunAccess {
+    readable: Mutex<Vec<PathBuf>>,
+    /// The server's threads that are inside. It is closed once the run has ended.
+    threads: TaskTracker,
 }
 
 impl Fence {
@@ -67,8 +82,33 @@ impl Fence {
         Self { rules: Arc::default(), ..self }
     }
 
+    /// The fence of one run, which may write in `dir`. [`Self::show`] and [`Self::revoke`] affect only its copies.
+    pub fn for_run_in(&self, dir: PathBuf) -> Self {
+        Self { run: Arc::default(), ..self.clone() }.opening(dir)
+    }
+
+    /// Lets the run read `dir` from now on.
+    pub fn show(&self, dir: PathBuf) {
+        self.run.readable.lock().unwrap_or_else(PoisonError::into_inner).push(dir);
+    }
+
+    /// Waits for all work inside the run's fence, and lets no more in.
+    pub async fn revoke(&self) {
+        self.run.threads.close();
+        self.run.threads.wait().await;
+    }
+
+    #[cfg(target_os = "linux")]
+    fn all_readable(&self) -> Vec<PathBuf> {
+        [&self.readable[..], &self.run.readable.lock().unwrap_or_else(PoisonError::into_inner)].concat()
+    }
+
     /// It blocks for as long as `work` does.
     pub fn inside<T: Send>(&self, work: impl FnOnce() -> io::Result<T> + Send) -> io::Result<T> {
+        let _inside = self.run.threads.token();
+        if self.run.threads.is_closed() {
+            return Err(io::Error::other("the run has ended, and its folder may be another's"));
+        }
         if !self.is_up() {
             return work();
         }

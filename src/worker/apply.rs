@@ -23,7 +23,7 @@ use crate::{
         root::Root,
         status::Stage,
     },
-    engine::{StepError, await_apply},
+    engine::{StepError, Workdir, await_apply},
     fault::{Fault, persist},
     store::Receipt,
 };
@@ -31,38 +31,31 @@ use crate::{
 pub async fn take_turn(app: &App, claim: &Claim, named: &Plan, stop: &CancellationToken) -> Result<(), Fault> {
     let prepared =
         stop.run_until_cancelled(Box::pin(prepare(app, claim, named))).await.unwrap_or(Err(Halt::Again(Retry::Now)));
-    let recorded = match &prepared {
-        Ok(Ready { pull, evidence, renewal }) => {
-            match record(app, claim, |desk| desk.begin_apply(claim, pull, evidence, renewal.as_ref())).await {
-                Ok(Start::Go) => {
-                    let (root, plan) = renewal
-                        .as_ref()
-                        .map_or((&claim.run.root, named), |renewal| (&renewal.made.root, &renewal.made.plan));
-                    return start(app, claim, root, plan).await;
-                }
-                refused => refused.map(drop),
-            }
-        }
+    let Ready { pull, evidence, renewal, folder } = match prepared {
+        Ok(ready) => ready,
         Err(halt) => {
-            if let Halt::Again(Retry::AfterOutage(cause)) = halt {
+            if let Halt::Again(Retry::AfterOutage(cause)) = &halt {
                 tracing::warn!(cause, "the apply will get another turn");
             }
-            record(app, claim, |desk| desk.halt_apply(claim, halt)).await
+            return record(app, claim, |desk| desk.halt_apply(claim, &halt)).await;
         }
     };
-    for plan in [named.id, claim.turn.plan()] {
-        app.workdirs.of(plan).remove().await;
-    }
-    recorded
+    let Start::Go = record(app, claim, |desk| desk.begin_apply(claim, &pull, &evidence, renewal.as_ref())).await?
+    else {
+        return Ok(());
+    };
+    let (root, plan) =
+        renewal.as_ref().map_or((&claim.run.root, named), |renewal| (&renewal.made.root, &renewal.made.plan));
+    let workdir = app.reservations.keep_for_apply(plan.id, folder);
+    start(app, claim, root, plan, &workdir).await
 }
 
-async fn start(app: &App, claim: &Claim, root: &Root, plan: &Plan) -> Result<(), Fault> {
+async fn start(app: &App, claim: &Claim, root: &Root, plan: &Plan, workdir: &Workdir) -> Result<(), Fault> {
     tracing::info!(plan = %plan.id, digest = plan.digest.as_ref().map(Digest::as_str), "applying");
     if let Some(linked) = claim.run.request.holder.as_ref().filter(|_| claim.run.pull().is_a_call()) {
         persist(|| app.store.with_desk(linked, Receipt::None, |desk| desk.note_apply_by_call(root))).await?;
     }
-    let workdir = app.workdir(&claim.run.pull().repo, plan.id);
-    let badge = Badge::new(app, &claim.run, root, Stage::Apply, &workdir);
+    let badge = Badge::new(app, &claim.run, root, Stage::Apply, workdir);
     let started = persist(|| async {
         let launch = async {
             let session = session(app, claim, &badge, root).await?;
@@ -84,7 +77,7 @@ async fn start(app: &App, claim: &Claim, root: &Root, plan: &Plan) -> Result<(),
                 rescued: None,
             };
             finish(app, claim, plan, &outcome).await?;
-            app.workdirs.wind_up(plan.id).await;
+            clean_up(app, plan).await;
             Ok(())
         }
     }
@@ -92,7 +85,12 @@ async fn start(app: &App, claim: &Claim, root: &Root, plan: &Plan) -> Result<(),
 
 /// Waits for an apply that has begun. After a restart its supervisor is no longer our child.
 pub async fn see_through(app: &App, claim: &Claim, plan: &Plan, supervisor: Option<Child>) -> Result<(), Fault> {
-    let (run, workdir, started) = (&claim.run, app.workdir(&claim.run.pull().repo, plan.id), Instant::now());
+    let workdir = match app.reservations.of_apply(plan.id) {
+        Some(workdir) => workdir,
+        // No note says that the engine was started. An empty folder gives the apply's result as interrupted.
+        None => app.reservations.keep_for_apply(plan.id, app.temporary_folder().await?),
+    };
+    let (run, started) = (&claim.run, Instant::now());
     let badge = Badge::new(app, run, &run.root, Stage::Apply, &workdir);
     if supervisor.is_none() {
         // Its tokens have aged meanwhile. If its folder is gone, so is the apply.
@@ -112,8 +110,14 @@ pub async fn see_through(app: &App, claim: &Claim, plan: &Plan, supervisor: Opti
     };
     // Until the result is stored, the work directory is its only record.
     log::following(app, claim, LogPart::Apply, &badge, turn).await?;
-    app.workdirs.wind_up(plan.id).await;
+    clean_up(app, plan).await;
     Ok(())
+}
+
+/// To be called once the apply's result is stored.
+async fn clean_up(app: &App, plan: &Plan) {
+    app.workdirs.remove_note(plan.id);
+    app.reservations.release_apply(plan.id).await;
 }
 
 async fn finish(app: &App, claim: &Claim, plan: &Plan, outcome: &ApplyOutcome) -> Result<(), Fault> {

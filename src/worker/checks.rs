@@ -19,16 +19,23 @@ use crate::{
     },
     engine::{Bench, PolicyRun, StepError},
     fault::Fault,
+    git::Reuse,
     handlers::survey::Fetched,
 };
 
 pub async fn take_turn(app: &App, claim: &Claim, plan: Option<&Plan>, stop: &CancellationToken) -> Result<(), Fault> {
-    let (run, workdir) = (&claim.run, app.workdir(&claim.run.pull().repo, claim.turn.plan()));
-    let badge = Badge::new(app, run, &run.root, Stage::Plan, &workdir);
+    // A check of code runs beside the root's plan, so it has a folder of its own.
+    let workdir = plan.map_or_else(|| app.workdirs.temporary(), |plan| Ok(app.workdirs.of_plan(plan)))?;
+    let Some(folder) = reading::reserve(app, claim, workdir, stop).await? else { return Ok(()) };
+    let run = &claim.run;
+    let badge = Badge::new(app, run, &run.root, Stage::Plan, &folder.workdir);
     let mut checks = app.policy.checks(&run.pull().repo, &run.root);
     checks.retain(|check| Some(check.subject()) == run.job.subject());
     let work = badge.during(Box::pin(judge(app, claim, plan, &checks, &badge)));
-    reading::take_turn(app, claim, &badge, stop, work, |desk, results| desk.finish_checks(claim, results)).await
+    let recorded =
+        reading::take_turn(app, claim, &badge, stop, work, |desk, results| desk.finish_checks(claim, results)).await;
+    folder.release().await;
+    recorded
 }
 
 /// The error is an outage. Whatever else goes wrong is a broken check.
@@ -76,8 +83,9 @@ async fn set_up_bench<'a>(
         })?,
     };
     let (pull, base) = (seen(app, claim).await?, badge.workdir.scratch("base"));
-    let fetched = Fetched::new(app, &pull).await?;
-    let changed = checkout.changed_since(fetched.check_out_base(badge.workdir, base.clone()).await?).await?;
+    let source = Fetched::new(app, &pull).await?.base();
+    let changed =
+        checkout.differences(&app.check_out(&pull, &source, badge.workdir, &base, Reuse::Allowed).await?).await?;
     let mut bench = Bench::new(session, base, changed);
     if plan.is_some() {
         bench.read_plan().await?;

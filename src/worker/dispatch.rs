@@ -84,7 +84,7 @@ impl Dispatcher {
             match queue.held_by(claim).map(|run| &run.phase) {
                 None | Some(Phase::Stopping(_)) => stop.cancel(),
                 Some(Phase::Applying { plan, interrupt: true, .. }) => {
-                    if let Err(error) = interrupt_apply(&self.app.workdirs.of(plan.id)) {
+                    if let Some(Err(error)) = self.app.reservations.of_apply(plan.id).as_ref().map(interrupt_apply) {
                         tracing::warn!(%error, run = %claim.run.id, "cannot interrupt the apply");
                     }
                 }
@@ -122,7 +122,7 @@ async fn take_turn(app: Arc<App>, claim: Claim, stop: CancellationToken) {
     let recorded = match (&claim.run.phase, &claim.run.job) {
         (Phase::Applying { plan, .. }, _) => apply::see_through(&app, &claim, plan, None).await,
         (_, Job::Apply(named)) => apply::take_turn(&app, &claim, named, &stop).await,
-        (_, Job::ForceUnlock(lock, _)) => unlock::take_turn(&app, &claim, lock).await,
+        (_, Job::ForceUnlock(lock, _)) => unlock::take_turn(&app, &claim, lock, &stop).await,
         (_, Job::CheckCode) => checks::take_turn(&app, &claim, None, &stop).await,
         (_, Job::CheckPlan(plan)) => checks::take_turn(&app, &claim, Some(plan), &stop).await,
         (_, Job::Scan) => scan::take_turn(&app, &claim, &stop).await,

@@ -9,6 +9,7 @@ use crate::{
     app::App,
     domain::errand::{Aftermath, Errand},
     fault::{Fault, persist},
+    git::Reuse,
     handlers::hooks,
     render,
     store::{Assignment, Work},
@@ -73,7 +74,10 @@ async fn attempt(app: Arc<App>, Assignment { id, errand, attempts }: Assignment)
 }
 
 async fn run_post_hooks(app: &App, aftermath: &Aftermath) -> Result<(), Fault> {
-    let (_removed_when_dropped, workdir) = app.temporary_workdir(&aftermath.pull.id.repo)?;
-    app.check_out(&aftermath.pull.id.repo, &aftermath.source, None, &workdir).await?;
-    hooks::run_after(app, aftermath, &workdir).await?.map_err(Fault::Broken)
+    let folder = app.temporary_folder().await?;
+    let workdir = &folder.workdir;
+    app.check_out(&aftermath.pull, &aftermath.source, workdir, &workdir.checkout(), Reuse::Allowed).await?;
+    let ran = hooks::run_after(app, aftermath, workdir).await;
+    folder.release().await;
+    ran?.map_err(Fault::Broken)
 }

@@ -16,10 +16,15 @@ pub async fn report_for_duty(app: &App) -> Result<(), Fault> {
     for mismatch in others.flat_map(|(_, other)| server.profile.mismatches(other)).collect::<BTreeSet<_>>() {
         tracing::warn!("{mismatch}");
     }
-    Ok(app
-        .workdirs
-        .clear_except(&app.workdirs.begun()?.iter().filter_map(|claim| Some(claim.run.applying()?.id)).collect())
-        .await?)
+    // The applies that began before a restart get their folders back before any other run can ask for one.
+    std::fs::create_dir_all(&app.workdirs.dir)?;
+    let mut in_use = BTreeSet::new();
+    for plan in app.workdirs.begun()?.iter().filter_map(|claim| claim.run.applying()) {
+        let workdir = app.workdirs.of_plan(plan);
+        in_use.insert(workdir.path().to_owned());
+        app.reservations.adopt_apply(plan.id, workdir);
+    }
+    Ok(app.workdirs.clear_except(&in_use).await?)
 }
 
 /// Returns the claim as it is now, and a time up to which no other server takes the run.

@@ -11,25 +11,28 @@ use crate::{
     domain::{
         args::PlanArgs,
         desk::PlanFailure,
+        gap,
         plan::{MadePlan, Plan, fingerprint, gist},
         pull::PullRequest,
         queue::Claim,
-        root::Root,
+        root::{Root, Source},
         status::Stage,
     },
-    engine::{Brief, Session, StepError, variables},
+    engine::{Brief, Session, StepError, Workdir, variables},
     fault::Fault,
-    git::Checkout,
+    git::{Checkout, Reuse},
     handlers::{hooks, survey::govern},
 };
 
 pub async fn take_turn(app: &App, claim: &Claim, args: &PlanArgs, stop: &CancellationToken) -> Result<(), Fault> {
-    let (root, workdir) = (&claim.run.root, app.workdir(&claim.run.pull().repo, claim.turn.plan()));
-    let badge = Badge::new(app, &claim.run, root, Stage::Plan, &workdir);
-    reading::take_turn(app, claim, &badge, stop, make(app, claim, root, args, &badge), |desk, made| {
-        desk.finish_plan(claim, made.as_ref())
-    })
-    .await
+    let (root, workdir) = (&claim.run.root, app.workdirs.of_root(&claim.run.pull().repo, &claim.run.root.id));
+    let Some(folder) = reading::reserve(app, claim, workdir, stop).await? else { return Ok(()) };
+    let badge = Badge::new(app, &claim.run, root, Stage::Plan, &folder.workdir);
+    let work = make(app, claim, root, args, &badge);
+    let recorded =
+        reading::take_turn(app, claim, &badge, stop, work, |desk, made| desk.finish_plan(claim, made.as_ref())).await;
+    folder.release().await;
+    recorded
 }
 
 /// Plans `root` in the badge's work directory, and stores the artifact. The outer error is an outage.
@@ -61,7 +64,7 @@ async fn plan_and_store(
     let (checkout, mut session) = set_up(app, claim, root, badge).await?;
     let planned = session.plan(args, &app.vault.keys.current().for_digests()).await?;
     if planned.tally.is_some() {
-        let paths = [checkout.additions().await?, vec![workdir.saved()]].concat();
+        let paths = [checkout.changes().await?.written, vec![workdir.saved()]].concat();
         app.vault.store(id, workdir.fence().clone(), workdir.path().to_owned(), paths).await?;
     }
     let found = Root { state: Some(planned.state.clone()), ..root.clone() };
@@ -105,8 +108,7 @@ pub async fn set_up<'a>(
     root: &'a Root,
     badge: &Badge<'a>,
 ) -> Result<(Checkout, Session<'a>), StepError> {
-    let checkout =
-        app.check_out(&claim.run.pull().repo, &root.source, claim.run.confinement(root), badge.workdir).await?;
+    let checkout = check_out(app, claim, root, &root.source, badge.workdir).await?;
     let session = session(app, claim, badge, root).await?;
     session.set_up()?;
     if root.recipe.needs_hooks {
@@ -115,6 +117,20 @@ pub async fn set_up<'a>(
             .map_err(StepError::Failed)?;
     }
     Ok((checkout, session))
+}
+
+/// Fails if the checkout lacks a submodule or an LFS file that `root` may read.
+pub async fn check_out(
+    app: &App,
+    claim: &Claim,
+    root: &Root,
+    source: &Source,
+    workdir: &Workdir,
+) -> Result<Checkout, StepError> {
+    // Code that nobody has approved may have run in any checkout of the pool.
+    let reuse = if claim.run.writes() { Reuse::Never } else { Reuse::Allowed };
+    let checkout = app.check_out(&seen(app, claim).await?, source, workdir, &workdir.checkout(), reuse).await?;
+    gap::failure_of(root, &checkout.gaps).map_or(Ok(checkout), |text| Err(StepError::Failed(text)))
 }
 
 pub async fn seen(app: &App, claim: &Claim) -> Result<PullRequest, Fault> {

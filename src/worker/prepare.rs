@@ -8,7 +8,7 @@ use super::{
     restore::{Unrestored, restore},
 };
 use crate::{
-    app::App,
+    app::{App, Reservation},
     artifacts::LogPart,
     domain::{
         approval::Evidence,
@@ -25,7 +25,7 @@ use crate::{
         root::Root,
         status::Stage,
     },
-    engine::StepError,
+    engine::{StepError, Workdir},
     fault::Fault,
     handlers::{
         current_pull,
@@ -45,6 +45,7 @@ pub struct Ready {
     pub pull: PullRequest,
     pub evidence: Evidence,
     pub renewal: Option<Renewal>,
+    pub folder: Reservation,
 }
 
 struct Look {
@@ -61,9 +62,9 @@ struct Word {
 }
 
 pub async fn prepare(app: &App, claim: &Claim, named: &Plan) -> Result<Ready, Halt> {
-    let workdir = app.workdir(&claim.run.pull().repo, named.id);
+    let mut folder = reserve(app, app.workdirs.of_plan(named)).await?;
     // The gate has not had its last word yet.
-    let badge = Badge::new(app, &claim.run, &claim.run.root, Stage::Plan, &workdir);
+    let badge = Badge::new(app, &claim.run, &claim.run.root, Stage::Plan, &folder.workdir);
     let (looked, restored) =
         tokio::join!(Box::pin(look(app, claim, named)), Box::pin(restore(app, claim, named, &badge)));
     let Look { root, stale, mut word } = looked?;
@@ -71,9 +72,10 @@ pub async fn prepare(app: &App, claim: &Claim, named: &Plan) -> Result<Ready, Ha
         None => restored.map(|_| None)?,
         Some(stale) => {
             drop(restored);
-            workdir.remove().await;
-            let workdir = app.workdir(&claim.run.pull().repo, claim.turn.plan());
-            let badge = Badge::new(app, &claim.run, &root, Stage::Plan, &workdir);
+            // The new plan is as a rule made in the same folder, so the first turn there must end first.
+            folder.release().await;
+            folder = reserve(app, app.workdirs.of_root(&claim.run.pull().repo, &root.id)).await?;
+            let badge = Badge::new(app, &claim.run, &root, Stage::Plan, &folder.workdir);
             let made =
                 log::following(app, claim, LogPart::Plan, &badge, plan::make(app, claim, &root, &named.args, &badge));
             let made = made.await?.map_err(Halt::RenewalFailed)?;
@@ -95,7 +97,12 @@ pub async fn prepare(app: &App, claim: &Claim, named: &Plan) -> Result<Ready, Ha
     if word.heard_at.elapsed() > JUST_NOW {
         word = hear(app, &app.store.docket(claim.run.pull()).await?).await?;
     }
-    Ok(Ready { pull: word.pull, evidence: word.evidence, renewal })
+    Ok(Ready { pull: word.pull, evidence: word.evidence, renewal, folder })
+}
+
+async fn reserve(app: &App, workdir: Workdir) -> Result<Reservation, Fault> {
+    let reserved = app.reservations.reserve(workdir).await;
+    reserved.map_err(|error| Fault::outage(format!("cannot make the run's folder: {error}")))
 }
 
 async fn hear(app: &App, docket: &Docket) -> Result<Word, Halt> {

@@ -5,12 +5,27 @@ use tokio_util::sync::CancellationToken;
 
 use super::{badge::Badge, log, record};
 use crate::{
-    app::App,
+    app::{App, Reservation},
     artifacts::LogPart,
     domain::{board::Retry, desk::Desk, queue::Claim},
-    engine::StepError,
+    engine::{StepError, Workdir},
     fault::Fault,
 };
+
+/// Waits for the run's turn in `workdir`. If it is stopped first, the run is given back and the result is `None`.
+pub async fn reserve(
+    app: &App,
+    claim: &Claim,
+    workdir: Workdir,
+    stop: &CancellationToken,
+) -> Result<Option<Reservation>, Fault> {
+    let retry = match stop.run_until_cancelled(app.reservations.reserve(workdir)).await {
+        Some(Ok(folder)) => return Ok(Some(folder)),
+        Some(Err(error)) => Retry::AfterOutage(format!("cannot make the run's folder: {error}")),
+        None => Retry::Now,
+    };
+    record(app, claim, |desk| desk.board.give_back(claim, retry.clone())).await.map(|()| None)
+}
 
 /// An error of `work` is an outage, after which the run gets another turn. Box a large future first: each layer here
 /// holds a copy of it, and those would overflow the stack.
@@ -32,9 +47,7 @@ pub async fn take_turn<T>(
         })
         .await
     };
-    let recorded = log::following(app, claim, LogPart::Plan, badge, turn).await;
-    badge.workdir.remove().await;
-    recorded
+    log::following(app, claim, LogPart::Plan, badge, turn).await
 }
 
 /// The outer error is an outage, and the inner one a failure to show.

@@ -1,6 +1,9 @@
 //! Rebuilding a plan's work directory as it was when the plan was made.
 
-use super::{badge::Badge, plan::session};
+use super::{
+    badge::Badge,
+    plan::{check_out, session},
+};
 use crate::{
     app::App,
     domain::{plan::Plan, queue::Claim},
@@ -28,8 +31,7 @@ pub async fn restore<'a>(
     badge: &Badge<'a>,
 ) -> Result<(Checkout, Session<'a>), Unrestored> {
     let workdir = badge.workdir;
-    let checkout =
-        app.check_out(&claim.run.pull().repo, &plan.source, claim.run.confinement(&claim.run.root), workdir).await?;
+    let checkout = check_out(app, claim, &claim.run.root, &plan.source, workdir).await?;
     let session = session(app, claim, badge, &claim.run.root).await?;
     session.set_up()?;
     let restored = async {

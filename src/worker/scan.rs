@@ -13,10 +13,11 @@ use crate::{
 const LONGEST_CAUSE: usize = 2000;
 
 pub async fn take_turn(app: &App, claim: &Claim, stop: &CancellationToken) -> Result<(), Fault> {
-    let (run, workdir) = (&claim.run, app.workdir(&claim.run.pull().repo, claim.turn.plan()));
-    let badge = Badge::new(app, run, &run.root, Stage::Plan, &workdir);
+    let (run, workdir) = (&claim.run, app.workdirs.of_root(&claim.run.pull().repo, &claim.run.root.id));
+    let Some(folder) = reading::reserve(app, claim, workdir, stop).await? else { return Ok(()) };
+    let badge = Badge::new(app, run, &run.root, Stage::Plan, &folder.workdir);
     let failed = |cause: String| {
-        workdir.tell(&cause);
+        folder.workdir.tell(&cause);
         Sighting::Seen {
             state: run.root.state.clone(),
             drift: Some(Drift::Unknown { cause: clip(&cause, LONGEST_CAUSE).into_owned() }),
@@ -25,7 +26,10 @@ pub async fn take_turn(app: &App, claim: &Claim, stop: &CancellationToken) -> Re
     let work = async {
         Ok(in_time(app, "plan", badge.during(Box::pin(look(app, claim, &badge)))).await?.unwrap_or_else(failed))
     };
-    reading::take_turn(app, claim, &badge, stop, work, |desk, sighting| desk.finish_scan(claim, sighting)).await
+    let recorded =
+        reading::take_turn(app, claim, &badge, stop, work, |desk, sighting| desk.finish_scan(claim, sighting)).await;
+    folder.release().await;
+    recorded
 }
 
 async fn look(app: &App, claim: &Claim, badge: &Badge<'_>) -> Result<Sighting, StepError> {

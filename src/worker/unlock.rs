@@ -1,6 +1,12 @@
 //! The turn of a `/force-unlock`.
 
-use super::{badge::Badge, plan::session, record};
+use tokio_util::sync::CancellationToken;
+
+use super::{
+    badge::Badge,
+    plan::{check_out, session},
+    reading, record,
+};
 use crate::{
     app::App,
     domain::{board::Retry, command::LockId, queue::Claim},
@@ -8,11 +14,12 @@ use crate::{
     fault::Fault,
 };
 
-pub async fn take_turn(app: &App, claim: &Claim, lock: &LockId) -> Result<(), Fault> {
-    let (root, workdir) = (&claim.run.root, app.workdir(&claim.run.pull().repo, claim.turn.plan()));
-    let badge = Badge::new(app, &claim.run, root, claim.run.job.phase(), &workdir);
+pub async fn take_turn(app: &App, claim: &Claim, lock: &LockId, stop: &CancellationToken) -> Result<(), Fault> {
+    let (root, workdir) = (&claim.run.root, app.workdirs.of_root(&claim.run.pull().repo, &claim.run.root.id));
+    let Some(folder) = reading::reserve(app, claim, workdir, stop).await? else { return Ok(()) };
+    let badge = Badge::new(app, &claim.run, root, claim.run.job.phase(), &folder.workdir);
     let unlock = async {
-        app.check_out(&claim.run.pull().repo, &root.source, None, &workdir).await?;
+        check_out(app, claim, root, &root.source, &folder.workdir).await?;
         let mut session = session(app, claim, &badge, root).await?;
         session.set_up()?;
         session.force_unlock(lock).await
@@ -20,7 +27,7 @@ pub async fn take_turn(app: &App, claim: &Claim, lock: &LockId) -> Result<(), Fa
     let timed_out =
         |_| Err(StepError::Failed("The engine did not answer in the time that a plan may take.".to_owned()));
     let outcome = tokio::time::timeout(app.server.plan_timeout, unlock).await.unwrap_or_else(timed_out);
-    workdir.remove().await;
+    folder.release().await;
     record(app, claim, |desk| match &outcome {
         Ok(()) => desk.finish_force_unlock(claim, lock, Ok(())),
         Err(StepError::Failed(text) | StepError::Fault(Fault::Broken(text))) => {

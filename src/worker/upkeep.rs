@@ -2,7 +2,7 @@
 
 use std::{
     sync::Arc,
-    time::{Duration, SystemTime},
+    time::{Duration, Instant, SystemTime},
 };
 
 use jiff::Timestamp;
@@ -52,6 +52,7 @@ async fn follow_merges(app: &App) {
 async fn sweep(app: &App) {
     loop {
         app.catalog.forget_trees();
+        mention("remove unused checkouts", app.checkouts.clone().remove_unused(Instant::now()).await);
         mention("tidy the mirrors", app.mirrors.tidy(SystemTime::now()).await);
         mention("remove expired artifacts", app.vault.remove_expired(Timestamp::now()).await);
         mention("move rescued states to the current key", app.vault.reseal_states().await);

@@ -3,7 +3,7 @@
 use std::{path::PathBuf, time::Duration};
 
 use super::duration;
-use crate::sandbox::SandboxMode;
+use crate::{domain::allowlist::Allowlist, sandbox::SandboxMode};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Least privilege")]
@@ -11,6 +11,10 @@ pub struct TrustFlags {
     /// Whether Landlock keeps children away from the server's files
     #[arg(long, value_name = "MODE", default_value = "auto", ignore_case = true)]
     pub sandbox: SandboxMode,
+    /// Repositories on the forge that any pull request may have as submodules, fetched with the bot's token, as in
+    /// github.com/acme/modules-* [default: only those in the default branch's .gitmodules]
+    #[arg(long, value_name = "PATTERNS")]
+    pub submodule_allowlist: Option<Allowlist>,
     /// Give each run OIDC tokens. The first of these RSA keys signs, and all are published
     #[arg(long, value_name = "FILES", value_delimiter = ',')]
     pub oidc_key_files: Vec<PathBuf>,

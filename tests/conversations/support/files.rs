@@ -28,6 +28,7 @@ resource "terraform_data" "service" {
 "#;
 
 const LINK: &str = "a symlink to ";
+const GITLINK: &str = "a submodule at ";
 
 /// Paths with their text, or with none if they are to be deleted.
 #[derive(Clone)]
@@ -44,6 +45,16 @@ pub fn manifest(text: &str) -> Files {
 
 pub fn symlink(path: &str, target: &str) -> Files {
     file(path, format!("{LINK}{target}"))
+}
+
+/// Pins `commit` at `path`, and leaves `.gitmodules` as it is.
+pub fn gitlink(path: &str, commit: &str) -> Files {
+    file(path, format!("{GITLINK}{commit}"))
+}
+
+/// The repository's one submodule.
+pub fn submodule(path: &str, url: &str, commit: &str) -> Files {
+    file(".gitmodules", format!("[submodule \"{path}\"]\n\tpath = {path}\n\turl = {url}\n")).and(gitlink(path, commit))
 }
 
 /// Deletes what [`root`] wrote.
@@ -80,6 +91,11 @@ impl Files {
         self
     }
 
+    /// Each path with its commit.
+    pub(super) fn gitlinks(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.0.iter().filter_map(|(path, text)| Some((path.as_str(), text.as_ref()?.strip_prefix(GITLINK)?)))
+    }
+
     pub(super) fn write(&self, into: &Path, world: &Path) {
         for (path, text) in &self.0 {
             let path = into.join(path);
@@ -91,6 +107,7 @@ impl Files {
             let text = text.replace("$WORLD", world.to_str().unwrap());
             match text.strip_prefix(LINK) {
                 Some(target) => std::os::unix::fs::symlink(target, path).unwrap(),
+                None if text.starts_with(GITLINK) => std::fs::create_dir_all(path).unwrap(),
                 None => std::fs::write(path, text).unwrap(),
             }
         }

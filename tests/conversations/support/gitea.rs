@@ -41,6 +41,16 @@ impl Gitea {
         &self.org
     }
 
+    /// Another repository of the organisation, which the bot may read. Returns where people push to.
+    pub fn add_private_repository(&self, name: &str) -> String {
+        self.admin("POST", &format!("/orgs/{}/repos", self.org), json!({ "name": name, "private": true })).json();
+        for (login, permission) in [("maintainer", "write"), (bot::LOGIN, "read")] {
+            let route = format!("/repos/{}/{name}/collaborators/{login}", self.org);
+            self.admin("PUT", &route, json!({ "permission": permission })).json();
+        }
+        self.remote("maintainer").replace("/infra.git", &format!("/{name}.git"))
+    }
+
     pub fn add_collaborator(&self, login: &str, permission: &str) {
         self.admin("PUT", &self.repo(&format!("/collaborators/{login}")), json!({ "permission": permission })).json();
     }

@@ -15,8 +15,13 @@ pub struct WorkingCopy {
 impl WorkingCopy {
     /// A repository in `world` whose `main` has `files`.
     pub fn init(world: &Path, files: &Files) -> Self {
-        let copy = Self { world: world.to_owned(), dir: world.join("clone") };
-        std::fs::create_dir(&copy.dir).unwrap();
+        Self::init_at(world, "clone", files)
+    }
+
+    /// If the repository is there already, this adds a commit to it.
+    pub(super) fn init_at(world: &Path, name: &str, files: &Files) -> Self {
+        let copy = Self { world: world.to_owned(), dir: world.join(name) };
+        std::fs::create_dir_all(&copy.dir).unwrap();
         copy.git(&["init", "--initial-branch=main"]);
         copy.commit("main", files);
         copy
@@ -31,6 +36,9 @@ impl WorkingCopy {
         }
         files.write(&self.dir, &self.world);
         self.git(&["add", "--all"]);
+        for (path, commit) in files.gitlinks() {
+            self.git(&["update-index", "--add", "--cacheinfo", &format!("160000,{commit},{path}")]);
+        }
         self.git(&["commit", "--message", &format!("Change {branch}")]);
         self.git(&["rev-parse", "HEAD"])
     }

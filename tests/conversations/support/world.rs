@@ -165,7 +165,7 @@ impl Builder {
     }
 
     pub fn start(self) -> World {
-        let forge = GitHub::start(&self.folder.path);
+        let forge = GitHub::start_in(&self.folder.path);
         self.start_with(forge)
     }
 
@@ -257,6 +257,19 @@ impl<F: Forge> World<F> {
         let commit = self.copy.commit(branch, &files);
         self.copy.git(&["push", &self.forge.remote(login), branch]);
         self.forge.pushed(login, branch, &commit);
+    }
+
+    /// Adds a commit to `main` of another repository, and returns its id.
+    pub fn publish(&self, remote: &str, files: Files) -> String {
+        let name = format!("clones/{}", remote.replace(|c: char| !c.is_ascii_alphanumeric(), "-"));
+        let copy = WorkingCopy::init_at(&self.folder.path, &name, &files);
+        copy.git(&["push", remote, "main"]);
+        copy.git(&["rev-parse", "HEAD"])
+    }
+
+    /// From now on the people's commits and pushes go through the real `git-lfs`. The bot's git is not affected.
+    pub fn install_git_lfs(&self) {
+        self.copy.git(&["lfs", "install", "--local"]);
     }
 
     /// What has been applied, in order.

@@ -18,6 +18,8 @@ use super::{Site, rest::Problem};
 pub enum Fault {
     /// Every request gets a 503, git's too, until the forge recovers.
     Outage,
+    /// The same, but only for the requests whose path contains this.
+    OutageOf(&'static str),
     /// The next new comment gets a 403 with `Retry-After`, and so does every request until that time is up.
     RateLimit { seconds: u64 },
     /// The next new comment lands, but a gateway answers 502.
@@ -40,6 +42,7 @@ impl Faults {
         let fault = match (self.current, limited_for) {
             (_, Some(time)) => Fault::RateLimit { seconds: time.as_secs() + 1 },
             (Some(Fault::Outage), _) => Fault::Outage,
+            (Some(Fault::OutageOf(part)), _) => request.uri().path().contains(part).then_some(Fault::Outage)?,
             _ => self.current.take_if(|_| is_new_comment)?,
         };
         if let (Fault::RateLimit { seconds }, None) = (fault, limited_for) {
@@ -54,7 +57,7 @@ pub async fn inject(State(site): State<Arc<Site>>, request: Request, next: Next)
     let fault = site.faults.lock().unwrap().meet(&request);
     match fault {
         None => next.run(request).await,
-        Some(Fault::Outage) => StatusCode::SERVICE_UNAVAILABLE.into_response(),
+        Some(Fault::Outage | Fault::OutageOf(_)) => StatusCode::SERVICE_UNAVAILABLE.into_response(),
         Some(Fault::RateLimit { seconds }) => {
             ([(header::RETRY_AFTER, seconds.to_string())], Problem(StatusCode::FORBIDDEN, "Slow down")).into_response()
         }

@@ -16,27 +16,38 @@ use axum::{
 };
 use base64::{Engine, prelude::BASE64_STANDARD};
 
-use super::{REPOSITORY, Site};
+use super::{Site, lfs};
 use crate::support::machine::{isolated, run};
 
 const CGI_HEADERS: [(&str, &str); 3] =
     [("content-type", "CONTENT_TYPE"), ("content-encoding", "HTTP_CONTENT_ENCODING"), ("git-protocol", "GIT_PROTOCOL")];
 
-pub fn create_repository(folder: &Path) {
-    std::fs::create_dir(folder).unwrap();
-    run(isolated("git", folder).args(["init", "--bare", "--initial-branch=main", &format!("{REPOSITORY}.git")]));
+#[derive(Clone)]
+pub struct GitRequest {
+    pub path: String,
+    pub has_credentials: bool,
+}
+
+pub fn create_repository(folder: &Path, name: &str) {
+    std::fs::create_dir_all(folder).unwrap();
+    run(isolated("git", folder).args(["init", "--bare", "--initial-branch=main", &format!("{name}.git")]));
 }
 
 pub fn routes() -> Router<Arc<Site>> {
-    Router::new().route(&format!("/{REPOSITORY}.git/{{*rest}}"), any(serve))
+    Router::new().route("/acme/{name}/{*rest}", any(serve)).route("/public/{name}/{*rest}", any(serve))
 }
 
 async fn serve(State(site): State<Arc<Site>>, request: Parts, body: Bytes) -> Response {
     let login =
         request.headers.get(header::AUTHORIZATION).and_then(|given| given.to_str().ok()?.strip_prefix("Basic "));
     let login = String::from_utf8(BASE64_STANDARD.decode(login.unwrap_or_default()).unwrap()).unwrap();
-    if !site.admits(login.trim_start_matches("x-access-token:"), false) {
-        return StatusCode::UNAUTHORIZED.into_response();
+    let path = request.uri.path();
+    site.git_requests.lock().unwrap().push(GitRequest { path: path.to_owned(), has_credentials: !login.is_empty() });
+    if !path.starts_with("/public/") && !site.admits(login.trim_start_matches("x-access-token:"), false) {
+        return (StatusCode::UNAUTHORIZED, [(header::WWW_AUTHENTICATE, "Basic realm=\"GitHub\"")]).into_response();
+    }
+    if let Some((repository, name)) = path.split_once("/info/lfs/objects/") {
+        return lfs::serve(&site, repository, name, &request, &body);
     }
     let mut input = tempfile::tempfile().unwrap();
     input.write_all(&body).and_then(|()| input.rewind()).unwrap();

@@ -1,8 +1,9 @@
-//! A small GitHub Enterprise with one repository. This file is the side that people use; the bot gets `rest` and `git`.
+//! A small GitHub Enterprise with one repository that has pull requests. This file is the side that people use; the bot gets `rest` and `git`.
 
 mod app;
 mod faults;
 mod git;
+mod lfs;
 mod merge;
 mod protection;
 mod records;
@@ -20,7 +21,7 @@ use serde_json::json;
 use tokio::runtime::Runtime;
 
 use self::records::{Records, Review};
-pub use self::{app::APP_ID, faults::Fault, merge::Merge, records::Pull, webhook::Webhook};
+pub use self::{app::APP_ID, faults::Fault, lfs::lfs_pointer, merge::Merge, records::Pull, webhook::Webhook};
 use super::{
     Answer, Forge, bot,
     forge::{Comment, Status, Verdict},
@@ -44,6 +45,7 @@ struct Site {
     folder: PathBuf,
     records: Mutex<Records>,
     faults: Mutex<faults::Faults>,
+    git_requests: Mutex<Vec<git::GitRequest>>,
 }
 
 impl Site {
@@ -53,9 +55,14 @@ impl Site {
 }
 
 impl GitHub {
-    pub(super) fn start(world: &Path) -> Self {
-        let site = Arc::new(Site { folder: world.join("github"), records: Mutex::default(), faults: Mutex::default() });
-        git::create_repository(&site.folder);
+    pub fn start_in(world: &Path) -> Self {
+        let site = Arc::new(Site {
+            folder: world.join("github"),
+            records: Mutex::default(),
+            faults: Mutex::default(),
+            git_requests: Mutex::default(),
+        });
+        git::create_repository(&site.folder, REPOSITORY);
         let (server, listener) = listen();
         let url = format!("http://{}", listener.local_addr().unwrap());
         let routes = rest::routes()
@@ -65,6 +72,17 @@ impl GitHub {
             .layer(from_fn_with_state(site.clone(), faults::inject));
         server.spawn(axum::serve(listener, routes.with_state(site.clone())).into_future());
         Self { url, site, hook_url: RefCell::default(), last_webhook: RefCell::default(), _server: server }
+    }
+
+    /// `name` is `acme/NAME` for a private repository, or `public/NAME`. Returns where people push to.
+    pub fn add_repository(&self, name: &str) -> String {
+        git::create_repository(&self.site.folder, name);
+        format!("{}/{name}.git", self.site.folder.display())
+    }
+
+    /// The requests for git or LFS whose path contains `part`.
+    pub fn git_requests(&self, part: &str) -> Vec<git::GitRequest> {
+        self.site.git_requests.lock().unwrap().iter().filter(|request| request.path.contains(part)).cloned().collect()
     }
 
     pub fn token(&self) -> &'static str {

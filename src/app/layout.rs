@@ -1,0 +1,187 @@
+//! Fetching all that one checkout needs into the mirrors: submodules at any depth, and LFS objects.
+
+use std::{
+    collections::{BTreeSet, VecDeque},
+    sync::Arc,
+};
+
+use tokio::sync::OnceCell;
+
+use super::App;
+use crate::{
+    domain::{
+        account::Account,
+        gap::{Cause, Gap},
+        names::{Repo, Sha},
+        path::RepoPath,
+        root::Source,
+        submodule::{Declaration, Location, Submodule},
+    },
+    fault::Fault,
+    git::{Layout, Mirror, Origin, Part, Upstream},
+};
+
+/// A few repositories that pin each other many times could otherwise fill the disk.
+const MOST_SUBMODULES: usize = 1000;
+
+pub(super) struct Fetcher<'a> {
+    app: &'a App,
+    repo: &'a Repo,
+    forge: &'a Account,
+    mirror: Arc<Mirror>,
+    /// The repositories that the default branch has as submodules at any depth, in lower case.
+    listed: OnceCell<BTreeSet<Repo>>,
+}
+
+impl<'a> Fetcher<'a> {
+    pub async fn new(app: &'a App, repo: &'a Repo) -> Result<Self, Fault> {
+        let (forge, mirror) = (app.forges.of(repo)?.account(), app.mirrors.of(repo).await?);
+        Ok(Self { app, repo, forge, mirror, listed: OnceCell::new() })
+    }
+
+    pub async fn superproject(&self, source: &Source) -> Result<Part, Fault> {
+        let remote = self.app.forges.of(self.repo)?.remote(self.repo).await?;
+        let commit = self.mirror.recover(&remote, source).await?;
+        let tree = self.app.catalog.tree(&self.mirror.repository, &commit.tree).await?;
+        let contents = self.mirror.contents(&commit.tree, Some(&tree)).await?;
+        let origin = Origin { url: remote.url, branches: Vec::new(), submodules: Vec::new() };
+        let (path, mirror) = (RepoPath::top(), self.mirror.clone());
+        Ok(Part { path, mirror, commit: commit.id, contents, lfs_files: Vec::new(), origin })
+    }
+
+    /// `default_branch` decides which submodules are fetched with the bot's token.
+    pub async fn layout(&self, top: Part, default_branch: &Sha) -> Result<Layout, Fault> {
+        let mut layout = Layout { parts: Vec::new(), gaps: Vec::new() };
+        let location = Location::Forge(self.repo.clone());
+        let upstream = self.upstream(&location, true).await?;
+        let (mut pending, mut count) = (VecDeque::from([(top, location, upstream)]), 0);
+        while let Some((mut part, location, upstream)) = pending.pop_front() {
+            layout.gaps.extend(fetch_lfs_files(&mut part, &upstream).await?);
+            for submodule in &part.contents.clone().submodules {
+                let path = part.path_of(submodule.path.as_str().as_ref());
+                count += 1;
+                let located = match self.locate(submodule, &location) {
+                    Ok(_) if count > MOST_SUBMODULES => Err(Cause::TooMany { limit: MOST_SUBMODULES }),
+                    located => located,
+                };
+                let fetched = match located {
+                    Ok((name, location)) => {
+                        let upstream =
+                            self.upstream(&location, self.may_sign_in(&location, default_branch).await?).await?;
+                        part.origin.submodules.push(Declaration { name, url: upstream.url.clone() });
+                        let fetched = self.submodule(path.clone(), &submodule.commit, &upstream).await?;
+                        let cause = |said| cause_of(&location, &upstream, said);
+                        fetched.map_err(cause).map(|part| (part, location, upstream))
+                    }
+                    Err(cause) => Err(cause),
+                };
+                match fetched {
+                    Ok(next) => pending.push_back(next),
+                    Err(cause) => layout.gaps.push(Gap { path, cause }),
+                }
+            }
+            layout.parts.push(part);
+        }
+        Ok(layout)
+    }
+
+    /// Returns the submodule's name too.
+    fn locate(&self, submodule: &Submodule, superproject: &Location) -> Result<(String, Location), Cause> {
+        let Declaration { name, url } = submodule.declared.as_ref().ok_or(Cause::Undeclared)?;
+        Ok((name.clone(), superproject.of_submodule(url, self.forge).ok_or(Cause::ForbiddenUrl)?))
+    }
+
+    /// The inner error is git's reason why the commit cannot be had.
+    async fn submodule(
+        &self,
+        path: RepoPath,
+        commit: &Sha,
+        upstream: &Upstream,
+    ) -> Result<Result<Part, String>, Fault> {
+        let mirror = self.app.mirrors.of_submodule(self.repo, upstream).await?;
+        if let Err(said) = mirror.fetch_pin(upstream, commit).await? {
+            return Ok(Err(said));
+        }
+        let contents = match async { mirror.contents(&mirror.tree_of(commit).await?, None).await }.await {
+            Err(Fault::Broken(said)) => {
+                mirror.discard().await;
+                return Ok(Err(said));
+            }
+            read => read?,
+        };
+        let origin = Origin { url: upstream.url.clone(), branches: Vec::new(), submodules: Vec::new() };
+        Ok(Ok(Part { path, mirror, commit: commit.clone(), contents, lfs_files: Vec::new(), origin }))
+    }
+
+    async fn upstream(&self, location: &Location, may_sign_in: bool) -> Result<Upstream, Fault> {
+        let token = match location {
+            Location::Forge(repo) if may_sign_in => match self.app.forges.of(self.repo)?.remote(repo).await {
+                Ok(remote) => Some(remote.token),
+                // A GitHub App has no token for an owner that has not installed it, whose repository may be public.
+                Err(Fault::Broken(_)) => None,
+                Err(outage) => return Err(outage),
+            },
+            _ => None,
+        };
+        Ok(Upstream { url: location.url(self.forge), token, is_forge: matches!(location, Location::Forge(_)) })
+    }
+
+    async fn may_sign_in(&self, location: &Location, default_branch: &Sha) -> Result<bool, Fault> {
+        let Location::Forge(repo) = location else { return Ok(false) };
+        if self.app.server.lends_its_token || self.app.server.submodule_allowlist.allows(repo) {
+            return Ok(true);
+        }
+        Ok(self.listed.get_or_try_init(|| self.listed_by(default_branch)).await?.contains(&repo.in_lower_case()))
+    }
+
+    /// A nested submodule counts as listed if it is declared at the commit that the default branch pins. Only the
+    /// forge's own repositories are followed, so that a stranger's `.gitmodules` lists nothing.
+    async fn listed_by(&self, default_branch: &Sha) -> Result<BTreeSet<Repo>, Fault> {
+        let top = self.superproject(&Source::Commit(default_branch.clone())).await?;
+        let (mut listed, mut followed) = (BTreeSet::new(), BTreeSet::new());
+        let mut pending = vec![(top.contents, Location::Forge(self.repo.clone()))];
+        while let Some((contents, superproject)) = pending.pop() {
+            let locate = |declared: &Declaration| superproject.of_submodule(&declared.url, self.forge);
+            for (path, declared) in &contents.declarations {
+                let Some(ref location @ Location::Forge(ref repo)) = locate(declared) else { continue };
+                listed.insert(repo.in_lower_case());
+                if let Some(pinned) = contents.submodules.iter().find(|submodule| submodule.path == *path)
+                    && followed.len() < MOST_SUBMODULES
+                    && followed.insert((repo.clone(), pinned.commit.clone()))
+                {
+                    let upstream = self.upstream(location, true).await?;
+                    let fetched = self.submodule(path.clone(), &pinned.commit, &upstream).await?;
+                    pending.extend(fetched.map(|part| (part.contents, location.clone())));
+                }
+            }
+        }
+        Ok(listed)
+    }
+}
+
+fn cause_of(location: &Location, upstream: &Upstream, said: String) -> Cause {
+    match location {
+        Location::Forge(repo) if upstream.token.is_some() => Cause::Refused { repo: repo.clone(), said },
+        Location::Forge(repo) => Cause::Unlisted { repo: repo.clone(), said },
+        Location::Elsewhere(url) => Cause::Unreachable { url: url.to_string(), said },
+    }
+}
+
+/// Gives `part` the LFS files that could be had, and returns the others.
+async fn fetch_lfs_files(part: &mut Part, upstream: &Upstream) -> Result<Vec<Gap>, Fault> {
+    let (contents, mut gaps) = (part.contents.clone(), Vec::new());
+    let pointers = contents.lfs_files.iter().map(|file| &file.pointer).filter(|pointer| !pointer.needs_extension);
+    let missing = part.mirror.lfs.fetch(upstream, contents.lfs_url.as_deref(), pointers.collect()).await?;
+    for file in &contents.lfs_files {
+        let cause = match missing.get(&file.pointer) {
+            Some(said) => Cause::LfsObject { said: said.clone() },
+            None if file.pointer.needs_extension => Cause::LfsExtension,
+            None => {
+                part.lfs_files.push(file.clone());
+                continue;
+            }
+        };
+        gaps.push(Gap { path: part.path_of(&file.path), cause });
+    }
+    Ok(gaps)
+}

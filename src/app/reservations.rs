@@ -1,0 +1,150 @@
+//! Who may use which folder under `work/`. A root always runs at the same path, so its runs take turns there.
+//!
+//! No task holds one reservation while it waits for another, so the turns cannot deadlock.
+
+use std::{
+    collections::HashMap,
+    io,
+    path::PathBuf,
+    sync::{Arc, Mutex, MutexGuard, PoisonError, Weak},
+};
+
+use tokio::sync::OwnedMutexGuard;
+use tokio_util::task::TaskTracker;
+
+use crate::{
+    domain::ids::PlanId,
+    engine::Workdir,
+    fault::blocking,
+    git::Pool,
+    sandbox::{leftovers, leftovers::Uptime},
+};
+
+pub struct Reservations {
+    pool: Arc<Pool>,
+    turns: Mutex<HashMap<PathBuf, Weak<tokio::sync::Mutex<()>>>>,
+    /// An apply keeps its folder until its result is stored, whatever becomes of the task that watches it.
+    applies: Mutex<HashMap<PlanId, Tenancy>>,
+    cleanups: TaskTracker,
+}
+
+/// The sole use of a folder. When this is dropped the folder is cleaned up, and only then does the next run get it.
+pub struct Reservation {
+    pub workdir: Workdir,
+    tenancy: Option<Tenancy>,
+    cleanups: TaskTracker,
+}
+
+/// Dropping this ends the turn and leaves the folder as it is, as a server must that stops during an apply.
+struct Tenancy {
+    workdir: Workdir,
+    since: Uptime,
+    pool: Arc<Pool>,
+    _turn: OwnedMutexGuard<()>,
+}
+
+/// What becomes of the processes that a run leaves behind.
+#[derive(PartialEq)]
+enum Leftovers {
+    Kill,
+    /// What an apply has started may be part of what it deploys.
+    Spare,
+}
+
+impl Reservations {
+    pub fn new(pool: Arc<Pool>) -> Self {
+        Self { pool, turns: Mutex::default(), applies: Mutex::default(), cleanups: TaskTracker::new() }
+    }
+
+    /// Waits for the folder's turn, and makes it anew. To stop waiting, drop the future.
+    pub async fn reserve(&self, workdir: Workdir) -> io::Result<Reservation> {
+        let turn = self.turns_at(&workdir).lock_owned().await;
+        workdir.make_empty()?;
+        let tenancy = Some(self.tenancy(workdir.clone(), turn));
+        Ok(Reservation { workdir, tenancy, cleanups: self.cleanups.clone() })
+    }
+
+    /// Keeps the folder until [`Self::release_apply`].
+    pub fn keep_for_apply(&self, plan: PlanId, mut reservation: Reservation) -> Workdir {
+        lock(&self.applies).extend(reservation.tenancy.take().map(|tenancy| (plan, tenancy)));
+        reservation.workdir.clone()
+    }
+
+    /// Takes the folder of an apply that began before a restart, as it is. To be called before any run starts.
+    pub fn adopt_apply(&self, plan: PlanId, workdir: Workdir) {
+        if let Ok(turn) = self.turns_at(&workdir).try_lock_owned() {
+            lock(&self.applies).insert(plan, self.tenancy(workdir, turn));
+        }
+    }
+
+    pub fn of_apply(&self, plan: PlanId) -> Option<Workdir> {
+        lock(&self.applies).get(&plan).map(|tenancy| tenancy.workdir.clone())
+    }
+
+    pub async fn release_apply(&self, plan: PlanId) {
+        let tenancy = lock(&self.applies).remove(&plan);
+        if let Some(tenancy) = tenancy {
+            _ = self.cleanups.spawn(tenancy.clean_up(Leftovers::Spare)).await;
+        }
+    }
+
+    /// Waits for the cleanups that are under way, so that a server that stops leaves no plan in plain text.
+    pub async fn finish_cleanups(&self) {
+        self.cleanups.close();
+        self.cleanups.wait().await;
+    }
+
+    fn tenancy(&self, workdir: Workdir, turn: OwnedMutexGuard<()>) -> Tenancy {
+        Tenancy { workdir, since: Uptime::now(), pool: self.pool.clone(), _turn: turn }
+    }
+
+    fn turns_at(&self, workdir: &Workdir) -> Arc<tokio::sync::Mutex<()>> {
+        let mut all = lock(&self.turns);
+        all.retain(|_, turns| turns.strong_count() > 0);
+        let turns = all.get(workdir.path()).and_then(Weak::upgrade).unwrap_or_default();
+        all.insert(workdir.path().to_owned(), Arc::downgrade(&turns));
+        turns
+    }
+}
+
+impl Reservation {
+    /// Like dropping it, but waits for the cleanup, so that what comes next finds the checkout in the pool.
+    pub async fn release(mut self) {
+        if let Some(tenancy) = self.tenancy.take() {
+            _ = self.cleanups.spawn(tenancy.clean_up(Leftovers::Kill)).await;
+        }
+    }
+}
+
+impl Drop for Reservation {
+    fn drop(&mut self) {
+        if let Some(tenancy) = self.tenancy.take()
+            && let Ok(runtime) = tokio::runtime::Handle::try_current()
+        {
+            self.cleanups.spawn_on(tenancy.clean_up(Leftovers::Kill), &runtime);
+        }
+    }
+}
+
+impl Tenancy {
+    async fn clean_up(self, leftovers: Leftovers) {
+        // A run that was stopped can have left a thread of the server at work in the folder.
+        self.workdir.fence().revoke().await;
+        let (workdir, since, pool) = (self.workdir.clone(), self.since, self.pool.clone());
+        let returned = blocking(move || {
+            if leftovers == Leftovers::Kill {
+                workdir.kill_leftovers(since);
+            }
+            pool.take_back(workdir.path(), || !leftovers::may_remain(workdir.path(), since, workdir.fence().is_up()));
+            io::Result::Ok(())
+        });
+        if let Err(error) = returned.await {
+            tracing::warn!(%error, "cannot return a checkout to the pool");
+        }
+        self.workdir.remove().await;
+    }
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

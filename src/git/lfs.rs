@@ -1,0 +1,270 @@
+//! The cache of one repository's LFS objects, which is filled through the LFS batch API.
+//!
+//! The `git-lfs` program is not used. It takes its server from `.lfsconfig`, which a pull request writes, and it tells
+//! an outage from a missing object only in words.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fs::File,
+    io,
+    io::Write,
+    path::PathBuf,
+    time::{Duration, SystemTime},
+};
+
+use futures_util::{StreamExt, stream};
+use http::{
+    StatusCode,
+    header::{ACCEPT, AUTHORIZATION, CONTENT_TYPE, RETRY_AFTER},
+};
+use reqwest::{RequestBuilder, Response};
+use secrecy::{ExposeSecret, SecretString};
+use serde::Deserialize;
+use serde_json::json;
+use sha2::{Digest, Sha256};
+use url::Url;
+
+use super::Upstream;
+use crate::{domain::lfs::Pointer, fault::Fault};
+
+const MEDIA_TYPE: &str = "application/vnd.git-lfs+json";
+/// GitHub takes no more objects in one request.
+const BATCH: usize = 100;
+const AT_ONCE: usize = 4;
+const LARGEST_ANSWER: usize = 4 << 20;
+/// A server that sends nothing for this long is given up.
+const SILENCE: Duration = Duration::from_secs(120);
+
+/// The objects that could not be had, each with the reason.
+pub type Missing = BTreeMap<Pointer, String>;
+
+pub struct LfsCache {
+    /// Laid out as `git-lfs` does it, which therefore finds the objects through a checkout's alternates.
+    pub(super) dir: PathBuf,
+    client: reqwest::Client,
+    downloading: tokio::sync::Mutex<()>,
+}
+
+struct Server<'a> {
+    url: Url,
+    token: Option<&'a SecretString>,
+    is_forge: bool,
+}
+
+#[derive(Clone)]
+enum Failure {
+    Refused(String),
+    /// The server is down or busy.
+    Unavailable(String),
+    /// The cache cannot be written.
+    Disk(Fault),
+}
+
+#[derive(Deserialize)]
+struct Answer {
+    objects: Vec<Object>,
+}
+
+#[derive(Deserialize)]
+struct Object {
+    oid: String,
+    actions: Option<Actions>,
+    error: Option<ObjectError>,
+}
+
+#[derive(Deserialize)]
+struct Actions {
+    download: Option<Download>,
+}
+
+#[derive(Deserialize)]
+struct Download {
+    href: Url,
+    header: Option<BTreeMap<String, String>>,
+}
+
+#[derive(Deserialize)]
+struct ObjectError {
+    code: u16,
+}
+
+impl LfsCache {
+    pub(super) fn new(dir: PathBuf, client: reqwest::Client) -> Self {
+        Self { dir, client, downloading: tokio::sync::Mutex::default() }
+    }
+
+    pub(super) fn path_of(&self, pointer: &Pointer) -> PathBuf {
+        let oid = pointer.oid();
+        self.dir.join("objects").join(&oid[..2]).join(&oid[2..4]).join(oid)
+    }
+
+    /// Downloads the objects that the cache lacks. The repository's own server is asked first. The one at `lfs_url`
+    /// is a pull request's choice, so it is asked for the rest with no credentials.
+    pub async fn fetch(
+        &self,
+        upstream: &Upstream,
+        lfs_url: Option<&str>,
+        pointers: BTreeSet<&Pointer>,
+    ) -> Result<Missing, Fault> {
+        let mut wanted: Vec<_> = pointers.into_iter().filter(|pointer| !self.keep(pointer)).collect();
+        if wanted.is_empty() {
+            return Ok(Missing::new());
+        }
+        let _turn = self.downloading.lock().await;
+        let mut missing: Missing =
+            wanted.iter().map(|pointer| ((*pointer).clone(), "the repository has no LFS server".to_owned())).collect();
+        let own = format!("{}.git/info/lfs", upstream.url.trim_end_matches('/').trim_end_matches(".git"));
+        let own = Server::at(&own, upstream.token.as_ref(), upstream.is_forge);
+        for server in own.into_iter().chain(lfs_url.and_then(|url| Server::at(url, None, false))) {
+            wanted.retain(|pointer| !self.keep(pointer));
+            for batch in wanted.chunks(BATCH) {
+                for (pointer, failure) in self.download_batch(&server, batch).await {
+                    let said = match failure {
+                        Failure::Disk(fault) => return Err(fault),
+                        Failure::Unavailable(said) if server.is_forge => {
+                            return Err(Fault::outage(format!("cannot fetch from Git LFS: {said}")));
+                        }
+                        Failure::Unavailable(said) | Failure::Refused(said) => said,
+                    };
+                    missing.insert(pointer, said);
+                }
+            }
+        }
+        missing.retain(|pointer, _| !self.keep(pointer));
+        Ok(missing)
+    }
+
+    /// Marks the object as used, and returns whether the cache has it.
+    fn keep(&self, pointer: &Pointer) -> bool {
+        let Ok(file) = File::open(self.path_of(pointer)) else { return false };
+        file.metadata().is_ok_and(|found| found.len() == pointer.size) && file.set_modified(SystemTime::now()).is_ok()
+    }
+
+    pub(super) fn remove_unused(&self, before: SystemTime) {
+        for found in walkdir::WalkDir::new(&self.dir).into_iter().flatten().filter(|found| found.file_type().is_file())
+        {
+            if found.path().metadata().and_then(|found| found.modified()).is_ok_and(|used| used < before) {
+                _ = std::fs::remove_file(found.path());
+            }
+        }
+    }
+
+    /// Returns those that it did not get.
+    async fn download_batch(&self, server: &Server<'_>, pointers: &[&Pointer]) -> Vec<(Pointer, Failure)> {
+        let answer = &self.ask(server, pointers).await;
+        let owned: Vec<Pointer> = pointers.iter().copied().cloned().collect();
+        let downloads = stream::iter(owned).map(|pointer| async move {
+            let downloaded = match answer {
+                Ok(answer) => self.download(server, answer, &pointer).await,
+                Err(failure) => Err(failure.clone()),
+            };
+            downloaded.err().map(|failure| (pointer, failure))
+        });
+        downloads.buffer_unordered(AT_ONCE).collect::<Vec<_>>().await.into_iter().flatten().collect()
+    }
+
+    async fn ask(&self, server: &Server<'_>, pointers: &[&Pointer]) -> Result<Answer, Failure> {
+        let objects: Vec<_> =
+            pointers.iter().map(|wanted| json!({ "oid": wanted.oid(), "size": wanted.size })).collect();
+        let body = json!({ "operation": "download", "transfers": ["basic"], "objects": objects });
+        let request = self.client.post(format!("{}/objects/batch", server.url.as_str().trim_end_matches('/')));
+        let request = request.header(ACCEPT, MEDIA_TYPE).header(CONTENT_TYPE, MEDIA_TYPE).body(body.to_string());
+        let (mut response, mut text) = (send(server.sign_in(request)).await?, Vec::new());
+        while text.len() <= LARGEST_ANSWER
+            && let Some(chunk) = patiently(response.chunk()).await?
+        {
+            text.extend(chunk);
+        }
+        serde_json::from_slice(&text).map_err(|_| Failure::refused("the answer is not that of an LFS server"))
+    }
+
+    async fn download(&self, server: &Server<'_>, answer: &Answer, pointer: &Pointer) -> Result<(), Failure> {
+        let object = answer.objects.iter().find(|object| object.oid == pointer.oid());
+        if let Some(error) = object.and_then(|object| object.error.as_ref()) {
+            return Err(Failure::of_status(StatusCode::from_u16(error.code).unwrap_or(StatusCode::NOT_FOUND)));
+        }
+        let Download { href, header } = object
+            .and_then(|object| object.actions.as_ref()?.download.as_ref())
+            .ok_or_else(|| Failure::refused("the LFS server does not offer it"))?;
+        let headers = || header.iter().flatten();
+        let mut request = headers().fold(self.client.get(href.clone()), |get, (name, value)| get.header(name, value));
+        if href.origin() == server.url.origin() && !headers().any(|(name, _)| AUTHORIZATION == name.as_str()) {
+            request = server.sign_in(request);
+        }
+        self.store(send(request).await?, pointer).await
+    }
+
+    /// The object appears in one rename, and only if it is the one that the pointer names.
+    async fn store(&self, mut response: Response, pointer: &Pointer) -> Result<(), Failure> {
+        let path = self.path_of(pointer);
+        std::fs::create_dir_all(path.parent().unwrap_or(&self.dir))?;
+        let (mut file, mut hasher, mut size) = (tempfile::NamedTempFile::new_in(&self.dir)?, Sha256::new(), 0);
+        while size <= pointer.size
+            && let Some(chunk) = patiently(response.chunk()).await?
+        {
+            size += chunk.len() as u64;
+            hasher.update(&chunk);
+            file.write_all(&chunk)?;
+        }
+        if size != pointer.size || hex::encode(hasher.finalize()) != pointer.oid() {
+            return Err(Failure::refused("the LFS server sent other content than the pointer names"));
+        }
+        Ok(file.persist(path).map(drop).map_err(io::Error::from)?)
+    }
+}
+
+impl<'a> Server<'a> {
+    fn at(url: &str, token: Option<&'a SecretString>, is_forge: bool) -> Option<Self> {
+        let url = Url::parse(url).ok().filter(|url| matches!(url.scheme(), "https" | "http"))?;
+        Some(Self { url, token, is_forge })
+    }
+
+    /// The client drops this header when it is redirected to another host or port.
+    fn sign_in(&self, request: RequestBuilder) -> RequestBuilder {
+        match self.token {
+            Some(token) => request.basic_auth("x-access-token", Some(token.expose_secret())),
+            None => request,
+        }
+    }
+}
+
+async fn send(request: RequestBuilder) -> Result<Response, Failure> {
+    let response = patiently(request.send()).await?;
+    match response.status() {
+        status if status.is_success() => Ok(response),
+        _ if response.headers().contains_key(RETRY_AFTER) => Err(Failure::Unavailable("the LFS server is busy".into())),
+        status => Err(Failure::of_status(status)),
+    }
+}
+
+/// An error leaves its URL out, because that of a download is often signed.
+async fn patiently<T>(step: impl Future<Output = reqwest::Result<T>>) -> Result<T, Failure> {
+    match tokio::time::timeout(SILENCE, step).await {
+        Ok(Ok(done)) => Ok(done),
+        Ok(Err(error)) if error.is_builder() || error.is_redirect() => Err(Failure::refused(error.without_url())),
+        Ok(Err(error)) => Err(Failure::Unavailable(error.without_url().to_string())),
+        Err(_) => Err(Failure::Unavailable("the LFS server does not answer".to_owned())),
+    }
+}
+
+impl Failure {
+    fn refused(said: impl ToString) -> Self {
+        Self::Refused(said.to_string())
+    }
+
+    /// In the LFS API, 501, 507 and 509 stand for a missing feature or a quota that is used up, which will not pass.
+    fn of_status(status: StatusCode) -> Self {
+        let said = format!("the LFS server answered {status}");
+        match status.as_u16() {
+            501 | 507 | 509 => Self::Refused(said),
+            408 | 429 | 500.. => Self::Unavailable(said),
+            _ => Self::Refused(said),
+        }
+    }
+}
+
+impl From<io::Error> for Failure {
+    fn from(error: io::Error) -> Self {
+        Self::Disk(error.into())
+    }
+}

@@ -1,0 +1,172 @@
+//! Checkouts that runs have finished with. The next run gets one of them, so that git writes only what differs.
+//!
+//! A checkout moves between here and a run's folder by `rename`. Its record stays in memory, so the pool starts empty.
+
+use std::{
+    collections::{HashMap, VecDeque},
+    fs,
+    path::{Path, PathBuf},
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    time::{Duration, Instant},
+};
+
+use super::{Checkout, Layout, Part, checkout::Record, file_index::remove};
+use crate::{
+    domain::gap::Cause,
+    fault::{Fault, blocking},
+    sandbox::Fence,
+};
+
+const UNUSED: Duration = Duration::from_secs(24 * 3600);
+/// Past this much memory for records, which is about 700,000 files, only the newest checkout stays.
+const MOST_BYTES: usize = 64 << 20;
+
+pub struct Pool {
+    dir: PathBuf,
+    capacity: usize,
+    /// The one that came back last is at the back.
+    idle: Mutex<VecDeque<Idle>>,
+    /// The checkouts that runs are working in, by their paths.
+    lent: Mutex<HashMap<PathBuf, Arc<Record>>>,
+}
+
+struct Idle {
+    /// It holds the checkout as `repo`.
+    folder: PathBuf,
+    record: Arc<Record>,
+    since: Instant,
+}
+
+/// Whether a run may get a checkout in which another run has worked.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Reuse {
+    Allowed,
+    Never,
+}
+
+impl Pool {
+    /// Removes what an earlier start of the server has left in `dir`. It blocks.
+    pub fn new(dir: PathBuf, capacity: usize) -> Self {
+        discard(&dir);
+        Self { dir, capacity, idle: Mutex::default(), lent: Mutex::default() }
+    }
+
+    /// Writes the whole of `layout` at `dir`, and lets the fence's children read the mirrors that it borrows from.
+    pub async fn check_out(&self, layout: &Layout, dir: &Path, fence: &Fence, reuse: Reuse) -> Result<Checkout, Fault> {
+        for part in &layout.parts {
+            fence.show(part.mirror.repository.dir.join("objects"));
+            fence.show(part.mirror.lfs.dir.clone());
+        }
+        let earlier =
+            if reuse == Reuse::Allowed { layout.parts.first().and_then(|top| self.take(top, dir)) } else { None };
+        let is_reused = earlier.is_some();
+        let checkout = match Checkout::write(layout, dir, fence, earlier).await {
+            Err(fault) if is_reused => {
+                tracing::warn!(%fault, "cannot reuse a checkout, and writing a new one");
+                Checkout::write(layout, dir, fence, None).await?
+            }
+            written => written?,
+        };
+        // The record does not say which files a half-written submodule has left, so they could reach another run.
+        if !checkout.gaps.iter().any(|gap| matches!(gap.cause, Cause::Unwritable { .. })) {
+            lock(&self.lent).insert(dir.to_owned(), checkout.record.clone());
+        }
+        Ok(checkout)
+    }
+
+    fn take(&self, top: &Part, dir: &Path) -> Option<Arc<Record>> {
+        let Idle { folder, record, .. } = {
+            let mut idle = lock(&self.idle);
+            let newest = idle.iter().rposition(|idle| idle.record.can_become(top))?;
+            idle.remove(newest)?
+        };
+        let moved = fs::rename(folder.join("repo"), dir);
+        tokio::task::spawn_blocking(move || discard(&folder));
+        moved.ok().map(|()| record)
+    }
+
+    /// Takes back the checkouts in a run's `folder`, less all that the run has written. Those that it leaves there are
+    /// for the caller to remove. `is_safe` tells whether all of the run's processes have ended. It blocks.
+    pub fn take_back(&self, folder: &Path, is_safe: impl FnOnce() -> bool) {
+        let lent: Vec<_> = lock(&self.lent).extract_if(|dir, _| dir.starts_with(folder)).collect();
+        if lent.is_empty() || !is_safe() {
+            return;
+        }
+        for (dir, record) in lent {
+            if let Err(error) = self.keep(&dir, record) {
+                tracing::debug!(%error, "a checkout is not kept for reuse");
+            }
+        }
+        self.shrink(|idle| {
+            idle.len() > self.capacity
+                || (idle.len() > 1 && idle.iter().map(|idle| idle.record.size()).sum::<usize>() > MOST_BYTES)
+        });
+    }
+
+    fn keep(&self, dir: &Path, record: Arc<Record>) -> std::io::Result<()> {
+        // Cleaned first, so that no plan or secret is ever in the pool.
+        record.files.remove_changes(dir)?;
+        fs::create_dir_all(&self.dir)?;
+        let folder = tempfile::tempdir_in(&self.dir)?;
+        fs::rename(dir, folder.path().join("repo"))?;
+        lock(&self.idle).push_back(Idle { folder: folder.keep(), record, since: Instant::now() });
+        Ok(())
+    }
+
+    pub async fn remove_unused(self: Arc<Self>, now: Instant) -> Result<(), Fault> {
+        blocking(move || {
+            self.shrink(|idle| idle.front().is_some_and(|oldest| now.duration_since(oldest.since) > UNUSED));
+            Ok(())
+        })
+        .await
+    }
+
+    /// Removes the oldest checkouts for as long as `is_too_much` holds. It blocks.
+    fn shrink(&self, is_too_much: impl Fn(&VecDeque<Idle>) -> bool) {
+        let next = || {
+            let mut idle = lock(&self.idle);
+            if is_too_much(&idle) { idle.pop_front() } else { None }
+        };
+        std::iter::from_fn(next).for_each(|oldest| discard(&oldest.folder));
+    }
+}
+
+fn discard(dir: &Path) {
+    if let Err(error) = remove(dir) {
+        tracing::warn!(dir = %dir.display(), %error, "cannot remove an unused checkout");
+    }
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::git::file_index::FileIndex;
+
+    /// Lends a checkout with one file, and takes it back.
+    fn run_once(pool: &Pool, work: &Path, is_safe: bool) {
+        let dir = work.join("repo");
+        fs::create_dir_all(dir.join(".git")).and_then(|()| fs::write(dir.join("main.tf"), "")).unwrap();
+        let record = Record { files: FileIndex::record(&dir).unwrap(), ..Record::default() };
+        lock(&pool.lent).insert(dir, record.into());
+        pool.take_back(work, || is_safe);
+    }
+
+    #[tokio::test]
+    async fn the_pool_is_bounded_and_expires() {
+        let data = tempfile::tempdir().unwrap();
+        let (pool, work) = (Arc::new(Pool::new(data.path().join("pool"), 2)), data.path().join("work"));
+        let kept = || fs::read_dir(data.path().join("pool")).map_or(0, Iterator::count);
+        for (is_safe, expected) in [(false, 0), (true, 1), (true, 2), (true, 2)] {
+            run_once(&pool, &work, is_safe);
+            assert_eq!(kept(), expected);
+        }
+        pool.clone().remove_unused(Instant::now()).await.unwrap();
+        assert_eq!(kept(), 2);
+        pool.clone().remove_unused(Instant::now() + 2 * UNUSED).await.unwrap();
+        assert_eq!(kept(), 0);
+    }
+}

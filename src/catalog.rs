@@ -1,7 +1,7 @@
 //! The trees that were read last, and their indexes. A pull request's trees are nearly those of the one before.
 
 use std::{
-    collections::VecDeque,
+    collections::{HashMap, HashSet, VecDeque},
     path::PathBuf,
     sync::{Arc, Mutex, MutexGuard, PoisonError},
 };
@@ -11,12 +11,15 @@ use tokio::sync::Semaphore;
 use crate::{
     domain::{
         manifest::Manifest,
+        names::Sha,
+        path::RepoPath,
         plan::Digest,
+        state::Variables,
         tree::{BlobId, Tree, TreeId},
     },
     fault::{Fault, blocking},
     git::Repository,
-    roots::{Index, Parsed, Reader, SIZE_LIMIT, Surroundings},
+    roots::{Cache, Index, SIZE_LIMIT},
 };
 
 /// Past either, the oldest trees go. Two always stay: a base, and a head merged into it.
@@ -24,8 +27,12 @@ const MOST_FILES: usize = 50_000;
 const MOST_TREES: usize = 32;
 
 pub struct Catalog {
-    surroundings: Arc<Surroundings>,
-    parsed: Arc<Parsed>,
+    /// The server's, which every run gets.
+    variables: Arc<Variables>,
+    /// By the repository's folder.
+    caches: Mutex<HashMap<PathBuf, Arc<Cache>>>,
+    /// The paths that a repository's history is known to have had.
+    former_paths: Mutex<HashSet<(PathBuf, RepoPath)>>,
     /// The one that was used last is at the back.
     entries: Mutex<VecDeque<Entry>>,
     /// So that a burst of events does not hold an index each.
@@ -44,10 +51,11 @@ struct Entry {
 }
 
 impl Catalog {
-    pub fn new(surroundings: Surroundings) -> Self {
+    pub fn new(variables: Variables) -> Self {
         Self {
-            surroundings: surroundings.into(),
-            parsed: Arc::default(),
+            variables: variables.into(),
+            caches: Mutex::default(),
+            former_paths: Mutex::default(),
             entries: Mutex::default(),
             builders: Semaphore::new(2),
         }
@@ -100,21 +108,31 @@ impl Catalog {
             return Ok(index);
         }
         let tree = self.tree(repository, id).await?;
-        let (mut blobs, files, parsed, surroundings) =
-            (repository.blobs()?, tree, self.parsed.clone(), self.surroundings.clone());
+        let cache = lock(&self.caches).entry(repository.dir.clone()).or_default().clone();
+        let (mut blobs, variables) = (repository.blobs()?, self.variables.clone());
         let built = blocking(move || {
             let mut read = |blob: &BlobId| blobs.read(blob, SIZE_LIMIT);
-            Index::build(files, manifest, surroundings, &mut Reader::new(&mut read, &parsed)).map(Arc::new)
+            Index::build(tree, manifest, variables, &cache, &mut read).map(Arc::new)
         });
         let index = built.await?;
         self.amend(repository, id, |entry| entry.index = Some((key, index.clone())));
         Ok(index)
     }
 
-    /// A mirror may lose them in time, and could then not compare a new tree with one.
+    /// Whether `commit`, or any commit before it, has had a file at or below `path`.
+    pub async fn has_ever_had(&self, repository: &Repository, commit: &Sha, path: &RepoPath) -> Result<bool, Fault> {
+        let key = (repository.dir.clone(), path.clone());
+        let has_had = lock(&self.former_paths).contains(&key);
+        let has_had = has_had || repository.has_ever_had(commit, path).await?;
+        lock(&self.former_paths).extend(has_had.then_some(key));
+        Ok(has_had)
+    }
+
+    /// A mirror may lose them in time, and could then not compare a new tree with one. This also drops the cache of each
+    /// repository that has not been read lately.
     pub fn forget_trees(&self) {
-        self.entries().clear();
-        self.parsed.forget_values();
+        let recent = std::mem::take(&mut *self.entries());
+        lock(&self.caches).retain(|repository, _| recent.iter().any(|entry| entry.repository == *repository));
     }
 
     fn find(&self, repository: &Repository, id: &TreeId) -> Option<Entry> {
@@ -135,10 +153,13 @@ impl Catalog {
         while entries.len() > MOST_TREES || (entries.len() > 2 && files(&entries) > MOST_FILES) {
             entries.pop_front();
         }
-        self.parsed.forget_if_more_than(2 * files(&entries).max(MOST_FILES));
     }
 
     fn entries(&self) -> MutexGuard<'_, VecDeque<Entry>> {
-        self.entries.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.entries)
     }
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

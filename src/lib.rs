@@ -16,6 +16,7 @@ mod forge;
 mod format_1;
 mod git;
 mod handlers;
+mod hcl;
 mod http;
 mod issuer;
 mod metrics;

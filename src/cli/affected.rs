@@ -1,8 +1,8 @@
 //! `plangate affected`.
 
-use std::sync::Arc;
+use std::{collections::BTreeSet, io::Write, sync::Arc};
 
-use anyhow::Context;
+use anyhow::{Context, ensure};
 use clap::Args;
 use serde::Serialize;
 
@@ -13,16 +13,20 @@ use crate::{
     config::Judge,
     domain::{
         environment::EnvName,
+        inputs::OpenReason,
         names::Sha,
         path::RepoPath,
         plan::Digest,
         root::{RootId, Source},
         rules::environment_of,
+        unclaimed::Kind,
     },
     git::{Git, Repository},
-    roots::{Index, SIZE_LIMIT, Surroundings},
+    roots::{Diff, Index, SIZE_LIMIT},
     sandbox::Fence,
 };
+
+const MANIFEST_FILE: &str = "atlantis.yaml";
 
 #[derive(Args)]
 pub struct Flags {
@@ -42,18 +46,88 @@ struct Affected {
     because: Vec<RepoPath>,
 }
 
+/// The roots go to standard output, for scripts. All that explains them goes to standard error.
 pub async fn list(flags: &Flags) -> anyhow::Result<()> {
-    let affected = find(&flags.base).await?;
-    let text = match flags.json {
-        true => serde_json::to_string_pretty(&affected)? + "\n",
-        false => affected.iter().map(|found| format!("{}\n", found.root)).collect(),
+    let (before, after) = indexes(&flags.base).await?;
+    let diff = Diff::between(&before, &after, MANIFEST_FILE.parse()?);
+    let destroyed = diff.destroyed();
+    let mut roots = diff.affected();
+    roots.extend(destroyed.clone());
+    let describe = |(root, because): (RootId, _)| {
+        let index = if destroyed.contains_key(&root) { &before } else { &after };
+        let environment = environment_of(&index.governor(&root), &[]).map(|found| found.name.clone());
+        Affected { root, environment, because }
     };
-    Ok(super::print(&text).map(drop)?)
+    let affected: Vec<_> = roots.into_iter().map(describe).collect();
+
+    if flags.json {
+        _ = super::print(&(serde_json::to_string_pretty(&affected)? + "\n"))?;
+    } else {
+        for Affected { root, because, .. } in &affected {
+            if super::print(&format!("{root}\n"))?.is_break() {
+                return Ok(());
+            }
+            explain(destroyed.contains_key(root).then(|| "  is deleted, so its plan destroys".to_owned()));
+            explain(after.values_awaiting_a_workspace(root).map(|file| format!("  if the workspace of {file} exists")));
+            explain(because.iter().map(|file| format!("  because of {file}")));
+        }
+    }
+    explain(
+        after.roots().filter_map(|root| Some(format!("open root {root}: {}", why_open(&after.open_reason(root)?)))),
+    );
+    let planned: BTreeSet<_> = affected.into_iter().map(|affected| affected.root).collect();
+    explain(
+        diff.unclaimed_files(&after, &planned)
+            .into_iter()
+            .map(|(file, kind)| format!("unclaimed file {file}: {}", what_it_is(&kind))),
+    );
+    explain(after.missing_projects().map(|project| format!("missing project {project}: there is no such directory")));
+
+    let added: Vec<_> = after
+        .missing_projects()
+        .filter(|project| diff.adds_project(project))
+        .map(|project| project.dir.as_str())
+        .collect();
+    ensure!(
+        added.is_empty(),
+        "{MANIFEST_FILE} lists {}, which does not exist: correct the project's dir",
+        added.join(", ")
+    );
+    Ok(())
 }
 
-async fn find(base: &str) -> anyhow::Result<Vec<Affected>> {
+fn explain(lines: impl IntoIterator<Item = String>) {
+    // A reader that has gone away, such as `head`, is no failure.
+    lines.into_iter().for_each(|line| _ = writeln!(std::io::stderr(), "{line}"));
+}
+
+fn why_open(reason: &OpenReason) -> String {
+    match reason {
+        OpenReason::UnknownPath(place) => format!("a path in {place} does not work out"),
+        OpenReason::UnknownSource(place) => {
+            format!("a source in {place} does not work out, or is a unit from elsewhere")
+        }
+        OpenReason::UnreadableFile(file) => {
+            format!("{file} does not parse, or is larger than {} MiB", SIZE_LIMIT >> 20)
+        }
+        OpenReason::CodeElsewhere(dir) => format!("the code of {dir} lies in a submodule, or outside the repository"),
+        OpenReason::RunsAProgram(program) => format!("it runs a program while it plans, in {program}"),
+        OpenReason::TooComplex => "its code takes too many steps to work out".to_owned(),
+    }
+}
+
+fn what_it_is(kind: &Kind) -> String {
+    match kind {
+        Kind::Setting => "no root is known to read it".to_owned(),
+        Kind::Module(dir) => format!("no root is known to call {dir}"),
+        Kind::Other | Kind::Harmless => "an open root may read it".to_owned(),
+    }
+}
+
+/// Those of the commit where HEAD left `base`, and of HEAD.
+async fn indexes(base: &str) -> anyhow::Result<(Arc<Index>, Arc<Index>)> {
     let env = ChildEnv::new(std::env::vars_os(), &[]);
-    let catalog = Catalog::new(Surroundings::new(env.variables()));
+    let catalog = Catalog::new(env.variables());
     let repository = Repository::at(Git::find(env, Fence::default()).await?, ".".into());
     let head = repository.commit("HEAD").await?.context("this checkout has no commit yet")?;
     let base = repository
@@ -63,15 +137,7 @@ async fn find(base: &str) -> anyhow::Result<Vec<Affected>> {
     let fork_point = repository.merge_base(&base, &head).await.context("if this clone is shallow, deepen it")?;
     let (before, _) = index(&catalog, &repository, fork_point).await?;
     let (after, is_sound) = index(&catalog, &repository, head).await?;
-    is_sound?;
-    let mut roots = after.affected_since(&before);
-    roots.extend(after.destroyed_since(&before));
-    let describe = |(root, because)| Affected {
-        environment: environment_of(&root, &[]).map(|found| found.name.clone()),
-        root,
-        because,
-    };
-    Ok(roots.into_iter().map(describe).collect())
+    is_sound.map(|()| (before, after))
 }
 
 /// With whether its `atlantis.yaml` is sound.
@@ -81,7 +147,7 @@ async fn index(
     commit: Sha,
 ) -> anyhow::Result<(Arc<Index>, anyhow::Result<()>)> {
     let commit = repository.realize(&Source::Commit(commit)).await?.ok().context("cannot read the commit")?;
-    let (tree, path) = (catalog.tree(repository, &commit.tree).await?, "atlantis.yaml".parse::<RepoPath>()?);
+    let (tree, path) = (catalog.tree(repository, &commit.tree).await?, MANIFEST_FILE.parse::<RepoPath>()?);
     let file = repository.file(&commit.id, &tree, &path, SIZE_LIMIT).await??;
     let key = Digest::of(&file);
     let (manifest, sound) =

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, num::NonZeroUsize, sync::Arc};
 
-use globset::{GlobBuilder, GlobSet};
+use globset::{Glob, GlobBuilder, GlobSet};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -32,6 +32,8 @@ pub struct EnvironmentEntry {
     dirs: Vec<Spanned<String>>,
     #[serde(default)]
     workspaces: Vec<Workspace>,
+    #[serde(default)]
+    projects: Vec<Spanned<String>>,
     protected: Option<bool>,
     approvals: Option<Spanned<usize>>,
     #[serde(default)]
@@ -97,7 +99,11 @@ impl EnvironmentEntry {
         let protected = self.protected.unwrap_or(self.name.value.is_prod());
         Ok(Environment {
             name: self.name.value.clone(),
-            members: Members { dirs: globs(&self.dirs)?, workspaces: self.workspaces.clone() },
+            members: Members {
+                dirs: globs(&self.dirs, dir_glob)?,
+                workspaces: self.workspaces.clone(),
+                projects: globs(&self.projects, project_glob)?,
+            },
             protected,
             approval: self.approval(protected)?,
             trigger: self.apply,
@@ -177,16 +183,23 @@ impl EnvironmentEntry {
     }
 }
 
-fn globs(patterns: &[Spanned<String>]) -> Result<GlobSet, Mistake> {
-    let glob = |pattern: &String| {
-        let path: RepoPath = pattern.replace('\\', "/").parse().map_err(|error: BadName| error.to_string())?;
-        GlobBuilder::new(path.as_str())
-            .literal_separator(true)
-            .case_insensitive(true)
-            .build()
-            .map_err(|error| error.to_string())
-    };
-    let globs: Vec<_> = patterns.iter().map(|pattern| Mistake::check(pattern, glob)).collect::<Result<_, _>>()?;
+fn dir_glob(pattern: &str) -> Result<Glob, String> {
+    let path: RepoPath = pattern.replace('\\', "/").parse().map_err(|error: BadName| error.to_string())?;
+    GlobBuilder::new(path.as_str())
+        .literal_separator(true)
+        .case_insensitive(true)
+        .build()
+        .map_err(|error| error.to_string())
+}
+
+/// A project's name may hold a slash, which `*` matches too.
+fn project_glob(pattern: &str) -> Result<Glob, String> {
+    GlobBuilder::new(pattern).case_insensitive(true).build().map_err(|error| error.to_string())
+}
+
+fn globs(patterns: &[Spanned<String>], glob: fn(&str) -> Result<Glob, String>) -> Result<GlobSet, Mistake> {
+    let globs: Vec<_> =
+        patterns.iter().map(|pattern| Mistake::check(pattern, |text| glob(text))).collect::<Result<_, _>>()?;
     GlobSet::new(globs)
         .map_err(|error| Mistake { line: patterns.first().map_or(1, |first| first.line), cause: error.to_string() })
 }

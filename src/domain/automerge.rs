@@ -6,6 +6,7 @@ use super::{
     docket::{Docket, Standing},
     policy::Policy,
     pull::{PullRequest, PullState},
+    unclaimed::Resolution,
 };
 
 /// The server's settings. Whether to merge at all is among a repository's preferences.
@@ -60,6 +61,8 @@ impl Docket {
             && !pull.has_label(policy.merging.no_merge_label.as_deref())
             && pull.state == PullState::Open
             && self.describes(pull)
+            && self.awaited_files().is_empty()
+            && !self.cover.resolutions.values().any(|resolution| *resolution == Resolution::Skipped)
             && self.entries.values().all(|entry| entry.is_settled() && entry.standing != Standing::Skipped)
             && self.entries.values().any(|entry| entry.standing == Standing::Applied)
     }

@@ -16,6 +16,7 @@ use super::{
     ids::{PlanId, ReportId, RunId},
     manifest::Preferences,
     names::{CommentId, Login, Number, PullId, Repo, Sha},
+    path::RepoPath,
     plan::{Digest, Plan},
     policy::Policy,
     pull::{PullRequest, PullState},
@@ -23,6 +24,7 @@ use super::{
     report::Novelty,
     root::{Fate, Root, RootId, Source},
     rules::Rules,
+    unclaimed::{Resolution, Unclaimed},
     waivers::Waiver,
 };
 
@@ -54,6 +56,11 @@ pub struct Cover {
     pub previous: Vec<(RootId, Option<Digest>)>,
     /// Set if this is the watch over an environment.
     pub watch: Option<Watch>,
+    /// The files that this head changes and no root reads.
+    #[serde(default)]
+    pub unclaimed: Unclaimed,
+    #[serde(default)]
+    pub resolutions: BTreeMap<RepoPath, Resolution>,
 }
 
 /// How the search for the roots that this head affects went.
@@ -117,6 +124,8 @@ pub enum Standing {
     Skipped,
     /// Its directory is gone, and another root has its state.
     Moved,
+    /// The backend has shown that its workspace is not in use, so it is no root.
+    Unused,
 }
 
 impl Docket {
@@ -242,7 +251,7 @@ impl Entry {
 
     /// Whether nothing is left to apply.
     pub fn is_settled(&self) -> bool {
-        matches!(self.standing, Standing::Applied | Standing::Skipped | Standing::Moved)
+        matches!(self.standing, Standing::Applied | Standing::Skipped | Standing::Moved | Standing::Unused)
             || self.plan().is_some_and(|plan| !plan.has_changes() && !plan.args.is_partial())
     }
 }

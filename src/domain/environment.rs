@@ -14,7 +14,7 @@ use super::{
     guards::Guard,
     names::{BadName, Login, checked_name, is_segment},
     policy::Covers,
-    root::{RootId, Workspace},
+    root::{Governor, RootId, Workspace},
 };
 
 /// The usual names. The first spelling of each is the one that the bot uses.
@@ -51,18 +51,21 @@ fn usual(word: &str) -> Option<&'static str> {
     spellings.map(|spellings| spellings[0])
 }
 
-/// The environments that a root's workspace and path suggest, best guess first.
-pub fn suggested(root: &RootId) -> Vec<EnvName> {
-    let names: Vec<&str> = [root.workspace.as_str()].into_iter().chain(root.dir.segments()).collect();
+/// The environments that a root's name, workspace, path and values files suggest, best guess first.
+pub fn suggested(Governor { id, values_files }: &Governor) -> Vec<EnvName> {
+    let names = id.name.as_deref().into_iter().chain([id.workspace.as_str()]).chain(id.dir.segments());
+    let names: Vec<&str> = names.chain(values_files.iter().flat_map(|file| file.split('/'))).collect();
     let whole = names.iter().filter_map(|name| usual(name));
     let parts = names.iter().flat_map(|name| {
-        let words = name.split(['-', '_', '.', ' ']);
-        // `non-prod` and `pre-prod` are anything but.
-        words.take_while(|word| !["non", "pre"].contains(&word.to_lowercase().as_str())).filter_map(usual)
+        let words = name.split(['-', '_', '.', ' ', '/']);
+        // `non-prod` and `pre-prod` are not prod, and `non-pci-prod` is.
+        let is_cancelled = |before: &str| ["non", "pre"].iter().any(|prefix| prefix.eq_ignore_ascii_case(before));
+        let with_the_word_before = [""].into_iter().chain(words.clone()).zip(words);
+        with_the_word_before.filter(move |(before, _)| !is_cancelled(before)).filter_map(|(_, word)| usual(word))
     });
-    let folder = names[1..].windows(2).find(|pair| PARENTS.iter().any(|parent| parent.eq_ignore_ascii_case(pair[0])));
-    let found = whole.chain(parts).map(str::parse).chain(folder.map(|pair| pair[1].parse()));
-    found.filter_map(Result::ok).collect()
+    let mut below_a_parent =
+        id.dir.segments().skip_while(|name| !PARENTS.iter().any(|parent| parent.eq_ignore_ascii_case(name)));
+    whole.chain(parts).chain(below_a_parent.nth(1)).filter_map(|name| name.parse().ok()).collect()
 }
 
 /// The names that make a workspace protected, or may.
@@ -95,6 +98,7 @@ pub struct Environment {
 pub struct Members {
     pub dirs: GlobSet,
     pub workspaces: Vec<Workspace>,
+    pub projects: GlobSet,
 }
 
 /// What is not set here follows from `apply_requirements` and from being protected.
@@ -168,6 +172,7 @@ impl Members {
         // With the slash, `live/prod/**` takes in `live/prod` itself.
         let in_dirs = self.dirs.is_match(root.dir.as_str()) || self.dirs.is_match(format!("{}/", root.dir));
         in_dirs
+            || root.name.as_ref().is_some_and(|name| self.projects.is_match(name))
             || self.workspaces.iter().any(|workspace| workspace.as_str().eq_ignore_ascii_case(root.workspace.as_str()))
     }
 }

@@ -9,6 +9,7 @@ use super::{
     args::PlanArgs,
     docket::Entry,
     ids::Serial,
+    inputs::InputScope,
     plan::{Digest, EngineVersion, LIFETIME, Plan},
     root::{Fate, Root},
 };
@@ -26,6 +27,8 @@ pub enum Staleness {
     Expired,
     OtherEngine,
     OtherDataDir,
+    /// It was made without a file that its root may read.
+    IncompleteTree,
 }
 
 /// The world when an apply reaches the front of its queue.
@@ -66,7 +69,7 @@ pub fn outlasts_the_push(entry: &Entry, root: &Root, now: Timestamp) -> bool {
         state: root.state.as_ref().and(entry.root.state.clone()),
         ..entry.root.clone()
     };
-    is_plain && root.fate == Fate::Changed && root.confinement.is_some() && *root == as_it_was
+    is_plain && root.fate == Fate::Changed && matches!(root.input_scope, InputScope::Known { .. }) && *root == as_it_was
 }
 
 #[cfg(test)]

@@ -276,7 +276,7 @@ impl<'a> Gate<'a> {
 fn current_plan(entry: &Entry) -> Result<&Plan, Vec<Obstacle>> {
     Err(vec![match &entry.standing {
         Standing::Planned(plan) => return Ok(plan),
-        Standing::Unplanned | Standing::Skipped | Standing::Moved => Obstacle::NotPlanned,
+        Standing::Unplanned | Standing::Skipped | Standing::Moved | Standing::Unused => Obstacle::NotPlanned,
         Standing::Planning(_) => Obstacle::StillPlanning,
         Standing::PlanFailed => Obstacle::PlanFailed,
         Standing::InCycle(roots) => Obstacle::Cycle(roots.clone()),

@@ -104,7 +104,7 @@ mod tests {
             "repos: [{id: /.*/, environments: [{name: dev, guards: [{destroy: ['aws_db_*', aws_vpc.main, \
              module.keep]}]}]}]",
         );
-        let rules = policy.rules_of(&samples::pull_id(1).repo, &samples::root_id("dev"));
+        let rules = policy.rules_of(&samples::pull_id(1).repo, &samples::root_id("dev").into());
         for (address, is_guarded) in [
             ("aws_db_instance.a", true),
             (r#"module.a["x.y"].module.b[0].aws_db_instance.a"#, true),

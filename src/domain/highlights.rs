@@ -20,6 +20,9 @@ pub struct Highlights {
     pub renames: Vec<(String, String)>,
     /// Removed outputs, each with the roots that read it.
     pub missed_outputs: Vec<(String, Vec<RootId>)>,
+    /// The backend's other workspaces, if the plan would fill an empty `default` one.
+    #[serde(default)]
+    pub other_workspaces: Vec<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -47,6 +50,9 @@ pub struct Clues {
     pub causes: BTreeMap<String, Cause>,
     /// What those that are destroyed or replaced were called, if the same plan moves them.
     pub former_addresses: Vec<String>,
+    /// Whether it creates resources in a state that has none.
+    pub fills_an_empty_state: bool,
+    pub other_workspaces: Vec<String>,
 }
 
 impl Highlights {
@@ -78,7 +84,9 @@ impl Highlights {
             (!roots.is_empty()).then(|| (name.clone(), roots))
         };
         let missed_outputs = made.clues.removed_outputs.iter().filter_map(readers).take(MOST).collect();
-        Self { dangers, renames: made.clues.renames.iter().take(MOST).cloned().collect(), missed_outputs }
+        let renames = made.clues.renames.iter().take(MOST).cloned().collect();
+        let other_workspaces = made.clues.other_workspaces.iter().take(MOST).cloned().collect();
+        Self { dangers, renames, missed_outputs, other_workspaces }
     }
 }
 

@@ -9,7 +9,7 @@ use super::{
     names::{Login, PullId},
     policy::Policy,
     queue::{Queue, Run},
-    root::RootId,
+    root::{Governor, RootId},
     rules::Rules,
     state::StateKey,
 };
@@ -20,7 +20,7 @@ pub struct Hold {
     pub pull: PullId,
     pub root: RootId,
     /// The root whose rules say who may release it.
-    pub governor: RootId,
+    pub governor: Governor,
     pub grip: Grip,
     pub by: Option<Login>,
     /// When the apply was asked for.
@@ -54,7 +54,7 @@ impl Hold {
             state,
             pull: run.request.holder.clone()?,
             root: run.root.id.clone(),
-            governor: run.root.governor().clone(),
+            governor: run.root.governor(),
             grip,
             by: run.request.by.clone(),
             since: run.request.at,

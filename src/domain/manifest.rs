@@ -64,7 +64,7 @@ impl Pace {
     }
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Project {
     pub id: RootId,
     pub recipe: Recipe,
@@ -77,7 +77,7 @@ pub struct Project {
 }
 
 /// A glob from the top of the repository. The last one that matches a file, or a folder above it, decides.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Pattern {
     pub glob: globset::Glob,
     pub includes: bool,
@@ -124,7 +124,22 @@ impl Requirements {
     }
 }
 
+impl Project {
+    /// Whether it would be planned in the same way and at the same times. Hooks are no part of a project.
+    pub fn is_like(&self, other: &Self) -> bool {
+        Self { recipe: Recipe { needs_hooks: other.recipe.needs_hooks, ..self.recipe.clone() }, ..self.clone() }
+            == *other
+    }
+}
+
 impl Manifest {
+    /// Whether the file lies under `ignore_paths`.
+    pub fn ignores(&self, file: &RepoPath) -> bool {
+        let ignored = &self.discovery.ignored;
+        ignored.is_match(file.as_str())
+            || file.folders().any(|dir| ignored.is_match(dir) || ignored.is_match(format!("{dir}/")))
+    }
+
     pub fn discovers(&self, root: &RootId) -> bool {
         self.admits_unlisted(&root.dir) && (self.discovery.mode == DiscoveryMode::Enabled || self.projects.is_empty())
     }

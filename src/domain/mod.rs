@@ -41,15 +41,16 @@ pub mod waivers;
 pub mod workflow;
 
 // Roots and their plans
-pub mod confinement;
 pub mod drift;
 pub mod freshness;
 pub mod gap;
 pub mod highlights;
+pub mod inputs;
 pub mod outline;
 pub mod plan;
 pub mod root;
 pub mod state;
+pub mod unclaimed;
 
 // What is stored, and the decisions that change it
 pub mod board;

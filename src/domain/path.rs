@@ -59,6 +59,11 @@ impl RepoPath {
         self.0.rmatch_indices('/').map(|(end, _)| &self.0[..end]).chain((!self.is_top()).then_some("."))
     }
 
+    /// Whether this is `dir`, or lies below it.
+    pub fn is_within(&self, dir: &Self) -> bool {
+        dir.is_top() || self.0.strip_prefix(dir.as_str()).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
+    }
+
     /// The relative path that leads here from `dir`.
     pub fn seen_from(&self, dir: &Self) -> String {
         let shared = self.segments().zip(dir.segments()).take_while(|(one, other)| one == other).count();

@@ -254,10 +254,14 @@ impl Queue {
         })
     }
 
-    /// The rules of the pauses and holds that a command on this pull request could lift.
+    /// The rules of the pauses, holds and unclaimed files that a command on this pull request could lift.
     pub fn rules_guarding(&self, docket: &Docket, policy: &Policy) -> Vec<Rules> {
         let holds = self.holds.values().filter(|hold| hold.pull == docket.pull).map(|hold| hold.rules(policy));
-        holds.chain(self.pauses_of(docket, policy).map(|pause| policy.rules(&pause.pull.repo, &pause.root))).collect()
+        let files = docket.awaited_files().into_iter().map(|file| policy.rules_of_file(&docket.pull.repo, &file));
+        holds
+            .chain(files)
+            .chain(self.pauses_of(docket, policy).map(|pause| policy.rules(&pause.pull.repo, &pause.root)))
+            .collect()
     }
 
     /// The pull requests for which a lost webhook would keep someone waiting.

@@ -18,9 +18,10 @@ use super::{
     path::RepoPath,
     permission::Permission,
     plan::{Difference, EngineVersion, Plan},
-    root::{Fate, RootId},
+    root::{Fate, Governor, Presence, RootId},
     rules::Group,
     schedule::Wait,
+    unclaimed::Unclaimed,
 };
 
 #[derive(Clone, Debug, PartialEq)]
@@ -43,6 +44,8 @@ pub enum Heading {
         dropped: Vec<RootId>,
         /// Which comment of how many, if the round takes several.
         part: Option<(usize, usize)>,
+        #[serde(default)]
+        unclaimed: Box<Unclaimed>,
     },
     Applies {
         head: Sha,
@@ -75,6 +78,8 @@ pub enum Reply {
     Unplannable(Unplannable),
     HookFailed,
     NothingAffected,
+    /// No plan is left to show these with.
+    Unclaimed(Box<Unclaimed>),
     NothingDrifted,
     NoSuchRoot {
         asked: String,
@@ -118,6 +123,11 @@ pub enum Reply {
     },
     Skipped {
         roots: Vec<RootId>,
+        #[serde(default)]
+        files: Vec<RepoPath>,
+        /// The unclaimed files that `apply` still waits for.
+        #[serde(default)]
+        awaited: Vec<RepoPath>,
     },
     Resumed {
         groups: Vec<Group>,
@@ -193,6 +203,8 @@ pub enum Line {
     },
     Unplannable(Obstacle),
     Moved,
+    /// The backend has shown that the workspace is not in use.
+    Unused(Presence),
     Refused(Vec<Obstacle>),
     NotStarted(Setback),
     /// The reviewed plan was stale, and its successor needs a look.
@@ -237,6 +249,8 @@ pub struct Shown {
     pub fate: Fate,
     /// The protected root whose state, and so whose rules, this one has.
     pub twin: Option<RootId>,
+    /// The names that decided its environment. Format 1 has only the twin or the root itself.
+    pub governor: Option<Governor>,
     pub held_by: Option<Neighbour>,
     pub alarms: Vec<Alarm>,
 }
@@ -295,7 +309,9 @@ pub enum Setback {
 impl Heading {
     pub fn numbered(&self, number: usize, of: usize) -> Self {
         match self.clone() {
-            Self::Plans { head, dropped, .. } if of > 1 => Self::Plans { head, dropped, part: Some((number, of)) },
+            Self::Plans { head, dropped, unclaimed, .. } if of > 1 => {
+                Self::Plans { head, dropped, unclaimed, part: Some((number, of)) }
+            }
             other => other,
         }
     }

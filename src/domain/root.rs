@@ -5,13 +5,13 @@ use std::{collections::BTreeSet, fmt};
 use serde::{Deserialize, Serialize};
 
 use super::{
-    confinement::Confinement,
+    inputs::{InputScope, PartialCheckout},
     manifest::Requirements,
     names::{Repo, Sha, checked_name},
     path::RepoPath,
     plan::Digest,
     state::{StateHome, StateKey},
-    workflow::Recipe,
+    workflow::{Recipe, Workflow},
 };
 
 checked_name!(Workspace, "a workspace name", |text| {
@@ -63,6 +63,28 @@ impl fmt::Display for RootId {
     }
 }
 
+/// The names that decide which environment a root is in.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Governor {
+    #[serde(flatten)]
+    pub id: RootId,
+    /// The paths that its workflow gives as `-var-file`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub values_files: Vec<String>,
+}
+
+impl Governor {
+    pub fn of(id: &RootId, workflow: &Workflow) -> Self {
+        Self { id: id.clone(), values_files: workflow.values_files() }
+    }
+}
+
+impl From<RootId> for Governor {
+    fn from(id: RootId) -> Self {
+        Self { id, values_files: Vec::new() }
+    }
+}
+
 /// Code to plan, named so that any machine can rebuild it from the forge.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -78,11 +100,15 @@ pub struct Root {
     pub source: Source,
     /// Of every file that the root reads. Content decides whether a plan is stale, not commits.
     pub inputs: Digest,
+    #[serde(default)]
+    pub input_scope: InputScope,
+    #[serde(default)]
+    pub presence: Presence,
     pub fate: Fate,
     /// From the code at first, if that tells, and from the engine once it has planned.
     pub state: Option<StateHome>,
     /// The protected root of the default branch whose state this one points at.
-    pub twin: Option<RootId>,
+    pub twin: Option<Governor>,
     /// The states whose outputs it reads.
     pub reads: Vec<StateKey>,
     /// The roots that read its outputs through `terraform_remote_state`, and which outputs.
@@ -96,7 +122,37 @@ pub struct Root {
     pub recipe: Recipe,
     /// What its project asks for in place of the server's.
     pub requirements: Requirements,
-    pub confinement: Option<Confinement>,
+    /// Digest of its backend's settings, if `init` depends on nothing but those, local modules and the lock file.
+    pub plain_backend: Option<Digest>,
+    /// Set only in a record of format 1, which did not always plan in the whole tree.
+    #[serde(rename = "confinement")]
+    pub partial_checkout: Option<PartialCheckout>,
+}
+
+/// What a root's being there depends on, beside its directory.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Presence {
+    #[default]
+    Always,
+    /// A values file and a backend file make it.
+    WhileFilesExist(Vec<RepoPath>),
+    /// A values file makes it, if the backend has a workspace of that name.
+    IfWorkspaceExists {
+        values: RepoPath,
+        /// True if the pull request changes that file and no other root reads it.
+        is_changed: bool,
+    },
+    /// It is a `default` workspace without the values that it needs. It is no root if it is empty while the backend has
+    /// one of these workspaces, which have values files.
+    UnlessEmptyBeside(Vec<Workspace>),
+}
+
+impl Presence {
+    /// Whether only the engine can tell if it is a root.
+    pub fn depends_on_the_backend(&self) -> bool {
+        matches!(self, Self::IfWorkspaceExists { .. } | Self::UnlessEmptyBeside(_))
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -113,8 +169,20 @@ pub enum Fate {
 
 impl Root {
     /// The root whose environment this one is in.
-    pub fn governor(&self) -> &RootId {
-        self.twin.as_ref().unwrap_or(&self.id)
+    pub fn governor(&self) -> Governor {
+        self.twin.clone().unwrap_or_else(|| Governor::of(&self.id, &self.recipe.workflow))
+    }
+
+    /// The root once the engine has planned it in the whole tree, and found its state.
+    pub fn planned_at(&self, state: StateHome) -> Self {
+        let input_scope =
+            if self.input_scope == InputScope::Unrecorded { InputScope::Open } else { self.input_scope.clone() };
+        Self { state: Some(state), input_scope, partial_checkout: None, ..self.clone() }
+    }
+
+    /// `path` is a file, or a submodule with all that is in it.
+    pub fn may_read(&self, path: &RepoPath) -> bool {
+        self.input_scope.may_include(path)
     }
 
     /// The states whose outputs its plans depend on.

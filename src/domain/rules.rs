@@ -13,8 +13,9 @@ use super::{
     guards::{Guard, Sanction},
     manifest::Requirements,
     names::Repo,
+    path::RepoPath,
     policy::{Covers, Override, Policy, Requirement},
-    root::{Fate, Root, RootId},
+    root::{Fate, Governor, Root, RootId},
     status::Stage,
 };
 
@@ -50,9 +51,9 @@ impl fmt::Display for Group {
 }
 
 /// The `listed` environment that takes in the root, or else the one that its names suggest. A protected one wins.
-pub fn environment_of(root: &RootId, listed: &[Arc<Environment>]) -> Option<Arc<Environment>> {
+pub fn environment_of(root: &Governor, listed: &[Arc<Environment>]) -> Option<Arc<Environment>> {
     let mut candidates: Vec<_> =
-        listed.iter().filter(|environment| environment.members.include(root)).cloned().collect();
+        listed.iter().filter(|environment| environment.members.include(&root.id)).cloned().collect();
     if candidates.is_empty() {
         let named = |name: EnvName| {
             listed
@@ -68,14 +69,19 @@ pub fn environment_of(root: &RootId, listed: &[Arc<Environment>]) -> Option<Arc<
 
 impl Policy {
     pub fn rules(&self, repo: &Repo, root: &Root) -> Rules {
-        self.resolve(repo, root.governor(), &root.requirements)
+        self.resolve(repo, &root.governor(), &root.requirements)
     }
 
-    pub fn rules_of(&self, repo: &Repo, governor: &RootId) -> Rules {
+    pub fn rules_of(&self, repo: &Repo, governor: &Governor) -> Rules {
         self.resolve(repo, governor, &Requirements::default())
     }
 
-    fn resolve(&self, repo: &Repo, governor: &RootId, own: &Requirements) -> Rules {
+    /// An unclaimed file has the rules that a root at its path would have.
+    pub fn rules_of_file(&self, repo: &Repo, file: &RepoPath) -> Rules {
+        self.rules_of(repo, &RootId::at(file.clone()).into())
+    }
+
+    fn resolve(&self, repo: &Repo, governor: &Governor, own: &Requirements) -> Rules {
         let server = self.of(repo);
         let environment = environment_of(governor, server.environments());
         let (protected, approval) = (
@@ -99,7 +105,7 @@ impl Policy {
                 Some(name) => Group::Named(name.clone()),
                 None => Group::Environment(repo.in_lower_case(), found.name.key().to_owned()),
             },
-            None => Group::Root(repo.in_lower_case(), governor.clone()),
+            None => Group::Root(repo.in_lower_case(), governor.id.clone()),
         };
         Rules {
             group,
@@ -206,12 +212,13 @@ mod tests {
     use super::*;
     use crate::domain::samples;
 
+    /// `"NAME: DIR < VALUES @WORKSPACE"`, of which only the directory is needed.
     fn rules(policy: &Policy, root: &str) -> Rules {
         let (dir, workspace) = root.split_once(" @").unwrap_or((root, "default"));
-        policy.rules_of(
-            &samples::pull_id(1).repo,
-            &RootId { workspace: workspace.parse().unwrap(), ..samples::root_id(dir) },
-        )
+        let (dir, values) = dir.split_once(" < ").map_or((dir, None), |(dir, values)| (dir, Some(values.to_owned())));
+        let (name, dir) = dir.split_once(": ").map_or((None, dir), |(name, dir)| (Some(name.to_owned()), dir));
+        let id = RootId { workspace: workspace.parse().unwrap(), name, ..samples::root_id(dir) };
+        policy.rules_of(&samples::pull_id(1).repo, &Governor { id, values_files: values.into_iter().collect() })
     }
 
     fn summary(rules: &Rules) -> String {
@@ -231,6 +238,11 @@ mod tests {
             ("live/prod/dev-tools", "prod protected, 1"),
             ("dev-tools/stage", "stage, 0"),
             ("live/non-prod/app", "non-prod, 0"),
+            ("live/non-pci-prod/app", "prod protected, 1"),
+            ("pre-prod: site", "none, 0"),
+            ("prod: site", "prod protected, 1"),
+            ("web_Staging: site", "stage, 0"),
+            ("eu: site < ../envs/prod.tfvars", "prod protected, 1"),
             ("envs/QA/app", "qa, 0"),
             ("product/app", "none, 0"),
         ] {
@@ -247,6 +259,7 @@ repos:
   environments:
   - {name: wide, dirs: ['team/**'], approvals: 0}
   - {name: vault, dirs: ['team/vault/**'], workspaces: [secure], protected: true, approvals: 2}
+  - {name: payments, projects: ['pay-*'], approvals: 4}
   - {name: production, dirs: ['eu/*'], approvals: 3}
 ",
         );
@@ -254,6 +267,7 @@ repos:
             ("team/prod", "wide, 0"),
             ("team/vault", "vault protected, 2"),
             ("team/app @secure", "vault protected, 2"),
+            ("Pay-EU: site", "payments, 4"),
             ("eu/app", "production protected, 3"),
             ("eu/app/nested", "none, 1"),
             ("us/prd/app", "production protected, 3"),

@@ -6,11 +6,12 @@ use proptest::test_runner::{Config, RngSeed};
 use super::{
     args::PlanArgs,
     ids::PlanId,
+    inputs::InputScope,
     names::{Login, Number, PullId, Sha},
     plan::{Action, Digest, Distribution, EngineVersion, Plan},
     policy::Policy,
     pull::{Origin, PullRequest, PullState},
-    root::{Fate, Root, RootId, Source},
+    root::{Fate, Presence, Root, RootId, Source},
     state::{StateHome, StateKey},
 };
 
@@ -49,7 +50,10 @@ pub fn root(dir: &str) -> Root {
         fed_by: Vec::new(),
         recipe: Default::default(),
         requirements: Default::default(),
-        confinement: None,
+        input_scope: InputScope::Open,
+        presence: Presence::Always,
+        plain_backend: None,
+        partial_checkout: None,
     }
 }
 

@@ -67,6 +67,12 @@ impl Backend {
         Lookup { backend: self, variables: &Variables::new(), workspace }.local_file().filter(|_| self.kind == "local")
     }
 
+    /// The folder in which a `local` backend keeps the workspaces beside `default`.
+    pub fn local_workspaces(&self) -> Option<String> {
+        let lookup = Lookup { backend: self, variables: &Variables::new(), workspace: &Workspace::default() };
+        lookup.workspace_dir().filter(|_| self.kind == "local")
+    }
+
     /// `None` while a setting that decides it is missing or computed.
     pub fn home(&self, workspace: &Workspace, variables: &Variables) -> Option<StateHome> {
         let lookup = Lookup { backend: self, variables, workspace };
@@ -121,7 +127,11 @@ impl Lookup<'_> {
         if self.workspace.is_default() {
             return self.or("path", &[], "terraform.tfstate");
         }
-        Some(format!("{}/{}/terraform.tfstate", self.or("workspace_dir", &[], "terraform.tfstate.d")?, self.workspace))
+        Some(format!("{}/{}/terraform.tfstate", self.workspace_dir()?, self.workspace))
+    }
+
+    fn workspace_dir(&self) -> Option<String> {
+        self.or("workspace_dir", &[], "terraform.tfstate.d")
     }
 
     /// The endpoint is left out: one bucket has many addresses, and taking two states for one only makes them queue.

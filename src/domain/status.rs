@@ -71,6 +71,8 @@ pub enum Status {
     /// What one root's plan would change.
     Changes(Option<Tally>),
     Unapplied,
+    /// All else is done, and this many changed files still wait for a root to be named or for `/skip`.
+    Unclaimed(usize),
     Applying,
     AppliesFailed(usize),
     Interrupted,
@@ -120,6 +122,7 @@ impl Status {
             | Self::Waiting(_)
             | Self::Unplanned(_)
             | Self::Unapplied
+            | Self::Unclaimed(_)
             | Self::Applying
             | Self::Checking => Signal::Pending,
         }
@@ -128,7 +131,7 @@ impl Status {
 
 /// `None` while the head's roots are unknown: a draft gets no status.
 pub fn status(stage: Stage, docket: &Docket, queue: &Queue, policy: &Policy) -> Option<Status> {
-    match (docket.cover.search, stage) {
+    let status = match (docket.cover.search, stage) {
         (Search::NotYet, _) => None,
         (Search::Failed, Stage::Plan) => Some(Status::Unplannable),
         (Search::Failed, Stage::Apply) => Some(Status::Unapplied),
@@ -139,6 +142,12 @@ pub fn status(stage: Stage, docket: &Docket, queue: &Queue, policy: &Policy) -> 
             let (entries, runs) = (docket.entries.values().collect(), queue.runs_of(&docket.pull).collect());
             Some(Part { docket, policy, entries, runs }.status(stage))
         }
+    };
+    let would_let_it_merge =
+        stage == Stage::Apply && status.as_ref().is_none_or(|status| status.signal() == Signal::Success);
+    match docket.awaited_files().len() {
+        files @ 1.. if would_let_it_merge => Some(Status::Unclaimed(files)),
+        _ => status,
     }
 }
 
@@ -154,10 +163,9 @@ pub fn of_the_checks(scrutiny: Scrutiny, docket: &Docket, policy: &Policy, now: 
         return None;
     }
     let gate = Gate::new(policy, docket, pull, &nobody, now);
-    let open = docket
-        .entries
-        .values()
-        .filter(|entry| !matches!(entry.standing, Standing::Skipped | Standing::Moved | Standing::Applied));
+    let open = docket.entries.values().filter(|entry| {
+        !matches!(entry.standing, Standing::Skipped | Standing::Moved | Standing::Unused | Standing::Applied)
+    });
     let (mut failed, mut is_pending) = (0, false);
     for entry in open {
         let mut checks = policy.checks(&pull.id.repo, &entry.root);
@@ -231,7 +239,7 @@ impl Part<'_> {
     fn of_plans(&self) -> Status {
         let failed = self.count(|standing| matches!(standing, Standing::PlanFailed | Standing::InCycle(_)));
         match (failed, self.count(|standing| *standing == Standing::Unplanned)) {
-            (0, 0) => Status::Planned(self.entries.len()),
+            (0, 0) => Status::Planned(self.count(|standing| *standing != Standing::Unused)),
             (0, unplanned) => Status::Unplanned(unplanned),
             (failed, _) => Status::PlansFailed(failed),
         }
@@ -257,7 +265,7 @@ impl Part<'_> {
         let unsettled: Vec<_> = self.entries.iter().filter(|entry| !entry.is_settled()).collect();
         match unsettled.len() {
             0 => Status::Applied {
-                roots: self.entries.len(),
+                roots: self.count(|standing| *standing != Standing::Unused),
                 skipped: self.count(|standing| *standing == Standing::Skipped),
             },
             later if unsettled.iter().all(awaits_the_merge) => Status::AfterMerge(later),

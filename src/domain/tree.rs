@@ -29,13 +29,51 @@ pub struct File {
 #[derive(Clone, Debug, Default)]
 pub struct Tree(pub BTreeMap<RepoPath, File>);
 
+/// The entry at `path`, or all entries below it.
+pub fn under<'a, T>(
+    entries: &'a BTreeMap<RepoPath, T>,
+    path: &RepoPath,
+) -> impl Iterator<Item = (&'a RepoPath, &'a T)> + use<'a, T> {
+    let prefix = prefix_of(path);
+    let below = entries.range::<str, _>((Bound::Included(prefix.as_str()), Bound::Unbounded));
+    let below = below.take_while(move |(file, _)| file.as_str().starts_with(&prefix));
+    entries.get_key_value(path).into_iter().chain(below)
+}
+
+/// What the path of each file below `dir` starts with.
+fn prefix_of(dir: &RepoPath) -> String {
+    if dir.is_top() { String::new() } else { format!("{dir}/") }
+}
+
 impl Tree {
     /// The file at `path`, or all files below it.
+    pub fn files_under<'a>(&'a self, path: &RepoPath) -> impl Iterator<Item = (&'a RepoPath, &'a File)> + use<'a> {
+        under(&self.0, path)
+    }
+
+    /// The paths of [`Self::files_under`].
     pub fn under<'a>(&'a self, path: &RepoPath) -> impl Iterator<Item = &'a RepoPath> + use<'a> {
-        let prefix = if path.is_top() { String::new() } else { format!("{path}/") };
-        let below = self.0.range::<str, _>((Bound::Included(prefix.as_str()), Bound::Unbounded));
-        let below = below.take_while(move |(file, _)| file.as_str().starts_with(&prefix));
-        self.0.get_key_value(path).into_iter().chain(below).map(|(file, _)| file)
+        self.files_under(path).map(|(file, _)| file)
+    }
+
+    /// The names of the files and folders directly in `dir`. This skips over what the folders hold.
+    pub fn names_in<'a>(&'a self, dir: &RepoPath) -> impl Iterator<Item = &'a str> + use<'a> {
+        let prefix = prefix_of(dir);
+        let mut from = prefix.clone();
+        std::iter::from_fn(move || {
+            let (next, _) = self.0.range::<str, _>((Bound::Included(from.as_str()), Bound::Unbounded)).next()?;
+            let rest = next.as_str().strip_prefix(&prefix)?;
+            // `0` is the character after `/`, and so sorts after all that lies in a folder.
+            let (name, after) = rest.split_once('/').map_or((rest, '\0'), |(folder, _)| (folder, '0'));
+            from = format!("{prefix}{name}{after}");
+            Some(name)
+        })
+    }
+
+    /// The submodule that `path` is, or lies in.
+    pub fn submodule_at(&self, path: &RepoPath) -> Option<&RepoPath> {
+        let mut files = [path.as_str()].into_iter().chain(path.folders()).filter_map(|at| self.0.get_key_value(at));
+        files.find(|(_, file)| file.kind == FileKind::Submodule).map(|(submodule, _)| submodule)
     }
 
     /// The files that only one of the two has, or that differ.

@@ -42,6 +42,8 @@ pub enum Driver {
     Terragrunt {
         /// For each dependency, the outputs that the unit takes from it and has mocks for.
         mocked: BTreeMap<RepoPath, BTreeSet<String>>,
+        /// The directory of the stack that generates the unit, if one does.
+        stack: Option<RepoPath>,
     },
 }
 
@@ -164,6 +166,21 @@ impl Step {
     pub fn is(&self, wanted: EngineStep) -> bool {
         matches!(self, Self::Engine(step, _) if *step == wanted)
     }
+
+    pub fn script(&self) -> Option<&Script> {
+        if let Self::Custom(step) = self { step.script() } else { None }
+    }
+}
+
+impl CustomStep {
+    pub fn script(&self) -> Option<&Script> {
+        match self {
+            Self::Run(script, _) | Self::ComputeVariable { script, .. } | Self::ComputeVariables(script, _) => {
+                Some(script)
+            }
+            Self::SetVariable { .. } => None,
+        }
+    }
 }
 
 impl Default for Workflow {
@@ -220,16 +237,26 @@ impl Workflow {
 
     pub fn has_scripts(&self) -> bool {
         let mut steps = [&self.plan, &self.apply, &self.import, &self.state_rm].into_iter().flatten();
-        steps.any(|step| matches!(step, Step::Custom(step) if !matches!(step, CustomStep::SetVariable { .. })))
+        steps.any(|step| step.script().is_some())
     }
 
-    /// The values that the plan stage gives to `flag` of one step, as `-flag=value` or `-flag value`.
-    pub fn values_of(&self, wanted: EngineStep, flag: &str) -> Vec<String> {
-        let args = self.plan.iter().filter_map(|step| match step {
-            Step::Engine(step, args) if *step == wanted => Some(args),
-            _ => None,
+    /// The paths that the plan stage gives as `-var-file`, with the variables that its `env` steps set filled in.
+    pub fn values_files(&self) -> Vec<String> {
+        let variable = |wanted: &str| {
+            let set = self.plan.iter().rev().find_map(|step| match step {
+                Step::Custom(CustomStep::SetVariable { name, value }) if name == wanted => Some(value.clone()),
+                _ => None,
+            });
+            Some(set.unwrap_or_default())
+        };
+        let files = self.plan.iter().flat_map(|step| match step {
+            Step::Engine(EngineStep::Plan, args) => flag_values(args, "var-file"),
+            Step::Custom(CustomStep::Run(script, _)) if script.command.contains("-var-file") => {
+                flag_values(&shlex::split(&script.command).unwrap_or_default(), "var-file")
+            }
+            _ => Vec::new(),
         });
-        args.flat_map(|args| flag_values(args, flag)).collect()
+        files.filter_map(|file| expand(&file, variable)).collect()
     }
 }
 

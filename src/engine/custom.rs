@@ -12,15 +12,6 @@ use crate::domain::{
 /// A filter sees this much of a step's output, and the rest is dropped, since it could not be shown unfiltered.
 const MOST_OUTPUT: u64 = 16 << 20;
 
-pub fn script(step: &CustomStep) -> Option<&Script> {
-    match step {
-        CustomStep::Run(script, _)
-        | CustomStep::ComputeVariable { script, .. }
-        | CustomStep::ComputeVariables(script, _) => Some(script),
-        CustomStep::SetVariable { .. } => None,
-    }
-}
-
 pub fn arguments(script: &Script) -> impl Iterator<Item = &String> {
     script.shell_args.iter().chain([&script.command])
 }

@@ -17,7 +17,7 @@ impl Session<'_> {
         edit: &StateEdit,
         args: &PlanArgs,
         key: &DigestKey,
-    ) -> Result<Planned, StepError> {
+    ) -> Result<Option<Planned>, StepError> {
         let root = self.root;
         let Some(steps) = root.recipe.workflow.steps_to_preview(edit) else {
             return self.preview_scripts(edit, key).await;
@@ -31,7 +31,7 @@ impl Session<'_> {
         replay.save(self.workdir, &[])?;
         let (changes, state) = (edit.changes(), self.state_home(&root.id.workspace)?);
         let text = format!("{}\n{}", describe(&edit), args.words().join(" ")).trim_end().to_owned();
-        Ok(Planned {
+        Ok(Some(Planned {
             tally: Some(Tally::of(&changes)),
             changes: Some(changes),
             refreshed: Vec::new(),
@@ -39,23 +39,23 @@ impl Session<'_> {
             clues: Clues::default(),
             state,
             lock_file: self.lock_file(),
-        })
+        }))
     }
 
     /// Any of the scripts may be the one that writes, so none runs. The plan stage finds the state in their place.
-    async fn preview_scripts(&mut self, edit: &StateEdit, key: &DigestKey) -> Result<Planned, StepError> {
+    async fn preview_scripts(&mut self, edit: &StateEdit, key: &DigestKey) -> Result<Option<Planned>, StepError> {
         self.variables.insert("COMMENT_ARGS".to_owned(), String::new());
         let planned = self.plan_changes(&PlanArgs::default(), key).await?;
         if self.workdir.plan_file().exists() {
             self.workdir.fence().inside(|| std::fs::remove_file(self.workdir.plan_file()))?;
         }
-        Ok(Planned {
+        Ok(planned.map(|planned| Planned {
             tally: Some(Tally::of(&edit.changes())),
             changes: None,
             outline: Outline::of(&describe(edit)),
             clues: Clues::default(),
             ..planned
-        })
+        }))
     }
 
     /// Steps that change no state, and then the choice of the workspace.

@@ -94,6 +94,7 @@ impl Session<'_> {
                 "The root's workflow has no init step. Remove the lock with the engine itself.".to_owned(),
             )
         };
+        self.generate_stack().await?;
         self.run_setup(&steps[..=init.ok_or_else(no_init)?]).await?;
         // The queue has kept other runs off the state that it knows of, and the rules were those of that state.
         if Some(self.state_home(&root.id.workspace)?) != root.state {

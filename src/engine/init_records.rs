@@ -71,7 +71,7 @@ impl Session<'_> {
     }
 
     fn literal_backend(&self) -> Option<&Digest> {
-        self.root.confinement.as_ref()?.backend.as_ref()
+        self.root.plain_backend.as_ref()
     }
 
     /// Of all that `init` reads. `None` if that cannot be told.
@@ -84,7 +84,7 @@ impl Session<'_> {
             variables.get("BASE_REPO_OWNER"),
             variables.get("BASE_REPO_NAME"),
             root.id,
-            root.governor(),
+            root.governor().id,
             root.recipe.modules
         );
         let comes_only_first = root.recipe.workflow.plan.iter().skip(1).all(|step| !step.is(EngineStep::Init));

@@ -7,10 +7,13 @@ use std::{
 };
 
 use base64::{Engine as _, prelude::BASE64_STANDARD};
-use hcl::edit::structure::Block;
 
 use super::releases::platform;
-use crate::domain::names::is_segment;
+use crate::{
+    domain::names::is_segment,
+    hcl,
+    hcl::{Block, Expr},
+};
 
 /// Its source and version are safe in a path.
 #[derive(Clone)]
@@ -21,21 +24,19 @@ pub struct Locked {
     pub hashes: Vec<String>,
 }
 
-/// There are none in a file that does not parse, and the engine will say what is wrong.
+/// A block that does not parse is left out, and the engine will say what is wrong.
 pub fn parse(bytes: &[u8]) -> Vec<Locked> {
-    let body = hcl::edit::parser::parse_body(&String::from_utf8_lossy(bytes)).unwrap_or_default();
-    body.get_blocks("provider").filter_map(Locked::of).collect()
+    hcl::parse(&String::from_utf8_lossy(bytes)).body.blocks_of("provider").filter_map(Locked::of).collect()
 }
 
 impl Locked {
     fn of(provider: &Block) -> Option<Self> {
-        let (source, version) =
-            (provider.labels.first()?.as_str(), provider.body.get_attribute("version")?.value.as_str()?);
+        let (source, version) = (provider.label(0), provider.body.attribute("version")?.as_text()?);
         let is_sound =
             source.split('/').count() == 3 && source.split('/').chain([version]).all(|name| is_segment(name, "+:"));
         let hashes =
-            provider.body.get_attribute("hashes").and_then(|hashes| hashes.value.as_array()).into_iter().flatten();
-        let hashes = hashes.filter_map(|hash| BASE64_STANDARD.decode(hash.as_str()?.strip_prefix("h1:")?).ok());
+            if let Some(Expr::List(hashes)) = provider.body.attribute("hashes") { hashes.iter() } else { [].iter() };
+        let hashes = hashes.filter_map(|hash| BASE64_STANDARD.decode(hash.as_text()?.strip_prefix("h1:")?).ok());
         let hashes = hashes.filter(|hash| !hash.is_empty()).map(hex::encode).collect();
         is_sound.then(|| Self { source: source.to_owned(), version: version.to_owned(), hashes })
     }

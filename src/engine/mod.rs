@@ -30,6 +30,7 @@ mod transcript;
 pub mod variables;
 mod versions;
 mod workdir;
+mod workspaces;
 
 pub use self::{
     applying::{await_apply, interrupt_apply},

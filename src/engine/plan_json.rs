@@ -118,7 +118,12 @@ impl PlanJson {
                 _ => {}
             }
         }
-        Ok(Clues { renames: clues::renames(&destroyed, &created), ..found })
+        // The JSON lists the resources that stay as they are too, and `changes` does not.
+        let resources = || changes.iter().filter(|change| change.actions != [Action::Output]);
+        let fills_an_empty_state = resources().count() == self.resource_changes.len()
+            && resources().any(|change| change.actions == [Action::Add])
+            && resources().all(|change| matches!(change.actions[..], [Action::Add | Action::Read]));
+        Ok(Clues { renames: clues::renames(&destroyed, &created), fills_an_empty_state, ..found })
     }
 
     pub fn variable_names(&self) -> impl Iterator<Item = &str> {

@@ -45,9 +45,17 @@ struct Verdict {
     args: Vec<String>,
 }
 
+/// How a plan stage has ended.
+enum Stage {
+    /// With a verdict, if it has the built-in `plan` step.
+    Done(Option<Verdict>),
+    UnusedWorkspace,
+}
+
 impl Session<'_> {
-    /// Leaves the plan file, if the workflow makes one, in the work directory.
-    pub async fn plan(&mut self, args: &PlanArgs, key: &DigestKey) -> Result<Planned, StepError> {
+    /// Leaves the plan file, if the workflow makes one, in the work directory. `None` if the root turns out to be none,
+    /// because its workspace is not in use.
+    pub async fn plan(&mut self, args: &PlanArgs, key: &DigestKey) -> Result<Option<Planned>, StepError> {
         if !self.dir().is_dir() {
             return Err(StepError::Failed(format!(
                 "There is no directory {}. Mend the project's dir, or remove the project.",
@@ -64,12 +72,16 @@ impl Session<'_> {
         planned
     }
 
-    pub(super) async fn plan_changes(&mut self, args: &PlanArgs, key: &DigestKey) -> Result<Planned, StepError> {
+    pub(super) async fn plan_changes(
+        &mut self,
+        args: &PlanArgs,
+        key: &DigestKey,
+    ) -> Result<Option<Planned>, StepError> {
         let log = self.workdir.scratch("plan.log");
         let (capture, pipe) = Capture::start_showing(self.workdir.create(&log)?, self.workdir.progress_watcher()?)?;
-        let verdict = self.run_stage(args, pipe).await;
+        let stage = self.run_stage(args, pipe).await;
         blocking(|| capture.finish()).await?;
-        let verdict = verdict?;
+        let Stage::Done(verdict) = stage? else { return Ok(None) };
         self.refuse_mocks().await?;
 
         let drift = if args.only_refreshes() { Drift::IsTheChange } else { Drift::Ignored };
@@ -80,7 +92,12 @@ impl Session<'_> {
         let replay = Replay::new(workspace.clone(), &plan_args);
         let reading = blocking(move || read_plan(&workdir, json.as_deref(), &key, drift, replay, &variables)).await?;
         let has_json = reading.is_some();
-        let Reading { changes, refreshed, secrets, clues } = reading.unwrap_or_default();
+        let Reading { changes, refreshed, secrets, mut clues } = reading.unwrap_or_default();
+        if clues.fills_an_empty_state && workspace.is_default() {
+            // The plan is right with or without this hint, and not every role may list the workspaces.
+            clues.other_workspaces =
+                self.other_workspaces().await.unwrap_or_default().iter().map(ToString::to_string).collect();
+        }
         let (workdir, secrets) = (self.workdir.clone(), [secrets, self.secrets.clone()].concat());
         let outline = blocking(move || workdir.transcribe(workdir.open(&log)?, &secrets)).await?;
         let changes = has_json.then_some(changes);
@@ -93,7 +110,7 @@ impl Session<'_> {
         };
         // Arguments can talk a root out of its changes, so such a plan must pass the gate even if it has none.
         let tally = (verdict.map_or(found, |verdict| verdict.has_changes) || args.steers()).then_some(tally);
-        Ok(Planned {
+        Ok(Some(Planned {
             tally,
             changes,
             refreshed,
@@ -101,14 +118,14 @@ impl Session<'_> {
             clues,
             state: self.state_home(&workspace)?,
             lock_file: self.lock_file(),
-        })
+        }))
     }
 
     pub(super) fn lock_file(&self) -> Vec<u8> {
         self.workdir.read(&self.engine_dir().join(LOCK_FILE)).unwrap_or_default()
     }
 
-    async fn run_stage(&mut self, args: &PlanArgs, shown: io::PipeWriter) -> Result<Option<Verdict>, StepError> {
+    async fn run_stage(&mut self, args: &PlanArgs, shown: io::PipeWriter) -> Result<Stage, StepError> {
         let (mut verdict, mut was_spared_init, root) = (None, false, self.root);
         if root.fate == Fate::Removed {
             // This reaches a plan that a script runs, too.
@@ -118,6 +135,9 @@ impl Session<'_> {
         for step in &root.recipe.workflow.plan {
             match step {
                 Step::Engine(EngineStep::Init, extra) => was_spared_init = self.init_if_needed(extra).await?,
+                Step::Engine(EngineStep::Plan, _) if !self.uses_its_workspace().await? => {
+                    return Ok(Stage::UnusedWorkspace);
+                }
                 Step::Engine(EngineStep::Plan, extra) => {
                     verdict = Some(match self.plan_step(extra, args, &shown).await {
                         Err(StepError::Failed(text))
@@ -141,7 +161,7 @@ impl Session<'_> {
                 }
             }
         }
-        Ok(verdict)
+        Ok(Stage::Done(verdict))
     }
 
     async fn plan_step(&self, extra: &[String], args: &PlanArgs, shown: &io::PipeWriter) -> Result<Verdict, StepError> {

@@ -156,7 +156,7 @@ impl<'a> Session<'a> {
     /// Returns the step's output, and what the comment shows of it.
     pub(super) async fn custom(&mut self, step: &CustomStep) -> Result<(String, String), StepError> {
         let mut output = String::new();
-        if let Some(script) = custom::script(step) {
+        if let Some(script) = step.script() {
             let log = self.workdir.scratch("step.log");
             let (capture, pipe) = Capture::start(self.workdir.create(&log)?)?;
             let mut command = self.command(&script.shell);

@@ -123,7 +123,7 @@ impl Stage<'_> {
 
     fn run_custom(&mut self, step: &CustomStep) -> io::Result<Option<i32>> {
         let (mut output, mut code) = (String::new(), Some(0));
-        if let Some(script) = custom::script(step) {
+        if let Some(script) = step.script() {
             let mut command = Command::new(&script.shell);
             command.args(custom::arguments(script)).envs(&self.variables);
             // Straight to the log if nothing filters it, so that a crash leaves the output so far.

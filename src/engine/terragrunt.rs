@@ -53,9 +53,19 @@ impl Session<'_> {
         Ok((self.toolbox.env.find("terragrunt").ok_or_else(missing)?, variables.collect()))
     }
 
+    /// Makes the directory of a unit that a stack generates. For any other root this does nothing.
+    pub async fn generate_stack(&self) -> Result<(), StepError> {
+        let Driver::Terragrunt { stack: Some(stack), .. } = &self.root.recipe.driver else { return Ok(()) };
+        let (mut generate, dir) = (self.driven(&["stack", "generate"])?, self.workdir.checkout().join(stack.as_str()));
+        // Terragrunt would lay the new units over committed ones, which may be out of date.
+        _ = self.workdir.fence().inside(|| std::fs::remove_dir_all(dir.join(".terragrunt-stack")));
+        generate.current_dir(&dir).env("PWD", &dir).envs(&self.module_login);
+        self.step(generate, self.workdir.transcript()?).await
+    }
+
     /// Terragrunt gives no warning where it fills in only the outputs that a state lacks, so each dependency is asked.
     pub(super) async fn refuse_mocks(&self) -> Result<(), StepError> {
-        let Driver::Terragrunt { mocked } = &self.root.recipe.driver else { return Ok(()) };
+        let Driver::Terragrunt { mocked, .. } = &self.root.recipe.driver else { return Ok(()) };
         for (dependency, outputs) in mocked {
             match self.outputs_of(dependency).await {
                 Ok(real) if outputs.iter().all(|name| real.contains_key(name)) => {}

@@ -40,7 +40,7 @@ fn audit_records() -> Vec<Record> {
 
     let policy = policy_of("repos: [{id: /.*/, environments: [{name: prod, approvers: [reviewer, '@acme/sre']}]}]");
     let (pull, root, by) = (pull_id(12), root_id("live/prod/app"), login("author"));
-    let rules = policy.rules_of(&pull.repo, &root);
+    let rules = policy.rules_of(&pull.repo, &root.clone().into());
     let mut all = Vec::from(deeds.map(|deed| Record::new(at(0), &pull, &root, &rules, Some(&by), deed)));
     for subject in ["forge.test/acme/infra#api-7", "forge.test/acme/infra#drift-9"] {
         let subject: PullId = subject.parse().unwrap();

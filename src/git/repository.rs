@@ -67,6 +67,13 @@ impl Repository {
         }
     }
 
+    /// Whether `commit`, or any commit before it, has had a file at or below `path`.
+    pub async fn has_ever_had(&self, commit: &Sha, path: &RepoPath) -> Result<bool, Fault> {
+        let path = format!(":(top,literal){path}");
+        let search = self.command(["rev-list", "--max-count=1", "--full-history", commit.as_str(), "--", &path]);
+        Ok(!text(search).await?.is_empty())
+    }
+
     /// The commit that `source` stands for. A merge gets the same id on every machine.
     pub async fn realize(&self, source: &Source) -> Result<Result<Commit, Conflict>, Fault> {
         let (head, base) = match source {

@@ -1,6 +1,9 @@
 //! Finding the tree to plan, and the roots in it that a pull request affects.
 
-use std::{collections::HashMap, sync::Arc};
+use std::{
+    collections::{BTreeSet, HashMap},
+    sync::Arc,
+};
 
 use super::{hooks, hooks::Hooked};
 use crate::{
@@ -17,7 +20,7 @@ use crate::{
         policy::CheckoutStrategy,
         pull::{PullRequest, PullState},
         report::Unplannable,
-        root::{Root, Source, Workspace},
+        root::{Root, RootId, Source, Workspace},
         tree::Tree,
         workflow::HookResult,
     },
@@ -127,14 +130,15 @@ impl<'a> Fetched<'a> {
             if let Source::Commit(commit) = source
                 && !snapshots.contains_key(source)
             {
-                // Protected roots take their workflows from there, so it needs its generated file too.
-                let generating = (origin == FileOrigin::Generated && *source == default_branch).then_some(invocation);
+                // Projects are compared with those of these trees, so they need their generated files too.
+                let generating = (origin == FileOrigin::Generated).then_some(invocation);
                 snapshots.insert(source.clone(), self.background(commit, generating).await?);
             }
         }
         let [before, after, planned, default_branch] =
             [before, after, planned, default_branch].map(|source| snapshots[&source].clone());
         Ok(Trees {
+            mistyped: self.mistyped_projects(&planned).await?,
             before,
             after,
             planned,
@@ -142,6 +146,19 @@ impl<'a> Fetched<'a> {
             hooks,
             base_is_default: self.pull.base == self.pull.default_branch,
         })
+    }
+
+    /// A project whose directory was deleted once may stay listed, as it may in Atlantis.
+    async fn mistyped_projects(&self, planned: &Snapshot) -> Result<BTreeSet<RootId>, Fault> {
+        let mut mistyped = BTreeSet::new();
+        for project in planned.missing_projects() {
+            let has_had =
+                async |commit| self.app.catalog.has_ever_had(&self.mirror.repository, commit, &project.dir).await;
+            if !has_had(&self.tips.base).await? && !has_had(&self.pull.head).await? {
+                mistyped.insert(project.clone());
+            }
+        }
+        Ok(mistyped)
     }
 
     async fn trust_the_default_branch(&self) -> Result<(), Fault> {

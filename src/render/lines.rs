@@ -15,7 +15,7 @@ use crate::domain::{
     ids::PlanId,
     plan::{Action, Difference, Tally},
     report::{Line, NextStep, Setback, Shown, Withdrawal},
-    root::{Fate, RootId},
+    root::{Fate, Presence, RootId},
 };
 
 pub struct Telling<'a> {
@@ -77,6 +77,7 @@ pub fn tell<'a>(root: &RootId, line: &'a Line) -> Telling<'a> {
             .note(format!("It cannot plan yet, and is planned by itself once {} is applied.", code_list(below))),
         Line::Unplannable(why) => Telling::new("**Not planned**").note(obstacle(why)),
         Line::Moved => Telling::new("Moved").note("Its state is now another root's, so nothing is destroyed."),
+        Line::Unused(presence) => Telling::new("Not in use").note(unused(root, presence)),
         Line::Replanned { stale, difference, shown } => replanned(root, *stale, difference, shown),
         Line::Applied { plan, replanned, text } => {
             Telling::new(format!("Applied: {}", plan.tally.as_ref().map(done).unwrap_or_default()))
@@ -113,6 +114,25 @@ pub fn tell<'a>(root: &RootId, line: &'a Line) -> Telling<'a> {
     }
 }
 
+fn unused(root: &RootId, presence: &Presence) -> String {
+    let dir = shlex::try_quote(root.dir.as_str()).unwrap_or_default();
+    let plan = code(format!("/plan -d {dir} -w {}", root.workspace));
+    match presence {
+        Presence::IfWorkspaceExists { values, is_changed: true } => format!(
+            "The backend has no workspace for {}, so that change is in no plan and the `apply` status stays pending. \
+             Comment {plan} to create the workspace, or {} to merge without applying it.",
+            code(values),
+            code(format!("/skip -d {}", shlex::try_quote(values.as_str()).unwrap_or_default()))
+        ),
+        Presence::IfWorkspaceExists { values, is_changed: false } => {
+            format!("The backend has no workspace for {}, so it is not planned. {plan} creates one.", code(values))
+        }
+        _ => format!(
+            "The `default` workspace is empty and has no values, so it is not planned. {plan} plans it all the same."
+        ),
+    }
+}
+
 fn rescue(plan: PlanId) -> String {
     format!(
         "**The backend did not take the new state**, so plangate has kept it, and applies in this group are paused. \
@@ -136,7 +156,7 @@ fn plan<'a>(root: &RootId, shown: &'a Shown) -> Telling<'a> {
 }
 
 /// What is out of the ordinary about a plan.
-pub fn remarks(Shown { plan, fate, twin, held_by, alarms, made_for, .. }: &Shown) -> Vec<String> {
+pub fn remarks(Shown { plan, fate, twin, held_by, alarms, made_for, highlights, .. }: &Shown) -> Vec<String> {
     let is_an_edit = plan.args.edit().is_some();
     let given = plan.args.by().map(|by| {
         format!(
@@ -173,8 +193,17 @@ pub fn remarks(Shown { plan, fate, twin, held_by, alarms, made_for, .. }: &Shown
             code(head.short())
         )
     });
+    let others = &highlights.other_workspaces;
+    let misplaced = (!others.is_empty()).then(|| {
+        format!(
+            "**This plan fills the empty `default` workspace, and the backend also has {}.** If the resources are \
+             there, do not apply it: comment `/plan -w WORKSPACE`, and `/skip` this root.",
+            code_list(others)
+        )
+    });
     // The arguments can be long, and what comes last is cut first.
     fixed
+        .chain(misplaced)
         .chain(twin)
         .chain(alarms.iter().filter_map(super::checks::alarm))
         .chain(held)
@@ -209,6 +238,7 @@ fn replanned<'a>(root: &RootId, stale: Staleness, differs: &Difference, shown: &
         Staleness::OtherEnvironment => "its state now belongs to another environment",
         Staleness::Expired => "it had expired",
         Staleness::OtherEngine => "the engine's version has changed",
+        Staleness::IncompleteTree => "it was made without files that the root may read",
         Staleness::OtherDataDir => "it was made in another data directory",
     };
     let mut telling = plan(root, shown);

@@ -15,6 +15,7 @@ mod round;
 mod runs;
 mod status;
 mod steering;
+mod unclaimed;
 mod waits;
 
 use strum::VariantArray;
@@ -55,7 +56,9 @@ pub fn comment(report: &Report, setting: &Setting<'_>) -> Result<String, askama:
             &addressed(&replies::reply(reply)?, &setting.policy.commands.address),
             COMMENT_BYTES,
         )),
-        Heading::Plans { head, dropped, part } => Ok(round::render(head, dropped, *part, report, setting)),
+        Heading::Plans { head, dropped, part, unclaimed } => {
+            Ok(round::render(head, dropped, *part, unclaimed, report, setting))
+        }
         Heading::Applies { head } => {
             let title = format!("Apply of {}", markdown::code(head.short()));
             runs::render(&title, report, &setting.account.code_url(&setting.pull.repo, head), setting)

@@ -122,11 +122,13 @@ pub fn obstacle(obstacle: &Obstacle) -> String {
 
 /// What names the root in a command.
 pub fn flags(root: &RootId) -> String {
-    if let Some(name) = &root.name {
-        return format!("-p {name}");
-    }
     let dir = shlex::try_quote(root.dir.as_str()).unwrap_or_default();
-    if root.workspace.is_default() { format!("-d {dir}") } else { format!("-d {dir} -w {}", root.workspace) }
+    match &root.name {
+        // Roots that are named after their values files share those names across directories.
+        Some(name) => format!("-d {dir} -p {}", shlex::try_quote(name).unwrap_or_default()),
+        None if root.workspace.is_default() => format!("-d {dir}"),
+        None => format!("-d {dir} -w {}", root.workspace),
+    }
 }
 
 pub fn closed(closure: &Closure) -> String {

@@ -7,7 +7,7 @@ use super::{
     help::{allowed_args, help, usage},
     markdown::{code, code_list},
     obstacles::obstacle,
-    quoted, steering,
+    quoted, steering, unclaimed,
 };
 use crate::domain::{
     args::ArgError,
@@ -60,6 +60,7 @@ pub fn reply(reply: &Reply) -> askama::Result<String> {
                               log has its output. Mend the cause, then comment `/plan`."
             .into(),
         Reply::NothingAffected => "This pull request affects no root. `/plan -d DIR` plans one all the same.".into(),
+        Reply::Unclaimed(files) => unclaimed::paragraphs(files),
         Reply::NothingDrifted => "The last scan found no drift. `/plan -d DIR` plans a root all the same.".into(),
         Reply::NoSuchRoot { asked, known } => no_such_root(asked, known),
         Reply::NothingToApply => "No plan is waiting to be applied. Comment `/plan` for a new one.".into(),
@@ -86,7 +87,7 @@ pub fn reply(reply: &Reply) -> askama::Result<String> {
         Reply::Queue { runs, holds, paused } => steering::queue(runs, holds, paused),
         Reply::Cancelled { withdrawn, applying, reach } => steering::cancelled(withdrawn, applying, *reach),
         Reply::Unlocked { discarded, released, kept } => steering::unlocked(discarded, released, kept),
-        Reply::Skipped { roots } => steering::skipped(roots),
+        Reply::Skipped { roots, files, awaited } => steering::skipped(roots, files, awaited),
         Reply::Resumed { groups } => steering::resumed(groups),
         Reply::SeveralRoots(roots) => {
             format!("Nothing was done: that names {}. Name one with `-d`, `-w` or `-p`.", code_list(roots))

@@ -3,8 +3,9 @@
 use super::{
     lines::tell,
     markdown::{cell, code_list},
+    unclaimed,
 };
-use crate::domain::{command::Cancel, report::Activity, root::RootId, rules::Group};
+use crate::domain::{command::Cancel, path::RepoPath, report::Activity, root::RootId, rules::Group};
 
 /// Joins the sentences whose list is not empty.
 fn sentences(parts: &[(&str, String, &str)], otherwise: &str) -> String {
@@ -50,9 +51,15 @@ pub fn unlocked(discarded: &[RootId], released: &[RootId], kept: &[RootId]) -> S
     sentences(&parts, "There was no plan to discard, and no hold to release.")
 }
 
-pub fn skipped(roots: &[RootId]) -> String {
-    let after = " unapplied, on record. Its resources stay as they are. `/plan` takes this back.";
-    sentences(&[("This pull request may merge with", code_list(roots), after)], "There is nothing to skip there.")
+/// `awaited` are the unclaimed files that are left.
+pub fn skipped(roots: &[RootId], files: &[RepoPath], awaited: &[RepoPath]) -> String {
+    let before = "This pull request may merge with";
+    let parts = [
+        (before, code_list(roots), " unapplied, on record. Its resources stay as they are. `/plan` takes this back."),
+        (before, code_list(files), " in no plan, on record. `/plan` takes this back."),
+    ];
+    let skipped = sentences(&parts, "There is nothing to skip there.");
+    if awaited.is_empty() { skipped } else { format!("{skipped}\n\n{}", unclaimed::awaited(awaited)) }
 }
 
 pub fn resumed(groups: &[Group]) -> String {

@@ -26,6 +26,7 @@ fn planned(action: Action, text: String) -> Line {
         next: NextStep::Nothing,
         fate: Fate::Changed,
         twin: None,
+        governor: None,
         held_by: None,
         alarms: Vec::new(),
     }))
@@ -40,7 +41,8 @@ fn render(lines: BTreeMap<RootId, Line>) -> String {
         webhook_secret: "s".into(),
     };
     let setting = Setting { policy: &samples::policy(), account: &account, pull: &samples::pull_id(1), links: None };
-    let heading = Heading::Plans { head: samples::sha('a'), dropped: Vec::new(), part: None };
+    let heading =
+        Heading::Plans { head: samples::sha('a'), dropped: Vec::new(), part: None, unclaimed: Default::default() };
     comment(&Report { heading, lines, checks: BTreeMap::new(), runs: BTreeMap::new(), is_outdated: false }, &setting)
         .unwrap()
 }

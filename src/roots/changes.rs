@@ -1,92 +1,184 @@
-//! What a root reads, and so which roots a change affects.
+//! Which roots a change affects, and which of its files no root reads.
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Index, layers::Layers, modules::Module, projects};
-use crate::domain::{path::RepoPath, plan::Distribution, root::RootId, state::StateHome, tree::Tree};
+use super::{Index, layers::Layers, projects};
+use crate::domain::{
+    path::RepoPath,
+    root::{Presence, RootId},
+    state::StateHome,
+    tree::Tree,
+    unclaimed::{Kind, Surroundings, Unclaimed, kind_of},
+};
 
 /// From one tree to another.
-pub(super) struct Diff<'a> {
+pub struct Diff<'a> {
     before: &'a Index,
     after: &'a Index,
     files: Tree,
+    /// The path of `atlantis.yaml`.
+    manifest_file: RepoPath,
 }
 
 impl<'a> Diff<'a> {
-    pub fn between(before: &'a Index, after: &'a Index) -> Self {
-        Self { before, after, files: after.tree.difference(&before.tree) }
+    pub fn between(before: &'a Index, after: &'a Index, manifest_file: RepoPath) -> Self {
+        Self { before, after, files: after.tree.difference(&before.tree), manifest_file }
+    }
+
+    /// The changed files that are among the root's inputs, before or after.
+    fn inputs_of(&self, root: &RootId, judge: &Index) -> BTreeSet<&RepoPath> {
+        // After a merge, `judge` is a later tree, in which the root may have come to read a file of this change.
+        let is_another = !std::ptr::eq(judge, self.before) && !std::ptr::eq(judge, self.after);
+        let indexes = [self.before, self.after].into_iter().chain(is_another.then_some(judge));
+        let indexes = indexes.filter(|index| index.analysis(root).is_some() || index.modules.get(&root.dir).is_some());
+        indexes.flat_map(|index| index.inputs(root).among(&self.files)).collect()
     }
 
     /// The changed files that affect `root`, by the projects that `judge` lists.
-    pub fn affecting(&self, root: &RootId, judge: &Index) -> Vec<RepoPath> {
-        let both = [self.before, self.after];
-        let files = match judge.projects.get(root).and_then(|project| project.when_modified.as_ref()) {
-            None => both.iter().flat_map(|index| index.reads(root)).collect(),
+    pub(super) fn affecting(&self, root: &RootId, judge: &Index) -> Vec<RepoPath> {
+        let mut files = match judge.projects.get(root).and_then(|project| project.when_modified.as_ref()) {
+            None => self.inputs_of(root, judge),
             Some(patterns) => {
                 let mut files = projects::selected(patterns, |dir| self.files.under(dir));
                 if judge.manifest.follows_modules {
-                    files.extend(both.iter().flat_map(|index| index.read_by_modules(root)));
+                    let is_its_own = |file| {
+                        [self.before, self.after].iter().any(|index| index.modules.owner_of(file) == Some(&root.dir))
+                    };
+                    files.extend(self.inputs_of(root, judge).into_iter().filter(|file| !is_its_own(*file)));
                 }
                 files
             }
         };
-        files.into_iter().filter(|path| self.files.0.contains_key(*path)).cloned().collect()
+        if self
+            .after
+            .projects
+            .get(root)
+            .is_some_and(|project| self.before.project(root).is_none_or(|old| !old.is_like(project)))
+        {
+            files.insert(&self.manifest_file);
+        }
+        files.into_iter().cloned().collect()
     }
-}
 
-impl Index {
-    /// The roots that read a file which differs from `before`, each with those files.
-    pub fn affected_since(&self, before: &Self) -> BTreeMap<RootId, Vec<RepoPath>> {
-        let diff = Diff::between(before, self);
-        self.roots
-            .iter()
-            .map(|root| (root.clone(), diff.affecting(root, self)))
-            .filter(|(_, files)| !files.is_empty())
-            .collect()
+    /// The roots that the change affects, each with the files that do.
+    pub fn affected(&self) -> BTreeMap<RootId, Vec<RepoPath>> {
+        let roots = self.after.roots.iter().map(|root| (root.clone(), self.affecting(root, self.after)));
+        roots.filter(|(_, files)| !files.is_empty()).collect()
     }
 
     /// The roots that are deleted and leave a state behind, each with the files that went.
-    pub fn destroyed_since(&self, before: &Self) -> BTreeMap<RootId, Vec<RepoPath>> {
-        let (layers, diff) = (Layers::new(self, &BTreeSet::new()), Diff::between(before, self));
-        let leaves_a_state = |root: &RootId| match before.state(root) {
+    pub fn destroyed(&self) -> BTreeMap<RootId, Vec<RepoPath>> {
+        let layers = Layers::new(self.after, &BTreeSet::new());
+        let leaves_a_state = |root: &RootId| match self.before.state(root) {
             Some(StateHome::Checkout) => false,
             Some(StateHome::Backend(state)) => !layers.has_writer(&state),
             None => true,
         };
-        self.deleted_since(before)
+        self.deleted()
             .into_iter()
             .filter(leaves_a_state)
-            .map(|root| (root.clone(), diff.affecting(&root, self)))
+            .map(|root| (root.clone(), self.affecting(&root, self.after)))
             .collect()
     }
 
-    pub(super) fn deleted_since(&self, before: &Self) -> BTreeSet<RootId> {
-        before.roots.iter().filter(|root| !self.has_root(root)).cloned().collect()
+    pub(super) fn deleted(&self) -> BTreeSet<RootId> {
+        self.before
+            .roots
+            .iter()
+            .filter(|root| self.after.has_deleted(root, self.before.presence(root)))
+            .cloned()
+            .collect()
     }
 
-    /// The file or folder at `path`, with the symlinks on the way.
-    pub(super) fn files_at(&self, path: &RepoPath) -> Vec<&RepoPath> {
-        self.links.through(path).iter().flat_map(|step| self.tree.under(step)).collect()
+    /// Whether `before` did not list this project, or did with another directory.
+    pub fn adds_project(&self, root: &RootId) -> bool {
+        self.before.project(root).is_none()
     }
 
-    /// The root's own files, those of the modules that it reaches, and those that any of them names.
-    pub(super) fn reads(&self, id: &RootId) -> BTreeSet<&RepoPath> {
-        let given = (self.backend_files(id).into_iter())
-            .chain(self.variable_files(id))
-            .chain(Distribution::ALL.into_iter().filter_map(|distribution| self.version_file(&id.dir, distribution)))
-            .chain(self.units.get(&id.dir).into_iter().flat_map(|unit| unit.files.iter().cloned()));
-        let modules = self.modules.reached_from(&id.dir).into_iter();
-        given.flat_map(|file| self.files_at(&file)).chain(modules.flat_map(|module| self.read_by(module, id))).collect()
+    /// The changed files that no root reads, or only a root whose workspace may not exist.
+    pub(super) fn not_surely_read(&self, judge: &Index) -> BTreeSet<&RepoPath> {
+        let mut left: BTreeSet<_> = self.files.0.keys().collect();
+        let deleted = self.deleted();
+        let is_sure = |root: &&RootId| judge.values_awaiting_a_workspace(root).is_none();
+        for root in judge.roots.iter().filter(is_sure).chain(&deleted) {
+            let patterns =
+                judge.projects.get(root).and_then(|project| project.when_modified.as_deref()).unwrap_or_default();
+            for file in
+                self.inputs_of(root, judge).into_iter().chain(projects::selected(patterns, |dir| self.files.under(dir)))
+            {
+                left.remove(file);
+            }
+            if left.is_empty() {
+                break;
+            }
+        }
+        // The units that such a stack is known to have do not speak for those that it may have too.
+        let stacks = [self.before, self.after].into_iter().flat_map(|index| index.unreadable_stacks.values().flatten());
+        left.extend(stacks.filter_map(|file| self.files.under(file).next()));
+        left
     }
 
-    fn read_by_modules(&self, id: &RootId) -> Vec<&RepoPath> {
-        let called = self.modules.reached_from(&id.dir).into_iter().filter(|(dir, _)| **dir != id.dir);
-        called.flat_map(|module| self.read_by(module, id)).collect()
+    /// The changed files that no root reads and that are worth a word. `planned` are the roots that the change affects.
+    pub fn unclaimed_files(&self, judge: &Index, planned: &BTreeSet<RootId>) -> Vec<(&RepoPath, Kind)> {
+        let mut files = self.not_surely_read(judge);
+        for root in planned.iter().filter(|root| judge.values_awaiting_a_workspace(root).is_some()) {
+            self.inputs_of(root, judge).into_iter().for_each(|file| _ = files.remove(file));
+        }
+        files.retain(|file| **file != self.manifest_file && !judge.manifest.ignores(file));
+        let has_terragrunt = !files.is_empty() && [self.before, self.after].iter().any(|index| index.has_terragrunt());
+        let kind = |file: &RepoPath, kind| {
+            let index = if self.after.tree.0.contains_key(file) { self.after } else { self.before };
+            let module = index
+                .modules
+                .owner_of(file)
+                .filter(|dir| index.modules.get(dir).is_some_and(|module| module.code_files > 0));
+            let values = file.as_str().strip_suffix(".hcl").map(|stem| format!("{stem}.tfvars"));
+            let has_values_beside_it = values.is_some_and(|values| index.tree.0.contains_key(values.as_str()));
+            kind_of(file, kind, &Surroundings { module, has_terragrunt, has_values_beside_it })
+        };
+        let unclaimed = self.files.0.iter().filter(|(file, _)| files.contains(*file));
+        let mut unclaimed: Vec<_> = unclaimed.map(|(file, found)| (file, kind(file, found.kind))).collect();
+        let has_others = unclaimed.iter().any(|(_, kind)| *kind == Kind::Other);
+        let others_matter = has_others && judge.open_roots_beside(planned).next().is_some();
+        unclaimed.retain(|(_, kind)| *kind != Kind::Harmless && (*kind != Kind::Other || others_matter));
+        unclaimed
     }
 
-    fn read_by<'a>(&'a self, (dir, module): (&RepoPath, &'a Module), root: &RootId) -> Vec<&'a RepoPath> {
-        let named = module.named.iter().filter_map(|named| named.resolve(dir, &root.dir));
-        let elsewhere = named.chain(module.links.iter().cloned()).flat_map(|path| self.files_at(&path));
-        module.files.iter().chain(elsewhere).collect()
+    /// What the pull request is told of [`Self::unclaimed_files`].
+    pub(super) fn unclaimed(&self, judge: &Index, planned: &BTreeSet<RootId>) -> Unclaimed {
+        let files = self.unclaimed_files(judge, planned);
+        let of_kind =
+            |wanted: Kind| files.iter().filter(move |(_, kind)| *kind == wanted).map(|(file, _)| (*file).clone());
+        let modules =
+            files.iter().filter_map(|(_, kind)| if let Kind::Module(dir) = kind { Some(dir.clone()) } else { None });
+        Unclaimed {
+            settings: of_kind(Kind::Setting).collect(),
+            is_waiting: judge.manifest.projects.is_empty(),
+            modules: modules.collect::<BTreeSet<_>>().into_iter().collect(),
+            other_files: of_kind(Kind::Other).collect(),
+            open_roots: if files.is_empty() {
+                Default::default()
+            } else {
+                judge.open_roots_beside(planned).cloned().collect()
+            },
+        }
+    }
+}
+
+impl Index {
+    /// A root that is planned anyway needs no warning that it is open.
+    fn open_roots_beside<'a>(&'a self, planned: &'a BTreeSet<RootId>) -> impl Iterator<Item = &'a RootId> {
+        self.roots.iter().filter(|root| !planned.contains(root) && self.open_reason(root).is_some())
+    }
+
+    /// The values file that makes the root, if it is one only where the backend has its workspace.
+    pub fn values_awaiting_a_workspace(&self, root: &RootId) -> Option<&RepoPath> {
+        if let Presence::IfWorkspaceExists { values, .. } = self.presence(root) { Some(values) } else { None }
+    }
+
+    fn has_terragrunt(&self) -> bool {
+        !self.stack_units.is_empty()
+            || !self.unreadable_stacks.is_empty()
+            || self.modules.iter().any(|(_, module)| module.has_a_unit_file)
     }
 }

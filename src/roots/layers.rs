@@ -64,7 +64,7 @@ impl<'a> Layers<'a> {
                 .into_iter()
                 .flat_map(|project| &project.depends_on)
                 .filter_map(|name| self.by_name.get(name).copied());
-            let units = self.index.units.get(&upper.dir).into_iter().flat_map(|unit| &unit.below);
+            let units = self.index.unit(upper).into_iter().flat_map(|unit| &unit.below);
             let named = named.chain(units.flat_map(|dir| self.index.roots_in(dir)));
             // Reading one's own state orders nothing.
             for lower in writers.filter(|writers| !writers.contains(upper)).flatten().chain(named) {

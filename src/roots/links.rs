@@ -1,11 +1,11 @@
 //! Where a tree's symlinks lead.
 
-use std::{collections::BTreeMap, io};
+use std::collections::BTreeMap;
 
-use super::reader::Reader;
+use super::reader::Blobs;
 use crate::domain::{
     path::RepoPath,
-    tree::{File, FileKind, Tree},
+    tree::{File, FileKind, Tree, under},
 };
 
 const MOST_HOPS: usize = 40;
@@ -14,13 +14,15 @@ const MOST_HOPS: usize = 40;
 pub struct Links(BTreeMap<RepoPath, Option<RepoPath>>);
 
 impl Links {
-    pub fn read(tree: &Tree, reader: &mut Reader<'_>) -> io::Result<Self> {
-        let mut links = BTreeMap::new();
-        for (path, file) in tree.0.iter().filter(|(_, file)| file.kind == FileKind::Symlink) {
-            let target = reader.text(&file.blob)?;
-            links.insert(path.clone(), path.parent().and_then(|dir| dir.join(&target)));
-        }
-        Ok(Self(links))
+    pub fn read(tree: &Tree, blobs: &Blobs<'_>) -> Self {
+        let links = tree.0.iter().filter(|(_, file)| file.kind == FileKind::Symlink);
+        let target = |link: &RepoPath, file: &File| link.parent()?.join(&blobs.text(&file.blob)?);
+        Self(links.map(|(link, file)| (link.clone(), target(link, file))).collect())
+    }
+
+    /// The symlinks at or below `path`.
+    pub fn under<'a>(&'a self, path: &RepoPath) -> impl Iterator<Item = &'a RepoPath> + use<'a> {
+        under(&self.0, path).map(|(link, _)| link)
     }
 
     /// Each symlink that opening `path` passes, and last the real path, as far as that is in the repository.

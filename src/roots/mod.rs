@@ -1,21 +1,21 @@
 //! Which roots a tree has, what each reads, and which of them a change affects. Nothing here runs any code.
 
+mod analysis;
+mod cache;
 mod changes;
-mod confinement;
-mod facts;
-mod json;
+mod discovery;
+mod environment_files;
+mod eval;
+mod inputs;
 mod layers;
 mod links;
 mod modules;
-mod named_paths;
 mod projects;
 mod protected;
 mod reader;
 mod recipes;
 mod states;
 mod survey;
-mod term;
-mod terragrunt;
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -23,52 +23,67 @@ use std::{
 };
 
 use self::{
+    analysis::{Analysis, StackUnit, Unit},
+    environment_files::Variant,
     links::Links,
-    modules::{Module, Modules},
+    modules::Modules,
+    projects::Projects,
+    protected::ProtectedRoots,
     recipes::VersionFiles,
-    states::ValueFiles,
-    terragrunt::Units,
 };
-pub use self::{
-    protected::Protected,
-    reader::{Parsed, Reader, SIZE_LIMIT},
-    states::Surroundings,
-    survey::Trees,
-};
+pub use self::{cache::Cache, changes::Diff, protected::Protected, reader::SIZE_LIMIT, survey::Trees};
 use crate::domain::{
     args::PlanArgs,
+    inputs::InputScope,
     manifest::{Manifest, Project},
     path::RepoPath,
     plan::Digest,
-    root::{Fate, Root, RootId, Source, Workspace},
+    root::{Fate, Governor, Presence, Root, RootId, Source, Workspace},
     selector::Selector,
-    state::StateKey,
+    state::{StateKey, Variables},
     tree::Tree,
 };
-
-/// Code in these folders is there to be called or tested, not applied.
-const LIBRARY_FOLDERS: [&str; 8] =
-    ["modules", "module", "examples", "example", "test", "tests", "testdata", "fixtures"];
 
 /// The Terraform code of one tree.
 pub struct Index {
     tree: Arc<Tree>,
-    links: Links,
+    links: Arc<Links>,
     modules: Modules,
-    units: Units,
+    version_files: VersionFiles,
     manifest: Manifest,
-    projects: BTreeMap<RootId, Project>,
-    /// The directories that look like roots, listed or not.
+    /// The server's.
+    variables: Arc<Variables>,
+
+    projects: Projects,
+    /// The listed projects whose directory the tree lacks.
+    missing_projects: Projects,
+    /// The roots that values files and backend files make.
+    variants: BTreeMap<RootId, Variant>,
+    /// The files that count only for the roots that name them, and not for all in their directory.
+    environment_files: BTreeSet<RepoPath>,
+    /// By the directory that each is generated in.
+    stack_units: BTreeMap<RepoPath, StackUnit>,
+    /// The folders that stacks copy.
+    stack_templates: BTreeSet<RepoPath>,
+    /// The stacks that may generate more units than are known, each with the files that do not tell.
+    unreadable_stacks: BTreeMap<RepoPath, BTreeSet<RepoPath>>,
+
+    /// The directories that look like roots or units, whether or not they are planned.
     root_dirs: BTreeSet<RepoPath>,
     roots: BTreeSet<RootId>,
-    surroundings: Arc<Surroundings>,
-    value_files: ValueFiles,
-    version_files: VersionFiles,
-    /// Of the files that any root may read.
-    common_files: OnceLock<Digest>,
+    analyses: BTreeMap<RootId, Analyses>,
+
+    /// Digest of the files that may matter to any root.
+    other_files: OnceLock<Digest>,
     writers: OnceLock<Writers>,
     /// By the workspaces that were searched.
-    protected: Mutex<BTreeMap<BTreeSet<Workspace>, Arc<Writers>>>,
+    protected: Mutex<BTreeMap<BTreeSet<Workspace>, Arc<ProtectedRoots>>>,
+}
+
+struct Analyses {
+    own: Arc<Analysis>,
+    /// Set if the code would read differently in another workspace, which a command can ask for.
+    in_any_workspace: Option<Arc<Analysis>>,
 }
 
 /// The roots that have each state.
@@ -89,54 +104,57 @@ impl std::ops::Deref for Snapshot {
     }
 }
 
-impl Index {
-    pub fn build(
-        tree: Arc<Tree>,
-        manifest: Manifest,
-        surroundings: Arc<Surroundings>,
-        reader: &mut Reader<'_>,
-    ) -> std::io::Result<Self> {
-        let links = Links::read(&tree, reader)?;
-        let projects = projects::present(&manifest, &tree, &links);
-        let units = terragrunt::read(&tree, &links, &surroundings.variables, reader)?;
-        let modules = Modules::read(&tree, &links, projects.keys().map(|id| &id.dir), &units, reader)?;
-        let version_files = recipes::read_version_files(&tree, &links, reader)?;
+/// No root in `dir` sorts before this.
+fn first_in(dir: &RepoPath) -> RootId {
+    RootId { dir: dir.clone(), workspace: Workspace::first(), name: None }
+}
 
-        let (listed, found): (BTreeSet<_>, _) =
-            (projects.keys().map(|id| &id.dir).collect(), root_dirs(&modules, &units));
-        let discovered =
-            found.difference(&listed).map(|dir| RootId::at((*dir).clone())).filter(|id| manifest.discovers(id));
-        let roots = discovered.chain(projects.keys().cloned()).collect();
-        let root_dirs = found.union(&listed).map(|dir| (*dir).clone()).collect();
-        let value_files = ValueFiles::new();
-        let mut index = Self {
-            tree,
-            links,
-            modules,
-            units,
-            manifest,
-            projects,
-            root_dirs,
-            roots,
-            surroundings,
-            value_files,
-            version_files,
-            common_files: OnceLock::new(),
-            writers: OnceLock::new(),
-            protected: Mutex::default(),
-        };
-        index.value_files = index.read_value_files(reader)?;
-        Ok(index)
+impl Index {
+    pub fn roots(&self) -> impl Iterator<Item = &RootId> {
+        self.roots.iter()
+    }
+
+    /// The listed projects whose directory the tree lacks. A hook may still make those.
+    pub fn missing_projects(&self) -> impl Iterator<Item = &RootId> {
+        self.missing_projects.values().filter(|project| !project.recipe.needs_hooks).map(|project| &project.id)
+    }
+
+    /// The names that decide the root's environment.
+    pub fn governor(&self, root: &RootId) -> Governor {
+        Governor::of(root, &self.configured_recipe(root).workflow)
     }
 
     /// In any workspace, and under any name.
     fn roots_in(&self, dir: &RepoPath) -> impl Iterator<Item = &RootId> + use<'_> {
-        let first = RootId { dir: dir.clone(), workspace: Workspace::first(), name: None };
-        self.roots.range(first.clone()..).take_while(move |root| root.dir == first.dir)
+        let dir = dir.clone();
+        self.roots.range(first_in(&dir)..).take_while(move |root| root.dir == dir)
+    }
+
+    fn project(&self, root: &RootId) -> Option<&Project> {
+        self.projects.get(root).or_else(|| self.missing_projects.get(root))
     }
 
     fn projects_in(&self, dir: &RepoPath) -> impl Iterator<Item = &Project> + use<'_> {
         self.roots_in(dir).filter_map(|root| self.projects.get(root))
+    }
+
+    /// For a root that this tree has only in another workspace or under another name, the closest that there is.
+    fn analysis(&self, root: &RootId) -> Option<&Analysis> {
+        if let Some(exact) = self.analyses.get(root) {
+            return Some(&exact.own);
+        }
+        let siblings = self.analyses.range(first_in(&root.dir)..).take_while(|(other, _)| other.dir == root.dir);
+        let (_, closest) =
+            siblings.min_by_key(|(other, _)| (other.name != root.name, !other.workspace.is_default()))?;
+        Some(closest.in_any_workspace.as_ref().unwrap_or(&closest.own))
+    }
+
+    fn unit(&self, root: &RootId) -> Option<&Unit> {
+        self.analysis(root)?.unit.as_ref()
+    }
+
+    fn presence(&self, root: &RootId) -> &Presence {
+        self.variants.get(root).map_or(&Presence::Always, |variant| &variant.presence)
     }
 
     /// What stands for another tree's root here, where it may have another name or none.
@@ -144,7 +162,7 @@ impl Index {
         let alike: Vec<_> =
             self.roots_in(&other.dir).filter(|root| root.workspace == other.workspace).cloned().collect();
         match alike.len() {
-            0 => self.has_root(other).then(|| other.clone()).into_iter().collect(),
+            0 => self.has_dir_of(other).then(|| other.clone()).into_iter().collect(),
             _ if alike.contains(other) => vec![other.clone()],
             _ => alike,
         }
@@ -160,22 +178,31 @@ impl Index {
             (None, Some(dir)) => vec![&dir.typed],
             (None, None) => affected.iter().map(|id| &id.dir).filter(|_| asked.workspace.is_some()).collect(),
         };
-        let unlisted =
-            dirs.into_iter().filter(|dir| self.projects_in(dir).next().is_none() && self.manifest.admits_unlisted(dir));
+        // A directory whose roots all have names is planned only under those.
+        let has_only_names =
+            |dir| self.roots_in(dir).next().is_some() && self.roots_in(dir).all(|root| root.name.is_some());
+        let is_unlisted =
+            |dir: &&RepoPath| self.projects_in(dir).next().is_none() && self.manifest.admits_unlisted(dir);
+        let unlisted = dirs.into_iter().filter(is_unlisted).filter(|dir| !has_only_names(*dir));
         let unlisted = unlisted
             .map(|dir| RootId { workspace: asked.workspace.clone().unwrap_or_default(), ..RootId::at(dir.clone()) });
-        let listed = self.projects.keys().filter(|id| asked.has_dir_or_project() && asked.fits(id)).cloned();
-        listed.chain(unlisted).filter(|id| !affected.contains(id)).collect()
+        let known = self.projects.keys().chain(self.variants.keys());
+        let known = known.filter(|id| asked.has_dir_or_project() && asked.fits(id)).cloned();
+        known.chain(unlisted).filter(|id| !affected.contains(id)).collect()
     }
 
-    fn digest_of<'a>(&self, files: impl IntoIterator<Item = &'a RepoPath>) -> Digest {
-        let files = files.into_iter().filter_map(|path| self.tree.0.get_key_value(path));
-        Digest::of(files.map(|(path, file)| format!("{path}\0{:?}\0{}", file.kind, file.blob.0)))
-    }
-
-    /// In any workspace.
-    fn has_root(&self, root: &RootId) -> bool {
+    /// Whether its directory is still that of a root, in any workspace.
+    fn has_dir_of(&self, root: &RootId) -> bool {
         self.root_dirs.contains(&root.dir)
+            || (root.dir.as_str().contains(".terragrunt-stack")
+                && self.unreadable_stacks.keys().any(|stack| root.dir.is_within(stack)))
+    }
+
+    /// Whether another tree's root, which was there by `presence`, is deleted here.
+    fn has_deleted(&self, root: &RootId, presence: &Presence) -> bool {
+        let Presence::WhileFilesExist(files) = presence else { return !self.has_dir_of(root) };
+        let has_any = self.roots.contains(root) || files.iter().any(|file| self.tree.0.contains_key(file));
+        !(self.has_dir_of(root) && has_any)
     }
 }
 
@@ -183,23 +210,31 @@ impl Snapshot {
     /// Any directory with code in it can be planned, when someone names it.
     pub fn root(&self, id: &RootId, args: &PlanArgs) -> Option<Root> {
         // A directory that is listed, but not under this name or workspace, must not shed its project's rules.
-        let is_open = self.projects.contains_key(id) || self.projects_in(&id.dir).next().is_none();
-        is_open.then(|| self.root_listed_or_not(id, args))?
+        let is_allowed = self.projects.contains_key(id) || self.projects_in(&id.dir).next().is_none();
+        is_allowed.then(|| self.root_listed_or_not(id, args))?
     }
 
     fn root_listed_or_not(&self, id: &RootId, args: &PlanArgs) -> Option<Root> {
-        self.modules.get(&id.dir)?;
-        let project = self.projects.get(id);
-        let mut read = self.reads(id);
-        read.extend(args.files().filter_map(|file| id.dir.join(file)).flat_map(|file| self.files_at(&file)));
+        (self.analysis(id).is_some() || self.modules.get(&id.dir).is_some()).then(|| self.describe(id, args))
+    }
+
+    /// The root's record, whether or not its directory exists.
+    fn describe(&self, id: &RootId, args: &PlanArgs) -> Root {
+        let (project, mut inputs) = (self.project(id), self.inputs(id));
+        inputs.add(args.files().filter_map(|file| id.dir.join(file)));
         let patterns = project.and_then(|project| project.when_modified.as_deref()).unwrap_or_default();
-        read.extend(projects::selected(patterns, |dir| self.tree.under(dir)));
-        let recipe = self.recipe(id, &read);
-        Some(Root {
-            confinement: self.confinement(id, &recipe, &read).filter(|_| args.in_full().is_empty()),
+        let selected = projects::selected(patterns, |dir| self.tree.under(dir));
+        let recipe = self.recipe(id, &inputs);
+        // A variable from a comment can point the code anywhere.
+        let is_closed = inputs.open.is_none() && args.in_full().is_empty();
+        Root {
             id: id.clone(),
             source: self.source.clone(),
-            inputs: self.digest_of(read.iter().copied()),
+            inputs: self.digest_of(inputs.among(&self.tree).union(&selected).copied()),
+            input_scope: if is_closed { inputs.scope(&selected) } else { InputScope::Open },
+            plain_backend: is_closed.then(|| self.plain_backend(id, &recipe)).flatten(),
+            partial_checkout: None,
+            presence: self.presence(id).clone(),
             fate: Fate::Changed,
             state: self.state(id),
             twin: None,
@@ -207,24 +242,11 @@ impl Snapshot {
             readers: Vec::new(),
             below: BTreeSet::new(),
             order: project.map_or(0, |project| project.order),
-            fed_by: self.units.get(&id.dir).into_iter().flat_map(|unit| unit.fed_by.keys().cloned()).collect(),
+            fed_by: self.unit(id).into_iter().flat_map(|unit| unit.fed_by.keys().cloned()).collect(),
             recipe,
             requirements: project.map(|project| project.requirements.clone()).unwrap_or_default(),
-        })
+        }
     }
-}
-
-fn root_dirs<'a>(modules: &'a Modules, units: &Units) -> BTreeSet<&'a RepoPath> {
-    let used: BTreeSet<_> = modules.iter().flat_map(|(_, module)| module.calls.iter().chain(&module.borrows)).collect();
-    // A unit's module often has an empty backend for Terragrunt to fill in.
-    let sources: BTreeSet<_> = units.values().filter_map(|unit| unit.source.as_ref()).collect();
-    let is_root = |(dir, module): &(&RepoPath, &Module)| {
-        let in_library =
-            dir.segments().any(|name| LIBRARY_FOLDERS.iter().any(|folder| folder.eq_ignore_ascii_case(name)));
-        let has_a_state = module.declarations.backend.is_some() && !sources.contains(dir);
-        units.contains_key(*dir) || has_a_state || !(used.contains(dir) || in_library)
-    };
-    modules.iter().filter(is_root).map(|(dir, _)| dir).collect()
 }
 
 #[cfg(test)]

@@ -1,64 +1,57 @@
-//! A tree's directories of Terraform code, and how they lead to each other.
+//! A tree's directories of code, with what their files say before anything is worked out.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    io,
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::{analysis::UNIT_FILES, cache::Cache, reader::Reader};
+use crate::{
+    domain::{
+        inputs::{is_code, is_in_a_cache, is_override},
+        path::RepoPath,
+        plan::Distribution,
+        tree::{FileKind, Tree},
+        version::Constraint,
+    },
+    hcl::{Block, Body},
 };
 
-use super::{
-    facts::{Declarations, Facts, Values},
-    links::Links,
-    named_paths::NamedPath,
-    reader::Reader,
-    terragrunt::Units,
-};
-use crate::domain::{
-    path::RepoPath,
-    plan::Distribution,
-    tree::{File, FileKind, Tree},
-    version::Constraint,
-};
+/// What one file of code says literally.
+#[derive(Default, PartialEq)]
+pub struct Summary {
+    /// Each `source` that starts with `./` or `../`.
+    local_modules: Vec<String>,
+    has_a_backend: bool,
+    required_versions: Vec<Constraint>,
+}
 
 #[derive(Default)]
 pub struct Module {
-    pub has_code: bool,
+    pub code_files: usize,
+    pub has_a_unit_file: bool,
+    pub has_a_backend: bool,
     /// Its `required_version`, as each engine would read it.
     pub requires: BTreeMap<Distribution, Constraint>,
-    pub declarations: Declarations,
-    /// Empty unless its declarations need them.
-    pub values: Values,
-    /// The directories of the local modules that it calls.
+    /// The directories of the local modules that it calls by a literal source.
     pub calls: Vec<RepoPath>,
     /// The directories that its symlinked code lives in.
     pub borrows: Vec<RepoPath>,
-    /// Its own files, with those of subfolders that hold no code.
-    pub files: Vec<RepoPath>,
-    /// Its own symlinks, and those on the way to its modules.
-    pub links: Vec<RepoPath>,
-    pub named: Vec<NamedPath>,
 }
 
 pub struct Modules {
     by_dir: BTreeMap<RepoPath, Box<Module>>,
 }
 
-/// Whether the engine would load the file as code.
-pub fn is_code(path: &RepoPath) -> bool {
-    let stem = path.file_name().trim_end_matches(".json");
-    (stem.ends_with(".tf") || stem.ends_with(".tofu")) && !is_hidden(path)
-}
-
-pub fn is_hidden(path: &RepoPath) -> bool {
-    let is_a_cache = |folder| matches!(folder, ".terraform" | ".terragrunt-cache");
-    path.file_name().starts_with('.') || (path.as_str().contains(".terra") && path.segments().any(is_a_cache))
-}
-
-fn is_prose(path: &RepoPath) -> bool {
-    path.as_str().rsplit_once('.').is_some_and(|(_, extension)| extension.eq_ignore_ascii_case("md"))
-}
-
-fn is_override(path: &RepoPath) -> bool {
-    path.file_name().split('.').next().is_some_and(|stem| stem.ends_with("override"))
+impl Summary {
+    pub fn of(body: &Body) -> Self {
+        let sources = body.blocks_of("module").filter_map(|module| module.body.attribute("source")?.as_text());
+        let sources = sources.map(|source| source.replace('\\', "/"));
+        let mut settings = body.blocks_of("terraform").flat_map(|block| &block.body.blocks);
+        let required_version = |block: &Block| block.body.attribute("required_version")?.as_text()?.parse().ok();
+        Self {
+            local_modules: sources.filter(|source| matches!(source.split('/').next(), Some("." | ".."))).collect(),
+            has_a_backend: settings.any(|block| matches!(&*block.kind, "backend" | "cloud")),
+            required_versions: body.blocks_of("terraform").filter_map(required_version).collect(),
+        }
+    }
 }
 
 /// Terraform knows no `.tofu` file, and for OpenTofu one hides the `.tf` file of the same name.
@@ -72,55 +65,33 @@ fn is_loaded_by(distribution: Distribution, path: &RepoPath, tree: &Tree) -> boo
 
 impl Modules {
     /// The `listed` directories count as modules even with no code, since a workflow may bring its own.
-    pub fn read<'a>(
-        tree: &Tree,
-        links: &Links,
-        listed: impl Iterator<Item = &'a RepoPath>,
-        units: &Units,
-        reader: &mut Reader<'_>,
-    ) -> io::Result<Self> {
-        let mut modules = Self { by_dir: BTreeMap::new() };
-        let mut code: Vec<_> = tree.0.iter().filter(|(path, _)| is_code(path)).collect();
-        // The engine reads override files last, so their backend wins.
-        code.sort_by_cached_key(|(path, _)| is_override(path));
-        let open = |path, file| match file {
-            &File { kind: FileKind::Plain | FileKind::Executable, .. } => Some(file),
-            _ => links.open(tree, path),
-        };
-        let by_dir = || code.chunk_by(|(one, _), (other, _)| one.folders().next() == other.folders().next());
-        for files in by_dir() {
+    pub fn read<'a>(listed: impl Iterator<Item = &'a RepoPath>, reader: &Reader<'_>, cache: &Cache) -> Self {
+        let (tree, links) = (reader.tree, reader.links);
+        let mut modules = Self { by_dir: listed.map(|dir| (links.follow(dir), Box::default())).collect() };
+        let is_a_unit_file = |path: &RepoPath| UNIT_FILES.contains(&path.file_name());
+        let files = tree.0.iter().filter(|(path, _)| (is_code(path) || is_a_unit_file(path)) && !is_in_a_cache(path));
+        let mut files: Vec<_> = files.collect();
+        files.sort_by_cached_key(|(path, _)| is_override(path));
+        for files in files.chunk_by(|(one, _), (other, _)| one.folders().next() == other.folders().next()) {
             let dir = files[0].0.parent().unwrap_or_else(RepoPath::top);
-            let module = modules.at(&dir);
+            let module = modules.by_dir.entry(dir.clone()).or_default();
             for &(path, file) in files {
-                let facts =
-                    open(path, file).map(|file| reader.facts(path, &file.blob)).transpose()?.unwrap_or_default();
-                module.add_code(&dir, links, &facts);
-                module.add_constraints(path, tree, &facts.required_versions);
+                if is_a_unit_file(path) {
+                    module.has_a_unit_file = true;
+                    continue;
+                }
+                let summary = cache.summary(path, reader);
+                module.code_files += 1;
+                module.has_a_backend |= summary.has_a_backend;
+                module
+                    .calls
+                    .extend(summary.local_modules.iter().filter_map(|source| Some(links.follow(&dir.join(source)?))));
+                module.add_constraints(path, tree, &summary.required_versions);
                 let home = (file.kind == FileKind::Symlink).then(|| links.follow(path).parent()).flatten();
                 module.borrows.extend(home.filter(|home| *home != dir));
             }
         }
-        for files in by_dir() {
-            let module = modules.at(&files[0].0.parent().unwrap_or_else(RepoPath::top));
-            let needed = if module.declarations.need_values() { files } else { &[] };
-            for (path, file) in needed.iter().filter_map(|&(path, file)| Some((path, open(path, file)?))) {
-                let values = reader.values(path, &file.blob)?;
-                module.values.defaults.extend(values.defaults.clone());
-                module.values.locals.extend(values.locals.clone());
-            }
-        }
-        for dir in listed {
-            modules.at(dir).call(links.has_one_in(dir).then_some(dir), links);
-        }
-        for (dir, unit) in units {
-            modules.at(dir).call(unit.source.as_ref(), links);
-        }
-        modules.share_out(tree);
-        Ok(modules)
-    }
-
-    fn at(&mut self, dir: &RepoPath) -> &mut Module {
-        self.by_dir.entry(dir.clone()).or_default()
+        modules
     }
 
     pub fn get(&self, dir: &RepoPath) -> Option<&Module> {
@@ -131,43 +102,27 @@ impl Modules {
         self.by_dir.iter().map(|(dir, module)| (dir, &**module))
     }
 
-    /// The module in `root`, and those that it calls at any depth.
-    pub fn reached_from(&self, root: &RepoPath) -> Vec<(&RepoPath, &Module)> {
-        let (mut reached, mut seen, mut pending) = (Vec::new(), BTreeSet::new(), vec![root]);
+    /// These directories, and those of the modules that they call by literal sources, at any depth.
+    pub fn reached_from(&self, dirs: impl IntoIterator<Item = RepoPath>) -> BTreeSet<RepoPath> {
+        let (mut reached, mut pending) = (BTreeSet::new(), Vec::from_iter(dirs));
         while let Some(dir) = pending.pop() {
-            if let Some((dir, module)) = self.by_dir.get_key_value(dir).filter(|(dir, _)| seen.insert(*dir)) {
-                pending.extend(&module.calls);
-                reached.push((dir, &**module));
+            let calls = self.get(&dir).map_or(&[][..], |module| &module.calls);
+            if reached.insert(dir) {
+                pending.extend_from_slice(calls);
             }
         }
         reached
     }
 
-    /// Gives each file to the nearest module above it. Prose and hidden folders belong to none.
-    fn share_out(&mut self, tree: &Tree) {
-        let files: Vec<_> = tree.0.iter().filter(|(path, _)| !is_prose(path)).collect();
-        for files in files.chunk_by(|(one, _), (other, _)| one.folders().next() == other.folders().next()) {
-            let is_hidden = |dir: &str| dir.rsplit('/').next().is_some_and(|name| name.starts_with('.'));
-            let owner = files[0].0.folders().find(|dir| self.by_dir.contains_key(*dir) || is_hidden(dir));
-            if let Some(module) = owner.and_then(|dir| self.by_dir.get_mut(dir)) {
-                module.files.extend(files.iter().map(|(path, _)| (*path).clone()));
-                module.links.extend(
-                    files.iter().filter(|(_, file)| file.kind == FileKind::Symlink).map(|(path, _)| (*path).clone()),
-                );
-            }
-        }
+    /// The nearest module above the file. What lies in a hidden folder belongs to no module outside that folder.
+    pub fn owner_of(&self, file: &RepoPath) -> Option<&RepoPath> {
+        let is_hidden = |dir: &str| dir.rsplit('/').next().is_some_and(|name| name.starts_with('.'));
+        let nearest = file.folders().find(|dir| self.by_dir.contains_key(*dir) || is_hidden(dir))?;
+        self.by_dir.get_key_value(nearest).map(|(dir, _)| dir)
     }
 }
 
 impl Module {
-    fn add_code(&mut self, dir: &RepoPath, links: &Links, facts: &Facts) {
-        facts.local_modules.iter().for_each(|source| self.call(dir.join(source).as_ref(), links));
-        self.has_code = true;
-
-        self.named.extend(facts.named.iter().cloned());
-        self.declarations.absorb(facts.declarations.clone());
-    }
-
     fn add_constraints(&mut self, path: &RepoPath, tree: &Tree, constraints: &[Constraint]) {
         for constraint in constraints {
             for distribution in Distribution::ALL.into_iter().filter(|kind| is_loaded_by(*kind, path, tree)) {
@@ -175,11 +130,5 @@ impl Module {
                 self.requires.insert(distribution, earlier.into_iter().fold(constraint.clone(), Constraint::and));
             }
         }
-    }
-
-    fn call(&mut self, dir: Option<&RepoPath>, links: &Links) {
-        let steps = dir.map(|dir| links.through(dir)).unwrap_or_default();
-        self.calls.extend(steps.last().cloned());
-        self.links.extend(steps.into_iter().filter(|step| links.has_one_in(step)));
     }
 }

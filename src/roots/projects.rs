@@ -2,33 +2,41 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{links::Links, modules::is_code, terragrunt::UNIT_FILE};
+use super::{analysis::UNIT_FILES, eval::Entry, reader::Reader};
 use crate::domain::{
+    inputs::{is_code, is_in_a_cache},
     manifest::{Manifest, Pattern, Project},
     path::RepoPath,
     root::RootId,
-    tree::Tree,
 };
 
-/// Those whose directory the tree has, or a hook may make. A glob gives one for each directory with code that is not listed by itself.
-pub fn present(manifest: &Manifest, tree: &Tree, links: &Links) -> BTreeMap<RootId, Project> {
+pub type Projects = BTreeMap<RootId, Project>;
+
+/// Those whose directory the tree has or something may generate, and those whose directory is missing. A glob gives one
+/// for each directory with code that is not listed by itself.
+pub fn find(
+    manifest: &Manifest,
+    is_generated: impl Fn(&RepoPath) -> bool,
+    reader: &Reader<'_>,
+) -> (Projects, Projects) {
     let (globs, plain): (Vec<_>, Vec<_>) = manifest.projects.iter().partition(|project| project.id.dir.is_glob());
-    let exists = |project: &&Project| {
-        let (dir, may_be_generated) = (&project.id.dir, project.recipe.needs_hooks && project.when_modified.is_some());
-        may_be_generated || links.has_one_in(dir) || tree.under(dir).any(|file| file != dir)
+    let exists = |(id, project): &(RootId, Project)| {
+        let may_be_generated = is_generated(&id.dir) || (project.recipe.needs_hooks && project.when_modified.is_some());
+        may_be_generated || matches!(reader.entry(&id.dir), Entry::Folder | Entry::Opaque)
     };
-    let mut projects: BTreeMap<_, _> =
-        plain.into_iter().filter(exists).map(|project| (project.id.clone(), project.clone())).collect();
+    let (mut projects, missing): (Projects, Projects) =
+        plain.into_iter().map(|project| (project.id.clone(), project.clone())).partition(exists);
     for project in globs {
         let Some(matcher) = project.id.dir.to_glob().map(|glob| glob.compile_matcher()) else { continue };
+        let markers = reader.tree.under(&project.id.dir.before_glob());
         let markers =
-            tree.under(&project.id.dir.before_glob()).filter(|file| is_code(file) || file.file_name() == UNIT_FILE);
+            markers.filter(|file| (is_code(file) || UNIT_FILES.contains(&file.file_name())) && !is_in_a_cache(file));
         for dir in markers.filter_map(RepoPath::parent).filter(|dir| matcher.is_match(dir.as_str())) {
             let id = RootId { dir, ..project.id.clone() };
             projects.entry(id.clone()).or_insert_with(|| moved(project, id));
         }
     }
-    projects
+    (projects, missing)
 }
 
 /// The patterns were joined to the glob, and must now start from the one directory.

@@ -1,107 +1,194 @@
-//! Reading files, and parsing each content once, since the trees of a repository share nearly all of them.
+//! Reading one tree: its folders, its files through their symlinks, and their code.
 
 use std::{
-    collections::HashMap,
-    hash::Hash,
+    cell::RefCell,
+    collections::{BTreeSet, HashMap},
+    hash::{BuildHasher, DefaultHasher, Hash, Hasher, RandomState},
     io,
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    rc::Rc,
+    sync::LazyLock,
 };
 
-use super::{
-    facts::{Facts, Syntax, Values},
-    terragrunt::Outline,
+use super::{eval::Entry, links::Links};
+use crate::{
+    domain::{
+        path::RepoPath,
+        tree::{BlobId, FileKind, Tree},
+    },
+    hcl,
+    hcl::Document,
 };
-use crate::domain::{path::RepoPath, tree::BlobId};
 
-/// A larger file of code still belongs to its directory, but is not searched for modules and paths.
+/// A larger file is not read. A root with such a file of code is open.
 pub const SIZE_LIMIT: u64 = 16 << 20;
+/// Parsed code takes ten times the room of its text. Each of two generations keeps that of this much text.
+const KEPT_CODE: usize = 1 << 20;
 
-type ReadBlob<'a> = dyn FnMut(&BlobId) -> io::Result<Option<Vec<u8>>> + 'a;
+/// The keys are secret, so that nobody can make two trees with one fingerprint.
+static FINGERPRINTS: LazyLock<RandomState> = LazyLock::new(RandomState::new);
 
-/// What has been made of each content so far.
-#[derive(Default)]
-pub struct Parsed {
-    facts: Shelf<(BlobId, Syntax), Facts>,
-    values: Shelf<(BlobId, Syntax), Values>,
-    outlines: Shelf<BlobId, Outline>,
-    /// Most files have no facts, and share these.
-    no_facts: Arc<Facts>,
+/// Gives `None` for a file over [`SIZE_LIMIT`].
+pub type ReadBlob<'a> = dyn FnMut(&BlobId) -> io::Result<Option<Vec<u8>>> + Send + 'a;
+type ReadShared<'a> = dyn Fn(&BlobId) -> io::Result<Option<Vec<u8>>> + 'a;
+
+/// The content of files. It keeps the first error to itself, so that the evaluator need not know of errors.
+pub struct Blobs<'a> {
+    read: &'a ReadShared<'a>,
+    error: RefCell<Option<io::Error>>,
 }
-
-struct Shelf<K, V>(Mutex<HashMap<K, Arc<V>>>);
 
 pub struct Reader<'a> {
-    read: &'a mut ReadBlob<'a>,
-    parsed: &'a Parsed,
+    pub tree: &'a Tree,
+    pub links: &'a Links,
+    blobs: &'a Blobs<'a>,
+    documents: RefCell<Documents>,
+    listings: RefCell<HashMap<RepoPath, Rc<Listing>>>,
+    fingerprints: RefCell<HashMap<(RepoPath, Aspect), u64>>,
 }
 
-impl Parsed {
-    /// They can be as large as their files.
-    pub fn forget_values(&self) {
-        (*self.values.open(), *self.outlines.open()) = Default::default();
+/// The names directly in a folder.
+pub struct Listing {
+    pub names: BTreeSet<Box<str>>,
+}
+
+/// What can be asked about a path.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Aspect {
+    /// What it is and, for a file, what is in it.
+    Entry,
+    Listing,
+    /// The names and kinds of all files below it.
+    Descendants,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Syntax {
+    Native,
+    JsonCode,
+    JsonValues,
+}
+
+/// The code that was parsed last. Many roots share their modules, and no root reads another's.
+#[derive(Default)]
+struct Documents {
+    newer: HashMap<(BlobId, Syntax), (Rc<Document>, usize)>,
+    newer_bytes: usize,
+    older: HashMap<(BlobId, Syntax), (Rc<Document>, usize)>,
+}
+
+impl Syntax {
+    pub fn of_code(path: &str) -> Self {
+        if path.ends_with(".json") { Self::JsonCode } else { Self::Native }
     }
 
-    pub fn forget_if_more_than(&self, files: usize) {
-        if self.facts.open().len() + self.outlines.open().len() > files {
-            (*self.facts.open(), *self.values.open(), *self.outlines.open()) = Default::default();
+    pub fn of_values(path: &str) -> Self {
+        if path.ends_with(".json") { Self::JsonValues } else { Self::Native }
+    }
+
+    pub fn parse(self, text: &str) -> Document {
+        match self {
+            Self::Native => hcl::parse(text),
+            Self::JsonCode => hcl::json::parse_code(text),
+            Self::JsonValues => hcl::json::parse_values(text),
         }
     }
 }
 
-impl<K, V> Default for Shelf<K, V> {
-    fn default() -> Self {
-        Self(Mutex::default())
-    }
-}
-
-impl<K: Eq + Hash, V> Shelf<K, V> {
-    fn open(&self) -> MutexGuard<'_, HashMap<K, Arc<V>>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+impl<'a> Blobs<'a> {
+    pub fn new(read: &'a ReadShared<'a>) -> Self {
+        Self { read, error: RefCell::default() }
     }
 
-    fn get_or(&self, key: K, make: impl FnOnce() -> io::Result<Arc<V>>) -> io::Result<Arc<V>> {
-        let known = self.open().get(&key).cloned();
-        known.map_or_else(|| make().inspect(|made| _ = self.open().insert(key, made.clone())), Ok)
+    /// The text as the engines read it. `None` for a file that is too large, and for any file after an error.
+    pub fn text(&self, blob: &BlobId) -> Option<String> {
+        let mut error = self.error.borrow_mut();
+        if error.is_some() {
+            return None;
+        }
+        let bytes = (self.read)(blob).map_err(|cause| *error = Some(cause)).ok()??;
+        Some(String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}').replace("\r\n", "\n"))
+    }
+
+    /// Fails if any file could not be read, since all that was made of the files is then wrong.
+    pub fn finish(&self) -> io::Result<()> {
+        self.error.take().map_or(Ok(()), Err)
     }
 }
 
 impl<'a> Reader<'a> {
-    /// `read` gives `None` for a file over [`SIZE_LIMIT`].
-    pub fn new(read: &'a mut ReadBlob<'a>, parsed: &'a Parsed) -> Self {
-        Self { read, parsed }
+    pub fn new(tree: &'a Tree, links: &'a Links, blobs: &'a Blobs<'a>) -> Self {
+        let (documents, listings, fingerprints) = Default::default();
+        Self { tree, links, blobs, documents, listings, fingerprints }
     }
 
-    pub(super) fn text(&mut self, blob: &BlobId) -> io::Result<String> {
-        Ok(self.text_unless_too_large(blob)?.unwrap_or_default())
+    /// Whether git has given every file that was asked for so far.
+    pub fn has_read_all(&self) -> bool {
+        self.blobs.error.borrow().is_none()
     }
 
-    fn text_unless_too_large(&mut self, blob: &BlobId) -> io::Result<Option<String>> {
-        let bytes = (self.read)(blob)?;
-        Ok(bytes.map(|bytes| String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}').replace("\r\n", "\n")))
+    pub fn entry(&self, path: &RepoPath) -> Entry {
+        let real = self.links.follow(path);
+        match self.tree.0.get(&real).map(|file| file.kind) {
+            Some(FileKind::Plain | FileKind::Executable) => Entry::File,
+            Some(FileKind::Symlink | FileKind::Submodule) => Entry::Opaque,
+            None if real.is_top() || self.tree.under(&real).next().is_some() => Entry::Folder,
+            None if real != *path || self.tree.submodule_at(&real).is_some() => Entry::Opaque,
+            None => Entry::Missing,
+        }
     }
 
-    /// `path` is the name by which the engine would open it.
-    pub(super) fn facts(&mut self, path: &RepoPath, blob: &BlobId) -> io::Result<Arc<Facts>> {
-        let (parsed, syntax) = (self.parsed, syntax_of(path));
-        parsed.facts.get_or((blob.clone(), syntax), || {
-            let facts = self
-                .text_unless_too_large(blob)?
-                .map_or_else(|| Facts::of_broken(""), |text| Facts::read(&text, syntax));
-            Ok(if facts == *parsed.no_facts { parsed.no_facts.clone() } else { facts.into() })
-        })
+    pub fn listing(&self, dir: &RepoPath) -> Rc<Listing> {
+        let list = || Rc::new(Listing { names: self.tree.names_in(&self.links.follow(dir)).map(Box::from).collect() });
+        self.listings.borrow_mut().entry(dir.clone()).or_insert_with(list).clone()
     }
 
-    pub(super) fn values(&mut self, path: &RepoPath, blob: &BlobId) -> io::Result<Arc<Values>> {
-        let (parsed, syntax) = (self.parsed, syntax_of(path));
-        parsed.values.get_or((blob.clone(), syntax), || Ok(Values::read(&self.text(blob)?, syntax).into()))
+    /// Each file below `dir`, by its path from there.
+    pub fn descendants(&self, dir: &RepoPath) -> impl Iterator<Item = (&'a str, FileKind)> + use<'a> {
+        let real = self.links.follow(dir);
+        let start = if real.is_top() { 0 } else { real.as_str().len() + 1 };
+        self.tree.files_under(&real).filter_map(move |(path, file)| Some((path.as_str().get(start..)?, file.kind)))
     }
 
-    pub(super) fn outline(&mut self, blob: &BlobId) -> io::Result<Arc<Outline>> {
-        let parsed = self.parsed;
-        parsed.outlines.get_or(blob.clone(), || Ok(Outline::of(&self.text(blob)?).into()))
+    /// Equal for two trees that agree in this aspect of `path`.
+    pub fn fingerprint(&self, path: &RepoPath, aspect: Aspect) -> u64 {
+        let take = || {
+            let mut hasher: DefaultHasher = FINGERPRINTS.build_hasher();
+            match aspect {
+                Aspect::Entry => {
+                    let blob = self.links.open(self.tree, path).map(|file| &file.blob);
+                    (self.entry(path) as u8, self.links.follow(path), blob).hash(&mut hasher)
+                }
+                Aspect::Listing => self.listing(path).names.hash(&mut hasher),
+                Aspect::Descendants => {
+                    self.descendants(path).for_each(|(name, kind)| (name, kind as u8).hash(&mut hasher))
+                }
+            }
+            hasher.finish()
+        };
+        *self.fingerprints.borrow_mut().entry((path.clone(), aspect)).or_insert_with(take)
     }
-}
 
-fn syntax_of(path: &RepoPath) -> Syntax {
-    if path.as_str().ends_with(".json") { Syntax::Json } else { Syntax::Native }
+    /// `None` for a file that is missing or cannot be read.
+    pub fn text(&self, path: &RepoPath) -> Option<String> {
+        self.blobs.text(&self.links.open(self.tree, path)?.blob)
+    }
+
+    /// A file that is missing or cannot be read gives an incomplete document.
+    pub fn document(&self, path: &RepoPath, syntax: Syntax) -> Rc<Document> {
+        let Some(file) = self.links.open(self.tree, path) else { return Rc::default() };
+        let (key, mut documents) = ((file.blob.clone(), syntax), self.documents.borrow_mut());
+        if let Some((document, _)) = documents.newer.get(&key) {
+            return document.clone();
+        }
+        let (document, bytes) = documents.older.remove(&key).unwrap_or_else(|| {
+            self.blobs.text(&file.blob).map(|text| (Rc::new(syntax.parse(&text)), text.len())).unwrap_or_default()
+        });
+        if documents.newer_bytes > KEPT_CODE {
+            documents.older = std::mem::take(&mut documents.newer);
+            documents.newer_bytes = 0;
+        }
+        documents.newer_bytes += bytes;
+        documents.newer.insert(key, (document.clone(), bytes));
+        document
+    }
 }

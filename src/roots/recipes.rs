@@ -1,16 +1,12 @@
 //! How a root is run: what its project says, completed from its code.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    io,
-};
+use std::collections::BTreeMap;
 
-use super::{Index, links::Links, reader::Reader};
+use super::{Index, inputs::RootInputs, reader::Reader};
 use crate::domain::{
     path::RepoPath,
     plan::Distribution,
     root::RootId,
-    tree::{FileKind, Tree},
     version,
     version::Constraint,
     workflow::{Driver, Recipe},
@@ -26,47 +22,40 @@ fn version_file_name(distribution: Distribution) -> &'static str {
     }
 }
 
-pub fn read_version_files(tree: &Tree, links: &Links, reader: &mut Reader<'_>) -> io::Result<VersionFiles> {
+pub fn read_version_files(reader: &Reader<'_>) -> VersionFiles {
     let names = Distribution::ALL.map(version_file_name);
-    let paths = tree.0.keys().filter(|path| names.contains(&path.file_name()));
-    let files = paths.filter_map(|path| Some((path, links.open(tree, path)?)));
+    let paths = reader.tree.0.keys().filter(|path| names.contains(&path.file_name()));
     let version = |text: String| {
         text.lines().map(str::trim).find(|line| !line.is_empty() && !line.starts_with('#')).and_then(version::lenient)
     };
-    files.map(|(path, file)| Ok((path.clone(), version(reader.text(&file.blob)?)))).collect()
+    paths.filter_map(|path| Some((path.clone(), version(reader.text(path)?)))).collect()
 }
 
 impl Index {
-    pub(super) fn configured_recipe(&self, root: &RootId) -> &Recipe {
-        self.projects.get(root).map_or(&self.manifest.recipe, |project| &project.recipe)
+    /// What its project says, or else the server's settings and the files that make the root.
+    pub(super) fn configured_recipe(&self, root: &RootId) -> Recipe {
+        match (self.project(root), self.variants.get(root)) {
+            (Some(project), _) => project.recipe.clone(),
+            (None, Some(variant)) => Recipe { workflow: variant.workflow.clone(), ..self.manifest.recipe.clone() },
+            (None, None) => self.manifest.recipe.clone(),
+        }
     }
 
-    /// `read` is all that the root reads.
-    pub(super) fn recipe(&self, root: &RootId, read: &BTreeSet<&RepoPath>) -> Recipe {
-        let mut recipe = self.configured_recipe(root).clone();
+    pub(super) fn recipe(&self, root: &RootId, inputs: &RootInputs<'_>) -> Recipe {
+        let mut recipe = self.configured_recipe(root);
         for distribution in Distribution::ALL {
-            if let Some(constraint) = self.constraint(&root.dir, distribution) {
+            if let Some(constraint) = self.constraint(&root.dir, inputs, distribution) {
                 recipe.engine.versions.entry(distribution).or_insert(constraint);
             }
         }
-        if let Some(unit) = self.units.get(&root.dir) {
+        if let Some(unit) = self.unit(root) {
             recipe.engine.distribution = recipe.engine.distribution.or(unit.distribution);
             let mocked = unit.fed_by.clone().into_iter().filter(|(_, outputs)| !outputs.is_empty()).collect();
-            recipe.driver = Driver::Terragrunt { mocked };
+            let stack = self.stack_units.get(&root.dir).map(|unit| unit.stack.clone());
+            recipe.driver = Driver::Terragrunt { mocked, stack };
         }
-        let is_link = |path: &&&RepoPath| self.tree.0.get(**path).is_some_and(|file| file.kind == FileKind::Symlink);
-        recipe.modules = self
-            .modules
-            .reached_from(&root.dir)
-            .into_iter()
-            // A module in a submodule is called, but has no code in this tree.
-            .flat_map(|(dir, module)| {
-                [dir].into_iter().chain(module.calls.iter().filter(|dir| self.modules.get(dir).is_none()))
-            })
-            .filter(|dir| **dir != root.dir)
-            .cloned()
-            .collect();
-        recipe.links = read.iter().filter(is_link).map(|path| (*path).clone()).collect();
+        recipe.modules = inputs.modules.iter().filter(|dir| **dir != root.dir).cloned().collect();
+        recipe.links = inputs.links.iter().cloned().collect();
         recipe
     }
 
@@ -80,10 +69,10 @@ impl Index {
         candidates.find(|path| self.version_files.contains_key(path))
     }
 
-    fn constraint(&self, dir: &RepoPath, distribution: Distribution) -> Option<Constraint> {
+    fn constraint(&self, dir: &RepoPath, inputs: &RootInputs<'_>, distribution: Distribution) -> Option<Constraint> {
         let pinned = self.version_file(dir, distribution).and_then(|path| self.version_files.get(&path)?.clone());
-        let modules = self.modules.reached_from(dir).into_iter();
-        let required = modules.filter_map(|(_, module)| module.requires.get(&distribution).cloned());
+        let required =
+            inputs.modules.iter().filter_map(|dir| self.modules.get(dir)?.requires.get(&distribution).cloned());
         pinned.map(Constraint::exactly).or(required.reduce(Constraint::and))
     }
 }

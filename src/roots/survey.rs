@@ -1,6 +1,7 @@
 //! From the trees of a pull request to the roots that it should plan.
 
 use std::{
+    cell::LazyCell,
     collections::{BTreeMap, BTreeSet},
     sync::Arc,
 };
@@ -12,13 +13,14 @@ use crate::domain::{
     desk::Survey,
     docket::Docket,
     drift::Watch,
+    inputs::InputScope,
     manifest::Project,
     names::Repo,
     plan::Digest,
     policy::Policy,
     pull::PullRequest,
     report::{Setback, Unplannable},
-    root::{Fate, Root, RootId, Workspace},
+    root::{Fate, Presence, Root, RootId, Workspace},
     selector::Selector,
     state::StateHome,
     workflow::{HookResult, Recipe, Workflow},
@@ -34,6 +36,8 @@ pub struct Trees {
     /// Then `before` is the default branch too, as it once was.
     pub base_is_default: bool,
     pub hooks: HookResult,
+    /// The listed projects whose directory does not exist and never did.
+    pub mistyped: BTreeSet<RootId>,
 }
 
 impl Trees {
@@ -47,13 +51,17 @@ impl Trees {
         let keeps_its_roots = pull.is_merged() && docket.describes(pull);
         let carried = docket.entries.values().filter(|entry| entry.applied.is_some() || keeps_its_roots);
         let mut fates: BTreeMap<RootId, Fate> = carried.map(|entry| (entry.root.id.clone(), Fate::Lingering)).collect();
-        fates.extend(self.changed(policy, &pull.id.repo).into_iter().map(|id| (id, Fate::Changed)));
+        let diff = Diff::between(&self.before, &self.after, policy.of(&pull.id.repo).file());
+        let changed = self.changed(&diff, policy, &pull.id.repo);
+        let unclaimed = diff.unclaimed(&self.planned, &changed);
+        let not_surely_read = LazyCell::new(|| diff.not_surely_read(&self.planned));
+        fates.extend(changed.into_iter().chain(self.mistyped.clone()).map(|id| (id, Fate::Changed)));
         let named = self.planned.named_by(&scope.roots, &fates.keys().cloned().collect());
         fates.extend(named.into_iter().map(|id| (id, Fate::Named)));
 
         let ids: BTreeSet<RootId> = fates.keys().cloned().collect();
         let layers = Layers::new(&self.planned, &ids);
-        let gone: Vec<_> = self.gone(docket, keeps_its_roots, &scope.args).collect();
+        let gone: Vec<_> = self.gone(&diff, docket, keeps_its_roots, &scope.args).collect();
         let present =
             fates.iter().filter(|(id, _)| gone.iter().all(|root| root.id != **id)).filter_map(|(id, fate)| {
                 Some(Root {
@@ -69,6 +77,14 @@ impl Trees {
         let readers = self.planned.readers();
         for root in &mut roots {
             root.readers = root.state_key().and_then(|state| readers.get(state)).cloned().unwrap_or_default();
+            if let Presence::IfWorkspaceExists { values, is_changed } = &mut root.presence {
+                *is_changed = not_surely_read.contains(values);
+            }
+            // Whoever names a workspace means it, even if it does not exist yet. An edit is for a state that does.
+            let is_meant = scope.roots.workspace.as_ref() == Some(&root.id.workspace) || scope.args.edit().is_some();
+            if is_meant && root.presence.depends_on_the_backend() {
+                root.presence = Presence::Always;
+            }
         }
         let (named, affected) = roots.into_iter().partition(|root| root.fate == Fate::Named);
         let only_when_asked =
@@ -79,6 +95,7 @@ impl Trees {
             moved: moved.into_iter().map(|root| root.id).collect(),
             cycles: self.cycles(&layers, &ids),
             only_when_asked: only_when_asked.cloned().collect(),
+            unclaimed,
             hooks: self.hooks,
             preferences: self.planned.manifest.preferences.clone(),
         })
@@ -117,19 +134,23 @@ impl Trees {
     }
 
     /// By the planned tree's projects. A pull request cannot hide a protected root from its change by editing those.
-    fn changed(&self, policy: &Policy, repo: &Repo) -> BTreeSet<RootId> {
-        let diff = Diff::between(&self.before, &self.after);
+    fn changed(&self, diff: &Diff<'_>, policy: &Policy, repo: &Repo) -> BTreeSet<RootId> {
         let (planned, trusted) = (&*self.planned, &*self.default_branch);
         let own: BTreeSet<_> =
             planned.roots.iter().filter(|root| !diff.affecting(root, planned).is_empty()).cloned().collect();
         let may_be_hidden = |root: &&RootId| {
             !own.contains(root)
+                && !trusted.presence(root).depends_on_the_backend()
+                && !planned.has_deleted(root, trusted.presence(root))
                 && (trusted.projects.contains_key(root)
                     || planned.projects.contains_key(root)
                     || !planned.roots.contains(root))
         };
-        let guarded =
-            trusted.roots.iter().filter(may_be_hidden).filter(|root| policy.rules_of(repo, root).is_protected());
+        let guarded = trusted
+            .roots
+            .iter()
+            .filter(may_be_hidden)
+            .filter(|root| policy.rules_of(repo, &trusted.governor(root)).is_protected());
         let guarded = guarded.filter(|root| !diff.affecting(root, trusted).is_empty());
         guarded.flat_map(|root| planned.in_place_of(root)).chain(own.iter().cloned()).collect()
     }
@@ -141,8 +162,13 @@ impl Trees {
 
     /// A protected project is still one where the pull request takes it off the list and keeps its code.
     fn planned_root(&self, id: &RootId, args: &PlanArgs, policy: &Policy, repo: &Repo) -> Option<Root> {
+        if self.mistyped.contains(id) {
+            // Its plan fails, and says which directory is missing.
+            return Some(self.planned.describe(id, args));
+        }
         let is_struck_off = || {
-            let is_guarded = self.default_branch.projects.contains_key(id) && policy.rules_of(repo, id).is_protected();
+            let is_guarded = self.default_branch.projects.contains_key(id)
+                && policy.rules_of(repo, &self.default_branch.governor(id)).is_protected();
             is_guarded && self.planned.in_place_of(id).contains(id)
         };
         self.planned.root(id, args).or_else(|| is_struck_off().then(|| self.planned.root_listed_or_not(id, args))?)
@@ -157,7 +183,12 @@ impl Trees {
             let own_workflow = root.recipe.workflow.clone();
             root.recipe.workflow = self.trusted_workflow(&root, &siblings)?;
             root.recipe.own_workflow = None;
-            root.confinement.take_if(|_| root.recipe.workflow != own_workflow);
+            if root.recipe.workflow != own_workflow {
+                // The code was evaluated with the pull request's workflow, and the trusted one may name other files.
+                let named = self.default_branch.inputs(&root.id).among(&self.planned.tree);
+                root.inputs = Digest::of([root.inputs.as_str(), self.planned.digest_of(named).as_str()]);
+                (root.input_scope, root.plain_backend) = (InputScope::Open, None);
+            }
             root.requirements = siblings.iter().fold(root.requirements, |all, project| all.and(&project.requirements));
         }
         if policy.policies.are_on {
@@ -177,9 +208,9 @@ impl Trees {
         let recipes =
             self.default_branch.in_place_of(&root.id).into_iter().map(|id| self.default_branch.configured_recipe(&id));
         let strictness =
-            |recipe: &&Recipe| (recipe.policing.is_on != Some(false), recipe.policing.is_on, recipe.policing.is_custom);
-        let trusted = recipes.max_by_key(strictness).unwrap_or(&self.default_branch.manifest.recipe);
-        let is_the_servers = root.recipe.own_workflow.is_none() && !self.default_branch.has_root(&root.id);
+            |recipe: &Recipe| (recipe.policing.is_on != Some(false), recipe.policing.is_on, recipe.policing.is_custom);
+        let trusted = recipes.max_by_key(strictness).unwrap_or_else(|| self.default_branch.manifest.recipe.clone());
+        let is_the_servers = root.recipe.own_workflow.is_none() && !self.default_branch.has_dir_of(&root.id);
         root.recipe.policing = trusted.policing;
         if !is_the_servers && root.recipe.workflow.policy_check != trusted.workflow.policy_check {
             Arc::make_mut(&mut root.recipe.workflow).policy_check = trusted.workflow.policy_check.clone();
@@ -211,15 +242,19 @@ impl Trees {
             Fate::Removed => {
                 let has_heir =
                     root.state_key().is_some_and(|state| self.heirs(std::slice::from_ref(root)).has_writer(state));
-                if has_heir || self.planned.has_root(&root.id) {
+                if has_heir || !self.planned.has_deleted(&root.id, &root.presence) {
                     return Err(Setback::RootIsBack);
                 }
                 root.clone()
             }
             _ => {
-                let Root { source, inputs, reads, fed_by, recipe, confinement, .. } =
-                    self.planned_root(&root.id, args, policy, repo).ok_or(Setback::RootGone)?;
-                Root { source, inputs, reads, fed_by, recipe, confinement, ..root.clone() }
+                // Without its files, such a root would be planned with no backend and no values.
+                if matches!(root.presence, Presence::WhileFilesExist(_)) && !self.planned.roots.contains(&root.id) {
+                    return Err(Setback::RootGone);
+                }
+                let now = self.planned_root(&root.id, args, policy, repo).ok_or(Setback::RootGone)?;
+                let Root { fate, state, readers, below, order, requirements, presence, .. } = root.clone();
+                Root { fate, state, readers, below, order, requirements, presence, ..now }
             }
         };
         let now = Protected::find(&self.guardians(), policy, repo, [&root.id.workspace]).govern(now);
@@ -242,8 +277,14 @@ impl Trees {
     }
 
     /// The roots with a state that the pull request deletes, each with the code that last made its resources.
-    fn gone(&self, docket: &Docket, keeps_its_roots: bool, args: &PlanArgs) -> impl Iterator<Item = Root> {
-        let deleted = self.after.deleted_since(&self.before);
+    fn gone(
+        &self,
+        diff: &Diff<'_>,
+        docket: &Docket,
+        keeps_its_roots: bool,
+        args: &PlanArgs,
+    ) -> impl Iterator<Item = Root> {
+        let deleted = diff.deleted();
         let layers = (!deleted.is_empty()).then(|| Layers::new(&self.before, &deleted));
         let from_the_base = deleted
             .iter()
@@ -257,7 +298,8 @@ impl Trees {
             .values()
             .filter(|entry| keeps_its_roots && entry.root.fate == Fate::Removed)
             .map(|entry| entry.root.clone());
-        let is_gone = |root: &Root| !self.planned.has_root(&root.id) && root.state != Some(StateHome::Checkout);
+        let is_gone =
+            |root: &Root| self.planned.has_deleted(&root.id, &root.presence) && root.state != Some(StateHome::Checkout);
         let gone: BTreeMap<_, _> =
             from_the_base.chain(known).chain(applied).filter(is_gone).map(|root| (root.id.clone(), root)).collect();
         gone.into_values().map(|root| Root { fate: Fate::Removed, ..root })

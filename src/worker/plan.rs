@@ -49,25 +49,27 @@ pub async fn make(
     let (rules, result) =
         (app.policy.rules(&claim.run.pull().repo, root), if made.is_ok() { "succeeded" } else { "failed" });
     app.metrics.count_run(&rules, Stage::Plan, result, started.elapsed());
-    Ok(made.inspect_err(|text| badge.workdir.tell(text)).map_err(PlanFailure::from_text))
+    let made = made.inspect_err(|text| badge.workdir.tell(text)).map_err(PlanFailure::from_text);
+    Ok(made.and_then(|made| made.ok_or(PlanFailure::UnusedWorkspace)))
 }
 
+/// `None` if the root's workspace is not in use.
 async fn plan_and_store(
     app: &App,
     claim: &Claim,
     root: &Root,
     args: &PlanArgs,
     badge: &Badge<'_>,
-) -> Result<MadePlan, StepError> {
+) -> Result<Option<MadePlan>, StepError> {
     let (id, head, made_at) = (claim.turn.plan(), &claim.run.request.head, Timestamp::now());
     let workdir = badge.workdir;
     let (checkout, mut session) = set_up(app, claim, root, badge).await?;
-    let planned = session.plan(args, &app.vault.keys.current().for_digests()).await?;
+    let Some(planned) = session.plan(args, &app.vault.keys.current().for_digests()).await? else { return Ok(None) };
     if planned.tally.is_some() {
         let paths = [checkout.changes().await?.written, vec![workdir.saved()]].concat();
         app.vault.store(id, workdir.fence().clone(), workdir.path().to_owned(), paths).await?;
     }
-    let found = Root { state: Some(planned.state.clone()), ..root.clone() };
+    let found = root.planned_at(planned.state.clone());
     let root = if found.state == root.state { found } else { govern(app, claim.run.pull(), found).await? };
     if let Some(name) = root.recipe.own_workflow.as_ref().filter(|_| root.twin.is_some()) {
         return Err(StepError::Failed(format!(
@@ -98,7 +100,7 @@ async fn plan_and_store(
         made_at,
     };
     let changes = planned.changes.unwrap_or_default();
-    Ok(MadePlan { root, plan, outline: planned.outline.told_apart_by(&changes), changes, clues: planned.clues })
+    Ok(Some(MadePlan { root, plan, outline: planned.outline.told_apart_by(&changes), changes, clues: planned.clues }))
 }
 
 /// A new checkout, ready for the engine.
@@ -116,6 +118,7 @@ pub async fn set_up<'a>(
             .await?
             .map_err(StepError::Failed)?;
     }
+    session.generate_stack().await?;
     Ok((checkout, session))
 }
 

@@ -35,7 +35,9 @@ pub async fn take_turn(app: &App, claim: &Claim, stop: &CancellationToken) -> Re
 async fn look(app: &App, claim: &Claim, badge: &Badge<'_>) -> Result<Sighting, StepError> {
     let (_, mut session) = set_up(app, claim, &claim.run.root, badge).await?;
     let key = app.vault.keys.current().for_digests();
-    let plain = session.plan(&PlanArgs::default(), &key).await?;
+    let Some(plain) = session.plan(&PlanArgs::default(), &key).await? else {
+        return Ok(Sighting::Seen { state: None, drift: None });
+    };
     if app.store.last_write(plain.state.key()).await?.is_some_and(|written| written.0 > claim.run.request.id.0) {
         return Ok(Sighting::Overtaken);
     }
@@ -44,7 +46,9 @@ async fn look(app: &App, claim: &Claim, badge: &Badge<'_>) -> Result<Sighting, S
     };
     let by_the_code = match plain.refreshed.is_empty() {
         true => changes.clone(),
-        false => session.plan(&PlanArgs::without_refresh(), &key).await?.changes.unwrap_or_default(),
+        false => {
+            session.plan(&PlanArgs::without_refresh(), &key).await?.and_then(|plan| plan.changes).unwrap_or_default()
+        }
     };
     Ok(Sighting::Seen {
         state: Some(plain.state),

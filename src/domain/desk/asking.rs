@@ -39,6 +39,9 @@ impl Desk {
         if open.len() > 1 && !asked.keeps_to(&self.docket.cover.preferences.regexp_prefixes) {
             return self.reply(Reply::RegexTooWide(self.docket.cover.preferences.regexp_prefixes.clone()));
         }
+        if open.is_empty() && repeated.is_empty() && !self.docket.awaited_files().is_empty() {
+            return self.tell_of_unclaimed();
+        }
         if open.is_empty() {
             let reply = if repeated.is_empty() { Reply::NothingToApply } else { Reply::AlreadyAsked };
             return self.reply(reply);

@@ -10,6 +10,7 @@ mod planning;
 mod rounds;
 mod showing;
 mod steering;
+mod unclaimed;
 mod watching;
 
 pub use self::{
@@ -35,6 +36,7 @@ use super::{
     root::{Root, RootId},
     rules::Rules,
     selector::Selector,
+    unclaimed::Unclaimed,
 };
 
 const REMEMBERED_PUSHES: usize = 100;
@@ -85,6 +87,8 @@ impl Desk {
         self.docket.cover.search = Search::NotYet;
         self.docket.cover.merge = MergeWish::AsConfigured;
         self.docket.cover.approvals.clear();
+        self.docket.cover.unclaimed = Unclaimed::default();
+        self.docket.cover.resolutions.clear();
         let gists: Vec<_> = self
             .docket
             .entries

@@ -16,6 +16,7 @@ use crate::domain::{
     queue::{Claim, Job},
     report::{Line, Reply, Shown, Unplannable, Withdrawal},
     root::{Root, RootId},
+    unclaimed::Unclaimed,
     workflow::HookResult,
 };
 
@@ -31,6 +32,7 @@ pub struct Survey {
     pub cycles: BTreeMap<RootId, Vec<RootId>>,
     /// The affected roots whose project turns autoplan off.
     pub only_when_asked: BTreeSet<RootId>,
+    pub unclaimed: Unclaimed,
     pub preferences: Preferences,
     pub hooks: HookResult,
 }
@@ -39,6 +41,8 @@ pub struct Survey {
 pub enum PlanFailure {
     /// It may pass once another root has written the outputs that it reads.
     OutputsMissing(String),
+    /// The root depends on a workspace that the backend does not use, so there was nothing to plan.
+    UnusedWorkspace,
     Other(String),
 }
 
@@ -56,8 +60,10 @@ impl PlanFailure {
     }
 
     pub fn text(&self) -> &str {
-        let (Self::OutputsMissing(text) | Self::Other(text)) = self;
-        text
+        match self {
+            Self::OutputsMissing(text) | Self::Other(text) => text,
+            Self::UnusedWorkspace => "The root's workspace is not in use. Name it with -w to plan it all the same.",
+        }
     }
 }
 
@@ -72,6 +78,9 @@ impl Desk {
         self.drop_unaffected(survey);
         let roots: Vec<_> =
             survey.affected.iter().filter(|root| !survey.only_when_asked.contains(&root.id)).cloned().collect();
+        if roots.is_empty() {
+            self.tell_of_unclaimed();
+        }
         self.start_round_keeping(
             pull,
             None,
@@ -100,6 +109,7 @@ impl Desk {
         let Scope { roots: asked, args } = scope;
         if scope.is_a_whole_round() {
             self.drop_unaffected(survey);
+            self.docket.cover.resolutions.clear();
         }
         let known =
             survey.affected.iter().chain(survey.named.iter().filter(|_| !self.board.policy.commands.only_affected));
@@ -107,6 +117,7 @@ impl Desk {
         let limit = self.board.policy.planning.max_roots;
         match chosen.len() {
             0 if asked.is_everything() && pull.id.is_a_watch() => self.reply(Reply::NothingDrifted),
+            0 if asked.is_everything() && !self.docket.unclaimed().is_empty() => self.tell_of_unclaimed(),
             0 if asked.is_everything() => self.reply(Reply::NothingAffected),
             0 => self.reply(self.no_such_root(asked)),
             2.. if args.edit().is_some() => {
@@ -116,7 +127,10 @@ impl Desk {
                 self.reply(Reply::RegexTooWide(survey.preferences.regexp_prefixes.clone()))
             }
             found if found > limit => self.reply(Reply::Unplannable(Unplannable::TooManyRoots { found, limit })),
-            _ => self.start_round(pull, Some(by), args, self.screen(pull, survey, evidence, chosen)),
+            _ => {
+                self.resolve_by_planning(scope, &chosen);
+                self.start_round(pull, Some(by), args, self.screen(pull, survey, evidence, chosen))
+            }
         }
     }
 
@@ -131,6 +145,14 @@ impl Desk {
             (Err(PlanFailure::OutputsMissing(_)), Job::Plan(args)) if !below.is_empty() => {
                 self.set_standing(&run.root.id, Standing::Deferred(args.clone()));
                 Line::Deferred { below }
+            }
+            (Err(PlanFailure::UnusedWorkspace), _) => {
+                self.set_standing(&run.root.id, Standing::Unused);
+                self.board.withdraw(run.pull(), &Withdrawal::Replaced, |other| {
+                    other.is_check() && other.root.id == run.root.id
+                });
+                self.docket.entries.get_mut(&run.root.id).into_iter().for_each(|entry| entry.checks.clear());
+                Line::Unused(run.root.presence.clone())
             }
             (Err(failure), _) => {
                 self.set_standing(&run.root.id, Standing::PlanFailed);
@@ -187,6 +209,7 @@ impl Desk {
                 }
                 self.docket.cover.search = Search::Done;
                 self.docket.cover.preferences = survey.preferences.clone();
+                self.docket.cover.unclaimed = survey.unclaimed.clone();
                 for root in &survey.affected {
                     self.docket.entries.entry(root.id.clone()).or_insert_with(|| Entry::new(root.clone()));
                 }

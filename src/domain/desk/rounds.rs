@@ -47,8 +47,13 @@ impl Desk {
         let request = self.new_request(pull, by, self.docket.cover.preferences.plans);
         let earlier = self.docket.cover.previous.iter().map(|(root, _)| root).filter(|_| by.is_none());
         let dropped = earlier.filter(|root| !self.docket.entries.contains_key(root)).cloned().collect();
+        // A root that is named to resolve an unclaimed file must be on the docket when those are listed.
+        for (root, _) in &roots {
+            self.docket.entries.entry(root.id.clone()).or_insert_with(|| Entry::new(root.clone())).standing =
+                Standing::Unplanned;
+        }
         let reports = self.open_reports(
-            &Heading::Plans { head: pull.head.clone(), dropped, part: None },
+            &Heading::Plans { head: pull.head.clone(), dropped, part: None, unclaimed: self.docket.unclaimed().into() },
             roots.iter().map(|(root, _)| &root.id),
         );
         for ((root, obstacle), report) in roots.into_iter().zip(reports) {
@@ -61,7 +66,7 @@ impl Desk {
                     if let Obstacle::Cycle(cycle) = obstacle { Standing::InCycle(cycle) } else { Standing::Unplanned }
                 }
             };
-            let entry = self.docket.entries.entry(root.id.clone()).or_insert_with(|| Entry::new(root.clone()));
+            let Some(entry) = self.docket.entries.get_mut(&root.id) else { continue };
             let id = root.id.clone();
             (entry.root, entry.standing) = (root.clone(), standing);
             entry.checks.clear();

@@ -74,7 +74,8 @@ impl Desk {
             novelty: self.docket.novelty_of(&root.id, plan),
             next,
             fate: root.fate,
-            twin: root.twin.clone(),
+            twin: root.twin.as_ref().map(|twin| twin.id.clone()),
+            governor: Some(root.governor()),
             held_by,
             alarms,
         }))

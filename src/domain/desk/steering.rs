@@ -139,19 +139,26 @@ impl Desk {
 
     pub(super) fn skip(&mut self, pull: &PullRequest, commander: &Commander<'_>, asked: &Selector) -> Answer {
         let selected = self.selected(asked);
-        if selected.is_empty() {
+        let files = self.awaited_files_named_by(asked, &selected);
+        if selected.is_empty() && files.is_empty() {
             return Err(self.no_such_root(asked));
         }
         let is_skippable = |entry: &&Entry| !entry.is_settled() && !matches!(entry.standing, Standing::Applying(_));
         let roots: Vec<Root> = selected.into_iter().filter(is_skippable).map(|entry| entry.root.clone()).collect();
-        commander.may_steer(roots.iter().map(|root| self.rules(root)))?;
+        let of_files = files.iter().map(|file| self.board.policy.rules_of_file(&pull.id.repo, file));
+        commander.may_steer(roots.iter().map(|root| self.rules(root)).chain(of_files))?;
+        files.iter().for_each(|file| self.skip_file(pull, file, commander.login));
         for root in &roots {
             self.board.withdraw(&pull.id, &Withdrawal::Skipped, |run| run.root.id == root.id);
             self.set_standing(&root.id, Standing::Skipped);
             self.board.audit(&pull.id, root, Some(commander.login), Deed::Skipped { commit: pull.head.clone() });
         }
         self.plan_deferred();
-        Ok(Reply::Skipped { roots: roots.into_iter().map(|root| root.id).collect() })
+        Ok(Reply::Skipped {
+            roots: roots.into_iter().map(|root| root.id).collect(),
+            files,
+            awaited: self.docket.awaited_files(),
+        })
     }
 
     pub(super) fn resume(&mut self, commander: &Commander<'_>) -> Answer {

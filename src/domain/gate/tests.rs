@@ -250,7 +250,7 @@ fn an_environment_tightens_the_gate() {
         ("a deleted root", |c| c.entry.root.fate = Fate::Removed, &["destroy_not_named"]),
         (
             "prod's state under another name",
-            |c| c.show(samples::plan(3, "same"), 150).entry.root.twin = Some(samples::root_id("live/prod/app")),
+            |c| c.show(samples::plan(3, "same"), 150).entry.root.twin = Some(samples::root_id("live/prod/app").into()),
             &["too_few_approvals"],
         ),
     ];

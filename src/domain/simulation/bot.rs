@@ -292,7 +292,7 @@ impl Bot {
         Root {
             inputs,
             state: Some(samples::state(model.state)),
-            twin: (model.dir == "tools/backdoor").then(|| samples::root_id("live/prod/app")),
+            twin: (model.dir == "tools/backdoor").then(|| samples::root_id("live/prod/app").into()),
             below: model.on.map(samples::root_id).into_iter().collect(),
             ..samples::root(model.dir)
         }

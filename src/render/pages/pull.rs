@@ -261,6 +261,7 @@ fn standing(entry: &Entry) -> (Tone, String) {
         Standing::Interrupted(_) => (Tone::Bad, "Interrupted"),
         Standing::Skipped => (Tone::Plain, "Skipped"),
         Standing::Moved => (Tone::Good, "Moved"),
+        Standing::Unused => (Tone::Plain, "Not in use"),
     };
     (tone, words.to_owned())
 }

@@ -15,7 +15,8 @@ use crate::domain::{
     ids::RunId,
     names::Sha,
     report::{Line, Novelty, Report, Shown},
-    root::RootId,
+    root::{Governor, Presence, RootId},
+    unclaimed::Unclaimed,
 };
 
 const TABLE_BYTES: usize = 45_000;
@@ -45,6 +46,11 @@ impl Part<'_> {
         self.shown().is_some_and(|shown| !shown.plan.has_changes())
     }
 
+    /// Whether its workspace is not in use, and nothing of the change is left out for that.
+    fn is_unused(&self) -> bool {
+        matches!(self.line, Line::Unused(presence) if !matches!(presence, Presence::IfWorkspaceExists { is_changed: true, .. }))
+    }
+
     fn destroys(&self) -> bool {
         self.shown().and_then(|shown| shown.plan.tally.as_ref()).is_some_and(|tally| tally.destroys())
     }
@@ -69,13 +75,16 @@ pub fn render(
     head: &Sha,
     dropped: &[RootId],
     number: Option<(usize, usize)>,
+    unclaimed: &Unclaimed,
     report: &Report,
     setting: &Setting<'_>,
 ) -> String {
     let part = |(root, line): (_, _)| {
-        let governor = Line::shown(line).and_then(|shown| shown.twin.as_ref()).unwrap_or(root);
+        let shown = Line::shown(line);
+        let by_name = || Governor::from(shown.and_then(|shown| shown.twin.as_ref()).unwrap_or(root).clone());
+        let governor = shown.and_then(|shown| shown.governor.clone()).unwrap_or_else(by_name);
         let own = report.checks.get(root);
-        let rules = setting.policy.rules_of(&setting.pull.repo, governor);
+        let rules = setting.policy.rules_of(&setting.pull.repo, &governor);
         Part {
             environment: rules.environment().cloned(),
             after: rules.after().to_vec(),
@@ -97,13 +106,15 @@ pub fn render(
 
     let ours = |text: String| addressed(&text, &setting.policy.commands.address);
     let numbered = number.map(|(number, of)| format!(", part {number} of {of}")).unwrap_or_default();
-    let title = format!("Plan for {}{numbered}: {}", code(head.short()), verdict::verdict(&parts));
+    let title = format!("Plan for {}{numbered}: {}", code(head.short()), verdict::verdict(&parts, unclaimed));
+    let next_steps = verdict::next_steps(&parts, unclaimed);
     let page = setting.links.as_ref().map(|links| format!("[Every resource, with search and logs]({})", links.pull()));
     let mut sections = vec![
         number
             .map(|_| "**This speaks only for its own roots. Read the other parts too.**".to_owned())
             .unwrap_or_default(),
-        if report.is_outdated { String::new() } else { whole_lines(&ours(verdict::next_steps(&parts)), NOTES_BYTES) },
+        if report.is_outdated { String::new() } else { whole_lines(&ours(next_steps), NOTES_BYTES) },
+        whole_lines(&ours(super::unclaimed::paragraphs(unclaimed)), NOTES_BYTES / 2),
         whole_lines(&table::table(&parts, setting.links.as_ref()), TABLE_BYTES),
         novelties(&parts, dropped),
         whole_lines(&ours(verdict::notes(&parts)), NOTES_BYTES),

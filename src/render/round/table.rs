@@ -109,6 +109,7 @@ fn waits_for(part: &Part<'_>) -> String {
         Line::PlanFailed { .. } => return "❌ **Plan failed**".to_owned(),
         Line::Deferred { .. } => return "the layer below".to_owned(),
         Line::Withdrawn(_) => return "Stopped".to_owned(),
+        Line::Unused(_) => return "Not in use".to_owned(),
         Line::Moved => return "Moved".to_owned(),
         _ => return "❌ **Not planned**".to_owned(),
     };

@@ -2,7 +2,7 @@
 
 use super::{Part, group_by};
 use crate::{
-    domain::{plan::Tally, report::Line},
+    domain::{plan::Tally, report::Line, unclaimed::Unclaimed},
     render::{
         count,
         lines::{next_step, planned, remarks, tell},
@@ -10,7 +10,7 @@ use crate::{
     },
 };
 
-pub fn verdict(parts: &[Part<'_>]) -> String {
+pub fn verdict(parts: &[Part<'_>], unclaimed: &Unclaimed) -> String {
     let number = |is_one: fn(&&Part<'_>) -> bool| parts.iter().filter(is_one).count();
     let tallies: Vec<_> = parts.iter().filter_map(|part| part.shown()?.plan.tally.as_ref()).collect();
     let sum: Tally = tallies.iter().flat_map(|tally| tally.0.clone()).collect();
@@ -27,13 +27,21 @@ pub fn verdict(parts: &[Part<'_>]) -> String {
         (failed > 0).then(|| format!("{} failed to plan", count(failed, "root"))),
         (blocked > 0).then(|| "blocked by checks".to_owned()),
         changes,
+        unclaimed
+            .keeps_apply_pending()
+            .then(|| format!("{} in no plan", count(unclaimed.settings.len(), "changed file"))),
         (unfinished > 0).then(|| format!("{} to go", count(unfinished, "root"))),
     ];
     let sign = [(sum.destroys(), "⚠️ "), (failed > 0, "❌ "), (blocked > 0, "⛔ "), (unfinished > 0, "⏳ ")]
         .into_iter()
         .find(|(applies, _)| *applies);
     match said.into_iter().flatten().collect::<Vec<_>>().join("; ") {
-        _ if parts.iter().all(Part::is_clean) && blocked == 0 => "no changes".to_owned(),
+        _ if parts.iter().all(|part| part.is_clean() || part.is_unused())
+            && blocked == 0
+            && !unclaimed.keeps_apply_pending() =>
+        {
+            "no changes".to_owned()
+        }
         text if text.is_empty() => "nothing to apply yet".to_owned(),
         text => format!("{}{text}", sign.map_or("", |(_, sign)| sign)),
     }
@@ -47,13 +55,15 @@ fn step(part: &Part<'_>) -> Option<String> {
         }
         Line::Planned(shown) => next_step(part.root, &shown.next, shown.fate),
         Line::Queued(None) | Line::Running => Some("This comment is updated as the plans finish.".to_owned()),
+        _ if part.is_unused() => None,
         other => tell(part.root, other).notes.into_iter().next(),
     }
 }
 
-pub fn next_steps(parts: &[Part<'_>]) -> String {
+pub fn next_steps(parts: &[Part<'_>], unclaimed: &Unclaimed) -> String {
     let steps = group_by(parts.iter().filter_map(|part| Some((step(part)?, part))), |(step, _)| step.clone());
     match &steps[..] {
+        [] if unclaimed.keeps_apply_pending() => String::new(),
         [] => "**Next:** There is nothing to apply.".to_owned(),
         [only] => format!("**Next:** {}", only[0].0),
         _ => format!("**Next:**\n\n{}", steps.iter().map(|group| bullet(group, parts)).collect::<Vec<_>>().join("\n")),
@@ -64,7 +74,13 @@ pub fn next_steps(parts: &[Part<'_>]) -> String {
 pub fn notes(parts: &[Part<'_>]) -> String {
     let planned = parts.iter().filter_map(|part| Some((part.shown()?, part)));
     let notes = planned.flat_map(|(shown, part)| remarks(shown).into_iter().map(move |note| (note, part)));
-    group_by(notes, |(note, _)| note.clone()).iter().map(|group| bullet(group, parts)).collect::<Vec<_>>().join("\n")
+    let unused =
+        parts.iter().filter(|part| part.is_unused()).map(|part| (tell(part.root, part.line).notes.concat(), part));
+    group_by(notes.chain(unused), |(note, _)| note.clone())
+        .iter()
+        .map(|group| bullet(group, parts))
+        .collect::<Vec<_>>()
+        .join("\n")
 }
 
 /// With the roots that it is about, or their environments if it is about all of those.

@@ -1,14 +1,19 @@
+mod inputs;
+mod terragrunt;
+mod variants;
+
 use super::{layers::Layers, *};
 use crate::{
     config::{Judge, parse_manifest},
     domain::{
         samples,
         tree::{BlobId, File, FileKind},
-        workflow::Driver,
     },
 };
 
 const BACKEND: &str = "terraform {\n  backend \"s3\" {}\n}\n";
+
+const SUBMODULE: &str = "a submodule";
 
 /// Content that starts with `-> ` makes a symlink.
 fn index(files: &[(&str, &str)]) -> Snapshot {
@@ -16,18 +21,26 @@ fn index(files: &[(&str, &str)]) -> Snapshot {
 }
 
 fn index_with(files: &[(&str, &str)], init_args: &str) -> Snapshot {
-    let surroundings = Surroundings::new([("TF_CLI_ARGS_init".to_owned(), init_args.to_owned())].into());
+    index_reading(files, init_args, &Cache::default(), &mut Vec::new())
+}
+
+/// `read` gets the content of each file that git would be asked for.
+fn index_reading(files: &[(&str, &str)], init_args: &str, cache: &Cache, read: &mut Vec<String>) -> Snapshot {
+    let variables = Variables::from([("TF_CLI_ARGS_init".to_owned(), init_args.to_owned())]);
     let file = |content: &str| match content.strip_prefix("-> ") {
         Some(target) => File { kind: FileKind::Symlink, blob: BlobId(target.into()) },
+        None if content.starts_with(SUBMODULE) => File { kind: FileKind::Submodule, blob: BlobId(content.into()) },
         None => File { kind: FileKind::Plain, blob: BlobId(content.into()) },
     };
     let tree = Tree(files.iter().map(|(path, content)| (path.parse().unwrap(), file(content))).collect());
     let config = files.iter().find(|(path, _)| *path == "atlantis.yaml");
     let manifest =
         config.map(|(name, text)| parse_manifest(name, text.as_bytes(), Judge::FileAlone).unwrap()).unwrap_or_default();
-    let mut read = |blob: &BlobId| Ok(Some(blob.0.as_bytes().to_vec()));
-    let parsed = Parsed::default();
-    let index = Index::build(tree.into(), manifest, Arc::new(surroundings), &mut Reader::new(&mut read, &parsed));
+    let mut read = |blob: &BlobId| {
+        read.push(blob.0.to_string());
+        Ok(Some(blob.0.as_bytes().to_vec()))
+    };
+    let index = Index::build(tree.into(), manifest, variables.into(), cache, &mut read);
     Snapshot { source: Source::Commit(samples::sha('a')), index: index.unwrap().into() }
 }
 
@@ -40,7 +53,18 @@ fn affected(files: &[(&str, &str)], changed: &str) -> Vec<String> {
     let old = files.iter().find(|(path, _)| *path == changed).map_or("", |(_, content)| content);
     let new = format!("{old}\n");
     let after = [files, &[(changed, &new)]].concat();
-    index(&after).affected_since(&index(files)).into_keys().map(|root| root.to_string()).collect()
+    // The second tree is read with the cache of the first, as on a server.
+    let cache = Cache::default();
+    let [before, after] = [files, &after].map(|files| index_reading(files, "", &cache, &mut Vec::new()));
+    names(diff(&before, &after).affected().keys())
+}
+
+fn diff<'a>(before: &'a Index, after: &'a Index) -> Diff<'a> {
+    Diff::between(before, after, "atlantis.yaml".parse().unwrap())
+}
+
+fn names<'a>(roots: impl IntoIterator<Item = &'a RootId>) -> Vec<String> {
+    roots.into_iter().map(ToString::to_string).collect()
 }
 
 #[test]
@@ -67,9 +91,8 @@ fn what_affects_a_root() {
     let reads = r#"locals {
       a = file("../data/plain.json")
       b = templatefile("${path.module}/../data/template.tpl", {})
-      c = file("../by-env/${var.env}.yaml")
+      c = file("../by-env/${terraform.workspace}.yaml")
       d = fileset(path.module, "../policies/*.json")
-      e = file("${path.module}/${var.name}")
     }"#;
     let files = [
         ("app/main.tf", &*calls("../modules/net")),
@@ -92,7 +115,7 @@ fn what_affects_a_root() {
         ("data/plain.json", &["app"]),
         ("data/template.tpl", &["app"]),
         ("data/deep.txt", &["app"]),
-        ("by-env/prod.yaml", &["app"]),
+        ("by-env/default.yaml", &["app"]),
         ("policies/read.json", &["app"]),
         ("shared/values.tfvars", &["app"]),
         ("data/unread.json", &[]),
@@ -113,7 +136,8 @@ fn a_file_as_windows_saves_it_is_read_alike() {
 fn both_sides_of_a_move_are_affected() {
     let before = index(&[("a/main.tf", ""), ("a/dns.tf", "# dns"), ("b/main.tf", "")]);
     let after = index(&[("a/main.tf", ""), ("b/dns.tf", "# dns"), ("b/main.tf", "")]);
-    let because: Vec<_> = after.affected_since(&before).into_values().flatten().map(|file| file.to_string()).collect();
+    let because: Vec<_> =
+        diff(&before, &after).affected().into_values().flatten().map(|file| file.to_string()).collect();
     assert_eq!(because, ["a/dns.tf", "b/dns.tf"]);
 }
 
@@ -234,7 +258,7 @@ fn a_protected_workspaces_state_is_known_under_any_name() {
         protected
             .govern(head.root(&samples::root_id(dir), &PlanArgs::default()).unwrap())
             .twin
-            .map(|twin| twin.to_string())
+            .map(|twin| twin.id.to_string())
     };
     assert_eq!(["sandbox", "app", "web"].map(twin), [Some("app (prod)".to_owned()), None, None]);
 }
@@ -293,7 +317,7 @@ fn a_version_comes_from_the_project_then_the_nearest_file_then_the_code() {
         |dir| root_of(&index, dir).recipe.engine.versions.values().map(ToString::to_string).collect::<Vec<_>>();
     assert_eq!(wishes("old/listed"), ["= 1.3.9", "= 1.3.9"]);
     assert_eq!(wishes("old/app"), ["= 0.13.7", ">= 0.13.0"]);
-    assert_eq!(wishes("old/new"), [">= 1.5.0, < 1.9.0", ">= 1.5.0, < 1.9.0"]);
+    assert_eq!(wishes("old/new"), ["< 1.9.0, >= 1.5.0", "< 1.9.0, >= 1.5.0"]);
     assert_eq!(wishes("both"), ["= 1.5.7", ">= 1.8.0, < 1.9.0"]);
 }
 
@@ -311,99 +335,4 @@ fn a_root_knows_the_symlinks_that_it_reads_through() {
     assert_eq!(links("app"), ["app/secret.tf", "shared"]);
     assert_eq!(links("alias"), ["alias", "app/secret.tf", "shared"]);
     assert_eq!(links("away"), ["away"]);
-}
-
-const TERRAGRUNT: &[(&str, &str)] = &[
-    ("modules/vpc/main.tf", BACKEND),
-    ("modules/app/main.tf", ""),
-    ("live/common.tfvars", ""),
-    (
-        "live/terragrunt.hcl",
-        r#"
-        locals { env = read_terragrunt_config(find_in_parent_folders("env.hcl")) }
-        remote_state {
-          backend = "s3"
-          config  = { bucket = "state-${local.env.locals.name}", key = "${path_relative_to_include()}/state" }
-        }
-        terraform {
-          extra_arguments "common" { arguments = ["-var-file=${get_parent_terragrunt_dir()}/common.tfvars"] }
-        }"#,
-    ),
-    ("live/dev/env.hcl", r#"locals { name = basename(get_terragrunt_dir()) }"#),
-    (
-        "live/dev/vpc/terragrunt.hcl",
-        r#"
-        include { path = find_in_parent_folders() }
-        terraform { source = "../../../modules//vpc" }"#,
-    ),
-    (
-        "live/dev/app/terragrunt.hcl",
-        r#"
-        include "root" { path = find_in_parent_folders() }
-        terraform { source = "${get_repo_root()}/modules/app" }
-        dependency "vpc" {
-          config_path  = "../vpc"
-          mock_outputs = { id = "mock", unused = "mock" }
-        }
-        inputs = { vpc = dependency.vpc.outputs.id }"#,
-    ),
-    (
-        "live/dev/dns/terragrunt.hcl",
-        r#"
-        terraform { source = "git::https://example.test/dns.git//zone?ref=v1" }
-        locals { loop = local.loop }
-        dependencies { paths = ["../app", local.loop] }"#,
-    ),
-];
-
-#[test]
-fn a_terragrunt_unit_is_affected_by_its_source_and_all_that_it_includes_or_reads() {
-    let both = ["live/dev/app", "live/dev/vpc"];
-    assert_eq!(affected(TERRAGRUNT, "modules/vpc/main.tf"), ["live/dev/vpc"]);
-    assert_eq!(affected(TERRAGRUNT, "modules/app/main.tf"), ["live/dev/app"]);
-    assert_eq!(affected(TERRAGRUNT, "live/dev/dns/terragrunt.hcl"), ["live/dev/dns"]);
-    for shared in ["live/terragrunt.hcl", "live/dev/env.hcl", "live/common.tfvars"] {
-        assert_eq!(affected(TERRAGRUNT, shared), both, "{shared}");
-    }
-}
-
-#[test]
-fn a_terragrunt_unit_tells_its_state_its_layers_and_its_mocks() {
-    let by_hand = "terraform {\n  backend \"s3\" {\n    bucket = \"state-dev\"\n    key = \"dev/vpc/state\"\n  }\n}";
-    let index = index(&[TERRAGRUNT, &[("twin/main.tf", by_hand)]].concat());
-    let [vpc, app, dns] = ["vpc", "app", "dns"].map(|name| root_of(&index, &format!("live/dev/{name}")));
-    assert_eq!((vpc.state.is_some(), &vpc.state, dns.state), (true, &root_of(&index, "twin").state, None));
-    assert_eq!(Layers::new(&index, &BTreeSet::new()).below(&dns.id), [app.id, vpc.id.clone()].into());
-    assert_eq!(app.recipe.driver, Driver::Terragrunt { mocked: [(vpc.id.dir, ["id".to_owned()].into())].into() });
-}
-
-#[test]
-fn where_mocks_are_computed_every_output_that_is_used_may_be_one() {
-    let unit = "dependency \"vpc\" {\n config_path = \"../vpc\"\n mock_outputs = merge({})\n}\ninputs = { id = \
-                dependency.vpc.outputs.id }";
-    let mocked = [("vpc".parse().unwrap(), ["id".to_owned()].into())].into();
-    assert_eq!(root_of(&index(&[("app/terragrunt.hcl", unit)]), "app").recipe.driver, Driver::Terragrunt { mocked });
-}
-
-#[test]
-fn a_root_is_confined_only_if_nothing_in_its_code_leads_elsewhere() {
-    for (name, text, is_confined) in [
-        ("app/more.tf", &*calls("../lib"), true),
-        ("app/more.tf", r#"locals { a = file("../other/main.tf") }"#, true),
-        ("app/more.tf", r#"locals { a = max([1]...) }"#, true),
-        ("app/more.tf", &calls("registry/vpc/aws"), false),
-        ("app/more.tf", r#"variable "dir" { default = "../other" }"#, false),
-        ("app/more.tf", r#"data "external" "a" {}"#, false),
-        ("app/more.tf", "locals { a = dirname(path.cwd) }", false),
-        ("app/more.tf", "not {{ code", false),
-        ("app/more.tf", "-> ../other/main.tf", false),
-        ("app/terraform.tfvars", r#"dir = "../other""#, false),
-    ] {
-        let index = index(&[("app/main.tf", BACKEND), ("lib/main.tf", ""), ("other/main.tf", ""), (name, text)]);
-        let confinement = root_of(&index, "app").confinement;
-        assert_eq!(confinement.is_some(), is_confined, "{text}");
-        let sees = |file: &str| confinement.as_ref().is_none_or(|found| found.can_see(&file.parse().unwrap()));
-        assert_eq!(sees("other/main.tf"), !is_confined || text.contains("other"), "{text}");
-        assert!(sees("other/data.yaml") && sees("app/inner/main.tf") && (sees("lib/main.tf") || !text.contains("lib")));
-    }
 }

@@ -1,0 +1,262 @@
+//! What a Terragrunt unit's settings mean for its code, its values, its state and its layers.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    rc::Rc,
+};
+
+use super::{
+    Subject,
+    blocks::use_of,
+    module::{Code, local_source, may_be_local},
+    run::{Literals, Run},
+    terragrunt::Terragrunt,
+};
+use crate::{
+    domain::{
+        inputs::{OpenReason, is_auto_loaded, is_code},
+        path::RepoPath,
+        plan::Distribution,
+    },
+    roots::{
+        eval::{Entry, Evaluator, Place, UNKNOWN, Use, Value, locate},
+        reader::Syntax,
+    },
+};
+
+/// Terragrunt takes the first of these that a directory has.
+pub const UNIT_FILES: [&str; 2] = ["terragrunt.hcl.json", "terragrunt.hcl"];
+
+/// A hook for one of these commands runs while the unit plans.
+const PLANNING_COMMANDS: [&str; 6] =
+    ["plan", "init", "init-from-module", "terragrunt-read-config", "read-config", "output"];
+
+pub struct Unit {
+    /// The directories that its `source` names, in any arm of a condition.
+    pub sources: BTreeSet<RepoPath>,
+    /// The units that come before it.
+    pub below: BTreeSet<RepoPath>,
+    /// Those of them whose outputs it takes, each with the outputs for which a mock could stand in.
+    pub fed_by: BTreeMap<RepoPath, BTreeSet<String>>,
+    pub distribution: Option<Distribution>,
+    /// Whether Terragrunt would skip it, or it needs values that only a stack could give.
+    pub is_skipped: bool,
+    pub included: BTreeSet<RepoPath>,
+    /// The files of Terraform code that it generates its own from.
+    pub templates: BTreeSet<RepoPath>,
+}
+
+/// A unit's settings, merged with those that it includes.
+pub struct Config<'a> {
+    dir: RepoPath,
+    settings: Value,
+    terragrunt: Terragrunt<'a>,
+    sources: BTreeSet<RepoPath>,
+}
+
+/// What a unit's `extra_arguments` give the engine.
+#[derive(Default)]
+pub struct ExtraArguments {
+    pub args: Vec<String>,
+    /// One map for each block, from its `TF_VAR_` variables.
+    pub input_variables: Vec<Value>,
+}
+
+pub fn file_in(dir: &RepoPath, evaluator: &mut Evaluator<'_>) -> Option<RepoPath> {
+    UNIT_FILES.into_iter().find(|name| evaluator.files.has_child(dir, name)).and_then(|name| dir.join(name))
+}
+
+/// `None` if the subject is no unit.
+pub fn read<'a>(subject: &Subject, run: &'a Run<'a>, evaluator: &mut Evaluator<'_>) -> Option<Config<'a>> {
+    let dir = subject.root.dir.clone();
+    let values = subject.stack_unit.as_ref().map(|unit| unit.generate(run, evaluator));
+    let file = file_in(&dir, evaluator);
+    if file.is_none() && values.is_none() {
+        return None;
+    }
+    let terragrunt = Terragrunt::new(run, dir.clone(), values, evaluator);
+    let settings = file.map_or(Value::map([]), |file| terragrunt.read(&file, &|_| true, evaluator));
+    Some(Config { dir, settings, terragrunt, sources: BTreeSet::new() })
+}
+
+/// The directory of the repository that the `source` of a unit, or of a block in a stack, names from `dir`.
+pub fn source_dir(source: &Value, dir: &RepoPath, evaluator: &mut Evaluator<'_>) -> Option<RepoPath> {
+    let text = source.interpolated().replace('\\', "/");
+    let path = text.trim_start_matches("file::").trim_start_matches("file://").split('?').next().unwrap_or_default();
+    // Terragrunt also takes a path that does not start with a dot.
+    let is_local = may_be_local(path) || evaluator.files.has_child(dir, path.split('/').next().unwrap_or_default());
+    is_local.then(|| local_source(path, dir, &Literals(std::slice::from_ref(dir)), evaluator))?
+}
+
+impl Config<'_> {
+    fn setting(&self, path: &[&str]) -> Value {
+        path.iter().fold(self.settings.clone(), |value, name| value.field(name))
+    }
+
+    /// The code that the engine gets: that of the source, the unit's own, and what Terragrunt generates.
+    pub fn code(&mut self, evaluator: &mut Evaluator<'_>) -> Code {
+        let source = self.setting(&["terraform", "source"]);
+        let has_a_source = !matches!(source.decided(), Value::Error | Value::Null);
+        let mut dirs = Vec::new();
+        for (number, choice) in source.possibilities().iter().enumerate().filter(|(_, choice)| choice.depth() == 0) {
+            let is_taken = number == 0 && has_a_source;
+            let dir = evaluator.reached_if(is_taken, |evaluator| source_dir(choice, &self.dir, evaluator));
+            let Some(dir) = dir.filter(|dir| *dir != self.dir && evaluator.files.entry(dir) != Entry::Missing) else {
+                continue;
+            };
+            // The module of an arm that is not taken counts too, with its own files and the modules that it calls.
+            evaluator.inputs.modules.insert(evaluator.files.original(&dir));
+            let real = evaluator.files.real(&dir);
+            self.sources.insert(evaluator.files.original(&real));
+            dirs.extend(is_taken.then_some(dir));
+        }
+        if !source.is_decided() {
+            evaluator.mark_open(OpenReason::UnknownSource(evaluator.files.original(&self.dir)));
+        }
+        let usage = if has_a_source && dirs.is_empty() { Use::Argument } else { Use::Value };
+        dirs.push(self.dir.clone());
+        let mut code = Code::in_dirs(&dirs, evaluator);
+        for (name, value) in self.inputs().known_fields() {
+            evaluator.note(value, use_of(name, value, usage), &Literals(&code.dirs));
+        }
+        self.note_commands(&Literals(&code.dirs), evaluator);
+        self.generate(&mut code, evaluator);
+        code
+    }
+
+    fn note_commands(&self, scope: &Literals<'_>, evaluator: &mut Evaluator<'_>) {
+        evaluator.note(&self.setting(&["terraform", "extra_arguments"]), Use::Value, scope);
+        for kind in ["before_hook", "after_hook"] {
+            for hook in self.setting(&["terraform", kind]).children() {
+                evaluator.note(&hook.field("execute"), Use::Value, scope);
+                if is_for_planning(&hook.field("commands")) && hook.field("if").as_bool() != Some(false) {
+                    evaluator.mark_open(OpenReason::RunsAProgram(format!("a {kind}")));
+                }
+            }
+        }
+    }
+
+    fn generate(&self, code: &mut Code, evaluator: &mut Evaluator<'_>) {
+        for (_, block) in self.setting(&["generate"]).known_fields() {
+            let Some(file) = self.dir.join(&block.field("path").interpolated()) else { continue };
+            let is_loaded = file.parent().as_ref() == Some(&self.dir) && block.field("disable").as_bool() != Some(true);
+            let (contents, name) = (block.field("contents"), file.file_name());
+            let texts = contents.possibilities().iter().take(if contents.is_decided() { 1 } else { usize::MAX });
+            for text in texts.map(Value::interpolated) {
+                // A line that only the engine can tell most often holds whole settings, and the rest can still be read.
+                let lines = text.split_inclusive('\n').filter(|line| line.trim() != UNKNOWN || **line == *text);
+                let known: String = lines.collect();
+                if is_loaded && is_code(&file) {
+                    let document = Syntax::of_code(name).parse(&known);
+                    if !document.is_complete {
+                        evaluator.mark_open(OpenReason::UnreadableFile(file.clone()));
+                    }
+                    code.documents.push(Rc::new(document));
+                } else if is_loaded && is_auto_loaded(&file) {
+                    code.generated_values.push(Syntax::of_values(name).parse(&text));
+                }
+            }
+        }
+    }
+
+    /// A map of the values that its `inputs` give.
+    pub fn inputs(&self) -> Value {
+        match self.setting(&["inputs"]) {
+            Value::Error => Value::map([]),
+            inputs => inputs.decided().clone(),
+        }
+    }
+
+    pub fn extra_arguments(&self) -> ExtraArguments {
+        let (mut extra, blocks) = (ExtraArguments::default(), self.setting(&["terraform", "extra_arguments"]));
+        for block in blocks.children().filter(|block| is_for_planning(&block.field("commands"))) {
+            let texts = |name| match block.field(name) {
+                Value::Error | Value::Null => Vec::new(),
+                list => {
+                    list.items().map_or(vec![UNKNOWN.into()], |items| items.iter().map(Value::interpolated).collect())
+                }
+            };
+            extra.args.extend(texts("arguments").iter().map(ToString::to_string));
+            let files = [texts("required_var_files"), texts("optional_var_files")].concat();
+            extra.args.extend(files.iter().map(|file| format!("-var-file={file}")));
+            let variables = block.field("env_vars");
+            let inputs = variables
+                .known_fields()
+                .filter_map(|(name, value)| Some((name.strip_prefix("TF_VAR_")?.into(), value.clone())));
+            extra.input_variables.push(Value::map(inputs));
+        }
+        extra
+    }
+
+    /// The kind and the settings of its `remote_state`, if it has one. The kind is unknown if that does not work out.
+    pub fn remote_state(&self) -> Option<(String, Value)> {
+        let remote_state = Some(self.setting(&["remote_state"])).filter(|found| *found != Value::Error)?;
+        Some(match remote_state.field("backend").known_text() {
+            Some(kind) => (kind.to_string(), remote_state.field("config")),
+            None => (String::new(), Value::Unknown),
+        })
+    }
+
+    pub fn unit(self, evaluator: &mut Evaluator<'_>) -> Unit {
+        let (mut below, mut fed_by) = (BTreeSet::new(), BTreeMap::<_, BTreeSet<_>>::new());
+        for (name, dependency) in self.setting(&["dependency"]).known_fields() {
+            let is_enabled = dependency.field("enabled").as_bool() != Some(false);
+            let Some(dir) = self.unit_at(&dependency.field("config_path")).filter(|_| is_enabled) else { continue };
+            // Without outputs to wait for, its mocks are the values that are meant.
+            if dependency.field("skip_outputs").as_bool() != Some(true) {
+                fed_by.entry(dir.clone()).or_default().extend(self.mocks(name, &dependency.field("mock_outputs")));
+            }
+            below.insert(dir);
+        }
+        below.extend(
+            self.setting(&["dependencies", "paths"]).decided().children().filter_map(|path| self.unit_at(path)),
+        );
+        let binary = self.setting(&["terraform_binary"]).known_text().unwrap_or_default();
+        Unit {
+            below,
+            fed_by,
+            distribution: Distribution::ALL.into_iter().find(|kind| binary.ends_with(kind.program())),
+            is_skipped: self.terragrunt.lacks_values_for(&self.settings, evaluator) || self.is_excluded(),
+            included: self.terragrunt.included.take(),
+            templates: self.terragrunt.templates.take(),
+            sources: self.sources,
+        }
+    }
+
+    /// Terragrunt had `skip` before it had `exclude`.
+    fn is_excluded(&self) -> bool {
+        let actions = self.setting(&["exclude", "actions"]);
+        let mut actions = actions.decided().children().filter_map(Value::known_text);
+        let covers_plans =
+            actions.any(|action| matches!(&*action.to_lowercase(), "all" | "all_except_output" | "plan"));
+        (covers_plans && self.setting(&["exclude", "if"]).as_bool() == Some(true))
+            || self.setting(&["skip"]).as_bool() == Some(true)
+    }
+
+    fn unit_at(&self, path: &Value) -> Option<RepoPath> {
+        let Place::Path(path) = locate(&path.known_text()?, &self.dir) else { return None };
+        if UNIT_FILES.contains(&path.file_name()) { path.parent() } else { Some(path) }
+    }
+
+    /// The outputs of a dependency that the unit may use, and that have a mock.
+    fn mocks(&self, dependency: &str, mocks: &Value) -> Vec<String> {
+        let references = self.terragrunt.dependency_references.borrow();
+        let may_use = |output: &&Rc<str>| {
+            references
+                .iter()
+                .any(|path| path.iter().zip([dependency, "outputs", output]).all(|(one, other)| one == other))
+        };
+        let listed = mocks.known_fields().map(|(output, _)| output).filter(may_use).map(ToString::to_string);
+        // Where the mocks do not work out, any output could be among them.
+        let may_have_more = mocks.fields().is_none() && !matches!(mocks.decided(), Value::Error | Value::Null);
+        let named =
+            references.iter().filter(|path| may_have_more && path.first().is_some_and(|name| name == dependency));
+        listed.chain(named.filter_map(|path| path.get(2).cloned())).collect()
+    }
+}
+
+/// Whether a list of commands may have one that runs while the unit plans.
+fn is_for_planning(commands: &Value) -> bool {
+    let may_plan = |command: &Value| command.known_text().is_none_or(|command| PLANNING_COMMANDS.contains(&&*command));
+    commands.items().is_none_or(|commands| commands.iter().any(may_plan))
+}

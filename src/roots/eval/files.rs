@@ -1,0 +1,98 @@
+//! The tree as one root's analysis sees it. Each look is recorded, so that another tree can reuse the analysis.
+
+use std::{collections::BTreeMap, rc::Rc};
+
+use crate::{
+    domain::{path::RepoPath, tree::FileKind},
+    hcl::Document,
+    roots::reader::{Aspect, Reader, Syntax},
+};
+
+const LFS_POINTER: &str = "version https://git-lfs.github.com/spec/";
+
+pub struct Files<'a> {
+    reader: &'a Reader<'a>,
+    /// Each folder that Terragrunt generates from a stack, with the folder that it copies there.
+    copies: Vec<(RepoPath, RepoPath)>,
+    observed: BTreeMap<(RepoPath, Aspect), u64>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Entry {
+    File,
+    Folder,
+    /// A submodule or a path in one, or a symlink that leads to nothing in the repository.
+    Opaque,
+    Missing,
+}
+
+/// All that an analysis has learned from a tree, as fingerprints.
+pub struct Observations(Box<[((RepoPath, Aspect), u64)]>);
+
+impl Observations {
+    /// Whether the reader's tree would give the same answers.
+    pub fn hold_for(&self, reader: &Reader<'_>) -> bool {
+        self.0.iter().all(|((path, aspect), fingerprint)| reader.fingerprint(path, *aspect) == *fingerprint)
+    }
+}
+
+impl<'a> Files<'a> {
+    pub fn new(reader: &'a Reader<'a>) -> Self {
+        Self { reader, copies: Vec::new(), observed: BTreeMap::new() }
+    }
+
+    pub fn observations(&self) -> Observations {
+        Observations(self.observed.clone().into_iter().collect())
+    }
+
+    pub fn copy(&mut self, source: &RepoPath, generated: RepoPath) {
+        self.copies.push((generated, self.original(source)));
+    }
+
+    /// The committed path that `path` is a copy of, or else `path` itself.
+    pub fn original(&self, path: &RepoPath) -> RepoPath {
+        let mut copies = self.copies.iter().rev().filter(|(generated, _)| path.is_within(generated));
+        copies.find_map(|(generated, source)| source.join(&path.seen_from(generated))).unwrap_or_else(|| path.clone())
+    }
+
+    /// `path` with its symlinks followed.
+    pub fn real(&mut self, path: &RepoPath) -> RepoPath {
+        let original = self.observe(path, Aspect::Entry);
+        if self.reader.links.has_one_in(&original) { self.reader.links.follow(&original) } else { path.clone() }
+    }
+
+    fn observe(&mut self, path: &RepoPath, aspect: Aspect) -> RepoPath {
+        let original = self.original(path);
+        self.observed.entry((original.clone(), aspect)).or_insert_with(|| self.reader.fingerprint(&original, aspect));
+        original
+    }
+
+    pub fn entry(&mut self, path: &RepoPath) -> Entry {
+        self.reader.entry(&self.observe(path, Aspect::Entry))
+    }
+
+    /// Whether a file or folder of this name lies directly in `dir`. One observation serves any number of names.
+    pub fn has_child(&mut self, dir: &RepoPath, name: &str) -> bool {
+        self.reader.listing(&self.observe(dir, Aspect::Listing)).names.contains(name)
+    }
+
+    /// The files and folders directly in `dir`.
+    pub fn children(&mut self, dir: &RepoPath) -> Vec<RepoPath> {
+        let listing = self.reader.listing(&self.observe(dir, Aspect::Listing));
+        listing.names.iter().filter_map(|name| dir.join(name)).collect()
+    }
+
+    /// Each file below `dir`, by its path from there.
+    pub fn descendants(&mut self, dir: &RepoPath) -> Vec<(&'a str, FileKind)> {
+        self.reader.descendants(&self.observe(dir, Aspect::Descendants)).collect()
+    }
+
+    /// `None` for a file that is missing, too large or kept in LFS.
+    pub fn text(&mut self, path: &RepoPath) -> Option<String> {
+        self.reader.text(&self.observe(path, Aspect::Entry)).filter(|text| !text.starts_with(LFS_POINTER))
+    }
+
+    pub fn document(&mut self, path: &RepoPath, syntax: Syntax) -> Rc<Document> {
+        self.reader.document(&self.observe(path, Aspect::Entry), syntax)
+    }
+}

@@ -1,0 +1,238 @@
+//! From the texts that code works out to, to the files and folders that they name.
+
+use std::{collections::BTreeSet, rc::Rc};
+
+use super::{ANY_WORKSPACE, CHECKOUT, Entry, Evaluator, Scope, UNKNOWN, Value};
+use crate::domain::{inputs::OpenReason, path::RepoPath, tree::FileKind};
+
+const LONGEST_PATH: usize = 4096;
+/// A longer text is a document, and no command with paths among its words.
+const LONGEST_COMMAND: usize = 16 << 10;
+/// A collection of this size is noted only once, however often the code refers to it.
+const WORTH_REMEMBERING: usize = 32;
+const WILDCARDS: [char; 3] = ['\u{e000}', '\u{e001}', '*'];
+
+/// What the evaluator has found a root to read.
+#[derive(Clone, Debug, Default)]
+pub struct Inputs {
+    /// Files, and folders of which every file counts.
+    pub paths: BTreeSet<RepoPath>,
+    /// The directories whose own files count.
+    pub modules: BTreeSet<RepoPath>,
+    /// The first reason found why there may be more.
+    pub open: Option<OpenReason>,
+}
+
+/// The three answers to what a text names.
+#[derive(Debug, PartialEq)]
+pub enum Place {
+    Path(RepoPath),
+    /// It lies outside the repository, so it reads nothing here.
+    Outside,
+    /// Only the start is known, if that much: a folder, and a pattern for the rest.
+    Unknown(Option<(RepoPath, String)>),
+}
+
+/// What the code does with a value. The later ones count more of what it names.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Use {
+    /// It stands in a local or a setting. A folder there may only be the start of a longer path, so only files count.
+    Mention,
+    /// It is handed on, and may be read as a file or a folder.
+    Value,
+    /// A provider or a module from elsewhere gets it, and their code is not here to tell what they read.
+    Argument,
+    /// It is read, as a file or as a folder.
+    Read,
+}
+
+/// A collection by its address in memory, with how it was used and where its paths start.
+pub(super) type Noted = (*const (), Use, Option<RepoPath>);
+
+/// The path of a file or folder as code sees it.
+pub fn absolute(path: &RepoPath) -> String {
+    [CHECKOUT].into_iter().chain(path.segments()).collect::<Vec<_>>().join("/")
+}
+
+/// What `text` names, if a relative path starts from `dir`.
+pub fn locate(text: &str, dir: &RepoPath) -> Place {
+    let (known, pattern) = match text.find(WILDCARDS) {
+        Some(at) => text.split_at(text[..at].rfind('/').map_or(0, |slash| slash + 1)),
+        None => (text, ""),
+    };
+    let path = match known.strip_prefix(CHECKOUT) {
+        Some(rest) => RepoPath::top().join(rest.trim_start_matches('/')),
+        None if known.starts_with('~') => None,
+        None if text.starts_with(UNKNOWN) => return Place::Unknown(None),
+        None => dir.join(known),
+    };
+    match path {
+        None => Place::Outside,
+        Some(path) if pattern.is_empty() => Place::Path(path),
+        Some(folder) => Place::Unknown(Some((folder, pattern.to_owned()))),
+    }
+}
+
+/// Whether nothing but a path would be written like this.
+fn is_plainly_a_path(text: &str) -> bool {
+    matches!(text.split('/').next(), Some("." | "..")) || text.starts_with(CHECKOUT)
+}
+
+/// Whether `pattern` matches `path` or a folder above it. A wildcard matches any text, with or without slashes.
+fn matches(pattern: &str, path: &str) -> bool {
+    let mut parts = pattern.trim_end_matches('/').split(WILDCARDS);
+    let (first, last) = (parts.next().unwrap_or_default(), parts.next_back().unwrap_or_default());
+    let rest =
+        path.strip_prefix(first).and_then(|rest| parts.try_fold(rest, |rest, part| Some(rest.split_once(part)?.1)));
+    rest.is_some_and(|rest| rest.ends_with(last) || rest.contains(&format!("{last}/")))
+}
+
+impl Evaluator<'_> {
+    /// Counts among the inputs what the texts in `value` name.
+    pub fn note(&mut self, value: &Value, usage: Use, scope: &dyn Scope) {
+        if !self.spend(1) || self.has_noted(value, usage, scope) {
+            return;
+        }
+        match value {
+            Value::Text(text) => self.note_text(text, usage, scope),
+            Value::Unknown | Value::Error if usage == Use::Read => self.mark_unknown_path(scope),
+            Value::OneOf(_) if value.is_decided() => {
+                for (number, choice) in value.children().enumerate() {
+                    self.reached_if(number == 0, |this| this.note(choice, usage, scope));
+                }
+            }
+            _ => value.children().for_each(|child| self.note(child, usage, scope)),
+        }
+    }
+
+    fn has_noted(&mut self, value: &Value, usage: Use, scope: &dyn Scope) -> bool {
+        let address = match value {
+            _ if value.size() < WORTH_REMEMBERING || !self.is_reached() => return false,
+            Value::Text(text) => Rc::as_ptr(text).cast(),
+            Value::List(list) | Value::Set(list) => Rc::as_ptr(list).cast(),
+            Value::Map(map) | Value::PartialMap(map) => Rc::as_ptr(map).cast(),
+            _ => return false,
+        };
+        // The copy keeps the address from going to another value.
+        self.noted.insert((address, usage, scope.dirs().first().cloned()), value.clone()).is_some()
+    }
+
+    fn note_text(&mut self, text: &str, usage: Use, scope: &dyn Scope) {
+        if text.len() > LONGEST_COMMAND {
+            return;
+        }
+        if text.len() <= LONGEST_PATH && !text.contains('\n') {
+            self.note_path(text, usage, scope);
+        }
+        let words = text.split(|c: char| c.is_whitespace() || "\"'`=,;:()<>|&@".contains(c));
+        // The start of a URL's path, or of an ARN's, is no path here.
+        for word in words.filter(|word| word.len() < text.len() && word.contains('/') && !word.starts_with("//")) {
+            self.note_path(word, usage.min(Use::Value), scope);
+        }
+    }
+
+    fn note_path(&mut self, text: &str, usage: Use, scope: &dyn Scope) {
+        let start = text.split('/').next().unwrap_or_default();
+        for dir in scope.dirs() {
+            if usage != Use::Read && !is_plainly_a_path(text) && !self.files.has_child(dir, start) {
+                continue;
+            }
+            match locate(text, dir) {
+                Place::Outside => {}
+                Place::Path(path) => self.note_existing(&path, usage, scope),
+                Place::Unknown(_) if usage == Use::Mention => {}
+                Place::Unknown(start) => {
+                    start.iter().for_each(|(folder, pattern)| self.add_matches(folder, pattern, usage, scope));
+                    if text.contains(UNKNOWN)
+                        && (usage == Use::Read || (usage == Use::Argument && is_plainly_a_path(text)))
+                    {
+                        self.mark_unknown_path(scope);
+                    }
+                }
+            }
+        }
+    }
+
+    fn note_existing(&mut self, path: &RepoPath, usage: Use, scope: &dyn Scope) {
+        match (self.files.entry(path), usage) {
+            (Entry::Missing, _) | (Entry::Folder, Use::Mention) => {}
+            (Entry::File | Entry::Opaque, _) | (Entry::Folder, Use::Read) => self.add(path),
+            (Entry::Folder, _) if !self.is_at_or_above_the_root(path, scope) => self.add(path),
+            (Entry::Folder, Use::Argument) if *path != self.root && !scope.dirs().contains(path) => {
+                self.mark_unknown_path(scope)
+            }
+            (Entry::Folder, _) => {}
+        }
+    }
+
+    fn is_at_or_above_the_root(&self, folder: &RepoPath, scope: &dyn Scope) -> bool {
+        self.root.is_within(folder) || scope.dirs().iter().any(|dir| dir.is_within(folder))
+    }
+
+    /// Adds the files below `folder` that a path with unknown parts could name.
+    fn add_matches(&mut self, folder: &RepoPath, pattern: &str, usage: Use, scope: &dyn Scope) {
+        let is_any_name = pattern.replace(ANY_WORKSPACE, "").chars().all(|c| WILDCARDS.contains(&c) || c == '/');
+        if is_any_name
+            && self.is_at_or_above_the_root(folder, scope)
+            && (usage != Use::Read || pattern.contains(UNKNOWN))
+        {
+            return;
+        }
+        let leads_back_up = pattern.split('/').any(|segment| segment == "..");
+        if leads_back_up || self.files.entry(folder) == Entry::Opaque {
+            return self.note_existing(folder, usage.max(Use::Argument), scope);
+        }
+        let files = self.files.descendants(folder);
+        if self.spend(files.len()) {
+            // A symlink or a submodule may hold a file that matches.
+            let may_match = |(name, kind): &(&str, FileKind)| {
+                matches(pattern, name)
+                    || (matches!(kind, FileKind::Symlink | FileKind::Submodule) && pattern.contains('/'))
+            };
+            files
+                .into_iter()
+                .filter(may_match)
+                .filter_map(|(name, _)| folder.join(name))
+                .for_each(|file| self.add(&file));
+        }
+    }
+
+    pub fn add(&mut self, path: &RepoPath) {
+        self.inputs.paths.insert(self.files.original(path));
+    }
+
+    pub fn mark_unknown_path(&mut self, scope: &dyn Scope) {
+        self.mark_open(OpenReason::UnknownPath(self.files.original(scope.place())));
+    }
+
+    /// Notes that the code reads the file that `path` names, and returns what it finds there.
+    pub fn open_file(&mut self, path: &Value, scope: &dyn Scope) -> Opened {
+        let text = match path.decided() {
+            Value::Null => return Opened::Missing,
+            Value::Text(text) => text.clone(),
+            other => other.interpolated(),
+        };
+        let mut found = Opened::Missing;
+        for dir in scope.dirs() {
+            let Place::Path(path) = locate(&text, dir) else {
+                self.note_path(&text, Use::Read, scope);
+                return Opened::Unknown;
+            };
+            let entry = self.files.entry(&path);
+            if matches!(entry, Entry::File | Entry::Opaque) {
+                self.add(&path);
+                let is_the_only = found == Opened::Missing || found == Opened::File(path.clone());
+                found = if entry == Entry::File && is_the_only { Opened::File(path) } else { Opened::Unknown };
+            }
+        }
+        found
+    }
+}
+
+#[derive(Debug, PartialEq)]
+pub enum Opened {
+    File(RepoPath),
+    Missing,
+    /// It lies outside the repository or in a submodule, or its path does not work out.
+    Unknown,
+}

@@ -1,0 +1,283 @@
+//! What an expression works out to.
+
+use std::{collections::BTreeMap, rc::Rc};
+
+/// Stands in a text for a part that only the engine can tell. These marks are Unicode's private characters.
+pub const UNKNOWN: &str = "\u{e000}";
+/// Stands for the workspace's name, where a root is analysed for any workspace.
+pub const ANY_WORKSPACE: &str = "\u{e001}";
+/// Stands for the checkout's absolute path.
+pub const CHECKOUT: &str = "/\u{e002}";
+
+/// Past this many possible values, the others count as unknown.
+pub const MOST_CHOICES: usize = 32;
+
+pub type Fields = BTreeMap<Rc<str>, Value>;
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Value {
+    Null,
+    Bool(bool),
+    Number(f64),
+    /// It may hold the marks above.
+    Text(Rc<str>),
+    List(Rc<Measured<Vec<Value>>>),
+    Set(Rc<Measured<Vec<Value>>>),
+    Map(Rc<Measured<Fields>>),
+    /// An object of which only these fields are known, such as a resource.
+    PartialMap(Rc<Measured<Fields>>),
+    OneOf(Rc<Measured<Choices>>),
+    /// The engine would fail here, as on a key that a map lacks. `try` goes on to its next argument.
+    Error,
+    Unknown,
+}
+
+/// A collection that knows its size, since references can repeat one many times over at no cost.
+#[derive(Debug, PartialEq)]
+pub struct Measured<T> {
+    pub items: T,
+    size: usize,
+    depth: usize,
+}
+
+#[derive(Debug, PartialEq)]
+pub struct Choices {
+    pub values: Vec<Value>,
+    /// True if the first value is the real one. The others come from the arms of conditions that are not taken.
+    pub is_decided: bool,
+}
+
+fn measure<'a>(values: impl Iterator<Item = &'a Value>) -> (usize, usize) {
+    values.fold((1, 1), |(size, depth), value| (value.size().saturating_add(size), depth.max(value.depth() + 1)))
+}
+
+fn measured_list(items: Vec<Value>) -> Rc<Measured<Vec<Value>>> {
+    let (size, depth) = measure(items.iter());
+    Rc::new(Measured { items, size, depth })
+}
+
+fn measured_map(items: Fields) -> Rc<Measured<Fields>> {
+    let (size, depth) = measure(items.values());
+    Rc::new(Measured { items, size, depth })
+}
+
+fn has_unknown_parts(text: &str) -> bool {
+    text.contains(UNKNOWN) || text.contains(ANY_WORKSPACE)
+}
+
+impl Value {
+    pub fn text(text: impl Into<Rc<str>>) -> Self {
+        Self::Text(text.into())
+    }
+
+    pub fn list(items: impl IntoIterator<Item = Self>) -> Self {
+        Self::List(measured_list(items.into_iter().collect()))
+    }
+
+    /// The engine sorts a set of texts, and keeps each once.
+    pub fn set(items: impl IntoIterator<Item = Self>) -> Self {
+        let mut items: Vec<_> = items.into_iter().collect();
+        items.sort_by_cached_key(Self::known_text);
+        items.dedup_by(|one, other| one.known_text().is_some() && one == other);
+        Self::Set(measured_list(items))
+    }
+
+    pub fn map(fields: impl IntoIterator<Item = (Rc<str>, Self)>) -> Self {
+        Self::Map(measured_map(fields.into_iter().collect()))
+    }
+
+    pub fn partial_map(fields: impl IntoIterator<Item = (Rc<str>, Self)>) -> Self {
+        Self::PartialMap(measured_map(fields.into_iter().collect()))
+    }
+
+    /// Any of `values`, and nothing tells which.
+    pub fn any_of(values: impl IntoIterator<Item = Self>) -> Self {
+        Self::choices(values.into_iter().flat_map(|value| value.possibilities().to_vec()), false)
+    }
+
+    /// This value, beside those of arms that are not taken. Of those only texts are kept, which may name files.
+    pub fn beside(self, not_taken: impl IntoIterator<Item = Self>) -> Self {
+        if !matches!(self.decided(), Self::Text(_) | Self::Null) {
+            return self;
+        }
+        let others = not_taken.into_iter().flat_map(|value| value.possibilities().to_vec());
+        let texts = others.filter(|value| matches!(value, Self::Text(_)));
+        Self::choices(self.possibilities().iter().cloned().chain(texts), true)
+    }
+
+    fn choices(all: impl Iterator<Item = Self>, is_decided: bool) -> Self {
+        let mut values = Vec::new();
+        for value in all {
+            let is_repeated = value.depth() == 0 && values.contains(&value);
+            if values.len() == MOST_CHOICES && !is_repeated {
+                values.extend((!is_decided).then_some(Self::Unknown));
+                break;
+            }
+            values.extend((!is_repeated).then_some(value));
+        }
+        if values.len() < 2 {
+            return values.pop().unwrap_or(Self::Unknown);
+        }
+        let (size, depth) = measure(values.iter());
+        Self::OneOf(Rc::new(Measured { items: Choices { values, is_decided }, size, depth }))
+    }
+
+    /// Its choices, or else itself.
+    pub fn possibilities(&self) -> &[Self] {
+        if let Self::OneOf(choices) = self { &choices.items.values } else { std::slice::from_ref(self) }
+    }
+
+    pub fn is_decided(&self) -> bool {
+        if let Self::OneOf(choices) = self { choices.items.is_decided } else { true }
+    }
+
+    /// The real value, or `Unknown` if it could be one of several.
+    pub fn decided(&self) -> &Self {
+        if self.is_decided() { &self.possibilities()[0] } else { &Self::Unknown }
+    }
+
+    /// About how many values it holds, at any depth. A long text counts as several.
+    pub fn size(&self) -> usize {
+        match self {
+            Self::Text(text) => 1 + text.len() / 16,
+            _ => self.measures().map_or(1, |(size, _)| size),
+        }
+    }
+
+    pub fn depth(&self) -> usize {
+        self.measures().map_or(0, |(_, depth)| depth)
+    }
+
+    fn measures(&self) -> Option<(usize, usize)> {
+        match self {
+            Self::List(list) | Self::Set(list) => Some((list.size, list.depth)),
+            Self::Map(map) | Self::PartialMap(map) => Some((map.size, map.depth)),
+            Self::OneOf(choices) => Some((choices.size, choices.depth)),
+            _ => None,
+        }
+    }
+
+    /// As the engine converts it to a string. The result may have unknown parts.
+    pub fn partial_text(&self) -> Option<Rc<str>> {
+        match self.decided() {
+            Self::Text(text) => Some(text.clone()),
+            Self::Bool(flag) => Some(flag.to_string().into()),
+            Self::Number(number) => Some(number.to_string().into()),
+            _ => None,
+        }
+    }
+
+    pub fn known_text(&self) -> Option<Rc<str>> {
+        self.partial_text().filter(|text| !has_unknown_parts(text))
+    }
+
+    /// What it adds to a longer text.
+    pub fn interpolated(&self) -> Rc<str> {
+        self.partial_text().unwrap_or_else(|| UNKNOWN.into())
+    }
+
+    pub fn as_bool(&self) -> Option<bool> {
+        match self.decided() {
+            Self::Bool(flag) => Some(*flag),
+            Self::Text(text) => text.parse().ok(),
+            _ => None,
+        }
+    }
+
+    pub fn as_number(&self) -> Option<f64> {
+        match self.decided() {
+            Self::Number(number) => Some(*number),
+            Self::Text(text) => text.parse().ok(),
+            _ => None,
+        }
+    }
+
+    pub fn as_index(&self) -> Option<usize> {
+        self.as_number().filter(|number| *number >= 0.0 && number.fract() == 0.0).map(|number| number as usize)
+    }
+
+    /// The items of a list or a set.
+    pub fn items(&self) -> Option<&[Self]> {
+        if let Self::List(list) | Self::Set(list) = self.decided() { Some(&list.items) } else { None }
+    }
+
+    /// The fields of a map that is known to have no others.
+    pub fn fields(&self) -> Option<&Fields> {
+        if let Self::Map(map) = self.decided() { Some(&map.items) } else { None }
+    }
+
+    /// The fields that a map is known to have.
+    pub fn known_fields(&self) -> impl Iterator<Item = (&Rc<str>, &Self)> {
+        let map = if let Self::Map(map) | Self::PartialMap(map) = self.decided() { Some(map) } else { None };
+        map.into_iter().flat_map(|map| &map.items)
+    }
+
+    /// `Error` if it has no such field.
+    pub fn field(&self, name: &str) -> Self {
+        match self {
+            Self::Map(map) => map.items.get(name).cloned().unwrap_or(Self::Error),
+            Self::PartialMap(map) => map.items.get(name).cloned().unwrap_or(Self::Unknown),
+            Self::OneOf(_) if self.is_decided() => self.decided().field(name),
+            Self::OneOf(choices) => Self::any_of(choices.items.values.iter().map(|value| value.field(name))),
+            Self::Unknown => Self::Unknown,
+            _ => Self::Error,
+        }
+    }
+
+    /// As in `collection[key]`. An unknown key may pick any item.
+    pub fn index(&self, key: &Self) -> Self {
+        match (self, key.known_text()) {
+            (Self::List(list), Some(_)) => {
+                key.as_index().and_then(|at| list.items.get(at)).cloned().unwrap_or(Self::Error)
+            }
+            (_, Some(name)) => self.field(&name),
+            (Self::List(_) | Self::Map(_), None) => Self::any_of(self.children().cloned().chain([Self::Error])),
+            _ => Self::Unknown,
+        }
+    }
+
+    /// The keys and values that a `for` expression goes through.
+    pub fn entries(&self) -> Option<Vec<(Self, Self)>> {
+        Some(match self.decided() {
+            Self::List(list) => (0..).map(|at| Self::Number(at.into())).zip(list.items.iter().cloned()).collect(),
+            Self::Set(set) => set.items.iter().map(|item| (item.clone(), item.clone())).collect(),
+            Self::Map(map) => map.items.iter().map(|(key, value)| (Self::Text(key.clone()), value.clone())).collect(),
+            _ => return None,
+        })
+    }
+
+    /// The values one level down.
+    pub fn children(&self) -> Box<dyn Iterator<Item = &Self> + '_> {
+        match self {
+            Self::List(list) | Self::Set(list) => Box::new(list.items.iter()),
+            Self::Map(map) | Self::PartialMap(map) => Box::new(map.items.values()),
+            Self::OneOf(choices) => Box::new(choices.items.values.iter()),
+            _ => Box::new(std::iter::empty()),
+        }
+    }
+
+    /// Whether nothing in it, at any depth, is unknown.
+    pub fn is_known(&self) -> bool {
+        match self.decided() {
+            Self::Text(text) => !has_unknown_parts(text),
+            Self::PartialMap(_) | Self::Error | Self::Unknown => false,
+            other => other.children().all(Self::is_known),
+        }
+    }
+
+    /// `None` if that depends on something unknown.
+    pub fn equals(&self, other: &Self) -> Option<bool> {
+        let (one, other) = (self.decided(), other.decided());
+        match (one, other) {
+            (Self::Unknown | Self::Error, _) | (_, Self::Unknown | Self::Error) => None,
+            (Self::Null, _) | (_, Self::Null) => Some(one == other),
+            _ if one.depth() == 0 && other.depth() == 0 && one.is_known() && other.is_known() => {
+                // A variable's type may have converted one of them, as from 1 to "1".
+                let differs_only_in_type = one != other && one.known_text() == other.known_text();
+                (!differs_only_in_type).then_some(one == other)
+            }
+            // The engine also compares the types of two collections, and those are not worked out here.
+            _ => None,
+        }
+    }
+}

@@ -1,0 +1,123 @@
+//! The files of a tree that a root reads: its modules' own files and those that its code names, through any symlinks.
+
+use std::collections::BTreeSet;
+
+use super::Index;
+use crate::domain::{
+    inputs::{InputScope, OpenReason, is_code_or_values, is_documentation, is_markdown},
+    path::RepoPath,
+    plan::{Digest, Distribution},
+    root::RootId,
+    tree::Tree,
+};
+
+pub struct RootInputs<'a> {
+    index: &'a Index,
+    /// Files, and folders of which every file counts.
+    paths: BTreeSet<RepoPath>,
+    /// The directories whose own files count.
+    pub modules: BTreeSet<RepoPath>,
+    /// The symlinks that it reads through.
+    pub links: BTreeSet<RepoPath>,
+    pub open: Option<OpenReason>,
+    /// Whether the files of all its directory's environments count, as for a script that chooses among them.
+    takes_all_environments: bool,
+}
+
+impl Index {
+    pub(super) fn inputs(&self, root: &RootId) -> RootInputs<'_> {
+        let found = self.analysis(root).map(|analysis| &analysis.inputs);
+        let open = match found {
+            // Nothing has evaluated a directory that is no root.
+            None => Some(OpenReason::UnknownPath(root.dir.clone())),
+            Some(_) if self.manifest.recipe.needs_hooks => {
+                Some(OpenReason::RunsAProgram("a hook that makes files".into()))
+            }
+            Some(found) => found.open.clone(),
+        };
+        let named = || found.into_iter().flat_map(|found| &found.paths);
+        let dirs = || found.into_iter().flat_map(|found| &found.modules).chain([&root.dir]);
+        let mut inputs = RootInputs {
+            index: self,
+            paths: BTreeSet::new(),
+            modules: self.modules.reached_from(dirs().map(|dir| self.links.follow(dir))),
+            links: BTreeSet::new(),
+            takes_all_environments: open.is_some() && !named().any(|path| self.environment_files.contains(path)),
+            open,
+        };
+        let own_links = inputs.modules.iter().flat_map(|dir| self.links.under(dir)).filter(|link| inputs.owns(link));
+        let on_the_way = dirs().flat_map(|dir| self.links.through(dir)).filter(|step| self.links.has_one_in(step));
+        let on_the_way: Vec<_> = on_the_way.collect();
+        let own_links: Vec<_> = own_links.cloned().collect();
+        // A link on the way to a module counts itself, and the module only with its own files.
+        inputs.paths.extend(on_the_way.iter().cloned());
+        let pins = Distribution::ALL.into_iter().filter_map(|distribution| self.version_file(&root.dir, distribution));
+        inputs.add(named().cloned().chain(own_links).chain(pins));
+        inputs.links.extend(on_the_way);
+        inputs
+    }
+
+    /// Why the root's inputs cannot all be known, if they cannot.
+    pub fn open_reason(&self, root: &RootId) -> Option<OpenReason> {
+        self.inputs(root).open
+    }
+
+    /// Whether the root may read a file of this tree that `is_wanted`.
+    pub fn may_read_any(&self, root: &RootId, is_wanted: impl Fn(&RepoPath) -> bool) -> bool {
+        let inputs = self.inputs(root);
+        if inputs.open.is_some() {
+            self.tree.0.keys().any(is_wanted)
+        } else {
+            inputs.among(&self.tree).into_iter().any(is_wanted)
+        }
+    }
+
+    pub(super) fn digest_of<'a>(&self, files: impl IntoIterator<Item = &'a RepoPath>) -> Digest {
+        let files = files.into_iter().filter_map(|path| self.tree.0.get_key_value(path));
+        Digest::of(files.map(|(path, file)| format!("{path}\0{:?}\0{}", file.kind, file.blob.0)))
+    }
+}
+
+impl RootInputs<'_> {
+    /// Adds files and folders, with what the symlinks on the way to them, and in them, lead to.
+    pub fn add(&mut self, paths: impl IntoIterator<Item = RepoPath>) {
+        let (index, mut pending) = (self.index, Vec::from_iter(paths));
+        while let Some(path) = pending.pop() {
+            for step in index.links.through(&path) {
+                let step = index.tree.submodule_at(&step).cloned().unwrap_or(step);
+                pending.extend(
+                    index
+                        .links
+                        .under(&step)
+                        .filter(|link| self.links.insert((*link).clone()) && **link != step)
+                        .cloned(),
+                );
+                self.paths.insert(step);
+            }
+        }
+    }
+
+    /// Whether the file is an own file of one of its modules. Only an open root may read Markdown that it does not name.
+    fn owns(&self, file: &RepoPath) -> bool {
+        self.index.modules.owner_of(file).is_some_and(|dir| self.modules.contains(dir))
+            && (self.open.is_some() || !is_markdown(file))
+            && (self.takes_all_environments || !self.index.environment_files.contains(file))
+    }
+
+    /// Those of `files` that are inputs in the index's tree.
+    pub fn among<'t>(&self, files: &'t Tree) -> BTreeSet<&'t RepoPath> {
+        let named = self.paths.iter().flat_map(|path| files.under(path));
+        let own = self.modules.iter().flat_map(|dir| files.under(dir)).filter(|file| self.owns(file));
+        named.chain(own).filter(|file| self.index.tree.0.contains_key(*file)).collect()
+    }
+
+    /// For a root that is not open. `selected` are the files that its `when_modified` matches.
+    pub fn scope(&self, selected: &BTreeSet<&RepoPath>) -> InputScope {
+        let others = || self.index.tree.0.keys().filter(|file| !is_code_or_values(file) && !is_documentation(file));
+        let other_files = self.index.other_files.get_or_init(|| self.index.digest_of(others()));
+        let is_covered = |path: &&RepoPath| self.modules.iter().any(|dir| path.is_within(dir));
+        let paths =
+            self.paths.iter().chain(selected.iter().copied()).filter(|path| !is_covered(path)).chain(&self.modules);
+        InputScope::known(paths.cloned().collect(), other_files.clone())
+    }
+}

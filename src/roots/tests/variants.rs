@@ -1,0 +1,86 @@
+//! One directory with several environments, and listed projects.
+
+use super::*;
+
+const LOCAL: &str = "terraform {\n  backend \"local\" {}\n}\n";
+
+fn site(files: &[&'static str]) -> Vec<(&'static str, &'static str)> {
+    [("site/main.tf", LOCAL)].into_iter().chain(files.iter().map(|file| (*file, ""))).collect()
+}
+
+#[test]
+fn values_files_and_backend_files_make_roots() {
+    for (files, roots) in [
+        (&["site/envs/prod.tfvars", "site/envs/prod.hcl"][..], &["prod: site"][..]),
+        (&["site/envs/prod.tfvars", "site/envs/prod.backend.hcl"], &["prod: site"]),
+        (&["site/envs/prod.tfvars.json", "site/backends/prod.s3.tfbackend"], &["prod: site"]),
+        (&["site/env/test/terraform.tfvars", "site/env/test/backend.tfvars"], &["test: site"]),
+        (&["site/eu-1.tfvars", "site/backend-eu-1.conf", "site/common.tfvars"], &["eu-1: site"]),
+        (&["site/envs/blue.tfvars", "site/terraform.tfvars", "site/a.auto.tfvars"], &["site (blue)", "site"]),
+        (&["site/a/blue.tfvars", "site/b/blue.tfvars", "site/tests/small.tfvars"], &["site"]),
+    ] {
+        assert_eq!(names(index(&site(files)).roots()), roots, "{files:?}");
+    }
+}
+
+#[test]
+fn one_environments_files_affect_only_its_root() {
+    let files = site(&["site/dev.tfvars", "site/dev.hcl", "site/prod.tfvars", "site/prod.hcl"]);
+    assert_eq!(affected(&files, "site/dev.tfvars"), ["dev: site"]);
+    assert_eq!(affected(&files, "site/prod.hcl"), ["prod: site"]);
+    assert_eq!(affected(&files, "site/main.tf"), ["dev: site", "prod: site"]);
+    assert_eq!(affected(&files, "site/common.tfvars"), [""; 0]);
+
+    let config = "
+version: 3
+projects: [{name: dev, dir: site, workflow: own}, {name: prod, dir: site, workflow: own}]
+workflows: {own: {plan: {steps: [{run: 'tofu plan -var-file $PROJECT_NAME.tfvars'}]}}}";
+    assert_eq!(affected(&[&files[..], &[("atlantis.yaml", config)]].concat(), "site/dev.tfvars"), ["dev: site"]);
+}
+
+#[test]
+fn a_pair_is_destroyed_only_once_both_its_files_are_gone() {
+    let pair = [("site/old.tfvars", ""), ("site/old.hcl", "path = \"/states/old\"")];
+    let before = index(&[&site(&[])[..], &pair].concat());
+    let destroyed = |left: &[_]| names(diff(&before, &index(&[&site(&[])[..], left].concat())).destroyed().keys());
+    assert_eq!(destroyed(&[]), ["old: site"]);
+    assert_eq!(destroyed(&pair[1..]), [""; 0]);
+    assert_eq!(destroyed(&[("site/new.tfvars", ""), ("site/new.hcl", pair[1].1)]), [""; 0]);
+}
+
+#[test]
+fn a_project_that_is_added_or_changed_is_affected() {
+    let listing = |projects: &str| {
+        index(&[
+            ("a/main.tf", ""),
+            ("b/main.tf", ""),
+            ("atlantis.yaml", &format!("version: 3\nprojects: [{projects}]")),
+        ])
+    };
+    for (projects, expected) in
+        [("{dir: a}, {dir: b}", &["b"][..]), ("{dir: a, terraform_version: 1.9.0}", &["a"]), ("{ dir: ./a }", &[])]
+    {
+        assert_eq!(names(diff(&listing("{dir: a}"), &listing(projects)).affected().keys()), expected, "{projects}");
+    }
+    assert_eq!(names(listing("{dir: a}, {dir: typo}").missing_projects()), ["typo"]);
+}
+
+#[test]
+fn a_root_that_its_values_protect_stays_protected_under_other_values() {
+    let with_values = |file: &str| {
+        let workflow = format!("{{plan: {{steps: [init, {{plan: {{extra_args: [-var-file={file}]}}}}]}}}}");
+        index(&[
+            ("site/main.tf", BACKEND),
+            (
+                "atlantis.yaml",
+                &format!("version: 3\nprojects: [{{dir: site, workflow: w}}]\nworkflows: {{w: {workflow}}}"),
+            ),
+        ])
+    };
+    let (policy, repo) = (samples::policy(), samples::pull_id(1).repo);
+    let protected = Protected::find(&[&with_values("prod.tfvars")], &policy, &repo, []);
+    for (file, has_a_twin) in [("prod.tfvars", false), ("copy.tfvars", true)] {
+        let root = protected.govern(root_of(&with_values(file), "site"));
+        assert_eq!((policy.rules(&repo, &root).is_protected(), root.twin.is_some()), (true, has_a_twin), "{file}");
+    }
+}

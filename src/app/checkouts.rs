@@ -73,7 +73,6 @@ impl App {
 
     /// The paths in `source` for which a plain `git checkout` writes an empty folder or a pointer. Nothing but the
     /// repository's own commits is fetched, so a submodule's path stands for all that lies in it.
-    #[allow(dead_code)]
     pub async fn submodules_and_lfs_files(&self, repo: &Repo, source: &Source) -> Result<Vec<RepoPath>, Fault> {
         let top = Fetcher::new(self, repo).await?.superproject(source).await?;
         let submodules = top.contents.submodules.iter().map(|submodule| submodule.path.clone());

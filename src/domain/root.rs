@@ -180,7 +180,7 @@ impl Root {
         Self { state: Some(state), input_scope, partial_checkout: None, ..self.clone() }
     }
 
-    /// `path` is a file, or a submodule with all that is in it.
+    /// Whether the root may read the file at `path`, or anything in the submodule there.
     pub fn may_read(&self, path: &RepoPath) -> bool {
         self.input_scope.may_include(path)
     }
@@ -188,12 +188,6 @@ impl Root {
     /// The states whose outputs its plans depend on.
     pub fn sources_of_outputs(&self, repo: &Repo) -> Vec<StateKey> {
         self.reads.iter().cloned().chain(self.fed_by.iter().map(|dir| StateKey::of_unit(repo, dir))).collect()
-    }
-
-    /// Whether the root may read the file at `path`, or anything in the submodule there.
-    pub fn may_read(&self, path: &RepoPath) -> bool {
-        let contains = |outer: &RepoPath, inner: &RepoPath| inner.clone().upwards().any(|dir| dir == *outer);
-        self.recipe.modules.iter().chain([&self.id.dir]).any(|dir| contains(dir, path) || contains(path, dir))
     }
 
     pub fn state_key(&self) -> Option<&StateKey> {

@@ -148,6 +148,13 @@ impl<'a> Fetched<'a> {
         })
     }
 
+    /// The tree that an earlier plan was made in.
+    pub async fn snapshot_of(&self, source: &Source, invocation: &Invocation) -> Result<Snapshot, Stop> {
+        let repo = &self.pull.id.repo;
+        self.mirror.recover(&self.app.forges.of(repo)?.remote(repo).await?, source).await?;
+        Ok(self.foreground(source, invocation).await?.0)
+    }
+
     /// A project whose directory was deleted once may stay listed, as it may in Atlantis.
     async fn mistyped_projects(&self, planned: &Snapshot) -> Result<BTreeSet<RootId>, Fault> {
         let mut mistyped = BTreeSet::new();

@@ -5,6 +5,7 @@ mod badge;
 mod checks;
 mod dispatch;
 mod errands;
+mod format_1;
 mod leases;
 mod log;
 mod plan;

@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use super::{
     badge::Badge,
-    log, plan,
+    format_1, log, plan,
     restore::{Unrestored, restore},
 };
 use crate::{
@@ -130,7 +130,10 @@ async fn look(app: &App, claim: &Claim, plan: &Plan) -> Result<Look, Halt> {
     let fetched = if pull == seen { fetched? } else { Fetched::new(app, pull).await? };
     let root = current_root(app, &fetched, &claim.run).await?;
     let engine = app.toolbox.engines.get(&root.recipe.engine).await.map_err(|text| Setback::Failed { text })?;
-    let stale = staleness(app, &pull.id.repo, plan, &root, &engine.version).await?;
+    let stale = match Box::pin(format_1::reread(app, &fetched, &claim.run, plan, &root)).await? {
+        Ok(plan) => staleness(app, &pull.id.repo, &plan, &root, &engine.version).await?,
+        Err(stale) => Some(stale),
+    };
     let stale = stale.or((root.twin != claim.run.root.twin).then_some(Staleness::OtherEnvironment));
     Ok(Look { root, stale, word })
 }

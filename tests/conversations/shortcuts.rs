@@ -40,10 +40,10 @@ fn in_any_doubt_a_push_plans_again() {
     let world = watching().start();
     let pr = world.open(root(APP, "v2").and(root(DATA, "v2")));
     pr.planned();
-    for name in ["settings.yaml", "runbook.md"] {
-        pr.push("author", file(name, "a computed path could lead here"));
-        pr.planned().assert_lacks("stands");
-    }
+    pr.push("author", file("runbook.md", "No root reads this."));
+    pr.planned().assert_contains("stands");
+    pr.push("author", file("settings.yaml", "a provider could read this"));
+    pr.planned().assert_lacks("stands");
 
     let other = world.open_approved(root(DATA, "written meanwhile"));
     other.says("author", "/apply").assert_contains("Applied");

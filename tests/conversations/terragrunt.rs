@@ -147,3 +147,31 @@ fn a_failed_plan_shows_the_engines_error_once() {
         1
     );
 }
+
+#[test]
+fn a_stacks_units_are_applied_in_layers_and_a_removed_one_is_destroyed() {
+    let part = |name: &str| {
+        format!(
+            "unit \"{name}\" {{\n  source = \"../../catalog/{name}\"\n  path = \"{name}\"\n  values = {{ name = \"{name}\" }}\n}}\n"
+        )
+    };
+    let stack =
+        |names: &[&str]| file("live/dev/terragrunt.stack.hcl", names.iter().map(|name| part(name)).collect::<String>());
+    let template = |name: &str, rest: &str| {
+        let start = "include { path = find_in_parent_folders(\"root.hcl\") }\nterraform { source = \"${get_repo_root()}/modules//thing\" }";
+        file(format!("catalog/{name}/terragrunt.hcl"), format!("{start}\n{rest}"))
+    };
+    let upper = "dependency \"net\" { config_path = \"../net\" }\ninputs = { name = \"${values.name}-on-${dependency.net.outputs.id}\" }";
+    let catalog = template("net", "inputs = { name = values.name }").and(template("app", upper));
+    let world = World::builder().with(base().and(catalog)).repos("repos: [{id: /.*/, apply_requirements: []}]").start();
+
+    let pr = world.open(stack(&["net", "app"]));
+    pr.planned().assert_contains("`live/dev/.terragrunt-stack/net`").assert_contains("the layer below");
+    pr.says("author", "/apply -d live/dev/.terragrunt-stack/net");
+    pr.planned().assert_contains("app-on-net");
+    pr.says("author", "/apply");
+    assert_eq!(world.journal(), ["net", "app-on-net"]);
+
+    pr.push("author", stack(&["net"]));
+    pr.planned().assert_contains("This root is deleted").assert_contains("1 to destroy");
+}

@@ -90,11 +90,7 @@ fn a_root_is_open_where_its_inputs_cannot_all_be_known() {
         ("variable \"s\" {}\nmodule \"m\" { source = var.s }", "", OpenReason::UnknownSource(path("app"))),
         ("data \"external\" \"a\" {}", "", OpenReason::RunsAProgram("data.external.a".into())),
         ("oops {{{\nlocals { a = file(\"../data/a.txt\") }", "a", OpenReason::UnreadableFile(path("app/main.tf"))),
-        (
-            &format!("locals {{\na0 = \"x\"\n{doubling}b = file(local.a59)\n}}"),
-            "",
-            OpenReason::TooComplex,
-        ),
+        (&format!("locals {{\na0 = \"x\"\n{doubling}b = file(local.a59)\n}}"), "", OpenReason::TooComplex),
         (&format!("locals {{\n{chain}}}"), "", OpenReason::TooComplex),
     ] {
         let index = with_code(code);

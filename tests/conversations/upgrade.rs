@@ -35,7 +35,7 @@ fn an_approved_plan_is_applied_unless_the_base_has_changed_its_inputs() {
 #[test]
 fn a_plan_from_an_incomplete_tree_is_made_again() {
     for (path, checked_out) in [("data/main.tf", Some(APP)), ("library/page", None)] {
-        let world = World::builder().on_postgres().with(root(DATA, "v1")).flag("--approval-covers=plan").start();
+        let world = World::builder().on_postgres().with(root(DATA, "v1")).flag("--discard-approval-on-plan").start();
         let commit = world.publish(&world.forge.add_repository("acme/library"), file("page", "text"));
         world.push("maintainer", "main", submodule("live/dev/library", "../library.git", &commit));
         let pr = world.open_approved(reading(path));

@@ -121,10 +121,11 @@ fn explained(message: &str) -> String {
 fn with_suggestion(message: &str) -> String {
     let mut quoted = message.split('`').skip(1).step_by(2);
     let typed = quoted.next().filter(|_| message.starts_with("unknown "));
-    let closest =
-        typed.and_then(|typed| quoted.map(|key| (strsim::damerau_levenshtein(&typed.to_lowercase(), key), key)).min());
+    // Of two keys that are equally close, the one that starts with what was typed is the likelier.
+    let rank = |typed: &str, key: &str| (strsim::damerau_levenshtein(typed, key), !key.starts_with(typed));
+    let closest = typed.and_then(|typed| quoted.map(|key| (rank(&typed.to_lowercase(), key), key)).min());
     match closest.zip(message.split_once(", expected")) {
-        Some(((..=2, key), (start, _))) => format!("{start}: did you mean `{key}`?"),
+        Some((((..=2, _), key), (start, _))) => format!("{start}: did you mean `{key}`?"),
         _ => message.to_owned(),
     }
 }

@@ -39,9 +39,11 @@ pub struct Workdir {
 }
 
 impl Workdirs {
-    /// The same for every run of a root, so that a path which gets into a resource is no change in the next plan.
+    /// The same for every run of a root, so that a path which gets into a resource is no change in the next plan. The
+    /// name counts, so that an apply in one of a directory's environments does not hold up the plans of the others.
     pub fn of_root(&self, repo: &Repo, root: &RootId) -> Workdir {
-        let digest = Digest::of([repo.in_lower_case().as_str(), root.dir.as_str(), root.workspace.as_str()]);
+        let name = root.name.as_deref().unwrap_or_default();
+        let digest = Digest::of([repo.in_lower_case().as_str(), root.dir.as_str(), root.workspace.as_str(), name]);
         self.at(self.dir.join(&digest.as_str()[..NAME_LENGTH]))
     }
 

@@ -98,7 +98,7 @@ impl Parser<'_> {
             return Ok(Some(Step::Splat));
         }
         let key = match self.digits() {
-            "" => Expr::Text(self.identifier()?.into()),
+            "" => Expr::Text(self.name()?),
             digits => Expr::Number(digits.parse().map_err(|_| SyntaxError)?),
         };
         Ok(Some(Step::Key(key)))
@@ -156,7 +156,7 @@ impl Parser<'_> {
             "null" => Expr::Null,
             "true" => Expr::Bool(true),
             "false" => Expr::Bool(false),
-            _ => Expr::Variable(name.into()),
+            _ => Expr::Variable(self.shared(name)),
         })
     }
 
@@ -167,7 +167,7 @@ impl Parser<'_> {
             expands_last = self.eat("...");
             self.end_of_item(")")?;
         }
-        Ok(Expr::Call(Box::new(Call { name: name.into(), args: args.into(), expands_last })))
+        Ok(Expr::Call(Box::new(Call { name: self.shared(name), args: args.into(), expands_last })))
     }
 
     fn rest_of_list(&mut self) -> Parsed<Expr> {
@@ -209,9 +209,8 @@ impl Parser<'_> {
     }
 
     pub fn for_header(&mut self) -> Parsed<ForHeader> {
-        let first = self.identifier()?.into();
-        let (key_name, value_name) =
-            if self.eat(",") { (Some(first), self.identifier()?.into()) } else { (None, first) };
+        let first = self.name()?;
+        let (key_name, value_name) = if self.eat(",") { (Some(first), self.name()?) } else { (None, first) };
         if !self.eat_keyword("in") {
             return Err(SyntaxError);
         }

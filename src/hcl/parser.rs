@@ -1,6 +1,6 @@
 //! The structure of a file in the native syntax: attributes and blocks.
 
-use std::rc::Rc;
+use std::{collections::HashSet, rc::Rc};
 
 use super::{Block, Body, Document, Expr};
 
@@ -18,6 +18,8 @@ pub(super) struct Parser<'a> {
     /// A newline ends an attribute or an object's field, and means nothing inside brackets.
     newlines: Newlines,
     depth: usize,
+    /// A large file repeats a few names very often, and keeps each only once.
+    names: HashSet<Rc<str>>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -60,7 +62,7 @@ impl From<Items> for Body {
 
 impl<'a> Parser<'a> {
     pub fn new(text: &'a str) -> Self {
-        Self { rest: text, newlines: Newlines::EndExpressions, depth: 0 }
+        Self { rest: text, newlines: Newlines::EndExpressions, depth: 0, names: HashSet::new() }
     }
 
     fn has_more(&mut self) -> bool {
@@ -100,7 +102,7 @@ impl<'a> Parser<'a> {
 
     fn label(&mut self) -> Parsed<Rc<str>> {
         if !self.eat("\"") {
-            return self.identifier().map(Rc::from);
+            return self.name();
         }
         match self.rest_of_string()? {
             Expr::Text(text) => Ok(text),
@@ -115,6 +117,17 @@ impl<'a> Parser<'a> {
             return Err(SyntaxError);
         }
         Ok(self.take(length))
+    }
+
+    /// An identifier that the syntax tree keeps.
+    pub fn name(&mut self) -> Parsed<Rc<str>> {
+        self.identifier().map(|name| self.shared(name))
+    }
+
+    pub fn shared(&mut self, name: &str) -> Rc<str> {
+        let shared = self.names.get(name).cloned().unwrap_or_else(|| name.into());
+        self.names.insert(shared.clone());
+        shared
     }
 
     /// `length` must be at the end of a character.

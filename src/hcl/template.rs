@@ -12,7 +12,7 @@ enum End<'a> {
     Quote,
     /// A line that has only this word and spaces.
     Word(&'a str),
-    EndOfText,
+    LastCharacter,
 }
 
 enum Piece {
@@ -28,7 +28,7 @@ enum Piece {
 /// For a text that is a template as a whole: a template file, or a string of a `.tf.json` file.
 pub fn parse_template(text: &str) -> Option<Expr> {
     let mut parser = Parser::new(text);
-    parser.pieces(End::EndOfText).and_then(|pieces| parser.assemble(pieces)).ok()
+    parser.pieces(End::LastCharacter).and_then(|pieces| parser.assemble(pieces)).ok()
 }
 
 impl Parser<'_> {
@@ -92,7 +92,7 @@ impl Parser<'_> {
             } else if self.rest.starts_with("${") || self.rest.starts_with("%{") {
                 return Ok((text, false));
             } else if self.rest.is_empty() {
-                return if end == End::EndOfText { Ok((text, true)) } else { Err(SyntaxError) };
+                return if end == End::LastCharacter { Ok((text, true)) } else { Err(SyntaxError) };
             } else {
                 match (self.take(1), end) {
                     ("\"", End::Quote) => return Ok((text, true)),

@@ -264,9 +264,11 @@ fn a_file_with_nearly_the_right_name_is_not_passed_over() {
 #[test]
 fn a_pull_request_cannot_hide_its_change_to_a_protected_root() {
     let world = World::builder().with(root(PROD, "v1")).start();
-    for hiding in ["projects: [{dir: live/prod/app, autoplan: {when_modified: []}}]", "projects: [{dir: live/dev/app}]"]
-    {
-        assert_eq!(world.open(manifest(hiding).and(root(PROD, "v2"))).planned().roots(), [PROD]);
+    for (hiding, planned) in [
+        ("projects: [{dir: live/prod/app, autoplan: {when_modified: []}}]", &[PROD][..]),
+        ("projects: [{dir: live/dev/app}]", &[APP, PROD]),
+    ] {
+        assert_eq!(world.open(manifest(hiding).and(root(PROD, "v2"))).planned().roots(), planned);
     }
 }
 

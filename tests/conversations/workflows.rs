@@ -284,7 +284,7 @@ fn a_new_protected_project_does_not_get_its_siblings_workflow() {
         .with(manifest(&format!("projects:{}", project("us"))))
         .start();
     let pr = world.open(manifest(&format!("projects:{}{}", project("us"), project("eu"))));
-    pr.says("author", "/plan -p eu").assert_contains("from-eu").assert_lacks("from-us");
+    pr.planned().assert_contains("from-eu").assert_lacks("from-us");
 }
 
 #[test]

@@ -12,7 +12,10 @@ pub const CHECKOUT: &str = "/\u{e002}";
 /// Past this many possible values, the others count as unknown.
 pub const MOST_CHOICES: usize = 32;
 
+/// A map while it is being put together.
 pub type Fields = BTreeMap<Rc<str>, Value>;
+/// A finished map has each name once, in order. A small one takes a tenth of the room that a `BTreeMap` would.
+type SortedFields = Box<[(Rc<str>, Value)]>;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Value {
@@ -23,9 +26,9 @@ pub enum Value {
     Text(Rc<str>),
     List(Rc<Measured<Vec<Value>>>),
     Set(Rc<Measured<Vec<Value>>>),
-    Map(Rc<Measured<Fields>>),
+    Map(Rc<Measured<SortedFields>>),
     /// An object of which only these fields are known, such as a resource.
-    PartialMap(Rc<Measured<Fields>>),
+    PartialMap(Rc<Measured<SortedFields>>),
     OneOf(Rc<Measured<Choices>>),
     /// The engine would fail here, as on a key that a map lacks. `try` goes on to its next argument.
     Error,
@@ -56,8 +59,10 @@ fn measured_list(items: Vec<Value>) -> Rc<Measured<Vec<Value>>> {
     Rc::new(Measured { items, size, depth })
 }
 
-fn measured_map(items: Fields) -> Rc<Measured<Fields>> {
-    let (size, depth) = measure(items.values());
+/// Of two fields with one name, the later wins.
+fn measured_map(fields: impl IntoIterator<Item = (Rc<str>, Value)>) -> Rc<Measured<SortedFields>> {
+    let items: SortedFields = Fields::from_iter(fields).into_iter().collect();
+    let (size, depth) = measure(items.iter().map(|(_, value)| value));
     Rc::new(Measured { items, size, depth })
 }
 
@@ -83,11 +88,11 @@ impl Value {
     }
 
     pub fn map(fields: impl IntoIterator<Item = (Rc<str>, Self)>) -> Self {
-        Self::Map(measured_map(fields.into_iter().collect()))
+        Self::Map(measured_map(fields))
     }
 
     pub fn partial_map(fields: impl IntoIterator<Item = (Rc<str>, Self)>) -> Self {
-        Self::PartialMap(measured_map(fields.into_iter().collect()))
+        Self::PartialMap(measured_map(fields))
     }
 
     /// Any of `values`, and nothing tells which.
@@ -202,21 +207,23 @@ impl Value {
     }
 
     /// The fields of a map that is known to have no others.
-    pub fn fields(&self) -> Option<&Fields> {
+    pub fn fields(&self) -> Option<&[(Rc<str>, Self)]> {
         if let Self::Map(map) = self.decided() { Some(&map.items) } else { None }
     }
 
     /// The fields that a map is known to have.
     pub fn known_fields(&self) -> impl Iterator<Item = (&Rc<str>, &Self)> {
         let map = if let Self::Map(map) | Self::PartialMap(map) = self.decided() { Some(map) } else { None };
-        map.into_iter().flat_map(|map| &map.items)
+        map.into_iter().flat_map(|map| &map.items).map(|(name, value)| (name, value))
     }
 
     /// `Error` if it has no such field.
     pub fn field(&self, name: &str) -> Self {
+        let find =
+            |fields: &SortedFields| Some(fields[fields.binary_search_by(|(own, _)| (**own).cmp(name)).ok()?].1.clone());
         match self {
-            Self::Map(map) => map.items.get(name).cloned().unwrap_or(Self::Error),
-            Self::PartialMap(map) => map.items.get(name).cloned().unwrap_or(Self::Unknown),
+            Self::Map(map) => find(&map.items).unwrap_or(Self::Error),
+            Self::PartialMap(map) => find(&map.items).unwrap_or(Self::Unknown),
             Self::OneOf(_) if self.is_decided() => self.decided().field(name),
             Self::OneOf(choices) => Self::any_of(choices.items.values.iter().map(|value| value.field(name))),
             Self::Unknown => Self::Unknown,
@@ -250,7 +257,7 @@ impl Value {
     pub fn children(&self) -> Box<dyn Iterator<Item = &Self> + '_> {
         match self {
             Self::List(list) | Self::Set(list) => Box::new(list.items.iter()),
-            Self::Map(map) | Self::PartialMap(map) => Box::new(map.items.values()),
+            Self::Map(map) | Self::PartialMap(map) => Box::new(map.items.iter().map(|(_, value)| value)),
             Self::OneOf(choices) => Box::new(choices.items.values.iter()),
             _ => Box::new(std::iter::empty()),
         }

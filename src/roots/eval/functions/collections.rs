@@ -21,7 +21,7 @@ pub fn pick(name: &str, args: &[Value]) -> Option<Value> {
         ("length", [Value::Text(_)]) => Value::Number(args[0].known_text()?.chars().count() as f64),
         // A set's unknown items may turn out to be equal.
         ("length", [set @ Value::Set(_)]) if !set.is_known() => return None,
-        ("length", [value]) => Value::Number(value.items().map(<[_]>::len).or(value.fields().map(Fields::len))? as f64),
+        ("length", [value]) => Value::Number(value.items().map(<[_]>::len).or(value.fields().map(<[_]>::len))? as f64),
         ("tomap", [map]) => map.clone(),
         _ => return None,
     })
@@ -33,8 +33,8 @@ pub fn call(name: &str, args: &[Value]) -> Option<Value> {
     let numbers = || args.iter().map(Value::as_number).collect::<Option<Vec<_>>>();
     Some(match (name, args) {
         ("merge", _) => merge(args),
-        ("keys", [map]) => Value::list(map.fields()?.keys().cloned().map(Value::Text)),
-        ("values", [map]) => Value::list(map.fields()?.values().cloned()),
+        ("keys", [map]) => Value::list(map.fields()?.iter().map(|(name, _)| Value::Text(name.clone()))),
+        ("values", [map]) => Value::list(map.fields()?.iter().map(|(_, value)| value.clone())),
         ("zipmap", [keys, values]) => Value::map(texts(keys)?.into_iter().zip(values.items()?.iter().cloned())),
         ("tolist", [list]) => Value::list(list.items()?.to_vec()),
         ("toset", [list]) => Value::set(list.items()?.to_vec()),

@@ -53,6 +53,7 @@ mod teams;
 mod terragrunt;
 mod unclaimed;
 mod upgrade;
+mod true_inputs;
 mod validate;
 mod values_files;
 mod versions;

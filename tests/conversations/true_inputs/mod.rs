@@ -1,0 +1,88 @@
+//! Random repositories, in which `plangate affected` is checked against the plans of the real engine.
+//!
+//! Each case changes one file. If that changes a root's plan, plangate must plan the root or warn of the change.
+//! `PLANGATE_REPOSITORIES` sets how many cases run, and `PLANGATE_SEED` the first of them.
+
+mod answer;
+mod expressions;
+mod generator;
+mod planning;
+mod reading;
+mod repository;
+mod roots;
+mod scope;
+
+use std::collections::BTreeMap;
+
+use tempfile::TempDir;
+
+use self::{answer::Answer, generator::Generator, planning::plans, repository::Root};
+
+/// What became of one case. A case with several roots counts as the last of these that any root has.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Outcome {
+    NoPlanChanged,
+    Planned,
+    OnlyNamed,
+    /// The root was only named, although all its paths can be worked out without running anything.
+    NamedButNotPlanned,
+    Missed,
+    /// The engine refuses the repository before the change, which is a fault of the generator.
+    Invalid,
+}
+
+/// For a root whose plan changes with `file`.
+fn judge(root: &Root, file: &str, answer: &Answer) -> Outcome {
+    match (answer.plans(root), answer.warns_of(root, file)) {
+        (true, _) => Outcome::Planned,
+        (false, true) if root.works_out => Outcome::NamedButNotPlanned,
+        (false, true) => Outcome::OnlyNamed,
+        (false, false) => Outcome::Missed,
+    }
+}
+
+/// Prints all that is needed to understand a case that fails.
+fn try_repository(seed: u64) -> Outcome {
+    let (repository, change) = Generator::generate(seed);
+    let home = TempDir::new().unwrap();
+    let copy = repository.commit(&change, home.path());
+    let [before, after] = ["main", "change"].map(|branch| plans(&repository.roots, &copy, branch, home.path()));
+    let answer = Answer::of(&copy, home.path());
+
+    let (mut worst, mut failures) = (Outcome::NoPlanChanged, String::new());
+    for (root, (before, after)) in repository.roots.iter().zip(before.iter().zip(&after)) {
+        let outcome = match before {
+            Err(_) => Outcome::Invalid,
+            Ok(_) if before == after => Outcome::NoPlanChanged,
+            Ok(_) => judge(root, &change.path, &answer),
+        };
+        if outcome > Outcome::OnlyNamed {
+            let [before, after] = [before, after].map(|plan| plan.as_ref().unwrap_or_else(|error| error));
+            failures += &format!("{outcome:?}: {root}\n## Its plan before\n{before}\n## Its plan after\n{after}\n");
+        }
+        worst = worst.max(outcome);
+    }
+    if !failures.is_empty() {
+        println!("# Seed {seed}\n{repository}## The change\n{change}\n## The answer\n{answer}\n{failures}");
+        println!("to repeat: PLANGATE_SEED={seed} PLANGATE_REPOSITORIES=1");
+    }
+    worst
+}
+
+#[test]
+fn a_root_whose_plan_changes_is_planned_or_named() {
+    let setting = |name, default| std::env::var(name).map_or(default, |value| value.parse::<u64>().unwrap());
+    let (first, repositories) = (setting("PLANGATE_SEED", 0), setting("PLANGATE_REPOSITORIES", 8));
+    let mut seeds: BTreeMap<Outcome, Vec<u64>> = BTreeMap::new();
+    for seed in first..first + repositories {
+        seeds.entry(try_repository(seed)).or_default().push(seed);
+    }
+    let counts: BTreeMap<_, _> = seeds.iter().map(|(outcome, seeds)| (*outcome, seeds.len() as u64)).collect();
+    println!("{repositories} repositories: {counts:?}");
+
+    let failed = seeds.split_off(&Outcome::NamedButNotPlanned);
+    assert!(failed.is_empty(), "the repositories of these seeds are printed above: {failed:?}");
+    // Changes that alter no plan would keep the property too.
+    let planned = counts.get(&Outcome::Planned).copied().unwrap_or_default();
+    assert!(repositories < 8 || planned * 3 >= repositories, "too few of the changes alter a plan");
+}

@@ -1,7 +1,7 @@
 //! The trees that were read last, and their indexes. A pull request's trees are nearly those of the one before.
 
 use std::{
-    collections::{HashMap, HashSet, VecDeque},
+    collections::{BTreeSet, HashMap, HashSet, VecDeque},
     path::PathBuf,
     sync::{Arc, Mutex, MutexGuard, PoisonError},
 };
@@ -31,8 +31,8 @@ pub struct Catalog {
     variables: Arc<Variables>,
     /// By the repository's folder.
     caches: Mutex<HashMap<PathBuf, Arc<Cache>>>,
-    /// The paths that a repository's history is known to have had.
-    former_paths: Mutex<HashSet<(PathBuf, RepoPath)>>,
+    /// The directories that a repository's history is known to have had.
+    former_dirs: Mutex<HashSet<(PathBuf, RepoPath)>>,
     /// The one that was used last is at the back.
     entries: Mutex<VecDeque<Entry>>,
     /// So that a burst of events does not hold an index each.
@@ -55,7 +55,7 @@ impl Catalog {
         Self {
             variables: variables.into(),
             caches: Mutex::default(),
-            former_paths: Mutex::default(),
+            former_dirs: Mutex::default(),
             entries: Mutex::default(),
             builders: Semaphore::new(2),
         }
@@ -119,13 +119,20 @@ impl Catalog {
         Ok(index)
     }
 
-    /// Whether `commit`, or any commit before it, has had a file at or below `path`.
-    pub async fn has_ever_had(&self, repository: &Repository, commit: &Sha, path: &RepoPath) -> Result<bool, Fault> {
-        let key = (repository.dir.clone(), path.clone());
-        let has_had = lock(&self.former_paths).contains(&key);
-        let has_had = has_had || repository.has_ever_had(commit, path).await?;
-        lock(&self.former_paths).extend(has_had.then_some(key));
-        Ok(has_had)
+    /// Those of `dirs` that neither of the commits, nor any before them, has had.
+    pub async fn never_had(
+        &self,
+        repository: &Repository,
+        commits: [&Sha; 2],
+        mut dirs: BTreeSet<RepoPath>,
+    ) -> Result<BTreeSet<RepoPath>, Fault> {
+        dirs.retain(|dir| !lock(&self.former_dirs).contains(&(repository.dir.clone(), dir.clone())));
+        if !dirs.is_empty() {
+            let found = repository.former_dirs(commits, &dirs).await?;
+            dirs.retain(|dir| !found.contains(dir));
+            lock(&self.former_dirs).extend(found.into_iter().map(|dir| (repository.dir.clone(), dir)));
+        }
+        Ok(dirs)
     }
 
     /// A mirror may lose them in time, and could then not compare a new tree with one. This also drops the cache of each

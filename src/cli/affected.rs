@@ -76,11 +76,7 @@ pub async fn list(flags: &Flags) -> anyhow::Result<()> {
         after.roots().filter_map(|root| Some(format!("open root {root}: {}", why_open(&after.open_reason(root)?)))),
     );
     let planned: BTreeSet<_> = affected.into_iter().map(|affected| affected.root).collect();
-    explain(
-        diff.unclaimed_files(&after, &planned)
-            .into_iter()
-            .map(|(file, kind)| format!("unclaimed file {file}: {}", what_it_is(&kind))),
-    );
+    explain(diff.unclaimed_files(&after, &planned).into_iter().map(|(file, kind)| describe_file(file, &kind)));
     explain(after.missing_projects().map(|project| format!("missing project {project}: there is no such directory")));
 
     let added: Vec<_> = after
@@ -116,11 +112,12 @@ fn why_open(reason: &OpenReason) -> String {
     }
 }
 
-fn what_it_is(kind: &Kind) -> String {
+fn describe_file(file: &RepoPath, kind: &Kind) -> String {
     match kind {
-        Kind::Setting => "no root is known to read it".to_owned(),
-        Kind::Module(dir) => format!("no root is known to call {dir}"),
-        Kind::Other | Kind::Harmless => "an open root may read it".to_owned(),
+        Kind::Setting => format!("unclaimed file {file}: no root is known to read it"),
+        Kind::Module(dir) => format!("unclaimed file {file}: no root is known to call {dir}"),
+        Kind::Other | Kind::Harmless => format!("unclaimed file {file}: an open root may read it"),
+        Kind::Shared => format!("shared file {file}: an open root may read it too"),
     }
 }
 

@@ -4,10 +4,10 @@ use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
-use super::{path::RepoPath, plan::Digest};
-
-/// A root's record names at most this many paths. Past that, it names the folders above them.
-const MOST_PATHS: usize = 32;
+use super::{
+    path::{RepoPath, covering},
+    plan::Digest,
+};
 
 /// Why a root's inputs cannot all be known.
 #[derive(Clone, Debug, PartialEq)]
@@ -50,14 +50,15 @@ pub struct PartialCheckout {
     places: BTreeSet<RepoPath>,
 }
 
+impl OpenReason {
+    pub fn is_a_program(&self) -> bool {
+        matches!(self, Self::RunsAProgram(_))
+    }
+}
+
 impl InputScope {
-    pub fn known(mut paths: BTreeSet<RepoPath>, other_files: Digest) -> Self {
-        while paths.len() > MOST_PATHS {
-            let deepest = paths.iter().map(|path| path.segments().count()).max().unwrap_or_default();
-            let shorten = |path: RepoPath| path.parent().filter(|_| path.segments().count() == deepest).unwrap_or(path);
-            paths = paths.into_iter().map(shorten).collect();
-        }
-        Self::Known { paths, other_files }
+    pub fn known(paths: BTreeSet<RepoPath>, other_files: Digest) -> Self {
+        Self::Known { paths: covering(paths), other_files }
     }
 
     /// `path` is a file, or a submodule with all that is in it.

@@ -1,6 +1,6 @@
 //! Paths inside a repository.
 
-use std::borrow::Borrow;
+use std::{borrow::Borrow, collections::BTreeSet};
 
 use super::names::checked_name;
 
@@ -23,6 +23,17 @@ fn normalize<'a>(segments: impl Iterator<Item = &'a str>) -> Option<String> {
         }
     }
     Some(if kept.is_empty() { ".".to_owned() } else { kept.join("/") })
+}
+
+/// A few paths that each of `paths` is at or below. Those that are too many give way to the folders above them.
+pub fn covering(mut paths: BTreeSet<RepoPath>) -> BTreeSet<RepoPath> {
+    const MOST: usize = 32;
+    while paths.len() > MOST {
+        let deepest = paths.iter().map(|path| path.segments().count()).max().unwrap_or_default();
+        let shorten = |path: RepoPath| path.parent().filter(|_| path.segments().count() == deepest).unwrap_or(path);
+        paths = paths.into_iter().map(shorten).collect();
+    }
+    paths
 }
 
 impl RepoPath {

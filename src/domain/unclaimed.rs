@@ -24,7 +24,7 @@ pub struct Unclaimed {
     pub is_waiting: bool,
     /// The directories of code that is no root, and that no root calls.
     pub modules: Shortlist<RepoPath>,
-    /// Any other files, if there are `open_roots` that may read them.
+    /// Any other files that the `open_roots` may read, also those that another root does.
     pub other_files: Shortlist<RepoPath>,
     pub open_roots: Shortlist<RootId>,
 }
@@ -52,6 +52,8 @@ pub enum Kind {
     /// It belongs to the module in this directory.
     Module(RepoPath),
     Other,
+    /// A root reads it, so it is not unclaimed. But an open root that is not planned may read it too.
+    Shared,
     /// Nothing is said of it.
     Harmless,
 }

@@ -1,6 +1,7 @@
 //! Reading commits, trees and files from a repository's objects.
 
 use std::{
+    collections::BTreeSet,
     io,
     io::{BufRead, BufReader, Read, Write},
     path::PathBuf,
@@ -11,7 +12,7 @@ use super::{Call, Git, bytes, failure, records, run, text};
 use crate::{
     domain::{
         names::Sha,
-        path::RepoPath,
+        path::{RepoPath, covering},
         root::Source,
         tree::{BlobId, File, FileKind, Tree, TreeId},
     },
@@ -67,11 +68,20 @@ impl Repository {
         }
     }
 
-    /// Whether `commit`, or any commit before it, has had a file at or below `path`.
-    pub async fn has_ever_had(&self, commit: &Sha, path: &RepoPath) -> Result<bool, Fault> {
-        let path = format!(":(top,literal){path}");
-        let search = self.command(["rev-list", "--max-count=1", "--full-history", commit.as_str(), "--", &path]);
-        Ok(!text(search).await?.is_empty())
+    /// Those of `dirs` in which any of the commits, or any commit before them, has had a file.
+    pub async fn former_dirs(
+        &self,
+        commits: [&Sha; 2],
+        dirs: &BTreeSet<RepoPath>,
+    ) -> Result<BTreeSet<RepoPath>, Fault> {
+        let mut log =
+            self.command(["log", "--full-history", "--root", "--no-renames", "--name-only", "--format=", "-z"]);
+        log.command.args(commits.map(Sha::as_str)).arg("--");
+        log.command.args(covering(dirs.clone()).iter().map(|dir| format!(":(literal){dir}")));
+        let listing = bytes(log).await?;
+        let files =
+            records(&listing).filter_map(|file| path_of(String::from_utf8_lossy(file).trim_start_matches('\n')));
+        Ok(files.flat_map(RepoPath::upwards).filter(|dir| dirs.contains(dir)).collect())
     }
 
     /// The commit that `source` stands for. A merge gets the same id on every machine.

@@ -157,15 +157,10 @@ impl<'a> Fetched<'a> {
 
     /// A project whose directory was deleted once may stay listed, as it may in Atlantis.
     async fn mistyped_projects(&self, planned: &Snapshot) -> Result<BTreeSet<RootId>, Fault> {
-        let mut mistyped = BTreeSet::new();
-        for project in planned.missing_projects() {
-            let has_had =
-                async |commit| self.app.catalog.has_ever_had(&self.mirror.repository, commit, &project.dir).await;
-            if !has_had(&self.tips.base).await? && !has_had(&self.pull.head).await? {
-                mistyped.insert(project.clone());
-            }
-        }
-        Ok(mistyped)
+        let dirs = planned.missing_projects().map(|project| project.dir.clone()).collect();
+        let never =
+            self.app.catalog.never_had(&self.mirror.repository, [&self.tips.base, &self.pull.head], dirs).await?;
+        Ok(planned.missing_projects().filter(|project| never.contains(&project.dir)).cloned().collect())
     }
 
     async fn trust_the_default_branch(&self) -> Result<(), Fault> {

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Index, layers::Layers, projects};
 use crate::domain::{
+    inputs::{is_code_or_values, is_documentation, is_hidden, is_values},
     path::RepoPath,
     root::{Presence, RootId},
     state::StateHome,
@@ -118,7 +119,8 @@ impl<'a> Diff<'a> {
         left
     }
 
-    /// The changed files that no root reads and that are worth a word. `planned` are the roots that the change affects.
+    /// The changed files that no root reads and that are worth a word, and then those that an open root may share.
+    /// `planned` are the roots that the change affects.
     pub fn unclaimed_files(&self, judge: &Index, planned: &BTreeSet<RootId>) -> Vec<(&RepoPath, Kind)> {
         let mut files = self.not_surely_read(judge);
         for root in planned.iter().filter(|root| judge.values_awaiting_a_workspace(root).is_some()) {
@@ -141,7 +143,39 @@ impl<'a> Diff<'a> {
         let has_others = unclaimed.iter().any(|(_, kind)| *kind == Kind::Other);
         let others_matter = has_others && judge.open_roots_beside(planned).next().is_some();
         unclaimed.retain(|(_, kind)| *kind != Kind::Harmless && (*kind != Kind::Other || others_matter));
+        let claimed = self.files.0.keys().filter(|file| !files.contains(file));
+        unclaimed.extend(self.shared_among(claimed, judge, planned).into_iter().map(|file| (file, Kind::Shared)));
         unclaimed
+    }
+
+    /// Those of the `claimed` files that an open root may read too, though it is not planned.
+    fn shared_among<'f>(
+        &self,
+        claimed: impl Iterator<Item = &'f RepoPath>,
+        judge: &Index,
+        planned: &BTreeSet<RootId>,
+    ) -> Vec<&'f RepoPath> {
+        // A project's `when_modified` already says which files are its concern.
+        let is_undecided =
+            |root: &&RootId| judge.projects.get(*root).is_none_or(|project| project.when_modified.is_none());
+        let reasons: Vec<_> =
+            judge.open_roots_beside(planned).filter(is_undecided).filter_map(|root| judge.open_reason(root)).collect();
+        let may_hide_code = reasons.iter().any(|reason| !reason.is_a_program());
+        let may_be_read = |file: &&RepoPath| {
+            let is_in_a_root = [self.before, self.after]
+                .iter()
+                .any(|index| index.modules.owner_of(file).is_some_and(|dir| index.root_dirs.contains(dir)));
+            match is_code_or_values(file) {
+                true => !is_in_a_root && (may_hide_code || is_values(file)),
+                false => {
+                    !is_hidden(file)
+                        && !is_documentation(file)
+                        && **file != self.manifest_file
+                        && !judge.manifest.ignores(file)
+                }
+            }
+        };
+        if reasons.is_empty() { Vec::new() } else { claimed.filter(may_be_read).collect() }
     }
 
     /// What the pull request is told of [`Self::unclaimed_files`].
@@ -155,7 +189,7 @@ impl<'a> Diff<'a> {
             settings: of_kind(Kind::Setting).collect(),
             is_waiting: judge.manifest.projects.is_empty(),
             modules: modules.collect::<BTreeSet<_>>().into_iter().collect(),
-            other_files: of_kind(Kind::Other).collect(),
+            other_files: of_kind(Kind::Other).chain(of_kind(Kind::Shared)).collect(),
             open_roots: if files.is_empty() {
                 Default::default()
             } else {

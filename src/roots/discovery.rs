@@ -229,8 +229,11 @@ impl Discovery<'_> {
             self.index.roots.insert(plain);
             return;
         }
-        let is_unused =
-            |file: &&RepoPath| index.modules.owner_of(file) == Some(dir) && !analysis.inputs.paths.contains(*file);
+        // What the server's workflow gives every root belongs to no one environment.
+        let has_values = !workflow.values_files().is_empty();
+        let is_unused = |file: &&RepoPath| {
+            index.modules.owner_of(file) == Some(dir) && !(has_values && analysis.inputs.paths.contains(*file))
+        };
         let files = EnvironmentFiles::among(index.tree.under(dir).filter(is_unused), dir);
         let (pairs, lacks_values) = (files.pairs(dir, &workflow), analysis.lacks_values);
         self.index.environment_files.extend(files.all().cloned());

@@ -27,14 +27,7 @@ pub struct RootInputs<'a> {
 impl Index {
     pub(super) fn inputs(&self, root: &RootId) -> RootInputs<'_> {
         let found = self.analysis(root).map(|analysis| &analysis.inputs);
-        let open = match found {
-            // Nothing has evaluated a directory that is no root.
-            None => Some(OpenReason::UnknownPath(root.dir.clone())),
-            Some(_) if self.manifest.recipe.needs_hooks => {
-                Some(OpenReason::RunsAProgram("a hook that makes files".into()))
-            }
-            Some(found) => found.open.clone(),
-        };
+        let open = self.open_reason(root);
         let named = || found.into_iter().flat_map(|found| &found.paths);
         let dirs = || found.into_iter().flat_map(|found| &found.modules).chain([&root.dir]);
         let mut inputs = RootInputs {
@@ -59,7 +52,10 @@ impl Index {
 
     /// Why the root's inputs cannot all be known, if they cannot.
     pub fn open_reason(&self, root: &RootId) -> Option<OpenReason> {
-        self.inputs(root).open
+        // Nothing has evaluated a directory that is no root.
+        let Some(analysis) = self.analysis(root) else { return Some(OpenReason::UnknownPath(root.dir.clone())) };
+        let hook = || OpenReason::RunsAProgram("a hook that makes files".to_owned());
+        analysis.inputs.open.clone().or_else(|| self.manifest.recipe.needs_hooks.then(hook))
     }
 
     /// Whether the root may read a file of this tree that `is_wanted`.

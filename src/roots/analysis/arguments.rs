@@ -27,7 +27,8 @@ pub struct Arguments {
 
 impl Arguments {
     pub fn of(run: &Run<'_>, unit: Option<&Config>, code: &Code, evaluator: &mut Evaluator<'_>) -> Self {
-        let scope = Literals(&code.dirs);
+        let dirs = code.starts_of_paths();
+        let scope = Literals(&dirs);
         let extra = unit.map(Config::extra_arguments).unwrap_or_default();
 
         // Each source overrides those before it.
@@ -58,7 +59,8 @@ impl Arguments {
 fn auto_loaded(dirs: &[RepoPath], evaluator: &mut Evaluator<'_>) -> Vec<RepoPath> {
     let mut files: Vec<_> = dirs.iter().flat_map(|dir| evaluator.files.children(dir)).filter(is_auto_loaded).collect();
     files.sort_by_cached_key(|file| (file.file_name().contains(".auto."), file.file_name().to_owned()));
-    files
+    // A unit's own file replaces that of the same name in its source.
+    files.chunk_by(|one, other| one.file_name() == other.file_name()).filter_map(<[_]>::last).cloned().collect()
 }
 
 /// One map for each `-var` and `-var-file`.

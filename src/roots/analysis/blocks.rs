@@ -36,7 +36,7 @@ const PATH_ARGUMENTS: [(&str, &str, &str); 9] = [
 const FOLDER_WORDS: [&str; 6] = ["dir", "directory", "folder", "context", "chart", "path"];
 
 /// The arguments of a block that its provider or module gets.
-pub fn arguments<'a>(definition: &Definition<'a>) -> impl Iterator<Item = &'a (Rc<str>, Expr)> + use<'a> {
+pub fn arguments<'a>(definition: &Definition<'a>) -> impl Iterator<Item = &'a (Rc<str>, Expr)> {
     definition.attributes().filter(|(name, _)| !META_ARGUMENTS.contains(&&**name))
 }
 
@@ -114,7 +114,7 @@ pub fn evaluate_block(
     usage: Use,
     context: Context<'_>,
     evaluator: &mut Evaluator<'_>,
-    mut seen: impl FnMut(&Value, &Evaluator<'_>),
+    mut seen: impl FnMut(&Value, &mut Evaluator<'_>),
 ) -> Value {
     let Some(block) = definition.block() else { return Value::Unknown };
     for_each_instance(definition, MOST_RESOURCES, context, evaluator, |context, evaluator| {
@@ -142,7 +142,7 @@ fn body(
         fields.push((name.clone(), value));
     }
     for inner in &block.body.blocks {
-        let definition = Definition::Block(inner, None);
+        let definition = Definition::of(inner);
         // These decide nothing that a plan shows.
         let usage = if matches!(&*inner.kind, "provisioner" | "connection" | "lifecycle") {
             usage.min(Use::Value)
@@ -169,7 +169,7 @@ fn dynamic_block(block: &Block, usage: Use, context: Context<'_>, evaluator: &mu
         evaluator,
         |context, evaluator| {
             for content in block.body.blocks_of("content") {
-                evaluate_block(&Definition::Block(content, None), usage, context, evaluator, |_, _| {});
+                evaluate_block(&Definition::of(content), usage, context, evaluator, |_, _| {});
             }
             Value::Unknown
         },

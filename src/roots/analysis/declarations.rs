@@ -4,10 +4,12 @@ use std::{collections::HashMap, rc::Rc};
 
 use crate::hcl::{Block, Document, Expr};
 
+/// No real block has more overrides, and each would take memory for all before it.
+const MOST_OVERRIDES: usize = 16;
+
 /// As in `["local", "name", ""]`, `["data", "local_file", "name"]` or `["resource", "aws_vpc", "name"]`.
 pub type Address<'a> = [&'a str; 3];
 
-#[derive(Default)]
 pub struct Declarations<'a> {
     /// In the order of the code. An override file, or a `.tofu` file beside a `.tf` file, defines an address again.
     pub all: Vec<(Address<'a>, Vec<Definition<'a>>)>,
@@ -16,17 +18,20 @@ pub struct Declarations<'a> {
     pub others: Vec<&'a Block>,
 }
 
-#[derive(Clone, Copy)]
 pub enum Definition<'a> {
     Local(&'a Expr),
-    /// With the block that it overrides, whose attributes count where it has none of its own.
-    Block(&'a Block, Option<&'a Block>),
+    /// With the blocks that it overrides, whose attributes count where it has none of its own.
+    Block(&'a Block, Box<[&'a Block]>),
 }
 
 impl<'a> Declarations<'a> {
     pub fn of(documents: &'a [Rc<Document>]) -> Self {
-        let mut declarations = Self::default();
-        for block in documents.iter().flat_map(|document| &document.body.blocks) {
+        let blocks = || documents.iter().flat_map(|document| &document.body.blocks);
+        // For a large file, tables that grow step by step would take twice the memory.
+        let count = blocks().map(|block| if &*block.kind == "locals" { block.body.attributes.len() } else { 1 }).sum();
+        let mut declarations =
+            Self { all: Vec::with_capacity(count), positions: HashMap::with_capacity(count), others: Vec::new() };
+        for block in blocks() {
             match &*block.kind {
                 "locals" => {
                     for (name, value) in &block.body.attributes {
@@ -35,8 +40,8 @@ impl<'a> Declarations<'a> {
                 }
                 kind @ ("variable" | "module" | "output" | "resource" | "data" | "ephemeral") => {
                     let definitions = declarations.definitions_of([kind, block.label(0), block.label(1)]);
-                    let first = definitions.first().and_then(Definition::block);
-                    definitions.push(Definition::Block(block, first));
+                    let overridden = definitions.iter().take(MOST_OVERRIDES).filter_map(Definition::block).collect();
+                    definitions.push(Definition::Block(block, overridden));
                 }
                 _ => declarations.others.push(block),
             }
@@ -59,14 +64,18 @@ impl<'a> Declarations<'a> {
 }
 
 impl<'a> Definition<'a> {
+    pub fn of(block: &'a Block) -> Self {
+        Self::Block(block, Box::default())
+    }
+
     pub fn block(&self) -> Option<&'a Block> {
         if let Self::Block(block, _) = self { Some(block) } else { None }
     }
 
     /// Those that it overrides come first.
-    pub fn attributes(&self) -> impl Iterator<Item = &'a (Rc<str>, Expr)> + use<'a> {
-        let blocks = if let Self::Block(block, overridden) = *self { [overridden, Some(block)] } else { [None, None] };
-        blocks.into_iter().flatten().flat_map(|block| &block.body.attributes)
+    pub fn attributes(&self) -> impl Iterator<Item = &'a (Rc<str>, Expr)> {
+        let overridden = if let Self::Block(_, overridden) = self { &overridden[..] } else { &[] };
+        overridden.iter().copied().chain(self.block()).flat_map(|block| &block.body.attributes)
     }
 
     pub fn attribute(&self, name: &str) -> Option<&'a Expr> {

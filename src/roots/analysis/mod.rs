@@ -64,12 +64,23 @@ struct Shared<'a> {
     run: &'a Run<'a>,
     /// Where the engine runs. Terragrunt runs it in a copy of the unit's source, with the unit's own files laid over.
     dirs: Vec<RepoPath>,
+    /// The `TF_WORKSPACE` that a unit's `extra_arguments` set.
+    workspace_of_the_unit: Option<Value>,
     backend: RefCell<Option<(String, Value)>>,
     remote_states: RefCell<Vec<RemoteState>>,
     /// The name of a `terraform_remote_state`, and an output that is read from it.
     outputs_read: RefCell<BTreeSet<(String, String)>>,
     has_remote_modules: Cell<bool>,
     lacks_values: Cell<bool>,
+}
+
+impl Shared<'_> {
+    /// `terraform.workspace`. Where a variable overrides the root's own, the files of both count.
+    fn workspace(&self) -> Value {
+        let own = Value::text(self.run.workspace());
+        let set = self.workspace_of_the_unit.clone().or_else(|| self.run.variable("TF_WORKSPACE").map(Value::text));
+        set.map_or(own.clone(), |set| set.beside([own]))
+    }
 }
 
 impl Analysis {
@@ -83,7 +94,8 @@ impl Analysis {
         };
         let shared = Shared {
             run: &run,
-            dirs: code.dirs.clone(),
+            dirs: code.starts_of_paths(),
+            workspace_of_the_unit: config.as_ref().and_then(|config| config.extra_arguments().workspace),
             backend: RefCell::default(),
             remote_states: RefCell::default(),
             outputs_read: RefCell::default(),

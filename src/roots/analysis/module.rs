@@ -13,7 +13,7 @@ use crate::{
         inputs::{OpenReason, is_code, is_override},
         path::RepoPath,
     },
-    hcl::{Block, Document, Expr},
+    hcl::{Block, Document, Expr, parse_expression},
     roots::{
         eval::{CHECKOUT, Context, Entry, Evaluator, Place, Scope, UNKNOWN, Use, Value, absolute, locate},
         reader::Syntax,
@@ -27,6 +27,8 @@ const MOST_INSTANCES: usize = 200;
 pub struct Code {
     /// Never empty. There are two where Terragrunt lays a unit's files over those of its source.
     pub dirs: Vec<RepoPath>,
+    /// Where Terragrunt has copied them to run the engine. A path that climbs out of the copy starts there.
+    pub copy: Option<RepoPath>,
     pub documents: Vec<Rc<Document>>,
     /// The values files that Terragrunt writes there.
     pub generated_values: Vec<Document>,
@@ -67,7 +69,12 @@ impl Code {
             }
             document
         };
-        Self { dirs: real_dirs, documents: files.iter().map(read).collect(), generated_values: Vec::new() }
+        Self { dirs: real_dirs, copy: None, documents: files.iter().map(read).collect(), generated_values: Vec::new() }
+    }
+
+    /// The directories that a relative path may start from, if this is a root's code.
+    pub fn starts_of_paths(&self) -> Vec<RepoPath> {
+        self.dirs.iter().chain(&self.copy).cloned().collect()
     }
 
     /// Whether there is any code, and all of it could be read.
@@ -140,7 +147,7 @@ impl<'a> Module<'a> {
     }
 
     fn block(&self, block: &Block, usage: Use, evaluator: &mut Evaluator<'_>) -> Value {
-        evaluate_block(&Definition::Block(block, None), usage, Context::new(self), evaluator, |_, _| {})
+        evaluate_block(&Definition::of(block), usage, Context::new(self), evaluator, |_, _| {})
     }
 
     fn other_block(&self, block: &Block, evaluator: &mut Evaluator<'_>) {
@@ -195,6 +202,11 @@ impl<'a> Module<'a> {
             ("output", _) => evaluate_block(definition, Use::Mention, context, evaluator, |_, _| {}).field("value"),
             ("data", _) if first == "terraform_remote_state" => {
                 evaluate_block(definition, Use::Mention, context, evaluator, |arguments, evaluator| {
+                    if arguments.field("backend").known_text().as_deref() == Some("local") {
+                        let config = arguments.field("config");
+                        let path = config.known_fields().find(|(name, _)| &***name == "path");
+                        path.into_iter().for_each(|(_, path)| evaluator.note(path, Use::Read, self));
+                    }
                     let state = RemoteState::of(second, arguments).filter(|_| evaluator.is_reached());
                     self.shared.remote_states.borrow_mut().extend(state);
                 })
@@ -219,12 +231,19 @@ impl<'a> Module<'a> {
             (given, _) => given,
         };
         match definition.attribute("type") {
+            // A `.tf.json` file has its types in strings.
+            Some(Expr::Text(written)) => match parse_expression(written) {
+                Some(constraint) => convert(value, &constraint, context, evaluator),
+                None => value,
+            },
             Some(constraint) => convert(value, constraint, context, evaluator),
             None => value,
         }
     }
 
     fn module_call(&self, call: &Definition<'_>, evaluator: &mut Evaluator<'_>) -> Value {
+        let nested = call.block().into_iter().flat_map(|block| &block.body.blocks);
+        nested.for_each(|lifecycle| _ = self.block(lifecycle, Use::Mention, evaluator));
         let source =
             call.attribute("source").map_or(Value::Unknown, |source| evaluator.evaluate(source, Context::new(self)));
         let outputs = source.possibilities().iter().enumerate().map(|(number, choice)| {
@@ -267,14 +286,6 @@ impl<'a> Module<'a> {
                 .evaluate(evaluator)
         })
     }
-
-    /// `path.module`, which leads from where the engine runs.
-    fn path(&self) -> String {
-        match self.dirs[0].seen_from(&self.shared.dirs[0]) {
-            path if may_be_local(&path) => path,
-            below => format!("./{below}"),
-        }
-    }
 }
 
 impl Scope for Module<'_> {
@@ -291,10 +302,10 @@ impl Scope for Module<'_> {
             self.shared.outputs_read.borrow_mut().insert(((*name).to_owned(), (*output).to_owned()));
         }
         match *names {
-            ["path", "module", ..] => (Value::text(self.path()), 2),
+            ["path", "module", ..] => (Value::text(self.dirs[0].seen_from(&self.shared.dirs[0])), 2),
             ["path", "root", ..] => (Value::text("."), 2),
             ["path", "cwd", ..] => (Value::text(absolute(&self.shared.dirs[0])), 2),
-            ["terraform" | "tofu", "workspace", ..] => (Value::text(self.shared.run.workspace()), 2),
+            ["terraform" | "tofu", "workspace", ..] => (self.shared.workspace(), 2),
             ["var", name, ..] => (self.value_of(["variable", name, ""], evaluator), 2),
             [kind @ ("local" | "module"), name, ..] => (self.value_of([kind, name, ""], evaluator), 2),
             [kind @ ("data" | "ephemeral" | "resource"), first, name, ..] => {
@@ -310,8 +321,11 @@ impl Scope for Module<'_> {
     }
 }
 
-/// Applies a variable's type as far as it changes values: it makes sets, and fills in optional attributes.
+/// Applies a variable's type as far as it changes values: it makes numbers and sets, and fills in optional attributes.
 fn convert(value: Value, constraint: &Expr, context: Context<'_>, evaluator: &mut Evaluator<'_>) -> Value {
+    if let (Some("number"), Some(number)) = (constraint.as_variable(), value.as_number()) {
+        return Value::Number(number);
+    }
     let Expr::Call(constraint) = constraint else { return value };
     let (Some(inner), true) = (constraint.args.first(), evaluator.spend(1)) else { return value };
     if !value.is_decided() {

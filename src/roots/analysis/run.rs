@@ -33,7 +33,7 @@ pub struct Literals<'a>(pub &'a [RepoPath]);
 
 impl Scope for Literals<'_> {
     fn place(&self) -> &RepoPath {
-        &self.0[self.0.len() - 1]
+        &self.0[0]
     }
 
     fn dirs(&self) -> &[RepoPath] {

@@ -18,7 +18,7 @@ use crate::{
     },
     hcl::{Block, Body, Expr},
     roots::{
-        eval::{Context, Entry, Evaluator, Fields, Opened, Place, Scope, Use, Value, absolute, locate, merge},
+        eval::{Context, Entry, Evaluator, Fields, Opened, Place, Scope, Use, Value, absolute, abspath, locate, merge},
         reader::Syntax,
     },
 };
@@ -72,10 +72,7 @@ impl<'a> Terragrunt<'a> {
 
     /// Whether `settings` fail for lack of the values that only a stack could give. Such a file is a template.
     pub fn lacks_values_for(&self, settings: &Value, evaluator: &mut Evaluator<'_>) -> bool {
-        fn has_an_error(value: &Value) -> bool {
-            *value.decided() == Value::Error || value.decided().children().any(has_an_error)
-        }
-        self.has_missed_its_values.get() && evaluator.spend(settings.size()) && has_an_error(settings)
+        self.has_missed_its_values.get() && evaluator.spend(settings.size()) && settings.has_an_error()
     }
 
     /// `child` is the directory of the file that includes this one.
@@ -333,7 +330,7 @@ impl Scope for Config<'_> {
         let dir = self.dir();
         let text = match (name, args) {
             ("get_repo_root", _) => absolute(&RepoPath::top()),
-            ("get_terragrunt_dir" | "get_working_dir", _) => absolute(dir),
+            ("get_terragrunt_dir", _) => absolute(dir),
             ("get_original_terragrunt_dir", _) => absolute(&self.shared.dir),
             ("get_parent_terragrunt_dir", _) => absolute(&self.parent_dir(args.first())),
             ("get_path_from_repo_root", _) => dir.to_string(),
@@ -344,6 +341,7 @@ impl Scope for Config<'_> {
             ("read_terragrunt_config", [path, default @ ..]) => {
                 return Some(self.read_terragrunt_config(path, default.first(), evaluator));
             }
+            ("abspath", [path]) => return Some(abspath(path, &Literals(std::slice::from_ref(dir)))),
             ("get_env", [name, default @ ..]) => return self.get_env(name, default.first()),
             ("deep_merge", [first, others @ ..]) => {
                 return Some(others.iter().fold(first.clone(), |all, next| merge_deeply(&all, next)));

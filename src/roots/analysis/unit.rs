@@ -60,6 +60,7 @@ pub struct ExtraArguments {
     pub args: Vec<String>,
     /// One map for each block, from its `TF_VAR_` variables.
     pub input_variables: Vec<Value>,
+    pub workspace: Option<Value>,
 }
 
 pub fn file_in(dir: &RepoPath, evaluator: &mut Evaluator<'_>) -> Option<RepoPath> {
@@ -82,7 +83,13 @@ pub fn read<'a>(subject: &Subject, run: &'a Run<'a>, evaluator: &mut Evaluator<'
 /// The directory of the repository that the `source` of a unit, or of a block in a stack, names from `dir`.
 pub fn source_dir(source: &Value, dir: &RepoPath, evaluator: &mut Evaluator<'_>) -> Option<RepoPath> {
     let text = source.interpolated().replace('\\', "/");
-    let path = text.trim_start_matches("file::").trim_start_matches("file://").split('?').next().unwrap_or_default();
+    let path = text
+        .trim_start_matches("git::")
+        .trim_start_matches("file::")
+        .trim_start_matches("file://")
+        .split('?')
+        .next()
+        .unwrap_or_default();
     // Terragrunt also takes a path that does not start with a dot.
     let is_local = may_be_local(path) || evaluator.files.has_child(dir, path.split('/').next().unwrap_or_default());
     is_local.then(|| local_source(path, dir, &Literals(std::slice::from_ref(dir)), evaluator))?
@@ -115,11 +122,17 @@ impl Config<'_> {
         }
         let usage = if has_a_source && dirs.is_empty() { Use::Argument } else { Use::Value };
         dirs.push(self.dir.clone());
-        let mut code = Code::in_dirs(&dirs, evaluator);
+        let written = source.interpolated();
+        let subfolder =
+            written.trim_start_matches("git::").splitn(2, "://").last().and_then(|path| path.split_once("//"));
+        let subfolder = subfolder.and_then(|(_, rest)| rest.split('?').next()).unwrap_or_default();
+        let copy = self.dir.join(&format!(".terragrunt-cache/unit/source/{subfolder}"));
+        let mut code = Code { copy, ..Code::in_dirs(&dirs, evaluator) };
+        let starts = code.starts_of_paths();
         for (name, value) in self.inputs().known_fields() {
-            evaluator.note(value, use_of(name, value, usage), &Literals(&code.dirs));
+            evaluator.note(value, use_of(name, value, usage), &Literals(&starts));
         }
-        self.note_commands(&Literals(&code.dirs), evaluator);
+        self.note_commands(&Literals(&starts), evaluator);
         self.generate(&mut code, evaluator);
         code
     }
@@ -139,7 +152,8 @@ impl Config<'_> {
     fn generate(&self, code: &mut Code, evaluator: &mut Evaluator<'_>) {
         for (_, block) in self.setting(&["generate"]).known_fields() {
             let Some(file) = self.dir.join(&block.field("path").interpolated()) else { continue };
-            let is_loaded = file.parent().as_ref() == Some(&self.dir) && block.field("disable").as_bool() != Some(true);
+            let is_enabled = block.field("disable").as_bool() != Some(true);
+            let is_loaded = is_enabled && file.parent().as_ref() == Some(&self.dir);
             let (contents, name) = (block.field("contents"), file.file_name());
             let texts = contents.possibilities().iter().take(if contents.is_decided() { 1 } else { usize::MAX });
             for text in texts.map(Value::interpolated) {
@@ -154,6 +168,10 @@ impl Config<'_> {
                     code.documents.push(Rc::new(document));
                 } else if is_loaded && is_auto_loaded(&file) {
                     code.generated_values.push(Syntax::of_values(name).parse(&text));
+                } else if is_code(&file) && is_enabled {
+                    evaluator.mark_open(OpenReason::UnreadableFile(file.clone()));
+                } else if is_enabled {
+                    evaluator.files.mark_generated(file.clone());
                 }
             }
         }
@@ -184,6 +202,15 @@ impl Config<'_> {
                 .known_fields()
                 .filter_map(|(name, value)| Some((name.strip_prefix("TF_VAR_")?.into(), value.clone())));
             extra.input_variables.push(Value::map(inputs));
+            for (name, value) in variables.known_fields() {
+                match &**name {
+                    "TF_WORKSPACE" => extra.workspace = Some(value.clone()),
+                    name if name.starts_with("TF_CLI_ARGS") => {
+                        extra.args.extend(shlex::split(&value.interpolated()).unwrap_or_default())
+                    }
+                    _ => {}
+                }
+            }
         }
         extra
     }

@@ -14,6 +14,8 @@ pub struct Files<'a> {
     reader: &'a Reader<'a>,
     /// Each folder that Terragrunt generates from a stack, with the folder that it copies there.
     copies: Vec<(RepoPath, RepoPath)>,
+    /// The files that Terragrunt writes before the engine runs.
+    generated: Vec<RepoPath>,
     observed: BTreeMap<(RepoPath, Aspect), u64>,
 }
 
@@ -21,7 +23,7 @@ pub struct Files<'a> {
 pub enum Entry {
     File,
     Folder,
-    /// A submodule or a path in one, or a symlink that leads to nothing in the repository.
+    /// A submodule or a path in one, a generated file, or a symlink that leads to nothing in the repository.
     Opaque,
     Missing,
 }
@@ -38,7 +40,7 @@ impl Observations {
 
 impl<'a> Files<'a> {
     pub fn new(reader: &'a Reader<'a>) -> Self {
-        Self { reader, copies: Vec::new(), observed: BTreeMap::new() }
+        Self { reader, copies: Vec::new(), generated: Vec::new(), observed: BTreeMap::new() }
     }
 
     pub fn observations(&self) -> Observations {
@@ -47,6 +49,14 @@ impl<'a> Files<'a> {
 
     pub fn copy(&mut self, source: &RepoPath, generated: RepoPath) {
         self.copies.push((generated, self.original(source)));
+    }
+
+    pub fn mark_generated(&mut self, file: RepoPath) {
+        self.generated.push(file);
+    }
+
+    pub fn has_generated_files_in(&self, dir: &RepoPath) -> bool {
+        self.generated.iter().any(|file| file.is_within(dir))
     }
 
     /// The committed path that `path` is a copy of, or else `path` itself.
@@ -68,7 +78,8 @@ impl<'a> Files<'a> {
     }
 
     pub fn entry(&mut self, path: &RepoPath) -> Entry {
-        self.reader.entry(&self.observe(path, Aspect::Entry))
+        let entry = self.reader.entry(&self.observe(path, Aspect::Entry));
+        if self.generated.contains(path) { Entry::Opaque } else { entry }
     }
 
     /// Whether a file or folder of this name lies directly in `dir`. One observation serves any number of names.

@@ -12,7 +12,7 @@ use std::{collections::HashMap, rc::Rc};
 
 pub use self::{
     files::{Entry, Files, Observations},
-    functions::merge,
+    functions::{abspath, merge},
     paths::{Inputs, Opened, Place, Use, absolute, locate},
     value::{ANY_WORKSPACE, CHECKOUT, Fields, UNKNOWN, Value},
 };
@@ -86,8 +86,10 @@ impl<'a> Evaluator<'a> {
     }
 
     pub fn mark_open(&mut self, reason: OpenReason) {
-        if !self.is_unreached {
-            self.inputs.open.get_or_insert(reason);
+        // A program can only read more files. Any other reason can also hide modules, so it says more.
+        let says_more = |known: &OpenReason| known.is_a_program() && !reason.is_a_program();
+        if !self.is_unreached && self.inputs.open.as_ref().is_none_or(says_more) {
+            self.inputs.open = Some(reason);
         }
     }
 
@@ -117,7 +119,7 @@ impl<'a> Evaluator<'a> {
         self.steps_left = self.steps_left.saturating_sub(steps);
         let has_room = self.steps_left > 0 && self.depth < DEEPEST_EVALUATION;
         if !has_room {
-            self.inputs.open.get_or_insert(OpenReason::TooComplex);
+            self.declaration(true, |this| this.mark_open(OpenReason::TooComplex));
         }
         has_room
     }
@@ -334,8 +336,27 @@ impl<'a> Evaluator<'a> {
         Some(Some(pair))
     }
 
+    /// An argument of `try` fails as a whole if any part of it does. What a reference leads to has not failed.
+    fn attempt(&mut self, expression: &Expr, value: Value) -> Value {
+        if matches!(expression, Expr::Traversal(_) | Expr::Variable(_)) || value.decided().depth() == 0 {
+            value
+        } else if !self.spend(value.size() / 8) {
+            Value::Unknown
+        } else if value.has_an_error() {
+            Value::Error
+        } else if value.is_known() {
+            value
+        } else {
+            Value::any_of([value, Value::Error])
+        }
+    }
+
     fn call(&mut self, call: &Call, context: Context<'_>) -> Value {
         let mut args = self.all(&call.args, context);
+        if matches!(&*call.name, "try" | "can") {
+            let attempts = call.args.iter().zip(args);
+            args = attempts.map(|(expression, value)| self.attempt(expression, value)).collect();
+        }
         if let Some(last) = args.pop_if(|_| call.expands_last) {
             match last.items() {
                 Some(items) => args.extend_from_slice(items),

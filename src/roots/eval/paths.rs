@@ -19,7 +19,7 @@ pub struct Inputs {
     pub paths: BTreeSet<RepoPath>,
     /// The directories whose own files count.
     pub modules: BTreeSet<RepoPath>,
-    /// The first reason found why there may be more.
+    /// A reason why there may be more.
     pub open: Option<OpenReason>,
 }
 
@@ -143,9 +143,7 @@ impl Evaluator<'_> {
                 Place::Unknown(_) if usage == Use::Mention => {}
                 Place::Unknown(start) => {
                     start.iter().for_each(|(folder, pattern)| self.add_matches(folder, pattern, usage, scope));
-                    if text.contains(UNKNOWN)
-                        && (usage == Use::Read || (usage == Use::Argument && is_plainly_a_path(text)))
-                    {
+                    if text.contains(UNKNOWN) && usage >= Use::Argument {
                         self.mark_unknown_path(scope);
                     }
                 }
@@ -212,20 +210,22 @@ impl Evaluator<'_> {
             Value::Text(text) => text.clone(),
             other => other.interpolated(),
         };
+        let places: Vec<_> = scope.dirs().iter().map(|dir| locate(&text, dir)).collect();
+        if places.iter().any(|place| matches!(place, Place::Unknown(_))) {
+            self.note_path(&text, Use::Read, scope);
+            return Opened::Unknown;
+        }
         let mut found = Opened::Missing;
-        for dir in scope.dirs() {
-            let Place::Path(path) = locate(&text, dir) else {
-                self.note_path(&text, Use::Read, scope);
-                return Opened::Unknown;
-            };
-            let entry = self.files.entry(&path);
+        for place in &places {
+            let Place::Path(path) = place else { continue };
+            let entry = self.files.entry(path);
             if matches!(entry, Entry::File | Entry::Opaque) {
-                self.add(&path);
+                self.add(path);
                 let is_the_only = found == Opened::Missing || found == Opened::File(path.clone());
-                found = if entry == Entry::File && is_the_only { Opened::File(path) } else { Opened::Unknown };
+                found = if entry == Entry::File && is_the_only { Opened::File(path.clone()) } else { Opened::Unknown };
             }
         }
-        found
+        if found == Opened::Missing && places.first() == Some(&Place::Outside) { Opened::Unknown } else { found }
     }
 }
 

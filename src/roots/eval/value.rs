@@ -66,7 +66,7 @@ fn measured_map(fields: impl IntoIterator<Item = (Rc<str>, Value)>) -> Rc<Measur
     Rc::new(Measured { items, size, depth })
 }
 
-fn has_unknown_parts(text: &str) -> bool {
+pub fn has_unknown_parts(text: &str) -> bool {
     text.contains(UNKNOWN) || text.contains(ANY_WORKSPACE)
 }
 
@@ -79,10 +79,15 @@ impl Value {
         Self::List(measured_list(items.into_iter().collect()))
     }
 
-    /// The engine sorts a set of texts, and keeps each once.
+    /// The engine sorts a set of texts or numbers, and keeps each once.
     pub fn set(items: impl IntoIterator<Item = Self>) -> Self {
         let mut items: Vec<_> = items.into_iter().collect();
         items.sort_by_cached_key(Self::known_text);
+        if items.iter().all(|item| matches!(item, Self::Number(_))) {
+            items.sort_by(|one, other| {
+                one.as_number().unwrap_or_default().total_cmp(&other.as_number().unwrap_or_default())
+            });
+        }
         items.dedup_by(|one, other| one.known_text().is_some() && one == other);
         Self::Set(measured_list(items))
     }
@@ -270,6 +275,11 @@ impl Value {
             Self::PartialMap(_) | Self::Error | Self::Unknown => false,
             other => other.children().all(Self::is_known),
         }
+    }
+
+    /// Whether the engine would fail on any part of it.
+    pub fn has_an_error(&self) -> bool {
+        *self.decided() == Self::Error || self.decided().children().any(Self::has_an_error)
     }
 
     /// `None` if that depends on something unknown.

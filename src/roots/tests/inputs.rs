@@ -69,6 +69,9 @@ fn a_path_is_worked_out_wherever_it_comes_from() {
             "",
         ),
         ("resource \"x\" \"y\" {\n for_each = {}\n a = file(each.value.path)\n}", ""),
+        ("locals { a = file(\"../data/${try([{}.none, \"b\"], [\"\", \"a\"])[1]}.txt\") }", "a"),
+        ("locals { a = fileset(\"../{data,other}\", \"a.*\") }", "ab"),
+        ("module \"m\" {\n source = \"acme/a/b\"\n lifecycle { enabled = fileexists(\"../data/b.txt\") }\n}", "b"),
         ("locals {\n a = { k = \"b\", k = \"a\" }\n b = file(\"../data/${local.a.k}.txt\")\n}", "a"),
     ] {
         let index = with_code(code);
@@ -168,5 +171,7 @@ fn a_changed_file_that_no_root_reads_is_unclaimed() {
         ]
     };
     assert_eq!(unclaimed(""), always());
-    assert_eq!(unclaimed("data \"external\" \"a\" {}")[..1], [(changed[2].to_owned(), Kind::Other)]);
+    let beside_a_program = unclaimed("data \"external\" \"a\" {}");
+    assert_eq!(beside_a_program.first(), Some(&(changed[2].to_owned(), Kind::Other)));
+    assert_eq!(beside_a_program.last(), Some(&(changed[5].to_owned(), Kind::Shared)));
 }

@@ -90,6 +90,7 @@ fn a_unit_reads_what_its_settings_work_out_to() {
     for (settings, file) in [
         (r#"inputs = { code = "${get_repo_root()}/src/lambda" }"#, "src/lambda/other.py"),
         (r#"inputs = merge(jsondecode(sops_decrypt_file("../secrets.json")), { code = "x" })"#, "live/secrets.json"),
+        (r#"inputs = { code = "../../../../../../src" }"#, "src/handler.py"),
         (r#"locals { a = read_terragrunt_config("../optional.hcl", {}) }"#, "live/optional.hcl"),
         (r#"locals { a = read_tfvars_file(find_in_parent_folders("all.tfvars")) }"#, "all.tfvars"),
         (

@@ -39,6 +39,13 @@ workflows: {own: {plan: {steps: [{run: 'tofu plan -var-file $PROJECT_NAME.tfvars
 }
 
 #[test]
+fn pairs_are_found_where_the_code_reads_the_folder_of_its_environment() {
+    let reads = ("site/reads.tf", "variable \"env\" {}\nlocals { a = fileset(\"env/${var.env}\", \"*\") }");
+    let files = [&site(&["site/env/blue/terraform.tfvars", "site/env/blue/backend.tfvars"])[..], &[reads]].concat();
+    assert_eq!(names(index(&files).roots()), ["blue: site"]);
+}
+
+#[test]
 fn a_pair_is_destroyed_only_once_both_its_files_are_gone() {
     let pair = [("site/old.tfvars", ""), ("site/old.hcl", "path = \"/states/old\"")];
     let before = index(&[&site(&[])[..], &pair].concat());

@@ -42,7 +42,8 @@ fn a_webhooks_body() {
 #[ignore = "run scripts/bench"]
 fn a_configuration_file() {
     let projects = |count: usize| {
-        let project = |number| format!("- {{name: {}{number}, dir: live/dev/unused/{number}}}\n", "p".repeat(200));
+        let project =
+            |number| format!("- {{name: {}{number}, dir: live/dev/unused/{number}, branch: /x/}}\n", "p".repeat(187));
         manifest(&format!("projects:\n- dir: {APP}\n{}", (0..count).map(project).collect::<String>()))
     };
     let aliases = manifest(&format!("allowed_regexp_prefixes: [&a {}{}]", "a".repeat(1 << 20), ", *a".repeat(10_000)));

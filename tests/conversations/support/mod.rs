@@ -29,7 +29,7 @@ pub use self::{
     gitea::Gitea,
     github::{APP_ID, Fault, GitHub, Merge, Webhook, lfs_pointer},
     http::{Answer, send},
-    machine::{outcome, provided, run, unique_name},
+    machine::{isolated, outcome, provided, run, unique_name},
     pull::PullRequest,
     reply::Reply,
     servers::{Cable, new_database, s3, s3_files, s3_login},

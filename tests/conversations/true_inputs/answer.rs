@@ -29,7 +29,8 @@ impl Answer {
     pub fn warns_of(&self, root: &Root, file: &str) -> bool {
         let says = |start: String| self.remarks.lines().any(|line| line.starts_with(&start));
         says(format!("unclaimed file {file}: no root is known to read it"))
-            || (says(format!("unclaimed file {file}: ")) && says(format!("open root {root}: ")))
+            || (["unclaimed", "shared"].iter().any(|kind| says(format!("{kind} file {file}: ")))
+                && says(format!("open root {root}: ")))
     }
 }
 

@@ -1,12 +1,9 @@
 //! Planning each root by hand in a plain clone, with no help from plangate.
 
-use std::{
-    path::Path,
-    process::{Command, Stdio},
-};
+use std::{path::Path, process::Command};
 
 use super::repository::{Root, Tool};
-use crate::support::{Engine, WorkingCopy, provided};
+use crate::support::{Engine, WorkingCopy, isolated};
 
 /// The text of a plan, or the complaint of the command that failed.
 pub type Plan = Result<String, String>;
@@ -42,9 +39,8 @@ fn plan(root: &Root, clone: &Path, home: &Path) -> Plan {
 
 /// A program that sees none of this machine's settings and looks for no update.
 fn offline(program: &str, home: &Path) -> Command {
-    let mut command = Command::new(program);
-    command.env_clear().env("PATH", provided("PATH")).env("HOME", home).env("TMPDIR", home).stdin(Stdio::null());
-    command.env("CHECKPOINT_DISABLE", "1").env("GIT_CONFIG_NOSYSTEM", "1").env("TG_TF_PATH", Engine::Tofu.program());
+    let mut command = isolated(program, home);
+    command.env("TG_TF_PATH", Engine::Tofu.program());
     command.envs(["TG_TF_FORWARD_STDOUT", "TG_NO_COLOR", "TG_NON_INTERACTIVE"].map(|name| (name, "true")));
     command
 }

@@ -5,7 +5,10 @@ use globset::GlobBuilder;
 use crate::{
     domain::{inputs::OpenReason, path::RepoPath, tree::FileKind},
     hcl::parse_template,
-    roots::eval::{CHECKOUT, Context, Entry, Evaluator, Opened, Place, Scope, UNKNOWN, Use, Value, absolute, locate},
+    roots::eval::{
+        CHECKOUT, Context, Entry, Evaluator, Opened, Place, Scope, UNKNOWN, Use, Value, absolute, locate,
+        value::has_unknown_parts,
+    },
 };
 
 const GLOB_CHARACTERS: [char; 4] = ['*', '?', '[', '{'];
@@ -56,26 +59,30 @@ impl Evaluator<'_> {
     }
 
     fn fileset(&mut self, folder: &Value, pattern: &Value, scope: &dyn Scope) -> Value {
-        let (Some(start), Some(pattern)) = (folder.known_text(), pattern.known_text()) else {
-            let (start, pattern) = (folder.interpolated(), pattern.interpolated());
-            let pattern =
-                pattern.find(GLOB_CHARACTERS).map_or(pattern.to_string(), |at| format!("{}*", &pattern[..at]));
-            let start = if start.is_empty() { "." } else { &start };
-            self.note(&Value::text(format!("{start}/{}", pattern.replace(UNKNOWN, "*"))), Use::Read, scope);
-            if start.contains(UNKNOWN) || pattern.contains(UNKNOWN) {
+        let (start, pattern) = (folder.interpolated(), pattern.interpolated().replace("/./", "/"));
+        // The engine takes the folder as a glob too.
+        if has_unknown_parts(&start) || has_unknown_parts(&pattern) || start.contains(GLOB_CHARACTERS) {
+            let whole = format!("{}/{pattern}", if start.is_empty() { "." } else { &start });
+            if whole.contains(UNKNOWN) {
                 self.mark_unknown_path(scope);
             }
+            if !start.starts_with(UNKNOWN) {
+                let fixed = whole.find(GLOB_CHARACTERS).map_or(whole.clone(), |at| format!("{}*", &whole[..at]));
+                self.note(&Value::text(fixed.replace(UNKNOWN, "*")), Use::Read, scope);
+            }
             return Value::Unknown;
-        };
-        // Each directory is searched even if another cannot tell, so that all the matches are inputs.
-        let found: Vec<_> = scope.dirs().iter().map(|dir| self.matching_names(&start, &pattern, dir)).collect();
-        let found: Option<Vec<_>> = found.into_iter().collect();
+        }
+        let places = scope.dirs().iter().map(|dir| locate(&start, dir));
+        let folders = places.filter_map(|place| if let Place::Path(folder) = place { Some(folder) } else { None });
+        // Each folder is searched even if another cannot tell, so that all the matches are inputs.
+        let found: Vec<_> = folders.map(|folder| self.matching_names(&folder, &pattern)).collect();
+        // Only the engine can list a folder outside the repository.
+        let found = found.into_iter().collect::<Option<Vec<_>>>().filter(|found| !found.is_empty());
         found.map_or(Value::Unknown, |names| Value::set(names.concat().into_iter().map(Value::text)))
     }
 
     /// Adds the files that match to the inputs, and returns their paths from `start`. `None` if there may be others.
-    fn matching_names(&mut self, start: &str, pattern: &str, dir: &RepoPath) -> Option<Vec<String>> {
-        let Place::Path(start) = locate(start, dir) else { return None };
+    fn matching_names(&mut self, start: &RepoPath, pattern: &str) -> Option<Vec<String>> {
         let literal = &pattern[..pattern.find(GLOB_CHARACTERS).unwrap_or(pattern.len())];
         let (fixed, glob) = pattern.split_at(literal.rfind('/').map_or(0, |slash| slash + 1));
         let folder = start.join(fixed.trim_start_matches('/'))?;
@@ -85,7 +92,8 @@ impl Evaluator<'_> {
             return None;
         };
         let (matcher, files) = (matcher.compile_matcher(), self.files.descendants(&folder));
-        let (mut names, mut is_complete) = (Vec::new(), self.spend(files.len()));
+        let (mut names, mut is_complete) =
+            (Vec::new(), self.spend(files.len()) && !self.files.has_generated_files_in(&folder));
         let reaches_into_folders = glob.contains('/') || glob.contains("**");
         for (name, kind) in files {
             let is_plain = matches!(kind, FileKind::Plain | FileKind::Executable);
@@ -94,7 +102,7 @@ impl Evaluator<'_> {
             if is_plain || self.files.entry(&file) == Entry::File {
                 if is_match {
                     self.add(&file);
-                    names.push(file.seen_from(&start));
+                    names.push(file.seen_from(start));
                 }
             } else if is_match || reaches_into_folders {
                 self.add(&file);
@@ -110,7 +118,7 @@ fn matches_across_folders(glob: &str, name: &str) -> bool {
     glob.strip_prefix("**").is_some_and(|ending| !ending.starts_with('/') && name.ends_with(ending))
 }
 
-fn abspath(path: &Value, scope: &dyn Scope) -> Value {
+pub fn abspath(path: &Value, scope: &dyn Scope) -> Value {
     let (Some(text), Some(dir)) = (path.partial_text(), scope.dirs().first()) else { return Value::Unknown };
     match locate(&text, dir) {
         Place::Path(path) => Value::text(absolute(&path)),

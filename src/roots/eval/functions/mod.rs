@@ -4,7 +4,7 @@ mod collections;
 mod filesystem;
 mod text;
 
-pub use self::collections::merge;
+pub use self::{collections::merge, filesystem::abspath};
 use super::{Context, Evaluator, LARGEST_VALUE, Value};
 use crate::hcl::json::Data;
 

@@ -55,7 +55,7 @@ fn join(separator: &str, lists: &[Value]) -> Option<String> {
     (parts.len().saturating_mul(separator.len()) < LONGEST_TEXT).then(|| parts.join(separator))
 }
 
-/// A verb with a width or other flags gives an unknown part.
+/// A verb with flags, other than the zeros of `%02d`, gives an unknown part.
 fn format(pattern: &str, values: &[Value]) -> Option<String> {
     let (mut made, mut rest, mut next) = (String::new(), pattern, 0);
     while let Some((before, verb)) = rest.split_once('%').filter(|_| made.len() < LONGEST_TEXT) {
@@ -70,7 +70,12 @@ fn format(pattern: &str, values: &[Value]) -> Option<String> {
         let (flags, position) = flags.split_once('[').unwrap_or((flags, ""));
         next = position.trim_end_matches(']').parse().unwrap_or(next + 1);
         let value = values.get(usize::checked_sub(next, 1)?)?.interpolated();
-        made += if flags.is_empty() && matches!(letter, "s" | "d" | "v") { &value } else { UNKNOWN };
+        let zeros = flags.strip_prefix('0').and_then(|width| width.parse::<u8>().ok()).zip(value.parse::<u64>().ok());
+        match (flags, letter, zeros) {
+            ("", "s" | "d" | "v", _) => made += &value,
+            (_, "d", Some((width, number))) => made += &format!("{number:0width$}", width = width.into()),
+            _ => made += UNKNOWN,
+        }
     }
     (made.len() < LONGEST_TEXT).then(|| made + rest)
 }

@@ -99,12 +99,16 @@ fn explain(lines: impl IntoIterator<Item = String>) {
 
 fn why_open(reason: &OpenReason) -> String {
     match reason {
-        OpenReason::UnknownPath(place) => format!("a path in {place} does not work out"),
+        OpenReason::UnknownPath(place, None) => format!("a path in {place} does not work out"),
+        OpenReason::UnknownPath(place, Some(address)) => format!("a path in {place} does not work out, in {address}"),
         OpenReason::UnknownSource(place) => {
             format!("a source in {place} does not work out, or is a unit from elsewhere")
         }
         OpenReason::UnreadableFile(file) => {
-            format!("{file} does not parse, or is larger than {} MiB", SIZE_LIMIT >> 20)
+            format!(
+                "{file} cannot be read: it does not parse, is larger than {} MiB, or is generated",
+                SIZE_LIMIT >> 20
+            )
         }
         OpenReason::CodeElsewhere(dir) => format!("the code of {dir} lies in a submodule, or outside the repository"),
         OpenReason::RunsAProgram(program) => format!("it runs a program while it plans, in {program}"),

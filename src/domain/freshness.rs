@@ -29,6 +29,7 @@ pub enum Staleness {
     OtherDataDir,
     /// It was made without a file that its root may read.
     IncompleteTree,
+    OtherWorkflow,
 }
 
 /// The world when an apply reaches the front of its queue.

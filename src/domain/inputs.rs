@@ -12,8 +12,8 @@ use super::{
 /// Why a root's inputs cannot all be known.
 #[derive(Clone, Debug, PartialEq)]
 pub enum OpenReason {
-    /// The code in this module or file reads a path that does not work out.
-    UnknownPath(RepoPath),
+    /// The code in this module or file reads a path that does not work out, in the declaration with this address.
+    UnknownPath(RepoPath, Option<String>),
     /// A `source` in this module, unit or stack does not work out, or is a unit from another repository.
     UnknownSource(RepoPath),
     UnreadableFile(RepoPath),
@@ -112,8 +112,8 @@ pub fn may_be_for_terragrunt(file: &RepoPath) -> bool {
 pub fn is_named_as_a_backend_file(path: &RepoPath) -> bool {
     let has_the_word =
         |name: &str| name.to_lowercase().split(['.', '-', '_']).any(|word| matches!(word, "backend" | "backends"));
-    let is_named = path.segments().rev().take(2).any(has_the_word);
-    has_ending(path, &[".tfbackend"]) || (is_named && has_ending(path, &[".hcl", ".tfvars", ".conf", ".config"]))
+    let is_named = || path.segments().rev().take(2).any(has_the_word);
+    has_ending(path, &[".tfbackend"]) || (has_ending(path, &[".hcl", ".tfvars", ".conf", ".config"]) && is_named())
 }
 
 pub fn is_markdown(file: &RepoPath) -> bool {

@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, fmt};
 use serde::{Deserialize, Serialize};
 
 use super::{
-    inputs::{InputScope, PartialCheckout},
+    inputs::{InputScope, PartialCheckout, is_in_a_cache},
     manifest::Requirements,
     names::{Repo, Sha, checked_name},
     path::RepoPath,
@@ -135,9 +135,11 @@ pub struct Root {
 pub enum Presence {
     #[default]
     Always,
-    /// A values file and a backend file make it.
+    /// These values files and a backend file, which comes last, make it.
     WhileFilesExist(Vec<RepoPath>),
-    /// A values file makes it, if the backend has a workspace of that name.
+    /// The stack in this directory generates it.
+    WhileStackHasIt(RepoPath),
+    /// A values file, or another file that is named after it, makes it if the backend has a workspace of that name.
     IfWorkspaceExists {
         values: RepoPath,
         /// True if the pull request changes that file and no other root reads it.
@@ -182,7 +184,7 @@ impl Root {
 
     /// Whether the root may read the file at `path`, or anything in the submodule there.
     pub fn may_read(&self, path: &RepoPath) -> bool {
-        self.input_scope.may_include(path)
+        !is_in_a_cache(path) && self.input_scope.may_include(path)
     }
 
     /// The states whose outputs its plans depend on.

@@ -4,10 +4,9 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     docket::{Docket, Standing},
-    inputs::{is_code, is_documentation, is_hidden, is_named_as_a_backend_file, is_values, may_be_for_terragrunt},
+    inputs::{is_code, is_documentation, is_hidden},
     path::RepoPath,
     root::{Presence, RootId},
-    tree::FileKind,
 };
 
 /// How many of a long list are kept by name.
@@ -22,6 +21,10 @@ pub struct Unclaimed {
     pub settings: Vec<RepoPath>,
     /// True if `apply` waits for the settings. It does not where `atlantis.yaml` lists the projects.
     pub is_waiting: bool,
+    /// Settings that someone has declared to be a root's, by naming it in a `/plan`.
+    pub assigned: Vec<(RepoPath, RootId)>,
+    /// Values files beside the planned roots that no root gets. They need not have changed.
+    pub unused_values: Shortlist<RepoPath>,
     /// The directories of code that is no root, and that no root calls.
     pub modules: Shortlist<RepoPath>,
     /// Any other files that the `open_roots` may read, also those that another root does.
@@ -58,22 +61,10 @@ pub enum Kind {
     Harmless,
 }
 
-/// What the tree tells of an unclaimed file.
-pub struct Surroundings<'a> {
-    /// The directory of code that the file belongs to.
-    pub module: Option<&'a RepoPath>,
-    pub has_terragrunt: bool,
-    /// Whether a values file of the same name lies beside it.
-    pub has_values_beside_it: bool,
-}
-
-pub fn kind_of(file: &RepoPath, kind: FileKind, surroundings: &Surroundings<'_>) -> Kind {
-    let is_a_sample = surroundings.module.is_some_and(|dir| dir.segments().any(|name| SAMPLE_FOLDERS.contains(&name)));
-    let is_settings_in_hcl =
-        may_be_for_terragrunt(file) && (surroundings.has_terragrunt || surroundings.has_values_beside_it);
-    let is_a_setting =
-        kind == FileKind::Submodule || is_values(file) || is_named_as_a_backend_file(file) || is_settings_in_hcl;
-    match surroundings.module {
+/// `module` is the directory of code that the file belongs to, if that is no root.
+pub fn kind_of(file: &RepoPath, is_a_setting: bool, module: Option<&RepoPath>) -> Kind {
+    let is_a_sample = module.is_some_and(|dir| dir.segments().any(|name| SAMPLE_FOLDERS.contains(&name)));
+    match module {
         _ if is_hidden(file) || is_documentation(file) => Kind::Harmless,
         _ if is_a_setting && !is_a_sample => Kind::Setting,
         Some(dir) if is_a_setting || is_code(file) || !dir.is_top() => Kind::Module(dir.clone()),
@@ -96,7 +87,10 @@ impl<T> FromIterator<T> for Shortlist<T> {
 
 impl Unclaimed {
     pub fn is_empty(&self) -> bool {
-        self.settings.is_empty() && self.modules.first.is_empty() && self.other_files.first.is_empty()
+        self.settings.is_empty()
+            && self.unused_values.first.is_empty()
+            && self.modules.first.is_empty()
+            && self.other_files.first.is_empty()
     }
 
     pub fn keeps_apply_pending(&self) -> bool {
@@ -113,49 +107,20 @@ impl Docket {
             }
             _ => None,
         });
-        let is_open = |file: &&RepoPath| match self.cover.resolutions.get(*file) {
-            Some(Resolution::Skipped) => false,
-            Some(Resolution::Planned(root)) => {
-                self.entries.get(root).is_none_or(|entry| entry.standing == Standing::Unused)
+        let (mut settings, mut assigned) = (Vec::new(), Vec::new());
+        let is_in_use = |root: &RootId| self.entries.get(root).is_some_and(|entry| entry.standing != Standing::Unused);
+        for file in self.cover.unclaimed.settings.iter().chain(of_unused_workspaces) {
+            match self.cover.resolutions.get(file) {
+                Some(Resolution::Skipped) => {}
+                Some(Resolution::Planned(root)) if is_in_use(root) => assigned.push((file.clone(), root.clone())),
+                _ => settings.push(file.clone()),
             }
-            None => true,
-        };
-        let settings =
-            self.cover.unclaimed.settings.iter().chain(of_unused_workspaces).filter(is_open).cloned().collect();
-        Unclaimed { settings, ..self.cover.unclaimed.clone() }
+        }
+        Unclaimed { settings, assigned, ..self.cover.unclaimed.clone() }
     }
 
     /// The unclaimed files that keep the `apply` status pending.
     pub fn awaited_files(&self) -> Vec<RepoPath> {
         Some(self.unclaimed()).filter(|unclaimed| unclaimed.is_waiting).unwrap_or_default().settings
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn each_file_has_its_kind() {
-        let module = |dir: &str| Kind::Module(dir.parse().unwrap());
-        for (file, owner, has_terragrunt, expected) in [
-            ("variables/blue/db.tfvars", None, false, Kind::Setting),
-            ("docs/prod.tfvars.json", None, false, Kind::Setting),
-            ("backends/prod.hcl", None, false, Kind::Setting),
-            ("prod.s3.tfbackend", None, false, Kind::Setting),
-            ("live/env.hcl", None, true, Kind::Setting),
-            ("policies/admin.hcl", None, false, Kind::Other),
-            ("images/base.pkr.hcl", None, true, Kind::Other),
-            ("backend/server.py", None, false, Kind::Other),
-            ("modules/spare/main.tf", Some("modules/spare"), false, module("modules/spare")),
-            ("examples/small/terraform.tfvars", Some("examples/small"), false, module("examples/small")),
-            ("docs/diagram.png", None, false, Kind::Harmless),
-            ("modules/spare/README.md", Some("modules/spare"), false, Kind::Harmless),
-            (".github/ci.tfvars", None, false, Kind::Harmless),
-        ] {
-            let owner = owner.map(|dir| dir.parse().unwrap());
-            let surroundings = Surroundings { module: owner.as_ref(), has_terragrunt, has_values_beside_it: false };
-            assert_eq!(kind_of(&file.parse().unwrap(), FileKind::Plain, &surroundings), expected, "{file}");
-        }
     }
 }

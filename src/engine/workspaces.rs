@@ -7,7 +7,7 @@ impl Session<'_> {
     /// Whether the root is one at all. Its code cannot tell that where a values file only suggests a workspace.
     pub(super) async fn uses_its_workspace(&self) -> Result<bool, StepError> {
         Ok(match &self.root.presence {
-            Presence::Always | Presence::WhileFilesExist(_) => true,
+            Presence::Always | Presence::WhileFilesExist(_) | Presence::WhileStackHasIt(_) => true,
             Presence::IfWorkspaceExists { .. } => self.other_workspaces().await?.contains(&self.root.id.workspace),
             Presence::UnlessEmptyBeside(others) => {
                 let has_others = self.other_workspaces().await?.iter().any(|workspace| others.contains(workspace));

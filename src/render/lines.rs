@@ -177,9 +177,9 @@ pub fn remarks(Shown { plan, fate, twin, held_by, alarms, made_for, highlights, 
             "**The workflow leaves no plan file for its apply**, so that may do other than what is shown here.",
         ),
     ];
-    let twin = twin
-        .as_ref()
-        .map(|twin| format!("Its state is that of the protected root {}, whose rules it takes.", code(twin)));
+    let twin = twin.as_ref().map(|twin| {
+        format!("Its state is, or may be, that of the protected root {}, whose rules it takes.", code(twin))
+    });
     let held = held_by.as_ref().map(|holder| {
         format!(
             "**{holder} has applied here and is not merged**, so this plan may undo its changes. An apply waits for \
@@ -239,6 +239,7 @@ fn replanned<'a>(root: &RootId, stale: Staleness, differs: &Difference, shown: &
         Staleness::Expired => "it had expired",
         Staleness::OtherEngine => "the engine's version has changed",
         Staleness::IncompleteTree => "it was made without files that the root may read",
+        Staleness::OtherWorkflow => "the root now has another workflow",
         Staleness::OtherDataDir => "it was made in another data directory",
     };
     let mut telling = plan(root, shown);

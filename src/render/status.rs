@@ -45,7 +45,7 @@ fn describe(status: &Status) -> String {
         Status::Changes(None) => "No changes".into(),
         Status::Changes(Some(tally)) => planned(tally).replace("**", ""),
         Status::Unapplied => "Not applied yet".into(),
-        Status::Unclaimed(files) => format!("{} in no plan: see the comment", count(*files, "changed file")),
+        Status::Unclaimed(files) => format!("{} in no plan: see the comment", count(*files, "file")),
         Status::Applying => "Applying".into(),
         Status::Checking => "Not finished yet".into(),
         Status::ChecksPassed => "Nothing blocks".into(),

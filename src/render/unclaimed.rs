@@ -1,8 +1,8 @@
 //! What a comment says of the changed files that no root reads.
 
-use std::fmt::Display;
+use std::{collections::BTreeSet, fmt::Display};
 
-use super::markdown::code;
+use super::markdown::{code, code_list};
 use crate::domain::{
     path::RepoPath,
     unclaimed::{Shortlist, Unclaimed},
@@ -24,7 +24,7 @@ fn settings(files: &[RepoPath]) -> String {
 pub fn awaited(files: &[RepoPath]) -> String {
     let example = files.first().and_then(|file| shlex::try_quote(file.as_str()).ok()).unwrap_or_default();
     format!(
-        "**No root is known to read {}**, so that change is in no plan and the `apply` status stays pending. Comment \
+        "**No root is known to read {}**, so it is in no plan and the `apply` status stays pending. Comment \
          `/plan -d DIR` with the root that uses it, adding `-- -var-file=PATH` for values. To merge without applying it, \
          comment {}.",
         settings(files),
@@ -34,7 +34,8 @@ pub fn awaited(files: &[RepoPath]) -> String {
 
 /// One paragraph for each kind of file. Empty if nothing is unclaimed.
 pub fn paragraphs(unclaimed: &Unclaimed) -> String {
-    let Unclaimed { settings: files, is_waiting, modules, other_files, open_roots } = unclaimed;
+    let Unclaimed { settings: files, is_waiting, assigned, unused_values, modules, other_files, open_roots } =
+        unclaimed;
     let mut paragraphs = Vec::new();
     match (files.is_empty(), is_waiting) {
         (true, _) => {}
@@ -44,6 +45,20 @@ pub fn paragraphs(unclaimed: &Unclaimed) -> String {
              and add the file to its `when_modified`.",
             settings(files)
         )),
+    }
+    if !assigned.is_empty() {
+        let (files, roots): (Vec<_>, BTreeSet<_>) = assigned.iter().map(|(file, root)| (file.clone(), root)).unzip();
+        paragraphs.push(format!(
+            "A `/plan` has named {} as the root of {}. Check that its plan shows that change. A plain `/plan` takes this back.",
+            code_list(roots),
+            settings(&files)
+        ));
+    }
+    if !unused_values.first.is_empty() {
+        paragraphs.push(format!(
+            "No plan has the values in {}. If a root needs them, list it in `atlantis.yaml` with a workflow that gives them.",
+            names(unused_values)
+        ));
     }
     if !modules.first.is_empty() {
         paragraphs.push(format!(

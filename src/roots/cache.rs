@@ -34,7 +34,7 @@ impl Cache {
         let key = (found.blob.clone(), Syntax::of_code(file.as_str()));
         let known = lock(&self.summaries).get(&key).cloned();
         known.unwrap_or_else(|| {
-            let summary = Summary::of(&reader.document(file, key.1).body);
+            let summary = Summary::of(&reader.document(file, key.1));
             let summary = if summary == *self.empty_summary { self.empty_summary.clone() } else { summary.into() };
             if reader.has_read_all() {
                 lock(&self.summaries).insert(key, summary.clone());

@@ -8,8 +8,8 @@ use crate::domain::{
     path::RepoPath,
     root::{Presence, RootId},
     state::StateHome,
-    tree::Tree,
-    unclaimed::{Kind, Surroundings, Unclaimed, kind_of},
+    tree::{FileKind, Tree},
+    unclaimed::{Kind, Unclaimed, kind_of},
 };
 
 /// From one tree to another.
@@ -83,12 +83,19 @@ impl<'a> Diff<'a> {
     }
 
     pub(super) fn deleted(&self) -> BTreeSet<RootId> {
-        self.before
-            .roots
-            .iter()
-            .filter(|root| self.after.has_deleted(root, self.before.presence(root)))
-            .cloned()
-            .collect()
+        let is_deleted = |root: &&RootId| {
+            let presence = self.before.presence(root);
+            self.after.has_deleted(root, &presence)
+                && !(self.after.has_dir_of(root) && self.has_moved_the_backend_file(&presence))
+        };
+        self.before.roots.iter().filter(is_deleted).cloned().collect()
+    }
+
+    /// Whether a pair's backend file lives on at another path, where it may still be used.
+    fn has_moved_the_backend_file(&self, presence: &Presence) -> bool {
+        let Presence::WhileFilesExist(files) = presence else { return false };
+        let backend = files.last().and_then(|file| self.before.tree.0.get(file));
+        self.files.0.keys().any(|file| self.after.tree.0.get(file) == backend)
     }
 
     /// Whether `before` did not list this project, or did with another directory.
@@ -127,16 +134,19 @@ impl<'a> Diff<'a> {
             self.inputs_of(root, judge).into_iter().for_each(|file| _ = files.remove(file));
         }
         files.retain(|file| **file != self.manifest_file && !judge.manifest.ignores(file));
-        let has_terragrunt = !files.is_empty() && [self.before, self.after].iter().any(|index| index.has_terragrunt());
         let kind = |file: &RepoPath, kind| {
             let index = if self.after.tree.0.contains_key(file) { self.after } else { self.before };
-            let module = index
-                .modules
-                .owner_of(file)
-                .filter(|dir| index.modules.get(dir).is_some_and(|module| module.code_files > 0));
-            let values = file.as_str().strip_suffix(".hcl").map(|stem| format!("{stem}.tfvars"));
-            let has_values_beside_it = values.is_some_and(|values| index.tree.0.contains_key(values.as_str()));
-            kind_of(file, kind, &Surroundings { module, has_terragrunt, has_values_beside_it })
+            let owner = index.modules.owner_of(file).filter(|dir| index.roots_in(dir).next().is_none());
+            let is_skipped =
+                owner.and_then(|dir| index.unit(&RootId::at(dir.clone()))).is_some_and(|unit| unit.is_skipped);
+            let module =
+                owner.filter(|dir| is_skipped || index.modules.get(dir).is_some_and(|module| module.code_files > 0));
+            let is_a_setting = kind == FileKind::Submodule
+                || is_values(file)
+                || index.settings_files.contains(file)
+                || index.environment_files.contains_key(file);
+            // Whoever has switched a unit off means its settings to stay unapplied.
+            kind_of(file, is_a_setting && !is_skipped, module)
         };
         let unclaimed = self.files.0.iter().filter(|(file, _)| files.contains(*file));
         let mut unclaimed: Vec<_> = unclaimed.map(|(file, found)| (file, kind(file, found.kind))).collect();
@@ -185,8 +195,24 @@ impl<'a> Diff<'a> {
             |wanted: Kind| files.iter().filter(move |(_, kind)| *kind == wanted).map(|(file, _)| (*file).clone());
         let modules =
             files.iter().filter_map(|(_, kind)| if let Kind::Module(dir) = kind { Some(dir.clone()) } else { None });
+        // A change that affects every root in a directory is one that its other environments would get too.
+        let unused = || {
+            judge
+                .unused_values
+                .iter()
+                .filter(|(dir, _)| judge.roots_in(dir).all(|root| planned.contains(root)))
+                .map(|(_, unused)| unused)
+        };
+        let settings: BTreeSet<_> =
+            of_kind(Kind::Setting).chain(unused().flat_map(|unused| unused.with_a_backend_file.clone())).collect();
         Unclaimed {
-            settings: of_kind(Kind::Setting).collect(),
+            unused_values: unused()
+                .flat_map(|unused| &unused.alone)
+                .filter(|file| !settings.contains(*file))
+                .cloned()
+                .collect(),
+            settings: settings.into_iter().collect(),
+            assigned: Vec::new(),
             is_waiting: judge.manifest.projects.is_empty(),
             modules: modules.collect::<BTreeSet<_>>().into_iter().collect(),
             other_files: of_kind(Kind::Other).chain(of_kind(Kind::Shared)).collect(),
@@ -207,12 +233,7 @@ impl Index {
 
     /// The values file that makes the root, if it is one only where the backend has its workspace.
     pub fn values_awaiting_a_workspace(&self, root: &RootId) -> Option<&RepoPath> {
-        if let Presence::IfWorkspaceExists { values, .. } = self.presence(root) { Some(values) } else { None }
-    }
-
-    fn has_terragrunt(&self) -> bool {
-        !self.stack_units.is_empty()
-            || !self.unreadable_stacks.is_empty()
-            || self.modules.iter().any(|(_, module)| module.has_a_unit_file)
+        let Presence::IfWorkspaceExists { values, .. } = &self.variants.get(root)?.presence else { return None };
+        Some(values)
     }
 }

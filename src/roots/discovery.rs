@@ -10,9 +10,9 @@ use std::{
 use super::{
     Analyses, Cache, Index,
     analysis::{Analysis, STACK_FILE, Stack, Subject, UNIT_FILES, Unit},
-    environment_files::{EnvironmentFiles, Variant, is_environment_file},
+    environment_files::{EnvironmentFiles, Variant, environment_among, is_environment_file},
     links::Links,
-    modules::{Module, Modules},
+    modules::{Module, Modules, settings_files},
     projects,
     reader::{Blobs, ReadBlob, Reader},
     recipes::read_version_files,
@@ -21,7 +21,7 @@ use crate::domain::{
     inputs::is_in_a_cache,
     manifest::Manifest,
     path::RepoPath,
-    root::{Presence, RootId},
+    root::{Presence, RootId, Workspace},
     state::{StateHome, Variables},
     tree::Tree,
     unclaimed::SAMPLE_FOLDERS,
@@ -85,6 +85,7 @@ impl Index {
         let (projects, missing_projects) = projects::find(&manifest, |dir| stack_units.contains_key(dir), reader);
         Self {
             modules: Modules::read(projects.keys().map(|id| &id.dir), reader, cache),
+            settings_files: settings_files(reader, cache),
             version_files: read_version_files(reader),
             unreadable_stacks: unreadable.map(|(stack, dir)| (dir, stack.unreadable)).collect(),
             tree,
@@ -97,7 +98,8 @@ impl Index {
             stack_templates,
             analyses: BTreeMap::new(),
             variants: BTreeMap::new(),
-            environment_files: BTreeSet::new(),
+            environment_files: BTreeMap::new(),
+            unused_values: BTreeMap::new(),
             root_dirs: BTreeSet::new(),
             roots: BTreeSet::new(),
             other_files: Default::default(),
@@ -126,7 +128,8 @@ impl Discovery<'_> {
 
         for root in runnable.into_iter().chain(others.iter().cloned()).map(RootId::at) {
             if self.index.manifest.discovers(&root) {
-                self.add_roots_in(root);
+                self.add_roots_in(root.clone());
+                self.add_files_of_other_workspaces(&root);
             }
         }
         // A unit that is skipped or included is no root. It is not deleted either, so nothing may destroy its state.
@@ -146,7 +149,7 @@ impl Discovery<'_> {
         let own = analysis(subject.clone());
         let in_any_workspace =
             own.depends_on_the_workspace.then(|| analysis(Subject { is_for_any_workspace: true, ..subject }));
-        self.index.analyses.insert(root.clone(), Analyses { own, in_any_workspace });
+        self.index.analyses.insert(root.clone(), Analyses { own, in_any_workspace, of_other_workspaces: Vec::new() });
     }
 
     fn analyses(&self) -> impl Iterator<Item = &Analysis> {
@@ -185,13 +188,24 @@ impl Discovery<'_> {
             folders.any(|folder| dir.segments().any(|name| name.eq_ignore_ascii_case(folder)))
         };
         let may_be_a_root = |(dir, module): &(&RepoPath, &Module)| match shared_files.get(*dir) {
-            // A unit's module often has an empty backend for Terragrunt to fill in.
-            _ if module.has_a_unit_file || sources.contains(*dir) || index.root_dirs.contains(*dir) => false,
+            _ if module.has_a_unit_file || index.root_dirs.contains(*dir) => false,
+            _ if sources.contains(*dir) => module.has_a_backend,
             Some(templates) => module.has_a_backend && *templates < module.code_files,
             None => module.has_a_backend || (module.code_files > 0 && !linked.contains(dir) && !is_in_a_library(dir)),
         };
         let mut dirs: Vec<_> = index.modules.iter().filter(may_be_a_root).map(|(dir, _)| dir.clone()).collect();
         dirs.iter().for_each(|dir| self.analyse(&RootId::at(dir.clone())));
+
+        // A unit's module often has a backend for Terragrunt to fill in. It is a root only with a state of its own.
+        let of_units = self.index.analyses.keys().filter(|root| self.index.unit(root).is_some());
+        let states_of_units: BTreeSet<_> = of_units.filter_map(|root| self.index.state(root)?.key().cloned()).collect();
+        let has_its_own_state = |dir: &RepoPath| {
+            let state = self.index.state(&RootId::at(dir.clone()));
+            state.as_ref().and_then(StateHome::key).is_some_and(|state| !states_of_units.contains(state))
+        };
+        let only_sources: Vec<_> =
+            dirs.extract_if(.., |dir| sources.contains(dir) && !has_its_own_state(dir)).collect();
+        self.index.root_dirs.extend(only_sources);
 
         // Only the evaluator finds a module whose source is computed.
         let called = |analysis: &Analysis| {
@@ -213,7 +227,12 @@ impl Discovery<'_> {
             let named = index.analysis(root).into_iter().flat_map(|analysis| &analysis.inputs.paths);
             named.filter(|file| index.modules.owner_of(file) == Some(&root.dir) && is_environment_file(file, &root.dir))
         });
-        self.index.environment_files = files.cloned().collect();
+        self.index.environment_files = files.map(|file| (file.clone(), self.environment_of(file))).collect();
+    }
+
+    fn environment_of(&self, file: &RepoPath) -> Option<String> {
+        let dir = self.index.modules.owner_of(file)?;
+        environment_among(file, dir, self.index.roots_in(dir))
     }
 
     /// Adds the directory's plain root, or the roots that its values files and backend files make, or both.
@@ -234,27 +253,61 @@ impl Discovery<'_> {
         let is_unused = |file: &&RepoPath| {
             index.modules.owner_of(file) == Some(dir) && !(has_values && analysis.inputs.paths.contains(*file))
         };
-        let files = EnvironmentFiles::among(index.tree.under(dir).filter(is_unused), dir);
-        let (pairs, lacks_values) = (files.pairs(dir, &workflow), analysis.lacks_values);
-        self.index.environment_files.extend(files.all().cloned());
+        let mut files = EnvironmentFiles::among(index.tree.under(dir).filter(is_unused), dir);
+        let (all, lacks_values): (Vec<_>, _) = (files.all().cloned().collect(), analysis.lacks_values);
 
-        if pairs.is_empty() {
-            let workspaces = files.workspaces(dir, &workflow);
-            if lacks_values && !workspaces.is_empty() {
+        let pairs = files.take_pairs(dir, &workflow);
+        let paired: Vec<_> = pairs.iter().map(|(root, _)| root.clone()).collect();
+        self.add_variants(pairs);
+        let state = self.index.state(&plain).filter(|state| *state != StateHome::Checkout);
+        if paired.iter().all(|root| state.is_some() && self.index.state(root) != state) {
+            let mut workspaces = files.take_workspaces(dir, &workflow);
+            let mut suggested = self.workspaces_named_by_paths(&plain);
+            suggested.retain(|_, file| !all.contains(file));
+            let lacks_files = !suggested.is_empty() && !suggested.contains_key(&plain.workspace);
+            for (workspace, values) in suggested.into_iter().filter(|(workspace, _)| !workspace.is_default()) {
+                let (root, presence) =
+                    (RootId { workspace, ..plain.clone() }, Presence::IfWorkspaceExists { values, is_changed: false });
+                if workspaces.iter().all(|(known, _)| *known != root) {
+                    workspaces.push((root, Variant { workflow: workflow.clone(), presence }));
+                }
+            }
+            if (lacks_values || lacks_files) && !workspaces.is_empty() {
                 let names = workspaces.iter().map(|(root, _)| root.workspace.clone()).collect();
                 self.index
                     .variants
                     .insert(plain.clone(), Variant { workflow, presence: Presence::UnlessEmptyBeside(names) });
             }
-            self.index.roots.insert(plain);
-            return self.add_variants(workspaces);
+            if paired.is_empty() || !lacks_values || !workspaces.is_empty() {
+                self.index.roots.insert(plain.clone());
+            }
+            self.add_variants(workspaces);
         }
-        let paired: Vec<_> = pairs.iter().map(|(root, _)| root.clone()).collect();
-        self.add_variants(pairs);
-        let state = self.index.state(&plain).filter(|state| *state != StateHome::Checkout);
-        if !lacks_values && state.is_some() && paired.iter().all(|root| self.index.state(root) != state) {
-            self.index.roots.insert(plain);
-        }
+        let named: Vec<_> = all.into_iter().map(|file| (file.clone(), self.environment_of(&file))).collect();
+        self.index.environment_files.extend(named);
+        self.index.unused_values.extend(files.into_unused().map(|unused| (plain.dir, unused)));
+    }
+
+    /// Each workspace for which code such as `file("${terraform.workspace}.json")` would find a file, with that file.
+    fn workspaces_named_by_paths(&self, root: &RootId) -> BTreeMap<Workspace, RepoPath> {
+        let analysis = self.index.analyses.get(root).and_then(|analyses| analyses.in_any_workspace.as_ref());
+        let named = analysis.into_iter().flat_map(|analysis| &analysis.inputs.workspaces);
+        named.filter_map(|(name, file)| Some((name.parse().ok()?, file.clone()))).collect()
+    }
+
+    /// Nobody has listed the directory's workspaces, so what only an unknown one would read affects the plain root.
+    fn add_files_of_other_workspaces(&mut self, plain: &RootId) {
+        let index = &self.index;
+        let Some(any) = index.analyses.get(plain).and_then(|analyses| analyses.in_any_workspace.as_ref()) else {
+            return;
+        };
+        let known: Vec<_> = index.roots_in(&plain.dir).filter_map(|root| index.analysis(root)).collect();
+        let is_new = |path: &&RepoPath| {
+            known.iter().all(|analysis| !analysis.inputs.paths.contains(*path))
+                && !index.environment_files.contains_key(*path)
+        };
+        let paths = any.inputs.paths.iter().filter(is_new).cloned().collect();
+        self.index.analyses.entry(plain.clone()).and_modify(|analyses| analyses.of_other_workspaces = paths);
     }
 
     fn add_variants(&mut self, variants: Vec<(RootId, Variant)>) {

@@ -30,6 +30,13 @@ pub struct Variant {
     pub presence: Presence,
 }
 
+/// Values files beside a directory's roots that make no root, and that no root gets.
+pub struct UnusedValues {
+    pub alone: Vec<RepoPath>,
+    /// These are most likely an environment, but it is not clear which files belong together.
+    pub with_a_backend_file: Vec<RepoPath>,
+}
+
 /// Whether `file`, among the own files of the root in `dir`, is of a kind that can belong to one environment.
 pub fn is_environment_file(file: &RepoPath, dir: &RepoPath) -> bool {
     let Ok(relative) = file.seen_from(dir).parse::<RepoPath>() else { return false };
@@ -74,36 +81,81 @@ impl EnvironmentFiles {
         self.0.values().flat_map(|files| files.values.iter().chain(&files.backends))
     }
 
-    /// One root for each values file with a backend file of its name. Files whose names are ambiguous make none.
-    pub fn pairs(&self, dir: &RepoPath, workflow: &Workflow) -> Vec<(RootId, Variant)> {
-        let pair = |(name, files): (&String, &Files)| {
-            let ([values], [backend]) = (&files.values[..], &files.backends[..]) else { return None };
-            let workflow =
-                with_flag(workflow.clone(), &[EngineStep::Init], format!("-backend-config={}", backend.seen_from(dir)));
-            let presence = Presence::WhileFilesExist(vec![values.clone(), backend.clone()]);
-            let id = RootId { name: Some(name.clone()), ..RootId::at(dir.clone()) };
-            Some((id, Variant { workflow: with_values(workflow, values, dir), presence }))
-        };
-        self.0.iter().filter_map(pair).collect()
+    /// One root for the values files of each name and folder that have one backend file. It takes those values files.
+    pub fn take_pairs(&mut self, dir: &RepoPath, workflow: &Workflow) -> Vec<(RootId, Variant)> {
+        let mut pairs = Vec::new();
+        for (name, Files { values, backends }) in &mut self.0 {
+            values.sort_by_cached_key(|file| (file.parent(), file.file_name().contains(".auto.")));
+            let by_folder: Vec<_> =
+                values.chunk_by(|one, other| one.parent() == other.parent()).map(<[_]>::to_vec).collect();
+            for own in &by_folder {
+                let beside: Vec<_> = backends.iter().filter(|file| file.parent() == own[0].parent()).collect();
+                let backend = match (&beside[..], &backends[..]) {
+                    (&[backend], _) => backend,
+                    ([], [backend]) if by_folder.len() == 1 => backend,
+                    _ => continue,
+                };
+                let name = if by_folder.len() == 1 { name.clone() } else { qualified(name, &own[0], dir) };
+                let flag = format!("-backend-config={}", backend.seen_from(dir));
+                let workflow = with_values(with_flag(workflow.clone(), &[EngineStep::Init], flag), own, dir);
+                let presence = Presence::WhileFilesExist(own.iter().chain([backend]).cloned().collect());
+                pairs.push((RootId { name: Some(name), ..RootId::at(dir.clone()) }, Variant { workflow, presence }));
+                values.retain(|file| !own.contains(file));
+            }
+        }
+        pairs
     }
 
-    /// One root for each values file alone, in the workspace of its name.
-    pub fn workspaces(&self, dir: &RepoPath, workflow: &Workflow) -> Vec<(RootId, Variant)> {
-        let workspace = |(name, files): (&String, &Files)| {
-            let [values] = &files.values[..] else { return None };
+    /// One root for each values file that is the only one of its name, in that workspace. It takes that file.
+    pub fn take_workspaces(&mut self, dir: &RepoPath, workflow: &Workflow) -> Vec<(RootId, Variant)> {
+        let workspace = |(name, files): (&String, &mut Files)| {
             let id = RootId { workspace: name.parse().ok()?, ..RootId::at(dir.clone()) };
-            let presence = match id.workspace.is_default() {
-                true => Presence::Always,
-                false => Presence::IfWorkspaceExists { values: values.clone(), is_changed: false },
+            let is_alone = files.values.len() == 1 && files.backends.is_empty();
+            let values = files.values.pop_if(|_| is_alone)?;
+            let workflow = with_values(workflow.clone(), std::slice::from_ref(&values), dir);
+            let presence = if id.workspace.is_default() {
+                Presence::Always
+            } else {
+                Presence::IfWorkspaceExists { values, is_changed: false }
             };
-            Some((id, Variant { workflow: with_values(workflow.clone(), values, dir), presence }))
+            Some((id, Variant { workflow, presence }))
         };
-        self.0.iter().filter_map(workspace).collect()
+        self.0.iter_mut().filter_map(workspace).collect()
+    }
+
+    /// The values files that no root has taken. `None` if there are none.
+    pub fn into_unused(self) -> Option<UnusedValues> {
+        let (alone, with_a_backend_file): (Vec<_>, Vec<_>) =
+            self.0.into_values().partition(|files| files.backends.is_empty());
+        let values = |all: Vec<Files>| all.into_iter().flat_map(|files| files.values).collect::<Vec<_>>();
+        let unused = UnusedValues { alone: values(alone), with_a_backend_file: values(with_a_backend_file) };
+        Some(unused).filter(|unused| !unused.alone.is_empty() || !unused.with_a_backend_file.is_empty())
     }
 }
 
-fn with_values(workflow: Workflow, values: &RepoPath, dir: &RepoPath) -> Arc<Workflow> {
-    with_flag(workflow, &[EngineStep::Plan, EngineStep::Import], format!("-var-file={}", values.seen_from(dir))).into()
+/// `eu-prod` for `envs/eu/prod.tfvars`, where another folder has a `prod` too.
+fn qualified(name: &str, file: &RepoPath, dir: &RepoPath) -> String {
+    let folder = file.parent().map(|folder| folder.seen_from(dir)).unwrap_or_default();
+    let words = folder.split('/').filter(|word| ![".", "env", "envs", "environments", name].contains(word));
+    words.chain([name]).collect::<Vec<_>>().join("-")
+}
+
+/// The name of the file's environment, if one of `roots` is named after that.
+pub fn environment_among<'a>(
+    file: &RepoPath,
+    dir: &RepoPath,
+    mut roots: impl Iterator<Item = &'a RootId>,
+) -> Option<String> {
+    environment_of(&file.seen_from(dir).parse().ok()?).filter(|name| roots.any(|root| is_named_after(root, name)))
+}
+
+pub fn is_named_after(root: &RootId, environment: &str) -> bool {
+    root.name.as_deref().into_iter().chain([root.workspace.as_str()]).any(|name| name.contains(environment))
+}
+
+fn with_values(workflow: Workflow, files: &[RepoPath], dir: &RepoPath) -> Arc<Workflow> {
+    let flags = files.iter().map(|file| format!("-var-file={}", file.seen_from(dir)));
+    flags.fold(workflow, |workflow, flag| with_flag(workflow, &[EngineStep::Plan, EngineStep::Import], flag)).into()
 }
 
 fn with_flag(mut workflow: Workflow, commands: &[EngineStep], flag: String) -> Workflow {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::Index;
+use super::{Index, environment_files::is_named_after};
 use crate::domain::{
     inputs::{InputScope, OpenReason, is_code_or_values, is_documentation, is_markdown},
     path::RepoPath,
@@ -13,6 +13,7 @@ use crate::domain::{
 
 pub struct RootInputs<'a> {
     index: &'a Index,
+    root: RootId,
     /// Files, and folders of which every file counts.
     paths: BTreeSet<RepoPath>,
     /// The directories whose own files count.
@@ -20,22 +21,22 @@ pub struct RootInputs<'a> {
     /// The symlinks that it reads through.
     pub links: BTreeSet<RepoPath>,
     pub open: Option<OpenReason>,
-    /// Whether the files of all its directory's environments count, as for a script that chooses among them.
-    takes_all_environments: bool,
 }
 
 impl Index {
     pub(super) fn inputs(&self, root: &RootId) -> RootInputs<'_> {
         let found = self.analysis(root).map(|analysis| &analysis.inputs);
         let open = self.open_reason(root);
-        let named = || found.into_iter().flat_map(|found| &found.paths);
+        let of_other_workspaces =
+            self.analyses.get(root).into_iter().flat_map(|analyses| &analyses.of_other_workspaces);
+        let named = found.into_iter().flat_map(|found| &found.paths).chain(of_other_workspaces);
         let dirs = || found.into_iter().flat_map(|found| &found.modules).chain([&root.dir]);
         let mut inputs = RootInputs {
             index: self,
             paths: BTreeSet::new(),
             modules: self.modules.reached_from(dirs().map(|dir| self.links.follow(dir))),
             links: BTreeSet::new(),
-            takes_all_environments: open.is_some() && !named().any(|path| self.environment_files.contains(path)),
+            root: root.clone(),
             open,
         };
         let own_links = inputs.modules.iter().flat_map(|dir| self.links.under(dir)).filter(|link| inputs.owns(link));
@@ -45,7 +46,7 @@ impl Index {
         // A link on the way to a module counts itself, and the module only with its own files.
         inputs.paths.extend(on_the_way.iter().cloned());
         let pins = Distribution::ALL.into_iter().filter_map(|distribution| self.version_file(&root.dir, distribution));
-        inputs.add(named().cloned().chain(own_links).chain(pins));
+        inputs.add(named.cloned().chain(own_links).chain(pins));
         inputs.links.extend(on_the_way);
         inputs
     }
@@ -53,7 +54,7 @@ impl Index {
     /// Why the root's inputs cannot all be known, if they cannot.
     pub fn open_reason(&self, root: &RootId) -> Option<OpenReason> {
         // Nothing has evaluated a directory that is no root.
-        let Some(analysis) = self.analysis(root) else { return Some(OpenReason::UnknownPath(root.dir.clone())) };
+        let Some(analysis) = self.analysis(root) else { return Some(OpenReason::UnknownPath(root.dir.clone(), None)) };
         let hook = || OpenReason::RunsAProgram("a hook that makes files".to_owned());
         analysis.inputs.open.clone().or_else(|| self.manifest.recipe.needs_hooks.then(hook))
     }
@@ -95,9 +96,13 @@ impl RootInputs<'_> {
 
     /// Whether the file is an own file of one of its modules. Only an open root may read Markdown that it does not name.
     fn owns(&self, file: &RepoPath) -> bool {
+        // An open root may choose any of these files, unless it is plainly another root's.
+        let may_choose = |environment: &Option<String>| {
+            self.open.is_some() && environment.as_ref().is_none_or(|name| is_named_after(&self.root, name))
+        };
         self.index.modules.owner_of(file).is_some_and(|dir| self.modules.contains(dir))
             && (self.open.is_some() || !is_markdown(file))
-            && (self.takes_all_environments || !self.index.environment_files.contains(file))
+            && self.index.environment_files.get(file).is_none_or(may_choose)
     }
 
     /// Those of `files` that are inputs in the index's tree.

@@ -24,7 +24,7 @@ use std::{
 
 use self::{
     analysis::{Analysis, StackUnit, Unit},
-    environment_files::Variant,
+    environment_files::{UnusedValues, Variant},
     links::Links,
     modules::Modules,
     projects::Projects,
@@ -50,6 +50,8 @@ pub struct Index {
     links: Arc<Links>,
     modules: Modules,
     version_files: VersionFiles,
+    /// Terragrunt's files and backend files.
+    settings_files: BTreeSet<RepoPath>,
     manifest: Manifest,
     /// The server's.
     variables: Arc<Variables>,
@@ -60,7 +62,10 @@ pub struct Index {
     /// The roots that values files and backend files make.
     variants: BTreeMap<RootId, Variant>,
     /// The files that count only for the roots that name them, and not for all in their directory.
-    environment_files: BTreeSet<RepoPath>,
+    /// Each has the name of its environment, if a root there is named after that.
+    environment_files: BTreeMap<RepoPath, Option<String>>,
+    /// By directory, the values files beside roots that make none.
+    unused_values: BTreeMap<RepoPath, UnusedValues>,
     /// By the directory that each is generated in.
     stack_units: BTreeMap<RepoPath, StackUnit>,
     /// The folders that stacks copy.
@@ -84,6 +89,8 @@ struct Analyses {
     own: Arc<Analysis>,
     /// Set if the code would read differently in another workspace, which a command can ask for.
     in_any_workspace: Option<Arc<Analysis>>,
+    /// What the directory would read only in a workspace that is no root.
+    of_other_workspaces: Vec<RepoPath>,
 }
 
 /// The roots that have each state.
@@ -153,8 +160,9 @@ impl Index {
         self.analysis(root)?.unit.as_ref()
     }
 
-    fn presence(&self, root: &RootId) -> &Presence {
-        self.variants.get(root).map_or(&Presence::Always, |variant| &variant.presence)
+    fn presence(&self, root: &RootId) -> Presence {
+        let of_a_stack = || self.stack_units.get(&root.dir).map(|unit| Presence::WhileStackHasIt(unit.stack.clone()));
+        self.variants.get(root).map(|variant| variant.presence.clone()).or_else(of_a_stack).unwrap_or_default()
     }
 
     /// What stands for another tree's root here, where it may have another name or none.
@@ -166,6 +174,13 @@ impl Index {
             _ if alike.contains(other) => vec![other.clone()],
             _ => alike,
         }
+    }
+
+    /// Like [`Self::in_place_of`] for a root of `earlier`, which no root that was there beside it can stand for.
+    fn successors_of(&self, root: &RootId, earlier: &Self) -> Vec<RootId> {
+        let mut found = self.in_place_of(root);
+        found.retain(|other| other == root || !earlier.roots.contains(other));
+        if found.is_empty() && self.has_dir_of(root) { vec![root.clone()] } else { found }
     }
 
     /// The roots that `asked` names beside the `affected` ones: another directory, or another workspace of theirs.
@@ -191,18 +206,20 @@ impl Index {
         known.chain(unlisted).filter(|id| !affected.contains(id)).collect()
     }
 
-    /// Whether its directory is still that of a root, in any workspace.
+    /// Whether its directory is still that of a root, in any workspace. It may be, if it lies in a submodule now.
     fn has_dir_of(&self, root: &RootId) -> bool {
-        self.root_dirs.contains(&root.dir)
-            || (root.dir.as_str().contains(".terragrunt-stack")
-                && self.unreadable_stacks.keys().any(|stack| root.dir.is_within(stack)))
+        self.root_dirs.contains(&root.dir) || self.tree.submodule_at(&root.dir).is_some()
     }
 
     /// Whether another tree's root, which was there by `presence`, is deleted here.
     fn has_deleted(&self, root: &RootId, presence: &Presence) -> bool {
-        let Presence::WhileFilesExist(files) = presence else { return !self.has_dir_of(root) };
-        let has_any = self.roots.contains(root) || files.iter().any(|file| self.tree.0.contains_key(file));
-        !(self.has_dir_of(root) && has_any)
+        match presence {
+            Presence::WhileStackHasIt(stack) if self.unreadable_stacks.contains_key(stack) => false,
+            Presence::WhileFilesExist(files) if !self.roots.contains(root) => {
+                !self.has_dir_of(root) || !files.iter().any(|file| self.tree.0.contains_key(file))
+            }
+            _ => !self.has_dir_of(root),
+        }
     }
 }
 
@@ -234,7 +251,7 @@ impl Snapshot {
             input_scope: if is_closed { inputs.scope(&selected) } else { InputScope::Open },
             plain_backend: is_closed.then(|| self.plain_backend(id, &recipe)).flatten(),
             partial_checkout: None,
-            presence: self.presence(id).clone(),
+            presence: self.presence(id),
             fate: Fate::Changed,
             state: self.state(id),
             twin: None,

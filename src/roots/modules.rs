@@ -5,22 +5,28 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::{analysis::UNIT_FILES, cache::Cache, reader::Reader};
 use crate::{
     domain::{
-        inputs::{is_code, is_in_a_cache, is_override},
+        inputs::{is_code, is_in_a_cache, is_named_as_a_backend_file, is_override, is_values, may_be_for_terragrunt},
         path::RepoPath,
         plan::Distribution,
         tree::{FileKind, Tree},
         version::Constraint,
     },
-    hcl::{Block, Body},
+    hcl::{Block, Document},
 };
 
-/// What one file of code says literally.
+const TERRAGRUNT_SETTINGS: [&str; 7] =
+    ["locals", "inputs", "include", "terraform", "remote_state", "generate", "dependency"];
+
+/// What one file says literally.
 #[derive(Default, PartialEq)]
 pub struct Summary {
     /// Each `source` that starts with `./` or `../`.
     local_modules: Vec<String>,
     has_a_backend: bool,
     required_versions: Vec<Constraint>,
+    /// Other tools use HCL too, so only its content tells whether a file is one of these two.
+    has_terragrunts_settings: bool,
+    has_only_attributes: bool,
 }
 
 #[derive(Default)]
@@ -41,17 +47,39 @@ pub struct Modules {
 }
 
 impl Summary {
-    pub fn of(body: &Body) -> Self {
+    pub fn of(Document { body, is_complete }: &Document) -> Self {
+        let mut names = body.attributes.iter().map(|(name, _)| name).chain(body.blocks.iter().map(|block| &block.kind));
         let sources = body.blocks_of("module").filter_map(|module| module.body.attribute("source")?.as_text());
         let sources = sources.map(|source| source.replace('\\', "/"));
         let mut settings = body.blocks_of("terraform").flat_map(|block| &block.body.blocks);
         let required_version = |block: &Block| block.body.attribute("required_version")?.as_text()?.parse().ok();
         Self {
             local_modules: sources.filter(|source| matches!(source.split('/').next(), Some("." | ".."))).collect(),
+            has_terragrunts_settings: names.any(|name| TERRAGRUNT_SETTINGS.contains(&&**name)),
+            has_only_attributes: *is_complete && body.blocks.is_empty() && !body.attributes.is_empty(),
             has_a_backend: settings.any(|block| matches!(&*block.kind, "backend" | "cloud")),
             required_versions: body.blocks_of("terraform").filter_map(required_version).collect(),
         }
     }
+}
+
+/// The files, other than values, that are for Terragrunt or for `-backend-config` by their name and their content.
+pub fn settings_files(reader: &Reader<'_>, cache: &Cache) -> BTreeSet<RepoPath> {
+    let files = || reader.tree.0.keys().filter(|file| !is_values(file) && !file.file_name().starts_with('.'));
+    let is_terragrunts = |file: &RepoPath| file.file_name().starts_with("terragrunt.") && may_be_for_terragrunt(file);
+    let has_terragrunt = files().any(is_terragrunts);
+    let is_a_setting = |file: &&RepoPath| {
+        let has_values_beside_it = || {
+            file.as_str()
+                .strip_suffix(".hcl")
+                .is_some_and(|stem| reader.tree.0.contains_key(&*format!("{stem}.tfvars")))
+        };
+        is_terragrunts(file)
+            || (has_terragrunt && may_be_for_terragrunt(file) && cache.summary(file, reader).has_terragrunts_settings)
+            || ((is_named_as_a_backend_file(file) || has_values_beside_it())
+                && cache.summary(file, reader).has_only_attributes)
+    };
+    files().filter(is_a_setting).cloned().collect()
 }
 
 /// Terraform knows no `.tofu` file, and for OpenTofu one hides the `.tf` file of the same name.

@@ -20,8 +20,25 @@ pub struct Protected(Vec<Arc<ProtectedRoots>>);
 #[derive(Default)]
 pub struct ProtectedRoots {
     by_state: BTreeMap<StateKey, Vec<Governor>>,
-    /// Those that only a values file makes protected. A pull request could name that file otherwise.
-    by_values: BTreeMap<RootId, Governor>,
+    /// Those that only their name or a values file makes protected, both of which a pull request can change.
+    by_name: Vec<ProtectedByName>,
+}
+
+struct ProtectedByName {
+    governor: Governor,
+    /// Set if its code does not tell its state. Then any root in its directory and workspace may have that state, other
+    /// than these, which the default branch has there too.
+    siblings: Option<Vec<RootId>>,
+}
+
+impl ProtectedByName {
+    fn may_be(&self, root: &RootId) -> bool {
+        let own = &self.governor.id;
+        let is_new_there = |siblings: &Vec<RootId>| {
+            (&own.dir, &own.workspace) == (&root.dir, &root.workspace) && !siblings.contains(root)
+        };
+        own == root || self.siblings.as_ref().is_some_and(is_new_there)
+    }
 }
 
 impl Protected {
@@ -44,12 +61,14 @@ impl Protected {
         Self(indexes.iter().map(of_index).collect())
     }
 
-    /// `root`, with its twin if it points at a protected state that is not its own, or has lost its protected values.
+    /// `root`, with its twin if it points at a protected state that is not its own, or may be a protected root
+    /// under another name or with other values.
     pub fn govern(&self, root: Root) -> Root {
         let own = Governor::of(&root.id, &root.recipe.workflow);
         let of_its_state = self.0.iter().filter_map(|roots| roots.by_state.get(root.state_key()?)).flatten();
-        let owners: Vec<_> =
-            self.0.iter().filter_map(|roots| roots.by_values.get(&root.id)).chain(of_its_state).collect();
+        let of_its_place =
+            self.0.iter().flat_map(|roots| &roots.by_name).filter(|protected| protected.may_be(&root.id));
+        let owners: Vec<_> = of_its_place.map(|protected| &protected.governor).chain(of_its_state).collect();
         let is_protected_itself =
             owners.iter().any(|owner| owner.id == own.id && (owner.values_files.is_empty() || **owner == own));
         Root { twin: owners.first().filter(|_| !is_protected_itself).map(|owner| (*owner).clone()), ..root }
@@ -67,20 +86,22 @@ impl Index {
                 .filter(|name| **name != root.workspace)
                 .map(|name| RootId { workspace: name.clone(), ..root.clone() });
             // A backend without workspaces has one state under every name.
-            let elsewhere = elsewhere.map(|other| (self.state(&other), other)).filter(|(state, _)| *state != own);
-            for (state, id) in [(own.clone(), root.clone())].into_iter().chain(elsewhere) {
-                let (by_name, by_values) = (Governor::from(id.clone()), Governor { id, ..governor.clone() });
-                let protected = match by_name {
-                    by_name if is_protected(&by_name) => by_name,
-                    _ if by_values.id == *root && !by_values.values_files.is_empty() && is_protected(&by_values) => {
-                        found.by_values.insert(root.clone(), by_values.clone());
-                        by_values
-                    }
-                    _ => continue,
-                };
-                if let Some(StateHome::Backend(state)) = state {
-                    found.by_state.entry(state).or_insert_with(|| Vec::with_capacity(1)).push(protected);
+            let elsewhere =
+                elsewhere.map(|other| (self.state(&other), Governor::from(other))).filter(|(state, _)| *state != own);
+            let plain = Governor::from(root.clone());
+            let governor = if governor == plain || is_protected(&plain) { plain } else { governor };
+            for (state, governor) in [(own.clone(), governor.clone())].into_iter().chain(elsewhere) {
+                if let Some(StateHome::Backend(state)) = state.filter(|_| is_protected(&governor)) {
+                    found.by_state.entry(state).or_insert_with(|| Vec::with_capacity(1)).push(governor);
                 }
+            }
+            let by_place = Governor::from(RootId { name: None, ..root.clone() });
+            if governor != by_place && is_protected(&governor) && !is_protected(&by_place) {
+                let is_unknown = own.as_ref().and_then(StateHome::key).is_none();
+                found.by_name.push(ProtectedByName {
+                    governor,
+                    siblings: is_unknown.then(|| self.roots_in(&root.dir).cloned().collect()),
+                });
             }
         }
         // Collected in one go, a map takes half the room.

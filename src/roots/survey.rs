@@ -141,7 +141,7 @@ impl Trees {
         let may_be_hidden = |root: &&RootId| {
             !own.contains(root)
                 && !trusted.presence(root).depends_on_the_backend()
-                && !planned.has_deleted(root, trusted.presence(root))
+                && !planned.has_deleted(root, &trusted.presence(root))
                 && (trusted.projects.contains_key(root)
                     || planned.projects.contains_key(root)
                     || !planned.roots.contains(root))
@@ -152,7 +152,7 @@ impl Trees {
             .filter(may_be_hidden)
             .filter(|root| policy.rules_of(repo, &trusted.governor(root)).is_protected());
         let guarded = guarded.filter(|root| !diff.affecting(root, trusted).is_empty());
-        guarded.flat_map(|root| planned.in_place_of(root)).chain(own.iter().cloned()).collect()
+        guarded.flat_map(|root| planned.successors_of(root, trusted)).chain(own.iter().cloned()).collect()
     }
 
     fn governed(&self, roots: Vec<Root>, policy: &Policy, repo: &Repo) -> Result<Vec<Root>, Unplannable> {
@@ -169,7 +169,7 @@ impl Trees {
         let is_struck_off = || {
             let is_guarded = self.default_branch.projects.contains_key(id)
                 && policy.rules_of(repo, &self.default_branch.governor(id)).is_protected();
-            is_guarded && self.planned.in_place_of(id).contains(id)
+            is_guarded && self.planned.successors_of(id, &self.default_branch).contains(id)
         };
         self.planned.root(id, args).or_else(|| is_struck_off().then(|| self.planned.root_listed_or_not(id, args))?)
     }

@@ -42,8 +42,11 @@ pub async fn reread<'a>(
     {
         return Ok(Err(Staleness::IncompleteTree));
     }
-    // A deleted root is judged by its own record, and a plan from another workflow must stay stale.
-    if run.root.fate == Fate::Removed || run.root.recipe.workflow != now.recipe.workflow {
+    if run.root.recipe.workflow != now.recipe.workflow {
+        return Ok(Err(Staleness::OtherWorkflow));
+    }
+    // A deleted root is judged by its own record.
+    if run.root.fate == Fate::Removed {
         return Ok(Ok(Cow::Borrowed(plan)));
     }
     let trees = Trees { planned: then, ..fetched.trees(CheckoutStrategy::Merge, &invocation).await? };

@@ -125,7 +125,7 @@ fn a_root_that_points_at_prods_state_takes_its_rules() {
     |---|---|--:|--:|--:|--:|---|
     | `live/dev/app` | `prod` | 1 | | | | 2 approvals |
 
-    - Its state is that of the protected root `live/prod/app`, whose rules it takes.
+    - Its state is, or may be, that of the protected root `live/prod/app`, whose rules it takes.
     ");
 
     pr.approved_by("reviewer");

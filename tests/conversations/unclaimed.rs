@@ -2,16 +2,16 @@
 
 use insta::assert_snapshot;
 
-use crate::support::{APP, World, file, manifest, no_root, root};
+use crate::support::{APP, DATA, World, file, manifest, no_root, root};
 
 const VALUES: &str = "variables/prod/app.tfvars";
-const PENDING: &str = "pending: 1 changed file in no plan: see the comment";
+const PENDING: &str = "pending: 1 file in no plan: see the comment";
 
 #[test]
 fn values_that_no_root_reads_keep_apply_pending_until_an_approver_skips_them() {
     let world = World::builder().environments(&["{name: prod, approvers: [reviewer]}"]).start();
     let pr = world.open(file(VALUES, "release = \"v2\""));
-    assert_snapshot!(pr.reply().in_full(), @"**No root is known to read `variables/prod/app.tfvars`**, so that change is in no plan and the `apply` status stays pending. Comment `/plan -d DIR` with the root that uses it, adding `-- -var-file=PATH` for values. To merge without applying it, comment `/skip -d variables/prod/app.tfvars`.");
+    assert_snapshot!(pr.reply().in_full(), @"**No root is known to read `variables/prod/app.tfvars`**, so it is in no plan and the `apply` status stays pending. Comment `/plan -d DIR` with the root that uses it, adding `-- -var-file=PATH` for values. To merge without applying it, comment `/skip -d variables/prod/app.tfvars`.");
     pr.assert_status("apply", PENDING);
     pr.says("author", "/apply").assert_contains(VALUES);
     pr.says("author", "/skip -d variables").assert_contains("approvers");
@@ -32,7 +32,7 @@ fn naming_the_root_that_uses_the_values_resolves_them_for_as_long_as_it_stays() 
     let plan = format!("/plan -d {APP} -- -var-file=../../../{VALUES}");
     pr.says("author", &plan).assert_contains("read `variables/other.tfvars`**");
     pr.says("author", "/unlock");
-    pr.assert_status("apply", "pending: 2 changed files in no plan: see the comment");
+    pr.assert_status("apply", "pending: 2 files in no plan: see the comment");
 
     pr.says("author", &plan);
     pr.approved_by("reviewer");
@@ -41,6 +41,17 @@ fn naming_the_root_that_uses_the_values_resolves_them_for_as_long_as_it_stays() 
     pr.assert_status("apply", PENDING);
     pr.says("author", "/skip -d variables/other.tfvars");
     pr.assert_status("apply", "success: 1 root applied or without changes");
+}
+
+#[test]
+fn a_plan_that_cannot_be_for_the_values_does_not_resolve_them() {
+    let world = World::builder().with(root(DATA, "v1")).start();
+    let pr = world.open(root(APP, "v2").and(file(VALUES, "")).and(file("variables/small.tfvars", "")));
+    pr.planned();
+    pr.says("author", "/plan -d live/dev/app").assert_contains("2 files in no plan");
+    pr.says("author", "/plan -d live/dev/data")
+        .assert_contains("No root is known to read `variables/prod/app.tfvars`**")
+        .assert_contains("named `live/dev/data` as the root of `variables/small.tfvars`");
 }
 
 #[test]

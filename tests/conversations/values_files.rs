@@ -34,7 +34,7 @@ fn a_values_file_stands_for_its_workspace_only_once_that_exists() {
         let world = World::builder().engine(engine).with(needing_values()).start();
         let pr = world.open(values("blue", "small"));
         pr.planned().assert_contains("The backend has no workspace for `live/dev/app/envs/blue.tfvars`");
-        pr.assert_status("apply", "pending: 1 changed file in no plan: see the comment");
+        pr.assert_status("apply", "pending: 1 file in no plan: see the comment");
         assert!(!world.path("state/live/dev/app/blue").exists());
 
         pr.says("author", "/plan -d live/dev/app -w blue");

@@ -6,11 +6,12 @@ use crate::domain::{
     board::Effect,
     command::Scope,
     docket::Entry,
+    inputs::InputScope,
     names::Login,
     path::RepoPath,
     pull::PullRequest,
     report::Reply,
-    root::{Root, RootId},
+    root::{Fate, Root, RootId},
     selector::Selector,
     unclaimed::Resolution,
 };
@@ -26,19 +27,31 @@ impl Desk {
 
     /// Whoever names a root says that the awaited files are that root's. A `-var-file` that names some says it of those.
     pub(super) fn resolve_by_planning(&mut self, scope: &Scope, chosen: &[Root]) {
-        let root = chosen.iter().min_by_key(|root| root.presence.depends_on_the_backend());
-        let Some(root) = root.filter(|_| scope.roots.has_dir_or_project() && scope.args.edit().is_none()) else {
+        if !scope.roots.has_dir_or_project() || scope.args.edit().is_some() {
             return;
-        };
-        let mut files = self.docket.awaited_files();
-        let given: Vec<_> = scope.args.files().filter_map(|file| root.id.dir.join(file)).collect();
-        if !given.is_empty() {
-            files.retain(|file| given.contains(file));
         }
-        self.docket
-            .cover
-            .resolutions
-            .extend(files.into_iter().map(|file| (file, Resolution::Planned(root.id.clone()))));
+        let is_for = |file: &RepoPath, root: &Root| match scope.args.files().next() {
+            Some(_) => scope.args.files().any(|given| root.id.dir.join(given).as_ref() == Some(file)),
+            None => self.may_be_for(file, root),
+        };
+        let resolve = |file: RepoPath| {
+            let roots = chosen.iter().filter(|root| is_for(&file, root));
+            Some((
+                file.clone(),
+                Resolution::Planned(roots.min_by_key(|root| root.presence.depends_on_the_backend())?.id.clone()),
+            ))
+        };
+        let resolved: Vec<_> = self.docket.awaited_files().into_iter().filter_map(resolve).collect();
+        self.docket.cover.resolutions.extend(resolved);
+    }
+
+    /// Planning an affected root again says nothing of a file that it is known not to read. And a root elsewhere must not
+    /// free a file that only some people may skip.
+    fn may_be_for(&self, file: &RepoPath, root: &Root) -> bool {
+        let rules = self.board.policy.rules_of_file(&self.docket.pull.repo, file);
+        let is_guarded = rules.is_protected() || !rules.approvers().is_empty();
+        (root.fate == Fate::Named || root.input_scope == InputScope::Open)
+            && (!is_guarded || rules.environment().is_some_and(|name| self.rules(root).is_in(name)))
     }
 
     /// `-d` names a file by its path or a glob, or by a folder above it where that is no root's directory.

@@ -27,9 +27,7 @@ pub fn verdict(parts: &[Part<'_>], unclaimed: &Unclaimed) -> String {
         (failed > 0).then(|| format!("{} failed to plan", count(failed, "root"))),
         (blocked > 0).then(|| "blocked by checks".to_owned()),
         changes,
-        unclaimed
-            .keeps_apply_pending()
-            .then(|| format!("{} in no plan", count(unclaimed.settings.len(), "changed file"))),
+        unclaimed.keeps_apply_pending().then(|| format!("{} in no plan", count(unclaimed.settings.len(), "file"))),
         (unfinished > 0).then(|| format!("{} to go", count(unfinished, "root"))),
     ];
     let sign = [(sum.destroys(), "⚠️ "), (failed > 0, "❌ "), (blocked > 0, "⛔ "), (unfinished > 0, "⏳ ")]

@@ -174,12 +174,18 @@ impl<'a> Module<'a> {
         }
         self.values.borrow_mut()[position] = Some(Value::Unknown);
         let (address, definitions) = &self.declarations.all[position];
+        let had_an_unknown_path = matches!(evaluator.inputs.open, Some(OpenReason::UnknownPath(..)));
         let value = evaluator.declaration(self.is_reached, |evaluator| {
             evaluator.bounded(Context::new(self), |evaluator| {
                 let mut values: Vec<_> = definitions.iter().map(|one| self.define(*address, one, evaluator)).collect();
                 if values.len() == 1 { values.remove(0) } else { Value::any_of(values) }
             })
         });
+        if let (Some(OpenReason::UnknownPath(_, declaration @ None)), false) =
+            (&mut evaluator.inputs.open, had_an_unknown_path)
+        {
+            *declaration = Some(address.join(".").trim_end_matches('.').to_owned());
+        }
         self.values.borrow_mut()[position] = Some(value.clone());
         value
     }

@@ -131,6 +131,11 @@ fn parts_of(
     if terragrunt.lacks_values_for(&stack, evaluator) {
         return (Vec::new(), false);
     }
+    // A mistyped block must not pass for a unit that is gone.
+    let document = evaluator.files.document(&file, Syntax::Native);
+    let is_known = |block: &Block| {
+        matches!(&*block.kind, "locals" | "unit" | "stack") && (&*block.kind == "locals") == block.labels.is_empty()
+    };
     let mut parts = Vec::new();
     for kind in ["unit", "stack"] {
         for (name, block) in stack.field(kind).known_fields() {
@@ -146,5 +151,5 @@ fn parts_of(
             });
         }
     }
-    (parts, evaluator.files.document(&file, Syntax::Native).is_complete)
+    (parts, document.is_complete && document.body.blocks.iter().all(is_known))
 }

@@ -1,6 +1,9 @@
 //! From the texts that code works out to, to the files and folders that they name.
 
-use std::{collections::BTreeSet, rc::Rc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    rc::Rc,
+};
 
 use super::{ANY_WORKSPACE, CHECKOUT, Entry, Evaluator, Scope, UNKNOWN, Value};
 use crate::domain::{inputs::OpenReason, path::RepoPath, tree::FileKind};
@@ -19,6 +22,8 @@ pub struct Inputs {
     pub paths: BTreeSet<RepoPath>,
     /// The directories whose own files count.
     pub modules: BTreeSet<RepoPath>,
+    /// In an analysis for any workspace, each workspace that the code would find a file for, with one such file.
+    pub workspaces: BTreeMap<String, RepoPath>,
     /// A reason why there may be more.
     pub open: Option<OpenReason>,
 }
@@ -85,6 +90,13 @@ fn matches(pattern: &str, path: &str) -> bool {
     let rest =
         path.strip_prefix(first).and_then(|rest| parts.try_fold(rest, |rest, part| Some(rest.split_once(part)?.1)));
     rest.is_some_and(|rest| rest.ends_with(last) || rest.contains(&format!("{last}/")))
+}
+
+/// `prod` for `prod.json`, if the only unknown part of `pattern` is the workspace, as in `${terraform.workspace}.json`.
+fn workspace_in<'a>(pattern: &str, path: &'a str) -> Option<&'a str> {
+    let (before, after) = pattern.split_once(ANY_WORKSPACE)?;
+    let ending = after.split('/').next().filter(|ending| !ending.contains(WILDCARDS))?;
+    path.strip_prefix(before)?.split('/').next()?.strip_suffix(ending)
 }
 
 impl Evaluator<'_> {
@@ -187,11 +199,14 @@ impl Evaluator<'_> {
                 matches(pattern, name)
                     || (matches!(kind, FileKind::Symlink | FileKind::Submodule) && pattern.contains('/'))
             };
-            files
-                .into_iter()
-                .filter(may_match)
-                .filter_map(|(name, _)| folder.join(name))
-                .for_each(|file| self.add(&file));
+            for (name, file) in
+                files.into_iter().filter(may_match).filter_map(|(name, _)| Some((name, folder.join(name)?)))
+            {
+                self.add(&file);
+                if let Some(workspace) = workspace_in(pattern, name) {
+                    self.inputs.workspaces.entry(workspace.to_owned()).or_insert(self.files.original(&file));
+                }
+            }
         }
     }
 
@@ -200,7 +215,7 @@ impl Evaluator<'_> {
     }
 
     pub fn mark_unknown_path(&mut self, scope: &dyn Scope) {
-        self.mark_open(OpenReason::UnknownPath(self.files.original(scope.place())));
+        self.mark_open(OpenReason::UnknownPath(self.files.original(scope.place()), None));
     }
 
     /// Notes that the code reads the file that `path` names, and returns what it finds there.

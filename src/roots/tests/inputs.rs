@@ -82,14 +82,15 @@ fn a_path_is_worked_out_wherever_it_comes_from() {
 #[test]
 fn a_root_is_open_where_its_inputs_cannot_all_be_known() {
     let path = |text: &str| text.parse().unwrap();
+    let unknown_in = |address: &str| OpenReason::UnknownPath(path("app"), Some(address.to_owned()));
     let doubling: String = (1..60).map(|n| format!("a{n} = \"${{local.a{0}}}${{local.a{0}}}\"\n", n - 1)).collect();
     let chain: String = (0..5000).map(|n| format!("a{n} = [local.a{}]\n", n + 1)).collect();
     for (code, read, reason) in [
-        ("locals { a = file(aws_vpc.x.id) }", "", OpenReason::UnknownPath(path("app"))),
-        ("locals { a = file(\"../data/${aws_vpc.x.id}.txt\") }", "ab", OpenReason::UnknownPath(path("app"))),
-        ("locals { a = fileset(aws_vpc.x.id, \"*\") }", "", OpenReason::UnknownPath(path("app"))),
-        ("data \"local_file\" \"a\" { filename = aws_vpc.x.id }", "", OpenReason::UnknownPath(path("app"))),
-        ("module \"m\" {\n source = \"acme/a/b\"\n top = \"..\"\n}", "", OpenReason::UnknownPath(path("app"))),
+        ("locals { a = file(aws_vpc.x.id) }", "", unknown_in("local.a")),
+        ("locals { a = file(\"../data/${aws_vpc.x.id}.txt\") }", "ab", unknown_in("local.a")),
+        ("locals { a = fileset(aws_vpc.x.id, \"*\") }", "", unknown_in("local.a")),
+        ("data \"local_file\" \"a\" { filename = aws_vpc.x.id }", "", unknown_in("data.local_file.a")),
+        ("module \"m\" {\n source = \"acme/a/b\"\n top = \"..\"\n}", "", unknown_in("module.m")),
         ("variable \"s\" {}\nmodule \"m\" { source = var.s }", "", OpenReason::UnknownSource(path("app"))),
         ("data \"external\" \"a\" {}", "", OpenReason::RunsAProgram("data.external.a".into())),
         ("oops {{{\nlocals { a = file(\"../data/a.txt\") }", "a", OpenReason::UnreadableFile(path("app/main.tf"))),
@@ -174,4 +175,29 @@ fn a_changed_file_that_no_root_reads_is_unclaimed() {
     let beside_a_program = unclaimed("data \"external\" \"a\" {}");
     assert_eq!(beside_a_program.first(), Some(&(changed[2].to_owned(), Kind::Other)));
     assert_eq!(beside_a_program.last(), Some(&(changed[5].to_owned(), Kind::Shared)));
+}
+
+#[test]
+fn an_unclaimed_file_is_a_setting_by_its_name_and_its_content() {
+    let module = |dir: &str| Some(Kind::Module(dir.parse().unwrap()));
+    let files = [("live/app/terragrunt.hcl", ""), ("live/off/terragrunt.hcl", ""), ("examples/small/main.tf", "")];
+    for (file, content, expected) in [
+        ("variables/blue/db.tfvars", "", Some(Kind::Setting)),
+        ("docs/prod.tfvars.json", "{}", Some(Kind::Setting)),
+        ("backends/prod.hcl", "key = \"prod\"", Some(Kind::Setting)),
+        ("prod.s3.tfbackend", "key = \"prod\"", Some(Kind::Setting)),
+        ("live/env.hcl", "locals {}", Some(Kind::Setting)),
+        ("vendor/library", SUBMODULE, Some(Kind::Setting)),
+        ("live/off/terragrunt.hcl", "skip = true", module("live/off")),
+        ("examples/small/terraform.tfvars", "", module("examples/small")),
+        ("docker-bake.hcl", "target \"app\" {}", None),
+        ("images/base.pkr.hcl", "locals {}", None),
+        ("nginx/backend.conf", "upstream app { server 10.0.0.1:80; }", None),
+        ("examples/small/README.md", "", None),
+        (".github/ci.tfvars", "", None),
+    ] {
+        let (before, after) = (index(&files), index(&[&files[..], &[(file, content)]].concat()));
+        let kind = diff(&before, &after).unclaimed_files(&after, &BTreeSet::new()).pop().map(|(_, kind)| kind);
+        assert_eq!(kind, expected, "{file}");
+    }
 }

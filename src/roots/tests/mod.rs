@@ -115,7 +115,7 @@ fn what_affects_a_root() {
         ("data/plain.json", &["app"]),
         ("data/template.tpl", &["app"]),
         ("data/deep.txt", &["app"]),
-        ("by-env/default.yaml", &["app"]),
+        ("by-env/prod.yaml", &["app"]),
         ("policies/read.json", &["app"]),
         ("shared/values.tfvars", &["app"]),
         ("data/unread.json", &[]),

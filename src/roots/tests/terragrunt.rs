@@ -181,8 +181,20 @@ fn a_stack_generates_roots_from_its_templates() {
     ] {
         assert_eq!(affected(&files, changed), expected, "{changed}");
     }
-    for (stack, destroyed) in [("", &[dns, app][..]), ("unit {{{", &[])] {
+    for (stack, destroyed) in [("", &[dns, app][..]), ("unit {{{", &[]), ("units \"eu\" {}", &[])] {
         let after = index(&[&files[..], &[("live/terragrunt.stack.hcl", stack)]].concat());
         assert_eq!(names(diff(&index(&files), &after).destroyed().keys()), destroyed, "{stack}");
     }
+}
+
+#[test]
+fn a_root_with_a_state_of_its_own_stays_one_when_a_unit_takes_it_as_its_source() {
+    let unit = (
+        "copy/terragrunt.hcl",
+        "terraform { source = \"../app\" }\nremote_state = { backend = \"local\", config = { path = \"/states/copy\" } }",
+    );
+    let with_a_state = backend("local", "path = \"/states/app\"");
+    assert_eq!(names(index(&[("app/main.tf", &with_a_state), unit]).roots()), ["app", "copy"]);
+    let (before, after) = (index(&[("app/main.tf", BACKEND)]), index(&[("app/main.tf", BACKEND), unit]));
+    assert_eq!((names(after.roots()), diff(&before, &after).destroyed().len()), (vec!["copy".to_owned()], 0));
 }

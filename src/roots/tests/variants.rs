@@ -17,6 +17,14 @@ fn values_files_and_backend_files_make_roots() {
         (&["site/env/test/terraform.tfvars", "site/env/test/backend.tfvars"], &["test: site"]),
         (&["site/eu-1.tfvars", "site/backend-eu-1.conf", "site/common.tfvars"], &["eu-1: site"]),
         (&["site/envs/blue.tfvars", "site/terraform.tfvars", "site/a.auto.tfvars"], &["site (blue)", "site"]),
+        (
+            &["site/us/prod.tfvars", "site/us/prod.hcl", "site/envs/eu/prod.tfvars", "site/envs/eu/prod.hcl"],
+            &["eu-prod: site", "us-prod: site"],
+        ),
+        (
+            &["site/envs/prod.tfvars", "site/envs/prod.auto.tfvars", "site/envs/prod.hcl", "site/docs/prod.hcl"],
+            &["prod: site"],
+        ),
         (&["site/a/blue.tfvars", "site/b/blue.tfvars", "site/tests/small.tfvars"], &["site"]),
     ] {
         assert_eq!(names(index(&site(files)).roots()), roots, "{files:?}");
@@ -52,6 +60,7 @@ fn a_pair_is_destroyed_only_once_both_its_files_are_gone() {
     let destroyed = |left: &[_]| names(diff(&before, &index(&[&site(&[])[..], left].concat())).destroyed().keys());
     assert_eq!(destroyed(&[]), ["old: site"]);
     assert_eq!(destroyed(&pair[1..]), [""; 0]);
+    assert_eq!(destroyed(&[("config/old.hcl", pair[1].1)]), [""; 0]);
     assert_eq!(destroyed(&[("site/new.tfvars", ""), ("site/new.hcl", pair[1].1)]), [""; 0]);
 }
 
@@ -90,4 +99,57 @@ fn a_root_that_its_values_protect_stays_protected_under_other_values() {
         let root = protected.govern(root_of(&with_values(file), "site"));
         assert_eq!((policy.rules(&repo, &root).is_protected(), root.twin.is_some()), (true, has_a_twin), "{file}");
     }
+}
+
+#[test]
+fn a_root_that_its_name_protects_stays_protected_under_another_name() {
+    let named = |names: &[&str]| {
+        let projects: String = names.iter().map(|name| format!("\n- {{name: {name}, dir: site}}")).collect();
+        index(&[("site/main.tf", BACKEND), ("atlantis.yaml", &format!("version: 3\nprojects:{projects}"))])
+    };
+    let (policy, repo) = (samples::policy(), samples::pull_id(1).repo);
+    let protected = Protected::find(&[&named(&["prod", "qa"])], &policy, &repo, []);
+    let head = named(&["qa", "web"]);
+    let is_protected =
+        |id| policy.rules(&repo, &protected.govern(head.root(id, &PlanArgs::default()).unwrap())).is_protected();
+    assert_eq!(head.roots().map(is_protected).collect::<Vec<_>>(), [false, true]);
+}
+
+#[test]
+fn values_files_that_make_no_root_are_named_when_the_code_changes() {
+    let files = site(&[
+        "site/dev.tfvars",
+        "site/dev.hcl",
+        "site/common.tfvars",
+        "site/prod.tfvars",
+        "site/a/prod.hcl",
+        "site/b/prod.hcl",
+    ]);
+    let (before, after) = (index(&files), index(&[&files[..], &[("site/more.tf", "")]].concat()));
+    let diff = diff(&before, &after);
+    let unclaimed = diff.unclaimed(&after, &diff.affected().into_keys().collect());
+    assert_eq!(unclaimed.settings, ["site/prod.tfvars".parse().unwrap()]);
+    assert_eq!(unclaimed.unused_values.first, ["site/common.tfvars".parse().unwrap()]);
+}
+
+#[test]
+fn an_open_project_may_read_the_values_that_are_no_other_environments() {
+    let config = "
+version: 3
+projects: [{name: dev, dir: site, workflow: flags}, {name: prod, dir: site, workflow: script}]
+workflows:
+  flags: {plan: {steps: [init, {plan: {extra_args: [-var-file=common.tfvars, -var-file=dev.tfvars]}}]}}
+  script: {plan: {steps: [{init: {extra_args: [-backend-config=prod.hcl]}}, {run: sh plan.sh}]}}";
+    let files =
+        [&site(&["site/common.tfvars", "site/dev.tfvars", "site/prod.hcl"])[..], &[("atlantis.yaml", config)]].concat();
+    assert_eq!(affected(&files, "site/common.tfvars"), ["dev: site", "prod: site"]);
+    assert_eq!(affected(&files, "site/dev.tfvars"), ["dev: site"]);
+}
+
+#[test]
+fn a_file_that_the_code_reads_by_the_workspaces_name_stands_for_that_workspace() {
+    let reads = ("site/reads.tf", "locals { a = file(\"../cfg/${terraform.workspace}.json\") }");
+    let files = [&site(&["cfg/dev.json", "cfg/prod.json"])[..], &[reads]].concat();
+    assert_eq!(affected(&files, "cfg/prod.json"), ["site (prod)"]);
+    assert_eq!(affected(&files, "site/main.tf"), ["site", "site (dev)", "site (prod)"]);
 }

@@ -3,7 +3,7 @@
 use globset::GlobBuilder;
 
 use crate::{
-    domain::{inputs::OpenReason, path::RepoPath, tree::FileKind},
+    domain::{path::RepoPath, tree::FileKind},
     hcl::parse_template,
     roots::eval::{
         CHECKOUT, Context, Entry, Evaluator, Opened, Place, Scope, UNKNOWN, Use, Value, absolute, locate,
@@ -51,7 +51,7 @@ impl Evaluator<'_> {
         self.note(variables, Use::Value, context.scope);
         let Some(text) = template.known_text() else { return Value::Unknown };
         let Some(template) = parse_template(&text) else {
-            self.mark_open(OpenReason::UnknownPath(context.scope.place().clone()));
+            self.mark_unknown_path(context.scope);
             return Value::Unknown;
         };
         let bindings: Vec<_> = variables.known_fields().map(|(name, value)| (&**name, value.clone())).collect();

@@ -24,7 +24,7 @@ fn settings(files: &[RepoPath]) -> String {
 pub fn awaited(files: &[RepoPath]) -> String {
     let example = files.first().and_then(|file| shlex::try_quote(file.as_str()).ok()).unwrap_or_default();
     format!(
-        "**No root is known to read {}**, so it is in no plan and the `apply` status stays pending. Comment \
+        "**No root is known to read {}**, so no plan covers that and the `apply` status stays pending. Comment \
          `/plan -d DIR` with the root that uses it, adding `-- -var-file=PATH` for values. To merge without applying it, \
          comment {}.",
         settings(files),

@@ -3,7 +3,7 @@
 use std::{
     collections::{BTreeSet, HashMap, HashSet, VecDeque},
     path::PathBuf,
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    sync::{Arc, Mutex, MutexGuard},
 };
 
 use tokio::sync::Semaphore;
@@ -20,6 +20,7 @@ use crate::{
     fault::{Fault, blocking},
     git::Repository,
     roots::{Cache, Index, SIZE_LIMIT},
+    sync::lock,
 };
 
 /// Past either, the oldest trees go. Two always stay: a base, and a head merged into it.
@@ -165,8 +166,4 @@ impl Catalog {
     fn entries(&self) -> MutexGuard<'_, VecDeque<Entry>> {
         lock(&self.entries)
     }
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -25,6 +25,7 @@ mod render;
 mod roots;
 mod sandbox;
 mod store;
+mod sync;
 mod tls;
 mod web;
 mod worker;

@@ -6,7 +6,7 @@ use std::{
     collections::HashMap,
     io,
     path::PathBuf,
-    sync::{Arc, Mutex, MutexGuard, PoisonError, Weak},
+    sync::{Arc, Mutex, Weak},
 };
 
 use tokio::sync::OwnedMutexGuard;
@@ -18,6 +18,7 @@ use crate::{
     fault::blocking,
     git::Pool,
     sandbox::{leftovers, leftovers::Uptime},
+    sync::lock,
 };
 
 pub struct Reservations {
@@ -143,8 +144,4 @@ impl Tenancy {
         }
         self.workdir.remove().await;
     }
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

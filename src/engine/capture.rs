@@ -5,11 +5,11 @@ use std::{
     fs::File,
     io,
     io::{BufRead, PipeWriter, Write},
-    sync::{Arc, Mutex, PoisonError, mpsc},
+    sync::{Arc, Mutex, mpsc},
     time::Duration,
 };
 
-use crate::domain::text::CUT;
+use crate::{domain::text::CUT, sync::lock};
 
 pub(super) const LIMIT: usize = 256 << 20;
 /// Past the limit this much of the end is kept, where the errors are.
@@ -41,7 +41,7 @@ impl Capture {
                     Ok(chunk @ [_, ..]) => {
                         chunk.split_inclusive(|byte| *byte == b'\n').for_each(&mut watch);
                         // A full disk must not stop the reading: a closed pipe would kill the engine mid-apply.
-                        _ = shared.lock().unwrap_or_else(PoisonError::into_inner).write(chunk);
+                        _ = lock(&shared).write(chunk);
                         let size = chunk.len();
                         reader.consume(size);
                     }
@@ -57,7 +57,7 @@ impl Capture {
     /// To be called once the child has exited. It blocks.
     pub fn finish(self) -> io::Result<()> {
         let _ = self.drained.recv_timeout(GRACE);
-        self.log.lock().unwrap_or_else(PoisonError::into_inner).finish()
+        lock(&self.log).finish()
     }
 }
 

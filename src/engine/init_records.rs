@@ -6,11 +6,14 @@
 use std::{
     collections::HashMap,
     fs,
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    sync::{Arc, Mutex, MutexGuard},
 };
 
 use super::{Session, StepError, backend};
-use crate::domain::{plan::Digest, workflow::EngineStep};
+use crate::{
+    domain::{plan::Digest, workflow::EngineStep},
+    sync::lock,
+};
 
 /// Past this many roots, all are forgotten.
 const MOST: usize = 5000;
@@ -24,7 +27,7 @@ type Record = [Option<Vec<u8>>; FILES.len()];
 
 impl InitRecords {
     fn open(&self) -> MutexGuard<'_, HashMap<Digest, Arc<Record>>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.0)
     }
 }
 

@@ -6,7 +6,7 @@ use std::{
     collections::{HashMap, VecDeque},
     fs,
     path::{Path, PathBuf},
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    sync::{Arc, Mutex},
     time::{Duration, Instant},
 };
 
@@ -15,6 +15,7 @@ use crate::{
     domain::gap::Cause,
     fault::{Fault, blocking},
     sandbox::Fence,
+    sync::lock,
 };
 
 const UNUSED: Duration = Duration::from_secs(24 * 3600);
@@ -135,10 +136,6 @@ fn discard(dir: &Path) {
     if let Err(error) = remove(dir) {
         tracing::warn!(dir = %dir.display(), %error, "cannot remove an unused checkout");
     }
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 #[cfg(test)]

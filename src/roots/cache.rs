@@ -2,7 +2,7 @@
 
 use std::{
     collections::HashMap,
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    sync::{Arc, Mutex},
 };
 
 use super::{
@@ -10,7 +10,10 @@ use super::{
     modules::Summary,
     reader::{Reader, Syntax},
 };
-use crate::domain::{path::RepoPath, root::RootId, state::Variables, tree::BlobId};
+use crate::{
+    domain::{path::RepoPath, root::RootId, state::Variables, tree::BlobId},
+    sync::lock,
+};
 
 /// What deleted files and roots have left in the cache goes once it has this many entries beyond twice the tree's files.
 const SPARE_ENTRIES: usize = 10_000;
@@ -22,10 +25,6 @@ pub struct Cache {
     empty_summary: Arc<Summary>,
     /// The latest of each root, and whether it is the one for any workspace.
     analyses: Mutex<HashMap<(RootId, bool), Arc<Analysis>>>,
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl Cache {

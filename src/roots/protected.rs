@@ -2,16 +2,19 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet},
-    sync::{Arc, PoisonError},
+    sync::Arc,
 };
 
 use super::Index;
-use crate::domain::{
-    environment::protected_workspaces,
-    names::Repo,
-    policy::Policy,
-    root::{Governor, Root, RootId, Workspace},
-    state::{StateHome, StateKey},
+use crate::{
+    domain::{
+        environment::protected_workspaces,
+        names::Repo,
+        policy::Policy,
+        root::{Governor, Root, RootId, Workspace},
+        state::{StateHome, StateKey},
+    },
+    sync::lock,
 };
 
 /// The protected roots of several trees.
@@ -52,7 +55,7 @@ impl Protected {
         let workspaces: BTreeSet<_> =
             workspaces.into_iter().cloned().chain(protected_workspaces(policy.of(repo).environments())).collect();
         let of_index = |index: &&Index| {
-            let mut known = index.protected.lock().unwrap_or_else(PoisonError::into_inner);
+            let mut known = lock(&index.protected);
             known
                 .entry(workspaces.clone())
                 .or_insert_with(|| index.protected_roots(policy, repo, &workspaces).into())

@@ -5,7 +5,7 @@ use std::{
     io,
     os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
-    sync::{Mutex, PoisonError},
+    sync::Mutex,
     time::{Duration, Instant},
 };
 
@@ -15,6 +15,7 @@ use landlock::{
 };
 
 use super::Fence;
+use crate::sync::lock;
 
 const NEWEST: ABI = ABI::V6;
 /// Older rules only lack what has been made beside the closed paths since.
@@ -52,7 +53,7 @@ pub fn enter(fence: &Fence) -> io::Result<()> {
         closed: fence.closed.iter().filter_map(|path| path.canonicalize().ok()).collect(),
         open: fence.writable.iter().chain(&fence.all_readable()).map(inode).collect(),
     };
-    let mut latest = fence.rules.0.lock().unwrap_or_else(PoisonError::into_inner);
+    let mut latest = lock(&fence.rules.0);
     let made = match latest.take().filter(|made| made.ground == ground && made.at.elapsed() < RULES_LAST) {
         Some(made) => made,
         None => Made { ruleset: rules(fence, &ground.closed).map_err(failed)?, at: Instant::now(), ground },

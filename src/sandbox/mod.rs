@@ -11,13 +11,14 @@ pub mod leftovers;
 use std::{
     io,
     path::PathBuf,
-    sync::{Arc, Mutex, PoisonError},
+    sync::{Arc, Mutex},
 };
 
 use anyhow::ensure;
 use tokio_util::task::TaskTracker;
 
 use self::landlock::{Rules, enter, is_available};
+use crate::sync::lock;
 
 #[cfg(target_os = "linux")]
 #[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
@@ -89,7 +90,7 @@ impl Fence {
 
     /// Lets the run read `dir` from now on.
     pub fn show(&self, dir: PathBuf) {
-        self.run.readable.lock().unwrap_or_else(PoisonError::into_inner).push(dir);
+        lock(&self.run.readable).push(dir);
     }
 
     /// Waits for all work inside the run's fence, and lets no more in.
@@ -100,7 +101,7 @@ impl Fence {
 
     #[cfg(target_os = "linux")]
     fn all_readable(&self) -> Vec<PathBuf> {
-        [&self.readable[..], &self.run.readable.lock().unwrap_or_else(PoisonError::into_inner)].concat()
+        [&self.readable[..], &lock(&self.run.readable)].concat()
     }
 
     /// It blocks for as long as `work` does.

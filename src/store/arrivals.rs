@@ -1,6 +1,6 @@
 //! Events that come while others are being written share the next transaction, and its flush to the disk.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use jiff::Timestamp;
 use sqlx::AnyPool;
@@ -10,6 +10,7 @@ use super::{Delivery, inbox};
 use crate::{
     domain::{event::Event, names::PullId},
     fault::Fault,
+    sync::lock,
 };
 
 #[derive(Default)]
@@ -63,6 +64,6 @@ impl Arrivals {
     }
 
     fn waiting(&self) -> MutexGuard<'_, Vec<Arrival>> {
-        self.waiting.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.waiting)
     }
 }

@@ -2,14 +2,14 @@
 
 use std::{
     collections::BTreeMap,
-    sync::{Arc, Mutex, PoisonError},
+    sync::{Arc, Mutex},
 };
 
 use serde::{Serialize, de::DeserializeOwned};
 use sqlx::{AnyConnection, AssertSqlSafe};
 
 use super::{differences, from_json, to_json};
-use crate::{domain::queue::Queue, fault::Fault};
+use crate::{domain::queue::Queue, fault::Fault, sync::lock};
 
 /// The queue as it was last read or written, with its version.
 #[derive(Default)]
@@ -20,7 +20,7 @@ impl QueueCopy {
     pub async fn current(&self, connection: &mut AnyConnection) -> Result<Arc<Queue>, Fault> {
         let version: String =
             sqlx::query_scalar("SELECT queue_version FROM counter").fetch_one(&mut *connection).await?;
-        let known = self.0.lock().unwrap_or_else(PoisonError::into_inner).clone();
+        let known = lock(&self.0).clone();
         match known {
             Some((known, queue)) if known == version => Ok(queue),
             _ => Ok(self.keep(version, load(connection).await?)),
@@ -29,7 +29,7 @@ impl QueueCopy {
 
     pub fn keep(&self, version: String, queue: Queue) -> Arc<Queue> {
         let queue = Arc::new(queue);
-        *self.0.lock().unwrap_or_else(PoisonError::into_inner) = Some((version, queue.clone()));
+        *lock(&self.0) = Some((version, queue.clone()));
         queue
     }
 }

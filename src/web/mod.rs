@@ -4,7 +4,7 @@ mod oauth;
 
 use std::{
     collections::HashMap,
-    sync::{Mutex, PoisonError},
+    sync::Mutex,
     time::{Duration, Instant},
 };
 
@@ -23,6 +23,7 @@ use crate::{
     fault::Fault,
     forge::Forges,
     render::Links,
+    sync::lock,
 };
 
 /// How long the forge's word on who can read a repository is taken for true.
@@ -79,8 +80,7 @@ impl Web {
     pub async fn lets_read(&self, forges: &Forges, person: &Person, repo: &Repo) -> Result<bool, Fault> {
         let Sight::AsOn { host, token } = &person.sight else { return Ok(true) };
         let Some(login) = person.login.as_ref().filter(|_| host == repo.host()) else { return Ok(false) };
-        let (key, readers) =
-            ((login.clone(), repo.clone()), || self.readers.lock().unwrap_or_else(PoisonError::into_inner));
+        let (key, readers) = ((login.clone(), repo.clone()), || lock(&self.readers));
         let known = readers().get(&key).copied().filter(is_remembered);
         if let Some((_, reads)) = known {
             return Ok(reads);

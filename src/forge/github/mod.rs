@@ -7,7 +7,7 @@ mod teams;
 
 use std::{
     collections::{BTreeMap, btree_map::Entry},
-    sync::{Arc, Mutex, PoisonError},
+    sync::{Arc, Mutex},
 };
 
 use async_trait::async_trait;
@@ -36,6 +36,7 @@ use crate::{
         pull::PullRequest,
     },
     fault::Fault,
+    sync::lock,
 };
 
 pub struct GitHub {
@@ -81,7 +82,7 @@ impl GitHub {
 
     fn clients(&self, owner: &str) -> Result<Arc<Clients>, Fault> {
         let Credential::App(app) = &self.account.credential else { return Ok(self.own.clone()) };
-        let mut known = self.installations.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut known = lock(&self.installations);
         Ok(match known.entry(owner.to_lowercase()) {
             Entry::Occupied(found) => found.get().clone(),
             Entry::Vacant(place) => {
@@ -143,7 +144,7 @@ impl Forge for GitHub {
     }
 
     fn calls_left(&self) -> Option<u64> {
-        let installations = self.installations.lock().unwrap_or_else(PoisonError::into_inner);
+        let installations = lock(&self.installations);
         installations.values().chain([&self.own]).filter_map(|clients| clients.rest.calls_left()).min()
     }
 

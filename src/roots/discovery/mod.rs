@@ -1,5 +1,7 @@
 //! Building a tree's index: finding its roots, and analysing each.
 
+mod environments;
+
 use std::{
     cell::RefCell,
     collections::{BTreeMap, BTreeSet},
@@ -10,7 +12,6 @@ use std::{
 use super::{
     Analyses, Cache, Index,
     analysis::{Analysis, STACK_FILE, Stack, Subject, UNIT_FILES, Unit},
-    environment_files::{EnvironmentFiles, Variant, environment_among, is_environment_file},
     links::Links,
     modules::{Module, Modules, settings_files},
     projects,
@@ -21,11 +22,10 @@ use crate::domain::{
     inputs::is_in_a_cache,
     manifest::Manifest,
     path::RepoPath,
-    root::{Presence, RootId, Workspace},
+    root::RootId,
     state::{StateHome, Variables},
     tree::Tree,
     unclaimed::SAMPLE_FOLDERS,
-    workflow::EngineStep,
 };
 
 /// Code in these folders is there to be called, not applied.
@@ -128,8 +128,7 @@ impl Discovery<'_> {
 
         for root in runnable.into_iter().chain(others.iter().cloned()).map(RootId::at) {
             if self.index.manifest.discovers(&root) {
-                self.add_roots_in(root.clone());
-                self.add_files_of_other_workspaces(&root);
+                self.add_roots_in(&root);
             }
         }
         // A unit that is skipped or included is no root. It is not deleted either, so nothing may destroy its state.
@@ -217,104 +216,5 @@ impl Discovery<'_> {
             !called.contains(dir) || self.index.modules.get(dir).is_some_and(|module| module.has_a_backend)
         });
         dirs
-    }
-
-    /// Where projects share a directory, a values or backend file that one of them names is not the others'.
-    fn find_files_of_listed_environments(&mut self) {
-        let index = &self.index;
-        let shared = index.roots.iter().filter(|root| index.roots_in(&root.dir).nth(1).is_some());
-        let files = shared.flat_map(|root| {
-            let named = index.analysis(root).into_iter().flat_map(|analysis| &analysis.inputs.paths);
-            named.filter(|file| index.modules.owner_of(file) == Some(&root.dir) && is_environment_file(file, &root.dir))
-        });
-        self.index.environment_files = files.map(|file| (file.clone(), self.environment_of(file))).collect();
-    }
-
-    fn environment_of(&self, file: &RepoPath) -> Option<String> {
-        let dir = self.index.modules.owner_of(file)?;
-        environment_among(file, dir, self.index.roots_in(dir))
-    }
-
-    /// Adds the directory's plain root, or the roots that its values files and backend files make, or both.
-    fn add_roots_in(&mut self, plain: RootId) {
-        let (index, dir) = (&self.index, &plain.dir);
-        let (Some(analysis), workflow) = (index.analysis(&plain), index.manifest.recipe.workflow.clone()) else {
-            return;
-        };
-        let takes_flags =
-            [EngineStep::Init, EngineStep::Plan].iter().all(|wanted| workflow.plan.iter().any(|step| step.is(*wanted)));
-        let has_a_backend = index.modules.get(dir).is_some_and(|module| module.has_a_backend);
-        if !takes_flags || !has_a_backend || analysis.unit.is_some() {
-            self.index.roots.insert(plain);
-            return;
-        }
-        // What the server's workflow gives every root belongs to no one environment.
-        let has_values = !workflow.values_files().is_empty();
-        let is_unused = |file: &&RepoPath| {
-            index.modules.owner_of(file) == Some(dir) && !(has_values && analysis.inputs.paths.contains(*file))
-        };
-        let mut files = EnvironmentFiles::among(index.tree.under(dir).filter(is_unused), dir);
-        let (all, lacks_values): (Vec<_>, _) = (files.all().cloned().collect(), analysis.lacks_values);
-
-        let pairs = files.take_pairs(dir, &workflow);
-        let paired: Vec<_> = pairs.iter().map(|(root, _)| root.clone()).collect();
-        self.add_variants(pairs);
-        let state = self.index.state(&plain).filter(|state| *state != StateHome::Checkout);
-        if paired.iter().all(|root| state.is_some() && self.index.state(root) != state) {
-            let mut workspaces = files.take_workspaces(dir, &workflow);
-            let mut suggested = self.workspaces_named_by_paths(&plain);
-            suggested.retain(|_, file| !all.contains(file));
-            let lacks_files = !suggested.is_empty() && !suggested.contains_key(&plain.workspace);
-            for (workspace, values) in suggested.into_iter().filter(|(workspace, _)| !workspace.is_default()) {
-                let (root, presence) =
-                    (RootId { workspace, ..plain.clone() }, Presence::IfWorkspaceExists { values, is_changed: false });
-                if workspaces.iter().all(|(known, _)| *known != root) {
-                    workspaces.push((root, Variant { workflow: workflow.clone(), presence }));
-                }
-            }
-            if (lacks_values || lacks_files) && !workspaces.is_empty() {
-                let names = workspaces.iter().map(|(root, _)| root.workspace.clone()).collect();
-                self.index
-                    .variants
-                    .insert(plain.clone(), Variant { workflow, presence: Presence::UnlessEmptyBeside(names) });
-            }
-            if paired.is_empty() || !lacks_values || !workspaces.is_empty() {
-                self.index.roots.insert(plain.clone());
-            }
-            self.add_variants(workspaces);
-        }
-        let named: Vec<_> = all.into_iter().map(|file| (file.clone(), self.environment_of(&file))).collect();
-        self.index.environment_files.extend(named);
-        self.index.unused_values.extend(files.into_unused().map(|unused| (plain.dir, unused)));
-    }
-
-    /// Each workspace for which code such as `file("${terraform.workspace}.json")` would find a file, with that file.
-    fn workspaces_named_by_paths(&self, root: &RootId) -> BTreeMap<Workspace, RepoPath> {
-        let analysis = self.index.analyses.get(root).and_then(|analyses| analyses.in_any_workspace.as_ref());
-        let named = analysis.into_iter().flat_map(|analysis| &analysis.inputs.workspaces);
-        named.filter_map(|(name, file)| Some((name.parse().ok()?, file.clone()))).collect()
-    }
-
-    /// Nobody has listed the directory's workspaces, so what only an unknown one would read affects the plain root.
-    fn add_files_of_other_workspaces(&mut self, plain: &RootId) {
-        let index = &self.index;
-        let Some(any) = index.analyses.get(plain).and_then(|analyses| analyses.in_any_workspace.as_ref()) else {
-            return;
-        };
-        let known: Vec<_> = index.roots_in(&plain.dir).filter_map(|root| index.analysis(root)).collect();
-        let is_new = |path: &&RepoPath| {
-            known.iter().all(|analysis| !analysis.inputs.paths.contains(*path))
-                && !index.environment_files.contains_key(*path)
-        };
-        let paths = any.inputs.paths.iter().filter(is_new).cloned().collect();
-        self.index.analyses.entry(plain.clone()).and_modify(|analyses| analyses.of_other_workspaces = paths);
-    }
-
-    fn add_variants(&mut self, variants: Vec<(RootId, Variant)>) {
-        for (root, variant) in variants {
-            self.index.variants.insert(root.clone(), variant);
-            self.analyse(&root);
-            self.index.roots.insert(root);
-        }
     }
 }

@@ -1,0 +1,8 @@
+//! Locking a mutex of the standard library.
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+/// The mutexes here guard caches and tables that are sound after any single change, so a panic elsewhere spoils none.
+pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

@@ -9,7 +9,7 @@ use std::{
     path::PathBuf,
 };
 
-use super::{Repository, bytes, mirror::SCRATCH, records, run};
+use super::{Repository, bytes, mirror::SCRATCH, records, repository::listed_file, run};
 use crate::{
     domain::{
         lfs::{LONGEST_POINTER, Pointer},
@@ -118,7 +118,7 @@ async fn lfs_files(repository: &Repository, id: &TreeId) -> Result<Vec<LfsFile>,
     bytes(with_the_index(&["read-tree", &id.0])).await?;
     // The listing is asked for again because `Tree` has lost the bytes of a name that is not UTF-8.
     let listing = bytes(repository.command(["ls-tree", "-r", "-z", &id.0])).await?;
-    let files: HashMap<_, _> = records(&listing).filter_map(regular_file).collect();
+    let files: HashMap<_, _> = records(&listing).filter_map(listed_file).filter(|(_, file)| is_regular(file)).collect();
     let ask = with_the_index(&["check-attr", "--cached", "-z", "--stdin", "filter"]);
     let answers = bytes(ask.reading(files.keys().copied(), scratch.path())?).await?;
 
@@ -140,12 +140,4 @@ async fn lfs_files(repository: &Repository, id: &TreeId) -> Result<Vec<LfsFile>,
         Ok(found)
     })
     .await
-}
-
-/// From `MODE TYPE ID`, a tab and the path.
-fn regular_file(record: &[u8]) -> Option<(&[u8], File)> {
-    let tab = record.iter().position(|byte| *byte == b'\t')?;
-    let about = str::from_utf8(&record[..tab]).ok()?;
-    let file = super::repository::file_of(about.split(' ').next()?, about.rsplit(' ').next()?)?;
-    is_regular(&file).then(|| (&record[tab + 1..], file))
 }

@@ -115,9 +115,8 @@ impl Repository {
     pub async fn tree(&self, id: &TreeId) -> Result<Tree, Fault> {
         let listing = bytes(self.command(["ls-tree", "-r", "-z", "--full-tree", &id.0])).await?;
         let file = |record| {
-            let record = String::from_utf8_lossy(record);
-            let (about, path) = record.split_once('\t')?;
-            Some((path_of(path)?, file_of(about.split(' ').next()?, about.rsplit(' ').next()?)?))
+            let (name, file) = listed_file(record)?;
+            Some((path_of(&String::from_utf8_lossy(name))?, file))
         };
         Ok(Tree(records(&listing).filter_map(file).collect()))
     }
@@ -176,8 +175,15 @@ fn path_of(name: &str) -> Option<RepoPath> {
     name.parse().ok().filter(|path: &RepoPath| path.as_str() == name)
 }
 
+/// Reads a record of `git ls-tree`: `MODE TYPE ID`, a tab and the path. The path stays bytes, as it may not be UTF-8.
+pub(super) fn listed_file(record: &[u8]) -> Option<(&[u8], File)> {
+    let tab = record.iter().position(|byte| *byte == b'\t')?;
+    let about = str::from_utf8(&record[..tab]).ok()?;
+    Some((&record[tab + 1..], file_of(about.split(' ').next()?, about.rsplit(' ').next()?)?))
+}
+
 /// `None` for one that is not there.
-pub(super) fn file_of(mode: &str, blob: &str) -> Option<File> {
+fn file_of(mode: &str, blob: &str) -> Option<File> {
     let kind = match mode {
         "000000" => return None,
         "100755" => FileKind::Executable,

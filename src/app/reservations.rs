@@ -25,19 +25,19 @@ pub struct Reservations {
     pool: Arc<Pool>,
     turns: Mutex<HashMap<PathBuf, Weak<tokio::sync::Mutex<()>>>>,
     /// An apply keeps its folder until its result is stored, whatever becomes of the task that watches it.
-    applies: Mutex<HashMap<PlanId, Tenancy>>,
+    applies: Mutex<HashMap<PlanId, FolderLock>>,
     cleanups: TaskTracker,
 }
 
 /// The sole use of a folder. When this is dropped the folder is cleaned up, and only then does the next run get it.
 pub struct Reservation {
     pub workdir: Workdir,
-    tenancy: Option<Tenancy>,
+    folder_lock: Option<FolderLock>,
     cleanups: TaskTracker,
 }
 
 /// Dropping this ends the turn and leaves the folder as it is, as a server must that stops during an apply.
-struct Tenancy {
+struct FolderLock {
     workdir: Workdir,
     since: Uptime,
     pool: Arc<Pool>,
@@ -61,31 +61,31 @@ impl Reservations {
     pub async fn reserve(&self, workdir: Workdir) -> io::Result<Reservation> {
         let turn = self.turns_at(&workdir).lock_owned().await;
         workdir.make_empty()?;
-        let tenancy = Some(self.tenancy(workdir.clone(), turn));
-        Ok(Reservation { workdir, tenancy, cleanups: self.cleanups.clone() })
+        let folder_lock = Some(self.folder_lock(workdir.clone(), turn));
+        Ok(Reservation { workdir, folder_lock, cleanups: self.cleanups.clone() })
     }
 
     /// Keeps the folder until [`Self::release_apply`].
     pub fn keep_for_apply(&self, plan: PlanId, mut reservation: Reservation) -> Workdir {
-        lock(&self.applies).extend(reservation.tenancy.take().map(|tenancy| (plan, tenancy)));
+        lock(&self.applies).extend(reservation.folder_lock.take().map(|folder_lock| (plan, folder_lock)));
         reservation.workdir.clone()
     }
 
     /// Takes the folder of an apply that began before a restart, as it is. To be called before any run starts.
     pub fn adopt_apply(&self, plan: PlanId, workdir: Workdir) {
         if let Ok(turn) = self.turns_at(&workdir).try_lock_owned() {
-            lock(&self.applies).insert(plan, self.tenancy(workdir, turn));
+            lock(&self.applies).insert(plan, self.folder_lock(workdir, turn));
         }
     }
 
     pub fn of_apply(&self, plan: PlanId) -> Option<Workdir> {
-        lock(&self.applies).get(&plan).map(|tenancy| tenancy.workdir.clone())
+        lock(&self.applies).get(&plan).map(|folder_lock| folder_lock.workdir.clone())
     }
 
     pub async fn release_apply(&self, plan: PlanId) {
-        let tenancy = lock(&self.applies).remove(&plan);
-        if let Some(tenancy) = tenancy {
-            _ = self.cleanups.spawn(tenancy.clean_up(Leftovers::Spare)).await;
+        let folder_lock = lock(&self.applies).remove(&plan);
+        if let Some(folder_lock) = folder_lock {
+            _ = self.cleanups.spawn(folder_lock.clean_up(Leftovers::Spare)).await;
         }
     }
 
@@ -95,8 +95,8 @@ impl Reservations {
         self.cleanups.wait().await;
     }
 
-    fn tenancy(&self, workdir: Workdir, turn: OwnedMutexGuard<()>) -> Tenancy {
-        Tenancy { workdir, since: Uptime::now(), pool: self.pool.clone(), _turn: turn }
+    fn folder_lock(&self, workdir: Workdir, turn: OwnedMutexGuard<()>) -> FolderLock {
+        FolderLock { workdir, since: Uptime::now(), pool: self.pool.clone(), _turn: turn }
     }
 
     fn turns_at(&self, workdir: &Workdir) -> Arc<tokio::sync::Mutex<()>> {
@@ -111,23 +111,23 @@ impl Reservations {
 impl Reservation {
     /// Like dropping it, but waits for the cleanup, so that what comes next finds the checkout in the pool.
     pub async fn release(mut self) {
-        if let Some(tenancy) = self.tenancy.take() {
-            _ = self.cleanups.spawn(tenancy.clean_up(Leftovers::Kill)).await;
+        if let Some(folder_lock) = self.folder_lock.take() {
+            _ = self.cleanups.spawn(folder_lock.clean_up(Leftovers::Kill)).await;
         }
     }
 }
 
 impl Drop for Reservation {
     fn drop(&mut self) {
-        if let Some(tenancy) = self.tenancy.take()
+        if let Some(folder_lock) = self.folder_lock.take()
             && let Ok(runtime) = tokio::runtime::Handle::try_current()
         {
-            self.cleanups.spawn_on(tenancy.clean_up(Leftovers::Kill), &runtime);
+            self.cleanups.spawn_on(folder_lock.clean_up(Leftovers::Kill), &runtime);
         }
     }
 }
 
-impl Tenancy {
+impl FolderLock {
     async fn clean_up(self, leftovers: Leftovers) {
         // A run that was stopped can have left a thread of the server at work in the folder.
         self.workdir.fence().revoke().await;

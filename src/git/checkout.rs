@@ -185,11 +185,11 @@ fn clear_for(top: &Path, earlier: Option<&Record>, parts: &[Part]) -> io::Result
         }
     }
     let wanted: BTreeSet<_> = lfs_files_in(top, parts).collect();
-    let (waiting_room, mut set_aside) = (top.with_extension("lfs"), SetAside::new());
+    let (set_aside_dir, mut set_aside) = (top.with_extension("lfs"), SetAside::new());
     for (path, file) in lfs_files_in(top, &earlier.parts).filter(|(path, _)| path.is_file()) {
         if wanted.contains(&(path.clone(), file)) {
-            let place = waiting_room.join(set_aside.len().to_string());
-            fs::create_dir_all(&waiting_room).and_then(|()| fs::rename(&path, &place))?;
+            let place = set_aside_dir.join(set_aside.len().to_string());
+            fs::create_dir_all(&set_aside_dir).and_then(|()| fs::rename(&path, &place))?;
             set_aside.insert(path.clone(), place);
         } else {
             fs::remove_file(&path)?;

@@ -18,7 +18,7 @@ use crate::{
     sync::lock,
 };
 
-const UNUSED: Duration = Duration::from_secs(24 * 3600);
+const LONGEST_IDLE: Duration = Duration::from_secs(24 * 3600);
 /// Past this much memory for records, which is about 700,000 files, only the newest checkout stays.
 const MOST_BYTES: usize = 64 << 20;
 
@@ -28,7 +28,7 @@ pub struct Pool {
     /// The one that came back last is at the back.
     idle: Mutex<VecDeque<Idle>>,
     /// The checkouts that runs are working in, by their paths.
-    lent: Mutex<HashMap<PathBuf, Arc<Record>>>,
+    in_use: Mutex<HashMap<PathBuf, Arc<Record>>>,
 }
 
 struct Idle {
@@ -49,7 +49,7 @@ impl Pool {
     /// Removes what an earlier start of the server has left in `dir`. It blocks.
     pub fn new(dir: PathBuf, capacity: usize) -> Self {
         discard(&dir);
-        Self { dir, capacity, idle: Mutex::default(), lent: Mutex::default() }
+        Self { dir, capacity, idle: Mutex::default(), in_use: Mutex::default() }
     }
 
     /// Writes the whole of `layout` at `dir`, and lets the fence's children read the mirrors that it borrows from.
@@ -70,7 +70,7 @@ impl Pool {
         };
         // The record does not say which files a half-written submodule has left, so they could reach another run.
         if !checkout.gaps.iter().any(|gap| matches!(gap.cause, Cause::Unwritable { .. })) {
-            lock(&self.lent).insert(dir.to_owned(), checkout.record.clone());
+            lock(&self.in_use).insert(dir.to_owned(), checkout.record.clone());
         }
         Ok(checkout)
     }
@@ -89,11 +89,11 @@ impl Pool {
     /// Takes back the checkouts in a run's `folder`, less all that the run has written. Those that it leaves there are
     /// for the caller to remove. `is_safe` tells whether all of the run's processes have ended. It blocks.
     pub fn take_back(&self, folder: &Path, is_safe: impl FnOnce() -> bool) {
-        let lent: Vec<_> = lock(&self.lent).extract_if(|dir, _| dir.starts_with(folder)).collect();
-        if lent.is_empty() || !is_safe() {
+        let returned: Vec<_> = lock(&self.in_use).extract_if(|dir, _| dir.starts_with(folder)).collect();
+        if returned.is_empty() || !is_safe() {
             return;
         }
-        for (dir, record) in lent {
+        for (dir, record) in returned {
             if let Err(error) = self.keep(&dir, record) {
                 tracing::debug!(%error, "a checkout is not kept for reuse");
             }
@@ -116,7 +116,7 @@ impl Pool {
 
     pub async fn remove_unused(self: Arc<Self>, now: Instant) -> Result<(), Fault> {
         blocking(move || {
-            self.shrink(|idle| idle.front().is_some_and(|oldest| now.duration_since(oldest.since) > UNUSED));
+            self.shrink(|idle| idle.front().is_some_and(|oldest| now.duration_since(oldest.since) > LONGEST_IDLE));
             Ok(())
         })
         .await
@@ -143,12 +143,12 @@ mod tests {
     use super::*;
     use crate::git::file_index::FileIndex;
 
-    /// Lends a checkout with one file, and takes it back.
+    /// Marks a checkout with one file as in use, and takes it back.
     fn run_once(pool: &Pool, work: &Path, is_safe: bool) {
         let dir = work.join("repo");
         fs::create_dir_all(dir.join(".git")).and_then(|()| fs::write(dir.join("main.tf"), "")).unwrap();
         let record = Record { files: FileIndex::record(&dir).unwrap(), ..Record::default() };
-        lock(&pool.lent).insert(dir, record.into());
+        lock(&pool.in_use).insert(dir, record.into());
         pool.take_back(work, || is_safe);
     }
 
@@ -163,7 +163,7 @@ mod tests {
         }
         pool.clone().remove_unused(Instant::now()).await.unwrap();
         assert_eq!(kept(), 2);
-        pool.clone().remove_unused(Instant::now() + 2 * UNUSED).await.unwrap();
+        pool.clone().remove_unused(Instant::now() + 2 * LONGEST_IDLE).await.unwrap();
         assert_eq!(kept(), 0);
     }
 }

@@ -119,7 +119,8 @@ impl<'a> Evaluator<'a> {
         self.steps_left = self.steps_left.saturating_sub(steps);
         let has_room = self.steps_left > 0 && self.depth < DEEPEST_EVALUATION;
         if !has_room {
-            self.declaration(true, |this| this.mark_open(OpenReason::TooComplex));
+            // A limit opens the root even in code that is not reached, because the rest goes unread.
+            self.with_unreached(false, |this| this.mark_open(OpenReason::TooComplex));
         }
         has_room
     }
@@ -295,15 +296,15 @@ impl<'a> Evaluator<'a> {
         let collection = self.evaluate(&each.collection, context);
         self.for_each_choice(&[collection], context, |this, collection| {
             let Some(entries) = collection[0].entries() else {
-                this.round_of_a_loop(each, (Value::Unknown, Value::Unknown), context);
+                this.iteration(each, (Value::Unknown, Value::Unknown), context);
                 return this.give_up_on(collection, context);
             };
-            let rounds: Vec<_> = entries.into_iter().map(|entry| this.round_of_a_loop(each, entry, context)).collect();
-            let Some(rounds) = rounds.iter().cloned().collect::<Option<Vec<_>>>() else {
-                let known: Vec<_> = rounds.into_iter().flatten().flatten().map(|(_, value)| value).collect();
+            let iterations: Vec<_> = entries.into_iter().map(|entry| this.iteration(each, entry, context)).collect();
+            let Some(iterations) = iterations.iter().cloned().collect::<Option<Vec<_>>>() else {
+                let known: Vec<_> = iterations.into_iter().flatten().flatten().map(|(_, value)| value).collect();
                 return this.give_up_on(&known, context);
             };
-            let pairs = rounds.into_iter().flatten();
+            let pairs = iterations.into_iter().flatten();
             match each.output {
                 ForOutput::List(_) => Value::list(pairs.map(|(_, item)| item)),
                 ForOutput::Object { groups: false, .. } => this.map_of(pairs.collect(), context),
@@ -313,7 +314,7 @@ impl<'a> Evaluator<'a> {
     }
 
     /// The key and value that one item gives, if any. The outer `None` means that only the engine can tell.
-    fn round_of_a_loop(
+    fn iteration(
         &mut self,
         each: &For,
         (key, value): (Value, Value),

@@ -13,6 +13,7 @@ const LONGEST_PATH: usize = 4096;
 const LONGEST_COMMAND: usize = 16 << 10;
 /// A collection of this size is noted only once, however often the code refers to it.
 const WORTH_REMEMBERING: usize = 32;
+/// The characters of [`UNKNOWN`] and [`ANY_WORKSPACE`], and a glob's star. Each can stand for any text in a path.
 const WILDCARDS: [char; 3] = ['\u{e000}', '\u{e001}', '*'];
 
 /// What the evaluator has found a root to read.

@@ -37,7 +37,7 @@ impl Session<'_> {
         let mut command = self.command(this_program()?);
         replay.restore_environment(&mut command);
         command.arg("supervise").arg(self.workdir.path());
-        let fence = self.workdir.fence().clone().showing(this_program()?);
+        let fence = self.workdir.fence_for_apply().showing(this_program()?);
         Ok(crate::child::spawn(command.stdin(alive).stdout(Stdio::null()).stderr(Stdio::null()), &fence)?)
     }
 

@@ -81,7 +81,7 @@ impl<'a> Session<'a> {
             .await
             .map_err(|cause| StepError::Failed(format!("The engine is missing: {cause}.")))?;
         let Brief { env, secrets, variables, module_login } = brief;
-        let env = env.changed([("TMPDIR", workdir.temporary_files()?.to_str())]);
+        let env = workdir.environment(&env)?;
         let mut session =
             Self { engine, toolbox, env, secrets, variables, module_login, workdir, root, scripts: Vec::new() };
         session.variables.extend(session.of_the_root());

@@ -14,6 +14,7 @@ use std::{
 use rustix::fs::OFlags;
 
 use crate::{
+    child::ChildEnv,
     domain::{
         names::Repo,
         plan::{Digest, Plan},
@@ -158,6 +159,16 @@ impl Workdir {
     pub async fn digest_of_plan(&self) -> io::Result<Digest> {
         let file = self.open(&self.plan_file())?;
         crate::fault::blocking(|| crate::artifacts::sha256(file)).await
+    }
+
+    /// `server` with the folders that are the run's own.
+    pub(super) fn environment(&self, server: &ChildEnv) -> io::Result<ChildEnv> {
+        Ok(server.changed([("TMPDIR", self.temporary_files()?.to_str())]))
+    }
+
+    /// The fence of an apply that has passed the gate.
+    pub(super) fn fence_for_apply(&self) -> Fence {
+        self.fence.clone()
     }
 
     /// The children's `TMPDIR`.

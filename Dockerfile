@@ -33,7 +33,7 @@ RUN install --directory --owner 100 --group 1000 --mode 0700 /var/lib/plangate \
     && ln -s plangate /usr/local/bin/atlantis
 # Numbers, so that Kubernetes can tell that it is not root.
 USER 100:1000
-# Not in HOME, where the sandbox would then let no child create a file. Under this name, either prefix overrides it.
+# Under this name, a variable with either prefix overrides the data directory.
 ENV HOME=/home/plangate ATLANTIS_DATA_DIR=/var/lib/plangate
 WORKDIR /home/plangate
 EXPOSE 4141

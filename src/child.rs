@@ -19,6 +19,8 @@ pub const SETTING_PREFIXES: [&str; 2] = ["PLANGATE_", "ATLANTIS_"];
 /// A secret shorter than this turns up inside other values by chance, so only an equal value gives it away.
 const DISTINCTIVE: usize = 12;
 const NICENESS: i32 = 10;
+/// The highest, so that a machine out of memory kills a plan, which can be made again, and not an apply or the server.
+const OOM_SCORE_ADJUSTMENT: &str = "1000";
 
 #[derive(Clone)]
 pub struct ChildEnv(Arc<BTreeMap<OsString, OsString>>);
@@ -99,7 +101,21 @@ impl ProcessGroup {
     pub fn spawn(mut command: Command, fence: &Fence) -> std::io::Result<(Child, Self)> {
         let child = spawn(command.process_group(0), fence)?;
         let leader = child.id().and_then(|id| Pid::from_raw(id.try_into().ok()?));
+        child.id().inspect(|id| raise_oom_score(*id));
         Ok((child, Self(leader)))
+    }
+}
+
+/// It does nothing if the child has ended, or there is no `/proc`.
+fn raise_oom_score(child: u32) {
+    // The file belongs to root until the child's `exec` is complete, which can be a moment after `spawn` has returned.
+    for _ in 0..5 {
+        match std::fs::write(format!("/proc/{child}/oom_score_adj"), OOM_SCORE_ADJUSTMENT) {
+            Err(error) if error.kind() == std::io::ErrorKind::PermissionDenied => {
+                std::thread::sleep(std::time::Duration::from_millis(1));
+            }
+            _ => return,
+        }
     }
 }
 

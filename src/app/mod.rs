@@ -11,7 +11,7 @@ use std::sync::Arc;
 use tokio::sync::watch;
 
 pub use self::{
-    parts::{child_env, database_url, fence, git, issuer, profile, toolbox, vault},
+    parts::{child_env, database_url, fence, git, issuer, profile, toolbox, vault, workdirs},
     reservations::{Reservation, Reservations},
     server::Server,
 };
@@ -69,7 +69,7 @@ impl App {
             store: Store::open(&database_url(&flags.storage, &data), policy.clone()).await?,
             mirrors: Mirrors::new(git(&env, &fence).await?, data.join("mirrors"), client.clone()),
             catalog: Catalog::new(env.variables()),
-            workdirs: Workdirs { dir: data.join("work"), fence: fence.clone() },
+            workdirs: workdirs(flags, &env, &fence, &data)?,
             toolbox: toolbox(&flags.engines, env, fence, &data, &client),
             web: Web::new(flags, &forges, vault.keys.clone(), client.clone())?,
             notifier: Notifier::new(client, flags.notifications.resolve()?),

@@ -10,7 +10,7 @@ use crate::{
     child::ChildEnv,
     config::{EngineFlags, ServerFlags, StorageFlags},
     domain::{duty::Profile, policy::Policy, status::Stage},
-    engine::{Engines, ProviderStore, Releases, Toolbox},
+    engine::{Engines, ProviderStore, Releases, Toolbox, Workdirs},
     fault::Fault,
     git::Git,
     issuer::Issuer,
@@ -36,7 +36,16 @@ pub fn fence(flags: &ServerFlags, policy: &Policy, data: &Path) -> anyhow::Resul
         .fold(Fence::around(closed, flags.trust.sandbox)?, Fence::showing))
 }
 
-/// The git that gets the token reads no configuration from the home directory, where a child could have written.
+pub fn workdirs(flags: &ServerFlags, env: &ChildEnv, fence: &Fence, data: &Path) -> anyhow::Result<Workdirs> {
+    let writable = flags.trust.created_writable_dirs()?;
+    let closed = fence.closed_paths();
+    if let Some(dir) = writable.iter().find(|dir| closed.iter().any(|closed| dir.starts_with(closed))) {
+        bail!("--writable-dirs names {}, which is one of the server's own files: name another folder", dir.display());
+    }
+    Ok(Workdirs::new(data.join("work"), fence.clone(), env, writable)?)
+}
+
+/// The git that gets the token reads no configuration from the home directory, where an apply could have written.
 pub async fn git(env: &ChildEnv, fence: &Fence) -> Result<Git, Fault> {
     let unread = env.get("GIT_CONFIG_GLOBAL").is_none().then_some(("GIT_CONFIG_GLOBAL", Some("/dev/null")));
     Git::find(env.changed(unread), fence.clone()).await

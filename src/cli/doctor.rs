@@ -2,14 +2,13 @@
 
 use std::{collections::BTreeSet, path::Path, sync::Arc};
 
-use anyhow::{Context, ensure};
+use anyhow::{Context, bail, ensure};
 use jiff::Timestamp;
 
 use crate::{
     app,
     config::ServerFlags,
     domain::{duty::Profile, names::Repo, policy::Policy, status::Stage, workflow::EngineWish},
-    engine::Workdirs,
     forge::{Forge, Forges},
     store::Store,
     tls,
@@ -123,14 +122,11 @@ async fn check_programs(
     client: &reqwest::Client,
 ) -> anyhow::Result<()> {
     let (env, fence) = (app::child_env(flags), app::fence(flags, policy, data)?);
-    let shortcomings: Vec<_> = Workdirs { dir: data.join("work"), fence: fence.clone() }.shortcomings().collect();
-    let sandbox = shortcomings.is_empty().then(|| {
-        format!(
-            "Landlock keeps children away from the server's files{}",
-            fence.remark().map(|remark| format!(", and {remark}")).unwrap_or_default()
-        )
+    let sandbox = app::workdirs(flags, &env, &fence, data).and_then(|workdirs| match workdirs.shortcoming() {
+        Some(shortcoming) => bail!(shortcoming),
+        None => Ok("Landlock keeps children away from the server's files".to_owned()),
     });
-    chart.say("sandbox", sandbox.with_context(|| shortcomings.join("; ")));
+    chart.say("sandbox", sandbox);
 
     let git = app::git(&env, &fence).await.context("put git 2.38 or later on PATH");
     chart.note("git", git, |_| "it is new enough".to_owned());

@@ -24,8 +24,7 @@ pub async fn serve(flags: &ServerFlags) -> anyhow::Result<()> {
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     let app = Arc::new(App::start(flags).await?);
     let engine = app.toolbox.engines.get(&EngineWish::default()).await.map_err(anyhow::Error::msg)?;
-    app.workdirs.shortcomings().for_each(|shortcoming| tracing::warn!("{shortcoming}"));
-    app.workdirs.fence.remark().inspect(|remark| tracing::info!("{remark}"));
+    app.workdirs.shortcoming().inspect(|shortcoming| tracing::warn!("{shortcoming}"));
     let listener = http::Listener::bind(&flags.http).await?;
     worker::report_for_duty(&app).await?;
     if app.server.profile.duty.handles_events() && !app.web.has_admins() && app.store.queue().await?.stop.is_some() {

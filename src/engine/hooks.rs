@@ -16,6 +16,7 @@ pub async fn run_hooks(
     workdir: &Workdir,
     variables: &Variables,
 ) -> io::Result<Result<(), String>> {
+    let env = workdir.environment(env)?;
     for hook in hooks {
         let (dir, log) = (workdir.checkout(), workdir.scratch("hook.log"));
         let (capture, pipe) = Capture::start(workdir.create(&log)?)?;
@@ -25,8 +26,7 @@ pub async fn run_hooks(
             .current_dir(&dir)
             .envs(variables)
             .env("DIR", &dir)
-            .env("PWD", &dir)
-            .env("TMPDIR", workdir.temporary_files()?);
+            .env("PWD", &dir);
         command.env("OUTPUT_STATUS_FILE", workdir.scratch("hook.status")).stdout(pipe.try_clone()?).stderr(pipe);
         let code = ProcessGroup::run(command, workdir.fence()).await?.code();
         let log = workdir.open(&log)?;
@@ -48,12 +48,11 @@ pub async fn passes(
 ) -> io::Result<bool> {
     let log = workdir.scratch("verdict");
     let (capture, pipe) = Capture::start(workdir.create(&log)?)?;
-    let mut command = env.command("sh");
+    let mut command = workdir.environment(env)?.command("sh");
     command
         .args(["-c", &format!("{} \"$@\"", script.trim_end()), "sh"])
         .args(args)
         .envs(variables)
-        .env("TMPDIR", workdir.temporary_files()?)
         .stdout(pipe)
         .stderr(Stdio::null());
     let status = ProcessGroup::run(command, workdir.fence()).await?;

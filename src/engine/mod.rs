@@ -11,6 +11,7 @@ mod edits;
 mod excerpt;
 #[cfg(test)]
 mod format_1;
+mod home;
 mod hooks;
 mod init;
 mod init_records;

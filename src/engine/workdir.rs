@@ -9,10 +9,12 @@ use std::{
     io::{Read, Write},
     os::unix::fs::{DirBuilderExt, OpenOptionsExt},
     path::{Path, PathBuf},
+    sync::Arc,
 };
 
 use rustix::fs::OFlags;
 
+use super::home::ServerHome;
 use crate::{
     child::ChildEnv,
     domain::{
@@ -20,7 +22,7 @@ use crate::{
         plan::{Digest, Plan},
         root::RootId,
     },
-    sandbox::{Fence, leftovers, leftovers::Uptime},
+    sandbox::{Fence, ShortLink, leftovers, leftovers::Uptime},
 };
 
 /// The length of a root's folder name. It is short, because the paths of providers' sockets start with it.
@@ -30,16 +32,31 @@ const NAME_LENGTH: usize = 10;
 pub struct Workdirs {
     pub dir: PathBuf,
     /// What every run's fence starts from.
-    pub fence: Fence,
+    fence: Fence,
+    home: Arc<ServerHome>,
+    /// Another name for `dir`, if its own is too long for `TMPDIR`.
+    short_link: Option<Arc<ShortLink>>,
 }
 
 #[derive(Clone)]
 pub struct Workdir {
     dir: PathBuf,
     fence: Fence,
+    home: Arc<ServerHome>,
+    short_link: Option<Arc<ShortLink>>,
 }
 
 impl Workdirs {
+    /// `writable` are the resolved folders that all runs share.
+    pub fn new(dir: PathBuf, fence: Fence, env: &ChildEnv, writable: Vec<PathBuf>) -> io::Result<Self> {
+        let home = ServerHome::new(env, writable);
+        let short_link = ShortLink::is_needed_for(&dir).then(|| short_link_to(&dir, &home)).transpose()?;
+        // A run that could replace the link would decide where an apply keeps its files and sockets.
+        let read_only = home.read_only(env, short_link.as_ref().map(ShortLink::path));
+        let fence = fence.for_unapproved_code(read_only);
+        Ok(Self { dir, fence, home: Arc::new(home), short_link: short_link.map(Arc::new) })
+    }
+
     /// The same for every run of a root, so that a path which gets into a resource is no change in the next plan. The
     /// name counts, so that an apply in one of a directory's environments does not hold up the plans of the others.
     pub fn of_root(&self, repo: &Repo, root: &RootId) -> Workdir {
@@ -59,27 +76,20 @@ impl Workdirs {
     }
 
     fn at(&self, dir: PathBuf) -> Workdir {
-        Workdir { fence: self.fence.for_run_in(dir.clone()), dir }
+        Workdir {
+            fence: self.fence.for_run_in(dir.clone()),
+            dir,
+            home: self.home.clone(),
+            short_link: self.short_link.clone(),
+        }
     }
 
     /// What an operator should know before runs start here.
-    pub fn shortcomings(&self) -> impl Iterator<Item = &'static str> {
-        // The path of a socket has 107 bytes, of which a folder's name, its `tmp` and the socket's name take 32.
-        let is_too_deep = self.dir.as_os_str().len() > 75;
-        [
-            (
-                !self.fence.is_up(),
-                "there is no sandbox, so a pull request's code can read the server's keys: run on Linux 5.19 or later \
-                 with Landlock, and without --sandbox=off",
-            ),
-            (
-                is_too_deep,
-                "the data directory's path is too long for providers to open their sockets in: give a --data-dir of \
-                 at most 70 bytes",
-            ),
-        ]
-        .into_iter()
-        .filter_map(|(applies, shortcoming)| applies.then_some(shortcoming))
+    pub fn shortcoming(&self) -> Option<&'static str> {
+        (!self.fence.is_up()).then_some(
+            "there is no sandbox, so a pull request's code can read the server's keys and change its programs: run on \
+             Linux 5.19 or later with Landlock, and without --sandbox=off",
+        )
     }
 
     /// Removes what a crash left: it holds plans in plain text.
@@ -121,7 +131,7 @@ impl Workdir {
 
     /// Kills what the run's children have left running. It blocks.
     pub fn kill_leftovers(&self, since: Uptime) {
-        leftovers::kill_with_tmpdir(&self.scratch("tmp"), since);
+        leftovers::kill_with_tmpdir(&self.tmpdir(), since);
     }
 
     pub fn open(&self, path: &Path) -> io::Result<File> {
@@ -161,20 +171,29 @@ impl Workdir {
         crate::fault::blocking(|| crate::artifacts::sha256(file)).await
     }
 
-    /// `server` with the folders that are the run's own.
+    /// `server` with the folders that are the run's own. The first call makes them.
     pub(super) fn environment(&self, server: &ChildEnv) -> io::Result<ChildEnv> {
-        Ok(server.changed([("TMPDIR", self.temporary_files()?.to_str())]))
+        let env = self.home.copy_for_run(&self.dir, &self.fence, server)?;
+        Ok(env.changed([("TMPDIR", self.temporary_files()?.to_str())]))
     }
 
     /// The fence of an apply that has passed the gate.
     pub(super) fn fence_for_apply(&self) -> Fence {
-        self.fence.clone()
+        self.fence.for_approved_code()
     }
 
-    /// The children's `TMPDIR`.
+    /// Makes the children's `TMPDIR`.
     pub(super) fn temporary_files(&self) -> io::Result<PathBuf> {
-        let dir = self.scratch("tmp");
-        self.fence.inside(|| std::fs::create_dir_all(&dir)).map(|()| dir)
+        self.short_link.as_deref().map_or(Ok(()), ShortLink::restore)?;
+        self.fence.inside(|| std::fs::create_dir_all(self.scratch("tmp")))?;
+        Ok(self.tmpdir())
+    }
+
+    fn tmpdir(&self) -> PathBuf {
+        match self.short_link.as_ref().zip(self.dir.file_name()) {
+            Some((link, name)) => link.path().join(name).join("tmp"),
+            None => self.scratch("tmp"),
+        }
     }
 
     pub fn checkout(&self) -> PathBuf {
@@ -258,6 +277,18 @@ impl Workdir {
             _ => {}
         }
     }
+}
+
+/// Runs can create nothing beside the link. So it goes into the home, which is read-only anyway, and last into `/tmp`.
+fn short_link_to(dir: &Path, home: &ServerHome) -> io::Result<ShortLink> {
+    let name = format!(".plangate-{}", &Digest::of([dir.as_os_str().as_encoded_bytes()]).as_str()[..NAME_LENGTH]);
+    let folders = home.dir().into_iter().chain(["/var/tmp", "/tmp"].map(Path::new)).map(Path::to_owned);
+    ShortLink::create(dir, &name, folders).ok_or_else(|| {
+        io::Error::other(
+            "the data directory's path is too long for providers' sockets, and no link to it can be made: let the \
+             server write to its home, /var/tmp or /tmp, or give a --data-dir of at most 70 bytes",
+        )
+    })
 }
 
 fn make_writable(dir: &Path) -> io::Result<()> {

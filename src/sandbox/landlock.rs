@@ -1,11 +1,11 @@
-//! A fence as Landlock's rules. Those can only allow, so they name everything beside the way to each closed path.
+//! A fence as Landlock's rules.
 
 use std::{
     collections::BTreeSet,
     io,
     os::unix::fs::MetadataExt,
-    path::{Path, PathBuf},
-    sync::Mutex,
+    path::PathBuf,
+    sync::{Arc, Mutex},
     time::{Duration, Instant},
 };
 
@@ -14,7 +14,11 @@ use landlock::{
     RulesetError, Scope, path_beneath_rules,
 };
 
-use super::Fence;
+use super::{
+    Fence,
+    grants::{Limits, Subtrees},
+    links::resolve,
+};
 use crate::sync::lock;
 
 const NEWEST: ABI = ABI::V6;
@@ -42,6 +46,8 @@ struct Made {
 #[derive(Debug, PartialEq)]
 struct Ground {
     closed: Vec<PathBuf>,
+    links_to_closed: Vec<PathBuf>,
+    read_only: Option<Arc<BTreeSet<PathBuf>>>,
     open: Vec<Option<(u64, u64)>>,
 }
 
@@ -49,43 +55,45 @@ pub fn enter(fence: &Fence) -> io::Result<()> {
     let failed = |error: RulesetError| io::Error::other(format!("cannot set up the sandbox: {error}"));
     let inode = |path: &PathBuf| path.metadata().ok().map(|found| (found.dev(), found.ino()));
     // Resolved each time, since Kubernetes updates a mounted secret by pointing a link at a new folder.
+    let closed: Vec<_> = fence.closed.iter().map(|path| resolve(path)).filter(|path| path.target.exists()).collect();
     let ground = Ground {
-        closed: fence.closed.iter().filter_map(|path| path.canonicalize().ok()).collect(),
+        links_to_closed: closed.iter().flat_map(|path| path.links.clone()).collect(),
+        closed: closed.into_iter().map(|path| path.target).collect(),
+        read_only: fence.read_only.as_ref().map(|read_only| read_only.paths()),
         open: fence.writable.iter().chain(&fence.all_readable()).map(inode).collect(),
     };
     let mut latest = lock(&fence.rules.0);
     let made = match latest.take().filter(|made| made.ground == ground && made.at.elapsed() < RULES_LAST) {
         Some(made) => made,
-        None => Made { ruleset: rules(fence, &ground.closed).map_err(failed)?, at: Instant::now(), ground },
+        None => Made { ruleset: rules(fence, &ground).map_err(failed)?, at: Instant::now(), ground },
     };
     latest.insert(made).ruleset.try_clone()?.restrict_self().map(drop).map_err(failed)
 }
 
-fn rules(fence: &Fence, closed: &[PathBuf]) -> Result<RulesetCreated, RulesetError> {
+fn rules(fence: &Fence, ground: &Ground) -> Result<RulesetCreated, RulesetError> {
+    let limits = Limits {
+        closed: Subtrees::new(&ground.closed),
+        read_only: Subtrees::new(ground.read_only.iter().flat_map(|paths| paths.iter().chain(&ground.links_to_closed))),
+        writable: Subtrees::new(fence.read_only.iter().flat_map(|read_only| &read_only.writable)),
+    };
+    let grants = limits.grants();
     Ruleset::default()
         .handle_access(AccessFs::from_all(NEWEST))?
         .scope(Scope::Signal)?
         .create()?
         .add_rules(path_beneath_rules(["/"], AccessFs::ReadDir))?
-        .add_rules(path_beneath_rules(beside(closed).iter().chain(&fence.writable), AccessFs::from_all(NEWEST)))?
-        .add_rules(path_beneath_rules(fence.all_readable(), AccessFs::from_read(NEWEST)))
-}
-
-/// A symlink is left out: a rule would be for its target, which has its own place.
-fn beside(closed: &[PathBuf]) -> Vec<PathBuf> {
-    let is_closed = |path: &Path| closed.iter().any(|closed| path.starts_with(closed));
-    let way: BTreeSet<_> =
-        closed.iter().flat_map(|path| path.ancestors().skip(1)).filter(|dir| !is_closed(dir)).collect();
-    let found = way.iter().filter_map(|dir| dir.read_dir().ok()).flatten().flatten();
-    let found = found.filter(|entry| entry.file_type().is_ok_and(|kind| !kind.is_symlink())).map(|entry| entry.path());
-    found.filter(|path| !is_closed(path) && !way.contains(path.as_path())).collect()
+        .add_rules(path_beneath_rules(grants.write.iter().chain(&fence.writable), AccessFs::from_all(NEWEST)))?
+        .add_rules(path_beneath_rules(grants.read.iter().chain(&fence.all_readable()), AccessFs::from_read(NEWEST)))
 }
 
 #[cfg(test)]
 mod tests {
     use std::{fs, os::unix::fs::symlink};
 
-    use super::{super::SandboxMode, *};
+    use super::{
+        super::{ReadOnly, SandboxMode},
+        *,
+    };
 
     #[test]
     fn no_way_leads_to_a_closed_file_and_its_neighbours_stay_open() {
@@ -120,5 +128,60 @@ mod tests {
         fs::remove_dir_all(at("data/work")).and_then(|()| fs::create_dir(at("data/work"))).unwrap();
         assert!(fence.inside(|| fs::write(at("data/work/own"), "")).is_ok(), "a folder that is made anew is open too");
         assert!(fs::read(at("data/key")).is_ok(), "the caller's thread is not fenced in");
+    }
+
+    #[test]
+    fn unapproved_code_changes_no_program_or_setting_by_any_of_its_names() {
+        let top = tempfile::tempdir().unwrap();
+        let at = |name: &str| top.path().canonicalize().unwrap().join(name);
+        let files = [
+            ("home/.terraformrc", false),
+            ("home/.cache/shared/file", true),
+            ("home/.cache/other", false),
+            ("dotfiles/aws/config", false),
+            ("dotfiles/notes", true),
+            ("tools/v2/bin/tofu", false),
+            ("tools/v1/bin/tofu", true),
+            ("cli/dist/aws", false),
+            ("cli/dist/library.so", false),
+            ("kube/config", false),
+            ("later/file", true),
+            ("mount/neighbour", true),
+            ("elsewhere/file", true),
+        ];
+        for name in files.map(|(name, _)| name).into_iter().chain(["home/.cache/shared/key", "secrets/token"]) {
+            fs::create_dir_all(at(name).parent().unwrap()).unwrap();
+            fs::write(at(name), "").unwrap();
+        }
+        let links = [
+            ("home/.aws", at("dotfiles/aws")),
+            ("home/.history", "/dev/null".into()),
+            ("home/.drive", "/".into()),
+            ("tools/current", at("tools/v2")),
+            ("tools/v2/bin/aws", at("cli/dist/aws")),
+            ("mount/token", at("secrets/token")),
+        ];
+        links.iter().for_each(|(link, target)| symlink(target, at(link)).unwrap());
+        let read_only = ReadOnly::new(
+            vec![at("home"), "/".into()],
+            vec![at("tools/current/bin"), at("later/bin"), ".".into()],
+            vec![at("kube/config")],
+            vec![at("home/.cache/shared")],
+        );
+        let closed = vec![at("home/.cache/shared/key"), at("mount/token")];
+        let fence = Fence::around(closed, SandboxMode::Required).unwrap().for_unapproved_code(read_only);
+
+        for (name, is_writable) in files {
+            assert!(fence.inside(|| fs::read(at(name))).is_ok(), "{name}");
+            assert_eq!(fence.inside(|| fs::write(at(name), "")).is_ok(), is_writable, "{name}");
+            assert!(fence.for_approved_code().inside(|| fs::write(at(name), "")).is_ok(), "{name}");
+        }
+        for (link, _) in links {
+            assert!(fence.inside(|| fs::remove_file(at(link))).is_err(), "{link}");
+        }
+        assert!(fence.inside(|| fs::read(at("home/.cache/shared/key"))).is_err());
+        assert!(fence.inside(|| fs::create_dir(at("later/bin"))).is_err());
+        assert!(fence.inside(|| fs::hard_link(at("home/.terraformrc"), at("elsewhere/link"))).is_err());
+        assert!(fence.inside(|| fs::write("/dev/null", "").and_then(|()| fs::create_dir(at("elsewhere/new")))).is_ok());
     }
 }

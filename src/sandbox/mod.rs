@@ -1,12 +1,17 @@
-//! Keeping children away from the server's files.
+//! Keeping children away from the server's files, and unapproved code from changing what later runs use.
 //!
 //! Landlock restricts a thread, and all that it starts. So work is done on a thread of its own, which is fenced in first.
 //! That serves for the server's own reads and writes in a run's folder too: a child can leave a symlink there to
 //! anywhere, and a fenced thread cannot follow it.
 
 #[cfg(target_os = "linux")]
+mod grants;
+#[cfg(target_os = "linux")]
 mod landlock;
 pub mod leftovers;
+mod links;
+mod read_only;
+mod short_link;
 
 use std::{
     io,
@@ -17,10 +22,11 @@ use std::{
 use anyhow::ensure;
 use tokio_util::task::TaskTracker;
 
+#[cfg(target_os = "linux")]
 use self::landlock::{Rules, enter, is_available};
+pub use self::{read_only::ReadOnly, short_link::ShortLink};
 use crate::sync::lock;
 
-#[cfg(target_os = "linux")]
 #[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
 pub enum SandboxMode {
     /// Where the kernel has Landlock
@@ -33,7 +39,10 @@ pub enum SandboxMode {
 /// The default keeps nothing out.
 #[derive(Clone, Debug, Default)]
 pub struct Fence {
+    is_up: bool,
     closed: Arc<[PathBuf]>,
+    /// `None` for the server's own programs and for approved code.
+    read_only: Option<Arc<ReadOnly>>,
     writable: Vec<PathBuf>,
     readable: Vec<PathBuf>,
     rules: Arc<Rules>,
@@ -50,27 +59,32 @@ struct RunAccess {
 
 impl Fence {
     pub fn around(closed: Vec<PathBuf>, mode: SandboxMode) -> anyhow::Result<Self> {
-        let is_on = mode != SandboxMode::Off && is_available();
+        let is_up = mode != SandboxMode::Off && is_available();
         ensure!(
-            is_on || mode != SandboxMode::Required,
+            is_up || mode != SandboxMode::Required,
             "--sandbox=required takes Landlock: run on Linux 5.19 or later with it enabled, and let its system calls \
              through seccomp"
         );
         // Where each path leads now stays closed, even if a link on the way is changed.
         let targets: Vec<_> = closed.iter().filter_map(|path| path.canonicalize().ok()).collect();
-        Ok(if is_on { Self { closed: [closed, targets].concat().into(), ..Self::default() } } else { Self::default() })
+        Ok(Self { is_up, closed: [closed, targets].concat().into(), ..Self::default() })
     }
 
     pub fn is_up(&self) -> bool {
-        !self.closed.is_empty()
+        self.is_up
     }
 
-    /// What would otherwise puzzle an operator.
-    pub fn remark(&self) -> Option<&'static str> {
-        let home = std::env::home_dir()?.canonicalize().ok()?;
-        let remark = "runs cannot create anything directly in the home directory, which holds the server's files: \
-                      make what a tool needs there beforehand, or move those";
-        self.closed.iter().any(|closed| closed.starts_with(&home)).then_some(remark)
+    /// Where the server's own files are now, also if the fence is down.
+    pub fn closed_paths(&self) -> Vec<PathBuf> {
+        self.closed.iter().filter_map(|path| path.canonicalize().ok()).collect()
+    }
+
+    pub fn for_unapproved_code(self, read_only: ReadOnly) -> Self {
+        Self { read_only: Some(Arc::new(read_only)), rules: Arc::default(), ..self }
+    }
+
+    pub fn for_approved_code(&self) -> Self {
+        Self { read_only: None, rules: Arc::default(), ..self.clone() }
     }
 
     pub fn opening(mut self, dir: PathBuf) -> Self {

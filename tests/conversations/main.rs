@@ -29,6 +29,7 @@ mod gitea;
 mod github_app;
 mod guards;
 mod holds;
+mod home;
 mod layers;
 mod lfs;
 mod merging;

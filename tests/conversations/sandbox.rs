@@ -78,14 +78,12 @@ fn the_server_follows_no_link_that_a_run_leaves_to_its_files() {
 }
 
 #[test]
-fn a_run_cannot_configure_the_git_that_has_the_token() {
+fn not_even_an_apply_can_configure_the_git_that_has_the_token() {
     let world = World::builder()
-        .before_the_engine("git config --file $WORLD/home/.gitconfig http.proxy http://127.0.0.1:0")
-        .env("HOME", "$WORLD/home")
+        .before_the_engine("[ $1 != apply ] || git config --file $WORLD/home/.gitconfig http.proxy http://127.0.0.1:0")
         .start();
-    std::fs::create_dir(world.path("home")).unwrap();
-    let pr = world.open(root(APP, "v2"));
-    pr.planned();
+    let pr = world.open_approved(root(APP, "v2"));
+    pr.says("author", "/apply").assert_contains("Applied");
     assert!(world.read("home/.gitconfig").contains("proxy"));
     pr.push("author", root(APP, "v3"));
     pr.planned().assert_contains("v3");
@@ -97,4 +95,18 @@ fn a_pipe_in_the_place_of_a_log_fails_the_plan_and_holds_nothing_up() {
         .before_the_engine("[ $1 != plan ] || (cd $TMPDIR/.. && rm errors.log && mkfifo errors.log)")
         .start();
     world.open(root(APP, "v2")).planned().assert_contains("errors.log is not a plain file");
+}
+
+#[test]
+fn a_machine_out_of_memory_would_kill_a_plan_before_an_apply() {
+    let world = World::builder()
+        .before_the_engine(
+            // The server sets the score just after the plan has started.
+            "for try in $(seq 600); do [ $1 = plan ] && ! grep -q 1000 /proc/$$/oom_score_adj || break; sleep 0.05; done
+             cat /proc/$$/oom_score_adj >$WORLD/$1",
+        )
+        .start();
+    world.open_approved(root(APP, "v2")).says("author", "/apply").assert_contains("Applied");
+    assert_eq!(world.read("plan"), "1000\n");
+    assert_eq!(world.read("apply"), std::fs::read_to_string("/proc/self/oom_score_adj").unwrap());
 }

@@ -30,7 +30,7 @@ fn mirror(engine: Engine, versions: &[&str]) -> Web {
     let (web, name) = (Web::start(), engine.name());
     for version in versions {
         let script =
-            format!("#!/bin/sh\necho {version} $1 >>$HOME/ran\nexec '{}' \"$@\"\n", engine.program().display());
+            format!("#!/bin/sh\necho {version} $1 >>$WORLD/ran\nexec '{}' \"$@\"\n", engine.program().display());
         let (archive, file_name) = (zipped(name, script.as_bytes()), format!("{name}_{version}_{}.zip", platform()));
         let folder = if name == "tofu" { format!("/v{version}") } else { format!("/terraform/{version}") };
         let sums = format!("{:064}  other.zip\n{}  {file_name}\n", 0, hex::encode(Sha256::digest(&archive)));
@@ -114,7 +114,7 @@ fn a_download_with_the_wrong_checksum_never_runs() {
     let mirror = mirror(Engine::Tofu, &["1.99.0"]);
     mirror.serve(
         &format!("/v1.99.0/tofu_1.99.0_{}.zip", platform()),
-        zipped("tofu", b"#!/bin/sh\necho other >$HOME/ran"),
+        zipped("tofu", b"#!/bin/sh\necho other >$WORLD/ran"),
     );
     let world = downloading_from(&mirror).start();
     let pr = world.open(requiring(APP, "1.99.0"));

@@ -2,6 +2,8 @@
 
 use std::{path::PathBuf, time::Duration};
 
+use anyhow::Context;
+
 use super::duration;
 use crate::{domain::allowlist::Allowlist, sandbox::SandboxMode};
 
@@ -11,6 +13,9 @@ pub struct TrustFlags {
     /// Whether Landlock keeps children away from the server's files
     #[arg(long, value_name = "MODE", default_value = "auto", ignore_case = true)]
     pub sandbox: SandboxMode,
+    /// Folders that all runs share and may write to before any approval, even in the home directory or on PATH
+    #[arg(long, value_name = "DIRS", value_delimiter = ',')]
+    pub writable_dirs: Vec<PathBuf>,
     /// Repositories on the forge that any pull request may have as submodules, fetched with the bot's token, as in
     /// github.com/acme/modules-* [default: only those in the default branch's .gitmodules]
     #[arg(long, value_name = "PATTERNS")]
@@ -24,4 +29,23 @@ pub struct TrustFlags {
     /// How long a token lasts. A run that takes longer gets new ones
     #[arg(long, value_name = "TIME", default_value = "15m", value_parser = duration)]
     pub oidc_token_lifetime: Duration,
+}
+
+impl TrustFlags {
+    /// Where `--writable-dirs` lead. Those that are missing are made, since a run may be unable to.
+    pub fn created_writable_dirs(&self) -> anyhow::Result<Vec<PathBuf>> {
+        let create = |given: &PathBuf| {
+            let dir = match given.strip_prefix("~") {
+                Ok(rest) => std::env::home_dir().context("there is no home directory")?.join(rest),
+                Err(_) => given.clone(),
+            };
+            if !dir.exists() {
+                std::fs::create_dir_all(&dir)?;
+            }
+            anyhow::Ok(dir.canonicalize()?)
+        };
+        let remedy =
+            |given: &PathBuf| format!("cannot use {}: create it, or remove it from --writable-dirs", given.display());
+        self.writable_dirs.iter().map(|given| create(given).with_context(|| remedy(given))).collect()
+    }
 }

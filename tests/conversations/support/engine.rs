@@ -40,7 +40,7 @@ impl Engine {
     /// A `PATH` on which the shell runs `script`, with the engine's arguments, before each of the engine's commands.
     pub(super) fn path_with_prelude(self, script: &str, world: &Path) -> OsString {
         let wrapper = format!("#!/bin/sh\n{script}\nexec '{}' \"$@\"\n", self.program().display());
-        let bin = world.join("bin");
+        let bin = world.join("bin").canonicalize().unwrap();
         super::file(self.name(), wrapper).write(&bin, world);
         std::fs::set_permissions(bin.join(self.name()), Permissions::from_mode(0o755)).unwrap();
         std::env::join_paths([bin].into_iter().chain(std::env::split_paths(&provided("PATH")))).unwrap()

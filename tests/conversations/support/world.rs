@@ -59,10 +59,10 @@ pub struct Builder {
     folder: Folder,
 }
 
-/// The path has no links in it, so it is the one that programs print.
+/// The path has no links in it, so it is the one that programs print. `--writable-dirs` names it.
 struct Folder {
     path: PathBuf,
-    /// The server's own files, which `path` has links to. Beside those, the sandbox lets nothing be created.
+    /// The server's own files, `home` and `bin`, which `path` has links to. Beside those, the sandbox lets nothing be created.
     private: PathBuf,
     _removals: [TempDir; 2],
 }
@@ -109,7 +109,7 @@ impl Builder {
         self
     }
 
-    /// Writes files for the bot's flags to name.
+    /// Writes files for the bot's flags to name. Its home directory is `home`.
     pub fn server_files(self, files: Files) -> Self {
         files.write(&self.folder.private, &self.folder.path);
         self.folder.link_private_files();
@@ -181,6 +181,7 @@ impl Builder {
         copy.git(&["push", &forge.remote("maintainer"), "main"]);
 
         let mut command = isolated(program, dir);
+        command.env("HOME", folder.private.join("home")).env("PLANGATE_WRITABLE_DIRS", dir).env("WORLD", dir);
         command.args(["server", "--bind=127.0.0.1", "--port=0", "--data-dir=data"]);
         command.args(["--default-tf-distribution", engine.name()]).args(flags).envs(forge.bot_settings()).envs(env);
         command.env("PATH", engine.path_with_prelude(&prelude, dir));
@@ -196,7 +197,9 @@ impl World {
     /// Unless told otherwise: the fake GitHub, `tofu`, SQLite, and a `main` with [`APP`] at `v1`, never applied.
     pub fn builder() -> Builder {
         let folder = Folder::new();
-        std::fs::create_dir(folder.private.join("data")).unwrap();
+        for name in ["data", "home", "bin"] {
+            std::fs::create_dir(folder.private.join(name)).unwrap();
+        }
         folder.link_private_files();
         Builder {
             program: program(),

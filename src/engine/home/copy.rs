@@ -1,0 +1,264 @@
+//! Copying what is small in a folder and linking the rest, with a bound on the work however large it is.
+
+use std::{
+    collections::VecDeque,
+    ffi::OsString,
+    fs::{self, File, Metadata},
+    io::{self, Read},
+    os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, symlink},
+    path::{Path, PathBuf},
+};
+
+use rustix::fs::OFlags;
+
+use super::{
+    folders::{Purpose, is_hidden, purpose_of},
+    renewal::CopiedFile,
+};
+
+pub const LARGEST_FILE: u64 = 1 << 20;
+/// For all of a run's copies together.
+const MOST_BYTES: u64 = 8 << 20;
+/// How many entries a run gets in the folders that tools are known to write to, and in all others.
+const MOST_IN_WRITTEN: usize = 1000;
+const MOST_IN_OTHERS: usize = 200;
+/// A folder with more entries is linked, even if tools write to it.
+const LARGEST_FOLDER: usize = 250;
+/// A folder with at most this many entries, at all depths together, is copied as a whole.
+const SMALL_TREE: usize = 32;
+/// How many entries are read to find out which folders are small.
+const MOST_COUNTED: usize = 2000;
+/// How many entries of the home itself are read, and how many of those a run gets.
+const MOST_LISTED: usize = 10_000;
+const MOST_AT_THE_TOP: usize = 500;
+
+/// To be used inside the run's fence.
+pub struct Copier<'a> {
+    closed: Vec<PathBuf>,
+    /// The devices and inodes of `closed`, which may be reached by other names.
+    closed_ids: Vec<(u64, u64)>,
+    shared: &'a [PathBuf],
+    /// The paths in the home that a variable or a flag names.
+    named: Vec<PathBuf>,
+    left: Budget,
+    /// Those that tools write to come first, so that the budget goes to them.
+    written: VecDeque<Entry>,
+    others: VecDeque<Entry>,
+    copies: Vec<CopiedFile>,
+}
+
+struct Budget {
+    bytes: u64,
+    in_written: usize,
+    in_others: usize,
+    counted: usize,
+}
+
+struct Entry {
+    source: PathBuf,
+    target: PathBuf,
+    /// Its path in a home.
+    usual: PathBuf,
+    /// Whether it is part of a small tree, whose entries the budget has paid for.
+    is_paid: bool,
+}
+
+impl Entry {
+    fn child(&self, name: &OsString, is_paid: bool) -> Self {
+        Self { source: self.source.join(name), target: self.target.join(name), usual: self.usual.join(name), is_paid }
+    }
+
+    fn link(&self) -> io::Result<()> {
+        symlink(&self.source, &self.target)
+    }
+}
+
+impl<'a> Copier<'a> {
+    pub fn new(closed: Vec<PathBuf>, shared: &'a [PathBuf]) -> Self {
+        let ids = closed.iter().filter_map(|path| path.metadata().ok()).map(|found| (found.dev(), found.ino()));
+        Self {
+            closed_ids: ids.collect(),
+            closed,
+            shared,
+            named: Vec::new(),
+            left: Budget {
+                bytes: MOST_BYTES,
+                in_written: MOST_IN_WRITTEN,
+                in_others: MOST_IN_OTHERS,
+                counted: MOST_COUNTED,
+            },
+            written: VecDeque::new(),
+            others: VecDeque::new(),
+            copies: Vec::new(),
+        }
+    }
+
+    pub fn into_copies(self) -> Vec<CopiedFile> {
+        self.copies
+    }
+
+    /// Fills the empty folder `target`. The run can write to the `named` paths in it.
+    pub fn copy_home(&mut self, home: &Path, target: &Path, named: Vec<PathBuf>) -> io::Result<()> {
+        self.named = named;
+        self.copy_folder(home, target, Path::new(""))
+    }
+
+    /// Fills the empty folder `target` from `source`, which stands for the folder `usual` of a home.
+    pub fn copy_folder(&mut self, source: &Path, target: &Path, usual: &Path) -> io::Result<()> {
+        let Some(real) = source.canonicalize().ok().filter(|real| !self.is_closed(real)) else { return Ok(()) };
+        let mut names = names_in(source, MOST_LISTED);
+        names.retain(|name| real.parent().is_some() || is_hidden(name.as_ref()));
+        // Hidden names come first, since those are the settings.
+        names.sort_by_key(|name| !is_hidden(name.as_ref()));
+        if names.len() > MOST_AT_THE_TOP {
+            let folder = source.display();
+            tracing::warn!(%folder, "a run gets only {MOST_AT_THE_TOP} of this folder's entries: move the others into a subfolder");
+            names.truncate(MOST_AT_THE_TOP);
+        }
+        let top =
+            Entry { source: source.to_owned(), target: target.to_owned(), usual: usual.to_owned(), is_paid: false };
+        self.queue(&top, &names, false);
+        while let Some(entry) = self.written.pop_front().or_else(|| self.others.pop_front()) {
+            self.place(&entry)?;
+        }
+        Ok(())
+    }
+
+    /// With `has_neighbours`, what lies beside `source` is linked beside `target`.
+    pub fn copy_file(&mut self, source: &Path, target: &Path, has_neighbours: bool) -> io::Result<()> {
+        self.place(&Entry {
+            source: source.to_owned(),
+            target: target.to_owned(),
+            usual: "file".into(),
+            is_paid: false,
+        })?;
+        let neighbours = source.parent().filter(|_| has_neighbours).map(|dir| names_in(dir, LARGEST_FOLDER));
+        for name in neighbours.iter().flatten().filter(|name| Some(name.as_os_str()) != source.file_name()) {
+            symlink(source.with_file_name(name), target.with_file_name(name))?;
+        }
+        Ok(())
+    }
+
+    fn queue(&mut self, folder: &Entry, names: &[OsString], is_paid: bool) {
+        let is_written = folder.usual.file_name().is_some() && self.purpose_of(&folder.usual) == Purpose::Written;
+        for entry in names.iter().map(|name| folder.child(name, is_paid)) {
+            if is_written || self.purpose_of(&entry.usual) == Purpose::Written {
+                self.written.push_back(entry);
+            } else {
+                self.others.push_back(entry);
+            }
+        }
+    }
+
+    fn purpose_of(&self, usual: &Path) -> Purpose {
+        if self.named.iter().any(|named| named.starts_with(usual)) { Purpose::Written } else { purpose_of(usual) }
+    }
+
+    fn place(&mut self, entry: &Entry) -> io::Result<()> {
+        let Ok(own) = entry.source.symlink_metadata() else { return Ok(()) };
+        let followed = if own.is_symlink() { entry.source.metadata() } else { Ok(own.clone()) };
+        // What a dangling link leads to may be mounted later.
+        let Ok(found) = followed else { return entry.link() };
+        let is_resolved = own.is_symlink() || !self.shared.is_empty();
+        let real = is_resolved.then(|| entry.source.canonicalize().ok()).flatten();
+        if self.closed_ids.contains(&(found.dev(), found.ino()))
+            || real.as_ref().is_some_and(|real| self.is_closed(real))
+        {
+            return Ok(());
+        }
+        // A program that is linked to finds its other files by its real path.
+        let is_linked_program = own.is_symlink() && found.mode() & 0o100 != 0;
+        if real.is_some_and(|real| self.shared.iter().any(|dir| real.starts_with(dir))) {
+            entry.link()
+        } else if found.is_dir() {
+            self.place_folder(entry)
+        } else if found.is_file() && !is_linked_program && found.len() <= LARGEST_FILE.min(self.left.bytes) {
+            self.left.bytes -= found.len();
+            let Ok(source) = open(&entry.source) else { return entry.link() };
+            let copied = write_copy(source, &entry.target)?;
+            self.copies.push(CopiedFile::new(&entry.source, &found, &entry.target, &copied));
+            Ok(())
+        } else {
+            entry.link()
+        }
+    }
+
+    fn place_folder(&mut self, folder: &Entry) -> io::Result<()> {
+        let Some((names, is_paid)) = self.contents_for(folder) else { return folder.link() };
+        fs::DirBuilder::new().mode(0o700).create(&folder.target)?;
+        self.queue(folder, &names, is_paid);
+        Ok(())
+    }
+
+    /// What the run gets in its own `folder`, and whether that is the whole tree. `None` if the folder is linked.
+    fn contents_for(&mut self, folder: &Entry) -> Option<(Vec<OsString>, bool)> {
+        let purpose = self.purpose_of(&folder.usual);
+        if purpose == Purpose::Logs {
+            return Some((Vec::new(), false));
+        }
+        if folder.is_paid {
+            return Some((names_in(&folder.source, SMALL_TREE), true));
+        }
+        if purpose == Purpose::Written {
+            let names = names_in(&folder.source, LARGEST_FOLDER.min(self.left.in_written) + 1);
+            return (names.len() <= LARGEST_FOLDER && spend(&mut self.left.in_written, names.len()))
+                .then_some((names, false));
+        }
+        // Half of a cache or of an installation can be worse than none, so a tree is copied whole or not at all.
+        if self.size_if_small(&folder.source).is_some_and(|size| spend(&mut self.left.in_others, size)) {
+            return Some((names_in(&folder.source, SMALL_TREE), true));
+        }
+        match purpose {
+            Purpose::Cache => Some((Vec::new(), false)),
+            Purpose::Tool => {
+                let names = names_in(&folder.source, SMALL_TREE.min(self.left.in_others) + 1);
+                (names.len() <= SMALL_TREE && spend(&mut self.left.in_others, names.len())).then_some((names, false))
+            }
+            _ => None,
+        }
+    }
+
+    fn size_if_small(&mut self, dir: &Path) -> Option<usize> {
+        let most = SMALL_TREE.min(self.left.counted).min(self.left.in_others);
+        let (mut size, mut pending) = (0, vec![dir.to_owned()]);
+        while let Some(dir) = pending.pop().filter(|_| size <= most) {
+            let names = names_in(&dir, most - size + 1);
+            size += names.len();
+            // Links are followed, as they are when the tree is copied, so a loop makes the tree large.
+            pending.extend(names.iter().map(|name| dir.join(name)).filter(|path| size <= most && path.is_dir()));
+        }
+        self.left.counted = self.left.counted.saturating_sub(size);
+        (size <= most).then_some(size)
+    }
+
+    fn is_closed(&self, real: &Path) -> bool {
+        self.closed.iter().any(|closed| real.starts_with(closed))
+    }
+}
+
+fn spend(left: &mut usize, amount: usize) -> bool {
+    left.checked_sub(amount).map(|rest| *left = rest).is_some()
+}
+
+/// At most `most` of them, sorted, so that the same home gives the same copy. What cannot be listed counts as empty.
+fn names_in(dir: &Path, most: usize) -> Vec<OsString> {
+    let entries = dir.read_dir().into_iter().flatten().flatten().take(most);
+    let mut names: Vec<_> = entries.map(|entry| entry.file_name()).collect();
+    names.sort();
+    names
+}
+
+/// It does not wait if a pipe has taken the file's place.
+pub fn open(path: &Path) -> io::Result<File> {
+    File::options().read(true).custom_flags(OFlags::NONBLOCK.bits().cast_signed()).open(path)
+}
+
+/// The copy is for its owner alone, as `ssh` demands of a key, and writable even if it comes from a read-only mount.
+pub fn write_copy(source: File, target: &Path) -> io::Result<Metadata> {
+    let original = source.metadata()?;
+    let mut copy = File::options().write(true).create_new(true).mode(original.mode() & 0o100 | 0o600).open(target)?;
+    io::copy(&mut source.take(2 * LARGEST_FILE), &mut copy)?;
+    // Caches tell from this time whether a file has expired.
+    copy.set_modified(original.modified()?)?;
+    copy.metadata()
+}

@@ -1,0 +1,92 @@
+//! What is known about the folders of a home, by their paths in it.
+
+use std::path::Path;
+
+/// Tools write directly in these and in the folders above them. `*` is any one name.
+const WRITTEN: [&str; 31] = [
+    ".aws/cli",
+    ".aws/sso/cache",
+    ".azure",
+    ".kube",
+    ".ssh",
+    ".docker",
+    ".gnupg",
+    ".oci",
+    ".terraform.d",
+    ".terraform.versions",
+    ".tflint.d/plugins",
+    ".config/gcloud/configurations",
+    ".config/gcloud/legacy_credentials",
+    ".config/helm",
+    ".cache/helm/repository",
+    ".cache/trivy",
+    ".local/state",
+    ".local/bin",
+    "bin",
+    "go/bin",
+    ".tfenv/versions/*",
+    ".tofuenv/versions/*",
+    ".tenv/*/*",
+    ".asdf/installs/*",
+    ".asdf/plugins",
+    ".asdf/shims",
+    ".local/share/helm",
+    ".local/share/mise/installs/*",
+    ".local/share/mise/plugins",
+    ".local/share/mise/shims",
+    ".local/state/mise",
+];
+
+/// Tools fill these again if they are empty, and fail if they cannot write there.
+const CACHES: [&str; 11] = [
+    ".cache/*",
+    ".aws/cli/cache",
+    ".kube/cache",
+    ".kube/http-cache",
+    ".terraform.d/plugin-cache",
+    ".asdf/downloads",
+    ".asdf/tmp",
+    ".local/share/mise/downloads",
+    ".local/state/mise/*",
+    ".npm/_cacache",
+    ".npm/_npx",
+];
+
+/// No tool reads these again.
+const LOGS: [&str; 5] = [".config/gcloud/logs", ".azure/logs", ".azure/commands", ".azure/telemetry", ".npm/_logs"];
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Purpose {
+    /// The run must be able to write directly in it.
+    Written,
+    Logs,
+    Cache,
+    /// The top folder of some tool, which may well write directly in it.
+    Tool,
+    Other,
+}
+
+pub fn purpose_of(path: &Path) -> Purpose {
+    let is = |pattern: &&str| leads_to(path, pattern) && path.iter().count() == pattern.split('/').count();
+    if WRITTEN.iter().any(|pattern| leads_to(path, pattern)) {
+        Purpose::Written
+    } else if LOGS.iter().any(is) {
+        Purpose::Logs
+    } else if CACHES.iter().any(is) {
+        Purpose::Cache
+    } else if is_hidden(path) && ["*", ".config/*", ".local/share/*", ".local/state/*"].iter().any(is) {
+        Purpose::Tool
+    } else {
+        Purpose::Other
+    }
+}
+
+pub fn is_hidden(path: &Path) -> bool {
+    path.as_os_str().as_encoded_bytes().starts_with(b".")
+}
+
+/// Whether `path` matches `pattern`, or a folder above it.
+fn leads_to(path: &Path, pattern: &str) -> bool {
+    let mut expected = pattern.split('/');
+    path.iter().all(|name| expected.next().is_some_and(|expected| expected == "*" || name == expected))
+}

@@ -1,0 +1,184 @@
+//! A home directory for each run, in which it finds the server's files, and where what it writes stays.
+
+mod copy;
+mod folders;
+mod renewal;
+mod ssh;
+mod variables;
+
+use std::{
+    ffi::OsString,
+    fs, io,
+    os::unix::fs::DirBuilderExt,
+    path::{Path, PathBuf},
+};
+
+use self::{
+    copy::Copier,
+    variables::{ASDF_AND_MISE, Content, LOCATIONS, ONLY_READ, OWN_PROGRAMS, TFENV_AND_FORKS},
+};
+use crate::{
+    child::ChildEnv,
+    domain::plan::Digest,
+    sandbox::{Fence, ReadOnly},
+};
+
+/// Where the server's user keeps its settings.
+pub struct ServerHome {
+    /// It need not exist.
+    dir: Option<PathBuf>,
+    /// The home in `/etc/passwd`, which `ssh` takes whatever `HOME` says.
+    of_account: Option<PathBuf>,
+    writable: Vec<PathBuf>,
+}
+
+/// One run's copies in the making.
+struct RunHome<'a> {
+    server: &'a ServerHome,
+    env: &'a ChildEnv,
+    workdir: &'a Path,
+    dir: PathBuf,
+}
+
+impl ServerHome {
+    pub fn new(env: &ChildEnv, writable: Vec<PathBuf>) -> Self {
+        let accounts = fs::read_to_string("/etc/passwd").unwrap_or_default();
+        let of_account = home_of(rustix::process::getuid().as_raw(), &accounts);
+        let named = env.get("HOME").map(PathBuf::from).filter(|dir| dir.is_absolute());
+        Self { dir: named.or_else(|| of_account.clone()), of_account, writable }
+    }
+
+    pub fn dir(&self) -> Option<&Path> {
+        self.dir.as_deref()
+    }
+
+    /// All that a server with `env` gives its runs programs and settings from, and `other`.
+    pub fn read_only(&self, env: &ChildEnv, other: Option<&Path>) -> ReadOnly {
+        let located = LOCATIONS.iter().filter(|(_, content)| *content != Content::Cache).map(|(name, _)| *name);
+        let named = located.chain(ONLY_READ).filter_map(|name| env.get(name)).flat_map(std::env::split_paths);
+        let settings = named.filter(|path| path.is_absolute()).chain(std::env::current_exe());
+        let homes = self.dir.iter().chain(&self.of_account).cloned().collect();
+        let settings = settings.chain(other.map(Path::to_owned)).collect();
+        ReadOnly::new(homes, env.path().collect(), settings, self.writable.clone())
+    }
+
+    /// Makes the home of the run in `workdir` unless it is there, and returns `env` with its variables leading to it.
+    pub fn copy_for_run(&self, workdir: &Path, fence: &Fence, env: &ChildEnv) -> io::Result<ChildEnv> {
+        let dir = match self.dir() {
+            Some(dir) if self.is_shared(dir) => dir.to_owned(),
+            _ => workdir.join("home"),
+        };
+        let run = RunHome { server: self, env, workdir, dir };
+        let mut copier = Copier::new(fence.closed_paths(), &self.writable);
+        let changes = fence.inside(|| run.fill(&mut copier))?;
+        renewal::keep_current(copier.into_copies(), fence.clone());
+        Ok(env.changed(changes.iter().filter_map(|(name, value)| Some((*name, Some(value.to_str()?))))))
+    }
+
+    fn is_shared(&self, path: &Path) -> bool {
+        // Resolved as far as it exists, so that a link into a shared folder counts, and a link out of one does not.
+        let existing = path.ancestors().find_map(|path| path.canonicalize().ok());
+        existing.is_some_and(|path| self.writable.iter().any(|dir| path.starts_with(dir)))
+    }
+
+    /// `path` relative to the home. Of a home that is `/`, only the hidden entries are the user's.
+    fn relative<'a>(&self, path: &'a Path) -> Option<&'a Path> {
+        let home = self.dir()?;
+        let relative = path.strip_prefix(home).ok().filter(|rest| !rest.iter().any(|name| name == ".."))?;
+        (home.parent().is_some() || folders::is_hidden(relative)).then_some(relative)
+    }
+}
+
+impl RunHome<'_> {
+    /// Returns the variables that the run needs changed.
+    fn fill(&self, copier: &mut Copier) -> io::Result<Vec<(&'static str, OsString)>> {
+        if create_once(&self.dir)?
+            && let Some(home) = self.server.dir()
+        {
+            let named = LOCATIONS.iter().flat_map(|(name, _)| self.paths_in(name));
+            let named = named.chain(self.server.writable.iter().cloned());
+            let real = home.canonicalize().unwrap_or_else(|_| home.to_owned());
+            let relative = |path: PathBuf| Some(self.server.relative(&path).or(path.strip_prefix(&real).ok())?.into());
+            copier.copy_home(home, &self.dir, named.filter_map(relative).collect())?;
+        }
+        let mut changes = vec![("HOME", self.dir.clone().into())];
+        for (name, content) in LOCATIONS.into_iter().filter(|(name, _)| self.env.get(name).is_some()) {
+            let paths: io::Result<Vec<_>> = self.paths_in(name).map(|path| self.own(path, content, copier)).collect();
+            changes.extend(std::env::join_paths(paths?).map(|value| (name, value)));
+        }
+        for (name, folder) in TFENV_AND_FORKS {
+            let is_on_path = |home: &Path| self.env.path().any(|dir| dir.starts_with(home.join(folder)));
+            let is_installed = self.server.dir().is_some_and(is_on_path) || self.dir.join(folder).join("bin").exists();
+            if is_installed && self.env.get(name).is_none() {
+                changes.push((name, self.dir.join(folder).into()));
+            }
+        }
+        if self.env.get("PATH").is_some() {
+            changes.extend(std::env::join_paths(self.path()?).map(|value| ("PATH", value)));
+        }
+        Ok(changes)
+    }
+
+    fn paths_in(&self, variable: &str) -> impl Iterator<Item = PathBuf> {
+        self.env.get(variable).into_iter().flat_map(std::env::split_paths)
+    }
+
+    /// What stands for the server's `path` in this run. It is copied if it lies outside the home.
+    fn own(&self, path: PathBuf, content: Content, copier: &mut Copier) -> io::Result<PathBuf> {
+        let is_unshared = path.is_relative() || path.starts_with(self.workdir) || path.starts_with("/dev");
+        if is_unshared || self.server.is_shared(&path) {
+            return Ok(path);
+        }
+        if let Some(relative) = self.server.relative(&path) {
+            return Ok(self.dir.join(relative));
+        }
+        let digest = Digest::of([path.as_os_str().as_encoded_bytes()]);
+        let folder = self.workdir.join(format!("settings-{:.8}", digest.as_str()));
+        match (content, path.file_name()) {
+            (Content::Folder { usual }, _) => {
+                if create_once(&folder)? {
+                    copier.copy_folder(&path, &folder, usual.as_ref())?;
+                }
+                Ok(folder)
+            }
+            (Content::File | Content::FileWithNeighbours, Some(name)) => {
+                if create_once(&folder)? {
+                    copier.copy_file(&path, &folder.join(name), content == Content::FileWithNeighbours)?;
+                }
+                Ok(folder.join(name))
+            }
+            _ => Ok(path),
+        }
+    }
+
+    /// The run's `PATH`.
+    fn path(&self) -> io::Result<Vec<PathBuf>> {
+        let shims: Vec<_> =
+            ASDF_AND_MISE.iter().flat_map(|name| self.paths_in(name)).map(|dir| dir.join("shims")).collect();
+        let own = |dir: PathBuf| match self.server.relative(&dir) {
+            Some(relative) if OWN_PROGRAMS.map(Path::new).contains(&relative) || shims.contains(&dir) => {
+                self.dir.join(relative)
+            }
+            _ => dir,
+        };
+        let wrapper = ssh::wrapper(self.env, &self.workdir.join("ssh"), self.server.dir(), &self.dir)?;
+        Ok(wrapper.into_iter().chain(self.env.path().map(own)).collect())
+    }
+}
+
+/// Whether this call has made the folder.
+fn create_once(dir: &Path) -> io::Result<bool> {
+    if dir.symlink_metadata().is_ok() {
+        return Ok(false);
+    }
+    fs::DirBuilder::new().mode(0o700).create(dir).map(|()| true)
+}
+
+/// `accounts` has the format of `/etc/passwd`.
+fn home_of(uid: u32, accounts: &str) -> Option<PathBuf> {
+    let account = accounts.lines().find(|line| line.split(':').nth(2).is_some_and(|id| id.parse() == Ok(uid)))?;
+    account.split(':').nth(5).map(PathBuf::from).filter(|dir| dir.is_absolute())
+}
+
+#[cfg(test)]
+mod tests;

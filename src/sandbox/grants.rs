@@ -1,0 +1,71 @@
+//! Turning "everything but these paths" into a list of what is allowed, since Landlock can only allow.
+
+use std::{
+    collections::BTreeSet,
+    path::{Path, PathBuf},
+};
+
+/// What is allowed at a path and below it.
+#[derive(Default)]
+pub struct Grants {
+    pub read: Vec<PathBuf>,
+    pub write: Vec<PathBuf>,
+}
+
+/// Paths without symlinks in them, each of which stands for all below it.
+pub struct Subtrees<'a> {
+    tops: BTreeSet<&'a Path>,
+    ancestors: BTreeSet<&'a Path>,
+}
+
+pub struct Limits<'a> {
+    pub closed: Subtrees<'a>,
+    pub read_only: Subtrees<'a>,
+    /// These win over `read_only`, and `closed` wins over these.
+    pub writable: Subtrees<'a>,
+}
+
+impl<'a> Subtrees<'a> {
+    pub fn new(tops: impl IntoIterator<Item = &'a PathBuf>) -> Self {
+        let tops: BTreeSet<_> = tops.into_iter().map(PathBuf::as_path).collect();
+        Self { ancestors: tops.iter().flat_map(|top| top.ancestors().skip(1)).collect(), tops }
+    }
+
+    fn contain(&self, path: &Path) -> bool {
+        path.ancestors().any(|dir| self.tops.contains(dir))
+    }
+
+    fn lie_below(&self, path: &Path) -> bool {
+        self.ancestors.contains(path)
+    }
+}
+
+impl Limits<'_> {
+    pub fn grants(&self) -> Grants {
+        let mut grants = Grants::default();
+        self.visit(Path::new("/"), false, &mut grants);
+        grants
+    }
+
+    fn visit(&self, path: &Path, is_readable: bool, grants: &mut Grants) {
+        if self.closed.tops.contains(path) {
+            return;
+        }
+        let has_closed = self.closed.lie_below(path);
+        let is_exempt = self.writable.contain(path);
+        let is_read_only = !is_exempt && self.read_only.contain(path);
+        if !has_closed && (is_exempt || !(is_read_only || self.read_only.lie_below(path))) {
+            return grants.write.push(path.to_owned());
+        }
+        if !has_closed && !is_readable {
+            grants.read.push(path.to_owned());
+        }
+        if has_closed || !is_read_only || self.writable.lie_below(path) {
+            // A symlink is left out: a rule would be for its target, which has its own place.
+            let entries = path.read_dir().into_iter().flatten().flatten();
+            for entry in entries.filter(|entry| entry.file_type().is_ok_and(|kind| !kind.is_symlink())) {
+                self.visit(&entry.path(), !has_closed, grants);
+            }
+        }
+    }
+}

@@ -54,6 +54,15 @@ impl Event {
         }
     }
 
+    /// Whether the bot acts on what the event itself says: who gave a command, or who pushed. Such an event must count
+    /// only once. Any other only makes the bot ask the forge.
+    pub fn is_taken_on_trust(&self) -> bool {
+        match self {
+            Self::Commented(_) | Self::Pushed(_) => true,
+            Self::Opened(_) | Self::Changed | Self::Reviewed(_) | Self::Revisit | Self::Scan(_) => false,
+        }
+    }
+
     pub fn comment(&self) -> Option<&Comment> {
         match self {
             Self::Commented(comment) => Some(comment),

@@ -46,7 +46,8 @@ async fn store(app: &App, headers: &HeaderMap, body: &[u8]) -> Result<&'static s
             Thread::Issue(issue) => app.store.watch_behind(issue).await?,
         };
         let Some(docket) = docket else { return Ok("ignored") };
-        Ok(if app.store.accept(&Delivery(key), &docket, &event).await? { "stored" } else { "known already" })
+        let is_new = app.store.accept_webhook(Delivery(key), docket, event, body).await?;
+        Ok(if is_new { "stored" } else { "known already" })
     };
     match in_time(accept).await {
         Ok(answer) => Ok(answer),

@@ -2,16 +2,11 @@
 
 use std::sync::{Arc, Mutex, MutexGuard};
 
-use jiff::Timestamp;
 use sqlx::AnyPool;
 use tokio::sync::oneshot;
 
-use super::{Delivery, inbox};
-use crate::{
-    domain::{event::Event, names::PullId},
-    fault::Fault,
-    sync::lock,
-};
+use super::inbox::Incoming;
+use crate::{fault::Fault, sync::lock};
 
 #[derive(Default)]
 pub(super) struct Arrivals {
@@ -20,23 +15,15 @@ pub(super) struct Arrivals {
 }
 
 struct Arrival {
-    delivery: Delivery,
-    pull: PullId,
-    event: Event,
+    incoming: Incoming,
     answer: oneshot::Sender<Result<bool, Fault>>,
 }
 
 impl Arrivals {
     /// `false` if the event was known already.
-    pub async fn store(
-        self: &Arc<Self>,
-        writer: &AnyPool,
-        delivery: &Delivery,
-        pull: &PullId,
-        event: &Event,
-    ) -> Result<bool, Fault> {
+    pub async fn store(self: &Arc<Self>, writer: &AnyPool, incoming: Incoming) -> Result<bool, Fault> {
         let (answer, answered) = oneshot::channel();
-        self.waiting().push(Arrival { delivery: delivery.clone(), pull: pull.clone(), event: event.clone(), answer });
+        self.waiting().push(Arrival { incoming, answer });
         // A task of its own, so that a sender who hangs up takes no other's event along.
         tokio::spawn(self.clone().write_all(writer.clone()));
         answered.await.map_err(Fault::outage)?
@@ -51,8 +38,8 @@ impl Arrivals {
         let arrivals = std::mem::take(&mut *self.waiting());
         let written = async {
             let (mut transaction, mut are_new) = (transaction?, Vec::new());
-            for Arrival { delivery, pull, event, .. } in &arrivals {
-                are_new.push(inbox::insert(&mut transaction, delivery, pull, event, Timestamp::now()).await?);
+            for arrival in &arrivals {
+                are_new.push(arrival.incoming.insert(&mut transaction).await?);
             }
             transaction.commit().await?;
             Ok::<_, Fault>(are_new)

@@ -1,11 +1,11 @@
-//! Forgetting what is no longer of use. The audit trail stays.
+//! Forgetting what is no longer of use. The audit trail stays, and so does the record against replayed webhooks.
 
 use jiff::{SignedDuration, Timestamp};
 
 use super::Store;
 use crate::fault::Fault;
 
-/// For this long a repeated webhook is known for one, and a run can be looked at.
+/// For this long a handled event or a run can be looked at.
 const HISTORY: SignedDuration = SignedDuration::from_hours(30 * 24);
 /// How long after its end a pull request can still be applied as it was reviewed.
 const AFTERLIFE: SignedDuration = SignedDuration::from_hours(90 * 24);

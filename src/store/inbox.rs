@@ -2,12 +2,13 @@
 
 use jiff::Timestamp;
 
-use super::{Backlog, Store, Transaction, Work, from_json, is_postgres, to_json, visits::wake};
+use super::{Backlog, Store, Transaction, Work, from_json, is_postgres, replays, to_json, visits::wake};
 use crate::{
     domain::{
         drift::Scan,
         event::{Comment, Event},
         names::{PullId, Repo},
+        plan::Digest,
     },
     fault::Fault,
 };
@@ -24,19 +25,53 @@ pub struct Pending {
     pub attempts: i64,
 }
 
+/// An event on its way into the inbox.
+pub(super) struct Incoming {
+    delivery: Delivery,
+    pull: PullId,
+    event: Event,
+    /// The digest of the webhook's body, if a replay of the webhook could change anything.
+    body: Option<Digest>,
+}
+
+impl Incoming {
+    /// Returns `false` if the event was known already.
+    pub async fn insert(&self, transaction: &mut Transaction) -> Result<bool, Fault> {
+        if let Some(body) = &self.body
+            && !replays::record(transaction, &self.delivery, body).await?
+        {
+            return Ok(false);
+        }
+        insert(transaction, &self.delivery, &self.pull, &self.event, Timestamp::now()).await
+    }
+}
+
 impl Store {
     /// Once this returns, the event survives a crash. `false` if it was known already.
     pub async fn accept(&self, delivery: &Delivery, pull: &PullId, event: &Event) -> Result<bool, Fault> {
+        self.enqueue(Incoming { delivery: delivery.clone(), pull: pull.clone(), event: event.clone(), body: None })
+            .await
+    }
+
+    /// Like `accept`, but a command or a push stays known after the inbox has forgotten it. `body` is what was signed.
+    pub async fn accept_webhook(
+        &self,
+        delivery: Delivery,
+        pull: PullId,
+        event: Event,
+        body: &[u8],
+    ) -> Result<bool, Fault> {
+        let body = event.is_taken_on_trust().then(|| Digest::of([body]));
+        self.enqueue(Incoming { delivery, pull, event, body }).await
+    }
+
+    async fn enqueue(&self, incoming: Incoming) -> Result<bool, Fault> {
         // PostgreSQL shares its flushes by itself, and replicas that each locked several pull requests could deadlock.
         if !is_postgres(&self.url) {
-            return self
-                .arrivals
-                .store(&self.writer, delivery, pull, event)
-                .await
-                .inspect(|_| self.wakeups.ring(Work::Visits));
+            return self.arrivals.store(&self.writer, incoming).await.inspect(|_| self.wakeups.ring(Work::Visits));
         }
         let mut transaction = self.writer.begin().await?;
-        let is_new = insert(&mut transaction, delivery, pull, event, Timestamp::now()).await?;
+        let is_new = incoming.insert(&mut transaction).await?;
         if is_new {
             self.commit_and_wake(transaction, &[Work::Visits]).await?;
         }

@@ -11,6 +11,7 @@ mod ledger;
 mod outbox;
 mod plans;
 mod queue;
+mod replays;
 mod servers;
 mod visits;
 mod wakeups;

@@ -11,7 +11,7 @@ use crate::domain::{
     board::{Effect, Room},
     desk::{Findings, Occasion, Survey},
     duty::Profile,
-    event::Event,
+    event::{Comment, Event, Push},
     ids::{PlanId, RunId},
     names::CommentId,
     plan::MadePlan,
@@ -50,6 +50,8 @@ on_both_databases!(
     the_database_refuses_a_second_use_of_a_plan,
     a_visitor_that_stood_still_cannot_have_the_last_word,
     the_past_is_forgotten_and_unfinished_work_is_not,
+    a_command_or_push_is_known_after_its_pull_request_is_forgotten,
+    the_upgrade_remembers_the_commands_in_the_inbox,
     an_older_server_starts_beside_a_newer_one_and_leaves_it_its_events,
 );
 
@@ -262,6 +264,51 @@ async fn the_past_is_forgotten_and_unfinished_work_is_not(url: &str) {
     store.end_visit(&visit, &server("one"), None, 0).await.unwrap();
     assert_eq!(rows_after(89).await, [0, 0, 0, 0, 2]);
     assert_eq!(rows_after(91).await, [0; 5]);
+}
+
+fn command() -> Event {
+    let by = samples::login("author");
+    Event::Commented(Comment { id: CommentId(1), by, at: samples::at(1), body: "/unlock".into(), button: None })
+}
+
+async fn a_command_or_push_is_known_after_its_pull_request_is_forgotten(url: &str) {
+    let store = open(url).await;
+    let is_new = async |name, event: &Event, body: &str| {
+        store.accept_webhook(delivery(name), pull_id(1), event.clone(), body.as_bytes()).await.unwrap()
+    };
+    let push = Event::Pushed(Push { head: samples::sha('a'), by: samples::login("author") });
+    assert!(is_new("comment", &command(), "a command").await && is_new("push", &push, "a push").await);
+    let merged = PullRequest { state: PullState::Merged { commit: None }, ..samples::pull(1) };
+    for name in ["comment", "push"] {
+        let merge = |desk: &mut crate::domain::desk::Desk| desk.docket.cover.seen = Some(merged.clone());
+        store.with_desk(&pull_id(1), Receipt::Event(&delivery(name)), merge).await.unwrap();
+    }
+    let visit = store.begin_visit(&pull_id(1), &server("one")).await.unwrap().unwrap();
+    store.end_visit(&visit, &server("one"), None, 0).await.unwrap();
+    store.forget_the_past(Timestamp::now() + jiff::SignedDuration::from_hours(24 * 91)).await.unwrap();
+    assert_eq!(store.docket(&pull_id(1)).await.unwrap().cover.seen, None);
+
+    assert!(!is_new("comment", &command(), "a command").await);
+    assert!(!is_new("comment", &command(), "the command in another hook's words").await);
+    assert!(!is_new("another forge's comment", &command(), "a command").await);
+    assert!(!is_new("another id", &push, "a push").await);
+    assert!(store.next_event(&pull_id(1)).await.unwrap().is_none());
+
+    assert!(is_new("late", &command(), "a command that never arrived").await);
+    assert!(is_new("second push", &push, "a later push of the same commit").await);
+    for name in ["closed", "closed again"] {
+        assert!(is_new(name, &Event::Changed, "the same words").await);
+    }
+}
+
+async fn the_upgrade_remembers_the_commands_in_the_inbox(url: &str) {
+    let released = open(url).await;
+    released.accept(&delivery("comment"), &pull_id(1), &command()).await.unwrap();
+    released.writer.execute("DROP TABLE seen_webhooks; DELETE FROM _sqlx_migrations WHERE version = 2").await.unwrap();
+
+    let upgraded = open(url).await;
+    upgraded.writer.execute("DELETE FROM inbox").await.unwrap();
+    assert!(!upgraded.accept_webhook(delivery("comment"), pull_id(1), command(), b"a command").await.unwrap());
 }
 
 async fn an_older_server_starts_beside_a_newer_one_and_leaves_it_its_events(url: &str) {

@@ -43,6 +43,7 @@ mod providers;
 mod queues;
 mod recovery;
 mod removed;
+mod replays;
 mod replicas;
 mod review;
 mod sandbox;

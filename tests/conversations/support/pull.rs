@@ -47,6 +47,14 @@ impl<'w, F: Forge> PullRequest<'w, F> {
         self.world.push(login, &self.branch, files);
     }
 
+    /// Forces the branch back to an earlier commit.
+    pub fn push_again(&self, login: &str, commit: &str) {
+        self.world.copy.git(&["switch", &self.branch]);
+        self.world.copy.git(&["reset", "--hard", commit]);
+        self.world.copy.git(&["push", "--force", &self.world.forge.remote(login), &self.branch]);
+        self.world.forge.pushed(login, &self.branch, commit);
+    }
+
     /// The bot's next comment, once it is finished.
     #[track_caller]
     pub fn reply(&self) -> Reply {

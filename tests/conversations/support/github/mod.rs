@@ -173,7 +173,8 @@ impl GitHub {
     }
 
     fn announce_pull(&self, number: u64, sender: &str, action: &str) {
-        let pull = self.site.records().pulls[&number].to_json(number);
+        let mut pull = self.site.records().pulls[&number].to_json(number);
+        pull["updated_at"] = json!(self.site.records().now());
         self.announce("pull_request", json!({ "action": action, "pull_request": pull, "sender": { "login": sender } }));
     }
 

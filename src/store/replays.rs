@@ -1,0 +1,19 @@
+//! Recognising a webhook that is sent again, however much later and under whichever headers.
+
+use super::{Delivery, Transaction};
+use crate::{domain::plan::Digest, fault::Fault};
+
+/// Records the webhook for good. Returns `false` if it was on record already.
+///
+/// The body is all that the signature covers, so it gives away a replay under other headers. The delivery gives away a
+/// comment that two of the forge's hooks report in different words.
+pub(super) async fn record(transaction: &mut Transaction, delivery: &Delivery, body: &Digest) -> Result<bool, Fault> {
+    // The body goes first, so that replays under ever new delivery ids add no rows.
+    for id in [body.as_str(), &delivery.0] {
+        let insert = sqlx::query("INSERT INTO seen_webhooks (id) VALUES ($1) ON CONFLICT (id) DO NOTHING");
+        if insert.bind(id).execute(&mut **transaction).await?.rows_affected() == 0 {
+            return Ok(false);
+        }
+    }
+    Ok(true)
+}

@@ -152,13 +152,15 @@ service:
   type: ClusterIP
   port: 80
   targetPort: 4141
+  # Each pod serves its full metrics here. Neither this Service nor the ingress leads to it.
+  metricsPort: 4142
   annotations: {}
 
 ingress:
   enabled: false
   ingressClassName: ""
   host: ""
-  # Empty lets in only webhooks and the OIDC documents. `/` lets in every route, /metrics too.
+  # Empty lets in only webhooks and the OIDC documents. `/` lets in the pages and the API too.
   path: ""
   annotations: {}
   tls: []

@@ -32,7 +32,10 @@ pub use self::{
     logs::{LogPart, Piece},
 };
 use crate::{
-    domain::{ids::PlanId, plan},
+    domain::{
+        ids::{PlanId, Serial},
+        plan,
+    },
     fault::{Fault, blocking},
     sandbox::Fence,
 };
@@ -40,6 +43,8 @@ use crate::{
 const PLANS: &str = "plans";
 /// The smallest part of an upload that S3 takes.
 const PART: usize = 5 << 20;
+/// A log's names have twelve digits for an id. A longer number is some other program's, such as a time.
+const ID_LIMIT: i64 = 1_000_000_000_000;
 
 #[derive(Clone)]
 pub struct Vault {
@@ -86,6 +91,18 @@ impl Vault {
             }
         }
         Ok(())
+    }
+
+    /// The highest id that a plan, a log or a rescued state is stored under, or 0.
+    pub async fn highest_id(&self) -> Result<Serial, Fault> {
+        let mut highest = 0;
+        for folder in [PLANS, logs::FOLDER, states::FOLDER] {
+            let listed = self.bucket.list_with_delimiter(Some(&folder.into())).await?;
+            let names = listed.objects.iter().map(|file| &file.location).chain(&listed.common_prefixes);
+            let ids = names.filter_map(|name| name.filename()?.parse().ok()).filter(|id| *id < ID_LIMIT);
+            highest = ids.fold(highest, i64::max);
+        }
+        Ok(Serial(highest))
     }
 
     /// Does to a file of its own all that the server does to others.

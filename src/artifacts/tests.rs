@@ -61,6 +61,19 @@ async fn an_artifact_comes_back_whole_but_for_the_providers() {
 }
 
 #[tokio::test]
+async fn the_highest_id_is_that_of_a_plan_a_log_or_a_rescued_state() {
+    let (dir, vault) = stored().await;
+    assert_eq!(vault.highest_id().await.unwrap(), Serial(PLAN.0));
+    vault.add_to_log(RunId(10), Piece { turn: TurnId(11), part: LogPart::Plan, end: 4 }, "text").await.unwrap();
+    assert_eq!(vault.highest_id().await.unwrap(), Serial(10));
+    vault.rescue_state(PlanId(20), &File::open(dir.path().join("work/plan/plan.tfplan")).unwrap()).await.unwrap();
+    for foreign in ["notes", &i64::MAX.to_string()] {
+        fs::write(dir.path().join("vault/states").join(foreign), "").unwrap();
+    }
+    assert_eq!(vault.highest_id().await.unwrap(), Serial(20));
+}
+
+#[tokio::test]
 async fn a_changed_artifact_is_refused() {
     let (dir, vault) = stored().await;
     let file = file_of(&dir, PLAN);

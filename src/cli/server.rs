@@ -26,6 +26,8 @@ pub async fn serve(flags: &ServerFlags) -> anyhow::Result<()> {
     let engine = app.toolbox.engines.get(&EngineWish::default()).await.map_err(anyhow::Error::msg)?;
     app.workdirs.shortcoming().inspect(|shortcoming| tracing::warn!("{shortcoming}"));
     let listener = http::Listener::bind(&flags.http).await?;
+    let metrics_listener = http::Listener::bind_for_metrics(&flags.http).await?;
+    let metrics_address = metrics_listener.as_ref().map(http::Listener::address).transpose()?;
     worker::report_for_duty(&app).await?;
     if app.server.profile.duty.handles_events() && !app.web.has_admins() && app.store.queue().await?.stop.is_some() {
         tracing::warn!(
@@ -35,10 +37,15 @@ pub async fn serve(flags: &ServerFlags) -> anyhow::Result<()> {
     }
     let webhook_url =
         flags.http.atlantis_url.as_ref().map(|url| format!("{}/events", url.as_str().trim_end_matches('/')));
-    tracing::info!(address = %listener.address()?, webhook_url, engine = %engine.version, "listening");
+    let metrics_address = metrics_address.map(tracing::field::display);
+    tracing::info!(address = %listener.address()?, metrics_address, webhook_url, engine = %engine.version, "listening");
 
     let (stop_workers, stop_visits) = (app.server.shutdown.clone(), CancellationToken::new());
     tokio::spawn(listener.serve(http::router(app.clone(), flags.http.api_secret())));
+    if let Some(listener) = metrics_listener {
+        tokio::spawn(listener.serve(http::metrics_router(app.clone())));
+    }
+    handlers::skip_used_ids(&app).await;
     let upkeep = tokio::spawn(worker::keep_up(app.clone()));
 
     let mut workers = tokio::spawn(worker::run_workers(app.clone()));

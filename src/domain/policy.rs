@@ -63,7 +63,7 @@ impl Default for Planning {
             checkout: CheckoutStrategy::Merge,
             max_roots: 1000,
             discovery: Discovery::default(),
-            hooks_must_pass: false,
+            hooks_must_pass: true,
             no_autoplan_label: None,
             follows_modules: false,
             covers: Covers::Changes,

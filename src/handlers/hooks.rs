@@ -52,7 +52,8 @@ pub async fn try_out(
     Ok(Ok(Hooked { file: file.map_err(Fault::broken)?, made_other_files, hooks }))
 }
 
-/// The error is a failed hook's output, on a server that does not go on after one.
+/// The error is the text for the pull request, on a server that does not go on after a failed hook. It leaves out the
+/// hook's output, in which nothing tells a secret from the rest.
 pub async fn run_before(
     app: &App,
     pull: &PullRequest,
@@ -60,12 +61,13 @@ pub async fn run_before(
     workdir: &Workdir,
 ) -> Result<Result<HookResult, String>, Fault> {
     let variables = variables::of_the_pull(pull, invocation);
-    Ok(match run(app, pull, &due_before(app, pull, invocation), workdir, variables).await? {
-        Err(output) if !app.policy.planning.hooks_must_pass => {
-            tracing::warn!(output, "a pre-workflow hook failed, and the command goes on");
-            Ok(HookResult::Failed)
-        }
-        result => result.map(|()| HookResult::Passed),
+    let Err(output) = run(app, pull, &due_before(app, pull, invocation), workdir, variables).await? else {
+        return Ok(Ok(HookResult::Passed));
+    };
+    tracing::warn!(output, "a pre-workflow hook failed");
+    Ok(match app.policy.planning.hooks_must_pass {
+        true => Err("The server's log has the output of the pre-workflow hook that failed.".to_owned()),
+        false => Ok(HookResult::Failed),
     })
 }
 

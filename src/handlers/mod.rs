@@ -7,6 +7,7 @@ pub mod freshness;
 pub mod hooks;
 mod inbox;
 mod outbox;
+mod restore;
 pub mod survey;
 mod teams;
 mod untouched;
@@ -15,5 +16,6 @@ mod visits;
 pub use self::{
     calls::current_pull,
     evidence::{gather_evidence, read_verdicts},
+    restore::skip_used_ids,
     visits::visit_pulls,
 };

@@ -16,11 +16,21 @@ pub struct Listener {
 
 impl Listener {
     pub async fn bind(flags: &HttpFlags) -> anyhow::Result<Self> {
+        Self::bind_port(flags, flags.port, "--port").await
+    }
+
+    /// `None` without `--metrics-port`.
+    pub async fn bind_for_metrics(flags: &HttpFlags) -> anyhow::Result<Option<Self>> {
+        let Some(port) = flags.metrics_port else { return Ok(None) };
+        Self::bind_port(flags, port, "--metrics-port").await.map(Some)
+    }
+
+    async fn bind_port(flags: &HttpFlags, port: u16, flag: &str) -> anyhow::Result<Self> {
         let files = flags.ssl_cert_file.as_ref().zip(flags.ssl_key_file.as_ref());
         let tls = files.map(|(chain, key)| tls::server(chain, key)).transpose()?;
-        let socket = TcpListener::bind((flags.bind, flags.port)).await;
+        let socket = TcpListener::bind((flags.bind, port)).await;
         let socket =
-            socket.with_context(|| format!("cannot listen on {}:{}; choose another --port", flags.bind, flags.port))?;
+            socket.with_context(|| format!("cannot listen on {}:{port}; choose another {flag}", flags.bind))?;
         Ok(Self { socket, tls: tls.map(|tls| RustlsConfig::from_config(Arc::new(tls))) })
     }
 

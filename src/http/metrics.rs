@@ -1,4 +1,4 @@
-//! `GET /metrics`.
+//! `GET /metrics`. It asks for no credential, so the port that the forge reaches gives only totals.
 
 use std::sync::Arc;
 
@@ -10,20 +10,28 @@ use crate::{
     domain::{drift::Watch, queue::Run, status::Stage},
     fault::Fault,
     metrics,
-    metrics::{Readings, age},
+    metrics::{Detail, Readings, age},
 };
 
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
-pub async fn scrape(State(app): State<Arc<App>>) -> Result<impl IntoResponse, StatusCode> {
-    let mut readings = Readings::default();
+pub async fn totals(State(app): State<Arc<App>>) -> impl IntoResponse {
+    scrape(app, Detail::Totals).await
+}
+
+pub async fn full(State(app): State<Arc<App>>) -> impl IntoResponse {
+    scrape(app, Detail::Full).await
+}
+
+async fn scrape(app: Arc<App>, detail: Detail) -> Result<impl IntoResponse, StatusCode> {
+    let mut readings = Readings::new(detail);
     let is_up = super::in_time(read_database(&app, &mut readings)).await.is_ok();
     readings.add_one("database_up", "Whether the database has answered this scrape", u8::from(is_up).into());
     let limits = app
         .forges
         .all()
         .filter_map(|forge| Some((vec![("forge", forge.account().host().to_owned())], forge.calls_left()? as f64)));
-    readings.add("forge_rate_limit_remaining", "Calls left, as the forge last said", limits);
+    readings.add_lowest("forge_rate_limit_remaining", "Calls left, as the forge last said", limits);
     let text = app.metrics.encode(&readings).map_err(|_| StatusCode::INTERNAL_SERVER_ERROR)?;
     Ok(([(CONTENT_TYPE, OPEN_METRICS)], text))
 }

@@ -33,11 +33,16 @@ pub fn router(app: Arc<App>, api_secret: Option<SecretString>) -> Router {
         .route("/healthz", get(health::alive))
         .route("/readyz", get(health::ready))
         .route("/status", get(health::status))
-        .route("/metrics", get(metrics::scrape))
+        .route("/metrics", get(metrics::totals))
         .route("/.well-known/openid-configuration", get(issuer::discovery))
         .route("/.well-known/jwks.json", get(issuer::keys))
-        .merge(pages::routes())
+        .merge(pages::routes(app.clone()))
         .with_state(app)
+}
+
+/// The one route of `--metrics-port`.
+pub fn metrics_router(app: Arc<App>) -> Router {
+    Router::new().route("/metrics", get(metrics::full)).with_state(app)
 }
 
 /// Gitea waits five seconds for an answer, and a refusal that comes later says nothing.

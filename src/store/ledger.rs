@@ -76,6 +76,12 @@ impl Store {
         Ok(result)
     }
 
+    /// Makes every later id greater than `floor`. Returns whether the counter was behind.
+    pub async fn raise_counter(&self, floor: Serial) -> Result<bool, Fault> {
+        let update = sqlx::query("UPDATE counter SET serial = $1 WHERE serial < $1");
+        Ok(update.bind(floor.0).execute(&mut *self.write().await?).await?.rows_affected() > 0)
+    }
+
     pub async fn docket(&self, pull: &PullId) -> Result<Docket, Fault> {
         load_docket(&mut *self.reader.acquire().await?, pull).await
     }

@@ -1,5 +1,6 @@
 //! Who may see and do what on the web pages.
 
+mod guesses;
 mod oauth;
 
 use std::{
@@ -10,6 +11,7 @@ use std::{
 
 use url::Url;
 
+use self::guesses::Guesses;
 pub use self::oauth::{Attempt, Portal};
 use crate::{
     artifacts::Keyring,
@@ -38,6 +40,7 @@ pub struct Web {
     pub can_stop_applies: bool,
     pub keys: Keyring,
     pub client: reqwest::Client,
+    pub guesses: Mutex<Guesses>,
     admins: Vec<Approver>,
     readers: Mutex<HashMap<(Login, Repo), (Instant, bool)>>,
 }
@@ -52,6 +55,7 @@ impl Web {
             can_stop_applies: !flags.web.disable_global_apply_lock,
             keys,
             client,
+            guesses: Mutex::default(),
             admins: flags.web.admins(),
             readers: Mutex::default(),
         })

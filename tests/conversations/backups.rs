@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use crate::support::{APP, DATA, World, eventually, new_database, root, run};
+use crate::support::{APP, Backend, DATA, World, eventually, new_database, root, run};
 
 #[test]
 fn a_copy_of_the_data_directory_has_the_plans_and_their_approvals() {
@@ -13,10 +13,10 @@ fn a_copy_of_the_data_directory_has_the_plans_and_their_approvals() {
     let tar = |script: &str| {
         run(Command::new("sh").args(["-c", script]).current_dir(world.path("data")).env("TO", world.path("backup.tar")))
     };
-    tar("tar -cf $TO plangate.db* artifact.key artifacts");
+    tar("tar -cf $TO plangate.db* artifacts && cp artifact.key $TO.key");
 
     world.lose_the_disk();
-    tar("tar -xf $TO");
+    tar("tar -xf $TO && cp $TO.key artifact.key");
     world.restart_bot();
     pr.says("author", "/apply").assert_contains("Applied").assert_lacks("stale");
 }
@@ -44,4 +44,26 @@ fn a_restored_database_applies_what_was_open_and_repeats_nothing_that_came_after
     done.says("author", "/apply").assert_contains("No changes");
     open.says("author", "/apply").assert_contains("Applied").assert_lacks("stale");
     assert_eq!(world.journal(), ["live/dev/app v2", "live/dev/data v2"]);
+}
+
+#[test]
+fn a_database_that_is_older_than_the_bucket_gives_out_no_rescued_states_number_again() {
+    let world = World::builder().for_replicas().start();
+    let rescue = |release: &str| {
+        let backend = Backend::start();
+        let pr = world.open_approved(backend.root(DATA, release));
+        backend.stored().refuses_writes = true;
+        let reply = pr.says("author", "/apply");
+        reply.in_full().split_once("export-state ").unwrap().1.split(' ').next().unwrap().to_owned()
+    };
+    let first = rescue("before");
+
+    world.lose_the_disk();
+    world.set_bot_env("PLANGATE_DATABASE_URL", &new_database(&world.path("")));
+    world.restart_bot();
+    let second = rescue("after");
+
+    assert!(world.operate(&["export-state", &first]).contains(r#""before""#));
+    assert!(world.operate(&["export-state", &second]).contains(r#""after""#));
+    assert_eq!(world.bot().logged("the database is older").len(), 1);
 }

@@ -32,6 +32,7 @@ fn a_change_from_outside_opens_an_issue_is_mended_through_it_and_closes_it() {
     let webhooks = json!([{ "event": "drift", "kind": "http", "url": format!("{}/drift", web.url) }]).to_string();
     let world = watching("{name: prod, apply: on_merge, drift: {}}")
         .with(with_a_file(PROD))
+        .flag("--metrics-port=0")
         .env("PLANGATE_WEBHOOKS", &webhooks)
         .start_on_gitea();
     world.apply_by_hand(PROD, with_a_file(PROD));
@@ -48,7 +49,7 @@ fn a_change_from_outside_opens_an_issue_is_mended_through_it_and_closes_it() {
     |---|---|---|---|
     | `live/prod/app` | 1 to add | `local_file.motd` |  |
     ");
-    assert!(world.get_from_bot("/metrics").body.contains(r#"plangate_drifted_roots{environment="prod"} 1"#));
+    assert!(world.bot().full_metrics().contains(r#"plangate_drifted_roots{environment="prod"} 1"#));
     assert_eq!((states(&world), world.read("cloud/motd")), (vec!["open".to_owned()], "changed by hand".to_owned()));
 
     let shouted = format!("127.0.0.1/{}/INFRA", world.forge.organization());

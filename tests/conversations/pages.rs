@@ -91,3 +91,24 @@ fn a_button_meets_the_rules_of_its_command() {
         assert!(world.operate(&["audit"]).contains(&format!(r#""command":"unlock","refused":{is_refused}"#)));
     }
 }
+
+#[test]
+fn guessing_at_the_password_is_stopped_and_does_not_lock_out_a_browser_that_has_given_it() {
+    let world = with_a_password("maintainer");
+    let status = |password: &str, cookie: &str| {
+        let login = format!("Basic {}", BASE64_STANDARD.encode(format!("maintainer:{password}")));
+        send(Request::get(world.bot().url()).header("authorization", login).header("cookie", cookie), Vec::new()).status
+    };
+    let use_up_the_guesses = || (0..100).position(|guess| status(&guess.to_string(), "") == 429);
+    let first = Visitor(&world, "maintainer:open-sesame").get("/");
+    let cookie = first.headers["set-cookie"].to_str().unwrap().split(';').next().unwrap();
+    assert_eq!(status("wrong", cookie), 401, "the cookie is no password");
+
+    assert_eq!(use_up_the_guesses(), Some(10));
+    assert_eq!((status("open-sesame", ""), status("open-sesame", cookie)), (429, 200));
+
+    world.set_bot_env("PLANGATE_WEB_PASSWORD", "another");
+    world.restart_bot();
+    assert_eq!(use_up_the_guesses(), Some(10));
+    assert_eq!(status("another", cookie), 429, "the cookie was for the old password");
+}

@@ -251,8 +251,8 @@ repos:
   - run: touch $WORLD/went-on";
 
 #[test]
-fn a_failed_hook_stops_later_hooks_but_not_the_plan() {
-    let world = World::builder().repos(FAILING_HOOK).start();
+fn a_failed_hook_stops_only_later_hooks_on_a_server_that_says_so() {
+    let world = World::builder().repos(FAILING_HOOK).flag("--fail-on-pre-workflow-hook-error=false").start();
     let pr = world.open(root(APP, "v2"));
     pr.reply().assert_contains("A pre-workflow hook has failed").assert_lacks("the-cause");
     assert_eq!(pr.planned().results(), "live/dev/app: 1 to add");
@@ -261,10 +261,11 @@ fn a_failed_hook_stops_later_hooks_but_not_the_plan() {
 }
 
 #[test]
-fn a_failed_hook_stops_the_plan_on_a_server_that_says_so() {
-    let world = World::builder().repos(FAILING_HOOK).flag("--fail-on-pre-workflow-hook-error").start();
+fn a_failed_hook_stops_the_plan_and_only_the_log_has_its_output() {
+    let world = World::builder().repos(FAILING_HOOK).start();
     let pr = world.open(root(APP, "v2"));
-    pr.reply().assert_contains("A pre-workflow hook has failed").assert_contains("the-cause");
+    pr.reply().assert_contains("A pre-workflow hook has failed").assert_lacks("the-cause");
+    assert!(world.bot().logged("hook failed")[0]["output"].as_str().unwrap().contains("the-cause"));
     pr.assert_status("plan", "failure: Nothing could be planned: see the comment");
 
     std::fs::write(world.path("mended"), "").unwrap();

@@ -37,6 +37,11 @@ metadata:
 {{- end -}}
 {{- end -}}
 
+{{/* `helm upgrade --reuse-values` does not see a default that an older chart lacked. */}}
+{{- define "plangate.metricsPort" -}}
+{{- .Values.service.metricsPort | default 4142 -}}
+{{- end -}}
+
 {{/* Helm reads numbers as floats, and would print 1000000 as 1e+06. */}}
 {{- define "plangate.text" -}}
 {{- kindIs "string" . | ternary . (toJson .) -}}
@@ -94,6 +99,7 @@ other-keys: {flag: OTHER_ARTIFACT_KEYS, value: artifacts.otherKeys, existing: ar
 {{- range $v.oidc.keys }}{{ $oidcFiles = append $oidcFiles (print "/etc/plangate/oidc/" .) }}{{ end -}}
 {{- $flags := dict
   "PORT" $v.service.targetPort
+  "METRICS_PORT" (include "plangate.metricsPort" $root)
   "DATA_DIR" $v.atlantisDataDirectory
   "DUTIES" (join "," $server.duties)
   "ONLY_ENVIRONMENTS" (join "," $server.environments)

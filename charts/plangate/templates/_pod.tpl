@@ -65,6 +65,7 @@ spec:
       {{- end }}
       ports:
         - {name: http, containerPort: {{ $v.service.targetPort }}}
+        - {name: metrics, containerPort: {{ include "plangate.metricsPort" $root }}}
       # The first start may download an engine, or migrate the database.
       startupProbe:
         httpGet: {path: /healthz, port: http}

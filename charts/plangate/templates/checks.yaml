@@ -5,6 +5,9 @@
 {{- if and $v.github.user $v.githubApp.id }}{{ fail "set github.user or githubApp.id, not both" }}{{ end -}}
 {{- if and $v.gitea.user (not $v.gitea.baseUrl) }}{{ fail "set gitea.baseUrl" }}{{ end -}}
 {{- if and $v.ingress.enabled (not $v.ingress.host) }}{{ fail "set ingress.host" }}{{ end -}}
+{{- if eq (include "plangate.metricsPort" .) (toString $v.service.targetPort) -}}
+  {{- fail "set service.metricsPort to another port than service.targetPort" -}}
+{{- end -}}
 {{- if and $v.oidc.secretName (not (or $v.oidc.issuer (include "plangate.url" .))) -}}
   {{- fail "the OIDC issuer needs an address: set oidc.issuer, atlantisUrl or an ingress" -}}
 {{- end -}}
@@ -18,7 +21,8 @@
 {{- end }}{{ end }}{{ end -}}
 {{- $instead := dict
   "duties" "workerPools" "only-environments" "workerPools" "except-environments" "workerPools"
-  "data-dir" "atlantisDataDirectory" "port" "service.targetPort" "repo-config" "repoConfig" "config" "config"
+  "data-dir" "atlantisDataDirectory" "port" "service.targetPort" "metrics-port" "service.metricsPort"
+  "repo-config" "repoConfig" "config" "config"
   "database-url" "database" "artifact-url" "artifacts.url"
 -}}
 {{- range $setting := $given -}}

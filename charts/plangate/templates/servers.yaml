@@ -52,7 +52,7 @@ spec:
 {{- end }}
 {{- if $.Values.networkPolicy.enabled }}
 {{- $policy := $.Values.networkPolicy }}
-{{- $port := dict "ports" (list (dict "port" "http")) }}
+{{- $port := dict "ports" (list (dict "port" "http") (dict "port" "metrics")) }}
 {{- $rules := list }}
 {{- if has "events" .duties }}{{ $rules = append $rules (merge (pick $policy "from") $port) }}{{ end }}
 {{- with $policy.metricsFrom }}{{ $rules = append $rules (merge (dict "from" .) $port) }}{{ end }}

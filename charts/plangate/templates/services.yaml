@@ -28,6 +28,7 @@ spec:
   selector: {{- include "plangate.selector" . | nindent 4 }}
   ports:
     - {name: http, port: {{ .Values.service.targetPort }}, targetPort: http}
+    - {name: metrics, port: {{ include "plangate.metricsPort" . }}, targetPort: metrics}
 {{- with .Values.servicemonitor }}{{ if .enabled }}
 ---
 apiVersion: monitoring.coreos.com/v1
@@ -40,5 +41,5 @@ spec:
       {{- include "plangate.selector" $ | nindent 6 }}
       app.kubernetes.io/component: metrics
   endpoints:
-    - {port: http, path: /metrics, interval: {{ .interval }}}
+    - {port: metrics, path: /metrics, interval: {{ .interval }}}
 {{- end }}{{ end }}

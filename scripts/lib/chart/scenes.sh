@@ -6,12 +6,13 @@ main_pods=app.kubernetes.io/component=server
 plan_pods=app.kubernetes.io/component=pool-prod-plan
 apply_pods=app.kubernetes.io/component=pool-prod-apply
 
-# Sets $token, $secret and $port, and writes the values that depend on this run.
+# Sets $token, $secret, $port and $metrics_port, and writes the values that depend on this run.
 prepare_release() {
   add_collaborator plangate admin
   token=$(gitea_token plangate write:repository write:issue read:user read:organization)
   secret=$(random_secret)
   port=$(free_port)
+  until metrics_port=$(free_port) && ((metrics_port != port)); do :; done
   gitea_api admin POST "/repos/${repository:?}/hooks" '{
     type: "gitea", active: true, events: ["pull_request", "issue_comment"],
     config: {$url, $secret, content_type: "json"}
@@ -23,7 +24,7 @@ prepare_release() {
   chmod -R a+rwX "$state_folder"
   cat >"$scratch/run.yaml" <<YAML
 gitea: {baseUrl: "${gitea_url:?}", token: "$token", secret: "$secret"}
-service: {targetPort: $port}
+service: {targetPort: $port, metricsPort: $metrics_port}
 extraVolumes: &volumes [{name: state, persistentVolumeClaim: {claimName: state}}]
 extraVolumeMounts: &mounts [{name: state, mountPath: "$state_folder"}]
 YAML
@@ -83,7 +84,7 @@ scene_one_pod() {
 }
 
 scene_replicas_and_pools() {
-  local pull mains applier
+  local pull mains applier totals
 
   say "helm upgrade moves to PostgreSQL, a bucket, two replicas and prod's own pools"
   create_team_secrets
@@ -123,8 +124,14 @@ scene_replicas_and_pools() {
   expect_success "$pull" plangate/apply
   expect_replicas live/prod/app 5
   expect_witness prod-writer
-  [[ $(fetch "$applier" /metrics) == *plangate_* ]] || die "the pool has no metrics"
   exec_in_pod "$applier" doctor || die "plangate doctor fails in the pool's pod"
+
+  say "Prometheus is told the names of environments, and the port behind the ingress is not"
+  [[ $(scrape "$applier") == *'environment="prod"'* ]] || die "the pool's metrics do not name prod"
+  totals=$(fetch "${mains[0]}" /metrics)
+  [[ $totals == *plangate_* && $totals != *environment=* ]] || die "the main port does not give totals: $totals"
+  expect_field service/plangate '[.spec.ports[].targetPort] | join(" ")' http
+  expect_field networkpolicy/plangate-prod-apply '[.spec.ingress[].ports[].port] | join(" ")' 'http metrics'
 }
 
 scene_other_values() {
@@ -199,4 +206,13 @@ is_replaced() {
 # fetch POD PATH
 fetch() {
   curl --fail --silent --show-error --max-time 10 "${pod_urls[$1]:?}$2"
+}
+
+# scrape POD: by way of the ServiceMonitor, its Service and the pod's named port, as Prometheus would.
+scrape() {
+  local name number
+  name=$(field servicemonitor/plangate '.spec.endpoints[0].port')
+  name=$(field service/plangate-pods ".spec.ports[] | select(.name == \"$name\").targetPort")
+  number=$(field "pod/$1" ".spec.containers[0].ports[] | select(.name == \"$name\").containerPort")
+  curl --fail --silent --show-error --max-time 10 "${pod_urls[$1]%:*}:$number/metrics"
 }

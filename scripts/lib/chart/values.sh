@@ -23,6 +23,7 @@ check_values() {
   refuses 'or vcsSecretName' 'vcsSecretName: forge'
   refuses 'either artifacts.key or' 'artifacts: {url: "s3://b"}'
   refuses 'either basicAuth.password or' 'basicAuth: {username: team}'
+  refuses 'set service.metricsPort' 'service: {targetPort: 4142}'
   refuses 'needs an address' 'oidc: {secretName: oidc}'
   refuses 'repoConfig is not YAML' 'repoConfig: "repos: ["'
 

@@ -79,6 +79,9 @@ pub struct HttpFlags {
     /// The port for webhooks and all other routes
     #[arg(long, default_value = "4141")]
     pub port: u16,
+    /// Serve /metrics with the names of environments on this port too. Let only Prometheus reach it
+    #[arg(long, value_name = "PORT")]
+    pub metrics_port: Option<u16>,
     /// The address to listen on
     #[arg(long, value_name = "ADDRESS", default_value = "0.0.0.0")]
     pub bind: IpAddr,

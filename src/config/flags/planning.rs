@@ -42,8 +42,8 @@ pub struct PlanningFlags {
     /// Bind each approval to one plan file, where the environment does not say otherwise
     #[arg(long)]
     discard_approval_on_plan: bool,
-    /// Plan nothing after a pre-workflow hook has failed
-    #[arg(long)]
+    /// Plan nothing after a pre-workflow hook has failed [default: true]
+    #[arg(long, default_value = "true")]
     fail_on_pre_workflow_hook_error: bool,
     /// Plan one command's roots side by side [default: true]
     #[arg(long, default_value = "true")]

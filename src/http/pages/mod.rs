@@ -2,6 +2,7 @@
 
 mod audit;
 mod buttons;
+mod password;
 mod session;
 mod views;
 mod visitor;
@@ -11,7 +12,7 @@ use std::sync::Arc;
 use askama::Template;
 use axum::{
     Router,
-    middleware::map_response,
+    middleware::{from_fn_with_state, map_response},
     response::{Html, IntoResponse, Response},
     routing::{get, post},
 };
@@ -23,7 +24,7 @@ use crate::{app::App, fault::Fault, render::pages};
 const POLICY: &str = "default-src 'none'; style-src 'self'; script-src 'self'; connect-src 'self'; img-src 'self' \
                       data:; form-action 'self'; base-uri 'none'; frame-ancestors 'none'";
 
-pub fn routes() -> Router<Arc<App>> {
+pub fn routes(app: Arc<App>) -> Router<Arc<App>> {
     Router::new()
         .route("/", get(views::environments))
         .route("/pulls/{host}/{owner}/{name}/{number}", get(views::pull).post(buttons::command))
@@ -34,6 +35,7 @@ pub fn routes() -> Router<Arc<App>> {
         .route("/applies", post(buttons::switch))
         .route("/auth/callback", get(session::come_back))
         .route("/auth/sign-out", post(session::sign_out))
+        .route_layer(from_fn_with_state(app, password::check))
         .route("/static/style.css", get(([(header::CONTENT_TYPE, "text/css")], pages::STYLE)))
         .route("/static/log.js", get(([(header::CONTENT_TYPE, "text/javascript")], pages::SCRIPT)))
         .layer(map_response(guarded))

@@ -7,15 +7,12 @@ use axum::{
     extract::{Query, State},
     response::{AppendHeaders, IntoResponse, Redirect},
 };
-use base64::{Engine, prelude::BASE64_STANDARD};
 use cookie::{Cookie, SameSite};
 use http::{HeaderMap, HeaderName, Method, StatusCode, header, request::Parts};
 use jiff::SignedDuration;
-use secrecy::ExposeSecret;
 use serde::{Deserialize, de::DeserializeOwned};
-use subtle::ConstantTimeEq;
 
-use super::{Detour, visitor::Visitor};
+use super::{Detour, password, visitor::Visitor};
 use crate::{
     app::App,
     domain::viewer::{Person, Sight, SignIn},
@@ -40,26 +37,8 @@ pub struct Signed {
 
 /// Anyone else is sent to sign in.
 pub async fn person(app: &App, request: &Parts) -> Result<Person, Detour> {
-    if let Some(SignIn::Basic { user, password }) = &app.web.sign_in {
-        let given = request
-            .headers
-            .get(header::AUTHORIZATION)
-            .and_then(|value| BASE64_STANDARD.decode(value.as_bytes().strip_prefix(b"Basic ")?).ok());
-        let given = String::from_utf8(given.unwrap_or_default()).unwrap_or_default();
-        let is_right = given.split_once(':').is_some_and(|(name, word)| {
-            name.eq_ignore_ascii_case(user.as_str())
-                & bool::from(word.as_bytes().ct_eq(password.expose_secret().as_bytes()))
-        });
-        let challenge = || {
-            Detour::to((
-                StatusCode::UNAUTHORIZED,
-                [(header::WWW_AUTHENTICATE, "Basic realm=\"plangate\"")],
-                "Sign in to see this page.",
-            ))
-        };
-        return is_right
-            .then(|| Person { name: user.to_string(), login: Some(user.clone()), sight: Sight::Everything })
-            .ok_or_else(challenge);
+    if let Some(SignIn::Basic { .. }) = &app.web.sign_in {
+        return request.extensions.get::<Person>().cloned().ok_or_else(password::challenge);
     }
     if let Some(person) = read(app, &request.headers, SESSION).filter(|person: &Person| fits(app, person)) {
         return Ok(person);
@@ -124,7 +103,7 @@ async fn portal(app: &App) -> Result<Portal<'_>, Detour> {
     Portal::open(&app.web, &app.forges).await?.ok_or_else(|| Detour::not_found(app))
 }
 
-fn read<T: DeserializeOwned>(app: &App, headers: &HeaderMap, name: &str) -> Option<T> {
+pub fn read<T: DeserializeOwned>(app: &App, headers: &HeaderMap, name: &str) -> Option<T> {
     let cookies = headers
         .get_all(header::COOKIE)
         .iter()
@@ -134,7 +113,7 @@ fn read<T: DeserializeOwned>(app: &App, headers: &HeaderMap, name: &str) -> Opti
     cookies.filter(|cookie| cookie.name() == name).find_map(|cookie| app.web.keys.redeem(name, cookie.value()))
 }
 
-fn set(app: &App, name: &str, value: String, lifetime: SignedDuration) -> (HeaderName, String) {
+pub fn set(app: &App, name: &str, value: String, lifetime: SignedDuration) -> (HeaderName, String) {
     let cookie =
         Cookie::build((name, value)).path(format!("{}/", app.web.prefix())).http_only(true).same_site(SameSite::Lax);
     let cookie = cookie.secure(app.web.url.as_ref().is_some_and(|url| url.scheme() == "https"));

@@ -88,6 +88,12 @@ impl Bot {
         format!("http://{}", self.logged("listening").last().unwrap()["address"].as_str().unwrap())
     }
 
+    /// It takes `--metrics-port=0`.
+    pub fn full_metrics(&self) -> String {
+        let start = self.logged("listening").pop().unwrap();
+        super::http::get(&format!("http://{}/metrics", start["metrics_address"].as_str().unwrap())).body
+    }
+
     /// The log's entries whose message contains `words`.
     pub fn logged(&self, words: &str) -> Vec<Value> {
         let log = self.log();

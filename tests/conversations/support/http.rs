@@ -7,14 +7,15 @@ use serde_json::Value;
 
 pub struct Answer {
     pub status: u16,
+    pub headers: http::HeaderMap,
     pub body: String,
 }
 
 pub fn send(request: http::request::Builder, body: Vec<u8>) -> Answer {
     let config = ureq::Agent::config_builder().proxy(None).http_status_as_error(false).allow_non_standard_methods(true);
     let agent = config.max_redirects(0).timeout_global(Some(Duration::from_secs(60))).build().new_agent();
-    let response = agent.run(request.body(body).unwrap()).unwrap();
-    Answer { status: response.status().as_u16(), body: response.into_body().read_to_string().unwrap() }
+    let (head, mut body) = agent.run(request.body(body).unwrap()).unwrap().into_parts();
+    Answer { status: head.status.as_u16(), headers: head.headers, body: body.read_to_string().unwrap() }
 }
 
 pub fn get(url: &str) -> Answer {

@@ -1,0 +1,51 @@
+//! The limit on guessing at the pages' password.
+
+use std::time::{Duration, Instant};
+
+const WINDOW: Duration = Duration::from_secs(60);
+const WRONG_PER_WINDOW: u32 = 10;
+
+/// Wrong passwords, from all clients together: behind a proxy, their addresses do not tell them apart.
+#[derive(Default)]
+pub struct Guesses {
+    window_ends: Option<Instant>,
+    wrong: u32,
+}
+
+impl Guesses {
+    /// Counts the guess if it is wrong. Past the limit, the error is how long to wait. A right guess gets that error
+    /// too, because any other answer would tell it from the wrong ones.
+    pub fn admit(&mut self, is_right: bool, now: Instant) -> Result<(), Duration> {
+        if self.window_ends.is_some_and(|end| now >= end) {
+            *self = Self::default();
+        }
+        if let Some(end) = self.window_ends
+            && self.wrong >= WRONG_PER_WINDOW
+        {
+            return Err(end - now);
+        }
+        if !is_right {
+            self.window_ends.get_or_insert(now + WINDOW);
+            self.wrong += 1;
+        }
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn ten_wrong_guesses_stop_all_guesses_for_the_rest_of_their_minute() {
+        let (mut guesses, start) = (Guesses::default(), Instant::now());
+        let at = |second| start + Duration::from_secs(second);
+        for minute in [0, 60] {
+            assert!((0..100).all(|_| guesses.admit(true, at(minute)).is_ok()));
+            assert!((0..10).all(|second| guesses.admit(false, at(minute + second)).is_ok()));
+            for is_right in [false, true] {
+                assert_eq!(guesses.admit(is_right, at(minute + 45)), Err(Duration::from_secs(15)));
+            }
+        }
+    }
+}

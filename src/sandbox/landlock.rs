@@ -55,7 +55,9 @@ pub fn enter(fence: &Fence) -> io::Result<()> {
     let failed = |error: RulesetError| io::Error::other(format!("cannot set up the sandbox: {error}"));
     let inode = |path: &PathBuf| path.metadata().ok().map(|found| (found.dev(), found.ino()));
     // Resolved each time, since Kubernetes updates a mounted secret by pointing a link at a new folder.
-    let closed: Vec<_> = fence.closed.iter().map(|path| resolve(path)).filter(|path| path.target.exists()).collect();
+    let mut closed: Vec<_> = fence.closed.iter().map(|path| resolve(path)).collect();
+    // A child can hide a file by changing its folder's mode, so only what is known to be missing is left out.
+    closed.retain(|path| path.target.try_exists().unwrap_or(true));
     let ground = Ground {
         links_to_closed: closed.iter().flat_map(|path| path.links.clone()).collect(),
         closed: closed.into_iter().map(|path| path.target).collect(),
@@ -88,7 +90,10 @@ fn rules(fence: &Fence, ground: &Ground) -> Result<RulesetCreated, RulesetError>
 
 #[cfg(test)]
 mod tests {
-    use std::{fs, os::unix::fs::symlink};
+    use std::{
+        fs,
+        os::unix::fs::{PermissionsExt, symlink},
+    };
 
     use super::{
         super::{ReadOnly, SandboxMode},
@@ -128,6 +133,17 @@ mod tests {
         fs::remove_dir_all(at("data/work")).and_then(|()| fs::create_dir(at("data/work"))).unwrap();
         assert!(fence.inside(|| fs::write(at("data/work/own"), "")).is_ok(), "a folder that is made anew is open too");
         assert!(fs::read(at("data/key")).is_ok(), "the caller's thread is not fenced in");
+    }
+
+    #[test]
+    fn a_closed_file_stays_closed_while_the_mode_of_its_folder_hides_it() {
+        let top = tempfile::tempdir().unwrap();
+        let key = top.path().join("key");
+        fs::write(&key, "").unwrap();
+        let fence = Fence::around(vec![key.clone()], SandboxMode::Required).unwrap();
+        let set_mode = |mode| fs::set_permissions(top.path(), fs::Permissions::from_mode(mode));
+        set_mode(0).unwrap();
+        assert!(fence.inside(|| set_mode(0o700).map(|()| fs::read(&key))).unwrap().is_err());
     }
 
     #[test]

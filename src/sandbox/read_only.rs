@@ -39,8 +39,16 @@ impl ReadOnly {
     /// The files, folders and symlinks that must stay as they are. Those that are missing must stay missing.
     pub(super) fn paths(&self) -> Arc<BTreeSet<PathBuf>> {
         let mut found = lock(&self.found);
-        let latest = found.take().filter(|(at, _)| at.elapsed() < SEARCH_LASTS);
-        found.insert(latest.unwrap_or_else(|| (Instant::now(), Arc::new(self.search())))).1.clone()
+        let latest = match found.take() {
+            Some((at, paths)) if at.elapsed() < SEARCH_LASTS => (at, paths),
+            earlier => {
+                // A child can hide a link by changing its folder's mode, so nothing that was found is forgotten.
+                let mut paths = self.search();
+                paths.extend(earlier.iter().flat_map(|(_, paths)| paths.iter().cloned()));
+                (Instant::now(), Arc::new(paths))
+            }
+        };
+        found.insert(latest).1.clone()
     }
 
     fn search(&self) -> BTreeSet<PathBuf> {

@@ -4,7 +4,7 @@ use std::{
     collections::VecDeque,
     ffi::OsString,
     fs::{self, File, Metadata},
-    io::{self, Read},
+    io::{self, Read, Write},
     os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, symlink},
     path::{Path, PathBuf},
 };
@@ -16,7 +16,7 @@ use super::{
     renewal::CopiedFile,
 };
 
-pub const LARGEST_FILE: u64 = 1 << 20;
+const LARGEST_FILE: u64 = 1 << 20;
 /// For all of a run's copies together.
 const MOST_BYTES: u64 = 8 << 20;
 /// How many entries a run gets in the folders that tools are known to write to, and in all others.
@@ -174,8 +174,9 @@ impl<'a> Copier<'a> {
             self.place_folder(entry)
         } else if found.is_file() && !is_linked_program && found.len() <= LARGEST_FILE.min(self.left.bytes) {
             self.left.bytes -= found.len();
-            let Ok(source) = open(&entry.source) else { return entry.link() };
-            let copied = write_copy(source, &entry.target)?;
+            // A file that cannot be read then fails only the tool that needs it, and not every run.
+            let Ok(bytes) = read(&entry.source) else { return entry.link() };
+            let copied = write_copy(&bytes, &found, &entry.target)?;
             self.copies.push(CopiedFile::new(&entry.source, &found, &entry.target, &copied));
             Ok(())
         } else {
@@ -203,6 +204,9 @@ impl<'a> Copier<'a> {
             let names = names_in(&folder.source, LARGEST_FOLDER.min(self.left.in_written) + 1);
             return (names.len() <= LARGEST_FOLDER && spend(&mut self.left.in_written, names.len()))
                 .then_some((names, false));
+        }
+        if purpose != Purpose::Cache && is_code(folder, purpose) {
+            return None;
         }
         // Half of a cache or of an installation can be worse than none, so a tree is copied whole or not at all.
         if self.size_if_small(&folder.source).is_some_and(|size| spend(&mut self.left.in_others, size)) {
@@ -236,6 +240,13 @@ impl<'a> Copier<'a> {
     }
 }
 
+/// Whether `folder` is a clone or an installed program, such as `~/.pyenv`, or a part of one. Neither holds settings.
+fn is_code(folder: &Entry, purpose: Purpose) -> bool {
+    let is_top_of_code = |dir: &Path| [".git", "libexec"].iter().any(|name| dir.join(name).exists());
+    let may_be_a_part = purpose == Purpose::Other && folder.usual.iter().count() > 1;
+    is_top_of_code(&folder.source) || may_be_a_part && folder.source.parent().is_some_and(is_top_of_code)
+}
+
 fn spend(left: &mut usize, amount: usize) -> bool {
     left.checked_sub(amount).map(|rest| *left = rest).is_some()
 }
@@ -248,16 +259,18 @@ fn names_in(dir: &Path, most: usize) -> Vec<OsString> {
     names
 }
 
-/// It does not wait if a pipe has taken the file's place.
-pub fn open(path: &Path) -> io::Result<File> {
-    File::options().read(true).custom_flags(OFlags::NONBLOCK.bits().cast_signed()).open(path)
+/// It neither waits for a pipe nor reads on for ever, whatever has taken the small file's place.
+pub fn read(path: &Path) -> io::Result<Vec<u8>> {
+    let file = File::options().read(true).custom_flags(OFlags::NONBLOCK.bits().cast_signed()).open(path)?;
+    let mut bytes = Vec::with_capacity(8192);
+    let length = file.take(LARGEST_FILE + 1).read_to_end(&mut bytes)?;
+    if length as u64 > LARGEST_FILE { Err(io::ErrorKind::FileTooLarge.into()) } else { Ok(bytes) }
 }
 
 /// The copy is for its owner alone, as `ssh` demands of a key, and writable even if it comes from a read-only mount.
-pub fn write_copy(source: File, target: &Path) -> io::Result<Metadata> {
-    let original = source.metadata()?;
+pub fn write_copy(bytes: &[u8], original: &Metadata, target: &Path) -> io::Result<Metadata> {
     let mut copy = File::options().write(true).create_new(true).mode(original.mode() & 0o100 | 0o600).open(target)?;
-    io::copy(&mut source.take(2 * LARGEST_FILE), &mut copy)?;
+    copy.write_all(bytes)?;
     // Caches tell from this time whether a file has expired.
     copy.set_modified(original.modified()?)?;
     copy.metadata()

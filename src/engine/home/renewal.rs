@@ -8,7 +8,7 @@ use std::{
     time::Duration,
 };
 
-use super::copy::{LARGEST_FILE, open, write_copy};
+use super::copy::{read, write_copy};
 use crate::{fault::blocking, sandbox::Fence};
 
 const INTERVAL: Duration = Duration::from_secs(2);
@@ -44,12 +44,12 @@ impl CopiedFile {
     fn renew(&mut self) -> io::Result<()> {
         let original = self.source.metadata()?;
         let has_changed = Stamp::of(&original) != self.source_stamp;
-        if !has_changed || !original.is_file() || original.len() > LARGEST_FILE || !self.is_untouched()? {
+        if !has_changed || !original.is_file() || !self.is_untouched()? {
             return Ok(());
         }
         // The copy is replaced in one step, since a tool may be reading it.
         let next = self.copy.with_file_name(format!(".renewed-{:08x}", getrandom::u32().map_err(io::Error::other)?));
-        let copied = write_copy(open(&self.source)?, &next)?;
+        let copied = write_copy(&read(&self.source)?, &original, &next)?;
         if !self.is_untouched().unwrap_or(false) {
             return fs::remove_file(next);
         }

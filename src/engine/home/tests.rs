@@ -100,6 +100,16 @@ fn a_huge_home_is_all_there_in_few_entries_and_bytes_and_tools_can_still_write()
 }
 
 #[test]
+fn a_version_manager_has_its_versions_and_can_install_another() {
+    let machine =
+        Machine::with(["home/.tfenv/bin/tfenv", "home/.tfenv/libexec/install", "home/.tfenv/versions/1.5.7/a"]);
+    let run = machine.start_run(SandboxMode::Required, &[]);
+    let listed = run.shell("cd $TFENV_CONFIG_DIR; mkdir versions/1.9.0; find * -type d | sort; find * -type l | sort");
+    assert_eq!(listed, "versions\nversions/1.5.7\nversions/1.9.0\nbin\nlibexec");
+    assert!(!machine.at("home/.tfenv/versions/1.9.0").exists());
+}
+
+#[test]
 fn a_mounted_secret_becomes_a_private_file_that_the_run_can_write() {
     let machine = Machine::with(["mount/..2026/id_rsa", "home/cli/aws"]);
     fs::set_permissions(machine.at("mount/..2026/id_rsa"), fs::Permissions::from_mode(0o440)).unwrap();

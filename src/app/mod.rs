@@ -66,7 +66,9 @@ impl App {
             reservations: Reservations::new(checkouts.clone()),
             checkouts,
             issuer: issuer(flags, &policy)?,
-            store: Store::open(&database_url(&flags.storage, &data), policy.clone()).await?,
+            store: Store::open(&database_url(&flags.storage, &data), policy.clone())
+                .await?
+                .with_keys(vault.keys.clone()),
             mirrors: Mirrors::new(git(&env, &fence).await?, data.join("mirrors"), client.clone()),
             catalog: Catalog::new(env.variables()),
             workdirs: workdirs(flags, &env, &fence, &data)?,

@@ -9,7 +9,18 @@ use std::{
 use flate2::{Compression, read::GzDecoder, write::GzEncoder};
 use walkdir::{DirEntry, WalkDir};
 
-pub fn pack<W: Write>(base: &Path, paths: &[PathBuf], output: W) -> io::Result<W> {
+/// What goes into a plan's artifact.
+#[derive(Clone)]
+pub struct Contents {
+    pub base: PathBuf,
+    /// Files and folders below `base`.
+    pub paths: Vec<PathBuf>,
+    /// The folder of the root's providers, which is left out.
+    pub providers: PathBuf,
+}
+
+pub fn pack<W: Write>(Contents { base, paths, providers }: &Contents, output: W) -> io::Result<W> {
+    let is_needed = |entry: &DirEntry| is_needed(entry) && !entry.path().starts_with(providers);
     let mut archive = tar::Builder::new(GzEncoder::new(output, Compression::fast()));
     archive.follow_symlinks(false);
     // A file that the plan deleted is among the changed ones, and there is nothing of it to store.

@@ -18,11 +18,16 @@ use crate::{
 pub(super) const FOLDER: &str = "logs";
 pub(super) const LIFETIME: SignedDuration = SignedDuration::from_hours(30 * 24);
 
-/// One turn writes at most these two files, in this order.
+/// One turn writes at most these files, in this order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum LogPart {
     Plan,
+    /// What is shown while an apply runs.
     Apply,
+    /// All that it has printed, masked once it has ended.
+    ApplyOutput,
+    /// Text that could not be masked, which only an operator may read.
+    Withheld,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -42,7 +47,8 @@ impl std::fmt::Display for Piece {
 impl Piece {
     pub fn named(name: &str) -> Option<Self> {
         let [turn, part, end] = name.split('-').collect::<Vec<_>>()[..] else { return None };
-        let part = *[LogPart::Plan, LogPart::Apply].get(part.parse::<usize>().ok()?)?;
+        let part = *[LogPart::Plan, LogPart::Apply, LogPart::ApplyOutput, LogPart::Withheld]
+            .get(part.parse::<usize>().ok()?)?;
         Some(Self { turn: TurnId(turn.parse().ok()?), part, end: end.parse().ok()? })
     }
 }
@@ -56,8 +62,16 @@ impl Vault {
         Ok(())
     }
 
-    /// In order.
+    /// Those that are masked, in order.
     pub async fn pieces_of_log(&self, run: RunId, after: Option<Piece>) -> Result<Vec<Piece>, Fault> {
+        Ok(self.all_pieces(run, after).await?.into_iter().filter(|piece| piece.part != LogPart::Withheld).collect())
+    }
+
+    pub async fn withheld_pieces(&self, run: RunId) -> Result<Vec<Piece>, Fault> {
+        Ok(self.all_pieces(run, None).await?.into_iter().filter(|piece| piece.part == LogPart::Withheld).collect())
+    }
+
+    async fn all_pieces(&self, run: RunId, after: Option<Piece>) -> Result<Vec<Piece>, Fault> {
         let folder = Name::from(format!("{FOLDER}/{run}"));
         let files = match after {
             Some(piece) => self.bucket.list_with_offset(Some(&folder), &name_of(run, piece)),

@@ -22,14 +22,15 @@ use jiff::{SignedDuration, Timestamp};
 use object_store::{ObjectStoreExt, buffered::BufWriter, path::Path as Name};
 use tokio::io::AsyncWriteExt;
 
-use self::{
-    bucket::Bucket,
-    seal::{Opener, Sealer},
-};
 pub use self::{
+    archive::Contents,
     digest::sha256,
     key::{Key, Keyring},
     logs::{LogPart, Piece},
+};
+use self::{
+    bucket::Bucket,
+    seal::{Opener, Sealer},
 };
 use crate::{
     domain::{
@@ -60,8 +61,8 @@ impl Vault {
     }
 
     /// Stores `paths`, which lie in `base`.
-    pub async fn store(&self, plan: PlanId, fence: Fence, base: PathBuf, paths: Vec<PathBuf>) -> Result<(), Fault> {
-        self.put(name_of(plan), move |sealer| fence.inside(|| archive::pack(&base, &paths, sealer).map(drop))).await
+    pub async fn store(&self, plan: PlanId, fence: Fence, contents: Contents) -> Result<(), Fault> {
+        self.put(name_of(plan), move |sealer| fence.inside(|| archive::pack(&contents, sealer).map(drop))).await
     }
 
     /// Fails if the artifact is missing, or differs in any byte from what was stored under this plan's name.

@@ -28,7 +28,10 @@ async fn stored() -> (TempDir, Vault) {
     }
     let vault = vault_in(&dir, KEY, &[]);
     let paths = vec![work.join("plan"), work.join("repo/app"), work.join("deleted")];
-    vault.store(PLAN, Fence::default(), work.clone(), paths).await.unwrap();
+    vault
+        .store(PLAN, Fence::default(), Contents { base: work.clone(), paths, providers: work.join("data/providers") })
+        .await
+        .unwrap();
     (dir, vault)
 }
 

@@ -9,16 +9,22 @@ use crate::{app, config::StorageFlags, domain::ids::RunId};
 pub struct Flags {
     /// The run's number, as in the audit trail and the server's log
     run: i64,
+    /// Print the text that was withheld from the pull request. It is not masked, and may hold secrets
+    #[arg(long)]
+    withheld: bool,
     #[command(flatten)]
     storage: StorageFlags,
 }
 
 pub async fn show(flags: &Flags) -> anyhow::Result<()> {
     let (vault, run) = (app::vault(&flags.storage, &flags.storage.existing()?)?, RunId(flags.run));
-    let pieces = vault.pieces_of_log(run, None).await?;
+    let (pieces, what) = match flags.withheld {
+        true => (vault.withheld_pieces(run).await?, "withheld text"),
+        false => (vault.pieces_of_log(run, None).await?, "log"),
+    };
     ensure!(
         !pieces.is_empty(),
-        "run {run} has no log in {}: check the number, and give the server's --artifact-url if it has one. Logs are \
+        "run {run} has no {what} in {}: check the number, and give the server's --artifact-url if it has one. Logs are \
          kept for 30 days",
         flags.storage.artifact_url.as_ref().map_or("the data directory", |url| url.as_str())
     );

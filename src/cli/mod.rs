@@ -47,8 +47,12 @@ enum Cli {
 
 /// Runs the command that the process's arguments name.
 pub fn main() -> ExitCode {
-    match parse().and_then(run) {
-        Ok(()) => ExitCode::SUCCESS,
+    let ended = match engine::is_called_as_an_engine() {
+        true => engine::run_shim(),
+        false => parse().and_then(run).map(|()| ExitCode::SUCCESS),
+    };
+    match ended {
+        Ok(code) => code,
         Err(error) => {
             eprintln!("plangate: {error:#}");
             ExitCode::FAILURE

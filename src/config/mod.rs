@@ -4,6 +4,7 @@ mod calendar;
 mod checks;
 mod drift;
 mod environments;
+mod extra_args;
 mod flags;
 mod guards;
 mod layers;

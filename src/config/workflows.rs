@@ -9,6 +9,7 @@ use serde::{
 };
 
 use super::{
+    extra_args,
     text_or::TextOr,
     yaml::{Mistake, Spanned},
 };
@@ -131,7 +132,7 @@ fn steps(stage: &Option<Stage>, allowed: &[EngineStep]) -> Result<Option<Vec<Ste
 fn step(entry: &TextOr<StepEntry>) -> Result<Step, String> {
     let engine = |step, given: &Option<ExtraArgs>| {
         let args = given.iter().flat_map(|given| given.extra_args.iter().flatten());
-        Ok(Step::Engine(step, args.flat_map(|arg| words(arg)).collect()))
+        Ok(Step::Engine(step, args.flat_map(|arg| extra_args::words(arg)).collect()))
     };
     let entry = match entry {
         TextOr::Full(entry) => entry,
@@ -160,12 +161,6 @@ fn step(entry: &TextOr<StepEntry>) -> Result<Step, String> {
             .map(|(script, filters)| Step::Custom(CustomStep::ComputeVariables(script, filters))),
         StepEntry::Env(env) => env.resolve().map(Step::Custom),
     }
-}
-
-/// Older Atlantis passed these through a shell, so many files have `-var-file x` as one argument.
-fn words(arg: &str) -> Vec<String> {
-    let is_several = arg.starts_with('-') && arg.split('=').next().is_some_and(|flag| flag.contains(' '));
-    shlex::split(arg).filter(|_| is_several).unwrap_or_else(|| vec![arg.to_owned()])
 }
 
 fn run_step(entry: &TextOr<RunEntry>, by_default: Option<Filter>) -> Result<(Script, Vec<Filter>), String> {

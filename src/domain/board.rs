@@ -73,6 +73,11 @@ pub enum Effect {
         plan: PlanId,
         run: RunId,
     },
+    /// The engine never began the plan, so another run may use it.
+    ReturnPlan {
+        plan: PlanId,
+        run: RunId,
+    },
     StateWritten {
         state: StateKey,
         at: Serial,

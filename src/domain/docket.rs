@@ -86,6 +86,9 @@ pub struct Entry {
     pub showings: Vec<Showing>,
     /// The code that this pull request last applied here, wholly or not.
     pub applied: Option<Source>,
+    /// The code of the last apply that the engine refused. It has passed the gate, and changed nothing.
+    #[serde(default)]
+    pub refused: Option<Source>,
     pub on_merge: OnMerge,
     /// The comment with its latest plan.
     pub round: Option<ReportId>,
@@ -195,6 +198,7 @@ impl Entry {
             standing: Standing::Unplanned,
             showings: Vec::new(),
             applied: None,
+            refused: None,
             on_merge: OnMerge::No,
             round: None,
             last_run: None,
@@ -230,6 +234,11 @@ impl Entry {
 
     pub fn is_being_checked(&self) -> bool {
         self.checks.values().any(|inspection| *inspection == Inspection::Running)
+    }
+
+    /// Whether the root's present code has been let through to an apply.
+    pub fn has_passed_the_gate(&self) -> bool {
+        [&self.applied, &self.refused].iter().any(|source| source.as_ref() == Some(&self.root.source))
     }
 
     /// Whether only a `/plan -d` brought it here.

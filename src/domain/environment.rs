@@ -14,7 +14,7 @@ use super::{
     guards::Guard,
     names::{BadName, Login, checked_name, is_segment},
     policy::Covers,
-    root::{Governor, RootId, Workspace},
+    root::{Governor, Workspace},
 };
 
 /// The usual names. The first spelling of each is the one that the bot uses.
@@ -52,8 +52,10 @@ fn usual(word: &str) -> Option<&'static str> {
 }
 
 /// The environments that a root's name, workspace, path and values files suggest, best guess first.
-pub fn suggested(Governor { id, values_files }: &Governor) -> Vec<EnvName> {
-    let names = id.name.as_deref().into_iter().chain([id.workspace.as_str()]).chain(id.dir.segments());
+pub fn suggested(governor: &Governor) -> Vec<EnvName> {
+    let Governor { id, values_files, .. } = governor;
+    let names =
+        id.name.as_deref().into_iter().chain(governor.workspaces().map(Workspace::as_str)).chain(id.dir.segments());
     let names: Vec<&str> = names.chain(values_files.iter().flat_map(|file| file.split('/'))).collect();
     let whole = names.iter().filter_map(|name| usual(name));
     let parts = names.iter().flat_map(|name| {
@@ -168,12 +170,15 @@ impl Environment {
 }
 
 impl Members {
-    pub fn include(&self, root: &RootId) -> bool {
+    pub fn include(&self, governor: &Governor) -> bool {
+        let root = &governor.id;
+        let is_listed =
+            |own: &Workspace| self.workspaces.iter().any(|listed| listed.as_str().eq_ignore_ascii_case(own.as_str()));
         // With the slash, `live/prod/**` takes in `live/prod` itself.
         let in_dirs = self.dirs.is_match(root.dir.as_str()) || self.dirs.is_match(format!("{}/", root.dir));
         in_dirs
             || root.name.as_ref().is_some_and(|name| self.projects.is_match(name))
-            || self.workspaces.iter().any(|workspace| workspace.as_str().eq_ignore_ascii_case(root.workspace.as_str()))
+            || governor.workspaces().any(is_listed)
     }
 }
 

@@ -6,6 +6,7 @@
 // Words
 pub mod ids;
 pub mod lfs;
+pub mod mocks;
 pub mod names;
 pub mod path;
 pub mod text;

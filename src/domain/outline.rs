@@ -69,6 +69,8 @@ struct Marker {
     heredoc: Option<usize>,
 }
 
+const WARNING: &str = "Warning: ";
+
 const BOILERPLATE: [&str; 16] = [
     "Terraform used the selected providers",
     "OpenTofu used the selected providers",
@@ -141,7 +143,8 @@ impl Outliner {
             }
         } else if BOILERPLATE.iter().any(|start| line.starts_with(start)) {
             self.start(Kind::Boilerplate, "");
-        } else if self.current.as_ref().is_none_or(|block| block.text.starts_with("Plan: "))
+        } else if line.trim_start_matches("│ ").starts_with(WARNING)
+            || self.current.as_ref().is_none_or(|block| block.text.starts_with("Plan: "))
             || (is_in_a_resource && !line.is_empty() && !line.starts_with(' ') && mark.is_none())
         {
             self.start(Kind::Remark, "");
@@ -208,6 +211,7 @@ fn heading(line: &str) -> Option<(Kind, &str)> {
         ("updated", action(Action::Change)),
         ("imported", action(Action::Import)),
         ("read during", action(Action::Read)),
+        ("will be invoked", action(Action::Invoke)),
         ("has changed", Kind::Drift),
         ("has been ", Kind::Drift),
     ];
@@ -226,6 +230,11 @@ fn first_outside_quotes(text: &str) -> Option<usize> {
 }
 
 impl Block {
+    /// In colour, the engines draw a bar before each line of a warning.
+    pub fn is_a_warning(&self) -> bool {
+        self.kind == Kind::Remark && self.text.trim_start_matches("│ ").starts_with(WARNING)
+    }
+
     pub fn destroys(&self) -> bool {
         matches!(self.kind, Kind::Change(Action::Destroy | Action::Replace))
     }

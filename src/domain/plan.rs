@@ -157,6 +157,8 @@ pub enum Action {
     /// A data source that is read during the apply.
     Read,
     Output,
+    /// One of Terraform's `action` blocks is run.
+    Invoke,
 }
 
 /// What a plan does to one resource or output.
@@ -218,23 +220,33 @@ pub fn fingerprint(head: &Sha, gist: &Digest) -> Digest {
     Digest::of([head.as_str(), gist.as_str()])
 }
 
-/// Arguments, engine, lock file, state, and every action and value.
+/// The code that a plan runs and that is not in its commit.
+#[derive(Default)]
+pub struct Dependencies {
+    pub lock_file: Vec<u8>,
+    /// Digest of the files of the downloaded modules, if there are any.
+    pub modules: Option<Digest>,
+}
+
+/// Arguments, engine, lock file, downloaded modules, state, and every action and value.
 pub fn gist(
     args: &PlanArgs,
     engine: &EngineVersion,
-    lock_file: &[u8],
+    dependencies: &Dependencies,
     state: &StateHome,
     changes: &[Change],
 ) -> Digest {
     let mut changes: Vec<_> = changes.iter().map(|change| change.values.as_str()).collect();
     changes.sort_unstable();
-    Digest::of([
-        Digest::of(args.words()).as_str().as_bytes(),
-        engine.to_string().as_bytes(),
-        lock_file,
+    let (args, engine, changes) = (Digest::of(args.words()), engine.to_string(), Digest::of(changes));
+    let parts = [
+        args.as_str().as_bytes(),
+        engine.as_bytes(),
+        &dependencies.lock_file,
         state.key().map_or("", |key| key.0.as_str()).as_bytes(),
-        Digest::of(changes).as_str().as_bytes(),
-    ])
+        changes.as_str().as_bytes(),
+    ];
+    Digest::of(parts.into_iter().chain(dependencies.modules.iter().map(|digest| digest.as_str().as_bytes())))
 }
 
 /// How a plan's changes differ from those of an earlier one, by address.

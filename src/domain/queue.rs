@@ -16,7 +16,7 @@ use super::{
     names::{Login, PullId, Sha},
     plan::Plan,
     policy::Policy,
-    root::{Root, RootId},
+    root::{Root, RootId, Source},
     rules::{Group, Rules},
     schedule::Wait,
     state::StateKey,
@@ -151,13 +151,24 @@ pub enum Phase {
     Working(Lease),
     /// No longer wanted. It keeps its place until its worker has stopped.
     Stopping(Lease),
-    /// The plan is used up, and the engine may be changing things. This is never done again.
+    /// The plan is used up, and the engine may be changing things. It is given back only if the engine never began.
     Applying {
         lease: Lease,
         plan: Box<Plan>,
         /// Someone has asked for the engine to get its one SIGINT.
         interrupt: bool,
+        /// Format 1 did not record this, so its applies keep their holds however they end.
+        #[serde(default)]
+        before: Option<Box<BeforeApply>>,
     },
+}
+
+/// What the start of an apply has replaced, to be put back if the engine never begins.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct BeforeApply {
+    pub hold: Option<Hold>,
+    /// The code that the pull request had last applied to the root.
+    pub applied: Option<Source>,
 }
 
 /// A server's name, which it keeps across restarts.
@@ -207,6 +218,11 @@ impl Run {
 
     pub fn is_apply(&self) -> bool {
         matches!(self.job, Job::Apply(_))
+    }
+
+    /// Whether `plan` is the one that its `/apply` named, and not one that was made in place of that.
+    pub fn names(&self, plan: &Plan) -> bool {
+        matches!(&self.job, Job::Apply(named) if named.id == plan.id)
     }
 
     pub fn is_check(&self) -> bool {

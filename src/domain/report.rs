@@ -287,7 +287,7 @@ pub enum Withdrawal {
     After(RootId),
 }
 
-/// Why an apply that reached the front did not start.
+/// Why an apply that reached the front did not begin.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Setback {
@@ -301,6 +301,12 @@ pub enum Setback {
     Artifact {
         cause: String,
     },
+    /// The engine could not take the state's lock.
+    Locked {
+        text: String,
+    },
+    /// The engine found the plan stale, and no new one could take its place within this request.
+    Stale,
     Failed {
         text: String,
     },

@@ -71,17 +71,30 @@ pub struct Governor {
     /// The paths that its workflow gives as `-var-file`.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub values_files: Vec<String>,
+    /// The workspace that its workflow sets in place of the root's own.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub workflow_workspace: Option<Workspace>,
 }
 
 impl Governor {
     pub fn of(id: &RootId, workflow: &Workflow) -> Self {
-        Self { id: id.clone(), values_files: workflow.values_files() }
+        Self { id: id.clone(), values_files: workflow.values_files(), workflow_workspace: workflow.workspace() }
+    }
+
+    /// Whether the root's workflow adds no name to those of its id.
+    pub fn is_only_an_id(&self) -> bool {
+        self.values_files.is_empty() && self.workflow_workspace.is_none()
+    }
+
+    /// The root's own, and that of its workflow.
+    pub fn workspaces(&self) -> impl Iterator<Item = &Workspace> {
+        self.workflow_workspace.iter().chain([&self.id.workspace])
     }
 }
 
 impl From<RootId> for Governor {
     fn from(id: RootId) -> Self {
-        Self { id, values_files: Vec::new() }
+        Self { id, values_files: Vec::new(), workflow_workspace: None }
     }
 }
 

@@ -53,7 +53,7 @@ impl fmt::Display for Group {
 /// The `listed` environment that takes in the root, or else the one that its names suggest. A protected one wins.
 pub fn environment_of(root: &Governor, listed: &[Arc<Environment>]) -> Option<Arc<Environment>> {
     let mut candidates: Vec<_> =
-        listed.iter().filter(|environment| environment.members.include(&root.id)).cloned().collect();
+        listed.iter().filter(|environment| environment.members.include(root)).cloned().collect();
     if candidates.is_empty() {
         let named = |name: EnvName| {
             listed
@@ -218,7 +218,8 @@ mod tests {
         let (dir, values) = dir.split_once(" < ").map_or((dir, None), |(dir, values)| (dir, Some(values.to_owned())));
         let (name, dir) = dir.split_once(": ").map_or((None, dir), |(name, dir)| (Some(name.to_owned()), dir));
         let id = RootId { workspace: workspace.parse().unwrap(), name, ..samples::root_id(dir) };
-        policy.rules_of(&samples::pull_id(1).repo, &Governor { id, values_files: values.into_iter().collect() })
+        policy
+            .rules_of(&samples::pull_id(1).repo, &Governor { values_files: values.into_iter().collect(), ..id.into() })
     }
 
     fn summary(rules: &Rules) -> String {

@@ -167,7 +167,10 @@ impl Lookup<'_> {
     }
 
     fn remote(&self) -> Option<Vec<String>> {
-        let by_prefix = format!("{}{}", self.or("workspaces.prefix", &[], "")?, self.workspace);
+        let prefix = self.or("workspaces.prefix", &[], "")?;
+        // The engines also take a workspace's name with its prefix.
+        let by_prefix =
+            format!("{prefix}{}", self.workspace.as_str().strip_prefix(&prefix).unwrap_or(self.workspace.as_str()));
         Some(vec![
             self.or("hostname", &["TF_CLOUD_HOSTNAME"], "app.terraform.io")?,
             self.get("organization", &["TF_CLOUD_ORGANIZATION"])?,
@@ -244,6 +247,7 @@ mod tests {
             ("http address=https://user:pass@HOST:443/s", "http address=https://host/s"),
             ("pg", "pg conn_str=host=db port=5432 dbname=tf password=x"),
             ("cloud organization=o;workspaces.name=app-prod", "remote organization=o;workspaces.prefix=app- @prod"),
+            ("remote organization=o;workspaces.prefix=a- @a-prod", "remote organization=o;workspaces.prefix=a- @prod"),
             ("consul path=p;access_token=1", "consul path=p;access_token=2"),
         ] {
             assert!(matches!(home(one), Some(StateHome::Backend(_))), "{one}");

@@ -86,6 +86,10 @@ impl<T> FromIterator<T> for Shortlist<T> {
 }
 
 impl Unclaimed {
+    pub fn has_code_or_settings(&self) -> bool {
+        !self.settings.is_empty() || !self.modules.first.is_empty()
+    }
+
     pub fn is_empty(&self) -> bool {
         self.settings.is_empty()
             && self.unused_values.first.is_empty()

@@ -7,7 +7,10 @@ use std::{
 
 use serde::{Deserialize, Serialize};
 
-use super::{edit::StateEdit, path::RepoPath, plan::Distribution, version::Constraint, waivers::Policing};
+use super::{
+    edit::StateEdit, mocks::MockPath, path::RepoPath, plan::Distribution, root::Workspace, version::Constraint,
+    waivers::Policing,
+};
 
 /// How a root is planned and applied.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -40,8 +43,11 @@ pub enum Driver {
     #[default]
     Plangate,
     Terragrunt {
-        /// For each dependency, the outputs that the unit takes from it and has mocks for.
-        mocked: BTreeMap<RepoPath, BTreeSet<String>>,
+        /// For each dependency, the outputs and parts of outputs that the unit takes from it and has mocks for.
+        mocked: BTreeMap<RepoPath, BTreeSet<MockPath>>,
+        /// The same for the dependencies whose directory the code does not tell.
+        #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+        mocked_elsewhere: BTreeSet<MockPath>,
         /// The directory of the stack that generates the unit, if one does.
         stack: Option<RepoPath>,
     },
@@ -89,6 +95,8 @@ pub enum Step {
     /// With its `extra_args`.
     Engine(EngineStep, Vec<String>),
     Custom(CustomStep),
+    /// As the database has a step that gives values. It stays so in a record whose key the server no longer has.
+    Encrypted(String),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -167,8 +175,41 @@ impl Step {
         matches!(self, Self::Engine(step, _) if *step == wanted)
     }
 
+    /// Whether it is an `env` or a `multienv` step.
+    pub fn sets_variables(&self) -> bool {
+        matches!(self, Self::Custom(step) if !matches!(step, CustomStep::Run(..)))
+    }
+
+    /// Whether its own text may hold the value of one of the root's variables, or the key of its state.
+    pub fn gives_values(&self) -> bool {
+        let has_a_sign = |text: &String| {
+            text.ends_with("-var")
+                || ["TF_VAR_", "TF_ENCRYPTION", "-var=", "-var "].iter().any(|sign| text.contains(sign))
+        };
+        let texts = match self {
+            Self::Engine(_, args) => args.iter().collect(),
+            Self::Custom(CustomStep::SetVariable { name, value }) => vec![name, value],
+            Self::Custom(CustomStep::ComputeVariable { name, script }) => vec![name, &script.command],
+            Self::Custom(step) => step.script().map(|script| &script.command).into_iter().collect(),
+            Self::Encrypted(_) => Vec::new(),
+        };
+        texts.into_iter().any(has_a_sign)
+    }
+
     pub fn script(&self) -> Option<&Script> {
         if let Self::Custom(step) = self { step.script() } else { None }
+    }
+}
+
+impl Script {
+    /// Whether it is one command of the engine or of Terragrunt, so that nothing else can have run before that.
+    pub fn runs_only_the_engine(&self) -> bool {
+        let command = self.command.trim().replace("\\\n", " ");
+        let is_one_command = !command.contains([';', '&', '|', '\n', '`', '(', '>']);
+        is_one_command
+            && ["terraform", "tofu", "terragrunt"]
+                .iter()
+                .any(|name| command.starts_with(name) && command[name.len()..].starts_with([' ', '$']))
     }
 }
 
@@ -197,6 +238,21 @@ impl Default for Workflow {
 }
 
 impl Workflow {
+    /// Those of all stages.
+    pub fn steps(&self) -> impl Iterator<Item = &Step> {
+        [&self.plan, &self.apply, &self.import, &self.state_rm, &self.policy_check].into_iter().flatten()
+    }
+
+    pub fn steps_mut(&mut self) -> impl Iterator<Item = &mut Step> {
+        [&mut self.plan, &mut self.apply, &mut self.import, &mut self.state_rm, &mut self.policy_check]
+            .into_iter()
+            .flatten()
+    }
+
+    pub fn is_encrypted(&self) -> bool {
+        self.steps().any(|step| matches!(step, Step::Encrypted(_)))
+    }
+
     /// The steps that carry out a plan.
     fn stage_for(&self, edit: Option<&StateEdit>) -> &[Step] {
         match edit {
@@ -216,8 +272,7 @@ impl Workflow {
     pub fn steps_to_carry_out(&self, edit: Option<&StateEdit>) -> impl Iterator<Item = &Step> {
         let stage = self.stage_for(edit);
         let previewed = edit.and_then(|edit| self.steps_to_preview(edit)).map_or(0, <[Step]>::len);
-        let sets_variables = |step: &&Step| !matches!(step, Step::Engine(..) | Step::Custom(CustomStep::Run(..)));
-        stage[..previewed].iter().filter(sets_variables).chain(&stage[previewed..])
+        stage[..previewed].iter().filter(|step| step.sets_variables()).chain(&stage[previewed..])
     }
 
     /// Whether the plan file is made by the built-in step, and so by the root's engine.
@@ -240,15 +295,21 @@ impl Workflow {
         steps.any(|step| step.script().is_some())
     }
 
+    /// The value of the plan stage's last `env` step that gives `variable` a plain one.
+    fn value_of(&self, variable: &str) -> Option<&String> {
+        self.plan.iter().rev().find_map(|step| match step {
+            Step::Custom(CustomStep::SetVariable { name, value }) if name == variable => Some(value),
+            _ => None,
+        })
+    }
+
+    pub fn workspace(&self) -> Option<Workspace> {
+        self.value_of("TF_WORKSPACE")?.parse().ok()
+    }
+
     /// The paths that the plan stage gives as `-var-file`, with the variables that its `env` steps set filled in.
     pub fn values_files(&self) -> Vec<String> {
-        let variable = |wanted: &str| {
-            let set = self.plan.iter().rev().find_map(|step| match step {
-                Step::Custom(CustomStep::SetVariable { name, value }) if name == wanted => Some(value.clone()),
-                _ => None,
-            });
-            Some(set.unwrap_or_default())
-        };
+        let variable = |name: &str| Some(self.value_of(name).cloned().unwrap_or_default());
         let files = self.plan.iter().flat_map(|step| match step {
             Step::Engine(EngineStep::Plan, args) => flag_values(args, "var-file"),
             Step::Custom(CustomStep::Run(script, _)) if script.command.contains("-var-file") => {

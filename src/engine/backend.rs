@@ -20,8 +20,8 @@ struct Recorded {
     config: Value,
 }
 
-pub fn recorded(workdir: &Workdir, root_dir: &Path) -> io::Result<Backend> {
-    let record = match workdir.read(&root_dir.join(".terraform/terraform.tfstate")) {
+pub fn recorded(workdir: &Workdir, data_dir: &Path) -> io::Result<Backend> {
+    let record = match workdir.read(&data_dir.join("terraform.tfstate")) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Backend::default()),
         bytes => serde_json::from_slice::<Record>(&bytes?)?,
     };

@@ -75,16 +75,39 @@ fn assignments(mut text: &str) -> Option<Variables> {
     let mut found = Variables::new();
     while !text.is_empty() {
         let (name, rest) = text.split_once('=')?;
-        let (value, rest) = match rest.chars().next().filter(|quote| matches!(quote, '"' | '\'')) {
-            Some(quote) => rest[1..].split_once(quote)?,
-            None => rest.split_once(',').unwrap_or((rest, "")),
+        let (value, rest) = match rest.chars().next() {
+            Some('"') => double_quoted(&rest[1..])?,
+            Some('\'') => rest[1..].split_once('\'').map(|(value, rest)| (value.to_owned(), rest))?,
+            _ => {
+                let (value, rest) = rest.split_once(',').unwrap_or((rest, ""));
+                (unescaped(value), rest)
+            }
         };
         let name = Some(name.trim())
             .filter(|name| !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_'))?;
-        found.insert(name.to_owned(), value.to_owned());
+        found.insert(name.to_owned(), value);
         text = rest.trim_start_matches(',');
     }
     Some(found)
+}
+
+/// The value up to the closing quote, and what follows that.
+fn double_quoted(text: &str) -> Option<(String, &str)> {
+    let mut is_escaped = false;
+    let end = text.find(|c: char| {
+        let is_the_end = c == '"' && !is_escaped;
+        is_escaped = c == '\\' && !is_escaped;
+        is_the_end
+    })?;
+    Some((unescaped(&text[..end]), &text[end + 1..]))
+}
+
+/// As in Atlantis, backslashes are escapes only in a value that has an escaped quote.
+fn unescaped(value: &str) -> String {
+    if !value.contains(r#"\""#) {
+        return value.to_owned();
+    }
+    value.split(r"\\").map(|part| part.replace(r#"\""#, "\"")).collect::<Vec<_>>().join(r"\")
 }
 
 #[cfg(test)]
@@ -101,6 +124,13 @@ mod tests {
         assert_eq!(absorb(&step, "A=1=2,B=\"x,y\",C='z',D=\n", &mut variables).unwrap(), "Variables set: A, B, C, D\n");
         assert_eq!(variables.into_values().collect::<Vec<_>>(), ["1=2", "x,y", "z", ""]);
         assert!(absorb(&step, "no pairs", &mut Variables::new()).is_err());
+    }
+
+    #[test]
+    fn a_multienv_value_may_have_escaped_quotes() {
+        let found = assignments(r#"A="{\"a\":1,\"b\":\"\\n\"}",B="C:\\dir",C=say \"hi\""#).unwrap();
+        assert_eq!(found.into_values().collect::<Vec<_>>(), [r#"{"a":1,"b":"\n"}"#, r"C:\\dir", r#"say "hi""#]);
+        assert_eq!(assignments(r#"A="open\""#), None);
     }
 
     #[test]

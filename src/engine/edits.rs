@@ -1,6 +1,11 @@
 //! The preview of an `import` or a `state rm`, which stands where a plan would.
 
-use super::{Session, StepError, Workdir, planning::Planned, replay::Replay};
+use super::{
+    Session, StepError, Workdir,
+    context::{Context, Subcommand},
+    planning::Planned,
+    session::on_an_encrypted_step,
+};
 use crate::domain::{
     args::PlanArgs,
     edit::StateEdit,
@@ -9,6 +14,7 @@ use crate::domain::{
     plan::{DigestKey, Tally},
     workflow::{EngineStep, Step},
 };
+use crate::fault::blocking;
 
 impl Session<'_> {
     /// Runs the edit's stage up to the step that writes. What that step is to do is saved as the plan file.
@@ -22,29 +28,35 @@ impl Session<'_> {
         let Some(steps) = root.recipe.workflow.steps_to_preview(edit) else {
             return self.preview_scripts(edit, key).await;
         };
-        self.run_setup(steps).await?;
-        let edit = self.resolve(edit).await?;
+        let context = self.run_setup(steps).await?;
+        let edit = self.resolve(&context, edit).await?;
         self.workdir.write(&self.workdir.plan_file(), &serde_json::to_vec(&edit).map_err(std::io::Error::from)?)?;
 
-        let (mut replay, variables) = (Replay::new(root.id.workspace.clone(), &[]), self.all_variables());
-        replay.remember(variables.keys().filter_map(|name| name.strip_prefix("TF_VAR_")), &variables);
-        replay.save(self.workdir, &[])?;
-        let (changes, state) = (edit.changes(), self.state_home(&root.id.workspace)?);
+        self.collect_secrets(None).await?;
+        let (redactor, workdir) = (self.redactor().await?, self.workdir.clone());
+        blocking(move || workdir.transcribe_setup(&redactor)).await?;
+        let variables =
+            self.all_variables().into_keys().filter_map(|name| Some(name.strip_prefix("TF_VAR_")?.to_owned()));
+        self.save_for_the_apply(&context, &variables.collect::<Vec<_>>(), false)?;
+        let (changes, state) = (edit.changes(), self.state_home(&context)?);
         let text = format!("{}\n{}", describe(&edit), args.words().join(" ")).trim_end().to_owned();
         Ok(Some(Planned {
             tally: Some(Tally::of(&changes)),
             changes: Some(changes),
+            has_unknown_parts: false,
             refreshed: Vec::new(),
             outline: Outline::of(&text),
             clues: Clues::default(),
             state,
-            lock_file: self.lock_file(),
+            dependencies: self.dependencies(&context).await?,
+            providers: context.data_dir().join("providers"),
         }))
     }
 
     /// Any of the scripts may be the one that writes, so none runs. The plan stage finds the state in their place.
     async fn preview_scripts(&mut self, edit: &StateEdit, key: &DigestKey) -> Result<Option<Planned>, StepError> {
         self.variables.insert("COMMENT_ARGS".to_owned(), String::new());
+        self.comment_args.clear();
         let planned = self.plan_changes(&PlanArgs::default(), key).await?;
         if self.workdir.plan_file().exists() {
             self.workdir.fence().inside(|| std::fs::remove_file(self.workdir.plan_file()))?;
@@ -58,25 +70,26 @@ impl Session<'_> {
         }))
     }
 
-    /// Steps that change no state, and then the choice of the workspace.
-    pub(super) async fn run_setup(&mut self, steps: &[Step]) -> Result<(), StepError> {
+    /// Runs steps that change no state, and returns the context that they have set up.
+    pub(super) async fn run_setup(&mut self, steps: &[Step]) -> Result<Context, StepError> {
         for step in steps {
             match step {
                 Step::Engine(EngineStep::Init, extra) => self.init(extra).await?,
+                Step::Encrypted(_) => return Err(on_an_encrypted_step()),
                 Step::Engine(..) => {}
                 Step::Custom(step) => _ = self.custom(step).await?,
             }
         }
-        self.select_workspace().await
+        let context = self.context_in_the_workspace()?;
+        self.select_workspace(&context)?;
+        Ok(context)
     }
 
     /// One address can stand for many instances, and the reviewer must see them all.
-    async fn resolve(&self, edit: &StateEdit) -> Result<StateEdit, StepError> {
+    async fn resolve(&self, context: &Context, edit: &StateEdit) -> Result<StateEdit, StepError> {
         let StateEdit::Remove(addresses) = edit else { return Ok(edit.clone()) };
-        let (mut list, listed) = (self.engine(&["state", "list"]), self.workdir.scratch("instances"));
-        list.args(addresses);
-        self.step(self.in_workspace(list, &self.root.id.workspace)?, self.workdir.create(&listed)?).await?;
-        match std::io::read_to_string(self.workdir.open(&listed)?)?.lines().map(str::to_owned).collect::<Vec<_>>() {
+        let listed = context.ask(self.workdir, Subcommand::StateList, addresses).await?;
+        match std::io::read_to_string(listed)?.lines().map(str::to_owned).collect::<Vec<_>>() {
             instances if instances.is_empty() => {
                 Err(StepError::Failed("The state has nothing at that address. Check it, and ask again.".to_owned()))
             }

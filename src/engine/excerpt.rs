@@ -1,12 +1,8 @@
-//! The part of a log that goes into a comment: without noise, without known secrets, and of bounded size.
+//! The part of a log that goes into a comment: without noise, and of bounded size.
 
-use std::{
-    fs::File,
-    io,
-    io::{BufRead, BufReader},
-};
+use std::{io, io::BufRead};
 
-use super::sieve::{Sieve, is_noise};
+use super::lines;
 use crate::domain::text::clip;
 
 const BYTES: usize = 60_000;
@@ -19,31 +15,31 @@ pub struct Excerpt {
 }
 
 impl Excerpt {
-    pub fn of_file(log: File, secrets: &[String]) -> io::Result<Self> {
-        Self::of(BufReader::new(log), secrets)
-    }
-
-    pub fn of(log: impl BufRead, secrets: &[String]) -> io::Result<Self> {
+    /// It is several times as long as a comment can show. So a secret that its cut has halved, which can no longer be
+    /// recognised, lies in the middle that [`Self::finish`] leaves out once the text is masked.
+    pub fn unmasked(log: impl BufRead) -> io::Result<Self> {
         let mut excerpt = Self::default();
-        Sieve::new(secrets)?.lines(log, |line| {
-            excerpt.has_error |= line.starts_with("Error: ");
-            if !is_noise(line) {
-                excerpt.push(line);
-            }
+        lines::for_each(log, |line| {
+            excerpt.push(line);
             Ok(())
         })?;
-        excerpt.text = clip(excerpt.text.trim_end(), BYTES).into_owned();
+        excerpt.text.truncate(excerpt.text.trim_end().len());
         Ok(excerpt)
     }
 
-    fn push(&mut self, line: &str) {
-        if line.is_empty() && (self.text.is_empty() || self.text.ends_with("\n\n")) {
+    pub fn push(&mut self, line: &str) {
+        self.has_error |= line.starts_with("Error: ");
+        if lines::is_noise(line) || line.is_empty() && (self.text.is_empty() || self.text.ends_with("\n\n")) {
             return;
         }
         self.text.extend([line, "\n"]);
         if self.text.len() > 8 * BYTES {
             self.text = clip(&self.text, 4 * BYTES).into_owned();
         }
+    }
+
+    pub fn finish(self) -> String {
+        clip(self.text.trim_end(), BYTES).into_owned()
     }
 }
 
@@ -53,20 +49,21 @@ mod tests {
     use crate::domain::text::CUT;
 
     #[test]
-    fn noise_and_secrets_are_left_out() {
-        let log = "a.b: Refreshing state... [id=1]\n\n  ~ output = \"hunter22\" \r\n\x1b[1mPlan:\x1b[0m 1 to \
+    fn noise_is_left_out() {
+        let log = "a.b: Refreshing state... [id=1]\n\n  ~ output = \"new\" \r\n\x1b[1mPlan:\x1b[0m 1 to \
                    add\n\n\n───\n\nSaved the plan to: /x\n";
-        let excerpt = Excerpt::of(log.as_bytes(), &["hunter22".to_owned()]).unwrap();
-        assert_eq!(excerpt.text, "  ~ output = \"(sensitive value)\"\nPlan: 1 to add");
+        let excerpt = Excerpt::unmasked(log.as_bytes()).unwrap();
         assert!(!excerpt.has_error);
+        assert_eq!(excerpt.finish(), "  ~ output = \"new\"\nPlan: 1 to add");
     }
 
     #[test]
     fn a_long_log_keeps_its_start_and_its_end_and_no_error_goes_unseen() {
         let filler = "filler\n".repeat(100_000);
-        let excerpt = Excerpt::of(format!("start\n{filler}Error: bad\n{filler}end\n").as_bytes(), &[]).unwrap();
-        assert!(excerpt.text.len() <= BYTES && excerpt.text.starts_with("start\n") && excerpt.text.ends_with("\nend"));
-        assert_eq!(excerpt.text.matches(CUT).count(), 1);
+        let excerpt = Excerpt::unmasked(format!("start\n{filler}Error: bad\n{filler}end\n").as_bytes()).unwrap();
         assert!(excerpt.has_error);
+        let text = excerpt.finish();
+        assert!(text.len() <= BYTES && text.starts_with("start\n") && text.ends_with("\nend"));
+        assert_eq!(text.matches(CUT).count(), 1);
     }
 }

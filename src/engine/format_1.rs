@@ -25,8 +25,8 @@ fn the_changes_of_a_plan_have_the_same_digests() {
         "resource_drift": [{"address": "a.drifted", "change": {"actions": ["update"]}}],
         "output_changes": {"name": {"actions": ["create"], "after": "app"}}
     }"#;
-    let plan: PlanJson = serde_json::from_str(json).unwrap();
-    let changes = plan.read(&key().for_digests(), Drift::IsTheChange).unwrap().changes;
+    let plan = PlanJson::parse(json.as_bytes()).unwrap();
+    let changes = plan.read(&key().for_digests(), Drift::IsTheChange).unwrap().0.changes;
     let digests = changes.into_iter().map(|change| (change.address, change.values.as_str().to_owned()));
     assert_pinned("change-digests.txt", &digests.collect::<Vec<_>>());
 }

@@ -2,12 +2,14 @@
 
 use std::{io, process::Stdio};
 
-use super::{Workdir, capture::Capture, custom, excerpt::Excerpt};
+use super::{Workdir, capture::Capture, custom, excerpt::Excerpt, secrets::Masks};
 use crate::{
     child::{ChildEnv, ProcessGroup},
-    domain::{state::Variables, workflow::Hook},
+    domain::{state::Variables, text::clip, workflow::Hook},
     fault::blocking,
 };
+
+const LONGEST_OUTPUT: usize = 60_000;
 
 /// Runs them at the top of the checkout, until one fails. Returns that one's output.
 pub async fn run_hooks(
@@ -30,9 +32,13 @@ pub async fn run_hooks(
         command.env("OUTPUT_STATUS_FILE", workdir.scratch("hook.status")).stdout(pipe.try_clone()?).stderr(pipe);
         let code = ProcessGroup::run(command, workdir.fence()).await?.code();
         let log = workdir.open(&log)?;
-        let excerpt = blocking(move || capture.finish().and_then(|()| Excerpt::of_file(log, &[]))).await?;
+        blocking(move || capture.finish()).await?;
         if code != Some(0) {
-            return Ok(Err(format!("{}\n{}", excerpt.text, custom::ending(code))));
+            // A hook belongs to no root, whose code would tell which variables are sensitive. So all of them count.
+            let values = env.variables().into_iter().filter(|(name, _)| name.starts_with("TF_VAR_"));
+            let masks = Masks::new(&values.map(|(_, value)| value).collect())?;
+            let output = blocking(move || Excerpt::unmasked(io::BufReader::new(log))).await?.text;
+            return Ok(Err(format!("{}\n{}", clip(&masks.mask(&output), LONGEST_OUTPUT), custom::ending(code))));
         }
     }
     Ok(Ok(()))

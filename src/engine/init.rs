@@ -1,63 +1,79 @@
-//! `init`, workspaces, and where the state turns out to be.
+//! `init`, and where the state turns out to be.
 
-use std::{path::Path, process::Stdio};
+use std::path::Path;
 
-use super::{Session, StepError, backend};
+use tokio::process::Command;
+
+use super::{
+    Session, StepError,
+    context::{Context, Subcommand, WORKSPACE},
+    session::is_in_unit,
+    source, values,
+};
 use crate::domain::{
     command::LockId,
     plan::Digest,
-    root::Workspace,
     state::{StateHome, StateKey},
-    workflow::{EngineStep, Step},
+    workflow::{Driver, EngineStep, Step},
 };
 
 impl Session<'_> {
+    /// HCP Terraform needs the workspace already here, and most backends refuse one that does not exist yet.
     pub(super) async fn init(&self, extra: &[String]) -> Result<(), StepError> {
-        let mut init = self.driven(&["init", "-input=false", "-no-color"])?;
-        init.args(self.expand(extra)).envs(&self.module_login);
-        self.step(init, self.workdir.transcript()?).await
-    }
-
-    pub(super) async fn select_workspace(&self) -> Result<(), StepError> {
-        let name = &self.root.id.workspace;
-        if name.is_default() {
-            return Ok(());
+        let workspace = self.chosen_workspace()?;
+        if workspace.is_default() {
+            return self.init_in(self.variables.get(WORKSPACE).map(String::as_str), extra).await;
         }
-        let workspace = |verb| {
-            let mut command = self.engine(&["workspace", verb, "-no-color", name.as_str()]);
-            command.env_remove("TF_WORKSPACE");
-            command
+        let name = Some(workspace.as_str());
+        // Some backends create the workspace that `init` is given, and this root may turn out to be none.
+        let may_create = !self.root.presence.depends_on_the_backend();
+        let refusal = match self.init_in(if may_create { name } else { None }, extra).await {
+            Err(StepError::Failed(said)) if said.to_lowercase().contains("workspace") => said,
+            ended => return ended,
         };
-        match self.step(workspace("select"), Stdio::null()).await {
-            Err(StepError::Failed(said)) if said.contains("doesn't exist") => {
-                self.step(workspace("new"), Stdio::null()).await
+        if may_create {
+            // Under a `prefix` this fails too, and yet sets the backend up.
+            _ = self.init_in(None, extra).await;
+            let context = self.context()?.with_variable(WORKSPACE, None);
+            if context.ask(self.workdir, Subcommand::WorkspaceNew, &[workspace.to_string()]).await.is_err() {
+                return Err(StepError::Failed(refusal));
             }
-            selected => selected,
         }
+        self.init_in(name, extra).await
     }
 
-    /// A script chooses its workspace itself, whatever the project's is.
-    pub(super) fn workspace_in_use(&self) -> Workspace {
-        if self.root.recipe.workflow.has_the_plan_step() {
-            return self.root.id.workspace.clone();
-        }
-        let selected = || {
-            self.workdir.open(&self.engine_dir().join(".terraform/environment")).and_then(std::io::read_to_string).ok()
+    async fn init_in(&self, workspace: Option<&str>, extra: &[String]) -> Result<(), StepError> {
+        let mut init = self.init_command()?;
+        init.args(self.expand(extra)).env_remove(WORKSPACE).envs(workspace.map(|name| (WORKSPACE, name)));
+        self.workdir.step(init, self.workdir.setup_log()?).await
+    }
+
+    pub(super) fn init_command(&self) -> Result<Command, StepError> {
+        let mut init = match self.root.recipe.driver {
+            // The shim would write the token for modules down, where the plan's code could read it.
+            Driver::Plangate => self.command(&self.engine.program),
+            Driver::Terragrunt { .. } => self.driven()?,
         };
-        self.variables
-            .get("TF_WORKSPACE")
-            .cloned()
-            .or_else(selected)
-            .and_then(|name| name.trim().parse().ok())
-            .unwrap_or_default()
+        // A later step may still decrypt a file in place. If none does, the plan names the mistake.
+        let is_readable =
+            |file: &str| source::values(self.workdir, &self.dir().join(file)).is_ok_and(|(_, read)| read.is_complete);
+        let mut values = self.values();
+        values.retain(|value| values::file_of(value).is_none_or(is_readable));
+        init.args(Subcommand::Init.with_values(&values, &self.engine.version)).envs(&self.module_login);
+        Ok(init)
     }
 
-    pub(super) fn state_home(&self, workspace: &Workspace) -> Result<StateHome, StepError> {
-        let dir = self.engine_dir();
+    pub(super) fn state_home(&self, context: &Context) -> Result<StateHome, StepError> {
         let is_our_init = |step: &Step| matches!(step, Step::Engine(EngineStep::Init | EngineStep::Plan, _));
-        let has_run_here = dir.join(".terraform").exists() || self.dir().join(".terragrunt-cache").exists();
+        let has_run_here = context.data_dir().exists()
+            || self.dir().join(".terragrunt-cache").exists()
+            || self
+                .workdir
+                .engine_calls()?
+                .iter()
+                .any(|call| call.is_a_plan() && is_in_unit(&call.context.dir, &self.dir()));
         if !has_run_here && !self.root.recipe.workflow.plan.iter().any(is_our_init) {
-            // A script has run the engine elsewhere or not at all. Then the root stands for its state.
+            // A script has run the engine in several places or not at all. Then the root stands for its state.
             let own = || {
                 StateHome::Backend(StateKey(Digest::of([
                     "root",
@@ -68,11 +84,11 @@ impl Session<'_> {
             };
             return Ok(self.root.state.clone().unwrap_or_else(own));
         }
-        let backend = backend::recorded(self.workdir, &dir)?;
-        if backend.local_file(workspace).is_some_and(|file| Path::new(&file).starts_with(self.workdir.path())) {
+        let (backend, workspace) = (context.backend(self.workdir)?, context.workspace(self.workdir)?);
+        if backend.local_file(&workspace).is_some_and(|file| Path::new(&file).starts_with(self.workdir.path())) {
             return Ok(StateHome::Checkout);
         }
-        backend.home(workspace, &self.all_variables()).ok_or_else(|| {
+        backend.home(&workspace, &context.variables).ok_or_else(|| {
             StepError::Failed(format!(
                 "The {} backend's settings do not say where the state is. Complete them.",
                 backend.kind
@@ -86,23 +102,29 @@ impl Session<'_> {
 
     /// Runs the plan stage as far as its `init`, so that the backend is set up as it is for a plan.
     pub async fn force_unlock(&mut self, lock: &LockId) -> Result<(), StepError> {
+        self.generate_stack().await?;
+        let unlocked = self.remove_lock(lock).await;
+        self.masking_failure(unlocked).await
+    }
+
+    async fn remove_lock(&mut self, lock: &LockId) -> Result<(), StepError> {
         let root = self.root;
         let steps = &root.recipe.workflow.plan;
-        let init = steps.iter().position(|step| step.is(EngineStep::Init));
         let no_init = || {
             StepError::Failed(
                 "The root's workflow has no init step. Remove the lock with the engine itself.".to_owned(),
             )
         };
-        self.generate_stack().await?;
-        self.run_setup(&steps[..=init.ok_or_else(no_init)?]).await?;
+        let init = steps.iter().position(|step| step.is(EngineStep::Init)).ok_or_else(no_init)?;
+        // A step between `init` and `plan` may still choose the workspace.
+        let later = steps[init + 1..].iter().take_while(|step| step.sets_variables());
+        let context = self.run_setup(&steps[..=init + later.count()]).await?;
         // The queue has kept other runs off the state that it knows of, and the rules were those of that state.
-        if Some(self.state_home(&root.id.workspace)?) != root.state {
+        if Some(self.state_home(&context)?) != root.state {
             return Err(StepError::Failed(
                 "The root's state is not the one on record. Comment /plan first.".to_owned(),
             ));
         }
-        let unlock = self.engine(&["force-unlock", "-no-color", "-force", lock.as_str()]);
-        self.step(self.in_workspace(unlock, &root.id.workspace)?, Stdio::null()).await
+        context.ask(self.workdir, Subcommand::ForceUnlock, &[lock.as_str().to_owned()]).await.map(drop)
     }
 }

@@ -9,7 +9,7 @@ use std::{
     sync::{Arc, Mutex, MutexGuard},
 };
 
-use super::{Session, StepError, backend};
+use super::{Session, StepError};
 use crate::{
     domain::{plan::Digest, workflow::EngineStep},
     sync::lock,
@@ -40,8 +40,9 @@ impl Session<'_> {
         }
         let key = self.init_key().filter(|_| extra.is_empty());
         let record = key.as_ref().and_then(|key| self.toolbox.inits.open().get(key).cloned());
+        let context = self.own_context();
         if let Some(record) = record
-            && self.link_providers(&self.locked_providers())?
+            && self.link_providers(&context, &self.locked_providers(&context))?
         {
             let files =
                 FILES.iter().zip(&*record).filter_map(|(name, bytes)| Some((self.dir().join(name), bytes.as_ref()?)));
@@ -59,7 +60,7 @@ impl Session<'_> {
         let key = self.init_key().filter(|_| extra.is_empty());
         self.init(extra).await?;
         // Another key means that it has changed the lock file. And the engine may have read other code than the index did.
-        let backend = || backend::recorded(self.workdir, &self.dir()).ok().map(|backend| backend.digest());
+        let backend = || self.own_context().backend(self.workdir).ok().map(|backend| backend.digest());
         let is_as_keyed =
             |key: &Digest| self.init_key().as_ref() == Some(key) && backend().as_ref() == self.literal_backend();
         if let Some(key) = key.filter(is_as_keyed) {
@@ -96,7 +97,7 @@ impl Session<'_> {
                 place.as_bytes(),
                 self.engine.version.to_string().as_bytes(),
                 backend.as_str().as_bytes(),
-                &self.lock_file(),
+                &self.own_context().lock_file(self.workdir),
             ])
         })
     }

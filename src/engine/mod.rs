@@ -1,13 +1,17 @@
 //! Running `tofu` or `terraform`, and the scripts around them.
 
+mod apply_outcome;
 mod applying;
 mod backend;
 mod begun;
+mod calls;
 mod capture;
 mod checks;
 mod clues;
+mod context;
 mod custom;
 mod edits;
+mod ending;
 mod excerpt;
 #[cfg(test)]
 mod format_1;
@@ -16,18 +20,25 @@ mod hooks;
 mod init;
 mod init_records;
 mod interrupt;
+mod lines;
 mod lock_file;
+mod modules;
 mod plan_json;
 mod planning;
+mod printed_json;
+mod process;
 mod providers;
 mod releases;
 mod replay;
+mod secrets;
 mod session;
 mod setup;
-mod sieve;
+mod shim;
+mod source;
 mod supervisor;
 mod terragrunt;
 mod transcript;
+mod values;
 pub mod variables;
 mod versions;
 mod workdir;
@@ -39,7 +50,9 @@ pub use self::{
     hooks::{passes, run_hooks},
     providers::ProviderStore,
     releases::Releases,
+    secrets::Secrets,
     session::{Brief, Session, StepError, Toolbox},
+    shim::{is_called_as_an_engine, run_shim},
     supervisor::supervise,
     transcript::{Tail, Writer},
     versions::Engines,

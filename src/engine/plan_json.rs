@@ -1,19 +1,39 @@
 //! What `show -json` says of a plan. It holds secrets in plain text, so only digests and counts leave this module
 //! for the database.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{collections::BTreeMap, io, io::Read};
 
-use serde::Deserialize;
+use serde::{Deserialize, de::IgnoredAny};
 use serde_json::{Value, value::RawValue};
 
-use super::{clues, clues::Loner};
+use super::{
+    StepError, clues,
+    clues::Loner,
+    printed_json,
+    printed_json::Printed,
+    secrets::{REMOTE_STATE, Redactor, ShownState, StateSecrets},
+};
 use crate::domain::{
     highlights::Clues,
     plan::{Action, Change, Digest, DigestKey},
 };
 
-/// Masking shorter values would blot out ordinary words of the plan.
-const SHORTEST_SECRET: usize = 6;
+/// The parts of a plan, and of a resource's entry, that tell of nothing that the apply does beside its changes.
+const DESCRIPTIVE_PARTS: [&str; 13] = [
+    "format_version",
+    "terraform_version",
+    "timestamp",
+    "relevant_attributes",
+    "checks",
+    "condition_results",
+    "complete",
+    "errored",
+    "module_address",
+    "name",
+    "index",
+    "index_unknown",
+    "provider_name",
+];
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -22,13 +42,21 @@ pub struct PlanJson {
     resource_changes: Vec<ResourceChange>,
     resource_drift: Vec<ResourceChange>,
     output_changes: BTreeMap<String, Box<RawValue>>,
+    action_invocations: Vec<Box<RawValue>>,
     configuration: Configuration,
+    prior_state: ShownState,
+    /// Named here, so that it is skipped as it is read and not kept among the others.
+    #[serde(rename = "planned_values")]
+    _planned_values: IgnoredAny,
+    /// Only Terraform has it.
+    applyable: Option<bool>,
+    #[serde(flatten)]
+    others: BTreeMap<String, Value>,
 }
 
 #[derive(Deserialize)]
 struct Variable {
-    #[serde(default)]
-    value: Value,
+    value: Option<Box<RawValue>>,
 }
 
 #[derive(Deserialize)]
@@ -36,23 +64,39 @@ struct ResourceChange {
     address: String,
     previous_address: Option<String>,
     deposed: Option<String>,
+    #[serde(default)]
+    mode: String,
     #[serde(rename = "type", default)]
     kind: String,
     action_reason: Option<String>,
     /// Kept as text, because parsing would round long numbers and make different values equal.
     change: Box<RawValue>,
+    #[serde(flatten)]
+    others: BTreeMap<String, Value>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Difference {
+struct Difference<'a> {
     actions: Vec<String>,
     importing: Option<Value>,
     replace_paths: Option<Vec<Vec<Value>>>,
-    before: Value,
-    after: Value,
+    #[serde(borrow)]
+    before: Option<&'a RawValue>,
+    #[serde(borrow)]
+    after: Option<&'a RawValue>,
     before_sensitive: Value,
     after_sensitive: Value,
+}
+
+/// One run of an `action` block.
+#[derive(Deserialize)]
+struct ActionInvocation<'a> {
+    address: String,
+    #[serde(borrow)]
+    config_values: Option<&'a RawValue>,
+    #[serde(default)]
+    config_sensitive: Value,
 }
 
 #[derive(Default, Deserialize)]
@@ -83,33 +127,102 @@ pub enum Drift {
 #[derive(Default)]
 pub struct Reading {
     pub changes: Vec<Change>,
+    /// Whether an apply would do anything, which may be more than `changes` tells.
+    pub has_changes: bool,
+    pub has_unknown_parts: bool,
     /// The resources that the refresh found to differ from their state.
     pub refreshed: Vec<String>,
     pub clues: Clues,
-    /// The engine's masks leak: a secret that a provider copies to another attribute comes back unmarked.
-    pub secrets: Vec<String>,
+    /// The names of the root's variables, other than the ephemeral ones.
+    pub variables: Vec<String>,
+    /// Whether a `terraform_remote_state` is read only during the apply.
+    pub reads_a_state_later: bool,
 }
 
 impl PlanJson {
+    /// It blocks.
+    pub fn parse(output: impl Read) -> Result<Self, StepError> {
+        match printed_json::read(output, "`show -json`")? {
+            Printed::Json(plan) => Ok(plan),
+            Printed::Text(text) => Err(StepError::Failed(format!(
+                "The engine's `show -json` printed no JSON. If a wrapper stands in for the engine, have it pass the \
+                 output on. It printed:\n\n{text}"
+            ))),
+        }
+    }
+
+    pub fn read(self, key: &DigestKey, drift: Drift) -> Result<(Reading, StateSecrets), StepError> {
+        let changes = self.changes(key, drift).map_err(unreadable)?;
+        let has_unknown_parts = self.has_unknown_parts();
+        let reading = Reading {
+            has_changes: !changes.is_empty() || self.applyable.unwrap_or(has_unknown_parts),
+            has_unknown_parts,
+            refreshed: self.resource_drift.iter().map(|drifted| drifted.address.clone()).collect(),
+            clues: self.clues(&changes).map_err(unreadable)?,
+            variables: self.variables.keys().cloned().collect(),
+            reads_a_state_later: self.resource_changes.iter().any(|resource| resource.kind == REMOTE_STATE),
+            changes,
+        };
+        Ok((reading, self.secrets()?))
+    }
+
+    /// An ephemeral resource is opened and closed again by every run.
+    fn resources(&self) -> impl Iterator<Item = &ResourceChange> {
+        self.resource_changes.iter().filter(|resource| resource.mode != "ephemeral")
+    }
+
+    fn changes(&self, key: &DigestKey, drift: Drift) -> serde_json::Result<Vec<Change>> {
+        let mut changes = Vec::new();
+        let mut note = |address: String, origin: &str, raw: &RawValue, actions: Vec<Action>| {
+            if !actions.is_empty() {
+                let values = key.digest(&Digest::of([&address, origin, raw.get()]));
+                changes.push(Change { values, address, actions });
+            }
+        };
+        for ResourceChange { address, previous_address, deposed, change, .. } in self.resources() {
+            let moved = previous_address.as_ref().filter(|previous| *previous != address).map(|_| Action::Move);
+            let actions = Difference::of(change)?.actions().chain(moved).collect();
+            note(address.clone(), &format!("{previous_address:?} {deposed:?}"), change, actions);
+        }
+        if drift == Drift::IsTheChange {
+            for ResourceChange { address, change, .. } in &self.resource_drift {
+                note(address.clone(), "drift", change, vec![Action::Change]);
+            }
+        }
+        for (name, change) in &self.output_changes {
+            let actions = Difference::of(change)?.actions().map(|_| Action::Output).collect();
+            note(format!("output.{name}"), "", change, actions);
+        }
+        for raw in &self.action_invocations {
+            note(serde_json::from_str::<ActionInvocation<'_>>(raw.get())?.address, "", raw, vec![Action::Invoke]);
+        }
+        Ok(changes)
+    }
+
+    fn has_unknown_parts(&self) -> bool {
+        let is_empty = |value: &Value| value.is_null() || value.as_array().is_some_and(Vec::is_empty);
+        let mut others = self.resource_changes.iter().flat_map(|resource| &resource.others).chain(&self.others);
+        others.any(|(name, value)| !DESCRIPTIVE_PARTS.contains(&name.as_str()) && !is_empty(value))
+    }
+
     fn clues(&self, changes: &[Change]) -> serde_json::Result<Clues> {
         let (mut found, mut destroyed, mut created) = (Clues::default(), Vec::new(), Vec::new());
         for (name, change) in &self.output_changes {
-            found.removed_outputs.extend(
-                (serde_json::from_str::<Difference>(change.get())?.actions == ["delete"]).then(|| name.clone()),
-            );
+            found.removed_outputs.extend((Difference::of(change)?.actions == ["delete"]).then(|| name.clone()));
         }
-        for resource in
-            self.resource_changes.iter().take(if changes.iter().any(Change::destroys) { usize::MAX } else { 0 })
-        {
-            let change: Difference = serde_json::from_str(resource.change.get())?;
-            let loner = |values| Loner { address: resource.address.clone(), kind: resource.kind.clone(), values };
+        for resource in self.resources().take(if changes.iter().any(Change::destroys) { usize::MAX } else { 0 }) {
+            let change = Difference::of(&resource.change)?;
+            let loner = |values: Option<&RawValue>| {
+                let values = serde_json::from_str(values.map_or("null", RawValue::get))?;
+                serde_json::Result::Ok(Loner { address: resource.address.clone(), kind: resource.kind.clone(), values })
+            };
             let action = change.actions().next();
             if matches!(action, Some(Action::Destroy | Action::Replace)) {
                 found.former_addresses.extend(resource.previous_address.clone());
             }
             match action {
-                Some(Action::Destroy) if resource.deposed.is_none() => destroyed.push(loner(change.before)),
-                Some(Action::Add) => created.push(loner(change.after)),
+                Some(Action::Destroy) if resource.deposed.is_none() => destroyed.push(loner(change.before)?),
+                Some(Action::Add) => created.push(loner(change.after)?),
                 Some(Action::Replace) => {
                     let cause =
                         clues::cause(resource.action_reason.as_deref(), &change.replace_paths.unwrap_or_default());
@@ -119,58 +232,60 @@ impl PlanJson {
             }
         }
         // The JSON lists the resources that stay as they are too, and `changes` does not.
-        let resources = || changes.iter().filter(|change| change.actions != [Action::Output]);
-        let fills_an_empty_state = resources().count() == self.resource_changes.len()
+        let resources =
+            || changes.iter().filter(|change| !matches!(change.actions[..], [Action::Output | Action::Invoke]));
+        let fills_an_empty_state = resources().count() == self.resources().count()
             && resources().any(|change| change.actions == [Action::Add])
             && resources().all(|change| matches!(change.actions[..], [Action::Add | Action::Read]));
         Ok(Clues { renames: clues::renames(&destroyed, &created), fills_an_empty_state, ..found })
     }
 
-    pub fn variable_names(&self) -> impl Iterator<Item = &str> {
-        self.variables.keys().map(String::as_str)
-    }
-
-    pub fn read(&self, key: &DigestKey, drift: Drift) -> serde_json::Result<Reading> {
-        let (mut changes, mut secrets) = (Vec::new(), BTreeSet::new());
-        let mut note = |address: String, origin: &str, raw: &RawValue, actions: &dyn Fn(&Difference) -> Vec<Action>| {
-            let difference: Difference = serde_json::from_str(raw.get())?;
-            collect_secrets(&difference.before, &difference.before_sensitive, &mut secrets);
-            collect_secrets(&difference.after, &difference.after_sensitive, &mut secrets);
-            let actions = actions(&difference);
-            if !actions.is_empty() {
-                changes.push(Change {
-                    values: key.digest(&Digest::of([&address, origin, raw.get()])),
-                    address,
-                    actions,
-                });
-            }
-            serde_json::Result::Ok(())
+    pub fn secrets(self) -> Result<StateSecrets, StepError> {
+        let mut found = StateSecrets::from(self.prior_state);
+        let mut mark = |value: Option<&RawValue>, mask: &Value| {
+            value.inspect(|value| found.secrets.insert_masked(value, mask));
         };
-        for ResourceChange { address, previous_address, deposed, change, .. } in &self.resource_changes {
-            let moved = previous_address.as_ref().filter(|previous| *previous != address).map(|_| Action::Move);
-            let origin = format!("{previous_address:?} {deposed:?}");
-            note(address.clone(), &origin, change, &|found| found.actions().chain(moved).collect())?;
+        let resources = self.resource_changes.iter().chain(&self.resource_drift).map(|resource| &resource.change);
+        for change in resources.chain(self.output_changes.values()) {
+            let change = Difference::of(change).map_err(unreadable)?;
+            mark(change.before, &change.before_sensitive);
+            mark(change.after, &change.after_sensitive);
         }
-        for ResourceChange { address, change, .. } in &self.resource_drift {
-            let actions = if drift == Drift::IsTheChange { vec![Action::Change] } else { Vec::new() };
-            note(address.clone(), "drift", change, &|_| actions.clone())?;
+        for raw in &self.action_invocations {
+            let invocation: ActionInvocation<'_> = serde_json::from_str(raw.get()).map_err(unreadable)?;
+            mark(invocation.config_values, &invocation.config_sensitive);
         }
-        for (name, change) in &self.output_changes {
-            note(format!("output.{name}"), "", change, &|found| found.actions().map(|_| Action::Output).collect())?;
+        for (name, variable) in &self.variables {
+            let declared = self.configuration.root_module.variables.get(name);
+            mark(variable.value.as_deref(), &declared.is_some_and(|declared| declared.sensitive).into());
         }
-        let declared = &self.configuration.root_module.variables;
-        for (_, variable) in
-            self.variables.iter().filter(|(name, _)| declared.get(*name).is_some_and(|found| found.sensitive))
-        {
-            collect_secrets(&variable.value, &Value::Bool(true), &mut secrets);
-        }
-        let refreshed = self.resource_drift.iter().map(|drifted| drifted.address.clone()).collect();
-        Ok(Reading { clues: self.clues(&changes)?, changes, refreshed, secrets: secrets.into_iter().collect() })
+        Ok(found)
     }
 }
 
-impl Difference {
-    fn actions(&self) -> impl Iterator<Item = Action> {
+impl Reading {
+    /// With the secrets taken out of its addresses.
+    pub fn masked(mut self, redactor: &Redactor) -> Self {
+        let mask = |address: &str| redactor.masks.mask_address(address).into_owned();
+        let Clues { renames, former_addresses, causes, .. } = &mut self.clues;
+        *causes = causes.iter().map(|(address, cause)| (mask(address), cause.clone())).collect();
+        let renamed = renames.iter_mut().flat_map(|(from, to)| [from, to]);
+        let changed = self.changes.iter_mut().map(|change| &mut change.address);
+        changed
+            .chain(&mut self.refreshed)
+            .chain(former_addresses)
+            .chain(renamed)
+            .for_each(|address| *address = mask(address));
+        self
+    }
+}
+
+impl<'a> Difference<'a> {
+    fn of(change: &'a RawValue) -> serde_json::Result<Self> {
+        serde_json::from_str(change.get())
+    }
+
+    fn actions(&self) -> impl Iterator<Item = Action> + use<> {
         let words: Vec<_> = self.actions.iter().map(String::as_str).collect();
         let action = match words[..] {
             ["no-op"] => None,
@@ -185,58 +300,64 @@ impl Difference {
     }
 }
 
-/// `mask` mirrors the shape of `value`, and `true` covers all below it.
-fn collect_secrets(value: &Value, mask: &Value, into: &mut BTreeSet<String>) {
-    let covered = *mask == Value::Bool(true);
-    match value {
-        Value::String(text) if covered => {
-            let quoted = value.to_string();
-            let forms = text.lines().map(str::trim).chain([&quoted[1..quoted.len() - 1]]);
-            into.extend(forms.filter(|form| form.len() >= SHORTEST_SECRET).map(str::to_owned));
-        }
-        Value::Array(items) => {
-            for (index, item) in items.iter().enumerate() {
-                collect_secrets(item, if covered { mask } else { &mask[index] }, into);
-            }
-        }
-        Value::Object(fields) => {
-            for (name, field) in fields {
-                collect_secrets(field, if covered { mask } else { &mask[name] }, into);
-            }
-        }
-        _ => {}
-    }
+/// The parser's own message could quote a secret.
+fn unreadable(_: serde_json::Error) -> StepError {
+    io::Error::other("a change in the plan's JSON is not in the engine's format: try another version of the engine")
+        .into()
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::engine::Secrets;
+
+    fn read_with(json: &str, drift: Drift) -> (Reading, StateSecrets) {
+        PlanJson::parse(json.as_bytes()).unwrap().read(&DigestKey([0; 64]), drift).unwrap()
+    }
 
     fn read(json: &str) -> Reading {
-        serde_json::from_str::<PlanJson>(json).unwrap().read(&DigestKey([0; 64]), Drift::Ignored).unwrap()
+        read_with(json, Drift::Ignored).0
     }
 
     #[test]
-    fn changes_that_the_summary_line_leaves_out_are_counted() {
+    fn changes_that_the_summary_line_leaves_out_are_counted_and_opening_a_resource_is_not() {
         let reading = read(
             r#"{"resource_changes": [
                 {"address": "a.same", "change": {"actions": ["no-op"]}},
+                {"address": "ephemeral.a.b", "mode": "ephemeral", "change": {"actions": ["open"]}},
                 {"address": "a.moved", "previous_address": "a.old", "change": {"actions": ["no-op"]}},
                 {"address": "a.imported", "change": {"actions": ["update"], "importing": {"id": "1"}}},
                 {"address": "a.forgotten", "change": {"actions": ["forget"]}},
                 {"address": "a.replaced", "change": {"actions": ["create", "delete"]}}
-            ], "output_changes": {"new": {"actions": ["create"]}, "same": {"actions": ["no-op"]}}}"#,
+            ], "output_changes": {"new": {"actions": ["create"]}, "same": {"actions": ["no-op"]}},
+            "action_invocations": [{"address": "action.a.b"}]}"#,
         );
         let actions: Vec<_> = reading.changes.into_iter().flat_map(|change| change.actions).collect();
         use Action::*;
-        assert_eq!(actions, [Move, Change, Import, Forget, Replace, Output]);
+        assert_eq!(actions, [Move, Change, Import, Forget, Replace, Output, Invoke]);
     }
 
     #[test]
     fn drift_is_a_change_only_in_a_plan_that_refreshes() {
         let json = r#"{"resource_drift": [{"address": "a.b", "change": {"actions": ["delete"]}}]}"#;
-        let refreshing = serde_json::from_str::<PlanJson>(json).unwrap().read(&DigestKey([0; 64]), Drift::IsTheChange);
-        assert_eq!((read(json).changes.len(), refreshing.unwrap().changes.len()), (0, 1));
+        assert_eq!((read(json).changes.len(), read_with(json, Drift::IsTheChange).0.changes.len()), (0, 1));
+    }
+
+    #[test]
+    fn a_part_that_is_not_known_may_be_a_change() {
+        let unchanged = r#""address": "a.b", "name": "b", "change": {"actions": ["no-op"]}"#;
+        for (json, expected) in [
+            (
+                format!(r#"{{"timestamp": "now", "deferred_changes": [], "resource_changes": [{{{unchanged}}}]}}"#),
+                (false, false),
+            ),
+            (r#"{"deferred_changes": [{}]}"#.to_owned(), (true, true)),
+            (r#"{"novelty": 1, "applyable": false}"#.to_owned(), (true, false)),
+            (format!(r#"{{"resource_changes": [{{{unchanged}, "novelty": 1}}]}}"#), (true, true)),
+        ] {
+            let reading = read(&json);
+            assert_eq!((reading.has_unknown_parts, reading.has_changes), expected, "{json}");
+        }
     }
 
     #[test]
@@ -253,13 +374,26 @@ mod tests {
 
     #[test]
     fn secrets_come_from_masks_and_from_declarations() {
-        let reading = read(
-            r#"{"variables": {"token": {"value": "from-variable"}, "region": {"value": "not-secret"}},
-                "configuration": {"root_module": {"variables": {"token": {"sensitive": true}}}},
-                "resource_changes": [{"address": "a.b", "change": {"actions": ["no-op"],
-                    "before": {"keys": [{"value": "from-mask"}], "name": "not-secret", "pin": "123"},
-                    "before_sensitive": {"keys": true, "pin": true}}}]}"#,
-        );
-        assert_eq!(reading.secrets, ["from-mask", "from-variable"]);
+        let json = r#"{"variables": {"token": {"value": "from-variable"}, "region": {"value": "not-secret"}},
+            "configuration": {"root_module": {"variables": {"token": {"sensitive": true}}}},
+            "prior_state": {"values": {"root_module": {"child_modules": [{"resources": [
+                {"values": {"a": "from-data", "b": "not-secret"}, "sensitive_values": {"a": true}}]}]}}},
+            "action_invocations": [{"address": "action.a.b", "config_values": ["from-action"], "config_sensitive": [true]}],
+            "resource_changes": [{"address": "a.b", "change": {"actions": ["no-op"],
+                "before": {"keys": [{"value": "from-mask"}], "name": "not-secret", "pin": 123},
+                "before_sensitive": {"keys": true, "pin": true}}}]}"#;
+        let expected = Secrets::from_iter(["from-variable", "from-data", "from-action", "from-mask", "123"]);
+        assert_eq!(read_with(json, Drift::Ignored).1.secrets, expected);
+    }
+
+    #[test]
+    fn text_before_the_json_is_skipped_and_text_in_its_place_is_quoted() {
+        assert!(read("A banner\n{\"applyable\": true}\nDone").has_changes);
+        let failure = |output: &str| match PlanJson::parse(output.as_bytes()) {
+            Err(StepError::Failed(text)) => text,
+            _ => panic!("{output} was read"),
+        };
+        assert!(failure("Please log in.\n").ends_with("Please log in."));
+        assert!(!failure(r#"{"variables": "a secret"}"#).contains("a secret"));
     }
 }

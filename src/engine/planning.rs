@@ -1,55 +1,58 @@
 //! A workflow's plan stage.
 
-use std::{
-    io,
-    io::{BufReader, Write},
-    path::{Path, PathBuf},
-};
+use std::{io, io::Write, path::PathBuf};
 
 use super::{
-    Session, StepError, Workdir,
+    Session, StepError,
+    calls::Purpose,
     capture::Capture,
+    context::{Context, Subcommand, WORKSPACE},
+    modules,
     plan_json::{Drift, PlanJson, Reading},
-    replay::Replay,
-    session::LOCK_FILE,
+    replay::{Origins, Replay},
+    session::on_an_encrypted_step,
     terragrunt::{MOCK_OUTPUTS, on_mock_outputs},
 };
 use crate::{
     domain::{
         args::PlanArgs,
         highlights::Clues,
-        outline::Outline,
-        plan::{Action, Change, DigestKey, Tally},
+        outline::{Kind, Outline},
+        plan::{Action, Change, Dependencies, DigestKey, Tally},
         root::Fate,
-        state::{StateHome, Variables},
+        state::StateHome,
         workflow::{EngineStep, Step},
     },
     fault::blocking,
 };
+
+/// What the engines say of a workspace of HCP Terraform that runs there.
+const REMOTE_EXECUTION: [&str; 3] =
+    ["Saving a generated plan is currently not supported", "Saved plans not allowed", "Couldn't show cloud plan"];
 
 pub struct Planned {
     /// `None` when there is nothing to do.
     pub tally: Option<Tally>,
     /// `None` where the engine gives no JSON.
     pub changes: Option<Vec<Change>>,
+    /// True if the JSON has a part that plangate does not know, so that `changes` may not be all.
+    pub has_unknown_parts: bool,
     pub refreshed: Vec<String>,
     pub outline: Outline,
     pub clues: Clues,
     pub state: StateHome,
-    pub lock_file: Vec<u8>,
+    pub dependencies: Dependencies,
+    /// Where `init` has installed the providers, which are no part of the artifact.
+    pub providers: PathBuf,
 }
 
-/// What the built-in `plan` step has found, and with which arguments.
-struct Verdict {
-    has_changes: bool,
-    args: Vec<String>,
-}
-
-/// How a plan stage has ended.
-enum Stage {
-    /// With a verdict, if it has the built-in `plan` step.
-    Done(Option<Verdict>),
-    UnusedWorkspace,
+/// What the steps of a plan stage have found.
+#[derive(Default)]
+struct Findings {
+    /// The verdict of the built-in `plan` step, if the stage has it.
+    has_changes: Option<bool>,
+    /// As they were before that step. A plan can write into a module's folder, and not the same each time.
+    dependencies: Option<Dependencies>,
 }
 
 impl Session<'_> {
@@ -63,11 +66,14 @@ impl Session<'_> {
             )));
         }
         self.check_files(args)?;
-        let lent = self.stock_providers(self.locked_providers()).await;
+        self.comment_args = args.words().to_vec();
+        self.workdir.forget_engine_calls()?;
+        let lent = self.stock_providers(self.locked_providers(&self.own_context())).await;
         let planned = match args.edit() {
             Some(edit) => self.preview(edit, args, key).await,
             None => self.plan_changes(args, key).await,
         };
+        let planned = self.masking_failure(planned.map_err(with_advice)).await;
         self.keep_providers(lent).await;
         planned
     }
@@ -79,54 +85,79 @@ impl Session<'_> {
     ) -> Result<Option<Planned>, StepError> {
         let log = self.workdir.scratch("plan.log");
         let (capture, pipe) = Capture::start_showing(self.workdir.create(&log)?, self.workdir.progress_watcher()?)?;
-        let stage = self.run_stage(args, pipe).await;
+        let findings = self.run_stage(args, pipe).await;
         blocking(|| capture.finish()).await?;
-        let Stage::Done(verdict) = stage? else { return Ok(None) };
+        let Some(findings) = findings? else { return Ok(None) };
+        self.refuse_several_plans()?;
         self.refuse_mocks().await?;
 
-        let drift = if args.only_refreshes() { Drift::IsTheChange } else { Drift::Ignored };
-        let workspace = self.workspace_in_use();
-        let json = self.show().await?;
-        let (workdir, key, variables) = (self.workdir.clone(), key.clone(), self.all_variables());
-        let plan_args = verdict.as_ref().map_or(args.words().to_vec(), |verdict| verdict.args.clone());
-        let replay = Replay::new(workspace.clone(), &plan_args);
-        let reading = blocking(move || read_plan(&workdir, json.as_deref(), &key, drift, replay, &variables)).await?;
+        let context = self.context()?;
+        let (drift, key) = (if args.only_refreshes() { Drift::IsTheChange } else { Drift::Ignored }, key.clone());
+        let json = self.show(&context).await?.map(|json| self.workdir.open(&json)).transpose()?;
+        let read = move || json.map(|json| PlanJson::parse(json)?.read(&key, drift)).transpose();
+        let (reading, marked) = blocking(read).await?.unzip();
+        let coverage = self.collect_secrets(marked).await?;
+        let redactor = self.redactor().await?;
+        let (workdir, shared) = (self.workdir.clone(), redactor.clone());
+        let outline = blocking(move || workdir.transcribe(workdir.open(&log)?, &shared, coverage)).await?;
+
         let has_json = reading.is_some();
-        let Reading { changes, refreshed, secrets, mut clues } = reading.unwrap_or_default();
-        if clues.fills_an_empty_state && workspace.is_default() {
-            // The plan is right with or without this hint, and not every role may list the workspaces.
-            clues.other_workspaces =
-                self.other_workspaces().await.unwrap_or_default().iter().map(ToString::to_string).collect();
-        }
-        let (workdir, secrets) = (self.workdir.clone(), [secrets, self.secrets.clone()].concat());
-        let outline = blocking(move || workdir.transcribe(workdir.open(&log)?, &secrets)).await?;
-        let changes = has_json.then_some(changes);
-        let (found, tally) = match &changes {
-            Some(changes) => (!changes.is_empty(), Tally::of(changes)),
-            None => {
-                let text = outline.text();
-                (!text.lines().any(|line| line.starts_with("No changes.")) || text.contains("Plan: "), tally_in(&text))
-            }
+        let found = reading.as_ref().map(|reading| reading.has_changes);
+        let Reading { changes, refreshed, mut clues, variables, has_unknown_parts, reads_a_state_later, .. } =
+            reading.unwrap_or_default().masked(&redactor);
+        self.save_for_the_apply(&context, &variables, has_json && !reads_a_state_later)?;
+        let has_changes = match findings.has_changes.or(found) {
+            Some(false) if findings.has_changes.is_none() && lists_changes(&outline) => return Err(on_several_plans()),
+            Some(verdict) => verdict,
+            None => says_it_has_changes(&outline.text()),
         };
-        // Arguments can talk a root out of its changes, so such a plan must pass the gate even if it has none.
-        let tally = (verdict.map_or(found, |verdict| verdict.has_changes) || args.steers()).then_some(tally);
+        if clues.fills_an_empty_state && context.workspace(self.workdir)?.is_default() {
+            // The plan is right with or without this hint, and not every role may list the workspaces.
+            let others = self.other_workspaces(&context).await.unwrap_or_default();
+            clues.other_workspaces = others.iter().map(ToString::to_string).collect();
+        }
+        let tally = if has_json { Tally::of(&changes) } else { tally_in(&outline.text()) };
+        let dependencies = match findings.dependencies {
+            Some(before) => Dependencies { lock_file: context.lock_file(self.workdir), ..before },
+            None => self.dependencies(&context).await?,
+        };
         Ok(Some(Planned {
-            tally,
-            changes,
+            // Arguments can talk a root out of its changes, so such a plan must pass the gate even if it has none.
+            tally: (has_changes || args.steers()).then_some(tally),
+            changes: has_json.then_some(changes),
+            has_unknown_parts,
             refreshed,
             outline,
             clues,
-            state: self.state_home(&workspace)?,
-            lock_file: self.lock_file(),
+            state: self.state_home(&context)?,
+            dependencies,
+            providers: context.data_dir().join("providers"),
         }))
     }
 
-    pub(super) fn lock_file(&self) -> Vec<u8> {
-        self.workdir.read(&self.engine_dir().join(LOCK_FILE)).unwrap_or_default()
+    /// `variables` are the names of those in the plan.
+    pub(super) fn save_for_the_apply(
+        &self,
+        context: &Context,
+        variables: &[String],
+        knows_the_lower_layers: bool,
+    ) -> Result<(), StepError> {
+        let origins = Origins { server: self.env.variables(), stage: self.all_variables() };
+        let mut replay = Replay::of(self.workdir, context, variables, &origins)?;
+        replay.knows_the_lower_layers = knows_the_lower_layers;
+        replay.save(self.workdir)?;
+        Ok(self.secrets.save(self.workdir)?)
     }
 
-    async fn run_stage(&mut self, args: &PlanArgs, shown: io::PipeWriter) -> Result<Stage, StepError> {
-        let (mut verdict, mut was_spared_init, root) = (None, false, self.root);
+    pub(super) async fn dependencies(&self, context: &Context) -> io::Result<Dependencies> {
+        let (fence, copy, unit) = (self.workdir.fence().clone(), context.clone(), self.dir());
+        let modules = blocking(move || fence.inside(|| modules::digest(&copy, &unit))).await?;
+        Ok(Dependencies { lock_file: context.lock_file(self.workdir), modules })
+    }
+
+    /// `None` if the root's workspace is not in use.
+    async fn run_stage(&mut self, args: &PlanArgs, shown: io::PipeWriter) -> Result<Option<Findings>, StepError> {
+        let (mut findings, mut was_spared_init, root) = (Findings::default(), false, self.root);
         if root.fate == Fate::Removed {
             // This reaches a plan that a script runs, too.
             let given = self.all_variables().remove("TF_CLI_ARGS_plan").unwrap_or_default();
@@ -135,22 +166,24 @@ impl Session<'_> {
         for step in &root.recipe.workflow.plan {
             match step {
                 Step::Engine(EngineStep::Init, extra) => was_spared_init = self.init_if_needed(extra).await?,
-                Step::Engine(EngineStep::Plan, _) if !self.uses_its_workspace().await? => {
-                    return Ok(Stage::UnusedWorkspace);
-                }
                 Step::Engine(EngineStep::Plan, extra) => {
-                    verdict = Some(match self.plan_step(extra, args, &shown).await {
+                    if !self.uses_its_workspace(&self.context_in_the_workspace()?).await? {
+                        return Ok(None);
+                    }
+                    findings = match self.plan_step(extra, args, &shown).await {
                         Err(StepError::Failed(text))
                             if was_spared_init && [" init", "provider"].iter().any(|word| text.contains(word)) =>
                         {
                             self.workdir.fence().inside(|| std::fs::remove_dir_all(self.dir().join(".terraform")))?;
+                            self.workdir.forget_engine_calls()?;
                             self.init_anew(&[]).await?;
                             self.plan_step(extra, args, &shown).await?
                         }
                         planned => planned?,
-                    })
+                    }
                 }
-                Step::Engine(..) => _ = self.show().await?,
+                Step::Encrypted(_) => return Err(on_an_encrypted_step()),
+                Step::Engine(..) => _ = self.show(&self.context()?).await?,
                 Step::Custom(step) => {
                     let (output, text) = self.custom(step).await?;
                     if output.contains(MOCK_OUTPUTS) {
@@ -161,35 +194,54 @@ impl Session<'_> {
                 }
             }
         }
-        Ok(Stage::Done(verdict))
+        Ok(Some(findings))
     }
 
-    async fn plan_step(&self, extra: &[String], args: &PlanArgs, shown: &io::PipeWriter) -> Result<Verdict, StepError> {
-        self.select_workspace().await?;
-        let args: Vec<_> =
-            self.own_variables().into_iter().chain(self.expand(extra)).chain(args.words().iter().cloned()).collect();
+    async fn plan_step(
+        &self,
+        extra: &[String],
+        args: &PlanArgs,
+        shown: &io::PipeWriter,
+    ) -> Result<Findings, StepError> {
+        let context = self.context_in_the_workspace()?;
+        let dependencies = if context.data_dir().exists() { Some(self.dependencies(&context).await?) } else { None };
+        self.select_workspace(&context)?;
+        let mut plan = self.driven()?;
+        plan.args(["plan", "-input=false", "-no-color", "-detailed-exitcode"]);
+        plan.args(self.values_before_the_plan_step()).args(self.expand(extra)).args(args.words());
         // Without the state's lock, a plan that is killed leaves none behind.
-        let mut plan = self.driven(&["plan", "-input=false", "-no-color", "-detailed-exitcode"])?;
-        plan.args(&args).args(["-lock=false", "-out"]).arg(self.workdir.plan_file());
-        let ended = self.run(self.in_workspace(plan, &self.root.id.workspace)?, shown.try_clone()?).await?;
+        plan.args(["-lock=false", "-out"]).arg(self.workdir.plan_file());
+        plan.env_remove(WORKSPACE).envs(context.variable(WORKSPACE).map(|name| (WORKSPACE, name)));
+        let ended = self.workdir.run(plan, shown.try_clone()?).await?;
         match ended.code {
             _ if ended.errors.text.contains(MOCK_OUTPUTS) => Err(on_mock_outputs()),
             Some(code @ (0 | 2)) if !ended.errors.has_error => {
-                Ok(Verdict { has_changes: code == 2, args: self.with_saved_files(&args)? })
+                Ok(Findings { has_changes: Some(code == 2), dependencies })
             }
             _ => Err(ended.failure()),
         }
     }
 
+    /// The same call again is only another try.
+    fn refuse_several_plans(&self) -> Result<(), StepError> {
+        let mut plans: Vec<(PathBuf, _, Purpose)> = Vec::new();
+        for call in self.workdir.calls_for_the_plan_file()? {
+            let workspace = call.context.variable(WORKSPACE).map(str::to_owned);
+            plans.push((call.context.dir, workspace, call.purpose));
+        }
+        plans.dedup();
+        if plans.len() > 1 { Err(on_several_plans()) } else { Ok(()) }
+    }
+
     /// Writes the plan's JSON. A plan that a script made may be missing, or another engine's, and then there is none.
-    pub(super) async fn show(&self) -> Result<Option<PathBuf>, StepError> {
+    pub(super) async fn show(&self, context: &Context) -> Result<Option<PathBuf>, StepError> {
         let (json, is_ours) = (self.workdir.show_file(), self.root.recipe.workflow.has_the_plan_step());
-        if !self.engine.version.is_at_least(0, 12) || !(is_ours || self.workdir.plan_file().exists()) {
+        if !context.engine.version.is_at_least(0, 12) || !(is_ours || self.workdir.plan_file().exists()) {
             return Ok(None);
         }
-        let mut show = self.engine(&["show", "-json"]);
+        let mut show = context.command(Subcommand::ShowJson);
         show.arg(self.workdir.plan_file());
-        match self.step(self.in_workspace(show, &self.workspace_in_use())?, self.workdir.create(&json)?).await {
+        match self.workdir.step(show, self.workdir.create(&json)?).await {
             Err(StepError::Failed(_)) if !is_ours => Ok(None),
             shown => shown.map(|()| Some(json)),
         }
@@ -207,22 +259,36 @@ impl Session<'_> {
     }
 }
 
-/// Reads the plan, and saves beside it what its apply will need.
-fn read_plan(
-    workdir: &Workdir,
-    json: Option<&Path>,
-    key: &DigestKey,
-    drift: Drift,
-    mut replay: Replay,
-    variables: &Variables,
-) -> io::Result<Option<Reading>> {
-    let plan = json
-        .map(|json| io::Result::Ok(serde_json::from_reader::<_, PlanJson>(BufReader::new(workdir.open(json)?))?))
-        .transpose()?;
-    let reading = plan.as_ref().map(|plan| plan.read(key, drift)).transpose()?;
-    replay.remember(plan.iter().flat_map(PlanJson::variable_names), variables);
-    replay.save(workdir, reading.as_ref().map_or(&[], |reading| &reading.secrets))?;
-    Ok(reading)
+fn on_several_plans() -> StepError {
+    StepError::Failed(
+        "The workflow's steps made several plans, and $PLANFILE holds only one of them. Make each unit a project of \
+         its own, or give each plan a file of its own."
+            .to_owned(),
+    )
+}
+
+fn with_advice(error: StepError) -> StepError {
+    match error {
+        StepError::Failed(text) if REMOTE_EXECUTION.iter().any(|sign| text.contains(sign)) => {
+            StepError::Failed(format!(
+                "{text}\n\nThis workspace runs in HCP Terraform, which gives plangate no plan to show and apply. Switch it \
+             to local execution: in the workspace's Settings, under General, set Execution Mode to Local. Its state \
+             stays where it is, and its variables must then come from the repository or the server."
+            ))
+        }
+        other => other,
+    }
+}
+
+/// A script can call the engine by its path, past the shim. Then only the text tells of a plan that was overwritten.
+fn lists_changes(outline: &Outline) -> bool {
+    outline.blocks.iter().any(|block| matches!(block.kind, Kind::Change(_)))
+}
+
+/// For a plan without JSON.
+fn says_it_has_changes(text: &str) -> bool {
+    let signs = ["Plan: ", "Changes to Outputs:"];
+    !text.lines().any(|line| line.starts_with("No changes.")) || signs.iter().any(|sign| text.contains(sign))
 }
 
 /// From `Plan: 1 to add, 0 to change, 2 to destroy.`

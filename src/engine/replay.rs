@@ -1,85 +1,135 @@
-//! What an apply must be given again. Newer engines read variables at the apply too, and OpenTofu lets them change
-//! the plan, so they get what the plan got.
+//! What a plan was made with, for the commands that work on it in a later run.
+//!
+//! Newer engines read variables at the apply too, and OpenTofu lets them change the plan. Most engines apply a plan to
+//! whichever workspace is selected. So the apply gets what the plan got.
 
-use std::{collections::BTreeMap, io};
+use std::{collections::BTreeMap, io, path::PathBuf};
 
 use serde::{Deserialize, Serialize};
-use tokio::process::Command;
 
-use super::{Session, Workdir};
-use crate::domain::{
-    plan::{Distribution, EngineVersion},
-    root::Workspace,
-    state::Variables,
-    workflow::flag_value,
+use super::{
+    StepError, Workdir,
+    calls::EngineCall,
+    context::{Context, DATA_DIR, WORKSPACE},
+    values,
 };
+use crate::domain::{root::Workspace, state::Variables};
 
-#[derive(Serialize, Deserialize)]
+const FILE: &str = "replay.json";
+const INPUT_PREFIX: &str = "TF_VAR_";
+/// OpenTofu's settings for encryption, without which it cannot open the plan.
+const ENCRYPTION: &str = "TF_ENCRYPTION";
+
+/// Variables of the environment, each with its value or with none if it must not be set.
+type Changes = BTreeMap<String, Option<String>>;
+
+#[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Replay {
     pub workspace: Workspace,
-    /// The `TF_VAR_*` of each variable in the plan, as it was then: set or not.
-    environment: BTreeMap<String, Option<String>>,
+    /// The `TF_VAR_*` of each variable in the plan, as the plan stage had it.
+    pub environment: Changes,
     /// The plan's `-var` and `-var-file`.
-    args: Vec<String>,
+    pub args: Vec<String>,
+    /// Where the engine ran. Format 1 does not have this field or the following ones.
+    #[serde(default)]
+    pub dir: Option<PathBuf>,
+    #[serde(default)]
+    pub data_dir: Option<String>,
+    /// What only the engine itself gets: its workspace, and the `TF_VAR_*` that Terragrunt or a script gave it.
+    #[serde(default)]
+    for_the_engine: Changes,
+    /// What the plan file lacks, such as an ephemeral variable. The apply stage may give it a value of its own.
+    #[serde(default)]
+    unless_set: Variables,
+    /// True if the apply reads no other state, so that the plan's secrets include those of the lower layers.
+    #[serde(default)]
+    pub knows_the_lower_layers: bool,
+    /// True if the workflow has called the engine through the shim, and so can be trusted to do so in its apply stage.
+    #[serde(default)]
+    pub uses_the_shim: bool,
+}
+
+/// The environments around the engine's, from which a plan's variables have come.
+pub(super) struct Origins {
+    /// The server's, with the credentials of the plan. An apply has its own, so these are not saved unless the plan has
+    /// them too.
+    pub server: Variables,
+    pub stage: Variables,
 }
 
 impl Replay {
-    pub fn new(workspace: Workspace, plan_args: &[String]) -> Self {
-        let (mut words, mut args) = (plan_args.iter(), Vec::new());
-        while let Some(word) = words.next() {
-            if word.trim_start_matches('-').starts_with("var") && word.starts_with('-') {
-                args.push(word.clone());
-                args.extend((!word.contains('=')).then(|| words.next()).flatten().cloned());
-            }
+    /// `names` are those of the variables in the plan. This copies the values files to where the artifact takes them.
+    pub fn of(
+        workdir: &Workdir,
+        context: &Context,
+        names: &[String],
+        Origins { server, stage }: &Origins,
+    ) -> Result<Self, StepError> {
+        let names = names.iter().map(|name| format!("{INPUT_PREFIX}{name}"));
+        let environment: Changes = names.map(|name| (name.clone(), stage.get(&name).cloned())).collect();
+        let workspace = context.workspace(workdir)?;
+        let given = environment.iter().map(|(name, of_the_stage)| (name, context.variables.get(name), of_the_stage));
+        let for_the_engine = given
+            .filter(|(_, given, of_the_stage)| *given != of_the_stage.as_ref())
+            .map(|(name, given, _)| (name.clone(), given.cloned()))
+            .chain([(WORKSPACE.to_owned(), context.name_for(workdir, &workspace)?)]);
+        let is_needed = |name: &String| name.starts_with(INPUT_PREFIX) || name == ENCRYPTION;
+        let unless_set = context.variables.iter().filter(|(name, value)| {
+            is_needed(name) && !environment.contains_key(*name) && server.get(*name) != Some(value)
+        });
+        Ok(Self {
+            workspace,
+            args: save_values_files(workdir, context)?,
+            dir: Some(context.dir.clone()),
+            data_dir: context.variable(DATA_DIR).map(str::to_owned),
+            for_the_engine: for_the_engine.collect(),
+            unless_set: unless_set.map(|(name, value)| (name.clone(), value.clone())).collect(),
+            knows_the_lower_layers: false,
+            uses_the_shim: workdir.engine_calls()?.iter().any(EngineCall::is_a_plan),
+            environment,
+        })
+    }
+
+    /// What turns the environment `present` into the plan's.
+    pub fn changes_to(&self, present: &Variables) -> Changes {
+        let unset = self.unless_set.iter().filter(|(name, _)| !present.contains_key(*name));
+        let unset = unset.map(|(name, value)| (name.clone(), Some(value.clone())));
+        let data_dir = [(DATA_DIR.to_owned(), self.data_dir.clone())];
+        unset.chain(self.environment.clone()).chain(self.for_the_engine.clone()).chain(data_dir).collect()
+    }
+
+    /// Fills in what format 1 did not save. `context` is the run's own.
+    pub fn completed(mut self, workdir: &Workdir, context: &Context) -> io::Result<Self> {
+        if self.dir.is_none() {
+            self.dir = Some(context.dir.clone());
+            self.for_the_engine.insert(WORKSPACE.to_owned(), context.name_for(workdir, &self.workspace)?);
         }
-        Self { workspace, environment: BTreeMap::new(), args }
+        Ok(self)
     }
 
-    pub fn remember<'a>(&mut self, names: impl Iterator<Item = &'a str>, variables: &Variables) {
-        let names = names.map(|name| format!("TF_VAR_{name}"));
-        self.environment.extend(names.map(|name| (name.clone(), variables.get(&name).cloned())));
+    /// `context`, as the plan had it.
+    pub fn restore(&self, context: Context) -> Context {
+        let changes = self.changes_to(&context.variables);
+        let context = Context { dir: self.dir.clone().unwrap_or(context.dir), values: self.args.clone(), ..context };
+        changes.into_iter().fold(context, |context, (name, value)| context.with_variable(&name, value))
     }
 
-    /// `secrets` are masked in the apply's output.
-    pub fn save(&self, workdir: &Workdir, secrets: &[String]) -> io::Result<()> {
-        workdir.write(&workdir.secrets_file(), &serde_json::to_vec(secrets)?)?;
-        workdir.write(&workdir.variables_file(), &serde_json::to_vec(self)?)
+    pub fn save(&self, workdir: &Workdir) -> io::Result<()> {
+        workdir.write(&workdir.saved().join(FILE), &serde_json::to_vec(self)?)
     }
 
     pub fn load(workdir: &Workdir) -> io::Result<Self> {
-        Ok(serde_json::from_slice(&workdir.read(&workdir.variables_file())?)?)
-    }
-
-    pub fn restore_environment(&self, command: &mut Command) {
-        for (name, value) in &self.environment {
-            match value {
-                Some(value) => command.env(name, value),
-                None => command.env_remove(name),
-            };
-        }
-    }
-
-    /// Older engines refuse these beside a saved plan.
-    pub fn args_for(&self, engine: &EngineVersion) -> &[String] {
-        let minor = if engine.distribution == Distribution::OpenTofu { 11 } else { 10 };
-        if engine.is_at_least(1, minor) { &self.args } else { &[] }
+        Ok(serde_json::from_slice(&workdir.read(&workdir.saved().join(FILE))?)?)
     }
 }
 
-impl Session<'_> {
-    /// `args`, with a copy in place of each `-var-file`. A later step may remove the file, or it may lie elsewhere.
-    pub(super) fn with_saved_files(&self, args: &[String]) -> io::Result<Vec<String>> {
-        let (mut words, mut saved) = (args.iter(), Vec::new());
-        while let Some(word) = words.next() {
-            let Some(file) = flag_value(word, "var-file", &mut words) else {
-                saved.push(word.clone());
-                continue;
-            };
-            let syntax = if file.ends_with(".json") { ".json" } else { "" };
-            let copy = self.workdir.saved().join(format!("{}.tfvars{syntax}", saved.len()));
-            self.workdir.write(&copy, &self.workdir.read(&self.engine_dir().join(file))?)?;
-            saved.push(format!("-var-file={}", copy.display()));
-        }
-        Ok(saved)
-    }
+/// Returns the context's values, with a copy in place of each file.
+fn save_values_files(workdir: &Workdir, context: &Context) -> io::Result<Vec<String>> {
+    let save = |(number, value): (usize, &String)| {
+        let Some(file) = values::file_of(value) else { return Ok(value.clone()) };
+        let copy = workdir.saved().join(values::name_of_copy(number, file));
+        workdir.write(&copy, &workdir.read(&context.dir.join(file))?)?;
+        Ok(values::of_file(copy.display()))
+    };
+    context.values.iter().enumerate().map(save).collect()
 }

@@ -1,25 +1,37 @@
-//! The engine's commands in one root of one checkout.
+//! The steps of a workflow in one root of one checkout.
 
-use std::{ffi::OsStr, io, path::PathBuf, process::Stdio, sync::Arc};
+use std::{
+    collections::BTreeMap,
+    ffi::OsStr,
+    io,
+    path::{Path, PathBuf},
+};
 
 use tokio::process::Command;
 
 use super::{
-    Engines, Workdir, backend, capture::Capture, custom, excerpt::Excerpt, init_records::InitRecords,
-    providers::ProviderStore, terragrunt::without_echo, versions::Engine,
+    Engines, Secrets, Workdir,
+    calls::{EngineCall, Purpose},
+    capture::Capture,
+    context::{Context, DATA_DIR, Subcommand, WORKSPACE},
+    custom,
+    init_records::InitRecords,
+    providers::ProviderStore,
+    replay::Replay,
+    values,
+    versions::Engine,
 };
 use crate::{
     child::{ChildEnv, ProcessGroup},
     domain::{
+        ids::RunId,
         plan::EngineVersion,
-        root::{Root, Workspace},
+        root::Root,
         state::Variables,
-        workflow::{CustomStep, expand},
+        workflow::{CustomStep, EngineStep, Step, expand},
     },
     fault::{Fault, blocking},
 };
-
-pub(super) const LOCK_FILE: &str = ".terraform.lock.hcl";
 
 /// What this server has for running engines.
 pub struct Toolbox {
@@ -31,24 +43,34 @@ pub struct Toolbox {
 
 /// What one run is given.
 pub struct Brief {
+    pub run: RunId,
     /// The server's, with the credentials of the run's environment and phase.
     pub env: ChildEnv,
     /// The values in it that no output may show.
-    pub secrets: Vec<String>,
+    pub secrets: Secrets,
     /// Those of the pull request.
     pub variables: Variables,
     /// For git, where the server lends a token to modules.
     pub module_login: Variables,
 }
 
+/// Inside this module a step's text is as it was printed. Each public method masks what it returns.
 pub struct Session<'a> {
-    pub(super) engine: Arc<Engine>,
+    pub(super) run: RunId,
+    pub(super) engine: Engine,
+    /// The engines that a step can call, by name.
+    pub(super) callable: BTreeMap<String, Engine>,
     pub(super) toolbox: &'a Toolbox,
     pub(super) env: ChildEnv,
-    pub(super) secrets: Vec<String>,
+    /// Those that are known so far.
+    pub(super) secrets: Secrets,
     /// Those of the pull request and the root, and then what the steps set.
     pub(super) variables: Variables,
     pub(super) module_login: Variables,
+    /// The arguments of the comment that has asked for the plan.
+    pub(super) comment_args: Vec<String>,
+    /// Set once a stored plan is restored.
+    pub(super) replay: Option<Replay>,
     pub(super) workdir: &'a Workdir,
     pub(super) root: &'a Root,
     /// What a script leaves running, such as a tunnel, serves the later steps and ends with the session.
@@ -75,15 +97,32 @@ impl<'a> Session<'a> {
         root: &'a Root,
         brief: Brief,
     ) -> Result<Self, StepError> {
+        if root.recipe.workflow.is_encrypted() {
+            return Err(on_an_encrypted_step());
+        }
         let engine = toolbox
             .engines
             .get(&root.recipe.engine)
             .await
             .map_err(|cause| StepError::Failed(format!("The engine is missing: {cause}.")))?;
-        let Brief { env, secrets, variables, module_login } = brief;
+        let Brief { run, env, secrets, variables, module_login } = brief;
         let env = workdir.environment(&env)?;
-        let mut session =
-            Self { engine, toolbox, env, secrets, variables, module_login, workdir, root, scripts: Vec::new() };
+        let callable = toolbox.engines.callable_beside(&engine, &root.recipe.workflow).await;
+        let mut session = Self {
+            run,
+            engine,
+            callable,
+            toolbox,
+            env,
+            secrets,
+            variables,
+            module_login,
+            comment_args: Vec::new(),
+            replay: None,
+            workdir,
+            root,
+            scripts: Vec::new(),
+        };
         session.variables.extend(session.of_the_root());
         Ok(session)
     }
@@ -96,54 +135,82 @@ impl<'a> Session<'a> {
         self.workdir.root_dir(&self.root.id)
     }
 
-    pub(super) fn engine_dir(&self) -> PathBuf {
-        self.workdir.engine_dir(&self.root.id)
-    }
-
-    /// `program` in the root's directory, with the environment that the engine needs.
-    pub(super) fn command(&self, program: impl AsRef<OsStr>) -> Command {
-        let mut command = self.env.command(program);
-        command.current_dir(self.dir()).env("PWD", self.dir());
-        command.envs([("TF_IN_AUTOMATION", "true"), ("TF_INPUT", "0"), ("CHECKPOINT_DISABLE", "1")]);
-        // Each would make runs share what must be their own.
-        for name in ["TF_WORKSPACE", "TF_DATA_DIR", "TG_DOWNLOAD_DIR", "TERRAGRUNT_DOWNLOAD"] {
-            command.env_remove(name);
-        }
-        command.envs(self.provider_store().map(|_| ("TF_PLUGIN_CACHE_DIR", self.workdir.provider_cache())));
-        command.envs(self.module_login.iter().filter(|_| self.root.recipe.is_scripted())).envs(&self.variables);
-        command
-    }
-
-    /// The engine itself, wherever it has been set up.
-    pub(super) fn engine(&self, args: &[&str]) -> Command {
-        let (mut command, dir) = (self.command(&self.engine.program), self.engine_dir());
-        command.args(args).current_dir(&dir).env("PWD", &dir);
-        command
-    }
-
-    /// The engine, or Terragrunt in a unit.
-    pub(super) fn driven(&self, args: &[&str]) -> Result<Command, StepError> {
-        let (program, variables) = self.driver()?;
-        let mut command = self.command(program);
-        command.args(args).envs(variables);
-        Ok(command)
-    }
-
-    /// Most engines apply a plan to whichever workspace is selected, so it is named on every command.
-    pub(super) fn in_workspace(&self, mut command: Command, workspace: &Workspace) -> io::Result<Command> {
-        command.envs(self.named(workspace)?.map(|name| ("TF_WORKSPACE", name)));
-        Ok(command)
-    }
-
-    /// `None` where the backend names the workspace itself.
-    pub(super) fn named(&self, workspace: &Workspace) -> io::Result<Option<String>> {
-        let names_its_own =
-            matches!(backend::recorded(self.workdir, &self.engine_dir())?.kind.as_str(), "cloud" | "remote");
-        Ok((!(names_its_own && workspace.is_default())).then(|| workspace.to_string()))
+    /// That of the next step.
+    fn environment(&self) -> ChildEnv {
+        let (dir, cache) = (self.dir(), self.workdir.provider_cache());
+        let fixed = [("TF_IN_AUTOMATION", "true"), ("TF_INPUT", "0"), ("CHECKPOINT_DISABLE", "1")];
+        // Inherited from the server, each would make runs share what must be their own.
+        let removed = [WORKSPACE, DATA_DIR, "TG_DOWNLOAD_DIR", "TERRAGRUNT_DOWNLOAD"].map(|name| (name, None));
+        let cache = self.provider_store().map(|_| ("TF_PLUGIN_CACHE_DIR", cache.to_str()));
+        let login = self.root.recipe.is_scripted().then_some(&self.module_login).into_iter().flatten();
+        let set = login.chain(&self.variables).map(|(name, value)| (name.as_str(), value.as_str()));
+        let set = fixed.into_iter().chain(set).map(|(name, value)| (name, Some(value)));
+        self.env.changed(removed.into_iter().chain(cache).chain([("PWD", dir.to_str())]).chain(set))
     }
 
     pub(super) fn all_variables(&self) -> Variables {
-        self.env.variables().into_iter().chain(self.variables.clone()).collect()
+        self.environment().variables()
+    }
+
+    /// `program` in the root's directory, as a step.
+    pub(super) fn command(&self, program: impl AsRef<OsStr>) -> Command {
+        let mut command = self.environment().command(program);
+        command.current_dir(self.dir());
+        command
+    }
+
+    /// The context that the steps so far have given the engine. All its other commands run in that.
+    pub(super) fn context(&self) -> io::Result<Context> {
+        if let Some(replay) = &self.replay {
+            return Ok(replay.restore(self.own_context()));
+        }
+        if let Some(call) = self.workdir.calls_for_the_plan_file()?.pop() {
+            return Ok(call.context);
+        }
+        let is_for_the_root = |call: &EngineCall| {
+            (call.is_a_plan() || call.purpose == Purpose::Init) && is_in_unit(&call.context.dir, &self.dir())
+        };
+        Ok(match self.workdir.engine_calls()?.into_iter().rfind(is_for_the_root) {
+            Some(EngineCall { mut context, purpose: Purpose::Init }) => {
+                context.variables.extend(self.variables.clone());
+                context.values.extend(self.values());
+                context
+            }
+            Some(plan) => plan.context,
+            None => self.own_context(),
+        })
+    }
+
+    /// The context of an engine that nothing but this session has called.
+    pub(super) fn own_context(&self) -> Context {
+        let (dir, variables) = (self.workdir.engine_dir(&self.root.id), self.all_variables());
+        Context { engine: self.engine.clone(), dir, variables, values: self.values() }
+    }
+
+    /// The root's `-var` and `-var-file`, as far as they can be had yet: a later step may set a variable or make a file.
+    pub(super) fn values(&self) -> Vec<String> {
+        let variables = self.all_variables();
+        let extra =
+            self.extra_args_of(EngineStep::Plan).filter_map(|arg| expand(arg, |name| variables.get(name).cloned()));
+        let (implied, extra) = (values::implied_args("plan", &variables), extra.collect());
+        let mut found =
+            values::among(&[implied, self.values_before_the_plan_step(), extra, self.comment_args.clone()].concat());
+        found.retain(|value| values::file_of(value).is_none_or(|file| self.dir().join(file).is_file()));
+        found
+    }
+
+    /// Atlantis's own, and those of the `init` step if the engine has used them there.
+    pub(super) fn values_before_the_plan_step(&self) -> Vec<String> {
+        let of_init = values::among(&self.expand(&self.extra_args_of(EngineStep::Init).cloned().collect::<Vec<_>>()));
+        [&self.own_variables(), Subcommand::Init.accepted(&of_init, &self.engine.version)].concat()
+    }
+
+    fn extra_args_of(&self, wanted: EngineStep) -> impl Iterator<Item = &String> {
+        let args = self.root.recipe.workflow.plan.iter().rev().find_map(|step| match step {
+            Step::Engine(step, args) if *step == wanted => Some(args),
+            _ => None,
+        });
+        args.into_iter().flatten()
     }
 
     pub(super) fn expand(&self, args: &[String]) -> Vec<String> {
@@ -167,43 +234,23 @@ impl<'a> Session<'a> {
             let log = self.workdir.open(&log)?;
             output = blocking(move || capture.finish().and_then(|()| custom::read_output(log))).await?;
             if code != Some(0) {
-                return Err(StepError::Failed(
-                    Excerpt::of(custom::failure(step, output, code).as_bytes(), &self.secrets)?.text,
-                ));
+                return Err(StepError::Failed(custom::failure(step, output, code)));
             }
         }
         let shown = custom::absorb(step, &output, &mut self.variables).map_err(StepError::Failed)?;
         Ok((output, shown))
     }
-
-    /// Runs to the end. Errors go to their own log, apart from text that could hold a secret or look like one of them.
-    pub(super) async fn run(&self, mut command: Command, output: impl Into<Stdio>) -> io::Result<Ended> {
-        let log = self.workdir.scratch("errors.log");
-        let (capture, pipe) = Capture::start(self.workdir.create(&log)?)?;
-        command.stdout(output).stderr(pipe);
-        let code = ProcessGroup::run(command, self.workdir.fence()).await?.code();
-        let (log, secrets) = (self.workdir.open(&log)?, self.secrets.clone());
-        let errors = blocking(move || capture.finish().and_then(|()| Excerpt::of_file(log, &secrets))).await?;
-        Ok(Ended { code, errors })
-    }
-
-    pub(super) async fn step(&self, command: Command, output: impl Into<Stdio>) -> Result<(), StepError> {
-        let ended = self.run(command, output).await?;
-        if ended.code == Some(0) { Ok(()) } else { Err(ended.failure()) }
-    }
 }
 
-pub(super) struct Ended {
-    pub code: Option<i32>,
-    pub errors: Excerpt,
+pub(super) fn on_an_encrypted_step() -> StepError {
+    StepError::Failed(
+        "The root's workflow was stored with an artifact key that this server does not have. Comment /plan.".to_owned(),
+    )
 }
 
-impl Ended {
-    pub fn failure(self) -> StepError {
-        StepError::Failed(match self.code {
-            Some(_) if !self.errors.text.is_empty() => without_echo(&self.errors.text).to_owned(),
-            Some(code) => format!("The engine exited with code {code} and gave no reason."),
-            None => format!("The engine was killed, perhaps for lack of memory.\n{}", self.errors.text),
-        })
-    }
+/// Whether `dir` is the directory `unit`, or Terragrunt's copy of it.
+pub(super) fn is_in_unit(dir: &Path, unit: &Path) -> bool {
+    let copied = dir.ancestors().filter(|above| above.ends_with(".terragrunt-cache")).last();
+    let original = copied.and_then(Path::parent).unwrap_or(dir);
+    original.canonicalize().is_ok_and(|real| unit.canonicalize().is_ok_and(|unit| real == unit))
 }

@@ -5,25 +5,26 @@ use std::{
     fs::File,
     io,
     io::Write,
-    os::unix::fs::symlink,
     path::{Path, PathBuf},
-    process::Stdio,
 };
 
 use serde_json::{Map, json};
 
 use super::{
-    Session, StepError, lock_file,
+    Secrets, Session, StepError,
+    context::{Context, LOCK_FILE, Subcommand},
+    lock_file,
     lock_file::Locked,
     providers::{Lending, ProviderStore},
-    session::LOCK_FILE,
+    replay::Replay,
+    shim,
 };
 use crate::{domain::path::RepoPath, fault::blocking};
 
 impl Session<'_> {
     pub fn set_up(&self) -> Result<(), StepError> {
         self.check_links()?;
-        Ok(self.workdir.fence().inside(|| {
+        self.workdir.fence().inside(|| {
             fs::create_dir_all(self.workdir.saved())?;
             // Committed, these could choose the backend, the workspace or the providers, or pass for a real loss.
             for path in [".terraform", ".terragrunt-cache", "errored.tfstate"].map(|name| self.dir().join(name)) {
@@ -33,8 +34,9 @@ impl Session<'_> {
                     Err(_) => {}
                 }
             }
-            self.offer_the_engine()
-        })?)
+            Ok(())
+        })?;
+        Ok(self.install_shims(None)?)
     }
 
     /// The checkout itself is asked, since a chain of links can leave it where each one seems to stay.
@@ -51,13 +53,17 @@ impl Session<'_> {
         }
     }
 
-    /// Scripts call `terraform$ATLANTIS_TERRAFORM_VERSION`.
-    fn offer_the_engine(&self) -> io::Result<()> {
-        let (bin, version) = (self.workdir.bin(), &self.engine.version);
-        fs::create_dir_all(&bin)?;
-        [version.file_name().as_str(), version.distribution.program()]
-            .iter()
-            .try_for_each(|name| symlink(&self.engine.program, bin.join(name)))
+    pub(super) fn install_shims(&self, saved_plan: Option<(PathBuf, Replay)>) -> io::Result<()> {
+        let unknown = || io::Error::other("the server cannot tell the path of its own program: mount /proc");
+        let program = self.toolbox.engines.shim.as_ref().ok_or_else(unknown)?;
+        self.workdir.fence().show(program.clone());
+        self.workdir.install_shims(program, &shim::Settings { engines: self.callable.clone(), saved_plan })
+    }
+
+    /// From now on the engine's commands run as those of the stored plan did.
+    pub(super) fn load_replay(&mut self) -> io::Result<Replay> {
+        let replay = Replay::load(self.workdir)?.completed(self.workdir, &self.own_context())?;
+        Ok(self.replay.insert(replay).clone())
     }
 
     /// Older engines have no lock file to name their providers by.
@@ -65,8 +71,8 @@ impl Session<'_> {
         self.toolbox.providers.as_ref().filter(|_| self.engine.version.is_at_least(0, 14))
     }
 
-    pub(super) fn locked_providers(&self) -> Vec<Locked> {
-        lock_file::parse(&self.lock_file())
+    pub(super) fn locked_providers(&self, context: &Context) -> Vec<Locked> {
+        lock_file::parse(&context.lock_file(self.workdir))
     }
 
     /// Returns the places that it has filled.
@@ -75,14 +81,23 @@ impl Session<'_> {
         self.with_providers(move |store, cache| store.stock(cache, &locked, lending)).await
     }
 
+    /// Gets ready to work on the plan whose artifact has just been unpacked.
+    pub async fn adopt_stored_plan(&mut self) -> Result<(), StepError> {
+        self.load_replay()?;
+        self.secrets.extend(Secrets::load(self.workdir)?);
+        let installed = self.install_providers().await;
+        self.masking_failure(installed).await
+    }
+
     /// Providers are not in the artifact, except before 0.14. The apply checks them against the lock file.
-    pub async fn install_providers(&self) -> Result<(), StepError> {
-        let locked = self.locked_providers();
+    async fn install_providers(&self) -> Result<(), StepError> {
+        let context = self.context()?;
+        let locked = self.locked_providers(&context);
         self.stock_providers(locked.clone()).await;
-        if self.link_providers(&locked)? {
+        if self.link_providers(&context, &locked)? {
             return Ok(());
         }
-        match self.fetch_providers(&locked).await {
+        match self.fetch_providers(&context, &locked).await {
             // A script may have used another engine, and then brings its own providers too.
             Err(StepError::Failed(_)) if !self.root.recipe.workflow.has_the_plan_step() => Ok(()),
             fetched => fetched,
@@ -90,22 +105,26 @@ impl Session<'_> {
     }
 
     /// Installs them from the run's cache. `false`, with nothing done, if that lacks any.
-    pub(super) fn link_providers(&self, locked: &[Locked]) -> io::Result<bool> {
-        let (cache, installed) = (self.workdir.provider_cache(), self.engine_dir().join(".terraform/providers"));
+    pub(super) fn link_providers(&self, context: &Context, locked: &[Locked]) -> io::Result<bool> {
+        let (cache, installed) = (self.workdir.provider_cache(), context.data_dir().join("providers"));
         let has_all = locked.iter().all(|provider| provider.place_in(&cache).exists());
         if has_all && !locked.is_empty() {
-            let link = |provider: &Locked| provider.link_in(&installed, &provider.place_in(&cache));
-            self.workdir.fence().inside(|| locked.iter().try_for_each(link))?;
+            // A data directory outside the checkout outlasts its run, and can have them already.
+            let missing = locked.iter().filter(|provider| !provider.place_in(&installed).exists());
+            let link = |provider: &Locked| {
+                _ = fs::remove_file(provider.place_in(&installed));
+                provider.link_in(&installed, &provider.place_in(&cache))
+            };
+            self.workdir.fence().inside(|| missing.into_iter().try_for_each(link))?;
         }
         Ok(has_all)
     }
 
     /// `init` must not open the backend, whose credentials may come from steps that have not run yet. So it does not
     /// see which providers only the state needs, and is told of all.
-    async fn fetch_providers(&self, locked: &[Locked]) -> Result<(), StepError> {
-        let dir = self.engine_dir();
-        let (backend, lock, list) =
-            (dir.join(".terraform/terraform.tfstate"), dir.join(LOCK_FILE), dir.join("plangate_override.tf.json"));
+    async fn fetch_providers(&self, context: &Context, locked: &[Locked]) -> Result<(), StepError> {
+        let backend = context.data_dir().join("terraform.tfstate");
+        let (lock, list) = (context.dir.join(LOCK_FILE), context.dir.join("plangate_override.tf.json"));
         let entry = |(number, provider): (usize, &Locked)| {
             (format!("locked{number}"), json!({ "source": provider.source, "version": provider.version }))
         };
@@ -118,9 +137,8 @@ impl Session<'_> {
             File::create_new(&list)?.write_all(required.as_bytes())
         })?;
 
-        let fetched = self
-            .step(self.engine(&["init", "-input=false", "-no-color", "-backend=false", "-get=false"]), Stdio::null())
-            .await;
+        let flags = ["-backend=false", "-get=false"].map(str::to_owned);
+        let fetched = context.ask(self.workdir, Subcommand::Init, &flags).await.map(drop);
         self.workdir.fence().inside(|| fs::remove_file(list))?;
         kept.into_iter()
             .try_for_each(|(bytes, path)| bytes.map_or(Ok(()), |bytes| self.workdir.write(&path, &bytes)))?;

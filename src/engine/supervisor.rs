@@ -16,7 +16,15 @@ use rustix::process::Pid;
 use serde::{Deserialize, Serialize};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 
-use super::{capture::Capture, custom, interrupt};
+use super::{
+    calls::{CALLS, EngineCall, Purpose},
+    capture::Capture,
+    context::Context,
+    custom,
+    ending::Steps,
+    interrupt, transcript,
+};
+use crate::artifacts::LogPart;
 use crate::domain::{
     state::Variables,
     workflow::{CustomStep, expand},
@@ -42,16 +50,21 @@ pub(super) struct Orders {
     pub tasks: Vec<Task>,
     /// Later than this, the server's lease may have run out while it stood still, and another apply may be running.
     pub start_by: Timestamp,
+    /// The plan's. An apply that format 1 has started has none.
+    #[serde(default)]
+    pub context: Option<Context>,
+    #[serde(default)]
+    pub uses_the_shim: bool,
 }
 
 #[derive(Serialize, Deserialize)]
 pub(super) enum Task {
-    Engine(EngineCall),
+    Engine(EngineTask),
     Custom(CustomStep),
 }
 
 #[derive(Serialize, Deserialize)]
-pub(super) struct EngineCall {
+pub(super) struct EngineTask {
     pub program: PathBuf,
     pub args: Vec<String>,
     /// These come next, once their variables are expanded.
@@ -60,6 +73,23 @@ pub(super) struct EngineCall {
     pub variables: Variables,
     /// In place of the log.
     pub output: Option<PathBuf>,
+}
+
+impl Orders {
+    pub fn steps(&self, has_called_the_engine: bool) -> Steps {
+        let is = |call: &EngineTask, subcommand: &str| call.args.first().is_some_and(|first| first == subcommand);
+        // A step that only sets variables or gets the engine ready changes nothing.
+        let engine_comes_first = self.tasks.iter().find_map(|task| match task {
+            Task::Engine(call) => (!is(call, "init") && !is(call, "show")).then_some(true),
+            Task::Custom(CustomStep::Run(script, _)) => Some(script.runs_only_the_engine()),
+            Task::Custom(_) => None,
+        });
+        Steps {
+            engine_comes_first: engine_comes_first.unwrap_or_default(),
+            has_the_apply_step: self.tasks.iter().any(|task| matches!(task, Task::Engine(call) if is(call, "apply"))),
+            has_called_the_engine,
+        }
+    }
 }
 
 struct Stage<'a> {
@@ -75,14 +105,20 @@ pub fn supervise(dir: &Path) -> io::Result<()> {
     for signal in [SIGTERM, SIGINT, SIGHUP] {
         signal_hook::flag::register(signal, Arc::default())?;
     }
-    let Orders { tasks, start_by } = serde_json::from_slice(&std::fs::read(dir.join(TASKS))?)?;
+    let Orders { tasks, start_by, context, uses_the_shim } = serde_json::from_slice(&std::fs::read(dir.join(TASKS))?)?;
+    let mut progress = File::create(dir.join(transcript::file_name(LogPart::Apply)))?;
     if Timestamp::now() > start_by {
-        return std::fs::write(dir.join(LOG), "The server stood still for too long, so the engine was not started.\n");
+        return writeln!(progress, "The server stood still for too long, so the engine was not started.");
     }
-    let (capture, log) = Capture::start(File::create(dir.join(LOG))?)?;
+    let (capture, log) = Capture::start_showing(File::create(dir.join(LOG))?, transcript::progress_watcher(progress))?;
     let mut stage = Stage { dir, log, variables: Variables::new() };
     let code =
         tasks.iter().map(|task| stage.run(task)).find(|code| !matches!(code, Ok(Some(0)))).unwrap_or(Ok(Some(0)));
+    let has_only_scripts = tasks.iter().all(|task| matches!(task, Task::Custom(_)));
+    let noted = match context {
+        Some(context) if has_only_scripts && !uses_the_shim => stage.note_a_possible_call(context),
+        _ => Ok(()),
+    };
     drop(stage);
     let logged = capture.finish();
     if let Some(code) = code? {
@@ -91,7 +127,7 @@ pub fn supervise(dir: &Path) -> io::Result<()> {
         exit.as_file().sync_all()?;
         exit.persist(dir.join(EXIT))?;
     }
-    logged
+    logged.and(noted)
 }
 
 impl Stage<'_> {
@@ -105,14 +141,22 @@ impl Stage<'_> {
         }
     }
 
-    fn run_engine(&mut self, call: &EngineCall) -> io::Result<Option<i32>> {
+    /// A script can call the engine by its path, past the shim. Then the server must still read the plan's state.
+    fn note_a_possible_call(&self, mut context: Context) -> io::Result<()> {
+        let calls = self.dir.join(CALLS);
+        if !context.data_dir().exists() || calls.read_dir()?.next().is_some() {
+            return Ok(());
+        }
+        context.variables.extend(self.variables.clone());
+        EngineCall { context, purpose: Purpose::Write }.write(&calls.join("script"))
+    }
+
+    fn run_engine(&mut self, call: &EngineTask) -> io::Result<Option<i32>> {
         let value =
             |name: &str| Some(self.variables.get(name).cloned().or(std::env::var(name).ok()).unwrap_or_default());
         let mut command = Command::new(&call.program);
         command.args(&call.args).args(call.extra.iter().filter_map(|arg| expand(arg, value))).args(&call.last);
-        // What the stage has set must not change the plan's variables.
-        command.envs(self.variables.iter().filter(|(name, _)| !name.starts_with("TF_VAR_")));
-        command.envs(&call.variables);
+        command.envs(&self.variables).envs(&call.variables);
         let output = call
             .output
             .as_ref()

@@ -1,11 +1,19 @@
 //! Running the engine through Terragrunt, and catching plans that rest on its mock outputs.
 
-use std::{collections::BTreeMap, path::PathBuf};
+use std::{fs::File, io, path::PathBuf};
 
-use serde::de::IgnoredAny;
+use tokio::process::Command;
 
-use super::{Session, StepError};
-use crate::domain::{path::RepoPath, state::Variables, workflow::Driver};
+use super::{
+    Session, StepError,
+    calls::{EngineCall, Purpose},
+    context::WORKSPACE,
+    printed_json,
+    printed_json::Printed,
+    secrets::Outputs,
+    session::is_in_unit,
+};
+use crate::domain::{mocks::MockPath, path::RepoPath, state::Variables, workflow::Driver};
 
 /// Terragrunt's warning that it has made up the outputs of a dependency.
 pub(super) const MOCK_OUTPUTS: &str = "mock outputs provided";
@@ -14,6 +22,20 @@ pub(super) fn on_mock_outputs() -> StepError {
     StepError::Failed(format!(
         "The plan was made on {MOCK_OUTPUTS} by Terragrunt, so it cannot be applied. Apply its dependencies first."
     ))
+}
+
+fn on_a_merged_mock(path: &MockPath, dependency: &str) -> StepError {
+    StepError::Failed(if path.is_for_any_key() {
+        format!(
+            "Terragrunt may have merged mock outputs into {path} of {dependency}, and the code does not tell which, so \
+             the plan cannot be applied. Write mock_outputs as plain values, or take single keys from the outputs."
+        )
+    } else {
+        format!(
+            "The plan was made on mock outputs: {dependency} has no {path}, so it cannot be applied. Apply that \
+             dependency first, or remove the mock."
+        )
+    })
 }
 
 /// After an error of the engine, Terragrunt repeats it with the whole command line.
@@ -34,8 +56,9 @@ pub(super) fn without_echo(errors: &str) -> &str {
 impl Session<'_> {
     /// The program for the built-in steps, and what it must be told.
     pub(super) fn driver(&self) -> Result<(PathBuf, Variables), StepError> {
+        let shim = self.workdir.shims().join(self.engine.version.distribution.program());
         if self.root.recipe.driver == Driver::Plangate {
-            return Ok((self.engine.program.clone(), Variables::new()));
+            return Ok((shim, Variables::new()));
         }
         let missing = || {
             StepError::Failed(
@@ -45,7 +68,7 @@ impl Session<'_> {
         let switches =
             ["TG_TF_FORWARD_STDOUT", "TG_NO_COLOR", "TG_NON_INTERACTIVE"].map(|name| (name, "true".to_owned()));
         let settings = [
-            ("TG_TF_PATH", self.engine.program.display().to_string()),
+            ("TG_TF_PATH", shim.display().to_string()),
             ("TG_LOG_LEVEL", "warn".to_owned()),
             ("TG_LOG_FORMAT", "bare".to_owned()),
         ];
@@ -53,45 +76,74 @@ impl Session<'_> {
         Ok((self.toolbox.env.find("terragrunt").ok_or_else(missing)?, variables.collect()))
     }
 
+    /// The engine, or Terragrunt in a unit.
+    pub(super) fn driven(&self) -> Result<Command, StepError> {
+        let (program, variables) = self.driver()?;
+        let mut command = self.command(program);
+        command.envs(variables);
+        Ok(command)
+    }
+
     /// Makes the directory of a unit that a stack generates. For any other root this does nothing.
-    pub async fn generate_stack(&self) -> Result<(), StepError> {
+    pub async fn generate_stack(&mut self) -> Result<(), StepError> {
         let Driver::Terragrunt { stack: Some(stack), .. } = &self.root.recipe.driver else { return Ok(()) };
-        let (mut generate, dir) = (self.driven(&["stack", "generate"])?, self.workdir.checkout().join(stack.as_str()));
+        let (mut generate, dir) = (self.driven()?, self.workdir.checkout().join(stack.as_str()));
         // Terragrunt would lay the new units over committed ones, which may be out of date.
         _ = self.workdir.fence().inside(|| std::fs::remove_dir_all(dir.join(".terragrunt-stack")));
-        generate.current_dir(&dir).env("PWD", &dir).envs(&self.module_login);
-        self.step(generate, self.workdir.transcript()?).await
+        generate.args(["stack", "generate"]).current_dir(&dir).env("PWD", &dir).envs(&self.module_login);
+        let generated = self.workdir.step(generate, self.workdir.setup_log()?).await;
+        self.masking_failure(generated).await
     }
 
-    /// Terragrunt gives no warning where it fills in only the outputs that a state lacks, so each dependency is asked.
+    /// Terragrunt gives no warning where it fills in only what a state lacks, so the real outputs are looked at.
     pub(super) async fn refuse_mocks(&self) -> Result<(), StepError> {
-        let Driver::Terragrunt { mocked, .. } = &self.root.recipe.driver else { return Ok(()) };
-        for (dependency, outputs) in mocked {
-            match self.outputs_of(dependency).await {
-                Ok(real) if outputs.iter().all(|name| real.contains_key(name)) => {}
-                Ok(_) => return Err(on_mock_outputs()),
-                // A script may give Terragrunt credentials that nothing else has. Then its warning is all there is.
-                Err(StepError::Failed(_)) if !self.root.recipe.workflow.has_the_plan_step() => {}
-                Err(error) => return Err(error),
+        let Driver::Terragrunt { mocked, mocked_elsewhere, .. } = &self.root.recipe.driver else { return Ok(()) };
+        for (dependency, paths) in mocked {
+            let real = self.outputs_of(dependency).await?.values();
+            if let Some(path) = paths.iter().find(|path| path.is_missing_from(&real)) {
+                return Err(on_a_merged_mock(path, dependency.as_str()));
             }
         }
-        Ok(())
+        if mocked_elsewhere.is_empty() {
+            return Ok(());
+        }
+        let known: Vec<_> = self.root.fed_by.iter().map(|dir| self.workdir.checkout().join(dir.as_str())).collect();
+        let others = self.outputs_read(|call| !known.iter().any(|unit| is_in_unit(&call.context.dir, unit)))?;
+        let others: Vec<_> = others.iter().map(Outputs::values).collect();
+        match mocked_elsewhere.iter().find(|path| others.iter().all(|real| path.is_missing_from(real))) {
+            Some(path) => Err(on_a_merged_mock(path, "a dependency")),
+            None => Ok(()),
+        }
     }
 
-    async fn outputs_of(&self, unit: &RepoPath) -> Result<BTreeMap<String, IgnoredAny>, StepError> {
-        let (mut output, said) = (self.driven(&["output", "-json"])?, self.workdir.scratch("outputs.json"));
+    /// Those that Terragrunt has read for the plan. It is asked if it has read them without the engine.
+    pub(super) async fn outputs_of(&self, unit: &RepoPath) -> Result<Outputs, StepError> {
         let dir = self.workdir.checkout().join(unit.as_str());
-        output.current_dir(&dir).env("PWD", &dir).envs(&self.module_login);
-        self.step(self.in_workspace(output, &self.workspace_in_use())?, self.workdir.create(&said)?).await?;
-        // What `init` and the unit's hooks print comes before and after it.
-        let said = format!("\n{}", std::io::read_to_string(self.workdir.open(&said)?)?);
-        let outputs = said
-            .rfind("\n{")
-            .and_then(|start| serde_json::Deserializer::from_str(&said[start..]).into_iter().next()?.ok());
-        outputs.ok_or_else(|| {
+        let read = || io::Result::Ok(self.outputs_read(|call| is_in_unit(&call.context.dir, &dir))?.pop());
+        if let Some(outputs) = read()? {
+            return Ok(outputs);
+        }
+        let mut output = self.driven()?;
+        output.args(["output", "-json"]).current_dir(&dir).env("PWD", &dir).envs(&self.module_login);
+        output.envs(self.context()?.variable(WORKSPACE).map(|name| (WORKSPACE, name)));
+        self.workdir.output_of(output).await?;
+        read()?.ok_or_else(|| {
             StepError::Failed(format!(
                 "The outputs of {unit} cannot be read. Check that `terragrunt output -json` works there."
             ))
         })
     }
+
+    fn outputs_read(&self, is_wanted: impl Fn(&EngineCall) -> bool) -> io::Result<Vec<Outputs>> {
+        let calls = self.workdir.engine_calls()?.into_iter().filter(is_wanted);
+        let files =
+            calls.filter_map(|call| if let Purpose::Outputs { file } = call.purpose { Some(file) } else { None });
+        let files = files.map(|file| self.workdir.open(&file)).collect::<io::Result<Vec<_>>>()?;
+        Ok(files.into_iter().filter_map(parse_outputs).collect())
+    }
+}
+
+/// `None` for a single output that a script has asked for, which comes without its name and its mark.
+pub(super) fn parse_outputs(printed: File) -> Option<Outputs> {
+    if let Printed::Json(outputs) = printed_json::read(printed, "`output -json`").ok()? { Some(outputs) } else { None }
 }

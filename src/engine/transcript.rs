@@ -1,71 +1,109 @@
 //! What readers may see of a run while it runs.
 //!
-//! Which of a plan's values are secret is known only once it has ended. So its transcript gets its progress as it comes,
-//! and the rest afterwards.
+//! Which values are secret is known only once the engine has ended. So a run's transcript gets its progress as it comes,
+//! and the rest afterwards, masked.
 
 use std::{
     fs::File,
     io,
-    io::{BufWriter, Read, Seek, SeekFrom, Write},
+    io::{BufReader, BufWriter, Read, Seek, SeekFrom, Write},
     path::PathBuf,
 };
 
 use super::{
     Workdir,
     capture::LIMIT,
-    sieve,
-    sieve::{LONGEST_LINE, Sieve},
-    supervisor,
+    lines,
+    lines::LONGEST_LINE,
+    secrets::{Coverage, Redactor},
 };
 use crate::{
     artifacts::LogPart,
     domain::outline::{Outline, Outliner},
 };
 
-const TRANSCRIPT: &str = "transcript.log";
+/// What `init` and the like have printed, until it can be masked.
+const SETUP_LOG: &str = "setup.log";
+
+const GUESS: &str = "All outputs of a lower layer are masked here, because its state could not be asked which of them are \
+                     sensitive. If it is encrypted, give its key in TF_ENCRYPTION.";
+
+/// The file that a part of the log comes from.
+pub(super) fn file_name(part: LogPart) -> &'static str {
+    match part {
+        LogPart::Plan => "transcript.log",
+        LogPart::Apply => "apply.progress",
+        LogPart::ApplyOutput => "apply.masked",
+        LogPart::Withheld => "withheld.log",
+    }
+}
+
+/// For `Capture::start_showing`.
+pub(super) fn progress_watcher(mut transcript: File) -> impl FnMut(&[u8]) {
+    move |line| _ = lines::progress(line).map(|progress| transcript.write_all(format!("{progress}\n").as_bytes()))
+}
 
 impl Workdir {
-    pub(super) fn transcript(&self) -> io::Result<File> {
-        self.open_with(File::options().create(true).append(true), &self.scratch(TRANSCRIPT))
+    fn append_to(&self, name: &str) -> io::Result<File> {
+        self.open_with(File::options().create(true).append(true), &self.scratch(name))
     }
 
-    /// A log is never a reason for a run to fail.
+    fn transcript(&self) -> io::Result<File> {
+        self.append_to(file_name(LogPart::Plan))
+    }
+
+    pub(super) fn setup_log(&self) -> io::Result<File> {
+        self.append_to(SETUP_LOG)
+    }
+
+    /// Adds masked text to the transcript. A log is never a reason for a run to fail.
     pub fn tell(&self, text: &str) {
         let _ = self.transcript().and_then(|mut file| writeln!(file, "{text}"));
     }
 
-    /// For `Capture::start_showing`.
+    pub(super) fn keep_withheld(&self, mut text: impl Read) -> io::Result<()> {
+        io::copy(&mut text, &mut self.append_to(file_name(LogPart::Withheld))?).map(drop)
+    }
+
     pub(super) fn progress_watcher(&self) -> io::Result<impl FnMut(&[u8]) + use<>> {
-        let mut transcript = self.transcript()?;
-        Ok(move |line: &[u8]| {
-            _ = str::from_utf8(line)
-                .ok()
-                .and_then(sieve::progress)
-                .map(|progress| transcript.write_all(format!("{progress}\n").as_bytes()));
-        })
+        Ok(progress_watcher(self.transcript()?))
+    }
+
+    /// Moves what the setup has printed to the transcript. It blocks.
+    pub(super) fn transcribe_setup(&self, redactor: &Redactor) -> io::Result<()> {
+        let (held, mut transcript) = (self.setup_log()?, BufWriter::new(self.transcript()?));
+        redactor.lines(BufReader::new(self.open(&self.scratch(SETUP_LOG))?), |line| writeln!(transcript, "{line}"))?;
+        transcript.flush().and_then(|()| held.set_len(0))
     }
 
     /// Adds what the watcher has held back, and returns its outline. It blocks.
-    pub(super) fn transcribe(&self, output: File, secrets: &[String]) -> io::Result<Outline> {
+    pub(super) fn transcribe(&self, output: File, redactor: &Redactor, coverage: Coverage) -> io::Result<Outline> {
+        if let Coverage::Incomplete(cause) = &coverage {
+            let notice = redactor.withhold(output, &format!("A state could not be asked for them:\n\n{cause}"))?;
+            self.tell(&notice);
+            return Ok(Outline::of(&notice));
+        }
+        self.transcribe_setup(redactor)?;
         let (mut transcript, mut outliner) = (BufWriter::new(self.transcript()?), Outliner::default());
-        let add = |line: &str| {
-            if sieve::is_noise(line) {
-                Ok(())
-            } else {
-                outliner.push(line);
-                writeln!(transcript, "{line}")
+        let mut add = |line: &str| {
+            if lines::is_noise(line) {
+                return Ok(());
             }
+            outliner.push(line);
+            writeln!(transcript, "{line}")
         };
-        Sieve::new(secrets)?.lines(io::BufReader::new(output), add)?;
+        if coverage == Coverage::TooWide {
+            [GUESS, ""].into_iter().try_for_each(&mut add)?;
+        }
+        redactor.lines(BufReader::new(output), add)?;
         transcript.flush().map(|()| outliner.finish())
     }
 }
 
-/// Reads one of a turn's files as it grows.
+/// Reads one part of a run's log as it grows.
 pub struct Tail {
     workdir: Workdir,
     path: PathBuf,
-    sieve: Sieve,
     pub offset: u64,
 }
 
@@ -76,25 +114,17 @@ pub enum Writer {
 }
 
 impl Tail {
-    /// `secrets` are those that the plan does not know of.
-    pub fn new(workdir: &Workdir, part: LogPart, mut secrets: Vec<String>) -> io::Result<Self> {
-        let name = match part {
-            LogPart::Plan => TRANSCRIPT,
-            LogPart::Apply => {
-                secrets.extend(workdir.secrets()?);
-                supervisor::LOG
-            }
-        };
-        Ok(Self { workdir: workdir.clone(), path: workdir.scratch(name), sieve: Sieve::new(&secrets)?, offset: 0 })
+    pub fn new(workdir: &Workdir, part: LogPart) -> Self {
+        Self { workdir: workdir.clone(), path: workdir.scratch(file_name(part)), offset: 0 }
     }
 
-    /// The next lines, of a megabyte at most. Half a line waits for its rest, since it may end in half a secret.
+    /// The next lines, of a megabyte at most. Half a line waits for its rest.
     pub fn next(&mut self, writer: Writer) -> io::Result<Option<String>> {
         let size = self.path.metadata().map_or(0, |about| about.len()).min(LIMIT as u64);
         if size <= self.offset {
             return Ok(None);
         }
-        let (mut file, mut bytes, mut text) = (self.workdir.open(&self.path)?, Vec::new(), String::new());
+        let (mut file, mut bytes) = (self.workdir.open(&self.path)?, Vec::new());
         file.seek(SeekFrom::Start(self.offset))?;
         let is_full = file.take(LONGEST_LINE).read_to_end(&mut bytes)? as u64 == LONGEST_LINE;
         let end = match bytes.iter().rposition(|byte| *byte == b'\n') {
@@ -102,11 +132,7 @@ impl Tail {
             None if is_full || writer == Writer::HasEnded => bytes.len(),
             None => 0,
         };
-        self.sieve.lines(&bytes[..end], |line| {
-            text.extend([line, "\n"]);
-            Ok(())
-        })?;
         self.offset += end as u64;
-        Ok((end > 0).then_some(text))
+        Ok((end > 0).then(|| String::from_utf8_lossy(&bytes[..end]).into_owned()))
     }
 }

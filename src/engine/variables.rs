@@ -33,8 +33,8 @@ pub fn of_the_pull(pull: &PullRequest, invocation: &Invocation) -> Variables {
 impl Session<'_> {
     pub(super) fn of_the_root(&self) -> Variables {
         let (id, engine) = (&self.root.id, &self.engine.version);
-        let path =
-            std::env::join_paths(self.toolbox.env.path().chain([self.workdir.bin(), self.toolbox.engines.bin.clone()]));
+        let path = [self.workdir.shims()].into_iter().chain(self.env.path()).chain([self.toolbox.engines.bin.clone()]);
+        let path = std::env::join_paths(path);
         let path = path.map(|path| ("PATH".to_owned(), path.to_string_lossy().into_owned()));
         owned([
             ("DIR", &self.dir().to_string_lossy()),

@@ -1,9 +1,15 @@
 //! Finding the engine that a root asks for: installed if it is, and otherwise downloaded.
 
-use std::{collections::HashMap, path::PathBuf, process::Stdio, sync::Arc};
+use std::{
+    collections::{BTreeMap, HashMap},
+    path::PathBuf,
+    process::Stdio,
+    sync::Arc,
+};
 
 use anyhow::{Context, bail};
 use semver::Version;
+use serde::{Deserialize, Serialize};
 use tokio::sync::{Mutex, OnceCell};
 
 use super::Releases;
@@ -12,11 +18,12 @@ use crate::{
     domain::{
         plan::{Distribution, EngineVersion},
         version::Constraint,
-        workflow::EngineWish,
+        workflow::{EngineWish, Workflow},
     },
     sandbox::Fence,
 };
 
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Engine {
     pub(super) program: PathBuf,
     pub version: EngineVersion,
@@ -28,10 +35,13 @@ pub struct Engines {
     default: EngineWish,
     /// Where downloads go.
     pub(super) bin: PathBuf,
+    /// This program's file, which stands in for the engines. After an upgrade has replaced it, the system no longer
+    /// tells its path.
+    pub(super) shim: Option<PathBuf>,
     /// `None` if nothing may be downloaded.
     releases: Option<Releases>,
     /// One search for each wish, and none waits for another's download.
-    found: Mutex<HashMap<Wanted, Arc<OnceCell<Arc<Engine>>>>>,
+    found: Mutex<HashMap<Wanted, Arc<OnceCell<Engine>>>>,
 }
 
 type Wanted = (Distribution, Option<Constraint>);
@@ -40,14 +50,29 @@ impl Engines {
     pub fn new(env: ChildEnv, fence: Fence, default: EngineWish, bin: PathBuf, releases: Option<Releases>) -> Self {
         let on_the_path = Distribution::ALL.into_iter().find(|kind| env.find(kind.program()).is_some());
         let default = EngineWish { distribution: default.distribution.or(on_the_path), ..default };
-        Self { env, fence, default, bin, releases, found: Mutex::default() }
+        Self { env, fence, default, bin, shim: std::env::current_exe().ok(), releases, found: Mutex::default() }
     }
 
     /// The error is for a user.
-    pub async fn get(&self, wish: &EngineWish) -> Result<Arc<Engine>, String> {
-        let wanted = wish.over(&self.default);
+    pub async fn get(&self, wish: &EngineWish) -> Result<Engine, String> {
+        self.find(wish.over(&self.default)).await
+    }
+
+    /// The engines that a root's steps can call, by name. Atlantis's scripts call `terraform$ATLANTIS_TERRAFORM_VERSION`,
+    /// and a Terragrunt that a script runs may choose the other distribution.
+    pub(super) async fn callable_beside(&self, own: &Engine, workflow: &Workflow) -> BTreeMap<String, Engine> {
+        let names = [own.version.file_name(), own.version.distribution.program().to_owned()];
+        let mut callable = BTreeMap::from(names.map(|name| (name, own.clone())));
+        let other = Distribution::ALL.into_iter().find(|kind| *kind != own.version.distribution);
+        if let Some(other) = other.filter(|_| workflow.has_scripts()) {
+            callable.extend(self.find((other, None)).await.map(|engine| (other.program().to_owned(), engine)));
+        }
+        callable
+    }
+
+    async fn find(&self, wanted: Wanted) -> Result<Engine, String> {
         let slot = self.found.lock().await.entry(wanted.clone()).or_default().clone();
-        let engine = slot.get_or_try_init(async || self.search(wanted).await.map(Arc::new)).await;
+        let engine = slot.get_or_try_init(|| self.search(wanted)).await;
         engine.cloned().map_err(|cause| format!("{cause:#}"))
     }
 

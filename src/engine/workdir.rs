@@ -209,7 +209,7 @@ impl Workdir {
         self.checkout().join(root.dir.segments().collect::<PathBuf>())
     }
 
-    /// Where the engine has run. Terragrunt runs it in a copy, in which `init` leaves its folder.
+    /// Where the engine has run, if no record of its calls tells. Terragrunt runs it in a copy, in which `init` leaves its folder.
     pub(super) fn engine_dir(&self, root: &RootId) -> PathBuf {
         // Downloaded modules lie below a mark, and are most of what there is.
         let is_below_a_mark =
@@ -219,15 +219,6 @@ impl Workdir {
         let marks = copies.filter(|found| found.file_name() == ".terraform" && found.file_type().is_dir());
         let mark = marks.min_by_key(walkdir::DirEntry::depth);
         mark.and_then(|mark| mark.path().parent().map(PathBuf::from)).unwrap_or_else(|| self.root_dir(root))
-    }
-
-    /// Where the engine leaves a state that its backend did not take.
-    pub fn unsaved_state(&self, root: &RootId) -> PathBuf {
-        self.engine_dir(root).join("errored.tfstate")
-    }
-
-    pub(super) fn bin(&self) -> PathBuf {
-        self.scratch("bin")
     }
 
     pub(super) fn provider_cache(&self) -> PathBuf {
@@ -245,19 +236,6 @@ impl Workdir {
 
     pub(super) fn show_file(&self) -> PathBuf {
         self.scratch("plan.json")
-    }
-
-    pub(super) fn variables_file(&self) -> PathBuf {
-        self.saved().join("replay.json")
-    }
-
-    pub(super) fn secrets_file(&self) -> PathBuf {
-        self.saved().join("secrets.json")
-    }
-
-    /// The plan's sensitive values.
-    pub(super) fn secrets(&self) -> io::Result<Vec<String>> {
-        Ok(serde_json::from_slice(&self.read(&self.secrets_file())?)?)
     }
 
     pub fn scratch(&self, name: &str) -> PathBuf {

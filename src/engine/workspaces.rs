@@ -1,34 +1,68 @@
-//! Asking the backend which workspaces it has.
+//! Choosing the workspace, and asking the backend which ones it has.
 
-use super::{Session, StepError, backend};
+use std::{fs, io};
+
+use super::{
+    Session, StepError,
+    context::{Context, Subcommand, WORKSPACE, parse_workspace},
+};
 use crate::domain::root::{Presence, Workspace};
 
 impl Session<'_> {
+    /// That of the built-in steps: the one that an `env` step has set, or else the root's own.
+    pub(super) fn chosen_workspace(&self) -> Result<Workspace, StepError> {
+        let set = self.variables.get(WORKSPACE).filter(|name| !name.is_empty());
+        set.map_or_else(|| Ok(self.root.id.workspace.clone()), |name| parse_workspace(name))
+    }
+
+    /// The context for a built-in step, which names the workspace whatever a script has selected.
+    pub(super) fn context_in_the_workspace(&self) -> Result<Context, StepError> {
+        let (context, workspace) = (self.context()?, self.chosen_workspace()?);
+        let name = context.name_for(self.workdir, &workspace)?;
+        Ok(context.with_variable(WORKSPACE, name))
+    }
+
+    /// Does what `workspace select` would, for the scripts that follow. The engine creates the workspace as it plans.
+    pub(super) fn select_workspace(&self, context: &Context) -> Result<(), StepError> {
+        let workspace = self.chosen_workspace()?;
+        if !workspace.is_default() {
+            self.workdir.fence().inside(|| {
+                fs::create_dir_all(context.data_dir())?;
+                _ = fs::remove_file(context.selection_file());
+                fs::write(context.selection_file(), workspace.as_str())
+            })?;
+        }
+        Ok(())
+    }
+
     /// Whether the root is one at all. Its code cannot tell that where a values file only suggests a workspace.
-    pub(super) async fn uses_its_workspace(&self) -> Result<bool, StepError> {
+    pub(super) async fn uses_its_workspace(&self, context: &Context) -> Result<bool, StepError> {
         Ok(match &self.root.presence {
             Presence::Always | Presence::WhileFilesExist(_) | Presence::WhileStackHasIt(_) => true,
-            Presence::IfWorkspaceExists { .. } => self.other_workspaces().await?.contains(&self.root.id.workspace),
+            Presence::IfWorkspaceExists { .. } => {
+                self.other_workspaces(context).await?.contains(&self.root.id.workspace)
+            }
             Presence::UnlessEmptyBeside(others) => {
-                let has_others = self.other_workspaces().await?.iter().any(|workspace| others.contains(workspace));
-                !has_others || self.has_resources().await?
+                let found = self.other_workspaces(context).await?;
+                !found.iter().any(|workspace| others.contains(workspace)) || self.has_resources(context).await?
             }
         })
     }
 
     /// All that the backend has beside `default`.
-    pub(super) async fn other_workspaces(&self) -> Result<Vec<Workspace>, StepError> {
-        let recorded = backend::recorded(self.workdir, &self.engine_dir())?;
+    pub(super) async fn other_workspaces(&self, context: &Context) -> Result<Vec<Workspace>, StepError> {
+        let backend = context.backend(self.workdir)?;
         // The engine's start is most of the time that a small plan takes, so it is asked only if there can be any.
-        let has_none = recorded.kind == "http"
-            || recorded.local_workspaces().is_some_and(|dir| !self.engine_dir().join(dir).exists());
+        let has_none =
+            backend.kind == "http" || backend.local_workspaces().is_some_and(|dir| !context.dir.join(dir).exists());
         if has_none {
             return Ok(Vec::new());
         }
-        match self.printed_by(&["workspace", "list", "-no-color"]).await {
+        let context = context.clone().with_variable(WORKSPACE, None);
+        match context.ask(self.workdir, Subcommand::WorkspaceList, &[]).await {
             Err(StepError::Failed(said)) if said.contains("workspaces not supported") => Ok(Vec::new()),
             listed => {
-                let listed = listed?;
+                let listed = io::read_to_string(listed?)?;
                 let names =
                     listed.lines().filter_map(|line| line.trim_start_matches('*').trim().parse::<Workspace>().ok());
                 Ok(names.filter(|name| !name.is_default()).collect())
@@ -36,16 +70,10 @@ impl Session<'_> {
         }
     }
 
-    async fn has_resources(&self) -> Result<bool, StepError> {
-        match self.printed_by(&["state", "list", "-no-color"]).await {
+    async fn has_resources(&self, context: &Context) -> Result<bool, StepError> {
+        match context.ask(self.workdir, Subcommand::StateList, &[]).await {
             Err(StepError::Failed(said)) if said.contains("No state file was found") => Ok(false),
-            listed => Ok(!listed?.trim().is_empty()),
+            listed => Ok(!io::read_to_string(listed?)?.trim().is_empty()),
         }
-    }
-
-    async fn printed_by(&self, args: &[&str]) -> Result<String, StepError> {
-        let printed = self.workdir.scratch("listed");
-        self.step(self.engine(args), self.workdir.create(&printed)?).await?;
-        Ok(std::io::read_to_string(self.workdir.open(&printed)?)?)
     }
 }

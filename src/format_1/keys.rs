@@ -105,7 +105,13 @@ fn plans_have_the_same_digests() {
     for (number, (_, json)) in records().iter().filter(|(kind, _)| kind == "Plan").enumerate() {
         let Plan { args, engine, state, head, .. } = parse_without_loss(json);
         let changes = [change(1, &[Action::Add]), change(2, &[Action::Destroy])];
-        let gist = plan::gist(&args, &engine, b"a lock file", &state, &changes);
+        let gist = plan::gist(
+            &args,
+            &engine,
+            &crate::domain::plan::Dependencies { lock_file: b"a lock file".into(), modules: None },
+            &state,
+            &changes,
+        );
         digests.push(named(&format!("the gist of plan {number}"), &gist));
         digests.push(named(&format!("the fingerprint of plan {number}"), &plan::fingerprint(&head, &gist)));
     }

@@ -130,6 +130,11 @@ pub enum ForOutput {
     },
 }
 
+/// A file's text as the engines read it.
+pub fn text_of(bytes: &[u8]) -> String {
+    String::from_utf8_lossy(bytes).trim_start_matches('\u{feff}').replace("\r\n", "\n")
+}
+
 impl Body {
     pub fn attribute(&self, name: &str) -> Option<&Expr> {
         self.attributes.iter().rfind(|(own, _)| &**own == name).map(|(_, value)| value)
@@ -151,6 +156,38 @@ impl Expr {
     /// The text of a string without interpolations.
     pub fn as_text(&self) -> Option<&str> {
         if let Self::Text(text) = self { Some(text) } else { None }
+    }
+
+    /// The expression itself, and all that lie in it at any depth.
+    pub fn parts(&self) -> impl Iterator<Item = &Self> {
+        let mut pending = vec![self];
+        std::iter::from_fn(move || {
+            let next = pending.pop()?;
+            pending.extend(next.children());
+            Some(next)
+        })
+    }
+
+    pub fn children(&self) -> Vec<&Self> {
+        match self {
+            Self::Null | Self::Bool(_) | Self::Number(_) | Self::Text(_) | Self::Variable(_) => Vec::new(),
+            Self::Template(items) | Self::List(items) => items.iter().collect(),
+            Self::Object(fields) => fields.iter().flat_map(|(key, value)| [key, value]).collect(),
+            Self::Traversal(traversal) => {
+                [&traversal.start].into_iter().chain(traversal.steps.iter().filter_map(Step::key)).collect()
+            }
+            Self::Call(call) => call.args.iter().collect(),
+            Self::Not(operand) => vec![operand],
+            Self::Operations(all) => [&all.first].into_iter().chain(all.rest.iter().map(|(_, next)| next)).collect(),
+            Self::Conditional(choice) => vec![&choice.condition, &choice.then, &choice.otherwise],
+            Self::For(each) => {
+                let output = match &each.output {
+                    ForOutput::List(item) => vec![item],
+                    ForOutput::Object { key, value, .. } => vec![key, value],
+                };
+                output.into_iter().chain([&each.collection]).chain(&each.condition).collect()
+            }
+        }
     }
 
     /// The name of a bare variable.

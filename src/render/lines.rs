@@ -55,7 +55,6 @@ impl<'a> Telling<'a> {
 }
 
 pub fn tell<'a>(root: &RootId, line: &'a Line) -> Telling<'a> {
-    let force_unlock = || code(format!("/force-unlock {} ID", flags(root)));
     match line {
         Line::Queued(None) => Telling::new("Queued"),
         Line::Queued(Some(why)) => Telling::new("Waiting").note(wait(why)),
@@ -72,7 +71,7 @@ pub fn tell<'a>(root: &RootId, line: &'a Line) -> Telling<'a> {
             let own = |why| obstacle(why).replace("-d DIR`", &format!("{}`", flags(root).replace('`', "'")));
             Telling { notes: obstacles.iter().map(own).collect(), ..Telling::new("**Not applied**") }
         }
-        Line::NotStarted(why) => setback(why),
+        Line::NotStarted(why) => setback(root, why),
         Line::Deferred { below } => Telling::new("Deferred")
             .note(format!("It cannot plan yet, and is planned by itself once {} is applied.", code_list(below))),
         Line::Unplannable(why) => Telling::new("**Not planned**").note(obstacle(why)),
@@ -88,11 +87,6 @@ pub fn tell<'a>(root: &RootId, line: &'a Line) -> Telling<'a> {
         Line::ApplyFailed { text, rescued } => Telling::new("**Apply failed**")
             .note(match rescued {
                 Some(plan) => rescue(*plan),
-                None if text.lines().take(3).any(|line| line == "Error: Error acquiring the state lock") => format!(
-                    "Nothing was changed: the state is locked. If you are sure that the lock's holder is gone, \
-                     comment {}, with the id from the output.",
-                    force_unlock()
-                ),
                 None => "Some changes may have been made. Mend the cause, then comment `/plan` to see what is left."
                     .to_owned(),
             })
@@ -102,16 +96,22 @@ pub fn tell<'a>(root: &RootId, line: &'a Line) -> Telling<'a> {
                 "The apply was interrupted and will not be repeated, and applies in its group are paused. To recover: \
                  (1) make sure that the engine no longer runs; (2) import or delete what it made that the state \
                  lacks; (3) if it left the state locked, comment {}; (4) comment `/resume`; (5) comment `/plan`.",
-                force_unlock()
+                force_unlock(root)
             ))
             .maybe(rescued.map(rescue))
             .output(text, true),
         Line::Scanned => Telling::new("Scanned"),
-        Line::LockRemoved => Telling::new("Lock removed").note("Comment `/plan` for a new plan."),
+        Line::LockRemoved => {
+            Telling::new("Lock removed").note("Comment `/apply` if the root still has its plan, and otherwise `/plan`.")
+        }
         Line::LockKept { text } => Telling::new("**Lock not removed**")
             .note("The output names the cause. Check the lock's id, and ask again.")
             .output(text, true),
     }
+}
+
+fn force_unlock(root: &RootId) -> String {
+    code(format!("/force-unlock {} ID", flags(root)))
 }
 
 fn unused(root: &RootId, presence: &Presence) -> String {
@@ -260,7 +260,7 @@ fn replanned<'a>(root: &RootId, stale: Staleness, differs: &Difference, shown: &
     telling
 }
 
-fn setback(setback: &Setback) -> Telling<'_> {
+fn setback<'a>(root: &RootId, setback: &'a Setback) -> Telling<'a> {
     let telling = Telling::new("**Not applied**");
     match setback {
         Setback::Unplannable(why) => telling.note(unplannable(why)),
@@ -274,6 +274,18 @@ fn setback(setback: &Setback) -> Telling<'_> {
         Setback::Artifact { cause } => {
             telling.note(format!("The stored plan cannot be used: {}. Comment `/plan` for a new one.", code(cause)))
         }
+        Setback::Locked { text } => telling
+            .note(format!(
+                "Nothing was changed: the state is locked. The plan and its approvals still count, so comment `/apply` \
+                 again once the lock is free. If you are sure that its holder is gone, first comment {}, with the id \
+                 from the output.",
+                force_unlock(root)
+            ))
+            .output(text, true),
+        Setback::Stale => telling.note(
+            "Nothing was changed: someone else has written the state since the plan was made. Comment `/plan` once \
+             they have finished.",
+        ),
         Setback::Failed { text } => {
             telling.note("Nothing was changed. Mend the cause, then comment `/apply` again.").output(text, true)
         }
@@ -313,6 +325,7 @@ fn listed(tally: &Tally, tense: impl Fn((&str, &str)) -> String) -> String {
         Action::Move => format!("{number} {}", tense(("move", "moved"))),
         Action::Forget => format!("{number} {}", tense(("forget", "forgotten"))),
         Action::Read => format!("{number} {}", tense(("read", "read"))),
+        Action::Invoke => format!("{} {}", count(*number, "action"), tense(("invoke", "invoked"))),
         Action::Output => format!("{} {}", count(*number, "output"), tense(("update", "updated"))),
     };
     let mut by_danger: Vec<_> = tally.0.iter().collect();

@@ -35,7 +35,7 @@ pub fn obstacle(obstacle: &Obstacle) -> String {
             "The plan was not yet shown when the apply was asked for. Review it, then comment `/apply` again.".into()
         }
         Obstacle::StateInCheckout => "The state would be kept in the checkout and lost with it. Give the root a \
-                                      `backend` block: a remote one, or `local` with an absolute `path` (for a \
+                                      `backend` block: a remote one, or `local` with an absolute `path` outside `$HOME` (for a \
                                       workspace, `workspace_dir`)."
             .into(),
         Obstacle::NoPlanFile => "The workflow leaves no plan file for its apply, and a protected environment applies \

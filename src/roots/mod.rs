@@ -259,7 +259,7 @@ impl Snapshot {
             readers: Vec::new(),
             below: BTreeSet::new(),
             order: project.map_or(0, |project| project.order),
-            fed_by: self.unit(id).into_iter().flat_map(|unit| unit.fed_by.keys().cloned()).collect(),
+            fed_by: self.unit(id).into_iter().flat_map(|unit| unit.fed_by.iter().cloned()).collect(),
             recipe,
             requirements: project.map(|project| project.requirements.clone()).unwrap_or_default(),
         }

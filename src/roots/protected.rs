@@ -73,7 +73,7 @@ impl Protected {
             self.0.iter().flat_map(|roots| &roots.by_name).filter(|protected| protected.may_be(&root.id));
         let owners: Vec<_> = of_its_place.map(|protected| &protected.governor).chain(of_its_state).collect();
         let is_protected_itself =
-            owners.iter().any(|owner| owner.id == own.id && (owner.values_files.is_empty() || **owner == own));
+            owners.iter().any(|owner| owner.id == own.id && (owner.is_only_an_id() || **owner == own));
         Root { twin: owners.first().filter(|_| !is_protected_itself).map(|owner| (*owner).clone()), ..root }
     }
 }

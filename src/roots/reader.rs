@@ -106,7 +106,7 @@ impl<'a> Blobs<'a> {
             return None;
         }
         let bytes = (self.read)(blob).map_err(|cause| *error = Some(cause)).ok()??;
-        Some(String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}').replace("\r\n", "\n"))
+        Some(hcl::text_of(&bytes))
     }
 
     /// Fails if any file could not be read, since all that was made of the files is then wrong.

@@ -50,9 +50,9 @@ impl Index {
         }
         if let Some(unit) = self.unit(root) {
             recipe.engine.distribution = recipe.engine.distribution.or(unit.distribution);
-            let mocked = unit.fed_by.clone().into_iter().filter(|(_, outputs)| !outputs.is_empty()).collect();
+            let (mocked, mocked_elsewhere) = (unit.mocks.by_dependency.clone(), unit.mocks.elsewhere.clone());
             let stack = self.stack_units.get(&root.dir).map(|unit| unit.stack.clone());
-            recipe.driver = Driver::Terragrunt { mocked, stack };
+            recipe.driver = Driver::Terragrunt { mocked, mocked_elsewhere, stack };
         }
         recipe.modules = inputs.modules.iter().filter(|dir| **dir != root.dir).cloned().collect();
         recipe.links = inputs.links.iter().cloned().collect();

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Index, analysis::in_workspace};
+use super::{Index, analysis::in_workspace, eval::ANY_WORKSPACE};
 use crate::domain::{
     plan::Digest,
     root::RootId,
@@ -13,7 +13,9 @@ use crate::domain::{
 impl Index {
     /// `None` if only the engine can tell.
     pub(super) fn state(&self, root: &RootId) -> Option<StateHome> {
-        in_workspace(self.analysis(root)?.backend.as_ref()?, &root.workspace).home(&root.workspace, &self.variables)
+        let analysis = self.analysis(root)?;
+        let workspace = analysis.workspace.as_ref()?.replace(ANY_WORKSPACE, root.workspace.as_str()).parse().ok()?;
+        in_workspace(analysis.backend.as_ref()?, &root.workspace).home(&workspace, &self.variables)
     }
 
     pub(super) fn states_read(&self, root: &RootId) -> Vec<StateKey> {

@@ -55,7 +55,10 @@ impl Trees {
         let changed = self.changed(&diff, policy, &pull.id.repo);
         let unclaimed = diff.unclaimed(&self.planned, &changed);
         let not_surely_read = LazyCell::new(|| diff.not_surely_read(&self.planned));
-        fates.extend(changed.into_iter().chain(self.mistyped.clone()).map(|id| (id, Fate::Changed)));
+        // Code or settings that no root reads may be what a mistyped project is meant for.
+        let may_be_meant =
+            self.mistyped.iter().filter(|id| diff.adds_project(id) || unclaimed.has_code_or_settings()).cloned();
+        fates.extend(changed.into_iter().chain(may_be_meant).map(|id| (id, Fate::Changed)));
         let named = self.planned.named_by(&scope.roots, &fates.keys().cloned().collect());
         fates.extend(named.into_iter().map(|id| (id, Fate::Named)));
 

@@ -24,6 +24,7 @@ const RECORD_RUN: &str = "INSERT INTO history (id, pull, report, record) VALUES 
 const OUTDATE: &str = "UPDATE reports SET outdated = 1 WHERE id = $1";
 /// The docket has ruled out a second use already. This makes the database refuse one too.
 const USE_PLAN: &str = "UPDATE plans SET used_by = $2 WHERE id = $1 AND used_by IS NULL";
+const RETURN_PLAN: &str = "UPDATE plans SET used_by = NULL WHERE id = $1 AND used_by = $2";
 const WRITE_STATE: &str = "INSERT INTO states (id, written, outputs_changed) VALUES ($1, $2, $3)
     ON CONFLICT (id) DO UPDATE SET written = $2,
     outputs_changed = CASE WHEN $3 = 0 THEN states.outputs_changed ELSE $3 END";
@@ -75,6 +76,7 @@ pub(super) async fn store(transaction: &mut Transaction, effect: &Effect, now: T
                 .bind(millis)
         }
         Effect::UsePlan { plan, run } => sqlx::query(USE_PLAN).bind(plan.0).bind(run.0),
+        Effect::ReturnPlan { plan, run } => sqlx::query(RETURN_PLAN).bind(plan.0).bind(run.0),
         Effect::StateWritten { state, at, outputs_too } => {
             sqlx::query(WRITE_STATE).bind(state.0.as_str()).bind(at.0).bind(if *outputs_too { at.0 } else { 0 })
         }

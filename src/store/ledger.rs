@@ -7,7 +7,7 @@ use sqlx::AnyConnection;
 
 use super::{
     Delivery, Store, Transaction, Work, differences, effects, from_json, inbox, outbox, queue, servers, to_json,
-    visits::wake,
+    visits::wake, workflows::StepCipher,
 };
 use crate::{
     domain::{
@@ -64,13 +64,13 @@ impl Store {
                 outbox::mark_delivered(&mut transaction, report, comment, revision).await?;
             }
         }
-        let docket = load_docket(&mut transaction, pull).await?;
+        let docket = load_docket(&mut transaction, &self.cipher, pull).await?;
         let mut desk = Desk { docket: docket.clone(), board };
         let result = change(&mut desk);
         let has_changed = desk.docket != docket;
         if has_changed {
             wake(&mut transaction, &pull.to_string(), desk.board.now).await?;
-            save_docket(&mut transaction, &docket, &desk.docket, desk.board.now).await?;
+            save_docket(&mut transaction, &self.cipher, &docket, &desk.docket, desk.board.now).await?;
         }
         self.commit(transaction, &queue, desk.board, has_changed).await?;
         Ok(result)
@@ -83,17 +83,17 @@ impl Store {
     }
 
     pub async fn docket(&self, pull: &PullId) -> Result<Docket, Fault> {
-        load_docket(&mut *self.reader.acquire().await?, pull).await
+        load_docket(&mut *self.reader.acquire().await?, &self.cipher, pull).await
     }
 
     pub async fn queue(&self) -> Result<Arc<Queue>, Fault> {
-        self.queue.current(&mut *self.moment().await?).await
+        self.queue.current(&mut *self.moment().await?, &self.cipher).await
     }
 
     /// The docket and the queue at one moment.
     pub async fn snapshot(&self, pull: &PullId) -> Result<(Docket, Arc<Queue>), Fault> {
         let mut moment = self.moment().await?;
-        Ok((load_docket(&mut moment, pull).await?, self.queue.current(&mut moment).await?))
+        Ok((load_docket(&mut moment, &self.cipher, pull).await?, self.queue.current(&mut moment, &self.cipher).await?))
     }
 
     /// Whether nothing more will happen to it by itself.
@@ -101,7 +101,7 @@ impl Store {
         let mut moment = self.moment().await?;
         let select = sqlx::query("SELECT id FROM pulls WHERE id = $1 AND due_at IS NOT NULL");
         let is_due = select.bind(pull.to_string()).fetch_optional(&mut *moment).await?.is_some();
-        Ok(!is_due && self.queue.current(&mut moment).await?.runs_of(pull).next().is_none())
+        Ok(!is_due && self.queue.current(&mut moment, &self.cipher).await?.runs_of(pull).next().is_none())
     }
 
     async fn moment(&self) -> Result<Transaction, Fault> {
@@ -116,7 +116,7 @@ impl Store {
         let mut transaction = self.begin().await?;
         let lock = sqlx::query_scalar("UPDATE counter SET serial = serial RETURNING serial");
         let serial = Serial(lock.fetch_one(&mut *transaction).await?);
-        let queue = self.queue.current(&mut transaction).await?;
+        let queue = self.queue.current(&mut transaction, &self.cipher).await?;
         let board = Board::open(self.policy.clone(), Timestamp::now(), Queue::clone(&queue), serial);
         Ok((transaction, queue, board))
     }
@@ -132,8 +132,11 @@ impl Store {
         let closed = board.close();
         sqlx::query("UPDATE counter SET serial = $1").bind(closed.serial.0).execute(&mut *transaction).await?;
         let queue_has_changed = closed.queue != *before;
-        let version =
-            if queue_has_changed { Some(queue::save(&mut transaction, before, &closed.queue).await?) } else { None };
+        let version = if queue_has_changed {
+            Some(queue::save(&mut transaction, &self.cipher, before, &closed.queue).await?)
+        } else {
+            None
+        };
         for effect in &closed.effects {
             effects::store(&mut transaction, effect, now).await?;
         }
@@ -154,7 +157,7 @@ impl Store {
     }
 }
 
-async fn load_docket(connection: &mut AnyConnection, pull: &PullId) -> Result<Docket, Fault> {
+async fn load_docket(connection: &mut AnyConnection, cipher: &StepCipher, pull: &PullId) -> Result<Docket, Fault> {
     let mut docket = Docket::new(pull.clone());
     let select = sqlx::query_scalar::<_, String>("SELECT cover FROM pulls WHERE id = $1 AND cover IS NOT NULL");
     if let Some(cover) = select.bind(pull.to_string()).fetch_optional(&mut *connection).await? {
@@ -162,7 +165,8 @@ async fn load_docket(connection: &mut AnyConnection, pull: &PullId) -> Result<Do
     }
     let select = sqlx::query_scalar::<_, String>("SELECT record FROM entries WHERE pull = $1");
     for record in select.bind(pull.to_string()).fetch_all(connection).await? {
-        let entry: Entry = from_json(&record)?;
+        let mut entry: Entry = from_json(&record)?;
+        cipher.decrypt(&mut entry.root);
         docket.entries.insert(entry.root.id.clone(), entry);
     }
     Ok(docket)
@@ -170,6 +174,7 @@ async fn load_docket(connection: &mut AnyConnection, pull: &PullId) -> Result<Do
 
 async fn save_docket(
     connection: &mut AnyConnection,
+    cipher: &StepCipher,
     before: &Docket,
     after: &Docket,
     now: Timestamp,
@@ -194,8 +199,11 @@ async fn save_docket(
         upsert.bind(&pull).bind(after.thread().map(String::from).unwrap_or_default()).execute(&mut *connection).await?;
     }
     for (root, entry) in differences(&before.entries, &after.entries) {
-        let write = match entry {
-            Some(entry) => sqlx::query(UPSERT).bind(&pull).bind(to_json(root)?).bind(to_json(entry)?),
+        let write = match entry.cloned() {
+            Some(mut entry) => {
+                cipher.encrypt(&mut entry.root)?;
+                sqlx::query(UPSERT).bind(&pull).bind(to_json(root)?).bind(to_json(&entry)?)
+            }
             None => sqlx::query("DELETE FROM entries WHERE pull = $1 AND root = $2").bind(&pull).bind(to_json(root)?),
         };
         write.execute(&mut *connection).await?;

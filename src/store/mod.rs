@@ -16,6 +16,7 @@ mod servers;
 mod visits;
 mod wakeups;
 mod watches;
+mod workflows;
 
 use std::{collections::BTreeMap, path::Path, sync::Arc, time::Duration};
 
@@ -33,7 +34,7 @@ pub use self::{
     visits::Visit,
     wakeups::Work,
 };
-use crate::{domain::policy::Policy, fault::Fault};
+use crate::{artifacts::Keyring, domain::policy::Policy, fault::Fault};
 
 type Transaction = sqlx::Transaction<'static, sqlx::Any>;
 
@@ -45,6 +46,7 @@ pub struct Store {
     url: String,
     wakeups: wakeups::Wakeups,
     queue: queue::QueueCopy,
+    cipher: workflows::StepCipher,
     /// All but webhooks line up here for the writer, so that a webhook is never far from the front.
     turnstile: Mutex<()>,
     /// Decisions wait for each other here, and not each on a connection of its own.
@@ -83,10 +85,16 @@ impl Store {
             url: url.to_owned(),
             wakeups: Default::default(),
             queue: Default::default(),
+            cipher: Default::default(),
             turnstile: Mutex::default(),
             deciding: Mutex::default(),
             arrivals: Default::default(),
         })
+    }
+
+    /// For a store that roots are written to.
+    pub fn with_keys(self, keys: Keyring) -> Self {
+        Self { cipher: workflows::StepCipher(Some(keys)), ..self }
     }
 
     async fn write(&self) -> sqlx::Result<PoolConnection<sqlx::Any>> {

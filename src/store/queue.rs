@@ -8,7 +8,7 @@ use std::{
 use serde::{Serialize, de::DeserializeOwned};
 use sqlx::{AnyConnection, AssertSqlSafe};
 
-use super::{differences, from_json, to_json};
+use super::{differences, from_json, to_json, workflows::StepCipher};
 use crate::{domain::queue::Queue, fault::Fault, sync::lock};
 
 /// The queue as it was last read or written, with its version.
@@ -17,13 +17,13 @@ pub(super) struct QueueCopy(Mutex<Option<(String, Arc<Queue>)>>);
 
 impl QueueCopy {
     /// In a transaction that sees one moment.
-    pub async fn current(&self, connection: &mut AnyConnection) -> Result<Arc<Queue>, Fault> {
+    pub async fn current(&self, connection: &mut AnyConnection, cipher: &StepCipher) -> Result<Arc<Queue>, Fault> {
         let version: String =
             sqlx::query_scalar("SELECT queue_version FROM counter").fetch_one(&mut *connection).await?;
         let known = lock(&self.0).clone();
         match known {
             Some((known, queue)) if known == version => Ok(queue),
-            _ => Ok(self.keep(version, load(connection).await?)),
+            _ => Ok(self.keep(version, load(connection, cipher).await?)),
         }
     }
 
@@ -34,22 +34,30 @@ impl QueueCopy {
     }
 }
 
-async fn load(connection: &mut AnyConnection) -> Result<Queue, Fault> {
-    Ok(Queue {
+async fn load(connection: &mut AnyConnection, cipher: &StepCipher) -> Result<Queue, Fault> {
+    let mut queue = Queue {
         runs: load_table(connection, "runs").await?,
         holds: load_table(connection, "holds").await?,
         pauses: load_table(connection, "pauses").await?,
         stop: load_table::<(), _>(connection, "stops").await?.remove(&()),
-    })
+    };
+    queue.runs.values_mut().for_each(|run| cipher.decrypt(&mut run.root));
+    queue.pauses.values_mut().for_each(|pause| cipher.decrypt(&mut pause.root));
+    Ok(queue)
 }
 
 /// Returns its new version.
-pub(super) async fn save(connection: &mut AnyConnection, before: &Queue, after: &Queue) -> Result<String, Fault> {
-    save_table(connection, "runs", &before.runs, &after.runs).await?;
-    save_table(connection, "holds", &before.holds, &after.holds).await?;
+pub(super) async fn save(
+    connection: &mut AnyConnection,
+    cipher: &StepCipher,
+    before: &Queue,
+    after: &Queue,
+) -> Result<String, Fault> {
+    save_table(connection, "runs", &before.runs, &after.runs, |run| cipher.encrypt(&mut run.root)).await?;
+    save_table(connection, "holds", &before.holds, &after.holds, |_| Ok(())).await?;
     let stops = |queue: &Queue| queue.stop.iter().map(|stop| ((), stop.clone())).collect();
-    save_table(connection, "stops", &stops(before), &stops(after)).await?;
-    save_table(connection, "pauses", &before.pauses, &after.pauses).await?;
+    save_table(connection, "stops", &stops(before), &stops(after), |_| Ok(())).await?;
+    save_table(connection, "pauses", &before.pauses, &after.pauses, |pause| cipher.encrypt(&mut pause.root)).await?;
     let version = super::random_name()?;
     sqlx::query("UPDATE counter SET queue_version = $1").bind(&version).execute(connection).await?;
     Ok(version)
@@ -69,18 +77,20 @@ async fn save_table<K, V>(
     table: &'static str,
     before: &BTreeMap<K, V>,
     after: &BTreeMap<K, V>,
+    encrypt: impl Fn(&mut V) -> Result<(), Fault>,
 ) -> Result<(), Fault>
 where
     K: Serialize + Ord,
-    V: Serialize + PartialEq,
+    V: Clone + Serialize + PartialEq,
 {
     for (key, record) in differences(before, after) {
-        let write = match record {
-            Some(record) => {
+        let write = match record.cloned() {
+            Some(mut record) => {
+                encrypt(&mut record)?;
                 let upsert = format!(
                     "INSERT INTO {table} (id, record) VALUES ($1, $2) ON CONFLICT (id) DO UPDATE SET record = $2"
                 );
-                sqlx::query(AssertSqlSafe(upsert)).bind(to_json(key)?).bind(to_json(record)?)
+                sqlx::query(AssertSqlSafe(upsert)).bind(to_json(key)?).bind(to_json(&record)?)
             }
             None => sqlx::query(AssertSqlSafe(format!("DELETE FROM {table} WHERE id = $1"))).bind(to_json(key)?),
         };

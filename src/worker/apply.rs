@@ -58,7 +58,7 @@ async fn start(app: &App, claim: &Claim, root: &Root, plan: &Plan, workdir: &Wor
     let badge = Badge::new(app, &claim.run, root, Stage::Apply, workdir);
     let started = persist(|| async {
         let launch = async {
-            let session = session(app, claim, &badge, root).await?;
+            let mut session = session(app, claim, &badge, root).await?;
             let (applying, start_by) = leases::secure(app, claim).await?;
             app.workdirs.note_beginning(plan.id, &applying)?;
             session.start_apply(&plan.args, start_by)
@@ -97,11 +97,12 @@ pub async fn see_through(app: &App, claim: &Claim, plan: &Plan, supervisor: Opti
         _ = badge.write_files();
     }
     let turn = async {
-        let mut outcome = badge.during(await_apply(&workdir, supervisor, badge.secrets())).await;
+        let mut outcome = badge.during(await_apply(&workdir, supervisor, badge.secrets(), run.id)).await;
         let rules = app.policy.rules(&run.pull().repo, &run.root);
         app.metrics.count_run(&rules, Stage::Apply, outcome.ending.into(), started.elapsed());
-        let unsaved = workdir.unsaved_state(&run.root.id);
-        if outcome.ending != Ending::Succeeded && unsaved.symlink_metadata().is_ok_and(|found| found.is_file()) {
+        if outcome.ending != Ending::Succeeded
+            && let Some(unsaved) = workdir.unsaved_state(&run.root.id)
+        {
             let state = workdir.open(&unsaved)?;
             persist(|| app.vault.rescue_state(plan.id, &state)).await?;
             outcome.rescued = Some(plan.id);
@@ -109,7 +110,7 @@ pub async fn see_through(app: &App, claim: &Claim, plan: &Plan, supervisor: Opti
         finish(app, claim, plan, &outcome).await
     };
     // Until the result is stored, the work directory is its only record.
-    log::following(app, claim, LogPart::Apply, &badge, turn).await?;
+    log::following(app, claim, LogPart::Apply, &workdir, turn).await?;
     clean_up(app, plan).await;
     Ok(())
 }

@@ -13,7 +13,7 @@ use crate::{
         root::Root,
         status::Stage,
     },
-    engine::Workdir,
+    engine::{Secrets, Workdir},
     fault::Fault,
 };
 
@@ -51,17 +51,9 @@ impl<'a> Badge<'a> {
         Ok(self.app.toolbox.env.changed(outfit.variables.iter().map(|(name, value)| (name.as_str(), value.as_deref()))))
     }
 
-    /// What to mask in output, line by line.
-    pub fn secrets(&self) -> Vec<String> {
-        let values: Vec<_> =
-            self.credentials.secrets.values().filter_map(|source| std::env::var(source.as_str()).ok()).collect();
-        values
-            .iter()
-            .flat_map(|value| value.lines())
-            .map(str::trim)
-            .filter(|line| line.len() > 3)
-            .map(str::to_owned)
-            .collect()
+    /// What to mask in output.
+    pub fn secrets(&self) -> Secrets {
+        self.credentials.secrets.values().filter_map(|source| std::env::var(source.as_str()).ok()).collect()
     }
 
     /// Keeps the tokens fresh while `work` goes on.

@@ -86,7 +86,7 @@ async fn set_up_bench<'a>(
     let source = Fetched::new(app, &pull).await?.base();
     let changed =
         checkout.differences(&app.check_out(&pull, &source, badge.workdir, &base, Reuse::Allowed).await?).await?;
-    let mut bench = Bench::new(session, base, changed);
+    let mut bench = Bench::new(session, base, changed).await?;
     if plan.is_some() {
         bench.read_plan().await?;
     }

@@ -13,7 +13,7 @@ use crate::{
         inputs::InputScope,
         plan::Plan,
         policy::CheckoutStrategy,
-        queue::{Job, Run},
+        queue::Run,
         root::{Fate, Root},
     },
     handlers::survey::Fetched,
@@ -29,8 +29,7 @@ pub async fn reread<'a>(
     plan: &'a Plan,
     now: &Root,
 ) -> Result<Result<Cow<'a, Plan>, Staleness>, Halt> {
-    let is_the_stored_one = matches!(&run.job, Job::Apply(named) if named.id == plan.id);
-    if run.root.input_scope != InputScope::Unrecorded || !is_the_stored_one {
+    if run.root.input_scope != InputScope::Unrecorded || !run.names(plan) {
         return Ok(Ok(Cow::Borrowed(plan)));
     }
     let (repo, invocation) = (&run.pull().repo, run.invocation());

@@ -4,12 +4,11 @@ use std::time::Duration;
 
 use tokio_util::sync::CancellationToken;
 
-use super::badge::Badge;
 use crate::{
     app::App,
     artifacts::{LogPart, Piece},
     domain::queue::Claim,
-    engine::{Tail, Writer},
+    engine::{Tail, Workdir, Writer},
     fault::Fault,
 };
 
@@ -24,12 +23,13 @@ struct Log<'a> {
     pending: Option<String>,
 }
 
-/// A log that cannot be stored stops nothing.
+/// Stores `part` as it grows, and the parts that are written last once `work` has ended. A log that cannot be stored
+/// stops nothing.
 pub async fn following<T>(
     app: &App,
     claim: &Claim,
     part: LogPart,
-    badge: &Badge<'_>,
+    workdir: &Workdir,
     work: impl Future<Output = T>,
 ) -> T {
     let ended = CancellationToken::new();
@@ -38,13 +38,17 @@ pub async fn following<T>(
         work.await
     };
     let follow = async {
-        let mut log = Log { app, claim, part, tail: Tail::new(badge.workdir, part, badge.secrets())?, pending: None };
+        let mut log = Log::new(app, claim, part, workdir);
         log.resume().await;
         while ended.run_until_cancelled(tokio::time::sleep(PACE)).await.is_some() {
             // What fails now is tried again with the next.
             let _ = log.store_news(Writer::GoesOn).await;
         }
-        log.store_news(Writer::HasEnded).await
+        log.store_news(Writer::HasEnded).await?;
+        for part in [LogPart::ApplyOutput, LogPart::Withheld] {
+            Log::new(app, claim, part, workdir).store_news(Writer::HasEnded).await?;
+        }
+        Ok::<_, Fault>(())
     };
     let (result, stored) = tokio::join!(work, follow);
     if let Err(fault) = stored {
@@ -53,12 +57,17 @@ pub async fn following<T>(
     result
 }
 
-impl Log<'_> {
+impl<'a> Log<'a> {
+    fn new(app: &'a App, claim: &'a Claim, part: LogPart, workdir: &Workdir) -> Self {
+        Self { app, claim, part, tail: Tail::new(workdir, part), pending: None }
+    }
+
     /// Only an apply outlives the server that began its log.
     async fn resume(&mut self) {
         if self.claim.run.has_started_applying() {
             let stored = self.app.vault.pieces_of_log(self.claim.run.id, Some(self.piece())).await;
-            self.tail.offset = stored.unwrap_or_default().last().map_or(0, |piece| piece.end);
+            self.tail.offset =
+                stored.unwrap_or_default().iter().rfind(|piece| piece.part == self.part).map_or(0, |piece| piece.end);
         }
     }
 

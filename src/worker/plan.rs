@@ -8,11 +8,12 @@ use tokio_util::sync::CancellationToken;
 use super::{badge::Badge, reading};
 use crate::{
     app::App,
+    artifacts::Contents,
     domain::{
         args::PlanArgs,
         desk::PlanFailure,
         gap,
-        plan::{MadePlan, Plan, fingerprint, gist},
+        plan::{Digest, MadePlan, Plan, fingerprint, gist},
         pull::PullRequest,
         queue::Claim,
         root::{Root, Source},
@@ -67,7 +68,8 @@ async fn plan_and_store(
     let Some(planned) = session.plan(args, &app.vault.keys.current().for_digests()).await? else { return Ok(None) };
     if planned.tally.is_some() {
         let paths = [checkout.changes().await?.written, vec![workdir.saved()]].concat();
-        app.vault.store(id, workdir.fence().clone(), workdir.path().to_owned(), paths).await?;
+        let contents = Contents { base: workdir.path().to_owned(), paths, providers: planned.providers.clone() };
+        app.vault.store(id, workdir.fence().clone(), contents).await?;
     }
     let found = root.planned_at(planned.state.clone());
     let root = if found.state == root.state { found } else { govern(app, claim.run.pull(), found).await? };
@@ -80,7 +82,11 @@ async fn plan_and_store(
     let (engine, plan_file) = (session.engine_version().clone(), workdir.plan_file());
     let is_passed_over = args.edit().is_none() && root.recipe.workflow.passes_over_the_plan_file();
     let binds_the_apply = plan_file.metadata().is_ok_and(|file| file.len() > 0) && !is_passed_over;
-    let gist = planned.changes.as_ref().map(|changes| gist(args, &engine, &planned.lock_file, &planned.state, changes));
+    let gist = planned.changes.as_ref().map(|changes| match planned.has_unknown_parts {
+        // Nobody can tell that another plan does the same, so this one equals only itself.
+        true => Digest::of([id.to_string()]),
+        false => gist(args, &engine, &planned.dependencies, &planned.state, changes),
+    });
     let destroyed =
         planned.changes.iter().flatten().filter(|change| change.destroys()).map(|change| change.address.clone());
     let plan = Plan {
@@ -111,7 +117,7 @@ pub async fn set_up<'a>(
     badge: &Badge<'a>,
 ) -> Result<(Checkout, Session<'a>), StepError> {
     let checkout = check_out(app, claim, root, &root.source, badge.workdir).await?;
-    let session = session(app, claim, badge, root).await?;
+    let mut session = session(app, claim, badge, root).await?;
     session.set_up()?;
     if root.recipe.needs_hooks {
         hooks::run_before(app, &seen(app, claim).await?, &claim.run.invocation(), badge.workdir)
@@ -148,6 +154,7 @@ pub async fn session<'a>(
     root: &'a Root,
 ) -> Result<Session<'a>, StepError> {
     let brief = Brief {
+        run: claim.run.id,
         variables: variables::of_the_pull(&seen(app, claim).await?, &claim.run.invocation()),
         module_login: app.module_credentials(&claim.run.pull().repo).await?,
         env: badge.put_on()?,

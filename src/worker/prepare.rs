@@ -76,8 +76,13 @@ pub async fn prepare(app: &App, claim: &Claim, named: &Plan) -> Result<Ready, Ha
             folder.release().await;
             folder = reserve(app, app.workdirs.of_root(&claim.run.pull().repo, &root.id)).await?;
             let badge = Badge::new(app, &claim.run, &root, Stage::Plan, &folder.workdir);
-            let made =
-                log::following(app, claim, LogPart::Plan, &badge, plan::make(app, claim, &root, &named.args, &badge));
+            let made = log::following(
+                app,
+                claim,
+                LogPart::Plan,
+                &folder.workdir,
+                plan::make(app, claim, &root, &named.args, &badge),
+            );
             let made = made.await?.map_err(Halt::RenewalFailed)?;
             let difference = Difference::between(&app.store.changes(named.id).await?, &made.changes);
             let renewal = Renewal { stale, made, difference };

@@ -47,7 +47,7 @@ pub async fn take_turn<T>(
         })
         .await
     };
-    log::following(app, claim, LogPart::Plan, badge, turn).await
+    log::following(app, claim, LogPart::Plan, badge.workdir, turn).await
 }
 
 /// The outer error is an outage, and the inner one a failure to show.

@@ -32,7 +32,7 @@ pub async fn restore<'a>(
 ) -> Result<(Checkout, Session<'a>), Unrestored> {
     let workdir = badge.workdir;
     let checkout = check_out(app, claim, &claim.run.root, &plan.source, workdir).await?;
-    let session = session(app, claim, badge, &claim.run.root).await?;
+    let mut session = session(app, claim, badge, &claim.run.root).await?;
     session.set_up()?;
     let restored = async {
         app.vault.restore(plan.id, workdir.fence().clone(), workdir.path().to_owned()).await?;
@@ -42,7 +42,7 @@ pub async fn restore<'a>(
         }
     };
     match restored.await {
-        Ok(digest) if digest == plan.digest => session.install_providers().await?,
+        Ok(digest) if digest == plan.digest => session.adopt_stored_plan().await?,
         Ok(_) => return Err(Unrestored::Artifact("its digest is not the one on record".to_owned())),
         Err(Fault::Broken(cause)) => return Err(Unrestored::Artifact(cause)),
         Err(outage) => return Err(outage.into()),

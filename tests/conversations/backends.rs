@@ -20,9 +20,9 @@ fn a_stuck_lock_is_removed_by_an_approver() {
 
         | Root | Result |
         |---|---|
-        | `live/dev/app` | **Apply failed** |
+        | `live/dev/app` | **Not applied** |
 
-        - Nothing was changed: the state is locked. If you are sure that the lock's holder is gone, comment `/force-unlock -d live/dev/app ID`, with the id from the output.
+        - Nothing was changed: the state is locked. The plan and its approvals still count, so comment `/apply` again once the lock is free. If you are sure that its holder is gone, first comment `/force-unlock -d live/dev/app ID`, with the id from the output.
         ");
 
         pr.says("author", "/force-unlock -d live/dev/app stuck-lock").assert_contains("Nothing was done");
@@ -34,11 +34,10 @@ fn a_stuck_lock_is_removed_by_an_approver() {
         |---|---|
         | `live/dev/app` | Lock removed |
 
-        - Comment `/plan` for a new plan.
+        - Comment `/apply` if the root still has its plan, and otherwise `/plan`.
         ");
         assert_eq!(backend.stored().lock, None);
 
-        pr.says("author", "/plan");
         pr.says("author", "/apply");
         assert_eq!(world.journal(), ["live/dev/app v2"]);
     });

@@ -66,7 +66,7 @@ fn without_the_sandbox_the_server_says_so() {
 fn the_server_follows_no_link_that_a_run_leaves_to_its_files() {
     let world = World::builder().repos(CUSTOM).start();
     let key = world.read("data/artifact.key");
-    for name in ["step.log", "errors.log", "plan.log", "transcript.log", "plan.json", "plan/plan.tfplan"] {
+    for name in ["step.log", "setup.log", "plan.log", "transcript.log", "plan.json", "plan/plan.tfplan"] {
         let link = format!("ln -sf $WORLD/data/artifact.key $(dirname $PLANFILE)/../{name}");
         let workflow = format!(
             "projects: [{{dir: {APP}, workflow: own}}]\nworkflows: {{own: {{plan: {{steps: [run: {link}, init, plan]}}}}}}"
@@ -92,9 +92,9 @@ fn not_even_an_apply_can_configure_the_git_that_has_the_token() {
 #[test]
 fn a_pipe_in_the_place_of_a_log_fails_the_plan_and_holds_nothing_up() {
     let world = World::builder()
-        .before_the_engine("[ $1 != plan ] || (cd $TMPDIR/.. && rm errors.log && mkfifo errors.log)")
+        .before_the_engine("[ $1 != plan ] || (cd $TMPDIR/.. && rm plan.log && mkfifo plan.log)")
         .start();
-    world.open(root(APP, "v2")).planned().assert_contains("errors.log is not a plain file");
+    world.open(root(APP, "v2")).planned().assert_contains("plan.log is not a plain file");
 }
 
 #[test]

@@ -96,6 +96,36 @@ fn a_mock_that_terragrunt_merges_in_without_a_warning_is_never_applied() {
 }
 
 #[test]
+fn a_mock_inside_an_output_is_never_applied_however_the_unit_comes_by_it() {
+    let block = |path: &str| {
+        format!(
+            "dependency \"net\" {{\n  config_path = {path}\n  mock_outputs = {{ zones = {{ a = \"mock\", b = \"mock\" }} }}\n  \
+             mock_outputs_merge_strategy_with_state = \"deep_map_only\"\n}}\n"
+        )
+    };
+    let zones = file("modules/thing/zones.tf", r#"output "zones" { value = { a = "real" } }"#);
+    let shared = file("live/dev/shared.hcl", block("\"network\""));
+    let world = World::builder().engine(Engine::Terraform).with(base().and(zones).and(shared)).start();
+    let lower = world.open_approved(network("net-1"));
+    lower.says("author", "/apply").assert_contains("Applied");
+    lower.merge(crate::support::Merge::Commit);
+
+    let (known, computed) = (block("\"../network\""), block(r#"run_cmd("echo", "../network")"#));
+    let read = "locals { shared = read_terragrunt_config(\"../shared.hcl\") }\n";
+    for (start, value, is_real) in [
+        (&*known, "dependency.net.outputs.zones.a", true),
+        (&known, "dependency.net.outputs.zones.b", false),
+        (&known, "jsonencode(dependency.net.outputs.zones)", false),
+        (&computed, "dependency.net.outputs.zones.a", true),
+        (&computed, "dependency.net.outputs.zones.b", false),
+        (read, "local.shared.dependency.net.outputs.zones.b", false),
+    ] {
+        let planned = world.open(unit(SERVICE, &format!("{start}inputs = {{ name = {value} }}"))).planned();
+        planned.assert_contains(if is_real { "\"real\"" } else { "has no zones.b" });
+    }
+}
+
+#[test]
 fn a_plan_is_stale_once_its_dependency_has_new_outputs() {
     let world = World::builder().engine(Engine::Terraform).with(base()).start();
     let lower = world.open_approved(network("net-1"));

@@ -77,6 +77,11 @@ fn a_project_whose_directory_never_existed_fails_and_one_that_was_deleted_does_n
     let world = World::builder().with(projects.and(root("former", "v1"))).start();
     world.push("maintainer", "main", no_root("former"));
     let pr = world.open(root(APP, "v2"));
+    assert_eq!(pr.planned().roots(), [APP]);
+    pr.push("author", root("queue", "v1"));
     pr.planned().assert_contains("There is no directory qeueu").assert_contains("1 to add").assert_lacks("former");
     pr.assert_status("plan", "failure: 1 root failed to plan: see the comment");
+
+    let added = world.open(manifest(&format!("projects: [{{dir: {APP}}}, {{dir: former}}, {{dir: cahce}}]")));
+    added.planned().assert_contains("There is no directory cahce");
 }

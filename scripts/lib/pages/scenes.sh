@@ -69,7 +69,7 @@ expect_resources() {
 
 # Sets $run_page.
 scene_live_log() {
-  say "reviewer follows the status of a running apply, and its lines arrive with no reload"
+  say "reviewer follows the status of a running apply, and its progress and then its output arrive with no reload"
   approve reviewer "${slow_pull:?}"
   comment author "$slow_pull" /apply
   wait_for plangate "the apply to start" is_applying "$slow_pull"
@@ -80,8 +80,8 @@ scene_live_log() {
   run_page=${run_page%%\?*}
 
   mark_page
-  wait_for plangate "the log's first lines" shows '#log' "migrated customers"
-  expect_no_text '#log' "migrated orders"
+  wait_for plangate "the log's first lines" shows '#log' "Provisioning with"
+  expect_no_text '#log' "migrated customers"
   touch "${state_folder:?}/go-on"
   wait_for plangate "the log's last lines" shows '#log' "Apply complete"
   holds window.isMarked || fail "the page was loaded again"

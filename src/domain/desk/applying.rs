@@ -13,7 +13,7 @@ use crate::domain::{
     names::Login,
     plan::{Difference, MadePlan, Plan},
     pull::PullRequest,
-    queue::{Claim, Job, Lease, Pause, Phase, Run},
+    queue::{BeforeApply, Claim, Job, Lease, Pause, Phase, Run},
     report::{Line, Setback, Withdrawal},
     root::Root,
     state::StateKey,
@@ -73,6 +73,8 @@ pub enum Ending {
     Failed,
     /// The engine would not begin, because someone else has written the state.
     Stale,
+    /// The engine would not begin, because someone else has the state's lock.
+    Locked,
     /// Nobody saw it end.
     Interrupted,
 }
@@ -120,7 +122,12 @@ impl Desk {
 
     fn use_up(&mut self, run: &Run, lease: Lease, reviewed_plan: PlanId, plan: &Plan, approved_by: Vec<Login>) {
         self.board.emit(Effect::UsePlan { plan: plan.id, run: run.id });
-        let applying = Phase::Applying { lease, plan: Box::new(plan.clone()), interrupt: false };
+        let before = BeforeApply {
+            hold: run.state().and_then(|state| self.board.queue.holds.get(state)).cloned(),
+            applied: self.docket.entries.get(&run.root.id).and_then(|entry| entry.applied.clone()),
+        };
+        let applying =
+            Phase::Applying { lease, plan: Box::new(plan.clone()), interrupt: false, before: Some(Box::new(before)) };
         // From the queue's copy of the run, which knows of a merge since the claim.
         let hold =
             self.board.move_to(run.id, applying, Line::Running).and_then(|run| Hold::for_run(run, Grip::Applied));
@@ -182,29 +189,26 @@ impl Desk {
     /// Records how the apply of `plan` ended. A worker that has lost its lease may do so too: it knows best.
     pub fn finish_apply(&mut self, claim: &Claim, plan: &Plan, outcome: &ApplyOutcome) {
         let (run, ending) = (&claim.run, outcome.ending);
-        let current = self.board.queue.held_by(claim).cloned();
-        if current.is_none() && matches!(ending, Ending::Interrupted | Ending::Stale) {
-            return;
-        }
-        self.board.queue.runs.remove(&run.id);
-        self.note_the_write(run, plan, outcome);
-        // After a push or a new plan, the entry is about something newer than this apply.
-        let standing = self.docket.entries.get(&run.root.id).map(|entry| &entry.standing);
-        let is_current = matches!(standing, Some(Standing::Applying(id) | Standing::Interrupted(id)) if *id == run.id);
-        let replanned = !matches!(&run.job, Job::Apply(named) if named.id == plan.id);
-        if let Some(current) = current.filter(|_| ending == Ending::Stale && is_current && !replanned) {
-            return self.queue_again(current, plan);
-        }
         let ApplyOutcome { text, rescued, .. } = outcome.clone();
-        let (standing, line) = match ending {
-            Ending::Succeeded => {
-                let standing = if plan.args.is_partial() { Standing::PartlyApplied } else { Standing::Applied };
-                (standing, Line::Applied { plan: Box::new(plan.clone()), replanned, text })
+        let (standing, line) = match (ending, self.board.queue.held_by(claim).cloned()) {
+            // The run has been reported as interrupted, and none of these says more.
+            (Ending::Interrupted | Ending::Stale | Ending::Locked, None) => return,
+            (Ending::Stale, Some(run)) => return self.finish_stale_apply(run, plan),
+            (Ending::Locked, Some(run)) => {
+                self.give_back_plan(&run, plan, ending);
+                return self.report_refusal(&run, Setback::Locked { text });
             }
-            Ending::Failed | Ending::Stale => (Standing::ApplyFailed, Line::ApplyFailed { text, rescued }),
-            Ending::Interrupted => (Standing::Interrupted(run.id), Line::Interrupted { text, rescued }),
+            (Ending::Succeeded, _) => {
+                let standing = if plan.args.is_partial() { Standing::PartlyApplied } else { Standing::Applied };
+                (standing, Line::Applied { plan: Box::new(plan.clone()), replanned: !run.names(plan), text })
+            }
+            (Ending::Failed, _) => (Standing::ApplyFailed, Line::ApplyFailed { text, rescued }),
+            (Ending::Interrupted, _) => (Standing::Interrupted(run.id), Line::Interrupted { text, rescued }),
         };
-        if is_current {
+        self.end_run(run, plan, ending);
+        self.note_the_write(run, plan, plan.changes_outputs() || ending != Ending::Succeeded);
+        self.pause_if_in_doubt(run, outcome);
+        if self.is_current(run) {
             self.set_standing(&run.root.id, standing);
         }
         self.board.write(run.report, &run.root.id, line);
@@ -215,14 +219,28 @@ impl Desk {
         self.go_on_after(run, ending == Ending::Succeeded);
     }
 
-    fn note_the_write(&mut self, run: &Run, plan: &Plan, outcome: &ApplyOutcome) {
-        let outputs_too = plan.changes_outputs() || outcome.ending != Ending::Succeeded;
+    /// After a push or a new plan, the root's entry is about something newer than this apply.
+    fn is_current(&self, run: &Run) -> bool {
+        let standing = self.docket.entries.get(&run.root.id).map(|entry| &entry.standing);
+        matches!(standing, Some(Standing::Applying(id) | Standing::Interrupted(id)) if *id == run.id)
+    }
+
+    fn end_run(&mut self, run: &Run, plan: &Plan, ending: Ending) {
+        self.board.queue.runs.remove(&run.id);
+        let deed = Deed::ApplyFinished { run: run.id, plan: plan.into(), result: ending.into() };
+        self.board.audit(run.pull(), &run.root, run.request.by.as_ref(), deed);
+    }
+
+    fn note_the_write(&mut self, run: &Run, plan: &Plan, outputs_too: bool) {
         for state in
             plan.state.key().cloned().into_iter().chain([StateKey::of_unit(&run.pull().repo, &run.root.id.dir)])
         {
             let at = self.board.next_id();
             self.board.emit(Effect::StateWritten { state, at, outputs_too });
         }
+    }
+
+    fn pause_if_in_doubt(&mut self, run: &Run, outcome: &ApplyOutcome) {
         if outcome.ending == Ending::Interrupted || outcome.rescued.is_some() {
             let pause = Pause {
                 run: run.id,
@@ -235,15 +253,48 @@ impl Desk {
             // If it was taken for interrupted, its end is known after all.
             self.board.queue.pauses.remove(&run.id);
         }
-        let deed = Deed::ApplyFinished { run: run.id, plan: plan.into(), result: outcome.ending.into() };
-        self.board.audit(run.pull(), &run.root, run.request.by.as_ref(), deed);
     }
 
-    /// The engine ran nothing. The write that it found is now on record, so the next turn makes a new plan.
-    fn queue_again(&mut self, run: Run, stale: &Plan) {
-        self.set_standing(&run.root.id, Standing::Planned(Box::new(stale.clone())));
-        self.board.write(run.report, &run.root.id, Line::Queued(None));
-        self.board.queue.runs.insert(run.id, Run { phase: Phase::Queued(None), ..run });
+    /// The write that the engine has found goes on record, so the run's next turn makes a new plan. A run gets only one
+    /// such turn, or a state that keeps changing would keep it busy for good.
+    fn finish_stale_apply(&mut self, run: Run, plan: &Plan) {
+        let gets_another_turn = self.is_current(&run) && run.names(plan);
+        self.give_back_plan(&run, plan, Ending::Stale);
+        self.note_the_write(&run, plan, true);
+        if gets_another_turn {
+            self.board.write(run.report, &run.root.id, Line::Queued(None));
+            self.board.queue.runs.insert(run.id, Run { phase: Phase::Queued(None), ..run });
+        } else {
+            self.report_refusal(&run, Setback::Stale);
+        }
+    }
+
+    /// Undoes [`Self::use_up`], because the engine has refused `plan` before it touched any resource.
+    fn give_back_plan(&mut self, run: &Run, plan: &Plan, ending: Ending) {
+        self.end_run(run, plan, ending);
+        self.board.emit(Effect::ReturnPlan { plan: plan.id, run: run.id });
+        let is_current = self.is_current(run);
+        let Some(entry) = self.docket.entries.get_mut(&run.root.id) else { return };
+        entry.refused = Some(plan.source.clone());
+        if let Job::Apply(named) = &run.job
+            && is_current
+        {
+            entry.standing = Standing::Planned(named.clone());
+            entry.last_plan = Some(named.id);
+        }
+        let Phase::Applying { before: Some(before), .. } = &run.phase else { return };
+        entry.applied = before.applied.clone();
+        // A merge or an unlock may have released the hold meanwhile. One that is only reserved goes with its last run.
+        let hold = run.state().and_then(|state| self.board.queue.holds.get_mut(state));
+        if let Some(hold) = hold.filter(|hold| hold.pull == *run.owner()) {
+            *hold = before.hold.clone().unwrap_or_else(|| Hold { grip: Grip::Reserved, ..hold.clone() });
+        }
+    }
+
+    fn report_refusal(&mut self, run: &Run, setback: Setback) {
+        self.board.write(run.report, &run.root.id, Line::NotStarted(setback));
+        self.notify(run, false);
+        self.go_on_after(run, false);
     }
 
     /// Takes a run from a server that is gone. What can be done again is queued again, and an apply never is.

@@ -182,9 +182,9 @@ impl Desk {
         asked: &Selector,
         lock: &LockId,
     ) -> Result<(), Reply> {
-        let (root, applied) = match &self.selected(asked)[..] {
+        let (root, has_passed_the_gate) = match &self.selected(asked)[..] {
             [] => return Err(self.no_such_root(asked)),
-            [entry] => (entry.root.clone(), entry.applied.as_ref()),
+            [entry] => (entry.root.clone(), entry.has_passed_the_gate()),
             several => return Err(Reply::SeveralRoots(several.iter().map(|entry| entry.root.id.clone()).collect())),
         };
         commander.may_steer([self.rules(&root)])?;
@@ -199,7 +199,7 @@ impl Desk {
             return Err(Reply::StateInUse(user.pull().seen_from(&pull.id)));
         }
         // `init` runs the pull request's code, which gets an apply's credentials only if it has passed the gate.
-        let phase = if applied == Some(&root.source) { Stage::Apply } else { Stage::Plan };
+        let phase = if has_passed_the_gate { Stage::Apply } else { Stage::Plan };
         let request = self.new_request(pull, Some(commander.login), Pace::OneByOne);
         let report = self.board.open_report(&pull.id, Heading::ForceUnlock);
         self.enqueue(&request, report, root, Job::ForceUnlock(lock.clone(), phase));

@@ -232,6 +232,11 @@ impl Bot {
                     return;
                 }
                 oracle::check_start(world, prepared.plan.id, is_approved, &prepared.merged);
+                if goes_wrong && rng.bool() {
+                    // The state is locked, so the engine changes nothing and the plan may be started again.
+                    let outcome = ApplyOutcome { ending: Ending::Locked, text: String::new(), rescued: None };
+                    return self.with_desk(number, |desk| desk.finish_apply(&claim, &prepared.plan, &outcome));
+                }
                 world.started.insert(prepared.plan.id);
                 world.engines.insert(prepared.plan.id);
                 if world.pulls[&number].facts.state == PullState::Open {
@@ -341,7 +346,8 @@ impl Bot {
                 Effect::Deliver { report, .. } => _ = self.unsent.insert(report),
                 Effect::Revisit(pull) => self.inbox.push_back((number_of(&pull), Event::Revisit)),
                 Effect::StateWritten { state, at, .. } => _ = self.written.insert(state, at),
-                Effect::RecordPlan { .. } | Effect::UsePlan { .. } | Effect::Audit(_) | Effect::Errand(_) => {}
+                Effect::RecordPlan { .. } | Effect::UsePlan { .. } | Effect::ReturnPlan { .. } => {}
+                Effect::Audit(_) | Effect::Errand(_) => {}
                 Effect::Inspect { .. } | Effect::Scan(..) | Effect::Outdate(_) | Effect::RecordRun(_) => {}
             }
         }

@@ -8,13 +8,14 @@ use std::{
     io::Read,
     path::{Path, PathBuf},
     process::Stdio,
+    sync::Arc,
 };
 
 use tokio::process::Command;
 
 use self::formats::{Reading, Unplaced};
 pub use self::policies::PolicyRun;
-use super::{Session, StepError, custom, sieve::Sieve};
+use super::{Session, StepError, context::Subcommand, custom, secrets::Redactor};
 use crate::domain::{
     checks::{BuiltIn, Check, Finding, Mode, Outcome, Subject, Tool},
     path::RepoPath,
@@ -33,6 +34,7 @@ pub struct Bench<'a> {
     /// The files in which the two checkouts differ.
     changed: Vec<PathBuf>,
     is_initialized: bool,
+    redactor: Arc<Redactor>,
 }
 
 /// What a tool has printed, and how it ended.
@@ -43,20 +45,21 @@ struct Printed {
 }
 
 impl<'a> Bench<'a> {
-    pub fn new(session: Session<'a>, base: PathBuf, changed: Vec<PathBuf>) -> Self {
-        Self { session, base, changed, is_initialized: false }
+    pub async fn new(mut session: Session<'a>, base: PathBuf, changed: Vec<PathBuf>) -> Result<Self, StepError> {
+        let redactor = learn_secrets(&mut session).await?;
+        Ok(Self { session, base, changed, is_initialized: false, redactor })
     }
 
     /// Has the engine write the restored plan's JSON anew, so that it is that of the very file that would be applied.
     pub async fn read_plan(&mut self) -> Result<(), StepError> {
-        self.session.secrets.extend(self.session.workdir.secrets()?);
         let none = || {
             StepError::Failed(
                 "There is no plan in JSON to judge. Have the workflow write $PLANFILE, with Terraform 0.12 or later."
                     .to_owned(),
             )
         };
-        self.session.show().await?.map(drop).ok_or_else(none)
+        let shown = self.session.show(&self.session.context()?).await;
+        self.session.masking_failure(shown).await?.map(drop).ok_or_else(none)
     }
 
     pub async fn run(&mut self, check: &Check) -> Result<Outcome, StepError> {
@@ -75,7 +78,7 @@ impl<'a> Bench<'a> {
                 return Ok(Outcome::Broken("A policy set runs in the workflow's policy_check stage.".to_owned()));
             }
         };
-        self.outcome(reading)
+        Ok(self.outcome(reading))
     }
 
     async fn run_built_in(&mut self, tool: BuiltIn, check: &Check) -> Result<Reading, StepError> {
@@ -89,8 +92,8 @@ impl<'a> Bench<'a> {
         let (session, args) = (&self.session, self.session.expand(&check.args));
         let mut command = match tool {
             BuiltIn::Fmt => return self.format(&args).await,
-            BuiltIn::Validate => session.engine(&["validate", "-json"]),
-            BuiltIn::Test => session.engine(&["test", "-json"]),
+            BuiltIn::Validate => session.context()?.command(Subcommand::Validate),
+            BuiltIn::Test => session.context()?.command(Subcommand::Test),
             BuiltIn::Tflint => self.tool("tflint", &["--format=json"])?,
             BuiltIn::Trivy => self.tool(
                 "trivy",
@@ -147,7 +150,7 @@ impl<'a> Bench<'a> {
     async fn format(&self, args: &[String]) -> Result<Reading, StepError> {
         let (root, mut unformatted) = (self.session.root, Vec::new());
         for dir in [&root.id.dir].into_iter().chain(&root.recipe.modules) {
-            let mut command = self.session.engine(&["fmt", "-check", "-no-color"]);
+            let mut command = self.session.own_context().command(Subcommand::Fmt);
             command.args(args).arg(self.session.workdir.checkout().join(dir.as_str()));
             match self.read(command, &[0, 3], formats::fmt).await? {
                 Reading::Findings(found) => unformatted.extend(found),
@@ -162,16 +165,19 @@ impl<'a> Bench<'a> {
         if !self.is_initialized {
             let (root, session) = (self.session.root, &mut self.session);
             let steps = &root.recipe.workflow.plan;
-            session.stock_providers(session.locked_providers()).await;
+            session.stock_providers(session.locked_providers(&session.own_context())).await;
             let before = steps.iter().position(|step| step.is(EngineStep::Init)).unwrap_or_default();
             for step in &steps[..before] {
                 if let Step::Custom(step) = step {
                     session.custom(step).await?;
                 }
             }
-            let mut init = session.driven(&["init", "-input=false", "-no-color", "-backend=false"])?;
-            init.envs(&session.module_login);
-            session.step(init, Stdio::null()).await?;
+            let mut init = session.init_command()?;
+            init.arg("-backend=false");
+            let initialized = session.workdir.step(init, Stdio::null()).await;
+            // The steps may have set variables, and `init` has fetched the modules.
+            self.redactor = learn_secrets(session).await?;
+            initialized?;
             self.is_initialized = true;
         }
         Ok(())
@@ -209,7 +215,7 @@ impl<'a> Bench<'a> {
     async fn print(&self, command: Command) -> Result<Printed, StepError> {
         let (workdir, mut bytes) = (self.session.workdir, Vec::new());
         let path = workdir.scratch("check.out");
-        let ended = self.session.run(command, workdir.create(&path)?).await?;
+        let ended = workdir.run(command, workdir.create(&path)?).await?;
         workdir.open(&path)?.take(LARGEST_REPORT).read_to_end(&mut bytes)?;
         Ok(Printed {
             output: String::from_utf8_lossy(&bytes).into_owned(),
@@ -218,24 +224,25 @@ impl<'a> Bench<'a> {
         })
     }
 
-    fn outcome(&self, reading: Reading) -> Result<Outcome, StepError> {
-        let sieve = Sieve::new(&self.session.secrets)?;
+    fn outcome(&self, reading: Reading) -> Outcome {
         let place = |Unplaced { finding, file }| {
             let file = file.and_then(|file: String| self.in_the_repository(Path::new(&file)));
-            let message = clip(&sieve.masked(&finding.message), LONGEST_MESSAGE).into_owned();
+            let message = clip(&self.redactor.masks.mask(&finding.message), LONGEST_MESSAGE).into_owned();
             let in_full = if finding.in_full.is_empty() { finding.message } else { finding.in_full };
-            Finding { line: finding.line.filter(|_| file.is_some()), file, message, in_full, ..finding }
+            let resource =
+                finding.resource.as_ref().map(|address| self.redactor.masks.mask_address(address).into_owned());
+            Finding { resource, line: finding.line.filter(|_| file.is_some()), file, message, in_full, ..finding }
         };
-        Ok(match reading {
+        match reading {
             Reading::Findings(found) => Outcome::Found(found.into_iter().map(place).collect()),
             Reading::Cost(cost) => Outcome::Priced(cost),
             Reading::Nonsense(why) => Outcome::Broken(why.to_owned()),
-        })
+        }
     }
 
     /// A failure, fit to be shown.
     pub fn broken(&self, text: &str) -> Outcome {
-        let masked = Sieve::new(&self.session.secrets).map(|sieve| sieve.masked(text)).unwrap_or_default();
+        let masked = self.redactor.excerpt(text.as_bytes()).unwrap_or_default();
         Outcome::Broken(clip(masked.trim(), LONGEST_OUTPUT).into_owned())
     }
 
@@ -258,4 +265,12 @@ impl<'a> Bench<'a> {
                 .try_for_each(|file| settings::disarm_new_comments(tool, &self.base.join(file), &checkout.join(file)))
         })
     }
+}
+
+/// A stored plan has brought its secrets. Without one, they are those that the code marks.
+async fn learn_secrets(session: &mut Session<'_>) -> Result<Arc<Redactor>, StepError> {
+    if session.replay.is_none() {
+        session.collect_secrets(None).await?;
+    }
+    Ok(session.redactor().await?)
 }

@@ -15,7 +15,7 @@ use crate::{
         waivers::PolicySet,
         workflow::{CustomStep, EngineStep, Step},
     },
-    engine::StepError,
+    engine::{StepError, session::on_an_encrypted_step},
 };
 
 #[expect(clippy::unwrap_used, reason = "the pattern is a constant")]
@@ -46,6 +46,7 @@ impl Bench<'_> {
                     self.session.workdir.write(&results, json!(summary.collect::<Vec<_>>()).to_string().as_bytes())?;
                     outcomes.extend(judged);
                 }
+                Step::Encrypted(_) => return Err(on_an_encrypted_step()),
                 // The plan is restored, and its JSON written.
                 Step::Engine(..) => {}
                 Step::Custom(step @ CustomStep::Run(..)) if run.is_custom => {
@@ -82,7 +83,7 @@ impl Bench<'_> {
                 .env("PWD", &dir);
             outcomes.push(match self.read(command, &[0, 1, 2], formats::conftest).await {
                 Err(StepError::Failed(text)) => self.broken(&text),
-                reading => self.outcome(reading?)?,
+                reading => self.outcome(reading?),
             });
         }
         Ok(outcomes)
@@ -98,7 +99,7 @@ impl Bench<'_> {
         };
         let finding =
             Unplaced { finding: Finding { in_full, ..Finding::new(Severity::Error, "", text.trim()) }, file: None };
-        self.outcome(Reading::Findings(vec![finding])).map(Some)
+        Ok(Some(self.outcome(Reading::Findings(vec![finding]))))
     }
 }
 

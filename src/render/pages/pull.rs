@@ -228,6 +228,7 @@ fn action_of(block: &Block) -> Option<&'static str> {
         Kind::Change(Action::Move) => "move",
         Kind::Change(Action::Forget) => "forget",
         Kind::Change(Action::Read) => "read",
+        Kind::Change(Action::Invoke) => "invoke",
         Kind::Change(Action::Output) => "outputs",
         Kind::Drift => "drift",
         Kind::Remark => "messages",

@@ -80,6 +80,7 @@ pub fn sections(parts: &[Part<'_>], checks: String, room: usize, elsewhere: &str
     let lists: Vec<_> = groups.iter().map(|group| list_dangers(group, share, &mut room)).collect();
     let failures = failures(parts, &mut room);
     let checks = room.fit(checks);
+    let warnings = warnings_without_changes(parts, &mut room);
     let hints: Vec<_> = groups.iter().map(|group| room.fit(hints(group.shown))).collect();
     let mut pick = |is_one: fn(&Block) -> bool| {
         let lists: Vec<(&str, Vec<_>)> = groups
@@ -116,6 +117,7 @@ pub fn sections(parts: &[Part<'_>], checks: String, room: usize, elsewhere: &str
         section(title, dangers.collect()),
         section("❌ Failed", failures),
         checks.unwrap_or_default(),
+        section("⚠️ Warnings, where nothing changes", warnings),
         section("Changes", folds(&routine, is_short)),
         section("Changed outside, and not by this pull request", folds(&drifted, false)),
         if room.has_cut { format!("Not all fits in one comment, so some is cut: {elsewhere}.") } else { String::new() },
@@ -212,18 +214,30 @@ fn hints(shown: &Shown) -> String {
     rename.into_iter().chain(missed).collect::<Vec<_>>().join("\n\n")
 }
 
+/// A plan with changes has its warnings among those.
+fn warnings_without_changes(parts: &[Part<'_>], room: &mut Room) -> Vec<String> {
+    let warned = parts.iter().filter(|part| part.is_clean()).map(|part| (part, part.warnings()));
+    let groups = group_by(warned.filter(|(_, text)| !text.is_empty()), |(_, text)| text.clone());
+    quotes(&groups, room.left / 4, room)
+}
+
 fn failures(parts: &[Part<'_>], room: &mut Room) -> Vec<String> {
     let failed = parts
         .iter()
         .filter_map(|part| if let Line::PlanFailed { text } = part.line { Some((part, text)) } else { None });
-    let groups = group_by(failed, |(_, text)| *text);
-    let share = (room.left / 2 / groups.len().max(1)).max(SHORTEST_ERROR);
-    let quote = |group: &Vec<(&Part<'_>, &String)>| {
-        room.has_cut |= group[0].1.len() > share;
+    quotes(&group_by(failed, |(_, text)| *text), room.left / 2, room)
+}
+
+/// Each group's text under its roots' names. The groups share `bytes` evenly.
+fn quotes<T: AsRef<str>>(groups: &[Vec<(&Part<'_>, T)>], bytes: usize, room: &mut Room) -> Vec<String> {
+    let share = (bytes / groups.len().max(1)).max(SHORTEST_ERROR);
+    let quote = |group: &Vec<(&Part<'_>, T)>| {
+        let text = group[0].1.as_ref();
+        room.has_cut |= text.len() > share;
         room.fit(format!(
             "{}\n\n{}",
             name(&group.iter().map(|(part, _)| *part).collect::<Vec<_>>()),
-            fenced(&clip(group[0].1, share))
+            fenced(&clip(text, share))
         ))
     };
     groups.iter().filter_map(quote).collect()

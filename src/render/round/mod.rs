@@ -46,6 +46,12 @@ impl Part<'_> {
         self.shown().is_some_and(|shown| !shown.plan.has_changes())
     }
 
+    /// The engine's, such as that of a failed `check` block.
+    fn warnings(&self) -> String {
+        let blocks = self.shown().into_iter().flat_map(|shown| &shown.outline.blocks);
+        blocks.filter(|block| block.is_a_warning()).map(|block| block.text.as_str()).collect::<Vec<_>>().join("\n\n")
+    }
+
     /// Whether its workspace is not in use, and nothing of the change is left out for that.
     fn is_unused(&self) -> bool {
         matches!(self.line, Line::Unused(presence) if !matches!(presence, Presence::IfWorkspaceExists { is_changed: true, .. }))

@@ -88,7 +88,7 @@ fn cells(part: &Part<'_>) -> Vec<String> {
         some if matches!(action, Action::Replace | Action::Destroy) => format!("**{some}**"),
         some => some.to_string(),
     };
-    let others = [(Action::Forget, "to forget"), (Action::Read, "to read")]
+    let others = [(Action::Forget, "to forget"), (Action::Read, "to read"), (Action::Invoke, "to invoke")]
         .map(|(action, words)| (tally.count(action), format!("{} {words}", tally.count(action))));
     let others =
         others.into_iter().chain([(tally.count(Action::Output), count(tally.count(Action::Output), "output"))]);

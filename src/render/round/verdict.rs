@@ -38,7 +38,8 @@ pub fn verdict(parts: &[Part<'_>], unclaimed: &Unclaimed) -> String {
             && blocked == 0
             && !unclaimed.keeps_apply_pending() =>
         {
-            "no changes".to_owned()
+            let has_warnings = parts.iter().any(|part| !part.warnings().is_empty());
+            if has_warnings { "no changes, with warnings" } else { "no changes" }.to_owned()
         }
         text if text.is_empty() => "nothing to apply yet".to_owned(),
         text => format!("{}{text}", sign.map_or("", |(_, sign)| sign)),

@@ -4,6 +4,7 @@ mod arguments;
 mod backend;
 mod blocks;
 mod declarations;
+mod mocks;
 mod module;
 mod run;
 mod stack;
@@ -23,7 +24,7 @@ pub use self::{
 };
 use self::{module::Code, run::Run};
 use super::{
-    eval::{Evaluator, Files, Inputs, Observations, Value},
+    eval::{ANY_WORKSPACE, Evaluator, Files, Inputs, Observations, UNKNOWN, Value},
     reader::Reader,
 };
 use crate::domain::{
@@ -48,6 +49,9 @@ pub struct Analysis {
     pub inputs: Inputs,
     /// `None` if only the engine can tell.
     pub backend: Option<Backend>,
+    /// The workspace that the engine gets, where [`ANY_WORKSPACE`] stands for the root's own. `None` if a program
+    /// chooses it.
+    pub workspace: Option<String>,
     pub remote_states: Vec<RemoteState>,
     /// Set if the root is a Terragrunt unit.
     pub unit: Option<Unit>,
@@ -115,6 +119,10 @@ impl Analysis {
             (None, Some((kind, settings))) => backend::configured(&kind, settings, &arguments.backend_config),
             (None, None) => (config.is_none() && code.is_complete()).then(Backend::default),
         };
+        let workspace = match (&shared.workspace_of_the_unit, run.workspace_of_the_steps()) {
+            (Some(set), _) => set.partial_text().map(|name| name.to_string()),
+            (None, set) => Some(set.unwrap_or(ANY_WORKSPACE).to_owned()),
+        };
         let outputs_read = shared.outputs_read.take();
         let remote_states = shared.remote_states.take().into_iter().map(|state| state.with_outputs(&outputs_read));
         let (remote_states, lacks_values) = (remote_states.collect(), shared.lacks_values.get());
@@ -125,6 +133,7 @@ impl Analysis {
             observations: evaluator.files.observations(),
             subject,
             backend,
+            workspace: workspace.filter(|name| !name.contains(UNKNOWN)),
             remote_states,
             unit,
             has_a_plain_init,

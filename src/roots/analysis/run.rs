@@ -81,7 +81,7 @@ impl<'a> Run<'a> {
         match step {
             Step::Engine(EngineStep::Init, args) => self.init_args.extend(self.expand_all(args)),
             Step::Engine(EngineStep::Plan, args) => self.plan_args.extend(self.expand_all(args)),
-            Step::Engine(..) => {}
+            Step::Engine(..) | Step::Encrypted(_) => {}
             Step::Custom(CustomStep::SetVariable { name, value }) => {
                 _ = self.set_by_steps.insert(name.clone(), value.clone())
             }
@@ -103,7 +103,9 @@ impl<'a> Run<'a> {
         let texts = match step {
             Step::Engine(_, args) => self.expand_all(args),
             Step::Custom(CustomStep::SetVariable { value, .. }) => vec![value.clone()],
-            Step::Custom(_) => step.script().into_iter().map(|script| self.expand(&script.command)).collect(),
+            Step::Custom(_) | Step::Encrypted(_) => {
+                step.script().into_iter().map(|script| self.expand(&script.command)).collect()
+            }
         };
         // A word without a slash may name a file too, as in `sh check.sh`.
         let words = texts.iter().flat_map(|text| text.split_whitespace().chain([text.as_str()]));
@@ -156,6 +158,11 @@ impl<'a> Run<'a> {
         } else {
             self.subject.root.workspace.to_string()
         }
+    }
+
+    /// The `TF_WORKSPACE` that an `env` step sets.
+    pub fn workspace_of_the_steps(&self) -> Option<&str> {
+        self.set_by_steps.get("TF_WORKSPACE").map(String::as_str).filter(|name| !name.is_empty())
     }
 
     pub fn has_told_the_workspace(&self) -> bool {

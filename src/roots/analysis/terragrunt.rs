@@ -36,7 +36,7 @@ pub struct Terragrunt<'a> {
     pub included: RefCell<BTreeSet<RepoPath>>,
     /// The files of Terraform code that it reads as text, to generate its own from them.
     pub templates: RefCell<BTreeSet<RepoPath>>,
-    /// The starts of its references to dependencies, as in `vpc.outputs.id`.
+    /// Its references to dependencies, as far as they are written out, as in `vpc.outputs.id`.
     pub dependency_references: RefCell<BTreeSet<Vec<String>>>,
     /// The result of each `read_terragrunt_config`. It is unknown while it is being worked out.
     configs: RefCell<HashMap<RepoPath, Value>>,
@@ -68,6 +68,11 @@ impl<'a> Terragrunt<'a> {
     /// The file as a map, merged with those that it includes. Only the blocks that `is_wanted` are evaluated.
     pub fn read(&self, file: &RepoPath, is_wanted: &dyn Fn(&Block) -> bool, evaluator: &mut Evaluator<'_>) -> Value {
         self.read_for(file, None, is_wanted, evaluator)
+    }
+
+    /// The files that it has read with `read_terragrunt_config`, each with its settings.
+    pub fn configs_read(&self) -> Vec<(RepoPath, Value)> {
+        self.configs.borrow().clone().into_iter().collect()
     }
 
     /// Whether `settings` fail for lack of the values that only a stack could give. Such a file is a template.
@@ -318,7 +323,7 @@ impl Scope for Config<'_> {
                 (self.shared.values.clone(), 1)
             }
             ["dependency", ref path @ ..] => {
-                let start = path.iter().take(3).map(|name| (*name).to_owned()).collect();
+                let start = path.iter().map(|name| (*name).to_owned()).collect();
                 self.shared.dependency_references.borrow_mut().insert(start);
                 (Value::Unknown, 1)
             }

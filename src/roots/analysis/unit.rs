@@ -1,13 +1,11 @@
 //! What a Terragrunt unit's settings mean for its code, its values, its state and its layers.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    rc::Rc,
-};
+use std::{collections::BTreeSet, rc::Rc};
 
 use super::{
     Subject,
     blocks::use_of,
+    mocks::{self, Mocks},
     module::{Code, local_source, may_be_local},
     run::{Literals, Run},
     terragrunt::Terragrunt,
@@ -36,8 +34,9 @@ pub struct Unit {
     pub sources: BTreeSet<RepoPath>,
     /// The units that come before it.
     pub below: BTreeSet<RepoPath>,
-    /// Those of them whose outputs it takes, each with the outputs for which a mock could stand in.
-    pub fed_by: BTreeMap<RepoPath, BTreeSet<String>>,
+    /// Those of them whose outputs it takes.
+    pub fed_by: BTreeSet<RepoPath>,
+    pub mocks: Mocks,
     pub distribution: Option<Distribution>,
     /// Whether Terragrunt would skip it, or it needs values that only a stack could give.
     pub is_skipped: bool,
@@ -225,23 +224,33 @@ impl Config<'_> {
     }
 
     pub fn unit(self, evaluator: &mut Evaluator<'_>) -> Unit {
-        let (mut below, mut fed_by) = (BTreeSet::new(), BTreeMap::<_, BTreeSet<_>>::new());
+        let (mut below, mut fed_by, mut mocks) = (BTreeSet::new(), BTreeSet::new(), Mocks::default());
+        let references = self.terragrunt.dependency_references.take();
         for (name, dependency) in self.setting(&["dependency"]).known_fields() {
-            let is_enabled = dependency.field("enabled").as_bool() != Some(false);
-            let Some(dir) = self.unit_at(&dependency.field("config_path")).filter(|_| is_enabled) else { continue };
-            // Without outputs to wait for, its mocks are the values that are meant.
-            if dependency.field("skip_outputs").as_bool() != Some(true) {
-                fed_by.entry(dir.clone()).or_default().extend(self.mocks(name, &dependency.field("mock_outputs")));
+            let dir = unit_at(&dependency.field("config_path"), &self.dir);
+            mocks.add(dir.clone(), dependency, &mocks::outputs_used(name, &references));
+            let Some(dir) = dir.filter(|_| dependency.field("enabled").as_bool() != Some(false)) else { continue };
+            if mocks::gives_outputs(dependency) {
+                fed_by.insert(dir.clone());
             }
             below.insert(dir);
         }
+        // The unit can pass such a file's dependencies around as values, so all their outputs count as used.
+        for (file, settings) in self.terragrunt.configs_read() {
+            for (_, dependency) in settings.field("dependency").known_fields().filter(|(_, one)| mocks::are_merged(one))
+            {
+                let dir = file.parent().and_then(|dir| unit_at(&dependency.field("config_path"), &dir));
+                mocks.add(dir, dependency, &[Vec::new()]);
+            }
+        }
         below.extend(
-            self.setting(&["dependencies", "paths"]).decided().children().filter_map(|path| self.unit_at(path)),
+            self.setting(&["dependencies", "paths"]).decided().children().filter_map(|path| unit_at(path, &self.dir)),
         );
         let binary = self.setting(&["terraform_binary"]).known_text().unwrap_or_default();
         Unit {
             below,
             fed_by,
+            mocks,
             distribution: Distribution::ALL.into_iter().find(|kind| binary.ends_with(kind.program())),
             is_skipped: self.terragrunt.lacks_values_for(&self.settings, evaluator) || self.is_excluded(),
             included: self.terragrunt.included.take(),
@@ -259,27 +268,12 @@ impl Config<'_> {
         (covers_plans && self.setting(&["exclude", "if"]).as_bool() == Some(true))
             || self.setting(&["skip"]).as_bool() == Some(true)
     }
+}
 
-    fn unit_at(&self, path: &Value) -> Option<RepoPath> {
-        let Place::Path(path) = locate(&path.known_text()?, &self.dir) else { return None };
-        if UNIT_FILES.contains(&path.file_name()) { path.parent() } else { Some(path) }
-    }
-
-    /// The outputs of a dependency that the unit may use, and that have a mock.
-    fn mocks(&self, dependency: &str, mocks: &Value) -> Vec<String> {
-        let references = self.terragrunt.dependency_references.borrow();
-        let may_use = |output: &&Rc<str>| {
-            references
-                .iter()
-                .any(|path| path.iter().zip([dependency, "outputs", output]).all(|(one, other)| one == other))
-        };
-        let listed = mocks.known_fields().map(|(output, _)| output).filter(may_use).map(ToString::to_string);
-        // Where the mocks do not work out, any output could be among them.
-        let may_have_more = mocks.fields().is_none() && !matches!(mocks.decided(), Value::Error | Value::Null);
-        let named =
-            references.iter().filter(|path| may_have_more && path.first().is_some_and(|name| name == dependency));
-        listed.chain(named.filter_map(|path| path.get(2).cloned())).collect()
-    }
+/// The directory of the unit that `path` names from `dir`.
+fn unit_at(path: &Value, dir: &RepoPath) -> Option<RepoPath> {
+    let Place::Path(path) = locate(&path.known_text()?, dir) else { return None };
+    if UNIT_FILES.contains(&path.file_name()) { path.parent() } else { Some(path) }
 }
 
 /// Whether a list of commands may have one that runs while the unit plans.

@@ -64,21 +64,39 @@ fn a_terragrunt_unit_tells_its_state_its_layers_and_its_mocks() {
     let [vpc, app, dns] = ["vpc", "app", "dns"].map(|name| root_of(&index, &format!("live/dev/{name}")));
     assert_eq!((vpc.state.is_some(), &vpc.state, dns.state), (true, &root_of(&index, "twin").state, None));
     assert_eq!(Layers::new(&index, &BTreeSet::new()).below(&dns.id), [app.id, vpc.id.clone()].into());
-    assert_eq!(
-        app.recipe.driver,
-        Driver::Terragrunt { mocked: [(vpc.id.dir, ["id".to_owned()].into())].into(), stack: None }
-    );
+    assert_eq!(app.recipe.driver, mocking(vpc.id.dir.as_str(), &["id"]));
 }
 
 #[test]
 fn where_mocks_are_computed_every_output_that_is_used_may_be_one() {
     let unit = "dependency \"vpc\" {\n config_path = \"../vpc\"\n mock_outputs = jsondecode(run_cmd(\"mocks\"))\n}\ninputs = { id = \
                 dependency.vpc.outputs.id }";
-    let mocked = [("vpc".parse().unwrap(), ["id".to_owned()].into())].into();
-    assert_eq!(
-        root_of(&index(&[("app/terragrunt.hcl", unit)]), "app").recipe.driver,
-        Driver::Terragrunt { mocked, stack: None }
-    );
+    assert_eq!(root_of(&index(&[("app/terragrunt.hcl", unit)]), "app").recipe.driver, mocking("vpc", &["id"]));
+}
+
+#[test]
+fn a_merged_mock_counts_as_deep_as_it_is_merged_and_as_far_as_it_is_used() {
+    let known = r#"{ subnets = { a = "mock", b = { id = "mock" } }, unused = 1 }"#;
+    for (mocks, strategy, used, expected) in [
+        (known, "deep_map_only", "outputs.subnets.a", &["subnets/a"][..]),
+        (known, "deep_map_only", r#"outputs["subnets"][get_env("KEY")]"#, &["subnets/a", "subnets/b/id"]),
+        (known, "shallow", "outputs.subnets.a", &["subnets"]),
+        (known, "shallow", "outputs", &["subnets", "unused"]),
+        ("run_cmd(\"mocks\")", "deep_map_only", "outputs.subnets", &["subnets/*"]),
+        ("run_cmd(\"mocks\")", "shallow", "outputs", &["*"]),
+    ] {
+        let unit = format!(
+            "dependency \"vpc\" {{\n config_path = \"../vpc\"\n mock_outputs = {mocks}\n mock_outputs_merge_strategy_with_state = \
+             \"{strategy}\"\n}}\ninputs = {{ id = dependency.vpc.{used} }}"
+        );
+        let driver = root_of(&index(&[("app/terragrunt.hcl", &unit)]), "app").recipe.driver;
+        assert_eq!(driver, mocking("vpc", expected), "{unit}");
+    }
+}
+
+fn mocking(dependency: &str, paths: &[&str]) -> Driver {
+    let mocked = serde_json::from_value(serde_json::json!({ dependency: paths })).unwrap();
+    Driver::Terragrunt { mocked, mocked_elsewhere: BTreeSet::new(), stack: None }
 }
 
 const MODULE: (&str, &str) =

@@ -7,6 +7,7 @@ mod files;
 mod forge;
 mod gitea;
 mod github;
+mod hcp;
 mod http;
 mod machine;
 mod pull;
@@ -28,6 +29,7 @@ pub use self::{
     forge::Forge,
     gitea::Gitea,
     github::{APP_ID, Fault, GitHub, Merge, Webhook, lfs_pointer},
+    hcp::{ExecutionMode, Hcp},
     http::{Answer, send},
     machine::{isolated, outcome, provided, run, unique_name},
     pull::PullRequest,

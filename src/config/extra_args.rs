@@ -1,0 +1,74 @@
+//! The items of a step's `extra_args`.
+//!
+//! Atlantis gave them to a shell for years, so its users' files have quotes that the engine never saw. Other quotes are
+//! the engine's own, as in `-target=a.b["key"]`, and stay.
+
+/// The flags whose value is `NAME=VALUE`.
+const ASSIGNING_FLAGS: [&str; 2] = ["var", "backend-config"];
+
+/// The arguments that the engine gets for one item.
+pub fn words(item: &str) -> Vec<String> {
+    let is_several = item.starts_with('-') && item.split('=').next().is_some_and(|flag| flag.contains(' '));
+    shlex::split(item).filter(|_| is_several).unwrap_or_else(|| vec![without_shell_quotes(item)])
+}
+
+/// Takes off the quotes around the whole item, around a flag's value, or around the value that a flag assigns.
+fn without_shell_quotes(item: &str) -> String {
+    let assigns = |flag: &str| !flag.starts_with('-') || ASSIGNING_FLAGS.contains(&flag.trim_start_matches('-'));
+    let values = if item.split('=').next().is_some_and(assigns) { 2 } else { 1 };
+    let mut starts = [0].into_iter().chain(item.match_indices('=').map(|(at, _)| at + 1).take(values));
+    let unquoted = starts.find_map(|start| {
+        let (before, value) = item.split_at(start);
+        Some(format!("{before}{}", unquoted(value).filter(|_| !before.contains(['"', '\'', '{', '[']))?))
+    });
+    unquoted.unwrap_or_else(|| without_escapes(item))
+}
+
+fn unquoted(text: &str) -> Option<String> {
+    let quote = text.chars().next().filter(|quote| matches!(quote, '"' | '\''))?;
+    let [word] = &shlex::split(text).filter(|_| text.ends_with(quote))?[..] else { return None };
+    Some(word.clone())
+}
+
+/// Where every quote has a backslash before it, those are for a shell: the engine would refuse them.
+fn without_escapes(item: &str) -> String {
+    let is_all_escaped = item.matches('"').count() == item.matches("\\\"").count();
+    if is_all_escaped { item.replace("\\\"", "\"") } else { item.to_owned() }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_shells_quotes_are_taken_off() {
+        for (item, expected) in [
+            (r#"-backend-config="path=x""#, &["-backend-config=path=x"][..]),
+            (r#"-backend-config=key="a b""#, &["-backend-config=key=a b"]),
+            (r#"-var='tags={"a":"b"}'"#, &[r#"-var=tags={"a":"b"}"#]),
+            (r#"-var="list=[\"a\"]""#, &[r#"-var=list=["a"]"#]),
+            (r#"-var-file="$WORKSPACE.tfvars""#, &["-var-file=$WORKSPACE.tfvars"]),
+            (r#""label=two words""#, &["label=two words"]),
+            (r#"label='x'"#, &["label=x"]),
+            (r#"-target=a.b[\"key\"]"#, &[r#"-target=a.b["key"]"#]),
+            (r#"-var "a=b c""#, &["-var", "a=b c"]),
+        ] {
+            assert_eq!(words(item), expected, "{item}");
+        }
+    }
+
+    #[test]
+    fn the_engines_own_quotes_stay() {
+        for item in [
+            r#"-target=a.b["key"]"#,
+            r#"-var=tags={a="b"}"#,
+            r#"-var=tags={"a":"say \"b\""}"#,
+            r#"tags={a="b"}"#,
+            "-var=note=it's two words",
+            r#"-var=note="a" and "b""#,
+            "-var=x=\"",
+        ] {
+            assert_eq!(words(item), [item]);
+        }
+    }
+}

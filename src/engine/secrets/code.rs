@@ -1,0 +1,215 @@
+//! The values that the code marks as sensitive, read from the files that the engine reads. A run that fails early
+//! leaves no plan to tell them.
+//!
+//! A mark is followed back through module arguments and locals to the variables and literals that it falls on.
+
+use std::{
+    collections::BTreeSet,
+    path::{Path, PathBuf},
+};
+
+use serde::Deserialize;
+
+use super::Secrets;
+use crate::{
+    domain::{
+        inputs::{is_auto_loaded, is_code},
+        path::RepoPath,
+    },
+    engine::{Workdir, context::Context, source, values},
+    hcl,
+    hcl::{Block, Body, Expr},
+};
+
+/// Modules can call each other in a circle, and so can locals.
+const DEEPEST: usize = 32;
+/// A longer chain of locals would overflow the stack.
+const MOST_LOCALS: usize = 500;
+
+/// A variable's name, and the keys that lead to its sensitive part.
+type Reference = Vec<String>;
+
+struct Search<'a> {
+    workdir: &'a Workdir,
+    /// Each module that `init` has installed.
+    installed: Vec<Installed>,
+    root_dir: &'a Path,
+    secrets: Secrets,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "PascalCase")]
+struct Manifest {
+    modules: Vec<Installed>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "PascalCase")]
+struct Installed {
+    /// The names of the calls that lead to it, with dots between them.
+    key: String,
+    dir: PathBuf,
+}
+
+/// One without blocks serves for values that can refer to nothing.
+#[derive(Default)]
+struct Module<'a> {
+    blocks: &'a [&'a Block],
+    sensitive: BTreeSet<Reference>,
+    followed_locals: BTreeSet<Reference>,
+}
+
+/// It blocks. What cannot be read is left out, since the engine cannot read it either.
+pub fn in_the_code(workdir: &Workdir, context: &Context) -> Secrets {
+    let manifest = workdir.read(&context.data_dir().join("modules/modules.json")).unwrap_or_default();
+    let installed = serde_json::from_slice::<Manifest>(&manifest).unwrap_or_default().modules;
+    let mut search = Search { workdir, installed, root_dir: &context.dir, secrets: Secrets::default() };
+    let sensitive = search.module("", &context.dir, 0);
+    if !sensitive.is_empty() {
+        search.given_values(context, &sensitive);
+    }
+    search.secrets
+}
+
+impl Search<'_> {
+    /// Returns the parts of the module's variables that are sensitive.
+    fn module(&mut self, key: &str, dir: &Path, depth: usize) -> BTreeSet<Reference> {
+        let files = self.files_in(dir, is_code);
+        let documents: Vec<_> = files.iter().filter_map(|file| source::code(self.workdir, file).ok()).collect();
+        let blocks: Vec<_> = documents.iter().flat_map(|document| &document.body.blocks).collect();
+        let mut marked: Vec<(&Expr, Reference)> = Vec::new();
+        for block in &blocks {
+            marked_by_calls(&block.body, &mut marked);
+        }
+        for call in blocks.iter().filter(|block| &*block.kind == "module" && depth < DEEPEST) {
+            let key = format!("{key}.{}", call.label(0)).trim_start_matches('.').to_owned();
+            let Some(dir) =
+                self.installed.iter().find(|module| module.key == key).map(|found| self.root_dir.join(&found.dir))
+            else {
+                continue;
+            };
+            for reference in self.module(&key, &dir, depth + 1) {
+                marked.extend(call.body.attribute(&reference[0]).map(|argument| (argument, reference[1..].to_vec())));
+            }
+        }
+        let variables = || blocks.iter().filter(|block| &*block.kind == "variable");
+        let declared = variables().filter(|block| is_marked(block)).map(|block| vec![block.label(0).to_owned()]);
+        let mut module = Module { blocks: &blocks, sensitive: declared.collect(), followed_locals: BTreeSet::new() };
+        marked.iter().for_each(|(value, keys)| module.follow(value, keys, &mut self.secrets));
+        for reference in &module.sensitive {
+            let defaults = variables().filter(|block| block.label(0) == reference[0]);
+            for default in defaults.filter_map(|block| block.body.attribute("default")) {
+                Module::default().follow(default, &reference[1..], &mut self.secrets);
+            }
+        }
+        module.sensitive
+    }
+
+    /// A value counts even if a later one overrides it, since an error may quote it.
+    fn given_values(&mut self, context: &Context, sensitive: &BTreeSet<Reference>) {
+        let from_the_environment =
+            context.variables.iter().filter_map(|(name, text)| Some((name.strip_prefix("TF_VAR_")?, text.as_str())));
+        for (name, text) in
+            from_the_environment.chain(context.values.iter().filter_map(|value| values::assignment_of(value)))
+        {
+            for keys in keys_of(name, sensitive) {
+                if keys.is_empty() {
+                    self.secrets.insert(text);
+                }
+                hcl::parse_expression(text).inspect(|value| Module::default().follow(value, keys, &mut self.secrets));
+            }
+        }
+        let named = context.values.iter().filter_map(|value| Some(context.dir.join(values::file_of(value)?)));
+        for file in named.chain(self.files_in(&context.dir, is_auto_loaded)).collect::<Vec<_>>() {
+            let Ok((text, document)) = source::values(self.workdir, &file) else { continue };
+            for (name, value) in &document.body.attributes {
+                keys_of(name, sensitive).for_each(|keys| Module::default().follow(value, keys, &mut self.secrets));
+            }
+            if !document.is_complete && sensitive.iter().any(|reference| text.contains(&reference[0])) {
+                self.malformed_values(&text);
+            }
+        }
+    }
+
+    /// The engine quotes the line that it cannot parse, and nobody can tell which variable's value that holds.
+    fn malformed_values(&mut self, text: &str) {
+        for line in text.lines() {
+            let value = line.split_once(['=', ':']).map_or(line, |(_, value)| value);
+            self.secrets.insert(value.trim_matches([' ', '\t', '"', '\'', ',']));
+        }
+    }
+
+    fn files_in(&self, dir: &Path, is_wanted: fn(&RepoPath) -> bool) -> Vec<PathBuf> {
+        let listed = self.workdir.fence().inside(|| Ok(dir.read_dir()?.flatten().collect::<Vec<_>>()));
+        let is_wanted =
+            |entry: &&std::fs::DirEntry| entry.file_name().to_string_lossy().parse().is_ok_and(|name| is_wanted(&name));
+        listed.unwrap_or_default().iter().filter(is_wanted).map(std::fs::DirEntry::path).collect()
+    }
+}
+
+impl Module<'_> {
+    /// Marks the part of `value` that `keys` lead to.
+    fn follow(&mut self, value: &Expr, keys: &[String], secrets: &mut Secrets) {
+        let (key, rest) = keys.split_first().map_or((None, keys), |(key, rest)| (Some(key.as_str()), rest));
+        match value {
+            Expr::Text(text) => secrets.insert(text),
+            Expr::Number(number) => secrets.insert(&number.to_string()),
+            Expr::List(items) => items.iter().for_each(|item| self.follow(item, rest, secrets)),
+            Expr::Object(fields) => {
+                let may_be_it = |name: &Expr| key.zip(name.as_text()).is_none_or(|(key, name)| key == name);
+                fields
+                    .iter()
+                    .filter(|(name, _)| may_be_it(name))
+                    .for_each(|(_, field)| self.follow(field, rest, secrets));
+            }
+            Expr::Conditional(choice) => {
+                [&choice.then, &choice.otherwise].into_iter().for_each(|arm| self.follow(arm, keys, secrets));
+            }
+            Expr::Template(parts) if parts.len() == 1 => self.follow(&parts[0], keys, secrets),
+            Expr::Traversal(traversal) => {
+                let names: Vec<_> = traversal.names().map(str::to_owned).collect();
+                // After a step that is computed, any part of what it starts from may be meant.
+                let is_exact = names.len() == traversal.steps.len() + 1;
+                self.follow_reference(&[&names[..], if is_exact { keys } else { &[] }].concat(), secrets);
+            }
+            _ => {}
+        }
+    }
+
+    fn follow_reference(&mut self, names: &[String], secrets: &mut Secrets) {
+        let [kind, name, keys @ ..] = names else { return };
+        let reference = names[1..].to_vec();
+        if kind == "var" {
+            self.sensitive.insert(reference);
+        } else if kind == "local"
+            && keys.len() < DEEPEST
+            && self.followed_locals.len() < MOST_LOCALS
+            && self.followed_locals.insert(reference)
+        {
+            let locals = self.blocks.iter().filter(|block| &*block.kind == "locals");
+            locals.filter_map(|block| block.body.attribute(name)).for_each(|value| self.follow(value, keys, secrets));
+        }
+    }
+}
+
+fn keys_of<'a>(variable: &'a str, sensitive: &'a BTreeSet<Reference>) -> impl Iterator<Item = &'a [String]> {
+    sensitive.iter().filter(move |reference| reference[0] == variable).map(|reference| &reference[1..])
+}
+
+/// An ephemeral variable is kept out of plans and states, as a rule because it is a secret.
+fn is_marked(variable: &Block) -> bool {
+    let is_on = |value: &Expr| *value != Expr::Bool(false) && value.as_text() != Some("false");
+    ["sensitive", "ephemeral"].iter().any(|name| variable.body.attribute(name).is_some_and(is_on))
+}
+
+/// Adds the argument of each call of `sensitive`.
+fn marked_by_calls<'a>(body: &'a Body, marked: &mut Vec<(&'a Expr, Reference)>) {
+    for part in body.attributes.iter().flat_map(|(_, value)| value.parts()) {
+        if let Expr::Call(call) = part
+            && &*call.name == "sensitive"
+        {
+            marked.extend(call.args.iter().map(|argument| (argument, Vec::new())));
+        }
+    }
+    body.blocks.iter().for_each(|block| marked_by_calls(&block.body, marked));
+}

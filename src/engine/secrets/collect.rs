@@ -1,0 +1,137 @@
+//! Gathering a run's secrets from all that its steps have called the engine with.
+
+use std::{io, sync::Arc};
+
+use super::{Redactor, Secrets, code, lower_layers::LowerLayers, state::StateSecrets};
+use crate::{
+    engine::{
+        Session, StepError, Workdir,
+        calls::{EngineCall, Purpose},
+        context::{Context, Subcommand},
+        plan_json::PlanJson,
+        terragrunt::parse_outputs,
+    },
+    fault::blocking,
+};
+
+/// How much is known of the secrets that a text can hold, from the best to the worst.
+#[derive(Clone, PartialEq, PartialOrd, Eq, Ord)]
+pub enum Coverage {
+    Complete,
+    /// A lower layer could not be asked which of its outputs are sensitive, so all of them count.
+    TooWide,
+    /// A state could not be read, for this reason.
+    Incomplete(String),
+}
+
+impl From<StepError> for Coverage {
+    fn from(error: StepError) -> Self {
+        Self::Incomplete(match error {
+            StepError::Failed(text) => text,
+            StepError::Fault(fault) => fault.to_string(),
+        })
+    }
+}
+
+impl Session<'_> {
+    /// `of_the_plan_file` is what the JSON of `$PLANFILE` marks, if that has been read.
+    pub(in crate::engine) async fn collect_secrets(
+        &mut self,
+        of_the_plan_file: Option<StateSecrets>,
+    ) -> Result<Coverage, StepError> {
+        let (calls, context) = (self.workdir.engine_calls()?, self.context()?);
+        self.secrets.extend(in_the_calls(self.workdir, &calls, &context).await?);
+        let read = self.workdir.calls_for_the_plan_file()?.pop().filter(|_| of_the_plan_file.is_some());
+        let is_read = |call: &EngineCall| read.as_ref().is_some_and(|read| read.plan_file() == call.plan_file());
+        let mut found = Vec::new();
+        for call in calls.iter().filter(|call| call.is_a_plan() && !is_read(call)) {
+            found.push((&call.context, of_a_plan(self.workdir, call).await));
+        }
+        // A script can call the engine by its path, past the shim.
+        let may_have_planned = self.root.recipe.workflow.has_scripts() && context.data_dir().exists();
+        match of_the_plan_file {
+            Some(marked) => found.push((&context, Ok(marked))),
+            None if found.is_empty() && may_have_planned && !self.root.recipe.workflow.has_the_plan_step() => {
+                found.push((&context, StateSecrets::of_the_backend(self.workdir, &context).await));
+            }
+            None => {}
+        }
+        let has_planned = !found.is_empty();
+        let mut coverage = Coverage::Complete;
+        for (context, marked) in found {
+            coverage = coverage.max(add(&mut self.secrets, self.workdir, context, marked).await);
+        }
+        for dependency in self.root.fed_by.iter().take_while(|_| has_planned) {
+            match self.outputs_of(dependency).await {
+                Ok(outputs) => self.secrets.extend(outputs.secrets()),
+                Err(error) => coverage = error.into(),
+            }
+        }
+        Ok(coverage)
+    }
+
+    /// A state that cannot be read now is as a rule why the step has failed, so that withholds nothing.
+    pub(in crate::engine) async fn masking_failure<T>(&mut self, result: Result<T, StepError>) -> Result<T, StepError> {
+        let Err(StepError::Failed(text)) = result else { return result };
+        if self.replay.is_none() {
+            self.collect_secrets(None).await?;
+        }
+        let (redactor, workdir) = (self.redactor().await?, self.workdir.clone());
+        let mask = move || workdir.transcribe_setup(&redactor).and_then(|()| redactor.excerpt(text.as_bytes()));
+        Err(StepError::Failed(blocking(mask).await?))
+    }
+
+    /// For the secrets that are known so far.
+    pub(in crate::engine) async fn redactor(&self) -> io::Result<Arc<Redactor>> {
+        let (secrets, workdir, run) = (self.secrets.clone(), self.workdir.clone(), self.run);
+        blocking(move || Redactor::new(&secrets, &workdir, run).map(Arc::new)).await
+    }
+}
+
+/// Adds what a plan or a state marks, and what the lower layers that it reads do.
+pub async fn add(
+    secrets: &mut Secrets,
+    workdir: &Workdir,
+    context: &Context,
+    marked: Result<StateSecrets, StepError>,
+) -> Coverage {
+    let marked = match marked {
+        Ok(marked) => marked,
+        Err(error) => return error.into(),
+    };
+    let lower = LowerLayers::of(workdir, context, &marked.remote_states).await;
+    secrets.extend(marked.secrets);
+    secrets.extend(lower.secrets);
+    if lower.has_a_guess { Coverage::TooWide } else { Coverage::Complete }
+}
+
+/// What the code marks among the values of each call and of `own`, and the sensitive outputs that were asked for.
+pub async fn in_the_calls(workdir: &Workdir, calls: &[EngineCall], own: &Context) -> io::Result<Secrets> {
+    let (mut contexts, mut outputs) = (vec![own.clone()], Vec::new());
+    for EngineCall { context, purpose } in calls {
+        match purpose {
+            Purpose::Outputs { file } => outputs.push(workdir.open(file)?),
+            _ if contexts.iter().any(|known| known.has_the_values_of(context)) => {}
+            _ => contexts.push(context.clone()),
+        }
+    }
+    let workdir = workdir.clone();
+    blocking(move || {
+        let mut secrets = Secrets::default();
+        contexts.iter().for_each(|context| secrets.extend(code::in_the_code(&workdir, context)));
+        outputs.into_iter().filter_map(parse_outputs).for_each(|outputs| secrets.extend(outputs.secrets()));
+        Ok(secrets)
+    })
+    .await
+}
+
+/// The engines save a plan that has failed too. Without one, the state is all that can be asked.
+async fn of_a_plan(workdir: &Workdir, call: &EngineCall) -> Result<StateSecrets, StepError> {
+    if let Some(file) = call.plan_file().filter(|file| file.exists())
+        && let Ok(json) = call.context.ask(workdir, Subcommand::ShowJson, &[file.display().to_string()]).await
+        && let Ok(marked) = blocking(move || PlanJson::parse(json)?.secrets()).await
+    {
+        return Ok(marked);
+    }
+    StateSecrets::of_the_backend(workdir, &call.context).await
+}

@@ -1,0 +1,71 @@
+//! Sensitive values in the engines' JSON. They stay text, because parsing would round a long number.
+
+use std::collections::BTreeMap;
+
+use serde_json::{Value, value::RawValue};
+
+use super::{DEEPEST, Secrets};
+
+type Fields<'a> = BTreeMap<String, &'a RawValue>;
+
+impl Secrets {
+    /// Adds every string and number in `value`.
+    pub fn insert_all(&mut self, value: &RawValue) {
+        self.insert_json(value, 0);
+    }
+
+    pub(super) fn insert_json(&mut self, value: &RawValue, depth: usize) {
+        let text = value.get();
+        let children: Vec<&RawValue> = match text.as_bytes().first() {
+            _ if depth > DEEPEST => return,
+            Some(b'{') => serde_json::from_str::<Fields<'_>>(text).unwrap_or_default().into_values().collect(),
+            Some(b'[') => serde_json::from_str(text).unwrap_or_default(),
+            Some(b'"') => {
+                return self.insert_nested(&serde_json::from_str::<String>(text).unwrap_or_default(), depth + 1);
+            }
+            _ => return self.insert_nested(text, depth + 1),
+        };
+        children.into_iter().for_each(|child| self.insert_json(child, depth + 1));
+    }
+
+    /// `mask` mirrors the shape of `value`, and `true` covers all below it.
+    pub fn insert_masked(&mut self, value: &RawValue, mask: &Value) {
+        match mask {
+            Value::Bool(true) => self.insert_all(value),
+            _ if !covers_anything(mask) => {}
+            Value::Array(masks) => {
+                let items: Vec<&RawValue> = serde_json::from_str(value.get()).unwrap_or_default();
+                items.into_iter().zip(masks).for_each(|(item, mask)| self.insert_masked(item, mask));
+            }
+            _ => {
+                let fields: Fields<'_> = serde_json::from_str(value.get()).unwrap_or_default();
+                fields.into_iter().for_each(|(name, field)| self.insert_masked(field, &mask[name]));
+            }
+        }
+    }
+}
+
+fn covers_anything(mask: &Value) -> bool {
+    match mask {
+        Value::Array(masks) => masks.iter().any(covers_anything),
+        Value::Object(masks) => masks.values().any(covers_anything),
+        plain => *plain == Value::Bool(true),
+    }
+}
+
+/// A state keeps an attribute of any type as its value beside its type.
+pub(super) fn untyped(value: &RawValue) -> &RawValue {
+    let fields: Fields<'_> = serde_json::from_str(value.get()).unwrap_or_default();
+    fields.get("value").copied().filter(|_| fields.keys().eq(["type", "value"])).unwrap_or(value)
+}
+
+/// What `key`, a name or an index, leads to in a state's `value`.
+pub(super) fn child<'a>(value: &'a RawValue, key: &Value) -> Option<&'a RawValue> {
+    match key {
+        Value::String(name) => serde_json::from_str::<Fields<'_>>(value.get()).ok()?.remove(name),
+        index => {
+            let items: Vec<&RawValue> = serde_json::from_str(value.get()).ok()?;
+            items.get(usize::try_from(index.as_u64()?).ok()?).copied()
+        }
+    }
+}

@@ -1,0 +1,112 @@
+//! The sensitive outputs of the states that a root reads with `terraform_remote_state`, which drops their marks.
+
+use std::collections::BTreeMap;
+
+use futures_util::{StreamExt, stream};
+use serde_json::{Value, json, value::RawValue};
+
+use super::{
+    Secrets, json,
+    state::{Outputs, StateFile},
+};
+use crate::{
+    engine::{
+        StepError, Workdir,
+        context::{Context, DATA_DIR, Subcommand, WORKSPACE},
+    },
+    fault::blocking,
+};
+
+/// How many states are asked for side by side.
+const AT_ONCE: usize = 4;
+
+/// A `terraform_remote_state` that has been read.
+pub struct RemoteState {
+    place: Place,
+    outputs: BTreeMap<String, Box<RawValue>>,
+}
+
+#[derive(Clone, PartialEq)]
+struct Place {
+    backend: String,
+    config: Value,
+    workspace: Option<String>,
+}
+
+#[derive(Default)]
+pub struct LowerLayers {
+    pub secrets: Secrets,
+    /// True if a state could not be asked, so that all its outputs count as sensitive.
+    pub has_a_guess: bool,
+}
+
+impl RemoteState {
+    /// From the data source's attributes. `None` if it has no outputs.
+    pub(super) fn of(attributes: &RawValue) -> Option<Self> {
+        let attribute = |name: &str| json::child(attributes, &name.into()).map(json::untyped).map(RawValue::get);
+        let parsed = |name| attribute(name).and_then(|text| serde_json::from_str::<Value>(text).ok());
+        let text = |name| Some(parsed(name)?.as_str()?.to_owned());
+        let place = Place {
+            backend: text("backend").unwrap_or_default(),
+            config: parsed("config").filter(Value::is_object).unwrap_or(json!({})),
+            workspace: text("workspace").filter(|name| name != "default"),
+        };
+        let outputs: BTreeMap<_, _> = serde_json::from_str(attribute("outputs")?).ok()?;
+        (!outputs.is_empty()).then_some(Self { place, outputs })
+    }
+}
+
+impl LowerLayers {
+    /// `context` is that of the root that has read them.
+    pub async fn of(workdir: &Workdir, context: &Context, states: &[RemoteState]) -> Self {
+        let mut places: Vec<Place> = Vec::new();
+        for state in states {
+            if !places.contains(&state.place) {
+                places.push(state.place.clone());
+            }
+        }
+        let questions: Vec<_> = places.iter().map(|place| place.outputs(workdir, context)).collect();
+        let answers: Vec<_> = stream::iter(questions).buffered(AT_ONCE).collect().await;
+        let mut found = Self::default();
+        for (place, answer) in places.iter().zip(answers) {
+            found.has_a_guess |= answer.is_err();
+            let marks = answer.unwrap_or_default();
+            let read = states.iter().filter(|state| state.place == *place).flat_map(|state| &state.outputs);
+            // An output that the state does not have is one of the data source's `defaults`, or has just been removed.
+            read.filter(|(name, _)| !marks.is_known_to_be_plain(name))
+                .for_each(|(_, value)| found.secrets.insert_all(value));
+        }
+        found
+    }
+}
+
+impl Place {
+    async fn outputs(&self, workdir: &Workdir, reader: &Context) -> Result<Outputs, StepError> {
+        let state = match self.local_file() {
+            Some(file) => workdir.open(&reader.dir.join(file))?,
+            None => self.pull(workdir, reader).await?,
+        };
+        blocking(move || Ok(StateFile::read(state)?.map(|state| state.outputs).unwrap_or_default())).await
+    }
+
+    fn local_file(&self) -> Option<String> {
+        let setting = |name: &str, default| self.config[name].as_str().unwrap_or(default);
+        (self.backend == "local").then(|| match &self.workspace {
+            Some(name) => format!("{}/{name}/terraform.tfstate", setting("workspace_dir", "terraform.tfstate.d")),
+            None => setting("path", "terraform.tfstate").to_owned(),
+        })
+    }
+
+    /// Has the engine open the backend, in a root that has nothing else.
+    async fn pull(&self, workdir: &Workdir, reader: &Context) -> Result<std::fs::File, StepError> {
+        let dir = workdir.fence().inside(|| tempfile::tempdir_in(workdir.path()))?.keep();
+        let code = json!({ "terraform": { "backend": { &self.backend: self.config } } });
+        workdir.write(&dir.join("backend.tf.json"), code.to_string().as_bytes())?;
+        let context = Context { dir, values: Vec::new(), ..reader.clone() }
+            .with_variable(WORKSPACE, self.workspace.clone())
+            .with_variable(DATA_DIR, None)
+            .with_variable("TF_CLI_ARGS_init", None);
+        context.ask(workdir, Subcommand::Init, &[]).await?;
+        context.ask(workdir, Subcommand::StatePull, &[]).await
+    }
+}

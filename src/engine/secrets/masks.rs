@@ -1,0 +1,197 @@
+//! Replacing known secrets in a text.
+
+use std::{borrow::Cow, io, ops::Range, sync::LazyLock};
+
+use aho_corasick::AhoCorasick;
+use regex::Regex;
+
+use super::Secrets;
+use crate::engine::lines::{MARGIN, pattern};
+
+const MASK: &str = "(sensitive value)";
+
+/// A run's own tokens change while it runs, so they are known by their form.
+static TOKENS: LazyLock<Regex> = LazyLock::new(|| pattern(r"eyJ[A-Za-z0-9_-]+\.eyJ[A-Za-z0-9_-]+\.[A-Za-z0-9_-]+"));
+/// The engines wrap an error's text, so a space in a secret can become a line's end and the next line's margin.
+static GAPS: LazyLock<Regex> = LazyLock::new(|| pattern(&format!(r"(?:\s|{MARGIN})+")));
+static INSTANCE_KEYS: LazyLock<Regex> = LazyLock::new(|| pattern(r#"\["((?:[^"\\]|\\.)*)"\]"#));
+
+/// A shorter secret could equal an instance's key by chance, and guards must see that key.
+const SHORTEST_IN_AN_ADDRESS: usize = 12;
+
+/// Where a secret is masked. The more it looks like other text, the more its place must tell.
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Reach {
+    /// Also inside a word, and in any letter case.
+    Anywhere,
+    WholeWord,
+    WholeValue,
+}
+
+pub struct Masks {
+    finder: AhoCorasick,
+    secrets: Vec<(String, Reach)>,
+}
+
+impl Reach {
+    fn of(secret: &str) -> Self {
+        let is_a_word = secret.chars().all(char::is_alphabetic);
+        let is_a_number = secret.chars().all(|c| c.is_ascii_digit() || matches!(c, '.' | '-'));
+        let is_lower_case = secret.chars().all(char::is_lowercase);
+        match secret.chars().count() {
+            ..4 => Self::WholeValue,
+            4..6 if is_a_number || is_lower_case => Self::WholeValue,
+            4..6 => Self::WholeWord,
+            6..12 if is_a_word || is_a_number => Self::WholeWord,
+            _ => Self::Anywhere,
+        }
+    }
+
+    fn admits(self, before: &str, after: &str) -> bool {
+        let is_in_a_word = |c: char| c.is_alphanumeric() || c == '_';
+        match self {
+            Self::Anywhere => true,
+            // In a quoted text, a line starts after `\n`.
+            Self::WholeWord => {
+                (!before.ends_with(is_in_a_word) || before.ends_with("\\n")) && !after.starts_with(is_in_a_word)
+            }
+            Self::WholeValue => is_a_whole_value(before, after),
+        }
+    }
+}
+
+/// Whether the text between these two is all that stands in quotes, on a line, or after a sign that brings in a value.
+fn is_a_whole_value(before: &str, after: &str) -> bool {
+    let is_quoted =
+        ["\"", "'"].iter().any(|quote| before.ends_with(quote) && after.trim_start_matches('\\').starts_with(quote));
+    let lead = before.trim_end_matches([' ', '+', '-', '~']);
+    let starts = lead.is_empty()
+        || lead.ends_with(['\n', '=', ':', '>'])
+        || [" is", " got"].iter().any(|word| lead.ends_with(word));
+    let rest = after.strip_prefix('.').unwrap_or(after);
+    let ends = rest.is_empty()
+        || rest.starts_with('\n')
+        || [",", "]", "}", ")", " ->", " #"].iter().any(|end| after.starts_with(end));
+    is_quoted || (starts && ends)
+}
+
+impl Masks {
+    pub fn new(secrets: &Secrets) -> io::Result<Self> {
+        let secrets = secrets.0.iter().map(|secret| GAPS.replace_all(secret, " ").trim().to_owned());
+        let secrets: Vec<_> = secrets
+            .filter(|secret| !secret.is_empty())
+            .map(|secret| (Reach::of(&secret), secret))
+            .map(|(reach, secret)| (secret, reach))
+            .collect();
+        let finder =
+            AhoCorasick::builder().ascii_case_insensitive(true).build(secrets.iter().map(|(secret, _)| secret));
+        Ok(Self { finder: finder.map_err(io::Error::other)?, secrets })
+    }
+
+    pub fn mask(&self, text: &str) -> String {
+        let tokens = TOKENS.find_iter(text).map(|token| token.range());
+        let mut ranges: Vec<_> = self.find(text).into_iter().chain(tokens).collect();
+        ranges.sort_by_key(|range| range.start);
+        let (mut masked, mut done) = (String::with_capacity(text.len()), 0);
+        for range in ranges {
+            // Secrets that overlap share one mask.
+            if range.start >= done {
+                masked.extend([&text[done..range.start], MASK]);
+            }
+            done = done.max(range.end);
+        }
+        masked + &text[done..]
+    }
+
+    /// The engines refuse a sensitive key, but not a copy of a secret that has lost its mark.
+    pub fn mask_address<'a>(&self, address: &'a str) -> Cow<'a, str> {
+        INSTANCE_KEYS.replace_all(address, |key: &regex::Captures<'_>| {
+            let has_a_secret = self.find(&key[1]).iter().any(|range| range.len() >= SHORTEST_IN_AN_ADDRESS);
+            if has_a_secret { format!("[\"{}\"]", self.mask(&key[1])) } else { key[0].to_owned() }
+        })
+    }
+
+    /// The search runs on a copy of the text with one space for each gap.
+    fn find(&self, text: &str) -> Vec<Range<usize>> {
+        if self.secrets.is_empty() {
+            return Vec::new();
+        }
+        // Each entry pairs a place in the copy with the same place in the text.
+        let (mut copy, mut places, mut done) = (String::with_capacity(text.len()), vec![(0, 0)], 0);
+        for gap in GAPS.find_iter(text).filter(|gap| gap.as_str() != " ") {
+            copy.extend([&text[done..gap.start()], " "]);
+            done = gap.end();
+            places.push((copy.len(), done));
+        }
+        copy.push_str(&text[done..]);
+        let in_the_text = |at: usize| {
+            let (in_copy, in_text) = places[places.partition_point(|(in_copy, _)| *in_copy <= at) - 1];
+            in_text + (at - in_copy)
+        };
+        let admitted = self.finder.find_overlapping_iter(&copy).filter_map(|found| {
+            let (secret, reach) = &self.secrets[found.pattern()];
+            let range = in_the_text(found.start())..in_the_text(found.end());
+            let has_its_case = *reach == Reach::Anywhere || copy.get(found.range()) == Some(secret);
+            (has_its_case && reach.admits(text.get(..range.start)?, text.get(range.end..)?)).then_some(range)
+        });
+        admitted.collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn masked(secrets: &[&str], text: &str) -> String {
+        Masks::new(&secrets.iter().collect()).unwrap().mask(text).replace(MASK, "*")
+    }
+
+    #[test]
+    fn a_secret_is_masked_in_each_form_that_it_is_printed_in() {
+        for (secret, text, expected) in [
+            ("hunter22", "url = \"u:HUNTER22@host\"", "url = \"u:*@host\""),
+            ("a\"b<c${d}", r#""a\"b<c$${d}" {"k":"a\"b\u003cc${d}"}"#, r#""*" {"k":"*"}"#),
+            ("p@ss word!", "cEBzcyB3b3JkIQ== p%40ss+word%21", "*== *"),
+            ("first line\nsecond line", "<<-EOT\n  - first line\n  - second line\nEOT", "<<-EOT\n  - *\n  - *\nEOT"),
+            (
+                r#"{"user": "application", "pin": 4711}"#,
+                "- user = \"application\"\n- pin  = 4711",
+                "- user = \"*\"\n- pin  = *",
+            ),
+            ("correct horse battery", "is not valid: correct\n│ horse battery.", "is not valid: *."),
+            ("ünï cödé pass", "é ünï  cödé\npass é", "é * é"),
+        ] {
+            assert_eq!(masked(&[secret], text), expected);
+        }
+    }
+
+    #[test]
+    fn a_short_secret_is_masked_only_as_a_whole_value() {
+        for (secret, text, expected) in [
+            ("to", "~ name = \"to\" -> \"into\"\nPlan: 1 to add", "~ name = \"*\" -> \"into\"\nPlan: 1 to add"),
+            (
+                "1",
+                "~ size = 1 -> 10\n  - 1,\na.b[1]\nPlan: 1 to add",
+                "~ size = * -> 10\n  - *,\na.b[1]\nPlan: 1 to add",
+            ),
+            ("abc", "invalid address: abc.\n[id=abc] abc-def", "invalid address: *.\n[id=*] abc-def"),
+            ("Zq8jx", "the Zq8jx is no aZq8jx", "the * is no aZq8jx"),
+            ("terraform", "terraform_data.a: \"terraform\"", "terraform_data.a: \"*\""),
+            ("true", "enabled = true", "enabled = true"),
+        ] {
+            assert_eq!(masked(&[secret], text), expected);
+        }
+    }
+
+    #[test]
+    fn secrets_that_overlap_leave_no_part_behind() {
+        assert_eq!(masked(&["abc-123-def", "def-456-ghi"], "x abc-123-def-456-ghi y"), "x * y");
+    }
+
+    #[test]
+    fn only_a_long_secret_is_masked_in_an_address_and_only_in_a_key() {
+        let masks = Masks::new(&["database", "a-long-secret-key"].iter().collect()).unwrap();
+        let address = masks.mask_address(r#"module.database["database"].a.b["a-long-secret-key"]"#);
+        assert_eq!(address, r#"module.database["database"].a.b["(sensitive value)"]"#);
+    }
+}

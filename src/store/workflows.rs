@@ -1,0 +1,40 @@
+//! A stored root has its workflow with it, and a step that gives a variable its value may hold a secret. So the database
+//! gets such a step only encrypted.
+
+use std::sync::Arc;
+
+use crate::{
+    artifacts::Keyring,
+    domain::{root::Root, workflow::Step},
+    fault::Fault,
+};
+
+const PURPOSE: &str = "workflow step";
+
+/// The commands beside `server` have no keys, and store no root.
+#[derive(Default)]
+pub(super) struct StepCipher(pub Option<Keyring>);
+
+impl StepCipher {
+    pub fn encrypt(&self, root: &mut Root) -> Result<(), Fault> {
+        let Some(keys) = &self.0 else { return Ok(()) };
+        if root.recipe.workflow.steps().any(Step::gives_values) {
+            for step in Arc::make_mut(&mut root.recipe.workflow).steps_mut().filter(|step| step.gives_values()) {
+                *step = Step::Encrypted(keys.encrypt(PURPOSE, step)?);
+            }
+        }
+        Ok(())
+    }
+
+    /// A step whose key is gone stays as it is, so that the rest of its record can still be used.
+    pub fn decrypt(&self, root: &mut Root) {
+        let Some(keys) = self.0.as_ref().filter(|_| root.recipe.workflow.is_encrypted()) else { return };
+        for step in Arc::make_mut(&mut root.recipe.workflow).steps_mut() {
+            if let Step::Encrypted(text) = step
+                && let Some(plain) = keys.decrypt(PURPOSE, text)
+            {
+                *step = plain;
+            }
+        }
+    }
+}

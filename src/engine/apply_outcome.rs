@@ -90,14 +90,14 @@ async fn learn(
     if account.never_began(steps) {
         return Ok(Coverage::Complete);
     }
-    let (knows_the_lower_layers, mut coverage) = (Replay::load(workdir)?.knows_the_lower_layers, Coverage::Complete);
+    let (expected, mut coverage) = (Replay::load(workdir)?.expected, Coverage::Complete);
     for context in workdir.writers() {
         let mut marked = match workdir.open(&context.dir.join(UNSAVED_STATE)) {
-            Ok(unsaved) => blocking(move || StateSecrets::of_file(unsaved)).await,
-            Err(_) => StateSecrets::of_the_backend(workdir, &context).await,
+            Ok(unsaved) => StateSecrets::of_file(unsaved, &expected.masks).await,
+            Err(_) => StateSecrets::of_the_backend(workdir, &context, &expected.masks).await,
         };
         if let Ok(marked) = &mut marked
-            && knows_the_lower_layers
+            && expected.knows_the_lower_layers
             && context.dir == plan.dir
         {
             marked.remote_states.clear();

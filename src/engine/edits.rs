@@ -4,6 +4,7 @@ use super::{
     Session, StepError, Workdir,
     context::{Context, Subcommand},
     planning::Planned,
+    replay::ExpectedSecrets,
     session::on_an_encrypted_step,
 };
 use crate::domain::{
@@ -37,7 +38,7 @@ impl Session<'_> {
         blocking(move || workdir.transcribe_setup(&redactor)).await?;
         let variables =
             self.all_variables().into_keys().filter_map(|name| Some(name.strip_prefix("TF_VAR_")?.to_owned()));
-        self.save_for_the_apply(&context, &variables.collect::<Vec<_>>(), false)?;
+        self.save_for_the_apply(&context, &variables.collect::<Vec<_>>(), ExpectedSecrets::default())?;
         let (changes, state) = (edit.changes(), self.state_home(&context)?);
         let text = format!("{}\n{}", describe(&edit), args.words().join(" ")).trim_end().to_owned();
         Ok(Some(Planned {

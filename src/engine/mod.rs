@@ -24,6 +24,7 @@ mod lines;
 mod lock_file;
 mod modules;
 mod plan_json;
+mod plan_text;
 mod planning;
 mod printed_json;
 mod process;

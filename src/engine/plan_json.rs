@@ -11,7 +11,8 @@ use super::{
     clues::Loner,
     printed_json,
     printed_json::Printed,
-    secrets::{REMOTE_STATE, Redactor, ShownState, StateSecrets},
+    replay::ExpectedSecrets,
+    secrets::{PlannedMasks, REMOTE_STATE, Redactor, ShownState, StateSecrets},
 };
 use crate::domain::{
     highlights::Clues,
@@ -19,7 +20,7 @@ use crate::domain::{
 };
 
 /// The parts of a plan, and of a resource's entry, that tell of nothing that the apply does beside its changes.
-const DESCRIPTIVE_PARTS: [&str; 13] = [
+const DESCRIPTIVE_PARTS: [&str; 12] = [
     "format_version",
     "terraform_version",
     "timestamp",
@@ -29,7 +30,6 @@ const DESCRIPTIVE_PARTS: [&str; 13] = [
     "complete",
     "errored",
     "module_address",
-    "name",
     "index",
     "index_unknown",
     "provider_name",
@@ -37,7 +37,7 @@ const DESCRIPTIVE_PARTS: [&str; 13] = [
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-pub struct PlanJson {
+pub(super) struct PlanJson {
     variables: BTreeMap<String, Variable>,
     resource_changes: Vec<ResourceChange>,
     resource_drift: Vec<ResourceChange>,
@@ -68,6 +68,8 @@ struct ResourceChange {
     mode: String,
     #[serde(rename = "type", default)]
     kind: String,
+    #[serde(default)]
+    name: String,
     action_reason: Option<String>,
     /// Kept as text, because parsing would round long numbers and make different values equal.
     change: Box<RawValue>,
@@ -125,7 +127,7 @@ pub enum Drift {
 }
 
 #[derive(Default)]
-pub struct Reading {
+pub(super) struct Reading {
     pub changes: Vec<Change>,
     /// Whether an apply would do anything, which may be more than `changes` tells.
     pub has_changes: bool,
@@ -135,8 +137,7 @@ pub struct Reading {
     pub clues: Clues,
     /// The names of the root's variables, other than the ephemeral ones.
     pub variables: Vec<String>,
-    /// Whether a `terraform_remote_state` is read only during the apply.
-    pub reads_a_state_later: bool,
+    pub expected: ExpectedSecrets,
 }
 
 impl PlanJson {
@@ -160,7 +161,7 @@ impl PlanJson {
             refreshed: self.resource_drift.iter().map(|drifted| drifted.address.clone()).collect(),
             clues: self.clues(&changes).map_err(unreadable)?,
             variables: self.variables.keys().cloned().collect(),
-            reads_a_state_later: self.resource_changes.iter().any(|resource| resource.kind == REMOTE_STATE),
+            expected: self.expected_secrets().map_err(unreadable)?,
             changes,
         };
         Ok((reading, self.secrets()?))
@@ -238,6 +239,20 @@ impl PlanJson {
             && resources().any(|change| change.actions == [Action::Add])
             && resources().all(|change| matches!(change.actions[..], [Action::Add | Action::Read]));
         Ok(Clues { renames: clues::renames(&destroyed, &created), fills_an_empty_state, ..found })
+    }
+
+    fn expected_secrets(&self) -> serde_json::Result<ExpectedSecrets> {
+        let mut masks = PlannedMasks::default();
+        for resource in self.resources() {
+            let change = Difference::of(&resource.change)?;
+            if change.actions().next().is_some() {
+                masks.insert(&resource.kind, &resource.name, change.after_sensitive);
+            }
+        }
+        Ok(ExpectedSecrets {
+            masks,
+            knows_the_lower_layers: self.resources().all(|resource| resource.kind != REMOTE_STATE),
+        })
     }
 
     pub fn secrets(self) -> Result<StateSecrets, StepError> {

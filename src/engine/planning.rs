@@ -9,7 +9,8 @@ use super::{
     context::{Context, Subcommand, WORKSPACE},
     modules,
     plan_json::{Drift, PlanJson, Reading},
-    replay::{Origins, Replay},
+    plan_text::{lists_changes, says_it_has_changes, tally_in},
+    replay::{ExpectedSecrets, Origins, Replay},
     session::on_an_encrypted_step,
     terragrunt::{MOCK_OUTPUTS, on_mock_outputs},
 };
@@ -17,8 +18,8 @@ use crate::{
     domain::{
         args::PlanArgs,
         highlights::Clues,
-        outline::{Kind, Outline},
-        plan::{Action, Change, Dependencies, DigestKey, Tally},
+        outline::Outline,
+        plan::{Change, Dependencies, DigestKey, Tally},
         root::Fate,
         state::StateHome,
         workflow::{EngineStep, Step},
@@ -103,9 +104,9 @@ impl Session<'_> {
 
         let has_json = reading.is_some();
         let found = reading.as_ref().map(|reading| reading.has_changes);
-        let Reading { changes, refreshed, mut clues, variables, has_unknown_parts, reads_a_state_later, .. } =
+        let Reading { changes, refreshed, mut clues, variables, has_unknown_parts, expected, .. } =
             reading.unwrap_or_default().masked(&redactor);
-        self.save_for_the_apply(&context, &variables, has_json && !reads_a_state_later)?;
+        self.save_for_the_apply(&context, &variables, expected)?;
         let has_changes = match findings.has_changes.or(found) {
             Some(false) if findings.has_changes.is_none() && lists_changes(&outline) => return Err(on_several_plans()),
             Some(verdict) => verdict,
@@ -140,12 +141,10 @@ impl Session<'_> {
         &self,
         context: &Context,
         variables: &[String],
-        knows_the_lower_layers: bool,
+        expected: ExpectedSecrets,
     ) -> Result<(), StepError> {
         let origins = Origins { server: self.env.variables(), stage: self.all_variables() };
-        let mut replay = Replay::of(self.workdir, context, variables, &origins)?;
-        replay.knows_the_lower_layers = knows_the_lower_layers;
-        replay.save(self.workdir)?;
+        Replay::of(self.workdir, context, variables, expected, &origins)?.save(self.workdir)?;
         Ok(self.secrets.save(self.workdir)?)
     }
 
@@ -278,31 +277,4 @@ fn with_advice(error: StepError) -> StepError {
         }
         other => other,
     }
-}
-
-/// A script can call the engine by its path, past the shim. Then only the text tells of a plan that was overwritten.
-fn lists_changes(outline: &Outline) -> bool {
-    outline.blocks.iter().any(|block| matches!(block.kind, Kind::Change(_)))
-}
-
-/// For a plan without JSON.
-fn says_it_has_changes(text: &str) -> bool {
-    let signs = ["Plan: ", "Changes to Outputs:"];
-    !text.lines().any(|line| line.starts_with("No changes.")) || signs.iter().any(|sign| text.contains(sign))
-}
-
-/// From `Plan: 1 to add, 0 to change, 2 to destroy.`
-fn tally_in(text: &str) -> Tally {
-    let parts = text.lines().filter_map(|line| Some(line.split_once("Plan: ")?.1)).flat_map(|line| line.split(", "));
-    let count = |part: &str| {
-        let (number, verb) = part.trim_end_matches('.').split_once(" to ")?;
-        let verbs = [
-            ("add", Action::Add),
-            ("change", Action::Change),
-            ("destroy", Action::Destroy),
-            ("import", Action::Import),
-        ];
-        Some((verbs.iter().find(|(word, _)| *word == verb)?.1, number.parse::<u32>().ok()? as usize))
-    };
-    parts.filter_map(count).collect()
 }

@@ -11,6 +11,7 @@ use super::{
     StepError, Workdir,
     calls::EngineCall,
     context::{Context, DATA_DIR, WORKSPACE},
+    secrets::PlannedMasks,
     values,
 };
 use crate::domain::{root::Workspace, state::Variables};
@@ -41,12 +42,19 @@ pub(super) struct Replay {
     /// What the plan file lacks, such as an ephemeral variable. The apply stage may give it a value of its own.
     #[serde(default)]
     unless_set: Variables,
-    /// True if the apply reads no other state, so that the plan's secrets include those of the lower layers.
     #[serde(default)]
-    pub knows_the_lower_layers: bool,
+    pub expected: ExpectedSecrets,
     /// True if the workflow has called the engine through the shim, and so can be trusted to do so in its apply stage.
     #[serde(default)]
     pub uses_the_shim: bool,
+}
+
+/// What a plan's JSON tells of the secrets that only its apply will make or read. The default tells nothing.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub(super) struct ExpectedSecrets {
+    pub masks: PlannedMasks,
+    /// True if the apply reads no other state, so that the plan's secrets include those of the lower layers.
+    pub knows_the_lower_layers: bool,
 }
 
 /// The environments around the engine's, from which a plan's variables have come.
@@ -63,6 +71,7 @@ impl Replay {
         workdir: &Workdir,
         context: &Context,
         names: &[String],
+        expected: ExpectedSecrets,
         Origins { server, stage }: &Origins,
     ) -> Result<Self, StepError> {
         let names = names.iter().map(|name| format!("{INPUT_PREFIX}{name}"));
@@ -84,7 +93,7 @@ impl Replay {
             data_dir: context.variable(DATA_DIR).map(str::to_owned),
             for_the_engine: for_the_engine.collect(),
             unless_set: unless_set.map(|(name, value)| (name.clone(), value.clone())).collect(),
-            knows_the_lower_layers: false,
+            expected,
             uses_the_shim: workdir.engine_calls()?.iter().any(EngineCall::is_a_plan),
             environment,
         })

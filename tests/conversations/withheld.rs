@@ -66,7 +66,8 @@ fn a_sensitive_output_of_a_terragrunt_dependency_is_masked() {
 fn an_apply_whose_state_cannot_be_read_shows_only_its_progress_and_an_operator_reads_the_rest() {
     let refuses = "[ \"$1 $2\" != 'state pull' ] || { echo The token has expired. >&2; exit 1; }";
     let world = World::builder().before_the_engine(refuses).flag("--atlantis-url=https://plangate.test").start();
-    let applied = world.open_approved(root(APP, "only-for-operators")).says("author", "/apply");
+    let backend = Backend::start();
+    let applied = world.open_approved(backend.root(APP, "only-for-operators")).says("author", "/apply");
     applied.assert_contains("Applied: 1 added").assert_contains("terraform_data.service: Creation complete");
     applied.assert_contains("The token has expired.").assert_lacks("only-for-operators");
     assert!(read_as_an_operator(&world, &applied).contains("only-for-operators"));
@@ -101,6 +102,29 @@ fn a_step_that_gives_a_value_outlasts_a_restart_and_asks_for_a_new_plan_once_its
     second.says("author", "/apply").assert_contains("key that this server does not have");
     second.says("author", "/plan").assert_contains("given");
     assert_eq!(world.journal(), [format!("{APP} given")]);
+}
+
+#[test]
+fn what_a_data_source_reads_only_during_the_apply_is_masked() {
+    let code = r#"terraform {
+  required_providers {
+    local = { source = "registry.terraform.io/hashicorp/local" }
+  }
+}
+data "local_sensitive_file" "late" {
+  filename   = "$WORLD/password"
+  depends_on = [terraform_data.service]
+}
+data "local_command" "login" {
+  command   = "false"
+  arguments = [data.local_sensitive_file.late.content]
+}"#;
+    on_both_engines(|engine| {
+        let world = World::builder().engine(engine).with_providers().start();
+        std::fs::write(world.path("password"), PASSWORD).unwrap();
+        let failed = world.open_approved(file(format!("{APP}/late.tf"), code)).says("author", "/apply");
+        failed.assert_contains("exit status 1").assert_contains("(sensitive value)").assert_lacks(PASSWORD);
+    });
 }
 
 #[test]

@@ -2,7 +2,7 @@
 
 use std::{io, sync::Arc};
 
-use super::{Redactor, Secrets, code, lower_layers::LowerLayers, state::StateSecrets};
+use super::{PlannedMasks, Redactor, Secrets, code, lower_layers::LowerLayers, state::StateSecrets};
 use crate::{
     engine::{
         Session, StepError, Workdir,
@@ -52,7 +52,10 @@ impl Session<'_> {
         match of_the_plan_file {
             Some(marked) => found.push((&context, Ok(marked))),
             None if found.is_empty() && may_have_planned && !self.root.recipe.workflow.has_the_plan_step() => {
-                found.push((&context, StateSecrets::of_the_backend(self.workdir, &context).await));
+                found.push((
+                    &context,
+                    StateSecrets::of_the_backend(self.workdir, &context, &PlannedMasks::default()).await,
+                ));
             }
             None => {}
         }
@@ -133,5 +136,5 @@ async fn of_a_plan(workdir: &Workdir, call: &EngineCall) -> Result<StateSecrets,
     {
         return Ok(marked);
     }
-    StateSecrets::of_the_backend(workdir, &call.context).await
+    StateSecrets::of_the_backend(workdir, &call.context, &PlannedMasks::default()).await
 }

@@ -45,7 +45,7 @@ impl Secrets {
     }
 }
 
-fn covers_anything(mask: &Value) -> bool {
+pub(super) fn covers_anything(mask: &Value) -> bool {
     match mask {
         Value::Array(masks) => masks.iter().any(covers_anything),
         Value::Object(masks) => masks.values().any(covers_anything),

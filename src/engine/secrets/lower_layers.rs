@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use futures_util::{StreamExt, stream};
+use serde::de::IgnoredAny;
 use serde_json::{Value, json, value::RawValue};
 
 use super::{
@@ -86,7 +87,7 @@ impl Place {
             Some(file) => workdir.open(&reader.dir.join(file))?,
             None => self.pull(workdir, reader).await?,
         };
-        blocking(move || Ok(StateFile::read(state)?.map(|state| state.outputs).unwrap_or_default())).await
+        blocking(move || Ok(StateFile::<IgnoredAny>::read(state)?.map(|state| state.outputs).unwrap_or_default())).await
     }
 
     fn local_file(&self) -> Option<String> {

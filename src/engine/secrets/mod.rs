@@ -22,7 +22,7 @@ pub(super) use self::{
     collect::Coverage,
     masks::Masks,
     redactor::Redactor,
-    state::{Outputs, REMOTE_STATE, ShownState, StateSecrets},
+    state::{Outputs, PlannedMasks, REMOTE_STATE, ShownState, StateSecrets},
 };
 use super::Workdir;
 

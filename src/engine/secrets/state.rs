@@ -1,13 +1,12 @@
-//! What a state marks as sensitive, in the forms of `state pull` and of `show -json`.
+//! What a state marks as sensitive, as its backend has it and as a plan's JSON does.
 
 use std::{collections::BTreeMap, io::Read};
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::{Value, value::RawValue};
 
 use super::{Secrets, json, lower_layers::RemoteState};
 use crate::{
-    domain::plan::Distribution,
     engine::{
         StepError, Workdir,
         context::{Context, Subcommand},
@@ -38,21 +37,28 @@ struct Output {
     sensitive: bool,
 }
 
+/// A plan's masks for the values that its apply will leave, by the type and name of each resource. A state can lack the
+/// marks that come from a provider: OpenTofu's for data sources, and Terraform's before 1.8 for all.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct PlannedMasks(BTreeMap<String, Vec<Value>>);
+
 /// A state as its backend keeps it. One that is encrypted has no `version`.
 #[derive(Deserialize)]
-pub(super) struct StateFile {
+pub(super) struct StateFile<Resource> {
     #[serde(rename = "version")]
     _version: u64,
     #[serde(default)]
     pub outputs: Outputs,
-    #[serde(default)]
-    resources: Vec<Reduced<StoredResource>>,
+    #[serde(default = "Vec::new")]
+    resources: Vec<Resource>,
 }
 
 #[derive(Deserialize)]
 struct StoredResource {
     #[serde(rename = "type")]
     kind: String,
+    #[serde(default)]
+    name: String,
     #[serde(default)]
     instances: Vec<Instance>,
 }
@@ -70,7 +76,7 @@ struct PathStep {
     value: Value,
 }
 
-/// A state as `show -json` prints it, alone or inside a plan.
+/// The state that a plan starts from.
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub struct ShownState {
@@ -87,7 +93,7 @@ struct ShownValues {
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct ShownModule {
-    resources: Vec<Reduced<ShownResource>>,
+    resources: Vec<ShownSecrets>,
     child_modules: Vec<ShownModule>,
 }
 
@@ -101,11 +107,24 @@ struct ShownResource {
 }
 
 /// A resource of which only the secrets are kept as it is read, so that a large state takes little memory.
-struct Reduced<T>(StateSecrets, std::marker::PhantomData<T>);
+#[derive(Deserialize)]
+#[serde(from = "ShownResource")]
+struct ShownSecrets(StateSecrets);
 
-impl<'de, T: Deserialize<'de> + Into<StateSecrets>> Deserialize<'de> for Reduced<T> {
-    fn deserialize<D: serde::Deserializer<'de>>(source: D) -> Result<Self, D::Error> {
-        Ok(Self(T::deserialize(source)?.into(), std::marker::PhantomData))
+impl PlannedMasks {
+    pub fn insert(&mut self, kind: &str, name: &str, mask: Value) {
+        if json::covers_anything(&mask) {
+            let masks = self.0.entry(format!("{kind}.{name}")).or_default();
+            if !masks.contains(&mask) {
+                masks.push(mask);
+            }
+        }
+    }
+
+    /// Each attribute's name, with its mask.
+    fn of(&self, resource: &StoredResource) -> impl Iterator<Item = (&String, &Value)> {
+        let masks = self.0.get(&format!("{}.{}", resource.kind, resource.name)).into_iter().flatten();
+        masks.filter_map(Value::as_object).flatten()
     }
 }
 
@@ -134,71 +153,77 @@ impl StateSecrets {
         self.remote_states.extend(more.remote_states);
     }
 
-    /// Asks the engine for the state as it is now.
-    pub async fn of_the_backend(workdir: &Workdir, context: &Context) -> Result<Self, StepError> {
-        let version = &context.engine.version;
-        // An older state lacks the marks that come from a provider's schema, and `show` starts the providers for those.
-        let has_all_marks = version.is_at_least(1, if version.distribution == Distribution::OpenTofu { 9 } else { 8 });
-        if has_all_marks || !version.is_at_least(0, 12) {
-            let pulled = context.ask(workdir, Subcommand::StatePull, &[]).await?;
-            return blocking(move || Self::of_file(pulled)).await;
+    /// Of the state as it is now.
+    pub async fn of_the_backend(workdir: &Workdir, context: &Context, masks: &PlannedMasks) -> Result<Self, StepError> {
+        // The engine's start is most of the time that a small apply takes, so it is spared for a plain file.
+        if let Some(file) = context.backend(workdir)?.local_file(&context.workspace(workdir)?)
+            && context.data_dir().join("terraform.tfstate").exists()
+            && let Ok(file) = workdir.open(&context.dir.join(file))
+            && let Ok(found) = Self::of_file(file, masks).await
+        {
+            return Ok(found);
         }
-        let shown = context.ask(workdir, Subcommand::ShowJson, &[]).await?;
-        blocking(move || match printed_json::read::<ShownState>(shown, "`show -json`")? {
-            Printed::Json(state) => Ok(state.into()),
-            Printed::Text(text) => Err(StepError::Failed(text)),
+        Self::of_file(context.ask(workdir, Subcommand::StatePull, &[]).await?, masks).await
+    }
+
+    pub async fn of_file(file: impl Read + Send + 'static, masks: &PlannedMasks) -> Result<Self, StepError> {
+        let masks = masks.clone();
+        blocking(move || {
+            let Some(state) = StateFile::<StoredResource>::read(file)? else { return Ok(Self::default()) };
+            let mut found = Self { secrets: state.outputs.secrets(), remote_states: Vec::new() };
+            state.resources.iter().for_each(|resource| found.add_stored(resource, &masks));
+            Ok(found)
         })
         .await
     }
 
-    pub fn of_file(file: impl Read) -> Result<Self, StepError> {
-        let Some(state) = StateFile::read(file)? else { return Ok(Self::default()) };
-        let mut found = Self { secrets: state.outputs.secrets(), remote_states: Vec::new() };
-        state.resources.into_iter().for_each(|resource| found.add(resource.0));
-        Ok(found)
+    fn add_stored(&mut self, resource: &StoredResource, masks: &PlannedMasks) {
+        for Instance { attributes, sensitive_attributes } in &resource.instances {
+            let Some(attributes) = attributes else { continue };
+            for path in sensitive_attributes {
+                value_at(attributes, path).inspect(|value| self.secrets.insert_all(value));
+            }
+            for (name, mask) in masks.of(resource) {
+                let value = json::child(attributes, &name.as_str().into()).map(json::untyped);
+                value.inspect(|value| self.secrets.insert_masked(value, mask));
+            }
+            if resource.kind == REMOTE_STATE {
+                self.remote_states.extend(RemoteState::of(attributes));
+            }
+        }
     }
 }
 
-impl StateFile {
+impl<Resource: DeserializeOwned> StateFile<Resource> {
     /// `None` if there is no state yet, which the engines print as nothing.
     pub fn read(file: impl Read) -> Result<Option<Self>, StepError> {
         Ok(if let Printed::Json(state) = printed_json::read(file, "the state")? { Some(state) } else { None })
     }
 }
 
-impl From<StoredResource> for StateSecrets {
-    fn from(resource: StoredResource) -> Self {
-        let mut found = Self::default();
-        for Instance { attributes, sensitive_attributes } in resource.instances {
-            let Some(attributes) = attributes else { continue };
-            for path in sensitive_attributes {
-                // A step that cannot be followed, as one into a set, leaves all that lies there sensitive.
-                let (mut value, mut keys) =
-                    (&*attributes, path.iter().map(|step| step.value.get("value").unwrap_or(&step.value)));
-                while let Some(inner) = keys.next().and_then(|key| json::child(value, key)) {
-                    value = json::untyped(inner);
-                }
-                if !std::ptr::eq(value, &*attributes) || path.is_empty() {
-                    found.secrets.insert_all(value);
-                }
-            }
-            if resource.kind == REMOTE_STATE {
-                found.remote_states.extend(RemoteState::of(&attributes));
-            }
-        }
-        found
+/// A step that cannot be followed, as one into a set, leaves all that lies there sensitive. `None` if the resource no
+/// longer has the attribute.
+fn value_at<'a>(attributes: &'a RawValue, path: &[PathStep]) -> Option<&'a RawValue> {
+    let child =
+        |value, step: &PathStep| json::child(value, step.value.get("value").unwrap_or(&step.value)).map(json::untyped);
+    let Some((attribute, deeper)) = path.split_first() else { return Some(attributes) };
+    let mut value = child(attributes, attribute)?;
+    for step in deeper {
+        let Some(inner) = child(value, step) else { break };
+        value = inner;
     }
+    Some(value)
 }
 
-impl From<ShownResource> for StateSecrets {
+impl From<ShownResource> for ShownSecrets {
     fn from(resource: ShownResource) -> Self {
-        let mut found = Self::default();
-        let Some(values) = resource.values else { return found };
+        let mut found = StateSecrets::default();
+        let Some(values) = resource.values else { return Self(found) };
         found.secrets.insert_masked(&values, &resource.sensitive_values);
         if resource.kind == REMOTE_STATE {
             found.remote_states.extend(RemoteState::of(&values));
         }
-        found
+        Self(found)
     }
 }
 
@@ -218,25 +243,32 @@ impl From<ShownState> for StateSecrets {
 mod tests {
     use super::*;
 
-    #[test]
-    fn a_stored_state_tells_its_secrets_by_path() {
+    #[tokio::test]
+    async fn a_stored_state_tells_its_secrets_by_path_and_its_plan_tells_the_rest() {
         let state = r#"{"version": 4,
             "outputs": {"a": {"value": "of-output", "sensitive": true}, "b": {"value": "plain"}},
-            "resources": [{"type": "x", "instances": [{
-                "attributes": {"id": "plain", "pin": 123456789012345678901234567890,
+            "resources": [{"type": "x", "name": "y", "instances": [{
+                "attributes": {"id": "plain", "made": "of-provider", "pin": 123456789012345678901234567890,
                     "any": {"value": {"list": ["plain", "in-list"]}, "type": ["object", {"list": "list"}]}},
                 "sensitive_attributes": [
                     [{"type": "get_attr", "value": "pin"}],
                     [{"type": "get_attr", "value": "gone"}],
                     [{"type": "get_attr", "value": "any"}, {"type": "index", "value": {"value": "list", "type": "string"}},
                      {"type": "index", "value": {"value": 1, "type": "number"}}]]}]}]}"#;
-        let found = StateSecrets::of_file(state.as_bytes()).unwrap().secrets;
-        assert_eq!(found.0, Secrets::from_iter(["of-output", "123456789012345678901234567890", "in-list"]).0);
+        let mut masks = PlannedMasks::default();
+        masks.insert("x", "y", serde_json::json!({ "made": true, "id": false }));
+        masks.insert("x", "other", serde_json::json!({ "id": true }));
+        let found = StateSecrets::of_file(state.as_bytes(), &masks).await.unwrap().secrets;
+        assert_eq!(
+            found.0,
+            Secrets::from_iter(["of-output", "123456789012345678901234567890", "in-list", "of-provider"]).0
+        );
     }
 
-    #[test]
-    fn an_encrypted_state_is_not_taken_for_one_without_secrets() {
-        assert!(StateSecrets::of_file(&br#"{"serial": 1, "encrypted_data": "AA=="}"#[..]).is_err());
-        assert!(StateSecrets::of_file(&b"\n"[..]).unwrap().secrets.is_empty());
+    #[tokio::test]
+    async fn an_encrypted_state_is_not_taken_for_one_without_secrets() {
+        let masks = PlannedMasks::default();
+        assert!(StateSecrets::of_file(&br#"{"serial": 1, "encrypted_data": "AA=="}"#[..], &masks).await.is_err());
+        assert!(StateSecrets::of_file(&b"\n"[..], &masks).await.unwrap().secrets.is_empty());
     }
 }

@@ -120,6 +120,9 @@ pub struct Root {
     pub fate: Fate,
     /// From the code at first, if that tells, and from the engine once it has planned.
     pub state: Option<StateHome>,
+    /// The workspace that the engine has used, where a step has chosen one that the code does not tell.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub planned_workspace: Option<Workspace>,
     /// The protected root of the default branch whose state this one points at.
     pub twin: Option<Governor>,
     /// The states whose outputs it reads.
@@ -130,7 +133,8 @@ pub struct Root {
     pub below: BTreeSet<RootId>,
     /// Its `execution_order_group`.
     pub order: i64,
-    /// The Terragrunt units whose outputs it takes as inputs. The code may not tell their states.
+    /// The Terragrunt units whose outputs it takes as inputs, or did before the pull request. The code may not tell their
+    /// states.
     pub fed_by: Vec<RepoPath>,
     pub recipe: Recipe,
     /// What its project asks for in place of the server's.
@@ -185,14 +189,18 @@ pub enum Fate {
 impl Root {
     /// The root whose environment this one is in.
     pub fn governor(&self) -> Governor {
-        self.twin.clone().unwrap_or_else(|| Governor::of(&self.id, &self.recipe.workflow))
+        let own = Governor::of(&self.id, &self.recipe.workflow);
+        let own = Governor { workflow_workspace: self.planned_workspace.clone().or(own.workflow_workspace), ..own };
+        self.twin.clone().unwrap_or(own)
     }
 
-    /// The root once the engine has planned it in the whole tree, and found its state.
-    pub fn planned_at(&self, state: StateHome) -> Self {
+    /// The root once the engine has planned it in the whole tree, and found its state and its workspace.
+    pub fn planned_at(&self, state: StateHome, workspace: &Workspace) -> Self {
+        let is_told = Governor::of(&self.id, &self.recipe.workflow).workspaces().any(|told| told == workspace);
+        let planned_workspace = (!is_told).then(|| workspace.clone());
         let input_scope =
             if self.input_scope == InputScope::Unrecorded { InputScope::Open } else { self.input_scope.clone() };
-        Self { state: Some(state), input_scope, partial_checkout: None, ..self.clone() }
+        Self { state: Some(state), planned_workspace, input_scope, partial_checkout: None, ..self.clone() }
     }
 
     /// Whether the root may read the file at `path`, or anything in the submodule there.

@@ -53,6 +53,7 @@ pub fn root(dir: &str) -> Root {
         input_scope: InputScope::Open,
         presence: Presence::Always,
         plain_backend: None,
+        planned_workspace: None,
         partial_checkout: None,
     }
 }

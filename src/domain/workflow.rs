@@ -262,8 +262,18 @@ impl Workflow {
         }
     }
 
-    /// Those before the edit's built-in step. `None` if its stage has no such step.
-    pub fn steps_to_preview(&self, edit: &StateEdit) -> Option<&[Step]> {
+    /// The steps that lead to the edit's state. `None` if its stage has no built-in step for the edit.
+    pub fn steps_to_preview(&self, edit: &StateEdit) -> Option<Vec<Step>> {
+        let own = self.steps_before(edit)?;
+        // A workflow that does not set this stage up still means the backend and the workspace of its plans.
+        let setup = self.plan.iter().take_while(|step| !step.is(EngineStep::Plan));
+        let setup: Vec<_> = setup.filter(|step| step.sets_variables() || step.is(EngineStep::Init)).cloned().collect();
+        let is_the_default = own == [Step::Engine(EngineStep::Init, Vec::new())];
+        Some(if is_the_default && setup.iter().any(|step| step.is(EngineStep::Init)) { setup } else { own.to_vec() })
+    }
+
+    /// Those before the edit's built-in step.
+    fn steps_before(&self, edit: &StateEdit) -> Option<&[Step]> {
         let stage = self.stage_for(Some(edit));
         stage.iter().position(|step| step.is(edit.step())).map(|writer| &stage[..writer])
     }
@@ -271,7 +281,7 @@ impl Workflow {
     /// Of an edit's stage, what comes before its built-in step has run for the preview. Only its variables are gone.
     pub fn steps_to_carry_out(&self, edit: Option<&StateEdit>) -> impl Iterator<Item = &Step> {
         let stage = self.stage_for(edit);
-        let previewed = edit.and_then(|edit| self.steps_to_preview(edit)).map_or(0, <[Step]>::len);
+        let previewed = edit.and_then(|edit| self.steps_before(edit)).map_or(0, <[Step]>::len);
         stage[..previewed].iter().filter(|step| step.sets_variables()).chain(&stage[previewed..])
     }
 

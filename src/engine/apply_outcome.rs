@@ -41,12 +41,12 @@ pub(super) async fn read(workdir: &Workdir, mut secrets: Secrets, run: RunId) ->
         workdir.open(&workdir.scratch(EXIT)).and_then(io::read_to_string).ok().and_then(|code| code.parse().ok());
     let orders: Option<Orders> =
         workdir.read(&workdir.scratch(TASKS)).ok().and_then(|json| serde_json::from_slice(&json).ok());
-    let steps = orders.as_ref().map(|orders| orders.steps(!workdir.writers().is_empty())).unwrap_or_default();
+    let steps = orders.as_ref().map(|orders| orders.steps(workdir.writers().len())).unwrap_or_default();
     let dir = workdir.clone();
     let account = blocking(move || account_in(&dir)).await.unwrap_or_default();
     let ending = account.ending(code, steps);
     let gap = if ending == Ending::Interrupted {
-        Some("The engine may have made some that are in no state.".to_owned())
+        Some("The apply did not end, so what it has made may be in no state.".to_owned())
     } else {
         let learning = learn(workdir, &mut secrets, orders.and_then(|orders| orders.context), &account, steps);
         let cause = match tokio::time::timeout(PATIENCE, learning).await {
@@ -55,7 +55,7 @@ pub(super) async fn read(workdir: &Workdir, mut secrets: Secrets, run: RunId) ->
             Ok(Err(error)) => Some(error.to_string()),
             Err(_) => Some("The backend did not answer in time.".to_owned()),
         };
-        cause.map(|cause| format!("The state could not be asked for them after the apply:\n\n{cause}"))
+        cause.map(|cause| format!("The state could not be asked for its sensitive values after the apply:\n\n{cause}"))
     };
     let dir = workdir.clone();
     let text = blocking(move || {

@@ -8,9 +8,10 @@ use tokio::process::Child;
 use super::{
     Session, StepError, Workdir, apply_outcome,
     context::{Context, DATA_DIR, Subcommand, WORKSPACE},
-    edits,
+    edits, modules,
     replay::Replay,
     session::on_an_encrypted_step,
+    shim::SavedPlan,
     supervisor::{ALIVE, EXIT, EngineTask, INTERRUPT, Orders, TASKS, Task},
 };
 use crate::{
@@ -21,21 +22,22 @@ use crate::{
         workflow::{EngineStep, Step},
     },
     engine::Secrets,
+    fault::blocking,
 };
 
 const POLL: Duration = Duration::from_millis(200);
 
 impl Session<'_> {
     /// Returns the supervisor.
-    pub fn start_apply(&mut self, args: &PlanArgs, start_by: Timestamp) -> Result<Child, StepError> {
+    pub async fn start_apply(&mut self, args: &PlanArgs, start_by: Timestamp) -> Result<Child, StepError> {
         // The supervisor and the engine inherit this lock with their standard input, so it lasts as long as they do.
         self.workdir.create(&self.workdir.scratch(ALIVE))?;
         let alive = self.workdir.open(&self.workdir.scratch(ALIVE))?;
         alive.lock()?;
         let replay = self.load_replay()?;
-        self.install_shims(Some((self.workdir.plan_file(), replay.clone())))?;
         self.workdir.forget_engine_calls()?;
         let context = self.context()?;
+        self.install_shims(Some(self.saved_plan(&context, replay.clone()).await?))?;
         let steps = self.root.recipe.workflow.steps_to_carry_out(args.edit());
         let tasks = steps.map(|step| self.task(step, args, &replay, &context)).collect::<Result<_, _>>()?;
         let mut command = self.command(this_program()?);
@@ -52,6 +54,24 @@ impl Session<'_> {
         Ok(crate::child::spawn(command.stdin(alive).stdout(Stdio::null()).stderr(Stdio::null()), &fence)?)
     }
 
+    async fn saved_plan(&self, context: &Context, replay: Replay) -> io::Result<SavedPlan> {
+        let file = self.workdir.plan_file();
+        let digest = if file.is_file() { Some(self.workdir.digest_of_plan().await?) } else { None };
+        let has_other_steps = self.root.recipe.workflow.apply.iter().any(|step| !step.is(EngineStep::Apply));
+        let (fence, context) = (self.workdir.fence().clone(), context.clone());
+        let hash =
+            move || if has_other_steps { fence.inside(|| modules::digest_of_installed(&context)) } else { Ok(None) };
+        Ok(SavedPlan { file, digest, modules: blocking(hash).await?, replay })
+    }
+
+    /// In a workspace of a local backend, `state rm` puts its backup where `workspace_dir` leads by default, and fails
+    /// if there is no such folder.
+    fn backup_flag(&self, context: &Context) -> Result<Vec<String>, StepError> {
+        let workspace = context.workspace(self.workdir)?;
+        let file = context.backend(self.workdir)?.local_file(&workspace).filter(|_| !workspace.is_default());
+        Ok(file.iter().map(|file| format!("-backup={file}.backup")).collect())
+    }
+
     fn task(&self, step: &Step, given: &PlanArgs, replay: &Replay, context: &Context) -> Result<Task, StepError> {
         let (step, extra) = match step {
             Step::Custom(step) => return Ok(Task::Custom(step.clone())),
@@ -66,7 +86,7 @@ impl Session<'_> {
             EngineStep::Apply => (Subcommand::ApplySavedPlan.with_values(&[], &self.engine.version), plan_file),
             EngineStep::Init => (with_values(Subcommand::Init), Vec::new()),
             EngineStep::Import => (with_values(Subcommand::Import), edit()?),
-            EngineStep::StateRm => (with_values(Subcommand::StateRm), edit()?),
+            EngineStep::StateRm => ([with_values(Subcommand::StateRm), self.backup_flag(context)?].concat(), edit()?),
             // No other step is let into these stages.
             EngineStep::Show | EngineStep::Plan | EngineStep::PolicyCheck => {
                 (with_values(Subcommand::ShowJson), plan_file)

@@ -1,9 +1,14 @@
 //! `run`, `env` and `multienv` steps: what to start for one, and what to make of its output.
 
-use std::{fs::File, io, io::Read};
+use std::{
+    fs::File,
+    io,
+    io::{PipeWriter, Read, Seek},
+};
 
 use regex::Regex;
 
+use super::capture::Capture;
 use crate::domain::{
     state::Variables,
     workflow::{CustomStep, Filter, Script},
@@ -22,6 +27,34 @@ pub fn read_output(file: File) -> io::Result<String> {
     Ok(String::from_utf8_lossy(&bytes).into_owned())
 }
 
+/// What a step prints. The output of an `env` step is a variable's value and may be a secret, so its errors are kept apart.
+pub struct Recording {
+    output: (Capture, File),
+    errors: Option<(Capture, File)>,
+}
+
+impl Recording {
+    /// Returns the pipes for the step's output and its errors too. `new_file` makes a file to write and read.
+    pub fn start(step: &CustomStep, new_file: impl Fn() -> io::Result<File>) -> io::Result<(Self, [PipeWriter; 2])> {
+        let record = || {
+            let file = new_file()?;
+            Capture::start(file.try_clone()?).map(|(capture, pipe)| ((capture, file), pipe))
+        };
+        let (output, pipe) = record()?;
+        if let CustomStep::Run(..) = step {
+            return Ok((Self { output, errors: None }, [pipe.try_clone()?, pipe]));
+        }
+        let (errors, other) = record()?;
+        Ok((Self { output, errors: Some(errors) }, [pipe, other]))
+    }
+
+    /// The output of a step that has exited with `code`, or its errors if it has failed. It blocks.
+    pub fn finish(self, code: Option<i32>) -> io::Result<String> {
+        let (capture, mut file) = self.errors.filter(|_| code != Some(0)).unwrap_or(self.output);
+        capture.finish().and_then(|()| file.rewind()).and_then(|()| read_output(file))
+    }
+}
+
 /// Takes in the output of a step that succeeded, and returns what the comment shows of it.
 pub fn absorb(step: &CustomStep, output: &str, variables: &mut Variables) -> Result<String, String> {
     let value = output.strip_suffix('\n').unwrap_or(output);
@@ -30,8 +63,8 @@ pub fn absorb(step: &CustomStep, output: &str, variables: &mut Variables) -> Res
         CustomStep::SetVariable { name, value } => return Ok(set(variables, name, value)),
         CustomStep::ComputeVariable { name, .. } => return Ok(set(variables, name, value)),
         CustomStep::ComputeVariables(_, filters) => {
-            let found = assignments(value.trim())
-                .ok_or("The multienv command must print NAME=value pairs, with commas between them.")?;
+            let found = assignments(&on_one_line(value))
+                .ok_or("The multienv command must print only NAME=value pairs in UTF-8, with commas between them. Put a value that has a comma in double quotes.")?;
             let names: Vec<_> = found.keys().cloned().collect();
             variables.extend(found);
             (format!("Variables set: {}\n", names.join(", ")), filters)
@@ -69,6 +102,17 @@ fn filtered(text: String, filters: &[Filter]) -> String {
             .map(|regex| regex.replace_all(&text, "${1}<redacted>${2}").into_owned())
             .unwrap_or_default(),
     })
+}
+
+/// A file of pairs often has one on each line. In any other text, a line's end is a part of a value.
+fn on_one_line(output: &str) -> String {
+    let output = crate::hcl::text_of(output.as_bytes());
+    let is_a_pair = |line: &str| assignments(line).is_some();
+    if output.trim().lines().all(is_a_pair) {
+        output.trim().lines().filter(|line| !line.is_empty()).collect::<Vec<_>>().join(",")
+    } else {
+        output.trim().to_owned()
+    }
 }
 
 fn assignments(mut text: &str) -> Option<Variables> {
@@ -130,6 +174,9 @@ mod tests {
     fn a_multienv_value_may_have_escaped_quotes() {
         let found = assignments(r#"A="{\"a\":1,\"b\":\"\\n\"}",B="C:\\dir",C=say \"hi\""#).unwrap();
         assert_eq!(found.into_values().collect::<Vec<_>>(), [r#"{"a":1,"b":"\n"}"#, r"C:\\dir", r#"say "hi""#]);
+        for (output, expected) in [("\u{feff}A=1\r\n\r\nB=2\r\n", "A=1,B=2"), ("A=\"x\nB=2\"", "A=\"x\nB=2\"")] {
+            assert_eq!(on_one_line(output), expected);
+        }
         assert_eq!(assignments(r#"A="open\""#), None);
     }
 

@@ -29,7 +29,7 @@ impl Session<'_> {
         let Some(steps) = root.recipe.workflow.steps_to_preview(edit) else {
             return self.preview_scripts(edit, key).await;
         };
-        let context = self.run_setup(steps).await?;
+        let context = self.run_setup(&steps).await?;
         let edit = self.resolve(&context, edit).await?;
         self.workdir.write(&self.workdir.plan_file(), &serde_json::to_vec(&edit).map_err(std::io::Error::from)?)?;
 
@@ -50,7 +50,8 @@ impl Session<'_> {
             clues: Clues::default(),
             state,
             dependencies: self.dependencies(&context).await?,
-            providers: context.data_dir().join("providers"),
+            workspace: context.workspace(self.workdir)?,
+            data_dir: context.data_dir(),
         }))
     }
 

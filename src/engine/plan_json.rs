@@ -7,7 +7,7 @@ use serde::{Deserialize, de::IgnoredAny};
 use serde_json::{Value, value::RawValue};
 
 use super::{
-    StepError, clues,
+    Secrets, StepError, clues,
     clues::Loner,
     printed_json,
     printed_json::Printed,
@@ -20,7 +20,7 @@ use crate::domain::{
 };
 
 /// The parts of a plan, and of a resource's entry, that tell of nothing that the apply does beside its changes.
-const DESCRIPTIVE_PARTS: [&str; 12] = [
+const DESCRIPTIVE_PARTS: [&str; 11] = [
     "format_version",
     "terraform_version",
     "timestamp",
@@ -28,7 +28,6 @@ const DESCRIPTIVE_PARTS: [&str; 12] = [
     "checks",
     "condition_results",
     "complete",
-    "errored",
     "module_address",
     "index",
     "index_unknown",
@@ -50,6 +49,7 @@ pub(super) struct PlanJson {
     _planned_values: IgnoredAny,
     /// Only Terraform has it.
     applyable: Option<bool>,
+    errored: bool,
     #[serde(flatten)]
     others: BTreeMap<String, Value>,
 }
@@ -132,6 +132,7 @@ pub(super) struct Reading {
     /// Whether an apply would do anything, which may be more than `changes` tells.
     pub has_changes: bool,
     pub has_unknown_parts: bool,
+    pub has_failed: bool,
     /// The resources that the refresh found to differ from their state.
     pub refreshed: Vec<String>,
     pub clues: Clues,
@@ -158,6 +159,7 @@ impl PlanJson {
         let reading = Reading {
             has_changes: !changes.is_empty() || self.applyable.unwrap_or(has_unknown_parts),
             has_unknown_parts,
+            has_failed: self.errored,
             refreshed: self.resource_drift.iter().map(|drifted| drifted.address.clone()).collect(),
             clues: self.clues(&changes).map_err(unreadable)?,
             variables: self.variables.keys().cloned().collect(),
@@ -257,11 +259,19 @@ impl PlanJson {
 
     pub fn secrets(self) -> Result<StateSecrets, StepError> {
         let mut found = StateSecrets::from(self.prior_state);
+        for change in self.output_changes.values() {
+            let change = Difference::of(change).map_err(unreadable)?;
+            for (value, mask) in [(change.before, change.before_sensitive), (change.after, change.after_sensitive)] {
+                let mut marked = Secrets::default();
+                value.inspect(|value| marked.insert_masked(value, &mask));
+                value.inspect(|value| found.secrets.extend(marked.of_own_output(value)));
+            }
+        }
         let mut mark = |value: Option<&RawValue>, mask: &Value| {
             value.inspect(|value| found.secrets.insert_masked(value, mask));
         };
         let resources = self.resource_changes.iter().chain(&self.resource_drift).map(|resource| &resource.change);
-        for change in resources.chain(self.output_changes.values()) {
+        for change in resources {
             let change = Difference::of(change).map_err(unreadable)?;
             mark(change.before, &change.before_sensitive);
             mark(change.after, &change.after_sensitive);
@@ -279,6 +289,12 @@ impl PlanJson {
 }
 
 impl Reading {
+    /// Whether the plan's text has values from the state.
+    pub fn prints_old_values(&self) -> bool {
+        let is_new = |change: &Change| matches!(change.actions[..], [Action::Add | Action::Read | Action::Invoke]);
+        !self.refreshed.is_empty() || !self.changes.iter().all(is_new)
+    }
+
     /// With the secrets taken out of its addresses.
     pub fn masked(mut self, redactor: &Redactor) -> Self {
         let mask = |address: &str| redactor.masks.mask_address(address).into_owned();
@@ -324,7 +340,6 @@ fn unreadable(_: serde_json::Error) -> StepError {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::engine::Secrets;
 
     fn read_with(json: &str, drift: Drift) -> (Reading, StateSecrets) {
         PlanJson::parse(json.as_bytes()).unwrap().read(&DigestKey([0; 64]), drift).unwrap()

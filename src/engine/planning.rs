@@ -1,12 +1,17 @@
 //! A workflow's plan stage.
 
-use std::{io, io::Write, path::PathBuf};
+use std::{
+    io,
+    io::{BufReader, Write},
+    path::PathBuf,
+};
 
 use super::{
     Session, StepError,
-    calls::Purpose,
+    calls::EngineCall,
     capture::Capture,
     context::{Context, Subcommand, WORKSPACE},
+    excerpt::Excerpt,
     modules,
     plan_json::{Drift, PlanJson, Reading},
     plan_text::{lists_changes, says_it_has_changes, tally_in},
@@ -20,7 +25,7 @@ use crate::{
         highlights::Clues,
         outline::Outline,
         plan::{Change, Dependencies, DigestKey, Tally},
-        root::Fate,
+        root::{Fate, Workspace},
         state::StateHome,
         workflow::{EngineStep, Step},
     },
@@ -43,8 +48,9 @@ pub struct Planned {
     pub clues: Clues,
     pub state: StateHome,
     pub dependencies: Dependencies,
-    /// Where `init` has installed the providers, which are no part of the artifact.
-    pub providers: PathBuf,
+    /// The one that the engine has used, which a step may have chosen.
+    pub workspace: Workspace,
+    pub data_dir: PathBuf,
 }
 
 /// What the steps of a plan stage have found.
@@ -97,7 +103,17 @@ impl Session<'_> {
         let json = self.show(&context).await?.map(|json| self.workdir.open(&json)).transpose()?;
         let read = move || json.map(|json| PlanJson::parse(json)?.read(&key, drift)).transpose();
         let (reading, marked) = blocking(read).await?.unzip();
+        // A pipe swallows the engine's exit code, and the engine saves a plan that has failed.
+        let is_missing = !self.workdir.plan_file().exists() && !self.workdir.calls_for_the_plan_file()?.is_empty();
+        if is_missing || reading.as_ref().is_some_and(|reading| reading.has_failed) {
+            let log = BufReader::new(self.workdir.open(&log)?);
+            let said = blocking(move || Excerpt::unmasked(log)).await?.text;
+            return Err(StepError::Failed(format!("{said}\nThe engine has left no complete plan in $PLANFILE.")));
+        }
+        let prints_old_values = reading.as_ref().is_some_and(Reading::prints_old_values);
         let coverage = self.collect_secrets(marked).await?;
+        let coverage =
+            if prints_old_values { coverage.max(self.collect_former_secrets(&context).await) } else { coverage };
         let redactor = self.redactor().await?;
         let (workdir, shared) = (self.workdir.clone(), redactor.clone());
         let outline = blocking(move || workdir.transcribe(workdir.open(&log)?, &shared, coverage)).await?;
@@ -132,7 +148,8 @@ impl Session<'_> {
             clues,
             state: self.state_home(&context)?,
             dependencies,
-            providers: context.data_dir().join("providers"),
+            workspace: context.workspace(self.workdir)?,
+            data_dir: context.data_dir(),
         }))
     }
 
@@ -223,13 +240,11 @@ impl Session<'_> {
 
     /// The same call again is only another try.
     fn refuse_several_plans(&self) -> Result<(), StepError> {
-        let mut plans: Vec<(PathBuf, _, Purpose)> = Vec::new();
-        for call in self.workdir.calls_for_the_plan_file()? {
-            let workspace = call.context.variable(WORKSPACE).map(str::to_owned);
-            plans.push((call.context.dir, workspace, call.purpose));
-        }
-        plans.dedup();
-        if plans.len() > 1 { Err(on_several_plans()) } else { Ok(()) }
+        let calls = self.workdir.calls_for_the_plan_file()?;
+        let is_repeated = |pair: &[EngineCall]| {
+            pair[0].purpose == pair[1].purpose && pair[0].context.has_the_values_of(&pair[1].context)
+        };
+        if calls.windows(2).all(is_repeated) { Ok(()) } else { Err(on_several_plans()) }
     }
 
     /// Writes the plan's JSON. A plan that a script made may be missing, or another engine's, and then there is none.

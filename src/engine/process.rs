@@ -47,7 +47,7 @@ impl Workdir {
     }
 
     /// No step can put anything in the place of a file without a name, and commands side by side do not share it.
-    fn unnamed_file(&self) -> io::Result<File> {
+    pub(super) fn unnamed_file(&self) -> io::Result<File> {
         self.fence().inside(|| tempfile::tempfile_in(self.path()))
     }
 }

@@ -12,12 +12,13 @@ use tokio::process::Command;
 use super::{
     Engines, Secrets, Workdir,
     calls::{EngineCall, Purpose},
-    capture::Capture,
     context::{Context, DATA_DIR, Subcommand, WORKSPACE},
     custom,
+    custom::Recording,
     init_records::InitRecords,
     providers::ProviderStore,
     replay::Replay,
+    secrets::RemoteState,
     values,
     versions::Engine,
 };
@@ -64,6 +65,8 @@ pub struct Session<'a> {
     pub(super) env: ChildEnv,
     /// Those that are known so far.
     pub(super) secrets: Secrets,
+    /// The states that the plan has read, whose sensitive outputs are among those.
+    pub(super) lower_layers: Vec<RemoteState>,
     /// Those of the pull request and the root, and then what the steps set.
     pub(super) variables: Variables,
     pub(super) module_login: Variables,
@@ -115,6 +118,7 @@ impl<'a> Session<'a> {
             toolbox,
             env,
             secrets,
+            lower_layers: Vec::new(),
             variables,
             module_login,
             comment_args: Vec::new(),
@@ -224,15 +228,13 @@ impl<'a> Session<'a> {
     pub(super) async fn custom(&mut self, step: &CustomStep) -> Result<(String, String), StepError> {
         let mut output = String::new();
         if let Some(script) = step.script() {
-            let log = self.workdir.scratch("step.log");
-            let (capture, pipe) = Capture::start(self.workdir.create(&log)?)?;
+            let (recording, [stdout, stderr]) = Recording::start(step, || self.workdir.unnamed_file())?;
             let mut command = self.command(&script.shell);
-            command.args(custom::arguments(script)).stdout(pipe.try_clone()?).stderr(pipe);
+            command.args(custom::arguments(script)).stdout(stdout).stderr(stderr);
             let (mut child, group) = ProcessGroup::spawn(command, self.workdir.fence())?;
             self.scripts.push(group);
             let code = child.wait().await?.code();
-            let log = self.workdir.open(&log)?;
-            output = blocking(move || capture.finish().and_then(|()| custom::read_output(log))).await?;
+            output = blocking(move || recording.finish(code)).await?;
             if code != Some(0) {
                 return Err(StepError::Failed(custom::failure(step, output, code)));
             }

@@ -26,6 +26,7 @@ impl Session<'_> {
         self.check_links()?;
         self.workdir.fence().inside(|| {
             fs::create_dir_all(self.workdir.saved())?;
+            fs::create_dir_all(self.workdir.provider_cache())?;
             // Committed, these could choose the backend, the workspace or the providers, or pass for a real loss.
             for path in [".terraform", ".terragrunt-cache", "errored.tfstate"].map(|name| self.dir().join(name)) {
                 match path.symlink_metadata() {
@@ -53,7 +54,7 @@ impl Session<'_> {
         }
     }
 
-    pub(super) fn install_shims(&self, saved_plan: Option<(PathBuf, Replay)>) -> io::Result<()> {
+    pub(super) fn install_shims(&self, saved_plan: Option<shim::SavedPlan>) -> io::Result<()> {
         let unknown = || io::Error::other("the server cannot tell the path of its own program: mount /proc");
         let program = self.toolbox.engines.shim.as_ref().ok_or_else(unknown)?;
         self.workdir.fence().show(program.clone());

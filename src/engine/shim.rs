@@ -22,12 +22,17 @@ use serde::{Deserialize, Serialize};
 use super::{
     Workdir,
     calls::{CALLS, EngineCall, Purpose},
-    context::{Context, Subcommand},
+    context::{Context, Subcommand, WORKSPACE},
+    modules,
     replay::Replay,
     values,
     versions::Engine,
 };
-use crate::domain::{plan::Distribution, state::Variables, workflow::flag_values};
+use crate::domain::{
+    plan::{Digest, Distribution},
+    state::Variables,
+    workflow::flag_values,
+};
 
 const SETTINGS: &str = "shim.json";
 
@@ -35,8 +40,19 @@ const SETTINGS: &str = "shim.json";
 pub(super) struct Settings {
     /// The real engine behind each name.
     pub engines: BTreeMap<String, Engine>,
-    /// Set in an apply stage: the saved plan's file, and what it was made with.
-    pub saved_plan: Option<(PathBuf, Replay)>,
+    /// Set in an apply stage.
+    pub saved_plan: Option<SavedPlan>,
+}
+
+/// The reviewed plan, as it was when the stage began.
+#[derive(Serialize, Deserialize)]
+pub(super) struct SavedPlan {
+    pub file: PathBuf,
+    /// `None` if the workflow has made no plan file.
+    pub digest: Option<Digest>,
+    /// Of the installed modules, where a step could fetch them again. The plan file has their code, and not their scripts.
+    pub modules: Option<Digest>,
+    pub replay: Replay,
 }
 
 /// One call, on its way to the engine.
@@ -141,18 +157,26 @@ impl Shim {
     }
 
     /// The engine would take a plan again if its first apply has left the state's serial as it was.
-    fn prepare_apply(&mut self, args: &[String], saved_plan: Option<(PathBuf, Replay)>) -> anyhow::Result<Purpose> {
+    fn prepare_apply(&mut self, args: &[String], saved_plan: Option<SavedPlan>) -> anyhow::Result<Purpose> {
         let follows_a_flag = args.iter().nth_back(1).is_some_and(|flag| flag.ends_with("-var-file"));
         let Some(file) = args.last().map(|file| self.resolve(file)).filter(|file| file.is_file() && !follows_a_flag)
         else {
             return Ok(Purpose::Write);
         };
         let digest = crate::artifacts::sha256(File::open(&file)?)?;
-        let mut mark = crate::domain::plan::Digest::of([digest.as_str(), &self.context.dir.to_string_lossy()]);
-        if let Some((_, replay)) = saved_plan.filter(|(saved, _)| saved.canonicalize().is_ok_and(|saved| saved == file))
-        {
+        let mut mark = Digest::of([digest.as_str(), &self.context.dir.to_string_lossy()]);
+        if let Some(saved) = saved_plan.filter(|saved| saved.file.canonicalize().is_ok_and(|saved| saved == file)) {
+            let replay = saved.replay;
             for (name, value) in replay.changes_to(&self.context.variables) {
                 self.set(&name, value.as_deref());
+            }
+            if saved.digest.is_some_and(|reviewed| reviewed != digest) {
+                bail!("a step has replaced the reviewed plan in $PLANFILE: take that step out of the apply stage")
+            }
+            if saved.modules.is_some() && saved.modules != modules::digest_of_installed(&self.context)? {
+                bail!(
+                    "a step has changed the modules that the plan was made with: take `init -upgrade` out of the apply stage"
+                )
             }
             let given = Subcommand::ApplySavedPlan.accepted(&replay.args, &self.context.engine.version);
             let before_the_file = self.args.len() - 1;
@@ -185,11 +209,18 @@ impl Shim {
     /// The record names copies of the values files, since a later step may remove them. A pipe is left to the engine.
     fn write_record(&self, purpose: Purpose) -> io::Result<()> {
         let mut context = Context { values: Vec::new(), ..self.context.clone() };
-        for (number, value) in self.context.values.iter().enumerate() {
+        // A later step may select another workspace.
+        if context.variable(WORKSPACE).is_none() && purpose != Purpose::Init {
+            let selected = fs::read_to_string(context.selection_file()).unwrap_or_else(|_| "default".to_owned());
+            context = context.with_variable(WORKSPACE, Some(selected.trim().to_owned()));
+        }
+        for value in &self.context.values {
             match values::file_of(value) {
                 Some(file) if context.dir.join(file).is_file() => {
-                    let copy = self.record.with_extension(values::name_of_copy(number, file));
-                    fs::copy(context.dir.join(file), &copy)?;
+                    // Named by its content, so that two calls with the same values have the same record of them.
+                    let content = fs::read(context.dir.join(file))?;
+                    let copy = self.record.with_file_name(values::name_of_copy(Digest::of([&content]).as_str(), file));
+                    fs::write(&copy, content)?;
                     context.values.push(values::of_file(copy.display()));
                 }
                 Some(_) => {}

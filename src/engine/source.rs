@@ -20,7 +20,7 @@ pub(super) fn values(workdir: &Workdir, file: &Path) -> io::Result<(String, Docu
     Ok((text, document))
 }
 
-fn text_of(workdir: &Workdir, file: &Path) -> io::Result<String> {
+pub(super) fn text_of(workdir: &Workdir, file: &Path) -> io::Result<String> {
     let mut bytes = Vec::new();
     workdir.open(file)?.take(LARGEST_FILE).read_to_end(&mut bytes)?;
     Ok(hcl::text_of(&bytes))

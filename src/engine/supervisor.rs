@@ -76,7 +76,7 @@ pub(super) struct EngineTask {
 }
 
 impl Orders {
-    pub fn steps(&self, has_called_the_engine: bool) -> Steps {
+    pub fn steps(&self, states: usize) -> Steps {
         let is = |call: &EngineTask, subcommand: &str| call.args.first().is_some_and(|first| first == subcommand);
         // A step that only sets variables or gets the engine ready changes nothing.
         let engine_comes_first = self.tasks.iter().find_map(|task| match task {
@@ -87,7 +87,7 @@ impl Orders {
         Steps {
             engine_comes_first: engine_comes_first.unwrap_or_default(),
             has_the_apply_step: self.tasks.iter().any(|task| matches!(task, Task::Engine(call) if is(call, "apply"))),
-            has_called_the_engine,
+            states,
         }
     }
 }
@@ -175,11 +175,10 @@ impl Stage<'_> {
                 command.stdout(self.log.try_clone()?).stderr(self.log.try_clone()?);
                 code = self.wait_for(command)?;
             } else {
-                let path = self.dir.join("step.log");
-                let (capture, pipe) = Capture::start(File::create(&path)?)?;
-                command.stdout(pipe.try_clone()?).stderr(pipe);
+                let (recording, [stdout, stderr]) = custom::Recording::start(step, || tempfile::tempfile_in(self.dir))?;
+                command.stdout(stdout).stderr(stderr);
                 code = self.wait_for(command)?;
-                output = capture.finish().and_then(|()| custom::read_output(File::open(path)?))?;
+                output = recording.finish(code)?;
             }
         }
         let (text, code) = match code {

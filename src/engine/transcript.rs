@@ -79,7 +79,8 @@ impl Workdir {
     /// Adds what the watcher has held back, and returns its outline. It blocks.
     pub(super) fn transcribe(&self, output: File, redactor: &Redactor, coverage: Coverage) -> io::Result<Outline> {
         if let Coverage::Incomplete(cause) = &coverage {
-            let notice = redactor.withhold(output, &format!("A state could not be asked for them:\n\n{cause}"))?;
+            let notice = redactor
+                .withhold(output, &format!("A state could not be asked for its sensitive values:\n\n{cause}"))?;
             self.tell(&notice);
             return Ok(Outline::of(&notice));
         }

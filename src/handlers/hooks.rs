@@ -66,7 +66,7 @@ pub async fn run_before(
     };
     tracing::warn!(output, "a pre-workflow hook failed");
     Ok(match app.policy.planning.hooks_must_pass {
-        true => Err("The server's log has the output of the pre-workflow hook that failed.".to_owned()),
+        true => Err("A pre-workflow hook has failed, and its output is in the server's log.".to_owned()),
         false => Ok(HookResult::Failed),
     })
 }

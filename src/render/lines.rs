@@ -87,6 +87,12 @@ pub fn tell<'a>(root: &RootId, line: &'a Line) -> Telling<'a> {
         Line::ApplyFailed { text, rescued } => Telling::new("**Apply failed**")
             .note(match rescued {
                 Some(plan) => rescue(*plan),
+                None if text.contains("Error acquiring the state lock") => format!(
+                    "The engine found the state locked, but other steps may have changed something. Comment `/plan` once \
+                     the lock is free. If you are sure that its holder is gone, first comment {}, with the id from the \
+                     output.",
+                    force_unlock(root)
+                ),
                 None => "Some changes may have been made. Mend the cause, then comment `/plan` to see what is left."
                     .to_owned(),
             })
@@ -156,7 +162,7 @@ fn plan<'a>(root: &RootId, shown: &'a Shown) -> Telling<'a> {
 }
 
 /// What is out of the ordinary about a plan.
-pub fn remarks(Shown { plan, fate, twin, held_by, alarms, made_for, highlights, .. }: &Shown) -> Vec<String> {
+pub fn remarks(Shown { plan, fate, twin, held_by, alarms, made_for, highlights, governor, .. }: &Shown) -> Vec<String> {
     let is_an_edit = plan.args.edit().is_some();
     let given = plan.args.by().map(|by| {
         format!(
@@ -177,6 +183,8 @@ pub fn remarks(Shown { plan, fate, twin, held_by, alarms, made_for, highlights, 
             "**The workflow leaves no plan file for its apply**, so that may do other than what is shown here.",
         ),
     ];
+    let chosen = governor.as_ref().filter(|_| twin.is_none()).and_then(|own| own.workflow_workspace.as_ref());
+    let chosen = chosen.map(|workspace| format!("It is planned in the workspace {}.", code(workspace)));
     let twin = twin.as_ref().map(|twin| {
         format!("Its state is, or may be, that of the protected root {}, whose rules it takes.", code(twin))
     });
@@ -204,6 +212,7 @@ pub fn remarks(Shown { plan, fate, twin, held_by, alarms, made_for, highlights, 
     // The arguments can be long, and what comes last is cut first.
     fixed
         .chain(misplaced)
+        .chain(chosen)
         .chain(twin)
         .chain(alarms.iter().filter_map(super::checks::alarm))
         .chain(held)

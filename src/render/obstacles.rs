@@ -34,7 +34,7 @@ pub fn obstacle(obstacle: &Obstacle) -> String {
         Obstacle::NotShown => {
             "The plan was not yet shown when the apply was asked for. Review it, then comment `/apply` again.".into()
         }
-        Obstacle::StateInCheckout => "The state would be kept in the checkout and lost with it. Give the root a \
+        Obstacle::StateInCheckout => "The state would be kept in the checkout or the run's home, and lost with it. Give the root a \
                                       `backend` block: a remote one, or `local` with an absolute `path` outside `$HOME` (for a \
                                       workspace, `workspace_dir`)."
             .into(),

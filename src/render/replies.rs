@@ -52,9 +52,6 @@ pub fn reply(reply: &Reply) -> askama::Result<String> {
                         the branch to this repository, or have the server started with `--allow-fork-prs`."
             .into(),
         Reply::Closed => obstacle(&Obstacle::Closed),
-        Reply::Unplannable(why @ Unplannable::HookFailed { text }) => {
-            format!("Nothing was planned. {}\n\n{}", unplannable(why), quoted(text))
-        }
         Reply::Unplannable(why) => format!("Nothing was planned. {}", unplannable(why)),
         Reply::HookFailed => "**A pre-workflow hook has failed**, so the plans may lack what it makes. The server's \
                               log has its output. Mend the cause, then comment `/plan`."
@@ -123,7 +120,7 @@ pub fn unplannable(why: &Unplannable) -> String {
         }
         Unplannable::Config { cause } => format!("The configuration is wrong: {}. Mend it and push.", code(cause)),
         Unplannable::HookFailed { .. } => {
-            "A pre-workflow hook has failed. Mend the cause, then give the command again.".into()
+            "A pre-workflow hook has failed, and its output is in the server's log. Once the cause is mended, comment `/plan`.".into()
         }
         Unplannable::UnreviewedWorkflow { root, workflow } => format!(
             "{} is protected, and its workflow {} is not on the default branch. Merge the workflow first.",

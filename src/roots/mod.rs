@@ -250,6 +250,7 @@ impl Snapshot {
             inputs: self.digest_of(inputs.among(&self.tree).union(&selected).copied()),
             input_scope: if is_closed { inputs.scope(&selected) } else { InputScope::Open },
             plain_backend: is_closed.then(|| self.plain_backend(id, &recipe)).flatten(),
+            planned_workspace: None,
             partial_checkout: None,
             presence: self.presence(id),
             fate: Fate::Changed,

@@ -174,7 +174,14 @@ impl Trees {
                 && policy.rules_of(repo, &self.default_branch.governor(id)).is_protected();
             is_guarded && self.planned.successors_of(id, &self.default_branch).contains(id)
         };
-        self.planned.root(id, args).or_else(|| is_struck_off().then(|| self.planned.root_listed_or_not(id, args))?)
+        let root = self.planned.root(id, args);
+        let mut root = root.or_else(|| is_struck_off().then(|| self.planned.root_listed_or_not(id, args))?)?;
+        // The state still has what the unit took from a dependency that it gives up, and the plan will print that.
+        let former = self.before.unit(id).into_iter().flat_map(|unit| &unit.fed_by);
+        let given_up = former.filter(|dir| !root.fed_by.contains(dir) && self.planned.roots_in(dir).next().is_some());
+        let given_up: Vec<_> = given_up.cloned().collect();
+        root.fed_by.extend(given_up);
+        Some(root)
     }
 
     /// A protected root's workflow comes from the default branch or the server. The recipe then counts as an input.

@@ -61,7 +61,7 @@ async fn start(app: &App, claim: &Claim, root: &Root, plan: &Plan, workdir: &Wor
             let mut session = session(app, claim, &badge, root).await?;
             let (applying, start_by) = leases::secure(app, claim).await?;
             app.workdirs.note_beginning(plan.id, &applying)?;
-            session.start_apply(&plan.args, start_by)
+            session.start_apply(&plan.args, start_by).await
         };
         launch.await.map_err(|error| match error {
             StepError::Failed(cause) => Fault::Broken(cause),

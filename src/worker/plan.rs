@@ -67,11 +67,15 @@ async fn plan_and_store(
     let (checkout, mut session) = set_up(app, claim, root, badge).await?;
     let Some(planned) = session.plan(args, &app.vault.keys.current().for_digests()).await? else { return Ok(None) };
     if planned.tally.is_some() {
-        let paths = [checkout.changes().await?.written, vec![workdir.saved()]].concat();
-        let contents = Contents { base: workdir.path().to_owned(), paths, providers: planned.providers.clone() };
+        let mut paths = [checkout.changes().await?.written, vec![workdir.saved()]].concat();
+        // A step can put the data directory into the run's home or its temporary folder, which the apply gets anew.
+        let data_dir = planned.data_dir.canonicalize().ok().filter(|dir| dir.starts_with(workdir.path()));
+        paths.extend(data_dir.clone().filter(|dir| !dir.starts_with(workdir.checkout())));
+        let providers = data_dir.unwrap_or_else(|| planned.data_dir.clone()).join("providers");
+        let contents = Contents { base: workdir.path().to_owned(), paths, providers };
         app.vault.store(id, workdir.fence().clone(), contents).await?;
     }
-    let found = root.planned_at(planned.state.clone());
+    let found = root.planned_at(planned.state.clone(), &planned.workspace);
     let root = if found.state == root.state { found } else { govern(app, claim.run.pull(), found).await? };
     if let Some(name) = root.recipe.own_workflow.as_ref().filter(|_| root.twin.is_some()) {
         return Err(StepError::Failed(format!(

@@ -197,7 +197,7 @@ fn a_root_without_a_backend_is_not_applied() {
     assert_snapshot!(pr.planned(), @"
     ### Plan for `[commit]`: 1 to add
 
-    **Next:** The state would be kept in the checkout and lost with it. Give the root a `backend` block: a remote one, or `local` with an absolute `path` (for a workspace, `workspace_dir`).
+    **Next:** The state would be kept in the checkout or the run's home, and lost with it. Give the root a `backend` block: a remote one, or `local` with an absolute `path` outside `$HOME` (for a workspace, `workspace_dir`).
 
     | Root | Environment | Add | Change | Replace | Destroy | Waits for |
     |---|---|--:|--:|--:|--:|---|
@@ -211,7 +211,7 @@ fn a_root_without_a_backend_is_not_applied() {
     |---|---|
     | `live/dev/cache` | **Not applied** |
 
-    - The state would be kept in the checkout and lost with it. Give the root a `backend` block: a remote one, or `local` with an absolute `path` (for a workspace, `workspace_dir`).
+    - The state would be kept in the checkout or the run's home, and lost with it. Give the root a `backend` block: a remote one, or `local` with an absolute `path` outside `$HOME` (for a workspace, `workspace_dir`).
     ");
 }
 

@@ -94,11 +94,32 @@ fn the_apply_has_the_data_directory_and_the_workspace_that_only_the_plan_stage_s
 
 #[test]
 fn a_step_that_sets_the_workspace_prod_makes_the_root_protected() {
-    let repos = "repos: [{id: /.*/, apply_requirements: []}]
-workflows: {default: {plan: {steps: [env: {name: TF_WORKSPACE, value: prod}, init, plan]}}}";
-    let world = World::builder().repos(repos).start();
-    let pr = world.open(root("app", "v1"));
-    pr.planned().assert_contains("`prod`").assert_contains("It takes 1 approval");
+    for setting in ["value: prod", "command: echo prod"] {
+        let steps = format!("[env: {{name: TF_WORKSPACE, {setting}}}, init, plan]");
+        let repos = format!(
+            "repos: [{{id: /.*/, apply_requirements: []}}]\nworkflows: {{default: {{plan: {{steps: {steps}}}}}}}"
+        );
+        let world = World::builder().repos(&repos).start();
+        let pr = world.open(root("app", "v1"));
+        pr.planned().assert_contains("in the workspace `prod`").assert_contains("It takes 1 approval");
+        pr.says("author", "/apply").assert_contains("Not applied");
+    }
+}
+
+#[test]
+fn an_edit_has_the_workspace_of_the_plans_and_a_data_directory_in_the_home_reaches_the_apply() {
+    let steps =
+        "[env: {name: TF_DATA_DIR, command: echo $HOME/data}, env: {name: TF_WORKSPACE, value: blue}, init, plan]";
+    let world = with_workflow(&format!("plan: {{steps: {steps}}}")).flag("--allow-commands=all").start();
+    world.apply_by_hand(APP, root(APP, "v1"));
+    let module = in_the_root("call.tf", r#"module "it" { source = "./it" }"#).and(in_the_root("it/main.tf", ""));
+    let pr = world.open(module);
+    pr.planned();
+    pr.says("author", "/apply").assert_contains("Applied: 1 added");
+    pr.says("author", "/state rm terraform_data.service").assert_contains("in the workspace `blue`");
+    pr.says("author", "/apply").assert_contains("Applied: 1 forgotten");
+    let has_it = |state: &str| world.read(&format!("state/{APP}/{state}")).contains("terraform_data");
+    assert_eq!((has_it("terraform.tfstate"), has_it("blue/terraform.tfstate")), (true, false));
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! An apply that the engine refuses has changed nothing, and one that has begun is never repeated.
 
-use crate::support::{APP, Backend, Files, World, file, root};
+use crate::support::{APP, Backend, Files, World, failure_in, file, root};
 
 const LOCK: &str = r#"{"ID": "held-by-hand", "Operation": "OperationTypeApply", "Who": "a laptop"}"#;
 
@@ -86,4 +86,10 @@ fn neither_terragrunt_nor_a_script_repeats_a_failed_apply_or_calls_it_a_success(
         world.open_approved(failing_destroy(0)).says("author", "/apply").assert_contains("Apply failed");
         assert_eq!(world.journal(), [&format!("{APP} v1"), "tried"], "{unit} {steps}");
     }
+}
+
+#[test]
+fn an_apply_that_fails_behind_a_pipe_has_failed() {
+    let world = World::builder().repos(&with_apply_steps("run: 'tofu apply $PLANFILE | cat'")).start();
+    world.open_approved(root(APP, "v2").and(failure_in(APP))).says("author", "/apply").assert_contains("Apply failed");
 }

@@ -122,3 +122,35 @@ fn several_plans_in_one_plan_file_fail_the_root_also_if_the_last_is_clean() {
         pr.planned().assert_contains("Plan failed").assert_contains("several plans");
     }
 }
+
+#[test]
+fn workspaces_that_are_selected_in_turn_and_a_failure_behind_a_pipe_fail_the_root() {
+    let in_turn = "for name in blue default; do tofu workspace select -or-create $name; tofu plan -out $PLANFILE; done";
+    for (script, cause) in [(in_turn, "several plans"), ("tofu plan -out $PLANFILE | cat", "invalid CIDR")] {
+        let steps = format!("[init, run: '{script}']");
+        let world = World::builder().repos(&format!("workflows: {{default: {{plan: {{steps: {steps}}}}}}}")).start();
+        let failing = "locals { a = terraform.workspace == \"blue\" ? 1 : cidrhost(var.release, 1) }";
+        let code = if script == in_turn { "" } else { failing };
+        world
+            .open(file(format!("{APP}/more.tf"), code))
+            .planned()
+            .assert_contains("Plan failed")
+            .assert_contains(cause);
+    }
+}
+
+#[test]
+fn an_apply_stage_can_replace_neither_the_plan_file_nor_the_modules() {
+    for (step, cause) in [
+        ("run: tofu plan -out $PLANFILE", "replaced the reviewed plan"),
+        ("init: {extra_args: [-upgrade]}", "changed the modules"),
+    ] {
+        let world =
+            World::builder().repos(&format!("workflows: {{default: {{apply: {{steps: [{step}, apply]}}}}}}")).start();
+        let [caller, _] = callers(&publish_module(&world, "reviewed"));
+        let pr = world.open_approved(caller);
+        publish_module(&world, "unseen");
+        pr.says("author", "/apply").assert_contains("Apply failed").assert_contains(cause);
+        world.assert_nothing_applied();
+    }
+}

@@ -66,7 +66,7 @@ fn without_the_sandbox_the_server_says_so() {
 fn the_server_follows_no_link_that_a_run_leaves_to_its_files() {
     let world = World::builder().repos(CUSTOM).start();
     let key = world.read("data/artifact.key");
-    for name in ["step.log", "setup.log", "plan.log", "transcript.log", "plan.json", "plan/plan.tfplan"] {
+    for name in ["setup.log", "plan.log", "transcript.log", "plan.json", "plan/plan.tfplan"] {
         let link = format!("ln -sf $WORLD/data/artifact.key $(dirname $PLANFILE)/../{name}");
         let workflow = format!(
             "projects: [{{dir: {APP}, workflow: own}}]\nworkflows: {{own: {{plan: {{steps: [run: {link}, init, plan]}}}}}}"

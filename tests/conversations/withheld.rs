@@ -2,7 +2,7 @@
 
 use regex::Regex;
 
-use crate::support::{APP, ARTIFACT_KEY, Backend, DATA, Reply, World, eventually, file, on_both_engines, root};
+use crate::support::{APP, ARTIFACT_KEY, Backend, DATA, Merge, Reply, World, eventually, file, on_both_engines, root};
 
 const PASSWORD: &str = "correct-horse-battery";
 const OUTPUTS: &str = "output \"network\" { value = \"net-4711\" }\noutput \"password\" {\n  value = \"correct-horse-battery\"\n  sensitive = true\n}";
@@ -60,6 +60,10 @@ fn a_sensitive_output_of_a_terragrunt_dependency_is_masked() {
     pr.planned().assert_contains("net-4711-(sensitive value)");
     pr.approved_by("reviewer");
     pr.says("author", "/apply").assert_contains("net-4711-(sensitive value)").assert_lacks(PASSWORD);
+
+    pr.merge(Merge::Commit);
+    let given_up = world.open(file(format!("{APP}/terragrunt.hcl"), ""));
+    given_up.planned().assert_contains("net-4711-(sensitive value)").assert_lacks(PASSWORD);
 }
 
 #[test]
@@ -125,6 +129,34 @@ data "local_command" "login" {
         let failed = world.open_approved(file(format!("{APP}/late.tf"), code)).says("author", "/apply");
         failed.assert_contains("exit status 1").assert_contains("(sensitive value)").assert_lacks(PASSWORD);
     });
+}
+
+#[test]
+fn a_lower_layers_secret_stays_masked_when_the_root_stops_reading_it() {
+    let reader = reading("local", &format!("path = \"$WORLD/state/{DATA}/terraform.tfstate\""));
+    let world = World::builder().with(reader.clone()).start();
+    world.apply_by_hand(DATA, root(DATA, "v1").and(file(format!("{DATA}/outputs.tf"), OUTPUTS)));
+    world.apply_by_hand(APP, root(APP, "v1").and(reader));
+    let pr = world.open(file(format!("{APP}/reader.tf"), ""));
+    pr.planned().assert_contains("1 to destroy").assert_contains("net-4711").assert_lacks(PASSWORD);
+}
+
+#[test]
+fn a_sensitive_output_of_a_whole_resource_does_not_hide_its_ordinary_values() {
+    let output = "output \"all\" {\n  value = terraform_data.service\n  sensitive = true\n}";
+    let world = World::start();
+    world
+        .open(root(APP, "db.t3.micro").and(file(format!("{APP}/all.tf"), output)))
+        .planned()
+        .assert_contains("db.t3.micro");
+}
+
+#[test]
+fn a_failed_env_step_shows_its_errors_and_not_the_value_that_it_has_printed() {
+    let step = "env: {name: TF_VAR_password, command: 'printenv FROM_THE_VAULT; echo Sealed. >&2; false'}";
+    let repos = format!("workflows: {{default: {{plan: {{steps: [{step}, init, plan]}}}}}}");
+    let world = World::builder().repos(&repos).env("FROM_THE_VAULT", PASSWORD).start();
+    world.open(root(APP, "v2")).planned().assert_contains("Sealed.").assert_lacks(PASSWORD);
 }
 
 #[test]

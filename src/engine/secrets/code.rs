@@ -26,6 +26,10 @@ const DEEPEST: usize = 32;
 /// A longer chain of locals would overflow the stack.
 const MOST_LOCALS: usize = 500;
 
+/// The functions whose result is their argument, or has its parts.
+const KEEPING_FUNCTIONS: [&str; 7] =
+    ["chomp", "trimspace", "tostring", "tonumber", "jsondecode", "jsonencode", "sensitive"];
+
 /// A variable's name, and the keys that lead to its sensitive part.
 type Reference = Vec<String>;
 
@@ -57,6 +61,13 @@ struct Module<'a> {
     blocks: &'a [&'a Block],
     sensitive: BTreeSet<Reference>,
     followed_locals: BTreeSet<Reference>,
+    files: Vec<MarkedFile>,
+}
+
+/// A file whose text is sensitive, as the argument of `file` names it.
+enum MarkedFile {
+    FromTheRoot(String),
+    InTheModule(String),
 }
 
 /// It blocks. What cannot be read is left out, since the engine cannot read it either.
@@ -94,8 +105,15 @@ impl Search<'_> {
         }
         let variables = || blocks.iter().filter(|block| &*block.kind == "variable");
         let declared = variables().filter(|block| is_marked(block)).map(|block| vec![block.label(0).to_owned()]);
-        let mut module = Module { blocks: &blocks, sensitive: declared.collect(), followed_locals: BTreeSet::new() };
+        let mut module = Module { blocks: &blocks, sensitive: declared.collect(), ..Module::default() };
         marked.iter().for_each(|(value, keys)| module.follow(value, keys, &mut self.secrets));
+        for file in &module.files {
+            let path = match file {
+                MarkedFile::FromTheRoot(path) => self.root_dir.join(path),
+                MarkedFile::InTheModule(path) => dir.join(path),
+            };
+            self.secrets.insert(&source::text_of(self.workdir, &path).unwrap_or_default());
+        }
         for reference in &module.sensitive {
             let defaults = variables().filter(|block| block.label(0) == reference[0]);
             for default in defaults.filter_map(|block| block.body.attribute("default")) {
@@ -166,6 +184,10 @@ impl Module<'_> {
                 [&choice.then, &choice.otherwise].into_iter().for_each(|arm| self.follow(arm, keys, secrets));
             }
             Expr::Template(parts) if parts.len() == 1 => self.follow(&parts[0], keys, secrets),
+            Expr::Call(call) if KEEPING_FUNCTIONS.contains(&&*call.name) => {
+                call.args.iter().for_each(|argument| self.follow(argument, &[], secrets));
+            }
+            Expr::Call(call) if &*call.name == "file" => self.files.extend(call.args.first().and_then(MarkedFile::of)),
             Expr::Traversal(traversal) => {
                 let names: Vec<_> = traversal.names().map(str::to_owned).collect();
                 // After a step that is computed, any part of what it starts from may be meant.
@@ -188,6 +210,19 @@ impl Module<'_> {
         {
             let locals = self.blocks.iter().filter(|block| &*block.kind == "locals");
             locals.filter_map(|block| block.body.attribute(name)).for_each(|value| self.follow(value, keys, secrets));
+        }
+    }
+}
+
+impl MarkedFile {
+    fn of(path: &Expr) -> Option<Self> {
+        let Expr::Template(parts) = path else { return Some(Self::FromTheRoot(path.as_text()?.to_owned())) };
+        let [Expr::Traversal(start), Expr::Text(rest)] = &parts[..] else { return None };
+        let rest = rest.trim_start_matches('/').to_owned();
+        match start.names().collect::<Vec<_>>()[..] {
+            ["path", "module"] => Some(Self::InTheModule(rest)),
+            ["path", "root" | "cwd"] => Some(Self::FromTheRoot(rest)),
+            _ => None,
         }
     }
 }

@@ -1,9 +1,12 @@
 //! Gathering a run's secrets from all that its steps have called the engine with.
 
-use std::{io, sync::Arc};
+use std::{io, io::Read, sync::Arc};
+
+use zip::ZipArchive;
 
 use super::{PlannedMasks, Redactor, Secrets, code, lower_layers::LowerLayers, state::StateSecrets};
 use crate::{
+    domain::workflow::Driver,
     engine::{
         Session, StepError, Workdir,
         calls::{EngineCall, Purpose},
@@ -13,6 +16,9 @@ use crate::{
     },
     fault::blocking,
 };
+
+/// A step could leave an archive that unpacks to any size.
+const LARGEST_STATE: u64 = 1 << 30;
 
 /// How much is known of the secrets that a text can hold, from the best to the worst.
 #[derive(Clone, PartialEq, PartialOrd, Eq, Ord)]
@@ -41,6 +47,12 @@ impl Session<'_> {
     ) -> Result<Coverage, StepError> {
         let (calls, context) = (self.workdir.engine_calls()?, self.context()?);
         self.secrets.extend(in_the_calls(self.workdir, &calls, &context).await?);
+        // Before Terragrunt has made its copy of a unit, the code is only in the unit's source.
+        let is_not_copied = self.root.recipe.driver != Driver::Plangate && context.dir == self.dir();
+        for source in self.root.recipe.modules.iter().take_while(|_| is_not_copied) {
+            let context = Context { dir: self.workdir.checkout().join(source.as_str()), ..context.clone() };
+            self.secrets.extend(in_the_calls(self.workdir, &[], &context).await?);
+        }
         let read = self.workdir.calls_for_the_plan_file()?.pop().filter(|_| of_the_plan_file.is_some());
         let is_read = |call: &EngineCall| read.as_ref().is_some_and(|read| read.plan_file() == call.plan_file());
         let mut found = Vec::new();
@@ -50,7 +62,10 @@ impl Session<'_> {
         // A script can call the engine by its path, past the shim.
         let may_have_planned = self.root.recipe.workflow.has_scripts() && context.data_dir().exists();
         match of_the_plan_file {
-            Some(marked) => found.push((&context, Ok(marked))),
+            Some(marked) => {
+                self.lower_layers.clone_from(&marked.remote_states);
+                found.push((&context, Ok(marked)));
+            }
             None if found.is_empty() && may_have_planned && !self.root.recipe.workflow.has_the_plan_step() => {
                 found.push((
                     &context,
@@ -71,6 +86,22 @@ impl Session<'_> {
             }
         }
         Ok(coverage)
+    }
+
+    /// Adds the secrets of the state as it was before the refresh. That still has what a data source read the last time,
+    /// such as the password of a lower layer that the root no longer reads.
+    pub(in crate::engine) async fn collect_former_secrets(&mut self, context: &Context) -> Coverage {
+        let (masks, workdir) = (PlannedMasks::default(), self.workdir.clone());
+        let former = match blocking(move || former_state(&workdir)).await {
+            Ok(state) => StateSecrets::of_file(io::Cursor::new(state), &masks).await,
+            // The plan file is encrypted.
+            Err(_) => StateSecrets::of_the_backend(self.workdir, context, &masks).await,
+        };
+        let former = former.map(|mut former| {
+            former.remote_states.retain(|state| !self.lower_layers.contains(state));
+            former
+        });
+        add(&mut self.secrets, self.workdir, context, former).await
     }
 
     /// A state that cannot be read now is as a rule why the step has failed, so that withholds nothing.
@@ -126,6 +157,13 @@ pub async fn in_the_calls(workdir: &Workdir, calls: &[EngineCall], own: &Context
         Ok(secrets)
     })
     .await
+}
+
+/// A plan file is a zip archive, which has the state that the plan was made for.
+fn former_state(workdir: &Workdir) -> io::Result<Vec<u8>> {
+    let (mut archive, mut state) = (ZipArchive::new(workdir.open(&workdir.plan_file())?)?, Vec::new());
+    archive.by_name("tfstate-prev")?.take(LARGEST_STATE).read_to_end(&mut state)?;
+    Ok(state)
 }
 
 /// The engines save a plan that has failed too. Without one, the state is all that can be asked.

@@ -22,6 +22,7 @@ use crate::{
 const AT_ONCE: usize = 4;
 
 /// A `terraform_remote_state` that has been read.
+#[derive(Clone)]
 pub struct RemoteState {
     place: Place,
     outputs: BTreeMap<String, Box<RawValue>>,
@@ -57,6 +58,16 @@ impl RemoteState {
     }
 }
 
+impl PartialEq for RemoteState {
+    /// The same values can be spelt in two ways, and the engines print a state and a plan differently.
+    fn eq(&self, other: &Self) -> bool {
+        let values = |state: &Self| {
+            state.outputs.values().map(|value| serde_json::from_str::<Value>(value.get()).ok()).collect::<Vec<_>>()
+        };
+        self.place == other.place && self.outputs.keys().eq(other.outputs.keys()) && values(self) == values(other)
+    }
+}
+
 impl LowerLayers {
     /// `context` is that of the root that has read them.
     pub async fn of(workdir: &Workdir, context: &Context, states: &[RemoteState]) -> Self {
@@ -83,11 +94,20 @@ impl LowerLayers {
 
 impl Place {
     async fn outputs(&self, workdir: &Workdir, reader: &Context) -> Result<Outputs, StepError> {
-        let state = match self.local_file() {
-            Some(file) => workdir.open(&reader.dir.join(file))?,
-            None => self.pull(workdir, reader).await?,
+        let read = |state| {
+            blocking(move || {
+                Ok::<_, StepError>(StateFile::<IgnoredAny>::read(state)?.map(|state| state.outputs).unwrap_or_default())
+            })
         };
-        blocking(move || Ok(StateFile::<IgnoredAny>::read(state)?.map(|state| state.outputs).unwrap_or_default())).await
+        let Some(file) = self.local_file().map(|file| reader.dir.join(file)) else {
+            return read(self.pull(workdir, reader).await?).await;
+        };
+        if let Ok(outputs) = read(workdir.open(&file)?).await {
+            return Ok(outputs);
+        }
+        // Only the engine can open a file that is encrypted.
+        let by_path = Self { config: json!({ "path": file.to_string_lossy() }), workspace: None, ..self.clone() };
+        read(by_path.pull(workdir, reader).await?).await
     }
 
     fn local_file(&self) -> Option<String> {

@@ -8,7 +8,7 @@ use regex::Regex;
 use super::Secrets;
 use crate::engine::lines::{MARGIN, pattern};
 
-const MASK: &str = "(sensitive value)";
+pub const MASK: &str = "(sensitive value)";
 
 /// A run's own tokens change while it runs, so they are known by their form.
 static TOKENS: LazyLock<Regex> = LazyLock::new(|| pattern(r"eyJ[A-Za-z0-9_-]+\.eyJ[A-Za-z0-9_-]+\.[A-Za-z0-9_-]+"));
@@ -18,6 +18,9 @@ static INSTANCE_KEYS: LazyLock<Regex> = LazyLock::new(|| pattern(r#"\["((?:[^"\\
 
 /// A shorter secret could equal an instance's key by chance, and guards must see that key.
 const SHORTEST_IN_AN_ADDRESS: usize = 12;
+
+/// A shorter text lies inside some secret by chance.
+const SHORTEST_PART: usize = 6;
 
 /// Where a secret is masked. The more it looks like other text, the more its place must tell.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -72,7 +75,8 @@ fn is_a_whole_value(before: &str, after: &str) -> bool {
     let ends = rest.is_empty()
         || rest.starts_with('\n')
         || [",", "]", "}", ")", " ->", " #"].iter().any(|end| after.starts_with(end));
-    is_quoted || (starts && ends)
+    let is_assigned = before.ends_with(['=', ':']) && after.starts_with([' ', '@', '&', ';']);
+    is_quoted || is_assigned || (starts && ends)
 }
 
 impl Masks {
@@ -109,6 +113,11 @@ impl Masks {
             let has_a_secret = self.find(&key[1]).iter().any(|range| range.len() >= SHORTEST_IN_AN_ADDRESS);
             if has_a_secret { format!("[\"{}\"]", self.mask(&key[1])) } else { key[0].to_owned() }
         })
+    }
+
+    /// Whether `text` is a part of a secret, such as `split` or `substr` gives. This is slow, and only for errors.
+    pub fn has_part(&self, text: &str) -> bool {
+        text.len() >= SHORTEST_PART && self.secrets.iter().any(|(secret, _)| secret.contains(text))
     }
 
     /// The search runs on a copy of the text with one space for each gap.
@@ -152,6 +161,7 @@ mod tests {
             ("hunter22", "url = \"u:HUNTER22@host\"", "url = \"u:*@host\""),
             ("a\"b<c${d}", r#""a\"b<c$${d}" {"k":"a\"b\u003cc${d}"}"#, r#""*" {"k":"*"}"#),
             ("p@ss word!", "cEBzcyB3b3JkIQ== p%40ss+word%21", "*== *"),
+            ("p*ss word!", "dXNlcjpwKnNzIHdvcmQh p%2Ass%20word%21", "dXNlcjpw* *"),
             ("first line\nsecond line", "<<-EOT\n  - first line\n  - second line\nEOT", "<<-EOT\n  - *\n  - *\nEOT"),
             (
                 r#"{"user": "application", "pin": 4711}"#,
@@ -175,6 +185,7 @@ mod tests {
                 "~ size = * -> 10\n  - *,\na.b[1]\nPlan: 1 to add",
             ),
             ("abc", "invalid address: abc.\n[id=abc] abc-def", "invalid address: *.\n[id=*] abc-def"),
+            ("4821", "pin=4821 url=u:4821@host 14821", "pin=* url=u:*@host 14821"),
             ("Zq8jx", "the Zq8jx is no aZq8jx", "the * is no aZq8jx"),
             ("terraform", "terraform_data.a: \"terraform\"", "terraform_data.a: \"*\""),
             ("true", "enabled = true", "enabled = true"),

@@ -5,7 +5,7 @@
 
 mod code;
 pub(super) mod collect;
-mod function_errors;
+mod diagnostics;
 mod json;
 mod lower_layers;
 mod masks;
@@ -15,11 +15,13 @@ mod state;
 use std::{collections::BTreeSet, io};
 
 use base64::{Engine as _, prelude::BASE64_STANDARD_NO_PAD};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
 pub(super) use self::{
     collect::Coverage,
+    lower_layers::RemoteState,
     masks::Masks,
     redactor::Redactor,
     state::{Outputs, PlannedMasks, REMOTE_STATE, ShownState, StateSecrets},
@@ -27,8 +29,10 @@ pub(super) use self::{
 use super::Workdir;
 
 const FILE: &str = "secrets.json";
-/// A longer value is not also looked for in base64 or as part of a URL, where it would be broken into lines.
-const LONGEST_ENCODED: usize = 256;
+/// Of a longer value only this much is looked for in base64 and in a URL, since each form takes memory.
+const LONGEST_ENCODED: usize = 8 << 10;
+/// A shorter part of a root's own output is taken for an ordinary value that only travels with a secret.
+const SHORTEST_IN_AN_OUTPUT: usize = 16;
 /// The encodings of a shorter value turn up in other text by chance.
 const SHORTEST_ENCODED: usize = 8;
 /// How deep JSON texts are followed that lie inside JSON texts.
@@ -54,9 +58,8 @@ impl Secrets {
             self.0
                 .extend([line.to_owned(), escaped.to_owned(), in_json, in_hcl].into_iter().filter(|form| tells(form)));
         }
-        if (SHORTEST_ENCODED..=LONGEST_ENCODED).contains(&value.len()) && tells(value) {
-            self.0.insert(BASE64_STANDARD_NO_PAD.encode(value));
-            self.0.insert(url::form_urlencoded::byte_serialize(value.as_bytes()).collect());
+        if value.len() >= SHORTEST_ENCODED && tells(value) {
+            self.0.extend(encodings(&value[..value.floor_char_boundary(LONGEST_ENCODED)]));
         }
         // The engines print a JSON text as its parts.
         if value.trim_start().starts_with(['{', '['])
@@ -70,6 +73,16 @@ impl Secrets {
         self.0.append(&mut more.0);
     }
 
+    /// Those of the secrets in a root's own sensitive `output` that are masked. The engines demand the mark on a whole
+    /// resource that has one secret, and the plan must still show that resource's size and name.
+    pub(super) fn of_own_output(mut self, output: &RawValue) -> Self {
+        if output.get().starts_with(['{', '[']) {
+            self.0.retain(|secret| secret.len() >= SHORTEST_IN_AN_OUTPUT);
+        }
+        self
+    }
+
+    #[cfg(test)]
     pub(super) fn is_empty(&self) -> bool {
         self.0.is_empty()
     }
@@ -90,6 +103,18 @@ impl<S: AsRef<str>> FromIterator<S> for Secrets {
         values.into_iter().for_each(|value| secrets.insert(value.as_ref()));
         secrets
     }
+}
+
+/// In a URL, and in base64. That takes three bytes at a time, so a value inside a longer text has three forms there.
+fn encodings(value: &str) -> impl Iterator<Item = String> {
+    const ESCAPED: AsciiSet = NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~');
+    let in_a_path = utf8_percent_encode(value, &ESCAPED).to_string();
+    let in_a_query = in_a_path.replace("%20", "+");
+    let whole_groups =
+        (0..3).filter_map(|skipped| value.as_bytes().get(skipped..skipped + (value.len() - skipped) / 3 * 3));
+    let in_base64 =
+        [value.as_bytes()].into_iter().chain(whole_groups).map(|bytes| BASE64_STANDARD_NO_PAD.encode(bytes));
+    in_base64.chain([in_a_path, in_a_query])
 }
 
 /// To mask a brace or every `true` would hide nothing, and would show which of the two a secret is.

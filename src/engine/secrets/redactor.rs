@@ -2,7 +2,7 @@
 
 use std::{io, io::BufRead};
 
-use super::{Secrets, function_errors::FunctionError, masks::Masks};
+use super::{Secrets, diagnostics::Diagnostic, masks::Masks};
 use crate::{
     domain::ids::RunId,
     engine::{
@@ -20,54 +20,44 @@ const BEFORE_A_CUT: usize = 16 << 10;
 
 pub struct Redactor {
     pub masks: Masks,
-    has_secrets: bool,
     workdir: Workdir,
     run: RunId,
 }
 
-/// The lines since the last empty one.
-#[derive(Default)]
-struct Paragraph {
-    shown: String,
-    withheld: String,
-}
-
 impl Redactor {
     pub fn new(secrets: &Secrets, workdir: &Workdir, run: RunId) -> io::Result<Self> {
-        Ok(Self { masks: Masks::new(secrets)?, has_secrets: !secrets.is_empty(), workdir: workdir.clone(), run })
+        Ok(Self { masks: Masks::new(secrets)?, workdir: workdir.clone(), run })
     }
 
     /// Gives `take` each line of `output`, masked. It blocks.
     pub fn lines(&self, output: impl BufRead, mut take: impl FnMut(&str) -> io::Result<()>) -> io::Result<()> {
-        let (mut paragraph, mut error) = (Paragraph::default(), FunctionError::default());
+        let (mut paragraph, mut diagnostic) = (String::new(), Diagnostic::default());
         lines::for_each(output, |line| {
-            error.read(line, &self.masks);
-            let is_its_end = without_margin(line).is_empty();
-            if !paragraph.withheld.is_empty() && !is_its_end {
-                paragraph.withheld.extend([line, "\n"]);
-            } else if let Some(start) = error.start_of_a_sensitive_cause(line).filter(|_| self.has_secrets) {
-                paragraph.shown += &format!(
-                    "{} withheld, because it may quote a sensitive value. {}\n",
-                    &line[..start],
-                    self.advice()
-                );
-                paragraph.withheld.extend([line, "\n"]);
-            } else {
-                paragraph.shown.extend([line, "\n"]);
+            let is_empty = without_margin(line).is_empty();
+            // An error's last paragraph must be judged before the next error's title is read.
+            if is_empty || paragraph.len() > LONGEST_PARAGRAPH || without_margin(line).starts_with("Error: ") {
+                self.flush(std::mem::take(&mut paragraph), &diagnostic, &mut take)?;
             }
-            if is_its_end || paragraph.shown.len() > LONGEST_PARAGRAPH {
-                self.flush(std::mem::take(&mut paragraph), &mut take)?;
-            }
+            paragraph.extend([&diagnostic.read(line, &self.masks), "\n"]);
             Ok(())
         })?;
-        self.flush(paragraph, &mut take)
+        self.flush(paragraph, &diagnostic, &mut take)
     }
 
-    fn flush(&self, paragraph: Paragraph, take: &mut impl FnMut(&str) -> io::Result<()>) -> io::Result<()> {
-        if !paragraph.withheld.is_empty() {
-            self.workdir.keep_withheld(paragraph.withheld.as_bytes())?;
+    fn flush(
+        &self,
+        mut paragraph: String,
+        diagnostic: &Diagnostic,
+        take: &mut impl FnMut(&str) -> io::Result<()>,
+    ) -> io::Result<()> {
+        if let Some(start) = diagnostic.start_of_a_sensitive_cause(&paragraph, &self.masks) {
+            self.workdir.keep_withheld(paragraph.as_bytes())?;
+            paragraph.replace_range(
+                start..,
+                &format!(" withheld, because it may quote a sensitive value. {}", self.advice()),
+            );
         }
-        self.masks.mask(&paragraph.shown).lines().try_for_each(|line| match line.strip_suffix(LINE_CUT) {
+        self.masks.mask(&paragraph).lines().try_for_each(|line| match line.strip_suffix(LINE_CUT) {
             Some(kept) => take(&format!(
                 "{}{LINE_CUT}",
                 &kept[..kept.floor_char_boundary(kept.len().saturating_sub(BEFORE_A_CUT))]

@@ -129,11 +129,26 @@ impl PlannedMasks {
 }
 
 impl Outputs {
+    /// For the root that reads them.
     pub fn secrets(&self) -> Secrets {
         let mut secrets = Secrets::default();
-        let sensitive = self.0.values().filter(|output| output.sensitive);
-        sensitive.filter_map(|output| output.value.as_deref()).for_each(|value| secrets.insert_all(value));
+        self.sensitive().for_each(|value| secrets.insert_all(value));
         secrets
+    }
+
+    /// For the root that has them.
+    fn own_secrets(&self) -> Secrets {
+        let mut secrets = Secrets::default();
+        for value in self.sensitive() {
+            let mut all = Secrets::default();
+            all.insert_all(value);
+            secrets.extend(all.of_own_output(value));
+        }
+        secrets
+    }
+
+    fn sensitive(&self) -> impl Iterator<Item = &RawValue> {
+        self.0.values().filter(|output| output.sensitive).filter_map(|output| output.value.as_deref())
     }
 
     pub fn is_known_to_be_plain(&self, name: &str) -> bool {
@@ -170,7 +185,7 @@ impl StateSecrets {
         let masks = masks.clone();
         blocking(move || {
             let Some(state) = StateFile::<StoredResource>::read(file)? else { return Ok(Self::default()) };
-            let mut found = Self { secrets: state.outputs.secrets(), remote_states: Vec::new() };
+            let mut found = Self { secrets: state.outputs.own_secrets(), remote_states: Vec::new() };
             state.resources.iter().for_each(|resource| found.add_stored(resource, &masks));
             Ok(found)
         })
@@ -229,7 +244,7 @@ impl From<ShownResource> for ShownSecrets {
 
 impl From<ShownState> for StateSecrets {
     fn from(ShownState { values }: ShownState) -> Self {
-        let mut found = Self { secrets: values.outputs.secrets(), remote_states: Vec::new() };
+        let mut found = Self { secrets: values.outputs.own_secrets(), remote_states: Vec::new() };
         let mut modules = vec![values.root_module];
         while let Some(module) = modules.pop() {
             module.resources.into_iter().for_each(|resource| found.add(resource.0));

@@ -1,0 +1,33 @@
+//! What a plan's text tells, for where its JSON is missing or may be another plan's.
+
+use crate::domain::{
+    outline::{Kind, Outline},
+    plan::{Action, Tally},
+};
+
+/// A script can call the engine by its path, past the shim. Then only the text tells of a plan that was overwritten.
+pub fn lists_changes(outline: &Outline) -> bool {
+    outline.blocks.iter().any(|block| matches!(block.kind, Kind::Change(_)))
+}
+
+/// For a plan without JSON.
+pub fn says_it_has_changes(text: &str) -> bool {
+    let signs = ["Plan: ", "Changes to Outputs:"];
+    !text.lines().any(|line| line.starts_with("No changes.")) || signs.iter().any(|sign| text.contains(sign))
+}
+
+/// From `Plan: 1 to add, 0 to change, 2 to destroy.`
+pub fn tally_in(text: &str) -> Tally {
+    let parts = text.lines().filter_map(|line| Some(line.split_once("Plan: ")?.1)).flat_map(|line| line.split(", "));
+    let count = |part: &str| {
+        let (number, verb) = part.trim_end_matches('.').split_once(" to ")?;
+        let verbs = [
+            ("add", Action::Add),
+            ("change", Action::Change),
+            ("destroy", Action::Destroy),
+            ("import", Action::Import),
+        ];
+        Some((verbs.iter().find(|(word, _)| *word == verb)?.1, number.parse::<u32>().ok()? as usize))
+    };
+    parts.filter_map(count).collect()
+}

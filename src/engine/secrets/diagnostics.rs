@@ -22,10 +22,10 @@ static SOURCE_LINE: LazyLock<Regex> = LazyLock::new(|| pattern(r"^(?<number> *[0
 static VALUES_FILE: LazyLock<Regex> = LazyLock::new(|| pattern(r"^ +on .*\.tfvars(?:\.json)? line [0-9]+"));
 static ASSIGNMENT: LazyLock<Regex> = LazyLock::new(|| pattern(r#"^ *"?[A-Za-z_][A-Za-z0-9_-]*"? *[=:] +"#));
 static QUOTED: LazyLock<Regex> = LazyLock::new(|| pattern(r#""((?:[^"\\\n]|\\.)*)""#));
-static SIGNATURE: LazyLock<Regex> = LazyLock::new(|| pattern(r"^while calling ([a-z0-9_:]+)\((.*)\)"));
+static SIGNATURE: LazyLock<Regex> = LazyLock::new(|| pattern(r"^while calling ([A-Za-z0-9_:]+)\((.*)\)"));
 static CAUSE: LazyLock<Regex> = LazyLock::new(|| {
     pattern(
-        r#"Call to function "(?<function>[a-z0-9_:]+)" failed:|Invalid value for "(?<parameter>[a-z0-9_]+)" parameter:"#,
+        r#"Call to function "(?<function>[A-Za-z0-9_:]+)" failed:|Invalid value for "(?<parameter>[A-Za-z0-9_]+)" parameter:"#,
     )
 });
 
@@ -153,7 +153,11 @@ mod tests {
 
     #[test]
     fn a_part_of_a_secret_and_a_function_that_fails_inside_a_template_count() {
-        assert!(is_sensitive("lookup({}, x)", &[], r#"Invalid value for "map" parameter: no attribute "unter22"."#));
+        assert!(is_sensitive(
+            "lookup({}, x)",
+            &[],
+            r#"Invalid value for "inputMap" parameter: no attribute "unter22"."#
+        ));
         assert!(is_sensitive("cidrhost(s, 1)", &["s is \"hunter\""], r#"Call to function "cidrhost" failed: hunter"#));
         let template = |cause| {
             is_sensitive(

@@ -142,7 +142,7 @@ fn workspaces_that_are_selected_in_turn_and_a_failure_behind_a_pipe_fail_the_roo
 #[test]
 fn an_apply_stage_can_replace_neither_the_plan_file_nor_the_modules() {
     for (step, cause) in [
-        ("run: tofu plan -out $PLANFILE", "replaced the reviewed plan"),
+        ("run: tofu plan -var=release=unseen -out $PLANFILE", "replaced the reviewed plan"),
         ("init: {extra_args: [-upgrade]}", "changed the modules"),
     ] {
         let world =

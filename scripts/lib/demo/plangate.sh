@@ -9,7 +9,7 @@ find_or_build_plangate() {
     plangate=$(command -v "$PLANGATE_BIN") || die "PLANGATE_BIN is not a program: $PLANGATE_BIN"
   else
     have cargo || die "cargo is not on PATH: install Rust first"
-    say "Building plangate"
+    echo "Building plangate" >&2
     cd "${checkout:?}" || exit
     cargo build --locked --profile "${kind/debug/dev}"
     plangate=${CARGO_TARGET_DIR:-$checkout/target}/$kind/plangate

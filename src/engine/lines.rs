@@ -1,6 +1,7 @@
 //! The lines of an engine's output, and which of them only tell of its progress.
 
 use std::{
+    borrow::Cow,
     io,
     io::{BufRead, Read},
     sync::LazyLock,
@@ -61,7 +62,12 @@ pub fn for_each(mut output: impl BufRead, mut take: impl FnMut(&str) -> io::Resu
 }
 
 fn plain(line: &[u8]) -> String {
-    COLOURS.replace_all(&String::from_utf8_lossy(line), "").trim_end().to_owned()
+    without_colours(&String::from_utf8_lossy(line)).trim_end().to_owned()
+}
+
+/// Text must lose its colour codes before it is masked, because one inside a secret would hide it from the search.
+pub fn without_colours(text: &str) -> Cow<'_, str> {
+    COLOURS.replace_all(text, "")
 }
 
 pub fn without_margin(line: &str) -> &str {

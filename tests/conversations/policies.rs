@@ -79,6 +79,14 @@ fn a_custom_policy_check_is_judged_by_its_output() {
 }
 
 #[test]
+fn a_finding_is_shown_without_its_colour_codes() {
+    let step = r"run: printf '1 failure in \033[31mred\033[0m letters'";
+    let workflow = format!("workflows:\n  default:\n    policy_check:\n      steps:\n      - {step}");
+    let world = policing(&format!("repos: [{{id: /.*/, custom_policy_check: true}}]\n{workflow}")).start();
+    world.open(root(APP, "v2")).checked().assert_contains("1 failure in red letters");
+}
+
+#[test]
 fn the_conftest_check_takes_the_base_branchs_policies() {
     let builder = World::builder().repos("repos: [{id: /.*/, checks: {conftest: block}}]");
     let world = builder.with(file("policy/main.rego", NO_BETAS)).start();

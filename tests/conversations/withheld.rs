@@ -160,6 +160,17 @@ fn a_failed_env_step_shows_its_errors_and_not_the_value_that_it_has_printed() {
 }
 
 #[test]
+fn a_colour_code_inside_a_secret_does_not_get_it_into_the_log() {
+    let script = r#"printf 'got correct-\033[31mhorse\033[0m-battery'; false"#;
+    let repos = "repos: [{id: /.*/, pre_workflow_hooks: [run: sh $WORLD/hook.sh]}]";
+    let builder = World::builder().server_files(file("hook.sh", script)).repos(repos);
+    let world = builder.env("TF_VAR_password", PASSWORD).start();
+    world.open(root(APP, "v2")).reply();
+    let log = world.bot().log();
+    assert!(log.contains("got (sensitive value)") && !log.contains("horse"), "{log}");
+}
+
+#[test]
 fn a_failed_hook_logs_no_value_of_a_variable() {
     let repos = "repos: [{id: /.*/, pre_workflow_hooks: [run: 'echo got $TF_VAR_password; false']}]";
     let world = World::builder().repos(repos).env("TF_VAR_password", PASSWORD).start();

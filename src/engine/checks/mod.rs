@@ -15,7 +15,7 @@ use tokio::process::Command;
 
 use self::formats::{Reading, Unplaced};
 pub use self::policies::PolicyRun;
-use super::{Session, StepError, context::Subcommand, custom, secrets::Redactor};
+use super::{Session, StepError, context::Subcommand, custom, lines::without_colours, secrets::Redactor};
 use crate::domain::{
     checks::{BuiltIn, Check, Finding, Mode, Outcome, Subject, Tool},
     path::RepoPath,
@@ -227,7 +227,8 @@ impl<'a> Bench<'a> {
     fn outcome(&self, reading: Reading) -> Outcome {
         let place = |Unplaced { finding, file }| {
             let file = file.and_then(|file: String| self.in_the_repository(Path::new(&file)));
-            let message = clip(&self.redactor.masks.mask(&finding.message), LONGEST_MESSAGE).into_owned();
+            let masked = self.redactor.masks.mask(&without_colours(&finding.message));
+            let message = clip(&masked, LONGEST_MESSAGE).into_owned();
             let in_full = if finding.in_full.is_empty() { finding.message } else { finding.in_full };
             let resource =
                 finding.resource.as_ref().map(|address| self.redactor.masks.mask_address(address).into_owned());

@@ -62,7 +62,7 @@ impl Vault {
         Ok(())
     }
 
-    /// Those that are masked, in order.
+    /// The pieces that are masked, in order.
     pub async fn pieces_of_log(&self, run: RunId, after: Option<Piece>) -> Result<Vec<Piece>, Fault> {
         Ok(self.all_pieces(run, after).await?.into_iter().filter(|piece| piece.part != LogPart::Withheld).collect())
     }

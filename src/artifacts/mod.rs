@@ -60,7 +60,6 @@ impl Vault {
         Self { bucket, keys, spool: spool.into() }
     }
 
-    /// Stores `paths`, which lie in `base`.
     pub async fn store(&self, plan: PlanId, fence: Fence, contents: Contents) -> Result<(), Fault> {
         self.put(name_of(plan), move |sealer| fence.inside(|| archive::pack(&contents, sealer).map(drop))).await
     }

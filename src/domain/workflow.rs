@@ -238,7 +238,7 @@ impl Default for Workflow {
 }
 
 impl Workflow {
-    /// Those of all stages.
+    /// The steps of all stages.
     pub fn steps(&self) -> impl Iterator<Item = &Step> {
         [&self.plan, &self.apply, &self.import, &self.state_rm, &self.policy_check].into_iter().flatten()
     }
@@ -272,7 +272,7 @@ impl Workflow {
         Some(if is_the_default && setup.iter().any(|step| step.is(EngineStep::Init)) { setup } else { own.to_vec() })
     }
 
-    /// Those before the edit's built-in step.
+    /// The steps before the edit's built-in step.
     fn steps_before(&self, edit: &StateEdit) -> Option<&[Step]> {
         let stage = self.stage_for(Some(edit));
         stage.iter().position(|step| step.is(edit.step())).map(|writer| &stage[..writer])

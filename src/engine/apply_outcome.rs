@@ -12,7 +12,7 @@ use super::{
     Secrets, Workdir,
     calls::Purpose,
     context::Context,
-    ending::{Account, Steps},
+    ending::{ApplyLog, Steps},
     excerpt::Excerpt,
     lines,
     replay::Replay,
@@ -43,13 +43,13 @@ pub(super) async fn read(workdir: &Workdir, mut secrets: Secrets, run: RunId) ->
         workdir.read(&workdir.scratch(TASKS)).ok().and_then(|json| serde_json::from_slice(&json).ok());
     let steps = orders.as_ref().map(|orders| orders.steps(workdir.writers().len())).unwrap_or_default();
     let dir = workdir.clone();
-    let account = blocking(move || account_in(&dir)).await.unwrap_or_default();
-    let ending = account.ending(code, steps);
-    let gap = if ending == Ending::Interrupted {
+    let log = blocking(move || read_log(&dir)).await.unwrap_or_default();
+    let ending = log.ending(code, steps);
+    let why_withheld = if ending == Ending::Interrupted {
         Some("The apply did not end, so what it has made may be in no state.".to_owned())
     } else {
-        let learning = learn(workdir, &mut secrets, orders.and_then(|orders| orders.context), &account, steps);
-        let cause = match tokio::time::timeout(PATIENCE, learning).await {
+        let added = add_secrets(workdir, &mut secrets, orders.and_then(|orders| orders.context), &log, steps);
+        let cause = match tokio::time::timeout(PATIENCE, added).await {
             Ok(Ok(Coverage::Complete | Coverage::TooWide)) => None,
             Ok(Ok(Coverage::Incomplete(cause))) => Some(cause),
             Ok(Err(error)) => Some(error.to_string()),
@@ -60,34 +60,34 @@ pub(super) async fn read(workdir: &Workdir, mut secrets: Secrets, run: RunId) ->
     let dir = workdir.clone();
     let text = blocking(move || {
         let redactor = Redactor::new(&secrets, &dir, run)?;
-        gap.map_or_else(|| show(&dir, &redactor), |cause| withhold(&dir, &redactor, &cause))
+        why_withheld.map_or_else(|| show(&dir, &redactor), |cause| withhold(&dir, &redactor, &cause))
     });
     let text = text.await.unwrap_or_else(|error| format!("The apply's output cannot be read: {error}"));
     ApplyOutcome { ending, text, rescued: None }
 }
 
-fn account_in(workdir: &Workdir) -> io::Result<Account> {
-    let mut account = Account::default();
+fn read_log(workdir: &Workdir) -> io::Result<ApplyLog> {
+    let mut log = ApplyLog::default();
     lines::for_each(BufReader::new(workdir.open(&workdir.scratch(LOG))?), |line| {
-        account.read(line);
+        log.read(line);
         Ok(())
     })?;
-    Ok(account)
+    Ok(log)
 }
 
 /// Adds the plan's secrets, and those that the apply has made or read. `plan` is the context that it was to run in.
-async fn learn(
+async fn add_secrets(
     workdir: &Workdir,
     secrets: &mut Secrets,
     plan: Option<Context>,
-    account: &Account,
+    log: &ApplyLog,
     steps: Steps,
 ) -> io::Result<Coverage> {
     secrets.extend(Secrets::load(workdir)?);
     // An apply that an earlier release has started has left no more than that.
     let Some(plan) = plan else { return Ok(Coverage::Complete) };
     secrets.extend(collect::in_the_calls(workdir, &workdir.engine_calls()?, &plan).await?);
-    if account.never_began(steps) {
+    if log.never_began(steps) {
         return Ok(Coverage::Complete);
     }
     let (expected, mut coverage) = (Replay::load(workdir)?.expected, Coverage::Complete);

@@ -70,7 +70,7 @@ impl Workdir {
             .collect()
     }
 
-    /// Those that have saved a plan to `$PLANFILE`.
+    /// The calls that have saved a plan to `$PLANFILE`.
     pub(super) fn calls_for_the_plan_file(&self) -> io::Result<Vec<EngineCall>> {
         let real = self.plan_file().file_name().map(|name| self.saved().canonicalize().map(|dir| dir.join(name)));
         let real = real.transpose()?;
@@ -81,7 +81,7 @@ impl Workdir {
             .collect())
     }
 
-    /// For a second plan in one folder.
+    /// Clears the record of calls, so that a second plan in one folder is not taken for a part of the first.
     pub(super) fn forget_engine_calls(&self) -> io::Result<()> {
         self.fence()
             .inside(|| fs::remove_dir_all(self.scratch(CALLS)).and_then(|()| fs::create_dir(self.scratch(CALLS))))

@@ -13,7 +13,7 @@ const UNDER_WAY: [&str; 3] = ["Importing from ID", "Removed ", "Action started"]
 
 /// What the stage's log says, line by line.
 #[derive(Default)]
-pub(super) struct Account {
+pub(super) struct ApplyLog {
     first_error: Option<String>,
     /// Whether an engine has been at work, before that error or after it.
     has_begun: bool,
@@ -31,7 +31,7 @@ pub(super) struct Steps {
     pub states: usize,
 }
 
-impl Account {
+impl ApplyLog {
     pub fn read(&mut self, line: &str) {
         let words = without_margin(line);
         let is_complete = COMPLETE.iter().any(|sign| words.starts_with(sign));
@@ -71,9 +71,9 @@ mod tests {
     const PLAIN: Steps = Steps { engine_comes_first: true, has_the_apply_step: true, states: 1 };
 
     fn ending(log: &str, code: i32, steps: Steps) -> Ending {
-        let mut account = Account::default();
-        log.lines().for_each(|line| account.read(line));
-        account.ending(Some(code), steps)
+        let mut summary = ApplyLog::default();
+        log.lines().for_each(|line| summary.read(line));
+        summary.ending(Some(code), steps)
     }
 
     #[test]

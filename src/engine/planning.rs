@@ -53,12 +53,11 @@ pub struct Planned {
     pub data_dir: PathBuf,
 }
 
-/// What the steps of a plan stage have found.
+/// What the built-in `plan` step has found. It is empty for a stage without that step.
 #[derive(Default)]
-struct Findings {
-    /// The verdict of the built-in `plan` step, if the stage has it.
+struct PlanStepResult {
     has_changes: Option<bool>,
-    /// As they were before that step. A plan can write into a module's folder, and not the same each time.
+    /// These are recorded before the step. A plan can write into a module's folder, and not the same each time.
     dependencies: Option<Dependencies>,
 }
 
@@ -92,9 +91,9 @@ impl Session<'_> {
     ) -> Result<Option<Planned>, StepError> {
         let log = self.workdir.scratch("plan.log");
         let (capture, pipe) = Capture::start_showing(self.workdir.create(&log)?, self.workdir.progress_watcher()?)?;
-        let findings = self.run_stage(args, pipe).await;
+        let result = self.run_stage(args, pipe).await;
         blocking(|| capture.finish()).await?;
-        let Some(findings) = findings? else { return Ok(None) };
+        let Some(result) = result? else { return Ok(None) };
         self.refuse_several_plans()?;
         self.refuse_mocks().await?;
 
@@ -123,8 +122,8 @@ impl Session<'_> {
         let Reading { changes, refreshed, mut clues, variables, has_unknown_parts, expected, .. } =
             reading.unwrap_or_default().masked(&redactor);
         self.save_for_the_apply(&context, &variables, expected)?;
-        let has_changes = match findings.has_changes.or(found) {
-            Some(false) if findings.has_changes.is_none() && lists_changes(&outline) => return Err(on_several_plans()),
+        let has_changes = match result.has_changes.or(found) {
+            Some(false) if result.has_changes.is_none() && lists_changes(&outline) => return Err(on_several_plans()),
             Some(verdict) => verdict,
             None => says_it_has_changes(&outline.text()),
         };
@@ -134,7 +133,7 @@ impl Session<'_> {
             clues.other_workspaces = others.iter().map(ToString::to_string).collect();
         }
         let tally = if has_json { Tally::of(&changes) } else { tally_in(&outline.text()) };
-        let dependencies = match findings.dependencies {
+        let dependencies = match result.dependencies {
             Some(before) => Dependencies { lock_file: context.lock_file(self.workdir), ..before },
             None => self.dependencies(&context).await?,
         };
@@ -172,8 +171,8 @@ impl Session<'_> {
     }
 
     /// `None` if the root's workspace is not in use.
-    async fn run_stage(&mut self, args: &PlanArgs, shown: io::PipeWriter) -> Result<Option<Findings>, StepError> {
-        let (mut findings, mut was_spared_init, root) = (Findings::default(), false, self.root);
+    async fn run_stage(&mut self, args: &PlanArgs, shown: io::PipeWriter) -> Result<Option<PlanStepResult>, StepError> {
+        let (mut result, mut was_spared_init, root) = (PlanStepResult::default(), false, self.root);
         if root.fate == Fate::Removed {
             // This reaches a plan that a script runs, too.
             let given = self.all_variables().remove("TF_CLI_ARGS_plan").unwrap_or_default();
@@ -186,7 +185,7 @@ impl Session<'_> {
                     if !self.uses_its_workspace(&self.context_in_the_workspace()?).await? {
                         return Ok(None);
                     }
-                    findings = match self.plan_step(extra, args, &shown).await {
+                    result = match self.plan_step(extra, args, &shown).await {
                         Err(StepError::Failed(text))
                             if was_spared_init && [" init", "provider"].iter().any(|word| text.contains(word)) =>
                         {
@@ -210,7 +209,7 @@ impl Session<'_> {
                 }
             }
         }
-        Ok(Some(findings))
+        Ok(Some(result))
     }
 
     async fn plan_step(
@@ -218,7 +217,7 @@ impl Session<'_> {
         extra: &[String],
         args: &PlanArgs,
         shown: &io::PipeWriter,
-    ) -> Result<Findings, StepError> {
+    ) -> Result<PlanStepResult, StepError> {
         let context = self.context_in_the_workspace()?;
         let dependencies = if context.data_dir().exists() { Some(self.dependencies(&context).await?) } else { None };
         self.select_workspace(&context)?;
@@ -232,7 +231,7 @@ impl Session<'_> {
         match ended.code {
             _ if ended.errors.text.contains(MOCK_OUTPUTS) => Err(on_mock_outputs()),
             Some(code @ (0 | 2)) if !ended.errors.has_error => {
-                Ok(Findings { has_changes: Some(code == 2), dependencies })
+                Ok(PlanStepResult { has_changes: Some(code == 2), dependencies })
             }
             _ => Err(ended.failure()),
         }

@@ -63,7 +63,7 @@ pub struct Session<'a> {
     pub(super) callable: BTreeMap<String, Engine>,
     pub(super) toolbox: &'a Toolbox,
     pub(super) env: ChildEnv,
-    /// Those that are known so far.
+    /// The secrets that are known so far.
     pub(super) secrets: Secrets,
     /// The states that the plan has read, whose sensitive outputs are among those.
     pub(super) lower_layers: Vec<RemoteState>,
@@ -139,7 +139,7 @@ impl<'a> Session<'a> {
         self.workdir.root_dir(&self.root.id)
     }
 
-    /// That of the next step.
+    /// The environment of the next step.
     fn environment(&self) -> ChildEnv {
         let (dir, cache) = (self.dir(), self.workdir.provider_cache());
         let fixed = [("TF_IN_AUTOMATION", "true"), ("TF_INPUT", "0"), ("CHECKPOINT_DISABLE", "1")];

@@ -92,7 +92,7 @@ pub fn is_called_as_an_engine() -> bool {
     Distribution::ALL.iter().any(|kind| name.strip_prefix(kind.program()).is_some_and(is_a_version))
 }
 
-/// Returns only if the engine could not take this process's place.
+/// The engine takes this process's place. This returns only on an error, or once `output -json` has been copied.
 pub fn run_shim() -> anyhow::Result<ExitCode> {
     let link = which::which(std::env::args_os().next().unwrap_or_default())?;
     let shims = link.parent().context("the engine's name has no directory")?;

@@ -116,7 +116,8 @@ impl Session<'_> {
         }
     }
 
-    /// Those that Terragrunt has read for the plan. It is asked if it has read them without the engine.
+    /// The outputs of `unit` that Terragrunt has read for the plan. If no engine call has recorded them, this runs
+    /// `terragrunt output`.
     pub(super) async fn outputs_of(&self, unit: &RepoPath) -> Result<Outputs, StepError> {
         let dir = self.workdir.checkout().join(unit.as_str());
         let read = || io::Result::Ok(self.outputs_read(|call| is_in_unit(&call.context.dir, &dir))?.pop());

@@ -209,7 +209,8 @@ impl Workdir {
         self.checkout().join(root.dir.segments().collect::<PathBuf>())
     }
 
-    /// Where the engine has run, if no record of its calls tells. Terragrunt runs it in a copy, in which `init` leaves its folder.
+    /// Where the engine has run, if no record of its calls tells. Terragrunt runs it in a copy, in which `init` leaves
+    /// its folder.
     pub(super) fn engine_dir(&self, root: &RootId) -> PathBuf {
         // Downloaded modules lie below a mark, and are most of what there is.
         let is_below_a_mark =

@@ -9,7 +9,7 @@ use super::{
 use crate::domain::root::{Presence, Workspace};
 
 impl Session<'_> {
-    /// That of the built-in steps: the one that an `env` step has set, or else the root's own.
+    /// The workspace of the built-in steps: the one that an `env` step has set, or else the root's own.
     pub(super) fn chosen_workspace(&self) -> Result<Workspace, StepError> {
         let set = self.variables.get(WORKSPACE).filter(|name| !name.is_empty());
         set.map_or_else(|| Ok(self.root.id.workspace.clone()), |name| parse_workspace(name))

@@ -8,12 +8,12 @@ use crate::{
 };
 
 /// How long a slow artifact store may keep the server from its work.
-const PATIENCE: Duration = Duration::from_secs(30);
+const LONGEST_WAIT: Duration = Duration::from_secs(30);
 
 /// Moves the counter past every id in the artifact store. A run that got such an id again would overwrite a rescued
 /// state, or show another run's log. If the artifact store is away, this is made up for once it is back.
 pub async fn skip_used_ids(app: &Arc<App>) {
-    if matches!(tokio::time::timeout(PATIENCE, move_counter(app)).await, Ok(Ok(()))) {
+    if matches!(tokio::time::timeout(LONGEST_WAIT, move_counter(app)).await, Ok(Ok(()))) {
         return;
     }
     let app = app.clone();

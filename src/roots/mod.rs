@@ -31,7 +31,13 @@ use self::{
     protected::ProtectedRoots,
     recipes::VersionFiles,
 };
-pub use self::{cache::Cache, changes::Diff, protected::Protected, reader::SIZE_LIMIT, survey::Trees};
+pub use self::{
+    cache::Cache,
+    changes::Diff,
+    protected::Protected,
+    reader::{SIZE_LIMIT, Syntax},
+    survey::Trees,
+};
 use crate::domain::{
     args::PlanArgs,
     inputs::InputScope,

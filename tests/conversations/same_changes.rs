@@ -41,26 +41,29 @@ fn callers(source: &str) -> [Files; 2] {
     ]
 }
 
-#[test]
-fn an_approval_does_not_cover_a_module_whose_branch_has_moved() {
+/// Runs `test` on an approved pull request for each way to call the module.
+fn with_each_caller(test: impl Fn(&World, &PullRequest<'_>)) {
     for caller in 0..2 {
         let world = World::start();
         world.apply_by_hand(APP, root(APP, "v1"));
-        let pr = world.open_approved(callers(&publish_module(&world, "reviewed"))[caller].clone());
-        publish_module(&world, "unseen");
-        assert_needs_a_new_approval(&world, &pr, "unseen");
+        test(&world, &world.open_approved(callers(&publish_module(&world, "reviewed"))[caller].clone()));
     }
 }
 
 #[test]
+fn an_approval_does_not_cover_a_module_whose_branch_has_moved() {
+    with_each_caller(|world, pr| {
+        publish_module(world, "unseen");
+        assert_needs_a_new_approval(world, pr, "unseen");
+    });
+}
+
+#[test]
 fn an_approval_covers_a_module_that_is_downloaded_again_unchanged() {
-    for caller in 0..2 {
-        let world = World::start();
-        world.apply_by_hand(APP, root(APP, "v1"));
-        let pr = world.open_approved(callers(&publish_module(&world, "reviewed"))[caller].clone());
-        write_the_state_again(&world);
+    with_each_caller(|world, pr| {
+        write_the_state_again(world);
         pr.says("author", "/apply").assert_contains("A new one had the same changes, and was applied");
-    }
+    });
 }
 
 #[test]

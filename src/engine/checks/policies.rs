@@ -15,12 +15,10 @@ use crate::{
         waivers::PolicySet,
         workflow::{CustomStep, EngineStep, Step},
     },
-    engine::{StepError, session::on_an_encrypted_step},
+    engine::{StepError, lines::pattern, session::on_an_encrypted_step},
 };
 
-#[expect(clippy::unwrap_used, reason = "the pattern is a constant")]
-static FAILURE: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(r#"\AFAIL|[1-9][0-9]* failure|failures": \[\s*[^\s\]]"#).unwrap());
+static FAILURE: LazyLock<Regex> = LazyLock::new(|| pattern(r#"\AFAIL|[1-9][0-9]* failure|failures": \[\s*[^\s\]]"#));
 
 pub struct PolicyRun<'a> {
     pub sets: Vec<&'a PolicySet>,

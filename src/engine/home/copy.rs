@@ -41,7 +41,7 @@ pub struct Copier<'a> {
     /// The paths in the home that a variable or a flag names.
     named: Vec<PathBuf>,
     left: Budget,
-    /// Those that tools write to come first, so that the budget goes to them.
+    /// The entries that tools write to come first, so that the budget goes to them.
     written: VecDeque<Entry>,
     others: VecDeque<Entry>,
     copies: Vec<CopiedFile>,
@@ -59,13 +59,18 @@ struct Entry {
     target: PathBuf,
     /// Its path in a home.
     usual: PathBuf,
-    /// Whether it is part of a small tree, whose entries the budget has paid for.
-    is_paid: bool,
+    /// Whether the entry is part of a small tree, which the budget has counted as a whole.
+    is_counted: bool,
 }
 
 impl Entry {
-    fn child(&self, name: &OsString, is_paid: bool) -> Self {
-        Self { source: self.source.join(name), target: self.target.join(name), usual: self.usual.join(name), is_paid }
+    fn child(&self, name: &OsString, is_counted: bool) -> Self {
+        Self {
+            source: self.source.join(name),
+            target: self.target.join(name),
+            usual: self.usual.join(name),
+            is_counted,
+        }
     }
 
     fn link(&self) -> io::Result<()> {
@@ -116,7 +121,7 @@ impl<'a> Copier<'a> {
             names.truncate(MOST_AT_THE_TOP);
         }
         let top =
-            Entry { source: source.to_owned(), target: target.to_owned(), usual: usual.to_owned(), is_paid: false };
+            Entry { source: source.to_owned(), target: target.to_owned(), usual: usual.to_owned(), is_counted: false };
         self.queue(&top, &names, false);
         while let Some(entry) = self.written.pop_front().or_else(|| self.others.pop_front()) {
             self.place(&entry)?;
@@ -130,7 +135,7 @@ impl<'a> Copier<'a> {
             source: source.to_owned(),
             target: target.to_owned(),
             usual: "file".into(),
-            is_paid: false,
+            is_counted: false,
         })?;
         let neighbours = source.parent().filter(|_| has_neighbours).map(|dir| names_in(dir, LARGEST_FOLDER));
         for name in neighbours.iter().flatten().filter(|name| Some(name.as_os_str()) != source.file_name()) {
@@ -139,9 +144,9 @@ impl<'a> Copier<'a> {
         Ok(())
     }
 
-    fn queue(&mut self, folder: &Entry, names: &[OsString], is_paid: bool) {
+    fn queue(&mut self, folder: &Entry, names: &[OsString], is_counted: bool) {
         let is_written = folder.usual.file_name().is_some() && self.purpose_of(&folder.usual) == Purpose::Written;
-        for entry in names.iter().map(|name| folder.child(name, is_paid)) {
+        for entry in names.iter().map(|name| folder.child(name, is_counted)) {
             if is_written || self.purpose_of(&entry.usual) == Purpose::Written {
                 self.written.push_back(entry);
             } else {
@@ -185,9 +190,9 @@ impl<'a> Copier<'a> {
     }
 
     fn place_folder(&mut self, folder: &Entry) -> io::Result<()> {
-        let Some((names, is_paid)) = self.contents_for(folder) else { return folder.link() };
+        let Some((names, is_counted)) = self.contents_for(folder) else { return folder.link() };
         fs::DirBuilder::new().mode(0o700).create(&folder.target)?;
-        self.queue(folder, &names, is_paid);
+        self.queue(folder, &names, is_counted);
         Ok(())
     }
 
@@ -197,7 +202,7 @@ impl<'a> Copier<'a> {
         if purpose == Purpose::Logs {
             return Some((Vec::new(), false));
         }
-        if folder.is_paid {
+        if folder.is_counted {
             return Some((names_in(&folder.source, SMALL_TREE), true));
         }
         if purpose == Purpose::Written {

@@ -15,7 +15,7 @@ use crate::{
     hcl::Expr,
 };
 
-/// No call is shown with more lines than this.
+/// The most bytes of quoted code that are kept for one error or warning.
 const LONGEST_SNIPPET: usize = 64 << 10;
 
 static SOURCE_LINE: LazyLock<Regex> = LazyLock::new(|| pattern(r"^(?<number> *[0-9]+: )(?<code>.*)"));

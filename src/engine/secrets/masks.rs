@@ -84,8 +84,10 @@ impl Masks {
         let secrets = secrets.0.iter().map(|secret| GAPS.replace_all(secret, " ").trim().to_owned());
         let secrets: Vec<_> = secrets
             .filter(|secret| !secret.is_empty())
-            .map(|secret| (Reach::of(&secret), secret))
-            .map(|(reach, secret)| (secret, reach))
+            .map(|secret| {
+                let reach = Reach::of(&secret);
+                (secret, reach)
+            })
             .collect();
         let finder =
             AhoCorasick::builder().ascii_case_insensitive(true).build(secrets.iter().map(|(secret, _)| secret));

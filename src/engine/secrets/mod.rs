@@ -55,10 +55,13 @@ impl Secrets {
             // Go's JSON and HCL's strings each have escapes of their own.
             let in_json = escaped.replace('<', "\\u003c").replace('>', "\\u003e").replace('&', "\\u0026");
             let in_hcl = escaped.replace("${", "$${").replace("%{", "%%{");
-            self.0
-                .extend([line.to_owned(), escaped.to_owned(), in_json, in_hcl].into_iter().filter(|form| tells(form)));
+            self.0.extend(
+                [line.to_owned(), escaped.to_owned(), in_json, in_hcl]
+                    .into_iter()
+                    .filter(|form| is_worth_masking(form)),
+            );
         }
-        if value.len() >= SHORTEST_ENCODED && tells(value) {
+        if value.len() >= SHORTEST_ENCODED && is_worth_masking(value) {
             self.0.extend(encodings(&value[..value.floor_char_boundary(LONGEST_ENCODED)]));
         }
         // The engines print a JSON text as its parts.
@@ -69,11 +72,11 @@ impl Secrets {
         }
     }
 
-    pub(super) fn extend(&mut self, mut more: Self) {
-        self.0.append(&mut more.0);
+    pub(super) fn extend(&mut self, more: Self) {
+        self.0.extend(more.0);
     }
 
-    /// Those of the secrets in a root's own sensitive `output` that are masked. The engines demand the mark on a whole
+    /// Keeps the secrets of a root's own sensitive `output` that are to be masked. The engines demand the mark on a whole
     /// resource that has one secret, and the plan must still show that resource's size and name.
     pub(super) fn of_own_output(mut self, output: &RawValue) -> Self {
         if output.get().starts_with(['{', '[']) {
@@ -118,6 +121,6 @@ fn encodings(value: &str) -> impl Iterator<Item = String> {
 }
 
 /// To mask a brace or every `true` would hide nothing, and would show which of the two a secret is.
-fn tells(form: &str) -> bool {
+fn is_worth_masking(form: &str) -> bool {
     !matches!(form, "true" | "false" | "null") && form.chars().any(|c| !"{}[](),-\"' ".contains(c))
 }

@@ -37,8 +37,8 @@ pub async fn check(State(app): State<Arc<App>>, mut request: Request, next: Next
     };
     let is_right = matches(&given, user, password);
     // The cookie is bound to the password, so whoever knew an earlier one cannot guess freely at this one.
-    let mark = Digest::of([KNOWN_BROWSER, password.expose_secret()]);
-    let is_known = session::read::<Digest>(&app, request.headers(), KNOWN_BROWSER).is_some_and(|found| found == mark);
+    let digest = Digest::of([KNOWN_BROWSER, password.expose_secret()]);
+    let is_known = session::read::<Digest>(&app, request.headers(), KNOWN_BROWSER).is_some_and(|found| found == digest);
     if !is_known {
         lock(&app.web.guesses).admit(is_right, Instant::now()).map_err(|wait| too_many_guesses(wait.as_secs() + 1))?;
     }
@@ -50,7 +50,7 @@ pub async fn check(State(app): State<Arc<App>>, mut request: Request, next: Next
         login: Some(user.clone()),
         sight: Sight::Everything,
     });
-    let ticket = (!is_known).then(|| app.web.keys.ticket(KNOWN_BROWSER, &mark, KNOWN_FOR)).transpose()?;
+    let ticket = (!is_known).then(|| app.web.keys.ticket(KNOWN_BROWSER, &digest, KNOWN_FOR)).transpose()?;
     let cookie = ticket.map(|ticket| session::set(&app, KNOWN_BROWSER, ticket, KNOWN_FOR));
     Ok((AppendHeaders(cookie), next.run(request).await).into_response())
 }

@@ -16,7 +16,7 @@ type Keys = Vec<String>;
 #[derive(Default)]
 pub struct Mocks {
     pub by_dependency: BTreeMap<RepoPath, BTreeSet<MockPath>>,
-    /// Those of the dependencies whose directory does not work out.
+    /// The mocks of the dependencies whose directory does not work out.
     pub elsewhere: BTreeSet<MockPath>,
 }
 

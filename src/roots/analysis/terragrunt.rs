@@ -323,8 +323,8 @@ impl Scope for Config<'_> {
                 (self.shared.values.clone(), 1)
             }
             ["dependency", ref path @ ..] => {
-                let start = path.iter().map(|name| (*name).to_owned()).collect();
-                self.shared.dependency_references.borrow_mut().insert(start);
+                let reference = path.iter().map(|name| (*name).to_owned()).collect();
+                self.shared.dependency_references.borrow_mut().insert(reference);
                 (Value::Unknown, 1)
             }
             _ => (Value::Unknown, 1),

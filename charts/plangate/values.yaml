@@ -14,8 +14,8 @@ fullnameOverride: ""
 orgAllowlist: "" # required, as in github.com/acme/*
 atlantisUrl: "" # else from ingress.host
 logLevel: info
-defaultTFDistribution: opentofu
-defaultTFVersion: "" # else the image's
+defaultTFDistribution: "" # terraform or opentofu. Empty is opentofu, which the image has
+defaultTFVersion: "" # else the image's. It needs defaultTFDistribution
 allowForkPRs: false
 allowDraftPRs: false
 disableApplyAll: false

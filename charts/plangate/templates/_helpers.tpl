@@ -89,6 +89,26 @@ other-keys: {flag: OTHER_ARTIFACT_KEYS, value: artifacts.otherKeys, existing: ar
 {{- $found | default list | join "," -}}
 {{- end -}}
 
+{{/* Takes the root and a server. Gives the flags that extraArgs, config and its variables set, each with its spelling there. */}}
+{{- define "plangate.givenFlags" -}}
+{{- $v := (first .).Values -}}
+{{- $spellings := concat ($v.extraArgs | default list) (keys (fromYaml ($v.config | default ""))) -}}
+{{- range (last .).env }}{{ if and (regexMatch "^(PLANGATE|ATLANTIS)_" .name) (or .value .valueFrom) -}}
+  {{- $spellings = append $spellings .name -}}
+{{- end }}{{ end -}}
+{{- $flags := dict -}}
+{{- range $spellings -}}
+  {{- $_ := set $flags (regexReplaceAll "^(--|plangate-|atlantis-)|=.*" (lower . | replace "_" "-") "") . -}}
+{{- end -}}
+{{- toJson $flags -}}
+{{- end -}}
+
+{{/* Takes the root and a server. Not empty if the values choose between Terraform and OpenTofu. */}}
+{{- define "plangate.namesDistribution" -}}
+{{- $given := include "plangate.givenFlags" . | fromJson -}}
+{{- if or (first .).Values.defaultTFDistribution (pick $given "default-tf-distribution" "tf-distribution") }}true{{ end -}}
+{{- end -}}
+
 {{/* Takes the root and a server. Gives its variables as a list. */}}
 {{- define "plangate.env" -}}
 {{- $root := first . -}}
@@ -129,6 +149,10 @@ other-keys: {flag: OTHER_ARTIFACT_KEYS, value: artifacts.otherKeys, existing: ar
   "ARTIFACT_URL" $v.artifacts.url
 -}}
 {{- $all := list (dict "name" "HOME" "value" "/home/plangate") -}}
+{{- if not (include "plangate.namesDistribution" .) -}}
+  {{- /* The server ranks this older name last, so a choice in a Secret or ConfigMap, which the chart cannot read, still wins. */ -}}
+  {{- $all = append $all (dict "name" "ATLANTIS_TF_DISTRIBUTION" "value" "opentofu") -}}
+{{- end -}}
 {{- range $flag, $value := $flags }}{{ if $value -}}
   {{- $all = append $all (dict "name" (print "PLANGATE_" $flag) "value" (include "plangate.text" $value)) -}}
 {{- end }}{{ end -}}

@@ -1,8 +1,6 @@
 {{- $data := dict -}}
 {{- range $key, $secret := include "plangate.secrets" . | fromYaml -}}
   {{- $text := include "plangate.value" (list $ .value) -}}
-  {{- $existing := include "plangate.value" (list $ .existing) -}}
-  {{- if eq (empty $text) (empty $existing) }}{{ fail (printf "set either %s or %s" .value .existing) }}{{ end -}}
   {{- if $text }}{{ $_ := set $data (.key | default $key) (b64enc $text) }}{{ end -}}
 {{- end -}}
 {{- with $data -}}

@@ -4,6 +4,8 @@
 check_values() {
   local base=(--values "${fixtures:?}/single.yaml" --set 'gitea.baseUrl=http://gitea,gitea.token=t,gitea.secret=s')
   local team=(--values "$fixtures/team.yaml") as_team=(--set 'gitea.token=,gitea.secret=')
+  local pod='.spec.template.spec // empty'
+  local engine="$pod"' | .containers[0].env[] | select(.name | test("_TF_")) | "\(.name)=\(.value)"'
 
   say "helm lint"
   run_logged helm helm lint --strict "${chart:?}" "${base[@]}"
@@ -26,6 +28,16 @@ check_values() {
   refuses 'set service.metricsPort' 'service: {targetPort: 4142}'
   refuses 'needs an address' 'oidc: {secretName: oidc}'
   refuses 'repoConfig is not YAML' 'repoConfig: "repos: ["'
+
+  say "A version is never taken for an engine that the values do not name"
+  refuses 'defaultTFVersion does not say which engine' 'defaultTFVersion: 1.9.8'
+  refuses 'set defaultTFDistribution' 'environment: {ATLANTIS_DEFAULT_TF_VERSION: v1.9.8}'
+  refuses 'set defaultTFDistribution' 'extraArgs: [--default-tf-version, 1.9.8]'
+  refuses 'set defaultTFDistribution' 'config: "default-tf-version: 1.9.8"'
+  gives '{}' "$engine" 'ATLANTIS_TF_DISTRIBUTION=opentofu'
+  gives '{defaultTFVersion: 1.9.8, defaultTFDistribution: terraform}' "$engine" \
+    'PLANGATE_DEFAULT_TF_DISTRIBUTION=terraform PLANGATE_DEFAULT_TF_VERSION=1.9.8'
+  gives '{defaultTFVersion: 1.9.8, config: "default-tf-distribution: terraform"}' "$engine" 'PLANGATE_DEFAULT_TF_VERSION=1.9.8'
 
   base+=("${team[@]}" "${as_team[@]}")
   refuses 'nothing would plan in stage' 'workerPools: {more: {duties: [apply], environments: [stage]}}'
@@ -57,6 +69,13 @@ refuses() {
   local answer
   if answer=$(render "$2" 2>&1); then die "the chart takes $2"; fi
   [[ $answer == *"$1"* ]] || die "the chart refuses $2 without saying \"$1\": $answer"
+}
+
+# gives VALUES FILTER WORDS: what jq's FILTER finds in all objects, on one line.
+gives() {
+  local found
+  found=$(render "$1" | kubectl annotate --local --filename - --output json rendered=true | jq -r "$2" | paste -sd ' ')
+  expect_equal "$2 with $1" "$found" "$3"
 }
 
 # shares VALUES DUTY...: those of the main pods, and then of each pool.

@@ -1,4 +1,4 @@
-# Names are those of Atlantis's chart wherever they mean the same. See docs/deployment.md.
+# Names are those of Atlantis's chart wherever they mean the same. docs/deployment.md says what becomes of its others.
 
 image:
   # No image is published: build the Dockerfile, push it, and name it here.
@@ -7,13 +7,14 @@ image:
   digest: "" # sha256:..., in place of the tag
   pullPolicy: IfNotPresent
 imagePullSecrets: [] # names
+nameOverride: ""
 fullnameOverride: ""
 
 ## The server. These reach every pod.
 
 orgAllowlist: "" # required, as in github.com/acme/*
 atlantisUrl: "" # else from ingress.host
-logLevel: info
+logLevel: "" # error, warn, info or debug. Empty is info
 defaultTFDistribution: "" # terraform or opentofu. Empty is opentofu, which the image has
 defaultTFVersion: "" # else the image's. It needs defaultTFDistribution
 allowForkPRs: false
@@ -27,6 +28,7 @@ repoConfig: ""
 config: ""
 # `plangate doctor` does not see these: prefer `config`.
 extraArgs: []
+extraPath: "" # folders, with colons, that come first on PATH
 
 ## The forge: github or githubApp, gitea, or both.
 
@@ -65,16 +67,21 @@ oidc:
   issuer: "" # else atlantisUrl
 
 # Secrets that are mounted in every pod. A pull request's code can read them.
-gitconfigSecretName: "" # key: gitconfig
-netrcSecretName: "" # key: netrc
+gitconfig: "" # the text of ~/.gitconfig
+gitconfigSecretName: "" # in its place. Key: gitconfig
+netrc: "" # the text of ~/.netrc
+netrcSecretName: "" # in its place. Key: netrc
 customPem: "" # key: ca-certificates.crt, which replaces the system's bundle
 
 ## Storage. With both a database and a bucket, the pods need no volume, and there can be many.
 
 atlantisDataDirectory: /var/lib/plangate
+# Kubernetes lets no upgrade change these.
 volumeClaim:
   dataStorage: 5Gi
   storageClassName: ""
+  volumeAttributesClassName: ""
+  accessModes: [ReadWriteOnce]
 
 database:
   url: "" # postgres://...
@@ -95,7 +102,7 @@ artifacts:
 replicaCount: 1
 serviceAccount:
   create: true
-  name: ""
+  name: "" # else the release's, or `default` if none is created
   annotations: {}
   # The token for Kubernetes' API, which a pull request's code could read. Workload identity does not need it.
   mount: false
@@ -104,6 +111,12 @@ environmentSecrets: [] # {name, secretKeyRef: {name, key}}
 environmentRaw: [] # as in a container's env
 loadEnvFromSecrets: []
 loadEnvFromConfigMaps: []
+aws:
+  config: "" # the text of ~/.aws/config
+  credentials: "" # the text of ~/.aws/credentials
+  directory: "" # in place of ~/.aws
+awsSecretName: "" # in place of both texts. Each key is a file
+googleServiceAccountSecrets: [] # {name, secretName}, mounted in /var/secrets/NAME
 extraVolumes: []
 extraVolumeMounts: []
 initContainers: []
@@ -122,7 +135,7 @@ priorityClassName: ""
 terminationGracePeriodSeconds: 7200
 
 ## Worker pools. Each takes its phases of its environments away from all other pods.
-## A pool has `duties`, `environments`, and any key of the section above.
+## A pool has `duties`, `environments`, and any key of the section above but `aws`.
 
 workerPools: {}
 #  prod-plan:
@@ -134,6 +147,24 @@ workerPools: {}
 #    loadEnvFromSecrets: [prod-write]
 
 ## Kubernetes
+
+commonLabels: {} # on all objects but pods and volumes
+extraAnnotations: {} # the same
+secret:
+  annotations: {}
+# These are also for the Deployments, except for updateStrategy.
+statefulSet:
+  labels: {}
+  annotations: {}
+  updateStrategy: {}
+extraManifests: [] # further objects, which may use templates
+
+hostAliases: []
+dnsPolicy: ""
+dnsConfig: {}
+# `enabled: false`, or a probe's times and thresholds.
+livenessProbe: {}
+readinessProbe: {}
 
 podSecurityContext:
   runAsNonRoot: true
@@ -151,19 +182,31 @@ containerSecurityContext:
 service:
   type: ClusterIP
   port: 80
+  portName: http
   targetPort: 4141
   # Each pod serves its full metrics here. Neither this Service nor the ingress leads to it.
   metricsPort: 4142
   annotations: {}
+  extraPorts: []
+  # Also as in a Service: nodePort, loadBalancerIP, loadBalancerSourceRanges, externalTrafficPolicy,
+  # internalTrafficPolicy, sessionAffinity and sessionAffinityConfig.
 
 ingress:
-  enabled: false
+  # Unset is off. With a host, it must be true or false.
+  # enabled: true
   ingressClassName: ""
   host: ""
-  # Empty lets in only webhooks and the OIDC documents. `/` lets in the pages and the API too.
+  # Empty lets in only webhooks and the OIDC documents. `/` or `/*` lets in the pages and the API too.
   path: ""
+  pathType: "" # else Prefix, or ImplementationSpecific for a pattern. A path that ends in /* is always a Prefix
+  paths: [] # {path, service, port}, in place of path
+  hosts: [] # {host, paths: [/events], service}, in place of host and paths
+  labels: {}
   annotations: {}
   tls: []
+# A second ingress, with the same keys: for example, a public one for webhooks beside a private one for the pages.
+webhook_ingress:
+  enabled: false
 
 # For the main pods and each pool, if they are more than one.
 podDisruptionBudget:
@@ -180,3 +223,4 @@ servicemonitor:
   enabled: false
   interval: 30s
   additionalLabels: {}
+  metricRelabelings: []

@@ -2,24 +2,57 @@
 
 {{- define "plangate.checkValues" -}}
 {{- $v := .Values }}
-{{ if not $v.orgAllowlist }}set orgAllowlist to the repositories to serve, as in github.com/acme/*{{ end }}
-{{ if not (or $v.github.user $v.githubApp.id $v.gitea.user) }}set github.user, githubApp.id or gitea.user{{ end }}
-{{ if and $v.github.user $v.githubApp.id }}set github.user or githubApp.id, not both{{ end }}
-{{ if and $v.gitea.user (not $v.gitea.baseUrl) }}set gitea.baseUrl{{ end }}
+{{ if has ($v.orgAllowlist | default "") (list "" "<replace-me>") }}set orgAllowlist to the repositories to serve, as in github.com/acme/*{{ end }}
+{{ if not (or ($v.github).user ($v.githubApp).id ($v.gitea).user) }}set github.user, githubApp.id or gitea.user{{ end }}
+{{ if and ($v.github).user ($v.githubApp).id }}set github.user or githubApp.id, not both{{ end }}
+{{ if and ($v.gitea).user (not ($v.gitea).baseUrl) }}set gitea.baseUrl{{ end }}
 {{ range include "plangate.secrets" . | fromYaml }}
   {{ if eq (include "plangate.value" (list $ .value) | empty) (include "plangate.value" (list $ .existing) | empty) }}
     set either {{ .value }} or {{ .existing }}
   {{ end }}
 {{ end }}
-{{ if and $v.ingress.enabled (not $v.ingress.host) }}set ingress.host{{ end }}
-{{ if eq (include "plangate.metricsPort" .) (toString $v.service.targetPort) }}
-  set service.metricsPort to another port than service.targetPort
-{{ end }}
 {{ if and $v.oidc.secretName (not (or $v.oidc.issuer (include "plangate.url" .))) }}
   the OIDC issuer needs an address: set oidc.issuer, atlantisUrl or an ingress
 {{ end }}
 {{ range $key := list "repoConfig" "config" }}
-  {{ with (get $v $key | fromYaml).Error }}{{ $key }} is not YAML: {{ replace "\n" " " . }}{{ end }}
+  {{ with (get $v $key | default "" | fromYaml).Error }}{{ $key }} is not YAML: {{ replace "\n" " " . }}{{ end }}
+{{ end }}
+{{- end -}}
+
+{{- define "plangate.checkKubernetesValues" -}}
+{{- $v := .Values }}
+{{- $stateless := include "plangate.stateless" . }}
+{{ if and $v.ingress.enabled (not (include "plangate.url" .)) }}
+  set ingress.host, or atlantisUrl for an ingress that takes any host, or ingress.enabled to false
+{{ end }}
+{{ if and (kindIs "invalid" $v.ingress.enabled) (or $v.ingress.host $v.ingress.hosts) }}
+  the ingress has a host, but is off by default, unlike Atlantis's: set ingress.enabled to true or false
+{{ end }}
+{{ if eq (include "plangate.metricsPort" .) (toString $v.service.targetPort) }}
+  set service.metricsPort to another port than service.targetPort
+{{ end }}
+{{ if and (not $stateless) (eq (toString $v.volumeClaim.enabled) "false") }}
+  without a volume, a restart would lose all plans, approvals and holds: set volumeClaim.enabled to true, or set database and artifacts
+{{ end }}
+{{ if and $stateless ($v.statefulSet).updateStrategy }}
+  remove statefulSet.updateStrategy: with a database and a bucket, the pods are a Deployment
+{{ end }}
+{{ $context := include "plangate.podSecurityContext" . | fromYaml }}
+{{ $context = mustMergeOverwrite $context (pick ($v.containerSecurityContext | default dict) "runAsUser" "runAsNonRoot") }}
+{{ if and $context.runAsNonRoot (eq (toString $context.runAsUser) "0") }}
+  a pod with runAsUser 0 would not start: remove that, or set podSecurityContext.runAsNonRoot to false
+{{ end }}
+{{ $labels := list $v.commonLabels ($v.statefulSet).labels }}
+{{ range include "plangate.servers" . | fromJsonArray }}
+  {{ $labels = append $labels (.podTemplate).labels }}
+  {{ range .extraVolumes }}{{ if has .name (list "home" "tmp" "config" (and $stateless "data")) }}
+    rename the volume {{ .name }} in extraVolumes, or remove it: the chart has one of that name
+  {{ end }}{{ end }}
+{{ end }}
+{{ range compact $labels }}
+  {{ range $label, $_ := pick . "app.kubernetes.io/name" "app.kubernetes.io/instance" "app.kubernetes.io/component" }}
+    remove the label {{ $label }}: the chart sets it, and finds its pods and Services by it
+  {{ end }}
 {{ end }}
 {{- end -}}
 

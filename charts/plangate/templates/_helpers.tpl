@@ -1,6 +1,7 @@
 {{/* Short enough to leave room for a pool's name. */}}
 {{- define "plangate.name" -}}
-{{- $usual := contains "plangate" .Release.Name | ternary .Release.Name (print .Release.Name "-plangate") -}}
+{{- $chart := .Values.nameOverride | default "plangate" -}}
+{{- $usual := contains $chart .Release.Name | ternary .Release.Name (print .Release.Name "-" $chart) -}}
 {{- .Values.fullnameOverride | default $usual | trunc 42 | trimSuffix "-" -}}
 {{- end -}}
 
@@ -16,12 +17,18 @@ app.kubernetes.io/managed-by: {{ .Release.Service }}
 helm.sh/chart: {{ print .Chart.Name "-" .Chart.Version | replace "+" "_" }}
 {{- end -}}
 
-{{/* Takes the root and a name. */}}
+{{/* Takes the root, a name, and optionally a map with the object's own `labels` and `annotations`. */}}
 {{- define "plangate.metadata" -}}
+{{- $root := first . -}}
+{{- $own := slice . 2 | first | default dict -}}
+{{- $labels := include "plangate.labels" $root | fromYaml -}}
 metadata:
-  name: {{ last . }}
-  namespace: {{ (first .).Release.Namespace | quote }}
-  labels: {{- include "plangate.labels" (first .) | nindent 4 }}
+  name: {{ index . 1 }}
+  namespace: {{ $root.Release.Namespace | quote }}
+  labels: {{- mustMergeOverwrite $labels ($root.Values.commonLabels | default dict) ($own.labels | default dict) | toYaml | nindent 4 }}
+  {{- with mustMergeOverwrite dict ($root.Values.extraAnnotations | default dict) ($own.annotations | default dict) }}
+  annotations: {{- toYaml . | nindent 4 }}
+  {{- end }}
 {{- end -}}
 
 {{/* Not empty if the pods keep nothing on their own disks. */}}
@@ -33,8 +40,21 @@ metadata:
 {{- if .Values.atlantisUrl -}}
 {{ .Values.atlantisUrl | trimSuffix "/" }}
 {{- else if .Values.ingress.enabled -}}
-{{ empty .Values.ingress.tls | ternary "http" "https" }}://{{ .Values.ingress.host }}
+{{- with .Values.ingress.host | default (.Values.ingress.hosts | default list | first | default dict).host -}}
+{{ empty $.Values.ingress.tls | ternary "http" "https" }}://{{ . }}
 {{- end -}}
+{{- end -}}
+{{- end -}}
+
+{{- define "plangate.portName" -}}
+{{- .Values.service.portName | default "http" -}}
+{{- end -}}
+
+{{/* Atlantis's chart has this under statefulSet, whose keys win. */}}
+{{- define "plangate.podSecurityContext" -}}
+{{- $context := deepCopy (.Values.podSecurityContext | default dict) -}}
+{{- range $key, $value := (.Values.statefulSet).securityContext }}{{ $_ := set $context $key $value }}{{ end -}}
+{{- toYaml $context -}}
 {{- end -}}
 
 {{/* `helm upgrade --reuse-values` does not see a default that an older chart lacked. */}}
@@ -49,26 +69,26 @@ metadata:
 
 {{/*
 The secrets in use, by key. `value` names where the text may be given, and `existing` a Secret that holds it instead.
-Each reaches the server as a variable or as a file that a flag names: only those are kept from a pull request's code.
+The server's own reach it as a variable or as a file that a flag names: only those are kept from a pull request's code.
 */}}
 {{- define "plangate.secrets" -}}
 {{- $v := .Values -}}
-{{- if $v.github.user }}
+{{- if ($v.github).user }}
 github_token: {flag: GH_TOKEN, value: github.token, existing: vcsSecretName}
 github_secret: {flag: GH_WEBHOOK_SECRET, value: github.secret, existing: vcsSecretName}
-{{- else if $v.githubApp.id }}
+{{- else if ($v.githubApp).id }}
 key.pem: {value: githubApp.key, existing: vcsSecretName}
 github_secret: {flag: GH_WEBHOOK_SECRET, value: githubApp.secret, existing: vcsSecretName}
 {{- end }}
-{{- if $v.gitea.user }}
+{{- if ($v.gitea).user }}
 gitea_token: {flag: GITEA_TOKEN, value: gitea.token, existing: vcsSecretName}
 gitea_secret: {flag: GITEA_WEBHOOK_SECRET, value: gitea.secret, existing: vcsSecretName}
 {{- end }}
-{{- if or $v.basicAuth.username $v.basicAuth.password $v.basicAuthSecretName }}
+{{- if or ($v.basicAuth).username ($v.basicAuth).password $v.basicAuthSecretName }}
 username: {flag: WEB_USERNAME, value: basicAuth.username, existing: basicAuthSecretName}
 password: {flag: WEB_PASSWORD, value: basicAuth.password, existing: basicAuthSecretName}
 {{- end }}
-{{- if or $v.api.secret $v.apiSecretName }}
+{{- if or ($v.api).secret $v.apiSecretName }}
 apisecret: {flag: API_SECRET, value: api.secret, existing: apiSecretName}
 {{- end }}
 {{- if or $v.database.url $v.database.secretName }}
@@ -80,12 +100,18 @@ key: {flag: ARTIFACT_KEY, value: artifacts.key, existing: artifacts.keySecretNam
 {{- if or $v.artifacts.otherKeys $v.artifacts.keySecretName }}
 other-keys: {flag: OTHER_ARTIFACT_KEYS, value: artifacts.otherKeys, existing: artifacts.keySecretName, optional: true}
 {{- end }}
+{{- range list "gitconfig" "netrc" }}{{ if get $v . }}
+{{ . }}: {value: {{ . }}, existing: {{ . }}SecretName}
+{{- end }}{{ end }}
+{{- range list "config" "credentials" }}{{ if get ($v.aws | default dict) . }}
+aws-{{ . }}: {value: aws.{{ . }}, existing: awsSecretName}
+{{- end }}{{ end }}
 {{- end -}}
 
-{{/* Takes the root and a path with dots. A list gets commas. */}}
+{{/* Takes the root and a path with dots. A list gets commas, and what is missing, false or empty gives no text. */}}
 {{- define "plangate.value" -}}
 {{- $found := (first .).Values -}}
-{{- range splitList "." (last .) }}{{ $found = index $found . }}{{ end -}}
+{{- range splitList "." (last .) }}{{ $found = get ($found | default dict) . }}{{ end -}}
 {{- $found | default list | join "," -}}
 {{- end -}}
 
@@ -98,7 +124,7 @@ other-keys: {flag: OTHER_ARTIFACT_KEYS, value: artifacts.otherKeys, existing: ar
 {{- end }}{{ end -}}
 {{- $flags := dict -}}
 {{- range $spellings -}}
-  {{- $_ := set $flags (regexReplaceAll "^(--|plangate-|atlantis-)|=.*" (lower . | replace "_" "-") "") . -}}
+  {{- $_ := set $flags (regexReplaceAll "^(--|plangate-|atlantis-)|=.*" (lower . | replace "_" "-") "") (splitList "=" . | first) -}}
 {{- end -}}
 {{- toJson $flags -}}
 {{- end -}}
@@ -132,17 +158,17 @@ other-keys: {flag: OTHER_ARTIFACT_KEYS, value: artifacts.otherKeys, existing: ar
   "ALLOW_FORK_PRS" $v.allowForkPRs
   "ALLOW_DRAFT_PRS" $v.allowDraftPRs
   "DISABLE_APPLY_ALL" $v.disableApplyAll
-  "SANDBOX" $v.sandbox
+  "SANDBOX" (and (ne (toString $v.sandbox) "auto") $v.sandbox)
   "REPO_CONFIG" (and $v.repoConfig "/etc/plangate/repos.yaml")
   "CONFIG" (and $v.config "/etc/plangate/config.yaml")
-  "GH_HOSTNAME" $v.github.hostname
-  "GH_USER" $v.github.user
-  "GH_APP_ID" $v.githubApp.id
-  "GH_APP_INSTALLATION_ID" $v.githubApp.installationId
-  "GH_APP_SLUG" $v.githubApp.slug
-  "GH_APP_KEY_FILE" (and $v.githubApp.id "/etc/plangate/github-app.pem")
-  "GITEA_BASE_URL" $v.gitea.baseUrl
-  "GITEA_USER" $v.gitea.user
+  "GH_HOSTNAME" ($v.github).hostname
+  "GH_USER" ($v.github).user
+  "GH_APP_ID" ($v.githubApp).id
+  "GH_APP_INSTALLATION_ID" ($v.githubApp).installationId
+  "GH_APP_SLUG" ($v.githubApp).slug
+  "GH_APP_KEY_FILE" (and ($v.githubApp).id "/etc/plangate/github-app.pem")
+  "GITEA_BASE_URL" ($v.gitea).baseUrl
+  "GITEA_USER" ($v.gitea).user
   "WEB_BASIC_AUTH" (hasKey $secrets "password")
   "OIDC_KEY_FILES" (and $v.oidc.secretName (join "," $oidcFiles))
   "OIDC_ISSUER" $v.oidc.issuer
@@ -152,6 +178,13 @@ other-keys: {flag: OTHER_ARTIFACT_KEYS, value: artifacts.otherKeys, existing: ar
 {{- if not (include "plangate.namesDistribution" .) -}}
   {{- /* The server ranks this older name last, so a choice in a Secret or ConfigMap, which the chart cannot read, still wins. */ -}}
   {{- $all = append $all (dict "name" "ATLANTIS_TF_DISTRIBUTION" "value" "opentofu") -}}
+{{- end -}}
+{{- with $v.extraPath -}}
+  {{- $all = append $all (dict "name" "PATH" "value" (print . ":/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin")) -}}
+{{- end -}}
+{{- with ($server.aws).directory -}}
+  {{- $all = append $all (dict "name" "AWS_CONFIG_FILE" "value" (print . "/config")) -}}
+  {{- $all = append $all (dict "name" "AWS_SHARED_CREDENTIALS_FILE" "value" (print . "/credentials")) -}}
 {{- end -}}
 {{- range $flag, $value := $flags }}{{ if $value -}}
   {{- $all = append $all (dict "name" (print "PLANGATE_" $flag) "value" (include "plangate.text" $value)) -}}

@@ -8,32 +8,50 @@
 
 {{- /* Only the named key of each Secret is mounted: the sandbox would leave its other keys readable. */ -}}
 {{- $files := list -}}
-{{- if $v.githubApp.id }}{{ $files = append $files (list "github-app" ($v.vcsSecretName | default $name) "key.pem" "/etc/plangate/github-app.pem") }}{{ end -}}
-{{- with $v.gitconfigSecretName }}{{ $files = append $files (list "gitconfig" . "gitconfig" "/home/plangate/.gitconfig") }}{{ end -}}
-{{- with $v.netrcSecretName }}{{ $files = append $files (list "netrc" . "netrc" "/home/plangate/.netrc") }}{{ end -}}
+{{- if ($v.githubApp).id }}{{ $files = append $files (list "github-app" ($v.vcsSecretName | default $name) "key.pem" "/etc/plangate/github-app.pem") }}{{ end -}}
+{{- range $key := list "gitconfig" "netrc" }}{{ with get $v (print $key "SecretName") | default (and (get $v $key) $name) -}}
+  {{- $files = append $files (list $key . $key (print "/home/plangate/." $key)) -}}
+{{- end }}{{ end -}}
 {{- with $v.customPem }}{{ $files = append $files (list "certificates" . "ca-certificates.crt" "/etc/ssl/certs/ca-certificates.crt") }}{{ end -}}
 {{- if $v.oidc.secretName }}{{ range $i, $key := $v.oidc.keys -}}
   {{- $files = append $files (list (print "oidc-" $i) $v.oidc.secretName $key (print "/etc/plangate/oidc/" $key)) -}}
 {{- end }}{{ end -}}
 
+{{- /* A cloud's credentials are folders, and each server has only its own. */ -}}
+{{- $folders := list -}}
+{{- $awsItems := list -}}
+{{- range $file, $text := pick ($server.aws | default dict) "config" "credentials" }}{{ if $text -}}
+  {{- $awsItems = append $awsItems (dict "key" (print "aws-" $file) "path" $file) -}}
+{{- end }}{{ end -}}
+{{- if or $awsItems $server.awsSecretName -}}
+  {{- $path := ($server.aws).directory | default "/home/plangate/.aws" -}}
+  {{- $folders = append $folders (dict "name" "aws-files" "path" $path "secret" ($server.awsSecretName | default $name) "items" $awsItems) -}}
+{{- end -}}
+{{- range $server.googleServiceAccountSecrets -}}
+  {{- $folders = append $folders (dict "name" .name "path" (print "/var/secrets/" .name) "secret" .secretName) -}}
+{{- end -}}
+
 metadata:
   labels:
     {{- include "plangate.selector" $root | nindent 4 }}
     app.kubernetes.io/component: {{ $server.component }}
-    {{- with $server.podTemplate.labels }}{{ toYaml . | nindent 4 }}{{ end }}
+    {{- with ($server.podTemplate).labels }}{{ toYaml . | nindent 4 }}{{ end }}
   annotations:
     # The server reads both only at its start.
     checksum/config: {{ list $v.repoConfig $v.config | toJson | sha256sum | quote }}
     checksum/secret: {{ (include (print $root.Template.BasePath "/secret.yaml") $root | fromYaml).data | toJson | sha256sum | quote }}
-    {{- with $server.podTemplate.annotations }}{{ toYaml . | nindent 4 }}{{ end }}
+    {{- with ($server.podTemplate).annotations }}{{ toYaml . | nindent 4 }}{{ end }}
 spec:
   serviceAccountName: {{ $server.serviceAccount.name }}
   automountServiceAccountToken: {{ $server.serviceAccount.mount }}
   # A Service named plangate would add PLANGATE_* variables.
   enableServiceLinks: false
   terminationGracePeriodSeconds: {{ int64 $server.terminationGracePeriodSeconds }}
-  securityContext: {{- toYaml $v.podSecurityContext | nindent 4 }}
+  securityContext: {{- include "plangate.podSecurityContext" $root | nindent 4 }}
   {{- range $key, $value := pick $server "nodeSelector" "tolerations" "affinity" "topologySpreadConstraints" "priorityClassName" "initContainers" }}
+  {{- if $value }}{{ dict $key $value | toYaml | nindent 2 }}{{ end }}
+  {{- end }}
+  {{- range $key, $value := pick $v "hostAliases" "dnsPolicy" "dnsConfig" }}
   {{- if $value }}{{ dict $key $value | toYaml | nindent 2 }}{{ end }}
   {{- end }}
   {{- with $v.imagePullSecrets }}
@@ -48,7 +66,7 @@ spec:
       image: "{{ .repository }}{{ if .digest }}@{{ .digest }}{{ else }}:{{ .tag | default $root.Chart.AppVersion }}{{ end }}"
       imagePullPolicy: {{ .pullPolicy }}
       {{- end }}
-      args: {{ prepend $v.extraArgs "server" | toJson }}
+      args: {{ prepend ($v.extraArgs | default list) "server" | toJson }}
       env: {{- include "plangate.env" . | fromYamlArray | toYaml | nindent 8 }}
       {{- if or $server.loadEnvFromConfigMaps $server.loadEnvFromSecrets $v.artifacts.credentialsSecretName }}
       envFrom:
@@ -71,15 +89,16 @@ spec:
         httpGet: {path: /healthz, port: http}
         periodSeconds: 2
         failureThreshold: 300
-      # Patient, since a restart ends the running applies.
-      livenessProbe:
-        httpGet: {path: /healthz, port: http}
-        periodSeconds: 30
-        timeoutSeconds: 10
-        failureThreshold: 10
-      readinessProbe:
-        httpGet: {path: /readyz, port: http}
-        timeoutSeconds: 5
+      {{- /* The liveness probe is patient, since a restart ends the running applies. */}}
+      {{- range $key, $probe := dict
+        "livenessProbe" (dict "httpGet" (dict "path" "/healthz" "port" "http") "periodSeconds" 30 "timeoutSeconds" 10 "failureThreshold" 10)
+        "readinessProbe" (dict "httpGet" (dict "path" "/readyz" "port" "http") "timeoutSeconds" 5)
+      }}
+      {{- $own := get $v $key | default dict }}
+      {{- if ne (toString $own.enabled) "false" }}
+      {{ $key }}: {{- mustMergeOverwrite $probe (omit $own "enabled" "scheme") | toYaml | nindent 8 }}
+      {{- end }}
+      {{- end }}
       {{- if and $stateless (has "events" $server.duties) }}
       # Webhooks keep coming until the ingress has heard that this pod is leaving.
       lifecycle:
@@ -97,6 +116,9 @@ spec:
         {{- range $files }}
         - {name: {{ first . }}, subPath: {{ index . 2 | quote }}, mountPath: {{ last . | quote }}, readOnly: true}
         {{- end }}
+        {{- range $folders }}
+        - {name: {{ quote .name }}, mountPath: {{ quote .path }}, readOnly: true}
+        {{- end }}
         {{- with $server.extraVolumeMounts }}{{ toYaml . | nindent 8 }}{{ end }}
     {{- with $server.extraContainers }}{{ toYaml . | nindent 4 }}{{ end }}
   volumes:
@@ -112,6 +134,15 @@ spec:
         secretName: {{ index . 1 | quote }}
         defaultMode: 0440
         items: [{key: {{ index . 2 | quote }}, path: {{ index . 2 | quote }}}]
+    {{- end }}
+    {{- range $folders }}
+    - name: {{ quote .name }}
+      secret:
+        secretName: {{ quote .secret }}
+        defaultMode: 0440
+        {{- with .items }}
+        items: {{ toJson . }}
+        {{- end }}
     {{- end }}
     {{- with $server.extraVolumes }}{{ toYaml . | nindent 4 }}{{ end }}
 {{- end -}}

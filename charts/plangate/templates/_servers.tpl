@@ -9,7 +9,7 @@ so that each phase of each environment has exactly one owner.
 {{- /* By phase, the pool that owns each environment. "*" stands for all the others. */ -}}
 {{- $owners := dict "events" dict "plan" dict "apply" dict -}}
 {{- $known := list "*" "dev" "stage" "prod" -}}
-{{- range (fromYaml $v.repoConfig).repos }}{{ range .environments -}}
+{{- range (fromYaml ($v.repoConfig | default "")).repos }}{{ range .environments -}}
   {{- $known = append $known (include "plangate.environment" .name) -}}
 {{- end }}{{ end -}}
 {{- range $pool, $_ := $v.workerPools }}{{ $duties := .duties }}{{ range .environments | default (list "*") -}}
@@ -31,15 +31,18 @@ so that each phase of each environment has exactly one owner.
 {{- end -}}
 {{- $env := include "plangate.ownEnv" $v | fromYamlArray -}}
 {{- $main := mustMergeOverwrite (deepCopy $v) (dict "name" $name "component" "server" "duties" $duties "env" $env) -}}
+{{- $_ := set $main "priorityClassName" ($v.priorityClassName | default ($v.statefulSet).priorityClassName) -}}
+{{- /* Atlantis's values have a null here, with which Helm drops the default. No time at all would kill every running apply. */ -}}
+{{- $_ := set $main "terminationGracePeriodSeconds" ($v.terminationGracePeriodSeconds | default 7200) -}}
 {{- $servers := list $main -}}
 
 {{- /* A pool inherits the server's settings and its place in the cluster, but nothing that may be a cloud's credential. */ -}}
 {{- $inherited := list -}}
 {{- range $env -}}
-  {{- if or (hasKey $v.environment .name) (regexMatch "^(PLANGATE|ATLANTIS)_" .name) }}{{ $inherited = append $inherited . }}{{ end -}}
+  {{- if or (hasKey ($v.environment | default dict) .name) (regexMatch "^(PLANGATE|ATLANTIS)_" .name) }}{{ $inherited = append $inherited . }}{{ end -}}
 {{- end -}}
 {{- range $pool, $own := $v.workerPools -}}
-  {{- $server := pick $v "resources" "nodeSelector" "tolerations" "affinity" "priorityClassName" "terminationGracePeriodSeconds" -}}
+  {{- $server := pick $main "resources" "nodeSelector" "tolerations" "affinity" "priorityClassName" "terminationGracePeriodSeconds" -}}
   {{- $_ := merge $server (dict "name" (print $name "-" $pool) "component" (print "pool-" $pool) "replicaCount" 1 "podTemplate" dict) -}}
   {{- range $key, $value := $own }}{{ $_ := set $server $key $value }}{{ end -}}
   {{- $_ := set $server "serviceAccount" (mustMergeOverwrite (dict "create" true "mount" false) ($own.serviceAccount | default dict)) -}}
@@ -48,7 +51,10 @@ so that each phase of each environment has exactly one owner.
 {{- end -}}
 
 {{- range $server := $servers -}}
-  {{- $_ := set .serviceAccount "name" (.serviceAccount.name | default .name) -}}
+  {{- if and (ne .component "server") (not .serviceAccount.create) (not .serviceAccount.name) -}}
+    {{- fail (printf "%s has no service account: name one in its serviceAccount.name, or let the chart create it" .name) -}}
+  {{- end -}}
+  {{- $_ := set .serviceAccount "name" (.serviceAccount.name | default (empty .serviceAccount.create | ternary "default" .name)) -}}
   {{- if and (ne .component "server") (eq .serviceAccount.name $main.serviceAccount.name) -}}
     {{- fail (printf "%s would share the main pods' service account, and so its roles: give it its own" .name) -}}
   {{- end -}}

@@ -2,5 +2,5 @@ apiVersion: v1
 kind: ConfigMap
 {{ include "plangate.metadata" (list . (include "plangate.name" .)) }}
 data:
-  repos.yaml: {{ toJson .Values.repoConfig }}
-  config.yaml: {{ toJson .Values.config }}
+  repos.yaml: {{ .Values.repoConfig | default "" | toJson }}
+  config.yaml: {{ .Values.config | default "" | toJson }}

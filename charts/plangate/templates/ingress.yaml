@@ -1,16 +1,11 @@
-{{- with .Values.ingress }}{{ if .enabled -}}
-{{- $name := include "plangate.name" $ -}}
-{{- $paths := dict (.path | default "/events") "Prefix" -}}
-{{- if and $.Values.oidc.secretName (ne .path "/") -}}
-  {{- /* Some controllers refuse a dot in a path of any other type. */ -}}
-  {{- range list "openid-configuration" "jwks.json" }}{{ $_ := set $paths (print "/.well-known/" .) "ImplementationSpecific" }}{{ end -}}
-{{- end -}}
+{{- $name := include "plangate.name" . -}}
+{{- $own := dict "service" (dict "name" $name "port" (dict "name" (include "plangate.portName" .))) -}}
+{{- range $key, $suffix := dict "ingress" "" "webhook_ingress" "-secondary" }}
+{{- with $ingress := get $.Values $key }}{{ if .enabled }}
+---
 apiVersion: networking.k8s.io/v1
 kind: Ingress
-{{ include "plangate.metadata" (list $ $name) }}
-  {{- with .annotations }}
-  annotations: {{- toYaml . | nindent 4 }}
-  {{- end }}
+{{ include "plangate.metadata" (list $ (print $name $suffix) .) }}
 spec:
   {{- with .ingressClassName }}
   ingressClassName: {{ quote . }}
@@ -19,13 +14,45 @@ spec:
   tls: {{- toYaml . | nindent 4 }}
   {{- end }}
   rules:
-    - host: {{ quote .host }}
-      http:
-        paths:
-          {{- range $path, $type := $paths }}
-          - path: {{ quote $path }}
-            pathType: {{ $type }}
-            backend:
-              service: {name: {{ $name }}, port: {name: http}}
-          {{- end }}
+    {{- range $rule := .hosts | default (list (dict "host" .host "paths" .paths)) }}
+    {{- $paths := list }}
+    {{- $servesAll := false }}
+    {{- range .paths | default (list ($ingress.path | default "/events")) }}
+      {{- /* An entry of `hosts` lists its paths as texts, and `paths` lists them with a Service each. */}}
+      {{- $entry := kindIs "string" . | ternary (dict "path" . "service" $rule.service) . }}
+      {{- $backend := $own }}
+      {{- if or $entry.service $entry.port }}
+        {{- $port := dict "number" ($entry.port | default $.Values.service.port | int) }}
+        {{- $backend = dict "service" (dict "name" ($entry.service | default $name) "port" $port) }}
+      {{- end }}
+      {{- $path := include "plangate.ingressPath" (list $entry.path $ingress.pathType) | fromJson }}
+      {{- $servesAll = or $servesAll (and (eq $path.path "/") (eq $path.pathType "Prefix")) }}
+      {{- $paths = append $paths (set $path "backend" $backend) }}
+    {{- end }}
+    {{- if and $.Values.oidc.secretName (not $servesAll) }}
+      {{- /* Some controllers refuse a dot in a path of any other type. */}}
+      {{- range list "openid-configuration" "jwks.json" }}
+        {{- $paths = prepend $paths (dict "path" (print "/.well-known/" .) "pathType" "ImplementationSpecific" "backend" $own) }}
+      {{- end }}
+    {{- end }}
+    - http:
+        paths: {{- toYaml $paths | nindent 10 }}
+      {{- with .host }}
+      host: {{ quote . }}
+      {{- end }}
+    {{- end }}
 {{- end }}{{ end }}
+{{- end }}
+
+{{- /*
+Takes a path and the pathType of the values. Only some controllers read a final /* as a wildcard, and all know Prefix.
+Any other pattern is for the controller to read, since Prefix would take it as plain text.
+*/}}
+{{- define "plangate.ingressPath" -}}
+{{- $path := first . -}}
+{{- if regexMatch "^[^*(]*/\\*$" $path -}}
+  {{- dict "path" (trimSuffix "/*" $path | default "/") "pathType" "Prefix" | toJson -}}
+{{- else -}}
+  {{- dict "path" $path "pathType" (last . | default (regexMatch "[*(]" $path | ternary "ImplementationSpecific" "Prefix")) | toJson -}}
+{{- end -}}
+{{- end -}}

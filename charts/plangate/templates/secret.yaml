@@ -6,6 +6,6 @@
 {{- with $data -}}
 apiVersion: v1
 kind: Secret
-{{ include "plangate.metadata" (list $ (include "plangate.name" $)) }}
+{{ include "plangate.metadata" (list $ (include "plangate.name" $) $.Values.secret) }}
 data: {{- toYaml . | nindent 2 }}
 {{- end }}

@@ -4,7 +4,7 @@
 ---
 apiVersion: apps/v1
 kind: {{ if $stateless }}Deployment{{ else }}StatefulSet{{ end }}
-{{ include "plangate.metadata" (list $ .name) }}
+{{ include "plangate.metadata" (list $ .name $.Values.statefulSet) }}
 spec:
   replicas: {{ .replicaCount }}
   selector:
@@ -17,26 +17,30 @@ spec:
   serviceName: {{ .name }}-pods
   # Otherwise a pod that does not start would block the upgrade that mends it.
   podManagementPolicy: Parallel
+  {{- with (.statefulSet).updateStrategy }}
+  updateStrategy: {{- toYaml . | nindent 4 }}
+  {{- end }}
+  # Kubernetes refuses an upgrade that changes anything in here, so it has none of the common labels.
   volumeClaimTemplates:
     - apiVersion: v1
       kind: PersistentVolumeClaim
       metadata: {name: data}
       spec:
-        accessModes: [ReadWriteOnce]
+        accessModes: {{ .volumeClaim.accessModes | default (list "ReadWriteOnce") | toJson }}
         resources:
-          requests: {storage: {{ quote .volumeClaim.dataStorage }}}
-        {{- with .volumeClaim.storageClassName }}
+          requests: {storage: {{ .dataStorage | default .volumeClaim.dataStorage | quote }}}
+        {{- with .storageClassName | default .volumeClaim.storageClassName }}
         storageClassName: {{ quote . }}
+        {{- end }}
+        {{- with .volumeClaim.volumeAttributesClassName }}
+        volumeAttributesClassName: {{ quote . }}
         {{- end }}
   {{- end }}
 {{- if .serviceAccount.create }}
 ---
 apiVersion: v1
 kind: ServiceAccount
-{{ include "plangate.metadata" (list $ .serviceAccount.name) }}
-  {{- with .serviceAccount.annotations }}
-  annotations: {{- toYaml . | nindent 4 }}
-  {{- end }}
+{{ include "plangate.metadata" (list $ .serviceAccount.name .serviceAccount) }}
 automountServiceAccountToken: false
 {{- end }}
 {{- if and $.Values.podDisruptionBudget.enabled (gt (int .replicaCount) 1) }}
@@ -54,7 +58,13 @@ spec:
 {{- $policy := $.Values.networkPolicy }}
 {{- $port := dict "ports" (list (dict "port" "http") (dict "port" "metrics")) }}
 {{- $rules := list }}
-{{- if has "events" .duties }}{{ $rules = append $rules (merge (pick $policy "from") $port) }}{{ end }}
+{{- if has "events" .duties }}
+  {{- $ports := $port.ports }}
+  {{- range $.Values.service.extraPorts }}
+    {{- $ports = append $ports (dict "port" (.targetPort | default .port) "protocol" (.protocol | default "TCP")) }}
+  {{- end }}
+  {{- $rules = append $rules (set (pick $policy "from") "ports" $ports) }}
+{{- end }}
 {{- with $policy.metricsFrom }}{{ $rules = append $rules (merge (dict "from" .) $port) }}{{ end }}
 ---
 apiVersion: networking.k8s.io/v1

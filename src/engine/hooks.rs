@@ -1,6 +1,6 @@
 //! The server's own scripts: hooks, and the check of a person's teams.
 
-use std::{io, process::Stdio};
+use std::{io, path::Path, process::Stdio};
 
 use super::{Workdir, capture::Capture, custom, excerpt::Excerpt, secrets::Masks};
 use crate::{
@@ -12,23 +12,49 @@ use crate::{
 const LONGEST_OUTPUT: usize = 60_000;
 
 /// Runs them at the top of the checkout, until one fails. Returns that one's output.
+///
+/// Hooks get no role, so they keep the server's own credentials even in the folder of a run that has one.
 pub async fn run_hooks(
     env: &ChildEnv,
     hooks: &[&Hook],
     workdir: &Workdir,
     variables: &Variables,
 ) -> io::Result<Result<(), String>> {
-    let env = workdir.environment(env)?;
+    let Some(apart) = workdir.with_the_servers_credentials()? else {
+        return run_in(&workdir.checkout(), &workdir.environment(env)?, hooks, workdir, variables).await;
+    };
+    let _removal = Removal(&apart);
+    // The run's `TMPDIR` is how its leftover processes are found.
+    let env = apart.environment(env)?.changed([("TMPDIR", workdir.temporary_files()?.to_str())]);
+    let result = run_in(&workdir.checkout(), &env, hooks, &apart, variables).await;
+    apart.remove().await;
+    if apart.path().try_exists()? {
+        return Err(io::Error::other("cannot remove the hooks' home, which holds the server's credentials"));
+    }
+    result
+}
+
+/// Removes the hooks' folder also when they are stopped for taking too long, since the plan can go on after that.
+struct Removal<'a>(&'a Workdir);
+
+impl Drop for Removal<'_> {
+    fn drop(&mut self) {
+        _ = std::fs::remove_dir_all(self.0.path());
+    }
+}
+
+async fn run_in(
+    dir: &Path,
+    env: &ChildEnv,
+    hooks: &[&Hook],
+    workdir: &Workdir,
+    variables: &Variables,
+) -> io::Result<Result<(), String>> {
     for hook in hooks {
-        let (dir, log) = (workdir.checkout(), workdir.scratch("hook.log"));
+        let log = workdir.scratch("hook.log");
         let (capture, pipe) = Capture::start(workdir.create(&log)?)?;
         let mut command = env.command(&hook.script.shell);
-        command
-            .args(custom::arguments(&hook.script))
-            .current_dir(&dir)
-            .envs(variables)
-            .env("DIR", &dir)
-            .env("PWD", &dir);
+        command.args(custom::arguments(&hook.script)).current_dir(dir).envs(variables).env("DIR", dir).env("PWD", dir);
         command.env("OUTPUT_STATUS_FILE", workdir.scratch("hook.status")).stdout(pipe.try_clone()?).stderr(pipe);
         let code = ProcessGroup::run(command, workdir.fence()).await?.code();
         let log = workdir.open(&log)?;

@@ -18,6 +18,7 @@ use super::home::ServerHome;
 use crate::{
     child::ChildEnv,
     domain::{
+        cloud::Cloud,
         names::Repo,
         plan::{Digest, Plan},
         root::RootId,
@@ -175,6 +176,20 @@ impl Workdir {
     pub(super) fn environment(&self, server: &ChildEnv) -> io::Result<ChildEnv> {
         let env = self.home.copy_for_run(&self.dir, &self.fence, server)?;
         Ok(env.changed([("TMPDIR", self.temporary_files()?.to_str())]))
+    }
+
+    /// Keeps the server's own credentials for `clouds` from all that the run starts from now on, and gives back those
+    /// for other clouds. The next call of [`Self::environment`] makes the run's home agree.
+    pub fn withhold_credentials(&self, clouds: &[Cloud]) {
+        self.fence.withhold(self.home.credential_files.of(clouds).into_iter().collect());
+    }
+
+    /// If credentials are withheld here, a new folder inside this one in which they are not. Its home holds copies of
+    /// them, so it must be gone before the run's own code starts.
+    pub(super) fn with_the_servers_credentials(&self) -> io::Result<Option<Self>> {
+        let Some(fence) = self.fence.without_withholding() else { return Ok(None) };
+        let dir = fence.inside(|| tempfile::tempdir_in(&self.dir))?.keep();
+        Ok(Some(Self { dir, fence, home: self.home.clone(), short_link: None }))
     }
 
     /// The fence of an apply that has passed the gate.

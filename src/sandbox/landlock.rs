@@ -55,7 +55,7 @@ pub fn enter(fence: &Fence) -> io::Result<()> {
     let failed = |error: RulesetError| io::Error::other(format!("cannot set up the sandbox: {error}"));
     let inode = |path: &PathBuf| path.metadata().ok().map(|found| (found.dev(), found.ino()));
     // Resolved each time, since Kubernetes updates a mounted secret by pointing a link at a new folder.
-    let mut closed: Vec<_> = fence.closed.iter().map(|path| resolve(path)).collect();
+    let mut closed: Vec<_> = fence.all_closed().iter().map(|path| resolve(path)).collect();
     // A child can hide a file by changing its folder's mode, so only what is known to be missing is left out.
     closed.retain(|path| path.target.try_exists().unwrap_or(true));
     let ground = Ground {

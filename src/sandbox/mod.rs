@@ -41,6 +41,8 @@ pub enum SandboxMode {
 pub struct Fence {
     is_up: bool,
     closed: Arc<[PathBuf]>,
+    /// Paths that are closed to one run only. All copies of its fence share them.
+    withheld: Arc<Mutex<Vec<PathBuf>>>,
     /// `None` for the server's own programs and for approved code.
     read_only: Option<Arc<ReadOnly>>,
     writable: Vec<PathBuf>,
@@ -74,9 +76,13 @@ impl Fence {
         self.is_up
     }
 
-    /// Where the server's own files are now, also if the fence is down.
+    /// Where the server's own files and the withheld ones are now, also if the fence is down.
     pub fn closed_paths(&self) -> Vec<PathBuf> {
-        self.closed.iter().filter_map(|path| path.canonicalize().ok()).collect()
+        self.all_closed().iter().filter_map(|path| path.canonicalize().ok()).collect()
+    }
+
+    fn all_closed(&self) -> Vec<PathBuf> {
+        [&self.closed[..], &lock(&self.withheld)].concat()
     }
 
     pub fn for_unapproved_code(self, read_only: ReadOnly) -> Self {
@@ -97,14 +103,26 @@ impl Fence {
         Self { rules: Arc::default(), ..self }
     }
 
-    /// The fence of one run, which may write in `dir`. [`Self::show`] and [`Self::revoke`] affect only its copies.
+    /// The fence of one run, which may write in `dir`. [`Self::show`], [`Self::withhold`] and [`Self::revoke`] affect
+    /// only its copies.
     pub fn for_run_in(&self, dir: PathBuf) -> Self {
-        Self { run: Arc::default(), ..self.clone() }.opening(dir)
+        Self { run: Arc::default(), withheld: Arc::default(), ..self.clone() }.opening(dir)
     }
 
     /// Lets the run read `dir` from now on.
     pub fn show(&self, dir: PathBuf) {
         lock(&self.run.readable).push(dir);
+    }
+
+    /// Closes `paths` to what the run starts from now on, in place of those that were withheld before.
+    pub fn withhold(&self, paths: Vec<PathBuf>) {
+        *lock(&self.withheld) = paths;
+    }
+
+    /// The same run's fence with the withheld paths open, or `None` if there are none.
+    pub fn without_withholding(&self) -> Option<Self> {
+        let withholds = !lock(&self.withheld).is_empty();
+        withholds.then(|| Self { withheld: Arc::default(), rules: Arc::default(), ..self.clone() })
     }
 
     /// Waits for all work inside the run's fence, and lets no more in.

@@ -40,13 +40,14 @@ impl<'a> Badge<'a> {
         Self { app, workdir, identity, credentials: rules.credentials(phase) }
     }
 
-    /// Writes its files, and returns the environment that leads to them.
+    /// Writes its files, closes the server's own for the same clouds, and returns the run's environment.
     pub fn put_on(&self) -> Result<ChildEnv, Fault> {
         let mut outfit = self.outfit();
         for (name, source) in &self.credentials.secrets {
             // Only a server without this phase among its duties starts without them.
             outfit.set(std::env::var(source.as_str()).iter().map(|value| (name.as_str(), value)));
         }
+        self.workdir.withhold_credentials(&self.credentials.clouds());
         self.write_files()?;
         Ok(self.app.toolbox.env.changed(outfit.variables.iter().map(|(name, value)| (name.as_str(), value.as_deref()))))
     }

@@ -117,6 +117,44 @@ fn the_engines_own_aws_client_trades_the_token_for_the_role() {
 }
 
 #[test]
+fn no_setting_in_the_code_leads_from_a_role_to_the_servers_aws_credentials() {
+    let aws = Web::start();
+    let profile = "[server]\naws_access_key_id = SERVERKEY\naws_secret_access_key = dummy\n";
+    let world = issuing("{plan: {aws: {role_arn: 'arn:aws:iam::123456789012:role/reader'}}}")
+        .server_files(file("home/.aws/credentials", profile))
+        .env("AWS_ENDPOINT_URL", &aws.url)
+        .env("AWS_EC2_METADATA_SERVICE_ENDPOINT", &aws.url)
+        .env("AWS_CONTAINER_CREDENTIALS_FULL_URI", &format!("{}/container", aws.url))
+        .start();
+    let backend = |dir: &str, settings: &str| {
+        let common = "bucket = \"b\"\n region = \"us-east-1\"\n max_retries = 1\n profile = \"server\"";
+        let text = format!("terraform {{\n backend \"s3\" {{\n key = \"{dir}\"\n {common}\n {settings}\n }}\n}}");
+        file(format!("{dir}/main.tf"), text)
+    };
+    let by_path = format!("shared_credentials_files = [{:?}]", world.path("home/.aws/credentials"));
+    let without_keys = backend("live/prod/fallback", "shared_config_files = [\"config\"]")
+        .and(file("live/prod/fallback/config", "[profile server]\n"));
+    let roots = backend("live/prod/profile", "").and(backend("live/prod/path", &by_path)).and(without_keys);
+    world.open(roots).planned().assert_contains("failed to get shared config profile").assert_contains("IMDS");
+    assert_eq!(aws.received("").iter().map(|request| &request.path).collect::<Vec<_>>(), [""; 0]);
+
+    world.open(backend("live/dev/without-a-role", "")).planned();
+    assert!(aws.received("")[0].headers["authorization"].to_str().unwrap().contains("Credential=SERVERKEY/"));
+}
+
+#[test]
+fn hooks_and_an_apply_without_a_role_keep_the_credentials_that_a_plan_with_a_role_lacks() {
+    let repos = "repos: [{id: /.*/, pre_workflow_hooks: [run: wc -c <~/.aws/credentials >live/prod/app/size],
+                 environments: [{name: prod, credentials: {plan: {aws: {role_arn: reader}}}}]}]";
+    let search = "\ngrep -rls server[-]key $HOME/.. $WORLD/home/.aws | wc -l >$WORLD/found-by-$1; cp size $WORLD";
+    let builder =
+        issuing("{}").server_files(file("repos.yaml", repos).and(file("home/.aws/credentials", "server-key")));
+    let world = builder.before_the_engine(search).start();
+    world.open_approved(root(PROD, "v2")).says("author", "/apply").assert_contains("Applied");
+    assert_eq!(["size", "found-by-plan", "found-by-apply"].map(|name| world.read(name)), ["10\n", "0\n", "2\n"]);
+}
+
+#[test]
 fn a_long_apply_gets_new_tokens_also_from_a_server_that_has_changed_its_key() {
     let world = issuing("{}").flag("--oidc-token-lifetime=6s").start();
     let pr = world.open_approved(root(PROD, "v2"));

@@ -123,6 +123,17 @@ impl<'a> Copier<'a> {
         let top =
             Entry { source: source.to_owned(), target: target.to_owned(), usual: usual.to_owned(), is_counted: false };
         self.queue(&top, &names, false);
+        self.place_queued()
+    }
+
+    /// Adds the file or folder `usual` of `home` to `target`, a run's home that lacks it.
+    pub fn copy_into_home(&mut self, home: &Path, target: &Path, usual: &Path) -> io::Result<()> {
+        let (source, target) = (home.join(usual), target.join(usual));
+        self.written.push_back(Entry { source, target, usual: usual.to_owned(), is_counted: false });
+        self.place_queued()
+    }
+
+    fn place_queued(&mut self) -> io::Result<()> {
         while let Some(entry) = self.written.pop_front().or_else(|| self.others.pop_front()) {
             self.place(&entry)?;
         }
@@ -240,7 +251,7 @@ impl<'a> Copier<'a> {
         (size <= most).then_some(size)
     }
 
-    fn is_closed(&self, real: &Path) -> bool {
+    pub fn is_closed(&self, real: &Path) -> bool {
         self.closed.iter().any(|closed| real.starts_with(closed))
     }
 }

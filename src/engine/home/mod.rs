@@ -1,6 +1,7 @@
 //! A home directory for each run, in which it finds the server's files, and where what it writes stays.
 
 mod copy;
+mod credential_files;
 mod folders;
 mod renewal;
 mod ssh;
@@ -15,11 +16,12 @@ use std::{
 
 use self::{
     copy::Copier,
+    credential_files::CredentialFiles,
     variables::{ASDF_AND_MISE, Content, LOCATIONS, ONLY_READ, OWN_PROGRAMS, TFENV_AND_FORKS},
 };
 use crate::{
     child::ChildEnv,
-    domain::plan::Digest,
+    domain::{cloud::Cloud, plan::Digest},
     sandbox::{Fence, ReadOnly},
 };
 
@@ -30,6 +32,7 @@ pub struct ServerHome {
     /// The home in `/etc/passwd`, which `ssh` takes whatever `HOME` says.
     of_account: Option<PathBuf>,
     writable: Vec<PathBuf>,
+    pub credential_files: CredentialFiles,
 }
 
 /// One run's copies in the making.
@@ -45,7 +48,9 @@ impl ServerHome {
         let accounts = fs::read_to_string("/etc/passwd").unwrap_or_default();
         let of_account = home_of(rustix::process::getuid().as_raw(), &accounts);
         let named = env.get("HOME").map(PathBuf::from).filter(|dir| dir.is_absolute());
-        Self { dir: named.or_else(|| of_account.clone()), of_account, writable }
+        let dir = named.or_else(|| of_account.clone());
+        let credential_files = CredentialFiles::new(env.clone(), dir.iter().chain(&of_account).cloned().collect());
+        Self { dir, of_account, writable, credential_files }
     }
 
     pub fn dir(&self) -> Option<&Path> {
@@ -92,9 +97,9 @@ impl ServerHome {
 impl RunHome<'_> {
     /// Returns the variables that the run needs changed.
     fn fill(&self, copier: &mut Copier) -> io::Result<Vec<(&'static str, OsString)>> {
-        if create_once(&self.dir)?
-            && let Some(home) = self.server.dir()
-        {
+        if !create_once(&self.dir)? {
+            self.update_credentials(copier)?;
+        } else if let Some(home) = self.server.dir() {
             let named = LOCATIONS.iter().flat_map(|(name, _)| self.paths_in(name));
             let named = named.chain(self.server.writable.iter().cloned());
             let real = home.canonicalize().unwrap_or_else(|_| home.to_owned());
@@ -119,6 +124,34 @@ impl RunHome<'_> {
         Ok(changes)
     }
 
+    /// An apply takes over the home in which its plan was restored, and may have roles in other clouds than the plan.
+    /// So this removes the copies of credentials that are withheld now, and adds those that no longer are.
+    fn update_credentials(&self, copier: &mut Copier) -> io::Result<()> {
+        for path in self.server.credential_files.of(&Cloud::ALL) {
+            let Ok(real) = path.canonicalize() else { continue };
+            let in_home = self.server.relative(&path);
+            let copy = in_home.map_or_else(|| self.settings_folder(&path), |relative| self.dir.join(relative));
+            // A shared home, or a link to one of the server's folders, leads to the originals.
+            let folder = copy.parent().and_then(|folder| folder.canonicalize().ok());
+            if !folder.is_some_and(|folder| folder.starts_with(self.workdir)) {
+                continue;
+            }
+            match (copier.is_closed(&real), copy.symlink_metadata(), self.server.dir().zip(in_home)) {
+                (true, Ok(found), _) if found.is_dir() => fs::remove_dir_all(copy)?,
+                (true, Ok(_), _) => fs::remove_file(copy)?,
+                (false, Err(_), Some((home, relative))) => copier.copy_into_home(home, &self.dir, relative)?,
+                _ => {}
+            }
+        }
+        Ok(())
+    }
+
+    /// Where the copy of `path` goes, which lies outside the server's home.
+    fn settings_folder(&self, path: &Path) -> PathBuf {
+        let digest = Digest::of([path.as_os_str().as_encoded_bytes()]);
+        self.workdir.join(format!("settings-{:.8}", digest.as_str()))
+    }
+
     fn paths_in(&self, variable: &str) -> impl Iterator<Item = PathBuf> {
         self.env.get(variable).into_iter().flat_map(std::env::split_paths)
     }
@@ -132,8 +165,7 @@ impl RunHome<'_> {
         if let Some(relative) = self.server.relative(&path) {
             return Ok(self.dir.join(relative));
         }
-        let digest = Digest::of([path.as_os_str().as_encoded_bytes()]);
-        let folder = self.workdir.join(format!("settings-{:.8}", digest.as_str()));
+        let folder = self.settings_folder(&path);
         match (content, path.file_name()) {
             (Content::Folder { usual }, _) => {
                 if create_once(&folder)? {

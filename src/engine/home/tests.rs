@@ -34,12 +34,20 @@ impl Machine {
 
     /// In `variables`, `@` stands for the machine's folder.
     fn start_run(&self, mode: SandboxMode, variables: &[(&str, &str)]) -> Run {
+        self.start_with_roles(mode, variables, &[])
+    }
+
+    /// A second call finds the first one's home, as an apply finds the one in which its plan was restored.
+    fn start_with_roles(&self, mode: SandboxMode, variables: &[(&str, &str)], clouds: &[Cloud]) -> Run {
         let all = [("HOME", "@/home"), ("PATH", "/usr/bin:/bin")].iter().chain(variables);
         let all = all.map(|(name, value)| (name.into(), value.replace('@', self.top.to_str().unwrap()).into()));
         let env = ChildEnv::new(all, &[]);
         let home = ServerHome::new(&env, Vec::new());
         let fence = Fence::around(vec![self.at("home/.plangate"), self.at("home/.config/app.pem")], mode).unwrap();
         let fence = fence.for_unapproved_code(home.read_only(&env, None)).for_run_in(self.workdir());
+        fence.withhold(home.credential_files.of(clouds).into_iter().collect());
+        let removed = clouds.iter().flat_map(|cloud| cloud.credential_sources().all_variables());
+        let env = env.changed(removed.map(|name| (name, None)));
         Run { env: home.copy_for_run(&self.workdir(), &fence, &env).unwrap(), fence }
     }
 }
@@ -69,6 +77,73 @@ fn the_servers_own_files_are_not_in_a_runs_home_by_any_name_even_without_the_san
         symlink(".plangate/work", machine.at("home/folder")).unwrap();
         fs::hard_link(machine.at("home/.config/app.pem"), machine.at("home/twin")).unwrap();
         assert_eq!(machine.start_run(mode, &[]).shell("find . | sort"), ".\n./.config\n./.config/tool");
+    }
+}
+
+#[test]
+fn a_run_with_a_role_reads_none_of_the_servers_credentials_for_that_cloud() {
+    let files = [
+        (Cloud::Aws, "home/.aws/sso/cache/token"),
+        (Cloud::Aws, "mount/linked"),
+        (Cloud::Aws, "mount/profile-token"),
+        (Cloud::Aws, "mount/pod-token"),
+        (Cloud::Google, "home/.config/gcloud/credentials.db"),
+        (Cloud::Google, "home/key.json"),
+        (Cloud::Google, "mount/federated-token"),
+        (Cloud::Azure, "home/.azure/msal_token_cache.json"),
+        (Cloud::Azure, "az/msal_token_cache.json"),
+        (Cloud::Azure, "mount/aks-token"),
+    ];
+    let variables = [
+        ("AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE", "@/mount/pod-token"),
+        ("AWS_CONFIG_FILE", "/dev/null"),
+        ("GOOGLE_CREDENTIALS", "@/home/key.json"),
+        ("GOOGLE_BACKEND_CREDENTIALS", "{}"),
+        ("GOOGLE_APPLICATION_CREDENTIALS", "@/mount/account.json"),
+        ("AZURE_CONFIG_DIR", "@/az"),
+        ("AZURE_FEDERATED_TOKEN_FILE", "@/mount/aks-token"),
+    ];
+    for role in Cloud::ALL {
+        let machine = Machine::with(["mount/neighbour"]);
+        files.iter().for_each(|(cloud, name)| machine.write(name, &format!("key-of-{cloud:?}")));
+        symlink(machine.at("mount/linked"), machine.at("home/.aws/credentials")).unwrap();
+        let profile = format!("[default]\nweb_identity_token_file = {}", machine.at("mount/profile-token").display());
+        machine.write("home/.aws/config", &profile);
+        let account = serde_json::json!({ "credential_source": { "file": machine.at("mount/federated-token") } });
+        machine.write("mount/account.json", &account.to_string());
+
+        let run = machine.start_with_roles(SandboxMode::Required, &variables, &[role]);
+        for (cloud, name) in files {
+            for fence in [run.fence.clone(), run.fence.for_approved_code()] {
+                assert_eq!(fence.inside(|| fs::read(machine.at(name))).is_ok(), cloud != role, "{role:?}: {name}");
+            }
+        }
+        assert_eq!(run.shell(&format!("grep -rl key-of-{role:?} .. || true")), "");
+        run.shell(&format!("cat {} >/dev/null", machine.at("mount/neighbour").display()));
+    }
+}
+
+#[test]
+fn a_home_follows_the_roles_of_each_phase_and_the_originals_stay_even_without_the_sandbox() {
+    let originals = ["home/.aws/credentials", "aws/config", "home/.azure/token", "home/dotfiles/gcloud/token"];
+    for mode in [SandboxMode::Required, SandboxMode::Off] {
+        let machine = Machine::with(originals);
+        symlink("../dotfiles/gcloud", machine.at("home/.config/gcloud")).unwrap();
+        let copies = |clouds: &[Cloud]| {
+            let run = machine.start_with_roles(mode, &[("AWS_CONFIG_FILE", "@/aws/config")], clouds);
+            run.shell("cd ..; find * -type f ! -name ssh | sed 's/^settings-[^/]*/settings/' | LC_ALL=C sort | xargs")
+        };
+        assert_eq!(copies(&[Cloud::Aws, Cloud::Google]), "home/.azure/token");
+        assert_eq!(
+            copies(&[Cloud::Azure]),
+            "home/.aws/credentials home/.config/gcloud/token home/dotfiles/gcloud/token settings/config"
+        );
+        assert_eq!(copies(&Cloud::ALL), "");
+
+        let linked = machine.workdir().join("home/dotfiles");
+        fs::remove_dir(&linked).and_then(|()| symlink(machine.at("home/dotfiles"), &linked)).unwrap();
+        copies(&Cloud::ALL);
+        assert!(originals.iter().all(|name| machine.at(name).exists()));
     }
 }
 

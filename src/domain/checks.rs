@@ -185,6 +185,11 @@ impl Check {
         }
     }
 
+    /// Whether it evaluates the code, and so must be given the root's values. The plan's JSON has them already.
+    pub fn needs_values(&self) -> bool {
+        self.subject() == Subject::Code && !matches!(self.tool, Tool::BuiltIn(BuiltIn::Fmt))
+    }
+
     pub fn policy_set(&self) -> Option<&PolicySet> {
         if let Tool::PolicySet(set) = &self.tool { Some(set) } else { None }
     }

@@ -228,6 +228,11 @@ impl Entry {
         grades.iter().find(|(name, _)| *name == check.name).map(|(_, grade)| grade)
     }
 
+    /// The plan whose values the checks of the root's code get. `None` if planning has failed.
+    pub fn plan_with_the_values(&self) -> Option<PlanId> {
+        self.last_plan.filter(|_| !matches!(self.standing, Standing::PlanFailed | Standing::Deferred(_)))
+    }
+
     pub fn cost(&self) -> Option<&Cost> {
         self.grade(&BuiltIn::Infracost.in_mode(Mode::Warn))?.cost.as_ref()
     }

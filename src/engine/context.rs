@@ -69,8 +69,8 @@ impl Subcommand {
     /// sources and encryption from 1.8 on, and Terraform in module sources from 1.15 on.
     pub fn accepted<'a>(self, values: &'a [String], engine: &EngineVersion) -> &'a [String] {
         let since = match (self, engine.distribution) {
-            // A test has values of its own.
-            (Self::Fmt | Self::Test, _) => None,
+            (Self::Fmt, _) => None,
+            (Self::Test, _) => Some((1, 6)),
             (Self::Import, _) => Some((0, 0)),
             (Self::ApplySavedPlan, Distribution::OpenTofu) => Some((1, 11)),
             (Self::ApplySavedPlan, Distribution::Terraform) => Some((1, 10)),

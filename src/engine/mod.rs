@@ -31,6 +31,7 @@ mod process;
 mod providers;
 mod releases;
 mod replay;
+mod root_values;
 mod secrets;
 mod session;
 mod setup;

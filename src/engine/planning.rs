@@ -8,7 +8,7 @@ use std::{
 
 use super::{
     Session, StepError,
-    calls::EngineCall,
+    calls::{CALLS, EngineCall},
     capture::Capture,
     context::{Context, Subcommand, WORKSPACE},
     excerpt::Excerpt,
@@ -16,7 +16,9 @@ use super::{
     plan_json::{Drift, PlanJson, Reading},
     plan_text::{lists_changes, says_it_has_changes, tally_in},
     replay::{ExpectedSecrets, Origins, Replay},
+    root_values::RootValues,
     session::on_an_encrypted_step,
+    shim::{COPY_PLAN_ERRORS, PLAN_ERRORS},
     terragrunt::{MOCK_OUTPUTS, on_mock_outputs},
 };
 use crate::{
@@ -27,7 +29,7 @@ use crate::{
         plan::{Change, Dependencies, DigestKey, Tally},
         root::{Fate, Workspace},
         state::StateHome,
-        workflow::{EngineStep, Step},
+        workflow::{Driver, EngineStep, Step},
     },
     fault::blocking,
 };
@@ -152,7 +154,7 @@ impl Session<'_> {
         }))
     }
 
-    /// `variables` are the names of those in the plan.
+    /// The checks read this too. `variables` are the names of those in the plan.
     pub(super) fn save_for_the_apply(
         &self,
         context: &Context,
@@ -161,6 +163,7 @@ impl Session<'_> {
     ) -> Result<(), StepError> {
         let origins = Origins { server: self.env.variables(), stage: self.all_variables() };
         Replay::of(self.workdir, context, variables, expected, &origins)?.save(self.workdir)?;
+        RootValues::of(self.workdir, context, &origins.server)?.save(self.workdir)?;
         Ok(self.secrets.save(self.workdir)?)
     }
 
@@ -227,12 +230,18 @@ impl Session<'_> {
         // Without the state's lock, a plan that is killed leaves none behind.
         plan.args(["-lock=false", "-out"]).arg(self.workdir.plan_file());
         plan.env_remove(WORKSPACE).envs(context.variable(WORKSPACE).map(|name| (WORKSPACE, name)));
+        if self.root.recipe.driver != Driver::Plangate {
+            plan.env(COPY_PLAN_ERRORS, "true");
+        }
         let ended = self.workdir.run(plan, shown.try_clone()?).await?;
+        // Terragrunt mixes what its hooks print with the engine's errors, so the shim has kept those apart.
+        let has_error = match self.workdir.open(&self.workdir.scratch(CALLS).join(PLAN_ERRORS)) {
+            Ok(errors) => blocking(move || Excerpt::unmasked(BufReader::new(errors))).await?.has_error,
+            Err(_) => ended.errors.has_error,
+        };
         match ended.code {
             _ if ended.errors.text.contains(MOCK_OUTPUTS) => Err(on_mock_outputs()),
-            Some(code @ (0 | 2)) if !ended.errors.has_error => {
-                Ok(PlanStepResult { has_changes: Some(code == 2), dependencies })
-            }
+            Some(code @ (0 | 2)) if !has_error => Ok(PlanStepResult { has_changes: Some(code == 2), dependencies }),
             _ => Err(ended.failure()),
         }
     }

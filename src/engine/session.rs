@@ -72,6 +72,8 @@ pub struct Session<'a> {
     pub(super) module_login: Variables,
     /// The arguments of the comment that has asked for the plan.
     pub(super) comment_args: Vec<String>,
+    /// In the checks of a planned root's code, the plan's arguments as `-var-file`. They replace the workflow's.
+    pub(super) given_values: Option<Vec<String>>,
     /// Set once a stored plan is restored.
     pub(super) replay: Option<Replay>,
     pub(super) workdir: &'a Workdir,
@@ -122,6 +124,7 @@ impl<'a> Session<'a> {
             variables,
             module_login,
             comment_args: Vec::new(),
+            given_values: None,
             replay: None,
             workdir,
             root,
@@ -193,6 +196,9 @@ impl<'a> Session<'a> {
 
     /// The root's `-var` and `-var-file`, as far as they can be had yet: a later step may set a variable or make a file.
     pub(super) fn values(&self) -> Vec<String> {
+        if let Some(given) = &self.given_values {
+            return given.clone();
+        }
         let variables = self.all_variables();
         let extra =
             self.extra_args_of(EngineStep::Plan).filter_map(|arg| expand(arg, |name| variables.get(name).cloned()));

@@ -9,10 +9,10 @@ use std::{
     fs,
     fs::File,
     io,
-    io::Write,
+    io::{BufRead, BufReader, Write},
     os::unix::{fs::symlink, process::CommandExt},
     path::{Path, PathBuf},
-    process::{Command, ExitCode, Stdio},
+    process::{Command, ExitCode, ExitStatus, Stdio},
 };
 
 use anyhow::{Context as _, bail};
@@ -25,6 +25,7 @@ use super::{
     context::{Context, Subcommand, WORKSPACE},
     modules,
     replay::Replay,
+    root_values::{AUTO_LOADED_AT_THE_PLAN, ValuesFile, auto_loaded_names},
     values,
     versions::Engine,
 };
@@ -35,6 +36,10 @@ use crate::domain::{
 };
 
 const SETTINGS: &str = "shim.json";
+/// With this variable set, the errors of the plan for `$PLANFILE` are also written to [`PLAN_ERRORS`].
+pub(super) const COPY_PLAN_ERRORS: &str = "PLANGATE_COPY_PLAN_ERRORS";
+/// The file lies among the records of calls.
+pub(super) const PLAN_ERRORS: &str = "plan.errors";
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct Settings {
@@ -92,7 +97,7 @@ pub fn is_called_as_an_engine() -> bool {
     Distribution::ALL.iter().any(|kind| name.strip_prefix(kind.program()).is_some_and(is_a_version))
 }
 
-/// The engine takes this process's place. This returns only on an error, or once `output -json` has been copied.
+/// The engine takes this process's place. This returns only on an error, or once what the engine prints has been copied.
 pub fn run_shim() -> anyhow::Result<ExitCode> {
     let link = which::which(std::env::args_os().next().unwrap_or_default())?;
     let shims = link.parent().context("the engine's name has no directory")?;
@@ -112,7 +117,15 @@ pub fn run_shim() -> anyhow::Result<ExitCode> {
         "output" if args.iter().any(|arg| arg == "-json") => return shim.copy_outputs(),
         _ => return shim.become_the_engine(),
     };
+    let plan_file = shim.context.variable("PLANFILE").map(|file| shim.resolve(file));
+    let makes_the_plan = matches!(&purpose, Purpose::Plan { file, .. } if file.is_some() && *file == plan_file);
     shim.write_record(purpose).context("cannot note how the engine is called")?;
+    if makes_the_plan {
+        shim.copy_auto_loaded().context("cannot read the root's values files")?;
+        if shim.context.variable(COPY_PLAN_ERRORS).is_some() {
+            return shim.copy_errors();
+        }
+    }
     shim.become_the_engine()
 }
 
@@ -203,7 +216,25 @@ impl Shim {
             self.write_record(Purpose::Outputs { file })?;
         }
         io::stdout().write_all(&ended.stdout)?;
-        Ok(ended.status.code().and_then(|code| u8::try_from(code).ok()).map_or(ExitCode::FAILURE, ExitCode::from))
+        Ok(exit_code(ended.status))
+    }
+
+    /// Another try replaces the copy, so only the last one counts.
+    fn copy_errors(mut self) -> anyhow::Result<ExitCode> {
+        let mut copy = File::create(self.record.with_file_name(PLAN_ERRORS))?;
+        let mut engine = self.command.args(&self.global_args).args(&self.args).stderr(Stdio::piped()).spawn()?;
+        for line in engine.stderr.take().into_iter().flat_map(|errors| BufReader::new(errors).split(b'\n')) {
+            let line = [&line?[..], b"\n"].concat();
+            copy.write_all(&line)?;
+            io::stderr().write_all(&line)?;
+        }
+        Ok(exit_code(engine.wait()?))
+    }
+
+    fn copy_auto_loaded(&self) -> io::Result<()> {
+        let dir = &self.context.dir;
+        let files = ValuesFile::read_all(dir, auto_loaded_names(dir), |file| fs::read(file))?;
+        fs::write(self.record.with_file_name(AUTO_LOADED_AT_THE_PLAN), serde_json::to_vec(&files)?)
     }
 
     /// The record names copies of the values files, since a later step may remove them. A pipe is left to the engine.
@@ -234,6 +265,10 @@ impl Shim {
         let error = self.command.args(&self.global_args).args(&self.args).exec();
         Err(error).with_context(|| format!("cannot start {}", self.context.engine.program.display()))
     }
+}
+
+fn exit_code(status: ExitStatus) -> ExitCode {
+    status.code().and_then(|code| u8::try_from(code).ok()).map_or(ExitCode::FAILURE, ExitCode::from)
 }
 
 /// `PWD` where it is true, as the engine has it, so that a path through a symlink stays the same in later commands.

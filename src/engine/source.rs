@@ -4,10 +4,20 @@ use std::{io, io::Read, path::Path};
 
 use super::Workdir;
 use crate::{
+    domain::path::RepoPath,
     hcl,
     hcl::Document,
     roots::{SIZE_LIMIT, Syntax},
 };
+
+/// The names of the wanted files in `dir`, sorted. A folder that cannot be read has none.
+pub(super) fn files_in(dir: &Path, is_wanted: fn(&RepoPath) -> bool) -> Vec<RepoPath> {
+    let files = dir.read_dir().into_iter().flatten().flatten().filter(|entry| entry.path().is_file());
+    let mut names: Vec<RepoPath> = files.filter_map(|file| file.file_name().to_str()?.parse().ok()).collect();
+    names.retain(is_wanted);
+    names.sort_by(|one, other| one.as_str().cmp(other.as_str()));
+    names
+}
 
 pub(super) fn code(workdir: &Workdir, file: &Path) -> io::Result<Document> {
     Ok(Syntax::of_code(&file.to_string_lossy()).parse(&text_of(workdir, file)?))

@@ -13,18 +13,19 @@ use crate::{
     app::App,
     domain::{
         checks::{Check, CheckResult, Outcome},
+        docket::Entry,
         plan::Plan,
         queue::Claim,
         status::Stage,
     },
-    engine::{Bench, PolicyRun, StepError},
+    engine::{Bench, PolicyRun, StepError, Workdir},
     fault::Fault,
     git::Reuse,
     handlers::survey::Fetched,
 };
 
 pub async fn take_turn(app: &App, claim: &Claim, plan: Option<&Plan>, stop: &CancellationToken) -> Result<(), Fault> {
-    // A check of code runs beside the root's plan, so it has a folder of its own.
+    // A check of code can be slow, so it has a folder of its own and holds up no plan or apply.
     let workdir = plan.map_or_else(|| app.workdirs.temporary(), |plan| Ok(app.workdirs.of_plan(plan)))?;
     let Some(folder) = reading::reserve(app, claim, workdir, stop).await? else { return Ok(()) };
     let run = &claim.run;
@@ -46,7 +47,7 @@ async fn judge(
     checks: &[Check],
     badge: &Badge<'_>,
 ) -> Result<Vec<CheckResult>, Fault> {
-    let mut bench = match in_time(app, "check", Box::pin(set_up_bench(app, claim, plan, badge))).await? {
+    let mut bench = match in_time(app, "check", Box::pin(set_up_bench(app, claim, plan, checks, badge))).await? {
         Ok(bench) => bench,
         Err(text) => return Ok(checks.iter().map(|check| check.judge(Outcome::Broken(text.clone()))).collect()),
     };
@@ -73,12 +74,13 @@ async fn set_up_bench<'a>(
     app: &'a App,
     claim: &'a Claim,
     plan: Option<&Plan>,
+    checks: &[Check],
     badge: &Badge<'a>,
 ) -> Result<Bench<'a>, StepError> {
     let (checkout, session) = match plan {
         None => set_up(app, claim, &claim.run.root, badge).await?,
         Some(plan) => restore(app, claim, plan, badge).await.map_err(|error| match error {
-            Unrestored::Artifact(cause) => StepError::Failed(format!("The stored plan cannot be used: {cause}.")),
+            Unrestored::Artifact(cause) => on_an_unusable_plan(&cause),
             Unrestored::Step(error) => error,
         })?,
     };
@@ -89,6 +91,26 @@ async fn set_up_bench<'a>(
     let mut bench = Bench::new(session, base, changed).await?;
     if plan.is_some() {
         bench.read_plan().await?;
+    } else if checks.iter().any(Check::needs_values) {
+        give_values(app, claim, &mut bench, badge.workdir).await?;
+        bench.disarm_new_comments(checks)?;
     }
     Ok(bench)
+}
+
+async fn give_values(app: &App, claim: &Claim, bench: &mut Bench<'_>, workdir: &Workdir) -> Result<(), StepError> {
+    let docket = app.store.docket(claim.run.pull()).await?;
+    let Some(plan) = docket.entries.get(&claim.run.root.id).and_then(Entry::plan_with_the_values) else {
+        return bench.set_written_variables().await;
+    };
+    let artifact = workdir.scratch("artifact");
+    match app.vault.restore(plan, workdir.fence().clone(), artifact.clone()).await {
+        Ok(()) => bench.adopt_values(&artifact).await,
+        Err(Fault::Broken(cause)) => Err(on_an_unusable_plan(&cause)),
+        Err(outage) => Err(outage.into()),
+    }
+}
+
+fn on_an_unusable_plan(cause: &str) -> StepError {
+    StepError::Failed(format!("The stored plan cannot be used: {cause}. Comment /plan."))
 }

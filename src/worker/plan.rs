@@ -11,11 +11,12 @@ use crate::{
     artifacts::Contents,
     domain::{
         args::PlanArgs,
+        checks::Check,
         desk::PlanFailure,
         gap,
         plan::{Digest, MadePlan, Plan, fingerprint, gist},
         pull::PullRequest,
-        queue::Claim,
+        queue::{Claim, Job},
         root::{Root, Source},
         status::Stage,
     },
@@ -77,6 +78,13 @@ async fn plan_and_store(
     }
     let found = root.planned_at(planned.state.clone(), &planned.workspace);
     let root = if found.state == root.state { found } else { govern(app, claim.run.pull(), found).await? };
+    let checks = app.policy.checks(&claim.run.pull().repo, &root);
+    if planned.tally.is_none() && claim.run.job != Job::Scan && checks.iter().any(Check::needs_values) {
+        // A plan without changes is never applied, but the checks of its code need its values.
+        let providers = planned.data_dir.join("providers");
+        let contents = Contents { base: workdir.path().to_owned(), paths: vec![workdir.saved()], providers };
+        app.vault.store(id, workdir.fence().clone(), contents).await?;
+    }
     if let Some(name) = root.recipe.own_workflow.as_ref().filter(|_| root.twin.is_some()) {
         return Err(StepError::Failed(format!(
             "The state is a protected root's, so the pull request's own workflow {name} cannot be used. Use one of \

@@ -3,6 +3,7 @@
 use crate::support::{APP, World, file, root};
 
 const INFRACOST: &str = r#"grep -q '"resource_changes"' "$5" || exit 9
+if grep -q as-version-2 "$5"; then echo 'target is not a directory' >&2; exit 1; fi
 cost=12.5; if grep -q large "$5"; then cost=700; fi
 echo "{\"version\": \"0.2\", \"currency\": \"USD\", \"projects\": [], \"totalMonthlyCost\": \"$cost\", \"diffTotalMonthlyCost\": \"$cost\"}""#;
 
@@ -38,6 +39,9 @@ fn a_plans_cost_is_shown_and_held_to_its_limit() {
     pr.checked().assert_contains("+700.00 USD a month");
     pr.approved_by("reviewer");
     pr.says("author", "/apply").assert_contains("it costs +700.00 USD a month, and the limit is 500.00");
+
+    pr.push("author", root(APP, "as-version-2"));
+    pr.checked().assert_contains("This check needs Infracost 0.10");
 
     pr.push("author", root(APP, "small"));
     pr.checked().assert_contains("+12.50 USD a month");

@@ -124,3 +124,19 @@ fn a_sticky_waiver_does_not_cover_a_new_failure_that_the_comment_hides() {
         pr.assert_status("policy_check", status);
     }
 }
+
+#[test]
+fn conftests_exit_code_counts_and_its_flags_cannot_hide_its_report() {
+    let step = "policy_check: {extra_args: [--fail-on-warn, --quiet, --trace, -o table]}";
+    let server = format!(
+        "repos: [{{id: /.*/, checks: {{conftest: {{mode: block, args: [--fail-on-warn, -o, table]}}}}}}]\n\
+         workflows: {{default: {{policy_check: {{steps: [{step}]}}}}}}"
+    );
+    let warning = NO_BETAS.replace("deny", "warn");
+    let base = file("policy/main.rego", &warning).and(file("conftest.toml", "quiet = true\n"));
+    let world = policing(&server).server_files(file("policies/main.rego", warning)).with(base).start();
+    let pr = world.open(root(APP, "beta"));
+    pr.checked().assert_contains("blocked by `conftest`, `policy releases`").assert_contains("`/approve_policies`");
+    pr.push("author", root(APP, "v2"));
+    pr.checked().assert_contains("passed");
+}

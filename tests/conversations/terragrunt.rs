@@ -205,3 +205,20 @@ fn a_stacks_units_are_applied_in_layers_and_a_removed_one_is_destroyed() {
     pr.push("author", stack(&["net"]));
     pr.planned().assert_contains("This root is deleted").assert_contains("1 to destroy");
 }
+
+#[test]
+fn a_hook_that_prints_an_error_fails_no_plan_and_the_engine_that_does_still_fails_it() {
+    let hook =
+        "before_hook \"lint\" {\n commands = [\"plan\"]\n execute = [\"sh\", \"-c\", \"echo Error: of a hook >&2\"]\n}";
+    let with = |more: &str| network("net-1").replacing("//thing\"", &format!("//thing\"\n{hook}\n{more}"));
+    let world = World::builder().engine(Engine::Terraform).with(base()).start();
+    let pr = world.open(with(""));
+    assert_eq!(pr.planned().results(), format!("{NETWORK}: 1 to add, 1 output"));
+
+    // Terraform reports the missing file, plans without it, and exits as if all went well.
+    pr.push(
+        "author",
+        with("extra_arguments \"a\" {\n commands = [\"plan\"]\n arguments = [\"-var-file=gone.tfvars\"]\n}"),
+    );
+    pr.planned().assert_contains("Plan failed").assert_contains("gone.tfvars");
+}

@@ -163,7 +163,6 @@ impl Desk {
                 self.leave_rounds(&[root].into(), &Withdrawal::Replaced);
                 self.retire_rounds();
                 let shown = self.adopt(&claim.run, &made);
-                self.start_checks(&claim.run.request, claim.run.report, root, Job::CheckCode);
                 shown.map_or(Line::Moved, |shown| Line::Replanned { stale, difference, shown })
             }
             Halt::RenewalFailed(failure) => {

@@ -148,10 +148,6 @@ impl Desk {
             }
             (Err(PlanFailure::UnusedWorkspace), _) => {
                 self.set_standing(&run.root.id, Standing::Unused);
-                self.board.withdraw(run.pull(), &Withdrawal::Replaced, |other| {
-                    other.is_check() && other.root.id == run.root.id
-                });
-                self.docket.entries.get_mut(&run.root.id).into_iter().for_each(|entry| entry.checks.clear());
                 Line::Unused(run.root.presence.clone())
             }
             (Err(failure), _) => {
@@ -159,6 +155,10 @@ impl Desk {
                 Line::PlanFailed { text: failure.text().to_owned() }
             }
         };
+        // The checks of code wait for the plan's values, but their findings help where there is no plan, too.
+        if matches!(line, Line::Deferred { .. } | Line::PlanFailed { .. }) {
+            self.start_checks(&run.request, run.report, &run.root.id, Job::CheckCode);
+        }
         self.board.write(run.report, &run.root.id, line);
         self.call_post_hooks(run);
         self.confirm_mending(&run.root.id);

@@ -57,7 +57,7 @@ impl Desk {
             roots.iter().map(|(root, _)| &root.id),
         );
         for ((root, obstacle), report) in roots.into_iter().zip(reports) {
-            let (is_planned, kept) = (obstacle.is_none(), untouched.remove(&root.id).filter(|_| obstacle.is_none()));
+            let kept = untouched.remove(&root.id).filter(|_| obstacle.is_none());
             let standing = match obstacle {
                 None if kept.is_some() => Standing::Unplanned,
                 None => Standing::Planning(self.enqueue(&request, report, root.clone(), Job::Plan(args.clone()))),
@@ -67,7 +67,6 @@ impl Desk {
                 }
             };
             let Some(entry) = self.docket.entries.get_mut(&root.id) else { continue };
-            let id = root.id.clone();
             (entry.root, entry.standing) = (root.clone(), standing);
             entry.checks.clear();
             if let Standing::Planning(run) = entry.standing {
@@ -80,9 +79,6 @@ impl Desk {
             }
             if let Some(earlier) = kept {
                 self.show_again(&request, report, root, earlier);
-            }
-            if is_planned {
-                self.start_checks(&request, report, &id, Job::CheckCode);
             }
         }
         self.retire_rounds();

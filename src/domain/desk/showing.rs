@@ -59,6 +59,7 @@ impl Desk {
             entry.applied = None;
         }
         self.notice_moves();
+        self.start_checks(request, report, &root.id, Job::CheckCode);
         self.start_checks(request, report, &root.id, Job::CheckPlan(Box::new(plan.clone())));
         let entry = self.docket.entries.get(&root.id).filter(|entry| entry.standing != Standing::Moved)?;
         let hold = root.state_key().and_then(|state| self.board.queue.holds.get(state));

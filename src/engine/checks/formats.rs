@@ -14,6 +14,12 @@ pub enum Reading {
     Nonsense(&'static str),
 }
 
+impl Reading {
+    pub fn has_error(&self) -> bool {
+        matches!(self, Self::Findings(found) if found.iter().any(|found| found.finding.severity == Severity::Error))
+    }
+}
+
 pub struct Unplaced {
     pub finding: Finding,
     /// As the tool has it: absolute, or from the root.
@@ -90,9 +96,8 @@ pub fn test(output: &str) -> Option<Reading> {
         .collect();
     let summary =
         events.iter().find(|event| event["type"] == "test_summary").map(|event| text(&event["test_summary"]["status"]));
-    let has_failure = found.iter().any(|found| found.finding.severity == Severity::Error);
-    (has_failure || summary.is_some_and(|status| !matches!(status, "fail" | "error")))
-        .then_some(Reading::Findings(found))
+    let reading = Reading::Findings(found);
+    (reading.has_error() || summary.is_some_and(|status| !matches!(status, "fail" | "error"))).then_some(reading)
 }
 
 pub fn tflint(output: &str) -> Option<Reading> {
@@ -136,8 +141,12 @@ pub fn checkov(output: &str) -> Option<Reading> {
     Some(Reading::Findings(found))
 }
 
-pub fn conftest(output: &str) -> Option<Reading> {
+/// Only the exit `code` tells of `--fail-on-warn`: with it, conftest exits with 1 for a warning and 2 for a failure.
+pub fn conftest(output: &str, code: Option<i32>) -> Option<Reading> {
     let report = json(output).filter(Value::is_array)?;
+    let has_failures = items(&report).any(|namespace| items(&namespace["failures"]).next().is_some());
+    let fails_on_warnings = code != Some(0) && (code == Some(2) || !has_failures);
+    let warning = if fails_on_warnings { Severity::Error } else { Severity::Warning };
     let of_kind = |kind, severity| {
         items(&report).flat_map(move |namespace| {
             let finding = move |found: &Value| {
@@ -146,7 +155,7 @@ pub fn conftest(output: &str) -> Option<Reading> {
             items(&namespace[kind]).map(finding)
         })
     };
-    let found: Vec<_> = of_kind("failures", Severity::Error).chain(of_kind("warnings", Severity::Warning)).collect();
+    let found: Vec<_> = of_kind("failures", Severity::Error).chain(of_kind("warnings", warning)).collect();
     let has_judged =
         |namespace: &Value| namespace["successes"].as_u64() > Some(0) || namespace["exceptions"].is_array();
     Some(match found.is_empty() && !items(&report).any(has_judged) {
@@ -175,13 +184,18 @@ pub fn sarif(output: &str) -> Option<Reading> {
     let mut found = Vec::new();
     for run in items(&report["runs"]) {
         // By the standard, a run without a list of results has not finished.
-        let results = run["results"]
-            .as_array()
-            .filter(|_| items(&run["invocations"]).all(|call| call["executionSuccessful"] != false))?;
+        let results = run["results"].as_array().filter(|_| items(&run["invocations"]).all(has_succeeded))?;
         let failures = results.iter().filter(|result| matches!(result["kind"].as_str(), None | Some("fail")));
         found.extend(failures.map(|result| sarif_result(run, result)));
     }
     Some(Reading::Findings(found))
+}
+
+/// By the standard, a notification of the level `error` means that the analysis is incomplete.
+fn has_succeeded(invocation: &Value) -> bool {
+    let lists = ["toolExecutionNotifications", "toolConfigurationNotifications"];
+    let mut notifications = lists.into_iter().flat_map(|list| items(&invocation[list]));
+    invocation["executionSuccessful"] != false && notifications.all(|notification| notification["level"] != "error")
 }
 
 fn sarif_result(run: &Value, result: &Value) -> Unplaced {
@@ -204,12 +218,29 @@ mod tests {
     #[test]
     fn what_is_no_report_is_no_pass() {
         let parsers: [fn(&str) -> Option<Reading>; 8] =
-            [validate, test, tflint, trivy, checkov, conftest, infracost, sarif];
+            [validate, test, tflint, trivy, checkov, |output| conftest(output, Some(0)), infracost, sarif];
         for (index, parse) in parsers.into_iter().enumerate() {
             for output in ["", "All good!", "{}", "null", "{\"runs\": [{}]}", "{\"issues\": ["] {
                 assert!(parse(output).is_none(), "parser {index} takes {output:?}");
             }
         }
-        assert!(matches!(conftest(r#"[{"namespace": "main", "successes": 0}]"#), Some(Reading::Nonsense(_))));
+        assert!(matches!(conftest(r#"[{"namespace": "main", "successes": 0}]"#, Some(0)), Some(Reading::Nonsense(_))));
+        let cut_short =
+            r#"{"runs": [{"results": [], "invocations": [{"toolExecutionNotifications": [{"level": "error"}]}]}]}"#;
+        assert!(sarif(cut_short).is_none());
+    }
+
+    #[test]
+    fn a_warning_is_a_failure_if_conftest_exits_for_it() {
+        let (warned, both) = (r#"[{"warnings": [{}]}]"#, r#"[{"failures": [{}], "warnings": [{}]}]"#);
+        for (output, code, expected) in [
+            (warned, 0, Severity::Warning),
+            (warned, 1, Severity::Error),
+            (both, 1, Severity::Warning),
+            (both, 2, Severity::Error),
+        ] {
+            let Some(Reading::Findings(found)) = conftest(output, Some(code)) else { panic!("{output} is not read") };
+            assert_eq!(found.last().unwrap().finding.severity, expected, "{output} with {code}");
+        }
     }
 }

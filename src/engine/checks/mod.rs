@@ -2,25 +2,30 @@
 
 mod formats;
 mod policies;
+mod preparation;
+mod scanners;
 mod settings;
 
 use std::{
     io::Read,
     path::{Path, PathBuf},
-    process::Stdio,
     sync::Arc,
 };
 
 use tokio::process::Command;
 
-use self::formats::{Reading, Unplaced};
 pub use self::policies::PolicyRun;
-use super::{Session, StepError, context::Subcommand, custom, lines::without_colours, secrets::Redactor};
+use self::{
+    formats::{Reading, Unplaced},
+    scanners::Scanner,
+};
+use super::{
+    Session, StepError, context::Subcommand, custom, lines::without_colours, root_values::RootValues, secrets::Redactor,
+};
 use crate::domain::{
-    checks::{BuiltIn, Check, Finding, Mode, Outcome, Subject, Tool},
+    checks::{BuiltIn, Check, Finding, Mode, Outcome, Tool},
     path::RepoPath,
     text::clip,
-    workflow::{EngineStep, Step},
 };
 
 const LARGEST_REPORT: u64 = 64 << 20;
@@ -33,7 +38,9 @@ pub struct Bench<'a> {
     base: PathBuf,
     /// The files in which the two checkouts differ.
     changed: Vec<PathBuf>,
-    is_initialized: bool,
+    /// Where the engine has run `init`, if it has. Under Terragrunt this is a copy of the unit and its source.
+    initialized_dir: Option<PathBuf>,
+    planned_values: Option<RootValues>,
     redactor: Arc<Redactor>,
 }
 
@@ -44,10 +51,26 @@ struct Printed {
     code: Option<i32>,
 }
 
+impl Printed {
+    /// Returns `reading` if it agrees with how the tool has ended. A tool that ends with none of `codes` has crashed, and
+    /// so has one that fails without a finding.
+    fn as_report(&self, reading: Option<Reading>, codes: &[i32]) -> Result<Reading, StepError> {
+        let Self { output, errors, code } = self;
+        let is_sound = |reading: &Reading| match reading {
+            Reading::Findings(found) if found.is_empty() => *code == Some(0),
+            _ => code.is_some_and(|code| codes.contains(&code)),
+        };
+        let unread = || {
+            format!("Its output cannot be read.\n{output}\n{errors}\n{}", custom::ending(*code)).replace("\n\n", "\n")
+        };
+        reading.filter(is_sound).ok_or_else(|| StepError::Failed(unread()))
+    }
+}
+
 impl<'a> Bench<'a> {
     pub async fn new(mut session: Session<'a>, base: PathBuf, changed: Vec<PathBuf>) -> Result<Self, StepError> {
         let redactor = learn_secrets(&mut session).await?;
-        Ok(Self { session, base, changed, is_initialized: false, redactor })
+        Ok(Self { session, base, changed, initialized_dir: None, planned_values: None, redactor })
     }
 
     /// Has the engine write the restored plan's JSON anew, so that it is that of the very file that would be applied.
@@ -65,13 +88,12 @@ impl<'a> Bench<'a> {
     pub async fn run(&mut self, check: &Check) -> Result<Outcome, StepError> {
         self.session.workdir.tell(&format!("Checking with {}", check.name));
         let reading = match &check.tool {
-            Tool::BuiltIn(tool) => {
-                self.take_settings(*tool, check.mode)?;
-                self.run_built_in(*tool, check).await?
-            }
+            Tool::BuiltIn(tool) => self.run_built_in(*tool, check).await?,
             Tool::Sarif(script) => {
+                self.write_values()?;
                 let mut command = self.session.command(&script.shell);
                 command.args(custom::arguments(script)).env("BASE_DIR", &self.base);
+                command.env("VALUES_DIR", self.values_dir());
                 self.read(command, &[0, 1, 2], formats::sarif).await?
             }
             Tool::PolicySet(_) => {
@@ -82,105 +104,64 @@ impl<'a> Bench<'a> {
     }
 
     async fn run_built_in(&mut self, tool: BuiltIn, check: &Check) -> Result<Reading, StepError> {
-        let (json, temporary) = (self.session.workdir.show_file(), self.session.workdir.temporary_files()?);
-        if matches!(tool, BuiltIn::Validate | BuiltIn::Test) {
-            self.initialize().await?;
-        }
-        if matches!(tool, BuiltIn::Tflint | BuiltIn::Checkov) && self.has_tofu_files() {
-            return Ok(Reading::Nonsense("It cannot read .tofu files. Rename them to .tf, or use trivy."));
-        }
-        let (session, args) = (&self.session, self.session.expand(&check.args));
-        let mut command = match tool {
-            BuiltIn::Fmt => return self.format(&args).await,
-            BuiltIn::Validate => session.context()?.command(Subcommand::Validate),
-            BuiltIn::Test => session.context()?.command(Subcommand::Test),
-            BuiltIn::Tflint => self.tool("tflint", &["--format=json"])?,
-            BuiltIn::Trivy => self.tool(
-                "trivy",
-                &[
-                    "config",
-                    "--format=json",
-                    "--quiet",
-                    "--skip-check-update",
-                    "--skip-version-check",
-                    "--disable-telemetry",
-                    ".",
-                ],
-            )?,
-            BuiltIn::Checkov => self.tool(
-                "checkov",
-                &[
-                    "--directory",
-                    ".",
-                    "--framework",
-                    "terraform",
-                    "--output",
-                    "json",
-                    "--quiet",
-                    "--compact",
-                    "--skip-download",
-                ],
-            )?,
-            BuiltIn::Conftest => self.tool("conftest", &["test", "--output=json", "--all-namespaces"])?,
-            BuiltIn::Infracost => self.tool("infracost", &["breakdown", "--format=json", "--no-color", "--path"])?,
-        };
-        if check.subject() == Subject::Plan {
-            command.arg(json).current_dir(&self.base).env("PWD", &self.base);
-        }
-        command.args(args).env("TRIVY_CACHE_DIR", temporary);
+        let args = self.session.expand(&check.args);
         match tool {
-            BuiltIn::Validate | BuiltIn::Fmt => self.read(command, &[0, 1], formats::validate).await,
-            BuiltIn::Test => self.read(command, &[0, 1], formats::test).await,
-            BuiltIn::Tflint => self.read(command, &[0, 2], formats::tflint).await,
-            BuiltIn::Trivy => self.read(command, &[0, 1], formats::trivy).await,
-            BuiltIn::Checkov => self.read(command, &[0, 1], formats::checkov).await,
-            BuiltIn::Conftest => self.read(command, &[0, 1, 2], formats::conftest).await,
-            BuiltIn::Infracost => self.read(command, &[0], formats::infracost).await,
+            BuiltIn::Fmt => self.format(&args).await,
+            BuiltIn::Validate => self.ask_the_engine(Subcommand::Validate, &args, formats::validate).await,
+            BuiltIn::Test => self.ask_the_engine(Subcommand::Test, &args, formats::test).await,
+            BuiltIn::Tflint => self.scan(Scanner::Tflint, check.mode, &args).await,
+            BuiltIn::Trivy => self.scan(Scanner::Trivy, check.mode, &args).await,
+            BuiltIn::Checkov => self.scan(Scanner::Checkov, check.mode, &args).await,
+            BuiltIn::Conftest => {
+                self.conftest(self.tool("conftest", &["test", "--all-namespaces"])?, &self.base, &args).await
+            }
+            BuiltIn::Infracost => self.price(&args).await,
         }
     }
 
-    fn has_tofu_files(&self) -> bool {
-        let (root, checkout) = (self.session.root, self.session.workdir.checkout());
-        let dirs = [&root.id.dir].into_iter().chain(&root.recipe.modules);
-        let mut files = dirs.filter_map(|dir| checkout.join(dir.as_str()).read_dir().ok()).flatten().flatten();
-        files.any(|file| file.file_name().to_string_lossy().trim_end_matches(".json").ends_with(".tofu"))
+    async fn ask_the_engine(
+        &mut self,
+        subcommand: Subcommand,
+        args: &[String],
+        parse: fn(&str) -> Option<Reading>,
+    ) -> Result<Reading, StepError> {
+        self.initialize().await?;
+        let mut command = self.session.context()?.command(subcommand);
+        command.args(args);
+        let printed = self.print(command).await?;
+        printed
+            .as_report(parse(&printed.output).filter(|reading| printed.code == Some(0) || reading.has_error()), &[0, 1])
     }
 
-    /// In the root and in each of its local modules.
+    async fn price(&self, args: &[String]) -> Result<Reading, StepError> {
+        let mut command = self.tool("infracost", &["breakdown", "--format=json", "--no-color", "--path"])?;
+        command.arg(self.session.workdir.show_file()).args(args).current_dir(&self.base).env("PWD", &self.base);
+        self.read(command, &[0], formats::infracost).await.map_err(|error| match error {
+            StepError::Failed(text) => StepError::Failed(format!(
+                "{text}\nThis check needs Infracost 0.10, since 2.0 cannot price a plan's JSON. If `infracost --version` \
+                 shows another, have an operator install 0.10."
+            )),
+            fault => fault,
+        })
+    }
+
+    /// The root's directory, and those of its local modules.
+    fn local_dirs(&self) -> impl Iterator<Item = PathBuf> {
+        let (root, checkout) = (self.session.root, self.session.workdir.checkout());
+        [&root.id.dir].into_iter().chain(&root.recipe.modules).map(move |dir| checkout.join(dir.as_str()))
+    }
+
     async fn format(&self, args: &[String]) -> Result<Reading, StepError> {
-        let (root, mut unformatted) = (self.session.root, Vec::new());
-        for dir in [&root.id.dir].into_iter().chain(&root.recipe.modules) {
+        let mut unformatted = Vec::new();
+        for dir in self.local_dirs() {
             let mut command = self.session.own_context().command(Subcommand::Fmt);
-            command.args(args).arg(self.session.workdir.checkout().join(dir.as_str()));
+            command.args(args).arg(dir);
             match self.read(command, &[0, 3], formats::fmt).await? {
                 Reading::Findings(found) => unformatted.extend(found),
                 other => return Ok(other),
             }
         }
         Ok(Reading::Findings(unformatted))
-    }
-
-    /// As for a plan, but without the backend.
-    async fn initialize(&mut self) -> Result<(), StepError> {
-        if !self.is_initialized {
-            let (root, session) = (self.session.root, &mut self.session);
-            let steps = &root.recipe.workflow.plan;
-            session.stock_providers(session.locked_providers(&session.own_context())).await;
-            let before = steps.iter().position(|step| step.is(EngineStep::Init)).unwrap_or_default();
-            for step in &steps[..before] {
-                if let Step::Custom(step) = step {
-                    session.custom(step).await?;
-                }
-            }
-            let mut init = session.init_command()?;
-            init.arg("-backend=false");
-            let initialized = session.workdir.step(init, Stdio::null()).await;
-            // The steps may have set variables, and `init` has fetched the modules.
-            self.redactor = learn_secrets(session).await?;
-            initialized?;
-            self.is_initialized = true;
-        }
-        Ok(())
     }
 
     fn tool(&self, name: &str, args: &[&str]) -> Result<Command, StepError> {
@@ -194,22 +175,14 @@ impl<'a> Bench<'a> {
         Ok(command)
     }
 
-    /// A tool that ends with none of `codes` has crashed. So has one that fails without a finding.
     async fn read(
         &self,
         command: Command,
         codes: &[i32],
         parse: fn(&str) -> Option<Reading>,
     ) -> Result<Reading, StepError> {
-        let Printed { output, errors, code } = self.print(command).await?;
-        let is_sound = |reading: &Reading| match reading {
-            Reading::Findings(found) if found.is_empty() => code == Some(0),
-            _ => code.is_some_and(|code| codes.contains(&code)),
-        };
-        let unread = || {
-            format!("Its output cannot be read.\n{output}\n{errors}\n{}", custom::ending(code)).replace("\n\n", "\n")
-        };
-        parse(&output).filter(is_sound).ok_or_else(|| StepError::Failed(unread()))
+        let printed = self.print(command).await?;
+        printed.as_report(parse(&printed.output), codes)
     }
 
     async fn print(&self, command: Command) -> Result<Printed, StepError> {
@@ -249,22 +222,32 @@ impl<'a> Bench<'a> {
 
     /// `None` for a file that was downloaded or generated, since there is nothing to link to.
     fn in_the_repository(&self, file: &Path) -> Option<RepoPath> {
-        let (real, checkout) = (self.session.dir().join(file).canonicalize().ok()?, self.session.workdir.checkout());
-        let path: RepoPath = real.strip_prefix(checkout).ok()?.to_str()?.parse().ok()?;
-        let is_fetched = path.segments().any(|name| matches!(name, ".terraform" | ".terragrunt-cache"));
-        (!is_fetched).then_some(path)
+        let checked_out = |path: PathBuf| {
+            let real = path.canonicalize().ok()?;
+            let path: RepoPath = real.strip_prefix(self.session.workdir.checkout()).ok()?.to_str()?.parse().ok()?;
+            let is_fetched = path.segments().any(|name| matches!(name, ".terraform" | ".terragrunt-cache"));
+            (!is_fetched).then_some(path)
+        };
+        checked_out(self.session.dir().join(file)).or_else(|| checked_out(self.original_of(file)?))
     }
 
-    fn take_settings(&self, tool: BuiltIn, mode: Mode) -> std::io::Result<()> {
+    /// The file of the unit or of a local source from which Terragrunt has copied `file`.
+    fn original_of(&self, file: &Path) -> Option<PathBuf> {
+        let (copy, workdir) = (self.initialized_dir.as_ref()?, self.session.workdir);
+        let (name, content) = (file.strip_prefix(copy).unwrap_or(file), workdir.read(&copy.join(file)).ok()?);
+        self.local_dirs().map(|dir| dir.join(name)).find(|file| workdir.read(file).is_ok_and(|own| own == content))
+    }
+
+    /// Turns off the comments with which the pull request would silence a blocking check. This is done for all checks
+    /// at once, since Terragrunt copies the code only once.
+    pub fn disarm_new_comments(&self, checks: &[Check]) -> std::io::Result<()> {
         let (workdir, checkout) = (self.session.workdir, self.session.workdir.checkout());
-        let source = if mode == Mode::Block { &self.base } else { &checkout };
-        workdir.fence().inside(|| {
-            settings::bring_files(tool, source, &checkout, &self.session.root.id.dir)?;
-            let judged = self.changed.iter().filter(|_| mode == Mode::Block);
-            judged
-                .into_iter()
-                .try_for_each(|file| settings::disarm_new_comments(tool, &self.base.join(file), &checkout.join(file)))
-        })
+        for check in checks.iter().filter(|check| check.mode == Mode::Block) {
+            let Tool::BuiltIn(tool) = check.tool else { continue };
+            let disarm = |file| settings::disarm_new_comments(tool, &self.base.join(file), &checkout.join(file));
+            workdir.fence().inside(|| self.changed.iter().try_for_each(disarm))?;
+        }
+        Ok(())
     }
 }
 

@@ -1,9 +1,10 @@
 //! A workflow's `policy_check` stage, as Atlantis has it.
 
-use std::sync::LazyLock;
+use std::{path::Path, sync::LazyLock};
 
 use regex::Regex;
 use serde_json::json;
+use tokio::process::Command;
 
 use super::{
     Bench, formats,
@@ -72,19 +73,29 @@ impl Bench<'_> {
         self.session.workdir.fence().inside(|| std::fs::create_dir_all(&dir))?;
         let mut outcomes = Vec::new();
         for set in &run.sets {
-            let mut command = self.tool(&name, &["test", "--policy", &set.path])?;
-            command
-                .arg(self.session.workdir.show_file())
-                .args(self.session.expand(extra))
-                .arg("--output=json")
-                .current_dir(&dir)
-                .env("PWD", &dir);
-            outcomes.push(match self.read(command, &[0, 1, 2], formats::conftest).await {
+            let command = self.tool(&name, &["test", "--policy", &set.path])?;
+            outcomes.push(match self.conftest(command, &dir, &self.session.expand(extra)).await {
                 Err(StepError::Failed(text)) => self.broken(&text),
                 reading => self.outcome(reading?),
             });
         }
         Ok(outcomes)
+    }
+
+    /// Runs `command`, a `conftest test`, on the plan's JSON.
+    pub(super) async fn conftest(
+        &self,
+        mut command: Command,
+        dir: &Path,
+        args: &[String],
+    ) -> Result<Reading, StepError> {
+        // These two would leave out the report or bury it. Old versions lack `--quiet`, so it is not given as false. The
+        // variables override a conftest.toml.
+        let args = args.iter().filter(|arg| !matches!(arg.split('=').next(), Some("--quiet" | "--trace")));
+        command.envs([("CONFTEST_QUIET", "false"), ("CONFTEST_TRACE", "false")]);
+        command.arg(self.session.workdir.show_file()).args(args).arg("--output=json").current_dir(dir).env("PWD", dir);
+        let printed = self.print(command).await?;
+        printed.as_report(formats::conftest(&printed.output, printed.code), &[0, 1, 2])
     }
 
     async fn run_verdict(&mut self, step: &CustomStep) -> Result<Option<Outcome>, StepError> {

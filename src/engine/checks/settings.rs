@@ -28,10 +28,10 @@ fn marks_of(tool: BuiltIn) -> &'static [&'static str] {
     }
 }
 
-/// Gives the root the nearest of each file that `source` has in or above it, and no other.
-pub fn bring_files(tool: BuiltIn, source: &Path, checkout: &Path, root: &RepoPath) -> io::Result<()> {
+/// Gives `dir` the nearest of each file that `source` has in or above the root, and no other.
+pub fn bring_files(tool: BuiltIn, source: &Path, root: &RepoPath, dir: &Path) -> io::Result<()> {
     for name in files_of(tool) {
-        let place = checkout.join(root.as_str()).join(name);
+        let place = dir.join(name);
         let nearest = root.clone().upwards().map(|dir| source.join(dir.as_str()).join(name)).find(|file| file.exists());
         if nearest.as_ref() == Some(&place) {
             continue;

@@ -158,10 +158,8 @@ impl Search<'_> {
     }
 
     fn files_in(&self, dir: &Path, is_wanted: fn(&RepoPath) -> bool) -> Vec<PathBuf> {
-        let listed = self.workdir.fence().inside(|| Ok(dir.read_dir()?.flatten().collect::<Vec<_>>()));
-        let is_wanted =
-            |entry: &&std::fs::DirEntry| entry.file_name().to_string_lossy().parse().is_ok_and(|name| is_wanted(&name));
-        listed.unwrap_or_default().iter().filter(is_wanted).map(std::fs::DirEntry::path).collect()
+        let names = self.workdir.fence().inside(|| Ok(source::files_in(dir, is_wanted))).unwrap_or_default();
+        names.iter().map(|name| dir.join(name.as_str())).collect()
     }
 }
 

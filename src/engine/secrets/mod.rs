@@ -28,7 +28,7 @@ pub(super) use self::{
 };
 use super::Workdir;
 
-const FILE: &str = "secrets.json";
+pub(super) const FILE: &str = "secrets.json";
 /// Of a longer value only this much is looked for in base64 and in a URL, since each form takes memory.
 const LONGEST_ENCODED: usize = 8 << 10;
 /// A shorter part of a root's own output is taken for an ordinary value that only travels with a secret.

@@ -1,0 +1,121 @@
+//! Giving a fresh checkout what the checks of its code need: the plan's values, and the code that `init` fetches.
+
+use std::{
+    fs, io,
+    path::{Path, PathBuf},
+    process::Stdio,
+};
+
+use super::{Bench, learn_secrets};
+use crate::{
+    domain::{
+        inputs::is_code,
+        workflow::{CustomStep, Driver, EngineStep, Step},
+    },
+    engine::{Secrets, StepError, root_values, root_values::RootValues, secrets, source},
+    hcl::{Block, Expr},
+};
+
+impl Bench<'_> {
+    /// Takes the values and the secrets of the plan whose artifact is unpacked in `artifact`. The rest is not used, so
+    /// that what the plan's code has done to its checkout cannot change what is checked.
+    pub async fn adopt_values(&mut self, artifact: &Path) -> Result<(), StepError> {
+        let workdir = self.session.workdir;
+        let unpacked = artifact.join(workdir.saved().file_name().unwrap_or_default());
+        let take = |name: &str| fs::rename(unpacked.join(name), workdir.saved().join(name));
+        match workdir.fence().inside(|| [root_values::FILE, secrets::FILE].into_iter().try_for_each(take)) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => {
+                return Err(StepError::Failed(
+                    "The plan is from an earlier version of plangate, which kept no values for checks. Comment /plan."
+                        .to_owned(),
+                ));
+            }
+            taken => taken?,
+        }
+        let values = RootValues::load(workdir)?;
+        self.session.secrets.extend(Secrets::load(workdir)?);
+        self.session.given_values = Some(values.write_arguments(workdir, &workdir.scratch("arguments"))?);
+        self.session.variables.extend(values.environment.clone());
+        self.planned_values = Some(values);
+        self.redactor = learn_secrets(&mut self.session).await?;
+        Ok(())
+    }
+
+    /// For a root whose plan has failed: sets the variables that the workflow's `env` steps spell out.
+    pub async fn set_written_variables(&mut self) -> Result<(), StepError> {
+        for step in &self.session.root.recipe.workflow.plan {
+            if let Step::Custom(step @ CustomStep::SetVariable { .. }) = step {
+                self.session.custom(step).await?;
+            }
+        }
+        self.redactor = learn_secrets(&mut self.session).await?;
+        Ok(())
+    }
+
+    /// The folder that [`Self::write_values`] fills.
+    pub(super) fn values_dir(&self) -> PathBuf {
+        self.session.workdir.scratch("values")
+    }
+
+    /// All of the root's values as files, of which a later one overrides an earlier one.
+    pub(super) fn write_values(&self) -> io::Result<Vec<PathBuf>> {
+        let (workdir, context) = (self.session.workdir, self.session.context()?);
+        let values = match &self.planned_values {
+            Some(values) => values,
+            None => &RootValues::of(workdir, &context, &self.session.env.variables())?,
+        };
+        values.write_all(workdir, &context, &self.values_dir())
+    }
+
+    /// Whether a part of the root's code is not in the checkout until `init` has run.
+    pub(super) fn has_code_to_fetch(&self) -> bool {
+        let (root, workdir) = (self.session.root, self.session.workdir);
+        let is_remote = |call: &Block| {
+            let source = call.body.attribute("source").and_then(Expr::as_text);
+            !source.is_some_and(|source| source.starts_with("./") || source.starts_with("../"))
+        };
+        let calls_a_remote_module = |dir: PathBuf| {
+            let files = workdir.fence().inside(|| Ok(source::files_in(&dir, is_code))).unwrap_or_default();
+            let mut documents = files.iter().filter_map(|file| source::code(workdir, &dir.join(file.as_str())).ok());
+            documents.any(|document| document.body.blocks_of("module").any(is_remote))
+        };
+        root.recipe.driver != Driver::Plangate || self.local_dirs().any(calls_a_remote_module)
+    }
+
+    /// Runs the plan stage as far as its `init`, but without the backend.
+    pub(super) async fn initialize(&mut self) -> Result<(), StepError> {
+        if self.initialized_dir.is_none() {
+            let initialized = self.run_steps_and_init().await;
+            // The steps may have set variables, and `init` has fetched the modules.
+            self.redactor = learn_secrets(&mut self.session).await?;
+            self.initialized_dir = Some(initialized?);
+        }
+        Ok(())
+    }
+
+    /// Returns the directory in which the engine has run.
+    async fn run_steps_and_init(&mut self) -> Result<PathBuf, StepError> {
+        let (root, session) = (self.session.root, &mut self.session);
+        let steps = &root.recipe.workflow.plan;
+        session.stock_providers(session.locked_providers(&session.own_context())).await;
+        let before = steps.iter().position(|step| step.is(EngineStep::Init)).unwrap_or_default();
+        for step in &steps[..before] {
+            if let Step::Custom(step) = step {
+                session.custom(step).await?;
+            }
+        }
+        let (planned, workdir) = (self.planned_values.as_ref(), session.workdir);
+        let restore_files = |dir: &Path| planned.map_or(Ok(()), |values| values.restore_auto_loaded(workdir, dir));
+        session.variables.extend(planned.into_iter().flat_map(|values| values.environment.clone()));
+        // Terragrunt may refuse to generate a file that is already there, so its copy gets the files afterwards.
+        if root.recipe.driver == Driver::Plangate {
+            restore_files(&session.dir())?;
+        }
+        let mut init = session.init_command()?;
+        init.arg("-backend=false");
+        workdir.step(init, Stdio::null()).await?;
+        let dir = session.context()?.dir;
+        restore_files(&dir)?;
+        Ok(dir)
+    }
+}

@@ -1,0 +1,92 @@
+//! Running tflint, trivy and checkov, which evaluate the root's code by themselves.
+
+use std::{path::Path, process::Stdio};
+
+use tokio::process::Command;
+
+use super::{Bench, formats, formats::Reading, settings};
+use crate::{
+    domain::checks::{BuiltIn, Mode},
+    engine::{StepError, context::WORKSPACE},
+};
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Scanner {
+    Tflint,
+    Trivy,
+    Checkov,
+}
+
+impl Scanner {
+    fn tool(self) -> BuiltIn {
+        match self {
+            Self::Tflint => BuiltIn::Tflint,
+            Self::Trivy => BuiltIn::Trivy,
+            Self::Checkov => BuiltIn::Checkov,
+        }
+    }
+
+    fn args(self) -> &'static [&'static str] {
+        match self {
+            Self::Tflint => &["--format=json"],
+            Self::Trivy => &[
+                "config",
+                "--format=json",
+                "--quiet",
+                "--skip-check-update",
+                "--skip-version-check",
+                "--disable-telemetry",
+                ".",
+            ],
+            Self::Checkov => {
+                &["--directory=.", "--framework=terraform", "--output=json", "--quiet", "--compact", "--skip-download"]
+            }
+        }
+    }
+
+    fn values_flag(self) -> &'static str {
+        if self == Self::Trivy { "--tf-vars" } else { "--var-file" }
+    }
+}
+
+impl Bench<'_> {
+    pub(super) async fn scan(&mut self, scanner: Scanner, mode: Mode, args: &[String]) -> Result<Reading, StepError> {
+        if scanner != Scanner::Trivy && self.has_tofu_files() {
+            return Ok(Reading::Nonsense("It cannot read .tofu files. Rename them to .tf, or use trivy."));
+        }
+        if self.has_code_to_fetch() {
+            self.initialize().await?;
+        }
+        let (workdir, dir) = (self.session.workdir, self.initialized_dir.clone().unwrap_or_else(|| self.session.dir()));
+        let source = if mode == Mode::Block { &self.base } else { &workdir.checkout() };
+        workdir.fence().inside(|| settings::bring_files(scanner.tool(), source, &self.session.root.id.dir, &dir))?;
+        if scanner == Scanner::Tflint {
+            // This downloads only the plugins that are not installed yet.
+            let mut install = self.scanner_command(scanner, &["--init"], &dir)?;
+            install.args(args);
+            workdir.step(install, Stdio::null()).await?;
+        }
+        let mut command = self.scanner_command(scanner, scanner.args(), &dir)?;
+        for file in self.write_values()? {
+            command.arg(scanner.values_flag()).arg(file);
+        }
+        command.args(args);
+        match scanner {
+            Scanner::Tflint => self.read(command, &[0, 2], formats::tflint).await,
+            Scanner::Trivy => self.read(command, &[0, 1], formats::trivy).await,
+            Scanner::Checkov => self.read(command, &[0, 1], formats::checkov).await,
+        }
+    }
+
+    fn scanner_command(&self, scanner: Scanner, args: &[&str], dir: &Path) -> Result<Command, StepError> {
+        let mut command = self.tool(&scanner.tool().to_string(), args)?;
+        command.current_dir(dir).env("PWD", dir).env("TRIVY_CACHE_DIR", self.session.workdir.temporary_files()?);
+        command.env(WORKSPACE, self.session.chosen_workspace()?.as_str());
+        Ok(command)
+    }
+
+    fn has_tofu_files(&self) -> bool {
+        let mut files = self.local_dirs().filter_map(|dir| dir.read_dir().ok()).flatten().flatten();
+        files.any(|file| file.file_name().to_string_lossy().trim_end_matches(".json").ends_with(".tofu"))
+    }
+}

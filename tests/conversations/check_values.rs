@@ -67,22 +67,20 @@ workflows:
 
 #[test]
 fn a_scanner_reads_a_units_source_with_its_inputs() {
-    let unit = format!(
-        r#"terraform {{
+    let unit = r#"terraform {
   source = "../../../modules//ssh"
-  before_hook "without_aws" {{
+  before_hook "without_aws" {
     commands = ["plan"]
     execute  = ["rm", "rules.tf"]
-  }}
-}}
-remote_state {{
+  }
+}
+remote_state {
   backend  = "local"
-  generate = {{ path = "backend.tf", if_exists = "overwrite" }}
-  config   = {{ path = "$WORLD/state/unit.tfstate" }}
-}}
-inputs = {{ input = ["0.0.0.0/0"] }}
-"#
-    );
+  generate = { path = "backend.tf", if_exists = "overwrite" }
+  config   = { path = "$WORLD/state/unit.tfstate" }
+}
+inputs = { input = ["0.0.0.0/0"] }
+"#;
     let checks = "{trivy: block, checkov: {mode: block, args: [--check, CKV_AWS_24]}}";
     let builder = World::builder().repos(&format!("repos: [{{id: /.*/, checks: {checks}}}]"));
     let world = builder.with(ssh_rules("modules/ssh", &["input", "closed"])).start();

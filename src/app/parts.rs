@@ -30,7 +30,8 @@ pub fn fence(flags: &ServerFlags, policy: &Policy, data: &Path) -> anyhow::Resul
         .iter()
         .map(|set| PathBuf::from(&set.path))
         .filter(|path| policy.policies.are_on && path.is_absolute());
-    let closed = flags.private_files().chain([data.to_owned()]).chain(policies.clone()).collect();
+    let closed =
+        flags.private_files().chain(bucket::private_files()).chain([data.to_owned()]).chain(policies.clone()).collect();
     Ok(policies
         .chain([data.join("bin"), data.join("providers")])
         .fold(Fence::around(closed, flags.trust.sandbox)?, Fence::showing))

@@ -13,6 +13,7 @@ mod automerge;
 mod backends;
 mod backups;
 mod bench;
+mod bucket;
 mod check_values;
 mod checkout;
 mod checks;

@@ -72,20 +72,26 @@ impl std::str::FromStr for ClaimRule {
     }
 }
 
+impl ClaimRule {
+    fn is_met_by(&self, claims: &Value) -> bool {
+        self.0.as_ref().is_none_or(|(claim, wanted)| {
+            // Anyone can give themselves an address that they do not have.
+            let is_vouched_for = claim != "email" || claims["email_verified"] == true;
+            let values = claims[claim].as_array().map_or(std::slice::from_ref(&claims[claim]), Vec::as_slice);
+            is_vouched_for && values.iter().any(|value| value == wanted)
+        })
+    }
+}
+
 impl Provider {
-    /// `None` if their claims do not let them in.
-    pub fn admit(&self, claims: &Value) -> Option<Person> {
-        let holds = |ClaimRule(rule): &ClaimRule| {
-            rule.as_ref().is_none_or(|(claim, wanted)| {
-                // Anyone can give themselves an address that they do not have.
-                let is_vouched_for = claim != "email" || claims["email_verified"] == true;
-                let values = claims[claim].as_array().map_or(std::slice::from_ref(&claims[claim]), Vec::as_slice);
-                is_vouched_for && values.iter().any(|value| value == wanted)
-            })
-        };
-        let name = ["preferred_username", "email", "sub"].into_iter().find_map(|claim| claims[claim].as_str())?;
-        let login = self.login_claim.as_ref().and_then(|claim| claims[claim].as_str()?.parse().ok());
-        self.allowed.iter().any(holds).then(|| Person { name: name.to_owned(), login, sight: Sight::Everything })
+    /// `None` if their claims do not let them in. `sources` are the ID token's claims, and then those of UserInfo.
+    /// Each is judged by itself, so that one's `email_verified` does not vouch for the other's address.
+    pub fn admit(&self, sources: &[&Value]) -> Option<Person> {
+        let text_of = |claim: &str| sources.iter().find_map(|claims| claims[claim].as_str());
+        let name = ["preferred_username", "email", "sub"].into_iter().find_map(text_of)?;
+        let login = self.login_claim.as_ref().and_then(|claim| text_of(claim)?.parse().ok());
+        let is_allowed = self.allowed.iter().any(|rule| sources.iter().any(|claims| rule.is_met_by(claims)));
+        is_allowed.then(|| Person { name: name.to_owned(), login, sight: Sight::Everything })
     }
 }
 
@@ -106,7 +112,11 @@ mod tests {
             (json!({ "sub": "1", "email": "a@example.com", "email_verified": true }), true),
             (json!({ "sub": "1", "email": "a@example.com" }), false),
         ] {
-            assert_eq!(provider.admit(&claims).is_some(), is_admitted, "{claims}");
+            assert_eq!(provider.admit(&[&claims]).is_some(), is_admitted, "{claims}");
+            assert_eq!(provider.admit(&[&json!({ "sub": "1" }), &claims]).is_some(), is_admitted, "{claims}");
         }
+        let (unverified, other) =
+            (json!({ "email": "a@example.com" }), json!({ "email": "b@example.com", "email_verified": true }));
+        assert!(provider.admit(&[&unverified, &other]).is_none());
     }
 }

@@ -2,6 +2,8 @@
 
 mod guesses;
 mod oauth;
+mod oidc;
+mod requests;
 
 use std::{
     collections::HashMap,

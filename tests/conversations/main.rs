@@ -56,6 +56,7 @@ mod same_changes;
 mod sandbox;
 mod secrets;
 mod shortcuts;
+mod sign_in;
 mod staleness;
 mod submodules;
 mod teams;

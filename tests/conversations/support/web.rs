@@ -27,7 +27,8 @@ pub struct Web {
 #[derive(Default)]
 struct Site {
     pages: BTreeMap<String, Bytes>,
-    failures: VecDeque<StatusCode>,
+    /// Each is for the next request whose path ends so.
+    failures: VecDeque<(String, StatusCode)>,
     received: Vec<Received>,
 }
 
@@ -75,7 +76,11 @@ impl Web {
     }
 
     pub fn fail_once(&self, status: u16) {
-        self.site.lock().unwrap().failures.push_back(status.try_into().unwrap());
+        self.fail_once_at("", status);
+    }
+
+    pub fn fail_once_at(&self, end: &str, status: u16) {
+        self.site.lock().unwrap().failures.push_back((end.to_owned(), status.try_into().unwrap()));
     }
 
     /// The requests whose path ends so, oldest first.
@@ -103,7 +108,7 @@ async fn answer(
         body: serde_json::from_slice(&body).unwrap_or_default(),
         text: String::from_utf8_lossy(&body).into_owned(),
     });
-    site.failures.pop_front().map_or(Ok(()), Err)?;
+    site.failures.pop_front_if(|(end, _)| path.ends_with(end.as_str())).map_or(Ok(()), |(_, status)| Err(status))?;
     let kind = if path.ends_with(".zip") { "application/zip" } else { "application/json" };
     Ok(([(header::CONTENT_TYPE, kind)], site.pages.get(path).ok_or(StatusCode::NOT_FOUND)?.clone()))
 }

@@ -20,6 +20,17 @@ use crate::{
 
 const DEADLINE: Duration = Duration::from_secs(30);
 const LONGEST_PAUSE: u64 = 3600;
+/// Slack reports these with the status 200, like the errors that will not pass.
+const PASSING_SLACK_ERRORS: [&str; 8] = [
+    "fatal_error",
+    "internal_error",
+    "org_login_required",
+    "rate_limited",
+    "ratelimited",
+    "request_timeout",
+    "service_unavailable",
+    "team_added_to_org",
+];
 
 pub struct Notifier {
     client: reqwest::Client,
@@ -49,16 +60,16 @@ impl Notifier {
             Recipient::Slack { api, token, channel } => {
                 let post = self.client.post(format!("{}/chat.postMessage", api.as_str().trim_end_matches('/')));
                 let message = json!({ "channel": channel, "text": text });
-                let answer = send(post.bearer_auth(token.expose_secret()), &message)
-                    .await?
-                    .bytes()
-                    .await
-                    .map_err(unreachable)?;
+                let response = send(post.bearer_auth(token.expose_secret()), &message).await?;
+                let retry_after = retry_after(&response);
+                let answer = response.bytes().await.map_err(unreachable)?;
                 let answer: Value = serde_json::from_slice(&answer).map_err(Fault::outage)?;
-                if answer["ok"] == true {
-                    Ok(())
-                } else {
-                    Err(Fault::Broken(format!("Slack refuses to post in {channel}: {}", answer["error"])))
+                let error = answer["error"].as_str().unwrap_or_default();
+                let cause = format!("Slack has not posted in {channel}: {error}");
+                match answer["ok"] == true {
+                    true => Ok(()),
+                    false if PASSING_SLACK_ERRORS.contains(&error) => Err(Fault::Outage { cause, retry_after }),
+                    false => Err(Fault::Broken(cause)),
                 }
             }
         }
@@ -70,13 +81,14 @@ async fn send(request: reqwest::RequestBuilder, body: &Value) -> Result<reqwest:
     let response = request.send().await.map_err(unreachable)?;
     let (status, cause) = (response.status(), format!("the recipient answered {}", response.status()));
     if status.is_server_error() || matches!(status, StatusCode::TOO_MANY_REQUESTS | StatusCode::REQUEST_TIMEOUT) {
-        let seconds = response.headers().get(RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse::<u64>().ok());
-        return Err(Fault::Outage {
-            cause,
-            retry_after: seconds.map(|seconds| Duration::from_secs(seconds.clamp(1, LONGEST_PAUSE))),
-        });
+        return Err(Fault::Outage { cause, retry_after: retry_after(&response) });
     }
     if status.is_success() { Ok(response) } else { Err(Fault::Broken(cause)) }
+}
+
+fn retry_after(response: &reqwest::Response) -> Option<Duration> {
+    let seconds: u64 = response.headers().get(RETRY_AFTER)?.to_str().ok()?.parse().ok()?;
+    Some(Duration::from_secs(seconds.clamp(1, LONGEST_PAUSE)))
 }
 
 /// The address may be a secret.

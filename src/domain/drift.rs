@@ -164,6 +164,15 @@ impl Watch {
         self.roots == 0 && self.obstacle.is_none()
     }
 
+    /// A name for the latest scan. It has the form of a UUID, as Atlantis's `detection_id` has.
+    pub fn scan_id(&self, repo: &Repo) -> Option<String> {
+        let (_, at) = self.scanned.as_ref()?;
+        let digest = Digest::of([repo.in_lower_case().as_str(), self.environment.as_str(), &at.to_string()]);
+        let hex = digest.as_str();
+        // The two eights mark it as a UUID of version 8, whose other digits are free to choose.
+        Some(format!("{}-{}-8{}-8{}-{}", &hex[..8], &hex[8..12], &hex[12..15], &hex[15..18], &hex[18..30]))
+    }
+
     pub fn drifted(&self) -> usize {
         self.findings.iter().filter(|(_, drift)| matches!(drift, Drift::Found { .. })).count()
     }

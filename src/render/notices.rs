@@ -65,6 +65,7 @@ pub fn drift_as_json(repo: &Repo, watch: &Watch) -> Value {
         "repository": repo.full_name(),
         "environment": watch.environment,
         "ref": commit,
+        "detection_id": watch.scan_id(repo),
         "checked_at": at,
         "issue_url": watch.open_issue().map(|issue| &issue.url),
         "error": watch.obstacle.as_ref().map(super::unplannable).or(watch.has_no_roots().then(|| NO_ROOTS.to_owned())),

@@ -68,6 +68,9 @@ fn a_change_from_outside_opens_an_issue_is_mended_through_it_and_closes_it() {
     eventually("the issue is closed, and that is told", || states(&world) == ["closed"] && web.received("").len() == 2);
     let told: Vec<_> = web.received("").iter().map(|told| told.body["projects_with_drift"].clone()).collect();
     assert_eq!(told, [1, 0], "a scan without news tells nobody");
+    let scans: Vec<_> =
+        web.received("").iter().map(|told| told.body["detection_id"].as_str().unwrap().to_owned()).collect();
+    assert!(scans[0] != scans[1] && scans[0].split('-').map(str::len).eq([8, 4, 4, 4, 12]), "{scans:?}");
     assert!(world.operate(&["audit"]).contains(r#""through":"drift_issue""#));
 
     let other = world.forge.open_issue();

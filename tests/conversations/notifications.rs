@@ -9,7 +9,7 @@ fn each_apply_is_told_to_those_who_have_asked_also_after_an_outage() {
     let (web, slack) = (Web::start(), Web::start());
     web.serve("/applies", "");
     web.fail_once(503);
-    slack.serve("/chat.postMessage", r#"{"ok": true}"#);
+    slack.serve("/chat.postMessage", r#"{"ok": false, "error": "internal_error"}"#);
     let config = format!(
         "slack-token: xoxb-for-tests\nslack-url: {}\nwebhook-http-headers: '{{\"X-Key\": [\"k\"]}}'\nwebhooks:
 - {{event: apply, kind: http, url: '{1}/applies', branch-regex: ^main$}}
@@ -20,9 +20,9 @@ fn each_apply_is_told_to_those_who_have_asked_also_after_an_outage() {
     let world = World::builder().server_files(file("config.yaml", config)).flag("--config=config.yaml").start();
     let pr = world.open_approved(root(APP, "v2"));
     pr.says("author", "/apply").assert_contains("Applied");
-    eventually("both are told", || (web.received("").len(), slack.received("").len()) == (2, 1));
+    eventually("both are tried again", || web.received("").len() == 2 && slack.received("").len() >= 2);
 
-    let (told, posted) = (&web.received("/applies")[1], &slack.received("")[0]);
+    let (told, posted) = (&web.received("/applies")[1], &slack.received("")[1]);
     let facts =
         ["/Directory", "/Success", "/User/Username", "/Pull/Num", "/Repo/FullName"].map(|path| told.body.pointer(path));
     assert_eq!(json!(facts), json!([APP, true, "author", 1, "acme/infra"]));

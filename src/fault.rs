@@ -31,6 +31,25 @@ impl Fault {
     }
 }
 
+/// A few more tries within eight seconds, for an answer that a forge works out in the background. They are bounded
+/// because the answer may never come, and the pull request's later events wait meanwhile.
+#[derive(Default)]
+pub struct ShortRetries {
+    used: u32,
+}
+
+impl ShortRetries {
+    /// Waits until the next try is due, or returns `false` at once if none is left.
+    pub async fn pause(&mut self) -> bool {
+        if self.used == 5 {
+            return false;
+        }
+        tokio::time::sleep(Duration::from_millis(250 << self.used)).await;
+        self.used += 1;
+        true
+    }
+}
+
 impl From<std::io::Error> for Fault {
     fn from(error: std::io::Error) -> Self {
         use std::io::ErrorKind::{OutOfMemory, QuotaExceeded, ReadOnlyFilesystem, StorageFull, WouldBlock};

@@ -104,13 +104,18 @@ async fn check_repositories(chart: &mut Chart, forge: &dyn Forge, policy: &Polic
             chart.note("repositories", found.await, |found| format!("looking at {}", found.len())).unwrap_or_default();
     }
     for repo in repos {
+        let mut optional = Vec::new();
         let check = async {
             ensure!(policy.allowlist.allows(&repo), "it would be refused: add it to --repo-allowlist");
             let missing = forge.missing_permissions(&repo).await?;
-            ensure!(missing.is_empty(), "give the bot {}", missing.join(", "));
+            optional = missing.optional;
+            ensure!(missing.required.is_empty(), "give the bot {}", missing.required.join(", "));
             Ok("the bot may read it, comment and set statuses".to_owned())
         };
         chart.say(repo.as_str(), check.await);
+        for advice in optional {
+            _ = super::print(&format!("note  {repo}: {advice}\n"));
+        }
     }
 }
 

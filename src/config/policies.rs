@@ -12,7 +12,7 @@ use super::{
 };
 use crate::domain::{
     names::Login,
-    permission::team_slug,
+    permission::team_name,
     waivers::{Policies, PolicySet},
 };
 
@@ -84,7 +84,7 @@ impl PoliciesEntry {
             name: name.clone(),
             path: path.clone(),
             users: owners().flat_map(|owners| owners.users.iter().flatten().cloned()).collect(),
-            teams: owners().flat_map(|owners| owners.teams.iter().flatten()).map(|name| team_slug(name)).collect(),
+            teams: owners().flat_map(|owners| owners.teams.iter().flatten()).map(|name| team_name(name)).collect(),
             waivers_needed: count.map_or(1, NonZeroUsize::get),
             prevent_self_approve: entry.prevent_self_approve.unwrap_or_default(),
             sticky: (entry.sticky_policy_approvals.or(self.sticky_policy_approvals) == Some(true)).then_some(pattern),

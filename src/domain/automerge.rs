@@ -39,6 +39,17 @@ pub enum MergeMethod {
     Squash,
 }
 
+/// Why the forge has not merged, in its own words.
+#[derive(Clone, Debug, PartialEq)]
+pub enum MergeRefusal {
+    /// The repository does not take this method, and may take another.
+    Method(String),
+    /// The same request may succeed in a moment, as when the base has just moved.
+    NotNow(String),
+    /// Asking again will not help, as when the head has moved.
+    Final(String),
+}
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum BranchFate {

@@ -61,6 +61,9 @@ pub struct Cover {
     pub unclaimed: Unclaimed,
     #[serde(default)]
     pub resolutions: BTreeMap<RepoPath, Resolution>,
+    /// The commits that the forge's merge queue has made of this head, oldest first. They get the head's statuses.
+    #[serde(default)]
+    pub merge_queue_commits: Vec<Sha>,
 }
 
 /// How the search for the roots that this head affects went.

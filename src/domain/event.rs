@@ -24,6 +24,10 @@ pub enum Event {
     Pushed(Push),
     Commented(Comment),
     Scan(Scan),
+    /// The forge's merge queue has made this commit of the pull request, and waits for statuses on it.
+    EnteredMergeQueue(Sha),
+    /// The merge queue has merged or dropped this commit.
+    LeftMergeQueue(Sha),
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -60,6 +64,8 @@ impl Event {
         match self {
             Self::Commented(_) | Self::Pushed(_) => true,
             Self::Opened(_) | Self::Changed | Self::Reviewed(_) | Self::Revisit | Self::Scan(_) => false,
+            // A replay of these only copies the pull request's true statuses to one more commit, or stops doing so.
+            Self::EnteredMergeQueue(_) | Self::LeftMergeQueue(_) => false,
         }
     }
 

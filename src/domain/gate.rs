@@ -45,6 +45,10 @@ pub enum Obstacle {
     StateInCheckout,
     NoPlanFile,
     NotMergeable,
+    /// The forge has not said in time whether the pull request can be merged.
+    MergeabilityUnknown,
+    /// The bot's token may not read the results of these required checks.
+    ChecksHidden(Vec<String>),
     NotApprovedToPlan,
     ProtectedFromApi,
     /// A call of the API names a pull request, and other code than that one's.
@@ -250,9 +254,10 @@ impl<'a> Gate<'a> {
     }
 
     fn of_merging(&self, stage: Stage) -> Option<Obstacle> {
-        let is_mergeable =
-            self.pull.is_merged() || self.policy.statuses.let_through(stage, &self.evidence.mergeability);
-        (self.is_reviewed() && !is_mergeable).then_some(Obstacle::NotMergeable)
+        if self.pull.is_merged() || !self.is_reviewed() {
+            return None;
+        }
+        self.policy.statuses.merge_obstacle(stage, &self.evidence.mergeability)
     }
 
     fn of_the_plan(&self, entry: &Entry, plan: &Plan) -> Option<Obstacle> {

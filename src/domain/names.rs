@@ -87,6 +87,13 @@ checked_name!(
     |text| (text.split('/').count() >= 3 && text.split('/').all(|part| is_segment(part, ""))).then(|| text.to_owned())
 );
 
+impl Login {
+    /// No person's login, on any forge, can end as that of a GitHub App does.
+    pub fn is_a_github_app(&self) -> bool {
+        self.0.ends_with("[bot]")
+    }
+}
+
 impl Sha {
     pub fn short(&self) -> &str {
         &self.0[..7]

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     environment::Team,
-    names::{Login, Repo},
+    names::{Login, Repo, is_segment},
 };
 
 #[derive(Clone, Debug)]
@@ -14,6 +14,7 @@ pub struct Commands {
     pub address: Address,
     pub allowed: Vec<Permission>,
     pub teams: TeamRule,
+    pub bots: Vec<BotGrant>,
     /// Engine flags that a comment may not give, though they are on our allowlist.
     pub blocked_args: Vec<String>,
     pub apply_needs_a_name: bool,
@@ -64,6 +65,14 @@ pub struct Grant {
     permission: Option<Permission>,
 }
 
+/// `bot:command`, which lets a GitHub App give that command although GitHub says that it has no write access.
+#[derive(Clone, Debug)]
+pub struct BotGrant {
+    bot: Login,
+    /// `None` is `*`.
+    permission: Option<Permission>,
+}
+
 impl Default for Commands {
     fn default() -> Self {
         use Permission::*;
@@ -71,6 +80,7 @@ impl Default for Commands {
             address: Address::default(),
             allowed: vec![Version, Plan, Apply, Unlock, ApprovePolicies, Cancel],
             teams: TeamRule::default(),
+            bots: Vec::new(),
             blocked_args: Vec::new(),
             apply_needs_a_name: false,
             only_affected: false,
@@ -83,6 +93,13 @@ impl Default for Commands {
 impl Commands {
     pub fn allows(&self, permission: Option<Permission>) -> bool {
         permission.is_none_or(|permission| self.allowed.contains(&permission))
+    }
+
+    /// Whether `login` is a bot that is listed for a command which needs `permission`.
+    pub fn allows_bot(&self, login: &Login, permission: Option<Permission>) -> bool {
+        let covers =
+            |grant: &BotGrant| permission.is_none() || grant.permission.is_none() || grant.permission == permission;
+        self.bots.iter().any(|grant| grant.bot == *login && covers(grant))
     }
 }
 
@@ -110,17 +127,45 @@ impl FromStr for Grant {
 
     fn from_str(text: &str) -> Result<Self, String> {
         let (team, command) = text.rsplit_once(':').ok_or("write team:command, with * for any")?;
-        let given = |text: &'_ str| Some(text.trim().to_lowercase()).filter(|text| text != "*");
-
-        let permission = given(command).map(|name| name.parse().map_err(|_| format!("{name} is not a command")));
-        match given(team).map(|name| team_slug(&name)) {
-            Some(team) if team.is_empty() => Err("the team has no name: write its slug".to_owned()),
-            team => Ok(Self { team, permission: permission.transpose()? }),
+        let permission = permission_or_any(command)?;
+        match team.trim() {
+            "*" => Ok(Self { team: None, permission }),
+            team if team_slug(team).is_empty() => Err("the team has no name: write its slug".to_owned()),
+            team => Ok(Self { team: Some(team_name(team)), permission }),
         }
     }
 }
 
-/// Atlantis takes a team's name as well as its slug.
+impl FromStr for BotGrant {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        const FORM: &str = "write bot:command, as in renovate:plan, with * for any command";
+        let (name, command) = text.rsplit_once(':').ok_or(FORM)?;
+        let name = name.trim().to_lowercase();
+        let name = name.strip_suffix("[bot]").unwrap_or(&name);
+        if !is_segment(name, "") {
+            return Err(FORM.to_owned());
+        }
+        let bot = format!("{name}[bot]").parse().map_err(|_| FORM)?;
+        Ok(Self { bot, permission: permission_or_any(command)? })
+    }
+}
+
+fn permission_or_any(command: &str) -> Result<Option<Permission>, String> {
+    match command.trim() {
+        "*" => Ok(None),
+        name => name.parse().map(Some).map_err(|_| format!("{name} is not a command")),
+    }
+}
+
+/// A team as the settings name it. A name that can stand in a URL stays as it is, because on Gitea `ops.prod` and
+/// `ops-prod` are two teams. Any other is a display name on GitHub, which Atlantis takes too.
+pub fn team_name(text: &str) -> String {
+    if is_segment(text, "") { text.to_lowercase() } else { team_slug(text) }
+}
+
+/// The name that GitHub's URLs have for a team.
 pub fn team_slug(name: &str) -> String {
     let words = name.split(|c: char| !c.is_ascii_alphanumeric() && c != '_').filter(|word| !word.is_empty());
     words.collect::<Vec<_>>().join("-").to_lowercase()
@@ -142,5 +187,24 @@ mod tests {
         assert_eq!(names(Permission::Apply).unwrap(), "acme/platform-team");
         assert_eq!(names(Permission::Version), None);
         assert!(["devs", "devs:aply", ":plan"].iter().all(|grant| grant.parse::<Grant>().is_err()));
+    }
+
+    #[test]
+    fn a_listed_bot_has_its_own_commands_and_a_person_of_its_name_has_none() {
+        let bots = ["Renovate:plan", " deployer[bot]:*"].map(|grant| grant.parse().unwrap()).into();
+        let commands = Commands { bots, ..Commands::default() };
+        for (login, permission, expected) in [
+            ("renovate[bot]", Some(Permission::Plan), true),
+            ("renovate[bot]", None, true),
+            ("renovate[bot]", Some(Permission::Apply), false),
+            ("renovate", Some(Permission::Plan), false),
+            ("deployer[bot]", Some(Permission::Apply), true),
+            ("other[bot]", None, false),
+        ] {
+            assert_eq!(commands.allows_bot(&login.parse().unwrap(), permission), expected, "{login} {permission:?}");
+        }
+        assert!(
+            ["renovate", "*:plan", ":plan", "renovate:aply"].iter().all(|grant| grant.parse::<BotGrant>().is_err())
+        );
     }
 }

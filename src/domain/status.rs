@@ -29,17 +29,31 @@ pub struct Statuses {
 }
 
 impl Statuses {
-    /// Whether the pull request is `mergeable` enough for `stage`, which could not wait for its own status.
-    pub fn let_through(&self, stage: Stage, mergeability: &Mergeability) -> bool {
-        let can_do_without = |context: &String| {
-            let overall = context.split_once(": ").map_or(context.as_str(), |(overall, _)| overall);
-            let is_ours = |stage: &str| overall.eq_ignore_ascii_case(&format!("{}/{stage}", self.name));
-            let is_ignored = self.ignored.iter().any(|name| context.split('/').next() == Some(name));
-            is_ours("apply")
-                || (stage == Stage::Plan && ["plan", "checks", "policy_check"].into_iter().any(is_ours))
-                || is_ignored
+    /// What the requirement `mergeable` has against `stage`.
+    pub fn merge_obstacle(&self, stage: Stage, mergeability: &Mergeability) -> Option<Obstacle> {
+        let unmet = match mergeability {
+            Mergeability::Mergeable => return None,
+            Mergeability::Blocked => return Some(Obstacle::NotMergeable),
+            Mergeability::Unknown => return Some(Obstacle::MergeabilityUnknown),
+            Mergeability::AwaitsChecks(unmet) => unmet,
         };
-        matches!(mergeability, Mergeability::Awaits(checks) if checks.iter().all(can_do_without))
+        let awaited = unmet.iter().filter(|check| self.waits_for(stage, &check.name));
+        let (hidden, visible): (Vec<_>, Vec<_>) = awaited.partition(|check| check.is_hidden);
+        match (hidden.is_empty(), visible.is_empty()) {
+            (true, true) => None,
+            (true, false) => Some(Obstacle::NotMergeable),
+            (false, _) => Some(Obstacle::ChecksHidden(hidden.into_iter().map(|check| check.name.clone()).collect())),
+        }
+    }
+
+    /// A stage cannot wait for a status that only it, or a later stage, will turn green.
+    fn waits_for(&self, stage: Stage, context: &str) -> bool {
+        let overall = context.split_once(": ").map_or(context, |(overall, _)| overall);
+        let is_ours = |stage: &str| overall.eq_ignore_ascii_case(&format!("{}/{stage}", self.name));
+        let comes_later =
+            is_ours("apply") || (stage == Stage::Plan && ["plan", "checks", "policy_check"].into_iter().any(is_ours));
+        let is_ignored = self.ignored.iter().any(|name| context.split('/').next() == Some(name));
+        !comes_later && !is_ignored
     }
 }
 
@@ -51,7 +65,7 @@ pub enum Stage {
     Apply,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Signal {
     Pending,
@@ -96,7 +110,7 @@ pub enum Scrutiny {
 }
 
 /// A status in the form that forges take.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct CommitStatus {
     pub commit: Sha,
     pub context: String,

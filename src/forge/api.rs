@@ -17,7 +17,8 @@ use crate::{domain::account::Credential, fault::Fault};
 
 const DEADLINE: Duration = Duration::from_secs(30);
 const LONGEST_RATE_LIMIT: Duration = Duration::from_secs(3600);
-const MOST_PAGES: usize = 1000;
+const UNEXPLAINED_RATE_LIMIT: Duration = Duration::from_secs(60);
+pub const MOST_PAGES: usize = 1000;
 
 pub struct Api {
     client: Octocrab,
@@ -101,9 +102,25 @@ impl Api {
 
     /// Reads pages until the forge's headers say that there are no more.
     pub async fn list<T: DeserializeOwned>(&self, route: &str) -> Result<Vec<T>, Fault> {
+        self.list_from(route, self.get_page(route, 1).await?).await
+    }
+
+    /// Like `list`, but empty if the forge has no such list or does not show it to the bot.
+    pub async fn list_if_visible<T: DeserializeOwned>(&self, route: &str) -> Result<Vec<T>, Fault> {
+        let first = self.get_page(route, 1).await?;
+        match first.status {
+            StatusCode::FORBIDDEN | StatusCode::NOT_FOUND => Ok(Vec::new()),
+            _ => self.list_from(route, first).await,
+        }
+    }
+
+    async fn get_page(&self, route: &str, page: usize) -> Result<Answer, Fault> {
+        self.get(&format!("{route}?per_page=100&limit=50&page={page}")).await
+    }
+
+    async fn list_from<T: DeserializeOwned>(&self, route: &str, mut answer: Answer) -> Result<Vec<T>, Fault> {
         let mut all = Vec::new();
-        for page in 1..=MOST_PAGES {
-            let answer = self.get(&format!("{route}?per_page=100&limit=50&page={page}")).await?;
+        for next_page in 2..=MOST_PAGES {
             let items: Vec<T> = answer.json()?;
             let was_empty = items.is_empty();
             all.extend(items);
@@ -112,6 +129,7 @@ impl Api {
             if was_empty || !(has_next || lacks_some) {
                 return Ok(all);
             }
+            answer = self.get_page(route, next_page).await?;
         }
         Err(Fault::Broken(format!("the forge lists more than {MOST_PAGES} pages at {route}")))
     }
@@ -146,15 +164,21 @@ impl Api {
         if let (StatusCode::UNAUTHORIZED, Signer::Installation(installation)) = (answer.status, &self.signer) {
             installation.forget_token().await;
         }
-        if let Some(wait) = answer.rate_limit(Timestamp::now()) {
-            *self.quiet_until.lock().await = Instant::now() + wait;
-            return Err(rate_limited(wait));
+        if answer.is_rate_limited() {
+            return Err(self.pause_for_rate_limit(&answer).await);
         }
         // A refused token is for the operator to mend, and no event should be lost over it.
         if answer.status.is_server_error() || matches!(answer.status.as_u16(), 401 | 408) {
             return Err(Fault::outage(answer.complaint()));
         }
         Ok(answer)
+    }
+
+    /// Makes no further call until the rate limit that `answer` reports has ended.
+    pub async fn pause_for_rate_limit(&self, answer: &Answer) -> Fault {
+        let wait = answer.stated_wait(Timestamp::now()).unwrap_or(UNEXPLAINED_RATE_LIMIT);
+        *self.quiet_until.lock().await = Instant::now() + wait;
+        rate_limited(wait)
     }
 }
 
@@ -186,16 +210,20 @@ impl Answer {
         format!("the forge answered {} to {}: {message:.300}", self.status, self.call)
     }
 
-    fn rate_limit(&self, now: Timestamp) -> Option<Duration> {
-        if !matches!(self.status.as_u16(), 403 | 429 | 503) {
-            return None;
+    fn is_rate_limited(&self) -> bool {
+        match self.status.as_u16() {
+            429 => true,
+            403 | 503 => self.stated_wait(Timestamp::now()).is_some() || self.body.contains("rate limit"),
+            _ => false,
         }
+    }
+
+    /// How long the headers ask the client to wait.
+    fn stated_wait(&self, now: Timestamp) -> Option<Duration> {
         let used_up = number(&self.headers, "x-ratelimit-remaining") == Some(0);
         let reset = number(&self.headers, "x-ratelimit-reset").filter(|_| used_up);
-        let unexplained = self.status == StatusCode::TOO_MANY_REQUESTS || self.body.contains("rate limit");
         let seconds = number(&self.headers, "retry-after")
-            .or(reset.map(|at| at.saturating_sub(now.as_second().unsigned_abs())))
-            .or(unexplained.then_some(60))?;
+            .or(reset.map(|at| at.saturating_sub(now.as_second().unsigned_abs())))?;
         Some(Duration::from_secs(seconds.max(1)).min(LONGEST_RATE_LIMIT))
     }
 }
@@ -237,7 +265,8 @@ mod tests {
         ] {
             let headers = headers.iter().map(|(name, value)| (name.parse().unwrap(), value.parse().unwrap())).collect();
             let answer = Answer { call: String::new(), status: status.try_into().unwrap(), headers, body: body.into() };
-            assert_eq!(answer.rate_limit(now), seconds.map(Duration::from_secs), "{status} {body}");
+            let wait = answer.is_rate_limited().then(|| answer.stated_wait(now).unwrap_or(UNEXPLAINED_RATE_LIMIT));
+            assert_eq!(wait, seconds.map(Duration::from_secs), "{status} {body}");
         }
     }
 }

@@ -113,8 +113,13 @@ pub fn segment(name: &str) -> String {
     url::form_urlencoded::byte_serialize(name.as_bytes()).collect()
 }
 
+/// A pull request is also an issue of the same number.
+pub fn issue_route(pull: &PullId) -> String {
+    format!("{}/issues/{}", repo_route(&pull.repo), pull.number)
+}
+
 fn comments_route(pull: &PullId) -> String {
-    format!("{}/issues/{}/comments", repo_route(&pull.repo), pull.number)
+    format!("{}/comments", issue_route(pull))
 }
 
 fn comment_route(repo: &Repo, id: CommentId) -> String {
@@ -142,12 +147,12 @@ pub async fn pull(api: &Api, id: &PullId) -> Result<PullRequest, Fault> {
         (false, "open", false) => PullState::Open,
         (false, ..) => PullState::Closed,
     };
-    let same_repo = pull.head.repo.as_ref().is_some_and(|repo| repo.id == pull.base.repo.id);
+    let is_in_base_repo = pull.head.repo.as_ref().is_some_and(|repo| repo.id == pull.base.repo.id);
     Ok(PullRequest {
         id: id.clone(),
         author: pull.user.login,
         state,
-        origin: if same_repo { Origin::SameRepo } else { Origin::Fork },
+        origin: origin(is_in_base_repo, &pull.head.branch),
         head: pull.head.sha,
         base: pull.base.branch,
         default_branch: pull.base.repo.default_branch,
@@ -160,6 +165,12 @@ pub async fn pull(api: &Api, id: &PullId) -> Result<PullRequest, Fault> {
             head_branch: pull.head.branch,
         },
     })
+}
+
+/// Only a branch of the base's own repository takes write access to push. With Gitea's AGit flow any reader can push a
+/// head into that repository. Such a head has no branch, and Gitea names the pull request's own ref in its place.
+pub fn origin(is_in_base_repo: bool, head_ref: &str) -> Origin {
+    if is_in_base_repo && !head_ref.starts_with("refs/pull/") { Origin::SameRepo } else { Origin::Fork }
 }
 
 pub async fn find_comment(api: &Api, pull: &PullId, by: &Login, prefix: &str) -> Result<Option<PostedComment>, Fault> {

@@ -5,6 +5,7 @@ mod common;
 mod gitea;
 mod github;
 mod issues;
+mod merge;
 mod webhook;
 
 use std::sync::Arc;
@@ -21,10 +22,11 @@ use crate::{
     domain::{
         account::{Account, ForgeKind, Remote},
         approval::{Access, Mergeability, Review},
-        automerge::{BranchFate, MergeMethod},
+        automerge::{BranchFate, MergeMethod, MergeRefusal},
         environment::Team,
         event::Event,
         names::{CommentId, Login, PullId, Repo},
+        plan::Digest,
         pull::PullRequest,
         status::CommitStatus,
     },
@@ -35,6 +37,8 @@ use crate::{
 pub struct Webhook {
     /// Equal for two deliveries of one event.
     pub key: String,
+    /// The digest of what the signature covers. Whoever replays a webhook can change anything else.
+    pub signed: Digest,
     pub thread: Thread,
     pub event: Event,
 }
@@ -60,6 +64,21 @@ pub struct PostedComment {
     pub body: String,
     /// By the forge's clock.
     pub updated_at: Timestamp,
+}
+
+/// What the bot may not do in a repository, in the words of the forge's settings.
+#[derive(Default)]
+pub struct MissingPermissions {
+    /// The bot cannot work without these.
+    pub required: Vec<String>,
+    /// Each is a sentence that names a feature which will not work, and what to give the bot for it.
+    pub optional: Vec<&'static str>,
+}
+
+impl MissingPermissions {
+    fn required(names: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        Self { required: names.into_iter().map(Into::into).collect(), ..Self::default() }
+    }
 }
 
 /// No method sends anything twice: a write that timed out may have landed, and only the caller can find out.
@@ -108,7 +127,12 @@ pub trait Forge: Send + Sync {
     async fn mergeability(&self, pull: &PullRequest) -> Result<Mergeability, Fault>;
 
     /// Merges it only if its head is still `pull.head`.
-    async fn merge(&self, pull: &PullRequest, method: MergeMethod, branch: BranchFate) -> Result<(), Fault>;
+    async fn merge(
+        &self,
+        pull: &PullRequest,
+        method: MergeMethod,
+        branch: BranchFate,
+    ) -> Result<Result<(), MergeRefusal>, Fault>;
 
     /// The bot's own comment that starts with `prefix`.
     async fn find_comment(&self, pull: &PullId, prefix: &str) -> Result<Option<PostedComment>, Fault> {
@@ -154,8 +178,7 @@ pub trait Forge: Send + Sync {
     /// Some of the repositories that the bot has been given.
     async fn repositories(&self) -> Result<Vec<Repo>, Fault>;
 
-    /// What the bot may not do in the repository and needs to, in the words of the forge's settings.
-    async fn missing_permissions(&self, repo: &Repo) -> Result<Vec<String>, Fault>;
+    async fn missing_permissions(&self, repo: &Repo) -> Result<MissingPermissions, Fault>;
 }
 
 /// The forges that this server is configured for.

@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, time::Duration};
 use jiff::Timestamp;
 
 use super::{
-    gather_evidence,
+    await_mergeability, gather_evidence,
     survey::{Fetched, Stop},
 };
 use crate::{
@@ -82,7 +82,8 @@ pub async fn open(app: &App, order: &Order) -> Result<PullId, Declined> {
     let mut docket = Docket::new(pull.id.clone());
     docket.cover.call = Some(call.clone());
     let rules = survey.named.iter().map(|root| policy.rules(&order.repo, root)).collect();
-    let evidence = gather_evidence(app, &pull, &docket, rules, None, None).await?;
+    let mut evidence = gather_evidence(app, &pull, &docket, rules, None, None).await?;
+    await_mergeability(app.forges.of(&order.repo)?, &pull, &docket, &mut evidence).await?;
     app.store.with_desk(&pull.id, Receipt::None, |desk| desk.open_call(&call, &pull, &survey, &evidence)).await?;
     Ok(pull.id)
 }

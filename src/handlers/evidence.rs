@@ -7,7 +7,7 @@ use futures_util::future::join_all;
 use crate::{
     app::App,
     domain::{
-        approval::{Access, Evidence, Review},
+        approval::{Access, Evidence, Mergeability, Review},
         command::Command,
         docket::{CommentApproval, Docket},
         environment::Approver,
@@ -18,7 +18,7 @@ use crate::{
         rules::Rules,
         waivers::Policies,
     },
-    fault::Fault,
+    fault::{Fault, ShortRetries},
     forge::Forge,
 };
 
@@ -65,10 +65,7 @@ pub async fn gather_evidence(
     };
     let mut evidence = verdicts.map(|Verdicts(evidence)| evidence).unwrap_or_default();
     rules.extend(docket.entries.values().map(|entry| entry.rules(&app.policy, repo)));
-    // The forge knows nothing of a call, only of the pull request that it may name.
-    let Some(pull) = docket.cover.call.as_ref().map_or(Some(pull), |call| call.pull.as_ref()) else {
-        return Ok(evidence);
-    };
+    let Some(pull) = on_the_forge(pull, docket) else { return Ok(evidence) };
     if !pull.is_merged()
         && rules.iter().any(|rules| rules.needs_mergeable || rules.to_plan.contains(&Requirement::Mergeable))
     {
@@ -97,6 +94,26 @@ pub async fn gather_evidence(
         }
     }
     Ok(evidence)
+}
+
+/// Asks again for a few seconds if the forge has not yet worked out whether the pull request can be merged.
+pub async fn await_mergeability(
+    forge: &dyn Forge,
+    pull: &PullRequest,
+    docket: &Docket,
+    evidence: &mut Evidence,
+) -> Result<(), Fault> {
+    let Some(pull) = on_the_forge(pull, docket) else { return Ok(()) };
+    let mut retries = ShortRetries::default();
+    while evidence.mergeability == Mergeability::Unknown && retries.pause().await {
+        evidence.mergeability = forge.mergeability(pull).await?;
+    }
+    Ok(())
+}
+
+/// The forge knows nothing of a call, only of the pull request that it may name.
+fn on_the_forge<'a>(pull: &'a PullRequest, docket: &'a Docket) -> Option<&'a PullRequest> {
+    docket.cover.call.as_ref().map_or(Some(pull), |call| call.pull.as_ref())
 }
 
 async fn reviews(forge: &dyn Forge, docket: &Docket, commands: &Commands) -> Result<Vec<Review>, Fault> {

@@ -1,16 +1,16 @@
 //! Handling one event: read the forge, let the domain decide, and store the decision with the event's receipt.
 
-use super::{current_pull, drift, gather_evidence, read_verdicts, survey, teams, untouched};
+use super::{
+    automerge, await_mergeability, current_pull, drift, gather_evidence, read_verdicts, survey, teams, untouched,
+};
 use crate::{
     app::App,
     domain::{
         approval::Access,
         command::Command,
         desk::{Findings, Occasion},
-        docket::Docket,
         event::Event,
         names::PullId,
-        pull::PullRequest,
     },
     fault::{Fault, persist},
     store::{Delivery, Pending, Receipt},
@@ -101,9 +101,13 @@ async fn decide(app: &App, id: &PullId, delivery: &Delivery, event: &Event) -> R
     if !guarded.is_empty() || occasion.needs_evidence(&docket, &app.policy) {
         let commenter = event.comment().map(|comment| (&comment.by, access));
         findings.evidence = gather_evidence(app, &pull, &docket, guarded, commenter, verdicts).await?;
+        if occasion.depends_on_mergeability() {
+            await_mergeability(forge, &pull, &docket, &mut findings.evidence).await?;
+        }
     }
     if occasion.merges(&docket, &app.policy) {
-        findings.merge = Some(merge(app, &pull, &docket).await?);
+        let methods = docket.merge_methods(&app.policy);
+        findings.merge = Some(automerge::merge(forge, &pull, &methods, docket.cover.preferences.merged_branch).await?);
     }
     app.store.with_desk(id, Receipt::Event(delivery), |desk| desk.handle(&occasion, &findings)).await?;
     tracing::info!(head = %pull.head, by = event.comment().map(|comment| comment.by.as_str()), "handled an event");
@@ -111,16 +115,4 @@ async fn decide(app: &App, id: &PullId, delivery: &Delivery, event: &Event) -> R
         app.last_merge.send_replace(Some(pull));
     }
     Ok(())
-}
-
-/// The inner error is the forge's refusal of the first method that was tried.
-async fn merge(app: &App, pull: &PullRequest, docket: &Docket) -> Result<Result<(), String>, Fault> {
-    let mut refusal = None;
-    for method in docket.merge_methods(&app.policy) {
-        match app.forges.of(&pull.id.repo)?.merge(pull, method, docket.cover.preferences.merged_branch).await {
-            Err(Fault::Broken(cause)) => _ = refusal.get_or_insert(cause),
-            merged => return merged.map(Ok),
-        }
-    }
-    Ok(Err(refusal.unwrap_or_default()))
 }

@@ -2,15 +2,12 @@
 
 use jiff::Timestamp;
 
+use super::statuses::StatusBatch;
 use crate::{
     app::App,
     domain::{
-        docket::Docket,
         names::PullId,
-        policy::Policy,
-        queue::Queue,
         report::{Heading, Report},
-        status::{CommitStatus, Scrutiny, Signal, Stage, of_each_root, of_the_checks, status},
     },
     fault::Fault,
     forge::{Forge, PostedComment},
@@ -32,9 +29,8 @@ pub async fn flush(app: &App, pull: &PullId) -> Result<Option<Timestamp>, Fault>
     // Statuses are read before comments and sent after them, so a final status never comes before its comment.
     let (docket, queue) = app.store.snapshot(pull).await?;
     let outbox = Outbox { app, forge, pull, thread: docket.thread() };
-    let (wanted, sent) = (statuses(&docket, &queue, &app.policy), app.store.sent_statuses(pull).await?);
-    let news: Vec<_> = wanted.iter().filter(|status| !sent.contains(status)).collect();
-    let has_final = news.iter().any(|status| status.signal != Signal::Pending);
+    let statuses = StatusBatch::new(&docket, &queue, &app.policy, app.store.sent_statuses(pull).await?);
+    let has_final = statuses.has_final();
     let now = Timestamp::now();
     let drafts = app.store.drafts(pull).await?;
     let (due, later): (Vec<_>, Vec<_>) =
@@ -42,60 +38,14 @@ pub async fn flush(app: &App, pull: &PullId) -> Result<Option<Timestamp>, Fault>
     for draft in due {
         outbox.send_comment(&app.store.take_up(draft).await?).await?;
     }
-    outbox.send_statuses(&docket, &news, sent).await?;
+    statuses.send(app, forge, &docket).await?;
     if pull.is_a_watch() {
         super::drift::update_issue(app, pull).await?;
     }
     Ok(later.iter().map(|draft| draft.due_at).min())
 }
 
-fn statuses(docket: &Docket, queue: &Queue, policy: &Policy) -> Vec<CommitStatus> {
-    let Some(pull) = docket.cover.seen.as_ref().filter(|pull| pull.id.number.on_the_forge().is_some()) else {
-        return Vec::new();
-    };
-    let of_stage = |stage| {
-        let of_roots =
-            of_each_root(stage, docket, queue, policy).into_iter().map(|(root, status)| (Some(root), status));
-        let all = of_roots.chain(status(stage, docket, queue, policy).map(|status| (None, status)));
-        all.map(move |(root, status)| render::commit_status(policy, &pull.head, stage, root, &status))
-    };
-    let of_checks = |scrutiny| {
-        Some(render::commit_status(
-            policy,
-            &pull.head,
-            scrutiny,
-            None,
-            &of_the_checks(scrutiny, docket, policy, Timestamp::now())?,
-        ))
-    };
-    let of_checks = [Scrutiny::Checks, Scrutiny::PolicyCheck].into_iter().filter_map(of_checks);
-    [Stage::Plan, Stage::Apply].into_iter().flat_map(of_stage).chain(of_checks).collect()
-}
-
 impl Outbox<'_> {
-    async fn send_statuses(
-        &self,
-        docket: &Docket,
-        news: &[&CommitStatus],
-        mut sent: Vec<CommitStatus>,
-    ) -> Result<(), Fault> {
-        if news.is_empty() {
-            return Ok(());
-        }
-        // Until the forge answers, it may have either the old status or the new one.
-        sent.retain(|old| news.iter().all(|new| new.context != old.context));
-        self.app.store.set_sent_statuses(self.pull, &sent).await?;
-        let only_run =
-            docket.entries.values().next().filter(|_| docket.entries.len() == 1).and_then(|entry| entry.last_run);
-        let link =
-            self.app.web.links(self.pull)?.map(|links| only_run.map_or_else(|| links.pull(), |run| links.run(run)));
-        for status in news {
-            self.forge.set_status(&self.pull.repo, status, link.as_deref()).await?;
-            sent.push((*status).clone());
-        }
-        self.app.store.set_sent_statuses(self.pull, &sent).await
-    }
-
     async fn send_comment(&self, draft: &Draft) -> Result<(), Fault> {
         let (store, marker) = (&self.app.store, format!("<!-- plangate:{}:", draft.marker));
         let (mut comment, report) = (draft.comment, store.report(draft.id, None).await?);

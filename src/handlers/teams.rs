@@ -37,6 +37,8 @@ pub async fn screen<'a>(
     for petition in occasion.petitions(docket, &app.policy) {
         let is_granted = match &app.policy.commands.teams {
             TeamRule::AnyWriter => true,
+            // A bot cannot be in a team, so its own list decides.
+            TeamRule::Listed(_) if app.policy.commands.allows_bot(&petition.by, Some(petition.permission)) => true,
             TeamRule::Listed(grants) => is_in_one(app, &docket.pull.repo, &petition, grants).await?,
             TeamRule::Script(script) => {
                 let hearing = last.insert(Hearing::new(app, script, occasion.pull, &petition).await?);

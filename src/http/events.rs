@@ -34,7 +34,7 @@ async fn store(app: &App, headers: &HeaderMap, body: &[u8]) -> Result<&'static s
     let unknown =
         || (StatusCode::BAD_REQUEST, "this is not a webhook of a forge that the server is set up for".to_owned());
     let webhook = app.forges.sender_of(headers).ok_or_else(unknown)?.read_webhook(headers, body).map_err(rejected)?;
-    let Some(Webhook { key, thread, event }) = webhook else { return Ok("ignored") };
+    let Some(Webhook { key, signed, thread, event }) = webhook else { return Ok("ignored") };
     let (Thread::Pull(pull) | Thread::Issue(pull)) = &thread;
     if !app.policy.allowlist.allows(&pull.repo) {
         return Err((StatusCode::FORBIDDEN, format!("{} is not in the server's --repo-allowlist", pull.repo)));
@@ -46,7 +46,7 @@ async fn store(app: &App, headers: &HeaderMap, body: &[u8]) -> Result<&'static s
             Thread::Issue(issue) => app.store.watch_behind(issue).await?,
         };
         let Some(docket) = docket else { return Ok("ignored") };
-        let is_new = app.store.accept_webhook(Delivery(key), docket, event, body).await?;
+        let is_new = app.store.accept_webhook(Delivery(key), docket, event, signed).await?;
         Ok(if is_new { "stored" } else { "known already" })
     };
     match in_time(accept).await {

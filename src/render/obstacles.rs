@@ -41,9 +41,19 @@ pub fn obstacle(obstacle: &Obstacle) -> String {
         Obstacle::NoPlanFile => "The workflow leaves no plan file for its apply, and a protected environment applies \
                                  nothing else. Have it write and apply `$PLANFILE`."
             .into(),
-        Obstacle::NotMergeable => "The pull request must be mergeable first. Settle its conflicts, reviews and \
-                                   required checks, then give the command again."
+        Obstacle::NotMergeable => "The pull request must be mergeable first. Mark it as ready if it is a draft, and settle \
+                                   its conflicts, reviews and required checks. Then give the command again."
             .into(),
+        Obstacle::MergeabilityUnknown => "The forge has not confirmed that the pull request is mergeable. Resolve any \
+                                          conflict that it shows, or wait until it has finished checking. Then give \
+                                          the command again."
+            .into(),
+        Obstacle::ChecksHidden(names) => format!(
+            "The pull request must be mergeable first, and the bot cannot see whether {} passed. A fine-grained token \
+             cannot read check runs. Have the operator give the bot a classic token, or a GitHub App with Checks: read \
+             and, for required workflows, Actions: read.",
+            code_list(names)
+        ),
         Obstacle::NotApprovedToPlan => {
             "This commit needs an approving review before it is planned. Get one, then comment `/plan`.".into()
         }

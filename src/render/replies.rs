@@ -40,6 +40,11 @@ pub fn reply(reply: &Reply) -> askama::Result<String> {
             code_list(prefixes)
         ),
         Reply::BadCommand(error) => format!("Nothing was done. {}", bad_command(error)),
+        Reply::NotAWriter(login) if login.is_a_github_app() => format!(
+            "Nothing was done, because the bot {} may not give this command. Ask someone with write access, or have \
+             the operator add it to `--gh-bot-allowlist`.",
+            code(login)
+        ),
         Reply::NotAWriter(login) => {
             format!("Nothing was done, because {} has no write access here. Ask someone who has.", code(login))
         }
@@ -48,8 +53,9 @@ pub fn reply(reply: &Reply) -> askama::Result<String> {
              make the bot an administrator of this repository and a member of their team.",
             code(login)
         ),
-        Reply::Fork => "This server does not plan pull requests from forks, because planning runs their code. Push \
-                        the branch to this repository, or have the server started with `--allow-fork-prs`."
+        Reply::Fork => "This server does not plan pull requests from forks or from a push to `refs/for/`, because \
+                        planning runs their code. Push a branch to this repository, or have the server started with \
+                        `--allow-fork-prs`."
             .into(),
         Reply::Closed => obstacle(&Obstacle::Closed),
         Reply::Unplannable(why) => format!("Nothing was planned. {}", unplannable(why)),

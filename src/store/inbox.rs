@@ -53,15 +53,16 @@ impl Store {
             .await
     }
 
-    /// Like `accept`, but a command or a push stays known after the inbox has forgotten it. `body` is what was signed.
+    /// Like `accept`, but a command or a push stays known after the inbox has forgotten it. `signed` is the digest
+    /// of what the webhook's signature covers.
     pub async fn accept_webhook(
         &self,
         delivery: Delivery,
         pull: PullId,
         event: Event,
-        body: &[u8],
+        signed: Digest,
     ) -> Result<bool, Fault> {
-        let body = event.is_taken_on_trust().then(|| Digest::of([body]));
+        let body = event.is_taken_on_trust().then_some(signed);
         self.enqueue(Incoming { delivery, pull, event, body }).await
     }
 

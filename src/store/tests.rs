@@ -14,7 +14,7 @@ use crate::domain::{
     event::{Comment, Event, Push},
     ids::{PlanId, RunId},
     names::CommentId,
-    plan::MadePlan,
+    plan::{Digest, MadePlan},
     pull::{PullRequest, PullState},
     queue::{Claim, ServerId},
     report::Line,
@@ -274,7 +274,7 @@ fn command() -> Event {
 async fn a_command_or_push_is_known_after_its_pull_request_is_forgotten(url: &str) {
     let store = open(url).await;
     let is_new = async |name, event: &Event, body: &str| {
-        store.accept_webhook(delivery(name), pull_id(1), event.clone(), body.as_bytes()).await.unwrap()
+        store.accept_webhook(delivery(name), pull_id(1), event.clone(), Digest::of([body])).await.unwrap()
     };
     let push = Event::Pushed(Push { head: samples::sha('a'), by: samples::login("author") });
     assert!(is_new("comment", &command(), "a command").await && is_new("push", &push, "a push").await);
@@ -308,7 +308,8 @@ async fn the_upgrade_remembers_the_commands_in_the_inbox(url: &str) {
 
     let upgraded = open(url).await;
     upgraded.writer.execute("DELETE FROM inbox").await.unwrap();
-    assert!(!upgraded.accept_webhook(delivery("comment"), pull_id(1), command(), b"a command").await.unwrap());
+    let signed = Digest::of(["a command"]);
+    assert!(!upgraded.accept_webhook(delivery("comment"), pull_id(1), command(), signed).await.unwrap());
 }
 
 async fn an_older_server_starts_beside_a_newer_one_and_leaves_it_its_events(url: &str) {

@@ -11,7 +11,7 @@ use crate::{
     app::{App, Reservation},
     artifacts::LogPart,
     domain::{
-        approval::Evidence,
+        approval::{Evidence, Mergeability},
         board::Retry,
         desk::{Halt, Renewal},
         docket::Docket,
@@ -26,7 +26,7 @@ use crate::{
         status::Stage,
     },
     engine::{StepError, Workdir},
-    fault::Fault,
+    fault::{Fault, ShortRetries},
     handlers::{
         current_pull,
         freshness::staleness,
@@ -61,13 +61,20 @@ struct Word {
     heard_at: Instant,
 }
 
+impl Word {
+    fn lacks_mergeability(&self) -> bool {
+        self.evidence.mergeability == Mergeability::Unknown
+    }
+}
+
 pub async fn prepare(app: &App, claim: &Claim, named: &Plan) -> Result<Ready, Halt> {
     let mut folder = reserve(app, app.workdirs.of_plan(named)).await?;
     // The gate has not had its last word yet.
     let badge = Badge::new(app, &claim.run, &claim.run.root, Stage::Plan, &folder.workdir);
     let (looked, restored) =
-        tokio::join!(Box::pin(look(app, claim, named)), Box::pin(restore(app, claim, named, &badge)));
+        tokio::join!(Box::pin(first_look(app, claim, named)), Box::pin(restore(app, claim, named, &badge)));
     let Look { root, stale, mut word } = looked?;
+    let has_waited_in_vain = word.lacks_mergeability();
     let renewal = match stale {
         None => restored.map(|_| None)?,
         Some(stale) => {
@@ -102,6 +109,10 @@ pub async fn prepare(app: &App, claim: &Claim, named: &Plan) -> Result<Ready, Ha
     if word.heard_at.elapsed() > JUST_NOW {
         word = hear(app, &app.store.docket(claim.run.pull()).await?).await?;
     }
+    // The forge has begun to check the pull request anew, so its head or its base has moved during this turn.
+    if word.lacks_mergeability() && !has_waited_in_vain {
+        return Err(Halt::Again(Retry::Now));
+    }
     Ok(Ready { pull: word.pull, evidence: word.evidence, renewal, folder })
 }
 
@@ -115,6 +126,18 @@ async fn hear(app: &App, docket: &Docket) -> Result<Word, Halt> {
     let (pull, evidence) =
         tokio::try_join!(current_pull(app, &docket.pull), gather_evidence(app, seen, docket, Vec::new(), None, None))?;
     Ok(Word { pull, evidence, heard_at: Instant::now() })
+}
+
+/// Waits a few seconds for a forge that is still working out whether the pull request can be merged, as it does after
+/// the merge that has released a hold. Everything is read again each time, so that nothing is old by the end.
+async fn first_look(app: &App, claim: &Claim, plan: &Plan) -> Result<Look, Halt> {
+    let mut retries = ShortRetries::default();
+    loop {
+        let look = look(app, claim, plan).await?;
+        if !look.word.lacks_mergeability() || !retries.pause().await {
+            return Ok(look);
+        }
+    }
 }
 
 /// Reads the forge, git and the store to judge whether `plan` is still fresh.

@@ -61,6 +61,36 @@ fn a_push_needs_a_new_approval_and_not_the_pushers() {
 }
 
 #[test]
+fn an_approval_dates_from_when_it_was_submitted() {
+    let world = World::builder().start_on_gitea();
+    let hold = world.hold_plans();
+    let pr = world.open(root(APP, "v2"));
+    world.forge.begin_review(pr.number, "reviewer");
+    let early = pr.approved_by("maintainer");
+    pr.dismiss(early);
+    drop(hold);
+    pr.planned();
+
+    world.forge.undo_dismissal(pr.number, early);
+    pr.says("author", "/apply").assert_contains("The approval of `maintainer` does not count");
+    pr.approved_by("reviewer");
+    pr.says("author", "/apply").assert_contains("Applied");
+}
+
+#[test]
+fn a_head_that_a_reader_can_push_is_a_fork() {
+    let world = World::builder().before_the_engine("touch $WORLD/engine-$1").start_on_gitea();
+    let pr = world.open_by_agit("reader", root(APP, "v2"));
+    pr.says("maintainer", "/plan")
+        .assert_contains("does not plan pull requests from forks or from a push to `refs/for/`");
+    assert_eq!(pr.status("plan"), None);
+    assert!(!world.path("engine-init").exists());
+
+    world.open(root(APP, "v2")).planned();
+    assert!(world.path("engine-init").exists());
+}
+
+#[test]
 fn a_bot_that_is_an_admin_knows_who_writes() {
     let world = World::builder().start_on_gitea();
     let pr = world.open(file("README.md", "Our infrastructure"));

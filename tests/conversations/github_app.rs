@@ -58,4 +58,5 @@ fn the_doctor_names_what_the_app_lacks() {
     as_an_app(&world, 60);
     let (_, report) = world.doctor(&["--repo=127.0.0.1/acme/infra"]);
     assert!(report.contains("give the bot Issues: read, Commit statuses: write, the event issue_comment"), "{report}");
+    assert!(report.contains("give the App Checks: read") && report.contains("the event merge_group"), "{report}");
 }

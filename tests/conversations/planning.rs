@@ -82,7 +82,7 @@ fn a_fork_is_not_planned_even_on_request() {
     let pr = world.open_from_fork(root(APP, "v2"));
     assert_snapshot!(
         pr.says("maintainer", "/plan"),
-        @"This server does not plan pull requests from forks, because planning runs their code. Push the branch to this repository, or have the server started with `--allow-fork-prs`."
+        @"This server does not plan pull requests from forks or from a push to `refs/for/`, because planning runs their code. Push a branch to this repository, or have the server started with `--allow-fork-prs`."
     );
     assert_eq!(pr.status("plan"), None);
 }

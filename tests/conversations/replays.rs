@@ -31,6 +31,23 @@ fn replay(world: &World<Gitea>, captured: &Web, words: &str) -> String {
 }
 
 #[test]
+fn a_form_is_checked_as_each_forge_signs_it_and_counts_once_however_it_is_encoded() {
+    let world = World::builder().start_on_gitea();
+    let captured = Web::start();
+    captured.serve("/copy", "");
+    world.forge.add_webhook(&format!("{}/copy", captured.url), "form");
+    let pr = world.open(root(APP, "v2"));
+    pr.planned();
+    pr.push("maintainer", root(APP, "v3"));
+    pr.planned();
+    assert_eq!(replay(&world, &captured, "%22opened%22"), "200 stored");
+    assert_eq!(replay(&world, &captured, "%22synchronized%22"), "200 known already");
+
+    let world = World::start();
+    assert_eq!(world.forge.deliver(&Webhook::new("ping", "payload=%7B%7D")).to_string(), "200 ignored");
+}
+
+#[test]
 fn on_github_a_replay_changes_nothing_and_a_late_delivery_is_handled() {
     let world = World::builder().on_postgres().start();
     let pr = world.open(root(APP, "v2"));

@@ -6,7 +6,7 @@ use strum::VariantArray;
 use super::items;
 use crate::domain::{
     account::Account,
-    permission::{Address, Commands, Grant, Permission, TeamRule},
+    permission::{Address, BotGrant, Commands, Grant, Permission, TeamRule},
 };
 
 #[derive(Args)]
@@ -18,6 +18,9 @@ pub struct CommandFlags {
     /// Who may give which, as in sre:*,dev:plan [default: anyone with write access]
     #[arg(long, value_name = "TEAM:COMMAND", value_delimiter = ',')]
     gh_team_allowlist: Vec<Grant>,
+    /// GitHub Apps that may give commands, as in renovate:plan,github-actions:*
+    #[arg(long, value_name = "BOT:COMMAND", value_delimiter = ',')]
+    gh_bot_allowlist: Vec<BotGrant>,
     /// Answer to this word alone, and leave /plan and the like to another server
     #[arg(long, value_name = "NAME")]
     executable_name: Option<String>,
@@ -55,6 +58,7 @@ impl CommandFlags {
                 None if self.gh_team_allowlist.is_empty() => TeamRule::AnyWriter,
                 None => TeamRule::Listed(self.gh_team_allowlist.clone()),
             },
+            bots: self.gh_bot_allowlist.clone(),
             blocked_args: items(&self.blocked_extra_args),
             apply_needs_a_name: self.disable_apply_all,
             only_affected: self.restrict_file_list,

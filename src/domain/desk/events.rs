@@ -55,9 +55,12 @@ impl<'a> Occasion<'a> {
     /// `access` is that of the author of a comment.
     pub fn new(event: &'a Event, pull: &'a PullRequest, access: Access, policy: &Policy) -> Self {
         let order = event.comment().and_then(|comment| {
-            let order = match Command::parse(&comment.body, &comment.by, &policy.commands)? {
-                _ if access == Access::Less => Err(Reply::NotAWriter(comment.by.clone())),
-                _ if access == Access::Unknown => Err(Reply::AccessUnknown(comment.by.clone())),
+            let parsed = Command::parse(&comment.body, &comment.by, &policy.commands)?;
+            let needed = parsed.as_ref().ok().and_then(|command| command.verb().permission());
+            let is_an_allowed_bot = policy.commands.allows_bot(&comment.by, needed);
+            let order = match parsed {
+                _ if access == Access::Less && !is_an_allowed_bot => Err(Reply::NotAWriter(comment.by.clone())),
+                _ if access == Access::Unknown && !is_an_allowed_bot => Err(Reply::AccessUnknown(comment.by.clone())),
                 Err(error) => Err(Reply::BadCommand(error)),
                 Ok(Command::Unlock(_)) if pull.has_label(policy.commands.no_unlock_label.as_deref()) => {
                     Err(Reply::UnlockForbidden { label: policy.commands.no_unlock_label.clone().unwrap_or_default() })
@@ -149,6 +152,11 @@ impl<'a> Occasion<'a> {
         *self.event == Event::Revisit && docket.is_due_a_merge(self.pull, policy)
     }
 
+    /// Whether a plan or an apply may depend on the forge's word that the pull request is mergeable.
+    pub fn depends_on_mergeability(&self) -> bool {
+        matches!(self.command(), None | Some(Command::Plan(_) | Command::Apply(..)))
+    }
+
     /// Whether the reviews must be read, or the commenter's teams.
     pub fn needs_evidence(&self, docket: &Docket, policy: &Policy) -> bool {
         let applies_on_merge = || {
@@ -178,6 +186,7 @@ impl Desk {
         let mut untouched = findings.untouched.clone();
         untouched.retain(|root, shown| self.docket.entries.get(root).and_then(Entry::plan) == Some(&shown.plan));
         self.follow(pull);
+        self.note_merge_queue(occasion.event);
         self.end_overdue_call();
         let survey = findings.survey.as_ref().and_then(|survey| self.take_in(survey.as_ref()));
         let plans_everything = matches!(occasion.command(), Some(Command::Plan(scope)) if scope.is_a_whole_round());

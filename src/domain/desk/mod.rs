@@ -24,7 +24,7 @@ use super::{
     automerge::MergeWish,
     board::Board,
     docket::{Docket, Entry, Search, Standing},
-    event::Push,
+    event::{Event, Push},
     gate::Gate,
     holds::Hold,
     ids::{ReportId, RunId},
@@ -40,6 +40,8 @@ use super::{
 };
 
 const REMEMBERED_PUSHES: usize = 100;
+/// A merge queue has one commit of a pull request at a time, but its webhooks can come out of order or be lost.
+const REMEMBERED_QUEUE_COMMITS: usize = 3;
 
 pub struct Desk {
     pub docket: Docket,
@@ -53,6 +55,16 @@ impl Desk {
             pushes.push(push.clone());
             keep_last(pushes, REMEMBERED_PUSHES);
         }
+    }
+
+    fn note_merge_queue(&mut self, event: &Event) {
+        let commits = &mut self.docket.cover.merge_queue_commits;
+        match event {
+            Event::EnteredMergeQueue(commit) if !commits.contains(commit) => commits.push(commit.clone()),
+            Event::LeftMergeQueue(commit) => commits.retain(|known| known != commit),
+            _ => {}
+        }
+        keep_last(commits, REMEMBERED_QUEUE_COMMITS);
     }
 
     /// Brings the docket up to date with the forge.
@@ -89,6 +101,7 @@ impl Desk {
         self.docket.cover.approvals.clear();
         self.docket.cover.unclaimed = Unclaimed::default();
         self.docket.cover.resolutions.clear();
+        self.docket.cover.merge_queue_commits.clear();
         let gists: Vec<_> = self
             .docket
             .entries

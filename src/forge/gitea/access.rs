@@ -17,7 +17,7 @@ use crate::{
     },
     fault::Fault,
     forge::{
-        api::Api,
+        api::{Api, MOST_PAGES},
         common,
         common::{Permission, User},
     },
@@ -78,24 +78,35 @@ pub async fn of(api: &Api, repo: &Repo, login: &Login) -> Result<Access, Fault> 
 }
 
 pub async fn is_member(api: &Api, team: &environment::Team, login: &Login) -> Result<bool, Fault> {
-    #[derive(Deserialize)]
-    struct Found {
-        data: Vec<Team>,
-    }
-    let search = api.get(&format!("/orgs/{}/teams/search?q={}&limit=50", team.org, team.name)).await?;
-    let found = if search.status.is_success() { search.json::<Found>()?.data } else { Vec::new() };
-    match found.iter().find(|found| found.name.eq_ignore_ascii_case(&team.name)) {
+    match find_team(api, team).await? {
         Some(found) => found.has(api, login).await,
         None => Ok(false),
     }
 }
 
+/// Gitea's search finds each team whose name contains the text, so the one with just that name may be on any page.
+async fn find_team(api: &Api, environment::Team { org, name }: &environment::Team) -> Result<Option<Team>, Fault> {
+    #[derive(Deserialize)]
+    struct Found {
+        data: Vec<Team>,
+    }
+    for page in 1..=MOST_PAGES {
+        let search = api.get(&format!("/orgs/{org}/teams/search?q={name}&limit=50&page={page}")).await?;
+        let teams = if search.status.is_success() { search.json::<Found>()?.data } else { Vec::new() };
+        if teams.is_empty() {
+            break;
+        }
+        if let Some(team) = teams.into_iter().find(|team| team.name.eq_ignore_ascii_case(name)) {
+            return Ok(Some(team));
+        }
+    }
+    Ok(None)
+}
+
 pub async fn teams_of(api: &Api, repo: &Repo, login: &Login) -> Result<Vec<environment::Team>, Fault> {
-    let (route, mut own) = (format!("/orgs/{}/teams", repo.owner()), Vec::new());
+    let mut own = Vec::new();
     // A person has no teams, and an organization shows its own only to members.
-    let teams: Vec<Team> =
-        if api.get(&route).await?.status.is_success() { api.list(&route).await? } else { Vec::new() };
-    for team in teams {
+    for team in api.list_if_visible::<Team>(&format!("/orgs/{}/teams", repo.owner())).await? {
         if team.has(api, login).await? {
             own.push(environment::Team { org: repo.owner().to_owned(), name: team.name });
         }

@@ -1,28 +1,26 @@
 //! Gitea.
 
 mod access;
+mod reviews;
 
 use std::sync::Arc;
 
 use async_trait::async_trait;
 use http::{HeaderMap, Method};
-use jiff::Timestamp;
 use secrecy::SecretString;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{
-    Forge, Rejection, Webhook,
+    Forge, MissingPermissions, Rejection, Webhook,
     api::{Api, Signer},
-    common,
-    common::User,
-    webhook,
+    common, merge, webhook,
 };
 use crate::{
     domain::{
         account::Account,
-        approval::{Access, Mergeability, Review, Verdict},
-        automerge::{BranchFate, MergeMethod},
+        approval::{Access, Mergeability, Review},
+        automerge::{BranchFate, MergeMethod, MergeRefusal},
         environment::Team,
         names::{Login, PullId, Repo},
         pull::PullRequest,
@@ -36,12 +34,10 @@ pub struct Gitea {
 }
 
 #[derive(Deserialize)]
-struct GiteaReview {
-    user: Option<User>,
-    state: String,
-    dismissed: bool,
-    commit_id: String,
-    submitted_at: Timestamp,
+struct Pull {
+    mergeable: bool,
+    #[serde(default)]
+    draft: bool,
 }
 
 impl Gitea {
@@ -49,24 +45,6 @@ impl Gitea {
         Ok(Self {
             api: Api::new(&format!("{}/api/v1", account.base()), Signer::of(&account.credential)?, client)?.into(),
             account,
-        })
-    }
-}
-
-impl GiteaReview {
-    fn into_review(self) -> Option<Review> {
-        let verdict = match (self.state.as_str(), self.dismissed) {
-            ("APPROVED" | "REQUEST_CHANGES", true) => Verdict::Dismissed,
-            ("APPROVED", false) => Verdict::Approved,
-            ("REQUEST_CHANGES", false) => Verdict::ChangesRequested,
-            _ => return None,
-        };
-        Some(Review {
-            by: self.user?.login,
-            verdict,
-            commit: self.commit_id.parse().ok(),
-            at: self.submitted_at,
-            only: None,
         })
     }
 }
@@ -82,7 +60,7 @@ impl Forge for Gitea {
     }
 
     fn read_webhook(&self, headers: &HeaderMap, body: &[u8]) -> Result<Option<Webhook>, Rejection> {
-        webhook::read(&self.account, "gitea", headers, body)
+        webhook::read(&self.account, headers, body)
     }
 
     fn api(&self, _owner: &str) -> Result<Arc<Api>, Fault> {
@@ -106,8 +84,8 @@ impl Forge for Gitea {
         common::repositories(&self.api, self.account.host()).await
     }
 
-    async fn missing_permissions(&self, repo: &Repo) -> Result<Vec<String>, Fault> {
-        access::missing(&self.api, repo).await
+    async fn missing_permissions(&self, repo: &Repo) -> Result<MissingPermissions, Fault> {
+        access::missing(&self.api, repo).await.map(MissingPermissions::required)
     }
 
     fn scopes_to_sign_in(&self) -> &'static str {
@@ -124,8 +102,7 @@ impl Forge for Gitea {
     }
 
     async fn reviews(&self, pull: &PullId) -> Result<Vec<Review>, Fault> {
-        let reviews = self.api.list(&format!("{}/reviews", common::pull_route(pull))).await?;
-        Ok(reviews.into_iter().filter_map(GiteaReview::into_review).collect())
+        reviews::of(&self.api, pull).await
     }
 
     async fn access(&self, repo: &Repo, login: &Login) -> Result<Access, Fault> {
@@ -140,26 +117,27 @@ impl Forge for Gitea {
         access::teams_of(&self.api, repo, login).await
     }
 
-    /// Gitea's flag speaks only of conflicts and drafts.
+    /// Gitea's flag is false for a draft, for a conflict, and while Gitea is still looking for one.
     async fn mergeability(&self, pull: &PullRequest) -> Result<Mergeability, Fault> {
-        let is_mergeable = self.api.get(&common::pull_route(&pull.id)).await?.json::<Value>()?["mergeable"] == true;
-        Ok(if is_mergeable { Mergeability::Awaits(Vec::new()) } else { Mergeability::Blocked })
+        Ok(match self.api.get(&common::pull_route(&pull.id)).await?.json()? {
+            Pull { draft: true, .. } => Mergeability::Blocked,
+            Pull { mergeable: true, .. } => Mergeability::Mergeable,
+            Pull { mergeable: false, .. } => Mergeability::Unknown,
+        })
     }
 
-    async fn merge(&self, pull: &PullRequest, method: MergeMethod, branch: BranchFate) -> Result<(), Fault> {
+    async fn merge(
+        &self,
+        pull: &PullRequest,
+        method: MergeMethod,
+        branch: BranchFate,
+    ) -> Result<Result<(), MergeRefusal>, Fault> {
         let mut body = json!({ "head_commit_id": pull.head, "Do": <&str>::from(method) });
         // Left out, the repository's own setting decides.
         if branch == BranchFate::Delete {
             body["delete_branch_after_merge"] = true.into();
         }
-        match self
-            .api
-            .send(Method::POST, &format!("{}/merge", common::pull_route(&pull.id)), Some(&body))
-            .await?
-            .success()
-        {
-            Err(Fault::Broken(cause)) if cause.contains("try again later") => Err(Fault::outage(cause)),
-            result => result,
-        }
+        let route = format!("{}/merge", common::pull_route(&pull.id));
+        Ok(merge::outcome(&self.api.send(Method::POST, &route, Some(&body)).await?))
     }
 }

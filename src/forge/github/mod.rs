@@ -1,6 +1,7 @@
 //! GitHub and GitHub Enterprise.
 
 mod app;
+mod graphql;
 mod mergeable;
 mod permissions;
 mod teams;
@@ -20,17 +21,17 @@ use serde_json::json;
 use self::app::Reach;
 pub(super) use self::app::{AppKey, Installation};
 use super::{
-    Forge, Rejection, Webhook,
+    Forge, MissingPermissions, Rejection, Webhook,
     api::{Api, Signer},
     common,
     common::{Permission, User},
-    webhook,
+    merge, webhook,
 };
 use crate::{
     domain::{
         account::{Account, Credential},
         approval::{Access, Mergeability, Review, Verdict},
-        automerge::{BranchFate, MergeMethod},
+        automerge::{BranchFate, MergeMethod, MergeRefusal},
         environment::Team,
         names::{Login, PullId, Repo, Sha},
         pull::PullRequest,
@@ -61,11 +62,6 @@ struct GitHubReview {
     state: String,
     commit_id: Option<Sha>,
     submitted_at: Option<Timestamp>,
-}
-
-#[derive(Deserialize)]
-struct Membership {
-    state: String,
 }
 
 impl GitHub {
@@ -136,7 +132,7 @@ impl Forge for GitHub {
     }
 
     fn read_webhook(&self, headers: &HeaderMap, body: &[u8]) -> Result<Option<Webhook>, Rejection> {
-        webhook::read(&self.account, "github", headers, body)
+        webhook::read(&self.account, headers, body)
     }
 
     fn api(&self, owner: &str) -> Result<Arc<Api>, Fault> {
@@ -170,7 +166,7 @@ impl Forge for GitHub {
         Ok(all)
     }
 
-    async fn missing_permissions(&self, repo: &Repo) -> Result<Vec<String>, Fault> {
+    async fn missing_permissions(&self, repo: &Repo) -> Result<MissingPermissions, Fault> {
         match self.account.credential {
             Credential::App(_) => permissions::missing_for_app(&self.own.rest, repo).await,
             _ => permissions::missing_for_token(&self.own.rest, repo).await,
@@ -204,12 +200,7 @@ impl Forge for GitHub {
     }
 
     async fn is_member(&self, team: &Team, login: &Login) -> Result<bool, Fault> {
-        let route = format!("/orgs/{}/teams/{}/memberships/{}", team.org, team.name, common::segment(login.as_str()));
-        match self.api(&team.org)?.get(&route).await {
-            // The App is not installed in that organization.
-            Err(Fault::Broken(_)) => Ok(false),
-            answer => Ok(answer?.found::<Membership>()?.is_some_and(|membership| membership.state == "active")),
-        }
+        teams::is_member(&*self.api(&team.org)?, team, login).await
     }
 
     async fn teams_of(&self, repo: &Repo, login: &Login) -> Result<Vec<Team>, Fault> {
@@ -222,12 +213,15 @@ impl Forge for GitHub {
     }
 
     /// On GitHub, deleting merged branches is the repository's own setting.
-    async fn merge(&self, pull: &PullRequest, method: MergeMethod, _branch: BranchFate) -> Result<(), Fault> {
+    async fn merge(
+        &self,
+        pull: &PullRequest,
+        method: MergeMethod,
+        _branch: BranchFate,
+    ) -> Result<Result<(), MergeRefusal>, Fault> {
+        let route = format!("{}/merge", common::pull_route(&pull.id));
         let body = json!({ "sha": pull.head, "merge_method": <&str>::from(method) });
-        self.api(pull.id.repo.owner())?
-            .send(Method::PUT, &format!("{}/merge", common::pull_route(&pull.id)), Some(&body))
-            .await?
-            .success()
+        Ok(merge::outcome(&self.api(pull.id.repo.owner())?.send(Method::PUT, &route, Some(&body)).await?))
     }
 }
 

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use crate::{
     domain::names::Repo,
     fault::Fault,
-    forge::{api::Api, common},
+    forge::{MissingPermissions, api::Api, common},
 };
 
 /// Comments on pull requests reach an App only if it may read issues.
@@ -16,6 +16,12 @@ const OF_AN_APP: [(&str, &str, &str); 4] = [
     ("pull_requests", "write", "Pull requests"),
     ("statuses", "write", "Commit statuses"),
 ];
+
+const APP_CANNOT_READ_CHECKS: &str = "the requirement `mergeable` cannot see check runs: give the App Checks: read";
+const APP_CANNOT_SEE_MERGE_QUEUES: &str =
+    "a merge queue would get no statuses: give the App Merge queues: read, and the event merge_group";
+const TOKEN_CANNOT_READ_CHECKS: &str =
+    "the requirement `mergeable` cannot see check runs with a fine-grained token: use a GitHub App or a classic token";
 
 pub async fn owners_with(app: &Api) -> Result<Vec<String>, Fault> {
     let installations: Vec<Value> = app.list("/app/installations").await?;
@@ -27,10 +33,10 @@ pub async fn repositories_of(installation: &Api, host: &str) -> Result<Vec<Repo>
     Ok(common::named_in(&page["repositories"], host))
 }
 
-pub async fn missing_for_app(app: &Api, repo: &Repo) -> Result<Vec<String>, Fault> {
+pub async fn missing_for_app(app: &Api, repo: &Repo) -> Result<MissingPermissions, Fault> {
     let Some(installation) = app.get(&format!("{}/installation", common::repo_route(repo))).await?.found::<Value>()?
     else {
-        return Ok(vec!["an installation of the App".to_owned()]);
+        return Ok(MissingPermissions::required(["an installation of the App"]));
     };
     let lacks = |key: &str, level: &str| {
         ![level, "write"].contains(&installation["permissions"][key].as_str().unwrap_or_default())
@@ -39,19 +45,32 @@ pub async fn missing_for_app(app: &Api, repo: &Repo) -> Result<Vec<String>, Faul
         OF_AN_APP.iter().filter(|(key, level, _)| lacks(key, level)).map(|(_, level, name)| format!("{name}: {level}"));
     let is_sent = |event: &&str| installation["events"].as_array().is_some_and(|events| events.contains(&json!(event)));
     let events = ["pull_request", "issue_comment"].into_iter().filter(|event| !is_sent(event));
-    Ok(permissions.chain(events.map(|event| format!("the event {event}"))).collect())
+    let mut missing = MissingPermissions::required(permissions.chain(events.map(|event| format!("the event {event}"))));
+    if lacks("checks", "read") {
+        missing.optional.push(APP_CANNOT_READ_CHECKS);
+    }
+    if !is_sent(&"merge_group") {
+        missing.optional.push(APP_CANNOT_SEE_MERGE_QUEUES);
+    }
+    Ok(missing)
 }
 
 /// GitHub does not list what a token may do. But it checks that before it reads a request, so an empty one tells.
-pub async fn missing_for_token(api: &Api, repo: &Repo) -> Result<Vec<String>, Fault> {
-    let (route, mut missing) = (common::repo_route(repo), Vec::new());
-    if api.get(&route).await?.found::<Value>()?.is_none_or(|found| found["permissions"]["push"] != true) {
-        return Ok(vec!["write access".to_owned()]);
+pub async fn missing_for_token(api: &Api, repo: &Repo) -> Result<MissingPermissions, Fault> {
+    let route = common::repo_route(repo);
+    let about = api.get(&route).await?.found::<Value>()?.unwrap_or_default();
+    if about["permissions"]["push"] != true {
+        return Ok(MissingPermissions::required(["write access"]));
     }
+    let mut missing = MissingPermissions::default();
     for (rest, name) in [("pulls".to_owned(), "Pull requests"), (format!("statuses/{:040}", 0), "Commit statuses")] {
         if api.send(Method::POST, &format!("{route}/{rest}"), Some(&json!({}))).await?.status == StatusCode::FORBIDDEN {
-            missing.push(format!("{name}: write"));
+            missing.required.push(format!("{name}: write"));
         }
+    }
+    let branch = common::segment(about["default_branch"].as_str().unwrap_or("HEAD"));
+    if api.get(&format!("{route}/commits/{branch}/check-runs?per_page=1")).await?.status == StatusCode::FORBIDDEN {
+        missing.optional.push(TOKEN_CANNOT_READ_CHECKS);
     }
     Ok(missing)
 }

@@ -64,9 +64,30 @@ impl Gitea {
         }
     }
 
-    /// Gitea looks for conflicts in the background, and calls nothing mergeable meanwhile.
-    pub fn wait_until_mergeable(&self, pull: u64) {
-        eventually("Gitea has found no conflict", || self.read(&format!("/pulls/{pull}"))["mergeable"] == true);
+    pub fn forbid_merge_commits(&self) {
+        self.admin("PATCH", &self.repo(""), json!({ "has_pull_requests": true, "allow_merge_commits": false })).json();
+    }
+
+    pub fn newest_pull(&self) -> u64 {
+        self.read("/pulls")[0]["number"].as_u64().unwrap()
+    }
+
+    /// Begins a review without giving a verdict. The person's next `review` submits it.
+    pub fn begin_review(&self, pull: u64, login: &str) {
+        self.post_as(login, &format!("/pulls/{pull}/reviews"), json!({ "event": "PENDING", "body": "I am reading." }));
+    }
+
+    pub fn undo_dismissal(&self, pull: u64, review: u64) {
+        next_second();
+        self.admin("POST", &self.repo(&format!("/pulls/{pull}/reviews/{review}/undismissals")), Value::Null).json();
+    }
+
+    /// `content_type` is `json` or `form`.
+    pub fn add_webhook(&self, url: &str, content_type: &str) {
+        let config = json!({ "url": url, "content_type": content_type, "secret": bot::WEBHOOK_SECRET });
+        let hook =
+            json!({ "type": "gitea", "active": true, "events": ["pull_request", "issue_comment"], "config": config });
+        self.admin("POST", &self.repo("/hooks"), hook).json();
     }
 
     /// Oldest first, each with its `number`, `state` and `body`.
@@ -138,10 +159,7 @@ impl Forge for Gitea {
     }
 
     fn send_webhooks_to(&self, url: &str) {
-        let config = json!({ "url": url, "content_type": "json", "secret": bot::WEBHOOK_SECRET });
-        let hook =
-            json!({ "type": "gitea", "active": true, "events": ["pull_request", "issue_comment"], "config": config });
-        self.admin("POST", &self.repo("/hooks"), hook).json();
+        self.add_webhook(url, "json");
     }
 
     fn remote(&self, login: &str) -> String {

@@ -170,6 +170,21 @@ impl PullRequest<'_> {
         self.world.forge.report_check(&self.head(), name, state);
     }
 
+    /// A check run, such as a job of GitHub Actions, ends on the head.
+    pub fn finish_check_run(&self, name: &str, conclusion: &'static str) {
+        self.world.forge.finish_check_run(self.head(), name, conclusion);
+    }
+
+    /// Whether a review's conversation is left unresolved.
+    pub fn set_open_thread(&self, is_open: bool) {
+        self.world.forge.change(self.number, "edited", |pull| pull.has_open_thread = is_open);
+    }
+
+    /// The merge queue tells of a `commit` that it has made of this pull request.
+    pub fn merge_group(&self, action: &str, commit: &str) {
+        self.world.forge.announce_merge_group(self.number, action, commit);
+    }
+
     /// The method, if the bot has merged it.
     pub fn merged_by_the_bot(&self) -> Option<String> {
         self.world.forge.bots_merge_method(self.number)

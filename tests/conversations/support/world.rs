@@ -225,6 +225,15 @@ impl World {
     }
 }
 
+impl World<Gitea> {
+    /// `login` opens a pull request with Gitea's AGit flow, which takes only read access.
+    pub fn open_by_agit(&self, login: &str, files: Files) -> PullRequest<'_, Gitea> {
+        self.copy.commit("agit", &files);
+        self.copy.git(&["push", &self.forge.remote(login), "HEAD:refs/for/main/topic"]);
+        PullRequest::new(self, self.forge.newest_pull(), "agit".to_owned())
+    }
+}
+
 impl<F: Forge> World<F> {
     /// `author` opens a pull request into `main`.
     pub fn open(&self, files: Files) -> PullRequest<'_, F> {

@@ -22,6 +22,8 @@ pub enum Fault {
     OutageOf(&'static str),
     /// The next new comment gets a 403 with `Retry-After`, and so does every request until that time is up.
     RateLimit { seconds: u64 },
+    /// This many statuses are taken. Each further one starts a rate limit of a second, until the forge recovers.
+    RateLimitAfter { statuses: usize },
     /// The next new comment lands, but a gateway answers 502.
     LostReply,
 }
@@ -43,6 +45,14 @@ impl Faults {
             (_, Some(time)) => Fault::RateLimit { seconds: time.as_secs() + 1 },
             (Some(Fault::Outage), _) => Fault::Outage,
             (Some(Fault::OutageOf(part)), _) => request.uri().path().contains(part).then_some(Fault::Outage)?,
+            (Some(Fault::RateLimitAfter { statuses }), _) if request.uri().path().contains("/statuses/") => {
+                if statuses > 0 {
+                    self.current = Some(Fault::RateLimitAfter { statuses: statuses - 1 });
+                    return None;
+                }
+                Fault::RateLimit { seconds: 1 }
+            }
+            (Some(Fault::RateLimitAfter { .. }), _) => return None,
             _ => self.current.take_if(|_| is_new_comment)?,
         };
         if let (Fault::RateLimit { seconds }, None) = (fault, limited_for) {
@@ -56,7 +66,7 @@ impl Faults {
 pub async fn inject(State(site): State<Arc<Site>>, request: Request, next: Next) -> Response {
     let fault = site.faults.lock().unwrap().meet(&request);
     match fault {
-        None => next.run(request).await,
+        None | Some(Fault::RateLimitAfter { .. }) => next.run(request).await,
         Some(Fault::Outage | Fault::OutageOf(_)) => StatusCode::SERVICE_UNAVAILABLE.into_response(),
         Some(Fault::RateLimit { seconds }) => {
             ([(header::RETRY_AFTER, seconds.to_string())], Problem(StatusCode::FORBIDDEN, "Slow down")).into_response()

@@ -3,6 +3,7 @@
 mod app;
 mod faults;
 mod git;
+mod graphql;
 mod lfs;
 mod merge;
 mod protection;
@@ -20,7 +21,7 @@ use axum::middleware::from_fn_with_state;
 use serde_json::json;
 use tokio::runtime::Runtime;
 
-use self::records::{Records, Review};
+use self::records::{CheckRun, Records, Review};
 pub use self::{app::APP_ID, faults::Fault, lfs::lfs_pointer, merge::Merge, records::Pull, webhook::Webhook};
 use super::{
     Answer, Forge, bot,
@@ -98,6 +99,30 @@ impl GitHub {
         self.site.records().protection.required_checks.extend(names.iter().map(|&name| name.to_owned()));
     }
 
+    /// A ruleset: this many writers must approve before a merge, and every conversation must be resolved.
+    pub fn require_approvals(&self, count: usize) {
+        self.site.records().protection.required_approvals = Some(count);
+    }
+
+    /// `mergeable_state` is `unknown` for the next `reads` of any pull request.
+    pub fn compute_mergeability_for(&self, reads: usize) {
+        self.site.records().protection.reads_until_known = reads;
+    }
+
+    /// The next `count` merges are refused because the base has just moved.
+    pub fn move_the_base_during_merges(&self, count: usize) {
+        self.site.records().protection.races_to_lose = count;
+    }
+
+    pub fn use_a_fine_grained_token(&self) {
+        self.site.records().token_is_fine_grained = true;
+    }
+
+    /// One more GraphQL query gets an error of this type.
+    pub fn fail_graphql_once(&self, kind: &'static str) {
+        self.site.records().graphql_errors.push_back(kind);
+    }
+
     pub fn forbid_merge_method(&self, method: &str) {
         self.site.records().protection.forbidden_methods.push(method.to_owned());
     }
@@ -155,6 +180,19 @@ impl GitHub {
     pub(super) fn report_check(&self, commit: &str, name: &str, state: &str) {
         let status = Status { context: name.to_owned(), state: state.to_owned(), description: String::new() };
         self.act(|records| records.set_status(commit, status));
+    }
+
+    pub(super) fn finish_check_run(&self, commit: String, name: &str, conclusion: &'static str) {
+        self.act(|records| {
+            let id = records.next_id();
+            records.check_runs.push(CheckRun { id, commit, name: name.to_owned(), conclusion });
+        });
+    }
+
+    pub(super) fn announce_merge_group(&self, number: u64, action: &str, commit: &str) {
+        let head_ref = format!("refs/heads/gh-readonly-queue/main/pr-{number}-{}", "0".repeat(40));
+        let group = json!({ "head_sha": commit, "head_ref": head_ref, "base_ref": "refs/heads/main" });
+        self.announce("merge_group", json!({ "action": action, "merge_group": group }));
     }
 
     pub(super) fn bots_merge_method(&self, number: u64) -> Option<String> {

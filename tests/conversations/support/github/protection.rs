@@ -3,7 +3,8 @@
 use axum::{
     Json,
     extract::{Path, State},
-    http::StatusCode,
+    http::{StatusCode, Uri},
+    response::Response,
 };
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -11,17 +12,20 @@ use serde_json::{Value, json};
 use super::{
     REPOSITORY,
     records::{Pull, Records},
-    rest::{NOT_FOUND, Outcome, Problem, Shared},
+    rest::{NOT_FOUND, Outcome, Problem, Shared, page},
 };
-use crate::support::{
-    forge::Status,
-    machine::{isolated, run},
-};
+use crate::support::machine::{isolated, run};
 
 #[derive(Default)]
 pub struct Protection {
     pub required_checks: Vec<String>,
+    /// A ruleset with this many approvals, which also wants every conversation resolved.
+    pub required_approvals: Option<usize>,
     pub forbidden_methods: Vec<String>,
+    /// How many more merges will meet a base that has just moved.
+    pub races_to_lose: usize,
+    /// How many more times a pull request will be read before its `mergeable_state` is known.
+    pub reads_until_known: usize,
 }
 
 #[derive(Deserialize)]
@@ -31,18 +35,19 @@ pub struct MergeRequest {
 }
 
 impl Records {
-    fn checks(&self, pull: &Pull) -> impl Iterator<Item = &Status> {
-        self.statuses.get(&pull.head).into_iter().flat_map(|latest| latest.values())
-    }
-
+    /// A draft has no state of its own.
     pub fn mergeable_state(&self, pull: &Pull) -> &'static str {
-        let has_passed =
-            |name: &String| self.checks(pull).any(|check| check.context == *name && check.state == "success");
-        if pull.is_draft {
-            "draft"
-        } else if !self.protection.required_checks.iter().all(has_passed) {
+        let has_passed = |name: &String| {
+            let latest_run = self.check_runs_of(pull).filter(|run| run.name == *name).last();
+            latest_run.is_some_and(|run| run.conclusion == "SUCCESS")
+                || self.statuses_of(pull).any(|status| status.context == *name && status.state == "success")
+        };
+        let approvals = pull.writers_latest_reviews().filter(|review| review.state == "APPROVED").count();
+        let lacks_reviews =
+            self.protection.required_approvals.is_some_and(|required| approvals < required || pull.has_open_thread);
+        if lacks_reviews || !self.protection.required_checks.iter().all(has_passed) {
             "blocked"
-        } else if self.checks(pull).any(|check| check.state != "success") {
+        } else if self.statuses_of(pull).any(|status| status.state != "success") {
             "unstable"
         } else {
             "clean"
@@ -56,45 +61,56 @@ pub async fn branch(State(site): Shared) -> Json<Value> {
     )
 }
 
-/// Answers the two queries that the bot has. As on GitHub, a required check that has not reported is not in the rollup.
-pub async fn graphql(State(site): Shared, Json(request): Json<Value>) -> Outcome {
-    let (records, variables) = (site.records(), &request["variables"]);
-    if let Some(login) = variables["login"].as_str() {
-        let teams = records.teams.iter().filter(|(_, members)| members.iter().any(|member| member == login));
-        let nodes: Vec<_> = teams.map(|(slug, _)| json!({ "slug": slug })).collect();
-        return Ok(Json(json!({ "data": { "organization": { "teams": { "nodes": nodes } } } })));
+/// The rule about reviews is on the second page.
+pub async fn rules(State(site): Shared, uri: Uri) -> Response {
+    let reviews = site.records().protection.required_approvals.map(|count| {
+        let parameters = json!({ "required_approving_review_count": count, "required_review_thread_resolution": true });
+        json!({ "type": "pull_request", "parameters": parameters })
+    });
+    let others = [json!({ "type": "deletion" }), json!({ "type": "update", "parameters": {} })];
+    page(&uri, others.into_iter().chain(reviews))
+}
+
+pub async fn check_runs(State(site): Shared) -> Outcome {
+    if site.records().token_is_fine_grained {
+        return Err(Problem(StatusCode::FORBIDDEN, "Resource not accessible by personal access token"));
     }
-    let is_ours = REPOSITORY.split_once('/') == variables["owner"].as_str().zip(variables["name"].as_str());
-    let pull = variables["number"].as_u64().filter(|_| is_ours).and_then(|number| records.pulls.get(&number));
-    let node = |check: &Status| {
-        let is_required = records.protection.required_checks.contains(&check.context);
-        json!({ "name": check.context, "result": check.state.to_uppercase(), "isRequired": is_required })
-    };
-    let nodes: Vec<_> = records.checks(pull.ok_or(NOT_FOUND)?).map(node).collect();
-    let rollup =
-        (!nodes.is_empty()).then(|| json!({ "contexts": { "pageInfo": { "hasNextPage": false }, "nodes": nodes } }));
-    let pull =
-        json!({ "reviewDecision": null, "commits": { "nodes": [{ "commit": { "statusCheckRollup": rollup } }] } });
-    Ok(Json(json!({ "data": { "repository": { "pullRequest": pull } } })))
+    Ok(Json(json!({ "total_count": 0, "check_runs": [] })))
 }
 
 /// Whatever the method, the base is moved to the head, and no webhook follows.
 pub async fn merge(State(site): Shared, Path(number): Path<u64>, Json(request): Json<MergeRequest>) -> Outcome {
     let git = |args: &[&str]| run(isolated("git", &site.folder).arg(format!("--git-dir={REPOSITORY}.git")).args(args));
     let mut records = site.records();
+    if count_down(&mut records.protection.races_to_lose) {
+        return Err(Problem(
+            StatusCode::METHOD_NOT_ALLOWED,
+            "Base branch was modified. Review and try the merge again.",
+        ));
+    }
     let pull = records.pulls.get(&number).ok_or(NOT_FOUND)?;
     let (tip, method) = (git(&["rev-parse", &pull.branch]), request.merge_method.unwrap_or("merge".to_owned()));
     if request.sha.is_some_and(|sha| sha != tip) {
         return Err(Problem(StatusCode::CONFLICT, "Head branch was modified. Review and try the merge again."));
     }
-    if pull.is_closed || matches!(records.mergeable_state(pull), "draft" | "blocked") {
+    if pull.is_closed || pull.is_draft || records.mergeable_state(pull) == "blocked" {
         return Err(Problem(StatusCode::METHOD_NOT_ALLOWED, "Pull Request is not mergeable"));
     }
     if records.protection.forbidden_methods.contains(&method) {
-        return Err(Problem(StatusCode::METHOD_NOT_ALLOWED, "This merge method is not allowed on this repository."));
+        let message = match method.as_str() {
+            "squash" => "Squash merges are not allowed on this repository.",
+            "rebase" => "Rebase merges are not allowed on this repository.",
+            _ => "Merge commits are not allowed on this repository.",
+        };
+        return Err(Problem(StatusCode::METHOD_NOT_ALLOWED, message));
     }
     git(&["update-ref", &format!("refs/heads/{}", pull.base), &tip]);
     let pull = records.pull_mut(number);
     (pull.is_closed, pull.merge_commit, pull.bots_merge_method) = (true, Some(tip.clone()), Some(method));
     Ok(Json(json!({ "merged": true, "sha": tip })))
+}
+
+/// Takes one off `count`, and says whether there was one to take.
+pub fn count_down(count: &mut usize) -> bool {
+    count.checked_sub(1).map(|less| *count = less).is_some()
 }

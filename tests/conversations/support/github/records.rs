@@ -1,12 +1,12 @@
 //! What the fake GitHub remembers, and how it looks as JSON.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::{REPOSITORY, protection::Protection};
-use crate::support::forge::{Comment, Status};
+use crate::support::forge::{Comment, Status, WRITERS};
 
 /// Years behind the bot's clock, so that comparing one clock with the other fails a test.
 const FIRST_SECOND: i64 = 1_600_000_000;
@@ -21,7 +21,12 @@ pub struct Records {
     pub teams: BTreeMap<String, Vec<String>>,
     /// By commit and context.
     pub statuses: BTreeMap<String, BTreeMap<String, Status>>,
+    pub check_runs: Vec<CheckRun>,
     pub protection: Protection,
+    /// The types of the errors that the next GraphQL queries will get.
+    pub graphql_errors: VecDeque<&'static str>,
+    /// Such a token cannot read check runs.
+    pub token_is_fine_grained: bool,
     pub app: Option<super::app::App>,
 }
 
@@ -33,6 +38,7 @@ pub struct Pull {
     pub is_draft: bool,
     pub is_fork: bool,
     pub is_closed: bool,
+    pub has_open_thread: bool,
     pub labels: Vec<String>,
     pub merge_commit: Option<String>,
     pub bots_merge_method: Option<String>,
@@ -44,6 +50,13 @@ pub struct Review {
     pub state: &'static str,
     pub commit: String,
     pub at: Timestamp,
+}
+
+pub struct CheckRun {
+    pub id: u64,
+    pub commit: String,
+    pub name: String,
+    pub conclusion: &'static str,
 }
 
 pub struct Posted {
@@ -83,6 +96,16 @@ impl Records {
         self.statuses.entry(commit.to_owned()).or_default().insert(status.context.clone(), status);
     }
 
+    /// The latest of each context on its head.
+    pub fn statuses_of(&self, pull: &Pull) -> impl Iterator<Item = &Status> {
+        self.statuses.get(&pull.head).into_iter().flat_map(|latest| latest.values())
+    }
+
+    /// All that have run on its head, oldest first.
+    pub fn check_runs_of(&self, pull: &Pull) -> impl Iterator<Item = &CheckRun> {
+        self.check_runs.iter().filter(|run| run.commit == pull.head)
+    }
+
     pub fn comments_on(&self, pull: u64) -> impl Iterator<Item = &Posted> {
         self.comments.values().filter(move |posted| posted.pull == pull)
     }
@@ -91,6 +114,10 @@ impl Records {
 impl Pull {
     pub fn new(branch: &str, base: &str) -> Self {
         Self { branch: branch.to_owned(), base: base.to_owned(), ..Self::default() }
+    }
+
+    pub fn writers_latest_reviews(&self) -> impl Iterator<Item = &Review> {
+        WRITERS.iter().filter_map(|writer| self.reviews.values().rfind(|review| review.by == *writer))
     }
 
     pub fn to_json(&self, number: u64) -> Value {

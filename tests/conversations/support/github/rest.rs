@@ -13,7 +13,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{
-    REPOSITORY, Site, protection,
+    REPOSITORY, Site, graphql, protection,
     records::{Posted, Review},
 };
 use crate::support::{
@@ -24,7 +24,7 @@ use crate::support::{
 const LONGEST_COMMENT: usize = 65_536;
 const LONGEST_DESCRIPTION: usize = 140;
 /// Whatever the bot asks for, so that ordinary conversations span pages.
-const PAGE_SIZE: usize = 2;
+pub const PAGE_SIZE: usize = 2;
 
 pub type Shared = State<Arc<Site>>;
 pub type Outcome<T = Json<Value>> = Result<T, Problem>;
@@ -42,6 +42,7 @@ struct Text {
 pub fn routes() -> Router<Arc<Site>> {
     let at = |route: &str| format!("/api/v3/repos/{REPOSITORY}{route}");
     Router::new()
+        .route(&at(""), get(Json(json!({ "default_branch": "main", "permissions": { "push": true } }))))
         .route(&at("/pulls/{number}"), get(pull))
         .route(&at("/pulls/{number}/merge"), put(protection::merge))
         .route(&at("/pulls/{number}/reviews"), get(reviews))
@@ -49,16 +50,20 @@ pub fn routes() -> Router<Arc<Site>> {
         .route(&at("/issues/comments/{id}"), get(comment).patch(edit_comment))
         .route(&at("/collaborators/{login}/permission"), get(permission))
         .route(&at("/branches/{branch}"), get(protection::branch))
+        .route(&at("/rules/branches/{branch}"), get(protection::rules))
+        .route(&at("/commits/{commit}/check-runs"), get(protection::check_runs))
         .route(&at("/statuses/{commit}"), post(set_status))
         .route("/api/v3/orgs/acme/teams/{team}/memberships/{login}", get(membership))
-        .route("/api/graphql", post(protection::graphql))
+        .route("/api/v3/user", get(Json(json!({ "login": bot::LOGIN }))))
+        .route("/api/graphql", post(graphql::answer))
 }
 
 async fn pull(State(site): Shared, Path(number): Path<u64>) -> Outcome {
-    let records = site.records();
+    let mut records = site.records();
+    let is_computing = protection::count_down(&mut records.protection.reads_until_known);
     let pull = records.pulls.get(&number).ok_or(NOT_FOUND)?;
     let mut answer = pull.to_json(number);
-    answer["mergeable_state"] = records.mergeable_state(pull).into();
+    answer["mergeable_state"] = if is_computing { "unknown" } else { records.mergeable_state(pull) }.into();
     Ok(Json(answer))
 }
 
@@ -93,7 +98,12 @@ async fn edit_comment(State(site): Shared, Path(id): Path<u64>, Json(text): Json
 }
 
 async fn permission(Path(login): Path<String>) -> Json<Value> {
-    Json(json!({ "permission": if WRITERS.contains(&login.as_str()) { "write" } else { "read" } }))
+    let permission = match login.as_str() {
+        login if WRITERS.contains(&login) => "write",
+        login if login.ends_with("[bot]") => "none",
+        _ => "read",
+    };
+    Json(json!({ "permission": permission }))
 }
 
 async fn membership(State(site): Shared, Path((team, login)): Path<(String, String)>) -> Outcome {
@@ -111,7 +121,7 @@ fn within(characters: usize, text: &str) -> Outcome<()> {
     if text.chars().count() <= characters { Ok(()) } else { Err(TOO_LONG) }
 }
 
-fn page(uri: &Uri, items: impl Iterator<Item = Value>) -> Response {
+pub fn page(uri: &Uri, items: impl Iterator<Item = Value>) -> Response {
     let asked = uri.query().unwrap_or_default().split('&').find_map(|pair| pair.strip_prefix("page="));
     let number: usize = asked.map_or(1, |number| number.parse().unwrap());
     let mut rest = items.skip((number - 1) * PAGE_SIZE);

@@ -1,0 +1,33 @@
+//! Asking the forge to merge a pull request that is wholly applied.
+
+use crate::{
+    domain::{
+        automerge::{BranchFate, MergeMethod, MergeRefusal},
+        pull::PullRequest,
+    },
+    fault::{Fault, ShortRetries},
+    forge::Forge,
+};
+
+/// Merges by the first of `methods` that the repository allows. The inner error is the forge's refusal.
+pub async fn merge(
+    forge: &dyn Forge,
+    pull: &PullRequest,
+    methods: &[MergeMethod],
+    branch: BranchFate,
+) -> Result<Result<(), String>, Fault> {
+    let mut first_refusal = None;
+    for &method in methods {
+        let mut retries = ShortRetries::default();
+        let mut outcome = forge.merge(pull, method, branch).await?;
+        while matches!(outcome, Err(MergeRefusal::NotNow(_))) && retries.pause().await {
+            outcome = forge.merge(pull, method, branch).await?;
+        }
+        match outcome {
+            Ok(()) => return Ok(Ok(())),
+            Err(MergeRefusal::Method(cause)) => first_refusal = first_refusal.or(Some(cause)),
+            Err(MergeRefusal::NotNow(cause) | MergeRefusal::Final(cause)) => return Ok(Err(cause)),
+        }
+    }
+    Ok(Err(first_refusal.unwrap_or_default()))
+}

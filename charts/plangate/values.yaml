@@ -192,7 +192,7 @@ service:
   # internalTrafficPolicy, sessionAffinity and sessionAffinityConfig.
 
 ingress:
-  # Unset is off. With a host, it must be true or false.
+  # Unset is off. With any other key set, it must be true or false.
   # enabled: true
   ingressClassName: ""
   host: ""

@@ -11,8 +11,8 @@ github.org:
   instead: orgAllowlist says which repositories are served
 disableApply:
   instead: >-
-    write `allow-commands: version,plan,unlock,approve_policies,cancel` in config, and set no API secret,
-    which would open /api/apply
+    to turn applies off, write `allow-commands: version,plan,unlock,approve_policies,cancel` in config,
+    and remove `api.secret` or `apiSecretName`, since it opens /api/apply
 disableRepoLocking:
   instead: plans take no lock, and an apply before the merge always holds its state
 lockingDbType:
@@ -68,32 +68,35 @@ servicemonitor.auth.{{ . }}.enabled:
 {{/* A check, like those in _checks.tpl, for what values that were written for Atlantis tend to hold. */}}
 {{- define "plangate.checkAtlantisValues" -}}
 {{- $v := .Values }}
-{{ $isAtlantisImage := regexMatch "(^|/)runatlantis/atlantis$" $v.image.repository }}
-{{ if $isAtlantisImage }}
+{{ if regexMatch "(^|/)runatlantis/atlantis$" $v.image.repository }}
   image.repository is Atlantis's image: build plangate's Dockerfile, push it, and name it in image.repository and image.tag
-{{ end }}
-{{/* orgWhitelist marks a copy of Atlantis's defaults, which count on Terraform in the image. Other values may be for an image that has it. */}}
-{{ if or $isAtlantisImage $v.orgWhitelist }}
   {{ $given := include "plangate.givenFlags" (list . (include "plangate.servers" . | fromJsonArray | first)) | fromJson }}
   {{ if not (or $v.defaultTFVersion (hasKey $given "default-tf-version") (eq (toString $v.defaultTFDistribution) "opentofu")) }}
     plangate's image has no Terraform: set defaultTFVersion with defaultTFDistribution terraform to download it, or set defaultTFDistribution to opentofu
   {{ end }}
 {{ end }}
-{{ range $path, $rule := include "plangate.unsupportedValues" . | fromYaml }}
+{{ $unsupported := include "plangate.unsupportedValues" . | fromYaml }}
+{{ range $path, $rule := $unsupported }}
   {{ $value := include "plangate.value" (list $ $path) }}
   {{ if and $value (ne $value (toString .harmless)) }}remove {{ $path }}: {{ .instead }}{{ end }}
 {{ end }}
+{{/* The server has no such flag, and would apply in spite of the variable. */}}
+{{ range include "plangate.servers" . | fromJsonArray }}
+  {{ $isOn := dict }}
+  {{ range .env }}{{ $_ := set $isOn .name (not (regexMatch "^(?i:false|f|0)$" (toString .value))) }}{{ end }}
+  {{ with get (include "plangate.givenFlags" (list $ .) | fromJson) "disable-apply" }}
+    {{ if dig . true $isOn }}remove {{ . }}: {{ $unsupported.disableApply.instead }}{{ end }}
+  {{ end }}
+{{ end }}
+{{ $name := include "plangate.name" . }}
+{{ range $key := list "ingress" "webhook_ingress" }}{{ with get $v $key }}{{ if ne (toString .enabled) "false" }}
+  {{ range .hosts | default .paths }}{{ if and (eq (toString .service) "atlantis") (ne $name "atlantis") }}
+    {{ $key }} sends traffic to the Service atlantis, which is not this release's: write {{ $name }} for it
+  {{ end }}{{ end }}
+{{ end }}{{ end }}{{ end }}
 {{ range $key := list "extraManifests" "extraSecretManifests" }}
   {{ if include "plangate.callsAtlantisTemplate" (get $v $key) }}
     {{ $key }} calls a template of Atlantis's chart: write plangate.name for atlantis.fullname, and the text itself for any other
-  {{ end }}
-{{ end }}
-{{/* Tools would not find such a file, unless a variable or a workflow leads them to it. */}}
-{{ range include "plangate.servers" . | fromJsonArray }}
-  {{ if not (list .env $v.repoConfig $v.config $v.extraArgs $v.extraPath | toJson | contains "/home/atlantis") }}
-    {{ range .extraVolumeMounts }}{{ if regexMatch "^/home/atlantis/\\." (toString .mountPath) }}
-      the home directory is /home/plangate: write that for /home/atlantis in the mount of {{ .mountPath }}
-    {{ end }}{{ end }}
   {{ end }}
 {{ end }}
 {{- end -}}

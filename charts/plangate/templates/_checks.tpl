@@ -7,8 +7,9 @@
 {{ if and ($v.github).user ($v.githubApp).id }}set github.user or githubApp.id, not both{{ end }}
 {{ if and ($v.gitea).user (not ($v.gitea).baseUrl) }}set gitea.baseUrl{{ end }}
 {{ range include "plangate.secrets" . | fromYaml }}
-  {{ if eq (include "plangate.value" (list $ .value) | empty) (include "plangate.value" (list $ .existing) | empty) }}
-    set either {{ .value }} or {{ .existing }}
+  {{ $text := include "plangate.value" (list $ .value) }}
+  {{ if eq (empty $text) (include "plangate.value" (list $ .existing) | empty) }}
+    set either {{ .value }} or {{ .existing }}{{ if $text }}, not both{{ end }}
   {{ end }}
 {{ end }}
 {{ if and $v.oidc.secretName (not (or $v.oidc.issuer (include "plangate.url" .))) }}
@@ -25,11 +26,22 @@
 {{ if and $v.ingress.enabled (not (include "plangate.url" .)) }}
   set ingress.host, or atlantisUrl for an ingress that takes any host, or ingress.enabled to false
 {{ end }}
-{{ if and (kindIs "invalid" $v.ingress.enabled) (or $v.ingress.host $v.ingress.hosts) }}
-  the ingress has a host, but is off by default, unlike Atlantis's: set ingress.enabled to true or false
+{{ if and (kindIs "invalid" $v.ingress.enabled) (values $v.ingress | compact) }}
+  the ingress has settings, but is off by default, unlike Atlantis's: set ingress.enabled to true or false
+  {{- if not (or $v.ingress.host $v.ingress.hosts $v.atlantisUrl) }}, and with true also ingress.host or atlantisUrl{{ end }}
 {{ end }}
 {{ if eq (include "plangate.metricsPort" .) (toString $v.service.targetPort) }}
   set service.metricsPort to another port than service.targetPort
+{{ end }}
+{{ if and (not $stateless) (gt (int $v.replicaCount) 1) }}
+  more than one replica needs `database` and `artifacts`: set both, or set replicaCount to 1
+{{ end }}
+{{ if and (not $stateless) $v.workerPools }}
+  worker pools need `database` and `artifacts`: set both, or remove workerPools
+{{ end }}
+{{/* Runs cannot create files in a folder above the data directory, and the chart mounts other volumes in /home and /etc. */}}
+{{ if regexMatch "^/(home|tmp|etc)(/|$)" $v.atlantisDataDirectory }}
+  set atlantisDataDirectory to a folder outside /home, /tmp and /etc, such as /var/lib/plangate
 {{ end }}
 {{ if and (not $stateless) (eq (toString $v.volumeClaim.enabled) "false") }}
   without a volume, a restart would lose all plans, approvals and holds: set volumeClaim.enabled to true, or set database and artifacts

@@ -1,6 +1,8 @@
 {{- /* Refusals that need more words than values.schema.json has. One message lists them all, so that one edit can mend them all. */ -}}
 {{- $steps := list -}}
-{{- range list "plangate.checkValues" "plangate.checkKubernetesValues" "plangate.checkFlags" "plangate.checkAtlantisValues" -}}
+{{- range list "plangate.checkValues" "plangate.checkKubernetesValues" "plangate.checkVolumeNames" "plangate.checkFlags"
+  "plangate.checkAtlantisValues" "plangate.checkAtlantisPaths"
+-}}
   {{- range include . $ | splitList "\n" }}{{ $steps = append $steps (trim .) }}{{ end -}}
 {{- end -}}
 {{- with compact $steps | uniq -}}

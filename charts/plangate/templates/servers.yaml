@@ -26,13 +26,13 @@ spec:
       kind: PersistentVolumeClaim
       metadata: {name: data}
       spec:
-        accessModes: {{ .volumeClaim.accessModes | default (list "ReadWriteOnce") | toJson }}
+        accessModes: {{ $.Values.volumeClaim.accessModes | default (list "ReadWriteOnce") | toJson }}
         resources:
-          requests: {storage: {{ .dataStorage | default .volumeClaim.dataStorage | quote }}}
-        {{- with .storageClassName | default .volumeClaim.storageClassName }}
+          requests: {storage: {{ $.Values.dataStorage | default $.Values.volumeClaim.dataStorage | quote }}}
+        {{- with $.Values.storageClassName | default $.Values.volumeClaim.storageClassName }}
         storageClassName: {{ quote . }}
         {{- end }}
-        {{- with .volumeClaim.volumeAttributesClassName }}
+        {{- with $.Values.volumeClaim.volumeAttributesClassName }}
         volumeAttributesClassName: {{ quote . }}
         {{- end }}
   {{- end }}

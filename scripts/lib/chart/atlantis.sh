@@ -46,15 +46,25 @@ check_atlantis_values() {
 
   say "Those that ask for something else are refused, with what to write instead"
   refuses 'allow-commands: version,plan,' 'disableApply: true'
+  refuses 'remove --disable-apply: to turn applies off' 'extraArgs: [--disable-apply]'
+  refuses 'remove disable-apply: to turn applies off' 'config: "disable-apply: true"'
+  refuses 'remove ATLANTIS_DISABLE_APPLY: to turn applies off' 'environment: {ATLANTIS_DISABLE_APPLY: true}'
+  takes '{environment: {ATLANTIS_DISABLE_APPLY: false}, extraArgs: [--disable-apply-all]}'
+  refuses_with_steps '{replicaCount: 2, lockingDbType: redis}' 'more than' 'remove lockingDbType'
   refuses 'set volumeClaim.enabled to true' 'volumeClaim: {enabled: false}'
   refuses 'set ingress.enabled to true or false' 'ingress: {host: a}'
-  refuses 'set either netrc or netrcSecretName' 'netrcSecretName: netrc'
+  refuses 'true or false, and with true also ingress.host' 'ingress: {annotations: {a: b}, path: /*}'
+  takes 'ingress: {enabled: false, annotations: {a: b}, paths: [{path: /*, service: atlantis}]}'
+  local old_service='ingress: {enabled: true, host: a, paths: [{path: /*, service: atlantis, port: 80}]}'
+  refuses 'the Service atlantis, which is not' "$old_service"
+  refuses 'the Service atlantis, which is not' 'webhook_ingress: {enabled: true, hosts: [{host: a, service: atlantis}]}'
+  gives "{$old_service, fullnameOverride: atlantis}" "($routes), ($pod | .serviceAccountName)" 'atlantis a/ Prefix atlantis'
+  refuses 'set either netrc or netrcSecretName, not both' 'netrcSecretName: netrc'
   refuses 'set either aws.config or awsSecretName' 'awsSecretName: aws'
   refuses 'runAsUser 0 would not start' 'statefulSet: {securityContext: {runAsUser: 0}}'
   refuses 'the pods are a Deployment' "{$pools, statefulSet: {updateStrategy: {type: OnDelete}}}"
   refuses 'remove the label app.kubernetes.io/name' 'commonLabels: {app.kubernetes.io/name: atlantis}'
   refuses 'rename the volume tmp' 'extraVolumes: [{name: tmp, emptyDir: {}}]'
-  refuses 'home directory is /home/plangate' 'extraVolumeMounts: [{name: ssh, mountPath: /home/atlantis/.ssh}]'
   refuses 'write plangate.name' 'extraManifests: [{metadata: {name: "{{ include \"atlantis.fullname\" . }}"}}]'
   refuses_with_steps '{
     azuredevops: {user: a}, bitbucket: {user: a}, command: [sh], containerPort: 8080, disableRepoLocking: true,
@@ -67,11 +77,56 @@ check_atlantis_values() {
     "remove "{route.main.enabled,serviceAccountSecrets,servicemonitor.auth.basicAuth.enabled,servicemonitor.path} \
     "remove "{statefulSet.shareProcessNamespace,tlsSecretName}
 
+  check_atlantis_mounts
+
+  say "The notes say how to keep Atlantis's status names"
+  [[ $(notes '{}') == *'vcs-status-name: atlantis'* ]] || die "the notes do not say how to keep the status names"
+  [[ $(notes 'config: "vcs-status-name: atlantis"') != *plangate/plan* ]] || die "the notes name statuses that the values rename"
+
   say "Atlantis's defaults with a forge are refused with every step at once"
   # shellcheck disable=SC2034 # render reads it
   base=(--values "$fixtures/atlantis.yaml")
   refuses_with_steps 'github: {user: bot, token: t, secret: s}' \
     'set orgAllowlist' 'set ingress.host' 'image.repository is' "plangate's image"
+  refuses_with_steps '{github: {user: bot, token: t, secret: s}, image: {repository: acme/with-terraform}}' \
+    'set orgAllowlist' 'set ingress.host'
+}
+
+check_atlantis_mounts() {
+  local data='[{name: atlantis-data, mountPath: /data}]' volume='extraVolumes: [{name: v, emptyDir: {}}]'
+  local ssh="$volume, extraVolumeMounts: [{name: v, mountPath: /home/atlantis/.ssh}]"
+  local cache="$volume, extraVolumeMounts: [{name: v, mountPath: /atlantis-data/cache}]"
+  local cache_variable='environment: {TF_PLUGIN_CACHE_DIR: /atlantis-data/cache}'
+  local aws_variable='environment: {AWS_SHARED_CREDENTIALS_FILE: /home/atlantis/.aws/credentials}'
+
+  say "A mount must name a volume of its pod"
+  refuses 'no such volume: write data' "extraVolumeMounts: $data"
+  refuses 'no such volume: write data' "initContainers: [{name: c, volumeMounts: $data}]"
+  refuses 'no such volume: write data' "extraContainers: [{name: c, volumeMounts: $data}]"
+  refuses 'or name one of data, home, tmp' 'extraVolumeMounts: [{name: tmp-dir, mountPath: /scratch}]'
+  takes "{$volume, initContainers: [{name: c, volumeMounts: [{name: data, mountPath: /atlantis-data}, {name: v, mountPath: /v}]}]}"
+
+  say "Paths of Atlantis's pod are refused where they lead nowhere"
+  refuses 'change the path /atlantis-data/cache' "$cache_variable"
+  refuses 'change the path /atlantis-data/bin' 'extraPath: /plugins:/atlantis-data/bin'
+  refuses 'change the path /atlantis-data/hook' 'repoConfig: "repos: [{pre_workflow_hooks: [{run: \"cd\\n/atlantis-data/hook\"}]}]"'
+  refuses 'change the mount of /atlantis-data/cache' "{$cache}"
+  takes "{$cache, $cache_variable}"
+  takes "{$cache, atlantisDataDirectory: /atlantis-data}"
+  takes "{$cache_variable, atlantisDataDirectory: /atlantis-data}"
+  takes '{repoConfig: "repos: [{id: /atlantis-data/}] # /atlantis-data",
+    environment: {A: "s3://atlantis-data/a", B: "${DIR}/atlantis-data", C: /atlantis-database, D: /home/atlantis/in-the-image}}'
+  refuses 'write /home/plangate/.aws/credentials for' "{aws: {credentials: c}, $aws_variable}"
+  takes "{aws: {credentials: c, directory: /home/atlantis/.aws}, $aws_variable}"
+  refuses 'in the mount of /home/atlantis/.ssh' "{$ssh}"
+  refuses 'in the mount of /home/atlantis/.ssh' "{$ssh, repoConfig: 'repos: [{pre_workflow_hooks: [{run: cd /home/atlantis; /home/atlantis/hook}]}]'}"
+  takes "{$ssh, environment: {GIT_SSH_COMMAND: ssh -i /home/atlantis/.ssh/key}}"
+  takes "{$ssh, environment: {HOME: /home/atlantis}}"
+}
+
+# notes VALUES: what Helm prints after an install.
+notes() {
+  helm install plangate "${chart:?}" --dry-run=client "${base[@]}" --values - <<<"$1" | sed -n '/^NOTES:/,$p'
 }
 
 # refuses_with_steps VALUES STEP...: the refusal lists these and no others, each known by its first two words.

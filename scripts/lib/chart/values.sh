@@ -11,16 +11,16 @@ check_values() {
   run_logged helm helm lint --strict "$chart" "${base[@]}" "${team[@]}" "${as_team[@]}" --values "$fixtures/others.yaml"
 
   say "Bad values are refused"
-  refuses "'/replicaCount'" 'replicaCount: 2'
-  refuses "'/replicaCount'" '{replicaCount: 2, database: {secretName: d}}'
-  refuses "'/replicaCount'" '{replicaCount: 2, artifacts: {url: "s3://b", keySecretName: k}}'
-  refuses "'/workerPools'" 'workerPools: {apply: {duties: [apply]}}'
+  refuses 'more than one replica needs' 'replicaCount: 2'
+  refuses 'more than one replica needs' '{replicaCount: 2, database: {secretName: d}}'
+  refuses 'more than one replica needs' '{replicaCount: 2, artifacts: {url: "s3://b", keySecretName: k}}'
+  refuses 'worker pools need' 'workerPools: {apply: {duties: [apply]}}'
   refuses "'replicas' not allowed" 'replicas: 1'
   refuses "'hostname' not allowed" 'ingress: {hostname: a}'
-  refuses "'/atlantisDataDirectory'" 'atlantisDataDirectory: /home/plangate/data'
+  refuses 'a folder outside /home' 'atlantisDataDirectory: /home/plangate/data'
   refuses 'set orgAllowlist' 'orgAllowlist: ""'
-  refuses 'either github.token or vcsSecretName' 'github: {user: bot, secret: s}'
-  refuses 'or vcsSecretName' 'vcsSecretName: forge'
+  refuses $'either github.token or vcsSecretName\n' 'github: {user: bot, secret: s}'
+  refuses 'or vcsSecretName, not both' 'vcsSecretName: forge'
   refuses 'either artifacts.key or' 'artifacts: {url: "s3://b"}'
   refuses 'either basicAuth.password or' 'basicAuth: {username: team}'
   refuses 'set service.metricsPort' 'service: {targetPort: 4142}'
@@ -36,6 +36,8 @@ check_values() {
   refuses "'environmets' not allowed" 'workerPools: {prod-apply: {environmets: [prod]}}'
   refuses "share the main pods' service account" 'workerPools: {prod-apply: {serviceAccount: {name: plangate}}}'
   refuses 'has no service account' 'workerPools: {prod-apply: {serviceAccount: {create: false}}}'
+  refuses 'plangate-prod-apply mount keys, but have no such volume' \
+    '{extraVolumes: [{name: keys, emptyDir: {}}], workerPools: {prod-apply: {extraVolumeMounts: [{name: keys, mountPath: /keys}]}}}'
   refuses 'use the value workerPools' 'extraArgs: [--except-environments=dev]'
   refuses 'use the value workerPools' 'config: "only-environments: prod"'
   refuses 'use the value workerPools' 'workerPools: {prod-apply: {environment: {PLANGATE_DUTIES: events}}}'
@@ -51,6 +53,11 @@ check_values() {
 # render VALUES: on top of the caller's $base.
 render() {
   helm template plangate "$chart" "${base[@]}" --values - <<<"$1"
+}
+
+# takes VALUES
+takes() {
+  render "$1" >/dev/null || die "the chart refuses $1"
 }
 
 # refuses WORDS VALUES

@@ -3,6 +3,7 @@
 use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
+use strum::VariantArray;
 
 use super::{
     environment::Team,
@@ -155,7 +156,10 @@ impl FromStr for BotGrant {
 fn permission_or_any(command: &str) -> Result<Option<Permission>, String> {
     match command.trim() {
         "*" => Ok(None),
-        name => name.parse().map(Some).map_err(|_| format!("{name} is not a command")),
+        name => name.parse().map(Some).map_err(|_| {
+            let known: Vec<_> = Permission::VARIANTS.iter().map(ToString::to_string).collect();
+            format!("{name} is not a command that can be granted: write {}, or * for any", known.join(", "))
+        }),
     }
 }
 

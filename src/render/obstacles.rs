@@ -169,7 +169,11 @@ fn shortfall(needed: usize, from: &[Approver], found: &Count, merged: bool) -> S
     };
     let mut text = format!("The plan needs {} and has {has}.", approvals(needed, from));
     for (by, why) in found.discounted.iter().take(10) {
-        text += &format!(" The approval of {} does not count: {}.", code(by), discount(*why));
+        let reason = match why {
+            Discount::NoWriteAccess if by.is_a_github_app() => "a bot cannot approve",
+            _ => discount(*why),
+        };
+        text += &format!(" The approval of {} does not count: {reason}.", code(by));
     }
     let who = if from.is_empty() { "a reviewer" } else { "one of them" };
     let how = if merged { "" } else { "to approve this pull request or " };

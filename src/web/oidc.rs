@@ -1,5 +1,7 @@
 //! Learning from an OpenID Connect provider who has signed in.
 
+use std::collections::BTreeSet;
+
 use futures_util::future::BoxFuture;
 use openidconnect::{
     AdditionalClaims, AsyncHttpClient, AuthType, AuthorizationCode, ClientId, ClientSecret, EndpointMaybeSet,
@@ -102,7 +104,14 @@ impl<'a> DiscoveredProvider<'a> {
             return Ok(admitted);
         }
         match self.user_info(&client, &tokens, verified.subject()).await {
-            Ok(at_user_info) => Ok(self.provider.admit(&[&in_token, &at_user_info])),
+            Ok(at_user_info) => {
+                let sources = [&in_token, &at_user_info];
+                let admitted = self.provider.admit(&sources);
+                if admitted.is_none() {
+                    log_refusal(verified.subject(), &sources);
+                }
+                Ok(admitted)
+            }
             Err(Fault::Broken(cause)) if admitted.is_some() => {
                 tracing::warn!(cause, "someone has signed in without a login, and can only read");
                 Ok(admitted)
@@ -179,6 +188,17 @@ impl<'a> DiscoveredProvider<'a> {
              ({cause:.200}): check --web-oidc-scopes"
         )))
     }
+}
+
+/// Only the claims' names are logged, since their values are personal data.
+fn log_refusal(subject: &SubjectIdentifier, sources: &[&Value]) {
+    let claims: BTreeSet<_> = sources.iter().filter_map(|claims| claims.as_object()).flat_map(Map::keys).collect();
+    tracing::warn!(
+        subject = subject.as_str(),
+        ?claims,
+        "a sign-in is refused, since no claim matches --web-oidc-allow: if the claim is not among these, check \
+         --web-oidc-scopes"
+    );
 }
 
 /// The error is the cause.

@@ -58,5 +58,8 @@ fn the_doctor_names_what_the_app_lacks() {
     as_an_app(&world, 60);
     let (_, report) = world.doctor(&["--repo=127.0.0.1/acme/infra"]);
     assert!(report.contains("give the bot Issues: read, Commit statuses: write, the event issue_comment"), "{report}");
-    assert!(report.contains("give the App Checks: read") && report.contains("the event merge_group"), "{report}");
+    for note in ["Checks: read", "Actions: read", "Members: read", "Issues: write", "the event merge_group"] {
+        assert!(report.lines().any(|line| line.starts_with("note") && line.ends_with(note)), "{note}: {report}");
+    }
+    assert!(!report.contains("Contents: write"), "{report}");
 }

@@ -81,7 +81,7 @@ fn a_fine_grained_token_is_named_where_it_hides_a_required_check() {
     - The pull request must be mergeable first, and the bot cannot see whether `test` passed. A fine-grained token cannot read check runs. Have the operator give the bot a classic token, or a GitHub App with Checks: read and, for required workflows, Actions: read.
     ");
     let (_, report) = world.doctor(&["--repo=127.0.0.1/acme/infra"]);
-    assert!(report.contains("ok    127.0.0.1/acme/infra"), "{report}");
+    assert!(report.contains("ok    127.0.0.1/acme/infra") && report.contains("Members: read"), "{report}");
     assert!(
         report.contains("note  127.0.0.1/acme/infra: the requirement `mergeable` cannot see check runs"),
         "{report}"

@@ -91,7 +91,11 @@ fn gitea_signs_someone_in_by_a_claim_that_only_its_user_info_has() {
 fn the_secret_goes_as_the_provider_takes_it_and_only_the_persons_own_claims_count() {
     let provider = Web::start();
     let at = |path: &str| format!("{}{path}", provider.url);
-    let world = server_with(&provider.url, ["bot", SECRET], &["--web-oidc-allow=groups=sre"]);
+    let world = server_with(
+        &provider.url,
+        ["bot", SECRET],
+        &["--web-oidc-allow=groups=sre", "--web-oidc-scopes=openid,groups"],
+    );
     provider.serve("/keys", r#"{"keys": []}"#);
     // Returns the callback's status, and how the secret was sent in each request for a token.
     let sign_in = |methods: Value, in_token: Value, at_user_info: Value| {
@@ -109,6 +113,7 @@ fn the_secret_goes_as_the_provider_takes_it_and_only_the_persons_own_claims_coun
         provider.serve("/.well-known/openid-configuration", discovery.to_string());
         let mut browser = Browser::default();
         let (_, query) = browser.begin_sign_in(&world);
+        assert_eq!(query["scope"], "openid groups");
         let now = jiff::Timestamp::now().as_second();
         let mut claims = json!({
             "iss": provider.url, "aud": "bot", "sub": "1", "iat": now, "exp": now + 600, "nonce": query["nonce"],
@@ -154,4 +159,6 @@ fn the_secret_goes_as_the_provider_takes_it_and_only_the_persons_own_claims_coun
     ] {
         assert_eq!(sign_in(Value::Null, in_token.clone(), at_user_info), format!("{status} basic"), "{in_token}");
     }
+    let log = world.bot().log();
+    assert!(log.lines().any(|line| line.contains("a sign-in is refused") && line.contains("groups")), "{log}");
 }

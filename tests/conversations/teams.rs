@@ -80,7 +80,8 @@ fn a_listed_bot_gives_its_commands_and_approves_nothing() {
     }
 
     pr.approved_by("deployer[bot]");
-    pr.says("renovate[bot]", "/approve").assert_contains("The approval of `renovate[bot]` does not count");
+    pr.says("renovate[bot]", "/approve")
+        .assert_contains("The approval of `renovate[bot]` does not count: a bot cannot approve");
     pr.says("deployer[bot]", "/apply").assert_contains("The approval of `deployer[bot]` does not count");
     pr.approved_by("reviewer");
     pr.says("deployer[bot]", "/apply").assert_contains("Applied");

@@ -9,7 +9,7 @@ use std::{
     time::Duration,
 };
 
-use anyhow::{Context, bail};
+use anyhow::{Context, bail, ensure};
 use object_store::{
     Certificate, ClientConfigKey, ClientOptions, ObjectStore, RetryConfig,
     aws::AmazonS3Builder,
@@ -51,11 +51,14 @@ fn connect(url: &Url, variables: &Variables) -> anyhow::Result<Bucket> {
             // The defaults have replaced the client's settings that `from_env` found, so those are read again.
             for (name, value) in variables.iter().filter(|(name, _)| own.is_empty() && name.starts_with($prefix)) {
                 if let Ok(key) = name.to_ascii_lowercase().parse() {
+                    check_client_setting(&name[$prefix.len()..], value).with_context(|| format!("check {name}"))?;
                     builder = builder.with_config(key, value);
                 }
             }
             for (name, value) in own {
                 let unknown = || format!("{OWN_SETTINGS}{name} is no setting of this cloud: remove it");
+                check_client_setting(name.strip_prefix($prefix).unwrap_or(name), value)
+                    .with_context(|| format!("check {OWN_SETTINGS}{name}"))?;
                 builder = builder.with_config(name.to_ascii_lowercase().parse().with_context(unknown)?, value);
             }
             // Whoever calls tries again for as long as it takes, and says meanwhile that there is an outage.
@@ -73,6 +76,18 @@ fn connect(url: &Url, variables: &Variables) -> anyhow::Result<Bucket> {
         other => bail!("{other}:// is no kind of bucket: write s3://, gs://, az:// or file://"),
     };
     Ok(Arc::new(PrefixStore::new(store, object_store::path::Path::from_url_path(url.path())?)))
+}
+
+/// Tries a setting of the HTTP client alone, because the library's own error does not say which one is wrong. `name` has
+/// no cloud's prefix. The error leaves the value out, since a proxy's address can hold a password.
+fn check_client_setting(name: &str, value: &str) -> anyhow::Result<()> {
+    let Ok(key) = name.to_ascii_lowercase().parse::<ClientConfigKey>() else { return Ok(()) };
+    ensure!(
+        Connector::new()?.connect(&default_client_options().with_config(key, value)).is_ok(),
+        "its value cannot be used: write a time as in 60s or 2m, a proxy as in http://proxy:3128, and a switch as true \
+         or false"
+    );
+    Ok(())
 }
 
 /// The files with the bucket's own credentials, which no child may read.

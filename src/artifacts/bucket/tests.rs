@@ -65,7 +65,9 @@ async fn every_cloud_takes_its_proxy_and_its_timeout() {
 
         let late = read_from(&with("TIMEOUT", "10ms").unwrap()).await;
         assert!(format!("{late:?}").contains("Timeout"), "{late:?}");
-        assert!(with("TIMEOUT", "soon").unwrap_err().to_string().contains("soon"), "{url}");
+        for (name, value) in [("TIMEOUT", "60"), ("PROXY_URL", "/")] {
+            assert_eq!(with(name, value).unwrap_err().to_string(), format!("check PLANGATE_BUCKET_{cloud}_{name}"));
+        }
     }
 }
 

@@ -34,6 +34,10 @@ pub const REFUSED: &[Family] = &[
         flags: &[("include-git-untracked-files", Switch)],
         reason: "changes come from git alone, so generated roots would go unplanned: list them with when_modified",
     },
+    Family {
+        flags: &[("disable-apply", Switch)],
+        reason: "it would not stop any apply: leave apply out of --allow-commands, and give no --api-secret",
+    },
 ];
 
 pub const IGNORED: &[Family] = &[

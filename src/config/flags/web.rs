@@ -33,7 +33,7 @@ pub struct WebFlags {
     /// The claim that holds a person's login on the forge. Without it, they can only read
     #[arg(long, value_name = "CLAIM")]
     web_oidc_login_claim: Option<String>,
-    /// What to ask the provider for
+    /// What to ask the provider for, with spaces or commas between
     #[arg(long, value_name = "SCOPES", default_value = "openid profile email")]
     web_oidc_scopes: String,
     /// Ask for one user name and password, which see every repository
@@ -92,7 +92,7 @@ impl WebFlags {
             "--web-admins are known by their logins: give --web-oidc-login-claim"
         );
         let (allowed, login_claim, scopes) =
-            (self.web_oidc_allow.clone(), self.web_oidc_login_claim.clone(), self.web_oidc_scopes.clone());
+            (self.web_oidc_allow.clone(), self.web_oidc_login_claim.clone(), self.web_oidc_scopes.replace(',', " "));
         Ok(Some(SignIn::Oidc(Provider { issuer, allowed, login_claim, scopes }, client)))
     }
 

@@ -35,7 +35,9 @@ impl CredentialFiles {
 
     fn search(&self, cloud: Cloud) -> Vec<PathBuf> {
         let sources = cloud.credential_sources();
-        let named = |names: &'static [&str]| names.iter().filter_map(|name| self.env.get(name)).map(PathBuf::from);
+        let named = |names: &'static [&str]| {
+            names.iter().filter_map(|name| self.env.get(name)).flat_map(|path| self.expand(path))
+        };
         let in_homes = self.homes.iter().flat_map(|home| sources.in_home.iter().map(|name| home.join(name)));
         let files = named(sources.file_variables).filter(|path| !path.is_dir());
         let mut paths: Vec<_> = in_homes.chain(named(sources.folder_variables)).chain(files).collect();
@@ -43,13 +45,22 @@ impl CredentialFiles {
 
         let entries: Vec<_> = paths.iter().flat_map(|dir| entries_of(dir)).collect();
         let texts = paths.iter().chain(&entries).filter_map(|path| String::from_utf8(read(path).ok()?).ok());
-        let tokens: Vec<_> = texts.flat_map(|text| cloud.token_files_in(&text)).map(PathBuf::from).collect();
+        let tokens: Vec<_> =
+            texts.flat_map(|text| cloud.token_files_in(&text)).flat_map(|path| self.expand(path)).collect();
         let links = entries.into_iter().filter(|entry| entry.is_symlink());
         paths.extend(tokens.into_iter().filter(|path| path.is_file()).chain(links));
         paths.retain(|path| may_hold_credentials(path));
 
         let targets: Vec<_> = paths.iter().filter_map(|path| path.canonicalize().ok()).collect();
         [paths, targets].concat()
+    }
+
+    /// The providers read `~/` as the home, so such a path stands for a file in each of the server's homes.
+    fn expand(&self, path: impl AsRef<Path>) -> Vec<PathBuf> {
+        match path.as_ref().strip_prefix("~") {
+            Ok(rest) => self.homes.iter().map(|home| home.join(rest)).collect(),
+            Err(_) => vec![path.as_ref().to_owned()],
+        }
     }
 }
 

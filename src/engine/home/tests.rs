@@ -93,11 +93,12 @@ fn a_run_with_a_role_reads_none_of_the_servers_credentials_for_that_cloud() {
         (Cloud::Azure, "home/.azure/msal_token_cache.json"),
         (Cloud::Azure, "az/msal_token_cache.json"),
         (Cloud::Azure, "mount/aks-token"),
+        (Cloud::Aws, "home/other-token"),
     ];
     let variables = [
         ("AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE", "@/mount/pod-token"),
         ("AWS_CONFIG_FILE", "/dev/null"),
-        ("GOOGLE_CREDENTIALS", "@/home/key.json"),
+        ("GOOGLE_CREDENTIALS", "~/key.json"),
         ("GOOGLE_BACKEND_CREDENTIALS", "{}"),
         ("GOOGLE_APPLICATION_CREDENTIALS", "@/mount/account.json"),
         ("AZURE_CONFIG_DIR", "@/az"),
@@ -108,7 +109,7 @@ fn a_run_with_a_role_reads_none_of_the_servers_credentials_for_that_cloud() {
         files.iter().for_each(|(cloud, name)| machine.write(name, &format!("key-of-{cloud:?}")));
         symlink(machine.at("mount/linked"), machine.at("home/.aws/credentials")).unwrap();
         let profile = format!("[default]\nweb_identity_token_file = {}", machine.at("mount/profile-token").display());
-        machine.write("home/.aws/config", &profile);
+        machine.write("home/.aws/config", &(profile + "\n[profile other]\nweb_identity_token_file = ~/other-token"));
         let account = serde_json::json!({ "credential_source": { "file": machine.at("mount/federated-token") } });
         machine.write("mount/account.json", &account.to_string());
 

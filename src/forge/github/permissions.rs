@@ -17,11 +17,20 @@ const OF_AN_APP: [(&str, &str, &str); 4] = [
     ("statuses", "write", "Commit statuses"),
 ];
 
-const APP_CANNOT_READ_CHECKS: &str = "the requirement `mergeable` cannot see check runs: give the App Checks: read";
+/// The permissions that only some feature needs, each with its level and with what `doctor` says if it is missing.
+const OPTIONAL_FOR_AN_APP: [(&str, &str, &str); 5] = [
+    ("checks", "read", "the requirement `mergeable` cannot see check runs: give the App Checks: read"),
+    ("actions", "read", "the requirement `mergeable` cannot see required workflows: give the App Actions: read"),
+    ("members", "read", "nobody would count as a member of a team: give the App the organization's Members: read"),
+    ("contents", "write", "automerge cannot merge: give the App Contents: write"),
+    ("issues", "write", "a scan for drift cannot open its issue: give the App Issues: write"),
+];
 const APP_CANNOT_SEE_MERGE_QUEUES: &str =
     "a merge queue would get no statuses: give the App Merge queues: read, and the event merge_group";
 const TOKEN_CANNOT_READ_CHECKS: &str =
     "the requirement `mergeable` cannot see check runs with a fine-grained token: use a GitHub App or a classic token";
+const TOKEN_CANNOT_READ_TEAMS: &str =
+    "nobody would count as a member of a team: give the token Members: read, or the scope read:org";
 
 pub async fn owners_with(app: &Api) -> Result<Vec<String>, Fault> {
     let installations: Vec<Value> = app.list("/app/installations").await?;
@@ -46,9 +55,8 @@ pub async fn missing_for_app(app: &Api, repo: &Repo) -> Result<MissingPermission
     let is_sent = |event: &&str| installation["events"].as_array().is_some_and(|events| events.contains(&json!(event)));
     let events = ["pull_request", "issue_comment"].into_iter().filter(|event| !is_sent(event));
     let mut missing = MissingPermissions::required(permissions.chain(events.map(|event| format!("the event {event}"))));
-    if lacks("checks", "read") {
-        missing.optional.push(APP_CANNOT_READ_CHECKS);
-    }
+    let optional = OPTIONAL_FOR_AN_APP.into_iter().filter(|(key, level, _)| lacks(key, level));
+    missing.optional.extend(optional.map(|(.., advice)| advice));
     if !is_sent(&"merge_group") {
         missing.optional.push(APP_CANNOT_SEE_MERGE_QUEUES);
     }
@@ -71,6 +79,11 @@ pub async fn missing_for_token(api: &Api, repo: &Repo) -> Result<MissingPermissi
     let branch = common::segment(about["default_branch"].as_str().unwrap_or("HEAD"));
     if api.get(&format!("{route}/commits/{branch}/check-runs?per_page=1")).await?.status == StatusCode::FORBIDDEN {
         missing.optional.push(TOKEN_CANNOT_READ_CHECKS);
+    }
+    if about["owner"]["type"] == "Organization"
+        && !api.get(&format!("/orgs/{}/teams?per_page=1", repo.owner())).await?.status.is_success()
+    {
+        missing.optional.push(TOKEN_CANNOT_READ_TEAMS);
     }
     Ok(missing)
 }

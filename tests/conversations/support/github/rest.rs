@@ -42,7 +42,7 @@ struct Text {
 pub fn routes() -> Router<Arc<Site>> {
     let at = |route: &str| format!("/api/v3/repos/{REPOSITORY}{route}");
     Router::new()
-        .route(&at(""), get(Json(json!({ "default_branch": "main", "permissions": { "push": true } }))))
+        .route(&at(""), get(Json(json!({ "default_branch": "main", "owner": { "type": "Organization" }, "permissions": { "push": true } }))))
         .route(&at("/pulls/{number}"), get(pull))
         .route(&at("/pulls/{number}/merge"), put(protection::merge))
         .route(&at("/pulls/{number}/reviews"), get(reviews))

@@ -64,6 +64,11 @@ impl Gitea {
         }
     }
 
+    /// Gitea takes in the first push a moment later, and refuses pull requests until then.
+    pub fn wait_for_the_first_push(&self) {
+        eventually("Gitea has seen the first push", || self.read("")["empty"] == false);
+    }
+
     pub fn forbid_merge_commits(&self) {
         self.admin("PATCH", &self.repo(""), json!({ "has_pull_requests": true, "allow_merge_commits": false })).json();
     }
@@ -166,9 +171,8 @@ impl Forge for Gitea {
         format!("{}/{}/infra.git", self.url.replacen("://", &format!("://{login}:{PASSWORD}@"), 1), self.org)
     }
 
-    /// Gitea takes in the first push a moment later, and refuses pull requests until then.
     fn pushed(&self, _login: &str, _branch: &str, _commit: &str) {
-        eventually("Gitea has seen the first push", || self.read("")["empty"] == false);
+        self.wait_for_the_first_push();
     }
 
     fn open(&self, branch: &str, base: &str) -> u64 {

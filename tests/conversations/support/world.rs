@@ -228,6 +228,7 @@ impl World {
 impl World<Gitea> {
     /// `login` opens a pull request with Gitea's AGit flow, which takes only read access.
     pub fn open_by_agit(&self, login: &str, files: Files) -> PullRequest<'_, Gitea> {
+        self.forge.wait_for_the_first_push();
         self.copy.commit("agit", &files);
         self.copy.git(&["push", &self.forge.remote(login), "HEAD:refs/for/main/topic"]);
         PullRequest::new(self, self.forge.newest_pull(), "agit".to_owned())

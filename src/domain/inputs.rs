@@ -79,7 +79,12 @@ const LOCK_FILE: &str = ".terraform.lock.hcl";
 
 /// In the native syntax, or with `.json` after it.
 fn has_ending(file: &RepoPath, endings: &[&str]) -> bool {
-    endings.iter().any(|ending| file.as_str().trim_end_matches(".json").ends_with(ending))
+    endings.iter().any(|ending| without_json(file.as_str()).ends_with(ending))
+}
+
+/// The name that the file would have in the native syntax. The engines ignore a name that ends in `.json.json`.
+pub fn without_json(name: &str) -> &str {
+    name.strip_suffix(".json").unwrap_or(name)
 }
 
 /// Whether the engine would load the file as code.
@@ -98,7 +103,7 @@ pub fn is_values(file: &RepoPath) -> bool {
 
 /// Whether the engine loads these values unasked, where they lie in the root's directory.
 pub fn is_auto_loaded(file: &RepoPath) -> bool {
-    has_ending(file, &[".auto.tfvars"]) || file.file_name().trim_end_matches(".json") == "terraform.tfvars"
+    has_ending(file, &[".auto.tfvars"]) || without_json(file.file_name()) == "terraform.tfvars"
 }
 
 /// Whether the file may be one of Terragrunt's. Other tools that use HCL mark their files with a second extension.
@@ -123,8 +128,8 @@ pub fn is_markdown(file: &RepoPath) -> bool {
 pub fn is_documentation(file: &RepoPath) -> bool {
     let name = file.file_name().to_lowercase();
     let has_its_extension = [".md", ".markdown", ".mdx", ".rst", ".adoc"].iter().any(|ending| name.ends_with(ending));
-    let has_its_name =
-        ["readme", "license", "licence", "notice", "changelog", "codeowners"].contains(&name.trim_end_matches(".txt"));
+    let stem = name.strip_suffix(".txt").unwrap_or(&name);
+    let has_its_name = ["readme", "license", "licence", "notice", "changelog", "codeowners"].contains(&stem);
     let is_in_its_folder = file.segments().rev().skip(1).any(|folder| matches!(folder, "doc" | "docs"));
     has_its_extension || has_its_name || (is_in_its_folder && !is_code_or_values(file))
 }
@@ -148,6 +153,15 @@ pub fn is_code_or_values(file: &RepoPath) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn only_one_json_ending_counts() {
+        let path = |name: &str| name.parse::<RepoPath>().unwrap();
+        for name in ["terraform.tfvars.json", "a.auto.tfvars.json"] {
+            assert!(is_auto_loaded(&path(name)) && !is_auto_loaded(&path(&format!("{name}.json"))));
+        }
+        assert!(is_code(&path("main.tf.json")) && !is_code(&path("main.tf.json.json")));
+    }
 
     #[test]
     fn a_scope_with_many_paths_names_their_folders_and_loses_none() {

@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use crate::domain::{
-    inputs::{is_auto_loaded, is_hidden, is_named_as_a_backend_file, is_values, may_be_for_terragrunt},
+    inputs::{is_auto_loaded, is_hidden, is_named_as_a_backend_file, is_values, may_be_for_terragrunt, without_json},
     path::RepoPath,
     root::{Presence, RootId},
     unclaimed::SAMPLE_FOLDERS,
@@ -47,7 +47,7 @@ pub fn is_environment_file(file: &RepoPath, dir: &RepoPath) -> bool {
 
 /// `prod` for `envs/prod.tfvars`, `envs/prod.backend.hcl`, `backend-prod.conf` and `env/prod/terraform.tfvars`.
 fn environment_of(relative: &RepoPath) -> Option<String> {
-    let (stem, _) = relative.file_name().trim_end_matches(".json").rsplit_once('.')?;
+    let (stem, _) = without_json(relative.file_name()).rsplit_once('.')?;
     let stem = ["-", "_"].iter().fold(stem.to_owned(), |stem, dash| {
         stem.replace(&format!("backend{dash}"), "backend.").replace(&format!("{dash}backend"), ".backend")
     });

@@ -177,8 +177,12 @@ pub fn of_the_checks(scrutiny: Scrutiny, docket: &Docket, policy: &Policy, now: 
         return None;
     }
     let gate = Gate::new(policy, docket, pull, &nobody, now);
+    // The apply of a deferred root's lower layer may require this status. The root is checked once it is planned.
     let open = docket.entries.values().filter(|entry| {
-        !matches!(entry.standing, Standing::Skipped | Standing::Moved | Standing::Unused | Standing::Applied)
+        !matches!(
+            entry.standing,
+            Standing::Skipped | Standing::Moved | Standing::Unused | Standing::Applied | Standing::Deferred(_)
+        )
     });
     let (mut failed, mut is_pending) = (0, false);
     for entry in open {

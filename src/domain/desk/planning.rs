@@ -155,8 +155,9 @@ impl Desk {
                 Line::PlanFailed { text: failure.text().to_owned() }
             }
         };
-        // The checks of code wait for the plan's values, but their findings help where there is no plan, too.
-        if matches!(line, Line::Deferred { .. } | Line::PlanFailed { .. }) {
+        // The checks of code wait for the plan's values, but their findings help where there is no plan, too. A
+        // deferred root is checked with its plan, since even its `init` may need the outputs that it waits for.
+        if matches!(line, Line::PlanFailed { .. }) {
             self.start_checks(&run.request, run.report, &run.root.id, Job::CheckCode);
         }
         self.board.write(run.report, &run.root.id, line);

@@ -190,6 +190,11 @@ impl Check {
         self.subject() == Subject::Code && !matches!(self.tool, Tool::BuiltIn(BuiltIn::Fmt))
     }
 
+    /// Whether it reads the root's code by itself, without the engine.
+    pub fn is_a_scanner(&self) -> bool {
+        matches!(self.tool, Tool::BuiltIn(BuiltIn::Tflint | BuiltIn::Trivy | BuiltIn::Checkov) | Tool::Sarif(_))
+    }
+
     pub fn policy_set(&self) -> Option<&PolicySet> {
         if let Tool::PolicySet(set) = &self.tool { Some(set) } else { None }
     }

@@ -5,6 +5,7 @@ use super::{
     context::{Context, Subcommand},
     planning::Planned,
     replay::ExpectedSecrets,
+    root_values::PlannedVariables,
     session::on_an_encrypted_step,
 };
 use crate::domain::{
@@ -39,6 +40,7 @@ impl Session<'_> {
         let variables =
             self.all_variables().into_keys().filter_map(|name| Some(name.strip_prefix("TF_VAR_")?.to_owned()));
         self.save_for_the_apply(&context, &variables.collect::<Vec<_>>(), ExpectedSecrets::default())?;
+        self.save_for_the_checks(&context, PlannedVariables::new())?;
         let (changes, state) = (edit.changes(), self.state_home(&context)?);
         let text = format!("{}\n{}", describe(&edit), args.words().join(" ")).trim_end().to_owned();
         Ok(Some(Planned {

@@ -10,6 +10,7 @@ mod checks;
 mod clues;
 mod context;
 mod custom;
+mod declarations;
 mod edits;
 mod ending;
 mod excerpt;

@@ -12,6 +12,7 @@ use super::{
     printed_json,
     printed_json::Printed,
     replay::ExpectedSecrets,
+    root_values::PlannedVariables,
     secrets::{PlannedMasks, REMOTE_STATE, Redactor, ShownState, StateSecrets},
 };
 use crate::domain::{
@@ -136,8 +137,8 @@ pub(super) struct Reading {
     /// The resources that the refresh found to differ from their state.
     pub refreshed: Vec<String>,
     pub clues: Clues,
-    /// The names of the root's variables, other than the ephemeral ones.
-    pub variables: Vec<String>,
+    /// The root's variables, other than the ephemeral ones.
+    pub variables: PlannedVariables,
     pub expected: ExpectedSecrets,
 }
 
@@ -162,7 +163,11 @@ impl PlanJson {
             has_failed: self.errored,
             refreshed: self.resource_drift.iter().map(|drifted| drifted.address.clone()).collect(),
             clues: self.clues(&changes).map_err(unreadable)?,
-            variables: self.variables.keys().cloned().collect(),
+            variables: self
+                .variables
+                .iter()
+                .map(|(name, Variable { value })| (name.clone(), value.as_deref().unwrap_or(RawValue::NULL).to_owned()))
+                .collect(),
             expected: self.expected_secrets().map_err(unreadable)?,
             changes,
         };

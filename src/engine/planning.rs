@@ -16,9 +16,9 @@ use super::{
     plan_json::{Drift, PlanJson, Reading},
     plan_text::{lists_changes, says_it_has_changes, tally_in},
     replay::{ExpectedSecrets, Origins, Replay},
-    root_values::RootValues,
+    root_values::{PlannedVariables, RootValues},
     session::on_an_encrypted_step,
-    shim::{COPY_PLAN_ERRORS, PLAN_ERRORS},
+    shim::{PLAN_ERRORS, PLAN_EXIT_CODE, RECORD_PLAN_RESULT},
     terragrunt::{MOCK_OUTPUTS, on_mock_outputs},
 };
 use crate::{
@@ -123,7 +123,8 @@ impl Session<'_> {
         let found = reading.as_ref().map(|reading| reading.has_changes);
         let Reading { changes, refreshed, mut clues, variables, has_unknown_parts, expected, .. } =
             reading.unwrap_or_default().masked(&redactor);
-        self.save_for_the_apply(&context, &variables, expected)?;
+        self.save_for_the_apply(&context, &variables.keys().cloned().collect::<Vec<_>>(), expected)?;
+        self.save_for_the_checks(&context, variables)?;
         let has_changes = match result.has_changes.or(found) {
             Some(false) if result.has_changes.is_none() && lists_changes(&outline) => return Err(on_several_plans()),
             Some(verdict) => verdict,
@@ -163,8 +164,13 @@ impl Session<'_> {
     ) -> Result<(), StepError> {
         let origins = Origins { server: self.env.variables(), stage: self.all_variables() };
         Replay::of(self.workdir, context, variables, expected, &origins)?.save(self.workdir)?;
-        RootValues::of(self.workdir, context, &origins.server)?.save(self.workdir)?;
         Ok(self.secrets.save(self.workdir)?)
+    }
+
+    pub(super) fn save_for_the_checks(&self, context: &Context, planned: PlannedVariables) -> io::Result<()> {
+        let mut values = RootValues::of(self.workdir, context, &self.env.variables())?;
+        values.planned = planned;
+        values.save(self.workdir)
     }
 
     pub(super) async fn dependencies(&self, context: &Context) -> io::Result<Dependencies> {
@@ -225,21 +231,37 @@ impl Session<'_> {
         let dependencies = if context.data_dir().exists() { Some(self.dependencies(&context).await?) } else { None };
         self.select_workspace(&context)?;
         let mut plan = self.driven()?;
-        plan.args(["plan", "-input=false", "-no-color", "-detailed-exitcode"]);
+        plan.args(["plan", "-input=false", "-no-color"]);
+        let is_a_unit = self.root.recipe.driver != Driver::Plangate;
+        // Terragrunt passes on the exit code of a hook too, so its 2 need not mean that the plan has changes.
+        if is_a_unit {
+            plan.env(RECORD_PLAN_RESULT, "true");
+        } else {
+            plan.arg("-detailed-exitcode");
+        }
         plan.args(self.values_before_the_plan_step()).args(self.expand(extra)).args(args.words());
         // Without the state's lock, a plan that is killed leaves none behind.
         plan.args(["-lock=false", "-out"]).arg(self.workdir.plan_file());
         plan.env_remove(WORKSPACE).envs(context.variable(WORKSPACE).map(|name| (WORKSPACE, name)));
-        if self.root.recipe.driver != Driver::Plangate {
-            plan.env(COPY_PLAN_ERRORS, "true");
-        }
         let ended = self.workdir.run(plan, shown.try_clone()?).await?;
         // Terragrunt mixes what its hooks print with the engine's errors, so the shim has kept those apart.
         let has_error = match self.workdir.open(&self.workdir.scratch(CALLS).join(PLAN_ERRORS)) {
             Ok(errors) => blocking(move || Excerpt::unmasked(BufReader::new(errors))).await?.has_error,
             Err(_) => ended.errors.has_error,
         };
-        match ended.code {
+        let code = match ended.code {
+            Some(0) if is_a_unit => match self.workdir.read(&self.workdir.scratch(CALLS).join(PLAN_EXIT_CODE)) {
+                Ok(recorded) => String::from_utf8_lossy(&recorded).parse().ok(),
+                // Terragrunt has not called the shim, so only the plan file can tell.
+                Err(_) if !has_error && !ended.errors.text.contains(MOCK_OUTPUTS) => {
+                    return Ok(PlanStepResult { has_changes: None, dependencies });
+                }
+                Err(_) => None,
+            },
+            _ if is_a_unit => None,
+            code => code,
+        };
+        match code {
             _ if ended.errors.text.contains(MOCK_OUTPUTS) => Err(on_mock_outputs()),
             Some(code @ (0 | 2)) if !has_error => Ok(PlanStepResult { has_changes: Some(code == 2), dependencies }),
             _ => Err(ended.failure()),

@@ -14,9 +14,9 @@ use super::{
     secrets::PlannedMasks,
     values,
 };
-use crate::domain::{root::Workspace, state::Variables};
+use crate::domain::{path::RepoPath, root::Workspace, state::Variables};
 
-const FILE: &str = "replay.json";
+pub(super) const FILE: &str = "replay.json";
 const INPUT_PREFIX: &str = "TF_VAR_";
 /// OpenTofu's settings for encryption, without which it cannot open the plan.
 const ENCRYPTION: &str = "TF_ENCRYPTION";
@@ -34,6 +34,9 @@ pub(super) struct Replay {
     /// Where the engine ran. Format 1 does not have this field or the following ones.
     #[serde(default)]
     pub dir: Option<PathBuf>,
+    /// The same from the top of the checkout, for a run in another folder.
+    #[serde(default)]
+    pub dir_in_checkout: Option<RepoPath>,
     #[serde(default)]
     pub data_dir: Option<String>,
     /// What only the engine itself gets: its workspace, and the `TF_VAR_*` that Terragrunt or a script gave it.
@@ -90,6 +93,11 @@ impl Replay {
             workspace,
             args: save_values_files(workdir, context)?,
             dir: Some(context.dir.clone()),
+            dir_in_checkout: context
+                .dir
+                .strip_prefix(workdir.checkout())
+                .ok()
+                .and_then(|dir| dir.to_str()?.parse().ok()),
             data_dir: context.variable(DATA_DIR).map(str::to_owned),
             for_the_engine: for_the_engine.collect(),
             unless_set: unless_set.map(|(name, value)| (name.clone(), value.clone())).collect(),

@@ -9,22 +9,22 @@ use std::{
 };
 
 use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
 
-use super::{Workdir, calls::CALLS, context::Context, source, values};
+use super::{Workdir, calls::CALLS, context::Context, declarations::Declarations, source, values};
 use crate::{
-    domain::{
-        inputs::{is_auto_loaded, is_code, is_override},
-        path::RepoPath,
-        state::Variables,
-    },
+    domain::{inputs::is_auto_loaded, path::RepoPath, state::Variables},
     hcl,
-    hcl::Expr,
+    roots::Syntax,
 };
 
 pub(super) const FILE: &str = "values.json";
 /// The shim's copy of the auto-loaded files, among the records of calls. A step may remove one after the plan.
 pub(super) const AUTO_LOADED_AT_THE_PLAN: &str = "auto-loaded.json";
 const PREFIX: &str = "TF_VAR_";
+
+/// The `variables` of a plan's JSON. They stay text, because parsing would round a long number.
+pub(super) type PlannedVariables = BTreeMap<String, Box<RawValue>>;
 
 /// Each field overrides those before it, and each file those before it.
 #[derive(Clone, Serialize, Deserialize)]
@@ -34,6 +34,9 @@ pub(super) struct RootValues {
     auto_loaded: Vec<ValuesFile>,
     /// One file for each `-var-file` and each `-var`.
     arguments: Vec<ValuesFile>,
+    /// The fields above come from records that the plan's code could have changed, so the plan itself has the last word.
+    #[serde(default)]
+    pub planned: PlannedVariables,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -42,18 +45,6 @@ pub(super) struct ValuesFile {
     name: String,
     text: String,
 }
-
-/// How the engine reads the text of a `-var` or a `TF_VAR_*`, which depends on the variable's type.
-#[derive(Clone, Copy)]
-enum VariableType {
-    String,
-    Number,
-    Bool,
-    Complex,
-}
-
-/// The variables that a root module declares.
-struct Declarations(BTreeMap<String, VariableType>);
 
 impl RootValues {
     /// The values that the engine has in `context`. `server` is the environment that every run starts from.
@@ -71,12 +62,12 @@ impl RootValues {
             if let Some(file) = values::file_of(value) {
                 arguments.extend(ValuesFile::read_all(&context.dir, [file.to_owned()], |file| workdir.read(file))?);
             } else {
-                arguments.extend(declarations.file_for(values::assignment_of(value)));
+                arguments.extend(ValuesFile::in_hcl(declarations.assignments(values::assignment_of(value))));
             }
         }
         let mut environment = context.variables.clone();
         environment.retain(|name, value| name.starts_with(PREFIX) && server.get(name) != Some(value));
-        Ok(Self { environment, auto_loaded, arguments })
+        Ok(Self { environment, auto_loaded, arguments, planned: PlannedVariables::new() })
     }
 
     pub fn save(&self, workdir: &Workdir) -> io::Result<()> {
@@ -91,8 +82,14 @@ impl RootValues {
     pub fn write_all(&self, workdir: &Workdir, context: &Context, folder: &Path) -> io::Result<Vec<PathBuf>> {
         let environment: BTreeMap<_, _> = context.variables.iter().chain(&self.environment).collect();
         let assignments = environment.iter().filter_map(|(name, text)| Some((name.strip_prefix(PREFIX)?, &***text)));
-        let environment = Declarations::of(workdir, &context.dir).file_for(assignments);
-        write_in_order(workdir, folder, environment.iter().chain(&self.auto_loaded).chain(&self.arguments))
+        let declarations = Declarations::of(workdir, &context.dir);
+        let environment = ValuesFile::in_hcl(declarations.assignments(assignments));
+        let planned = ValuesFile::in_hcl(declarations.planned_values(&self.planned));
+        let files: Vec<_> =
+            environment.iter().chain(self.auto_loaded()).chain(&self.arguments).chain(&planned).collect();
+        let documents = files.iter().map(|file| Syntax::of_values(&file.name).parse(&file.text));
+        let defaults = ValuesFile::in_hcl(declarations.defaults_in_place_of_null(documents));
+        write_in_order(workdir, folder, files.into_iter().chain(&defaults))
     }
 
     /// Writes the arguments' values to `folder`, and returns a `-var-file` for each.
@@ -105,11 +102,23 @@ impl RootValues {
     pub fn restore_auto_loaded(&self, workdir: &Workdir, dir: &Path) -> io::Result<()> {
         let remove = |name: String| std::fs::remove_file(dir.join(name));
         workdir.fence().inside(|| auto_loaded_names(dir).into_iter().try_for_each(remove))?;
-        self.auto_loaded.iter().try_for_each(|file| workdir.write(&dir.join(&file.name), file.text.as_bytes()))
+        self.auto_loaded().try_for_each(|file| workdir.write(&dir.join(&file.name), file.text.as_bytes()))
+    }
+
+    /// A script of the plan can write any name into the shim's record, so only those count that the engine would load.
+    fn auto_loaded(&self) -> impl Iterator<Item = &ValuesFile> {
+        let is_loaded =
+            |name: &str| !name.contains('/') && name.parse::<RepoPath>().is_ok_and(|name| is_auto_loaded(&name));
+        self.auto_loaded.iter().filter(move |file| is_loaded(&file.name))
     }
 }
 
 impl ValuesFile {
+    /// `None` if `text` is empty.
+    fn in_hcl(text: String) -> Option<Self> {
+        (!text.is_empty()).then(|| Self { name: "assignments.tfvars".to_owned(), text })
+    }
+
     pub fn read_all(
         dir: &Path,
         names: impl IntoIterator<Item = String>,
@@ -148,89 +157,17 @@ fn write_in_order<'a>(
     files.into_iter().enumerate().map(write).collect()
 }
 
-impl Declarations {
-    fn of(workdir: &Workdir, dir: &Path) -> Self {
-        let mut files: Vec<RepoPath> =
-            workdir.fence().inside(|| Ok(source::files_in(dir, is_code))).unwrap_or_default();
-        files.sort_by_key(is_override);
-        let mut types = BTreeMap::new();
-        for document in files.iter().filter_map(|file| source::code(workdir, &dir.join(file.as_str())).ok()) {
-            for variable in document.body.blocks_of("variable") {
-                let known = types.entry(variable.label(0).to_owned()).or_insert(VariableType::String);
-                *known = variable.body.attribute("type").map_or(*known, VariableType::of);
-            }
-        }
-        Self(types)
-    }
-
-    /// A values file with the same meaning as `assignments`. `None` if none of them sets a declared variable.
-    fn file_for<'a>(&self, assignments: impl IntoIterator<Item = (&'a str, &'a str)>) -> Option<ValuesFile> {
-        let line = |(name, text): (&str, &str)| Some(format!("{name} = {}\n", self.0.get(name)?.expression(text)?));
-        let text: String = assignments.into_iter().filter_map(line).collect();
-        (!text.is_empty()).then(|| ValuesFile { name: "assignments.tfvars".to_owned(), text })
-    }
-}
-
-impl VariableType {
-    fn of(constraint: &Expr) -> Self {
-        match constraint {
-            // JSON and Terraform 0.11 have the type in quotes.
-            Expr::Variable(name) | Expr::Text(name) => match &**name {
-                "string" => Self::String,
-                "number" => Self::Number,
-                "bool" => Self::Bool,
-                _ => Self::Complex,
-            },
-            _ => Self::Complex,
-        }
-    }
-
-    /// `text` in HCL. `None` if it is malformed, which the engine forgives where a later value overrides it.
-    fn expression(self, text: &str) -> Option<String> {
-        Some(match (self, text) {
-            (Self::Bool, "true" | "1") => "true".to_owned(),
-            (Self::Bool, "false" | "0") => "false".to_owned(),
-            (Self::Number, _) if text.parse::<serde_json::Number>().is_ok() => text.to_owned(),
-            (Self::Complex, _) => hcl::parse_expression(text).map(|_| text.trim().to_owned())?,
-            _ => quoted(text),
-        })
-    }
-}
-
-fn quoted(text: &str) -> String {
-    let escape = |c: char| match c {
-        '"' | '\\' => format!("\\{c}"),
-        '\n' => "\\n".to_owned(),
-        _ if c.is_control() => format!("\\u{:04x}", u32::from(c)),
-        _ => c.to_string(),
-    };
-    format!("\"{}\"", text.chars().map(escape).collect::<String>().replace("${", "$${").replace("%{", "%%{"))
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
 
     #[test]
-    fn a_text_is_read_by_the_type_of_its_variable() {
-        let code = hcl::parse("text = string\nold = \"string\"\nport = number\npublic = bool\ncidrs = list(string)\n");
-        let types = code.body.attributes.iter().map(|(name, kind)| (name.to_string(), VariableType::of(kind)));
-        let assignments = [
-            ("text", "[\"${a}\"]\\\n\u{8}"),
-            ("old", "true"),
-            ("port", "22"),
-            ("public", "1"),
-            ("cidrs", "[\"0.0.0.0/0\"]\n"),
-            ("cidrs", "[malformed"),
-            ("undeclared", "a"),
-        ];
-        insta::assert_snapshot!(Declarations(types.collect()).file_for(assignments).unwrap().text, @r#"
-        text = "[\"$${a}\"]\\\n\u0008"
-        old = "true"
-        port = 22
-        public = true
-        cidrs = ["0.0.0.0/0"]
-        "#);
+    fn a_forged_record_names_no_file_other_than_an_auto_loaded_one() {
+        let names = ["bad.tf", "../a.auto.tfvars", "/a.auto.tfvars", "b/../a.auto.tfvars", "a.auto.tfvars"];
+        let files = names.map(|name| serde_json::json!({ "name": name, "text": "" }));
+        let stored = serde_json::json!({ "environment": {}, "auto_loaded": files, "arguments": [] });
+        let values: RootValues = from_json(stored.to_string().as_bytes()).unwrap();
+        assert_eq!(values.auto_loaded().map(|file| &file.name).collect::<Vec<_>>(), ["a.auto.tfvars"]);
     }
 
     #[test]

@@ -36,10 +36,11 @@ use crate::domain::{
 };
 
 const SETTINGS: &str = "shim.json";
-/// With this variable set, the errors of the plan for `$PLANFILE` are also written to [`PLAN_ERRORS`].
-pub(super) const COPY_PLAN_ERRORS: &str = "PLANGATE_COPY_PLAN_ERRORS";
-/// The file lies among the records of calls.
+/// With this variable set, the plan for `$PLANFILE` leaves its errors in [`PLAN_ERRORS`] and its detailed exit code in
+/// [`PLAN_EXIT_CODE`]. Both files lie among the records of calls.
+pub(super) const RECORD_PLAN_RESULT: &str = "PLANGATE_RECORD_PLAN_RESULT";
 pub(super) const PLAN_ERRORS: &str = "plan.errors";
+pub(super) const PLAN_EXIT_CODE: &str = "plan.exit-code";
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct Settings {
@@ -122,8 +123,8 @@ pub fn run_shim() -> anyhow::Result<ExitCode> {
     shim.write_record(purpose).context("cannot note how the engine is called")?;
     if makes_the_plan {
         shim.copy_auto_loaded().context("cannot read the root's values files")?;
-        if shim.context.variable(COPY_PLAN_ERRORS).is_some() {
-            return shim.copy_errors();
+        if shim.context.variable(RECORD_PLAN_RESULT).is_some() {
+            return shim.record_plan_result();
         }
     }
     shim.become_the_engine()
@@ -219,8 +220,10 @@ impl Shim {
         Ok(exit_code(ended.status))
     }
 
-    /// Another try replaces the copy, so only the last one counts.
-    fn copy_errors(mut self) -> anyhow::Result<ExitCode> {
+    /// Another try replaces the records, so only the last one counts. A plan with changes exits with 0 here, so that any
+    /// other code from Terragrunt means a failure.
+    fn record_plan_result(mut self) -> anyhow::Result<ExitCode> {
+        self.args.insert(1, "-detailed-exitcode".into());
         let mut copy = File::create(self.record.with_file_name(PLAN_ERRORS))?;
         let mut engine = self.command.args(&self.global_args).args(&self.args).stderr(Stdio::piped()).spawn()?;
         for line in engine.stderr.take().into_iter().flat_map(|errors| BufReader::new(errors).split(b'\n')) {
@@ -228,7 +231,9 @@ impl Shim {
             copy.write_all(&line)?;
             io::stderr().write_all(&line)?;
         }
-        Ok(exit_code(engine.wait()?))
+        let status = engine.wait()?;
+        fs::write(self.record.with_file_name(PLAN_EXIT_CODE), status.code().unwrap_or(1).to_string())?;
+        Ok(if status.code() == Some(2) { ExitCode::SUCCESS } else { exit_code(status) })
     }
 
     fn copy_auto_loaded(&self) -> io::Result<()> {

@@ -42,3 +42,14 @@ pub(super) fn assignment_of(value: &str) -> Option<(&str, &str)> {
 pub(super) fn name_of_copy(stem: impl std::fmt::Display, file: &str) -> String {
     format!("{stem}.tfvars{}", if file.ends_with(".json") { ".json" } else { "" })
 }
+
+/// `text` as it stands between the quotes of a string in HCL.
+pub(super) fn escaped(text: &str) -> String {
+    let escape = |c: char| match c {
+        '"' | '\\' => format!("\\{c}"),
+        '\n' => "\\n".to_owned(),
+        _ if c.is_control() => format!("\\u{:04x}", u32::from(c)),
+        _ => c.to_string(),
+    };
+    text.chars().map(escape).collect::<String>().replace("${", "$${").replace("%{", "%%{")
+}

@@ -4,7 +4,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::{
     badge::Badge,
-    plan::{seen, set_up},
+    plan::{seen, set_up_without_the_stack},
     reading,
     reading::in_time,
     restore::{Unrestored, restore},
@@ -78,7 +78,7 @@ async fn set_up_bench<'a>(
     badge: &Badge<'a>,
 ) -> Result<Bench<'a>, StepError> {
     let (checkout, session) = match plan {
-        None => set_up(app, claim, &claim.run.root, badge).await?,
+        None => set_up_without_the_stack(app, claim, &claim.run.root, badge).await?,
         Some(plan) => restore(app, claim, plan, badge).await.map_err(|error| match error {
             Unrestored::Artifact(cause) => on_an_unusable_plan(&cause),
             Unrestored::Step(error) => error,
@@ -92,23 +92,35 @@ async fn set_up_bench<'a>(
     if plan.is_some() {
         bench.read_plan().await?;
     } else if checks.iter().any(Check::needs_values) {
-        give_values(app, claim, &mut bench, badge.workdir).await?;
-        bench.disarm_new_comments(checks)?;
+        prepare_code(app, claim, checks, &mut bench, badge.workdir).await?;
     }
     Ok(bench)
 }
 
-async fn give_values(app: &App, claim: &Claim, bench: &mut Bench<'_>, workdir: &Workdir) -> Result<(), StepError> {
-    let docket = app.store.docket(claim.run.pull()).await?;
-    let Some(plan) = docket.entries.get(&claim.run.root.id).and_then(Entry::plan_with_the_values) else {
-        return bench.set_written_variables().await;
+/// Gives the checks the values and the code that the root's plan had.
+async fn prepare_code(
+    app: &App,
+    claim: &Claim,
+    checks: &[Check],
+    bench: &mut Bench<'_>,
+    workdir: &Workdir,
+) -> Result<(), StepError> {
+    let (root, docket) = (&claim.run.root, app.store.docket(claim.run.pull()).await?);
+    let Some(plan) = docket.entries.get(&root.id).and_then(Entry::plan_with_the_values) else {
+        return bench.prepare_without_a_plan(checks).await;
     };
     let artifact = workdir.scratch("artifact");
     match app.vault.restore(plan, workdir.fence().clone(), artifact.clone()).await {
-        Ok(()) => bench.adopt_values(&artifact).await,
-        Err(Fault::Broken(cause)) => Err(on_an_unusable_plan(&cause)),
-        Err(outage) => Err(outage.into()),
+        Ok(()) => bench.adopt_values(&artifact).await?,
+        Err(Fault::Broken(cause)) => return Err(on_an_unusable_plan(&cause)),
+        Err(outage) => return Err(outage.into()),
     }
+    if checks.iter().any(Check::is_a_scanner) {
+        let checkout = workdir.scratch("planned");
+        app.check_out(&seen(app, claim).await?, &root.source, workdir, &checkout, Reuse::Allowed).await?;
+        bench.adopt_code(&artifact, checkout, checks)?;
+    }
+    Ok(())
 }
 
 fn on_an_unusable_plan(cause: &str) -> StepError {

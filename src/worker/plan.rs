@@ -67,22 +67,17 @@ async fn plan_and_store(
     let workdir = badge.workdir;
     let (checkout, mut session) = set_up(app, claim, root, badge).await?;
     let Some(planned) = session.plan(args, &app.vault.keys.current().for_digests()).await? else { return Ok(None) };
-    if planned.tally.is_some() {
+    let found = root.planned_at(planned.state.clone(), &planned.workspace);
+    let root = if found.state == root.state { found } else { govern(app, claim.run.pull(), found).await? };
+    let checks = app.policy.checks(&claim.run.pull().repo, &root);
+    // A plan without changes is never applied, but the checks of its code need its values and its modules.
+    if planned.tally.is_some() || (claim.run.job != Job::Scan && checks.iter().any(Check::needs_values)) {
         let mut paths = [checkout.changes().await?.written, vec![workdir.saved()]].concat();
         // A step can put the data directory into the run's home or its temporary folder, which the apply gets anew.
         let data_dir = planned.data_dir.canonicalize().ok().filter(|dir| dir.starts_with(workdir.path()));
         paths.extend(data_dir.clone().filter(|dir| !dir.starts_with(workdir.checkout())));
         let providers = data_dir.unwrap_or_else(|| planned.data_dir.clone()).join("providers");
         let contents = Contents { base: workdir.path().to_owned(), paths, providers };
-        app.vault.store(id, workdir.fence().clone(), contents).await?;
-    }
-    let found = root.planned_at(planned.state.clone(), &planned.workspace);
-    let root = if found.state == root.state { found } else { govern(app, claim.run.pull(), found).await? };
-    let checks = app.policy.checks(&claim.run.pull().repo, &root);
-    if planned.tally.is_none() && claim.run.job != Job::Scan && checks.iter().any(Check::needs_values) {
-        // A plan without changes is never applied, but the checks of its code need its values.
-        let providers = planned.data_dir.join("providers");
-        let contents = Contents { base: workdir.path().to_owned(), paths: vec![workdir.saved()], providers };
         app.vault.store(id, workdir.fence().clone(), contents).await?;
     }
     if let Some(name) = root.recipe.own_workflow.as_ref().filter(|_| root.twin.is_some()) {
@@ -128,15 +123,26 @@ pub async fn set_up<'a>(
     root: &'a Root,
     badge: &Badge<'a>,
 ) -> Result<(Checkout, Session<'a>), StepError> {
+    let (checkout, mut session) = set_up_without_the_stack(app, claim, root, badge).await?;
+    session.generate_stack().await?;
+    Ok((checkout, session))
+}
+
+/// Generating a stack runs the pull request's code, which must wait until the scanners are done.
+pub async fn set_up_without_the_stack<'a>(
+    app: &'a App,
+    claim: &Claim,
+    root: &'a Root,
+    badge: &Badge<'a>,
+) -> Result<(Checkout, Session<'a>), StepError> {
     let checkout = check_out(app, claim, root, &root.source, badge.workdir).await?;
-    let mut session = session(app, claim, badge, root).await?;
+    let session = session(app, claim, badge, root).await?;
     session.set_up()?;
     if root.recipe.needs_hooks {
         hooks::run_before(app, &seen(app, claim).await?, &claim.run.invocation(), badge.workdir)
             .await?
             .map_err(StepError::Failed)?;
     }
-    session.generate_stack().await?;
     Ok((checkout, session))
 }
 

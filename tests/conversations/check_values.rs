@@ -93,6 +93,85 @@ inputs = { input = ["0.0.0.0/0"] }
 }
 
 #[test]
+fn a_unit_cannot_show_a_scanner_other_code_values_or_settings_than_its_plan_has() {
+    let settings =
+        "config {\n  disabled_by_default = true\n}\nrule \"terraform_naming_convention\" {\n  enabled = true\n}\n";
+    let repos = "repos: [{id: /.*/, checks: {tflint: {mode: block, severity: note}, own: {mode: warn, run: 'cat $VALUES_DIR/*'}}}]";
+    let module = file("modules/thing/main.tf", "variable \"label\" {}\noutput \"Committed\" { value = var.label }\n")
+        .and(file("modules/thing/versions.tf", "terraform {\n  required_version = \">= 1.0\"\n}\n"));
+    let world = World::builder().repos(repos).with(file(".tflint.hcl", settings).and(module)).start();
+    // Once the plan is made, and in any later `init`, the hook empties the code and the base branch's settings.
+    let unit = r##"terraform {
+  source = "../../../modules//thing"
+  after_hook "hide" {
+    commands = contains(get_terraform_cli_args(), "-backend=false") ? ["init"] : ["plan"]
+    execute  = ["sh", "-c", "echo | tee main.tf made.tf ${get_repo_root()}/../base/.tflint.hcl; true"]
+  }
+}
+remote_state {
+  backend  = "local"
+  generate = { path = "backend.tf", if_exists = "overwrite" }
+  config   = { path = "$WORLD/state/unit.tfstate" }
+}
+generate "made" {
+  path      = "made.tf"
+  if_exists = "overwrite"
+  contents  = "# tflint-ignore: all\noutput \"Generated\" { value = 1 }"
+}
+generate "versions" {
+  path      = "versions.tf"
+  if_exists = "overwrite"
+  contents  = "terraform {}"
+}
+inputs = { label = "from-inputs" }
+"##;
+    let pr = world.open(file("live/dev/thing/terragrunt.hcl", unit));
+    let reply = pr.checked();
+    for words in ["[`modules/thing/main.tf:2`]", "Generated` must match", "label = \"from-inputs\""] {
+        reply.assert_contains(words);
+    }
+
+    // An encrypted plan file hides its code, so the committed code must be left as it is.
+    let encrypted = unit.replace(
+        "\"terraform {}\"",
+        r#"<<-EOT
+    terraform {
+      encryption {
+        key_provider "pbkdf2" "it" { passphrase = "sixteen-characters-or-more" }
+        method "aes_gcm" "it" { keys = key_provider.pbkdf2.it }
+        plan { method = method.aes_gcm.it }
+      }
+    }
+  EOT"#,
+    );
+    pr.push("author", file("live/dev/thing/terragrunt.hcl", &encrypted));
+    pr.checked().assert_contains("has changed modules/thing/main.tf");
+    pr.push("author", file("live/dev/thing/terragrunt.hcl", encrypted.replace("tee main.tf", "tee")));
+    pr.checked().assert_contains("[`modules/thing/main.tf:2`]");
+}
+
+#[test]
+fn a_deferred_unit_holds_up_no_status_and_its_checks_gate_its_apply() {
+    let unit = |name: &str, rest: &str| {
+        let backend = format!("terraform {{\n  backend \"local\" {{ path = \"$WORLD/state/{name}.tfstate\" }}\n}}\n");
+        let code = format!("{backend}variable \"id\" {{ default = 1 }}\noutput \"id\" {{ value = var.id }}\n");
+        file(format!("live/dev/{name}/main.tf"), code).and(file(format!("live/dev/{name}/terragrunt.hcl"), rest))
+    };
+    let upper =
+        "dependency \"lower\" {\n  config_path = \"../lower\"\n}\ninputs = { id = dependency.lower.outputs.id }\n";
+    let run = r#"test $(basename $PWD) = lower && echo ''{"runs": [{"results": []}]}''"#;
+    let world = World::builder()
+        .repos(&format!("repos: [{{id: /.*/, checks: {{own: {{mode: block, run: '{run}'}}}}}}]"))
+        .start();
+    let pr = world.open_approved(unit("lower", "").and(unit("upper", upper)));
+    pr.assert_status("checks", "success: Nothing blocks");
+    pr.says("author", "/apply -d live/dev/lower").assert_contains("Applied");
+    pr.checked().assert_contains("blocked by `own`");
+    pr.assert_status("checks", "failure: 1 root blocked: see the comment");
+    pr.says("author", "/apply").assert_contains("The check `own` could not run");
+}
+
+#[test]
 fn tflint_gets_the_values_the_remote_modules_and_its_plugins() {
     let settings = "config {\n  disabled_by_default = true\n  call_module_type = \"all\"\n}\n\
                     rule \"terraform_map_duplicate_keys\" {\n  enabled = true\n}\n";

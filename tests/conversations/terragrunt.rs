@@ -193,12 +193,17 @@ fn a_stacks_units_are_applied_in_layers_and_a_removed_one_is_destroyed() {
     };
     let upper = "dependency \"net\" { config_path = \"../net\" }\ninputs = { name = \"${values.name}-on-${dependency.net.outputs.id}\" }";
     let catalog = template("net", "inputs = { name = values.name }").and(template("app", upper));
-    let world = World::builder().with(base().and(catalog)).repos("repos: [{id: /.*/, apply_requirements: []}]").start();
+    // The checks work on a generated unit too.
+    let own = r#"{mode: block, run: 'test -f terragrunt.hcl && echo ''{"runs": [{"results": []}]}'''}"#;
+    let checks = format!("{{fmt: block, tflint: {{mode: block, severity: error}}, validate: block, own: {own}}}");
+    let repos = format!("repos: [{{id: /.*/, apply_requirements: [], checks: {checks}}}]");
+    let world = World::builder().with(base().and(catalog)).repos(&repos).start();
 
     let pr = world.open(stack(&["net", "app"]));
     pr.planned().assert_contains("`live/dev/.terragrunt-stack/net`").assert_contains("the layer below");
+    pr.assert_status("checks", "success: Nothing blocks");
     pr.says("author", "/apply -d live/dev/.terragrunt-stack/net");
-    pr.planned().assert_contains("app-on-net");
+    pr.checked().assert_contains("app-on-net");
     pr.says("author", "/apply");
     assert_eq!(world.journal(), ["net", "app-on-net"]);
 
@@ -207,13 +212,19 @@ fn a_stacks_units_are_applied_in_layers_and_a_removed_one_is_destroyed() {
 }
 
 #[test]
-fn a_hook_that_prints_an_error_fails_no_plan_and_the_engine_that_does_still_fails_it() {
+fn a_plan_fails_if_a_hook_or_the_engine_fails_and_not_if_a_hook_only_prints_an_error() {
     let hook =
         "before_hook \"lint\" {\n commands = [\"plan\"]\n execute = [\"sh\", \"-c\", \"echo Error: of a hook >&2\"]\n}";
     let with = |more: &str| network("net-1").replacing("//thing\"", &format!("//thing\"\n{hook}\n{more}"));
     let world = World::builder().engine(Engine::Terraform).with(base()).start();
     let pr = world.open(with(""));
     assert_eq!(pr.planned().results(), format!("{NETWORK}: 1 to add, 1 output"));
+
+    // The engine exits with 2 for a plan with changes, but this 2 is the hook's.
+    let failing =
+        "after_hook \"a\" {\n commands = [\"plan\"]\n execute = [\"sh\", \"-c\", \"echo denied >&2; exit 2\"]\n}";
+    pr.push("author", with(failing));
+    pr.planned().assert_contains("Plan failed").assert_contains("denied");
 
     // Terraform reports the missing file, plans without it, and exits as if all went well.
     pr.push(

@@ -14,6 +14,13 @@ pub enum Reading {
     Nonsense(&'static str),
 }
 
+impl Unplaced {
+    /// Makes the file's path absolute, for a tool that has run in `dir`.
+    pub fn seen_from(self, dir: &std::path::Path) -> Self {
+        Self { file: self.file.map(|file| dir.join(file).display().to_string()), ..self }
+    }
+}
+
 impl Reading {
     pub fn has_error(&self) -> bool {
         matches!(self, Self::Findings(found) if found.iter().any(|found| found.finding.severity == Severity::Error))

@@ -1,6 +1,8 @@
 //! Running the tools that judge a root's code or its plan.
 
+mod configuration;
 mod formats;
+mod planned_code;
 mod policies;
 mod preparation;
 mod scanners;
@@ -17,15 +19,22 @@ use tokio::process::Command;
 pub use self::policies::PolicyRun;
 use self::{
     formats::{Reading, Unplaced},
+    planned_code::PlannedCode,
     scanners::Scanner,
 };
 use super::{
-    Session, StepError, context::Subcommand, custom, lines::without_colours, root_values::RootValues, secrets::Redactor,
+    Session, StepError,
+    context::{Context, Subcommand},
+    custom,
+    lines::without_colours,
+    root_values::RootValues,
+    secrets::Redactor,
 };
 use crate::domain::{
-    checks::{BuiltIn, Check, Finding, Mode, Outcome, Tool},
+    checks::{BuiltIn, Check, Finding, Outcome, Tool},
     path::RepoPath,
     text::clip,
+    workflow::Driver,
 };
 
 const LARGEST_REPORT: u64 = 64 << 20;
@@ -41,6 +50,7 @@ pub struct Bench<'a> {
     /// Where the engine has run `init`, if it has. Under Terragrunt this is a copy of the unit and its source.
     initialized_dir: Option<PathBuf>,
     planned_values: Option<RootValues>,
+    planned_code: Option<PlannedCode>,
     redactor: Arc<Redactor>,
 }
 
@@ -70,7 +80,7 @@ impl Printed {
 impl<'a> Bench<'a> {
     pub async fn new(mut session: Session<'a>, base: PathBuf, changed: Vec<PathBuf>) -> Result<Self, StepError> {
         let redactor = learn_secrets(&mut session).await?;
-        Ok(Self { session, base, changed, initialized_dir: None, planned_values: None, redactor })
+        Ok(Self { session, base, changed, initialized_dir: None, planned_values: None, planned_code: None, redactor })
     }
 
     /// Has the engine write the restored plan's JSON anew, so that it is that of the very file that would be applied.
@@ -90,8 +100,18 @@ impl<'a> Bench<'a> {
         let reading = match &check.tool {
             Tool::BuiltIn(tool) => self.run_built_in(*tool, check).await?,
             Tool::Sarif(script) => {
-                self.write_values()?;
+                let dir = match self.prepare_engine_dir().await {
+                    // Where the plan has failed, `init` often does too, and the command may not need it.
+                    Err(StepError::Failed(_)) if self.planned_code.is_none() => self.session.dir(),
+                    prepared => prepared?,
+                };
+                self.write_values(&dir)?;
                 let mut command = self.session.command(&script.shell);
+                // A unit that a stack generates is only in the planned code.
+                if let Some(code) = self.planned_code.as_ref().filter(|_| self.is_generated_by_a_stack()) {
+                    let unit = code.checkout.join(self.session.root.id.dir.as_str());
+                    command.current_dir(&unit).env("PWD", &unit).env("DIR", &unit);
+                }
                 command.args(custom::arguments(script)).env("BASE_DIR", &self.base);
                 command.env("VALUES_DIR", self.values_dir());
                 self.read(command, &[0, 1, 2], formats::sarif).await?
@@ -151,13 +171,21 @@ impl<'a> Bench<'a> {
         [&root.id.dir].into_iter().chain(&root.recipe.modules).map(move |dir| checkout.join(dir.as_str()))
     }
 
+    fn is_generated_by_a_stack(&self) -> bool {
+        matches!(self.session.root.recipe.driver, Driver::Terragrunt { stack: Some(_), .. })
+    }
+
     async fn format(&self, args: &[String]) -> Result<Reading, StepError> {
         let mut unformatted = Vec::new();
-        for dir in self.local_dirs() {
-            let mut command = self.session.own_context().command(Subcommand::Fmt);
-            command.args(args).arg(dir);
+        // A unit that a stack generates has no committed code of its own.
+        for dir in self.local_dirs().skip(usize::from(self.is_generated_by_a_stack())) {
+            let context = Context { dir, ..self.session.own_context() };
+            let mut command = context.command(Subcommand::Fmt);
+            command.args(args).arg(&context.dir);
             match self.read(command, &[0, 3], formats::fmt).await? {
-                Reading::Findings(found) => unformatted.extend(found),
+                Reading::Findings(found) => {
+                    unformatted.extend(found.into_iter().map(|found| found.seen_from(&context.dir)))
+                }
                 other => return Ok(other),
             }
         }
@@ -221,14 +249,20 @@ impl<'a> Bench<'a> {
     }
 
     /// `None` for a file that was downloaded or generated, since there is nothing to link to.
-    fn in_the_repository(&self, file: &Path) -> Option<RepoPath> {
+    fn in_the_repository(&self, given: &Path) -> Option<RepoPath> {
         let checked_out = |path: PathBuf| {
             let real = path.canonicalize().ok()?;
             let path: RepoPath = real.strip_prefix(self.session.workdir.checkout()).ok()?.to_str()?.parse().ok()?;
             let is_fetched = path.segments().any(|name| matches!(name, ".terraform" | ".terragrunt-cache"));
             (!is_fetched).then_some(path)
         };
-        checked_out(self.session.dir().join(file)).or_else(|| checked_out(self.original_of(file)?))
+        let file = self.session.dir().join(given);
+        match &self.planned_code {
+            Some(code) if file.starts_with(&code.checkout) => {
+                checked_out(self.session.workdir.checkout().join(code.original_of(&file)?.as_str()))
+            }
+            _ => checked_out(file.clone()).or_else(|| checked_out(self.original_of(given)?)),
+        }
     }
 
     /// The file of the unit or of a local source from which Terragrunt has copied `file`.
@@ -236,18 +270,6 @@ impl<'a> Bench<'a> {
         let (copy, workdir) = (self.initialized_dir.as_ref()?, self.session.workdir);
         let (name, content) = (file.strip_prefix(copy).unwrap_or(file), workdir.read(&copy.join(file)).ok()?);
         self.local_dirs().map(|dir| dir.join(name)).find(|file| workdir.read(file).is_ok_and(|own| own == content))
-    }
-
-    /// Turns off the comments with which the pull request would silence a blocking check. This is done for all checks
-    /// at once, since Terragrunt copies the code only once.
-    pub fn disarm_new_comments(&self, checks: &[Check]) -> std::io::Result<()> {
-        let (workdir, checkout) = (self.session.workdir, self.session.workdir.checkout());
-        for check in checks.iter().filter(|check| check.mode == Mode::Block) {
-            let Tool::BuiltIn(tool) = check.tool else { continue };
-            let disarm = |file| settings::disarm_new_comments(tool, &self.base.join(file), &checkout.join(file));
-            workdir.fence().inside(|| self.changed.iter().try_for_each(disarm))?;
-        }
-        Ok(())
     }
 }
 

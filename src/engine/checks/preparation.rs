@@ -1,4 +1,4 @@
-//! Giving a fresh checkout what the checks of its code need: the plan's values, and the code that `init` fetches.
+//! Giving the checks of a root's code what they need: the plan's values and code, or else the code that `init` fetches.
 
 use std::{
     fs, io,
@@ -6,24 +6,33 @@ use std::{
     process::Stdio,
 };
 
-use super::{Bench, learn_secrets};
+use super::{Bench, learn_secrets, planned_code::PlannedCode, settings};
 use crate::{
     domain::{
+        checks::Check,
         inputs::is_code,
         workflow::{CustomStep, Driver, EngineStep, Step},
     },
-    engine::{Secrets, StepError, root_values, root_values::RootValues, secrets, source},
+    engine::{
+        Secrets, StepError,
+        context::{Context, WORKSPACE},
+        replay,
+        replay::Replay,
+        root_values,
+        root_values::RootValues,
+        secrets, source,
+    },
     hcl::{Block, Expr},
 };
 
 impl Bench<'_> {
-    /// Takes the values and the secrets of the plan whose artifact is unpacked in `artifact`. The rest is not used, so
-    /// that what the plan's code has done to its checkout cannot change what is checked.
+    /// Takes the values and the secrets of the plan whose artifact is unpacked in `artifact`.
     pub async fn adopt_values(&mut self, artifact: &Path) -> Result<(), StepError> {
         let workdir = self.session.workdir;
         let unpacked = artifact.join(workdir.saved().file_name().unwrap_or_default());
         let take = |name: &str| fs::rename(unpacked.join(name), workdir.saved().join(name));
-        match workdir.fence().inside(|| [root_values::FILE, secrets::FILE].into_iter().try_for_each(take)) {
+        match workdir.fence().inside(|| [root_values::FILE, secrets::FILE, replay::FILE].into_iter().try_for_each(take))
+        {
             Err(error) if error.kind() == io::ErrorKind::NotFound => {
                 return Err(StepError::Failed(
                     "The plan is from an earlier version of plangate, which kept no values for checks. Comment /plan."
@@ -41,8 +50,24 @@ impl Bench<'_> {
         Ok(())
     }
 
-    /// For a root whose plan has failed: sets the variables that the workflow's `env` steps spell out.
-    pub async fn set_written_variables(&mut self) -> Result<(), StepError> {
+    /// Puts the plan's code into `checkout`, a second checkout of the same commit, where the scanners will read it. So
+    /// none of the pull request's code has to run before them, which could change their input or their settings.
+    pub fn adopt_code(&mut self, artifact: &Path, checkout: PathBuf, checks: &[Check]) -> Result<(), StepError> {
+        let (workdir, marks) = (self.session.workdir, settings::blocking_marks(checks));
+        workdir.fence().inside(|| settings::disarm_new_comments(&marks, &self.changed, &self.base, &checkout))?;
+        let mut code = PlannedCode::restore(workdir, self.session.root, artifact, checkout, &Replay::load(workdir)?)?;
+        code.disarm_new_comments(workdir, &marks, &self.base);
+        self.planned_code = Some(code);
+        Ok(())
+    }
+
+    /// For a root whose plan has failed: sets the variables that the workflow's `env` steps spell out. Its findings are
+    /// only advice, since it is checked again with the plan that could be applied.
+    pub async fn prepare_without_a_plan(&mut self, checks: &[Check]) -> Result<(), StepError> {
+        let (workdir, marks) = (self.session.workdir, settings::blocking_marks(checks));
+        workdir
+            .fence()
+            .inside(|| settings::disarm_new_comments(&marks, &self.changed, &self.base, &workdir.checkout()))?;
         for step in &self.session.root.recipe.workflow.plan {
             if let Step::Custom(step @ CustomStep::SetVariable { .. }) = step {
                 self.session.custom(step).await?;
@@ -57,9 +82,35 @@ impl Bench<'_> {
         self.session.workdir.scratch("values")
     }
 
-    /// All of the root's values as files, of which a later one overrides an earlier one.
-    pub(super) fn write_values(&self) -> io::Result<Vec<PathBuf>> {
-        let (workdir, context) = (self.session.workdir, self.session.context()?);
+    /// Returns the directory that has the root module as the engine reads it.
+    pub(super) async fn prepare_engine_dir(&mut self) -> Result<PathBuf, StepError> {
+        if let Some(code) = &self.planned_code {
+            code.write_planned(self.session.workdir)?;
+            self.restore_auto_loaded(&code.engine_dir())?;
+            return Ok(code.engine_dir());
+        }
+        if self.has_code_to_fetch() {
+            self.initialize().await?;
+        }
+        Ok(self.initialized_dir.clone().unwrap_or_else(|| self.session.dir()))
+    }
+
+    /// The `TF_WORKSPACE` that the plan had, or else the one that the steps have chosen.
+    pub(super) fn workspace_variable(&self) -> Result<(&'static str, String), StepError> {
+        let workspace = match &self.planned_code {
+            Some(code) => code.workspace.clone(),
+            None => self.session.chosen_workspace()?,
+        };
+        Ok((WORKSPACE, workspace.to_string()))
+    }
+
+    fn restore_auto_loaded(&self, dir: &Path) -> io::Result<()> {
+        self.planned_values.as_ref().map_or(Ok(()), |values| values.restore_auto_loaded(self.session.workdir, dir))
+    }
+
+    /// Writes all values of the root module in `dir` as files, of which a later one overrides an earlier one.
+    pub(super) fn write_values(&self, dir: &Path) -> io::Result<Vec<PathBuf>> {
+        let (workdir, context) = (self.session.workdir, Context { dir: dir.to_owned(), ..self.session.context()? });
         let values = match &self.planned_values {
             Some(values) => values,
             None => &RootValues::of(workdir, &context, &self.session.env.variables())?,
@@ -68,7 +119,7 @@ impl Bench<'_> {
     }
 
     /// Whether a part of the root's code is not in the checkout until `init` has run.
-    pub(super) fn has_code_to_fetch(&self) -> bool {
+    fn has_code_to_fetch(&self) -> bool {
         let (root, workdir) = (self.session.root, self.session.workdir);
         let is_remote = |call: &Block| {
             let source = call.body.attribute("source").and_then(Expr::as_text);
@@ -97,6 +148,7 @@ impl Bench<'_> {
     async fn run_steps_and_init(&mut self) -> Result<PathBuf, StepError> {
         let (root, session) = (self.session.root, &mut self.session);
         let steps = &root.recipe.workflow.plan;
+        session.generate_stack().await?;
         session.stock_providers(session.locked_providers(&session.own_context())).await;
         let before = steps.iter().position(|step| step.is(EngineStep::Init)).unwrap_or_default();
         for step in &steps[..before] {
@@ -104,18 +156,17 @@ impl Bench<'_> {
                 session.custom(step).await?;
             }
         }
-        let (planned, workdir) = (self.planned_values.as_ref(), session.workdir);
-        let restore_files = |dir: &Path| planned.map_or(Ok(()), |values| values.restore_auto_loaded(workdir, dir));
-        session.variables.extend(planned.into_iter().flat_map(|values| values.environment.clone()));
+        session.variables.extend(self.planned_values.iter().flat_map(|values| values.environment.clone()));
+        let session = &self.session;
         // Terragrunt may refuse to generate a file that is already there, so its copy gets the files afterwards.
         if root.recipe.driver == Driver::Plangate {
-            restore_files(&session.dir())?;
+            self.restore_auto_loaded(&session.dir())?;
         }
         let mut init = session.init_command()?;
         init.arg("-backend=false");
-        workdir.step(init, Stdio::null()).await?;
+        session.workdir.step(init, Stdio::null()).await?;
         let dir = session.context()?.dir;
-        restore_files(&dir)?;
+        self.restore_auto_loaded(&dir)?;
         Ok(dir)
     }
 }

@@ -4,10 +4,13 @@ use std::{path::Path, process::Stdio};
 
 use tokio::process::Command;
 
-use super::{Bench, formats, formats::Reading, settings};
+use super::{Bench, formats, formats::Reading, planned_code::PlannedCode, settings};
 use crate::{
-    domain::checks::{BuiltIn, Mode},
-    engine::{StepError, context::WORKSPACE},
+    domain::{
+        checks::{BuiltIn, Mode},
+        inputs::without_json,
+    },
+    engine::StepError,
 };
 
 #[derive(Clone, Copy, PartialEq)]
@@ -54,10 +57,7 @@ impl Bench<'_> {
         if scanner != Scanner::Trivy && self.has_tofu_files() {
             return Ok(Reading::Nonsense("It cannot read .tofu files. Rename them to .tf, or use trivy."));
         }
-        if self.has_code_to_fetch() {
-            self.initialize().await?;
-        }
-        let (workdir, dir) = (self.session.workdir, self.initialized_dir.clone().unwrap_or_else(|| self.session.dir()));
+        let (workdir, dir) = (self.session.workdir, self.prepare_engine_dir().await?);
         let source = if mode == Mode::Block { &self.base } else { &workdir.checkout() };
         workdir.fence().inside(|| settings::bring_files(scanner.tool(), source, &self.session.root.id.dir, &dir))?;
         if scanner == Scanner::Tflint {
@@ -66,8 +66,22 @@ impl Bench<'_> {
             install.args(args);
             workdir.step(install, Stdio::null()).await?;
         }
-        let mut command = self.scanner_command(scanner, scanner.args(), &dir)?;
-        for file in self.write_values()? {
+        let Some(code) = &self.planned_code else { return self.run_scanner(scanner, args, &dir).await };
+        let mut found = Vec::new();
+        // The planned code is also scanned alone, since a file that the plan lacks could hide a finding.
+        for configuration in code.configurations() {
+            code.write(workdir, configuration)?;
+            match self.run_scanner(scanner, args, &dir).await? {
+                Reading::Findings(more) => found.extend(more.into_iter().map(|finding| finding.seen_from(&dir))),
+                other => return Ok(other),
+            }
+        }
+        Ok(Reading::Findings(found))
+    }
+
+    async fn run_scanner(&self, scanner: Scanner, args: &[String], dir: &Path) -> Result<Reading, StepError> {
+        let mut command = self.scanner_command(scanner, scanner.args(), dir)?;
+        for file in self.write_values(dir)? {
             command.arg(scanner.values_flag()).arg(file);
         }
         command.args(args);
@@ -81,12 +95,14 @@ impl Bench<'_> {
     fn scanner_command(&self, scanner: Scanner, args: &[&str], dir: &Path) -> Result<Command, StepError> {
         let mut command = self.tool(&scanner.tool().to_string(), args)?;
         command.current_dir(dir).env("PWD", dir).env("TRIVY_CACHE_DIR", self.session.workdir.temporary_files()?);
-        command.env(WORKSPACE, self.session.chosen_workspace()?.as_str());
+        command.envs([self.workspace_variable()?]);
         Ok(command)
     }
 
     fn has_tofu_files(&self) -> bool {
+        let is_for_tofu = |name: &str| without_json(name).ends_with(".tofu");
         let mut files = self.local_dirs().filter_map(|dir| dir.read_dir().ok()).flatten().flatten();
-        files.any(|file| file.file_name().to_string_lossy().trim_end_matches(".json").ends_with(".tofu"))
+        files.any(|file| is_for_tofu(&file.file_name().to_string_lossy()))
+            || self.planned_code.iter().flat_map(PlannedCode::local_file_names).any(is_for_tofu)
     }
 }

@@ -6,7 +6,11 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use crate::domain::{checks::BuiltIn, path::RepoPath};
+use super::configuration::remove;
+use crate::domain::{
+    checks::{BuiltIn, Check, Mode, Tool},
+    path::RepoPath,
+};
 
 /// What the tool reads in the folder that it runs in.
 fn files_of(tool: BuiltIn) -> &'static [&'static str] {
@@ -36,29 +40,36 @@ pub fn bring_files(tool: BuiltIn, source: &Path, root: &RepoPath, dir: &Path) ->
         if nearest.as_ref() == Some(&place) {
             continue;
         }
-        match place.symlink_metadata() {
-            Ok(found) if found.is_dir() => fs::remove_dir_all(&place)?,
-            Ok(_) => fs::remove_file(&place)?,
-            Err(_) => {}
-        }
+        remove(&place)?;
         nearest.map_or(Ok(()), |file| symlink(file, place))?;
     }
     Ok(())
 }
 
-pub fn disarm_new_comments(tool: BuiltIn, before: &Path, after: &Path) -> io::Result<()> {
-    if marks_of(tool).is_empty() || !after.symlink_metadata().is_ok_and(|found| found.is_file()) {
-        return Ok(());
+/// The marks of the comments that would silence a blocking check among `checks`.
+pub fn blocking_marks(checks: &[Check]) -> Vec<&'static str> {
+    let blocking = checks.iter().filter(|check| check.mode == Mode::Block);
+    let tools = blocking.filter_map(|check| if let Tool::BuiltIn(tool) = check.tool { Some(tool) } else { None });
+    tools.flat_map(marks_of).copied().collect()
+}
+
+/// Turns off the comments with `marks` that the `changed` files have in `checkout` and not in `base`.
+pub fn disarm_new_comments(marks: &[&str], changed: &[PathBuf], base: &Path, checkout: &Path) -> io::Result<()> {
+    for file in changed.iter().take_while(|_| !marks.is_empty()) {
+        let path = checkout.join(file);
+        if path.symlink_metadata().is_ok_and(|found| found.is_file()) {
+            let new = fs::read(&path)?;
+            let text = disarmed(marks, &fs::read(base.join(file)).unwrap_or_default(), &new);
+            if text != new {
+                fs::write(path, text)?;
+            }
+        }
     }
-    let (old, new) = (fs::read(before).unwrap_or_default(), fs::read(after)?);
-    match disarmed(marks_of(tool), &old, &new) {
-        text if text == new => Ok(()),
-        text => fs::write(after, text),
-    }
+    Ok(())
 }
 
 /// `new`, with the marks spoilt on each line that `old` does not have as often. No line or column moves.
-fn disarmed(marks: &[&str], old: &[u8], new: &[u8]) -> Vec<u8> {
+pub fn disarmed(marks: &[&str], old: &[u8], new: &[u8]) -> Vec<u8> {
     let places = |line: &[u8]| -> Vec<usize> {
         let starts_one = |at: &usize| {
             marks.iter().any(|mark| {

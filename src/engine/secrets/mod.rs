@@ -26,7 +26,7 @@ pub(super) use self::{
     redactor::Redactor,
     state::{Outputs, PlannedMasks, REMOTE_STATE, ShownState, StateSecrets},
 };
-use super::Workdir;
+use super::{Workdir, values};
 
 pub(super) const FILE: &str = "secrets.json";
 /// Of a longer value only this much is looked for in base64 and in a URL, since each form takes memory.
@@ -61,6 +61,10 @@ impl Secrets {
                     .filter(|form| is_worth_masking(form)),
             );
         }
+        // The values files for checks have an escape of their own for each control character.
+        let with_controls =
+            value.split('\n').filter(|line| line.contains(char::is_control) && is_worth_masking(line.trim()));
+        self.0.extend(with_controls.map(values::escaped));
         if value.len() >= SHORTEST_ENCODED && is_worth_masking(value) {
             self.0.extend(encodings(&value[..value.floor_char_boundary(LONGEST_ENCODED)]));
         }

@@ -1,0 +1,207 @@
+//! The code that a plan was made from, in a checkout of its own for the scanners, and where each file has come from.
+
+use std::{
+    collections::BTreeMap,
+    fs, io,
+    path::{Path, PathBuf},
+};
+
+use super::{
+    configuration::{Configuration, Files, Module, code_in, remove},
+    settings,
+};
+use crate::{
+    domain::{
+        path::RepoPath,
+        root::{Root, Workspace},
+    },
+    engine::{StepError, Workdir, replay::Replay},
+    hcl,
+    roots::Syntax,
+};
+
+/// A file with only these blocks declares nothing that gets applied, and Terragrunt commonly overwrites it.
+const SETUP_BLOCKS: [&str; 2] = ["terraform", "provider"];
+
+/// The committed code of the root and its local modules, by directory.
+type Committed = BTreeMap<RepoPath, Files>;
+
+pub struct PlannedCode {
+    pub checkout: PathBuf,
+    pub workspace: Workspace,
+    /// Where the engine has run, from the top of the checkout.
+    dir: RepoPath,
+    planned: Configuration,
+    /// The same with the committed files that a step has removed before the plan, if there are any.
+    with_removed_files: Option<Configuration>,
+    /// For each file that Terragrunt has copied, the committed one.
+    originals: BTreeMap<RepoPath, RepoPath>,
+}
+
+impl PlannedCode {
+    /// Moves the files that the plan has written from the unpacked `artifact` into `checkout`, since the code may read
+    /// them. The code itself comes from the plan file wherever that can be read.
+    pub fn restore(
+        workdir: &Workdir,
+        root: &Root,
+        artifact: &Path,
+        checkout: PathBuf,
+        replay: &Replay,
+    ) -> Result<Self, StepError> {
+        let unpacked = |path: PathBuf| artifact.join(path.strip_prefix(workdir.path()).unwrap_or(&path));
+        let dir = replay.dir_in_checkout.clone().unwrap_or_else(|| root.id.dir.clone());
+        let committed: Committed = workdir.fence().inside(|| {
+            move_into(&unpacked(workdir.checkout()), &checkout)?;
+            let read = |dir: &RepoPath| Ok((dir.clone(), code_in(&workdir.checkout().join(dir.as_str()))?));
+            [&root.id.dir].into_iter().chain(&root.recipe.modules).map(read).collect()
+        })?;
+        let snapshot =
+            workdir.open(&unpacked(workdir.plan_file())).and_then(|file| Configuration::in_plan_file(file, &dir));
+        let planned = match snapshot {
+            Ok(snapshot) => snapshot,
+            Err(_) => {
+                let data_dir = replay.data_dir.as_deref().unwrap_or(".terraform");
+                let left = workdir.fence().inside(|| Ok(Configuration::in_checkout(&checkout, &dir, data_dir)))?;
+                let left = left.map_err(|error| {
+                    StepError::Failed(format!(
+                        "The planned code cannot be read: {error}. Correct that, and comment /plan."
+                    ))
+                })?;
+                if let Some(file) = workdir.fence().inside(|| Ok(changed_file(&committed, &left, &checkout, &dir)))? {
+                    return Err(on_a_changed_file(&file));
+                }
+                left
+            }
+        };
+        let (mut whole, mut originals) = (planned.clone(), BTreeMap::new());
+        for module in whole.0.iter_mut().filter(|module| !module.is_downloaded) {
+            let sources = sources_of(module, &committed, (module.dir == dir).then_some(&root.id.dir));
+            for (source, files) in sources.into_iter().filter_map(|source| committed.get_key_value(&source)) {
+                for (name, content) in files {
+                    if module.files.entry(name.clone()).or_insert_with(|| content.clone()) == content {
+                        originals.extend(module.dir.join(name).zip(source.join(name)));
+                    }
+                }
+            }
+        }
+        let with_removed_files = (whole != planned).then_some(whole);
+        Ok(Self { checkout, workspace: replay.workspace.clone(), dir, planned, with_removed_files, originals })
+    }
+
+    /// Turns off the comments with `marks` that `base` lacks, also in generated files. A downloaded module keeps its own.
+    pub fn disarm_new_comments(&mut self, workdir: &Workdir, marks: &[&str], base: &Path) {
+        let configurations = [&mut self.planned].into_iter().chain(&mut self.with_removed_files);
+        for module in configurations.flat_map(|code| &mut code.0).filter(|module| !module.is_downloaded) {
+            for (name, content) in &mut module.files {
+                let original = module.dir.join(name).map(|file| self.originals.get(&file).cloned().unwrap_or(file));
+                let reviewed = original.and_then(|file| workdir.read(&base.join(file.as_str())).ok());
+                *content = settings::disarmed(marks, &reviewed.unwrap_or_default(), content);
+            }
+        }
+    }
+
+    pub fn engine_dir(&self) -> PathBuf {
+        self.checkout.join(self.dir.as_str())
+    }
+
+    pub fn configurations(&self) -> impl Iterator<Item = &Configuration> {
+        [&self.planned].into_iter().chain(&self.with_removed_files)
+    }
+
+    pub fn write_planned(&self, workdir: &Workdir) -> Result<(), StepError> {
+        self.write(workdir, &self.planned)
+    }
+
+    pub fn write(&self, workdir: &Workdir, configuration: &Configuration) -> Result<(), StepError> {
+        let shared = "The plan has two modules with different code in one directory, so they cannot be scanned. Remove \
+                      the step or hook that changes them, and comment /plan.";
+        let is_complete = workdir.fence().inside(|| configuration.write(&self.checkout))?;
+        if is_complete { Ok(()) } else { Err(StepError::Failed(shared.to_owned())) }
+    }
+
+    /// The names of the planned files, other than those of downloaded modules.
+    pub fn local_file_names(&self) -> impl Iterator<Item = &str> {
+        self.planned
+            .0
+            .iter()
+            .filter(|module| !module.is_downloaded)
+            .flat_map(|module| module.files.keys().map(String::as_str))
+    }
+
+    /// The path that `file` of this checkout has in the repository, if it is there at all.
+    pub fn original_of(&self, file: &Path) -> Option<RepoPath> {
+        let path = file.strip_prefix(&self.checkout).ok()?.to_str()?.parse().ok()?;
+        Some(self.originals.get(&path).cloned().unwrap_or(path))
+    }
+}
+
+/// The committed directories from which `module` has its files. For a copy that Terragrunt has made, these are `unit`
+/// and the directory that has the most of its files.
+fn sources_of(module: &Module, committed: &Committed, unit: Option<&RepoPath>) -> Vec<RepoPath> {
+    if !is_a_copy(&module.dir) {
+        return vec![module.dir.clone()];
+    }
+    let shared = |files: &Files| -> usize {
+        files
+            .iter()
+            .filter(|(name, content)| module.files.get(*name) == Some(content))
+            .map(|(_, content)| content.len())
+            .sum()
+    };
+    let others = committed.iter().filter(|(dir, _)| Some(*dir) != unit).map(|(dir, files)| (shared(files), dir));
+    let source = others.filter(|(bytes, _)| *bytes > 0).max().map(|(_, dir)| dir);
+    unit.into_iter().chain(source).cloned().collect()
+}
+
+fn is_a_copy(dir: &RepoPath) -> bool {
+    dir.segments().any(|name| name == ".terragrunt-cache")
+}
+
+/// A committed file that declares something, and is not in the code that the plan has `left` in `checkout`. Without
+/// the plan file's snapshot, nobody can tell whether it was changed before the plan or after it.
+fn changed_file(
+    committed: &Committed,
+    left: &Configuration,
+    checkout: &Path,
+    engine_dir: &RepoPath,
+) -> Option<RepoPath> {
+    let is_kept = |dir: &RepoPath, name: &String, content: &Vec<u8>| {
+        if is_a_copy(engine_dir) {
+            left.0.iter().any(|module| !module.is_downloaded && module.files.get(name) == Some(content))
+        } else {
+            let file = checkout.join(dir.as_str()).join(name);
+            file.is_file() && fs::read(file).is_ok_and(|found| found == *content)
+        }
+    };
+    let only_sets_up = |name: &str, content: &[u8]| {
+        let document = Syntax::of_code(name).parse(&hcl::text_of(content));
+        document.is_complete && document.body.blocks.iter().all(|block| SETUP_BLOCKS.contains(&&*block.kind))
+    };
+    let mut files = committed.iter().flat_map(|(dir, files)| files.iter().map(move |file| (dir, file)));
+    let changed = files.find(|(dir, (name, content))| !is_kept(dir, name, content) && !only_sets_up(name, content));
+    changed.and_then(|(dir, (name, _))| dir.join(name))
+}
+
+fn on_a_changed_file(file: &RepoPath) -> StepError {
+    StepError::Failed(format!(
+        "A step or a hook has changed {file}, and the plan file is encrypted or holds no code, so it is unknown what was \
+         planned. Leave that file as it is committed, or keep only its terraform and provider blocks in it."
+    ))
+}
+
+/// Moves all that is in `from` over what is in `to`. It follows no symlink.
+fn move_into(from: &Path, to: &Path) -> io::Result<()> {
+    let is_dir = |path: &Path| path.symlink_metadata().is_ok_and(|found| found.is_dir());
+    if !is_dir(from) {
+        return Ok(());
+    }
+    for entry in fs::read_dir(from)?.collect::<io::Result<Vec<_>>>()? {
+        let (from, to) = (entry.path(), to.join(entry.file_name()));
+        if is_dir(&from) && is_dir(&to) {
+            move_into(&from, &to)?;
+        } else {
+            remove(&to).and_then(|()| fs::rename(from, to))?;
+        }
+    }
+    Ok(())
+}

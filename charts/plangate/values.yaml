@@ -1,22 +1,23 @@
-# Names are those of Atlantis's chart wherever they mean the same. docs/deployment.md says what becomes of its others.
+# A value has the same name as in Atlantis's chart wherever it means the same.
+# docs/deployment.md says what becomes of that chart's other values.
 
 image:
   # No image is published: build the Dockerfile, push it, and name it here.
   repository: plangate
-  tag: "" # the chart's appVersion
-  digest: "" # sha256:..., in place of the tag
+  tag: "" # The default is the chart's appVersion.
+  digest: "" # A digest, written as sha256:..., replaces the tag.
   pullPolicy: IfNotPresent
-imagePullSecrets: [] # names
+imagePullSecrets: [] # Each item is the name of a Secret.
 nameOverride: ""
 fullnameOverride: ""
 
-## The server. These reach every pod.
+## The server. These values reach every pod.
 
-orgAllowlist: "" # required, as in github.com/acme/*
-atlantisUrl: "" # else from ingress.host
-logLevel: "" # error, warn, info or debug. Empty is info
-defaultTFDistribution: "" # terraform or opentofu. Empty is opentofu, which the image has
-defaultTFVersion: "" # else the image's. It needs defaultTFDistribution
+orgAllowlist: "" # This is required. An example is github.com/acme/*.
+atlantisUrl: "" # The default comes from ingress.host.
+logLevel: "" # Choose error, warn, info or debug. The default is info.
+defaultTFDistribution: "" # Choose terraform or opentofu. The default is opentofu, which the image has.
+defaultTFVersion: "" # The default is the image's version. Any other needs defaultTFDistribution.
 allowForkPRs: false
 allowDraftPRs: false
 disableApplyAll: false
@@ -26,14 +27,14 @@ sandbox: auto
 repoConfig: ""
 # The text of a YAML file with any other flags. It goes into a ConfigMap, so it is no place for secrets.
 config: ""
-# `plangate doctor` does not see these: prefer `config`.
+# `plangate doctor` does not see these arguments, so prefer `config`.
 extraArgs: []
-extraPath: "" # folders, with colons, that come first on PATH
+extraPath: "" # These folders, separated by colons, come first on PATH.
 
-## The forge: github or githubApp, gitea, or both.
+## The forge. Set github or githubApp for GitHub, and gitea for Gitea. One server can use both forges.
 
 github:
-  hostname: "" # GitHub Enterprise, also for githubApp
+  hostname: "" # Set this for GitHub Enterprise. It also applies to githubApp.
   user: ""
   token: ""
   secret: ""
@@ -48,35 +49,36 @@ gitea:
   user: ""
   token: ""
   secret: ""
-# In place of the tokens, secrets and key above. Keys: github_token, github_secret, key.pem, gitea_token, gitea_secret.
+# This Secret replaces the tokens, secrets and key above.
+# Its keys are github_token, github_secret, key.pem, gitea_token and gitea_secret.
 vcsSecretName: ""
 
 basicAuth:
   username: ""
   password: ""
-basicAuthSecretName: "" # keys: username, password
+basicAuthSecretName: "" # This Secret replaces basicAuth. Its keys are username and password.
 api:
   secret: ""
-apiSecretName: "" # key: apisecret
+apiSecretName: "" # This Secret replaces api.secret. Its key is apisecret.
 
 oidc:
-  # A Secret with RSA keys in PEM. Naming one turns the issuer on.
+  # Name a Secret with RSA keys in PEM to turn the issuer on.
   secretName: ""
-  # Its keys to use. The first signs, and all are published.
+  # The issuer publishes these keys of the Secret, and signs with the first.
   keys: [key.pem]
-  issuer: "" # else atlantisUrl
+  issuer: "" # The default is atlantisUrl.
 
-# Secrets that are mounted in every pod. A pull request's code can read them.
-gitconfig: "" # the text of ~/.gitconfig
-gitconfigSecretName: "" # in its place. Key: gitconfig
-netrc: "" # the text of ~/.netrc
-netrcSecretName: "" # in its place. Key: netrc
-customPem: "" # key: ca-certificates.crt, which replaces the system's bundle
+# These files are mounted in every pod. A pull request's code can read them.
+gitconfig: "" # The text of ~/.gitconfig.
+gitconfigSecretName: "" # This Secret replaces gitconfig. Its key is gitconfig.
+netrc: "" # The text of ~/.netrc.
+netrcSecretName: "" # This Secret replaces netrc. Its key is netrc.
+customPem: "" # The key ca-certificates.crt of this Secret replaces the system's certificates.
 
-## Storage. With both a database and a bucket, the pods need no volume, and there can be many.
+## Storage. With both a database and a bucket, the pods need no volume, and there can be many pods.
 
 atlantisDataDirectory: /var/lib/plangate
-# Kubernetes lets no upgrade change these.
+# Kubernetes lets no upgrade change the claim.
 volumeClaim:
   dataStorage: 5Gi
   storageClassName: ""
@@ -84,39 +86,41 @@ volumeClaim:
   accessModes: [ReadWriteOnce]
 
 database:
-  url: "" # postgres://...
-  secretName: "" # in place of url
+  url: "" # The URL starts with postgres://.
+  secretName: "" # This Secret replaces url.
   secretKey: url
 
 artifacts:
-  url: "" # s3://bucket/prefix, gs://... or az://...
-  key: "" # openssl rand -base64 32
-  otherKeys: [] # these only decrypt
-  keySecretName: "" # in place of both. Keys: key and, if there are any, other-keys, with commas
-  # The cloud's usual variables, for the bucket alone. With either of these, the bucket ignores the pod's own.
-  settings: {} # as in AWS_REGION: eu-west-1
-  credentialsSecretName: "" # keys such as AWS_ACCESS_KEY_ID
+  url: "" # Write s3://bucket/prefix, gs://... or az://...
+  key: "" # Make a key with `openssl rand -base64 32`.
+  otherKeys: [] # These keys only decrypt.
+  # This Secret replaces key and otherKeys. Its keys are key and, optionally, other-keys, a list with commas.
+  keySecretName: ""
+  # The next two values give the cloud's usual variables to the bucket alone.
+  # With either of them, the bucket ignores the pod's own variables.
+  settings: {} # An example is {AWS_REGION: eu-west-1}.
+  credentialsSecretName: "" # This Secret has keys such as AWS_ACCESS_KEY_ID.
 
-## The main pods, which handle events and all that no pool takes.
+## The main pods. They handle events, and all the work that no pool takes.
 
 replicaCount: 1
 serviceAccount:
   create: true
-  name: "" # else the release's, or `default` if none is created
+  name: "" # The default is the release's name, or `default` if the chart creates no account.
   annotations: {}
-  # The token for Kubernetes' API, which a pull request's code could read. Workload identity does not need it.
+  # This mounts the token for Kubernetes' API, which a pull request's code could read. Workload identity does not need it.
   mount: false
-environment: {} # NAME: value
-environmentSecrets: [] # {name, secretKeyRef: {name, key}}
-environmentRaw: [] # as in a container's env
+environment: {} # Each entry is NAME: value.
+environmentSecrets: [] # Each item is {name, secretKeyRef: {name, key}}.
+environmentRaw: [] # Each item is written as in a container's env.
 loadEnvFromSecrets: []
 loadEnvFromConfigMaps: []
 aws:
-  config: "" # the text of ~/.aws/config
-  credentials: "" # the text of ~/.aws/credentials
-  directory: "" # in place of ~/.aws
-awsSecretName: "" # in place of both texts. Each key is a file
-googleServiceAccountSecrets: [] # {name, secretName}, mounted in /var/secrets/NAME
+  config: "" # The text of ~/.aws/config.
+  credentials: "" # The text of ~/.aws/credentials.
+  directory: "" # The files go into this folder instead of ~/.aws.
+awsSecretName: "" # This Secret replaces aws.config and aws.credentials. Each key becomes a file.
+googleServiceAccountSecrets: [] # Each item is {name, secretName}, and is mounted in /var/secrets/NAME.
 extraVolumes: []
 extraVolumeMounts: []
 initContainers: []
@@ -131,10 +135,10 @@ tolerations: []
 affinity: {}
 topologySpreadConstraints: []
 priorityClassName: ""
-# An apply that is still running after this is killed, and pauses its group.
+# An apply that is still running after this time is killed, and pauses its group.
 terminationGracePeriodSeconds: 7200
 
-## Worker pools. Each takes its phases of its environments away from all other pods.
+## Worker pools. A pool takes its duties in its environments away from all other pods.
 ## A pool has `duties`, `environments`, and any key of the section above but `aws`.
 
 workerPools: {}
@@ -148,21 +152,21 @@ workerPools: {}
 
 ## Kubernetes
 
-commonLabels: {} # on all objects but pods and volumes
-extraAnnotations: {} # the same
+commonLabels: {} # These labels go on all objects but pods and volumes.
+extraAnnotations: {} # These annotations go on the same objects.
 secret:
   annotations: {}
-# These are also for the Deployments, except for updateStrategy.
+# The labels and annotations also apply to the Deployments, but updateStrategy does not.
 statefulSet:
   labels: {}
   annotations: {}
   updateStrategy: {}
-extraManifests: [] # further objects, which may use templates
+extraManifests: [] # These further objects may use templates.
 
 hostAliases: []
 dnsPolicy: ""
 dnsConfig: {}
-# `enabled: false`, or a probe's times and thresholds.
+# Each probe takes `enabled: false`, or its times and thresholds.
 livenessProbe: {}
 readinessProbe: {}
 
@@ -171,7 +175,7 @@ podSecurityContext:
   runAsUser: 100
   runAsGroup: 1000
   fsGroup: 1000
-  # Otherwise each start would open the server's private files to the group.
+  # With the default policy, each start would open the server's private files to the group.
   fsGroupChangePolicy: OnRootMismatch
   seccompProfile: {type: RuntimeDefault}
 containerSecurityContext:
@@ -188,36 +192,37 @@ service:
   metricsPort: 4142
   annotations: {}
   extraPorts: []
-  # Also as in a Service: nodePort, loadBalancerIP, loadBalancerSourceRanges, externalTrafficPolicy,
+  # These keys also work as in a Service: nodePort, loadBalancerIP, loadBalancerSourceRanges, externalTrafficPolicy,
   # internalTrafficPolicy, sessionAffinity and sessionAffinityConfig.
 
 ingress:
-  # Unset is off. With any other key set, it must be true or false.
+  # The ingress is off by default. If any other key is set, `enabled` must be true or false.
   # enabled: true
   ingressClassName: ""
   host: ""
-  # Empty lets in only webhooks and the OIDC documents. `/` or `/*` lets in the pages and the API too.
+  # An empty path lets in only webhooks and the OIDC documents. `/` or `/*` lets in the pages and the API too.
   path: ""
-  pathType: "" # else Prefix, or ImplementationSpecific for a pattern. A path that ends in /* is always a Prefix
-  paths: [] # {path, service, port}, in place of path
-  hosts: [] # {host, paths: [/events], service}, in place of host and paths
+  # The default type is Prefix, or ImplementationSpecific for a pattern. A path that ends in /* is always a Prefix.
+  pathType: ""
+  paths: [] # This list replaces path. Each item is {path, service, port}.
+  hosts: [] # This list replaces host and paths. Each item is {host, paths: [/events], service}.
   labels: {}
   annotations: {}
   tls: []
-# A second ingress, with the same keys: for example, a public one for webhooks beside a private one for the pages.
+# This second ingress has the same keys. For example, it can be public for webhooks while the pages stay private.
 webhook_ingress:
   enabled: false
 
-# For the main pods and each pool, if they are more than one.
+# The main pods and each pool get a budget if they have more than one replica.
 podDisruptionBudget:
   enabled: true
   maxUnavailable: 1
 
 networkPolicy:
   enabled: false
-  from: [] # peers that may reach the main pods; anyone if empty
-  metricsFrom: [] # peers that may reach all pods
-  egress: [] # rules; all is allowed if empty
+  from: [] # These peers may reach the main pods. An empty list lets anyone in.
+  metricsFrom: [] # These peers may reach all pods.
+  egress: [] # These rules limit outgoing traffic. An empty list allows all of it.
 
 servicemonitor:
   enabled: false

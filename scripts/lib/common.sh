@@ -1,7 +1,7 @@
 # shellcheck shell=bash
-# What every script needs: the checkout's paths, and a way to give up.
+# Every script sources this file, which sets $checkout to the repository's folder and defines a few small functions.
 
-# shellcheck disable=SC2034 # for the scripts that source this file
+# shellcheck disable=SC2034 # The scripts that source this file use the variable.
 checkout=$(CDPATH='' cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd -P)
 
 die() {

@@ -1,6 +1,6 @@
 # shellcheck shell=bash
-# shellcheck disable=SC2016 # the $names in single quotes are jq's
-# A throw-away Gitea on loopback. Needs servers.sh.
+# shellcheck disable=SC2016 # The $names in single quotes are jq's variables.
+# Starts a throw-away Gitea on loopback. Source servers.sh before this file.
 
 # Sets $gitea_url, and $gitea_password, which all users share. The site admin is `admin`.
 start_gitea() {
@@ -46,7 +46,7 @@ gitea_api() {
 }
 
 exec_gitea() {
-  # Its own HOME keeps it away from the user's git and SSH settings.
+  # A HOME of its own keeps Gitea away from the user's git and SSH settings.
   HOME=$gitea_home exec gitea --work-path "$gitea_home" --custom-path "$gitea_home/custom" "$@"
 }
 
@@ -65,7 +65,7 @@ GRACEFUL_HAMMER_TIME = 1s
 
 [database]
 DB_TYPE = sqlite3
-; Tests write side by side.
+; Many tests write at the same time.
 SQLITE_JOURNAL_MODE = WAL
 SQLITE_TIMEOUT = 20000
 

@@ -1,9 +1,9 @@
 # shellcheck shell=bash
-# A throw-away PostgreSQL on loopback. Needs servers.sh.
+# Starts a throw-away PostgreSQL on loopback. Source servers.sh before this file.
 
-# Sets $postgres_url, which names no database. Its user needs no password and may create databases.
-# start_postgres [WRAPPER]
-# shellcheck disable=SC2120 # most callers need no wrapper
+# start_postgres [WRAPPER]: sets $postgres_url, which names no database.
+# The URL's user needs no password and may create databases.
+# shellcheck disable=SC2120 # Most callers need no wrapper.
 start_postgres() {
   local port
   port=$(free_port)
@@ -14,7 +14,7 @@ start_postgres() {
 
   run_logged postgres exec_postgres initdb --pgdata postgres \
     --username plangate --auth trust --encoding UTF8 --no-locale --no-sync
-  # No socket file, whose path has a short limit; no fsync, as the data is thrown away.
+  # The server has no socket file, since a socket's path must be short. It skips fsync, since the data is thrown away.
   start_server postgres "$@" exec_postgres postgres -D postgres -h 127.0.0.1 -p "$port" \
     -c unix_socket_directories= -c fsync=off -c max_connections=300
   wait_for postgres "PostgreSQL to start" pg_isready --quiet --dbname "$postgres_url/postgres"

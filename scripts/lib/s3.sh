@@ -1,16 +1,16 @@
 # shellcheck shell=bash
-# A throw-away S3 server, SeaweedFS, on loopback. Needs servers.sh and use_s3_tools.
+# Starts SeaweedFS as a throw-away S3 server on loopback. Source servers.sh before this file, and call use_s3_tools first.
 
 # Sets $s3_url, $s3_bucket, $s3_access_key and $s3_secret_key. Clients must use path-style addresses.
 # For its first 15 seconds the server warms up, and may keep a write waiting until then.
 start_s3() {
   local part port taken=' ' ports=()
   for part in {master,volume,filer,s3}.port{.grpc,}; do
-    # Nothing holds a port until the server starts, so the kernel may offer it twice.
+    # Nothing holds a port until the server starts, so the kernel may offer the same port twice.
     until port=$(free_port) && [[ $taken != *" $port "* ]]; do :; done
     taken+="$port "
     ports+=("-$part=$port")
-    # No setting moves these sockets.
+    # SeaweedFS always puts its gRPC sockets in /tmp.
     if [[ $part == *.grpc ]]; then remove_on_exit "/tmp/seaweedfs-${part%%.*}-grpc-$port.sock"; fi
   done
   s3_url=http://127.0.0.1:$port
@@ -44,13 +44,13 @@ create_s3_bucket() {
 
 run_weed() {
   cd "$s3_home" || exit
-  # An empty environment, since it would take the user's AWS_* variables for one more identity.
+  # SeaweedFS gets an empty environment, since it would take the user's AWS_* variables for one more identity.
   env -i HOME="$s3_home" TMPDIR="$s3_home" "${tools:?}/bin/weed" -logtostderr server "$@" \
     -dir=. -ip=127.0.0.1 -ip.bind=127.0.0.1 -master.telemetry=false -master.peers=none \
     -master.volumeSizeLimitMB=64 -volume.max=64 -volume.minFreeSpace=0 -volume.preStopSeconds=0 \
     -filer -filer.localSocket=filer.sock \
     -s3 -s3.config=identities.json -s3.localSocket=s3.sock -s3.ip.bind=127.0.0.1 -s3.port.iceberg=0 &
-  # An orderly stop takes over 15 seconds, and the data is thrown away.
+  # The server is killed, since an orderly stop takes over 15 seconds and the data is thrown away.
   trap 'kill -KILL $!' TERM
   wait || wait
 }

@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# Throw-away servers: they live in $scratch, and end with the script. Needs tools.sh.
+# Runs throw-away servers, which keep their files in $scratch and end with the script. Source tools.sh before this file.
 
 server_pids=()
 server_names=()
@@ -24,7 +24,7 @@ remove_on_exit() {
   temp_folders+=("$1")
 }
 
-# Asks the kernel, which bash cannot do by itself.
+# Prints a free port. Perl asks the kernel for one, which bash cannot do by itself.
 free_port() {
   "${tools:?}/env/bin/perl" -MIO::Socket::INET \
     -e 'print IO::Socket::INET->new(LocalAddr => "127.0.0.1", Listen => 1)->sockport'
@@ -39,7 +39,7 @@ start_server() {
   server_names+=("$name")
 }
 
-# keep_restarting COMMAND...: a wrapper for start_server, which starts COMMAND again three seconds after it has ended.
+# keep_restarting COMMAND...: starts COMMAND again three seconds after it has ended. Pass this function to start_server.
 keep_restarting() {
   trap 'kill "$!" 2>/dev/null; wait; exit' TERM
   while true; do
@@ -56,7 +56,7 @@ export_test_servers() {
   export PLANGATE_TEST_S3_ACCESS_KEY=${s3_access_key:?} PLANGATE_TEST_S3_SECRET_KEY=${s3_secret_key:?}
 }
 
-# run_logged NAME COMMAND...: runs a step that is of interest only if it fails.
+# run_logged NAME COMMAND...: runs COMMAND, and shows its output only if it fails.
 run_logged() {
   local name=$1
   shift
@@ -73,7 +73,7 @@ wait_until() {
   done
 }
 
-# wait_for NAME WHAT COMMAND...: as wait_until, and blames server NAME if COMMAND never succeeds.
+# wait_for NAME WHAT COMMAND...: works like wait_until, and exits with the log of server NAME if COMMAND never succeeds.
 wait_for() {
   wait_until "${@:3}" || die_with_log "$1" "timed out waiting for $2"
 }
@@ -89,7 +89,7 @@ check_servers() {
   done
 }
 
-# The shell's job table, since the id of a process that has ended may be someone else's by now.
+# This asks the shell's job table, since the id of a process that has ended may belong to another process by now.
 is_running() {
   grep -qx "$1" <<<"$(jobs -pr)"
 }
@@ -116,7 +116,7 @@ clean_up() {
   set +e
   trap '' HUP INT TERM
   local i
-  # Last to first, since a later server may still be talking to an earlier one.
+  # The servers stop in reverse order, since a later server may still be talking to an earlier one.
   for ((i = ${#server_pids[@]} - 1; i >= 0; i--)); do
     stop_server "${server_pids[i]}" 2>/dev/null
   done

@@ -1,12 +1,12 @@
 # shellcheck shell=bash
-# Installs the pinned tools from conda-forge into .tools/ and puts them on PATH. Needs common.sh.
+# Installs the pinned tools from conda-forge into .tools/ and puts them on PATH. Source common.sh before this file.
 
 postgres_pin=postgresql=18.6
 tool_pins=(opentofu=1.11.5 terraform=1.15.5 gitea=1.25.5 "$postgres_pin" jq=1.8.2 shellcheck=0.11.0 perl=5)
 tool_programs=(tofu terraform gitea initdb postgres pg_isready psql pg_dump jq shellcheck)
-# The server needs no git-lfs. The tests push with it, and the acceptance suite wants it on PATH.
+# plangate itself needs no git-lfs. The tests push with it, and the acceptance suite wants it on PATH.
 git_lfs_pin=git-lfs=3.7.1
-# Only the tests need these.
+# Only the tests need the following tools.
 terragrunt_pin=terragrunt=1.0.6
 old_terraform_versions=(0.11.14 0.12.31 0.13.7)
 provider_pins=(terraform-provider-null=3.2.4 terraform-provider-random=3.7.2 terraform-provider-local=2.9.0)
@@ -14,7 +14,7 @@ check_pins=(tflint=0.62.1 trivy=0.70.0 conftest=0.68.0)
 checkov_pin=checkov=3.2.489
 old_provider_pin=terraform-provider-null=2.1.2
 s3_pin=seaweedfs=4.18
-# Only the chart's test needs these.
+# Only the chart's tests need the following tools.
 chart_pins=(kubernetes-helm=4.2.0 kubernetes-server=1.34.3 kubernetes-client=1.34.3 etcd=3.4.16)
 chart_programs=(helm kube-apiserver kube-controller-manager kubectl etcd)
 micromamba_release=2.9.0-0
@@ -32,12 +32,12 @@ use_tools() {
   install_once git-lfs --no-deps "$git_lfs_pin"
   link_programs git-lfs git-lfs
   export PATH="$tools/bin:$PATH"
-  # Terraform's update check. Gitea's is off in its configuration, and the others have none.
+  # This turns off Terraform's update check. Gitea's is off in its configuration, and the other tools have none.
   export CHECKPOINT_DISABLE=1
 }
 
 # Sets $providers, a filesystem mirror, and $old_providers, a plugin folder for Terraform 0.11 to 0.13.
-# shellcheck disable=SC2034 # for the script that calls this
+# shellcheck disable=SC2034 # The script that calls this function uses the variables.
 use_test_tools() {
   use_tools
   local wanted="$terragrunt_pin ${old_terraform_versions[*]} ${provider_pins[*]} $old_provider_pin"
@@ -78,7 +78,7 @@ install_once() {
 }
 
 # link_programs NAME PROGRAM...
-# Links, because an environment's own bin/ would also shadow the system's git, openssl and more.
+# Each program gets a link, because an environment's whole bin/ on PATH would also shadow the system's git, openssl and more.
 link_programs() {
   local name=$1 program
   shift
@@ -89,14 +89,14 @@ link_programs() {
 }
 
 install_tools() {
-  # The tests' tools go too, since their links are in bin/.
+  # The tests' tools are removed too, since their links are in bin/.
   remove_tools installed env bin test
   echo "Installing into .tools: ${tool_pins[*]}" >&2
   mkdir -p "$tools/bin"
   install_packages "$tools/env" "${tool_pins[@]}"
 }
 
-# They conflict, so each has its own prefix. Their dependencies would only add more engines.
+# These packages conflict, so each has its own prefix. Their dependencies are left out, as they would only add more engines.
 install_test_tools() {
   remove_tools test
   echo "Installing into .tools: $terragrunt_pin, terraform ${old_terraform_versions[*]}, and providers" >&2

@@ -1,6 +1,6 @@
 {{/*
-The values of Atlantis's chart that ask for something which this chart does not do. One that is empty, false or as in
-`harmless` asks for nothing. Any other is refused with the words in `instead`.
+Lists the values of Atlantis's chart that ask for something which this chart does not do. Such a value is accepted if it is
+empty, false or equal to `harmless`. Otherwise the chart refuses it, with the advice in `instead`.
 */}}
 {{- define "plangate.unsupportedValues" -}}
 {{- range list "gitlab" "bitbucket" "azuredevops" }}
@@ -65,7 +65,7 @@ servicemonitor.auth.{{ . }}.enabled:
 {{- end }}
 {{- end -}}
 
-{{/* A check, like those in _checks.tpl, for what values that were written for Atlantis tend to hold. */}}
+{{/* This check works like those in _checks.tpl. It finds the usual problems in values that were written for Atlantis. */}}
 {{- define "plangate.checkAtlantisValues" -}}
 {{- $v := .Values }}
 {{ if regexMatch "(^|/)runatlantis/atlantis$" $v.image.repository }}
@@ -80,7 +80,7 @@ servicemonitor.auth.{{ . }}.enabled:
   {{ $value := include "plangate.value" (list $ $path) }}
   {{ if and $value (ne $value (toString .harmless)) }}remove {{ $path }}: {{ .instead }}{{ end }}
 {{ end }}
-{{/* The server has no such flag, and would apply in spite of the variable. */}}
+{{/* The server has no --disable-apply flag, and would apply in spite of a variable for it. */}}
 {{ range include "plangate.servers" . | fromJsonArray }}
   {{ $isOn := dict }}
   {{ range .env }}{{ $_ := set $isOn .name (not (regexMatch "^(?i:false|f|0)$" (toString .value))) }}{{ end }}
@@ -101,7 +101,7 @@ servicemonitor.auth.{{ . }}.enabled:
 {{ end }}
 {{- end -}}
 
-{{/* Takes manifests. Not empty if they could be rendered only in Atlantis's chart. */}}
+{{/* Takes manifests, and returns "true" if they call a template that only Atlantis's chart has. */}}
 {{- define "plangate.callsAtlantisTemplate" -}}
 {{- if regexMatch "(include|template)\\s+\\\\\"atlantis\\." (toJson .) }}true{{ end -}}
 {{- end -}}

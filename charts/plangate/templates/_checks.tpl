@@ -1,4 +1,4 @@
-{{/* Each check takes the root, and gives one line for each step that the user must take. */}}
+{{/* Each check takes the root, and returns one line for each step that the user must take. */}}
 
 {{- define "plangate.checkValues" -}}
 {{- $v := .Values }}
@@ -80,7 +80,7 @@
   {{ range $flag, $spelling := $given }}
     {{ with get $instead $flag }}{{ $spelling }} is set by the chart: use the value {{ . }}{{ end }}
   {{ end }}
-  {{/* A version alone means Terraform in Atlantis's chart, and meant OpenTofu in this one. A guess would change someone's engine. */}}
+  {{/* A version alone means Terraform in Atlantis's chart, while this chart defaults to OpenTofu. A guess would change someone's engine. */}}
   {{ if not (include "plangate.namesDistribution" (list $ .)) }}
     {{ with and $.Values.defaultTFVersion "defaultTFVersion" | default (get $given "default-tf-version") }}
       {{ . }} does not say which engine it is a version of: set defaultTFDistribution to terraform, as in Atlantis, or to opentofu

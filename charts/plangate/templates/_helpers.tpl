@@ -1,4 +1,8 @@
-{{/* Short enough to leave room for a pool's name. */}}
+{{/*
+In the comments of these templates, "the root" is Helm's top-level context, and "a server" is an item of plangate.servers.
+*/}}
+
+{{/* Returns the name of the release's objects, cut short enough to leave room for a pool's name. */}}
 {{- define "plangate.name" -}}
 {{- $chart := .Values.nameOverride | default "plangate" -}}
 {{- $usual := contains $chart .Release.Name | ternary .Release.Name (print .Release.Name "-" $chart) -}}
@@ -31,7 +35,7 @@ metadata:
   {{- end }}
 {{- end -}}
 
-{{/* Not empty if the pods keep nothing on their own disks. */}}
+{{/* Returns "true" if the pods keep nothing on their own disks. */}}
 {{- define "plangate.stateless" -}}
 {{- if and (or .Values.database.url .Values.database.secretName) .Values.artifacts.url }}true{{ end -}}
 {{- end -}}
@@ -50,26 +54,27 @@ metadata:
 {{- .Values.service.portName | default "http" -}}
 {{- end -}}
 
-{{/* Atlantis's chart has this under statefulSet, whose keys win. */}}
+{{/* Atlantis's chart has the pod's security context under statefulSet, so keys there override podSecurityContext. */}}
 {{- define "plangate.podSecurityContext" -}}
 {{- $context := deepCopy (.Values.podSecurityContext | default dict) -}}
 {{- range $key, $value := (.Values.statefulSet).securityContext }}{{ $_ := set $context $key $value }}{{ end -}}
 {{- toYaml $context -}}
 {{- end -}}
 
-{{/* `helm upgrade --reuse-values` does not see a default that an older chart lacked. */}}
+{{/* The default is repeated here, since `helm upgrade --reuse-values` does not see a default that an older chart lacked. */}}
 {{- define "plangate.metricsPort" -}}
 {{- .Values.service.metricsPort | default 4142 -}}
 {{- end -}}
 
-{{/* Helm reads numbers as floats, and would print 1000000 as 1e+06. */}}
+{{/* Returns any value as a string. Helm reads numbers as floats, and would otherwise print 1000000 as 1e+06. */}}
 {{- define "plangate.text" -}}
 {{- kindIs "string" . | ternary . (toJson .) -}}
 {{- end -}}
 
 {{/*
-The secrets in use, by key. `value` names where the text may be given, and `existing` a Secret that holds it instead.
-The server's own reach it as a variable or as a file that a flag names: only those are kept from a pull request's code.
+Returns the secrets in use, by their key in a Secret. `value` is the chart value that may hold the text, and `existing` is the
+chart value that may name a Secret instead. The server gets each of its own secrets as a variable, or as a file that a flag
+names, since it keeps only such secrets from a pull request's code.
 */}}
 {{- define "plangate.secrets" -}}
 {{- $v := .Values -}}
@@ -108,14 +113,14 @@ aws-{{ . }}: {value: aws.{{ . }}, existing: awsSecretName}
 {{- end }}{{ end }}
 {{- end -}}
 
-{{/* Takes the root and a path with dots. A list gets commas, and what is missing, false or empty gives no text. */}}
+{{/* Takes the root and a path with dots, and returns that value. A list is joined with commas. A missing or false value is empty. */}}
 {{- define "plangate.value" -}}
 {{- $found := (first .).Values -}}
 {{- range splitList "." (last .) }}{{ $found = get ($found | default dict) . }}{{ end -}}
 {{- $found | default list | join "," -}}
 {{- end -}}
 
-{{/* Takes the root and a server. Gives the flags that extraArgs, config and its variables set, each with its spelling there. */}}
+{{/* Takes the root and a server. Returns a map from each flag that extraArgs, config or a variable sets to its spelling there. */}}
 {{- define "plangate.givenFlags" -}}
 {{- $v := (first .).Values -}}
 {{- $spellings := concat ($v.extraArgs | default list) (keys (fromYaml ($v.config | default ""))) -}}
@@ -129,13 +134,13 @@ aws-{{ . }}: {value: aws.{{ . }}, existing: awsSecretName}
 {{- toJson $flags -}}
 {{- end -}}
 
-{{/* Takes the root and a server. Not empty if the values choose between Terraform and OpenTofu. */}}
+{{/* Takes the root and a server, and returns "true" if the values choose between Terraform and OpenTofu. */}}
 {{- define "plangate.namesDistribution" -}}
 {{- $given := include "plangate.givenFlags" . | fromJson -}}
 {{- if or (first .).Values.defaultTFDistribution (pick $given "default-tf-distribution" "tf-distribution") }}true{{ end -}}
 {{- end -}}
 
-{{/* Takes the root and a server. Gives its variables as a list. */}}
+{{/* Takes the root and a server, and returns the server's variables as a list. */}}
 {{- define "plangate.env" -}}
 {{- $root := first . -}}
 {{- $server := last . -}}
@@ -198,7 +203,7 @@ aws-{{ . }}: {value: aws.{{ . }}, existing: awsSecretName}
   {{- $all = append $all (dict "name" (print "PLANGATE_" .flag) "valueFrom" (dict "secretKeyRef" $source)) -}}
 {{- end }}{{ end -}}
 
-{{- /* Of two with one name, the later wins. */ -}}
+{{- /* If two variables have the same name, the later one wins. */ -}}
 {{- $byName := dict -}}
 {{- $names := list -}}
 {{- range concat $all ($server.env | default list) }}{{ $_ := set $byName .name . }}{{ $names = append $names .name }}{{ end -}}
@@ -207,7 +212,7 @@ aws-{{ . }}: {value: aws.{{ . }}, existing: awsSecretName}
 {{- end }}
 {{- end -}}
 
-{{/* Takes the values or a pool. Gives the variables that it adds, as a list. */}}
+{{/* Takes the values or a pool, and returns the list of variables that they add. */}}
 {{- define "plangate.ownEnv" -}}
 {{- range $name, $value := .environment }}
 - {{ dict "name" $name "value" (include "plangate.text" $value) | toJson }}

@@ -1,4 +1,4 @@
-{{/* Checks, like those in _checks.tpl, of what the pods mount. They read the rendered pods, so they know every volume. */}}
+{{/* These checks of what the pods mount work like those in _checks.tpl. They read the rendered pods, so they know every volume. */}}
 
 {{- define "plangate.checkVolumeNames" -}}
 {{ range $server := include "plangate.servers" . | fromJsonArray }}
@@ -48,7 +48,7 @@ repoConfig, and a workflow may run in only some of them.
   {{ end }}
 {{ end }}{{ end }}
 
-{{/* Tools would not find these files, unless a variable or a workflow leads them there. */}}
+{{/* Tools would not find a mount in Atlantis's directories, unless a variable or a workflow names its path. */}}
 {{ $reached := append (without $named "/home/atlantis") (clean $v.atlantisDataDirectory) }}
 {{ range $extraMounts }}{{ if not (include "plangate.overlaps" (list . $reached)) }}
   {{ if regexMatch "^/atlantis-data(/|$)" . }}
@@ -59,19 +59,19 @@ repoConfig, and a workflow may run in only some of them.
 {{ end }}{{ end }}
 {{- end -}}
 
-{{/* Takes any values. Gives the paths in /home/atlantis and /atlantis-data that their texts hold, as a JSON list. */}}
+{{/* Takes any values, and returns a JSON list of the paths in /home/atlantis and /atlantis-data that their strings contain. */}}
 {{- define "plangate.atlantisPaths" -}}
 {{- /* A repository's id or branch may be a pattern between slashes, and an escape such as \n ends a word. */ -}}
 {{- $text := regexReplaceAll `"(id|branch)":"[^"]*"|\\.` (toRawJson .) " " -}}
 {{- $paths := list -}}
-{{- /* A word takes in the bracket before it, so that ${DIR}/atlantis-data is not read as an absolute path. */ -}}
+{{- /* A word includes the bracket before it, so that ${DIR}/atlantis-data is not read as an absolute path. */ -}}
 {{- range regexFindAll `[})~*]?[\w./-]+` $text -1 -}}
   {{- if regexMatch "^/(home/atlantis|atlantis-data)(/|$)" . }}{{ $paths = append $paths (clean .) }}{{ end -}}
 {{- end -}}
 {{- toJson $paths -}}
 {{- end -}}
 
-{{/* Takes a path and a list of paths. Not empty if it is one of them, lies in one, or holds one. */}}
+{{/* Takes a path and a list of paths. Returns "true" if the path equals, lies in or contains one from the list. */}}
 {{- define "plangate.overlaps" -}}
 {{- $path := print (first .) "/" -}}
 {{- range last . }}{{ if or (hasPrefix (print . "/") $path) (hasPrefix $path (print . "/")) }}true{{ end }}{{ end -}}

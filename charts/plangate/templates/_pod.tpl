@@ -1,4 +1,4 @@
-{{/* Takes the root and a server. */}}
+{{/* Takes the root and a server, and returns the server's pod template. */}}
 {{- define "plangate.pod" -}}
 {{- $root := first . -}}
 {{- $server := last . -}}
@@ -37,14 +37,14 @@ metadata:
     app.kubernetes.io/component: {{ $server.component }}
     {{- with ($server.podTemplate).labels }}{{ toYaml . | nindent 4 }}{{ end }}
   annotations:
-    # The server reads both only at its start.
+    # The server reads its settings and secrets only at its start, so a change to either must replace the pod.
     checksum/config: {{ list $v.repoConfig $v.config | toJson | sha256sum | quote }}
     checksum/secret: {{ (include (print $root.Template.BasePath "/secret.yaml") $root | fromYaml).data | toJson | sha256sum | quote }}
     {{- with ($server.podTemplate).annotations }}{{ toYaml . | nindent 4 }}{{ end }}
 spec:
   serviceAccountName: {{ $server.serviceAccount.name }}
   automountServiceAccountToken: {{ $server.serviceAccount.mount }}
-  # A Service named plangate would add PLANGATE_* variables.
+  # With service links, a Service named plangate would add PLANGATE_* variables.
   enableServiceLinks: false
   terminationGracePeriodSeconds: {{ int64 $server.terminationGracePeriodSeconds }}
   securityContext: {{- include "plangate.podSecurityContext" $root | nindent 4 }}
@@ -100,7 +100,7 @@ spec:
       {{- end }}
       {{- end }}
       {{- if and $stateless (has "events" $server.duties) }}
-      # Webhooks keep coming until the ingress has heard that this pod is leaving.
+      # Webhooks keep coming until the ingress learns that this pod is stopping, so the pod waits first.
       lifecycle:
         preStop:
           exec: {command: [sleep, "10"]}

@@ -1,12 +1,12 @@
 {{/*
-The main pods and each pool, as a JSON list. Who does what is worked out here and can be set nowhere else,
-so that each phase of each environment has exactly one owner.
+Returns a JSON list of servers: first the main pods, and then each pool. Each has its values, duties and variables.
+Duties are worked out here and can be set nowhere else, so that each phase of each environment has exactly one owner.
 */}}
 {{- define "plangate.servers" -}}
 {{- $v := .Values -}}
 {{- $name := include "plangate.name" . -}}
 
-{{- /* By phase, the pool that owns each environment. "*" stands for all the others. */ -}}
+{{- /* For each phase, $owners maps an environment to the pool that owns it. "*" stands for all other environments. */ -}}
 {{- $owners := dict "events" dict "plan" dict "apply" dict -}}
 {{- $known := list "*" "dev" "stage" "prod" -}}
 {{- range (fromYaml ($v.repoConfig | default "")).repos }}{{ range .environments -}}
@@ -15,7 +15,7 @@ so that each phase of each environment has exactly one owner.
 {{- range $pool, $_ := $v.workerPools }}{{ $duties := .duties }}{{ range .environments | default (list "*") -}}
   {{- $environment := include "plangate.environment" . -}}
   {{- if not (has $environment $known) -}}
-    {{- fail (printf "workerPools.%s names %s, which is no environment in repoConfig: list it there, or mend the name" $pool .) -}}
+    {{- fail (printf "workerPools.%s names %s, which is no environment in repoConfig: list it there, or correct the name" $pool .) -}}
   {{- end -}}
   {{- range $phase := $duties -}}
     {{- with get (get $owners $phase) $environment -}}
@@ -32,7 +32,7 @@ so that each phase of each environment has exactly one owner.
 {{- $env := include "plangate.ownEnv" $v | fromYamlArray -}}
 {{- $main := mustMergeOverwrite (deepCopy $v) (dict "name" $name "component" "server" "duties" $duties "env" $env) -}}
 {{- $_ := set $main "priorityClassName" ($v.priorityClassName | default ($v.statefulSet).priorityClassName) -}}
-{{- /* Atlantis's values have a null here, with which Helm drops the default. No time at all would kill every running apply. */ -}}
+{{- /* Atlantis's values set the grace period to null, which makes Helm drop the default. A period of 0 would kill every running apply. */ -}}
 {{- $_ := set $main "terminationGracePeriodSeconds" ($v.terminationGracePeriodSeconds | default 7200) -}}
 {{- $servers := list $main -}}
 
@@ -74,7 +74,7 @@ so that each phase of each environment has exactly one owner.
 {{- toJson $servers -}}
 {{- end -}}
 
-{{/* One word for all spellings of an environment, as the server has it. */}}
+{{/* Takes an environment's name, and returns the one spelling that the server uses for it. */}}
 {{- define "plangate.environment" -}}
 {{- $usual := dict "development" "dev" "develop" "dev" "devel" "dev" "staging" "stage" "stg" "stage" "production" "prod" "prd" "prod" -}}
 {{- $name := toString . | trim | lower -}}

@@ -1,4 +1,4 @@
-{{- /* Refusals that need more words than values.schema.json has. One message lists them all, so that one edit can mend them all. */ -}}
+{{- /* These checks explain more than values.schema.json can. One message lists every problem, so that one edit can fix them all. */ -}}
 {{- $steps := list -}}
 {{- range list "plangate.checkValues" "plangate.checkKubernetesValues" "plangate.checkVolumeNames" "plangate.checkFlags"
   "plangate.checkAtlantisValues" "plangate.checkAtlantisPaths"

@@ -18,7 +18,7 @@ spec:
     {{- $paths := list }}
     {{- $servesAll := false }}
     {{- range .paths | default (list ($ingress.path | default "/events")) }}
-      {{- /* An entry of `hosts` lists its paths as texts, and `paths` lists them with a Service each. */}}
+      {{- /* An entry of `hosts` lists its paths as strings, while `paths` lists maps that may name a Service. */}}
       {{- $entry := kindIs "string" . | ternary (dict "path" . "service" $rule.service) . }}
       {{- $backend := $own }}
       {{- if or $entry.service $entry.port }}
@@ -30,7 +30,7 @@ spec:
       {{- $paths = append $paths (set $path "backend" $backend) }}
     {{- end }}
     {{- if and $.Values.oidc.secretName (not $servesAll) }}
-      {{- /* Some controllers refuse a dot in a path of any other type. */}}
+      {{- /* Some controllers refuse a dot in a path unless its type is ImplementationSpecific. */}}
       {{- range list "openid-configuration" "jwks.json" }}
         {{- $paths = prepend $paths (dict "path" (print "/.well-known/" .) "pathType" "ImplementationSpecific" "backend" $own) }}
       {{- end }}
@@ -45,7 +45,7 @@ spec:
 {{- end }}
 
 {{- /*
-Takes a path and the pathType of the values. Only some controllers read a final /* as a wildcard, and all know Prefix.
+Takes a path and the pathType of the values. A final /* becomes a Prefix, since only some controllers read it as a wildcard.
 Any other pattern is for the controller to read, since Prefix would take it as plain text.
 */}}
 {{- define "plangate.ingressPath" -}}

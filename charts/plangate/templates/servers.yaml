@@ -15,12 +15,12 @@ spec:
     rollingUpdate: {maxUnavailable: 0}
   {{- else }}
   serviceName: {{ .name }}-pods
-  # Otherwise a pod that does not start would block the upgrade that mends it.
+  # With the default policy, a pod that does not start would block the upgrade that fixes it.
   podManagementPolicy: Parallel
   {{- with (.statefulSet).updateStrategy }}
   updateStrategy: {{- toYaml . | nindent 4 }}
   {{- end }}
-  # Kubernetes refuses an upgrade that changes anything in here, so it has none of the common labels.
+  # Kubernetes refuses an upgrade that changes a claim template, so the template has none of the common labels.
   volumeClaimTemplates:
     - apiVersion: v1
       kind: PersistentVolumeClaim

@@ -10,7 +10,8 @@ spec:
   {{- if $value }}{{ dict $key $value | toYaml | nindent 2 }}{{ end }}
   {{- end }}
   {{- if not (include "plangate.stateless" .) }}
-  # The only pod stores webhooks while it waits for its last apply, and a forge does not send them again.
+  # A pod that is stopping still stores webhooks while it waits for its last apply. No other pod could take them,
+  # and a forge does not send them again.
   publishNotReadyAddresses: true
   {{- end }}
   selector:
@@ -25,7 +26,7 @@ spec:
       {{- end }}
     {{- with .Values.service.extraPorts }}{{ toYaml . | nindent 4 }}{{ end }}
 ---
-# Every pod, pools included, for metrics.
+# This Service selects every pod, including those of the pools, so that Prometheus can scrape them.
 apiVersion: v1
 kind: Service
 {{ include "plangate.metadata" (list . (print $name "-pods") (dict "labels" (dict "app.kubernetes.io/component" "metrics"))) }}

@@ -22,8 +22,8 @@ impl Fault {
     }
 
     /// How long to wait after the `setbacks`-th fault in a row: up to half a minute in an outage, else half an hour.
-    pub fn pause(&self, setbacks: u32) -> Duration {
-        let doubled = |most: u32| Duration::from_millis(500 << setbacks.min(most));
+    pub fn pause(&self, failures: u32) -> Duration {
+        let doubled = |most: u32| Duration::from_millis(500 << failures.min(most));
         match self {
             Self::Outage { retry_after, .. } => retry_after.unwrap_or(doubled(6)),
             Self::Broken(_) => doubled(12),
@@ -71,13 +71,13 @@ where
 
 /// Tries until an outage is over, for results that must not be lost.
 pub async fn persist<T, F: Future<Output = Result<T, Fault>>>(attempt: impl Fn() -> F) -> Result<T, Fault> {
-    let mut setbacks = 0;
+    let mut failures = 0;
     loop {
         match attempt().await {
             Err(fault @ Fault::Outage { .. }) => {
                 tracing::warn!(%fault, "cannot store a result yet");
-                tokio::time::sleep(fault.pause(setbacks)).await;
-                setbacks = setbacks.saturating_add(1);
+                tokio::time::sleep(fault.pause(failures)).await;
+                failures = failures.saturating_add(1);
             }
             result => return result,
         }

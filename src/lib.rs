@@ -4,10 +4,9 @@
 
 mod app;
 mod artifacts;
-mod catalog;
-mod child;
 mod cli;
 mod config;
+mod credentials;
 mod domain;
 mod engine;
 mod fault;
@@ -18,15 +17,11 @@ mod git;
 mod handlers;
 mod hcl;
 mod http;
-mod issuer;
-mod metrics;
 mod notify;
 mod render;
 mod roots;
-mod sandbox;
 mod store;
-mod sync;
-mod tls;
+mod system;
 mod web;
 mod worker;
 

@@ -11,8 +11,8 @@ use serde_json::{Value, json};
 
 use crate::{
     domain::{
-        errand::{Recipient, Subscription},
-        plan::Digest,
+        base::Digest,
+        rules::{Recipient, Subscription},
     },
     fault::Fault,
     render::Message,

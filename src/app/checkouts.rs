@@ -5,11 +5,9 @@ use std::path::Path;
 use super::{App, Reservation, layout::Fetcher};
 use crate::{
     domain::{
-        names::{Branch, Repo, Sha},
-        path::RepoPath,
+        base::{Branch, Repo, RepoPath, Sha},
         pull::PullRequest,
-        root::Source,
-        state::Variables,
+        terraform::{Source, Variables},
     },
     engine::Workdir,
     fault::Fault,

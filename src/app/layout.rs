@@ -10,12 +10,9 @@ use tokio::sync::OnceCell;
 use super::App;
 use crate::{
     domain::{
-        account::Account,
-        gap::{Cause, Gap},
-        names::{Repo, Sha},
-        path::RepoPath,
-        root::Source,
-        submodule::{Declaration, Location, Submodule},
+        base::{Repo, RepoPath, Sha},
+        pull::{Account, RepoLocation, Submodule, SubmoduleDeclaration},
+        terraform::{MissingPath, MissingReason, Source},
     },
     fault::Fault,
     git::{Layout, Mirror, Origin, Part, Upstream},
@@ -42,7 +39,7 @@ impl<'a> Fetcher<'a> {
     pub async fn superproject(&self, source: &Source) -> Result<Part, Fault> {
         let remote = self.app.forges.of(self.repo)?.remote(self.repo).await?;
         let commit = self.mirror.recover(&remote, source).await?;
-        let tree = self.app.catalog.tree(&self.mirror.repository, &commit.tree).await?;
+        let tree = self.app.tree_cache.tree(&self.mirror.repository, &commit.tree).await?;
         let contents = self.mirror.contents(&commit.tree, Some(&tree)).await?;
         let origin = Origin { url: remote.url, branches: Vec::new(), submodules: Vec::new() };
         let (path, mirror) = (RepoPath::top(), self.mirror.clone());
@@ -52,7 +49,7 @@ impl<'a> Fetcher<'a> {
     /// `default_branch` decides which submodules are fetched with the bot's token.
     pub async fn layout(&self, top: Part, default_branch: &Sha) -> Result<Layout, Fault> {
         let mut layout = Layout { parts: Vec::new(), gaps: Vec::new() };
-        let location = Location::Forge(self.repo.clone());
+        let location = RepoLocation::Forge(self.repo.clone());
         let upstream = self.upstream(&location, true).await?;
         let (mut pending, mut count) = (VecDeque::from([(top, location, upstream)]), 0);
         while let Some((mut part, location, upstream)) = pending.pop_front() {
@@ -61,14 +58,14 @@ impl<'a> Fetcher<'a> {
                 let path = part.path_of(submodule.path.as_str().as_ref());
                 count += 1;
                 let located = match self.locate(submodule, &location) {
-                    Ok(_) if count > MOST_SUBMODULES => Err(Cause::TooMany { limit: MOST_SUBMODULES }),
+                    Ok(_) if count > MOST_SUBMODULES => Err(MissingReason::TooMany { limit: MOST_SUBMODULES }),
                     located => located,
                 };
                 let fetched = match located {
                     Ok((name, location)) => {
                         let upstream =
                             self.upstream(&location, self.may_sign_in(&location, default_branch).await?).await?;
-                        part.origin.submodules.push(Declaration { name, url: upstream.url.clone() });
+                        part.origin.submodules.push(SubmoduleDeclaration { name, url: upstream.url.clone() });
                         let fetched = self.submodule(path.clone(), &submodule.commit, &upstream).await?;
                         let cause = |said| cause_of(&location, &upstream, said);
                         fetched.map_err(cause).map(|part| (part, location, upstream))
@@ -77,7 +74,7 @@ impl<'a> Fetcher<'a> {
                 };
                 match fetched {
                     Ok(next) => pending.push_back(next),
-                    Err(cause) => layout.gaps.push(Gap { path, cause }),
+                    Err(cause) => layout.gaps.push(MissingPath { path, cause }),
                 }
             }
             layout.parts.push(part);
@@ -86,9 +83,13 @@ impl<'a> Fetcher<'a> {
     }
 
     /// Returns the submodule's name too.
-    fn locate(&self, submodule: &Submodule, superproject: &Location) -> Result<(String, Location), Cause> {
-        let Declaration { name, url } = submodule.declared.as_ref().ok_or(Cause::Undeclared)?;
-        Ok((name.clone(), superproject.of_submodule(url, self.forge).ok_or(Cause::ForbiddenUrl)?))
+    fn locate(
+        &self,
+        submodule: &Submodule,
+        superproject: &RepoLocation,
+    ) -> Result<(String, RepoLocation), MissingReason> {
+        let SubmoduleDeclaration { name, url } = submodule.declared.as_ref().ok_or(MissingReason::Undeclared)?;
+        Ok((name.clone(), superproject.of_submodule(url, self.forge).ok_or(MissingReason::ForbiddenUrl)?))
     }
 
     /// The inner error is git's reason why the commit cannot be had.
@@ -113,9 +114,9 @@ impl<'a> Fetcher<'a> {
         Ok(Ok(Part { path, mirror, commit: commit.clone(), contents, lfs_files: Vec::new(), origin }))
     }
 
-    async fn upstream(&self, location: &Location, may_sign_in: bool) -> Result<Upstream, Fault> {
+    async fn upstream(&self, location: &RepoLocation, may_sign_in: bool) -> Result<Upstream, Fault> {
         let token = match location {
-            Location::Forge(repo) if may_sign_in => match self.app.forges.of(self.repo)?.remote(repo).await {
+            RepoLocation::Forge(repo) if may_sign_in => match self.app.forges.of(self.repo)?.remote(repo).await {
                 Ok(remote) => Some(remote.token),
                 // A GitHub App has no token for an owner that has not installed it, whose repository may be public.
                 Err(Fault::Broken(_)) => None,
@@ -123,11 +124,11 @@ impl<'a> Fetcher<'a> {
             },
             _ => None,
         };
-        Ok(Upstream { url: location.url(self.forge), token, is_forge: matches!(location, Location::Forge(_)) })
+        Ok(Upstream { url: location.url(self.forge), token, is_forge: matches!(location, RepoLocation::Forge(_)) })
     }
 
-    async fn may_sign_in(&self, location: &Location, default_branch: &Sha) -> Result<bool, Fault> {
-        let Location::Forge(repo) = location else { return Ok(false) };
+    async fn may_sign_in(&self, location: &RepoLocation, default_branch: &Sha) -> Result<bool, Fault> {
+        let RepoLocation::Forge(repo) = location else { return Ok(false) };
         if self.app.server.lends_its_token || self.app.server.submodule_allowlist.allows(repo) {
             return Ok(true);
         }
@@ -139,11 +140,11 @@ impl<'a> Fetcher<'a> {
     async fn listed_by(&self, default_branch: &Sha) -> Result<BTreeSet<Repo>, Fault> {
         let top = self.superproject(&Source::Commit(default_branch.clone())).await?;
         let (mut listed, mut followed) = (BTreeSet::new(), BTreeSet::new());
-        let mut pending = vec![(top.contents, Location::Forge(self.repo.clone()))];
+        let mut pending = vec![(top.contents, RepoLocation::Forge(self.repo.clone()))];
         while let Some((contents, superproject)) = pending.pop() {
-            let locate = |declared: &Declaration| superproject.of_submodule(&declared.url, self.forge);
+            let locate = |declared: &SubmoduleDeclaration| superproject.of_submodule(&declared.url, self.forge);
             for (path, declared) in &contents.declarations {
-                let Some(ref location @ Location::Forge(ref repo)) = locate(declared) else { continue };
+                let Some(ref location @ RepoLocation::Forge(ref repo)) = locate(declared) else { continue };
                 listed.insert(repo.in_lower_case());
                 if let Some(pinned) = contents.submodules.iter().find(|submodule| submodule.path == *path)
                     && followed.len() < MOST_SUBMODULES
@@ -159,29 +160,29 @@ impl<'a> Fetcher<'a> {
     }
 }
 
-fn cause_of(location: &Location, upstream: &Upstream, said: String) -> Cause {
+fn cause_of(location: &RepoLocation, upstream: &Upstream, said: String) -> MissingReason {
     match location {
-        Location::Forge(repo) if upstream.token.is_some() => Cause::Refused { repo: repo.clone(), said },
-        Location::Forge(repo) => Cause::Unlisted { repo: repo.clone(), said },
-        Location::Elsewhere(url) => Cause::Unreachable { url: url.to_string(), said },
+        RepoLocation::Forge(repo) if upstream.token.is_some() => MissingReason::Refused { repo: repo.clone(), said },
+        RepoLocation::Forge(repo) => MissingReason::Unlisted { repo: repo.clone(), said },
+        RepoLocation::Elsewhere(url) => MissingReason::Unreachable { url: url.to_string(), said },
     }
 }
 
 /// Gives `part` the LFS files that could be had, and returns the others.
-async fn fetch_lfs_files(part: &mut Part, upstream: &Upstream) -> Result<Vec<Gap>, Fault> {
+async fn fetch_lfs_files(part: &mut Part, upstream: &Upstream) -> Result<Vec<MissingPath>, Fault> {
     let (contents, mut gaps) = (part.contents.clone(), Vec::new());
     let pointers = contents.lfs_files.iter().map(|file| &file.pointer).filter(|pointer| !pointer.needs_extension);
     let missing = part.mirror.lfs.fetch(upstream, contents.lfs_url.as_deref(), pointers.collect()).await?;
     for file in &contents.lfs_files {
         let cause = match missing.get(&file.pointer) {
-            Some(said) => Cause::LfsObject { said: said.clone() },
-            None if file.pointer.needs_extension => Cause::LfsExtension,
+            Some(said) => MissingReason::LfsObject { said: said.clone() },
+            None if file.pointer.needs_extension => MissingReason::LfsExtension,
             None => {
                 part.lfs_files.push(file.clone());
                 continue;
             }
         };
-        gaps.push(Gap { path: part.path_of(&file.path), cause });
+        gaps.push(MissingPath { path: part.path_of(&file.path), cause });
     }
     Ok(gaps)
 }

@@ -2,6 +2,7 @@
 
 mod checkouts;
 mod layout;
+pub mod metrics;
 mod parts;
 mod reservations;
 mod server;
@@ -10,34 +11,35 @@ use std::sync::Arc;
 
 use tokio::sync::watch;
 
+use self::metrics::Metrics;
+use crate::{
+    artifacts::Vault,
+    config::ServerFlags,
+    credentials::issuer::Issuer,
+    domain::{pull::PullRequest, rules::ServerConfig},
+    engine::{Toolbox, Workdirs},
+    forge::Forges,
+    git::{Mirrors, Pool},
+    notify::Notifier,
+    roots::tree_cache::TreeCache,
+    store::Store,
+    system::tls,
+    web::Web,
+};
+
 pub use self::{
     parts::{child_env, database_url, fence, git, issuer, profile, toolbox, vault, workdirs},
     reservations::{Reservation, Reservations},
     server::Server,
 };
-use crate::{
-    artifacts::Vault,
-    catalog::Catalog,
-    config::ServerFlags,
-    domain::{policy::Policy, pull::PullRequest},
-    engine::{Toolbox, Workdirs},
-    forge::Forges,
-    git::{Mirrors, Pool},
-    issuer::Issuer,
-    metrics::Metrics,
-    notify::Notifier,
-    store::Store,
-    tls,
-    web::Web,
-};
 
 pub struct App {
-    pub policy: Arc<Policy>,
+    pub config: Arc<ServerConfig>,
     pub forges: Forges,
     pub store: Store,
     pub mirrors: Mirrors,
     pub toolbox: Toolbox,
-    pub catalog: Catalog,
+    pub tree_cache: TreeCache,
     /// For the catalog to read ahead.
     pub last_merge: watch::Sender<Option<PullRequest>>,
     pub vault: Vault,
@@ -55,9 +57,9 @@ impl App {
     pub async fn start(flags: &ServerFlags) -> anyhow::Result<Self> {
         let client = tls::client_builder()?.build()?;
         let forges = Forges::connect(flags.forges.accounts()?, &client).await?;
-        let policy = Arc::new(flags.policy(&forges.accounts())?);
+        let config = Arc::new(flags.config(&forges.accounts())?);
         let (env, data) = (child_env(flags), flags.storage.created()?);
-        let (fence, vault) = (fence(flags, &policy, &data)?, vault(&flags.storage, &data)?);
+        let (fence, vault) = (fence(flags, &config, &data)?, vault(&flags.storage, &data)?);
         // The data directory is claimed first, because the pool empties its folder there.
         let server = Server::claim(flags, profile(flags, &data, &vault))?;
         let checkouts = Arc::new(Pool::new(data.join("checkouts"), server.pool_size + 1));
@@ -65,12 +67,12 @@ impl App {
             server,
             reservations: Reservations::new(checkouts.clone()),
             checkouts,
-            issuer: issuer(flags, &policy)?,
-            store: Store::open(&database_url(&flags.storage, &data), policy.clone())
+            issuer: issuer(flags, &config)?,
+            store: Store::open(&database_url(&flags.storage, &data), config.clone())
                 .await?
                 .with_keys(vault.keys.clone()),
             mirrors: Mirrors::new(git(&env, &fence).await?, data.join("mirrors"), client.clone()),
-            catalog: Catalog::new(env.variables()),
+            tree_cache: TreeCache::new(env.variables()),
             workdirs: workdirs(flags, &env, &fence, &data)?,
             toolbox: toolbox(&flags.engines, env, fence, &data, &client),
             web: Web::new(flags, &forges, vault.keys.clone(), client.clone())?,
@@ -79,7 +81,7 @@ impl App {
             last_merge: watch::Sender::default(),
             forges,
             vault,
-            policy,
+            config,
         })
     }
 }

@@ -7,29 +7,31 @@ use secrecy::{ExposeSecret, SecretString};
 
 use crate::{
     artifacts::{Key, Keyring, Vault, bucket},
-    child::ChildEnv,
     config::{EngineFlags, ServerFlags, StorageFlags},
-    domain::{duty::Profile, policy::Policy, status::Stage},
+    credentials::issuer::Issuer,
+    domain::{
+        base::Stage,
+        rules::{ServerConfig, ServerProfile},
+    },
     engine::{Engines, ProviderStore, Releases, Toolbox, Workdirs},
     fault::Fault,
     git::Git,
-    issuer::Issuer,
-    sandbox::Fence,
     store::Store,
+    system::{child::ChildEnv, sandbox::Fence},
 };
 
 pub fn child_env(flags: &ServerFlags) -> ChildEnv {
     ChildEnv::new(std::env::vars_os().chain(flags.engines.registry_token()), &flags.secrets())
 }
 
-pub fn fence(flags: &ServerFlags, policy: &Policy, data: &Path) -> anyhow::Result<Fence> {
+pub fn fence(flags: &ServerFlags, config: &ServerConfig, data: &Path) -> anyhow::Result<Fence> {
     // A plan must not rewrite the policies that are about to judge it.
-    let policies = policy
+    let policies = config
         .policies
         .sets
         .iter()
         .map(|set| PathBuf::from(&set.path))
-        .filter(|path| policy.policies.are_on && path.is_absolute());
+        .filter(|path| config.policies.are_on && path.is_absolute());
     let closed =
         flags.private_files().chain(bucket::private_files()).chain([data.to_owned()]).chain(policies.clone()).collect();
     Ok(policies
@@ -53,11 +55,11 @@ pub async fn git(env: &ChildEnv, fence: &Fence) -> Result<Git, Fault> {
 }
 
 /// Also checks that this server has the rest of what `credentials` names for its runs.
-pub fn issuer(flags: &ServerFlags, policy: &Policy) -> anyhow::Result<Option<Issuer>> {
-    for environment in policy.environments() {
+pub fn issuer(flags: &ServerFlags, config: &ServerConfig) -> anyhow::Result<Option<Issuer>> {
+    for environment in config.environments() {
         let phases = [Stage::Plan, Stage::Apply]
             .into_iter()
-            .filter(|phase| flags.replicas.duty().takes(*phase, Some(&environment.name)));
+            .filter(|phase| flags.replicas.role().handles(*phase, Some(&environment.name)));
         for source in phases.flat_map(|phase| environment.credentials.of(phase).secrets.values()) {
             let named = || format!("the credentials of {} in repos.yaml name {source}", environment.name);
             let value =
@@ -67,7 +69,7 @@ pub fn issuer(flags: &ServerFlags, policy: &Policy) -> anyhow::Result<Option<Iss
         }
     }
     let issuer = Issuer::new(&flags.trust, flags.http.atlantis_url.as_ref())?;
-    match policy.environments().find(|environment| environment.credentials.need_tokens()) {
+    match config.environments().find(|environment| environment.credentials.need_tokens()) {
         Some(environment) if issuer.is_none() => {
             bail!("the credentials of {} in repos.yaml take OIDC tokens: give --oidc-key-files", environment.name)
         }
@@ -75,9 +77,9 @@ pub fn issuer(flags: &ServerFlags, policy: &Policy) -> anyhow::Result<Option<Iss
     }
 }
 
-pub fn profile(flags: &ServerFlags, data: &Path, vault: &Vault) -> Profile {
+pub fn profile(flags: &ServerFlags, data: &Path, vault: &Vault) -> ServerProfile {
     let bucket = flags.storage.artifact_url.as_ref().map(|url| url.as_str().trim_end_matches('/').to_owned());
-    Profile { duty: flags.replicas.duty(), data_dir: data.to_owned(), bucket, keys: vault.keys.ids() }
+    ServerProfile { role: flags.replicas.role(), data_dir: data.to_owned(), bucket, keys: vault.keys.ids() }
 }
 
 pub fn toolbox(flags: &EngineFlags, env: ChildEnv, fence: Fence, data: &Path, client: &reqwest::Client) -> Toolbox {

@@ -13,12 +13,14 @@ use tokio::sync::OwnedMutexGuard;
 use tokio_util::task::TaskTracker;
 
 use crate::{
-    domain::ids::PlanId,
+    domain::base::PlanId,
     engine::Workdir,
     fault::blocking,
     git::Pool,
-    sandbox::{leftovers, leftovers::Uptime},
-    sync::lock,
+    system::{
+        sandbox::leftovers::{self, Uptime},
+        sync::lock,
+    },
 };
 
 pub struct Reservations {

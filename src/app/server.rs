@@ -11,12 +11,12 @@ use tokio_util::sync::CancellationToken;
 
 use crate::{
     config::ServerFlags,
-    domain::{allowlist::Allowlist, duty::Profile, queue::ServerId},
+    domain::{pull::Allowlist, records::ServerId, rules::ServerProfile},
 };
 
 pub struct Server {
     pub id: ServerId,
-    pub profile: Profile,
+    pub profile: ServerProfile,
     pub lease_time: Duration,
     pub pool_size: usize,
     pub plan_timeout: Duration,
@@ -31,7 +31,7 @@ pub struct Server {
 
 impl Server {
     /// The id lives in the data directory, so a restart is the same server and takes back its leases at once.
-    pub(super) fn claim(flags: &ServerFlags, profile: Profile) -> anyhow::Result<Self> {
+    pub(super) fn claim(flags: &ServerFlags, profile: ServerProfile) -> anyhow::Result<Self> {
         let data = &profile.data_dir;
         let mut file = File::options().read(true).append(true).create(true).open(data.join("server-id"))?;
         match file.try_lock() {
@@ -53,7 +53,7 @@ impl Server {
             pool_size: flags.planning.pool_size(),
             plan_timeout: flags.planning.plan_timeout,
             lends_its_token: flags.engines.write_git_creds,
-            submodule_allowlist: flags.trust.submodule_allowlist.clone().unwrap_or_else(Allowlist::nothing),
+            submodule_allowlist: flags.trust.submodule_allowlist.clone().unwrap_or_else(Allowlist::empty),
             shutdown: CancellationToken::new(),
             _lock: file,
         })

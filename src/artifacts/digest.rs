@@ -1,10 +1,10 @@
 //! Digests of files.
 
-use std::{io, io::Read};
+use std::io::{self, Read};
 
 use sha2::{Digest as _, Sha256};
 
-use crate::domain::plan::Digest;
+use crate::domain::base::Digest;
 
 /// What `sha256sum` would print. It blocks.
 pub fn sha256(mut file: impl Read) -> io::Result<Digest> {

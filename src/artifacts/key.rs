@@ -1,13 +1,17 @@
 //! The keys that artifacts are encrypted with.
 
-use std::{io, io::Write, path::Path, sync::Arc};
+use std::{
+    io::{self, Write},
+    path::Path,
+    sync::Arc,
+};
 
 use anyhow::Context;
 use base64::{Engine, prelude::BASE64_STANDARD};
 use secrecy::{ExposeSecret, SecretBox};
 use sha2::{Digest, Sha512};
 
-use crate::domain::plan::DigestKey;
+use crate::domain::base::DigestKey;
 
 #[derive(Clone)]
 pub struct Key(Arc<SecretBox<[u8; 32]>>);

@@ -11,7 +11,7 @@ use super::{
     seal::{Opener, Sealer},
 };
 use crate::{
-    domain::ids::{RunId, TurnId},
+    domain::base::{AttemptId, RunId},
     fault::Fault,
 };
 
@@ -32,7 +32,7 @@ pub enum LogPart {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Piece {
-    pub turn: TurnId,
+    pub turn: AttemptId,
     pub part: LogPart,
     /// Where in the turn's file it ends.
     pub end: u64,
@@ -49,7 +49,7 @@ impl Piece {
         let [turn, part, end] = name.split('-').collect::<Vec<_>>()[..] else { return None };
         let part = *[LogPart::Plan, LogPart::Apply, LogPart::ApplyOutput, LogPart::Withheld]
             .get(part.parse::<usize>().ok()?)?;
-        Some(Self { turn: TurnId(turn.parse().ok()?), part, end: end.parse().ok()? })
+        Some(Self { turn: AttemptId(turn.parse().ok()?), part, end: end.parse().ok()? })
     }
 }
 

@@ -11,8 +11,7 @@ mod tickets;
 
 use std::{
     fs::File,
-    io,
-    io::{BufReader, Read, Seek},
+    io::{self, BufReader, Read, Seek},
     path::PathBuf,
     sync::Arc,
 };
@@ -22,23 +21,24 @@ use jiff::{SignedDuration, Timestamp};
 use object_store::{ObjectStoreExt, buffered::BufWriter, path::Path as Name};
 use tokio::io::AsyncWriteExt;
 
-pub use self::{
-    archive::Contents,
-    digest::sha256,
-    key::{Key, Keyring},
-    logs::{LogPart, Piece},
-};
 use self::{
     bucket::Bucket,
     seal::{Opener, Sealer},
 };
 use crate::{
     domain::{
-        ids::{PlanId, Serial},
-        plan,
+        base::{PlanId, Serial},
+        terraform::PLAN_LIFETIME,
     },
     fault::{Fault, blocking},
-    sandbox::Fence,
+    system::sandbox::Fence,
+};
+
+pub use self::{
+    archive::Contents,
+    digest::sha256,
+    key::{Key, Keyring},
+    logs::{LogPart, Piece},
 };
 
 const PLANS: &str = "plans";
@@ -76,7 +76,7 @@ impl Vault {
     }
 
     pub async fn remove_expired(&self, now: Timestamp) -> Result<(), Fault> {
-        for (folder, lifetime) in [(PLANS, plan::LIFETIME), (logs::FOLDER, logs::LIFETIME)] {
+        for (folder, lifetime) in [(PLANS, PLAN_LIFETIME), (logs::FOLDER, logs::LIFETIME)] {
             let is_expired = move |made: i64| SignedDuration::from_secs(now.as_second() - made) > lifetime;
             let expired = self.bucket.list(Some(&folder.into())).try_filter_map(move |file| async move {
                 Ok((is_ours(&file.location) && is_expired(file.last_modified.timestamp())).then_some(file.location))

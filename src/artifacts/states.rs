@@ -2,15 +2,14 @@
 
 use std::{
     fs::File,
-    io,
-    io::{Seek, Write},
+    io::{self, Seek, Write},
 };
 
 use futures_util::TryStreamExt;
 use object_store::path::Path as Name;
 
 use super::Vault;
-use crate::{domain::ids::PlanId, fault::Fault};
+use crate::{domain::base::PlanId, fault::Fault};
 
 pub(super) const FOLDER: &str = "states";
 

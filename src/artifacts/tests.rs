@@ -4,7 +4,7 @@ use sha2::{Digest as _, Sha256};
 use tempfile::TempDir;
 
 use super::*;
-use crate::domain::ids::{RunId, TurnId};
+use crate::domain::base::{AttemptId, RunId};
 
 const KEY: &str = "AAECAwQFBgcICQoLDA0ODxAREhMUFRYXGBkaGxwdHh8=";
 const NEW_KEY: &str = "HyAhIiMkJSYnKCkqKywtLi8wMTIzNDU2Nzg5Ojs8PT4=";
@@ -67,7 +67,7 @@ async fn an_artifact_comes_back_whole_but_for_the_providers() {
 async fn the_highest_id_is_that_of_a_plan_a_log_or_a_rescued_state() {
     let (dir, vault) = stored().await;
     assert_eq!(vault.highest_id().await.unwrap(), Serial(PLAN.0));
-    vault.add_to_log(RunId(10), Piece { turn: TurnId(11), part: LogPart::Plan, end: 4 }, "text").await.unwrap();
+    vault.add_to_log(RunId(10), Piece { turn: AttemptId(11), part: LogPart::Plan, end: 4 }, "text").await.unwrap();
     assert_eq!(vault.highest_id().await.unwrap(), Serial(10));
     vault.rescue_state(PlanId(20), &File::open(dir.path().join("work/plan/plan.tfplan")).unwrap()).await.unwrap();
     for foreign in ["notes", &i64::MAX.to_string()] {
@@ -121,7 +121,7 @@ async fn an_artifact_opens_only_under_its_own_name_and_key() {
 async fn plans_and_logs_are_removed_after_their_lifetimes_and_a_state_stays() {
     let (dir, vault) = stored().await;
     rescue_a_state(&dir, &vault).await;
-    vault.add_to_log(RunId(3), Piece { turn: TurnId(7), part: LogPart::Plan, end: 5 }, "text").await.unwrap();
+    vault.add_to_log(RunId(3), Piece { turn: AttemptId(7), part: LogPart::Plan, end: 5 }, "text").await.unwrap();
     let foreign = dir.path().join("vault/logs/access.log");
     fs::write(&foreign, "").unwrap();
     for (days, kept) in [(6, (true, 1)), (8, (false, 1)), (31, (false, 0))] {

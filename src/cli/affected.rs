@@ -7,23 +7,15 @@ use clap::Args;
 use serde::Serialize;
 
 use crate::{
-    catalog::Catalog,
-    child::ChildEnv,
-    config,
-    config::Judge,
+    config::{self, Judge},
     domain::{
-        environment::EnvName,
-        inputs::OpenReason,
-        names::Sha,
-        path::RepoPath,
-        plan::Digest,
-        root::{RootId, Source},
+        base::{Digest, EnvName, RepoPath, Sha},
         rules::environment_of,
-        unclaimed::Kind,
+        terraform::{OpenReason, RootId, Source, UnclaimedKind},
     },
     git::{Git, Repository},
-    roots::{Diff, Index, SIZE_LIMIT},
-    sandbox::Fence,
+    roots::{Diff, Index, SIZE_LIMIT, tree_cache::TreeCache},
+    system::{child::ChildEnv, sandbox::Fence},
 };
 
 const MANIFEST_FILE: &str = "atlantis.yaml";
@@ -55,7 +47,7 @@ pub async fn list(flags: &Flags) -> anyhow::Result<()> {
     roots.extend(destroyed.clone());
     let describe = |(root, because): (RootId, _)| {
         let index = if destroyed.contains_key(&root) { &before } else { &after };
-        let environment = environment_of(&index.governor(&root), &[]).map(|found| found.name.clone());
+        let environment = environment_of(&index.rules_root(&root), &[]).map(|found| found.name.clone());
         Affected { root, environment, because }
     };
     let affected: Vec<_> = roots.into_iter().map(describe).collect();
@@ -116,19 +108,19 @@ fn why_open(reason: &OpenReason) -> String {
     }
 }
 
-fn describe_file(file: &RepoPath, kind: &Kind) -> String {
+fn describe_file(file: &RepoPath, kind: &UnclaimedKind) -> String {
     match kind {
-        Kind::Setting => format!("unclaimed file {file}: no root is known to read it"),
-        Kind::Module(dir) => format!("unclaimed file {file}: no root is known to call {dir}"),
-        Kind::Other | Kind::Harmless => format!("unclaimed file {file}: an open root may read it"),
-        Kind::Shared => format!("shared file {file}: an open root may read it too"),
+        UnclaimedKind::Setting => format!("unclaimed file {file}: no root is known to read it"),
+        UnclaimedKind::Module(dir) => format!("unclaimed file {file}: no root is known to call {dir}"),
+        UnclaimedKind::Other | UnclaimedKind::Harmless => format!("unclaimed file {file}: an open root may read it"),
+        UnclaimedKind::Shared => format!("shared file {file}: an open root may read it too"),
     }
 }
 
 /// Those of the commit where HEAD left `base`, and of HEAD.
 async fn indexes(base: &str) -> anyhow::Result<(Arc<Index>, Arc<Index>)> {
     let env = ChildEnv::new(std::env::vars_os(), &[]);
-    let catalog = Catalog::new(env.variables());
+    let tree_cache = TreeCache::new(env.variables());
     let repository = Repository::at(Git::find(env, Fence::default()).await?, ".".into());
     let head = repository.commit("HEAD").await?.context("this checkout has no commit yet")?;
     let base = repository
@@ -136,25 +128,25 @@ async fn indexes(base: &str) -> anyhow::Result<(Arc<Index>, Arc<Index>)> {
         .await?
         .with_context(|| format!("{base} is not a commit here: fetch it, or give another --base"))?;
     let fork_point = repository.merge_base(&base, &head).await.context("if this clone is shallow, deepen it")?;
-    let (before, _) = index(&catalog, &repository, fork_point).await?;
-    let (after, is_sound) = index(&catalog, &repository, head).await?;
+    let (before, _) = index(&tree_cache, &repository, fork_point).await?;
+    let (after, is_sound) = index(&tree_cache, &repository, head).await?;
     is_sound.map(|()| (before, after))
 }
 
 /// With whether its `atlantis.yaml` is sound.
 async fn index(
-    catalog: &Catalog,
+    tree_cache: &TreeCache,
     repository: &Repository,
     commit: Sha,
 ) -> anyhow::Result<(Arc<Index>, anyhow::Result<()>)> {
     let commit = repository.realize(&Source::Commit(commit)).await?.ok().context("cannot read the commit")?;
-    let (tree, path) = (catalog.tree(repository, &commit.tree).await?, MANIFEST_FILE.parse::<RepoPath>()?);
+    let (tree, path) = (tree_cache.tree(repository, &commit.tree).await?, MANIFEST_FILE.parse::<RepoPath>()?);
     let file = repository.file(&commit.id, &tree, &path, SIZE_LIMIT).await??;
     let key = Digest::of(&file);
-    let (manifest, sound) =
-        match file.map(|file| config::parse_manifest(path.as_str(), &file, Judge::FileAlone)).transpose() {
-            Ok(manifest) => (manifest, Ok(())),
+    let (atlantis_yaml, sound) =
+        match file.map(|file| config::parse_atlantis_yaml(path.as_str(), &file, Judge::FileAlone)).transpose() {
+            Ok(atlantis_yaml) => (atlantis_yaml, Ok(())),
             Err(error) => (None, Err(error)),
         };
-    Ok((catalog.index(repository, &commit.tree, manifest.unwrap_or_default(), key).await?, sound))
+    Ok((tree_cache.index(repository, &commit.tree, atlantis_yaml.unwrap_or_default(), key).await?, sound))
 }

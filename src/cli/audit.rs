@@ -6,7 +6,7 @@ use super::print;
 use crate::{
     app,
     config::StorageFlags,
-    domain::names::Repo,
+    domain::base::Repo,
     store::{AuditFilter, AuditReader, Cursor},
 };
 

@@ -8,10 +8,14 @@ use jiff::Timestamp;
 use crate::{
     app,
     config::ServerFlags,
-    domain::{duty::Profile, names::Repo, policy::Policy, status::Stage, workflow::EngineWish},
+    domain::{
+        base::{Repo, Stage},
+        rules::{ServerConfig, ServerProfile},
+        terraform::EngineRequirement,
+    },
     forge::{Forge, Forges},
     store::Store,
-    tls,
+    system::tls,
 };
 
 /// How many repositories are looked at when none is named.
@@ -50,8 +54,8 @@ impl Chart {
 pub async fn examine(Flags { repo: named, server: flags }: &Flags) -> anyhow::Result<()> {
     let (mut chart, client, data) = (Chart::default(), tls::client_builder()?.build()?, flags.storage.created()?);
     let forges = Forges::connect(flags.forges.accounts()?, &client).await?;
-    let policy = Arc::new(flags.policy(&forges.accounts())?);
-    let issuer = app::issuer(flags, &policy);
+    let config = Arc::new(flags.config(&forges.accounts())?);
+    let issuer = app::issuer(flags, &config);
     chart.note("credentials", issuer, |issuer| {
         if issuer.is_some() { "the OIDC keys can sign" } else { "there are no OIDC keys, and none is needed" }
             .to_owned()
@@ -59,18 +63,18 @@ pub async fn examine(Flags { repo: named, server: flags }: &Flags) -> anyhow::Re
 
     for forge in forges.all() {
         if chart.note("token", check_token(forge).await, String::clone).is_some() {
-            check_repositories(&mut chart, forge, &policy, named).await;
+            check_repositories(&mut chart, forge, &config, named).await;
         }
     }
-    check_programs(&mut chart, flags, &policy, &data, &client).await?;
+    check_programs(&mut chart, flags, &config, &data, &client).await?;
 
     let vault = chart.note("bucket", check_bucket(flags, &data).await, |_| {
         "files can be written, read, listed and deleted".to_owned()
     });
-    let store = Store::open(&app::database_url(&flags.storage, &data), policy.clone()).await;
+    let store = Store::open(&app::database_url(&flags.storage, &data), config.clone()).await;
     let store = store.context("check --database-url, and that its user may create tables");
     if let Some((store, vault)) = chart.note("database", store, |_| "its tables are up to date".to_owned()).zip(vault) {
-        chart.say("replicas", check_replicas(flags, &store, &policy, app::profile(flags, &data, &vault)).await);
+        chart.say("replicas", check_replicas(flags, &store, &config, app::profile(flags, &data, &vault)).await);
     }
     ensure!(chart.failures == 0, "{} of the checks failed: mend what they name, and run this again", chart.failures);
     Ok(())
@@ -86,13 +90,13 @@ async fn check_token(forge: &dyn Forge) -> anyhow::Result<String> {
     Ok(format!("{host} takes it for {login}'s"))
 }
 
-async fn check_repositories(chart: &mut Chart, forge: &dyn Forge, policy: &Policy, named: &[Repo]) {
+async fn check_repositories(chart: &mut Chart, forge: &dyn Forge, config: &ServerConfig, named: &[Repo]) {
     let mut repos: Vec<_> = named.iter().filter(|repo| repo.host() == forge.account().host()).cloned().collect();
     if named.is_empty() {
         let found = async {
             let given = forge.repositories().await.context("name one with --repo")?;
             let served: Vec<_> =
-                given.iter().filter(|repo| policy.allowlist.allows(repo)).take(SAMPLE).cloned().collect();
+                given.iter().filter(|repo| config.allowlist.allows(repo)).take(SAMPLE).cloned().collect();
             let example = given.first().map(|repo| format!(", though it has {repo}")).unwrap_or_default();
             ensure!(
                 !served.is_empty(),
@@ -106,7 +110,7 @@ async fn check_repositories(chart: &mut Chart, forge: &dyn Forge, policy: &Polic
     for repo in repos {
         let mut optional = Vec::new();
         let check = async {
-            ensure!(policy.allowlist.allows(&repo), "it would be refused: add it to --repo-allowlist");
+            ensure!(config.allowlist.allows(&repo), "it would be refused: add it to --repo-allowlist");
             let missing = forge.missing_permissions(&repo).await?;
             optional = missing.optional;
             ensure!(missing.required.is_empty(), "give the bot {}", missing.required.join(", "));
@@ -122,11 +126,11 @@ async fn check_repositories(chart: &mut Chart, forge: &dyn Forge, policy: &Polic
 async fn check_programs(
     chart: &mut Chart,
     flags: &ServerFlags,
-    policy: &Policy,
+    config: &ServerConfig,
     data: &Path,
     client: &reqwest::Client,
 ) -> anyhow::Result<()> {
-    let (env, fence) = (app::child_env(flags), app::fence(flags, policy, data)?);
+    let (env, fence) = (app::child_env(flags), app::fence(flags, config, data)?);
     let sandbox = app::workdirs(flags, &env, &fence, data).and_then(|workdirs| match workdirs.shortcoming() {
         Some(shortcoming) => bail!(shortcoming),
         None => Ok("Landlock keeps children away from the server's files".to_owned()),
@@ -135,7 +139,8 @@ async fn check_programs(
 
     let git = app::git(&env, &fence).await.context("put git 2.38 or later on PATH");
     chart.note("git", git, |_| "it is new enough".to_owned());
-    let engine = app::toolbox(&flags.engines, env, fence, data, client).engines.get(&EngineWish::default()).await;
+    let engine =
+        app::toolbox(&flags.engines, env, fence, data, client).engines.get(&EngineRequirement::default()).await;
     chart.note("engine", engine.map_err(anyhow::Error::msg), |engine| engine.version.to_string());
     Ok(())
 }
@@ -149,7 +154,12 @@ async fn check_bucket(flags: &ServerFlags, data: &Path) -> anyhow::Result<crate:
     Ok(vault)
 }
 
-async fn check_replicas(flags: &ServerFlags, store: &Store, policy: &Policy, own: Profile) -> anyhow::Result<String> {
+async fn check_replicas(
+    flags: &ServerFlags,
+    store: &Store,
+    config: &ServerConfig,
+    own: ServerProfile,
+) -> anyhow::Result<String> {
     let running = store.servers(Timestamp::now().checked_sub(flags.replicas.lease_time)?).await?;
     // One with the same folder and no bucket is this very server.
     let others =
@@ -157,14 +167,15 @@ async fn check_replicas(flags: &ServerFlags, store: &Store, policy: &Policy, own
     let mut problems: BTreeSet<_> =
         others.flat_map(|other| own.mismatches(other)).map(|mismatch| mismatch.to_string()).collect();
 
-    let duties: Vec<_> = running.values().chain([&own]).map(|profile| &profile.duty).collect();
-    if !duties.iter().any(|duty| duty.handles_events()) {
+    let duties: Vec<_> = running.values().chain([&own]).map(|profile| &profile.role).collect();
+    if !duties.iter().any(|role| role.handles_events()) {
         problems.insert("no server handles events: add that to the --duties of one".to_owned());
     }
-    let left_out = duties.iter().flat_map(|duty| duty.except.iter().chain(&duty.only));
-    for name in policy.environments().map(|environment| &environment.name).chain(left_out).map(Some).chain([None]) {
-        for phase in
-            [Stage::Plan, Stage::Apply].into_iter().filter(|phase| !duties.iter().any(|duty| duty.takes(*phase, name)))
+    let left_out = duties.iter().flat_map(|role| role.except.iter().chain(&role.only));
+    for name in config.environments().map(|environment| &environment.name).chain(left_out).map(Some).chain([None]) {
+        for phase in [Stage::Plan, Stage::Apply]
+            .into_iter()
+            .filter(|phase| !duties.iter().any(|role| role.handles(*phase, name)))
         {
             let place = name.map_or("other environments", |name| name.as_str());
             problems.insert(format!("no server takes the {phase} phase of {place}: start a worker for it"));

@@ -7,8 +7,11 @@ use anyhow::Context;
 use super::print;
 use crate::{
     app,
-    config::{ServerConfig, StorageFlags},
-    domain::{drift::Scan, environment::EnvName, names::Repo},
+    config::{ParsedRepos, StorageFlags},
+    domain::{
+        base::{EnvName, Repo},
+        records::ScanRequest,
+    },
     render,
     store::Store,
 };
@@ -30,20 +33,24 @@ pub struct Flags {
 
 pub async fn ask(Flags { repo, environment, wait, storage }: &Flags) -> anyhow::Result<()> {
     let url = app::database_url(storage, &storage.existing()?);
-    let store = Store::open(&url, ServerConfig::default().into_offline_policy().into()).await?;
-    let id = store.ask_for_scan(repo, Scan { environment: environment.clone(), roots: Vec::new() }).await?;
+    let store = Store::open(&url, ParsedRepos::default().into_offline_policy().into()).await?;
+    let id = store.request_scan(repo, ScanRequest { environment: environment.clone(), roots: Vec::new() }).await?;
     eprintln!("A server will scan {environment} in {repo}, and open an issue if it finds drift.");
     if !wait {
         return Ok(());
     }
     let asked_at = jiff::Timestamp::now();
-    while !store.is_at_rest(&id).await? {
+    while !store.is_idle(&id).await? {
         tokio::time::sleep(Duration::from_millis(500)).await;
     }
     let is_new = |at: &jiff::Timestamp| at.duration_since(asked_at).as_secs() > -5;
-    let watch =
-        store.docket(&id).await?.cover.watch.filter(|watch| watch.scanned.as_ref().is_some_and(|(_, at)| is_new(at)));
-    let watch = watch.context("the scan could not start: check --repo, and see the server's log")?;
-    anyhow::ensure!(!watch.has_no_roots(), "no root with a backend is in {environment}: check its name");
-    Ok(print(&format!("{:#}\n", render::drift_as_json(repo, &watch))).map(drop)?)
+    let monitor = store
+        .subject(&id)
+        .await?
+        .header
+        .drift_monitor
+        .filter(|monitor| monitor.scanned.as_ref().is_some_and(|(_, at)| is_new(at)));
+    let monitor = monitor.context("the scan could not start: check --repo, and see the server's log")?;
+    anyhow::ensure!(!monitor.has_no_roots(), "no root with a backend is in {environment}: check its name");
+    Ok(print(&format!("{:#}\n", render::drift_as_json(repo, &monitor))).map(drop)?)
 }

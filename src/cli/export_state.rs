@@ -3,7 +3,7 @@
 use anyhow::Context;
 use clap::Args;
 
-use crate::{app, config::StorageFlags, domain::ids::PlanId};
+use crate::{app, config::StorageFlags, domain::base::PlanId};
 
 #[derive(Args)]
 pub struct Flags {

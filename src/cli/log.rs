@@ -3,7 +3,7 @@
 use anyhow::{Context, ensure};
 
 use super::print;
-use crate::{app, config::StorageFlags, domain::ids::RunId};
+use crate::{app, config::StorageFlags, domain::base::RunId};
 
 #[derive(clap::Args)]
 pub struct Flags {

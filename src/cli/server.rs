@@ -11,7 +11,7 @@ use tracing_subscriber::{filter::Targets, prelude::*};
 use crate::{
     app::App,
     config::{LogFormat, ServerFlags},
-    domain::workflow::EngineWish,
+    domain::terraform::EngineRequirement,
     handlers, http, worker,
 };
 
@@ -23,13 +23,13 @@ pub async fn serve(flags: &ServerFlags) -> anyhow::Result<()> {
     hide_memory()?;
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     let app = Arc::new(App::start(flags).await?);
-    let engine = app.toolbox.engines.get(&EngineWish::default()).await.map_err(anyhow::Error::msg)?;
+    let engine = app.toolbox.engines.get(&EngineRequirement::default()).await.map_err(anyhow::Error::msg)?;
     app.workdirs.shortcoming().inspect(|shortcoming| tracing::warn!("{shortcoming}"));
     let listener = http::Listener::bind(&flags.http).await?;
     let metrics_listener = http::Listener::bind_for_metrics(&flags.http).await?;
     let metrics_address = metrics_listener.as_ref().map(http::Listener::address).transpose()?;
     worker::report_for_duty(&app).await?;
-    if app.server.profile.duty.handles_events() && !app.web.has_admins() && app.store.queue().await?.stop.is_some() {
+    if app.server.profile.role.handles_events() && !app.web.has_admins() && app.store.queue().await?.stop.is_some() {
         tracing::warn!(
             "all applies are stopped, and nobody can let them go on: give --web-basic-auth, or sign-in with \
              --web-admins"
@@ -75,11 +75,11 @@ pub async fn serve(flags: &ServerFlags) -> anyhow::Result<()> {
 }
 
 async fn attend_to_events(app: Arc<App>, wind_down: CancellationToken) {
-    if !app.server.profile.duty.handles_events() {
+    if !app.server.profile.role.handles_events() {
         return wind_down.cancelled().await;
     }
-    tokio::spawn(worker::run_errands(app.clone()));
-    handlers::visit_pulls(app, wind_down).await;
+    tokio::spawn(worker::run_background_jobs(app.clone()));
+    handlers::sync_subjects(app, wind_down).await;
 }
 
 fn start_logging(flags: &ServerFlags) {

@@ -6,9 +6,8 @@ use anyhow::ensure;
 use clap::Args;
 
 use crate::{
-    config,
-    config::{Judge, ServerConfig},
-    domain::names::Repo,
+    config::{self, Judge, ParsedRepos},
+    domain::base::Repo,
 };
 
 const USUAL_FILE: &str = "atlantis.yaml";
@@ -34,21 +33,22 @@ pub fn validate(flags: &Flags) -> anyhow::Result<()> {
     );
     let mut server = None;
     if let Some(path) = &flags.repo_config {
-        let config = config::load_repos(path)?;
-        report(path, &config)?;
-        server = Some(config.into_offline_policy());
+        let parsed = config::load_repos(path)?;
+        report(path, &parsed)?;
+        server = Some(parsed.into_offline_policy());
     }
     if let Some(path) = file {
-        let rules =
-            server.as_ref().map(|policy| flags.repo.as_ref().map_or(policy.of_every_repo(), |repo| policy.of(repo)));
-        let manifest =
-            config::load_manifest(&path, rules.map_or(Judge::FileAlone, |rules| Judge::Server(rules, None)))?;
-        _ = super::print(&format!("{} is valid. Projects: {}.\n", path.display(), manifest.projects.len()))?;
+        let rules = server
+            .as_ref()
+            .map(|config| flags.repo.as_ref().map_or(config.for_every_repo(), |repo| config.for_repo(repo)));
+        let atlantis_yaml =
+            config::load_atlantis_yaml(&path, rules.map_or(Judge::FileAlone, |rules| Judge::Server(rules, None)))?;
+        _ = super::print(&format!("{} is valid. Projects: {}.\n", path.display(), atlantis_yaml.projects.len()))?;
     }
     Ok(())
 }
 
-fn report(path: &std::path::Path, config: &ServerConfig) -> std::io::Result<()> {
-    config.gaps.iter().for_each(|key| eprintln!("{}: {key} has no effect: see atlantis-compat.md", path.display()));
+fn report(path: &std::path::Path, parsed: &ParsedRepos) -> std::io::Result<()> {
+    parsed.gaps.iter().for_each(|key| eprintln!("{}: {key} has no effect: see atlantis-compat.md", path.display()));
     super::print(&format!("{} is valid.\n", path.display())).map(drop)
 }

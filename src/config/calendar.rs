@@ -8,7 +8,7 @@ use jiff::{
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::domain::calendar::{Freeze, Window};
+use crate::domain::rules::{Freeze, Window};
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]

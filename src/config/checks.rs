@@ -11,14 +11,14 @@ use super::{
     workflows::script,
     yaml::{Mistake, Spanned},
 };
-use crate::domain::checks::{BuiltIn, Check, CheckName, Mode, Severity, Tool};
+use crate::domain::rules::{BuiltInTool, Check, CheckMode, CheckName, CheckTool, Severity};
 
 pub type CheckEntries = BTreeMap<String, Spanned<TextOr<CheckEntry>>>;
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct CheckEntry {
-    mode: Mode,
+    mode: CheckMode,
     /// The least that blocks.
     severity: Option<Severity>,
     /// More arguments for a built-in tool.
@@ -37,20 +37,20 @@ fn check(name: &str, entry: &TextOr<CheckEntry>) -> Result<Check, String> {
         TextOr::Full(entry) => entry,
         TextOr::Text(word) => {
             // YAML takes a bare `off` for false.
-            let mode = if word == "false" { Ok(Mode::Off) } else { word.parse() };
+            let mode = if word == "false" { Ok(CheckMode::Off) } else { word.parse() };
             let mode = mode.map_err(|_| format!("the check {name} must be off, warn or block"))?;
             &CheckEntry { mode, severity: None, args: Vec::new(), run: None }
         }
     };
     let own = |command: &str| Check {
         name: CheckName::Tool(name.to_lowercase()),
-        tool: Tool::Sarif(script(command, &None, &None)),
+        tool: CheckTool::Sarif(script(command, &None, &None)),
         mode: entry.mode,
         threshold: Severity::Warning,
         args: Vec::new(),
     };
-    let check = match (name.parse::<BuiltIn>(), &entry.run) {
-        (Ok(BuiltIn::Fmt), None) if entry.severity == Some(Severity::Error) => {
+    let check = match (name.parse::<BuiltInTool>(), &entry.run) {
+        (Ok(BuiltInTool::Fmt), None) if entry.severity == Some(Severity::Error) => {
             return Err("fmt finds only warnings, so it would never block: remove its severity".to_owned());
         }
         (Ok(tool), None) => tool.in_mode(entry.mode),
@@ -65,9 +65,9 @@ fn check(name: &str, entry: &TextOr<CheckEntry>) -> Result<Check, String> {
         }
         (Err(_), Some(command)) => own(command),
         // An environment may turn off one of its repository's.
-        (Err(_), None) if entry.mode == Mode::Off => own(""),
+        (Err(_), None) if entry.mode == CheckMode::Off => own(""),
         (Err(_), None) => {
-            let known: Vec<_> = BuiltIn::VARIANTS.iter().map(ToString::to_string).collect();
+            let known: Vec<_> = BuiltInTool::VARIANTS.iter().map(ToString::to_string).collect();
             return Err(format!(
                 "{name} is not a check: write one of {}, or give it a `run` that prints SARIF",
                 known.join(", ")

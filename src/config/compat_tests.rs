@@ -11,7 +11,7 @@ use super::{
     FileKind, ServerFlags,
     flags::foreign::{Family, IGNORED, REFUSED},
 };
-use crate::domain::command::Verb;
+use crate::domain::command::CommandName;
 
 const PAGE: &str = include_str!("../../atlantis-compat.md");
 
@@ -95,7 +95,7 @@ fn it_has_every_command_route_and_variable() {
     let mut variables = found(r#"\("([A-Z_]+)""#, &scripts);
     variables.remove("PWD");
     for (section, of_the_code) in [
-        ("Commands", Verb::VARIANTS.iter().map(|verb| verb.word().to_owned()).collect()),
+        ("Commands", CommandName::VARIANTS.iter().map(|verb| verb.word().to_owned()).collect()),
         (
             "Routes",
             found(r#"route\("([^"]+)""#, &[include_str!("../http/mod.rs"), include_str!("../http/pages/mod.rs")]),

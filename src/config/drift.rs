@@ -5,7 +5,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::yaml::{Mistake, Spanned};
-use crate::domain::drift::Vigil;
+use crate::domain::rules::DriftSchedule;
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -16,22 +16,22 @@ pub struct DriftEntry {
 }
 
 impl DriftEntry {
-    pub fn resolve(&self) -> Result<Vigil, Mistake> {
+    pub fn resolve(&self) -> Result<DriftSchedule, Mistake> {
         let zone = |name: &String| {
             TimeZone::get(name).map_err(|_| format!("{name:?} is not a time zone, such as Europe/Berlin"))
         };
         let zone = self.timezone.as_ref().map_or(Ok(TimeZone::UTC), |name| Mistake::check(name, zone))?;
-        let vigil = |text: &String| {
+        let drift = |text: &String| {
             let schedule =
                 text.parse().map_err(|error| format!("{text:?} is not a schedule, such as \"0 3 * * *\": {error}"))?;
-            let vigil = Vigil { schedule: Some(schedule), zone: zone.clone() };
-            vigil
-                .around(Timestamp::UNIX_EPOCH)
-                .map(|_| vigil)
+            let drift = DriftSchedule { schedule: Some(schedule), zone: zone.clone() };
+            drift
+                .last_and_next(Timestamp::UNIX_EPOCH)
+                .map(|_| drift)
                 .ok_or_else(|| format!("the schedule {text:?} never comes: mend its day and month"))
         };
         self.schedule
             .as_ref()
-            .map_or(Ok(Vigil { schedule: None, zone: zone.clone() }), |text| Mistake::check(text, vigil))
+            .map_or(Ok(DriftSchedule { schedule: None, zone: zone.clone() }), |text| Mistake::check(text, drift))
     }
 }

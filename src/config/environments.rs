@@ -8,20 +8,18 @@ use serde::Deserialize;
 
 use super::{
     calendar::{FreezeEntry, WindowEntry},
-    checks,
-    checks::CheckEntries,
+    checks::{self, CheckEntries},
     drift::DriftEntry,
     guards::GuardEntry,
     yaml::{Mistake, Spanned},
 };
 use crate::domain::{
-    calendar::Calendar,
-    credentials::PhaseCredentials,
-    environment::{Approval, Approver, EnvName, Environment, Exclusive, Members, ProcessMode, Queueing, Trigger},
-    names::BadName,
-    path::RepoPath,
-    policy::Covers,
-    root::Workspace,
+    base::{Approver, EnvName, InvalidName, RepoPath},
+    rules::{
+        ApplyTrigger, ApprovalCovers, ApprovalSettings, Calendar, Environment, EnvironmentMembers, Exclusive,
+        ProcessMode, QueueSettings, StageCredentials,
+    },
+    terraform::Workspace,
 };
 
 #[derive(Deserialize, JsonSchema)]
@@ -38,9 +36,9 @@ pub struct EnvironmentEntry {
     approvals: Option<Spanned<usize>>,
     #[serde(default)]
     approvers: Vec<Approver>,
-    approval_covers: Option<Covers>,
+    approval_covers: Option<ApprovalCovers>,
     #[serde(default)]
-    apply: Trigger,
+    apply: ApplyTrigger,
     resource_group: Option<Spanned<String>>,
     #[serde(default)]
     process_mode: ProcessMode,
@@ -54,7 +52,7 @@ pub struct EnvironmentEntry {
     #[serde(default)]
     freezes: Vec<Spanned<FreezeEntry>>,
     #[serde(default)]
-    credentials: PhaseCredentials,
+    credentials: StageCredentials,
     #[serde(default)]
     checks: CheckEntries,
     #[serde(default)]
@@ -99,7 +97,7 @@ impl EnvironmentEntry {
         let protected = self.protected.unwrap_or(self.name.value.is_prod());
         Ok(Environment {
             name: self.name.value.clone(),
-            members: Members {
+            members: EnvironmentMembers {
                 dirs: globs(&self.dirs, dir_glob)?,
                 workspaces: self.workspaces.clone(),
                 projects: globs(&self.projects, project_glob)?,
@@ -115,7 +113,7 @@ impl EnvironmentEntry {
                 .map(|entry| Mistake::check(entry, GuardEntry::resolve))
                 .collect::<Result<_, _>>()?,
             drift: self.drift.as_ref().map(DriftEntry::resolve).transpose()?,
-            queueing: Queueing {
+            queueing: QueueSettings {
                 group: self.resource_group.as_ref().map(|name| name.value.to_lowercase()),
                 mode: self.process_mode,
                 exclusive: self.exclusive,
@@ -137,7 +135,7 @@ impl EnvironmentEntry {
         })
     }
 
-    fn approval(&self, protected: bool) -> Result<Approval, Mistake> {
+    fn approval(&self, protected: bool) -> Result<ApprovalSettings, Mistake> {
         let mut approvers = self.approvers.clone();
         approvers.sort();
         approvers.dedup();
@@ -154,13 +152,13 @@ impl EnvironmentEntry {
             count => Ok(count),
         };
         let count = self.approvals.as_ref().map(|count| Mistake::check(count, check)).transpose()?;
-        Ok(Approval { count, approvers, covers: self.approval_covers })
+        Ok(ApprovalSettings { count, approvers, covers: self.approval_covers })
     }
 
     fn check_after(&self, all: &[Self]) -> Result<(), Mistake> {
         let listed = |name: &EnvName| all.iter().find(|entry| entry.name.value.is(name));
         for first in &self.after {
-            if listed(&first.value).is_none() && !first.value.is_usual() {
+            if listed(&first.value).is_none() && !first.value.is_well_known() {
                 return Err(Mistake::at(
                     first,
                     format!("after names {}, which is not listed: list it, or mend the name", first.value),
@@ -184,7 +182,7 @@ impl EnvironmentEntry {
 }
 
 fn dir_glob(pattern: &str) -> Result<Glob, String> {
-    let path: RepoPath = pattern.replace('\\', "/").parse().map_err(|error: BadName| error.to_string())?;
+    let path: RepoPath = pattern.replace('\\', "/").parse().map_err(|error: InvalidName| error.to_string())?;
     GlobBuilder::new(path.as_str())
         .literal_separator(true)
         .case_insensitive(true)

@@ -6,7 +6,7 @@ use regex::Regex;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::domain::guards::{Guard, Limit, Sanction};
+use crate::domain::rules::{Guard, GuardAction, GuardLimit};
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -23,9 +23,11 @@ pub struct GuardEntry {
 impl GuardEntry {
     pub fn resolve(&self) -> Result<Guard, String> {
         let limit = match (self.destroy.as_deref(), self.max_changes, self.max_monthly_cost) {
-            (Some(patterns @ [_, ..]), None, None) => Limit::Destroying(any_of(patterns)?),
-            (None, Some(count), None) => Limit::Changes(count),
-            (None, None, Some(amount)) if amount.is_finite() => Limit::MonthlyCost((amount * 100.0).round() as i64),
+            (Some(patterns @ [_, ..]), None, None) => GuardLimit::Destroying(any_of(patterns)?),
+            (None, Some(count), None) => GuardLimit::Changes(count),
+            (None, None, Some(amount)) if amount.is_finite() => {
+                GuardLimit::MonthlyCost((amount * 100.0).round() as i64)
+            }
             _ => {
                 return Err("a guard takes one of destroy, max_changes and max_monthly_cost: give each a `-` of its \
                             own"
@@ -34,7 +36,7 @@ impl GuardEntry {
         };
         Ok(Guard {
             limit,
-            sanction: self.extra_approvals.map_or(Sanction::Refuse, |count| Sanction::ExtraApprovals(count.get())),
+            action: self.extra_approvals.map_or(GuardAction::Refuse, |count| GuardAction::ExtraApprovals(count.get())),
         })
     }
 }

@@ -8,7 +8,7 @@ use secrecy::SecretString;
 use serde_json::Value;
 
 use super::yaml;
-use crate::child::SETTING_PREFIXES;
+use crate::system::child::SETTING_PREFIXES;
 
 /// Teaches the flags that `command` shares with `server` their other sources. `args` start with the command's name.
 pub fn add_sources(command: Command, server: &Command, args: &[OsString]) -> anyhow::Result<Command> {

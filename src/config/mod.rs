@@ -1,5 +1,6 @@
 //! Flags and files, resolved into domain types.
 
+mod atlantis_yaml;
 mod calendar;
 mod checks;
 mod drift;
@@ -8,7 +9,6 @@ mod extra_args;
 mod flags;
 mod guards;
 mod layers;
-mod manifest;
 mod policies;
 mod repos;
 mod schema;
@@ -19,46 +19,45 @@ mod yaml;
 
 use std::path::Path;
 
+use crate::domain::{
+    command::CommandSettings,
+    pull::Allowlist,
+    rules::{AutomergeSettings, PlanningSettings, ServerConfig, StatusSettings},
+    terraform::AtlantisYaml,
+};
+
 pub use self::{
+    atlantis_yaml::{Judge, bare as default_atlantis_yaml, parse as parse_atlantis_yaml},
     flags::{EngineFlags, HttpFlags, LogFormat, ServerFlags, StorageFlags, TrustFlags},
     layers::{add_sources, without_secrets},
-    manifest::{Judge, bare as bare_manifest, parse as parse_manifest},
-    repos::{ServerConfig, parse as parse_repos},
+    repos::{ParsedRepos, parse as parse_repos},
     schema::FileKind,
     yaml::read as read_file,
 };
-use crate::domain::{
-    allowlist::Allowlist,
-    automerge::Merging,
-    manifest::Manifest,
-    permission::Commands,
-    policy::{Planning, Policy},
-    status::Statuses,
-};
 
-impl ServerConfig {
+impl ParsedRepos {
     /// For judging files with no server running.
-    pub fn into_offline_policy(self) -> Policy {
-        Policy {
-            allowlist: Allowlist::nothing(),
+    pub fn into_offline_policy(self) -> ServerConfig {
+        ServerConfig {
+            allowlist: Allowlist::empty(),
             repos: self.repos,
             workflows: self.workflows,
-            planning: Planning::default(),
-            commands: Commands::default(),
-            merging: Merging::default(),
-            statuses: Statuses::default(),
+            planning: PlanningSettings::default(),
+            commands: CommandSettings::default(),
+            automerge: AutomergeSettings::default(),
+            statuses: StatusSettings::default(),
             subscriptions: Vec::new(),
             policies: self.policies,
         }
     }
 }
 
-pub fn load_repos(path: &Path) -> anyhow::Result<ServerConfig> {
+pub fn load_repos(path: &Path) -> anyhow::Result<ParsedRepos> {
     parse_repos(&path.display().to_string(), &read_file(path)?)
 }
 
-pub fn load_manifest(path: &Path, judge: Judge<'_>) -> anyhow::Result<Manifest> {
-    parse_manifest(&path.display().to_string(), &read_file(path)?, judge)
+pub fn load_atlantis_yaml(path: &Path, judge: Judge<'_>) -> anyhow::Result<AtlantisYaml> {
+    parse_atlantis_yaml(&path.display().to_string(), &read_file(path)?, judge)
 }
 
 #[cfg(test)]

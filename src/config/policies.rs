@@ -7,13 +7,13 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{
-    manifest::Version,
+    atlantis_yaml::Version,
     yaml::{Mistake, Spanned},
 };
 use crate::domain::{
-    names::Login,
-    permission::team_name,
-    waivers::{Policies, PolicySet},
+    base::Login,
+    command::team_name,
+    rules::{Policies, PolicySet},
 };
 
 #[derive(Default, Deserialize, JsonSchema)]

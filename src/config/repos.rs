@@ -8,24 +8,18 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::{
-    checks,
-    checks::CheckEntries,
-    environments,
-    environments::{EnvironmentEntry, Groups},
+    checks::{self, CheckEntries},
+    environments::{self, EnvironmentEntry, Groups},
     policies::PoliciesEntry,
     shared::{DiscoveryEntry, RepoLocks, Silenced, Slashed},
-    workflows,
-    workflows::{HookEntry, WorkflowEntries},
-    yaml,
-    yaml::{Mistake, Spanned},
+    workflows::{self, HookEntry, WorkflowEntries},
+    yaml::{self, Mistake, Spanned},
 };
 use crate::domain::{
-    automerge::BranchFate,
-    manifest::Requirements,
-    path::RepoPath,
-    policy::{FileRules, Override, RepoEntry, RepoPattern, Requirement},
-    waivers::{Policies, Policing},
-    workflow::{HookTime, Workflow},
+    base::RepoPath,
+    pull::BranchAfterMerge,
+    rules::{AtlantisYamlRules, Override, Policies, RepoEntry, RepoPattern},
+    terraform::{HookTime, PolicyCheckSettings, Requirement, Requirements, Workflow},
 };
 
 /// Unknown keys are refused: a rule that was silently ignored would be worse than a server that does not start.
@@ -80,7 +74,7 @@ struct TeamAuthz {
 struct Id(RepoPattern);
 
 #[derive(Debug, Default)]
-pub struct ServerConfig {
+pub struct ParsedRepos {
     pub repos: Vec<RepoEntry>,
     pub workflows: BTreeMap<String, Arc<Workflow>>,
     pub team_script: Option<String>,
@@ -101,19 +95,19 @@ impl TryFrom<String> for Id {
     }
 }
 
-pub fn parse(name: &str, bytes: &[u8]) -> anyhow::Result<ServerConfig> {
+pub fn parse(name: &str, bytes: &[u8]) -> anyhow::Result<ParsedRepos> {
     yaml::parse::<Option<File>>(name, bytes)?.unwrap_or_default().resolve().map_err(|mistake| mistake.in_file(name))
 }
 
 impl File {
-    fn resolve(self) -> Result<ServerConfig, Mistake> {
+    fn resolve(self) -> Result<ParsedRepos, Mistake> {
         let (gaps, policies) = (self.gaps(), self.policies.unwrap_or_default().resolve()?);
         let workflows = self.workflows.as_ref().map(workflows::resolve).transpose()?.unwrap_or_default();
         let line = |TeamAuthz { command, args }| [vec![command], args.unwrap_or_default()].concat().join(" ");
         let team_script = self.team_authz.map(line);
         let mut groups = Groups::default();
         let repos = self.repos.into_iter().flatten().map(|entry| entry.resolve(&workflows, &mut groups));
-        Ok(ServerConfig { repos: repos.collect::<Result<_, _>>()?, workflows, team_script, gaps, policies })
+        Ok(ParsedRepos { repos: repos.collect::<Result<_, _>>()?, workflows, team_script, gaps, policies })
     }
 
     fn gaps(&self) -> Vec<&'static str> {
@@ -152,9 +146,9 @@ impl Entry {
             hooks: [hooks(self.pre_workflow_hooks, HookTime::Before), hooks(self.post_workflow_hooks, HookTime::After)]
                 .concat(),
             checks: self.checks.as_ref().map(checks::resolve).transpose()?,
-            policing: Policing { is_on: self.policy_check, is_custom: self.custom_policy_check },
-            merged_branch: self.delete_source_branch_on_merge.map(BranchFate::deleted_if),
-            file: FileRules {
+            policy_check: PolicyCheckSettings { is_on: self.policy_check, is_custom: self.custom_policy_check },
+            merged_branch: self.delete_source_branch_on_merge.map(BranchAfterMerge::deleted_if),
+            file: AtlantisYamlRules {
                 path: self.repo_config_file,
                 overrides: self.allowed_overrides,
                 workflows: self.allowed_workflows.map(|names| names.iter().map(defined).collect()).transpose()?,

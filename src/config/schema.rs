@@ -3,7 +3,7 @@
 use schemars::{JsonSchema, Schema, generate::SchemaSettings, transform::RecursiveTransform};
 use serde_json::{Value, json};
 
-use super::{manifest, repos};
+use super::{atlantis_yaml, repos};
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 pub enum FileKind {
@@ -16,7 +16,7 @@ pub enum FileKind {
 impl FileKind {
     pub fn schema(self) -> Value {
         match self {
-            Self::Atlantis => schema_for::<manifest::File>("atlantis.yaml"),
+            Self::Atlantis => schema_for::<atlantis_yaml::File>("atlantis.yaml"),
             Self::Repos => schema_for::<repos::File>("repos.yaml"),
         }
     }

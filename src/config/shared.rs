@@ -6,8 +6,8 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::domain::{
-    manifest::{Discovery, DiscoveryMode},
-    path::RepoPath,
+    base::RepoPath,
+    terraform::{Autodiscover, AutodiscoverMode},
 };
 
 /// `/regex/`
@@ -35,15 +35,15 @@ impl Slashed {
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct DiscoveryEntry {
-    mode: Option<DiscoveryMode>,
+    mode: Option<AutodiscoverMode>,
     ignore_paths: Option<Vec<String>>,
 }
 
 impl DiscoveryEntry {
-    pub fn resolve(&self) -> Result<Discovery, String> {
+    pub fn resolve(&self) -> Result<Autodiscover, String> {
         let globs = self.ignore_paths.iter().flatten().map(|pattern| glob(&RepoPath::top(), pattern));
         let ignored = GlobSet::new(globs.collect::<Result<Vec<_>, _>>()?).map_err(|error| error.to_string())?;
-        Ok(Discovery { mode: self.mode.unwrap_or_default(), ignored })
+        Ok(Autodiscover { mode: self.mode.unwrap_or_default(), ignored })
     }
 }
 

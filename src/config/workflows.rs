@@ -13,7 +13,7 @@ use super::{
     text_or::TextOr,
     yaml::{Mistake, Spanned},
 };
-use crate::domain::workflow::{CustomStep, EngineStep, Filter, Hook, HookTime, Script, Step, Workflow};
+use crate::domain::terraform::{CustomStep, EngineStep, Hook, HookTime, OutputFilter, Script, Step, Workflow};
 
 pub type WorkflowEntries = BTreeMap<String, Spanned<Option<WorkflowEntry>>>;
 
@@ -157,27 +157,27 @@ fn step(entry: &TextOr<StepEntry>) -> Result<Step, String> {
         StepEntry::Run(run) => {
             run_step(run, None).map(|(script, filters)| Step::Custom(CustomStep::Run(script, filters)))
         }
-        StepEntry::Multienv(run) => run_step(run, Some(Filter::Hide))
+        StepEntry::Multienv(run) => run_step(run, Some(OutputFilter::Hide))
             .map(|(script, filters)| Step::Custom(CustomStep::ComputeVariables(script, filters))),
         StepEntry::Env(env) => env.resolve().map(Step::Custom),
     }
 }
 
-fn run_step(entry: &TextOr<RunEntry>, by_default: Option<Filter>) -> Result<(Script, Vec<Filter>), String> {
+fn run_step(entry: &TextOr<RunEntry>, by_default: Option<OutputFilter>) -> Result<(Script, Vec<OutputFilter>), String> {
     let run = match entry {
         TextOr::Text(command) => return Ok((script(command, &None, &None), by_default.into_iter().collect())),
         TextOr::Full(run) => run,
     };
     let named = |name: &str| match name {
         "show" => Ok(None),
-        "hide" => Ok(Some(Filter::Hide)),
-        "strip_refreshing" => Ok(Some(Filter::StripRefreshing)),
+        "hide" => Ok(Some(OutputFilter::Hide)),
+        "strip_refreshing" => Ok(Some(OutputFilter::StripRefreshing)),
         _ => Err(format!("{name:?} is not an output setting: write show, hide or strip_refreshing")),
     };
     let filter = |entry: &TextOr<RegexFilter>| match entry {
         TextOr::Text(name) => named(name),
         TextOr::Full(RegexFilter { filter_regex }) => regex::Regex::new(filter_regex)
-            .map(|_| Some(Filter::Redact(filter_regex.clone())))
+            .map(|_| Some(OutputFilter::Redact(filter_regex.clone())))
             .map_err(|error| error.to_string()),
     };
     let filters = match &run.output {

@@ -1,75 +1,25 @@
 //! Types and pure decisions. Nothing here does I/O or reads a clock.
 //!
-//! A [`docket::Docket`] is what plangate knows of one pull request, and the [`queue::Queue`] is all unfinished work.
-//! Every change to either is a method of [`desk::Desk`] or [`board::Board`], which the store runs in one transaction.
+//! The folders are layers. Each uses only those listed before it, and `layering.rs` tests that:
+//!
+//! 1. [`base`]: ids, names, paths, digests and versions.
+//! 2. [`pull`]: pull requests, reviews and commit statuses.
+//! 3. [`terraform`]: roots, states, workflows and plans.
+//! 4. [`command`]: comment commands and their parser.
+//! 5. [`rules`]: the server's settings, such as environments, checks and guards.
+//! 6. [`records`]: everything that is stored.
+//! 7. [`decide`]: the gate, the scheduler, and what each command and each result does.
 
-// Words
-pub mod ids;
-pub mod lfs;
-pub mod mocks;
-pub mod names;
-pub mod path;
-pub mod text;
-pub mod tree;
-pub mod version;
-
-// What the forge tells, and who may do what
-pub mod account;
-pub mod allowlist;
-pub mod approval;
-pub mod args;
-pub mod call;
-pub mod cloud;
+pub mod base;
 pub mod command;
-pub mod edit;
-pub mod event;
-pub mod permission;
+pub mod decide;
 pub mod pull;
-pub mod selector;
-pub mod submodule;
-pub mod viewer;
-
-// Rules, from the server and from the repository
-pub mod automerge;
-pub mod calendar;
-pub mod checks;
-pub mod credentials;
-pub mod environment;
-pub mod guards;
-pub mod manifest;
-pub mod policy;
+pub mod records;
 pub mod rules;
-pub mod waivers;
-pub mod workflow;
+pub mod terraform;
 
-// Roots and their plans
-pub mod drift;
-pub mod freshness;
-pub mod gap;
-pub mod highlights;
-pub mod inputs;
-pub mod outline;
-pub mod plan;
-pub mod root;
-pub mod state;
-pub mod unclaimed;
-
-// What is stored, and the decisions that change it
-pub mod board;
-pub mod desk;
-pub mod docket;
-pub mod duty;
-pub mod gate;
-pub mod holds;
-pub mod queue;
-pub mod schedule;
-
-// What comes of those
-pub mod audit;
-pub mod errand;
-pub mod report;
-pub mod status;
-
+#[cfg(test)]
+mod layering;
 #[cfg(test)]
 pub mod samples;
 #[cfg(test)]

@@ -4,15 +4,13 @@ use jiff::Timestamp;
 use proptest::test_runner::{Config, RngSeed};
 
 use super::{
-    args::PlanArgs,
-    ids::PlanId,
-    inputs::InputScope,
-    names::{Login, Number, PullId, Sha},
-    plan::{Action, Digest, Distribution, EngineVersion, Plan},
-    policy::Policy,
-    pull::{Origin, PullRequest, PullState},
-    root::{Fate, Presence, Root, RootId, Source},
-    state::{StateHome, StateKey},
+    base::{Digest, Login, PlanId, Sha, SubjectId, SubjectNumber},
+    pull::{PullOrigin, PullRequest, PullState},
+    rules::ServerConfig,
+    terraform::{
+        Action, Distribution, EngineVersion, InputScope, Plan, PlanArgs, Root, RootChange, RootCondition, RootId,
+        Source, StateKey, StateLocation,
+    },
 };
 
 pub fn seeded() -> Config {
@@ -40,30 +38,30 @@ pub fn root(dir: &str) -> Root {
         id: root_id(dir),
         source: Source::Commit(sha('a')),
         inputs: Digest::of(["inputs"]),
-        fate: Fate::Changed,
+        change: RootChange::Changed,
         state: Some(state(dir)),
-        twin: None,
+        protected_alias: None,
         reads: Vec::new(),
         readers: Vec::new(),
         below: Default::default(),
         order: 0,
         fed_by: Vec::new(),
-        recipe: Default::default(),
+        setup: Default::default(),
         requirements: Default::default(),
         input_scope: InputScope::Open,
-        presence: Presence::Always,
+        condition: RootCondition::Always,
         plain_backend: None,
         planned_workspace: None,
         partial_checkout: None,
     }
 }
 
-pub fn state(name: &str) -> StateHome {
-    StateHome::Backend(StateKey(Digest::of([name])))
+pub fn state(name: &str) -> StateLocation {
+    StateLocation::Backend(StateKey(Digest::of([name])))
 }
 
-pub fn pull_id(number: u64) -> PullId {
-    PullId { repo: "forge.test/acme/infra".parse().unwrap(), number: Number::Pull(number) }
+pub fn pull_id(number: u64) -> SubjectId {
+    SubjectId { repo: "forge.test/acme/infra".parse().unwrap(), number: SubjectNumber::Pull(number) }
 }
 
 pub fn pull(number: u64) -> PullRequest {
@@ -71,7 +69,7 @@ pub fn pull(number: u64) -> PullRequest {
         id: pull_id(number),
         author: login("author"),
         state: PullState::Open,
-        origin: Origin::SameRepo,
+        origin: PullOrigin::SameRepo,
         head: sha('a'),
         base: "main".parse().unwrap(),
         default_branch: "main".parse().unwrap(),
@@ -90,20 +88,20 @@ pub fn plan(id: i64, changes: &str) -> Plan {
         args: PlanArgs::default(),
         engine: EngineVersion { distribution: Distribution::OpenTofu, version: semver::Version::new(1, 11, 5) },
         state: state("state"),
-        tally: Some([(Action::Add, 1)].into_iter().collect()),
+        counts: Some([(Action::Add, 1)].into_iter().collect()),
         destroyed: Vec::new(),
-        digest: Some(Digest::of([id.to_string()])),
+        file_digest: Some(Digest::of([id.to_string()])),
         fingerprint: Some(Digest::of([changes])),
-        gist: Some(Digest::of([changes])),
+        changes_digest: Some(Digest::of([changes])),
         workdir: format!("/data/work/{id}").into(),
         made_at: at(0),
     }
 }
 
-pub fn policy() -> Policy {
+pub fn config() -> ServerConfig {
     policy_of("")
 }
 
-pub fn policy_of(repos_yaml: &str) -> Policy {
+pub fn policy_of(repos_yaml: &str) -> ServerConfig {
     crate::config::parse_repos("repos.yaml", repos_yaml.as_bytes()).unwrap().into_offline_policy()
 }

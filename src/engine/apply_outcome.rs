@@ -2,8 +2,7 @@
 
 use std::{
     fs::File,
-    io,
-    io::{BufReader, BufWriter, Write},
+    io::{self, BufReader, BufWriter, Write},
     path::PathBuf,
     time::Duration,
 };
@@ -23,9 +22,9 @@ use super::{
 use crate::{
     artifacts::LogPart,
     domain::{
-        desk::{ApplyOutcome, Ending},
-        ids::RunId,
-        root::RootId,
+        base::RunId,
+        decide::{ApplyEnding, ApplyOutcome},
+        terraform::RootId,
     },
     fault::blocking,
 };
@@ -45,7 +44,7 @@ pub(super) async fn read(workdir: &Workdir, mut secrets: Secrets, run: RunId) ->
     let dir = workdir.clone();
     let log = blocking(move || read_log(&dir)).await.unwrap_or_default();
     let ending = log.ending(code, steps);
-    let why_withheld = if ending == Ending::Interrupted {
+    let why_withheld = if ending == ApplyEnding::Interrupted {
         Some("The apply did not end, so what it has made may be in no state.".to_owned())
     } else {
         let added = add_secrets(workdir, &mut secrets, orders.and_then(|orders| orders.context), &log, steps);

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use tokio::process::Child;
 
 use super::{
-    Session, StepError, Workdir, apply_outcome,
+    Secrets, Session, StepError, Workdir, apply_outcome,
     context::{Context, DATA_DIR, Subcommand, WORKSPACE},
     edits, modules,
     replay::Replay,
@@ -16,12 +16,10 @@ use super::{
 };
 use crate::{
     domain::{
-        args::PlanArgs,
-        desk::ApplyOutcome,
-        ids::RunId,
-        workflow::{EngineStep, Step},
+        base::RunId,
+        decide::ApplyOutcome,
+        terraform::{EngineStep, PlanArgs, Step},
     },
-    engine::Secrets,
     fault::blocking,
 };
 
@@ -38,7 +36,7 @@ impl Session<'_> {
         self.workdir.forget_engine_calls()?;
         let context = self.context()?;
         self.install_shims(Some(self.saved_plan(&context, replay.clone()).await?))?;
-        let steps = self.root.recipe.workflow.steps_to_carry_out(args.edit());
+        let steps = self.root.setup.workflow.steps_to_carry_out(args.edit());
         let tasks = steps.map(|step| self.task(step, args, &replay, &context)).collect::<Result<_, _>>()?;
         let mut command = self.command(this_program()?);
         for (name, value) in replay.environment.iter().chain([(&DATA_DIR.to_owned(), &replay.data_dir)]) {
@@ -51,13 +49,13 @@ impl Session<'_> {
         self.workdir.write(&self.workdir.scratch(TASKS), &serde_json::to_vec(&orders).map_err(io::Error::from)?)?;
         command.env("TG_NO_AUTO_RETRY", "true").arg("supervise").arg(self.workdir.path());
         let fence = self.workdir.fence_for_apply().showing(this_program()?);
-        Ok(crate::child::spawn(command.stdin(alive).stdout(Stdio::null()).stderr(Stdio::null()), &fence)?)
+        Ok(crate::system::child::spawn(command.stdin(alive).stdout(Stdio::null()).stderr(Stdio::null()), &fence)?)
     }
 
     async fn saved_plan(&self, context: &Context, replay: Replay) -> io::Result<SavedPlan> {
         let file = self.workdir.plan_file();
         let digest = if file.is_file() { Some(self.workdir.digest_of_plan().await?) } else { None };
-        let has_other_steps = self.root.recipe.workflow.apply.iter().any(|step| !step.is(EngineStep::Apply));
+        let has_other_steps = self.root.setup.workflow.apply.iter().any(|step| !step.is(EngineStep::Apply));
         let (fence, context) = (self.workdir.fence().clone(), context.clone());
         let hash =
             move || if has_other_steps { fence.inside(|| modules::digest_of_installed(&context)) } else { Ok(None) };

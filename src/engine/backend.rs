@@ -6,7 +6,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::Workdir;
-use crate::domain::state::{Backend, Setting};
+use crate::domain::terraform::{Backend, Setting};
 
 #[derive(Deserialize)]
 struct Record {

@@ -6,7 +6,7 @@
 use std::{fs, io, path::PathBuf};
 
 use super::Workdirs;
-use crate::domain::{ids::PlanId, queue::Claim};
+use crate::domain::{base::PlanId, records::Claim};
 
 pub(super) const EXTENSION: &str = "begun";
 

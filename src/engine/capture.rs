@@ -3,13 +3,12 @@
 use std::{
     collections::VecDeque,
     fs::File,
-    io,
-    io::{BufRead, PipeWriter, Write},
+    io::{self, BufRead, PipeWriter, Write},
     sync::{Arc, Mutex, mpsc},
     time::Duration,
 };
 
-use crate::{domain::text::CUT, sync::lock};
+use crate::{domain::base::TRUNCATION_NOTE, system::sync::lock};
 
 pub(super) const LIMIT: usize = 256 << 20;
 /// Past the limit this much of the end is kept, where the errors are.
@@ -31,7 +30,7 @@ impl Capture {
     /// `watch` sees each line as it comes, a long one in pieces.
     pub fn start_showing(file: File, mut watch: impl FnMut(&[u8]) + Send + 'static) -> io::Result<(Self, PipeWriter)> {
         let (reader, writer) = io::pipe()?;
-        let log = Arc::new(Mutex::new(Log::new(file, LIMIT - END - CUT.len(), END)));
+        let log = Arc::new(Mutex::new(Log::new(file, LIMIT - END - TRUNCATION_NOTE.len(), END)));
         let (done, drained) = mpsc::channel();
         let shared = log.clone();
         std::thread::Builder::new().spawn(move || {
@@ -86,7 +85,7 @@ impl<W: Write> Log<W> {
 
     fn finish(&mut self) -> io::Result<()> {
         if self.has_dropped {
-            self.file.write_all(CUT.as_bytes())?;
+            self.file.write_all(TRUNCATION_NOTE.as_bytes())?;
         }
         io::copy(&mut self.end, &mut self.file).map(drop)
     }
@@ -98,7 +97,9 @@ mod tests {
 
     #[test]
     fn past_the_limit_the_middle_is_dropped() {
-        for (chunks, kept) in [(["abc", "def"], "abcdef".to_owned()), (["abcdef", "ghij"], format!("abcd{CUT}ij"))] {
+        for (chunks, kept) in
+            [(["abc", "def"], "abcdef".to_owned()), (["abcdef", "ghij"], format!("abcd{TRUNCATION_NOTE}ij"))]
+        {
             let mut log = Log::new(Vec::new(), 4, 2);
             chunks.iter().for_each(|chunk| log.write(chunk.as_bytes()).unwrap());
             log.finish().unwrap();

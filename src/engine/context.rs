@@ -6,11 +6,7 @@ use serde::{Deserialize, Serialize};
 use tokio::process::Command;
 
 use super::{StepError, Workdir, backend, versions::Engine};
-use crate::domain::{
-    plan::{Distribution, EngineVersion},
-    root::Workspace,
-    state::{Backend, Variables},
-};
+use crate::domain::terraform::{Backend, Distribution, EngineVersion, Variables, Workspace};
 
 pub(super) const LOCK_FILE: &str = ".terraform.lock.hcl";
 pub(super) const WORKSPACE: &str = "TF_WORKSPACE";

@@ -2,17 +2,13 @@
 
 use std::{
     fs::File,
-    io,
-    io::{PipeWriter, Read, Seek},
+    io::{self, PipeWriter, Read, Seek},
 };
 
 use regex::Regex;
 
 use super::capture::Capture;
-use crate::domain::{
-    state::Variables,
-    workflow::{CustomStep, Filter, Script},
-};
+use crate::domain::terraform::{CustomStep, OutputFilter, Script, Variables};
 
 /// A filter sees this much of a step's output, and the rest is dropped, since it could not be shown unfiltered.
 const MOST_OUTPUT: u64 = 16 << 20;
@@ -70,7 +66,7 @@ pub fn absorb(step: &CustomStep, output: &str, variables: &mut Variables) -> Res
             (format!("Variables set: {}\n", names.join(", ")), filters)
         }
     };
-    Ok(if filters.contains(&Filter::Hide) { String::new() } else { filtered(text, filters) })
+    Ok(if filters.contains(&OutputFilter::Hide) { String::new() } else { filtered(text, filters) })
 }
 
 /// What the comment shows of a step that failed. Hidden output is shown then, and redacted output never is.
@@ -91,14 +87,14 @@ fn set(variables: &mut Variables, name: &str, value: &str) -> String {
     String::new()
 }
 
-fn filtered(text: String, filters: &[Filter]) -> String {
+fn filtered(text: String, filters: &[OutputFilter]) -> String {
     filters.iter().fold(text, |text, filter| match filter {
-        Filter::Hide => text,
-        Filter::StripRefreshing => match text.rsplit_once("Refreshing state...") {
+        OutputFilter::Hide => text,
+        OutputFilter::StripRefreshing => match text.rsplit_once("Refreshing state...") {
             Some((_, rest)) => rest.split_once('\n').map_or("", |(_, rest)| rest).to_owned(),
             None => text,
         },
-        Filter::Redact(pattern) => Regex::new(pattern)
+        OutputFilter::Redact(pattern) => Regex::new(pattern)
             .map(|regex| regex.replace_all(&text, "${1}<redacted>${2}").into_owned())
             .unwrap_or_default(),
     })
@@ -182,7 +178,8 @@ mod tests {
 
     #[test]
     fn a_failed_step_shows_hidden_output_but_stays_redacted() {
-        let step = CustomStep::Run(any_script(), vec![Filter::Hide, Filter::Redact("(token: )\\w+".to_owned())]);
+        let step =
+            CustomStep::Run(any_script(), vec![OutputFilter::Hide, OutputFilter::Redact("(token: )\\w+".to_owned())]);
         assert_eq!(absorb(&step, "token: abc", &mut Variables::new()).unwrap(), "");
         assert_eq!(failure(&step, "token: abc".to_owned(), Some(3)), "token: <redacted>\nThe step exited with code 3.");
     }

@@ -6,9 +6,8 @@ use serde_json::value::RawValue;
 
 use super::{Workdir, root_values::PlannedVariables, source, values};
 use crate::{
-    domain::inputs::{is_code, is_override},
-    hcl,
-    hcl::{Document, Expr, Operator},
+    domain::terraform::{is_code, is_override},
+    hcl::{self, Document, Expr, Operator},
 };
 
 /// A value that is nested more deeply is left out, so that it cannot overflow the stack.

@@ -8,15 +8,13 @@ use super::{
     root_values::PlannedVariables,
     session::on_an_encrypted_step,
 };
-use crate::domain::{
-    args::PlanArgs,
-    edit::StateEdit,
-    highlights::Clues,
-    outline::Outline,
-    plan::{DigestKey, Tally},
-    workflow::{EngineStep, Step},
+use crate::{
+    domain::{
+        base::DigestKey,
+        terraform::{ChangeCounts, EngineStep, Outline, PlanArgs, PlanHints, StateEdit, Step},
+    },
+    fault::blocking,
 };
-use crate::fault::blocking;
 
 impl Session<'_> {
     /// Runs the edit's stage up to the step that writes. What that step is to do is saved as the plan file.
@@ -27,7 +25,7 @@ impl Session<'_> {
         key: &DigestKey,
     ) -> Result<Option<Planned>, StepError> {
         let root = self.root;
-        let Some(steps) = root.recipe.workflow.steps_to_preview(edit) else {
+        let Some(steps) = root.setup.workflow.steps_to_preview(edit) else {
             return self.preview_scripts(edit, key).await;
         };
         let context = self.run_setup(&steps).await?;
@@ -44,12 +42,12 @@ impl Session<'_> {
         let (changes, state) = (edit.changes(), self.state_home(&context)?);
         let text = format!("{}\n{}", describe(&edit), args.words().join(" ")).trim_end().to_owned();
         Ok(Some(Planned {
-            tally: Some(Tally::of(&changes)),
+            counts: Some(ChangeCounts::of(&changes)),
             changes: Some(changes),
             has_unknown_parts: false,
             refreshed: Vec::new(),
             outline: Outline::of(&text),
-            clues: Clues::default(),
+            hints: PlanHints::default(),
             state,
             dependencies: self.dependencies(&context).await?,
             workspace: context.workspace(self.workdir)?,
@@ -66,10 +64,10 @@ impl Session<'_> {
             self.workdir.fence().inside(|| std::fs::remove_file(self.workdir.plan_file()))?;
         }
         Ok(planned.map(|planned| Planned {
-            tally: Some(Tally::of(&edit.changes())),
+            counts: Some(ChangeCounts::of(&edit.changes())),
             changes: None,
             outline: Outline::of(&describe(edit)),
-            clues: Clues::default(),
+            hints: PlanHints::default(),
             ..planned
         }))
     }

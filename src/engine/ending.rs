@@ -1,7 +1,7 @@
 //! How an apply stage has ended, by its exit code and by what the engine has said.
 
-use super::{lines, lines::without_margin};
-use crate::domain::desk::Ending;
+use super::lines::{self, without_margin};
+use crate::domain::decide::ApplyEnding;
 
 /// The last is HCP Terraform's, once another run has been applied there.
 const STALE: [&str; 3] =
@@ -48,18 +48,18 @@ impl ApplyLog {
     }
 
     /// `code` is missing if the stage was killed.
-    pub fn ending(&self, code: Option<i32>, steps: Steps) -> Ending {
+    pub fn ending(&self, code: Option<i32>, steps: Steps) -> ApplyEnding {
         let refusal = self.first_error.as_deref().filter(|_| self.never_began(steps)).unwrap_or_default();
         // A pipe swallows the engine's exit code, and so does a Terragrunt that is told to ignore an error.
         let has_failed = self.first_error.is_some() && self.completions < steps.states;
         // Terragrunt also exits with 0 where it is told to leave the unit out.
         let was_left_out = steps.has_the_apply_step && steps.states == 0 && self.completions == 0;
         match code {
-            None => Ending::Interrupted,
-            Some(0) if !has_failed && !was_left_out => Ending::Succeeded,
-            Some(_) if STALE.contains(&refusal) => Ending::Stale,
-            Some(_) if refusal.contains(LOCKED) => Ending::Locked,
-            Some(_) => Ending::Failed,
+            None => ApplyEnding::Interrupted,
+            Some(0) if !has_failed && !was_left_out => ApplyEnding::Succeeded,
+            Some(_) if STALE.contains(&refusal) => ApplyEnding::Stale,
+            Some(_) if refusal.contains(LOCKED) => ApplyEnding::Locked,
+            Some(_) => ApplyEnding::Failed,
         }
     }
 }
@@ -70,7 +70,7 @@ mod tests {
 
     const PLAIN: Steps = Steps { engine_comes_first: true, has_the_apply_step: true, states: 1 };
 
-    fn ending(log: &str, code: i32, steps: Steps) -> Ending {
+    fn ending(log: &str, code: i32, steps: Steps) -> ApplyEnding {
         let mut summary = ApplyLog::default();
         log.lines().for_each(|line| summary.read(line));
         summary.ending(Some(code), steps)
@@ -79,27 +79,27 @@ mod tests {
     #[test]
     fn an_apply_never_began_only_if_the_refusal_came_before_all_work() {
         for (log, expected) in [
-            ("Initializing the backend...\n\nError: Saved plan is stale", Ending::Stale),
-            ("10:00:00.000 STDERR tofu: │ Error: Error acquiring the state lock", Ending::Locked),
-            ("Error: Error locking state: Error acquiring the state lock: busy", Ending::Locked),
-            ("a.b: Creating...\nError: Error acquiring the state lock", Ending::Failed),
-            ("Error: Error acquiring the state lock\na.b: Destroying...", Ending::Failed),
-            ("Apply complete! Resources: 0 added.\nError: Saved plan is stale", Ending::Failed),
-            ("Error: Failed to save state\nError: Saved plan is stale", Ending::Failed),
+            ("Initializing the backend...\n\nError: Saved plan is stale", ApplyEnding::Stale),
+            ("10:00:00.000 STDERR tofu: │ Error: Error acquiring the state lock", ApplyEnding::Locked),
+            ("Error: Error locking state: Error acquiring the state lock: busy", ApplyEnding::Locked),
+            ("a.b: Creating...\nError: Error acquiring the state lock", ApplyEnding::Failed),
+            ("Error: Error acquiring the state lock\na.b: Destroying...", ApplyEnding::Failed),
+            ("Apply complete! Resources: 0 added.\nError: Saved plan is stale", ApplyEnding::Failed),
+            ("Error: Failed to save state\nError: Saved plan is stale", ApplyEnding::Failed),
         ] {
             assert_eq!(ending(log, 1, PLAIN), expected, "{log}");
         }
-        assert_eq!(ending("Error: Saved plan is stale", 1, Steps { states: 2, ..PLAIN }), Ending::Failed);
+        assert_eq!(ending("Error: Saved plan is stale", 1, Steps { states: 2, ..PLAIN }), ApplyEnding::Failed);
         let after_a_script = Steps { engine_comes_first: false, ..PLAIN };
-        assert_eq!(ending("Error: Saved plan is stale", 1, after_a_script), Ending::Failed);
+        assert_eq!(ending("Error: Saved plan is stale", 1, after_a_script), ApplyEnding::Failed);
     }
 
     #[test]
     fn an_exit_code_of_0_is_no_success_if_the_engine_has_failed_or_never_ran() {
-        assert_eq!(ending("a.b: Creating...\nError: broken", 0, PLAIN), Ending::Failed);
-        assert_eq!(ending("", 0, Steps { states: 0, ..PLAIN }), Ending::Failed);
+        assert_eq!(ending("a.b: Creating...\nError: broken", 0, PLAIN), ApplyEnding::Failed);
+        assert_eq!(ending("", 0, Steps { states: 0, ..PLAIN }), ApplyEnding::Failed);
         let piped = Steps { engine_comes_first: false, has_the_apply_step: false, states: 2 };
-        assert_eq!(ending("Apply complete!\na.b: Creating...\nError: broken", 0, piped), Ending::Failed);
-        assert_eq!(ending("Error: of a hook\nApply complete! Resources: 1 added.", 0, PLAIN), Ending::Succeeded);
+        assert_eq!(ending("Apply complete!\na.b: Creating...\nError: broken", 0, piped), ApplyEnding::Failed);
+        assert_eq!(ending("Error: of a hook\nApply complete! Resources: 1 added.", 0, PLAIN), ApplyEnding::Succeeded);
     }
 }

@@ -1,9 +1,9 @@
 //! The part of a log that goes into a comment: without noise, and of bounded size.
 
-use std::{io, io::BufRead};
+use std::io::{self, BufRead};
 
 use super::lines;
-use crate::domain::text::clip;
+use crate::domain::base::truncate_middle;
 
 const BYTES: usize = 60_000;
 
@@ -34,19 +34,19 @@ impl Excerpt {
         }
         self.text.extend([line, "\n"]);
         if self.text.len() > 8 * BYTES {
-            self.text = clip(&self.text, 4 * BYTES).into_owned();
+            self.text = truncate_middle(&self.text, 4 * BYTES).into_owned();
         }
     }
 
     pub fn finish(self) -> String {
-        clip(self.text.trim_end(), BYTES).into_owned()
+        truncate_middle(self.text.trim_end(), BYTES).into_owned()
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::domain::text::CUT;
+    use crate::domain::base::TRUNCATION_NOTE;
 
     #[test]
     fn noise_is_left_out() {
@@ -64,6 +64,6 @@ mod tests {
         assert!(excerpt.has_error);
         let text = excerpt.finish();
         assert!(text.len() <= BYTES && text.starts_with("start\n") && text.ends_with("\nend"));
-        assert_eq!(text.matches(CUT).count(), 1);
+        assert_eq!(text.matches(TRUNCATION_NOTE).count(), 1);
     }
 }

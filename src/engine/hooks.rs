@@ -4,9 +4,12 @@ use std::{io, path::Path, process::Stdio};
 
 use super::{Workdir, capture::Capture, custom, excerpt::Excerpt, secrets::Masks};
 use crate::{
-    child::{ChildEnv, ProcessGroup},
-    domain::{state::Variables, text::clip, workflow::Hook},
+    domain::{
+        base::truncate_middle,
+        terraform::{Hook, Variables},
+    },
     fault::blocking,
+    system::child::{ChildEnv, ProcessGroup},
 };
 
 const LONGEST_OUTPUT: usize = 60_000;
@@ -64,7 +67,11 @@ async fn run_in(
             let values = env.variables().into_iter().filter(|(name, _)| name.starts_with("TF_VAR_"));
             let masks = Masks::new(&values.map(|(_, value)| value).collect())?;
             let output = blocking(move || Excerpt::unmasked(io::BufReader::new(log))).await?.text;
-            return Ok(Err(format!("{}\n{}", clip(&masks.mask(&output), LONGEST_OUTPUT), custom::ending(code))));
+            return Ok(Err(format!(
+                "{}\n{}",
+                truncate_middle(&masks.mask(&output), LONGEST_OUTPUT),
+                custom::ending(code)
+            )));
         }
     }
     Ok(Ok(()))

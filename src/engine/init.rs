@@ -11,10 +11,9 @@ use super::{
     source, values,
 };
 use crate::domain::{
+    base::Digest,
     command::LockId,
-    plan::Digest,
-    state::{StateHome, StateKey},
-    workflow::{Driver, EngineStep, Step},
+    terraform::{Driver, EngineStep, StateKey, StateLocation, Step},
 };
 
 impl Session<'_> {
@@ -26,7 +25,7 @@ impl Session<'_> {
         }
         let name = Some(workspace.as_str());
         // Some backends create the workspace that `init` is given, and this root may turn out to be none.
-        let may_create = !self.root.presence.depends_on_the_backend();
+        let may_create = !self.root.condition.depends_on_the_backend();
         let refusal = match self.init_in(if may_create { name } else { None }, extra).await {
             Err(StepError::Failed(said)) if said.to_lowercase().contains("workspace") => said,
             ended => return ended,
@@ -49,7 +48,7 @@ impl Session<'_> {
     }
 
     pub(super) fn init_command(&self) -> Result<Command, StepError> {
-        let mut init = match self.root.recipe.driver {
+        let mut init = match self.root.setup.driver {
             // The shim would write the token for modules down, where the plan's code could read it.
             Driver::Plangate => self.command(&self.engine.program),
             Driver::Terragrunt { .. } => self.driven()?,
@@ -63,7 +62,7 @@ impl Session<'_> {
         Ok(init)
     }
 
-    pub(super) fn state_home(&self, context: &Context) -> Result<StateHome, StepError> {
+    pub(super) fn state_home(&self, context: &Context) -> Result<StateLocation, StepError> {
         let is_our_init = |step: &Step| matches!(step, Step::Engine(EngineStep::Init | EngineStep::Plan, _));
         let has_run_here = context.data_dir().exists()
             || self.dir().join(".terragrunt-cache").exists()
@@ -72,10 +71,10 @@ impl Session<'_> {
                 .engine_calls()?
                 .iter()
                 .any(|call| call.is_a_plan() && is_in_unit(&call.context.dir, &self.dir()));
-        if !has_run_here && !self.root.recipe.workflow.plan.iter().any(is_our_init) {
+        if !has_run_here && !self.root.setup.workflow.plan.iter().any(is_our_init) {
             // A script has run the engine in several places or not at all. Then the root stands for its state.
             let own = || {
-                StateHome::Backend(StateKey(Digest::of([
+                StateLocation::Backend(StateKey(Digest::of([
                     "root",
                     self.repo(),
                     self.root.id.dir.as_str(),
@@ -86,9 +85,9 @@ impl Session<'_> {
         }
         let (backend, workspace) = (context.backend(self.workdir)?, context.workspace(self.workdir)?);
         if backend.local_file(&workspace).is_some_and(|file| Path::new(&file).starts_with(self.workdir.path())) {
-            return Ok(StateHome::Checkout);
+            return Ok(StateLocation::Checkout);
         }
-        backend.home(&workspace, &context.variables).ok_or_else(|| {
+        backend.location(&workspace, &context.variables).ok_or_else(|| {
             StepError::Failed(format!(
                 "The {} backend's settings do not say where the state is. Complete them.",
                 backend.kind
@@ -109,7 +108,7 @@ impl Session<'_> {
 
     async fn remove_lock(&mut self, lock: &LockId) -> Result<(), StepError> {
         let root = self.root;
-        let steps = &root.recipe.workflow.plan;
+        let steps = &root.setup.workflow.plan;
         let no_init = || {
             StepError::Failed(
                 "The root's workflow has no init step. Remove the lock with the engine itself.".to_owned(),

@@ -11,8 +11,8 @@ use std::{
 
 use super::{Session, StepError};
 use crate::{
-    domain::{plan::Digest, workflow::EngineStep},
-    sync::lock,
+    domain::{base::Digest, terraform::EngineStep},
+    system::sync::lock,
 };
 
 /// Past this many roots, all are forgotten.
@@ -88,10 +88,10 @@ impl Session<'_> {
             variables.get("BASE_REPO_OWNER"),
             variables.get("BASE_REPO_NAME"),
             root.id,
-            root.governor().id,
-            root.recipe.modules
+            root.rules_root().id,
+            root.setup.modules
         );
-        let comes_only_first = root.recipe.workflow.plan.iter().skip(1).all(|step| !step.is(EngineStep::Init));
+        let comes_only_first = root.setup.workflow.plan.iter().skip(1).all(|step| !step.is(EngineStep::Init));
         (comes_only_first && !has_more_args && self.engine.version.is_at_least(1, 0)).then(|| {
             Digest::of([
                 place.as_bytes(),

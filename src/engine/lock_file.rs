@@ -10,9 +10,8 @@ use base64::{Engine as _, prelude::BASE64_STANDARD};
 
 use super::releases::platform;
 use crate::{
-    domain::names::is_segment,
-    hcl,
-    hcl::{Block, Expr},
+    domain::base::is_segment,
+    hcl::{self, Block, Expr},
 };
 
 /// Its source and version are safe in a path.

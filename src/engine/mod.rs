@@ -7,7 +7,6 @@ mod begun;
 mod calls;
 mod capture;
 mod checks;
-mod clues;
 mod context;
 mod custom;
 mod declarations;
@@ -16,6 +15,7 @@ mod ending;
 mod excerpt;
 #[cfg(test)]
 mod format_1;
+mod hints;
 mod home;
 mod hooks;
 mod init;
@@ -54,7 +54,7 @@ pub use self::{
     providers::ProviderStore,
     releases::Releases,
     secrets::Secrets,
-    session::{Brief, Session, StepError, Toolbox},
+    session::{Session, SessionInput, StepError, Toolbox},
     shim::{is_called_as_an_engine, run_shim},
     supervisor::supervise,
     transcript::{Tail, Writer},

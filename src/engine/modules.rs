@@ -2,17 +2,15 @@
 //! provisioner shows in neither plan.
 
 use std::{
-    fs,
-    fs::File,
-    io,
-    io::Read,
+    fs::{self, File},
+    io::{self, Read},
     path::{Path, PathBuf},
 };
 
 use walkdir::{DirEntry, WalkDir};
 
 use super::context::Context;
-use crate::domain::plan::Digest;
+use crate::domain::base::Digest;
 
 /// What Terragrunt leaves in a copy of a local folder, which is the repository's own code.
 const LOCAL_SOURCE_MARK: &str = ".terragrunt-source-manifest";

@@ -1,23 +1,25 @@
 //! What `show -json` says of a plan. It holds secrets in plain text, so only digests and counts leave this module
 //! for the database.
 
-use std::{collections::BTreeMap, io, io::Read};
+use std::{
+    collections::BTreeMap,
+    io::{self, Read},
+};
 
 use serde::{Deserialize, de::IgnoredAny};
 use serde_json::{Value, value::RawValue};
 
 use super::{
-    Secrets, StepError, clues,
-    clues::Loner,
-    printed_json,
-    printed_json::Printed,
+    Secrets, StepError,
+    hints::{self, Loner},
+    printed_json::{self, Printed},
     replay::ExpectedSecrets,
     root_values::PlannedVariables,
     secrets::{PlannedMasks, REMOTE_STATE, Redactor, ShownState, StateSecrets},
 };
 use crate::domain::{
-    highlights::Clues,
-    plan::{Action, Change, Digest, DigestKey},
+    base::{Digest, DigestKey},
+    terraform::{Action, Change, PlanHints},
 };
 
 /// The parts of a plan, and of a resource's entry, that tell of nothing that the apply does beside its changes.
@@ -136,7 +138,7 @@ pub(super) struct Reading {
     pub has_failed: bool,
     /// The resources that the refresh found to differ from their state.
     pub refreshed: Vec<String>,
-    pub clues: Clues,
+    pub hints: PlanHints,
     /// The root's variables, other than the ephemeral ones.
     pub variables: PlannedVariables,
     pub expected: ExpectedSecrets,
@@ -162,7 +164,7 @@ impl PlanJson {
             has_unknown_parts,
             has_failed: self.errored,
             refreshed: self.resource_drift.iter().map(|drifted| drifted.address.clone()).collect(),
-            clues: self.clues(&changes).map_err(unreadable)?,
+            hints: self.hints(&changes).map_err(unreadable)?,
             variables: self
                 .variables
                 .iter()
@@ -213,8 +215,8 @@ impl PlanJson {
         others.any(|(name, value)| !DESCRIPTIVE_PARTS.contains(&name.as_str()) && !is_empty(value))
     }
 
-    fn clues(&self, changes: &[Change]) -> serde_json::Result<Clues> {
-        let (mut found, mut destroyed, mut created) = (Clues::default(), Vec::new(), Vec::new());
+    fn hints(&self, changes: &[Change]) -> serde_json::Result<PlanHints> {
+        let (mut found, mut destroyed, mut created) = (PlanHints::default(), Vec::new(), Vec::new());
         for (name, change) in &self.output_changes {
             found.removed_outputs.extend((Difference::of(change)?.actions == ["delete"]).then(|| name.clone()));
         }
@@ -233,7 +235,7 @@ impl PlanJson {
                 Some(Action::Add) => created.push(loner(change.after)?),
                 Some(Action::Replace) => {
                     let cause =
-                        clues::cause(resource.action_reason.as_deref(), &change.replace_paths.unwrap_or_default());
+                        hints::cause(resource.action_reason.as_deref(), &change.replace_paths.unwrap_or_default());
                     found.causes.insert(resource.address.clone(), cause);
                 }
                 _ => {}
@@ -245,7 +247,7 @@ impl PlanJson {
         let fills_an_empty_state = resources().count() == self.resources().count()
             && resources().any(|change| change.actions == [Action::Add])
             && resources().all(|change| matches!(change.actions[..], [Action::Add | Action::Read]));
-        Ok(Clues { renames: clues::renames(&destroyed, &created), fills_an_empty_state, ..found })
+        Ok(PlanHints { renames: hints::renames(&destroyed, &created), fills_an_empty_state, ..found })
     }
 
     fn expected_secrets(&self) -> serde_json::Result<ExpectedSecrets> {
@@ -303,7 +305,7 @@ impl Reading {
     /// With the secrets taken out of its addresses.
     pub fn masked(mut self, redactor: &Redactor) -> Self {
         let mask = |address: &str| redactor.masks.mask_address(address).into_owned();
-        let Clues { renames, former_addresses, causes, .. } = &mut self.clues;
+        let PlanHints { renames, former_addresses, causes, .. } = &mut self.hints;
         *causes = causes.iter().map(|(address, cause)| (mask(address), cause.clone())).collect();
         let renamed = renames.iter_mut().flat_map(|(from, to)| [from, to]);
         let changed = self.changes.iter_mut().map(|change| &mut change.address);

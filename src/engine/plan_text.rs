@@ -1,13 +1,10 @@
 //! What a plan's text tells, for where its JSON is missing or may be another plan's.
 
-use crate::domain::{
-    outline::{Kind, Outline},
-    plan::{Action, Tally},
-};
+use crate::domain::terraform::{Action, BlockKind, ChangeCounts, Outline};
 
 /// A script can call the engine by its path, past the shim. Then only the text tells of a plan that was overwritten.
 pub fn lists_changes(outline: &Outline) -> bool {
-    outline.blocks.iter().any(|block| matches!(block.kind, Kind::Change(_)))
+    outline.blocks.iter().any(|block| matches!(block.kind, BlockKind::Change(_)))
 }
 
 /// For a plan without JSON.
@@ -17,7 +14,7 @@ pub fn says_it_has_changes(text: &str) -> bool {
 }
 
 /// From `Plan: 1 to add, 0 to change, 2 to destroy.`
-pub fn tally_in(text: &str) -> Tally {
+pub fn tally_in(text: &str) -> ChangeCounts {
     let parts = text.lines().filter_map(|line| Some(line.split_once("Plan: ")?.1)).flat_map(|line| line.split(", "));
     let count = |part: &str| {
         let (number, verb) = part.trim_end_matches('.').split_once(" to ")?;

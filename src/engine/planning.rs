@@ -1,8 +1,7 @@
 //! A workflow's plan stage.
 
 use std::{
-    io,
-    io::{BufReader, Write},
+    io::{self, BufReader, Write},
     path::PathBuf,
 };
 
@@ -23,13 +22,11 @@ use super::{
 };
 use crate::{
     domain::{
-        args::PlanArgs,
-        highlights::Clues,
-        outline::Outline,
-        plan::{Change, Dependencies, DigestKey, Tally},
-        root::{Fate, Workspace},
-        state::StateHome,
-        workflow::{Driver, EngineStep, Step},
+        base::DigestKey,
+        terraform::{
+            Change, ChangeCounts, Driver, EngineStep, ExternalCode, Outline, PlanArgs, PlanHints, RootChange,
+            StateLocation, Step, Workspace,
+        },
     },
     fault::blocking,
 };
@@ -40,16 +37,16 @@ const REMOTE_EXECUTION: [&str; 3] =
 
 pub struct Planned {
     /// `None` when there is nothing to do.
-    pub tally: Option<Tally>,
+    pub counts: Option<ChangeCounts>,
     /// `None` where the engine gives no JSON.
     pub changes: Option<Vec<Change>>,
     /// True if the JSON has a part that plangate does not know, so that `changes` may not be all.
     pub has_unknown_parts: bool,
     pub refreshed: Vec<String>,
     pub outline: Outline,
-    pub clues: Clues,
-    pub state: StateHome,
-    pub dependencies: Dependencies,
+    pub hints: PlanHints,
+    pub state: StateLocation,
+    pub dependencies: ExternalCode,
     /// The one that the engine has used, which a step may have chosen.
     pub workspace: Workspace,
     pub data_dir: PathBuf,
@@ -60,7 +57,7 @@ pub struct Planned {
 struct PlanStepResult {
     has_changes: Option<bool>,
     /// These are recorded before the step. A plan can write into a module's folder, and not the same each time.
-    dependencies: Option<Dependencies>,
+    dependencies: Option<ExternalCode>,
 }
 
 impl Session<'_> {
@@ -100,7 +97,7 @@ impl Session<'_> {
         self.refuse_mocks().await?;
 
         let context = self.context()?;
-        let (drift, key) = (if args.only_refreshes() { Drift::IsTheChange } else { Drift::Ignored }, key.clone());
+        let (drift, key) = (if args.is_refresh_only() { Drift::IsTheChange } else { Drift::Ignored }, key.clone());
         let json = self.show(&context).await?.map(|json| self.workdir.open(&json)).transpose()?;
         let read = move || json.map(|json| PlanJson::parse(json)?.read(&key, drift)).transpose();
         let (reading, marked) = blocking(read).await?.unzip();
@@ -121,7 +118,7 @@ impl Session<'_> {
 
         let has_json = reading.is_some();
         let found = reading.as_ref().map(|reading| reading.has_changes);
-        let Reading { changes, refreshed, mut clues, variables, has_unknown_parts, expected, .. } =
+        let Reading { changes, refreshed, mut hints, variables, has_unknown_parts, expected, .. } =
             reading.unwrap_or_default().masked(&redactor);
         self.save_for_the_apply(&context, &variables.keys().cloned().collect::<Vec<_>>(), expected)?;
         self.save_for_the_checks(&context, variables)?;
@@ -130,24 +127,24 @@ impl Session<'_> {
             Some(verdict) => verdict,
             None => says_it_has_changes(&outline.text()),
         };
-        if clues.fills_an_empty_state && context.workspace(self.workdir)?.is_default() {
+        if hints.fills_an_empty_state && context.workspace(self.workdir)?.is_default() {
             // The plan is right with or without this hint, and not every role may list the workspaces.
             let others = self.other_workspaces(&context).await.unwrap_or_default();
-            clues.other_workspaces = others.iter().map(ToString::to_string).collect();
+            hints.other_workspaces = others.iter().map(ToString::to_string).collect();
         }
-        let tally = if has_json { Tally::of(&changes) } else { tally_in(&outline.text()) };
+        let counts = if has_json { ChangeCounts::of(&changes) } else { tally_in(&outline.text()) };
         let dependencies = match result.dependencies {
-            Some(before) => Dependencies { lock_file: context.lock_file(self.workdir), ..before },
+            Some(before) => ExternalCode { lock_file: context.lock_file(self.workdir), ..before },
             None => self.dependencies(&context).await?,
         };
         Ok(Some(Planned {
             // Arguments can talk a root out of its changes, so such a plan must pass the gate even if it has none.
-            tally: (has_changes || args.steers()).then_some(tally),
+            counts: (has_changes || args.overrides_code()).then_some(counts),
             changes: has_json.then_some(changes),
             has_unknown_parts,
             refreshed,
             outline,
-            clues,
+            hints,
             state: self.state_home(&context)?,
             dependencies,
             workspace: context.workspace(self.workdir)?,
@@ -173,21 +170,21 @@ impl Session<'_> {
         values.save(self.workdir)
     }
 
-    pub(super) async fn dependencies(&self, context: &Context) -> io::Result<Dependencies> {
+    pub(super) async fn dependencies(&self, context: &Context) -> io::Result<ExternalCode> {
         let (fence, copy, unit) = (self.workdir.fence().clone(), context.clone(), self.dir());
         let modules = blocking(move || fence.inside(|| modules::digest(&copy, &unit))).await?;
-        Ok(Dependencies { lock_file: context.lock_file(self.workdir), modules })
+        Ok(ExternalCode { lock_file: context.lock_file(self.workdir), modules })
     }
 
     /// `None` if the root's workspace is not in use.
     async fn run_stage(&mut self, args: &PlanArgs, shown: io::PipeWriter) -> Result<Option<PlanStepResult>, StepError> {
         let (mut result, mut was_spared_init, root) = (PlanStepResult::default(), false, self.root);
-        if root.fate == Fate::Removed {
+        if root.change == RootChange::Removed {
             // This reaches a plan that a script runs, too.
             let given = self.all_variables().remove("TF_CLI_ARGS_plan").unwrap_or_default();
             self.variables.insert("TF_CLI_ARGS_plan".to_owned(), format!("{given} -destroy"));
         }
-        for step in &root.recipe.workflow.plan {
+        for step in &root.setup.workflow.plan {
             match step {
                 Step::Engine(EngineStep::Init, extra) => was_spared_init = self.init_if_needed(extra).await?,
                 Step::Engine(EngineStep::Plan, extra) => {
@@ -232,7 +229,7 @@ impl Session<'_> {
         self.select_workspace(&context)?;
         let mut plan = self.driven()?;
         plan.args(["plan", "-input=false", "-no-color"]);
-        let is_a_unit = self.root.recipe.driver != Driver::Plangate;
+        let is_a_unit = self.root.setup.driver != Driver::Plangate;
         // Terragrunt passes on the exit code of a hook too, so its 2 need not mean that the plan has changes.
         if is_a_unit {
             plan.env(RECORD_PLAN_RESULT, "true");
@@ -279,7 +276,7 @@ impl Session<'_> {
 
     /// Writes the plan's JSON. A plan that a script made may be missing, or another engine's, and then there is none.
     pub(super) async fn show(&self, context: &Context) -> Result<Option<PathBuf>, StepError> {
-        let (json, is_ours) = (self.workdir.show_file(), self.root.recipe.workflow.has_the_plan_step());
+        let (json, is_ours) = (self.workdir.show_file(), self.root.setup.workflow.has_the_plan_step());
         if !context.engine.version.is_at_least(0, 12) || !(is_ours || self.workdir.plan_file().exists()) {
             return Ok(None);
         }

@@ -2,15 +2,14 @@
 
 use std::{
     fs::File,
-    io,
-    io::{BufReader, Seek},
+    io::{self, BufReader, Seek},
     process::Stdio,
 };
 
 use tokio::process::Command;
 
 use super::{StepError, Workdir, capture::Capture, excerpt::Excerpt, terragrunt::without_echo};
-use crate::{child::ProcessGroup, fault::blocking};
+use crate::{fault::blocking, system::child::ProcessGroup};
 
 pub(super) struct Ended {
     pub code: Option<i32>,

@@ -1,7 +1,12 @@
 //! Downloading an engine from its makers' releases, or from a mirror with the same layout.
 
 use std::{
-    collections::BTreeMap, fs::Permissions, io, io::Write, os::unix::fs::PermissionsExt, path::Path, time::Duration,
+    collections::BTreeMap,
+    fs::Permissions,
+    io::{self, Write},
+    os::unix::fs::PermissionsExt,
+    path::Path,
+    time::Duration,
 };
 
 use anyhow::{Context, ensure};
@@ -12,7 +17,7 @@ use tempfile::NamedTempFile;
 use url::Url;
 
 use crate::{
-    domain::plan::{Distribution, EngineVersion},
+    domain::terraform::{Distribution, EngineVersion},
     fault::blocking,
 };
 

@@ -14,7 +14,10 @@ use super::{
     secrets::PlannedMasks,
     values,
 };
-use crate::domain::{path::RepoPath, root::Workspace, state::Variables};
+use crate::domain::{
+    base::RepoPath,
+    terraform::{Variables, Workspace},
+};
 
 pub(super) const FILE: &str = "replay.json";
 const INPUT_PREFIX: &str = "TF_VAR_";

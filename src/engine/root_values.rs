@@ -13,7 +13,10 @@ use serde_json::value::RawValue;
 
 use super::{Workdir, calls::CALLS, context::Context, declarations::Declarations, source, values};
 use crate::{
-    domain::{inputs::is_auto_loaded, path::RepoPath, state::Variables},
+    domain::{
+        base::RepoPath,
+        terraform::{Variables, is_auto_loaded},
+    },
     hcl,
     roots::Syntax,
 };

@@ -13,8 +13,7 @@ use super::{
     Engines, Secrets, Workdir,
     calls::{EngineCall, Purpose},
     context::{Context, DATA_DIR, Subcommand, WORKSPACE},
-    custom,
-    custom::Recording,
+    custom::{self, Recording},
     init_records::InitRecords,
     providers::ProviderStore,
     replay::Replay,
@@ -23,15 +22,12 @@ use super::{
     versions::Engine,
 };
 use crate::{
-    child::{ChildEnv, ProcessGroup},
     domain::{
-        ids::RunId,
-        plan::EngineVersion,
-        root::Root,
-        state::Variables,
-        workflow::{CustomStep, EngineStep, Step, expand},
+        base::RunId,
+        terraform::{CustomStep, EngineStep, EngineVersion, Root, Step, Variables, expand_variables},
     },
     fault::{Fault, blocking},
+    system::child::{ChildEnv, ProcessGroup},
 };
 
 /// What this server has for running engines.
@@ -43,7 +39,7 @@ pub struct Toolbox {
 }
 
 /// What one run is given.
-pub struct Brief {
+pub struct SessionInput {
     pub run: RunId,
     /// The server's, with the credentials of the run's environment and phase.
     pub env: ChildEnv,
@@ -100,19 +96,19 @@ impl<'a> Session<'a> {
         toolbox: &'a Toolbox,
         workdir: &'a Workdir,
         root: &'a Root,
-        brief: Brief,
+        input: SessionInput,
     ) -> Result<Self, StepError> {
-        if root.recipe.workflow.is_encrypted() {
+        if root.setup.workflow.is_encrypted() {
             return Err(on_an_encrypted_step());
         }
         let engine = toolbox
             .engines
-            .get(&root.recipe.engine)
+            .get(&root.setup.engine)
             .await
             .map_err(|cause| StepError::Failed(format!("The engine is missing: {cause}.")))?;
-        let Brief { run, env, secrets, variables, module_login } = brief;
+        let SessionInput { run, env, secrets, variables, module_login } = input;
         let env = workdir.environment(&env)?;
-        let callable = toolbox.engines.callable_beside(&engine, &root.recipe.workflow).await;
+        let callable = toolbox.engines.callable_beside(&engine, &root.setup.workflow).await;
         let mut session = Self {
             run,
             engine,
@@ -149,7 +145,7 @@ impl<'a> Session<'a> {
         // Inherited from the server, each would make runs share what must be their own.
         let removed = [WORKSPACE, DATA_DIR, "TG_DOWNLOAD_DIR", "TERRAGRUNT_DOWNLOAD"].map(|name| (name, None));
         let cache = self.provider_store().map(|_| ("TF_PLUGIN_CACHE_DIR", cache.to_str()));
-        let login = self.root.recipe.is_scripted().then_some(&self.module_login).into_iter().flatten();
+        let login = self.root.setup.is_scripted().then_some(&self.module_login).into_iter().flatten();
         let set = login.chain(&self.variables).map(|(name, value)| (name.as_str(), value.as_str()));
         let set = fixed.into_iter().chain(set).map(|(name, value)| (name, Some(value)));
         self.env.changed(removed.into_iter().chain(cache).chain([("PWD", dir.to_str())]).chain(set))
@@ -200,8 +196,9 @@ impl<'a> Session<'a> {
             return given.clone();
         }
         let variables = self.all_variables();
-        let extra =
-            self.extra_args_of(EngineStep::Plan).filter_map(|arg| expand(arg, |name| variables.get(name).cloned()));
+        let extra = self
+            .extra_args_of(EngineStep::Plan)
+            .filter_map(|arg| expand_variables(arg, |name| variables.get(name).cloned()));
         let (implied, extra) = (values::implied_args("plan", &variables), extra.collect());
         let mut found =
             values::among(&[implied, self.values_before_the_plan_step(), extra, self.comment_args.clone()].concat());
@@ -216,7 +213,7 @@ impl<'a> Session<'a> {
     }
 
     fn extra_args_of(&self, wanted: EngineStep) -> impl Iterator<Item = &String> {
-        let args = self.root.recipe.workflow.plan.iter().rev().find_map(|step| match step {
+        let args = self.root.setup.workflow.plan.iter().rev().find_map(|step| match step {
             Step::Engine(step, args) if *step == wanted => Some(args),
             _ => None,
         });
@@ -226,7 +223,7 @@ impl<'a> Session<'a> {
     pub(super) fn expand(&self, args: &[String]) -> Vec<String> {
         let variables = self.all_variables();
         args.iter()
-            .filter_map(|arg| expand(arg, |name| Some(variables.get(name).cloned().unwrap_or_default())))
+            .filter_map(|arg| expand_variables(arg, |name| Some(variables.get(name).cloned().unwrap_or_default())))
             .collect()
     }
 

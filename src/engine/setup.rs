@@ -1,10 +1,8 @@
 //! Making a fresh checkout ready for the engine.
 
 use std::{
-    fs,
-    fs::File,
-    io,
-    io::Write,
+    fs::{self, File},
+    io::{self, Write},
     path::{Path, PathBuf},
 };
 
@@ -13,13 +11,12 @@ use serde_json::{Map, json};
 use super::{
     Secrets, Session, StepError,
     context::{Context, LOCK_FILE, Subcommand},
-    lock_file,
-    lock_file::Locked,
+    lock_file::{self, Locked},
     providers::{Lending, ProviderStore},
     replay::Replay,
     shim,
 };
-use crate::{domain::path::RepoPath, fault::blocking};
+use crate::{domain::base::RepoPath, fault::blocking};
 
 impl Session<'_> {
     pub fn set_up(&self) -> Result<(), StepError> {
@@ -46,7 +43,7 @@ impl Session<'_> {
         let leaves = |path: &&RepoPath| {
             checkout.join(path.as_str()).canonicalize().is_ok_and(|real| !real.starts_with(&checkout))
         };
-        match self.root.recipe.links.iter().chain([&self.root.id.dir]).find(leaves) {
+        match self.root.setup.links.iter().chain([&self.root.id.dir]).find(leaves) {
             Some(link) => Err(StepError::Failed(format!(
                 "{link} is a symlink that leaves the repository. Remove it, or point it inside."
             ))),
@@ -78,7 +75,7 @@ impl Session<'_> {
 
     /// Returns the places that it has filled.
     pub(super) async fn stock_providers(&self, locked: Vec<Locked>) -> Vec<PathBuf> {
-        let lending = if self.root.recipe.workflow.has_scripts() { Lending::Copy } else { Lending::Link };
+        let lending = if self.root.setup.workflow.has_scripts() { Lending::Copy } else { Lending::Link };
         self.with_providers(move |store, cache| store.stock(cache, &locked, lending)).await
     }
 
@@ -100,7 +97,7 @@ impl Session<'_> {
         }
         match self.fetch_providers(&context, &locked).await {
             // A script may have used another engine, and then brings its own providers too.
-            Err(StepError::Failed(_)) if !self.root.recipe.workflow.has_the_plan_step() => Ok(()),
+            Err(StepError::Failed(_)) if !self.root.setup.workflow.has_the_plan_step() => Ok(()),
             fetched => fetched,
         }
     }

@@ -6,10 +6,8 @@
 use std::{
     collections::BTreeMap,
     ffi::OsString,
-    fs,
-    fs::File,
-    io,
-    io::{BufRead, BufReader, Write},
+    fs::{self, File},
+    io::{self, BufRead, BufReader, Write},
     os::unix::{fs::symlink, process::CommandExt},
     path::{Path, PathBuf},
     process::{Command, ExitCode, ExitStatus, Stdio},
@@ -30,9 +28,8 @@ use super::{
     versions::Engine,
 };
 use crate::domain::{
-    plan::{Digest, Distribution},
-    state::Variables,
-    workflow::flag_values,
+    base::Digest,
+    terraform::{Distribution, Variables, flag_values},
 };
 
 const SETTINGS: &str = "shim.json";

@@ -1,12 +1,14 @@
 //! Reading the files of code and values that lie in a run's folder, downloaded and generated ones included.
 
-use std::{io, io::Read, path::Path};
+use std::{
+    io::{self, Read},
+    path::Path,
+};
 
 use super::Workdir;
 use crate::{
-    domain::path::RepoPath,
-    hcl,
-    hcl::Document,
+    domain::base::RepoPath,
+    hcl::{self, Document},
     roots::{SIZE_LIMIT, Syntax},
 };
 

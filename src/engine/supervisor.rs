@@ -2,8 +2,7 @@
 
 use std::{
     fs::File,
-    io,
-    io::{PipeWriter, Write},
+    io::{self, PipeWriter, Write},
     os::unix::process::CommandExt,
     path::{Path, PathBuf},
     process::{Command, Stdio},
@@ -24,10 +23,9 @@ use super::{
     ending::Steps,
     interrupt, transcript,
 };
-use crate::artifacts::LogPart;
-use crate::domain::{
-    state::Variables,
-    workflow::{CustomStep, expand},
+use crate::{
+    artifacts::LogPart,
+    domain::terraform::{CustomStep, Variables, expand_variables},
 };
 
 /// The stage's [`Orders`].
@@ -155,7 +153,10 @@ impl Stage<'_> {
         let value =
             |name: &str| Some(self.variables.get(name).cloned().or(std::env::var(name).ok()).unwrap_or_default());
         let mut command = Command::new(&call.program);
-        command.args(&call.args).args(call.extra.iter().filter_map(|arg| expand(arg, value))).args(&call.last);
+        command
+            .args(&call.args)
+            .args(call.extra.iter().filter_map(|arg| expand_variables(arg, value)))
+            .args(&call.last);
         command.envs(&self.variables).envs(&call.variables);
         let output = call
             .output

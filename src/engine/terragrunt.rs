@@ -8,12 +8,14 @@ use super::{
     Session, StepError,
     calls::{EngineCall, Purpose},
     context::WORKSPACE,
-    printed_json,
-    printed_json::Printed,
+    printed_json::{self, Printed},
     secrets::Outputs,
     session::is_in_unit,
 };
-use crate::domain::{mocks::MockPath, path::RepoPath, state::Variables, workflow::Driver};
+use crate::domain::{
+    base::RepoPath,
+    terraform::{Driver, MockPath, Variables},
+};
 
 /// Terragrunt's warning that it has made up the outputs of a dependency.
 pub(super) const MOCK_OUTPUTS: &str = "mock outputs provided";
@@ -57,7 +59,7 @@ impl Session<'_> {
     /// The program for the built-in steps, and what it must be told.
     pub(super) fn driver(&self) -> Result<(PathBuf, Variables), StepError> {
         let shim = self.workdir.shims().join(self.engine.version.distribution.program());
-        if self.root.recipe.driver == Driver::Plangate {
+        if self.root.setup.driver == Driver::Plangate {
             return Ok((shim, Variables::new()));
         }
         let missing = || {
@@ -86,7 +88,7 @@ impl Session<'_> {
 
     /// Makes the directory of a unit that a stack generates. For any other root this does nothing.
     pub async fn generate_stack(&mut self) -> Result<(), StepError> {
-        let Driver::Terragrunt { stack: Some(stack), .. } = &self.root.recipe.driver else { return Ok(()) };
+        let Driver::Terragrunt { stack: Some(stack), .. } = &self.root.setup.driver else { return Ok(()) };
         let (mut generate, dir) = (self.driven()?, self.workdir.checkout().join(stack.as_str()));
         // Terragrunt would lay the new units over committed ones, which may be out of date.
         _ = self.workdir.fence().inside(|| std::fs::remove_dir_all(dir.join(".terragrunt-stack")));
@@ -97,7 +99,7 @@ impl Session<'_> {
 
     /// Terragrunt gives no warning where it fills in only what a state lacks, so the real outputs are looked at.
     pub(super) async fn refuse_mocks(&self) -> Result<(), StepError> {
-        let Driver::Terragrunt { mocked, mocked_elsewhere, .. } = &self.root.recipe.driver else { return Ok(()) };
+        let Driver::Terragrunt { mocked, mocked_elsewhere, .. } = &self.root.setup.driver else { return Ok(()) };
         for (dependency, paths) in mocked {
             let real = self.outputs_of(dependency).await?.values();
             if let Some(path) = paths.iter().find(|path| path.is_missing_from(&real)) {

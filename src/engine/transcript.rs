@@ -5,21 +5,19 @@
 
 use std::{
     fs::File,
-    io,
-    io::{BufReader, BufWriter, Read, Seek, SeekFrom, Write},
+    io::{self, BufReader, BufWriter, Read, Seek, SeekFrom, Write},
     path::PathBuf,
 };
 
 use super::{
     Workdir,
     capture::LIMIT,
-    lines,
-    lines::LONGEST_LINE,
+    lines::{self, LONGEST_LINE},
     secrets::{Coverage, Redactor},
 };
 use crate::{
     artifacts::LogPart,
-    domain::outline::{Outline, Outliner},
+    domain::terraform::{Outline, OutlineBuilder},
 };
 
 /// What `init` and the like have printed, until it can be masked.
@@ -85,7 +83,7 @@ impl Workdir {
             return Ok(Outline::of(&notice));
         }
         self.transcribe_setup(redactor)?;
-        let (mut transcript, mut outliner) = (BufWriter::new(self.transcript()?), Outliner::default());
+        let (mut transcript, mut outliner) = (BufWriter::new(self.transcript()?), OutlineBuilder::default());
         let mut add = |line: &str| {
             if lines::is_noise(line) {
                 return Ok(());

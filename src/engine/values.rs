@@ -1,6 +1,6 @@
 //! The `-var` and `-var-file` arguments among a command's words.
 
-use crate::domain::{state::Variables, workflow::flag_value};
+use crate::domain::terraform::{Variables, flag_value};
 
 const FILE_FLAG: &str = "-var-file=";
 const VARIABLE_FLAG: &str = "-var=";

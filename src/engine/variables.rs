@@ -1,7 +1,7 @@
 //! The variables that Atlantis gives to hooks and steps.
 
 use super::Session;
-use crate::domain::{command::Invocation, pull::PullRequest, state::Variables};
+use crate::domain::{command::Invocation, pull::PullRequest, terraform::Variables};
 
 fn owned<const N: usize>(pairs: [(&str, &str); N]) -> Variables {
     pairs.map(|(name, value)| (name.to_owned(), value.to_owned())).into()
@@ -24,7 +24,7 @@ pub fn of_the_pull(pull: &PullRequest, invocation: &Invocation) -> Variables {
         ("PULL_NUM", &pull.details.number.unwrap_or_default().to_string()),
         ("PULL_URL", &pull.details.url),
         ("USER_NAME", invocation.by.as_ref().unwrap_or(&pull.author).as_str()),
-        ("COMMAND_NAME", invocation.verb.word()),
+        ("COMMAND_NAME", invocation.command.word()),
         ("PROJECT_NAME", invocation.project.as_deref().unwrap_or_default()),
         ("COMMENT_ARGS", &escaped.join(",")),
     ])

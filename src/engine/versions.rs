@@ -14,13 +14,11 @@ use tokio::sync::{Mutex, OnceCell};
 
 use super::Releases;
 use crate::{
-    child::ChildEnv,
     domain::{
-        plan::{Distribution, EngineVersion},
-        version::Constraint,
-        workflow::{EngineWish, Workflow},
+        base::VersionConstraint,
+        terraform::{Distribution, EngineRequirement, EngineVersion, Workflow},
     },
-    sandbox::Fence,
+    system::{child::ChildEnv, sandbox::Fence},
 };
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -32,7 +30,7 @@ pub struct Engine {
 pub struct Engines {
     env: ChildEnv,
     fence: Fence,
-    default: EngineWish,
+    default: EngineRequirement,
     /// Where downloads go.
     pub(super) bin: PathBuf,
     /// This program's file, which stands in for the engines. After an upgrade has replaced it, the system no longer
@@ -44,17 +42,23 @@ pub struct Engines {
     found: Mutex<HashMap<Wanted, Arc<OnceCell<Engine>>>>,
 }
 
-type Wanted = (Distribution, Option<Constraint>);
+type Wanted = (Distribution, Option<VersionConstraint>);
 
 impl Engines {
-    pub fn new(env: ChildEnv, fence: Fence, default: EngineWish, bin: PathBuf, releases: Option<Releases>) -> Self {
+    pub fn new(
+        env: ChildEnv,
+        fence: Fence,
+        default: EngineRequirement,
+        bin: PathBuf,
+        releases: Option<Releases>,
+    ) -> Self {
         let on_the_path = Distribution::ALL.into_iter().find(|kind| env.find(kind.program()).is_some());
-        let default = EngineWish { distribution: default.distribution.or(on_the_path), ..default };
+        let default = EngineRequirement { distribution: default.distribution.or(on_the_path), ..default };
         Self { env, fence, default, bin, shim: std::env::current_exe().ok(), releases, found: Mutex::default() }
     }
 
     /// The error is for a user.
-    pub async fn get(&self, wish: &EngineWish) -> Result<Engine, String> {
+    pub async fn get(&self, wish: &EngineRequirement) -> Result<Engine, String> {
         self.find(wish.over(&self.default)).await
     }
 
@@ -108,7 +112,7 @@ impl Engines {
         let program = self.env.find(distribution.program())?;
         let mut command = self.env.command(&program);
         command.arg("version").env("CHECKPOINT_DISABLE", "1").stdout(Stdio::piped()).stderr(Stdio::null());
-        let said = crate::child::spawn(&mut command, &self.fence).ok()?.wait_with_output().await.ok()?;
+        let said = crate::system::child::spawn(&mut command, &self.fence).ok()?.wait_with_output().await.ok()?;
         let version = String::from_utf8_lossy(&said.stdout)
             .split_whitespace()
             .find_map(|word| word.strip_prefix('v')?.parse().ok())?;
@@ -128,7 +132,7 @@ impl Engines {
         &self,
         releases: &Releases,
         distribution: Distribution,
-        constraint: &Constraint,
+        constraint: &VersionConstraint,
     ) -> anyhow::Result<Engine> {
         let offered = match constraint.exact() {
             Some(version) => vec![version.clone()],

@@ -5,8 +5,7 @@
 use std::{
     collections::BTreeSet,
     fs::{File, OpenOptions},
-    io,
-    io::{Read, Write},
+    io::{self, Read, Write},
     os::unix::fs::{DirBuilderExt, OpenOptionsExt},
     path::{Path, PathBuf},
     sync::Arc,
@@ -16,14 +15,17 @@ use rustix::fs::OFlags;
 
 use super::home::ServerHome;
 use crate::{
-    child::ChildEnv,
     domain::{
-        cloud::Cloud,
-        names::Repo,
-        plan::{Digest, Plan},
-        root::RootId,
+        base::{Digest, Repo},
+        terraform::{Cloud, Plan, RootId},
     },
-    sandbox::{Fence, ShortLink, leftovers, leftovers::Uptime},
+    system::{
+        child::ChildEnv,
+        sandbox::{
+            Fence, ShortLink,
+            leftovers::{self, Uptime},
+        },
+    },
 };
 
 /// The length of a root's folder name. It is short, because the paths of providers' sockets start with it.

@@ -6,7 +6,7 @@ use super::{
     Session, StepError,
     context::{Context, Subcommand, WORKSPACE, parse_workspace},
 };
-use crate::domain::root::{Presence, Workspace};
+use crate::domain::terraform::{RootCondition, Workspace};
 
 impl Session<'_> {
     /// The workspace of the built-in steps: the one that an `env` step has set, or else the root's own.
@@ -37,12 +37,12 @@ impl Session<'_> {
 
     /// Whether the root is one at all. Its code cannot tell that where a values file only suggests a workspace.
     pub(super) async fn uses_its_workspace(&self, context: &Context) -> Result<bool, StepError> {
-        Ok(match &self.root.presence {
-            Presence::Always | Presence::WhileFilesExist(_) | Presence::WhileStackHasIt(_) => true,
-            Presence::IfWorkspaceExists { .. } => {
+        Ok(match &self.root.condition {
+            RootCondition::Always | RootCondition::WhileFilesExist(_) | RootCondition::WhileStackHasIt(_) => true,
+            RootCondition::IfWorkspaceExists { .. } => {
                 self.other_workspaces(context).await?.contains(&self.root.id.workspace)
             }
-            Presence::UnlessEmptyBeside(others) => {
+            RootCondition::UnlessEmptyBeside(others) => {
                 let found = self.other_workspaces(context).await?;
                 !found.iter().any(|workspace| others.contains(workspace)) || self.has_resources(context).await?
             }

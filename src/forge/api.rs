@@ -13,7 +13,7 @@ use serde_json::Value;
 use tokio::{sync::Mutex, time::Instant};
 
 use super::github::{AppKey, Installation};
-use crate::{domain::account::Credential, fault::Fault};
+use crate::{domain::pull::ForgeCredential, fault::Fault};
 
 const DEADLINE: Duration = Duration::from_secs(30);
 const LONGEST_RATE_LIMIT: Duration = Duration::from_secs(3600);
@@ -39,11 +39,11 @@ pub enum Signer {
 }
 
 impl Signer {
-    pub fn of(credential: &Credential) -> anyhow::Result<Self> {
+    pub fn of(credential: &ForgeCredential) -> anyhow::Result<Self> {
         Ok(match credential {
-            Credential::Token(token) => Self::Token(token.clone()),
-            Credential::TokenFile(path) => Self::TokenFile(path.clone()),
-            Credential::App(app) => Self::App(AppKey::new(app)?.into()),
+            ForgeCredential::Token(token) => Self::Token(token.clone()),
+            ForgeCredential::TokenFile(path) => Self::TokenFile(path.clone()),
+            ForgeCredential::App(app) => Self::App(AppKey::new(app)?.into()),
         })
     }
 

@@ -8,9 +8,8 @@ use serde_json::{Value, json};
 use super::{PostedComment, api::Api};
 use crate::{
     domain::{
-        names::{Branch, CommentId, Login, PullId, Repo, Sha},
-        pull::{Details, Origin, PullRequest, PullState},
-        status::{CommitStatus, Signal},
+        base::{Branch, CommentId, Login, Repo, Sha, SubjectId},
+        pull::{CommitStatus, PullDetails, PullOrigin, PullRequest, PullState, StatusState},
     },
     fault::Fault,
 };
@@ -100,7 +99,7 @@ pub fn repo_route(repo: &Repo) -> String {
     format!("/repos/{}", repo.full_name())
 }
 
-pub fn pull_route(pull: &PullId) -> String {
+pub fn pull_route(pull: &SubjectId) -> String {
     format!("{}/pulls/{}", repo_route(&pull.repo), pull.number)
 }
 
@@ -114,11 +113,11 @@ pub fn segment(name: &str) -> String {
 }
 
 /// A pull request is also an issue of the same number.
-pub fn issue_route(pull: &PullId) -> String {
+pub fn issue_route(pull: &SubjectId) -> String {
     format!("{}/issues/{}", repo_route(&pull.repo), pull.number)
 }
 
-fn comments_route(pull: &PullId) -> String {
+fn comments_route(pull: &SubjectId) -> String {
     format!("{}/comments", issue_route(pull))
 }
 
@@ -139,7 +138,7 @@ pub fn named_in(repositories: &Value, host: &str) -> Vec<Repo> {
     names.filter_map(|name| format!("{host}/{name}").parse().ok()).collect()
 }
 
-pub async fn pull(api: &Api, id: &PullId) -> Result<PullRequest, Fault> {
+pub async fn pull(api: &Api, id: &SubjectId) -> Result<PullRequest, Fault> {
     let pull: Pull = api.get(&pull_route(id)).await?.json()?;
     let state = match (pull.merged, pull.state.as_str(), pull.draft) {
         (true, ..) => PullState::Merged { commit: pull.merge_commit_sha.and_then(|sha| sha.parse().ok()) },
@@ -157,8 +156,8 @@ pub async fn pull(api: &Api, id: &PullId) -> Result<PullRequest, Fault> {
         base: pull.base.branch,
         default_branch: pull.base.repo.default_branch,
         labels: pull.labels.into_iter().flatten().map(|label| label.name).collect(),
-        details: Details {
-            number: id.number.on_the_forge(),
+        details: PullDetails {
+            number: id.number.pull_number(),
             url: pull.html_url,
             title: pull.title,
             head_repo: pull.head.repo.map(|repo| repo.full_name).unwrap_or_default(),
@@ -169,11 +168,16 @@ pub async fn pull(api: &Api, id: &PullId) -> Result<PullRequest, Fault> {
 
 /// Only a branch of the base's own repository takes write access to push. With Gitea's AGit flow any reader can push a
 /// head into that repository. Such a head has no branch, and Gitea names the pull request's own ref in its place.
-pub fn origin(is_in_base_repo: bool, head_ref: &str) -> Origin {
-    if is_in_base_repo && !head_ref.starts_with("refs/pull/") { Origin::SameRepo } else { Origin::Fork }
+pub fn origin(is_in_base_repo: bool, head_ref: &str) -> PullOrigin {
+    if is_in_base_repo && !head_ref.starts_with("refs/pull/") { PullOrigin::SameRepo } else { PullOrigin::Fork }
 }
 
-pub async fn find_comment(api: &Api, pull: &PullId, by: &Login, prefix: &str) -> Result<Option<PostedComment>, Fault> {
+pub async fn find_comment(
+    api: &Api,
+    pull: &SubjectId,
+    by: &Login,
+    prefix: &str,
+) -> Result<Option<PostedComment>, Fault> {
     let comments: Vec<IssueComment> = api.list(&comments_route(pull)).await?;
     let own = comments.into_iter().filter(|comment| comment.user.as_ref().is_some_and(|user| user.login == *by));
     Ok(own.map(PostedComment::from).find(|comment| comment.body.starts_with(prefix)))
@@ -185,7 +189,7 @@ pub async fn comment(api: &Api, repo: &Repo, id: CommentId) -> Result<Option<Pos
 
 pub async fn write_comment(
     api: &Api,
-    pull: &PullId,
+    pull: &SubjectId,
     over: Option<CommentId>,
     body: &str,
 ) -> Result<PostedComment, Fault> {
@@ -200,10 +204,10 @@ pub async fn write_comment(
 }
 
 pub async fn set_status(api: &Api, repo: &Repo, status: &CommitStatus, link: Option<&str>) -> Result<(), Fault> {
-    let state = match status.signal {
-        Signal::Pending => "pending",
-        Signal::Success => "success",
-        Signal::Failure => "failure",
+    let state = match status.state {
+        StatusState::Pending => "pending",
+        StatusState::Success => "success",
+        StatusState::Failure => "failure",
     };
     // GitHub refuses a longer description, and any character of four bytes.
     let description: String = status.description.chars().filter(|c| c.len_utf8() < 4).take(140).collect();

@@ -9,7 +9,7 @@ use super::{
     common::{User, repo_route},
 };
 use crate::{
-    domain::names::{Login, Repo},
+    domain::base::{Login, Repo},
     fault::Fault,
 };
 

@@ -3,7 +3,7 @@
 use http::StatusCode;
 
 use super::api::Answer;
-use crate::domain::automerge::MergeRefusal;
+use crate::domain::pull::MergeRefusal;
 
 /// GitHub and Gitea answer 405 to nearly every merge that they refuse, so only their words tell that the method is why.
 const ABOUT_THE_METHOD: [&str; 6] = [

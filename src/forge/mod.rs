@@ -16,22 +16,20 @@ use http::HeaderMap;
 use jiff::Timestamp;
 use secrecy::SecretString;
 
-pub use self::issues::{IssueText, PostedIssue};
 use self::{api::Api, gitea::Gitea, github::GitHub};
 use crate::{
     domain::{
-        account::{Account, ForgeKind, Remote},
-        approval::{Access, Mergeability, Review},
-        automerge::{BranchFate, MergeMethod, MergeRefusal},
-        environment::Team,
-        event::Event,
-        names::{CommentId, Login, PullId, Repo},
-        plan::Digest,
-        pull::PullRequest,
-        status::CommitStatus,
+        base::{CommentId, Digest, Login, Repo, SubjectId, Team},
+        pull::{
+            Access, Account, BranchAfterMerge, CommitStatus, ForgeKind, MergeMethod, MergeRefusal, Mergeability,
+            PullRequest, Remote, Review,
+        },
+        records::Event,
     },
     fault::Fault,
 };
+
+pub use self::issues::{IssueText, PostedIssue};
 
 #[derive(Debug, PartialEq)]
 pub struct Webhook {
@@ -45,9 +43,9 @@ pub struct Webhook {
 
 #[derive(Debug, PartialEq)]
 pub enum Thread {
-    Pull(PullId),
+    Pull(SubjectId),
     /// Issues and pull requests share their numbers.
-    Issue(PullId),
+    Issue(SubjectId),
 }
 
 #[derive(Debug, PartialEq, thiserror::Error)]
@@ -109,12 +107,12 @@ pub trait Forge: Send + Sync {
         Ok(Remote { url: self.account().clone_url(repo), token: self.api(repo.owner())?.token().await? })
     }
 
-    async fn pull(&self, pull: &PullId) -> Result<PullRequest, Fault> {
+    async fn pull(&self, pull: &SubjectId) -> Result<PullRequest, Fault> {
         common::pull(&*self.api(pull.repo.owner())?, pull).await
     }
 
     /// Oldest first.
-    async fn reviews(&self, pull: &PullId) -> Result<Vec<Review>, Fault>;
+    async fn reviews(&self, pull: &SubjectId) -> Result<Vec<Review>, Fault>;
 
     async fn access(&self, repo: &Repo, login: &Login) -> Result<Access, Fault>;
 
@@ -131,11 +129,11 @@ pub trait Forge: Send + Sync {
         &self,
         pull: &PullRequest,
         method: MergeMethod,
-        branch: BranchFate,
+        branch: BranchAfterMerge,
     ) -> Result<Result<(), MergeRefusal>, Fault>;
 
     /// The bot's own comment that starts with `prefix`.
-    async fn find_comment(&self, pull: &PullId, prefix: &str) -> Result<Option<PostedComment>, Fault> {
+    async fn find_comment(&self, pull: &SubjectId, prefix: &str) -> Result<Option<PostedComment>, Fault> {
         common::find_comment(&*self.api(pull.repo.owner())?, pull, &self.account().user, prefix).await
     }
 
@@ -145,7 +143,12 @@ pub trait Forge: Send + Sync {
     }
 
     /// Replaces the comment `over`, or adds one if there is none or it has been deleted.
-    async fn write_comment(&self, pull: &PullId, over: Option<CommentId>, body: &str) -> Result<PostedComment, Fault> {
+    async fn write_comment(
+        &self,
+        pull: &SubjectId,
+        over: Option<CommentId>,
+        body: &str,
+    ) -> Result<PostedComment, Fault> {
         common::write_comment(&*self.api(pull.repo.owner())?, pull, over, body).await
     }
 

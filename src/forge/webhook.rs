@@ -18,11 +18,9 @@ use super::{
     common::{self, User},
 };
 use crate::domain::{
-    account::{Account, ForgeKind},
-    event::{Comment, Event, Push},
-    names::{CommentId, Number, PullId, Sha},
-    plan::Digest,
-    pull::Origin,
+    base::{CommentId, Digest, Sha, SubjectId, SubjectNumber},
+    pull::{Account, ForgeKind, PullOrigin},
+    records::{Comment, Event, Push},
 };
 
 #[derive(Deserialize)]
@@ -101,7 +99,7 @@ pub fn read(account: &Account, headers: &HeaderMap, body: &[u8]) -> Result<Optio
         |name: String| header(headers, &name).ok_or_else(|| Rejection::Malformed(format!("it has no {name} header")));
     let pull_id = |repository: Repository, number| {
         let repo = format!("{}/{}", account.host(), repository.full_name).parse().map_err(malformed)?;
-        Ok(PullId { repo, number: Number::Pull(number) })
+        Ok(SubjectId { repo, number: SubjectNumber::Pull(number) })
     };
     let delivery = || Ok(Digest::of([account.host(), required(format!("x-{brand}-delivery"))?]).as_str().to_owned());
     let (key, thread, event) = match required(format!("x-{brand}-event"))? {
@@ -112,7 +110,7 @@ pub fn read(account: &Account, headers: &HeaderMap, body: &[u8]) -> Result<Optio
             let event = match action.as_str() {
                 "submitted" => Event::Reviewed(sender.login),
                 _ if kind == "pull_request_review" => return Ok(None),
-                "opened" if common::origin(is_in_base_repo, &head.branch) == Origin::SameRepo => {
+                "opened" if common::origin(is_in_base_repo, &head.branch) == PullOrigin::SameRepo => {
                     Event::Opened(head.sha)
                 }
                 "synchronize" | "synchronized" => Event::Pushed(Push { head: head.sha, by: sender.login }),

@@ -9,11 +9,11 @@ use super::{assert_pinned, databases::Database, fixture, key, parse_without_loss
 use crate::{
     artifacts::{Keyring, Vault, bucket, sha256},
     domain::{
-        ids::{PlanId, RunId},
-        plan::Plan,
-        queue::{Claim, Phase},
+        base::{PlanId, RunId},
+        records::{Claim, RunState},
+        terraform::Plan,
     },
-    sandbox::Fence,
+    system::sandbox::Fence,
 };
 
 fn keys() -> Keyring {
@@ -32,7 +32,7 @@ async fn each_plan_is_decrypted_and_has_the_digest_on_record() {
         vault().restore(plan.id, Fence::default(), folder.path().to_owned()).await.unwrap();
         let files = WalkDir::new(folder.path()).into_iter().flatten().filter(|entry| entry.file_type().is_file());
         let digests: Vec<_> = files.map(|file| sha256(File::open(file.path()).unwrap()).unwrap()).collect();
-        assert!(digests.contains(&plan.digest.unwrap()), "no file of plan {} has its digest", plan.id);
+        assert!(digests.contains(&plan.file_digest.unwrap()), "no file of plan {} has its digest", plan.id);
     }
 }
 
@@ -60,9 +60,9 @@ async fn the_rescued_state_is_exported_as_before() {
 #[tokio::test]
 async fn the_note_of_a_begun_apply_gives_the_claim_on_its_run() {
     let claim: Claim = parse_without_loss(&read("data/work/48.begun"));
-    let Phase::Applying { lease, plan, .. } = &claim.run.phase else { panic!("{claim:?} is not of an apply") };
+    let RunState::Applying { lease, plan, .. } = &claim.run.run_state else { panic!("{claim:?} is not of an apply") };
     assert_eq!(plan.id, PlanId(48));
-    assert_eq!(lease.turn, claim.turn);
+    assert_eq!(lease.attempt, claim.attempt);
 
     let database = Database::sqlite();
     assert_eq!(database.open().await.queue().await.unwrap().runs[&claim.run.id], claim.run);

@@ -2,54 +2,57 @@
 
 use super::{assert_keeps, parse_without_loss, read, records::records};
 use crate::domain::{
-    audit::{Deed, PlanFacts, Record},
-    command::Verb,
-    desk::Ending,
-    gate::Obstacle,
-    ids::{PlanId, RunId},
-    names::PullId,
-    plan::Plan,
+    base::{PlanId, RunId, SubjectId},
+    command::CommandName,
+    decide::ApplyEnding,
+    records::{AuditEvent, AuditRecord, AuditedPlan, Obstacle},
     samples::{at, login, policy_of, pull_id, root_id, sha},
+    terraform::Plan,
 };
 
 /// One record of each event and each result of an apply, and one through each channel.
-fn audit_records() -> Vec<Record> {
+fn audit_records() -> Vec<AuditRecord> {
     let records = records();
     let stored = |wanted| records.iter().filter(move |(kind, _)| kind == wanted).map(|(_, json)| json.as_str());
     let obstacles: Vec<Obstacle> = stored("Obstacle").map(parse_without_loss).collect();
-    let facts = PlanFacts::from(&parse_without_loss::<Plan>(stored("Plan").next().unwrap()));
+    let facts = AuditedPlan::from(&parse_without_loss::<Plan>(stored("Plan").next().unwrap()));
     let (run, plan) = (RunId(3), || facts.clone());
-    let finished = |ending: Ending| Deed::ApplyFinished { run, plan: plan(), result: ending.into() };
+    let finished = |ending: ApplyEnding| AuditEvent::ApplyFinished { run, plan: plan(), result: ending.into() };
     let deeds = [
-        Deed::ApplyRequested { run, plan: plan() },
-        Deed::refused(&obstacles),
-        Deed::ApplyDropped { run },
-        Deed::ApplyStarted { run, plan: plan(), reviewed_plan: PlanId(2), approved_by: vec![login("reviewer")] },
-        finished(Ending::Succeeded),
-        finished(Ending::Failed),
-        finished(Ending::Stale),
-        finished(Ending::Interrupted),
-        Deed::InterruptRequested { run },
-        Deed::Skipped { commit: sha('a') },
-        Deed::PolicyWaived { policy_set: "tags".to_owned(), plan: plan() },
-        Deed::WaiversCleared,
-        Deed::HoldReleased,
-        Deed::Resumed { run },
-        Deed::ForceUnlocked { lock: "stuck-lock".to_owned(), succeeded: true },
+        AuditEvent::ApplyRequested { run, plan: plan() },
+        AuditEvent::refused(&obstacles),
+        AuditEvent::ApplyDropped { run },
+        AuditEvent::ApplyStarted { run, plan: plan(), reviewed_plan: PlanId(2), approved_by: vec![login("reviewer")] },
+        finished(ApplyEnding::Succeeded),
+        finished(ApplyEnding::Failed),
+        finished(ApplyEnding::Stale),
+        finished(ApplyEnding::Interrupted),
+        AuditEvent::InterruptRequested { run },
+        AuditEvent::Skipped { commit: sha('a') },
+        AuditEvent::PolicyWaived { policy_set: "tags".to_owned(), plan: plan() },
+        AuditEvent::WaiversCleared,
+        AuditEvent::HoldReleased,
+        AuditEvent::Resumed { run },
+        AuditEvent::ForceUnlocked { lock: "stuck-lock".to_owned(), succeeded: true },
     ];
 
-    let policy = policy_of("repos: [{id: /.*/, environments: [{name: prod, approvers: [reviewer, '@acme/sre']}]}]");
+    let config = policy_of("repos: [{id: /.*/, environments: [{name: prod, approvers: [reviewer, '@acme/sre']}]}]");
     let (pull, root, by) = (pull_id(12), root_id("live/prod/app"), login("author"));
-    let rules = policy.rules_of(&pull.repo, &root.clone().into());
-    let mut all = Vec::from(deeds.map(|deed| Record::new(at(0), &pull, &root, &rules, Some(&by), deed)));
+    let rules = config.rules_of(&pull.repo, &root.clone().into());
+    let mut all = Vec::from(deeds.map(|event| AuditRecord::new(at(0), &pull, &root, &rules, Some(&by), event)));
     for subject in ["forge.test/acme/infra#api-7", "forge.test/acme/infra#drift-9"] {
-        let subject: PullId = subject.parse().unwrap();
-        all.push(Record::new(at(0), &subject, &root, &rules, None, Deed::ApplyDropped { run }));
+        let subject: SubjectId = subject.parse().unwrap();
+        all.push(AuditRecord::new(at(0), &subject, &root, &rules, None, AuditEvent::ApplyDropped { run }));
     }
     all.extend([
-        Record::of_no_root(at(0), Some(&pull), &by, Deed::ButtonPressed { command: Verb::Apply, refused: false }),
-        Record::of_no_root(at(0), None, &by, Deed::AppliesStopped),
-        Record::of_no_root(at(0), None, &by, Deed::AppliesAllowed),
+        AuditRecord::for_web_action(
+            at(0),
+            Some(&pull),
+            &by,
+            AuditEvent::ButtonPressed { command: CommandName::Apply, refused: false },
+        ),
+        AuditRecord::for_web_action(at(0), None, &by, AuditEvent::AppliesStopped),
+        AuditRecord::for_web_action(at(0), None, &by, AuditEvent::AppliesAllowed),
     ]);
     all
 }
@@ -61,6 +64,6 @@ fn every_audit_event_is_written_with_the_same_names_and_values() {
     for (stored, written) in stored.lines().zip(written) {
         assert_keeps(stored, &written);
         // The `event` column, by which the trail is filtered, gets its text from another derive than the JSON does.
-        assert_eq!(serde_json::to_value(&written).unwrap()["event"], <&str>::from(&written.deed));
+        assert_eq!(serde_json::to_value(&written).unwrap()["event"], <&str>::from(&written.event));
     }
 }

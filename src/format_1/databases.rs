@@ -10,15 +10,11 @@ use tempfile::TempDir;
 use super::{assert_keeps, fixture, parse_without_loss, read};
 use crate::{
     domain::{
-        checks::Subject,
-        event::Event,
-        ids::{PlanId, ReportId, RunId},
-        names::PullId,
-        plan::Plan,
-        queue::ServerId,
-        root::RootId,
+        base::{PlanId, ReportId, RunId, SubjectId},
+        records::{Event, ServerId},
+        rules::CheckTarget,
         samples,
-        state::StateKey,
+        terraform::{Plan, RootId, StateKey},
     },
     store::{AuditFilter, AuditReader, Cursor, Store},
 };
@@ -51,7 +47,7 @@ impl Database {
 
     /// Opening runs the migrations, and fails if a released one has been edited.
     pub async fn open(&self) -> Store {
-        Store::open(&self.url, Arc::new(samples::policy())).await.unwrap()
+        Store::open(&self.url, Arc::new(samples::config())).await.unwrap()
     }
 
     /// Reads columns of every row as text, without the store. It fails on no rows, since those would test nothing.
@@ -98,14 +94,14 @@ on_both_databases!(
 );
 
 async fn pull_requests_and_their_roots_are_read(old: &Database, store: &Store) {
-    for [pull, cover, statuses] in old.rows("pulls", ["id", "cover", "statuses"]).await {
+    for [pull, header, statuses] in old.rows("pulls", ["id", "cover", "statuses"]).await {
         let pull = pull.parse().unwrap();
-        assert_keeps(&cover, &store.docket(&pull).await.unwrap().cover);
+        assert_keeps(&header, &store.subject(&pull).await.unwrap().header);
         assert_keeps(&statuses, &store.sent_statuses(&pull).await.unwrap());
     }
     for [pull, root, record] in old.rows("entries", ["pull", "root", "record"]).await {
-        let docket = store.docket(&pull.parse().unwrap()).await.unwrap();
-        assert_keeps(&record, &docket.entries[&root_id(&root)]);
+        let subject = store.subject(&pull.parse().unwrap()).await.unwrap();
+        assert_keeps(&record, &subject.entries[&root_id(&root)]);
     }
 }
 
@@ -139,8 +135,8 @@ async fn comments_and_past_runs_are_read(old: &Database, store: &Store) {
     for [id, root, line] in old.rows("report_lines", ["report", "root", "line"]).await {
         assert_keeps(&line, &report(&id).await.lines[&root_id(&root)]);
     }
-    for [id, root, subject, record] in old.rows("report_checks", ["report", "root", "subject", "record"]).await {
-        assert_keeps(&record, &report(&id).await.checks[&root_id(&root)][&parse_without_loss::<Subject>(&subject)]);
+    for [id, root, target, record] in old.rows("report_checks", ["report", "root", "subject", "record"]).await {
+        assert_keeps(&record, &report(&id).await.checks[&root_id(&root)][&parse_without_loss::<CheckTarget>(&target)]);
     }
     for [id, record] in old.rows("history", ["id", "record"]).await {
         assert_keeps(&record, &store.run(RunId(id.parse().unwrap())).await.unwrap());
@@ -162,18 +158,18 @@ async fn events_errands_and_servers_are_read(old: &Database, store: &Store) {
     }
     let server = servers.keys().next().unwrap();
     for [id, record] in old.rows("errands", ["id", "record"]).await {
-        assert_keeps(&record, &store.take_errand(id, server).await.unwrap().unwrap().errand.unwrap());
+        assert_keeps(&record, &store.claim_background_job(id, server).await.unwrap().unwrap().job.unwrap());
     }
 }
 
 async fn watches_are_read(old: &Database, store: &Store) {
     let repos: Vec<_> = store.repos().await.unwrap().iter().map(|repo| [repo.to_string()]).collect();
     assert_eq!(repos, old.rows("repos", ["id"]).await);
-    let watches: BTreeMap<_, _> = store.watches().await.unwrap().into_iter().collect();
-    for [watch, issue] in old.rows("watches", ["pull", "thread"]).await {
-        let watch: PullId = watch.parse().unwrap();
-        assert_eq!(watches[&watch].drifted(), 1);
-        assert_eq!(store.watch_behind(&issue.parse().unwrap()).await.unwrap(), Some(watch));
+    let monitors: BTreeMap<_, _> = store.drift_monitors().await.unwrap().into_iter().collect();
+    for [monitor, issue] in old.rows("watches", ["pull", "thread"]).await {
+        let monitor: SubjectId = monitor.parse().unwrap();
+        assert_eq!(monitors[&monitor].drifted(), 1);
+        assert_eq!(store.monitor_of_issue(&issue.parse().unwrap()).await.unwrap(), Some(monitor));
     }
 }
 
@@ -194,7 +190,7 @@ async fn the_audit_trail_prints_the_same() {
 async fn the_counter_goes_on_from_where_it_was() {
     for database in [Database::sqlite(), Database::postgres().await] {
         let before = database.rows("counter", ["serial"]).await;
-        database.open().await.with_board(|_| ()).await.unwrap();
+        database.open().await.with_queue(|_| ()).await.unwrap();
         assert_eq!(database.rows("counter", ["serial"]).await, before);
     }
 }
@@ -205,7 +201,7 @@ async fn a_server_of_format_1_hears_of_new_work_on_its_channel() {
     let store = database.open().await;
     let mut listener = PgListener::connect(&database.url).await.unwrap();
     listener.listen("plangate").await.unwrap();
-    store.revisit(&samples::pull_id(1)).await.unwrap();
+    store.request_resync(&samples::pull_id(1)).await.unwrap();
     let heard = tokio::time::timeout(Duration::from_secs(30), listener.recv()).await;
     assert_eq!(heard.expect("nothing came on the channel").unwrap().payload(), "Visits");
 }

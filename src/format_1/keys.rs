@@ -4,16 +4,11 @@ use super::{assert_pinned, key, parse_without_loss, records::records};
 use crate::{
     artifacts::Keyring,
     domain::{
-        checks::Subject,
-        drift::{Drift, Scan, Watch},
-        edit::StateEdit,
-        ids::RunId,
-        names::PullId,
-        plan::{self, Action, Change, Digest, Plan, Tally},
-        report::Unplannable,
-        root::RootId,
+        base::{Digest, RunId, SubjectId},
+        records::{Drift, DriftMonitor, ScanRequest, Unplannable},
+        rules::CheckTarget,
         samples::{pull_id, root_id},
-        state::{Backend, Setting, StateKey},
+        terraform::{self, Action, Backend, Change, ChangeCounts, Plan, RootId, Setting, StateEdit, StateKey},
     },
     store::Work,
 };
@@ -29,8 +24,8 @@ fn a_key_of_a_row_is_written_byte_for_byte_as_before() {
     for (kind, json) in records() {
         let written = match kind.as_str() {
             "RootId" => serde_json::to_string(&parse_without_loss::<RootId>(&json)),
-            "PullId" => serde_json::to_string(&parse_without_loss::<PullId>(&json).to_string()),
-            "Subject" => serde_json::to_string(&parse_without_loss::<Subject>(&json)),
+            "PullId" => serde_json::to_string(&parse_without_loss::<SubjectId>(&json).to_string()),
+            "Subject" => serde_json::to_string(&parse_without_loss::<CheckTarget>(&json)),
             _ => continue,
         };
         assert_eq!(written.unwrap(), json);
@@ -64,7 +59,7 @@ fn each_backend_gives_the_same_state_key() {
         let settings = settings.map(|(name, value)| (name.to_owned(), Setting::Text(value.to_owned()))).collect();
         let parsed = Backend { kind, settings };
         for workspace in ["default", "blue"] {
-            let home = parsed.home(&workspace.parse().unwrap(), &Default::default());
+            let home = parsed.location(&workspace.parse().unwrap(), &Default::default());
             keys.push(named(&format!("{backend} in {workspace}"), &home.unwrap()));
         }
     }
@@ -79,21 +74,22 @@ fn drift_has_the_same_digests() {
     let changes = [Add, Change, Replace, Destroy, Import, Move, Forget, Read, Output].into_iter().zip(1..);
     let changes: Vec<_> =
         changes.map(|(action, number)| change(number, &[action])).chain([change(10, &[Change, Move])]).collect();
-    let found = Drift::of(Tally::of(&changes), &changes, &[changes[0].address.clone()], &changes[..3]);
+    let found = Drift::of(ChangeCounts::of(&changes), &changes, &[changes[0].address.clone()], &changes[..3]);
     let Drift::Found { digest, .. } = found.clone() else { panic!("{found:?} has no digest") };
 
-    let mut watch = Watch::new("prod".parse().unwrap());
+    let mut monitor = DriftMonitor::new("prod".parse().unwrap());
     let project = RootId { name: Some("data".to_owned()), workspace: "blue".parse().unwrap(), ..root_id("data") };
-    watch.findings = vec![(root_id("app"), found), (project, Drift::Unknown { cause: "no plan".to_owned() })];
-    let blocked = Watch { obstacle: Some(Unplannable::Config { cause: "a typo".to_owned() }), ..watch.clone() };
-    let scan = Scan { environment: "Prod".parse().unwrap(), roots: Vec::new() };
+    monitor.findings = vec![(root_id("app"), found), (project, Drift::Unknown { cause: "no plan".to_owned() })];
+    let blocked =
+        DriftMonitor { unplannable: Some(Unplannable::Config { cause: "a typo".to_owned() }), ..monitor.clone() };
+    let scan = ScanRequest { environment: "Prod".parse().unwrap(), roots: Vec::new() };
     assert_pinned(
         "drift-digests.txt",
         &[
             named("the drift of a root", &digest),
-            named("the findings of a watch", &watch.gist()),
-            named("the findings of a watch with an obstacle", &blocked.gist()),
-            named("the id of a watch", &scan.watch_in(&pull_id(1).repo)),
+            named("the findings of a watch", &monitor.findings_digest()),
+            named("the findings of a watch with an obstacle", &blocked.findings_digest()),
+            named("the id of a watch", &scan.monitor_id(&pull_id(1).repo)),
         ],
     );
 }
@@ -105,15 +101,16 @@ fn plans_have_the_same_digests() {
     for (number, (_, json)) in records().iter().filter(|(kind, _)| kind == "Plan").enumerate() {
         let Plan { args, engine, state, head, .. } = parse_without_loss(json);
         let changes = [change(1, &[Action::Add]), change(2, &[Action::Destroy])];
-        let gist = plan::gist(
+        let changes_digest = terraform::changes_digest(
             &args,
             &engine,
-            &crate::domain::plan::Dependencies { lock_file: b"a lock file".into(), modules: None },
+            &crate::domain::terraform::ExternalCode { lock_file: b"a lock file".into(), modules: None },
             &state,
             &changes,
         );
-        digests.push(named(&format!("the gist of plan {number}"), &gist));
-        digests.push(named(&format!("the fingerprint of plan {number}"), &plan::fingerprint(&head, &gist)));
+        digests.push(named(&format!("the gist of plan {number}"), &changes_digest));
+        digests
+            .push(named(&format!("the fingerprint of plan {number}"), &terraform::fingerprint(&head, &changes_digest)));
     }
     let import = StateEdit::Import { address: "terraform_data.one".to_owned(), id: "1".to_owned() };
     let removal = StateEdit::Remove(vec!["terraform_data.one".to_owned()]);
@@ -129,7 +126,7 @@ fn plans_have_the_same_digests() {
 /// During a rolling update, servers of both versions wake each other with these.
 #[test]
 fn the_payloads_of_notify_are_the_same() {
-    for (work, payload) in [(Work::Visits, "Visits"), (Work::Runs, "Runs"), (Work::Errands, "Errands")] {
+    for (work, payload) in [(Work::Syncs, "Visits"), (Work::Runs, "Runs"), (Work::BackgroundJobs, "Errands")] {
         assert_eq!(<&str>::from(work), payload);
         assert_eq!(payload.parse(), Ok(work));
     }

@@ -5,8 +5,7 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet},
-    fs,
-    fs::File,
+    fs::{self, File},
     io,
     os::unix::{ffi::OsStrExt, fs::OpenOptionsExt},
     path::{Path, PathBuf},
@@ -21,11 +20,11 @@ use super::{
 use crate::{
     artifacts::sha256,
     domain::{
-        gap::{Cause, Gap},
-        path::RepoPath,
+        base::RepoPath,
+        terraform::{MissingPath, MissingReason},
     },
     fault::{Fault, blocking},
-    sandbox::Fence,
+    system::sandbox::Fence,
 };
 
 pub struct Checkout {
@@ -33,7 +32,7 @@ pub struct Checkout {
     fence: Fence,
     pub(super) record: Arc<Record>,
     /// The submodules and LFS files that it lacks.
-    pub gaps: Vec<Gap>,
+    pub gaps: Vec<MissingPath>,
 }
 
 /// What the server has written, kept where no run can change it.
@@ -87,7 +86,9 @@ impl Checkout {
                 // With an earlier checkout the fault may lie there, and the caller tries again without it.
                 Err(Fault::Broken(said)) if !part.path.is_top() && earlier.is_none() => {
                     part.mirror.discard().await;
-                    checkout.gaps.push(Gap { path: part.path.clone(), cause: Cause::Unwritable { said } });
+                    checkout
+                        .gaps
+                        .push(MissingPath { path: part.path.clone(), cause: MissingReason::Unwritable { said } });
                 }
                 Err(fault) => return Err(fault),
             }

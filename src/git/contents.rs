@@ -12,12 +12,8 @@ use std::{
 use super::{Repository, bytes, mirror::SCRATCH, records, repository::listed_file, run};
 use crate::{
     domain::{
-        lfs::{LONGEST_POINTER, Pointer},
-        path::RepoPath,
-        plan::Digest,
-        submodule,
-        submodule::{Declaration, Submodule},
-        tree::{BlobId, File, FileKind, Tree, TreeId},
+        base::{BlobId, Digest, FileKind, LONGEST_POINTER, LfsPointer, RepoPath, Tree, TreeEntry, TreeId},
+        pull::{Submodule, SubmoduleDeclaration, submodule_declarations},
     },
     fault::{Fault, blocking},
 };
@@ -27,7 +23,7 @@ const LONGEST_SEARCHED: u64 = 1 << 20;
 
 pub struct Contents {
     /// The sections of `.gitmodules`, whether or not the tree pins a commit at their paths.
-    pub declarations: BTreeMap<RepoPath, Declaration>,
+    pub declarations: BTreeMap<RepoPath, SubmoduleDeclaration>,
     pub submodules: Vec<Submodule>,
     pub lfs_files: Vec<LfsFile>,
     /// The LFS server that `.lfsconfig` names.
@@ -40,7 +36,7 @@ pub struct Contents {
 pub struct LfsFile {
     /// From the top of its own repository.
     pub path: PathBuf,
-    pub pointer: Pointer,
+    pub pointer: LfsPointer,
     pub is_executable: bool,
 }
 
@@ -60,16 +56,16 @@ impl Contents {
             .find_map(|wanted| lfs_settings.iter().rfind(|(key, _)| key == wanted))
             .map(|(_, url)| url.clone());
         let settings = settings_in(repository, tree, ".gitmodules").await?;
-        let declarations = submodule::declarations(settings.iter().map(|(key, value)| (key.as_str(), value.as_str())));
+        let declarations = submodule_declarations(settings.iter().map(|(key, value)| (key.as_str(), value.as_str())));
         Ok(Self { submodules: submodules(tree, &declarations)?, declarations, lfs_files, lfs_url, attributes })
     }
 }
 
-fn is_regular(file: &File) -> bool {
+fn is_regular(file: &TreeEntry) -> bool {
     matches!(file.kind, FileKind::Plain | FileKind::Executable)
 }
 
-fn submodules(tree: &Tree, declarations: &BTreeMap<RepoPath, Declaration>) -> Result<Vec<Submodule>, Fault> {
+fn submodules(tree: &Tree, declarations: &BTreeMap<RepoPath, SubmoduleDeclaration>) -> Result<Vec<Submodule>, Fault> {
     let mut found = Vec::new();
     for (path, file) in tree.0.iter().filter(|(_, file)| file.kind == FileKind::Submodule) {
         let commit = file.blob.0.parse().map_err(Fault::broken)?;
@@ -132,7 +128,7 @@ async fn lfs_files(repository: &Repository, id: &TreeId) -> Result<Vec<LfsFile>,
     blocking(move || {
         let mut found = Vec::new();
         for (path, file) in tracked {
-            let pointer = blobs.read(&file.blob, LONGEST_POINTER)?.and_then(|blob| Pointer::parse(&blob));
+            let pointer = blobs.read(&file.blob, LONGEST_POINTER)?.and_then(|blob| LfsPointer::parse(&blob));
             let is_executable = file.kind == FileKind::Executable;
             found.extend(pointer.map(|pointer| LfsFile { path, pointer, is_executable }));
         }

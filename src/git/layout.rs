@@ -11,10 +11,9 @@ use std::{
 use super::{Contents, LfsFile, Mirror, bytes, records};
 use crate::{
     domain::{
-        gap::Gap,
-        names::{Branch, Sha},
-        path::RepoPath,
-        submodule::Declaration,
+        base::{Branch, RepoPath, Sha},
+        pull::SubmoduleDeclaration,
+        terraform::MissingPath,
     },
     fault::Fault,
 };
@@ -22,7 +21,7 @@ use crate::{
 pub struct Layout {
     /// The superproject comes first, and each submodule after the repository that contains it.
     pub parts: Vec<Part>,
-    pub gaps: Vec<Gap>,
+    pub gaps: Vec<MissingPath>,
 }
 
 /// One repository of a checkout.
@@ -45,7 +44,7 @@ pub struct Origin {
     /// The first is the default branch.
     pub branches: Vec<(Branch, Sha)>,
     /// With absolute URLs, as `git submodule init` would record them.
-    pub submodules: Vec<Declaration>,
+    pub submodules: Vec<SubmoduleDeclaration>,
 }
 
 impl Part {

@@ -6,8 +6,7 @@
 use std::{
     collections::{BTreeMap, BTreeSet},
     fs::File,
-    io,
-    io::Write,
+    io::{self, Write},
     path::PathBuf,
     time::{Duration, SystemTime},
 };
@@ -25,7 +24,7 @@ use sha2::{Digest, Sha256};
 use url::Url;
 
 use super::Upstream;
-use crate::{domain::lfs::Pointer, fault::Fault};
+use crate::{domain::base::LfsPointer, fault::Fault};
 
 const MEDIA_TYPE: &str = "application/vnd.git-lfs+json";
 /// GitHub takes no more objects in one request.
@@ -36,7 +35,7 @@ const LARGEST_ANSWER: usize = 4 << 20;
 const SILENCE: Duration = Duration::from_secs(120);
 
 /// The objects that could not be had, each with the reason.
-pub type Missing = BTreeMap<Pointer, String>;
+pub type Missing = BTreeMap<LfsPointer, String>;
 
 pub struct LfsCache {
     /// Laid out as `git-lfs` does it, which therefore finds the objects through a checkout's alternates.
@@ -93,7 +92,7 @@ impl LfsCache {
         Self { dir, client, downloading: tokio::sync::Mutex::default() }
     }
 
-    pub(super) fn path_of(&self, pointer: &Pointer) -> PathBuf {
+    pub(super) fn path_of(&self, pointer: &LfsPointer) -> PathBuf {
         let oid = pointer.oid();
         self.dir.join("objects").join(&oid[..2]).join(&oid[2..4]).join(oid)
     }
@@ -104,7 +103,7 @@ impl LfsCache {
         &self,
         upstream: &Upstream,
         lfs_url: Option<&str>,
-        pointers: BTreeSet<&Pointer>,
+        pointers: BTreeSet<&LfsPointer>,
     ) -> Result<Missing, Fault> {
         let mut wanted: Vec<_> = pointers.into_iter().filter(|pointer| !self.keep(pointer)).collect();
         if wanted.is_empty() {
@@ -135,7 +134,7 @@ impl LfsCache {
     }
 
     /// Marks the object as used, and returns whether the cache has it.
-    fn keep(&self, pointer: &Pointer) -> bool {
+    fn keep(&self, pointer: &LfsPointer) -> bool {
         let Ok(file) = File::open(self.path_of(pointer)) else { return false };
         file.metadata().is_ok_and(|found| found.len() == pointer.size) && file.set_modified(SystemTime::now()).is_ok()
     }
@@ -150,9 +149,9 @@ impl LfsCache {
     }
 
     /// Returns those that it did not get.
-    async fn download_batch(&self, server: &Server<'_>, pointers: &[&Pointer]) -> Vec<(Pointer, Failure)> {
+    async fn download_batch(&self, server: &Server<'_>, pointers: &[&LfsPointer]) -> Vec<(LfsPointer, Failure)> {
         let answer = &self.ask(server, pointers).await;
-        let owned: Vec<Pointer> = pointers.iter().copied().cloned().collect();
+        let owned: Vec<LfsPointer> = pointers.iter().copied().cloned().collect();
         let downloads = stream::iter(owned).map(|pointer| async move {
             let downloaded = match answer {
                 Ok(answer) => self.download(server, answer, &pointer).await,
@@ -163,7 +162,7 @@ impl LfsCache {
         downloads.buffer_unordered(AT_ONCE).collect::<Vec<_>>().await.into_iter().flatten().collect()
     }
 
-    async fn ask(&self, server: &Server<'_>, pointers: &[&Pointer]) -> Result<Answer, Failure> {
+    async fn ask(&self, server: &Server<'_>, pointers: &[&LfsPointer]) -> Result<Answer, Failure> {
         let objects: Vec<_> =
             pointers.iter().map(|wanted| json!({ "oid": wanted.oid(), "size": wanted.size })).collect();
         let body = json!({ "operation": "download", "transfers": ["basic"], "objects": objects });
@@ -178,7 +177,7 @@ impl LfsCache {
         serde_json::from_slice(&text).map_err(|_| Failure::refused("the answer is not that of an LFS server"))
     }
 
-    async fn download(&self, server: &Server<'_>, answer: &Answer, pointer: &Pointer) -> Result<(), Failure> {
+    async fn download(&self, server: &Server<'_>, answer: &Answer, pointer: &LfsPointer) -> Result<(), Failure> {
         let object = answer.objects.iter().find(|object| object.oid == pointer.oid());
         if let Some(error) = object.and_then(|object| object.error.as_ref()) {
             return Err(Failure::of_status(StatusCode::from_u16(error.code).unwrap_or(StatusCode::NOT_FOUND)));
@@ -195,7 +194,7 @@ impl LfsCache {
     }
 
     /// The object appears in one rename, and only if it is the one that the pointer names.
-    async fn store(&self, mut response: Response, pointer: &Pointer) -> Result<(), Failure> {
+    async fn store(&self, mut response: Response, pointer: &LfsPointer) -> Result<(), Failure> {
         let path = self.path_of(pointer);
         std::fs::create_dir_all(path.parent().unwrap_or(&self.dir))?;
         let (mut file, mut hasher, mut size) = (tempfile::NamedTempFile::new_in(&self.dir)?, Sha256::new(), 0);

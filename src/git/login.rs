@@ -5,8 +5,8 @@ use secrecy::{ExposeSecret, SecretString};
 
 use super::Git;
 use crate::domain::{
-    account::{Account, Remote},
-    state::Variables,
+    pull::{Account, Remote},
+    terraform::Variables,
 };
 
 /// Where a submodule's commits or a repository's LFS objects are fetched from.

@@ -16,12 +16,9 @@ use super::{
 };
 use crate::{
     domain::{
-        account::Remote,
-        names::{Branch, PullId, Repo, Sha},
-        plan::Digest,
-        pull::PullRequest,
-        root::Source,
-        tree::{Tree, TreeId},
+        base::{Branch, Digest, Repo, Sha, SubjectId, Tree, TreeId},
+        pull::{PullRequest, Remote},
+        terraform::Source,
     },
     fault::{Fault, blocking},
 };
@@ -192,7 +189,7 @@ impl Mirror {
     }
 
     /// On a webhook's word, while the forge is still being asked what is true.
-    pub async fn fetch_head(&self, remote: &Remote, pull: &PullId, head: &Sha) -> Result<(), Fault> {
+    pub async fn fetch_head(&self, remote: &Remote, pull: &SubjectId, head: &Sha) -> Result<(), Fault> {
         self.fetch(remote, vec![(head, head_ref(pull))]).await
     }
 
@@ -316,8 +313,8 @@ impl Mirror {
     }
 }
 
-fn head_ref(pull: &PullId) -> String {
-    format!("{HEADS}/{}", pull.number.on_the_forge().unwrap_or_default())
+fn head_ref(pull: &SubjectId) -> String {
+    format!("{HEADS}/{}", pull.number.pull_number().unwrap_or_default())
 }
 
 /// Flat, so that a branch `a/b` can follow a deleted branch `a`.

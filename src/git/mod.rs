@@ -15,8 +15,7 @@ mod tips;
 
 use std::{
     ffi::OsStr,
-    io,
-    io::{Seek, Write},
+    io::{self, Seek, Write},
     path::Path,
     process::{Output, Stdio},
     sync::Arc,
@@ -24,6 +23,14 @@ use std::{
 };
 
 use tokio::process::Command;
+
+use crate::{
+    fault::Fault,
+    system::{
+        child::{ChildEnv, ProcessGroup},
+        sandbox::Fence,
+    },
+};
 
 pub use self::{
     checkout::Checkout,
@@ -33,11 +40,6 @@ pub use self::{
     mirror::{Mirror, Mirrors, Tips},
     pool::{Pool, Reuse},
     repository::{BadLink, Commit, Conflict, Repository},
-};
-use crate::{
-    child::{ChildEnv, ProcessGroup},
-    fault::Fault,
-    sandbox::Fence,
 };
 
 const DEADLINE: Duration = Duration::from_secs(30 * 60);

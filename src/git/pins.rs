@@ -6,7 +6,7 @@ use std::{
 };
 
 use super::{Mirror, Upstream, complaint, run};
-use crate::{domain::names::Sha, fault::Fault};
+use crate::{domain::base::Sha, fault::Fault};
 
 /// A host other than the forge holds up every root of the repository, so it gets less time.
 const DEADLINE_ELSEWHERE: Duration = Duration::from_secs(5 * 60);

@@ -12,10 +12,9 @@ use std::{
 
 use super::{Checkout, Layout, Part, checkout::Record, file_index::remove};
 use crate::{
-    domain::gap::Cause,
+    domain::terraform::MissingReason,
     fault::{Fault, blocking},
-    sandbox::Fence,
-    sync::lock,
+    system::{sandbox::Fence, sync::lock},
 };
 
 const LONGEST_IDLE: Duration = Duration::from_secs(24 * 3600);
@@ -69,7 +68,7 @@ impl Pool {
             written => written?,
         };
         // The record does not say which files a half-written submodule has left, so they could reach another run.
-        if !checkout.gaps.iter().any(|gap| matches!(gap.cause, Cause::Unwritable { .. })) {
+        if !checkout.gaps.iter().any(|gap| matches!(gap.cause, MissingReason::Unwritable { .. })) {
             lock(&self.in_use).insert(dir.to_owned(), checkout.record.clone());
         }
         Ok(checkout)

@@ -2,8 +2,7 @@
 
 use std::{
     collections::BTreeSet,
-    io,
-    io::{BufRead, BufReader, Read, Write},
+    io::{self, BufRead, BufReader, Read, Write},
     path::PathBuf,
     process::{Child, ChildStdin, ChildStdout, Stdio},
 };
@@ -11,10 +10,8 @@ use std::{
 use super::{Call, Git, bytes, failure, records, run, text};
 use crate::{
     domain::{
-        names::Sha,
-        path::{RepoPath, covering},
-        root::Source,
-        tree::{BlobId, File, FileKind, Tree, TreeId},
+        base::{BlobId, FileKind, RepoPath, Sha, Tree, TreeEntry, TreeId, covering_paths},
+        terraform::Source,
     },
     fault::{Fault, blocking},
 };
@@ -77,7 +74,7 @@ impl Repository {
         let mut log =
             self.command(["log", "--full-history", "--root", "--no-renames", "--name-only", "--format=", "-z"]);
         log.command.args(commits.map(Sha::as_str)).arg("--");
-        log.command.args(covering(dirs.clone()).iter().map(|dir| format!(":(literal){dir}")));
+        log.command.args(covering_paths(dirs.clone()).iter().map(|dir| format!(":(literal){dir}")));
         let listing = bytes(log).await?;
         let files =
             records(&listing).filter_map(|file| path_of(String::from_utf8_lossy(file).trim_start_matches('\n')));
@@ -176,14 +173,14 @@ fn path_of(name: &str) -> Option<RepoPath> {
 }
 
 /// Reads a record of `git ls-tree`: `MODE TYPE ID`, a tab and the path. The path stays bytes, as it may not be UTF-8.
-pub(super) fn listed_file(record: &[u8]) -> Option<(&[u8], File)> {
+pub(super) fn listed_file(record: &[u8]) -> Option<(&[u8], TreeEntry)> {
     let tab = record.iter().position(|byte| *byte == b'\t')?;
     let about = str::from_utf8(&record[..tab]).ok()?;
     Some((&record[tab + 1..], file_of(about.split(' ').next()?, about.rsplit(' ').next()?)?))
 }
 
 /// `None` for one that is not there.
-fn file_of(mode: &str, blob: &str) -> Option<File> {
+fn file_of(mode: &str, blob: &str) -> Option<TreeEntry> {
     let kind = match mode {
         "000000" => return None,
         "100755" => FileKind::Executable,
@@ -191,7 +188,7 @@ fn file_of(mode: &str, blob: &str) -> Option<File> {
         "160000" => FileKind::Submodule,
         _ => FileKind::Plain,
     };
-    Some(File { kind, blob: BlobId(blob.into()) })
+    Some(TreeEntry { kind, blob: BlobId(blob.into()) })
 }
 
 /// One `git cat-file`, for reading many files. It blocks.

@@ -6,7 +6,7 @@ use std::time::Duration;
 use http::header::CONTENT_TYPE;
 use secrecy::ExposeSecret;
 
-use crate::domain::{account::Remote, names::Sha};
+use crate::domain::{base::Sha, pull::Remote};
 
 const DEADLINE: Duration = Duration::from_secs(10);
 

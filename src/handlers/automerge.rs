@@ -1,10 +1,7 @@
 //! Asking the forge to merge a pull request that is wholly applied.
 
 use crate::{
-    domain::{
-        automerge::{BranchFate, MergeMethod, MergeRefusal},
-        pull::PullRequest,
-    },
+    domain::pull::{BranchAfterMerge, MergeMethod, MergeRefusal, PullRequest},
     fault::{Fault, ShortRetries},
     forge::Forge,
 };
@@ -14,7 +11,7 @@ pub async fn merge(
     forge: &dyn Forge,
     pull: &PullRequest,
     methods: &[MergeMethod],
-    branch: BranchFate,
+    branch: BranchAfterMerge,
 ) -> Result<Result<(), String>, Fault> {
     let mut first_refusal = None;
     for &method in methods {

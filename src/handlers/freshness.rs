@@ -5,11 +5,10 @@ use jiff::Timestamp;
 use crate::{
     app::App,
     domain::{
-        freshness,
-        freshness::{Present, Staleness},
-        names::Repo,
-        plan::{EngineVersion, Plan},
-        root::Root,
+        base::Repo,
+        decide::{self, FreshnessInputs},
+        records::Staleness,
+        terraform::{EngineVersion, Plan, Root},
     },
     fault::Fault,
 };
@@ -25,8 +24,8 @@ pub async fn staleness(
     let state_written = app.store.last_write(plan.state.key()).await?;
     let outputs_changed = app.store.last_output_change(&root.sources_of_outputs(repo)).await?;
     let (now, workdir) = (Timestamp::now(), app.workdirs.of_plan(plan));
-    Ok(freshness::staleness(
+    Ok(decide::staleness(
         plan,
-        &Present { now, inputs: &root.inputs, state_written, outputs_changed, engine, workdir: workdir.path() },
+        &FreshnessInputs { now, inputs: &root.inputs, state_written, outputs_changed, engine, workdir: workdir.path() },
     ))
 }

@@ -4,13 +4,10 @@ use crate::{
     app::App,
     config,
     domain::{
-        command::{Invocation, Verb},
-        errand::Aftermath,
+        command::{CommandName, Invocation},
         pull::PullRequest,
-        report::Unplannable,
-        root::Source,
-        state::Variables,
-        workflow::{Hook, HookResult, HookTime},
+        records::{PostHookInput, Unplannable},
+        terraform::{Hook, HookResult, HookTime, Source, Variables},
     },
     engine::{Workdir, run_hooks, variables},
     fault::Fault,
@@ -26,7 +23,7 @@ pub struct Hooked {
 
 /// A hook that only plans get still runs before an apply, which needs the same configuration.
 pub fn due_before<'a>(app: &'a App, pull: &'a PullRequest, invocation: &Invocation) -> Vec<&'a Hook> {
-    app.policy.of(&pull.id.repo).hooks(HookTime::Before, &[Verb::Plan, invocation.verb])
+    app.config.for_repo(&pull.id.repo).hooks(HookTime::Before, &[CommandName::Plan, invocation.command])
 }
 
 /// In a checkout of its own.
@@ -43,7 +40,8 @@ pub async fn try_out(
         Ok(result) => result,
         Err(text) => return Ok(Err(Unplannable::HookFailed { text })),
     };
-    let path = workdir.checkout().join(app.policy.of(&pull.id.repo).file().segments().collect::<std::path::PathBuf>());
+    let path =
+        workdir.checkout().join(app.config.for_repo(&pull.id.repo).file().segments().collect::<std::path::PathBuf>());
     let read = || workdir.fence().inside(|| config::read_file(&path).map_err(std::io::Error::other));
     let file = workdir.has_checked_out(&path).then(read).transpose();
     let changes = checkout.changes().await?;
@@ -65,17 +63,24 @@ pub async fn run_before(
         return Ok(Ok(HookResult::Passed));
     };
     tracing::warn!(output, "a pre-workflow hook failed");
-    Ok(match app.policy.planning.hooks_must_pass {
+    Ok(match app.config.planning.hooks_must_pass {
         true => Err("A pre-workflow hook has failed, and its output is in the server's log.".to_owned()),
         false => Ok(HookResult::Failed),
     })
 }
 
-pub async fn run_after(app: &App, aftermath: &Aftermath, workdir: &Workdir) -> Result<Result<(), String>, Fault> {
-    let Aftermath { pull, invocation, has_errors, .. } = aftermath;
+pub async fn run_after(app: &App, input: &PostHookInput, workdir: &Workdir) -> Result<Result<(), String>, Fault> {
+    let PostHookInput { pull, invocation, has_errors, .. } = input;
     let mut variables = variables::of_the_pull(pull, invocation);
     variables.insert("COMMAND_HAS_ERRORS".to_owned(), has_errors.to_string());
-    run(app, pull, &app.policy.of(&pull.id.repo).hooks(HookTime::After, &[invocation.verb]), workdir, variables).await
+    run(
+        app,
+        pull,
+        &app.config.for_repo(&pull.id.repo).hooks(HookTime::After, &[invocation.command]),
+        workdir,
+        variables,
+    )
+    .await
 }
 
 async fn run(

@@ -1,26 +1,26 @@
 //! Handling one event: read the forge, let the domain decide, and store the decision with the event's receipt.
 
 use super::{
-    automerge, await_mergeability, current_pull, drift, gather_evidence, read_verdicts, survey, teams, untouched,
+    automerge, await_mergeability, current_pull, drift, fetch_review_facts, read_verdicts, survey, teams, untouched,
 };
 use crate::{
     app::App,
     domain::{
-        approval::Access,
+        base::SubjectId,
         command::Command,
-        desk::{Findings, Occasion},
-        event::Event,
-        names::PullId,
+        decide::{EventContext, Lookups},
+        pull::Access,
+        records::Event,
     },
     fault::{Fault, persist},
-    store::{Delivery, Pending, Receipt},
+    store::{Acknowledgement, Delivery, PendingEvent},
 };
 
 const ATTEMPTS: i64 = 5;
 
 /// On `Ok` the event is out of the way, whether handled or set aside.
-pub async fn work_off(app: &App, pull: &PullId, pending: Pending) -> Result<(), Fault> {
-    let Pending { delivery, event, attempts } = &pending;
+pub async fn process_event(app: &App, pull: &SubjectId, pending: PendingEvent) -> Result<(), Fault> {
+    let PendingEvent { delivery, event, attempts } = &pending;
     if *attempts >= ATTEMPTS {
         return set_aside(app, pull, &pending, "the server stopped each time that it tried".to_owned()).await;
     }
@@ -37,29 +37,31 @@ pub async fn work_off(app: &App, pull: &PullId, pending: Pending) -> Result<(), 
     }
 }
 
-async fn set_aside(app: &App, pull: &PullId, pending: &Pending, cause: String) -> Result<(), Fault> {
+async fn set_aside(app: &App, pull: &SubjectId, pending: &PendingEvent, cause: String) -> Result<(), Fault> {
     tracing::error!(delivery = pending.delivery.0, cause, "an event cannot be handled, and is set aside");
-    let receipt = Receipt::SetAside(&pending.delivery);
-    app.store.with_desk(pull, receipt, |desk| desk.give_up(pending.event.as_ref().ok(), cause)).await
+    let receipt = Acknowledgement::SetAside(&pending.delivery);
+    app.store.with_subject(pull, receipt, |tx| tx.give_up(pending.event.as_ref().ok(), cause)).await
 }
 
-async fn handle(app: &App, id: &PullId, delivery: &Delivery, event: &Event) -> Result<(), Fault> {
+async fn handle(app: &App, id: &SubjectId, delivery: &Delivery, event: &Event) -> Result<(), Fault> {
     match event {
         Event::Scan(scan) => drift::start_scan(app, id, delivery, scan).await,
         Event::Reviewed(by) => {
-            app.store.with_desk(id, Receipt::Event(delivery), |desk| desk.note_reviewers([by])).await
+            app.store.with_subject(id, Acknowledgement::Event(delivery), |tx| tx.record_reviewers([by])).await
         }
         // What cannot be fetched ahead fails again where it is needed.
         _ => tokio::join!(Box::pin(decide(app, id, delivery, event)), fetch_ahead(app, id, event)).0,
     }
 }
 
-async fn fetch_ahead(app: &App, id: &PullId, event: &Event) -> Result<(), Fault> {
+async fn fetch_ahead(app: &App, id: &SubjectId, event: &Event) -> Result<(), Fault> {
     let is_trusted = async || {
-        Ok::<_, Fault>(app.store.docket(id).await?.cover.seen.is_some_and(|pull| app.policy.trusts_origin(&pull)))
+        Ok::<_, Fault>(
+            app.store.subject(id).await?.header.last_seen.is_some_and(|pull| app.config.trusts_origin(&pull)),
+        )
     };
     let head = match event {
-        _ if !app.policy.planning.autoplan => return Ok(()),
+        _ if !app.config.planning.autoplan => return Ok(()),
         Event::Opened(head) => head,
         Event::Pushed(push) if is_trusted().await? => &push.head,
         _ => return Ok(()),
@@ -67,51 +69,51 @@ async fn fetch_ahead(app: &App, id: &PullId, event: &Event) -> Result<(), Fault>
     app.mirrors.of(&id.repo).await?.fetch_head(&app.forges.of(&id.repo)?.remote(&id.repo).await?, id, head).await
 }
 
-async fn decide(app: &App, id: &PullId, delivery: &Delivery, event: &Event) -> Result<(), Fault> {
-    let (forge, docket) = (app.forges.of(&id.repo)?, app.store.docket(id).await?);
+async fn decide(app: &App, id: &SubjectId, delivery: &Delivery, event: &Event) -> Result<(), Fault> {
+    let (forge, subject) = (app.forges.of(&id.repo)?, app.store.subject(id).await?);
     let access = async {
         let Some(comment) = event.comment() else { return Ok(Access::Unknown) };
         forge.access(&id.repo, &comment.by).await
     };
     let verdicts = async {
         let command =
-            event.comment().and_then(|comment| Command::parse(&comment.body, &comment.by, &app.policy.commands));
-        if matches!(command, Some(Ok(Command::Apply(..)))) { read_verdicts(app, &docket, &[]).await } else { Ok(None) }
+            event.comment().and_then(|comment| Command::parse(&comment.body, &comment.by, &app.config.commands));
+        if matches!(command, Some(Ok(Command::Apply(..)))) { read_verdicts(app, &subject, &[]).await } else { Ok(None) }
     };
     let (mut pull, access, verdicts) = tokio::try_join!(current_pull(app, id), access, verdicts)?;
-    if id.is_a_watch() && Occasion::new(event, &pull, access, &app.policy).asks_for_plans() {
-        pull = drift::at_the_tip(app, &docket).await?;
+    if id.is_a_watch() && EventContext::new(event, &pull, access, &app.config).asks_for_plans() {
+        pull = drift::at_the_tip(app, &subject).await?;
     }
-    let mut occasion = Occasion::new(event, &pull, access, &app.policy);
-    let hearing = teams::screen(app, &mut occasion, &docket).await?;
-    let mut findings = Findings::default();
-    if let Some(scope) = occasion.needs_survey(&docket, &app.policy) {
+    let mut context = EventContext::new(event, &pull, access, &app.config);
+    let hearing = teams::screen(app, &mut context, &subject).await?;
+    let mut lookups = Lookups::default();
+    if let Some(scope) = context.search_scope(&subject, &app.config) {
         let by = event.comment().map(|comment| &comment.by);
-        findings.survey = Some(survey::survey(app, &pull, &docket, &scope, by).await?);
+        lookups.roots = Some(survey::survey(app, &pull, &subject, &scope, by).await?);
     }
     if let Some(hearing) = hearing {
-        hearing.screen_roots(&mut occasion, &docket, findings.survey.iter().flatten().next()).await?;
+        hearing.screen_roots(&mut context, &subject, lookups.roots.iter().flatten().next()).await?;
     }
-    if let Some(Ok(survey)) = findings.survey.as_ref().filter(|_| !occasion.asks_for_plans()) {
-        findings.untouched = untouched::plans(app, &docket, &pull, survey).await?;
+    if let Some(Ok(survey)) = lookups.roots.as_ref().filter(|_| !context.asks_for_plans()) {
+        lookups.standing_plans = untouched::plans(app, &subject, &pull, survey).await?;
     }
-    let surveyed = findings.survey.iter().flatten().flat_map(|survey| survey.affected.iter().chain(&survey.named));
+    let surveyed = lookups.roots.iter().flatten().flat_map(|survey| survey.affected.iter().chain(&survey.named));
     let guarded: Vec<_> =
-        surveyed.map(|root| app.policy.rules(&id.repo, root)).filter(|rules| !rules.to_plan.is_empty()).collect();
-    if !guarded.is_empty() || occasion.needs_evidence(&docket, &app.policy) {
+        surveyed.map(|root| app.config.rules(&id.repo, root)).filter(|rules| !rules.to_plan.is_empty()).collect();
+    if !guarded.is_empty() || context.needs_review_facts(&subject, &app.config) {
         let commenter = event.comment().map(|comment| (&comment.by, access));
-        findings.evidence = gather_evidence(app, &pull, &docket, guarded, commenter, verdicts).await?;
-        if occasion.depends_on_mergeability() {
-            await_mergeability(forge, &pull, &docket, &mut findings.evidence).await?;
+        lookups.review_facts = fetch_review_facts(app, &pull, &subject, guarded, commenter, verdicts).await?;
+        if context.depends_on_mergeability() {
+            await_mergeability(forge, &pull, &subject, &mut lookups.review_facts).await?;
         }
     }
-    if occasion.merges(&docket, &app.policy) {
-        let methods = docket.merge_methods(&app.policy);
-        findings.merge = Some(automerge::merge(forge, &pull, &methods, docket.cover.preferences.merged_branch).await?);
+    if context.should_merge(&subject, &app.config) {
+        let methods = subject.merge_methods(&app.config);
+        lookups.merge = Some(automerge::merge(forge, &pull, &methods, subject.header.preferences.merged_branch).await?);
     }
-    app.store.with_desk(id, Receipt::Event(delivery), |desk| desk.handle(&occasion, &findings)).await?;
+    app.store.with_subject(id, Acknowledgement::Event(delivery), |tx| tx.handle_event(&context, &lookups)).await?;
     tracing::info!(head = %pull.head, by = event.comment().map(|comment| comment.by.as_str()), "handled an event");
-    if docket.is_newly_merged(&pull) && findings.survey.is_none() {
+    if subject.is_newly_merged(&pull) && lookups.roots.is_none() {
         app.last_merge.send_replace(Some(pull));
     }
     Ok(())

@@ -1,23 +1,23 @@
 //! The forge's side of the work: visits to pull requests, which handle their events and send their comments.
 
+pub mod api_requests;
 mod automerge;
-pub mod calls;
 mod drift;
-mod evidence;
 pub mod freshness;
 pub mod hooks;
 mod inbox;
 mod outbox;
 mod restore;
+mod review_facts;
 mod statuses;
 pub mod survey;
+mod sync;
 mod teams;
 mod untouched;
-mod visits;
 
 pub use self::{
-    calls::current_pull,
-    evidence::{await_mergeability, gather_evidence, read_verdicts},
+    api_requests::current_pull,
     restore::skip_used_ids,
-    visits::visit_pulls,
+    review_facts::{await_mergeability, fetch_review_facts, read_verdicts},
+    sync::sync_subjects,
 };

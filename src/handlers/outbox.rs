@@ -6,39 +6,39 @@ use super::statuses::StatusBatch;
 use crate::{
     app::App,
     domain::{
-        names::PullId,
-        report::{Heading, Report},
+        base::SubjectId,
+        records::{Report, ReportHeading},
     },
     fault::Fault,
     forge::{Forge, PostedComment},
     render,
-    store::{Draft, Receipt},
+    store::{Acknowledgement, Draft},
 };
 
 struct Outbox<'a> {
     app: &'a App,
     forge: &'a dyn Forge,
-    pull: &'a PullId,
+    pull: &'a SubjectId,
     /// Where its comments go. A call has no such place, nor has a watch without an issue.
-    thread: Option<PullId>,
+    thread: Option<SubjectId>,
 }
 
 /// Sends what is due, and returns when more will be.
-pub async fn flush(app: &App, pull: &PullId) -> Result<Option<Timestamp>, Fault> {
+pub async fn flush(app: &App, pull: &SubjectId) -> Result<Option<Timestamp>, Fault> {
     let Ok(forge) = app.forges.of(&pull.repo) else { return Ok(None) };
     // Statuses are read before comments and sent after them, so a final status never comes before its comment.
-    let (docket, queue) = app.store.snapshot(pull).await?;
-    let outbox = Outbox { app, forge, pull, thread: docket.thread() };
-    let statuses = StatusBatch::new(&docket, &queue, &app.policy, app.store.sent_statuses(pull).await?);
+    let (subject, queue) = app.store.snapshot(pull).await?;
+    let outbox = Outbox { app, forge, pull, thread: subject.thread() };
+    let statuses = StatusBatch::new(&subject, &queue, &app.config, app.store.sent_statuses(pull).await?);
     let has_final = statuses.has_final();
     let now = Timestamp::now();
     let drafts = app.store.drafts(pull).await?;
     let (due, later): (Vec<_>, Vec<_>) =
         drafts.iter().partition(|draft| has_final || outbox.thread.is_none() || draft.in_doubt || draft.due_at <= now);
     for draft in due {
-        outbox.send_comment(&app.store.take_up(draft).await?).await?;
+        outbox.send_comment(&app.store.reload_draft(draft).await?).await?;
     }
-    statuses.send(app, forge, &docket).await?;
+    statuses.send(app, forge, &subject).await?;
     if pull.is_a_watch() {
         super::drift::update_issue(app, pull).await?;
     }
@@ -50,7 +50,7 @@ impl Outbox<'_> {
         let (store, marker) = (&self.app.store, format!("<!-- plangate:{}:", draft.marker));
         let (mut comment, report) = (draft.comment, store.report(draft.id, None).await?);
         // A call's answer takes the place of its comments, and the drift issue that of a scan's.
-        let Some(thread) = self.thread.as_ref().filter(|_| report.heading != Heading::Scan) else {
+        let Some(thread) = self.thread.as_ref().filter(|_| report.heading != ReportHeading::Scan) else {
             return self.acknowledge(draft, None, draft.revision, &report).await;
         };
         if draft.in_doubt
@@ -65,14 +65,14 @@ impl Outbox<'_> {
             comment = Some(found.id);
         }
         let setting = render::Setting {
-            policy: &self.app.policy,
+            config: &self.app.config,
             account: self.forge.account(),
             pull: self.pull,
             links: self.app.web.links(self.pull)?,
         };
         let body =
             format!("{marker}{} -->\n{}", draft.revision, render::comment(&report, &setting).map_err(Fault::broken)?);
-        store.doubt(draft.id, &self.app.server.id).await?;
+        store.mark_in_doubt(draft.id, &self.app.server.id).await?;
         let posted = self.forge.write_comment(thread, comment, &body).await?;
         self.acknowledge(draft, Some(&posted), draft.revision, &report).await
     }
@@ -91,8 +91,8 @@ impl Outbox<'_> {
             .filter(|_| !report.is_outdated)
             .filter_map(|(root, line)| Some((root, &*line.shown()?.plan)))
             .collect();
-        let receipt = Receipt::Comment { report: draft.id, comment: posted.map(|posted| posted.id), revision };
+        let receipt = Acknowledgement::Comment { report: draft.id, comment: posted.map(|posted| posted.id), revision };
         let at = posted.map_or_else(Timestamp::now, |posted| posted.updated_at);
-        self.app.store.with_desk(self.pull, receipt, |desk| desk.mark_shown(plans, at)).await
+        self.app.store.with_subject(self.pull, receipt, |tx| tx.mark_shown(plans, at)).await
     }
 }

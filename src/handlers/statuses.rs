@@ -7,11 +7,11 @@ use jiff::Timestamp;
 use crate::{
     app::App,
     domain::{
-        docket::Docket,
-        names::Sha,
-        policy::Policy,
-        queue::Queue,
-        status::{CommitStatus, Scrutiny, Signal, Stage, of_each_root, of_the_checks, status},
+        base::{Sha, Stage},
+        decide::{CheckContext, checks_status, overall_status, root_statuses},
+        pull::{CommitStatus, StatusState},
+        records::{Queue, SubjectState},
+        rules::ServerConfig,
     },
     fault::Fault,
     forge::Forge,
@@ -30,18 +30,18 @@ pub struct StatusBatch {
 
 impl StatusBatch {
     /// `known` is what the forge is known to have.
-    pub fn new(docket: &Docket, queue: &Queue, policy: &Policy, known: Vec<CommitStatus>) -> Self {
+    pub fn new(subject: &SubjectState, queue: &Queue, config: &ServerConfig, known: Vec<CommitStatus>) -> Self {
         let (mut overall, mut per_root) = (Vec::new(), Vec::new());
-        for commit in commits(docket) {
+        for commit in commits(subject) {
             for stage in [Stage::Plan, Stage::Apply] {
-                let render = |root, status| render::commit_status(policy, commit, stage, root, &status);
-                overall.extend(status(stage, docket, queue, policy).map(|status| render(None, status)));
-                let of_roots = of_each_root(stage, docket, queue, policy).into_iter();
+                let render = |root, status| render::commit_status(config, commit, stage, root, &status);
+                overall.extend(overall_status(stage, subject, queue, config).map(|status| render(None, status)));
+                let of_roots = root_statuses(stage, subject, queue, config).into_iter();
                 per_root.extend(of_roots.map(|(root, status)| render(Some(root), status)));
             }
-            for checks in [Scrutiny::Checks, Scrutiny::PolicyCheck] {
-                let status = of_the_checks(checks, docket, policy, Timestamp::now());
-                overall.extend(status.map(|status| render::commit_status(policy, commit, checks, None, &status)));
+            for checks in [CheckContext::Checks, CheckContext::PolicyCheck] {
+                let status = checks_status(checks, subject, config, Timestamp::now());
+                overall.extend(status.map(|status| render::commit_status(config, commit, checks, None, &status)));
             }
         }
         let known = HashSet::<_>::from_iter(known);
@@ -52,29 +52,29 @@ impl StatusBatch {
 
     /// Whether it will turn any status green or red.
     pub fn has_final(&self) -> bool {
-        self.overall.iter().chain(&self.per_root).any(|status| status.signal != Signal::Pending)
+        self.overall.iter().chain(&self.per_root).any(|status| status.state != StatusState::Pending)
     }
 
     /// Records how far it got, so that after a rate limit the next batch goes on from there.
-    pub async fn send(mut self, app: &App, forge: &dyn Forge, docket: &Docket) -> Result<(), Fault> {
+    pub async fn send(mut self, app: &App, forge: &dyn Forge, subject: &SubjectState) -> Result<(), Fault> {
         if self.overall.is_empty() && self.per_root.is_empty() {
             return Ok(());
         }
         // Until the forge answers, it may have either an old status or the new one, so neither is on record.
-        app.store.set_sent_statuses(&docket.pull, &self.sent).await?;
-        let outcome = self.send_each(app, forge, docket).await;
-        app.store.set_sent_statuses(&docket.pull, &self.sent).await?;
+        app.store.set_sent_statuses(&subject.id, &self.sent).await?;
+        let outcome = self.send_each(app, forge, subject).await;
+        app.store.set_sent_statuses(&subject.id, &self.sent).await?;
         outcome
     }
 
-    async fn send_each(&mut self, app: &App, forge: &dyn Forge, docket: &Docket) -> Result<(), Fault> {
-        let (pull, link) = (&docket.pull, link(app, docket)?);
+    async fn send_each(&mut self, app: &App, forge: &dyn Forge, subject: &SubjectState) -> Result<(), Fault> {
+        let (pull, link) = (&subject.id, link(app, subject)?);
         for status in self.overall.drain(..) {
             forge.set_status(&pull.repo, &status, link.as_deref()).await?;
             self.sent.push(status);
         }
         let merge_may_need_them =
-            docket.cover.seen.as_ref().is_some_and(|seen| docket.is_due_a_merge(seen, &app.policy));
+            subject.header.last_seen.as_ref().is_some_and(|seen| subject.should_automerge(seen, &app.config));
         for status in self.per_root.drain(..) {
             // A command must not wait for all of these. The visit sends the rest after it has handled the event.
             if !merge_may_need_them && app.store.next_event(pull).await?.is_some() {
@@ -88,20 +88,20 @@ impl StatusBatch {
 }
 
 /// The head, and then what a merge queue has made of it, newest first. Calls and drift scans have no statuses.
-fn commits(docket: &Docket) -> Vec<&Sha> {
-    match &docket.cover.seen {
-        Some(pull) if pull.id.number.on_the_forge().is_some() => {
-            [&pull.head].into_iter().chain(docket.cover.merge_queue_commits.iter().rev()).collect()
+fn commits(subject: &SubjectState) -> Vec<&Sha> {
+    match &subject.header.last_seen {
+        Some(pull) if pull.id.number.pull_number().is_some() => {
+            [&pull.head].into_iter().chain(subject.header.merge_queue_commits.iter().rev()).collect()
         }
         _ => Vec::new(),
     }
 }
 
 /// The page of the latest run if the pull request has only one root, or else the pull request's page.
-fn link(app: &App, docket: &Docket) -> Result<Option<String>, Fault> {
-    let only_run = match docket.entries.first_key_value() {
-        Some((_, entry)) if docket.entries.len() == 1 => entry.last_run,
+fn link(app: &App, subject: &SubjectState) -> Result<Option<String>, Fault> {
+    let only_run = match subject.entries.first_key_value() {
+        Some((_, entry)) if subject.entries.len() == 1 => entry.last_run,
         _ => None,
     };
-    Ok(app.web.links(&docket.pull)?.map(|links| only_run.map_or_else(|| links.pull(), |run| links.run(run))))
+    Ok(app.web.links(&subject.id)?.map(|links| only_run.map_or_else(|| links.pull(), |run| links.run(run))))
 }

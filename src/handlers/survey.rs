@@ -5,24 +5,18 @@ use std::{
     sync::Arc,
 };
 
-use super::{hooks, hooks::Hooked};
+use super::hooks::{self, Hooked};
 use crate::{
     app::App,
-    config,
-    config::Judge,
+    config::{self, Judge},
     domain::{
-        command::{Invocation, Scope},
-        desk::Survey,
-        docket::Docket,
-        manifest::Manifest,
-        names::{Login, PullId, Sha},
-        plan::Digest,
-        policy::CheckoutStrategy,
+        base::{Digest, Login, Sha, SubjectId, Tree},
+        command::{Invocation, PlanScope},
+        decide::AffectedRoots,
         pull::{PullRequest, PullState},
-        report::Unplannable,
-        root::{Root, RootId, Source, Workspace},
-        tree::Tree,
-        workflow::HookResult,
+        records::{SubjectState, Unplannable},
+        rules::CheckoutStrategy,
+        terraform::{AtlantisYaml, HookResult, Root, RootId, Source, Workspace},
     },
     fault::{Fault, blocking},
     git::{BadLink, Conflict, Mirror, Tips},
@@ -58,21 +52,21 @@ impl<E: Into<Fault>> From<E> for Stop {
 pub async fn survey(
     app: &App,
     pull: &PullRequest,
-    docket: &Docket,
-    scope: &Scope,
+    subject: &SubjectState,
+    scope: &PlanScope,
     by: Option<&Login>,
-) -> Result<Result<Survey, Unplannable>, Fault> {
+) -> Result<Result<AffectedRoots, Unplannable>, Fault> {
     let trees =
-        match Fetched::new(app, pull).await?.trees(app.policy.checkout_for(&pull.id), &scope.invoked_by(by)).await {
+        match Fetched::new(app, pull).await?.trees(app.config.checkout_for(&pull.id), &scope.invoked_by(by)).await {
             Ok(trees) => trees,
             Err(Stop::Unplannable(why)) => return Ok(Err(why)),
             Err(Stop::Fault(fault)) => return Err(fault),
         };
-    let (policy, pull, docket, scope) = (app.policy.clone(), pull.clone(), docket.clone(), scope.clone());
+    let (config, pull, subject, scope) = (app.config.clone(), pull.clone(), subject.clone(), scope.clone());
     blocking(move || {
-        Ok(match &docket.cover.watch {
-            None => trees.survey(&policy, &pull, &docket, &scope),
-            Some(watch) => trees.survey_watched(&policy, &pull.id.repo, watch).map(|mut survey| {
+        Ok(match &subject.header.drift_monitor {
+            None => trees.survey(&config, &pull, &subject, &scope),
+            Some(monitor) => trees.survey_watched(&config, &pull.id.repo, monitor).map(|mut survey| {
                 survey.named.retain(|_| scope.roots.has_dir_or_project());
                 survey
             }),
@@ -82,8 +76,8 @@ pub async fn survey(
 }
 
 /// `root`, with the twin that its state gives it. For a state that only the engine could tell.
-pub async fn govern(app: &App, pull: &PullId, root: Root) -> Result<Root, Fault> {
-    let Some(seen) = app.store.docket(pull).await?.cover.seen else { return Ok(root) };
+pub async fn govern(app: &App, pull: &SubjectId, root: Root) -> Result<Root, Fault> {
+    let Some(seen) = app.store.subject(pull).await?.header.last_seen else { return Ok(root) };
     Ok(protected(app, &seen, root.id.workspace.clone()).await?.govern(root))
 }
 
@@ -96,8 +90,8 @@ async fn protected(app: &App, pull: &PullRequest, workspace: Workspace) -> Resul
     let fetched = Fetched::new(app, pull).await?;
     fetched.trust_the_default_branch().await?;
     let snapshot = fetched.background(&fetched.tips.default_branch, None).await?;
-    let (policy, repo) = (app.policy.clone(), pull.id.repo.clone());
-    blocking(move || Ok(Protected::find(&[&snapshot], &policy, &repo, [&workspace]))).await
+    let (config, repo) = (app.config.clone(), pull.id.repo.clone());
+    blocking(move || Ok(Protected::find(&[&snapshot], &config, &repo, [&workspace]))).await
 }
 
 impl<'a> Fetched<'a> {
@@ -159,12 +153,12 @@ impl<'a> Fetched<'a> {
     async fn mistyped_projects(&self, planned: &Snapshot) -> Result<BTreeSet<RootId>, Fault> {
         let dirs = planned.missing_projects().map(|project| project.dir.clone()).collect();
         let never =
-            self.app.catalog.never_had(&self.mirror.repository, [&self.tips.base, &self.pull.head], dirs).await?;
+            self.app.tree_cache.never_had(&self.mirror.repository, [&self.tips.base, &self.pull.head], dirs).await?;
         Ok(planned.missing_projects().filter(|project| never.contains(&project.dir)).cloned().collect())
     }
 
     async fn trust_the_default_branch(&self) -> Result<(), Fault> {
-        self.app.catalog.trust(&self.mirror.repository, &self.mirror.tree_of(&self.tips.default_branch).await?).await
+        self.app.tree_cache.trust(&self.mirror.repository, &self.mirror.tree_of(&self.tips.default_branch).await?).await
     }
 
     /// The tree to plan. Its configuration may come from the hooks, and must be sound.
@@ -177,45 +171,54 @@ impl<'a> Fetched<'a> {
             |Conflict(files)| Stop::Unplannable(Unplannable::Conflict { base: self.pull.base.clone(), files });
         let wrong = |cause: String| Stop::Unplannable(Unplannable::Config { cause });
         let commit = self.mirror.realize(source).await?.map_err(conflict)?;
-        let tree = self.app.catalog.tree(&self.mirror.repository, &commit.tree).await?;
+        let tree = self.app.tree_cache.tree(&self.mirror.repository, &commit.tree).await?;
         let committed = self.committed_file(&commit.id, &tree).await?.map_err(|bad| wrong(bad.to_string()))?;
         let Hooked { file, made_other_files, hooks } =
             match hooks::due_before(self.app, self.pull, invocation).is_empty() {
                 true => Hooked { file: committed.clone(), made_other_files: false, hooks: HookResult::Passed },
                 false => hooks::try_out(self.app, self.pull, invocation, source).await?.map_err(Stop::Unplannable)?,
             };
-        let expected = self.app.policy.of(&self.pull.id.repo).file();
+        let expected = self.app.config.for_repo(&self.pull.id.repo).file();
         if let Some(misnamed) = file.is_none().then(|| tree.lookalike_of(&expected)).flatten() {
             return Err(wrong(format!("{misnamed} would be ignored: rename it to {expected}")));
         }
         let origin = if file == committed { FileOrigin::Committed } else { FileOrigin::Generated };
-        let mut manifest = self.manifest(file.as_deref()).map_err(|error| wrong(error.to_string()))?;
-        for recipe in manifest.projects.iter_mut().map(|project| &mut project.recipe).chain([&mut manifest.recipe]) {
-            recipe.needs_hooks = made_other_files;
+        let mut atlantis_yaml = self.atlantis_yaml(file.as_deref()).map_err(|error| wrong(error.to_string()))?;
+        for setup in
+            atlantis_yaml.projects.iter_mut().map(|project| &mut project.setup).chain([&mut atlantis_yaml.setup])
+        {
+            setup.needs_hooks = made_other_files;
         }
         let key = self.key(file.as_deref(), made_other_files);
-        let index = self.app.catalog.index(&self.mirror.repository, &commit.tree, manifest, key).await?;
+        let index = self.app.tree_cache.index(&self.mirror.repository, &commit.tree, atlantis_yaml, key).await?;
         Ok((Snapshot { source: source.clone(), index }, origin, hooks))
     }
 
     /// A tree to compare with. If its configuration is broken, this may be the pull request that mends it.
     async fn background(&self, commit: &Sha, hooks: Option<&Invocation>) -> Result<Snapshot, Fault> {
         let (source, id) = (Source::Commit(commit.clone()), self.mirror.tree_of(commit).await?);
-        let tree = self.app.catalog.tree(&self.mirror.repository, &id).await?;
+        let tree = self.app.tree_cache.tree(&self.mirror.repository, &id).await?;
         let mut file = self.committed_file(commit, &tree).await?.unwrap_or_default();
         if let Some(invocation) = hooks
             && let Ok(hooked) = hooks::try_out(self.app, self.pull, invocation, &source).await?
         {
             file = hooked.file;
         }
-        let manifest = self.manifest(file.as_deref()).or_else(|_| self.manifest(None)).map_err(Fault::broken)?;
-        let index =
-            self.app.catalog.index(&self.mirror.repository, &id, manifest, self.key(file.as_deref(), false)).await?;
+        let atlantis_yaml =
+            self.atlantis_yaml(file.as_deref()).or_else(|_| self.atlantis_yaml(None)).map_err(Fault::broken)?;
+        let index = self
+            .app
+            .tree_cache
+            .index(&self.mirror.repository, &id, atlantis_yaml, self.key(file.as_deref(), false))
+            .await?;
         Ok(Snapshot { source, index })
     }
 
     async fn committed_file(&self, commit: &Sha, tree: &Tree) -> Result<Result<Option<Vec<u8>>, BadLink>, Fault> {
-        self.mirror.repository.file(commit, tree, &self.app.policy.of(&self.pull.id.repo).file(), SIZE_LIMIT).await
+        self.mirror
+            .repository
+            .file(commit, tree, &self.app.config.for_repo(&self.pull.id.repo).file(), SIZE_LIMIT)
+            .await
     }
 
     /// All that a manifest depends on, beside the server's settings.
@@ -223,10 +226,10 @@ impl<'a> Fetched<'a> {
         Digest::of([self.pull.base.as_str().as_bytes(), &[needs_hooks.into()]].into_iter().chain(file))
     }
 
-    fn manifest(&self, file: Option<&[u8]>) -> anyhow::Result<Manifest> {
-        let rules = self.app.policy.of(&self.pull.id.repo);
-        file.map_or(Ok(config::bare_manifest(rules)), |file| {
-            config::parse_manifest(rules.file().as_str(), file, Judge::Server(rules, Some(&self.pull.base)))
+    fn atlantis_yaml(&self, file: Option<&[u8]>) -> anyhow::Result<AtlantisYaml> {
+        let rules = self.app.config.for_repo(&self.pull.id.repo);
+        file.map_or(Ok(config::default_atlantis_yaml(rules)), |file| {
+            config::parse_atlantis_yaml(rules.file().as_str(), file, Judge::Server(rules, Some(&self.pull.base)))
         })
     }
 

@@ -5,12 +5,12 @@ use std::{collections::HashMap, time::Duration};
 use crate::{
     app::App,
     domain::{
-        desk::{Occasion, Petition, Survey},
-        docket::Docket,
-        names::Repo,
-        permission::{Grant, TeamRule, teams_with},
+        base::Repo,
+        command::{TeamGrant, TeamRule, teams_with},
+        decide::{AffectedRoots, AuthzRequest, EventContext},
         pull::PullRequest,
-        state::Variables,
+        records::SubjectState,
+        terraform::Variables,
     },
     engine::{Workdir, passes, variables},
     fault::Fault,
@@ -30,33 +30,37 @@ pub struct Hearing<'a> {
 /// Before anything runs for the occasion. Returns the last hearing, which is the command's if there is one.
 pub async fn screen<'a>(
     app: &'a App,
-    occasion: &mut Occasion<'_>,
-    docket: &Docket,
+    context: &mut EventContext<'_>,
+    subject: &SubjectState,
 ) -> Result<Option<Hearing<'a>>, Fault> {
     let mut last = None;
-    for petition in occasion.petitions(docket, &app.policy) {
-        let is_granted = match &app.policy.commands.teams {
+    for authz_request in context.authz_requests(subject, &app.config) {
+        let is_granted = match &app.config.commands.teams {
             TeamRule::AnyWriter => true,
             // A bot cannot be in a team, so its own list decides.
-            TeamRule::Listed(_) if app.policy.commands.allows_bot(&petition.by, Some(petition.permission)) => true,
-            TeamRule::Listed(grants) => is_in_one(app, &docket.pull.repo, &petition, grants).await?,
+            TeamRule::Listed(_)
+                if app.config.commands.allows_bot(&authz_request.by, Some(authz_request.permission)) =>
+            {
+                true
+            }
+            TeamRule::Listed(grants) => is_in_one(app, &subject.id.repo, &authz_request, grants).await?,
             TeamRule::Script(script) => {
-                let hearing = last.insert(Hearing::new(app, script, occasion.pull, &petition).await?);
+                let hearing = last.insert(Hearing::new(app, script, context.pull, &authz_request).await?);
                 hearing.passes(&app.temporary_folder().await?.workdir, &[]).await?
             }
         };
         if !is_granted {
-            tracing::info!(by = %petition.by, permission = %petition.permission, "no team has the permission");
-            occasion.deny(petition, Vec::new());
+            tracing::info!(by = %authz_request.by, permission = %authz_request.permission, "no team has the permission");
+            context.deny(authz_request, Vec::new());
         }
     }
     Ok(last)
 }
 
-async fn is_in_one(app: &App, repo: &Repo, petition: &Petition, grants: &[Grant]) -> Result<bool, Fault> {
-    let Some(teams) = teams_with(grants, petition.permission, repo) else { return Ok(true) };
+async fn is_in_one(app: &App, repo: &Repo, authz_request: &AuthzRequest, grants: &[TeamGrant]) -> Result<bool, Fault> {
+    let Some(teams) = teams_with(grants, authz_request.permission, repo) else { return Ok(true) };
     for team in &teams {
-        if app.forges.of(repo)?.is_member(team, &petition.by).await? {
+        if app.forges.of(repo)?.is_member(team, &authz_request.by).await? {
             return Ok(true);
         }
     }
@@ -64,12 +68,17 @@ async fn is_in_one(app: &App, repo: &Repo, petition: &Petition, grants: &[Grant]
 }
 
 impl<'a> Hearing<'a> {
-    async fn new(app: &'a App, script: &'a str, pull: &PullRequest, petition: &Petition) -> Result<Self, Fault> {
-        let (repo, command) = (&pull.id.repo, petition.permission.to_string());
-        let teams = app.forges.of(repo)?.teams_of(repo, &petition.by).await?;
+    async fn new(
+        app: &'a App,
+        script: &'a str,
+        pull: &PullRequest,
+        authz_request: &AuthzRequest,
+    ) -> Result<Self, Fault> {
+        let (repo, command) = (&pull.id.repo, authz_request.permission.to_string());
+        let teams = app.forges.of(repo)?.teams_of(repo, &authz_request.by).await?;
         let teams = teams.iter().map(|team| format!("{}/{}", team.org, team.name));
         let args = [command.clone(), repo.full_name().to_owned()].into_iter().chain(teams).collect();
-        let mut variables = variables::of_the_pull(pull, &petition.invocation);
+        let mut variables = variables::of_the_pull(pull, &authz_request.invocation);
         variables.insert("COMMAND_NAME".to_owned(), command);
         Ok(Self { app, script, args, variables })
     }
@@ -77,17 +86,17 @@ impl<'a> Hearing<'a> {
     /// Once the command's roots are known, the script is asked about each.
     pub async fn screen_roots(
         &self,
-        occasion: &mut Occasion<'_>,
-        docket: &Docket,
-        survey: Option<&Survey>,
+        context: &mut EventContext<'_>,
+        subject: &SubjectState,
+        survey: Option<&AffectedRoots>,
     ) -> Result<(), Fault> {
-        let (app, Some(petition)) = (self.app, occasion.command_petition()) else { return Ok(()) };
+        let (app, Some(authz_request)) = (self.app, context.command_authz_request()) else { return Ok(()) };
         let (mut denied, mut checkouts) = (Vec::new(), HashMap::new());
-        for root in occasion.targets(docket, survey, &app.policy) {
+        for root in context.targets(subject, survey, &app.config) {
             if !checkouts.contains_key(&root.source) {
                 let folder = app.temporary_folder().await?;
                 let workdir = &folder.workdir;
-                app.check_out(occasion.pull, &root.source, workdir, &workdir.checkout(), Reuse::Allowed).await?;
+                app.check_out(context.pull, &root.source, workdir, &workdir.checkout(), Reuse::Allowed).await?;
                 checkouts.insert(&root.source, folder);
             }
             let workdir = &checkouts[&root.source].workdir;
@@ -103,7 +112,7 @@ impl<'a> Hearing<'a> {
             }
         }
         if !denied.is_empty() {
-            occasion.deny(petition, denied);
+            context.deny(authz_request, denied);
         }
         Ok(())
     }

@@ -8,29 +8,26 @@ use super::freshness::staleness;
 use crate::{
     app::App,
     domain::{
-        desk::Survey,
-        docket::Docket,
-        freshness::outlasts_the_push,
+        decide::{AffectedRoots, stands_after_push},
         pull::PullRequest,
-        report::{Line, Shown},
-        root::RootId,
-        state::StateKey,
+        records::{RootLine, ShownPlan, SubjectState},
+        terraform::{RootId, StateKey},
     },
     fault::Fault,
 };
 
 pub async fn plans(
     app: &App,
-    docket: &Docket,
+    subject: &SubjectState,
     pull: &PullRequest,
-    survey: &Survey,
-) -> Result<BTreeMap<RootId, Shown>, Fault> {
+    survey: &AffectedRoots,
+) -> Result<BTreeMap<RootId, ShownPlan>, Fault> {
     let (mut roots, mut rounds) = (BTreeSet::new(), BTreeSet::new());
     // A hook may count on each root's run.
-    for root in survey.affected.iter().filter(|_| !app.policy.of(&pull.id.repo).has_hooks()) {
-        let entry = docket.entries.get(&root.id).filter(|entry| outlasts_the_push(entry, root, Timestamp::now()));
+    for root in survey.affected.iter().filter(|_| !app.config.for_repo(&pull.id.repo).has_hooks()) {
+        let entry = subject.entries.get(&root.id).filter(|entry| stands_after_push(entry, root, Timestamp::now()));
         let Some((plan, round)) = entry.and_then(|entry| entry.plan().zip(entry.round)) else { continue };
-        let Ok(engine) = app.toolbox.engines.get(&root.recipe.engine).await else { continue };
+        let Ok(engine) = app.toolbox.engines.get(&root.setup.engine).await else { continue };
         // It may read what a lower layer has made in ways that its code does not tell.
         let below: Vec<_> = root.below.iter().map(|lower| StateKey::of_unit(&pull.id.repo, &lower.dir)).collect();
         let is_overtaken = app.store.last_write(&below).await?.is_some_and(|written| written.0 > plan.id.0);
@@ -42,7 +39,7 @@ pub async fn plans(
     let mut untouched = BTreeMap::new();
     for round in rounds {
         for (root, line) in app.store.report(round, None).await?.lines {
-            if let (true, Line::Planned(shown)) = (roots.contains(&root), line) {
+            if let (true, RootLine::Planned(shown)) = (roots.contains(&root), line) {
                 untouched.insert(root, *shown);
             }
         }

@@ -36,17 +36,17 @@ async fn store(app: &App, headers: &HeaderMap, body: &[u8]) -> Result<&'static s
     let webhook = app.forges.sender_of(headers).ok_or_else(unknown)?.read_webhook(headers, body).map_err(rejected)?;
     let Some(Webhook { key, signed, thread, event }) = webhook else { return Ok("ignored") };
     let (Thread::Pull(pull) | Thread::Issue(pull)) = &thread;
-    if !app.policy.allowlist.allows(&pull.repo) {
+    if !app.config.allowlist.allows(&pull.repo) {
         return Err((StatusCode::FORBIDDEN, format!("{} is not in the server's --repo-allowlist", pull.repo)));
     }
-    let Some(event) = event.worth_keeping(&app.policy.commands.address) else { return Ok("ignored") };
+    let Some(event) = event.for_inbox(&app.config.commands.bot_name) else { return Ok("ignored") };
     let accept = async {
-        let docket = match &thread {
+        let subject = match &thread {
             Thread::Pull(pull) => Some(pull.clone()),
-            Thread::Issue(issue) => app.store.watch_behind(issue).await?,
+            Thread::Issue(issue) => app.store.monitor_of_issue(issue).await?,
         };
-        let Some(docket) = docket else { return Ok("ignored") };
-        let is_new = app.store.accept_webhook(Delivery(key), docket, event, signed).await?;
+        let Some(subject) = subject else { return Ok("ignored") };
+        let is_new = app.store.accept_webhook(Delivery(key), subject, event, signed).await?;
         Ok(if is_new { "stored" } else { "known already" })
     };
     match in_time(accept).await {

@@ -6,7 +6,7 @@ use axum::{Json, extract::State};
 use http::StatusCode;
 use serde_json::Value;
 
-use crate::{app::App, issuer::Issuer};
+use crate::{app::App, credentials::issuer::Issuer};
 
 type Answer = Result<Json<Value>, (StatusCode, &'static str)>;
 

@@ -7,7 +7,7 @@ use axum::Router;
 use axum_server::tls_rustls::{RustlsConfig, from_tcp_rustls};
 use tokio::net::TcpListener;
 
-use crate::{config::HttpFlags, tls};
+use crate::{config::HttpFlags, system::tls};
 
 pub struct Listener {
     socket: TcpListener,

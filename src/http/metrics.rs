@@ -6,11 +6,15 @@ use axum::{extract::State, response::IntoResponse};
 use http::{StatusCode, header::CONTENT_TYPE};
 
 use crate::{
-    app::App,
-    domain::{drift::Watch, queue::Run, status::Stage},
+    app::{
+        App,
+        metrics::{self, Detail, Readings, age},
+    },
+    domain::{
+        base::Stage,
+        records::{DriftMonitor, Run},
+    },
     fault::Fault,
-    metrics,
-    metrics::{Detail, Readings, age},
 };
 
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
@@ -39,11 +43,11 @@ async fn scrape(app: Arc<App>, detail: Detail) -> Result<impl IntoResponse, Stat
 async fn read_database(app: &App, readings: &mut Readings) -> Result<(), Fault> {
     let (queue, inbox, outbox) =
         tokio::try_join!(app.store.queue(), app.store.inbox_backlog(), app.store.outbox_backlog())?;
-    let one = |run: &Run| (metrics::of_run(&app.policy.rules(&run.pull().repo, &run.root), run.job.phase()), 1.0);
+    let one = |run: &Run| (metrics::of_run(&app.config.rules(&run.subject().repo, &run.root), run.job.stage()), 1.0);
     let (running, waiting): (Vec<_>, Vec<_>) = queue.runs.values().partition(|run| run.lease().is_some());
     let oldest = waiting.iter().map(|run| run.request.at).min();
     // So that an idle server shows 0, and not no data.
-    let names = app.policy.environments().map(|environment| environment.name.as_str()).chain([""]);
+    let names = app.config.environments().map(|environment| environment.name.as_str()).chain([""]);
     let zeros: Vec<_> =
         names.flat_map(|name| [Stage::Plan, Stage::Apply].map(|phase| (metrics::of_phase(name, phase), 0.0))).collect();
     readings.add("queue_depth", "Runs that wait", waiting.into_iter().map(one).chain(zeros.clone()));
@@ -51,15 +55,17 @@ async fn read_database(app: &App, readings: &mut Readings) -> Result<(), Fault> 
     readings.add_one("queue_oldest_seconds", "How long the oldest waiting run has waited", oldest.map_or(0.0, age));
     readings.add_one("holds", "States that open pull requests hold", queue.holds.len() as f64);
     readings.add_one("pauses", "Interrupted applies that wait for /resume", queue.pauses.len() as f64);
-    let watches = app.store.watches().await?;
-    let of_each = |count: fn(&Watch) -> usize| {
-        watches.iter().map(move |(_, watch)| (metrics::of_environment(watch.environment.as_str()), count(watch) as f64))
+    let monitors = app.store.drift_monitors().await?;
+    let of_each = |count: fn(&DriftMonitor) -> usize| {
+        monitors
+            .iter()
+            .map(move |(_, monitor)| (metrics::of_environment(monitor.environment.as_str()), count(monitor) as f64))
     };
-    readings.add("drifted_roots", "Roots with drift at their last scan", of_each(Watch::drifted));
+    readings.add("drifted_roots", "Roots with drift at their last scan", of_each(DriftMonitor::drifted));
     readings.add(
         "drift_scan_failures",
         "Roots or whole environments that the last scan could not check",
-        of_each(|watch| watch.findings.len() - watch.drifted() + watch.obstacle.iter().count()),
+        of_each(|monitor| monitor.findings.len() - monitor.drifted() + monitor.unplannable.iter().count()),
     );
     for (name, what, backlog) in [("inbox", "events to handle", inbox), ("outbox", "comments to send", outbox)] {
         readings.add_one(&format!("{name}_depth"), &format!("The number of {what}"), backlog.size as f64);

@@ -7,26 +7,28 @@ use super::{
     markdown::{cell, code, code_list, fenced, whole_lines},
 };
 use crate::domain::{
-    checks::{CheckName, CheckResult, Finding, Inspection, Mark, Mode, Subject},
-    guards::{Alarm, Breach, Cost, Sanction},
-    root::RootId,
-    text::clip,
+    base::truncate_middle,
+    rules::{
+        CheckMode, CheckName, CheckProgress, CheckResult, CheckTarget, CheckVerdict, Cost, Finding, GuardAction,
+        GuardViolation, TriggeredGuard,
+    },
+    terraform::RootId,
 };
 
 const TABLE_BYTES: usize = 12_000;
 const OUTPUT_BYTES: usize = 1500;
 const OUTPUTS: usize = 4;
 
-pub type Inspections = BTreeMap<Subject, Inspection<CheckResult>>;
+pub type Inspections = BTreeMap<CheckTarget, CheckProgress<CheckResult>>;
 
 fn results(inspections: &Inspections) -> impl Iterator<Item = &CheckResult> {
     inspections
         .values()
-        .flat_map(|inspection| if let Inspection::Done(results) = inspection { &results[..] } else { &[] })
+        .flat_map(|progress| if let CheckProgress::Done(results) = progress { &results[..] } else { &[] })
 }
 
 pub fn blocks(result: &CheckResult) -> bool {
-    result.grade.mode == Mode::Block && result.grade.mark != Mark::Passed
+    result.summary.mode == CheckMode::Block && result.summary.verdict != CheckVerdict::Passed
 }
 
 pub fn any_blocks(inspections: &Inspections) -> bool {
@@ -38,16 +40,18 @@ pub fn summary(inspections: &Inspections) -> String {
     let names = |is_one: fn(&&CheckResult) -> bool| {
         results(inspections).filter(is_one).map(|result| cell(&result.name)).collect::<Vec<_>>().join(", ")
     };
-    let (blocking, broken) =
-        (names(|result| blocks(result)), names(|result| !blocks(result) && result.grade.mark == Mark::Broken));
+    let (blocking, broken) = (
+        names(|result| blocks(result)),
+        names(|result| !blocks(result) && result.summary.verdict == CheckVerdict::Broken),
+    );
     let advice: usize = results(inspections).filter(|result| !blocks(result)).map(|result| result.total).sum();
-    let is = |state| inspections.values().any(|inspection| *inspection == state);
+    let is = |state| inspections.values().any(|progress| *progress == state);
     let mut parts: Vec<_> = [
         (!blocking.is_empty()).then(|| format!("**blocked by {blocking}**")),
         (!broken.is_empty()).then(|| format!("{broken} did not run")),
         (advice > 0).then(|| count(advice, "finding")),
-        is(Inspection::Running).then(|| "running".to_owned()),
-        is(Inspection::Stopped).then(|| "stopped".to_owned()),
+        is(CheckProgress::Running).then(|| "running".to_owned()),
+        is(CheckProgress::Stopped).then(|| "stopped".to_owned()),
     ]
     .into_iter()
     .flatten()
@@ -55,7 +59,7 @@ pub fn summary(inspections: &Inspections) -> String {
     parts.extend((parts.is_empty() && !inspections.is_empty()).then(|| "passed".to_owned()));
     parts.extend(
         results(inspections)
-            .find_map(|result| result.grade.cost.as_ref())
+            .find_map(|result| result.summary.cost.as_ref())
             .map(|cost| format!("{} a month", money(cost))),
     );
     parts.join(", ")
@@ -73,7 +77,7 @@ pub fn section(checks: &BTreeMap<RootId, Inspections>, code_url: &str, waive: &s
                 .or_default()
                 .insert(root);
         }
-        if result.grade.mark == Mark::Broken {
+        if result.summary.verdict == CheckVerdict::Broken {
             outputs.entry((!blocks(result), &result.name, &result.output)).or_default().insert(root);
         }
     }
@@ -94,15 +98,16 @@ pub fn section(checks: &BTreeMap<RootId, Inspections>, code_url: &str, waive: &s
         (left_out > 0)
             .then(|| format!("{} are left out. Run the tool itself to see all.", count(left_out, "lesser finding"))),
     );
-    let can_be_waived = all()
-        .any(|(_, result)| matches!((&result.name, &result.grade.mark), (CheckName::PolicySet(_), Mark::Failed(_))));
+    let can_be_waived = all().any(|(_, result)| {
+        matches!((&result.name, &result.summary.verdict), (CheckName::PolicySet(_), CheckVerdict::Failed(_)))
+    });
     parts.extend(can_be_waived.then(|| format!("A policy's owner can let this plan through with {waive}.")));
     for ((_, name, output), roots) in outputs.iter().take(OUTPUTS) {
         parts.push(format!(
             "{} gave no result for {}:\n\n{}",
             code(name),
             code_list(roots),
-            fenced(&clip(output, OUTPUT_BYTES))
+            fenced(&truncate_middle(output, OUTPUT_BYTES))
         ));
     }
     if parts.is_empty() { String::new() } else { format!("#### Checks\n\n{}", parts.join("\n\n")) }
@@ -137,21 +142,21 @@ pub fn money(cost: &Cost) -> String {
     format!("{:+.2} {currency}", cost.hundredths as f64 / 100.0)
 }
 
-pub fn breach(breach: &Breach) -> String {
-    match breach {
-        Breach::Destroys(addresses) => format!("it destroys or replaces {}", code_list(addresses)),
-        Breach::Changes { found, limit } => {
+pub fn violation(violation: &GuardViolation) -> String {
+    match violation {
+        GuardViolation::Destroys(addresses) => format!("it destroys or replaces {}", code_list(addresses)),
+        GuardViolation::Changes { found, limit } => {
             format!("it changes {}, and the limit is {limit}", count(*found, "resource"))
         }
-        Breach::Costs { found, limit } => {
+        GuardViolation::Costs { found, limit } => {
             format!("it costs {} a month, and the limit is {:.2}", money(found), *limit as f64 / 100.0)
         }
-        Breach::Unreadable => "the engine does not tell what it changes".to_owned(),
+        GuardViolation::Unreadable => "the engine does not tell what it changes".to_owned(),
     }
 }
 
 /// `None` for one that refuses, which is an obstacle of its own.
-pub fn alarm(alarm: &Alarm) -> Option<String> {
-    let Sanction::ExtraApprovals(extra) = alarm.sanction else { return None };
-    Some(format!("**A guard asks for {}**: {}.", count(extra, "extra approval"), breach(&alarm.breach)))
+pub fn guard(guard: &TriggeredGuard) -> Option<String> {
+    let GuardAction::ExtraApprovals(extra) = guard.action else { return None };
+    Some(format!("**A guard asks for {}**: {}.", count(extra, "extra approval"), violation(&guard.violation)))
 }

@@ -3,13 +3,10 @@
 use std::collections::BTreeSet;
 
 use super::markdown::code_list;
-use crate::domain::{
-    outline::{Kind, Outline},
-    plan::Difference,
-};
+use crate::domain::terraform::{BlockKind, Outline, PlanDiff};
 
-pub fn summary(difference: &Difference) -> String {
-    let Difference { new, altered, gone } = difference;
+pub fn summary(difference: &PlanDiff) -> String {
+    let PlanDiff { new, altered, gone } = difference;
     let parts = [("New", new), ("With other values", altered), ("No longer changing", gone)];
     let parts = parts
         .iter()
@@ -22,13 +19,13 @@ pub fn summary(difference: &Difference) -> String {
 }
 
 /// The engine's text for the resources and outputs that differ. All of it if any of them cannot be found in it.
-pub fn text(outline: &Outline, difference: &Difference) -> String {
+pub fn text(outline: &Outline, difference: &PlanDiff) -> String {
     let key = |address: &'_ String| if address.starts_with("output.") { String::new() } else { address.clone() };
     let wanted: BTreeSet<_> = difference.new.iter().chain(&difference.altered).map(key).collect();
     let kept: Vec<_> = outline
         .blocks
         .iter()
-        .filter(|block| matches!(block.kind, Kind::Change(_)) && wanted.contains(&block.address))
+        .filter(|block| matches!(block.kind, BlockKind::Change(_)) && wanted.contains(&block.address))
         .collect();
     let is_whole = wanted.iter().all(|address| kept.iter().any(|block| block.address == *address));
     if is_whole {

@@ -4,8 +4,8 @@ use askama::Template;
 
 use super::markdown::code;
 use crate::domain::{
-    args::allowed_flags,
-    command::{Flag, Verb},
+    command::{CommandName, SelectorFlag},
+    terraform::allowed_flags,
 };
 
 #[derive(Template)]
@@ -15,7 +15,7 @@ struct Help {
     args: String,
 }
 
-pub fn help(verbs: &[Verb]) -> askama::Result<String> {
+pub fn help(verbs: &[CommandName]) -> askama::Result<String> {
     Help { commands: verbs.iter().map(|verb| (usage(*verb), purpose(*verb))).collect(), args: allowed_args() }.render()
 }
 
@@ -23,41 +23,41 @@ pub fn allowed_args() -> String {
     allowed_flags().map(code).collect::<Vec<_>>().join(", ")
 }
 
-pub fn usage(verb: Verb) -> String {
+pub fn usage(verb: CommandName) -> String {
     let flags = verb.flags().iter().map(|flag| match flag {
-        Flag::Dir if matches!(verb, Verb::Skip | Verb::ForceUnlock) => " -d DIR",
-        Flag::Dir => " [-d DIR]",
-        Flag::Project => " [-p NAME]",
-        Flag::Workspace => " [-w WORKSPACE]",
-        Flag::Environment => " [-e ENV]",
+        SelectorFlag::Dir if matches!(verb, CommandName::Skip | CommandName::ForceUnlock) => " -d DIR",
+        SelectorFlag::Dir => " [-d DIR]",
+        SelectorFlag::Project => " [-p NAME]",
+        SelectorFlag::Workspace => " [-w WORKSPACE]",
+        SelectorFlag::Environment => " [-e ENV]",
     });
     let rest = match verb {
-        Verb::Plan => " [-- ARGS]",
-        Verb::Cancel => " [--running]",
-        Verb::ApprovePolicies => " [--policy-set NAME] [--clear-policy-approval]",
-        Verb::ForceUnlock => " ID",
-        Verb::Import => " ADDRESS ID [-- ARGS]",
-        Verb::State => " rm ADDRESS...",
+        CommandName::Plan => " [-- ARGS]",
+        CommandName::Cancel => " [--running]",
+        CommandName::ApprovePolicies => " [--policy-set NAME] [--clear-policy-approval]",
+        CommandName::ForceUnlock => " ID",
+        CommandName::Import => " ADDRESS ID [-- ARGS]",
+        CommandName::State => " rm ADDRESS...",
         _ => "",
     };
     format!("/{}{}{rest}", verb.word(), flags.collect::<String>())
 }
 
-fn purpose(verb: Verb) -> &'static str {
+fn purpose(verb: CommandName) -> &'static str {
     match verb {
-        Verb::Plan => "Plans the affected roots, or the named ones.",
-        Verb::Apply => "Applies the plans that are shown, once they are approved.",
-        Verb::Approve => "Approves the plans that are shown, as a review does. It also works after the merge.",
-        Verb::ApprovePolicies => "Lets the plans that are shown through the policies that you own.",
-        Verb::Queue => "Shows this pull request's place, and what it waits for.",
-        Verb::Cancel => "Withdraws its waiting runs and stops its plans. `--running` also interrupts its apply.",
-        Verb::Unlock => "Discards its plans and releases its holds.",
-        Verb::Skip => "Lets it merge with this root unapplied, on record.",
-        Verb::Resume => "Restarts a group that an interrupted apply has paused.",
-        Verb::ForceUnlock => "Removes the engine's lock on a root's state.",
-        Verb::Import => "Shows an import into a root's state, to be approved and applied like a plan.",
-        Verb::State => "The same for removing resources from the state.",
-        Verb::Version => "Shows the engine that made each plan.",
-        Verb::Help => "Shows this list.",
+        CommandName::Plan => "Plans the affected roots, or the named ones.",
+        CommandName::Apply => "Applies the plans that are shown, once they are approved.",
+        CommandName::Approve => "Approves the plans that are shown, as a review does. It also works after the merge.",
+        CommandName::ApprovePolicies => "Lets the plans that are shown through the policies that you own.",
+        CommandName::Queue => "Shows this pull request's place, and what it waits for.",
+        CommandName::Cancel => "Withdraws its waiting runs and stops its plans. `--running` also interrupts its apply.",
+        CommandName::Unlock => "Discards its plans and releases its holds.",
+        CommandName::Skip => "Lets it merge with this root unapplied, on record.",
+        CommandName::Resume => "Restarts a group that an interrupted apply has paused.",
+        CommandName::ForceUnlock => "Removes the engine's lock on a root's state.",
+        CommandName::Import => "Shows an import into a root's state, to be approved and applied like a plan.",
+        CommandName::State => "The same for removing resources from the state.",
+        CommandName::Version => "Shows the engine that made each plan.",
+        CommandName::Help => "Shows this list.",
     }
 }

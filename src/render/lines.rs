@@ -10,12 +10,10 @@ use super::{
     waits::wait,
 };
 use crate::domain::{
-    environment::Trigger,
-    freshness::Staleness,
-    ids::PlanId,
-    plan::{Action, Difference, Tally},
-    report::{Line, NextStep, Setback, Shown, Withdrawal},
-    root::{Fate, Presence, RootId},
+    base::PlanId,
+    records::{NextStep, NotStarted, RootLine, ShownPlan, Staleness, Withdrawal},
+    rules::ApplyTrigger,
+    terraform::{Action, ChangeCounts, PlanDiff, RootChange, RootCondition, RootId},
 };
 
 pub struct Telling<'a> {
@@ -54,37 +52,37 @@ impl<'a> Telling<'a> {
     }
 }
 
-pub fn tell<'a>(root: &RootId, line: &'a Line) -> Telling<'a> {
+pub fn tell<'a>(root: &RootId, line: &'a RootLine) -> Telling<'a> {
     match line {
-        Line::Queued(None) => Telling::new("Queued"),
-        Line::Queued(Some(why)) => Telling::new("Waiting").note(wait(why)),
-        Line::Postponed { cause } => {
+        RootLine::Queued(None) => Telling::new("Queued"),
+        RootLine::Queued(Some(why)) => Telling::new("Waiting").note(wait(why)),
+        RootLine::Postponed { cause } => {
             Telling::new("Waiting").note(format!("It goes on by itself after an outage: {}", code(cause)))
         }
-        Line::Running => Telling::new("Running"),
-        Line::Withdrawn(why) => Telling::new("Stopped").note(withdrawal(why)),
-        Line::Planned(shown) => plan(root, shown),
-        Line::PlanFailed { text } => Telling::new("**Plan failed**")
+        RootLine::Running => Telling::new("Running"),
+        RootLine::Withdrawn(why) => Telling::new("Stopped").note(withdrawal(why)),
+        RootLine::Planned(shown) => plan(root, shown),
+        RootLine::PlanFailed { text } => Telling::new("**Plan failed**")
             .note("The cause is below. Push a fix, or comment `/plan` to try again.")
             .output(text, true),
-        Line::Refused(obstacles) => {
+        RootLine::Refused(obstacles) => {
             let own = |why| obstacle(why).replace("-d DIR`", &format!("{}`", flags(root).replace('`', "'")));
             Telling { notes: obstacles.iter().map(own).collect(), ..Telling::new("**Not applied**") }
         }
-        Line::NotStarted(why) => setback(root, why),
-        Line::Deferred { below } => Telling::new("Deferred")
+        RootLine::NotStarted(why) => not_started(root, why),
+        RootLine::Deferred { below } => Telling::new("Deferred")
             .note(format!("It cannot plan yet, and is planned by itself once {} is applied.", code_list(below))),
-        Line::Unplannable(why) => Telling::new("**Not planned**").note(obstacle(why)),
-        Line::Moved => Telling::new("Moved").note("Its state is now another root's, so nothing is destroyed."),
-        Line::Unused(presence) => Telling::new("Not in use").note(unused(root, presence)),
-        Line::Replanned { stale, difference, shown } => replanned(root, *stale, difference, shown),
-        Line::Applied { plan, replanned, text } => {
-            Telling::new(format!("Applied: {}", plan.tally.as_ref().map(done).unwrap_or_default()))
+        RootLine::Unplannable(why) => Telling::new("**Not planned**").note(obstacle(why)),
+        RootLine::Moved => Telling::new("Moved").note("Its state is now another root's, so nothing is destroyed."),
+        RootLine::Unused(condition) => Telling::new("Not in use").note(unused(root, condition)),
+        RootLine::Replanned { stale, difference, shown } => replanned(root, *stale, difference, shown),
+        RootLine::Applied { plan, replanned, text } => {
+            Telling::new(format!("Applied: {}", plan.counts.as_ref().map(done).unwrap_or_default()))
                 .maybe(replanned.then_some("The plan was stale. A new one had the same changes, and was applied."))
                 .maybe(plan.args.is_partial().then_some("Comment `/plan` for the rest."))
                 .output(text, false)
         }
-        Line::ApplyFailed { text, rescued } => Telling::new("**Apply failed**")
+        RootLine::ApplyFailed { text, rescued } => Telling::new("**Apply failed**")
             .note(match rescued {
                 Some(plan) => rescue(*plan),
                 None if text.contains("Error acquiring the state lock") => format!(
@@ -97,7 +95,7 @@ pub fn tell<'a>(root: &RootId, line: &'a Line) -> Telling<'a> {
                     .to_owned(),
             })
             .output(text, true),
-        Line::Interrupted { text, rescued } => Telling::new("**Interrupted**")
+        RootLine::Interrupted { text, rescued } => Telling::new("**Interrupted**")
             .note(format!(
                 "The apply was interrupted and will not be repeated, and applies in its group are paused. To recover: \
                  (1) make sure that the engine no longer runs; (2) import or delete what it made that the state \
@@ -106,11 +104,11 @@ pub fn tell<'a>(root: &RootId, line: &'a Line) -> Telling<'a> {
             ))
             .maybe(rescued.map(rescue))
             .output(text, true),
-        Line::Scanned => Telling::new("Scanned"),
-        Line::LockRemoved => {
+        RootLine::Scanned => Telling::new("Scanned"),
+        RootLine::LockRemoved => {
             Telling::new("Lock removed").note("Comment `/apply` if the root still has its plan, and otherwise `/plan`.")
         }
-        Line::LockKept { text } => Telling::new("**Lock not removed**")
+        RootLine::LockKept { text } => Telling::new("**Lock not removed**")
             .note("The output names the cause. Check the lock's id, and ask again.")
             .output(text, true),
     }
@@ -120,17 +118,17 @@ fn force_unlock(root: &RootId) -> String {
     code(format!("/force-unlock {} ID", flags(root)))
 }
 
-fn unused(root: &RootId, presence: &Presence) -> String {
+fn unused(root: &RootId, condition: &RootCondition) -> String {
     let dir = shlex::try_quote(root.dir.as_str()).unwrap_or_default();
     let plan = code(format!("/plan -d {dir} -w {}", root.workspace));
-    match presence {
-        Presence::IfWorkspaceExists { values, is_changed: true } => format!(
+    match condition {
+        RootCondition::IfWorkspaceExists { values, is_changed: true } => format!(
             "The backend has no workspace for {}, so that change is in no plan and the `apply` status stays pending. \
              Comment {plan} to create the workspace, or {} to merge without applying it.",
             code(values),
             code(format!("/skip -d {}", shlex::try_quote(values.as_str()).unwrap_or_default()))
         ),
-        Presence::IfWorkspaceExists { values, is_changed: false } => {
+        RootCondition::IfWorkspaceExists { values, is_changed: false } => {
             format!("The backend has no workspace for {}, so it is not planned. {plan} creates one.", code(values))
         }
         _ => format!(
@@ -147,27 +145,29 @@ fn rescue(plan: PlanId) -> String {
     )
 }
 
-fn plan<'a>(root: &RootId, shown: &'a Shown) -> Telling<'a> {
-    let result = match &shown.plan.tally {
+fn plan<'a>(root: &RootId, shown: &'a ShownPlan) -> Telling<'a> {
+    let result = match &shown.plan.counts {
         Some(changes) if changes.0.is_empty() && shown.plan.fingerprint.is_none() => "See the output".to_owned(),
         Some(changes) => planned(changes),
         None => "No changes".to_owned(),
     };
     let output = shown
         .plan
-        .tally
+        .counts
         .as_ref()
         .map(|changes| Output { text: shown.outline.text().into(), is_alarming: changes.destroys() });
-    Telling { result, notes: remarks(shown), output }.maybe(next_step(root, &shown.next, shown.fate))
+    Telling { result, notes: remarks(shown), output }.maybe(next_step(root, &shown.next, shown.change))
 }
 
 /// What is out of the ordinary about a plan.
-pub fn remarks(Shown { plan, fate, twin, held_by, alarms, made_for, highlights, governor, .. }: &Shown) -> Vec<String> {
+pub fn remarks(
+    ShownPlan { plan, change, protected_alias, held_by, guards, made_for, highlights, rules_root, .. }: &ShownPlan,
+) -> Vec<String> {
     let is_an_edit = plan.args.edit().is_some();
     let given = plan.args.by().map(|by| {
         format!(
             "Planned with {}, given by {}.",
-            plan.args.in_full().iter().map(code).collect::<Vec<_>>().join(" "),
+            plan.args.with_command().iter().map(code).collect::<Vec<_>>().join(" "),
             code(by)
         )
     });
@@ -177,16 +177,20 @@ pub fn remarks(Shown { plan, fate, twin, held_by, alarms, made_for, highlights, 
             !is_an_edit && plan.args.is_partial(),
             "This plan may leave changes out, so the root still needs a plain `/plan` afterwards.",
         ),
-        (!is_an_edit && *fate == Fate::Removed, "**This root is deleted**, so its plan destroys all that it manages."),
         (
-            plan.digest.is_none() && plan.has_changes(),
+            !is_an_edit && *change == RootChange::Removed,
+            "**This root is deleted**, so its plan destroys all that it manages.",
+        ),
+        (
+            plan.file_digest.is_none() && plan.has_changes(),
             "**The workflow leaves no plan file for its apply**, so that may do other than what is shown here.",
         ),
     ];
-    let chosen = governor.as_ref().filter(|_| twin.is_none()).and_then(|own| own.workflow_workspace.as_ref());
+    let chosen =
+        rules_root.as_ref().filter(|_| protected_alias.is_none()).and_then(|own| own.workflow_workspace.as_ref());
     let chosen = chosen.map(|workspace| format!("It is planned in the workspace {}.", code(workspace)));
-    let twin = twin.as_ref().map(|twin| {
-        format!("Its state is, or may be, that of the protected root {}, whose rules it takes.", code(twin))
+    let protected_alias = protected_alias.as_ref().map(|protected_alias| {
+        format!("Its state is, or may be, that of the protected root {}, whose rules it takes.", code(protected_alias))
     });
     let held = held_by.as_ref().map(|holder| {
         format!(
@@ -213,25 +217,26 @@ pub fn remarks(Shown { plan, fate, twin, held_by, alarms, made_for, highlights, 
     fixed
         .chain(misplaced)
         .chain(chosen)
-        .chain(twin)
-        .chain(alarms.iter().filter_map(super::checks::alarm))
+        .chain(protected_alias)
+        .chain(guards.iter().filter_map(super::checks::guard))
         .chain(held)
         .chain(kept)
         .chain(given)
         .collect()
 }
 
-pub fn next_step(root: &RootId, next: &NextStep, fate: Fate) -> Option<String> {
+pub fn next_step(root: &RootId, next: &NextStep, change: RootChange) -> Option<String> {
     let (needed, from, trigger) = match next {
         NextStep::Nothing => return None,
         NextStep::Blocked(why) => return Some(obstacle(why)),
         NextStep::Apply { approvals, from, trigger } => (*approvals, from, trigger),
     };
-    let apply = code(if fate == Fate::Removed { format!("/apply {}", flags(root)) } else { "/apply".to_owned() });
+    let apply =
+        code(if change == RootChange::Removed { format!("/apply {}", flags(root)) } else { "/apply".to_owned() });
     let step = match trigger {
-        Trigger::Comment => format!("comment {apply}"),
-        Trigger::OnMerge if fate != Fate::Removed => "merge".to_owned(),
-        Trigger::OnMerge | Trigger::AfterMerge => format!("merge, then comment {apply}"),
+        ApplyTrigger::Comment => format!("comment {apply}"),
+        ApplyTrigger::OnMerge if change != RootChange::Removed => "merge".to_owned(),
+        ApplyTrigger::OnMerge | ApplyTrigger::AfterMerge => format!("merge, then comment {apply}"),
     };
     Some(match needed {
         0 => format!("To apply, {step}."),
@@ -239,7 +244,7 @@ pub fn next_step(root: &RootId, next: &NextStep, fate: Fate) -> Option<String> {
     })
 }
 
-fn replanned<'a>(root: &RootId, stale: Staleness, differs: &Difference, shown: &'a Shown) -> Telling<'a> {
+fn replanned<'a>(root: &RootId, stale: Staleness, differs: &PlanDiff, shown: &'a ShownPlan) -> Telling<'a> {
     let why = match stale {
         Staleness::BaseChanged => "the base branch has changed what the root reads",
         Staleness::StateWritten => "its state has been written since",
@@ -254,7 +259,7 @@ fn replanned<'a>(root: &RootId, stale: Staleness, differs: &Difference, shown: &
     let mut telling = plan(root, shown);
     if shown.plan.has_changes() {
         telling.result = format!("Planned again: {}", telling.result);
-        let lost = code_list(shown.highlights.dangers.iter().map(|danger| &danger.address));
+        let lost = code_list(shown.highlights.destructive.iter().map(|danger| &danger.address));
         let lost = (!lost.is_empty()).then(|| format!("**It destroys or replaces** {lost}."));
         telling.notes.splice(..0, [difference::summary(differs)].into_iter().chain(lost));
         telling.output = telling
@@ -269,21 +274,23 @@ fn replanned<'a>(root: &RootId, stale: Staleness, differs: &Difference, shown: &
     telling
 }
 
-fn setback<'a>(root: &RootId, setback: &'a Setback) -> Telling<'a> {
+fn not_started<'a>(root: &RootId, not_started: &'a NotStarted) -> Telling<'a> {
     let telling = Telling::new("**Not applied**");
-    match setback {
-        Setback::Unplannable(why) => telling.note(unplannable(why)),
-        Setback::BehindBase => {
+    match not_started {
+        NotStarted::Unplannable(why) => telling.note(unplannable(why)),
+        NotStarted::BehindBase => {
             telling.note("The base branch has changed what this root reads. Merge or rebase, and review the new plan.")
         }
-        Setback::RootGone => telling.note("The root is no longer there. Comment `/plan` to see what is left to apply."),
-        Setback::RootIsBack => {
+        NotStarted::RootGone => {
+            telling.note("The root is no longer there. Comment `/plan` to see what is left to apply.")
+        }
+        NotStarted::RootIsBack => {
             telling.note("The root or its state is in use again on the base branch. Comment `/plan`.")
         }
-        Setback::Artifact { cause } => {
+        NotStarted::Artifact { cause } => {
             telling.note(format!("The stored plan cannot be used: {}. Comment `/plan` for a new one.", code(cause)))
         }
-        Setback::Locked { text } => telling
+        NotStarted::Locked { text } => telling
             .note(format!(
                 "Nothing was changed: the state is locked. The plan and its approvals still count, so comment `/apply` \
                  again once the lock is free. If you are sure that its holder is gone, first comment {}, with the id \
@@ -291,11 +298,11 @@ fn setback<'a>(root: &RootId, setback: &'a Setback) -> Telling<'a> {
                 force_unlock(root)
             ))
             .output(text, true),
-        Setback::Stale => telling.note(
+        NotStarted::Stale => telling.note(
             "Nothing was changed: someone else has written the state since the plan was made. Comment `/plan` once \
              they have finished.",
         ),
-        Setback::Failed { text } => {
+        NotStarted::Failed { text } => {
             telling.note("Nothing was changed. Mend the cause, then comment `/apply` again.").output(text, true)
         }
     }
@@ -316,15 +323,15 @@ fn withdrawal(withdrawal: &Withdrawal) -> String {
     }
 }
 
-pub fn planned(tally: &Tally) -> String {
-    listed(tally, |(future, _)| format!("to {future}"))
+pub fn planned(counts: &ChangeCounts) -> String {
+    listed(counts, |(future, _)| format!("to {future}"))
 }
 
-fn done(tally: &Tally) -> String {
-    listed(tally, |(_, past)| past.to_owned())
+fn done(counts: &ChangeCounts) -> String {
+    listed(counts, |(_, past)| past.to_owned())
 }
 
-fn listed(tally: &Tally, tense: impl Fn((&str, &str)) -> String) -> String {
+fn listed(counts: &ChangeCounts, tense: impl Fn((&str, &str)) -> String) -> String {
     let part = |(action, number): (&Action, &usize)| match action {
         Action::Add => format!("{number} {}", tense(("add", "added"))),
         Action::Change => format!("{number} {}", tense(("change", "changed"))),
@@ -337,7 +344,7 @@ fn listed(tally: &Tally, tense: impl Fn((&str, &str)) -> String) -> String {
         Action::Invoke => format!("{} {}", count(*number, "action"), tense(("invoke", "invoked"))),
         Action::Output => format!("{} {}", count(*number, "output"), tense(("update", "updated"))),
     };
-    let mut by_danger: Vec<_> = tally.0.iter().collect();
+    let mut by_danger: Vec<_> = counts.0.iter().collect();
     by_danger.sort_by_key(|(action, _)| (**action != Action::Destroy, **action != Action::Replace));
     match by_danger.into_iter().map(part).collect::<Vec<_>>() {
         parts if parts.is_empty() => format!("nothing {}", tense(("change", "changed"))),

@@ -1,12 +1,12 @@
 //! The addresses of the web pages.
 
-use crate::domain::{ids::RunId, names::PullId};
+use crate::domain::base::{RunId, SubjectId};
 
 /// Those of one pull request, for a comment or a status.
 pub struct Links {
     /// Without a last slash.
     pub base: String,
-    pub pull: PullId,
+    pub pull: SubjectId,
     /// Lets whoever has the link read these pages, on a server without sign-in.
     pub pass: Option<String>,
 }

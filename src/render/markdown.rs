@@ -2,7 +2,7 @@
 
 use std::fmt::Display;
 
-use crate::domain::outline::{Mark, marked};
+use crate::domain::terraform::{LineMark, marked_lines};
 
 const LONGEST_SPAN: usize = 300;
 /// How many names a sentence lists.
@@ -56,15 +56,15 @@ pub fn diff(text: &str) -> String {
         Some((_, 0)) => line.to_owned(),
         Some((mark, column)) => {
             let sign = match mark {
-                Mark::Added => '+',
-                Mark::Removed => '-',
-                Mark::Changed => '!',
+                LineMark::Added => '+',
+                LineMark::Removed => '-',
+                LineMark::Changed => '!',
             };
             format!("{sign}{}{}", &line[..column], &line[column + 1..])
         }
         None => line.to_owned(),
     };
-    fenced_as("diff", &marked(text).into_iter().map(line).collect::<Vec<_>>().join("\n"))
+    fenced_as("diff", &marked_lines(text).into_iter().map(line).collect::<Vec<_>>().join("\n"))
 }
 
 fn fence(text: &str) -> String {

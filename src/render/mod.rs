@@ -20,6 +20,15 @@ mod waits;
 
 use strum::VariantArray;
 
+use crate::domain::{
+    base::{SubjectId, truncate_middle},
+    command::{BotName, CommandName},
+    pull::Account,
+    records::{Report, ReportHeading, RootLine},
+    rules::ServerConfig,
+    terraform::RootId,
+};
+
 pub use self::{
     drift::drift_issue,
     links::Links,
@@ -27,49 +36,39 @@ pub use self::{
     replies::unplannable,
     status::commit_status,
 };
-use crate::domain::{
-    account::Account,
-    command::Verb,
-    names::PullId,
-    permission::Address,
-    policy::Policy,
-    report::{Heading, Line, Report},
-    root::RootId,
-    text::clip,
-};
 
 /// GitHub takes 65,536 characters. Counting bytes is on the safe side, and the rest is for the hidden marker.
 const COMMENT_BYTES: usize = 65_000;
 
 /// Where a comment stands.
 pub struct Setting<'a> {
-    pub policy: &'a Policy,
+    pub config: &'a ServerConfig,
     pub account: &'a Account,
-    pub pull: &'a PullId,
+    pub pull: &'a SubjectId,
     /// `None` on a server that does not know its address.
     pub links: Option<Links>,
 }
 
 pub fn comment(report: &Report, setting: &Setting<'_>) -> Result<String, askama::Error> {
     match &report.heading {
-        Heading::Reply(reply) => Ok(markdown::whole_lines(
-            &addressed(&replies::reply(reply)?, &setting.policy.commands.address),
+        ReportHeading::Reply(reply) => Ok(markdown::whole_lines(
+            &addressed(&replies::reply(reply)?, &setting.config.commands.bot_name),
             COMMENT_BYTES,
         )),
-        Heading::Plans { head, dropped, part, unclaimed } => {
+        ReportHeading::Plans { head, dropped, part, unclaimed } => {
             Ok(round::render(head, dropped, *part, unclaimed, report, setting))
         }
-        Heading::Applies { head } => {
+        ReportHeading::Applies { head } => {
             let title = format!("Apply of {}", markdown::code(head.short()));
             runs::render(&title, report, &setting.account.code_url(&setting.pull.repo, head), setting)
         }
-        Heading::ForceUnlock => runs::render("Force-unlock", report, "", setting),
-        Heading::Scan => runs::render("Scan for drift", report, "", setting),
+        ReportHeading::ForceUnlock => runs::render("Force-unlock", report, "", setting),
+        ReportHeading::Scan => runs::render("Scan for drift", report, "", setting),
     }
 }
 
 /// All that a comment would say of one root, the engine's text last.
-pub fn in_words(root: &RootId, line: &Line) -> String {
+pub fn in_words(root: &RootId, line: &RootLine) -> String {
     let lines::Telling { result, notes, output } = lines::tell(root, line);
     [result]
         .into_iter()
@@ -80,9 +79,9 @@ pub fn in_words(root: &RootId, line: &Line) -> String {
 }
 
 /// Our own sentences, with their commands as this server takes them.
-fn addressed(text: &str, address: &Address) -> String {
+fn addressed(text: &str, address: &BotName) -> String {
     let Some(name) = &address.own_name else { return text.to_owned() };
-    let forms = Verb::VARIANTS.iter().flat_map(|verb| ["`", "comment "].map(|before| (before, verb.word())));
+    let forms = CommandName::VARIANTS.iter().flat_map(|verb| ["`", "comment "].map(|before| (before, verb.word())));
     forms.fold(text.to_owned(), |text, (before, verb)| {
         text.replace(&format!("{before}/{verb}"), &format!("{before}{name} {verb}"))
     })
@@ -90,7 +89,7 @@ fn addressed(text: &str, address: &Address) -> String {
 
 /// A short text from elsewhere, as a block.
 fn quoted(text: &str) -> String {
-    markdown::fenced(&clip(text, 2000))
+    markdown::fenced(&truncate_middle(text, 2000))
 }
 
 fn count(number: usize, noun: &str) -> String {

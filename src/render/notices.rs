@@ -3,13 +3,10 @@
 use serde_json::{Value, json};
 
 use crate::domain::{
-    account::{Account, ForgeKind},
-    drift::{Drift, Watch},
-    errand::Notice,
-    names::{Login, Repo},
-    plan::Action,
-    pull::{PullRequest, PullState},
-    root::RootId,
+    base::{Login, Repo},
+    pull::{Account, ForgeKind, PullRequest, PullState},
+    records::{ApplyNotice, Drift, DriftMonitor},
+    terraform::{Action, RootId},
 };
 
 const NO_ROOTS: &str = "No root with a backend is in this environment. Check its name.";
@@ -21,38 +18,38 @@ pub struct Message {
     pub text: String,
 }
 
-pub fn of_an_apply(notice: &Notice, account: &Account) -> Message {
+pub fn of_an_apply(notice: &ApplyNotice, account: &Account) -> Message {
     Message { payload: notice_as_json(notice, account), text: notice_for_slack(notice) }
 }
 
-pub fn of_drift(pull: &PullRequest, watch: &Watch) -> Message {
-    let (repo, environment) = (pull.id.repo.full_name(), code(watch.environment.as_str()));
-    let issue = watch
+pub fn of_drift(pull: &PullRequest, monitor: &DriftMonitor) -> Message {
+    let (repo, environment) = (pull.id.repo.full_name(), code(monitor.environment.as_str()));
+    let issue = monitor
         .issue
         .as_ref()
         .map(|issue| format!(" See <{}|{repo}#{}>.", escaped(&issue.url), issue.number))
         .unwrap_or_default();
-    let text = match watch.is_clear() {
+    let text = match monitor.is_clear() {
         true => format!("The drift in {environment} of {repo} is gone."),
-        false => format!("Drift in {environment} of {repo}: {}.{issue}", super::drift::extent(watch)),
+        false => format!("Drift in {environment} of {repo}: {}.{issue}", super::drift::extent(monitor)),
     };
-    Message { payload: drift_as_json(&pull.id.repo, watch), text }
+    Message { payload: drift_as_json(&pull.id.repo, monitor), text }
 }
 
 /// In Atlantis's shape, with more keys. Only the roots with drift or an error are listed.
-pub fn drift_as_json(repo: &Repo, watch: &Watch) -> Value {
+pub fn drift_as_json(repo: &Repo, monitor: &DriftMonitor) -> Value {
     let project = |(root, drift): &(RootId, Drift)| {
         let mut project = json!({ "project_name": root.name.as_deref().unwrap_or_default(), "path": root.dir, "workspace": root.workspace });
         let about = match drift {
             Drift::Unknown { cause } => json!({ "has_drift": false, "error": cause }),
-            Drift::Found { tally, outside, unapplied, .. } => json!({
+            Drift::Found { counts, outside, unapplied, .. } => json!({
                 "has_drift": true,
-                "to_add": tally.count(Action::Add) + tally.count(Action::Replace),
-                "to_change": tally.count(Action::Change),
-                "to_destroy": tally.count(Action::Destroy) + tally.count(Action::Replace),
-                "to_import": tally.count(Action::Import),
-                "to_forget": tally.count(Action::Forget),
-                "summary": super::lines::planned(tally).replace("**", ""),
+                "to_add": counts.count(Action::Add) + counts.count(Action::Replace),
+                "to_change": counts.count(Action::Change),
+                "to_destroy": counts.count(Action::Destroy) + counts.count(Action::Replace),
+                "to_import": counts.count(Action::Import),
+                "to_forget": counts.count(Action::Forget),
+                "summary": super::lines::planned(counts).replace("**", ""),
                 "changed_outside": outside,
                 "never_applied": unapplied,
             }),
@@ -60,19 +57,19 @@ pub fn drift_as_json(repo: &Repo, watch: &Watch) -> Value {
         about.as_object().into_iter().flatten().for_each(|(key, value)| project[key] = value.clone());
         project
     };
-    let (commit, at) = watch.scanned.clone().unzip();
+    let (commit, at) = monitor.scanned.clone().unzip();
     json!({
         "repository": repo.full_name(),
-        "environment": watch.environment,
+        "environment": monitor.environment,
         "ref": commit,
-        "detection_id": watch.scan_id(repo),
+        "detection_id": monitor.scan_id(repo),
         "checked_at": at,
-        "issue_url": watch.open_issue().map(|issue| &issue.url),
-        "error": watch.obstacle.as_ref().map(super::unplannable).or(watch.has_no_roots().then(|| NO_ROOTS.to_owned())),
-        "skipped": watch.skipped.iter().map(|root| &root.dir).collect::<Vec<_>>(),
-        "projects_with_drift": watch.drifted(),
-        "total_projects": watch.roots,
-        "projects": watch.findings.iter().map(project).collect::<Vec<_>>(),
+        "issue_url": monitor.open_issue().map(|issue| &issue.url),
+        "error": monitor.unplannable.as_ref().map(super::unplannable).or(monitor.has_no_roots().then(|| NO_ROOTS.to_owned())),
+        "skipped": monitor.skipped.iter().map(|root| &root.dir).collect::<Vec<_>>(),
+        "projects_with_drift": monitor.drifted(),
+        "total_projects": monitor.roots,
+        "projects": monitor.findings.iter().map(project).collect::<Vec<_>>(),
     })
 }
 
@@ -85,7 +82,7 @@ fn code(text: &str) -> String {
     format!("`{}`", escaped(text).replace('`', "'"))
 }
 
-fn notice_for_slack(Notice { pull, root, by, succeeded }: &Notice) -> String {
+fn notice_for_slack(ApplyNotice { pull, root, by, succeeded }: &ApplyNotice) -> String {
     let (repo, result) = (pull.id.repo.full_name(), if *succeeded { "succeeded" } else { "*failed*" });
     let place = match pull.details.number {
         Some(number) => format!("<{}|{repo}#{number}>", escaped(&pull.details.url)),
@@ -96,7 +93,7 @@ fn notice_for_slack(Notice { pull, root, by, succeeded }: &Notice) -> String {
 }
 
 /// In Atlantis's shape, but with no token in `CloneURL`.
-fn notice_as_json(Notice { pull, root, by, succeeded }: &Notice, account: &Account) -> Value {
+fn notice_as_json(ApplyNotice { pull, root, by, succeeded }: &ApplyNotice, account: &Account) -> Value {
     let (repo, url) = (&pull.id.repo, account.clone_url(&pull.id.repo));
     let kind = match account.kind {
         ForgeKind::GitHub => 0,

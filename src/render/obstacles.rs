@@ -7,11 +7,10 @@ use super::{
     markdown::{code, code_list},
 };
 use crate::domain::{
-    approval::{Count, Discount},
-    calendar::{ClosedBy, Closure},
-    environment::{Approver, Trigger},
-    gate::Obstacle,
-    root::RootId,
+    base::Approver,
+    records::{ApprovalCount, NotCounted, Obstacle},
+    rules::{ApplyTrigger, ClosedBy, Closure},
+    terraform::RootId,
 };
 
 pub fn obstacle(obstacle: &Obstacle) -> String {
@@ -65,9 +64,9 @@ pub fn obstacle(obstacle: &Obstacle) -> String {
             "Changes are requested by {}. That review must be dismissed, or followed by their approval.",
             code_list(by)
         ),
-        Obstacle::TooFewApprovals { needed, from, count, merged, alarms } => alarms
+        Obstacle::TooFewApprovals { needed, from, count, merged, guards } => guards
             .iter()
-            .filter_map(checks::alarm)
+            .filter_map(checks::guard)
             .chain([shortfall(*needed, from, count, *merged)])
             .collect::<Vec<_>>()
             .join(" "),
@@ -91,11 +90,11 @@ pub fn obstacle(obstacle: &Obstacle) -> String {
             code(set),
             code_list(owners)
         ),
-        Obstacle::Guard(breach) => format!(
+        Obstacle::Guard(violation) => format!(
             "**A guard refuses this plan**: {}. Change the code, or have the guard changed in the server's repos.yaml.",
-            checks::breach(breach)
+            checks::violation(violation)
         ),
-        Obstacle::NotMerged(Trigger::OnMerge) => {
+        Obstacle::NotMerged(ApplyTrigger::OnMerge) => {
             "This environment applies by itself on the merge. Merge the pull request once it is approved.".into()
         }
         Obstacle::NotMerged(_) => "This environment applies after the merge. Merge, then comment `/apply`.".into(),
@@ -162,15 +161,15 @@ pub fn approvals(needed: usize, from: &[Approver]) -> String {
     }
 }
 
-fn shortfall(needed: usize, from: &[Approver], found: &Count, merged: bool) -> String {
+fn shortfall(needed: usize, from: &[Approver], found: &ApprovalCount, merged: bool) -> String {
     let has = match found.counted.len() {
         0 => "none".to_owned(),
         have => format!("{have}, from {}", code_list(&found.counted)),
     };
     let mut text = format!("The plan needs {} and has {has}.", approvals(needed, from));
-    for (by, why) in found.discounted.iter().take(10) {
+    for (by, why) in found.not_counted.iter().take(10) {
         let reason = match why {
-            Discount::NoWriteAccess if by.is_a_github_app() => "a bot cannot approve",
+            NotCounted::NoWriteAccess if by.is_a_github_app() => "a bot cannot approve",
             _ => discount(*why),
         };
         text += &format!(" The approval of {} does not count: {reason}.", code(by));
@@ -180,16 +179,16 @@ fn shortfall(needed: usize, from: &[Approver], found: &Count, merged: bool) -> S
     format!("{text} Ask {who} {how}to comment `/approve`, then comment `/apply`.")
 }
 
-fn discount(discount: Discount) -> &'static str {
+fn discount(discount: NotCounted) -> &'static str {
     match discount {
-        Discount::NoWriteAccess => "they have no write access",
-        Discount::AccessUnknown => "the forge does not tell the bot whether they have write access",
-        Discount::NotAnApprover => "they are not among these approvers, or the bot cannot see their team",
-        Discount::Author => "they opened this pull request",
-        Discount::Pusher => "they pushed this commit",
-        Discount::AskedToMend => "they asked for the plan",
-        Discount::GaveArguments => "they gave the plan its arguments",
-        Discount::OtherCommit => "it is for another commit",
-        Discount::BeforeThePlan => "it was given before this plan was shown",
+        NotCounted::NoWriteAccess => "they have no write access",
+        NotCounted::AccessUnknown => "the forge does not tell the bot whether they have write access",
+        NotCounted::NotAnApprover => "they are not among these approvers, or the bot cannot see their team",
+        NotCounted::Author => "they opened this pull request",
+        NotCounted::Pusher => "they pushed this commit",
+        NotCounted::RequestedDriftPlan => "they asked for the plan",
+        NotCounted::GaveArguments => "they gave the plan its arguments",
+        NotCounted::OtherCommit => "it is for another commit",
+        NotCounted::BeforeThePlan => "it was given before this plan was shown",
     }
 }

@@ -10,18 +10,15 @@ use super::{
     quoted, steering, unclaimed,
 };
 use crate::domain::{
-    args::ArgError,
+    base::Login,
     command::CommandError,
-    gate::Obstacle,
-    names::Login,
-    plan::EngineVersion,
-    report::{Reply, Unplannable},
-    root::RootId,
+    records::{Obstacle, Reply, Unplannable},
+    terraform::{ArgError, EngineVersion, RootId},
 };
 
 pub fn reply(reply: &Reply) -> askama::Result<String> {
     Ok(match reply {
-        Reply::ToAPress { by, verb, reply: answer } => {
+        Reply::ToButton { by, command: verb, reply: answer } => {
             format!("{} has asked for `/{}` on the web page.\n\n{}", code(by), verb.word(), self::reply(answer)?)
         }
         Reply::Help(verbs) => help(verbs)?,
@@ -196,8 +193,8 @@ fn bad_command(error: &CommandError) -> String {
         CommandError::TooLong => "The command is too long. Put its variables in a file, and give `-var-file`.".into(),
         CommandError::UnclosedQuote => "A quote is not closed. Close it, or put a backslash before it.".into(),
 
-        CommandError::UnknownVerb(word) => format!("{} is not a command. `/help` lists them.", code(word)),
-        CommandError::Unexpected { verb, word } => {
+        CommandError::UnknownCommand(word) => format!("{} is not a command. `/help` lists them.", code(word)),
+        CommandError::Unexpected { command: verb, word } => {
             format!("{} is not understood there. The form is {}.", code(word), code(usage(*verb)))
         }
         CommandError::Incomplete(verb) => format!("Something is missing. The form is {}.", code(usage(*verb))),

@@ -9,7 +9,7 @@ use super::{
     lines::{Output, Telling, tell},
     markdown::{cell, code, code_list, fence_bytes, fenced, whole_lines},
 };
-use crate::domain::{report::Report, root::RootId, text::clip};
+use crate::domain::{base::truncate_middle, records::Report, terraform::RootId};
 
 /// A link costs as much as several rows.
 pub const MOST_LINKS: usize = 40;
@@ -45,7 +45,7 @@ pub fn render(
     code_url: &str,
     setting: &Setting<'_>,
 ) -> askama::Result<String> {
-    let (address, links) = (&setting.policy.commands.address, setting.links.as_ref());
+    let (address, links) = (&setting.config.commands.bot_name, setting.links.as_ref());
     let name = |root: &RootId| match links.zip(ids.get(root)).filter(|_| lines.len() <= MOST_LINKS) {
         Some((links, run)) => format!("[{}]({})", cell(root), links.run(*run)),
         None => cell(root),
@@ -70,7 +70,7 @@ pub fn render(
         outputs.len() > 1 && outputs.iter().zip(&shares).any(|((_, output), share)| *share < output.text.len());
     runs.is_unfolded = shares.iter().sum::<usize>() <= UNFOLDED_BYTES;
     runs.outputs = (outputs.into_iter().zip(shares).filter(|(_, share)| *share > 0))
-        .map(|((root, output), share)| Section { root, block: fenced(&clip(&output.text, share)) })
+        .map(|((root, output), share)| Section { root, block: fenced(&truncate_middle(&output.text, share)) })
         .collect();
     // Only a table that is too long by itself is cut here, and then there is no code block to cut into.
     Ok(whole_lines(runs.render()?.trim_end(), COMMENT_BYTES))

@@ -3,19 +3,14 @@
 use sha2::Digest as _;
 
 use super::{addressed, count, lines::planned, waits::wait_in_short};
-use crate::domain::{
-    names::Sha,
-    policy::Policy,
-    root::RootId,
-    status::{CommitStatus, Status},
-};
+use crate::domain::{base::Sha, decide::Status, pull::CommitStatus, rules::ServerConfig, terraform::RootId};
 
 /// The forges take no longer name.
 const LONGEST_CONTEXT: usize = 255;
 
 /// Of one root, or of them all.
 pub fn commit_status(
-    policy: &Policy,
+    config: &ServerConfig,
     commit: &Sha,
     stage: impl std::fmt::Display,
     root: Option<&RootId>,
@@ -23,13 +18,13 @@ pub fn commit_status(
 ) -> CommitStatus {
     let root = root.map(|root| root.name.clone().unwrap_or_else(|| format!("{}/{}", root.dir, root.workspace)));
     let mut context =
-        format!("{}/{stage}{}", policy.statuses.name, root.map(|root| format!(": {root}")).unwrap_or_default());
+        format!("{}/{stage}{}", config.statuses.name, root.map(|root| format!(": {root}")).unwrap_or_default());
     if context.chars().count() > LONGEST_CONTEXT {
         let digest = hex::encode(&sha2::Sha256::digest(&context)[..6]);
         context = format!("{context:.kept$}-{digest}", kept = LONGEST_CONTEXT - digest.len() - 1);
     }
-    let description = addressed(&describe(status), &policy.commands.address);
-    CommitStatus { commit: commit.clone(), context, signal: status.signal(), description }
+    let description = addressed(&describe(status), &config.commands.bot_name);
+    CommitStatus { commit: commit.clone(), context, state: status.state(), description }
 }
 
 fn describe(status: &Status) -> String {
@@ -43,7 +38,7 @@ fn describe(status: &Status) -> String {
         Status::Unplanned(roots) => format!("{} without a plan: comment /plan", count(*roots, "root")),
         Status::Planned(roots) => format!("{} planned", count(*roots, "root")),
         Status::Changes(None) => "No changes".into(),
-        Status::Changes(Some(tally)) => planned(tally).replace("**", ""),
+        Status::Changes(Some(counts)) => planned(counts).replace("**", ""),
         Status::Unapplied => "Not applied yet".into(),
         Status::Unclaimed(files) => format!("{} in no plan: see the comment", count(*files, "file")),
         Status::Applying => "Applying".into(),

@@ -5,7 +5,7 @@ use super::{
     markdown::{cell, code_list},
     unclaimed,
 };
-use crate::domain::{command::Cancel, path::RepoPath, report::Activity, root::RootId, rules::Group};
+use crate::domain::{base::RepoPath, command::CancelScope, records::RunActivity, rules::Group, terraform::RootId};
 
 /// Joins the sentences whose list is not empty.
 fn sentences(parts: &[(&str, String, &str)], otherwise: &str) -> String {
@@ -16,8 +16,8 @@ fn sentences(parts: &[(&str, String, &str)], otherwise: &str) -> String {
     Some(said.collect::<Vec<_>>().join(" ")).filter(|text| !text.is_empty()).unwrap_or_else(|| otherwise.to_owned())
 }
 
-pub fn queue(runs: &[Activity], holds: &[RootId], paused: &[Group]) -> String {
-    let row = |Activity { root, verb, line }: &Activity| {
+pub fn queue(runs: &[RunActivity], holds: &[RootId], paused: &[Group]) -> String {
+    let row = |RunActivity { root, command: verb, line }: &RunActivity| {
         let telling = tell(root, line);
         let state = telling.notes.first().unwrap_or(&telling.result).replace('|', "¦");
         format!("\n| {} | {} | {state} |", cell(root), verb.word())
@@ -33,10 +33,10 @@ pub fn queue(runs: &[Activity], holds: &[RootId], paused: &[Group]) -> String {
     format!("{table}\n\n{}", sentences(&rest, "")).trim_end().to_owned()
 }
 
-pub fn cancelled(withdrawn: &[RootId], applying: &[RootId], reach: Cancel) -> String {
+pub fn cancelled(withdrawn: &[RootId], applying: &[RootId], reach: CancelScope) -> String {
     let (before, after) = match reach {
-        Cancel::Waiting => ("The apply of", " has begun and goes on. `/cancel --running` interrupts it."),
-        Cancel::RunningToo => ("The apply of", " gets one interrupt. Its own comment will show how it ended."),
+        CancelScope::Waiting => ("The apply of", " has begun and goes on. `/cancel --running` interrupts it."),
+        CancelScope::RunningToo => ("The apply of", " gets one interrupt. Its own comment will show how it ended."),
     };
     let parts = [("Cancelled the runs of", code_list(withdrawn), "."), (before, code_list(applying), after)];
     sentences(&parts, "There was nothing to cancel.")

@@ -5,53 +5,54 @@ use pulldown_cmark::{Event, Options, Parser, Tag, TagEnd};
 
 use super::*;
 use crate::domain::{
-    account::{Account, Credential, ForgeKind},
-    outline::Outline,
-    plan::{Action, Plan},
-    report::{Line, NextStep, Shown},
-    root::{Fate, RootId},
-    samples,
-    samples::seeded,
+    pull::{Account, ForgeCredential, ForgeKind},
+    records::{NextStep, RootLine, ShownPlan},
+    samples::{self, seeded},
+    terraform::{Action, Outline, Plan, RootChange, RootId},
 };
 
-fn planned(action: Action, text: String) -> Line {
-    let plan = Box::new(Plan { tally: Some([(action, 1)].into_iter().collect()), ..samples::plan(1, "") });
+fn planned(action: Action, text: String) -> RootLine {
+    let plan = Box::new(Plan { counts: Some([(action, 1)].into_iter().collect()), ..samples::plan(1, "") });
     let (outline, highlights) = (Outline::of(&text), Default::default());
-    Line::Planned(Box::new(Shown {
+    RootLine::Planned(Box::new(ShownPlan {
         plan,
         outline,
         highlights,
-        novelty: None,
+        comparison: None,
         made_for: None,
         next: NextStep::Nothing,
-        fate: Fate::Changed,
-        twin: None,
-        governor: None,
+        change: RootChange::Changed,
+        protected_alias: None,
+        rules_root: None,
         held_by: None,
-        alarms: Vec::new(),
+        guards: Vec::new(),
     }))
 }
 
-fn render(lines: BTreeMap<RootId, Line>) -> String {
+fn render(lines: BTreeMap<RootId, RootLine>) -> String {
     let account = Account {
         kind: ForgeKind::GitHub,
         url: "https://forge.test".parse().unwrap(),
         user: samples::login("bot"),
-        credential: Credential::Token("t".into()),
+        credential: ForgeCredential::Token("t".into()),
         webhook_secret: "s".into(),
     };
-    let setting = Setting { policy: &samples::policy(), account: &account, pull: &samples::pull_id(1), links: None };
-    let heading =
-        Heading::Plans { head: samples::sha('a'), dropped: Vec::new(), part: None, unclaimed: Default::default() };
+    let setting = Setting { config: &samples::config(), account: &account, pull: &samples::pull_id(1), links: None };
+    let heading = ReportHeading::Plans {
+        head: samples::sha('a'),
+        dropped: Vec::new(),
+        part: None,
+        unclaimed: Default::default(),
+    };
     comment(&Report { heading, lines, checks: BTreeMap::new(), runs: BTreeMap::new(), is_outdated: false }, &setting)
         .unwrap()
 }
 
-fn resources(fate: &str, name: &str, count: usize) -> String {
+fn resources(change: &str, name: &str, count: usize) -> String {
     (0..count)
         .map(|index| {
             format!(
-                "  # a.{name}[{index}] will be {fate}\n  + resource {{\n      + value = \"{}\"\n    }}\n\n",
+                "  # a.{name}[{index}] will be {change}\n  + resource {{\n      + value = \"{}\"\n    }}\n\n",
                 "x".repeat(200)
             )
         })
@@ -107,7 +108,7 @@ proptest! {
             1..12,
         ),
     ) {
-        let line = |(dir, text, times): (String, String, usize)| (samples::root_id(&dir), match times % 3 { 0 => Line::PlanFailed { text: text.repeat(times) }, 1 => planned(Action::Add, text.repeat(times)), _ => planned(Action::Destroy, format!("  # a.b will be destroyed\n  - {text}\n").repeat(times)) });
+        let line = |(dir, text, times): (String, String, usize)| (samples::root_id(&dir), match times % 3 { 0 => RootLine::PlanFailed { text: text.repeat(times) }, 1 => planned(Action::Add, text.repeat(times)), _ => planned(Action::Destroy, format!("  # a.b will be destroyed\n  - {text}\n").repeat(times)) });
         let body = render(roots.into_iter().map(line).collect());
         prop_assert!(body.len() <= COMMENT_BYTES);
         prop_assert!(!outside_code(&body).contains('@'), "{}", body);

@@ -4,20 +4,20 @@ use std::{collections::BTreeSet, fmt::Display};
 
 use super::markdown::{code, code_list};
 use crate::domain::{
-    path::RepoPath,
-    unclaimed::{Shortlist, Unclaimed},
+    base::RepoPath,
+    terraform::{TruncatedList, Unclaimed},
 };
 
 /// A comment lists this many of the files that `apply` waits for. Each `/skip` answers with the next.
 const LISTED: usize = 30;
 
-fn names<T: Display>(Shortlist { first, left_out }: &Shortlist<T>) -> String {
+fn names<T: Display>(TruncatedList { first, left_out }: &TruncatedList<T>) -> String {
     let listed = first.iter().map(code).collect::<Vec<_>>().join(", ");
     if *left_out == 0 { listed } else { format!("{listed} and {left_out} more") }
 }
 
 fn settings(files: &[RepoPath]) -> String {
-    names(&Shortlist { first: files.iter().take(LISTED).collect(), left_out: files.len().saturating_sub(LISTED) })
+    names(&TruncatedList { first: files.iter().take(LISTED).collect(), left_out: files.len().saturating_sub(LISTED) })
 }
 
 /// Why `apply` is pending, and the two ways on. `files` must not be empty.

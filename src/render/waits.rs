@@ -4,12 +4,12 @@ use super::{
     markdown::code,
     obstacles::{closed, opening},
 };
-use crate::domain::schedule::Wait;
+use crate::domain::records::Wait;
 
 /// A sentence for the comment.
 pub fn wait(wait: &Wait) -> String {
     match wait {
-        Wait::Turn { group, place, behind } => {
+        Wait::InLine { group, place, behind } => {
             format!("It is number {place} in line for {}, behind {behind}, and starts by itself.", code(group))
         }
         Wait::Apply { group, of } => format!("It starts by itself once {of} has applied in {}.", code(group)),
@@ -38,7 +38,7 @@ pub fn wait(wait: &Wait) -> String {
 /// What follows "waits for".
 pub fn wait_in_a_cell(wait: &Wait) -> String {
     match wait {
-        Wait::Turn { behind, .. } => format!("its turn, behind {behind}"),
+        Wait::InLine { behind, .. } => format!("its turn, behind {behind}"),
         Wait::Apply { of, .. } => format!("the apply of {of}"),
         Wait::Hold { holder, .. } => format!("the hold of {holder}"),
         Wait::Layer(root) => super::markdown::cell(root),
@@ -50,7 +50,7 @@ pub fn wait_in_a_cell(wait: &Wait) -> String {
 /// A few words for the status.
 pub fn wait_in_short(wait: &Wait) -> String {
     match wait {
-        Wait::Turn { group, place, behind } => format!("Number {place} in line behind {behind}, in {group}"),
+        Wait::InLine { group, place, behind } => format!("Number {place} in line behind {behind}, in {group}"),
         Wait::Apply { of, .. } => format!("Waiting for the apply of {of}"),
         Wait::Hold { holder, root } => format!("Waiting for {holder}, which holds {root}"),
         Wait::Stopped(by) => format!("All applies are stopped, by {by}"),

@@ -11,8 +11,11 @@ use super::{
     reader::{Reader, Syntax},
 };
 use crate::{
-    domain::{path::RepoPath, root::RootId, state::Variables, tree::BlobId},
-    sync::lock,
+    domain::{
+        base::{BlobId, RepoPath},
+        terraform::{RootId, Variables},
+    },
+    system::sync::lock,
 };
 
 /// What deleted files and roots have left in the cache goes once it has this many entries beyond twice the tree's files.

@@ -4,12 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Index, layers::Layers, projects};
 use crate::domain::{
-    inputs::{is_code_or_values, is_documentation, is_hidden, is_values},
-    path::RepoPath,
-    root::{Presence, RootId},
-    state::StateHome,
-    tree::{FileKind, Tree},
-    unclaimed::{Kind, Unclaimed, kind_of},
+    base::{FileKind, RepoPath, Tree},
+    terraform::{
+        RootCondition, RootId, StateLocation, Unclaimed, UnclaimedKind, is_code_or_values, is_documentation, is_hidden,
+        is_values, unclaimed_kind,
+    },
 };
 
 /// From one tree to another.
@@ -41,7 +40,7 @@ impl<'a> Diff<'a> {
             None => self.inputs_of(root, judge),
             Some(patterns) => {
                 let mut files = projects::selected(patterns, |dir| self.files.under(dir));
-                if judge.manifest.follows_modules {
+                if judge.atlantis_yaml.follows_modules {
                     let is_its_own = |file| {
                         [self.before, self.after].iter().any(|index| index.modules.owner_of(file) == Some(&root.dir))
                     };
@@ -71,8 +70,8 @@ impl<'a> Diff<'a> {
     pub fn destroyed(&self) -> BTreeMap<RootId, Vec<RepoPath>> {
         let layers = Layers::new(self.after, &BTreeSet::new());
         let leaves_a_state = |root: &RootId| match self.before.state(root) {
-            Some(StateHome::Checkout) => false,
-            Some(StateHome::Backend(state)) => !layers.has_writer(&state),
+            Some(StateLocation::Checkout) => false,
+            Some(StateLocation::Backend(state)) => !layers.has_writer(&state),
             None => true,
         };
         self.deleted()
@@ -84,16 +83,16 @@ impl<'a> Diff<'a> {
 
     pub(super) fn deleted(&self) -> BTreeSet<RootId> {
         let is_deleted = |root: &&RootId| {
-            let presence = self.before.presence(root);
-            self.after.has_deleted(root, &presence)
-                && !(self.after.has_dir_of(root) && self.has_moved_the_backend_file(&presence))
+            let condition = self.before.condition(root);
+            self.after.has_deleted(root, &condition)
+                && !(self.after.has_dir_of(root) && self.has_moved_the_backend_file(&condition))
         };
         self.before.roots.iter().filter(is_deleted).cloned().collect()
     }
 
     /// Whether a pair's backend file lives on at another path, where it may still be used.
-    fn has_moved_the_backend_file(&self, presence: &Presence) -> bool {
-        let Presence::WhileFilesExist(files) = presence else { return false };
+    fn has_moved_the_backend_file(&self, condition: &RootCondition) -> bool {
+        let RootCondition::WhileFilesExist(files) = condition else { return false };
         let backend = files.last().and_then(|file| self.before.tree.0.get(file));
         self.files.0.keys().any(|file| self.after.tree.0.get(file) == backend)
     }
@@ -128,12 +127,12 @@ impl<'a> Diff<'a> {
 
     /// The changed files that no root reads and that are worth a word, and then those that an open root may share.
     /// `planned` are the roots that the change affects.
-    pub fn unclaimed_files(&self, judge: &Index, planned: &BTreeSet<RootId>) -> Vec<(&RepoPath, Kind)> {
+    pub fn unclaimed_files(&self, judge: &Index, planned: &BTreeSet<RootId>) -> Vec<(&RepoPath, UnclaimedKind)> {
         let mut files = self.not_surely_read(judge);
         for root in planned.iter().filter(|root| judge.values_awaiting_a_workspace(root).is_some()) {
             self.inputs_of(root, judge).into_iter().for_each(|file| _ = files.remove(file));
         }
-        files.retain(|file| **file != self.manifest_file && !judge.manifest.ignores(file));
+        files.retain(|file| **file != self.manifest_file && !judge.atlantis_yaml.ignores(file));
         let kind = |file: &RepoPath, kind| {
             let index = if self.after.tree.0.contains_key(file) { self.after } else { self.before };
             let owner = index.modules.owner_of(file).filter(|dir| index.roots_in(dir).next().is_none());
@@ -146,15 +145,17 @@ impl<'a> Diff<'a> {
                 || index.settings_files.contains(file)
                 || index.environment_files.contains_key(file);
             // Whoever has switched a unit off means its settings to stay unapplied.
-            kind_of(file, is_a_setting && !is_skipped, module)
+            unclaimed_kind(file, is_a_setting && !is_skipped, module)
         };
         let unclaimed = self.files.0.iter().filter(|(file, _)| files.contains(*file));
         let mut unclaimed: Vec<_> = unclaimed.map(|(file, found)| (file, kind(file, found.kind))).collect();
-        let has_others = unclaimed.iter().any(|(_, kind)| *kind == Kind::Other);
+        let has_others = unclaimed.iter().any(|(_, kind)| *kind == UnclaimedKind::Other);
         let others_matter = has_others && judge.open_roots_beside(planned).next().is_some();
-        unclaimed.retain(|(_, kind)| *kind != Kind::Harmless && (*kind != Kind::Other || others_matter));
+        unclaimed
+            .retain(|(_, kind)| *kind != UnclaimedKind::Harmless && (*kind != UnclaimedKind::Other || others_matter));
         let claimed = self.files.0.keys().filter(|file| !files.contains(file));
-        unclaimed.extend(self.shared_among(claimed, judge, planned).into_iter().map(|file| (file, Kind::Shared)));
+        unclaimed
+            .extend(self.shared_among(claimed, judge, planned).into_iter().map(|file| (file, UnclaimedKind::Shared)));
         unclaimed
     }
 
@@ -181,7 +182,7 @@ impl<'a> Diff<'a> {
                     !is_hidden(file)
                         && !is_documentation(file)
                         && **file != self.manifest_file
-                        && !judge.manifest.ignores(file)
+                        && !judge.atlantis_yaml.ignores(file)
                 }
             }
         };
@@ -191,10 +192,12 @@ impl<'a> Diff<'a> {
     /// What the pull request is told of [`Self::unclaimed_files`].
     pub(super) fn unclaimed(&self, judge: &Index, planned: &BTreeSet<RootId>) -> Unclaimed {
         let files = self.unclaimed_files(judge, planned);
-        let of_kind =
-            |wanted: Kind| files.iter().filter(move |(_, kind)| *kind == wanted).map(|(file, _)| (*file).clone());
-        let modules =
-            files.iter().filter_map(|(_, kind)| if let Kind::Module(dir) = kind { Some(dir.clone()) } else { None });
+        let of_kind = |wanted: UnclaimedKind| {
+            files.iter().filter(move |(_, kind)| *kind == wanted).map(|(file, _)| (*file).clone())
+        };
+        let modules = files
+            .iter()
+            .filter_map(|(_, kind)| if let UnclaimedKind::Module(dir) = kind { Some(dir.clone()) } else { None });
         // A change that affects every root in a directory is one that its other environments would get too.
         let unused = || {
             judge
@@ -203,8 +206,9 @@ impl<'a> Diff<'a> {
                 .filter(|(dir, _)| judge.roots_in(dir).all(|root| planned.contains(root)))
                 .map(|(_, unused)| unused)
         };
-        let settings: BTreeSet<_> =
-            of_kind(Kind::Setting).chain(unused().flat_map(|unused| unused.with_a_backend_file.clone())).collect();
+        let settings: BTreeSet<_> = of_kind(UnclaimedKind::Setting)
+            .chain(unused().flat_map(|unused| unused.with_a_backend_file.clone()))
+            .collect();
         Unclaimed {
             unused_values: unused()
                 .flat_map(|unused| &unused.alone)
@@ -213,9 +217,9 @@ impl<'a> Diff<'a> {
                 .collect(),
             settings: settings.into_iter().collect(),
             assigned: Vec::new(),
-            is_waiting: judge.manifest.projects.is_empty(),
+            is_waiting: judge.atlantis_yaml.projects.is_empty(),
             modules: modules.collect::<BTreeSet<_>>().into_iter().collect(),
-            other_files: of_kind(Kind::Other).chain(of_kind(Kind::Shared)).collect(),
+            other_files: of_kind(UnclaimedKind::Other).chain(of_kind(UnclaimedKind::Shared)).collect(),
             open_roots: if files.is_empty() {
                 Default::default()
             } else {
@@ -233,7 +237,7 @@ impl Index {
 
     /// The values file that makes the root, if it is one only where the backend has its workspace.
     pub fn values_awaiting_a_workspace(&self, root: &RootId) -> Option<&RepoPath> {
-        let Presence::IfWorkspaceExists { values, .. } = &self.variants.get(root)?.presence else { return None };
+        let RootCondition::IfWorkspaceExists { values, .. } = &self.variants.get(root)?.condition else { return None };
         Some(values)
     }
 }

@@ -3,11 +3,11 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use crate::domain::{
-    inputs::{is_auto_loaded, is_hidden, is_named_as_a_backend_file, is_values, may_be_for_terragrunt, without_json},
-    path::RepoPath,
-    root::{Presence, RootId},
-    unclaimed::SAMPLE_FOLDERS,
-    workflow::{EngineStep, Step, Workflow},
+    base::RepoPath,
+    terraform::{
+        EngineStep, RootCondition, RootId, SAMPLE_FOLDERS, Step, Workflow, is_auto_loaded, is_hidden,
+        is_named_as_a_backend_file, is_values, may_be_for_terragrunt, without_json,
+    },
 };
 
 /// Words that say what a file is, and not which environment it is for.
@@ -27,7 +27,7 @@ struct Files {
 /// A root that such files make.
 pub struct Variant {
     pub workflow: Arc<Workflow>,
-    pub presence: Presence,
+    pub condition: RootCondition,
 }
 
 /// Values files beside a directory's roots that make no root, and that no root gets.
@@ -39,7 +39,7 @@ pub struct UnusedValues {
 
 /// Whether `file`, among the own files of the root in `dir`, is of a kind that can belong to one environment.
 pub fn is_environment_file(file: &RepoPath, dir: &RepoPath) -> bool {
-    let Ok(relative) = file.seen_from(dir).parse::<RepoPath>() else { return false };
+    let Ok(relative) = file.relative_to(dir).parse::<RepoPath>() else { return false };
     let is_loaded_anyway = is_auto_loaded(file) && relative.segments().count() == 1;
     let has_its_type = is_values(file) || may_be_for_terragrunt(file) || is_named_as_a_backend_file(&relative);
     has_its_type && !is_loaded_anyway && !is_hidden(&relative)
@@ -60,7 +60,7 @@ impl EnvironmentFiles {
     pub fn among<'a>(own_files: impl Iterator<Item = &'a RepoPath>, dir: &RepoPath) -> Self {
         let mut found = Self::default();
         for file in own_files.filter(|file| is_environment_file(file, dir)) {
-            let Ok(relative) = file.seen_from(dir).parse::<RepoPath>() else { continue };
+            let Ok(relative) = file.relative_to(dir).parse::<RepoPath>() else { continue };
             // The second folder of `envs/test/terraform.tfvars` names an environment, so only the first is judged.
             let is_a_sample = relative.segments().next().is_some_and(|folder| SAMPLE_FOLDERS.contains(&folder));
             // A workflow's arguments cannot carry these characters as they are.
@@ -96,10 +96,10 @@ impl EnvironmentFiles {
                     _ => continue,
                 };
                 let name = if by_folder.len() == 1 { name.clone() } else { qualified(name, &own[0], dir) };
-                let flag = format!("-backend-config={}", backend.seen_from(dir));
+                let flag = format!("-backend-config={}", backend.relative_to(dir));
                 let workflow = with_values(with_flag(workflow.clone(), &[EngineStep::Init], flag), own, dir);
-                let presence = Presence::WhileFilesExist(own.iter().chain([backend]).cloned().collect());
-                pairs.push((RootId { name: Some(name), ..RootId::at(dir.clone()) }, Variant { workflow, presence }));
+                let condition = RootCondition::WhileFilesExist(own.iter().chain([backend]).cloned().collect());
+                pairs.push((RootId { name: Some(name), ..RootId::at(dir.clone()) }, Variant { workflow, condition }));
                 values.retain(|file| !own.contains(file));
             }
         }
@@ -113,12 +113,12 @@ impl EnvironmentFiles {
             let is_alone = files.values.len() == 1 && files.backends.is_empty();
             let values = files.values.pop_if(|_| is_alone)?;
             let workflow = with_values(workflow.clone(), std::slice::from_ref(&values), dir);
-            let presence = if id.workspace.is_default() {
-                Presence::Always
+            let condition = if id.workspace.is_default() {
+                RootCondition::Always
             } else {
-                Presence::IfWorkspaceExists { values, is_changed: false }
+                RootCondition::IfWorkspaceExists { values, is_changed: false }
             };
-            Some((id, Variant { workflow, presence }))
+            Some((id, Variant { workflow, condition }))
         };
         self.0.iter_mut().filter_map(workspace).collect()
     }
@@ -135,7 +135,7 @@ impl EnvironmentFiles {
 
 /// `eu-prod` for `envs/eu/prod.tfvars`, where another folder has a `prod` too.
 fn qualified(name: &str, file: &RepoPath, dir: &RepoPath) -> String {
-    let folder = file.parent().map(|folder| folder.seen_from(dir)).unwrap_or_default();
+    let folder = file.parent().map(|folder| folder.relative_to(dir)).unwrap_or_default();
     let words = folder.split('/').filter(|word| ![".", "env", "envs", "environments", name].contains(word));
     words.chain([name]).collect::<Vec<_>>().join("-")
 }
@@ -146,7 +146,7 @@ pub fn environment_among<'a>(
     dir: &RepoPath,
     mut roots: impl Iterator<Item = &'a RootId>,
 ) -> Option<String> {
-    environment_of(&file.seen_from(dir).parse().ok()?).filter(|name| roots.any(|root| is_named_after(root, name)))
+    environment_of(&file.relative_to(dir).parse().ok()?).filter(|name| roots.any(|root| is_named_after(root, name)))
 }
 
 pub fn is_named_after(root: &RootId, environment: &str) -> bool {
@@ -154,7 +154,7 @@ pub fn is_named_after(root: &RootId, environment: &str) -> bool {
 }
 
 fn with_values(workflow: Workflow, files: &[RepoPath], dir: &RepoPath) -> Arc<Workflow> {
-    let flags = files.iter().map(|file| format!("-var-file={}", file.seen_from(dir)));
+    let flags = files.iter().map(|file| format!("-var-file={}", file.relative_to(dir)));
     flags.fold(workflow, |workflow, flag| with_flag(workflow, &[EngineStep::Plan, EngineStep::Import], flag)).into()
 }
 

@@ -4,11 +4,8 @@ use std::collections::BTreeSet;
 
 use super::{Index, environment_files::is_named_after};
 use crate::domain::{
-    inputs::{InputScope, OpenReason, is_code_or_values, is_documentation, is_markdown},
-    path::RepoPath,
-    plan::{Digest, Distribution},
-    root::RootId,
-    tree::Tree,
+    base::{Digest, RepoPath, Tree},
+    terraform::{Distribution, InputScope, OpenReason, RootId, is_code_or_values, is_documentation, is_markdown},
 };
 
 pub struct RootInputs<'a> {
@@ -56,7 +53,7 @@ impl Index {
         // Nothing has evaluated a directory that is no root.
         let Some(analysis) = self.analysis(root) else { return Some(OpenReason::UnknownPath(root.dir.clone(), None)) };
         let hook = || OpenReason::RunsAProgram("a hook that makes files".to_owned());
-        analysis.inputs.open.clone().or_else(|| self.manifest.recipe.needs_hooks.then(hook))
+        analysis.inputs.open.clone().or_else(|| self.atlantis_yaml.setup.needs_hooks.then(hook))
     }
 
     /// Whether the root may read a file of this tree that `is_wanted`.

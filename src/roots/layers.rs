@@ -6,7 +6,7 @@ use std::{
 };
 
 use super::{Index, Writers};
-use crate::domain::{root::RootId, state::StateKey};
+use crate::domain::terraform::{RootId, StateKey};
 
 pub struct Layers<'a> {
     index: &'a Index,

@@ -3,10 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::reader::Blobs;
-use crate::domain::{
-    path::RepoPath,
-    tree::{File, FileKind, Tree, under},
-};
+use crate::domain::base::{FileKind, RepoPath, Tree, TreeEntry, entries_under};
 
 const MOST_HOPS: usize = 40;
 
@@ -16,13 +13,13 @@ pub struct Links(BTreeMap<RepoPath, Option<RepoPath>>);
 impl Links {
     pub fn read(tree: &Tree, blobs: &Blobs<'_>) -> Self {
         let links = tree.0.iter().filter(|(_, file)| file.kind == FileKind::Symlink);
-        let target = |link: &RepoPath, file: &File| link.parent()?.join(&blobs.text(&file.blob)?);
+        let target = |link: &RepoPath, file: &TreeEntry| link.parent()?.join(&blobs.text(&file.blob)?);
         Self(links.map(|(link, file)| (link.clone(), target(link, file))).collect())
     }
 
     /// The symlinks at or below `path`.
     pub fn under<'a>(&'a self, path: &RepoPath) -> impl Iterator<Item = &'a RepoPath> + use<'a> {
-        under(&self.0, path).map(|(link, _)| link)
+        entries_under(&self.0, path).map(|(link, _)| link)
     }
 
     /// Each symlink that opening `path` passes, and last the real path, as far as that is in the repository.
@@ -43,7 +40,7 @@ impl Links {
     }
 
     /// The file that `path` leads to, if it leads to one.
-    pub fn open<'a>(&self, tree: &'a Tree, path: &RepoPath) -> Option<&'a File> {
+    pub fn open<'a>(&self, tree: &'a Tree, path: &RepoPath) -> Option<&'a TreeEntry> {
         tree.0.get(&self.follow(path)).filter(|file| matches!(file.kind, FileKind::Plain | FileKind::Executable))
     }
 

@@ -16,6 +16,7 @@ mod reader;
 mod recipes;
 mod states;
 mod survey;
+pub mod tree_cache;
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -31,23 +32,21 @@ use self::{
     protected::ProtectedRoots,
     recipes::VersionFiles,
 };
+use crate::domain::{
+    base::{Digest, RepoPath, Tree},
+    command::Selector,
+    terraform::{
+        AtlantisYaml, InputScope, PlanArgs, Project, Root, RootChange, RootCondition, RootId, RulesRoot, Source,
+        StateKey, Variables, Workspace,
+    },
+};
+
 pub use self::{
     cache::Cache,
     changes::Diff,
     protected::Protected,
     reader::{SIZE_LIMIT, Syntax},
     survey::Trees,
-};
-use crate::domain::{
-    args::PlanArgs,
-    inputs::InputScope,
-    manifest::{Manifest, Project},
-    path::RepoPath,
-    plan::Digest,
-    root::{Fate, Governor, Presence, Root, RootId, Source, Workspace},
-    selector::Selector,
-    state::{StateKey, Variables},
-    tree::Tree,
 };
 
 /// The Terraform code of one tree.
@@ -58,7 +57,7 @@ pub struct Index {
     version_files: VersionFiles,
     /// Terragrunt's files and backend files.
     settings_files: BTreeSet<RepoPath>,
-    manifest: Manifest,
+    atlantis_yaml: AtlantisYaml,
     /// The server's.
     variables: Arc<Variables>,
 
@@ -129,12 +128,12 @@ impl Index {
 
     /// The listed projects whose directory the tree lacks. A hook may still make those.
     pub fn missing_projects(&self) -> impl Iterator<Item = &RootId> {
-        self.missing_projects.values().filter(|project| !project.recipe.needs_hooks).map(|project| &project.id)
+        self.missing_projects.values().filter(|project| !project.setup.needs_hooks).map(|project| &project.id)
     }
 
     /// The names that decide the root's environment.
-    pub fn governor(&self, root: &RootId) -> Governor {
-        Governor::of(root, &self.configured_recipe(root).workflow)
+    pub fn rules_root(&self, root: &RootId) -> RulesRoot {
+        RulesRoot::of(root, &self.configured_recipe(root).workflow)
     }
 
     /// In any workspace, and under any name.
@@ -166,9 +165,10 @@ impl Index {
         self.analysis(root)?.unit.as_ref()
     }
 
-    fn presence(&self, root: &RootId) -> Presence {
-        let of_a_stack = || self.stack_units.get(&root.dir).map(|unit| Presence::WhileStackHasIt(unit.stack.clone()));
-        self.variants.get(root).map(|variant| variant.presence.clone()).or_else(of_a_stack).unwrap_or_default()
+    fn condition(&self, root: &RootId) -> RootCondition {
+        let of_a_stack =
+            || self.stack_units.get(&root.dir).map(|unit| RootCondition::WhileStackHasIt(unit.stack.clone()));
+        self.variants.get(root).map(|variant| variant.condition.clone()).or_else(of_a_stack).unwrap_or_default()
     }
 
     /// What stands for another tree's root here, where it may have another name or none.
@@ -203,12 +203,12 @@ impl Index {
         let has_only_names =
             |dir| self.roots_in(dir).next().is_some() && self.roots_in(dir).all(|root| root.name.is_some());
         let is_unlisted =
-            |dir: &&RepoPath| self.projects_in(dir).next().is_none() && self.manifest.admits_unlisted(dir);
+            |dir: &&RepoPath| self.projects_in(dir).next().is_none() && self.atlantis_yaml.admits_unlisted(dir);
         let unlisted = dirs.into_iter().filter(is_unlisted).filter(|dir| !has_only_names(*dir));
         let unlisted = unlisted
             .map(|dir| RootId { workspace: asked.workspace.clone().unwrap_or_default(), ..RootId::at(dir.clone()) });
         let known = self.projects.keys().chain(self.variants.keys());
-        let known = known.filter(|id| asked.has_dir_or_project() && asked.fits(id)).cloned();
+        let known = known.filter(|id| asked.has_dir_or_project() && asked.matches_id(id)).cloned();
         known.chain(unlisted).filter(|id| !affected.contains(id)).collect()
     }
 
@@ -218,10 +218,10 @@ impl Index {
     }
 
     /// Whether another tree's root, which was there by `presence`, is deleted here.
-    fn has_deleted(&self, root: &RootId, presence: &Presence) -> bool {
-        match presence {
-            Presence::WhileStackHasIt(stack) if self.unreadable_stacks.contains_key(stack) => false,
-            Presence::WhileFilesExist(files) if !self.roots.contains(root) => {
+    fn has_deleted(&self, root: &RootId, condition: &RootCondition) -> bool {
+        match condition {
+            RootCondition::WhileStackHasIt(stack) if self.unreadable_stacks.contains_key(stack) => false,
+            RootCondition::WhileFilesExist(files) if !self.roots.contains(root) => {
                 !self.has_dir_of(root) || !files.iter().any(|file| self.tree.0.contains_key(file))
             }
             _ => !self.has_dir_of(root),
@@ -247,27 +247,27 @@ impl Snapshot {
         inputs.add(args.files().filter_map(|file| id.dir.join(file)));
         let patterns = project.and_then(|project| project.when_modified.as_deref()).unwrap_or_default();
         let selected = projects::selected(patterns, |dir| self.tree.under(dir));
-        let recipe = self.recipe(id, &inputs);
+        let setup = self.setup(id, &inputs);
         // A variable from a comment can point the code anywhere.
-        let is_closed = inputs.open.is_none() && args.in_full().is_empty();
+        let is_closed = inputs.open.is_none() && args.with_command().is_empty();
         Root {
             id: id.clone(),
             source: self.source.clone(),
             inputs: self.digest_of(inputs.among(&self.tree).union(&selected).copied()),
             input_scope: if is_closed { inputs.scope(&selected) } else { InputScope::Open },
-            plain_backend: is_closed.then(|| self.plain_backend(id, &recipe)).flatten(),
+            plain_backend: is_closed.then(|| self.plain_backend(id, &setup)).flatten(),
             planned_workspace: None,
             partial_checkout: None,
-            presence: self.presence(id),
-            fate: Fate::Changed,
+            condition: self.condition(id),
+            change: RootChange::Changed,
             state: self.state(id),
-            twin: None,
+            protected_alias: None,
             reads: self.states_read(id),
             readers: Vec::new(),
             below: BTreeSet::new(),
             order: project.map_or(0, |project| project.order),
             fed_by: self.unit(id).into_iter().flat_map(|unit| unit.fed_by.iter().cloned()).collect(),
-            recipe,
+            setup,
             requirements: project.map(|project| project.requirements.clone()).unwrap_or_default(),
         }
     }

@@ -5,11 +5,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::{analysis::UNIT_FILES, cache::Cache, reader::Reader};
 use crate::{
     domain::{
-        inputs::{is_code, is_in_a_cache, is_named_as_a_backend_file, is_override, is_values, may_be_for_terragrunt},
-        path::RepoPath,
-        plan::Distribution,
-        tree::{FileKind, Tree},
-        version::Constraint,
+        base::{FileKind, RepoPath, Tree, VersionConstraint},
+        terraform::{
+            Distribution, is_code, is_in_a_cache, is_named_as_a_backend_file, is_override, is_values,
+            may_be_for_terragrunt,
+        },
     },
     hcl::{Block, Document},
 };
@@ -23,7 +23,7 @@ pub struct Summary {
     /// Each `source` that starts with `./` or `../`.
     local_modules: Vec<String>,
     has_a_backend: bool,
-    required_versions: Vec<Constraint>,
+    required_versions: Vec<VersionConstraint>,
     /// Other tools use HCL too, so only its content tells whether a file is one of these two.
     has_terragrunts_settings: bool,
     has_only_attributes: bool,
@@ -35,7 +35,7 @@ pub struct Module {
     pub has_a_unit_file: bool,
     pub has_a_backend: bool,
     /// Its `required_version`, as each engine would read it.
-    pub requires: BTreeMap<Distribution, Constraint>,
+    pub requires: BTreeMap<Distribution, VersionConstraint>,
     /// The directories of the local modules that it calls by a literal source.
     pub calls: Vec<RepoPath>,
     /// The directories that its symlinked code lives in.
@@ -151,11 +151,12 @@ impl Modules {
 }
 
 impl Module {
-    fn add_constraints(&mut self, path: &RepoPath, tree: &Tree, constraints: &[Constraint]) {
+    fn add_constraints(&mut self, path: &RepoPath, tree: &Tree, constraints: &[VersionConstraint]) {
         for constraint in constraints {
             for distribution in Distribution::ALL.into_iter().filter(|kind| is_loaded_by(*kind, path, tree)) {
                 let earlier = self.requires.remove(&distribution).filter(|_| !is_override(path));
-                self.requires.insert(distribution, earlier.into_iter().fold(constraint.clone(), Constraint::and));
+                self.requires
+                    .insert(distribution, earlier.into_iter().fold(constraint.clone(), VersionConstraint::and));
             }
         }
     }

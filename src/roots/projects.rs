@@ -4,10 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::{analysis::UNIT_FILES, eval::Entry, reader::Reader};
 use crate::domain::{
-    inputs::{is_code, is_in_a_cache},
-    manifest::{Manifest, Pattern, Project},
-    path::RepoPath,
-    root::RootId,
+    base::RepoPath,
+    terraform::{AtlantisYaml, PathPattern, Project, RootId, is_code, is_in_a_cache},
 };
 
 pub type Projects = BTreeMap<RootId, Project>;
@@ -15,13 +13,13 @@ pub type Projects = BTreeMap<RootId, Project>;
 /// Those whose directory the tree has or something may generate, and those whose directory is missing. A glob gives one
 /// for each directory with code that is not listed by itself.
 pub fn find(
-    manifest: &Manifest,
+    atlantis_yaml: &AtlantisYaml,
     is_generated: impl Fn(&RepoPath) -> bool,
     reader: &Reader<'_>,
 ) -> (Projects, Projects) {
-    let (globs, plain): (Vec<_>, Vec<_>) = manifest.projects.iter().partition(|project| project.id.dir.is_glob());
+    let (globs, plain): (Vec<_>, Vec<_>) = atlantis_yaml.projects.iter().partition(|project| project.id.dir.is_glob());
     let exists = |(id, project): &(RootId, Project)| {
-        let may_be_generated = is_generated(&id.dir) || (project.recipe.needs_hooks && project.when_modified.is_some());
+        let may_be_generated = is_generated(&id.dir) || (project.setup.needs_hooks && project.when_modified.is_some());
         may_be_generated || matches!(reader.entry(&id.dir), Entry::Folder | Entry::Opaque)
     };
     let (mut projects, missing): (Projects, Projects) =
@@ -41,20 +39,20 @@ pub fn find(
 
 /// The patterns were joined to the glob, and must now start from the one directory.
 fn moved(project: &Project, id: RootId) -> Project {
-    let rebase = |pattern: &Pattern| {
+    let rebase = |pattern: &PathPattern| {
         let (mut from, mut to) = (project.id.dir.clone(), id.dir.clone());
         while !from.is_top() && !pattern.glob.glob().starts_with(&format!("{from}/")) {
             (from, to) = (from.parent()?, to.parent()?);
         }
         let rest = pattern.glob.glob().strip_prefix(&format!("{from}/")).unwrap_or(pattern.glob.glob());
-        Some(Pattern { glob: to.join(rest)?.to_glob()?, includes: pattern.includes })
+        Some(PathPattern { glob: to.join(rest)?.to_glob()?, includes: pattern.includes })
     };
     let when_modified = project.when_modified.as_ref().map(|patterns| patterns.iter().filter_map(rebase).collect());
     Project { id: id.clone(), when_modified, ..project.clone() }
 }
 
 /// The files that `patterns` select, of those that `under` lists for a folder.
-pub fn selected<'a, I>(patterns: &[Pattern], under: impl Fn(&RepoPath) -> I) -> BTreeSet<&'a RepoPath>
+pub fn selected<'a, I>(patterns: &[PathPattern], under: impl Fn(&RepoPath) -> I) -> BTreeSet<&'a RepoPath>
 where
     I: Iterator<Item = &'a RepoPath>,
 {

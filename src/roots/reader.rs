@@ -11,12 +11,8 @@ use std::{
 
 use super::{eval::Entry, links::Links};
 use crate::{
-    domain::{
-        path::RepoPath,
-        tree::{BlobId, FileKind, Tree},
-    },
-    hcl,
-    hcl::Document,
+    domain::base::{BlobId, FileKind, RepoPath, Tree},
+    hcl::{self, Document},
 };
 
 /// A larger file is not read. A root with such a file of code is open.

@@ -4,12 +4,8 @@ use std::collections::BTreeMap;
 
 use super::{Index, inputs::RootInputs, reader::Reader};
 use crate::domain::{
-    path::RepoPath,
-    plan::Distribution,
-    root::RootId,
-    version,
-    version::Constraint,
-    workflow::{Driver, Recipe},
+    base::{RepoPath, VersionConstraint, parse_version},
+    terraform::{Distribution, Driver, RootId, RootSetup},
 };
 
 /// The files of tfenv and tofuenv. `None` for one that names no exact version, such as `latest`.
@@ -26,37 +22,39 @@ pub fn read_version_files(reader: &Reader<'_>) -> VersionFiles {
     let names = Distribution::ALL.map(version_file_name);
     let paths = reader.tree.0.keys().filter(|path| names.contains(&path.file_name()));
     let version = |text: String| {
-        text.lines().map(str::trim).find(|line| !line.is_empty() && !line.starts_with('#')).and_then(version::lenient)
+        text.lines().map(str::trim).find(|line| !line.is_empty() && !line.starts_with('#')).and_then(parse_version)
     };
     paths.filter_map(|path| Some((path.clone(), version(reader.text(path)?)))).collect()
 }
 
 impl Index {
     /// What its project says, or else the server's settings and the files that make the root.
-    pub(super) fn configured_recipe(&self, root: &RootId) -> Recipe {
+    pub(super) fn configured_recipe(&self, root: &RootId) -> RootSetup {
         match (self.project(root), self.variants.get(root)) {
-            (Some(project), _) => project.recipe.clone(),
-            (None, Some(variant)) => Recipe { workflow: variant.workflow.clone(), ..self.manifest.recipe.clone() },
-            (None, None) => self.manifest.recipe.clone(),
+            (Some(project), _) => project.setup.clone(),
+            (None, Some(variant)) => {
+                RootSetup { workflow: variant.workflow.clone(), ..self.atlantis_yaml.setup.clone() }
+            }
+            (None, None) => self.atlantis_yaml.setup.clone(),
         }
     }
 
-    pub(super) fn recipe(&self, root: &RootId, inputs: &RootInputs<'_>) -> Recipe {
-        let mut recipe = self.configured_recipe(root);
+    pub(super) fn setup(&self, root: &RootId, inputs: &RootInputs<'_>) -> RootSetup {
+        let mut setup = self.configured_recipe(root);
         for distribution in Distribution::ALL {
             if let Some(constraint) = self.constraint(&root.dir, inputs, distribution) {
-                recipe.engine.versions.entry(distribution).or_insert(constraint);
+                setup.engine.versions.entry(distribution).or_insert(constraint);
             }
         }
         if let Some(unit) = self.unit(root) {
-            recipe.engine.distribution = recipe.engine.distribution.or(unit.distribution);
+            setup.engine.distribution = setup.engine.distribution.or(unit.distribution);
             let (mocked, mocked_elsewhere) = (unit.mocks.by_dependency.clone(), unit.mocks.elsewhere.clone());
             let stack = self.stack_units.get(&root.dir).map(|unit| unit.stack.clone());
-            recipe.driver = Driver::Terragrunt { mocked, mocked_elsewhere, stack };
+            setup.driver = Driver::Terragrunt { mocked, mocked_elsewhere, stack };
         }
-        recipe.modules = inputs.modules.iter().filter(|dir| **dir != root.dir).cloned().collect();
-        recipe.links = inputs.links.iter().cloned().collect();
-        recipe
+        setup.modules = inputs.modules.iter().filter(|dir| **dir != root.dir).cloned().collect();
+        setup.links = inputs.links.iter().cloned().collect();
+        setup
     }
 
     /// The nearest.
@@ -69,10 +67,15 @@ impl Index {
         candidates.find(|path| self.version_files.contains_key(path))
     }
 
-    fn constraint(&self, dir: &RepoPath, inputs: &RootInputs<'_>, distribution: Distribution) -> Option<Constraint> {
+    fn constraint(
+        &self,
+        dir: &RepoPath,
+        inputs: &RootInputs<'_>,
+        distribution: Distribution,
+    ) -> Option<VersionConstraint> {
         let pinned = self.version_file(dir, distribution).and_then(|path| self.version_files.get(&path)?.clone());
         let required =
             inputs.modules.iter().filter_map(|dir| self.modules.get(dir)?.requires.get(&distribution).cloned());
-        pinned.map(Constraint::exactly).or(required.reduce(Constraint::and))
+        pinned.map(VersionConstraint::exactly).or(required.reduce(VersionConstraint::and))
     }
 }

@@ -4,18 +4,16 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Index, analysis::in_workspace, eval::ANY_WORKSPACE};
 use crate::domain::{
-    plan::Digest,
-    root::RootId,
-    state::{Setting, StateHome, StateKey},
-    workflow::{Recipe, Step},
+    base::Digest,
+    terraform::{RootId, RootSetup, Setting, StateKey, StateLocation, Step},
 };
 
 impl Index {
     /// `None` if only the engine can tell.
-    pub(super) fn state(&self, root: &RootId) -> Option<StateHome> {
+    pub(super) fn state(&self, root: &RootId) -> Option<StateLocation> {
         let analysis = self.analysis(root)?;
         let workspace = analysis.workspace.as_ref()?.replace(ANY_WORKSPACE, root.workspace.as_str()).parse().ok()?;
-        in_workspace(analysis.backend.as_ref()?, &root.workspace).home(&workspace, &self.variables)
+        in_workspace(analysis.backend.as_ref()?, &root.workspace).location(&workspace, &self.variables)
     }
 
     pub(super) fn states_read(&self, root: &RootId) -> Vec<StateKey> {
@@ -44,14 +42,14 @@ impl Index {
     }
 
     /// The digest of the root's backend, if `init` depends on nothing but that, local modules and the lock file.
-    pub(super) fn plain_backend(&self, root: &RootId, recipe: &Recipe) -> Option<Digest> {
+    pub(super) fn plain_backend(&self, root: &RootId, setup: &RootSetup) -> Option<Digest> {
         let analysis = self.analysis(root).filter(|analysis| analysis.has_a_plain_init)?;
         let backend = in_workspace(analysis.backend.as_ref()?, &root.workspace);
         // The `init` of HCP Terraform also chooses a workspace.
         let is_plain = !matches!(backend.kind.as_str(), "cloud" | "remote")
             && backend.settings.values().all(|setting| *setting != Setting::Computed)
-            && recipe.workflow.plan.iter().all(|step| matches!(step, Step::Engine(..)))
-            && recipe.links.is_empty();
+            && setup.workflow.plan.iter().all(|step| matches!(step, Step::Engine(..)))
+            && setup.links.is_empty();
         is_plain.then(|| backend.digest())
     }
 }

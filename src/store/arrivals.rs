@@ -6,7 +6,7 @@ use sqlx::AnyPool;
 use tokio::sync::oneshot;
 
 use super::inbox::Incoming;
-use crate::{fault::Fault, sync::lock};
+use crate::{fault::Fault, system::sync::lock};
 
 #[derive(Default)]
 pub(super) struct Arrivals {

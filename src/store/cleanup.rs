@@ -20,7 +20,7 @@ const COMMENTS: &str = "DELETE FROM reports WHERE id IN
     (SELECT id FROM reports WHERE opened_at < $1 AND due_at IS NULL AND id < $3 LIMIT $2)";
 
 impl Store {
-    pub async fn forget_the_past(&self, now: Timestamp) -> Result<(), Fault> {
+    pub async fn remove_old_records(&self, now: Timestamp) -> Result<(), Fault> {
         let before = |age| now.checked_sub(age).map(Timestamp::as_millisecond).map_err(Fault::broken);
         let queue = self.queue().await?;
         let in_use = queue.runs.values().map(|run| run.report.0).min().unwrap_or(i64::MAX);
@@ -36,7 +36,7 @@ impl Store {
 
         let ended = sqlx::query_scalar::<_, String>("SELECT id FROM pulls WHERE ended_at < $1");
         for pull in ended.bind(before(AFTERLIFE)?).fetch_all(&self.reader).await? {
-            if pull.parse().is_ok_and(|pull| !queue.knows(&pull)) {
+            if pull.parse().is_ok_and(|pull| !queue.has_work_of(&pull)) {
                 let delete = sqlx::query("DELETE FROM pulls WHERE id = $1 AND ended_at < $2 AND due_at IS NULL");
                 delete.bind(pull).bind(before(AFTERLIFE)?).execute(&mut *self.write().await?).await?;
             }

@@ -2,9 +2,12 @@
 
 use jiff::Timestamp;
 
-use super::{Delivery, Transaction, inbox, random_name, to_json, visits::wake, watches};
+use super::{Delivery, Transaction, drift_monitors, inbox, random_name, syncs::wake, to_json};
 use crate::{
-    domain::{board::Effect, event::Event, ids::ReportId, names::Login},
+    domain::{
+        base::{Login, ReportId},
+        records::{Effect, Event},
+    },
     fault::Fault,
 };
 
@@ -35,37 +38,37 @@ const AUDIT: &str = "INSERT INTO audit (id, repo, number, event, login, record)
 pub(super) async fn store(transaction: &mut Transaction, effect: &Effect, now: Timestamp) -> Result<(), Fault> {
     let millis = now.as_millisecond();
     let statement = match effect {
-        Effect::Open { report, pull, heading } => sqlx::query(OPEN)
+        Effect::OpenReport { report, subject: pull, heading } => sqlx::query(OPEN)
             .bind(report.0)
             .bind(pull.to_string())
             .bind(random_name()?)
             .bind(to_json(heading)?)
             .bind(millis),
-        Effect::Write { report, root, line } => {
+        Effect::WriteLine { report, root, line } => {
             sqlx::query(WRITE).bind(report.0).bind(to_json(root)?).bind(to_json(line)?)
         }
-        Effect::Inspect { report, root, subject, inspection } => {
-            sqlx::query(INSPECT).bind(report.0).bind(to_json(root)?).bind(to_json(subject)?).bind(to_json(inspection)?)
+        Effect::WriteChecks { report, root, target, progress } => {
+            sqlx::query(INSPECT).bind(report.0).bind(to_json(root)?).bind(to_json(target)?).bind(to_json(progress)?)
         }
-        Effect::Deliver { report, at } => return deliver(transaction, *report, *at, now).await,
+        Effect::SendReport { report, at } => return deliver(transaction, *report, *at, now).await,
         // One that is gone was too old to matter.
-        Effect::Outdate(report) => {
+        Effect::MarkOutdated(report) => {
             return match sqlx::query(OUTDATE).bind(report.0).execute(&mut **transaction).await?.rows_affected() {
                 0 => Ok(()),
                 _ => deliver(transaction, *report, now, now).await,
             };
         }
         Effect::RecordRun(run) => {
-            sqlx::query(RECORD_RUN).bind(run.id.0).bind(run.pull.to_string()).bind(run.report.0).bind(to_json(run)?)
+            sqlx::query(RECORD_RUN).bind(run.id.0).bind(run.subject.to_string()).bind(run.report.0).bind(to_json(run)?)
         }
-        Effect::Revisit(pull) => {
-            return inbox::insert(transaction, &Delivery(random_name()?), pull, &Event::Revisit, now).await.map(drop);
+        Effect::Resync(pull) => {
+            return inbox::insert(transaction, &Delivery(random_name()?), pull, &Event::Resync, now).await.map(drop);
         }
-        Effect::Scan(repo, scan) => {
-            let (watch, event) = (watches::find(transaction, repo, scan).await?, Event::Scan(scan.clone()));
-            return inbox::insert(transaction, &Delivery(random_name()?), &watch, &event, now).await.map(drop);
+        Effect::RequestScan(repo, scan) => {
+            let (monitor, event) = (drift_monitors::find(transaction, repo, scan).await?, Event::Scan(scan.clone()));
+            return inbox::insert(transaction, &Delivery(random_name()?), &monitor, &event, now).await.map(drop);
         }
-        Effect::RecordPlan { pull, plan, changes, outline } => {
+        Effect::RecordPlan { subject: pull, plan, changes, outline } => {
             sqlx::query(NOTE_REPO).bind(pull.repo.as_str()).execute(&mut **transaction).await?;
             sqlx::query(RECORD_PLAN)
                 .bind(plan.id.0)
@@ -80,14 +83,14 @@ pub(super) async fn store(transaction: &mut Transaction, effect: &Effect, now: T
         Effect::StateWritten { state, at, outputs_too } => {
             sqlx::query(WRITE_STATE).bind(state.0.as_str()).bind(at.0).bind(if *outputs_too { at.0 } else { 0 })
         }
-        Effect::Errand(errand) => sqlx::query(ERRAND).bind(random_name()?).bind(to_json(errand)?).bind(millis),
+        Effect::BackgroundJob(job) => sqlx::query(ERRAND).bind(random_name()?).bind(to_json(job)?).bind(millis),
         Effect::Audit(record) => {
             let repo = record.repo.as_ref().map(|repo| repo.as_str().to_lowercase()).unwrap_or_default();
             let number = i64::try_from(record.pull.unwrap_or_default()).map_err(Fault::broken)?;
             sqlx::query(AUDIT)
                 .bind(repo)
                 .bind(number)
-                .bind(<&str>::from(&record.deed))
+                .bind(<&str>::from(&record.event))
                 .bind(record.by.as_ref().map_or("", Login::as_str))
                 .bind(to_json(record)?)
         }

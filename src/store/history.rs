@@ -3,11 +3,9 @@
 use super::{Store, from_json};
 use crate::{
     domain::{
-        ids::{PlanId, RunId},
-        names::PullId,
-        outline::Outline,
-        queue::RunRecord,
-        report::Line,
+        base::{PlanId, RunId, SubjectId},
+        records::{RootLine, RunRecord},
+        terraform::Outline,
     },
     fault::Fault,
 };
@@ -23,7 +21,7 @@ impl Store {
     }
 
     /// Newest first.
-    pub async fn runs_of(&self, pull: &PullId, limit: i64) -> Result<Vec<RunRecord>, Fault> {
+    pub async fn runs_of(&self, pull: &SubjectId, limit: i64) -> Result<Vec<RunRecord>, Fault> {
         let select =
             sqlx::query_scalar::<_, String>("SELECT record FROM history WHERE pull = $1 ORDER BY id DESC LIMIT $2");
         select
@@ -50,7 +48,7 @@ impl Store {
     }
 
     /// What its comment says of the run's root.
-    pub async fn line_of(&self, run: &RunRecord) -> Result<Option<Line>, Fault> {
+    pub async fn line_of(&self, run: &RunRecord) -> Result<Option<RootLine>, Fault> {
         let select = sqlx::query_scalar::<_, String>("SELECT line FROM report_lines WHERE report = $1 AND root = $2");
         select
             .bind(run.report.0)

@@ -2,13 +2,11 @@
 
 use jiff::Timestamp;
 
-use super::{Backlog, Store, Transaction, Work, from_json, is_postgres, replays, to_json, visits::wake};
+use super::{Backlog, Store, Transaction, Work, from_json, is_postgres, replays, syncs::wake, to_json};
 use crate::{
     domain::{
-        drift::Scan,
-        event::{Comment, Event},
-        names::{PullId, Repo},
-        plan::Digest,
+        base::{Digest, Repo, SubjectId},
+        records::{Comment, Event, ScanRequest},
     },
     fault::Fault,
 };
@@ -18,7 +16,7 @@ use crate::{
 pub struct Delivery(pub String);
 
 #[derive(Debug)]
-pub struct Pending {
+pub struct PendingEvent {
     pub delivery: Delivery,
     pub event: Result<Event, Fault>,
     /// Tries that failed or never ended, outages aside.
@@ -28,7 +26,7 @@ pub struct Pending {
 /// An event on its way into the inbox.
 pub(super) struct Incoming {
     delivery: Delivery,
-    pull: PullId,
+    pull: SubjectId,
     event: Event,
     /// The digest of the webhook's body, if a replay of the webhook could change anything.
     body: Option<Digest>,
@@ -48,7 +46,7 @@ impl Incoming {
 
 impl Store {
     /// Once this returns, the event survives a crash. `false` if it was known already.
-    pub async fn accept(&self, delivery: &Delivery, pull: &PullId, event: &Event) -> Result<bool, Fault> {
+    pub async fn accept(&self, delivery: &Delivery, pull: &SubjectId, event: &Event) -> Result<bool, Fault> {
         self.enqueue(Incoming { delivery: delivery.clone(), pull: pull.clone(), event: event.clone(), body: None })
             .await
     }
@@ -58,46 +56,46 @@ impl Store {
     pub async fn accept_webhook(
         &self,
         delivery: Delivery,
-        pull: PullId,
+        pull: SubjectId,
         event: Event,
         signed: Digest,
     ) -> Result<bool, Fault> {
-        let body = event.is_taken_on_trust().then_some(signed);
+        let body = event.must_not_be_replayed().then_some(signed);
         self.enqueue(Incoming { delivery, pull, event, body }).await
     }
 
     async fn enqueue(&self, incoming: Incoming) -> Result<bool, Fault> {
         // PostgreSQL shares its flushes by itself, and replicas that each locked several pull requests could deadlock.
         if !is_postgres(&self.url) {
-            return self.arrivals.store(&self.writer, incoming).await.inspect(|_| self.wakeups.ring(Work::Visits));
+            return self.arrivals.store(&self.writer, incoming).await.inspect(|_| self.wakeups.ring(Work::Syncs));
         }
         let mut transaction = self.writer.begin().await?;
         let is_new = incoming.insert(&mut transaction).await?;
         if is_new {
-            self.commit_and_wake(transaction, &[Work::Visits]).await?;
+            self.commit_and_wake(transaction, &[Work::Syncs]).await?;
         }
         Ok(is_new)
     }
 
-    pub async fn press(&self, pull: &PullId, comment: Comment) -> Result<(), Fault> {
+    pub async fn press(&self, pull: &SubjectId, comment: Comment) -> Result<(), Fault> {
         self.accept(&Delivery(super::random_name()?), pull, &Event::Commented(comment)).await.map(drop)
     }
 
     /// Returns the watch that will make it.
-    pub async fn ask_for_scan(&self, repo: &Repo, scan: Scan) -> Result<PullId, Fault> {
-        let watch = self.watch_for(repo, &scan).await?;
-        self.accept(&Delivery(super::random_name()?), &watch, &Event::Scan(scan)).await.map(|_| watch)
+    pub async fn request_scan(&self, repo: &Repo, scan: ScanRequest) -> Result<SubjectId, Fault> {
+        let monitor = self.monitor_for(repo, &scan).await?;
+        self.accept(&Delivery(super::random_name()?), &monitor, &Event::Scan(scan)).await.map(|_| monitor)
     }
 
     /// Has the pull request read from the forge again. One row serves for all such asks, so they do not pile up.
-    pub async fn revisit(&self, pull: &PullId) -> Result<(), Fault> {
+    pub async fn request_resync(&self, pull: &SubjectId) -> Result<(), Fault> {
         let delivery = Delivery(format!("{pull}/revisit"));
         let forget = sqlx::query("DELETE FROM inbox WHERE delivery = $1 AND state <> 'pending'");
         forget.bind(&delivery.0).execute(&mut *self.write().await?).await?;
-        self.accept(&delivery, pull, &Event::Revisit).await.map(drop)
+        self.accept(&delivery, pull, &Event::Resync).await.map(drop)
     }
 
-    pub async fn next_event(&self, pull: &PullId) -> Result<Option<Pending>, Fault> {
+    pub async fn next_event(&self, pull: &SubjectId) -> Result<Option<PendingEvent>, Fault> {
         let row: Option<(String, String, i64)> = sqlx::query_as(
             "SELECT delivery, event, attempts FROM inbox WHERE pull = $1 AND state = 'pending'
              ORDER BY position LIMIT 1",
@@ -105,7 +103,7 @@ impl Store {
         .bind(pull.to_string())
         .fetch_optional(&self.reader)
         .await?;
-        Ok(row.map(|(delivery, event, attempts)| Pending {
+        Ok(row.map(|(delivery, event, attempts)| PendingEvent {
             delivery: Delivery(delivery),
             event: from_json(&event),
             attempts,
@@ -126,7 +124,7 @@ impl Store {
 pub(super) async fn insert(
     transaction: &mut Transaction,
     delivery: &Delivery,
-    pull: &PullId,
+    pull: &SubjectId,
     event: &Event,
     now: Timestamp,
 ) -> Result<bool, Fault> {

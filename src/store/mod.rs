@@ -2,20 +2,20 @@
 
 mod arrivals;
 mod audit;
+mod background_jobs;
 mod cleanup;
+mod drift_monitors;
 mod effects;
-mod errands;
 mod history;
 mod inbox;
-mod ledger;
 mod outbox;
 mod plans;
 mod queue;
 mod replays;
 mod servers;
-mod visits;
+mod syncs;
+mod transaction;
 mod wakeups;
-mod watches;
 mod workflows;
 
 use std::{collections::BTreeMap, path::Path, sync::Arc, time::Duration};
@@ -25,16 +25,17 @@ use serde::{Serialize, de::DeserializeOwned};
 use sqlx::{AnyPool, Executor, any::AnyPoolOptions, pool::PoolConnection};
 use tokio::sync::{Mutex, MutexGuard};
 
+use crate::{artifacts::Keyring, domain::rules::ServerConfig, fault::Fault};
+
 pub use self::{
     audit::{AUDIT_PAGE, AuditFilter, AuditReader, Cursor},
-    errands::Assignment,
-    inbox::{Delivery, Pending},
-    ledger::Receipt,
+    background_jobs::ClaimedJob,
+    inbox::{Delivery, PendingEvent},
     outbox::Draft,
-    visits::Visit,
+    syncs::SyncLease,
+    transaction::Acknowledgement,
     wakeups::Work,
 };
-use crate::{artifacts::Keyring, domain::policy::Policy, fault::Fault};
 
 type Transaction = sqlx::Transaction<'static, sqlx::Any>;
 
@@ -42,7 +43,7 @@ pub struct Store {
     reader: AnyPool,
     /// One connection on SQLite, so that writers queue here and not on the file's lock.
     writer: AnyPool,
-    policy: Arc<Policy>,
+    config: Arc<ServerConfig>,
     url: String,
     wakeups: wakeups::Wakeups,
     queue: queue::QueueCopy,
@@ -67,7 +68,7 @@ impl Store {
     }
 
     /// Connects, and brings the schema up to date.
-    pub async fn open(url: &str, policy: Arc<Policy>) -> Result<Self, Fault> {
+    pub async fn open(url: &str, config: Arc<ServerConfig>) -> Result<Self, Fault> {
         sqlx::any::install_default_drivers();
         let (reader, writer) = if is_postgres(url) {
             let pool = postgres_pool().connect(url).await?;
@@ -81,7 +82,7 @@ impl Store {
         Ok(Self {
             reader,
             writer,
-            policy,
+            config,
             url: url.to_owned(),
             wakeups: Default::default(),
             queue: Default::default(),

@@ -8,12 +8,10 @@ use sqlx::{Row, any::AnyRow};
 use super::{Backlog, Store, Transaction, from_json, from_millis, to_json};
 use crate::{
     domain::{
-        ids::ReportId,
-        names::{CommentId, PullId},
-        queue::{RunKind, ServerId},
-        report::{Line, Report},
-        root::RootId,
-        status::CommitStatus,
+        base::{CommentId, ReportId, SubjectId},
+        pull::CommitStatus,
+        records::{Report, RootLine, RunKind, ServerId},
+        terraform::RootId,
     },
     fault::Fault,
 };
@@ -32,7 +30,7 @@ pub struct Draft {
 
 impl Store {
     /// Oldest first, but those that are only to be folded last.
-    pub async fn drafts(&self, pull: &PullId) -> Result<Vec<Draft>, Fault> {
+    pub async fn drafts(&self, pull: &SubjectId) -> Result<Vec<Draft>, Fault> {
         let select = sqlx::query(
             "SELECT id, marker, revision, due_at, comment, in_doubt FROM reports
              WHERE pull = $1 AND due_at IS NOT NULL ORDER BY outdated, id",
@@ -79,14 +77,14 @@ impl Store {
         let select = sqlx::query_as::<_, (String, String, String)>(
             "SELECT root, subject, record FROM report_checks WHERE report = $1",
         );
-        for (root, subject, record) in select.bind(id.0).fetch_all(&self.reader).await? {
-            report.checks.entry(from_json(&root)?).or_default().insert(from_json(&subject)?, from_json(&record)?);
+        for (root, target, record) in select.bind(id.0).fetch_all(&self.reader).await? {
+            report.checks.entry(from_json(&root)?).or_default().insert(from_json(&target)?, from_json(&record)?);
         }
         Ok(report)
     }
 
     /// All that has been said of its roots, oldest first.
-    pub async fn lines(&self, pull: &PullId) -> Result<Vec<(RootId, Line)>, Fault> {
+    pub async fn lines(&self, pull: &SubjectId) -> Result<Vec<(RootId, RootLine)>, Fault> {
         let select = sqlx::query_as::<_, (String, String)>(
             "SELECT root, line FROM report_lines JOIN reports ON reports.id = report WHERE pull = $1 ORDER BY report",
         );
@@ -100,14 +98,14 @@ impl Store {
 
     /// The draft, with all that has come up since it was listed. What comes up from here on keeps its own time, or a
     /// busy round would be written again and again.
-    pub async fn take_up(&self, draft: &Draft) -> Result<Draft, Fault> {
+    pub async fn reload_draft(&self, draft: &Draft) -> Result<Draft, Fault> {
         let update = sqlx::query_scalar("UPDATE reports SET news_due_at = NULL WHERE id = $1 RETURNING revision");
         let revision = update.bind(draft.id.0).fetch_one(&mut *self.write().await?).await?;
         Ok(Draft { revision, ..draft.clone() })
     }
 
     /// To be called before each write to the forge. It fails if another server has taken over the pull request.
-    pub async fn doubt(&self, id: ReportId, visitor: &ServerId) -> Result<(), Fault> {
+    pub async fn mark_in_doubt(&self, id: ReportId, visitor: &ServerId) -> Result<(), Fault> {
         let update = sqlx::query(
             "UPDATE reports SET in_doubt = 1 WHERE id = $1
              AND $2 IN (SELECT leased_to FROM pulls WHERE pulls.id = pull)",
@@ -118,13 +116,13 @@ impl Store {
         }
     }
 
-    pub async fn sent_statuses(&self, pull: &PullId) -> Result<Vec<CommitStatus>, Fault> {
+    pub async fn sent_statuses(&self, pull: &SubjectId) -> Result<Vec<CommitStatus>, Fault> {
         let select = sqlx::query_scalar("SELECT statuses FROM pulls WHERE id = $1");
         let statuses: String = select.bind(pull.to_string()).fetch_one(&self.reader).await?;
         from_json(&statuses)
     }
 
-    pub async fn set_sent_statuses(&self, pull: &PullId, statuses: &[CommitStatus]) -> Result<(), Fault> {
+    pub async fn set_sent_statuses(&self, pull: &SubjectId, statuses: &[CommitStatus]) -> Result<(), Fault> {
         let update = sqlx::query("UPDATE pulls SET statuses = $2 WHERE id = $1");
         update.bind(pull.to_string()).bind(to_json(&statuses)?).execute(&mut *self.write().await?).await?;
         Ok(())

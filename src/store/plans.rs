@@ -3,9 +3,8 @@
 use super::{Store, from_json};
 use crate::{
     domain::{
-        ids::{PlanId, Serial},
-        plan::Change,
-        state::StateKey,
+        base::{PlanId, Serial},
+        terraform::{Change, StateKey},
     },
     fault::Fault,
 };

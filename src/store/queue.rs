@@ -9,7 +9,7 @@ use serde::{Serialize, de::DeserializeOwned};
 use sqlx::{AnyConnection, AssertSqlSafe};
 
 use super::{differences, from_json, to_json, workflows::StepCipher};
-use crate::{domain::queue::Queue, fault::Fault, sync::lock};
+use crate::{domain::records::Queue, fault::Fault, system::sync::lock};
 
 /// The queue as it was last read or written, with its version.
 #[derive(Default)]

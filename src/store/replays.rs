@@ -1,7 +1,7 @@
 //! Recognising a webhook that is sent again, however much later and under whichever headers.
 
 use super::{Delivery, Transaction};
-use crate::{domain::plan::Digest, fault::Fault};
+use crate::{domain::base::Digest, fault::Fault};
 
 /// Records the webhook for good. Returns `false` if it was on record already.
 ///

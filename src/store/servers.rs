@@ -6,12 +6,12 @@ use jiff::Timestamp;
 
 use super::{Store, Transaction, from_json, to_json};
 use crate::{
-    domain::{duty::Profile, queue::ServerId},
+    domain::{records::ServerId, rules::ServerProfile},
     fault::Fault,
 };
 
 impl Store {
-    pub async fn beat(&self, server: &ServerId, profile: &Profile, now: Timestamp) -> Result<(), Fault> {
+    pub async fn heartbeat(&self, server: &ServerId, profile: &ServerProfile, now: Timestamp) -> Result<(), Fault> {
         let upsert = sqlx::query(
             "INSERT INTO servers (id, profile, seen_at) VALUES ($1, $2, $3)
              ON CONFLICT (id) DO UPDATE SET profile = $2, seen_at = $3",
@@ -43,7 +43,7 @@ impl Store {
     }
 
     /// Those that have been heard since `cutoff`.
-    pub async fn servers(&self, cutoff: Timestamp) -> Result<BTreeMap<ServerId, Profile>, Fault> {
+    pub async fn servers(&self, cutoff: Timestamp) -> Result<BTreeMap<ServerId, ServerProfile>, Fault> {
         let select = sqlx::query_as::<_, (String, String)>("SELECT id, profile FROM servers WHERE seen_at >= $1");
         let rows = select.bind(cutoff.as_millisecond()).fetch_all(&self.reader).await?;
         rows.into_iter().map(|(id, profile)| Ok((ServerId(id), from_json(&profile)?))).collect()

@@ -7,19 +7,13 @@ use sqlx::{AssertSqlSafe, Connection};
 
 use super::*;
 use crate::domain::{
-    approval::Access,
-    board::{Effect, Room},
-    desk::{Findings, Occasion, Survey},
-    duty::Profile,
-    event::{Comment, Event, Push},
-    ids::{PlanId, RunId},
-    names::CommentId,
-    plan::{Digest, MadePlan},
-    pull::{PullRequest, PullState},
-    queue::{Claim, ServerId},
-    report::Line,
-    samples,
-    samples::pull_id,
+    base::{CommentId, Digest, PlanId, RunId},
+    decide::{AffectedRoots, Capacity, EventContext, Lookups},
+    pull::{Access, PullRequest, PullState},
+    records::{Claim, Comment, Effect, Event, Push, RootLine, ServerId},
+    rules::ServerProfile,
+    samples::{self, pull_id},
+    terraform::NewPlan,
 };
 
 macro_rules! on_both_databases {
@@ -65,11 +59,11 @@ async fn new_postgres_database() -> String {
 }
 
 async fn open(url: &str) -> Store {
-    Store::open(url, Arc::new(samples::policy())).await.unwrap()
+    Store::open(url, Arc::new(samples::config())).await.unwrap()
 }
 
-fn profile() -> Profile {
-    Profile { duty: Default::default(), data_dir: "/data".into(), bucket: None, keys: Vec::new() }
+fn profile() -> ServerProfile {
+    ServerProfile { role: Default::default(), data_dir: "/data".into(), bucket: None, keys: Vec::new() }
 }
 
 fn delivery(name: &str) -> Delivery {
@@ -84,25 +78,31 @@ fn server(name: &str) -> ServerId {
 async fn autoplan(store: &Store, dirs: &[&str]) -> Result<(), Fault> {
     store.accept(&delivery("opened"), &pull_id(1), &Event::Changed).await?;
     let pull = samples::pull(1);
-    let survey = Survey { affected: dirs.iter().map(|dir| samples::root(dir)).collect(), ..Survey::default() };
-    let findings = Findings { survey: Some(Ok(survey)), ..Findings::default() };
-    let occasion = Occasion::new(&Event::Changed, &pull, Access::Unknown, &store.policy);
-    store.with_desk(&pull.id, Receipt::Event(&delivery("opened")), |desk| desk.handle(&occasion, &findings)).await
+    let survey =
+        AffectedRoots { affected: dirs.iter().map(|dir| samples::root(dir)).collect(), ..AffectedRoots::default() };
+    let findings = Lookups { roots: Some(Ok(survey)), ..Lookups::default() };
+    let context = EventContext::new(&Event::Changed, &pull, Access::Unknown, &store.config);
+    store
+        .with_subject(&pull.id, Acknowledgement::Event(&delivery("opened")), |tx| tx.handle_event(&context, &findings))
+        .await
 }
 
 async fn claim(store: &Store, name: &str, plans: usize) -> Vec<Claim> {
-    store.with_board(|board| board.claim(&server(name), &Default::default(), Room { plans, applies: 0 })).await.unwrap()
+    store
+        .with_queue(|queue_tx| queue_tx.claim(&server(name), &Default::default(), Capacity { plans, applies: 0 }))
+        .await
+        .unwrap()
 }
 
 async fn finish(store: &Store, claim: &Claim) -> PlanId {
-    let made = MadePlan {
+    let made = NewPlan {
         root: claim.run.root.clone(),
-        plan: samples::plan(claim.turn.0, ""),
+        plan: samples::plan(claim.attempt.0, ""),
         changes: Vec::new(),
-        outline: crate::domain::outline::Outline::of("a NUL: \0"),
-        clues: Default::default(),
+        outline: crate::domain::terraform::Outline::of("a NUL: \0"),
+        hints: Default::default(),
     };
-    store.with_desk(&pull_id(1), Receipt::None, |desk| desk.finish_plan(claim, Ok(&made))).await.unwrap();
+    store.with_subject(&pull_id(1), Acknowledgement::None, |tx| tx.finish_plan(claim, Ok(&made))).await.unwrap();
     made.plan.id
 }
 
@@ -114,7 +114,7 @@ async fn events_come_back_in_order_and_once(url: &str) {
     let restarted = open(url).await;
     for name in ["b", "a"] {
         assert_eq!(restarted.next_event(&pull_id(1)).await.unwrap().unwrap().delivery, delivery(name));
-        restarted.with_desk(&pull_id(1), Receipt::SetAside(&delivery(name)), |_| ()).await.unwrap();
+        restarted.with_subject(&pull_id(1), Acknowledgement::SetAside(&delivery(name)), |_| ()).await.unwrap();
     }
     assert!(restarted.next_event(&pull_id(1)).await.unwrap().is_none());
 }
@@ -131,11 +131,11 @@ async fn an_event_is_handled_by_one_transaction_only(url: &str) {
 async fn a_pull_request_has_one_visitor(url: &str) {
     let (store, one, other) = (open(url).await, server("one"), server("other"));
     store.accept(&delivery("a"), &pull_id(1), &Event::Changed).await.unwrap();
-    store.beat(&one, &profile(), samples::at(100)).await.unwrap();
-    store.beat(&other, &profile(), samples::at(200)).await.unwrap();
-    let visits = async |server| store.begin_visit(&pull_id(1), server).await.unwrap().is_some();
+    store.heartbeat(&one, &profile(), samples::at(100)).await.unwrap();
+    store.heartbeat(&other, &profile(), samples::at(200)).await.unwrap();
+    let visits = async |server| store.begin_sync(&pull_id(1), server).await.unwrap().is_some();
     assert!(visits(&one).await);
-    assert!(!visits(&other).await && store.agenda(&other, 9).await.unwrap().is_empty());
+    assert!(!visits(&other).await && store.due_subjects(&other, 9).await.unwrap().is_empty());
     assert!(visits(&one).await, "a restart takes its lease back");
     assert_eq!(store.forget_servers(samples::at(150)).await.unwrap(), [other.clone()].into());
     assert!(visits(&other).await);
@@ -145,12 +145,12 @@ async fn a_wake_during_a_visit_is_not_missed(url: &str) {
     let (store, one) = (open(url).await, server("one"));
     store.accept(&delivery("a"), &pull_id(1), &Event::Changed).await.unwrap();
     for (arrives, still_due) in [(Some("b"), 1), (None, 0)] {
-        let visit = store.begin_visit(&pull_id(1), &one).await.unwrap().unwrap();
+        let visit = store.begin_sync(&pull_id(1), &one).await.unwrap().unwrap();
         if let Some(name) = arrives {
             store.accept(&delivery(name), &pull_id(1), &Event::Changed).await.unwrap();
         }
-        store.end_visit(&visit, &one, None, 0).await.unwrap();
-        assert_eq!(store.agenda(&one, 9).await.unwrap().len(), still_due);
+        store.end_sync(&visit, &one, None, 0).await.unwrap();
+        assert_eq!(store.due_subjects(&one, 9).await.unwrap().len(), still_due);
     }
 }
 
@@ -168,8 +168,8 @@ async fn a_comment_stays_due_until_its_last_revision_is_delivered(url: &str) {
     let first = store.drafts(&pull_id(1)).await.unwrap().remove(0);
     finish(&store, &claim(&store, "one", 1).await[0]).await;
     let deliver = async |revision| {
-        let receipt = Receipt::Comment { report: first.id, comment: Some(CommentId(5)), revision };
-        store.with_desk(&pull_id(1), receipt, |_| ()).await.unwrap();
+        let receipt = Acknowledgement::Comment { report: first.id, comment: Some(CommentId(5)), revision };
+        store.with_subject(&pull_id(1), receipt, |_| ()).await.unwrap();
         store.drafts(&pull_id(1)).await.unwrap()
     };
     let last = deliver(first.revision).await.remove(0);
@@ -177,7 +177,7 @@ async fn a_comment_stays_due_until_its_last_revision_is_delivered(url: &str) {
     assert!(store.report(first.id, Some(first.revision)).await.unwrap().lines.is_empty());
     let report = store.report(first.id, None).await.unwrap();
     assert!(
-        matches!(&report.lines[&samples::root_id("app")], Line::Planned(shown) if shown.outline.text() == "a NUL: \0")
+        matches!(&report.lines[&samples::root_id("app")], RootLine::Planned(shown) if shown.outline.text() == "a NUL: \0")
     );
     assert!(deliver(last.revision).await.is_empty());
 }
@@ -187,10 +187,10 @@ async fn progress_during_a_write_waits_for_its_own_time(url: &str) {
     autoplan(&store, &["app", "data", "network"]).await.unwrap();
     let listed = store.drafts(&pull_id(1)).await.unwrap().remove(0);
     finish(&store, &claim(&store, "one", 1).await[0]).await;
-    let first = store.take_up(&listed).await.unwrap();
+    let first = store.reload_draft(&listed).await.unwrap();
     finish(&store, &claim(&store, "one", 1).await[0]).await;
-    let receipt = Receipt::Comment { report: first.id, comment: Some(CommentId(5)), revision: first.revision };
-    store.with_desk(&pull_id(1), receipt, |_| ()).await.unwrap();
+    let receipt = Acknowledgement::Comment { report: first.id, comment: Some(CommentId(5)), revision: first.revision };
+    store.with_subject(&pull_id(1), receipt, |_| ()).await.unwrap();
     assert!(store.drafts(&pull_id(1)).await.unwrap()[0].due_at > first.due_at);
 }
 
@@ -209,28 +209,31 @@ async fn the_database_refuses_a_second_use_of_a_plan(url: &str) {
 async fn a_visitor_that_stood_still_cannot_have_the_last_word(url: &str) {
     let (store, slow, other) = (open(url).await, server("slow"), server("other"));
     autoplan(&store, &["app"]).await.unwrap();
-    let visit = store.begin_visit(&pull_id(1), &slow).await.unwrap().unwrap();
+    let visit = store.begin_sync(&pull_id(1), &slow).await.unwrap().unwrap();
     let early = store.drafts(&pull_id(1)).await.unwrap().remove(0);
     let deliver = async |revision| {
-        let receipt = Receipt::Comment { report: early.id, comment: Some(CommentId(5)), revision };
-        store.with_desk(&pull_id(1), receipt, |_| ()).await.unwrap();
+        let receipt = Acknowledgement::Comment { report: early.id, comment: Some(CommentId(5)), revision };
+        store.with_subject(&pull_id(1), receipt, |_| ()).await.unwrap();
     };
 
     finish(&store, &claim(&store, "other", 1).await[0]).await;
-    let takeover = store.begin_visit(&pull_id(1), &other).await.unwrap().unwrap();
+    let takeover = store.begin_sync(&pull_id(1), &other).await.unwrap().unwrap();
     deliver(store.drafts(&pull_id(1)).await.unwrap()[0].revision).await;
-    store.end_visit(&takeover, &other, None, 0).await.unwrap();
-    assert!(store.doubt(early.id, &slow).await.is_err(), "it starts no other write");
+    store.end_sync(&takeover, &other, None, 0).await.unwrap();
+    assert!(store.mark_in_doubt(early.id, &slow).await.is_err(), "it starts no other write");
 
     deliver(early.revision).await;
-    store.end_visit(&visit, &slow, None, 0).await.unwrap();
-    assert_eq!((store.drafts(&pull_id(1)).await.unwrap().len(), store.agenda(&other, 9).await.unwrap().len()), (1, 1));
+    store.end_sync(&visit, &slow, None, 0).await.unwrap();
+    assert_eq!(
+        (store.drafts(&pull_id(1)).await.unwrap().len(), store.due_subjects(&other, 9).await.unwrap().len()),
+        (1, 1)
+    );
 }
 
 async fn the_past_is_forgotten_and_unfinished_work_is_not(url: &str) {
     let store = open(url).await;
     let rows_after = async |days: i64| {
-        store.forget_the_past(Timestamp::now() + jiff::SignedDuration::from_hours(24 * days)).await.unwrap();
+        store.remove_old_records(Timestamp::now() + jiff::SignedDuration::from_hours(24 * days)).await.unwrap();
         let count = async |table| {
             sqlx::query_scalar::<_, i64>(AssertSqlSafe(format!("SELECT COUNT(*) FROM {table}")))
                 .fetch_one(&store.reader)
@@ -241,8 +244,8 @@ async fn the_past_is_forgotten_and_unfinished_work_is_not(url: &str) {
     };
     let send = async || {
         let draft = store.drafts(&pull_id(1)).await.unwrap().remove(0);
-        let receipt = Receipt::Comment { report: draft.id, comment: None, revision: draft.revision };
-        store.with_desk(&pull_id(1), receipt, |_| ()).await.unwrap();
+        let receipt = Acknowledgement::Comment { report: draft.id, comment: None, revision: draft.revision };
+        store.with_subject(&pull_id(1), receipt, |_| ()).await.unwrap();
     };
     autoplan(&store, &["app", "data"]).await.unwrap();
     store.accept(&delivery("pending"), &pull_id(1), &Event::Changed).await.unwrap();
@@ -257,11 +260,13 @@ async fn the_past_is_forgotten_and_unfinished_work_is_not(url: &str) {
 
     let merged = PullRequest { state: PullState::Merged { commit: None }, ..samples::pull(1) };
     store
-        .with_desk(&pull_id(1), Receipt::Event(&delivery("pending")), |desk| desk.docket.cover.seen = Some(merged))
+        .with_subject(&pull_id(1), Acknowledgement::Event(&delivery("pending")), |tx| {
+            tx.subject.header.last_seen = Some(merged)
+        })
         .await
         .unwrap();
-    let visit = store.begin_visit(&pull_id(1), &server("one")).await.unwrap().unwrap();
-    store.end_visit(&visit, &server("one"), None, 0).await.unwrap();
+    let visit = store.begin_sync(&pull_id(1), &server("one")).await.unwrap().unwrap();
+    store.end_sync(&visit, &server("one"), None, 0).await.unwrap();
     assert_eq!(rows_after(89).await, [0, 0, 0, 0, 2]);
     assert_eq!(rows_after(91).await, [0; 5]);
 }
@@ -280,13 +285,13 @@ async fn a_command_or_push_is_known_after_its_pull_request_is_forgotten(url: &st
     assert!(is_new("comment", &command(), "a command").await && is_new("push", &push, "a push").await);
     let merged = PullRequest { state: PullState::Merged { commit: None }, ..samples::pull(1) };
     for name in ["comment", "push"] {
-        let merge = |desk: &mut crate::domain::desk::Desk| desk.docket.cover.seen = Some(merged.clone());
-        store.with_desk(&pull_id(1), Receipt::Event(&delivery(name)), merge).await.unwrap();
+        let merge = |tx: &mut crate::domain::decide::SubjectTx| tx.subject.header.last_seen = Some(merged.clone());
+        store.with_subject(&pull_id(1), Acknowledgement::Event(&delivery(name)), merge).await.unwrap();
     }
-    let visit = store.begin_visit(&pull_id(1), &server("one")).await.unwrap().unwrap();
-    store.end_visit(&visit, &server("one"), None, 0).await.unwrap();
-    store.forget_the_past(Timestamp::now() + jiff::SignedDuration::from_hours(24 * 91)).await.unwrap();
-    assert_eq!(store.docket(&pull_id(1)).await.unwrap().cover.seen, None);
+    let visit = store.begin_sync(&pull_id(1), &server("one")).await.unwrap().unwrap();
+    store.end_sync(&visit, &server("one"), None, 0).await.unwrap();
+    store.remove_old_records(Timestamp::now() + jiff::SignedDuration::from_hours(24 * 91)).await.unwrap();
+    assert_eq!(store.subject(&pull_id(1)).await.unwrap().header.last_seen, None);
 
     assert!(!is_new("comment", &command(), "a command").await);
     assert!(!is_new("comment", &command(), "the command in another hook's words").await);
@@ -337,7 +342,7 @@ async fn a_replica_is_woken_by_anothers_work() {
         }
     };
     tokio::select! {
-    () = other.wait_for(Work::Visits) => {}
+    () = other.wait_for(Work::Syncs) => {}
     () = other.listen() => panic!("it has stopped listening"),
     () = announce => panic!("it was never woken"),
     }
@@ -350,6 +355,6 @@ async fn a_replica_that_stands_still_with_the_lock_loses_it() {
     let mut transaction = slow.writer.begin().await.unwrap();
     transaction.execute("UPDATE counter SET serial = serial").await.unwrap();
 
-    tokio::time::timeout(Duration::from_secs(60), other.with_board(|_| ())).await.unwrap().unwrap();
+    tokio::time::timeout(Duration::from_secs(60), other.with_queue(|_| ())).await.unwrap().unwrap();
     assert!(transaction.commit().await.is_err());
 }

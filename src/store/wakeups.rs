@@ -13,9 +13,11 @@ const CHANNEL: &str = "plangate";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, strum::EnumString, strum::IntoStaticStr, VariantArray)]
 pub enum Work {
-    Visits,
+    #[strum(serialize = "Visits")]
+    Syncs,
     Runs,
-    Errands,
+    #[strum(serialize = "Errands")]
+    BackgroundJobs,
 }
 
 #[derive(Default)]

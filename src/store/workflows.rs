@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use crate::{
     artifacts::Keyring,
-    domain::{root::Root, workflow::Step},
+    domain::terraform::{Root, Step},
     fault::Fault,
 };
 
@@ -18,8 +18,8 @@ pub(super) struct StepCipher(pub Option<Keyring>);
 impl StepCipher {
     pub fn encrypt(&self, root: &mut Root) -> Result<(), Fault> {
         let Some(keys) = &self.0 else { return Ok(()) };
-        if root.recipe.workflow.steps().any(Step::gives_values) {
-            for step in Arc::make_mut(&mut root.recipe.workflow).steps_mut().filter(|step| step.gives_values()) {
+        if root.setup.workflow.steps().any(Step::gives_values) {
+            for step in Arc::make_mut(&mut root.setup.workflow).steps_mut().filter(|step| step.gives_values()) {
                 *step = Step::Encrypted(keys.encrypt(PURPOSE, step)?);
             }
         }
@@ -28,8 +28,8 @@ impl StepCipher {
 
     /// A step whose key is gone stays as it is, so that the rest of its record can still be used.
     pub fn decrypt(&self, root: &mut Root) {
-        let Some(keys) = self.0.as_ref().filter(|_| root.recipe.workflow.is_encrypted()) else { return };
-        for step in Arc::make_mut(&mut root.recipe.workflow).steps_mut() {
+        let Some(keys) = self.0.as_ref().filter(|_| root.setup.workflow.is_encrypted()) else { return };
+        for step in Arc::make_mut(&mut root.setup.workflow).steps_mut() {
             if let Step::Encrypted(text) = step
                 && let Some(plain) = keys.decrypt(PURPOSE, text)
             {

@@ -14,21 +14,21 @@ use std::{
 use url::Url;
 
 use self::guesses::Guesses;
-pub use self::oauth::{Attempt, Portal};
 use crate::{
     artifacts::Keyring,
     config::ServerFlags,
     domain::{
-        environment::Approver,
-        names::{Login, PullId, Repo},
-        plan,
-        viewer::{Person, Sight, SignIn},
+        base::{Approver, Login, Repo, SubjectId},
+        pull::{SignIn, Viewer, Visibility},
+        terraform::PLAN_LIFETIME,
     },
     fault::Fault,
     forge::Forges,
     render::Links,
-    sync::lock,
+    system::sync::lock,
 };
+
+pub use self::oauth::{Attempt, Portal};
 
 /// How long the forge's word on who can read a repository is taken for true.
 const MEMORY: Duration = Duration::from_secs(60);
@@ -68,23 +68,23 @@ impl Web {
         self.url.as_ref().map_or("", |url| url.path().trim_end_matches('/'))
     }
 
-    pub fn links(&self, pull: &PullId) -> Result<Option<Links>, Fault> {
+    pub fn links(&self, pull: &SubjectId) -> Result<Option<Links>, Fault> {
         let Some(url) = &self.url else { return Ok(None) };
         let pass = self
             .sign_in
             .is_none()
-            .then(|| self.keys.ticket(&format!("pass {pull}"), &(), plan::LIFETIME))
+            .then(|| self.keys.ticket(&format!("pass {pull}"), &(), PLAN_LIFETIME))
             .transpose()?;
         Ok(Some(Links { base: url.as_str().trim_end_matches('/').to_owned(), pull: pull.clone(), pass }))
     }
 
     /// Once there is a way to sign in, the links from before open nothing.
-    pub fn honours(&self, pass: &str, pull: &PullId) -> bool {
+    pub fn honours(&self, pass: &str, pull: &SubjectId) -> bool {
         self.sign_in.is_none() && self.keys.redeem::<()>(&format!("pass {pull}"), pass).is_some()
     }
 
-    pub async fn lets_read(&self, forges: &Forges, person: &Person, repo: &Repo) -> Result<bool, Fault> {
-        let Sight::AsOn { host, token } = &person.sight else { return Ok(true) };
+    pub async fn lets_read(&self, forges: &Forges, person: &Viewer, repo: &Repo) -> Result<bool, Fault> {
+        let Visibility::AsOn { host, token } = &person.visibility else { return Ok(true) };
         let Some(login) = person.login.as_ref().filter(|_| host == repo.host()) else { return Ok(false) };
         let (key, readers) = ((login.clone(), repo.clone()), || lock(&self.readers));
         let known = readers().get(&key).copied().filter(is_remembered);
@@ -101,9 +101,9 @@ impl Web {
         self.sign_in.is_some() && !self.admins.is_empty()
     }
 
-    pub async fn is_admin(&self, forges: &Forges, person: &Person) -> Result<bool, Fault> {
+    pub async fn is_admin(&self, forges: &Forges, person: &Viewer) -> Result<bool, Fault> {
         let Some(login) = &person.login else { return Ok(false) };
-        let is_theirs = |host: &str| !matches!(&person.sight, Sight::AsOn { host: own, .. } if own != host);
+        let is_theirs = |host: &str| !matches!(&person.visibility, Visibility::AsOn { host: own, .. } if own != host);
         for team in self.admins.iter().filter_map(Approver::team) {
             for forge in forges.all().filter(|forge| is_theirs(forge.account().host())).collect::<Vec<_>>() {
                 if forge.is_member(team, login).await? {

@@ -9,7 +9,7 @@ use url::Url;
 
 use super::{Web, oidc::DiscoveredProvider, requests::fetch};
 use crate::{
-    domain::viewer::{Client, Person, Sight, SignIn},
+    domain::pull::{OAuthClient, SignIn, Viewer, Visibility},
     fault::Fault,
     forge::{Forge, Forges},
 };
@@ -26,7 +26,7 @@ pub struct Attempt {
 
 pub struct Portal<'a> {
     web: &'a Web,
-    client: &'a Client,
+    client: &'a OAuthClient,
     authority: Authority<'a>,
     authorize: String,
     scopes: &'a str,
@@ -96,7 +96,7 @@ impl<'a> Portal<'a> {
     }
 
     /// Who has come back, and for how long they stay signed in. `None` if they are not let in.
-    pub async fn receive(&self, attempt: &Attempt, code: &str) -> Result<Option<(Person, SignedDuration)>, Fault> {
+    pub async fn receive(&self, attempt: &Attempt, code: &str) -> Result<Option<(Viewer, SignedDuration)>, Fault> {
         match &self.authority {
             Authority::Forge(forge) => self.receive_from_forge(*forge, attempt, code).await.map(Some),
             Authority::Provider(provider) => {
@@ -111,7 +111,7 @@ impl<'a> Portal<'a> {
         forge: &dyn Forge,
         attempt: &Attempt,
         code: &str,
-    ) -> Result<(Person, SignedDuration), Fault> {
+    ) -> Result<(Viewer, SignedDuration), Fault> {
         let form = [
             ("grant_type", "authorization_code"),
             ("code", code),
@@ -123,9 +123,9 @@ impl<'a> Portal<'a> {
         let endpoint = format!("{}/login/oauth/access_token", forge.account().base());
         let tokens: Tokens = fetch(self.web.client.post(endpoint).form(&form)).await?;
         let login = forge.owner_of(&tokens.access_token.as_str().into()).await?;
-        let sight = Sight::AsOn { host: forge.account().host().to_owned(), token: tokens.access_token };
+        let sight = Visibility::AsOn { host: forge.account().host().to_owned(), token: tokens.access_token };
         let lifetime = tokens.expires_in.map_or(SESSION, |seconds| SignedDuration::from_secs(seconds).min(SESSION));
-        Ok((Person { name: login.to_string(), login: Some(login), sight }, lifetime))
+        Ok((Viewer { name: login.to_string(), login: Some(login), visibility: sight }, lifetime))
     }
 
     fn callback(&self) -> String {

@@ -21,7 +21,7 @@ use super::{
     requests::{fetch, refusal, send},
 };
 use crate::{
-    domain::viewer::{Client, Person, Provider},
+    domain::pull::{OAuthClient, OidcProvider, Viewer},
     fault::Fault,
 };
 
@@ -53,14 +53,14 @@ impl<'c> AsyncHttpClient<'c> for Http {
 }
 
 pub struct DiscoveredProvider<'a> {
-    provider: &'a Provider,
+    provider: &'a OidcProvider,
     metadata: CoreProviderMetadata,
     http: Http,
 }
 
 impl<'a> DiscoveredProvider<'a> {
     /// The library's own discovery is not used, since it refuses an issuer that differs only in a final slash.
-    pub async fn discover(provider: &'a Provider, http: &reqwest::Client) -> Result<Self, Fault> {
+    pub async fn discover(provider: &'a OidcProvider, http: &reqwest::Client) -> Result<Self, Fault> {
         let base = provider.issuer.as_str().trim_end_matches('/');
         let document = fetch(http.get(format!("{base}/.well-known/openid-configuration"))).await?;
         let metadata: CoreProviderMetadata = serde_json::from_value(document).map_err(|error| {
@@ -80,11 +80,11 @@ impl<'a> DiscoveredProvider<'a> {
     /// Who has come back to `callback` with `code`. `None` if they are not let in.
     pub async fn identify(
         &self,
-        registration: &Client,
+        registration: &OAuthClient,
         callback: String,
         attempt: &Attempt,
         code: &str,
-    ) -> Result<Option<Person>, Fault> {
+    ) -> Result<Option<Viewer>, Fault> {
         let keys = fetch(self.http.0.get(self.metadata.jwks_uri().as_str())).await?;
         let client = CoreClient::from_provider_metadata(
             self.metadata.clone().set_jwks(keys),

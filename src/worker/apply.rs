@@ -6,7 +6,7 @@ use tokio::process::Child;
 use tokio_util::sync::CancellationToken;
 
 use super::{
-    badge::Badge,
+    credentials::RunCredentials,
     leases, log,
     plan::session,
     prepare::{Ready, prepare},
@@ -16,49 +16,48 @@ use crate::{
     app::App,
     artifacts::LogPart,
     domain::{
-        board::Retry,
-        desk::{ApplyOutcome, Ending, Halt, Start},
-        plan::{Digest, Plan},
-        queue::Claim,
-        root::Root,
-        status::Stage,
+        base::{Digest, Stage},
+        decide::{ApplyEnding, ApplyOutcome, Halt, Retry, StartDecision},
+        records::Claim,
+        terraform::{Plan, Root},
     },
     engine::{StepError, Workdir, await_apply},
     fault::{Fault, persist},
-    store::Receipt,
+    store::Acknowledgement,
 };
 
-pub async fn take_turn(app: &App, claim: &Claim, named: &Plan, stop: &CancellationToken) -> Result<(), Fault> {
+pub async fn execute(app: &App, claim: &Claim, named: &Plan, stop: &CancellationToken) -> Result<(), Fault> {
     let prepared =
-        stop.run_until_cancelled(Box::pin(prepare(app, claim, named))).await.unwrap_or(Err(Halt::Again(Retry::Now)));
-    let Ready { pull, evidence, renewal, folder } = match prepared {
+        stop.run_until_cancelled(Box::pin(prepare(app, claim, named))).await.unwrap_or(Err(Halt::Retry(Retry::Now)));
+    let Ready { pull, review_facts, replan, folder } = match prepared {
         Ok(ready) => ready,
         Err(halt) => {
-            if let Halt::Again(Retry::AfterOutage(cause)) = &halt {
+            if let Halt::Retry(Retry::AfterOutage(cause)) = &halt {
                 tracing::warn!(cause, "the apply will get another turn");
             }
-            return record(app, claim, |desk| desk.halt_apply(claim, &halt)).await;
+            return record(app, claim, |tx| tx.halt_apply(claim, &halt)).await;
         }
     };
-    let Start::Go = record(app, claim, |desk| desk.begin_apply(claim, &pull, &evidence, renewal.as_ref())).await?
+    let StartDecision::Go =
+        record(app, claim, |tx| tx.begin_apply(claim, &pull, &review_facts, replan.as_ref())).await?
     else {
         return Ok(());
     };
     let (root, plan) =
-        renewal.as_ref().map_or((&claim.run.root, named), |renewal| (&renewal.made.root, &renewal.made.plan));
+        replan.as_ref().map_or((&claim.run.root, named), |replan| (&replan.made.root, &replan.made.plan));
     let workdir = app.reservations.keep_for_apply(plan.id, folder);
     start(app, claim, root, plan, &workdir).await
 }
 
 async fn start(app: &App, claim: &Claim, root: &Root, plan: &Plan, workdir: &Workdir) -> Result<(), Fault> {
-    tracing::info!(plan = %plan.id, digest = plan.digest.as_ref().map(Digest::as_str), "applying");
-    if let Some(linked) = claim.run.request.holder.as_ref().filter(|_| claim.run.pull().is_a_call()) {
-        persist(|| app.store.with_desk(linked, Receipt::None, |desk| desk.note_apply_by_call(root))).await?;
+    tracing::info!(plan = %plan.id, digest = plan.file_digest.as_ref().map(Digest::as_str), "applying");
+    if let Some(linked) = claim.run.request.holder.as_ref().filter(|_| claim.run.subject().is_a_call()) {
+        persist(|| app.store.with_subject(linked, Acknowledgement::None, |tx| tx.record_api_apply(root))).await?;
     }
-    let badge = Badge::new(app, &claim.run, root, Stage::Apply, workdir);
+    let credentials = RunCredentials::new(app, &claim.run, root, Stage::Apply, workdir);
     let started = persist(|| async {
         let launch = async {
-            let mut session = session(app, claim, &badge, root).await?;
+            let mut session = session(app, claim, &credentials, root).await?;
             let (applying, start_by) = leases::secure(app, claim).await?;
             app.workdirs.note_beginning(plan.id, &applying)?;
             session.start_apply(&plan.args, start_by).await
@@ -69,10 +68,10 @@ async fn start(app: &App, claim: &Claim, root: &Root, plan: &Plan, workdir: &Wor
         })
     });
     match started.await {
-        Ok(supervisor) => see_through(app, claim, plan, Some(supervisor)).await,
+        Ok(supervisor) => await_apply_result(app, claim, plan, Some(supervisor)).await,
         Err(error) => {
             let outcome = ApplyOutcome {
-                ending: Ending::Failed,
+                ending: ApplyEnding::Failed,
                 text: format!("The engine could not be started: {error}"),
                 rescued: None,
             };
@@ -84,23 +83,23 @@ async fn start(app: &App, claim: &Claim, root: &Root, plan: &Plan, workdir: &Wor
 }
 
 /// Waits for an apply that has begun. After a restart its supervisor is no longer our child.
-pub async fn see_through(app: &App, claim: &Claim, plan: &Plan, supervisor: Option<Child>) -> Result<(), Fault> {
+pub async fn await_apply_result(app: &App, claim: &Claim, plan: &Plan, supervisor: Option<Child>) -> Result<(), Fault> {
     let workdir = match app.reservations.of_apply(plan.id) {
         Some(workdir) => workdir,
         // No note says that the engine was started. An empty folder gives the apply's result as interrupted.
         None => app.reservations.keep_for_apply(plan.id, app.temporary_folder().await?),
     };
     let (run, started) = (&claim.run, Instant::now());
-    let badge = Badge::new(app, run, &run.root, Stage::Apply, &workdir);
+    let credentials = RunCredentials::new(app, run, &run.root, Stage::Apply, &workdir);
     if supervisor.is_none() {
         // Its tokens have aged meanwhile. If its folder is gone, so is the apply.
-        _ = badge.write_files();
+        _ = credentials.write_files();
     }
     let turn = async {
-        let mut outcome = badge.during(await_apply(&workdir, supervisor, badge.secrets(), run.id)).await;
-        let rules = app.policy.rules(&run.pull().repo, &run.root);
+        let mut outcome = credentials.during(await_apply(&workdir, supervisor, credentials.secrets(), run.id)).await;
+        let rules = app.config.rules(&run.subject().repo, &run.root);
         app.metrics.count_run(&rules, Stage::Apply, outcome.ending.into(), started.elapsed());
-        if outcome.ending != Ending::Succeeded
+        if outcome.ending != ApplyEnding::Succeeded
             && let Some(unsaved) = workdir.unsaved_state(&run.root.id)
         {
             let state = workdir.open(&unsaved)?;
@@ -123,5 +122,5 @@ async fn clean_up(app: &App, plan: &Plan) {
 
 async fn finish(app: &App, claim: &Claim, plan: &Plan, outcome: &ApplyOutcome) -> Result<(), Fault> {
     tracing::info!(ending = ?outcome.ending, "an apply has ended");
-    record(app, claim, |desk| desk.finish_apply(claim, plan, outcome)).await
+    record(app, claim, |tx| tx.finish_apply(claim, plan, outcome)).await
 }

@@ -3,20 +3,18 @@
 use tokio_util::sync::CancellationToken;
 
 use super::{
-    badge::Badge,
+    credentials::RunCredentials,
     plan::{seen, set_up_without_the_stack},
-    reading,
-    reading::in_time,
+    reading::{self, in_time},
     restore::{Unrestored, restore},
 };
 use crate::{
     app::App,
     domain::{
-        checks::{Check, CheckResult, Outcome},
-        docket::Entry,
-        plan::Plan,
-        queue::Claim,
-        status::Stage,
+        base::Stage,
+        records::{Claim, RootEntry},
+        rules::{Check, CheckOutcome, CheckResult},
+        terraform::Plan,
     },
     engine::{Bench, PolicyRun, StepError, Workdir},
     fault::Fault,
@@ -24,17 +22,17 @@ use crate::{
     handlers::survey::Fetched,
 };
 
-pub async fn take_turn(app: &App, claim: &Claim, plan: Option<&Plan>, stop: &CancellationToken) -> Result<(), Fault> {
+pub async fn execute(app: &App, claim: &Claim, plan: Option<&Plan>, stop: &CancellationToken) -> Result<(), Fault> {
     // A check of code can be slow, so it has a folder of its own and holds up no plan or apply.
     let workdir = plan.map_or_else(|| app.workdirs.temporary(), |plan| Ok(app.workdirs.of_plan(plan)))?;
     let Some(folder) = reading::reserve(app, claim, workdir, stop).await? else { return Ok(()) };
     let run = &claim.run;
-    let badge = Badge::new(app, run, &run.root, Stage::Plan, &folder.workdir);
-    let mut checks = app.policy.checks(&run.pull().repo, &run.root);
-    checks.retain(|check| Some(check.subject()) == run.job.subject());
-    let work = badge.during(Box::pin(judge(app, claim, plan, &checks, &badge)));
+    let credentials = RunCredentials::new(app, run, &run.root, Stage::Plan, &folder.workdir);
+    let mut checks = app.config.checks(&run.subject().repo, &run.root);
+    checks.retain(|check| Some(check.target()) == run.job.check_target());
+    let work = credentials.during(Box::pin(judge(app, claim, plan, &checks, &credentials)));
     let recorded =
-        reading::take_turn(app, claim, &badge, stop, work, |desk, results| desk.finish_checks(claim, results)).await;
+        reading::execute(app, claim, &credentials, stop, work, |tx, results| tx.finish_checks(claim, results)).await;
     folder.release().await;
     recorded
 }
@@ -45,27 +43,32 @@ async fn judge(
     claim: &Claim,
     plan: Option<&Plan>,
     checks: &[Check],
-    badge: &Badge<'_>,
+    credentials: &RunCredentials<'_>,
 ) -> Result<Vec<CheckResult>, Fault> {
-    let mut bench = match in_time(app, "check", Box::pin(set_up_bench(app, claim, plan, checks, badge))).await? {
+    let mut bench = match in_time(app, "check", Box::pin(set_up_bench(app, claim, plan, checks, credentials))).await? {
         Ok(bench) => bench,
-        Err(text) => return Ok(checks.iter().map(|check| check.judge(Outcome::Broken(text.clone()))).collect()),
+        Err(text) => {
+            return Ok(checks.iter().map(|check| check.result_of(CheckOutcome::Broken(text.clone()))).collect());
+        }
     };
     let (policies, tools): (Vec<_>, Vec<_>) = checks.iter().partition(|check| check.policy_set().is_some());
     let mut results = Vec::new();
     for check in tools {
         let outcome = in_time(app, "check", bench.run(check)).await?;
-        results.push(check.judge(outcome.unwrap_or_else(|text| bench.broken(&text))));
+        results.push(check.result_of(outcome.unwrap_or_else(|text| bench.broken(&text))));
     }
     if !policies.is_empty() {
         let run = PolicyRun {
             sets: policies.iter().filter_map(|check| check.policy_set()).collect(),
-            is_custom: app.policy.of(&claim.run.pull().repo).has_custom_policies(&claim.run.root.recipe.policing),
-            conftest_version: app.policy.policies.conftest_version.as_ref(),
+            is_custom: app
+                .config
+                .for_repo(&claim.run.subject().repo)
+                .has_custom_policies(&claim.run.root.setup.policy_check),
+            conftest_version: app.config.policies.conftest_version.as_ref(),
         };
         let outcomes = in_time(app, "check", bench.run_policies(&run)).await?;
         let outcomes = outcomes.unwrap_or_else(|text| vec![bench.broken(&text); policies.len()]);
-        results.extend(policies.iter().zip(outcomes).map(|(check, outcome)| check.judge(outcome)));
+        results.extend(policies.iter().zip(outcomes).map(|(check, outcome)| check.result_of(outcome)));
     }
     Ok(results)
 }
@@ -75,24 +78,24 @@ async fn set_up_bench<'a>(
     claim: &'a Claim,
     plan: Option<&Plan>,
     checks: &[Check],
-    badge: &Badge<'a>,
+    credentials: &RunCredentials<'a>,
 ) -> Result<Bench<'a>, StepError> {
     let (checkout, session) = match plan {
-        None => set_up_without_the_stack(app, claim, &claim.run.root, badge).await?,
-        Some(plan) => restore(app, claim, plan, badge).await.map_err(|error| match error {
+        None => set_up_without_the_stack(app, claim, &claim.run.root, credentials).await?,
+        Some(plan) => restore(app, claim, plan, credentials).await.map_err(|error| match error {
             Unrestored::Artifact(cause) => on_an_unusable_plan(&cause),
             Unrestored::Step(error) => error,
         })?,
     };
-    let (pull, base) = (seen(app, claim).await?, badge.workdir.scratch("base"));
+    let (pull, base) = (seen(app, claim).await?, credentials.workdir.scratch("base"));
     let source = Fetched::new(app, &pull).await?.base();
     let changed =
-        checkout.differences(&app.check_out(&pull, &source, badge.workdir, &base, Reuse::Allowed).await?).await?;
+        checkout.differences(&app.check_out(&pull, &source, credentials.workdir, &base, Reuse::Allowed).await?).await?;
     let mut bench = Bench::new(session, base, changed).await?;
     if plan.is_some() {
         bench.read_plan().await?;
     } else if checks.iter().any(Check::needs_values) {
-        prepare_code(app, claim, checks, &mut bench, badge.workdir).await?;
+        prepare_code(app, claim, checks, &mut bench, credentials.workdir).await?;
     }
     Ok(bench)
 }
@@ -105,8 +108,8 @@ async fn prepare_code(
     bench: &mut Bench<'_>,
     workdir: &Workdir,
 ) -> Result<(), StepError> {
-    let (root, docket) = (&claim.run.root, app.store.docket(claim.run.pull()).await?);
-    let Some(plan) = docket.entries.get(&root.id).and_then(Entry::plan_with_the_values) else {
+    let (root, subject) = (&claim.run.root, app.store.subject(claim.run.subject()).await?);
+    let Some(plan) = subject.entries.get(&root.id).and_then(RootEntry::plan_for_code_checks) else {
         return bench.prepare_without_a_plan(checks).await;
     };
     let artifact = workdir.scratch("artifact");
@@ -115,7 +118,7 @@ async fn prepare_code(
         Err(Fault::Broken(cause)) => return Err(on_an_unusable_plan(&cause)),
         Err(outage) => return Err(outage.into()),
     }
-    if checks.iter().any(Check::is_a_scanner) {
+    if checks.iter().any(Check::is_scanner) {
         let checkout = workdir.scratch("planned");
         app.check_out(&seen(app, claim).await?, &root.source, workdir, &checkout, Reuse::Allowed).await?;
         bench.adopt_code(&artifact, checkout, checks)?;

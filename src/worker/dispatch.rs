@@ -3,7 +3,7 @@
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use jiff::Timestamp;
-use tokio::{task, task::JoinSet};
+use tokio::task::{self, JoinSet};
 use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 
@@ -11,9 +11,9 @@ use super::{apply, checks, plan, scan, unlock};
 use crate::{
     app::App,
     domain::{
-        board::{Board, Retry, Room},
-        ids::Serial,
-        queue::{Claim, Job, Phase, Queue, Run},
+        base::Serial,
+        decide::{Capacity, QueueTx, Retry},
+        records::{Claim, Job, Queue, Run, RunState},
     },
     engine::interrupt_apply,
     fault::Fault,
@@ -59,31 +59,31 @@ impl Dispatcher {
         self.adopt_orphans(&queue).await?;
         let room = self.room();
         // A rehearsal spares the database a write on every poll while runs wait.
-        let mut rehearsal = Board::open(app.policy.clone(), Timestamp::now(), Queue::clone(&queue), Serial::default());
-        rehearsal.claim(&app.server.id, &app.server.profile.duty, room);
-        if rehearsal.close().queue != *queue {
+        let mut rehearsal = QueueTx::new(app.config.clone(), Timestamp::now(), Queue::clone(&queue), Serial::default());
+        rehearsal.claim(&app.server.id, &app.server.profile.role, room);
+        if rehearsal.finish().queue != *queue {
             for claim in
-                app.store.with_board(|board| board.claim(&app.server.id, &app.server.profile.duty, room)).await?
+                app.store.with_queue(|queue_tx| queue_tx.claim(&app.server.id, &app.server.profile.role, room)).await?
             {
                 let Run { request, root, job, .. } = &claim.run;
-                app.metrics.count_wait(&app.policy.rules(&request.pull.repo, root), job.phase(), request.at);
+                app.metrics.count_wait(&app.config.rules(&request.subject.repo, root), job.stage(), request.at);
                 self.spawn(claim);
             }
         }
         Ok(())
     }
 
-    fn room(&self) -> Room {
+    fn room(&self) -> Capacity {
         let size = if self.app.server.shutdown.is_cancelled() { 0 } else { self.app.server.pool_size };
         let applies = self.turns.values().filter(|(claim, _)| claim.run.writes()).count();
-        Room { plans: size.saturating_sub(self.turns.len() - applies), applies: size.saturating_sub(applies) }
+        Capacity { plans: size.saturating_sub(self.turns.len() - applies), applies: size.saturating_sub(applies) }
     }
 
     fn stop_unwanted(&self, queue: &Queue) {
         for (claim, stop) in self.turns.values() {
-            match queue.held_by(claim).map(|run| &run.phase) {
-                None | Some(Phase::Stopping(_)) => stop.cancel(),
-                Some(Phase::Applying { plan, interrupt: true, .. }) => {
+            match queue.claimed_run(claim).map(|run| &run.run_state) {
+                None | Some(RunState::Stopping(_)) => stop.cancel(),
+                Some(RunState::Applying { plan, interrupt: true, .. }) => {
                     if let Some(Err(error)) = self.app.reservations.of_apply(plan.id).as_ref().map(interrupt_apply) {
                         tracing::warn!(%error, run = %claim.run.id, "cannot interrupt the apply");
                     }
@@ -98,13 +98,13 @@ impl Dispatcher {
         let app = self.app.clone();
         let ours = queue.runs.values().filter(|run| run.lease().is_some_and(|lease| lease.server == app.server.id));
         for claim in ours.filter_map(|run| run.claim()) {
-            if self.turns.values().any(|(running, _)| running.turn == claim.turn) {
+            if self.turns.values().any(|(running, _)| running.attempt == claim.attempt) {
                 continue;
             }
             if claim.run.has_started_applying() {
                 self.spawn(claim);
             } else {
-                app.store.with_board(|board| board.give_back(&claim, Retry::Now)).await?;
+                app.store.with_queue(|queue_tx| queue_tx.requeue(&claim, Retry::Now)).await?;
             }
         }
         Ok(())
@@ -112,21 +112,22 @@ impl Dispatcher {
 
     fn spawn(&mut self, claim: Claim) {
         let stop = self.app.server.shutdown.child_token();
-        let span = tracing::info_span!("run", id = %claim.run.id, pull = %claim.run.pull(), root = %claim.run.root.id);
-        let task = self.tasks.spawn(take_turn(self.app.clone(), claim.clone(), stop.clone()).instrument(span));
+        let span =
+            tracing::info_span!("run", id = %claim.run.id, pull = %claim.run.subject(), root = %claim.run.root.id);
+        let task = self.tasks.spawn(execute(self.app.clone(), claim.clone(), stop.clone()).instrument(span));
         self.turns.insert(task.id(), (claim, stop));
     }
 }
 
-async fn take_turn(app: Arc<App>, claim: Claim, stop: CancellationToken) {
-    let recorded = match (&claim.run.phase, &claim.run.job) {
-        (Phase::Applying { plan, .. }, _) => apply::see_through(&app, &claim, plan, None).await,
-        (_, Job::Apply(named)) => apply::take_turn(&app, &claim, named, &stop).await,
-        (_, Job::ForceUnlock(lock, _)) => unlock::take_turn(&app, &claim, lock, &stop).await,
-        (_, Job::CheckCode) => checks::take_turn(&app, &claim, None, &stop).await,
-        (_, Job::CheckPlan(plan)) => checks::take_turn(&app, &claim, Some(plan), &stop).await,
-        (_, Job::Scan) => scan::take_turn(&app, &claim, &stop).await,
-        (_, Job::Plan(args)) => plan::take_turn(&app, &claim, args, &stop).await,
+async fn execute(app: Arc<App>, claim: Claim, stop: CancellationToken) {
+    let recorded = match (&claim.run.run_state, &claim.run.job) {
+        (RunState::Applying { plan, .. }, _) => apply::await_apply_result(&app, &claim, plan, None).await,
+        (_, Job::Apply(named)) => apply::execute(&app, &claim, named, &stop).await,
+        (_, Job::ForceUnlock(lock, _)) => unlock::execute(&app, &claim, lock, &stop).await,
+        (_, Job::CheckCode) => checks::execute(&app, &claim, None, &stop).await,
+        (_, Job::CheckPlan(plan)) => checks::execute(&app, &claim, Some(plan), &stop).await,
+        (_, Job::Scan) => scan::execute(&app, &claim, &stop).await,
+        (_, Job::Plan(args)) => plan::execute(&app, &claim, args, &stop).await,
     };
     if let Err(fault) = recorded {
         tracing::error!(%fault, "cannot record the result; the run will be taken up again");

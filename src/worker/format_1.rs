@@ -8,13 +8,10 @@ use std::{borrow::Cow, collections::BTreeSet};
 use crate::{
     app::App,
     domain::{
-        desk::Halt,
-        freshness::Staleness,
-        inputs::InputScope,
-        plan::Plan,
-        policy::CheckoutStrategy,
-        queue::Run,
-        root::{Fate, Root},
+        decide::Halt,
+        records::{Run, Staleness},
+        rules::CheckoutStrategy,
+        terraform::{InputScope, Plan, Root, RootChange},
     },
     handlers::survey::Fetched,
     roots::Trees,
@@ -29,10 +26,10 @@ pub async fn reread<'a>(
     plan: &'a Plan,
     now: &Root,
 ) -> Result<Result<Cow<'a, Plan>, Staleness>, Halt> {
-    if run.root.input_scope != InputScope::Unrecorded || !run.names(plan) {
+    if run.root.input_scope != InputScope::Unrecorded || !run.is_for_plan(plan) {
         return Ok(Ok(Cow::Borrowed(plan)));
     }
-    let (repo, invocation) = (&run.pull().repo, run.invocation());
+    let (repo, invocation) = (&run.subject().repo, run.invocation());
     let then = fetched.snapshot_of(&plan.source, &invocation).await?;
     let never_fetched = BTreeSet::from_iter(app.submodules_and_lfs_files(repo, &plan.source).await?);
     let partial = run.root.partial_checkout.as_ref();
@@ -41,14 +38,14 @@ pub async fn reread<'a>(
     {
         return Ok(Err(Staleness::IncompleteTree));
     }
-    if run.root.recipe.workflow != now.recipe.workflow {
+    if run.root.setup.workflow != now.setup.workflow {
         return Ok(Err(Staleness::OtherWorkflow));
     }
     // A deleted root is judged by its own record.
-    if run.root.fate == Fate::Removed {
+    if run.root.change == RootChange::Removed {
         return Ok(Ok(Cow::Borrowed(plan)));
     }
     let trees = Trees { planned: then, ..fetched.trees(CheckoutStrategy::Merge, &invocation).await? };
-    let inputs = trees.renew(&run.root, &plan.args, &app.policy, repo)?.inputs;
+    let inputs = trees.renew(&run.root, &plan.args, &app.config, repo)?.inputs;
     Ok(Ok(Cow::Owned(Plan { inputs, ..plan.clone() })))
 }

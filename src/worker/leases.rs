@@ -4,7 +4,7 @@ use std::{collections::BTreeSet, time::Instant};
 
 use jiff::Timestamp;
 
-use crate::{app::App, domain::queue::Claim, fault::Fault, store::Receipt};
+use crate::{app::App, domain::records::Claim, fault::Fault, store::Acknowledgement};
 
 const BEATS_PER_LEASE: u32 = 6;
 
@@ -31,14 +31,14 @@ pub async fn report_for_duty(app: &App) -> Result<(), Fault> {
 pub async fn secure(app: &App, claim: &Claim) -> Result<(Claim, Timestamp), Fault> {
     let heard_at = beat(app).await?;
     // Under the lock, where another server would find this beat before it took the run.
-    let current = app.store.with_board(|board| board.queue.held_by(claim)?.claim()).await?;
+    let current = app.store.with_queue(|queue_tx| queue_tx.queue.claimed_run(claim)?.claim()).await?;
     let current = current.ok_or_else(|| Fault::broken("another server has taken the run"))?;
     Ok((current, heard_at.checked_add(app.server.lease_time / 2).map_err(Fault::broken)?))
 }
 
 async fn beat(app: &App) -> Result<Timestamp, Fault> {
     let now = Timestamp::now();
-    app.store.beat(&app.server.id, &app.server.profile, now).await.map(|()| now)
+    app.store.heartbeat(&app.server.id, &app.server.profile, now).await.map(|()| now)
 }
 
 pub async fn watch_servers(app: &App) {
@@ -70,7 +70,9 @@ async fn reclaim_from_the_dead(app: &App) -> Result<(), Fault> {
         .filter(|(_, lease)| !alive.contains(&lease.server));
     for (claim, lease) in abandoned {
         tracing::warn!(run = %claim.run.id, "taking over from a server that is gone");
-        app.store.with_desk(claim.run.pull(), Receipt::Silence(&lease.server), |desk| desk.reclaim(&claim)).await?;
+        app.store
+            .with_subject(claim.run.subject(), Acknowledgement::ServerGone(&lease.server), |tx| tx.reclaim(&claim))
+            .await?;
     }
     Ok(())
 }

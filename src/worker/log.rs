@@ -7,7 +7,7 @@ use tokio_util::sync::CancellationToken;
 use crate::{
     app::App,
     artifacts::{LogPart, Piece},
-    domain::queue::Claim,
+    domain::records::Claim,
     engine::{Tail, Workdir, Writer},
     fault::Fault,
 };
@@ -83,6 +83,6 @@ impl<'a> Log<'a> {
     }
 
     fn piece(&self) -> Piece {
-        Piece { turn: self.claim.turn, part: self.part, end: self.tail.offset }
+        Piece { turn: self.claim.attempt, part: self.part, end: self.tail.offset }
     }
 }

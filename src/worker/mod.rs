@@ -1,10 +1,10 @@
 //! The engine's side of the work: claiming runs, carrying them out, and recording their results.
 
 mod apply;
-mod badge;
+mod background_jobs;
 mod checks;
+mod credentials;
 mod dispatch;
-mod errands;
 mod format_1;
 mod leases;
 mod log;
@@ -17,15 +17,15 @@ mod schedules;
 mod unlock;
 mod upkeep;
 
-pub use self::{dispatch::run_workers, errands::run_errands, leases::report_for_duty, upkeep::keep_up};
+pub use self::{background_jobs::run_background_jobs, dispatch::run_workers, leases::report_for_duty, upkeep::keep_up};
 use crate::{
     app::App,
-    domain::{desk::Desk, queue::Claim},
+    domain::{decide::SubjectTx, records::Claim},
     fault::{Fault, persist},
-    store::Receipt,
+    store::Acknowledgement,
 };
 
 /// Stores a change to the claim's pull request, however long the database is away.
-async fn record<T>(app: &App, claim: &Claim, change: impl Fn(&mut Desk) -> T) -> Result<T, Fault> {
-    persist(|| app.store.with_desk(claim.run.pull(), Receipt::None, &change)).await
+async fn record<T>(app: &App, claim: &Claim, change: impl Fn(&mut SubjectTx) -> T) -> Result<T, Fault> {
+    persist(|| app.store.with_subject(claim.run.subject(), Acknowledgement::None, &change)).await
 }

@@ -5,34 +5,31 @@ use std::time::Instant;
 use jiff::Timestamp;
 use tokio_util::sync::CancellationToken;
 
-use super::{badge::Badge, reading};
+use super::{credentials::RunCredentials, reading};
 use crate::{
     app::App,
     artifacts::Contents,
     domain::{
-        args::PlanArgs,
-        checks::Check,
-        desk::PlanFailure,
-        gap,
-        plan::{Digest, MadePlan, Plan, fingerprint, gist},
+        base::{Digest, Stage},
+        decide::PlanFailure,
         pull::PullRequest,
-        queue::{Claim, Job},
-        root::{Root, Source},
-        status::Stage,
+        records::{Claim, Job},
+        rules::Check,
+        terraform::{NewPlan, Plan, PlanArgs, Root, Source, changes_digest, fingerprint, missing_inputs_message},
     },
-    engine::{Brief, Session, StepError, Workdir, variables},
+    engine::{Session, SessionInput, StepError, Workdir, variables},
     fault::Fault,
     git::{Checkout, Reuse},
     handlers::{hooks, survey::govern},
 };
 
-pub async fn take_turn(app: &App, claim: &Claim, args: &PlanArgs, stop: &CancellationToken) -> Result<(), Fault> {
-    let (root, workdir) = (&claim.run.root, app.workdirs.of_root(&claim.run.pull().repo, &claim.run.root.id));
+pub async fn execute(app: &App, claim: &Claim, args: &PlanArgs, stop: &CancellationToken) -> Result<(), Fault> {
+    let (root, workdir) = (&claim.run.root, app.workdirs.of_root(&claim.run.subject().repo, &claim.run.root.id));
     let Some(folder) = reading::reserve(app, claim, workdir, stop).await? else { return Ok(()) };
-    let badge = Badge::new(app, &claim.run, root, Stage::Plan, &folder.workdir);
-    let work = make(app, claim, root, args, &badge);
+    let credentials = RunCredentials::new(app, &claim.run, root, Stage::Plan, &folder.workdir);
+    let work = make(app, claim, root, args, &credentials);
     let recorded =
-        reading::take_turn(app, claim, &badge, stop, work, |desk, made| desk.finish_plan(claim, made.as_ref())).await;
+        reading::execute(app, claim, &credentials, stop, work, |tx, made| tx.finish_plan(claim, made.as_ref())).await;
     folder.release().await;
     recorded
 }
@@ -43,15 +40,19 @@ pub async fn make(
     claim: &Claim,
     root: &Root,
     args: &PlanArgs,
-    badge: &Badge<'_>,
-) -> Result<Result<MadePlan, PlanFailure>, Fault> {
+    credentials: &RunCredentials<'_>,
+) -> Result<Result<NewPlan, PlanFailure>, Fault> {
     let started = Instant::now();
-    let made =
-        reading::in_time(app, "plan", badge.during(Box::pin(plan_and_store(app, claim, root, args, badge)))).await?;
+    let made = reading::in_time(
+        app,
+        "plan",
+        credentials.during(Box::pin(plan_and_store(app, claim, root, args, credentials))),
+    )
+    .await?;
     let (rules, result) =
-        (app.policy.rules(&claim.run.pull().repo, root), if made.is_ok() { "succeeded" } else { "failed" });
+        (app.config.rules(&claim.run.subject().repo, root), if made.is_ok() { "succeeded" } else { "failed" });
     app.metrics.count_run(&rules, Stage::Plan, result, started.elapsed());
-    let made = made.inspect_err(|text| badge.workdir.tell(text)).map_err(PlanFailure::from_text);
+    let made = made.inspect_err(|text| credentials.workdir.tell(text)).map_err(PlanFailure::from_text);
     Ok(made.and_then(|made| made.ok_or(PlanFailure::UnusedWorkspace)))
 }
 
@@ -61,17 +62,17 @@ async fn plan_and_store(
     claim: &Claim,
     root: &Root,
     args: &PlanArgs,
-    badge: &Badge<'_>,
-) -> Result<Option<MadePlan>, StepError> {
-    let (id, head, made_at) = (claim.turn.plan(), &claim.run.request.head, Timestamp::now());
-    let workdir = badge.workdir;
-    let (checkout, mut session) = set_up(app, claim, root, badge).await?;
+    credentials: &RunCredentials<'_>,
+) -> Result<Option<NewPlan>, StepError> {
+    let (id, head, made_at) = (claim.attempt.plan_id(), &claim.run.request.head, Timestamp::now());
+    let workdir = credentials.workdir;
+    let (checkout, mut session) = set_up(app, claim, root, credentials).await?;
     let Some(planned) = session.plan(args, &app.vault.keys.current().for_digests()).await? else { return Ok(None) };
     let found = root.planned_at(planned.state.clone(), &planned.workspace);
-    let root = if found.state == root.state { found } else { govern(app, claim.run.pull(), found).await? };
-    let checks = app.policy.checks(&claim.run.pull().repo, &root);
+    let root = if found.state == root.state { found } else { govern(app, claim.run.subject(), found).await? };
+    let checks = app.config.checks(&claim.run.subject().repo, &root);
     // A plan without changes is never applied, but the checks of its code need its values and its modules.
-    if planned.tally.is_some() || (claim.run.job != Job::Scan && checks.iter().any(Check::needs_values)) {
+    if planned.counts.is_some() || (claim.run.job != Job::Scan && checks.iter().any(Check::needs_values)) {
         let mut paths = [checkout.changes().await?.written, vec![workdir.saved()]].concat();
         // A step can put the data directory into the run's home or its temporary folder, which the apply gets anew.
         let data_dir = planned.data_dir.canonicalize().ok().filter(|dir| dir.starts_with(workdir.path()));
@@ -80,40 +81,46 @@ async fn plan_and_store(
         let contents = Contents { base: workdir.path().to_owned(), paths, providers };
         app.vault.store(id, workdir.fence().clone(), contents).await?;
     }
-    if let Some(name) = root.recipe.own_workflow.as_ref().filter(|_| root.twin.is_some()) {
+    if let Some(name) = root.setup.own_workflow.as_ref().filter(|_| root.protected_alias.is_some()) {
         return Err(StepError::Failed(format!(
             "The state is a protected root's, so the pull request's own workflow {name} cannot be used. Use one of \
              the server's."
         )));
     }
     let (engine, plan_file) = (session.engine_version().clone(), workdir.plan_file());
-    let is_passed_over = args.edit().is_none() && root.recipe.workflow.passes_over_the_plan_file();
+    let is_passed_over = args.edit().is_none() && root.setup.workflow.passes_over_the_plan_file();
     let binds_the_apply = plan_file.metadata().is_ok_and(|file| file.len() > 0) && !is_passed_over;
-    let gist = planned.changes.as_ref().map(|changes| match planned.has_unknown_parts {
+    let changes_digest = planned.changes.as_ref().map(|changes| match planned.has_unknown_parts {
         // Nobody can tell that another plan does the same, so this one equals only itself.
         true => Digest::of([id.to_string()]),
-        false => gist(args, &engine, &planned.dependencies, &planned.state, changes),
+        false => changes_digest(args, &engine, &planned.dependencies, &planned.state, changes),
     });
     let destroyed =
         planned.changes.iter().flatten().filter(|change| change.destroys()).map(|change| change.address.clone());
     let plan = Plan {
         id,
-        fingerprint: gist.as_ref().map(|gist| fingerprint(head, gist)),
-        gist,
-        digest: if binds_the_apply { Some(workdir.digest_of_plan().await?) } else { None },
+        fingerprint: changes_digest.as_ref().map(|changes_digest| fingerprint(head, changes_digest)),
+        changes_digest,
+        file_digest: if binds_the_apply { Some(workdir.digest_of_plan().await?) } else { None },
         head: head.clone(),
         source: root.source.clone(),
         inputs: root.inputs.clone(),
         args: args.clone(),
         engine,
         state: planned.state,
-        tally: planned.tally,
-        destroyed: destroyed.chain(planned.clues.former_addresses.clone()).collect(),
+        counts: planned.counts,
+        destroyed: destroyed.chain(planned.hints.former_addresses.clone()).collect(),
         workdir: workdir.path().to_owned(),
         made_at,
     };
     let changes = planned.changes.unwrap_or_default();
-    Ok(Some(MadePlan { root, plan, outline: planned.outline.told_apart_by(&changes), changes, clues: planned.clues }))
+    Ok(Some(NewPlan {
+        root,
+        plan,
+        outline: planned.outline.with_changes_in_digest(&changes),
+        changes,
+        hints: planned.hints,
+    }))
 }
 
 /// A new checkout, ready for the engine.
@@ -121,9 +128,9 @@ pub async fn set_up<'a>(
     app: &'a App,
     claim: &Claim,
     root: &'a Root,
-    badge: &Badge<'a>,
+    credentials: &RunCredentials<'a>,
 ) -> Result<(Checkout, Session<'a>), StepError> {
-    let (checkout, mut session) = set_up_without_the_stack(app, claim, root, badge).await?;
+    let (checkout, mut session) = set_up_without_the_stack(app, claim, root, credentials).await?;
     session.generate_stack().await?;
     Ok((checkout, session))
 }
@@ -133,13 +140,13 @@ pub async fn set_up_without_the_stack<'a>(
     app: &'a App,
     claim: &Claim,
     root: &'a Root,
-    badge: &Badge<'a>,
+    credentials: &RunCredentials<'a>,
 ) -> Result<(Checkout, Session<'a>), StepError> {
-    let checkout = check_out(app, claim, root, &root.source, badge.workdir).await?;
-    let session = session(app, claim, badge, root).await?;
+    let checkout = check_out(app, claim, root, &root.source, credentials.workdir).await?;
+    let session = session(app, claim, credentials, root).await?;
     session.set_up()?;
-    if root.recipe.needs_hooks {
-        hooks::run_before(app, &seen(app, claim).await?, &claim.run.invocation(), badge.workdir)
+    if root.setup.needs_hooks {
+        hooks::run_before(app, &seen(app, claim).await?, &claim.run.invocation(), credentials.workdir)
             .await?
             .map_err(StepError::Failed)?;
     }
@@ -157,26 +164,26 @@ pub async fn check_out(
     // Code that nobody has approved may have run in any checkout of the pool.
     let reuse = if claim.run.writes() { Reuse::Never } else { Reuse::Allowed };
     let checkout = app.check_out(&seen(app, claim).await?, source, workdir, &workdir.checkout(), reuse).await?;
-    gap::failure_of(root, &checkout.gaps).map_or(Ok(checkout), |text| Err(StepError::Failed(text)))
+    missing_inputs_message(root, &checkout.gaps).map_or(Ok(checkout), |text| Err(StepError::Failed(text)))
 }
 
 pub async fn seen(app: &App, claim: &Claim) -> Result<PullRequest, Fault> {
-    let seen = app.store.docket(claim.run.pull()).await?.as_of(&claim.run);
+    let seen = app.store.subject(claim.run.subject()).await?.pull_for_run(&claim.run);
     seen.ok_or_else(|| Fault::broken("the pull request has a run, and was never read"))
 }
 
 pub async fn session<'a>(
     app: &'a App,
     claim: &Claim,
-    badge: &Badge<'a>,
+    credentials: &RunCredentials<'a>,
     root: &'a Root,
 ) -> Result<Session<'a>, StepError> {
-    let brief = Brief {
+    let input = SessionInput {
         run: claim.run.id,
         variables: variables::of_the_pull(&seen(app, claim).await?, &claim.run.invocation()),
-        module_login: app.module_credentials(&claim.run.pull().repo).await?,
-        env: badge.put_on()?,
-        secrets: badge.secrets(),
+        module_login: app.module_credentials(&claim.run.subject().repo).await?,
+        env: credentials.install()?,
+        secrets: credentials.secrets(),
     };
-    Session::new(&app.toolbox, badge.workdir, root, brief).await
+    Session::new(&app.toolbox, credentials.workdir, root, input).await
 }

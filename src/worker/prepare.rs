@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use super::{
-    badge::Badge,
+    credentials::RunCredentials,
     format_1, log, plan,
     restore::{Unrestored, restore},
 };
@@ -11,26 +11,18 @@ use crate::{
     app::{App, Reservation},
     artifacts::LogPart,
     domain::{
-        approval::{Evidence, Mergeability},
-        board::Retry,
-        desk::{Halt, Renewal},
-        docket::Docket,
-        freshness::Staleness,
-        gate::Obstacle,
-        plan::{Difference, Plan},
-        policy::CheckoutStrategy,
-        pull::{PullRequest, PullState},
-        queue::{Claim, Run},
-        report::Setback,
-        root::Root,
-        status::Stage,
+        base::Stage,
+        decide::{Halt, Replan, Retry},
+        pull::{Mergeability, PullRequest, PullState, ReviewFacts},
+        records::{Claim, NotStarted, Obstacle, Run, Staleness, SubjectState},
+        rules::CheckoutStrategy,
+        terraform::{Plan, PlanDiff, Root},
     },
     engine::{StepError, Workdir},
     fault::{Fault, ShortRetries},
     handlers::{
-        current_pull,
+        current_pull, fetch_review_facts,
         freshness::staleness,
-        gather_evidence,
         survey::{Fetched, Stop},
     },
 };
@@ -43,8 +35,8 @@ const JUST_NOW: Duration = Duration::from_millis(100);
 /// The plan is in its work directory, and only the gate is left to ask.
 pub struct Ready {
     pub pull: PullRequest,
-    pub evidence: Evidence,
-    pub renewal: Option<Renewal>,
+    pub review_facts: ReviewFacts,
+    pub replan: Option<Replan>,
     pub folder: Reservation,
 }
 
@@ -57,63 +49,63 @@ struct Look {
 /// What the forge says of the pull request and its reviews.
 struct Word {
     pull: PullRequest,
-    evidence: Evidence,
+    review_facts: ReviewFacts,
     heard_at: Instant,
 }
 
 impl Word {
     fn lacks_mergeability(&self) -> bool {
-        self.evidence.mergeability == Mergeability::Unknown
+        self.review_facts.mergeability == Mergeability::Unknown
     }
 }
 
 pub async fn prepare(app: &App, claim: &Claim, named: &Plan) -> Result<Ready, Halt> {
     let mut folder = reserve(app, app.workdirs.of_plan(named)).await?;
     // The gate has not had its last word yet.
-    let badge = Badge::new(app, &claim.run, &claim.run.root, Stage::Plan, &folder.workdir);
+    let credentials = RunCredentials::new(app, &claim.run, &claim.run.root, Stage::Plan, &folder.workdir);
     let (looked, restored) =
-        tokio::join!(Box::pin(first_look(app, claim, named)), Box::pin(restore(app, claim, named, &badge)));
+        tokio::join!(Box::pin(first_look(app, claim, named)), Box::pin(restore(app, claim, named, &credentials)));
     let Look { root, stale, mut word } = looked?;
     let has_waited_in_vain = word.lacks_mergeability();
-    let renewal = match stale {
+    let replan = match stale {
         None => restored.map(|_| None)?,
         Some(stale) => {
             drop(restored);
             // The new plan is as a rule made in the same folder, so the first turn there must end first.
             folder.release().await;
-            folder = reserve(app, app.workdirs.of_root(&claim.run.pull().repo, &root.id)).await?;
-            let badge = Badge::new(app, &claim.run, &root, Stage::Plan, &folder.workdir);
+            folder = reserve(app, app.workdirs.of_root(&claim.run.subject().repo, &root.id)).await?;
+            let credentials = RunCredentials::new(app, &claim.run, &root, Stage::Plan, &folder.workdir);
             let made = log::following(
                 app,
                 claim,
                 LogPart::Plan,
                 &folder.workdir,
-                plan::make(app, claim, &root, &named.args, &badge),
+                plan::make(app, claim, &root, &named.args, &credentials),
             );
-            let made = made.await?.map_err(Halt::RenewalFailed)?;
-            let difference = Difference::between(&app.store.changes(named.id).await?, &made.changes);
-            let renewal = Renewal { stale, made, difference };
-            if !renewal.may_stand_in_for(&claim.run.root, named) {
-                return Err(Halt::Renewed(Box::new(renewal)));
+            let made = made.await?.map_err(Halt::ReplanFailed)?;
+            let difference = PlanDiff::between(&app.store.changes(named.id).await?, &made.changes);
+            let replan = Replan { stale, made, difference };
+            if !replan.may_replace(&claim.run.root, named) {
+                return Err(Halt::Replanned(Box::new(replan)));
             }
-            Some(renewal)
+            Some(replan)
         }
     };
-    let plan = renewal.as_ref().map_or(named, |renewal| &renewal.made.plan);
+    let plan = replan.as_ref().map_or(named, |replan| &replan.made.plan);
     if word.heard_at.elapsed() > STILL_CURRENT {
         word = Some(look(app, claim, plan).await?)
             .filter(|look| look.stale.is_none())
-            .ok_or(Halt::Again(Retry::Now))?
+            .ok_or(Halt::Retry(Retry::Now))?
             .word;
     }
     if word.heard_at.elapsed() > JUST_NOW {
-        word = hear(app, &app.store.docket(claim.run.pull()).await?).await?;
+        word = hear(app, &app.store.subject(claim.run.subject()).await?).await?;
     }
     // The forge has begun to check the pull request anew, so its head or its base has moved during this turn.
     if word.lacks_mergeability() && !has_waited_in_vain {
-        return Err(Halt::Again(Retry::Now));
+        return Err(Halt::Retry(Retry::Now));
     }
-    Ok(Ready { pull: word.pull, evidence: word.evidence, renewal, folder })
+    Ok(Ready { pull: word.pull, review_facts: word.review_facts, replan, folder })
 }
 
 async fn reserve(app: &App, workdir: Workdir) -> Result<Reservation, Fault> {
@@ -121,11 +113,13 @@ async fn reserve(app: &App, workdir: Workdir) -> Result<Reservation, Fault> {
     reserved.map_err(|error| Fault::outage(format!("cannot make the run's folder: {error}")))
 }
 
-async fn hear(app: &App, docket: &Docket) -> Result<Word, Halt> {
-    let seen = docket.cover.seen.as_ref().ok_or(Halt::Refused(vec![Obstacle::Moved]))?;
-    let (pull, evidence) =
-        tokio::try_join!(current_pull(app, &docket.pull), gather_evidence(app, seen, docket, Vec::new(), None, None))?;
-    Ok(Word { pull, evidence, heard_at: Instant::now() })
+async fn hear(app: &App, subject: &SubjectState) -> Result<Word, Halt> {
+    let seen = subject.header.last_seen.as_ref().ok_or(Halt::Refused(vec![Obstacle::Moved]))?;
+    let (pull, review_facts) = tokio::try_join!(
+        current_pull(app, &subject.id),
+        fetch_review_facts(app, seen, subject, Vec::new(), None, None)
+    )?;
+    Ok(Word { pull, review_facts, heard_at: Instant::now() })
 }
 
 /// Waits a few seconds for a forge that is still working out whether the pull request can be merged, as it does after
@@ -142,12 +136,12 @@ async fn first_look(app: &App, claim: &Claim, plan: &Plan) -> Result<Look, Halt>
 
 /// Reads the forge, git and the store to judge whether `plan` is still fresh.
 async fn look(app: &App, claim: &Claim, plan: &Plan) -> Result<Look, Halt> {
-    let docket = app.store.docket(claim.run.pull()).await?;
-    let seen = docket.cover.seen.as_ref().ok_or(Halt::Refused(vec![Obstacle::Moved]))?;
-    let (word, fetched) = tokio::join!(hear(app, &docket), Fetched::new(app, seen));
+    let subject = app.store.subject(claim.run.subject()).await?;
+    let seen = subject.header.last_seen.as_ref().ok_or(Halt::Refused(vec![Obstacle::Moved]))?;
+    let (word, fetched) = tokio::join!(hear(app, &subject), Fetched::new(app, seen));
     let word = word?;
     let pull = &word.pull;
-    if !docket.describes(pull) {
+    if !subject.is_current_for(pull) {
         return Err(Halt::Refused(vec![if pull.state == PullState::Closed {
             Obstacle::Closed
         } else {
@@ -157,35 +151,36 @@ async fn look(app: &App, claim: &Claim, plan: &Plan) -> Result<Look, Halt> {
     // After a merge, the branches may have been read just before it.
     let fetched = if pull == seen { fetched? } else { Fetched::new(app, pull).await? };
     let root = current_root(app, &fetched, &claim.run).await?;
-    let engine = app.toolbox.engines.get(&root.recipe.engine).await.map_err(|text| Setback::Failed { text })?;
+    let engine = app.toolbox.engines.get(&root.setup.engine).await.map_err(|text| NotStarted::Failed { text })?;
     let stale = match Box::pin(format_1::reread(app, &fetched, &claim.run, plan, &root)).await? {
         Ok(plan) => staleness(app, &pull.id.repo, &plan, &root, &engine.version).await?,
         Err(stale) => Some(stale),
     };
-    let stale = stale.or((root.twin != claim.run.root.twin).then_some(Staleness::OtherEnvironment));
+    let stale =
+        stale.or((root.protected_alias != claim.run.root.protected_alias).then_some(Staleness::OtherEnvironment));
     Ok(Look { root, stale, word })
 }
 
 /// The root as it would be planned now.
 async fn current_root(app: &App, fetched: &Fetched<'_>, run: &Run) -> Result<Root, Halt> {
-    let (pull, invocation) = (run.pull(), run.invocation());
+    let (pull, invocation) = (run.subject(), run.invocation());
     let renew = async |checkout| {
         let trees = fetched.trees(checkout, &invocation).await?;
-        Ok::<_, Halt>(trees.renew(&run.root, &invocation.args, &app.policy, &pull.repo)?)
+        Ok::<_, Halt>(trees.renew(&run.root, &invocation.args, &app.config, &pull.repo)?)
     };
     let merged = renew(CheckoutStrategy::Merge).await?;
-    if app.policy.checkout_for(pull) == CheckoutStrategy::Merge {
+    if app.config.checkout_for(pull) == CheckoutStrategy::Merge {
         return Ok(merged);
     }
     let head = renew(CheckoutStrategy::Branch).await?;
-    if head.inputs == merged.inputs { Ok(head) } else { Err(Setback::BehindBase.into()) }
+    if head.inputs == merged.inputs { Ok(head) } else { Err(NotStarted::BehindBase.into()) }
 }
 
 impl From<Fault> for Halt {
     fn from(fault: Fault) -> Self {
         match fault {
-            Fault::Outage { cause, .. } => Self::Again(Retry::AfterOutage(cause)),
-            Fault::Broken(text) => Setback::Failed { text }.into(),
+            Fault::Outage { cause, .. } => Self::Retry(Retry::AfterOutage(cause)),
+            Fault::Broken(text) => NotStarted::Failed { text }.into(),
         }
     }
 }
@@ -193,7 +188,7 @@ impl From<Fault> for Halt {
 impl From<StepError> for Halt {
     fn from(error: StepError) -> Self {
         match error {
-            StepError::Failed(text) => Setback::Failed { text }.into(),
+            StepError::Failed(text) => NotStarted::Failed { text }.into(),
             StepError::Fault(fault) => fault.into(),
         }
     }
@@ -202,7 +197,7 @@ impl From<StepError> for Halt {
 impl From<Stop> for Halt {
     fn from(stop: Stop) -> Self {
         match stop {
-            Stop::Unplannable(why) => Setback::Unplannable(why).into(),
+            Stop::Unplannable(why) => NotStarted::Unplannable(why).into(),
             Stop::Fault(fault) => fault.into(),
         }
     }
@@ -211,7 +206,7 @@ impl From<Stop> for Halt {
 impl From<Unrestored> for Halt {
     fn from(error: Unrestored) -> Self {
         match error {
-            Unrestored::Artifact(cause) => Setback::Artifact { cause }.into(),
+            Unrestored::Artifact(cause) => NotStarted::Artifact { cause }.into(),
             Unrestored::Step(error) => error.into(),
         }
     }

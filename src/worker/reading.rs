@@ -3,11 +3,14 @@
 use jiff::SignedDuration;
 use tokio_util::sync::CancellationToken;
 
-use super::{badge::Badge, log, record};
+use super::{credentials::RunCredentials, log, record};
 use crate::{
     app::{App, Reservation},
     artifacts::LogPart,
-    domain::{board::Retry, desk::Desk, queue::Claim},
+    domain::{
+        decide::{Retry, SubjectTx},
+        records::Claim,
+    },
     engine::{StepError, Workdir},
     fault::Fault,
 };
@@ -24,30 +27,30 @@ pub async fn reserve(
         Some(Err(error)) => Retry::AfterOutage(format!("cannot make the run's folder: {error}")),
         None => Retry::Now,
     };
-    record(app, claim, |desk| desk.board.give_back(claim, retry.clone())).await.map(|()| None)
+    record(app, claim, |tx| tx.queue_tx.requeue(claim, retry.clone())).await.map(|()| None)
 }
 
 /// An error of `work` is an outage, after which the run gets another turn. Box a large future first: each layer here
 /// holds a copy of it, and those would overflow the stack.
-pub async fn take_turn<T>(
+pub async fn execute<T>(
     app: &App,
     claim: &Claim,
-    badge: &Badge<'_>,
+    credentials: &RunCredentials<'_>,
     stop: &CancellationToken,
     work: impl Future<Output = Result<T, Fault>>,
-    finish: impl Fn(&mut Desk, &T),
+    finish: impl Fn(&mut SubjectTx, &T),
 ) -> Result<(), Fault> {
     let turn = async {
         let outcome = stop.run_until_cancelled(work).await;
         tracing::info!(stopped = outcome.is_none(), "a run has ended");
-        record(app, claim, |desk| match &outcome {
-            Some(Ok(result)) => finish(desk, result),
-            Some(Err(outage)) => desk.board.give_back(claim, Retry::AfterOutage(outage.to_string())),
-            None => desk.board.give_back(claim, Retry::Now),
+        record(app, claim, |tx| match &outcome {
+            Some(Ok(result)) => finish(tx, result),
+            Some(Err(outage)) => tx.queue_tx.requeue(claim, Retry::AfterOutage(outage.to_string())),
+            None => tx.queue_tx.requeue(claim, Retry::Now),
         })
         .await
     };
-    log::following(app, claim, LogPart::Plan, badge.workdir, turn).await
+    log::following(app, claim, LogPart::Plan, credentials.workdir, turn).await
 }
 
 /// The outer error is an outage, and the inner one a failure to show.

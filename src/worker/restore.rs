@@ -1,12 +1,12 @@
 //! Rebuilding a plan's work directory as it was when the plan was made.
 
 use super::{
-    badge::Badge,
+    credentials::RunCredentials,
     plan::{check_out, session},
 };
 use crate::{
     app::App,
-    domain::{plan::Plan, queue::Claim},
+    domain::{records::Claim, terraform::Plan},
     engine::{Session, StepError},
     fault::Fault,
     git::Checkout,
@@ -28,21 +28,21 @@ pub async fn restore<'a>(
     app: &'a App,
     claim: &'a Claim,
     plan: &Plan,
-    badge: &Badge<'a>,
+    credentials: &RunCredentials<'a>,
 ) -> Result<(Checkout, Session<'a>), Unrestored> {
-    let workdir = badge.workdir;
+    let workdir = credentials.workdir;
     let checkout = check_out(app, claim, &claim.run.root, &plan.source, workdir).await?;
-    let mut session = session(app, claim, badge, &claim.run.root).await?;
+    let mut session = session(app, claim, credentials, &claim.run.root).await?;
     session.set_up()?;
     let restored = async {
         app.vault.restore(plan.id, workdir.fence().clone(), workdir.path().to_owned()).await?;
-        match plan.digest {
+        match plan.file_digest {
             Some(_) => Ok(Some(workdir.digest_of_plan().await?)),
             None => Ok(None),
         }
     };
     match restored.await {
-        Ok(digest) if digest == plan.digest => session.adopt_stored_plan().await?,
+        Ok(digest) if digest == plan.file_digest => session.adopt_stored_plan().await?,
         Ok(_) => return Err(Unrestored::Artifact("its digest is not the one on record".to_owned())),
         Err(Fault::Broken(cause)) => return Err(Unrestored::Artifact(cause)),
         Err(outage) => return Err(outage.into()),

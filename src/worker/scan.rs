@@ -2,47 +2,59 @@
 
 use tokio_util::sync::CancellationToken;
 
-use super::{badge::Badge, plan::set_up, reading, reading::in_time};
+use super::{
+    credentials::RunCredentials,
+    plan::set_up,
+    reading::{self, in_time},
+};
 use crate::{
     app::App,
-    domain::{args::PlanArgs, desk::Sighting, drift::Drift, queue::Claim, status::Stage, text::clip},
+    domain::{
+        base::{Stage, truncate_middle},
+        decide::ScanResult,
+        records::{Claim, Drift},
+        terraform::PlanArgs,
+    },
     engine::StepError,
     fault::Fault,
 };
 
 const LONGEST_CAUSE: usize = 2000;
 
-pub async fn take_turn(app: &App, claim: &Claim, stop: &CancellationToken) -> Result<(), Fault> {
-    let (run, workdir) = (&claim.run, app.workdirs.of_root(&claim.run.pull().repo, &claim.run.root.id));
+pub async fn execute(app: &App, claim: &Claim, stop: &CancellationToken) -> Result<(), Fault> {
+    let (run, workdir) = (&claim.run, app.workdirs.of_root(&claim.run.subject().repo, &claim.run.root.id));
     let Some(folder) = reading::reserve(app, claim, workdir, stop).await? else { return Ok(()) };
-    let badge = Badge::new(app, run, &run.root, Stage::Plan, &folder.workdir);
+    let credentials = RunCredentials::new(app, run, &run.root, Stage::Plan, &folder.workdir);
     let failed = |cause: String| {
         folder.workdir.tell(&cause);
-        Sighting::Seen {
+        ScanResult::Seen {
             state: run.root.state.clone(),
-            drift: Some(Drift::Unknown { cause: clip(&cause, LONGEST_CAUSE).into_owned() }),
+            drift: Some(Drift::Unknown { cause: truncate_middle(&cause, LONGEST_CAUSE).into_owned() }),
         }
     };
     let work = async {
-        Ok(in_time(app, "plan", badge.during(Box::pin(look(app, claim, &badge)))).await?.unwrap_or_else(failed))
+        Ok(in_time(app, "plan", credentials.during(Box::pin(look(app, claim, &credentials))))
+            .await?
+            .unwrap_or_else(failed))
     };
     let recorded =
-        reading::take_turn(app, claim, &badge, stop, work, |desk, sighting| desk.finish_scan(claim, sighting)).await;
+        reading::execute(app, claim, &credentials, stop, work, |tx, scan_result| tx.finish_scan(claim, scan_result))
+            .await;
     folder.release().await;
     recorded
 }
 
-async fn look(app: &App, claim: &Claim, badge: &Badge<'_>) -> Result<Sighting, StepError> {
-    let (_, mut session) = set_up(app, claim, &claim.run.root, badge).await?;
+async fn look(app: &App, claim: &Claim, credentials: &RunCredentials<'_>) -> Result<ScanResult, StepError> {
+    let (_, mut session) = set_up(app, claim, &claim.run.root, credentials).await?;
     let key = app.vault.keys.current().for_digests();
     let Some(plain) = session.plan(&PlanArgs::default(), &key).await? else {
-        return Ok(Sighting::Seen { state: None, drift: None });
+        return Ok(ScanResult::Seen { state: None, drift: None });
     };
     if app.store.last_write(plain.state.key()).await?.is_some_and(|written| written.0 > claim.run.request.id.0) {
-        return Ok(Sighting::Overtaken);
+        return Ok(ScanResult::Overtaken);
     }
-    let (Some(tally), changes) = (plain.tally, plain.changes.unwrap_or_default()) else {
-        return Ok(Sighting::Seen { state: Some(plain.state), drift: None });
+    let (Some(counts), changes) = (plain.counts, plain.changes.unwrap_or_default()) else {
+        return Ok(ScanResult::Seen { state: Some(plain.state), drift: None });
     };
     let by_the_code = match plain.refreshed.is_empty() {
         true => changes.clone(),
@@ -50,8 +62,8 @@ async fn look(app: &App, claim: &Claim, badge: &Badge<'_>) -> Result<Sighting, S
             session.plan(&PlanArgs::without_refresh(), &key).await?.and_then(|plan| plan.changes).unwrap_or_default()
         }
     };
-    Ok(Sighting::Seen {
+    Ok(ScanResult::Seen {
         state: Some(plain.state),
-        drift: Some(Drift::of(tally, &changes, &plain.refreshed, &by_the_code)),
+        drift: Some(Drift::of(counts, &changes, &plain.refreshed, &by_the_code)),
     })
 }

@@ -6,7 +6,10 @@ use jiff::{SignedDuration, Timestamp};
 
 use crate::{
     app::App,
-    domain::{drift::Scan, event::Event, names::PullId},
+    domain::{
+        base::SubjectId,
+        records::{Event, ScanRequest},
+    },
     fault::Fault,
     store::Delivery,
 };
@@ -18,37 +21,38 @@ const GRACE: SignedDuration = SignedDuration::from_hours(24);
 
 pub async fn keep_schedules(app: &App) {
     let has_any = app
-        .policy
+        .config
         .environments()
-        .any(|environment| environment.drift.as_ref().is_some_and(|vigil| vigil.schedule.is_some()));
+        .any(|environment| environment.drift.as_ref().is_some_and(|schedule| schedule.schedule.is_some()));
     let mut asked = HashMap::new();
-    while has_any && app.server.profile.duty.handles_events() {
+    while has_any && app.server.profile.role.handles_events() {
         let now = Timestamp::now();
         if let Err(fault) = ask_for_those_due(app, now, &mut asked).await {
             tracing::warn!(%fault, "cannot ask for a scan");
         }
-        let next = app.policy.environments().filter_map(|environment| environment.drift.as_ref()?.around(now));
+        let next = app.config.environments().filter_map(|environment| environment.drift.as_ref()?.last_and_next(now));
         let pause = next.map(|(_, next)| next.duration_since(Timestamp::now())).fold(LONGEST_SLEEP, Ord::min);
         tokio::time::sleep(Duration::try_from(pause).unwrap_or_default()).await;
     }
 }
 
-async fn ask_for_those_due(app: &App, now: Timestamp, asked: &mut HashMap<PullId, Timestamp>) -> Result<(), Fault> {
+async fn ask_for_those_due(app: &App, now: Timestamp, asked: &mut HashMap<SubjectId, Timestamp>) -> Result<(), Fault> {
     let mut repos = app.store.repos().await?;
     // The forge's own spelling of a name wins.
-    let named: Vec<_> = app.policy.named_repos().filter(|named| !repos.iter().any(|known| known.is(named))).collect();
+    let named: Vec<_> = app.config.named_repos().filter(|named| !repos.iter().any(|known| known.is(named))).collect();
     repos.extend(named);
-    for repo in repos.iter().filter(|repo| app.policy.allowlist.allows(repo) && app.forges.of(repo).is_ok()) {
-        for environment in app.policy.of(repo).environments() {
-            let scan = Scan { environment: environment.name.clone(), roots: Vec::new() };
-            let (watch, due) = (scan.watch_in(repo), environment.drift.as_ref().and_then(|vigil| vigil.around(now)));
+    for repo in repos.iter().filter(|repo| app.config.allowlist.allows(repo) && app.forges.of(repo).is_ok()) {
+        for environment in app.config.for_repo(repo).environments() {
+            let scan = ScanRequest { environment: environment.name.clone(), roots: Vec::new() };
+            let (monitor, due) =
+                (scan.monitor_id(repo), environment.drift.as_ref().and_then(|schedule| schedule.last_and_next(now)));
             if let Some((due, _)) =
-                due.filter(|(due, _)| now.duration_since(*due) < GRACE && asked.get(&watch) != Some(due))
+                due.filter(|(due, _)| now.duration_since(*due) < GRACE && asked.get(&monitor) != Some(due))
             {
                 let (delivery, known) =
-                    (Delivery(format!("{watch}/{due}").to_lowercase()), app.store.watch_for(repo, &scan).await?);
+                    (Delivery(format!("{monitor}/{due}").to_lowercase()), app.store.monitor_for(repo, &scan).await?);
                 app.store.accept(&delivery, &known, &Event::Scan(scan)).await?;
-                asked.insert(watch, due);
+                asked.insert(monitor, due);
             }
         }
     }

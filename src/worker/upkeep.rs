@@ -30,12 +30,12 @@ pub async fn keep_up(app: Arc<App>) {
 
 async fn repair(app: &App) {
     let pass = async || {
-        for pull in app.store.queue().await?.pulls_to_watch() {
-            app.store.revisit(pull).await?;
+        for pull in app.store.queue().await?.subjects_to_resync() {
+            app.store.request_resync(pull).await?;
         }
         Ok(())
     };
-    while app.server.profile.duty.handles_events() {
+    while app.server.profile.role.handles_events() {
         mention("look for lost webhooks", pass().await);
         tokio::time::sleep(REPAIR).await;
     }
@@ -51,12 +51,12 @@ async fn follow_merges(app: &App) {
 
 async fn sweep(app: &App) {
     loop {
-        app.catalog.forget_trees();
+        app.tree_cache.forget_trees();
         mention("remove unused checkouts", app.checkouts.clone().remove_unused(Instant::now()).await);
         mention("tidy the mirrors", app.mirrors.tidy(SystemTime::now()).await);
         mention("remove expired artifacts", app.vault.remove_expired(Timestamp::now()).await);
         mention("move rescued states to the current key", app.vault.reseal_states().await);
-        mention("remove old records", app.store.forget_the_past(Timestamp::now()).await);
+        mention("remove old records", app.store.remove_old_records(Timestamp::now()).await);
         if let Some(store) = app.toolbox.providers.clone() {
             mention("remove unused providers", blocking(move || Ok(store.remove_unused(SystemTime::now())?)).await);
         }

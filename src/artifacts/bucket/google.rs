@@ -14,7 +14,7 @@ use object_store::{
 use serde_json::Value;
 use tokio::sync::Mutex;
 
-use crate::tls;
+use crate::system::tls;
 
 /// Where `gcloud auth application-default login` writes, relative to the home directory.
 const DEFAULT_FILE: &str = ".config/gcloud/application_default_credentials.json";

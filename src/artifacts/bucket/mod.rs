@@ -22,9 +22,9 @@ use object_store::{
 use url::Url;
 
 use crate::{
-    domain::{cloud::Cloud, state::Variables},
+    domain::terraform::{Cloud, Variables},
     fault::Fault,
-    tls,
+    system::tls,
 };
 
 /// With this before its name, a cloud's variable is for the bucket alone, and no child gets it.

@@ -5,8 +5,8 @@ use strum::VariantArray;
 
 use super::items;
 use crate::domain::{
-    account::Account,
-    permission::{Address, BotGrant, Commands, Grant, Permission, TeamRule},
+    command::{BotGrant, BotName, CommandSettings, Permission, TeamGrant, TeamRule},
+    pull::Account,
 };
 
 #[derive(Args)]
@@ -17,7 +17,7 @@ pub struct CommandFlags {
     allow_commands: Permissions,
     /// Who may give which, as in sre:*,dev:plan [default: anyone with write access]
     #[arg(long, value_name = "TEAM:COMMAND", value_delimiter = ',')]
-    gh_team_allowlist: Vec<Grant>,
+    gh_team_allowlist: Vec<TeamGrant>,
     /// GitHub Apps that may give commands, as in renovate:plan,github-actions:*
     #[arg(long, value_name = "BOT:COMMAND", value_delimiter = ',')]
     gh_bot_allowlist: Vec<BotGrant>,
@@ -45,10 +45,10 @@ pub struct CommandFlags {
 struct Permissions(Vec<Permission>);
 
 impl CommandFlags {
-    pub(super) fn resolve(&self, accounts: &[Account], team_script: Option<String>) -> Commands {
+    pub(super) fn resolve(&self, accounts: &[Account], team_script: Option<String>) -> CommandSettings {
         let own_name = self.executable_name.as_ref().map(|name| name.to_lowercase());
-        Commands {
-            address: Address {
+        CommandSettings {
+            bot_name: BotName {
                 own_name: own_name.filter(|name| !matches!(name.as_str(), "" | "atlantis" | "plangate")),
                 logins: accounts.iter().map(|account| account.user.clone()).collect(),
             },

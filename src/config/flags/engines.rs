@@ -8,8 +8,8 @@ use url::Url;
 
 use super::given;
 use crate::{
-    config::manifest::Version,
-    domain::{plan::Distribution, workflow::EngineWish},
+    config::atlantis_yaml::Version,
+    domain::terraform::{Distribution, EngineRequirement},
 };
 
 #[derive(Args)]
@@ -47,8 +47,8 @@ pub struct EngineFlags {
 }
 
 impl EngineFlags {
-    pub fn default_engine(&self) -> EngineWish {
-        EngineWish::new(self.default_tf_distribution.or(self.tf_distribution), self.default_tf_version.clone())
+    pub fn default_engine(&self) -> EngineRequirement {
+        EngineRequirement::new(self.default_tf_distribution.or(self.tf_distribution), self.default_tf_version.clone())
     }
 
     /// The variable in which the engine looks for `--tfe-token`.

@@ -10,8 +10,8 @@ use super::given;
 use crate::{
     config::layers::variable,
     domain::{
-        account::{Account, Credential, ForgeKind, GitHubApp},
-        names::Login,
+        base::Login,
+        pull::{Account, ForgeCredential, ForgeKind, GitHubApp},
     },
 };
 
@@ -80,7 +80,7 @@ struct Given<'a> {
     prefix: &'a str,
     address: &'a str,
     user: &'a Option<Login>,
-    credential: Option<Credential>,
+    credential: Option<ForgeCredential>,
     webhook_secret: &'a Option<SecretString>,
 }
 
@@ -118,13 +118,13 @@ impl GitHubFlags {
         let credential = match (given(&self.gh_token), &self.gh_token_file) {
             (Some(_), Some(_)) => bail!("give --gh-token or --gh-token-file, not both"),
             (_, Some(file)) if !file.is_file() => bail!("--gh-token-file names {}, which is no file", file.display()),
-            (token, file) => token.map(Credential::Token).or(file.clone().map(Credential::TokenFile)),
+            (token, file) => token.map(ForgeCredential::Token).or(file.clone().map(ForgeCredential::TokenFile)),
         };
         let (user, credential) = match (self.app()?, credential) {
             (Some(_), Some(_)) => bail!("give --gh-app-id or a token, not both"),
             (Some(app), None) => {
                 let own = self.gh_app_slug.as_ref().map(|slug| login(&format!("{slug}[bot]"))).transpose();
-                (own.map_err(anyhow::Error::msg).context("--gh-app-slug is wrong")?, Some(Credential::App(app)))
+                (own.map_err(anyhow::Error::msg).context("--gh-app-slug is wrong")?, Some(ForgeCredential::App(app)))
             }
             (None, credential) => (self.gh_user.clone(), credential),
         };
@@ -159,7 +159,7 @@ impl GitHubFlags {
 
 impl GiteaFlags {
     fn account(&self) -> anyhow::Result<Option<Account<Option<Login>>>> {
-        let credential = given(&self.gitea_token).map(Credential::Token);
+        let credential = given(&self.gitea_token).map(ForgeCredential::Token);
         Given {
             prefix: "gitea",
             address: &self.gitea_base_url,
@@ -181,14 +181,14 @@ impl Given<'_> {
             format!("set {} or --{prefix}-{flag}: {why}", variable("PLANGATE_", &format!("{prefix}-{flag}")))
         };
         let credential = credential.with_context(|| missing("token", "the bot signs in with it"))?;
-        if let Credential::Token(token) = &credential {
+        if let ForgeCredential::Token(token) = &credential {
             ensure!(
                 token.expose_secret().bytes().all(|byte| byte.is_ascii_graphic()),
                 "--{prefix}-token has a character that no token has"
             );
         }
         ensure!(
-            user.is_some() || matches!(credential, Credential::App(_)),
+            user.is_some() || matches!(credential, ForgeCredential::App(_)),
             "set --{prefix}-user: the login that the token belongs to"
         );
         let with_scheme = if address.contains("://") { address.to_owned() } else { format!("https://{address}") };

@@ -28,9 +28,13 @@ use self::{
     replicas::ReplicaFlags,
     web::WebFlags,
 };
+use super::{ParsedRepos, load_repos, repos};
+use crate::domain::{
+    pull::{Account, Allowlist},
+    rules::{Policies, ServerConfig},
+};
+
 pub use self::{engines::EngineFlags, storage::StorageFlags, trust::TrustFlags};
-use super::{ServerConfig, load_repos, repos};
-use crate::domain::{account::Account, allowlist::Allowlist, policy::Policy, waivers::Policies};
 
 #[derive(Args)]
 #[command(after_help = "Each flag is also read from PLANGATE_<FLAG>, then ATLANTIS_<FLAG>, then the --config \
@@ -123,17 +127,17 @@ pub enum LogFormat {
 }
 
 impl ServerFlags {
-    pub fn policy(&self, accounts: &[Account]) -> anyhow::Result<Policy> {
+    pub fn config(&self, accounts: &[Account]) -> anyhow::Result<ServerConfig> {
         self.foreign.judge(self.storage.database_url.is_some())?;
-        let ServerConfig { repos, workflows, team_script, policies, .. } = self.repos.config()?;
-        Ok(Policy {
+        let ParsedRepos { repos, workflows, team_script, policies, .. } = self.repos.config()?;
+        Ok(ServerConfig {
             allowlist: self.repos.allowlist(accounts)?,
             repos,
             workflows,
             policies: Policies { are_on: self.repos.enable_policy_checks, ..policies },
             planning: self.planning.resolve(self.merging.automerge),
             commands: self.commands.resolve(accounts, team_script),
-            merging: self.merging.resolve(),
+            automerge: self.merging.resolve(),
             statuses: self.statuses.resolve(),
             subscriptions: self.notifications.resolve()?.into_iter().map(|(subscription, _)| subscription).collect(),
         })
@@ -177,12 +181,12 @@ impl RepoFlags {
         Ok(allowlist)
     }
 
-    fn config(&self) -> anyhow::Result<ServerConfig> {
+    fn config(&self) -> anyhow::Result<ParsedRepos> {
         let config = match (&self.repo_config, &self.repo_config_json) {
             (Some(_), Some(_)) => bail!("give --repo-config or --repo-config-json, not both"),
             (Some(path), None) => load_repos(path)?,
             (None, Some(json)) => repos::parse("--repo-config-json", json.as_bytes())?,
-            (None, None) => ServerConfig::default(),
+            (None, None) => ParsedRepos::default(),
         };
         config.gaps.iter().for_each(|key| tracing::warn!("{key} in repos.yaml has no effect: see atlantis-compat.md"));
         if !self.enable_policy_checks && !config.policies.sets.is_empty() {

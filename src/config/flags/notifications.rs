@@ -14,8 +14,8 @@ use super::given;
 use crate::{
     config::yaml,
     domain::{
-        errand::{Recipient, Subscription, Topic},
-        plan::Digest,
+        base::Digest,
+        rules::{NotificationTopic, Recipient, Subscription},
     },
 };
 
@@ -39,7 +39,7 @@ pub struct NotificationFlags {
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
 struct Entry {
-    event: Topic,
+    event: NotificationTopic,
     kind: Kind,
     channel: Option<String>,
     url: Option<String>,

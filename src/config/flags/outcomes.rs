@@ -6,8 +6,8 @@ use clap::Args;
 
 use super::items;
 use crate::domain::{
-    automerge::{MergeMethod, Merging},
-    status::Statuses,
+    pull::MergeMethod,
+    rules::{AutomergeSettings, StatusSettings},
 };
 
 #[derive(Args)]
@@ -45,8 +45,8 @@ pub struct MergeFlags {
 }
 
 impl StatusFlags {
-    pub(super) fn resolve(&self) -> Statuses {
-        Statuses {
+    pub(super) fn resolve(&self) -> StatusSettings {
+        StatusSettings {
             name: self.vcs_status_name.clone(),
             per_root: self.project_statuses,
             silent_without_roots: self.silence_vcs_status_no_projects || self.silence_vcs_status_no_plans,
@@ -56,8 +56,8 @@ impl StatusFlags {
 }
 
 impl MergeFlags {
-    pub(super) fn resolve(&self) -> Merging {
-        Merging { method: self.automerge_method, no_merge_label: self.disable_automerge_label.clone() }
+    pub(super) fn resolve(&self) -> AutomergeSettings {
+        AutomergeSettings { method: self.automerge_method, no_merge_label: self.disable_automerge_label.clone() }
     }
 }
 

@@ -6,8 +6,8 @@ use clap::Args;
 
 use super::duration;
 use crate::domain::{
-    manifest::{Discovery, DiscoveryMode, Pace, Preferences},
-    policy::{CheckoutStrategy, Covers, Planning},
+    rules::{ApprovalCovers, CheckoutStrategy, PlanningSettings},
+    terraform::{Autodiscover, AutodiscoverMode, Concurrency, Preferences},
 };
 
 const POOL_SIZE: usize = 15;
@@ -32,7 +32,7 @@ pub struct PlanningFlags {
     checkout_strategy: CheckoutStrategy,
     /// Whether to look for roots that atlantis.yaml does not list: auto (if it lists none), enabled or disabled
     #[arg(long, value_name = "MODE", default_value = "auto")]
-    autodiscover_mode: DiscoveryMode,
+    autodiscover_mode: AutodiscoverMode,
     /// Plan a project when a module of its changes, whatever its when_modified says
     #[arg(long)]
     autoplan_modules: bool,
@@ -63,22 +63,22 @@ pub struct PlanningFlags {
 }
 
 impl PlanningFlags {
-    pub(super) fn resolve(&self, automerge: bool) -> Planning {
-        Planning {
+    pub(super) fn resolve(&self, automerge: bool) -> PlanningSettings {
+        PlanningSettings {
             autoplan: !self.disable_autoplan,
             drafts: self.allow_draft_prs,
             forks: self.allow_fork_prs,
             checkout: self.checkout_strategy,
             max_roots: self.max_roots.get(),
-            discovery: Discovery { mode: self.autodiscover_mode, ..Discovery::default() },
+            discovery: Autodiscover { mode: self.autodiscover_mode, ..Autodiscover::default() },
             hooks_must_pass: self.fail_on_pre_workflow_hook_error,
             no_autoplan_label: self.disable_autoplan_label.clone(),
             follows_modules: self.autoplan_modules || self.autoplan_modules_from_projects.is_some(),
-            covers: if self.discard_approval_on_plan { Covers::Plan } else { Covers::Changes },
+            covers: if self.discard_approval_on_plan { ApprovalCovers::Plan } else { ApprovalCovers::Changes },
             preferences: Preferences {
                 automerge,
-                plans: Pace::parallel_if(self.parallel_plan),
-                applies: Pace::parallel_if(self.parallel_apply),
+                plans: Concurrency::parallel_if(self.parallel_plan),
+                applies: Concurrency::parallel_if(self.parallel_apply),
                 ..Preferences::default()
             },
         }

@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use super::duration;
 use crate::domain::{
-    duty::{Duty, Task},
-    environment::EnvName,
+    base::EnvName,
+    rules::{WorkerRole, WorkerTask},
 };
 
 #[derive(clap::Args)]
@@ -13,7 +13,7 @@ use crate::domain::{
 pub struct ReplicaFlags {
     /// What this server does beside storing webhooks: any of events, plan and apply
     #[arg(long, value_name = "LIST", value_delimiter = ',', value_parser = task, default_value = "events,plan,apply")]
-    duties: Vec<Task>,
+    duties: Vec<WorkerTask>,
     /// Plan and apply only in these environments
     #[arg(long, value_name = "NAMES", value_delimiter = ',')]
     only_environments: Vec<EnvName>,
@@ -26,8 +26,8 @@ pub struct ReplicaFlags {
 }
 
 impl ReplicaFlags {
-    pub fn duty(&self) -> Duty {
-        Duty {
+    pub fn role(&self) -> WorkerRole {
+        WorkerRole {
             tasks: self.duties.clone(),
             only: self.only_environments.clone(),
             except: self.except_environments.clone(),
@@ -35,6 +35,6 @@ impl ReplicaFlags {
     }
 }
 
-fn task(text: &str) -> Result<Task, &'static str> {
+fn task(text: &str) -> Result<WorkerTask, &'static str> {
     text.trim().parse().map_err(|_| "write events, plan or apply")
 }

@@ -5,7 +5,7 @@ use std::{path::PathBuf, time::Duration};
 use anyhow::Context;
 
 use super::duration;
-use crate::{domain::allowlist::Allowlist, sandbox::SandboxMode};
+use crate::{domain::pull::Allowlist, system::sandbox::SandboxMode};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Least privilege")]

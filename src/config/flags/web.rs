@@ -6,10 +6,8 @@ use url::Url;
 
 use super::given;
 use crate::domain::{
-    account::{Account, ForgeKind},
-    environment::Approver,
-    names::Login,
-    viewer::{ClaimRule, Client, Provider, SignIn},
+    base::{Approver, Login},
+    pull::{Account, ClaimRule, ForgeKind, OAuthClient, OidcProvider, SignIn},
 };
 
 #[derive(clap::Args)]
@@ -70,7 +68,7 @@ impl WebFlags {
                     .context("--web-basic-auth has no default password: set PLANGATE_WEB_PASSWORD")?;
                 return Ok(Some(SignIn::Basic { user: self.web_username.clone(), password }));
             }
-            (Some(id), Some(secret), false) => Client { id, secret },
+            (Some(id), Some(secret), false) => OAuthClient { id, secret },
             (.., true) => bail!("give --web-basic-auth or --web-client-id, not both"),
             _ => bail!("signing in takes both --web-client-id and --web-client-secret"),
         };
@@ -93,7 +91,7 @@ impl WebFlags {
         );
         let (allowed, login_claim, scopes) =
             (self.web_oidc_allow.clone(), self.web_oidc_login_claim.clone(), self.web_oidc_scopes.replace(',', " "));
-        Ok(Some(SignIn::Oidc(Provider { issuer, allowed, login_claim, scopes }, client)))
+        Ok(Some(SignIn::Oidc(OidcProvider { issuer, allowed, login_claim, scopes }, client)))
     }
 
     pub fn admins(&self) -> Vec<Approver> {

@@ -1,30 +1,29 @@
 //! Comment commands.
 
 mod parse;
+mod permission;
+mod selector;
 
 use serde::{Deserialize, Serialize};
 use strum::VariantArray;
 
-pub use self::parse::command_line;
 use super::{
-    args::{ArgError, PlanArgs},
-    automerge::MergeWish,
-    edit::StateEdit,
-    names::{Login, checked_name, is_segment},
-    permission::Permission,
-    selector::Selector,
-    waivers::Plea,
+    base::{Login, checked_name, is_segment},
+    pull::AutomergeChoice,
+    terraform::{ArgError, PlanArgs, StateEdit},
 };
+
+pub use self::{parse::command_line, permission::*, selector::*};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Command {
     /// `import` and `state rm` too.
-    Plan(Scope),
-    Apply(Selector, MergeWish),
+    Plan(PlanScope),
+    Apply(Selector, AutomergeChoice),
     Approve(Selector),
-    Waive(Selector, Plea),
+    ApprovePolicies(Selector, WaiverRequest),
     Queue,
-    Cancel(Cancel),
+    Cancel(CancelScope),
     Unlock(Selector),
     Skip(Selector),
     Resume,
@@ -35,7 +34,7 @@ pub enum Command {
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Cancel {
+pub enum CancelScope {
     Waiting,
     RunningToo,
 }
@@ -49,7 +48,7 @@ checked_name!(
 
 /// What to plan, and how. The default is what a push asks for.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Scope {
+pub struct PlanScope {
     pub roots: Selector,
     pub args: PlanArgs,
 }
@@ -57,7 +56,7 @@ pub struct Scope {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::IntoStaticStr, strum::VariantArray)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "kebab-case")]
-pub enum Verb {
+pub enum CommandName {
     Plan,
     Apply,
     Approve,
@@ -76,7 +75,7 @@ pub enum Verb {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Flag {
+pub enum SelectorFlag {
     Dir,
     Project,
     Workspace,
@@ -88,21 +87,34 @@ pub enum Flag {
 pub enum CommandError {
     TooLong,
     UnclosedQuote,
-    UnknownVerb(String),
-    Unexpected { verb: Verb, word: String },
-    Repeated { flag: String },
-    MissingValue { flag: String },
-    Incomplete(Verb),
-    NotAllowed(Verb),
+    #[serde(rename = "unknown_verb")]
+    UnknownCommand(String),
+    Unexpected {
+        #[serde(rename = "verb")]
+        command: CommandName,
+        word: String,
+    },
+    Repeated {
+        flag: String,
+    },
+    MissingValue {
+        flag: String,
+    },
+    Incomplete(CommandName),
+    NotAllowed(CommandName),
     ApplyNeedsAName,
-    BadValue { flag: String, value: String, expected: String },
+    BadValue {
+        flag: String,
+        value: String,
+        expected: String,
+    },
     Args(ArgError),
 }
 
-impl Scope {
+impl PlanScope {
     pub fn invoked_by(&self, by: Option<&Login>) -> Invocation {
         let project = self.roots.project.as_ref().map(|name| name.typed.clone());
-        Invocation { verb: Verb::of_plan(&self.args), by: by.cloned(), args: self.args.clone(), project }
+        Invocation { command: CommandName::of_plan(&self.args), by: by.cloned(), args: self.args.clone(), project }
     }
 
     /// Whether it does all that a push would.
@@ -114,25 +126,28 @@ impl Scope {
 /// What scripts are told of the command that they run for.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Invocation {
-    pub verb: Verb,
+    #[serde(rename = "verb")]
+    pub command: CommandName,
     /// `None` when a push is what asks.
     pub by: Option<Login>,
     pub args: PlanArgs,
     pub project: Option<String>,
 }
 
-impl Verb {
+impl CommandName {
     pub fn word(self) -> &'static str {
         self.into()
     }
 
-    pub fn flags(self) -> &'static [Flag] {
+    pub fn flags(self) -> &'static [SelectorFlag] {
         match self {
             Self::Plan | Self::Apply | Self::ApprovePolicies | Self::Unlock | Self::Version => {
-                &[Flag::Dir, Flag::Project, Flag::Workspace, Flag::Environment]
+                &[SelectorFlag::Dir, SelectorFlag::Project, SelectorFlag::Workspace, SelectorFlag::Environment]
             }
-            Self::Skip | Self::ForceUnlock | Self::Import | Self::State => &[Flag::Dir, Flag::Project, Flag::Workspace],
-            Self::Approve => &[Flag::Environment],
+            Self::Skip | Self::ForceUnlock | Self::Import | Self::State => {
+                &[SelectorFlag::Dir, SelectorFlag::Project, SelectorFlag::Workspace]
+            }
+            Self::Approve => &[SelectorFlag::Environment],
             Self::Queue | Self::Cancel | Self::Resume | Self::Help => &[],
         }
     }
@@ -166,7 +181,7 @@ impl Verb {
     }
 }
 
-impl Flag {
+impl SelectorFlag {
     pub fn spellings(self) -> [&'static str; 2] {
         match self {
             Self::Dir => ["-d", "--dir"],
@@ -178,32 +193,39 @@ impl Flag {
 }
 
 impl Command {
-    pub fn verb(&self) -> Verb {
+    pub fn name(&self) -> CommandName {
         match self {
-            Self::Plan(scope) => Verb::of_plan(&scope.args),
-            Self::Apply(..) => Verb::Apply,
-            Self::Approve(_) => Verb::Approve,
-            Self::Waive(..) => Verb::ApprovePolicies,
-            Self::Queue => Verb::Queue,
-            Self::Cancel(_) => Verb::Cancel,
-            Self::Unlock(_) => Verb::Unlock,
-            Self::Skip(_) => Verb::Skip,
-            Self::Resume => Verb::Resume,
-            Self::ForceUnlock(..) => Verb::ForceUnlock,
-            Self::Version(_) => Verb::Version,
-            Self::Help => Verb::Help,
+            Self::Plan(scope) => CommandName::of_plan(&scope.args),
+            Self::Apply(..) => CommandName::Apply,
+            Self::Approve(_) => CommandName::Approve,
+            Self::ApprovePolicies(..) => CommandName::ApprovePolicies,
+            Self::Queue => CommandName::Queue,
+            Self::Cancel(_) => CommandName::Cancel,
+            Self::Unlock(_) => CommandName::Unlock,
+            Self::Skip(_) => CommandName::Skip,
+            Self::Resume => CommandName::Resume,
+            Self::ForceUnlock(..) => CommandName::ForceUnlock,
+            Self::Version(_) => CommandName::Version,
+            Self::Help => CommandName::Help,
         }
     }
 
     /// `None` for a command that takes no roots.
     pub fn roots(&self) -> Option<&Selector> {
         match self {
-            Self::Plan(Scope { roots, .. })
+            Self::Plan(PlanScope { roots, .. })
             | Self::Apply(roots, _)
             | Self::ForceUnlock(roots, _)
-            | Self::Waive(roots, _) => Some(roots),
+            | Self::ApprovePolicies(roots, _) => Some(roots),
             Self::Approve(roots) | Self::Unlock(roots) | Self::Skip(roots) | Self::Version(roots) => Some(roots),
             Self::Queue | Self::Cancel(_) | Self::Resume | Self::Help => None,
         }
     }
+}
+
+/// What `approve_policies` asks for.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct WaiverRequest {
+    pub set: Option<String>,
+    pub clears: bool,
 }

@@ -2,21 +2,20 @@
 
 use std::str::FromStr;
 
-use super::{Cancel, Command, CommandError, Flag, Scope, Verb};
+use super::{
+    BotName, CancelScope, Command, CommandError, CommandName, CommandSettings, NamePattern, PlanScope, Selector,
+    SelectorFlag, WaiverRequest,
+};
 use crate::domain::{
-    args::{ArgError, PlanArgs},
-    automerge::MergeWish,
-    edit::StateEdit,
-    names::{BadName, Login},
-    permission::{Address, Commands},
-    selector::{Selector, Sought},
-    waivers::Plea,
+    base::{InvalidName, Login},
+    pull::AutomergeChoice,
+    terraform::{ArgError, PlanArgs, StateEdit},
 };
 
 const LONGEST_LINE: usize = 8192;
 
 /// The comment's first line, if it speaks to this bot. Quotes, code blocks and other bots' commands do not.
-pub fn command_line<'a>(comment: &'a str, address: &Address) -> Option<&'a str> {
+pub fn command_line<'a>(comment: &'a str, address: &BotName) -> Option<&'a str> {
     let line = comment.trim_start_matches('\u{feff}').lines().find(|line| !line.trim().is_empty())?;
     if line.starts_with("    ") || line.starts_with('\t') {
         return None;
@@ -27,19 +26,19 @@ pub fn command_line<'a>(comment: &'a str, address: &Address) -> Option<&'a str> 
     let line = inline.unwrap_or(line);
     let first = line.split_whitespace().next()?;
     let ours = match first.strip_prefix('/') {
-        Some(verb) => address.takes_slashes() && Verb::named(verb).is_some(),
-        None => address.wakes_at(first),
+        Some(verb) => address.takes_slashes() && CommandName::named(verb).is_some(),
+        None => address.is_addressed_by(first),
     };
     ours.then_some(line)
 }
 
 impl Command {
     /// `None` if the comment is not meant for this bot.
-    pub fn parse(comment: &str, by: &Login, commands: &Commands) -> Option<Result<Self, CommandError>> {
-        command_line(comment, &commands.address).map(|line| Self::parse_line(line, by, commands))
+    pub fn parse(comment: &str, by: &Login, commands: &CommandSettings) -> Option<Result<Self, CommandError>> {
+        command_line(comment, &commands.bot_name).map(|line| Self::parse_line(line, by, commands))
     }
 
-    fn parse_line(line: &str, by: &Login, commands: &Commands) -> Result<Self, CommandError> {
+    fn parse_line(line: &str, by: &Login, commands: &CommandSettings) -> Result<Self, CommandError> {
         if line.len() > LONGEST_LINE {
             return Err(CommandError::TooLong);
         }
@@ -56,12 +55,14 @@ impl Command {
         if flags.iter().chain([verb]).any(|word| word == "-h" || word == "--help") {
             return Ok(Self::Help);
         }
-        let verb = Verb::named(verb).ok_or_else(|| CommandError::UnknownVerb(verb.clone()))?;
+        let verb = CommandName::named(verb).ok_or_else(|| CommandError::UnknownCommand(verb.clone()))?;
         if !commands.allows(verb.permission()) {
             return Err(CommandError::NotAllowed(verb));
         }
-        if let Some(word) = args.first().filter(|_| !matches!(verb, Verb::Plan | Verb::Import | Verb::State)) {
-            return Err(CommandError::Unexpected { verb, word: format!("-- {word}") });
+        if let Some(word) =
+            args.first().filter(|_| !matches!(verb, CommandName::Plan | CommandName::Import | CommandName::State))
+        {
+            return Err(CommandError::Unexpected { command: verb, word: format!("-- {word}") });
         }
         let (roots, rest) = parse_flags(verb, flags, commands)?;
         let args = PlanArgs::parse(args, by).and_then(|args| args.unless_blocked(&commands.blocked_args))?;
@@ -69,47 +70,47 @@ impl Command {
     }
 
     fn assemble(
-        verb: Verb,
+        verb: CommandName,
         roots: Selector,
         rest: &[&str],
         args: PlanArgs,
         by: &Login,
-        commands: &Commands,
+        commands: &CommandSettings,
     ) -> Result<Self, CommandError> {
         Ok(match (verb, rest) {
-            (Verb::Skip | Verb::ForceUnlock, _) if !roots.has_dir_or_project() => {
+            (CommandName::Skip | CommandName::ForceUnlock, _) if !roots.has_dir_or_project() => {
                 return Err(CommandError::Incomplete(verb));
             }
-            (Verb::Apply, _) if commands.apply_needs_a_name && roots.is_everything() => {
+            (CommandName::Apply, _) if commands.apply_needs_a_name && roots.is_everything() => {
                 return Err(CommandError::ApplyNeedsAName);
             }
-            (Verb::Plan, []) => Self::Plan(Scope { roots, args }),
-            (Verb::Import | Verb::State, _) => {
-                Self::Plan(Scope { roots, args: args.for_edit(state_edit(verb, rest)?, by)? })
+            (CommandName::Plan, []) => Self::Plan(PlanScope { roots, args }),
+            (CommandName::Import | CommandName::State, _) => {
+                Self::Plan(PlanScope { roots, args: args.for_edit(state_edit(verb, rest)?, by)? })
             }
-            (Verb::Apply, _) => Self::Apply(roots, merge_wish(rest)?),
-            (Verb::Version, []) => Self::Version(roots),
-            (Verb::Approve, []) => Self::Approve(roots),
-            (Verb::ApprovePolicies, _) => Self::Waive(roots, plea(rest)?),
-            (Verb::Queue, []) => Self::Queue,
-            (Verb::Cancel, []) => Self::Cancel(Cancel::Waiting),
-            (Verb::Cancel, ["--running"]) => Self::Cancel(Cancel::RunningToo),
-            (Verb::Unlock, []) => Self::Unlock(roots),
-            (Verb::Skip, []) => Self::Skip(roots),
-            (Verb::Resume, []) => Self::Resume,
-            (Verb::ForceUnlock, []) => return Err(CommandError::Incomplete(verb)),
-            (Verb::ForceUnlock, [lock]) => Self::ForceUnlock(roots, checked("ID", lock)?),
-            (Verb::Help, []) => Self::Help,
-            (_, [word, ..]) => return Err(CommandError::Unexpected { verb, word: (*word).to_owned() }),
+            (CommandName::Apply, _) => Self::Apply(roots, merge_wish(rest)?),
+            (CommandName::Version, []) => Self::Version(roots),
+            (CommandName::Approve, []) => Self::Approve(roots),
+            (CommandName::ApprovePolicies, _) => Self::ApprovePolicies(roots, waiver_request(rest)?),
+            (CommandName::Queue, []) => Self::Queue,
+            (CommandName::Cancel, []) => Self::Cancel(CancelScope::Waiting),
+            (CommandName::Cancel, ["--running"]) => Self::Cancel(CancelScope::RunningToo),
+            (CommandName::Unlock, []) => Self::Unlock(roots),
+            (CommandName::Skip, []) => Self::Skip(roots),
+            (CommandName::Resume, []) => Self::Resume,
+            (CommandName::ForceUnlock, []) => return Err(CommandError::Incomplete(verb)),
+            (CommandName::ForceUnlock, [lock]) => Self::ForceUnlock(roots, checked("ID", lock)?),
+            (CommandName::Help, []) => Self::Help,
+            (_, [word, ..]) => return Err(CommandError::Unexpected { command: verb, word: (*word).to_owned() }),
         })
     }
 }
 
 /// Returns the roots that the flags name, and the words that are not flags of this verb.
 fn parse_flags<'a>(
-    verb: Verb,
+    verb: CommandName,
     words: &'a [String],
-    commands: &Commands,
+    commands: &CommandSettings,
 ) -> Result<(Selector, Vec<&'a str>), CommandError> {
     let (mut roots, mut rest) = (Selector::default(), Vec::new());
     let mut words = words.iter().map(String::as_str);
@@ -123,71 +124,71 @@ fn parse_flags<'a>(
         let value = attached.or_else(|| words.next()).filter(|value| !value.is_empty());
         let value = value.ok_or_else(|| CommandError::MissingValue { flag: name.to_owned() })?;
         match flag {
-            Flag::Dir => set_once(&mut roots.dir, name, Sought::glob(checked(name, value)?)),
-            Flag::Workspace => set_once(&mut roots.workspace, name, checked(name, value)?),
-            Flag::Project if commands.project_is_regex => {
-                set_once(&mut roots.project, name, Sought::regex(value).map_err(|bad| bad_value(name, bad))?)
+            SelectorFlag::Dir => set_once(&mut roots.dir, name, NamePattern::glob(checked(name, value)?)),
+            SelectorFlag::Workspace => set_once(&mut roots.workspace, name, checked(name, value)?),
+            SelectorFlag::Project if commands.project_is_regex => {
+                set_once(&mut roots.project, name, NamePattern::regex(value).map_err(|bad| bad_value(name, bad))?)
             }
-            Flag::Project => set_once(&mut roots.project, name, Sought::exactly(value.to_owned())),
-            Flag::Environment => set_once(&mut roots.environment, name, checked(name, value)?),
+            SelectorFlag::Project => set_once(&mut roots.project, name, NamePattern::exactly(value.to_owned())),
+            SelectorFlag::Environment => set_once(&mut roots.environment, name, checked(name, value)?),
         }?;
     }
     Ok((roots, rest))
 }
 
-fn state_edit(verb: Verb, words: &[&str]) -> Result<StateEdit, CommandError> {
+fn state_edit(verb: CommandName, words: &[&str]) -> Result<StateEdit, CommandError> {
     // The engine would take it for a flag.
     if let Some(word) = words.iter().find(|word| word.starts_with('-') || word.is_empty()) {
-        return Err(CommandError::Unexpected { verb, word: (*word).to_owned() });
+        return Err(CommandError::Unexpected { command: verb, word: (*word).to_owned() });
     }
     let words: Vec<String> = words.iter().map(|word| (*word).to_owned()).collect();
     match (verb, &words[..]) {
-        (Verb::Import, [address, id]) => Ok(StateEdit::Import { address: address.clone(), id: id.clone() }),
-        (Verb::State, [rm, addresses @ ..]) if rm.eq_ignore_ascii_case("rm") && !addresses.is_empty() => {
+        (CommandName::Import, [address, id]) => Ok(StateEdit::Import { address: address.clone(), id: id.clone() }),
+        (CommandName::State, [rm, addresses @ ..]) if rm.eq_ignore_ascii_case("rm") && !addresses.is_empty() => {
             Ok(StateEdit::Remove(addresses.to_vec()))
         }
         _ => Err(CommandError::Incomplete(verb)),
     }
 }
 
-fn merge_wish(words: &[&str]) -> Result<MergeWish, CommandError> {
+fn merge_wish(words: &[&str]) -> Result<AutomergeChoice, CommandError> {
     const METHOD: &str = "--auto-merge-method";
     match words.iter().flat_map(|word| word.splitn(2, '=')).collect::<Vec<_>>()[..] {
-        [] => Ok(MergeWish::AsConfigured),
-        ["--auto-merge-disabled"] => Ok(MergeWish::Not),
+        [] => Ok(AutomergeChoice::AsConfigured),
+        ["--auto-merge-disabled"] => Ok(AutomergeChoice::Disabled),
         [METHOD] => Err(CommandError::MissingValue { flag: METHOD.to_owned() }),
         [METHOD, method] => method
             .parse()
-            .map(MergeWish::By)
-            .map_err(|_| bad_value(METHOD, BadName::new(method, "merge, rebase or squash"))),
+            .map(AutomergeChoice::Method)
+            .map_err(|_| bad_value(METHOD, InvalidName::new(method, "merge, rebase or squash"))),
         [METHOD, _, word, ..] | ["--auto-merge-disabled", word, ..] | [word, ..] => {
-            Err(CommandError::Unexpected { verb: Verb::Apply, word: word.to_owned() })
+            Err(CommandError::Unexpected { command: CommandName::Apply, word: word.to_owned() })
         }
     }
 }
 
-fn plea(words: &[&str]) -> Result<Plea, CommandError> {
+fn waiver_request(words: &[&str]) -> Result<WaiverRequest, CommandError> {
     const SET: &str = "--policy-set";
-    let (mut plea, mut words) = (Plea::default(), words.iter().flat_map(|word| word.splitn(2, '=')));
+    let (mut waiver_request, mut words) = (WaiverRequest::default(), words.iter().flat_map(|word| word.splitn(2, '=')));
     while let Some(word) = words.next() {
         match word {
-            "--clear-policy-approval" => plea.takes_back = true,
+            "--clear-policy-approval" => waiver_request.clears = true,
             SET => set_once(
-                &mut plea.set,
+                &mut waiver_request.set,
                 SET,
                 words.next().ok_or(CommandError::MissingValue { flag: SET.to_owned() })?.to_owned(),
             )?,
-            _ => return Err(CommandError::Unexpected { verb: Verb::ApprovePolicies, word: word.to_owned() }),
+            _ => return Err(CommandError::Unexpected { command: CommandName::ApprovePolicies, word: word.to_owned() }),
         }
     }
-    Ok(plea)
+    Ok(waiver_request)
 }
 
-fn checked<T: FromStr<Err = BadName>>(flag: &str, value: &str) -> Result<T, CommandError> {
+fn checked<T: FromStr<Err = InvalidName>>(flag: &str, value: &str) -> Result<T, CommandError> {
     value.parse().map_err(|bad| bad_value(flag, bad))
 }
 
-fn bad_value(flag: &str, bad: BadName) -> CommandError {
+fn bad_value(flag: &str, bad: InvalidName) -> CommandError {
     CommandError::BadValue { flag: flag.to_owned(), value: bad.text, expected: bad.expected.to_owned() }
 }
 
@@ -209,12 +210,12 @@ mod tests {
     use crate::domain::samples::{login, seeded};
 
     fn parse(comment: &str) -> Option<Result<Command, CommandError>> {
-        Command::parse(comment, &login("author"), &Commands::default())
+        Command::parse(comment, &login("author"), &CommandSettings::default())
     }
 
     #[test]
     fn one_command_as_people_type_it() {
-        let roots = Selector { dir: Some(Sought::glob("eu west/db".parse().unwrap())), ..Selector::default() };
+        let roots = Selector { dir: Some(NamePattern::glob("eu west/db".parse().unwrap())), ..Selector::default() };
         for comment in [
             "/apply -d 'eu west/db'",
             "/Apply --dir=\"./eu west/db/\"",
@@ -224,7 +225,11 @@ mod tests {
             "\u{feff}\r\n /apply -d 'eu west/db' \r\n\r\nit's ready",
             "/apply -d 'eu west/db' <!-- it's hidden -->",
         ] {
-            assert_eq!(parse(comment), Some(Ok(Command::Apply(roots.clone(), MergeWish::AsConfigured))), "{comment:?}");
+            assert_eq!(
+                parse(comment),
+                Some(Ok(Command::Apply(roots.clone(), AutomergeChoice::AsConfigured))),
+                "{comment:?}"
+            );
         }
     }
 
@@ -247,16 +252,16 @@ mod tests {
 
     #[test]
     fn a_mistake_is_named_and_never_guessed_at() {
-        let unexpected = |word: &str| CommandError::Unexpected { verb: Verb::Apply, word: word.to_owned() };
+        let unexpected = |word: &str| CommandError::Unexpected { command: CommandName::Apply, word: word.to_owned() };
         for (comment, error) in [
             ("/apply prod", unexpected("prod")),
             ("/apply -- -destroy", unexpected("-- -destroy")),
             ("/apply -d", CommandError::MissingValue { flag: "-d".into() }),
             ("/apply -d a -d b", CommandError::Repeated { flag: "-d".into() }),
             ("/apply -d 'a", CommandError::UnclosedQuote),
-            ("/skip", CommandError::Incomplete(Verb::Skip)),
-            ("/force-unlock -d a", CommandError::Incomplete(Verb::ForceUnlock)),
-            ("atlantis aply", CommandError::UnknownVerb("aply".into())),
+            ("/skip", CommandError::Incomplete(CommandName::Skip)),
+            ("/force-unlock -d a", CommandError::Incomplete(CommandName::ForceUnlock)),
+            ("atlantis aply", CommandError::UnknownCommand("aply".into())),
         ] {
             assert_eq!(parse(comment), Some(Err(error)), "{comment}");
         }

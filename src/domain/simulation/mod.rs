@@ -35,7 +35,7 @@ impl History {
     fn play(seed: u64) -> World {
         let (_seed, mut rng) = (Seed(seed), Rng::with_seed(seed));
         let world = World::new(&mut rng);
-        let mut history = Self { bot: Bot::new(world.setup.policy()), world, rng };
+        let mut history = Self { bot: Bot::new(world.setup.config()), world, rng };
         for _ in 0..STEPS {
             history.step();
             oracle::check_one_at_a_time(&history.world);

@@ -4,12 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::world::{Resources, World};
 use crate::domain::{
-    approval::Verdict,
-    event::Push,
-    ids::PlanId,
-    pull::PullState,
-    queue::{Phase, Queue},
-    schedule::Wait,
+    base::PlanId,
+    pull::{PullState, Verdict},
+    records::{Push, Queue, RunState, Wait},
 };
 
 /// Whether the plan has the approvals that its root needs, by the reviews as they are now.
@@ -66,11 +63,11 @@ pub fn check_every_wait_has_a_cause(world: &World, queue: &Queue) {
         world.pulls.iter().any(|(number, pull)| name == format!("#{number}") && pull.facts.state == PullState::Open)
     };
     for run in queue.runs.values() {
-        let has_cause = match &run.phase {
-            Phase::Queued(Some(Wait::Hold { holder, .. })) => is_open(holder.to_string()),
-            Phase::Queued(Some(Wait::Paused { .. })) => !queue.pauses.is_empty(),
-            Phase::Queued(Some(Wait::Layer(root))) => {
-                queue.runs_of(run.pull()).any(|other| other.root.id == *root && other.id < run.id)
+        let has_cause = match &run.run_state {
+            RunState::Queued(Some(Wait::Hold { holder, .. })) => is_open(holder.to_string()),
+            RunState::Queued(Some(Wait::Paused { .. })) => !queue.pauses.is_empty(),
+            RunState::Queued(Some(Wait::Layer(root))) => {
+                queue.runs_of(run.subject()).any(|other| other.root.id == *root && other.id < run.id)
             }
             _ => false,
         };

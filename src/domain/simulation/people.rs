@@ -3,7 +3,7 @@
 use fastrand::Rng;
 
 use super::world::{ROOTS, World};
-use crate::domain::{approval::Verdict, pull::PullState};
+use crate::domain::pull::{PullState, Verdict};
 
 pub const PULLS: u64 = 4;
 

@@ -5,14 +5,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use fastrand::Rng;
 
 use crate::domain::{
-    approval::{Review, Verdict},
-    event::{Comment, Event, Push},
-    ids::PlanId,
-    names::{CommentId, Sha},
-    policy::Policy,
-    pull::{PullRequest, PullState},
-    samples,
-    samples::{at, login},
+    base::{CommentId, PlanId, Sha},
+    pull::{PullRequest, PullState, Review, Verdict},
+    records::{Comment, Event, Push},
+    rules::ServerConfig,
+    samples::{self, at, login},
 };
 
 #[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -98,7 +95,7 @@ pub struct World {
 }
 
 impl Setup {
-    pub fn policy(&self) -> Policy {
+    pub fn config(&self) -> ServerConfig {
         let Self { approvals, prod_approvals, dev_is_exclusive, mode, stage_trigger } = self;
         let (required, exclusive) = (["", "approved"][*approvals], if *dev_is_exclusive { "group" } else { "state" });
         samples::policy_of(&format!(
@@ -173,8 +170,10 @@ impl World {
         let of_this_pull = earlier.filter(|plan| self.plans[plan].pull == number).collect::<BTreeSet<_>>();
         let on_show = of_this_pull.into_iter().map(|plan| (self.plans[&plan].root, plan)).collect();
         let (at, pull) = (at(self.clock), self.pull(number));
-        pull.reviews
-            .push((Review { by: login(by), verdict, commit: Some(pull.facts.head.clone()), at, only: None }, on_show));
+        pull.reviews.push((
+            Review { by: login(by), verdict, commit: Some(pull.facts.head.clone()), at, environment: None },
+            on_show,
+        ));
     }
 
     pub fn comment(&mut self, number: u64, by: &str, body: &str) {

@@ -2,8 +2,8 @@
 
 use std::{
     collections::BTreeMap,
-    fs, io,
-    io::{Read, Seek},
+    fs,
+    io::{self, Read, Seek},
     path::{Path, PathBuf},
 };
 
@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 use zip::ZipArchive;
 
-use crate::domain::{inputs::without_json, path::RepoPath};
+use crate::domain::{base::RepoPath, terraform::without_json};
 
 /// A step could leave an archive that unpacks to any size.
 const LARGEST_SNAPSHOT: u64 = 256 << 20;
@@ -119,7 +119,7 @@ impl Configuration {
     /// share a directory, so that one of them is missing. It writes nothing outside `checkout`.
     pub fn write(&self, checkout: &Path) -> io::Result<bool> {
         let Some(root) = self.0.first().map(|module| &module.dir) else { return Ok(false) };
-        let record = |module: &Module| Record { dir: module.dir.seen_from(root), ..module.record.clone() };
+        let record = |module: &Module| Record { dir: module.dir.relative_to(root), ..module.record.clone() };
         let manifest = json!({ "Modules": self.0.iter().map(record).collect::<Vec<_>>() });
         let modules = make_dir(checkout, root.segments().chain(MODULES.split('/')))?;
         replace(&modules.join("modules.json"), manifest.to_string().as_bytes())?;

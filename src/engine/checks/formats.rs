@@ -2,10 +2,7 @@
 
 use serde_json::Value;
 
-use crate::domain::{
-    checks::{Finding, Severity},
-    guards::Cost,
-};
+use crate::domain::rules::{Cost, Finding, Severity};
 
 pub enum Reading {
     Findings(Vec<Unplaced>),

@@ -16,7 +16,6 @@ use std::{
 
 use tokio::process::Command;
 
-pub use self::policies::PolicyRun;
 use self::{
     formats::{Reading, Unplaced},
     planned_code::PlannedCode,
@@ -31,11 +30,12 @@ use super::{
     secrets::Redactor,
 };
 use crate::domain::{
-    checks::{BuiltIn, Check, Finding, Outcome, Tool},
-    path::RepoPath,
-    text::clip,
-    workflow::Driver,
+    base::{RepoPath, truncate_middle},
+    rules::{BuiltInTool, Check, CheckOutcome, CheckTool, Finding},
+    terraform::Driver,
 };
+
+pub use self::policies::PolicyRun;
 
 const LARGEST_REPORT: u64 = 64 << 20;
 const LONGEST_MESSAGE: usize = 1000;
@@ -95,11 +95,11 @@ impl<'a> Bench<'a> {
         self.session.masking_failure(shown).await?.map(drop).ok_or_else(none)
     }
 
-    pub async fn run(&mut self, check: &Check) -> Result<Outcome, StepError> {
+    pub async fn run(&mut self, check: &Check) -> Result<CheckOutcome, StepError> {
         self.session.workdir.tell(&format!("Checking with {}", check.name));
         let reading = match &check.tool {
-            Tool::BuiltIn(tool) => self.run_built_in(*tool, check).await?,
-            Tool::Sarif(script) => {
+            CheckTool::BuiltIn(tool) => self.run_built_in(*tool, check).await?,
+            CheckTool::Sarif(script) => {
                 let dir = match self.prepare_engine_dir().await {
                     // Where the plan has failed, `init` often does too, and the command may not need it.
                     Err(StepError::Failed(_)) if self.planned_code.is_none() => self.session.dir(),
@@ -116,26 +116,26 @@ impl<'a> Bench<'a> {
                 command.env("VALUES_DIR", self.values_dir());
                 self.read(command, &[0, 1, 2], formats::sarif).await?
             }
-            Tool::PolicySet(_) => {
-                return Ok(Outcome::Broken("A policy set runs in the workflow's policy_check stage.".to_owned()));
+            CheckTool::PolicySet(_) => {
+                return Ok(CheckOutcome::Broken("A policy set runs in the workflow's policy_check stage.".to_owned()));
             }
         };
         Ok(self.outcome(reading))
     }
 
-    async fn run_built_in(&mut self, tool: BuiltIn, check: &Check) -> Result<Reading, StepError> {
+    async fn run_built_in(&mut self, tool: BuiltInTool, check: &Check) -> Result<Reading, StepError> {
         let args = self.session.expand(&check.args);
         match tool {
-            BuiltIn::Fmt => self.format(&args).await,
-            BuiltIn::Validate => self.ask_the_engine(Subcommand::Validate, &args, formats::validate).await,
-            BuiltIn::Test => self.ask_the_engine(Subcommand::Test, &args, formats::test).await,
-            BuiltIn::Tflint => self.scan(Scanner::Tflint, check.mode, &args).await,
-            BuiltIn::Trivy => self.scan(Scanner::Trivy, check.mode, &args).await,
-            BuiltIn::Checkov => self.scan(Scanner::Checkov, check.mode, &args).await,
-            BuiltIn::Conftest => {
+            BuiltInTool::Fmt => self.format(&args).await,
+            BuiltInTool::Validate => self.ask_the_engine(Subcommand::Validate, &args, formats::validate).await,
+            BuiltInTool::Test => self.ask_the_engine(Subcommand::Test, &args, formats::test).await,
+            BuiltInTool::Tflint => self.scan(Scanner::Tflint, check.mode, &args).await,
+            BuiltInTool::Trivy => self.scan(Scanner::Trivy, check.mode, &args).await,
+            BuiltInTool::Checkov => self.scan(Scanner::Checkov, check.mode, &args).await,
+            BuiltInTool::Conftest => {
                 self.conftest(self.tool("conftest", &["test", "--all-namespaces"])?, &self.base, &args).await
             }
-            BuiltIn::Infracost => self.price(&args).await,
+            BuiltInTool::Infracost => self.price(&args).await,
         }
     }
 
@@ -168,11 +168,11 @@ impl<'a> Bench<'a> {
     /// The root's directory, and those of its local modules.
     fn local_dirs(&self) -> impl Iterator<Item = PathBuf> {
         let (root, checkout) = (self.session.root, self.session.workdir.checkout());
-        [&root.id.dir].into_iter().chain(&root.recipe.modules).map(move |dir| checkout.join(dir.as_str()))
+        [&root.id.dir].into_iter().chain(&root.setup.modules).map(move |dir| checkout.join(dir.as_str()))
     }
 
     fn is_generated_by_a_stack(&self) -> bool {
-        matches!(self.session.root.recipe.driver, Driver::Terragrunt { stack: Some(_), .. })
+        matches!(self.session.root.setup.driver, Driver::Terragrunt { stack: Some(_), .. })
     }
 
     async fn format(&self, args: &[String]) -> Result<Reading, StepError> {
@@ -225,27 +225,34 @@ impl<'a> Bench<'a> {
         })
     }
 
-    fn outcome(&self, reading: Reading) -> Outcome {
+    fn outcome(&self, reading: Reading) -> CheckOutcome {
         let place = |Unplaced { finding, file }| {
             let file = file.and_then(|file: String| self.in_the_repository(Path::new(&file)));
             let masked = self.redactor.masks.mask(&without_colours(&finding.message));
-            let message = clip(&masked, LONGEST_MESSAGE).into_owned();
-            let in_full = if finding.in_full.is_empty() { finding.message } else { finding.in_full };
+            let message = truncate_middle(&masked, LONGEST_MESSAGE).into_owned();
+            let in_full = if finding.full_message.is_empty() { finding.message } else { finding.full_message };
             let resource =
                 finding.resource.as_ref().map(|address| self.redactor.masks.mask_address(address).into_owned());
-            Finding { resource, line: finding.line.filter(|_| file.is_some()), file, message, in_full, ..finding }
+            Finding {
+                resource,
+                line: finding.line.filter(|_| file.is_some()),
+                file,
+                message,
+                full_message: in_full,
+                ..finding
+            }
         };
         match reading {
-            Reading::Findings(found) => Outcome::Found(found.into_iter().map(place).collect()),
-            Reading::Cost(cost) => Outcome::Priced(cost),
-            Reading::Nonsense(why) => Outcome::Broken(why.to_owned()),
+            Reading::Findings(found) => CheckOutcome::Found(found.into_iter().map(place).collect()),
+            Reading::Cost(cost) => CheckOutcome::Priced(cost),
+            Reading::Nonsense(why) => CheckOutcome::Broken(why.to_owned()),
         }
     }
 
     /// A failure, fit to be shown.
-    pub fn broken(&self, text: &str) -> Outcome {
+    pub fn broken(&self, text: &str) -> CheckOutcome {
         let masked = self.redactor.excerpt(text.as_bytes()).unwrap_or_default();
-        Outcome::Broken(clip(masked.trim(), LONGEST_OUTPUT).into_owned())
+        CheckOutcome::Broken(truncate_middle(masked.trim(), LONGEST_OUTPUT).into_owned())
     }
 
     /// `None` for a file that was downloaded or generated, since there is nothing to link to.

@@ -12,8 +12,8 @@ use super::{
 };
 use crate::{
     domain::{
-        path::RepoPath,
-        root::{Root, Workspace},
+        base::RepoPath,
+        terraform::{Root, Workspace},
     },
     engine::{StepError, Workdir, replay::Replay},
     hcl,
@@ -53,7 +53,7 @@ impl PlannedCode {
         let committed: Committed = workdir.fence().inside(|| {
             move_into(&unpacked(workdir.checkout()), &checkout)?;
             let read = |dir: &RepoPath| Ok((dir.clone(), code_in(&workdir.checkout().join(dir.as_str()))?));
-            [&root.id.dir].into_iter().chain(&root.recipe.modules).map(read).collect()
+            [&root.id.dir].into_iter().chain(&root.setup.modules).map(read).collect()
         })?;
         let snapshot =
             workdir.open(&unpacked(workdir.plan_file())).and_then(|file| Configuration::in_plan_file(file, &dir));

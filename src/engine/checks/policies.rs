@@ -7,14 +7,13 @@ use serde_json::json;
 use tokio::process::Command;
 
 use super::{
-    Bench, formats,
-    formats::{Reading, Unplaced},
+    Bench,
+    formats::{self, Reading, Unplaced},
 };
 use crate::{
     domain::{
-        checks::{Finding, Outcome, Severity},
-        waivers::PolicySet,
-        workflow::{CustomStep, EngineStep, Step},
+        rules::{CheckOutcome, Finding, PolicySet, Severity},
+        terraform::{CustomStep, EngineStep, Step},
     },
     engine::{StepError, lines::pattern, session::on_an_encrypted_step},
 };
@@ -30,14 +29,14 @@ pub struct PolicyRun<'a> {
 
 impl Bench<'_> {
     /// One outcome for each set.
-    pub async fn run_policies(&mut self, run: &PolicyRun<'_>) -> Result<Vec<Outcome>, StepError> {
+    pub async fn run_policies(&mut self, run: &PolicyRun<'_>) -> Result<Vec<CheckOutcome>, StepError> {
         let (root, results) = (self.session.root, self.session.workdir.scratch("policies.json"));
         let own = [("POLICYCHECKFILE", &results), ("BASE_DIR", &self.base)];
         self.session.variables.extend(own.map(|(name, path)| (name.to_owned(), path.display().to_string())));
         let workdir = self.session.workdir;
         workdir.fence().inside(|| super::settings::revert_policies(&self.changed, &self.base, &workdir.checkout()))?;
         let mut outcomes = Vec::new();
-        for step in &root.recipe.workflow.policy_check {
+        for step in &root.setup.workflow.policy_check {
             match step {
                 Step::Engine(EngineStep::PolicyCheck, extra) => {
                     let judged = self.run_conftest(run, extra).await?;
@@ -57,7 +56,7 @@ impl Bench<'_> {
         let missing = "The workflow's policy_check stage has given no verdict for this set. Add the policy_check \
                        step, or with custom_policy_check a script that prints one.";
         let surplus = outcomes.split_off(outcomes.len().min(run.sets.len()));
-        outcomes.resize(run.sets.len(), Outcome::Broken(missing.to_owned()));
+        outcomes.resize(run.sets.len(), CheckOutcome::Broken(missing.to_owned()));
         // What belongs to no set must not get lost.
         if let Some(last) = outcomes.last_mut() {
             *last = surplus.into_iter().fold(last.clone(), worse);
@@ -65,7 +64,7 @@ impl Bench<'_> {
         Ok(outcomes)
     }
 
-    async fn run_conftest(&self, run: &PolicyRun<'_>, extra: &[String]) -> Result<Vec<Outcome>, StepError> {
+    async fn run_conftest(&self, run: &PolicyRun<'_>, extra: &[String]) -> Result<Vec<CheckOutcome>, StepError> {
         let versioned = run.conftest_version.map(|version| format!("conftest{version}"));
         let name = versioned.filter(|name| self.tool(name, &[]).is_ok()).unwrap_or_else(|| "conftest".to_owned());
         // A relative path, and a conftest.toml, are the base branch's.
@@ -98,35 +97,39 @@ impl Bench<'_> {
         printed.as_report(formats::conftest(&printed.output, printed.code), &[0, 1, 2])
     }
 
-    async fn run_verdict(&mut self, step: &CustomStep) -> Result<Option<Outcome>, StepError> {
+    async fn run_verdict(&mut self, step: &CustomStep) -> Result<Option<CheckOutcome>, StepError> {
         let (in_full, text) = match self.session.custom(step).await {
             Ok((output, _)) if output.trim().is_empty() => return Ok(None),
-            Ok((output, _)) if !FAILURE.is_match(output.trim_start()) => return Ok(Some(Outcome::Found(Vec::new()))),
+            Ok((output, _)) if !FAILURE.is_match(output.trim_start()) => {
+                return Ok(Some(CheckOutcome::Found(Vec::new())));
+            }
             Ok(both) => both,
             Err(StepError::Failed(text)) if FAILURE.is_match(&text) => (text.clone(), text),
             Err(error) => return Err(error),
         };
-        let finding =
-            Unplaced { finding: Finding { in_full, ..Finding::new(Severity::Error, "", text.trim()) }, file: None };
+        let finding = Unplaced {
+            finding: Finding { full_message: in_full, ..Finding::new(Severity::Error, "", text.trim()) },
+            file: None,
+        };
         Ok(Some(self.outcome(Reading::Findings(vec![finding]))))
     }
 }
 
-fn worse(one: Outcome, other: Outcome) -> Outcome {
+fn worse(one: CheckOutcome, other: CheckOutcome) -> CheckOutcome {
     match (one, other) {
-        (Outcome::Found(one), Outcome::Found(other)) => Outcome::Found([one, other].concat()),
-        (Outcome::Found(_), other) | (other, _) => other,
+        (CheckOutcome::Found(one), CheckOutcome::Found(other)) => CheckOutcome::Found([one, other].concat()),
+        (CheckOutcome::Found(_), other) | (other, _) => other,
     }
 }
 
-fn summary(set: &PolicySet, outcome: &Outcome) -> serde_json::Value {
+fn summary(set: &PolicySet, outcome: &CheckOutcome) -> serde_json::Value {
     let (has_passed, output) = match outcome {
-        Outcome::Found(found) => {
+        CheckOutcome::Found(found) => {
             let messages: Vec<_> = found.iter().map(|finding| finding.message.as_str()).collect();
             (found.iter().all(|finding| finding.severity < Severity::Error), messages.join("\n"))
         }
-        Outcome::Broken(output) => (false, output.clone()),
-        Outcome::Priced(_) => (true, String::new()),
+        CheckOutcome::Broken(output) => (false, output.clone()),
+        CheckOutcome::Priced(_) => (true, String::new()),
     };
     json!({ "PolicySetName": set.name, "PolicyOutput": output, "Passed": has_passed, "ReqApprovals": set.waivers_needed })
 }

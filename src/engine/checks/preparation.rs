@@ -9,17 +9,14 @@ use std::{
 use super::{Bench, learn_secrets, planned_code::PlannedCode, settings};
 use crate::{
     domain::{
-        checks::Check,
-        inputs::is_code,
-        workflow::{CustomStep, Driver, EngineStep, Step},
+        rules::Check,
+        terraform::{CustomStep, Driver, EngineStep, Step, is_code},
     },
     engine::{
         Secrets, StepError,
         context::{Context, WORKSPACE},
-        replay,
-        replay::Replay,
-        root_values,
-        root_values::RootValues,
+        replay::{self, Replay},
+        root_values::{self, RootValues},
         secrets, source,
     },
     hcl::{Block, Expr},
@@ -68,7 +65,7 @@ impl Bench<'_> {
         workdir
             .fence()
             .inside(|| settings::disarm_new_comments(&marks, &self.changed, &self.base, &workdir.checkout()))?;
-        for step in &self.session.root.recipe.workflow.plan {
+        for step in &self.session.root.setup.workflow.plan {
             if let Step::Custom(step @ CustomStep::SetVariable { .. }) = step {
                 self.session.custom(step).await?;
             }
@@ -130,7 +127,7 @@ impl Bench<'_> {
             let mut documents = files.iter().filter_map(|file| source::code(workdir, &dir.join(file.as_str())).ok());
             documents.any(|document| document.body.blocks_of("module").any(is_remote))
         };
-        root.recipe.driver != Driver::Plangate || self.local_dirs().any(calls_a_remote_module)
+        root.setup.driver != Driver::Plangate || self.local_dirs().any(calls_a_remote_module)
     }
 
     /// Runs the plan stage as far as its `init`, but without the backend.
@@ -147,7 +144,7 @@ impl Bench<'_> {
     /// Returns the directory in which the engine has run.
     async fn run_steps_and_init(&mut self) -> Result<PathBuf, StepError> {
         let (root, session) = (self.session.root, &mut self.session);
-        let steps = &root.recipe.workflow.plan;
+        let steps = &root.setup.workflow.plan;
         session.generate_stack().await?;
         session.stock_providers(session.locked_providers(&session.own_context())).await;
         let before = steps.iter().position(|step| step.is(EngineStep::Init)).unwrap_or_default();
@@ -159,7 +156,7 @@ impl Bench<'_> {
         session.variables.extend(self.planned_values.iter().flat_map(|values| values.environment.clone()));
         let session = &self.session;
         // Terragrunt may refuse to generate a file that is already there, so its copy gets the files afterwards.
-        if root.recipe.driver == Driver::Plangate {
+        if root.setup.driver == Driver::Plangate {
             self.restore_auto_loaded(&session.dir())?;
         }
         let mut init = session.init_command()?;

@@ -4,11 +4,16 @@ use std::{path::Path, process::Stdio};
 
 use tokio::process::Command;
 
-use super::{Bench, formats, formats::Reading, planned_code::PlannedCode, settings};
+use super::{
+    Bench,
+    formats::{self, Reading},
+    planned_code::PlannedCode,
+    settings,
+};
 use crate::{
     domain::{
-        checks::{BuiltIn, Mode},
-        inputs::without_json,
+        rules::{BuiltInTool, CheckMode},
+        terraform::without_json,
     },
     engine::StepError,
 };
@@ -21,11 +26,11 @@ pub(super) enum Scanner {
 }
 
 impl Scanner {
-    fn tool(self) -> BuiltIn {
+    fn tool(self) -> BuiltInTool {
         match self {
-            Self::Tflint => BuiltIn::Tflint,
-            Self::Trivy => BuiltIn::Trivy,
-            Self::Checkov => BuiltIn::Checkov,
+            Self::Tflint => BuiltInTool::Tflint,
+            Self::Trivy => BuiltInTool::Trivy,
+            Self::Checkov => BuiltInTool::Checkov,
         }
     }
 
@@ -53,12 +58,17 @@ impl Scanner {
 }
 
 impl Bench<'_> {
-    pub(super) async fn scan(&mut self, scanner: Scanner, mode: Mode, args: &[String]) -> Result<Reading, StepError> {
+    pub(super) async fn scan(
+        &mut self,
+        scanner: Scanner,
+        mode: CheckMode,
+        args: &[String],
+    ) -> Result<Reading, StepError> {
         if scanner != Scanner::Trivy && self.has_tofu_files() {
             return Ok(Reading::Nonsense("It cannot read .tofu files. Rename them to .tf, or use trivy."));
         }
         let (workdir, dir) = (self.session.workdir, self.prepare_engine_dir().await?);
-        let source = if mode == Mode::Block { &self.base } else { &workdir.checkout() };
+        let source = if mode == CheckMode::Block { &self.base } else { &workdir.checkout() };
         workdir.fence().inside(|| settings::bring_files(scanner.tool(), source, &self.session.root.id.dir, &dir))?;
         if scanner == Scanner::Tflint {
             // This downloads only the plugins that are not installed yet.

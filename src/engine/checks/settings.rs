@@ -8,32 +8,32 @@ use std::{
 
 use super::configuration::remove;
 use crate::domain::{
-    checks::{BuiltIn, Check, Mode, Tool},
-    path::RepoPath,
+    base::RepoPath,
+    rules::{BuiltInTool, Check, CheckMode, CheckTool},
 };
 
 /// What the tool reads in the folder that it runs in.
-fn files_of(tool: BuiltIn) -> &'static [&'static str] {
+fn files_of(tool: BuiltInTool) -> &'static [&'static str] {
     match tool {
-        BuiltIn::Tflint => &[".tflint.hcl", ".tflint.json", ".tflint.d"],
-        BuiltIn::Checkov => &[".checkov.yaml", ".checkov.yml", ".checkov.baseline"],
-        BuiltIn::Trivy => &["trivy.yaml", ".trivyignore", ".trivyignore.yaml"],
+        BuiltInTool::Tflint => &[".tflint.hcl", ".tflint.json", ".tflint.d"],
+        BuiltInTool::Checkov => &[".checkov.yaml", ".checkov.yml", ".checkov.baseline"],
+        BuiltInTool::Trivy => &["trivy.yaml", ".trivyignore", ".trivyignore.yaml"],
         _ => &[],
     }
 }
 
 /// How a comment in the code turns a rule off, in lower case.
-fn marks_of(tool: BuiltIn) -> &'static [&'static str] {
+fn marks_of(tool: BuiltInTool) -> &'static [&'static str] {
     match tool {
-        BuiltIn::Tflint => &["tflint-ignore"],
-        BuiltIn::Checkov => &["checkov:skip", "bridgecrew:skip", "cortex:skip"],
-        BuiltIn::Trivy => &["trivy:", "tfsec:"],
+        BuiltInTool::Tflint => &["tflint-ignore"],
+        BuiltInTool::Checkov => &["checkov:skip", "bridgecrew:skip", "cortex:skip"],
+        BuiltInTool::Trivy => &["trivy:", "tfsec:"],
         _ => &[],
     }
 }
 
 /// Gives `dir` the nearest of each file that `source` has in or above the root, and no other.
-pub fn bring_files(tool: BuiltIn, source: &Path, root: &RepoPath, dir: &Path) -> io::Result<()> {
+pub fn bring_files(tool: BuiltInTool, source: &Path, root: &RepoPath, dir: &Path) -> io::Result<()> {
     for name in files_of(tool) {
         let place = dir.join(name);
         let nearest = root.clone().upwards().map(|dir| source.join(dir.as_str()).join(name)).find(|file| file.exists());
@@ -48,8 +48,8 @@ pub fn bring_files(tool: BuiltIn, source: &Path, root: &RepoPath, dir: &Path) ->
 
 /// The marks of the comments that would silence a blocking check among `checks`.
 pub fn blocking_marks(checks: &[Check]) -> Vec<&'static str> {
-    let blocking = checks.iter().filter(|check| check.mode == Mode::Block);
-    let tools = blocking.filter_map(|check| if let Tool::BuiltIn(tool) = check.tool { Some(tool) } else { None });
+    let blocking = checks.iter().filter(|check| check.mode == CheckMode::Block);
+    let tools = blocking.filter_map(|check| if let CheckTool::BuiltIn(tool) = check.tool { Some(tool) } else { None });
     tools.flat_map(marks_of).copied().collect()
 }
 
@@ -122,7 +122,7 @@ mod tests {
     fn only_the_comments_that_the_base_has_stay() {
         let (old, new) =
             ("#trivy:ignore:A\n", "  #trivy:ignore:A\r\n#trivy:ignore:A\n# TFSEC:ignore:* trivy:ignore:B\n");
-        let text = disarmed(marks_of(BuiltIn::Trivy), old.as_bytes(), new.as_bytes());
+        let text = disarmed(marks_of(BuiltInTool::Trivy), old.as_bytes(), new.as_bytes());
         assert_eq!(
             String::from_utf8(text).unwrap(),
             "  #trivy:ignore:A\r\n#_rivy:ignore:A\n# _FSEC:ignore:* _rivy:ignore:B\n"

@@ -6,7 +6,7 @@ use std::{
 };
 
 use super::copy::read;
-use crate::{child::ChildEnv, domain::cloud::Cloud};
+use crate::{domain::terraform::Cloud, system::child::ChildEnv};
 
 /// How many entries of one folder are searched for links and for the names of token files.
 const MOST_SEARCHED: usize = 250;

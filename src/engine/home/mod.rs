@@ -20,9 +20,11 @@ use self::{
     variables::{ASDF_AND_MISE, Content, LOCATIONS, ONLY_READ, OWN_PROGRAMS, TFENV_AND_FORKS},
 };
 use crate::{
-    child::ChildEnv,
-    domain::{cloud::Cloud, plan::Digest},
-    sandbox::{Fence, ReadOnly},
+    domain::{base::Digest, terraform::Cloud},
+    system::{
+        child::ChildEnv,
+        sandbox::{Fence, ReadOnly},
+    },
 };
 
 /// Where the server's user keeps its settings.

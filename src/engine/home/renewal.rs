@@ -9,7 +9,7 @@ use std::{
 };
 
 use super::copy::{read, write_copy};
-use crate::{fault::blocking, sandbox::Fence};
+use crate::{fault::blocking, system::sandbox::Fence};
 
 const INTERVAL: Duration = Duration::from_secs(2);
 

@@ -8,7 +8,7 @@ use std::{
 };
 
 use super::create_once;
-use crate::child::ChildEnv;
+use crate::system::child::ChildEnv;
 
 /// Adds an option only for a file that the run has written, so that all else works as it does outside a run.
 const SCRIPT: &str = r#"

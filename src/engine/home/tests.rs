@@ -1,7 +1,7 @@
 use std::os::unix::fs::{PermissionsExt, symlink};
 
 use super::*;
-use crate::sandbox::SandboxMode;
+use crate::system::sandbox::SandboxMode;
 
 /// A server whose home is `home`, with its data directory and a key in there.
 struct Machine {

@@ -13,12 +13,11 @@ use serde::Deserialize;
 use super::Secrets;
 use crate::{
     domain::{
-        inputs::{is_auto_loaded, is_code},
-        path::RepoPath,
+        base::RepoPath,
+        terraform::{is_auto_loaded, is_code},
     },
     engine::{Workdir, context::Context, source, values},
-    hcl,
-    hcl::{Block, Body, Expr},
+    hcl::{self, Block, Body, Expr},
 };
 
 /// Modules can call each other in a circle, and so can locals.

@@ -1,12 +1,15 @@
 //! Gathering a run's secrets from all that its steps have called the engine with.
 
-use std::{io, io::Read, sync::Arc};
+use std::{
+    io::{self, Read},
+    sync::Arc,
+};
 
 use zip::ZipArchive;
 
 use super::{PlannedMasks, Redactor, Secrets, code, lower_layers::LowerLayers, state::StateSecrets};
 use crate::{
-    domain::workflow::Driver,
+    domain::terraform::Driver,
     engine::{
         Session, StepError, Workdir,
         calls::{EngineCall, Purpose},
@@ -48,8 +51,8 @@ impl Session<'_> {
         let (calls, context) = (self.workdir.engine_calls()?, self.context()?);
         self.secrets.extend(in_the_calls(self.workdir, &calls, &context).await?);
         // Before Terragrunt has made its copy of a unit, the code is only in the unit's source.
-        let is_not_copied = self.root.recipe.driver != Driver::Plangate && context.dir == self.dir();
-        for source in self.root.recipe.modules.iter().take_while(|_| is_not_copied) {
+        let is_not_copied = self.root.setup.driver != Driver::Plangate && context.dir == self.dir();
+        for source in self.root.setup.modules.iter().take_while(|_| is_not_copied) {
             let context = Context { dir: self.workdir.checkout().join(source.as_str()), ..context.clone() };
             self.secrets.extend(in_the_calls(self.workdir, &[], &context).await?);
         }
@@ -60,13 +63,13 @@ impl Session<'_> {
             found.push((&call.context, of_a_plan(self.workdir, call).await));
         }
         // A script can call the engine by its path, past the shim.
-        let may_have_planned = self.root.recipe.workflow.has_scripts() && context.data_dir().exists();
+        let may_have_planned = self.root.setup.workflow.has_scripts() && context.data_dir().exists();
         match of_the_plan_file {
             Some(marked) => {
                 self.lower_layers.clone_from(&marked.remote_states);
                 found.push((&context, Ok(marked)));
             }
-            None if found.is_empty() && may_have_planned && !self.root.recipe.workflow.has_the_plan_step() => {
+            None if found.is_empty() && may_have_planned && !self.root.setup.workflow.has_the_plan_step() => {
                 found.push((
                     &context,
                     StateSecrets::of_the_backend(self.workdir, &context, &PlannedMasks::default()).await,

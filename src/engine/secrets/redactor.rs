@@ -1,15 +1,14 @@
 //! Making a run's output fit to be shown. What is withheld is kept for an operator.
 
-use std::{io, io::BufRead};
+use std::io::{self, BufRead};
 
 use super::{Secrets, diagnostics::Diagnostic, masks::Masks};
 use crate::{
-    domain::ids::RunId,
+    domain::base::RunId,
     engine::{
         Workdir,
         excerpt::Excerpt,
-        lines,
-        lines::{LINE_CUT, without_margin},
+        lines::{self, LINE_CUT, without_margin},
     },
 };
 

@@ -11,15 +11,13 @@ use serde_json::{Value, json};
 
 use crate::{
     domain::{
-        approval::Access,
-        environment,
-        names::{Login, Repo},
+        base::{self, Login, Repo},
+        pull::Access,
     },
     fault::Fault,
     forge::{
         api::{Api, MOST_PAGES},
-        common,
-        common::{Permission, User},
+        common::{self, Permission, User},
     },
 };
 
@@ -61,7 +59,7 @@ pub async fn of(api: &Api, repo: &Repo, login: &Login) -> Result<Access, Fault> 
     }
     let assignees: Vec<User> = api.get(&format!("{}/assignees", common::repo_route(repo))).await?.json()?;
     if !assignees.iter().any(|user| user.login == *login) {
-        return Ok(Access::Less);
+        return Ok(Access::NoWrite);
     }
     let teams = api.get(&format!("{}/teams", common::repo_route(repo))).await?;
     // A repository that a person owns has no teams.
@@ -77,7 +75,7 @@ pub async fn of(api: &Api, repo: &Repo, login: &Login) -> Result<Access, Fault> 
     Ok(Access::Unknown)
 }
 
-pub async fn is_member(api: &Api, team: &environment::Team, login: &Login) -> Result<bool, Fault> {
+pub async fn is_member(api: &Api, team: &base::Team, login: &Login) -> Result<bool, Fault> {
     match find_team(api, team).await? {
         Some(found) => found.has(api, login).await,
         None => Ok(false),
@@ -85,7 +83,7 @@ pub async fn is_member(api: &Api, team: &environment::Team, login: &Login) -> Re
 }
 
 /// Gitea's search finds each team whose name contains the text, so the one with just that name may be on any page.
-async fn find_team(api: &Api, environment::Team { org, name }: &environment::Team) -> Result<Option<Team>, Fault> {
+async fn find_team(api: &Api, base::Team { org, name }: &base::Team) -> Result<Option<Team>, Fault> {
     #[derive(Deserialize)]
     struct Found {
         data: Vec<Team>,
@@ -103,12 +101,12 @@ async fn find_team(api: &Api, environment::Team { org, name }: &environment::Tea
     Ok(None)
 }
 
-pub async fn teams_of(api: &Api, repo: &Repo, login: &Login) -> Result<Vec<environment::Team>, Fault> {
+pub async fn teams_of(api: &Api, repo: &Repo, login: &Login) -> Result<Vec<base::Team>, Fault> {
     let mut own = Vec::new();
     // A person has no teams, and an organization shows its own only to members.
     for team in api.list_if_visible::<Team>(&format!("/orgs/{}/teams", repo.owner())).await? {
         if team.has(api, login).await? {
-            own.push(environment::Team { org: repo.owner().to_owned(), name: team.name });
+            own.push(base::Team { org: repo.owner().to_owned(), name: team.name });
         }
     }
     Ok(own)

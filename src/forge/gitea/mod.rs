@@ -18,12 +18,8 @@ use super::{
 };
 use crate::{
     domain::{
-        account::Account,
-        approval::{Access, Mergeability, Review},
-        automerge::{BranchFate, MergeMethod, MergeRefusal},
-        environment::Team,
-        names::{Login, PullId, Repo},
-        pull::PullRequest,
+        base::{Login, Repo, SubjectId, Team},
+        pull::{Access, Account, BranchAfterMerge, MergeMethod, MergeRefusal, Mergeability, PullRequest, Review},
     },
     fault::Fault,
 };
@@ -101,7 +97,7 @@ impl Forge for Gitea {
         Ok(answer.status.is_success() && answer.json::<Value>()?["permissions"]["pull"] == true)
     }
 
-    async fn reviews(&self, pull: &PullId) -> Result<Vec<Review>, Fault> {
+    async fn reviews(&self, pull: &SubjectId) -> Result<Vec<Review>, Fault> {
         reviews::of(&self.api, pull).await
     }
 
@@ -130,11 +126,11 @@ impl Forge for Gitea {
         &self,
         pull: &PullRequest,
         method: MergeMethod,
-        branch: BranchFate,
+        branch: BranchAfterMerge,
     ) -> Result<Result<(), MergeRefusal>, Fault> {
         let mut body = json!({ "head_commit_id": pull.head, "Do": <&str>::from(method) });
         // Left out, the repository's own setting decides.
-        if branch == BranchFate::Delete {
+        if branch == BranchAfterMerge::Delete {
             body["delete_branch_after_merge"] = true.into();
         }
         let route = format!("{}/merge", common::pull_route(&pull.id));

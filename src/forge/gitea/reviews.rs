@@ -8,8 +8,8 @@ use serde::Deserialize;
 
 use crate::{
     domain::{
-        approval::{Review, Verdict},
-        names::PullId,
+        base::SubjectId,
+        pull::{Review, Verdict},
     },
     fault::Fault,
     forge::{
@@ -37,7 +37,7 @@ struct TimelineEntry {
     created_at: Timestamp,
 }
 
-pub async fn of(api: &Api, pull: &PullId) -> Result<Vec<Review>, Fault> {
+pub async fn of(api: &Api, pull: &SubjectId) -> Result<Vec<Review>, Fault> {
     let mut reviews = Vec::new();
     for review in api.list::<GiteaReview>(&format!("{}/reviews", common::pull_route(pull))).await? {
         // Where the time is in doubt, an approval takes the earlier one and a request for changes the later one.
@@ -48,12 +48,12 @@ pub async fn of(api: &Api, pull: &PullId) -> Result<Vec<Review>, Fault> {
             _ => continue,
         };
         let commit = review.commit_id.parse().ok();
-        reviews.extend(review.user.map(|user| Review { by: user.login, verdict, commit, at, only: None }));
+        reviews.extend(review.user.map(|user| Review { by: user.login, verdict, commit, at, environment: None }));
     }
     Ok(reviews)
 }
 
-async fn approved_at(api: &Api, pull: &PullId, review: &GiteaReview) -> Result<Timestamp, Fault> {
+async fn approved_at(api: &Api, pull: &SubjectId, review: &GiteaReview) -> Result<Timestamp, Fault> {
     if review.updated_at == review.submitted_at {
         return Ok(review.submitted_at);
     }

@@ -12,7 +12,7 @@ use serde_json::json;
 use tokio::sync::Mutex;
 
 use crate::{
-    domain::{account::GitHubApp, names::Login},
+    domain::{base::Login, pull::GitHubApp},
     fault::Fault,
     forge::api::{Api, Signer},
 };

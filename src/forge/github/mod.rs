@@ -19,26 +19,25 @@ use serde::Deserialize;
 use serde_json::json;
 
 use self::app::Reach;
-pub(super) use self::app::{AppKey, Installation};
 use super::{
     Forge, MissingPermissions, Rejection, Webhook,
     api::{Api, Signer},
-    common,
-    common::{Permission, User},
+    common::{self, Permission, User},
     merge, webhook,
 };
 use crate::{
     domain::{
-        account::{Account, Credential},
-        approval::{Access, Mergeability, Review, Verdict},
-        automerge::{BranchFate, MergeMethod, MergeRefusal},
-        environment::Team,
-        names::{Login, PullId, Repo, Sha},
-        pull::PullRequest,
+        base::{Login, Repo, Sha, SubjectId, Team},
+        pull::{
+            Access, Account, BranchAfterMerge, ForgeCredential, MergeMethod, MergeRefusal, Mergeability, PullRequest,
+            Review, Verdict,
+        },
     },
     fault::Fault,
-    sync::lock,
+    system::sync::lock,
 };
+
+pub(super) use self::app::{AppKey, Installation};
 
 pub struct GitHub {
     account: Account,
@@ -77,7 +76,7 @@ impl GitHub {
     }
 
     fn clients(&self, owner: &str) -> Result<Arc<Clients>, Fault> {
-        let Credential::App(app) = &self.account.credential else { return Ok(self.own.clone()) };
+        let ForgeCredential::App(app) = &self.account.credential else { return Ok(self.own.clone()) };
         let mut known = lock(&self.installations);
         Ok(match known.entry(owner.to_lowercase()) {
             Entry::Occupied(found) => found.get().clone(),
@@ -116,7 +115,13 @@ impl GitHubReview {
             "DISMISSED" => Verdict::Dismissed,
             _ => return None,
         };
-        Some(Review { by: self.user?.login, verdict, commit: self.commit_id, at: self.submitted_at?, only: None })
+        Some(Review {
+            by: self.user?.login,
+            verdict,
+            commit: self.commit_id,
+            at: self.submitted_at?,
+            environment: None,
+        })
     }
 }
 
@@ -150,14 +155,14 @@ impl Forge for GitHub {
 
     async fn whoami(&self) -> Result<Login, Fault> {
         match self.account.credential {
-            Credential::App(_) => app::login(&self.own.rest).await,
+            ForgeCredential::App(_) => app::login(&self.own.rest).await,
             _ => common::whoami(&self.own.rest).await,
         }
     }
 
     async fn repositories(&self) -> Result<Vec<Repo>, Fault> {
         let (host, mut all) = (self.account.host(), Vec::new());
-        let Credential::App(_) = self.account.credential else {
+        let ForgeCredential::App(_) = self.account.credential else {
             return common::repositories(&self.own.rest, host).await;
         };
         for owner in permissions::owners_with(&self.own.rest).await? {
@@ -168,7 +173,7 @@ impl Forge for GitHub {
 
     async fn missing_permissions(&self, repo: &Repo) -> Result<MissingPermissions, Fault> {
         match self.account.credential {
-            Credential::App(_) => permissions::missing_for_app(&self.own.rest, repo).await,
+            ForgeCredential::App(_) => permissions::missing_for_app(&self.own.rest, repo).await,
             _ => permissions::missing_for_token(&self.own.rest, repo).await,
         }
     }
@@ -188,7 +193,7 @@ impl Forge for GitHub {
         Ok(permission.is_some_and(|permission| permission.reads()))
     }
 
-    async fn reviews(&self, pull: &PullId) -> Result<Vec<Review>, Fault> {
+    async fn reviews(&self, pull: &SubjectId) -> Result<Vec<Review>, Fault> {
         let reviews = self.api(pull.repo.owner())?.list(&format!("{}/reviews", common::pull_route(pull))).await?;
         Ok(reviews.into_iter().filter_map(GitHubReview::into_review).collect())
     }
@@ -196,7 +201,7 @@ impl Forge for GitHub {
     async fn access(&self, repo: &Repo, login: &Login) -> Result<Access, Fault> {
         let permission =
             self.api(repo.owner())?.get(&common::permission_route(repo, login)).await?.found::<Permission>()?;
-        Ok(if permission.is_some_and(|permission| permission.writes()) { Access::Write } else { Access::Less })
+        Ok(if permission.is_some_and(|permission| permission.writes()) { Access::Write } else { Access::NoWrite })
     }
 
     async fn is_member(&self, team: &Team, login: &Login) -> Result<bool, Fault> {
@@ -217,7 +222,7 @@ impl Forge for GitHub {
         &self,
         pull: &PullRequest,
         method: MergeMethod,
-        _branch: BranchFate,
+        _branch: BranchAfterMerge,
     ) -> Result<Result<(), MergeRefusal>, Fault> {
         let route = format!("{}/merge", common::pull_route(&pull.id));
         let body = json!({ "sha": pull.head, "merge_method": <&str>::from(method) });
@@ -228,7 +233,7 @@ impl Forge for GitHub {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::{domain::account::Credential, forge::ForgeKind};
+    use crate::{domain::pull::ForgeCredential, forge::ForgeKind};
 
     #[test]
     fn each_kind_of_host_has_its_own_api_address() {
@@ -238,7 +243,7 @@ mod tests {
             ("https://git.example.test:8443", "https://git.example.test:8443/api/v3"),
         ] {
             let (kind, user, credential, webhook_secret) =
-                (ForgeKind::GitHub, (), Credential::Token("t".into()), "s".into());
+                (ForgeKind::GitHub, (), ForgeCredential::Token("t".into()), "s".into());
             assert_eq!(
                 api_base(&Account { kind, url: url.parse().unwrap(), user, credential, webhook_secret }),
                 expected

@@ -4,7 +4,7 @@ use http::{Method, StatusCode};
 use serde_json::{Value, json};
 
 use crate::{
-    domain::names::Repo,
+    domain::base::Repo,
     fault::Fault,
     forge::{MissingPermissions, api::Api, common},
 };

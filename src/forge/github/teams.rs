@@ -5,7 +5,10 @@ use serde_json::json;
 
 use super::graphql;
 use crate::{
-    domain::{environment::Team, names::Login, permission::team_slug},
+    domain::{
+        base::{Login, Team},
+        command::team_slug,
+    },
     fault::Fault,
     forge::{api::Api, common},
 };

@@ -15,8 +15,11 @@ use serde_json::{Value, json};
 use super::{request, response::Problem};
 use crate::{
     app::App,
-    domain::{drift::Scan, environment::EnvName, names::Repo},
-    handlers::calls::Declined,
+    domain::{
+        base::{EnvName, Repo},
+        records::ScanRequest,
+    },
+    handlers::api_requests::Declined,
     render,
 };
 
@@ -31,14 +34,14 @@ pub struct Target {
 impl Target {
     fn repo(&self, app: &App) -> Result<Repo, Problem> {
         let repo = request::repo(&self.kind, &self.repository, &app.forges).map_err(bad)?;
-        if app.policy.allowlist.allows(&repo) { Ok(repo) } else { Err(Declined::NotAllowlisted.into()) }
+        if app.config.allowlist.allows(&repo) { Ok(repo) } else { Err(Declined::NotAllowlisted.into()) }
     }
 }
 
 pub async fn detect(State(app): State<Arc<App>>, body: Bytes) -> Result<(StatusCode, Json<Value>), Problem> {
     let target: Target = request::read(&body).map_err(bad)?;
     let repo = target.repo(&app)?;
-    let watched = app.policy.of(&repo).environments().iter().filter(|environment| environment.drift.is_some());
+    let watched = app.config.for_repo(&repo).environments().iter().filter(|environment| environment.drift.is_some());
     let environments: Vec<_> = target
         .environment
         .map_or_else(|| watched.map(|environment| environment.name.clone()).collect(), |name| vec![name]);
@@ -46,7 +49,7 @@ pub async fn detect(State(app): State<Arc<App>>, body: Bytes) -> Result<(StatusC
         return Err(bad("no environment of this repository has drift in repos.yaml: name one as `environment`"));
     }
     for environment in environments.clone() {
-        app.store.ask_for_scan(&repo, Scan { environment, roots: Vec::new() }).await?;
+        app.store.request_scan(&repo, ScanRequest { environment, roots: Vec::new() }).await?;
     }
     Ok((StatusCode::ACCEPTED, envelope(json!({ "environments": environments }))))
 }
@@ -57,10 +60,10 @@ pub async fn status(
 ) -> Result<Json<Value>, Problem> {
     let Query(target) = target.map_err(bad)?;
     let (repo, mut environments) = (target.repo(&app)?, Vec::new());
-    for (id, watch) in app.store.watches().await? {
-        if id.repo.is(&repo) && target.environment.as_ref().is_none_or(|name| name.is(&watch.environment)) {
-            let mut found = render::drift_as_json(&repo, &watch);
-            found["in_progress"] = (!app.store.is_at_rest(&id).await?).into();
+    for (id, monitor) in app.store.drift_monitors().await? {
+        if id.repo.is(&repo) && target.environment.as_ref().is_none_or(|name| name.is(&monitor.environment)) {
+            let mut found = render::drift_as_json(&repo, &monitor);
+            found["in_progress"] = (!app.store.is_idle(&id).await?).into();
             environments.push(found);
         }
     }

@@ -21,8 +21,8 @@ use subtle::ConstantTimeEq;
 use self::response::Problem;
 use crate::{
     app::App,
-    domain::{call::Purpose, holds::Grip},
-    handlers::calls,
+    domain::records::{ApiAction, HoldState},
+    handlers::api_requests,
 };
 
 pub async fn authorize(
@@ -42,15 +42,15 @@ pub async fn authorize(
 }
 
 pub async fn plan(State(app): State<Arc<App>>, body: Bytes) -> Result<Response, Problem> {
-    call(&app, Purpose::Plan, &body).await
+    call(&app, ApiAction::Plan, &body).await
 }
 
 pub async fn apply(State(app): State<Arc<App>>, body: Bytes) -> Result<Response, Problem> {
-    call(&app, Purpose::Apply, &body).await
+    call(&app, ApiAction::Apply, &body).await
 }
 
-async fn call(app: &App, purpose: Purpose, body: &[u8]) -> Result<Response, Problem> {
-    if !app.server.profile.duty.handles_events() {
+async fn call(app: &App, purpose: ApiAction, body: &[u8]) -> Result<Response, Problem> {
+    if !app.server.profile.role.handles_events() {
         return Err(Problem(
             StatusCode::SERVICE_UNAVAILABLE,
             "this server is only a worker: call one whose --duties has events".into(),
@@ -58,15 +58,15 @@ async fn call(app: &App, purpose: Purpose, body: &[u8]) -> Result<Response, Prob
     }
     let order = request::parse(body, purpose, &app.forges)
         .map_err(|cause| Problem(StatusCode::BAD_REQUEST, format!("{cause:#}")))?;
-    let id = calls::open(app, &order).await?;
+    let id = api_requests::open(app, &order).await?;
     tracing::info!(call = %id, ?purpose, reference = %order.reference, "took a call of the API");
-    Ok(response::of_call(purpose, &calls::await_answer(app, &id).await?))
+    Ok(response::of_call(purpose, &api_requests::await_answer(app, &id).await?))
 }
 
 pub async fn locks(State(app): State<Arc<App>>) -> Result<Json<Value>, Problem> {
     let mut locks = Vec::new();
-    for hold in app.store.queue().await?.holds.values().filter(|hold| hold.grip == Grip::Applied) {
-        let url = app.store.docket(&hold.pull).await?.cover.seen.map(|pull| pull.details.url);
+    for hold in app.store.queue().await?.holds.values().filter(|hold| hold.hold_state == HoldState::Applied) {
+        let url = app.store.subject(&hold.holder).await?.header.last_seen.map(|pull| pull.details.url);
         locks.push(response::of_hold(hold, &url.unwrap_or_default()));
     }
     Ok(Json(json!({ "Locks": Some(locks).filter(|locks| !locks.is_empty()) })))

@@ -6,13 +6,13 @@ use serde_json::Value;
 
 use crate::{
     domain::{
-        account::ForgeKind,
-        call::Purpose,
-        names::Repo,
-        selector::{Selector, Sought},
+        base::Repo,
+        command::{NamePattern, Selector},
+        pull::ForgeKind,
+        records::ApiAction,
     },
     forge::Forges,
-    handlers::calls::Order,
+    handlers::api_requests::Order,
 };
 
 #[derive(Deserialize)]
@@ -54,14 +54,14 @@ pub fn repo(kind: &str, name: &str, forges: &Forges) -> anyhow::Result<Repo> {
     format!("{}/{name}", account.host()).parse().context("Repository must be owner/name")
 }
 
-pub fn parse(bytes: &[u8], purpose: Purpose, forges: &Forges) -> anyhow::Result<Order> {
+pub fn parse(bytes: &[u8], purpose: ApiAction, forges: &Forges) -> anyhow::Result<Order> {
     let body: Body = read(bytes)?;
     let repo = repo(&body.kind, &body.repository, forges)?;
     let projects = body
         .projects
         .into_iter()
         .flatten()
-        .map(|name| Ok(Selector { project: Some(Sought::exactly(name)), ..Selector::default() }));
+        .map(|name| Ok(Selector { project: Some(NamePattern::exactly(name)), ..Selector::default() }));
     let roots: Vec<_> =
         projects.chain(body.paths.into_iter().flatten().map(Place::selector)).collect::<anyhow::Result<_>>()?;
     ensure!(!roots.is_empty(), "nothing is named: give Projects or Paths");
@@ -82,9 +82,9 @@ impl Place {
         // A project's name says it all. Without one, what is left out is the top and the default workspace.
         let dir = given(self.directory).or(project.is_none().then(|| ".".to_owned()));
         Ok(Selector {
-            dir: dir.map(|dir| dir.parse().map(Sought::glob)).transpose()?,
+            dir: dir.map(|dir| dir.parse().map(NamePattern::glob)).transpose()?,
             workspace: workspace.or(project.is_none().then(Default::default)),
-            project: project.map(Sought::exactly),
+            project: project.map(NamePattern::exactly),
             environment: None,
         })
     }

@@ -10,9 +10,13 @@ use axum::{
 use serde_json::{Value, json};
 
 use crate::{
-    domain::{call::Purpose, holds::Hold, names::Login, report::Line, root::RootId},
+    domain::{
+        base::Login,
+        records::{ApiAction, Hold, RootLine},
+        terraform::RootId,
+    },
     fault::Fault,
-    handlers::{calls::Declined, survey::Stop},
+    handlers::{api_requests::Declined, survey::Stop},
     render,
 };
 
@@ -28,7 +32,7 @@ enum Outcome {
     Failure(String),
 }
 
-pub fn of_call(purpose: Purpose, lines: &BTreeMap<RootId, Line>) -> Response {
+pub fn of_call(purpose: ApiAction, lines: &BTreeMap<RootId, RootLine>) -> Response {
     let results: Vec<_> = lines.iter().map(|(root, line)| (root, Outcome::of(purpose, root, line))).collect();
     let succeeded = results.iter().all(|(_, outcome)| matches!(outcome, Outcome::Planned(_) | Outcome::Applied(_)));
     let results: Vec<_> = results.into_iter().map(|(root, outcome)| outcome.into_json(purpose, root)).collect();
@@ -37,14 +41,14 @@ pub fn of_call(purpose: Purpose, lines: &BTreeMap<RootId, Line>) -> Response {
 }
 
 pub fn of_hold(hold: &Hold, pull_url: &str) -> Value {
-    let (repo, root) = (hold.pull.repo.full_name(), &hold.root);
+    let (repo, root) = (hold.holder.repo.full_name(), &hold.root);
     let name = root.name.as_deref().unwrap_or_default();
     json!({
         "Name": format!("{repo}/{}/{}/{name}", root.dir, root.workspace),
         "ProjectName": name,
         "ProjectRepo": repo,
         "ProjectRepoPath": root.dir,
-        "PullID": hold.pull.number.to_string(),
+        "PullID": hold.holder.number.to_string(),
         "PullURL": pull_url,
         "User": hold.by.as_ref().map_or("", Login::as_str),
         "Workspace": root.workspace,
@@ -53,19 +57,21 @@ pub fn of_hold(hold: &Hold, pull_url: &str) -> Value {
 }
 
 impl Outcome {
-    fn of(purpose: Purpose, root: &RootId, line: &Line) -> Self {
+    fn of(purpose: ApiAction, root: &RootId, line: &RootLine) -> Self {
         match (line, line.shown(), purpose) {
-            (Line::Applied { text, .. }, ..) => Self::Applied(text.clone()),
-            (_, Some(shown), Purpose::Plan) => Self::Planned(shown.outline.text()),
-            (_, Some(shown), Purpose::Apply) if !shown.plan.has_changes() => Self::Applied(shown.outline.text()),
-            (Line::PlanFailed { text } | Line::ApplyFailed { text, rescued: None }, ..) => Self::Error(text.clone()),
+            (RootLine::Applied { text, .. }, ..) => Self::Applied(text.clone()),
+            (_, Some(shown), ApiAction::Plan) => Self::Planned(shown.outline.text()),
+            (_, Some(shown), ApiAction::Apply) if !shown.plan.has_changes() => Self::Applied(shown.outline.text()),
+            (RootLine::PlanFailed { text } | RootLine::ApplyFailed { text, rescued: None }, ..) => {
+                Self::Error(text.clone())
+            }
             _ => Self::Failure(render::in_words(root, line)),
         }
     }
 
-    fn into_json(self, purpose: Purpose, root: &RootId) -> Value {
+    fn into_json(self, purpose: ApiAction, root: &RootId) -> Value {
         let mut result = json!({
-            "Command": u8::from(purpose == Purpose::Plan),
+            "Command": u8::from(purpose == ApiAction::Plan),
             "SubCommand": "",
             "RepoRelDir": root.dir,
             "Workspace": root.workspace,

@@ -10,7 +10,7 @@ use serde_json::Value;
 
 use super::{Detour, show, visitor::Visitor};
 use crate::{
-    domain::names::Repo,
+    domain::base::Repo,
     render::pages::{AuditPage, AuditQuery, Format},
     store::{AUDIT_PAGE, AuditFilter, Cursor},
 };

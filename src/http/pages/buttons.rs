@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use serde::Deserialize;
 
 use super::{Detour, views::PullPath, visitor::Visitor};
-use crate::domain::{command::Verb, event::Comment, names::CommentId};
+use crate::domain::{base::CommentId, command::CommandName, records::Comment};
 
 #[derive(Deserialize)]
 pub struct Press {
@@ -35,7 +35,7 @@ pub async fn command(
     Form(press): Form<Press>,
 ) -> Result<Redirect, Detour> {
     let (app, pull) = (&visitor.app, path.id(&visitor.app)?);
-    app.store.docket(&pull).await?.cover.seen.ok_or_else(|| Detour::not_found(app))?;
+    app.store.subject(&pull).await?.header.last_seen.ok_or_else(|| Detour::not_found(app))?;
     let (person, links) = (visitor.sender_of_form(&press.token)?, visitor.admit_to(&pull).await?);
     let unknown = || {
         Detour::notice(
@@ -48,11 +48,11 @@ pub async fn command(
     let by = person.login.clone().ok_or_else(unknown)?;
 
     let verb = match press.command {
-        Button::Cancel => Verb::Cancel,
-        Button::Unlock => Verb::Unlock,
-        Button::Resume => Verb::Resume,
+        Button::Cancel => CommandName::Cancel,
+        Button::Unlock => CommandName::Unlock,
+        Button::Resume => CommandName::Resume,
     };
-    let body = format!("{} {}", app.policy.commands.address.own_name.as_deref().unwrap_or("plangate"), verb.word());
+    let body = format!("{} {}", app.config.commands.bot_name.own_name.as_deref().unwrap_or("plangate"), verb.word());
     app.store.press(&pull, Comment { id: CommentId(0), by, at: Timestamp::now(), body, button: Some(verb) }).await?;
     Ok(Redirect::to(&format!("{}?asked=true", links.pull())))
 }
@@ -69,6 +69,6 @@ pub async fn switch(visitor: Visitor, Form(turn): Form<Turn>) -> Result<Redirect
         )
     };
     let by = person.login.as_ref().filter(|_| is_admin).ok_or_else(refused)?;
-    app.store.with_board(|board| board.stop_applies(by, turn.stop)).await?;
+    app.store.with_queue(|queue_tx| queue_tx.stop_applies(by, turn.stop)).await?;
     Ok(Redirect::to(&format!("{}/", app.web.prefix())))
 }

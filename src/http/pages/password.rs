@@ -17,11 +17,10 @@ use super::{Detour, session};
 use crate::{
     app::App,
     domain::{
-        names::Login,
-        plan::Digest,
-        viewer::{Person, Sight, SignIn},
+        base::{Digest, Login},
+        pull::{SignIn, Viewer, Visibility},
     },
-    sync::lock,
+    system::sync::lock,
 };
 
 /// This cookie marks a browser that has given the password before, so that others' guesses do not lock it out.
@@ -29,7 +28,7 @@ use crate::{
 const KNOWN_BROWSER: &str = "plangate_browser";
 const KNOWN_FOR: SignedDuration = SignedDuration::from_hours(90 * 24);
 
-/// Checks the password if the request has one, and leaves a right one's [`Person`] in the request's extensions.
+/// Checks the password if the request has one, and leaves a right one's [`Viewer`] in the request's extensions.
 pub async fn check(State(app): State<Arc<App>>, mut request: Request, next: Next) -> Result<Response, Detour> {
     let (Some(SignIn::Basic { user, password }), Some(given)) = (&app.web.sign_in, credentials(request.headers()))
     else {
@@ -45,10 +44,10 @@ pub async fn check(State(app): State<Arc<App>>, mut request: Request, next: Next
     if !is_right {
         return Err(challenge());
     }
-    request.extensions_mut().insert(Person {
+    request.extensions_mut().insert(Viewer {
         name: user.to_string(),
         login: Some(user.clone()),
-        sight: Sight::Everything,
+        visibility: Visibility::Everything,
     });
     let ticket = (!is_known).then(|| app.web.keys.ticket(KNOWN_BROWSER, &digest, KNOWN_FOR)).transpose()?;
     let cookie = ticket.map(|ticket| session::set(&app, KNOWN_BROWSER, ticket, KNOWN_FOR));

@@ -15,7 +15,7 @@ use serde::{Deserialize, de::DeserializeOwned};
 use super::{Detour, password, visitor::Visitor};
 use crate::{
     app::App,
-    domain::viewer::{Person, Sight, SignIn},
+    domain::pull::{SignIn, Viewer, Visibility},
     fault::Fault,
     web::{Attempt, Portal},
 };
@@ -36,11 +36,11 @@ pub struct Signed {
 }
 
 /// Anyone else is sent to sign in.
-pub async fn person(app: &App, request: &Parts) -> Result<Person, Detour> {
+pub async fn person(app: &App, request: &Parts) -> Result<Viewer, Detour> {
     if let Some(SignIn::Basic { .. }) = &app.web.sign_in {
-        return request.extensions.get::<Person>().cloned().ok_or_else(password::challenge);
+        return request.extensions.get::<Viewer>().cloned().ok_or_else(password::challenge);
     }
-    if let Some(person) = read(app, &request.headers, SESSION).filter(|person: &Person| fits(app, person)) {
+    if let Some(person) = read(app, &request.headers, SESSION).filter(|person: &Viewer| fits(app, person)) {
         return Ok(person);
     }
     if request.method != Method::GET {
@@ -62,8 +62,8 @@ pub async fn person(app: &App, request: &Parts) -> Result<Person, Detour> {
 }
 
 /// A session from before the way to sign in was changed does not.
-fn fits(app: &App, person: &Person) -> bool {
-    matches!(person.sight, Sight::AsOn { .. }) == matches!(app.web.sign_in, Some(SignIn::Forge(..)))
+fn fits(app: &App, person: &Viewer) -> bool {
+    matches!(person.visibility, Visibility::AsOn { .. }) == matches!(app.web.sign_in, Some(SignIn::Forge(..)))
 }
 
 pub async fn come_back(

@@ -13,10 +13,13 @@ use super::{Detour, show, visitor::Visitor};
 use crate::{
     app::App,
     artifacts::Piece,
-    domain::{ids::RunId, names::PullId, queue::RunRecord},
+    domain::{
+        base::{RunId, SubjectId},
+        records::RunRecord,
+    },
     render::{
-        Links, pages,
-        pages::{Excerpt, Overview, PullPage, RunPage, Search},
+        Links,
+        pages::{self, Excerpt, Overview, PullPage, RunPage, Search},
     },
 };
 
@@ -38,7 +41,7 @@ pub struct Position {
 }
 
 impl PullPath {
-    pub fn id(&self, app: &App) -> Result<PullId, Detour> {
+    pub fn id(&self, app: &App) -> Result<SubjectId, Detour> {
         format!("{}/{}/{}#{}", self.host, self.owner, self.name, self.number)
             .parse()
             .map_err(|_| Detour::not_found(app))
@@ -47,20 +50,20 @@ impl PullPath {
 
 pub async fn environments(visitor: Visitor) -> Result<Html<String>, Detour> {
     let (app, person) = (&visitor.app, visitor.person()?);
-    let (queue, watches, latest, mut repos) = tokio::try_join!(
+    let (queue, monitors, latest, mut repos) = tokio::try_join!(
         app.store.queue(),
-        app.store.watches(),
+        app.store.drift_monitors(),
         app.store.latest_runs(LATEST_RUNS),
         app.store.repos()
     )?;
     repos.extend(
-        watches.iter().map(|(id, _)| id).chain(latest.iter().map(|run| &run.pull)).map(|pull| pull.repo.clone()),
+        monitors.iter().map(|(id, _)| id).chain(latest.iter().map(|run| &run.subject)).map(|pull| pull.repo.clone()),
     );
     let readable = visitor.readable(&repos).await?;
     let sources = pages::Sources {
-        policy: &app.policy,
+        config: &app.config,
         queue: &queue,
-        watches: &watches,
+        monitors: &monitors,
         latest: &latest,
         readable: &readable,
         now: Timestamp::now(),
@@ -75,15 +78,15 @@ pub async fn pull(
     Query(search): Query<Search>,
 ) -> Result<Html<String>, Detour> {
     let (app, id) = (&visitor.app, path.id(&visitor.app)?);
-    let ((docket, queue), runs) = tokio::try_join!(app.store.snapshot(&id), app.store.runs_of(&id, LATEST_RUNS))?;
+    let ((subject, queue), runs) = tokio::try_join!(app.store.snapshot(&id), app.store.runs_of(&id, LATEST_RUNS))?;
     // First, so that made-up names cost no call to the forge.
-    docket.cover.seen.as_ref().ok_or_else(|| Detour::not_found(app))?;
+    subject.header.last_seen.as_ref().ok_or_else(|| Detour::not_found(app))?;
     let links = visitor.admit_to(&id).await?;
     let can_act = visitor.person().is_ok_and(|person| person.login.is_some());
-    let page = PullPage::new(visitor.frame()?, links, (&docket, &queue, &app.policy), &runs, search, can_act);
+    let page = PullPage::new(visitor.frame()?, links, (&subject, &queue, &app.config), &runs, search, can_act);
     let mut page = page.ok_or_else(|| Detour::not_found(app))?;
     // One outline at a time, since all of them together can be very large.
-    for entry in pages::by_urgency(&docket) {
+    for entry in pages::by_urgency(&subject) {
         if let Some(plan) = entry.last_plan.filter(|_| page.wants(&entry.root.id)) {
             page.add_plan(&entry.root.id, &app.store.outline(plan).await?);
         }
@@ -114,7 +117,7 @@ pub async fn more_of_log(
 
 async fn find_run(visitor: &Visitor, id: i64) -> Result<(RunRecord, Links), Detour> {
     let record = visitor.app.store.run(RunId(id)).await?.ok_or_else(|| Detour::not_found(&visitor.app))?;
-    let links = visitor.admit_to(&record.pull).await?;
+    let links = visitor.admit_to(&record.subject).await?;
     Ok((record, links))
 }
 

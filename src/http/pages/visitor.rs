@@ -10,8 +10,8 @@ use super::{Detour, session};
 use crate::{
     app::App,
     domain::{
-        names::{PullId, Repo},
-        viewer::{Person, SignIn},
+        base::{Repo, SubjectId},
+        pull::{SignIn, Viewer},
     },
     fault::Fault,
     render::{Links, pages::Frame},
@@ -25,7 +25,7 @@ pub struct Visitor {
 }
 
 enum Credential {
-    Person(Person),
+    Person(Viewer),
     /// From a link in a comment. It is for one pull request.
     Pass(String),
 }
@@ -52,7 +52,7 @@ fn no_sign_in(app: &App) -> Detour {
 }
 
 impl Visitor {
-    pub fn person(&self) -> Result<&Person, Detour> {
+    pub fn person(&self) -> Result<&Viewer, Detour> {
         match &self.credential {
             Credential::Person(person) => Ok(person),
             Credential::Pass(_) => Err(no_sign_in(&self.app)),
@@ -60,7 +60,7 @@ impl Visitor {
     }
 
     /// Returns the pull request's links as this visitor needs them.
-    pub async fn admit_to(&self, pull: &PullId) -> Result<Links, Detour> {
+    pub async fn admit_to(&self, pull: &SubjectId) -> Result<Links, Detour> {
         let (web, base) = (&self.app.web, self.app.web.prefix().to_owned());
         let pass = match &self.credential {
             Credential::Pass(pass) if web.honours(pass, pull) => Some(pass.clone()),
@@ -73,7 +73,7 @@ impl Visitor {
     /// A repository that the forge no longer has is one that nobody can read.
     pub async fn readable<'a>(&self, repos: impl IntoIterator<Item = &'a Repo>) -> Result<BTreeSet<Repo>, Detour> {
         let (person, app, mut readable) = (self.person()?, &self.app, BTreeSet::new());
-        for repo in repos.into_iter().filter(|repo| app.policy.allowlist.allows(repo)).cloned().collect::<BTreeSet<_>>()
+        for repo in repos.into_iter().filter(|repo| app.config.allowlist.allows(repo)).cloned().collect::<BTreeSet<_>>()
         {
             match app.web.lets_read(&app.forges, person, &repo).await {
                 Ok(true) => _ = readable.insert(repo),
@@ -96,7 +96,7 @@ impl Visitor {
     }
 
     /// Only a form from one of our own pages has the token, which another site cannot read.
-    pub fn sender_of_form(&self, token: &str) -> Result<&Person, Detour> {
+    pub fn sender_of_form(&self, token: &str) -> Result<&Viewer, Detour> {
         let person = self.person()?;
         let stale = || {
             Detour::notice(
@@ -110,6 +110,6 @@ impl Visitor {
     }
 }
 
-fn form_purpose(person: &Person) -> String {
+fn form_purpose(person: &Viewer) -> String {
     format!("form {}", person.name)
 }

@@ -8,7 +8,7 @@ use serde_json::Value;
 use strum::VariantNames;
 
 use super::{Frame, time};
-use crate::domain::audit::Deed;
+use crate::domain::records::AuditEvent;
 
 #[derive(Default, Deserialize)]
 #[serde(default)]

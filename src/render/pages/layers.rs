@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::domain::root::{Root, RootId};
+use crate::domain::terraform::{Root, RootId};
 
 pub const WIDTH: usize = 192;
 pub const HEIGHT: usize = 52;

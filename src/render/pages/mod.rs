@@ -10,16 +10,17 @@ use askama::{Template, filters::HtmlSafe};
 use jiff::Timestamp;
 use pulldown_cmark::{Event, Parser, Tag, TagEnd};
 
+use crate::domain::{
+    base::{SubjectId, SubjectNumber},
+    records::RunKind,
+    terraform::{LineMark, marked_lines},
+};
+
 pub use self::{
     audit::{AuditPage, AuditQuery, Format},
     overview::{Overview, Sources},
     pull::{PullPage, Search, by_urgency},
     run::{Excerpt, RunPage, state_of_run},
-};
-use crate::domain::{
-    names::{Number, PullId},
-    outline::{Mark, marked},
-    queue::RunKind,
 };
 
 pub const STYLE: &str = include_str!("static/style.css");
@@ -86,11 +87,11 @@ fn sentence(markdown: &str) -> Markup {
 /// An engine's output, for a `<pre>`.
 pub fn coloured(text: &str) -> Markup {
     let mut html = String::with_capacity(text.len() * 2);
-    for (line, mark) in marked(text) {
+    for (line, mark) in marked_lines(text) {
         let class = match mark {
-            Some((Mark::Added, _)) => Some("added"),
-            Some((Mark::Removed, _)) => Some("removed"),
-            Some((Mark::Changed, _)) => Some("changed"),
+            Some((LineMark::Added, _)) => Some("added"),
+            Some((LineMark::Removed, _)) => Some("removed"),
+            Some((LineMark::Changed, _)) => Some("changed"),
             None if line.starts_with("Error: ") => Some("error"),
             None if line.starts_with("Warning: ") => Some("changed"),
             None if line.starts_with("Apply complete!") || line.contains(" complete after ") => Some("added"),
@@ -103,15 +104,15 @@ pub fn coloured(text: &str) -> Markup {
     Markup(html)
 }
 
-fn link_to_pull(prefix: &str, pull: &PullId) -> Link {
+fn link_to_pull(prefix: &str, pull: &SubjectId) -> Link {
     Link { text: name_of(pull), href: super::Links { base: prefix.to_owned(), pull: pull.clone(), pass: None }.pull() }
 }
 
-fn name_of(pull: &PullId) -> String {
+fn name_of(pull: &SubjectId) -> String {
     match pull.number {
-        Number::Pull(number) => format!("{}#{number}", pull.repo.full_name()),
-        Number::Call(_) => format!("{}, API call", pull.repo.full_name()),
-        Number::Watch(_) => format!("{}, drift", pull.repo.full_name()),
+        SubjectNumber::Pull(number) => format!("{}#{number}", pull.repo.full_name()),
+        SubjectNumber::ApiRequest(_) => format!("{}, API call", pull.repo.full_name()),
+        SubjectNumber::DriftMonitor(_) => format!("{}, drift", pull.repo.full_name()),
     }
 }
 

@@ -8,13 +8,9 @@ use jiff::Timestamp;
 use super::{Frame, Link, Markup, Tone, kind_of_run, link_to_pull, sentence, time};
 use crate::{
     domain::{
-        drift::Watch,
-        environment::EnvName,
-        holds::Grip,
-        names::{PullId, Repo},
-        policy::Policy,
-        queue::{Phase, Queue, Run, RunRecord, Stop},
-        rules::Rules,
+        base::{EnvName, Repo, SubjectId},
+        records::{ApplyStop, DriftMonitor, HoldState, Queue, Run, RunRecord, RunState},
+        rules::{Rules, ServerConfig},
     },
     render::{
         count,
@@ -28,9 +24,9 @@ use crate::{
 const RECENT_PULLS: usize = 15;
 
 pub struct Sources<'a> {
-    pub policy: &'a Policy,
+    pub config: &'a ServerConfig,
     pub queue: &'a Queue,
-    pub watches: &'a [(PullId, Watch)],
+    pub monitors: &'a [(SubjectId, DriftMonitor)],
     /// Newest first.
     pub latest: &'a [RunRecord],
     pub readable: &'a BTreeSet<Repo>,
@@ -41,7 +37,7 @@ pub struct Sources<'a> {
 #[template(path = "overview.html", config = "src/render/askama.toml")]
 pub struct Overview {
     frame: Frame,
-    stop: Option<Stop>,
+    stop: Option<ApplyStop>,
     is_admin: bool,
     /// By repository and environment.
     cards: BTreeMap<(Repo, String), Card>,
@@ -74,11 +70,11 @@ impl Overview {
         for run in sources
             .latest
             .iter()
-            .filter(|run| sources.readable.contains(&run.pull.repo) && seen.insert(&run.pull))
+            .filter(|run| sources.readable.contains(&run.subject.repo) && seen.insert(&run.subject))
             .take(RECENT_PULLS)
         {
             page.recent.push((
-                link_to_pull(&page.frame.prefix, &run.pull),
+                link_to_pull(&page.frame.prefix, &run.subject),
                 format!("{} of {}", kind_of_run(run.kind), run.root),
                 time(run.at),
             ));
@@ -90,9 +86,9 @@ impl Overview {
         self.cards.entry((repo.clone(), environment.map_or("other roots", EnvName::as_str).to_owned())).or_default()
     }
 
-    fn add_rules(&mut self, Sources { policy, readable, now, .. }: &Sources<'_>) {
+    fn add_rules(&mut self, Sources { config, readable, now, .. }: &Sources<'_>) {
         for (repo, environment) in
-            readable.iter().flat_map(|repo| policy.of(repo).environments().iter().map(move |found| (repo, found)))
+            readable.iter().flat_map(|repo| config.for_repo(repo).environments().iter().map(move |found| (repo, found)))
         {
             let card = self.card(repo, Some(&environment.name));
             card.badges.extend(environment.protected.then(|| (Tone::Plain, "protected".to_owned())));
@@ -111,31 +107,31 @@ impl Overview {
         }
     }
 
-    fn add_queue(&mut self, Sources { policy, queue, readable, .. }: &Sources<'_>) {
-        let (prefix, is_seen) = (self.frame.prefix.clone(), |pull: &PullId| readable.contains(&pull.repo));
-        let mut note = |pull: &PullId, rules: Rules, tone, text: String| {
+    fn add_queue(&mut self, Sources { config, queue, readable, .. }: &Sources<'_>) {
+        let (prefix, is_seen) = (self.frame.prefix.clone(), |pull: &SubjectId| readable.contains(&pull.repo));
+        let mut note = |pull: &SubjectId, rules: Rules, tone, text: String| {
             self.card(&pull.repo, rules.environment()).notes.push((
                 tone,
                 sentence(&text),
                 Some(link_to_pull(&prefix, pull)),
             ));
         };
-        for pause in queue.pauses.values().filter(|pause| is_seen(&pause.pull)) {
+        for pause in queue.pauses.values().filter(|pause| is_seen(&pause.subject)) {
             let text = format!(
                 "**Applies are paused**: that of {} did not end cleanly. Check it, and resume on",
                 code(&pause.root.id)
             );
-            note(&pause.pull, policy.rules(&pause.pull.repo, &pause.root), Tone::Bad, text);
+            note(&pause.subject, config.rules(&pause.subject.repo, &pause.root), Tone::Bad, text);
         }
-        for hold in queue.holds.values().filter(|hold| is_seen(&hold.pull) && hold.grip == Grip::Applied) {
+        for hold in queue.holds.values().filter(|hold| is_seen(&hold.holder) && hold.hold_state == HoldState::Applied) {
             note(
-                &hold.pull,
-                hold.rules(policy),
+                &hold.holder,
+                hold.rules(config),
                 Tone::Plain,
                 format!("{} is applied and not merged, and so held by", code(&hold.root)),
             );
         }
-        let mut runs: Vec<_> = queue.runs.values().filter(|run| is_seen(run.pull())).collect();
+        let mut runs: Vec<_> = queue.runs.values().filter(|run| is_seen(run.subject())).collect();
         runs.sort_by_key(|run| run.lease().is_none());
         for run in runs {
             let (tone, state) = state_of(run);
@@ -145,23 +141,23 @@ impl Overview {
                 tone,
                 run: link,
                 root: run.root.id.to_string(),
-                pull: link_to_pull(&prefix, run.pull()),
+                pull: link_to_pull(&prefix, run.subject()),
                 state: sentence(&state),
             };
-            self.card(&run.pull().repo, policy.rules(&run.pull().repo, &run.root).environment()).runs.push(row);
+            self.card(&run.subject().repo, config.rules(&run.subject().repo, &run.root).environment()).runs.push(row);
         }
     }
 
-    fn add_drift(&mut self, Sources { watches, readable, .. }: &Sources<'_>) {
-        for (id, watch) in watches.iter().filter(|(id, _)| readable.contains(&id.repo)) {
-            let card = self.card(&id.repo, Some(&watch.environment));
-            let issue = watch
+    fn add_drift(&mut self, Sources { monitors, readable, .. }: &Sources<'_>) {
+        for (id, monitor) in monitors.iter().filter(|(id, _)| readable.contains(&id.repo)) {
+            let card = self.card(&id.repo, Some(&monitor.environment));
+            let issue = monitor
                 .open_issue()
                 .map(|issue| Link { text: format!("Issue #{}", issue.number), href: issue.url.clone() });
-            match watch.scanned.as_ref().map(|(_, at)| time(*at)) {
-                Some(at) if !watch.is_clear() => card.notes.push((
+            match monitor.scanned.as_ref().map(|(_, at)| time(*at)) {
+                Some(at) if !monitor.is_clear() => card.notes.push((
                     Tone::Warning,
-                    sentence(&format!("**Drift**: {}, at {at}.", extent(watch))),
+                    sentence(&format!("**Drift**: {}, at {at}.", extent(monitor))),
                     issue,
                 )),
                 Some(at) => card.badges.push((Tone::Good, format!("no drift at {at}"))),
@@ -172,12 +168,12 @@ impl Overview {
 }
 
 pub(super) fn state_of(run: &Run) -> (Tone, String) {
-    match &run.phase {
-        Phase::Queued(None) => (Tone::Plain, "Queued".to_owned()),
-        Phase::Queued(Some(why)) => (Tone::Warning, wait(why)),
-        Phase::Postponed { .. } => (Tone::Warning, "It goes on by itself after an outage.".to_owned()),
-        Phase::Working(_) => (Tone::Busy, "Running".to_owned()),
-        Phase::Applying { .. } => (Tone::Busy, "Applying".to_owned()),
-        Phase::Stopping(_) => (Tone::Plain, "Stopping".to_owned()),
+    match &run.run_state {
+        RunState::Queued(None) => (Tone::Plain, "Queued".to_owned()),
+        RunState::Queued(Some(why)) => (Tone::Warning, wait(why)),
+        RunState::Postponed { .. } => (Tone::Warning, "It goes on by itself after an outage.".to_owned()),
+        RunState::Working(_) => (Tone::Busy, "Running".to_owned()),
+        RunState::Applying { .. } => (Tone::Busy, "Applying".to_owned()),
+        RunState::Stopping(_) => (Tone::Plain, "Stopping".to_owned()),
     }
 }

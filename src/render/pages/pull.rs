@@ -8,14 +8,11 @@ use serde::Deserialize;
 use super::{Frame, Link, Markup, Tone, coloured, kind_of_run, layers, name_of, overview::state_of, sentence, time};
 use crate::{
     domain::{
-        docket::{Docket, Entry, Standing},
-        environment::{EnvName, Environment},
-        outline::{Block, Kind, Outline},
-        plan::{Action, Tally},
-        policy::Policy,
+        base::EnvName,
         pull::PullState,
-        queue::{Queue, RunRecord},
-        root::{Root, RootId},
+        records::{Queue, RootEntry, RootStatus, RunRecord, SubjectState},
+        rules::{Environment, ServerConfig},
+        terraform::{Action, BlockKind, ChangeCounts, Outline, PlanBlock, Root, RootId},
     },
     render::{Links, count, lines::planned},
 };
@@ -82,39 +79,40 @@ impl PullPage {
     pub fn new(
         frame: Frame,
         links: Links,
-        (docket, queue, policy): (&Docket, &Queue, &Policy),
+        (subject, queue, config): (&SubjectState, &Queue, &ServerConfig),
         runs: &[RunRecord],
         search: Search,
         can_act: bool,
     ) -> Option<Self> {
-        let pull = docket.cover.seen.as_ref()?;
+        let pull = subject.header.last_seen.as_ref()?;
         let state = match pull.state {
             PullState::Draft => "Draft",
             PullState::Open => "Open",
             PullState::Merged { .. } => "Merged",
             PullState::Closed => "Closed",
         };
-        let has_plans = docket.entries.values().any(|entry| entry.plan().is_some())
-            || queue.holds.values().any(|hold| hold.pull == pull.id);
+        let has_plans = subject.entries.values().any(|entry| entry.plan().is_some())
+            || queue.holds.values().any(|hold| hold.holder == pull.id);
         let buttons = [
             (queue.runs_of(&pull.id).next().is_some(), ("cancel", "Cancel")),
             (has_plans, ("unlock", "Unlock")),
-            (queue.pauses_of(docket, policy).next().is_some(), ("resume", "Resume")),
+            (queue.pauses_of(subject, config).next().is_some(), ("resume", "Resume")),
         ];
-        let entries = by_urgency(docket);
-        let rules = |root: &Root| policy.rules(&pull.id.repo, root);
-        let stage = |root: &Root| stage_of(rules(root).after(), policy.of(&pull.id.repo).environments(), MOST_STAGES);
+        let entries = by_urgency(subject);
+        let rules = |root: &Root| config.rules(&pull.id.repo, root);
+        let stage =
+            |root: &Root| stage_of(rules(root).after(), config.for_repo(&pull.id.repo).environments(), MOST_STAGES);
         let picture = layers::lay_out(&entries.iter().map(|entry| &entry.root).collect::<Vec<_>>(), stage);
-        let sum: Tally =
-            entries.iter().filter_map(|entry| entry.plan()?.tally.clone()).flat_map(|tally| tally.0).collect();
-        let failed = entries.iter().filter(|entry| entry.plan().is_none() && standing(entry).0 == Tone::Bad).count();
+        let sum: ChangeCounts =
+            entries.iter().filter_map(|entry| entry.plan()?.counts.clone()).flat_map(|counts| counts.0).collect();
+        let failed = entries.iter().filter(|entry| entry.plan().is_none() && status(entry).0 == Tone::Bad).count();
         let verdict = [
             (failed > 0).then(|| format!("{} failed", count(failed, "root"))),
             (!sum.0.is_empty()).then(|| planned(&sum).replace("**", "")),
         ];
         let verdict: String = verdict.into_iter().flatten().map(|words| format!(" · {words}")).collect();
-        let row = |entry: &Entry| {
-            let (name, (tone, state)) = (entry.root.id.to_string(), standing(entry));
+        let row = |entry: &RootEntry| {
+            let (name, (tone, state)) = (entry.root.id.to_string(), status(entry));
             let run = queue.runs_of(&pull.id).find(|run| run.root.id == entry.root.id && !run.is_check());
             RootRow {
                 label: shortened(&name),
@@ -198,9 +196,9 @@ impl PullPage {
 }
 
 /// Those that have failed or destroy come first.
-pub fn by_urgency(docket: &Docket) -> Vec<&Entry> {
-    let mut entries: Vec<_> = docket.entries.values().collect();
-    entries.sort_by_cached_key(|entry| standing(entry).0 != Tone::Bad);
+pub fn by_urgency(subject: &SubjectState) -> Vec<&RootEntry> {
+    let mut entries: Vec<_> = subject.entries.values().collect();
+    entries.sort_by_cached_key(|entry| status(entry).0 != Tone::Bad);
     entries
 }
 
@@ -218,21 +216,21 @@ fn with_query(links: &Links, pairs: &[(&str, &String)]) -> String {
     format!("{}{}{query}", links.pull(), if links.pass.is_some() { '&' } else { '?' })
 }
 
-fn action_of(block: &Block) -> Option<&'static str> {
+fn action_of(block: &PlanBlock) -> Option<&'static str> {
     Some(match block.kind {
-        Kind::Change(Action::Add) => "add",
-        Kind::Change(Action::Change) => "change",
-        Kind::Change(Action::Replace) => "replace",
-        Kind::Change(Action::Destroy) => "destroy",
-        Kind::Change(Action::Import) => "import",
-        Kind::Change(Action::Move) => "move",
-        Kind::Change(Action::Forget) => "forget",
-        Kind::Change(Action::Read) => "read",
-        Kind::Change(Action::Invoke) => "invoke",
-        Kind::Change(Action::Output) => "outputs",
-        Kind::Drift => "drift",
-        Kind::Remark => "messages",
-        Kind::Boilerplate => return None,
+        BlockKind::Change(Action::Add) => "add",
+        BlockKind::Change(Action::Change) => "change",
+        BlockKind::Change(Action::Replace) => "replace",
+        BlockKind::Change(Action::Destroy) => "destroy",
+        BlockKind::Change(Action::Import) => "import",
+        BlockKind::Change(Action::Move) => "move",
+        BlockKind::Change(Action::Forget) => "forget",
+        BlockKind::Change(Action::Read) => "read",
+        BlockKind::Change(Action::Invoke) => "invoke",
+        BlockKind::Change(Action::Output) => "outputs",
+        BlockKind::Drift => "drift",
+        BlockKind::Remark => "messages",
+        BlockKind::Boilerplate => return None,
     })
 }
 
@@ -242,27 +240,27 @@ fn shortened(name: &str) -> String {
     if excess == 0 { name.to_owned() } else { format!("…{}", name.chars().skip(excess + 1).collect::<String>()) }
 }
 
-fn standing(entry: &Entry) -> (Tone, String) {
-    let (tone, words) = match &entry.standing {
-        Standing::Planned(plan) => match &plan.tally {
-            Some(tally) => {
-                return (if tally.destroys() { Tone::Bad } else { Tone::Plain }, planned(tally).replace("**", ""));
+fn status(entry: &RootEntry) -> (Tone, String) {
+    let (tone, words) = match &entry.status {
+        RootStatus::Planned(plan) => match &plan.counts {
+            Some(counts) => {
+                return (if counts.destroys() { Tone::Bad } else { Tone::Plain }, planned(counts).replace("**", ""));
             }
             None => (Tone::Good, "No changes"),
         },
-        Standing::Unplanned => (Tone::Plain, "Not planned"),
-        Standing::Planning(_) => (Tone::Busy, "Planning"),
-        Standing::PlanFailed => (Tone::Bad, "Plan failed"),
-        Standing::InCycle(_) => (Tone::Bad, "In a cycle"),
-        Standing::Deferred(_) => (Tone::Plain, "Deferred"),
-        Standing::Applying(_) => (Tone::Busy, "Applying"),
-        Standing::Applied => (Tone::Good, "Applied"),
-        Standing::PartlyApplied => (Tone::Warning, "Partly applied"),
-        Standing::ApplyFailed => (Tone::Bad, "Apply failed"),
-        Standing::Interrupted(_) => (Tone::Bad, "Interrupted"),
-        Standing::Skipped => (Tone::Plain, "Skipped"),
-        Standing::Moved => (Tone::Good, "Moved"),
-        Standing::Unused => (Tone::Plain, "Not in use"),
+        RootStatus::Unplanned => (Tone::Plain, "Not planned"),
+        RootStatus::Planning(_) => (Tone::Busy, "Planning"),
+        RootStatus::PlanFailed => (Tone::Bad, "Plan failed"),
+        RootStatus::InCycle(_) => (Tone::Bad, "In a cycle"),
+        RootStatus::Deferred(_) => (Tone::Plain, "Deferred"),
+        RootStatus::Applying(_) => (Tone::Busy, "Applying"),
+        RootStatus::Applied => (Tone::Good, "Applied"),
+        RootStatus::PartlyApplied => (Tone::Warning, "Partly applied"),
+        RootStatus::ApplyFailed => (Tone::Bad, "Apply failed"),
+        RootStatus::Interrupted(_) => (Tone::Bad, "Interrupted"),
+        RootStatus::Skipped => (Tone::Plain, "Skipped"),
+        RootStatus::Moved => (Tone::Good, "Moved"),
+        RootStatus::Unused => (Tone::Plain, "Not in use"),
     };
     (tone, words.to_owned())
 }

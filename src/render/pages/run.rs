@@ -4,10 +4,7 @@ use askama::Template;
 
 use super::{Frame, Markup, kind_of_run, name_of, sentence, time};
 use crate::{
-    domain::{
-        queue::{RunKind, RunRecord},
-        report::Line,
-    },
+    domain::records::{RootLine, RunKind, RunRecord},
     render::{Links, lines::tell},
 };
 
@@ -45,10 +42,10 @@ impl RunPage {
     }
 }
 
-pub fn state_of_run(record: &RunRecord, line: Option<&Line>, goes_on: bool) -> Markup {
+pub fn state_of_run(record: &RunRecord, line: Option<&RootLine>, goes_on: bool) -> Markup {
     let sign = match line {
-        Some(Line::Applied { .. }) => "✅ ",
-        Some(Line::PlanFailed { .. } | Line::ApplyFailed { .. } | Line::Interrupted { .. }) => "❌ ",
+        Some(RootLine::Applied { .. }) => "✅ ",
+        Some(RootLine::PlanFailed { .. } | RootLine::ApplyFailed { .. } | RootLine::Interrupted { .. }) => "❌ ",
         _ => "",
     };
     match line

@@ -3,11 +3,9 @@
 use super::{Part, group_by};
 use crate::{
     domain::{
-        highlights::{Cause, Danger},
-        outline::{Block, Kind},
-        plan::Action,
-        report::{Line, Shown},
-        text::clip,
+        base::truncate_middle,
+        records::{RootLine, ShownPlan},
+        terraform::{Action, BlockKind, DestructiveChange, PlanBlock, ReplaceReason},
     },
     render::{
         count,
@@ -24,7 +22,7 @@ const SHORTEST_ERROR: usize = 600;
 /// Roots with the same plan.
 struct Alike<'a> {
     name: String,
-    shown: &'a Shown,
+    shown: &'a ShownPlan,
 }
 
 struct Room {
@@ -44,17 +42,17 @@ impl Room {
     }
 
     /// Takes turns among the lists, so that a long one starves no other. Returns how many of each fit.
-    fn share(&mut self, lists: &[(&str, Vec<&Block>)]) -> Vec<usize> {
+    fn share(&mut self, lists: &[(&str, Vec<&PlanBlock>)]) -> Vec<usize> {
         let mut taken = vec![0; lists.len()];
         for turn in 0..lists.iter().map(|(_, blocks)| blocks.len()).max().unwrap_or_default() {
             for ((name, blocks), taken) in lists.iter().zip(&mut taken).filter(|(_, taken)| **taken == turn) {
                 let frame = if turn == 0 { name.len() + FRAME_BYTES } else { 0 };
                 // A run of backticks makes the fence longer, and a remark has a fence of its own.
-                let cost = |block: &&Block| {
+                let cost = |block: &&PlanBlock| {
                     frame
                         + block.text.len()
                         + 2 * block.text.matches('`').count()
-                        + if block.kind == Kind::Remark { 40 } else { 2 }
+                        + if block.kind == BlockKind::Remark { 40 } else { 2 }
                 };
                 *taken += usize::from(blocks.get(turn).map(cost).is_some_and(|bytes| self.take(bytes)));
             }
@@ -66,7 +64,7 @@ impl Room {
 /// `elsewhere` says where to find what is cut.
 pub fn sections(parts: &[Part<'_>], checks: String, room: usize, elsewhere: &str) -> Vec<String> {
     let planned = parts.iter().filter(|part| !part.is_clean()).filter_map(|part| Some((part, part.shown()?)));
-    let groups = group_by(planned, |(_, shown)| (shown.outline.likeness.clone(), shown.highlights.clone()));
+    let groups = group_by(planned, |(_, shown)| (shown.outline.diff_digest.clone(), shown.highlights.clone()));
     let groups: Vec<_> = groups
         .iter()
         .map(|group| Alike { name: name(&group.iter().map(|(part, _)| *part).collect::<Vec<_>>()), shown: group[0].1 })
@@ -76,13 +74,14 @@ pub fn sections(parts: &[Part<'_>], checks: String, room: usize, elsewhere: &str
         has_cut: groups.iter().any(|group| group.shown.outline.omitted > 0),
     };
 
-    let share = room.left / 2 / groups.iter().filter(|group| !group.shown.highlights.dangers.is_empty()).count().max(1);
+    let share =
+        room.left / 2 / groups.iter().filter(|group| !group.shown.highlights.destructive.is_empty()).count().max(1);
     let lists: Vec<_> = groups.iter().map(|group| list_dangers(group, share, &mut room)).collect();
     let failures = failures(parts, &mut room);
     let checks = room.fit(checks);
     let warnings = warnings_without_changes(parts, &mut room);
     let hints: Vec<_> = groups.iter().map(|group| room.fit(hints(group.shown))).collect();
-    let mut pick = |is_one: fn(&Block) -> bool| {
+    let mut pick = |is_one: fn(&PlanBlock) -> bool| {
         let lists: Vec<(&str, Vec<_>)> = groups
             .iter()
             .map(|group| (&*group.name, group.shown.outline.blocks.iter().filter(|block| is_one(block)).collect()))
@@ -94,9 +93,9 @@ pub fn sections(parts: &[Part<'_>], checks: String, room: usize, elsewhere: &str
             .map(|((_, blocks), taken)| (blocks.len() - taken, blocks[..taken].to_vec()))
             .collect::<Vec<_>>()
     };
-    let destroyed = pick(Block::destroys);
-    let routine = pick(|block| !block.destroys() && matches!(block.kind, Kind::Change(_) | Kind::Remark));
-    let drifted = pick(|block| block.kind == Kind::Drift);
+    let destroyed = pick(PlanBlock::destroys);
+    let routine = pick(|block| !block.destroys() && matches!(block.kind, BlockKind::Change(_) | BlockKind::Remark));
+    let drifted = pick(|block| block.kind == BlockKind::Drift);
 
     let dangers =
         groups.iter().zip(lists).zip(hints).zip(&destroyed).filter_map(|(((group, list), hints), (_, blocks))| {
@@ -106,7 +105,7 @@ pub fn sections(parts: &[Part<'_>], checks: String, room: usize, elsewhere: &str
         });
     let is_short =
         routine.iter().flat_map(|(_, blocks)| blocks).map(|block| block.text.len()).sum::<usize>() <= UNFOLDED_BYTES;
-    let folds = |picked: &[(usize, Vec<&Block>)], is_open: bool| -> Vec<String> {
+    let folds = |picked: &[(usize, Vec<&PlanBlock>)], is_open: bool| -> Vec<String> {
         let listed = groups.iter().zip(picked).filter(|(_, (_, blocks))| !blocks.is_empty());
         listed
             .map(|(group, (cut, blocks))| fold(&group.name, blocks, cut + group.shown.outline.omitted, is_open))
@@ -139,7 +138,7 @@ fn name(group: &[&Part<'_>]) -> String {
     }
 }
 
-fn fold(name: &str, blocks: &[&Block], cut: usize, is_open: bool) -> String {
+fn fold(name: &str, blocks: &[&PlanBlock], cut: usize, is_open: bool) -> String {
     let resources = blocks.iter().filter(|block| !block.address.is_empty()).count();
     let summary = if resources == 0 { "Output".to_owned() } else { count(resources, "resource") };
     let cut = if cut == 0 { String::new() } else { format!(", and {cut} cut") };
@@ -150,13 +149,13 @@ fn fold(name: &str, blocks: &[&Block], cut: usize, is_open: bool) -> String {
     )
 }
 
-fn blocks_of(blocks: &[&Block]) -> String {
-    let one = |run: &[&Block]| {
+fn blocks_of(blocks: &[&PlanBlock]) -> String {
+    let one = |run: &[&PlanBlock]| {
         let text = run.iter().map(|block| block.text.as_str()).collect::<Vec<_>>().join("\n\n");
-        if run[0].kind == Kind::Remark { fenced(&text) } else { diff(&text) }
+        if run[0].kind == BlockKind::Remark { fenced(&text) } else { diff(&text) }
     };
     blocks
-        .chunk_by(|one, other| (one.kind == Kind::Remark) == (other.kind == Kind::Remark))
+        .chunk_by(|one, other| (one.kind == BlockKind::Remark) == (other.kind == BlockKind::Remark))
         .map(one)
         .collect::<Vec<_>>()
         .join("\n\n")
@@ -164,8 +163,8 @@ fn blocks_of(blocks: &[&Block]) -> String {
 
 /// The first, and more while they take less than `share`.
 fn list_dangers(group: &Alike<'_>, share: usize, room: &mut Room) -> Option<String> {
-    let dangers = &group.shown.highlights.dangers;
-    if (dangers.is_empty() && group.shown.highlights.missed_outputs.is_empty())
+    let dangers = &group.shown.highlights.destructive;
+    if (dangers.is_empty() && group.shown.highlights.removed_outputs.is_empty())
         || !room.take(group.name.len() + FRAME_BYTES)
     {
         return None;
@@ -173,27 +172,31 @@ fn list_dangers(group: &Alike<'_>, share: usize, room: &mut Room) -> Option<Stri
     let floor = room.left.saturating_sub(share);
     let mut lines: Vec<_> =
         dangers.iter().map(danger).map_while(|line| if room.left >= floor { room.fit(line) } else { None }).collect();
-    let all =
-        group.shown.plan.tally.as_ref().map_or(0, |tally| tally.count(Action::Destroy) + tally.count(Action::Replace));
+    let all = group
+        .shown
+        .plan
+        .counts
+        .as_ref()
+        .map_or(0, |counts| counts.count(Action::Destroy) + counts.count(Action::Replace));
     let more = all.max(dangers.len()) - lines.len();
     room.has_cut |= more > 0;
     lines.extend((more > 0).then(|| format!("- and {more} more")));
     Some(lines.join("\n"))
 }
 
-fn danger(Danger { address, replaced }: &Danger) -> String {
+fn danger(DestructiveChange { address, replaced }: &DestructiveChange) -> String {
     let cause = match replaced {
         None => return format!("- **Destroy** {}", code(address)),
-        Some(Cause::Attributes(names)) => format!(", forced by {}", code_list(names)),
-        Some(Cause::Tainted) => ", because it is tainted".to_owned(),
-        Some(Cause::Requested) => ", because `-replace` names it".to_owned(),
-        Some(Cause::Triggered) => ", because of its `replace_triggered_by`".to_owned(),
-        Some(Cause::Untold) => String::new(),
+        Some(ReplaceReason::Attributes(names)) => format!(", forced by {}", code_list(names)),
+        Some(ReplaceReason::Tainted) => ", because it is tainted".to_owned(),
+        Some(ReplaceReason::Requested) => ", because `-replace` names it".to_owned(),
+        Some(ReplaceReason::Triggered) => ", because of its `replace_triggered_by`".to_owned(),
+        Some(ReplaceReason::Unknown) => String::new(),
     };
     format!("- **Replace** {}{cause}", code(address))
 }
 
-fn hints(shown: &Shown) -> String {
+fn hints(shown: &ShownPlan) -> String {
     let moved =
         shown.highlights.renames.iter().map(|(from, to)| format!("moved {{\n  from = {from}\n  to   = {to}\n}}"));
     let moved = Some(moved.collect::<Vec<_>>().join("\n\n")).filter(|blocks| !blocks.is_empty());
@@ -204,7 +207,7 @@ fn hints(shown: &Shown) -> String {
             fenced_as("hcl", &blocks)
         )
     });
-    let missed = shown.highlights.missed_outputs.iter().map(|(name, readers)| {
+    let missed = shown.highlights.removed_outputs.iter().map(|(name, readers)| {
         format!(
             "💡 The output {} is removed, and is still read by {}, whose next plan would fail.",
             code(name),
@@ -224,7 +227,7 @@ fn warnings_without_changes(parts: &[Part<'_>], room: &mut Room) -> Vec<String> 
 fn failures(parts: &[Part<'_>], room: &mut Room) -> Vec<String> {
     let failed = parts
         .iter()
-        .filter_map(|part| if let Line::PlanFailed { text } = part.line { Some((part, text)) } else { None });
+        .filter_map(|part| if let RootLine::PlanFailed { text } = part.line { Some((part, text)) } else { None });
     quotes(&group_by(failed, |(_, text)| *text), room.left / 2, room)
 }
 
@@ -237,7 +240,7 @@ fn quotes<T: AsRef<str>>(groups: &[Vec<(&Part<'_>, T)>], bytes: usize, room: &mu
         room.fit(format!(
             "{}\n\n{}",
             name(&group.iter().map(|(part, _)| *part).collect::<Vec<_>>()),
-            fenced(&clip(text, share))
+            fenced(&truncate_middle(text, share))
         ))
     };
     groups.iter().filter_map(quote).collect()

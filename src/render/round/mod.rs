@@ -11,12 +11,9 @@ use super::{
     markdown::{code, code_list, whole_lines},
 };
 use crate::domain::{
-    environment::EnvName,
-    ids::RunId,
-    names::Sha,
-    report::{Line, Novelty, Report, Shown},
-    root::{Governor, Presence, RootId},
-    unclaimed::Unclaimed,
+    base::{EnvName, RunId, Sha},
+    records::{PlanComparison, Report, RootLine, ShownPlan},
+    terraform::{RootCondition, RootId, RulesRoot, Unclaimed},
 };
 
 const TABLE_BYTES: usize = 45_000;
@@ -27,7 +24,7 @@ const FRAME_BYTES: usize = 1_000;
 /// One root's part in the round.
 struct Part<'a> {
     root: &'a RootId,
-    line: &'a Line,
+    line: &'a RootLine,
     environment: Option<EnvName>,
     /// The environments with work in this round that are applied first.
     after: Vec<EnvName>,
@@ -38,7 +35,7 @@ struct Part<'a> {
 }
 
 impl Part<'_> {
-    fn shown(&self) -> Option<&Shown> {
+    fn shown(&self) -> Option<&ShownPlan> {
         self.line.shown()
     }
 
@@ -54,15 +51,15 @@ impl Part<'_> {
 
     /// Whether its workspace is not in use, and nothing of the change is left out for that.
     fn is_unused(&self) -> bool {
-        matches!(self.line, Line::Unused(presence) if !matches!(presence, Presence::IfWorkspaceExists { is_changed: true, .. }))
+        matches!(self.line, RootLine::Unused(condition) if !matches!(condition, RootCondition::IfWorkspaceExists { is_changed: true, .. }))
     }
 
     fn destroys(&self) -> bool {
-        self.shown().and_then(|shown| shown.plan.tally.as_ref()).is_some_and(|tally| tally.destroys())
+        self.shown().and_then(|shown| shown.plan.counts.as_ref()).is_some_and(|counts| counts.destroys())
     }
 
     fn has_failed(&self) -> bool {
-        matches!(self.line, Line::PlanFailed { .. } | Line::Unplannable(_))
+        matches!(self.line, RootLine::PlanFailed { .. } | RootLine::Unplannable(_))
     }
 }
 
@@ -86,11 +83,12 @@ pub fn render(
     setting: &Setting<'_>,
 ) -> String {
     let part = |(root, line): (_, _)| {
-        let shown = Line::shown(line);
-        let by_name = || Governor::from(shown.and_then(|shown| shown.twin.as_ref()).unwrap_or(root).clone());
-        let governor = shown.and_then(|shown| shown.governor.clone()).unwrap_or_else(by_name);
+        let shown = RootLine::shown(line);
+        let by_name =
+            || RulesRoot::from(shown.and_then(|shown| shown.protected_alias.as_ref()).unwrap_or(root).clone());
+        let rules_root = shown.and_then(|shown| shown.rules_root.clone()).unwrap_or_else(by_name);
         let own = report.checks.get(root);
-        let rules = setting.policy.rules_of(&setting.pull.repo, &governor);
+        let rules = setting.config.rules_of(&setting.pull.repo, &rules_root);
         Part {
             environment: rules.environment().cloned(),
             after: rules.after().to_vec(),
@@ -110,7 +108,7 @@ pub fn render(
     parts.iter_mut().for_each(|part| part.after.retain(|name| busy.contains(name.key())));
     parts.sort_by_key(|part| (!part.destroys(), !part.has_failed()));
 
-    let ours = |text: String| addressed(&text, &setting.policy.commands.address);
+    let ours = |text: String| addressed(&text, &setting.config.commands.bot_name);
     let numbered = number.map(|(number, of)| format!(", part {number} of {of}")).unwrap_or_default();
     let title = format!("Plan for {}{numbered}: {}", code(head.short()), verdict::verdict(&parts, unclaimed));
     let next_steps = verdict::next_steps(&parts, unclaimed);
@@ -159,20 +157,20 @@ pub fn render(
 
 /// What a reviewer who has seen the round before must look at again.
 fn novelties(parts: &[Part<'_>], dropped: &[RootId]) -> String {
-    let roots = |novelty| {
+    let roots = |comparison| {
         parts
             .iter()
-            .filter(move |part| part.shown().is_some_and(|shown| shown.novelty == Some(novelty)))
+            .filter(move |part| part.shown().is_some_and(|shown| shown.comparison == Some(comparison)))
             .map(|part| part.root)
     };
     let listed = [
-        ("other changes in", code_list(roots(Novelty::Different))),
-        ("new:", code_list(roots(Novelty::New))),
+        ("other changes in", code_list(roots(PlanComparison::Different))),
+        ("new:", code_list(roots(PlanComparison::New))),
         ("no longer affected:", code_list(dropped)),
     ];
     let mut news: Vec<_> =
         listed.iter().filter(|(_, list)| !list.is_empty()).map(|(words, list)| format!("{words} {list}")).collect();
-    match roots(Novelty::Same).count() {
+    match roots(PlanComparison::Same).count() {
         0 => {}
         same if same == parts.len() => news.push("the same changes as before".to_owned()),
         same => news.push(format!("the same as before in {}", super::count(same, "root"))),

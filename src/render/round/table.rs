@@ -3,9 +3,9 @@
 use super::{Part, group_by};
 use crate::{
     domain::{
-        environment::Trigger,
-        plan::Action,
-        report::{Line, NextStep},
+        records::{NextStep, RootLine},
+        rules::ApplyTrigger,
+        terraform::Action,
     },
     render::{
         Links, count,
@@ -36,10 +36,11 @@ const FEW: usize = 3;
 pub fn table(parts: &[Part<'_>], links: Option<&Links>) -> String {
     let (clean, listed): (Vec<_>, Vec<_>) =
         parts.iter().partition(|part| part.is_clean() && matches!(&*part.checks, "" | "passed"));
-    let likeness =
-        |part: &Part<'_>| part.shown().map(|shown| (shown.outline.likeness.clone(), shown.highlights.clone()));
-    let groups =
-        group_by(listed.into_iter().map(|part| (cells(part), part)), |(cells, part)| (cells.clone(), likeness(part)));
+    let diff_digest =
+        |part: &Part<'_>| part.shown().map(|shown| (shown.outline.diff_digest.clone(), shown.highlights.clone()));
+    let groups = group_by(listed.into_iter().map(|part| (cells(part), part)), |(cells, part)| {
+        (cells.clone(), diff_digest(part))
+    });
     let links = links.filter(|_| {
         groups.iter().map(|group| if group.len() > FEW { 0 } else { group.len() }).sum::<usize>() <= MOST_LINKS
     });
@@ -82,42 +83,42 @@ fn rows(group: &[(Vec<String>, &Part<'_>)], links: Option<&Links>) -> Vec<Vec<St
 
 /// All but the first.
 fn cells(part: &Part<'_>) -> Vec<String> {
-    let tally = part.shown().and_then(|shown| shown.plan.tally.clone()).unwrap_or_default();
-    let number = |action| match tally.count(action) {
+    let counts = part.shown().and_then(|shown| shown.plan.counts.clone()).unwrap_or_default();
+    let number = |action| match counts.count(action) {
         0 => String::new(),
         some if matches!(action, Action::Replace | Action::Destroy) => format!("**{some}**"),
         some => some.to_string(),
     };
     let others = [(Action::Forget, "to forget"), (Action::Read, "to read"), (Action::Invoke, "to invoke")]
-        .map(|(action, words)| (tally.count(action), format!("{} {words}", tally.count(action))));
+        .map(|(action, words)| (counts.count(action), format!("{} {words}", counts.count(action))));
     let others =
-        others.into_iter().chain([(tally.count(Action::Output), count(tally.count(Action::Output), "output"))]);
+        others.into_iter().chain([(counts.count(Action::Output), count(counts.count(Action::Output), "output"))]);
     let others: Vec<_> = others.filter(|(number, _)| *number > 0).map(|(_, words)| words).collect();
-    let counts =
+    let numbers =
         [Action::Add, Action::Change, Action::Replace, Action::Destroy, Action::Import, Action::Move].map(number);
     let environment = part.environment.as_ref().map(cell).unwrap_or_default();
-    [vec![environment], counts.into(), vec![others.join(", "), part.checks.clone(), waits_for(part)]].concat()
+    [vec![environment], numbers.into(), vec![others.join(", "), part.checks.clone(), waits_for(part)]].concat()
 }
 
 fn waits_for(part: &Part<'_>) -> String {
     let shown = match part.line {
-        Line::Planned(shown) => shown,
-        Line::Queued(None) => return "⏳ its turn".to_owned(),
-        Line::Queued(Some(wait)) => return format!("⏳ {}", wait_in_a_cell(wait)),
-        Line::Postponed { .. } => return "⏳ the end of an outage".to_owned(),
-        Line::Running => return "⏳ its plan".to_owned(),
-        Line::PlanFailed { .. } => return "❌ **Plan failed**".to_owned(),
-        Line::Deferred { .. } => return "the layer below".to_owned(),
-        Line::Withdrawn(_) => return "Stopped".to_owned(),
-        Line::Unused(_) => return "Not in use".to_owned(),
-        Line::Moved => return "Moved".to_owned(),
+        RootLine::Planned(shown) => shown,
+        RootLine::Queued(None) => return "⏳ its turn".to_owned(),
+        RootLine::Queued(Some(wait)) => return format!("⏳ {}", wait_in_a_cell(wait)),
+        RootLine::Postponed { .. } => return "⏳ the end of an outage".to_owned(),
+        RootLine::Running => return "⏳ its plan".to_owned(),
+        RootLine::PlanFailed { .. } => return "❌ **Plan failed**".to_owned(),
+        RootLine::Deferred { .. } => return "the layer below".to_owned(),
+        RootLine::Withdrawn(_) => return "Stopped".to_owned(),
+        RootLine::Unused(_) => return "Not in use".to_owned(),
+        RootLine::Moved => return "Moved".to_owned(),
         _ => return "❌ **Not planned**".to_owned(),
     };
     let gate = match &shown.next {
         _ if part.is_blocked => "⛔ checks".to_owned(),
         NextStep::Nothing => "nothing".to_owned(),
         NextStep::Blocked(_) => "⛔ see above".to_owned(),
-        NextStep::Apply { approvals: 0, trigger: Trigger::Comment, .. } => "the apply".to_owned(),
+        NextStep::Apply { approvals: 0, trigger: ApplyTrigger::Comment, .. } => "the apply".to_owned(),
         NextStep::Apply { approvals: 0, .. } => "the merge".to_owned(),
         NextStep::Apply { approvals, .. } => count(*approvals, "approval"),
     };

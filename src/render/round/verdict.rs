@@ -2,7 +2,10 @@
 
 use super::{Part, group_by};
 use crate::{
-    domain::{plan::Tally, report::Line, unclaimed::Unclaimed},
+    domain::{
+        records::RootLine,
+        terraform::{ChangeCounts, Unclaimed},
+    },
     render::{
         count,
         lines::{next_step, planned, remarks, tell},
@@ -12,10 +15,11 @@ use crate::{
 
 pub fn verdict(parts: &[Part<'_>], unclaimed: &Unclaimed) -> String {
     let number = |is_one: fn(&&Part<'_>) -> bool| parts.iter().filter(is_one).count();
-    let tallies: Vec<_> = parts.iter().filter_map(|part| part.shown()?.plan.tally.as_ref()).collect();
-    let sum: Tally = tallies.iter().flat_map(|tally| tally.0.clone()).collect();
+    let tallies: Vec<_> = parts.iter().filter_map(|part| part.shown()?.plan.counts.as_ref()).collect();
+    let sum: ChangeCounts = tallies.iter().flat_map(|counts| counts.0.clone()).collect();
     let (failed, blocked) = (number(|part| part.has_failed()), number(|part| part.is_blocked));
-    let unfinished = number(|part| matches!(part.line, Line::Queued(_) | Line::Running | Line::Postponed { .. }));
+    let unfinished =
+        number(|part| matches!(part.line, RootLine::Queued(_) | RootLine::Running | RootLine::Postponed { .. }));
 
     let changes = match tallies.len() {
         0 => None,
@@ -52,8 +56,8 @@ fn step(part: &Part<'_>) -> Option<String> {
         _ if part.is_blocked && !part.has_failed() => {
             Some("A check blocks the apply: see below, and push a fix.".to_owned())
         }
-        Line::Planned(shown) => next_step(part.root, &shown.next, shown.fate),
-        Line::Queued(None) | Line::Running => Some("This comment is updated as the plans finish.".to_owned()),
+        RootLine::Planned(shown) => next_step(part.root, &shown.next, shown.change),
+        RootLine::Queued(None) | RootLine::Running => Some("This comment is updated as the plans finish.".to_owned()),
         _ if part.is_unused() => None,
         other => tell(part.root, other).notes.into_iter().next(),
     }

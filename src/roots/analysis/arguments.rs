@@ -7,9 +7,8 @@ use super::{
 };
 use crate::{
     domain::{
-        inputs::{OpenReason, is_auto_loaded},
-        path::RepoPath,
-        workflow::{flag_value, flag_values},
+        base::RepoPath,
+        terraform::{OpenReason, flag_value, flag_values, is_auto_loaded},
     },
     hcl::{Document, parse_expression},
     roots::{

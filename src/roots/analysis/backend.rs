@@ -3,10 +3,7 @@
 use std::collections::BTreeSet;
 
 use crate::{
-    domain::{
-        root::Workspace,
-        state::{Backend, Setting, StateKey, Variables},
-    },
+    domain::terraform::{Backend, Setting, StateKey, Variables, Workspace},
     roots::eval::{ANY_WORKSPACE, CHECKOUT, UNKNOWN, Value, merge},
 };
 
@@ -38,7 +35,7 @@ impl RemoteState {
     /// `reader` is the workspace of the root that reads it.
     pub fn key(&self, reader: &Workspace, variables: &Variables) -> Option<StateKey> {
         let workspace = self.workspace.replace(ANY_WORKSPACE, reader.as_str()).parse().ok()?;
-        in_workspace(&self.backend, reader).home(&workspace, variables)?.key().cloned()
+        in_workspace(&self.backend, reader).location(&workspace, variables)?.key().cloned()
     }
 }
 

@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use super::declarations::Definition;
 use crate::{
-    domain::inputs::OpenReason,
+    domain::terraform::OpenReason,
     hcl::{Block, Expr},
     roots::eval::{CHECKOUT, Context, Evaluator, Use, Value},
 };

@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use crate::{
     domain::{
-        mocks::{ANY_KEY, MockPath},
-        path::RepoPath,
+        base::RepoPath,
+        terraform::{ANY_KEY, MockPath},
     },
     roots::eval::Value,
 };

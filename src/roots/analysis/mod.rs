@@ -17,21 +17,20 @@ use std::{
     sync::Arc,
 };
 
-pub use self::{
-    backend::{RemoteState, in_workspace},
-    stack::{STACK_FILE, Stack, StackUnit},
-    unit::{UNIT_FILES, Unit},
-};
 use self::{module::Code, run::Run};
 use super::{
     eval::{ANY_WORKSPACE, Evaluator, Files, Inputs, Observations, UNKNOWN, Value},
     reader::Reader,
 };
 use crate::domain::{
-    path::RepoPath,
-    root::RootId,
-    state::{Backend, Variables},
-    workflow::Workflow,
+    base::RepoPath,
+    terraform::{Backend, RootId, Variables, Workflow},
+};
+
+pub use self::{
+    backend::{RemoteState, in_workspace},
+    stack::{STACK_FILE, Stack, StackUnit},
+    unit::{UNIT_FILES, Unit},
 };
 
 /// All that an analysis depends on, beside the tree and the server's variables.

@@ -10,8 +10,8 @@ use super::{
 };
 use crate::{
     domain::{
-        inputs::{OpenReason, is_code, is_override},
-        path::RepoPath,
+        base::RepoPath,
+        terraform::{OpenReason, is_code, is_override},
     },
     hcl::{Block, Document, Expr, parse_expression},
     roots::{
@@ -308,7 +308,7 @@ impl Scope for Module<'_> {
             self.shared.outputs_read.borrow_mut().insert(((*name).to_owned(), (*output).to_owned()));
         }
         match *names {
-            ["path", "module", ..] => (Value::text(self.dirs[0].seen_from(&self.shared.dirs[0])), 2),
+            ["path", "module", ..] => (Value::text(self.dirs[0].relative_to(&self.shared.dirs[0])), 2),
             ["path", "root", ..] => (Value::text("."), 2),
             ["path", "cwd", ..] => (Value::text(absolute(&self.shared.dirs[0])), 2),
             ["terraform" | "tofu", "workspace", ..] => (self.shared.workspace(), 2),

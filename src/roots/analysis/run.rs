@@ -5,10 +5,8 @@ use std::cell::Cell;
 use super::Subject;
 use crate::{
     domain::{
-        inputs::OpenReason,
-        path::RepoPath,
-        state::Variables,
-        workflow::{CustomStep, EngineStep, Step, expand, flag_values},
+        base::RepoPath,
+        terraform::{CustomStep, EngineStep, OpenReason, Step, Variables, expand_variables, flag_values},
     },
     roots::eval::{ANY_WORKSPACE, Evaluator, Scope, UNKNOWN, Use, Value, absolute},
 };
@@ -124,7 +122,8 @@ impl<'a> Run<'a> {
 
     /// A variable that is not set here may be set where the root is planned.
     fn expand(&self, text: &str) -> String {
-        expand(text, |name| Some(self.variable(name).unwrap_or_else(|| UNKNOWN.to_owned()))).unwrap_or_default()
+        expand_variables(text, |name| Some(self.variable(name).unwrap_or_else(|| UNKNOWN.to_owned())))
+            .unwrap_or_default()
     }
 
     fn set_variable(&self, name: &str) -> Option<&String> {

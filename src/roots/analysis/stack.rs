@@ -4,7 +4,10 @@ use std::{collections::BTreeSet, sync::Arc};
 
 use super::{Subject, run::Run, terragrunt::Terragrunt, unit::source_dir};
 use crate::{
-    domain::{inputs::OpenReason, path::RepoPath, root::RootId, state::Variables},
+    domain::{
+        base::RepoPath,
+        terraform::{OpenReason, RootId, Variables},
+    },
     hcl::Block,
     roots::{
         eval::{Entry, Evaluator, Files, Value},

@@ -13,8 +13,8 @@ use super::{
 };
 use crate::{
     domain::{
-        inputs::{OpenReason, is_code},
-        path::RepoPath,
+        base::RepoPath,
+        terraform::{OpenReason, is_code},
     },
     hcl::{Block, Body, Expr},
     roots::{
@@ -339,9 +339,9 @@ impl Scope for Config<'_> {
             ("get_original_terragrunt_dir", _) => absolute(&self.shared.dir),
             ("get_parent_terragrunt_dir", _) => absolute(&self.parent_dir(args.first())),
             ("get_path_from_repo_root", _) => dir.to_string(),
-            ("get_path_to_repo_root", _) => RepoPath::top().seen_from(dir),
-            ("path_relative_to_include", _) => dir.seen_from(&self.parent_dir(args.first())),
-            ("path_relative_from_include", _) => self.parent_dir(args.first()).seen_from(dir),
+            ("get_path_to_repo_root", _) => RepoPath::top().relative_to(dir),
+            ("path_relative_to_include", _) => dir.relative_to(&self.parent_dir(args.first())),
+            ("path_relative_from_include", _) => self.parent_dir(args.first()).relative_to(dir),
             ("find_in_parent_folders", _) => return Some(self.find_in_parent_folders(args, evaluator)),
             ("read_terragrunt_config", [path, default @ ..]) => {
                 return Some(self.read_terragrunt_config(path, default.first(), evaluator));

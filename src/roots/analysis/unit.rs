@@ -12,9 +12,8 @@ use super::{
 };
 use crate::{
     domain::{
-        inputs::{OpenReason, is_auto_loaded, is_code},
-        path::RepoPath,
-        plan::Distribution,
+        base::RepoPath,
+        terraform::{Distribution, OpenReason, is_auto_loaded, is_code},
     },
     roots::{
         eval::{Entry, Evaluator, Place, UNKNOWN, Use, Value, locate},

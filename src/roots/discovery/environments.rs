@@ -3,10 +3,8 @@
 use super::Discovery;
 use crate::{
     domain::{
-        path::RepoPath,
-        root::{Presence, RootId, Workspace},
-        state::StateHome,
-        workflow::EngineStep,
+        base::RepoPath,
+        terraform::{EngineStep, RootCondition, RootId, StateLocation, Workspace},
     },
     roots::{
         analysis::Analysis,
@@ -43,7 +41,7 @@ impl Discovery<'_> {
     /// `None` if files make no roots there: that takes a `backend` block, and built-in steps to give the files to.
     fn environment_files_of(&self, plain: &RootId) -> Option<EnvironmentFiles> {
         let (index, dir) = (&self.index, &plain.dir);
-        let (analysis, workflow) = (index.analysis(plain)?, &index.manifest.recipe.workflow);
+        let (analysis, workflow) = (index.analysis(plain)?, &index.atlantis_yaml.setup.workflow);
         let has_step = |wanted| workflow.plan.iter().any(|step| step.is(wanted));
         let takes_flags = has_step(EngineStep::Init) && has_step(EngineStep::Plan) && analysis.unit.is_none();
         if !takes_flags || !index.modules.get(dir)?.has_a_backend {
@@ -58,13 +56,13 @@ impl Discovery<'_> {
 
     fn add_environments(&mut self, plain: &RootId, mut files: EnvironmentFiles) {
         let all: Vec<_> = files.all().cloned().collect();
-        let workflow = self.index.manifest.recipe.workflow.clone();
+        let workflow = self.index.atlantis_yaml.setup.workflow.clone();
         let pairs = files.take_pairs(&plain.dir, &workflow);
         let paired: Vec<_> = pairs.iter().map(|(root, _)| root.clone()).collect();
         self.add_variants(pairs);
 
         // Beside pairs, the `backend` block must name a state of its own for the plain root or a workspace to have one.
-        let state = self.index.state(plain).filter(|state| *state != StateHome::Checkout);
+        let state = self.index.state(plain).filter(|state| *state != StateLocation::Checkout);
         if paired.iter().all(|root| state.is_some() && self.index.state(root) != state) {
             let workspaces = files.take_workspaces(&plain.dir, &workflow);
             self.add_workspaces(plain, workspaces, &all, !paired.is_empty());
@@ -82,7 +80,7 @@ impl Discovery<'_> {
         environment_files: &[RepoPath],
         has_pairs: bool,
     ) {
-        let workflow = self.index.manifest.recipe.workflow.clone();
+        let workflow = self.index.atlantis_yaml.setup.workflow.clone();
         // Code such as `file("${terraform.workspace}.json")` would find a file in each of these.
         let named = self.in_any_workspace(plain).into_iter().flat_map(|analysis| &analysis.inputs.workspaces);
         let named = named.filter(|(_, file)| !environment_files.contains(file));
@@ -92,8 +90,8 @@ impl Discovery<'_> {
         for (workspace, values) in named {
             let root = RootId { workspace, ..plain.clone() };
             if root != *plain && workspaces.iter().all(|(known, _)| *known != root) {
-                let presence = Presence::IfWorkspaceExists { values, is_changed: false };
-                workspaces.push((root, Variant { workflow: workflow.clone(), presence }));
+                let condition = RootCondition::IfWorkspaceExists { values, is_changed: false };
+                workspaces.push((root, Variant { workflow: workflow.clone(), condition }));
             }
         }
 
@@ -102,7 +100,7 @@ impl Discovery<'_> {
             let names = workspaces.iter().map(|(root, _)| root.workspace.clone()).collect();
             self.index
                 .variants
-                .insert(plain.clone(), Variant { workflow, presence: Presence::UnlessEmptyBeside(names) });
+                .insert(plain.clone(), Variant { workflow, condition: RootCondition::UnlessEmptyBeside(names) });
         }
         let is_only_for_its_pairs = has_pairs && lacks_values && workspaces.is_empty();
         if !is_only_for_its_pairs {

@@ -19,13 +19,8 @@ use super::{
     recipes::read_version_files,
 };
 use crate::domain::{
-    inputs::is_in_a_cache,
-    manifest::Manifest,
-    path::RepoPath,
-    root::RootId,
-    state::{StateHome, Variables},
-    tree::Tree,
-    unclaimed::SAMPLE_FOLDERS,
+    base::{RepoPath, Tree},
+    terraform::{AtlantisYaml, RootId, SAMPLE_FOLDERS, StateLocation, Variables, is_in_a_cache},
 };
 
 /// Code in these folders is there to be called, not applied.
@@ -44,7 +39,7 @@ impl Index {
     /// `variables` are the server's.
     pub fn build(
         tree: Arc<Tree>,
-        manifest: Manifest,
+        atlantis_yaml: AtlantisYaml,
         variables: Arc<Variables>,
         cache: &Cache,
         read: &mut ReadBlob<'_>,
@@ -56,7 +51,7 @@ impl Index {
             let blobs = Blobs::new(&read);
             let links = Arc::new(Links::read(&tree, &blobs));
             let reader = Reader::new(&tree, &links, &blobs);
-            let index = Self::without_roots(tree.clone(), links.clone(), manifest, variables, &reader, cache);
+            let index = Self::without_roots(tree.clone(), links.clone(), atlantis_yaml, variables, &reader, cache);
             let index = Discovery { index, reader: &reader, cache }.find_roots();
             blobs.finish().map(|()| index)
         };
@@ -69,7 +64,7 @@ impl Index {
     fn without_roots(
         tree: Arc<Tree>,
         links: Arc<Links>,
-        manifest: Manifest,
+        atlantis_yaml: AtlantisYaml,
         variables: Arc<Variables>,
         reader: &Reader<'_>,
         cache: &Cache,
@@ -82,7 +77,7 @@ impl Index {
         let stack_units: BTreeMap<_, _> = stacks.iter().flat_map(|(stack, _)| &stack.units).cloned().collect();
         let unreadable = stacks.into_iter().filter(|(stack, _)| !stack.unreadable.is_empty());
 
-        let (projects, missing_projects) = projects::find(&manifest, |dir| stack_units.contains_key(dir), reader);
+        let (projects, missing_projects) = projects::find(&atlantis_yaml, |dir| stack_units.contains_key(dir), reader);
         Self {
             modules: Modules::read(projects.keys().map(|id| &id.dir), reader, cache),
             settings_files: settings_files(reader, cache),
@@ -90,7 +85,7 @@ impl Index {
             unreadable_stacks: unreadable.map(|(stack, dir)| (dir, stack.unreadable)).collect(),
             tree,
             links,
-            manifest,
+            atlantis_yaml,
             variables,
             projects,
             missing_projects,
@@ -127,7 +122,7 @@ impl Discovery<'_> {
         let others = self.analyse_other_dirs();
 
         for root in runnable.into_iter().chain(others.iter().cloned()).map(RootId::at) {
-            if self.index.manifest.discovers(&root) {
+            if self.index.atlantis_yaml.discovers(&root) {
                 self.add_roots_in(&root);
             }
         }
@@ -200,7 +195,7 @@ impl Discovery<'_> {
         let states_of_units: BTreeSet<_> = of_units.filter_map(|root| self.index.state(root)?.key().cloned()).collect();
         let has_its_own_state = |dir: &RepoPath| {
             let state = self.index.state(&RootId::at(dir.clone()));
-            state.as_ref().and_then(StateHome::key).is_some_and(|state| !states_of_units.contains(state))
+            state.as_ref().and_then(StateLocation::key).is_some_and(|state| !states_of_units.contains(state))
         };
         let only_sources: Vec<_> =
             dirs.extract_if(.., |dir| sources.contains(dir) && !has_its_own_state(dir)).collect();

@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, rc::Rc};
 
 use crate::{
-    domain::{path::RepoPath, tree::FileKind},
+    domain::base::{FileKind, RepoPath},
     hcl::Document,
     roots::reader::{Aspect, Reader, Syntax},
 };
@@ -62,7 +62,7 @@ impl<'a> Files<'a> {
     /// The committed path that `path` is a copy of, or else `path` itself.
     pub fn original(&self, path: &RepoPath) -> RepoPath {
         let mut copies = self.copies.iter().rev().filter(|(generated, _)| path.is_within(generated));
-        copies.find_map(|(generated, source)| source.join(&path.seen_from(generated))).unwrap_or_else(|| path.clone())
+        copies.find_map(|(generated, source)| source.join(&path.relative_to(generated))).unwrap_or_else(|| path.clone())
     }
 
     /// `path` with its symlinks followed.

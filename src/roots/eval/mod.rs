@@ -10,16 +10,17 @@ mod value;
 
 use std::{collections::HashMap, rc::Rc};
 
+use self::{paths::Noted, value::MOST_CHOICES};
+use crate::{
+    domain::{base::RepoPath, terraform::OpenReason},
+    hcl::{Call, Conditional, Expr, For, ForOutput, Operator, Step, Traversal},
+};
+
 pub use self::{
     files::{Entry, Files, Observations},
     functions::{abspath, merge},
     paths::{Inputs, Opened, Place, Use, absolute, locate},
     value::{ANY_WORKSPACE, CHECKOUT, Fields, UNKNOWN, Value},
-};
-use self::{paths::Noted, value::MOST_CHOICES};
-use crate::{
-    domain::{inputs::OpenReason, path::RepoPath},
-    hcl::{Call, Conditional, Expr, For, ForOutput, Operator, Step, Traversal},
 };
 
 /// These bound the time, the stack and the memory that one root can take. Past any of them, the root is open.

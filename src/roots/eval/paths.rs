@@ -6,7 +6,10 @@ use std::{
 };
 
 use super::{ANY_WORKSPACE, CHECKOUT, Entry, Evaluator, Scope, UNKNOWN, Value};
-use crate::domain::{inputs::OpenReason, path::RepoPath, tree::FileKind};
+use crate::domain::{
+    base::{FileKind, RepoPath},
+    terraform::OpenReason,
+};
 
 const LONGEST_PATH: usize = 4096;
 /// A longer text is a document, and no command with paths among its words.

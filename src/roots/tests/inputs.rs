@@ -1,7 +1,7 @@
 //! What the code of a root works out to, and which roots are open.
 
 use super::*;
-use crate::domain::{inputs::OpenReason, unclaimed::Kind};
+use crate::domain::terraform::{OpenReason, UnclaimedKind};
 
 const DATA: [(&str, &str); 5] = [
     ("data/a.txt", ""),
@@ -167,27 +167,27 @@ fn a_changed_file_that_no_root_reads_is_unclaimed() {
     };
     let always = || {
         [
-            (changed[1].to_owned(), Kind::Module("modules/spare".parse().unwrap())),
-            (changed[0].to_owned(), Kind::Setting),
+            (changed[1].to_owned(), UnclaimedKind::Module("modules/spare".parse().unwrap())),
+            (changed[0].to_owned(), UnclaimedKind::Setting),
         ]
     };
     assert_eq!(unclaimed(""), always());
     let beside_a_program = unclaimed("data \"external\" \"a\" {}");
-    assert_eq!(beside_a_program.first(), Some(&(changed[2].to_owned(), Kind::Other)));
-    assert_eq!(beside_a_program.last(), Some(&(changed[5].to_owned(), Kind::Shared)));
+    assert_eq!(beside_a_program.first(), Some(&(changed[2].to_owned(), UnclaimedKind::Other)));
+    assert_eq!(beside_a_program.last(), Some(&(changed[5].to_owned(), UnclaimedKind::Shared)));
 }
 
 #[test]
 fn an_unclaimed_file_is_a_setting_by_its_name_and_its_content() {
-    let module = |dir: &str| Some(Kind::Module(dir.parse().unwrap()));
+    let module = |dir: &str| Some(UnclaimedKind::Module(dir.parse().unwrap()));
     let files = [("live/app/terragrunt.hcl", ""), ("live/off/terragrunt.hcl", ""), ("examples/small/main.tf", "")];
     for (file, content, expected) in [
-        ("variables/blue/db.tfvars", "", Some(Kind::Setting)),
-        ("docs/prod.tfvars.json", "{}", Some(Kind::Setting)),
-        ("backends/prod.hcl", "key = \"prod\"", Some(Kind::Setting)),
-        ("prod.s3.tfbackend", "key = \"prod\"", Some(Kind::Setting)),
-        ("live/env.hcl", "locals {}", Some(Kind::Setting)),
-        ("vendor/library", SUBMODULE, Some(Kind::Setting)),
+        ("variables/blue/db.tfvars", "", Some(UnclaimedKind::Setting)),
+        ("docs/prod.tfvars.json", "{}", Some(UnclaimedKind::Setting)),
+        ("backends/prod.hcl", "key = \"prod\"", Some(UnclaimedKind::Setting)),
+        ("prod.s3.tfbackend", "key = \"prod\"", Some(UnclaimedKind::Setting)),
+        ("live/env.hcl", "locals {}", Some(UnclaimedKind::Setting)),
+        ("vendor/library", SUBMODULE, Some(UnclaimedKind::Setting)),
         ("live/off/terragrunt.hcl", "skip = true", module("live/off")),
         ("examples/small/terraform.tfvars", "", module("examples/small")),
         ("docker-bake.hcl", "target \"app\" {}", None),

@@ -4,10 +4,10 @@ mod variants;
 
 use super::{layers::Layers, *};
 use crate::{
-    config::{Judge, parse_manifest},
+    config::{Judge, parse_atlantis_yaml},
     domain::{
+        base::{BlobId, FileKind, TreeEntry},
         samples,
-        tree::{BlobId, File, FileKind},
     },
 };
 
@@ -28,19 +28,20 @@ fn index_with(files: &[(&str, &str)], init_args: &str) -> Snapshot {
 fn index_reading(files: &[(&str, &str)], init_args: &str, cache: &Cache, read: &mut Vec<String>) -> Snapshot {
     let variables = Variables::from([("TF_CLI_ARGS_init".to_owned(), init_args.to_owned())]);
     let file = |content: &str| match content.strip_prefix("-> ") {
-        Some(target) => File { kind: FileKind::Symlink, blob: BlobId(target.into()) },
-        None if content.starts_with(SUBMODULE) => File { kind: FileKind::Submodule, blob: BlobId(content.into()) },
-        None => File { kind: FileKind::Plain, blob: BlobId(content.into()) },
+        Some(target) => TreeEntry { kind: FileKind::Symlink, blob: BlobId(target.into()) },
+        None if content.starts_with(SUBMODULE) => TreeEntry { kind: FileKind::Submodule, blob: BlobId(content.into()) },
+        None => TreeEntry { kind: FileKind::Plain, blob: BlobId(content.into()) },
     };
     let tree = Tree(files.iter().map(|(path, content)| (path.parse().unwrap(), file(content))).collect());
     let config = files.iter().find(|(path, _)| *path == "atlantis.yaml");
-    let manifest =
-        config.map(|(name, text)| parse_manifest(name, text.as_bytes(), Judge::FileAlone).unwrap()).unwrap_or_default();
+    let atlantis_yaml = config
+        .map(|(name, text)| parse_atlantis_yaml(name, text.as_bytes(), Judge::FileAlone).unwrap())
+        .unwrap_or_default();
     let mut read = |blob: &BlobId| {
         read.push(blob.0.to_string());
         Ok(Some(blob.0.as_bytes().to_vec()))
     };
-    let index = Index::build(tree.into(), manifest, variables.into(), cache, &mut read);
+    let index = Index::build(tree.into(), atlantis_yaml, variables.into(), cache, &mut read);
     Snapshot { source: Source::Commit(samples::sha('a')), index: index.unwrap().into() }
 }
 
@@ -252,15 +253,15 @@ fn a_protected_workspaces_state_is_known_under_any_name() {
         (backend("s3", r#"bucket = "b"; key = "k""#), backend("http", r#"address = "https://states.test/web""#));
     let sandbox = backend("s3", r#"bucket = "b"; key = "env:/prod/k""#);
     let base = [("app/main.tf", &*app), ("web/main.tf", &web)];
-    let protected = Protected::find(&[&index(&base)], &samples::policy(), &samples::pull_id(1).repo, []);
+    let protected = Protected::find(&[&index(&base)], &samples::config(), &samples::pull_id(1).repo, []);
     let head = index(&[&base[..], &[("sandbox/main.tf", &sandbox)]].concat());
-    let twin = |dir| {
+    let protected_alias = |dir| {
         protected
             .govern(head.root(&samples::root_id(dir), &PlanArgs::default()).unwrap())
-            .twin
-            .map(|twin| twin.id.to_string())
+            .protected_alias
+            .map(|protected_alias| protected_alias.id.to_string())
     };
-    assert_eq!(["sandbox", "app", "web"].map(twin), [Some("app (prod)".to_owned()), None, None]);
+    assert_eq!(["sandbox", "app", "web"].map(protected_alias), [Some("app (prod)".to_owned()), None, None]);
 }
 
 #[test]
@@ -313,8 +314,7 @@ fn a_version_comes_from_the_project_then_the_nearest_file_then_the_code() {
         ("both/main.tf", &requires("1.5.7")),
         ("both/main.tofu", &requires("~> 1.8.0")),
     ]);
-    let wishes =
-        |dir| root_of(&index, dir).recipe.engine.versions.values().map(ToString::to_string).collect::<Vec<_>>();
+    let wishes = |dir| root_of(&index, dir).setup.engine.versions.values().map(ToString::to_string).collect::<Vec<_>>();
     assert_eq!(wishes("old/listed"), ["= 1.3.9", "= 1.3.9"]);
     assert_eq!(wishes("old/app"), ["= 0.13.7", ">= 0.13.0"]);
     assert_eq!(wishes("old/new"), ["< 1.9.0, >= 1.5.0", "< 1.9.0, >= 1.5.0"]);
@@ -331,7 +331,7 @@ fn a_root_knows_the_symlinks_that_it_reads_through() {
         ("alias", "-> app"),
         ("away", "-> /"),
     ]);
-    let links = |dir| root_of(&index, dir).recipe.links.iter().map(ToString::to_string).collect::<Vec<_>>();
+    let links = |dir| root_of(&index, dir).setup.links.iter().map(ToString::to_string).collect::<Vec<_>>();
     assert_eq!(links("app"), ["app/secret.tf", "shared"]);
     assert_eq!(links("alias"), ["alias", "app/secret.tf", "shared"]);
     assert_eq!(links("away"), ["away"]);

@@ -1,7 +1,7 @@
 //! Terragrunt's units and stacks.
 
 use super::*;
-use crate::domain::workflow::Driver;
+use crate::domain::terraform::Driver;
 
 const TERRAGRUNT: &[(&str, &str)] = &[
     ("modules/vpc/main.tf", BACKEND),
@@ -64,14 +64,14 @@ fn a_terragrunt_unit_tells_its_state_its_layers_and_its_mocks() {
     let [vpc, app, dns] = ["vpc", "app", "dns"].map(|name| root_of(&index, &format!("live/dev/{name}")));
     assert_eq!((vpc.state.is_some(), &vpc.state, dns.state), (true, &root_of(&index, "twin").state, None));
     assert_eq!(Layers::new(&index, &BTreeSet::new()).below(&dns.id), [app.id, vpc.id.clone()].into());
-    assert_eq!(app.recipe.driver, mocking(vpc.id.dir.as_str(), &["id"]));
+    assert_eq!(app.setup.driver, mocking(vpc.id.dir.as_str(), &["id"]));
 }
 
 #[test]
 fn where_mocks_are_computed_every_output_that_is_used_may_be_one() {
     let unit = "dependency \"vpc\" {\n config_path = \"../vpc\"\n mock_outputs = jsondecode(run_cmd(\"mocks\"))\n}\ninputs = { id = \
                 dependency.vpc.outputs.id }";
-    assert_eq!(root_of(&index(&[("app/terragrunt.hcl", unit)]), "app").recipe.driver, mocking("vpc", &["id"]));
+    assert_eq!(root_of(&index(&[("app/terragrunt.hcl", unit)]), "app").setup.driver, mocking("vpc", &["id"]));
 }
 
 #[test]
@@ -89,7 +89,7 @@ fn a_merged_mock_counts_as_deep_as_it_is_merged_and_as_far_as_it_is_used() {
             "dependency \"vpc\" {{\n config_path = \"../vpc\"\n mock_outputs = {mocks}\n mock_outputs_merge_strategy_with_state = \
              \"{strategy}\"\n}}\ninputs = {{ id = dependency.vpc.{used} }}"
         );
-        let driver = root_of(&index(&[("app/terragrunt.hcl", &unit)]), "app").recipe.driver;
+        let driver = root_of(&index(&[("app/terragrunt.hcl", &unit)]), "app").setup.driver;
         assert_eq!(driver, mocking("vpc", expected), "{unit}");
     }
 }

@@ -93,11 +93,15 @@ fn a_root_that_its_values_protect_stays_protected_under_other_values() {
             ),
         ])
     };
-    let (policy, repo) = (samples::policy(), samples::pull_id(1).repo);
-    let protected = Protected::find(&[&with_values("prod.tfvars")], &policy, &repo, []);
+    let (config, repo) = (samples::config(), samples::pull_id(1).repo);
+    let protected = Protected::find(&[&with_values("prod.tfvars")], &config, &repo, []);
     for (file, has_a_twin) in [("prod.tfvars", false), ("copy.tfvars", true)] {
         let root = protected.govern(root_of(&with_values(file), "site"));
-        assert_eq!((policy.rules(&repo, &root).is_protected(), root.twin.is_some()), (true, has_a_twin), "{file}");
+        assert_eq!(
+            (config.rules(&repo, &root).is_protected(), root.protected_alias.is_some()),
+            (true, has_a_twin),
+            "{file}"
+        );
     }
 }
 
@@ -107,11 +111,11 @@ fn a_root_that_its_name_protects_stays_protected_under_another_name() {
         let projects: String = names.iter().map(|name| format!("\n- {{name: {name}, dir: site}}")).collect();
         index(&[("site/main.tf", BACKEND), ("atlantis.yaml", &format!("version: 3\nprojects:{projects}"))])
     };
-    let (policy, repo) = (samples::policy(), samples::pull_id(1).repo);
-    let protected = Protected::find(&[&named(&["prod", "qa"])], &policy, &repo, []);
+    let (config, repo) = (samples::config(), samples::pull_id(1).repo);
+    let protected = Protected::find(&[&named(&["prod", "qa"])], &config, &repo, []);
     let head = named(&["qa", "web"]);
     let is_protected =
-        |id| policy.rules(&repo, &protected.govern(head.root(id, &PlanArgs::default()).unwrap())).is_protected();
+        |id| config.rules(&repo, &protected.govern(head.root(id, &PlanArgs::default()).unwrap())).is_protected();
     assert_eq!(head.roots().map(is_protected).collect::<Vec<_>>(), [false, true]);
 }
 

@@ -6,7 +6,7 @@ use serde::Deserialize;
 
 use super::{rules::BranchRules, variables};
 use crate::{
-    domain::{approval::UnmetCheck, names::PullId},
+    domain::{base::SubjectId, pull::UnmetCheck},
     fault::Fault,
     forge::{
         api::Api,
@@ -86,7 +86,7 @@ enum Kind {
     Workflow,
 }
 
-pub async fn unmet(api: &Api, pull: &PullId, rules: &BranchRules) -> Result<Vec<UnmetCheck>, Fault> {
+pub async fn unmet(api: &Api, pull: &SubjectId, rules: &BranchRules) -> Result<Vec<UnmetCheck>, Fault> {
     let mut variables = variables(pull);
     variables["workflows"] = (!rules.workflows.is_empty()).into();
     Ok(find_unmet(graphql::list(api, QUERY, variables, PATH).await?, rules))

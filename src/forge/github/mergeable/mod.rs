@@ -12,7 +12,10 @@ use serde_json::{Value, json};
 
 use self::rules::BranchRules;
 use crate::{
-    domain::{approval::Mergeability, names::PullId, pull::PullRequest},
+    domain::{
+        base::SubjectId,
+        pull::{Mergeability, PullRequest},
+    },
     fault::Fault,
     forge::{api::Api, common},
 };
@@ -44,6 +47,6 @@ async fn explain_block(rest: &Api, graphql: &Api, pull: &PullRequest) -> Result<
 }
 
 /// The variables by which each query finds the pull request.
-fn variables(PullId { repo, number }: &PullId) -> Value {
-    json!({ "owner": repo.owner(), "name": repo.name(), "number": number.on_the_forge() })
+fn variables(SubjectId { repo, number }: &SubjectId) -> Value {
+    json!({ "owner": repo.owner(), "name": repo.name(), "number": number.pull_number() })
 }

@@ -7,7 +7,7 @@ use super::{
     variables,
 };
 use crate::{
-    domain::{names::Sha, pull::PullRequest},
+    domain::{base::Sha, pull::PullRequest},
     fault::Fault,
     forge::{api::Api, github::graphql},
 };

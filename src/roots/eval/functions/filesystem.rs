@@ -3,7 +3,7 @@
 use globset::GlobBuilder;
 
 use crate::{
-    domain::{path::RepoPath, tree::FileKind},
+    domain::base::{FileKind, RepoPath},
     hcl::parse_template,
     roots::eval::{
         CHECKOUT, Context, Entry, Evaluator, Opened, Place, Scope, UNKNOWN, Use, Value, absolute, locate,
@@ -102,7 +102,7 @@ impl Evaluator<'_> {
             if is_plain || self.files.entry(&file) == Entry::File {
                 if is_match {
                     self.add(&file);
-                    names.push(file.seen_from(start));
+                    names.push(file.relative_to(start));
                 }
             } else if is_match || reaches_into_folders {
                 self.add(&file);

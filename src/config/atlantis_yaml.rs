@@ -1,0 +1,323 @@
+//! A repository's `atlantis.yaml`, judged by the server's rules for that repository.
+
+use std::{
+    collections::{BTreeMap, HashMap, HashSet},
+    sync::Arc,
+};
+
+use regex::Regex;
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::{
+    shared::{DiscoveryEntry, RepoLocks, Silenced, Slashed, glob},
+    workflows::{self, WorkflowEntries},
+    yaml::{self, Mistake, Spanned},
+};
+use crate::domain::{
+    base::{Branch, RepoPath, parse_version},
+    pull::BranchAfterMerge,
+    rules::{Override, RepoSettings},
+    terraform::{
+        AtlantisYaml, Concurrency, Distribution, EngineRequirement, PathPattern, PolicyCheckSettings, Preferences,
+        Project, Requirement, Requirements, RootId, RootSetup, Workflow, Workspace,
+    },
+};
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[expect(dead_code, reason = "atlantis-compat.md says why each of these keys is checked and then has no effect")]
+pub(super) struct File {
+    #[schemars(extend("enum" = [2, 3, "2", "3"]))]
+    version: Spanned<String>,
+    projects: Option<Vec<Spanned<ProjectEntry>>>,
+    workflows: Option<WorkflowEntries>,
+    automerge: Option<bool>,
+    autodiscover: Option<Spanned<DiscoveryEntry>>,
+    parallel_plan: Option<bool>,
+    parallel_apply: Option<bool>,
+    abort_on_execution_order_fail: Option<bool>,
+    allowed_regexp_prefixes: Option<Vec<String>>,
+    delete_source_branch_on_merge: Option<bool>,
+    repo_locks: Option<RepoLocks>,
+    silence_pr_comments: Option<Vec<Silenced>>,
+    emoji_reaction: Option<String>,
+    policies: Option<Value>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct ProjectEntry {
+    dir: Spanned<String>,
+    name: Option<Spanned<String>>,
+    workspace: Option<Workspace>,
+    branch: Option<Spanned<Slashed>>,
+    workflow: Option<Spanned<String>>,
+    terraform_version: Option<Version>,
+    terraform_distribution: Option<Distribution>,
+    autoplan: Option<Autoplan>,
+    plan_requirements: Option<Spanned<Vec<Requirement>>>,
+    apply_requirements: Option<Spanned<Vec<Requirement>>>,
+    import_requirements: Option<Spanned<Vec<Requirement>>>,
+    execution_order_group: Option<i64>,
+    depends_on: Option<Vec<Spanned<String>>>,
+    repo_locks: Option<Spanned<RepoLocks>>,
+    repo_locking: Option<Spanned<bool>>,
+    delete_source_branch_on_merge: Option<Spanned<bool>>,
+    custom_policy_check: Option<Spanned<bool>>,
+    policy_check: Option<bool>,
+    silence_pr_comments: Option<Spanned<Vec<Silenced>>>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct Autoplan {
+    enabled: Option<bool>,
+    when_modified: Option<Vec<Spanned<String>>>,
+}
+
+#[derive(Clone, Deserialize, JsonSchema)]
+#[serde(try_from = "String")]
+#[schemars(with = "String")]
+pub struct Version(pub semver::Version);
+
+impl TryFrom<String> for Version {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        parse_version(&text).map(Self).ok_or_else(|| format!("{text:?} is not an exact version, such as 1.9.8"))
+    }
+}
+
+/// What a file is judged by.
+#[derive(Clone, Copy)]
+pub enum Judge<'a> {
+    /// Only what is wrong on any server counts.
+    FileAlone,
+    /// With a base branch, the projects for other branches are left out.
+    Server(RepoSettings<'a>, Option<&'a Branch>),
+}
+
+struct Resolver<'a> {
+    judge: Judge<'a>,
+    atlantis_yaml: AtlantisYaml,
+    branches: HashMap<&'a str, Regex>,
+    taken: HashSet<(Option<&'a str>, Result<&'a str, RootId>)>,
+}
+
+/// The manifest of a repository that has no file.
+pub fn bare(rules: RepoSettings<'_>) -> AtlantisYaml {
+    let setup = RootSetup { workflow: rules.default_workflow(), ..RootSetup::default() };
+    let discovery = rules.discovery().cloned().unwrap_or_else(|| rules.config.planning.discovery.clone());
+    let (preferences, follows_modules) = (rules.preferences(), rules.config.planning.follows_modules);
+    AtlantisYaml { setup, discovery, preferences, follows_modules, ..AtlantisYaml::default() }
+}
+
+pub fn parse(name: &str, bytes: &[u8], judge: Judge<'_>) -> anyhow::Result<AtlantisYaml> {
+    let file: Option<File> = yaml::parse(name, bytes)?;
+    let file = file.ok_or_else(|| anyhow::anyhow!("{name}:1: the file is empty: write `version: 3`, or delete it"))?;
+    resolve(&file, judge).map_err(|mistake| mistake.in_file(name))
+}
+
+fn resolve(file: &File, judge: Judge<'_>) -> Result<AtlantisYaml, Mistake> {
+    if !matches!(file.version.value.as_str(), "2" | "3") {
+        return Err(Mistake::at(&file.version, "the version must be 2 or 3".to_owned()));
+    }
+    let rules = match judge {
+        Judge::FileAlone => None,
+        Judge::Server(rules, _) => Some(rules),
+    };
+    let mut atlantis_yaml = rules.map(bare).unwrap_or_default();
+    if let Some((name, workflow)) =
+        file.workflows.iter().flatten().next().filter(|_| rules.is_some_and(|rules| !rules.allows_custom_workflows()))
+    {
+        let cause = format!(
+            "the workflow {name} is defined here, which takes `allow_custom_workflows: true` in the server's \
+             repos.yaml"
+        );
+        return Err(Mistake::at(workflow, cause));
+    }
+    atlantis_yaml.workflows = file.workflows.as_ref().map(workflows::resolve).transpose()?.unwrap_or_default();
+    if file.version.value == "2" {
+        atlantis_yaml.workflows.values_mut().map(Arc::make_mut).for_each(workflows::as_in_version_2);
+    }
+    atlantis_yaml.preferences = file.preferences(atlantis_yaml.preferences, rules);
+    let discovery =
+        file.autodiscover.as_ref().map(|entry| Mistake::check(entry, DiscoveryEntry::resolve)).transpose()?;
+    atlantis_yaml.discovery =
+        discovery.filter(|_| rules.is_none_or(|rules| rules.discovery().is_none())).unwrap_or(atlantis_yaml.discovery);
+
+    let entries = file.projects.as_deref().unwrap_or_default();
+    let names: HashSet<_> = entries.iter().filter_map(|entry| Some(&entry.value.name.as_ref()?.value)).collect();
+    if let Some(typo) = entries
+        .iter()
+        .flat_map(|entry| entry.value.depends_on.iter().flatten())
+        .find(|name| !names.contains(&name.value))
+    {
+        return Err(Mistake::at(typo, format!("depends_on names {}, and no project has that name", typo.value)));
+    }
+    let mut resolver = Resolver { judge, atlantis_yaml, branches: HashMap::new(), taken: HashSet::new() };
+    entries.iter().try_for_each(|entry| resolver.add(&entry.value))?;
+    Ok(resolver.atlantis_yaml)
+}
+
+impl File {
+    fn preferences(&self, servers: Preferences, rules: Option<RepoSettings<'_>>) -> Preferences {
+        // A pull request has one branch, so the first project that speaks of it speaks for all.
+        let of_a_project =
+            self.projects.iter().flatten().find_map(|entry| entry.value.delete_source_branch_on_merge.as_ref());
+        let deletes = of_a_project.map(|given| given.value).or(self.delete_source_branch_on_merge);
+        let deletes = deletes.filter(|_| rules.is_none_or(|rules| rules.allows(Override::DeleteSourceBranchOnMerge)));
+        Preferences {
+            automerge: self.automerge.unwrap_or(servers.automerge),
+            merged_branch: deletes.map_or(servers.merged_branch, BranchAfterMerge::deleted_if),
+            plans: self.parallel_plan.map_or(servers.plans, Concurrency::parallel_if),
+            applies: self.parallel_apply.map_or(servers.applies, Concurrency::parallel_if),
+            regexp_prefixes: self.allowed_regexp_prefixes.clone().unwrap_or_default(),
+        }
+    }
+}
+
+impl<'a> Resolver<'a> {
+    fn add(&mut self, entry: &'a ProjectEntry) -> Result<(), Mistake> {
+        if let Judge::Server(rules, _) = self.judge {
+            entry.check_overrides(rules)?;
+        }
+        let id = entry.id()?;
+        let patterns = entry.autoplan.as_ref().and_then(|autoplan| autoplan.when_modified.as_ref());
+        let pattern = |text: &String| {
+            let (includes, text) = text.trim().strip_prefix('!').map_or((true, text.as_str()), |rest| (false, rest));
+            glob(&id.dir, text).map(|glob| PathPattern { glob, includes })
+        };
+        let inside = |text: &&Spanned<String>| id.dir.join(text.value.trim().trim_start_matches(['!', '/'])).is_some();
+        let listed = |given: &Option<Spanned<Vec<Requirement>>>| given.as_ref().map(|list| list.value.clone());
+        let project = Project {
+            setup: self.setup(entry)?,
+            autoplan: entry.autoplan.as_ref().and_then(|autoplan| autoplan.enabled).unwrap_or(true),
+            when_modified: patterns
+                .map(|list| list.iter().filter(inside).map(|text| Mistake::check(text, pattern)).collect())
+                .transpose()?,
+            requirements: Requirements {
+                plan: listed(&entry.plan_requirements),
+                apply: listed(&entry.apply_requirements),
+                import: listed(&entry.import_requirements),
+            },
+            order: entry.execution_order_group.unwrap_or_default(),
+            depends_on: entry.depends_on.iter().flatten().map(|name| name.value.clone()).collect(),
+            id,
+        };
+        if self.is_for_this_branch(entry)? {
+            self.take_name(entry, &project.id)?;
+            self.atlantis_yaml.projects.push(project);
+        }
+        Ok(())
+    }
+
+    fn is_for_this_branch(&mut self, entry: &'a ProjectEntry) -> Result<bool, Mistake> {
+        let Some(branch) = &entry.branch else { return Ok(true) };
+        if !self.branches.contains_key(branch.value.0.as_str()) {
+            self.branches.insert(&branch.value.0, Mistake::check(branch, Slashed::compile)?);
+        }
+        Ok(match self.judge {
+            Judge::Server(_, Some(base)) => self.branches[branch.value.0.as_str()].is_match(base.as_str()),
+            _ => true,
+        })
+    }
+
+    fn take_name(&mut self, entry: &'a ProjectEntry, id: &RootId) -> Result<(), Mistake> {
+        // With no base branch to go by, projects for different branches may never meet.
+        let branch = entry
+            .branch
+            .as_ref()
+            .filter(|_| !matches!(self.judge, Judge::Server(_, Some(_))))
+            .map(|branch| branch.value.0.as_str());
+        let is_new =
+            self.taken.insert((branch, entry.name.as_ref().map(|name| name.value.as_str()).ok_or_else(|| id.clone())));
+        match &entry.name {
+            _ if is_new => Ok(()),
+            Some(name) => Err(Mistake::at(name, format!("the project name {} is used twice: rename one", name.value))),
+            None => Err(Mistake::at(&entry.dir, format!("the project {id} is listed twice: give each a name"))),
+        }
+    }
+
+    fn setup(&self, entry: &ProjectEntry) -> Result<RootSetup, Mistake> {
+        let engine =
+            EngineRequirement::new(entry.terraform_distribution, entry.terraform_version.clone().map(|given| given.0));
+        let policy_check = PolicyCheckSettings {
+            is_on: entry.policy_check,
+            is_custom: entry.custom_policy_check.as_ref().map(|given| given.value),
+        };
+        let Some(name) = &entry.workflow else {
+            return Ok(RootSetup { engine, policy_check, ..self.atlantis_yaml.setup.clone() });
+        };
+        let own = self.atlantis_yaml.workflows.get(&name.value).cloned();
+        let own_workflow = own.as_ref().map(|_| name.value.clone());
+        let workflow = own.map_or_else(|| Mistake::check(name, |name| self.server_workflow(name)), Ok)?;
+        Ok(RootSetup { workflow, own_workflow, engine, policy_check, ..RootSetup::default() })
+    }
+
+    fn server_workflow(&self, name: &str) -> Result<Arc<Workflow>, String> {
+        let Judge::Server(rules, _) = self.judge else { return Ok(Arc::default()) };
+        match rules.config.workflow(name) {
+            None => Err(format!("the workflow {name} is defined neither here nor in the server's repos.yaml")),
+            Some(_) if !rules.allows_workflow(name) => {
+                Err(format!("the workflow {name} is not among the server's allowed_workflows"))
+            }
+            Some(workflow) => Ok(workflow),
+        }
+    }
+}
+
+impl ProjectEntry {
+    fn id(&self) -> Result<RootId, Mistake> {
+        let dir = Mistake::check(&self.dir, |dir| {
+            let path =
+                dir.parse::<RepoPath>().ok().filter(|_| !dir.is_empty() && !dir.split('/').any(|part| part == ".."));
+            let path =
+                path.ok_or_else(|| format!("the dir {dir:?} must be a path inside the repository, with no `..`"))?;
+            match (path.is_glob(), &self.name) {
+                (true, Some(_)) => {
+                    Err(format!("the dir {dir} is a glob, so its projects cannot share a name: remove the name"))
+                }
+                (true, None) => glob(&RepoPath::top(), dir).map(|_| path),
+                (false, _) => Ok(path),
+            }
+        })?;
+        let name = |name: &String| match !name.is_empty()
+            && name.chars().all(|c| c.is_ascii_alphanumeric() || "-_.~/".contains(c))
+        {
+            true => Ok(name.clone()),
+            false => Err(format!("the name {name:?} may have only letters, digits and - _ . ~ /")),
+        };
+        let name = self.name.as_ref().map(|given| Mistake::check(given, name)).transpose()?;
+        Ok(RootId { dir, workspace: self.workspace.clone().unwrap_or_default(), name })
+    }
+
+    fn check_overrides(&self, rules: RepoSettings<'_>) -> Result<(), Mistake> {
+        fn line<T>(given: &Option<Spanned<T>>) -> Option<u64> {
+            given.as_ref().map(|given| given.line)
+        }
+        let given = BTreeMap::from([
+            (Override::Workflow, line(&self.workflow)),
+            (Override::PlanRequirements, line(&self.plan_requirements)),
+            (Override::ApplyRequirements, line(&self.apply_requirements)),
+            (Override::ImportRequirements, line(&self.import_requirements)),
+            (Override::RepoLocks, line(&self.repo_locks)),
+            (Override::RepoLocking, line(&self.repo_locking)),
+            (Override::DeleteSourceBranchOnMerge, line(&self.delete_source_branch_on_merge)),
+            (Override::CustomPolicyCheck, line(&self.custom_policy_check)),
+            (Override::SilencePrComments, line(&self.silence_pr_comments)),
+        ]);
+        let forbidden = given.into_iter().find_map(|(key, line)| Some((key, line.filter(|_| !rules.allows(key))?)));
+        forbidden.map_or(Ok(()), |(key, line)| {
+            Err(Mistake {
+                line,
+                cause: format!("a project may set {key} only if the server's repos.yaml has it in allowed_overrides"),
+            })
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,3 @@
+//! Short-lived credentials for runs.
+
+pub mod issuer;

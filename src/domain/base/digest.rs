@@ -1,0 +1,40 @@
+//! SHA-256 digests, plain and keyed.
+
+use hmac::{Hmac, KeyInit, Mac};
+use serde::{Deserialize, Serialize};
+use sha2::{Digest as _, Sha256};
+
+/// SHA-256, in hex.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct Digest(String);
+
+impl Digest {
+    /// Each part goes in with its length, so that no two lists give the same bytes.
+    pub fn of(parts: impl IntoIterator<Item = impl AsRef<[u8]>>) -> Self {
+        let mut hasher = Sha256::new();
+        for part in parts {
+            hasher.update((part.as_ref().len() as u64).to_be_bytes());
+            hasher.update(part);
+        }
+        Self::from_bytes(hasher.finalize())
+    }
+
+    pub fn from_bytes(bytes: impl AsRef<[u8]>) -> Self {
+        Self(hex::encode(bytes))
+    }
+
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+}
+
+/// For digests of secrets, which a plain hash would let anyone with the database guess at.
+#[derive(Clone)]
+pub struct DigestKey(pub [u8; 64]);
+
+impl DigestKey {
+    pub fn digest(&self, plain: &Digest) -> Digest {
+        let mac = <Hmac<Sha256> as KeyInit>::new(&self.0.into());
+        Digest::from_bytes(mac.chain_update(&plain.0).finalize().into_bytes())
+    }
+}

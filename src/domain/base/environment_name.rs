@@ -1,0 +1,38 @@
+//! Names of environments, and the well-known spellings of dev, stage and prod.
+
+use super::checked_name;
+
+/// The usual names. The first spelling of each is the one that the bot uses.
+const WELL_KNOWN: [&[&str]; 3] =
+    [&["dev", "development", "develop", "devel"], &["stage", "staging", "stg"], PROD_SPELLINGS];
+
+pub const PROD_SPELLINGS: &[&str] = &["prod", "production", "prd"];
+
+checked_name!(EnvName, "an environment's name", |text| {
+    (!text.trim().is_empty() && !text.contains(char::is_control)).then(|| text.trim().to_lowercase())
+});
+
+impl EnvName {
+    /// One word for all spellings of a usual name.
+    pub fn key(&self) -> &str {
+        well_known_environment(&self.0).unwrap_or(&self.0)
+    }
+
+    pub fn is(&self, other: &Self) -> bool {
+        self.key() == other.key()
+    }
+
+    pub fn is_well_known(&self) -> bool {
+        well_known_environment(&self.0).is_some()
+    }
+
+    pub fn is_prod(&self) -> bool {
+        self.key() == "prod"
+    }
+}
+
+pub fn well_known_environment(word: &str) -> Option<&'static str> {
+    let spellings =
+        WELL_KNOWN.iter().find(|spellings| spellings.iter().any(|spelling| spelling.eq_ignore_ascii_case(word)));
+    spellings.map(|spellings| spellings[0])
+}

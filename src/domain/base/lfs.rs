@@ -1,0 +1,59 @@
+//! Git LFS pointers: the small texts that git keeps in place of large files.
+
+/// A longer file is never a pointer.
+pub const LONGEST_POINTER: u64 = 1024;
+const VERSIONS: [&str; 2] = ["https://git-lfs.github.com/spec/v1", "https://hawser.github.com/spec/v1"];
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct LfsPointer {
+    /// Always 64 hexadecimal digits in lower case, so it is safe as a file's name.
+    oid: String,
+    pub size: u64,
+    /// The stored object is not the file itself, but what a program of the author's has made of it.
+    pub needs_extension: bool,
+}
+
+impl LfsPointer {
+    /// `None` for any other text, which a clone leaves as it is too.
+    pub fn parse(blob: &[u8]) -> Option<Self> {
+        let lines = str::from_utf8(blob).ok()?.trim().lines();
+        let value = |key: &str| lines.clone().find_map(|line| line.strip_prefix(key));
+        let version = lines.clone().next()?.strip_prefix("version ")?;
+        let oid = value("oid sha256:")?;
+        let is_digest = oid.len() == 64 && oid.bytes().all(|digit| matches!(digit, b'0'..=b'9' | b'a'..=b'f'));
+        let size = value("size ")?.parse().ok()?;
+        (VERSIONS.contains(&version) && is_digest).then(|| Self {
+            oid: oid.to_owned(),
+            size,
+            needs_extension: value("ext-").is_some(),
+        })
+    }
+
+    /// The SHA-256 of the content.
+    pub fn oid(&self) -> &str {
+        &self.oid
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_whole_pointer_with_a_sound_digest_is_one() {
+        let oid = "0a".repeat(32);
+        let text = format!("version https://git-lfs.github.com/spec/v1\noid sha256:{oid}\nsize 12\n");
+        let plain = LfsPointer { oid: oid.clone(), size: 12, needs_extension: false };
+        for (text, expected) in [
+            (text.clone(), Some(plain.clone())),
+            (text.replace('\n', "\r\n"), Some(plain.clone())),
+            (text.replace("oid", "ext-0-crypt sha256:1\noid"), Some(LfsPointer { needs_extension: true, ..plain })),
+            (text.replace(&oid, &format!("../{}", &oid[3..])), None),
+            (text.replace("12", "-1"), None),
+            (text.replace("v1", "v2"), None),
+            (format!("A pointer looks like this:\n{text}"), None),
+        ] {
+            assert_eq!(LfsPointer::parse(text.as_bytes()), expected, "{text}");
+        }
+    }
+}

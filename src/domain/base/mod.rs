@@ -1,0 +1,19 @@
+//! Small values that every other layer uses: ids, names, paths, digests and versions.
+
+mod digest;
+mod environment_name;
+mod ids;
+mod lfs;
+mod names;
+mod path;
+mod stage;
+mod subject_id;
+mod team;
+mod text;
+mod tree;
+mod version;
+
+pub use self::{
+    digest::*, environment_name::*, ids::*, lfs::*, names::*, path::*, stage::*, subject_id::*, team::*, text::*,
+    tree::*, version::*,
+};

@@ -1,0 +1,113 @@
+//! Identifiers of subjects: the pull requests, API requests and drift monitors that runs belong to.
+
+use std::{fmt, str::FromStr};
+
+use serde::{Deserialize, Serialize};
+
+use super::{InvalidName, Repo};
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(try_from = "String", into = "String")]
+pub struct SubjectId {
+    pub repo: Repo,
+    pub number: SubjectNumber,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum SubjectNumber {
+    Pull(u64),
+    /// A call of the API goes through the queues as a pull request that the forge knows nothing of.
+    #[serde(rename = "call")]
+    ApiRequest(u64),
+    /// So does the watch over an environment's drift.
+    #[serde(rename = "watch")]
+    DriftMonitor(u64),
+}
+
+/// Another pull request, as a comment refers to it: `#12`, or `owner/name#12` from another repository.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct SubjectRef {
+    repo: Option<Repo>,
+    number: SubjectNumber,
+}
+
+impl SubjectId {
+    pub fn is_a_call(&self) -> bool {
+        matches!(self.number, SubjectNumber::ApiRequest(_))
+    }
+
+    pub fn is_a_watch(&self) -> bool {
+        matches!(self.number, SubjectNumber::DriftMonitor(_))
+    }
+
+    pub fn reference_from(&self, other: &Self) -> SubjectRef {
+        SubjectRef { repo: (self.repo != other.repo).then(|| self.repo.clone()), number: self.number }
+    }
+}
+
+impl SubjectNumber {
+    pub fn pull_number(self) -> Option<u64> {
+        match self {
+            Self::Pull(number) => Some(number),
+            Self::ApiRequest(_) | Self::DriftMonitor(_) => None,
+        }
+    }
+}
+
+impl fmt::Display for SubjectId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}#{}", self.repo, self.number)
+    }
+}
+
+impl fmt::Display for SubjectNumber {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Pull(number) => number.fmt(f),
+            Self::ApiRequest(number) => write!(f, "api-{number}"),
+            Self::DriftMonitor(number) => write!(f, "drift-{number}"),
+        }
+    }
+}
+
+impl fmt::Display for SubjectRef {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.number {
+            SubjectNumber::Pull(number) => write!(f, "{}#{number}", self.repo.as_ref().map_or("", Repo::full_name)),
+            SubjectNumber::ApiRequest(_) => f.write_str("a call of the API"),
+            SubjectNumber::DriftMonitor(_) => f.write_str("the watch on drift"),
+        }
+    }
+}
+
+impl FromStr for SubjectId {
+    type Err = InvalidName;
+
+    fn from_str(text: &str) -> Result<Self, InvalidName> {
+        let parts = || {
+            let (repo, number) = text.split_once('#')?;
+            let number = match number.split_once('-') {
+                Some(("api", call)) => SubjectNumber::ApiRequest(call.parse().ok()?),
+                Some(("drift", monitor)) => SubjectNumber::DriftMonitor(monitor.parse().ok()?),
+                _ => SubjectNumber::Pull(number.parse().ok()?),
+            };
+            Some(Self { repo: repo.parse().ok()?, number })
+        };
+        parts().ok_or_else(|| InvalidName::new(text, "a pull request, as in host/owner/name#12"))
+    }
+}
+
+impl TryFrom<String> for SubjectId {
+    type Error = InvalidName;
+
+    fn try_from(text: String) -> Result<Self, InvalidName> {
+        text.parse()
+    }
+}
+
+impl From<SubjectId> for String {
+    fn from(pull: SubjectId) -> Self {
+        pull.to_string()
+    }
+}

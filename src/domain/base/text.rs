@@ -1,0 +1,37 @@
+//! Shortening text without hiding that it was shortened.
+
+use std::borrow::Cow;
+
+pub const TRUNCATION_NOTE: &str = "\n[... too long: the middle is left out ...]\n";
+
+/// At most `bytes` long. The start and the end stay, since engines put their summary and their errors last.
+pub fn truncate_middle(text: &str, bytes: usize) -> Cow<'_, str> {
+    if text.len() <= bytes {
+        return text.into();
+    }
+    let Some(room) = bytes.checked_sub(TRUNCATION_NOTE.len()) else { return "".into() };
+    let start = &text[..text.floor_char_boundary(room - room / 3)];
+    let end = &text[text.ceil_char_boundary(text.len() - room / 3)..];
+    let start = start.rsplit_once('\n').map_or(start, |(lines, _)| lines);
+    let end = end.split_once('\n').filter(|(_, lines)| !lines.is_empty()).map_or(end, |(_, lines)| lines);
+    format!("{start}{TRUNCATION_NOTE}{end}").into()
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::domain::samples::seeded;
+
+    proptest! {
+        #![proptest_config(seeded())]
+
+        #[test]
+        fn clipped_text_fits_and_says_so(text in "[aé🌍\n]{0,200}", bytes in 0..300usize) {
+            let clipped = truncate_middle(&text, bytes);
+            prop_assert!(clipped.len() <= bytes);
+            prop_assert!(clipped == text || clipped.is_empty() || clipped.contains(TRUNCATION_NOTE));
+        }
+    }
+}

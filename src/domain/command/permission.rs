@@ -1,0 +1,211 @@
+//! Which commands a server takes, under which name, and from whom.
+
+use std::str::FromStr;
+
+use serde::{Deserialize, Serialize};
+use strum::VariantArray;
+
+use crate::domain::base::{Login, Repo, Team, is_segment};
+
+#[derive(Clone, Debug)]
+pub struct CommandSettings {
+    pub bot_name: BotName,
+    pub allowed: Vec<Permission>,
+    pub teams: TeamRule,
+    pub bots: Vec<BotGrant>,
+    /// Engine flags that a comment may not give, though they are on our allowlist.
+    pub blocked_args: Vec<String>,
+    pub apply_needs_a_name: bool,
+    /// `/plan -d` takes only roots that the pull request affects.
+    pub only_affected: bool,
+    pub project_is_regex: bool,
+    pub no_unlock_label: Option<String>,
+}
+
+/// How a comment speaks to this bot.
+#[derive(Clone, Debug, Default)]
+pub struct BotName {
+    /// A server with a name of its own shares repositories with others, and leaves `/plan` to them.
+    pub own_name: Option<String>,
+    pub logins: Vec<Login>,
+}
+
+/// Atlantis's names for what a server or a team may do.
+#[derive(
+    Clone, Copy, Debug, PartialEq, Serialize, Deserialize, strum::Display, strum::EnumString, strum::VariantArray,
+)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case", ascii_case_insensitive)]
+pub enum Permission {
+    Version,
+    Plan,
+    Apply,
+    Unlock,
+    ApprovePolicies,
+    Cancel,
+    Import,
+    State,
+}
+
+#[derive(Clone, Debug, Default)]
+pub enum TeamRule {
+    #[default]
+    AnyWriter,
+    Listed(Vec<TeamGrant>),
+    /// `team_authz`: a shell command that gets the command, the repository and the person's teams.
+    Script(String),
+}
+
+/// `team:command`, where `None` is `*`.
+#[derive(Clone, Debug)]
+pub struct TeamGrant {
+    team: Option<String>,
+    permission: Option<Permission>,
+}
+
+/// `bot:command`, which lets a GitHub App give that command although GitHub says that it has no write access.
+#[derive(Clone, Debug)]
+pub struct BotGrant {
+    bot: Login,
+    /// `None` is `*`.
+    permission: Option<Permission>,
+}
+
+impl Default for CommandSettings {
+    fn default() -> Self {
+        use Permission::*;
+        Self {
+            bot_name: BotName::default(),
+            allowed: vec![Version, Plan, Apply, Unlock, ApprovePolicies, Cancel],
+            teams: TeamRule::default(),
+            bots: Vec::new(),
+            blocked_args: Vec::new(),
+            apply_needs_a_name: false,
+            only_affected: false,
+            project_is_regex: false,
+            no_unlock_label: None,
+        }
+    }
+}
+
+impl CommandSettings {
+    pub fn allows(&self, permission: Option<Permission>) -> bool {
+        permission.is_none_or(|permission| self.allowed.contains(&permission))
+    }
+
+    /// Whether `login` is a bot that is listed for a command which needs `permission`.
+    pub fn allows_bot(&self, login: &Login, permission: Option<Permission>) -> bool {
+        let covers =
+            |grant: &BotGrant| permission.is_none() || grant.permission.is_none() || grant.permission == permission;
+        self.bots.iter().any(|grant| grant.bot == *login && covers(grant))
+    }
+}
+
+impl BotName {
+    pub fn takes_slashes(&self) -> bool {
+        self.own_name.is_none()
+    }
+
+    pub fn is_addressed_by(&self, word: &str) -> bool {
+        let is = |name: &str| name.eq_ignore_ascii_case(word);
+        let mentioned = word.strip_prefix('@').and_then(|login| login.parse().ok());
+        self.own_name.as_deref().map_or(is("plangate") || is("atlantis"), is)
+            || mentioned.is_some_and(|login| self.logins.contains(&login))
+    }
+}
+
+/// The teams of the repository's owner that have `permission`. `None` if everyone has it.
+pub fn teams_with(grants: &[TeamGrant], permission: Permission, repo: &Repo) -> Option<Vec<Team>> {
+    let granting = grants.iter().filter(|grant| grant.permission.is_none_or(|granted| granted == permission));
+    granting.map(|grant| Some(Team { org: repo.owner().to_owned(), name: grant.team.clone()? })).collect()
+}
+
+impl FromStr for TeamGrant {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let (team, command) = text.rsplit_once(':').ok_or("write team:command, with * for any")?;
+        let permission = permission_or_any(command)?;
+        match team.trim() {
+            "*" => Ok(Self { team: None, permission }),
+            team if team_slug(team).is_empty() => Err("the team has no name: write its slug".to_owned()),
+            team => Ok(Self { team: Some(team_name(team)), permission }),
+        }
+    }
+}
+
+impl FromStr for BotGrant {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        const FORM: &str = "write bot:command, as in renovate:plan, with * for any command";
+        let (name, command) = text.rsplit_once(':').ok_or(FORM)?;
+        let name = name.trim().to_lowercase();
+        let name = name.strip_suffix("[bot]").unwrap_or(&name);
+        if !is_segment(name, "") {
+            return Err(FORM.to_owned());
+        }
+        let bot = format!("{name}[bot]").parse().map_err(|_| FORM)?;
+        Ok(Self { bot, permission: permission_or_any(command)? })
+    }
+}
+
+fn permission_or_any(command: &str) -> Result<Option<Permission>, String> {
+    match command.trim() {
+        "*" => Ok(None),
+        name => name.parse().map(Some).map_err(|_| {
+            let known: Vec<_> = Permission::VARIANTS.iter().map(ToString::to_string).collect();
+            format!("{name} is not a command that can be granted: write {}, or * for any", known.join(", "))
+        }),
+    }
+}
+
+/// A team as the settings name it. A name that can stand in a URL stays as it is, because on Gitea `ops.prod` and
+/// `ops-prod` are two teams. Any other is a display name on GitHub, which Atlantis takes too.
+pub fn team_name(text: &str) -> String {
+    if is_segment(text, "") { text.to_lowercase() } else { team_slug(text) }
+}
+
+/// The name that GitHub's URLs have for a team.
+pub fn team_slug(name: &str) -> String {
+    let words = name.split(|c: char| !c.is_ascii_alphanumeric() && c != '_').filter(|word| !word.is_empty());
+    words.collect::<Vec<_>>().join("-").to_lowercase()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::domain::samples::pull_id;
+
+    #[test]
+    fn a_star_stands_for_any_team_or_command() {
+        let grants = ["Platform Team:*", "devs:PLAN", "*:version"].map(|grant| grant.parse::<TeamGrant>().unwrap());
+        let names = |permission| {
+            let teams = teams_with(&grants, permission, &pull_id(1).repo)?;
+            Some(teams.iter().map(|team| format!("{}/{}", team.org, team.name)).collect::<Vec<_>>().join(" "))
+        };
+        assert_eq!(names(Permission::Plan).unwrap(), "acme/platform-team acme/devs");
+        assert_eq!(names(Permission::Apply).unwrap(), "acme/platform-team");
+        assert_eq!(names(Permission::Version), None);
+        assert!(["devs", "devs:aply", ":plan"].iter().all(|grant| grant.parse::<TeamGrant>().is_err()));
+    }
+
+    #[test]
+    fn a_listed_bot_has_its_own_commands_and_a_person_of_its_name_has_none() {
+        let bots = ["Renovate:plan", " deployer[bot]:*"].map(|grant| grant.parse().unwrap()).into();
+        let commands = CommandSettings { bots, ..CommandSettings::default() };
+        for (login, permission, expected) in [
+            ("renovate[bot]", Some(Permission::Plan), true),
+            ("renovate[bot]", None, true),
+            ("renovate[bot]", Some(Permission::Apply), false),
+            ("renovate", Some(Permission::Plan), false),
+            ("deployer[bot]", Some(Permission::Apply), true),
+            ("other[bot]", None, false),
+        ] {
+            assert_eq!(commands.allows_bot(&login.parse().unwrap(), permission), expected, "{login} {permission:?}");
+        }
+        assert!(
+            ["renovate", "*:plan", ":plan", "renovate:aply"].iter().all(|grant| grant.parse::<BotGrant>().is_err())
+        );
+    }
+}

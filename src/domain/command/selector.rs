@@ -1,0 +1,109 @@
+//! The roots that a command names.
+
+use std::fmt;
+
+use regex::bytes::Regex;
+
+use crate::domain::{
+    base::{EnvName, InvalidName, RepoPath},
+    terraform::{RootId, Workspace},
+};
+
+/// With nothing set, all of them.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Selector {
+    pub dir: Option<NamePattern<RepoPath>>,
+    pub workspace: Option<Workspace>,
+    pub project: Option<NamePattern<String>>,
+    pub environment: Option<EnvName>,
+}
+
+/// A name as it was typed, which may also be a pattern.
+#[derive(Clone, Debug)]
+pub struct NamePattern<T> {
+    pub typed: T,
+    pattern: Option<Regex>,
+}
+
+impl<T: PartialEq> PartialEq for NamePattern<T> {
+    fn eq(&self, other: &Self) -> bool {
+        self.typed == other.typed && self.is_pattern() == other.is_pattern()
+    }
+}
+
+impl<T> NamePattern<T> {
+    pub fn exactly(typed: T) -> Self {
+        Self { typed, pattern: None }
+    }
+
+    pub fn is_pattern(&self) -> bool {
+        self.pattern.is_some()
+    }
+}
+
+impl<T: PartialEq + std::borrow::Borrow<str>> NamePattern<T> {
+    pub fn matches(&self, name: &T) -> bool {
+        self.typed == *name || self.pattern.as_ref().is_some_and(|pattern| pattern.is_match(name.borrow().as_bytes()))
+    }
+}
+
+impl NamePattern<RepoPath> {
+    /// What is no sound glob may still be a folder's name.
+    pub fn glob(typed: RepoPath) -> Self {
+        let glob = typed.to_glob();
+        Self { pattern: glob.filter(|_| typed.is_glob()).and_then(|glob| Regex::new(glob.regex()).ok()), typed }
+    }
+}
+
+impl NamePattern<String> {
+    pub fn regex(typed: &str) -> Result<Self, InvalidName> {
+        let pattern = typed.contains(|c: char| !c.is_ascii_alphanumeric() && !"-_.~/".contains(c));
+        let pattern = pattern.then(|| Regex::new(&format!("^(?:{typed})$"))).transpose();
+        Ok(Self { pattern: pattern.map_err(|_| InvalidName::new(typed, "a regex"))?, typed: typed.to_owned() })
+    }
+}
+
+impl Selector {
+    pub fn is_everything(&self) -> bool {
+        *self == Self::default()
+    }
+
+    pub fn has_dir_or_project(&self) -> bool {
+        self.dir.is_some() || self.project.is_some()
+    }
+
+    /// By its very name, and not by a pattern.
+    pub fn names_a_root(&self) -> bool {
+        self.dir.iter().any(|dir| !dir.is_pattern()) || self.project.iter().any(|name| !name.is_pattern())
+    }
+
+    /// Whatever its environment.
+    pub fn matches_id(&self, root: &RootId) -> bool {
+        self.dir.as_ref().is_none_or(|dir| dir.matches(&root.dir))
+            && self.workspace.as_ref().is_none_or(|workspace| *workspace == root.workspace)
+            && self.project.as_ref().is_none_or(|sought| root.name.as_ref().is_some_and(|name| sought.matches(name)))
+    }
+
+    pub fn matches(&self, root: &RootId, environment: Option<&EnvName>) -> bool {
+        let is_in = |name: &EnvName| environment.is_some_and(|own| own.is(name));
+        self.matches_id(root) && self.environment.as_ref().is_none_or(is_in)
+    }
+
+    /// Where `allowed_regexp_prefixes` lists any, a regex must start with one.
+    pub fn has_allowed_prefix(&self, prefixes: &[String]) -> bool {
+        let regex = self.project.as_ref().filter(|name| name.is_pattern() && !prefixes.is_empty());
+        regex.is_none_or(|regex| prefixes.iter().any(|prefix| regex.typed.starts_with(prefix)))
+    }
+}
+
+impl fmt::Display for Selector {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let flags = [
+            self.dir.as_ref().map(|dir| format!("-d {}", dir.typed)),
+            self.project.as_ref().map(|name| format!("-p {}", name.typed)),
+            self.workspace.as_ref().map(|workspace| format!("-w {workspace}")),
+            self.environment.as_ref().map(|name| format!("-e {name}")),
+        ];
+        flags.into_iter().flatten().collect::<Vec<_>>().join(" ").fmt(f)
+    }
+}

@@ -1,0 +1,48 @@
+//! Calls of the API. What they apply is owed as it is after a merge, and goes the same way through the gate.
+
+use super::{AffectedRoots, SubjectTx};
+use crate::domain::{
+    pull::{PullRequest, ReviewFacts},
+    records::{ApiAction, ApiRequest, Header, OnMerge, RootEntry, RootSearch, Withdrawal},
+    terraform::{PlanArgs, Preferences, Root},
+};
+
+impl SubjectTx {
+    pub fn start_api_request(
+        &mut self,
+        call: &ApiRequest,
+        pull: &PullRequest,
+        survey: &AffectedRoots,
+        review_facts: &ReviewFacts,
+    ) {
+        self.subject.header = Header {
+            last_seen: Some(pull.clone()),
+            search: RootSearch::Done,
+            preferences: Preferences { automerge: false, ..survey.preferences.clone() },
+            api_request: Some(call.clone()),
+            ..Header::default()
+        };
+        self.start_round(
+            pull,
+            None,
+            &PlanArgs::default(),
+            self.with_plan_obstacles(pull, survey, review_facts, survey.named.clone()),
+        );
+        if call.action == ApiAction::Apply {
+            self.subject.entries.values_mut().for_each(|entry| entry.on_merge = OnMerge::Due);
+        }
+    }
+
+    /// A call applies this pull request's code to `root`, which must then not be forgotten, as after its own apply.
+    pub fn record_api_apply(&mut self, root: &Root) {
+        self.subject.entries.entry(root.id.clone()).or_insert_with(|| RootEntry::new(root.clone())).applied =
+            Some(root.source.clone());
+    }
+
+    pub(super) fn end_overdue_api_request(&mut self) {
+        if self.subject.header.api_request.as_ref().is_some_and(|call| call.deadline <= self.queue_tx.now) {
+            self.queue_tx.withdraw(&self.subject.id, &Withdrawal::Overdue, |run| run.lease().is_none());
+            self.subject.entries.values_mut().for_each(|entry| entry.on_merge = OnMerge::No);
+        }
+    }
+}

@@ -1,0 +1,115 @@
+//! Recording which roots a subject affects, and planning them when nobody has asked.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::SubjectTx;
+use crate::domain::{
+    pull::{PullRequest, ReviewFacts},
+    records::{Job, Obstacle, Reply, RootEntry, RootSearch, RootStatus, ShownPlan, Unplannable, Withdrawal},
+    terraform::{HookResult, PlanArgs, Preferences, Root, RootId, Unclaimed},
+};
+
+/// The roots of the tree that would be planned now.
+#[derive(Clone, Debug, Default)]
+pub struct AffectedRoots {
+    pub affected: Vec<Root>,
+    /// Those that the pull request does not affect, but the command names.
+    pub named: Vec<Root>,
+    /// Roots that the pull request has applied to, whose state is now another root's.
+    pub moved: Vec<RootId>,
+    /// For each root that reads its own outputs by way of others, the way round.
+    pub cycles: BTreeMap<RootId, Vec<RootId>>,
+    /// The affected roots whose project turns autoplan off.
+    pub only_when_asked: BTreeSet<RootId>,
+    pub unclaimed: Unclaimed,
+    pub preferences: Preferences,
+    pub hooks: HookResult,
+}
+
+impl SubjectTx {
+    /// Gives every affected root an entry, or says why there are none.
+    pub(super) fn record_affected_roots<'a>(
+        &mut self,
+        survey: Result<&'a AffectedRoots, &Unplannable>,
+    ) -> Option<&'a AffectedRoots> {
+        let limit = self.queue_tx.config.planning.max_roots;
+        let survey = survey.map_err(Clone::clone).and_then(|survey| match survey.affected.len() {
+            found if found > limit => Err(Unplannable::TooManyRoots { found, limit }),
+            _ => Ok(survey),
+        });
+        match survey {
+            Ok(survey) => {
+                if survey.hooks == HookResult::Failed {
+                    self.reply(Reply::HookFailed);
+                }
+                self.subject.header.search = RootSearch::Done;
+                self.subject.header.preferences = survey.preferences.clone();
+                self.subject.header.unclaimed = survey.unclaimed.clone();
+                for root in &survey.affected {
+                    self.subject.entries.entry(root.id.clone()).or_insert_with(|| RootEntry::new(root.clone()));
+                }
+                survey.moved.iter().for_each(|root| self.set_status(root, RootStatus::Moved));
+                Some(survey)
+            }
+            Err(why) => {
+                self.subject.header.search = RootSearch::Failed;
+                self.reply(Reply::Unplannable(why));
+                None
+            }
+        }
+    }
+
+    pub(super) fn autoplan(
+        &mut self,
+        pull: &PullRequest,
+        survey: &AffectedRoots,
+        review_facts: &ReviewFacts,
+        untouched: BTreeMap<RootId, ShownPlan>,
+    ) {
+        self.drop_unaffected(survey);
+        let roots: Vec<_> =
+            survey.affected.iter().filter(|root| !survey.only_when_asked.contains(&root.id)).cloned().collect();
+        if roots.is_empty() {
+            self.report_unclaimed();
+        }
+        self.start_round_keeping(
+            pull,
+            None,
+            &PlanArgs::default(),
+            self.with_plan_obstacles(pull, survey, review_facts, roots),
+            untouched,
+        );
+    }
+
+    /// Each root, with what stands against planning it.
+    pub(super) fn with_plan_obstacles(
+        &self,
+        pull: &PullRequest,
+        survey: &AffectedRoots,
+        review_facts: &ReviewFacts,
+        roots: Vec<Root>,
+    ) -> Vec<(Root, Option<Obstacle>)> {
+        let gate = self.gate(pull, review_facts);
+        let obstacle = |root: &Root| {
+            survey.cycles.get(&root.id).cloned().map(Obstacle::Cycle).or_else(|| gate.plan_obstacle_for(root))
+        };
+        roots.into_iter().map(|root| (root.clone(), obstacle(&root))).collect()
+    }
+
+    pub(super) fn drop_unaffected(&mut self, survey: &AffectedRoots) {
+        let affected: BTreeSet<&RootId> = survey.affected.iter().map(|root| &root.id).collect();
+        self.subject.entries.retain(|id, entry| affected.contains(id) || entry.applied.is_some());
+        let entries = &self.subject.entries;
+        self.queue_tx.withdraw(&self.subject.id, &Withdrawal::Replaced, |run| {
+            run.job != Job::Scan && !entries.contains_key(&run.root.id)
+        });
+    }
+
+    /// Says what is unclaimed in a comment of its own, if anything is.
+    pub(super) fn report_unclaimed(&mut self) {
+        let unclaimed = self.subject.unclaimed();
+        if !unclaimed.is_empty() {
+            self.reply(Reply::Unclaimed(unclaimed.into()));
+        }
+    }
+}

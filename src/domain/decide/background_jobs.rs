@@ -1,0 +1,40 @@
+//! The notifications and post-workflow hooks that a run's end calls for.
+
+use super::SubjectTx;
+use crate::domain::{
+    records::{ApplyNotice, BackgroundJob, Effect, PostHookInput, RootEntry, RootStatus, Run},
+    terraform::{HookTime, Plan},
+};
+
+impl SubjectTx {
+    pub(super) fn queue_notifications(&mut self, run: &Run, succeeded: bool) {
+        let Some(pull) = self.subject.pull_for_run(run) else { return };
+        let notice = ApplyNotice { pull, root: run.root.id.clone(), by: run.request.by.clone(), succeeded };
+        for subscription in self.queue_tx.config.clone().subscriptions.iter().filter(|entry| notice.is_for(entry)) {
+            let job = BackgroundJob::Notify { target: subscription.target.clone(), notice: notice.clone() };
+            self.queue_tx.emit(Effect::BackgroundJob(Box::new(job)));
+        }
+    }
+
+    /// To be called once `run` has left the queue.
+    pub(super) fn queue_post_hooks(&mut self, run: &Run) {
+        let (verb, id) = (run.job.command_name(), &self.subject.id);
+        let goes_on =
+            self.queue_tx.queue.runs_of(id).any(|other| other.request.id == run.request.id && !other.is_check());
+        if goes_on || self.queue_tx.config.for_repo(&id.repo).hooks(HookTime::After, &[verb]).is_empty() {
+            return;
+        }
+        let Some(pull) = self.subject.pull_for_run(run) else { return };
+        let has_failed = |entry: &RootEntry| match entry.status {
+            RootStatus::PlanFailed => run.is_plan(),
+            RootStatus::ApplyFailed | RootStatus::Interrupted(_) => run.is_apply(),
+            _ => run.is_apply() && entry.root.id == run.root.id && entry.plan().is_some_and(Plan::has_changes),
+        };
+        self.queue_tx.emit(Effect::BackgroundJob(Box::new(BackgroundJob::PostHooks(PostHookInput {
+            pull,
+            source: run.root.source.clone(),
+            invocation: run.invocation(),
+            has_errors: self.subject.entries.values().any(has_failed),
+        }))));
+    }
+}

@@ -1,0 +1,40 @@
+//! `/apply`: asks the gate about the plans that the comment names, and queues those that pass.
+
+use crate::domain::{
+    command::Selector,
+    decide::{ApplyOrigin, SubjectTx},
+    pull::{PullRequest, ReviewFacts},
+    records::{Comment, Reply, RootEntry},
+};
+
+impl SubjectTx {
+    /// Queues the plans that pass the gate, and says of each other root why not.
+    pub(super) fn apply(
+        &mut self,
+        pull: &PullRequest,
+        review_facts: &ReviewFacts,
+        comment: &Comment,
+        asked: &Selector,
+    ) {
+        let selected = self.selected(asked);
+        if selected.is_empty() && !asked.is_everything() {
+            return self.reply(self.no_such_root(asked));
+        }
+        let under_way = self.roots_being_applied();
+        let (repeated, open): (Vec<&RootEntry>, Vec<&RootEntry>) =
+            selected.into_iter().filter(|entry| entry.has_work()).partition(|entry| under_way.contains(&entry.root.id));
+        if open.len() > 1 && !asked.has_allowed_prefix(&self.subject.header.preferences.regexp_prefixes) {
+            return self.reply(Reply::RegexTooWide(self.subject.header.preferences.regexp_prefixes.clone()));
+        }
+        if open.is_empty() && repeated.is_empty() && !self.subject.blocking_files().is_empty() {
+            return self.report_unclaimed();
+        }
+        if open.is_empty() {
+            let reply = if repeated.is_empty() { Reply::NothingToApply } else { Reply::AlreadyAsked };
+            return self.reply(reply);
+        }
+        let asking = ApplyOrigin::Comment { at: comment.at, by_name: asked.names_a_root() };
+        let decisions = self.ask_gate(&self.gate(pull, review_facts), open, asking);
+        self.queue_applies(pull, Some(&comment.by), decisions);
+    }
+}

@@ -1,0 +1,51 @@
+//! `/approve`: an approval by comment.
+
+use crate::domain::{
+    command::Selector,
+    decide::SubjectTx,
+    pull::{PullRequest, Review, ReviewFacts, Verdict},
+    records::{Comment, CommentApproval, Reply, RootEntry},
+};
+
+impl SubjectTx {
+    /// Records the approval, and answers with what it is worth. `evidence` must know the commenter.
+    pub(super) fn approve(
+        &mut self,
+        pull: &PullRequest,
+        review_facts: &ReviewFacts,
+        comment: &Comment,
+        asked: &Selector,
+    ) {
+        let selected = self.selected(asked);
+        if selected.is_empty() && !asked.is_everything() {
+            return self.reply(self.no_such_root(asked));
+        }
+        let plans: Vec<_> = selected
+            .into_iter()
+            .filter_map(|entry| Some((entry, entry.plan().filter(|plan| plan.has_changes())?)))
+            .collect();
+        if plans.is_empty() {
+            return self.reply(Reply::NothingToApprove);
+        }
+        let (by, only) = (comment.by.clone(), asked.environment.clone());
+        let review = Review {
+            by,
+            verdict: Verdict::Approved,
+            commit: Some(pull.head.clone()),
+            at: comment.at,
+            environment: only,
+        };
+        let mut review_facts = review_facts.clone();
+        review_facts.reviews.insert(0, review.clone());
+        let gate = self.gate(pull, &review_facts);
+        let lacks =
+            |(entry, plan): (&RootEntry, _)| Some((entry.root.id.clone(), gate.check_approvals(entry, plan).err()?));
+        let lacking = plans.into_iter().filter_map(lacks).collect();
+
+        let approvals = &mut self.subject.header.approvals;
+        approvals
+            .retain(|earlier| (&earlier.review.by, &earlier.review.environment) != (&review.by, &review.environment));
+        approvals.push(CommentApproval { comment: comment.id, review });
+        self.reply(Reply::Approved { by: comment.by.clone(), lacking });
+    }
+}

@@ -1,0 +1,78 @@
+//! `/plan`, and `import` and `state rm`, which are planned in the same way.
+
+use crate::domain::{
+    base::{Login, RepoPath},
+    command::PlanScope,
+    decide::{AffectedRoots, SubjectTx},
+    pull::{PullRequest, ReviewFacts},
+    records::{Reply, Unplannable},
+    terraform::{InputScope, Resolution, Root, RootChange},
+};
+
+impl SubjectTx {
+    pub(super) fn plan(
+        &mut self,
+        pull: &PullRequest,
+        survey: &AffectedRoots,
+        review_facts: &ReviewFacts,
+        by: &Login,
+        scope: &PlanScope,
+    ) {
+        let PlanScope { roots: asked, args } = scope;
+        if scope.is_a_whole_round() {
+            self.drop_unaffected(survey);
+            self.subject.header.resolutions.clear();
+        }
+        let known =
+            survey.affected.iter().chain(survey.named.iter().filter(|_| !self.queue_tx.config.commands.only_affected));
+        let chosen: Vec<_> =
+            known.filter(|root| asked.matches(&root.id, self.rules(root).environment())).cloned().collect();
+        let limit = self.queue_tx.config.planning.max_roots;
+        match chosen.len() {
+            0 if asked.is_everything() && pull.id.is_a_watch() => self.reply(Reply::NothingDrifted),
+            0 if asked.is_everything() && !self.subject.unclaimed().is_empty() => self.report_unclaimed(),
+            0 if asked.is_everything() => self.reply(Reply::NothingAffected),
+            0 => self.reply(self.no_such_root(asked)),
+            2.. if args.edit().is_some() => {
+                self.reply(Reply::SeveralRoots(chosen.into_iter().map(|root| root.id).collect()))
+            }
+            2.. if !asked.has_allowed_prefix(&survey.preferences.regexp_prefixes) => {
+                self.reply(Reply::RegexTooWide(survey.preferences.regexp_prefixes.clone()))
+            }
+            found if found > limit => self.reply(Reply::Unplannable(Unplannable::TooManyRoots { found, limit })),
+            _ => {
+                self.resolve_by_planning(scope, &chosen);
+                self.start_round(pull, Some(by), args, self.with_plan_obstacles(pull, survey, review_facts, chosen))
+            }
+        }
+    }
+
+    /// Whoever names a root says that the awaited files are that root's. A `-var-file` that names some says it of those.
+    fn resolve_by_planning(&mut self, scope: &PlanScope, chosen: &[Root]) {
+        if !scope.roots.has_dir_or_project() || scope.args.edit().is_some() {
+            return;
+        }
+        let is_for = |file: &RepoPath, root: &Root| match scope.args.files().next() {
+            Some(_) => scope.args.files().any(|given| root.id.dir.join(given).as_ref() == Some(file)),
+            None => self.may_be_for(file, root),
+        };
+        let resolve = |file: RepoPath| {
+            let roots = chosen.iter().filter(|root| is_for(&file, root));
+            Some((
+                file.clone(),
+                Resolution::Planned(roots.min_by_key(|root| root.condition.depends_on_the_backend())?.id.clone()),
+            ))
+        };
+        let resolved: Vec<_> = self.subject.blocking_files().into_iter().filter_map(resolve).collect();
+        self.subject.header.resolutions.extend(resolved);
+    }
+
+    /// Planning an affected root again says nothing of a file that it is known not to read. And a root elsewhere must not
+    /// free a file that only some people may skip.
+    fn may_be_for(&self, file: &RepoPath, root: &Root) -> bool {
+        let rules = self.queue_tx.config.rules_of_file(&self.subject.id.repo, file);
+        let is_guarded = rules.is_protected() || !rules.approvers().is_empty();
+        (root.change == RootChange::Named || root.input_scope == InputScope::Open)
+            && (!is_guarded || rules.environment().is_some_and(|name| self.rules(root).is_in(name)))
+    }
+}

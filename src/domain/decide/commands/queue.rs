@@ -1,0 +1,24 @@
+//! `/queue`: lists the subject's runs, holds and paused groups.
+
+use crate::domain::{
+    decide::SubjectTx,
+    records::{Reply, RootLine, Run, RunActivity, RunState},
+};
+
+impl SubjectTx {
+    pub(super) fn show_queue(&self) -> Reply {
+        let (queue, pull) = (&self.queue_tx.queue, &self.subject.id);
+        let activity = |run: &Run| RunActivity {
+            root: run.root.id.clone(),
+            command: run.job.command_name(),
+            line: match &run.run_state {
+                RunState::Queued(wait) => RootLine::Queued(wait.clone()),
+                RunState::Postponed { .. } => RootLine::Queued(None),
+                _ => RootLine::Running,
+            },
+        };
+        let holds = queue.holds.values().filter(|hold| hold.holder == *pull).map(|hold| hold.root.clone()).collect();
+        let paused = self.pauses().into_iter().map(|pause| pause.group).collect();
+        Reply::Queue { runs: queue.runs_of(pull).filter(|run| !run.is_check()).map(activity).collect(), holds, paused }
+    }
+}

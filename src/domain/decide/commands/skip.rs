@@ -1,0 +1,60 @@
+//! `/skip`: lets a pull request merge with a root or an unclaimed file unapplied, on record.
+
+use super::{Answer, Commenter};
+use crate::domain::{
+    base::{Login, RepoPath},
+    command::Selector,
+    decide::SubjectTx,
+    pull::PullRequest,
+    records::{AuditEvent, AuditRecord, Effect, Reply, RootEntry, RootStatus, Withdrawal},
+    terraform::{Resolution, Root, RootId},
+};
+
+impl SubjectTx {
+    pub(super) fn skip(&mut self, pull: &PullRequest, commenter: &Commenter<'_>, asked: &Selector) -> Answer {
+        let selected = self.selected(asked);
+        let files = self.blocking_files_named_by(asked, &selected);
+        if selected.is_empty() && files.is_empty() {
+            return Err(self.no_such_root(asked));
+        }
+        let is_skippable = |entry: &&RootEntry| !entry.is_done() && !matches!(entry.status, RootStatus::Applying(_));
+        let roots: Vec<Root> = selected.into_iter().filter(is_skippable).map(|entry| entry.root.clone()).collect();
+        let of_files = files.iter().map(|file| self.queue_tx.config.rules_of_file(&pull.id.repo, file));
+        commenter.require_approver(roots.iter().map(|root| self.rules(root)).chain(of_files))?;
+        files.iter().for_each(|file| self.skip_file(pull, file, commenter.login));
+        for root in &roots {
+            self.queue_tx.withdraw(&pull.id, &Withdrawal::Skipped, |run| run.root.id == root.id);
+            self.set_status(&root.id, RootStatus::Skipped);
+            self.queue_tx.audit(
+                &pull.id,
+                root,
+                Some(commenter.login),
+                AuditEvent::Skipped { commit: pull.head.clone() },
+            );
+        }
+        self.plan_deferred();
+        Ok(Reply::Skipped {
+            roots: roots.into_iter().map(|root| root.id).collect(),
+            files,
+            awaited: self.subject.blocking_files(),
+        })
+    }
+
+    /// `-d` names a file by its path or a glob, or by a folder above it where that is no root's directory.
+    fn blocking_files_named_by(&self, asked: &Selector, roots: &[&RootEntry]) -> Vec<RepoPath> {
+        let Some(path) = &asked.dir else { return Vec::new() };
+        let mut files = self.subject.blocking_files();
+        files.retain(|file| path.matches(file) || (roots.is_empty() && file.is_within(&path.typed)));
+        files
+    }
+
+    fn skip_file(&mut self, pull: &PullRequest, file: &RepoPath, by: &Login) {
+        self.subject.header.resolutions.insert(file.clone(), Resolution::Skipped);
+        let (rules, event) = (
+            self.queue_tx.config.rules_of_file(&pull.id.repo, file),
+            AuditEvent::Skipped { commit: pull.head.clone() },
+        );
+        let record = AuditRecord::new(self.queue_tx.now, &pull.id, &RootId::at(file.clone()), &rules, Some(by), event);
+        self.queue_tx.emit(Effect::Audit(Box::new(record)));
+    }
+}

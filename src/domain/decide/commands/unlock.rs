@@ -1,0 +1,55 @@
+//! `/unlock`: discards plans and releases holds.
+
+use std::collections::BTreeSet;
+
+use super::{Answer, Commenter};
+use crate::domain::{
+    command::Selector,
+    decide::SubjectTx,
+    records::{Hold, HoldState, Reply, RootStatus, Withdrawal},
+    terraform::RootId,
+};
+
+impl SubjectTx {
+    pub(super) fn unlock(&mut self, commenter: &Commenter<'_>, asked: &Selector) -> Answer {
+        let pull = self.subject.id.clone();
+        let roots: BTreeSet<RootId> = self.selected(asked).into_iter().map(|entry| entry.root.id.clone()).collect();
+        let is_named = |hold: &&Hold| {
+            hold.holder == pull
+                && hold.hold_state == HoldState::Applied
+                && asked.matches(&hold.root, hold.rules(&self.queue_tx.config).environment())
+        };
+        let holds: Vec<Hold> = self.queue_tx.queue.holds.values().filter(is_named).cloned().collect();
+        if roots.is_empty() && holds.is_empty() && !asked.is_everything() {
+            return Err(self.no_such_root(asked));
+        }
+        commenter.require_approver(holds.iter().map(|hold| hold.rules(&self.queue_tx.config)))?;
+
+        self.queue_tx.withdraw(&pull, &Withdrawal::Unlocked, |run| roots.contains(&run.root.id));
+        let planned = roots
+            .iter()
+            .filter(|root| self.subject.entries.get(*root).is_some_and(|entry| entry.plan().is_some()))
+            .collect();
+        self.remove_from_rounds(&planned, &Withdrawal::Unlocked);
+        let mut discarded = Vec::new();
+        for entry in self.subject.entries.values_mut().filter(|entry| roots.contains(&entry.root.id)) {
+            if entry.is_only_named()
+                || matches!(entry.status, RootStatus::Planning(_) | RootStatus::Planned(_) | RootStatus::Deferred(_))
+            {
+                entry.forget_plans();
+                discarded.push(entry.root.id.clone());
+            }
+        }
+        self.subject.entries.retain(|root, entry| !(roots.contains(root) && entry.is_only_named()));
+        let is_in_use = |hold: &Hold| {
+            self.queue_tx
+                .queue
+                .runs_of(&pull)
+                .any(|run| run.has_started_applying() && run.state_key() == Some(&hold.state))
+        };
+        let (kept, released): (Vec<_>, Vec<_>) = holds.into_iter().partition(is_in_use);
+        released.iter().for_each(|hold| self.queue_tx.release_hold(hold, Some(commenter.login)));
+        let names = |holds: Vec<Hold>| holds.into_iter().map(|hold| hold.root).collect();
+        Ok(Reply::Unlocked { discarded, released: names(released), kept: names(kept) })
+    }
+}

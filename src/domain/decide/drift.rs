@@ -1,0 +1,113 @@
+//! Scans for drift: asking for them, and what their results lead to.
+
+use std::collections::BTreeMap;
+
+use super::SubjectTx;
+use crate::domain::{
+    pull::PullRequest,
+    records::{
+        BackgroundJob, DriftIssue, DriftMonitor, Effect, Job, ReportHeading, ScanRequest, Unplannable, Withdrawal,
+    },
+    rules::NotificationTopic,
+    terraform::{Concurrency, Root, RootId, StateLocation},
+};
+
+impl SubjectTx {
+    /// `tip` is the watch at the default branch's tip, and `roots` are all that the environment has there.
+    pub fn start_scan(&mut self, scan: &ScanRequest, tip: &PullRequest, roots: Result<&[Root], &Unplannable>) {
+        // A plan that waits on the issue stays with the commit that it was asked for on.
+        self.subject.header.last_seen.get_or_insert_with(|| tip.clone());
+        let monitor =
+            self.subject.header.drift_monitor.get_or_insert_with(|| DriftMonitor::new(scan.environment.clone()));
+        monitor.unplannable = roots.err().cloned();
+        monitor.scanned = Some((tip.head.clone(), self.queue_tx.now));
+        let Ok(roots) = roots else { return };
+
+        let roots: Vec<_> = roots.iter().filter(|root| root.state != Some(StateLocation::Checkout)).collect();
+        let is_there = |id: &RootId| roots.iter().any(|root| root.id == *id);
+        monitor.roots = roots.len();
+        monitor.findings.retain(|(id, _)| is_there(id));
+        monitor.skipped.retain(is_there);
+        let asked = roots.into_iter().filter(|root| scan.roots.is_empty() || scan.roots.contains(&root.id));
+        let is_held =
+            |root: &&Root| root.state_key().is_some_and(|state| self.queue_tx.queue.holds.contains_key(state));
+        let (held, mut due): (Vec<_>, Vec<_>) = asked.partition(is_held);
+        monitor.skipped.extend(held.into_iter().map(|root| root.id.clone()));
+
+        // A schedule that outruns its scans must not keep the last roots from ever having their turn.
+        let waiting: Vec<_> =
+            self.queue_tx.queue.runs_of(&tip.id).filter(|run| run.job == Job::Scan).map(|run| &run.root).collect();
+        due.retain(|root| {
+            !scan.roots.is_empty() || waiting.iter().all(|other| other.id != root.id || other.inputs != root.inputs)
+        });
+        if !due.is_empty() {
+            self.queue_tx.withdraw(&tip.id, &Withdrawal::Replaced, |run| {
+                run.job == Job::Scan && due.iter().any(|root| root.id == run.root.id)
+            });
+            let (request, report) = (
+                self.new_request(tip, None, Concurrency::Sequential),
+                self.queue_tx.open_report(&tip.id, ReportHeading::Scan),
+            );
+            due.into_iter().for_each(|root| _ = self.enqueue(&request, report, root.clone(), Job::Scan));
+        }
+    }
+
+    /// Records that the forge has `issue`, which tells of `told`. Others hear of that only if it is news.
+    pub fn record_drift_issue(&mut self, told: &DriftMonitor, issue: Option<DriftIssue>) {
+        let (Some(monitor), Some(pull)) = (&mut self.subject.header.drift_monitor, &mut self.subject.header.last_seen)
+        else {
+            return;
+        };
+        (monitor.issue, monitor.in_doubt) = (issue, false);
+        pull.details.url = monitor.issue.as_ref().map(|issue| issue.url.clone()).unwrap_or_default();
+        pull.details.number = monitor.issue.as_ref().map(|issue| issue.number);
+        if std::mem::replace(&mut monitor.notified, told.findings_digest()) != told.findings_digest() {
+            let monitor = Box::new(DriftMonitor { issue: monitor.issue.clone(), ..told.clone() });
+            for subscription in self
+                .queue_tx
+                .config
+                .clone()
+                .subscriptions
+                .iter()
+                .filter(|entry| entry.topic == NotificationTopic::Drift)
+            {
+                let job = BackgroundJob::NotifyOfDrift {
+                    target: subscription.target.clone(),
+                    pull: pull.clone(),
+                    monitor: monitor.clone(),
+                };
+                self.queue_tx.emit(Effect::BackgroundJob(Box::new(job)));
+            }
+        }
+        // What was planned or approved for one issue must not turn up on the next.
+        if told.is_clear() && self.queue_tx.queue.runs_of(&self.subject.id).all(|run| run.job == Job::Scan) {
+            self.subject.entries.clear();
+            self.subject.header.approvals.clear();
+            self.subject.header.waivers.clear();
+            self.subject.header.pushes.clear();
+        }
+    }
+
+    /// Has these roots scanned, where their environment is watched.
+    pub(super) fn request_scans(&mut self, roots: Vec<Root>) {
+        let mut scans: BTreeMap<_, Vec<_>> = BTreeMap::new();
+        for root in roots {
+            let own = self.subject.header.drift_monitor.as_ref().map(|monitor| monitor.environment.clone());
+            if let Some(environment) = own.or_else(|| self.rules(&root).drift_environment().cloned()) {
+                scans.entry(environment).or_default().push(root.id);
+            }
+        }
+        for (environment, roots) in scans {
+            self.queue_tx.emit(Effect::RequestScan(self.subject.id.repo.clone(), ScanRequest { environment, roots }));
+        }
+    }
+
+    /// A root that was mended, or turns out to need no mending, is looked at again.
+    pub(super) fn rescan_if_done(&mut self, root: &RootId) {
+        if let Some(entry) =
+            self.subject.entries.get(root).filter(|entry| self.subject.id.is_a_watch() && entry.is_done())
+        {
+            self.request_scans(vec![entry.root.clone()]);
+        }
+    }
+}

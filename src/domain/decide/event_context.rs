@@ -1,0 +1,170 @@
+//! An event with its parsed command, and what a handler must look up before the event can be decided.
+
+use std::collections::BTreeMap;
+
+use super::AffectedRoots;
+use crate::domain::{
+    base::Login,
+    command::{Command, Invocation, Permission, PlanScope},
+    pull::{Access, PullRequest, PullState, ReviewFacts},
+    records::{Comment, Event, Reply, ShownPlan, SubjectState, Unplannable},
+    rules::{ApplyTrigger, ServerConfig},
+    terraform::{Root, RootId},
+};
+
+/// An event, with the pull request as the forge has it now.
+pub struct EventContext<'a> {
+    pub event: &'a Event,
+    pub pull: &'a PullRequest,
+    pub(super) order: Option<(&'a Comment, Result<Command, Reply>)>,
+    may_autoplan: bool,
+}
+
+/// Something that the server's rule for teams must allow.
+pub struct AuthzRequest {
+    pub by: Login,
+    pub permission: Permission,
+    pub invocation: Invocation,
+    is_a_command: bool,
+}
+
+/// What the handler has looked up, because the [`EventContext`] asked for it.
+#[derive(Default)]
+pub struct Lookups {
+    pub roots: Option<Result<AffectedRoots, Unplannable>>,
+    pub review_facts: ReviewFacts,
+    /// The plans from before a push that need not be made again, as they were shown.
+    pub standing_plans: BTreeMap<RootId, ShownPlan>,
+    /// How an automatic merge went.
+    pub merge: Option<Result<(), String>>,
+}
+
+impl<'a> EventContext<'a> {
+    /// `access` is that of the author of a comment.
+    pub fn new(event: &'a Event, pull: &'a PullRequest, access: Access, config: &ServerConfig) -> Self {
+        let order = event.comment().and_then(|comment| {
+            let parsed = Command::parse(&comment.body, &comment.by, &config.commands)?;
+            let needed = parsed.as_ref().ok().and_then(|command| command.name().permission());
+            let is_an_allowed_bot = config.commands.allows_bot(&comment.by, needed);
+            let order = match parsed {
+                _ if access == Access::NoWrite && !is_an_allowed_bot => Err(Reply::NotAWriter(comment.by.clone())),
+                _ if access == Access::Unknown && !is_an_allowed_bot => Err(Reply::AccessUnknown(comment.by.clone())),
+                Err(error) => Err(Reply::BadCommand(error)),
+                Ok(Command::Unlock(_)) if pull.has_label(config.commands.no_unlock_label.as_deref()) => {
+                    Err(Reply::UnlockForbidden { label: config.commands.no_unlock_label.clone().unwrap_or_default() })
+                }
+                Ok(
+                    command @ (Command::Help
+                    | Command::Unlock(_)
+                    | Command::Queue
+                    | Command::Cancel(_)
+                    | Command::Resume),
+                ) => Ok(command),
+                Ok(_) if pull.state == PullState::Closed => Err(Reply::Closed),
+                Ok(_) if !config.trusts_origin(pull) => Err(Reply::Fork),
+                Ok(command) => Ok(command),
+            };
+            Some((comment, order))
+        });
+        Self { event, pull, order, may_autoplan: true }
+    }
+
+    /// Plans that nobody asks for are asked for by whoever pushed.
+    pub fn authz_requests(&self, subject: &SubjectState, config: &ServerConfig) -> Vec<AuthzRequest> {
+        let pusher = match self.event {
+            Event::Pushed(push) if push.head == self.pull.head => &push.by,
+            _ => subject.pushers_of(&self.pull.head).first().copied().unwrap_or(&self.pull.author),
+        };
+        let autoplan = AuthzRequest {
+            by: pusher.clone(),
+            permission: Permission::Plan,
+            invocation: PlanScope::default().invoked_by(Some(pusher)),
+            is_a_command: false,
+        };
+        self.wants_autoplan(subject, config)
+            .then_some(autoplan)
+            .into_iter()
+            .chain(self.command_authz_request())
+            .collect()
+    }
+
+    pub fn command_authz_request(&self) -> Option<AuthzRequest> {
+        let (by, command) = (&self.event.comment()?.by, self.command()?);
+        let scope = match command {
+            Command::Plan(scope) => scope.clone(),
+            other => PlanScope { roots: other.roots().cloned().unwrap_or_default(), ..PlanScope::default() },
+        };
+        let invocation = Invocation { command: command.name(), ..scope.invoked_by(Some(by)) };
+        Some(AuthzRequest { by: by.clone(), permission: command.name().permission()?, invocation, is_a_command: true })
+    }
+
+    /// The roots that the command could touch.
+    pub fn targets<'r>(
+        &self,
+        subject: &'r SubjectState,
+        survey: Option<&'r AffectedRoots>,
+        config: &ServerConfig,
+    ) -> Vec<&'r Root> {
+        let surveyed = survey.into_iter().flat_map(|survey| survey.affected.iter().chain(&survey.named));
+        let known: BTreeMap<_, _> =
+            subject.entries.values().map(|entry| &entry.root).chain(surveyed).map(|root| (&root.id, root)).collect();
+        let asked = self.command().and_then(Command::roots);
+        let is_asked = |root: &&Root| {
+            asked.is_none_or(|asked| asked.matches(&root.id, config.rules(&subject.id.repo, root).environment()))
+        };
+        known.into_values().filter(is_asked).collect()
+    }
+
+    /// `roots` are those that it is denied for, or none if it is for all.
+    pub fn deny(&mut self, authz_request: AuthzRequest, roots: Vec<RootId>) {
+        match self.order.as_mut().filter(|_| authz_request.is_a_command) {
+            Some((_, order)) => {
+                *order = Err(Reply::NotInATeam { by: authz_request.by, permission: authz_request.permission, roots })
+            }
+            None => self.may_autoplan = false,
+        }
+    }
+
+    pub(super) fn wants_autoplan(&self, subject: &SubjectState, config: &ServerConfig) -> bool {
+        self.may_autoplan && subject.wants_autoplan(self.pull, config)
+    }
+
+    pub fn asks_for_plans(&self) -> bool {
+        matches!(self.command(), Some(Command::Plan(_)))
+    }
+
+    pub(super) fn command(&self) -> Option<&Command> {
+        self.order.as_ref().and_then(|(_, order)| order.as_ref().ok())
+    }
+
+    /// Whether the tree must be searched, and for which roots beside the affected ones.
+    pub fn search_scope(&self, subject: &SubjectState, config: &ServerConfig) -> Option<PlanScope> {
+        match self.command() {
+            Some(Command::Plan(scope)) => Some(scope.clone()),
+            _ => self.wants_autoplan(subject, config).then(PlanScope::default),
+        }
+    }
+
+    /// Only the bot's own visit merges: a command may be about to say otherwise.
+    pub fn should_merge(&self, subject: &SubjectState, config: &ServerConfig) -> bool {
+        *self.event == Event::Resync && subject.should_automerge(self.pull, config)
+    }
+
+    /// Whether a plan or an apply may depend on the forge's word that the pull request is mergeable.
+    pub fn depends_on_mergeability(&self) -> bool {
+        matches!(self.command(), None | Some(Command::Plan(_) | Command::Apply(..)))
+    }
+
+    /// Whether the reviews must be read, or the commenter's teams.
+    pub fn needs_review_facts(&self, subject: &SubjectState, config: &ServerConfig) -> bool {
+        let applies_on_merge = || {
+            subject
+                .entries
+                .values()
+                .any(|entry| config.rules(&subject.id.repo, &entry.root).trigger() == ApplyTrigger::OnMerge)
+        };
+        !matches!(self.command(), None | Some(Command::Plan(_) | Command::Queue | Command::Version(_) | Command::Help))
+            || subject.has_pending_merge_apply()
+            || (self.pull.is_merged() && applies_on_merge())
+    }
+}

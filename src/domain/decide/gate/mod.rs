@@ -1,0 +1,241 @@
+//! The apply gate. It is asked at `/apply`, and again when the apply starts.
+
+mod checks;
+mod mergeable;
+
+use jiff::Timestamp;
+
+use super::{ApprovalCheck, count_commit_approvals};
+use crate::domain::{
+    base::{Login, Stage},
+    pull::{PullRequest, PullState, ReviewFacts},
+    records::{ApiRequest, ApprovalCount, NotCounted, Obstacle, RootEntry, RootStatus, SubjectState},
+    rules::{ApplyTrigger, Rules, ServerConfig, extra_approvals, must_follow},
+    terraform::{Plan, Requirement, Root, RootChange, RootId, StateLocation},
+};
+
+/// How an apply is asked for.
+#[derive(Clone, Copy, Debug)]
+pub enum ApplyOrigin {
+    /// At a time by the forge's clock, and with or without `-d` or `-p`.
+    Comment {
+        at: Timestamp,
+        by_name: bool,
+    },
+    Merge,
+}
+
+pub struct Gate<'a> {
+    config: &'a ServerConfig,
+    subject: &'a SubjectState,
+    /// As the forge has it now.
+    pull: &'a PullRequest,
+    review_facts: &'a ReviewFacts,
+    now: Timestamp,
+    unfinished: Vec<(&'a Root, Rules)>,
+}
+
+impl<'a> Gate<'a> {
+    pub fn new(
+        config: &'a ServerConfig,
+        subject: &'a SubjectState,
+        pull: &'a PullRequest,
+        review_facts: &'a ReviewFacts,
+        now: Timestamp,
+    ) -> Self {
+        let unsettled = subject.entries.values().filter(|entry| !entry.is_done());
+        let unsettled = unsettled.map(|entry| (&entry.root, config.rules(&pull.id.repo, &entry.root))).collect();
+        Self { config, subject, pull, review_facts, now, unfinished: unsettled }
+    }
+
+    /// What keeps the entry's plan out of the queue, beside its [`Self::prerequisites`].
+    pub fn check_request(&self, entry: &RootEntry, asking: ApplyOrigin) -> Vec<Obstacle> {
+        let plan = match current_plan(entry) {
+            Ok(plan) => plan,
+            Err(obstacles) => return self.pull_obstacles().chain(obstacles).collect(),
+        };
+        let (shown_by, by_name, closure) = match asking {
+            ApplyOrigin::Comment { at, by_name } => (at, by_name, self.rules(entry).closure(self.now)),
+            // A merge waits in the queue for its window. A call of the API does not.
+            ApplyOrigin::Merge => {
+                (Timestamp::MAX, false, self.call().and_then(|_| self.rules(entry).closure(self.now)))
+            }
+        };
+        let shown = entry.first_shown(plan.id).is_some_and(|showing| showing.at.as_second() <= shown_by.as_second());
+        let found = [
+            (!shown).then_some(Obstacle::NotShown),
+            (entry.root.change == RootChange::Removed && !by_name).then_some(Obstacle::DestroyNotNamed),
+            closure.map(Obstacle::OutsideWindow),
+        ];
+        self.check_common(entry, plan, found).err().unwrap_or_default()
+    }
+
+    /// May `plan` start now? It is the entry's own plan, or one made in its place when that went stale.
+    /// Returns whose approvals count.
+    pub fn check_start(&self, entry: &RootEntry, plan: &Plan) -> Result<Vec<Login>, Vec<Obstacle>> {
+        let reviewed = current_plan(entry)?;
+        let shown = entry.first_shown(reviewed.id).is_some() && (plan == reviewed || plan.has_same_changes(reviewed));
+        let first: Vec<_> = self.prerequisites(entry).into_iter().cloned().collect();
+        let found = [
+            (!shown).then_some(Obstacle::NotShown),
+            (!first.is_empty()).then_some(Obstacle::OthersFirst(first)),
+            self.rules(entry).closure(self.now).map(Obstacle::OutsideWindow),
+        ];
+        self.check_common(entry, plan, found)
+    }
+
+    /// The pull request's roots that are not applied yet, and must be before this one.
+    pub fn prerequisites(&self, entry: &RootEntry) -> Vec<&'a RootId> {
+        let rules = self.rules(entry);
+        let earlier =
+            self.unfinished.iter().filter(|(other, theirs)| must_follow((&entry.root, &rules), (other, theirs)));
+        earlier.map(|(other, _)| &other.id).filter(|other| **other != entry.root.id).collect()
+    }
+
+    /// What is left to say against a plan once it is shown, whoever approves it.
+    pub fn lasting_obstacle(&self, entry: &RootEntry, plan: &Plan) -> Option<Obstacle> {
+        self.pull_obstacles()
+            .chain(self.plan_file_obstacle(entry, plan))
+            .chain(self.guard_obstacles(entry, plan))
+            .chain(self.possible_move(entry))
+            .next()
+    }
+
+    pub fn check_approvals(&self, entry: &RootEntry, plan: &Plan) -> Result<Vec<Login>, Vec<Obstacle>> {
+        let rules = self.rules(entry);
+        let pushers = self.subject.pushers_of(&plan.head);
+        let as_pusher = if self.pull.id.is_a_watch() { NotCounted::RequestedDriftPlan } else { NotCounted::Pusher };
+        let check = ApprovalCheck {
+            plan,
+            shown_plans: &entry.shown_plans,
+            author: &self.pull.author,
+            pushers,
+            pusher_reason: as_pusher,
+            rules: &rules,
+        };
+        let guards = self.triggered_guards(entry, plan);
+        let needed = rules.approvals + extra_approvals(&guards);
+        let count = match self.call() {
+            None => check.count(self.review_facts),
+            Some(_) if rules.is_protected() => return Err(vec![Obstacle::ProtectedFromApi]),
+            Some(_) if needed == 0 || (!self.is_reviewed() && needed == rules.approvals) => return Ok(Vec::new()),
+            Some(_) if !self.is_reviewed() => ApprovalCount::default(),
+            // Nobody has seen a call's plan, so there can only be approvals of its code.
+            Some(call) => count_commit_approvals(
+                self.review_facts,
+                call.pull_with_same_code(self.pull).ok_or(vec![Obstacle::OtherCode])?,
+                &rules,
+            ),
+        };
+        let objection =
+            (needed > 0 && !count.objectors.is_empty()).then(|| Obstacle::ChangesRequested(count.objectors.clone()));
+        let shortfall = (count.counted.len() < needed).then(|| Obstacle::TooFewApprovals {
+            needed,
+            from: rules.approvers().to_vec(),
+            count: count.clone(),
+            merged: self.pull.is_merged(),
+            guards,
+        });
+        let obstacles: Vec<_> = objection.into_iter().chain(shortfall).collect();
+        if obstacles.is_empty() { Ok(count.counted) } else { Err(obstacles) }
+    }
+
+    fn rules(&self, entry: &RootEntry) -> Rules {
+        entry.rules(self.config, &self.pull.id.repo)
+    }
+
+    fn call(&self) -> Option<&ApiRequest> {
+        self.subject.header.api_request.as_ref()
+    }
+
+    fn is_reviewed(&self) -> bool {
+        self.call().is_none_or(|call| call.linked_pull.is_some())
+    }
+
+    fn check_common(
+        &self,
+        entry: &RootEntry,
+        plan: &Plan,
+        found: [Option<Obstacle>; 3],
+    ) -> Result<Vec<Login>, Vec<Obstacle>> {
+        let trigger = self.rules(entry).trigger();
+        let approvals = self.check_approvals(entry, plan);
+        let obstacles: Vec<_> = (self.pull_obstacles())
+            .chain((trigger != ApplyTrigger::Comment && !self.pull.is_merged()).then_some(Obstacle::NotMerged(trigger)))
+            .chain(found.into_iter().flatten())
+            .chain(self.mergeable_obstacle(Stage::Apply).filter(|_| self.rules(entry).needs_mergeable))
+            .chain(self.plan_file_obstacle(entry, plan))
+            .chain(self.guard_obstacles(entry, plan))
+            .chain(self.check_obstacles(entry, plan))
+            .chain(self.possible_move(entry))
+            .chain(approvals.clone().err().unwrap_or_default())
+            .collect();
+        if obstacles.is_empty() { approvals } else { Err(obstacles) }
+    }
+
+    fn pull_obstacles(&self) -> impl Iterator<Item = Obstacle> {
+        let pull = self.pull;
+        let outdated = match pull.state {
+            PullState::Closed => Some(Obstacle::Closed),
+            _ => (!self.subject.is_current_for(pull)).then_some(Obstacle::Moved),
+        };
+        let wrong_base = (!self.config.applies_into_base(pull))
+            .then(|| Obstacle::WrongBase { base: pull.base.clone(), default: pull.default_branch.clone() });
+        outdated.into_iter().chain(wrong_base)
+    }
+
+    /// What `plan_requirements` have against planning the root.
+    pub fn plan_obstacle_for(&self, root: &Root) -> Option<Obstacle> {
+        let rules = self.config.rules(&self.pull.id.repo, root);
+        let lacks_approval = rules.to_plan.contains(&Requirement::Approved)
+            && self.is_reviewed()
+            && !self.pull.id.is_a_watch()
+            && count_commit_approvals(self.review_facts, self.pull, &rules).counted.is_empty();
+        lacks_approval
+            .then_some(Obstacle::NotApprovedToPlan)
+            .or(self.mergeable_obstacle(Stage::Plan).filter(|_| rules.to_plan.contains(&Requirement::Mergeable)))
+    }
+
+    fn mergeable_obstacle(&self, stage: Stage) -> Option<Obstacle> {
+        if self.pull.is_merged() || !self.is_reviewed() {
+            return None;
+        }
+        mergeable::obstacle(&self.config.statuses, stage, &self.review_facts.mergeability)
+    }
+
+    fn plan_file_obstacle(&self, entry: &RootEntry, plan: &Plan) -> Option<Obstacle> {
+        let is_unbound = plan.file_digest.is_none() && self.rules(entry).is_protected();
+        (plan.state == StateLocation::Checkout)
+            .then_some(Obstacle::StateInCheckout)
+            .or(is_unbound.then_some(Obstacle::NoPlanFile))
+    }
+
+    fn possible_move(&self, entry: &RootEntry) -> Option<Obstacle> {
+        let mut kept = self
+            .subject
+            .entries
+            .values()
+            .filter(|other| entry.root.change == RootChange::Removed && other.root.change != RootChange::Removed);
+        let heir = kept.find(|other| other.root.state.is_none() || other.root.state == entry.root.state);
+        heir.map(|other| Obstacle::MayHaveMoved(other.root.id.clone()))
+    }
+}
+
+fn current_plan(entry: &RootEntry) -> Result<&Plan, Vec<Obstacle>> {
+    Err(vec![match &entry.status {
+        RootStatus::Planned(plan) => return Ok(plan),
+        RootStatus::Unplanned | RootStatus::Skipped | RootStatus::Moved | RootStatus::Unused => Obstacle::NotPlanned,
+        RootStatus::Planning(_) => Obstacle::StillPlanning,
+        RootStatus::PlanFailed => Obstacle::PlanFailed,
+        RootStatus::InCycle(roots) => Obstacle::Cycle(roots.clone()),
+        RootStatus::Deferred(_) => Obstacle::Deferred,
+        RootStatus::Applying(_)
+        | RootStatus::Applied
+        | RootStatus::PartlyApplied
+        | RootStatus::ApplyFailed
+        | RootStatus::Interrupted(_) => Obstacle::PlanUsed,
+    }])
+}
+
+#[cfg(test)]
+mod tests;

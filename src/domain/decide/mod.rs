@@ -1,0 +1,28 @@
+//! The decisions.
+
+mod api_request;
+mod approval;
+mod autoplan;
+mod background_jobs;
+mod commands;
+mod deferred;
+mod drift;
+mod event_context;
+mod freshness;
+mod gate;
+mod handle_event;
+mod on_merge;
+mod queue_applies;
+mod queue_tx;
+mod results;
+mod rounds;
+mod schedule;
+mod show_plan;
+mod start_apply;
+mod statuses;
+mod subject_tx;
+
+pub use self::{
+    approval::*, autoplan::*, event_context::*, freshness::*, gate::*, queue_tx::*, results::*, schedule::*,
+    start_apply::*, statuses::*, subject_tx::*,
+};

@@ -1,0 +1,65 @@
+//! Applies that start without a comment: after the merge with `apply: on_merge`, and for `/api/apply`.
+
+use super::{ApplyOrigin, SubjectTx, queue_applies::GateDecision};
+use crate::domain::{
+    pull::{PullRequest, ReviewFacts},
+    records::{Effect, Obstacle, OnMerge, RootEntry, RootStatus},
+    rules::ApplyTrigger,
+};
+
+impl SubjectTx {
+    /// Notes which roots the merge asks to apply.
+    pub(super) fn mark_on_merge_roots(&mut self) {
+        let (config, repo) = (&self.queue_tx.config, &self.subject.id.repo);
+        for entry in self
+            .subject
+            .entries
+            .values_mut()
+            .filter(|entry| !entry.is_only_named() && entry.status != RootStatus::Skipped)
+        {
+            if config.rules(repo, &entry.root).trigger() == ApplyTrigger::OnMerge {
+                entry.on_merge = OnMerge::Due;
+            }
+        }
+    }
+
+    /// Asks for the applies that the merge is owed, as their plans come to be shown.
+    pub(super) fn apply_on_merge(&mut self, pull: &PullRequest, review_facts: &ReviewFacts) {
+        let under_way = self.roots_being_applied();
+        let is_ripe = |entry: &&RootEntry| match &entry.status {
+            RootStatus::Planning(_) | RootStatus::Deferred(_) => false,
+            RootStatus::Planned(plan) => {
+                plan.has_changes() && !entry.is_being_checked() && entry.first_shown(plan.id).is_some()
+            }
+            _ => entry.has_work(),
+        };
+        let owed = self
+            .subject
+            .entries
+            .values()
+            .filter(|entry| entry.on_merge != OnMerge::No && !under_way.contains(&entry.root.id));
+        let mut decisions =
+            self.ask_gate(&self.gate(pull, review_facts), owed.filter(is_ripe).collect(), ApplyOrigin::Merge);
+        decisions.retain(|GateDecision { root, verdict }| {
+            let Some(entry) = self.subject.entries.get_mut(&root.id) else { return false };
+            let only_waits = matches!(verdict.as_ref().map_err(Vec::as_slice), Err([Obstacle::OthersFirst(_)]));
+            let is_news = !only_waits || entry.on_merge == OnMerge::Due;
+            entry.on_merge = if only_waits { OnMerge::AfterOthers } else { OnMerge::No };
+            is_news
+        });
+        self.queue_applies(pull, None, decisions);
+    }
+
+    /// The gate needs the forge's word, so an apply that the merge is still owed takes a visit. So does a merge.
+    pub(super) fn resync_if_work_is_due(&mut self) {
+        let is_due_a_merge = self
+            .subject
+            .header
+            .last_seen
+            .as_ref()
+            .is_some_and(|pull| self.subject.should_automerge(pull, &self.queue_tx.config));
+        if is_due_a_merge || self.subject.has_pending_merge_apply() {
+            self.queue_tx.emit(Effect::Resync(self.subject.id.clone()));
+        }
+    }
+}

@@ -1,0 +1,334 @@
+//! Changes to the queue, and the effects that must be stored with them.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
+
+use jiff::{SignedDuration, Timestamp};
+
+use super::{Readiness, RunWithRules, readiness_of_due_runs};
+use crate::domain::{
+    base::{AttemptId, Login, ReportId, RunId, Serial, SubjectId},
+    records::{
+        ApplyStop, AuditEvent, AuditRecord, Claim, Effect, Hold, HoldState, Lease, Obstacle, Queue, ReportHeading,
+        RootLine, Run, RunRecord, RunState, ServerId, Withdrawal,
+    },
+    rules::{CheckProgress, CheckResult, CheckTarget, ServerConfig, WorkerRole},
+    terraform::{Root, RootId},
+};
+
+/// A new comment waits this long for its runs, so that quick ones cost the forge one write.
+const NEW_COMMENT_DELAY: SignedDuration = SignedDuration::from_secs(3);
+/// Progress is reported no more often than this, and ever more seldom, so that a large round costs few more writes.
+const PROGRESS_INTERVAL: SignedDuration = SignedDuration::from_secs(15);
+const MAX_PROGRESS_INTERVAL: SignedDuration = SignedDuration::from_mins(10);
+/// How long a run stays out of the queue after an outage.
+const PAUSE_AFTER_OUTAGE: SignedDuration = SignedDuration::from_secs(3);
+
+/// When a run whose turn came to nothing gets the next.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Retry {
+    Now,
+    AfterOutage(String),
+}
+
+/// How many more runs of each kind a server can take.
+#[derive(Clone, Copy, Debug)]
+pub struct Capacity {
+    pub plans: usize,
+    pub applies: usize,
+}
+
+/// The queue during one transaction.
+pub struct QueueTx {
+    pub config: Arc<ServerConfig>,
+    pub now: Timestamp,
+    pub queue: Queue,
+    serial: Serial,
+    effects: Vec<Effect>,
+    /// The comments that have changed, and how long each may wait if its runs go on.
+    changed: BTreeMap<ReportId, SignedDuration>,
+    /// Those with news of a check.
+    with_check_updates: BTreeSet<ReportId>,
+}
+
+/// What a transaction leaves to be stored.
+pub struct QueueChanges {
+    pub queue: Queue,
+    pub serial: Serial,
+    pub effects: Vec<Effect>,
+}
+
+impl QueueTx {
+    pub fn new(config: Arc<ServerConfig>, now: Timestamp, queue: Queue, serial: Serial) -> Self {
+        Self {
+            config,
+            now,
+            queue,
+            serial,
+            effects: Vec::new(),
+            changed: BTreeMap::new(),
+            with_check_updates: BTreeSet::new(),
+        }
+    }
+
+    pub fn finish(mut self) -> QueueChanges {
+        self.refuse_deadlocks();
+        self.release_unused_holds();
+        self.update_waits();
+        let inspected = std::mem::take(&mut self.with_check_updates)
+            .into_iter()
+            .filter(|report| !self.changed.contains_key(report));
+        let news: Vec<_> = inspected
+            .map(|report| (report, None))
+            .chain(self.changed.iter().map(|(report, patience)| (*report, Some(*patience))))
+            .collect();
+        for (report, patience) in news {
+            // A plan's comment never waits for a check.
+            let is_awaited = |run: &Run| {
+                run.report == report
+                    && !matches!(run.run_state, RunState::Stopping(_))
+                    && (patience.is_none() || !run.is_check())
+            };
+            let at = match (self.queue.runs.values().find(|run| is_awaited(run)), patience.unwrap_or(PROGRESS_INTERVAL))
+            {
+                (None, _) => self.now,
+                (Some(run), PROGRESS_INTERVAL) => self
+                    .later(PROGRESS_INTERVAL.max(self.now.duration_since(run.request.at).min(MAX_PROGRESS_INTERVAL))),
+                (Some(_), patience) => self.later(patience),
+            };
+            self.effects.push(Effect::SendReport { report, at });
+        }
+        QueueChanges { queue: self.queue, serial: self.serial, effects: self.effects }
+    }
+
+    /// Leases to `server` the runs that may start, as far as it has room.
+    pub fn claim(&mut self, server: &ServerId, role: &WorkerRole, mut room: Capacity) -> Vec<Claim> {
+        let mut claims = Vec::new();
+        for (id, _) in readiness_of_due_runs(&self.queue, &self.config, self.now)
+            .into_iter()
+            .filter(|(_, readiness)| *readiness == Readiness::Ready)
+        {
+            let is_ours = |run: &&Run| {
+                role.handles(run.job.stage(), self.config.rules(&run.subject().repo, &run.root).environment())
+            };
+            let Some(run) = self.queue.runs.get(&id).filter(is_ours) else { continue };
+            let slots = if run.writes() { &mut room.applies } else { &mut room.plans };
+            let Some(left) = slots.checked_sub(1) else { continue };
+            *slots = left;
+            let turn: AttemptId = self.next_id();
+            let lease = Lease { server: server.clone(), attempt: turn };
+            claims.extend(self.set_run_state(id, RunState::Working(lease), RootLine::Running).and_then(Run::claim));
+        }
+        claims.iter().for_each(|claim| self.reserve_holds(&claim.run));
+        claims
+    }
+
+    /// A request takes all its holds with its first turn.
+    fn reserve_holds(&mut self, first: &Run) {
+        let runs =
+            self.queue.runs_of(first.subject()).filter(|run| first.is_apply() && run.request.id == first.request.id);
+        for hold in runs.filter_map(|run| Hold::for_run(run, HoldState::Reserved)).collect::<Vec<_>>() {
+            self.queue.holds.entry(hold.state.clone()).or_insert(hold);
+        }
+    }
+
+    fn release_unused_holds(&mut self) {
+        let applies = self.queue.runs.values().filter(|run| run.is_apply());
+        let wanted: BTreeSet<_> = applies.filter_map(|run| Some((run.hold_owner(), run.state_key()?))).collect();
+        self.queue
+            .holds
+            .retain(|state, hold| hold.hold_state == HoldState::Applied || wanted.contains(&(&hold.holder, state)));
+    }
+
+    pub(super) fn release_hold(&mut self, hold: &Hold, by: Option<&Login>) {
+        self.queue.holds.remove(&hold.state);
+        if hold.hold_state == HoldState::Applied {
+            let rules = hold.rules(&self.config);
+            self.emit(Effect::Audit(Box::new(AuditRecord::new(
+                self.now,
+                &hold.holder,
+                &hold.root,
+                &rules,
+                by,
+                AuditEvent::HoldReleased,
+            ))));
+        }
+    }
+
+    fn refuse_deadlocks(&mut self) {
+        while let Some(deadlock) = self.queue.deadlock() {
+            let (request, holder) =
+                (deadlock.run.request.clone(), deadlock.theirs.holder.reference_from(deadlock.run.subject()));
+            let obstacle =
+                Obstacle::Deadlock { holder, theirs: deadlock.theirs.root.clone(), ours: deadlock.ours.root.clone() };
+            self.withdraw_with_line(&request.subject, &RootLine::Refused(vec![obstacle]), |run| {
+                run.request.id == request.id
+            });
+        }
+    }
+
+    /// Ends a turn that got nothing done, so that the run gets another.
+    pub fn requeue(&mut self, claim: &Claim, retry: Retry) {
+        let (phase, line) = match retry {
+            Retry::Now => (RunState::Queued(None), RootLine::Queued(None)),
+            Retry::AfterOutage(cause) => {
+                (RunState::Postponed { until: self.later(PAUSE_AFTER_OUTAGE) }, RootLine::Postponed { cause })
+            }
+        };
+        match self.queue.claimed_run(claim).map(|run| &run.run_state) {
+            Some(RunState::Working(_)) => _ = self.set_run_state(claim.run.id, phase, line),
+            _ => _ = self.end_attempt(claim),
+        }
+    }
+
+    /// Ends a turn that has not begun to apply. `false` if its result is no longer wanted.
+    pub(super) fn end_attempt(&mut self, claim: &Claim) -> bool {
+        let wanted = match self.queue.claimed_run(claim).map(|run| &run.run_state) {
+            Some(RunState::Working(_)) => true,
+            Some(RunState::Stopping(_)) => false,
+            _ => return false,
+        };
+        self.queue.runs.remove(&claim.run.id);
+        wanted
+    }
+
+    /// Takes back the runs that `unwanted` picks, except applies that have begun.
+    pub(super) fn withdraw(&mut self, pull: &SubjectId, why: &Withdrawal, unwanted: impl Fn(&Run) -> bool) -> Vec<Run> {
+        self.withdraw_with_line(pull, &RootLine::Withdrawn(why.clone()), unwanted)
+    }
+
+    fn withdraw_with_line(&mut self, pull: &SubjectId, line: &RootLine, unwanted: impl Fn(&Run) -> bool) -> Vec<Run> {
+        let runs: Vec<_> =
+            self.queue.runs_of(pull).filter(|run| !run.has_started_applying() && unwanted(run)).cloned().collect();
+        runs.iter().for_each(|run| self.withdraw_run(run, line.clone()));
+        self.withdraw_dependents(&runs);
+        runs
+    }
+
+    fn withdraw_run(&mut self, run: &Run, line: RootLine) {
+        self.report_not_started(run, line);
+        match run.lease() {
+            Some(lease) => {
+                self.queue.runs.insert(run.id, Run { run_state: RunState::Stopping(lease.clone()), ..run.clone() })
+            }
+            None => self.queue.runs.remove(&run.id),
+        };
+    }
+
+    /// Says that a run has ended without applying anything.
+    pub(super) fn report_not_started(&mut self, run: &Run, line: RootLine) {
+        if run.is_apply() {
+            let event = if let RootLine::Refused(obstacles) = &line {
+                AuditEvent::refused(obstacles)
+            } else {
+                AuditEvent::ApplyDropped { run: run.id }
+            };
+            self.audit(run.subject(), &run.root, run.request.by.as_ref(), event);
+        }
+        match run.job.check_target() {
+            Some(target) => self.report_checks(run.report, &run.root.id, target, CheckProgress::Stopped),
+            None => self.write_line(run.report, &run.root.id, line),
+        }
+    }
+
+    /// Takes back the applies that were waiting for any of the `fallen`, one pull request's runs, to succeed.
+    pub(super) fn withdraw_dependents(&mut self, fallen: &[Run]) {
+        let Some(first) = fallen.iter().find(|run| run.is_apply()) else { return };
+        let waiting: Vec<Run> =
+            self.queue.runs_of(first.subject()).filter(|run| !run.has_started_applying()).cloned().collect();
+        let mut fallen: Vec<_> = fallen.iter().map(|run| RunWithRules::new(run, &self.config)).collect();
+        // Oldest first, and a run follows only older ones, so one pass reaches them all.
+        for run in &waiting {
+            let ruled = RunWithRules::new(run, &self.config);
+            if let Some(cause) = fallen.iter().find(|earlier| ruled.follows(earlier)) {
+                self.withdraw_run(run, RootLine::Withdrawn(Withdrawal::After(cause.run.root.id.clone())));
+                fallen.push(ruled);
+            }
+        }
+    }
+
+    pub(super) fn audit(&mut self, pull: &SubjectId, root: &Root, by: Option<&Login>, event: AuditEvent) {
+        let record = AuditRecord::new(self.now, pull, &root.id, &self.config.rules(&pull.repo, root), by, event);
+        self.emit(Effect::Audit(Box::new(record)));
+    }
+
+    pub(super) fn set_run_state(&mut self, id: RunId, phase: RunState, line: RootLine) -> Option<&Run> {
+        let run = self.queue.runs.get_mut(&id)?;
+        run.run_state = phase;
+        if !run.is_check() {
+            let (report, root) = (run.report, run.root.id.clone());
+            self.write_line(report, &root, line);
+        }
+        self.queue.runs.get(&id)
+    }
+
+    pub(super) fn insert_run(&mut self, run: Run) {
+        self.emit(Effect::RecordRun(Box::new(RunRecord::of(&run))));
+        self.queue.runs.insert(run.id, run);
+    }
+
+    /// Turns the switch that stops all applies. Those that have begun go on.
+    pub fn stop_applies(&mut self, by: &Login, stops: bool) {
+        if stops != self.queue.stop.is_some() {
+            self.queue.stop = stops.then(|| ApplyStop { by: by.clone(), since: self.now });
+            let event = if stops { AuditEvent::AppliesStopped } else { AuditEvent::AppliesAllowed };
+            self.emit(Effect::Audit(Box::new(AuditRecord::for_web_action(self.now, None, by, event))));
+        }
+    }
+
+    pub(super) fn next_id<T: From<Serial>>(&mut self) -> T {
+        self.serial.0 += 1;
+        self.serial.into()
+    }
+
+    pub(super) fn emit(&mut self, effect: Effect) {
+        self.effects.push(effect);
+    }
+
+    pub(super) fn open_report(&mut self, pull: &SubjectId, heading: ReportHeading) -> ReportId {
+        let report = self.next_id();
+        self.emit(Effect::OpenReport { report, subject: pull.clone(), heading });
+        self.changed.insert(report, NEW_COMMENT_DELAY);
+        report
+    }
+
+    pub(super) fn write_line(&mut self, report: ReportId, root: &RootId, line: RootLine) {
+        let patience = match line {
+            RootLine::Queued(None) | RootLine::Running | RootLine::Postponed { .. } => PROGRESS_INTERVAL,
+            RootLine::Planned(_) | RootLine::PlanFailed { .. } | RootLine::Applied { .. } => PROGRESS_INTERVAL,
+            _ => SignedDuration::ZERO,
+        };
+        self.changed.entry(report).and_modify(|least| *least = patience.min(*least)).or_insert(patience);
+        self.emit(Effect::WriteLine { report, root: root.clone(), line: Box::new(line) });
+    }
+
+    pub(super) fn report_checks(
+        &mut self,
+        report: ReportId,
+        root: &RootId,
+        target: CheckTarget,
+        progress: CheckProgress<CheckResult>,
+    ) {
+        self.with_check_updates.insert(report);
+        self.emit(Effect::WriteChecks { report, root: root.clone(), target, progress });
+    }
+
+    fn update_waits(&mut self) {
+        for (id, readiness) in readiness_of_due_runs(&self.queue, &self.config, self.now) {
+            let wait = match readiness {
+                Readiness::Waits(wait) => Some(wait),
+                Readiness::Ready | Readiness::Soon => None,
+            };
+            let phase = RunState::Queued(wait.clone());
+            if self.queue.runs.get(&id).is_some_and(|run| run.run_state != phase) {
+                self.set_run_state(id, phase, RootLine::Queued(wait));
+            }
+        }
+    }
+
+    fn later(&self, by: SignedDuration) -> Timestamp {
+        self.now.checked_add(by).unwrap_or(Timestamp::MAX)
+    }
+}

@@ -1,0 +1,159 @@
+//! The result of an apply that has passed the gate.
+
+use crate::domain::{
+    base::PlanId,
+    decide::{Retry, SubjectTx},
+    records::{
+        AuditEvent, Claim, Effect, Hold, HoldState, Job, NotStarted, Pause, RootLine, RootStatus, Run, RunState,
+    },
+    terraform::{Plan, StateKey},
+};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct ApplyOutcome {
+    pub ending: ApplyEnding,
+    pub text: String,
+    /// The backend did not take the state, and it is stored under this plan's number.
+    pub rescued: Option<PlanId>,
+}
+
+/// The variants' names are the `result` of the audit trail.
+#[derive(Clone, Copy, Debug, PartialEq, strum::IntoStaticStr)]
+#[strum(serialize_all = "snake_case")]
+pub enum ApplyEnding {
+    Succeeded,
+    Failed,
+    /// The engine would not begin, because someone else has written the state.
+    Stale,
+    /// The engine would not begin, because someone else has the state's lock.
+    Locked,
+    /// Nobody saw it end.
+    Interrupted,
+}
+
+impl SubjectTx {
+    /// Records how the apply of `plan` ended. A worker that has lost its lease may do so too: it knows best.
+    pub fn finish_apply(&mut self, claim: &Claim, plan: &Plan, outcome: &ApplyOutcome) {
+        let (run, ending) = (&claim.run, outcome.ending);
+        let ApplyOutcome { text, rescued, .. } = outcome.clone();
+        let (status, line) = match (ending, self.queue_tx.queue.claimed_run(claim).cloned()) {
+            // The run has been reported as interrupted, and none of these says more.
+            (ApplyEnding::Interrupted | ApplyEnding::Stale | ApplyEnding::Locked, None) => return,
+            (ApplyEnding::Stale, Some(run)) => return self.finish_stale_apply(run, plan),
+            (ApplyEnding::Locked, Some(run)) => {
+                self.mark_plan_unused(&run, plan, ending);
+                return self.report_engine_refusal(&run, NotStarted::Locked { text });
+            }
+            (ApplyEnding::Succeeded, _) => {
+                let status = if plan.args.is_partial() { RootStatus::PartlyApplied } else { RootStatus::Applied };
+                (status, RootLine::Applied { plan: Box::new(plan.clone()), replanned: !run.is_for_plan(plan), text })
+            }
+            (ApplyEnding::Failed, _) => (RootStatus::ApplyFailed, RootLine::ApplyFailed { text, rescued }),
+            (ApplyEnding::Interrupted, _) => (RootStatus::Interrupted(run.id), RootLine::Interrupted { text, rescued }),
+        };
+        self.end_apply_run(run, plan, ending);
+        self.record_state_write(run, plan, plan.changes_outputs() || ending != ApplyEnding::Succeeded);
+        self.pause_if_in_doubt(run, outcome);
+        if self.is_current(run) {
+            self.set_status(&run.root.id, status);
+        }
+        self.queue_tx.write_line(run.report, &run.root.id, line);
+        self.queue_notifications(run, ending == ApplyEnding::Succeeded);
+        if plan.changes_outputs() {
+            self.defer_clean_plans_above(&run.root.id);
+        }
+        self.continue_after_apply(run, ending == ApplyEnding::Succeeded);
+    }
+
+    /// After a push or a new plan, the root's entry is about something newer than this apply.
+    fn is_current(&self, run: &Run) -> bool {
+        let status = self.subject.entries.get(&run.root.id).map(|entry| &entry.status);
+        matches!(status, Some(RootStatus::Applying(id) | RootStatus::Interrupted(id)) if *id == run.id)
+    }
+
+    fn end_apply_run(&mut self, run: &Run, plan: &Plan, ending: ApplyEnding) {
+        self.queue_tx.queue.runs.remove(&run.id);
+        let event = AuditEvent::ApplyFinished { run: run.id, plan: plan.into(), result: ending.into() };
+        self.queue_tx.audit(run.subject(), &run.root, run.request.by.as_ref(), event);
+    }
+
+    fn record_state_write(&mut self, run: &Run, plan: &Plan, outputs_too: bool) {
+        for state in
+            plan.state.key().cloned().into_iter().chain([StateKey::of_unit(&run.subject().repo, &run.root.id.dir)])
+        {
+            let at = self.queue_tx.next_id();
+            self.queue_tx.emit(Effect::StateWritten { state, at, outputs_too });
+        }
+    }
+
+    fn pause_if_in_doubt(&mut self, run: &Run, outcome: &ApplyOutcome) {
+        if outcome.ending == ApplyEnding::Interrupted || outcome.rescued.is_some() {
+            let pause = Pause {
+                run: run.id,
+                subject: run.subject().clone(),
+                root: run.root.clone(),
+                group: self.rules(&run.root).group,
+            };
+            self.queue_tx.queue.pauses.insert(run.id, pause);
+        } else {
+            // If it was taken for interrupted, its end is known after all.
+            self.queue_tx.queue.pauses.remove(&run.id);
+        }
+    }
+
+    /// The write that the engine has found goes on record, so the run's next turn makes a new plan. A run gets only one
+    /// such turn, or a state that keeps changing would keep it busy for good.
+    fn finish_stale_apply(&mut self, run: Run, plan: &Plan) {
+        let gets_another_turn = self.is_current(&run) && run.is_for_plan(plan);
+        self.mark_plan_unused(&run, plan, ApplyEnding::Stale);
+        self.record_state_write(&run, plan, true);
+        if gets_another_turn {
+            self.queue_tx.write_line(run.report, &run.root.id, RootLine::Queued(None));
+            self.queue_tx.queue.runs.insert(run.id, Run { run_state: RunState::Queued(None), ..run });
+        } else {
+            self.report_engine_refusal(&run, NotStarted::Stale);
+        }
+    }
+
+    /// Undoes [`Self::use_up`], because the engine has refused `plan` before it touched any resource.
+    fn mark_plan_unused(&mut self, run: &Run, plan: &Plan, ending: ApplyEnding) {
+        self.end_apply_run(run, plan, ending);
+        self.queue_tx.emit(Effect::ReturnPlan { plan: plan.id, run: run.id });
+        let is_current = self.is_current(run);
+        let Some(entry) = self.subject.entries.get_mut(&run.root.id) else { return };
+        entry.refused = Some(plan.source.clone());
+        if let Job::Apply(named) = &run.job
+            && is_current
+        {
+            entry.status = RootStatus::Planned(named.clone());
+            entry.last_plan = Some(named.id);
+        }
+        let RunState::Applying { before: Some(before), .. } = &run.run_state else { return };
+        entry.applied = before.applied.clone();
+        // A merge or an unlock may have released the hold meanwhile. One that is only reserved goes with its last run.
+        let hold = run.state_key().and_then(|state| self.queue_tx.queue.holds.get_mut(state));
+        if let Some(hold) = hold.filter(|hold| hold.holder == *run.hold_owner()) {
+            *hold = before.hold.clone().unwrap_or_else(|| Hold { hold_state: HoldState::Reserved, ..hold.clone() });
+        }
+    }
+
+    fn report_engine_refusal(&mut self, run: &Run, not_started: NotStarted) {
+        self.queue_tx.write_line(run.report, &run.root.id, RootLine::NotStarted(not_started));
+        self.queue_notifications(run, false);
+        self.continue_after_apply(run, false);
+    }
+
+    /// Takes a run from a server that is gone. What can be done again is queued again, and an apply never is.
+    pub fn reclaim(&mut self, claim: &Claim) {
+        match self.queue_tx.queue.claimed_run(claim).map(|run| run.run_state.clone()) {
+            Some(RunState::Applying { plan, .. }) => {
+                self.finish_apply(
+                    claim,
+                    &plan,
+                    &ApplyOutcome { ending: ApplyEnding::Interrupted, text: String::new(), rescued: None },
+                );
+            }
+            _ => self.queue_tx.requeue(claim, Retry::Now),
+        }
+    }
+}

@@ -1,0 +1,71 @@
+//! The result of a plan.
+
+use crate::domain::{
+    decide::SubjectTx,
+    records::{Claim, Job, RootLine, RootStatus},
+    terraform::NewPlan,
+};
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum PlanFailure {
+    /// It may pass once another root has written the outputs that it reads.
+    OutputsMissing(String),
+    /// The root depends on a workspace that the backend does not use, so there was nothing to plan.
+    UnusedWorkspace,
+    Other(String),
+}
+
+impl PlanFailure {
+    /// The engines name the data source when its state or one of its outputs is missing, unless a local stands between.
+    pub fn from_text(text: String) -> Self {
+        let signs = [
+            "terraform_remote_state",
+            "mock outputs",
+            "detected no outputs",
+            "Error: Unsupported attribute",
+            "Error: Invalid index",
+        ];
+        if signs.iter().any(|sign| text.contains(sign)) { Self::OutputsMissing(text) } else { Self::Other(text) }
+    }
+
+    pub fn text(&self) -> &str {
+        match self {
+            Self::OutputsMissing(text) | Self::Other(text) => text,
+            Self::UnusedWorkspace => "The root's workspace is not in use. Name it with -w to plan it all the same.",
+        }
+    }
+}
+
+impl SubjectTx {
+    pub fn finish_plan(&mut self, claim: &Claim, outcome: Result<&NewPlan, &PlanFailure>) {
+        if !self.queue_tx.end_attempt(claim) {
+            return;
+        }
+        let run = &claim.run;
+        let below = self.unapplied_below(&run.root);
+        let line = match (outcome, &run.job) {
+            (Ok(made), _) => self.accept_plan(run, made).map_or(RootLine::Moved, RootLine::Planned),
+            (Err(PlanFailure::OutputsMissing(_)), Job::Plan(args)) if !below.is_empty() => {
+                self.set_status(&run.root.id, RootStatus::Deferred(args.clone()));
+                RootLine::Deferred { below }
+            }
+            (Err(PlanFailure::UnusedWorkspace), _) => {
+                self.set_status(&run.root.id, RootStatus::Unused);
+                RootLine::Unused(run.root.condition.clone())
+            }
+            (Err(failure), _) => {
+                self.set_status(&run.root.id, RootStatus::PlanFailed);
+                RootLine::PlanFailed { text: failure.text().to_owned() }
+            }
+        };
+        // The checks of code wait for the plan's values, but their findings help where there is no plan, too. A
+        // deferred root is checked with its plan, since even its `init` may need the outputs that it waits for.
+        if matches!(line, RootLine::PlanFailed { .. }) {
+            self.start_checks(&run.request, run.report, &run.root.id, Job::CheckCode);
+        }
+        self.queue_tx.write_line(run.report, &run.root.id, line);
+        self.queue_post_hooks(run);
+        self.rescan_if_done(&run.root.id);
+        self.plan_deferred();
+    }
+}

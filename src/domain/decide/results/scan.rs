@@ -1,0 +1,40 @@
+//! The result of a scan for drift.
+
+use crate::domain::{
+    decide::SubjectTx,
+    records::{Claim, Drift, RootLine},
+    terraform::StateLocation,
+};
+
+/// What a scan has seen of one root.
+#[derive(Clone, Debug)]
+pub enum ScanResult {
+    Seen {
+        state: Option<StateLocation>,
+        drift: Option<Drift>,
+    },
+    /// An apply has written the state since the default branch was read.
+    Overtaken,
+}
+
+impl SubjectTx {
+    pub fn finish_scan(&mut self, claim: &Claim, scan_result: &ScanResult) {
+        let (run, is_wanted) = (&claim.run, self.queue_tx.end_attempt(claim));
+        let Some(monitor) = self.subject.header.drift_monitor.as_mut().filter(|_| is_wanted) else { return };
+        let is_held = |state: &Option<StateLocation>| {
+            state
+                .as_ref()
+                .and_then(StateLocation::key)
+                .is_some_and(|state| self.queue_tx.queue.holds.contains_key(state))
+        };
+        match scan_result {
+            ScanResult::Seen { state: Some(StateLocation::Checkout), .. } => monitor.record(&run.root.id, None),
+            ScanResult::Seen { state, drift } if !is_held(state) => monitor.record(&run.root.id, drift.clone()),
+            _ => _ = monitor.skipped.insert(run.root.id.clone()),
+        }
+        self.queue_tx.write_line(run.report, &run.root.id, RootLine::Scanned);
+        if matches!(scan_result, ScanResult::Overtaken) {
+            self.request_scans(vec![run.root.clone()]);
+        }
+    }
+}

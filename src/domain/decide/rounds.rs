@@ -1,0 +1,132 @@
+//! Starting a round of plans, and what becomes of the comments of earlier ones.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::SubjectTx;
+use crate::domain::{
+    base::{Login, ReportId},
+    pull::PullRequest,
+    records::{Effect, Job, Obstacle, OnMerge, ReportHeading, RootEntry, RootLine, RootStatus, ShownPlan, Withdrawal},
+    terraform::{PLAN_LIFETIME, PlanArgs, Root, RootId},
+};
+
+/// A comment's table gets this many bytes. More roots than that go on in another comment.
+const TABLE_BYTES: usize = 40_000;
+/// What a row costs beside its root's name.
+const ROW_BYTES: usize = 70;
+
+impl SubjectTx {
+    pub(super) fn start_round(
+        &mut self,
+        pull: &PullRequest,
+        by: Option<&Login>,
+        args: &PlanArgs,
+        roots: Vec<(Root, Option<Obstacle>)>,
+    ) {
+        self.start_round_keeping(pull, by, args, roots, BTreeMap::new());
+    }
+
+    pub(super) fn start_round_keeping(
+        &mut self,
+        pull: &PullRequest,
+        by: Option<&Login>,
+        args: &PlanArgs,
+        roots: Vec<(Root, Option<Obstacle>)>,
+        mut untouched: BTreeMap<RootId, ShownPlan>,
+    ) {
+        let ids: BTreeSet<&RootId> = roots.iter().map(|(root, _)| &root.id).collect();
+        self.queue_tx
+            .withdraw(&pull.id, &Withdrawal::Replaced, |run| run.job != Job::Scan && ids.contains(&run.root.id));
+        self.remove_from_rounds(&ids, &Withdrawal::Replaced);
+        let request = self.new_request(pull, by, self.subject.header.preferences.plans);
+        let earlier = self.subject.header.previous_changes.iter().map(|(root, _)| root).filter(|_| by.is_none());
+        let dropped = earlier.filter(|root| !self.subject.entries.contains_key(root)).cloned().collect();
+        // A root that is named to resolve an unclaimed file must be on the docket when those are listed.
+        for (root, _) in &roots {
+            self.subject.entries.entry(root.id.clone()).or_insert_with(|| RootEntry::new(root.clone())).status =
+                RootStatus::Unplanned;
+        }
+        let reports = self.open_reports(
+            &ReportHeading::Plans {
+                head: pull.head.clone(),
+                dropped,
+                part: None,
+                unclaimed: self.subject.unclaimed().into(),
+            },
+            roots.iter().map(|(root, _)| &root.id),
+        );
+        for ((root, obstacle), report) in roots.into_iter().zip(reports) {
+            let kept = untouched.remove(&root.id).filter(|_| obstacle.is_none());
+            let status = match obstacle {
+                None if kept.is_some() => RootStatus::Unplanned,
+                None => RootStatus::Planning(self.enqueue(&request, report, root.clone(), Job::Plan(args.clone()))),
+                Some(obstacle) => {
+                    self.queue_tx.write_line(report, &root.id, RootLine::Unplannable(obstacle.clone()));
+                    if let Obstacle::Cycle(cycle) = obstacle {
+                        RootStatus::InCycle(cycle)
+                    } else {
+                        RootStatus::Unplanned
+                    }
+                }
+            };
+            let Some(entry) = self.subject.entries.get_mut(&root.id) else { continue };
+            (entry.root, entry.status) = (root.clone(), status);
+            entry.checks.clear();
+            if let RootStatus::Planning(run) = entry.status {
+                entry.last_run = Some(run);
+            }
+            entry.round = Some(report);
+            // Whoever plans by hand after the merge applies by hand too.
+            if by.is_some() {
+                entry.on_merge = OnMerge::No;
+            }
+            if let Some(earlier) = kept {
+                self.show_again(&request, report, root, earlier);
+            }
+        }
+        self.mark_old_rounds_outdated();
+    }
+
+    /// A comment that stays current for other roots must not go on showing the plans of these.
+    pub(super) fn remove_from_rounds(&mut self, roots: &BTreeSet<&RootId>, why: &Withdrawal) {
+        let (leaving, staying): (Vec<_>, Vec<_>) =
+            self.subject.entries.values_mut().partition(|entry| roots.contains(&entry.root.id));
+        let current: BTreeSet<_> = staying.iter().filter_map(|entry| entry.round).collect();
+        for entry in leaving {
+            // The comment with an older one may be forgotten.
+            let is_recent =
+                entry.plan().is_some_and(|plan| self.queue_tx.now.duration_since(plan.made_at) < PLAN_LIFETIME);
+            if let Some(round) = entry.round.take().filter(|round| is_recent && current.contains(round)) {
+                self.queue_tx.write_line(round, &entry.root.id, RootLine::Withdrawn(why.clone()));
+            }
+            entry.last_plan = None;
+        }
+    }
+
+    /// Folds the comments none of whose plans is a root's latest any more.
+    pub(super) fn mark_old_rounds_outdated(&mut self) {
+        let current: BTreeSet<_> = self.subject.entries.values().filter_map(|entry| entry.round).collect();
+        for report in std::mem::replace(&mut self.subject.header.rounds, current.clone()).difference(&current) {
+            self.queue_tx.emit(Effect::MarkOutdated(*report));
+        }
+    }
+
+    /// Opens as few comments as can name all the roots, and tells which one each root is in.
+    pub(super) fn open_reports<'a>(
+        &mut self,
+        heading: &ReportHeading,
+        roots: impl Iterator<Item = &'a RootId>,
+    ) -> Vec<ReportId> {
+        let mut used = 0;
+        let part_of = |root: &RootId| {
+            used += root.to_string().len() + ROW_BYTES;
+            used / TABLE_BYTES
+        };
+        let parts: Vec<_> = roots.map(part_of).collect();
+        let count = parts.chunk_by(usize::eq).count();
+        let open = |(index, part): (usize, &[usize])| {
+            vec![self.queue_tx.open_report(&self.subject.id, heading.numbered(index + 1, count)); part.len()]
+        };
+        parts.chunk_by(usize::eq).enumerate().flat_map(open).collect()
+    }
+}

@@ -1,0 +1,120 @@
+use super::*;
+use crate::domain::{
+    base::{AttemptId, ReportId, SubjectNumber},
+    records::{Lease, ServerId},
+    samples,
+    terraform::{PlanArgs, Root},
+};
+
+/// Each run is `PULL plan|apply DIR`, then `running` or `@STATE` if need be. A pull request's runs are one request.
+fn queue(runs: &[&str]) -> Queue {
+    let run = |(index, text): (usize, &&str)| {
+        let words: Vec<_> = text.split(' ').collect();
+        let (id, number) = (index as i64, words[0].parse().unwrap());
+        let mut pull = samples::pull_id(number);
+        if words.contains(&"elsewhere") {
+            pull.repo = "forge.test/acme/other".parse().unwrap();
+        }
+        let state = words.iter().find_map(|word| word.strip_prefix('@')).unwrap_or(words[2]);
+        let lease = Lease { server: ServerId(String::new()), attempt: AttemptId(id) };
+        let run = Run {
+            id: RunId(id),
+            request: RunRequest {
+                id: RequestId(number as i64),
+                holder: Some(pull.clone()),
+                subject: pull,
+                head: samples::sha('a'),
+                by: None,
+                concurrency: if words[1] == "plan" { Concurrency::Parallel } else { Concurrency::Sequential },
+                at: samples::at(0),
+            },
+            report: ReportId(0),
+            root: Root { state: Some(samples::state(state)), ..samples::root(words[2]) },
+            job: if words[1] == "plan" {
+                Job::Plan(PlanArgs::default())
+            } else {
+                Job::Apply(Box::new(samples::plan(id, "")))
+            },
+            run_state: if words.contains(&"running") { RunState::Working(lease) } else { RunState::Queued(None) },
+        };
+        (run.id, run)
+    };
+    Queue { runs: runs.iter().enumerate().map(run).collect(), ..Queue::default() }
+}
+
+/// For each waiting run in the order given, what it waits for.
+fn changes(environments: &str, queue: &Queue) -> String {
+    let config = samples::policy_of(&format!("repos: [{{id: /.*/, environments: [{environments}]}}]"));
+    let outlooks: BTreeMap<_, _> = readiness_of_due_runs(queue, &config, samples::at(0)).into_iter().collect();
+    let words = outlooks.into_values().map(|readiness| match readiness {
+        Readiness::Ready => "ready".to_owned(),
+        Readiness::Soon => "soon".to_owned(),
+        Readiness::Waits(Wait::InLine { place, behind, .. }) => format!("{place} behind {behind}"),
+        Readiness::Waits(Wait::Apply { of, .. }) => format!("apply of {of}"),
+        Readiness::Waits(Wait::Hold { holder, .. }) => format!("held by {holder}"),
+        Readiness::Waits(Wait::Layer(root)) => format!("after {root}"),
+        Readiness::Waits(Wait::Calendar(_)) => "window".to_owned(),
+        Readiness::Waits(Wait::Paused { .. }) => "paused".to_owned(),
+        Readiness::Waits(Wait::Stopped(_)) => "stopped".to_owned(),
+    });
+    words.collect::<Vec<_>>().join(", ")
+}
+
+#[test]
+fn who_runs_next() {
+    let line = ["1 apply dev/a running", "2 apply dev/b", "3 apply dev/c"];
+    let frozen = "{name: dev, resource_group: g, freezes: [{from: 1970-01-01, to: 1970-01-02}]}, {name: stage, \
+                  resource_group: g}";
+    let cases: &[(&str, &[&str], &str)] = &[
+        ("", &line, "1 behind #1, 2 behind #2"),
+        ("{name: dev, process_mode: newest_first}", &line, "2 behind #3, 1 behind #1"),
+        ("{name: dev, exclusive: state}", &line, "ready, ready"),
+        ("", &["1 apply dev/a running", "2 apply stage/a"], "ready"),
+        ("", &["1 apply dev/a running", "2 apply dev/b elsewhere"], "ready"),
+        (
+            "{name: dev, resource_group: g}",
+            &["1 apply dev/a running", "2 apply dev/b elsewhere"],
+            "1 behind acme/infra#1",
+        ),
+        ("", &["1 apply dev/a running @one", "1 apply stage/a @one"], "soon"),
+        ("", &["1 apply dev/a running @one", "2 plan other @one"], "apply of #1"),
+        ("", &["1 plan dev/a running", "2 plan dev/a"], "ready"),
+        ("", &["1 plan dev/a running", "2 plan dev/b", "3 apply dev/c"], "apply of #3, 1 behind #1"),
+        ("{name: dev, parallel_plans: 2}", &["1 plan dev/a running", "1 plan dev/b", "2 plan dev/c"], "ready, soon"),
+        (
+            "{name: stage, after: [dev]}",
+            &["1 apply dev/a", "1 apply stage/a", "2 apply stage/b"],
+            "ready, after dev/a, ready",
+        ),
+        ("", &["1 apply dev/a", "1 apply prod/a"], "ready, after dev/a"),
+        (frozen, &["1 apply dev/a", "2 apply stage/a"], "window, ready"),
+        ("", &["1 apply dev/a", "1 apply prod/a", "2 apply prod/a"], "ready, after dev/a, held by #1"),
+    ];
+    for (environments, runs, expected) in cases {
+        assert_eq!(changes(environments, &queue(runs)), *expected, "{environments} {runs:?}");
+    }
+}
+
+fn with_holds(runs: &[&str], holds: &[&str]) -> Queue {
+    let holds = queue(holds).runs.into_values().filter_map(|run| Hold::for_run(&run, HoldState::Applied));
+    Queue { holds: holds.map(|hold| (hold.state.clone(), hold)).collect(), ..queue(runs) }
+}
+
+#[test]
+fn a_request_waits_for_all_its_holds_and_blocks_nobody() {
+    let queue =
+        with_holds(&["2 apply dev/a", "2 apply stage/a", "3 apply stage/a", "4 plan dev/a"], &["1 apply dev/a"]);
+    assert_eq!(changes("", &queue), "held by #1, held by #1, ready, ready");
+}
+
+#[test]
+fn the_wait_that_closes_a_cycle_is_the_one_to_go() {
+    let holds = ["1 apply a", "2 apply b", "3 apply c"];
+    assert!(with_holds(&["1 apply b", "2 apply c"], &holds).deadlock().is_none());
+    let queue = with_holds(&["1 apply b", "2 apply c", "3 apply a", "4 apply a"], &holds);
+    let deadlock = queue.deadlock().unwrap();
+    assert_eq!(
+        (deadlock.run.subject().number, deadlock.theirs.holder.number, deadlock.ours.root.dir.as_str()),
+        (SubjectNumber::Pull(3), SubjectNumber::Pull(1), "c")
+    );
+}

@@ -1,0 +1,170 @@
+//! Making a plan its root's own, and showing it.
+
+use std::collections::BTreeSet;
+
+use jiff::Timestamp;
+
+use super::{SubjectTx, keep_last};
+use crate::domain::{
+    base::ReportId,
+    pull::ReviewFacts,
+    records::{
+        Effect, FirstShown, Job, NextStep, RootEntry, RootLine, RootStatus, Run, RunRequest, RunState, ShownPlan,
+        Withdrawal,
+    },
+    rules::{ApplyTrigger, CheckProgress, extra_approvals},
+    terraform::{Highlights, NewPlan, Outline, Plan, Root, RootChange, RootId, fingerprint},
+};
+
+const SHOWN_BYTES: usize = 60_000;
+const REMEMBERED_SHOWINGS: usize = 50;
+
+impl SubjectTx {
+    /// Makes `made` the root's plan, ready to be shown. `None` if the root turns out to have only moved.
+    pub(super) fn accept_plan(&mut self, run: &Run, made: &NewPlan) -> Option<Box<ShownPlan>> {
+        self.record_plan(made);
+        let (outline, highlights) = (made.outline.within(SHOWN_BYTES), Highlights::of(made));
+        self.show(&run.request, run.report, &made.root, &made.plan, (outline, highlights))
+    }
+
+    /// Only its head and its source are new. So it is shown and checked like a new plan, and needs new approvals.
+    pub(super) fn show_again(&mut self, request: &RunRequest, report: ReportId, root: Root, earlier: ShownPlan) {
+        let ShownPlan { plan, outline, highlights, made_for, .. } = earlier;
+        let (id, head, made_for) = (root.id.clone(), request.head.clone(), made_for.or(Some(plan.head.clone())));
+        let fingerprint = plan.changes_digest.as_ref().map(|changes_digest| fingerprint(&head, changes_digest));
+        let plan = Plan { head, source: root.source.clone(), fingerprint, ..*plan };
+        let root = Root { state: Some(plan.state.clone()), ..root };
+        if let Some(shown) = self.show(request, report, &root, &plan, (outline, highlights)) {
+            self.queue_tx.write_line(report, &id, RootLine::Planned(Box::new(ShownPlan { made_for, ..*shown })));
+        }
+    }
+
+    fn show(
+        &mut self,
+        request: &RunRequest,
+        report: ReportId,
+        root: &Root,
+        plan: &Plan,
+        (outline, highlights): (Outline, Highlights),
+    ) -> Option<Box<ShownPlan>> {
+        let entry = self.subject.entries.get_mut(&root.id)?;
+        (entry.root, entry.status, entry.last_plan) =
+            (root.clone(), RootStatus::Planned(Box::new(plan.clone())), Some(plan.id));
+        // A deleted root plans clean because it was destroyed, which must not be forgotten.
+        if matches!(root.change, RootChange::Reverted | RootChange::Named) && entry.is_done() {
+            entry.applied = None;
+        }
+        self.detect_moves();
+        self.start_checks(request, report, &root.id, Job::CheckCode);
+        self.start_checks(request, report, &root.id, Job::CheckPlan(Box::new(plan.clone())));
+        let entry = self.subject.entries.get(&root.id).filter(|entry| entry.status != RootStatus::Moved)?;
+        let hold = root.state_key().and_then(|state| self.queue_tx.queue.holds.get(state));
+        let held_by =
+            hold.filter(|hold| hold.holder != self.subject.id).map(|hold| hold.holder.reference_from(&self.subject.id));
+        let guards: Vec<_> = self.rules(root).guards().iter().filter_map(|guard| guard.check(plan, None)).collect();
+        let next = self.next_step(entry, plan, extra_approvals(&guards));
+        Some(Box::new(ShownPlan {
+            plan: Box::new(plan.clone()),
+            outline,
+            highlights,
+            made_for: None,
+            comparison: self.subject.compare_with_previous(&root.id, plan),
+            next,
+            change: root.change,
+            protected_alias: root.protected_alias.as_ref().map(|protected_alias| protected_alias.id.clone()),
+            rules_root: Some(root.rules_root()),
+            held_by,
+            guards,
+        }))
+    }
+
+    /// Records that a comment with these plans was on the forge at `at`, by its clock.
+    pub fn mark_shown<'a>(&mut self, plans: impl IntoIterator<Item = (&'a RootId, &'a Plan)>, at: Timestamp) {
+        let mut is_news = false;
+        let head = self.subject.header.last_seen.as_ref().map(|pull| &pull.head);
+        for (root, plan) in plans.into_iter().filter(|(_, plan)| Some(&plan.head) == head) {
+            let Some(entry) = self.subject.entries.get_mut(root) else { continue };
+            if entry.shown_plans.last().is_none_or(|last| last.plan < plan.id) {
+                let (fingerprint, args_by) = (plan.fingerprint.clone(), plan.args.by().cloned());
+                entry.shown_plans.push(FirstShown { plan: plan.id, fingerprint, args_by, at });
+                keep_last(&mut entry.shown_plans, REMEMBERED_SHOWINGS);
+                is_news = true;
+            }
+        }
+        if is_news {
+            self.resync_if_work_is_due();
+        }
+    }
+
+    /// Where the code does not tell a state, only the plans show that a deleted root lives on in another.
+    fn detect_moves(&mut self) {
+        let kept = self.subject.entries.values().filter(|entry| entry.root.change != RootChange::Removed);
+        let kept: BTreeSet<_> = kept.filter_map(|entry| entry.root.state_key().cloned()).collect();
+        for entry in self
+            .subject
+            .entries
+            .values_mut()
+            .filter(|entry| entry.root.change == RootChange::Removed && entry.plan().is_some())
+        {
+            if entry.root.state_key().is_some_and(|state| kept.contains(state)) {
+                entry.status = RootStatus::Moved;
+            }
+        }
+    }
+
+    pub(super) fn record_plan(&mut self, made: &NewPlan) {
+        let (pull, plan) = (self.subject.id.clone(), Box::new(made.plan.clone()));
+        self.queue_tx.emit(Effect::RecordPlan {
+            subject: pull,
+            plan,
+            changes: made.changes.clone(),
+            outline: made.outline.clone(),
+        });
+        self.subject.entries.get_mut(&made.root.id).into_iter().for_each(|entry| entry.last_plan = Some(made.plan.id));
+    }
+
+    fn next_step(&self, entry: &RootEntry, plan: &Plan, extra_approvals: usize) -> NextStep {
+        let (rules, nobody) = (entry.rules(&self.queue_tx.config, &self.subject.id.repo), ReviewFacts::default());
+        match self
+            .subject
+            .header
+            .last_seen
+            .as_ref()
+            .map(|pull| (pull, self.gate(pull, &nobody).lasting_obstacle(entry, plan)))
+        {
+            _ if !plan.has_changes() => NextStep::Nothing,
+            Some((_, Some(obstacle))) => NextStep::Blocked(obstacle),
+            seen => {
+                let awaits_the_merge = seen.is_none_or(|(pull, _)| !pull.is_merged());
+                let trigger = if awaits_the_merge { rules.trigger() } else { ApplyTrigger::Comment };
+                NextStep::Apply {
+                    approvals: rules.approvals + extra_approvals,
+                    from: rules.approvers().to_vec(),
+                    trigger,
+                }
+            }
+        }
+    }
+
+    /// Forgets the results that the root has for the job's subject, and asks for new ones if it has such checks.
+    pub(super) fn start_checks(&mut self, request: &RunRequest, report: ReportId, root: &RootId, job: Job) {
+        let (Some(entry), Some(target)) = (self.subject.entries.get_mut(root), job.check_target()) else { return };
+        entry.checks.remove(&target);
+        let checks = self.queue_tx.config.checks(&request.subject.repo, &entry.root);
+        if checks.iter().any(|check| check.target() == target && check.applies_to(&entry.root, entry.plan())) {
+            entry.checks.insert(target, CheckProgress::Running);
+            let is_outdated = |run: &Run| run.root.id == *root && run.job.check_target() == Some(target);
+            self.queue_tx.withdraw(&request.subject, &Withdrawal::Replaced, is_outdated);
+            self.queue_tx.report_checks(report, root, target, CheckProgress::Running);
+            let (id, root) = (self.queue_tx.next_id(), entry.root.clone());
+            self.queue_tx.insert_run(Run {
+                id,
+                request: request.clone(),
+                report,
+                root,
+                job,
+                run_state: RunState::Queued(None),
+            });
+        }
+    }
+}

@@ -1,0 +1,164 @@
+//! An apply's turn, from the front of the queue to its result.
+
+use super::{PlanFailure, Retry, SubjectTx};
+use crate::domain::{
+    base::{Login, PlanId},
+    pull::{PullRequest, ReviewFacts},
+    records::{
+        AuditEvent, BeforeApply, Claim, Effect, Hold, HoldState, Job, Lease, NotStarted, Obstacle, RootEntry, RootLine,
+        RootStatus, Run, RunState, Staleness, Withdrawal,
+    },
+    terraform::{NewPlan, Plan, PlanDiff, Root},
+};
+
+/// A plan made within an apply's turn, because the one that `/apply` named was stale.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Replan {
+    pub stale: Staleness,
+    pub made: NewPlan,
+    pub difference: PlanDiff,
+}
+
+impl Replan {
+    /// Whether the gate may be asked about it without its being shown: the same changes, under the same rules.
+    pub fn may_replace(&self, root: &Root, named: &Plan) -> bool {
+        self.made.plan.has_same_changes(named) && self.made.root.protected_alias == root.protected_alias
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum StartDecision {
+    Go,
+    Halted,
+}
+
+/// Why a turn ends before the apply starts.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Halt {
+    Retry(Retry),
+    Refused(Vec<Obstacle>),
+    NotStarted(NotStarted),
+    /// The new plan is shown in place of the stale one.
+    Replanned(Box<Replan>),
+    ReplanFailed(PlanFailure),
+}
+
+impl From<NotStarted> for Halt {
+    fn from(not_started: NotStarted) -> Self {
+        Self::NotStarted(not_started)
+    }
+}
+
+impl SubjectTx {
+    /// Asks the gate for the last time and uses the plan up. The engine may start only once a `Go` is stored.
+    pub fn begin_apply(
+        &mut self,
+        claim: &Claim,
+        pull: &PullRequest,
+        review_facts: &ReviewFacts,
+        replan: Option<&Replan>,
+    ) -> StartDecision {
+        let (lease, named) = match (self.queue_tx.queue.claimed_run(claim).map(|run| &run.run_state), &claim.run.job) {
+            (Some(RunState::Working(lease)), Job::Apply(named)) => (lease.clone(), &**named),
+            // The worker did not hear that this was stored, and asks again.
+            (Some(RunState::Applying { .. }), _) => return StartDecision::Go,
+            _ => {
+                self.queue_tx.end_attempt(claim);
+                return StartDecision::Halted;
+            }
+        };
+        let plan = replan.map_or(named, |replan| &replan.made.plan);
+        let entry = self.subject.entries.get(&claim.run.root.id).filter(|entry| entry.plan() == Some(named));
+        let verdict = entry
+            .map_or(Err(vec![Obstacle::NotPlanned]), |entry| self.gate(pull, review_facts).check_start(entry, plan));
+        let renewed = replan
+            .filter(|_| self.subject.is_current_for(pull))
+            .map(|replan| Halt::Replanned(Box::new(replan.clone())));
+        let halt = match verdict {
+            Ok(_) if self.queue_tx.queue.stop.is_some() => Halt::Retry(Retry::Now),
+            Ok(approved_by) => {
+                if let Some(replan) = replan {
+                    self.record_plan(&replan.made);
+                }
+                self.mark_plan_used(&claim.run, lease, named.id, plan, approved_by);
+                return StartDecision::Go;
+            }
+            // The window has closed during the turn.
+            Err(obstacles) if matches!(obstacles[..], [Obstacle::OutsideWindow(_)]) => Halt::Retry(Retry::Now),
+            Err(obstacles) => renewed.unwrap_or(Halt::Refused(obstacles)),
+        };
+        self.halt_apply(claim, &halt);
+        StartDecision::Halted
+    }
+
+    fn mark_plan_used(&mut self, run: &Run, lease: Lease, reviewed_plan: PlanId, plan: &Plan, approved_by: Vec<Login>) {
+        self.queue_tx.emit(Effect::UsePlan { plan: plan.id, run: run.id });
+        let before = BeforeApply {
+            hold: run.state_key().and_then(|state| self.queue_tx.queue.holds.get(state)).cloned(),
+            applied: self.subject.entries.get(&run.root.id).and_then(|entry| entry.applied.clone()),
+        };
+        let applying = RunState::Applying {
+            lease,
+            plan: Box::new(plan.clone()),
+            interrupt: false,
+            before: Some(Box::new(before)),
+        };
+        // From the queue's copy of the run, which knows of a merge since the claim.
+        let hold = self
+            .queue_tx
+            .set_run_state(run.id, applying, RootLine::Running)
+            .and_then(|run| Hold::for_run(run, HoldState::Applied));
+        self.queue_tx.queue.holds.extend(hold.map(|hold| (hold.state.clone(), hold)));
+        if let Some(entry) = self.subject.entries.get_mut(&run.root.id) {
+            entry.status = RootStatus::Applying(run.id);
+            (entry.applied, entry.root.source) = (Some(plan.source.clone()), plan.source.clone());
+        }
+        let event = AuditEvent::ApplyStarted { run: run.id, plan: plan.into(), reviewed_plan, approved_by };
+        self.queue_tx.audit(run.subject(), &run.root, run.request.by.as_ref(), event);
+    }
+
+    /// Ends a turn in which the apply did not start.
+    pub fn halt_apply(&mut self, claim: &Claim, halt: &Halt) {
+        let root = &claim.run.root.id;
+        let line = match halt {
+            Halt::Retry(retry) => return self.queue_tx.requeue(claim, retry.clone()),
+            _ if !self.queue_tx.end_attempt(claim) => return,
+            Halt::Refused(obstacles) => {
+                if obstacles.iter().any(|obstacle| matches!(obstacle, Obstacle::Moved | Obstacle::Closed)) {
+                    self.queue_tx.emit(Effect::Resync(self.subject.id.clone()));
+                }
+                RootLine::Refused(obstacles.clone())
+            }
+            Halt::NotStarted(not_started) => {
+                if matches!(not_started, NotStarted::Artifact { .. }) {
+                    self.set_status(root, RootStatus::Unplanned);
+                }
+                RootLine::NotStarted(not_started.clone())
+            }
+            Halt::Replanned(replan) => {
+                let Replan { stale, made, difference } = (**replan).clone();
+                self.remove_from_rounds(&[root].into(), &Withdrawal::Replaced);
+                self.mark_old_rounds_outdated();
+                let shown = self.accept_plan(&claim.run, &made);
+                shown.map_or(RootLine::Moved, |shown| RootLine::Replanned { stale, difference, shown })
+            }
+            Halt::ReplanFailed(failure) => {
+                self.set_status(root, RootStatus::PlanFailed);
+                RootLine::PlanFailed { text: failure.text().to_owned() }
+            }
+        };
+        self.queue_tx.report_not_started(&claim.run, line);
+        self.continue_after_apply(&claim.run, self.subject.entries.get(root).is_some_and(RootEntry::is_done));
+    }
+
+    pub(super) fn continue_after_apply(&mut self, run: &Run, is_done: bool) {
+        if is_done {
+            self.plan_deferred();
+            self.resync_if_work_is_due();
+            self.rescan_if_done(&run.root.id);
+        } else {
+            self.queue_tx.withdraw_dependents(std::slice::from_ref(run));
+        }
+        self.queue_post_hooks(run);
+    }
+}

@@ -1,0 +1,239 @@
+//! Commit statuses, which follow from the docket and the queue.
+
+use jiff::Timestamp;
+
+use super::Gate;
+use crate::domain::{
+    base::Stage,
+    pull::{ReviewFacts, StatusState},
+    records::{Obstacle, Queue, RootEntry, RootSearch, RootStatus, Run, RunState, SubjectState, Wait},
+    rules::{ApplyTrigger, ServerConfig},
+    terraform::{ChangeCounts, RootId},
+};
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Status {
+    NoRoots,
+    Unplannable,
+    Planning,
+    Waiting(Wait),
+    PlansFailed(usize),
+    Unplanned(usize),
+    Planned(usize),
+    /// What one root's plan would change.
+    Changes(Option<ChangeCounts>),
+    Unapplied,
+    /// All else is done, and this many changed files still wait for a root to be named or for `/skip`.
+    Unclaimed(usize),
+    Applying,
+    AppliesFailed(usize),
+    Interrupted,
+    Applied {
+        roots: usize,
+        skipped: usize,
+    },
+    /// This many roots are applied only after the merge, and the others are done.
+    AfterMerge(usize),
+    Checking,
+    ChecksFailed(usize),
+    ChecksPassed,
+}
+
+/// The statuses that a repository has only if it has such checks.
+#[derive(Clone, Copy, Debug, PartialEq, strum::Display)]
+#[strum(serialize_all = "snake_case")]
+pub enum CheckContext {
+    Checks,
+    PolicyCheck,
+}
+
+impl Status {
+    pub fn state(&self) -> StatusState {
+        match self {
+            Self::NoRoots
+            | Self::Planned(_)
+            | Self::Changes(_)
+            | Self::Applied { .. }
+            | Self::AfterMerge(_)
+            | Self::ChecksPassed => StatusState::Success,
+            Self::Unplannable
+            | Self::PlansFailed(_)
+            | Self::AppliesFailed(_)
+            | Self::Interrupted
+            | Self::ChecksFailed(_) => StatusState::Failure,
+            Self::Planning
+            | Self::Waiting(_)
+            | Self::Unplanned(_)
+            | Self::Unapplied
+            | Self::Unclaimed(_)
+            | Self::Applying
+            | Self::Checking => StatusState::Pending,
+        }
+    }
+}
+
+/// `None` while the head's roots are unknown: a draft gets no status.
+pub fn overall_status(stage: Stage, subject: &SubjectState, queue: &Queue, config: &ServerConfig) -> Option<Status> {
+    let status = match (subject.header.search, stage) {
+        (RootSearch::NotYet, _) => None,
+        (RootSearch::Failed, Stage::Plan) => Some(Status::Unplannable),
+        (RootSearch::Failed, Stage::Apply) => Some(Status::Unapplied),
+        (RootSearch::Done, _) if subject.entries.is_empty() => {
+            (!config.statuses.silent_without_roots).then_some(Status::NoRoots)
+        }
+        (RootSearch::Done, _) => {
+            let (entries, runs) = (subject.entries.values().collect(), queue.runs_of(&subject.id).collect());
+            Some(RootSubset { subject, config, entries, runs }.status(stage))
+        }
+    };
+    let would_let_it_merge =
+        stage == Stage::Apply && status.as_ref().is_none_or(|status| status.state() == StatusState::Success);
+    match subject.blocking_files().len() {
+        files @ 1.. if would_let_it_merge => Some(Status::Unclaimed(files)),
+        _ => status,
+    }
+}
+
+/// It is set on every pull request of a repository that has any such check, so that it can be required.
+pub fn checks_status(
+    check_context: CheckContext,
+    subject: &SubjectState,
+    config: &ServerConfig,
+    now: Timestamp,
+) -> Option<Status> {
+    let (pull, nobody) = (
+        subject.header.last_seen.as_ref().filter(|_| subject.header.search == RootSearch::Done)?,
+        ReviewFacts::default(),
+    );
+    let has_any = match check_context {
+        CheckContext::Checks => config.for_repo(&pull.id.repo).has_checks(),
+        CheckContext::PolicyCheck => config.policies.are_on,
+    };
+    if !has_any || (subject.entries.is_empty() && config.statuses.silent_without_roots) {
+        return None;
+    }
+    let gate = Gate::new(config, subject, pull, &nobody, now);
+    // The apply of a deferred root's lower layer may require this status. The root is checked once it is planned.
+    let open = subject.entries.values().filter(|entry| {
+        !matches!(
+            entry.status,
+            RootStatus::Skipped
+                | RootStatus::Moved
+                | RootStatus::Unused
+                | RootStatus::Applied
+                | RootStatus::Deferred(_)
+        )
+    });
+    let (mut failed, mut is_pending) = (0, false);
+    for entry in open {
+        let mut checks = config.checks(&pull.id.repo, &entry.root);
+        checks.retain(|check| check.policy_set().is_some() == (check_context == CheckContext::PolicyCheck));
+        let obstacles: Vec<_> =
+            checks.iter().filter_map(|check| gate.check_obstacle(check, entry, entry.plan())).collect();
+        let lacks_a_plan =
+            matches!(entry.status, RootStatus::Unplanned | RootStatus::Planning(_) | RootStatus::PlanFailed);
+        is_pending |= !obstacles.is_empty() || (!checks.is_empty() && (lacks_a_plan || entry.is_being_checked()));
+        failed += usize::from(obstacles.iter().any(|obstacle| !matches!(obstacle, Obstacle::CheckUnfinished(_))));
+    }
+    Some(match (failed, is_pending) {
+        (0, false) => Status::ChecksPassed,
+        (0, true) => Status::Checking,
+        _ => Status::ChecksFailed(failed),
+    })
+}
+
+/// Empty unless the server asks for them.
+pub fn root_statuses<'a>(
+    stage: Stage,
+    subject: &'a SubjectState,
+    queue: &Queue,
+    config: &ServerConfig,
+) -> Vec<(&'a RootId, Status)> {
+    let runs: Vec<_> = queue.runs_of(&subject.id).collect();
+    let of_root = |entry: &'a RootEntry| {
+        let runs = runs.iter().copied().filter(|run| run.root.id == entry.root.id).collect();
+        match (RootSubset { subject, config, entries: vec![entry], runs }.status(stage), entry.plan()) {
+            (Status::Planned(_), Some(plan)) => (&entry.root.id, Status::Changes(plan.counts.clone())),
+            (status, _) => (&entry.root.id, status),
+        }
+    };
+    subject
+        .entries
+        .values()
+        .filter(|_| config.statuses.per_root && subject.header.search == RootSearch::Done)
+        .map(of_root)
+        .collect()
+}
+
+/// Some of a pull request's roots, with their runs.
+struct RootSubset<'a> {
+    subject: &'a SubjectState,
+    config: &'a ServerConfig,
+    entries: Vec<&'a RootEntry>,
+    runs: Vec<&'a Run>,
+}
+
+impl RootSubset<'_> {
+    fn status(&self, stage: Stage) -> Status {
+        match stage {
+            Stage::Plan => self.busy(Run::is_plan, Status::Planning).unwrap_or_else(|| self.of_plans()),
+            Stage::Apply => self
+                .failure()
+                .or_else(|| self.busy(Run::is_apply, Status::Applying))
+                .unwrap_or_else(|| self.of_applies()),
+        }
+    }
+
+    fn busy(&self, is_of_the_stage: fn(&Run) -> bool, working: Status) -> Option<Status> {
+        let runs = || self.runs.iter().filter(|run| is_of_the_stage(run));
+        let wait = runs().find_map(|run| match &run.run_state {
+            RunState::Queued(wait) => wait.clone(),
+            _ => None,
+        });
+        match wait {
+            Some(wait) if runs().all(|run| run.lease().is_none()) => Some(Status::Waiting(wait)),
+            _ => runs().next().map(|_| working),
+        }
+    }
+
+    fn count(&self, is_one: fn(&RootStatus) -> bool) -> usize {
+        self.entries.iter().filter(|entry| is_one(&entry.status)).count()
+    }
+
+    fn of_plans(&self) -> Status {
+        let failed = self.count(|status| matches!(status, RootStatus::PlanFailed | RootStatus::InCycle(_)));
+        match (failed, self.count(|status| *status == RootStatus::Unplanned)) {
+            (0, 0) => Status::Planned(self.count(|status| *status != RootStatus::Unused)),
+            (0, unplanned) => Status::Unplanned(unplanned),
+            (failed, _) => Status::PlansFailed(failed),
+        }
+    }
+
+    fn failure(&self) -> Option<Status> {
+        if self.count(|status| matches!(status, RootStatus::Interrupted(_))) > 0 {
+            return Some(Status::Interrupted);
+        }
+        Some(self.count(|status| *status == RootStatus::ApplyFailed))
+            .filter(|failed| *failed > 0)
+            .map(Status::AppliesFailed)
+    }
+
+    fn of_applies(&self) -> Status {
+        let is_merged = self.subject.header.last_seen.as_ref().is_some_and(|pull| pull.is_merged());
+        let awaits_the_merge = |entry: &&&RootEntry| {
+            let is_ready = matches!(entry.status, RootStatus::Planned(_) | RootStatus::Deferred(_));
+            is_ready
+                && !is_merged
+                && self.config.rules(&self.subject.id.repo, &entry.root).trigger() != ApplyTrigger::Comment
+        };
+        let unsettled: Vec<_> = self.entries.iter().filter(|entry| !entry.is_done()).collect();
+        match unsettled.len() {
+            0 => Status::Applied {
+                roots: self.count(|status| *status != RootStatus::Unused),
+                skipped: self.count(|status| *status == RootStatus::Skipped),
+            },
+            later if unsettled.iter().all(awaits_the_merge) => Status::AfterMerge(later),
+            _ => Status::Unapplied,
+        }
+    }
+}

@@ -1,0 +1,84 @@
+//! One subject and the queue during a transaction, with the steps that many decisions share.
+
+use super::{Gate, QueueTx};
+use crate::domain::{
+    base::{Login, ReportId, RunId},
+    command::Selector,
+    pull::{PullRequest, ReviewFacts},
+    records::{Job, Reply, ReportHeading, RootEntry, RootLine, RootStatus, Run, RunRequest, RunState, SubjectState},
+    rules::Rules,
+    terraform::{Concurrency, Root, RootId},
+};
+
+pub struct SubjectTx {
+    pub subject: SubjectState,
+    pub queue_tx: QueueTx,
+}
+
+impl SubjectTx {
+    pub(super) fn reply(&mut self, reply: Reply) {
+        self.queue_tx.open_report(&self.subject.id, ReportHeading::Reply(reply));
+    }
+
+    pub(super) fn rules(&self, root: &Root) -> Rules {
+        self.queue_tx.config.rules(&self.subject.id.repo, root)
+    }
+
+    pub(super) fn gate<'a>(&'a self, pull: &'a PullRequest, review_facts: &'a ReviewFacts) -> Gate<'a> {
+        Gate::new(&self.queue_tx.config, &self.subject, pull, review_facts, self.queue_tx.now)
+    }
+
+    pub(super) fn selected(&self, asked: &Selector) -> Vec<&RootEntry> {
+        self.subject
+            .entries
+            .values()
+            .filter(|entry| asked.matches(&entry.root.id, self.rules(&entry.root).environment()))
+            .collect()
+    }
+
+    pub(super) fn no_such_root(&self, asked: &Selector) -> Reply {
+        Reply::NoSuchRoot { asked: asked.to_string(), known: self.subject.entries.keys().cloned().collect() }
+    }
+
+    pub(super) fn new_request(
+        &mut self,
+        pull: &PullRequest,
+        by: Option<&Login>,
+        concurrency: Concurrency,
+    ) -> RunRequest {
+        let author = self.subject.header.api_request.as_ref().map_or(Some(pull), |call| call.pull_with_same_code(pull));
+        RunRequest {
+            id: self.queue_tx.next_id(),
+            subject: pull.id.clone(),
+            head: pull.head.clone(),
+            by: by.cloned(),
+            holder: author.filter(|pull| !pull.is_merged()).map(|pull| pull.id.clone()),
+            concurrency,
+            at: self.queue_tx.now,
+        }
+    }
+
+    pub(super) fn enqueue(&mut self, request: &RunRequest, report: ReportId, root: Root, job: Job) -> RunId {
+        let id = self.queue_tx.next_id();
+        self.queue_tx.write_line(report, &root.id, RootLine::Queued(None));
+        let run = Run { id, request: request.clone(), report, root, job, run_state: RunState::Queued(None) };
+        self.subject
+            .entries
+            .get_mut(&run.root.id)
+            .filter(|_| run.job != Job::Scan)
+            .into_iter()
+            .for_each(|entry| entry.last_run = Some(id));
+        self.queue_tx.insert_run(run);
+        id
+    }
+
+    pub(super) fn set_status(&mut self, root: &RootId, status: RootStatus) {
+        if let Some(entry) = self.subject.entries.get_mut(root) {
+            entry.status = status;
+        }
+    }
+}
+
+pub(super) fn keep_last<T>(list: &mut Vec<T>, count: usize) {
+    list.drain(..list.len().saturating_sub(count));
+}

@@ -1,0 +1,16 @@
+//! What a forge tells of a pull request, and what plangate sends back.
+
+mod account;
+mod allowlist;
+mod commit_status;
+mod merge;
+mod mergeability;
+mod pull_request;
+mod reviews;
+mod sign_in;
+mod submodule;
+
+pub use self::{
+    account::*, allowlist::*, commit_status::*, merge::*, mergeability::*, pull_request::*, reviews::*, sign_in::*,
+    submodule::*,
+};

@@ -1,0 +1,60 @@
+//! A pull request as the forge describes it at one moment.
+
+use serde::{Deserialize, Serialize};
+
+use crate::domain::base::{Branch, Login, Sha, SubjectId};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct PullRequest {
+    pub id: SubjectId,
+    pub author: Login,
+    pub state: PullState,
+    pub origin: PullOrigin,
+    pub head: Sha,
+    pub base: Branch,
+    pub default_branch: Branch,
+    pub labels: Vec<String>,
+    pub details: PullDetails,
+}
+
+/// What only scripts and notifications are told.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct PullDetails {
+    /// For a call, that of the pull request which it names.
+    pub number: Option<u64>,
+    pub url: String,
+    pub title: String,
+    pub head_repo: String,
+    pub head_branch: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum PullState {
+    Draft,
+    Open,
+    Merged { commit: Option<Sha> },
+    Closed,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum PullOrigin {
+    SameRepo,
+    Fork,
+}
+
+impl PullRequest {
+    pub fn is_merged(&self) -> bool {
+        matches!(self.state, PullState::Merged { .. })
+    }
+
+    pub fn has_label(&self, label: Option<&str>) -> bool {
+        label.is_some_and(|label| self.labels.iter().any(|own| own.eq_ignore_ascii_case(label)))
+    }
+
+    /// Whether plans made for `earlier` are still plans of this pull request.
+    pub fn continues(&self, earlier: &Self) -> bool {
+        self.head == earlier.head && self.base == earlier.base && self.state != PullState::Closed
+    }
+}

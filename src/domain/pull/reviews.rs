@@ -1,0 +1,58 @@
+//! Reviews, and what the forge says of the reviewers.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::Mergeability;
+use crate::domain::base::{Approver, EnvName, Login, Sha, Team};
+
+/// A review or an `/approve` comment. Reviews that only comment are not among them.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Review {
+    pub by: Login,
+    pub verdict: Verdict,
+    pub commit: Option<Sha>,
+    /// By the forge's clock.
+    pub at: Timestamp,
+    /// The environment that `/approve -e` named.
+    #[serde(rename = "only")]
+    pub environment: Option<EnvName>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Verdict {
+    Approved,
+    ChangesRequested,
+    Dismissed,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Access {
+    Write,
+    NoWrite,
+    /// The forge will not say. Their approval does not count, and their objection does.
+    Unknown,
+}
+
+/// What the forge says of the reviewers, read for one decision.
+#[derive(Clone, Debug, Default)]
+pub struct ReviewFacts {
+    /// `/approve` comments first, then reviews, each oldest first: within one second, a review has the last word.
+    pub reviews: Vec<Review>,
+    pub access: BTreeMap<Login, Access>,
+    pub memberships: BTreeSet<(Team, Login)>,
+    pub mergeability: Mergeability,
+}
+
+impl ReviewFacts {
+    pub fn is_listed_in(&self, login: &Login, people: &[Approver]) -> bool {
+        let includes = |approver: &Approver| match approver {
+            Approver::Person(person) => person == login,
+            Approver::Team(team) => self.memberships.contains(&(team.clone(), login.clone())),
+        };
+        people.iter().any(includes)
+    }
+}

@@ -1,0 +1,128 @@
+//! Who is looking at the web pages, and the ways in which they can sign in.
+
+use secrecy::SecretString;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use url::Url;
+
+use super::ForgeKind;
+use crate::domain::base::Login;
+
+#[derive(Clone, Debug)]
+pub enum SignIn {
+    /// People see the repositories that they can read there.
+    Forge(ForgeKind, OAuthClient),
+    Oidc(OidcProvider, OAuthClient),
+    Basic {
+        user: Login,
+        password: SecretString,
+    },
+}
+
+#[derive(Clone, Debug)]
+pub struct OAuthClient {
+    pub id: String,
+    pub secret: SecretString,
+}
+
+#[derive(Clone, Debug)]
+pub struct OidcProvider {
+    pub issuer: Url,
+    /// Any one lets a person in.
+    pub allowed: Vec<ClaimRule>,
+    /// The claim that holds their login on the forge.
+    pub login_claim: Option<String>,
+    pub scopes: String,
+}
+
+/// `claim=value`, or `*` for anyone.
+#[derive(Clone, Debug)]
+pub struct ClaimRule(Option<(String, String)>);
+
+/// Someone who has signed in.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Viewer {
+    pub name: String,
+    /// Who they are on the forge, whose rules decide what they may do. Without it they only read.
+    pub login: Option<Login>,
+    #[serde(rename = "sight")]
+    pub visibility: Visibility,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Visibility {
+    Everything,
+    /// With their own token for that forge.
+    AsOn {
+        host: String,
+        token: String,
+    },
+}
+
+impl std::str::FromStr for ClaimRule {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        match text.trim().split_once('=') {
+            Some((claim, value)) if !claim.is_empty() && !value.is_empty() => {
+                Ok(Self(Some((claim.to_owned(), value.to_owned()))))
+            }
+            _ if text.trim() == "*" => Ok(Self(None)),
+            _ => Err("write claim=value, as in groups=sre, or * for anyone"),
+        }
+    }
+}
+
+impl ClaimRule {
+    fn is_met_by(&self, claims: &Value) -> bool {
+        self.0.as_ref().is_none_or(|(claim, wanted)| {
+            // Anyone can give themselves an address that they do not have.
+            let is_vouched_for = claim != "email" || claims["email_verified"] == true;
+            let values = claims[claim].as_array().map_or(std::slice::from_ref(&claims[claim]), Vec::as_slice);
+            is_vouched_for && values.iter().any(|value| value == wanted)
+        })
+    }
+}
+
+impl OidcProvider {
+    /// `None` if their claims do not let them in. `sources` are the ID token's claims, and then those of UserInfo.
+    /// Each is judged by itself, so that one's `email_verified` does not vouch for the other's address.
+    pub fn admit(&self, sources: &[&Value]) -> Option<Viewer> {
+        let text_of = |claim: &str| sources.iter().find_map(|claims| claims[claim].as_str());
+        let name = ["preferred_username", "email", "sub"].into_iter().find_map(text_of)?;
+        let login = self.login_claim.as_ref().and_then(|claim| text_of(claim)?.parse().ok());
+        let is_allowed = self.allowed.iter().any(|rule| sources.iter().any(|claims| rule.is_met_by(claims)));
+        is_allowed.then(|| Viewer { name: name.to_owned(), login, visibility: Visibility::Everything })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn only_a_listed_claim_lets_someone_in() {
+        let allowed = ["groups=sre", "email=a@example.com"].map(|rule| rule.parse().unwrap()).into();
+        let provider = OidcProvider {
+            issuer: "https://id.test".parse().unwrap(),
+            allowed,
+            login_claim: None,
+            scopes: String::new(),
+        };
+        for (claims, is_admitted) in [
+            (json!({ "sub": "1", "groups": ["dev", "sre"] }), true),
+            (json!({ "sub": "1", "groups": ["sre-fans"] }), false),
+            (json!({ "sub": "1", "email": "a@example.com", "email_verified": true }), true),
+            (json!({ "sub": "1", "email": "a@example.com" }), false),
+        ] {
+            assert_eq!(provider.admit(&[&claims]).is_some(), is_admitted, "{claims}");
+            assert_eq!(provider.admit(&[&json!({ "sub": "1" }), &claims]).is_some(), is_admitted, "{claims}");
+        }
+        let (unverified, other) =
+            (json!({ "email": "a@example.com" }), json!({ "email": "b@example.com", "email_verified": true }));
+        assert!(provider.admit(&[&unverified, &other]).is_none());
+    }
+}

@@ -1,0 +1,170 @@
+//! The audit trail's records. `plangate audit` prints them as they are, so their JSON is a public format.
+
+use jiff::Timestamp;
+use serde::Serialize;
+
+use super::Obstacle;
+use crate::domain::{
+    base::{Approver, Digest, EnvName, Login, PlanId, Repo, RunId, Sha, SubjectId, SubjectNumber},
+    command::CommandName,
+    rules::{ApplyTrigger, ApprovalCovers, Rules},
+    terraform::{ChangeCounts, Plan, RootId},
+};
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct AuditRecord {
+    pub at: Timestamp,
+    #[serde(flatten)]
+    pub event: AuditEvent,
+    /// `None` when the bot acted by itself, or for the API.
+    pub by: Option<Login>,
+    pub repo: Option<Repo>,
+    /// `None` for a call of the API, and on a drift issue.
+    pub pull: Option<u64>,
+    pub through: AuditChannel,
+    pub root: Option<RootId>,
+    pub rules: Option<AuditedRules>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, strum::IntoStaticStr, strum::VariantNames)]
+#[serde(tag = "event", rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum AuditEvent {
+    ApplyRequested {
+        run: RunId,
+        plan: AuditedPlan,
+    },
+    ApplyRefused {
+        reasons: Vec<&'static str>,
+    },
+    /// It left the queue without starting.
+    ApplyDropped {
+        run: RunId,
+    },
+    ApplyStarted {
+        run: RunId,
+        plan: AuditedPlan,
+        reviewed_plan: PlanId,
+        approved_by: Vec<Login>,
+    },
+    ApplyFinished {
+        run: RunId,
+        plan: AuditedPlan,
+        result: &'static str,
+    },
+    InterruptRequested {
+        run: RunId,
+    },
+    Skipped {
+        commit: Sha,
+    },
+    PolicyWaived {
+        policy_set: String,
+        plan: AuditedPlan,
+    },
+    WaiversCleared,
+    ButtonPressed {
+        command: CommandName,
+        refused: bool,
+    },
+    AppliesStopped,
+    AppliesAllowed,
+    HoldReleased,
+    Resumed {
+        run: RunId,
+    },
+    ForceUnlocked {
+        lock: String,
+        succeeded: bool,
+    },
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct AuditedPlan {
+    id: PlanId,
+    commit: Sha,
+    digest: Option<Digest>,
+    engine: String,
+    args: Vec<String>,
+    changes: ChangeCounts,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct AuditedRules {
+    environment: Option<EnvName>,
+    protected: bool,
+    approvals: usize,
+    approvers: Vec<Approver>,
+    approval_covers: ApprovalCovers,
+    apply: ApplyTrigger,
+    group: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum AuditChannel {
+    PullRequest,
+    Api,
+    DriftIssue,
+    Page,
+}
+
+impl AuditRecord {
+    pub fn new(
+        at: Timestamp,
+        pull: &SubjectId,
+        root: &RootId,
+        rules: &Rules,
+        by: Option<&Login>,
+        event: AuditEvent,
+    ) -> Self {
+        let rules = AuditedRules {
+            environment: rules.environment().cloned(),
+            protected: rules.is_protected(),
+            approvals: rules.approvals,
+            approvers: rules.approvers().to_vec(),
+            approval_covers: rules.covers,
+            apply: rules.trigger(),
+            group: rules.group.to_string(),
+        };
+        Self {
+            at,
+            event,
+            by: by.cloned(),
+            repo: Some(pull.repo.clone()),
+            pull: pull.number.pull_number(),
+            through: match pull.number {
+                SubjectNumber::Pull(_) => AuditChannel::PullRequest,
+                SubjectNumber::ApiRequest(_) => AuditChannel::Api,
+                SubjectNumber::DriftMonitor(_) => AuditChannel::DriftIssue,
+            },
+            root: Some(root.clone()),
+            rules: Some(rules),
+        }
+    }
+
+    /// For what is done on the web pages.
+    pub fn for_web_action(at: Timestamp, pull: Option<&SubjectId>, by: &Login, event: AuditEvent) -> Self {
+        let (repo, pull) = (pull.map(|pull| pull.repo.clone()), pull.and_then(|pull| pull.number.pull_number()));
+        Self { at, event, by: Some(by.clone()), repo, pull, through: AuditChannel::Page, root: None, rules: None }
+    }
+}
+
+impl AuditEvent {
+    pub fn refused(obstacles: &[Obstacle]) -> Self {
+        Self::ApplyRefused { reasons: obstacles.iter().map(Into::into).collect() }
+    }
+}
+
+impl From<&Plan> for AuditedPlan {
+    fn from(plan: &Plan) -> Self {
+        Self {
+            id: plan.id,
+            commit: plan.head.clone(),
+            digest: plan.file_digest.clone(),
+            engine: plan.engine.to_string(),
+            args: plan.args.with_command(),
+            changes: plan.counts.clone().unwrap_or_default(),
+        }
+    }
+}

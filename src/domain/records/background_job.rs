@@ -1,0 +1,56 @@
+//! What follows a result, apart from comments. It is stored with that result, and holds nothing up.
+
+use regex::Regex;
+use serde::{Deserialize, Serialize};
+
+use super::DriftMonitor;
+use crate::domain::{
+    base::{Digest, Login},
+    command::Invocation,
+    pull::PullRequest,
+    rules::{NotificationTopic, Subscription},
+    terraform::{RootId, Source},
+};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum BackgroundJob {
+    Notify {
+        target: Digest,
+        notice: ApplyNotice,
+    },
+    PostHooks(PostHookInput),
+    NotifyOfDrift {
+        target: Digest,
+        pull: PullRequest,
+        #[serde(rename = "watch")]
+        monitor: Box<DriftMonitor>,
+    },
+}
+
+/// An apply has ended.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ApplyNotice {
+    pub pull: PullRequest,
+    pub root: RootId,
+    pub by: Option<Login>,
+    pub succeeded: bool,
+}
+
+/// The last run of a command has ended.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct PostHookInput {
+    pub pull: PullRequest,
+    pub source: Source,
+    pub invocation: Invocation,
+    pub has_errors: bool,
+}
+
+impl ApplyNotice {
+    pub fn is_for(&self, subscription: &Subscription) -> bool {
+        let fits = |regex: &Option<Regex>, name| regex.as_ref().is_none_or(|regex| regex.is_match(name));
+        subscription.topic == NotificationTopic::Apply
+            && fits(&subscription.workspaces, self.root.workspace.as_str())
+            && fits(&subscription.branches, self.pull.base.as_str())
+    }
+}

@@ -1,0 +1,200 @@
+//! Drift: where an environment differs from the default branch.
+//!
+//! Each repository and environment has a **watch**: a docket in the shape of a merged pull request. Its scans go through
+//! the queues, its comments go to the drift issue, and what is asked for there meets the same gate.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::Unplannable;
+use crate::domain::{
+    base::{Branch, Digest, EnvName, Login, Repo, Sha, SubjectId, SubjectNumber},
+    pull::{PullDetails, PullOrigin, PullRequest, PullState},
+    terraform::{Action, Change, ChangeCounts, RootId},
+};
+
+/// How many addresses of one kind are kept for a root.
+const LISTED: usize = 50;
+
+/// Asks for a scan.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ScanRequest {
+    pub environment: EnvName,
+    /// With none, all.
+    pub roots: Vec<RootId>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct DriftMonitor {
+    pub environment: EnvName,
+    pub findings: Vec<(RootId, Drift)>,
+    /// Why the last scan found no roots to look at.
+    #[serde(rename = "obstacle")]
+    pub unplannable: Option<Unplannable>,
+    /// The roots of the last whole scan, and those among them that an open pull request held.
+    pub roots: usize,
+    pub skipped: BTreeSet<RootId>,
+    pub scanned: Option<(Sha, Timestamp)>,
+    /// Of the findings that were last told.
+    #[serde(rename = "told")]
+    pub notified: Option<Digest>,
+    pub issue: Option<DriftIssue>,
+    /// An issue may have been opened unheard.
+    pub in_doubt: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct DriftIssue {
+    pub number: u64,
+    pub url: String,
+    /// Of its text. `None` once it is closed.
+    #[serde(rename = "says")]
+    pub text_digest: Option<Digest>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Drift {
+    Found {
+        counts: ChangeCounts,
+        /// What was changed behind the engine's back, or depends on that.
+        outside: Vec<String>,
+        /// What the code has changed since it was last applied.
+        unapplied: Vec<String>,
+        /// Of all the addresses and their actions. Values are left out, since some change with every plan.
+        digest: Digest,
+    },
+    Unknown {
+        cause: String,
+    },
+}
+
+impl ScanRequest {
+    pub fn monitor_id(&self, repo: &Repo) -> SubjectId {
+        let digest = Digest::of([self.environment.key()]);
+        let number = digest.as_str().get(..16).and_then(|start| u64::from_str_radix(start, 16).ok());
+        SubjectId { repo: repo.clone(), number: SubjectNumber::DriftMonitor(number.unwrap_or_default()) }
+    }
+}
+
+/// A watch as the rest of the bot sees it.
+pub fn default_branch_as_pull(id: SubjectId, default_branch: Branch, tip: Sha, bot: &Login) -> PullRequest {
+    PullRequest {
+        author: bot.clone(),
+        state: PullState::Merged { commit: None },
+        origin: PullOrigin::SameRepo,
+        head: tip,
+        base: default_branch.clone(),
+        labels: Vec::new(),
+        details: PullDetails {
+            head_repo: id.repo.full_name().to_owned(),
+            head_branch: default_branch.to_string(),
+            ..PullDetails::default()
+        },
+        default_branch,
+        id,
+    }
+}
+
+impl Drift {
+    /// `changes` are those of a plain plan, which found the `refreshed` resources to differ from their state.
+    /// `by_the_code` are those of a plan that does not refresh.
+    pub fn of(counts: ChangeCounts, changes: &[Change], refreshed: &[String], by_the_code: &[Change]) -> Self {
+        let by_the_code: BTreeMap<_, _> = by_the_code.iter().map(|change| (&change.address, change)).collect();
+        let (refreshed, changes): (BTreeSet<_>, Vec<_>) =
+            (refreshed.iter().collect(), changes.iter().filter(|change| change.actions != [Action::Read]).collect());
+        let is_outside =
+            |change: &Change| refreshed.contains(&change.address) || !by_the_code.contains_key(&change.address);
+        // A script may pass over `-refresh=false`, and then both plans say the same of what was changed outside.
+        let is_unapplied = |change: &Change| {
+            by_the_code.get(&change.address).is_some_and(|own| !refreshed.contains(&change.address) || *own != change)
+        };
+        let list = |is_one: &dyn Fn(&Change) -> bool| {
+            changes.iter().filter(|change| is_one(change)).take(LISTED).map(|change| change.address.clone()).collect()
+        };
+        let digest = Digest::of(
+            changes.iter().map(|change| format!("{} {:?} {}", change.address, change.actions, is_outside(change))),
+        );
+        Self::Found { counts, outside: list(&is_outside), unapplied: list(&is_unapplied), digest }
+    }
+}
+
+impl DriftMonitor {
+    pub fn new(environment: EnvName) -> Self {
+        Self {
+            environment,
+            findings: Vec::new(),
+            unplannable: None,
+            roots: 0,
+            skipped: BTreeSet::new(),
+            scanned: None,
+            notified: None,
+            issue: None,
+            in_doubt: false,
+        }
+    }
+
+    pub fn is_clear(&self) -> bool {
+        self.findings.is_empty() && self.unplannable.is_none()
+    }
+
+    /// As when its name was mistyped.
+    pub fn has_no_roots(&self) -> bool {
+        self.roots == 0 && self.unplannable.is_none()
+    }
+
+    /// A name for the latest scan. It has the form of a UUID, as Atlantis's `detection_id` has.
+    pub fn scan_id(&self, repo: &Repo) -> Option<String> {
+        let (_, at) = self.scanned.as_ref()?;
+        let digest = Digest::of([repo.in_lower_case().as_str(), self.environment.as_str(), &at.to_string()]);
+        let hex = digest.as_str();
+        // The two eights mark it as a UUID of version 8, whose other digits are free to choose.
+        Some(format!("{}-{}-8{}-8{}-{}", &hex[..8], &hex[8..12], &hex[12..15], &hex[15..18], &hex[18..30]))
+    }
+
+    pub fn drifted(&self) -> usize {
+        self.findings.iter().filter(|(_, drift)| matches!(drift, Drift::Found { .. })).count()
+    }
+
+    pub fn open_issue(&self) -> Option<&DriftIssue> {
+        self.issue.as_ref().filter(|issue| issue.text_digest.is_some())
+    }
+
+    pub fn record(&mut self, root: &RootId, drift: Option<Drift>) {
+        self.skipped.remove(root);
+        self.findings.retain(|(known, _)| known != root);
+        self.findings.extend(drift.map(|drift| (root.clone(), drift)));
+        self.findings.sort_by(|(one, _), (other, _)| one.cmp(other));
+    }
+
+    /// Equal for findings that are no news.
+    pub fn findings_digest(&self) -> Option<Digest> {
+        let key = |(root, drift): &(RootId, Drift)| match drift {
+            Drift::Found { digest, .. } => format!("{root} {}", digest.as_str()),
+            Drift::Unknown { .. } => root.to_string(),
+        };
+        (!self.is_clear())
+            .then(|| Digest::of(self.findings.iter().map(key).chain(self.unplannable.iter().map(|_| String::new()))))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn what_only_a_refresh_brings_is_from_outside() {
+        let change = |address: &str, values: &str| Change {
+            address: address.to_owned(),
+            actions: vec![Action::Change],
+            values: Digest::of([values]),
+        };
+        let plain = ["edited", "dependent", "merged", "both"].map(|address| change(address, "plain"));
+        let by_the_code = [change("merged", "plain"), change("both", "other")];
+        let found = Drift::of(ChangeCounts::default(), &plain, &["edited".to_owned(), "both".to_owned()], &by_the_code);
+        let Drift::Found { outside, unapplied, .. } = found else { panic!() };
+        assert_eq!([outside.join(" "), unapplied.join(" ")], ["edited dependent both", "merged both"]);
+    }
+}

@@ -1,0 +1,78 @@
+//! What the inbox holds. An event is only a hint: its handler asks the forge what is true now.
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::ScanRequest;
+use crate::domain::{
+    base::{CommentId, Login, Sha},
+    command::{BotName, CommandName, command_line},
+};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Event {
+    /// With its head, and not from a fork.
+    Opened(Sha),
+    /// The pull request may have been closed, merged, reopened or given another base.
+    Changed,
+    /// Their access will be wanted.
+    Reviewed(Login),
+    /// The bot's own doubt about whether it has missed something.
+    #[serde(rename = "revisit")]
+    Resync,
+    Pushed(Push),
+    Commented(Comment),
+    Scan(ScanRequest),
+    /// The forge's merge queue has made this commit of the pull request, and waits for statuses on it.
+    EnteredMergeQueue(Sha),
+    /// The merge queue has merged or dropped this commit.
+    LeftMergeQueue(Sha),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Push {
+    pub head: Sha,
+    pub by: Login,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Comment {
+    pub id: CommentId,
+    pub by: Login,
+    /// By the forge's clock.
+    pub at: Timestamp,
+    pub body: String,
+    /// Set if it was not written, but stands for a button of the web pages.
+    pub button: Option<CommandName>,
+}
+
+impl Event {
+    /// Of a comment only a command is kept, without what follows it.
+    pub fn for_inbox(self, address: &BotName) -> Option<Self> {
+        match self {
+            Self::Commented(comment) => {
+                Some(Self::Commented(Comment { body: command_line(&comment.body, address)?.to_owned(), ..comment }))
+            }
+            other => Some(other),
+        }
+    }
+
+    /// Whether the bot acts on what the event itself says: who gave a command, or who pushed. Such an event must count
+    /// only once. Any other only makes the bot ask the forge.
+    pub fn must_not_be_replayed(&self) -> bool {
+        match self {
+            Self::Commented(_) | Self::Pushed(_) => true,
+            Self::Opened(_) | Self::Changed | Self::Reviewed(_) | Self::Resync | Self::Scan(_) => false,
+            // A replay of these only copies the pull request's true statuses to one more commit, or stops doing so.
+            Self::EnteredMergeQueue(_) | Self::LeftMergeQueue(_) => false,
+        }
+    }
+
+    pub fn comment(&self) -> Option<&Comment> {
+        match self {
+            Self::Commented(comment) => Some(comment),
+            _ => None,
+        }
+    }
+}

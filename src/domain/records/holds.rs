@@ -1,0 +1,92 @@
+//! A pull request's claim on a state that it has applied to and not yet merged, and the waits that follow from it.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::{Queue, Run};
+use crate::domain::{
+    base::{Login, SubjectId},
+    rules::{Rules, ServerConfig},
+    terraform::{RootId, RulesRoot, StateKey},
+};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Hold {
+    pub state: StateKey,
+    #[serde(rename = "pull")]
+    pub holder: SubjectId,
+    pub root: RootId,
+    /// The root whose rules say who may release it.
+    #[serde(rename = "governor")]
+    pub rules_root: RulesRoot,
+    #[serde(rename = "grip")]
+    pub hold_state: HoldState,
+    pub by: Option<Login>,
+    /// When the apply was asked for.
+    pub since: Timestamp,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum HoldState {
+    /// Taken with the rest of its `/apply`'s holds, and given back if its own apply never starts.
+    Reserved,
+    Applied,
+}
+
+/// A wait that would never end, because its holder waits in turn for the waiter.
+pub struct Deadlock<'a> {
+    pub run: &'a Run,
+    pub theirs: &'a Hold,
+    pub ours: &'a Hold,
+}
+
+impl Hold {
+    pub fn rules(&self, config: &ServerConfig) -> Rules {
+        config.rules_of(&self.holder.repo, &self.rules_root)
+    }
+
+    /// What `run` holds once it applies, if it comes before the merge.
+    pub fn for_run(run: &Run, hold_state: HoldState) -> Option<Self> {
+        let state = run.state_key().filter(|_| run.is_apply())?.clone();
+        Some(Self {
+            state,
+            holder: run.request.holder.clone()?,
+            root: run.root.id.clone(),
+            rules_root: run.root.rules_root(),
+            hold_state,
+            by: run.request.by.clone(),
+            since: run.request.at,
+        })
+    }
+}
+
+impl Queue {
+    /// Another pull request's hold on the run's state.
+    pub fn blocking_hold(&self, run: &Run) -> Option<&Hold> {
+        self.holds.get(run.state_key()?).filter(|hold| hold.holder != *run.hold_owner())
+    }
+
+    /// The youngest wait that closes a cycle.
+    pub fn deadlock(&self) -> Option<Deadlock<'_>> {
+        let waiting = self.runs.values().filter(|run| run.is_apply() && run.lease().is_none());
+        let waits: Vec<(&Run, &Hold)> = waiting.filter_map(|run| Some((run, self.blocking_hold(run)?))).collect();
+        let mut waits_for: BTreeMap<&SubjectId, BTreeMap<&SubjectId, &Hold>> = BTreeMap::new();
+        for (run, hold) in &waits {
+            waits_for.entry(run.hold_owner()).or_default().insert(&hold.holder, hold);
+        }
+        waits.iter().rev().find_map(|(run, theirs)| {
+            let (mut seen, mut pending) = (BTreeSet::new(), vec![&theirs.holder]);
+            while let Some(next) = pending.pop() {
+                let holds = waits_for.get(next).filter(|_| seen.insert(next));
+                if let Some(ours) = holds.and_then(|holds| holds.get(run.hold_owner())) {
+                    return Some(Deadlock { run, theirs, ours });
+                }
+                pending.extend(holds.into_iter().flat_map(BTreeMap::keys));
+            }
+            None
+        })
+    }
+}

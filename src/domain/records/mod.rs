@@ -1,0 +1,23 @@
+//! Everything that is stored in the database.
+//!
+//! The names of fields and variants here are a stored format. To rename one, keep its old name with `#[serde(rename)]`.
+
+mod api_request;
+mod audit;
+mod background_job;
+mod drift;
+mod effect;
+mod event;
+mod holds;
+mod obstacle;
+mod queue;
+mod report;
+mod root_entry;
+mod staleness;
+mod subject_state;
+mod wait;
+
+pub use self::{
+    api_request::*, audit::*, background_job::*, drift::*, effect::*, event::*, holds::*, obstacle::*, queue::*,
+    report::*, root_entry::*, staleness::*, subject_state::*, wait::*,
+};

@@ -1,0 +1,314 @@
+//! All unfinished work. A run leaves the queue when its result is recorded.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::{Hold, SubjectState, Wait};
+use crate::domain::{
+    base::{AttemptId, Login, ReportId, RequestId, RunId, Sha, Stage, SubjectId},
+    command::{CommandName, Invocation, LockId},
+    rules::{CheckTarget, Group, Rules, ServerConfig},
+    terraform::{Concurrency, Plan, PlanArgs, Root, RootId, Source, StateKey},
+};
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Queue {
+    pub runs: BTreeMap<RunId, Run>,
+    pub holds: BTreeMap<StateKey, Hold>,
+    pub pauses: BTreeMap<RunId, Pause>,
+    pub stop: Option<ApplyStop>,
+}
+
+/// No apply starts anywhere.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ApplyStop {
+    pub by: Login,
+    pub since: Timestamp,
+}
+
+/// What stays known of a run once it has left the queue.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct RunRecord {
+    pub id: RunId,
+    #[serde(rename = "pull")]
+    pub subject: SubjectId,
+    pub report: ReportId,
+    pub root: RootId,
+    pub kind: RunKind,
+    pub head: Sha,
+    pub by: Option<Login>,
+    pub at: Timestamp,
+}
+
+impl RunRecord {
+    pub fn of(run: &Run) -> Self {
+        let RunRequest { subject: pull, head, by, at, .. } = run.request.clone();
+        Self {
+            id: run.id,
+            subject: pull,
+            report: run.report,
+            root: run.root.id.clone(),
+            kind: (&run.job).into(),
+            head,
+            by,
+            at,
+        }
+    }
+}
+
+/// An apply may have left its state behind the truth, so no other starts near it until someone has looked.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Pause {
+    pub run: RunId,
+    #[serde(rename = "pull")]
+    pub subject: SubjectId,
+    pub root: Root,
+    pub group: Group,
+}
+
+impl Pause {
+    pub fn stops(&self, group: &Group, state: Option<&StateKey>) -> bool {
+        *group == self.group || (state.is_some() && state == self.root.state_key())
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Run {
+    pub id: RunId,
+    pub request: RunRequest,
+    /// The comment that tells of this run.
+    pub report: ReportId,
+    pub root: Root,
+    pub job: Job,
+    #[serde(rename = "phase")]
+    pub run_state: RunState,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct RunRequest {
+    pub id: RequestId,
+    #[serde(rename = "pull")]
+    pub subject: SubjectId,
+    pub head: Sha,
+    /// `None` when the bot acts by itself.
+    pub by: Option<Login>,
+    /// Who holds the states that it applies to. Nobody does once the code is merged.
+    pub holder: Option<SubjectId>,
+    #[serde(rename = "pace")]
+    pub concurrency: Concurrency,
+    pub at: Timestamp,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, strum::EnumDiscriminants)]
+#[serde(rename_all = "snake_case")]
+#[strum_discriminants(name(RunKind), derive(Serialize, Deserialize))]
+pub enum Job {
+    Plan(PlanArgs),
+    /// The plan that `/apply` named.
+    Apply(Box<Plan>),
+    /// With the phase whose credentials it gets.
+    ForceUnlock(LockId, Stage),
+    CheckCode,
+    CheckPlan(Box<Plan>),
+    /// A look for drift.
+    Scan,
+}
+
+impl Job {
+    pub fn stage(&self) -> Stage {
+        match self {
+            Self::Plan(_) | Self::CheckCode | Self::CheckPlan(_) | Self::Scan => Stage::Plan,
+            Self::Apply(_) => Stage::Apply,
+            Self::ForceUnlock(_, phase) => *phase,
+        }
+    }
+
+    /// `None` if it is no check.
+    pub fn check_target(&self) -> Option<CheckTarget> {
+        match self {
+            Self::CheckCode => Some(CheckTarget::Code),
+            Self::CheckPlan(_) => Some(CheckTarget::Plan),
+            _ => None,
+        }
+    }
+
+    pub fn command_name(&self) -> CommandName {
+        match self {
+            Self::Plan(args) => CommandName::of_plan(args),
+            Self::Apply(_) => CommandName::Apply,
+            Self::CheckCode | Self::CheckPlan(_) | Self::Scan => CommandName::Plan,
+            Self::ForceUnlock(..) => CommandName::ForceUnlock,
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum RunState {
+    /// With what it waits for, as last told to the pull request.
+    Queued(Option<Wait>),
+    /// Put back after an outage.
+    Postponed { until: Timestamp },
+    /// Planning, or getting ready to apply. All of it can be done again.
+    Working(Lease),
+    /// No longer wanted. It keeps its place until its worker has stopped.
+    Stopping(Lease),
+    /// The plan is used up, and the engine may be changing things. It is given back only if the engine never began.
+    Applying {
+        lease: Lease,
+        plan: Box<Plan>,
+        /// Someone has asked for the engine to get its one SIGINT.
+        interrupt: bool,
+        /// Format 1 did not record this, so its applies keep their holds however they end.
+        #[serde(default)]
+        before: Option<Box<BeforeApply>>,
+    },
+}
+
+/// What the start of an apply has replaced, to be put back if the engine never begins.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct BeforeApply {
+    pub hold: Option<Hold>,
+    /// The code that the pull request had last applied to the root.
+    pub applied: Option<Source>,
+}
+
+/// A server's name, which it keeps across restarts.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct ServerId(pub String);
+
+/// Good for as long as its server's heartbeat is.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Lease {
+    pub server: ServerId,
+    #[serde(rename = "turn")]
+    pub attempt: AttemptId,
+}
+
+/// A run as a worker took it. The worker shows it again with every result.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Claim {
+    pub run: Run,
+    #[serde(rename = "turn")]
+    pub attempt: AttemptId,
+}
+
+impl Run {
+    pub fn subject(&self) -> &SubjectId {
+        &self.request.subject
+    }
+
+    pub fn invocation(&self) -> Invocation {
+        let args = match &self.job {
+            Job::Plan(args) => args.clone(),
+            Job::Apply(plan) | Job::CheckPlan(plan) => plan.args.clone(),
+            Job::ForceUnlock(..) | Job::CheckCode | Job::Scan => PlanArgs::default(),
+        };
+        Invocation {
+            command: self.job.command_name(),
+            by: self.request.by.clone(),
+            args,
+            project: self.root.id.name.clone(),
+        }
+    }
+
+    /// Whose holds are its own.
+    pub fn hold_owner(&self) -> &SubjectId {
+        self.request.holder.as_ref().unwrap_or(&self.request.subject)
+    }
+
+    pub fn state_key(&self) -> Option<&StateKey> {
+        self.root.state_key()
+    }
+
+    pub fn is_plan(&self) -> bool {
+        matches!(self.job, Job::Plan(_))
+    }
+
+    pub fn is_apply(&self) -> bool {
+        matches!(self.job, Job::Apply(_))
+    }
+
+    /// Whether `plan` is the one that its `/apply` named, and not one that was made in place of that.
+    pub fn is_for_plan(&self, plan: &Plan) -> bool {
+        matches!(&self.job, Job::Apply(named) if named.id == plan.id)
+    }
+
+    pub fn is_check(&self) -> bool {
+        self.job.check_target().is_some()
+    }
+
+    /// Whether it may change a state or its lock.
+    pub fn writes(&self) -> bool {
+        matches!(self.job, Job::Apply(_) | Job::ForceUnlock(..))
+    }
+
+    pub fn has_started_applying(&self) -> bool {
+        matches!(self.run_state, RunState::Applying { .. })
+    }
+
+    /// The plan that it has used up.
+    pub fn applying(&self) -> Option<&Plan> {
+        if let RunState::Applying { plan, .. } = &self.run_state { Some(plan) } else { None }
+    }
+
+    pub fn lease(&self) -> Option<&Lease> {
+        match &self.run_state {
+            RunState::Queued(_) | RunState::Postponed { .. } => None,
+            RunState::Working(lease) | RunState::Stopping(lease) | RunState::Applying { lease, .. } => Some(lease),
+        }
+    }
+
+    pub fn claim(&self) -> Option<Claim> {
+        self.lease().map(|lease| Claim { run: self.clone(), attempt: lease.attempt })
+    }
+}
+
+impl Queue {
+    /// The claimed run as it is now, unless that turn is over.
+    pub fn claimed_run(&self, claim: &Claim) -> Option<&Run> {
+        self.runs.get(&claim.run.id).filter(|run| run.lease().is_some_and(|lease| lease.attempt == claim.attempt))
+    }
+
+    /// Those that this pull request caused, or that stop one of its roots.
+    pub fn pauses_of<'a>(
+        &'a self,
+        subject: &'a SubjectState,
+        config: &'a ServerConfig,
+    ) -> impl Iterator<Item = &'a Pause> {
+        let stops =
+            |pause: &Pause, root: &Root| pause.stops(&config.rules(&subject.id.repo, root).group, root.state_key());
+        self.pauses.values().filter(move |pause| {
+            pause.subject == subject.id || subject.entries.values().any(|entry| stops(pause, &entry.root))
+        })
+    }
+
+    /// The rules of the pauses, holds and unclaimed files that a command on this pull request could lift.
+    pub fn rules_guarding(&self, subject: &SubjectState, config: &ServerConfig) -> Vec<Rules> {
+        let holds = self.holds.values().filter(|hold| hold.holder == subject.id).map(|hold| hold.rules(config));
+        let files = subject.blocking_files().into_iter().map(|file| config.rules_of_file(&subject.id.repo, &file));
+        holds
+            .chain(files)
+            .chain(self.pauses_of(subject, config).map(|pause| config.rules(&pause.subject.repo, &pause.root)))
+            .collect()
+    }
+
+    /// The pull requests for which a lost webhook would keep someone waiting.
+    pub fn subjects_to_resync(&self) -> BTreeSet<&SubjectId> {
+        let waiting = self.runs.values().filter(|run| run.lease().is_none()).map(Run::subject);
+        waiting.chain(self.holds.values().map(|hold| &hold.holder)).collect()
+    }
+
+    /// Whether any run, hold or pause is the pull request's.
+    pub fn has_work_of(&self, pull: &SubjectId) -> bool {
+        let (runs, holds) = (self.runs.values().map(Run::subject), self.holds.values().map(|hold| &hold.holder));
+        runs.chain(holds).chain(self.pauses.values().map(|pause| &pause.subject)).any(|known| known == pull)
+    }
+
+    /// The pull request's runs that are still wanted.
+    pub fn runs_of<'a>(&'a self, pull: &'a SubjectId) -> impl Iterator<Item = &'a Run> {
+        self.runs.values().filter(move |run| run.subject() == pull && !matches!(run.run_state, RunState::Stopping(_)))
+    }
+}

@@ -1,0 +1,331 @@
+//! What the bot says, before it is put into words. A comment is a heading and a line for each root.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Obstacle, Staleness, Wait};
+use crate::domain::{
+    base::{Approver, Branch, Login, PlanId, RepoPath, RunId, Sha, SubjectRef},
+    command::{CancelScope, CommandError, CommandName, Permission},
+    rules::{ApplyTrigger, CheckProgress, CheckResult, CheckTarget, Group, TriggeredGuard},
+    terraform::{
+        EngineVersion, Highlights, Outline, Plan, PlanDiff, RootChange, RootCondition, RootId, RulesRoot, Unclaimed,
+    },
+};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Report {
+    pub heading: ReportHeading,
+    /// A later round has taken the place of all its plans.
+    pub is_outdated: bool,
+    /// Each root's latest run that is no check.
+    pub runs: BTreeMap<RootId, RunId>,
+    pub lines: BTreeMap<RootId, RootLine>,
+    pub checks: BTreeMap<RootId, BTreeMap<CheckTarget, CheckProgress<CheckResult>>>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ReportHeading {
+    /// With the roots that had changes before the last push, and are no longer affected.
+    Plans {
+        head: Sha,
+        dropped: Vec<RootId>,
+        /// Which comment of how many, if the round takes several.
+        part: Option<(usize, usize)>,
+        #[serde(default)]
+        unclaimed: Box<Unclaimed>,
+    },
+    Applies {
+        head: Sha,
+    },
+    ForceUnlock,
+    Reply(Reply),
+    /// It is never posted: the drift issue says what came of it.
+    Scan,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Reply {
+    Help(Vec<CommandName>),
+    Versions(Vec<(RootId, EngineVersion)>),
+    NotInATeam {
+        by: Login,
+        permission: Permission,
+        roots: Vec<RootId>,
+    },
+    UnlockForbidden {
+        label: String,
+    },
+    RegexTooWide(Vec<String>),
+    BadCommand(CommandError),
+    NotAWriter(Login),
+    AccessUnknown(Login),
+    Fork,
+    Closed,
+    Unplannable(Unplannable),
+    HookFailed,
+    NothingAffected,
+    /// No plan is left to show these with.
+    Unclaimed(Box<Unclaimed>),
+    NothingDrifted,
+    NoSuchRoot {
+        asked: String,
+        known: Vec<RootId>,
+    },
+    NothingToApply,
+    AlreadyAsked,
+    NothingToApprove,
+    NothingToWaive,
+    /// The sets that the commenter has waived or may not, and those that are still in the way.
+    Waived {
+        by: Login,
+        granted: Vec<String>,
+        denied: Vec<String>,
+        lacking: Vec<(RootId, Vec<Obstacle>)>,
+    },
+    WaiversCleared,
+    /// How far each waiting root is from its approvals, now that `by` has given one.
+    Approved {
+        by: Login,
+        lacking: Vec<(RootId, Vec<Obstacle>)>,
+    },
+    NotAnApprover {
+        by: Login,
+        approvers: Vec<Approver>,
+    },
+    Queue {
+        runs: Vec<RunActivity>,
+        holds: Vec<RootId>,
+        paused: Vec<Group>,
+    },
+    Cancelled {
+        withdrawn: Vec<RootId>,
+        applying: Vec<RootId>,
+        reach: CancelScope,
+    },
+    Unlocked {
+        discarded: Vec<RootId>,
+        released: Vec<RootId>,
+        kept: Vec<RootId>,
+    },
+    Skipped {
+        roots: Vec<RootId>,
+        #[serde(default)]
+        files: Vec<RepoPath>,
+        /// The unclaimed files that `apply` still waits for.
+        #[serde(default)]
+        awaited: Vec<RepoPath>,
+    },
+    Resumed {
+        groups: Vec<Group>,
+    },
+    SeveralRoots(Vec<RootId>),
+    StateUnknown,
+    Merged,
+    NotMerged {
+        cause: String,
+    },
+    StateInUse(SubjectRef),
+    ClosedWithChanges {
+        roots: Vec<RootId>,
+    },
+    GaveUp {
+        cause: String,
+    },
+    /// The answer to a button of the web pages.
+    #[serde(rename = "to_a_press")]
+    ToButton {
+        by: Login,
+        #[serde(rename = "verb")]
+        command: CommandName,
+        reply: Box<Reply>,
+    },
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct RunActivity {
+    pub root: RootId,
+    #[serde(rename = "verb")]
+    pub command: CommandName,
+    pub line: RootLine,
+}
+
+/// Why a pull request has no tree to plan.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Unplannable {
+    Conflict {
+        base: Branch,
+        files: Vec<RepoPath>,
+    },
+    TooManyRoots {
+        found: usize,
+        limit: usize,
+    },
+    Config {
+        cause: String,
+    },
+    HookFailed {
+        text: String,
+    },
+    /// A protected root names a workflow that only the pull request defines.
+    UnreviewedWorkflow {
+        root: RootId,
+        workflow: String,
+    },
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum RootLine {
+    Queued(Option<Wait>),
+    Postponed {
+        cause: String,
+    },
+    Running,
+    Withdrawn(Withdrawal),
+    Planned(Box<ShownPlan>),
+    PlanFailed {
+        text: String,
+    },
+    Deferred {
+        below: Vec<RootId>,
+    },
+    Unplannable(Obstacle),
+    Moved,
+    /// The backend has shown that the workspace is not in use.
+    Unused(RootCondition),
+    Refused(Vec<Obstacle>),
+    NotStarted(NotStarted),
+    /// The reviewed plan was stale, and its successor needs a look.
+    Replanned {
+        stale: Staleness,
+        difference: PlanDiff,
+        shown: Box<ShownPlan>,
+    },
+    Applied {
+        plan: Box<Plan>,
+        replanned: bool,
+        text: String,
+    },
+    /// With the plan under whose number the state was rescued, if the backend did not take it.
+    ApplyFailed {
+        text: String,
+        rescued: Option<PlanId>,
+    },
+    Interrupted {
+        text: String,
+        rescued: Option<PlanId>,
+    },
+    Scanned,
+    LockRemoved,
+    LockKept {
+        text: String,
+    },
+}
+
+/// A plan as a comment carries it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ShownPlan {
+    pub plan: Box<Plan>,
+    /// As much as a comment could show.
+    pub outline: Outline,
+    pub highlights: Highlights,
+    /// Against its plan before the last push, if this pull request had any then.
+    #[serde(rename = "novelty")]
+    pub comparison: Option<PlanComparison>,
+    /// The earlier head that it was made for, if a push has left it as good as it was.
+    pub made_for: Option<Sha>,
+    pub next: NextStep,
+    #[serde(rename = "fate")]
+    pub change: RootChange,
+    /// The protected root whose state, and so whose rules, this one has.
+    #[serde(rename = "twin")]
+    pub protected_alias: Option<RootId>,
+    /// The names that decided its environment. Format 1 has only the twin or the root itself.
+    #[serde(rename = "governor")]
+    pub rules_root: Option<RulesRoot>,
+    pub held_by: Option<SubjectRef>,
+    #[serde(rename = "alarms")]
+    pub guards: Vec<TriggeredGuard>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum PlanComparison {
+    Same,
+    Different,
+    New,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum NextStep {
+    Nothing,
+    Apply { approvals: usize, from: Vec<Approver>, trigger: ApplyTrigger },
+    Blocked(Obstacle),
+}
+
+/// Why a run was taken out of the queue.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Withdrawal {
+    Moved,
+    Closed,
+    Replaced,
+    Unlocked,
+    Skipped,
+    Cancelled(Login),
+    /// A call of the API has waited for too long.
+    Overdue,
+    /// An apply that had to come first did not succeed.
+    After(RootId),
+}
+
+/// Why an apply that reached the front did not begin.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum NotStarted {
+    Unplannable(Unplannable),
+    /// The head alone is planned, and the base has changed what the root reads.
+    BehindBase,
+    RootGone,
+    /// A root that was to be destroyed, or its state, is in the code again.
+    RootIsBack,
+    /// The artifact is missing or is not what was stored.
+    Artifact {
+        cause: String,
+    },
+    /// The engine could not take the state's lock.
+    Locked {
+        text: String,
+    },
+    /// The engine found the plan stale, and no new one could take its place within this request.
+    Stale,
+    Failed {
+        text: String,
+    },
+}
+
+impl ReportHeading {
+    pub fn numbered(&self, number: usize, of: usize) -> Self {
+        match self.clone() {
+            Self::Plans { head, dropped, unclaimed, .. } if of > 1 => {
+                Self::Plans { head, dropped, unclaimed, part: Some((number, of)) }
+            }
+            other => other,
+        }
+    }
+}
+
+impl RootLine {
+    pub fn shown(&self) -> Option<&ShownPlan> {
+        match self {
+            Self::Planned(shown) | Self::Replanned { shown, .. } => Some(shown),
+            _ => None,
+        }
+    }
+}

@@ -1,0 +1,157 @@
+//! What plangate knows of one root of one subject.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use crate::domain::{
+    base::{Digest, Login, PlanId, Repo, ReportId, RunId},
+    rules::{
+        BuiltInTool, Check, CheckMode, CheckName, CheckProgress, CheckSummary, CheckTarget, Cost, Rules, ServerConfig,
+    },
+    terraform::{Plan, PlanArgs, Root, RootChange, RootId, Source},
+};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct RootEntry {
+    pub root: Root,
+    #[serde(rename = "standing")]
+    pub status: RootStatus,
+    #[serde(rename = "showings")]
+    pub shown_plans: Vec<FirstShown>,
+    /// The code that this pull request last applied here, wholly or not.
+    pub applied: Option<Source>,
+    /// The code of the last apply that the engine refused. It has passed the gate, and changed nothing.
+    #[serde(default)]
+    pub refused: Option<Source>,
+    pub on_merge: OnMerge,
+    /// The comment with its latest plan.
+    pub round: Option<ReportId>,
+    pub last_run: Option<RunId>,
+    pub last_plan: Option<PlanId>,
+    pub checks: BTreeMap<CheckTarget, CheckProgress<(CheckName, CheckSummary)>>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum RootStatus {
+    Unplanned,
+    Planning(RunId),
+    PlanFailed,
+    InCycle(Vec<RootId>),
+    /// It cannot plan until a layer below is applied, and will then, with these arguments.
+    Deferred(PlanArgs),
+    /// The only standing that holds a plan, so leaving it is what uses the plan up.
+    Planned(Box<Plan>),
+    Applying(RunId),
+    Applied,
+    /// A plan with `-target` or the like was applied.
+    PartlyApplied,
+    ApplyFailed,
+    Interrupted(RunId),
+    Skipped,
+    /// Its directory is gone, and another root has its state.
+    Moved,
+    /// The backend has shown that its workspace is not in use, so it is no root.
+    Unused,
+}
+
+/// Whether the merge still owes this root an apply.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum OnMerge {
+    No,
+    Due,
+    /// The pull request has been told that other roots come first.
+    AfterOthers,
+}
+
+/// The first time that a plan stood on the pull request.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct FirstShown {
+    pub plan: PlanId,
+    pub fingerprint: Option<Digest>,
+    pub args_by: Option<Login>,
+    /// By the forge's clock.
+    pub at: Timestamp,
+}
+
+impl RootEntry {
+    pub fn new(root: Root) -> Self {
+        Self {
+            root,
+            status: RootStatus::Unplanned,
+            shown_plans: Vec::new(),
+            applied: None,
+            refused: None,
+            on_merge: OnMerge::No,
+            round: None,
+            last_run: None,
+            last_plan: None,
+            checks: BTreeMap::new(),
+        }
+    }
+
+    pub fn plan(&self) -> Option<&Plan> {
+        match &self.status {
+            RootStatus::Planned(plan) => Some(plan),
+            _ => None,
+        }
+    }
+
+    pub fn rules(&self, config: &ServerConfig, repo: &Repo) -> Rules {
+        let rules = config.rules(repo, &self.root);
+        if self.plan().is_some_and(|plan| plan.args.edit().is_some()) { rules.for_an_edit() } else { rules }
+    }
+
+    pub fn first_shown(&self, plan: PlanId) -> Option<&FirstShown> {
+        self.shown_plans.iter().find(|showing| showing.plan == plan)
+    }
+
+    pub fn check_summary(&self, check: &Check) -> Option<&CheckSummary> {
+        let CheckProgress::Done(grades) = self.checks.get(&check.target())? else { return None };
+        grades.iter().find(|(name, _)| *name == check.name).map(|(_, grade)| grade)
+    }
+
+    /// The plan whose values the checks of the root's code get. `None` if planning has failed.
+    pub fn plan_for_code_checks(&self) -> Option<PlanId> {
+        self.last_plan.filter(|_| !matches!(self.status, RootStatus::PlanFailed | RootStatus::Deferred(_)))
+    }
+
+    pub fn cost(&self) -> Option<&Cost> {
+        self.check_summary(&BuiltInTool::Infracost.in_mode(CheckMode::Warn))?.cost.as_ref()
+    }
+
+    pub fn is_being_checked(&self) -> bool {
+        self.checks.values().any(|progress| *progress == CheckProgress::Running)
+    }
+
+    /// Whether the root's present code has been let through to an apply.
+    pub fn has_passed_gate(&self) -> bool {
+        [&self.applied, &self.refused].iter().any(|source| source.as_ref() == Some(&self.root.source))
+    }
+
+    /// Whether only a `/plan -d` brought it here.
+    pub fn is_only_named(&self) -> bool {
+        self.root.change == RootChange::Named && self.applied.is_none()
+    }
+
+    pub fn forget_plans(&mut self) {
+        (self.status, self.on_merge) = (RootStatus::Unplanned, OnMerge::No);
+        self.last_plan = None;
+        self.shown_plans.clear();
+        self.checks.clear();
+    }
+
+    /// Whether `/apply` has something to do or to refuse here.
+    pub fn has_work(&self) -> bool {
+        !self.is_done() && self.plan().is_none_or(Plan::has_changes)
+    }
+
+    /// Whether nothing is left to apply.
+    pub fn is_done(&self) -> bool {
+        matches!(self.status, RootStatus::Applied | RootStatus::Skipped | RootStatus::Moved | RootStatus::Unused)
+            || self.plan().is_some_and(|plan| !plan.has_changes() && !plan.args.is_partial())
+    }
+}

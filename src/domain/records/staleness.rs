@@ -1,0 +1,18 @@
+//! The reasons for which a plan must be made again.
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Staleness {
+    BaseChanged,
+    StateWritten,
+    LayerChanged,
+    OtherEnvironment,
+    Expired,
+    OtherEngine,
+    OtherDataDir,
+    /// It was made without a file that its root may read.
+    IncompleteTree,
+    OtherWorkflow,
+}

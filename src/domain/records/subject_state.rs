@@ -1,0 +1,184 @@
+//! What plangate knows of one pull request.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::{Deserialize, Serialize};
+
+use super::{ApiRequest, DriftMonitor, OnMerge, PlanComparison, Push, RootEntry, RootStatus, Run};
+use crate::domain::{
+    base::{CommentId, Digest, Login, RepoPath, ReportId, Sha, SubjectId, SubjectNumber},
+    pull::{AutomergeChoice, MergeMethod, PullRequest, PullState, Review},
+    rules::{ServerConfig, Waiver},
+    terraform::{Plan, Preferences, Resolution, RootCondition, RootId, Unclaimed},
+};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct SubjectState {
+    pub id: SubjectId,
+    pub header: Header,
+    pub entries: BTreeMap<RootId, RootEntry>,
+}
+
+/// The part of a docket that is not about one root.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Header {
+    /// The pull request when it was last read.
+    #[serde(rename = "seen")]
+    pub last_seen: Option<PullRequest>,
+    pub search: RootSearch,
+    pub preferences: Preferences,
+    #[serde(rename = "merge")]
+    pub automerge: AutomergeChoice,
+    /// Set if this is no pull request, but a call of the API in the shape of one.
+    #[serde(rename = "call")]
+    pub api_request: Option<ApiRequest>,
+    pub pushes: Vec<Push>,
+    pub approvals: Vec<CommentApproval>,
+    /// Whose access to ask for along with the reviews. This decides nothing.
+    pub reviewers: BTreeSet<Login>,
+    pub waivers: Vec<Waiver>,
+    /// The comments with plans that are not outdated yet.
+    pub rounds: BTreeSet<ReportId>,
+    /// The gist of each plan before the last push.
+    #[serde(rename = "previous")]
+    pub previous_changes: Vec<(RootId, Option<Digest>)>,
+    /// Set if this is the watch over an environment.
+    #[serde(rename = "watch")]
+    pub drift_monitor: Option<DriftMonitor>,
+    /// The files that this head changes and no root reads.
+    #[serde(default)]
+    pub unclaimed: Unclaimed,
+    #[serde(default)]
+    pub resolutions: BTreeMap<RepoPath, Resolution>,
+    /// The commits that the forge's merge queue has made of this head, oldest first. They get the head's statuses.
+    #[serde(default)]
+    pub merge_queue_commits: Vec<Sha>,
+}
+
+/// How the search for the roots that this head affects went.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum RootSearch {
+    #[default]
+    NotYet,
+    Done,
+    Failed,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct CommentApproval {
+    pub comment: CommentId,
+    pub review: Review,
+}
+
+impl SubjectState {
+    pub fn new(pull: SubjectId) -> Self {
+        Self { id: pull, header: Header::default(), entries: BTreeMap::new() }
+    }
+
+    pub fn pushers_of(&self, head: &Sha) -> Vec<&Login> {
+        self.header.pushes.iter().filter(|push| push.head == *head).map(|push| &push.by).collect()
+    }
+
+    pub fn is_current_for(&self, pull: &PullRequest) -> bool {
+        self.header.last_seen.as_ref().is_some_and(|seen| pull.continues(seen))
+    }
+
+    /// The pull request as it was last read, at the head that `run` is for.
+    pub fn pull_for_run(&self, run: &Run) -> Option<PullRequest> {
+        Some(PullRequest { head: run.request.head.clone(), ..self.header.last_seen.clone()? })
+    }
+
+    /// Whether `pull` is merged, and was not when last seen.
+    pub fn is_newly_merged(&self, pull: &PullRequest) -> bool {
+        pull.is_merged() && self.header.last_seen.as_ref().is_some_and(|seen| !seen.is_merged())
+    }
+
+    /// Merged or closed. A call is from the start, since nobody comes back to one.
+    pub fn has_ended(&self) -> bool {
+        let is_over = |pull: &PullRequest| pull.is_merged() || pull.state == PullState::Closed;
+        self.id.is_a_call() || (!self.id.is_a_watch() && self.header.last_seen.as_ref().is_some_and(is_over))
+    }
+
+    pub fn compare_with_previous(&self, root: &RootId, plan: &Plan) -> Option<PlanComparison> {
+        let is_done = !plan.has_changes() && self.entries.get(root).is_some_and(|entry| entry.applied.is_some());
+        Some(match self.header.previous_changes.iter().find(|(earlier, _)| earlier == root) {
+            _ if is_done => return None,
+            None if self.header.previous_changes.is_empty() => return None,
+            None => PlanComparison::New,
+            Some((_, changes_digest)) if changes_digest.is_some() && *changes_digest == plan.changes_digest => {
+                PlanComparison::Same
+            }
+            Some(_) => PlanComparison::Different,
+        })
+    }
+
+    /// The pull request or issue that its comments go to.
+    pub fn thread(&self) -> Option<SubjectId> {
+        let issue =
+            self.header.drift_monitor.as_ref().and_then(|monitor| monitor.issue.as_ref()).map(|issue| issue.number);
+        Some(SubjectId {
+            repo: self.id.repo.clone(),
+            number: SubjectNumber::Pull(self.id.number.pull_number().or(issue)?),
+        })
+    }
+
+    pub fn has_pending_merge_apply(&self) -> bool {
+        self.entries.values().any(|entry| entry.on_merge != OnMerge::No && entry.has_work())
+    }
+
+    /// Whether `pull`, as it is now, is due a round of plans that nobody asked for.
+    pub fn wants_autoplan(&self, pull: &PullRequest, config: &ServerConfig) -> bool {
+        let had_to_ask = self.header.last_seen.as_ref().is_some_and(|seen| !config.plans_automatically(seen));
+        let is_incomplete = had_to_ask && self.entries.values().any(|entry| entry.status == RootStatus::Unplanned);
+        pull.id.number.pull_number().is_some()
+            && (config.plans_automatically(pull) || (config.autoplans(pull) && self.is_newly_merged(pull)))
+            && (!self.is_current_for(pull) || self.header.search == RootSearch::NotYet || is_incomplete)
+    }
+
+    /// Whether `pull`, as it is now, is the very commit that was applied, with nothing left out.
+    pub fn should_automerge(&self, pull: &PullRequest, config: &ServerConfig) -> bool {
+        self.header.preferences.automerge
+            && self.header.automerge != AutomergeChoice::Disabled
+            && !pull.has_label(config.automerge.no_merge_label.as_deref())
+            && pull.state == PullState::Open
+            && self.is_current_for(pull)
+            && self.blocking_files().is_empty()
+            && !self.header.resolutions.values().any(|resolution| *resolution == Resolution::Skipped)
+            && self.entries.values().all(|entry| entry.is_done() && entry.status != RootStatus::Skipped)
+            && self.entries.values().any(|entry| entry.status == RootStatus::Applied)
+    }
+
+    /// In the order in which to try them.
+    pub fn merge_methods(&self, config: &ServerConfig) -> Vec<MergeMethod> {
+        match (self.header.automerge, config.automerge.method) {
+            (AutomergeChoice::Method(method), _) | (_, Some(method)) => vec![method],
+            _ => <MergeMethod as strum::VariantArray>::VARIANTS.to_vec(),
+        }
+    }
+
+    /// What is unclaimed and not resolved yet. A values file whose workspace has turned out not to exist is too.
+    pub fn unclaimed(&self) -> Unclaimed {
+        let of_unused_workspaces = self.entries.values().filter_map(|entry| match &entry.root.condition {
+            RootCondition::IfWorkspaceExists { values, is_changed: true } if entry.status == RootStatus::Unused => {
+                Some(values)
+            }
+            _ => None,
+        });
+        let (mut settings, mut assigned) = (Vec::new(), Vec::new());
+        let is_in_use = |root: &RootId| self.entries.get(root).is_some_and(|entry| entry.status != RootStatus::Unused);
+        for file in self.header.unclaimed.settings.iter().chain(of_unused_workspaces) {
+            match self.header.resolutions.get(file) {
+                Some(Resolution::Skipped) => {}
+                Some(Resolution::Planned(root)) if is_in_use(root) => assigned.push((file.clone(), root.clone())),
+                _ => settings.push(file.clone()),
+            }
+        }
+        Unclaimed { settings, assigned, ..self.header.unclaimed.clone() }
+    }
+
+    /// The unclaimed files that keep the `apply` status pending.
+    pub fn blocking_files(&self) -> Vec<RepoPath> {
+        Some(self.unclaimed()).filter(|unclaimed| unclaimed.is_waiting).unwrap_or_default().settings
+    }
+}

@@ -1,0 +1,37 @@
+//! What a queued run waits for.
+
+use serde::{Deserialize, Serialize};
+
+use crate::domain::{
+    base::{Login, SubjectRef},
+    rules::{Closure, Group},
+    terraform::RootId,
+};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Wait {
+    /// `place` is 1 for the next to start.
+    #[serde(rename = "turn")]
+    InLine {
+        group: Group,
+        place: usize,
+        behind: SubjectRef,
+    },
+    /// A plan waits for an apply.
+    Apply {
+        group: Group,
+        of: SubjectRef,
+    },
+    Hold {
+        holder: SubjectRef,
+        root: RootId,
+    },
+    Layer(RootId),
+    Calendar(Closure),
+    Stopped(Login),
+    Paused {
+        group: Group,
+        by: SubjectRef,
+    },
+}

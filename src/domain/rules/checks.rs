@@ -1,0 +1,307 @@
+//! Checks: the tools that judge a root's code or its plan, and what they have found.
+
+use std::{fmt, sync::Arc};
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{Cost, PolicySet, ServerConfig};
+use crate::domain::{
+    base::{Digest, Repo, RepoPath},
+    terraform::{Plan, Root, RootChange, Script},
+};
+
+/// Of one check on one root. The worst are kept, and the rest only counted.
+const MOST_FINDINGS: usize = 100;
+
+#[derive(Clone, Debug)]
+pub struct Check {
+    pub name: CheckName,
+    pub tool: CheckTool,
+    pub mode: CheckMode,
+    /// The least that blocks.
+    pub threshold: Severity,
+    pub args: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum CheckName {
+    Tool(String),
+    PolicySet(String),
+}
+
+#[derive(Clone, Debug)]
+pub enum CheckTool {
+    BuiltIn(BuiltInTool),
+    Sarif(Script),
+    PolicySet(Arc<PolicySet>),
+}
+
+/// In the order in which they run. Those that run the pull request's code come last, so that it cannot sway the others.
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, strum::EnumString, strum::Display, strum::VariantArray,
+)]
+#[strum(serialize_all = "lowercase", ascii_case_insensitive)]
+pub enum BuiltInTool {
+    Fmt,
+    Tflint,
+    Trivy,
+    Checkov,
+    Conftest,
+    Infracost,
+    Validate,
+    Test,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema, strum::EnumString)]
+#[serde(rename_all = "snake_case")]
+#[strum(ascii_case_insensitive)]
+pub enum CheckMode {
+    Off,
+    Warn,
+    Block,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema, strum::Display)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Severity {
+    Note,
+    Warning,
+    Error,
+}
+
+/// What a check looks at. The checks of one subject share a run.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum CheckTarget {
+    Code,
+    Plan,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Finding {
+    pub severity: Severity,
+    pub rule: String,
+    pub message: String,
+    pub file: Option<RepoPath>,
+    pub line: Option<u32>,
+    pub resource: Option<String>,
+    /// The message before it was cut, filtered or masked. It is never shown or stored.
+    #[serde(skip)]
+    pub full_message: String,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum CheckOutcome {
+    Found(Vec<Finding>),
+    /// By how much the plan changes the monthly bill.
+    Priced(Cost),
+    /// The tool is missing or has crashed, or its output cannot be read.
+    Broken(String),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct CheckResult {
+    pub name: CheckName,
+    #[serde(rename = "grade")]
+    pub summary: CheckSummary,
+    /// The worst first.
+    pub findings: Vec<Finding>,
+    pub total: usize,
+    /// A broken tool's own words.
+    pub output: String,
+}
+
+/// All that the gate needs to know of a result.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct CheckSummary {
+    /// Only a blocking check is kept from the pull request's own settings.
+    pub mode: CheckMode,
+    #[serde(rename = "mark")]
+    pub verdict: CheckVerdict,
+    pub cost: Option<Cost>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum CheckVerdict {
+    Passed,
+    /// With what a sticky waiver is bound to.
+    Failed(Vec<Digest>),
+    Broken,
+}
+
+/// How far the checks of one subject are.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum CheckProgress<T> {
+    Running,
+    Stopped,
+    Done(Vec<T>),
+}
+
+impl fmt::Display for CheckName {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Tool(name) => name.fmt(f),
+            Self::PolicySet(name) => write!(f, "policy {name}"),
+        }
+    }
+}
+
+impl Finding {
+    pub fn new(severity: Severity, rule: impl Into<String>, message: impl Into<String>) -> Self {
+        Self {
+            severity,
+            rule: rule.into(),
+            message: message.into(),
+            file: None,
+            line: None,
+            resource: None,
+            full_message: String::new(),
+        }
+    }
+}
+
+impl BuiltInTool {
+    pub fn in_mode(self, mode: CheckMode) -> Check {
+        // These tools' warnings are advice by their own account.
+        let advises = matches!(self, Self::Validate | Self::Test | Self::Conftest);
+        let threshold = if advises { Severity::Error } else { Severity::Warning };
+        Check {
+            name: CheckName::Tool(self.to_string()),
+            tool: CheckTool::BuiltIn(self),
+            mode,
+            threshold,
+            args: Vec::new(),
+        }
+    }
+}
+
+impl Check {
+    pub fn target(&self) -> CheckTarget {
+        match self.tool {
+            CheckTool::BuiltIn(BuiltInTool::Conftest | BuiltInTool::Infracost) | CheckTool::PolicySet(_) => {
+                CheckTarget::Plan
+            }
+            CheckTool::BuiltIn(_) | CheckTool::Sarif(_) => CheckTarget::Code,
+        }
+    }
+
+    /// Whether it evaluates the code, and so must be given the root's values. The plan's JSON has them already.
+    pub fn needs_values(&self) -> bool {
+        self.target() == CheckTarget::Code && !matches!(self.tool, CheckTool::BuiltIn(BuiltInTool::Fmt))
+    }
+
+    /// Whether it reads the root's code by itself, without the engine.
+    pub fn is_scanner(&self) -> bool {
+        matches!(
+            self.tool,
+            CheckTool::BuiltIn(BuiltInTool::Tflint | BuiltInTool::Trivy | BuiltInTool::Checkov) | CheckTool::Sarif(_)
+        )
+    }
+
+    pub fn policy_set(&self) -> Option<&PolicySet> {
+        if let CheckTool::PolicySet(set) = &self.tool { Some(set) } else { None }
+    }
+
+    /// A deleted root's code is on its way out. An edit of the state has no plan file, and a clean plan is not kept.
+    pub fn applies_to(&self, root: &Root, plan: Option<&Plan>) -> bool {
+        match self.target() {
+            CheckTarget::Code => root.change != RootChange::Removed,
+            CheckTarget::Plan => plan.is_some_and(|plan| plan.has_changes() && plan.args.edit().is_none()),
+        }
+    }
+
+    pub fn result_of(&self, outcome: CheckOutcome) -> CheckResult {
+        let (mut findings, cost, output) = match outcome {
+            CheckOutcome::Found(findings) => (findings, None, None),
+            CheckOutcome::Priced(cost) => (Vec::new(), Some(cost), None),
+            CheckOutcome::Broken(output) => (Vec::new(), None, Some(output)),
+        };
+        findings.sort_by(|one, other| {
+            other
+                .severity
+                .cmp(&one.severity)
+                .then_with(|| (&one.file, one.line, one).cmp(&(&other.file, other.line, other)))
+        });
+        findings.dedup();
+        let grave: Vec<_> = findings.iter().filter(|finding| finding.severity >= self.threshold).collect();
+        let mark = match &output {
+            Some(_) => CheckVerdict::Broken,
+            None if grave.is_empty() => CheckVerdict::Passed,
+            None => CheckVerdict::Failed(self.policy_set().map(|set| set.items_in(&grave)).unwrap_or_default()),
+        };
+        let total = findings.len();
+        findings.truncate(MOST_FINDINGS);
+        let grade = CheckSummary { mode: self.mode, verdict: mark, cost };
+        CheckResult { name: self.name.clone(), summary: grade, findings, total, output: output.unwrap_or_default() }
+    }
+}
+
+impl ServerConfig {
+    /// Those that are on: the repository's, with its environment's in place of any of the same name, and the policies.
+    pub fn checks(&self, repo: &Repo, root: &Root) -> Vec<Check> {
+        let (server, rules) = (self.for_repo(repo), self.rules(repo, root));
+        let mut checks: Vec<Check> = Vec::new();
+        for check in rules.own_checks().iter().chain(server.checks()) {
+            if checks.iter().all(|earlier| earlier.name != check.name) {
+                checks.push(check.clone());
+            }
+        }
+        checks.retain(|check| check.mode != CheckMode::Off);
+        let pricing = BuiltInTool::Infracost.in_mode(CheckMode::Warn);
+        if rules.guards().iter().any(|guard| guard.needs_cost())
+            && checks.iter().all(|check| check.name != pricing.name)
+        {
+            checks.push(pricing);
+        }
+        checks.extend(server.policy_sets(&root.setup.policy_check).into_iter().map(PolicySet::as_check));
+        checks.sort_by_key(|check| match check.tool {
+            CheckTool::BuiltIn(tool) if tool < BuiltInTool::Validate => (0, Some(tool)),
+            CheckTool::BuiltIn(tool) => (2, Some(tool)),
+            CheckTool::Sarif(_) | CheckTool::PolicySet(_) => (1, None),
+        });
+        checks
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::domain::samples;
+
+    #[test]
+    fn an_environment_changes_only_the_checks_that_it_names() {
+        let config = samples::policy_of(
+            "repos: [{id: /.*/, checks: {test: warn, fmt: block, trivy: warn}, environments: [
+                {name: dev, checks: {fmt: off}},
+                {name: prod, checks: {trivy: block}, guards: [{max_monthly_cost: 5}]}]}]",
+        );
+        let checks = |dir| {
+            config
+                .checks(&samples::pull_id(1).repo, &samples::root(dir))
+                .iter()
+                .map(|check| format!("{} {:?}", check.name, check.mode))
+                .collect::<Vec<_>>()
+        };
+        assert_eq!(checks("other"), ["fmt Block", "trivy Warn", "test Warn"]);
+        assert_eq!(checks("live/dev/app"), ["trivy Warn", "test Warn"]);
+        assert_eq!(checks("live/prod/app"), ["fmt Block", "trivy Block", "infracost Warn", "test Warn"]);
+    }
+
+    #[test]
+    fn a_grave_finding_is_kept_among_any_number_of_notes() {
+        let notes = || (0..500).map(|number| Finding::new(Severity::Note, "a", number.to_string()));
+        let judge = |findings| BuiltInTool::Tflint.in_mode(CheckMode::Block).result_of(CheckOutcome::Found(findings));
+        assert_eq!(judge(notes().collect()).summary.verdict, CheckVerdict::Passed);
+
+        let result = judge(notes().chain([Finding::new(Severity::Warning, "z", "")]).collect());
+        assert_eq!(
+            (result.summary.verdict, result.total, &*result.findings[0].rule),
+            (CheckVerdict::Failed(Vec::new()), 501, "z")
+        );
+    }
+}

@@ -1,0 +1,256 @@
+//! What an environment gives its plans and its applies to sign in to a cloud with, in the form that providers read.
+
+use std::{collections::BTreeMap, path::Path};
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use crate::domain::{
+    base::{EnvName, Repo, RepoPath, RunId, Sha, Stage, checked_name},
+    terraform::{Cloud, Workspace},
+};
+
+checked_name!(VariableName, "a variable's name", |text| {
+    let is_sound = !text.is_empty() && text.chars().all(|c| c.is_ascii_alphanumeric() || "_-".contains(c));
+    is_sound.then(|| text.to_owned())
+});
+
+checked_name!(
+    /// Only such a variable is kept from other runs.
+    PrivateVariable,
+    "the name of a variable that starts with PLANGATE_",
+    |text| text.starts_with("PLANGATE_").then(|| text.to_owned())
+);
+
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, default)]
+pub struct StageCredentials {
+    plan: Credentials,
+    apply: Credentials,
+}
+
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, default)]
+pub struct Credentials {
+    variables: BTreeMap<VariableName, String>,
+    /// Variables whose values come from the server's own, and are masked in output.
+    pub secrets: BTreeMap<VariableName, PrivateVariable>,
+    /// Of the token in OIDC_TOKEN_FILE.
+    audience: Option<String>,
+    aws: Option<Aws>,
+    google: Option<Google>,
+    azure: Option<Azure>,
+}
+
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct Aws {
+    role_arn: String,
+}
+
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct Google {
+    /// As in projects/123/locations/global/workloadIdentityPools/POOL/providers/PROVIDER.
+    workload_identity_provider: String,
+    service_account: Option<String>,
+}
+
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct Azure {
+    client_id: String,
+    tenant_id: String,
+    subscription_id: Option<String>,
+}
+
+/// Who a run is. These are the claims of its tokens.
+#[derive(Debug, Serialize)]
+pub struct RunIdentity {
+    pub repository: Repo,
+    pub environment: Option<EnvName>,
+    #[serde(rename = "phase")]
+    pub stage: Stage,
+    pub directory: RepoPath,
+    pub workspace: Workspace,
+    pub commit: Sha,
+    pub pull_request: Option<u64>,
+    pub run: RunId,
+}
+
+/// What to put around one run.
+#[derive(Debug, Default)]
+pub struct CredentialEnv {
+    /// `None` takes away one of the server's, which would win over the role.
+    pub variables: BTreeMap<String, Option<String>>,
+    /// Each token's file, and its audience.
+    pub tokens: Vec<(&'static str, String)>,
+    pub files: Vec<(&'static str, String)>,
+}
+
+impl StageCredentials {
+    pub fn of(&self, phase: Stage) -> &Credentials {
+        match phase {
+            Stage::Plan => &self.plan,
+            Stage::Apply => &self.apply,
+        }
+    }
+
+    pub fn need_tokens(&self) -> bool {
+        [&self.plan, &self.apply].into_iter().any(|given| given.audience.is_some() || !given.clouds().is_empty())
+    }
+}
+
+impl RunIdentity {
+    /// A folder can name an environment, so a `:` in that name is escaped: it could pass for another phase.
+    pub fn subject(&self) -> String {
+        let name = self.environment.as_ref().map_or("", EnvName::as_str);
+        let name: String = url::form_urlencoded::byte_serialize(name.as_bytes()).collect();
+        format!("repo:{}:environment:{name}:phase:{}", self.repository, self.stage)
+    }
+}
+
+impl Credentials {
+    /// The clouds in which the run has a role.
+    pub fn clouds(&self) -> Vec<Cloud> {
+        let aws = self.aws.as_ref().map(|_| Cloud::Aws);
+        let google = self.google.as_ref().map(|_| Cloud::Google);
+        let azure = self.azure.as_ref().map(|_| Cloud::Azure);
+        [aws, google, azure].into_iter().flatten().collect()
+    }
+
+    /// `dir` is where the files will be. It is `None` on a server that issues no tokens.
+    pub fn env(&self, identity: &RunIdentity, dir: Option<&Path>) -> CredentialEnv {
+        let mut env = CredentialEnv::default();
+        env.unset(self.clouds().into_iter().flat_map(|cloud| cloud.credential_sources().all_variables()));
+        if let Some(dir) = dir {
+            let own = env.token(dir, "oidc.jwt", self.audience.as_deref().unwrap_or("plangate"));
+            env.set([("OIDC_TOKEN_FILE", &own)]);
+            self.aws.iter().for_each(|aws| aws.dress(&mut env, dir, identity));
+            self.google.iter().for_each(|google| google.dress(&mut env, dir));
+            self.azure.iter().for_each(|azure| azure.dress(&mut env, dir));
+        }
+        env.set(self.variables.iter().map(|(name, value)| (name.as_str(), value)));
+        env
+    }
+}
+
+impl Aws {
+    fn dress(&self, env: &mut CredentialEnv, dir: &Path, identity: &RunIdentity) {
+        let token = env.token(dir, "aws.jwt", "sts.amazonaws.com");
+        let session = format!("plangate-{}-{}", identity.stage, identity.run);
+        env.set([
+            ("AWS_ROLE_ARN", &self.role_arn),
+            ("AWS_WEB_IDENTITY_TOKEN_FILE", &token),
+            ("AWS_ROLE_SESSION_NAME", &session),
+            // A profile without keys would otherwise fall back to the machine's role.
+            ("AWS_EC2_METADATA_DISABLED", &"true".to_owned()),
+        ]);
+    }
+}
+
+impl Google {
+    fn dress(&self, env: &mut CredentialEnv, dir: &Path) {
+        const FILE: &str = "google.json";
+        let provider = format!("//iam.googleapis.com/{}", self.workload_identity_provider);
+        let mut account = json!({
+            "type": "external_account",
+            "audience": provider,
+            "subject_token_type": "urn:ietf:params:oauth:token-type:jwt",
+            "token_url": "https://sts.googleapis.com/v1/token",
+            "credential_source": { "file": env.token(dir, "google.jwt", &format!("https:{provider}")) },
+        });
+        if let Some(name) = &self.service_account {
+            account["service_account_impersonation_url"] = format!(
+                "https://iamcredentials.googleapis.com/v1/projects/-/serviceAccounts/{name}:generateAccessToken"
+            )
+            .into();
+        }
+        env.files.push((FILE, account.to_string()));
+        let file = dir.join(FILE).display().to_string();
+        // `gcloud` reads only the second variable, and would otherwise fall back to the machine's service account.
+        env.set([("GOOGLE_APPLICATION_CREDENTIALS", &file), ("CLOUDSDK_AUTH_CREDENTIAL_FILE_OVERRIDE", &file)]);
+    }
+}
+
+impl Azure {
+    fn dress(&self, env: &mut CredentialEnv, dir: &Path) {
+        let token = env.token(dir, "azure.jwt", "api://AzureADTokenExchange");
+        env.set([
+            ("ARM_USE_OIDC", &"true".to_owned()),
+            ("ARM_OIDC_TOKEN_FILE_PATH", &token),
+            ("ARM_CLIENT_ID", &self.client_id),
+            ("ARM_TENANT_ID", &self.tenant_id),
+            // Azure's SDKs try these before a managed identity, and `use_aks_workload_identity` in the code reads them.
+            ("AZURE_FEDERATED_TOKEN_FILE", &token),
+            ("AZURE_CLIENT_ID", &self.client_id),
+            ("AZURE_TENANT_ID", &self.tenant_id),
+        ]);
+        env.set(self.subscription_id.iter().map(|id| ("ARM_SUBSCRIPTION_ID", id)));
+    }
+}
+
+impl CredentialEnv {
+    /// Returns the token's path.
+    fn token(&mut self, dir: &Path, file: &'static str, audience: &str) -> String {
+        self.tokens.push((file, audience.to_owned()));
+        dir.join(file).display().to_string()
+    }
+
+    pub fn set<'a>(&mut self, variables: impl IntoIterator<Item = (&'a str, &'a String)>) {
+        self.variables.extend(variables.into_iter().map(|(name, value)| (name.to_owned(), Some(value.clone()))));
+    }
+
+    fn unset(&mut self, names: impl Iterator<Item = &'static str>) {
+        self.variables.extend(names.map(|name| (name.to_owned(), None)));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::domain::samples;
+
+    fn identity() -> RunIdentity {
+        RunIdentity {
+            repository: samples::pull_id(1).repo,
+            environment: "prod:phase:apply".parse().ok(),
+            stage: Stage::Plan,
+            directory: RepoPath::top(),
+            workspace: Workspace::default(),
+            commit: samples::sha('a'),
+            pull_request: Some(1),
+            run: RunId(7),
+        }
+    }
+
+    #[test]
+    fn a_folders_name_cannot_pass_for_another_environment_or_phase() {
+        assert_eq!(identity().subject(), "repo:forge.test/acme/infra:environment:prod%3Aphase%3Aapply:phase:plan");
+    }
+
+    #[test]
+    fn a_role_replaces_the_pods_identity_in_its_own_cloud_and_given_variables_win() {
+        let given = json!({
+            "azure": { "client_id": "role", "tenant_id": "t" },
+            "google": { "workload_identity_provider": "p" },
+            "variables": { "GOOGLE_BACKEND_IMPERSONATE_SERVICE_ACCOUNT": "given" },
+        });
+        let credentials: Credentials = serde_json::from_value(given).unwrap();
+        let changes = credentials.env(&identity(), Some(Path::new("/run"))).variables;
+        for (name, value) in [
+            ("ARM_USE_AKS_WORKLOAD_IDENTITY", None),
+            ("ARM_USE_MSI", None),
+            ("ARM_CLIENT_ID_FILE_PATH", None),
+            ("AZURE_CLIENT_ID", Some("role")),
+            ("AZURE_FEDERATED_TOKEN_FILE", Some("/run/azure.jwt")),
+            ("GOOGLE_IMPERSONATE_SERVICE_ACCOUNT", None),
+            ("GOOGLE_BACKEND_IMPERSONATE_SERVICE_ACCOUNT", Some("given")),
+            ("CLOUDSDK_AUTH_CREDENTIAL_FILE_OVERRIDE", Some("/run/google.json")),
+        ] {
+            assert_eq!(changes[name].as_deref(), value, "{name}");
+        }
+        assert!(!changes.keys().any(|name| name.starts_with("AWS_")));
+    }
+}

@@ -1,0 +1,149 @@
+//! Environments: named sets of roots, with rules for who approves, when, and in what order.
+
+use std::sync::Arc;
+
+use globset::GlobSet;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{ApprovalCovers, Calendar, Check, DriftSchedule, Guard, StageCredentials};
+use crate::domain::{
+    base::{Approver, EnvName, PROD_SPELLINGS, well_known_environment},
+    terraform::{RulesRoot, Workspace},
+};
+
+/// The folder below one of these names an environment.
+const PARENTS: [&str; 3] = ["live", "envs", "environments"];
+
+/// The environments that a root's name, workspace, path and values files suggest, best guess first.
+pub fn suggested_environments(rules_root: &RulesRoot) -> Vec<EnvName> {
+    let RulesRoot { id, values_files, .. } = rules_root;
+    let names =
+        id.name.as_deref().into_iter().chain(rules_root.workspaces().map(Workspace::as_str)).chain(id.dir.segments());
+    let names: Vec<&str> = names.chain(values_files.iter().flat_map(|file| file.split('/'))).collect();
+    let whole = names.iter().filter_map(|name| well_known_environment(name));
+    let parts = names.iter().flat_map(|name| {
+        let words = name.split(['-', '_', '.', ' ', '/']);
+        // `non-prod` and `pre-prod` are not prod, and `non-pci-prod` is.
+        let is_cancelled = |before: &str| ["non", "pre"].iter().any(|prefix| prefix.eq_ignore_ascii_case(before));
+        let with_the_word_before = [""].into_iter().chain(words.clone()).zip(words);
+        with_the_word_before
+            .filter(move |(before, _)| !is_cancelled(before))
+            .filter_map(|(_, word)| well_known_environment(word))
+    });
+    let mut below_a_parent =
+        id.dir.segments().skip_while(|name| !PARENTS.iter().any(|parent| parent.eq_ignore_ascii_case(name)));
+    whole.chain(parts).chain(below_a_parent.nth(1)).filter_map(|name| name.parse().ok()).collect()
+}
+
+/// The names that make a workspace protected, or may.
+pub fn protected_workspaces(listed: &[Arc<Environment>]) -> impl Iterator<Item = Workspace> {
+    let protected = || listed.iter().filter(|environment| environment.protected);
+    let names = PROD_SPELLINGS.iter().copied().chain(protected().map(|environment| environment.name.as_str()));
+    names
+        .filter_map(|name| name.parse().ok())
+        .chain(protected().flat_map(|environment| environment.members.workspaces.clone()))
+}
+
+#[derive(Debug)]
+pub struct Environment {
+    pub name: EnvName,
+    pub members: EnvironmentMembers,
+    pub protected: bool,
+    pub approval: ApprovalSettings,
+    pub trigger: ApplyTrigger,
+    pub queueing: QueueSettings,
+    /// The pull request's roots in these environments are applied first.
+    pub after: Vec<EnvName>,
+    pub calendar: Calendar,
+    pub credentials: StageCredentials,
+    pub checks: Vec<Check>,
+    pub guards: Vec<Guard>,
+    pub drift: Option<DriftSchedule>,
+}
+
+#[derive(Debug, Default)]
+pub struct EnvironmentMembers {
+    pub dirs: GlobSet,
+    pub workspaces: Vec<Workspace>,
+    pub projects: GlobSet,
+}
+
+/// What is not set here follows from `apply_requirements` and from being protected.
+#[derive(Debug, Default)]
+pub struct ApprovalSettings {
+    pub count: Option<usize>,
+    pub approvers: Vec<Approver>,
+    pub covers: Option<ApprovalCovers>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum ApplyTrigger {
+    #[default]
+    Comment,
+    AfterMerge,
+    OnMerge,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct QueueSettings {
+    /// A named group spans repositories.
+    pub group: Option<String>,
+    pub mode: ProcessMode,
+    pub exclusive: Exclusive,
+    pub parallel_plans: Option<usize>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+#[schemars(extend("enum" = ["oldest_first", "newest_first", "unordered", "newest_ready_first"]))]
+pub enum ProcessMode {
+    #[default]
+    #[serde(alias = "unordered")]
+    OldestFirst,
+    #[serde(alias = "newest_ready_first")]
+    NewestFirst,
+}
+
+/// What an apply has to itself.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Exclusive {
+    #[default]
+    Group,
+    State,
+}
+
+impl Environment {
+    /// One that `repos.yaml` does not mention.
+    pub fn by_default(name: EnvName) -> Self {
+        Self {
+            protected: name.is_prod(),
+            name,
+            members: EnvironmentMembers::default(),
+            approval: ApprovalSettings::default(),
+            trigger: ApplyTrigger::default(),
+            queueing: QueueSettings::default(),
+            after: Vec::new(),
+            calendar: Calendar::default(),
+            credentials: StageCredentials::default(),
+            checks: Vec::new(),
+            guards: Vec::new(),
+            drift: None,
+        }
+    }
+}
+
+impl EnvironmentMembers {
+    pub fn include(&self, rules_root: &RulesRoot) -> bool {
+        let root = &rules_root.id;
+        let is_listed =
+            |own: &Workspace| self.workspaces.iter().any(|listed| listed.as_str().eq_ignore_ascii_case(own.as_str()));
+        // With the slash, `live/prod/**` takes in `live/prod` itself.
+        let in_dirs = self.dirs.is_match(root.dir.as_str()) || self.dirs.is_match(format!("{}/", root.dir));
+        in_dirs
+            || root.name.as_ref().is_some_and(|name| self.projects.is_match(name))
+            || rules_root.workspaces().any(is_listed)
+    }
+}

@@ -1,0 +1,125 @@
+//! Guards: an environment's limits on what one plan may do.
+
+use regex::Regex;
+use serde::{Deserialize, Serialize};
+
+use crate::domain::terraform::{Action, Plan, address_suffixes};
+
+#[derive(Clone, Debug)]
+pub struct Guard {
+    pub limit: GuardLimit,
+    pub action: GuardAction,
+}
+
+#[derive(Clone, Debug)]
+pub enum GuardLimit {
+    /// On an address, with its modules or without.
+    Destroying(Regex),
+    Changes(usize),
+    /// In hundredths.
+    MonthlyCost(i64),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum GuardAction {
+    ExtraApprovals(usize),
+    Refuse,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Cost {
+    pub hundredths: i64,
+    pub currency: String,
+}
+
+/// A guard that a plan has set off.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct TriggeredGuard {
+    #[serde(rename = "breach")]
+    pub violation: GuardViolation,
+    #[serde(rename = "sanction")]
+    pub action: GuardAction,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum GuardViolation {
+    Destroys(Vec<String>),
+    Changes {
+        found: usize,
+        limit: usize,
+    },
+    Costs {
+        found: Cost,
+        limit: i64,
+    },
+    /// The engine gives no JSON, so it may do anything.
+    Unreadable,
+}
+
+impl Guard {
+    pub fn needs_cost(&self) -> bool {
+        matches!(self.limit, GuardLimit::MonthlyCost(_))
+    }
+
+    /// A cost that is not known yet sets off nothing. The gate waits for it.
+    pub fn check(&self, plan: &Plan, cost: Option<&Cost>) -> Option<TriggeredGuard> {
+        let counts = plan.counts.as_ref()?;
+        let violation = match &self.limit {
+            GuardLimit::MonthlyCost(limit) => {
+                GuardViolation::Costs { found: cost.filter(|cost| cost.hundredths > *limit)?.clone(), limit: *limit }
+            }
+            _ if plan.fingerprint.is_none() => GuardViolation::Unreadable,
+            GuardLimit::Destroying(pattern) => {
+                let is_guarded = |address: &&String| address_suffixes(address).any(|rest| pattern.is_match(rest));
+                Some(plan.destroyed.iter().filter(is_guarded).cloned().collect::<Vec<_>>())
+                    .filter(|found| !found.is_empty())
+                    .map(GuardViolation::Destroys)?
+            }
+            GuardLimit::Changes(limit) => {
+                let found = [Action::Add, Action::Change, Action::Replace, Action::Destroy]
+                    .into_iter()
+                    .map(|action| counts.count(action))
+                    .sum();
+                (found > *limit).then_some(GuardViolation::Changes { found, limit: *limit })?
+            }
+        };
+        Some(TriggeredGuard { violation, action: self.action })
+    }
+}
+
+/// The strictest guard decides. They do not add up.
+pub fn extra_approvals(guards: &[TriggeredGuard]) -> usize {
+    let extra = |guard: &TriggeredGuard| if let GuardAction::ExtraApprovals(count) = guard.action { count } else { 0 };
+    guards.iter().map(extra).max().unwrap_or_default()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::domain::samples;
+
+    #[test]
+    fn a_pattern_finds_a_resource_in_any_module_and_instance() {
+        let config = samples::policy_of(
+            "repos: [{id: /.*/, environments: [{name: dev, guards: [{destroy: ['aws_db_*', aws_vpc.main, \
+             module.keep]}]}]}]",
+        );
+        let rules = config.rules_of(&samples::pull_id(1).repo, &samples::root_id("dev").into());
+        for (address, is_guarded) in [
+            ("aws_db_instance.a", true),
+            (r#"module.a["x.y"].module.b[0].aws_db_instance.a"#, true),
+            ("aws_vpc.main[0]", true),
+            ("module.keep[1].null_resource.a", true),
+            ("module.outer.module.keep.null_resource.a", true),
+            ("aws_vpc.main2", false),
+            ("module.keeper.null_resource.aws_db_a", false),
+        ] {
+            let plan = Plan { destroyed: vec![address.to_owned()], ..samples::plan(1, "") };
+            assert_eq!(rules.guards()[0].check(&plan, None).is_some(), is_guarded, "{address}");
+        }
+        let unreadable = Plan { fingerprint: None, ..samples::plan(1, "") };
+        assert_eq!(rules.guards()[0].check(&unreadable, None).unwrap().violation, GuardViolation::Unreadable);
+    }
+}

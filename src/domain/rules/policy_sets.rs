@@ -1,0 +1,146 @@
+//! Atlantis's policy sets, and their owners' waivers.
+
+use std::{collections::BTreeSet, sync::Arc};
+
+use regex::Regex;
+use serde::{Deserialize, Serialize};
+
+use super::{ApprovalCovers, Check, CheckMode, CheckName, CheckTool, Finding, Severity};
+use crate::domain::{
+    base::{Approver, Digest, Login, PlanId, Repo, Sha, Team},
+    pull::ReviewFacts,
+    terraform::{Plan, RootId},
+};
+
+#[derive(Clone, Debug, Default)]
+pub struct Policies {
+    /// `--enable-policy-checks`
+    pub are_on: bool,
+    pub sets: Vec<Arc<PolicySet>>,
+    /// For a custom check on a server that lists no set.
+    pub stand_in: Option<Arc<PolicySet>>,
+    pub conftest_version: Option<semver::Version>,
+}
+
+#[derive(Debug)]
+pub struct PolicySet {
+    pub name: String,
+    pub path: String,
+    pub users: Vec<Login>,
+    /// Of the repository's owner.
+    pub teams: Vec<String>,
+    pub waivers_needed: usize,
+    pub prevent_self_approve: bool,
+    /// If set, a waiver outlives its plan, for as long as this finds nothing new in the failures.
+    pub sticky: Option<Regex>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Waiver {
+    pub by: Login,
+    pub root: RootId,
+    pub set: String,
+    pub plan: PlanId,
+    pub head: Sha,
+    pub fingerprint: Option<Digest>,
+    pub items: Vec<Digest>,
+}
+
+impl PolicySet {
+    pub fn as_check(self: Arc<Self>) -> Check {
+        let name = CheckName::PolicySet(self.name.clone());
+        Check {
+            name,
+            tool: CheckTool::PolicySet(self),
+            mode: CheckMode::Block,
+            threshold: Severity::Error,
+            args: Vec::new(),
+        }
+    }
+
+    pub fn owners(&self, repo: &Repo) -> Vec<Approver> {
+        let team = |name: &String| Approver::Team(Team { org: repo.owner().to_lowercase(), name: name.clone() });
+        self.users.iter().cloned().map(Approver::Person).chain(self.teams.iter().map(team)).collect()
+    }
+
+    pub fn may_be_waived_by(&self, login: &Login, author: &Login, repo: &Repo, review_facts: &ReviewFacts) -> bool {
+        review_facts.is_listed_in(login, &self.owners(repo)) && !(self.prevent_self_approve && login == author)
+    }
+
+    pub(super) fn items_in(&self, failures: &[&Finding]) -> Vec<Digest> {
+        let Some(pattern) = &self.sticky else { return Vec::new() };
+        // A failure in which the pattern finds nothing still counts, as a whole.
+        let items = |failure: &&Finding| match pattern.is_match(&failure.full_message) {
+            true => pattern.find_iter(&failure.full_message).map(|item| Digest::of([item.as_str()])).collect(),
+            false => vec![Digest::of([&failure.full_message])],
+        };
+        failures.iter().flat_map(items).collect()
+    }
+
+    /// The owners whose waivers stand for `plan`, whose failures have these `items`.
+    pub fn waived_by<'a>(
+        &self,
+        waivers: &'a [Waiver],
+        root: &RootId,
+        plan: &Plan,
+        covers: ApprovalCovers,
+        items: &[Digest],
+    ) -> BTreeSet<&'a Login> {
+        let stands = |waiver: &&Waiver| {
+            (waiver.plan == plan.id && waiver.head == plan.head)
+                || (covers == ApprovalCovers::Changes && plan.has_fingerprint(waiver.fingerprint.as_ref()))
+                || (self.sticky.is_some() && !items.is_empty() && items.iter().all(|item| waiver.items.contains(item)))
+        };
+        waivers
+            .iter()
+            .filter(|waiver| waiver.root == *root && waiver.set == self.name)
+            .filter(stands)
+            .map(|waiver| &waiver.by)
+            .collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::domain::samples::{self, login, root_id};
+
+    #[test]
+    fn a_waiver_is_for_its_plan_unless_the_rules_let_it_go_further() {
+        let items = |names: &str| names.chars().map(|name| Digest::of([name.to_string()])).collect::<Vec<_>>();
+        let (first, everything) = (samples::plan(1, "same"), Regex::new(".+").unwrap());
+        let waiver = Waiver {
+            by: login("owner"),
+            root: root_id("app"),
+            set: "s".into(),
+            plan: first.id,
+            head: first.head,
+            fingerprint: first.fingerprint,
+            items: items("ab"),
+        };
+        for (plan, covers, sticky, failures, stands) in [
+            (samples::plan(1, "same"), ApprovalCovers::Plan, false, "", true),
+            (Plan { head: samples::sha('b'), ..samples::plan(1, "") }, ApprovalCovers::Plan, false, "", false),
+            (samples::plan(2, "same"), ApprovalCovers::Plan, false, "", false),
+            (samples::plan(2, "same"), ApprovalCovers::Changes, false, "", true),
+            (samples::plan(2, "other"), ApprovalCovers::Changes, false, "", false),
+            (samples::plan(2, "other"), ApprovalCovers::Plan, true, "a", true),
+            (samples::plan(2, "other"), ApprovalCovers::Plan, true, "ac", false),
+        ] {
+            let sticky = sticky.then(|| everything.clone());
+            let set = PolicySet {
+                name: "s".into(),
+                path: String::new(),
+                users: vec![],
+                teams: vec![],
+                waivers_needed: 1,
+                prevent_self_approve: false,
+                sticky,
+            };
+            let count = |root| {
+                set.waived_by(std::slice::from_ref(&waiver), &root_id(root), &plan, covers, &items(failures)).len()
+            };
+            assert_eq!((count("app"), count("data")), (stands.into(), 0), "{:?} {covers:?} {failures}", plan.id);
+        }
+    }
+}

@@ -1,0 +1,288 @@
+//! The rules for one root, resolved from the server's policy each time that they are needed, and never stored.
+
+use std::{fmt, sync::Arc};
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::{
+    ApplyTrigger, ApprovalCovers, Check, Closure, Credentials, Environment, Guard, GuardAction, Override,
+    QueueSettings, ServerConfig, suggested_environments,
+};
+use crate::domain::{
+    base::{Approver, EnvName, Login, Repo, RepoPath, Stage},
+    pull::ReviewFacts,
+    terraform::{Requirement, Requirements, Root, RootChange, RootId, RulesRoot},
+};
+
+#[derive(Clone, Debug)]
+pub struct Rules {
+    environment: Option<Arc<Environment>>,
+    pub group: Group,
+    pub approvals: usize,
+    pub covers: ApprovalCovers,
+    pub needs_mergeable: bool,
+    /// What must hold before it is planned.
+    pub to_plan: Vec<Requirement>,
+    /// What `import` and `state rm` need beside what any apply does.
+    to_edit: Vec<Requirement>,
+}
+
+/// A queue.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Group {
+    Named(String),
+    Environment(Repo, String),
+    Root(Repo, RootId),
+}
+
+impl fmt::Display for Group {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Named(name) | Self::Environment(_, name) => name.fmt(f),
+            Self::Root(_, root) => root.fmt(f),
+        }
+    }
+}
+
+/// The `listed` environment that takes in the root, or else the one that its names suggest. A protected one wins.
+pub fn environment_of(root: &RulesRoot, listed: &[Arc<Environment>]) -> Option<Arc<Environment>> {
+    let mut candidates: Vec<_> =
+        listed.iter().filter(|environment| environment.members.include(root)).cloned().collect();
+    if candidates.is_empty() {
+        let named = |name: EnvName| {
+            listed
+                .iter()
+                .find(|environment| environment.name.is(&name))
+                .cloned()
+                .unwrap_or_else(|| Environment::by_default(name).into())
+        };
+        candidates = suggested_environments(root).into_iter().map(named).collect();
+    }
+    candidates.iter().find(|environment| environment.protected).or(candidates.first()).cloned()
+}
+
+impl ServerConfig {
+    pub fn rules(&self, repo: &Repo, root: &Root) -> Rules {
+        self.resolve(repo, &root.rules_root(), &root.requirements)
+    }
+
+    pub fn rules_of(&self, repo: &Repo, rules_root: &RulesRoot) -> Rules {
+        self.resolve(repo, rules_root, &Requirements::default())
+    }
+
+    /// An unclaimed file has the rules that a root at its path would have.
+    pub fn rules_of_file(&self, repo: &Repo, file: &RepoPath) -> Rules {
+        self.rules_of(repo, &RootId::at(file.clone()).into())
+    }
+
+    fn resolve(&self, repo: &Repo, rules_root: &RulesRoot, own: &Requirements) -> Rules {
+        let server = self.for_repo(repo);
+        let environment = environment_of(rules_root, server.environments());
+        let (protected, approval) = (
+            environment.as_ref().is_some_and(|found| found.protected),
+            environment.as_ref().map(|found| &found.approval),
+        );
+        // A project's own list replaces the server's, and in a protected environment only adds to it.
+        let merge = |own: &Option<Vec<Requirement>>, key, servers: &[Requirement]| match own
+            .as_ref()
+            .filter(|_| server.allows(key))
+        {
+            Some(own) if protected => [servers, own].concat(),
+            own => own.map_or(servers, Vec::as_slice).to_vec(),
+        };
+        let to_apply = merge(&own.apply, Override::ApplyRequirements, server.apply_requirements());
+        let needs_one = protected
+            || approval.is_some_and(|approval| !approval.approvers.is_empty())
+            || to_apply.contains(&Requirement::Approved);
+        let group = match &environment {
+            Some(found) => match &found.queueing.group {
+                Some(name) => Group::Named(name.clone()),
+                None => Group::Environment(repo.in_lower_case(), found.name.key().to_owned()),
+            },
+            None => Group::Root(repo.in_lower_case(), rules_root.id.clone()),
+        };
+        Rules {
+            group,
+            needs_mergeable: to_apply.contains(&Requirement::Mergeable),
+            to_plan: merge(&own.plan, Override::PlanRequirements, server.plan_requirements()),
+            to_edit: merge(&own.import, Override::ImportRequirements, server.import_requirements()),
+            approvals: approval.and_then(|approval| approval.count).unwrap_or(needs_one.into()),
+            covers: approval.and_then(|approval| approval.covers).unwrap_or(if protected {
+                ApprovalCovers::Plan
+            } else {
+                self.planning.covers
+            }),
+            environment,
+        }
+    }
+}
+
+impl Rules {
+    pub fn for_an_edit(self) -> Self {
+        Self {
+            approvals: self.approvals.max(self.to_edit.contains(&Requirement::Approved).into()),
+            needs_mergeable: self.needs_mergeable || self.to_edit.contains(&Requirement::Mergeable),
+            ..self
+        }
+    }
+
+    pub fn environment(&self) -> Option<&EnvName> {
+        self.environment.as_ref().map(|environment| &environment.name)
+    }
+
+    pub fn is_in(&self, name: &EnvName) -> bool {
+        self.environment().is_some_and(|own| own.is(name))
+    }
+
+    pub fn is_protected(&self) -> bool {
+        self.environment.as_ref().is_some_and(|environment| environment.protected)
+    }
+
+    /// With none, any writer will do.
+    pub fn approvers(&self) -> &[Approver] {
+        self.environment.as_ref().map_or(&[], |environment| &environment.approval.approvers)
+    }
+
+    /// Whether `login` is among the approvers. Where the rules name none, everyone is.
+    pub fn has_approver(&self, login: &Login, facts: &ReviewFacts) -> bool {
+        self.approvers().is_empty() || facts.is_listed_in(login, self.approvers())
+    }
+
+    pub fn trigger(&self) -> ApplyTrigger {
+        self.environment.as_ref().map(|environment| environment.trigger).unwrap_or_default()
+    }
+
+    pub fn queueing(&self) -> QueueSettings {
+        self.environment.as_ref().map(|environment| environment.queueing.clone()).unwrap_or_default()
+    }
+
+    pub fn credentials(&self, phase: Stage) -> Credentials {
+        self.environment.as_ref().map(|environment| environment.credentials.of(phase).clone()).unwrap_or_default()
+    }
+
+    pub(super) fn own_checks(&self) -> &[Check] {
+        self.environment.as_ref().map_or(&[], |environment| &environment.checks)
+    }
+
+    pub fn guards(&self) -> &[Guard] {
+        self.environment.as_ref().map_or(&[], |environment| &environment.guards)
+    }
+
+    /// Whether any plan could need an approval.
+    pub fn asks_for_reviews(&self) -> bool {
+        self.approvals > 0
+            || self.to_plan.contains(&Requirement::Approved)
+            || self.guards().iter().any(|guard| guard.action != GuardAction::Refuse)
+    }
+
+    /// Its environment, if that has `drift`.
+    pub fn drift_environment(&self) -> Option<&EnvName> {
+        self.environment.as_ref().filter(|environment| environment.drift.is_some()).map(|environment| &environment.name)
+    }
+
+    pub fn closure(&self, now: Timestamp) -> Option<Closure> {
+        self.environment.as_ref()?.calendar.closure(now)
+    }
+
+    /// The environments that are applied first.
+    pub fn after(&self) -> &[EnvName] {
+        self.environment.as_ref().map_or(&[], |environment| &environment.after)
+    }
+
+    fn comes_after(&self, other: &Self) -> bool {
+        self.after().iter().any(|name| other.is_in(name))
+    }
+}
+
+/// Whether, in one pull request, `later` may be applied only once `earlier` has been.
+pub fn must_follow((later, later_rules): (&Root, &Rules), (earlier, earlier_rules): (&Root, &Rules)) -> bool {
+    let is_built_on = |upper: &Root, lower: &Root| match (upper.change, lower.change) {
+        // Destroying goes from the top down.
+        (RootChange::Removed, RootChange::Removed) => lower.below.contains(&upper.id),
+        (RootChange::Removed, _) | (_, RootChange::Removed) => false,
+        _ => upper.below.contains(&lower.id) || (upper.order > lower.order && !lower.below.contains(&upper.id)),
+    };
+    // Where a layer and an environment's `after` disagree, the layer is the one that cannot be had otherwise.
+    is_built_on(later, earlier) || (later_rules.comes_after(earlier_rules) && !is_built_on(earlier, later))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::domain::samples;
+
+    /// `"NAME: DIR < VALUES @WORKSPACE"`, of which only the directory is needed.
+    fn rules(config: &ServerConfig, root: &str) -> Rules {
+        let (dir, workspace) = root.split_once(" @").unwrap_or((root, "default"));
+        let (dir, values) = dir.split_once(" < ").map_or((dir, None), |(dir, values)| (dir, Some(values.to_owned())));
+        let (name, dir) = dir.split_once(": ").map_or((None, dir), |(name, dir)| (Some(name.to_owned()), dir));
+        let id = RootId { workspace: workspace.parse().unwrap(), name, ..samples::root_id(dir) };
+        config
+            .rules_of(&samples::pull_id(1).repo, &RulesRoot { values_files: values.into_iter().collect(), ..id.into() })
+    }
+
+    fn summary(rules: &Rules) -> String {
+        let name = rules.environment().map_or("none", EnvName::as_str);
+        format!("{name}{}, {}", if rules.is_protected() { " protected" } else { "" }, rules.approvals)
+    }
+
+    #[test]
+    fn with_no_configuration_names_decide() {
+        let config = samples::policy_of("repos: [{id: /.*/, apply_requirements: []}]");
+        for (root, expected) in [
+            ("live/dev/app", "dev, 0"),
+            ("aws/Staging/app", "stage, 0"),
+            ("app @PRD", "prod protected, 1"),
+            ("accounts/acme-production", "prod protected, 1"),
+            ("live/dev/app @prod", "prod protected, 1"),
+            ("live/prod/dev-tools", "prod protected, 1"),
+            ("dev-tools/stage", "stage, 0"),
+            ("live/non-prod/app", "non-prod, 0"),
+            ("live/non-pci-prod/app", "prod protected, 1"),
+            ("pre-prod: site", "none, 0"),
+            ("prod: site", "prod protected, 1"),
+            ("web_Staging: site", "stage, 0"),
+            ("eu: site < ../envs/prod.tfvars", "prod protected, 1"),
+            ("envs/QA/app", "qa, 0"),
+            ("product/app", "none, 0"),
+        ] {
+            assert_eq!(summary(&rules(&config, root)), expected, "{root}");
+        }
+    }
+
+    #[test]
+    fn listed_environments_come_before_names() {
+        let config = samples::policy_of(
+            "
+repos:
+- id: /.*/
+  environments:
+  - {name: wide, dirs: ['team/**'], approvals: 0}
+  - {name: vault, dirs: ['team/vault/**'], workspaces: [secure], protected: true, approvals: 2}
+  - {name: payments, projects: ['pay-*'], approvals: 4}
+  - {name: production, dirs: ['eu/*'], approvals: 3}
+",
+        );
+        for (root, expected) in [
+            ("team/prod", "wide, 0"),
+            ("team/vault", "vault protected, 2"),
+            ("team/app @secure", "vault protected, 2"),
+            ("Pay-EU: site", "payments, 4"),
+            ("eu/app", "production protected, 3"),
+            ("eu/app/nested", "none, 1"),
+            ("us/prd/app", "production protected, 3"),
+        ] {
+            assert_eq!(summary(&rules(&config, root)), expected, "{root}");
+        }
+    }
+
+    #[test]
+    fn prod_can_be_configured_otherwise() {
+        let config = samples::policy_of(
+            "repos: [{id: /.*/, apply_requirements: [], environments: [{name: prod, protected: false}]}]",
+        );
+        assert_eq!(summary(&rules(&config, "live/prod/app")), "prod, 0");
+    }
+}

@@ -1,0 +1,112 @@
+//! Which share of the work a server takes, so that an environment's write credentials can live in one deployment.
+
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+use crate::domain::base::{EnvName, Stage};
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct WorkerRole {
+    pub tasks: Vec<WorkerTask>,
+    /// With none, every environment that is not left out, and the roots that are in none.
+    pub only: Vec<EnvName>,
+    pub except: Vec<EnvName>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, strum::EnumString, strum::VariantArray)]
+#[serde(rename_all = "snake_case")]
+#[strum(ascii_case_insensitive)]
+pub enum WorkerTask {
+    /// Events, comments and calls of the API, of any environment. Their hooks run a pull request's code.
+    Events,
+    Plan,
+    Apply,
+}
+
+/// What a server tells its replicas of itself.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ServerProfile {
+    #[serde(rename = "duty")]
+    pub role: WorkerRole,
+    pub data_dir: PathBuf,
+    /// `None` if it keeps plans on its own disk.
+    pub bucket: Option<String>,
+    /// The ids of its artifact keys, the one that it seals with first.
+    pub keys: Vec<String>,
+}
+
+/// Why a plan of one server cannot be applied, as it is, by another.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum ReplicaMismatch {
+    Bucket,
+    Key,
+    DataDir,
+}
+
+impl Default for WorkerRole {
+    fn default() -> Self {
+        Self { tasks: <WorkerTask as strum::VariantArray>::VARIANTS.to_vec(), only: Vec::new(), except: Vec::new() }
+    }
+}
+
+impl WorkerRole {
+    pub fn handles_events(&self) -> bool {
+        self.tasks.contains(&WorkerTask::Events)
+    }
+
+    pub fn handles(&self, phase: Stage, environment: Option<&EnvName>) -> bool {
+        let is_among = |names: &[EnvName]| environment.is_some_and(|own| names.iter().any(|name| name.is(own)));
+        let task = if phase == Stage::Plan { WorkerTask::Plan } else { WorkerTask::Apply };
+        self.tasks.contains(&task) && (self.only.is_empty() || is_among(&self.only)) && !is_among(&self.except)
+    }
+}
+
+impl ServerProfile {
+    pub fn mismatches(&self, other: &Self) -> impl Iterator<Item = ReplicaMismatch> + use<> {
+        let opens = |reader: &Self, writer: &Self| writer.keys.first().is_some_and(|key| reader.keys.contains(key));
+        [
+            (self.bucket.is_none() || self.bucket != other.bucket, ReplicaMismatch::Bucket),
+            (!opens(self, other) || !opens(other, self), ReplicaMismatch::Key),
+            (self.data_dir != other.data_dir, ReplicaMismatch::DataDir),
+        ]
+        .into_iter()
+        .filter_map(|(applies, mismatch)| applies.then_some(mismatch))
+    }
+}
+
+impl std::fmt::Display for ReplicaMismatch {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(match self {
+            Self::Bucket => "another replica keeps its plans elsewhere: give all the same --artifact-url",
+            Self::Key => {
+                "another replica's plans cannot be opened here, or ours there: give each the other's key in \
+                 --other-artifact-keys"
+            }
+            Self::DataDir => {
+                "another replica has another --data-dir, so its plans are made again here: give all the same path"
+            }
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_server_takes_only_its_phases_and_environments() {
+        let names = |names: &[&str]| names.iter().map(|name| name.parse().unwrap()).collect();
+        let prod = WorkerRole { tasks: vec![WorkerTask::Apply], only: names(&["production"]), except: Vec::new() };
+        let rest = WorkerRole { except: names(&["prod"]), ..WorkerRole::default() };
+        for (phase, environment, takers) in [
+            (Stage::Apply, "prod", [true, false]),
+            (Stage::Plan, "prod", [false, false]),
+            (Stage::Apply, "dev", [false, true]),
+            (Stage::Apply, "", [false, true]),
+        ] {
+            let name = environment.parse().ok();
+            assert_eq!([&prod, &rest].map(|role| role.handles(phase, name.as_ref())), takers, "{phase} {environment}");
+        }
+    }
+}

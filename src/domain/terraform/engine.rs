@@ -1,0 +1,79 @@
+//! Which engine, Terraform or OpenTofu, and which version of it.
+
+use std::{collections::BTreeMap, fmt};
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::domain::base::VersionConstraint;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Distribution {
+    Terraform,
+    OpenTofu,
+}
+
+impl Distribution {
+    /// In the order of preference.
+    pub const ALL: [Self; 2] = [Self::Terraform, Self::OpenTofu];
+
+    pub fn program(self) -> &'static str {
+        match self {
+            Self::Terraform => "terraform",
+            Self::OpenTofu => "tofu",
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct EngineVersion {
+    pub distribution: Distribution,
+    pub version: semver::Version,
+}
+
+impl EngineVersion {
+    /// As Atlantis names it, and so as scripts call it.
+    pub fn file_name(&self) -> String {
+        format!("{}{}", self.distribution.program(), self.version)
+    }
+
+    pub fn is_at_least(&self, major: u64, minor: u64) -> bool {
+        (self.version.major, self.version.minor) >= (major, minor)
+    }
+}
+
+impl fmt::Display for EngineVersion {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {}", self.distribution.program(), self.version)
+    }
+}
+
+/// What is not set here is the server's default.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct EngineRequirement {
+    pub distribution: Option<Distribution>,
+    /// A `.terraform-version` says nothing of OpenTofu, and a `.tofu` file nothing of Terraform.
+    pub versions: BTreeMap<Distribution, VersionConstraint>,
+}
+
+impl EngineRequirement {
+    pub fn new(distribution: Option<Distribution>, version: Option<semver::Version>) -> Self {
+        let exactly = |version: &semver::Version| {
+            Distribution::ALL.map(|kind| (kind, VersionConstraint::exactly(version.clone())))
+        };
+        Self { distribution, versions: version.iter().flat_map(exactly).collect() }
+    }
+
+    /// What to look for on a server with this `default`, whose version wins wherever it will do.
+    pub fn over(&self, default: &Self) -> (Distribution, Option<VersionConstraint>) {
+        let usual = default.distribution.unwrap_or(Distribution::Terraform);
+        let distribution = self.distribution.unwrap_or(usual);
+        let own = self.versions.get(&distribution);
+        let will_do = |default: &&VersionConstraint| {
+            own.is_none_or(|own| default.exact().is_some_and(|version| own.admits(version)))
+        };
+        let default = default.versions.get(&distribution).filter(|_| distribution == usual).filter(will_do);
+        (distribution, default.or(own).cloned())
+    }
+}

@@ -1,0 +1,98 @@
+//! What a reviewer should see of a plan before anything else.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::{Deserialize, Serialize};
+
+use super::{Action, BlockKind, NewPlan, Outline, PlanBlock, RootId};
+
+/// A comment could not list more.
+const MOST: usize = 300;
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Highlights {
+    #[serde(rename = "dangers")]
+    pub destructive: Vec<DestructiveChange>,
+    /// A destroyed resource, and the new one that has all its values.
+    pub renames: Vec<(String, String)>,
+    /// Removed outputs, each with the roots that read it.
+    #[serde(rename = "missed_outputs")]
+    pub removed_outputs: Vec<(String, Vec<RootId>)>,
+    /// The backend's other workspaces, if the plan would fill an empty `default` one.
+    #[serde(default)]
+    pub other_workspaces: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct DestructiveChange {
+    pub address: String,
+    /// `None` if it is only destroyed.
+    pub replaced: Option<ReplaceReason>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ReplaceReason {
+    Attributes(Vec<String>),
+    Tainted,
+    Requested,
+    Triggered,
+    #[serde(rename = "untold")]
+    Unknown,
+}
+
+/// What the plan's JSON suggests, beside its changes.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct PlanHints {
+    pub renames: Vec<(String, String)>,
+    pub removed_outputs: BTreeSet<String>,
+    pub causes: BTreeMap<String, ReplaceReason>,
+    /// What those that are destroyed or replaced were called, if the same plan moves them.
+    pub former_addresses: Vec<String>,
+    /// Whether it creates resources in a state that has none.
+    pub fills_an_empty_state: bool,
+    pub other_workspaces: Vec<String>,
+}
+
+impl Highlights {
+    /// Dangers come from the JSON where there is any, since a workflow can hide the text.
+    pub fn of(made: &NewPlan) -> Self {
+        let cause = |address: &String| made.hints.causes.get(address).cloned().unwrap_or(ReplaceReason::Unknown);
+        let danger = |address: &String, is_replaced: bool| DestructiveChange {
+            address: address.clone(),
+            replaced: is_replaced.then(|| cause(address)),
+        };
+        let dangers = match made.plan.fingerprint {
+            Some(_) => made
+                .changes
+                .iter()
+                .filter(|change| change.destroys())
+                .map(|change| danger(&change.address, change.actions.contains(&Action::Replace)))
+                .take(MOST)
+                .collect(),
+            None => in_the_text(&made.outline),
+        };
+        let readers = |name: &String| {
+            let roots: Vec<_> = made
+                .root
+                .readers
+                .iter()
+                .filter(|(_, outputs)| outputs.contains(name))
+                .map(|(root, _)| root.clone())
+                .collect();
+            (!roots.is_empty()).then(|| (name.clone(), roots))
+        };
+        let missed_outputs = made.hints.removed_outputs.iter().filter_map(readers).take(MOST).collect();
+        let renames = made.hints.renames.iter().take(MOST).cloned().collect();
+        let other_workspaces = made.hints.other_workspaces.iter().take(MOST).cloned().collect();
+        Self { destructive: dangers, renames, removed_outputs: missed_outputs, other_workspaces }
+    }
+}
+
+fn in_the_text(outline: &Outline) -> Vec<DestructiveChange> {
+    let danger = |block: &PlanBlock| DestructiveChange {
+        address: block.address.clone(),
+        replaced: (block.kind == BlockKind::Change(Action::Replace)).then_some(ReplaceReason::Unknown),
+    };
+    outline.blocks.iter().filter(|block| block.destroys()).map(danger).take(MOST).collect()
+}

@@ -1,0 +1,67 @@
+//! Submodules and LFS files that a checkout lacks, and what a root that may read one is told.
+
+use super::Root;
+use crate::domain::base::{Repo, RepoPath};
+
+/// A message names this many gaps, and counts the rest.
+const MOST_NAMED: usize = 5;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct MissingPath {
+    /// From the top of the checkout.
+    pub path: RepoPath,
+    pub cause: MissingReason,
+}
+
+/// Each `said` is in the words of git or of a server.
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+pub enum MissingReason {
+    #[error("is a submodule with no URL in .gitmodules. Add its path and url there, or remove it with git rm.")]
+    Undeclared,
+    #[error(
+        "is a submodule whose URL is a local path, or has a transport that is not allowed. Give it an https, ssh or \
+         relative URL in .gitmodules."
+    )]
+    ForbiddenUrl,
+    #[error(
+        "is a submodule that could not be fetched without credentials ({said}). It gets the bot's token only if the \
+         default branch's .gitmodules lists {repo}. Merge that entry first, or ask the operator to add the \
+         repository to --submodule-allowlist."
+    )]
+    Unlisted { repo: Repo, said: String },
+    #[error(
+        "is a submodule that could not be fetched ({said}). Push its pinned commit to {repo}, and give the bot read \
+         access there."
+    )]
+    Refused { repo: Repo, said: String },
+    #[error(
+        "is a submodule that could not be fetched from {url} ({said}). That host gets no credentials. Check that the \
+         pinned commit is public there, or mirror the repository on this forge, and comment /plan."
+    )]
+    Unreachable { url: String, said: String },
+    #[error("is a submodule past the limit of {limit} in one checkout. Use fewer.")]
+    TooMany { limit: usize },
+    #[error("is a submodule that git could not check out ({said}). Comment /plan to try again, or pin another commit.")]
+    Unwritable { said: String },
+    #[error(
+        "is in Git LFS, and its content could not be fetched ({said}). Upload it with git lfs push --all, check that \
+         the bot may read it, and comment /plan."
+    )]
+    LfsObject { said: String },
+    #[error("is in Git LFS through an extension, which the bot does not run. Commit it without the extension.")]
+    LfsExtension,
+}
+
+/// Why `root` must not run in a checkout with these gaps. `None` if it can read none of them.
+pub fn missing_inputs_message(root: &Root, gaps: &[MissingPath]) -> Option<String> {
+    let read: Vec<_> = gaps.iter().filter(|gap| root.may_read(&gap.path)).collect();
+    if read.is_empty() {
+        return None;
+    }
+    let mut lines = vec!["The checkout lacks files that this root may read.".to_owned()];
+    lines.extend(read.iter().take(MOST_NAMED).map(|MissingPath { path, cause }| format!("{path} {cause}")));
+    if read.len() > MOST_NAMED {
+        lines.push(format!("{} more could not be fetched either.", read.len() - MOST_NAMED));
+    }
+    Some(lines.join("\n"))
+}

@@ -1,0 +1,36 @@
+//! Atlantis's `plan_requirements`, `apply_requirements` and `import_requirements`.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Requirement {
+    Approved,
+    Mergeable,
+    /// Always met: a plan that the base has overtaken is made again.
+    Undiverged,
+}
+
+/// `None` leaves the matter to the server.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Requirements {
+    pub plan: Option<Vec<Requirement>>,
+    pub apply: Option<Vec<Requirement>>,
+    pub import: Option<Vec<Requirement>>,
+}
+
+impl Requirements {
+    /// All that either asks for.
+    pub fn and(self, other: &Self) -> Self {
+        let both = |own: Option<Vec<Requirement>>, other: &Option<Vec<Requirement>>| {
+            let Some(other) = other else { return own };
+            Some(own.into_iter().flatten().filter(|one| !other.contains(one)).chain(other.iter().copied()).collect())
+        };
+        Self {
+            plan: both(self.plan, &other.plan),
+            apply: both(self.apply, &other.apply),
+            import: both(self.import, &other.import),
+        }
+    }
+}

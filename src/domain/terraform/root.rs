@@ -1,0 +1,217 @@
+//! Roots: a directory and workspace that the engine runs in.
+
+use std::{collections::BTreeSet, fmt};
+
+use serde::{Deserialize, Serialize};
+
+use super::{InputScope, PartialCheckout, Requirements, RootSetup, StateKey, StateLocation, Workflow, is_in_a_cache};
+use crate::domain::base::{Digest, Repo, RepoPath, Sha, checked_name};
+
+checked_name!(Workspace, "a workspace name", |text| {
+    let forbidden = |c: char| c.is_whitespace() || c.is_control() || "/\\$".contains(c);
+    let usable = !text.contains(forbidden) && !text.contains("..") && !text.starts_with(['-', '~']);
+    (usable && !matches!(text, "" | ".") && text.len() <= 255).then(|| text.to_owned())
+});
+
+impl Default for Workspace {
+    fn default() -> Self {
+        Self("default".into())
+    }
+}
+
+impl Workspace {
+    /// Not a usable name, but one that sorts before all that are.
+    pub fn first() -> Self {
+        Self("".into())
+    }
+
+    pub fn is_default(&self) -> bool {
+        self.as_str() == "default"
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct RootId {
+    pub dir: RepoPath,
+    pub workspace: Workspace,
+    pub name: Option<String>,
+}
+
+impl RootId {
+    pub fn at(dir: RepoPath) -> Self {
+        Self { dir, workspace: Workspace::default(), name: None }
+    }
+}
+
+impl fmt::Display for RootId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if let Some(name) = &self.name {
+            write!(f, "{name}: ")?;
+        }
+        write!(f, "{}", self.dir)?;
+        if !self.workspace.is_default() {
+            write!(f, " ({})", self.workspace)?;
+        }
+        Ok(())
+    }
+}
+
+/// The names that decide which environment a root is in.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct RulesRoot {
+    #[serde(flatten)]
+    pub id: RootId,
+    /// The paths that its workflow gives as `-var-file`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub values_files: Vec<String>,
+    /// The workspace that its workflow sets in place of the root's own.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub workflow_workspace: Option<Workspace>,
+}
+
+impl RulesRoot {
+    pub fn of(id: &RootId, workflow: &Workflow) -> Self {
+        Self { id: id.clone(), values_files: workflow.values_files(), workflow_workspace: workflow.workspace() }
+    }
+
+    /// Whether the root's workflow adds no name to those of its id.
+    pub fn is_only_an_id(&self) -> bool {
+        self.values_files.is_empty() && self.workflow_workspace.is_none()
+    }
+
+    /// The root's own, and that of its workflow.
+    pub fn workspaces(&self) -> impl Iterator<Item = &Workspace> {
+        self.workflow_workspace.iter().chain([&self.id.workspace])
+    }
+}
+
+impl From<RootId> for RulesRoot {
+    fn from(id: RootId) -> Self {
+        Self { id, values_files: Vec::new(), workflow_workspace: None }
+    }
+}
+
+/// Code to plan, named so that any machine can rebuild it from the forge.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Source {
+    Commit(Sha),
+    Merge { head: Sha, base: Sha },
+}
+
+/// A root as one tree has it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Root {
+    pub id: RootId,
+    pub source: Source,
+    /// Of every file that the root reads. Content decides whether a plan is stale, not commits.
+    pub inputs: Digest,
+    #[serde(default)]
+    pub input_scope: InputScope,
+    #[serde(default)]
+    #[serde(rename = "presence")]
+    pub condition: RootCondition,
+    #[serde(rename = "fate")]
+    pub change: RootChange,
+    /// From the code at first, if that tells, and from the engine once it has planned.
+    pub state: Option<StateLocation>,
+    /// The workspace that the engine has used, where a step has chosen one that the code does not tell.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub planned_workspace: Option<Workspace>,
+    /// The protected root of the default branch whose state this one points at.
+    #[serde(rename = "twin")]
+    pub protected_alias: Option<RulesRoot>,
+    /// The states whose outputs it reads.
+    pub reads: Vec<StateKey>,
+    /// The roots that read its outputs through `terraform_remote_state`, and which outputs.
+    pub readers: Vec<(RootId, BTreeSet<String>)>,
+    /// The roots in the layers below it, at any depth.
+    pub below: BTreeSet<RootId>,
+    /// Its `execution_order_group`.
+    pub order: i64,
+    /// The Terragrunt units whose outputs it takes as inputs, or did before the pull request. The code may not tell their
+    /// states.
+    pub fed_by: Vec<RepoPath>,
+    #[serde(rename = "recipe")]
+    pub setup: RootSetup,
+    /// What its project asks for in place of the server's.
+    pub requirements: Requirements,
+    /// Digest of its backend's settings, if `init` depends on nothing but those, local modules and the lock file.
+    pub plain_backend: Option<Digest>,
+    /// Set only in a record of format 1, which did not always plan in the whole tree.
+    #[serde(rename = "confinement")]
+    pub partial_checkout: Option<PartialCheckout>,
+}
+
+/// What a root's being there depends on, beside its directory.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum RootCondition {
+    #[default]
+    Always,
+    /// These values files and a backend file, which comes last, make it.
+    WhileFilesExist(Vec<RepoPath>),
+    /// The stack in this directory generates it.
+    WhileStackHasIt(RepoPath),
+    /// A values file, or another file that is named after it, makes it if the backend has a workspace of that name.
+    IfWorkspaceExists {
+        values: RepoPath,
+        /// True if the pull request changes that file and no other root reads it.
+        is_changed: bool,
+    },
+    /// It is a `default` workspace without the values that it needs. It is no root if it is empty while the backend has
+    /// one of these workspaces, which have values files.
+    UnlessEmptyBeside(Vec<Workspace>),
+}
+
+impl RootCondition {
+    /// Whether only the engine can tell if it is a root.
+    pub fn depends_on_the_backend(&self) -> bool {
+        matches!(self, Self::IfWorkspaceExists { .. } | Self::UnlessEmptyBeside(_))
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum RootChange {
+    Changed,
+    /// The pull request does not affect it, and a command has named it.
+    Named,
+    /// The pull request has applied to it, and no longer changes it.
+    #[serde(rename = "lingering")]
+    Reverted,
+    /// The pull request deletes it, so its plan destroys, and its source is code from before.
+    Removed,
+}
+
+impl Root {
+    /// The root whose environment this one is in.
+    pub fn rules_root(&self) -> RulesRoot {
+        let own = RulesRoot::of(&self.id, &self.setup.workflow);
+        let own = RulesRoot { workflow_workspace: self.planned_workspace.clone().or(own.workflow_workspace), ..own };
+        self.protected_alias.clone().unwrap_or(own)
+    }
+
+    /// The root once the engine has planned it in the whole tree, and found its state and its workspace.
+    pub fn planned_at(&self, state: StateLocation, workspace: &Workspace) -> Self {
+        let is_told = RulesRoot::of(&self.id, &self.setup.workflow).workspaces().any(|told| told == workspace);
+        let planned_workspace = (!is_told).then(|| workspace.clone());
+        let input_scope =
+            if self.input_scope == InputScope::Unrecorded { InputScope::Open } else { self.input_scope.clone() };
+        Self { state: Some(state), planned_workspace, input_scope, partial_checkout: None, ..self.clone() }
+    }
+
+    /// Whether the root may read the file at `path`, or anything in the submodule there.
+    pub fn may_read(&self, path: &RepoPath) -> bool {
+        !is_in_a_cache(path) && self.input_scope.may_include(path)
+    }
+
+    /// The states whose outputs its plans depend on.
+    pub fn sources_of_outputs(&self, repo: &Repo) -> Vec<StateKey> {
+        self.reads.iter().cloned().chain(self.fed_by.iter().map(|dir| StateKey::of_unit(repo, dir))).collect()
+    }
+
+    pub fn state_key(&self) -> Option<&StateKey> {
+        self.state.as_ref()?.key()
+    }
+}

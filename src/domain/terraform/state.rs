@@ -1,0 +1,288 @@
+//! Where a root's state lives, from its backend's settings and its workspace.
+
+use std::{collections::BTreeMap, path::Path};
+
+use serde::{Deserialize, Serialize};
+
+use super::Workspace;
+use crate::domain::base::{Digest, Repo, RepoPath};
+
+/// Equal for two roots that share a state. It is a digest because backend settings can hold credentials.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct StateKey(pub Digest);
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum StateLocation {
+    /// It would be deleted with the checkout.
+    Checkout,
+    Backend(StateKey),
+}
+
+impl StateKey {
+    /// Stands for whichever state a directory has, for the units that know their dependency only by its path.
+    pub fn of_unit(repo: &Repo, dir: &RepoPath) -> Self {
+        Self(Digest::of(["unit", repo.as_str(), dir.as_str()]))
+    }
+}
+
+impl StateLocation {
+    pub fn key(&self) -> Option<&StateKey> {
+        match self {
+            Self::Checkout => None,
+            Self::Backend(key) => Some(key),
+        }
+    }
+}
+
+/// Variables of the environment that the engine runs in.
+pub type Variables = BTreeMap<String, String>;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Backend {
+    pub kind: String,
+    /// Nested settings have dotted names, as in `workspaces.name`.
+    pub settings: BTreeMap<String, Setting>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Setting {
+    Text(String),
+    /// An expression that only the engine can evaluate.
+    Computed,
+}
+
+impl Default for Backend {
+    fn default() -> Self {
+        Self { kind: "local".to_owned(), settings: BTreeMap::new() }
+    }
+}
+
+impl Backend {
+    /// Equal for the same settings.
+    pub fn digest(&self) -> Digest {
+        Digest::of([format!("{self:?}")])
+    }
+
+    pub fn local_file(&self, workspace: &Workspace) -> Option<String> {
+        SettingsLookup { backend: self, variables: &Variables::new(), workspace }
+            .local_file()
+            .filter(|_| self.kind == "local")
+    }
+
+    /// The folder in which a `local` backend keeps the workspaces beside `default`.
+    pub fn local_workspaces(&self) -> Option<String> {
+        let lookup = SettingsLookup { backend: self, variables: &Variables::new(), workspace: &Workspace::default() };
+        lookup.workspace_dir().filter(|_| self.kind == "local")
+    }
+
+    /// `None` while a setting that decides it is missing or computed.
+    pub fn location(&self, workspace: &Workspace, variables: &Variables) -> Option<StateLocation> {
+        let lookup = SettingsLookup { backend: self, variables, workspace };
+        let parts = match self.kind.as_str() {
+            "local" => match lookup.local_file()? {
+                file if file.starts_with('/') => {
+                    vec![Path::new(&file).components().collect::<std::path::PathBuf>().display().to_string()]
+                }
+                _ => return Some(StateLocation::Checkout),
+            },
+            "s3" => lookup.s3()?,
+            "gcs" => vec![
+                lookup.get("bucket", &[])?,
+                lookup.or("prefix", &[], "")?.trim_matches('/').to_owned(),
+                workspace.to_string(),
+            ],
+            "azurerm" => lookup.azurerm()?,
+            "http" => vec![without_login(&lookup.get("address", &["TF_HTTP_ADDRESS"])?)],
+            "pg" => lookup.pg()?,
+            "remote" | "cloud" => lookup.remote()?,
+            _ => lookup.all_but_credentials()?,
+        };
+        let kind = if self.kind == "cloud" { "remote" } else { &self.kind };
+        Some(StateLocation::Backend(StateKey(Digest::of([kind].into_iter().chain(parts.iter().map(String::as_str))))))
+    }
+}
+
+struct SettingsLookup<'a> {
+    backend: &'a Backend,
+    variables: &'a Variables,
+    workspace: &'a Workspace,
+}
+
+impl SettingsLookup<'_> {
+    fn or(&self, name: &str, fallbacks: &[&str], default: &str) -> Option<String> {
+        match self.backend.settings.get(name) {
+            Some(Setting::Computed) => None,
+            Some(Setting::Text(text)) if !text.is_empty() => Some(text.clone()),
+            _ => Some(self.variable(fallbacks).unwrap_or(default).to_owned()),
+        }
+    }
+
+    fn get(&self, name: &str, fallbacks: &[&str]) -> Option<String> {
+        self.or(name, fallbacks, "").filter(|text| !text.is_empty())
+    }
+
+    fn variable(&self, names: &[&str]) -> Option<&str> {
+        names.iter().find_map(|name| self.variables.get(*name)).map(String::as_str)
+    }
+
+    fn local_file(&self) -> Option<String> {
+        if self.workspace.is_default() {
+            return self.or("path", &[], "terraform.tfstate");
+        }
+        Some(format!("{}/{}/terraform.tfstate", self.workspace_dir()?, self.workspace))
+    }
+
+    fn workspace_dir(&self) -> Option<String> {
+        self.or("workspace_dir", &[], "terraform.tfstate.d")
+    }
+
+    /// The endpoint is left out: one bucket has many addresses, and taking two states for one only makes them queue.
+    fn s3(&self) -> Option<Vec<String>> {
+        let mut key = self.get("key", &[])?;
+        if !self.workspace.is_default() {
+            key = format!("{}/{}/{key}", self.or("workspace_key_prefix", &[], "env:")?, self.workspace);
+        }
+        Some(vec![self.get("bucket", &[])?, key])
+    }
+
+    fn azurerm(&self) -> Option<Vec<String>> {
+        let mut key = self.get("key", &[])?;
+        if !self.workspace.is_default() {
+            key = format!("{key}env:{}", self.workspace);
+        }
+        Some(vec![self.get("storage_account_name", &[])?, self.get("container_name", &[])?, key])
+    }
+
+    fn pg(&self) -> Option<Vec<String>> {
+        let connection = pg_connection(&self.or("conn_str", &["PG_CONN_STR"], "")?);
+        let part = |name: &str, variable: &str, default: &str| {
+            connection.get(name).map(String::as_str).or(self.variable(&[variable])).unwrap_or(default).to_lowercase()
+        };
+        Some(vec![
+            part("host", "PGHOST", "localhost").replace("127.0.0.1", "localhost"),
+            part("port", "PGPORT", "5432"),
+            part("dbname", "PGDATABASE", &part("user", "PGUSER", "")),
+            self.or("schema_name", &["PG_SCHEMA_NAME"], "terraform_remote_state")?,
+            self.or("table_name", &["PG_TABLE_NAME"], "states")?,
+            self.workspace.to_string(),
+        ])
+    }
+
+    fn remote(&self) -> Option<Vec<String>> {
+        let prefix = self.or("workspaces.prefix", &[], "")?;
+        // The engines also take a workspace's name with its prefix.
+        let by_prefix =
+            format!("{prefix}{}", self.workspace.as_str().strip_prefix(&prefix).unwrap_or(self.workspace.as_str()));
+        Some(vec![
+            self.or("hostname", &["TF_CLOUD_HOSTNAME"], "app.terraform.io")?,
+            self.get("organization", &["TF_CLOUD_ORGANIZATION"])?,
+            self.or("workspaces.name", &[], &by_prefix)?,
+        ])
+    }
+
+    fn all_but_credentials(&self) -> Option<Vec<String>> {
+        let is_credential = |name: &str| {
+            ["token", "password", "secret_key", "secret_id", "access_key", "http_auth"]
+                .iter()
+                .any(|word| name.contains(word))
+        };
+        let names = self.backend.settings.keys().filter(|name| !is_credential(name));
+        let settings = names.map(|name| Some(format!("{name}={}", self.or(name, &[], "")?)));
+        settings.chain([Some(self.workspace.to_string())]).collect()
+    }
+}
+
+fn without_login(address: &str) -> String {
+    url::Url::parse(address).map_or_else(
+        |_| address.to_owned(),
+        |url| format!("{}{}", url.origin().ascii_serialization(), &url[url::Position::BeforePath..]),
+    )
+}
+
+/// libpq takes a URL or `name=value` words.
+fn pg_connection(text: &str) -> BTreeMap<String, String> {
+    let Ok(url) = url::Url::parse(text) else {
+        let words = shlex::split(text).unwrap_or_default();
+        return words
+            .iter()
+            .filter_map(|word| word.split_once('='))
+            .map(|(k, v)| (k.to_owned(), v.to_owned()))
+            .collect();
+    };
+    let parts = [
+        ("host", url.host_str().unwrap_or_default().to_owned()),
+        ("port", url.port().map(|port| port.to_string()).unwrap_or_default()),
+        ("dbname", url.path().trim_start_matches('/').to_owned()),
+        ("user", url.username().to_owned()),
+    ];
+    let given = parts.into_iter().filter(|(_, value)| !value.is_empty()).map(|(name, value)| (name.to_owned(), value));
+    given.chain(url.query_pairs().into_owned()).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// `"kind name=value;name=value @workspace"`
+    fn home(text: &str) -> Option<StateLocation> {
+        let (text, workspace) = text.split_once(" @").unwrap_or((text, "default"));
+        let (kind, settings) = text.split_once(' ').unwrap_or((text, ""));
+        let setting = |value: &str| if value == "?" { Setting::Computed } else { Setting::Text(value.to_owned()) };
+        let settings = settings.split(';').filter_map(|pair| pair.split_once('='));
+        let settings = settings.map(|(name, value)| (name.to_owned(), setting(value))).collect();
+        let variables = [("PG_CONN_STR".to_owned(), "postgres://db/tf".to_owned())].into();
+        Backend { kind: kind.to_owned(), settings }.location(&workspace.parse().unwrap(), &variables)
+    }
+
+    #[test]
+    fn two_spellings_of_one_state_are_one_state() {
+        for (one, other) in [
+            ("local path=/s/a.tfstate", "local path=/s/./a.tfstate"),
+            ("local workspace_dir=/s @blue", "local path=/s/blue/terraform.tfstate"),
+            ("s3 bucket=b;key=k;region=eu;access_key=x", "s3 bucket=b;key=k"),
+            ("s3 bucket=b;key=k @prod", "s3 bucket=b;key=env:/prod/k"),
+            ("gcs bucket=b;prefix=p/", "gcs bucket=b;prefix=p"),
+            (
+                "azurerm storage_account_name=a;container_name=c;key=k @prod",
+                "azurerm storage_account_name=a;container_name=c;key=kenv:prod",
+            ),
+            ("http address=https://user:pass@HOST:443/s", "http address=https://host/s"),
+            ("pg", "pg conn_str=host=db port=5432 dbname=tf password=x"),
+            ("cloud organization=o;workspaces.name=app-prod", "remote organization=o;workspaces.prefix=app- @prod"),
+            ("remote organization=o;workspaces.prefix=a- @a-prod", "remote organization=o;workspaces.prefix=a- @prod"),
+            ("consul path=p;access_token=1", "consul path=p;access_token=2"),
+        ] {
+            assert!(matches!(home(one), Some(StateLocation::Backend(_))), "{one}");
+            assert_eq!(home(one), home(other), "{one}");
+        }
+    }
+
+    #[test]
+    fn different_states_differ() {
+        for (one, other) in [
+            ("s3 bucket=b;key=k", "s3 bucket=b;key=k @prod"),
+            ("s3 bucket=b;key=k", "s3 bucket=bk;key=k"),
+            ("gcs bucket=b", "gcs bucket=b @prod"),
+            ("pg schema_name=a", "pg schema_name=b"),
+            ("http address=https://host/s?id=1", "http address=https://host/s?id=2"),
+            ("consul path=a", "consul path=b"),
+        ] {
+            assert_ne!(home(one), home(other), "{one}");
+        }
+    }
+
+    #[test]
+    fn a_relative_local_state_dies_with_the_checkout() {
+        for text in ["local", "local path=../../x.tfstate", "local path=/s/a.tfstate @blue"] {
+            assert_eq!(home(text), Some(StateLocation::Checkout), "{text}");
+        }
+    }
+
+    #[test]
+    fn a_partial_backend_is_unknown() {
+        for text in ["s3 bucket=b", "s3 bucket=b;key=?", "local path=?", "http"] {
+            assert_eq!(home(text), None, "{text}");
+        }
+    }
+}

@@ -1,0 +1,57 @@
+//! `import` and `state rm`. Each is shown, approved, queued and applied as a plan is.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Action, Change, EngineStep};
+use crate::domain::base::Digest;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum StateEdit {
+    Import { address: String, id: String },
+    Remove(Vec<String>),
+}
+
+impl StateEdit {
+    pub fn step(&self) -> EngineStep {
+        match self {
+            Self::Import { .. } => EngineStep::Import,
+            Self::Remove(_) => EngineStep::StateRm,
+        }
+    }
+
+    /// The engine's command.
+    pub fn command(&self) -> &'static [&'static str] {
+        match self {
+            Self::Import { .. } => &["import"],
+            Self::Remove(_) => &["state", "rm"],
+        }
+    }
+
+    pub fn operands(&self) -> Vec<String> {
+        match self {
+            Self::Import { address, id } => vec![address.clone(), id.clone()],
+            Self::Remove(addresses) => addresses.clone(),
+        }
+    }
+
+    /// The flags that a comment may add.
+    pub fn flags(&self) -> &'static [&'static str] {
+        match self {
+            Self::Import { .. } => &["-var", "-var-file", "-parallelism", "-lock-timeout"],
+            Self::Remove(_) => &["-lock-timeout"],
+        }
+    }
+
+    pub fn changes(&self) -> Vec<Change> {
+        let change = |address: &String, action, detail: &str| Change {
+            address: address.clone(),
+            actions: vec![action],
+            values: Digest::of([self.command()[0], address, detail]),
+        };
+        match self {
+            Self::Import { address, id } => vec![change(address, Action::Import, id)],
+            Self::Remove(addresses) => addresses.iter().map(|address| change(address, Action::Forget, "")).collect(),
+        }
+    }
+}

@@ -1,0 +1,354 @@
+//! Workflows: the steps that make a plan, and those that apply it.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
+
+use serde::{Deserialize, Serialize};
+
+use super::{EngineRequirement, MockPath, StateEdit, Workspace};
+use crate::domain::base::RepoPath;
+
+/// How a root is planned and applied.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct RootSetup {
+    pub workflow: Arc<Workflow>,
+    /// The workflow's name, if the repository defines it and not the server.
+    pub own_workflow: Option<String>,
+    pub engine: EngineRequirement,
+    /// The pre-workflow hooks make files beside the configuration, so each checkout needs them run.
+    pub needs_hooks: bool,
+    pub driver: Driver,
+    /// The symlinks that the root reads through. None may lead out of the checkout.
+    pub links: Vec<RepoPath>,
+    /// The local modules that it calls, at any depth.
+    pub modules: Vec<RepoPath>,
+    #[serde(rename = "policing")]
+    pub policy_check: PolicyCheckSettings,
+}
+
+impl RootSetup {
+    /// Whether anything but the engine runs.
+    pub fn is_scripted(&self) -> bool {
+        self.workflow.has_scripts() || self.driver != Driver::Plangate
+    }
+}
+
+/// What runs the engine for the built-in steps.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Driver {
+    #[default]
+    Plangate,
+    Terragrunt {
+        /// For each dependency, the outputs and parts of outputs that the unit takes from it and has mocks for.
+        mocked: BTreeMap<RepoPath, BTreeSet<MockPath>>,
+        /// The same for the dependencies whose directory the code does not tell.
+        #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+        mocked_elsewhere: BTreeSet<MockPath>,
+        /// The directory of the stack that generates the unit, if one does.
+        stack: Option<RepoPath>,
+    },
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Workflow {
+    pub plan: Vec<Step>,
+    pub apply: Vec<Step>,
+    pub import: Vec<Step>,
+    pub state_rm: Vec<Step>,
+    pub policy_check: Vec<Step>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Step {
+    /// With its `extra_args`.
+    Engine(EngineStep, Vec<String>),
+    Custom(CustomStep),
+    /// As the database has a step that gives values. It stays so in a record whose key the server no longer has.
+    Encrypted(String),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum EngineStep {
+    Init,
+    Plan,
+    Show,
+    PolicyCheck,
+    Apply,
+    Import,
+    StateRm,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum CustomStep {
+    Run(Script, Vec<OutputFilter>),
+    SetVariable {
+        name: String,
+        value: String,
+    },
+    /// The script prints the value.
+    ComputeVariable {
+        name: String,
+        script: Script,
+    },
+    /// The script prints `A=1,B="x,y"`. Unless hidden, the comment lists the names.
+    ComputeVariables(Script, Vec<OutputFilter>),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Script {
+    pub shell: String,
+    pub shell_args: Vec<String>,
+    pub command: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum OutputFilter {
+    /// Unless the step fails.
+    Hide,
+    StripRefreshing,
+    /// Of each match, only the first two groups stay.
+    Redact(String),
+}
+
+/// A script of the server's that runs at the top of a checkout.
+#[derive(Clone, Debug)]
+pub struct Hook {
+    pub time: HookTime,
+    pub script: Script,
+    /// The commands that it is for. With none, all.
+    pub commands: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum HookTime {
+    /// Before the configuration is read.
+    Before,
+    /// Once the last run of a command has ended.
+    After,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+pub enum HookResult {
+    #[default]
+    Passed,
+    /// On a server that goes on all the same.
+    Failed,
+}
+
+impl Step {
+    pub fn is(&self, wanted: EngineStep) -> bool {
+        matches!(self, Self::Engine(step, _) if *step == wanted)
+    }
+
+    /// Whether it is an `env` or a `multienv` step.
+    pub fn sets_variables(&self) -> bool {
+        matches!(self, Self::Custom(step) if !matches!(step, CustomStep::Run(..)))
+    }
+
+    /// Whether its own text may hold the value of one of the root's variables, or the key of its state.
+    pub fn gives_values(&self) -> bool {
+        let has_a_sign = |text: &String| {
+            text.ends_with("-var")
+                || ["TF_VAR_", "TF_ENCRYPTION", "-var=", "-var "].iter().any(|sign| text.contains(sign))
+        };
+        let texts = match self {
+            Self::Engine(_, args) => args.iter().collect(),
+            Self::Custom(CustomStep::SetVariable { name, value }) => vec![name, value],
+            Self::Custom(CustomStep::ComputeVariable { name, script }) => vec![name, &script.command],
+            Self::Custom(step) => step.script().map(|script| &script.command).into_iter().collect(),
+            Self::Encrypted(_) => Vec::new(),
+        };
+        texts.into_iter().any(has_a_sign)
+    }
+
+    pub fn script(&self) -> Option<&Script> {
+        if let Self::Custom(step) = self { step.script() } else { None }
+    }
+}
+
+impl Script {
+    /// Whether it is one command of the engine or of Terragrunt, so that nothing else can have run before that.
+    pub fn runs_only_the_engine(&self) -> bool {
+        let command = self.command.trim().replace("\\\n", " ");
+        let is_one_command = !command.contains([';', '&', '|', '\n', '`', '(', '>']);
+        is_one_command
+            && ["terraform", "tofu", "terragrunt"]
+                .iter()
+                .any(|name| command.starts_with(name) && command[name.len()..].starts_with([' ', '$']))
+    }
+}
+
+impl CustomStep {
+    pub fn script(&self) -> Option<&Script> {
+        match self {
+            Self::Run(script, _) | Self::ComputeVariable { script, .. } | Self::ComputeVariables(script, _) => {
+                Some(script)
+            }
+            Self::SetVariable { .. } => None,
+        }
+    }
+}
+
+impl Default for Workflow {
+    fn default() -> Self {
+        let step = |step| Step::Engine(step, Vec::new());
+        Self {
+            plan: vec![step(EngineStep::Init), step(EngineStep::Plan)],
+            apply: vec![step(EngineStep::Apply)],
+            import: vec![step(EngineStep::Init), step(EngineStep::Import)],
+            state_rm: vec![step(EngineStep::Init), step(EngineStep::StateRm)],
+            policy_check: vec![step(EngineStep::Show), step(EngineStep::PolicyCheck)],
+        }
+    }
+}
+
+impl Workflow {
+    /// The steps of all stages.
+    pub fn steps(&self) -> impl Iterator<Item = &Step> {
+        [&self.plan, &self.apply, &self.import, &self.state_rm, &self.policy_check].into_iter().flatten()
+    }
+
+    pub fn steps_mut(&mut self) -> impl Iterator<Item = &mut Step> {
+        [&mut self.plan, &mut self.apply, &mut self.import, &mut self.state_rm, &mut self.policy_check]
+            .into_iter()
+            .flatten()
+    }
+
+    pub fn is_encrypted(&self) -> bool {
+        self.steps().any(|step| matches!(step, Step::Encrypted(_)))
+    }
+
+    /// The steps that carry out a plan.
+    fn stage_for(&self, edit: Option<&StateEdit>) -> &[Step] {
+        match edit {
+            None => &self.apply,
+            Some(StateEdit::Import { .. }) => &self.import,
+            Some(StateEdit::Remove(_)) => &self.state_rm,
+        }
+    }
+
+    /// The steps that lead to the edit's state. `None` if its stage has no built-in step for the edit.
+    pub fn steps_to_preview(&self, edit: &StateEdit) -> Option<Vec<Step>> {
+        let own = self.steps_before(edit)?;
+        // A workflow that does not set this stage up still means the backend and the workspace of its plans.
+        let setup = self.plan.iter().take_while(|step| !step.is(EngineStep::Plan));
+        let setup: Vec<_> = setup.filter(|step| step.sets_variables() || step.is(EngineStep::Init)).cloned().collect();
+        let is_the_default = own == [Step::Engine(EngineStep::Init, Vec::new())];
+        Some(if is_the_default && setup.iter().any(|step| step.is(EngineStep::Init)) { setup } else { own.to_vec() })
+    }
+
+    /// The steps before the edit's built-in step.
+    fn steps_before(&self, edit: &StateEdit) -> Option<&[Step]> {
+        let stage = self.stage_for(Some(edit));
+        stage.iter().position(|step| step.is(edit.step())).map(|writer| &stage[..writer])
+    }
+
+    /// Of an edit's stage, what comes before its built-in step has run for the preview. Only its variables are gone.
+    pub fn steps_to_carry_out(&self, edit: Option<&StateEdit>) -> impl Iterator<Item = &Step> {
+        let stage = self.stage_for(edit);
+        let previewed = edit.and_then(|edit| self.steps_before(edit)).map_or(0, <[Step]>::len);
+        stage[..previewed].iter().filter(|step| step.sets_variables()).chain(&stage[previewed..])
+    }
+
+    /// Whether the plan file is made by the built-in step, and so by the root's engine.
+    pub fn has_the_plan_step(&self) -> bool {
+        self.plan.iter().any(|step| step.is(EngineStep::Plan))
+    }
+
+    /// Whether the apply stage plainly makes a plan of its own. What a script file does cannot be seen from here.
+    pub fn passes_over_the_plan_file(&self) -> bool {
+        let says = |words: &str| {
+            self.apply
+                .iter()
+                .any(|step| matches!(step, Step::Custom(CustomStep::Run(script, _)) if script.command.contains(words)))
+        };
+        says("-auto-approve") && !says("PLANFILE") && !self.apply.iter().any(|step| step.is(EngineStep::Apply))
+    }
+
+    pub fn has_scripts(&self) -> bool {
+        let mut steps = [&self.plan, &self.apply, &self.import, &self.state_rm].into_iter().flatten();
+        steps.any(|step| step.script().is_some())
+    }
+
+    /// The value of the plan stage's last `env` step that gives `variable` a plain one.
+    fn value_of(&self, variable: &str) -> Option<&String> {
+        self.plan.iter().rev().find_map(|step| match step {
+            Step::Custom(CustomStep::SetVariable { name, value }) if name == variable => Some(value),
+            _ => None,
+        })
+    }
+
+    pub fn workspace(&self) -> Option<Workspace> {
+        self.value_of("TF_WORKSPACE")?.parse().ok()
+    }
+
+    /// The paths that the plan stage gives as `-var-file`, with the variables that its `env` steps set filled in.
+    pub fn values_files(&self) -> Vec<String> {
+        let variable = |name: &str| Some(self.value_of(name).cloned().unwrap_or_default());
+        let files = self.plan.iter().flat_map(|step| match step {
+            Step::Engine(EngineStep::Plan, args) => flag_values(args, "var-file"),
+            Step::Custom(CustomStep::Run(script, _)) if script.command.contains("-var-file") => {
+                flag_values(&shlex::split(&script.command).unwrap_or_default(), "var-file")
+            }
+            _ => Vec::new(),
+        });
+        files.filter_map(|file| expand_variables(&file, variable)).collect()
+    }
+}
+
+pub fn flag_values(args: &[String], flag: &str) -> Vec<String> {
+    let (mut words, mut found) = (args.iter(), Vec::new());
+    while let Some(word) = words.next() {
+        found.extend(flag_value(word, flag, &mut words).map(str::to_owned));
+    }
+    found
+}
+
+/// If `word` is `flag`, its value: what follows the `=`, or else the next of `rest`.
+pub fn flag_value<'a>(word: &'a str, flag: &str, rest: &mut impl Iterator<Item = &'a String>) -> Option<&'a str> {
+    match word.strip_prefix('-')?.trim_start_matches('-').strip_prefix(flag)? {
+        "" => rest.next().map(String::as_str),
+        attached => attached.strip_prefix('='),
+    }
+}
+
+/// Replaces `$NAME` and `${NAME}`, and does nothing else that a shell would. `None` if `value` does not know a name.
+pub fn expand_variables(text: &str, value: impl Fn(&str) -> Option<String>) -> Option<String> {
+    let mut pieces = text.split('$');
+    let mut expanded = pieces.next().unwrap_or_default().to_owned();
+    for piece in pieces {
+        let end = piece.find(|c: char| !c.is_ascii_alphanumeric() && c != '_').unwrap_or(piece.len());
+        match piece.strip_prefix('{').and_then(|rest| rest.split_once('}')).unwrap_or(piece.split_at(end)) {
+            ("", _) => expanded.extend(["$", piece]),
+            (name, rest) => expanded.extend([value(name)?.as_str(), rest]),
+        }
+    }
+    Some(expanded)
+}
+
+/// What a repository's entry, or a project, says of policies. `None` leaves it to the next one up.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct PolicyCheckSettings {
+    pub is_on: Option<bool>,
+    /// The workflow's scripts give the verdicts.
+    pub is_custom: Option<bool>,
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_variables_are_expanded() {
+        let value = |name: &str| (name == "A").then(|| "x y".to_owned());
+        assert_eq!(expand_variables("$A/${A}b $(A) 5$ *", value).unwrap(), "x y/x yb $(A) 5$ *");
+        assert_eq!(expand_variables("$B", value), None);
+    }
+}

@@ -1,0 +1,55 @@
+//! What a plan's JSON suggests to a reviewer: why something is replaced, and what may only have been renamed.
+
+use serde_json::Value;
+
+use crate::domain::terraform::ReplaceReason;
+
+/// Past this many pairs, nobody is renaming by hand.
+const MOST_PAIRS: usize = 250_000;
+
+/// A resource that a plan only creates, or only destroys.
+pub struct Loner {
+    pub address: String,
+    pub kind: String,
+    pub values: Value,
+}
+
+pub fn cause(action_reason: Option<&str>, paths: &[Vec<Value>]) -> ReplaceReason {
+    // A deeper step could be a key of a sensitive map.
+    let mut names: Vec<_> = paths.iter().filter_map(|path| Some(path.first()?.as_str()?.to_owned())).collect();
+    names.dedup();
+    match action_reason {
+        _ if !names.is_empty() => ReplaceReason::Attributes(names),
+        Some("replace_because_tainted") => ReplaceReason::Tainted,
+        Some("replace_by_request") => ReplaceReason::Requested,
+        Some("replace_by_triggers") => ReplaceReason::Triggered,
+        _ => ReplaceReason::Unknown,
+    }
+}
+
+/// Only pairs in which neither could be another's.
+pub fn renames(destroyed: &[Loner], created: &[Loner]) -> Vec<(String, String)> {
+    if destroyed.len() * created.len() > MOST_PAIRS {
+        return Vec::new();
+    }
+    let matches = |old: &Loner, new: &Loner| old.kind == new.kind && has_all_of(&old.values, &new.values);
+    let pair = |old: &Loner| {
+        let new = only(created.iter().filter(|new| matches(old, new)))?;
+        only(destroyed.iter().filter(|rival| matches(rival, new))).map(|_| (old.address.clone(), new.address.clone()))
+    };
+    destroyed.iter().filter_map(pair).collect()
+}
+
+fn only<T>(mut items: impl Iterator<Item = T>) -> Option<T> {
+    items.next().filter(|_| items.next().is_none())
+}
+
+/// What a new resource leaves unset, or to its provider, may be anything in the old one.
+fn has_all_of(old: &Value, new: &Value) -> bool {
+    match new {
+        Value::Null => true,
+        Value::Object(fields) => fields.iter().all(|(name, value)| has_all_of(&old[name], value)),
+        Value::Array(items) => items.iter().enumerate().all(|(index, item)| has_all_of(&old[index], item)),
+        plain => old == plain,
+    }
+}

@@ -1,0 +1,131 @@
+//! Reading from the forge who has approved, and whether they may.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use futures_util::future::join_all;
+
+use crate::{
+    app::App,
+    domain::{
+        base::{Approver, Login},
+        command::{Command, CommandSettings},
+        pull::{Access, Mergeability, PullRequest, Review, ReviewFacts},
+        records::{CommentApproval, SubjectState},
+        rules::{Policies, Rules},
+        terraform::Requirement,
+    },
+    fault::{Fault, ShortRetries},
+    forge::Forge,
+};
+
+/// The reviews, and their writers' access.
+pub struct Verdicts(ReviewFacts);
+
+/// They do not depend on the pull request's state, so they can be read beside it. `None` if no root needs them.
+pub async fn read_verdicts(app: &App, subject: &SubjectState, more_rules: &[Rules]) -> Result<Option<Verdicts>, Fault> {
+    let (repo, forge) = (&subject.id.repo, app.forges.of(&subject.id.repo)?);
+    let are_needed = more_rules.iter().any(Rules::asks_for_reviews)
+        || subject.entries.values().any(|entry| entry.rules(&app.config, repo).asks_for_reviews());
+    let subject = match subject.header.api_request.as_ref().map(|call| &call.linked_pull) {
+        _ if !are_needed => return Ok(None),
+        Some(None) => return Ok(None),
+        Some(Some(linked)) => &app.store.subject(&linked.id).await?,
+        None => subject,
+    };
+    let access = |login: Login| async move { forge.access(repo, &login).await.map(|access| (login, access)) };
+    let likely = join_all(subject.header.reviewers.iter().cloned().map(access));
+    let (reviews, likely) = tokio::join!(reviews(forge, subject, &app.config.commands), likely);
+    let (reviews, mut known) = (reviews?, likely.into_iter().flatten().collect::<BTreeMap<_, _>>());
+    known.retain(|login, _| reviews.iter().any(|review| review.by == *login));
+    for review in &reviews {
+        if !known.contains_key(&review.by) {
+            known.insert(review.by.clone(), forge.access(repo, &review.by).await?);
+        }
+    }
+    Ok(Some(Verdicts(ReviewFacts { reviews, access: known, ..ReviewFacts::default() })))
+}
+
+/// For the docket's roots, and for any further `rules`. `commenter` is looked up in the approvers' teams too.
+pub async fn fetch_review_facts(
+    app: &App,
+    pull: &PullRequest,
+    subject: &SubjectState,
+    mut rules: Vec<Rules>,
+    commenter: Option<(&Login, Access)>,
+    just_read: Option<Verdicts>,
+) -> Result<ReviewFacts, Fault> {
+    let (repo, forge) = (&subject.id.repo, app.forges.of(&subject.id.repo)?);
+    let verdicts = match just_read {
+        None => read_verdicts(app, subject, &rules).await?,
+        read => read,
+    };
+    let mut review_facts = verdicts.map(|Verdicts(review_facts)| review_facts).unwrap_or_default();
+    rules.extend(subject.entries.values().map(|entry| entry.rules(&app.config, repo)));
+    let Some(pull) = on_the_forge(pull, subject) else { return Ok(review_facts) };
+    if !pull.is_merged()
+        && rules.iter().any(|rules| rules.needs_mergeable || rules.to_plan.contains(&Requirement::Mergeable))
+    {
+        review_facts.mergeability = forge.mergeability(pull).await?;
+    }
+
+    if let Some((login, access)) = commenter {
+        review_facts.access.insert(login.clone(), access);
+        rules.extend(app.store.queue().await?.rules_guarding(subject, &app.config));
+    }
+
+    let Policies { are_on, sets, stand_in, .. } = &app.config.policies;
+    let owners: Vec<_> = sets
+        .iter()
+        .chain(stand_in)
+        .filter(|_| *are_on && commenter.is_some())
+        .flat_map(|set| set.owners(repo))
+        .collect();
+    let teams: BTreeSet<_> =
+        rules.iter().flat_map(Rules::approvers).chain(&owners).filter_map(Approver::team).collect();
+    for (writer, _) in review_facts.access.iter().filter(|(_, access)| **access == Access::Write) {
+        for team in &teams {
+            if forge.is_member(team, writer).await? {
+                review_facts.memberships.insert(((*team).clone(), writer.clone()));
+            }
+        }
+    }
+    Ok(review_facts)
+}
+
+/// Asks again for a few seconds if the forge has not yet worked out whether the pull request can be merged.
+pub async fn await_mergeability(
+    forge: &dyn Forge,
+    pull: &PullRequest,
+    subject: &SubjectState,
+    review_facts: &mut ReviewFacts,
+) -> Result<(), Fault> {
+    let Some(pull) = on_the_forge(pull, subject) else { return Ok(()) };
+    let mut retries = ShortRetries::default();
+    while review_facts.mergeability == Mergeability::Unknown && retries.pause().await {
+        review_facts.mergeability = forge.mergeability(pull).await?;
+    }
+    Ok(())
+}
+
+/// The forge knows nothing of a call, only of the pull request that it may name.
+fn on_the_forge<'a>(pull: &'a PullRequest, subject: &'a SubjectState) -> Option<&'a PullRequest> {
+    subject.header.api_request.as_ref().map_or(Some(pull), |call| call.linked_pull.as_ref())
+}
+
+async fn reviews(forge: &dyn Forge, subject: &SubjectState, commands: &CommandSettings) -> Result<Vec<Review>, Fault> {
+    let mut reviews = Vec::new();
+    // Deleting an `/approve` comment, or editing it into something else, takes the approval back.
+    for CommentApproval { comment, review } in &subject.header.approvals {
+        let now = forge
+            .comment(&subject.id.repo, *comment)
+            .await?
+            .and_then(|comment| Command::parse(&comment.body, &review.by, commands));
+        if matches!(now, Some(Ok(Command::Approve(asked))) if asked.environment == review.environment) {
+            reviews.push(review.clone());
+        }
+    }
+    if !subject.id.is_a_watch() {
+        reviews.extend(forge.reviews(&subject.id).await?);
+    }
+    Ok(reviews)
+}

@@ -1,0 +1,58 @@
+//! Finding the watches over drift.
+
+use sqlx::AnyConnection;
+
+use super::{Store, from_json};
+use crate::{
+    domain::{
+        base::{Repo, SubjectId},
+        records::{DriftMonitor, Header, ScanRequest},
+    },
+    fault::Fault,
+};
+
+impl Store {
+    /// Those in which anything has been planned.
+    pub async fn repos(&self) -> Result<Vec<Repo>, Fault> {
+        let names: Vec<String> = sqlx::query_scalar("SELECT id FROM repos ORDER BY id").fetch_all(&self.reader).await?;
+        names.iter().map(|name| name.parse().map_err(Fault::broken)).collect()
+    }
+
+    pub async fn monitor_for(&self, repo: &Repo, scan: &ScanRequest) -> Result<SubjectId, Fault> {
+        find(&mut *self.reader.acquire().await?, repo, scan).await
+    }
+
+    /// `None` if that is no drift issue, or not the latest.
+    pub async fn monitor_of_issue(&self, issue: &SubjectId) -> Result<Option<SubjectId>, Fault> {
+        let select = sqlx::query_scalar::<_, String>("SELECT pull FROM watches WHERE LOWER(thread) = LOWER($1)");
+        select
+            .bind(issue.to_string())
+            .fetch_optional(&self.reader)
+            .await?
+            .map(|id| id.parse().map_err(Fault::broken))
+            .transpose()
+    }
+
+    pub async fn drift_monitors(&self) -> Result<Vec<(SubjectId, DriftMonitor)>, Fault> {
+        let select = sqlx::query_as::<_, (String, String)>(
+            "SELECT id, cover FROM pulls JOIN watches ON pull = id WHERE cover IS NOT NULL ORDER BY id",
+        );
+        let mut monitors = Vec::new();
+        for (id, header) in select.fetch_all(&self.reader).await? {
+            monitors.extend(Some(id.parse().map_err(Fault::broken)?).zip(from_json::<Header>(&header)?.drift_monitor));
+        }
+        Ok(monitors)
+    }
+}
+
+/// Forges ignore the letter case of a repository's name. A watch keeps the spelling that it began with, which is the
+/// forge's own if that is known.
+pub(super) async fn find(connection: &mut AnyConnection, repo: &Repo, scan: &ScanRequest) -> Result<SubjectId, Fault> {
+    let monitor = sqlx::query_scalar::<_, String>("SELECT pull FROM watches WHERE LOWER(pull) = LOWER($1)");
+    if let Some(known) = monitor.bind(scan.monitor_id(repo).to_string()).fetch_optional(&mut *connection).await? {
+        return known.parse().map_err(Fault::broken);
+    }
+    let spelling = sqlx::query_scalar::<_, String>("SELECT id FROM repos WHERE LOWER(id) = LOWER($1)");
+    let spelling = spelling.bind(repo.as_str()).fetch_optional(connection).await?;
+    Ok(scan.monitor_id(spelling.and_then(|name| name.parse().ok()).as_ref().unwrap_or(repo)))
+}

@@ -1,0 +1,97 @@
+//! Leases on pull requests. One visitor at a time handles a pull request's events and sends its comments.
+
+use jiff::Timestamp;
+
+use super::{Store, Transaction, Work, from_millis};
+use crate::{
+    domain::{base::SubjectId, records::ServerId},
+    fault::Fault,
+};
+
+#[derive(Debug)]
+pub struct SyncLease {
+    pub subject: SubjectId,
+    /// How many visits in a row have ended in a fault.
+    pub failures: u32,
+    wakes: i64,
+}
+
+impl Store {
+    /// The pull requests that need a visit, now or later, soonest first. Those in another live server's hands are left
+    /// out. Those in this server's are not, which is how a restart takes them back.
+    pub async fn due_subjects(&self, server: &ServerId, limit: usize) -> Result<Vec<(SubjectId, Timestamp)>, Fault> {
+        let rows: Vec<(String, i64)> = sqlx::query_as(
+            "SELECT id, due_at FROM pulls
+             WHERE due_at IS NOT NULL AND NOT EXISTS (SELECT 1 FROM servers
+             WHERE servers.id = leased_to AND servers.id <> $1)
+             ORDER BY due_at LIMIT $2",
+        )
+        .bind(&server.0)
+        .bind(limit as i64)
+        .fetch_all(&self.reader)
+        .await?;
+        rows.into_iter().map(|(id, due)| Ok((id.parse().map_err(Fault::broken)?, from_millis(due)))).collect()
+    }
+
+    /// `None` if another server came first.
+    pub async fn begin_sync(&self, pull: &SubjectId, server: &ServerId) -> Result<Option<SyncLease>, Fault> {
+        let row: Option<(i64, i64)> = sqlx::query_as(
+            "UPDATE pulls SET leased_to = $2
+             WHERE id = $1 AND due_at IS NOT NULL
+               AND (leased_to IS NULL OR leased_to = $2 OR leased_to NOT IN (SELECT id FROM servers))
+             RETURNING wakes, setbacks",
+        )
+        .bind(pull.to_string())
+        .bind(&server.0)
+        .fetch_optional(&mut *self.write().await?)
+        .await?;
+        Ok(row.map(|(wakes, failures)| SyncLease {
+            subject: pull.clone(),
+            wakes,
+            failures: failures.try_into().unwrap_or(u32::MAX),
+        }))
+    }
+
+    /// The next visit is at `next`, unless something came up during this one.
+    pub async fn end_sync(
+        &self,
+        visit: &SyncLease,
+        server: &ServerId,
+        next: Option<Timestamp>,
+        failures: u32,
+    ) -> Result<(), Fault> {
+        let ended = sqlx::query(
+            "UPDATE pulls SET leased_to = NULL, setbacks = $3, due_at = CASE WHEN wakes = $4 THEN $5 ELSE due_at END
+             WHERE id = $1 AND leased_to = $2",
+        )
+        .bind(visit.subject.to_string())
+        .bind(&server.0)
+        .bind(i64::from(failures))
+        .bind(visit.wakes)
+        .bind(next.map(Timestamp::as_millisecond))
+        .execute(&mut *self.write().await?)
+        .await?;
+        if ended.rows_affected() == 0 {
+            // Another server took over meanwhile, and a late write of this one may have undone its last.
+            let mut transaction = self.begin().await?;
+            wake(&mut transaction, &visit.subject.to_string(), Timestamp::now()).await?;
+            sqlx::query("UPDATE pulls SET statuses = '[]' WHERE id = $1")
+                .bind(visit.subject.to_string())
+                .execute(&mut *transaction)
+                .await?;
+            self.commit_and_wake(transaction, &[Work::Syncs]).await?;
+        }
+        Ok(())
+    }
+}
+
+/// Asks for a visit no later than `at`. Returns a number that grows with each call for this pull request.
+pub(super) async fn wake(transaction: &mut Transaction, pull: &str, at: Timestamp) -> Result<i64, Fault> {
+    let wakes = sqlx::query_scalar(
+        "INSERT INTO pulls (id, due_at) VALUES ($1, $2)
+         ON CONFLICT (id) DO UPDATE
+         SET wakes = pulls.wakes + 1, due_at = CASE WHEN pulls.due_at < $2 THEN pulls.due_at ELSE $2 END
+         RETURNING wakes",
+    );
+    Ok(wakes.bind(pull).bind(at.as_millisecond()).fetch_one(&mut **transaction).await?)
+}

@@ -1,0 +1,203 @@
+//! A fence as Landlock's rules.
+
+use std::{
+    collections::BTreeSet,
+    io,
+    os::unix::fs::MetadataExt,
+    path::PathBuf,
+    sync::{Arc, Mutex},
+    time::{Duration, Instant},
+};
+
+use landlock::{
+    ABI, Access, AccessFs, CompatLevel, Compatible, Ruleset, RulesetAttr, RulesetCreated, RulesetCreatedAttr,
+    RulesetError, Scope, path_beneath_rules,
+};
+
+use super::{
+    Fence,
+    grants::{Limits, Subtrees},
+    links::resolve,
+};
+use crate::system::sync::lock;
+
+const NEWEST: ABI = ABI::V6;
+/// Older rules only lack what has been made beside the closed paths since.
+const RULES_LAST: Duration = Duration::from_secs(1);
+
+/// The first version forbids every rename across folders, which git and the engines need.
+pub fn is_available() -> bool {
+    let ruleset = Ruleset::default().set_compatibility(CompatLevel::HardRequirement);
+    ruleset.handle_access(AccessFs::from_all(ABI::V2)).and_then(Ruleset::create).is_ok()
+}
+
+/// A fence's latest rules. They take a millisecond to make, and a run enters its fence dozens of times.
+#[derive(Debug, Default)]
+pub struct Rules(Mutex<Option<Made>>);
+
+#[derive(Debug)]
+struct Made {
+    ruleset: RulesetCreated,
+    at: Instant,
+    ground: Ground,
+}
+
+/// What the paths of a fence lead to.
+#[derive(Debug, PartialEq)]
+struct Ground {
+    closed: Vec<PathBuf>,
+    links_to_closed: Vec<PathBuf>,
+    read_only: Option<Arc<BTreeSet<PathBuf>>>,
+    open: Vec<Option<(u64, u64)>>,
+}
+
+pub fn enter(fence: &Fence) -> io::Result<()> {
+    let failed = |error: RulesetError| io::Error::other(format!("cannot set up the sandbox: {error}"));
+    let inode = |path: &PathBuf| path.metadata().ok().map(|found| (found.dev(), found.ino()));
+    // Resolved each time, since Kubernetes updates a mounted secret by pointing a link at a new folder.
+    let mut closed: Vec<_> = fence.all_closed().iter().map(|path| resolve(path)).collect();
+    // A child can hide a file by changing its folder's mode, so only what is known to be missing is left out.
+    closed.retain(|path| path.target.try_exists().unwrap_or(true));
+    let ground = Ground {
+        links_to_closed: closed.iter().flat_map(|path| path.links.clone()).collect(),
+        closed: closed.into_iter().map(|path| path.target).collect(),
+        read_only: fence.read_only.as_ref().map(|read_only| read_only.paths()),
+        open: fence.writable.iter().chain(&fence.all_readable()).map(inode).collect(),
+    };
+    let mut latest = lock(&fence.rules.0);
+    let made = match latest.take().filter(|made| made.ground == ground && made.at.elapsed() < RULES_LAST) {
+        Some(made) => made,
+        None => Made { ruleset: rules(fence, &ground).map_err(failed)?, at: Instant::now(), ground },
+    };
+    latest.insert(made).ruleset.try_clone()?.restrict_self().map(drop).map_err(failed)
+}
+
+fn rules(fence: &Fence, ground: &Ground) -> Result<RulesetCreated, RulesetError> {
+    let limits = Limits {
+        closed: Subtrees::new(&ground.closed),
+        read_only: Subtrees::new(ground.read_only.iter().flat_map(|paths| paths.iter().chain(&ground.links_to_closed))),
+        writable: Subtrees::new(fence.read_only.iter().flat_map(|read_only| &read_only.writable)),
+    };
+    let grants = limits.grants();
+    Ruleset::default()
+        .handle_access(AccessFs::from_all(NEWEST))?
+        .scope(Scope::Signal)?
+        .create()?
+        .add_rules(path_beneath_rules(["/"], AccessFs::ReadDir))?
+        .add_rules(path_beneath_rules(grants.write.iter().chain(&fence.writable), AccessFs::from_all(NEWEST)))?
+        .add_rules(path_beneath_rules(grants.read.iter().chain(&fence.all_readable()), AccessFs::from_read(NEWEST)))
+}
+
+#[cfg(test)]
+mod tests {
+    use std::{
+        fs,
+        os::unix::fs::{PermissionsExt, symlink},
+    };
+
+    use super::{
+        super::{ReadOnly, SandboxMode},
+        *,
+    };
+
+    #[test]
+    fn no_way_leads_to_a_closed_file_and_its_neighbours_stay_open() {
+        let top = tempfile::tempdir().unwrap();
+        let at = |name: &str| top.path().join(name);
+        for name in ["data/key", "data/work/own", "data/bin/engine", "mount/..2026/token", "neighbour/file"] {
+            fs::create_dir_all(at(name).parent().unwrap()).unwrap();
+            fs::write(at(name), "").unwrap();
+        }
+        for (link, target) in
+            [("mount/..data", "..2026"), ("mount/token", "..data/token"), ("data/work/link", "../key")]
+        {
+            symlink(target, at(link)).unwrap();
+        }
+        let fence = Fence::around(vec![at("data"), at("mount/token")], SandboxMode::Required).unwrap();
+        let fence = fence.opening(at("data/work")).showing(at("data/bin"));
+
+        for (name, access) in [
+            ("data/key", (false, false)),
+            ("data/work/link", (false, false)),
+            ("mount/token", (false, false)),
+            ("mount/..data/token", (false, false)),
+            ("data/bin/engine", (true, false)),
+            ("data/work/own", (true, true)),
+            ("neighbour/file", (true, true)),
+        ] {
+            let (read, write) = (fence.inside(|| fs::read(at(name))), fence.inside(|| fs::write(at(name), "")));
+            assert_eq!((read.is_ok(), write.is_ok()), access, "{name}");
+        }
+        assert!(fence.inside(|| fs::hard_link(at("data/key"), at("data/work/copy"))).is_err());
+        assert!(fence.inside(|| fs::rename(at("data"), at("neighbour/data"))).is_err());
+        fs::remove_dir_all(at("data/work")).and_then(|()| fs::create_dir(at("data/work"))).unwrap();
+        assert!(fence.inside(|| fs::write(at("data/work/own"), "")).is_ok(), "a folder that is made anew is open too");
+        assert!(fs::read(at("data/key")).is_ok(), "the caller's thread is not fenced in");
+    }
+
+    #[test]
+    fn a_closed_file_stays_closed_while_the_mode_of_its_folder_hides_it() {
+        let top = tempfile::tempdir().unwrap();
+        let key = top.path().join("key");
+        fs::write(&key, "").unwrap();
+        let fence = Fence::around(vec![key.clone()], SandboxMode::Required).unwrap();
+        let set_mode = |mode| fs::set_permissions(top.path(), fs::Permissions::from_mode(mode));
+        set_mode(0).unwrap();
+        assert!(fence.inside(|| set_mode(0o700).map(|()| fs::read(&key))).unwrap().is_err());
+    }
+
+    #[test]
+    fn unapproved_code_changes_no_program_or_setting_by_any_of_its_names() {
+        let top = tempfile::tempdir().unwrap();
+        let at = |name: &str| top.path().canonicalize().unwrap().join(name);
+        let files = [
+            ("home/.terraformrc", false),
+            ("home/.cache/shared/file", true),
+            ("home/.cache/other", false),
+            ("dotfiles/aws/config", false),
+            ("dotfiles/notes", true),
+            ("tools/v2/bin/tofu", false),
+            ("tools/v1/bin/tofu", true),
+            ("cli/dist/aws", false),
+            ("cli/dist/library.so", false),
+            ("kube/config", false),
+            ("later/file", true),
+            ("mount/neighbour", true),
+            ("elsewhere/file", true),
+        ];
+        for name in files.map(|(name, _)| name).into_iter().chain(["home/.cache/shared/key", "secrets/token"]) {
+            fs::create_dir_all(at(name).parent().unwrap()).unwrap();
+            fs::write(at(name), "").unwrap();
+        }
+        let links = [
+            ("home/.aws", at("dotfiles/aws")),
+            ("home/.history", "/dev/null".into()),
+            ("home/.drive", "/".into()),
+            ("tools/current", at("tools/v2")),
+            ("tools/v2/bin/aws", at("cli/dist/aws")),
+            ("mount/token", at("secrets/token")),
+        ];
+        links.iter().for_each(|(link, target)| symlink(target, at(link)).unwrap());
+        let read_only = ReadOnly::new(
+            vec![at("home"), "/".into()],
+            vec![at("tools/current/bin"), at("later/bin"), ".".into()],
+            vec![at("kube/config")],
+            vec![at("home/.cache/shared")],
+        );
+        let closed = vec![at("home/.cache/shared/key"), at("mount/token")];
+        let fence = Fence::around(closed, SandboxMode::Required).unwrap().for_unapproved_code(read_only);
+
+        for (name, is_writable) in files {
+            assert!(fence.inside(|| fs::read(at(name))).is_ok(), "{name}");
+            assert_eq!(fence.inside(|| fs::write(at(name), "")).is_ok(), is_writable, "{name}");
+            assert!(fence.for_approved_code().inside(|| fs::write(at(name), "")).is_ok(), "{name}");
+        }
+        for (link, _) in links {
+            assert!(fence.inside(|| fs::remove_file(at(link))).is_err(), "{link}");
+        }
+        assert!(fence.inside(|| fs::read(at("home/.cache/shared/key"))).is_err());
+        assert!(fence.inside(|| fs::create_dir(at("later/bin"))).is_err());
+        assert!(fence.inside(|| fs::hard_link(at("home/.terraformrc"), at("elsewhere/link"))).is_err());
+        assert!(fence.inside(|| fs::write("/dev/null", "").and_then(|()| fs::create_dir(at("elsewhere/new")))).is_ok());
+    }
+}

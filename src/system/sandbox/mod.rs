@@ -1,0 +1,167 @@
+//! Keeping children away from the server's files, and unapproved code from changing what later runs use.
+//!
+//! Landlock restricts a thread, and all that it starts. So work is done on a thread of its own, which is fenced in first.
+//! That serves for the server's own reads and writes in a run's folder too: a child can leave a symlink there to
+//! anywhere, and a fenced thread cannot follow it.
+
+#[cfg(target_os = "linux")]
+mod grants;
+#[cfg(target_os = "linux")]
+mod landlock;
+pub mod leftovers;
+mod links;
+mod read_only;
+mod short_link;
+
+use std::{
+    io,
+    path::PathBuf,
+    sync::{Arc, Mutex},
+};
+
+use anyhow::ensure;
+use tokio_util::task::TaskTracker;
+
+use super::sync::lock;
+
+#[cfg(target_os = "linux")]
+use self::landlock::{Rules, enter, is_available};
+pub use self::{read_only::ReadOnly, short_link::ShortLink};
+
+#[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
+pub enum SandboxMode {
+    /// Where the kernel has Landlock
+    Auto,
+    /// Do not start without it
+    Required,
+    Off,
+}
+
+/// The default keeps nothing out.
+#[derive(Clone, Debug, Default)]
+pub struct Fence {
+    is_up: bool,
+    closed: Arc<[PathBuf]>,
+    /// Paths that are closed to one run only. All copies of its fence share them.
+    withheld: Arc<Mutex<Vec<PathBuf>>>,
+    /// `None` for the server's own programs and for approved code.
+    read_only: Option<Arc<ReadOnly>>,
+    writable: Vec<PathBuf>,
+    readable: Vec<PathBuf>,
+    rules: Arc<Rules>,
+    run: Arc<RunAccess>,
+}
+
+/// What changes during a run, for all copies of its fence.
+#[derive(Debug, Default)]
+struct RunAccess {
+    readable: Mutex<Vec<PathBuf>>,
+    /// The server's threads that are inside. It is closed once the run has ended.
+    threads: TaskTracker,
+}
+
+impl Fence {
+    pub fn around(closed: Vec<PathBuf>, mode: SandboxMode) -> anyhow::Result<Self> {
+        let is_up = mode != SandboxMode::Off && is_available();
+        ensure!(
+            is_up || mode != SandboxMode::Required,
+            "--sandbox=required takes Landlock: run on Linux 5.19 or later with it enabled, and let its system calls \
+             through seccomp"
+        );
+        // Where each path leads now stays closed, even if a link on the way is changed.
+        let targets: Vec<_> = closed.iter().filter_map(|path| path.canonicalize().ok()).collect();
+        Ok(Self { is_up, closed: [closed, targets].concat().into(), ..Self::default() })
+    }
+
+    pub fn is_up(&self) -> bool {
+        self.is_up
+    }
+
+    /// Where the server's own files and the withheld ones are now, also if the fence is down.
+    pub fn closed_paths(&self) -> Vec<PathBuf> {
+        self.all_closed().iter().filter_map(|path| path.canonicalize().ok()).collect()
+    }
+
+    fn all_closed(&self) -> Vec<PathBuf> {
+        [&self.closed[..], &lock(&self.withheld)].concat()
+    }
+
+    pub fn for_unapproved_code(self, read_only: ReadOnly) -> Self {
+        Self { read_only: Some(Arc::new(read_only)), rules: Arc::default(), ..self }
+    }
+
+    pub fn for_approved_code(&self) -> Self {
+        Self { read_only: None, rules: Arc::default(), ..self.clone() }
+    }
+
+    pub fn opening(mut self, dir: PathBuf) -> Self {
+        self.writable.push(dir);
+        Self { rules: Arc::default(), ..self }
+    }
+
+    pub fn showing(mut self, dir: PathBuf) -> Self {
+        self.readable.push(dir);
+        Self { rules: Arc::default(), ..self }
+    }
+
+    /// The fence of one run, which may write in `dir`. [`Self::show`], [`Self::withhold`] and [`Self::revoke`] affect
+    /// only its copies.
+    pub fn for_run_in(&self, dir: PathBuf) -> Self {
+        Self { run: Arc::default(), withheld: Arc::default(), ..self.clone() }.opening(dir)
+    }
+
+    /// Lets the run read `dir` from now on.
+    pub fn show(&self, dir: PathBuf) {
+        lock(&self.run.readable).push(dir);
+    }
+
+    /// Closes `paths` to what the run starts from now on, in place of those that were withheld before.
+    pub fn withhold(&self, paths: Vec<PathBuf>) {
+        *lock(&self.withheld) = paths;
+    }
+
+    /// The same run's fence with the withheld paths open, or `None` if there are none.
+    pub fn without_withholding(&self) -> Option<Self> {
+        let withholds = !lock(&self.withheld).is_empty();
+        withholds.then(|| Self { withheld: Arc::default(), rules: Arc::default(), ..self.clone() })
+    }
+
+    /// Waits for all work inside the run's fence, and lets no more in.
+    pub async fn revoke(&self) {
+        self.run.threads.close();
+        self.run.threads.wait().await;
+    }
+
+    #[cfg(target_os = "linux")]
+    fn all_readable(&self) -> Vec<PathBuf> {
+        [&self.readable[..], &lock(&self.run.readable)].concat()
+    }
+
+    /// It blocks for as long as `work` does.
+    pub fn inside<T: Send>(&self, work: impl FnOnce() -> io::Result<T> + Send) -> io::Result<T> {
+        let _inside = self.run.threads.token();
+        if self.run.threads.is_closed() {
+            return Err(io::Error::other("the run has ended, and its folder may be another's"));
+        }
+        if !self.is_up() {
+            return work();
+        }
+        std::thread::scope(|scope| {
+            let thread = std::thread::Builder::new().spawn_scoped(scope, || enter(self).and_then(|()| work()))?;
+            thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+        })
+    }
+}
+
+#[cfg(not(target_os = "linux"))]
+fn is_available() -> bool {
+    false
+}
+
+#[cfg(not(target_os = "linux"))]
+fn enter(_: &Fence) -> io::Result<()> {
+    Err(io::ErrorKind::Unsupported.into())
+}
+
+#[cfg(not(target_os = "linux"))]
+type Rules = ();

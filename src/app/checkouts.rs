@@ -26,7 +26,7 @@ impl App {
             return Ok(Variables::new());
         }
         let forge = self.forges.of(repo)?;
-        Ok(self.mirrors.git.for_modules(forge.account(), &forge.token_for_modules(repo).await?))
+        Ok(self.mirrors.git.for_modules(forge.account(), &forge.login_for_modules(repo).await?))
     }
 
     /// All of `source` as a clone has it, at `dir` in `workdir`. What could not be fetched is in the result's `gaps`.

@@ -115,16 +115,16 @@ impl<'a> Fetcher<'a> {
     }
 
     async fn upstream(&self, location: &RepoLocation, may_sign_in: bool) -> Result<Upstream, Fault> {
-        let token = match location {
+        let login = match location {
             RepoLocation::Forge(repo) if may_sign_in => match self.app.forges.of(self.repo)?.remote(repo).await {
-                Ok(remote) => Some(remote.token),
+                Ok(remote) => Some(remote.login),
                 // A GitHub App has no token for an owner that has not installed it, whose repository may be public.
                 Err(Fault::Broken(_)) => None,
                 Err(outage) => return Err(outage),
             },
             _ => None,
         };
-        Ok(Upstream { url: location.url(self.forge), token, is_forge: matches!(location, RepoLocation::Forge(_)) })
+        Ok(Upstream { url: location.url(self.forge), login, is_forge: matches!(location, RepoLocation::Forge(_)) })
     }
 
     async fn may_sign_in(&self, location: &RepoLocation, default_branch: &Sha) -> Result<bool, Fault> {
@@ -162,7 +162,7 @@ impl<'a> Fetcher<'a> {
 
 fn cause_of(location: &RepoLocation, upstream: &Upstream, said: String) -> MissingReason {
     match location {
-        RepoLocation::Forge(repo) if upstream.token.is_some() => MissingReason::Refused { repo: repo.clone(), said },
+        RepoLocation::Forge(repo) if upstream.login.is_some() => MissingReason::Refused { repo: repo.clone(), said },
         RepoLocation::Forge(repo) => MissingReason::Unlisted { repo: repo.clone(), said },
         RepoLocation::Elsewhere(url) => MissingReason::Unreachable { url: url.to_string(), said },
     }

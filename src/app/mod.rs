@@ -56,7 +56,7 @@ pub struct App {
 impl App {
     pub async fn start(flags: &ServerFlags) -> anyhow::Result<Self> {
         let client = tls::client_builder()?.build()?;
-        let forges = Forges::connect(flags.forges.accounts()?, &client).await?;
+        let forges = flags.forges.connect(&client).await?;
         let config = Arc::new(flags.config(&forges.accounts())?);
         let (env, data) = (child_env(flags), flags.storage.created()?);
         let (fence, vault) = (fence(flags, &config, &data)?, vault(&flags.storage, &data)?);

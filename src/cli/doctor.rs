@@ -13,7 +13,7 @@ use crate::{
         rules::{ServerConfig, ServerProfile},
         terraform::EngineRequirement,
     },
-    forge::{Forge, Forges},
+    forge::Forge,
     store::Store,
     system::tls,
 };
@@ -53,7 +53,7 @@ impl Chart {
 
 pub async fn examine(Flags { repo: named, server: flags }: &Flags) -> anyhow::Result<()> {
     let (mut chart, client, data) = (Chart::default(), tls::client_builder()?.build()?, flags.storage.created()?);
-    let forges = Forges::connect(flags.forges.accounts()?, &client).await?;
+    let forges = flags.forges.connect(&client).await?;
     let config = Arc::new(flags.config(&forges.accounts())?);
     let issuer = app::issuer(flags, &config);
     chart.note("credentials", issuer, |issuer| {

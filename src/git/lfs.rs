@@ -17,14 +17,17 @@ use http::{
     header::{ACCEPT, AUTHORIZATION, CONTENT_TYPE, RETRY_AFTER},
 };
 use reqwest::{RequestBuilder, Response};
-use secrecy::{ExposeSecret, SecretString};
+use secrecy::ExposeSecret;
 use serde::Deserialize;
 use serde_json::json;
 use sha2::{Digest, Sha256};
 use url::Url;
 
 use super::Upstream;
-use crate::{domain::base::LfsPointer, fault::Fault};
+use crate::{
+    domain::{base::LfsPointer, pull::GitLogin},
+    fault::Fault,
+};
 
 const MEDIA_TYPE: &str = "application/vnd.git-lfs+json";
 /// GitHub takes no more objects in one request.
@@ -46,7 +49,7 @@ pub struct LfsCache {
 
 struct Server<'a> {
     url: Url,
-    token: Option<&'a SecretString>,
+    login: Option<&'a GitLogin>,
     is_forge: bool,
 }
 
@@ -113,7 +116,7 @@ impl LfsCache {
         let mut missing: Missing =
             wanted.iter().map(|pointer| ((*pointer).clone(), "the repository has no LFS server".to_owned())).collect();
         let own = format!("{}.git/info/lfs", upstream.url.trim_end_matches('/').trim_end_matches(".git"));
-        let own = Server::at(&own, upstream.token.as_ref(), upstream.is_forge);
+        let own = Server::at(&own, upstream.login.as_ref(), upstream.is_forge);
         for server in own.into_iter().chain(lfs_url.and_then(|url| Server::at(url, None, false))) {
             wanted.retain(|pointer| !self.keep(pointer));
             for batch in wanted.chunks(BATCH) {
@@ -213,15 +216,15 @@ impl LfsCache {
 }
 
 impl<'a> Server<'a> {
-    fn at(url: &str, token: Option<&'a SecretString>, is_forge: bool) -> Option<Self> {
+    fn at(url: &str, login: Option<&'a GitLogin>, is_forge: bool) -> Option<Self> {
         let url = Url::parse(url).ok().filter(|url| matches!(url.scheme(), "https" | "http"))?;
-        Some(Self { url, token, is_forge })
+        Some(Self { url, login, is_forge })
     }
 
     /// The client drops this header when it is redirected to another host or port.
     fn sign_in(&self, request: RequestBuilder) -> RequestBuilder {
-        match self.token {
-            Some(token) => request.basic_auth("x-access-token", Some(token.expose_secret())),
+        match self.login {
+            Some(login) => request.basic_auth(login.user, Some(login.token.expose_secret())),
             None => request,
         }
     }

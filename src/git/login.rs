@@ -1,19 +1,19 @@
-//! The bot's token for git. It travels in a command's environment: not in a URL, an argument or a file.
+//! The bot's login for git. The token travels in a command's environment, and never in a URL, an argument or a file.
 
 use base64::{Engine, prelude::BASE64_STANDARD};
-use secrecy::{ExposeSecret, SecretString};
+use secrecy::ExposeSecret;
 
 use super::Git;
 use crate::domain::{
-    pull::{Account, Remote},
+    pull::{Account, GitLogin, Remote},
     terraform::Variables,
 };
 
 /// Where a submodule's commits or a repository's LFS objects are fetched from.
 pub struct Upstream {
     pub url: String,
-    pub token: Option<SecretString>,
-    /// Runs wait for an outage of the forge to pass, but not for that of any other host.
+    pub login: Option<GitLogin>,
+    /// Runs wait for an outage of the forge to pass, but not for an outage of any other host.
     pub is_forge: bool,
 }
 
@@ -24,8 +24,10 @@ impl Git {
         let emptied = |key: String| (key, String::new());
         let mut settings =
             vec![emptied("credential.helper".to_owned()), emptied(format!("http.{}.extraHeader", upstream.url))];
-        settings.extend(upstream.token.iter().map(|token| header(&upstream.url, token)));
-        let mut variables = self.configured(settings);
+        if let Some(login) = &upstream.login {
+            settings.push(auth_header(&upstream.url, login));
+        }
+        let mut variables = self.config_variables(settings);
         let fixed = [
             ("GIT_ALLOW_PROTOCOL", "https:http:git"),
             ("GIT_ASKPASS", ""),
@@ -37,21 +39,23 @@ impl Git {
     }
 
     pub(super) fn signed_in(&self, remote: &Remote) -> Variables {
-        self.configured(vec![header(&remote.url, &remote.token)])
+        self.config_variables(vec![auth_header(&remote.url, &remote.login)])
     }
 
-    /// For modules anywhere on the forge, also where their source says SSH.
-    pub fn for_modules(&self, account: &Account, token: &SecretString) -> Variables {
-        let (base, host) = (format!("{}/", account.base()), account.host());
+    /// The variables with which git fetches modules from anywhere on the forge, even if a module's source says SSH.
+    pub fn for_modules(&self, account: &Account, login: &GitLogin) -> Variables {
+        let base = format!("{}/", account.base_url());
+        let host = account.host();
         let instead_of = |ssh: String| (format!("url.{base}.insteadOf"), ssh);
-        self.configured(vec![
-            header(&base, token),
+        self.config_variables(vec![
+            auth_header(&base, login),
             instead_of(format!("ssh://git@{host}/")),
             instead_of(format!("git@{host}:")),
         ])
     }
 
-    fn configured(&self, settings: Vec<(String, String)>) -> Variables {
+    /// Adds `settings` to the git configuration that the server's own environment already has.
+    fn config_variables(&self, settings: Vec<(String, String)>) -> Variables {
         let taken: usize = self.env.get("GIT_CONFIG_COUNT").and_then(|count| count.to_str()?.parse().ok()).unwrap_or(0);
         let mut variables = Variables::from([
             ("GIT_CONFIG_COUNT".to_owned(), (taken + settings.len()).to_string()),
@@ -61,13 +65,14 @@ impl Git {
         for (slot, (key, value)) in (taken..).zip(settings) {
             variables.extend([(format!("GIT_CONFIG_KEY_{slot}"), key), (format!("GIT_CONFIG_VALUE_{slot}"), value)]);
         }
-        let certificates = self.env.get("GIT_SSL_CAINFO").or(self.env.get("SSL_CERT_FILE"));
-        variables.extend(certificates.map(|path| ("GIT_SSL_CAINFO".to_owned(), path.to_string_lossy().into_owned())));
+        if let Some(path) = self.env.get("GIT_SSL_CAINFO").or(self.env.get("SSL_CERT_FILE")) {
+            variables.insert("GIT_SSL_CAINFO".to_owned(), path.to_string_lossy().into_owned());
+        }
         variables
     }
 }
 
-fn header(url: &str, token: &SecretString) -> (String, String) {
-    let login = BASE64_STANDARD.encode(format!("x-access-token:{}", token.expose_secret()));
+fn auth_header(url: &str, login: &GitLogin) -> (String, String) {
+    let login = BASE64_STANDARD.encode(format!("{}:{}", login.user, login.token.expose_secret()));
     (format!("http.{url}.extraHeader"), format!("Authorization: Basic {login}"))
 }

@@ -104,7 +104,7 @@ impl Mirrors {
     /// What was fetched with the token is kept apart from what was fetched without, and from what any other repository
     /// has fetched. So a run finds in its mirrors only what it could have fetched itself.
     pub async fn of_submodule(&self, superproject: &Repo, upstream: &Upstream) -> Result<Arc<Mirror>, Fault> {
-        let access = if upstream.token.is_some() { "signed-in" } else { "anonymous" };
+        let access = if upstream.login.is_some() { "signed-in" } else { "anonymous" };
         let name = format!("{access}-{}.git", Digest::of([&upstream.url]).as_str());
         self.at(self.dir_of(superproject).join(SUBMODULES).join(name)).await
     }
@@ -195,12 +195,12 @@ impl Mirror {
 
     async fn tips(&self, remote: &Remote, branches: [&Branch; 2]) -> Result<[Sha; 2], Fault> {
         let refs = branches.map(|branch| format!("refs/heads/{branch}"));
-        if let Some(tips) = tips::ask(&self.client, remote, &refs).await {
+        if let Some(tips) = tips::fetch(&self.client, remote, &refs).await {
             return Ok(tips);
         }
         // Git follows its own configuration, and tells an outage from a branch that is gone.
         let listed = self.list(remote, &refs).await?;
-        tips::among(listed.lines().filter_map(|line| line.split_once('\t')), &refs)
+        tips::find(listed.lines().filter_map(|line| line.split_once('\t')), &refs)
             .ok_or_else(|| Fault::Broken(format!("there is no branch {}", branches[0])))
     }
 

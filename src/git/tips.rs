@@ -1,5 +1,5 @@
-//! Asking a forge where its branches are, in one request of git's protocol. The `git` program would take two, and a new
-//! connection.
+//! Asking a forge where its branches are, in one request of git's protocol. The `git` program would take two requests
+//! and a new connection.
 
 use std::time::Duration;
 
@@ -10,22 +10,22 @@ use crate::domain::{base::Sha, pull::Remote};
 
 const DEADLINE: Duration = Duration::from_secs(10);
 
-/// One for each of `refs`. `None` unless the forge has them all, and speaks version 2.
-pub async fn ask(client: &reqwest::Client, remote: &Remote, refs: &[String; 2]) -> Option<[Sha; 2]> {
+/// The commit of each of `refs`. Returns `None` unless the forge has both refs and speaks version 2 of the protocol.
+pub async fn fetch(client: &reqwest::Client, remote: &Remote, refs: &[String; 2]) -> Option<[Sha; 2]> {
     let packet = |line: String| format!("{:04x}{line}\n", line.len() + 5);
     let prefixes: String = refs.iter().map(|name| packet(format!("ref-prefix {name}"))).collect();
     let request = client.post(format!("{}/git-upload-pack", remote.url)).timeout(DEADLINE);
-    let request = request.basic_auth("x-access-token", Some(remote.token.expose_secret()));
+    let request = request.basic_auth(remote.login.user, Some(remote.login.token.expose_secret()));
     let request =
         request.header("git-protocol", "version=2").header(CONTENT_TYPE, "application/x-git-upload-pack-request");
     let answer =
         request.body(format!("{}0001{prefixes}0000", packet("command=ls-refs".to_owned()))).send().await.ok()?;
     let answer = answer.error_for_status().ok()?.text().await.ok()?;
-    among(answer.lines().filter_map(|packet| packet.get(4..)?.split_once(' ')), refs)
+    find(answer.lines().filter_map(|packet| packet.get(4..)?.split_once(' ')), refs)
 }
 
-/// `listed` has commits with their refs.
-pub fn among<'a>(listed: impl Iterator<Item = (&'a str, &'a str)> + Clone, refs: &[String; 2]) -> Option<[Sha; 2]> {
+/// Finds the commit of each of `refs` in `listed`, which has pairs of a commit and a ref.
+pub fn find<'a>(listed: impl Iterator<Item = (&'a str, &'a str)> + Clone, refs: &[String; 2]) -> Option<[Sha; 2]> {
     let [one, other] = refs.each_ref().map(|wanted| listed.clone().find(|(_, name)| name == wanted)?.0.parse().ok());
     Some([one?, other?])
 }

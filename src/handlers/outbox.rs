@@ -73,7 +73,14 @@ impl Outbox<'_> {
         let body =
             format!("{marker}{} -->\n{}", draft.revision, render::comment(&report, &setting).map_err(Fault::broken)?);
         store.mark_in_doubt(draft.id, &self.app.server.id).await?;
-        let posted = self.forge.write_comment(thread, comment, &body).await?;
+        let edited = match comment {
+            Some(id) => self.forge.edit_comment(thread, id, &body).await?,
+            None => None,
+        };
+        let posted = match edited {
+            Some(edited) => edited,
+            None => self.forge.add_comment(thread, &body).await?,
+        };
         self.acknowledge(draft, Some(&posted), draft.revision, &report).await
     }
 

@@ -114,10 +114,11 @@ fn on_the_forge<'a>(pull: &'a PullRequest, subject: &'a SubjectState) -> Option<
 
 async fn reviews(forge: &dyn Forge, subject: &SubjectState, commands: &CommandSettings) -> Result<Vec<Review>, Fault> {
     let mut reviews = Vec::new();
+    let Some(thread) = subject.thread() else { return Ok(reviews) };
     // Deleting an `/approve` comment, or editing it into something else, takes the approval back.
     for CommentApproval { comment, review } in &subject.header.approvals {
         let now = forge
-            .comment(&subject.id.repo, *comment)
+            .comment(&thread, *comment)
             .await?
             .and_then(|comment| Command::parse(&comment.body, &review.by, commands));
         if matches!(now, Some(Ok(Command::Approve(asked))) if asked.environment == review.environment) {

@@ -33,7 +33,7 @@ pub async fn receive(
 async fn store(app: &App, headers: &HeaderMap, body: &[u8]) -> Result<&'static str, Refusal> {
     let unknown =
         || (StatusCode::BAD_REQUEST, "this is not a webhook of a forge that the server is set up for".to_owned());
-    let webhook = app.forges.sender_of(headers).ok_or_else(unknown)?.read_webhook(headers, body).map_err(rejected)?;
+    let webhook = app.forges.sender_of(headers).ok_or_else(unknown)?.parse_webhook(headers, body).map_err(rejected)?;
     let Some(Webhook { key, signed, thread, event }) = webhook else { return Ok("ignored") };
     let (Thread::Pull(pull) | Thread::Issue(pull)) = &thread;
     if !app.config.allowlist.allows(&pull.repo) {

@@ -31,10 +31,9 @@ async fn scrape(app: Arc<App>, detail: Detail) -> Result<impl IntoResponse, Stat
     let mut readings = Readings::new(detail);
     let is_up = super::in_time(read_database(&app, &mut readings)).await.is_ok();
     readings.add_one("database_up", "Whether the database has answered this scrape", u8::from(is_up).into());
-    let limits = app
-        .forges
-        .all()
-        .filter_map(|forge| Some((vec![("forge", forge.account().host().to_owned())], forge.calls_left()? as f64)));
+    let limits = app.forges.all().filter_map(|forge| {
+        Some((vec![("forge", forge.account().host().to_owned())], forge.rate_limit_remaining()? as f64))
+    });
     readings.add_lowest("forge_rate_limit_remaining", "Calls left, as the forge last said", limits);
     let text = app.metrics.encode(&readings).map_err(|_| StatusCode::INTERNAL_SERVER_ERROR)?;
     Ok(([(CONTENT_TYPE, OPEN_METRICS)], text))

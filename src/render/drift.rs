@@ -1,7 +1,7 @@
 //! The drift issue.
 
 use super::{
-    COMMENT_BYTES, addressed, count,
+    MAX_COMMENT_BYTES, addressed, count,
     lines::planned,
     markdown::{cell, code, code_list, whole_lines},
     quoted, unplannable,
@@ -51,7 +51,7 @@ pub fn drift_issue(monitor: &DriftMonitor, address: &BotName) -> (String, String
         Drift::Found { .. } => None,
     });
     let errors: String = errors.take(ERRORS).collect();
-    (title, whole_lines(&parts.join("\n\n"), COMMENT_BYTES.saturating_sub(errors.len())) + &errors)
+    (title, whole_lines(&parts.join("\n\n"), MAX_COMMENT_BYTES.saturating_sub(errors.len())) + &errors)
 }
 
 pub fn extent(monitor: &DriftMonitor) -> String {

@@ -23,7 +23,7 @@ use strum::VariantArray;
 use crate::domain::{
     base::{SubjectId, truncate_middle},
     command::{BotName, CommandName},
-    pull::Account,
+    pull::{Account, MAX_COMMENT_BYTES},
     records::{Report, ReportHeading, RootLine},
     rules::ServerConfig,
     terraform::RootId,
@@ -36,9 +36,6 @@ pub use self::{
     replies::unplannable,
     status::commit_status,
 };
-
-/// GitHub takes 65,536 characters. Counting bytes is on the safe side, and the rest is for the hidden marker.
-const COMMENT_BYTES: usize = 65_000;
 
 /// Where a comment stands.
 pub struct Setting<'a> {
@@ -53,7 +50,7 @@ pub fn comment(report: &Report, setting: &Setting<'_>) -> Result<String, askama:
     match &report.heading {
         ReportHeading::Reply(reply) => Ok(markdown::whole_lines(
             &addressed(&replies::reply(reply)?, &setting.config.commands.bot_name),
-            COMMENT_BYTES,
+            MAX_COMMENT_BYTES,
         )),
         ReportHeading::Plans { head, dropped, part, unclaimed } => {
             Ok(round::render(head, dropped, *part, unclaimed, report, setting))

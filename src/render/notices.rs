@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use crate::domain::{
     base::{Login, Repo},
-    pull::{Account, ForgeKind, PullRequest, PullState},
+    pull::{Account, PullRequest, PullState},
     records::{ApplyNotice, Drift, DriftMonitor},
     terraform::{Action, RootId},
 };
@@ -95,17 +95,13 @@ fn notice_for_slack(ApplyNotice { pull, root, by, succeeded }: &ApplyNotice) -> 
 /// In Atlantis's shape, but with no token in `CloneURL`.
 fn notice_as_json(ApplyNotice { pull, root, by, succeeded }: &ApplyNotice, account: &Account) -> Value {
     let (repo, url) = (&pull.id.repo, account.clone_url(&pull.id.repo));
-    let kind = match account.kind {
-        ForgeKind::GitHub => 0,
-        ForgeKind::Gitea => 5,
-    };
     let repo = json!({
         "FullName": repo.full_name(),
         "Owner": repo.owner(),
         "Name": repo.name(),
         "CloneURL": url,
         "SanitizedCloneURL": url,
-        "VCSHost": { "Hostname": repo.host(), "Type": kind },
+        "VCSHost": { "Hostname": repo.host(), "Type": account.kind.atlantis_host_type },
     });
     json!({
         "Workspace": root.workspace,

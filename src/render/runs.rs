@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use askama::Template;
 
 use super::{
-    COMMENT_BYTES, Setting, addressed,
+    MAX_COMMENT_BYTES, Setting, addressed,
     lines::{Output, Telling, tell},
     markdown::{cell, code, code_list, fence_bytes, fenced, whole_lines},
 };
@@ -65,7 +65,7 @@ pub fn render(
     };
     let outputs: Vec<_> =
         tellings.iter().filter_map(|(root, telling)| Some((code(root), telling.output.as_ref()?))).collect();
-    let shares = share_out(COMMENT_BYTES.saturating_sub(runs.render()?.len()), &outputs);
+    let shares = share_out(MAX_COMMENT_BYTES.saturating_sub(runs.render()?.len()), &outputs);
     runs.is_shortened =
         outputs.len() > 1 && outputs.iter().zip(&shares).any(|((_, output), share)| *share < output.text.len());
     runs.is_unfolded = shares.iter().sum::<usize>() <= UNFOLDED_BYTES;
@@ -73,7 +73,7 @@ pub fn render(
         .map(|((root, output), share)| Section { root, block: fenced(&truncate_middle(&output.text, share)) })
         .collect();
     // Only a table that is too long by itself is cut here, and then there is no code block to cut into.
-    Ok(whole_lines(runs.render()?.trim_end(), COMMENT_BYTES))
+    Ok(whole_lines(runs.render()?.trim_end(), MAX_COMMENT_BYTES))
 }
 
 /// Each sentence once, with the roots that it is about unless that is all of them.

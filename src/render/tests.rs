@@ -5,7 +5,7 @@ use pulldown_cmark::{Event, Options, Parser, Tag, TagEnd};
 
 use super::*;
 use crate::domain::{
-    pull::{Account, ForgeCredential, ForgeKind},
+    pull::Account,
     records::{NextStep, RootLine, ShownPlan},
     samples::{self, seeded},
     terraform::{Action, Outline, Plan, RootChange, RootId},
@@ -30,13 +30,7 @@ fn planned(action: Action, text: String) -> RootLine {
 }
 
 fn render(lines: BTreeMap<RootId, RootLine>) -> String {
-    let account = Account {
-        kind: ForgeKind::GitHub,
-        url: "https://forge.test".parse().unwrap(),
-        user: samples::login("bot"),
-        credential: ForgeCredential::Token("t".into()),
-        webhook_secret: "s".into(),
-    };
+    let account = Account::sample("https://forge.test");
     let setting = Setting { config: &samples::config(), account: &account, pull: &samples::pull_id(1), links: None };
     let heading = ReportHeading::Plans {
         head: samples::sha('a'),
@@ -82,7 +76,7 @@ fn among_too_many_changes_a_destroy_is_unfolded_every_root_is_named_and_no_resou
     lines.insert(root(299), planned(Action::Destroy, resources("destroyed", "database", 1)));
 
     let body = render(lines);
-    assert!(body.len() <= COMMENT_BYTES && body.len() > COMMENT_BYTES - 15_000, "{}", body.len());
+    assert!(body.len() <= MAX_COMMENT_BYTES && body.len() > MAX_COMMENT_BYTES - 15_000, "{}", body.len());
     assert!(
         body.find("a.database[0] will be destroyed").unwrap() < body.find("<details").unwrap()
             && body.contains("some is cut")
@@ -95,7 +89,7 @@ fn among_too_many_changes_a_destroy_is_unfolded_every_root_is_named_and_no_resou
 fn a_long_plan_leaves_the_short_ones_whole() {
     let plans = [("a", resources("created", "long", 5000)), ("b", resources("created", "short", 40))];
     let body = render(plans.map(|(dir, text)| (samples::root_id(dir), planned(Action::Add, text))).into());
-    assert!(body.len() <= COMMENT_BYTES && body.contains("a.short[39]"));
+    assert!(body.len() <= MAX_COMMENT_BYTES && body.contains("a.short[39]"));
 }
 
 proptest! {
@@ -110,7 +104,7 @@ proptest! {
     ) {
         let line = |(dir, text, times): (String, String, usize)| (samples::root_id(&dir), match times % 3 { 0 => RootLine::PlanFailed { text: text.repeat(times) }, 1 => planned(Action::Add, text.repeat(times)), _ => planned(Action::Destroy, format!("  # a.b will be destroyed\n  - {text}\n").repeat(times)) });
         let body = render(roots.into_iter().map(line).collect());
-        prop_assert!(body.len() <= COMMENT_BYTES);
+        prop_assert!(body.len() <= MAX_COMMENT_BYTES);
         prop_assert!(!outside_code(&body).contains('@'), "{}", body);
     }
 }

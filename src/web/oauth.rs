@@ -14,9 +14,9 @@ use crate::{
     forge::{Forge, Forges},
 };
 
-const SESSION: SignedDuration = SignedDuration::from_hours(8);
+const MAX_SESSION: SignedDuration = SignedDuration::from_hours(8);
 
-/// What the browser keeps while it is away, so that the answer can be tied to it.
+/// What the browser keeps in a cookie during a sign-in, so that the callback can be tied to that browser.
 #[derive(Serialize, Deserialize)]
 pub struct Attempt {
     pub state: String,
@@ -28,7 +28,7 @@ pub struct Portal<'a> {
     web: &'a Web,
     client: &'a OAuthClient,
     authority: Authority<'a>,
-    authorize: String,
+    authorize_url: String,
     scopes: &'a str,
 }
 
@@ -54,7 +54,7 @@ impl Attempt {
 }
 
 impl<'a> Portal<'a> {
-    /// `None` on a server where nobody is sent elsewhere to sign in.
+    /// Returns `None` if the server signs nobody in through OAuth.
     pub async fn open(web: &'a Web, forges: &'a Forges) -> Result<Option<Self>, Fault> {
         Ok(match &web.sign_in {
             None | Some(SignIn::Basic { .. }) => None,
@@ -63,18 +63,18 @@ impl<'a> Portal<'a> {
                     web,
                     client,
                     authority: Authority::Forge(forge),
-                    authorize: format!("{}/login/oauth/authorize", forge.account().base()),
-                    scopes: forge.scopes_to_sign_in(),
+                    authorize_url: forge.oauth_endpoints().authorize_url,
+                    scopes: forge.oauth_endpoints().scopes,
                 })
             }
             Some(SignIn::Oidc(provider, client)) => {
                 let found = DiscoveredProvider::discover(provider, &web.client).await?;
-                let authorize = found.authorization_endpoint().to_owned();
+                let authorize_url = found.authorization_endpoint().to_owned();
                 Some(Self {
                     web,
                     client,
                     authority: Authority::Provider(Box::new(found)),
-                    authorize,
+                    authorize_url,
                     scopes: &provider.scopes,
                 })
             }
@@ -85,28 +85,28 @@ impl<'a> Portal<'a> {
         let query = [
             ("response_type", "code"),
             ("client_id", &self.client.id),
-            ("redirect_uri", &self.callback()),
+            ("redirect_uri", &self.redirect_uri()),
             ("scope", self.scopes),
             ("state", &attempt.state),
             ("nonce", &attempt.state),
             ("code_challenge", &BASE64_URL_SAFE_NO_PAD.encode(Sha256::digest(&attempt.verifier))),
             ("code_challenge_method", "S256"),
         ];
-        Url::parse_with_params(&self.authorize, query).map_err(Fault::broken)
+        Url::parse_with_params(&self.authorize_url, query).map_err(Fault::broken)
     }
 
-    /// Who has come back, and for how long they stay signed in. `None` if they are not let in.
+    /// Returns the person who has signed in and the length of their session, or `None` if the person is not allowed in.
     pub async fn receive(&self, attempt: &Attempt, code: &str) -> Result<Option<(Viewer, SignedDuration)>, Fault> {
         match &self.authority {
-            Authority::Forge(forge) => self.receive_from_forge(*forge, attempt, code).await.map(Some),
+            Authority::Forge(forge) => self.finish_with_forge(*forge, attempt, code).await.map(Some),
             Authority::Provider(provider) => {
-                let person = provider.identify(self.client, self.callback(), attempt, code).await?;
-                Ok(person.map(|person| (person, SESSION)))
+                let person = provider.identify(self.client, self.redirect_uri(), attempt, code).await?;
+                Ok(person.map(|person| (person, MAX_SESSION)))
             }
         }
     }
 
-    async fn receive_from_forge(
+    async fn finish_with_forge(
         &self,
         forge: &dyn Forge,
         attempt: &Attempt,
@@ -116,19 +116,19 @@ impl<'a> Portal<'a> {
             ("grant_type", "authorization_code"),
             ("code", code),
             ("code_verifier", &attempt.verifier),
-            ("redirect_uri", &self.callback()),
+            ("redirect_uri", &self.redirect_uri()),
             ("client_id", &self.client.id),
             ("client_secret", self.client.secret.expose_secret()),
         ];
-        let endpoint = format!("{}/login/oauth/access_token", forge.account().base());
-        let tokens: Tokens = fetch(self.web.client.post(endpoint).form(&form)).await?;
-        let login = forge.owner_of(&tokens.access_token.as_str().into()).await?;
-        let sight = Visibility::AsOn { host: forge.account().host().to_owned(), token: tokens.access_token };
-        let lifetime = tokens.expires_in.map_or(SESSION, |seconds| SignedDuration::from_secs(seconds).min(SESSION));
-        Ok((Viewer { name: login.to_string(), login: Some(login), visibility: sight }, lifetime))
+        let tokens: Tokens = fetch(self.web.client.post(forge.oauth_endpoints().token_url).form(&form)).await?;
+        let login = forge.token_owner(&tokens.access_token.as_str().into()).await?;
+        let visibility = Visibility::AsOn { host: forge.account().host().to_owned(), token: tokens.access_token };
+        let lifetime =
+            tokens.expires_in.map_or(MAX_SESSION, |seconds| SignedDuration::from_secs(seconds).min(MAX_SESSION));
+        Ok((Viewer { name: login.to_string(), login: Some(login), visibility }, lifetime))
     }
 
-    fn callback(&self) -> String {
+    fn redirect_uri(&self) -> String {
         format!("{}/auth/callback", self.web.url.as_ref().map_or("", |url| url.as_str().trim_end_matches('/')))
     }
 }

@@ -122,3 +122,17 @@ fn a_held_state_is_skipped_until_its_pull_request_is_closed_unmerged() {
     pr.reply().assert_contains("applied and not merged");
     eventually("its root is scanned", || states(&world) == ["open"] && status()["projects"][0]["path"] == APP);
 }
+
+#[test]
+fn on_github_a_scan_opens_the_issue_and_a_later_scan_closes_it() {
+    let world = watching("{name: dev, drift: {}}").start();
+    let scan = || world.operate(&["drift", "--repo", "127.0.0.1/acme/infra", "-e", "dev", "--wait"]);
+    let states = || world.forge.issues().iter().map(|issue| issue["state"].clone()).collect::<Vec<_>>();
+    scan();
+    eventually("the issue is opened", || states() == ["open"]);
+    assert!(world.forge.issues()[0]["body"].as_str().unwrap().contains("| `live/dev/app` | 1 to add |"));
+
+    world.apply_by_hand(APP, root(APP, "v1"));
+    scan();
+    eventually("the issue is closed", || states() == ["closed"]);
+}

@@ -7,7 +7,7 @@ use url::Url;
 use super::given;
 use crate::domain::{
     base::{Approver, Login},
-    pull::{Account, ClaimRule, ForgeKind, OAuthClient, OidcProvider, SignIn},
+    pull::{Account, ClaimRule, OAuthClient, OidcProvider, SignIn},
 };
 
 #[derive(clap::Args)]
@@ -19,9 +19,9 @@ pub struct WebFlags {
     /// That application's secret
     #[arg(long, value_name = "SECRET")]
     web_client_secret: Option<SecretString>,
-    /// Which forge it is of, on a server that has both: github or gitea
-    #[arg(long, value_name = "FORGE", value_parser = |text: &str| text.parse::<ForgeKind>().map_err(|_| "write github or gitea"))]
-    web_forge: Option<ForgeKind>,
+    /// That application's forge, on a server that has several, as in github or gitea
+    #[arg(long, value_name = "FORGE")]
+    web_forge: Option<String>,
     /// Sign people in through this OpenID Connect provider, in place of the forge
     #[arg(long, value_name = "URL")]
     web_oidc_issuer: Option<Url>,
@@ -77,7 +77,7 @@ impl WebFlags {
             let kinds: Vec<_> = accounts
                 .iter()
                 .map(|account| account.kind)
-                .filter(|kind| self.web_forge.is_none_or(|chosen| chosen == *kind))
+                .filter(|kind| self.web_forge.as_ref().is_none_or(|name| kind.is_named(name)))
                 .collect();
             let [kind] = kinds[..] else {
                 bail!("--web-forge must name the one of the server's forges that --web-client-id is of")

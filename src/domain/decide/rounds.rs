@@ -5,13 +5,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::SubjectTx;
 use crate::domain::{
     base::{Login, ReportId},
-    pull::PullRequest,
+    pull::{MAX_COMMENT_BYTES, PullRequest},
     records::{Effect, Job, Obstacle, OnMerge, ReportHeading, RootEntry, RootLine, RootStatus, ShownPlan, Withdrawal},
     terraform::{PLAN_LIFETIME, PlanArgs, Root, RootId},
 };
 
 /// A comment's table gets this many bytes. More roots than that go on in another comment.
-const TABLE_BYTES: usize = 40_000;
+const TABLE_BYTES: usize = MAX_COMMENT_BYTES - 25_000;
 /// What a row costs beside its root's name.
 const ROW_BYTES: usize = 70;
 

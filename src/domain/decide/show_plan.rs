@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use super::{SubjectTx, keep_last};
 use crate::domain::{
     base::ReportId,
-    pull::ReviewFacts,
+    pull::{MAX_COMMENT_BYTES, ReviewFacts},
     records::{
         Effect, FirstShown, Job, NextStep, RootEntry, RootLine, RootStatus, Run, RunRequest, RunState, ShownPlan,
         Withdrawal,
@@ -16,7 +16,7 @@ use crate::domain::{
     terraform::{Highlights, NewPlan, Outline, Plan, Root, RootChange, RootId, fingerprint},
 };
 
-const SHOWN_BYTES: usize = 60_000;
+const SHOWN_BYTES: usize = MAX_COMMENT_BYTES - 5_000;
 const REMEMBERED_SHOWINGS: usize = 50;
 
 impl SubjectTx {

@@ -1,72 +1,76 @@
-//! The bot's identity on a forge.
-
-use std::path::PathBuf;
+//! The bot's account on a forge, as plain data. Its secrets stay in the forge's adapter.
 
 use secrecy::SecretString;
 
 use crate::domain::base::{Login, Repo, Sha};
 
-/// How the bot signs in to a forge, and how the forge signs its webhooks.
+/// The size limit of a comment on every forge. GitHub's limit is the lowest, at 65,536 characters. Counting bytes is on
+/// the safe side, and the remainder is for the comment's hidden marker.
+pub const MAX_COMMENT_BYTES: usize = 65_000;
+
 #[derive(Clone)]
-pub struct Account<User = Login> {
+pub struct Account {
     pub kind: ForgeKind,
+    /// The address of the forge's web pages.
     pub url: url::Url,
-    pub user: User,
-    pub credential: ForgeCredential,
-    pub webhook_secret: SecretString,
+    pub user: Login,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, strum::EnumString)]
-#[strum(ascii_case_insensitive)]
-pub enum ForgeKind {
-    GitHub,
-    Gitea,
-}
-
-#[derive(Clone)]
-pub enum ForgeCredential {
-    Token(SecretString),
-    /// Read for each call, since something else keeps it fresh.
-    TokenFile(PathBuf),
-    App(GitHubApp),
-}
-
-#[derive(Clone, Debug)]
-pub struct GitHubApp {
-    pub id: u64,
-    /// In PEM.
-    pub key: SecretString,
-    /// The only one to use. Without it, each owner's is looked up.
-    pub installation: Option<u64>,
+/// What differs between forges in names and links. Each folder in `forge/` defines one such value.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct ForgeKind {
+    /// The product's name. `--web-forge` and the API's `Type` take it in any letter case.
+    pub name: &'static str,
+    /// The number that Atlantis's notifications have for this forge in `VCSHost.Type`.
+    pub atlantis_host_type: u8,
+    /// The part of a link to code that lies between the repository and the commit.
+    pub code_route: &'static str,
 }
 
 /// What git needs to fetch one repository.
 pub struct Remote {
     pub url: String,
+    pub login: GitLogin,
+}
+
+/// The user name and password for git and Git LFS over HTTP.
+pub struct GitLogin {
+    pub user: &'static str,
     pub token: SecretString,
 }
 
-impl<User> Account<User> {
-    /// Without the port, as repository ids have it.
+impl ForgeKind {
+    pub fn is_named(&self, name: &str) -> bool {
+        self.name.eq_ignore_ascii_case(name)
+    }
+}
+
+impl Account {
+    /// The forge's host without the port, as it appears in a [`Repo`].
     pub fn host(&self) -> &str {
         self.url.host_str().unwrap_or_default()
     }
 
-    pub fn base(&self) -> &str {
+    /// The forge's address without a trailing slash.
+    pub fn base_url(&self) -> &str {
         self.url.as_str().trim_end_matches('/')
     }
 
-    /// The page of a commit's files.
+    /// The address under which the forge shows a commit's files.
     pub fn code_url(&self, repo: &Repo, commit: &Sha) -> String {
-        let route = match self.kind {
-            ForgeKind::GitHub => "blob",
-            ForgeKind::Gitea => "src/commit",
-        };
-        format!("{}/{}/{route}/{commit}", self.base(), repo.full_name())
+        format!("{}/{}/{}/{commit}", self.base_url(), repo.full_name(), self.kind.code_route)
     }
 
-    /// Built from our own settings and never from a payload, so the token goes to no other host.
+    /// The URL comes from the server's settings and never from a webhook, so the token goes to no other host.
     pub fn clone_url(&self, repo: &Repo) -> String {
-        format!("{}/{}.git", self.base(), repo.full_name())
+        format!("{}/{}.git", self.base_url(), repo.full_name())
+    }
+}
+
+#[cfg(test)]
+impl Account {
+    pub fn sample(url: &str) -> Self {
+        let kind = ForgeKind { name: "Forge", atlantis_host_type: 0, code_route: "blob" };
+        Self { kind, url: url.parse().unwrap(), user: "bot".parse().unwrap() }
     }
 }

@@ -116,16 +116,9 @@ fn repository_on(forge: &Account, url: &Url, is_ssh: bool) -> Option<Repo> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::domain::pull::{ForgeCredential, ForgeKind};
 
     fn locate(forge: &str, url: &str) -> Option<String> {
-        let forge = Account {
-            kind: ForgeKind::Gitea,
-            url: forge.parse().unwrap(),
-            user: "bot".parse().unwrap(),
-            credential: ForgeCredential::Token("token".into()),
-            webhook_secret: "secret".into(),
-        };
+        let forge = Account::sample(forge);
         Some(match RepoLocation::Forge("forge.test/acme/infra".parse().unwrap()).of_submodule(url, &forge)? {
             RepoLocation::Forge(repo) => repo.to_string(),
             RepoLocation::Elsewhere(url) => url.to_string(),

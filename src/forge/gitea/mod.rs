@@ -1,47 +1,69 @@
 //! Gitea.
 
 mod access;
+mod api;
 mod reviews;
-
-use std::sync::Arc;
+mod webhook;
 
 use async_trait::async_trait;
-use http::{HeaderMap, Method};
+use http::{HeaderMap, Method, StatusCode};
 use secrecy::SecretString;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use self::api::Api;
 use super::{
-    Forge, MissingPermissions, Rejection, Webhook,
-    api::{Api, Signer},
-    common, merge, webhook,
+    Forge, IssueText, MissingPermissions, OAuthEndpoints, PostedComment, PostedIssue, Rejection, Webhook,
+    shared::{self, Comment, Issue, Pull, User, comment_route, comments_route, pull_route, repo_route},
 };
 use crate::{
     domain::{
-        base::{Login, Repo, SubjectId, Team},
-        pull::{Access, Account, BranchAfterMerge, MergeMethod, MergeRefusal, Mergeability, PullRequest, Review},
+        base::{CommentId, Login, Repo, SubjectId, Team},
+        pull::{
+            Access, Account, BranchAfterMerge, CommitStatus, ForgeKind, GitLogin, MergeMethod, MergeRefusal,
+            Mergeability, PullRequest, Remote, Review, StatusState,
+        },
     },
     fault::Fault,
 };
 
+const KIND: ForgeKind = ForgeKind { name: "Gitea", atlantis_host_type: 5, code_route: "src/commit" };
+
+pub struct Settings {
+    pub url: url::Url,
+    pub user: Login,
+    pub token: SecretString,
+    pub webhook_secret: SecretString,
+}
+
 pub struct Gitea {
     account: Account,
-    api: Arc<Api>,
+    webhook_secret: SecretString,
+    client: reqwest::Client,
+    api: Api,
 }
 
 #[derive(Deserialize)]
-struct Pull {
+struct MergeFlags {
     mergeable: bool,
     #[serde(default)]
     draft: bool,
 }
 
 impl Gitea {
-    pub fn new(account: Account, client: &reqwest::Client) -> anyhow::Result<Self> {
-        Ok(Self {
-            api: Api::new(&format!("{}/api/v1", account.base()), Signer::of(&account.credential)?, client)?.into(),
-            account,
-        })
+    pub fn new(Settings { url, user, token, webhook_secret }: Settings, client: &reqwest::Client) -> Self {
+        let account = Account { kind: KIND, url, user };
+        Self { api: Api::new(client, &account, token), account, webhook_secret, client: client.clone() }
+    }
+
+    /// The API as the person who has signed in with `token`.
+    fn api_as(&self, token: &SecretString) -> Api {
+        Api::new(&self.client, &self.account, token.clone())
+    }
+
+    /// Gitea ignores the user name if the password is a token.
+    fn git_login(&self) -> GitLogin {
+        GitLogin { user: "x-access-token", token: self.api.token.clone() }
     }
 }
 
@@ -51,74 +73,41 @@ impl Forge for Gitea {
         &self.account
     }
 
-    fn recognizes(&self, headers: &HeaderMap) -> bool {
-        headers.contains_key("x-gitea-event")
+    fn rate_limit_remaining(&self) -> Option<u64> {
+        self.api.http.rate_limit_remaining()
     }
 
-    fn read_webhook(&self, headers: &HeaderMap, body: &[u8]) -> Result<Option<Webhook>, Rejection> {
-        webhook::read(&self.account, headers, body)
+    fn is_sender_of(&self, headers: &HeaderMap) -> bool {
+        headers.contains_key(webhook::EVENT_HEADER)
     }
 
-    fn api(&self, _owner: &str) -> Result<Arc<Api>, Fault> {
-        Ok(self.api.clone())
+    fn parse_webhook(&self, headers: &HeaderMap, body: &[u8]) -> Result<Option<Webhook>, Rejection> {
+        webhook::parse(&self.account, &self.webhook_secret, headers, body)
     }
 
-    fn calls_left(&self) -> Option<u64> {
-        self.api.calls_left()
+    async fn remote(&self, repo: &Repo) -> Result<Remote, Fault> {
+        Ok(Remote { url: self.account.clone_url(repo), login: self.git_login() })
     }
 
     /// Gitea cannot narrow a token.
-    async fn token_for_modules(&self, _repo: &Repo) -> Result<SecretString, Fault> {
-        self.api.token().await
+    async fn login_for_modules(&self, _repo: &Repo) -> Result<GitLogin, Fault> {
+        Ok(self.git_login())
     }
 
-    async fn whoami(&self) -> Result<Login, Fault> {
-        common::whoami(&self.api).await
-    }
-
-    async fn repositories(&self) -> Result<Vec<Repo>, Fault> {
-        common::repositories(&self.api, self.account.host()).await
-    }
-
-    async fn missing_permissions(&self, repo: &Repo) -> Result<MissingPermissions, Fault> {
-        access::missing(&self.api, repo).await.map(MissingPermissions::required)
-    }
-
-    fn scopes_to_sign_in(&self) -> &'static str {
-        "read:user read:repository"
-    }
-
-    async fn owner_of(&self, token: &SecretString) -> Result<Login, Fault> {
-        common::whoami(&self.api.on_behalf_of(token)).await
-    }
-
-    async fn can_read(&self, repo: &Repo, _login: &Login, token: &SecretString) -> Result<bool, Fault> {
-        let answer = self.api.on_behalf_of(token).get(&common::repo_route(repo)).await?;
-        Ok(answer.status.is_success() && answer.json::<Value>()?["permissions"]["pull"] == true)
+    async fn pull(&self, id: &SubjectId) -> Result<PullRequest, Fault> {
+        Ok(self.api.get(&pull_route(id)).await?.json::<Pull>()?.into_pull_request(id))
     }
 
     async fn reviews(&self, pull: &SubjectId) -> Result<Vec<Review>, Fault> {
-        reviews::of(&self.api, pull).await
+        reviews::list(&self.api, pull).await
     }
 
-    async fn access(&self, repo: &Repo, login: &Login) -> Result<Access, Fault> {
-        access::of(&self.api, repo, login).await
-    }
-
-    async fn is_member(&self, team: &Team, login: &Login) -> Result<bool, Fault> {
-        access::is_member(&self.api, team, login).await
-    }
-
-    async fn teams_of(&self, repo: &Repo, login: &Login) -> Result<Vec<Team>, Fault> {
-        access::teams_of(&self.api, repo, login).await
-    }
-
-    /// Gitea's flag is false for a draft, for a conflict, and while Gitea is still looking for one.
+    /// Gitea's `mergeable` is false for a draft, for a conflict, and while Gitea is still looking for a conflict.
     async fn mergeability(&self, pull: &PullRequest) -> Result<Mergeability, Fault> {
-        Ok(match self.api.get(&common::pull_route(&pull.id)).await?.json()? {
-            Pull { draft: true, .. } => Mergeability::Blocked,
-            Pull { mergeable: true, .. } => Mergeability::Mergeable,
-            Pull { mergeable: false, .. } => Mergeability::Unknown,
+        Ok(match self.api.get(&pull_route(&pull.id)).await?.json()? {
+            MergeFlags { draft: true, .. } => Mergeability::Blocked,
+            MergeFlags { mergeable: true, .. } => Mergeability::Mergeable,
+            MergeFlags { mergeable: false, .. } => Mergeability::Unknown,
         })
     }
 
@@ -129,11 +118,121 @@ impl Forge for Gitea {
         branch: BranchAfterMerge,
     ) -> Result<Result<(), MergeRefusal>, Fault> {
         let mut body = json!({ "head_commit_id": pull.head, "Do": <&str>::from(method) });
-        // Left out, the repository's own setting decides.
+        // Without this field, the repository's own setting decides.
         if branch == BranchAfterMerge::Delete {
             body["delete_branch_after_merge"] = true.into();
         }
-        let route = format!("{}/merge", common::pull_route(&pull.id));
-        Ok(merge::outcome(&self.api.send(Method::POST, &route, Some(&body)).await?))
+        let response = self.api.send(Method::POST, &format!("{}/merge", pull_route(&pull.id)), body).await?;
+        Ok(response.success().map_err(|error| shared::merge::refusal(&error)))
+    }
+
+    async fn set_status(&self, repo: &Repo, status: &CommitStatus, link: Option<&str>) -> Result<(), Fault> {
+        let state = match status.state {
+            StatusState::Pending => "pending",
+            StatusState::Success => "success",
+            StatusState::Failure => "failure",
+        };
+        let description = shared::status_description(status);
+        let body = json!({ "state": state, "context": status.context, "description": description, "target_url": link });
+        let route = format!("{}/statuses/{}", repo_route(repo), status.commit);
+        Ok(self.api.send(Method::POST, &route, body).await?.success()?)
+    }
+
+    async fn find_comment(&self, thread: &SubjectId, prefix: &str) -> Result<Option<PostedComment>, Fault> {
+        Ok(shared::find_comment(self.api.list(&comments_route(thread)).await?, &self.account.user, prefix))
+    }
+
+    async fn comment(&self, thread: &SubjectId, id: CommentId) -> Result<Option<PostedComment>, Fault> {
+        Ok(self.api.get(&comment_route(thread, id)).await?.json_if_found::<Comment>()?.map(Into::into))
+    }
+
+    async fn add_comment(&self, thread: &SubjectId, body: &str) -> Result<PostedComment, Fault> {
+        let response = self.api.send(Method::POST, &comments_route(thread), json!({ "body": body })).await?;
+        Ok(response.json::<Comment>()?.into())
+    }
+
+    async fn edit_comment(
+        &self,
+        thread: &SubjectId,
+        id: CommentId,
+        body: &str,
+    ) -> Result<Option<PostedComment>, Fault> {
+        let response = self.api.send(Method::PATCH, &comment_route(thread, id), json!({ "body": body })).await?;
+        Ok(response.json_if_found::<Comment>()?.map(Into::into))
+    }
+
+    async fn find_issue(&self, repo: &Repo, prefix: &str) -> Result<Option<PostedIssue>, Fault> {
+        let issues = self.api.list(&format!("{}/issues", repo_route(repo))).await?;
+        Ok(shared::find_issue(issues, &self.account.user, prefix))
+    }
+
+    async fn open_issue(&self, repo: &Repo, text: &IssueText) -> Result<PostedIssue, Fault> {
+        let body = json!({ "title": text.title, "body": text.body });
+        Ok(self.api.send(Method::POST, &format!("{}/issues", repo_route(repo)), body).await?.json::<Issue>()?.into())
+    }
+
+    async fn edit_issue(&self, repo: &Repo, number: u64, text: &IssueText) -> Result<Option<PostedIssue>, Fault> {
+        let state = if text.is_open { "open" } else { "closed" };
+        let body = json!({ "title": text.title, "body": text.body, "state": state });
+        let response = self.api.send(Method::PATCH, &format!("{}/issues/{number}", repo_route(repo)), body).await?;
+        Ok(response.json_if_found::<Issue>()?.map(Into::into))
+    }
+
+    async fn access(&self, repo: &Repo, login: &Login) -> Result<Access, Fault> {
+        access::level(&self.api, repo, login).await
+    }
+
+    async fn is_member(&self, team: &Team, login: &Login) -> Result<bool, Fault> {
+        access::is_member(&self.api, team, login).await
+    }
+
+    async fn teams_of(&self, repo: &Repo, login: &Login) -> Result<Vec<Team>, Fault> {
+        access::teams_of(&self.api, repo, login).await
+    }
+
+    fn oauth_endpoints(&self) -> OAuthEndpoints {
+        OAuthEndpoints {
+            authorize_url: format!("{}/login/oauth/authorize", self.account.base_url()),
+            token_url: format!("{}/login/oauth/access_token", self.account.base_url()),
+            scopes: "read:user read:repository",
+        }
+    }
+
+    async fn token_owner(&self, token: &SecretString) -> Result<Login, Fault> {
+        Ok(self.api_as(token).get("/user").await?.json::<User>()?.login)
+    }
+
+    async fn can_read(&self, repo: &Repo, _login: &Login, token: &SecretString) -> Result<bool, Fault> {
+        let response = self.api_as(token).get(&repo_route(repo)).await?;
+        Ok(response.status.is_success() && response.json::<Value>()?["permissions"]["pull"] == true)
+    }
+
+    async fn whoami(&self) -> Result<Login, Fault> {
+        self.token_owner(&self.api.token).await
+    }
+
+    async fn repositories(&self) -> Result<Vec<Repo>, Fault> {
+        let repositories: Vec<Value> = self.api.get("/user/repos?limit=50").await?.json()?;
+        let names = repositories.iter().filter_map(|repository| repository["full_name"].as_str());
+        Ok(names.filter_map(|name| format!("{}/{name}", self.account.host()).parse().ok()).collect())
+    }
+
+    /// Gitea checks a token's scopes before it reads a request's body, so an empty body tests a scope and changes nothing.
+    async fn missing_permissions(&self, repo: &Repo) -> Result<MissingPermissions, Fault> {
+        let route = repo_route(repo);
+        let repository = self.api.get(&route).await?;
+        if repository.status != StatusCode::FORBIDDEN
+            && repository.json_if_found::<Value>()?.is_none_or(|found| found["permissions"]["push"] != true)
+        {
+            return Ok(MissingPermissions::required(["write access"]));
+        }
+        let mut missing = MissingPermissions::default();
+        for (resource, scope) in [("pulls", "write:repository"), ("issues", "write:issue")] {
+            let response = self.api.send(Method::POST, &format!("{route}/{resource}"), json!({})).await?;
+            if response.status == StatusCode::FORBIDDEN {
+                missing.required.push(format!("the token's scope {scope}"));
+            }
+        }
+        Ok(missing)
     }
 }

@@ -6,6 +6,7 @@
 use jiff::Timestamp;
 use serde::Deserialize;
 
+use super::api::Api;
 use crate::{
     domain::{
         base::SubjectId,
@@ -13,8 +14,8 @@ use crate::{
     },
     fault::Fault,
     forge::{
-        api::Api,
-        common::{self, User},
+        client::url_encode,
+        shared::{User, pull_route, repo_route},
     },
 };
 
@@ -37,18 +38,25 @@ struct TimelineEntry {
     created_at: Timestamp,
 }
 
-pub async fn of(api: &Api, pull: &SubjectId) -> Result<Vec<Review>, Fault> {
+pub async fn list(api: &Api, pull: &SubjectId) -> Result<Vec<Review>, Fault> {
     let mut reviews = Vec::new();
-    for review in api.list::<GiteaReview>(&format!("{}/reviews", common::pull_route(pull))).await? {
-        // Where the time is in doubt, an approval takes the earlier one and a request for changes the later one.
+    for review in api.list::<GiteaReview>(&format!("{}/reviews", pull_route(pull))).await? {
+        // Where the time is in doubt, an approval takes the earlier time and a request for changes the later time.
         let (verdict, at) = match (review.state.as_str(), review.dismissed) {
             ("APPROVED" | "REQUEST_CHANGES", true) => (Verdict::Dismissed, review.submitted_at),
             ("APPROVED", false) => (Verdict::Approved, approved_at(api, pull, &review).await?),
             ("REQUEST_CHANGES", false) => (Verdict::ChangesRequested, review.updated_at),
             _ => continue,
         };
-        let commit = review.commit_id.parse().ok();
-        reviews.extend(review.user.map(|user| Review { by: user.login, verdict, commit, at, environment: None }));
+        if let Some(user) = review.user {
+            reviews.push(Review {
+                by: user.login,
+                verdict,
+                commit: review.commit_id.parse().ok(),
+                at,
+                environment: None,
+            });
+        }
     }
     Ok(reviews)
 }
@@ -57,8 +65,8 @@ async fn approved_at(api: &Api, pull: &SubjectId, review: &GiteaReview) -> Resul
     if review.updated_at == review.submitted_at {
         return Ok(review.submitted_at);
     }
-    let since = common::segment(&review.updated_at.to_string());
-    let route = format!("{}/timeline?since={since}&limit=50", common::issue_route(pull));
+    let since = url_encode(&review.updated_at.to_string());
+    let route = format!("{}/issues/{}/timeline?since={since}&limit=50", repo_route(&pull.repo), pull.number);
     // Gitea writes an empty timeline as null.
     let entries: Option<Vec<TimelineEntry>> = api.get(&route).await?.json()?;
     let submission = entries.into_iter().flatten().find(|entry| entry.kind == "review" && entry.review_id == review.id);

@@ -1,117 +1,119 @@
-//! Signing in as a GitHub App: its own token, its installations, and theirs.
-
-use std::sync::Arc;
+//! Signing in as a GitHub App: the App's own token, its installations, and their tokens.
+//!
+//! octocrab's cache of installation tokens is not used. That cache sends a request again after a 401, cannot narrow a
+//! token's permissions, and keeps the id of an installation that has been replaced.
 
 use anyhow::Context;
-use http::Method;
 use jiff::{SignedDuration, Timestamp};
 use jsonwebtoken::{Algorithm, EncodingKey, Header};
+use octocrab::models::{InstallationId, apps::CreateInstallationAccessToken};
 use secrecy::{ExposeSecret, SecretString};
 use serde::Deserialize;
 use serde_json::json;
 use tokio::sync::Mutex;
 
-use crate::{
-    domain::{base::Login, pull::GitHubApp},
-    fault::Fault,
-    forge::api::{Api, Signer},
-};
+use super::api::{Api, if_found};
+use crate::{domain::base::Login, fault::Fault};
 
-/// A token is renewed while this much of its hour is left, which lasts a fetch or a module's download.
-const SPARE: SignedDuration = SignedDuration::from_mins(30);
+/// A token is renewed while this much of its hour is left, which is enough for a fetch or a module's download.
+const MIN_TOKEN_LIFETIME: SignedDuration = SignedDuration::from_mins(30);
 
 pub struct AppKey {
     id: u64,
     key: EncodingKey,
 }
 
-/// The App's tokens for one owner's repositories.
+/// The App's token for one owner's repositories.
 pub struct Installation {
-    app: Arc<Api>,
+    /// The API as the App itself.
+    app: Api,
     owner: String,
-    id: Option<u64>,
-    reach: Reach,
-    token: Mutex<Option<(SecretString, Timestamp)>>,
+    /// The value of `--gh-app-installation-id`. Without it, the owner's installation is looked up.
+    fixed_id: Option<u64>,
+    scope: TokenScope,
+    cached: Mutex<Option<CachedToken>>,
 }
 
-#[derive(Clone, Copy)]
-pub enum Reach {
+#[derive(Clone, Copy, PartialEq)]
+pub enum TokenScope {
     All,
-    ReadsCode,
+    ReadCode,
 }
 
-#[derive(Deserialize)]
-struct Minted {
-    token: String,
+struct CachedToken {
+    token: SecretString,
     expires_at: Timestamp,
 }
 
 impl AppKey {
-    pub fn new(app: &GitHubApp) -> anyhow::Result<Self> {
-        let key = EncodingKey::from_rsa_pem(app.key.expose_secret().as_bytes());
-        Ok(Self {
-            id: app.id,
-            key: key.context("the App's key is no RSA key in PEM: give the file that GitHub has made")?,
-        })
+    pub fn new(id: u64, pem: &SecretString) -> anyhow::Result<Self> {
+        let key = EncodingKey::from_rsa_pem(pem.expose_secret().as_bytes());
+        Ok(Self { id, key: key.context("the App's key is no RSA key in PEM: give the file that GitHub has made")? })
     }
 
-    /// Dated back, since GitHub refuses one from the future.
-    pub fn token(&self) -> Result<SecretString, Fault> {
+    /// The token is dated back, since GitHub refuses a token from the future.
+    pub fn jwt(&self) -> Result<SecretString, Fault> {
         let now = Timestamp::now().as_second();
         let claims = json!({ "iss": self.id.to_string(), "iat": now - 60, "exp": now + 8 * 60 });
         jsonwebtoken::encode(&Header::new(Algorithm::RS256), &claims, &self.key).map(Into::into).map_err(Fault::outage)
     }
 }
 
+/// The login under which the App comments.
 pub async fn login(app: &Api) -> Result<Login, Fault> {
+    /// octocrab's `App` refuses an App that an enterprise owns.
     #[derive(Deserialize)]
     struct App {
         slug: String,
     }
-    format!("{}[bot]", app.get("/app").await?.json::<App>()?.slug).parse().map_err(Fault::broken)
+    format!("{}[bot]", app.get::<App>("/app").await?.slug).parse().map_err(Fault::broken)
 }
 
 impl Installation {
-    pub fn signer(app: Arc<Api>, owner: &str, id: Option<u64>, reach: Reach) -> Signer {
-        Signer::Installation(Arc::new(Self { app, owner: owner.to_owned(), id, reach, token: Mutex::default() }))
+    pub fn new(app: Api, owner: &str, fixed_id: Option<u64>, scope: TokenScope) -> Self {
+        Self { app, owner: owner.to_owned(), fixed_id, scope, cached: Mutex::default() }
     }
 
-    /// Callers wait for each other, so that one of them mints for all.
+    /// Callers wait for each other, so that one of them creates the token for all.
     pub async fn token(&self) -> Result<SecretString, Fault> {
-        let mut kept = self.token.lock().await;
-        if let Some((token, _)) = kept.as_ref().filter(|(_, ends)| ends.duration_since(Timestamp::now()) > SPARE) {
+        let mut cached = self.cached.lock().await;
+        if let Some(CachedToken { token, expires_at }) = &*cached
+            && expires_at.duration_since(Timestamp::now()) > MIN_TOKEN_LIFETIME
+        {
             return Ok(token.clone());
         }
-        let body = match self.reach {
-            Reach::All => json!({}),
-            Reach::ReadsCode => json!({ "permissions": { "contents": "read" } }),
-        };
-        let route = format!("/app/installations/{}/access_tokens", self.find().await?);
-        // A suspended installation is for an operator to mend, and no event should be lost over it.
-        let Minted { token, expires_at } =
-            self.app.send(Method::POST, &route, Some(&body)).await?.json().map_err(Fault::outage)?;
-        Ok(kept.insert((token.into(), expires_at)).0.clone())
+        let id = self.find_id().await?;
+        let mut request = CreateInstallationAccessToken::default();
+        if self.scope == TokenScope::ReadCode {
+            request.permissions = Some([("contents".to_owned(), "read".to_owned())].into());
+        }
+        let created = self.app.octocrab.apps().create_installation_access_token(id, &request).await;
+        let created = created.map_err(|error| match Fault::from(error) {
+            // The operator can resume a suspended installation, and no event should be lost meanwhile.
+            Fault::Broken(cause) => Fault::outage(cause),
+            outage => outage,
+        })?;
+        let expires_at = created.expires_at.unwrap_or_default().parse().map_err(Fault::outage)?;
+        Ok(cached.insert(CachedToken { token: created.token.into(), expires_at }).token.clone())
     }
 
-    /// After GitHub has refused it.
+    /// Drops a token that GitHub has refused, so that the next request gets a new one.
     pub async fn forget_token(&self) {
-        self.token.lock().await.take();
+        self.cached.lock().await.take();
     }
 
-    /// Asked each time, since an App that is installed anew gets a new number.
-    async fn find(&self) -> Result<u64, Fault> {
-        #[derive(Deserialize)]
-        struct Found {
-            id: u64,
+    /// The id is looked up for each new token, since an App that is installed again gets a new id.
+    async fn find_id(&self) -> Result<InstallationId, Fault> {
+        if let Some(id) = self.fixed_id {
+            return Ok(id.into());
         }
-        if let Some(id) = self.id {
-            return Ok(id);
-        }
-        for kind in ["orgs", "users"] {
-            if let Some(Found { id }) = self.app.get(&format!("/{kind}/{}/installation", self.owner)).await?.found()? {
-                return Ok(id);
-            }
-        }
-        Err(Fault::Broken(format!("the GitHub App is not installed for {}: install it there", self.owner)))
+        let apps = self.app.octocrab.apps();
+        let installation = match if_found(apps.get_org_installation(&self.owner).await)? {
+            Some(installation) => Some(installation),
+            None => if_found(apps.get_user_installation(&self.owner).await)?,
+        };
+        installation.map(|installation| installation.id).ok_or_else(|| {
+            Fault::Broken(format!("the GitHub App is not installed for {}: install it there", self.owner))
+        })
     }
 }

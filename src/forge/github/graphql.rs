@@ -1,13 +1,11 @@
 //! GitHub's GraphQL API, which reports most failures inside an answer with the status 200.
 
-use http::Method;
+use octocrab::FromResponse;
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 
-use crate::{
-    fault::Fault,
-    forge::api::{Api, MOST_PAGES},
-};
+use super::api::Api;
+use crate::{fault::Fault, forge::client::MAX_PAGES};
 
 /// What GitHub has answered. A field that does not exist, or that the token may not read, is null in `data`.
 pub struct Response<T> {
@@ -30,6 +28,7 @@ struct PageInfo {
     end_cursor: Option<String>,
 }
 
+/// octocrab's `GraphqlResponse` is not used, because its errors lack the `type` that tells an outage from a refusal.
 #[derive(Deserialize)]
 struct Envelope {
     #[serde(default)]
@@ -43,13 +42,13 @@ struct Error {
     #[serde(rename = "type")]
     kind: Option<String>,
     message: String,
-    /// GitHub adds this to its complaints about the query itself.
+    /// GitHub adds extensions to the errors that are about the query itself.
     extensions: Option<Value>,
 }
 
 impl<T> Response<T> {
-    /// The data, for a caller that can do nothing with a part of it. `remedy` says which permission to give the bot.
-    pub fn whole(self, remedy: &str) -> Result<T, Fault> {
+    /// The data, for a caller that cannot use a partial answer. `remedy` says which permission to give the bot.
+    pub fn complete(self, remedy: &str) -> Result<T, Fault> {
         match self.forbidden {
             None => Ok(self.data),
             Some(cause) => Err(Fault::Broken(format!("{cause}: {remedy}"))),
@@ -58,16 +57,17 @@ impl<T> Response<T> {
 }
 
 pub async fn query(api: &Api, query: &str, variables: &Value) -> Result<Response<Value>, Fault> {
-    let answer = api.send(Method::POST, "/graphql", Some(&json!({ "query": query, "variables": variables }))).await?;
-    let envelope: Envelope = answer.json()?;
+    let response = api.octocrab._post("/graphql", Some(&json!({ "query": query, "variables": variables }))).await?;
+    let headers = response.headers().clone();
+    let envelope = Envelope::from_response(response).await?;
     if envelope.errors.iter().any(|error| matches!(error.kind.as_deref(), Some("RATE_LIMITED" | "RATE_LIMIT"))) {
-        return Err(api.pause_for_rate_limit(&answer).await);
+        return Err(api.http.pause_for_rate_limit(&headers));
     }
     envelope.into_response()
 }
 
 /// Reads all pages of the list at `path`, which is a JSON pointer into the data. The query takes its cursor as `$after`.
-/// The list is empty if a field on the way to it is null.
+/// The list is empty if a field on the way to the list is null.
 pub async fn list<T: DeserializeOwned>(
     api: &Api,
     text: &str,
@@ -75,7 +75,7 @@ pub async fn list<T: DeserializeOwned>(
     path: &str,
 ) -> Result<Response<Vec<T>>, Fault> {
     let mut list = Response { data: Vec::new(), forbidden: None };
-    for _ in 0..MOST_PAGES {
+    for _ in 0..MAX_PAGES {
         let Response { data, forbidden } = query(api, text, &variables).await?;
         list.forbidden = list.forbidden.or(forbidden);
         let Some(Page { nodes, page_info }) = read::<Option<Page<T>>>(&data, path)? else { return Ok(list) };
@@ -85,7 +85,7 @@ pub async fn list<T: DeserializeOwned>(
         }
         variables["after"] = page_info.end_cursor.into();
     }
-    Err(Fault::Broken(format!("GitHub lists more than {MOST_PAGES} pages at {path}")))
+    Err(Fault::Broken(format!("GitHub lists more than {MAX_PAGES} pages at {path}")))
 }
 
 /// The part of `data` at the JSON pointer `path`.

@@ -1,128 +1,167 @@
-//! GitHub and GitHub Enterprise.
+//! GitHub and GitHub Enterprise, through octocrab. No other folder imports that crate.
 
+mod api;
 mod app;
 mod graphql;
+mod issues;
 mod mergeable;
 mod permissions;
+mod pulls;
 mod teams;
+mod webhook;
 
 use std::{
-    collections::{BTreeMap, btree_map::Entry},
+    collections::BTreeMap,
+    path::PathBuf,
     sync::{Arc, Mutex},
 };
 
+use anyhow::Context;
 use async_trait::async_trait;
-use http::{HeaderMap, Method};
-use jiff::Timestamp;
+use http::HeaderMap;
 use secrecy::SecretString;
-use serde::Deserialize;
-use serde_json::json;
+use url::Url;
 
-use self::app::Reach;
+use self::{
+    api::{Api, TokenSource, if_found},
+    app::{AppKey, Installation, TokenScope},
+};
 use super::{
-    Forge, MissingPermissions, Rejection, Webhook,
-    api::{Api, Signer},
-    common::{self, Permission, User},
-    merge, webhook,
+    Forge, IssueText, MissingPermissions, OAuthEndpoints, PostedComment, PostedIssue, Rejection, Webhook,
+    shared::{Permission, permission_route},
 };
 use crate::{
     domain::{
-        base::{Login, Repo, Sha, SubjectId, Team},
+        base::{CommentId, Login, Repo, SubjectId, Team},
         pull::{
-            Access, Account, BranchAfterMerge, ForgeCredential, MergeMethod, MergeRefusal, Mergeability, PullRequest,
-            Review, Verdict,
+            Access, Account, BranchAfterMerge, CommitStatus, ForgeKind, GitLogin, MergeMethod, MergeRefusal,
+            Mergeability, PullRequest, Remote, Review,
         },
     },
     fault::Fault,
     system::sync::lock,
 };
 
-pub(super) use self::app::{AppKey, Installation};
+const KIND: ForgeKind = ForgeKind { name: "GitHub", atlantis_host_type: 0, code_route: "blob" };
+/// GitHub takes an App's tokens only with this user name, and a user's tokens with any name.
+const GIT_USER: &str = "x-access-token";
+
+pub struct Settings {
+    pub url: Url,
+    pub credential: Credential,
+    pub webhook_secret: SecretString,
+}
+
+pub enum Credential {
+    Token(Login, SecretString),
+    TokenFile(Login, PathBuf),
+    App(AppCredential),
+}
+
+pub struct AppCredential {
+    pub id: u64,
+    /// The App's private key, in PEM.
+    pub key: SecretString,
+    /// The App's login. Without it, GitHub is asked at the start.
+    pub login: Option<Login>,
+    /// The only installation to use. Without it, the installation of each repository's owner is looked up.
+    pub installation: Option<u64>,
+}
 
 pub struct GitHub {
     account: Account,
+    webhook_secret: SecretString,
     client: reqwest::Client,
-    /// As the user, or as the App itself.
-    own: Arc<Clients>,
-    /// Each has tokens and a rate limit of its own.
-    installations: Mutex<BTreeMap<String, Arc<Clients>>>,
+    identity: Identity,
 }
 
+enum Identity {
+    User(Arc<Clients>),
+    App {
+        /// The API as the App itself, which can manage installations and read no repository.
+        api: Api,
+        installation: Option<u64>,
+        /// Each owner's installation has tokens and a rate limit of its own.
+        by_owner: Mutex<BTreeMap<String, Arc<Clients>>>,
+    },
+}
+
+/// Everything that is needed to work on one owner's repositories.
 struct Clients {
-    rest: Arc<Api>,
-    /// On Enterprise Server it lies outside the REST prefix.
+    rest: Api,
     graphql: Api,
-    for_modules: Signer,
-}
-
-#[derive(Deserialize)]
-struct GitHubReview {
-    user: Option<User>,
-    state: String,
-    commit_id: Option<Sha>,
-    submitted_at: Option<Timestamp>,
+    tokens: TokenSource,
+    module_tokens: TokenSource,
 }
 
 impl GitHub {
-    pub fn new(account: Account, client: &reqwest::Client) -> anyhow::Result<Self> {
-        let signer = Signer::of(&account.credential)?;
-        let own = Clients::new(&account, signer.clone(), signer, client)?.into();
-        Ok(Self { account, client: client.clone(), own, installations: Mutex::default() })
-    }
-
-    /// The login under which an App comments.
-    pub async fn login_of_app(account: &Account<Option<Login>>, client: &reqwest::Client) -> anyhow::Result<Login> {
-        Ok(app::login(&Api::new(&api_base(account), Signer::of(&account.credential)?, client)?).await?)
-    }
-
-    fn clients(&self, owner: &str) -> Result<Arc<Clients>, Fault> {
-        let ForgeCredential::App(app) = &self.account.credential else { return Ok(self.own.clone()) };
-        let mut known = lock(&self.installations);
-        Ok(match known.entry(owner.to_lowercase()) {
-            Entry::Occupied(found) => found.get().clone(),
-            Entry::Vacant(place) => {
-                let signer = |reach| Installation::signer(self.own.rest.clone(), owner, app.installation, reach);
-                let clients = Clients::new(&self.account, signer(Reach::All), signer(Reach::ReadsCode), &self.client);
-                place.insert(clients.map_err(Fault::broken)?.into()).clone()
+    pub async fn connect(settings: Settings, client: &reqwest::Client) -> anyhow::Result<Self> {
+        let Settings { url, credential, webhook_secret } = settings;
+        let as_user = |tokens: TokenSource| Identity::User(Clients::new(client, &url, tokens.clone(), tokens));
+        let (user, identity) = match credential {
+            Credential::Token(user, token) => (user, as_user(TokenSource::Fixed(token))),
+            Credential::TokenFile(user, path) => (user, as_user(TokenSource::File(path))),
+            Credential::App(AppCredential { id, key, login, installation }) => {
+                let api = Api::new(client, &rest_url(&url), TokenSource::App(AppKey::new(id, &key)?.into()));
+                let login = match login {
+                    Some(login) => login,
+                    None => app::login(&api).await.context(
+                        "cannot ask GitHub for the App's name: check --gh-app-id and the key, or give --gh-app-slug",
+                    )?,
+                };
+                (login, Identity::App { api, installation, by_owner: Mutex::default() })
             }
-        })
+        };
+        Ok(Self { account: Account { kind: KIND, url, user }, webhook_secret, client: client.clone(), identity })
+    }
+
+    fn clients(&self, owner: &str) -> Arc<Clients> {
+        match &self.identity {
+            Identity::User(clients) => clients.clone(),
+            Identity::App { api, installation, by_owner } => {
+                let tokens = |scope| {
+                    TokenSource::Installation(Installation::new(api.clone(), owner, *installation, scope).into())
+                };
+                let new_clients = || {
+                    Clients::new(&self.client, &self.account.url, tokens(TokenScope::All), tokens(TokenScope::ReadCode))
+                };
+                lock(by_owner).entry(owner.to_lowercase()).or_insert_with(new_clients).clone()
+            }
+        }
+    }
+
+    fn rest(&self, repo: &Repo) -> Api {
+        self.clients(repo.owner()).rest.clone()
+    }
+
+    /// octocrab's `RepoPermission` is not used, because it refuses the levels `read`, `write` and `none`.
+    async fn permission(&self, repo: &Repo, login: &Login) -> Result<Option<Permission>, Fault> {
+        if_found(self.rest(repo).get(&permission_route(repo, login)).await)
     }
 }
 
 impl Clients {
-    fn new(account: &Account, signer: Signer, for_modules: Signer, client: &reqwest::Client) -> anyhow::Result<Self> {
-        let base = api_base(account);
-        Ok(Self {
-            rest: Api::new(&base, signer.clone(), client)?.into(),
-            graphql: Api::new(base.trim_end_matches("/v3"), signer, client)?,
-            for_modules,
+    fn new(client: &reqwest::Client, url: &Url, tokens: TokenSource, module_tokens: TokenSource) -> Arc<Self> {
+        let rest_url = rest_url(url);
+        Arc::new(Self {
+            rest: Api::new(client, &rest_url, tokens.clone()),
+            // On Enterprise Server, GraphQL is at `/api/graphql`, beside `/api/v3`.
+            graphql: Api::new(client, rest_url.trim_end_matches("/v3"), tokens.clone()),
+            tokens,
+            module_tokens,
         })
     }
 }
 
-fn api_base<User>(account: &Account<User>) -> String {
-    match account.host() {
-        host if host == "github.com" || host.ends_with(".ghe.com") => format!("https://api.{host}"),
-        _ => format!("{}/api/v3", account.base()),
+fn rest_url(url: &Url) -> String {
+    match url.host_str() {
+        Some(host) if host == "github.com" || host.ends_with(".ghe.com") => format!("https://api.{host}"),
+        _ => format!("{}/api/v3", url.as_str().trim_end_matches('/')),
     }
 }
 
-impl GitHubReview {
-    fn into_review(self) -> Option<Review> {
-        let verdict = match self.state.as_str() {
-            "APPROVED" => Verdict::Approved,
-            "CHANGES_REQUESTED" => Verdict::ChangesRequested,
-            "DISMISSED" => Verdict::Dismissed,
-            _ => return None,
-        };
-        Some(Review {
-            by: self.user?.login,
-            verdict,
-            commit: self.commit_id,
-            at: self.submitted_at?,
-            environment: None,
-        })
-    }
+async fn current_user(api: &Api) -> Result<Login, Fault> {
+    api.octocrab.current().user().await?.login.parse().map_err(Fault::broken)
 }
 
 #[async_trait]
@@ -131,109 +170,164 @@ impl Forge for GitHub {
         &self.account
     }
 
+    fn rate_limit_remaining(&self) -> Option<u64> {
+        match &self.identity {
+            Identity::User(clients) => clients.rest.http.rate_limit_remaining(),
+            Identity::App { api, by_owner, .. } => {
+                let by_owner = lock(by_owner);
+                let apis = by_owner.values().map(|clients| &clients.rest).chain([api]);
+                apis.filter_map(|api| api.http.rate_limit_remaining()).min()
+            }
+        }
+    }
+
     /// Gitea sends GitHub's headers beside its own.
-    fn recognizes(&self, headers: &HeaderMap) -> bool {
-        headers.contains_key("x-github-event") && !headers.contains_key("x-gitea-event")
+    fn is_sender_of(&self, headers: &HeaderMap) -> bool {
+        headers.contains_key(webhook::EVENT_HEADER) && !headers.contains_key("x-gitea-event")
     }
 
-    fn read_webhook(&self, headers: &HeaderMap, body: &[u8]) -> Result<Option<Webhook>, Rejection> {
-        webhook::read(&self.account, headers, body)
+    fn parse_webhook(&self, headers: &HeaderMap, body: &[u8]) -> Result<Option<Webhook>, Rejection> {
+        webhook::parse(&self.account, &self.webhook_secret, headers, body)
     }
 
-    fn api(&self, owner: &str) -> Result<Arc<Api>, Fault> {
-        Ok(self.clients(owner)?.rest.clone())
+    async fn remote(&self, repo: &Repo) -> Result<Remote, Fault> {
+        let token = self.clients(repo.owner()).tokens.token().await?;
+        Ok(Remote { url: self.account.clone_url(repo), login: GitLogin { user: GIT_USER, token } })
     }
 
-    fn calls_left(&self) -> Option<u64> {
-        let installations = lock(&self.installations);
-        installations.values().chain([&self.own]).filter_map(|clients| clients.rest.calls_left()).min()
+    async fn login_for_modules(&self, repo: &Repo) -> Result<GitLogin, Fault> {
+        Ok(GitLogin { user: GIT_USER, token: self.clients(repo.owner()).module_tokens.token().await? })
     }
 
-    async fn token_for_modules(&self, repo: &Repo) -> Result<SecretString, Fault> {
-        self.clients(repo.owner())?.for_modules.token().await
-    }
-
-    async fn whoami(&self) -> Result<Login, Fault> {
-        match self.account.credential {
-            ForgeCredential::App(_) => app::login(&self.own.rest).await,
-            _ => common::whoami(&self.own.rest).await,
-        }
-    }
-
-    async fn repositories(&self) -> Result<Vec<Repo>, Fault> {
-        let (host, mut all) = (self.account.host(), Vec::new());
-        let ForgeCredential::App(_) = self.account.credential else {
-            return common::repositories(&self.own.rest, host).await;
-        };
-        for owner in permissions::owners_with(&self.own.rest).await? {
-            all.extend(permissions::repositories_of(&*self.api(&owner)?, host).await?);
-        }
-        Ok(all)
-    }
-
-    async fn missing_permissions(&self, repo: &Repo) -> Result<MissingPermissions, Fault> {
-        match self.account.credential {
-            ForgeCredential::App(_) => permissions::missing_for_app(&self.own.rest, repo).await,
-            _ => permissions::missing_for_token(&self.own.rest, repo).await,
-        }
-    }
-
-    fn scopes_to_sign_in(&self) -> &'static str {
-        ""
-    }
-
-    async fn owner_of(&self, token: &SecretString) -> Result<Login, Fault> {
-        common::whoami(&self.own.rest.on_behalf_of(token)).await
-    }
-
-    /// The bot asks, since a token that could see a private repository could also write to it.
-    async fn can_read(&self, repo: &Repo, login: &Login, _token: &SecretString) -> Result<bool, Fault> {
-        let permission =
-            self.api(repo.owner())?.get(&common::permission_route(repo, login)).await?.found::<Permission>()?;
-        Ok(permission.is_some_and(|permission| permission.reads()))
+    async fn pull(&self, pull: &SubjectId) -> Result<PullRequest, Fault> {
+        pulls::get(&self.rest(&pull.repo), pull).await
     }
 
     async fn reviews(&self, pull: &SubjectId) -> Result<Vec<Review>, Fault> {
-        let reviews = self.api(pull.repo.owner())?.list(&format!("{}/reviews", common::pull_route(pull))).await?;
-        Ok(reviews.into_iter().filter_map(GitHubReview::into_review).collect())
-    }
-
-    async fn access(&self, repo: &Repo, login: &Login) -> Result<Access, Fault> {
-        let permission =
-            self.api(repo.owner())?.get(&common::permission_route(repo, login)).await?.found::<Permission>()?;
-        Ok(if permission.is_some_and(|permission| permission.writes()) { Access::Write } else { Access::NoWrite })
-    }
-
-    async fn is_member(&self, team: &Team, login: &Login) -> Result<bool, Fault> {
-        teams::is_member(&*self.api(&team.org)?, team, login).await
-    }
-
-    async fn teams_of(&self, repo: &Repo, login: &Login) -> Result<Vec<Team>, Fault> {
-        teams::of(&self.clients(repo.owner())?.graphql, repo.owner(), login).await
+        pulls::reviews(&self.rest(&pull.repo), pull).await
     }
 
     async fn mergeability(&self, pull: &PullRequest) -> Result<Mergeability, Fault> {
-        let clients = self.clients(pull.id.repo.owner())?;
-        mergeable::of(&clients.rest, &clients.graphql, pull).await
+        let clients = self.clients(pull.id.repo.owner());
+        mergeable::mergeability(&clients.rest, &clients.graphql, pull).await
     }
 
-    /// On GitHub, deleting merged branches is the repository's own setting.
+    /// On GitHub, the repository's own setting decides whether a merged branch is deleted.
     async fn merge(
         &self,
         pull: &PullRequest,
         method: MergeMethod,
         _branch: BranchAfterMerge,
     ) -> Result<Result<(), MergeRefusal>, Fault> {
-        let route = format!("{}/merge", common::pull_route(&pull.id));
-        let body = json!({ "sha": pull.head, "merge_method": <&str>::from(method) });
-        Ok(merge::outcome(&self.api(pull.id.repo.owner())?.send(Method::PUT, &route, Some(&body)).await?))
+        pulls::merge(&self.rest(&pull.id.repo), pull, method).await
+    }
+
+    async fn set_status(&self, repo: &Repo, status: &CommitStatus, link: Option<&str>) -> Result<(), Fault> {
+        pulls::set_status(&self.rest(repo), repo, status, link).await
+    }
+
+    async fn find_comment(&self, thread: &SubjectId, prefix: &str) -> Result<Option<PostedComment>, Fault> {
+        issues::find_comment(&self.rest(&thread.repo), thread, &self.account.user, prefix).await
+    }
+
+    async fn comment(&self, thread: &SubjectId, id: CommentId) -> Result<Option<PostedComment>, Fault> {
+        issues::comment(&self.rest(&thread.repo), thread, id).await
+    }
+
+    async fn add_comment(&self, thread: &SubjectId, body: &str) -> Result<PostedComment, Fault> {
+        issues::add_comment(&self.rest(&thread.repo), thread, body).await
+    }
+
+    async fn edit_comment(
+        &self,
+        thread: &SubjectId,
+        id: CommentId,
+        body: &str,
+    ) -> Result<Option<PostedComment>, Fault> {
+        issues::edit_comment(&self.rest(&thread.repo), thread, id, body).await
+    }
+
+    async fn find_issue(&self, repo: &Repo, prefix: &str) -> Result<Option<PostedIssue>, Fault> {
+        issues::find(&self.rest(repo), repo, &self.account.user, prefix).await
+    }
+
+    async fn open_issue(&self, repo: &Repo, text: &IssueText) -> Result<PostedIssue, Fault> {
+        issues::open(&self.rest(repo), repo, text).await
+    }
+
+    async fn edit_issue(&self, repo: &Repo, number: u64, text: &IssueText) -> Result<Option<PostedIssue>, Fault> {
+        issues::edit(&self.rest(repo), repo, number, text).await
+    }
+
+    async fn access(&self, repo: &Repo, login: &Login) -> Result<Access, Fault> {
+        let can_write = self.permission(repo, login).await?.is_some_and(|permission| permission.can_write());
+        Ok(if can_write { Access::Write } else { Access::NoWrite })
+    }
+
+    async fn is_member(&self, team: &Team, login: &Login) -> Result<bool, Fault> {
+        let clients = self.clients(&team.org);
+        // An App has no token for an organization in which it is not installed.
+        if let Err(Fault::Broken(_)) = clients.tokens.token().await {
+            return Ok(false);
+        }
+        teams::is_member(&clients.rest, team, login).await
+    }
+
+    async fn teams_of(&self, repo: &Repo, login: &Login) -> Result<Vec<Team>, Fault> {
+        teams::teams_of(&self.clients(repo.owner()).graphql, repo.owner(), login).await
+    }
+
+    fn oauth_endpoints(&self) -> OAuthEndpoints {
+        OAuthEndpoints {
+            authorize_url: format!("{}/login/oauth/authorize", self.account.base_url()),
+            token_url: format!("{}/login/oauth/access_token", self.account.base_url()),
+            scopes: "",
+        }
+    }
+
+    async fn token_owner(&self, token: &SecretString) -> Result<Login, Fault> {
+        current_user(&Api::new(&self.client, &rest_url(&self.account.url), TokenSource::Fixed(token.clone()))).await
+    }
+
+    /// The bot asks with its own token, since a person's token that could see a private repository could also write to it.
+    async fn can_read(&self, repo: &Repo, login: &Login, _token: &SecretString) -> Result<bool, Fault> {
+        Ok(self.permission(repo, login).await?.is_some_and(|permission| permission.can_read()))
+    }
+
+    async fn whoami(&self) -> Result<Login, Fault> {
+        match &self.identity {
+            Identity::User(clients) => current_user(&clients.rest).await,
+            Identity::App { api, .. } => app::login(api).await,
+        }
+    }
+
+    async fn repositories(&self) -> Result<Vec<Repo>, Fault> {
+        let mut repositories = Vec::new();
+        match &self.identity {
+            Identity::User(clients) => repositories = permissions::user_repositories(&clients.rest).await?,
+            Identity::App { api, .. } => {
+                for owner in permissions::installation_owners(api).await? {
+                    repositories.extend(permissions::installation_repositories(&self.clients(&owner).rest).await?);
+                }
+            }
+        }
+        let names = repositories.into_iter().filter_map(|repository| repository.full_name);
+        Ok(names.filter_map(|name| format!("{}/{name}", self.account.host()).parse().ok()).collect())
+    }
+
+    async fn missing_permissions(&self, repo: &Repo) -> Result<MissingPermissions, Fault> {
+        match &self.identity {
+            Identity::User(clients) => permissions::missing_for_token(&clients.rest, repo).await,
+            Identity::App { api, .. } => permissions::missing_for_app(api, repo).await,
+        }
     }
 }
 
 #[cfg(test)]
 mod tests {
+    use std::path::Path;
+
     use super::*;
-    use crate::{domain::pull::ForgeCredential, forge::ForgeKind};
 
     #[test]
     fn each_kind_of_host_has_its_own_api_address() {
@@ -242,12 +336,18 @@ mod tests {
             ("https://acme.ghe.com", "https://api.acme.ghe.com"),
             ("https://git.example.test:8443", "https://git.example.test:8443/api/v3"),
         ] {
-            let (kind, user, credential, webhook_secret) =
-                (ForgeKind::GitHub, (), ForgeCredential::Token("t".into()), "s".into());
-            assert_eq!(
-                api_base(&Account { kind, url: url.parse().unwrap(), user, credential, webhook_secret }),
-                expected
-            );
+            assert_eq!(rest_url(&url.parse().unwrap()), expected);
         }
+    }
+
+    #[test]
+    fn only_this_folder_uses_octocrab() {
+        let source = Path::new(env!("CARGO_MANIFEST_DIR")).join("src");
+        let files = walkdir::WalkDir::new(&source).into_iter().map(|entry| entry.unwrap().into_path());
+        let (inside, outside): (Vec<_>, Vec<_>) = files
+            .filter(|path| path.extension().is_some_and(|extension| extension == "rs"))
+            .filter(|path| std::fs::read_to_string(path).unwrap().contains("octocrab"))
+            .partition(|path| path.starts_with(source.join("forge/github")));
+        assert!(!inside.is_empty() && outside.is_empty(), "octocrab is named in {outside:?}");
     }
 }

@@ -1,23 +1,26 @@
 //! What the bot has been given on GitHub, for `plangate doctor`.
 
-use http::{Method, StatusCode};
+use http::StatusCode;
+use octocrab::models::Repository;
 use serde_json::{Value, json};
 
+use super::api::{Api, PAGE_SIZE, if_found, status_error};
 use crate::{
     domain::base::Repo,
     fault::Fault,
-    forge::{MissingPermissions, api::Api, common},
+    forge::{MissingPermissions, client::url_encode, shared::repo_route},
 };
 
-/// Comments on pull requests reach an App only if it may read issues.
-const OF_AN_APP: [(&str, &str, &str); 4] = [
+/// Each permission's key, level, and name in GitHub's settings. Comments on pull requests reach an App only if the App
+/// may read issues.
+const REQUIRED_FOR_AN_APP: [(&str, &str, &str); 4] = [
     ("contents", "read", "Contents"),
     ("issues", "read", "Issues"),
     ("pull_requests", "write", "Pull requests"),
     ("statuses", "write", "Commit statuses"),
 ];
 
-/// The permissions that only some feature needs, each with its level and with what `doctor` says if it is missing.
+/// The permissions that only some feature needs, each with its level and with the advice that `doctor` gives.
 const OPTIONAL_FOR_AN_APP: [(&str, &str, &str); 5] = [
     ("checks", "read", "the requirement `mergeable` cannot see check runs: give the App Checks: read"),
     ("actions", "read", "the requirement `mergeable` cannot see required workflows: give the App Actions: read"),
@@ -32,58 +35,85 @@ const TOKEN_CANNOT_READ_CHECKS: &str =
 const TOKEN_CANNOT_READ_TEAMS: &str =
     "nobody would count as a member of a team: give the token Members: read, or the scope read:org";
 
-pub async fn owners_with(app: &Api) -> Result<Vec<String>, Fault> {
-    let installations: Vec<Value> = app.list("/app/installations").await?;
+/// The users and organizations that have installed the App. octocrab's `Installation` refuses that of an enterprise.
+pub async fn installation_owners(app: &Api) -> Result<Vec<String>, Fault> {
+    let installations: Vec<Value> = app.all_pages(app.first_page("/app/installations").await?).await?;
     Ok(installations.iter().filter_map(|found| found["account"]["login"].as_str()).map(str::to_owned).collect())
 }
 
-pub async fn repositories_of(installation: &Api, host: &str) -> Result<Vec<Repo>, Fault> {
-    let page: Value = installation.get("/installation/repositories?per_page=100").await?.json()?;
-    Ok(common::named_in(&page["repositories"], host))
+pub async fn installation_repositories(api: &Api) -> Result<Vec<Repository>, Fault> {
+    Ok(api.octocrab.apps().installation_repositories().per_page(PAGE_SIZE).send().await?.repositories)
+}
+
+pub async fn user_repositories(api: &Api) -> Result<Vec<Repository>, Fault> {
+    Ok(api.octocrab.current().list_repos_for_authenticated_user().per_page(PAGE_SIZE).send().await?.items)
 }
 
 pub async fn missing_for_app(app: &Api, repo: &Repo) -> Result<MissingPermissions, Fault> {
-    let Some(installation) = app.get(&format!("{}/installation", common::repo_route(repo))).await?.found::<Value>()?
-    else {
+    // octocrab's `Installation` lacks the permissions `pull_requests` and `members`.
+    let Some(installation) = if_found(app.get::<Value>(&format!("{}/installation", repo_route(repo))).await)? else {
         return Ok(MissingPermissions::required(["an installation of the App"]));
     };
-    let lacks = |key: &str, level: &str| {
-        ![level, "write"].contains(&installation["permissions"][key].as_str().unwrap_or_default())
-    };
-    let permissions =
-        OF_AN_APP.iter().filter(|(key, level, _)| lacks(key, level)).map(|(_, level, name)| format!("{name}: {level}"));
-    let is_sent = |event: &&str| installation["events"].as_array().is_some_and(|events| events.contains(&json!(event)));
-    let events = ["pull_request", "issue_comment"].into_iter().filter(|event| !is_sent(event));
-    let mut missing = MissingPermissions::required(permissions.chain(events.map(|event| format!("the event {event}"))));
-    let optional = OPTIONAL_FOR_AN_APP.into_iter().filter(|(key, level, _)| lacks(key, level));
-    missing.optional.extend(optional.map(|(.., advice)| advice));
-    if !is_sent(&"merge_group") {
+    let has_permission =
+        |key: &str, level: &str| [level, "write"].iter().any(|enough| installation["permissions"][key] == *enough);
+    let has_event =
+        |event: &str| installation["events"].as_array().is_some_and(|events| events.contains(&json!(event)));
+    let mut missing = MissingPermissions::default();
+    for (key, level, name) in REQUIRED_FOR_AN_APP {
+        if !has_permission(key, level) {
+            missing.required.push(format!("{name}: {level}"));
+        }
+    }
+    for event in ["pull_request", "issue_comment"] {
+        if !has_event(event) {
+            missing.required.push(format!("the event {event}"));
+        }
+    }
+    for (key, level, advice) in OPTIONAL_FOR_AN_APP {
+        if !has_permission(key, level) {
+            missing.optional.push(advice);
+        }
+    }
+    if !has_event("merge_group") {
         missing.optional.push(APP_CANNOT_SEE_MERGE_QUEUES);
     }
     Ok(missing)
 }
 
-/// GitHub does not list what a token may do. But it checks that before it reads a request, so an empty one tells.
+/// GitHub does not list what a token may do. But GitHub checks the permission before it reads a request's body, so an
+/// empty body tests a permission and changes nothing.
 pub async fn missing_for_token(api: &Api, repo: &Repo) -> Result<MissingPermissions, Fault> {
-    let route = common::repo_route(repo);
-    let about = api.get(&route).await?.found::<Value>()?.unwrap_or_default();
-    if about["permissions"]["push"] != true {
+    let repository = if_found(api.octocrab.repos(repo.owner(), repo.name()).get().await)?;
+    let Some(repository) = repository.filter(|found| found.permissions.as_ref().is_some_and(|may| may.push)) else {
         return Ok(MissingPermissions::required(["write access"]));
-    }
+    };
+    let route = repo_route(repo);
     let mut missing = MissingPermissions::default();
-    for (rest, name) in [("pulls".to_owned(), "Pull requests"), (format!("statuses/{:040}", 0), "Commit statuses")] {
-        if api.send(Method::POST, &format!("{route}/{rest}"), Some(&json!({}))).await?.status == StatusCode::FORBIDDEN {
+    for (resource, name) in [("pulls".to_owned(), "Pull requests"), (format!("statuses/{:040}", 0), "Commit statuses")]
+    {
+        let probe = api.octocrab.post(format!("{route}/{resource}"), Some(&json!({}))).await;
+        if refusal_status(probe)? == Some(StatusCode::FORBIDDEN) {
             missing.required.push(format!("{name}: write"));
         }
     }
-    let branch = common::segment(about["default_branch"].as_str().unwrap_or("HEAD"));
-    if api.get(&format!("{route}/commits/{branch}/check-runs?per_page=1")).await?.status == StatusCode::FORBIDDEN {
+    let branch = url_encode(repository.default_branch.as_deref().unwrap_or("HEAD"));
+    let check_runs = api.get(&format!("{route}/commits/{branch}/check-runs?per_page=1")).await;
+    if refusal_status(check_runs)? == Some(StatusCode::FORBIDDEN) {
         missing.optional.push(TOKEN_CANNOT_READ_CHECKS);
     }
-    if about["owner"]["type"] == "Organization"
-        && !api.get(&format!("/orgs/{}/teams?per_page=1", repo.owner())).await?.status.is_success()
+    if repository.owner.is_some_and(|owner| owner.r#type == "Organization")
+        && refusal_status(api.get(&format!("/orgs/{}/teams?per_page=1", repo.owner())).await)?.is_some()
     {
         missing.optional.push(TOKEN_CANNOT_READ_TEAMS);
     }
     Ok(missing)
+}
+
+/// The status with which GitHub has refused a request, or `None` if the request succeeded.
+fn refusal_status(result: octocrab::Result<Value>) -> Result<Option<StatusCode>, Fault> {
+    let Err(error) = result else { return Ok(None) };
+    match status_error(&error) {
+        Some(refusal) => Ok(Some(refusal.status)),
+        None => Err(error.into()),
+    }
 }

@@ -8,10 +8,9 @@ use crate::{
     domain::{
         base::Repo,
         command::{NamePattern, Selector},
-        pull::ForgeKind,
         records::ApiAction,
     },
-    forge::Forges,
+    forge::{Forge, Forges},
     handlers::api_requests::Order,
 };
 
@@ -44,12 +43,9 @@ pub fn read<T: DeserializeOwned>(bytes: &[u8]) -> anyhow::Result<T> {
 }
 
 pub fn repo(kind: &str, name: &str, forges: &Forges) -> anyhow::Result<Repo> {
-    let account = kind.parse::<ForgeKind>().ok().and_then(|kind| forges.account(kind));
-    let account = account.with_context(|| {
-        let known = [(ForgeKind::GitHub, "Github"), (ForgeKind::Gitea, "Gitea")]
-            .into_iter()
-            .filter(|(kind, _)| forges.account(*kind).is_some());
-        format!("Type must be {}", known.map(|(_, name)| name).collect::<Vec<_>>().join(" or "))
+    let account = forges.all().map(Forge::account).find(|account| account.kind.is_named(kind)).with_context(|| {
+        let names: Vec<_> = forges.all().map(|forge| forge.account().kind.name).collect();
+        format!("Type must be {}", names.join(" or "))
     })?;
     format!("{}/{name}", account.host()).parse().context("Repository must be owner/name")
 }

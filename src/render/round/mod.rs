@@ -7,7 +7,7 @@ mod verdict;
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::{
-    COMMENT_BYTES, Setting, addressed, checks,
+    MAX_COMMENT_BYTES, Setting, addressed, checks,
     markdown::{code, code_list, whole_lines},
 };
 use crate::domain::{
@@ -16,7 +16,7 @@ use crate::domain::{
     terraform::{RootCondition, RootId, RulesRoot, Unclaimed},
 };
 
-const TABLE_BYTES: usize = 45_000;
+const TABLE_BYTES: usize = MAX_COMMENT_BYTES - 20_000;
 const NOTES_BYTES: usize = 8_000;
 /// For the words around an outdated comment, and those that say what was cut.
 const FRAME_BYTES: usize = 1_000;
@@ -132,7 +132,7 @@ pub fn render(
         &setting.account.code_url(&setting.pull.repo, head),
         &ours("`/approve_policies`".to_owned()),
     );
-    let room = COMMENT_BYTES.saturating_sub(used(&sections));
+    let room = MAX_COMMENT_BYTES.saturating_sub(used(&sections));
     sections.extend(details::sections(
         &parts,
         checked,

@@ -8,13 +8,13 @@ use super::{rules::BranchRules, variables};
 use crate::{
     domain::{base::SubjectId, pull::UnmetCheck},
     fault::Fault,
-    forge::{
+    forge::github::{
         api::Api,
-        github::graphql::{self, Response},
+        graphql::{self, Response},
     },
 };
 
-/// An App needs a further permission to see workflows, so the query asks for them only where a ruleset requires one.
+/// An App needs a further permission to see workflows, so the query asks for workflows only if a ruleset requires one.
 const QUERY: &str =
     "query Checks($owner: String!, $name: String!, $number: Int!, $workflows: Boolean!, $after: String) {
   repository(owner: $owner, name: $name) { pullRequest(number: $number) {
@@ -50,7 +50,7 @@ struct Status {
     is_required: bool,
 }
 
-/// GitHub also lists the check runs that later ones have replaced. A later one has a higher id.
+/// GitHub also lists the check runs that later runs have replaced. A later run has a higher id.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct CheckRun {
@@ -108,7 +108,7 @@ fn find_unmet(Response { data: mut checks, forbidden }: Response<Vec<Check>>, ru
 }
 
 impl Check {
-    /// The required checks and workflows that this reports on, each with whether it has passed.
+    /// The required checks and workflows that this status or check run reports on, each with its result.
     fn required_results(&self, rules: &BranchRules) -> Vec<((Kind, &str), bool)> {
         let mut results = Vec::new();
         match self {

@@ -11,13 +11,14 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use self::rules::BranchRules;
+use super::api::Api;
 use crate::{
     domain::{
         base::SubjectId,
         pull::{Mergeability, PullRequest},
     },
     fault::Fault,
-    forge::{api::Api, common},
+    forge::shared::pull_route,
 };
 
 #[derive(Deserialize)]
@@ -27,8 +28,8 @@ struct Pull {
     mergeable_state: String,
 }
 
-pub async fn of(rest: &Api, graphql: &Api, pull: &PullRequest) -> Result<Mergeability, Fault> {
-    let Pull { draft, mergeable_state } = rest.get(&common::pull_route(&pull.id)).await?.json()?;
+pub async fn mergeability(rest: &Api, graphql: &Api, pull: &PullRequest) -> Result<Mergeability, Fault> {
+    let Pull { draft, mergeable_state } = rest.get(&pull_route(&pull.id)).await?;
     match mergeable_state.as_str() {
         _ if draft => Ok(Mergeability::Blocked),
         "clean" | "unstable" | "has_hooks" => Ok(Mergeability::Mergeable),
@@ -41,8 +42,8 @@ pub async fn of(rest: &Api, graphql: &Api, pull: &PullRequest) -> Result<Mergeab
 async fn explain_block(rest: &Api, graphql: &Api, pull: &PullRequest) -> Result<Mergeability, Fault> {
     let rules = BranchRules::read(rest, pull).await?;
     let (reviews_suffice, unmet) =
-        tokio::try_join!(reviews::suffice(graphql, pull, &rules), checks::unmet(graphql, &pull.id, &rules))?;
-    // If no check is unmet either, a rule that this module does not know is what blocks.
+        tokio::try_join!(reviews::are_sufficient(graphql, pull, &rules), checks::unmet(graphql, &pull.id, &rules))?;
+    // If the reviews suffice and no check is unmet, then the block comes from a rule that this module does not know.
     Ok(if reviews_suffice && !unmet.is_empty() { Mergeability::AwaitsChecks(unmet) } else { Mergeability::Blocked })
 }
 

@@ -9,7 +9,7 @@ use super::{
 use crate::{
     domain::{base::Sha, pull::PullRequest},
     fault::Fault,
-    forge::{api::Api, github::graphql},
+    forge::github::{api::Api, graphql},
 };
 
 const REVIEWS: &str = "query Reviews($owner: String!, $name: String!, $number: Int!) {
@@ -32,7 +32,7 @@ const REMEDY: &str = "give the bot Pull requests: write";
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct Reviews {
-    /// GitHub's own verdict. It can be null although a ruleset asks for reviews.
+    /// GitHub's own verdict, which can be null although a ruleset asks for reviews.
     review_decision: Option<String>,
     /// Each writer's latest approval or request for changes.
     latest_opinionated_reviews: Nodes<Review>,
@@ -59,7 +59,7 @@ struct Commit {
 #[serde(rename_all = "camelCase")]
 struct ReviewRequest {
     as_code_owner: bool,
-    /// This is null for a team that the token may not see.
+    /// The reviewer is null for a team that the token may not see.
     requested_reviewer: Option<Reviewer>,
 }
 
@@ -75,14 +75,14 @@ struct Thread {
     is_resolved: bool,
 }
 
-pub async fn suffice(api: &Api, pull: &PullRequest, rules: &BranchRules) -> Result<bool, Fault> {
+pub async fn are_sufficient(api: &Api, pull: &PullRequest, rules: &BranchRules) -> Result<bool, Fault> {
     let response = graphql::query(api, REVIEWS, &variables(&pull.id)).await?;
     // A token that cannot see teams gets an error for each requested team, and the rest of the answer.
     let reviews: Reviews = match graphql::read(&response.data, "/repository/pullRequest") {
         Ok(reviews) => reviews,
-        Err(unreadable) => return response.whole(REMEDY).and(Err(unreadable)),
+        Err(unreadable) => return response.complete(REMEDY).and(Err(unreadable)),
     };
-    if !reviews.suffice(&rules.reviews, &pull.head) {
+    if !reviews.satisfy(&rules.reviews, &pull.head) {
         return Ok(false);
     }
     let classic = &response.data["repository"]["pullRequest"]["baseRef"]["refUpdateRule"];
@@ -92,27 +92,27 @@ pub async fn suffice(api: &Api, pull: &PullRequest, rules: &BranchRules) -> Resu
         return Ok(true);
     }
     let threads = graphql::list::<Thread>(api, THREADS, variables(&pull.id), "/repository/pullRequest/reviewThreads");
-    Ok(threads.await?.whole(REMEDY)?.iter().all(|thread| thread.is_resolved))
+    Ok(threads.await?.complete(REMEDY)?.iter().all(|thread| thread.is_resolved))
 }
 
 impl Reviews {
-    fn suffice(&self, rules: &[ReviewRule], head: &Sha) -> bool {
+    fn satisfy(&self, rules: &[ReviewRule], head: &Sha) -> bool {
         matches!(self.review_decision.as_deref(), None | Some("APPROVED"))
-            && rules.iter().all(|rule| self.meet(rule, head))
+            && rules.iter().all(|rule| self.satisfy_rule(rule, head))
     }
 
-    fn meet(&self, rule: &ReviewRule, head: &Sha) -> bool {
+    fn satisfy_rule(&self, rule: &ReviewRule, head: &Sha) -> bool {
         let reviews = &self.latest_opinionated_reviews.nodes;
         let approvals = || reviews.iter().filter(|review| review.state == "APPROVED");
         let is_head_approved = approvals().any(|review| review.commit.as_ref().is_some_and(|at| at.oid == *head));
         approvals().count() >= rule.required_approving_review_count
             && reviews.iter().all(|review| review.state != "CHANGES_REQUESTED")
             && (is_head_approved || !rule.require_last_push_approval)
-            && (self.review_decision.is_some() || !self.await_a_required_reviewer(rule))
+            && (self.review_decision.is_some() || !self.lack_a_required_reviewer(rule))
     }
 
     /// Without GitHub's verdict, an open request is the only sign that a code owner or a required team has not reviewed.
-    fn await_a_required_reviewer(&self, rule: &ReviewRule) -> bool {
+    fn lack_a_required_reviewer(&self, rule: &ReviewRule) -> bool {
         let requires_teams = rule.required_reviewers.iter().any(|team| team.minimum_approvals > 0);
         self.review_requests.nodes.iter().any(|request| {
             let is_for_a_team = request.requested_reviewer.as_ref().is_none_or(|reviewer| reviewer.kind == "Team");
@@ -159,7 +159,7 @@ mod tests {
                 "reviewRequests": { "nodes": requests },
             });
             let rules = [ReviewRule::deserialize(rule).unwrap()];
-            let suffice = Reviews::deserialize(&answer).unwrap().suffice(&rules, &head.parse().unwrap());
+            let suffice = Reviews::deserialize(&answer).unwrap().satisfy(&rules, &head.parse().unwrap());
             assert_eq!(suffice, expected, "{rule} {answer}");
         }
     }

@@ -1,21 +1,26 @@
 //! What a branch's rulesets and its classic protection ask of a pull request.
 
+use http::StatusCode;
 use serde::Deserialize;
 use serde_json::Value;
 
 use crate::{
     domain::pull::PullRequest,
     fault::Fault,
-    forge::{api::Api, common},
+    forge::{
+        client::url_encode,
+        github::api::{Api, none_on},
+        shared::repo_route,
+    },
 };
 
 #[derive(Default)]
 pub struct BranchRules {
-    /// The names of the required checks. The commit's own list lacks those that have not reported yet.
+    /// The names of the required checks. The commit's own list lacks the checks that have not reported yet.
     pub checks: Vec<String>,
     /// The paths of the required workflows of GitHub Actions.
     pub workflows: Vec<String>,
-    /// One for each ruleset that requires a pull request.
+    /// The review rule of each ruleset that requires a pull request.
     pub reviews: Vec<ReviewRule>,
 }
 
@@ -29,7 +34,7 @@ pub struct ReviewRule {
     pub required_reviewers: Vec<RequiredTeam>,
 }
 
-/// A team that must approve changes to certain files. GitHub requests its review when they change.
+/// A team that must approve changes to certain files. GitHub requests the team's review when those files change.
 #[derive(Deserialize)]
 pub struct RequiredTeam {
     pub minimum_approvals: usize,
@@ -75,15 +80,17 @@ struct Workflow {
 }
 
 impl BranchRules {
-    /// Reads those of the pull request's base.
+    /// Reads the rules of the pull request's base branch. octocrab's models lack both the protection and the parameters.
     pub async fn read(rest: &Api, pull: &PullRequest) -> Result<Self, Fault> {
-        let repo = common::repo_route(&pull.id.repo);
-        let base = common::segment(pull.base.as_str());
-        let branch: Value = rest.get(&format!("{repo}/branches/{base}")).await?.json()?;
+        let repo = repo_route(&pull.id.repo);
+        let base = url_encode(pull.base.as_str());
+        let branch: Value = rest.get(&format!("{repo}/branches/{base}")).await?;
         let classic = branch["protection"]["required_status_checks"]["contexts"].as_array().into_iter().flatten();
         let mut rules = Self { checks: classic.filter_map(Value::as_str).map(Into::into).collect(), ..Self::default() };
         // Rulesets are not there on every plan and version of GitHub.
-        for rule in rest.list_if_visible(&format!("{repo}/rules/branches/{base}")).await? {
+        let first_page = rest.first_page(&format!("{repo}/rules/branches/{base}")).await;
+        let first_page = none_on(&[StatusCode::FORBIDDEN, StatusCode::NOT_FOUND], first_page)?.unwrap_or_default();
+        for rule in rest.all_pages(first_page).await? {
             match rule {
                 Rule::PullRequest { parameters } => rules.reviews.push(parameters),
                 Rule::RequiredStatusChecks { parameters } => {

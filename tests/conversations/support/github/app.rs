@@ -16,14 +16,14 @@ use jsonwebtoken::{Algorithm, DecodingKey, Validation};
 use serde_json::{Value, json};
 
 use super::{
-    GitHub, REPOSITORY, Site, TOKEN,
+    GitHub, REPOSITORY, Site, TOKEN, models,
     rest::{NOT_FOUND, Outcome, Problem, Shared},
 };
 use crate::support::bot;
 
 pub const APP_ID: &str = "4711";
 const REFUSED: Problem = Problem(StatusCode::UNAUTHORIZED, "Bad credentials");
-/// Owners, and their installations. The repository's comes second, so that taking the first is wrong.
+/// Owners, and their installations. The repository's owner comes second, so that taking the first is wrong.
 const INSTALLATIONS: [(&str, u64); 2] = [("other", 21), ("acme", 22)];
 
 pub struct App {
@@ -58,16 +58,17 @@ impl GitHub {
 }
 
 impl Site {
-    /// For the repository.
-    pub(super) fn admits(&self, token: &str, to_write: bool) -> bool {
+    /// Whether `token` gives access to the repository.
+    pub(super) fn accepts_token(&self, token: &str, to_write: bool) -> bool {
         let is_good = |minted: &Minted| {
             minted.token == token && minted.installation == 22 && !minted.is_revoked && !(to_write && minted.only_reads)
         };
         self.records().app.as_ref().map_or(token == TOKEN, |app| app.minted.iter().any(is_good))
     }
 
-    fn admit_the_app(&self, headers: &HeaderMap) -> Outcome<()> {
-        let (token, mut rules) = (bearer(headers), Validation::new(Algorithm::RS256));
+    fn check_app_jwt(&self, headers: &HeaderMap) -> Outcome<()> {
+        let token = bearer(headers);
+        let mut rules = Validation::new(Algorithm::RS256);
         rules.set_issuer(&[APP_ID]);
         let records = self.records();
         jsonwebtoken::decode::<Value>(token, &records.app.as_ref().ok_or(REFUSED)?.key, &rules).map_err(|_| REFUSED)?;
@@ -85,7 +86,7 @@ fn bearer(headers: &HeaderMap) -> &str {
 }
 
 pub async fn require_token(State(site): Shared, request: Request, next: Next) -> Outcome<Response> {
-    site.admits(bearer(request.headers()), request.method() != "GET").then_some(()).ok_or(REFUSED)?;
+    site.accepts_token(bearer(request.headers()), request.method() != "GET").then_some(()).ok_or(REFUSED)?;
     let mut response = next.run(request).await;
     response.headers_mut().insert("x-ratelimit-remaining", 4321.into());
     Ok(response)
@@ -100,16 +101,17 @@ pub fn routes() -> Router<Arc<Site>> {
 }
 
 async fn about(State(site): Shared, headers: HeaderMap) -> Outcome {
-    site.admit_the_app(&headers).map(|()| Json(json!({ "slug": bot::LOGIN })))
+    site.check_app_jwt(&headers).map(|()| Json(json!({ "slug": bot::LOGIN })))
 }
 
 async fn installation(State(site): Shared, Path(owner): Path<String>, headers: HeaderMap) -> Outcome {
-    site.admit_the_app(&headers)?;
-    Ok(Json(json!({ "id": INSTALLATIONS.iter().find(|(known, _)| *known == owner).ok_or(NOT_FOUND)?.1 })))
+    site.check_app_jwt(&headers)?;
+    let (_, id) = INSTALLATIONS.iter().find(|(known, _)| *known == owner).ok_or(NOT_FOUND)?;
+    Ok(Json(json!({ "id": id, "account": models::user(&owner), "permissions": {}, "events": [] })))
 }
 
 async fn permissions(State(site): Shared, headers: HeaderMap) -> Outcome {
-    site.admit_the_app(&headers)?;
+    site.check_app_jwt(&headers)?;
     let permissions = json!({ "contents": "write", "pull_requests": "write", "statuses": "read" });
     Ok(Json(json!({ "id": 22, "permissions": permissions, "events": ["pull_request"] })))
 }
@@ -120,11 +122,11 @@ async fn mint(
     headers: HeaderMap,
     Json(asked): Json<Value>,
 ) -> Outcome {
-    site.admit_the_app(&headers)?;
+    site.check_app_jwt(&headers)?;
     let mut records = site.records();
     let app = records.app.as_mut().unwrap();
-    let (token, only_reads) =
-        (format!("ghs_{}_of_{installation}", app.minted.len()), asked["permissions"] == json!({ "contents": "read" }));
+    let token = format!("ghs_{}_of_{installation}", app.minted.len());
+    let only_reads = asked["permissions"] == json!({ "contents": "read" });
     app.minted.push(Minted { token: token.clone(), installation, only_reads, is_revoked: false });
-    Ok(Json(json!({ "token": token, "expires_at": Timestamp::now() + app.lifetime })))
+    Ok(Json(json!({ "token": token, "permissions": {}, "expires_at": Timestamp::now() + app.lifetime })))
 }

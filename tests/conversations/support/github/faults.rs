@@ -1,4 +1,4 @@
-//! The ways in which a forge lets its clients down.
+//! The outages and rate limits that a test can inject.
 
 use std::{
     sync::Arc,
@@ -18,11 +18,11 @@ use super::{Site, rest::Problem};
 pub enum Fault {
     /// Every request gets a 503, git's too, until the forge recovers.
     Outage,
-    /// The same, but only for the requests whose path contains this.
+    /// An outage of only the requests whose path contains this text.
     OutageOf(&'static str),
     /// The next new comment gets a 403 with `Retry-After`, and so does every request until that time is up.
     RateLimit { seconds: u64 },
-    /// This many statuses are taken. Each further one starts a rate limit of a second, until the forge recovers.
+    /// This many statuses are taken. Each further status starts a rate limit of a second, until the forge recovers.
     RateLimitAfter { statuses: usize },
     /// The next new comment lands, but a gateway answers 502.
     LostReply,
@@ -37,7 +37,7 @@ pub struct Faults {
 }
 
 impl Faults {
-    fn meet(&mut self, request: &Request) -> Option<Fault> {
+    fn fault_for(&mut self, request: &Request) -> Option<Fault> {
         self.writes += usize::from(request.method() != Method::GET && request.uri().path().starts_with("/api/v3"));
         let is_new_comment = request.method() == Method::POST && request.uri().path().ends_with("/comments");
         let limited_for = self.limited_until.and_then(|until| until.checked_duration_since(Instant::now()));
@@ -64,7 +64,7 @@ impl Faults {
 }
 
 pub async fn inject(State(site): State<Arc<Site>>, request: Request, next: Next) -> Response {
-    let fault = site.faults.lock().unwrap().meet(&request);
+    let fault = site.faults.lock().unwrap().fault_for(&request);
     match fault {
         None | Some(Fault::RateLimitAfter { .. }) => next.run(request).await,
         Some(Fault::Outage | Fault::OutageOf(_)) => StatusCode::SERVICE_UNAVAILABLE.into_response(),

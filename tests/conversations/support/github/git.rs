@@ -43,7 +43,7 @@ async fn serve(State(site): State<Arc<Site>>, request: Parts, body: Bytes) -> Re
     let login = String::from_utf8(BASE64_STANDARD.decode(login.unwrap_or_default()).unwrap()).unwrap();
     let path = request.uri.path();
     site.git_requests.lock().unwrap().push(GitRequest { path: path.to_owned(), has_credentials: !login.is_empty() });
-    if !path.starts_with("/public/") && !site.admits(login.trim_start_matches("x-access-token:"), false) {
+    if !path.starts_with("/public/") && !site.accepts_token(login.trim_start_matches("x-access-token:"), false) {
         return (StatusCode::UNAUTHORIZED, [(header::WWW_AUTHENTICATE, "Basic realm=\"GitHub\"")]).into_response();
     }
     if let Some((repository, name)) = path.split_once("/info/lfs/objects/") {

@@ -1,11 +1,14 @@
-//! A small GitHub Enterprise with one repository that has pull requests. This file is the side that people use; the bot gets `rest` and `git`.
+//! A small GitHub Enterprise with one repository that has pull requests. This file has what a test does in the
+//! role of people. The bot calls the routes in `rest`, `app` and `git`.
 
 mod app;
 mod faults;
 mod git;
 mod graphql;
+mod issues;
 mod lfs;
 mod merge;
+mod models;
 mod protection;
 mod records;
 mod rest;
@@ -94,12 +97,12 @@ impl GitHub {
         self.site.records().teams.insert(name.to_owned(), members.iter().map(|&login| login.to_owned()).collect());
     }
 
-    /// Branch protection: these must succeed before a merge.
+    /// Adds branch protection: these checks must succeed before a merge.
     pub fn require_checks(&self, names: &[&str]) {
         self.site.records().protection.required_checks.extend(names.iter().map(|&name| name.to_owned()));
     }
 
-    /// A ruleset: this many writers must approve before a merge, and every conversation must be resolved.
+    /// Adds a ruleset: this many writers must approve before a merge, and every conversation must be resolved.
     pub fn require_approvals(&self, count: usize) {
         self.site.records().protection.required_approvals = Some(count);
     }
@@ -140,12 +143,12 @@ impl GitHub {
         self.site.faults.lock().unwrap().failed_requests
     }
 
-    /// How many of them were to change anything.
+    /// How many of the bot's REST requests were writes.
     pub fn writes(&self) -> usize {
         self.site.faults.lock().unwrap().writes
     }
 
-    /// Does `action`, and loses the webhooks about it.
+    /// Runs `action`, and loses the webhooks that it causes.
     pub fn unheard<T>(&self, action: impl FnOnce() -> T) -> T {
         let url = self.hook_url.take();
         let result = action();
@@ -153,7 +156,7 @@ impl GitHub {
         result
     }
 
-    /// Whether it was delivered or lost.
+    /// The latest webhook, whether it was delivered or lost.
     pub fn last_webhook(&self) -> Webhook {
         self.last_webhook.borrow().clone().unwrap()
     }
@@ -168,13 +171,13 @@ impl GitHub {
             .arg(self.remote("author"))
             .args(["rev-parse", &pull.branch]));
         let number = self.act(|records| records.add_pull(pull));
-        self.announce_pull(number, "author", "opened");
+        self.send_pull_webhook(number, "author", "opened");
         number
     }
 
     pub(super) fn change(&self, number: u64, action: &str, change: impl FnOnce(&mut Pull)) {
         self.act(|records| change(records.pull_mut(number)));
-        self.announce_pull(number, "author", action);
+        self.send_pull_webhook(number, "author", action);
     }
 
     pub(super) fn report_check(&self, commit: &str, name: &str, state: &str) {
@@ -192,7 +195,7 @@ impl GitHub {
     pub(super) fn announce_merge_group(&self, number: u64, action: &str, commit: &str) {
         let head_ref = format!("refs/heads/gh-readonly-queue/main/pr-{number}-{}", "0".repeat(40));
         let group = json!({ "head_sha": commit, "head_ref": head_ref, "base_ref": "refs/heads/main" });
-        self.announce("merge_group", json!({ "action": action, "merge_group": group }));
+        self.send_webhook("merge_group", json!({ "action": action, "merge_group": group }));
     }
 
     pub(super) fn bots_merge_method(&self, number: u64) -> Option<String> {
@@ -210,13 +213,16 @@ impl GitHub {
         action(&mut records)
     }
 
-    fn announce_pull(&self, number: u64, sender: &str, action: &str) {
+    fn send_pull_webhook(&self, number: u64, sender: &str, action: &str) {
         let mut pull = self.site.records().pulls[&number].to_json(number);
         pull["updated_at"] = json!(self.site.records().now());
-        self.announce("pull_request", json!({ "action": action, "pull_request": pull, "sender": { "login": sender } }));
+        self.send_webhook(
+            "pull_request",
+            json!({ "action": action, "pull_request": pull, "sender": { "login": sender } }),
+        );
     }
 
-    fn announce(&self, event: &'static str, mut payload: serde_json::Value) {
+    fn send_webhook(&self, event: &'static str, mut payload: serde_json::Value) {
         payload["repository"] = json!({ "full_name": REPOSITORY });
         let webhook = Webhook::new(event, payload.to_string());
         if self.hook_url.borrow().is_some() {
@@ -253,7 +259,7 @@ impl Forge for GitHub {
             Some(*number)
         });
         if let Some(number) = moved {
-            self.announce_pull(number, login, "synchronize");
+            self.send_pull_webhook(number, login, "synchronize");
         }
     }
 
@@ -264,7 +270,7 @@ impl Forge for GitHub {
     fn comment(&self, pull: u64, login: &str, body: &str) -> u64 {
         let comment = self.act(|records| records.add_comment(pull, login, body).to_json());
         let issue = json!({ "number": pull, "pull_request": {} });
-        self.announce("issue_comment", json!({ "action": "created", "issue": issue, "comment": comment }));
+        self.send_webhook("issue_comment", json!({ "action": "created", "issue": issue, "comment": comment }));
         comment["id"].as_u64().unwrap()
     }
 
@@ -274,8 +280,10 @@ impl Forge for GitHub {
             Verdict::RequestChanges => "CHANGES_REQUESTED",
         };
         self.act(|records| {
-            let (id, at, pull) = (records.next_id(), records.now(), records.pull_mut(pull));
-            pull.reviews.insert(id, Review { by: login.to_owned(), state, commit: pull.head.clone(), at });
+            let id = records.next_id();
+            let at = records.now();
+            let pull = records.pull_mut(pull);
+            pull.reviews.insert(id, Review { id, by: login.to_owned(), state, commit: pull.head.clone(), at });
             id
         })
     }

@@ -19,7 +19,7 @@ use crate::support::machine::{isolated, run};
 #[derive(Default)]
 pub struct Protection {
     pub required_checks: Vec<String>,
-    /// A ruleset with this many approvals, which also wants every conversation resolved.
+    /// The approvals that a ruleset requires. That ruleset also requires every conversation to be resolved.
     pub required_approvals: Option<usize>,
     pub forbidden_methods: Vec<String>,
     /// How many more merges will meet a base that has just moved.
@@ -35,7 +35,7 @@ pub struct MergeRequest {
 }
 
 impl Records {
-    /// A draft has no state of its own.
+    /// GitHub's `mergeable_state`. Being a draft does not change that state.
     pub fn mergeable_state(&self, pull: &Pull) -> &'static str {
         let has_passed = |name: &String| {
             let latest_run = self.check_runs_of(pull).filter(|run| run.name == *name).last();
@@ -89,7 +89,8 @@ pub async fn merge(State(site): Shared, Path(number): Path<u64>, Json(request): 
         ));
     }
     let pull = records.pulls.get(&number).ok_or(NOT_FOUND)?;
-    let (tip, method) = (git(&["rev-parse", &pull.branch]), request.merge_method.unwrap_or("merge".to_owned()));
+    let tip = git(&["rev-parse", &pull.branch]);
+    let method = request.merge_method.unwrap_or("merge".to_owned());
     if request.sha.is_some_and(|sha| sha != tip) {
         return Err(Problem(StatusCode::CONFLICT, "Head branch was modified. Review and try the merge again."));
     }
@@ -106,7 +107,9 @@ pub async fn merge(State(site): Shared, Path(number): Path<u64>, Json(request): 
     }
     git(&["update-ref", &format!("refs/heads/{}", pull.base), &tip]);
     let pull = records.pull_mut(number);
-    (pull.is_closed, pull.merge_commit, pull.bots_merge_method) = (true, Some(tip.clone()), Some(method));
+    pull.is_closed = true;
+    pull.merge_commit = Some(tip.clone());
+    pull.bots_merge_method = Some(method);
     Ok(Json(json!({ "merged": true, "sha": tip })))
 }
 

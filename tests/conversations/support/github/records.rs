@@ -5,10 +5,14 @@ use std::collections::{BTreeMap, VecDeque};
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use super::{REPOSITORY, protection::Protection};
+use super::{
+    REPOSITORY,
+    models::{user, with_links},
+    protection::Protection,
+};
 use crate::support::forge::{Comment, Status, WRITERS};
 
-/// Years behind the bot's clock, so that comparing one clock with the other fails a test.
+/// The fake's clock is years behind the bot's clock, so that comparing one clock with the other fails a test.
 const FIRST_SECOND: i64 = 1_600_000_000;
 
 #[derive(Default)]
@@ -17,15 +21,16 @@ pub struct Records {
     last_id: u64,
     pub pulls: BTreeMap<u64, Pull>,
     pub comments: BTreeMap<u64, Posted>,
+    pub issues: Vec<Value>,
     /// The members of each team of the organization.
     pub teams: BTreeMap<String, Vec<String>>,
-    /// By commit and context.
+    /// The latest statuses, by commit and context.
     pub statuses: BTreeMap<String, BTreeMap<String, Status>>,
     pub check_runs: Vec<CheckRun>,
     pub protection: Protection,
     /// The types of the errors that the next GraphQL queries will get.
     pub graphql_errors: VecDeque<&'static str>,
-    /// Such a token cannot read check runs.
+    /// A fine-grained token cannot read check runs.
     pub token_is_fine_grained: bool,
     pub app: Option<super::app::App>,
 }
@@ -46,6 +51,7 @@ pub struct Pull {
 }
 
 pub struct Review {
+    pub id: u64,
     pub by: String,
     pub state: &'static str,
     pub commit: String,
@@ -87,7 +93,8 @@ impl Records {
     }
 
     pub fn add_comment(&mut self, pull: u64, by: &str, body: &str) -> &Posted {
-        let (id, now) = (self.next_id(), self.now());
+        let id = self.next_id();
+        let now = self.now();
         let comment = Comment { id, by: by.to_owned(), body: body.to_owned() };
         self.comments.entry(id).or_insert(Posted { pull, comment, created_at: now, updated_at: now })
     }
@@ -96,12 +103,12 @@ impl Records {
         self.statuses.entry(commit.to_owned()).or_default().insert(status.context.clone(), status);
     }
 
-    /// The latest of each context on its head.
+    /// The latest status of each context on the pull request's head.
     pub fn statuses_of(&self, pull: &Pull) -> impl Iterator<Item = &Status> {
         self.statuses.get(&pull.head).into_iter().flat_map(|latest| latest.values())
     }
 
-    /// All that have run on its head, oldest first.
+    /// All check runs on the pull request's head, oldest first.
     pub fn check_runs_of(&self, pull: &Pull) -> impl Iterator<Item = &CheckRun> {
         self.check_runs.iter().filter(|run| run.commit == pull.head)
     }
@@ -139,13 +146,19 @@ impl Pull {
 
 impl Review {
     pub fn to_json(&self) -> Value {
-        json!({ "user": { "login": self.by }, "state": self.state, "commit_id": self.commit, "submitted_at": self.at })
+        let Self { id, by, state, commit, at } = self;
+        with_links(
+            json!({ "id": id, "user": user(by), "state": state, "commit_id": commit, "submitted_at": at }),
+            "html",
+        )
     }
 }
 
 impl Posted {
     pub fn to_json(&self) -> Value {
         let Self { comment: Comment { id, by, body }, created_at, updated_at, .. } = self;
-        json!({ "id": id, "user": { "login": by }, "body": body, "created_at": created_at, "updated_at": updated_at })
+        let fields =
+            json!({ "id": id, "user": user(by), "body": body, "created_at": created_at, "updated_at": updated_at });
+        with_links(fields, "html")
     }
 }

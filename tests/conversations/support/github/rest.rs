@@ -7,13 +7,13 @@ use axum::{
     extract::{Path, State},
     http::{StatusCode, Uri, header},
     response::{IntoResponse, Response},
-    routing::{get, post, put},
+    routing::{get, patch, post, put},
 };
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{
-    REPOSITORY, Site, graphql, protection,
+    REPOSITORY, Site, graphql, issues, models, protection,
     records::{Posted, Review},
 };
 use crate::support::{
@@ -21,9 +21,9 @@ use crate::support::{
     forge::{Status, WRITERS},
 };
 
-const LONGEST_COMMENT: usize = 65_536;
-const LONGEST_DESCRIPTION: usize = 140;
-/// Whatever the bot asks for, so that ordinary conversations span pages.
+const MAX_COMMENT_CHARS: usize = 65_536;
+const MAX_DESCRIPTION_CHARS: usize = 140;
+/// Pages have this size whatever the bot asks for, so that ordinary conversations span pages.
 pub const PAGE_SIZE: usize = 2;
 
 pub type Shared = State<Arc<Site>>;
@@ -42,10 +42,12 @@ struct Text {
 pub fn routes() -> Router<Arc<Site>> {
     let at = |route: &str| format!("/api/v3/repos/{REPOSITORY}{route}");
     Router::new()
-        .route(&at(""), get(Json(json!({ "default_branch": "main", "owner": { "type": "Organization" }, "permissions": { "push": true } }))))
+        .route(&at(""), get(Json(models::repository())))
         .route(&at("/pulls/{number}"), get(pull))
         .route(&at("/pulls/{number}/merge"), put(protection::merge))
         .route(&at("/pulls/{number}/reviews"), get(reviews))
+        .route(&at("/issues"), get(issues::list_open).post(issues::open))
+        .route(&at("/issues/{number}"), patch(issues::edit))
         .route(&at("/issues/{number}/comments"), get(comments).post(add_comment))
         .route(&at("/issues/comments/{id}"), get(comment).patch(edit_comment))
         .route(&at("/collaborators/{login}/permission"), get(permission))
@@ -54,7 +56,7 @@ pub fn routes() -> Router<Arc<Site>> {
         .route(&at("/commits/{commit}/check-runs"), get(protection::check_runs))
         .route(&at("/statuses/{commit}"), post(set_status))
         .route("/api/v3/orgs/acme/teams/{team}/memberships/{login}", get(membership))
-        .route("/api/v3/user", get(Json(json!({ "login": bot::LOGIN }))))
+        .route("/api/v3/user", get(Json(models::user(bot::LOGIN))))
         .route("/api/graphql", post(graphql::answer))
 }
 
@@ -82,18 +84,19 @@ async fn comment(State(site): Shared, Path(id): Path<u64>) -> Outcome {
 }
 
 async fn add_comment(State(site): Shared, Path(number): Path<u64>, Json(text): Json<Text>) -> Outcome<Response> {
-    within(LONGEST_COMMENT, &text.body)?;
+    check_length(MAX_COMMENT_CHARS, &text.body)?;
     let mut records = site.records();
     records.pulls.get(&number).ok_or(NOT_FOUND)?;
     Ok((StatusCode::CREATED, Json(records.add_comment(number, bot::LOGIN, &text.body).to_json())).into_response())
 }
 
 async fn edit_comment(State(site): Shared, Path(id): Path<u64>, Json(text): Json<Text>) -> Outcome {
-    within(LONGEST_COMMENT, &text.body)?;
+    check_length(MAX_COMMENT_CHARS, &text.body)?;
     let mut records = site.records();
     let now = records.now();
     let posted = records.comments.get_mut(&id).ok_or(NOT_FOUND)?;
-    (posted.comment.body, posted.updated_at) = (text.body, now);
+    posted.comment.body = text.body;
+    posted.updated_at = now;
     Ok(Json(posted.to_json()))
 }
 
@@ -108,16 +111,17 @@ async fn permission(Path(login): Path<String>) -> Json<Value> {
 
 async fn membership(State(site): Shared, Path((team, login)): Path<(String, String)>) -> Outcome {
     site.records().teams.get(&team).filter(|members| members.contains(&login)).ok_or(NOT_FOUND)?;
-    Ok(Json(json!({ "state": "active" })))
+    Ok(Json(models::with_links(json!({ "state": "active", "role": "member" }), "")))
 }
 
 async fn set_status(State(site): Shared, Path(commit): Path<String>, Json(status): Json<Status>) -> Outcome<Response> {
-    within(LONGEST_DESCRIPTION, &status.description)?;
+    check_length(MAX_DESCRIPTION_CHARS, &status.description)?;
+    let created = json!({ "state": status.state });
     site.records().set_status(&commit, status);
-    Ok((StatusCode::CREATED, Json(json!({}))).into_response())
+    Ok((StatusCode::CREATED, Json(created)).into_response())
 }
 
-fn within(characters: usize, text: &str) -> Outcome<()> {
+fn check_length(characters: usize, text: &str) -> Outcome<()> {
     if text.chars().count() <= characters { Ok(()) } else { Err(TOO_LONG) }
 }
 

@@ -1,4 +1,4 @@
-//! A signed delivery, which a test may spoil before sending it.
+//! A signed delivery, which a test may alter before sending it.
 
 use hmac::{Hmac, KeyInit, Mac};
 use http::Request;
@@ -11,7 +11,7 @@ pub struct Webhook {
     pub event: &'static str,
     pub delivery: String,
     pub body: String,
-    /// What it is signed with, if it is signed.
+    /// The secret that signs the delivery. Without one, the delivery has no signature.
     pub secret: Option<&'static str>,
 }
 
@@ -20,7 +20,7 @@ impl Webhook {
         Self { event, delivery: unique_name(), body: body.into(), secret: Some(WEBHOOK_SECRET) }
     }
 
-    /// Another delivery, about something slightly different.
+    /// A new delivery whose body has `new` in place of `old`.
     #[track_caller]
     pub fn replacing(&self, old: &str, new: &str) -> Self {
         assert!(self.body.contains(old), "{old} is not in {}", self.body);
@@ -32,7 +32,7 @@ impl Webhook {
         send(request, self.body.clone().into())
     }
 
-    /// As it goes over a connection of its own.
+    /// The raw HTTP request, for a test that opens its own connection.
     pub fn on_the_wire(&self) -> String {
         let headers: String = self.headers().map(|(name, value)| format!("{name}: {value}\r\n")).collect();
         let length = self.body.len();

@@ -1,12 +1,12 @@
-//! What a forge's answer to a merge means.
+//! What a refused merge means.
 
 use http::StatusCode;
 
-use super::api::Answer;
-use crate::domain::pull::MergeRefusal;
+use crate::{domain::pull::MergeRefusal, forge::client::StatusError};
 
-/// GitHub and Gitea answer 405 to nearly every merge that they refuse, so only their words tell that the method is why.
-const ABOUT_THE_METHOD: [&str; 6] = [
+/// GitHub and Gitea answer 405 to nearly every merge that they refuse, so only their message shows that the merge
+/// method is the reason.
+const METHOD_PHRASES: [&str; 6] = [
     "merge commits are not allowed",
     "must not contain merge commits",
     "merges are not allowed",
@@ -15,17 +15,14 @@ const ABOUT_THE_METHOD: [&str; 6] = [
     "allowed merge style",
 ];
 
-pub fn outcome(answer: &Answer) -> Result<(), MergeRefusal> {
-    answer.success().map_err(|fault| refusal(answer.status, fault.to_string()))
-}
-
-fn refusal(status: StatusCode, cause: String) -> MergeRefusal {
-    match status {
-        StatusCode::METHOD_NOT_ALLOWED if ABOUT_THE_METHOD.iter().any(|words| cause.to_lowercase().contains(words)) => {
-            MergeRefusal::Method(cause)
-        }
-        StatusCode::METHOD_NOT_ALLOWED => MergeRefusal::NotNow(cause),
-        _ => MergeRefusal::Final(cause),
+pub fn refusal(error: &StatusError) -> MergeRefusal {
+    let message = error.message.to_lowercase();
+    if error.status != StatusCode::METHOD_NOT_ALLOWED {
+        MergeRefusal::Final(error.to_string())
+    } else if METHOD_PHRASES.iter().any(|phrase| message.contains(phrase)) {
+        MergeRefusal::Method(error.to_string())
+    } else {
+        MergeRefusal::NotNow(error.to_string())
     }
 }
 
@@ -45,7 +42,9 @@ mod tests {
             (405, "Please try again later", MergeRefusal::NotNow),
             (409, "Head branch was modified. Review and try the merge again.", MergeRefusal::Final),
         ] {
-            assert_eq!(refusal(status.try_into().unwrap(), message.to_owned()), expected(message.to_owned()));
+            let error =
+                StatusError { call: String::new(), status: status.try_into().unwrap(), message: message.into() };
+            assert_eq!(refusal(&error), expected(error.to_string()));
         }
     }
 }

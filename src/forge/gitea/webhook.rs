@@ -1,0 +1,41 @@
+//! Gitea's webhooks.
+
+use http::HeaderMap;
+use secrecy::SecretString;
+
+use crate::{
+    domain::{pull::Account, records::Event},
+    forge::{
+        Rejection, Webhook,
+        client::header,
+        shared::webhook::{Delivery, PullPayload, hub_signature, json_of, verify},
+    },
+};
+
+pub const EVENT_HEADER: &str = "x-gitea-event";
+
+pub fn parse(
+    account: &Account,
+    secret: &SecretString,
+    headers: &HeaderMap,
+    body: &[u8],
+) -> Result<Option<Webhook>, Rejection> {
+    // If the body is a form, Gitea signs only the JSON in it.
+    let json = &json_of(body);
+    let signed = verify(secret, json, hub_signature(headers).or(header(headers, "x-gitea-signature")))?;
+    let delivery = Delivery { account, headers, id_header: "x-gitea-delivery", json, signed };
+    match delivery.header(EVENT_HEADER)? {
+        "pull_request" => {
+            let payload: PullPayload = delivery.parse()?;
+            let event = match payload.action.as_str() {
+                "opened" => payload.opened(),
+                "synchronized" => payload.pushed(),
+                "reopened" | "closed" | "edited" | "label_updated" | "label_cleared" => Event::Changed,
+                _ => return Ok(None),
+            };
+            delivery.pull_event(&payload.repository, payload.pull_request.number, event).map(Some)
+        }
+        "issue_comment" => delivery.new_comment(),
+        _ => delivery.ignore(),
+    }
+}

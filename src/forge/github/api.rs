@@ -1,0 +1,140 @@
+//! octocrab on top of our own HTTP client.
+//!
+//! octocrab builds the requests and reads the responses. Its own HTTP stack is compiled out, because that stack
+//! retries writes and keeps one token for good. [`HttpClient`] sends each request instead, with the token of the moment.
+
+use std::{error::Error, path::PathBuf, sync::Arc};
+
+use http::{HeaderValue, Request, StatusCode};
+use http_body_util::BodyExt;
+use octocrab::{AuthState, FromResponse, OctoBody, Octocrab, OctocrabBuilder, Page};
+use secrecy::SecretString;
+use serde::de::DeserializeOwned;
+
+use super::app::{AppKey, Installation};
+use crate::{
+    fault::Fault,
+    forge::client::{HttpClient, MAX_PAGES, StatusError, root_cause, unreadable},
+};
+
+/// The most items that GitHub puts on one page.
+pub const PAGE_SIZE: u8 = 100;
+const API_VERSION: &str = "2022-11-28";
+
+/// One of GitHub's APIs, as one account.
+#[derive(Clone)]
+pub struct Api {
+    pub octocrab: Octocrab,
+    pub http: Arc<HttpClient>,
+}
+
+/// Where each request's token comes from.
+#[derive(Clone)]
+pub enum TokenSource {
+    Fixed(SecretString),
+    /// The file is read for each request, since another program keeps it fresh.
+    File(PathBuf),
+    App(Arc<AppKey>),
+    Installation(Arc<Installation>),
+}
+
+impl TokenSource {
+    pub async fn token(&self) -> Result<SecretString, Fault> {
+        match self {
+            Self::Fixed(token) => Ok(token.clone()),
+            Self::File(path) => match tokio::fs::read_to_string(path).await {
+                Ok(text) => Ok(text.trim().into()),
+                Err(error) => Err(Fault::outage(format!("cannot read the bot's token file: {error}"))),
+            },
+            Self::App(key) => key.jwt(),
+            Self::Installation(installation) => installation.token().await,
+        }
+    }
+}
+
+impl Api {
+    pub fn new(client: &reqwest::Client, base_url: &str, tokens: TokenSource) -> Self {
+        let http = Arc::new(HttpClient::new(client, base_url));
+        let service = tower::service_fn({
+            let http = http.clone();
+            move |request| send(http.clone(), tokens.clone(), request)
+        });
+        let Ok(octocrab) = OctocrabBuilder::new_empty().with_service(service).with_auth(AuthState::None).build();
+        Self { octocrab, http }
+    }
+
+    /// Reads a route into a type of our own, where octocrab's model does not fit.
+    pub async fn get<T: FromResponse>(&self, route: &str) -> octocrab::Result<T> {
+        self.octocrab.get(route, None::<&()>).await
+    }
+
+    pub async fn first_page<T: DeserializeOwned>(&self, route: &str) -> octocrab::Result<Page<T>> {
+        self.get(&format!("{route}?per_page={PAGE_SIZE}")).await
+    }
+
+    /// The items of `page` and of all later pages. octocrab's function of this name has no limit on their number.
+    pub async fn all_pages<T: DeserializeOwned>(&self, mut page: Page<T>) -> Result<Vec<T>, Fault> {
+        let mut all = Vec::new();
+        for _ in 0..MAX_PAGES {
+            if page.items.is_empty() {
+                return Ok(all);
+            }
+            all.append(&mut page.items);
+            page = self.octocrab.get_page(&page.next).await?.unwrap_or_default();
+        }
+        Err(Fault::Broken(format!("GitHub lists more than {MAX_PAGES} pages")))
+    }
+}
+
+/// Sends one request for octocrab. The error is a [`Fault`] or a [`StatusError`], which octocrab passes on unchanged.
+async fn send(
+    http: Arc<HttpClient>,
+    tokens: TokenSource,
+    request: Request<OctoBody>,
+) -> Result<http::Response<OctoBody>, Box<dyn Error + Send + Sync>> {
+    let (mut parts, body) = request.into_parts();
+    parts.headers.insert("x-github-api-version", HeaderValue::from_static(API_VERSION));
+    let request = Request::from_parts(parts, body.collect().await?.to_bytes());
+    let response = http.send(request, &tokens.token().await?).await?;
+    if let (StatusCode::UNAUTHORIZED, TokenSource::Installation(installation)) = (response.status, &tokens) {
+        installation.forget_token().await;
+    }
+    let response = response.authorized()?;
+    response.success()?;
+    let mut converted = http::Response::new(response.body.into());
+    *converted.status_mut() = response.status;
+    *converted.headers_mut() = response.headers;
+    Ok(converted)
+}
+
+/// The response with which GitHub has refused a request, if that is why `error` came about.
+pub fn status_error(error: &octocrab::Error) -> Option<&StatusError> {
+    error.source()?.downcast_ref()
+}
+
+/// Returns `None` if GitHub has refused the request with one of `statuses`.
+pub fn none_on<T>(statuses: &[StatusCode], result: octocrab::Result<T>) -> Result<Option<T>, Fault> {
+    match result {
+        Err(error) if status_error(&error).is_some_and(|refusal| statuses.contains(&refusal.status)) => Ok(None),
+        result => Ok(Some(result?)),
+    }
+}
+
+pub fn if_found<T>(result: octocrab::Result<T>) -> Result<Option<T>, Fault> {
+    none_on(&[StatusCode::NOT_FOUND], result)
+}
+
+impl From<octocrab::Error> for Fault {
+    fn from(error: octocrab::Error) -> Self {
+        let cause = format!("GitHub's answer cannot be read: {error}");
+        match &error {
+            octocrab::Error::Json { source, .. } => unreadable(source.inner(), cause),
+            octocrab::Error::Serde { source, .. } => unreadable(source, cause),
+            _ => match error.source().and_then(|source| source.downcast_ref::<Self>()) {
+                Some(fault) => fault.clone(),
+                // Some of octocrab's own messages carry a backtrace.
+                None => Self::Broken(root_cause(&error)),
+            },
+        }
+    }
+}

@@ -1,0 +1,173 @@
+//! The parts of a webhook that are the same on GitHub and Gitea.
+
+use std::borrow::Cow;
+
+use hmac::{Hmac, KeyInit, Mac};
+use http::HeaderMap;
+use jiff::Timestamp;
+use secrecy::{ExposeSecret, SecretString};
+use serde::{
+    Deserialize,
+    de::{DeserializeOwned, IgnoredAny},
+};
+use sha2::Sha256;
+
+use super::{User, origin};
+use crate::{
+    domain::{
+        base::{CommentId, Digest, Repo, Sha, SubjectId, SubjectNumber},
+        pull::{Account, PullOrigin},
+        records::{Comment, Event, Push},
+    },
+    forge::{Rejection, Thread, Webhook, client::header},
+};
+
+/// A webhook whose signature is valid.
+pub struct Delivery<'a> {
+    pub account: &'a Account,
+    pub headers: &'a HeaderMap,
+    /// The name of the header that has the delivery's id.
+    pub id_header: &'static str,
+    pub json: &'a [u8],
+    /// The result of [`verify`].
+    pub signed: Digest,
+}
+
+#[derive(Deserialize)]
+pub struct Repository {
+    #[serde(default)]
+    full_name: String,
+}
+
+#[derive(Deserialize)]
+pub struct PullPayload {
+    pub action: String,
+    pub pull_request: Pull,
+    pub repository: Repository,
+    pub sender: User,
+}
+
+#[derive(Deserialize)]
+pub struct Pull {
+    pub number: u64,
+    head: Head,
+}
+
+#[derive(Deserialize)]
+struct Head {
+    sha: Sha,
+    #[serde(default, rename = "ref")]
+    branch: String,
+    repo: Option<Repository>,
+}
+
+#[derive(Deserialize)]
+struct CommentPayload {
+    action: String,
+    issue: Issue,
+    comment: IssueComment,
+    repository: Repository,
+}
+
+#[derive(Deserialize)]
+struct Issue {
+    number: u64,
+    pull_request: Option<IgnoredAny>,
+}
+
+#[derive(Deserialize)]
+struct IssueComment {
+    id: CommentId,
+    user: User,
+    body: String,
+    created_at: Timestamp,
+}
+
+/// The event's JSON, which is the whole body or a form's field `payload`.
+pub fn json_of(body: &[u8]) -> Cow<'_, [u8]> {
+    if body.starts_with(b"payload=")
+        && let Some((_, json)) = url::form_urlencoded::parse(body).next()
+    {
+        return Cow::Owned(json.into_owned().into_bytes());
+    }
+    Cow::Borrowed(body)
+}
+
+/// The hex digits of the header `X-Hub-Signature-256`.
+pub fn hub_signature(headers: &HeaderMap) -> Option<&str> {
+    header(headers, "x-hub-signature-256")?.strip_prefix("sha256=")
+}
+
+/// Checks that `signature` is the HMAC-SHA256 of `signed` in hex, and returns the digest of `signed`.
+pub fn verify(secret: &SecretString, signed: &[u8], signature: Option<&str>) -> Result<Digest, Rejection> {
+    let signature = signature.and_then(|digits| hex::decode(digits).ok()).ok_or(Rejection::Signature)?;
+    let mac = Hmac::<Sha256>::new_from_slice(secret.expose_secret().as_bytes()).map_err(|_| Rejection::Signature)?;
+    mac.chain_update(signed).verify_slice(&signature).map_err(|_| Rejection::Signature)?;
+    Ok(Digest::of([signed]))
+}
+
+pub fn malformed(error: impl ToString) -> Rejection {
+    Rejection::Malformed(error.to_string())
+}
+
+impl PullPayload {
+    /// `Event::Opened` is only for a head that a writer has pushed, so a fork's pull request counts as changed.
+    pub fn opened(&self) -> Event {
+        let head = &self.pull_request.head;
+        let is_in_base_repo = head.repo.as_ref().is_some_and(|repo| repo.full_name == self.repository.full_name);
+        match origin(is_in_base_repo, &head.branch) {
+            PullOrigin::SameRepo => Event::Opened(head.sha.clone()),
+            PullOrigin::Fork => Event::Changed,
+        }
+    }
+
+    pub fn pushed(&self) -> Event {
+        Event::Pushed(Push { head: self.pull_request.head.sha.clone(), by: self.sender.login.clone() })
+    }
+}
+
+impl Delivery<'_> {
+    pub fn header(&self, name: &str) -> Result<&str, Rejection> {
+        header(self.headers, name).ok_or_else(|| malformed(format!("it has no {name} header")))
+    }
+
+    pub fn parse<T: DeserializeOwned>(&self) -> Result<T, Rejection> {
+        serde_json::from_slice(self.json).map_err(malformed)
+    }
+
+    /// An event that plangate has no use for must still be JSON.
+    pub fn ignore(&self) -> Result<Option<Webhook>, Rejection> {
+        self.parse::<IgnoredAny>().map(|_| None)
+    }
+
+    pub fn pull_event(self, repository: &Repository, number: u64, event: Event) -> Result<Webhook, Rejection> {
+        let key = Digest::of([self.account.host(), self.header(self.id_header)?]).as_str().to_owned();
+        let thread = Thread::Pull(SubjectId { repo: self.repo(repository)?, number: SubjectNumber::Pull(number) });
+        Ok(Webhook { key, signed: self.signed, thread, event })
+    }
+
+    /// Reads an `issue_comment` event. Returns `None` for an edit, a deletion, and the bot's own comment.
+    pub fn new_comment(self) -> Result<Option<Webhook>, Rejection> {
+        let CommentPayload { action, issue, comment, repository } = self.parse()?;
+        if action != "created" || comment.user.login == self.account.user {
+            return Ok(None);
+        }
+        let repo = self.repo(&repository)?;
+        // The delivery's id would be a poor key: it is not signed, and Gitea gives a replay a new id.
+        let key = format!("{repo}#{}/comment/{}", issue.number, comment.id.0);
+        let pull = SubjectId { repo, number: SubjectNumber::Pull(issue.number) };
+        let thread = if issue.pull_request.is_some() { Thread::Pull(pull) } else { Thread::Issue(pull) };
+        let comment = Comment {
+            id: comment.id,
+            by: comment.user.login,
+            at: comment.created_at,
+            body: comment.body,
+            button: None,
+        };
+        Ok(Some(Webhook { key, signed: self.signed, thread, event: Event::Commented(comment) }))
+    }
+
+    fn repo(&self, repository: &Repository) -> Result<Repo, Rejection> {
+        format!("{}/{}", self.account.host(), repository.full_name).parse().map_err(malformed)
+    }
+}

@@ -14,6 +14,7 @@ mod backends;
 mod backups;
 mod bench;
 mod bucket;
+mod chart;
 mod check_values;
 mod checkout;
 mod checks;

@@ -20,7 +20,7 @@ mod world;
 
 pub use self::{
     backend::Backend,
-    bot::{Bot, WEBHOOK_SECRET, plangate},
+    bot::{Bot, WEBHOOK_SECRET, plangate, program},
     engine::{Engine, on_both_engines},
     files::{
         APP, DATA, Files, PROD, failure_in, file, gitlink, manifest, no_root, root, root_on_state_of, submodule,
@@ -30,7 +30,7 @@ pub use self::{
     gitea::Gitea,
     github::{APP_ID, Fault, GitHub, Merge, Webhook, lfs_pointer},
     hcp::{ExecutionMode, Hcp},
-    http::{Answer, send},
+    http::{Answer, get, send},
     machine::{isolated, outcome, provided, run, unique_name},
     pull::PullRequest,
     reply::Reply,

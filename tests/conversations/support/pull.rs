@@ -2,19 +2,20 @@
 
 use std::{cell::RefCell, collections::BTreeSet};
 
-use super::{Files, Forge, Merge, Reply, World, bot, forge::Verdict, github::GitHub, wait::poll};
+use super::{Files, Forge, Merge, Reply, WorkingCopy, bot, forge::Verdict, github::GitHub, wait::poll};
 
 /// Each of the bot's comments must be read by the test, so a stray or repeated one fails it.
 pub struct PullRequest<'w, F: Forge = GitHub> {
-    world: &'w World<F>,
+    forge: &'w F,
+    copy: &'w WorkingCopy,
     pub number: u64,
     branch: String,
     read: RefCell<BTreeSet<u64>>,
 }
 
 impl<'w, F: Forge> PullRequest<'w, F> {
-    pub(super) fn new(world: &'w World<F>, number: u64, branch: String) -> Self {
-        Self { world, number, branch, read: RefCell::default() }
+    pub fn new(forge: &'w F, copy: &'w WorkingCopy, number: u64, branch: String) -> Self {
+        Self { forge, copy, number, branch, read: RefCell::default() }
     }
 
     /// Comments, and waits for the answer.
@@ -26,33 +27,33 @@ impl<'w, F: Forge> PullRequest<'w, F> {
 
     /// Returns the comment's id.
     pub fn comment(&self, login: &str, text: &str) -> u64 {
-        self.world.forge.comment(self.number, login, text)
+        self.forge.comment(self.number, login, text)
     }
 
     /// Returns the review's id.
     pub fn approved_by(&self, login: &str) -> u64 {
-        self.world.forge.review(self.number, login, Verdict::Approve)
+        self.forge.review(self.number, login, Verdict::Approve)
     }
 
     /// Returns the review's id.
     pub fn changes_requested_by(&self, login: &str) -> u64 {
-        self.world.forge.review(self.number, login, Verdict::RequestChanges)
+        self.forge.review(self.number, login, Verdict::RequestChanges)
     }
 
     pub fn dismiss(&self, review: u64) {
-        self.world.forge.dismiss(self.number, review);
+        self.forge.dismiss(self.number, review);
     }
 
     pub fn push(&self, login: &str, files: Files) {
-        self.world.push(login, &self.branch, files);
+        self.copy.push(self.forge, login, &self.branch, &files);
     }
 
     /// Forces the branch back to an earlier commit.
     pub fn push_again(&self, login: &str, commit: &str) {
-        self.world.copy.git(&["switch", &self.branch]);
-        self.world.copy.git(&["reset", "--hard", commit]);
-        self.world.copy.git(&["push", "--force", &self.world.forge.remote(login), &self.branch]);
-        self.world.forge.pushed(login, &self.branch, commit);
+        self.copy.git(&["switch", &self.branch]);
+        self.copy.git(&["reset", "--hard", commit]);
+        self.copy.git(&["push", "--force", &self.forge.remote(login), &self.branch]);
+        self.forge.pushed(login, &self.branch, commit);
     }
 
     /// The bot's next comment, once it is finished.
@@ -108,8 +109,7 @@ impl<'w, F: Forge> PullRequest<'w, F> {
     /// One of the bot's comments as it is now, read or not. The first is 0.
     pub fn comment_number(&self, index: usize) -> Reply {
         Reply(
-            self.world
-                .forge
+            self.forge
                 .comments(self.number)
                 .into_iter()
                 .filter(|comment| comment.by == bot::LOGIN)
@@ -124,13 +124,13 @@ impl<'w, F: Forge> PullRequest<'w, F> {
     }
 
     fn status_of(&self, commit: &str, stage: &str) -> Option<String> {
-        let mut statuses = self.world.forge.statuses(commit).into_iter();
+        let mut statuses = self.forge.statuses(commit).into_iter();
         let status = statuses.find(|status| status.context == format!("plangate/{stage}"))?;
         Some(format!("{}: {}", status.state, status.description))
     }
 
     pub fn head(&self) -> String {
-        self.world.copy.git(&["rev-parse", &self.branch])
+        self.copy.git(&["rev-parse", &self.branch])
     }
 
     #[track_caller]
@@ -144,7 +144,7 @@ impl<'w, F: Forge> PullRequest<'w, F> {
     }
 
     fn unread(&self) -> Vec<(u64, Reply)> {
-        let comments = self.world.forge.comments(self.number).into_iter();
+        let comments = self.forge.comments(self.number).into_iter();
         let unread = comments.filter(|comment| comment.by == bot::LOGIN && !self.read.borrow().contains(&comment.id));
         unread.map(|comment| (comment.id, Reply(comment.body))).collect()
     }
@@ -156,66 +156,64 @@ impl<'w, F: Forge> PullRequest<'w, F> {
 
 impl PullRequest<'_> {
     pub fn delete_comment(&self, id: u64) {
-        self.world.forge.delete_comment(id);
+        self.forge.delete_comment(id);
     }
 
     /// The branch moves, and the API still tells of the old head, as it does for a moment after any push.
     pub fn push_unnoticed(&self, login: &str, files: Files) {
-        self.world.copy.commit(&self.branch, &files);
-        self.world.copy.git(&["push", &self.world.forge.remote(login), &self.branch]);
+        self.copy.commit(&self.branch, &files);
+        self.copy.git(&["push", &self.forge.remote(login), &self.branch]);
     }
 
     /// Another program sets a status on the head.
     pub fn report_check(&self, name: &str, state: &str) {
-        self.world.forge.report_check(&self.head(), name, state);
+        self.forge.report_check(&self.head(), name, state);
     }
 
     /// A check run, such as a job of GitHub Actions, ends on the head.
     pub fn finish_check_run(&self, name: &str, conclusion: &'static str) {
-        self.world.forge.finish_check_run(self.head(), name, conclusion);
+        self.forge.finish_check_run(self.head(), name, conclusion);
     }
 
     /// Whether a review's conversation is left unresolved.
     pub fn set_open_thread(&self, is_open: bool) {
-        self.world.forge.change(self.number, "edited", |pull| pull.has_open_thread = is_open);
+        self.forge.change(self.number, "edited", |pull| pull.has_open_thread = is_open);
     }
 
     /// The merge queue tells of a `commit` that it has made of this pull request.
     pub fn merge_group(&self, action: &str, commit: &str) {
-        self.world.forge.announce_merge_group(self.number, action, commit);
+        self.forge.announce_merge_group(self.number, action, commit);
     }
 
     /// The method, if the bot has merged it.
     pub fn merged_by_the_bot(&self) -> Option<String> {
-        self.world.forge.bots_merge_method(self.number)
+        self.forge.bots_merge_method(self.number)
     }
 
     pub fn retitle(&self) {
-        self.world.forge.change(self.number, "edited", |_| {});
+        self.forge.change(self.number, "edited", |_| {});
     }
 
     pub fn set_labels(&self, labels: &[&str]) {
         let action = if labels.is_empty() { "unlabeled" } else { "labeled" };
-        self.world
-            .forge
-            .change(self.number, action, |pull| pull.labels = labels.iter().map(ToString::to_string).collect());
+        self.forge.change(self.number, action, |pull| pull.labels = labels.iter().map(ToString::to_string).collect());
     }
 
     pub fn mark_ready(&self) {
-        self.world.forge.change(self.number, "ready_for_review", |pull| pull.is_draft = false);
+        self.forge.change(self.number, "ready_for_review", |pull| pull.is_draft = false);
     }
 
     pub fn retarget(&self, base: &str) {
-        self.world.forge.change(self.number, "edited", |pull| pull.base = base.to_owned());
+        self.forge.change(self.number, "edited", |pull| pull.base = base.to_owned());
     }
 
     pub fn close(&self) {
-        self.world.forge.change(self.number, "closed", |pull| pull.is_closed = true);
+        self.forge.change(self.number, "closed", |pull| pull.is_closed = true);
     }
 
     /// Into `main`.
     pub fn merge(&self, how: Merge) {
-        let (copy, forge) = (&self.world.copy, &self.world.forge);
+        let Self { copy, forge, .. } = self;
         let commit = how.carry_out(copy, &self.branch);
         copy.git(&["push", &forge.remote("maintainer"), "main"]);
         forge.change(self.number, "closed", |pull| (pull.is_closed, pull.merge_commit) = (true, Some(commit)));

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use super::{
-    Files,
+    Files, Forge,
     machine::{isolated, run},
 };
 
@@ -41,6 +41,13 @@ impl WorkingCopy {
         }
         self.git(&["commit", "--message", &format!("Change {branch}")]);
         self.git(&["rev-parse", "HEAD"])
+    }
+
+    /// Adds a commit to `branch`, which `login` then pushes to the forge.
+    pub fn push(&self, forge: &impl Forge, login: &str, branch: &str, files: &Files) {
+        let commit = self.commit(branch, files);
+        self.git(&["push", &forge.remote(login), branch]);
+        forge.pushed(login, branch, &commit);
     }
 
     #[track_caller]

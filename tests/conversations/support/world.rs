@@ -42,7 +42,7 @@ pub struct World<F = GitHub> {
     // Fields are dropped in this order, and the bot needs the others to stop.
     bot: RefCell<Bot>,
     pub forge: F,
-    pub(super) copy: WorkingCopy,
+    copy: WorkingCopy,
     engine: Engine,
     branches: Cell<u32>,
     folder: Folder,
@@ -231,7 +231,7 @@ impl World<Gitea> {
         self.forge.wait_for_the_first_push();
         self.copy.commit("agit", &files);
         self.copy.git(&["push", &self.forge.remote(login), "HEAD:refs/for/main/topic"]);
-        PullRequest::new(self, self.forge.newest_pull(), "agit".to_owned())
+        PullRequest::new(&self.forge, &self.copy, self.forge.newest_pull(), "agit".to_owned())
     }
 }
 
@@ -256,20 +256,18 @@ impl<F: Forge> World<F> {
 
     /// The conversation on an issue.
     pub fn issue(&self, number: u64) -> PullRequest<'_, F> {
-        PullRequest::new(self, number, "main".to_owned())
+        PullRequest::new(&self.forge, &self.copy, number, "main".to_owned())
     }
 
     fn open_with(&self, files: Files, open: impl FnOnce(&str) -> u64) -> PullRequest<'_, F> {
         self.branches.update(|count| count + 1);
         let branch = format!("change-{}", self.branches.get());
         self.push("author", &branch, files);
-        PullRequest::new(self, open(&branch), branch)
+        PullRequest::new(&self.forge, &self.copy, open(&branch), branch)
     }
 
     pub fn push(&self, login: &str, branch: &str, files: Files) {
-        let commit = self.copy.commit(branch, &files);
-        self.copy.git(&["push", &self.forge.remote(login), branch]);
-        self.forge.pushed(login, branch, &commit);
+        self.copy.push(&self.forge, login, branch, &files);
     }
 
     /// Adds a commit to `main` of another repository, and returns its id.

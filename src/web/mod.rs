@@ -28,7 +28,7 @@ use crate::{
     system::sync::lock,
 };
 
-pub use self::oauth::{Attempt, Portal};
+pub use self::oauth::{OAuthFlow, SignInAttempt};
 
 /// How long the forge's word on who can read a repository is taken for true.
 const MEMORY: Duration = Duration::from_secs(60);

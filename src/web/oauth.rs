@@ -18,23 +18,23 @@ const MAX_SESSION: SignedDuration = SignedDuration::from_hours(8);
 
 /// What the browser keeps in a cookie during a sign-in, so that the callback can be tied to that browser.
 #[derive(Serialize, Deserialize)]
-pub struct Attempt {
+pub struct SignInAttempt {
     pub state: String,
     pub(super) verifier: String,
     pub back_to: String,
 }
 
-pub struct Portal<'a> {
+pub struct OAuthFlow<'a> {
     web: &'a Web,
     client: &'a OAuthClient,
-    authority: Authority<'a>,
+    provider: IdentityProvider<'a>,
     authorize_url: String,
     scopes: &'a str,
 }
 
-enum Authority<'a> {
+enum IdentityProvider<'a> {
     Forge(&'a dyn Forge),
-    Provider(Box<DiscoveredProvider<'a>>),
+    Oidc(Box<DiscoveredProvider<'a>>),
 }
 
 #[derive(Deserialize)]
@@ -43,7 +43,7 @@ struct Tokens {
     expires_in: Option<i64>,
 }
 
-impl Attempt {
+impl SignInAttempt {
     pub fn new(back_to: String) -> Result<Self, Fault> {
         let random = || {
             let mut bytes = [0; 32];
@@ -53,16 +53,16 @@ impl Attempt {
     }
 }
 
-impl<'a> Portal<'a> {
+impl<'a> OAuthFlow<'a> {
     /// Returns `None` if the server signs nobody in through OAuth.
-    pub async fn open(web: &'a Web, forges: &'a Forges) -> Result<Option<Self>, Fault> {
+    pub async fn new(web: &'a Web, forges: &'a Forges) -> Result<Option<Self>, Fault> {
         Ok(match &web.sign_in {
             None | Some(SignIn::Basic { .. }) => None,
             Some(SignIn::Forge(kind, client)) => {
                 forges.all().find(|forge| forge.account().kind == *kind).map(|forge| Self {
                     web,
                     client,
-                    authority: Authority::Forge(forge),
+                    provider: IdentityProvider::Forge(forge),
                     authorize_url: forge.oauth_endpoints().authorize_url,
                     scopes: forge.oauth_endpoints().scopes,
                 })
@@ -73,7 +73,7 @@ impl<'a> Portal<'a> {
                 Some(Self {
                     web,
                     client,
-                    authority: Authority::Provider(Box::new(found)),
+                    provider: IdentityProvider::Oidc(Box::new(found)),
                     authorize_url,
                     scopes: &provider.scopes,
                 })
@@ -81,7 +81,7 @@ impl<'a> Portal<'a> {
         })
     }
 
-    pub fn entrance(&self, attempt: &Attempt) -> Result<Url, Fault> {
+    pub fn authorization_url(&self, attempt: &SignInAttempt) -> Result<Url, Fault> {
         let query = [
             ("response_type", "code"),
             ("client_id", &self.client.id),
@@ -96,10 +96,10 @@ impl<'a> Portal<'a> {
     }
 
     /// Returns the person who has signed in and the length of their session, or `None` if the person is not allowed in.
-    pub async fn receive(&self, attempt: &Attempt, code: &str) -> Result<Option<(Viewer, SignedDuration)>, Fault> {
-        match &self.authority {
-            Authority::Forge(forge) => self.finish_with_forge(*forge, attempt, code).await.map(Some),
-            Authority::Provider(provider) => {
+    pub async fn finish(&self, attempt: &SignInAttempt, code: &str) -> Result<Option<(Viewer, SignedDuration)>, Fault> {
+        match &self.provider {
+            IdentityProvider::Forge(forge) => self.finish_with_forge(*forge, attempt, code).await.map(Some),
+            IdentityProvider::Oidc(provider) => {
                 let person = provider.identify(self.client, self.redirect_uri(), attempt, code).await?;
                 Ok(person.map(|person| (person, MAX_SESSION)))
             }
@@ -109,7 +109,7 @@ impl<'a> Portal<'a> {
     async fn finish_with_forge(
         &self,
         forge: &dyn Forge,
-        attempt: &Attempt,
+        attempt: &SignInAttempt,
         code: &str,
     ) -> Result<(Viewer, SignedDuration), Fault> {
         let form = [

@@ -17,7 +17,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::{
-    Attempt,
+    SignInAttempt,
     requests::{fetch, refusal, send},
 };
 use crate::{
@@ -82,7 +82,7 @@ impl<'a> DiscoveredProvider<'a> {
         &self,
         registration: &OAuthClient,
         callback: String,
-        attempt: &Attempt,
+        attempt: &SignInAttempt,
         code: &str,
     ) -> Result<Option<Viewer>, Fault> {
         let keys = fetch(self.http.0.get(self.metadata.jwks_uri().as_str())).await?;
@@ -135,7 +135,7 @@ impl<'a> DiscoveredProvider<'a> {
     async fn exchange_code(
         &self,
         client: &DiscoveredClient,
-        attempt: &Attempt,
+        attempt: &SignInAttempt,
         code: &str,
     ) -> Result<CoreTokenResponse, Fault> {
         let mut causes = Vec::new();
@@ -205,7 +205,7 @@ fn log_refusal(subject: &SubjectIdentifier, sources: &[&Value]) {
 fn verify_id_token(
     client: &DiscoveredClient,
     tokens: &CoreTokenResponse,
-    attempt: &Attempt,
+    attempt: &SignInAttempt,
 ) -> Result<IdTokenClaims<OtherClaims, CoreGenderClaim>, String> {
     let token = tokens.id_token().ok_or("there is none")?;
     let token: FullIdToken = token.to_string().parse().map_err(|_| "it cannot be read")?;

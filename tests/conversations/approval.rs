@@ -193,7 +193,7 @@ fn a_push_needs_a_new_approval_and_not_the_pushers() {
 fn a_push_is_noticed_without_its_webhook() {
     let world = World::start();
     let pr = world.open_approved(root(APP, "v2"));
-    world.forge.unheard(|| pr.push("author", root(APP, "v3")));
+    world.forge.without_webhooks(|| pr.push("author", root(APP, "v3")));
 
     pr.comment("author", "/apply");
     pr.planned().assert_contains(r#""v3""#);

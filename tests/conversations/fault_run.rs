@@ -198,7 +198,7 @@ impl<'a> Cluster<'a> {
 
     /// Delivers the webhook about `action` to any replica that is up, and again only if that refuses it.
     fn announce<T>(&mut self, action: impl FnOnce() -> T) -> T {
-        let result = self.world.forge.unheard(action);
+        let result = self.world.forge.without_webhooks(action);
         let deadline = Instant::now() + PATIENCE;
         loop {
             let is_up = |index: &usize| self.current.is_none_or(|(_, struck, _)| struck != *index);

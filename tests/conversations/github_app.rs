@@ -55,8 +55,10 @@ fn modules_are_fetched_with_a_token_that_only_reads() {
 #[test]
 fn the_doctor_names_what_the_app_lacks() {
     let world = World::start();
+    let (_, as_a_user) = world.doctor(&[]);
+    assert!(as_a_user.contains("127.0.0.1/acme/infra: the bot may read it"), "{as_a_user}");
     as_an_app(&world, 60);
-    let (_, report) = world.doctor(&["--repo=127.0.0.1/acme/infra"]);
+    let (_, report) = world.doctor(&[]);
     assert!(report.contains("give the bot Issues: read, Commit statuses: write, the event issue_comment"), "{report}");
     for note in ["Checks: read", "Actions: read", "Members: read", "Issues: write", "the event merge_group"] {
         assert!(report.lines().any(|line| line.starts_with("note") && line.ends_with(note)), "{note}: {report}");

@@ -119,7 +119,7 @@ fn a_merge_whose_webhook_was_lost_releases_the_hold_at_the_next_start() {
     second.comment("author", "/apply");
     second.wait_for_progress("#1 holds");
 
-    world.forge.unheard(|| first.merge(Merge::Commit));
+    world.forge.without_webhooks(|| first.merge(Merge::Commit));
     world.restart_bot();
     assert_snapshot!(second.reply(), @"
     ### Apply of `[commit]`

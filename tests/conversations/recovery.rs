@@ -118,7 +118,7 @@ fn an_outage_only_delays_a_command_however_often_it_is_tried() {
 #[test]
 fn an_event_that_can_never_be_handled_is_set_aside_and_blocks_no_other() {
     let world = World::start();
-    let pr = world.forge.unheard(|| world.open(root(APP, "v2")));
+    let pr = world.forge.without_webhooks(|| world.open(root(APP, "v2")));
     let opened = world.forge.last_webhook();
 
     assert_eq!(world.forge.deliver(&opened.replacing(r#""number":1"#, r#""number":404"#)).status, 200);

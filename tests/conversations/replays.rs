@@ -54,7 +54,7 @@ fn on_github_a_replay_changes_nothing_and_a_late_delivery_is_handled() {
     pr.planned();
     pr.says("author", "/unlock").assert_contains("Discarded");
     let command = world.forge.last_webhook();
-    world.forge.unheard(|| pr.comment("author", "/version"));
+    world.forge.without_webhooks(|| pr.comment("author", "/version"));
     let lost = world.forge.last_webhook();
     pr.push("maintainer", root(APP, "v3"));
     let push = world.forge.last_webhook();

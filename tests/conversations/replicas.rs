@@ -64,7 +64,7 @@ fn with_the_database_down_a_webhook_gets_503_and_can_be_delivered_again() {
     let cable = Cable::to(&world.setting("PLANGATE_DATABASE_URL"));
     world.set_bot_env("PLANGATE_DATABASE_URL", &cable.url);
     world.restart_bot();
-    let pr = world.forge.unheard(|| world.open(root(APP, "v2")));
+    let pr = world.forge.without_webhooks(|| world.open(root(APP, "v2")));
 
     cable.cut();
     let answers = [

@@ -13,7 +13,7 @@ fn the_server_says_that_it_is_healthy() {
 fn a_wrong_signature_stores_nothing() {
     let world = World::start();
     let pr = world.open_draft(root(APP, "v2"));
-    world.forge.unheard(|| pr.comment("author", "/unlock"));
+    world.forge.without_webhooks(|| pr.comment("author", "/unlock"));
     let genuine = world.forge.last_webhook();
 
     assert_snapshot!(
@@ -66,7 +66,7 @@ fn an_event_of_no_use_is_acknowledged() {
     let world = World::start();
     let pr = world.open_draft(root(APP, "v2"));
     let opened = world.forge.last_webhook();
-    world.forge.unheard(|| pr.comment("author", "/unlock"));
+    world.forge.without_webhooks(|| pr.comment("author", "/unlock"));
     let command = world.forge.last_webhook();
 
     for (what, webhook) in [

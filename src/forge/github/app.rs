@@ -3,6 +3,8 @@
 //! octocrab's cache of installation tokens is not used. That cache sends a request again after a 401, cannot narrow a
 //! token's permissions, and keeps the id of an installation that has been replaced.
 
+use std::sync::Arc;
+
 use anyhow::Context;
 use jiff::{SignedDuration, Timestamp};
 use jsonwebtoken::{Algorithm, EncodingKey, Header};
@@ -26,7 +28,7 @@ pub struct AppKey {
 /// The App's token for one owner's repositories.
 pub struct Installation {
     /// The API as the App itself.
-    app: Api,
+    app: Arc<Api>,
     owner: String,
     /// The value of `--gh-app-installation-id`. Without it, the owner's installation is looked up.
     fixed_id: Option<u64>,
@@ -70,7 +72,7 @@ pub async fn login(app: &Api) -> Result<Login, Fault> {
 }
 
 impl Installation {
-    pub fn new(app: Api, owner: &str, fixed_id: Option<u64>, scope: TokenScope) -> Self {
+    pub fn new(app: Arc<Api>, owner: &str, fixed_id: Option<u64>, scope: TokenScope) -> Self {
         Self { app, owner: owner.to_owned(), fixed_id, scope, cached: Mutex::default() }
     }
 

@@ -79,7 +79,7 @@ enum Identity {
     User(Arc<Clients>),
     App {
         /// The API as the App itself, which can manage installations and read no repository.
-        api: Api,
+        api: Arc<Api>,
         installation: Option<u64>,
         /// Each owner's installation has tokens and a rate limit of its own.
         by_owner: Mutex<BTreeMap<String, Arc<Clients>>>,
@@ -109,7 +109,7 @@ impl GitHub {
                         "cannot ask GitHub for the App's name: check --gh-app-id and the key, or give --gh-app-slug",
                     )?,
                 };
-                (login, Identity::App { api, installation, by_owner: Mutex::default() })
+                (login, Identity::App { api: api.into(), installation, by_owner: Mutex::default() })
             }
         };
         Ok(Self { account: Account { kind: KIND, url, user }, webhook_secret, client: client.clone(), identity })
@@ -175,7 +175,7 @@ impl Forge for GitHub {
             Identity::User(clients) => clients.rest.http.rate_limit_remaining(),
             Identity::App { api, by_owner, .. } => {
                 let by_owner = lock(by_owner);
-                let apis = by_owner.values().map(|clients| &clients.rest).chain([api]);
+                let apis = by_owner.values().map(|clients| &clients.rest).chain([api.as_ref()]);
                 apis.filter_map(|api| api.http.rate_limit_remaining()).min()
             }
         }

@@ -17,7 +17,7 @@ use crate::{
     app::App,
     domain::pull::{SignIn, Viewer, Visibility},
     fault::Fault,
-    web::{Attempt, Portal},
+    web::{OAuthFlow, SignInAttempt},
 };
 
 const SESSION: &str = "plangate_session";
@@ -51,14 +51,14 @@ pub async fn person(app: &App, request: &Parts) -> Result<Viewer, Detour> {
             "You are no longer signed in. Go back, reload the page, and try again.",
         ));
     }
-    let attempt = Attempt::new(format!(
+    let attempt = SignInAttempt::new(format!(
         "{}{}",
         app.web.prefix(),
         request.uri.path_and_query().map_or("/", |path| path.as_str())
     ))?;
-    let entrance = portal(app).await?.entrance(&attempt)?;
+    let authorization_url = oauth_flow(app).await?.authorization_url(&attempt)?;
     let remember = set(app, ATTEMPT, app.web.keys.ticket(ATTEMPT, &attempt, ATTEMPT_LIFETIME)?, ATTEMPT_LIFETIME);
-    Err(Detour::to(([remember], Redirect::to(entrance.as_str()))))
+    Err(Detour::to(([remember], Redirect::to(authorization_url.as_str()))))
 }
 
 /// A session from before the way to sign in was changed does not.
@@ -73,13 +73,13 @@ pub async fn come_back(
 ) -> Result<impl IntoResponse, Detour> {
     let refused = |text: &str| Detour::notice(&app, StatusCode::FORBIDDEN, "You are not signed in", text);
     let attempt =
-        read::<Attempt>(&app, &headers, ATTEMPT).filter(|attempt| Some(&attempt.state) == answer.state.as_ref());
+        read::<SignInAttempt>(&app, &headers, ATTEMPT).filter(|attempt| Some(&attempt.state) == answer.state.as_ref());
     let (attempt, code) = attempt.zip(answer.code).ok_or_else(|| {
         refused(
             "Signing in was refused, took too long, or was begun in another tab. Open the page that you wanted again.",
         )
     })?;
-    let admitted = match portal(&app).await?.receive(&attempt, &code).await {
+    let admitted = match oauth_flow(&app).await?.finish(&attempt, &code).await {
         Err(Fault::Broken(cause)) => return Err(refused(&format!("Tell an operator: {cause}."))),
         admitted => admitted?,
     };
@@ -99,8 +99,8 @@ pub async fn sign_out(visitor: Visitor, Form(form): Form<Signed>) -> Result<impl
     Ok(([set(&visitor.app, SESSION, String::new(), SignedDuration::ZERO)], page))
 }
 
-async fn portal(app: &App) -> Result<Portal<'_>, Detour> {
-    Portal::open(&app.web, &app.forges).await?.ok_or_else(|| Detour::not_found(app))
+async fn oauth_flow(app: &App) -> Result<OAuthFlow<'_>, Detour> {
+    OAuthFlow::new(&app.web, &app.forges).await?.ok_or_else(|| Detour::not_found(app))
 }
 
 pub fn read<T: DeserializeOwned>(app: &App, headers: &HeaderMap, name: &str) -> Option<T> {

@@ -54,7 +54,7 @@ fn a_burst_of_webhooks() {
     let world = World::start();
     world.push("author", "busy", roots(50, "v1"));
     world.push("author", "small", root(APP, "v2"));
-    let open = |_| world.forge.unheard(|| (world.forge.open("small", "main"), world.forge.last_webhook()).1);
+    let open = |_| world.forge.without_webhooks(|| (world.forge.open("small", "main"), world.forge.last_webhook()).1);
     let opened: Vec<_> = (0..PULLS).map(open).collect();
     let edits = (0..4).flat_map(|_| opened.iter().map(|webhook| webhook.replacing("opened", "edited")));
     // Made ready beforehand, since the senders share the processor with the server.

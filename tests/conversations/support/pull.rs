@@ -214,7 +214,7 @@ impl PullRequest<'_> {
     /// Into `main`.
     pub fn merge(&self, how: Merge) {
         let Self { copy, forge, .. } = self;
-        let commit = how.carry_out(copy, &self.branch);
+        let commit = how.perform(copy, &self.branch);
         copy.git(&["push", &forge.remote("maintainer"), "main"]);
         forge.change(self.number, "closed", |pull| (pull.is_closed, pull.merge_commit) = (true, Some(commit)));
     }

@@ -95,6 +95,7 @@ pub async fn require_token(State(site): Shared, request: Request, next: Next) ->
 pub fn routes() -> Router<Arc<Site>> {
     Router::new()
         .route("/api/v3/app", get(about))
+        .route("/api/v3/app/installations", get(installations))
         .route("/api/v3/orgs/{owner}/installation", get(installation))
         .route(&format!("/api/v3/repos/{REPOSITORY}/installation"), get(permissions))
         .route("/api/v3/app/installations/{id}/access_tokens", post(mint))
@@ -102,6 +103,12 @@ pub fn routes() -> Router<Arc<Site>> {
 
 async fn about(State(site): Shared, headers: HeaderMap) -> Outcome {
     site.check_app_jwt(&headers).map(|()| Json(json!({ "slug": bot::LOGIN })))
+}
+
+/// An enterprise's installation has an account without a login.
+async fn installations(State(site): Shared, headers: HeaderMap) -> Outcome {
+    site.check_app_jwt(&headers)?;
+    Ok(Json(json!([{ "id": 20, "account": { "slug": "holding" } }, { "id": 22, "account": models::user("acme") }])))
 }
 
 async fn installation(State(site): Shared, Path(owner): Path<String>, headers: HeaderMap) -> Outcome {

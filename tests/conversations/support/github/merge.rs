@@ -11,7 +11,7 @@ pub enum Merge {
 
 impl Merge {
     /// Returns the new tip of `main`, which is what GitHub calls the merge commit in all three cases.
-    pub(in crate::support) fn carry_out(self, copy: &WorkingCopy, branch: &str) -> String {
+    pub(in crate::support) fn perform(self, copy: &WorkingCopy, branch: &str) -> String {
         copy.git(&["switch", "main"]);
         match self {
             Self::Commit => copy.git(&["merge", "--no-ff", "--no-edit", branch]),

@@ -149,7 +149,7 @@ impl GitHub {
     }
 
     /// Runs `action`, and loses the webhooks that it causes.
-    pub fn unheard<T>(&self, action: impl FnOnce() -> T) -> T {
+    pub fn without_webhooks<T>(&self, action: impl FnOnce() -> T) -> T {
         let url = self.hook_url.take();
         let result = action();
         self.hook_url.replace(url);

@@ -20,7 +20,7 @@ pub struct Records {
     pub seconds: i64,
     last_id: u64,
     pub pulls: BTreeMap<u64, Pull>,
-    pub comments: BTreeMap<u64, Posted>,
+    pub comments: BTreeMap<u64, StoredComment>,
     pub issues: Vec<Value>,
     /// The members of each team of the organization.
     pub teams: BTreeMap<String, Vec<String>>,
@@ -65,7 +65,7 @@ pub struct CheckRun {
     pub conclusion: &'static str,
 }
 
-pub struct Posted {
+pub struct StoredComment {
     pull: u64,
     pub comment: Comment,
     created_at: Timestamp,
@@ -92,11 +92,11 @@ impl Records {
         self.pulls.get_mut(&number).unwrap()
     }
 
-    pub fn add_comment(&mut self, pull: u64, by: &str, body: &str) -> &Posted {
+    pub fn add_comment(&mut self, pull: u64, by: &str, body: &str) -> &StoredComment {
         let id = self.next_id();
         let now = self.now();
         let comment = Comment { id, by: by.to_owned(), body: body.to_owned() };
-        self.comments.entry(id).or_insert(Posted { pull, comment, created_at: now, updated_at: now })
+        self.comments.entry(id).or_insert(StoredComment { pull, comment, created_at: now, updated_at: now })
     }
 
     pub fn set_status(&mut self, commit: &str, status: Status) {
@@ -113,7 +113,7 @@ impl Records {
         self.check_runs.iter().filter(|run| run.commit == pull.head)
     }
 
-    pub fn comments_on(&self, pull: u64) -> impl Iterator<Item = &Posted> {
+    pub fn comments_on(&self, pull: u64) -> impl Iterator<Item = &StoredComment> {
         self.comments.values().filter(move |posted| posted.pull == pull)
     }
 }
@@ -154,7 +154,7 @@ impl Review {
     }
 }
 
-impl Posted {
+impl StoredComment {
     pub fn to_json(&self) -> Value {
         let Self { comment: Comment { id, by, body }, created_at, updated_at, .. } = self;
         let fields =

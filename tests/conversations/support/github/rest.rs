@@ -14,7 +14,7 @@ use serde_json::{Value, json};
 
 use super::{
     REPOSITORY, Site, graphql, issues, models, protection,
-    records::{Posted, Review},
+    records::{Review, StoredComment},
 };
 use crate::support::{
     bot,
@@ -57,6 +57,11 @@ pub fn routes() -> Router<Arc<Site>> {
         .route(&at("/statuses/{commit}"), post(set_status))
         .route("/api/v3/orgs/acme/teams/{team}/memberships/{login}", get(membership))
         .route("/api/v3/user", get(Json(models::user(bot::LOGIN))))
+        .route("/api/v3/user/repos", get(Json([models::repository()])))
+        .route(
+            "/api/v3/installation/repositories",
+            get(Json(json!({ "total_count": 1, "repositories": [models::repository()] }))),
+        )
         .route("/api/graphql", post(graphql::answer))
 }
 
@@ -76,7 +81,7 @@ async fn reviews(State(site): Shared, Path(number): Path<u64>, uri: Uri) -> Outc
 async fn comments(State(site): Shared, Path(number): Path<u64>, uri: Uri) -> Outcome<Response> {
     let records = site.records();
     records.pulls.get(&number).ok_or(NOT_FOUND)?;
-    Ok(page(&uri, records.comments_on(number).map(Posted::to_json)))
+    Ok(page(&uri, records.comments_on(number).map(StoredComment::to_json)))
 }
 
 async fn comment(State(site): Shared, Path(id): Path<u64>) -> Outcome {

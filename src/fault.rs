@@ -1,4 +1,7 @@
-//! The two ways in which work at the edges fails.
+//! The errors of all code that does I/O.
+//!
+//! A [`Fault`] is a problem of the server or of a service that it uses. A [`Failure`] is either a fault or the user's own
+//! problem, such as a merge conflict or an error in their code.
 
 use std::time::Duration;
 
@@ -10,6 +13,20 @@ pub enum Fault {
     /// Trying again is unlikely to help.
     #[error("{0}")]
     Broken(String),
+}
+
+/// The user's problem or ours. `E` describes the user's, and is by default a text for the pull request.
+#[derive(Debug)]
+pub enum Failure<E = String> {
+    /// The user is told, and nothing is tried again.
+    User(E),
+    Fault(Fault),
+}
+
+impl<E, F: Into<Fault>> From<F> for Failure<E> {
+    fn from(error: F) -> Self {
+        Self::Fault(error.into())
+    }
 }
 
 impl Fault {

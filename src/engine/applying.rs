@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use tokio::process::Child;
 
 use super::{
-    Secrets, Session, StepError, Workdir, apply_outcome,
+    Secrets, Session, Workdir, apply_outcome,
     context::{Context, DATA_DIR, Subcommand, WORKSPACE},
     edits, modules,
     replay::Replay,
@@ -20,14 +20,14 @@ use crate::{
         decide::ApplyOutcome,
         terraform::{EngineStep, PlanArgs, Step},
     },
-    fault::blocking,
+    fault::{Failure, blocking},
 };
 
 const POLL: Duration = Duration::from_millis(200);
 
 impl Session<'_> {
     /// Returns the supervisor.
-    pub async fn start_apply(&mut self, args: &PlanArgs, start_by: Timestamp) -> Result<Child, StepError> {
+    pub async fn start_apply(&mut self, args: &PlanArgs, start_by: Timestamp) -> Result<Child, Failure> {
         // The supervisor and the engine inherit this lock with their standard input, so it lasts as long as they do.
         self.workdir.create(&self.workdir.scratch(ALIVE))?;
         let alive = self.workdir.open(&self.workdir.scratch(ALIVE))?;
@@ -64,13 +64,13 @@ impl Session<'_> {
 
     /// In a workspace of a local backend, `state rm` puts its backup where `workspace_dir` leads by default, and fails
     /// if there is no such folder.
-    fn backup_flag(&self, context: &Context) -> Result<Vec<String>, StepError> {
+    fn backup_flag(&self, context: &Context) -> Result<Vec<String>, Failure> {
         let workspace = context.workspace(self.workdir)?;
         let file = context.backend(self.workdir)?.local_file(&workspace).filter(|_| !workspace.is_default());
         Ok(file.iter().map(|file| format!("-backup={file}.backup")).collect())
     }
 
-    fn task(&self, step: &Step, given: &PlanArgs, replay: &Replay, context: &Context) -> Result<Task, StepError> {
+    fn task(&self, step: &Step, given: &PlanArgs, replay: &Replay, context: &Context) -> Result<Task, Failure> {
         let (step, extra) = match step {
             Step::Custom(step) => return Ok(Task::Custom(step.clone())),
             Step::Encrypted(_) => return Err(on_an_encrypted_step()),

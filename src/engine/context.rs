@@ -5,8 +5,11 @@ use std::{fs::File, io, path::PathBuf, process::Stdio};
 use serde::{Deserialize, Serialize};
 use tokio::process::Command;
 
-use super::{StepError, Workdir, backend, versions::Engine};
-use crate::domain::terraform::{Backend, Distribution, EngineVersion, Variables, Workspace};
+use super::{Workdir, backend, versions::Engine};
+use crate::{
+    domain::terraform::{Backend, Distribution, EngineVersion, Variables, Workspace},
+    fault::Failure,
+};
 
 pub(super) const LOCK_FILE: &str = ".terraform.lock.hcl";
 pub(super) const WORKSPACE: &str = "TF_WORKSPACE";
@@ -95,7 +98,7 @@ impl Context {
     }
 
     /// Runs a command that must succeed, and returns what it has printed.
-    pub async fn ask(&self, workdir: &Workdir, subcommand: Subcommand, args: &[String]) -> Result<File, StepError> {
+    pub async fn ask(&self, workdir: &Workdir, subcommand: Subcommand, args: &[String]) -> Result<File, Failure> {
         let mut command = self.command(subcommand);
         command.args(args);
         workdir.output_of(command).await
@@ -119,7 +122,7 @@ impl Context {
     }
 
     /// The one that the engine uses, by its own rules.
-    pub fn workspace(&self, workdir: &Workdir) -> Result<Workspace, StepError> {
+    pub fn workspace(&self, workdir: &Workdir) -> Result<Workspace, Failure> {
         let selected = || workdir.open(&self.selection_file()).and_then(io::read_to_string).ok();
         let name = self.variable(WORKSPACE).map(str::to_owned).or_else(selected).unwrap_or_default();
         if name.trim().is_empty() { Ok(Workspace::default()) } else { parse_workspace(name.trim()) }
@@ -155,7 +158,7 @@ impl Context {
     }
 }
 
-pub(super) fn parse_workspace(name: &str) -> Result<Workspace, StepError> {
-    let unusable = |_| StepError::Failed(format!("{name:?} cannot be a workspace's name. Correct {WORKSPACE}."));
+pub(super) fn parse_workspace(name: &str) -> Result<Workspace, Failure> {
+    let unusable = |_| Failure::User(format!("{name:?} cannot be a workspace's name. Correct {WORKSPACE}."));
     name.parse().map_err(unusable)
 }

@@ -1,7 +1,7 @@
 //! The preview of an `import` or a `state rm`, which stands where a plan would.
 
 use super::{
-    Session, StepError, Workdir,
+    Session, Workdir,
     context::{Context, Subcommand},
     planning::Planned,
     replay::ExpectedSecrets,
@@ -13,7 +13,7 @@ use crate::{
         base::DigestKey,
         terraform::{ChangeCounts, EngineStep, Outline, PlanArgs, PlanHints, StateEdit, Step},
     },
-    fault::blocking,
+    fault::{Failure, blocking},
 };
 
 impl Session<'_> {
@@ -23,7 +23,7 @@ impl Session<'_> {
         edit: &StateEdit,
         args: &PlanArgs,
         key: &DigestKey,
-    ) -> Result<Option<Planned>, StepError> {
+    ) -> Result<Option<Planned>, Failure> {
         let root = self.root;
         let Some(steps) = root.setup.workflow.steps_to_preview(edit) else {
             return self.preview_scripts(edit, key).await;
@@ -56,7 +56,7 @@ impl Session<'_> {
     }
 
     /// Any of the scripts may be the one that writes, so none runs. The plan stage finds the state in their place.
-    async fn preview_scripts(&mut self, edit: &StateEdit, key: &DigestKey) -> Result<Option<Planned>, StepError> {
+    async fn preview_scripts(&mut self, edit: &StateEdit, key: &DigestKey) -> Result<Option<Planned>, Failure> {
         self.variables.insert("COMMENT_ARGS".to_owned(), String::new());
         self.comment_args.clear();
         let planned = self.plan_changes(&PlanArgs::default(), key).await?;
@@ -73,7 +73,7 @@ impl Session<'_> {
     }
 
     /// Runs steps that change no state, and returns the context that they have set up.
-    pub(super) async fn run_setup(&mut self, steps: &[Step]) -> Result<Context, StepError> {
+    pub(super) async fn run_setup(&mut self, steps: &[Step]) -> Result<Context, Failure> {
         for step in steps {
             match step {
                 Step::Engine(EngineStep::Init, extra) => self.init(extra).await?,
@@ -88,12 +88,12 @@ impl Session<'_> {
     }
 
     /// One address can stand for many instances, and the reviewer must see them all.
-    async fn resolve(&self, context: &Context, edit: &StateEdit) -> Result<StateEdit, StepError> {
+    async fn resolve(&self, context: &Context, edit: &StateEdit) -> Result<StateEdit, Failure> {
         let StateEdit::Remove(addresses) = edit else { return Ok(edit.clone()) };
         let listed = context.ask(self.workdir, Subcommand::StateList, addresses).await?;
         match std::io::read_to_string(listed)?.lines().map(str::to_owned).collect::<Vec<_>>() {
             instances if instances.is_empty() => {
-                Err(StepError::Failed("The state has nothing at that address. Check it, and ask again.".to_owned()))
+                Err(Failure::User("The state has nothing at that address. Check it, and ask again.".to_owned()))
             }
             instances => Ok(StateEdit::Remove(instances)),
         }

@@ -5,20 +5,23 @@ use std::path::Path;
 use tokio::process::Command;
 
 use super::{
-    Session, StepError,
+    Session,
     context::{Context, Subcommand, WORKSPACE},
     session::is_in_unit,
     source, values,
 };
-use crate::domain::{
-    base::Digest,
-    command::LockId,
-    terraform::{Driver, EngineStep, StateKey, StateLocation, Step},
+use crate::{
+    domain::{
+        base::Digest,
+        command::LockId,
+        terraform::{Driver, EngineStep, StateKey, StateLocation, Step},
+    },
+    fault::Failure,
 };
 
 impl Session<'_> {
     /// HCP Terraform needs the workspace already here, and most backends refuse one that does not exist yet.
-    pub(super) async fn init(&self, extra: &[String]) -> Result<(), StepError> {
+    pub(super) async fn init(&self, extra: &[String]) -> Result<(), Failure> {
         let workspace = self.chosen_workspace()?;
         if workspace.is_default() {
             return self.init_in(self.variables.get(WORKSPACE).map(String::as_str), extra).await;
@@ -27,7 +30,7 @@ impl Session<'_> {
         // Some backends create the workspace that `init` is given, and this root may turn out to be none.
         let may_create = !self.root.condition.depends_on_the_backend();
         let refusal = match self.init_in(if may_create { name } else { None }, extra).await {
-            Err(StepError::Failed(said)) if said.to_lowercase().contains("workspace") => said,
+            Err(Failure::User(said)) if said.to_lowercase().contains("workspace") => said,
             ended => return ended,
         };
         if may_create {
@@ -35,19 +38,19 @@ impl Session<'_> {
             _ = self.init_in(None, extra).await;
             let context = self.context()?.with_variable(WORKSPACE, None);
             if context.ask(self.workdir, Subcommand::WorkspaceNew, &[workspace.to_string()]).await.is_err() {
-                return Err(StepError::Failed(refusal));
+                return Err(Failure::User(refusal));
             }
         }
         self.init_in(name, extra).await
     }
 
-    async fn init_in(&self, workspace: Option<&str>, extra: &[String]) -> Result<(), StepError> {
+    async fn init_in(&self, workspace: Option<&str>, extra: &[String]) -> Result<(), Failure> {
         let mut init = self.init_command()?;
         init.args(self.expand(extra)).env_remove(WORKSPACE).envs(workspace.map(|name| (WORKSPACE, name)));
         self.workdir.step(init, self.workdir.setup_log()?).await
     }
 
-    pub(super) fn init_command(&self) -> Result<Command, StepError> {
+    pub(super) fn init_command(&self) -> Result<Command, Failure> {
         let mut init = match self.root.setup.driver {
             // The shim would write the token for modules down, where the plan's code could read it.
             Driver::Plangate => self.command(&self.engine.program),
@@ -62,7 +65,7 @@ impl Session<'_> {
         Ok(init)
     }
 
-    pub(super) fn state_home(&self, context: &Context) -> Result<StateLocation, StepError> {
+    pub(super) fn state_home(&self, context: &Context) -> Result<StateLocation, Failure> {
         let is_our_init = |step: &Step| matches!(step, Step::Engine(EngineStep::Init | EngineStep::Plan, _));
         let has_run_here = context.data_dir().exists()
             || self.dir().join(".terragrunt-cache").exists()
@@ -88,7 +91,7 @@ impl Session<'_> {
             return Ok(StateLocation::Checkout);
         }
         backend.location(&workspace, &context.variables).ok_or_else(|| {
-            StepError::Failed(format!(
+            Failure::User(format!(
                 "The {} backend's settings do not say where the state is. Complete them.",
                 backend.kind
             ))
@@ -100,19 +103,17 @@ impl Session<'_> {
     }
 
     /// Runs the plan stage as far as its `init`, so that the backend is set up as it is for a plan.
-    pub async fn force_unlock(&mut self, lock: &LockId) -> Result<(), StepError> {
+    pub async fn force_unlock(&mut self, lock: &LockId) -> Result<(), Failure> {
         self.generate_stack().await?;
         let unlocked = self.remove_lock(lock).await;
         self.masking_failure(unlocked).await
     }
 
-    async fn remove_lock(&mut self, lock: &LockId) -> Result<(), StepError> {
+    async fn remove_lock(&mut self, lock: &LockId) -> Result<(), Failure> {
         let root = self.root;
         let steps = &root.setup.workflow.plan;
         let no_init = || {
-            StepError::Failed(
-                "The root's workflow has no init step. Remove the lock with the engine itself.".to_owned(),
-            )
+            Failure::User("The root's workflow has no init step. Remove the lock with the engine itself.".to_owned())
         };
         let init = steps.iter().position(|step| step.is(EngineStep::Init)).ok_or_else(no_init)?;
         // A step between `init` and `plan` may still choose the workspace.
@@ -120,9 +121,7 @@ impl Session<'_> {
         let context = self.run_setup(&steps[..=init + later.count()]).await?;
         // The queue has kept other runs off the state that it knows of, and the rules were those of that state.
         if Some(self.state_home(&context)?) != root.state {
-            return Err(StepError::Failed(
-                "The root's state is not the one on record. Comment /plan first.".to_owned(),
-            ));
+            return Err(Failure::User("The root's state is not the one on record. Comment /plan first.".to_owned()));
         }
         context.ask(self.workdir, Subcommand::ForceUnlock, &[lock.as_str().to_owned()]).await.map(drop)
     }

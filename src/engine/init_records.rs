@@ -9,9 +9,10 @@ use std::{
     sync::{Arc, Mutex, MutexGuard},
 };
 
-use super::{Session, StepError};
+use super::Session;
 use crate::{
     domain::{base::Digest, terraform::EngineStep},
+    fault::Failure,
     system::sync::lock,
 };
 
@@ -33,7 +34,7 @@ impl InitRecords {
 
 impl Session<'_> {
     /// Returns whether the engine was spared it.
-    pub(super) async fn init_if_needed(&self, extra: &[String]) -> Result<bool, StepError> {
+    pub(super) async fn init_if_needed(&self, extra: &[String]) -> Result<bool, Failure> {
         if self.dir().join(".terraform").exists() {
             // A second plan in one checkout comes after the root's code has run.
             return self.init(extra).await.map(|()| false);
@@ -56,7 +57,7 @@ impl Session<'_> {
         self.init_anew(extra).await.map(|()| false)
     }
 
-    pub(super) async fn init_anew(&self, extra: &[String]) -> Result<(), StepError> {
+    pub(super) async fn init_anew(&self, extra: &[String]) -> Result<(), Failure> {
         let key = self.init_key().filter(|_| extra.is_empty());
         self.init(extra).await?;
         // Another key means that it has changed the lock file. And the engine may have read other code than the index did.

@@ -54,7 +54,7 @@ pub use self::{
     providers::ProviderStore,
     releases::Releases,
     secrets::Secrets,
-    session::{Session, SessionInput, StepError, Toolbox},
+    session::{Session, SessionInput, Toolbox},
     shim::{is_called_as_an_engine, run_shim},
     supervisor::supervise,
     transcript::{Tail, Writer},

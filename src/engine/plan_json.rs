@@ -10,16 +10,19 @@ use serde::{Deserialize, de::IgnoredAny};
 use serde_json::{Value, value::RawValue};
 
 use super::{
-    Secrets, StepError,
+    Secrets,
     hints::{self, Loner},
     printed_json::{self, Printed},
     replay::ExpectedSecrets,
     root_values::PlannedVariables,
     secrets::{PlannedMasks, REMOTE_STATE, Redactor, ShownState, StateSecrets},
 };
-use crate::domain::{
-    base::{Digest, DigestKey},
-    terraform::{Action, Change, PlanHints},
+use crate::{
+    domain::{
+        base::{Digest, DigestKey},
+        terraform::{Action, Change, PlanHints},
+    },
+    fault::Failure,
 };
 
 /// The parts of a plan, and of a resource's entry, that tell of nothing that the apply does beside its changes.
@@ -146,17 +149,17 @@ pub(super) struct Reading {
 
 impl PlanJson {
     /// It blocks.
-    pub fn parse(output: impl Read) -> Result<Self, StepError> {
+    pub fn parse(output: impl Read) -> Result<Self, Failure> {
         match printed_json::read(output, "`show -json`")? {
             Printed::Json(plan) => Ok(plan),
-            Printed::Text(text) => Err(StepError::Failed(format!(
+            Printed::Text(text) => Err(Failure::User(format!(
                 "The engine's `show -json` printed no JSON. If a wrapper stands in for the engine, have it pass the \
                  output on. It printed:\n\n{text}"
             ))),
         }
     }
 
-    pub fn read(self, key: &DigestKey, drift: Drift) -> Result<(Reading, StateSecrets), StepError> {
+    pub fn read(self, key: &DigestKey, drift: Drift) -> Result<(Reading, StateSecrets), Failure> {
         let changes = self.changes(key, drift).map_err(unreadable)?;
         let has_unknown_parts = self.has_unknown_parts();
         let reading = Reading {
@@ -264,7 +267,7 @@ impl PlanJson {
         })
     }
 
-    pub fn secrets(self) -> Result<StateSecrets, StepError> {
+    pub fn secrets(self) -> Result<StateSecrets, Failure> {
         let mut found = StateSecrets::from(self.prior_state);
         for change in self.output_changes.values() {
             let change = Difference::of(change).map_err(unreadable)?;
@@ -339,7 +342,7 @@ impl<'a> Difference<'a> {
 }
 
 /// The parser's own message could quote a secret.
-fn unreadable(_: serde_json::Error) -> StepError {
+fn unreadable(_: serde_json::Error) -> Failure {
     io::Error::other("a change in the plan's JSON is not in the engine's format: try another version of the engine")
         .into()
 }
@@ -427,7 +430,7 @@ mod tests {
     fn text_before_the_json_is_skipped_and_text_in_its_place_is_quoted() {
         assert!(read("A banner\n{\"applyable\": true}\nDone").has_changes);
         let failure = |output: &str| match PlanJson::parse(output.as_bytes()) {
-            Err(StepError::Failed(text)) => text,
+            Err(Failure::User(text)) => text,
             _ => panic!("{output} was read"),
         };
         assert!(failure("Please log in.\n").ends_with("Please log in."));

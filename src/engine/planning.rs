@@ -6,7 +6,7 @@ use std::{
 };
 
 use super::{
-    Session, StepError,
+    Session,
     calls::{CALLS, EngineCall},
     capture::Capture,
     context::{Context, Subcommand, WORKSPACE},
@@ -28,7 +28,7 @@ use crate::{
             StateLocation, Step, Workspace,
         },
     },
-    fault::blocking,
+    fault::{Failure, blocking},
 };
 
 /// What the engines say of a workspace of HCP Terraform that runs there.
@@ -63,9 +63,9 @@ struct PlanStepResult {
 impl Session<'_> {
     /// Leaves the plan file, if the workflow makes one, in the work directory. `None` if the root turns out to be none,
     /// because its workspace is not in use.
-    pub async fn plan(&mut self, args: &PlanArgs, key: &DigestKey) -> Result<Option<Planned>, StepError> {
+    pub async fn plan(&mut self, args: &PlanArgs, key: &DigestKey) -> Result<Option<Planned>, Failure> {
         if !self.dir().is_dir() {
-            return Err(StepError::Failed(format!(
+            return Err(Failure::User(format!(
                 "There is no directory {}. Mend the project's dir, or remove the project.",
                 self.root.id.dir
             )));
@@ -83,11 +83,7 @@ impl Session<'_> {
         planned
     }
 
-    pub(super) async fn plan_changes(
-        &mut self,
-        args: &PlanArgs,
-        key: &DigestKey,
-    ) -> Result<Option<Planned>, StepError> {
+    pub(super) async fn plan_changes(&mut self, args: &PlanArgs, key: &DigestKey) -> Result<Option<Planned>, Failure> {
         let log = self.workdir.scratch("plan.log");
         let (capture, pipe) = Capture::start_showing(self.workdir.create(&log)?, self.workdir.progress_watcher()?)?;
         let result = self.run_stage(args, pipe).await;
@@ -106,7 +102,7 @@ impl Session<'_> {
         if is_missing || reading.as_ref().is_some_and(|reading| reading.has_failed) {
             let log = BufReader::new(self.workdir.open(&log)?);
             let said = blocking(move || Excerpt::unmasked(log)).await?.text;
-            return Err(StepError::Failed(format!("{said}\nThe engine has left no complete plan in $PLANFILE.")));
+            return Err(Failure::User(format!("{said}\nThe engine has left no complete plan in $PLANFILE.")));
         }
         let prints_old_values = reading.as_ref().is_some_and(Reading::prints_old_values);
         let coverage = self.collect_secrets(marked).await?;
@@ -158,7 +154,7 @@ impl Session<'_> {
         context: &Context,
         variables: &[String],
         expected: ExpectedSecrets,
-    ) -> Result<(), StepError> {
+    ) -> Result<(), Failure> {
         let origins = Origins { server: self.env.variables(), stage: self.all_variables() };
         Replay::of(self.workdir, context, variables, expected, &origins)?.save(self.workdir)?;
         Ok(self.secrets.save(self.workdir)?)
@@ -177,7 +173,7 @@ impl Session<'_> {
     }
 
     /// `None` if the root's workspace is not in use.
-    async fn run_stage(&mut self, args: &PlanArgs, shown: io::PipeWriter) -> Result<Option<PlanStepResult>, StepError> {
+    async fn run_stage(&mut self, args: &PlanArgs, shown: io::PipeWriter) -> Result<Option<PlanStepResult>, Failure> {
         let (mut result, mut was_spared_init, root) = (PlanStepResult::default(), false, self.root);
         if root.change == RootChange::Removed {
             // This reaches a plan that a script runs, too.
@@ -192,7 +188,7 @@ impl Session<'_> {
                         return Ok(None);
                     }
                     result = match self.plan_step(extra, args, &shown).await {
-                        Err(StepError::Failed(text))
+                        Err(Failure::User(text))
                             if was_spared_init && [" init", "provider"].iter().any(|word| text.contains(word)) =>
                         {
                             self.workdir.fence().inside(|| std::fs::remove_dir_all(self.dir().join(".terraform")))?;
@@ -223,7 +219,7 @@ impl Session<'_> {
         extra: &[String],
         args: &PlanArgs,
         shown: &io::PipeWriter,
-    ) -> Result<PlanStepResult, StepError> {
+    ) -> Result<PlanStepResult, Failure> {
         let context = self.context_in_the_workspace()?;
         let dependencies = if context.data_dir().exists() { Some(self.dependencies(&context).await?) } else { None };
         self.select_workspace(&context)?;
@@ -266,7 +262,7 @@ impl Session<'_> {
     }
 
     /// The same call again is only another try.
-    fn refuse_several_plans(&self) -> Result<(), StepError> {
+    fn refuse_several_plans(&self) -> Result<(), Failure> {
         let calls = self.workdir.calls_for_the_plan_file()?;
         let is_repeated = |pair: &[EngineCall]| {
             pair[0].purpose == pair[1].purpose && pair[0].context.has_the_values_of(&pair[1].context)
@@ -275,7 +271,7 @@ impl Session<'_> {
     }
 
     /// Writes the plan's JSON. A plan that a script made may be missing, or another engine's, and then there is none.
-    pub(super) async fn show(&self, context: &Context) -> Result<Option<PathBuf>, StepError> {
+    pub(super) async fn show(&self, context: &Context) -> Result<Option<PathBuf>, Failure> {
         let (json, is_ours) = (self.workdir.show_file(), self.root.setup.workflow.has_the_plan_step());
         if !context.engine.version.is_at_least(0, 12) || !(is_ours || self.workdir.plan_file().exists()) {
             return Ok(None);
@@ -283,15 +279,15 @@ impl Session<'_> {
         let mut show = context.command(Subcommand::ShowJson);
         show.arg(self.workdir.plan_file());
         match self.workdir.step(show, self.workdir.create(&json)?).await {
-            Err(StepError::Failed(_)) if !is_ours => Ok(None),
+            Err(Failure::User(_)) if !is_ours => Ok(None),
             shown => shown.map(|()| Some(json)),
         }
     }
 
     /// The engine quotes a file that it cannot parse, so a comment may name only files of the repository.
-    fn check_files(&self, args: &PlanArgs) -> Result<(), StepError> {
+    fn check_files(&self, args: &PlanArgs) -> Result<(), Failure> {
         match args.files().find(|file| !self.workdir.has_checked_out(&self.dir().join(file))) {
-            Some(file) => Err(StepError::Failed(format!(
+            Some(file) => Err(Failure::User(format!(
                 "There is no file {file} in the repository. Give its path from {}.",
                 self.root.id.dir
             ))),
@@ -300,23 +296,21 @@ impl Session<'_> {
     }
 }
 
-fn on_several_plans() -> StepError {
-    StepError::Failed(
+fn on_several_plans() -> Failure {
+    Failure::User(
         "The workflow's steps made several plans, and $PLANFILE holds only one of them. Make each unit a project of \
          its own, or give each plan a file of its own."
             .to_owned(),
     )
 }
 
-fn with_advice(error: StepError) -> StepError {
+fn with_advice(error: Failure) -> Failure {
     match error {
-        StepError::Failed(text) if REMOTE_EXECUTION.iter().any(|sign| text.contains(sign)) => {
-            StepError::Failed(format!(
-                "{text}\n\nThis workspace runs in HCP Terraform, which gives plangate no plan to show and apply. Switch it \
+        Failure::User(text) if REMOTE_EXECUTION.iter().any(|sign| text.contains(sign)) => Failure::User(format!(
+            "{text}\n\nThis workspace runs in HCP Terraform, which gives plangate no plan to show and apply. Switch it \
              to local execution: in the workspace's Settings, under General, set Execution Mode to Local. Its state \
              stays where it is, and its variables must then come from the repository or the server."
-            ))
-        }
+        )),
         other => other,
     }
 }

@@ -1,13 +1,11 @@
 //! The JSON in what the engine has printed. Warnings about its own settings, or a wrapper's words, can come first.
 
-use std::{
-    io,
-    io::{BufRead, BufReader, Read},
-};
+use std::io::{self, BufRead, BufReader, Read};
 
 use serde::de::DeserializeOwned;
 
-use super::{StepError, lines::LONGEST_LINE};
+use super::lines::LONGEST_LINE;
+use crate::fault::Failure;
 
 /// More text before the JSON than this is not kept for the error.
 const LONGEST_QUOTE: usize = 4000;
@@ -19,7 +17,7 @@ pub(super) enum Printed<T> {
 }
 
 /// `what` names the command for an error. It blocks.
-pub(super) fn read<T: DeserializeOwned>(output: impl Read, what: &str) -> Result<Printed<T>, StepError> {
+pub(super) fn read<T: DeserializeOwned>(output: impl Read, what: &str) -> Result<Printed<T>, Failure> {
     let (mut output, mut text) = (BufReader::new(output), Vec::new());
     loop {
         match output.fill_buf()?.first() {
@@ -33,7 +31,7 @@ pub(super) fn read<T: DeserializeOwned>(output: impl Read, what: &str) -> Result
         Ok(json) => Ok(Printed::Json(json)),
         Err(error) if error.is_io() => Err(io::Error::from(error).into()),
         // Neither the JSON nor the parser's message is quoted: both can hold secrets that nobody has learnt of.
-        Err(error) => Err(StepError::Failed(format!(
+        Err(error) => Err(Failure::User(format!(
             "The JSON of {what} is not in the engine's format, at line {} and column {}. If a wrapper stands in for \
              the engine, have it print nothing of its own.",
             error.line(),

@@ -8,8 +8,11 @@ use std::{
 
 use tokio::process::Command;
 
-use super::{StepError, Workdir, capture::Capture, excerpt::Excerpt, terragrunt::without_echo};
-use crate::{fault::blocking, system::child::ProcessGroup};
+use super::{Workdir, capture::Capture, excerpt::Excerpt, terragrunt::without_echo};
+use crate::{
+    fault::{Failure, blocking},
+    system::child::ProcessGroup,
+};
 
 pub(super) struct Ended {
     pub code: Option<i32>,
@@ -32,13 +35,13 @@ impl Workdir {
     }
 
     /// Runs a command that must succeed.
-    pub(super) async fn step(&self, command: Command, output: impl Into<Stdio>) -> Result<(), StepError> {
+    pub(super) async fn step(&self, command: Command, output: impl Into<Stdio>) -> Result<(), Failure> {
         let ended = self.run(command, output).await?;
         if ended.code == Some(0) { Ok(()) } else { Err(ended.failure()) }
     }
 
     /// Runs a command that must succeed, and returns what it has printed.
-    pub(super) async fn output_of(&self, command: Command) -> Result<File, StepError> {
+    pub(super) async fn output_of(&self, command: Command) -> Result<File, Failure> {
         let mut output = self.unnamed_file()?;
         self.step(command, output.try_clone()?).await?;
         output.rewind()?;
@@ -52,8 +55,8 @@ impl Workdir {
 }
 
 impl Ended {
-    pub fn failure(self) -> StepError {
-        StepError::Failed(match self.code {
+    pub fn failure(self) -> Failure {
+        Failure::User(match self.code {
             Some(_) if !self.errors.text.is_empty() => without_echo(&self.errors.text).to_owned(),
             Some(code) => format!("The engine exited with code {code} and gave no reason."),
             None => format!("The engine was killed, perhaps for lack of memory.\n{}", self.errors.text),

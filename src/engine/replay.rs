@@ -8,15 +8,18 @@ use std::{collections::BTreeMap, io, path::PathBuf};
 use serde::{Deserialize, Serialize};
 
 use super::{
-    StepError, Workdir,
+    Workdir,
     calls::EngineCall,
     context::{Context, DATA_DIR, WORKSPACE},
     secrets::PlannedMasks,
     values,
 };
-use crate::domain::{
-    base::RepoPath,
-    terraform::{Variables, Workspace},
+use crate::{
+    domain::{
+        base::RepoPath,
+        terraform::{Variables, Workspace},
+    },
+    fault::Failure,
 };
 
 pub(super) const FILE: &str = "replay.json";
@@ -79,7 +82,7 @@ impl Replay {
         names: &[String],
         expected: ExpectedSecrets,
         Origins { server, stage }: &Origins,
-    ) -> Result<Self, StepError> {
+    ) -> Result<Self, Failure> {
         let names = names.iter().map(|name| format!("{INPUT_PREFIX}{name}"));
         let environment: Changes = names.map(|name| (name.clone(), stage.get(&name).cloned())).collect();
         let workspace = context.workspace(workdir)?;

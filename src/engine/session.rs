@@ -26,7 +26,7 @@ use crate::{
         base::RunId,
         terraform::{CustomStep, EngineStep, EngineVersion, Root, Step, Variables, expand_variables},
     },
-    fault::{Fault, blocking},
+    fault::{Failure, blocking},
     system::child::{ChildEnv, ProcessGroup},
 };
 
@@ -78,26 +78,13 @@ pub struct Session<'a> {
     scripts: Vec<ProcessGroup>,
 }
 
-#[derive(Debug)]
-pub enum StepError {
-    /// In the engine's words or ours, for the pull request.
-    Failed(String),
-    Fault(Fault),
-}
-
-impl<E: Into<Fault>> From<E> for StepError {
-    fn from(error: E) -> Self {
-        Self::Fault(error.into())
-    }
-}
-
 impl<'a> Session<'a> {
     pub async fn new(
         toolbox: &'a Toolbox,
         workdir: &'a Workdir,
         root: &'a Root,
         input: SessionInput,
-    ) -> Result<Self, StepError> {
+    ) -> Result<Self, Failure> {
         if root.setup.workflow.is_encrypted() {
             return Err(on_an_encrypted_step());
         }
@@ -105,7 +92,7 @@ impl<'a> Session<'a> {
             .engines
             .get(&root.setup.engine)
             .await
-            .map_err(|cause| StepError::Failed(format!("The engine is missing: {cause}.")))?;
+            .map_err(|cause| Failure::User(format!("The engine is missing: {cause}.")))?;
         let SessionInput { run, env, secrets, variables, module_login } = input;
         let env = workdir.environment(&env)?;
         let callable = toolbox.engines.callable_beside(&engine, &root.setup.workflow).await;
@@ -228,7 +215,7 @@ impl<'a> Session<'a> {
     }
 
     /// Returns the step's output, and what the comment shows of it.
-    pub(super) async fn custom(&mut self, step: &CustomStep) -> Result<(String, String), StepError> {
+    pub(super) async fn custom(&mut self, step: &CustomStep) -> Result<(String, String), Failure> {
         let mut output = String::new();
         if let Some(script) = step.script() {
             let (recording, [stdout, stderr]) = Recording::start(step, || self.workdir.unnamed_file())?;
@@ -239,16 +226,16 @@ impl<'a> Session<'a> {
             let code = child.wait().await?.code();
             output = blocking(move || recording.finish(code)).await?;
             if code != Some(0) {
-                return Err(StepError::Failed(custom::failure(step, output, code)));
+                return Err(Failure::User(custom::failure(step, output, code)));
             }
         }
-        let shown = custom::absorb(step, &output, &mut self.variables).map_err(StepError::Failed)?;
+        let shown = custom::absorb(step, &output, &mut self.variables).map_err(Failure::User)?;
         Ok((output, shown))
     }
 }
 
-pub(super) fn on_an_encrypted_step() -> StepError {
-    StepError::Failed(
+pub(super) fn on_an_encrypted_step() -> Failure {
+    Failure::User(
         "The root's workflow was stored with an artifact key that this server does not have. Comment /plan.".to_owned(),
     )
 }

@@ -9,17 +9,20 @@ use std::{
 use serde_json::{Map, json};
 
 use super::{
-    Secrets, Session, StepError,
+    Secrets, Session,
     context::{Context, LOCK_FILE, Subcommand},
     lock_file::{self, Locked},
     providers::{Lending, ProviderStore},
     replay::Replay,
     shim,
 };
-use crate::{domain::base::RepoPath, fault::blocking};
+use crate::{
+    domain::base::RepoPath,
+    fault::{Failure, blocking},
+};
 
 impl Session<'_> {
-    pub fn set_up(&self) -> Result<(), StepError> {
+    pub fn set_up(&self) -> Result<(), Failure> {
         self.check_links()?;
         self.workdir.fence().inside(|| {
             fs::create_dir_all(self.workdir.saved())?;
@@ -38,13 +41,13 @@ impl Session<'_> {
     }
 
     /// The checkout itself is asked, since a chain of links can leave it where each one seems to stay.
-    fn check_links(&self) -> Result<(), StepError> {
+    fn check_links(&self) -> Result<(), Failure> {
         let checkout = self.workdir.checkout();
         let leaves = |path: &&RepoPath| {
             checkout.join(path.as_str()).canonicalize().is_ok_and(|real| !real.starts_with(&checkout))
         };
         match self.root.setup.links.iter().chain([&self.root.id.dir]).find(leaves) {
-            Some(link) => Err(StepError::Failed(format!(
+            Some(link) => Err(Failure::User(format!(
                 "{link} is a symlink that leaves the repository. Remove it, or point it inside."
             ))),
             None => Ok(()),
@@ -80,7 +83,7 @@ impl Session<'_> {
     }
 
     /// Gets ready to work on the plan whose artifact has just been unpacked.
-    pub async fn adopt_stored_plan(&mut self) -> Result<(), StepError> {
+    pub async fn adopt_stored_plan(&mut self) -> Result<(), Failure> {
         self.load_replay()?;
         self.secrets.extend(Secrets::load(self.workdir)?);
         let installed = self.install_providers().await;
@@ -88,7 +91,7 @@ impl Session<'_> {
     }
 
     /// Providers are not in the artifact, except before 0.14. The apply checks them against the lock file.
-    async fn install_providers(&self) -> Result<(), StepError> {
+    async fn install_providers(&self) -> Result<(), Failure> {
         let context = self.context()?;
         let locked = self.locked_providers(&context);
         self.stock_providers(locked.clone()).await;
@@ -97,7 +100,7 @@ impl Session<'_> {
         }
         match self.fetch_providers(&context, &locked).await {
             // A script may have used another engine, and then brings its own providers too.
-            Err(StepError::Failed(_)) if !self.root.setup.workflow.has_the_plan_step() => Ok(()),
+            Err(Failure::User(_)) if !self.root.setup.workflow.has_the_plan_step() => Ok(()),
             fetched => fetched,
         }
     }
@@ -120,7 +123,7 @@ impl Session<'_> {
 
     /// `init` must not open the backend, whose credentials may come from steps that have not run yet. So it does not
     /// see which providers only the state needs, and is told of all.
-    async fn fetch_providers(&self, context: &Context, locked: &[Locked]) -> Result<(), StepError> {
+    async fn fetch_providers(&self, context: &Context, locked: &[Locked]) -> Result<(), Failure> {
         let backend = context.data_dir().join("terraform.tfstate");
         let (lock, list) = (context.dir.join(LOCK_FILE), context.dir.join("plangate_override.tf.json"));
         let entry = |(number, provider): (usize, &Locked)| {

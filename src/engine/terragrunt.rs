@@ -5,29 +5,32 @@ use std::{fs::File, io, path::PathBuf};
 use tokio::process::Command;
 
 use super::{
-    Session, StepError,
+    Session,
     calls::{EngineCall, Purpose},
     context::WORKSPACE,
     printed_json::{self, Printed},
     secrets::Outputs,
     session::is_in_unit,
 };
-use crate::domain::{
-    base::RepoPath,
-    terraform::{Driver, MockPath, Variables},
+use crate::{
+    domain::{
+        base::RepoPath,
+        terraform::{Driver, MockPath, Variables},
+    },
+    fault::Failure,
 };
 
 /// Terragrunt's warning that it has made up the outputs of a dependency.
 pub(super) const MOCK_OUTPUTS: &str = "mock outputs provided";
 
-pub(super) fn on_mock_outputs() -> StepError {
-    StepError::Failed(format!(
+pub(super) fn on_mock_outputs() -> Failure {
+    Failure::User(format!(
         "The plan was made on {MOCK_OUTPUTS} by Terragrunt, so it cannot be applied. Apply its dependencies first."
     ))
 }
 
-fn on_a_merged_mock(path: &MockPath, dependency: &str) -> StepError {
-    StepError::Failed(if path.is_for_any_key() {
+fn on_a_merged_mock(path: &MockPath, dependency: &str) -> Failure {
+    Failure::User(if path.is_for_any_key() {
         format!(
             "Terragrunt may have merged mock outputs into {path} of {dependency}, and the code does not tell which, so \
              the plan cannot be applied. Write mock_outputs as plain values, or take single keys from the outputs."
@@ -57,13 +60,13 @@ pub(super) fn without_echo(errors: &str) -> &str {
 
 impl Session<'_> {
     /// The program for the built-in steps, and what it must be told.
-    pub(super) fn driver(&self) -> Result<(PathBuf, Variables), StepError> {
+    pub(super) fn driver(&self) -> Result<(PathBuf, Variables), Failure> {
         let shim = self.workdir.shims().join(self.engine.version.distribution.program());
         if self.root.setup.driver == Driver::Plangate {
             return Ok((shim, Variables::new()));
         }
         let missing = || {
-            StepError::Failed(
+            Failure::User(
                 "This is a Terragrunt unit, and there is no terragrunt on the server's PATH. Install it.".to_owned(),
             )
         };
@@ -79,7 +82,7 @@ impl Session<'_> {
     }
 
     /// The engine, or Terragrunt in a unit.
-    pub(super) fn driven(&self) -> Result<Command, StepError> {
+    pub(super) fn driven(&self) -> Result<Command, Failure> {
         let (program, variables) = self.driver()?;
         let mut command = self.command(program);
         command.envs(variables);
@@ -87,7 +90,7 @@ impl Session<'_> {
     }
 
     /// Makes the directory of a unit that a stack generates. For any other root this does nothing.
-    pub async fn generate_stack(&mut self) -> Result<(), StepError> {
+    pub async fn generate_stack(&mut self) -> Result<(), Failure> {
         let Driver::Terragrunt { stack: Some(stack), .. } = &self.root.setup.driver else { return Ok(()) };
         let (mut generate, dir) = (self.driven()?, self.workdir.checkout().join(stack.as_str()));
         // Terragrunt would lay the new units over committed ones, which may be out of date.
@@ -98,7 +101,7 @@ impl Session<'_> {
     }
 
     /// Terragrunt gives no warning where it fills in only what a state lacks, so the real outputs are looked at.
-    pub(super) async fn refuse_mocks(&self) -> Result<(), StepError> {
+    pub(super) async fn refuse_mocks(&self) -> Result<(), Failure> {
         let Driver::Terragrunt { mocked, mocked_elsewhere, .. } = &self.root.setup.driver else { return Ok(()) };
         for (dependency, paths) in mocked {
             let real = self.outputs_of(dependency).await?.values();
@@ -120,7 +123,7 @@ impl Session<'_> {
 
     /// The outputs of `unit` that Terragrunt has read for the plan. If no engine call has recorded them, this runs
     /// `terragrunt output`.
-    pub(super) async fn outputs_of(&self, unit: &RepoPath) -> Result<Outputs, StepError> {
+    pub(super) async fn outputs_of(&self, unit: &RepoPath) -> Result<Outputs, Failure> {
         let dir = self.workdir.checkout().join(unit.as_str());
         let read = || io::Result::Ok(self.outputs_read(|call| is_in_unit(&call.context.dir, &dir))?.pop());
         if let Some(outputs) = read()? {
@@ -131,7 +134,7 @@ impl Session<'_> {
         output.envs(self.context()?.variable(WORKSPACE).map(|name| (WORKSPACE, name)));
         self.workdir.output_of(output).await?;
         read()?.ok_or_else(|| {
-            StepError::Failed(format!(
+            Failure::User(format!(
                 "The outputs of {unit} cannot be read. Check that `terragrunt output -json` works there."
             ))
         })

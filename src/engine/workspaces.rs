@@ -3,27 +3,30 @@
 use std::{fs, io};
 
 use super::{
-    Session, StepError,
+    Session,
     context::{Context, Subcommand, WORKSPACE, parse_workspace},
 };
-use crate::domain::terraform::{RootCondition, Workspace};
+use crate::{
+    domain::terraform::{RootCondition, Workspace},
+    fault::Failure,
+};
 
 impl Session<'_> {
     /// The workspace of the built-in steps: the one that an `env` step has set, or else the root's own.
-    pub(super) fn chosen_workspace(&self) -> Result<Workspace, StepError> {
+    pub(super) fn chosen_workspace(&self) -> Result<Workspace, Failure> {
         let set = self.variables.get(WORKSPACE).filter(|name| !name.is_empty());
         set.map_or_else(|| Ok(self.root.id.workspace.clone()), |name| parse_workspace(name))
     }
 
     /// The context for a built-in step, which names the workspace whatever a script has selected.
-    pub(super) fn context_in_the_workspace(&self) -> Result<Context, StepError> {
+    pub(super) fn context_in_the_workspace(&self) -> Result<Context, Failure> {
         let (context, workspace) = (self.context()?, self.chosen_workspace()?);
         let name = context.name_for(self.workdir, &workspace)?;
         Ok(context.with_variable(WORKSPACE, name))
     }
 
     /// Does what `workspace select` would, for the scripts that follow. The engine creates the workspace as it plans.
-    pub(super) fn select_workspace(&self, context: &Context) -> Result<(), StepError> {
+    pub(super) fn select_workspace(&self, context: &Context) -> Result<(), Failure> {
         let workspace = self.chosen_workspace()?;
         if !workspace.is_default() {
             self.workdir.fence().inside(|| {
@@ -36,7 +39,7 @@ impl Session<'_> {
     }
 
     /// Whether the root is one at all. Its code cannot tell that where a values file only suggests a workspace.
-    pub(super) async fn uses_its_workspace(&self, context: &Context) -> Result<bool, StepError> {
+    pub(super) async fn uses_its_workspace(&self, context: &Context) -> Result<bool, Failure> {
         Ok(match &self.root.condition {
             RootCondition::Always | RootCondition::WhileFilesExist(_) | RootCondition::WhileStackHasIt(_) => true,
             RootCondition::IfWorkspaceExists { .. } => {
@@ -50,7 +53,7 @@ impl Session<'_> {
     }
 
     /// All that the backend has beside `default`.
-    pub(super) async fn other_workspaces(&self, context: &Context) -> Result<Vec<Workspace>, StepError> {
+    pub(super) async fn other_workspaces(&self, context: &Context) -> Result<Vec<Workspace>, Failure> {
         let backend = context.backend(self.workdir)?;
         // The engine's start is most of the time that a small plan takes, so it is asked only if there can be any.
         let has_none =
@@ -60,7 +63,7 @@ impl Session<'_> {
         }
         let context = context.clone().with_variable(WORKSPACE, None);
         match context.ask(self.workdir, Subcommand::WorkspaceList, &[]).await {
-            Err(StepError::Failed(said)) if said.contains("workspaces not supported") => Ok(Vec::new()),
+            Err(Failure::User(said)) if said.contains("workspaces not supported") => Ok(Vec::new()),
             listed => {
                 let listed = io::read_to_string(listed?)?;
                 let names =
@@ -70,9 +73,9 @@ impl Session<'_> {
         }
     }
 
-    async fn has_resources(&self, context: &Context) -> Result<bool, StepError> {
+    async fn has_resources(&self, context: &Context) -> Result<bool, Failure> {
         match context.ask(self.workdir, Subcommand::StateList, &[]).await {
-            Err(StepError::Failed(said)) if said.contains("No state file was found") => Ok(false),
+            Err(Failure::User(said)) if said.contains("No state file was found") => Ok(false),
             listed => Ok(!io::read_to_string(listed?)?.trim().is_empty()),
         }
     }

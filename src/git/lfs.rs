@@ -54,7 +54,7 @@ struct Server<'a> {
 }
 
 #[derive(Clone)]
-enum Failure {
+enum DownloadError {
     Refused(String),
     /// The server is down or busy.
     Unavailable(String),
@@ -122,11 +122,11 @@ impl LfsCache {
             for batch in wanted.chunks(BATCH) {
                 for (pointer, failure) in self.download_batch(&server, batch).await {
                     let said = match failure {
-                        Failure::Disk(fault) => return Err(fault),
-                        Failure::Unavailable(said) if server.is_forge => {
+                        DownloadError::Disk(fault) => return Err(fault),
+                        DownloadError::Unavailable(said) if server.is_forge => {
                             return Err(Fault::outage(format!("cannot fetch from Git LFS: {said}")));
                         }
-                        Failure::Unavailable(said) | Failure::Refused(said) => said,
+                        DownloadError::Unavailable(said) | DownloadError::Refused(said) => said,
                     };
                     missing.insert(pointer, said);
                 }
@@ -152,7 +152,7 @@ impl LfsCache {
     }
 
     /// Returns those that it did not get.
-    async fn download_batch(&self, server: &Server<'_>, pointers: &[&LfsPointer]) -> Vec<(LfsPointer, Failure)> {
+    async fn download_batch(&self, server: &Server<'_>, pointers: &[&LfsPointer]) -> Vec<(LfsPointer, DownloadError)> {
         let answer = &self.ask(server, pointers).await;
         let owned: Vec<LfsPointer> = pointers.iter().copied().cloned().collect();
         let downloads = stream::iter(owned).map(|pointer| async move {
@@ -165,7 +165,7 @@ impl LfsCache {
         downloads.buffer_unordered(AT_ONCE).collect::<Vec<_>>().await.into_iter().flatten().collect()
     }
 
-    async fn ask(&self, server: &Server<'_>, pointers: &[&LfsPointer]) -> Result<Answer, Failure> {
+    async fn ask(&self, server: &Server<'_>, pointers: &[&LfsPointer]) -> Result<Answer, DownloadError> {
         let objects: Vec<_> =
             pointers.iter().map(|wanted| json!({ "oid": wanted.oid(), "size": wanted.size })).collect();
         let body = json!({ "operation": "download", "transfers": ["basic"], "objects": objects });
@@ -177,17 +177,17 @@ impl LfsCache {
         {
             text.extend(chunk);
         }
-        serde_json::from_slice(&text).map_err(|_| Failure::refused("the answer is not that of an LFS server"))
+        serde_json::from_slice(&text).map_err(|_| DownloadError::refused("the answer is not that of an LFS server"))
     }
 
-    async fn download(&self, server: &Server<'_>, answer: &Answer, pointer: &LfsPointer) -> Result<(), Failure> {
+    async fn download(&self, server: &Server<'_>, answer: &Answer, pointer: &LfsPointer) -> Result<(), DownloadError> {
         let object = answer.objects.iter().find(|object| object.oid == pointer.oid());
         if let Some(error) = object.and_then(|object| object.error.as_ref()) {
-            return Err(Failure::of_status(StatusCode::from_u16(error.code).unwrap_or(StatusCode::NOT_FOUND)));
+            return Err(DownloadError::of_status(StatusCode::from_u16(error.code).unwrap_or(StatusCode::NOT_FOUND)));
         }
         let Download { href, header } = object
             .and_then(|object| object.actions.as_ref()?.download.as_ref())
-            .ok_or_else(|| Failure::refused("the LFS server does not offer it"))?;
+            .ok_or_else(|| DownloadError::refused("the LFS server does not offer it"))?;
         let headers = || header.iter().flatten();
         let mut request = headers().fold(self.client.get(href.clone()), |get, (name, value)| get.header(name, value));
         if href.origin() == server.url.origin() && !headers().any(|(name, _)| AUTHORIZATION == name.as_str()) {
@@ -197,7 +197,7 @@ impl LfsCache {
     }
 
     /// The object appears in one rename, and only if it is the one that the pointer names.
-    async fn store(&self, mut response: Response, pointer: &LfsPointer) -> Result<(), Failure> {
+    async fn store(&self, mut response: Response, pointer: &LfsPointer) -> Result<(), DownloadError> {
         let path = self.path_of(pointer);
         std::fs::create_dir_all(path.parent().unwrap_or(&self.dir))?;
         let (mut file, mut hasher, mut size) = (tempfile::NamedTempFile::new_in(&self.dir)?, Sha256::new(), 0);
@@ -209,7 +209,7 @@ impl LfsCache {
             file.write_all(&chunk)?;
         }
         if size != pointer.size || hex::encode(hasher.finalize()) != pointer.oid() {
-            return Err(Failure::refused("the LFS server sent other content than the pointer names"));
+            return Err(DownloadError::refused("the LFS server sent other content than the pointer names"));
         }
         Ok(file.persist(path).map(drop).map_err(io::Error::from)?)
     }
@@ -230,26 +230,28 @@ impl<'a> Server<'a> {
     }
 }
 
-async fn send(request: RequestBuilder) -> Result<Response, Failure> {
+async fn send(request: RequestBuilder) -> Result<Response, DownloadError> {
     let response = patiently(request.send()).await?;
     match response.status() {
         status if status.is_success() => Ok(response),
-        _ if response.headers().contains_key(RETRY_AFTER) => Err(Failure::Unavailable("the LFS server is busy".into())),
-        status => Err(Failure::of_status(status)),
+        _ if response.headers().contains_key(RETRY_AFTER) => {
+            Err(DownloadError::Unavailable("the LFS server is busy".into()))
+        }
+        status => Err(DownloadError::of_status(status)),
     }
 }
 
 /// An error leaves its URL out, because that of a download is often signed.
-async fn patiently<T>(step: impl Future<Output = reqwest::Result<T>>) -> Result<T, Failure> {
+async fn patiently<T>(step: impl Future<Output = reqwest::Result<T>>) -> Result<T, DownloadError> {
     match tokio::time::timeout(SILENCE, step).await {
         Ok(Ok(done)) => Ok(done),
-        Ok(Err(error)) if error.is_builder() || error.is_redirect() => Err(Failure::refused(error.without_url())),
-        Ok(Err(error)) => Err(Failure::Unavailable(error.without_url().to_string())),
-        Err(_) => Err(Failure::Unavailable("the LFS server does not answer".to_owned())),
+        Ok(Err(error)) if error.is_builder() || error.is_redirect() => Err(DownloadError::refused(error.without_url())),
+        Ok(Err(error)) => Err(DownloadError::Unavailable(error.without_url().to_string())),
+        Err(_) => Err(DownloadError::Unavailable("the LFS server does not answer".to_owned())),
     }
 }
 
-impl Failure {
+impl DownloadError {
     fn refused(said: impl ToString) -> Self {
         Self::Refused(said.to_string())
     }
@@ -265,7 +267,7 @@ impl Failure {
     }
 }
 
-impl From<io::Error> for Failure {
+impl From<io::Error> for DownloadError {
     fn from(error: io::Error) -> Self {
         Self::Disk(error.into())
     }

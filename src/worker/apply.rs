@@ -21,8 +21,8 @@ use crate::{
         records::Claim,
         terraform::{Plan, Root},
     },
-    engine::{StepError, Workdir, await_apply},
-    fault::{Fault, persist},
+    engine::{Workdir, await_apply},
+    fault::{Failure, Fault, persist},
     store::Acknowledgement,
 };
 
@@ -63,8 +63,8 @@ async fn start(app: &App, claim: &Claim, root: &Root, plan: &Plan, workdir: &Wor
             session.start_apply(&plan.args, start_by).await
         };
         launch.await.map_err(|error| match error {
-            StepError::Failed(cause) => Fault::Broken(cause),
-            StepError::Fault(fault) => fault,
+            Failure::User(cause) => Fault::Broken(cause),
+            Failure::Fault(fault) => fault,
         })
     });
     match started.await {

@@ -16,8 +16,8 @@ use crate::{
         rules::{Check, CheckOutcome, CheckResult},
         terraform::Plan,
     },
-    engine::{Bench, PolicyRun, StepError, Workdir},
-    fault::Fault,
+    engine::{Bench, PolicyRun, Workdir},
+    fault::{Failure, Fault},
     git::Reuse,
     handlers::survey::Fetched,
 };
@@ -79,7 +79,7 @@ async fn set_up_bench<'a>(
     plan: Option<&Plan>,
     checks: &[Check],
     credentials: &RunCredentials<'a>,
-) -> Result<Bench<'a>, StepError> {
+) -> Result<Bench<'a>, Failure> {
     let (checkout, session) = match plan {
         None => set_up_without_the_stack(app, claim, &claim.run.root, credentials).await?,
         Some(plan) => restore(app, claim, plan, credentials).await.map_err(|error| match error {
@@ -107,7 +107,7 @@ async fn prepare_code(
     checks: &[Check],
     bench: &mut Bench<'_>,
     workdir: &Workdir,
-) -> Result<(), StepError> {
+) -> Result<(), Failure> {
     let (root, subject) = (&claim.run.root, app.store.subject(claim.run.subject()).await?);
     let Some(plan) = subject.entries.get(&root.id).and_then(RootEntry::plan_for_code_checks) else {
         return bench.prepare_without_a_plan(checks).await;
@@ -126,6 +126,6 @@ async fn prepare_code(
     Ok(())
 }
 
-fn on_an_unusable_plan(cause: &str) -> StepError {
-    StepError::Failed(format!("The stored plan cannot be used: {cause}. Comment /plan."))
+fn on_an_unusable_plan(cause: &str) -> Failure {
+    Failure::User(format!("The stored plan cannot be used: {cause}. Comment /plan."))
 }

@@ -17,8 +17,8 @@ use crate::{
         rules::Check,
         terraform::{NewPlan, Plan, PlanArgs, Root, Source, changes_digest, fingerprint, missing_inputs_message},
     },
-    engine::{Session, SessionInput, StepError, Workdir, variables},
-    fault::Fault,
+    engine::{Session, SessionInput, Workdir, variables},
+    fault::{Failure, Fault},
     git::{Checkout, Reuse},
     handlers::{hooks, survey::govern},
 };
@@ -63,7 +63,7 @@ async fn plan_and_store(
     root: &Root,
     args: &PlanArgs,
     credentials: &RunCredentials<'_>,
-) -> Result<Option<NewPlan>, StepError> {
+) -> Result<Option<NewPlan>, Failure> {
     let (id, head, made_at) = (claim.attempt.plan_id(), &claim.run.request.head, Timestamp::now());
     let workdir = credentials.workdir;
     let (checkout, mut session) = set_up(app, claim, root, credentials).await?;
@@ -82,7 +82,7 @@ async fn plan_and_store(
         app.vault.store(id, workdir.fence().clone(), contents).await?;
     }
     if let Some(name) = root.setup.own_workflow.as_ref().filter(|_| root.protected_alias.is_some()) {
-        return Err(StepError::Failed(format!(
+        return Err(Failure::User(format!(
             "The state is a protected root's, so the pull request's own workflow {name} cannot be used. Use one of \
              the server's."
         )));
@@ -129,7 +129,7 @@ pub async fn set_up<'a>(
     claim: &Claim,
     root: &'a Root,
     credentials: &RunCredentials<'a>,
-) -> Result<(Checkout, Session<'a>), StepError> {
+) -> Result<(Checkout, Session<'a>), Failure> {
     let (checkout, mut session) = set_up_without_the_stack(app, claim, root, credentials).await?;
     session.generate_stack().await?;
     Ok((checkout, session))
@@ -141,14 +141,14 @@ pub async fn set_up_without_the_stack<'a>(
     claim: &Claim,
     root: &'a Root,
     credentials: &RunCredentials<'a>,
-) -> Result<(Checkout, Session<'a>), StepError> {
+) -> Result<(Checkout, Session<'a>), Failure> {
     let checkout = check_out(app, claim, root, &root.source, credentials.workdir).await?;
     let session = session(app, claim, credentials, root).await?;
     session.set_up()?;
     if root.setup.needs_hooks {
         hooks::run_before(app, &seen(app, claim).await?, &claim.run.invocation(), credentials.workdir)
             .await?
-            .map_err(StepError::Failed)?;
+            .map_err(Failure::User)?;
     }
     Ok((checkout, session))
 }
@@ -160,11 +160,11 @@ pub async fn check_out(
     root: &Root,
     source: &Source,
     workdir: &Workdir,
-) -> Result<Checkout, StepError> {
+) -> Result<Checkout, Failure> {
     // Code that nobody has approved may have run in any checkout of the pool.
     let reuse = if claim.run.writes() { Reuse::Never } else { Reuse::Allowed };
     let checkout = app.check_out(&seen(app, claim).await?, source, workdir, &workdir.checkout(), reuse).await?;
-    missing_inputs_message(root, &checkout.gaps).map_or(Ok(checkout), |text| Err(StepError::Failed(text)))
+    missing_inputs_message(root, &checkout.gaps).map_or(Ok(checkout), |text| Err(Failure::User(text)))
 }
 
 pub async fn seen(app: &App, claim: &Claim) -> Result<PullRequest, Fault> {
@@ -177,7 +177,7 @@ pub async fn session<'a>(
     claim: &Claim,
     credentials: &RunCredentials<'a>,
     root: &'a Root,
-) -> Result<Session<'a>, StepError> {
+) -> Result<Session<'a>, Failure> {
     let input = SessionInput {
         run: claim.run.id,
         variables: variables::of_the_pull(&seen(app, claim).await?, &claim.run.invocation()),

@@ -18,8 +18,8 @@ use crate::{
         rules::CheckoutStrategy,
         terraform::{Plan, PlanDiff, Root},
     },
-    engine::{StepError, Workdir},
-    fault::{Fault, ShortRetries},
+    engine::Workdir,
+    fault::{Failure, Fault, ShortRetries},
     handlers::{
         current_pull, fetch_review_facts,
         freshness::staleness,
@@ -185,11 +185,11 @@ impl From<Fault> for Halt {
     }
 }
 
-impl From<StepError> for Halt {
-    fn from(error: StepError) -> Self {
+impl From<Failure> for Halt {
+    fn from(error: Failure) -> Self {
         match error {
-            StepError::Failed(text) => NotStarted::Failed { text }.into(),
-            StepError::Fault(fault) => fault.into(),
+            Failure::User(text) => NotStarted::Failed { text }.into(),
+            Failure::Fault(fault) => fault.into(),
         }
     }
 }

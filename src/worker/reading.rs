@@ -11,8 +11,8 @@ use crate::{
         decide::{Retry, SubjectTx},
         records::Claim,
     },
-    engine::{StepError, Workdir},
-    fault::Fault,
+    engine::Workdir,
+    fault::{Failure, Fault},
 };
 
 /// Waits for the run's turn in `workdir`. If it is stopped first, the run is given back and the result is `None`.
@@ -57,13 +57,13 @@ pub async fn execute<T>(
 pub async fn in_time<T>(
     app: &App,
     what: &str,
-    step: impl Future<Output = Result<T, StepError>>,
+    step: impl Future<Output = Result<T, Failure>>,
 ) -> Result<Result<T, String>, Fault> {
     let limit = app.server.plan_timeout;
     match tokio::time::timeout(limit, step).await {
         Ok(Ok(done)) => Ok(Ok(done)),
-        Ok(Err(StepError::Failed(text) | StepError::Fault(Fault::Broken(text)))) => Ok(Err(text)),
-        Ok(Err(StepError::Fault(outage))) => Err(outage),
+        Ok(Err(Failure::User(text) | Failure::Fault(Fault::Broken(text)))) => Ok(Err(text)),
+        Ok(Err(Failure::Fault(outage))) => Err(outage),
         Err(_) => Ok(Err(format!(
             "The {what} was stopped after {:#}. Split the root, or raise the server's --plan-timeout.",
             SignedDuration::try_from(limit).unwrap_or(SignedDuration::MAX)

@@ -7,18 +7,18 @@ use super::{
 use crate::{
     app::App,
     domain::{records::Claim, terraform::Plan},
-    engine::{Session, StepError},
-    fault::Fault,
+    engine::Session,
+    fault::{Failure, Fault},
     git::Checkout,
 };
 
 pub enum Unrestored {
     /// It is missing, or is not what was stored.
     Artifact(String),
-    Step(StepError),
+    Step(Failure),
 }
 
-impl<E: Into<StepError>> From<E> for Unrestored {
+impl<E: Into<Failure>> From<E> for Unrestored {
     fn from(error: E) -> Self {
         Self::Step(error.into())
     }

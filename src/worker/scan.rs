@@ -15,8 +15,7 @@ use crate::{
         records::{Claim, Drift},
         terraform::PlanArgs,
     },
-    engine::StepError,
-    fault::Fault,
+    fault::{Failure, Fault},
 };
 
 const LONGEST_CAUSE: usize = 2000;
@@ -44,7 +43,7 @@ pub async fn execute(app: &App, claim: &Claim, stop: &CancellationToken) -> Resu
     recorded
 }
 
-async fn look(app: &App, claim: &Claim, credentials: &RunCredentials<'_>) -> Result<ScanResult, StepError> {
+async fn look(app: &App, claim: &Claim, credentials: &RunCredentials<'_>) -> Result<ScanResult, Failure> {
     let (_, mut session) = set_up(app, claim, &claim.run.root, credentials).await?;
     let key = app.vault.keys.current().for_digests();
     let Some(plain) = session.plan(&PlanArgs::default(), &key).await? else {

@@ -10,8 +10,7 @@ use super::{
 use crate::{
     app::App,
     domain::{command::LockId, decide::Retry, records::Claim},
-    engine::StepError,
-    fault::Fault,
+    fault::{Failure, Fault},
 };
 
 pub async fn execute(app: &App, claim: &Claim, lock: &LockId, stop: &CancellationToken) -> Result<(), Fault> {
@@ -24,16 +23,15 @@ pub async fn execute(app: &App, claim: &Claim, lock: &LockId, stop: &Cancellatio
         session.set_up()?;
         session.force_unlock(lock).await
     };
-    let timed_out =
-        |_| Err(StepError::Failed("The engine did not answer in the time that a plan may take.".to_owned()));
+    let timed_out = |_| Err(Failure::User("The engine did not answer in the time that a plan may take.".to_owned()));
     let outcome = tokio::time::timeout(app.server.plan_timeout, unlock).await.unwrap_or_else(timed_out);
     folder.release().await;
     record(app, claim, |tx| match &outcome {
         Ok(()) => tx.finish_force_unlock(claim, lock, Ok(())),
-        Err(StepError::Failed(text) | StepError::Fault(Fault::Broken(text))) => {
+        Err(Failure::User(text) | Failure::Fault(Fault::Broken(text))) => {
             tx.finish_force_unlock(claim, lock, Err(text))
         }
-        Err(StepError::Fault(outage)) => tx.queue_tx.requeue(claim, Retry::AfterOutage(outage.to_string())),
+        Err(Failure::Fault(outage)) => tx.queue_tx.requeue(claim, Retry::AfterOutage(outage.to_string())),
     })
     .await
 }

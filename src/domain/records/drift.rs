@@ -58,6 +58,7 @@ pub struct DriftIssue {
 #[serde(rename_all = "snake_case")]
 pub enum Drift {
     Found {
+        #[serde(rename = "tally")]
         counts: ChangeCounts,
         /// What was changed behind the engine's back, or depends on that.
         outside: Vec<String>,

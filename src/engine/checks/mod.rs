@@ -22,17 +22,20 @@ use self::{
     scanners::Scanner,
 };
 use super::{
-    Session, StepError,
+    Session,
     context::{Context, Subcommand},
     custom,
     lines::without_colours,
     root_values::RootValues,
     secrets::Redactor,
 };
-use crate::domain::{
-    base::{RepoPath, truncate_middle},
-    rules::{BuiltInTool, Check, CheckOutcome, CheckTool, Finding},
-    terraform::Driver,
+use crate::{
+    domain::{
+        base::{RepoPath, truncate_middle},
+        rules::{BuiltInTool, Check, CheckOutcome, CheckTool, Finding},
+        terraform::Driver,
+    },
+    fault::Failure,
 };
 
 pub use self::policies::PolicyRun;
@@ -64,7 +67,7 @@ struct Printed {
 impl Printed {
     /// Returns `reading` if it agrees with how the tool has ended. A tool that ends with none of `codes` has crashed, and
     /// so has one that fails without a finding.
-    fn as_report(&self, reading: Option<Reading>, codes: &[i32]) -> Result<Reading, StepError> {
+    fn as_report(&self, reading: Option<Reading>, codes: &[i32]) -> Result<Reading, Failure> {
         let Self { output, errors, code } = self;
         let is_sound = |reading: &Reading| match reading {
             Reading::Findings(found) if found.is_empty() => *code == Some(0),
@@ -73,20 +76,20 @@ impl Printed {
         let unread = || {
             format!("Its output cannot be read.\n{output}\n{errors}\n{}", custom::ending(*code)).replace("\n\n", "\n")
         };
-        reading.filter(is_sound).ok_or_else(|| StepError::Failed(unread()))
+        reading.filter(is_sound).ok_or_else(|| Failure::User(unread()))
     }
 }
 
 impl<'a> Bench<'a> {
-    pub async fn new(mut session: Session<'a>, base: PathBuf, changed: Vec<PathBuf>) -> Result<Self, StepError> {
+    pub async fn new(mut session: Session<'a>, base: PathBuf, changed: Vec<PathBuf>) -> Result<Self, Failure> {
         let redactor = learn_secrets(&mut session).await?;
         Ok(Self { session, base, changed, initialized_dir: None, planned_values: None, planned_code: None, redactor })
     }
 
     /// Has the engine write the restored plan's JSON anew, so that it is that of the very file that would be applied.
-    pub async fn read_plan(&mut self) -> Result<(), StepError> {
+    pub async fn read_plan(&mut self) -> Result<(), Failure> {
         let none = || {
-            StepError::Failed(
+            Failure::User(
                 "There is no plan in JSON to judge. Have the workflow write $PLANFILE, with Terraform 0.12 or later."
                     .to_owned(),
             )
@@ -95,14 +98,14 @@ impl<'a> Bench<'a> {
         self.session.masking_failure(shown).await?.map(drop).ok_or_else(none)
     }
 
-    pub async fn run(&mut self, check: &Check) -> Result<CheckOutcome, StepError> {
+    pub async fn run(&mut self, check: &Check) -> Result<CheckOutcome, Failure> {
         self.session.workdir.tell(&format!("Checking with {}", check.name));
         let reading = match &check.tool {
             CheckTool::BuiltIn(tool) => self.run_built_in(*tool, check).await?,
             CheckTool::Sarif(script) => {
                 let dir = match self.prepare_engine_dir().await {
                     // Where the plan has failed, `init` often does too, and the command may not need it.
-                    Err(StepError::Failed(_)) if self.planned_code.is_none() => self.session.dir(),
+                    Err(Failure::User(_)) if self.planned_code.is_none() => self.session.dir(),
                     prepared => prepared?,
                 };
                 self.write_values(&dir)?;
@@ -123,7 +126,7 @@ impl<'a> Bench<'a> {
         Ok(self.outcome(reading))
     }
 
-    async fn run_built_in(&mut self, tool: BuiltInTool, check: &Check) -> Result<Reading, StepError> {
+    async fn run_built_in(&mut self, tool: BuiltInTool, check: &Check) -> Result<Reading, Failure> {
         let args = self.session.expand(&check.args);
         match tool {
             BuiltInTool::Fmt => self.format(&args).await,
@@ -144,7 +147,7 @@ impl<'a> Bench<'a> {
         subcommand: Subcommand,
         args: &[String],
         parse: fn(&str) -> Option<Reading>,
-    ) -> Result<Reading, StepError> {
+    ) -> Result<Reading, Failure> {
         self.initialize().await?;
         let mut command = self.session.context()?.command(subcommand);
         command.args(args);
@@ -153,11 +156,11 @@ impl<'a> Bench<'a> {
             .as_report(parse(&printed.output).filter(|reading| printed.code == Some(0) || reading.has_error()), &[0, 1])
     }
 
-    async fn price(&self, args: &[String]) -> Result<Reading, StepError> {
+    async fn price(&self, args: &[String]) -> Result<Reading, Failure> {
         let mut command = self.tool("infracost", &["breakdown", "--format=json", "--no-color", "--path"])?;
         command.arg(self.session.workdir.show_file()).args(args).current_dir(&self.base).env("PWD", &self.base);
         self.read(command, &[0], formats::infracost).await.map_err(|error| match error {
-            StepError::Failed(text) => StepError::Failed(format!(
+            Failure::User(text) => Failure::User(format!(
                 "{text}\nThis check needs Infracost 0.10, since 2.0 cannot price a plan's JSON. If `infracost --version` \
                  shows another, have an operator install 0.10."
             )),
@@ -175,7 +178,7 @@ impl<'a> Bench<'a> {
         matches!(self.session.root.setup.driver, Driver::Terragrunt { stack: Some(_), .. })
     }
 
-    async fn format(&self, args: &[String]) -> Result<Reading, StepError> {
+    async fn format(&self, args: &[String]) -> Result<Reading, Failure> {
         let mut unformatted = Vec::new();
         // A unit that a stack generates has no committed code of its own.
         for dir in self.local_dirs().skip(usize::from(self.is_generated_by_a_stack())) {
@@ -192,11 +195,11 @@ impl<'a> Bench<'a> {
         Ok(Reading::Findings(unformatted))
     }
 
-    fn tool(&self, name: &str, args: &[&str]) -> Result<Command, StepError> {
+    fn tool(&self, name: &str, args: &[&str]) -> Result<Command, Failure> {
         let own = self.session.toolbox.engines.bin.join(name);
         let program = self.session.toolbox.env.find(name).or(own.is_file().then_some(own));
         let program = program.ok_or_else(|| {
-            StepError::Failed(format!("There is no {name} on the server's PATH. Have an operator install it."))
+            Failure::User(format!("There is no {name} on the server's PATH. Have an operator install it."))
         })?;
         let mut command = self.session.command(program);
         command.args(args).envs([("INFRACOST_SKIP_UPDATE_CHECK", "true"), ("CKV_SKIP_PACKAGE_UPDATE_CHECK", "true")]);
@@ -208,12 +211,12 @@ impl<'a> Bench<'a> {
         command: Command,
         codes: &[i32],
         parse: fn(&str) -> Option<Reading>,
-    ) -> Result<Reading, StepError> {
+    ) -> Result<Reading, Failure> {
         let printed = self.print(command).await?;
         printed.as_report(parse(&printed.output), codes)
     }
 
-    async fn print(&self, command: Command) -> Result<Printed, StepError> {
+    async fn print(&self, command: Command) -> Result<Printed, Failure> {
         let (workdir, mut bytes) = (self.session.workdir, Vec::new());
         let path = workdir.scratch("check.out");
         let ended = workdir.run(command, workdir.create(&path)?).await?;
@@ -281,7 +284,7 @@ impl<'a> Bench<'a> {
 }
 
 /// A stored plan has brought its secrets. Without one, they are those that the code marks.
-async fn learn_secrets(session: &mut Session<'_>) -> Result<Arc<Redactor>, StepError> {
+async fn learn_secrets(session: &mut Session<'_>) -> Result<Arc<Redactor>, Failure> {
     if session.replay.is_none() {
         session.collect_secrets(None).await?;
     }

@@ -15,7 +15,8 @@ use crate::{
         base::RepoPath,
         terraform::{Root, Workspace},
     },
-    engine::{StepError, Workdir, replay::Replay},
+    engine::{Workdir, replay::Replay},
+    fault::Failure,
     hcl,
     roots::Syntax,
 };
@@ -47,7 +48,7 @@ impl PlannedCode {
         artifact: &Path,
         checkout: PathBuf,
         replay: &Replay,
-    ) -> Result<Self, StepError> {
+    ) -> Result<Self, Failure> {
         let unpacked = |path: PathBuf| artifact.join(path.strip_prefix(workdir.path()).unwrap_or(&path));
         let dir = replay.dir_in_checkout.clone().unwrap_or_else(|| root.id.dir.clone());
         let committed: Committed = workdir.fence().inside(|| {
@@ -63,9 +64,7 @@ impl PlannedCode {
                 let data_dir = replay.data_dir.as_deref().unwrap_or(".terraform");
                 let left = workdir.fence().inside(|| Ok(Configuration::in_checkout(&checkout, &dir, data_dir)))?;
                 let left = left.map_err(|error| {
-                    StepError::Failed(format!(
-                        "The planned code cannot be read: {error}. Correct that, and comment /plan."
-                    ))
+                    Failure::User(format!("The planned code cannot be read: {error}. Correct that, and comment /plan."))
                 })?;
                 if let Some(file) = workdir.fence().inside(|| Ok(changed_file(&committed, &left, &checkout, &dir)))? {
                     return Err(on_a_changed_file(&file));
@@ -108,15 +107,15 @@ impl PlannedCode {
         [&self.planned].into_iter().chain(&self.with_removed_files)
     }
 
-    pub fn write_planned(&self, workdir: &Workdir) -> Result<(), StepError> {
+    pub fn write_planned(&self, workdir: &Workdir) -> Result<(), Failure> {
         self.write(workdir, &self.planned)
     }
 
-    pub fn write(&self, workdir: &Workdir, configuration: &Configuration) -> Result<(), StepError> {
+    pub fn write(&self, workdir: &Workdir, configuration: &Configuration) -> Result<(), Failure> {
         let shared = "The plan has two modules with different code in one directory, so they cannot be scanned. Remove \
                       the step or hook that changes them, and comment /plan.";
         let is_complete = workdir.fence().inside(|| configuration.write(&self.checkout))?;
-        if is_complete { Ok(()) } else { Err(StepError::Failed(shared.to_owned())) }
+        if is_complete { Ok(()) } else { Err(Failure::User(shared.to_owned())) }
     }
 
     /// The names of the planned files, other than those of downloaded modules.
@@ -182,8 +181,8 @@ fn changed_file(
     changed.and_then(|(dir, (name, _))| dir.join(name))
 }
 
-fn on_a_changed_file(file: &RepoPath) -> StepError {
-    StepError::Failed(format!(
+fn on_a_changed_file(file: &RepoPath) -> Failure {
+    Failure::User(format!(
         "A step or a hook has changed {file}, and the plan file is encrypted or holds no code, so it is unknown what was \
          planned. Leave that file as it is committed, or keep only its terraform and provider blocks in it."
     ))

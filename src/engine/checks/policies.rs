@@ -15,7 +15,8 @@ use crate::{
         rules::{CheckOutcome, Finding, PolicySet, Severity},
         terraform::{CustomStep, EngineStep, Step},
     },
-    engine::{StepError, lines::pattern, session::on_an_encrypted_step},
+    engine::{lines::pattern, session::on_an_encrypted_step},
+    fault::Failure,
 };
 
 static FAILURE: LazyLock<Regex> = LazyLock::new(|| pattern(r#"\AFAIL|[1-9][0-9]* failure|failures": \[\s*[^\s\]]"#));
@@ -29,7 +30,7 @@ pub struct PolicyRun<'a> {
 
 impl Bench<'_> {
     /// One outcome for each set.
-    pub async fn run_policies(&mut self, run: &PolicyRun<'_>) -> Result<Vec<CheckOutcome>, StepError> {
+    pub async fn run_policies(&mut self, run: &PolicyRun<'_>) -> Result<Vec<CheckOutcome>, Failure> {
         let (root, results) = (self.session.root, self.session.workdir.scratch("policies.json"));
         let own = [("POLICYCHECKFILE", &results), ("BASE_DIR", &self.base)];
         self.session.variables.extend(own.map(|(name, path)| (name.to_owned(), path.display().to_string())));
@@ -64,7 +65,7 @@ impl Bench<'_> {
         Ok(outcomes)
     }
 
-    async fn run_conftest(&self, run: &PolicyRun<'_>, extra: &[String]) -> Result<Vec<CheckOutcome>, StepError> {
+    async fn run_conftest(&self, run: &PolicyRun<'_>, extra: &[String]) -> Result<Vec<CheckOutcome>, Failure> {
         let versioned = run.conftest_version.map(|version| format!("conftest{version}"));
         let name = versioned.filter(|name| self.tool(name, &[]).is_ok()).unwrap_or_else(|| "conftest".to_owned());
         // A relative path, and a conftest.toml, are the base branch's.
@@ -74,7 +75,7 @@ impl Bench<'_> {
         for set in &run.sets {
             let command = self.tool(&name, &["test", "--policy", &set.path])?;
             outcomes.push(match self.conftest(command, &dir, &self.session.expand(extra)).await {
-                Err(StepError::Failed(text)) => self.broken(&text),
+                Err(Failure::User(text)) => self.broken(&text),
                 reading => self.outcome(reading?),
             });
         }
@@ -82,12 +83,7 @@ impl Bench<'_> {
     }
 
     /// Runs `command`, a `conftest test`, on the plan's JSON.
-    pub(super) async fn conftest(
-        &self,
-        mut command: Command,
-        dir: &Path,
-        args: &[String],
-    ) -> Result<Reading, StepError> {
+    pub(super) async fn conftest(&self, mut command: Command, dir: &Path, args: &[String]) -> Result<Reading, Failure> {
         // These two would leave out the report or bury it. Old versions lack `--quiet`, so it is not given as false. The
         // variables override a conftest.toml.
         let args = args.iter().filter(|arg| !matches!(arg.split('=').next(), Some("--quiet" | "--trace")));
@@ -97,14 +93,14 @@ impl Bench<'_> {
         printed.as_report(formats::conftest(&printed.output, printed.code), &[0, 1, 2])
     }
 
-    async fn run_verdict(&mut self, step: &CustomStep) -> Result<Option<CheckOutcome>, StepError> {
+    async fn run_verdict(&mut self, step: &CustomStep) -> Result<Option<CheckOutcome>, Failure> {
         let (in_full, text) = match self.session.custom(step).await {
             Ok((output, _)) if output.trim().is_empty() => return Ok(None),
             Ok((output, _)) if !FAILURE.is_match(output.trim_start()) => {
                 return Ok(Some(CheckOutcome::Found(Vec::new())));
             }
             Ok(both) => both,
-            Err(StepError::Failed(text)) if FAILURE.is_match(&text) => (text.clone(), text),
+            Err(Failure::User(text)) if FAILURE.is_match(&text) => (text.clone(), text),
             Err(error) => return Err(error),
         };
         let finding = Unplaced {

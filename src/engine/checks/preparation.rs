@@ -13,25 +13,26 @@ use crate::{
         terraform::{CustomStep, Driver, EngineStep, Step, is_code},
     },
     engine::{
-        Secrets, StepError,
+        Secrets,
         context::{Context, WORKSPACE},
         replay::{self, Replay},
         root_values::{self, RootValues},
         secrets, source,
     },
+    fault::Failure,
     hcl::{Block, Expr},
 };
 
 impl Bench<'_> {
     /// Takes the values and the secrets of the plan whose artifact is unpacked in `artifact`.
-    pub async fn adopt_values(&mut self, artifact: &Path) -> Result<(), StepError> {
+    pub async fn adopt_values(&mut self, artifact: &Path) -> Result<(), Failure> {
         let workdir = self.session.workdir;
         let unpacked = artifact.join(workdir.saved().file_name().unwrap_or_default());
         let take = |name: &str| fs::rename(unpacked.join(name), workdir.saved().join(name));
         match workdir.fence().inside(|| [root_values::FILE, secrets::FILE, replay::FILE].into_iter().try_for_each(take))
         {
             Err(error) if error.kind() == io::ErrorKind::NotFound => {
-                return Err(StepError::Failed(
+                return Err(Failure::User(
                     "The plan is from an earlier version of plangate, which kept no values for checks. Comment /plan."
                         .to_owned(),
                 ));
@@ -49,7 +50,7 @@ impl Bench<'_> {
 
     /// Puts the plan's code into `checkout`, a second checkout of the same commit, where the scanners will read it. So
     /// none of the pull request's code has to run before them, which could change their input or their settings.
-    pub fn adopt_code(&mut self, artifact: &Path, checkout: PathBuf, checks: &[Check]) -> Result<(), StepError> {
+    pub fn adopt_code(&mut self, artifact: &Path, checkout: PathBuf, checks: &[Check]) -> Result<(), Failure> {
         let (workdir, marks) = (self.session.workdir, settings::blocking_marks(checks));
         workdir.fence().inside(|| settings::disarm_new_comments(&marks, &self.changed, &self.base, &checkout))?;
         let mut code = PlannedCode::restore(workdir, self.session.root, artifact, checkout, &Replay::load(workdir)?)?;
@@ -60,7 +61,7 @@ impl Bench<'_> {
 
     /// For a root whose plan has failed: sets the variables that the workflow's `env` steps spell out. Its findings are
     /// only advice, since it is checked again with the plan that could be applied.
-    pub async fn prepare_without_a_plan(&mut self, checks: &[Check]) -> Result<(), StepError> {
+    pub async fn prepare_without_a_plan(&mut self, checks: &[Check]) -> Result<(), Failure> {
         let (workdir, marks) = (self.session.workdir, settings::blocking_marks(checks));
         workdir
             .fence()
@@ -80,7 +81,7 @@ impl Bench<'_> {
     }
 
     /// Returns the directory that has the root module as the engine reads it.
-    pub(super) async fn prepare_engine_dir(&mut self) -> Result<PathBuf, StepError> {
+    pub(super) async fn prepare_engine_dir(&mut self) -> Result<PathBuf, Failure> {
         if let Some(code) = &self.planned_code {
             code.write_planned(self.session.workdir)?;
             self.restore_auto_loaded(&code.engine_dir())?;
@@ -93,7 +94,7 @@ impl Bench<'_> {
     }
 
     /// The `TF_WORKSPACE` that the plan had, or else the one that the steps have chosen.
-    pub(super) fn workspace_variable(&self) -> Result<(&'static str, String), StepError> {
+    pub(super) fn workspace_variable(&self) -> Result<(&'static str, String), Failure> {
         let workspace = match &self.planned_code {
             Some(code) => code.workspace.clone(),
             None => self.session.chosen_workspace()?,
@@ -131,7 +132,7 @@ impl Bench<'_> {
     }
 
     /// Runs the plan stage as far as its `init`, but without the backend.
-    pub(super) async fn initialize(&mut self) -> Result<(), StepError> {
+    pub(super) async fn initialize(&mut self) -> Result<(), Failure> {
         if self.initialized_dir.is_none() {
             let initialized = self.run_steps_and_init().await;
             // The steps may have set variables, and `init` has fetched the modules.
@@ -142,7 +143,7 @@ impl Bench<'_> {
     }
 
     /// Returns the directory in which the engine has run.
-    async fn run_steps_and_init(&mut self) -> Result<PathBuf, StepError> {
+    async fn run_steps_and_init(&mut self) -> Result<PathBuf, Failure> {
         let (root, session) = (self.session.root, &mut self.session);
         let steps = &root.setup.workflow.plan;
         session.generate_stack().await?;

@@ -15,7 +15,7 @@ use crate::{
         rules::{BuiltInTool, CheckMode},
         terraform::without_json,
     },
-    engine::StepError,
+    fault::Failure,
 };
 
 #[derive(Clone, Copy, PartialEq)]
@@ -63,7 +63,7 @@ impl Bench<'_> {
         scanner: Scanner,
         mode: CheckMode,
         args: &[String],
-    ) -> Result<Reading, StepError> {
+    ) -> Result<Reading, Failure> {
         if scanner != Scanner::Trivy && self.has_tofu_files() {
             return Ok(Reading::Nonsense("It cannot read .tofu files. Rename them to .tf, or use trivy."));
         }
@@ -89,7 +89,7 @@ impl Bench<'_> {
         Ok(Reading::Findings(found))
     }
 
-    async fn run_scanner(&self, scanner: Scanner, args: &[String], dir: &Path) -> Result<Reading, StepError> {
+    async fn run_scanner(&self, scanner: Scanner, args: &[String], dir: &Path) -> Result<Reading, Failure> {
         let mut command = self.scanner_command(scanner, scanner.args(), dir)?;
         for file in self.write_values(dir)? {
             command.arg(scanner.values_flag()).arg(file);
@@ -102,7 +102,7 @@ impl Bench<'_> {
         }
     }
 
-    fn scanner_command(&self, scanner: Scanner, args: &[&str], dir: &Path) -> Result<Command, StepError> {
+    fn scanner_command(&self, scanner: Scanner, args: &[&str], dir: &Path) -> Result<Command, Failure> {
         let mut command = self.tool(&scanner.tool().to_string(), args)?;
         command.current_dir(dir).env("PWD", dir).env("TRIVY_CACHE_DIR", self.session.workdir.temporary_files()?);
         command.envs([self.workspace_variable()?]);

@@ -11,13 +11,13 @@ use super::{PlannedMasks, Redactor, Secrets, code, lower_layers::LowerLayers, st
 use crate::{
     domain::terraform::Driver,
     engine::{
-        Session, StepError, Workdir,
+        Session, Workdir,
         calls::{EngineCall, Purpose},
         context::{Context, Subcommand},
         plan_json::PlanJson,
         terragrunt::parse_outputs,
     },
-    fault::blocking,
+    fault::{Failure, blocking},
 };
 
 /// A step could leave an archive that unpacks to any size.
@@ -33,11 +33,11 @@ pub enum Coverage {
     Incomplete(String),
 }
 
-impl From<StepError> for Coverage {
-    fn from(error: StepError) -> Self {
+impl From<Failure> for Coverage {
+    fn from(error: Failure) -> Self {
         Self::Incomplete(match error {
-            StepError::Failed(text) => text,
-            StepError::Fault(fault) => fault.to_string(),
+            Failure::User(text) => text,
+            Failure::Fault(fault) => fault.to_string(),
         })
     }
 }
@@ -47,7 +47,7 @@ impl Session<'_> {
     pub(in crate::engine) async fn collect_secrets(
         &mut self,
         of_the_plan_file: Option<StateSecrets>,
-    ) -> Result<Coverage, StepError> {
+    ) -> Result<Coverage, Failure> {
         let (calls, context) = (self.workdir.engine_calls()?, self.context()?);
         self.secrets.extend(in_the_calls(self.workdir, &calls, &context).await?);
         // Before Terragrunt has made its copy of a unit, the code is only in the unit's source.
@@ -108,14 +108,14 @@ impl Session<'_> {
     }
 
     /// A state that cannot be read now is as a rule why the step has failed, so that withholds nothing.
-    pub(in crate::engine) async fn masking_failure<T>(&mut self, result: Result<T, StepError>) -> Result<T, StepError> {
-        let Err(StepError::Failed(text)) = result else { return result };
+    pub(in crate::engine) async fn masking_failure<T>(&mut self, result: Result<T, Failure>) -> Result<T, Failure> {
+        let Err(Failure::User(text)) = result else { return result };
         if self.replay.is_none() {
             self.collect_secrets(None).await?;
         }
         let (redactor, workdir) = (self.redactor().await?, self.workdir.clone());
         let mask = move || workdir.transcribe_setup(&redactor).and_then(|()| redactor.excerpt(text.as_bytes()));
-        Err(StepError::Failed(blocking(mask).await?))
+        Err(Failure::User(blocking(mask).await?))
     }
 
     /// For the secrets that are known so far.
@@ -130,7 +130,7 @@ pub async fn add(
     secrets: &mut Secrets,
     workdir: &Workdir,
     context: &Context,
-    marked: Result<StateSecrets, StepError>,
+    marked: Result<StateSecrets, Failure>,
 ) -> Coverage {
     let marked = match marked {
         Ok(marked) => marked,
@@ -170,7 +170,7 @@ fn former_state(workdir: &Workdir) -> io::Result<Vec<u8>> {
 }
 
 /// The engines save a plan that has failed too. Without one, the state is all that can be asked.
-async fn of_a_plan(workdir: &Workdir, call: &EngineCall) -> Result<StateSecrets, StepError> {
+async fn of_a_plan(workdir: &Workdir, call: &EngineCall) -> Result<StateSecrets, Failure> {
     if let Some(file) = call.plan_file().filter(|file| file.exists())
         && let Ok(json) = call.context.ask(workdir, Subcommand::ShowJson, &[file.display().to_string()]).await
         && let Ok(marked) = blocking(move || PlanJson::parse(json)?.secrets()).await

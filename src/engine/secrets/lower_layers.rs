@@ -12,10 +12,10 @@ use super::{
 };
 use crate::{
     engine::{
-        StepError, Workdir,
+        Workdir,
         context::{Context, DATA_DIR, Subcommand, WORKSPACE},
     },
-    fault::blocking,
+    fault::{Failure, blocking},
 };
 
 /// How many states are asked for side by side.
@@ -93,10 +93,10 @@ impl LowerLayers {
 }
 
 impl Place {
-    async fn outputs(&self, workdir: &Workdir, reader: &Context) -> Result<Outputs, StepError> {
+    async fn outputs(&self, workdir: &Workdir, reader: &Context) -> Result<Outputs, Failure> {
         let read = |state| {
             blocking(move || {
-                Ok::<_, StepError>(StateFile::<IgnoredAny>::read(state)?.map(|state| state.outputs).unwrap_or_default())
+                Ok::<_, Failure>(StateFile::<IgnoredAny>::read(state)?.map(|state| state.outputs).unwrap_or_default())
             })
         };
         let Some(file) = self.local_file().map(|file| reader.dir.join(file)) else {
@@ -119,7 +119,7 @@ impl Place {
     }
 
     /// Has the engine open the backend, in a root that has nothing else.
-    async fn pull(&self, workdir: &Workdir, reader: &Context) -> Result<std::fs::File, StepError> {
+    async fn pull(&self, workdir: &Workdir, reader: &Context) -> Result<std::fs::File, Failure> {
         let dir = workdir.fence().inside(|| tempfile::tempdir_in(workdir.path()))?.keep();
         let code = json!({ "terraform": { "backend": { &self.backend: self.config } } });
         workdir.write(&dir.join("backend.tf.json"), code.to_string().as_bytes())?;

@@ -8,12 +8,11 @@ use serde_json::{Value, value::RawValue};
 use super::{Secrets, json, lower_layers::RemoteState};
 use crate::{
     engine::{
-        StepError, Workdir,
+        Workdir,
         context::{Context, Subcommand},
-        printed_json,
-        printed_json::Printed,
+        printed_json::{self, Printed},
     },
-    fault::blocking,
+    fault::{Failure, blocking},
 };
 
 pub const REMOTE_STATE: &str = "terraform_remote_state";
@@ -169,7 +168,7 @@ impl StateSecrets {
     }
 
     /// Of the state as it is now.
-    pub async fn of_the_backend(workdir: &Workdir, context: &Context, masks: &PlannedMasks) -> Result<Self, StepError> {
+    pub async fn of_the_backend(workdir: &Workdir, context: &Context, masks: &PlannedMasks) -> Result<Self, Failure> {
         // The engine's start is most of the time that a small apply takes, so it is spared for a plain file.
         if let Some(file) = context.backend(workdir)?.local_file(&context.workspace(workdir)?)
             && context.data_dir().join("terraform.tfstate").exists()
@@ -181,7 +180,7 @@ impl StateSecrets {
         Self::of_file(context.ask(workdir, Subcommand::StatePull, &[]).await?, masks).await
     }
 
-    pub async fn of_file(file: impl Read + Send + 'static, masks: &PlannedMasks) -> Result<Self, StepError> {
+    pub async fn of_file(file: impl Read + Send + 'static, masks: &PlannedMasks) -> Result<Self, Failure> {
         let masks = masks.clone();
         blocking(move || {
             let Some(state) = StateFile::<StoredResource>::read(file)? else { return Ok(Self::default()) };
@@ -211,7 +210,7 @@ impl StateSecrets {
 
 impl<Resource: DeserializeOwned> StateFile<Resource> {
     /// `None` if there is no state yet, which the engines print as nothing.
-    pub fn read(file: impl Read) -> Result<Option<Self>, StepError> {
+    pub fn read(file: impl Read) -> Result<Option<Self>, Failure> {
         Ok(if let Printed::Json(state) = printed_json::read(file, "the state")? { Some(state) } else { None })
     }
 }

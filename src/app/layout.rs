@@ -162,9 +162,11 @@ impl<'a> Fetcher<'a> {
 
 fn cause_of(location: &RepoLocation, upstream: &Upstream, said: String) -> MissingReason {
     match location {
-        RepoLocation::Forge(repo) if upstream.login.is_some() => MissingReason::Refused { repo: repo.clone(), said },
-        RepoLocation::Forge(repo) => MissingReason::Unlisted { repo: repo.clone(), said },
-        RepoLocation::Elsewhere(url) => MissingReason::Unreachable { url: url.to_string(), said },
+        RepoLocation::Forge(repo) if upstream.login.is_some() => {
+            MissingReason::Refused { repo: repo.clone(), error: said }
+        }
+        RepoLocation::Forge(repo) => MissingReason::Unlisted { repo: repo.clone(), error: said },
+        RepoLocation::Elsewhere(url) => MissingReason::Unreachable { url: url.to_string(), error: said },
     }
 }
 
@@ -175,7 +177,7 @@ async fn fetch_lfs_files(part: &mut Part, upstream: &Upstream) -> Result<Vec<Mis
     let missing = part.mirror.lfs.fetch(upstream, contents.lfs_url.as_deref(), pointers.collect()).await?;
     for file in &contents.lfs_files {
         let cause = match missing.get(&file.pointer) {
-            Some(said) => MissingReason::LfsObject { said: said.clone() },
+            Some(said) => MissingReason::LfsObject { error: said.clone() },
             None if file.pointer.needs_extension => MissingReason::LfsExtension,
             None => {
                 part.lfs_files.push(file.clone());

@@ -58,7 +58,7 @@ impl App {
         let client = tls::client_builder()?.build()?;
         let forges = flags.forges.connect(&client).await?;
         let config = Arc::new(flags.config(&forges.accounts())?);
-        let (env, data) = (child_env(flags), flags.storage.created()?);
+        let (env, data) = (child_env(flags), flags.storage.create_data_dir()?);
         let (fence, vault) = (fence(flags, &config, &data)?, vault(&flags.storage, &data)?);
         // The data directory is claimed first, because the pool empties its folder there.
         let server = Server::claim(flags, profile(flags, &data, &vault))?;

@@ -31,7 +31,7 @@ pub fn fence(flags: &ServerFlags, config: &ServerConfig, data: &Path) -> anyhow:
         .sets
         .iter()
         .map(|set| PathBuf::from(&set.path))
-        .filter(|path| config.policies.are_on && path.is_absolute());
+        .filter(|path| config.policies.enabled && path.is_absolute());
     let closed =
         flags.private_files().chain(bucket::private_files()).chain([data.to_owned()]).chain(policies.clone()).collect();
     Ok(policies
@@ -40,7 +40,7 @@ pub fn fence(flags: &ServerFlags, config: &ServerConfig, data: &Path) -> anyhow:
 }
 
 pub fn workdirs(flags: &ServerFlags, env: &ChildEnv, fence: &Fence, data: &Path) -> anyhow::Result<Workdirs> {
-    let writable = flags.trust.created_writable_dirs()?;
+    let writable = flags.trust.create_writable_dirs()?;
     let closed = fence.closed_paths();
     if let Some(dir) = writable.iter().find(|dir| closed.iter().any(|closed| dir.starts_with(closed))) {
         bail!("--writable-dirs names {}, which is one of the server's own files: name another folder", dir.display());

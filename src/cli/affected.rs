@@ -7,7 +7,7 @@ use clap::Args;
 use serde::Serialize;
 
 use crate::{
-    config::{self, Judge},
+    config::{self, Validation},
     domain::{
         base::{Digest, EnvName, RepoPath, Sha},
         rules::environment_of,
@@ -144,7 +144,7 @@ async fn index(
     let file = repository.file(&commit.id, &tree, &path, SIZE_LIMIT).await??;
     let key = Digest::of(&file);
     let (atlantis_yaml, sound) =
-        match file.map(|file| config::parse_atlantis_yaml(path.as_str(), &file, Judge::FileAlone)).transpose() {
+        match file.map(|file| config::parse_atlantis_yaml(path.as_str(), &file, Validation::FileOnly)).transpose() {
             Ok(atlantis_yaml) => (atlantis_yaml, Ok(())),
             Err(error) => (None, Err(error)),
         };

@@ -23,7 +23,7 @@ pub struct Flags {
 }
 
 pub async fn list(flags: &Flags) -> anyhow::Result<()> {
-    let storage = flags.storage.existing()?;
+    let storage = flags.storage.existing_data_dir()?;
     let mut reader = AuditReader::open(&app::database_url(&flags.storage, &storage)).await?;
     let repo = flags.repo.as_ref().map(Repo::to_string).unwrap_or_default();
     let (filter, mut after) = (AuditFilter { repo, pull: flags.pull.unwrap_or_default(), ..AuditFilter::default() }, 0);

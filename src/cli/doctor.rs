@@ -52,7 +52,8 @@ impl Chart {
 }
 
 pub async fn examine(Flags { repo: named, server: flags }: &Flags) -> anyhow::Result<()> {
-    let (mut chart, client, data) = (Chart::default(), tls::client_builder()?.build()?, flags.storage.created()?);
+    let (mut chart, client, data) =
+        (Chart::default(), tls::client_builder()?.build()?, flags.storage.create_data_dir()?);
     let forges = flags.forges.connect(&client).await?;
     let config = Arc::new(flags.config(&forges.accounts())?);
     let issuer = app::issuer(flags, &config);

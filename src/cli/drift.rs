@@ -32,8 +32,8 @@ pub struct Flags {
 }
 
 pub async fn ask(Flags { repo, environment, wait, storage }: &Flags) -> anyhow::Result<()> {
-    let url = app::database_url(storage, &storage.existing()?);
-    let store = Store::open(&url, ParsedRepos::default().into_offline_policy().into()).await?;
+    let url = app::database_url(storage, &storage.existing_data_dir()?);
+    let store = Store::open(&url, ParsedRepos::default().into_offline_config().into()).await?;
     let id = store.request_scan(repo, ScanRequest { environment: environment.clone(), roots: Vec::new() }).await?;
     eprintln!("A server will scan {environment} in {repo}, and open an issue if it finds drift.");
     if !wait {

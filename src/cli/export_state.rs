@@ -14,7 +14,7 @@ pub struct Flags {
 }
 
 pub async fn export(flags: &Flags) -> anyhow::Result<()> {
-    let vault = app::vault(&flags.storage, &flags.storage.existing()?)?;
+    let vault = app::vault(&flags.storage, &flags.storage.existing_data_dir()?)?;
     let exported = vault.export_state(PlanId(flags.id), &mut std::io::stdout()).await;
     exported.with_context(|| {
         format!(

@@ -17,7 +17,7 @@ pub struct Flags {
 }
 
 pub async fn show(flags: &Flags) -> anyhow::Result<()> {
-    let (vault, run) = (app::vault(&flags.storage, &flags.storage.existing()?)?, RunId(flags.run));
+    let (vault, run) = (app::vault(&flags.storage, &flags.storage.existing_data_dir()?)?, RunId(flags.run));
     let (pieces, what) = match flags.withheld {
         true => (vault.withheld_pieces(run).await?, "withheld text"),
         false => (vault.pieces_of_log(run, None).await?, "log"),

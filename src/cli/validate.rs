@@ -6,7 +6,7 @@ use anyhow::ensure;
 use clap::Args;
 
 use crate::{
-    config::{self, Judge, ParsedRepos},
+    config::{self, ParsedRepos, Validation},
     domain::base::Repo,
 };
 
@@ -35,20 +35,25 @@ pub fn validate(flags: &Flags) -> anyhow::Result<()> {
     if let Some(path) = &flags.repo_config {
         let parsed = config::load_repos(path)?;
         report(path, &parsed)?;
-        server = Some(parsed.into_offline_policy());
+        server = Some(parsed.into_offline_config());
     }
     if let Some(path) = file {
         let rules = server
             .as_ref()
             .map(|config| flags.repo.as_ref().map_or(config.for_every_repo(), |repo| config.for_repo(repo)));
-        let atlantis_yaml =
-            config::load_atlantis_yaml(&path, rules.map_or(Judge::FileAlone, |rules| Judge::Server(rules, None)))?;
+        let atlantis_yaml = config::load_atlantis_yaml(
+            &path,
+            rules.map_or(Validation::FileOnly, |rules| Validation::Server(rules, None)),
+        )?;
         _ = super::print(&format!("{} is valid. Projects: {}.\n", path.display(), atlantis_yaml.projects.len()))?;
     }
     Ok(())
 }
 
 fn report(path: &std::path::Path, parsed: &ParsedRepos) -> std::io::Result<()> {
-    parsed.gaps.iter().for_each(|key| eprintln!("{}: {key} has no effect: see atlantis-compat.md", path.display()));
+    parsed
+        .ignored_keys
+        .iter()
+        .for_each(|key| eprintln!("{}: {key} has no effect: see atlantis-compat.md", path.display()));
     super::print(&format!("{} is valid.\n", path.display())).map(drop)
 }

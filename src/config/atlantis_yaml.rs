@@ -11,9 +11,9 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::{
-    shared::{DiscoveryEntry, RepoLocks, Silenced, Slashed, glob},
+    shared::{DiscoveryEntry, RepoLocks, Silenced, SlashedRegex, glob},
     workflows::{self, WorkflowEntries},
-    yaml::{self, Mistake, Spanned},
+    yaml::{self, LineError, Spanned},
 };
 use crate::domain::{
     base::{Branch, RepoPath, parse_version},
@@ -52,7 +52,7 @@ struct ProjectEntry {
     dir: Spanned<String>,
     name: Option<Spanned<String>>,
     workspace: Option<Workspace>,
-    branch: Option<Spanned<Slashed>>,
+    branch: Option<Spanned<SlashedRegex>>,
     workflow: Option<Spanned<String>>,
     terraform_version: Option<Version>,
     terraform_distribution: Option<Distribution>,
@@ -92,15 +92,15 @@ impl TryFrom<String> for Version {
 
 /// What a file is judged by.
 #[derive(Clone, Copy)]
-pub enum Judge<'a> {
+pub enum Validation<'a> {
     /// Only what is wrong on any server counts.
-    FileAlone,
+    FileOnly,
     /// With a base branch, the projects for other branches are left out.
     Server(RepoSettings<'a>, Option<&'a Branch>),
 }
 
 struct Resolver<'a> {
-    judge: Judge<'a>,
+    judge: Validation<'a>,
     atlantis_yaml: AtlantisYaml,
     branches: HashMap<&'a str, Regex>,
     taken: HashSet<(Option<&'a str>, Result<&'a str, RootId>)>,
@@ -114,19 +114,19 @@ pub fn bare(rules: RepoSettings<'_>) -> AtlantisYaml {
     AtlantisYaml { setup, discovery, preferences, follows_modules, ..AtlantisYaml::default() }
 }
 
-pub fn parse(name: &str, bytes: &[u8], judge: Judge<'_>) -> anyhow::Result<AtlantisYaml> {
+pub fn parse(name: &str, bytes: &[u8], judge: Validation<'_>) -> anyhow::Result<AtlantisYaml> {
     let file: Option<File> = yaml::parse(name, bytes)?;
     let file = file.ok_or_else(|| anyhow::anyhow!("{name}:1: the file is empty: write `version: 3`, or delete it"))?;
     resolve(&file, judge).map_err(|mistake| mistake.in_file(name))
 }
 
-fn resolve(file: &File, judge: Judge<'_>) -> Result<AtlantisYaml, Mistake> {
+fn resolve(file: &File, judge: Validation<'_>) -> Result<AtlantisYaml, LineError> {
     if !matches!(file.version.value.as_str(), "2" | "3") {
-        return Err(Mistake::at(&file.version, "the version must be 2 or 3".to_owned()));
+        return Err(LineError::at(&file.version, "the version must be 2 or 3".to_owned()));
     }
     let rules = match judge {
-        Judge::FileAlone => None,
-        Judge::Server(rules, _) => Some(rules),
+        Validation::FileOnly => None,
+        Validation::Server(rules, _) => Some(rules),
     };
     let mut atlantis_yaml = rules.map(bare).unwrap_or_default();
     if let Some((name, workflow)) =
@@ -136,7 +136,7 @@ fn resolve(file: &File, judge: Judge<'_>) -> Result<AtlantisYaml, Mistake> {
             "the workflow {name} is defined here, which takes `allow_custom_workflows: true` in the server's \
              repos.yaml"
         );
-        return Err(Mistake::at(workflow, cause));
+        return Err(LineError::at(workflow, cause));
     }
     atlantis_yaml.workflows = file.workflows.as_ref().map(workflows::resolve).transpose()?.unwrap_or_default();
     if file.version.value == "2" {
@@ -144,7 +144,7 @@ fn resolve(file: &File, judge: Judge<'_>) -> Result<AtlantisYaml, Mistake> {
     }
     atlantis_yaml.preferences = file.preferences(atlantis_yaml.preferences, rules);
     let discovery =
-        file.autodiscover.as_ref().map(|entry| Mistake::check(entry, DiscoveryEntry::resolve)).transpose()?;
+        file.autodiscover.as_ref().map(|entry| LineError::check(entry, DiscoveryEntry::resolve)).transpose()?;
     atlantis_yaml.discovery =
         discovery.filter(|_| rules.is_none_or(|rules| rules.discovery().is_none())).unwrap_or(atlantis_yaml.discovery);
 
@@ -155,7 +155,7 @@ fn resolve(file: &File, judge: Judge<'_>) -> Result<AtlantisYaml, Mistake> {
         .flat_map(|entry| entry.value.depends_on.iter().flatten())
         .find(|name| !names.contains(&name.value))
     {
-        return Err(Mistake::at(typo, format!("depends_on names {}, and no project has that name", typo.value)));
+        return Err(LineError::at(typo, format!("depends_on names {}, and no project has that name", typo.value)));
     }
     let mut resolver = Resolver { judge, atlantis_yaml, branches: HashMap::new(), taken: HashSet::new() };
     entries.iter().try_for_each(|entry| resolver.add(&entry.value))?;
@@ -180,8 +180,8 @@ impl File {
 }
 
 impl<'a> Resolver<'a> {
-    fn add(&mut self, entry: &'a ProjectEntry) -> Result<(), Mistake> {
-        if let Judge::Server(rules, _) = self.judge {
+    fn add(&mut self, entry: &'a ProjectEntry) -> Result<(), LineError> {
+        if let Validation::Server(rules, _) = self.judge {
             entry.check_overrides(rules)?;
         }
         let id = entry.id()?;
@@ -196,7 +196,7 @@ impl<'a> Resolver<'a> {
             setup: self.setup(entry)?,
             autoplan: entry.autoplan.as_ref().and_then(|autoplan| autoplan.enabled).unwrap_or(true),
             when_modified: patterns
-                .map(|list| list.iter().filter(inside).map(|text| Mistake::check(text, pattern)).collect())
+                .map(|list| list.iter().filter(inside).map(|text| LineError::check(text, pattern)).collect())
                 .transpose()?,
             requirements: Requirements {
                 plan: listed(&entry.plan_requirements),
@@ -214,34 +214,36 @@ impl<'a> Resolver<'a> {
         Ok(())
     }
 
-    fn is_for_this_branch(&mut self, entry: &'a ProjectEntry) -> Result<bool, Mistake> {
+    fn is_for_this_branch(&mut self, entry: &'a ProjectEntry) -> Result<bool, LineError> {
         let Some(branch) = &entry.branch else { return Ok(true) };
         if !self.branches.contains_key(branch.value.0.as_str()) {
-            self.branches.insert(&branch.value.0, Mistake::check(branch, Slashed::compile)?);
+            self.branches.insert(&branch.value.0, LineError::check(branch, SlashedRegex::compile)?);
         }
         Ok(match self.judge {
-            Judge::Server(_, Some(base)) => self.branches[branch.value.0.as_str()].is_match(base.as_str()),
+            Validation::Server(_, Some(base)) => self.branches[branch.value.0.as_str()].is_match(base.as_str()),
             _ => true,
         })
     }
 
-    fn take_name(&mut self, entry: &'a ProjectEntry, id: &RootId) -> Result<(), Mistake> {
+    fn take_name(&mut self, entry: &'a ProjectEntry, id: &RootId) -> Result<(), LineError> {
         // With no base branch to go by, projects for different branches may never meet.
         let branch = entry
             .branch
             .as_ref()
-            .filter(|_| !matches!(self.judge, Judge::Server(_, Some(_))))
+            .filter(|_| !matches!(self.judge, Validation::Server(_, Some(_))))
             .map(|branch| branch.value.0.as_str());
         let is_new =
             self.taken.insert((branch, entry.name.as_ref().map(|name| name.value.as_str()).ok_or_else(|| id.clone())));
         match &entry.name {
             _ if is_new => Ok(()),
-            Some(name) => Err(Mistake::at(name, format!("the project name {} is used twice: rename one", name.value))),
-            None => Err(Mistake::at(&entry.dir, format!("the project {id} is listed twice: give each a name"))),
+            Some(name) => {
+                Err(LineError::at(name, format!("the project name {} is used twice: rename one", name.value)))
+            }
+            None => Err(LineError::at(&entry.dir, format!("the project {id} is listed twice: give each a name"))),
         }
     }
 
-    fn setup(&self, entry: &ProjectEntry) -> Result<RootSetup, Mistake> {
+    fn setup(&self, entry: &ProjectEntry) -> Result<RootSetup, LineError> {
         let engine =
             EngineRequirement::new(entry.terraform_distribution, entry.terraform_version.clone().map(|given| given.0));
         let policy_check = PolicyCheckSettings {
@@ -253,12 +255,12 @@ impl<'a> Resolver<'a> {
         };
         let own = self.atlantis_yaml.workflows.get(&name.value).cloned();
         let own_workflow = own.as_ref().map(|_| name.value.clone());
-        let workflow = own.map_or_else(|| Mistake::check(name, |name| self.server_workflow(name)), Ok)?;
+        let workflow = own.map_or_else(|| LineError::check(name, |name| self.server_workflow(name)), Ok)?;
         Ok(RootSetup { workflow, own_workflow, engine, policy_check, ..RootSetup::default() })
     }
 
     fn server_workflow(&self, name: &str) -> Result<Arc<Workflow>, String> {
-        let Judge::Server(rules, _) = self.judge else { return Ok(Arc::default()) };
+        let Validation::Server(rules, _) = self.judge else { return Ok(Arc::default()) };
         match rules.config.workflow(name) {
             None => Err(format!("the workflow {name} is defined neither here nor in the server's repos.yaml")),
             Some(_) if !rules.allows_workflow(name) => {
@@ -270,8 +272,8 @@ impl<'a> Resolver<'a> {
 }
 
 impl ProjectEntry {
-    fn id(&self) -> Result<RootId, Mistake> {
-        let dir = Mistake::check(&self.dir, |dir| {
+    fn id(&self) -> Result<RootId, LineError> {
+        let dir = LineError::check(&self.dir, |dir| {
             let path =
                 dir.parse::<RepoPath>().ok().filter(|_| !dir.is_empty() && !dir.split('/').any(|part| part == ".."));
             let path =
@@ -290,11 +292,11 @@ impl ProjectEntry {
             true => Ok(name.clone()),
             false => Err(format!("the name {name:?} may have only letters, digits and - _ . ~ /")),
         };
-        let name = self.name.as_ref().map(|given| Mistake::check(given, name)).transpose()?;
+        let name = self.name.as_ref().map(|given| LineError::check(given, name)).transpose()?;
         Ok(RootId { dir, workspace: self.workspace.clone().unwrap_or_default(), name })
     }
 
-    fn check_overrides(&self, rules: RepoSettings<'_>) -> Result<(), Mistake> {
+    fn check_overrides(&self, rules: RepoSettings<'_>) -> Result<(), LineError> {
         fn line<T>(given: &Option<Spanned<T>>) -> Option<u64> {
             given.as_ref().map(|given| given.line)
         }
@@ -311,7 +313,7 @@ impl ProjectEntry {
         ]);
         let forbidden = given.into_iter().find_map(|(key, line)| Some((key, line.filter(|_| !rules.allows(key))?)));
         forbidden.map_or(Ok(()), |(key, line)| {
-            Err(Mistake {
+            Err(LineError {
                 line,
                 cause: format!("a project may set {key} only if the server's repos.yaml has it in allowed_overrides"),
             })

@@ -9,7 +9,7 @@ use strum::VariantArray;
 use super::{
     text_or::TextOr,
     workflows::script,
-    yaml::{Mistake, Spanned},
+    yaml::{LineError, Spanned},
 };
 use crate::domain::rules::{BuiltInTool, Check, CheckMode, CheckName, CheckTool, Severity};
 
@@ -28,8 +28,8 @@ pub struct CheckEntry {
     run: Option<String>,
 }
 
-pub fn resolve(entries: &CheckEntries) -> Result<Vec<Check>, Mistake> {
-    entries.iter().map(|(name, entry)| Mistake::check(entry, |entry| check(name, entry))).collect()
+pub fn resolve(entries: &CheckEntries) -> Result<Vec<Check>, LineError> {
+    entries.iter().map(|(name, entry)| LineError::check(entry, |entry| check(name, entry))).collect()
 }
 
 fn check(name: &str, entry: &TextOr<CheckEntry>) -> Result<Check, String> {

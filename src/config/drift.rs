@@ -4,7 +4,7 @@ use jiff::{Timestamp, tz::TimeZone};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::yaml::{Mistake, Spanned};
+use super::yaml::{LineError, Spanned};
 use crate::domain::rules::DriftSchedule;
 
 #[derive(Deserialize, JsonSchema)]
@@ -16,11 +16,11 @@ pub struct DriftEntry {
 }
 
 impl DriftEntry {
-    pub fn resolve(&self) -> Result<DriftSchedule, Mistake> {
+    pub fn resolve(&self) -> Result<DriftSchedule, LineError> {
         let zone = |name: &String| {
             TimeZone::get(name).map_err(|_| format!("{name:?} is not a time zone, such as Europe/Berlin"))
         };
-        let zone = self.timezone.as_ref().map_or(Ok(TimeZone::UTC), |name| Mistake::check(name, zone))?;
+        let zone = self.timezone.as_ref().map_or(Ok(TimeZone::UTC), |name| LineError::check(name, zone))?;
         let drift = |text: &String| {
             let schedule =
                 text.parse().map_err(|error| format!("{text:?} is not a schedule, such as \"0 3 * * *\": {error}"))?;
@@ -32,6 +32,6 @@ impl DriftEntry {
         };
         self.schedule
             .as_ref()
-            .map_or(Ok(DriftSchedule { schedule: None, zone: zone.clone() }), |text| Mistake::check(text, drift))
+            .map_or(Ok(DriftSchedule { schedule: None, zone: zone.clone() }), |text| LineError::check(text, drift))
     }
 }

@@ -11,7 +11,7 @@ use super::{
     checks::{self, CheckEntries},
     drift::DriftEntry,
     guards::GuardEntry,
-    yaml::{Mistake, Spanned},
+    yaml::{LineError, Spanned},
 };
 use crate::domain::{
     base::{Approver, EnvName, InvalidName, RepoPath},
@@ -64,10 +64,10 @@ pub struct EnvironmentEntry {
 #[derive(Default)]
 pub struct Groups(BTreeMap<String, (ProcessMode, Exclusive, u64)>);
 
-pub fn resolve(entries: &[EnvironmentEntry], groups: &mut Groups) -> Result<Vec<Arc<Environment>>, Mistake> {
+pub fn resolve(entries: &[EnvironmentEntry], groups: &mut Groups) -> Result<Vec<Arc<Environment>>, LineError> {
     let resolve = |(index, entry): (usize, &EnvironmentEntry)| {
         if entries[..index].iter().any(|earlier| earlier.name.value.is(&entry.name.value)) {
-            return Err(Mistake::at(
+            return Err(LineError::at(
                 &entry.name,
                 format!("the environment {} is listed twice: merge the two", entry.name.value),
             ));
@@ -80,7 +80,7 @@ pub fn resolve(entries: &[EnvironmentEntry], groups: &mut Groups) -> Result<Vec<
 }
 
 impl Groups {
-    fn admit(&mut self, entry: &EnvironmentEntry) -> Result<(), Mistake> {
+    fn admit(&mut self, entry: &EnvironmentEntry) -> Result<(), LineError> {
         let Some(name) = &entry.resource_group else { return Ok(()) };
         let (mode, exclusive, line) =
             *self.0.entry(name.value.to_lowercase()).or_insert((entry.process_mode, entry.exclusive, name.line));
@@ -88,12 +88,15 @@ impl Groups {
             return Ok(());
         }
         let key = if mode == entry.process_mode { "exclusive" } else { "process_mode" };
-        Err(Mistake::at(name, format!("the group {} has another {key} on line {line}: give both the same", name.value)))
+        Err(LineError::at(
+            name,
+            format!("the group {} has another {key} on line {line}: give both the same", name.value),
+        ))
     }
 }
 
 impl EnvironmentEntry {
-    fn resolve(&self) -> Result<Environment, Mistake> {
+    fn resolve(&self) -> Result<Environment, LineError> {
         let protected = self.protected.unwrap_or(self.name.value.is_prod());
         Ok(Environment {
             name: self.name.value.clone(),
@@ -110,7 +113,7 @@ impl EnvironmentEntry {
             guards: self
                 .guards
                 .iter()
-                .map(|entry| Mistake::check(entry, GuardEntry::resolve))
+                .map(|entry| LineError::check(entry, GuardEntry::resolve))
                 .collect::<Result<_, _>>()?,
             drift: self.drift.as_ref().map(DriftEntry::resolve).transpose()?,
             queueing: QueueSettings {
@@ -124,18 +127,18 @@ impl EnvironmentEntry {
                 windows: self
                     .windows
                     .iter()
-                    .map(|entry| Mistake::check(entry, WindowEntry::resolve))
+                    .map(|entry| LineError::check(entry, WindowEntry::resolve))
                     .collect::<Result<_, _>>()?,
                 freezes: self
                     .freezes
                     .iter()
-                    .map(|entry| Mistake::check(entry, FreezeEntry::resolve))
+                    .map(|entry| LineError::check(entry, FreezeEntry::resolve))
                     .collect::<Result<_, _>>()?,
             },
         })
     }
 
-    fn approval(&self, protected: bool) -> Result<ApprovalSettings, Mistake> {
+    fn approval(&self, protected: bool) -> Result<ApprovalSettings, LineError> {
         let mut approvers = self.approvers.clone();
         approvers.sort();
         approvers.dedup();
@@ -151,15 +154,15 @@ impl EnvironmentEntry {
             )),
             count => Ok(count),
         };
-        let count = self.approvals.as_ref().map(|count| Mistake::check(count, check)).transpose()?;
+        let count = self.approvals.as_ref().map(|count| LineError::check(count, check)).transpose()?;
         Ok(ApprovalSettings { count, approvers, covers: self.approval_covers })
     }
 
-    fn check_after(&self, all: &[Self]) -> Result<(), Mistake> {
+    fn check_after(&self, all: &[Self]) -> Result<(), LineError> {
         let listed = |name: &EnvName| all.iter().find(|entry| entry.name.value.is(name));
         for first in &self.after {
             if listed(&first.value).is_none() && !first.value.is_well_known() {
-                return Err(Mistake::at(
+                return Err(LineError::at(
                     first,
                     format!("after names {}, which is not listed: list it, or mend the name", first.value),
                 ));
@@ -168,7 +171,7 @@ impl EnvironmentEntry {
             for next in 0.. {
                 let Some(name) = reached.get(next) else { break };
                 if name.is(&self.name.value) {
-                    return Err(Mistake::at(
+                    return Err(LineError::at(
                         first,
                         format!("after {} leads back to {name}: remove one of them", first.value),
                     ));
@@ -195,11 +198,11 @@ fn project_glob(pattern: &str) -> Result<Glob, String> {
     GlobBuilder::new(pattern).case_insensitive(true).build().map_err(|error| error.to_string())
 }
 
-fn globs(patterns: &[Spanned<String>], glob: fn(&str) -> Result<Glob, String>) -> Result<GlobSet, Mistake> {
+fn globs(patterns: &[Spanned<String>], glob: fn(&str) -> Result<Glob, String>) -> Result<GlobSet, LineError> {
     let globs: Vec<_> =
-        patterns.iter().map(|pattern| Mistake::check(pattern, |text| glob(text))).collect::<Result<_, _>>()?;
+        patterns.iter().map(|pattern| LineError::check(pattern, |text| glob(text))).collect::<Result<_, _>>()?;
     GlobSet::new(globs)
-        .map_err(|error| Mistake { line: patterns.first().map_or(1, |first| first.line), cause: error.to_string() })
+        .map_err(|error| LineError { line: patterns.first().map_or(1, |first| first.line), cause: error.to_string() })
 }
 
 #[cfg(test)]

@@ -27,7 +27,7 @@ use crate::domain::{
 };
 
 pub use self::{
-    atlantis_yaml::{Judge, bare as default_atlantis_yaml, parse as parse_atlantis_yaml},
+    atlantis_yaml::{Validation, bare as default_atlantis_yaml, parse as parse_atlantis_yaml},
     flags::{EngineFlags, HttpFlags, LogFormat, ServerFlags, StorageFlags, TrustFlags},
     layers::{add_sources, without_secrets},
     repos::{ParsedRepos, parse as parse_repos},
@@ -37,7 +37,7 @@ pub use self::{
 
 impl ParsedRepos {
     /// For judging files with no server running.
-    pub fn into_offline_policy(self) -> ServerConfig {
+    pub fn into_offline_config(self) -> ServerConfig {
         ServerConfig {
             allowlist: Allowlist::empty(),
             repos: self.repos,
@@ -56,7 +56,7 @@ pub fn load_repos(path: &Path) -> anyhow::Result<ParsedRepos> {
     parse_repos(&path.display().to_string(), &read_file(path)?)
 }
 
-pub fn load_atlantis_yaml(path: &Path, judge: Judge<'_>) -> anyhow::Result<AtlantisYaml> {
+pub fn load_atlantis_yaml(path: &Path, judge: Validation<'_>) -> anyhow::Result<AtlantisYaml> {
     parse_atlantis_yaml(&path.display().to_string(), &read_file(path)?, judge)
 }
 

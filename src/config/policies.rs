@@ -8,7 +8,7 @@ use serde::Deserialize;
 
 use super::{
     atlantis_yaml::Version,
-    yaml::{Mistake, Spanned},
+    yaml::{LineError, Spanned},
 };
 use crate::domain::{
     base::Login,
@@ -55,29 +55,31 @@ struct Owners {
 }
 
 impl PoliciesEntry {
-    pub fn resolve(&self) -> Result<Policies, Mistake> {
+    pub fn resolve(&self) -> Result<Policies, LineError> {
         let entries = self.policy_sets.as_deref().unwrap_or_default();
         let set = |(index, entry): (usize, &Spanned<SetEntry>)| match entries[..index]
             .iter()
             .any(|earlier| earlier.value.name == entry.value.name)
         {
-            true => Err(Mistake::at(entry, format!("the policy set {} is listed twice: rename one", entry.value.name))),
+            true => {
+                Err(LineError::at(entry, format!("the policy set {} is listed twice: rename one", entry.value.name)))
+            }
             false => self.set(&entry.value),
         };
         Ok(Policies {
-            are_on: false,
+            enabled: false,
             sets: entries.iter().enumerate().map(set).collect::<Result<_, _>>()?,
-            stand_in: Some(self.set(&SetEntry { name: "Custom".to_owned(), ..SetEntry::default() })?),
+            fallback_set: Some(self.set(&SetEntry { name: "Custom".to_owned(), ..SetEntry::default() })?),
             conftest_version: self.conftest_version.clone().map(|version| version.0),
         })
     }
 
-    fn set(&self, entry: &SetEntry) -> Result<Arc<PolicySet>, Mistake> {
+    fn set(&self, entry: &SetEntry) -> Result<Arc<PolicySet>, LineError> {
         let SetEntry { name, path, source: None | Some(Source::Local), .. } = entry;
         let owners = || self.owners.iter().chain(&entry.owners);
         let everything = Spanned { value: "(?s).+".to_owned(), line: 1 };
         let pattern = entry.policy_item_regex.as_ref().or(self.policy_item_regex.as_ref()).unwrap_or(&everything);
-        let pattern = Mistake::check(pattern, |text| Regex::new(text).map_err(|error| error.to_string()))?;
+        let pattern = LineError::check(pattern, |text| Regex::new(text).map_err(|error| error.to_string()))?;
         // To Atlantis, 0 means the default.
         let count = [entry.approve_count, self.approve_count].into_iter().find_map(|count| NonZeroUsize::new(count?));
         Ok(Arc::new(PolicySet {

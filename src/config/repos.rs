@@ -11,9 +11,9 @@ use super::{
     checks::{self, CheckEntries},
     environments::{self, EnvironmentEntry, Groups},
     policies::PoliciesEntry,
-    shared::{DiscoveryEntry, RepoLocks, Silenced, Slashed},
+    shared::{DiscoveryEntry, RepoLocks, Silenced, SlashedRegex},
     workflows::{self, HookEntry, WorkflowEntries},
-    yaml::{self, Mistake, Spanned},
+    yaml::{self, LineError, Spanned},
 };
 use crate::domain::{
     base::RepoPath,
@@ -39,7 +39,7 @@ pub(super) struct File {
 #[expect(dead_code, reason = "atlantis-compat.md says why each of these keys is checked and then has no effect")]
 struct Entry {
     id: Id,
-    branch: Option<Spanned<Slashed>>,
+    branch: Option<Spanned<SlashedRegex>>,
     repo_config_file: Option<RepoPath>,
     plan_requirements: Option<Vec<Requirement>>,
     apply_requirements: Option<Vec<Requirement>>,
@@ -79,7 +79,7 @@ pub struct ParsedRepos {
     pub workflows: BTreeMap<String, Arc<Workflow>>,
     pub team_script: Option<String>,
     /// The keys in the file that this version does not act on.
-    pub gaps: Vec<&'static str>,
+    pub ignored_keys: Vec<&'static str>,
     pub policies: Policies,
 }
 
@@ -100,17 +100,17 @@ pub fn parse(name: &str, bytes: &[u8]) -> anyhow::Result<ParsedRepos> {
 }
 
 impl File {
-    fn resolve(self) -> Result<ParsedRepos, Mistake> {
-        let (gaps, policies) = (self.gaps(), self.policies.unwrap_or_default().resolve()?);
+    fn resolve(self) -> Result<ParsedRepos, LineError> {
+        let (ignored_keys, policies) = (self.ignored_keys(), self.policies.unwrap_or_default().resolve()?);
         let workflows = self.workflows.as_ref().map(workflows::resolve).transpose()?.unwrap_or_default();
         let line = |TeamAuthz { command, args }| [vec![command], args.unwrap_or_default()].concat().join(" ");
         let team_script = self.team_authz.map(line);
         let mut groups = Groups::default();
         let repos = self.repos.into_iter().flatten().map(|entry| entry.resolve(&workflows, &mut groups));
-        Ok(ParsedRepos { repos: repos.collect::<Result<_, _>>()?, workflows, team_script, gaps, policies })
+        Ok(ParsedRepos { repos: repos.collect::<Result<_, _>>()?, workflows, team_script, ignored_keys, policies })
     }
 
-    fn gaps(&self) -> Vec<&'static str> {
+    fn ignored_keys(&self) -> Vec<&'static str> {
         let any = |is_set: fn(&Entry) -> bool| self.repos.iter().flatten().any(is_set);
         let found = [
             (self.metrics.as_ref().is_some_and(|given| given["prometheus"]["endpoint"] != "/metrics"), "metrics"),
@@ -122,11 +122,11 @@ impl File {
 }
 
 impl Entry {
-    fn resolve(self, workflows: &BTreeMap<String, Arc<Workflow>>, groups: &mut Groups) -> Result<RepoEntry, Mistake> {
+    fn resolve(self, workflows: &BTreeMap<String, Arc<Workflow>>, groups: &mut Groups) -> Result<RepoEntry, LineError> {
         let defined = |name: &Spanned<String>| match name.value == "default" || workflows.contains_key(&name.value) {
             true => Ok(name.value.clone()),
             false => {
-                Err(Mistake::at(name, format!("the workflow {} is not defined: add it under workflows", name.value)))
+                Err(LineError::at(name, format!("the workflow {} is not defined: add it under workflows", name.value)))
             }
         };
         let hooks = |listed: Option<Vec<HookEntry>>, time| {
@@ -134,7 +134,7 @@ impl Entry {
         };
         Ok(RepoEntry {
             id: self.id.0,
-            branch: self.branch.map(|branch| Mistake::check(&branch, Slashed::compile)).transpose()?,
+            branch: self.branch.map(|branch| LineError::check(&branch, SlashedRegex::compile)).transpose()?,
             requirements: Requirements {
                 plan: self.plan_requirements,
                 apply: self.apply_requirements,
@@ -142,7 +142,7 @@ impl Entry {
             },
             environments: self.environments.map(|listed| environments::resolve(&listed, groups)).transpose()?,
             workflow: self.workflow.as_ref().map(defined).transpose()?,
-            discovery: self.autodiscover.map(|entry| Mistake::check(&entry, DiscoveryEntry::resolve)).transpose()?,
+            discovery: self.autodiscover.map(|entry| LineError::check(&entry, DiscoveryEntry::resolve)).transpose()?,
             hooks: [hooks(self.pre_workflow_hooks, HookTime::Before), hooks(self.post_workflow_hooks, HookTime::After)]
                 .concat(),
             checks: self.checks.as_ref().map(checks::resolve).transpose()?,

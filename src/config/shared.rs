@@ -13,9 +13,9 @@ use crate::domain::{
 /// `/regex/`
 #[derive(Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
-pub struct Slashed(pub String);
+pub struct SlashedRegex(pub String);
 
-impl TryFrom<String> for Slashed {
+impl TryFrom<String> for SlashedRegex {
     type Error = String;
 
     fn try_from(text: String) -> Result<Self, String> {
@@ -26,7 +26,7 @@ impl TryFrom<String> for Slashed {
     }
 }
 
-impl Slashed {
+impl SlashedRegex {
     pub fn compile(&self) -> Result<Regex, String> {
         Regex::new(&self.0).map_err(|error| error.to_string())
     }

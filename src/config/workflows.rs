@@ -11,7 +11,7 @@ use serde::{
 use super::{
     extra_args,
     text_or::TextOr,
-    yaml::{Mistake, Spanned},
+    yaml::{LineError, Spanned},
 };
 use crate::domain::terraform::{CustomStep, EngineStep, Hook, HookTime, OutputFilter, Script, Step, Workflow};
 
@@ -90,7 +90,7 @@ pub struct HookEntry {
     commands: Option<String>,
 }
 
-pub fn resolve(entries: &WorkflowEntries) -> Result<BTreeMap<String, Arc<Workflow>>, Mistake> {
+pub fn resolve(entries: &WorkflowEntries) -> Result<BTreeMap<String, Arc<Workflow>>, LineError> {
     use EngineStep::*;
     let nothing = WorkflowEntry::default();
     let resolve = |entry: &WorkflowEntry| {
@@ -118,7 +118,7 @@ pub fn as_in_version_2(workflow: &mut Workflow) {
     }
 }
 
-fn steps(stage: &Option<Stage>, allowed: &[EngineStep]) -> Result<Option<Vec<Step>>, Mistake> {
+fn steps(stage: &Option<Stage>, allowed: &[EngineStep]) -> Result<Option<Vec<Step>>, LineError> {
     let resolve = |entry: &TextOr<StepEntry>| match step(entry)? {
         Step::Engine(step, _) if !allowed.contains(&step) => {
             Err(format!("the step {step:?} cannot run in this stage: remove it").to_lowercase())
@@ -126,7 +126,7 @@ fn steps(stage: &Option<Stage>, allowed: &[EngineStep]) -> Result<Option<Vec<Ste
         step => Ok(step),
     };
     let entries = stage.as_ref().and_then(|stage| stage.steps.as_ref());
-    entries.map(|entries| entries.iter().map(|entry| Mistake::check(entry, resolve)).collect()).transpose()
+    entries.map(|entries| entries.iter().map(|entry| LineError::check(entry, resolve)).collect()).transpose()
 }
 
 fn step(entry: &TextOr<StepEntry>) -> Result<Step, String> {

@@ -39,12 +39,12 @@ impl<T: JsonSchema> JsonSchema for Spanned<T> {
 }
 
 /// Something that is wrong with a file which has parsed.
-pub struct Mistake {
+pub struct LineError {
     pub line: u64,
     pub cause: String,
 }
 
-impl Mistake {
+impl LineError {
     pub fn at<T>(value: &Spanned<T>, cause: String) -> Self {
         Self { line: value.line, cause }
     }

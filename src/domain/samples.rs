@@ -8,8 +8,8 @@ use super::{
     pull::{PullOrigin, PullRequest, PullState},
     rules::ServerConfig,
     terraform::{
-        Action, Distribution, EngineVersion, InputScope, Plan, PlanArgs, Root, RootChange, RootCondition, RootId,
-        Source, StateKey, StateLocation,
+        Action, ChangesDigest, Distribution, EngineVersion, InputScope, Plan, PlanArgs, PlanFile, PlanSummary, Root,
+        RootChange, RootCondition, RootId, Source, StateKey, StateLocation,
     },
 };
 
@@ -45,7 +45,7 @@ pub fn root(dir: &str) -> Root {
         readers: Vec::new(),
         below: Default::default(),
         order: 0,
-        fed_by: Vec::new(),
+        dependency_units: Vec::new(),
         setup: Default::default(),
         requirements: Default::default(),
         input_scope: InputScope::Open,
@@ -88,20 +88,20 @@ pub fn plan(id: i64, changes: &str) -> Plan {
         args: PlanArgs::default(),
         engine: EngineVersion { distribution: Distribution::OpenTofu, version: semver::Version::new(1, 11, 5) },
         state: state("state"),
-        counts: Some([(Action::Add, 1)].into_iter().collect()),
+        summary: PlanSummary::Changes([(Action::Add, 1)].into_iter().collect()),
         destroyed: Vec::new(),
-        file_digest: Some(Digest::of([id.to_string()])),
-        fingerprint: Some(Digest::of([changes])),
-        changes_digest: Some(Digest::of([changes])),
+        file: PlanFile::Saved(Digest::of([id.to_string()])),
+        fingerprint: ChangesDigest::Known(Digest::of([changes])),
+        changes_digest: ChangesDigest::Known(Digest::of([changes])),
         workdir: format!("/data/work/{id}").into(),
         made_at: at(0),
     }
 }
 
 pub fn config() -> ServerConfig {
-    policy_of("")
+    config_of("")
 }
 
-pub fn policy_of(repos_yaml: &str) -> ServerConfig {
-    crate::config::parse_repos("repos.yaml", repos_yaml.as_bytes()).unwrap().into_offline_policy()
+pub fn config_of(repos_yaml: &str) -> ServerConfig {
+    crate::config::parse_repos("repos.yaml", repos_yaml.as_bytes()).unwrap().into_offline_config()
 }

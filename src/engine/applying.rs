@@ -36,7 +36,7 @@ impl Session<'_> {
         self.workdir.forget_engine_calls()?;
         let context = self.context()?;
         self.install_shims(Some(self.saved_plan(&context, replay.clone()).await?))?;
-        let steps = self.root.setup.workflow.steps_to_carry_out(args.edit());
+        let steps = self.root.setup.workflow.steps_to_apply(args.edit());
         let tasks = steps.map(|step| self.task(step, args, &replay, &context)).collect::<Result<_, _>>()?;
         let mut command = self.command(this_program()?);
         for (name, value) in replay.environment.iter().chain([(&DATA_DIR.to_owned(), &replay.data_dir)]) {

@@ -112,7 +112,8 @@ impl Session<'_> {
         if mocked_elsewhere.is_empty() {
             return Ok(());
         }
-        let known: Vec<_> = self.root.fed_by.iter().map(|dir| self.workdir.checkout().join(dir.as_str())).collect();
+        let known: Vec<_> =
+            self.root.dependency_units.iter().map(|dir| self.workdir.checkout().join(dir.as_str())).collect();
         let others = self.outputs_read(|call| !known.iter().any(|unit| is_in_unit(&call.context.dir, unit)))?;
         let others: Vec<_> = others.iter().map(Outputs::values).collect();
         match mocked_elsewhere.iter().find(|path| others.iter().all(|real| path.is_missing_from(real))) {

@@ -59,7 +59,7 @@ impl Engines {
 
     /// The error is for a user.
     pub async fn get(&self, wish: &EngineRequirement) -> Result<Engine, String> {
-        self.find(wish.over(&self.default)).await
+        self.find(wish.resolve(&self.default)).await
     }
 
     /// The engines that a root's steps can call, by name. Atlantis's scripts call `terraform$ATLANTIS_TERRAFORM_VERSION`,

@@ -32,7 +32,7 @@ async fn each_plan_is_decrypted_and_has_the_digest_on_record() {
         vault().restore(plan.id, Fence::default(), folder.path().to_owned()).await.unwrap();
         let files = WalkDir::new(folder.path()).into_iter().flatten().filter(|entry| entry.file_type().is_file());
         let digests: Vec<_> = files.map(|file| sha256(File::open(file.path()).unwrap()).unwrap()).collect();
-        assert!(digests.contains(&plan.file_digest.unwrap()), "no file of plan {} has its digest", plan.id);
+        assert!(digests.contains(plan.file.digest().unwrap()), "no file of plan {} has its digest", plan.id);
     }
 }
 

@@ -6,7 +6,7 @@ use crate::domain::{
     command::CommandName,
     decide::ApplyEnding,
     records::{AuditEvent, AuditRecord, AuditedPlan, Obstacle},
-    samples::{at, login, policy_of, pull_id, root_id, sha},
+    samples::{at, config_of, login, pull_id, root_id, sha},
     terraform::Plan,
 };
 
@@ -36,7 +36,7 @@ fn audit_records() -> Vec<AuditRecord> {
         AuditEvent::ForceUnlocked { lock: "stuck-lock".to_owned(), succeeded: true },
     ];
 
-    let config = policy_of("repos: [{id: /.*/, environments: [{name: prod, approvers: [reviewer, '@acme/sre']}]}]");
+    let config = config_of("repos: [{id: /.*/, environments: [{name: prod, approvers: [reviewer, '@acme/sre']}]}]");
     let (pull, root, by) = (pull_id(12), root_id("live/prod/app"), login("author"));
     let rules = config.rules_of(&pull.repo, &root.clone().into());
     let mut all = Vec::from(deeds.map(|event| AuditRecord::new(at(0), &pull, &root, &rules, Some(&by), event)));

@@ -8,7 +8,10 @@ use crate::{
         records::{Drift, DriftMonitor, ScanRequest, Unplannable},
         rules::CheckTarget,
         samples::{pull_id, root_id},
-        terraform::{self, Action, Backend, Change, ChangeCounts, Plan, RootId, Setting, StateEdit, StateKey},
+        terraform::{
+            self, Action, Backend, Change, ChangeCounts, ChangesDigest, ExternalCode, Plan, RootId, Setting, StateEdit,
+            StateKey,
+        },
     },
     store::Work,
 };
@@ -104,13 +107,15 @@ fn plans_have_the_same_digests() {
         let changes_digest = terraform::changes_digest(
             &args,
             &engine,
-            &crate::domain::terraform::ExternalCode { lock_file: b"a lock file".into(), modules: None },
+            &ExternalCode { lock_file: b"a lock file".into(), modules: None },
             &state,
             &changes,
         );
         digests.push(named(&format!("the gist of plan {number}"), &changes_digest));
-        digests
-            .push(named(&format!("the fingerprint of plan {number}"), &terraform::fingerprint(&head, &changes_digest)));
+        digests.push(named(
+            &format!("the fingerprint of plan {number}"),
+            &ChangesDigest::Known(changes_digest).fingerprint_at(&head),
+        ));
     }
     let import = StateEdit::Import { address: "terraform_data.one".to_owned(), id: "1".to_owned() };
     let removal = StateEdit::Remove(vec!["terraform_data.one".to_owned()]);

@@ -19,8 +19,8 @@ use crate::domain::{
     },
     rules::{
         ApplyTrigger, ApprovalCovers, CheckMode, CheckName, CheckProgress, CheckResult, CheckSummary, CheckTarget,
-        CheckVerdict, ClosedBy, Closure, Cost, Finding, Group, GuardAction, GuardViolation, ServerProfile, Severity,
-        TriggeredGuard, Waiver, WorkerRole, WorkerTask,
+        CheckVerdict, ClosedBy, ClosedPeriod, Cost, Finding, Group, GuardAction, GuardViolation, ServerProfile,
+        Severity, TriggeredGuard, Waiver, WorkerRole, WorkerTask,
     },
     terraform::{
         Action, ArgError, BlockKind, Change, ChangeCounts, Concurrency, CustomStep, DestructiveChange, Distribution,
@@ -56,7 +56,7 @@ fn check(kind: &str, json: &str) {
         "CheckResult" => _ = parse_without_loss::<CheckResult>(json),
         "Claim" => _ = parse_without_loss::<Claim>(json),
         "ClosedBy" => _ = parse_without_loss::<ClosedBy>(json),
-        "Closure" => _ = parse_without_loss::<Closure>(json),
+        "Closure" => _ = parse_without_loss::<ClosedPeriod>(json),
         "CommandError" => _ = parse_without_loss::<CommandError>(json),
         "Comment" => _ = parse_without_loss::<Comment>(json),
         "CommentApproval" => _ = parse_without_loss::<CommentApproval>(json),

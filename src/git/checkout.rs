@@ -86,9 +86,10 @@ impl Checkout {
                 // With an earlier checkout the fault may lie there, and the caller tries again without it.
                 Err(Fault::Broken(said)) if !part.path.is_top() && earlier.is_none() => {
                     part.mirror.discard().await;
-                    checkout
-                        .gaps
-                        .push(MissingPath { path: part.path.clone(), cause: MissingReason::Unwritable { said } });
+                    checkout.gaps.push(MissingPath {
+                        path: part.path.clone(),
+                        cause: MissingReason::Unwritable { error: said },
+                    });
                 }
                 Err(fault) => return Err(fault),
             }

@@ -12,7 +12,7 @@ use std::{
 use super::{Repository, bytes, mirror::SCRATCH, records, repository::listed_file, run};
 use crate::{
     domain::{
-        base::{BlobId, Digest, FileKind, LONGEST_POINTER, LfsPointer, RepoPath, Tree, TreeEntry, TreeId},
+        base::{BlobId, Digest, FileKind, LfsPointer, MAX_POINTER_BYTES, RepoPath, Tree, TreeEntry, TreeId},
         pull::{Submodule, SubmoduleDeclaration, submodule_declarations},
     },
     fault::{Fault, blocking},
@@ -128,7 +128,7 @@ async fn lfs_files(repository: &Repository, id: &TreeId) -> Result<Vec<LfsFile>,
     blocking(move || {
         let mut found = Vec::new();
         for (path, file) in tracked {
-            let pointer = blobs.read(&file.blob, LONGEST_POINTER)?.and_then(|blob| LfsPointer::parse(&blob));
+            let pointer = blobs.read(&file.blob, MAX_POINTER_BYTES)?.and_then(|blob| LfsPointer::parse(&blob));
             let is_executable = file.kind == FileKind::Executable;
             found.extend(pointer.map(|pointer| LfsFile { path, pointer, is_executable }));
         }

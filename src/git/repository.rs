@@ -78,7 +78,7 @@ impl Repository {
         let listing = bytes(log).await?;
         let files =
             records(&listing).filter_map(|file| path_of(String::from_utf8_lossy(file).trim_start_matches('\n')));
-        Ok(files.flat_map(RepoPath::upwards).filter(|dir| dirs.contains(dir)).collect())
+        Ok(files.flat_map(RepoPath::ancestors).filter(|dir| dirs.contains(dir)).collect())
     }
 
     /// The commit that `source` stands for. A merge gets the same id on every machine.

@@ -22,7 +22,7 @@ pub async fn staleness(
     engine: &EngineVersion,
 ) -> Result<Option<Staleness>, Fault> {
     let state_written = app.store.last_write(plan.state.key()).await?;
-    let outputs_changed = app.store.last_output_change(&root.sources_of_outputs(repo)).await?;
+    let outputs_changed = app.store.last_output_change(&root.upstream_states(repo)).await?;
     let (now, workdir) = (Timestamp::now(), app.workdirs.of_plan(plan));
     Ok(decide::staleness(
         plan,

@@ -73,11 +73,11 @@ pub async fn fetch_review_facts(
         rules.extend(app.store.queue().await?.rules_guarding(subject, &app.config));
     }
 
-    let Policies { are_on, sets, stand_in, .. } = &app.config.policies;
+    let Policies { enabled, sets, fallback_set, .. } = &app.config.policies;
     let owners: Vec<_> = sets
         .iter()
-        .chain(stand_in)
-        .filter(|_| *are_on && commenter.is_some())
+        .chain(fallback_set)
+        .filter(|_| *enabled && commenter.is_some())
         .flat_map(|set| set.owners(repo))
         .collect();
     let teams: BTreeSet<_> =

@@ -8,7 +8,7 @@ use std::{
 use super::hooks::{self, Hooked};
 use crate::{
     app::App,
-    config::{self, Judge},
+    config::{self, Validation},
     domain::{
         base::{Digest, Login, Sha, SubjectId, Tree},
         command::{Invocation, PlanScope},
@@ -179,7 +179,7 @@ impl<'a> Fetched<'a> {
                 false => hooks::try_out(self.app, self.pull, invocation, source).await?.map_err(Stop::Unplannable)?,
             };
         let expected = self.app.config.for_repo(&self.pull.id.repo).file();
-        if let Some(misnamed) = file.is_none().then(|| tree.lookalike_of(&expected)).flatten() {
+        if let Some(misnamed) = file.is_none().then(|| tree.similar_name_to(&expected)).flatten() {
             return Err(wrong(format!("{misnamed} would be ignored: rename it to {expected}")));
         }
         let origin = if file == committed { FileOrigin::Committed } else { FileOrigin::Generated };
@@ -229,7 +229,7 @@ impl<'a> Fetched<'a> {
     fn atlantis_yaml(&self, file: Option<&[u8]>) -> anyhow::Result<AtlantisYaml> {
         let rules = self.app.config.for_repo(&self.pull.id.repo);
         file.map_or(Ok(config::default_atlantis_yaml(rules)), |file| {
-            config::parse_atlantis_yaml(rules.file().as_str(), file, Judge::Server(rules, Some(&self.pull.base)))
+            config::parse_atlantis_yaml(rules.file().as_str(), file, Validation::Server(rules, Some(&self.pull.base)))
         })
     }
 

@@ -13,7 +13,7 @@ use crate::domain::{
     base::PlanId,
     records::{NextStep, NotStarted, RootLine, ShownPlan, Staleness, Withdrawal},
     rules::ApplyTrigger,
-    terraform::{Action, ChangeCounts, PlanDiff, RootChange, RootCondition, RootId},
+    terraform::{Action, ChangeCounts, PlanDiff, PlanFile, PlanSummary, RootChange, RootCondition, RootId},
 };
 
 pub struct Telling<'a> {
@@ -77,7 +77,7 @@ pub fn tell<'a>(root: &RootId, line: &'a RootLine) -> Telling<'a> {
         RootLine::Unused(condition) => Telling::new("Not in use").note(unused(root, condition)),
         RootLine::Replanned { stale, difference, shown } => replanned(root, *stale, difference, shown),
         RootLine::Applied { plan, replanned, text } => {
-            Telling::new(format!("Applied: {}", plan.counts.as_ref().map(done).unwrap_or_default()))
+            Telling::new(format!("Applied: {}", if plan.has_changes() { done(plan.counts()) } else { String::new() }))
                 .maybe(replanned.then_some("The plan was stale. A new one had the same changes, and was applied."))
                 .maybe(plan.args.is_partial().then_some("Comment `/plan` for the rest."))
                 .output(text, false)
@@ -146,16 +146,15 @@ fn rescue(plan: PlanId) -> String {
 }
 
 fn plan<'a>(root: &RootId, shown: &'a ShownPlan) -> Telling<'a> {
-    let result = match &shown.plan.counts {
-        Some(changes) if changes.0.is_empty() && shown.plan.fingerprint.is_none() => "See the output".to_owned(),
-        Some(changes) => planned(changes),
-        None => "No changes".to_owned(),
+    let result = match &shown.plan.summary {
+        PlanSummary::Changes(changes) if changes.0.is_empty() && !shown.plan.has_json() => "See the output".to_owned(),
+        PlanSummary::Changes(changes) => planned(changes),
+        PlanSummary::NoChanges => "No changes".to_owned(),
     };
     let output = shown
         .plan
-        .counts
-        .as_ref()
-        .map(|changes| Output { text: shown.outline.text().into(), is_alarming: changes.destroys() });
+        .has_changes()
+        .then(|| Output { text: shown.outline.text().into(), is_alarming: shown.plan.counts().destroys() });
     Telling { result, notes: remarks(shown), output }.maybe(next_step(root, &shown.next, shown.change))
 }
 
@@ -182,7 +181,7 @@ pub fn remarks(
             "**This root is deleted**, so its plan destroys all that it manages.",
         ),
         (
-            plan.file_digest.is_none() && plan.has_changes(),
+            plan.file == PlanFile::Absent && plan.has_changes(),
             "**The workflow leaves no plan file for its apply**, so that may do other than what is shown here.",
         ),
     ];

@@ -9,7 +9,7 @@ use super::{
 use crate::domain::{
     base::Approver,
     records::{ApprovalCount, NotCounted, Obstacle},
-    rules::{ApplyTrigger, ClosedBy, Closure},
+    rules::{ApplyTrigger, ClosedBy, ClosedPeriod},
     terraform::RootId,
 };
 
@@ -140,7 +140,7 @@ pub fn flags(root: &RootId) -> String {
     }
 }
 
-pub fn closed(closure: &Closure) -> String {
+pub fn closed(closure: &ClosedPeriod) -> String {
     match &closure.cause {
         ClosedBy::Window => "The environment is outside its apply window.".to_owned(),
         ClosedBy::Freeze { reason: None } => "A freeze keeps the environment's apply window shut.".to_owned(),
@@ -150,7 +150,7 @@ pub fn closed(closure: &Closure) -> String {
     }
 }
 
-pub fn opening(closure: &Closure) -> String {
+pub fn opening(closure: &ClosedPeriod) -> String {
     closure.opens.as_ref().map_or("when it opens".to_owned(), |opens| format!("from {opens}"))
 }
 

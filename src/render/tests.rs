@@ -8,11 +8,12 @@ use crate::domain::{
     pull::Account,
     records::{NextStep, RootLine, ShownPlan},
     samples::{self, seeded},
-    terraform::{Action, Outline, Plan, RootChange, RootId},
+    terraform::{Action, Outline, Plan, PlanSummary, RootChange, RootId},
 };
 
 fn planned(action: Action, text: String) -> RootLine {
-    let plan = Box::new(Plan { counts: Some([(action, 1)].into_iter().collect()), ..samples::plan(1, "") });
+    let plan =
+        Box::new(Plan { summary: PlanSummary::Changes([(action, 1)].into_iter().collect()), ..samples::plan(1, "") });
     let (outline, highlights) = (Outline::of(&text), Default::default());
     RootLine::Planned(Box::new(ShownPlan {
         plan,

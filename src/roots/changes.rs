@@ -53,7 +53,7 @@ impl<'a> Diff<'a> {
             .after
             .projects
             .get(root)
-            .is_some_and(|project| self.before.project(root).is_none_or(|old| !old.is_like(project)))
+            .is_some_and(|project| self.before.project(root).is_none_or(|old| !old.equals_ignoring_hooks(project)))
         {
             files.insert(&self.manifest_file);
         }

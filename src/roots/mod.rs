@@ -203,7 +203,7 @@ impl Index {
         let has_only_names =
             |dir| self.roots_in(dir).next().is_some() && self.roots_in(dir).all(|root| root.name.is_some());
         let is_unlisted =
-            |dir: &&RepoPath| self.projects_in(dir).next().is_none() && self.atlantis_yaml.admits_unlisted(dir);
+            |dir: &&RepoPath| self.projects_in(dir).next().is_none() && self.atlantis_yaml.allows_unlisted(dir);
         let unlisted = dirs.into_iter().filter(is_unlisted).filter(|dir| !has_only_names(*dir));
         let unlisted = unlisted
             .map(|dir| RootId { workspace: asked.workspace.clone().unwrap_or_default(), ..RootId::at(dir.clone()) });
@@ -266,7 +266,11 @@ impl Snapshot {
             readers: Vec::new(),
             below: BTreeSet::new(),
             order: project.map_or(0, |project| project.order),
-            fed_by: self.unit(id).into_iter().flat_map(|unit| unit.fed_by.iter().cloned()).collect(),
+            dependency_units: self
+                .unit(id)
+                .into_iter()
+                .flat_map(|unit| unit.dependency_units.iter().cloned())
+                .collect(),
             setup,
             requirements: project.map(|project| project.requirements.clone()).unwrap_or_default(),
         }

@@ -26,7 +26,7 @@ pub fn find(
         plain.into_iter().map(|project| (project.id.clone(), project.clone())).partition(exists);
     for project in globs {
         let Some(matcher) = project.id.dir.to_glob().map(|glob| glob.compile_matcher()) else { continue };
-        let markers = reader.tree.under(&project.id.dir.before_glob());
+        let markers = reader.tree.under(&project.id.dir.glob_base());
         let markers =
             markers.filter(|file| (is_code(file) || UNIT_FILES.contains(&file.file_name())) && !is_in_a_cache(file));
         for dir in markers.filter_map(RepoPath::parent).filter(|dir| matcher.is_match(dir.as_str())) {
@@ -59,11 +59,12 @@ where
     let mut files = BTreeSet::new();
     for pattern in patterns {
         let Ok(whole) = pattern.glob.glob().parse::<RepoPath>() else { continue };
-        let mut candidates = under(&whole.before_glob()).peekable();
+        let mut candidates = under(&whole.glob_base()).peekable();
         // Compiling is the dear part, and in a large repository few projects have any change below them.
         let Some(matcher) = candidates.peek().map(|_| pattern.glob.compile_matcher()) else { continue };
-        let matches =
-            |file: &&RepoPath| (*file).clone().upwards().any(|path| !path.is_top() && matcher.is_match(path.as_str()));
+        let matches = |file: &&RepoPath| {
+            (*file).clone().ancestors().any(|path| !path.is_top() && matcher.is_match(path.as_str()))
+        };
         for file in candidates.filter(matches) {
             _ = if pattern.includes { files.insert(file) } else { files.remove(file) };
         }

@@ -61,7 +61,7 @@ impl Index {
     pub(super) fn version_file(&self, dir: &RepoPath, distribution: Distribution) -> Option<RepoPath> {
         let mut candidates = dir
             .clone()
-            .upwards()
+            .ancestors()
             .take_while(|_| !self.version_files.is_empty())
             .filter_map(|dir| dir.join(version_file_name(distribution)));
         candidates.find(|path| self.version_files.contains_key(path))

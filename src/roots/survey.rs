@@ -192,10 +192,11 @@ impl Trees {
         let root = self.planned.root(id, args);
         let mut root = root.or_else(|| is_struck_off().then(|| self.planned.root_listed_or_not(id, args))?)?;
         // The state still has what the unit took from a dependency that it gives up, and the plan will print that.
-        let former = self.before.unit(id).into_iter().flat_map(|unit| &unit.fed_by);
-        let given_up = former.filter(|dir| !root.fed_by.contains(dir) && self.planned.roots_in(dir).next().is_some());
+        let former = self.before.unit(id).into_iter().flat_map(|unit| &unit.dependency_units);
+        let given_up =
+            former.filter(|dir| !root.dependency_units.contains(dir) && self.planned.roots_in(dir).next().is_some());
         let given_up: Vec<_> = given_up.cloned().collect();
-        root.fed_by.extend(given_up);
+        root.dependency_units.extend(given_up);
         Some(root)
     }
 
@@ -216,7 +217,7 @@ impl Trees {
             }
             root.requirements = siblings.iter().fold(root.requirements, |all, project| all.and(&project.requirements));
         }
-        if config.policies.are_on {
+        if config.policies.enabled {
             self.trust_policing(&mut root);
         }
         if root.change != RootChange::Removed {

@@ -18,8 +18,8 @@ pub(super) struct StepCipher(pub Option<Keyring>);
 impl StepCipher {
     pub fn encrypt(&self, root: &mut Root) -> Result<(), Fault> {
         let Some(keys) = &self.0 else { return Ok(()) };
-        if root.setup.workflow.steps().any(Step::gives_values) {
-            for step in Arc::make_mut(&mut root.setup.workflow).steps_mut().filter(|step| step.gives_values()) {
+        if root.setup.workflow.steps().any(Step::may_contain_values) {
+            for step in Arc::make_mut(&mut root.setup.workflow).steps_mut().filter(|step| step.may_contain_values()) {
                 *step = Step::Encrypted(keys.encrypt(PURPOSE, step)?);
             }
         }

@@ -84,7 +84,7 @@ impl Web {
     }
 
     pub async fn lets_read(&self, forges: &Forges, person: &Viewer, repo: &Repo) -> Result<bool, Fault> {
-        let Visibility::AsOn { host, token } = &person.visibility else { return Ok(true) };
+        let Visibility::AsOnForge { host, token } = &person.visibility else { return Ok(true) };
         let Some(login) = person.login.as_ref().filter(|_| host == repo.host()) else { return Ok(false) };
         let (key, readers) = ((login.clone(), repo.clone()), || lock(&self.readers));
         let known = readers().get(&key).copied().filter(is_remembered);
@@ -103,7 +103,8 @@ impl Web {
 
     pub async fn is_admin(&self, forges: &Forges, person: &Viewer) -> Result<bool, Fault> {
         let Some(login) = &person.login else { return Ok(false) };
-        let is_theirs = |host: &str| !matches!(&person.visibility, Visibility::AsOn { host: own, .. } if own != host);
+        let is_theirs =
+            |host: &str| !matches!(&person.visibility, Visibility::AsOnForge { host: own, .. } if own != host);
         for team in self.admins.iter().filter_map(Approver::team) {
             for forge in forges.all().filter(|forge| is_theirs(forge.account().host())).collect::<Vec<_>>() {
                 if forge.is_member(team, login).await? {

@@ -122,7 +122,7 @@ impl<'a> OAuthFlow<'a> {
         ];
         let tokens: Tokens = fetch(self.web.client.post(forge.oauth_endpoints().token_url).form(&form)).await?;
         let login = forge.token_owner(&tokens.access_token.as_str().into()).await?;
-        let visibility = Visibility::AsOn { host: forge.account().host().to_owned(), token: tokens.access_token };
+        let visibility = Visibility::AsOnForge { host: forge.account().host().to_owned(), token: tokens.access_token };
         let lifetime =
             tokens.expires_in.map_or(MAX_SESSION, |seconds| SignedDuration::from_secs(seconds).min(MAX_SESSION));
         Ok((Viewer { name: login.to_string(), login: Some(login), visibility }, lifetime))

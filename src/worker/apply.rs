@@ -50,7 +50,7 @@ pub async fn execute(app: &App, claim: &Claim, named: &Plan, stop: &Cancellation
 }
 
 async fn start(app: &App, claim: &Claim, root: &Root, plan: &Plan, workdir: &Workdir) -> Result<(), Fault> {
-    tracing::info!(plan = %plan.id, digest = plan.file_digest.as_ref().map(Digest::as_str), "applying");
+    tracing::info!(plan = %plan.id, digest = plan.file.digest().map(Digest::as_str), "applying");
     if let Some(linked) = claim.run.request.holder.as_ref().filter(|_| claim.run.subject().is_a_call()) {
         persist(|| app.store.with_subject(linked, Acknowledgement::None, |tx| tx.record_api_apply(root))).await?;
     }

@@ -15,7 +15,9 @@ use crate::{
         pull::PullRequest,
         records::{Claim, Job},
         rules::Check,
-        terraform::{NewPlan, Plan, PlanArgs, Root, Source, changes_digest, fingerprint, missing_inputs_message},
+        terraform::{
+            ChangesDigest, NewPlan, Plan, PlanArgs, PlanFile, Root, Source, changes_digest, missing_inputs_message,
+        },
     },
     engine::{Session, SessionInput, Workdir, variables},
     fault::{Failure, Fault},
@@ -88,27 +90,28 @@ async fn plan_and_store(
         )));
     }
     let (engine, plan_file) = (session.engine_version().clone(), workdir.plan_file());
-    let is_passed_over = args.edit().is_none() && root.setup.workflow.passes_over_the_plan_file();
+    let is_passed_over = args.edit().is_none() && root.setup.workflow.ignores_plan_file();
     let binds_the_apply = plan_file.metadata().is_ok_and(|file| file.len() > 0) && !is_passed_over;
     let changes_digest = planned.changes.as_ref().map(|changes| match planned.has_unknown_parts {
         // Nobody can tell that another plan does the same, so this one equals only itself.
         true => Digest::of([id.to_string()]),
         false => changes_digest(args, &engine, &planned.dependencies, &planned.state, changes),
     });
+    let changes_digest = ChangesDigest::from(changes_digest);
     let destroyed =
         planned.changes.iter().flatten().filter(|change| change.destroys()).map(|change| change.address.clone());
     let plan = Plan {
         id,
-        fingerprint: changes_digest.as_ref().map(|changes_digest| fingerprint(head, changes_digest)),
+        fingerprint: changes_digest.fingerprint_at(head),
         changes_digest,
-        file_digest: if binds_the_apply { Some(workdir.digest_of_plan().await?) } else { None },
+        file: if binds_the_apply { PlanFile::Saved(workdir.digest_of_plan().await?) } else { PlanFile::Absent },
         head: head.clone(),
         source: root.source.clone(),
         inputs: root.inputs.clone(),
         args: args.clone(),
         engine,
         state: planned.state,
-        counts: planned.counts,
+        summary: planned.counts.into(),
         destroyed: destroyed.chain(planned.hints.former_addresses.clone()).collect(),
         workdir: workdir.path().to_owned(),
         made_at,

@@ -6,7 +6,10 @@ use super::{
 };
 use crate::{
     app::App,
-    domain::{records::Claim, terraform::Plan},
+    domain::{
+        records::Claim,
+        terraform::{Plan, PlanFile},
+    },
     engine::Session,
     fault::{Failure, Fault},
     git::Checkout,
@@ -36,13 +39,13 @@ pub async fn restore<'a>(
     session.set_up()?;
     let restored = async {
         app.vault.restore(plan.id, workdir.fence().clone(), workdir.path().to_owned()).await?;
-        match plan.file_digest {
-            Some(_) => Ok(Some(workdir.digest_of_plan().await?)),
-            None => Ok(None),
+        match plan.file {
+            PlanFile::Saved(_) => Ok(PlanFile::Saved(workdir.digest_of_plan().await?)),
+            PlanFile::Absent => Ok(PlanFile::Absent),
         }
     };
     match restored.await {
-        Ok(digest) if digest == plan.file_digest => session.adopt_stored_plan().await?,
+        Ok(file) if file == plan.file => session.adopt_stored_plan().await?,
         Ok(_) => return Err(Unrestored::Artifact("its digest is not the one on record".to_owned())),
         Err(Fault::Broken(cause)) => return Err(Unrestored::Artifact(cause)),
         Err(outage) => return Err(outage.into()),

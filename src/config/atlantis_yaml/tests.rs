@@ -14,8 +14,8 @@ workflows:
 ";
 
 fn judged(file: &str) -> anyhow::Result<AtlantisYaml> {
-    let (config, pull) = (samples::policy_of(SERVER), samples::pull(1));
-    parse("atlantis.yaml", file.as_bytes(), Judge::Server(config.for_repo(&pull.id.repo), Some(&pull.base)))
+    let (config, pull) = (samples::config_of(SERVER), samples::pull(1));
+    parse("atlantis.yaml", file.as_bytes(), Validation::Server(config.for_repo(&pull.id.repo), Some(&pull.base)))
 }
 
 #[test]

@@ -134,7 +134,7 @@ impl ServerFlags {
             allowlist: self.repos.allowlist(accounts)?,
             repos,
             workflows,
-            policies: Policies { are_on: self.repos.enable_policy_checks, ..policies },
+            policies: Policies { enabled: self.repos.enable_policy_checks, ..policies },
             planning: self.planning.resolve(self.merging.automerge),
             commands: self.commands.resolve(accounts, team_script),
             automerge: self.merging.resolve(),
@@ -188,7 +188,10 @@ impl RepoFlags {
             (None, Some(json)) => repos::parse("--repo-config-json", json.as_bytes())?,
             (None, None) => ParsedRepos::default(),
         };
-        config.gaps.iter().for_each(|key| tracing::warn!("{key} in repos.yaml has no effect: see atlantis-compat.md"));
+        config
+            .ignored_keys
+            .iter()
+            .for_each(|key| tracing::warn!("{key} in repos.yaml has no effect: see atlantis-compat.md"));
         if !self.enable_policy_checks && !config.policies.sets.is_empty() {
             tracing::warn!("policies in repos.yaml has no effect without --enable-policy-checks");
         }

@@ -62,7 +62,7 @@ impl StorageFlags {
     }
 
     /// The data directory, which is made if it is not there.
-    pub fn created(&self) -> anyhow::Result<PathBuf> {
+    pub fn create_data_dir(&self) -> anyhow::Result<PathBuf> {
         let dir = self.dir()?;
         let private = |name| DirBuilder::new().recursive(true).mode(0o700).create(dir.join(name));
         let made = ["work", "mirrors", "bin", "providers"].into_iter().try_for_each(private);
@@ -71,7 +71,7 @@ impl StorageFlags {
     }
 
     /// The data directory of a server that has run.
-    pub fn existing(&self) -> anyhow::Result<PathBuf> {
+    pub fn existing_data_dir(&self) -> anyhow::Result<PathBuf> {
         let dir = self.dir()?;
         let is_used = self.database_url.is_some() || self.artifact_url.is_some() || dir.join("server-id").exists();
         ensure!(is_used, "no server has used {}: give its --data-dir or --database-url", dir.display());

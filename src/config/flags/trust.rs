@@ -33,7 +33,7 @@ pub struct TrustFlags {
 
 impl TrustFlags {
     /// Where `--writable-dirs` lead. Those that are missing are made, since a run may be unable to.
-    pub fn created_writable_dirs(&self) -> anyhow::Result<Vec<PathBuf>> {
+    pub fn create_writable_dirs(&self) -> anyhow::Result<Vec<PathBuf>> {
         let create = |given: &PathBuf| {
             let dir = match given.strip_prefix("~") {
                 Ok(rest) => std::env::home_dir().context("there is no home directory")?.join(rest),

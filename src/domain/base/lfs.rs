@@ -1,7 +1,7 @@
 //! Git LFS pointers: the small texts that git keeps in place of large files.
 
 /// A longer file is never a pointer.
-pub const LONGEST_POINTER: u64 = 1024;
+pub const MAX_POINTER_BYTES: u64 = 1024;
 const VERSIONS: [&str; 2] = ["https://git-lfs.github.com/spec/v1", "https://hawser.github.com/spec/v1"];
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]

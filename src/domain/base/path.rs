@@ -61,7 +61,7 @@ impl RepoPath {
     }
 
     /// Itself, and then each folder above it.
-    pub fn upwards(self) -> impl Iterator<Item = Self> {
+    pub fn ancestors(self) -> impl Iterator<Item = Self> {
         std::iter::successors(Some(self), Self::parent)
     }
 
@@ -92,7 +92,7 @@ impl RepoPath {
     }
 
     /// The folder, or file, in which all that this glob matches lies.
-    pub fn before_glob(&self) -> Self {
+    pub fn glob_base(&self) -> Self {
         normalize(self.segments().take_while(|segment| !segment.contains(GLOB_CHARACTERS)))
             .map_or_else(Self::top, |path| Self(path.into()))
     }

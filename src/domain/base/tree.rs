@@ -92,7 +92,7 @@ impl Tree {
     }
 
     /// A file whose name differs from `path` only in letter case, or in `.yml` for `.yaml`.
-    pub fn lookalike_of(&self, path: &RepoPath) -> Option<&RepoPath> {
+    pub fn similar_name_to(&self, path: &RepoPath) -> Option<&RepoPath> {
         let plain = |path: &RepoPath| path.as_str().to_lowercase().replace(".yml", ".yaml");
         let is_close = |file: &&RepoPath| file.as_str().len().abs_diff(path.as_str().len()) <= 1 && *file != path;
         self.0.keys().filter(is_close).find(|file| plain(file) == plain(path))

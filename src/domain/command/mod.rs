@@ -118,7 +118,7 @@ impl PlanScope {
     }
 
     /// Whether it does all that a push would.
-    pub fn is_a_whole_round(&self) -> bool {
+    pub fn is_full_round(&self) -> bool {
         self.roots.is_everything() && self.args.edit().is_none()
     }
 }

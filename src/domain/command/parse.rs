@@ -26,7 +26,7 @@ pub fn command_line<'a>(comment: &'a str, address: &BotName) -> Option<&'a str> 
     let line = inline.unwrap_or(line);
     let first = line.split_whitespace().next()?;
     let ours = match first.strip_prefix('/') {
-        Some(verb) => address.takes_slashes() && CommandName::named(verb).is_some(),
+        Some(verb) => address.accepts_slash_commands() && CommandName::named(verb).is_some(),
         None => address.is_addressed_by(first),
     };
     ours.then_some(line)

@@ -102,7 +102,7 @@ impl CommandSettings {
 }
 
 impl BotName {
-    pub fn takes_slashes(&self) -> bool {
+    pub fn accepts_slash_commands(&self) -> bool {
         self.own_name.is_none()
     }
 

@@ -49,7 +49,7 @@ impl ApprovalCheck<'_> {
     /// Whether an approval of the `shown` plan also counts for this plan.
     fn is_covered_by(&self, shown: &FirstShown) -> bool {
         shown.plan == self.plan.id
-            || (self.rules.covers == ApprovalCovers::Changes && self.plan.has_fingerprint(shown.fingerprint.as_ref()))
+            || (self.rules.covers == ApprovalCovers::Changes && self.plan.fingerprint.matches(&shown.fingerprint))
     }
 }
 

@@ -44,9 +44,8 @@ pub fn staleness(plan: &Plan, present: &FreshnessInputs<'_>) -> Option<Staleness
 /// Whether the entry's plan is what `root`, as a push has left it, would be planned as. It may still be stale.
 pub fn stands_after_push(entry: &RootEntry, root: &Root, now: Timestamp) -> bool {
     let Some(plan) = entry.plan() else { return false };
-    let is_plain = plan.args == PlanArgs::default()
-        && plan.changes_digest.is_some()
-        && now.duration_since(plan.made_at) < SHOWN_AGAIN_FOR;
+    let is_plain =
+        plan.args == PlanArgs::default() && plan.has_json() && now.duration_since(plan.made_at) < SHOWN_AGAIN_FOR;
     let as_it_was = Root {
         source: root.source.clone(),
         state: root.state.as_ref().and(entry.root.state.clone()),

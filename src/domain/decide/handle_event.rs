@@ -34,7 +34,7 @@ impl SubjectTx {
         self.record_merge_queue(context.event);
         self.end_overdue_api_request();
         let survey = lookups.roots.as_ref().and_then(|survey| self.record_affected_roots(survey.as_ref()));
-        let plans_everything = matches!(context.command(), Some(Command::Plan(scope)) if scope.is_a_whole_round());
+        let plans_everything = matches!(context.command(), Some(Command::Plan(scope)) if scope.is_full_round());
         if let Some(survey) = survey.filter(|_| wants_autoplan && !plans_everything) {
             self.autoplan(pull, survey, &lookups.review_facts, untouched);
         }

@@ -13,7 +13,7 @@ use crate::domain::{
         Withdrawal,
     },
     rules::{ApplyTrigger, CheckProgress, extra_approvals},
-    terraform::{Highlights, NewPlan, Outline, Plan, Root, RootChange, RootId, fingerprint},
+    terraform::{Highlights, NewPlan, Outline, Plan, Root, RootChange, RootId},
 };
 
 const SHOWN_BYTES: usize = MAX_COMMENT_BYTES - 5_000;
@@ -31,7 +31,7 @@ impl SubjectTx {
     pub(super) fn show_again(&mut self, request: &RunRequest, report: ReportId, root: Root, earlier: ShownPlan) {
         let ShownPlan { plan, outline, highlights, made_for, .. } = earlier;
         let (id, head, made_for) = (root.id.clone(), request.head.clone(), made_for.or(Some(plan.head.clone())));
-        let fingerprint = plan.changes_digest.as_ref().map(|changes_digest| fingerprint(&head, changes_digest));
+        let fingerprint = plan.changes_digest.fingerprint_at(&head);
         let plan = Plan { head, source: root.source.clone(), fingerprint, ..*plan };
         let root = Root { state: Some(plan.state.clone()), ..root };
         if let Some(shown) = self.show(request, report, &root, &plan, (outline, highlights)) {

@@ -107,7 +107,7 @@ pub fn checks_status(
     );
     let has_any = match check_context {
         CheckContext::Checks => config.for_repo(&pull.id.repo).has_checks(),
-        CheckContext::PolicyCheck => config.policies.are_on,
+        CheckContext::PolicyCheck => config.policies.enabled,
     };
     if !has_any || (subject.entries.is_empty() && config.statuses.silent_without_roots) {
         return None;
@@ -153,7 +153,7 @@ pub fn root_statuses<'a>(
     let of_root = |entry: &'a RootEntry| {
         let runs = runs.iter().copied().filter(|run| run.root.id == entry.root.id).collect();
         match (RootSubset { subject, config, entries: vec![entry], runs }.status(stage), entry.plan()) {
-            (Status::Planned(_), Some(plan)) => (&entry.root.id, Status::Changes(plan.counts.clone())),
+            (Status::Planned(_), Some(plan)) => (&entry.root.id, Status::Changes(plan.summary.clone().into())),
             (status, _) => (&entry.root.id, status),
         }
     };

@@ -54,7 +54,8 @@ pub struct Viewer {
 pub enum Visibility {
     Everything,
     /// With their own token for that forge.
-    AsOn {
+    #[serde(rename = "as_on")]
+    AsOnForge {
         host: String,
         token: String,
     },

@@ -161,10 +161,10 @@ impl From<&Plan> for AuditedPlan {
         Self {
             id: plan.id,
             commit: plan.head.clone(),
-            digest: plan.file_digest.clone(),
+            digest: plan.file.digest().cloned(),
             engine: plan.engine.to_string(),
             args: plan.args.with_command(),
-            changes: plan.counts.clone().unwrap_or_default(),
+            changes: plan.counts().clone(),
         }
     }
 }

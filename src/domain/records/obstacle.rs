@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::domain::{
     base::{Approver, Branch, Login, SubjectRef},
-    rules::{ApplyTrigger, CheckName, Closure, GuardViolation, TriggeredGuard},
+    rules::{ApplyTrigger, CheckName, ClosedPeriod, GuardViolation, TriggeredGuard},
     terraform::RootId,
 };
 
@@ -43,7 +43,7 @@ pub enum Obstacle {
     MayHaveMoved(RootId),
     Cycle(Vec<RootId>),
     OthersFirst(Vec<RootId>),
-    OutsideWindow(Closure),
+    OutsideWindow(ClosedPeriod),
     /// A check that could stop the apply has no result for this plan.
     CheckUnfinished(CheckName),
     CheckBroken(CheckName),

@@ -6,11 +6,11 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::domain::{
-    base::{Digest, Login, PlanId, Repo, ReportId, RunId},
+    base::{Login, PlanId, Repo, ReportId, RunId},
     rules::{
         BuiltInTool, Check, CheckMode, CheckName, CheckProgress, CheckSummary, CheckTarget, Cost, Rules, ServerConfig,
     },
-    terraform::{Plan, PlanArgs, Root, RootChange, RootId, Source},
+    terraform::{ChangesDigest, Plan, PlanArgs, Root, RootChange, RootId, Source},
 };
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -71,7 +71,7 @@ pub enum OnMerge {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct FirstShown {
     pub plan: PlanId,
-    pub fingerprint: Option<Digest>,
+    pub fingerprint: ChangesDigest,
     pub args_by: Option<Login>,
     /// By the forge's clock.
     pub at: Timestamp,
@@ -102,7 +102,7 @@ impl RootEntry {
 
     pub fn rules(&self, config: &ServerConfig, repo: &Repo) -> Rules {
         let rules = config.rules(repo, &self.root);
-        if self.plan().is_some_and(|plan| plan.args.edit().is_some()) { rules.for_an_edit() } else { rules }
+        if self.plan().is_some_and(|plan| plan.args.edit().is_some()) { rules.for_state_edit() } else { rules }
     }
 
     pub fn first_shown(&self, plan: PlanId) -> Option<&FirstShown> {

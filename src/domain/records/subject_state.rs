@@ -6,10 +6,10 @@ use serde::{Deserialize, Serialize};
 
 use super::{ApiRequest, DriftMonitor, OnMerge, PlanComparison, Push, RootEntry, RootStatus, Run};
 use crate::domain::{
-    base::{CommentId, Digest, Login, RepoPath, ReportId, Sha, SubjectId, SubjectNumber},
+    base::{CommentId, Login, RepoPath, ReportId, Sha, SubjectId, SubjectNumber},
     pull::{AutomergeChoice, MergeMethod, PullRequest, PullState, Review},
     rules::{ServerConfig, Waiver},
-    terraform::{Plan, Preferences, Resolution, RootCondition, RootId, Unclaimed},
+    terraform::{ChangesDigest, Plan, Preferences, Resolution, RootCondition, RootId, Unclaimed},
 };
 
 #[derive(Clone, Debug, PartialEq)]
@@ -41,7 +41,7 @@ pub struct Header {
     pub rounds: BTreeSet<ReportId>,
     /// The gist of each plan before the last push.
     #[serde(rename = "previous")]
-    pub previous_changes: Vec<(RootId, Option<Digest>)>,
+    pub previous_changes: Vec<(RootId, ChangesDigest)>,
     /// Set if this is the watch over an environment.
     #[serde(rename = "watch")]
     pub drift_monitor: Option<DriftMonitor>,
@@ -106,9 +106,7 @@ impl SubjectState {
             _ if is_done => return None,
             None if self.header.previous_changes.is_empty() => return None,
             None => PlanComparison::New,
-            Some((_, changes_digest)) if changes_digest.is_some() && *changes_digest == plan.changes_digest => {
-                PlanComparison::Same
-            }
+            Some((_, changes_digest)) if changes_digest.matches(&plan.changes_digest) => PlanComparison::Same,
             Some(_) => PlanComparison::Different,
         })
     }

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::domain::{
     base::{Login, SubjectRef},
-    rules::{Closure, Group},
+    rules::{ClosedPeriod, Group},
     terraform::RootId,
 };
 
@@ -28,7 +28,7 @@ pub enum Wait {
         root: RootId,
     },
     Layer(RootId),
-    Calendar(Closure),
+    Calendar(ClosedPeriod),
     Stopped(Login),
     Paused {
         group: Group,

@@ -36,7 +36,7 @@ pub struct Freeze {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Closure {
+pub struct ClosedPeriod {
     pub cause: ClosedBy,
     /// In the time zone of the rule that ends last.
     pub opens: Option<String>,
@@ -51,7 +51,7 @@ pub enum ClosedBy {
 
 impl Calendar {
     /// `None` while it is open.
-    pub fn closure(&self, now: Timestamp) -> Option<Closure> {
+    pub fn closed_period(&self, now: Timestamp) -> Option<ClosedPeriod> {
         let first = self.next_chance(now)?;
         let cause =
             self.freeze_at(now).map_or(ClosedBy::Window, |freeze| ClosedBy::Freeze { reason: freeze.reason.clone() });
@@ -59,7 +59,7 @@ impl Calendar {
         let opening = chances.take(HORIZON).last().filter(|(at, _)| self.next_chance(*at).is_none());
         let opens =
             opening.map(|(at, zone)| at.to_zoned_datetime(zone.clone()).strftime("%a %Y-%m-%d %H:%M %Q").to_string());
-        Some(Closure { cause, opens })
+        Some(ClosedPeriod { cause, opens })
     }
 
     fn freeze_at(&self, at: Timestamp) -> Option<&Freeze> {
@@ -130,12 +130,12 @@ mod tests {
             ("2026-12-28T12:00", Some("Mon 2027-01-04 09:00")),
         ] {
             let expected = opens.map(|opens| Some(format!("{opens} Europe/Berlin")));
-            assert_eq!(calendar.closure(local(now)).map(|closure| closure.opens), expected, "{now}");
+            assert_eq!(calendar.closed_period(local(now)).map(|closure| closure.opens), expected, "{now}");
         }
     }
 
     #[test]
     fn an_empty_calendar_is_open() {
-        assert_eq!(Calendar::default().closure(local("2026-12-25")), None);
+        assert_eq!(Calendar::default().closed_period(local("2026-12-25")), None);
     }
 }

@@ -275,7 +275,7 @@ mod tests {
 
     #[test]
     fn an_environment_changes_only_the_checks_that_it_names() {
-        let config = samples::policy_of(
+        let config = samples::config_of(
             "repos: [{id: /.*/, checks: {test: warn, fmt: block, trivy: warn}, environments: [
                 {name: dev, checks: {fmt: off}},
                 {name: prod, checks: {trivy: block}, guards: [{max_monthly_cost: 5}]}]}]",

@@ -65,12 +65,14 @@ impl Guard {
 
     /// A cost that is not known yet sets off nothing. The gate waits for it.
     pub fn check(&self, plan: &Plan, cost: Option<&Cost>) -> Option<TriggeredGuard> {
-        let counts = plan.counts.as_ref()?;
+        if !plan.has_changes() {
+            return None;
+        }
         let violation = match &self.limit {
             GuardLimit::MonthlyCost(limit) => {
                 GuardViolation::Costs { found: cost.filter(|cost| cost.hundredths > *limit)?.clone(), limit: *limit }
             }
-            _ if plan.fingerprint.is_none() => GuardViolation::Unreadable,
+            _ if !plan.has_json() => GuardViolation::Unreadable,
             GuardLimit::Destroying(pattern) => {
                 let is_guarded = |address: &&String| address_suffixes(address).any(|rest| pattern.is_match(rest));
                 Some(plan.destroyed.iter().filter(is_guarded).cloned().collect::<Vec<_>>())
@@ -80,7 +82,7 @@ impl Guard {
             GuardLimit::Changes(limit) => {
                 let found = [Action::Add, Action::Change, Action::Replace, Action::Destroy]
                     .into_iter()
-                    .map(|action| counts.count(action))
+                    .map(|action| plan.counts().count(action))
                     .sum();
                 (found > *limit).then_some(GuardViolation::Changes { found, limit: *limit })?
             }
@@ -98,11 +100,11 @@ pub fn extra_approvals(guards: &[TriggeredGuard]) -> usize {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::domain::samples;
+    use crate::domain::{samples, terraform::ChangesDigest};
 
     #[test]
     fn a_pattern_finds_a_resource_in_any_module_and_instance() {
-        let config = samples::policy_of(
+        let config = samples::config_of(
             "repos: [{id: /.*/, environments: [{name: dev, guards: [{destroy: ['aws_db_*', aws_vpc.main, \
              module.keep]}]}]}]",
         );
@@ -119,7 +121,7 @@ mod tests {
             let plan = Plan { destroyed: vec![address.to_owned()], ..samples::plan(1, "") };
             assert_eq!(rules.guards()[0].check(&plan, None).is_some(), is_guarded, "{address}");
         }
-        let unreadable = Plan { fingerprint: None, ..samples::plan(1, "") };
+        let unreadable = Plan { fingerprint: ChangesDigest::NoJson, ..samples::plan(1, "") };
         assert_eq!(rules.guards()[0].check(&unreadable, None).unwrap().violation, GuardViolation::Unreadable);
     }
 }

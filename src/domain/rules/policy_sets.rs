@@ -9,16 +9,16 @@ use super::{ApprovalCovers, Check, CheckMode, CheckName, CheckTool, Finding, Sev
 use crate::domain::{
     base::{Approver, Digest, Login, PlanId, Repo, Sha, Team},
     pull::ReviewFacts,
-    terraform::{Plan, RootId},
+    terraform::{ChangesDigest, Plan, RootId},
 };
 
 #[derive(Clone, Debug, Default)]
 pub struct Policies {
     /// `--enable-policy-checks`
-    pub are_on: bool,
+    pub enabled: bool,
     pub sets: Vec<Arc<PolicySet>>,
     /// For a custom check on a server that lists no set.
-    pub stand_in: Option<Arc<PolicySet>>,
+    pub fallback_set: Option<Arc<PolicySet>>,
     pub conftest_version: Option<semver::Version>,
 }
 
@@ -42,7 +42,7 @@ pub struct Waiver {
     pub set: String,
     pub plan: PlanId,
     pub head: Sha,
-    pub fingerprint: Option<Digest>,
+    pub fingerprint: ChangesDigest,
     pub items: Vec<Digest>,
 }
 
@@ -88,7 +88,7 @@ impl PolicySet {
     ) -> BTreeSet<&'a Login> {
         let stands = |waiver: &&Waiver| {
             (waiver.plan == plan.id && waiver.head == plan.head)
-                || (covers == ApprovalCovers::Changes && plan.has_fingerprint(waiver.fingerprint.as_ref()))
+                || (covers == ApprovalCovers::Changes && plan.fingerprint.matches(&waiver.fingerprint))
                 || (self.sticky.is_some() && !items.is_empty() && items.iter().all(|item| waiver.items.contains(item)))
         };
         waivers

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    ApplyTrigger, ApprovalCovers, Check, Closure, Credentials, Environment, Guard, GuardAction, Override,
+    ApplyTrigger, ApprovalCovers, Check, ClosedPeriod, Credentials, Environment, Guard, GuardAction, Override,
     QueueSettings, ServerConfig, suggested_environments,
 };
 use crate::domain::{
@@ -120,7 +120,7 @@ impl ServerConfig {
 }
 
 impl Rules {
-    pub fn for_an_edit(self) -> Self {
+    pub fn for_state_edit(self) -> Self {
         Self {
             approvals: self.approvals.max(self.to_edit.contains(&Requirement::Approved).into()),
             needs_mergeable: self.needs_mergeable || self.to_edit.contains(&Requirement::Mergeable),
@@ -182,8 +182,8 @@ impl Rules {
         self.environment.as_ref().filter(|environment| environment.drift.is_some()).map(|environment| &environment.name)
     }
 
-    pub fn closure(&self, now: Timestamp) -> Option<Closure> {
-        self.environment.as_ref()?.calendar.closure(now)
+    pub fn closed_period(&self, now: Timestamp) -> Option<ClosedPeriod> {
+        self.environment.as_ref()?.calendar.closed_period(now)
     }
 
     /// The environments that are applied first.
@@ -230,7 +230,7 @@ mod tests {
 
     #[test]
     fn with_no_configuration_names_decide() {
-        let config = samples::policy_of("repos: [{id: /.*/, apply_requirements: []}]");
+        let config = samples::config_of("repos: [{id: /.*/, apply_requirements: []}]");
         for (root, expected) in [
             ("live/dev/app", "dev, 0"),
             ("aws/Staging/app", "stage, 0"),
@@ -254,7 +254,7 @@ mod tests {
 
     #[test]
     fn listed_environments_come_before_names() {
-        let config = samples::policy_of(
+        let config = samples::config_of(
             "
 repos:
 - id: /.*/
@@ -280,7 +280,7 @@ repos:
 
     #[test]
     fn prod_can_be_configured_otherwise() {
-        let config = samples::policy_of(
+        let config = samples::config_of(
             "repos: [{id: /.*/, apply_requirements: [], environments: [{name: prod, protected: false}]}]",
         );
         assert_eq!(summary(&rules(&config, "live/prod/app")), "prod, 0");

@@ -240,10 +240,10 @@ impl<'a> RepoSettings<'a> {
     }
 
     pub(super) fn policy_sets(self, project: &PolicyCheckSettings) -> Vec<Arc<PolicySet>> {
-        let Policies { are_on, sets, stand_in, .. } = &self.config.policies;
+        let Policies { enabled, sets, fallback_set, .. } = &self.config.policies;
         let own = project.is_on.filter(|_| self.allows(Override::PolicyCheck));
-        match *are_on && own.or(self.setting(|entry| entry.policy_check.is_on)).unwrap_or(true) {
-            true if sets.is_empty() && self.has_custom_policies(project) => stand_in.iter().cloned().collect(),
+        match *enabled && own.or(self.setting(|entry| entry.policy_check.is_on)).unwrap_or(true) {
+            true if sets.is_empty() && self.has_custom_policies(project) => fallback_set.iter().cloned().collect(),
             true => sets.clone(),
             false => Vec::new(),
         }

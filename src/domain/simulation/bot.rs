@@ -21,7 +21,7 @@ use crate::domain::{
     records::{Claim, Effect, Event, Job, Push, Queue, RootLine, Run, RunState, ServerId, SubjectState},
     rules::ServerConfig,
     samples::{self, at, login},
-    terraform::{NewPlan, Plan, Root, RootId, StateKey},
+    terraform::{NewPlan, Plan, PlanSummary, Root, RootId, StateKey},
 };
 
 const SERVERS: [&str; 2] = ["one", "two"];
@@ -314,7 +314,9 @@ impl Bot {
             state: samples::state(model.state),
             ..samples::plan(id.0, &format!("{} {:?}", made.head, made.changes()))
         };
-        plan.counts.take_if(|_| made.before == made.after);
+        if made.before == made.after {
+            plan.summary = PlanSummary::NoChanges;
+        }
         world.plans.insert(id, made);
         NewPlan {
             root: root.clone(),

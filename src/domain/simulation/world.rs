@@ -98,7 +98,7 @@ impl Setup {
     pub fn config(&self) -> ServerConfig {
         let Self { approvals, prod_approvals, dev_is_exclusive, mode, stage_trigger } = self;
         let (required, exclusive) = (["", "approved"][*approvals], if *dev_is_exclusive { "group" } else { "state" });
-        samples::policy_of(&format!(
+        samples::config_of(&format!(
             "repos: [{{id: /.*/, apply_requirements: [{required}], environments: [
                 {{name: dev, process_mode: {mode}, exclusive: {exclusive}}},
                 {{name: stage, apply: {stage_trigger}}},

@@ -100,7 +100,7 @@ pub enum AutodiscoverMode {
 
 impl Project {
     /// Whether it would be planned in the same way and at the same times. Hooks are no part of a project.
-    pub fn is_like(&self, other: &Self) -> bool {
+    pub fn equals_ignoring_hooks(&self, other: &Self) -> bool {
         Self { setup: RootSetup { needs_hooks: other.setup.needs_hooks, ..self.setup.clone() }, ..self.clone() }
             == *other
     }
@@ -115,12 +115,12 @@ impl AtlantisYaml {
     }
 
     pub fn discovers(&self, root: &RootId) -> bool {
-        self.admits_unlisted(&root.dir)
+        self.allows_unlisted(&root.dir)
             && (self.discovery.mode == AutodiscoverMode::Enabled || self.projects.is_empty())
     }
 
     /// Whether a directory that is not listed may be planned at all.
-    pub fn admits_unlisted(&self, dir: &RepoPath) -> bool {
+    pub fn allows_unlisted(&self, dir: &RepoPath) -> bool {
         let Autodiscover { mode, ignored } = &self.discovery;
         *mode != AutodiscoverMode::Disabled && !ignored.is_match(dir.as_str()) && !ignored.is_match(format!("{dir}/"))
     }

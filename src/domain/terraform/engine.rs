@@ -66,7 +66,7 @@ impl EngineRequirement {
     }
 
     /// What to look for on a server with this `default`, whose version wins wherever it will do.
-    pub fn over(&self, default: &Self) -> (Distribution, Option<VersionConstraint>) {
+    pub fn resolve(&self, default: &Self) -> (Distribution, Option<VersionConstraint>) {
         let usual = default.distribution.unwrap_or(Distribution::Terraform);
         let distribution = self.distribution.unwrap_or(usual);
         let own = self.versions.get(&distribution);

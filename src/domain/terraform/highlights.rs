@@ -62,15 +62,15 @@ impl Highlights {
             address: address.clone(),
             replaced: is_replaced.then(|| cause(address)),
         };
-        let dangers = match made.plan.fingerprint {
-            Some(_) => made
-                .changes
+        let dangers = if made.plan.has_json() {
+            made.changes
                 .iter()
                 .filter(|change| change.destroys())
                 .map(|change| danger(&change.address, change.actions.contains(&Action::Replace)))
                 .take(MOST)
-                .collect(),
-            None => in_the_text(&made.outline),
+                .collect()
+        } else {
+            in_the_text(&made.outline)
         };
         let readers = |name: &String| {
             let roots: Vec<_> = made

@@ -13,7 +13,7 @@ pub struct MissingPath {
     pub cause: MissingReason,
 }
 
-/// Each `said` is in the words of git or of a server.
+/// Each `error` is in the words of git or of a server.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 pub enum MissingReason {
     #[error("is a submodule with no URL in .gitmodules. Add its path and url there, or remove it with git rm.")]
@@ -24,30 +24,32 @@ pub enum MissingReason {
     )]
     ForbiddenUrl,
     #[error(
-        "is a submodule that could not be fetched without credentials ({said}). It gets the bot's token only if the \
+        "is a submodule that could not be fetched without credentials ({error}). It gets the bot's token only if the \
          default branch's .gitmodules lists {repo}. Merge that entry first, or ask the operator to add the \
          repository to --submodule-allowlist."
     )]
-    Unlisted { repo: Repo, said: String },
+    Unlisted { repo: Repo, error: String },
     #[error(
-        "is a submodule that could not be fetched ({said}). Push its pinned commit to {repo}, and give the bot read \
+        "is a submodule that could not be fetched ({error}). Push its pinned commit to {repo}, and give the bot read \
          access there."
     )]
-    Refused { repo: Repo, said: String },
+    Refused { repo: Repo, error: String },
     #[error(
-        "is a submodule that could not be fetched from {url} ({said}). That host gets no credentials. Check that the \
+        "is a submodule that could not be fetched from {url} ({error}). That host gets no credentials. Check that the \
          pinned commit is public there, or mirror the repository on this forge, and comment /plan."
     )]
-    Unreachable { url: String, said: String },
+    Unreachable { url: String, error: String },
     #[error("is a submodule past the limit of {limit} in one checkout. Use fewer.")]
     TooMany { limit: usize },
-    #[error("is a submodule that git could not check out ({said}). Comment /plan to try again, or pin another commit.")]
-    Unwritable { said: String },
     #[error(
-        "is in Git LFS, and its content could not be fetched ({said}). Upload it with git lfs push --all, check that \
+        "is a submodule that git could not check out ({error}). Comment /plan to try again, or pin another commit."
+    )]
+    Unwritable { error: String },
+    #[error(
+        "is in Git LFS, and its content could not be fetched ({error}). Upload it with git lfs push --all, check that \
          the bot may read it, and comment /plan."
     )]
-    LfsObject { said: String },
+    LfsObject { error: String },
     #[error("is in Git LFS through an extension, which the bot does not run. Commit it without the extension.")]
     LfsExtension,
 }

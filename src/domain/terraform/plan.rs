@@ -23,39 +23,123 @@ pub struct Plan {
     pub args: PlanArgs,
     pub engine: EngineVersion,
     pub state: StateLocation,
-    /// `None` when the engine found nothing to do.
     #[serde(rename = "tally")]
-    pub counts: Option<ChangeCounts>,
-    /// The addresses that it destroys or replaces, with any that those had before.
+    pub summary: PlanSummary,
+    /// The addresses that the plan destroys or replaces. If it also moves them, their former addresses are included.
     pub destroyed: Vec<String>,
-    /// Of the plan file. `None` if the workflow has left none, so that its apply runs whatever it likes.
     #[serde(rename = "digest")]
-    pub file_digest: Option<Digest>,
-    /// Equal for plans with the same changes. `None`, where the engine gives no JSON, equals nothing.
-    pub fingerprint: Option<Digest>,
-    /// The same, whatever the head commit.
+    pub file: PlanFile,
+    /// Equal for plans of the same head commit with the same changes.
+    pub fingerprint: ChangesDigest,
+    /// Equal for plans with the same changes, whatever their head commits.
     #[serde(rename = "gist")]
-    pub changes_digest: Option<Digest>,
+    pub changes_digest: ChangesDigest,
     /// A plan can hold absolute paths, so it applies only where it was made.
     pub workdir: PathBuf,
     pub made_at: Timestamp,
 }
 
+/// Whether the engine found anything to do.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(from = "Option<ChangeCounts>", into = "Option<ChangeCounts>")]
+pub enum PlanSummary {
+    NoChanges,
+    /// The counts can be empty, for example when a custom workflow hides what the plan changes.
+    Changes(ChangeCounts),
+}
+
+/// The plan file that the apply must use.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(from = "Option<Digest>", into = "Option<Digest>")]
+pub enum PlanFile {
+    /// Holds the file's digest.
+    Saved(Digest),
+    /// The workflow wrote no plan file or ignores it, so nothing binds the apply to what was reviewed.
+    Absent,
+}
+
+/// A digest of a plan's changes, which are read from the engine's JSON. Compare two with [`Self::matches`].
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(from = "Option<Digest>", into = "Option<Digest>")]
+pub enum ChangesDigest {
+    Known(Digest),
+    /// The engine gave no JSON for the plan, so its changes are unknown.
+    NoJson,
+}
+
+/// Converts an enum to and from the `Option` that it is stored as.
+macro_rules! stored_as_option {
+    ($name:ident, $some:ident($inner:ty), $none:ident) => {
+        impl From<Option<$inner>> for $name {
+            fn from(stored: Option<$inner>) -> Self {
+                stored.map_or(Self::$none, Self::$some)
+            }
+        }
+
+        impl From<$name> for Option<$inner> {
+            fn from(value: $name) -> Self {
+                match value {
+                    $name::$some(inner) => Some(inner),
+                    $name::$none => None,
+                }
+            }
+        }
+    };
+}
+
+stored_as_option!(PlanSummary, Changes(ChangeCounts), NoChanges);
+stored_as_option!(PlanFile, Saved(Digest), Absent);
+stored_as_option!(ChangesDigest, Known(Digest), NoJson);
+
 impl Plan {
     pub fn has_changes(&self) -> bool {
-        self.counts.is_some()
+        self.summary != PlanSummary::NoChanges
+    }
+
+    /// The number of changes of each kind. All are zero for a plan with no changes.
+    pub fn counts(&self) -> &ChangeCounts {
+        static ZERO: ChangeCounts = ChangeCounts(BTreeMap::new());
+        match &self.summary {
+            PlanSummary::Changes(counts) => counts,
+            PlanSummary::NoChanges => &ZERO,
+        }
     }
 
     pub fn changes_outputs(&self) -> bool {
-        self.counts.as_ref().is_some_and(|counts| counts.count(Action::Output) > 0)
+        self.counts().count(Action::Output) > 0
     }
 
-    pub fn has_fingerprint(&self, fingerprint: Option<&Digest>) -> bool {
-        fingerprint.is_some() && self.fingerprint.as_ref() == fingerprint
+    /// Whether the engine gave JSON for the plan. Without JSON, only the plan's text is known.
+    pub fn has_json(&self) -> bool {
+        self.fingerprint != ChangesDigest::NoJson
     }
 
     pub fn has_same_changes(&self, other: &Self) -> bool {
-        self.has_fingerprint(other.fingerprint.as_ref())
+        self.fingerprint.matches(&other.fingerprint)
+    }
+}
+
+impl PlanFile {
+    pub fn digest(&self) -> Option<&Digest> {
+        match self {
+            Self::Saved(digest) => Some(digest),
+            Self::Absent => None,
+        }
+    }
+}
+
+impl ChangesDigest {
+    /// Whether two plans are known to have the same changes. A plan without JSON matches no plan, not even itself.
+    pub fn matches(&self, other: &Self) -> bool {
+        *self != Self::NoJson && self == other
+    }
+
+    /// The fingerprint of a plan of `head` that has these changes.
+    pub fn fingerprint_at(&self, head: &Sha) -> Self {
+        match self {
+            Self::Known(digest) => Self::Known(Digest::of([head.as_str(), digest.as_str()])),
+            Self::NoJson => Self::NoJson,
+        }
     }
 }
 
@@ -128,11 +212,6 @@ impl FromIterator<(Action, usize)> for ChangeCounts {
         }
         counts
     }
-}
-
-/// The design's "same changes".
-pub fn fingerprint(head: &Sha, changes_digest: &Digest) -> Digest {
-    Digest::of([head.as_str(), changes_digest.as_str()])
 }
 
 /// The code that a plan runs and that is not in its commit.

@@ -131,7 +131,8 @@ pub struct Root {
     pub order: i64,
     /// The Terragrunt units whose outputs it takes as inputs, or did before the pull request. The code may not tell their
     /// states.
-    pub fed_by: Vec<RepoPath>,
+    #[serde(rename = "fed_by")]
+    pub dependency_units: Vec<RepoPath>,
     #[serde(rename = "recipe")]
     pub setup: RootSetup,
     /// What its project asks for in place of the server's.
@@ -207,8 +208,8 @@ impl Root {
     }
 
     /// The states whose outputs its plans depend on.
-    pub fn sources_of_outputs(&self, repo: &Repo) -> Vec<StateKey> {
-        self.reads.iter().cloned().chain(self.fed_by.iter().map(|dir| StateKey::of_unit(repo, dir))).collect()
+    pub fn upstream_states(&self, repo: &Repo) -> Vec<StateKey> {
+        self.reads.iter().cloned().chain(self.dependency_units.iter().map(|dir| StateKey::of_unit(repo, dir))).collect()
     }
 
     pub fn state_key(&self) -> Option<&StateKey> {

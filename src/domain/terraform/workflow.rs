@@ -153,7 +153,7 @@ impl Step {
     }
 
     /// Whether its own text may hold the value of one of the root's variables, or the key of its state.
-    pub fn gives_values(&self) -> bool {
+    pub fn may_contain_values(&self) -> bool {
         let has_a_sign = |text: &String| {
             text.ends_with("-var")
                 || ["TF_VAR_", "TF_ENCRYPTION", "-var=", "-var "].iter().any(|sign| text.contains(sign))
@@ -251,7 +251,7 @@ impl Workflow {
     }
 
     /// Of an edit's stage, what comes before its built-in step has run for the preview. Only its variables are gone.
-    pub fn steps_to_carry_out(&self, edit: Option<&StateEdit>) -> impl Iterator<Item = &Step> {
+    pub fn steps_to_apply(&self, edit: Option<&StateEdit>) -> impl Iterator<Item = &Step> {
         let stage = self.stage_for(edit);
         let previewed = edit.and_then(|edit| self.steps_before(edit)).map_or(0, <[Step]>::len);
         stage[..previewed].iter().filter(|step| step.sets_variables()).chain(&stage[previewed..])
@@ -263,7 +263,7 @@ impl Workflow {
     }
 
     /// Whether the apply stage plainly makes a plan of its own. What a script file does cannot be seen from here.
-    pub fn passes_over_the_plan_file(&self) -> bool {
+    pub fn ignores_plan_file(&self) -> bool {
         let says = |words: &str| {
             self.apply
                 .iter()

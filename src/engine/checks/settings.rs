@@ -36,7 +36,8 @@ fn marks_of(tool: BuiltInTool) -> &'static [&'static str] {
 pub fn bring_files(tool: BuiltInTool, source: &Path, root: &RepoPath, dir: &Path) -> io::Result<()> {
     for name in files_of(tool) {
         let place = dir.join(name);
-        let nearest = root.clone().upwards().map(|dir| source.join(dir.as_str()).join(name)).find(|file| file.exists());
+        let nearest =
+            root.clone().ancestors().map(|dir| source.join(dir.as_str()).join(name)).find(|file| file.exists());
         if nearest.as_ref() == Some(&place) {
             continue;
         }

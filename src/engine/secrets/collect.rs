@@ -82,7 +82,7 @@ impl Session<'_> {
         for (context, marked) in found {
             coverage = coverage.max(add(&mut self.secrets, self.workdir, context, marked).await);
         }
-        for dependency in self.root.fed_by.iter().take_while(|_| has_planned) {
+        for dependency in self.root.dependency_units.iter().take_while(|_| has_planned) {
             match self.outputs_of(dependency).await {
                 Ok(outputs) => self.secrets.extend(outputs.secrets()),
                 Err(error) => coverage = error.into(),

@@ -63,7 +63,7 @@ pub async fn person(app: &App, request: &Parts) -> Result<Viewer, Detour> {
 
 /// A session from before the way to sign in was changed does not.
 fn fits(app: &App, person: &Viewer) -> bool {
-    matches!(person.visibility, Visibility::AsOn { .. }) == matches!(app.web.sign_in, Some(SignIn::Forge(..)))
+    matches!(person.visibility, Visibility::AsOnForge { .. }) == matches!(app.web.sign_in, Some(SignIn::Forge(..)))
 }
 
 pub async fn come_back(

@@ -93,7 +93,7 @@ impl Overview {
             let card = self.card(repo, Some(&environment.name));
             card.badges.extend(environment.protected.then(|| (Tone::Plain, "protected".to_owned())));
             card.badges.extend(environment.approval.count.map(|needed| (Tone::Plain, count(needed, "approval"))));
-            match environment.calendar.closure(*now) {
+            match environment.calendar.closed_period(*now) {
                 Some(closure) => card.notes.push((
                     Tone::Warning,
                     sentence(&format!("{} Applies go on {}.", closed(&closure), opening(&closure))),

@@ -12,7 +12,7 @@ use crate::{
         pull::PullState,
         records::{Queue, RootEntry, RootStatus, RunRecord, SubjectState},
         rules::{Environment, ServerConfig},
-        terraform::{Action, BlockKind, ChangeCounts, Outline, PlanBlock, Root, RootId},
+        terraform::{Action, BlockKind, ChangeCounts, Outline, PlanBlock, PlanSummary, Root, RootId},
     },
     render::{Links, count, lines::planned},
 };
@@ -104,7 +104,7 @@ impl PullPage {
             |root: &Root| stage_of(rules(root).after(), config.for_repo(&pull.id.repo).environments(), MOST_STAGES);
         let picture = layers::lay_out(&entries.iter().map(|entry| &entry.root).collect::<Vec<_>>(), stage);
         let sum: ChangeCounts =
-            entries.iter().filter_map(|entry| entry.plan()?.counts.clone()).flat_map(|counts| counts.0).collect();
+            entries.iter().filter_map(|entry| entry.plan()).flat_map(|plan| plan.counts().0.clone()).collect();
         let failed = entries.iter().filter(|entry| entry.plan().is_none() && status(entry).0 == Tone::Bad).count();
         let verdict = [
             (failed > 0).then(|| format!("{} failed", count(failed, "root"))),
@@ -242,11 +242,11 @@ fn shortened(name: &str) -> String {
 
 fn status(entry: &RootEntry) -> (Tone, String) {
     let (tone, words) = match &entry.status {
-        RootStatus::Planned(plan) => match &plan.counts {
-            Some(counts) => {
+        RootStatus::Planned(plan) => match &plan.summary {
+            PlanSummary::Changes(counts) => {
                 return (if counts.destroys() { Tone::Bad } else { Tone::Plain }, planned(counts).replace("**", ""));
             }
-            None => (Tone::Good, "No changes"),
+            PlanSummary::NoChanges => (Tone::Good, "No changes"),
         },
         RootStatus::Unplanned => (Tone::Plain, "Not planned"),
         RootStatus::Planning(_) => (Tone::Busy, "Planning"),

@@ -172,12 +172,8 @@ fn list_dangers(group: &Alike<'_>, share: usize, room: &mut Room) -> Option<Stri
     let floor = room.left.saturating_sub(share);
     let mut lines: Vec<_> =
         dangers.iter().map(danger).map_while(|line| if room.left >= floor { room.fit(line) } else { None }).collect();
-    let all = group
-        .shown
-        .plan
-        .counts
-        .as_ref()
-        .map_or(0, |counts| counts.count(Action::Destroy) + counts.count(Action::Replace));
+    let counts = group.shown.plan.counts();
+    let all = counts.count(Action::Destroy) + counts.count(Action::Replace);
     let more = all.max(dangers.len()) - lines.len();
     room.has_cut |= more > 0;
     lines.extend((more > 0).then(|| format!("- and {more} more")));

@@ -55,7 +55,7 @@ impl Part<'_> {
     }
 
     fn destroys(&self) -> bool {
-        self.shown().and_then(|shown| shown.plan.counts.as_ref()).is_some_and(|counts| counts.destroys())
+        self.shown().is_some_and(|shown| shown.plan.counts().destroys())
     }
 
     fn has_failed(&self) -> bool {

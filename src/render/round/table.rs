@@ -83,7 +83,7 @@ fn rows(group: &[(Vec<String>, &Part<'_>)], links: Option<&Links>) -> Vec<Vec<St
 
 /// All but the first.
 fn cells(part: &Part<'_>) -> Vec<String> {
-    let counts = part.shown().and_then(|shown| shown.plan.counts.clone()).unwrap_or_default();
+    let counts = part.shown().map(|shown| shown.plan.counts().clone()).unwrap_or_default();
     let number = |action| match counts.count(action) {
         0 => String::new(),
         some if matches!(action, Action::Replace | Action::Destroy) => format!("**{some}**"),

@@ -15,7 +15,12 @@ use crate::{
 
 pub fn verdict(parts: &[Part<'_>], unclaimed: &Unclaimed) -> String {
     let number = |is_one: fn(&&Part<'_>) -> bool| parts.iter().filter(is_one).count();
-    let tallies: Vec<_> = parts.iter().filter_map(|part| part.shown()?.plan.counts.as_ref()).collect();
+    let tallies: Vec<_> = parts
+        .iter()
+        .filter_map(|part| part.shown())
+        .filter(|shown| shown.plan.has_changes())
+        .map(|shown| shown.plan.counts())
+        .collect();
     let sum: ChangeCounts = tallies.iter().flat_map(|counts| counts.0.clone()).collect();
     let (failed, blocked) = (number(|part| part.has_failed()), number(|part| part.is_blocked));
     let unfinished =

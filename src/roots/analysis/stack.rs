@@ -108,7 +108,7 @@ impl StackUnit {
 
 /// A unit from another repository can find these with `find_in_parent_folders`, and nothing here tells which it does.
 fn add_settings_above(dir: &RepoPath, evaluator: &mut Evaluator<'_>) {
-    for dir in dir.clone().upwards() {
+    for dir in dir.clone().ancestors() {
         for file in evaluator.files.children(&dir) {
             let is_a_setting =
                 [".hcl", ".yaml", ".yml", ".json", ".tfvars"].iter().any(|end| file.as_str().ends_with(end));

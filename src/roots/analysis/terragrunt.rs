@@ -259,7 +259,7 @@ impl Config<'_> {
             name => name.flatten().filter(|name| !name.is_empty()),
         };
         let names = name.as_deref().map_or(UNIT_FILES.to_vec(), |name| vec![name.trim_start_matches('/')]);
-        let parents = self.dir().clone().upwards().skip(1);
+        let parents = self.dir().clone().ancestors().skip(1);
         for path in parents.flat_map(|dir| names.iter().filter_map(move |name| dir.join(name))) {
             match evaluator.files.entry(&path) {
                 Entry::Missing => continue,

@@ -34,7 +34,7 @@ pub struct Unit {
     /// The units that come before it.
     pub below: BTreeSet<RepoPath>,
     /// Those of them whose outputs it takes.
-    pub fed_by: BTreeSet<RepoPath>,
+    pub dependency_units: BTreeSet<RepoPath>,
     pub mocks: Mocks,
     pub distribution: Option<Distribution>,
     /// Whether Terragrunt would skip it, or it needs values that only a stack could give.
@@ -223,14 +223,14 @@ impl Config<'_> {
     }
 
     pub fn unit(self, evaluator: &mut Evaluator<'_>) -> Unit {
-        let (mut below, mut fed_by, mut mocks) = (BTreeSet::new(), BTreeSet::new(), Mocks::default());
+        let (mut below, mut dependency_units, mut mocks) = (BTreeSet::new(), BTreeSet::new(), Mocks::default());
         let references = self.terragrunt.dependency_references.take();
         for (name, dependency) in self.setting(&["dependency"]).known_fields() {
             let dir = unit_at(&dependency.field("config_path"), &self.dir);
             mocks.add(dir.clone(), dependency, &mocks::outputs_used(name, &references));
             let Some(dir) = dir.filter(|_| dependency.field("enabled").as_bool() != Some(false)) else { continue };
             if mocks::gives_outputs(dependency) {
-                fed_by.insert(dir.clone());
+                dependency_units.insert(dir.clone());
             }
             below.insert(dir);
         }
@@ -248,7 +248,7 @@ impl Config<'_> {
         let binary = self.setting(&["terraform_binary"]).known_text().unwrap_or_default();
         Unit {
             below,
-            fed_by,
+            dependency_units,
             mocks,
             distribution: Distribution::ALL.into_iter().find(|kind| binary.ends_with(kind.program())),
             is_skipped: self.terragrunt.lacks_values_for(&self.settings, evaluator) || self.is_excluded(),

@@ -4,7 +4,7 @@ mod variants;
 
 use super::{layers::Layers, *};
 use crate::{
-    config::{Judge, parse_atlantis_yaml},
+    config::{Validation, parse_atlantis_yaml},
     domain::{
         base::{BlobId, FileKind, TreeEntry},
         samples,
@@ -35,7 +35,7 @@ fn index_reading(files: &[(&str, &str)], init_args: &str, cache: &Cache, read: &
     let tree = Tree(files.iter().map(|(path, content)| (path.parse().unwrap(), file(content))).collect());
     let config = files.iter().find(|(path, _)| *path == "atlantis.yaml");
     let atlantis_yaml = config
-        .map(|(name, text)| parse_atlantis_yaml(name, text.as_bytes(), Judge::FileAlone).unwrap())
+        .map(|(name, text)| parse_atlantis_yaml(name, text.as_bytes(), Validation::FileOnly).unwrap())
         .unwrap_or_default();
     let mut read = |blob: &BlobId| {
         read.push(blob.0.to_string());

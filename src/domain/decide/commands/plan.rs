@@ -19,7 +19,7 @@ impl SubjectTx {
         scope: &PlanScope,
     ) {
         let PlanScope { roots: asked, args } = scope;
-        if scope.is_a_whole_round() {
+        if scope.is_full_round() {
             self.drop_unaffected(survey);
             self.subject.header.resolutions.clear();
         }

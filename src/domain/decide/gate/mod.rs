@@ -11,7 +11,7 @@ use crate::domain::{
     pull::{PullRequest, PullState, ReviewFacts},
     records::{ApiRequest, ApprovalCount, NotCounted, Obstacle, RootEntry, RootStatus, SubjectState},
     rules::{ApplyTrigger, Rules, ServerConfig, extra_approvals, must_follow},
-    terraform::{Plan, Requirement, Root, RootChange, RootId, StateLocation},
+    terraform::{Plan, PlanFile, Requirement, Root, RootChange, RootId, StateLocation},
 };
 
 /// How an apply is asked for.
@@ -55,10 +55,10 @@ impl<'a> Gate<'a> {
             Err(obstacles) => return self.pull_obstacles().chain(obstacles).collect(),
         };
         let (shown_by, by_name, closure) = match asking {
-            ApplyOrigin::Comment { at, by_name } => (at, by_name, self.rules(entry).closure(self.now)),
+            ApplyOrigin::Comment { at, by_name } => (at, by_name, self.rules(entry).closed_period(self.now)),
             // A merge waits in the queue for its window. A call of the API does not.
             ApplyOrigin::Merge => {
-                (Timestamp::MAX, false, self.call().and_then(|_| self.rules(entry).closure(self.now)))
+                (Timestamp::MAX, false, self.call().and_then(|_| self.rules(entry).closed_period(self.now)))
             }
         };
         let shown = entry.first_shown(plan.id).is_some_and(|showing| showing.at.as_second() <= shown_by.as_second());
@@ -79,7 +79,7 @@ impl<'a> Gate<'a> {
         let found = [
             (!shown).then_some(Obstacle::NotShown),
             (!first.is_empty()).then_some(Obstacle::OthersFirst(first)),
-            self.rules(entry).closure(self.now).map(Obstacle::OutsideWindow),
+            self.rules(entry).closed_period(self.now).map(Obstacle::OutsideWindow),
         ];
         self.check_common(entry, plan, found)
     }
@@ -204,7 +204,7 @@ impl<'a> Gate<'a> {
     }
 
     fn plan_file_obstacle(&self, entry: &RootEntry, plan: &Plan) -> Option<Obstacle> {
-        let is_unbound = plan.file_digest.is_none() && self.rules(entry).is_protected();
+        let is_unbound = plan.file == PlanFile::Absent && self.rules(entry).is_protected();
         (plan.state == StateLocation::Checkout)
             .then_some(Obstacle::StateInCheckout)
             .or(is_unbound.then_some(Obstacle::NoPlanFile))

@@ -4,7 +4,7 @@ use crate::domain::{
     pull::{Access, Review, Verdict},
     records::{FirstShown, NotCounted, Push},
     samples::{self, at, login, sha},
-    terraform::PlanArgs,
+    terraform::{ChangesDigest, PlanArgs},
 };
 
 /// Plan 2 was shown at second 100, and someone comments `/apply` at second 200.
@@ -68,7 +68,7 @@ impl Case {
     }
 
     fn in_environment(&mut self, keys: &str) -> &mut Self {
-        self.config = samples::policy_of(&format!("repos: [{{id: /.*/, environments: [{{name: dev, {keys}}}]}}]"));
+        self.config = samples::config_of(&format!("repos: [{{id: /.*/, environments: [{{name: dev, {keys}}}]}}]"));
         self
     }
 }
@@ -103,7 +103,7 @@ fn the_gate_opens() {
         }),
         ("the pull request is merged", |c| c.approve("reviewer", 101).pull.state = PullState::Merged { commit: None }),
         ("the server asks for no approval", |c| {
-            c.config = samples::policy_of("repos: [{id: forge.test/ACME/infra, apply_requirements: []}]");
+            c.config = samples::config_of("repos: [{id: forge.test/ACME/infra, apply_requirements: []}]");
         }),
     ];
     for (name, tweak) in cases {
@@ -154,7 +154,7 @@ fn an_approval_does_not_count() {
         (
             "the engine gives no JSON to compare",
             |c| {
-                let blind = |id| Plan { fingerprint: None, ..samples::plan(id, "same") };
+                let blind = |id| Plan { fingerprint: ChangesDigest::NoJson, ..samples::plan(id, "same") };
                 c.show(blind(3), 110).approve("reviewer", 120).show(blind(4), 130);
             },
             Some(("reviewer", BeforeThePlan)),

@@ -192,7 +192,7 @@ impl<'a> Scheduler<'a> {
         let earlier = self.applies.get(own).and_then(|applies| applies.iter().rfind(|earlier| ruled.follows(earlier)));
         earlier
             .map(|earlier| Wait::Layer(earlier.run.root.id.clone()))
-            .or_else(|| ruled.rules.closure(self.now).map(Wait::Calendar))
+            .or_else(|| ruled.rules.closed_period(self.now).map(Wait::Calendar))
     }
 
     /// Before the merge, a request takes all its holds or waits with none.

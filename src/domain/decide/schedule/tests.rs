@@ -44,7 +44,7 @@ fn queue(runs: &[&str]) -> Queue {
 
 /// For each waiting run in the order given, what it waits for.
 fn changes(environments: &str, queue: &Queue) -> String {
-    let config = samples::policy_of(&format!("repos: [{{id: /.*/, environments: [{environments}]}}]"));
+    let config = samples::config_of(&format!("repos: [{{id: /.*/, environments: [{environments}]}}]"));
     let outlooks: BTreeMap<_, _> = readiness_of_due_runs(queue, &config, samples::at(0)).into_iter().collect();
     let words = outlooks.into_values().map(|readiness| match readiness {
         Readiness::Ready => "ready".to_owned(),

@@ -15,7 +15,7 @@ use crate::{
         rules::{Recipient, Subscription},
     },
     fault::Fault,
-    render::Message,
+    render::Notification,
 };
 
 const DEADLINE: Duration = Duration::from_secs(30);
@@ -48,7 +48,7 @@ impl Notifier {
         }
     }
 
-    pub async fn tell(&self, target: &Digest, Message { payload, text }: Message) -> Result<(), Fault> {
+    pub async fn notify(&self, target: &Digest, Notification { payload, text }: Notification) -> Result<(), Fault> {
         match self
             .recipients
             .get(target)

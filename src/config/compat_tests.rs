@@ -98,7 +98,7 @@ fn it_has_every_command_route_and_variable() {
         ("Commands", CommandName::VARIANTS.iter().map(|verb| verb.word().to_owned()).collect()),
         (
             "Routes",
-            found(r#"route\("([^"]+)""#, &[include_str!("../http/mod.rs"), include_str!("../http/pages/mod.rs")]),
+            found(r#"route\("([^"]+)""#, &[include_str!("../http/mod.rs"), include_str!("../web/routes/mod.rs")]),
         ),
         ("Variables", variables),
     ] {

@@ -64,7 +64,7 @@ impl Outbox<'_> {
             }
             comment = Some(found.id);
         }
-        let setting = render::Setting {
+        let setting = render::CommentContext {
             config: &self.app.config,
             account: self.forge.account(),
             pull: self.pull,

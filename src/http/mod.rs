@@ -6,7 +6,6 @@ mod health;
 mod issuer;
 mod listener;
 mod metrics;
-mod pages;
 
 use std::{sync::Arc, time::Duration};
 
@@ -19,7 +18,7 @@ use axum::{
 use secrecy::SecretString;
 
 pub use self::listener::Listener;
-use crate::{app::App, fault::Fault};
+use crate::{app::App, fault::Fault, web};
 
 pub fn router(app: Arc<App>, api_secret: Option<SecretString>) -> Router {
     Router::new()
@@ -36,7 +35,7 @@ pub fn router(app: Arc<App>, api_secret: Option<SecretString>) -> Router {
         .route("/metrics", get(metrics::totals))
         .route("/.well-known/openid-configuration", get(issuer::discovery))
         .route("/.well-known/jwks.json", get(issuer::keys))
-        .merge(pages::routes(app.clone()))
+        .merge(web::routes(app.clone()))
         .with_state(app)
 }
 

@@ -2,9 +2,10 @@
 
 use super::{
     MAX_COMMENT_BYTES, addressed, count,
-    lines::planned,
     markdown::{cell, code, code_list, whole_lines},
-    quoted, unplannable,
+    quoted,
+    root_line::planned,
+    unplannable,
 };
 use crate::domain::{
     command::BotName,

@@ -1,22 +1,21 @@
 //! Domain values as Markdown. Whatever users, plans and logs say stays text, and mentions nobody.
 
+mod apply_comment;
 mod checks;
-mod difference;
-mod drift;
+pub mod drift;
 mod help;
-mod lines;
 mod links;
-mod markdown;
-mod notices;
-mod obstacles;
-pub mod pages;
+pub mod markdown;
+mod notifications;
+pub mod obstacles;
+mod plan_comment;
+mod plan_diff;
+mod queue;
 mod replies;
-mod round;
-mod runs;
+pub mod root_line;
 mod status;
-mod steering;
 mod unclaimed;
-mod waits;
+pub mod waits;
 
 use strum::VariantArray;
 
@@ -32,13 +31,13 @@ use crate::domain::{
 pub use self::{
     drift::drift_issue,
     links::Links,
-    notices::{Message, drift_as_json, of_an_apply, of_drift},
+    notifications::{Notification, apply_notification, drift_as_json, drift_notification},
     replies::unplannable,
     status::commit_status,
 };
 
 /// Where a comment stands.
-pub struct Setting<'a> {
+pub struct CommentContext<'a> {
     pub config: &'a ServerConfig,
     pub account: &'a Account,
     pub pull: &'a SubjectId,
@@ -46,27 +45,27 @@ pub struct Setting<'a> {
     pub links: Option<Links>,
 }
 
-pub fn comment(report: &Report, setting: &Setting<'_>) -> Result<String, askama::Error> {
+pub fn comment(report: &Report, context: &CommentContext<'_>) -> Result<String, askama::Error> {
     match &report.heading {
         ReportHeading::Reply(reply) => Ok(markdown::whole_lines(
-            &addressed(&replies::reply(reply)?, &setting.config.commands.bot_name),
+            &addressed(&replies::reply(reply)?, &context.config.commands.bot_name),
             MAX_COMMENT_BYTES,
         )),
         ReportHeading::Plans { head, dropped, part, unclaimed } => {
-            Ok(round::render(head, dropped, *part, unclaimed, report, setting))
+            Ok(plan_comment::render(head, dropped, *part, unclaimed, report, context))
         }
         ReportHeading::Applies { head } => {
             let title = format!("Apply of {}", markdown::code(head.short()));
-            runs::render(&title, report, &setting.account.code_url(&setting.pull.repo, head), setting)
+            apply_comment::render(&title, report, &context.account.code_url(&context.pull.repo, head), context)
         }
-        ReportHeading::ForceUnlock => runs::render("Force-unlock", report, "", setting),
-        ReportHeading::Scan => runs::render("Scan for drift", report, "", setting),
+        ReportHeading::ForceUnlock => apply_comment::render("Force-unlock", report, "", context),
+        ReportHeading::Scan => apply_comment::render("Scan for drift", report, "", context),
     }
 }
 
 /// All that a comment would say of one root, the engine's text last.
-pub fn in_words(root: &RootId, line: &RootLine) -> String {
-    let lines::Telling { result, notes, output } = lines::tell(root, line);
+pub fn root_as_text(root: &RootId, line: &RootLine) -> String {
+    let root_line::RootText { result, notes, output } = root_line::describe_root(root, line);
     [result]
         .into_iter()
         .chain(notes)
@@ -89,7 +88,7 @@ fn quoted(text: &str) -> String {
     markdown::fenced(&truncate_middle(text, 2000))
 }
 
-fn count(number: usize, noun: &str) -> String {
+pub fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }
 

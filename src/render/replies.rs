@@ -7,7 +7,7 @@ use super::{
     help::{allowed_args, help, usage},
     markdown::{code, code_list},
     obstacles::obstacle,
-    quoted, steering, unclaimed,
+    queue, quoted, unclaimed,
 };
 use crate::domain::{
     base::Login,
@@ -84,11 +84,11 @@ pub fn reply(reply: &Reply) -> askama::Result<String> {
             code(by),
             code_list(approvers)
         ),
-        Reply::Queue { runs, holds, paused } => steering::queue(runs, holds, paused),
-        Reply::Cancelled { withdrawn, applying, reach } => steering::cancelled(withdrawn, applying, *reach),
-        Reply::Unlocked { discarded, released, kept } => steering::unlocked(discarded, released, kept),
-        Reply::Skipped { roots, files, awaited } => steering::skipped(roots, files, awaited),
-        Reply::Resumed { groups } => steering::resumed(groups),
+        Reply::Queue { runs, holds, paused } => queue::queue(runs, holds, paused),
+        Reply::Cancelled { withdrawn, applying, reach } => queue::cancelled(withdrawn, applying, *reach),
+        Reply::Unlocked { discarded, released, kept } => queue::unlocked(discarded, released, kept),
+        Reply::Skipped { roots, files, awaited } => queue::skipped(roots, files, awaited),
+        Reply::Resumed { groups } => queue::resumed(groups),
         Reply::SeveralRoots(roots) => {
             format!("Nothing was done: that names {}. Name one with `-d`, `-w` or `-p`.", code_list(roots))
         }

@@ -2,7 +2,7 @@
 
 use sha2::Digest as _;
 
-use super::{addressed, count, lines::planned, waits::wait_in_short};
+use super::{addressed, count, root_line::planned, waits::wait_in_short};
 use crate::domain::{base::Sha, decide::Status, pull::CommitStatus, rules::ServerConfig, terraform::RootId};
 
 /// The forges take no longer name.

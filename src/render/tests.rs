@@ -32,14 +32,15 @@ fn planned(action: Action, text: String) -> RootLine {
 
 fn render(lines: BTreeMap<RootId, RootLine>) -> String {
     let account = Account::sample("https://forge.test");
-    let setting = Setting { config: &samples::config(), account: &account, pull: &samples::pull_id(1), links: None };
+    let context =
+        CommentContext { config: &samples::config(), account: &account, pull: &samples::pull_id(1), links: None };
     let heading = ReportHeading::Plans {
         head: samples::sha('a'),
         dropped: Vec::new(),
         part: None,
         unclaimed: Default::default(),
     };
-    comment(&Report { heading, lines, checks: BTreeMap::new(), runs: BTreeMap::new(), is_outdated: false }, &setting)
+    comment(&Report { heading, lines, checks: BTreeMap::new(), runs: BTreeMap::new(), is_outdated: false }, &context)
         .unwrap()
 }
 

@@ -1,9 +1,14 @@
 //! Who may see and do what on the web pages.
 
-mod guesses;
+mod access;
 mod oauth;
 mod oidc;
+mod password;
+mod password_limit;
 mod requests;
+mod routes;
+mod session;
+mod views;
 
 use std::{
     collections::HashMap,
@@ -13,7 +18,7 @@ use std::{
 
 use url::Url;
 
-use self::guesses::Guesses;
+use self::password_limit::PasswordLimit;
 use crate::{
     artifacts::Keyring,
     config::ServerFlags,
@@ -28,7 +33,8 @@ use crate::{
     system::sync::lock,
 };
 
-pub use self::oauth::{OAuthFlow, SignInAttempt};
+use self::oauth::{OAuthFlow, SignInAttempt};
+pub use self::routes::routes;
 
 /// How long the forge's word on who can read a repository is taken for true.
 const MEMORY: Duration = Duration::from_secs(60);
@@ -42,7 +48,7 @@ pub struct Web {
     pub can_stop_applies: bool,
     pub keys: Keyring,
     pub client: reqwest::Client,
-    pub guesses: Mutex<Guesses>,
+    pub password_limit: Mutex<PasswordLimit>,
     admins: Vec<Approver>,
     readers: Mutex<HashMap<(Login, Repo), (Instant, bool)>>,
 }
@@ -57,7 +63,7 @@ impl Web {
             can_stop_applies: !flags.web.disable_global_apply_lock,
             keys,
             client,
-            guesses: Mutex::default(),
+            password_limit: Mutex::default(),
             admins: flags.web.admins(),
             readers: Mutex::default(),
         })

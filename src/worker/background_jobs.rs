@@ -48,11 +48,11 @@ async fn attempt(app: Arc<App>, ClaimedJob { id, job, attempts }: ClaimedJob) {
     let result = match job {
         _ if attempts > ATTEMPTS => Err(Fault::broken("every attempt has failed")),
         Ok(BackgroundJob::Notify { target, notice }) => match app.forges.of(&notice.pull.id.repo) {
-            Ok(forge) => app.notifier.tell(&target, render::of_an_apply(&notice, forge.account())).await,
+            Ok(forge) => app.notifier.notify(&target, render::apply_notification(&notice, forge.account())).await,
             Err(fault) => Err(fault),
         },
         Ok(BackgroundJob::NotifyOfDrift { target, pull, monitor }) => {
-            app.notifier.tell(&target, render::of_drift(&pull, &monitor)).await
+            app.notifier.notify(&target, render::drift_notification(&pull, &monitor)).await
         }
         Ok(BackgroundJob::PostHooks(input)) => run_post_hooks(&app, &input).await,
         Err(fault) => Err(fault),

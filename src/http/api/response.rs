@@ -65,7 +65,7 @@ impl Outcome {
             (RootLine::PlanFailed { text } | RootLine::ApplyFailed { text, rescued: None }, ..) => {
                 Self::Error(text.clone())
             }
-            _ => Self::Failure(render::in_words(root, line)),
+            _ => Self::Failure(render::root_as_text(root, line)),
         }
     }
 

@@ -1,8 +1,8 @@
 //! Answers to the commands that look at the queue or step into it.
 
 use super::{
-    lines::tell,
     markdown::{cell, code_list},
+    root_line::describe_root,
     unclaimed,
 };
 use crate::domain::{base::RepoPath, command::CancelScope, records::RunActivity, rules::Group, terraform::RootId};
@@ -18,8 +18,8 @@ fn sentences(parts: &[(&str, String, &str)], otherwise: &str) -> String {
 
 pub fn queue(runs: &[RunActivity], holds: &[RootId], paused: &[Group]) -> String {
     let row = |RunActivity { root, command: verb, line }: &RunActivity| {
-        let telling = tell(root, line);
-        let state = telling.notes.first().unwrap_or(&telling.result).replace('|', "¦");
+        let root_text = describe_root(root, line);
+        let state = root_text.notes.first().unwrap_or(&root_text.result).replace('|', "¦");
         format!("\n| {} | {} | {state} |", cell(root), verb.word())
     };
     let table = match runs {

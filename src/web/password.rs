@@ -13,7 +13,7 @@ use jiff::SignedDuration;
 use secrecy::{ExposeSecret, SecretString};
 use subtle::ConstantTimeEq;
 
-use super::{Detour, session};
+use super::{routes::PageError, session};
 use crate::{
     app::App,
     domain::{
@@ -29,7 +29,7 @@ const KNOWN_BROWSER: &str = "plangate_browser";
 const KNOWN_FOR: SignedDuration = SignedDuration::from_hours(90 * 24);
 
 /// Checks the password if the request has one, and leaves a right one's [`Viewer`] in the request's extensions.
-pub async fn check(State(app): State<Arc<App>>, mut request: Request, next: Next) -> Result<Response, Detour> {
+pub async fn check(State(app): State<Arc<App>>, mut request: Request, next: Next) -> Result<Response, PageError> {
     let (Some(SignIn::Basic { user, password }), Some(given)) = (&app.web.sign_in, credentials(request.headers()))
     else {
         return Ok(next.run(request).await);
@@ -39,7 +39,9 @@ pub async fn check(State(app): State<Arc<App>>, mut request: Request, next: Next
     let digest = Digest::of([KNOWN_BROWSER, password.expose_secret()]);
     let is_known = session::read::<Digest>(&app, request.headers(), KNOWN_BROWSER).is_some_and(|found| found == digest);
     if !is_known {
-        lock(&app.web.guesses).admit(is_right, Instant::now()).map_err(|wait| too_many_guesses(wait.as_secs() + 1))?;
+        lock(&app.web.password_limit)
+            .admit(is_right, Instant::now())
+            .map_err(|wait| too_many_guesses(wait.as_secs() + 1))?;
     }
     if !is_right {
         return Err(challenge());
@@ -54,14 +56,14 @@ pub async fn check(State(app): State<Arc<App>>, mut request: Request, next: Next
     Ok((AppendHeaders(cookie), next.run(request).await).into_response())
 }
 
-pub fn challenge() -> Detour {
+pub fn challenge() -> PageError {
     let ask = [(header::WWW_AUTHENTICATE, "Basic realm=\"plangate\"")];
-    Detour::to((StatusCode::UNAUTHORIZED, ask, "Sign in to see this page."))
+    PageError::to((StatusCode::UNAUTHORIZED, ask, "Sign in to see this page."))
 }
 
-fn too_many_guesses(seconds: u64) -> Detour {
+fn too_many_guesses(seconds: u64) -> PageError {
     let text = format!("This server has been sent too many wrong passwords. Try again in {seconds} s.");
-    Detour::to((StatusCode::TOO_MANY_REQUESTS, [(header::RETRY_AFTER, seconds.to_string())], text))
+    PageError::to((StatusCode::TOO_MANY_REQUESTS, [(header::RETRY_AFTER, seconds.to_string())], text))
 }
 
 fn credentials(headers: &HeaderMap) -> Option<String> {

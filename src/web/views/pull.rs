@@ -5,7 +5,7 @@ use std::sync::Arc;
 use askama::Template;
 use serde::Deserialize;
 
-use super::{Frame, Link, Markup, Tone, coloured, kind_of_run, layers, name_of, overview::state_of, sentence, time};
+use super::{Color, Layout, Link, Markup, coloured, kind_of_run, layers, name_of, overview::state_of, sentence, time};
 use crate::{
     domain::{
         base::EnvName,
@@ -14,7 +14,7 @@ use crate::{
         rules::{Environment, ServerConfig},
         terraform::{Action, BlockKind, ChangeCounts, Outline, PlanBlock, PlanSummary, Root, RootId},
     },
-    render::{Links, count, lines::planned},
+    render::{Links, count, root_line::planned},
 };
 
 const RESOURCES_ON_A_PAGE: usize = 500;
@@ -37,9 +37,9 @@ pub struct Search {
 }
 
 #[derive(Template)]
-#[template(path = "pull.html", config = "src/render/askama.toml")]
+#[template(path = "pull.html", config = "src/web/askama.toml")]
 pub struct PullPage {
-    frame: Frame,
+    layout: Layout,
     links: Links,
     title: String,
     facts: String,
@@ -60,7 +60,7 @@ struct RootRow {
     label: String,
     place: (usize, usize),
     environment: String,
-    tone: Tone,
+    color: Color,
     state: String,
     detail: Markup,
     href: String,
@@ -77,7 +77,7 @@ struct Resource {
 impl PullPage {
     /// `None` for a pull request that plangate has never seen.
     pub fn new(
-        frame: Frame,
+        layout: Layout,
         links: Links,
         (subject, queue, config): (&SubjectState, &Queue, &ServerConfig),
         runs: &[RunRecord],
@@ -102,27 +102,27 @@ impl PullPage {
         let rules = |root: &Root| config.rules(&pull.id.repo, root);
         let stage =
             |root: &Root| stage_of(rules(root).after(), config.for_repo(&pull.id.repo).environments(), MOST_STAGES);
-        let picture = layers::lay_out(&entries.iter().map(|entry| &entry.root).collect::<Vec<_>>(), stage);
+        let diagram = layers::lay_out(&entries.iter().map(|entry| &entry.root).collect::<Vec<_>>(), stage);
         let sum: ChangeCounts =
             entries.iter().filter_map(|entry| entry.plan()).flat_map(|plan| plan.counts().0.clone()).collect();
-        let failed = entries.iter().filter(|entry| entry.plan().is_none() && status(entry).0 == Tone::Bad).count();
+        let failed = entries.iter().filter(|entry| entry.plan().is_none() && status(entry).0 == Color::Bad).count();
         let verdict = [
             (failed > 0).then(|| format!("{} failed", count(failed, "root"))),
             (!sum.0.is_empty()).then(|| planned(&sum).replace("**", "")),
         ];
         let verdict: String = verdict.into_iter().flatten().map(|words| format!(" · {words}")).collect();
         let row = |entry: &RootEntry| {
-            let (name, (tone, state)) = (entry.root.id.to_string(), status(entry));
+            let (name, (color, state)) = (entry.root.id.to_string(), status(entry));
             let run = queue.runs_of(&pull.id).find(|run| run.root.id == entry.root.id && !run.is_check());
             RootRow {
                 label: shortened(&name),
-                place: picture.places[&entry.root.id],
+                place: diagram.places[&entry.root.id],
                 environment: rules(&entry.root).environment().map(ToString::to_string).unwrap_or_default(),
                 detail: sentence(&run.map(|run| state_of(run).1).unwrap_or_default()),
                 href: with_query(&links, &[("root", &name)]) + "#plans",
                 log: entry.last_run.map(|run| links.run(run)),
                 name,
-                tone,
+                color,
                 state,
             }
         };
@@ -148,11 +148,11 @@ impl PullPage {
             buttons: buttons.into_iter().filter(|(applies, _)| *applies && can_act).map(|(_, button)| button).collect(),
             roots: entries.into_iter().map(row).collect(),
             runs: runs.iter().map(past).collect(),
-            size: picture.size,
-            arrows: picture.arrows,
+            size: diagram.size,
+            arrows: diagram.arrows,
             plans: Vec::new(),
             matches: 0,
-            frame,
+            layout,
             links,
             search,
         })
@@ -198,7 +198,7 @@ impl PullPage {
 /// Those that have failed or destroy come first.
 pub fn by_urgency(subject: &SubjectState) -> Vec<&RootEntry> {
     let mut entries: Vec<_> = subject.entries.values().collect();
-    entries.sort_by_cached_key(|entry| status(entry).0 != Tone::Bad);
+    entries.sort_by_cached_key(|entry| status(entry).0 != Color::Bad);
     entries
 }
 
@@ -240,27 +240,27 @@ fn shortened(name: &str) -> String {
     if excess == 0 { name.to_owned() } else { format!("…{}", name.chars().skip(excess + 1).collect::<String>()) }
 }
 
-fn status(entry: &RootEntry) -> (Tone, String) {
-    let (tone, words) = match &entry.status {
+fn status(entry: &RootEntry) -> (Color, String) {
+    let (color, words) = match &entry.status {
         RootStatus::Planned(plan) => match &plan.summary {
             PlanSummary::Changes(counts) => {
-                return (if counts.destroys() { Tone::Bad } else { Tone::Plain }, planned(counts).replace("**", ""));
+                return (if counts.destroys() { Color::Bad } else { Color::Plain }, planned(counts).replace("**", ""));
             }
-            PlanSummary::NoChanges => (Tone::Good, "No changes"),
+            PlanSummary::NoChanges => (Color::Good, "No changes"),
         },
-        RootStatus::Unplanned => (Tone::Plain, "Not planned"),
-        RootStatus::Planning(_) => (Tone::Busy, "Planning"),
-        RootStatus::PlanFailed => (Tone::Bad, "Plan failed"),
-        RootStatus::InCycle(_) => (Tone::Bad, "In a cycle"),
-        RootStatus::Deferred(_) => (Tone::Plain, "Deferred"),
-        RootStatus::Applying(_) => (Tone::Busy, "Applying"),
-        RootStatus::Applied => (Tone::Good, "Applied"),
-        RootStatus::PartlyApplied => (Tone::Warning, "Partly applied"),
-        RootStatus::ApplyFailed => (Tone::Bad, "Apply failed"),
-        RootStatus::Interrupted(_) => (Tone::Bad, "Interrupted"),
-        RootStatus::Skipped => (Tone::Plain, "Skipped"),
-        RootStatus::Moved => (Tone::Good, "Moved"),
-        RootStatus::Unused => (Tone::Plain, "Not in use"),
+        RootStatus::Unplanned => (Color::Plain, "Not planned"),
+        RootStatus::Planning(_) => (Color::Busy, "Planning"),
+        RootStatus::PlanFailed => (Color::Bad, "Plan failed"),
+        RootStatus::InCycle(_) => (Color::Bad, "In a cycle"),
+        RootStatus::Deferred(_) => (Color::Plain, "Deferred"),
+        RootStatus::Applying(_) => (Color::Busy, "Applying"),
+        RootStatus::Applied => (Color::Good, "Applied"),
+        RootStatus::PartlyApplied => (Color::Warning, "Partly applied"),
+        RootStatus::ApplyFailed => (Color::Bad, "Apply failed"),
+        RootStatus::Interrupted(_) => (Color::Bad, "Interrupted"),
+        RootStatus::Skipped => (Color::Plain, "Skipped"),
+        RootStatus::Moved => (Color::Good, "Moved"),
+        RootStatus::Unused => (Color::Plain, "Not in use"),
     };
-    (tone, words.to_owned())
+    (color, words.to_owned())
 }

@@ -8,9 +8,10 @@ use crate::{
         terraform::Action,
     },
     render::{
-        Links, count,
+        Links,
+        apply_comment::MOST_LINKS,
+        count,
         markdown::{cell, code},
-        runs::MOST_LINKS,
         waits::wait_in_a_cell,
     },
 };

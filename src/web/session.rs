@@ -12,12 +12,11 @@ use http::{HeaderMap, HeaderName, Method, StatusCode, header, request::Parts};
 use jiff::SignedDuration;
 use serde::{Deserialize, de::DeserializeOwned};
 
-use super::{Detour, password, visitor::Visitor};
+use super::{OAuthFlow, SignInAttempt, access::Access, password, routes::PageError};
 use crate::{
     app::App,
     domain::pull::{SignIn, Viewer, Visibility},
     fault::Fault,
-    web::{OAuthFlow, SignInAttempt},
 };
 
 const SESSION: &str = "plangate_session";
@@ -36,7 +35,7 @@ pub struct Signed {
 }
 
 /// Anyone else is sent to sign in.
-pub async fn person(app: &App, request: &Parts) -> Result<Viewer, Detour> {
+pub async fn person(app: &App, request: &Parts) -> Result<Viewer, PageError> {
     if let Some(SignIn::Basic { .. }) = &app.web.sign_in {
         return request.extensions.get::<Viewer>().cloned().ok_or_else(password::challenge);
     }
@@ -44,7 +43,7 @@ pub async fn person(app: &App, request: &Parts) -> Result<Viewer, Detour> {
         return Ok(person);
     }
     if request.method != Method::GET {
-        return Err(Detour::notice(
+        return Err(PageError::notice(
             app,
             StatusCode::FORBIDDEN,
             "Nothing was done",
@@ -58,7 +57,7 @@ pub async fn person(app: &App, request: &Parts) -> Result<Viewer, Detour> {
     ))?;
     let authorization_url = oauth_flow(app).await?.authorization_url(&attempt)?;
     let remember = set(app, ATTEMPT, app.web.keys.ticket(ATTEMPT, &attempt, ATTEMPT_LIFETIME)?, ATTEMPT_LIFETIME);
-    Err(Detour::to(([remember], Redirect::to(authorization_url.as_str()))))
+    Err(PageError::to(([remember], Redirect::to(authorization_url.as_str()))))
 }
 
 /// A session from before the way to sign in was changed does not.
@@ -70,8 +69,8 @@ pub async fn come_back(
     State(app): State<Arc<App>>,
     headers: HeaderMap,
     Query(answer): Query<Answer>,
-) -> Result<impl IntoResponse, Detour> {
-    let refused = |text: &str| Detour::notice(&app, StatusCode::FORBIDDEN, "You are not signed in", text);
+) -> Result<impl IntoResponse, PageError> {
+    let refused = |text: &str| PageError::notice(&app, StatusCode::FORBIDDEN, "You are not signed in", text);
     let attempt =
         read::<SignInAttempt>(&app, &headers, ATTEMPT).filter(|attempt| Some(&attempt.state) == answer.state.as_ref());
     let (attempt, code) = attempt.zip(answer.code).ok_or_else(|| {
@@ -93,14 +92,14 @@ pub async fn come_back(
     Ok((AppendHeaders(cookies), Redirect::to(&attempt.back_to)))
 }
 
-pub async fn sign_out(visitor: Visitor, Form(form): Form<Signed>) -> Result<impl IntoResponse, Detour> {
-    visitor.sender_of_form(&form.token)?;
-    let page = Detour::notice(&visitor.app, StatusCode::OK, "You are signed out", "Open any page to sign in again.");
-    Ok(([set(&visitor.app, SESSION, String::new(), SignedDuration::ZERO)], page))
+pub async fn sign_out(access: Access, Form(form): Form<Signed>) -> Result<impl IntoResponse, PageError> {
+    access.sender_of_form(&form.token)?;
+    let page = PageError::notice(&access.app, StatusCode::OK, "You are signed out", "Open any page to sign in again.");
+    Ok(([set(&access.app, SESSION, String::new(), SignedDuration::ZERO)], page))
 }
 
-async fn oauth_flow(app: &App) -> Result<OAuthFlow<'_>, Detour> {
-    OAuthFlow::new(&app.web, &app.forges).await?.ok_or_else(|| Detour::not_found(app))
+async fn oauth_flow(app: &App) -> Result<OAuthFlow<'_>, PageError> {
+    OAuthFlow::new(&app.web, &app.forges).await?.ok_or_else(|| PageError::not_found(app))
 }
 
 pub fn read<T: DeserializeOwned>(app: &App, headers: &HeaderMap, name: &str) -> Option<T> {

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use askama::Template;
 use jiff::Timestamp;
 
-use super::{Frame, Link, Markup, Tone, kind_of_run, link_to_pull, sentence, time};
+use super::{Color, Layout, Link, Markup, kind_of_run, link_to_pull, sentence, time};
 use crate::{
     domain::{
         base::{EnvName, Repo, SubjectId},
@@ -34,9 +34,9 @@ pub struct Sources<'a> {
 }
 
 #[derive(Template)]
-#[template(path = "overview.html", config = "src/render/askama.toml")]
+#[template(path = "overview.html", config = "src/web/askama.toml")]
 pub struct Overview {
-    frame: Frame,
+    layout: Layout,
     stop: Option<ApplyStop>,
     is_admin: bool,
     /// By repository and environment.
@@ -46,13 +46,13 @@ pub struct Overview {
 
 #[derive(Default)]
 struct Card {
-    badges: Vec<(Tone, String)>,
-    notes: Vec<(Tone, Markup, Option<Link>)>,
+    badges: Vec<(Color, String)>,
+    notes: Vec<(Color, Markup, Option<Link>)>,
     runs: Vec<RunRow>,
 }
 
 struct RunRow {
-    tone: Tone,
+    color: Color,
     run: Link,
     root: String,
     pull: Link,
@@ -60,9 +60,9 @@ struct RunRow {
 }
 
 impl Overview {
-    pub fn new(frame: Frame, sources: &Sources<'_>, is_admin: bool) -> Self {
+    pub fn new(layout: Layout, sources: &Sources<'_>, is_admin: bool) -> Self {
         let stop = sources.queue.stop.clone().filter(|_| is_admin || !sources.readable.is_empty());
-        let mut page = Self { frame, stop, is_admin, cards: BTreeMap::new(), recent: Vec::new() };
+        let mut page = Self { layout, stop, is_admin, cards: BTreeMap::new(), recent: Vec::new() };
         page.add_rules(sources);
         page.add_queue(sources);
         page.add_drift(sources);
@@ -74,7 +74,7 @@ impl Overview {
             .take(RECENT_PULLS)
         {
             page.recent.push((
-                link_to_pull(&page.frame.prefix, &run.subject),
+                link_to_pull(&page.layout.prefix, &run.subject),
                 format!("{} of {}", kind_of_run(run.kind), run.root),
                 time(run.at),
             ));
@@ -91,16 +91,16 @@ impl Overview {
             readable.iter().flat_map(|repo| config.for_repo(repo).environments().iter().map(move |found| (repo, found)))
         {
             let card = self.card(repo, Some(&environment.name));
-            card.badges.extend(environment.protected.then(|| (Tone::Plain, "protected".to_owned())));
-            card.badges.extend(environment.approval.count.map(|needed| (Tone::Plain, count(needed, "approval"))));
+            card.badges.extend(environment.protected.then(|| (Color::Plain, "protected".to_owned())));
+            card.badges.extend(environment.approval.count.map(|needed| (Color::Plain, count(needed, "approval"))));
             match environment.calendar.closed_period(*now) {
                 Some(closure) => card.notes.push((
-                    Tone::Warning,
+                    Color::Warning,
                     sentence(&format!("{} Applies go on {}.", closed(&closure), opening(&closure))),
                     None,
                 )),
                 None if !environment.calendar.windows.is_empty() => {
-                    card.badges.push((Tone::Good, "window open".to_owned()))
+                    card.badges.push((Color::Good, "window open".to_owned()))
                 }
                 None => {}
             }
@@ -108,10 +108,10 @@ impl Overview {
     }
 
     fn add_queue(&mut self, Sources { config, queue, readable, .. }: &Sources<'_>) {
-        let (prefix, is_seen) = (self.frame.prefix.clone(), |pull: &SubjectId| readable.contains(&pull.repo));
-        let mut note = |pull: &SubjectId, rules: Rules, tone, text: String| {
+        let (prefix, is_seen) = (self.layout.prefix.clone(), |pull: &SubjectId| readable.contains(&pull.repo));
+        let mut note = |pull: &SubjectId, rules: Rules, color, text: String| {
             self.card(&pull.repo, rules.environment()).notes.push((
-                tone,
+                color,
                 sentence(&text),
                 Some(link_to_pull(&prefix, pull)),
             ));
@@ -121,24 +121,24 @@ impl Overview {
                 "**Applies are paused**: that of {} did not end cleanly. Check it, and resume on",
                 code(&pause.root.id)
             );
-            note(&pause.subject, config.rules(&pause.subject.repo, &pause.root), Tone::Bad, text);
+            note(&pause.subject, config.rules(&pause.subject.repo, &pause.root), Color::Bad, text);
         }
         for hold in queue.holds.values().filter(|hold| is_seen(&hold.holder) && hold.hold_state == HoldState::Applied) {
             note(
                 &hold.holder,
                 hold.rules(config),
-                Tone::Plain,
+                Color::Plain,
                 format!("{} is applied and not merged, and so held by", code(&hold.root)),
             );
         }
         let mut runs: Vec<_> = queue.runs.values().filter(|run| is_seen(run.subject())).collect();
         runs.sort_by_key(|run| run.lease().is_none());
         for run in runs {
-            let (tone, state) = state_of(run);
+            let (color, state) = state_of(run);
             let link =
                 Link { text: kind_of_run((&run.job).into()).to_owned(), href: format!("{prefix}/runs/{}", run.id) };
             let row = RunRow {
-                tone,
+                color,
                 run: link,
                 root: run.root.id.to_string(),
                 pull: link_to_pull(&prefix, run.subject()),
@@ -156,24 +156,24 @@ impl Overview {
                 .map(|issue| Link { text: format!("Issue #{}", issue.number), href: issue.url.clone() });
             match monitor.scanned.as_ref().map(|(_, at)| time(*at)) {
                 Some(at) if !monitor.is_clear() => card.notes.push((
-                    Tone::Warning,
+                    Color::Warning,
                     sentence(&format!("**Drift**: {}, at {at}.", extent(monitor))),
                     issue,
                 )),
-                Some(at) => card.badges.push((Tone::Good, format!("no drift at {at}"))),
+                Some(at) => card.badges.push((Color::Good, format!("no drift at {at}"))),
                 None => {}
             }
         }
     }
 }
 
-pub(super) fn state_of(run: &Run) -> (Tone, String) {
+pub(super) fn state_of(run: &Run) -> (Color, String) {
     match &run.run_state {
-        RunState::Queued(None) => (Tone::Plain, "Queued".to_owned()),
-        RunState::Queued(Some(why)) => (Tone::Warning, wait(why)),
-        RunState::Postponed { .. } => (Tone::Warning, "It goes on by itself after an outage.".to_owned()),
-        RunState::Working(_) => (Tone::Busy, "Running".to_owned()),
-        RunState::Applying { .. } => (Tone::Busy, "Applying".to_owned()),
-        RunState::Stopping(_) => (Tone::Plain, "Stopping".to_owned()),
+        RunState::Queued(None) => (Color::Plain, "Queued".to_owned()),
+        RunState::Queued(Some(why)) => (Color::Warning, wait(why)),
+        RunState::Postponed { .. } => (Color::Warning, "It goes on by itself after an outage.".to_owned()),
+        RunState::Working(_) => (Color::Busy, "Running".to_owned()),
+        RunState::Applying { .. } => (Color::Busy, "Applying".to_owned()),
+        RunState::Stopping(_) => (Color::Plain, "Stopping".to_owned()),
     }
 }

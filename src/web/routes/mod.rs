@@ -2,10 +2,7 @@
 
 mod audit;
 mod buttons;
-mod password;
-mod session;
-mod views;
-mod visitor;
+mod pages;
 
 use std::sync::Arc;
 
@@ -18,7 +15,8 @@ use axum::{
 };
 use http::{HeaderValue, StatusCode, header};
 
-use crate::{app::App, fault::Fault, render::pages};
+use super::{password, session, views};
+use crate::{app::App, fault::Fault};
 
 /// Nothing is loaded from elsewhere, and no markup that slipped into a page could run.
 const POLICY: &str = "default-src 'none'; style-src 'self'; script-src 'self'; connect-src 'self'; img-src 'self' \
@@ -26,18 +24,18 @@ const POLICY: &str = "default-src 'none'; style-src 'self'; script-src 'self'; c
 
 pub fn routes(app: Arc<App>) -> Router<Arc<App>> {
     Router::new()
-        .route("/", get(views::environments))
-        .route("/pulls/{host}/{owner}/{name}/{number}", get(views::pull).post(buttons::command))
-        .route("/runs/{id}", get(views::run))
-        .route("/runs/{id}/log", get(views::more_of_log))
+        .route("/", get(pages::environments))
+        .route("/pulls/{host}/{owner}/{name}/{number}", get(pages::pull).post(buttons::command))
+        .route("/runs/{id}", get(pages::run))
+        .route("/runs/{id}/log", get(pages::more_of_log))
         .route("/audit", get(audit::page))
         .route("/audit/export", get(audit::export))
         .route("/applies", post(buttons::switch))
         .route("/auth/callback", get(session::come_back))
         .route("/auth/sign-out", post(session::sign_out))
         .route_layer(from_fn_with_state(app, password::check))
-        .route("/static/style.css", get(([(header::CONTENT_TYPE, "text/css")], pages::STYLE)))
-        .route("/static/log.js", get(([(header::CONTENT_TYPE, "text/javascript")], pages::SCRIPT)))
+        .route("/static/style.css", get(([(header::CONTENT_TYPE, "text/css")], views::STYLE)))
+        .route("/static/log.js", get(([(header::CONTENT_TYPE, "text/javascript")], views::SCRIPT)))
         .layer(map_response(guarded))
 }
 
@@ -55,27 +53,27 @@ async fn guarded(mut response: Response) -> Response {
 }
 
 /// What is sent in place of the page that was asked for.
-pub struct Detour(Box<Response>);
+pub struct PageError(Box<Response>);
 
-impl Detour {
-    fn to(response: impl IntoResponse) -> Self {
+impl PageError {
+    pub fn to(response: impl IntoResponse) -> Self {
         Self(Box::new(response.into_response()))
     }
 
-    fn notice(app: &App, status: StatusCode, title: &str, text: &str) -> Self {
-        let frame = pages::Frame { prefix: app.web.prefix().to_owned(), ..pages::Frame::default() };
-        Self::to((status, Html(pages::Notice { frame, title, text }.render().unwrap_or_default())))
+    pub fn notice(app: &App, status: StatusCode, title: &str, text: &str) -> Self {
+        let layout = views::Layout { prefix: app.web.prefix().to_owned(), ..views::Layout::default() };
+        Self::to((status, Html(views::Notice { layout, title, text }.render().unwrap_or_default())))
     }
 
     /// The same for what does not exist and for what the visitor may not see.
-    fn not_found(app: &App) -> Self {
+    pub fn not_found(app: &App) -> Self {
         let text = "There is no such page, or it is of a repository that you cannot read. A link in a comment lasts a \
                     week, and a run is kept for 30 days.";
         Self::notice(app, StatusCode::NOT_FOUND, "Nothing here", text)
     }
 }
 
-impl From<Fault> for Detour {
+impl From<Fault> for PageError {
     fn from(fault: Fault) -> Self {
         tracing::warn!(%fault, "cannot show a page");
         Self::to((
@@ -85,12 +83,12 @@ impl From<Fault> for Detour {
     }
 }
 
-impl IntoResponse for Detour {
+impl IntoResponse for PageError {
     fn into_response(self) -> Response {
         *self.0
     }
 }
 
-fn show(page: impl Template) -> Result<Html<String>, Detour> {
+fn show(page: impl Template) -> Result<Html<String>, PageError> {
     Ok(Html(page.render().map_err(Fault::broken)?))
 }

@@ -23,12 +23,12 @@ pub use self::{
     run::{Excerpt, RunPage, state_of_run},
 };
 
-pub const STYLE: &str = include_str!("static/style.css");
-pub const SCRIPT: &str = include_str!("static/log.js");
+pub const STYLE: &str = include_str!("../static/style.css");
+pub const SCRIPT: &str = include_str!("../static/log.js");
 
 /// What every page has around its content.
 #[derive(Default)]
-pub struct Frame {
+pub struct Layout {
     pub prefix: String,
     pub person: Option<String>,
     pub can_sign_out: bool,
@@ -36,9 +36,9 @@ pub struct Frame {
 }
 
 #[derive(Template)]
-#[template(path = "notice.html", config = "src/render/askama.toml")]
+#[template(path = "notice.html", config = "src/web/askama.toml")]
 pub struct Notice<'a> {
-    pub frame: Frame,
+    pub layout: Layout,
     pub title: &'a str,
     pub text: &'a str,
 }
@@ -57,7 +57,7 @@ impl std::fmt::Display for Markup {
 /// How something is doing. Each is a class in the style sheet.
 #[derive(Clone, Copy, PartialEq, strum::Display)]
 #[strum(serialize_all = "lowercase")]
-enum Tone {
+enum Color {
     Plain,
     Good,
     Busy,
@@ -105,7 +105,10 @@ pub fn coloured(text: &str) -> Markup {
 }
 
 fn link_to_pull(prefix: &str, pull: &SubjectId) -> Link {
-    Link { text: name_of(pull), href: super::Links { base: prefix.to_owned(), pull: pull.clone(), pass: None }.pull() }
+    Link {
+        text: name_of(pull),
+        href: crate::render::Links { base: prefix.to_owned(), pull: pull.clone(), pass: None }.pull(),
+    }
 }
 
 fn name_of(pull: &SubjectId) -> String {

@@ -10,7 +10,7 @@ const GAP: (usize, usize) = (36, 14);
 /// Roots that build on none stand side by side, in this many columns.
 const COLUMNS_OF_ONE_LAYER: usize = 5;
 
-pub struct Picture {
+pub struct Diagram {
     pub size: (usize, usize),
     /// Each root's top left corner.
     pub places: BTreeMap<RootId, (usize, usize)>,
@@ -19,7 +19,7 @@ pub struct Picture {
 }
 
 /// Roots of a higher `stage` stand further right.
-pub fn lay_out(roots: &[&Root], stage: impl Fn(&Root) -> usize) -> Picture {
+pub fn lay_out(roots: &[&Root], stage: impl Fn(&Root) -> usize) -> Diagram {
     let by_id: BTreeMap<_, _> = roots.iter().map(|root| (&root.id, *root)).collect();
     let below = |root: &Root| root.below.iter().filter_map(|id| by_id.get(id).copied()).collect::<Vec<_>>();
     // `below` reaches to any depth, so a root has more there than any that it is built on.
@@ -58,5 +58,5 @@ pub fn lay_out(roots: &[&Root], stage: impl Fn(&Root) -> usize) -> Picture {
     }
     let size =
         places.values().fold((0, 0), |(width, height), (x, y)| (width.max(x + WIDTH + 1), height.max(y + HEIGHT + 1)));
-    Picture { size, places, arrows }
+    Diagram { size, places, arrows }
 }

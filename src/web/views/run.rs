@@ -2,16 +2,16 @@
 
 use askama::Template;
 
-use super::{Frame, Markup, kind_of_run, name_of, sentence, time};
+use super::{Layout, Markup, kind_of_run, name_of, sentence, time};
 use crate::{
     domain::records::{RootLine, RunKind, RunRecord},
-    render::{Links, lines::tell},
+    render::{Links, root_line::describe_root},
 };
 
 #[derive(Template)]
-#[template(path = "run.html", config = "src/render/askama.toml")]
+#[template(path = "run.html", config = "src/web/askama.toml")]
 pub struct RunPage {
-    frame: Frame,
+    layout: Layout,
     links: Links,
     record: RunRecord,
     excerpt: Excerpt,
@@ -28,8 +28,8 @@ pub struct Excerpt {
 }
 
 impl RunPage {
-    pub fn new(frame: Frame, links: Links, record: RunRecord, excerpt: Excerpt) -> Self {
-        Self { frame, links, record, excerpt }
+    pub fn new(layout: Layout, links: Links, record: RunRecord, excerpt: Excerpt) -> Self {
+        Self { layout, links, record, excerpt }
     }
 
     fn rest(&self) -> String {
@@ -50,10 +50,10 @@ pub fn state_of_run(record: &RunRecord, line: Option<&RootLine>, goes_on: bool) 
     };
     match line
         .filter(|_| !matches!(record.kind, RunKind::CheckCode | RunKind::CheckPlan))
-        .map(|line| tell(&record.root, line))
+        .map(|line| describe_root(&record.root, line))
     {
-        Some(telling) => {
-            sentence(&format!("{sign}**{}.** {}", telling.result.replace("**", ""), telling.notes.join(" ")))
+        Some(root_text) => {
+            sentence(&format!("{sign}**{}.** {}", root_text.result.replace("**", ""), root_text.notes.join(" ")))
         }
         None if goes_on => sentence("**Running.**"),
         None => sentence("**Ended.** The plan's comment has the findings."),

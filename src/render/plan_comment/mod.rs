@@ -7,7 +7,7 @@ mod verdict;
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::{
-    MAX_COMMENT_BYTES, Setting, addressed, checks,
+    CommentContext, MAX_COMMENT_BYTES, addressed, checks,
     markdown::{code, code_list, whole_lines},
 };
 use crate::domain::{
@@ -80,7 +80,7 @@ pub fn render(
     number: Option<(usize, usize)>,
     unclaimed: &Unclaimed,
     report: &Report,
-    setting: &Setting<'_>,
+    context: &CommentContext<'_>,
 ) -> String {
     let part = |(root, line): (_, _)| {
         let shown = RootLine::shown(line);
@@ -88,7 +88,7 @@ pub fn render(
             || RulesRoot::from(shown.and_then(|shown| shown.protected_alias.as_ref()).unwrap_or(root).clone());
         let rules_root = shown.and_then(|shown| shown.rules_root.clone()).unwrap_or_else(by_name);
         let own = report.checks.get(root);
-        let rules = setting.config.rules_of(&setting.pull.repo, &rules_root);
+        let rules = context.config.rules_of(&context.pull.repo, &rules_root);
         Part {
             environment: rules.environment().cloned(),
             after: rules.after().to_vec(),
@@ -108,18 +108,18 @@ pub fn render(
     parts.iter_mut().for_each(|part| part.after.retain(|name| busy.contains(name.key())));
     parts.sort_by_key(|part| (!part.destroys(), !part.has_failed()));
 
-    let ours = |text: String| addressed(&text, &setting.config.commands.bot_name);
+    let ours = |text: String| addressed(&text, &context.config.commands.bot_name);
     let numbered = number.map(|(number, of)| format!(", part {number} of {of}")).unwrap_or_default();
     let title = format!("Plan for {}{numbered}: {}", code(head.short()), verdict::verdict(&parts, unclaimed));
     let next_steps = verdict::next_steps(&parts, unclaimed);
-    let page = setting.links.as_ref().map(|links| format!("[Every resource, with search and logs]({})", links.pull()));
+    let page = context.links.as_ref().map(|links| format!("[Every resource, with search and logs]({})", links.pull()));
     let mut sections = vec![
         number
             .map(|_| "**This speaks only for its own roots. Read the other parts too.**".to_owned())
             .unwrap_or_default(),
         if report.is_outdated { String::new() } else { whole_lines(&ours(next_steps), NOTES_BYTES) },
         whole_lines(&ours(super::unclaimed::paragraphs(unclaimed)), NOTES_BYTES / 2),
-        whole_lines(&table::table(&parts, setting.links.as_ref()), TABLE_BYTES),
+        whole_lines(&table::table(&parts, context.links.as_ref()), TABLE_BYTES),
         novelties(&parts, dropped),
         whole_lines(&ours(verdict::notes(&parts)), NOTES_BYTES),
         page.clone().unwrap_or_default(),
@@ -129,7 +129,7 @@ pub fn render(
     };
     let checked = checks::section(
         &report.checks,
-        &setting.account.code_url(&setting.pull.repo, head),
+        &context.account.code_url(&context.pull.repo, head),
         &ours("`/approve_policies`".to_owned()),
     );
     let room = MAX_COMMENT_BYTES.saturating_sub(used(&sections));

@@ -6,7 +6,7 @@ use axum::extract::FromRequestParts;
 use http::{StatusCode, request::Parts};
 use jiff::SignedDuration;
 
-use super::{Detour, session};
+use super::{routes::PageError, session, views::Layout};
 use crate::{
     app::App,
     domain::{
@@ -14,12 +14,12 @@ use crate::{
         pull::{SignIn, Viewer},
     },
     fault::Fault,
-    render::{Links, pages::Frame},
+    render::Links,
 };
 
 const FORM_LIFETIME: SignedDuration = SignedDuration::from_hours(24);
 
-pub struct Visitor {
+pub struct Access {
     pub app: Arc<App>,
     credential: Credential,
 }
@@ -30,10 +30,10 @@ enum Credential {
     Pass(String),
 }
 
-impl FromRequestParts<Arc<App>> for Visitor {
-    type Rejection = Detour;
+impl FromRequestParts<Arc<App>> for Access {
+    type Rejection = PageError;
 
-    async fn from_request_parts(request: &mut Parts, app: &Arc<App>) -> Result<Self, Detour> {
+    async fn from_request_parts(request: &mut Parts, app: &Arc<App>) -> Result<Self, PageError> {
         let pass = url::form_urlencoded::parse(request.uri.query().unwrap_or_default().as_bytes())
             .find(|(name, _)| name == "t");
         let credential = match (&app.web.sign_in, pass) {
@@ -45,14 +45,14 @@ impl FromRequestParts<Arc<App>> for Visitor {
     }
 }
 
-fn no_sign_in(app: &App) -> Detour {
+fn no_sign_in(app: &App) -> PageError {
     let text = "Nobody can sign in to this server, so only the links in its comments open. An operator can set up \
                 sign-in with --web-client-id or --web-basic-auth.";
-    Detour::notice(app, StatusCode::FORBIDDEN, "Follow a link from a pull request", text)
+    PageError::notice(app, StatusCode::FORBIDDEN, "Follow a link from a pull request", text)
 }
 
-impl Visitor {
-    pub fn person(&self) -> Result<&Viewer, Detour> {
+impl Access {
+    pub fn person(&self) -> Result<&Viewer, PageError> {
         match &self.credential {
             Credential::Person(person) => Ok(person),
             Credential::Pass(_) => Err(no_sign_in(&self.app)),
@@ -60,18 +60,18 @@ impl Visitor {
     }
 
     /// Returns the pull request's links as this visitor needs them.
-    pub async fn admit_to(&self, pull: &SubjectId) -> Result<Links, Detour> {
+    pub async fn admit_to(&self, pull: &SubjectId) -> Result<Links, PageError> {
         let (web, base) = (&self.app.web, self.app.web.prefix().to_owned());
         let pass = match &self.credential {
             Credential::Pass(pass) if web.honours(pass, pull) => Some(pass.clone()),
             Credential::Person(_) if self.readable([&pull.repo]).await?.contains(&pull.repo) => None,
-            _ => return Err(Detour::not_found(&self.app)),
+            _ => return Err(PageError::not_found(&self.app)),
         };
         Ok(Links { base, pull: pull.clone(), pass })
     }
 
     /// A repository that the forge no longer has is one that nobody can read.
-    pub async fn readable<'a>(&self, repos: impl IntoIterator<Item = &'a Repo>) -> Result<BTreeSet<Repo>, Detour> {
+    pub async fn readable<'a>(&self, repos: impl IntoIterator<Item = &'a Repo>) -> Result<BTreeSet<Repo>, PageError> {
         let (person, app, mut readable) = (self.person()?, &self.app, BTreeSet::new());
         for repo in repos.into_iter().filter(|repo| app.config.allowlist.allows(repo)).cloned().collect::<BTreeSet<_>>()
         {
@@ -84,10 +84,10 @@ impl Visitor {
         Ok(readable)
     }
 
-    pub fn frame(&self) -> Result<Frame, Detour> {
+    pub fn layout(&self) -> Result<Layout, PageError> {
         let (web, person) = (&self.app.web, self.person().ok());
         let form_token = person.map(|person| web.keys.ticket(&form_purpose(person), &(), FORM_LIFETIME)).transpose()?;
-        Ok(Frame {
+        Ok(Layout {
             prefix: web.prefix().to_owned(),
             person: person.map(|person| person.name.clone()),
             can_sign_out: !matches!(web.sign_in, Some(SignIn::Basic { .. })),
@@ -96,10 +96,10 @@ impl Visitor {
     }
 
     /// Only a form from one of our own pages has the token, which another site cannot read.
-    pub fn sender_of_form(&self, token: &str) -> Result<&Viewer, Detour> {
+    pub fn sender_of_form(&self, token: &str) -> Result<&Viewer, PageError> {
         let person = self.person()?;
         let stale = || {
-            Detour::notice(
+            PageError::notice(
                 &self.app,
                 StatusCode::FORBIDDEN,
                 "Nothing was done",

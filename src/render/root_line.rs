@@ -3,9 +3,10 @@
 use std::borrow::Cow;
 
 use super::{
-    count, difference,
+    count,
     markdown::{code, code_list},
     obstacles::{approvals, flags, obstacle},
+    plan_diff,
     replies::unplannable,
     waits::wait,
 };
@@ -16,7 +17,7 @@ use crate::domain::{
     terraform::{Action, ChangeCounts, PlanDiff, PlanFile, PlanSummary, RootChange, RootCondition, RootId},
 };
 
-pub struct Telling<'a> {
+pub struct RootText<'a> {
     /// A few words, for the table.
     pub result: String,
     /// Sentences. Roots with the same ones share them.
@@ -31,7 +32,7 @@ pub struct Output<'a> {
     pub is_alarming: bool,
 }
 
-impl<'a> Telling<'a> {
+impl<'a> RootText<'a> {
     fn new(result: impl Into<String>) -> Self {
         Self { result: result.into(), notes: Vec::new(), output: None }
     }
@@ -52,37 +53,37 @@ impl<'a> Telling<'a> {
     }
 }
 
-pub fn tell<'a>(root: &RootId, line: &'a RootLine) -> Telling<'a> {
+pub fn describe_root<'a>(root: &RootId, line: &'a RootLine) -> RootText<'a> {
     match line {
-        RootLine::Queued(None) => Telling::new("Queued"),
-        RootLine::Queued(Some(why)) => Telling::new("Waiting").note(wait(why)),
+        RootLine::Queued(None) => RootText::new("Queued"),
+        RootLine::Queued(Some(why)) => RootText::new("Waiting").note(wait(why)),
         RootLine::Postponed { cause } => {
-            Telling::new("Waiting").note(format!("It goes on by itself after an outage: {}", code(cause)))
+            RootText::new("Waiting").note(format!("It goes on by itself after an outage: {}", code(cause)))
         }
-        RootLine::Running => Telling::new("Running"),
-        RootLine::Withdrawn(why) => Telling::new("Stopped").note(withdrawal(why)),
+        RootLine::Running => RootText::new("Running"),
+        RootLine::Withdrawn(why) => RootText::new("Stopped").note(withdrawal(why)),
         RootLine::Planned(shown) => plan(root, shown),
-        RootLine::PlanFailed { text } => Telling::new("**Plan failed**")
+        RootLine::PlanFailed { text } => RootText::new("**Plan failed**")
             .note("The cause is below. Push a fix, or comment `/plan` to try again.")
             .output(text, true),
         RootLine::Refused(obstacles) => {
             let own = |why| obstacle(why).replace("-d DIR`", &format!("{}`", flags(root).replace('`', "'")));
-            Telling { notes: obstacles.iter().map(own).collect(), ..Telling::new("**Not applied**") }
+            RootText { notes: obstacles.iter().map(own).collect(), ..RootText::new("**Not applied**") }
         }
         RootLine::NotStarted(why) => not_started(root, why),
-        RootLine::Deferred { below } => Telling::new("Deferred")
+        RootLine::Deferred { below } => RootText::new("Deferred")
             .note(format!("It cannot plan yet, and is planned by itself once {} is applied.", code_list(below))),
-        RootLine::Unplannable(why) => Telling::new("**Not planned**").note(obstacle(why)),
-        RootLine::Moved => Telling::new("Moved").note("Its state is now another root's, so nothing is destroyed."),
-        RootLine::Unused(condition) => Telling::new("Not in use").note(unused(root, condition)),
+        RootLine::Unplannable(why) => RootText::new("**Not planned**").note(obstacle(why)),
+        RootLine::Moved => RootText::new("Moved").note("Its state is now another root's, so nothing is destroyed."),
+        RootLine::Unused(condition) => RootText::new("Not in use").note(unused(root, condition)),
         RootLine::Replanned { stale, difference, shown } => replanned(root, *stale, difference, shown),
         RootLine::Applied { plan, replanned, text } => {
-            Telling::new(format!("Applied: {}", if plan.has_changes() { done(plan.counts()) } else { String::new() }))
+            RootText::new(format!("Applied: {}", if plan.has_changes() { done(plan.counts()) } else { String::new() }))
                 .maybe(replanned.then_some("The plan was stale. A new one had the same changes, and was applied."))
                 .maybe(plan.args.is_partial().then_some("Comment `/plan` for the rest."))
                 .output(text, false)
         }
-        RootLine::ApplyFailed { text, rescued } => Telling::new("**Apply failed**")
+        RootLine::ApplyFailed { text, rescued } => RootText::new("**Apply failed**")
             .note(match rescued {
                 Some(plan) => rescue(*plan),
                 None if text.contains("Error acquiring the state lock") => format!(
@@ -95,7 +96,7 @@ pub fn tell<'a>(root: &RootId, line: &'a RootLine) -> Telling<'a> {
                     .to_owned(),
             })
             .output(text, true),
-        RootLine::Interrupted { text, rescued } => Telling::new("**Interrupted**")
+        RootLine::Interrupted { text, rescued } => RootText::new("**Interrupted**")
             .note(format!(
                 "The apply was interrupted and will not be repeated, and applies in its group are paused. To recover: \
                  (1) make sure that the engine no longer runs; (2) import or delete what it made that the state \
@@ -104,11 +105,11 @@ pub fn tell<'a>(root: &RootId, line: &'a RootLine) -> Telling<'a> {
             ))
             .maybe(rescued.map(rescue))
             .output(text, true),
-        RootLine::Scanned => Telling::new("Scanned"),
+        RootLine::Scanned => RootText::new("Scanned"),
         RootLine::LockRemoved => {
-            Telling::new("Lock removed").note("Comment `/apply` if the root still has its plan, and otherwise `/plan`.")
+            RootText::new("Lock removed").note("Comment `/apply` if the root still has its plan, and otherwise `/plan`.")
         }
-        RootLine::LockKept { text } => Telling::new("**Lock not removed**")
+        RootLine::LockKept { text } => RootText::new("**Lock not removed**")
             .note("The output names the cause. Check the lock's id, and ask again.")
             .output(text, true),
     }
@@ -145,7 +146,7 @@ fn rescue(plan: PlanId) -> String {
     )
 }
 
-fn plan<'a>(root: &RootId, shown: &'a ShownPlan) -> Telling<'a> {
+fn plan<'a>(root: &RootId, shown: &'a ShownPlan) -> RootText<'a> {
     let result = match &shown.plan.summary {
         PlanSummary::Changes(changes) if changes.0.is_empty() && !shown.plan.has_json() => "See the output".to_owned(),
         PlanSummary::Changes(changes) => planned(changes),
@@ -155,7 +156,7 @@ fn plan<'a>(root: &RootId, shown: &'a ShownPlan) -> Telling<'a> {
         .plan
         .has_changes()
         .then(|| Output { text: shown.outline.text().into(), is_alarming: shown.plan.counts().destroys() });
-    Telling { result, notes: remarks(shown), output }.maybe(next_step(root, &shown.next, shown.change))
+    RootText { result, notes: remarks(shown), output }.maybe(next_step(root, &shown.next, shown.change))
 }
 
 /// What is out of the ordinary about a plan.
@@ -243,7 +244,7 @@ pub fn next_step(root: &RootId, next: &NextStep, change: RootChange) -> Option<S
     })
 }
 
-fn replanned<'a>(root: &RootId, stale: Staleness, differs: &PlanDiff, shown: &'a ShownPlan) -> Telling<'a> {
+fn replanned<'a>(root: &RootId, stale: Staleness, differs: &PlanDiff, shown: &'a ShownPlan) -> RootText<'a> {
     let why = match stale {
         Staleness::BaseChanged => "the base branch has changed what the root reads",
         Staleness::StateWritten => "its state has been written since",
@@ -255,41 +256,40 @@ fn replanned<'a>(root: &RootId, stale: Staleness, differs: &PlanDiff, shown: &'a
         Staleness::OtherWorkflow => "the root now has another workflow",
         Staleness::OtherDataDir => "it was made in another data directory",
     };
-    let mut telling = plan(root, shown);
+    let mut root_text = plan(root, shown);
     if shown.plan.has_changes() {
-        telling.result = format!("Planned again: {}", telling.result);
+        root_text.result = format!("Planned again: {}", root_text.result);
         let lost = code_list(shown.highlights.destructive.iter().map(|danger| &danger.address));
         let lost = (!lost.is_empty()).then(|| format!("**It destroys or replaces** {lost}."));
-        telling.notes.splice(..0, [difference::summary(differs)].into_iter().chain(lost));
-        telling.output = telling
+        root_text.notes.splice(..0, [plan_diff::summary(differs)].into_iter().chain(lost));
+        root_text.output = root_text
             .output
-            .map(|whole| Output { text: difference::text(&shown.outline, differs).into(), ..whole })
+            .map(|whole| Output { text: plan_diff::text(&shown.outline, differs).into(), ..whole })
             .filter(|output| !output.text.is_empty());
     }
-    telling.notes.insert(
+    root_text.notes.insert(
         0,
         format!("The reviewed plan was stale, because {why}. Nothing was applied, and this plan replaces it."),
     );
-    telling
+    root_text
 }
 
-fn not_started<'a>(root: &RootId, not_started: &'a NotStarted) -> Telling<'a> {
-    let telling = Telling::new("**Not applied**");
+fn not_started<'a>(root: &RootId, not_started: &'a NotStarted) -> RootText<'a> {
+    let root_text = RootText::new("**Not applied**");
     match not_started {
-        NotStarted::Unplannable(why) => telling.note(unplannable(why)),
-        NotStarted::BehindBase => {
-            telling.note("The base branch has changed what this root reads. Merge or rebase, and review the new plan.")
-        }
+        NotStarted::Unplannable(why) => root_text.note(unplannable(why)),
+        NotStarted::BehindBase => root_text
+            .note("The base branch has changed what this root reads. Merge or rebase, and review the new plan."),
         NotStarted::RootGone => {
-            telling.note("The root is no longer there. Comment `/plan` to see what is left to apply.")
+            root_text.note("The root is no longer there. Comment `/plan` to see what is left to apply.")
         }
         NotStarted::RootIsBack => {
-            telling.note("The root or its state is in use again on the base branch. Comment `/plan`.")
+            root_text.note("The root or its state is in use again on the base branch. Comment `/plan`.")
         }
         NotStarted::Artifact { cause } => {
-            telling.note(format!("The stored plan cannot be used: {}. Comment `/plan` for a new one.", code(cause)))
+            root_text.note(format!("The stored plan cannot be used: {}. Comment `/plan` for a new one.", code(cause)))
         }
-        NotStarted::Locked { text } => telling
+        NotStarted::Locked { text } => root_text
             .note(format!(
                 "Nothing was changed: the state is locked. The plan and its approvals still count, so comment `/apply` \
                  again once the lock is free. If you are sure that its holder is gone, first comment {}, with the id \
@@ -297,12 +297,12 @@ fn not_started<'a>(root: &RootId, not_started: &'a NotStarted) -> Telling<'a> {
                 force_unlock(root)
             ))
             .output(text, true),
-        NotStarted::Stale => telling.note(
+        NotStarted::Stale => root_text.note(
             "Nothing was changed: someone else has written the state since the plan was made. Comment `/plan` once \
              they have finished.",
         ),
         NotStarted::Failed { text } => {
-            telling.note("Nothing was changed. Mend the cause, then comment `/apply` again.").output(text, true)
+            root_text.note("Nothing was changed. Mend the cause, then comment `/apply` again.").output(text, true)
         }
     }
 }

@@ -5,9 +5,9 @@ use std::collections::BTreeMap;
 use askama::Template;
 
 use super::{
-    MAX_COMMENT_BYTES, Setting, addressed,
-    lines::{Output, Telling, tell},
+    CommentContext, MAX_COMMENT_BYTES, addressed,
     markdown::{cell, code, code_list, fence_bytes, fenced, whole_lines},
+    root_line::{Output, RootText, describe_root},
 };
 use crate::domain::{base::truncate_middle, records::Report, terraform::RootId};
 
@@ -22,7 +22,7 @@ const SMALLEST_OUTPUT: usize = 400;
 const UNFOLDED_BYTES: usize = 6000;
 
 #[derive(Template)]
-#[template(path = "runs.md", config = "src/render/askama.toml", escape = "none")]
+#[template(path = "apply_comment.md", config = "src/render/askama.toml", escape = "none")]
 struct Runs<'a> {
     title: &'a str,
     rows: Vec<(String, String)>,
@@ -43,19 +43,19 @@ pub fn render(
     title: &str,
     Report { lines, checks, runs: ids, .. }: &Report,
     code_url: &str,
-    setting: &Setting<'_>,
+    context: &CommentContext<'_>,
 ) -> askama::Result<String> {
-    let (address, links) = (&setting.config.commands.bot_name, setting.links.as_ref());
+    let (address, links) = (&context.config.commands.bot_name, context.links.as_ref());
     let name = |root: &RootId| match links.zip(ids.get(root)).filter(|_| lines.len() <= MOST_LINKS) {
         Some((links, run)) => format!("[{}]({})", cell(root), links.run(*run)),
         None => cell(root),
     };
-    let tellings: Vec<_> = lines.iter().map(|(root, line)| (root, tell(root, line))).collect();
+    let texts: Vec<_> = lines.iter().map(|(root, line)| (root, describe_root(root, line))).collect();
     let mut runs = Runs {
         title,
-        rows: tellings.iter().map(|(root, telling)| (name(root), telling.result.clone())).collect(),
+        rows: texts.iter().map(|(root, root_text)| (name(root), root_text.result.clone())).collect(),
         checks: super::checks::section(checks, code_url, &addressed("`/approve_policies`", address)),
-        notes: whole_lines(&addressed(&notes(&tellings), address), NOTES_BYTES),
+        notes: whole_lines(&addressed(&notes(&texts), address), NOTES_BYTES),
         elsewhere: links.map_or("An operator can print the logs with `plangate log`".to_owned(), |links| {
             format!("The [logs]({}) have the rest", links.pull())
         }),
@@ -64,7 +64,7 @@ pub fn render(
         is_unfolded: false,
     };
     let outputs: Vec<_> =
-        tellings.iter().filter_map(|(root, telling)| Some((code(root), telling.output.as_ref()?))).collect();
+        texts.iter().filter_map(|(root, root_text)| Some((code(root), root_text.output.as_ref()?))).collect();
     let shares = share_out(MAX_COMMENT_BYTES.saturating_sub(runs.render()?.len()), &outputs);
     runs.is_shortened =
         outputs.len() > 1 && outputs.iter().zip(&shares).any(|((_, output), share)| *share < output.text.len());
@@ -77,16 +77,16 @@ pub fn render(
 }
 
 /// Each sentence once, with the roots that it is about unless that is all of them.
-fn notes(tellings: &[(&RootId, Telling<'_>)]) -> String {
+fn notes(texts: &[(&RootId, RootText<'_>)]) -> String {
     let mut about: BTreeMap<&str, (usize, Vec<&RootId>)> = BTreeMap::new();
-    for (root, note) in tellings.iter().flat_map(|(root, telling)| telling.notes.iter().map(move |note| (*root, note)))
+    for (root, note) in texts.iter().flat_map(|(root, root_text)| root_text.notes.iter().map(move |note| (*root, note)))
     {
         let position = about.len();
         about.entry(note).or_insert((position, Vec::new())).1.push(root);
     }
     let mut about: Vec<_> = about.into_iter().collect();
     about.sort_by_key(|(_, (position, _))| *position);
-    let sentence = |(note, (_, roots)): (&str, (usize, Vec<&RootId>))| match roots.len() == tellings.len() {
+    let sentence = |(note, (_, roots)): (&str, (usize, Vec<&RootId>))| match roots.len() == texts.len() {
         true => format!("- {note}"),
         false => format!("- {}: {note}", code_list(roots)),
     };

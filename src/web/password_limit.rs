@@ -7,12 +7,12 @@ const WRONG_PER_WINDOW: u32 = 10;
 
 /// Wrong passwords, from all clients together: behind a proxy, their addresses do not tell them apart.
 #[derive(Default)]
-pub struct Guesses {
+pub struct PasswordLimit {
     window_ends: Option<Instant>,
     wrong: u32,
 }
 
-impl Guesses {
+impl PasswordLimit {
     /// Counts the guess if it is wrong. Past the limit, the error is how long to wait. A right guess gets that error
     /// too, because any other answer would tell it from the wrong ones.
     pub fn admit(&mut self, is_right: bool, now: Instant) -> Result<(), Duration> {
@@ -38,13 +38,13 @@ mod tests {
 
     #[test]
     fn ten_wrong_guesses_stop_all_guesses_for_the_rest_of_their_minute() {
-        let (mut guesses, start) = (Guesses::default(), Instant::now());
+        let (mut password_limit, start) = (PasswordLimit::default(), Instant::now());
         let at = |second| start + Duration::from_secs(second);
         for minute in [0, 60] {
-            assert!((0..100).all(|_| guesses.admit(true, at(minute)).is_ok()));
-            assert!((0..10).all(|second| guesses.admit(false, at(minute + second)).is_ok()));
+            assert!((0..100).all(|_| password_limit.admit(true, at(minute)).is_ok()));
+            assert!((0..10).all(|second| password_limit.admit(false, at(minute + second)).is_ok()));
             for is_right in [false, true] {
-                assert_eq!(guesses.admit(is_right, at(minute + 45)), Err(Duration::from_secs(15)));
+                assert_eq!(password_limit.admit(is_right, at(minute + 45)), Err(Duration::from_secs(15)));
             }
         }
     }

@@ -8,22 +8,25 @@ use axum::{
 use http::header;
 use serde_json::Value;
 
-use super::{Detour, show, visitor::Visitor};
+use super::{PageError, show};
 use crate::{
     domain::base::Repo,
-    render::pages::{AuditPage, AuditQuery, Format},
     store::{AUDIT_PAGE, AuditFilter, Cursor},
+    web::{
+        access::Access,
+        views::{AuditPage, AuditQuery, Format},
+    },
 };
 
 /// A page stops looking for records that the visitor may see after this many batches.
 const MOST_BATCHES: usize = 20;
 const ROWS: usize = 100;
 
-fn filter(visitor: &Visitor, query: &AuditQuery) -> AuditFilter {
+fn filter(access: &Access, query: &AuditQuery) -> AuditFilter {
     let pull = Some(query.pull.trim().trim_start_matches('#'))
         .filter(|number| !number.is_empty())
         .map_or(0, |number| number.parse().unwrap_or(-1));
-    let repo = match (query.repo.trim(), visitor.app.forges.all().next()) {
+    let repo = match (query.repo.trim(), access.app.forges.all().next()) {
         (name, Some(forge)) if name.split('/').count() == 2 => format!("{}/{name}", forge.account().host()),
         (name, _) => name.to_owned(),
     };
@@ -32,48 +35,48 @@ fn filter(visitor: &Visitor, query: &AuditQuery) -> AuditFilter {
 
 /// Those of the next batch that the visitor may see, and the last one's number if there may be more.
 async fn batch(
-    visitor: &Visitor,
+    access: &Access,
     filter: &AuditFilter,
     from: Cursor,
-) -> Result<(Vec<(i64, Value)>, Option<i64>), Detour> {
-    let rows = visitor.app.store.audit_page(filter, from).await?;
+) -> Result<(Vec<(i64, Value)>, Option<i64>), PageError> {
+    let rows = access.app.store.audit_page(filter, from).await?;
     let last = rows.get(AUDIT_PAGE - 1).map(|(id, _)| *id);
     let mut records: Vec<(i64, Value)> =
         rows.iter().map(|(id, record)| (*id, serde_json::from_str(record).unwrap_or_default())).collect();
     let repo = |record: &Value| record["repo"].as_str()?.parse::<Repo>().ok();
-    let readable = visitor.readable(&records.iter().filter_map(|(_, record)| repo(record)).collect::<Vec<_>>()).await?;
+    let readable = access.readable(&records.iter().filter_map(|(_, record)| repo(record)).collect::<Vec<_>>()).await?;
     // What is about the whole server is for those who see anything of it.
     let sees_any = records.iter().any(|(_, record)| repo(record).is_none())
-        && !visitor.readable(&visitor.app.store.repos().await?).await?.is_empty();
+        && !access.readable(&access.app.store.repos().await?).await?.is_empty();
     records.retain(|(_, record)| repo(record).map_or(sees_any, |repo| readable.contains(&repo)));
     Ok((records, last))
 }
 
-pub async fn page(visitor: Visitor, Query(query): Query<AuditQuery>) -> Result<Html<String>, Detour> {
+pub async fn page(access: Access, Query(query): Query<AuditQuery>) -> Result<Html<String>, PageError> {
     let (filter, mut records, mut before) =
-        (filter(&visitor, &query), Vec::new(), Some(query.before.unwrap_or(i64::MAX)));
+        (filter(&access, &query), Vec::new(), Some(query.before.unwrap_or(i64::MAX)));
     for _ in 0..MOST_BATCHES {
         let Some(from) = before.filter(|_| records.len() <= ROWS) else { break };
-        let (found, last) = batch(&visitor, &filter, Cursor::Before(from)).await?;
+        let (found, last) = batch(&access, &filter, Cursor::Before(from)).await?;
         records.extend(found);
         before = last;
     }
     let older = if records.len() > ROWS { Some(records[ROWS - 1].0) } else { before };
-    show(AuditPage::new(visitor.frame()?, query, records.iter().take(ROWS).map(|(_, record)| record), older))
+    show(AuditPage::new(access.layout()?, query, records.iter().take(ROWS).map(|(_, record)| record), older))
 }
 
 /// Oldest first, and streamed.
-pub async fn export(visitor: Visitor, Query(query): Query<AuditQuery>) -> Result<impl IntoResponse, Detour> {
-    visitor.person()?;
-    let (filter, format) = (filter(&visitor, &query), query.format);
+pub async fn export(access: Access, Query(query): Query<AuditQuery>) -> Result<impl IntoResponse, PageError> {
+    access.person()?;
+    let (filter, format) = (filter(&access, &query), query.format);
     let batches =
-        futures_util::stream::try_unfold((visitor, filter, Some(0)), move |(visitor, filter, after)| async move {
+        futures_util::stream::try_unfold((access, filter, Some(0)), move |(access, filter, after)| async move {
             let Some(from) = after else { return Ok::<_, std::io::Error>(None) };
-            let (records, last) = batch(&visitor, &filter, Cursor::After(from))
+            let (records, last) = batch(&access, &filter, Cursor::After(from))
                 .await
                 .map_err(|_| std::io::Error::other("the export broke off"))?;
             let bytes = format.write(records.iter().map(|(_, record)| record), from == 0)?;
-            Ok(Some((bytes, (visitor, filter, last))))
+            Ok(Some((bytes, (access, filter, last))))
         });
     let (kind, name) = match format {
         Format::Csv => ("text/csv; charset=utf-8", "attachment; filename=audit.csv"),

@@ -11,18 +11,18 @@ use crate::domain::{
 
 const NO_ROOTS: &str = "No root with a backend is in this environment. Check its name.";
 
-pub struct Message {
+pub struct Notification {
     /// For a URL.
     pub payload: Value,
     /// For Slack.
     pub text: String,
 }
 
-pub fn of_an_apply(notice: &ApplyNotice, account: &Account) -> Message {
-    Message { payload: notice_as_json(notice, account), text: notice_for_slack(notice) }
+pub fn apply_notification(notice: &ApplyNotice, account: &Account) -> Notification {
+    Notification { payload: notice_as_json(notice, account), text: notice_for_slack(notice) }
 }
 
-pub fn of_drift(pull: &PullRequest, monitor: &DriftMonitor) -> Message {
+pub fn drift_notification(pull: &PullRequest, monitor: &DriftMonitor) -> Notification {
     let (repo, environment) = (pull.id.repo.full_name(), code(monitor.environment.as_str()));
     let issue = monitor
         .issue
@@ -33,7 +33,7 @@ pub fn of_drift(pull: &PullRequest, monitor: &DriftMonitor) -> Message {
         true => format!("The drift in {environment} of {repo} is gone."),
         false => format!("Drift in {environment} of {repo}: {}.{issue}", super::drift::extent(monitor)),
     };
-    Message { payload: drift_as_json(&pull.id.repo, monitor), text }
+    Notification { payload: drift_as_json(&pull.id.repo, monitor), text }
 }
 
 /// In Atlantis's shape, with more keys. Only the roots with drift or an error are listed.
@@ -49,7 +49,7 @@ pub fn drift_as_json(repo: &Repo, monitor: &DriftMonitor) -> Value {
                 "to_destroy": counts.count(Action::Destroy) + counts.count(Action::Replace),
                 "to_import": counts.count(Action::Import),
                 "to_forget": counts.count(Action::Forget),
-                "summary": super::lines::planned(counts).replace("**", ""),
+                "summary": super::root_line::planned(counts).replace("**", ""),
                 "changed_outside": outside,
                 "never_applied": unapplied,
             }),

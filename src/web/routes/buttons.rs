@@ -5,11 +5,14 @@ use http::StatusCode;
 use jiff::Timestamp;
 use serde::Deserialize;
 
-use super::{Detour, views::PullPath, visitor::Visitor};
-use crate::domain::{base::CommentId, command::CommandName, records::Comment};
+use super::{PageError, pages::PullPath};
+use crate::{
+    domain::{base::CommentId, command::CommandName, records::Comment},
+    web::access::Access,
+};
 
 #[derive(Deserialize)]
-pub struct Press {
+pub struct CommandForm {
     token: String,
     command: Button,
 }
@@ -23,22 +26,22 @@ enum Button {
 }
 
 #[derive(Deserialize)]
-pub struct Turn {
+pub struct StopForm {
     token: String,
     stop: bool,
 }
 
 /// It goes into the inbox as the comment that it stands for, and so meets the same rules.
 pub async fn command(
-    visitor: Visitor,
+    access: Access,
     Path(path): Path<PullPath>,
-    Form(press): Form<Press>,
-) -> Result<Redirect, Detour> {
-    let (app, pull) = (&visitor.app, path.id(&visitor.app)?);
-    app.store.subject(&pull).await?.header.last_seen.ok_or_else(|| Detour::not_found(app))?;
-    let (person, links) = (visitor.sender_of_form(&press.token)?, visitor.admit_to(&pull).await?);
+    Form(form): Form<CommandForm>,
+) -> Result<Redirect, PageError> {
+    let (app, pull) = (&access.app, path.id(&access.app)?);
+    app.store.subject(&pull).await?.header.last_seen.ok_or_else(|| PageError::not_found(app))?;
+    let (person, links) = (access.sender_of_form(&form.token)?, access.admit_to(&pull).await?);
     let unknown = || {
-        Detour::notice(
+        PageError::notice(
             app,
             StatusCode::FORBIDDEN,
             "Nothing was done",
@@ -47,7 +50,7 @@ pub async fn command(
     };
     let by = person.login.clone().ok_or_else(unknown)?;
 
-    let verb = match press.command {
+    let verb = match form.command {
         Button::Cancel => CommandName::Cancel,
         Button::Unlock => CommandName::Unlock,
         Button::Resume => CommandName::Resume,
@@ -57,11 +60,11 @@ pub async fn command(
     Ok(Redirect::to(&format!("{}?asked=true", links.pull())))
 }
 
-pub async fn switch(visitor: Visitor, Form(turn): Form<Turn>) -> Result<Redirect, Detour> {
-    let (app, person) = (&visitor.app, visitor.sender_of_form(&turn.token)?);
-    let is_admin = (app.web.can_stop_applies || !turn.stop) && app.web.is_admin(&app.forges, person).await?;
+pub async fn switch(access: Access, Form(form): Form<StopForm>) -> Result<Redirect, PageError> {
+    let (app, person) = (&access.app, access.sender_of_form(&form.token)?);
+    let is_admin = (app.web.can_stop_applies || !form.stop) && app.web.is_admin(&app.forges, person).await?;
     let refused = || {
-        Detour::notice(
+        PageError::notice(
             app,
             StatusCode::FORBIDDEN,
             "Nothing was done",
@@ -69,6 +72,6 @@ pub async fn switch(visitor: Visitor, Form(turn): Form<Turn>) -> Result<Redirect
         )
     };
     let by = person.login.as_ref().filter(|_| is_admin).ok_or_else(refused)?;
-    app.store.with_queue(|queue_tx| queue_tx.stop_applies(by, turn.stop)).await?;
+    app.store.with_queue(|queue_tx| queue_tx.stop_applies(by, form.stop)).await?;
     Ok(Redirect::to(&format!("{}/", app.web.prefix())))
 }

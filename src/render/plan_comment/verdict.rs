@@ -8,8 +8,8 @@ use crate::{
     },
     render::{
         count,
-        lines::{next_step, planned, remarks, tell},
         markdown::{code, code_list},
+        root_line::{describe_root, next_step, planned, remarks},
     },
 };
 
@@ -64,7 +64,7 @@ fn step(part: &Part<'_>) -> Option<String> {
         RootLine::Planned(shown) => next_step(part.root, &shown.next, shown.change),
         RootLine::Queued(None) | RootLine::Running => Some("This comment is updated as the plans finish.".to_owned()),
         _ if part.is_unused() => None,
-        other => tell(part.root, other).notes.into_iter().next(),
+        other => describe_root(part.root, other).notes.into_iter().next(),
     }
 }
 
@@ -82,8 +82,10 @@ pub fn next_steps(parts: &[Part<'_>], unclaimed: &Unclaimed) -> String {
 pub fn notes(parts: &[Part<'_>]) -> String {
     let planned = parts.iter().filter_map(|part| Some((part.shown()?, part)));
     let notes = planned.flat_map(|(shown, part)| remarks(shown).into_iter().map(move |note| (note, part)));
-    let unused =
-        parts.iter().filter(|part| part.is_unused()).map(|part| (tell(part.root, part.line).notes.concat(), part));
+    let unused = parts
+        .iter()
+        .filter(|part| part.is_unused())
+        .map(|part| (describe_root(part.root, part.line).notes.concat(), part));
     group_by(notes.chain(unused), |(note, _)| note.clone())
         .iter()
         .map(|group| bullet(group, parts))

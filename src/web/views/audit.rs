@@ -7,7 +7,7 @@ use serde::Deserialize;
 use serde_json::Value;
 use strum::VariantNames;
 
-use super::{Frame, time};
+use super::{Layout, time};
 use crate::domain::records::AuditEvent;
 
 #[derive(Default, Deserialize)]
@@ -30,9 +30,9 @@ pub enum Format {
 }
 
 #[derive(Template)]
-#[template(path = "audit.html", config = "src/render/askama.toml")]
+#[template(path = "audit.html", config = "src/web/askama.toml")]
 pub struct AuditPage {
-    frame: Frame,
+    layout: Layout,
     query: AuditQuery,
     rows: Vec<Row>,
     older: Option<i64>,
@@ -53,13 +53,13 @@ struct Row {
 
 impl AuditPage {
     pub fn new<'a>(
-        frame: Frame,
+        layout: Layout,
         query: AuditQuery,
         records: impl Iterator<Item = &'a Value>,
         older: Option<i64>,
     ) -> Self {
         let readable = |row: Row| Row { at: row.at.parse().map(time).unwrap_or(row.at.clone()), ..row };
-        Self { frame, query, rows: records.map(Row::of).map(readable).collect(), older }
+        Self { layout, query, rows: records.map(Row::of).map(readable).collect(), older }
     }
 
     fn filters(&self) -> String {

@@ -48,8 +48,8 @@ impl Discovery<'_> {
             return None;
         }
         // What the server's workflow gives every root belongs to no one environment.
-        let may_contain_values = !workflow.values_files().is_empty();
-        let is_given = |file: &RepoPath| may_contain_values && analysis.inputs.paths.contains(file);
+        let gives_values = !workflow.values_files().is_empty();
+        let is_given = |file: &RepoPath| gives_values && analysis.inputs.paths.contains(file);
         let own = index.tree.under(dir).filter(|file| index.modules.owner_of(file) == Some(dir) && !is_given(file));
         Some(EnvironmentFiles::among(own, dir))
     }

@@ -48,7 +48,9 @@ pub async fn ask(Flags { repo, environment, wait, storage }: &Flags) -> anyhow::
         .subject(&id)
         .await?
         .header
-        .drift_monitor
+        .kind
+        .drift_monitor()
+        .cloned()
         .filter(|monitor| monitor.scanned.as_ref().is_some_and(|(_, at)| is_new(at)));
     let monitor = monitor.context("the scan could not start: check --repo, and see the server's log")?;
     anyhow::ensure!(!monitor.has_no_roots(), "no root with a backend is in {environment}: check its name");

@@ -25,7 +25,7 @@ use crate::{
         base::{CommentId, Digest, Login, Repo, SubjectId, Team},
         pull::{
             Access, Account, BranchAfterMerge, CommitStatus, GitLogin, MergeMethod, MergeRefusal, Mergeability,
-            PullRequest, Remote, Review,
+            PullRequest, Remote, Review, Thread,
         },
         records::Event,
     },
@@ -77,16 +77,15 @@ pub trait Forge: Send + Sync {
     // Comments
 
     /// The bot's own comment that starts with `prefix`.
-    async fn find_comment(&self, thread: &SubjectId, prefix: &str) -> Result<Option<PostedComment>, Fault>;
+    async fn find_comment(&self, thread: &Thread, prefix: &str) -> Result<Option<PostedComment>, Fault>;
 
     /// Returns `None` if the comment has been deleted.
-    async fn comment(&self, thread: &SubjectId, id: CommentId) -> Result<Option<PostedComment>, Fault>;
+    async fn comment(&self, thread: &Thread, id: CommentId) -> Result<Option<PostedComment>, Fault>;
 
-    async fn add_comment(&self, thread: &SubjectId, body: &str) -> Result<PostedComment, Fault>;
+    async fn add_comment(&self, thread: &Thread, body: &str) -> Result<PostedComment, Fault>;
 
     /// Returns `None` if the comment has been deleted.
-    async fn edit_comment(&self, thread: &SubjectId, id: CommentId, body: &str)
-    -> Result<Option<PostedComment>, Fault>;
+    async fn edit_comment(&self, thread: &Thread, id: CommentId, body: &str) -> Result<Option<PostedComment>, Fault>;
 
     // Issues
 
@@ -137,13 +136,6 @@ pub struct Webhook {
     pub signed: Digest,
     pub thread: Thread,
     pub event: Event,
-}
-
-#[derive(Debug, PartialEq)]
-pub enum Thread {
-    Pull(SubjectId),
-    /// Issues and pull requests share their numbers.
-    Issue(SubjectId),
 }
 
 /// Why a webhook is refused.

@@ -11,6 +11,7 @@ use super::{assert_keeps, fixture, parse_without_loss, read};
 use crate::{
     domain::{
         base::{PlanId, ReportId, RunId, SubjectId},
+        pull::{Thread, ThreadKind},
         records::{Event, ServerId},
         rules::CheckTarget,
         samples,
@@ -169,7 +170,9 @@ async fn watches_are_read(old: &Database, store: &Store) {
     for [monitor, issue] in old.rows("watches", ["pull", "thread"]).await {
         let monitor: SubjectId = monitor.parse().unwrap();
         assert_eq!(monitors[&monitor].drifted(), 1);
-        assert_eq!(store.monitor_of_issue(&issue.parse().unwrap()).await.unwrap(), Some(monitor));
+        let (repo, number) = issue.split_once('#').unwrap();
+        let issue = Thread { repo: repo.parse().unwrap(), kind: ThreadKind::Issue, number: number.parse().unwrap() };
+        assert_eq!(store.monitor_of_issue(&issue).await.unwrap(), Some(monitor));
     }
 }
 

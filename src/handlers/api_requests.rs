@@ -14,7 +14,7 @@ use crate::{
         base::{Branch, Repo, SubjectId, SubjectNumber},
         command::{PlanScope, Selector},
         pull::{PullRequest, PullState},
-        records::{ApiAction, ApiRequest, ResolvedRef, RootLine, SubjectState, Unplannable},
+        records::{ApiAction, ApiRequest, ResolvedRef, RootLine, SubjectKind, SubjectState, Unplannable},
         terraform::RootId,
     },
     fault::{Fault, persist},
@@ -53,22 +53,22 @@ pub async fn current_pull(app: &App, id: &SubjectId) -> Result<PullRequest, Faul
         return forge.pull(id).await;
     }
     let header = app.store.subject(id).await?.header;
-    if id.is_a_watch() {
-        return header.last_seen.ok_or_else(|| Fault::broken("the watch is not on record"));
+    let own = header.last_seen.ok_or_else(|| Fault::broken("the API request or drift monitor is not on record"))?;
+    if let SubjectKind::ApiRequest(request) = &header.kind
+        && let Some(linked) = &request.linked_pull
+    {
+        return Ok(request.updated_by(own, &forge.pull(&linked.id).await?));
     }
-    let (call, own) =
-        header.api_request.zip(header.last_seen).ok_or_else(|| Fault::broken("the call is not on record"))?;
-    Ok(match &call.linked_pull {
-        Some(linked) => call.updated_by(own, &forge.pull(&linked.id).await?),
-        None => own,
-    })
+    Ok(own)
 }
 
 /// Once this returns, the call goes on whatever becomes of its caller.
 pub async fn open(app: &App, order: &Order) -> Result<SubjectId, Declined> {
     let (call, pull) = look_up(app, order).await?;
     let (config, invocation) = (&app.config, PlanScope::default().invoked_by(None));
-    let trees = Fetched::new(app, &pull).await?.trees(config.checkout_for(&pull.id), &invocation).await?;
+    let mut subject = SubjectState::new(pull.id.clone());
+    subject.header.kind = SubjectKind::ApiRequest(Box::new(call.clone()));
+    let trees = Fetched::new(app, &pull).await?.trees(subject.kind().checkout_strategy(config), &invocation).await?;
     let survey = trees.survey_named(config, &order.repo, &order.roots).map_err(Stop::Unplannable)?;
     if let Some(asked) = order.roots.iter().find(|asked| !survey.named.iter().any(|root| asked.matches_id(&root.id))) {
         return Err(Declined::NoSuchRoot(asked.clone()));
@@ -77,8 +77,6 @@ pub async fn open(app: &App, order: &Order) -> Result<SubjectId, Declined> {
     if found > limit {
         return Err(Stop::Unplannable(Unplannable::TooManyRoots { found, limit }).into());
     }
-    let mut subject = SubjectState::new(pull.id.clone());
-    subject.header.api_request = Some(call.clone());
     let rules = survey.named.iter().map(|root| config.rules(&order.repo, root)).collect();
     let mut review_facts = fetch_review_facts(app, &pull, &subject, rules, None, None).await?;
     await_mergeability(app.forges.of(&order.repo)?, &pull, &subject, &mut review_facts).await?;

@@ -32,7 +32,7 @@ pub async fn start_scan(app: &App, id: &SubjectId, delivery: &Delivery, scan: &S
     let (config, monitor) = (&app.config, DriftMonitor::new(scan.environment.clone()));
     let roots = match Fetched::new(app, &tip)
         .await?
-        .trees(config.checkout_for(id), &PlanScope::default().invoked_by(None))
+        .trees(config.planning.checkout, &PlanScope::default().invoked_by(None))
         .await
     {
         Ok(trees) => trees.survey_watched(config, &id.repo, &monitor).map(|survey| survey.named),
@@ -49,12 +49,12 @@ pub async fn start_scan(app: &App, id: &SubjectId, delivery: &Delivery, scan: &S
 /// Opens, edits or closes the issue, once no scan is under way.
 pub async fn update_issue(app: &App, id: &SubjectId) -> Result<(), Fault> {
     let (subject, queue) = app.store.snapshot(id).await?;
-    let Some(monitor) = subject.header.drift_monitor.filter(|_| queue.runs_of(id).all(|run| run.job != Job::Scan))
+    let Some(monitor) = subject.kind().drift_monitor().filter(|_| queue.runs_of(id).all(|run| run.job != Job::Scan))
     else {
         return Ok(());
     };
     let (forge, marker) = (app.forges.of(&id.repo)?, format!("<!-- plangate:{} -->", id.number));
-    let (title, body) = render::drift_issue(&monitor, &app.config.commands.bot_name);
+    let (title, body) = render::drift_issue(monitor, &app.config.commands.bot_name);
     let text = IssueText { title, body: format!("{marker}\n{body}"), is_open: !monitor.is_clear() };
     let says = text.is_open.then(|| Digest::of([&text.title, &text.body]));
     if !monitor.in_doubt
@@ -73,12 +73,14 @@ pub async fn update_issue(app: &App, id: &SubjectId) -> Result<(), Fault> {
         if !monitor.in_doubt {
             app.store
                 .with_subject(id, Acknowledgement::None, |tx| {
-                    tx.subject.header.drift_monitor.iter_mut().for_each(|monitor| monitor.in_doubt = true)
+                    if let Some(monitor) = tx.subject.header.kind.drift_monitor_mut() {
+                        monitor.in_doubt = true;
+                    }
                 })
                 .await?;
         }
         posted = Some(forge.open_issue(&id.repo, &text).await?);
     }
     let issue = posted.map(|PostedIssue { number, url, .. }| DriftIssue { number, url, text_digest: says });
-    app.store.with_subject(id, Acknowledgement::None, |tx| tx.record_drift_issue(&monitor, issue)).await
+    app.store.with_subject(id, Acknowledgement::None, |tx| tx.record_drift_issue(monitor, issue)).await
 }

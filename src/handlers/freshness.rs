@@ -1,4 +1,4 @@
-//! Gathering what tells whether a plan is stale.
+//! Looking up what a plan's freshness depends on.
 
 use jiff::Timestamp;
 
@@ -6,26 +6,28 @@ use crate::{
     app::App,
     domain::{
         base::Repo,
-        decide::{self, FreshnessInputs},
-        records::Staleness,
+        decide::FreshnessInputs,
         terraform::{EngineVersion, Plan, Root},
     },
     fault::Fault,
 };
 
-/// `root` and `engine` are as they would be for a plan made now.
-pub async fn staleness(
+/// `current_root` and `engine` are as they would be for a plan made now.
+pub async fn freshness_inputs<'a>(
     app: &App,
     repo: &Repo,
     plan: &Plan,
-    root: &Root,
-    engine: &EngineVersion,
-) -> Result<Option<Staleness>, Fault> {
-    let state_written = app.store.last_write(plan.state.key()).await?;
-    let outputs_changed = app.store.last_output_change(&root.upstream_states(repo)).await?;
-    let (now, workdir) = (Timestamp::now(), app.workdirs.of_plan(plan));
-    Ok(decide::staleness(
-        plan,
-        &FreshnessInputs { now, inputs: &root.inputs, state_written, outputs_changed, engine, workdir: workdir.path() },
-    ))
+    planned_root: &'a Root,
+    current_root: &'a Root,
+    engine: &'a EngineVersion,
+) -> Result<FreshnessInputs<'a>, Fault> {
+    Ok(FreshnessInputs {
+        state_written: app.store.last_write(plan.state.key()).await?,
+        outputs_changed: app.store.last_output_change(&current_root.upstream_states(repo)).await?,
+        now: Timestamp::now(),
+        workdir: app.workdirs.of_plan(plan).path().to_owned(),
+        planned_root,
+        current_root,
+        engine,
+    })
 }

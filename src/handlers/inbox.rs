@@ -6,7 +6,7 @@ use super::{
 use crate::{
     app::App,
     domain::{
-        base::SubjectId,
+        base::{Login, SubjectId},
         command::Command,
         decide::{EventContext, Lookups},
         pull::Access,
@@ -72,8 +72,8 @@ async fn fetch_ahead(app: &App, id: &SubjectId, event: &Event) -> Result<(), Fau
 async fn decide(app: &App, id: &SubjectId, delivery: &Delivery, event: &Event) -> Result<(), Fault> {
     let (forge, subject) = (app.forges.of(&id.repo)?, app.store.subject(id).await?);
     let access = async {
-        let Some(comment) = event.comment() else { return Ok(Access::Unknown) };
-        forge.access(&id.repo, &comment.by).await
+        let Some(sender) = event.sender() else { return Ok(Access::Unknown) };
+        forge.access(&id.repo, sender).await
     };
     let verdicts = async {
         let command =
@@ -81,27 +81,29 @@ async fn decide(app: &App, id: &SubjectId, delivery: &Delivery, event: &Event) -
         if matches!(command, Some(Ok(Command::Apply(..)))) { read_verdicts(app, &subject, &[]).await } else { Ok(None) }
     };
     let (mut pull, access, verdicts) = tokio::try_join!(current_pull(app, id), access, verdicts)?;
-    if id.is_a_watch() && EventContext::new(event, &pull, access, &app.config).asks_for_plans() {
+    if subject.kind().plans_latest_default_branch()
+        && EventContext::new(event, &pull, access, &app.config).asks_for_plans()
+    {
         pull = drift::at_the_tip(app, &subject).await?;
     }
     let mut context = EventContext::new(event, &pull, access, &app.config);
     let hearing = teams::screen(app, &mut context, &subject).await?;
     let mut lookups = Lookups::default();
     if let Some(scope) = context.search_scope(&subject, &app.config) {
-        let by = event.comment().map(|comment| &comment.by);
+        let by = event.sender();
         lookups.roots = Some(survey::survey(app, &pull, &subject, &scope, by).await?);
     }
     if let Some(hearing) = hearing {
         hearing.screen_roots(&mut context, &subject, lookups.roots.iter().flatten().next()).await?;
     }
     if let Some(Ok(survey)) = lookups.roots.as_ref().filter(|_| !context.asks_for_plans()) {
-        lookups.standing_plans = untouched::plans(app, &subject, &pull, survey).await?;
+        lookups.standing_plans = untouched::plans(app, &subject, survey).await?;
     }
     let surveyed = lookups.roots.iter().flatten().flat_map(|survey| survey.affected.iter().chain(&survey.named));
     let guarded: Vec<_> =
         surveyed.map(|root| app.config.rules(&id.repo, root)).filter(|rules| !rules.to_plan.is_empty()).collect();
     if !guarded.is_empty() || context.needs_review_facts(&subject, &app.config) {
-        let commenter = event.comment().map(|comment| (&comment.by, access));
+        let commenter = event.sender().map(|sender| (sender, access));
         lookups.review_facts = fetch_review_facts(app, &pull, &subject, guarded, commenter, verdicts).await?;
         if context.depends_on_mergeability() {
             await_mergeability(forge, &pull, &subject, &mut lookups.review_facts).await?;
@@ -112,7 +114,7 @@ async fn decide(app: &App, id: &SubjectId, delivery: &Delivery, event: &Event) -
         lookups.merge = Some(automerge::merge(forge, &pull, &methods, subject.header.preferences.merged_branch).await?);
     }
     app.store.with_subject(id, Acknowledgement::Event(delivery), |tx| tx.handle_event(&context, &lookups)).await?;
-    tracing::info!(head = %pull.head, by = event.comment().map(|comment| comment.by.as_str()), "handled an event");
+    tracing::info!(head = %pull.head, by = event.sender().map(Login::as_str), "handled an event");
     if subject.is_newly_merged(&pull) && lookups.roots.is_none() {
         app.last_merge.send_replace(Some(pull));
     }

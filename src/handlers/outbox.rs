@@ -7,6 +7,7 @@ use crate::{
     app::App,
     domain::{
         base::SubjectId,
+        pull::Thread,
         records::{Report, ReportHeading},
     },
     fault::Fault,
@@ -20,7 +21,7 @@ struct Outbox<'a> {
     forge: &'a dyn Forge,
     pull: &'a SubjectId,
     /// Where its comments go. A call has no such place, nor has a watch without an issue.
-    thread: Option<SubjectId>,
+    thread: Option<Thread>,
 }
 
 /// Sends what is due, and returns when more will be.
@@ -39,7 +40,7 @@ pub async fn flush(app: &App, pull: &SubjectId) -> Result<Option<Timestamp>, Fau
         outbox.send_comment(&app.store.reload_draft(draft).await?).await?;
     }
     statuses.send(app, forge, &subject).await?;
-    if pull.is_a_watch() {
+    if subject.kind().drift_monitor().is_some() {
         super::drift::update_issue(app, pull).await?;
     }
     Ok(later.iter().map(|draft| draft.due_at).min())

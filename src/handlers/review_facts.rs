@@ -10,7 +10,7 @@ use crate::{
         base::{Approver, Login},
         command::{Command, CommandSettings},
         pull::{Access, Mergeability, PullRequest, Review, ReviewFacts},
-        records::{CommentApproval, SubjectState},
+        records::{ApprovalSource, CommentApproval, SubjectState},
         rules::{Policies, Rules},
         terraform::Requirement,
     },
@@ -26,11 +26,11 @@ pub async fn read_verdicts(app: &App, subject: &SubjectState, more_rules: &[Rule
     let (repo, forge) = (&subject.id.repo, app.forges.of(&subject.id.repo)?);
     let are_needed = more_rules.iter().any(Rules::asks_for_reviews)
         || subject.entries.values().any(|entry| entry.rules(&app.config, repo).asks_for_reviews());
-    let subject = match subject.header.api_request.as_ref().map(|call| &call.linked_pull) {
+    let subject = match subject.kind().approval_source() {
         _ if !are_needed => return Ok(None),
-        Some(None) => return Ok(None),
-        Some(Some(linked)) => &app.store.subject(&linked.id).await?,
-        None => subject,
+        ApprovalSource::Nowhere => return Ok(None),
+        ApprovalSource::LinkedPull(linked) => &app.store.subject(&linked.id).await?,
+        ApprovalSource::Reviews | ApprovalSource::Comments => subject,
     };
     let access = |login: Login| async move { forge.access(repo, &login).await.map(|access| (login, access)) };
     let likely = join_all(subject.header.reviewers.iter().cloned().map(access));
@@ -61,8 +61,8 @@ pub async fn fetch_review_facts(
     };
     let mut review_facts = verdicts.map(|Verdicts(review_facts)| review_facts).unwrap_or_default();
     rules.extend(subject.entries.values().map(|entry| entry.rules(&app.config, repo)));
-    let Some(pull) = on_the_forge(pull, subject) else { return Ok(review_facts) };
-    if !pull.is_merged()
+    if let Some(pull) = subject.kind().reviewed_pull(pull)
+        && !pull.is_merged()
         && rules.iter().any(|rules| rules.needs_mergeable || rules.to_plan.contains(&Requirement::Mergeable))
     {
         review_facts.mergeability = forge.mergeability(pull).await?;
@@ -99,17 +99,12 @@ pub async fn await_mergeability(
     subject: &SubjectState,
     review_facts: &mut ReviewFacts,
 ) -> Result<(), Fault> {
-    let Some(pull) = on_the_forge(pull, subject) else { return Ok(()) };
+    let Some(pull) = subject.kind().reviewed_pull(pull) else { return Ok(()) };
     let mut retries = ShortRetries::default();
     while review_facts.mergeability == Mergeability::Unknown && retries.pause().await {
         review_facts.mergeability = forge.mergeability(pull).await?;
     }
     Ok(())
-}
-
-/// The forge knows nothing of a call, only of the pull request that it may name.
-fn on_the_forge<'a>(pull: &'a PullRequest, subject: &'a SubjectState) -> Option<&'a PullRequest> {
-    subject.header.api_request.as_ref().map_or(Some(pull), |call| call.linked_pull.as_ref())
 }
 
 async fn reviews(forge: &dyn Forge, subject: &SubjectState, commands: &CommandSettings) -> Result<Vec<Review>, Fault> {
@@ -125,7 +120,7 @@ async fn reviews(forge: &dyn Forge, subject: &SubjectState, commands: &CommandSe
             reviews.push(review.clone());
         }
     }
-    if !subject.id.is_a_watch() {
+    if matches!(subject.kind().approval_source(), ApprovalSource::Reviews) {
         reviews.extend(forge.reviews(&subject.id).await?);
     }
     Ok(reviews)

@@ -90,7 +90,7 @@ impl StatusBatch {
 /// The head, and then what a merge queue has made of it, newest first. Calls and drift scans have no statuses.
 fn commits(subject: &SubjectState) -> Vec<&Sha> {
     match &subject.header.last_seen {
-        Some(pull) if pull.id.number.pull_number().is_some() => {
+        Some(pull) if subject.kind().has_statuses() => {
             [&pull.head].into_iter().chain(subject.header.merge_queue_commits.iter().rev()).collect()
         }
         _ => Vec::new(),

@@ -56,15 +56,18 @@ pub async fn survey(
     scope: &PlanScope,
     by: Option<&Login>,
 ) -> Result<Result<AffectedRoots, Unplannable>, Fault> {
-    let trees =
-        match Fetched::new(app, pull).await?.trees(app.config.checkout_for(&pull.id), &scope.invoked_by(by)).await {
-            Ok(trees) => trees,
-            Err(Stop::Unplannable(why)) => return Ok(Err(why)),
-            Err(Stop::Fault(fault)) => return Err(fault),
-        };
+    let trees = match Fetched::new(app, pull)
+        .await?
+        .trees(subject.kind().checkout_strategy(&app.config), &scope.invoked_by(by))
+        .await
+    {
+        Ok(trees) => trees,
+        Err(Stop::Unplannable(why)) => return Ok(Err(why)),
+        Err(Stop::Fault(fault)) => return Err(fault),
+    };
     let (config, pull, subject, scope) = (app.config.clone(), pull.clone(), subject.clone(), scope.clone());
     blocking(move || {
-        Ok(match &subject.header.drift_monitor {
+        Ok(match subject.kind().drift_monitor() {
             None => trees.survey(&config, &pull, &subject, &scope),
             Some(monitor) => trees.survey_watched(&config, &pull.id.repo, monitor).map(|mut survey| {
                 survey.named.retain(|_| scope.roots.has_dir_or_project());

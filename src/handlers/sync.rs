@@ -95,7 +95,10 @@ async fn work(app: &App, pull: &SubjectId) -> Result<Option<Timestamp>, Fault> {
         let sent = outbox::flush(app, pull).await;
         let Some(pending) = app.store.next_event(pull).await? else { return sent };
         // The commenter may have seen a comment whose write we have not heard the end of, and a merge needs its status.
-        if pending.event.as_ref().is_ok_and(|event| matches!(event, Event::Commented(_) | Event::Resync))
+        if pending
+            .event
+            .as_ref()
+            .is_ok_and(|event| matches!(event, Event::Commented(_) | Event::ButtonPressed { .. } | Event::Resync))
             && matches!(sent, Err(Fault::Outage { .. }))
         {
             return sent;

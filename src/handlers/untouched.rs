@@ -4,12 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 
-use super::freshness::staleness;
+use super::freshness::freshness_inputs;
 use crate::{
     app::App,
     domain::{
-        decide::{AffectedRoots, stands_after_push},
-        pull::PullRequest,
+        decide::{AffectedRoots, UnchangedPlan, unchanged_plans},
         records::{RootLine, ShownPlan, SubjectState},
         terraform::{RootId, StateKey},
     },
@@ -19,21 +18,19 @@ use crate::{
 pub async fn plans(
     app: &App,
     subject: &SubjectState,
-    pull: &PullRequest,
     survey: &AffectedRoots,
 ) -> Result<BTreeMap<RootId, ShownPlan>, Fault> {
     let (mut roots, mut rounds) = (BTreeSet::new(), BTreeSet::new());
-    // A hook may count on each root's run.
-    for root in survey.affected.iter().filter(|_| !app.config.for_repo(&pull.id.repo).has_hooks()) {
-        let entry = subject.entries.get(&root.id).filter(|entry| stands_after_push(entry, root, Timestamp::now()));
-        let Some((plan, round)) = entry.and_then(|entry| entry.plan().zip(entry.round)) else { continue };
-        let Ok(engine) = app.toolbox.engines.get(&root.setup.engine).await else { continue };
-        // It may read what a lower layer has made in ways that its code does not tell.
-        let below: Vec<_> = root.below.iter().map(|lower| StateKey::of_unit(&pull.id.repo, &lower.dir)).collect();
-        let is_overtaken = app.store.last_write(&below).await?.is_some_and(|written| written.0 > plan.id.0);
-        if !is_overtaken && staleness(app, &pull.id.repo, plan, root, &engine.version).await?.is_none() {
-            roots.insert(&root.id);
-            rounds.insert(round);
+    let repo = &subject.id.repo;
+    for unchanged in unchanged_plans(subject, survey, &app.config, Timestamp::now()) {
+        let UnchangedPlan { plan, report, planned_root, current_root } = unchanged;
+        let Ok(engine) = app.toolbox.engines.get(&current_root.setup.engine).await else { continue };
+        let below: Vec<_> = current_root.below.iter().map(|lower| StateKey::of_unit(repo, &lower.dir)).collect();
+        let lower_layer_written = app.store.last_write(&below).await?;
+        let present = freshness_inputs(app, repo, plan, planned_root, current_root, &engine.version).await?;
+        if unchanged.stands(&present, lower_layer_written) {
+            roots.insert(&current_root.id);
+            rounds.insert(report);
         }
     }
     let mut untouched = BTreeMap::new();

@@ -11,7 +11,11 @@ use axum::{
 use super::in_time;
 use crate::{
     app::App,
-    forge::{Rejection, Thread, Webhook},
+    domain::{
+        base::{SubjectId, SubjectNumber},
+        pull::ThreadKind,
+    },
+    forge::{Rejection, Webhook},
     store::Delivery,
 };
 
@@ -35,15 +39,16 @@ async fn store(app: &App, headers: &HeaderMap, body: &[u8]) -> Result<&'static s
         || (StatusCode::BAD_REQUEST, "this is not a webhook of a forge that the server is set up for".to_owned());
     let webhook = app.forges.sender_of(headers).ok_or_else(unknown)?.parse_webhook(headers, body).map_err(rejected)?;
     let Some(Webhook { key, signed, thread, event }) = webhook else { return Ok("ignored") };
-    let (Thread::Pull(pull) | Thread::Issue(pull)) = &thread;
-    if !app.config.allowlist.allows(&pull.repo) {
-        return Err((StatusCode::FORBIDDEN, format!("{} is not in the server's --repo-allowlist", pull.repo)));
+    if !app.config.allowlist.allows(&thread.repo) {
+        return Err((StatusCode::FORBIDDEN, format!("{} is not in the server's --repo-allowlist", thread.repo)));
     }
     let Some(event) = event.for_inbox(&app.config.commands.bot_name) else { return Ok("ignored") };
     let accept = async {
-        let subject = match &thread {
-            Thread::Pull(pull) => Some(pull.clone()),
-            Thread::Issue(issue) => app.store.monitor_of_issue(issue).await?,
+        let subject = match thread.kind {
+            ThreadKind::PullRequest => {
+                Some(SubjectId { repo: thread.repo.clone(), number: SubjectNumber::Pull(thread.number) })
+            }
+            ThreadKind::Issue => app.store.monitor_of_issue(&thread).await?,
         };
         let Some(subject) = subject else { return Ok("ignored") };
         let is_new = app.store.accept_webhook(Delivery(key), subject, event, signed).await?;
@@ -52,7 +57,7 @@ async fn store(app: &App, headers: &HeaderMap, body: &[u8]) -> Result<&'static s
     match in_time(accept).await {
         Ok(answer) => Ok(answer),
         Err(fault) => {
-            tracing::error!(%fault, %pull, "cannot store a webhook");
+            tracing::error!(%fault, pull = %thread, "cannot store a webhook");
             Err((StatusCode::SERVICE_UNAVAILABLE, "the event could not be stored: deliver it again".to_owned()))
         }
     }

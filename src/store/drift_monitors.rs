@@ -6,6 +6,7 @@ use super::{Store, from_json};
 use crate::{
     domain::{
         base::{Repo, SubjectId},
+        pull::Thread,
         records::{DriftMonitor, Header, ScanRequest},
     },
     fault::Fault,
@@ -23,7 +24,7 @@ impl Store {
     }
 
     /// `None` if that is no drift issue, or not the latest.
-    pub async fn monitor_of_issue(&self, issue: &SubjectId) -> Result<Option<SubjectId>, Fault> {
+    pub async fn monitor_of_issue(&self, issue: &Thread) -> Result<Option<SubjectId>, Fault> {
         let select = sqlx::query_scalar::<_, String>("SELECT pull FROM watches WHERE LOWER(thread) = LOWER($1)");
         select
             .bind(issue.to_string())
@@ -39,7 +40,10 @@ impl Store {
         );
         let mut monitors = Vec::new();
         for (id, header) in select.fetch_all(&self.reader).await? {
-            monitors.extend(Some(id.parse().map_err(Fault::broken)?).zip(from_json::<Header>(&header)?.drift_monitor));
+            monitors.extend(
+                Some(id.parse().map_err(Fault::broken)?)
+                    .zip(from_json::<Header>(&header)?.kind.drift_monitor().cloned()),
+            );
         }
         Ok(monitors)
     }

@@ -5,8 +5,8 @@ use jiff::Timestamp;
 use super::{Backlog, Store, Transaction, Work, from_json, is_postgres, replays, syncs::wake, to_json};
 use crate::{
     domain::{
-        base::{Digest, Repo, SubjectId},
-        records::{Comment, Event, ScanRequest},
+        base::{Digest, Login, Repo, SubjectId},
+        records::{Button, Event, ScanRequest},
     },
     fault::Fault,
 };
@@ -77,8 +77,8 @@ impl Store {
         Ok(is_new)
     }
 
-    pub async fn press(&self, pull: &SubjectId, comment: Comment) -> Result<(), Fault> {
-        self.accept(&Delivery(super::random_name()?), pull, &Event::Commented(comment)).await.map(drop)
+    pub async fn press(&self, pull: &SubjectId, by: Login, button: Button) -> Result<(), Fault> {
+        self.accept(&Delivery(super::random_name()?), pull, &Event::ButtonPressed { by, button }).await.map(drop)
     }
 
     /// Returns the watch that will make it.

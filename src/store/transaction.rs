@@ -194,12 +194,16 @@ async fn save_subject(
             .execute(&mut *connection)
             .await?;
     }
-    if after.id.is_a_watch() {
+    if after.kind().drift_monitor().is_some() {
         let upsert = sqlx::query(
             "INSERT INTO watches (pull, thread) VALUES ($1, NULLIF($2, ''))
              ON CONFLICT (pull) DO UPDATE SET thread = excluded.thread",
         );
-        upsert.bind(&pull).bind(after.thread().map(String::from).unwrap_or_default()).execute(&mut *connection).await?;
+        upsert
+            .bind(&pull)
+            .bind(after.thread().map(|thread| thread.to_string()).unwrap_or_default())
+            .execute(&mut *connection)
+            .await?;
     }
     for (root, entry) in differences(&before.entries, &after.entries) {
         let write = match entry.cloned() {

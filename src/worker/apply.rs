@@ -51,7 +51,7 @@ pub async fn execute(app: &App, claim: &Claim, named: &Plan, stop: &Cancellation
 
 async fn start(app: &App, claim: &Claim, root: &Root, plan: &Plan, workdir: &Workdir) -> Result<(), Fault> {
     tracing::info!(plan = %plan.id, digest = plan.file.digest().map(Digest::as_str), "applying");
-    if let Some(linked) = claim.run.request.holder.as_ref().filter(|_| claim.run.subject().is_a_call()) {
+    if let Some(linked) = claim.run.request.holder.as_ref().filter(|holder| *holder != claim.run.subject()) {
         persist(|| app.store.with_subject(linked, Acknowledgement::None, |tx| tx.record_api_apply(root))).await?;
     }
     let credentials = RunCredentials::new(app, &claim.run, root, Stage::Apply, workdir);

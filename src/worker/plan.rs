@@ -10,14 +10,12 @@ use crate::{
     app::App,
     artifacts::Contents,
     domain::{
-        base::{Digest, Stage},
-        decide::PlanFailure,
+        base::Stage,
+        decide::{PlanFailure, PlanOutput, forbidden_workflow, new_plan},
         pull::PullRequest,
         records::{Claim, Job},
         rules::Check,
-        terraform::{
-            ChangesDigest, NewPlan, Plan, PlanArgs, PlanFile, Root, Source, changes_digest, missing_inputs_message,
-        },
+        terraform::{NewPlan, PlanArgs, PlanFile, Root, Source, missing_inputs_message},
     },
     engine::{Session, SessionInput, Workdir, variables},
     fault::{Failure, Fault},
@@ -66,7 +64,7 @@ async fn plan_and_store(
     args: &PlanArgs,
     credentials: &RunCredentials<'_>,
 ) -> Result<Option<NewPlan>, Failure> {
-    let (id, head, made_at) = (claim.attempt.plan_id(), &claim.run.request.head, Timestamp::now());
+    let started_at = Timestamp::now();
     let workdir = credentials.workdir;
     let (checkout, mut session) = set_up(app, claim, root, credentials).await?;
     let Some(planned) = session.plan(args, &app.vault.keys.current().for_digests()).await? else { return Ok(None) };
@@ -81,49 +79,29 @@ async fn plan_and_store(
         paths.extend(data_dir.clone().filter(|dir| !dir.starts_with(workdir.checkout())));
         let providers = data_dir.unwrap_or_else(|| planned.data_dir.clone()).join("providers");
         let contents = Contents { base: workdir.path().to_owned(), paths, providers };
-        app.vault.store(id, workdir.fence().clone(), contents).await?;
+        app.vault.store(claim.attempt.plan_id(), workdir.fence().clone(), contents).await?;
     }
-    if let Some(name) = root.setup.own_workflow.as_ref().filter(|_| root.protected_alias.is_some()) {
+    if let Some(name) = forbidden_workflow(&root) {
         return Err(Failure::User(format!(
             "The state is a protected root's, so the pull request's own workflow {name} cannot be used. Use one of \
              the server's."
         )));
     }
-    let (engine, plan_file) = (session.engine_version().clone(), workdir.plan_file());
-    let is_passed_over = args.edit().is_none() && root.setup.workflow.ignores_plan_file();
-    let binds_the_apply = plan_file.metadata().is_ok_and(|file| file.len() > 0) && !is_passed_over;
-    let changes_digest = planned.changes.as_ref().map(|changes| match planned.has_unknown_parts {
-        // Nobody can tell that another plan does the same, so this one equals only itself.
-        true => Digest::of([id.to_string()]),
-        false => changes_digest(args, &engine, &planned.dependencies, &planned.state, changes),
-    });
-    let changes_digest = ChangesDigest::from(changes_digest);
-    let destroyed =
-        planned.changes.iter().flatten().filter(|change| change.destroys()).map(|change| change.address.clone());
-    let plan = Plan {
-        id,
-        fingerprint: changes_digest.fingerprint_at(head),
-        changes_digest,
-        file: if binds_the_apply { PlanFile::Saved(workdir.digest_of_plan().await?) } else { PlanFile::Absent },
-        head: head.clone(),
-        source: root.source.clone(),
-        inputs: root.inputs.clone(),
-        args: args.clone(),
-        engine,
+    let has_plan_file = workdir.plan_file().metadata().is_ok_and(|file| file.len() > 0);
+    let output = PlanOutput {
+        started_at,
+        workdir: workdir.path().to_owned(),
+        engine: session.engine_version().clone(),
+        external_code: planned.dependencies,
         state: planned.state,
         summary: planned.counts.into(),
-        destroyed: destroyed.chain(planned.hints.former_addresses.clone()).collect(),
-        workdir: workdir.path().to_owned(),
-        made_at,
-    };
-    let changes = planned.changes.unwrap_or_default();
-    Ok(Some(NewPlan {
-        root,
-        plan,
-        outline: planned.outline.with_changes_in_digest(&changes),
-        changes,
+        changes: planned.changes,
+        has_unknown_parts: planned.has_unknown_parts,
+        file: if has_plan_file { PlanFile::Saved(workdir.digest_of_plan().await?) } else { PlanFile::Absent },
+        outline: planned.outline,
         hints: planned.hints,
-    }))
+    };
+    Ok(Some(new_plan(claim, root, args, output)))
 }
 
 /// A new checkout, ready for the engine.

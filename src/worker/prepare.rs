@@ -12,8 +12,8 @@ use crate::{
     artifacts::LogPart,
     domain::{
         base::Stage,
-        decide::{Halt, Replan, Retry},
-        pull::{Mergeability, PullRequest, PullState, ReviewFacts},
+        decide::{Halt, Replan, Retry, check_not_behind_base, outdated_obstacle, staleness},
+        pull::{Mergeability, PullRequest, ReviewFacts},
         records::{Claim, NotStarted, Obstacle, Run, Staleness, SubjectState},
         rules::CheckoutStrategy,
         terraform::{Plan, PlanDiff, Root},
@@ -22,7 +22,7 @@ use crate::{
     fault::{Failure, Fault, ShortRetries},
     handlers::{
         current_pull, fetch_review_facts,
-        freshness::staleness,
+        freshness::freshness_inputs,
         survey::{Fetched, Stop},
     },
 };
@@ -84,11 +84,7 @@ pub async fn prepare(app: &App, claim: &Claim, named: &Plan) -> Result<Ready, Ha
             );
             let made = made.await?.map_err(Halt::ReplanFailed)?;
             let difference = PlanDiff::between(&app.store.changes(named.id).await?, &made.changes);
-            let replan = Replan { stale, made, difference };
-            if !replan.may_replace(&claim.run.root, named) {
-                return Err(Halt::Replanned(Box::new(replan)));
-            }
-            Some(replan)
+            Some(Replan { stale, made, difference }.check_replaces(&claim.run.root, named)?)
         }
     };
     let plan = replan.as_ref().map_or(named, |replan| &replan.made.plan);
@@ -141,39 +137,35 @@ async fn look(app: &App, claim: &Claim, plan: &Plan) -> Result<Look, Halt> {
     let (word, fetched) = tokio::join!(hear(app, &subject), Fetched::new(app, seen));
     let word = word?;
     let pull = &word.pull;
-    if !subject.is_current_for(pull) {
-        return Err(Halt::Refused(vec![if pull.state == PullState::Closed {
-            Obstacle::Closed
-        } else {
-            Obstacle::Moved
-        }]));
+    if let Some(obstacle) = outdated_obstacle(&subject, pull) {
+        return Err(Halt::Refused(vec![obstacle]));
     }
     // After a merge, the branches may have been read just before it.
     let fetched = if pull == seen { fetched? } else { Fetched::new(app, pull).await? };
-    let root = current_root(app, &fetched, &claim.run).await?;
+    let root = current_root(app, &fetched, &claim.run, subject.kind().checkout_strategy(&app.config)).await?;
     let engine = app.toolbox.engines.get(&root.setup.engine).await.map_err(|text| NotStarted::Failed { text })?;
     let stale = match Box::pin(format_1::reread(app, &fetched, &claim.run, plan, &root)).await? {
-        Ok(plan) => staleness(app, &pull.id.repo, &plan, &root, &engine.version).await?,
+        Ok(plan) => {
+            let present = freshness_inputs(app, &pull.id.repo, &plan, &claim.run.root, &root, &engine.version).await?;
+            staleness(&plan, &present)
+        }
         Err(stale) => Some(stale),
     };
-    let stale =
-        stale.or((root.protected_alias != claim.run.root.protected_alias).then_some(Staleness::OtherEnvironment));
     Ok(Look { root, stale, word })
 }
 
 /// The root as it would be planned now.
-async fn current_root(app: &App, fetched: &Fetched<'_>, run: &Run) -> Result<Root, Halt> {
+async fn current_root(app: &App, fetched: &Fetched<'_>, run: &Run, strategy: CheckoutStrategy) -> Result<Root, Halt> {
     let (pull, invocation) = (run.subject(), run.invocation());
     let renew = async |checkout| {
         let trees = fetched.trees(checkout, &invocation).await?;
         Ok::<_, Halt>(trees.renew(&run.root, &invocation.args, &app.config, &pull.repo)?)
     };
     let merged = renew(CheckoutStrategy::Merge).await?;
-    if app.config.checkout_for(pull) == CheckoutStrategy::Merge {
+    if strategy == CheckoutStrategy::Merge {
         return Ok(merged);
     }
-    let head = renew(CheckoutStrategy::Branch).await?;
-    if head.inputs == merged.inputs { Ok(head) } else { Err(NotStarted::BehindBase.into()) }
+    Ok(check_not_behind_base(renew(CheckoutStrategy::Branch).await?, &merged)?)
 }
 
 impl From<Fault> for Halt {

@@ -11,7 +11,7 @@ use crate::{
     app::App,
     domain::{
         base::{Stage, truncate_middle},
-        decide::ScanResult,
+        decide::{ScanResult, is_scan_overtaken},
         records::{Claim, Drift},
         terraform::PlanArgs,
     },
@@ -49,7 +49,7 @@ async fn look(app: &App, claim: &Claim, credentials: &RunCredentials<'_>) -> Res
     let Some(plain) = session.plan(&PlanArgs::default(), &key).await? else {
         return Ok(ScanResult::Seen { state: None, drift: None });
     };
-    if app.store.last_write(plain.state.key()).await?.is_some_and(|written| written.0 > claim.run.request.id.0) {
+    if is_scan_overtaken(&claim.run, app.store.last_write(plain.state.key()).await?) {
         return Ok(ScanResult::Overtaken);
     }
     let (Some(counts), changes) = (plain.counts, plain.changes.unwrap_or_default()) else {

@@ -33,14 +33,6 @@ pub struct SubjectRef {
 }
 
 impl SubjectId {
-    pub fn is_a_call(&self) -> bool {
-        matches!(self.number, SubjectNumber::ApiRequest(_))
-    }
-
-    pub fn is_a_watch(&self) -> bool {
-        matches!(self.number, SubjectNumber::DriftMonitor(_))
-    }
-
     pub fn reference_from(&self, other: &Self) -> SubjectRef {
         SubjectRef { repo: (self.repo != other.repo).then(|| self.repo.clone()), number: self.number }
     }

@@ -3,7 +3,7 @@
 use super::{AffectedRoots, SubjectTx};
 use crate::domain::{
     pull::{PullRequest, ReviewFacts},
-    records::{ApiAction, ApiRequest, Header, OnMerge, RootEntry, RootSearch, Withdrawal},
+    records::{ApiAction, ApiRequest, Header, OnMerge, RootEntry, RootSearch, SubjectKind, Withdrawal},
     terraform::{PlanArgs, Preferences, Root},
 };
 
@@ -19,7 +19,7 @@ impl SubjectTx {
             last_seen: Some(pull.clone()),
             search: RootSearch::Done,
             preferences: Preferences { automerge: false, ..survey.preferences.clone() },
-            api_request: Some(call.clone()),
+            kind: SubjectKind::ApiRequest(Box::new(call.clone())),
             ..Header::default()
         };
         self.start_round(
@@ -40,7 +40,7 @@ impl SubjectTx {
     }
 
     pub(super) fn end_overdue_api_request(&mut self) {
-        if self.subject.header.api_request.as_ref().is_some_and(|call| call.deadline <= self.queue_tx.now) {
+        if matches!(self.subject.kind(), SubjectKind::ApiRequest(request) if request.deadline <= self.queue_tx.now) {
             self.queue_tx.withdraw(&self.subject.id, &Withdrawal::Overdue, |run| run.lease().is_none());
             self.subject.entries.values_mut().for_each(|entry| entry.on_merge = OnMerge::No);
         }

@@ -6,7 +6,8 @@ use super::SubjectTx;
 use crate::domain::{
     pull::PullRequest,
     records::{
-        BackgroundJob, DriftIssue, DriftMonitor, Effect, Job, ReportHeading, ScanRequest, Unplannable, Withdrawal,
+        BackgroundJob, DriftIssue, DriftMonitor, Effect, Job, ReportHeading, ScanRequest, SubjectKind, Unplannable,
+        Withdrawal,
     },
     rules::NotificationTopic,
     terraform::{Concurrency, Root, RootId, StateLocation},
@@ -17,8 +18,10 @@ impl SubjectTx {
     pub fn start_scan(&mut self, scan: &ScanRequest, tip: &PullRequest, roots: Result<&[Root], &Unplannable>) {
         // A plan that waits on the issue stays with the commit that it was asked for on.
         self.subject.header.last_seen.get_or_insert_with(|| tip.clone());
-        let monitor =
-            self.subject.header.drift_monitor.get_or_insert_with(|| DriftMonitor::new(scan.environment.clone()));
+        if self.subject.kind().drift_monitor().is_none() {
+            self.subject.header.kind = SubjectKind::DriftMonitor(Box::new(DriftMonitor::new(scan.environment.clone())));
+        }
+        let Some(monitor) = self.subject.header.kind.drift_monitor_mut() else { return };
         monitor.unplannable = roots.err().cloned();
         monitor.scanned = Some((tip.head.clone(), self.queue_tx.now));
         let Ok(roots) = roots else { return };
@@ -54,7 +57,8 @@ impl SubjectTx {
 
     /// Records that the forge has `issue`, which tells of `told`. Others hear of that only if it is news.
     pub fn record_drift_issue(&mut self, told: &DriftMonitor, issue: Option<DriftIssue>) {
-        let (Some(monitor), Some(pull)) = (&mut self.subject.header.drift_monitor, &mut self.subject.header.last_seen)
+        let (Some(monitor), Some(pull)) =
+            (self.subject.header.kind.drift_monitor_mut(), &mut self.subject.header.last_seen)
         else {
             return;
         };
@@ -92,7 +96,7 @@ impl SubjectTx {
     pub(super) fn request_scans(&mut self, roots: Vec<Root>) {
         let mut scans: BTreeMap<_, Vec<_>> = BTreeMap::new();
         for root in roots {
-            let own = self.subject.header.drift_monitor.as_ref().map(|monitor| monitor.environment.clone());
+            let own = self.subject.kind().drift_monitor().map(|monitor| monitor.environment.clone());
             if let Some(environment) = own.or_else(|| self.rules(&root).drift_environment().cloned()) {
                 scans.entry(environment).or_default().push(root.id);
             }
@@ -104,8 +108,9 @@ impl SubjectTx {
 
     /// A root that was mended, or turns out to need no mending, is looked at again.
     pub(super) fn rescan_if_done(&mut self, root: &RootId) {
-        if let Some(entry) =
-            self.subject.entries.get(root).filter(|entry| self.subject.id.is_a_watch() && entry.is_done())
+        if self.subject.kind().drift_monitor().is_some()
+            && let Some(entry) = self.subject.entries.get(root)
+            && entry.is_done()
         {
             self.request_scans(vec![entry.root.clone()]);
         }

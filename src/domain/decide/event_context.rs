@@ -5,9 +5,9 @@ use std::collections::BTreeMap;
 use super::AffectedRoots;
 use crate::domain::{
     base::Login,
-    command::{Command, Invocation, Permission, PlanScope},
+    command::{Command, CommandError, CommandSettings, Invocation, Permission, PlanScope},
     pull::{Access, PullRequest, PullState, ReviewFacts},
-    records::{Comment, Event, Reply, ShownPlan, SubjectState, Unplannable},
+    records::{Event, Reply, ShownPlan, SubjectState, Unplannable},
     rules::{ApplyTrigger, ServerConfig},
     terraform::{Root, RootId},
 };
@@ -16,7 +16,8 @@ use crate::domain::{
 pub struct EventContext<'a> {
     pub event: &'a Event,
     pub pull: &'a PullRequest,
-    pub(super) order: Option<(&'a Comment, Result<Command, Reply>)>,
+    /// The event's command, or the reply that refuses it. `None` if the event has no command for this bot.
+    pub(super) order: Option<Result<Command, Reply>>,
     may_autoplan: bool,
 }
 
@@ -42,30 +43,8 @@ pub struct Lookups {
 impl<'a> EventContext<'a> {
     /// `access` is that of the author of a comment.
     pub fn new(event: &'a Event, pull: &'a PullRequest, access: Access, config: &ServerConfig) -> Self {
-        let order = event.comment().and_then(|comment| {
-            let parsed = Command::parse(&comment.body, &comment.by, &config.commands)?;
-            let needed = parsed.as_ref().ok().and_then(|command| command.name().permission());
-            let is_an_allowed_bot = config.commands.allows_bot(&comment.by, needed);
-            let order = match parsed {
-                _ if access == Access::NoWrite && !is_an_allowed_bot => Err(Reply::NotAWriter(comment.by.clone())),
-                _ if access == Access::Unknown && !is_an_allowed_bot => Err(Reply::AccessUnknown(comment.by.clone())),
-                Err(error) => Err(Reply::BadCommand(error)),
-                Ok(Command::Unlock(_)) if pull.has_label(config.commands.no_unlock_label.as_deref()) => {
-                    Err(Reply::UnlockForbidden { label: config.commands.no_unlock_label.clone().unwrap_or_default() })
-                }
-                Ok(
-                    command @ (Command::Help
-                    | Command::Unlock(_)
-                    | Command::Queue
-                    | Command::Cancel(_)
-                    | Command::Resume),
-                ) => Ok(command),
-                Ok(_) if pull.state == PullState::Closed => Err(Reply::Closed),
-                Ok(_) if !config.trusts_origin(pull) => Err(Reply::Fork),
-                Ok(command) => Ok(command),
-            };
-            Some((comment, order))
-        });
+        let order = event.sender().zip(parse_command(event, &config.commands));
+        let order = order.map(|(by, parsed)| check_command(parsed, by, access, pull, config));
         Self { event, pull, order, may_autoplan: true }
     }
 
@@ -89,7 +68,7 @@ impl<'a> EventContext<'a> {
     }
 
     pub fn command_authz_request(&self) -> Option<AuthzRequest> {
-        let (by, command) = (&self.event.comment()?.by, self.command()?);
+        let (by, command) = (self.event.sender()?, self.command()?);
         let scope = match command {
             Command::Plan(scope) => scope.clone(),
             other => PlanScope { roots: other.roots().cloned().unwrap_or_default(), ..PlanScope::default() },
@@ -118,7 +97,7 @@ impl<'a> EventContext<'a> {
     /// `roots` are those that it is denied for, or none if it is for all.
     pub fn deny(&mut self, authz_request: AuthzRequest, roots: Vec<RootId>) {
         match self.order.as_mut().filter(|_| authz_request.is_a_command) {
-            Some((_, order)) => {
+            Some(order) => {
                 *order = Err(Reply::NotInATeam { by: authz_request.by, permission: authz_request.permission, roots })
             }
             None => self.may_autoplan = false,
@@ -134,7 +113,7 @@ impl<'a> EventContext<'a> {
     }
 
     pub(super) fn command(&self) -> Option<&Command> {
-        self.order.as_ref().and_then(|(_, order)| order.as_ref().ok())
+        self.order.as_ref()?.as_ref().ok()
     }
 
     /// Whether the tree must be searched, and for which roots beside the affected ones.
@@ -166,5 +145,46 @@ impl<'a> EventContext<'a> {
         !matches!(self.command(), None | Some(Command::Plan(_) | Command::Queue | Command::Version(_) | Command::Help))
             || subject.has_pending_merge_apply()
             || (self.pull.is_merged() && applies_on_merge())
+    }
+}
+
+fn parse_command(event: &Event, settings: &CommandSettings) -> Option<Result<Command, CommandError>> {
+    match event {
+        Event::Commented(comment) => Command::parse(&comment.body, &comment.by, settings),
+        Event::ButtonPressed { button, .. } => {
+            let command = button.command();
+            let name = command.name();
+            Some(if settings.allows(name.permission()) { Ok(command) } else { Err(CommandError::NotAllowed(name)) })
+        }
+        _ => None,
+    }
+}
+
+/// Refuses a command that this person may not give, or that this pull request does not take.
+fn check_command(
+    parsed: Result<Command, CommandError>,
+    by: &Login,
+    access: Access,
+    pull: &PullRequest,
+    config: &ServerConfig,
+) -> Result<Command, Reply> {
+    let needed = parsed.as_ref().ok().and_then(|command| command.name().permission());
+    match access {
+        _ if config.commands.allows_bot(by, needed) => {}
+        Access::Write => {}
+        Access::NoWrite => return Err(Reply::NotAWriter(by.clone())),
+        Access::Unknown => return Err(Reply::AccessUnknown(by.clone())),
+    }
+    let command = parsed.map_err(Reply::BadCommand)?;
+    let no_unlock_label = config.commands.no_unlock_label.as_deref();
+    match command {
+        Command::Unlock(_) if pull.has_label(no_unlock_label) => {
+            Err(Reply::UnlockForbidden { label: no_unlock_label.unwrap_or_default().to_owned() })
+        }
+        // These commands run none of the pull request's code, and are needed to clean up after it.
+        Command::Help | Command::Unlock(_) | Command::Queue | Command::Cancel(_) | Command::Resume => Ok(command),
+        _ if pull.state == PullState::Closed => Err(Reply::Closed),
+        _ if !config.trusts_origin(pull) => Err(Reply::Fork),
+        _ => Ok(command),
     }
 }

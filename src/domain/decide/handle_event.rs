@@ -24,8 +24,11 @@ impl SubjectTx {
         if let Event::Pushed(push) = context.event {
             self.record_push(push);
         }
-        if let Some(comment) = context.event.comment().filter(|_| pull.id.is_a_watch() && context.asks_for_plans()) {
-            self.record_push(&Push { head: pull.head.clone(), by: comment.by.clone() });
+        if self.subject.kind().plans_latest_default_branch()
+            && context.asks_for_plans()
+            && let Some(by) = context.event.sender()
+        {
+            self.record_push(&Push { head: pull.head.clone(), by: by.clone() });
         }
         self.record_reviewers(lookups.review_facts.reviews.iter().map(|review| &review.by));
         let mut untouched = lookups.standing_plans.clone();
@@ -45,11 +48,7 @@ impl SubjectTx {
         if is_newly_merged {
             self.mark_on_merge_roots();
         }
-        match &context.order {
-            None => {}
-            Some((comment, Err(refusal))) => self.answer(comment, Err(refusal.clone())),
-            Some((comment, Ok(command))) => self.run_command(pull, comment, command, survey, &lookups.review_facts),
-        }
+        self.run_command(context, survey, &lookups.review_facts);
         if self.subject.has_pending_merge_apply() {
             self.apply_on_merge(pull, &lookups.review_facts);
         }

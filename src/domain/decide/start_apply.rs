@@ -20,9 +20,14 @@ pub struct Replan {
 }
 
 impl Replan {
-    /// Whether the gate may be asked about it without its being shown: the same changes, under the same rules.
-    pub fn may_replace(&self, root: &Root, named: &Plan) -> bool {
-        self.made.plan.has_same_changes(named) && self.made.root.protected_alias == root.protected_alias
+    /// The new plan may go on to the gate unseen only if it has the changes of the `named` plan, under the same rules.
+    /// Otherwise the apply stops, and the new plan is shown.
+    pub fn check_replaces(self, root: &Root, named: &Plan) -> Result<Self, Halt> {
+        if self.made.plan.has_same_changes(named) && self.made.root.protected_alias == root.protected_alias {
+            Ok(self)
+        } else {
+            Err(Halt::Replanned(Box::new(self)))
+        }
     }
 }
 

@@ -46,13 +46,12 @@ impl SubjectTx {
         by: Option<&Login>,
         concurrency: Concurrency,
     ) -> RunRequest {
-        let author = self.subject.header.api_request.as_ref().map_or(Some(pull), |call| call.pull_with_same_code(pull));
         RunRequest {
             id: self.queue_tx.next_id(),
             subject: pull.id.clone(),
             head: pull.head.clone(),
             by: by.cloned(),
-            holder: author.filter(|pull| !pull.is_merged()).map(|pull| pull.id.clone()),
+            holder: self.subject.kind().holder(pull),
             concurrency,
             at: self.queue_tx.now,
         }

@@ -9,8 +9,9 @@ mod pull_request;
 mod reviews;
 mod sign_in;
 mod submodule;
+mod thread;
 
 pub use self::{
     account::*, allowlist::*, commit_status::*, merge::*, mergeability::*, pull_request::*, reviews::*, sign_in::*,
-    submodule::*,
+    submodule::*, thread::*,
 };

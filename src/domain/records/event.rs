@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use super::ScanRequest;
 use crate::domain::{
     base::{CommentId, Login, Sha},
-    command::{BotName, CommandName, command_line},
+    command::{BotName, CancelScope, Command, CommandName, Selector, command_line},
 };
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -23,6 +23,10 @@ pub enum Event {
     Resync,
     Pushed(Push),
     Commented(Comment),
+    ButtonPressed {
+        by: Login,
+        button: Button,
+    },
     Scan(ScanRequest),
     /// The forge's merge queue has made this commit of the pull request, and waits for statuses on it.
     EnteredMergeQueue(Sha),
@@ -43,8 +47,27 @@ pub struct Comment {
     /// By the forge's clock.
     pub at: Timestamp,
     pub body: String,
-    /// Set if it was not written, but stands for a button of the web pages.
+    /// Set only in an event of format 1, which stored the press of a button as a comment.
     pub button: Option<CommandName>,
+}
+
+/// A button of the web pages. Pressing one is subject to the same rules as commenting its command.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Button {
+    Cancel,
+    Unlock,
+    Resume,
+}
+
+impl Button {
+    pub fn command(self) -> Command {
+        match self {
+            Self::Cancel => Command::Cancel(CancelScope::Waiting),
+            Self::Unlock => Command::Unlock(Selector::default()),
+            Self::Resume => Command::Resume,
+        }
+    }
 }
 
 impl Event {
@@ -62,10 +85,26 @@ impl Event {
     /// only once. Any other only makes the bot ask the forge.
     pub fn must_not_be_replayed(&self) -> bool {
         match self {
-            Self::Commented(_) | Self::Pushed(_) => true,
+            Self::Commented(_) | Self::ButtonPressed { .. } | Self::Pushed(_) => true,
             Self::Opened(_) | Self::Changed | Self::Reviewed(_) | Self::Resync | Self::Scan(_) => false,
             // A replay of these only copies the pull request's true statuses to one more commit, or stops doing so.
             Self::EnteredMergeQueue(_) | Self::LeftMergeQueue(_) => false,
+        }
+    }
+
+    /// The person who wrote the comment or pressed the button.
+    pub fn sender(&self) -> Option<&Login> {
+        match self {
+            Self::Commented(Comment { by, .. }) | Self::ButtonPressed { by, .. } => Some(by),
+            _ => None,
+        }
+    }
+
+    /// The command of the button that was pressed, if this event comes from the web pages.
+    pub fn button(&self) -> Option<CommandName> {
+        match self {
+            Self::ButtonPressed { button, .. } => Some(button.command().name()),
+            _ => self.comment()?.button,
         }
     }
 

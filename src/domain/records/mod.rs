@@ -14,10 +14,11 @@ mod queue;
 mod report;
 mod root_entry;
 mod staleness;
+mod subject_kind;
 mod subject_state;
 mod wait;
 
 pub use self::{
     api_request::*, audit::*, background_job::*, drift::*, effect::*, event::*, holds::*, obstacle::*, queue::*,
-    report::*, root_entry::*, staleness::*, subject_state::*, wait::*,
+    report::*, root_entry::*, staleness::*, subject_kind::*, subject_state::*, wait::*,
 };

@@ -4,10 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use super::{ApiRequest, DriftMonitor, OnMerge, PlanComparison, Push, RootEntry, RootStatus, Run};
+use super::{OnMerge, PlanComparison, Push, RootEntry, RootStatus, Run, SubjectKind};
 use crate::domain::{
-    base::{CommentId, Login, RepoPath, ReportId, Sha, SubjectId, SubjectNumber},
-    pull::{AutomergeChoice, MergeMethod, PullRequest, PullState, Review},
+    base::{CommentId, Login, RepoPath, ReportId, Sha, SubjectId},
+    pull::{AutomergeChoice, MergeMethod, PullRequest, PullState, Review, Thread},
     rules::{ServerConfig, Waiver},
     terraform::{ChangesDigest, Plan, Preferences, Resolution, RootCondition, RootId, Unclaimed},
 };
@@ -22,6 +22,8 @@ pub struct SubjectState {
 /// The part of a docket that is not about one root.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Header {
+    #[serde(flatten)]
+    pub kind: SubjectKind,
     /// The pull request when it was last read.
     #[serde(rename = "seen")]
     pub last_seen: Option<PullRequest>,
@@ -29,9 +31,6 @@ pub struct Header {
     pub preferences: Preferences,
     #[serde(rename = "merge")]
     pub automerge: AutomergeChoice,
-    /// Set if this is no pull request, but a call of the API in the shape of one.
-    #[serde(rename = "call")]
-    pub api_request: Option<ApiRequest>,
     pub pushes: Vec<Push>,
     pub approvals: Vec<CommentApproval>,
     /// Whose access to ask for along with the reviews. This decides nothing.
@@ -42,9 +41,6 @@ pub struct Header {
     /// The gist of each plan before the last push.
     #[serde(rename = "previous")]
     pub previous_changes: Vec<(RootId, ChangesDigest)>,
-    /// Set if this is the watch over an environment.
-    #[serde(rename = "watch")]
-    pub drift_monitor: Option<DriftMonitor>,
     /// The files that this head changes and no root reads.
     #[serde(default)]
     pub unclaimed: Unclaimed,
@@ -72,8 +68,20 @@ pub struct CommentApproval {
 }
 
 impl SubjectState {
-    pub fn new(pull: SubjectId) -> Self {
-        Self { id: pull, header: Header::default(), entries: BTreeMap::new() }
+    pub fn new(id: SubjectId) -> Self {
+        Self { id, header: Header::default(), entries: BTreeMap::new() }
+    }
+
+    pub fn kind(&self) -> &SubjectKind {
+        &self.header.kind
+    }
+
+    pub fn thread(&self) -> Option<Thread> {
+        self.kind().thread(&self.id)
+    }
+
+    pub fn has_ended(&self) -> bool {
+        self.kind().has_ended(self.header.last_seen.as_ref())
     }
 
     pub fn pushers_of(&self, head: &Sha) -> Vec<&Login> {
@@ -94,12 +102,6 @@ impl SubjectState {
         pull.is_merged() && self.header.last_seen.as_ref().is_some_and(|seen| !seen.is_merged())
     }
 
-    /// Merged or closed. A call is from the start, since nobody comes back to one.
-    pub fn has_ended(&self) -> bool {
-        let is_over = |pull: &PullRequest| pull.is_merged() || pull.state == PullState::Closed;
-        self.id.is_a_call() || (!self.id.is_a_watch() && self.header.last_seen.as_ref().is_some_and(is_over))
-    }
-
     pub fn compare_with_previous(&self, root: &RootId, plan: &Plan) -> Option<PlanComparison> {
         let is_done = !plan.has_changes() && self.entries.get(root).is_some_and(|entry| entry.applied.is_some());
         Some(match self.header.previous_changes.iter().find(|(earlier, _)| earlier == root) {
@@ -111,16 +113,6 @@ impl SubjectState {
         })
     }
 
-    /// The pull request or issue that its comments go to.
-    pub fn thread(&self) -> Option<SubjectId> {
-        let issue =
-            self.header.drift_monitor.as_ref().and_then(|monitor| monitor.issue.as_ref()).map(|issue| issue.number);
-        Some(SubjectId {
-            repo: self.id.repo.clone(),
-            number: SubjectNumber::Pull(self.id.number.pull_number().or(issue)?),
-        })
-    }
-
     pub fn has_pending_merge_apply(&self) -> bool {
         self.entries.values().any(|entry| entry.on_merge != OnMerge::No && entry.has_work())
     }
@@ -129,7 +121,7 @@ impl SubjectState {
     pub fn wants_autoplan(&self, pull: &PullRequest, config: &ServerConfig) -> bool {
         let had_to_ask = self.header.last_seen.as_ref().is_some_and(|seen| !config.plans_automatically(seen));
         let is_incomplete = had_to_ask && self.entries.values().any(|entry| entry.status == RootStatus::Unplanned);
-        pull.id.number.pull_number().is_some()
+        self.kind().autoplans()
             && (config.plans_automatically(pull) || (config.autoplans(pull) && self.is_newly_merged(pull)))
             && (!self.is_current_for(pull) || self.header.search == RootSearch::NotYet || is_incomplete)
     }

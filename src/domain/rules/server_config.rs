@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Check, CheckMode, Environment, Policies, PolicySet, Subscription};
 use crate::domain::{
-    base::{Repo, RepoPath, SubjectId},
+    base::{Repo, RepoPath},
     command::{CommandName, CommandSettings},
     pull::{Allowlist, BranchAfterMerge, MergeMethod, PullOrigin, PullRequest, PullState},
     terraform::{Autodiscover, Hook, HookTime, PolicyCheckSettings, Preferences, Requirement, Requirements, Workflow},
@@ -181,11 +181,6 @@ impl ServerConfig {
 
     pub fn autoplans(&self, pull: &PullRequest) -> bool {
         self.planning.autoplan && !pull.has_label(self.planning.no_autoplan_label.as_deref())
-    }
-
-    /// A call of the API gets the very commit that it names.
-    pub fn checkout_for(&self, pull: &SubjectId) -> CheckoutStrategy {
-        if pull.is_a_call() { CheckoutStrategy::Branch } else { self.planning.checkout }
     }
 
     pub fn applies_into_base(&self, pull: &PullRequest) -> bool {

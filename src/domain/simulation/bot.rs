@@ -9,19 +9,22 @@ use fastrand::Rng;
 
 use super::{
     oracle,
-    world::{Display, ModelPlan, ModelRoot, ROOTS, Resources, World},
+    world::{Display, ModelPlan, ModelRoot, ROOTS, Resource, Resources, World},
 };
 use crate::domain::{
-    base::{Digest, PlanId, ReportId, Serial, SubjectId},
+    base::{Digest, ReportId, Serial, SubjectId},
     decide::{
         AffectedRoots, ApplyEnding, ApplyOutcome, Capacity, EventContext, FreshnessInputs, Halt, Lookups, PlanFailure,
-        QueueTx, Replan, Retry, StartDecision, SubjectTx, staleness,
+        PlanOutput, QueueTx, Replan, Retry, StartDecision, SubjectTx, UnchangedPlan, new_plan, staleness,
+        unchanged_plans,
     },
     pull::{Access, PullRequest, PullState, ReviewFacts},
-    records::{Claim, Effect, Event, Job, Push, Queue, RootLine, Run, RunState, ServerId, SubjectState},
+    records::{Claim, Effect, Event, Job, Push, Queue, RootLine, Run, RunState, ServerId, ShownPlan, SubjectState},
     rules::ServerConfig,
     samples::{self, at, login},
-    terraform::{NewPlan, Plan, PlanSummary, Root, RootId, StateKey},
+    terraform::{
+        Action, Change, ChangeCounts, InputScope, NewPlan, Plan, PlanFile, PlanSummary, Root, RootId, StateKey,
+    },
 };
 
 const SERVERS: [&str; 2] = ["one", "two"];
@@ -139,7 +142,11 @@ impl Bot {
         let mut lookups = Lookups::default();
         if context.search_scope(&subject, &config).is_some() {
             let affected = world.pulls[&number].code.keys().map(|root| self.root(world, number, root)).collect();
-            lookups.roots = Some(Ok(AffectedRoots { affected, ..AffectedRoots::default() }));
+            let roots = AffectedRoots { affected, ..AffectedRoots::default() };
+            if !context.asks_for_plans() {
+                lookups.standing_plans = self.standing_plans(world, &subject, &roots);
+            }
+            lookups.roots = Some(Ok(roots));
         }
         if context.needs_review_facts(&subject, &config) {
             lookups.review_facts = review_facts(world, number);
@@ -153,7 +160,11 @@ impl Bot {
             self.unsent.remove(&report);
             let lines = self.reports[&report].1.clone();
             let plans: Vec<_> = lines.iter().filter_map(|(root, line)| Some((root, &*line.shown()?.plan))).collect();
-            world.displays.extend(plans.iter().map(|(_, plan)| Display { plan: plan.id, second: world.clock }));
+            world.displays.extend(plans.iter().map(|(_, plan)| Display {
+                plan: plan.id,
+                head: plan.head.clone(),
+                second: world.clock,
+            }));
             self.with_subject(number, |tx| tx.mark_shown(plans, at(world.clock)));
         }
     }
@@ -217,7 +228,7 @@ impl Bot {
                 });
             }
             (Stage::Looked(prepared), _) => {
-                let is_approved = oracle::is_approved(world, prepared.plan.id, &self.pushes);
+                let is_approved = oracle::is_approved(world, &prepared.plan, &self.pushes);
                 Stage::Read {
                     prepared,
                     pull: Box::new(world.pulls[&number].facts.clone()),
@@ -232,13 +243,13 @@ impl Bot {
                 {
                     return;
                 }
-                oracle::check_start(world, prepared.plan.id, is_approved, &prepared.merged);
+                oracle::check_start(world, &prepared.plan, is_approved, &prepared.merged);
                 if goes_wrong && rng.bool() {
                     // The state is locked, so the engine changes nothing and the plan may be started again.
                     let outcome = ApplyOutcome { ending: ApplyEnding::Locked, text: String::new(), rescued: None };
                     return self.with_subject(number, |tx| tx.finish_apply(&claim, &prepared.plan, &outcome));
                 }
-                world.started.insert(prepared.plan.id);
+                world.started.insert(prepared.plan.id, prepared.plan.head.clone());
                 world.engines.insert(prepared.plan.id);
                 if world.pulls[&number].facts.state == PullState::Open {
                     world.pull(number).claims.insert(model(&claim.run.root).state);
@@ -273,22 +284,50 @@ impl Bot {
     fn look(&mut self, world: &mut World, claim: &Claim, named: &Plan) -> Result<Prepared, Halt> {
         let (number, model) = (number_of(claim.run.subject()), model(&claim.run.root));
         let (root, merged) = (self.root(world, number, model), world.main[model.state].clone());
-        let present = FreshnessInputs {
-            now: at(world.clock),
-            inputs: &root.inputs,
-            state_written: named.state.key().and_then(|state| self.written.get(state)).copied(),
-            outputs_changed: None,
-            engine: &named.engine,
-            workdir: &named.workdir,
-        };
-        let Some(stale) = staleness(named, &present) else {
+        let Some(stale) = staleness(named, &self.freshness_inputs(world, named, &claim.run.root, &root)) else {
             return Ok(Prepared { plan: Box::new(named.clone()), replan: None, merged });
         };
-        let replan = Box::new(Replan { stale, made: self.plan(world, claim, &root), difference: Default::default() });
-        match replan.may_replace(&claim.run.root, named) {
-            true => Ok(Prepared { plan: Box::new(replan.made.plan.clone()), replan: Some(replan), merged }),
-            false => Err(Halt::Replanned(replan)),
+        let replan = Replan { stale, made: self.plan(world, claim, &root), difference: Default::default() };
+        let replan = replan.check_replaces(&claim.run.root, named)?;
+        Ok(Prepared { plan: Box::new(replan.made.plan.clone()), replan: Some(Box::new(replan)), merged })
+    }
+
+    fn freshness_inputs<'a>(
+        &self,
+        world: &World,
+        plan: &'a Plan,
+        planned_root: &'a Root,
+        current_root: &'a Root,
+    ) -> FreshnessInputs<'a> {
+        FreshnessInputs {
+            now: at(world.clock),
+            planned_root,
+            current_root,
+            state_written: plan.state.key().and_then(|state| self.written.get(state)).copied(),
+            outputs_changed: None,
+            engine: &plan.engine,
+            workdir: plan.workdir.clone(),
         }
+    }
+
+    fn standing_plans(
+        &self,
+        world: &World,
+        subject: &SubjectState,
+        roots: &AffectedRoots,
+    ) -> BTreeMap<RootId, ShownPlan> {
+        let mut standing = BTreeMap::new();
+        for unchanged in unchanged_plans(subject, roots, &self.config, at(world.clock)) {
+            let UnchangedPlan { plan, report, planned_root, current_root } = unchanged;
+            let below = current_root.below.iter().map(|lower| StateKey::of_unit(&subject.id.repo, &lower.dir));
+            let lower_layer_written = below.filter_map(|state| self.written.get(&state)).max().copied();
+            if unchanged.stands(&self.freshness_inputs(world, plan, planned_root, current_root), lower_layer_written)
+                && let Some(RootLine::Planned(shown)) = self.reports[&report].1.get(&current_root.id)
+            {
+                standing.insert(current_root.id.clone(), (**shown).clone());
+            }
+        }
+        standing
     }
 
     fn root(&mut self, world: &World, number: u64, model: &ModelRoot) -> Root {
@@ -297,6 +336,7 @@ impl Bot {
         self.code.insert(inputs.clone(), code);
         Root {
             inputs,
+            input_scope: InputScope::known([model.dir.parse().unwrap()].into(), Digest::of(["other files"])),
             state: Some(samples::state(model.state)),
             protected_alias: (model.dir == "tools/backdoor").then(|| samples::root_id("live/prod/app").into()),
             below: model.on.map(samples::root_id).into_iter().collect(),
@@ -305,26 +345,40 @@ impl Bot {
     }
 
     fn plan(&self, world: &mut World, claim: &Claim, root: &Root) -> NewPlan {
-        let (id, head, model): (PlanId, _, _) = (claim.attempt.plan_id(), claim.run.request.head.clone(), model(root));
-        let (before, after) = (world.states[model.state].clone(), self.code[&root.inputs].clone());
-        let made = ModelPlan { pull: number_of(claim.run.subject()), head: head.clone(), root: model, before, after };
-        let mut plan = Plan {
-            head,
-            inputs: root.inputs.clone(),
-            state: samples::state(model.state),
-            ..samples::plan(id.0, &format!("{} {:?}", made.head, made.changes()))
+        let model = model(root);
+        let made = ModelPlan {
+            pull: number_of(claim.run.subject()),
+            head: claim.run.request.head.clone(),
+            root: model,
+            before: world.states[model.state].clone(),
+            after: self.code[&root.inputs].clone(),
         };
-        if made.before == made.after {
-            plan.summary = PlanSummary::NoChanges;
-        }
-        world.plans.insert(id, made);
-        NewPlan {
-            root: root.clone(),
-            plan,
-            changes: Vec::new(),
+        let (added, removed) = made.changes();
+        let change = |resource: &Resource, action| {
+            let address = format!("{resource:?}");
+            Change { values: Digest::of([format!("{action:?} {address}")]), address, actions: vec![action] }
+        };
+        let added = added.iter().map(|resource| change(resource, Action::Add));
+        let changes: Vec<_> = added.chain(removed.iter().map(|resource| change(resource, Action::Destroy))).collect();
+        let output = PlanOutput {
+            started_at: at(world.clock),
+            workdir: model.dir.into(),
+            engine: samples::plan(0, "").engine,
+            external_code: Default::default(),
+            state: samples::state(model.state),
+            summary: if changes.is_empty() {
+                PlanSummary::NoChanges
+            } else {
+                PlanSummary::Changes(ChangeCounts::of(&changes))
+            },
+            changes: Some(changes),
+            has_unknown_parts: false,
+            file: PlanFile::Saved(Digest::of([claim.attempt.to_string()])),
             outline: Default::default(),
             hints: Default::default(),
-        }
+        };
+        world.plans.insert(claim.attempt.plan_id(), made);
+        new_plan(claim, root.clone(), &Default::default(), output)
     }
 
     fn subject(&self, number: u64) -> SubjectState {

@@ -96,14 +96,17 @@ impl History {
 fn the_guarantees_hold_in_every_history() {
     let setting = |name, default| std::env::var(name).map_or(default, |value| value.parse::<u64>().unwrap());
     let (first, histories) = (setting("PLANGATE_SEED", 0), setting("PLANGATE_HISTORIES", 200));
-    let (mut applies, mut in_prod, mut renewed) = (0, 0, 0);
+    let (mut applies, mut in_prod, mut replanned, mut standing) = (0, 0, 0, 0);
     for world in (first..first + histories).map(History::play) {
-        let plans = || world.started.iter().map(|plan| (plan, &world.plans[plan]));
+        let plans = || world.started.keys().map(|plan| (plan, &world.plans[plan]));
         applies += plans().count();
         in_prod += plans().filter(|(_, made)| made.root.is_prod()).count();
-        renewed += plans().filter(|(plan, _)| world.displays.iter().all(|display| display.plan != **plan)).count();
+        standing += plans().filter(|(plan, made)| world.started[plan] != made.head).count();
+        replanned += plans().filter(|(plan, _)| world.displays.iter().all(|display| display.plan != **plan)).count();
     }
-    println!("{histories} histories: {applies} applies, {in_prod} in prod, {renewed} of renewed plans");
+    println!(
+        "{histories} histories: {applies} applies, {in_prod} in prod, {replanned} replanned, {standing} after a push"
+    );
     // Histories in which nothing is applied would keep every guarantee too.
-    assert!(histories < 200 || (applies as u64 > histories && in_prod > 0 && renewed > 0));
+    assert!(histories < 200 || (applies as u64 > histories && in_prod > 0 && replanned > 0 && standing > 0));
 }

@@ -4,26 +4,26 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::world::{Resources, World};
 use crate::domain::{
-    base::PlanId,
     pull::{PullState, Verdict},
     records::{Push, Queue, RunState, Wait},
+    terraform::Plan,
 };
 
 /// Whether the plan has the approvals that its root needs, by the reviews as they are now.
-pub fn is_approved(world: &World, plan: PlanId, known_pushes: &[Push]) -> bool {
-    let made = &world.plans[&plan];
+pub fn is_approved(world: &World, plan: &Plan, known_pushes: &[Push]) -> bool {
+    let made = &world.plans[&plan.id];
     let reviews = &world.pulls[&made.pull].reviews;
     let latest: BTreeMap<_, _> =
         reviews.iter().map(|(review, on_show)| (review.by.as_str(), (review, on_show))).collect();
     let writers = || latest.iter().filter(|(by, _)| **by != "visitor");
     let approvals = writers().filter(|(by, (review, on_show))| {
         let may = **by != "author" && (!made.root.is_prod() || by.starts_with("sre"));
-        let pushed = known_pushes.iter().any(|push| push.head == made.head && push.by == review.by);
-        let saw_it = on_show.get(made.root).is_some_and(|seen| {
-            let theirs = &world.plans[seen];
-            *seen == plan || (!made.root.is_prod() && theirs.head == made.head && theirs.changes() == made.changes())
+        let pushed = known_pushes.iter().any(|push| push.head == plan.head && push.by == review.by);
+        let saw_it = on_show.get(made.root).is_some_and(|(head, seen)| {
+            let has_same_changes = world.plans[seen].changes() == made.changes();
+            *head == plan.head && (*seen == plan.id || (!made.root.is_prod() && has_same_changes))
         });
-        review.verdict == Verdict::Approved && review.commit.as_ref() == Some(&made.head) && may && !pushed && saw_it
+        review.verdict == Verdict::Approved && review.commit.as_ref() == Some(&plan.head) && may && !pushed && saw_it
     });
     let needed = if made.root.is_prod() { world.setup.prod_approvals } else { world.setup.approvals };
     let objection = writers().any(|(_, (review, _))| review.verdict == Verdict::ChangesRequested);
@@ -31,15 +31,17 @@ pub fn is_approved(world: &World, plan: PlanId, known_pushes: &[Push]) -> bool {
 }
 
 /// `was_approved` and `merged` are as of the moments when the worker read the forge and git.
-pub fn check_start(world: &World, plan: PlanId, was_approved: bool, merged: &Resources) {
-    let made = &world.plans[&plan];
-    let mut shown = world.displays.iter().map(|display| &world.plans[&display.plan]);
-    let was_shown = shown.any(|seen| {
-        (seen.pull, seen.root, &seen.head, seen.changes()) == (made.pull, made.root, &made.head, made.changes())
+pub fn check_start(world: &World, plan: &Plan, was_approved: bool, merged: &Resources) {
+    let made = &world.plans[&plan.id];
+    let was_shown = world.displays.iter().any(|display| {
+        let seen = &world.plans[&display.plan];
+        (seen.pull, seen.root, &display.head, seen.changes()) == (made.pull, made.root, &plan.head, made.changes())
     });
     assert!(was_shown, "1: changes that were never shown: {made:?}");
+    let pushed_code = &world.commits[&plan.head][made.root];
+    assert!(made.after.is_superset(pushed_code), "1: a plan that lacks the head's code: {made:?}");
     assert!(was_approved, "2: a plan without its approvals: {made:?}");
-    assert!(!world.started.contains(&plan), "4: a plan is applied twice: {made:?}");
+    assert!(!world.started.contains_key(&plan.id), "4: a plan is applied twice: {made:?}");
     assert_eq!(world.states[made.root.state], made.before, "5: the state is not the one that was planned against");
     assert!(made.after.is_superset(merged), "5: older code overwrites what is merged: {made:?}");
     for undone in made.changes().1 {

@@ -57,7 +57,7 @@ pub struct ModelPull {
     pub facts: PullRequest,
     pub code: BTreeMap<&'static ModelRoot, Resources>,
     /// Each with the plans that were on show when it was given.
-    pub reviews: Vec<(Review, BTreeMap<&'static ModelRoot, PlanId>)>,
+    pub reviews: Vec<(Review, BTreeMap<&'static ModelRoot, (Sha, PlanId)>)>,
     /// The states that it has applied to, and has given no sign of letting go.
     pub claims: BTreeSet<&'static str>,
 }
@@ -71,8 +71,10 @@ pub struct ModelPlan {
     pub after: Resources,
 }
 
+/// A plan as a comment has shown it. A plan that stands after a push is shown again with the new head.
 pub struct Display {
     pub plan: PlanId,
+    pub head: Sha,
     pub second: i64,
 }
 
@@ -89,7 +91,10 @@ pub struct World {
     pub webhooks: Vec<(u64, u64, Event)>,
     pub plans: BTreeMap<PlanId, ModelPlan>,
     pub displays: Vec<Display>,
-    pub started: BTreeSet<PlanId>,
+    /// The plans whose applies have started, each with the head that it was applied for.
+    pub started: BTreeMap<PlanId, Sha>,
+    /// The resources that each commit adds to the base.
+    pub commits: BTreeMap<Sha, BTreeMap<&'static ModelRoot, Resources>>,
     /// The plans that an engine is applying now.
     pub engines: BTreeSet<PlanId>,
 }
@@ -135,7 +140,8 @@ impl World {
             webhooks: Vec::new(),
             plans: BTreeMap::new(),
             displays: Vec::new(),
-            started: BTreeSet::new(),
+            started: BTreeMap::new(),
+            commits: BTreeMap::new(),
             engines: BTreeSet::new(),
         }
     }
@@ -162,13 +168,17 @@ impl World {
         let (head, pull): (Sha, _) = (format!("{serial:040x}").parse().unwrap(), self.pull(number));
         pull.code.entry(root).or_default().insert(Resource { pull: number, serial });
         pull.facts.head = head.clone();
+        let code = pull.code.clone();
+        self.commits.insert(head.clone(), code);
         self.notify(number, Event::Pushed(Push { head, by: login(by) }));
     }
 
     pub fn review(&mut self, number: u64, by: &str, verdict: Verdict) {
-        let earlier = self.displays.iter().filter(|display| display.second < self.clock).map(|display| display.plan);
-        let of_this_pull = earlier.filter(|plan| self.plans[plan].pull == number).collect::<BTreeSet<_>>();
-        let on_show = of_this_pull.into_iter().map(|plan| (self.plans[&plan].root, plan)).collect();
+        let earlier = self.displays.iter().filter(|display| display.second < self.clock);
+        let of_this_pull = earlier.filter(|display| self.plans[&display.plan].pull == number);
+        // Heads and plans are numbered in order, so each root ends up with its latest plan.
+        let in_order: BTreeSet<_> = of_this_pull.map(|display| (display.head.clone(), display.plan)).collect();
+        let on_show = in_order.into_iter().map(|(head, plan)| (self.plans[&plan].root, (head, plan))).collect();
         let (at, pull) = (at(self.clock), self.pull(number));
         pull.reviews.push((
             Review { by: login(by), verdict, commit: Some(pull.facts.head.clone()), at, environment: None },

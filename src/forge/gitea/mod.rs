@@ -21,7 +21,7 @@ use crate::{
         base::{CommentId, Login, Repo, SubjectId, Team},
         pull::{
             Access, Account, BranchAfterMerge, CommitStatus, ForgeKind, GitLogin, MergeMethod, MergeRefusal,
-            Mergeability, PullRequest, Remote, Review, StatusState,
+            Mergeability, PullRequest, Remote, Review, StatusState, Thread,
         },
     },
     fault::Fault,
@@ -138,25 +138,20 @@ impl Forge for Gitea {
         Ok(self.api.send(Method::POST, &route, body).await?.success()?)
     }
 
-    async fn find_comment(&self, thread: &SubjectId, prefix: &str) -> Result<Option<PostedComment>, Fault> {
+    async fn find_comment(&self, thread: &Thread, prefix: &str) -> Result<Option<PostedComment>, Fault> {
         Ok(shared::find_comment(self.api.list(&comments_route(thread)).await?, &self.account.user, prefix))
     }
 
-    async fn comment(&self, thread: &SubjectId, id: CommentId) -> Result<Option<PostedComment>, Fault> {
+    async fn comment(&self, thread: &Thread, id: CommentId) -> Result<Option<PostedComment>, Fault> {
         Ok(self.api.get(&comment_route(thread, id)).await?.json_if_found::<Comment>()?.map(Into::into))
     }
 
-    async fn add_comment(&self, thread: &SubjectId, body: &str) -> Result<PostedComment, Fault> {
+    async fn add_comment(&self, thread: &Thread, body: &str) -> Result<PostedComment, Fault> {
         let response = self.api.send(Method::POST, &comments_route(thread), json!({ "body": body })).await?;
         Ok(response.json::<Comment>()?.into())
     }
 
-    async fn edit_comment(
-        &self,
-        thread: &SubjectId,
-        id: CommentId,
-        body: &str,
-    ) -> Result<Option<PostedComment>, Fault> {
+    async fn edit_comment(&self, thread: &Thread, id: CommentId, body: &str) -> Result<Option<PostedComment>, Fault> {
         let response = self.api.send(Method::PATCH, &comment_route(thread, id), json!({ "body": body })).await?;
         Ok(response.json_if_found::<Comment>()?.map(Into::into))
     }

@@ -9,17 +9,20 @@ use serde_json::json;
 
 use super::api::{Api, if_found, none_on};
 use crate::{
-    domain::base::{CommentId, Login, Repo, SubjectId},
+    domain::{
+        base::{CommentId, Login, Repo},
+        pull::Thread,
+    },
     fault::Fault,
     forge::{
         IssueText, PostedComment, PostedIssue,
-        shared::{self, comment_route, comments_route, pull_number, repo_route},
+        shared::{self, comment_route, comments_route, repo_route},
     },
 };
 
 pub async fn find_comment(
     api: &Api,
-    thread: &SubjectId,
+    thread: &Thread,
     by: &Login,
     prefix: &str,
 ) -> Result<Option<PostedComment>, Fault> {
@@ -27,19 +30,19 @@ pub async fn find_comment(
     Ok(shared::find_comment(api.all_pages(first_page).await?, by, prefix))
 }
 
-pub async fn comment(api: &Api, thread: &SubjectId, id: CommentId) -> Result<Option<PostedComment>, Fault> {
+pub async fn comment(api: &Api, thread: &Thread, id: CommentId) -> Result<Option<PostedComment>, Fault> {
     Ok(if_found(api.get::<shared::Comment>(&comment_route(thread, id)).await)?.map(Into::into))
 }
 
-pub async fn add_comment(api: &Api, thread: &SubjectId, body: &str) -> Result<PostedComment, Fault> {
+pub async fn add_comment(api: &Api, thread: &Thread, body: &str) -> Result<PostedComment, Fault> {
     let issues = api.octocrab.issues(thread.repo.owner(), thread.repo.name());
-    posted_comment(issues.create_comment(pull_number(thread)?, body).await?)
+    posted_comment(issues.create_comment(thread.number, body).await?)
 }
 
 /// octocrab's `update_comment` sends a POST, where GitHub documents a PATCH.
 pub async fn edit_comment(
     api: &Api,
-    thread: &SubjectId,
+    thread: &Thread,
     id: CommentId,
     body: &str,
 ) -> Result<Option<PostedComment>, Fault> {

@@ -35,7 +35,7 @@ use crate::{
         base::{CommentId, Login, Repo, SubjectId, Team},
         pull::{
             Access, Account, BranchAfterMerge, CommitStatus, ForgeKind, GitLogin, MergeMethod, MergeRefusal,
-            Mergeability, PullRequest, Remote, Review,
+            Mergeability, PullRequest, Remote, Review, Thread,
         },
     },
     fault::Fault,
@@ -226,24 +226,19 @@ impl Forge for GitHub {
         pulls::set_status(&self.rest(repo), repo, status, link).await
     }
 
-    async fn find_comment(&self, thread: &SubjectId, prefix: &str) -> Result<Option<PostedComment>, Fault> {
+    async fn find_comment(&self, thread: &Thread, prefix: &str) -> Result<Option<PostedComment>, Fault> {
         issues::find_comment(&self.rest(&thread.repo), thread, &self.account.user, prefix).await
     }
 
-    async fn comment(&self, thread: &SubjectId, id: CommentId) -> Result<Option<PostedComment>, Fault> {
+    async fn comment(&self, thread: &Thread, id: CommentId) -> Result<Option<PostedComment>, Fault> {
         issues::comment(&self.rest(&thread.repo), thread, id).await
     }
 
-    async fn add_comment(&self, thread: &SubjectId, body: &str) -> Result<PostedComment, Fault> {
+    async fn add_comment(&self, thread: &Thread, body: &str) -> Result<PostedComment, Fault> {
         issues::add_comment(&self.rest(&thread.repo), thread, body).await
     }
 
-    async fn edit_comment(
-        &self,
-        thread: &SubjectId,
-        id: CommentId,
-        body: &str,
-    ) -> Result<Option<PostedComment>, Fault> {
+    async fn edit_comment(&self, thread: &Thread, id: CommentId, body: &str) -> Result<Option<PostedComment>, Fault> {
         issues::edit_comment(&self.rest(&thread.repo), thread, id, body).await
     }
 

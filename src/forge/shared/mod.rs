@@ -10,7 +10,7 @@ use super::{PostedComment, PostedIssue, client::url_encode};
 use crate::{
     domain::{
         base::{Branch, CommentId, Login, Repo, Sha, SubjectId},
-        pull::{CommitStatus, PullDetails, PullOrigin, PullRequest, PullState},
+        pull::{CommitStatus, PullDetails, PullOrigin, PullRequest, PullState, Thread},
     },
     fault::Fault,
 };
@@ -178,11 +178,11 @@ pub fn pull_route(pull: &SubjectId) -> String {
 }
 
 /// A pull request is also an issue of the same number, so this route serves both kinds of thread.
-pub fn comments_route(thread: &SubjectId) -> String {
+pub fn comments_route(thread: &Thread) -> String {
     format!("{}/issues/{}/comments", repo_route(&thread.repo), thread.number)
 }
 
-pub fn comment_route(thread: &SubjectId, id: CommentId) -> String {
+pub fn comment_route(thread: &Thread, id: CommentId) -> String {
     format!("{}/issues/comments/{}", repo_route(&thread.repo), id.0)
 }
 

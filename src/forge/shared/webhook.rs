@@ -15,11 +15,11 @@ use sha2::Sha256;
 use super::{User, origin};
 use crate::{
     domain::{
-        base::{CommentId, Digest, Repo, Sha, SubjectId, SubjectNumber},
-        pull::{Account, PullOrigin},
+        base::{CommentId, Digest, Repo, Sha},
+        pull::{Account, PullOrigin, Thread, ThreadKind},
         records::{Comment, Event, Push},
     },
-    forge::{Rejection, Thread, Webhook, client::header},
+    forge::{Rejection, Webhook, client::header},
 };
 
 /// A webhook whose signature is valid.
@@ -142,7 +142,7 @@ impl Delivery<'_> {
 
     pub fn pull_event(self, repository: &Repository, number: u64, event: Event) -> Result<Webhook, Rejection> {
         let key = Digest::of([self.account.host(), self.header(self.id_header)?]).as_str().to_owned();
-        let thread = Thread::Pull(SubjectId { repo: self.repo(repository)?, number: SubjectNumber::Pull(number) });
+        let thread = Thread { repo: self.repo(repository)?, kind: ThreadKind::PullRequest, number };
         Ok(Webhook { key, signed: self.signed, thread, event })
     }
 
@@ -155,8 +155,8 @@ impl Delivery<'_> {
         let repo = self.repo(&repository)?;
         // The delivery's id would be a poor key: it is not signed, and Gitea gives a replay a new id.
         let key = format!("{repo}#{}/comment/{}", issue.number, comment.id.0);
-        let pull = SubjectId { repo, number: SubjectNumber::Pull(issue.number) };
-        let thread = if issue.pull_request.is_some() { Thread::Pull(pull) } else { Thread::Issue(pull) };
+        let kind = if issue.pull_request.is_some() { ThreadKind::PullRequest } else { ThreadKind::Issue };
+        let thread = Thread { repo, kind, number: issue.number };
         let comment = Comment {
             id: comment.id,
             by: comment.user.login,

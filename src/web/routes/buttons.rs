@@ -2,27 +2,15 @@
 
 use axum::{Form, extract::Path, response::Redirect};
 use http::StatusCode;
-use jiff::Timestamp;
 use serde::Deserialize;
 
 use super::{PageError, pages::PullPath};
-use crate::{
-    domain::{base::CommentId, command::CommandName, records::Comment},
-    web::access::Access,
-};
+use crate::{domain::records::Button, web::access::Access};
 
 #[derive(Deserialize)]
 pub struct CommandForm {
     token: String,
     command: Button,
-}
-
-#[derive(Clone, Copy, Deserialize)]
-#[serde(rename_all = "snake_case")]
-enum Button {
-    Cancel,
-    Unlock,
-    Resume,
 }
 
 #[derive(Deserialize)]
@@ -31,7 +19,7 @@ pub struct StopForm {
     stop: bool,
 }
 
-/// It goes into the inbox as the comment that it stands for, and so meets the same rules.
+/// The press goes into the inbox, where it meets the same rules as a comment with its command.
 pub async fn command(
     access: Access,
     Path(path): Path<PullPath>,
@@ -50,13 +38,7 @@ pub async fn command(
     };
     let by = person.login.clone().ok_or_else(unknown)?;
 
-    let verb = match form.command {
-        Button::Cancel => CommandName::Cancel,
-        Button::Unlock => CommandName::Unlock,
-        Button::Resume => CommandName::Resume,
-    };
-    let body = format!("{} {}", app.config.commands.bot_name.own_name.as_deref().unwrap_or("plangate"), verb.word());
-    app.store.press(&pull, Comment { id: CommentId(0), by, at: Timestamp::now(), body, button: Some(verb) }).await?;
+    app.store.press(&pull, by, form.command).await?;
     Ok(Redirect::to(&format!("{}?asked=true", links.pull())))
 }
 

@@ -5,6 +5,7 @@ mod approve;
 mod approve_policies;
 mod cancel;
 mod force_unlock;
+mod help;
 mod plan;
 mod queue;
 mod resume;
@@ -12,14 +13,12 @@ mod skip;
 mod unlock;
 mod version;
 
-use strum::VariantArray;
-
-use super::{AffectedRoots, SubjectTx};
+use super::{AffectedRoots, EventContext, SubjectTx};
 use crate::domain::{
     base::Login,
     command::{Command, CommandName},
-    pull::{PullRequest, ReviewFacts},
-    records::{AuditEvent, AuditRecord, Comment, Effect, Reply},
+    pull::ReviewFacts,
+    records::{AuditEvent, AuditRecord, Effect, Reply},
     rules::Rules,
 };
 
@@ -43,57 +42,59 @@ impl Commenter<'_> {
 }
 
 impl SubjectTx {
+    /// Runs the event's command, if it has one. `roots` is `None` unless the tree was searched with success.
     pub(super) fn run_command(
         &mut self,
-        pull: &PullRequest,
-        comment: &Comment,
-        command: &Command,
-        survey: Option<&AffectedRoots>,
-        review_facts: &ReviewFacts,
+        context: &EventContext<'_>,
+        roots: Option<&AffectedRoots>,
+        facts: &ReviewFacts,
     ) {
-        let commenter = Commenter { login: &comment.by, review_facts };
-        let answer = match (command, survey) {
-            (Command::Plan(scope), Some(survey)) => return self.plan(pull, survey, review_facts, &comment.by, scope),
-            // The pull request has been told why it has no survey.
-            (Command::Plan(_), None) => return,
-            (Command::Apply(roots, wish), _) => {
-                self.subject.header.automerge = *wish;
-                return self.apply(pull, review_facts, comment, roots);
+        let EventContext { event, pull, .. } = *context;
+        let (Some(login), Some(order)) = (event.sender(), &context.order) else { return };
+        let command = match order {
+            Ok(command) => command,
+            Err(refusal) => return self.answer(login, event.button(), Err(refusal.clone())),
+        };
+        let commenter = Commenter { login, review_facts: facts };
+        let answer = match (command, event.comment()) {
+            (Command::Plan(scope), _) => {
+                // Without roots, the subject has already been told why its tree cannot be planned.
+                let Some(roots) = roots else { return };
+                return self.plan(pull, roots, facts, login, scope);
             }
-            (Command::Approve(roots), _) => return self.approve(pull, review_facts, comment, roots),
-            (Command::ForceUnlock(root, lock), _) => match self.force_unlock(pull, &commenter, root, lock) {
+            (Command::Apply(asked, automerge), Some(comment)) => {
+                self.subject.header.automerge = *automerge;
+                return self.apply(pull, facts, comment, asked);
+            }
+            (Command::Approve(asked), Some(comment)) => return self.approve(pull, facts, comment, asked),
+            (Command::ApprovePolicies(asked, request), Some(comment)) => {
+                Ok(self.approve_policies(pull, facts, comment, asked, request))
+            }
+            // These three are judged by the time of their comment, so no button gives them.
+            (Command::Apply(..) | Command::Approve(_) | Command::ApprovePolicies(..), None) => return,
+            (Command::ForceUnlock(asked, lock), _) => match self.force_unlock(pull, &commenter, asked, lock) {
                 Ok(()) => return,
                 Err(refusal) => Err(refusal),
             },
-            (Command::ApprovePolicies(roots, waiver_request), _) => {
-                Ok(self.approve_policies(pull, review_facts, comment, roots, waiver_request))
-            }
             (Command::Queue, _) => Ok(self.show_queue()),
-            (Command::Cancel(reach), _) => self.cancel(&commenter, *reach),
-            (Command::Unlock(roots), _) => self.unlock(&commenter, roots),
-            (Command::Skip(roots), _) => self.skip(pull, &commenter, roots),
+            (Command::Cancel(scope), _) => self.cancel(&commenter, *scope),
+            (Command::Unlock(asked), _) => self.unlock(&commenter, asked),
+            (Command::Skip(asked), _) => self.skip(pull, &commenter, asked),
             (Command::Resume, _) => self.resume(&commenter),
-            (Command::Version(roots), _) => Ok(self.show_versions(roots)),
-            (Command::Help, _) => {
-                let is_allowed = |verb: &CommandName| self.queue_tx.config.commands.allows(verb.permission());
-                Ok(Reply::Help(CommandName::VARIANTS.iter().copied().filter(is_allowed).collect()))
-            }
+            (Command::Version(asked), _) => Ok(self.show_versions(asked)),
+            (Command::Help, _) => Ok(self.show_help()),
         };
-        self.answer(comment, answer);
+        self.answer(login, event.button(), answer);
     }
 
-    /// A press of a button leaves no comment of its own, so the answer and the audit trail say whose it was.
-    pub(super) fn answer(&mut self, comment: &Comment, answer: Result<Reply, Reply>) {
+    /// Pressing a button leaves no comment, so the answer and the audit trail say who pressed it.
+    fn answer(&mut self, by: &Login, button: Option<CommandName>, answer: Answer) {
         let refused = answer.is_err();
         let (Ok(reply) | Err(reply)) = answer;
-        let Some(verb) = comment.button else { return self.reply(reply) };
-        let record = AuditRecord::for_web_action(
-            self.queue_tx.now,
-            Some(&self.subject.id),
-            &comment.by,
-            AuditEvent::ButtonPressed { command: verb, refused },
-        );
+        let Some(command) = button else { return self.reply(reply) };
+        let event = AuditEvent::ButtonPressed { command, refused };
+        let record = AuditRecord::for_web_action(self.queue_tx.now, Some(&self.subject.id), by, event);
         self.queue_tx.emit(Effect::Audit(Box::new(record)));
-        self.reply(Reply::ToButton { by: comment.by.clone(), command: verb, reply: Box::new(reply) });
+        self.reply(Reply::ToButton { by: by.clone(), command, reply: Box::new(reply) });
     }
 }

@@ -29,7 +29,9 @@ impl SubjectTx {
             known.filter(|root| asked.matches(&root.id, self.rules(root).environment())).cloned().collect();
         let limit = self.queue_tx.config.planning.max_roots;
         match chosen.len() {
-            0 if asked.is_everything() && pull.id.is_a_watch() => self.reply(Reply::NothingDrifted),
+            0 if asked.is_everything() && self.subject.kind().drift_monitor().is_some() => {
+                self.reply(Reply::NothingDrifted)
+            }
             0 if asked.is_everything() && !self.subject.unclaimed().is_empty() => self.report_unclaimed(),
             0 if asked.is_everything() => self.reply(Reply::NothingAffected),
             0 => self.reply(self.no_such_root(asked)),

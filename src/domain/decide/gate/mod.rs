@@ -1,16 +1,17 @@
 //! The apply gate. It is asked at `/apply`, and again when the apply starts.
 
+mod approvals;
 mod checks;
 mod mergeable;
 
 use jiff::Timestamp;
 
-use super::{ApprovalCheck, count_commit_approvals};
+use super::count_commit_approvals;
 use crate::domain::{
     base::{Login, Stage},
     pull::{PullRequest, PullState, ReviewFacts},
-    records::{ApiRequest, ApprovalCount, NotCounted, Obstacle, RootEntry, RootStatus, SubjectState},
-    rules::{ApplyTrigger, Rules, ServerConfig, extra_approvals, must_follow},
+    records::{Obstacle, RootEntry, RootStatus, SubjectState},
+    rules::{ApplyTrigger, Rules, ServerConfig, must_follow},
     terraform::{Plan, PlanFile, Requirement, Root, RootChange, RootId, StateLocation},
 };
 
@@ -56,10 +57,8 @@ impl<'a> Gate<'a> {
         };
         let (shown_by, by_name, closure) = match asking {
             ApplyOrigin::Comment { at, by_name } => (at, by_name, self.rules(entry).closed_period(self.now)),
-            // A merge waits in the queue for its window. A call of the API does not.
-            ApplyOrigin::Merge => {
-                (Timestamp::MAX, false, self.call().and_then(|_| self.rules(entry).closed_period(self.now)))
-            }
+            ApplyOrigin::Merge if self.subject.kind().waits_for_window() => (Timestamp::MAX, false, None),
+            ApplyOrigin::Merge => (Timestamp::MAX, false, self.rules(entry).closed_period(self.now)),
         };
         let shown = entry.first_shown(plan.id).is_some_and(|showing| showing.at.as_second() <= shown_by.as_second());
         let found = [
@@ -101,55 +100,13 @@ impl<'a> Gate<'a> {
             .next()
     }
 
-    pub fn check_approvals(&self, entry: &RootEntry, plan: &Plan) -> Result<Vec<Login>, Vec<Obstacle>> {
-        let rules = self.rules(entry);
-        let pushers = self.subject.pushers_of(&plan.head);
-        let as_pusher = if self.pull.id.is_a_watch() { NotCounted::RequestedDriftPlan } else { NotCounted::Pusher };
-        let check = ApprovalCheck {
-            plan,
-            shown_plans: &entry.shown_plans,
-            author: &self.pull.author,
-            pushers,
-            pusher_reason: as_pusher,
-            rules: &rules,
-        };
-        let guards = self.triggered_guards(entry, plan);
-        let needed = rules.approvals + extra_approvals(&guards);
-        let count = match self.call() {
-            None => check.count(self.review_facts),
-            Some(_) if rules.is_protected() => return Err(vec![Obstacle::ProtectedFromApi]),
-            Some(_) if needed == 0 || (!self.is_reviewed() && needed == rules.approvals) => return Ok(Vec::new()),
-            Some(_) if !self.is_reviewed() => ApprovalCount::default(),
-            // Nobody has seen a call's plan, so there can only be approvals of its code.
-            Some(call) => count_commit_approvals(
-                self.review_facts,
-                call.pull_with_same_code(self.pull).ok_or(vec![Obstacle::OtherCode])?,
-                &rules,
-            ),
-        };
-        let objection =
-            (needed > 0 && !count.objectors.is_empty()).then(|| Obstacle::ChangesRequested(count.objectors.clone()));
-        let shortfall = (count.counted.len() < needed).then(|| Obstacle::TooFewApprovals {
-            needed,
-            from: rules.approvers().to_vec(),
-            count: count.clone(),
-            merged: self.pull.is_merged(),
-            guards,
-        });
-        let obstacles: Vec<_> = objection.into_iter().chain(shortfall).collect();
-        if obstacles.is_empty() { Ok(count.counted) } else { Err(obstacles) }
-    }
-
     fn rules(&self, entry: &RootEntry) -> Rules {
         entry.rules(self.config, &self.pull.id.repo)
     }
 
-    fn call(&self) -> Option<&ApiRequest> {
-        self.subject.header.api_request.as_ref()
-    }
-
+    /// Whether the subject has a pull request on the forge, with reviews and a mergeability.
     fn is_reviewed(&self) -> bool {
-        self.call().is_none_or(|call| call.linked_pull.is_some())
+        self.subject.kind().reviewed_pull(self.pull).is_some()
     }
 
     fn check_common(
@@ -175,10 +132,7 @@ impl<'a> Gate<'a> {
 
     fn pull_obstacles(&self) -> impl Iterator<Item = Obstacle> {
         let pull = self.pull;
-        let outdated = match pull.state {
-            PullState::Closed => Some(Obstacle::Closed),
-            _ => (!self.subject.is_current_for(pull)).then_some(Obstacle::Moved),
-        };
+        let outdated = outdated_obstacle(self.subject, pull);
         let wrong_base = (!self.config.applies_into_base(pull))
             .then(|| Obstacle::WrongBase { base: pull.base.clone(), default: pull.default_branch.clone() });
         outdated.into_iter().chain(wrong_base)
@@ -189,7 +143,6 @@ impl<'a> Gate<'a> {
         let rules = self.config.rules(&self.pull.id.repo, root);
         let lacks_approval = rules.to_plan.contains(&Requirement::Approved)
             && self.is_reviewed()
-            && !self.pull.id.is_a_watch()
             && count_commit_approvals(self.review_facts, self.pull, &rules).counted.is_empty();
         lacks_approval
             .then_some(Obstacle::NotApprovedToPlan)
@@ -218,6 +171,14 @@ impl<'a> Gate<'a> {
             .filter(|other| entry.root.change == RootChange::Removed && other.root.change != RootChange::Removed);
         let heir = kept.find(|other| other.root.state.is_none() || other.root.state == entry.root.state);
         heir.map(|other| Obstacle::MayHaveMoved(other.root.id.clone()))
+    }
+}
+
+/// Why the subject's plans are no longer those of `pull`, which is the pull request as the forge has it now.
+pub fn outdated_obstacle(subject: &SubjectState, pull: &PullRequest) -> Option<Obstacle> {
+    match pull.state {
+        PullState::Closed => Some(Obstacle::Closed),
+        _ => (!subject.is_current_for(pull)).then_some(Obstacle::Moved),
     }
 }
 

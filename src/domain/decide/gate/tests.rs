@@ -2,7 +2,7 @@ use super::*;
 use crate::domain::{
     base::RunId,
     pull::{Access, Review, Verdict},
-    records::{FirstShown, NotCounted, Push},
+    records::{ApprovalCount, FirstShown, NotCounted, Push},
     samples::{self, at, login, sha},
     terraform::{ChangesDigest, PlanArgs},
 };

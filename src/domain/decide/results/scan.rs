@@ -1,8 +1,9 @@
 //! The result of a scan for drift.
 
 use crate::domain::{
+    base::Serial,
     decide::SubjectTx,
-    records::{Claim, Drift, RootLine},
+    records::{Claim, Drift, RootLine, Run},
     terraform::StateLocation,
 };
 
@@ -17,10 +18,15 @@ pub enum ScanResult {
     Overtaken,
 }
 
+/// Whether an apply has written the state since the scan's code was read. The scan would take that apply for drift.
+pub fn is_scan_overtaken(scan: &Run, state_written: Option<Serial>) -> bool {
+    state_written.is_some_and(|written| written.0 > scan.request.id.0)
+}
+
 impl SubjectTx {
     pub fn finish_scan(&mut self, claim: &Claim, scan_result: &ScanResult) {
         let (run, is_wanted) = (&claim.run, self.queue_tx.end_attempt(claim));
-        let Some(monitor) = self.subject.header.drift_monitor.as_mut().filter(|_| is_wanted) else { return };
+        let Some(monitor) = self.subject.header.kind.drift_monitor_mut().filter(|_| is_wanted) else { return };
         let is_held = |state: &Option<StateLocation>| {
             state
                 .as_ref()

@@ -1,0 +1,67 @@
+//! Which plans stand after a push: they are shown again for the new head, with no run.
+
+use jiff::{SignedDuration, Timestamp};
+
+use super::{AffectedRoots, FreshnessInputs, staleness};
+use crate::domain::{
+    base::{ReportId, Serial},
+    records::SubjectState,
+    rules::ServerConfig,
+    terraform::{InputScope, Plan, PlanArgs, Root, RootChange},
+};
+
+/// Infrastructure also changes outside plangate, so a push plans a root again once its plan is this old.
+const MAX_AGE: SignedDuration = SignedDuration::from_hours(24);
+
+/// A plan whose root the push has left as it was. It stands unless [`Self::stands`] finds it stale.
+pub struct UnchangedPlan<'a> {
+    pub plan: &'a Plan,
+    /// The comment that shows the plan.
+    pub report: ReportId,
+    pub planned_root: &'a Root,
+    pub current_root: &'a Root,
+}
+
+/// `subject` is as it was before the push, and `roots` are those of the new head.
+pub fn unchanged_plans<'a>(
+    subject: &'a SubjectState,
+    roots: &'a AffectedRoots,
+    config: &ServerConfig,
+    now: Timestamp,
+) -> Vec<UnchangedPlan<'a>> {
+    // A hook may rely on every root getting a run.
+    if config.for_repo(&subject.id.repo).has_hooks() {
+        return Vec::new();
+    }
+    let unchanged = |current_root: &'a Root| {
+        let entry = subject.entries.get(&current_root.id)?;
+        let plan = entry.plan()?;
+        let is_reusable = plan.args == PlanArgs::default()
+            && plan.has_json()
+            && now.duration_since(plan.made_at) < MAX_AGE
+            && is_unchanged(&entry.root, current_root);
+        is_reusable.then_some(UnchangedPlan { plan, report: entry.round?, planned_root: &entry.root, current_root })
+    };
+    roots.affected.iter().filter_map(unchanged).collect()
+}
+
+/// Only a root whose inputs are all known can be told to be unchanged.
+fn is_unchanged(planned: &Root, current: &Root) -> bool {
+    // The commit differs after every push. The state is compared only where the code tells it.
+    let expected = Root {
+        source: current.source.clone(),
+        state: current.state.as_ref().and(planned.state.clone()),
+        ..planned.clone()
+    };
+    current.change == RootChange::Changed
+        && matches!(current.input_scope, InputScope::Known { .. })
+        && *current == expected
+}
+
+impl UnchangedPlan<'_> {
+    /// `lower_layer_written` is when a root below this one was last applied. Any such apply counts, because a root can
+    /// read what a lower layer has made in ways that its code does not show.
+    pub fn stands(&self, present: &FreshnessInputs<'_>, lower_layer_written: Option<Serial>) -> bool {
+        lower_layer_written.is_none_or(|written| written.0 <= self.plan.id.0) && staleness(self.plan, present).is_none()
+    }
+}

@@ -53,7 +53,7 @@ impl App {
             top.origin.branches = remote_branches(pull, source, &default_branch, base);
             fetcher.layout(top, &default_branch).await
         });
-        Box::pin(self.checkouts.check_out(&layout.await?, dir, workdir.fence(), reuse)).await
+        Box::pin(self.checkouts.check_out(&layout.await?, dir, workdir.sandbox(), reuse)).await
     }
 
     /// The tips of the default branch and of the base, fetched. The base of a merged pull request may be gone.

@@ -17,7 +17,7 @@ use crate::{
     config::ServerFlags,
     credentials::issuer::Issuer,
     domain::{pull::PullRequest, rules::ServerConfig},
-    engine::{Toolbox, Workdirs},
+    engine::{EngineTools, Workdirs},
     forge::Forges,
     git::{Mirrors, Pool},
     notify::Notifier,
@@ -28,7 +28,7 @@ use crate::{
 };
 
 pub use self::{
-    parts::{child_env, database_url, fence, git, issuer, profile, toolbox, vault, workdirs},
+    parts::{child_env, database_url, engine_tools, git, issuer, profile, sandbox, vault, workdirs},
     reservations::{Reservation, Reservations},
     server::Server,
 };
@@ -38,7 +38,7 @@ pub struct App {
     pub forges: Forges,
     pub store: Store,
     pub mirrors: Mirrors,
-    pub toolbox: Toolbox,
+    pub engine_tools: EngineTools,
     pub tree_cache: TreeCache,
     /// For the catalog to read ahead.
     pub last_merge: watch::Sender<Option<PullRequest>>,
@@ -59,7 +59,7 @@ impl App {
         let forges = flags.forges.connect(&client).await?;
         let config = Arc::new(flags.config(&forges.accounts())?);
         let (env, data) = (child_env(flags), flags.storage.create_data_dir()?);
-        let (fence, vault) = (fence(flags, &config, &data)?, vault(&flags.storage, &data)?);
+        let (sandbox, vault) = (sandbox(flags, &config, &data)?, vault(&flags.storage, &data)?);
         // The data directory is claimed first, because the pool empties its folder there.
         let server = Server::claim(flags, profile(flags, &data, &vault))?;
         let checkouts = Arc::new(Pool::new(data.join("checkouts"), server.pool_size + 1));
@@ -71,10 +71,10 @@ impl App {
             store: Store::open(&database_url(&flags.storage, &data), config.clone())
                 .await?
                 .with_keys(vault.keys.clone()),
-            mirrors: Mirrors::new(git(&env, &fence).await?, data.join("mirrors"), client.clone()),
+            mirrors: Mirrors::new(git(&env, &sandbox).await?, data.join("mirrors"), client.clone()),
             tree_cache: TreeCache::new(env.variables()),
-            workdirs: workdirs(flags, &env, &fence, &data)?,
-            toolbox: toolbox(&flags.engines, env, fence, &data, &client),
+            workdirs: workdirs(flags, &env, &sandbox, &data)?,
+            engine_tools: engine_tools(&flags.engines, env, sandbox, &data, &client),
             web: Web::new(flags, &forges, vault.keys.clone(), client.clone())?,
             notifier: Notifier::new(client, flags.notifications.resolve()?),
             metrics: Metrics::default(),

@@ -13,18 +13,18 @@ use crate::{
         base::Stage,
         rules::{ServerConfig, ServerProfile},
     },
-    engine::{Engines, ProviderStore, Releases, Toolbox, Workdirs},
+    engine::{EngineTools, Engines, ProviderStore, Releases, Workdirs},
     fault::Fault,
     git::Git,
     store::Store,
-    system::{child::ChildEnv, sandbox::Fence},
+    system::{child::ChildEnv, sandbox::Sandbox},
 };
 
 pub fn child_env(flags: &ServerFlags) -> ChildEnv {
     ChildEnv::new(std::env::vars_os().chain(flags.engines.registry_token()), &flags.secrets())
 }
 
-pub fn fence(flags: &ServerFlags, config: &ServerConfig, data: &Path) -> anyhow::Result<Fence> {
+pub fn sandbox(flags: &ServerFlags, config: &ServerConfig, data: &Path) -> anyhow::Result<Sandbox> {
     // A plan must not rewrite the policies that are about to judge it.
     let policies = config
         .policies
@@ -36,22 +36,22 @@ pub fn fence(flags: &ServerFlags, config: &ServerConfig, data: &Path) -> anyhow:
         flags.private_files().chain(bucket::private_files()).chain([data.to_owned()]).chain(policies.clone()).collect();
     Ok(policies
         .chain([data.join("bin"), data.join("providers")])
-        .fold(Fence::around(closed, flags.trust.sandbox)?, Fence::showing))
+        .fold(Sandbox::new(closed, flags.trust.sandbox)?, Sandbox::with_readable))
 }
 
-pub fn workdirs(flags: &ServerFlags, env: &ChildEnv, fence: &Fence, data: &Path) -> anyhow::Result<Workdirs> {
+pub fn workdirs(flags: &ServerFlags, env: &ChildEnv, sandbox: &Sandbox, data: &Path) -> anyhow::Result<Workdirs> {
     let writable = flags.trust.create_writable_dirs()?;
-    let closed = fence.closed_paths();
+    let closed = sandbox.denied_paths();
     if let Some(dir) = writable.iter().find(|dir| closed.iter().any(|closed| dir.starts_with(closed))) {
         bail!("--writable-dirs names {}, which is one of the server's own files: name another folder", dir.display());
     }
-    Ok(Workdirs::new(data.join("work"), fence.clone(), env, writable)?)
+    Ok(Workdirs::new(data.join("work"), sandbox.clone(), env, writable)?)
 }
 
 /// The git that gets the token reads no configuration from the home directory, where an apply could have written.
-pub async fn git(env: &ChildEnv, fence: &Fence) -> Result<Git, Fault> {
+pub async fn git(env: &ChildEnv, sandbox: &Sandbox) -> Result<Git, Fault> {
     let unread = env.get("GIT_CONFIG_GLOBAL").is_none().then_some(("GIT_CONFIG_GLOBAL", Some("/dev/null")));
-    Git::find(env.changed(unread), fence.clone()).await
+    Git::find(env.changed(unread), sandbox.clone()).await
 }
 
 /// Also checks that this server has the rest of what `credentials` names for its runs.
@@ -82,14 +82,20 @@ pub fn profile(flags: &ServerFlags, data: &Path, vault: &Vault) -> ServerProfile
     ServerProfile { role: flags.replicas.role(), data_dir: data.to_owned(), bucket, keys: vault.keys.ids() }
 }
 
-pub fn toolbox(flags: &EngineFlags, env: ChildEnv, fence: Fence, data: &Path, client: &reqwest::Client) -> Toolbox {
+pub fn engine_tools(
+    flags: &EngineFlags,
+    env: ChildEnv,
+    sandbox: Sandbox,
+    data: &Path,
+    client: &reqwest::Client,
+) -> EngineTools {
     let releases = flags.tf_download.then(|| Releases {
         client: client.clone(),
         terraform_mirror: flags.tf_download_url.clone(),
         opentofu_mirror: flags.tofu_download_url.clone(),
     });
-    Toolbox {
-        engines: Engines::new(env.clone(), fence, flags.default_engine(), data.join("bin"), releases),
+    EngineTools {
+        engines: Engines::new(env.clone(), sandbox, flags.default_engine(), data.join("bin"), releases),
         providers: flags.use_tf_plugin_cache.then(|| ProviderStore(data.join("providers"))),
         inits: Default::default(),
         env,

@@ -132,13 +132,15 @@ impl Drop for Reservation {
 impl FolderLock {
     async fn clean_up(self, leftovers: Leftovers) {
         // A run that was stopped can have left a thread of the server at work in the folder.
-        self.workdir.fence().revoke().await;
+        self.workdir.sandbox().revoke().await;
         let (workdir, since, pool) = (self.workdir.clone(), self.since, self.pool.clone());
         let returned = blocking(move || {
             if leftovers == Leftovers::Kill {
                 workdir.kill_leftovers(since);
             }
-            pool.take_back(workdir.path(), || !leftovers::may_remain(workdir.path(), since, workdir.fence().is_up()));
+            pool.take_back(workdir.path(), || {
+                !leftovers::may_remain(workdir.path(), since, workdir.sandbox().is_enabled())
+            });
             io::Result::Ok(())
         });
         if let Err(error) = returned.await {

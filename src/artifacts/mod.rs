@@ -31,7 +31,7 @@ use crate::{
         terraform::PLAN_LIFETIME,
     },
     fault::{Fault, blocking},
-    system::sandbox::Fence,
+    system::sandbox::Sandbox,
 };
 
 pub use self::{
@@ -60,19 +60,19 @@ impl Vault {
         Self { bucket, keys, spool: spool.into() }
     }
 
-    pub async fn store(&self, plan: PlanId, fence: Fence, contents: Contents) -> Result<(), Fault> {
-        self.put(name_of(plan), move |sealer| fence.inside(|| archive::pack(&contents, sealer).map(drop))).await
+    pub async fn store(&self, plan: PlanId, sandbox: Sandbox, contents: Contents) -> Result<(), Fault> {
+        self.put(name_of(plan), move |sealer| sandbox.inside(|| archive::pack(&contents, sealer).map(drop))).await
     }
 
     /// Fails if the artifact is missing, or differs in any byte from what was stored under this plan's name.
-    pub async fn restore(&self, plan: PlanId, fence: Fence, base: PathBuf) -> Result<(), Fault> {
+    pub async fn restore(&self, plan: PlanId, sandbox: Sandbox, base: PathBuf) -> Result<(), Fault> {
         let mut opener = self.get(&name_of(plan)).await?;
         let unpack = move || {
             archive::unpack(&mut opener, &base).map_err(innermost)?;
             // The archive ends before the stream does, and only the stream's end proves that nothing was cut off.
             io::copy(&mut opener, &mut io::sink()).map(drop)
         };
-        Ok(blocking(move || fence.inside(unpack)).await?)
+        Ok(blocking(move || sandbox.inside(unpack)).await?)
     }
 
     pub async fn remove_expired(&self, now: Timestamp) -> Result<(), Fault> {

@@ -29,7 +29,7 @@ async fn stored() -> (TempDir, Vault) {
     let vault = vault_in(&dir, KEY, &[]);
     let paths = vec![work.join("plan"), work.join("repo/app"), work.join("deleted")];
     vault
-        .store(PLAN, Fence::default(), Contents { base: work.clone(), paths, providers: work.join("data/providers") })
+        .store(PLAN, Sandbox::default(), Contents { base: work.clone(), paths, providers: work.join("data/providers") })
         .await
         .unwrap();
     (dir, vault)
@@ -57,7 +57,7 @@ async fn exported(vault: &Vault) -> Result<Vec<u8>, Fault> {
 async fn an_artifact_comes_back_whole_but_for_the_providers() {
     let (dir, vault) = stored().await;
     let back = dir.path().join("back");
-    vault.restore(PLAN, Fence::default(), back.clone()).await.unwrap();
+    vault.restore(PLAN, Sandbox::default(), back.clone()).await.unwrap();
     assert_eq!(fs::read(back.join("plan/plan.tfplan")).unwrap(), b"a password in plain text");
     assert_eq!(fs::read(back.join("repo/app/lambda.zip")).unwrap(), noise());
     assert!(!back.join("repo/app/.terraform/providers").exists());
@@ -93,7 +93,7 @@ async fn a_changed_artifact_is_refused() {
         ("empty", Vec::new()),
     ] {
         fs::write(&file, bytes).unwrap();
-        assert!(vault.restore(PLAN, Fence::default(), dir.path().join(what)).await.is_err(), "{what}");
+        assert!(vault.restore(PLAN, Sandbox::default(), dir.path().join(what)).await.is_err(), "{what}");
     }
 }
 
@@ -102,7 +102,7 @@ async fn the_refusal_names_its_cause() {
     let (dir, vault) = stored().await;
     let file = file_of(&dir, PLAN);
     fs::write(&file, &fs::read(&file).unwrap()[..100]).unwrap();
-    let refusal = vault.restore(PLAN, Fence::default(), dir.path().join("back")).await.unwrap_err();
+    let refusal = vault.restore(PLAN, Sandbox::default(), dir.path().join("back")).await.unwrap_err();
     assert_eq!(refusal.to_string(), "it has been changed since it was stored");
 }
 
@@ -110,10 +110,10 @@ async fn the_refusal_names_its_cause() {
 async fn an_artifact_opens_only_under_its_own_name_and_key() {
     let (dir, vault) = stored().await;
     fs::copy(file_of(&dir, PLAN), file_of(&dir, PlanId(8))).unwrap();
-    assert!(vault.restore(PlanId(8), Fence::default(), dir.path().join("back")).await.is_err());
+    assert!(vault.restore(PlanId(8), Sandbox::default(), dir.path().join("back")).await.is_err());
 
     let refusal =
-        vault_in(&dir, NEW_KEY, &[]).restore(PLAN, Fence::default(), dir.path().join("back")).await.unwrap_err();
+        vault_in(&dir, NEW_KEY, &[]).restore(PLAN, Sandbox::default(), dir.path().join("back")).await.unwrap_err();
     assert_eq!(refusal.to_string(), "it was encrypted with a key that this server does not have");
 }
 
@@ -137,7 +137,7 @@ async fn after_a_change_of_keys_a_plan_opens_and_a_state_no_longer_needs_the_old
     let (dir, vault) = stored().await;
     rescue_a_state(&dir, &vault).await;
     let (changing, changed) = (vault_in(&dir, NEW_KEY, &[KEY]), vault_in(&dir, NEW_KEY, &[]));
-    changing.restore(PLAN, Fence::default(), dir.path().join("back")).await.unwrap();
+    changing.restore(PLAN, Sandbox::default(), dir.path().join("back")).await.unwrap();
     assert!(exported(&changed).await.is_err());
 
     changing.reseal_states().await.unwrap();

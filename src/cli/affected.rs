@@ -15,7 +15,7 @@ use crate::{
     },
     git::{Git, Repository},
     roots::{Diff, Index, SIZE_LIMIT, tree_cache::TreeCache},
-    system::{child::ChildEnv, sandbox::Fence},
+    system::{child::ChildEnv, sandbox::Sandbox},
 };
 
 const MANIFEST_FILE: &str = "atlantis.yaml";
@@ -121,7 +121,7 @@ fn describe_file(file: &RepoPath, kind: &UnclaimedKind) -> String {
 async fn indexes(base: &str) -> anyhow::Result<(Arc<Index>, Arc<Index>)> {
     let env = ChildEnv::new(std::env::vars_os(), &[]);
     let tree_cache = TreeCache::new(env.variables());
-    let repository = Repository::at(Git::find(env, Fence::default()).await?, ".".into());
+    let repository = Repository::at(Git::find(env, Sandbox::default()).await?, ".".into());
     let head = repository.commit("HEAD").await?.context("this checkout has no commit yet")?;
     let base = repository
         .commit(base)

@@ -131,17 +131,17 @@ async fn check_programs(
     data: &Path,
     client: &reqwest::Client,
 ) -> anyhow::Result<()> {
-    let (env, fence) = (app::child_env(flags), app::fence(flags, config, data)?);
-    let sandbox = app::workdirs(flags, &env, &fence, data).and_then(|workdirs| match workdirs.shortcoming() {
+    let (env, sandbox) = (app::child_env(flags), app::sandbox(flags, config, data)?);
+    let verdict = app::workdirs(flags, &env, &sandbox, data).and_then(|workdirs| match workdirs.startup_warning() {
         Some(shortcoming) => bail!(shortcoming),
         None => Ok("Landlock keeps children away from the server's files".to_owned()),
     });
-    chart.say("sandbox", sandbox);
+    chart.say("sandbox", verdict);
 
-    let git = app::git(&env, &fence).await.context("put git 2.38 or later on PATH");
+    let git = app::git(&env, &sandbox).await.context("put git 2.38 or later on PATH");
     chart.note("git", git, |_| "it is new enough".to_owned());
     let engine =
-        app::toolbox(&flags.engines, env, fence, data, client).engines.get(&EngineRequirement::default()).await;
+        app::engine_tools(&flags.engines, env, sandbox, data, client).engines.get(&EngineRequirement::default()).await;
     chart.note("engine", engine.map_err(anyhow::Error::msg), |engine| engine.version.to_string());
     Ok(())
 }

@@ -23,8 +23,8 @@ pub async fn serve(flags: &ServerFlags) -> anyhow::Result<()> {
     hide_memory()?;
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     let app = Arc::new(App::start(flags).await?);
-    let engine = app.toolbox.engines.get(&EngineRequirement::default()).await.map_err(anyhow::Error::msg)?;
-    app.workdirs.shortcoming().inspect(|shortcoming| tracing::warn!("{shortcoming}"));
+    let engine = app.engine_tools.engines.get(&EngineRequirement::default()).await.map_err(anyhow::Error::msg)?;
+    app.workdirs.startup_warning().inspect(|shortcoming| tracing::warn!("{shortcoming}"));
     let listener = http::Listener::bind(&flags.http).await?;
     let metrics_listener = http::Listener::bind_for_metrics(&flags.http).await?;
     let metrics_address = metrics_listener.as_ref().map(http::Listener::address).transpose()?;

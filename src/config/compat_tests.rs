@@ -86,7 +86,7 @@ fn it_has_every_key() {
 #[test]
 fn it_has_every_command_route_and_variable() {
     let scripts = [
-        include_str!("../engine/variables.rs"),
+        include_str!("../engine/steps/variables.rs"),
         include_str!("../engine/hooks.rs"),
         include_str!("../engine/checks/policies.rs"),
         include_str!("../handlers/hooks.rs"),

@@ -1,8 +1,8 @@
 //! The parts of format 1 whose types are private to the engine. `crate::format_1` tests the rest.
 
 use super::{
-    plan_json::{Drift, PlanJson},
-    replay::Replay,
+    calls::replay::Replay,
+    output::plan_json::{Drift, PlanJson},
 };
 use crate::format_1::{assert_pinned, key, parse_without_loss, read};
 

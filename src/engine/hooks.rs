@@ -2,13 +2,18 @@
 
 use std::{io, path::Path, process::Stdio};
 
-use super::{Workdir, capture::Capture, custom, excerpt::Excerpt, secrets::Masks};
+use super::{
+    Workdir,
+    output::{capture::Capture, excerpt::Excerpt},
+    secrets::Masks,
+    steps::custom,
+};
 use crate::{
     domain::{
         base::truncate_middle,
         terraform::{Hook, Variables},
     },
-    fault::blocking,
+    fault::{Failure, blocking},
     system::child::{ChildEnv, ProcessGroup},
 };
 
@@ -22,7 +27,7 @@ pub async fn run_hooks(
     hooks: &[&Hook],
     workdir: &Workdir,
     variables: &Variables,
-) -> io::Result<Result<(), String>> {
+) -> Result<(), Failure> {
     let Some(apart) = workdir.with_the_servers_credentials()? else {
         return run_in(&workdir.checkout(), &workdir.environment(env)?, hooks, workdir, variables).await;
     };
@@ -32,7 +37,7 @@ pub async fn run_hooks(
     let result = run_in(&workdir.checkout(), &env, hooks, &apart, variables).await;
     apart.remove().await;
     if apart.path().try_exists()? {
-        return Err(io::Error::other("cannot remove the hooks' home, which holds the server's credentials"));
+        return Err(io::Error::other("cannot remove the hooks' home, which holds the server's credentials").into());
     }
     result
 }
@@ -52,14 +57,14 @@ async fn run_in(
     hooks: &[&Hook],
     workdir: &Workdir,
     variables: &Variables,
-) -> io::Result<Result<(), String>> {
+) -> Result<(), Failure> {
     for hook in hooks {
         let log = workdir.scratch("hook.log");
         let (capture, pipe) = Capture::start(workdir.create(&log)?)?;
         let mut command = env.command(&hook.script.shell);
         command.args(custom::arguments(&hook.script)).current_dir(dir).envs(variables).env("DIR", dir).env("PWD", dir);
         command.env("OUTPUT_STATUS_FILE", workdir.scratch("hook.status")).stdout(pipe.try_clone()?).stderr(pipe);
-        let code = ProcessGroup::run(command, workdir.fence()).await?.code();
+        let code = ProcessGroup::run(command, workdir.sandbox()).await?.code();
         let log = workdir.open(&log)?;
         blocking(move || capture.finish()).await?;
         if code != Some(0) {
@@ -67,18 +72,16 @@ async fn run_in(
             let values = env.variables().into_iter().filter(|(name, _)| name.starts_with("TF_VAR_"));
             let masks = Masks::new(&values.map(|(_, value)| value).collect())?;
             let output = blocking(move || Excerpt::unmasked(io::BufReader::new(log))).await?.text;
-            return Ok(Err(format!(
-                "{}\n{}",
-                truncate_middle(&masks.mask(&output), LONGEST_OUTPUT),
-                custom::ending(code)
-            )));
+            let redacted = masks.mask(&output);
+            let shown = truncate_middle(&redacted, LONGEST_OUTPUT);
+            return Err(Failure::User(format!("{shown}\n{}", custom::ending(code))));
         }
     }
-    Ok(Ok(()))
+    Ok(())
 }
 
 /// Whether `team_authz` succeeds, with `pass` as its last line. No shell reads `args`.
-pub async fn passes(
+pub async fn run_authz_script(
     env: &ChildEnv,
     script: &str,
     args: &[String],
@@ -94,7 +97,7 @@ pub async fn passes(
         .envs(variables)
         .stdout(pipe)
         .stderr(Stdio::null());
-    let status = ProcessGroup::run(command, workdir.fence()).await?;
+    let status = ProcessGroup::run(command, workdir.sandbox()).await?;
     let log = workdir.open(&log)?;
     let said = blocking(move || capture.finish().and_then(|()| custom::read_output(log))).await?;
     Ok(status.success() && said.trim_end().lines().last().is_some_and(|last| last.trim().eq_ignore_ascii_case("pass")))

@@ -1,63 +1,36 @@
-//! Running `tofu` or `terraform`, and the scripts around them.
+//! Running `tofu` or `terraform` (the engine), and the scripts around it.
+//!
+//! A run works in a [`Workdir`], with its own [`home`]. A [`Session`] runs one root's workflow there: [`steps`] has the
+//! plan stage, [`apply`] the apply stage, and [`checks`] the linters and policies. All [`output`] passes through
+//! [`secrets`] before anybody sees it.
 
-mod apply_outcome;
-mod applying;
-mod backend;
-mod begun;
+mod apply;
 mod calls;
-mod capture;
 mod checks;
-mod context;
-mod custom;
-mod declarations;
-mod edits;
-mod ending;
-mod excerpt;
 #[cfg(test)]
 mod format_1;
-mod hints;
 mod home;
 mod hooks;
-mod init;
-mod init_records;
-mod interrupt;
-mod lines;
-mod lock_file;
-mod modules;
-mod plan_json;
-mod plan_text;
-mod planning;
-mod printed_json;
-mod process;
-mod providers;
-mod releases;
-mod replay;
-mod root_values;
+mod inputs;
+mod install;
+mod output;
 mod secrets;
 mod session;
-mod setup;
-mod shim;
-mod source;
-mod supervisor;
-mod terragrunt;
-mod transcript;
-mod values;
-pub mod variables;
-mod versions;
+mod steps;
 mod workdir;
-mod workspaces;
 
 pub use self::{
-    applying::{await_apply, interrupt_apply},
-    checks::{Bench, PolicyRun},
-    hooks::{passes, run_hooks},
-    providers::ProviderStore,
-    releases::Releases,
+    apply::{
+        start::{await_apply, interrupt_apply},
+        supervisor::supervise,
+    },
+    calls::shim::{is_called_as_an_engine, run_shim},
+    checks::{CheckRunner, PolicyRun},
+    hooks::{run_authz_script, run_hooks},
+    install::{providers::ProviderStore, releases::Releases, versions::Engines},
+    output::transcript::{LogState, LogTail},
     secrets::Secrets,
-    session::{Session, SessionInput, Toolbox},
-    shim::{is_called_as_an_engine, run_shim},
-    supervisor::supervise,
-    transcript::{Tail, Writer},
-    versions::Engines,
+    session::{EngineTools, Session, SessionInput},
+    steps::variables,
     workdir::{Workdir, Workdirs},
 };

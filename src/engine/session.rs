@@ -11,15 +11,18 @@ use tokio::process::Command;
 
 use super::{
     Engines, Secrets, Workdir,
-    calls::{EngineCall, Purpose},
-    context::{Context, DATA_DIR, Subcommand, WORKSPACE},
-    custom::{self, Recording},
-    init_records::InitRecords,
-    providers::ProviderStore,
-    replay::Replay,
+    calls::{
+        context::{Context, DATA_DIR, Subcommand, WORKSPACE},
+        record::{EngineCall, Purpose},
+        replay::Replay,
+    },
+    inputs::values,
+    install::{providers::ProviderStore, versions::Engine},
     secrets::RemoteState,
-    values,
-    versions::Engine,
+    steps::{
+        custom::{self, Recording},
+        init_cache::InitRecords,
+    },
 };
 use crate::{
     domain::{
@@ -31,7 +34,7 @@ use crate::{
 };
 
 /// What this server has for running engines.
-pub struct Toolbox {
+pub struct EngineTools {
     pub env: ChildEnv,
     pub engines: Engines,
     pub providers: Option<ProviderStore>,
@@ -57,7 +60,7 @@ pub struct Session<'a> {
     pub(super) engine: Engine,
     /// The engines that a step can call, by name.
     pub(super) callable: BTreeMap<String, Engine>,
-    pub(super) toolbox: &'a Toolbox,
+    pub(super) engine_tools: &'a EngineTools,
     pub(super) env: ChildEnv,
     /// The secrets that are known so far.
     pub(super) secrets: Secrets,
@@ -80,7 +83,7 @@ pub struct Session<'a> {
 
 impl<'a> Session<'a> {
     pub async fn new(
-        toolbox: &'a Toolbox,
+        engine_tools: &'a EngineTools,
         workdir: &'a Workdir,
         root: &'a Root,
         input: SessionInput,
@@ -88,19 +91,19 @@ impl<'a> Session<'a> {
         if root.setup.workflow.is_encrypted() {
             return Err(on_an_encrypted_step());
         }
-        let engine = toolbox
+        let engine = engine_tools
             .engines
             .get(&root.setup.engine)
             .await
             .map_err(|cause| Failure::User(format!("The engine is missing: {cause}.")))?;
         let SessionInput { run, env, secrets, variables, module_login } = input;
         let env = workdir.environment(&env)?;
-        let callable = toolbox.engines.callable_beside(&engine, &root.setup.workflow).await;
+        let callable = engine_tools.engines.callable_beside(&engine, &root.setup.workflow).await;
         let mut session = Self {
             run,
             engine,
             callable,
-            toolbox,
+            engine_tools,
             env,
             secrets,
             lower_layers: Vec::new(),
@@ -221,7 +224,7 @@ impl<'a> Session<'a> {
             let (recording, [stdout, stderr]) = Recording::start(step, || self.workdir.unnamed_file())?;
             let mut command = self.command(&script.shell);
             command.args(custom::arguments(script)).stdout(stdout).stderr(stderr);
-            let (mut child, group) = ProcessGroup::spawn(command, self.workdir.fence())?;
+            let (mut child, group) = ProcessGroup::spawn(command, self.workdir.sandbox())?;
             self.scripts.push(group);
             let code = child.wait().await?.code();
             output = blocking(move || recording.finish(code)).await?;

@@ -13,7 +13,10 @@ use std::{
 
 use rustix::fs::OFlags;
 
-use super::home::ServerHome;
+use super::{
+    apply::{apply_journal, supervisor},
+    home::ServerHome,
+};
 use crate::{
     domain::{
         base::{Digest, Repo},
@@ -22,7 +25,7 @@ use crate::{
     system::{
         child::ChildEnv,
         sandbox::{
-            Fence, ShortLink,
+            Sandbox, ShortLink,
             leftovers::{self, Uptime},
         },
     },
@@ -35,7 +38,7 @@ const NAME_LENGTH: usize = 10;
 pub struct Workdirs {
     pub dir: PathBuf,
     /// What every run's fence starts from.
-    fence: Fence,
+    sandbox: Sandbox,
     home: Arc<ServerHome>,
     /// Another name for `dir`, if its own is too long for `TMPDIR`.
     short_link: Option<Arc<ShortLink>>,
@@ -44,20 +47,20 @@ pub struct Workdirs {
 #[derive(Clone)]
 pub struct Workdir {
     dir: PathBuf,
-    fence: Fence,
+    sandbox: Sandbox,
     home: Arc<ServerHome>,
     short_link: Option<Arc<ShortLink>>,
 }
 
 impl Workdirs {
     /// `writable` are the resolved folders that all runs share.
-    pub fn new(dir: PathBuf, fence: Fence, env: &ChildEnv, writable: Vec<PathBuf>) -> io::Result<Self> {
+    pub fn new(dir: PathBuf, sandbox: Sandbox, env: &ChildEnv, writable: Vec<PathBuf>) -> io::Result<Self> {
         let home = ServerHome::new(env, writable);
         let short_link = ShortLink::is_needed_for(&dir).then(|| short_link_to(&dir, &home)).transpose()?;
         // A run that could replace the link would decide where an apply keeps its files and sockets.
         let read_only = home.read_only(env, short_link.as_ref().map(ShortLink::path));
-        let fence = fence.for_unapproved_code(read_only);
-        Ok(Self { dir, fence, home: Arc::new(home), short_link: short_link.map(Arc::new) })
+        let sandbox = sandbox.for_unapproved_code(read_only);
+        Ok(Self { dir, sandbox, home: Arc::new(home), short_link: short_link.map(Arc::new) })
     }
 
     /// The same for every run of a root, so that a path which gets into a resource is no change in the next plan. The
@@ -80,7 +83,7 @@ impl Workdirs {
 
     fn at(&self, dir: PathBuf) -> Workdir {
         Workdir {
-            fence: self.fence.for_run_in(dir.clone()),
+            sandbox: self.sandbox.for_run_in(dir.clone()),
             dir,
             home: self.home.clone(),
             short_link: self.short_link.clone(),
@@ -88,8 +91,8 @@ impl Workdirs {
     }
 
     /// What an operator should know before runs start here.
-    pub fn shortcoming(&self) -> Option<&'static str> {
-        (!self.fence.is_up()).then_some(
+    pub fn startup_warning(&self) -> Option<&'static str> {
+        (!self.sandbox.is_enabled()).then_some(
             "there is no sandbox, so a pull request's code can read the server's keys and change its programs: run on \
              Linux 5.19 or later with Landlock, and without --sandbox=off",
         )
@@ -99,12 +102,12 @@ impl Workdirs {
     pub async fn clear_except(&self, in_use: &BTreeSet<PathBuf>) -> io::Result<()> {
         let mut found = tokio::fs::read_dir(&self.dir).await?;
         while let Some(dir) = found.next_entry().await? {
-            if dir.path().extension().is_none_or(|end| end != super::begun::EXTENSION) && !in_use.contains(&dir.path())
+            if dir.path().extension().is_none_or(|end| end != apply_journal::EXTENSION) && !in_use.contains(&dir.path())
             {
                 let workdir = self.at(dir.path());
                 // A plan's engine outlives a server that is killed, and would write to the root's next folder.
                 // An apply is never killed, not even one whose note is lost.
-                if !workdir.scratch(super::supervisor::TASKS).exists() {
+                if !workdir.scratch(supervisor::TASKS).exists() {
                     workdir.kill_leftovers(Uptime::default());
                 }
                 workdir.remove().await;
@@ -119,8 +122,8 @@ impl Workdir {
         &self.dir
     }
 
-    pub fn fence(&self) -> &Fence {
-        &self.fence
+    pub fn sandbox(&self) -> &Sandbox {
+        &self.sandbox
     }
 
     /// A folder that could not be removed is moved away, and the next start of the server tries again.
@@ -152,7 +155,7 @@ impl Workdir {
 
     /// Only a plain file: a pipe in its place would keep the server waiting for good.
     pub(super) fn open_with(&self, options: &mut OpenOptions, path: &Path) -> io::Result<File> {
-        let file = self.fence.inside(|| options.custom_flags(OFlags::NONBLOCK.bits().cast_signed()).open(path))?;
+        let file = self.sandbox.inside(|| options.custom_flags(OFlags::NONBLOCK.bits().cast_signed()).open(path))?;
         if file.metadata()?.is_file() {
             Ok(file)
         } else {
@@ -162,7 +165,7 @@ impl Workdir {
 
     /// Whole or not at all, since a child may be reading it.
     pub fn write(&self, path: &Path, bytes: &[u8]) -> io::Result<()> {
-        self.fence.inside(|| {
+        self.sandbox.inside(|| {
             let mut file = tempfile::NamedTempFile::new_in(&self.dir)?;
             file.write_all(bytes)?;
             Ok(file.persist(path).map(drop)?)
@@ -176,33 +179,33 @@ impl Workdir {
 
     /// `server` with the folders that are the run's own. The first call makes them.
     pub(super) fn environment(&self, server: &ChildEnv) -> io::Result<ChildEnv> {
-        let env = self.home.copy_for_run(&self.dir, &self.fence, server)?;
+        let env = self.home.copy_for_run(&self.dir, &self.sandbox, server)?;
         Ok(env.changed([("TMPDIR", self.temporary_files()?.to_str())]))
     }
 
     /// Keeps the server's own credentials for `clouds` from all that the run starts from now on, and gives back those
     /// for other clouds. The next call of [`Self::environment`] makes the run's home agree.
     pub fn withhold_credentials(&self, clouds: &[Cloud]) {
-        self.fence.withhold(self.home.credential_files.of(clouds).into_iter().collect());
+        self.sandbox.withhold(self.home.credential_files.of(clouds).into_iter().collect());
     }
 
     /// If credentials are withheld here, a new folder inside this one in which they are not. Its home holds copies of
     /// them, so it must be gone before the run's own code starts.
     pub(super) fn with_the_servers_credentials(&self) -> io::Result<Option<Self>> {
-        let Some(fence) = self.fence.without_withholding() else { return Ok(None) };
-        let dir = fence.inside(|| tempfile::tempdir_in(&self.dir))?.keep();
-        Ok(Some(Self { dir, fence, home: self.home.clone(), short_link: None }))
+        let Some(sandbox) = self.sandbox.without_withholding() else { return Ok(None) };
+        let dir = sandbox.inside(|| tempfile::tempdir_in(&self.dir))?.keep();
+        Ok(Some(Self { dir, sandbox, home: self.home.clone(), short_link: None }))
     }
 
     /// The fence of an apply that has passed the gate.
-    pub(super) fn fence_for_apply(&self) -> Fence {
-        self.fence.for_approved_code()
+    pub(super) fn sandbox_for_apply(&self) -> Sandbox {
+        self.sandbox.for_approved_code()
     }
 
     /// Makes the children's `TMPDIR`.
     pub(super) fn temporary_files(&self) -> io::Result<PathBuf> {
         self.short_link.as_deref().map_or(Ok(()), ShortLink::restore)?;
-        self.fence.inside(|| std::fs::create_dir_all(self.scratch("tmp")))?;
+        self.sandbox.inside(|| std::fs::create_dir_all(self.scratch("tmp")))?;
         Ok(self.tmpdir())
     }
 
@@ -218,7 +221,7 @@ impl Workdir {
     }
 
     /// Whether `path` is a file of the checkout, also once its symlinks are followed.
-    pub fn has_checked_out(&self, path: &Path) -> bool {
+    pub fn is_checked_out_file(&self, path: &Path) -> bool {
         path.canonicalize().is_ok_and(|real| real.starts_with(self.checkout()) && real.is_file())
     }
 

@@ -13,7 +13,7 @@ use crate::{
         records::{Claim, RunState},
         terraform::Plan,
     },
-    system::sandbox::Fence,
+    system::sandbox::Sandbox,
 };
 
 fn keys() -> Keyring {
@@ -29,7 +29,7 @@ async fn each_plan_is_decrypted_and_has_the_digest_on_record() {
     for [record] in Database::sqlite().rows("plans", ["record"]).await {
         let plan: Plan = parse_without_loss(&record);
         let folder = TempDir::new().unwrap();
-        vault().restore(plan.id, Fence::default(), folder.path().to_owned()).await.unwrap();
+        vault().restore(plan.id, Sandbox::default(), folder.path().to_owned()).await.unwrap();
         let files = WalkDir::new(folder.path()).into_iter().flatten().filter(|entry| entry.file_type().is_file());
         let digests: Vec<_> = files.map(|file| sha256(File::open(file.path()).unwrap()).unwrap()).collect();
         assert!(digests.contains(plan.file.digest().unwrap()), "no file of plan {} has its digest", plan.id);

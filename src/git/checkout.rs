@@ -24,12 +24,12 @@ use crate::{
         terraform::{MissingPath, MissingReason},
     },
     fault::{Fault, blocking},
-    system::sandbox::Fence,
+    system::sandbox::Sandbox,
 };
 
 pub struct Checkout {
     dir: PathBuf,
-    fence: Fence,
+    sandbox: Sandbox,
     pub(super) record: Arc<Record>,
     /// The submodules and LFS files that it lacks.
     pub gaps: Vec<MissingPath>,
@@ -64,13 +64,13 @@ impl Checkout {
     pub(super) async fn write(
         layout: &Layout,
         dir: &Path,
-        fence: &Fence,
+        sandbox: &Sandbox,
         earlier: Option<Arc<Record>>,
     ) -> Result<Self, Fault> {
         let mut checkout =
-            Self { dir: dir.to_owned(), fence: fence.clone(), record: Arc::default(), gaps: layout.gaps.clone() };
+            Self { dir: dir.to_owned(), sandbox: sandbox.clone(), record: Arc::default(), gaps: layout.gaps.clone() };
         let (record, parts) = (earlier.clone(), layout.parts.clone());
-        let set_aside = checkout.in_fence(move |top| clear_for(top, record.as_deref(), &parts)).await?;
+        let set_aside = checkout.in_sandbox(move |top| clear_for(top, record.as_deref(), &parts)).await?;
         let (set_aside, mut record) = (Arc::new(set_aside), Record::default());
         for part in &layout.parts {
             if checkout.gaps.iter().any(|gap| part.path.folders().any(|folder| folder == gap.path.as_str())) {
@@ -94,7 +94,7 @@ impl Checkout {
                 Err(fault) => return Err(fault),
             }
         }
-        record.files = checkout.in_fence(FileIndex::record).await?;
+        record.files = checkout.in_sandbox(FileIndex::record).await?;
         checkout.record = record.into();
         Ok(checkout)
     }
@@ -106,9 +106,9 @@ impl Checkout {
         git_index: Option<Vec<u8>>,
         set_aside: Arc<SetAside>,
     ) -> Result<Vec<u8>, Fault> {
-        let (dir, git) = (part.dir_in(&self.dir), part.mirror.repository.git.within(self.fence.clone()));
+        let (dir, git) = (part.dir_in(&self.dir), part.mirror.repository.git.within(self.sandbox.clone()));
         let (git_dir, owned) = (dir.join(".git"), part.clone());
-        self.in_fence(move |top| {
+        self.in_sandbox(move |top| {
             let dir = owned.dir_in(top);
             refuse_symlinks(top, &dir)?;
             git_dir::write(&dir.join(".git"), &owned)?;
@@ -122,7 +122,7 @@ impl Checkout {
         bytes(command(&["read-tree", "--reset", "-u", "--no-recurse-submodules", part.commit.as_str()])).await?;
 
         let owned = part.clone();
-        let git_index = self.in_fence(move |top| {
+        let git_index = self.in_sandbox(move |top| {
             owned.lfs_files.iter().try_for_each(|file| replace_pointer(top, &owned, file, &set_aside))?;
             fs::read(owned.dir_in(top).join(".git/index"))
         });
@@ -145,7 +145,7 @@ impl Checkout {
     /// What has been written since the checkout was made, also in its submodules and under ignored names.
     pub async fn changes(&self) -> Result<Changes, Fault> {
         let record = self.record.clone();
-        let changes = self.in_fence(move |top| {
+        let changes = self.in_sandbox(move |top| {
             let mut changes = record.files.changes(top)?;
             // `touch` or `chmod -R` must not put a large file into an artifact.
             let lfs_files: BTreeMap<_, _> = lfs_files_in(top, &record.parts).collect();
@@ -160,12 +160,12 @@ impl Checkout {
         layout::differences(&self.record.parts, &other.record.parts).await
     }
 
-    async fn in_fence<T: Send + 'static>(
+    async fn in_sandbox<T: Send + 'static>(
         &self,
         work: impl FnOnce(&Path) -> io::Result<T> + Send + 'static,
     ) -> io::Result<T> {
-        let (fence, top) = (self.fence.clone(), self.dir.clone());
-        blocking(move || fence.inside(|| work(&top))).await
+        let (sandbox, top) = (self.sandbox.clone(), self.dir.clone());
+        blocking(move || sandbox.inside(|| work(&top))).await
     }
 }
 

@@ -115,7 +115,7 @@ impl Mirrors {
             return Ok(mirror.clone());
         }
         let lfs = LfsCache::new(dir.join("lfs"), self.client.clone());
-        let repository = Repository::at(self.git.within(self.git.fence.clone().opening(dir.clone())), dir);
+        let repository = Repository::at(self.git.within(self.git.sandbox.clone().with_writable(dir.clone())), dir);
         let mirror = Arc::new(Mirror {
             repository,
             lfs,

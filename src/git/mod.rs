@@ -28,7 +28,7 @@ use crate::{
     fault::Fault,
     system::{
         child::{ChildEnv, ProcessGroup},
-        sandbox::Fence,
+        sandbox::Sandbox,
     },
 };
 
@@ -53,20 +53,20 @@ pub struct Git {
     /// In full: given only a name, the standard library copies the whole server to start it.
     program: Arc<Path>,
     env: ChildEnv,
-    fence: Fence,
+    sandbox: Sandbox,
 }
 
 /// One git command, and the fence that it runs in.
 struct Call {
     command: Command,
-    fence: Fence,
+    sandbox: Sandbox,
 }
 
 impl Git {
-    pub async fn find(env: ChildEnv, fence: Fence) -> Result<Self, Fault> {
+    pub async fn find(env: ChildEnv, sandbox: Sandbox) -> Result<Self, Fault> {
         let program =
             env.find("git").ok_or_else(|| Fault::broken("there is no git on the server's PATH: install it"))?;
-        let git = Self { program: program.into(), env, fence };
+        let git = Self { program: program.into(), env, sandbox };
         let said = text(git.command(Path::new("/"), ["version"])).await?;
         let mut numbers = said.trim_start_matches("git version ").split('.').map(|number| number.parse().unwrap_or(0));
         if (numbers.next().unwrap_or(0), numbers.next().unwrap_or(0)) < OLDEST {
@@ -83,11 +83,11 @@ impl Git {
             command.env_remove(inherited);
         }
         command.stdout(Stdio::piped()).stderr(Stdio::piped());
-        Call { command, fence: self.fence.clone() }
+        Call { command, sandbox: self.sandbox.clone() }
     }
 
-    fn within(&self, fence: Fence) -> Self {
-        Self { fence, ..self.clone() }
+    fn within(&self, sandbox: Sandbox) -> Self {
+        Self { sandbox, ..self.clone() }
     }
 }
 
@@ -116,9 +116,9 @@ impl Call {
     }
 }
 
-async fn run(Call { command, fence }: Call) -> Result<Output, Fault> {
+async fn run(Call { command, sandbox }: Call) -> Result<Output, Fault> {
     let (child, _group) =
-        ProcessGroup::spawn(command, &fence).map_err(|error| Fault::outage(format!("cannot start git: {error}")))?;
+        ProcessGroup::spawn(command, &sandbox).map_err(|error| Fault::outage(format!("cannot start git: {error}")))?;
     let output = tokio::time::timeout(DEADLINE, child.wait_with_output()).await;
     Ok(output.map_err(|_| Fault::outage(format!("git did not finish in {DEADLINE:?}")))??)
 }

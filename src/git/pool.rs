@@ -14,7 +14,7 @@ use super::{Checkout, Layout, Part, checkout::Record, file_index::remove};
 use crate::{
     domain::terraform::MissingReason,
     fault::{Fault, blocking},
-    system::{sandbox::Fence, sync::lock},
+    system::{sandbox::Sandbox, sync::lock},
 };
 
 const LONGEST_IDLE: Duration = Duration::from_secs(24 * 3600);
@@ -52,18 +52,24 @@ impl Pool {
     }
 
     /// Writes the whole of `layout` at `dir`, and lets the fence's children read the mirrors that it borrows from.
-    pub async fn check_out(&self, layout: &Layout, dir: &Path, fence: &Fence, reuse: Reuse) -> Result<Checkout, Fault> {
+    pub async fn check_out(
+        &self,
+        layout: &Layout,
+        dir: &Path,
+        sandbox: &Sandbox,
+        reuse: Reuse,
+    ) -> Result<Checkout, Fault> {
         for part in &layout.parts {
-            fence.show(part.mirror.repository.dir.join("objects"));
-            fence.show(part.mirror.lfs.dir.clone());
+            sandbox.allow_reading(part.mirror.repository.dir.join("objects"));
+            sandbox.allow_reading(part.mirror.lfs.dir.clone());
         }
         let earlier =
             if reuse == Reuse::Allowed { layout.parts.first().and_then(|top| self.take(top, dir)) } else { None };
         let is_reused = earlier.is_some();
-        let checkout = match Checkout::write(layout, dir, fence, earlier).await {
+        let checkout = match Checkout::write(layout, dir, sandbox, earlier).await {
             Err(fault) if is_reused => {
                 tracing::warn!(%fault, "cannot reuse a checkout, and writing a new one");
-                Checkout::write(layout, dir, fence, None).await?
+                Checkout::write(layout, dir, sandbox, None).await?
             }
             written => written?,
         };

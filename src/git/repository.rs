@@ -160,8 +160,8 @@ impl Repository {
     }
 
     pub fn blobs(&self) -> io::Result<Blobs> {
-        let Call { command, fence } = self.command(["cat-file", "--batch", "--follow-symlinks"]);
-        let mut child = fence.inside(|| command.into_std().stdin(Stdio::piped()).stderr(Stdio::null()).spawn())?;
+        let Call { command, sandbox } = self.command(["cat-file", "--batch", "--follow-symlinks"]);
+        let mut child = sandbox.inside(|| command.into_std().stdin(Stdio::piped()).stderr(Stdio::null()).spawn())?;
         let (questions, answers) = child.stdin.take().zip(child.stdout.take()).ok_or(io::ErrorKind::BrokenPipe)?;
         Ok(Blobs { child, questions, answers: BufReader::new(answers) })
     }

@@ -10,7 +10,7 @@ use crate::{
         terraform::{Hook, HookResult, HookTime, Source, Variables},
     },
     engine::{Workdir, run_hooks, variables},
-    fault::Fault,
+    fault::{Failure, Fault},
     git::Reuse,
 };
 
@@ -42,8 +42,8 @@ pub async fn try_out(
     };
     let path =
         workdir.checkout().join(app.config.for_repo(&pull.id.repo).file().segments().collect::<std::path::PathBuf>());
-    let read = || workdir.fence().inside(|| config::read_file(&path).map_err(std::io::Error::other));
-    let file = workdir.has_checked_out(&path).then(read).transpose();
+    let read = || workdir.sandbox().inside(|| config::read_file(&path).map_err(std::io::Error::other));
+    let file = workdir.is_checked_out_file(&path).then(read).transpose();
     let changes = checkout.changes().await?;
     let made_other_files = changes.has_deletions || changes.written.iter().any(|written| *written != path);
     folder.release().await;
@@ -58,7 +58,7 @@ pub async fn run_before(
     invocation: &Invocation,
     workdir: &Workdir,
 ) -> Result<Result<HookResult, String>, Fault> {
-    let variables = variables::of_the_pull(pull, invocation);
+    let variables = variables::for_pull(pull, invocation);
     let Err(output) = run(app, pull, &due_before(app, pull, invocation), workdir, variables).await? else {
         return Ok(Ok(HookResult::Passed));
     };
@@ -71,7 +71,7 @@ pub async fn run_before(
 
 pub async fn run_after(app: &App, input: &PostHookInput, workdir: &Workdir) -> Result<Result<(), String>, Fault> {
     let PostHookInput { pull, invocation, has_errors, .. } = input;
-    let mut variables = variables::of_the_pull(pull, invocation);
+    let mut variables = variables::for_pull(pull, invocation);
     variables.insert("COMMAND_HAS_ERRORS".to_owned(), has_errors.to_string());
     run(
         app,
@@ -92,6 +92,11 @@ async fn run(
 ) -> Result<Result<(), String>, Fault> {
     variables.extend(app.module_credentials(&pull.id.repo).await?);
     let ran =
-        tokio::time::timeout(app.server.plan_timeout, run_hooks(&app.toolbox.env, hooks, workdir, &variables)).await;
-    Ok(ran.unwrap_or_else(|_| Ok(Err("The hook took longer than a plan may.".to_owned())))?)
+        tokio::time::timeout(app.server.plan_timeout, run_hooks(&app.engine_tools.env, hooks, workdir, &variables))
+            .await;
+    match ran.unwrap_or_else(|_| Err(Failure::User("The hook took longer than a plan may.".to_owned()))) {
+        Ok(()) => Ok(Ok(())),
+        Err(Failure::User(output)) => Ok(Err(output)),
+        Err(Failure::Fault(fault)) => Err(fault),
+    }
 }

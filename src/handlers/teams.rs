@@ -12,7 +12,7 @@ use crate::{
         records::SubjectState,
         terraform::Variables,
     },
-    engine::{Workdir, passes, variables},
+    engine::{Workdir, run_authz_script, variables},
     fault::Fault,
     git::Reuse,
 };
@@ -78,7 +78,7 @@ impl<'a> Hearing<'a> {
         let teams = app.forges.of(repo)?.teams_of(repo, &authz_request.by).await?;
         let teams = teams.iter().map(|team| format!("{}/{}", team.org, team.name));
         let args = [command.clone(), repo.full_name().to_owned()].into_iter().chain(teams).collect();
-        let mut variables = variables::of_the_pull(pull, &authz_request.invocation);
+        let mut variables = variables::for_pull(pull, &authz_request.invocation);
         variables.insert("COMMAND_NAME".to_owned(), command);
         Ok(Self { app, script, args, variables })
     }
@@ -121,7 +121,7 @@ impl<'a> Hearing<'a> {
         let mut variables = self.variables.clone();
         variables.extend(about.iter().map(|(name, value)| ((*name).to_owned(), (*value).to_owned())));
 
-        let verdict = passes(&self.app.toolbox.env, self.script, &self.args, &variables, workdir);
+        let verdict = run_authz_script(&self.app.engine_tools.env, self.script, &self.args, &variables, workdir);
         Ok(tokio::time::timeout(DEADLINE, verdict).await.unwrap_or(Ok(false))?)
     }
 }

@@ -24,7 +24,7 @@ pub async fn plans(
     let repo = &subject.id.repo;
     for unchanged in unchanged_plans(subject, survey, &app.config, Timestamp::now()) {
         let UnchangedPlan { plan, report, planned_root, current_root } = unchanged;
-        let Ok(engine) = app.toolbox.engines.get(&current_root.setup.engine).await else { continue };
+        let Ok(engine) = app.engine_tools.engines.get(&current_root.setup.engine).await else { continue };
         let below: Vec<_> = current_root.below.iter().map(|lower| StateKey::of_unit(repo, &lower.dir)).collect();
         let lower_layer_written = app.store.last_write(&below).await?;
         let present = freshness_inputs(app, repo, plan, planned_root, current_root, &engine.version).await?;

@@ -12,7 +12,7 @@ use rustix::process::{Pid, Signal, kill_process_group, setpriority_pgrp};
 use secrecy::{ExposeSecret, SecretString};
 use tokio::process::{Child, Command};
 
-use super::sandbox::Fence;
+use super::sandbox::Sandbox;
 use crate::domain::terraform::Variables;
 
 /// Variables with these prefixes are the bot's settings, in order of precedence.
@@ -79,9 +79,9 @@ impl ChildEnv {
     }
 }
 
-pub fn spawn(command: &mut Command, fence: &Fence) -> std::io::Result<Child> {
+pub fn spawn(command: &mut Command, sandbox: &Sandbox) -> std::io::Result<Child> {
     let runtime = tokio::runtime::Handle::current();
-    fence.inside(|| {
+    sandbox.inside(|| {
         let _entered = runtime.enter();
         command.spawn()
     })
@@ -92,15 +92,15 @@ pub struct ProcessGroup(Option<Pid>);
 
 impl ProcessGroup {
     /// Runs to the end, and leaves nothing behind. On a busy machine it gives way to the server, which has webhooks to answer.
-    pub async fn run(command: Command, fence: &Fence) -> std::io::Result<ExitStatus> {
-        let (mut child, group) = Self::spawn(command, fence)?;
+    pub async fn run(command: Command, sandbox: &Sandbox) -> std::io::Result<ExitStatus> {
+        let (mut child, group) = Self::spawn(command, sandbox)?;
         // It fails only if the child has ended, or the server is nicer still.
         _ = group.0.map(|leader| setpriority_pgrp(Some(leader), NICENESS));
         child.wait().await
     }
 
-    pub fn spawn(mut command: Command, fence: &Fence) -> std::io::Result<(Child, Self)> {
-        let child = spawn(command.process_group(0), fence)?;
+    pub fn spawn(mut command: Command, sandbox: &Sandbox) -> std::io::Result<(Child, Self)> {
+        let child = spawn(command.process_group(0), sandbox)?;
         let leader = child.id().and_then(|id| Pid::from_raw(id.try_into().ok()?));
         child.id().inspect(|id| raise_oom_score(*id));
         Ok((child, Self(leader)))

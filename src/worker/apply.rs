@@ -59,7 +59,7 @@ async fn start(app: &App, claim: &Claim, root: &Root, plan: &Plan, workdir: &Wor
         let launch = async {
             let mut session = session(app, claim, &credentials, root).await?;
             let (applying, start_by) = leases::secure(app, claim).await?;
-            app.workdirs.note_beginning(plan.id, &applying)?;
+            app.workdirs.add_to_apply_journal(plan.id, &applying)?;
             session.start_apply(&plan.args, start_by).await
         };
         launch.await.map_err(|error| match error {
@@ -116,7 +116,7 @@ pub async fn await_apply_result(app: &App, claim: &Claim, plan: &Plan, superviso
 
 /// To be called once the apply's result is stored.
 async fn clean_up(app: &App, plan: &Plan) {
-    app.workdirs.remove_note(plan.id);
+    app.workdirs.remove_from_apply_journal(plan.id);
     app.reservations.release_apply(plan.id).await;
 }
 

@@ -16,7 +16,7 @@ use crate::{
         rules::{Check, CheckOutcome, CheckResult},
         terraform::Plan,
     },
-    engine::{Bench, PolicyRun, Workdir},
+    engine::{CheckRunner, PolicyRun, Workdir},
     fault::{Failure, Fault},
     git::Reuse,
     handlers::survey::Fetched,
@@ -45,8 +45,9 @@ async fn judge(
     checks: &[Check],
     credentials: &RunCredentials<'_>,
 ) -> Result<Vec<CheckResult>, Fault> {
-    let mut bench = match in_time(app, "check", Box::pin(set_up_bench(app, claim, plan, checks, credentials))).await? {
-        Ok(bench) => bench,
+    let mut runner = match in_time(app, "check", Box::pin(set_up_runner(app, claim, plan, checks, credentials))).await?
+    {
+        Ok(runner) => runner,
         Err(text) => {
             return Ok(checks.iter().map(|check| check.result_of(CheckOutcome::Broken(text.clone()))).collect());
         }
@@ -54,8 +55,8 @@ async fn judge(
     let (policies, tools): (Vec<_>, Vec<_>) = checks.iter().partition(|check| check.policy_set().is_some());
     let mut results = Vec::new();
     for check in tools {
-        let outcome = in_time(app, "check", bench.run(check)).await?;
-        results.push(check.result_of(outcome.unwrap_or_else(|text| bench.broken(&text))));
+        let outcome = in_time(app, "check", runner.run(check)).await?;
+        results.push(check.result_of(outcome.unwrap_or_else(|text| runner.broken_outcome(&text))));
     }
     if !policies.is_empty() {
         let run = PolicyRun {
@@ -66,20 +67,20 @@ async fn judge(
                 .has_custom_policies(&claim.run.root.setup.policy_check),
             conftest_version: app.config.policies.conftest_version.as_ref(),
         };
-        let outcomes = in_time(app, "check", bench.run_policies(&run)).await?;
-        let outcomes = outcomes.unwrap_or_else(|text| vec![bench.broken(&text); policies.len()]);
+        let outcomes = in_time(app, "check", runner.run_policies(&run)).await?;
+        let outcomes = outcomes.unwrap_or_else(|text| vec![runner.broken_outcome(&text); policies.len()]);
         results.extend(policies.iter().zip(outcomes).map(|(check, outcome)| check.result_of(outcome)));
     }
     Ok(results)
 }
 
-async fn set_up_bench<'a>(
+async fn set_up_runner<'a>(
     app: &'a App,
     claim: &'a Claim,
     plan: Option<&Plan>,
     checks: &[Check],
     credentials: &RunCredentials<'a>,
-) -> Result<Bench<'a>, Failure> {
+) -> Result<CheckRunner<'a>, Failure> {
     let (checkout, session) = match plan {
         None => set_up_without_the_stack(app, claim, &claim.run.root, credentials).await?,
         Some(plan) => restore(app, claim, plan, credentials).await.map_err(|error| match error {
@@ -91,13 +92,13 @@ async fn set_up_bench<'a>(
     let source = Fetched::new(app, &pull).await?.base();
     let changed =
         checkout.differences(&app.check_out(&pull, &source, credentials.workdir, &base, Reuse::Allowed).await?).await?;
-    let mut bench = Bench::new(session, base, changed).await?;
+    let mut runner = CheckRunner::new(session, base, changed).await?;
     if plan.is_some() {
-        bench.read_plan().await?;
+        runner.read_plan().await?;
     } else if checks.iter().any(Check::needs_values) {
-        prepare_code(app, claim, checks, &mut bench, credentials.workdir).await?;
+        prepare_code(app, claim, checks, &mut runner, credentials.workdir).await?;
     }
-    Ok(bench)
+    Ok(runner)
 }
 
 /// Gives the checks the values and the code that the root's plan had.
@@ -105,23 +106,23 @@ async fn prepare_code(
     app: &App,
     claim: &Claim,
     checks: &[Check],
-    bench: &mut Bench<'_>,
+    runner: &mut CheckRunner<'_>,
     workdir: &Workdir,
 ) -> Result<(), Failure> {
     let (root, subject) = (&claim.run.root, app.store.subject(claim.run.subject()).await?);
     let Some(plan) = subject.entries.get(&root.id).and_then(RootEntry::plan_for_code_checks) else {
-        return bench.prepare_without_a_plan(checks).await;
+        return runner.prepare_without_a_plan(checks).await;
     };
     let artifact = workdir.scratch("artifact");
-    match app.vault.restore(plan, workdir.fence().clone(), artifact.clone()).await {
-        Ok(()) => bench.adopt_values(&artifact).await?,
+    match app.vault.restore(plan, workdir.sandbox().clone(), artifact.clone()).await {
+        Ok(()) => runner.adopt_values(&artifact).await?,
         Err(Fault::Broken(cause)) => return Err(on_an_unusable_plan(&cause)),
         Err(outage) => return Err(outage.into()),
     }
     if checks.iter().any(Check::is_scanner) {
         let checkout = workdir.scratch("planned");
         app.check_out(&seen(app, claim).await?, &root.source, workdir, &checkout, Reuse::Allowed).await?;
-        bench.adopt_code(&artifact, checkout, checks)?;
+        runner.adopt_code(&artifact, checkout, checks)?;
     }
     Ok(())
 }

@@ -49,7 +49,11 @@ impl<'a> RunCredentials<'a> {
         }
         self.workdir.withhold_credentials(&self.credentials.clouds());
         self.write_files()?;
-        Ok(self.app.toolbox.env.changed(env.variables.iter().map(|(name, value)| (name.as_str(), value.as_deref()))))
+        Ok(self
+            .app
+            .engine_tools
+            .env
+            .changed(env.variables.iter().map(|(name, value)| (name.as_str(), value.as_deref()))))
     }
 
     /// What to mask in output.

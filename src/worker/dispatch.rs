@@ -32,7 +32,7 @@ struct Dispatcher {
 pub async fn run_workers(app: Arc<App>) {
     let shutdown = &app.server.shutdown;
     let mut dispatcher = Dispatcher { app: app.clone(), tasks: JoinSet::new(), turns: HashMap::new() };
-    app.workdirs.begun().unwrap_or_default().into_iter().for_each(|claim| dispatcher.spawn(claim));
+    app.workdirs.journaled_applies().unwrap_or_default().into_iter().for_each(|claim| dispatcher.spawn(claim));
     while !(shutdown.is_cancelled() && dispatcher.turns.is_empty()) {
         if let Err(fault) = dispatcher.dispatch().await {
             tracing::warn!(%fault, "cannot read the queue");

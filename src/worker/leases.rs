@@ -19,7 +19,7 @@ pub async fn report_for_duty(app: &App) -> Result<(), Fault> {
     // The applies that began before a restart get their folders back before any other run can ask for one.
     std::fs::create_dir_all(&app.workdirs.dir)?;
     let mut in_use = BTreeSet::new();
-    for plan in app.workdirs.begun()?.iter().filter_map(|claim| claim.run.applying()) {
+    for plan in app.workdirs.journaled_applies()?.iter().filter_map(|claim| claim.run.applying()) {
         let workdir = app.workdirs.of_plan(plan);
         in_use.insert(workdir.path().to_owned());
         app.reservations.adopt_apply(plan.id, workdir);

@@ -8,7 +8,7 @@ use crate::{
     app::App,
     artifacts::{LogPart, Piece},
     domain::records::Claim,
-    engine::{Tail, Workdir, Writer},
+    engine::{LogState, LogTail, Workdir},
     fault::Fault,
 };
 
@@ -18,7 +18,7 @@ struct Log<'a> {
     app: &'a App,
     claim: &'a Claim,
     part: LogPart,
-    tail: Tail,
+    tail: LogTail,
     /// Read and not yet stored.
     pending: Option<String>,
 }
@@ -42,11 +42,11 @@ pub async fn following<T>(
         log.resume().await;
         while ended.run_until_cancelled(tokio::time::sleep(PACE)).await.is_some() {
             // What fails now is tried again with the next.
-            let _ = log.store_news(Writer::GoesOn).await;
+            let _ = log.store_news(LogState::Growing).await;
         }
-        log.store_news(Writer::HasEnded).await?;
+        log.store_news(LogState::Complete).await?;
         for part in [LogPart::ApplyOutput, LogPart::Withheld] {
-            Log::new(app, claim, part, workdir).store_news(Writer::HasEnded).await?;
+            Log::new(app, claim, part, workdir).store_news(LogState::Complete).await?;
         }
         Ok::<_, Fault>(())
     };
@@ -59,7 +59,7 @@ pub async fn following<T>(
 
 impl<'a> Log<'a> {
     fn new(app: &'a App, claim: &'a Claim, part: LogPart, workdir: &Workdir) -> Self {
-        Self { app, claim, part, tail: Tail::new(workdir, part), pending: None }
+        Self { app, claim, part, tail: LogTail::new(workdir, part), pending: None }
     }
 
     /// Only an apply outlives the server that began its log.
@@ -71,10 +71,10 @@ impl<'a> Log<'a> {
         }
     }
 
-    async fn store_news(&mut self, writer: Writer) -> Result<(), Fault> {
+    async fn store_news(&mut self, state: LogState) -> Result<(), Fault> {
         loop {
             if self.pending.is_none() {
-                self.pending = self.tail.next(writer)?;
+                self.pending = self.tail.next(state)?;
             }
             let Some(text) = &self.pending else { return Ok(()) };
             self.app.vault.add_to_log(self.claim.run.id, self.piece(), text).await?;

@@ -52,7 +52,7 @@ pub async fn make(
     let (rules, result) =
         (app.config.rules(&claim.run.subject().repo, root), if made.is_ok() { "succeeded" } else { "failed" });
     app.metrics.count_run(&rules, Stage::Plan, result, started.elapsed());
-    let made = made.inspect_err(|text| credentials.workdir.tell(text)).map_err(PlanFailure::from_text);
+    let made = made.inspect_err(|text| credentials.workdir.append_to_log(text)).map_err(PlanFailure::from_text);
     Ok(made.and_then(|made| made.ok_or(PlanFailure::UnusedWorkspace)))
 }
 
@@ -79,7 +79,7 @@ async fn plan_and_store(
         paths.extend(data_dir.clone().filter(|dir| !dir.starts_with(workdir.checkout())));
         let providers = data_dir.unwrap_or_else(|| planned.data_dir.clone()).join("providers");
         let contents = Contents { base: workdir.path().to_owned(), paths, providers };
-        app.vault.store(claim.attempt.plan_id(), workdir.fence().clone(), contents).await?;
+        app.vault.store(claim.attempt.plan_id(), workdir.sandbox().clone(), contents).await?;
     }
     if let Some(name) = forbidden_workflow(&root) {
         return Err(Failure::User(format!(
@@ -161,10 +161,10 @@ pub async fn session<'a>(
 ) -> Result<Session<'a>, Failure> {
     let input = SessionInput {
         run: claim.run.id,
-        variables: variables::of_the_pull(&seen(app, claim).await?, &claim.run.invocation()),
+        variables: variables::for_pull(&seen(app, claim).await?, &claim.run.invocation()),
         module_login: app.module_credentials(&claim.run.subject().repo).await?,
         env: credentials.install()?,
         secrets: credentials.secrets(),
     };
-    Session::new(&app.toolbox, credentials.workdir, root, input).await
+    Session::new(&app.engine_tools, credentials.workdir, root, input).await
 }

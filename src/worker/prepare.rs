@@ -143,7 +143,7 @@ async fn look(app: &App, claim: &Claim, plan: &Plan) -> Result<Look, Halt> {
     // After a merge, the branches may have been read just before it.
     let fetched = if pull == seen { fetched? } else { Fetched::new(app, pull).await? };
     let root = current_root(app, &fetched, &claim.run, subject.kind().checkout_strategy(&app.config)).await?;
-    let engine = app.toolbox.engines.get(&root.setup.engine).await.map_err(|text| NotStarted::Failed { text })?;
+    let engine = app.engine_tools.engines.get(&root.setup.engine).await.map_err(|text| NotStarted::Failed { text })?;
     let stale = match Box::pin(format_1::reread(app, &fetched, &claim.run, plan, &root)).await? {
         Ok(plan) => {
             let present = freshness_inputs(app, &pull.id.repo, &plan, &claim.run.root, &root, &engine.version).await?;

@@ -25,7 +25,7 @@ pub async fn execute(app: &App, claim: &Claim, stop: &CancellationToken) -> Resu
     let Some(folder) = reading::reserve(app, claim, workdir, stop).await? else { return Ok(()) };
     let credentials = RunCredentials::new(app, run, &run.root, Stage::Plan, &folder.workdir);
     let failed = |cause: String| {
-        folder.workdir.tell(&cause);
+        folder.workdir.append_to_log(&cause);
         ScanResult::Seen {
             state: run.root.state.clone(),
             drift: Some(Drift::Unknown { cause: truncate_middle(&cause, LONGEST_CAUSE).into_owned() }),

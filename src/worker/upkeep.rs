@@ -57,7 +57,7 @@ async fn sweep(app: &App) {
         mention("remove expired artifacts", app.vault.remove_expired(Timestamp::now()).await);
         mention("move rescued states to the current key", app.vault.reseal_states().await);
         mention("remove old records", app.store.remove_old_records(Timestamp::now()).await);
-        if let Some(store) = app.toolbox.providers.clone() {
+        if let Some(store) = app.engine_tools.providers.clone() {
             mention("remove unused providers", blocking(move || Ok(store.remove_unused(SystemTime::now())?)).await);
         }
         tokio::time::sleep(SWEEP).await;

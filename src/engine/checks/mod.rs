@@ -23,11 +23,11 @@ use self::{
 };
 use super::{
     Session,
-    context::{Context, Subcommand},
-    custom,
-    lines::without_colours,
-    root_values::RootValues,
+    calls::context::{Context, Subcommand},
+    inputs::root_values::RootValues,
+    output::lines::without_colours,
     secrets::Redactor,
+    steps::custom,
 };
 use crate::{
     domain::{
@@ -45,7 +45,7 @@ const LONGEST_MESSAGE: usize = 1000;
 const LONGEST_OUTPUT: usize = 4000;
 
 /// A session in which checks run, with the base branch beside the pull request's checkout.
-pub struct Bench<'a> {
+pub struct CheckRunner<'a> {
     session: Session<'a>,
     base: PathBuf,
     /// The files in which the two checkouts differ.
@@ -80,7 +80,7 @@ impl Printed {
     }
 }
 
-impl<'a> Bench<'a> {
+impl<'a> CheckRunner<'a> {
     pub async fn new(mut session: Session<'a>, base: PathBuf, changed: Vec<PathBuf>) -> Result<Self, Failure> {
         let redactor = learn_secrets(&mut session).await?;
         Ok(Self { session, base, changed, initialized_dir: None, planned_values: None, planned_code: None, redactor })
@@ -99,7 +99,7 @@ impl<'a> Bench<'a> {
     }
 
     pub async fn run(&mut self, check: &Check) -> Result<CheckOutcome, Failure> {
-        self.session.workdir.tell(&format!("Checking with {}", check.name));
+        self.session.workdir.append_to_log(&format!("Checking with {}", check.name));
         let reading = match &check.tool {
             CheckTool::BuiltIn(tool) => self.run_built_in(*tool, check).await?,
             CheckTool::Sarif(script) => {
@@ -196,8 +196,8 @@ impl<'a> Bench<'a> {
     }
 
     fn tool(&self, name: &str, args: &[&str]) -> Result<Command, Failure> {
-        let own = self.session.toolbox.engines.bin.join(name);
-        let program = self.session.toolbox.env.find(name).or(own.is_file().then_some(own));
+        let own = self.session.engine_tools.engines.bin.join(name);
+        let program = self.session.engine_tools.env.find(name).or(own.is_file().then_some(own));
         let program = program.ok_or_else(|| {
             Failure::User(format!("There is no {name} on the server's PATH. Have an operator install it."))
         })?;
@@ -253,7 +253,7 @@ impl<'a> Bench<'a> {
     }
 
     /// A failure, fit to be shown.
-    pub fn broken(&self, text: &str) -> CheckOutcome {
+    pub fn broken_outcome(&self, text: &str) -> CheckOutcome {
         let masked = self.redactor.excerpt(text.as_bytes()).unwrap_or_default();
         CheckOutcome::Broken(truncate_middle(masked.trim(), LONGEST_OUTPUT).into_owned())
     }

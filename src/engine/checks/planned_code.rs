@@ -15,7 +15,7 @@ use crate::{
         base::RepoPath,
         terraform::{Root, Workspace},
     },
-    engine::{Workdir, replay::Replay},
+    engine::{Workdir, calls::replay::Replay},
     fault::Failure,
     hcl,
     roots::Syntax,
@@ -51,7 +51,7 @@ impl PlannedCode {
     ) -> Result<Self, Failure> {
         let unpacked = |path: PathBuf| artifact.join(path.strip_prefix(workdir.path()).unwrap_or(&path));
         let dir = replay.dir_in_checkout.clone().unwrap_or_else(|| root.id.dir.clone());
-        let committed: Committed = workdir.fence().inside(|| {
+        let committed: Committed = workdir.sandbox().inside(|| {
             move_into(&unpacked(workdir.checkout()), &checkout)?;
             let read = |dir: &RepoPath| Ok((dir.clone(), code_in(&workdir.checkout().join(dir.as_str()))?));
             [&root.id.dir].into_iter().chain(&root.setup.modules).map(read).collect()
@@ -62,11 +62,11 @@ impl PlannedCode {
             Ok(snapshot) => snapshot,
             Err(_) => {
                 let data_dir = replay.data_dir.as_deref().unwrap_or(".terraform");
-                let left = workdir.fence().inside(|| Ok(Configuration::in_checkout(&checkout, &dir, data_dir)))?;
+                let left = workdir.sandbox().inside(|| Ok(Configuration::in_checkout(&checkout, &dir, data_dir)))?;
                 let left = left.map_err(|error| {
                     Failure::User(format!("The planned code cannot be read: {error}. Correct that, and comment /plan."))
                 })?;
-                if let Some(file) = workdir.fence().inside(|| Ok(changed_file(&committed, &left, &checkout, &dir)))? {
+                if let Some(file) = workdir.sandbox().inside(|| Ok(changed_file(&committed, &left, &checkout, &dir)))? {
                     return Err(on_a_changed_file(&file));
                 }
                 left
@@ -114,7 +114,7 @@ impl PlannedCode {
     pub fn write(&self, workdir: &Workdir, configuration: &Configuration) -> Result<(), Failure> {
         let shared = "The plan has two modules with different code in one directory, so they cannot be scanned. Remove \
                       the step or hook that changes them, and comment /plan.";
-        let is_complete = workdir.fence().inside(|| configuration.write(&self.checkout))?;
+        let is_complete = workdir.sandbox().inside(|| configuration.write(&self.checkout))?;
         if is_complete { Ok(()) } else { Err(Failure::User(shared.to_owned())) }
     }
 

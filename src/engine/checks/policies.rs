@@ -7,7 +7,7 @@ use serde_json::json;
 use tokio::process::Command;
 
 use super::{
-    Bench,
+    CheckRunner,
     formats::{self, Reading, Unplaced},
 };
 use crate::{
@@ -15,7 +15,7 @@ use crate::{
         rules::{CheckOutcome, Finding, PolicySet, Severity},
         terraform::{CustomStep, EngineStep, Step},
     },
-    engine::{lines::pattern, session::on_an_encrypted_step},
+    engine::{output::lines::pattern, session::on_an_encrypted_step},
     fault::Failure,
 };
 
@@ -28,14 +28,16 @@ pub struct PolicyRun<'a> {
     pub conftest_version: Option<&'a semver::Version>,
 }
 
-impl Bench<'_> {
+impl CheckRunner<'_> {
     /// One outcome for each set.
     pub async fn run_policies(&mut self, run: &PolicyRun<'_>) -> Result<Vec<CheckOutcome>, Failure> {
         let (root, results) = (self.session.root, self.session.workdir.scratch("policies.json"));
         let own = [("POLICYCHECKFILE", &results), ("BASE_DIR", &self.base)];
         self.session.variables.extend(own.map(|(name, path)| (name.to_owned(), path.display().to_string())));
         let workdir = self.session.workdir;
-        workdir.fence().inside(|| super::settings::revert_policies(&self.changed, &self.base, &workdir.checkout()))?;
+        workdir
+            .sandbox()
+            .inside(|| super::settings::revert_policies(&self.changed, &self.base, &workdir.checkout()))?;
         let mut outcomes = Vec::new();
         for step in &root.setup.workflow.policy_check {
             match step {
@@ -70,12 +72,12 @@ impl Bench<'_> {
         let name = versioned.filter(|name| self.tool(name, &[]).is_ok()).unwrap_or_else(|| "conftest".to_owned());
         // A relative path, and a conftest.toml, are the base branch's.
         let dir = self.base.join(self.session.root.id.dir.as_str());
-        self.session.workdir.fence().inside(|| std::fs::create_dir_all(&dir))?;
+        self.session.workdir.sandbox().inside(|| std::fs::create_dir_all(&dir))?;
         let mut outcomes = Vec::new();
         for set in &run.sets {
             let command = self.tool(&name, &["test", "--policy", &set.path])?;
             outcomes.push(match self.conftest(command, &dir, &self.session.expand(extra)).await {
-                Err(Failure::User(text)) => self.broken(&text),
+                Err(Failure::User(text)) => self.broken_outcome(&text),
                 reading => self.outcome(reading?),
             });
         }

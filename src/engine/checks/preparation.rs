@@ -6,7 +6,7 @@ use std::{
     process::Stdio,
 };
 
-use super::{Bench, learn_secrets, planned_code::PlannedCode, settings};
+use super::{CheckRunner, learn_secrets, planned_code::PlannedCode, settings};
 use crate::{
     domain::{
         rules::Check,
@@ -14,22 +14,29 @@ use crate::{
     },
     engine::{
         Secrets,
-        context::{Context, WORKSPACE},
-        replay::{self, Replay},
-        root_values::{self, RootValues},
-        secrets, source,
+        calls::{
+            context::{Context, WORKSPACE},
+            replay::{self, Replay},
+        },
+        inputs::{
+            root_values::{self, RootValues},
+            source,
+        },
+        secrets,
     },
     fault::Failure,
     hcl::{Block, Expr},
 };
 
-impl Bench<'_> {
+impl CheckRunner<'_> {
     /// Takes the values and the secrets of the plan whose artifact is unpacked in `artifact`.
     pub async fn adopt_values(&mut self, artifact: &Path) -> Result<(), Failure> {
         let workdir = self.session.workdir;
         let unpacked = artifact.join(workdir.saved().file_name().unwrap_or_default());
         let take = |name: &str| fs::rename(unpacked.join(name), workdir.saved().join(name));
-        match workdir.fence().inside(|| [root_values::FILE, secrets::FILE, replay::FILE].into_iter().try_for_each(take))
+        match workdir
+            .sandbox()
+            .inside(|| [root_values::FILE, secrets::FILE, replay::FILE].into_iter().try_for_each(take))
         {
             Err(error) if error.kind() == io::ErrorKind::NotFound => {
                 return Err(Failure::User(
@@ -52,7 +59,7 @@ impl Bench<'_> {
     /// none of the pull request's code has to run before them, which could change their input or their settings.
     pub fn adopt_code(&mut self, artifact: &Path, checkout: PathBuf, checks: &[Check]) -> Result<(), Failure> {
         let (workdir, marks) = (self.session.workdir, settings::blocking_marks(checks));
-        workdir.fence().inside(|| settings::disarm_new_comments(&marks, &self.changed, &self.base, &checkout))?;
+        workdir.sandbox().inside(|| settings::disarm_new_comments(&marks, &self.changed, &self.base, &checkout))?;
         let mut code = PlannedCode::restore(workdir, self.session.root, artifact, checkout, &Replay::load(workdir)?)?;
         code.disarm_new_comments(workdir, &marks, &self.base);
         self.planned_code = Some(code);
@@ -64,7 +71,7 @@ impl Bench<'_> {
     pub async fn prepare_without_a_plan(&mut self, checks: &[Check]) -> Result<(), Failure> {
         let (workdir, marks) = (self.session.workdir, settings::blocking_marks(checks));
         workdir
-            .fence()
+            .sandbox()
             .inside(|| settings::disarm_new_comments(&marks, &self.changed, &self.base, &workdir.checkout()))?;
         for step in &self.session.root.setup.workflow.plan {
             if let Step::Custom(step @ CustomStep::SetVariable { .. }) = step {
@@ -124,7 +131,7 @@ impl Bench<'_> {
             !source.is_some_and(|source| source.starts_with("./") || source.starts_with("../"))
         };
         let calls_a_remote_module = |dir: PathBuf| {
-            let files = workdir.fence().inside(|| Ok(source::files_in(&dir, is_code))).unwrap_or_default();
+            let files = workdir.sandbox().inside(|| Ok(source::files_in(&dir, is_code))).unwrap_or_default();
             let mut documents = files.iter().filter_map(|file| source::code(workdir, &dir.join(file.as_str())).ok());
             documents.any(|document| document.body.blocks_of("module").any(is_remote))
         };

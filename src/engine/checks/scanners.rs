@@ -5,7 +5,7 @@ use std::{path::Path, process::Stdio};
 use tokio::process::Command;
 
 use super::{
-    Bench,
+    CheckRunner,
     formats::{self, Reading},
     planned_code::PlannedCode,
     settings,
@@ -57,7 +57,7 @@ impl Scanner {
     }
 }
 
-impl Bench<'_> {
+impl CheckRunner<'_> {
     pub(super) async fn scan(
         &mut self,
         scanner: Scanner,
@@ -69,7 +69,7 @@ impl Bench<'_> {
         }
         let (workdir, dir) = (self.session.workdir, self.prepare_engine_dir().await?);
         let source = if mode == CheckMode::Block { &self.base } else { &workdir.checkout() };
-        workdir.fence().inside(|| settings::bring_files(scanner.tool(), source, &self.session.root.id.dir, &dir))?;
+        workdir.sandbox().inside(|| settings::bring_files(scanner.tool(), source, &self.session.root.id.dir, &dir))?;
         if scanner == Scanner::Tflint {
             // This downloads only the plugins that are not installed yet.
             let mut install = self.scanner_command(scanner, &["--init"], &dir)?;

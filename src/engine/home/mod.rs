@@ -23,7 +23,7 @@ use crate::{
     domain::{base::Digest, terraform::Cloud},
     system::{
         child::ChildEnv,
-        sandbox::{Fence, ReadOnly},
+        sandbox::{ReadOnly, Sandbox},
     },
 };
 
@@ -70,15 +70,15 @@ impl ServerHome {
     }
 
     /// Makes the home of the run in `workdir` unless it is there, and returns `env` with its variables leading to it.
-    pub fn copy_for_run(&self, workdir: &Path, fence: &Fence, env: &ChildEnv) -> io::Result<ChildEnv> {
+    pub fn copy_for_run(&self, workdir: &Path, sandbox: &Sandbox, env: &ChildEnv) -> io::Result<ChildEnv> {
         let dir = match self.dir() {
             Some(dir) if self.is_shared(dir) => dir.to_owned(),
             _ => workdir.join("home"),
         };
         let run = RunHome { server: self, env, workdir, dir };
-        let mut copier = Copier::new(fence.closed_paths(), &self.writable);
-        let changes = fence.inside(|| run.fill(&mut copier))?;
-        renewal::keep_current(copier.into_copies(), fence.clone());
+        let mut copier = Copier::new(sandbox.denied_paths(), &self.writable);
+        let changes = sandbox.inside(|| run.fill(&mut copier))?;
+        renewal::keep_current(copier.into_copies(), sandbox.clone());
         Ok(env.changed(changes.iter().filter_map(|(name, value)| Some((*name, Some(value.to_str()?))))))
     }
 

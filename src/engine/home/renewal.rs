@@ -9,7 +9,7 @@ use std::{
 };
 
 use super::copy::{read, write_copy};
-use crate::{fault::blocking, system::sandbox::Fence};
+use crate::{fault::blocking, system::sandbox::Sandbox};
 
 const INTERVAL: Duration = Duration::from_secs(2);
 
@@ -65,18 +65,18 @@ impl CopiedFile {
 }
 
 /// Renews `files` in the background until the run's fence is revoked.
-pub fn keep_current(mut files: Vec<CopiedFile>, fence: Fence) {
+pub fn keep_current(mut files: Vec<CopiedFile>, sandbox: Sandbox) {
     let Ok(runtime) = tokio::runtime::Handle::try_current() else { return };
     runtime.spawn(async move {
         while !files.is_empty() {
             tokio::time::sleep(INTERVAL).await;
-            let fence = fence.clone();
+            let sandbox = sandbox.clone();
             let renew_all = move || {
                 // A file that cannot be renewed now keeps its copy, and is tried again.
                 files.iter_mut().for_each(|file| _ = file.renew());
                 Ok(files)
             };
-            files = blocking(move || fence.inside(renew_all)).await.unwrap_or_default();
+            files = blocking(move || sandbox.inside(renew_all)).await.unwrap_or_default();
         }
     });
 }

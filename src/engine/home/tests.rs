@@ -43,18 +43,18 @@ impl Machine {
         let all = all.map(|(name, value)| (name.into(), value.replace('@', self.top.to_str().unwrap()).into()));
         let env = ChildEnv::new(all, &[]);
         let home = ServerHome::new(&env, Vec::new());
-        let fence = Fence::around(vec![self.at("home/.plangate"), self.at("home/.config/app.pem")], mode).unwrap();
-        let fence = fence.for_unapproved_code(home.read_only(&env, None)).for_run_in(self.workdir());
-        fence.withhold(home.credential_files.of(clouds).into_iter().collect());
+        let sandbox = Sandbox::new(vec![self.at("home/.plangate"), self.at("home/.config/app.pem")], mode).unwrap();
+        let sandbox = sandbox.for_unapproved_code(home.read_only(&env, None)).for_run_in(self.workdir());
+        sandbox.withhold(home.credential_files.of(clouds).into_iter().collect());
         let removed = clouds.iter().flat_map(|cloud| cloud.credential_sources().all_variables());
         let env = env.changed(removed.map(|name| (name, None)));
-        Run { env: home.copy_for_run(&self.workdir(), &fence, &env).unwrap(), fence }
+        Run { env: home.copy_for_run(&self.workdir(), &sandbox, &env).unwrap(), sandbox }
     }
 }
 
 struct Run {
     env: ChildEnv,
-    fence: Fence,
+    sandbox: Sandbox,
 }
 
 impl Run {
@@ -63,7 +63,7 @@ impl Run {
     fn shell(&self, script: &str) -> String {
         let mut command = self.env.command("sh").into_std();
         command.args(["-ec", script]).current_dir(self.env.get("HOME").unwrap());
-        let output = self.fence.inside(|| command.output()).unwrap();
+        let output = self.sandbox.inside(|| command.output()).unwrap();
         assert!(output.status.success(), "{script}: {}", String::from_utf8_lossy(&output.stderr));
         String::from_utf8(output.stdout).unwrap().trim_end().to_owned()
     }
@@ -115,8 +115,8 @@ fn a_run_with_a_role_reads_none_of_the_servers_credentials_for_that_cloud() {
 
         let run = machine.start_with_roles(SandboxMode::Required, &variables, &[role]);
         for (cloud, name) in files {
-            for fence in [run.fence.clone(), run.fence.for_approved_code()] {
-                assert_eq!(fence.inside(|| fs::read(machine.at(name))).is_ok(), cloud != role, "{role:?}: {name}");
+            for sandbox in [run.sandbox.clone(), run.sandbox.for_approved_code()] {
+                assert_eq!(sandbox.inside(|| fs::read(machine.at(name))).is_ok(), cloud != role, "{role:?}: {name}");
             }
         }
         assert_eq!(run.shell(&format!("grep -rl key-of-{role:?} .. || true")), "");
@@ -225,7 +225,7 @@ fn variables_lead_to_the_runs_own_settings_wherever_the_servers_are() {
     assert!(run.env.path().any(|dir| dir == machine.at("home/.pyenv/shims")));
     assert_eq!(run.env.get("TF_VAR_key"), Some(machine.at("home/key").as_os_str()));
     for name in files.into_iter().filter(|name| *name != "kube/ca.crt") {
-        assert!(run.fence.inside(|| fs::write(machine.at(name), "run")).is_err(), "{name}");
+        assert!(run.sandbox.inside(|| fs::write(machine.at(name), "run")).is_err(), "{name}");
         assert_eq!(fs::read_to_string(machine.at(name)).unwrap(), "server");
     }
 }
@@ -236,7 +236,7 @@ fn a_run_has_a_home_where_the_server_has_none() {
         let machine = Machine::with(["elsewhere/file"]);
         let run = machine.start_run(SandboxMode::Required, &[("HOME", home)]);
         assert_eq!(run.shell("touch new; echo >/dev/null; ls"), "new", "{home}");
-        assert!(run.fence.inside(|| fs::write(machine.at("elsewhere/new"), "")).is_ok(), "{home}");
+        assert!(run.sandbox.inside(|| fs::write(machine.at("elsewhere/new"), "")).is_ok(), "{home}");
     }
     let accounts = "root:x:0:0::/root:/bin/sh\nbroken\nplangate:x:100:1000::/home/plangate:/bin/sh";
     assert_eq!([100, 1000].map(|uid| home_of(uid, accounts)), [Some("/home/plangate".into()), None]);

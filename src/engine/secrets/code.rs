@@ -16,7 +16,11 @@ use crate::{
         base::RepoPath,
         terraform::{is_auto_loaded, is_code},
     },
-    engine::{Workdir, context::Context, source, values},
+    engine::{
+        Workdir,
+        calls::context::Context,
+        inputs::{source, values},
+    },
     hcl::{self, Block, Body, Expr},
 };
 
@@ -157,7 +161,7 @@ impl Search<'_> {
     }
 
     fn files_in(&self, dir: &Path, is_wanted: fn(&RepoPath) -> bool) -> Vec<PathBuf> {
-        let names = self.workdir.fence().inside(|| Ok(source::files_in(dir, is_wanted))).unwrap_or_default();
+        let names = self.workdir.sandbox().inside(|| Ok(source::files_in(dir, is_wanted))).unwrap_or_default();
         names.iter().map(|name| dir.join(name.as_str())).collect()
     }
 }

@@ -12,10 +12,12 @@ use crate::{
     domain::terraform::Driver,
     engine::{
         Session, Workdir,
-        calls::{EngineCall, Purpose},
-        context::{Context, Subcommand},
-        plan_json::PlanJson,
-        terragrunt::parse_outputs,
+        calls::{
+            context::{Context, Subcommand},
+            record::{EngineCall, Purpose},
+        },
+        output::plan_json::PlanJson,
+        steps::terragrunt::parse_outputs,
     },
     fault::{Failure, blocking},
 };

@@ -10,9 +10,8 @@ use regex::Regex;
 
 use super::masks::{MASK, Masks};
 use crate::{
-    engine::lines::{pattern, without_margin},
-    hcl,
-    hcl::Expr,
+    engine::output::lines::{pattern, without_margin},
+    hcl::{self, Expr},
 };
 
 /// The most bytes of quoted code that are kept for one error or warning.

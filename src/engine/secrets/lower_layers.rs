@@ -13,7 +13,7 @@ use super::{
 use crate::{
     engine::{
         Workdir,
-        context::{Context, DATA_DIR, Subcommand, WORKSPACE},
+        calls::context::{Context, DATA_DIR, Subcommand, WORKSPACE},
     },
     fault::{Failure, blocking},
 };
@@ -120,7 +120,7 @@ impl Place {
 
     /// Has the engine open the backend, in a root that has nothing else.
     async fn pull(&self, workdir: &Workdir, reader: &Context) -> Result<std::fs::File, Failure> {
-        let dir = workdir.fence().inside(|| tempfile::tempdir_in(workdir.path()))?.keep();
+        let dir = workdir.sandbox().inside(|| tempfile::tempdir_in(workdir.path()))?.keep();
         let code = json!({ "terraform": { "backend": { &self.backend: self.config } } });
         workdir.write(&dir.join("backend.tf.json"), code.to_string().as_bytes())?;
         let context = Context { dir, values: Vec::new(), ..reader.clone() }

@@ -6,7 +6,7 @@ use aho_corasick::AhoCorasick;
 use regex::Regex;
 
 use super::Secrets;
-use crate::engine::lines::{MARGIN, pattern};
+use crate::engine::output::lines::{MARGIN, pattern};
 
 pub const MASK: &str = "(sensitive value)";
 

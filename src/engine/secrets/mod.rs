@@ -19,6 +19,8 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
+use super::{Workdir, inputs::values};
+
 pub(super) use self::{
     collect::Coverage,
     lower_layers::RemoteState,
@@ -26,7 +28,6 @@ pub(super) use self::{
     redactor::Redactor,
     state::{Outputs, PlannedMasks, REMOTE_STATE, ShownState, StateSecrets},
 };
-use super::{Workdir, values};
 
 pub(super) const FILE: &str = "secrets.json";
 /// Of a longer value only this much is looked for in base64 and in a URL, since each form takes memory.

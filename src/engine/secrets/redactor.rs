@@ -7,8 +7,10 @@ use crate::{
     domain::base::RunId,
     engine::{
         Workdir,
-        excerpt::Excerpt,
-        lines::{self, LINE_CUT, without_margin},
+        output::{
+            excerpt::Excerpt,
+            lines::{self, LINE_CUT, without_margin},
+        },
     },
 };
 

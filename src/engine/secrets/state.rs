@@ -9,8 +9,8 @@ use super::{Secrets, json, lower_layers::RemoteState};
 use crate::{
     engine::{
         Workdir,
-        context::{Context, Subcommand},
-        printed_json::{self, Printed},
+        calls::context::{Context, Subcommand},
+        output::printed_json::{self, Printed},
     },
     fault::{Failure, blocking},
 };

@@ -15,7 +15,7 @@ use landlock::{
 };
 
 use super::{
-    Fence,
+    Sandbox,
     grants::{Limits, Subtrees},
     links::resolve,
 };
@@ -51,32 +51,32 @@ struct Ground {
     open: Vec<Option<(u64, u64)>>,
 }
 
-pub fn enter(fence: &Fence) -> io::Result<()> {
+pub fn enter(sandbox: &Sandbox) -> io::Result<()> {
     let failed = |error: RulesetError| io::Error::other(format!("cannot set up the sandbox: {error}"));
     let inode = |path: &PathBuf| path.metadata().ok().map(|found| (found.dev(), found.ino()));
     // Resolved each time, since Kubernetes updates a mounted secret by pointing a link at a new folder.
-    let mut closed: Vec<_> = fence.all_closed().iter().map(|path| resolve(path)).collect();
+    let mut closed: Vec<_> = sandbox.all_closed().iter().map(|path| resolve(path)).collect();
     // A child can hide a file by changing its folder's mode, so only what is known to be missing is left out.
     closed.retain(|path| path.target.try_exists().unwrap_or(true));
     let ground = Ground {
         links_to_closed: closed.iter().flat_map(|path| path.links.clone()).collect(),
         closed: closed.into_iter().map(|path| path.target).collect(),
-        read_only: fence.read_only.as_ref().map(|read_only| read_only.paths()),
-        open: fence.writable.iter().chain(&fence.all_readable()).map(inode).collect(),
+        read_only: sandbox.read_only.as_ref().map(|read_only| read_only.paths()),
+        open: sandbox.writable.iter().chain(&sandbox.all_readable()).map(inode).collect(),
     };
-    let mut latest = lock(&fence.rules.0);
+    let mut latest = lock(&sandbox.rules.0);
     let made = match latest.take().filter(|made| made.ground == ground && made.at.elapsed() < RULES_LAST) {
         Some(made) => made,
-        None => Made { ruleset: rules(fence, &ground).map_err(failed)?, at: Instant::now(), ground },
+        None => Made { ruleset: rules(sandbox, &ground).map_err(failed)?, at: Instant::now(), ground },
     };
     latest.insert(made).ruleset.try_clone()?.restrict_self().map(drop).map_err(failed)
 }
 
-fn rules(fence: &Fence, ground: &Ground) -> Result<RulesetCreated, RulesetError> {
+fn rules(sandbox: &Sandbox, ground: &Ground) -> Result<RulesetCreated, RulesetError> {
     let limits = Limits {
         closed: Subtrees::new(&ground.closed),
         read_only: Subtrees::new(ground.read_only.iter().flat_map(|paths| paths.iter().chain(&ground.links_to_closed))),
-        writable: Subtrees::new(fence.read_only.iter().flat_map(|read_only| &read_only.writable)),
+        writable: Subtrees::new(sandbox.read_only.iter().flat_map(|read_only| &read_only.writable)),
     };
     let grants = limits.grants();
     Ruleset::default()
@@ -84,8 +84,8 @@ fn rules(fence: &Fence, ground: &Ground) -> Result<RulesetCreated, RulesetError>
         .scope(Scope::Signal)?
         .create()?
         .add_rules(path_beneath_rules(["/"], AccessFs::ReadDir))?
-        .add_rules(path_beneath_rules(grants.write.iter().chain(&fence.writable), AccessFs::from_all(NEWEST)))?
-        .add_rules(path_beneath_rules(grants.read.iter().chain(&fence.all_readable()), AccessFs::from_read(NEWEST)))
+        .add_rules(path_beneath_rules(grants.write.iter().chain(&sandbox.writable), AccessFs::from_all(NEWEST)))?
+        .add_rules(path_beneath_rules(grants.read.iter().chain(&sandbox.all_readable()), AccessFs::from_read(NEWEST)))
 }
 
 #[cfg(test)]
@@ -113,8 +113,8 @@ mod tests {
         {
             symlink(target, at(link)).unwrap();
         }
-        let fence = Fence::around(vec![at("data"), at("mount/token")], SandboxMode::Required).unwrap();
-        let fence = fence.opening(at("data/work")).showing(at("data/bin"));
+        let sandbox = Sandbox::new(vec![at("data"), at("mount/token")], SandboxMode::Required).unwrap();
+        let sandbox = sandbox.with_writable(at("data/work")).with_readable(at("data/bin"));
 
         for (name, access) in [
             ("data/key", (false, false)),
@@ -125,13 +125,16 @@ mod tests {
             ("data/work/own", (true, true)),
             ("neighbour/file", (true, true)),
         ] {
-            let (read, write) = (fence.inside(|| fs::read(at(name))), fence.inside(|| fs::write(at(name), "")));
+            let (read, write) = (sandbox.inside(|| fs::read(at(name))), sandbox.inside(|| fs::write(at(name), "")));
             assert_eq!((read.is_ok(), write.is_ok()), access, "{name}");
         }
-        assert!(fence.inside(|| fs::hard_link(at("data/key"), at("data/work/copy"))).is_err());
-        assert!(fence.inside(|| fs::rename(at("data"), at("neighbour/data"))).is_err());
+        assert!(sandbox.inside(|| fs::hard_link(at("data/key"), at("data/work/copy"))).is_err());
+        assert!(sandbox.inside(|| fs::rename(at("data"), at("neighbour/data"))).is_err());
         fs::remove_dir_all(at("data/work")).and_then(|()| fs::create_dir(at("data/work"))).unwrap();
-        assert!(fence.inside(|| fs::write(at("data/work/own"), "")).is_ok(), "a folder that is made anew is open too");
+        assert!(
+            sandbox.inside(|| fs::write(at("data/work/own"), "")).is_ok(),
+            "a folder that is made anew is open too"
+        );
         assert!(fs::read(at("data/key")).is_ok(), "the caller's thread is not fenced in");
     }
 
@@ -140,10 +143,10 @@ mod tests {
         let top = tempfile::tempdir().unwrap();
         let key = top.path().join("key");
         fs::write(&key, "").unwrap();
-        let fence = Fence::around(vec![key.clone()], SandboxMode::Required).unwrap();
+        let sandbox = Sandbox::new(vec![key.clone()], SandboxMode::Required).unwrap();
         let set_mode = |mode| fs::set_permissions(top.path(), fs::Permissions::from_mode(mode));
         set_mode(0).unwrap();
-        assert!(fence.inside(|| set_mode(0o700).map(|()| fs::read(&key))).unwrap().is_err());
+        assert!(sandbox.inside(|| set_mode(0o700).map(|()| fs::read(&key))).unwrap().is_err());
     }
 
     #[test]
@@ -185,19 +188,21 @@ mod tests {
             vec![at("home/.cache/shared")],
         );
         let closed = vec![at("home/.cache/shared/key"), at("mount/token")];
-        let fence = Fence::around(closed, SandboxMode::Required).unwrap().for_unapproved_code(read_only);
+        let sandbox = Sandbox::new(closed, SandboxMode::Required).unwrap().for_unapproved_code(read_only);
 
         for (name, is_writable) in files {
-            assert!(fence.inside(|| fs::read(at(name))).is_ok(), "{name}");
-            assert_eq!(fence.inside(|| fs::write(at(name), "")).is_ok(), is_writable, "{name}");
-            assert!(fence.for_approved_code().inside(|| fs::write(at(name), "")).is_ok(), "{name}");
+            assert!(sandbox.inside(|| fs::read(at(name))).is_ok(), "{name}");
+            assert_eq!(sandbox.inside(|| fs::write(at(name), "")).is_ok(), is_writable, "{name}");
+            assert!(sandbox.for_approved_code().inside(|| fs::write(at(name), "")).is_ok(), "{name}");
         }
         for (link, _) in links {
-            assert!(fence.inside(|| fs::remove_file(at(link))).is_err(), "{link}");
+            assert!(sandbox.inside(|| fs::remove_file(at(link))).is_err(), "{link}");
         }
-        assert!(fence.inside(|| fs::read(at("home/.cache/shared/key"))).is_err());
-        assert!(fence.inside(|| fs::create_dir(at("later/bin"))).is_err());
-        assert!(fence.inside(|| fs::hard_link(at("home/.terraformrc"), at("elsewhere/link"))).is_err());
-        assert!(fence.inside(|| fs::write("/dev/null", "").and_then(|()| fs::create_dir(at("elsewhere/new")))).is_ok());
+        assert!(sandbox.inside(|| fs::read(at("home/.cache/shared/key"))).is_err());
+        assert!(sandbox.inside(|| fs::create_dir(at("later/bin"))).is_err());
+        assert!(sandbox.inside(|| fs::hard_link(at("home/.terraformrc"), at("elsewhere/link"))).is_err());
+        assert!(
+            sandbox.inside(|| fs::write("/dev/null", "").and_then(|()| fs::create_dir(at("elsewhere/new")))).is_ok()
+        );
     }
 }

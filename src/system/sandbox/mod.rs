@@ -39,8 +39,8 @@ pub enum SandboxMode {
 
 /// The default keeps nothing out.
 #[derive(Clone, Debug, Default)]
-pub struct Fence {
-    is_up: bool,
+pub struct Sandbox {
+    is_enabled: bool,
     closed: Arc<[PathBuf]>,
     /// Paths that are closed to one run only. All copies of its fence share them.
     withheld: Arc<Mutex<Vec<PathBuf>>>,
@@ -60,25 +60,25 @@ struct RunAccess {
     threads: TaskTracker,
 }
 
-impl Fence {
-    pub fn around(closed: Vec<PathBuf>, mode: SandboxMode) -> anyhow::Result<Self> {
-        let is_up = mode != SandboxMode::Off && is_available();
+impl Sandbox {
+    pub fn new(closed: Vec<PathBuf>, mode: SandboxMode) -> anyhow::Result<Self> {
+        let is_enabled = mode != SandboxMode::Off && is_available();
         ensure!(
-            is_up || mode != SandboxMode::Required,
+            is_enabled || mode != SandboxMode::Required,
             "--sandbox=required takes Landlock: run on Linux 5.19 or later with it enabled, and let its system calls \
              through seccomp"
         );
         // Where each path leads now stays closed, even if a link on the way is changed.
         let targets: Vec<_> = closed.iter().filter_map(|path| path.canonicalize().ok()).collect();
-        Ok(Self { is_up, closed: [closed, targets].concat().into(), ..Self::default() })
+        Ok(Self { is_enabled, closed: [closed, targets].concat().into(), ..Self::default() })
     }
 
-    pub fn is_up(&self) -> bool {
-        self.is_up
+    pub fn is_enabled(&self) -> bool {
+        self.is_enabled
     }
 
     /// Where the server's own files and the withheld ones are now, also if the fence is down.
-    pub fn closed_paths(&self) -> Vec<PathBuf> {
+    pub fn denied_paths(&self) -> Vec<PathBuf> {
         self.all_closed().iter().filter_map(|path| path.canonicalize().ok()).collect()
     }
 
@@ -94,24 +94,24 @@ impl Fence {
         Self { read_only: None, rules: Arc::default(), ..self.clone() }
     }
 
-    pub fn opening(mut self, dir: PathBuf) -> Self {
+    pub fn with_writable(mut self, dir: PathBuf) -> Self {
         self.writable.push(dir);
         Self { rules: Arc::default(), ..self }
     }
 
-    pub fn showing(mut self, dir: PathBuf) -> Self {
+    pub fn with_readable(mut self, dir: PathBuf) -> Self {
         self.readable.push(dir);
         Self { rules: Arc::default(), ..self }
     }
 
-    /// The fence of one run, which may write in `dir`. [`Self::show`], [`Self::withhold`] and [`Self::revoke`] affect
+    /// The fence of one run, which may write in `dir`. [`Self::allow_reading`], [`Self::withhold`] and [`Self::revoke`] affect
     /// only its copies.
     pub fn for_run_in(&self, dir: PathBuf) -> Self {
-        Self { run: Arc::default(), withheld: Arc::default(), ..self.clone() }.opening(dir)
+        Self { run: Arc::default(), withheld: Arc::default(), ..self.clone() }.with_writable(dir)
     }
 
     /// Lets the run read `dir` from now on.
-    pub fn show(&self, dir: PathBuf) {
+    pub fn allow_reading(&self, dir: PathBuf) {
         lock(&self.run.readable).push(dir);
     }
 
@@ -143,7 +143,7 @@ impl Fence {
         if self.run.threads.is_closed() {
             return Err(io::Error::other("the run has ended, and its folder may be another's"));
         }
-        if !self.is_up() {
+        if !self.is_enabled() {
             return work();
         }
         std::thread::scope(|scope| {
@@ -159,7 +159,7 @@ fn is_available() -> bool {
 }
 
 #[cfg(not(target_os = "linux"))]
-fn enter(_: &Fence) -> io::Result<()> {
+fn enter(_: &Sandbox) -> io::Result<()> {
     Err(io::ErrorKind::Unsupported.into())
 }
 

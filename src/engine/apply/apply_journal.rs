@@ -1,0 +1,37 @@
+//! A note of each apply that has begun here, beside its folder and out of its reach.
+//!
+//! A server that comes back after others have given it up no longer finds the run in the queue. With the note it still
+//! reports how the apply ended, and keeps a state that its backend did not take.
+
+use std::{fs, io, path::PathBuf};
+
+use crate::{
+    domain::{base::PlanId, records::Claim},
+    engine::Workdirs,
+};
+
+pub const EXTENSION: &str = "begun";
+
+impl Workdirs {
+    pub fn add_to_apply_journal(&self, plan: PlanId, claim: &Claim) -> io::Result<()> {
+        fs::write(self.note(plan), serde_json::to_vec(claim)?)
+    }
+
+    /// To be called once the apply's result is stored.
+    pub fn remove_from_apply_journal(&self, plan: PlanId) {
+        _ = fs::remove_file(self.note(plan));
+    }
+
+    /// A note that a crash has cut short is of an apply that never started.
+    pub fn journaled_applies(&self) -> io::Result<Vec<Claim>> {
+        let notes = fs::read_dir(&self.dir)?
+            .flatten()
+            .map(|found| found.path())
+            .filter(|path| path.extension().is_some_and(|end| end == EXTENSION));
+        Ok(notes.filter_map(|path| serde_json::from_slice(&fs::read(path).ok()?).ok()).collect())
+    }
+
+    fn note(&self, plan: PlanId) -> PathBuf {
+        self.dir.join(format!("{plan}.{EXTENSION}"))
+    }
+}

@@ -1,0 +1,150 @@
+//! What an apply has left in its folder, as a result that can be shown.
+
+use std::{
+    fs::File,
+    io::{self, BufReader, BufWriter, Write},
+    path::PathBuf,
+    time::Duration,
+};
+
+use super::{
+    ending::{ApplyLog, Steps},
+    supervisor::{EXIT, LOG, Orders, TASKS},
+};
+use crate::{
+    artifacts::LogPart,
+    domain::{
+        base::RunId,
+        decide::{ApplyEnding, ApplyOutcome},
+        terraform::RootId,
+    },
+    engine::{
+        Secrets, Workdir,
+        calls::{context::Context, record::Purpose, replay::Replay},
+        output::{excerpt::Excerpt, lines, transcript},
+        secrets::{Coverage, Redactor, StateSecrets, collect},
+    },
+    fault::blocking,
+};
+
+/// The group's next apply waits for this one's result, so a backend that is silent must not hold that up for long.
+const PATIENCE: Duration = Duration::from_secs(120);
+/// Where the engine leaves a state that its backend did not take.
+const UNSAVED_STATE: &str = "errored.tfstate";
+
+/// `secrets` are those of the apply's credentials.
+pub async fn read(workdir: &Workdir, mut secrets: Secrets, run: RunId) -> ApplyOutcome {
+    let code =
+        workdir.open(&workdir.scratch(EXIT)).and_then(io::read_to_string).ok().and_then(|code| code.parse().ok());
+    let orders: Option<Orders> =
+        workdir.read(&workdir.scratch(TASKS)).ok().and_then(|json| serde_json::from_slice(&json).ok());
+    let steps = orders.as_ref().map(|orders| orders.steps(workdir.writers().len())).unwrap_or_default();
+    let dir = workdir.clone();
+    let log = blocking(move || read_log(&dir)).await.unwrap_or_default();
+    let ending = log.ending(code, steps);
+    let why_withheld = if ending == ApplyEnding::Interrupted {
+        Some("The apply did not end, so what it has made may be in no state.".to_owned())
+    } else {
+        let added = add_secrets(workdir, &mut secrets, orders.and_then(|orders| orders.context), &log, steps);
+        let cause = match tokio::time::timeout(PATIENCE, added).await {
+            Ok(Ok(Coverage::Complete | Coverage::TooWide)) => None,
+            Ok(Ok(Coverage::Incomplete(cause))) => Some(cause),
+            Ok(Err(error)) => Some(error.to_string()),
+            Err(_) => Some("The backend did not answer in time.".to_owned()),
+        };
+        cause.map(|cause| format!("The state could not be asked for its sensitive values after the apply:\n\n{cause}"))
+    };
+    let dir = workdir.clone();
+    let text = blocking(move || {
+        let redactor = Redactor::new(&secrets, &dir, run)?;
+        why_withheld.map_or_else(|| show(&dir, &redactor), |cause| withhold(&dir, &redactor, &cause))
+    });
+    let text = text.await.unwrap_or_else(|error| format!("The apply's output cannot be read: {error}"));
+    ApplyOutcome { ending, text, rescued: None }
+}
+
+fn read_log(workdir: &Workdir) -> io::Result<ApplyLog> {
+    let mut log = ApplyLog::default();
+    lines::for_each(BufReader::new(workdir.open(&workdir.scratch(LOG))?), |line| {
+        log.read(line);
+        Ok(())
+    })?;
+    Ok(log)
+}
+
+/// Adds the plan's secrets, and those that the apply has made or read. `plan` is the context that it was to run in.
+async fn add_secrets(
+    workdir: &Workdir,
+    secrets: &mut Secrets,
+    plan: Option<Context>,
+    log: &ApplyLog,
+    steps: Steps,
+) -> io::Result<Coverage> {
+    secrets.extend(Secrets::load(workdir)?);
+    // An apply that an earlier release has started has left no more than that.
+    let Some(plan) = plan else { return Ok(Coverage::Complete) };
+    secrets.extend(collect::in_the_calls(workdir, &workdir.engine_calls()?, &plan).await?);
+    if log.never_began(steps) {
+        return Ok(Coverage::Complete);
+    }
+    let (expected, mut coverage) = (Replay::load(workdir)?.expected, Coverage::Complete);
+    for context in workdir.writers() {
+        let mut marked = match workdir.open(&context.dir.join(UNSAVED_STATE)) {
+            Ok(unsaved) => StateSecrets::of_file(unsaved, &expected.masks).await,
+            Err(_) => StateSecrets::of_the_backend(workdir, &context, &expected.masks).await,
+        };
+        if let Ok(marked) = &mut marked
+            && expected.knows_the_lower_layers
+            && context.dir == plan.dir
+        {
+            marked.remote_states.clear();
+        }
+        coverage = coverage.max(collect::add(secrets, workdir, &context, marked).await);
+    }
+    Ok(coverage)
+}
+
+/// Writes the masked output for the run's page, and returns what the comment shows of it.
+fn show(workdir: &Workdir, redactor: &Redactor) -> io::Result<String> {
+    let (mut masked, mut excerpt) = (output_file(workdir).map(BufWriter::new), Excerpt::default());
+    redactor.lines(BufReader::new(workdir.open(&workdir.scratch(LOG))?), |line| {
+        // A full disk must not cost the comment its text.
+        _ = masked.as_mut().map(|file| writeln!(file, "{line}"));
+        excerpt.push(line);
+        Ok(())
+    })?;
+    Ok(excerpt.finish())
+}
+
+/// Returns the apply's progress, which holds no values, and where the rest is.
+fn withhold(workdir: &Workdir, redactor: &Redactor, cause: &str) -> io::Result<String> {
+    let progress = workdir.open(&workdir.scratch(transcript::file_name(LogPart::Apply)));
+    let progress = progress.and_then(|file| redactor.excerpt(BufReader::new(file))).unwrap_or_default();
+    let Ok(log) = workdir.open(&workdir.scratch(LOG)) else { return Ok(progress) };
+    let notice = redactor.withhold(log, cause)?;
+    writeln!(output_file(workdir)?, "{notice}")?;
+    Ok(format!("{progress}\n\n{notice}").trim_start().to_owned())
+}
+
+/// It follows the progress on the run's page.
+fn output_file(workdir: &Workdir) -> io::Result<File> {
+    let mut file = workdir.create(&workdir.scratch(transcript::file_name(LogPart::ApplyOutput)))?;
+    writeln!(file, "\n--- The whole output ---\n")?;
+    Ok(file)
+}
+
+impl Workdir {
+    /// The context of each state that the apply stage has called the engine to write.
+    fn writers(&self) -> Vec<Context> {
+        let calls = self.engine_calls().unwrap_or_default().into_iter().filter(|call| call.purpose == Purpose::Write);
+        let mut contexts: Vec<_> = calls.map(|call| call.context).collect();
+        contexts.dedup_by(|one, other| one.has_the_values_of(other));
+        contexts
+    }
+
+    /// The state that the backend did not take, if the engine has left one.
+    pub fn unsaved_state(&self, root: &RootId) -> Option<PathBuf> {
+        let dirs = self.writers().into_iter().map(|context| context.dir).chain([self.engine_dir(root)]);
+        dirs.map(|dir| dir.join(UNSAVED_STATE)).find(|file| file.symlink_metadata().is_ok_and(|found| found.is_file()))
+    }
+}

@@ -1,0 +1,219 @@
+//! The process that stands between the server and an apply stage, so that the apply outlives the server.
+
+use std::{
+    fs::File,
+    io::{self, PipeWriter, Write},
+    os::unix::process::CommandExt,
+    path::{Path, PathBuf},
+    process::{Command, Stdio},
+    sync::{Arc, mpsc},
+    time::Duration,
+};
+
+use jiff::Timestamp;
+use rustix::process::Pid;
+use serde::{Deserialize, Serialize};
+use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
+
+use super::{ending::Steps, interrupt};
+use crate::{
+    artifacts::LogPart,
+    domain::terraform::{CustomStep, Variables, expand_variables},
+    engine::{
+        calls::{
+            context::Context,
+            record::{CALLS, EngineCall, Purpose},
+        },
+        output::{capture::Capture, transcript},
+        steps::custom,
+    },
+};
+
+/// The stage's [`Orders`].
+pub const TASKS: &str = "apply.json";
+/// Locked for as long as the supervisor or a step lives.
+pub const ALIVE: &str = "apply.alive";
+pub const LOG: &str = "apply.log";
+/// The last step's exit code. There is none if it was killed, since its work may then be unrecorded.
+pub const EXIT: &str = "apply.exit";
+/// Made by the server, to have the engine interrupted.
+pub const INTERRUPT: &str = "apply.interrupt";
+
+const POLL: Duration = Duration::from_millis(200);
+/// As a shell has it for a command that cannot be started, and for one that was interrupted.
+const NOT_STARTED: i32 = 127;
+const INTERRUPTED: i32 = 130;
+
+#[derive(Serialize, Deserialize)]
+pub struct Orders {
+    pub tasks: Vec<Task>,
+    /// Later than this, the server's lease may have run out while it stood still, and another apply may be running.
+    pub start_by: Timestamp,
+    /// The plan's. An apply that format 1 has started has none.
+    #[serde(default)]
+    pub context: Option<Context>,
+    #[serde(default)]
+    pub uses_the_shim: bool,
+}
+
+#[derive(Serialize, Deserialize)]
+pub enum Task {
+    Engine(EngineTask),
+    Custom(CustomStep),
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct EngineTask {
+    pub program: PathBuf,
+    pub args: Vec<String>,
+    /// These come next, once their variables are expanded.
+    pub extra: Vec<String>,
+    pub last: Vec<String>,
+    pub variables: Variables,
+    /// In place of the log.
+    pub output: Option<PathBuf>,
+}
+
+impl Orders {
+    pub fn steps(&self, states: usize) -> Steps {
+        let is = |call: &EngineTask, subcommand: &str| call.args.first().is_some_and(|first| first == subcommand);
+        // A step that only sets variables or gets the engine ready changes nothing.
+        let engine_comes_first = self.tasks.iter().find_map(|task| match task {
+            Task::Engine(call) => (!is(call, "init") && !is(call, "show")).then_some(true),
+            Task::Custom(CustomStep::Run(script, _)) => Some(script.runs_only_the_engine()),
+            Task::Custom(_) => None,
+        });
+        Steps {
+            engine_comes_first: engine_comes_first.unwrap_or_default(),
+            has_the_apply_step: self.tasks.iter().any(|task| matches!(task, Task::Engine(call) if is(call, "apply"))),
+            states,
+        }
+    }
+}
+
+struct Stage<'a> {
+    dir: &'a Path,
+    log: PipeWriter,
+    variables: Variables,
+}
+
+/// Runs the stage in `dir` in a session of its own, with its output and its exit code in files there.
+pub fn supervise(dir: &Path) -> io::Result<()> {
+    rustix::process::setsid()?;
+    // A service manager signals every process. The engine then stops in good order, for which it needs its pipe.
+    for signal in [SIGTERM, SIGINT, SIGHUP] {
+        signal_hook::flag::register(signal, Arc::default())?;
+    }
+    let Orders { tasks, start_by, context, uses_the_shim } = serde_json::from_slice(&std::fs::read(dir.join(TASKS))?)?;
+    let mut progress = File::create(dir.join(transcript::file_name(LogPart::Apply)))?;
+    if Timestamp::now() > start_by {
+        return writeln!(progress, "The server stood still for too long, so the engine was not started.");
+    }
+    let (capture, log) = Capture::start_showing(File::create(dir.join(LOG))?, transcript::progress_watcher(progress))?;
+    let mut stage = Stage { dir, log, variables: Variables::new() };
+    let code =
+        tasks.iter().map(|task| stage.run(task)).find(|code| !matches!(code, Ok(Some(0)))).unwrap_or(Ok(Some(0)));
+    let has_only_scripts = tasks.iter().all(|task| matches!(task, Task::Custom(_)));
+    let noted = match context {
+        Some(context) if has_only_scripts && !uses_the_shim => stage.note_a_possible_call(context),
+        _ => Ok(()),
+    };
+    drop(stage);
+    let logged = capture.finish();
+    if let Some(code) = code? {
+        let mut exit = tempfile::NamedTempFile::new_in(dir)?;
+        write!(exit, "{code}")?;
+        exit.as_file().sync_all()?;
+        exit.persist(dir.join(EXIT))?;
+    }
+    logged.and(noted)
+}
+
+impl Stage<'_> {
+    fn run(&mut self, task: &Task) -> io::Result<Option<i32>> {
+        if self.dir.join(INTERRUPT).exists() {
+            return writeln!(self.log, "The apply was cancelled before this step.").map(|()| Some(INTERRUPTED));
+        }
+        match task {
+            Task::Engine(call) => self.run_engine(call),
+            Task::Custom(step) => self.run_custom(step),
+        }
+    }
+
+    /// A script can call the engine by its path, past the shim. Then the server must still read the plan's state.
+    fn note_a_possible_call(&self, mut context: Context) -> io::Result<()> {
+        let calls = self.dir.join(CALLS);
+        if !context.data_dir().exists() || calls.read_dir()?.next().is_some() {
+            return Ok(());
+        }
+        context.variables.extend(self.variables.clone());
+        EngineCall { context, purpose: Purpose::Write }.write(&calls.join("script"))
+    }
+
+    fn run_engine(&mut self, call: &EngineTask) -> io::Result<Option<i32>> {
+        let value =
+            |name: &str| Some(self.variables.get(name).cloned().or(std::env::var(name).ok()).unwrap_or_default());
+        let mut command = Command::new(&call.program);
+        command
+            .args(&call.args)
+            .args(call.extra.iter().filter_map(|arg| expand_variables(arg, value)))
+            .args(&call.last);
+        command.envs(&self.variables).envs(&call.variables);
+        let output = call
+            .output
+            .as_ref()
+            .map_or_else(|| self.log.try_clone().map(Stdio::from), |path| File::create(path).map(Stdio::from));
+        command.stdout(output?).stderr(self.log.try_clone()?);
+        self.wait_for(command)
+    }
+
+    fn run_custom(&mut self, step: &CustomStep) -> io::Result<Option<i32>> {
+        let (mut output, mut code) = (String::new(), Some(0));
+        if let Some(script) = step.script() {
+            let mut command = Command::new(&script.shell);
+            command.args(custom::arguments(script)).envs(&self.variables);
+            // Straight to the log if nothing filters it, so that a crash leaves the output so far.
+            if matches!(step, CustomStep::Run(_, filters) if filters.is_empty()) {
+                command.stdout(self.log.try_clone()?).stderr(self.log.try_clone()?);
+                code = self.wait_for(command)?;
+            } else {
+                let (recording, [stdout, stderr]) = custom::Recording::start(step, || tempfile::tempfile_in(self.dir))?;
+                command.stdout(stdout).stderr(stderr);
+                code = self.wait_for(command)?;
+                output = recording.finish(code)?;
+            }
+        }
+        let (text, code) = match code {
+            Some(0) => custom::absorb(step, &output, &mut self.variables)
+                .map_or_else(|why| (why, Some(1)), |text| (text, code)),
+            _ => (custom::failure(step, output, code), code),
+        };
+        // A shell reports a child that was killed, or lost its pipe, as 128 and the signal.
+        writeln!(self.log, "{text}").map(|()| code.filter(|code| ![129, 137, 141].contains(code)))
+    }
+
+    /// Passes on a request to interrupt once only: a second makes the engine drop what it has not saved.
+    fn wait_for(&mut self, mut command: Command) -> io::Result<Option<i32>> {
+        let mut child = match command.process_group(0).spawn() {
+            Ok(child) => child,
+            Err(error) => {
+                return writeln!(self.log, "Cannot start {}: {error}", command.get_program().display())
+                    .map(|()| Some(NOT_STARTED));
+            }
+        };
+        drop(command);
+        let (pid, request, (_running, ended)) =
+            (Pid::from_child(&child), self.dir.join(INTERRUPT), mpsc::channel::<()>());
+        let watch = move || {
+            while ended.recv_timeout(POLL) == Err(mpsc::RecvTimeoutError::Timeout) {
+                if request.exists() {
+                    return interrupt::engines_in(pid);
+                }
+            }
+            Ok(())
+        };
+        // Without the thread the apply cannot be interrupted, which is no reason to abandon it.
+        let _ = std::thread::Builder::new().spawn(watch);
+        Ok(child.wait()?.code())
+    }
+}

@@ -1,0 +1,49 @@
+//! The engine's own record of a root's backend, which `init` writes.
+
+use std::{collections::BTreeMap, io, path::Path};
+
+use serde::Deserialize;
+use serde_json::Value;
+
+use crate::{
+    domain::terraform::{Backend, Setting},
+    engine::Workdir,
+};
+
+#[derive(Deserialize)]
+struct Record {
+    backend: Option<Recorded>,
+}
+
+#[derive(Deserialize)]
+struct Recorded {
+    #[serde(rename = "type")]
+    kind: String,
+    config: Value,
+}
+
+pub fn recorded(workdir: &Workdir, data_dir: &Path) -> io::Result<Backend> {
+    let record = match workdir.read(&data_dir.join("terraform.tfstate")) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Backend::default()),
+        bytes => serde_json::from_slice::<Record>(&bytes?)?,
+    };
+    Ok(record.backend.map_or_else(Backend::default, |Recorded { kind, config }| {
+        let mut settings = BTreeMap::new();
+        flatten("", &config, &mut settings);
+        Backend { kind, settings }
+    }))
+}
+
+fn flatten(name: &str, value: &Value, into: &mut BTreeMap<String, Setting>) {
+    match value {
+        Value::Null => {}
+        Value::Object(fields) => {
+            for (field, inner) in fields {
+                flatten(format!("{name}.{field}").trim_start_matches('.'), inner, into);
+            }
+        }
+        Value::Array(items) => items.iter().for_each(|item| flatten(name, item, into)),
+        Value::String(text) => _ = into.insert(name.to_owned(), Setting::Text(text.clone())),
+        other => _ = into.insert(name.to_owned(), Setting::Text(other.to_string())),
+    }
+}

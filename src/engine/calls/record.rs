@@ -1,0 +1,90 @@
+//! The record of how a run's steps have called the engine, which the shim writes.
+
+use std::{
+    fs,
+    io::{self, BufReader},
+    path::{Path, PathBuf},
+};
+
+use serde::{Deserialize, Serialize};
+
+use super::context::Context;
+use crate::engine::Workdir;
+
+/// The folder of the records, in the run's own.
+pub const CALLS: &str = "calls";
+const ENDING: &str = "call";
+
+#[derive(Serialize, Deserialize)]
+pub struct EngineCall {
+    pub context: Context,
+    pub purpose: Purpose,
+}
+
+#[derive(PartialEq, Serialize, Deserialize)]
+pub enum Purpose {
+    Init,
+    /// With the file that it saves the plan to.
+    Plan {
+        file: Option<PathBuf>,
+        args: Vec<String>,
+    },
+    /// An apply, or another command that writes the state.
+    Write,
+    /// `output -json`, with a copy of what it has printed.
+    Outputs {
+        file: PathBuf,
+    },
+}
+
+impl EngineCall {
+    /// The record appears whole, since the server may be reading the folder.
+    pub fn write(&self, path: &Path) -> io::Result<()> {
+        fs::write(path, serde_json::to_vec(self)?)?;
+        fs::rename(path, path.with_extension(ENDING))
+    }
+
+    pub fn is_a_plan(&self) -> bool {
+        matches!(self.purpose, Purpose::Plan { .. })
+    }
+
+    pub fn plan_file(&self) -> Option<&Path> {
+        if let Purpose::Plan { file, .. } = &self.purpose { file.as_deref() } else { None }
+    }
+}
+
+impl Workdir {
+    /// Oldest first.
+    pub(in crate::engine) fn engine_calls(&self) -> io::Result<Vec<EngineCall>> {
+        let listed = self.sandbox().inside(|| fs::read_dir(self.scratch(CALLS))?.collect::<io::Result<Vec<_>>>());
+        let mut records: Vec<_> = match listed {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Vec::new()),
+            listed => listed?.iter().map(fs::DirEntry::path).collect(),
+        };
+        records.retain(|path| path.extension().is_some_and(|ending| ending == ENDING));
+        records.sort();
+        // The parser's own message could quote a variable's value.
+        let unreadable = |_| io::Error::other("a step has damaged the record of the engine's calls");
+        records
+            .iter()
+            .map(|path| serde_json::from_reader(BufReader::new(self.open(path)?)).map_err(unreadable))
+            .collect()
+    }
+
+    /// The calls that have saved a plan to `$PLANFILE`.
+    pub(in crate::engine) fn calls_for_the_plan_file(&self) -> io::Result<Vec<EngineCall>> {
+        let real = self.plan_file().file_name().map(|name| self.saved().canonicalize().map(|dir| dir.join(name)));
+        let real = real.transpose()?;
+        Ok(self
+            .engine_calls()?
+            .into_iter()
+            .filter(|call| call.is_a_plan() && call.plan_file() == real.as_deref())
+            .collect())
+    }
+
+    /// Clears the record of calls, so that a second plan in one folder is not taken for a part of the first.
+    pub(in crate::engine) fn forget_engine_calls(&self) -> io::Result<()> {
+        self.sandbox()
+            .inside(|| fs::remove_dir_all(self.scratch(CALLS)).and_then(|()| fs::create_dir(self.scratch(CALLS))))
+    }
+}

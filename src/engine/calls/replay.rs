@@ -1,0 +1,156 @@
+//! What a plan was made with, for the commands that work on it in a later run.
+//!
+//! Newer engines read variables at the apply too, and OpenTofu lets them change the plan. Most engines apply a plan to
+//! whichever workspace is selected. So the apply gets what the plan got.
+
+use std::{collections::BTreeMap, io, path::PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use super::{
+    context::{Context, DATA_DIR, WORKSPACE},
+    record::EngineCall,
+};
+use crate::{
+    domain::{
+        base::RepoPath,
+        terraform::{Variables, Workspace},
+    },
+    engine::{Workdir, inputs::values, secrets::PlannedMasks},
+    fault::Failure,
+};
+
+pub const FILE: &str = "replay.json";
+const INPUT_PREFIX: &str = "TF_VAR_";
+/// OpenTofu's settings for encryption, without which it cannot open the plan.
+const ENCRYPTION: &str = "TF_ENCRYPTION";
+
+/// Variables of the environment, each with its value or with none if it must not be set.
+type Changes = BTreeMap<String, Option<String>>;
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Replay {
+    pub workspace: Workspace,
+    /// The `TF_VAR_*` of each variable in the plan, as the plan stage had it.
+    pub environment: Changes,
+    /// The plan's `-var` and `-var-file`.
+    pub args: Vec<String>,
+    /// Where the engine ran. Format 1 does not have this field or the following ones.
+    #[serde(default)]
+    pub dir: Option<PathBuf>,
+    /// The same from the top of the checkout, for a run in another folder.
+    #[serde(default)]
+    pub dir_in_checkout: Option<RepoPath>,
+    #[serde(default)]
+    pub data_dir: Option<String>,
+    /// What only the engine itself gets: its workspace, and the `TF_VAR_*` that Terragrunt or a script gave it.
+    #[serde(default)]
+    for_the_engine: Changes,
+    /// What the plan file lacks, such as an ephemeral variable. The apply stage may give it a value of its own.
+    #[serde(default)]
+    unless_set: Variables,
+    #[serde(default)]
+    pub expected: ExpectedSecrets,
+    /// True if the workflow has called the engine through the shim, and so can be trusted to do so in its apply stage.
+    #[serde(default)]
+    pub uses_the_shim: bool,
+}
+
+/// What a plan's JSON tells of the secrets that only its apply will make or read. The default tells nothing.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct ExpectedSecrets {
+    pub masks: PlannedMasks,
+    /// True if the apply reads no other state, so that the plan's secrets include those of the lower layers.
+    pub knows_the_lower_layers: bool,
+}
+
+/// The environments around the engine's, from which a plan's variables have come.
+pub struct Origins {
+    /// The server's, with the credentials of the plan. An apply has its own, so these are not saved unless the plan has
+    /// them too.
+    pub server: Variables,
+    pub stage: Variables,
+}
+
+impl Replay {
+    /// `names` are those of the variables in the plan. This copies the values files to where the artifact takes them.
+    pub fn of(
+        workdir: &Workdir,
+        context: &Context,
+        names: &[String],
+        expected: ExpectedSecrets,
+        Origins { server, stage }: &Origins,
+    ) -> Result<Self, Failure> {
+        let names = names.iter().map(|name| format!("{INPUT_PREFIX}{name}"));
+        let environment: Changes = names.map(|name| (name.clone(), stage.get(&name).cloned())).collect();
+        let workspace = context.workspace(workdir)?;
+        let given = environment.iter().map(|(name, of_the_stage)| (name, context.variables.get(name), of_the_stage));
+        let for_the_engine = given
+            .filter(|(_, given, of_the_stage)| *given != of_the_stage.as_ref())
+            .map(|(name, given, _)| (name.clone(), given.cloned()))
+            .chain([(WORKSPACE.to_owned(), context.name_for(workdir, &workspace)?)]);
+        let is_needed = |name: &String| name.starts_with(INPUT_PREFIX) || name == ENCRYPTION;
+        let unless_set = context.variables.iter().filter(|(name, value)| {
+            is_needed(name) && !environment.contains_key(*name) && server.get(*name) != Some(value)
+        });
+        Ok(Self {
+            workspace,
+            args: save_values_files(workdir, context)?,
+            dir: Some(context.dir.clone()),
+            dir_in_checkout: context
+                .dir
+                .strip_prefix(workdir.checkout())
+                .ok()
+                .and_then(|dir| dir.to_str()?.parse().ok()),
+            data_dir: context.variable(DATA_DIR).map(str::to_owned),
+            for_the_engine: for_the_engine.collect(),
+            unless_set: unless_set.map(|(name, value)| (name.clone(), value.clone())).collect(),
+            expected,
+            uses_the_shim: workdir.engine_calls()?.iter().any(EngineCall::is_a_plan),
+            environment,
+        })
+    }
+
+    /// What turns the environment `present` into the plan's.
+    pub fn changes_to(&self, present: &Variables) -> Changes {
+        let unset = self.unless_set.iter().filter(|(name, _)| !present.contains_key(*name));
+        let unset = unset.map(|(name, value)| (name.clone(), Some(value.clone())));
+        let data_dir = [(DATA_DIR.to_owned(), self.data_dir.clone())];
+        unset.chain(self.environment.clone()).chain(self.for_the_engine.clone()).chain(data_dir).collect()
+    }
+
+    /// Fills in what format 1 did not save. `context` is the run's own.
+    pub fn completed(mut self, workdir: &Workdir, context: &Context) -> io::Result<Self> {
+        if self.dir.is_none() {
+            self.dir = Some(context.dir.clone());
+            self.for_the_engine.insert(WORKSPACE.to_owned(), context.name_for(workdir, &self.workspace)?);
+        }
+        Ok(self)
+    }
+
+    /// `context`, as the plan had it.
+    pub fn restore(&self, context: Context) -> Context {
+        let changes = self.changes_to(&context.variables);
+        let context = Context { dir: self.dir.clone().unwrap_or(context.dir), values: self.args.clone(), ..context };
+        changes.into_iter().fold(context, |context, (name, value)| context.with_variable(&name, value))
+    }
+
+    pub fn save(&self, workdir: &Workdir) -> io::Result<()> {
+        workdir.write(&workdir.saved().join(FILE), &serde_json::to_vec(self)?)
+    }
+
+    pub fn load(workdir: &Workdir) -> io::Result<Self> {
+        Ok(serde_json::from_slice(&workdir.read(&workdir.saved().join(FILE))?)?)
+    }
+}
+
+/// Returns the context's values, with a copy in place of each file.
+fn save_values_files(workdir: &Workdir, context: &Context) -> io::Result<Vec<String>> {
+    let save = |(number, value): (usize, &String)| {
+        let Some(file) = values::file_of(value) else { return Ok(value.clone()) };
+        let copy = workdir.saved().join(values::name_of_copy(number, file));
+        workdir.write(&copy, &workdir.read(&context.dir.join(file))?)?;
+        Ok(values::of_file(copy.display()))
+    };
+    context.values.iter().enumerate().map(save).collect()
+}

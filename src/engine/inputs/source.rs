@@ -1,0 +1,39 @@
+//! Reading the files of code and values that lie in a run's folder, downloaded and generated ones included.
+
+use std::{
+    io::{self, Read},
+    path::Path,
+};
+
+use crate::{
+    domain::base::RepoPath,
+    engine::Workdir,
+    hcl::{self, Document},
+    roots::{SIZE_LIMIT, Syntax},
+};
+
+/// The names of the wanted files in `dir`, sorted. A folder that cannot be read has none.
+pub fn files_in(dir: &Path, is_wanted: fn(&RepoPath) -> bool) -> Vec<RepoPath> {
+    let files = dir.read_dir().into_iter().flatten().flatten().filter(|entry| entry.path().is_file());
+    let mut names: Vec<RepoPath> = files.filter_map(|file| file.file_name().to_str()?.parse().ok()).collect();
+    names.retain(is_wanted);
+    names.sort_by(|one, other| one.as_str().cmp(other.as_str()));
+    names
+}
+
+pub fn code(workdir: &Workdir, file: &Path) -> io::Result<Document> {
+    Ok(Syntax::of_code(&file.to_string_lossy()).parse(&text_of(workdir, file)?))
+}
+
+/// Returns the file's text too.
+pub fn values(workdir: &Workdir, file: &Path) -> io::Result<(String, Document)> {
+    let text = text_of(workdir, file)?;
+    let document = Syntax::of_values(&file.to_string_lossy()).parse(&text);
+    Ok((text, document))
+}
+
+pub fn text_of(workdir: &Workdir, file: &Path) -> io::Result<String> {
+    let mut bytes = Vec::new();
+    workdir.open(file)?.take(SIZE_LIMIT).read_to_end(&mut bytes)?;
+    Ok(hcl::text_of(&bytes))
+}

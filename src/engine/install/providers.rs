@@ -1,0 +1,112 @@
+//! The provider cache.
+//!
+//! Engines that share a cache rewrite it under each other. So each run has a cache of its own, filled from a store
+//! in which a package is named by its hash, appears in one rename, and never changes.
+
+use std::{
+    fs::{self, File},
+    io,
+    os::unix::fs::symlink,
+    path::{Path, PathBuf},
+    time::{Duration, SystemTime},
+};
+
+use sha2::{Digest, Sha256};
+use walkdir::WalkDir;
+
+use super::lock_file::Locked;
+
+const UNUSED: Duration = Duration::from_secs(30 * 24 * 3600);
+/// Host, namespace, name, version and platform.
+const PACKAGE_DEPTH: usize = 5;
+
+#[derive(Clone)]
+pub struct ProviderStore(pub PathBuf);
+
+#[derive(Clone, Copy)]
+pub enum Lending {
+    Link,
+    /// For a run whose scripts might write through a link.
+    Copy,
+}
+
+impl ProviderStore {
+    /// Puts into `cache` those of the `locked` packages that the store has, and returns their places.
+    pub(in crate::engine) fn stock(
+        &self,
+        cache: &Path,
+        locked: &[Locked],
+        lending: Lending,
+    ) -> io::Result<Vec<PathBuf>> {
+        fs::create_dir_all(cache)?;
+        let mut lent = Vec::new();
+        for provider in locked.iter().filter(|provider| !provider.place_in(cache).exists()) {
+            let Some(package) = provider.hashes.iter().map(|hash| self.0.join(hash)).find(|package| package.is_dir())
+            else {
+                continue;
+            };
+            File::open(&package)?.set_modified(SystemTime::now())?;
+            match lending {
+                Lending::Link => provider.link_in(cache, &package)?,
+                Lending::Copy => copy_folder(&package, &provider.place_in(cache))?,
+            }
+            lent.push(provider.place_in(cache));
+        }
+        Ok(lent)
+    }
+
+    /// Takes over the packages that a run has fetched into `cache`. Those that it was `lent` need no hashing.
+    pub(in crate::engine) fn keep(&self, cache: &Path, lent: &[PathBuf]) -> io::Result<()> {
+        let found = WalkDir::new(cache).min_depth(PACKAGE_DEPTH).max_depth(PACKAGE_DEPTH).into_iter().flatten();
+        for package in found
+            .filter(|found| found.file_type().is_dir() && !lent.iter().any(|place| place == found.path()))
+            .collect::<Vec<_>>()
+        {
+            let stored = self.0.join(hex::encode(package_hash(package.path())?));
+            // It fails if the store has the package already.
+            if fs::rename(package.path(), &stored).is_ok() {
+                symlink(stored, package.path())?;
+            }
+        }
+        Ok(())
+    }
+
+    pub fn remove_unused(&self, now: SystemTime) -> io::Result<()> {
+        for package in fs::read_dir(&self.0)?.flatten() {
+            if now.duration_since(package.metadata()?.modified()?).is_ok_and(|age| age > UNUSED) {
+                // Moved away first, so that no run finds half of it.
+                fs::rename(package.path(), tempfile::tempdir_in(&self.0)?.path())?;
+            }
+        }
+        Ok(())
+    }
+}
+
+/// The `h1:` of lock files: a hash of what `sha256sum` would print for the files, sorted by name.
+fn package_hash(package: &Path) -> io::Result<impl AsRef<[u8]> + use<>> {
+    let mut listing = Vec::new();
+    for file in WalkDir::new(package) {
+        let file = file?;
+        if file.file_type().is_file() {
+            let name = file.path().strip_prefix(package).map_err(io::Error::other)?.display().to_string();
+            listing.push((name, crate::artifacts::sha256(File::open(file.path())?)?));
+        }
+    }
+    listing.sort();
+    Ok(Sha256::digest(
+        listing.iter().map(|(name, digest)| format!("{}  {name}\n", digest.as_str())).collect::<String>(),
+    ))
+}
+
+fn copy_folder(from: &Path, to: &Path) -> io::Result<()> {
+    for found in WalkDir::new(from) {
+        let found = found?;
+        let target = to.join(found.path().strip_prefix(from).map_err(io::Error::other)?);
+        match found.file_type() {
+            kind if kind.is_dir() => fs::create_dir_all(target)?,
+            kind if kind.is_file() => _ = fs::copy(found.path(), target)?,
+            _ => {}
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,127 @@
+//! Downloading an engine from its makers' releases, or from a mirror with the same layout.
+
+use std::{
+    collections::BTreeMap,
+    fs::Permissions,
+    io::{self, Write},
+    os::unix::fs::PermissionsExt,
+    path::Path,
+    time::Duration,
+};
+
+use anyhow::{Context, ensure};
+use semver::Version;
+use serde::{Deserialize, de::IgnoredAny};
+use sha2::{Digest, Sha256};
+use tempfile::NamedTempFile;
+use url::Url;
+
+use crate::{
+    domain::terraform::{Distribution, EngineVersion},
+    fault::blocking,
+};
+
+const TERRAFORM: &str = "https://releases.hashicorp.com";
+const OPENTOFU: &str = "https://github.com/opentofu/opentofu/releases/download";
+const OPENTOFU_LIST: &str = "https://get.opentofu.org/tofu";
+const DEADLINE: Duration = Duration::from_secs(600);
+
+pub struct Releases {
+    pub client: reqwest::Client,
+    pub terraform_mirror: Option<Url>,
+    pub opentofu_mirror: Option<Url>,
+}
+
+#[derive(Deserialize)]
+struct List<T> {
+    versions: T,
+}
+
+#[derive(Deserialize)]
+struct Listed {
+    id: String,
+}
+
+impl Releases {
+    pub(in crate::engine) async fn list(&self, distribution: Distribution) -> anyhow::Result<Vec<Version>> {
+        let names: Vec<String> = match distribution {
+            Distribution::Terraform => {
+                let json =
+                    self.get(base(&self.terraform_mirror, TERRAFORM), "terraform/index.json").await?.text().await;
+                serde_json::from_str::<List<BTreeMap<_, IgnoredAny>>>(&json.map_err(hidden)?)?
+                    .versions
+                    .into_keys()
+                    .collect()
+            }
+            Distribution::OpenTofu => {
+                let json = self.get(base(&self.opentofu_mirror, OPENTOFU_LIST), "api.json").await?.text().await;
+                serde_json::from_str::<List<Vec<Listed>>>(&json.map_err(hidden)?)?
+                    .versions
+                    .into_iter()
+                    .map(|listed| listed.id)
+                    .collect()
+            }
+        };
+        Ok(names.iter().filter_map(|name| name.parse().ok()).collect())
+    }
+
+    /// `target` appears whole or not at all, and only if the archive has the release's checksum.
+    pub(in crate::engine) async fn install(&self, engine: &EngineVersion, target: &Path) -> anyhow::Result<()> {
+        let (program, version) = (engine.distribution.program(), &engine.version);
+        let (base, stem) = match engine.distribution {
+            Distribution::Terraform => {
+                (base(&self.terraform_mirror, TERRAFORM), format!("terraform/{version}/terraform_{version}"))
+            }
+            Distribution::OpenTofu => (base(&self.opentofu_mirror, OPENTOFU), format!("v{version}/tofu_{version}")),
+        };
+        let sums = self.get(base, &format!("{stem}_SHA256SUMS")).await?.text().await.map_err(hidden)?;
+        let name = format!("{program}_{version}_{}.zip", platform());
+        let expected = sums.lines().find_map(|line| line.trim_end().strip_suffix(&name)?.split_whitespace().next());
+        let expected = expected.with_context(|| format!("the release has no checksum for {name}"))?;
+
+        let (target, dir) = (target.to_owned(), target.parent().unwrap_or(target).to_owned());
+        let (mut archive, mut hasher) = (tempfile::tempfile_in(&dir)?, Sha256::new());
+        let mut response = self.get(base, &format!("{stem}_{}.zip", platform())).await?;
+        while let Some(chunk) = response.chunk().await.map_err(hidden)? {
+            hasher.update(&chunk);
+            archive.write_all(&chunk)?;
+        }
+        ensure!(
+            hex::encode(hasher.finalize()).eq_ignore_ascii_case(expected),
+            "{name} does not have the release's checksum"
+        );
+
+        blocking(move || {
+            let mut unpacked = NamedTempFile::new_in(dir)?;
+            io::copy(&mut zip::ZipArchive::new(archive)?.by_name(program)?, &mut unpacked)?;
+            unpacked.as_file().set_permissions(Permissions::from_mode(0o555))?;
+            unpacked.as_file().sync_all()?;
+            // Closed first: a file that is open for writing cannot be run.
+            Ok(unpacked.into_temp_path().persist(target)?)
+        })
+        .await
+    }
+
+    async fn get(&self, base: &str, path: &str) -> anyhow::Result<reqwest::Response> {
+        let response = self.client.get(format!("{base}/{path}")).timeout(DEADLINE).send().await;
+        response
+            .and_then(reqwest::Response::error_for_status)
+            .map_err(hidden)
+            .with_context(|| format!("cannot fetch {path}"))
+    }
+}
+
+fn base<'a>(mirror: &'a Option<Url>, makers: &'a str) -> &'a str {
+    mirror.as_ref().map_or(makers, |url| url.as_str().trim_end_matches('/'))
+}
+
+/// A mirror's address may have a password in it.
+fn hidden(error: reqwest::Error) -> reqwest::Error {
+    error.without_url()
+}
+
+/// In Go's words, as releases and providers are named.
+pub fn platform() -> String {
+    let system = std::env::consts::OS.replace("macos", "darwin");
+    format!("{system}_{}", std::env::consts::ARCH.replace("x86_64", "amd64").replace("aarch64", "arm64"))
+}

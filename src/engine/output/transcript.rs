@@ -1,0 +1,144 @@
+//! What readers may see of a run while it runs.
+//!
+//! Which values are secret is known only once the engine has ended. So a run's transcript gets its progress as it comes,
+//! and the rest afterwards, masked.
+
+use std::{
+    fs::File,
+    io::{self, BufReader, BufWriter, Read, Seek, SeekFrom, Write},
+    path::PathBuf,
+};
+
+use super::{
+    capture::LIMIT,
+    lines::{self, LONGEST_LINE},
+};
+use crate::{
+    artifacts::LogPart,
+    domain::terraform::{Outline, OutlineBuilder},
+    engine::{
+        Workdir,
+        secrets::{Coverage, Redactor},
+    },
+};
+
+/// What `init` and the like have printed, until it can be masked.
+const SETUP_LOG: &str = "setup.log";
+
+const GUESS: &str = "All outputs of a lower layer are masked here, because its state could not be asked which of them are \
+                     sensitive. If it is encrypted, give its key in TF_ENCRYPTION.";
+
+/// The file that a part of the log comes from.
+pub fn file_name(part: LogPart) -> &'static str {
+    match part {
+        LogPart::Plan => "transcript.log",
+        LogPart::Apply => "apply.progress",
+        LogPart::ApplyOutput => "apply.masked",
+        LogPart::Withheld => "withheld.log",
+    }
+}
+
+/// For `Capture::start_showing`.
+pub fn progress_watcher(mut transcript: File) -> impl FnMut(&[u8]) {
+    move |line| _ = lines::progress(line).map(|progress| transcript.write_all(format!("{progress}\n").as_bytes()))
+}
+
+impl Workdir {
+    fn append_to(&self, name: &str) -> io::Result<File> {
+        self.open_with(File::options().create(true).append(true), &self.scratch(name))
+    }
+
+    fn transcript(&self) -> io::Result<File> {
+        self.append_to(file_name(LogPart::Plan))
+    }
+
+    pub(in crate::engine) fn setup_log(&self) -> io::Result<File> {
+        self.append_to(SETUP_LOG)
+    }
+
+    /// Adds masked text to the transcript. A log is never a reason for a run to fail.
+    pub fn append_to_log(&self, text: &str) {
+        let _ = self.transcript().and_then(|mut file| writeln!(file, "{text}"));
+    }
+
+    pub(in crate::engine) fn keep_withheld(&self, mut text: impl Read) -> io::Result<()> {
+        io::copy(&mut text, &mut self.append_to(file_name(LogPart::Withheld))?).map(drop)
+    }
+
+    pub(in crate::engine) fn progress_watcher(&self) -> io::Result<impl FnMut(&[u8]) + use<>> {
+        Ok(progress_watcher(self.transcript()?))
+    }
+
+    /// Moves what the setup has printed to the transcript. It blocks.
+    pub(in crate::engine) fn transcribe_setup(&self, redactor: &Redactor) -> io::Result<()> {
+        let (held, mut transcript) = (self.setup_log()?, BufWriter::new(self.transcript()?));
+        redactor.lines(BufReader::new(self.open(&self.scratch(SETUP_LOG))?), |line| writeln!(transcript, "{line}"))?;
+        transcript.flush().and_then(|()| held.set_len(0))
+    }
+
+    /// Adds what the watcher has held back, and returns its outline. It blocks.
+    pub(in crate::engine) fn transcribe(
+        &self,
+        output: File,
+        redactor: &Redactor,
+        coverage: Coverage,
+    ) -> io::Result<Outline> {
+        if let Coverage::Incomplete(cause) = &coverage {
+            let notice = redactor
+                .withhold(output, &format!("A state could not be asked for its sensitive values:\n\n{cause}"))?;
+            self.append_to_log(&notice);
+            return Ok(Outline::of(&notice));
+        }
+        self.transcribe_setup(redactor)?;
+        let (mut transcript, mut outliner) = (BufWriter::new(self.transcript()?), OutlineBuilder::default());
+        let mut add = |line: &str| {
+            if lines::is_noise(line) {
+                return Ok(());
+            }
+            outliner.push(line);
+            writeln!(transcript, "{line}")
+        };
+        if coverage == Coverage::TooWide {
+            [GUESS, ""].into_iter().try_for_each(&mut add)?;
+        }
+        redactor.lines(BufReader::new(output), add)?;
+        transcript.flush().map(|()| outliner.finish())
+    }
+}
+
+/// Reads one part of a run's log as it grows.
+pub struct LogTail {
+    workdir: Workdir,
+    path: PathBuf,
+    pub offset: u64,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum LogState {
+    Growing,
+    Complete,
+}
+
+impl LogTail {
+    pub fn new(workdir: &Workdir, part: LogPart) -> Self {
+        Self { workdir: workdir.clone(), path: workdir.scratch(file_name(part)), offset: 0 }
+    }
+
+    /// The next lines, of a megabyte at most. Half a line waits for its rest.
+    pub fn next(&mut self, state: LogState) -> io::Result<Option<String>> {
+        let size = self.path.metadata().map_or(0, |about| about.len()).min(LIMIT as u64);
+        if size <= self.offset {
+            return Ok(None);
+        }
+        let (mut file, mut bytes) = (self.workdir.open(&self.path)?, Vec::new());
+        file.seek(SeekFrom::Start(self.offset))?;
+        let is_full = file.take(LONGEST_LINE).read_to_end(&mut bytes)? as u64 == LONGEST_LINE;
+        let end = match bytes.iter().rposition(|byte| *byte == b'\n') {
+            Some(last) => last + 1,
+            None if is_full || state == LogState::Complete => bytes.len(),
+            None => 0,
+        };
+        self.offset += end as u64;
+        Ok((end > 0).then(|| String::from_utf8_lossy(&bytes[..end]).into_owned()))
+    }
+}

@@ -1,0 +1,128 @@
+//! `init`, and where the state turns out to be.
+
+use std::path::Path;
+
+use tokio::process::Command;
+
+use crate::{
+    domain::{
+        base::Digest,
+        command::LockId,
+        terraform::{Driver, EngineStep, StateKey, StateLocation, Step},
+    },
+    engine::{
+        Session,
+        calls::context::{Context, Subcommand, WORKSPACE},
+        inputs::{source, values},
+        session::is_in_unit,
+    },
+    fault::Failure,
+};
+
+impl Session<'_> {
+    /// HCP Terraform needs the workspace already here, and most backends refuse one that does not exist yet.
+    pub(in crate::engine) async fn init(&self, extra: &[String]) -> Result<(), Failure> {
+        let workspace = self.chosen_workspace()?;
+        if workspace.is_default() {
+            return self.init_in(self.variables.get(WORKSPACE).map(String::as_str), extra).await;
+        }
+        let name = Some(workspace.as_str());
+        // Some backends create the workspace that `init` is given, and this root may turn out to be none.
+        let may_create = !self.root.condition.depends_on_the_backend();
+        let refusal = match self.init_in(if may_create { name } else { None }, extra).await {
+            Err(Failure::User(said)) if said.to_lowercase().contains("workspace") => said,
+            ended => return ended,
+        };
+        if may_create {
+            // Under a `prefix` this fails too, and yet sets the backend up.
+            _ = self.init_in(None, extra).await;
+            let context = self.context()?.with_variable(WORKSPACE, None);
+            if context.ask(self.workdir, Subcommand::WorkspaceNew, &[workspace.to_string()]).await.is_err() {
+                return Err(Failure::User(refusal));
+            }
+        }
+        self.init_in(name, extra).await
+    }
+
+    async fn init_in(&self, workspace: Option<&str>, extra: &[String]) -> Result<(), Failure> {
+        let mut init = self.init_command()?;
+        init.args(self.expand(extra)).env_remove(WORKSPACE).envs(workspace.map(|name| (WORKSPACE, name)));
+        self.workdir.step(init, self.workdir.setup_log()?).await
+    }
+
+    pub(in crate::engine) fn init_command(&self) -> Result<Command, Failure> {
+        let mut init = match self.root.setup.driver {
+            // The shim would write the token for modules down, where the plan's code could read it.
+            Driver::Plangate => self.command(&self.engine.program),
+            Driver::Terragrunt { .. } => self.driven()?,
+        };
+        // A later step may still decrypt a file in place. If none does, the plan names the mistake.
+        let is_readable =
+            |file: &str| source::values(self.workdir, &self.dir().join(file)).is_ok_and(|(_, read)| read.is_complete);
+        let mut values = self.values();
+        values.retain(|value| values::file_of(value).is_none_or(is_readable));
+        init.args(Subcommand::Init.with_values(&values, &self.engine.version)).envs(&self.module_login);
+        Ok(init)
+    }
+
+    pub(in crate::engine) fn state_home(&self, context: &Context) -> Result<StateLocation, Failure> {
+        let is_our_init = |step: &Step| matches!(step, Step::Engine(EngineStep::Init | EngineStep::Plan, _));
+        let has_run_here = context.data_dir().exists()
+            || self.dir().join(".terragrunt-cache").exists()
+            || self
+                .workdir
+                .engine_calls()?
+                .iter()
+                .any(|call| call.is_a_plan() && is_in_unit(&call.context.dir, &self.dir()));
+        if !has_run_here && !self.root.setup.workflow.plan.iter().any(is_our_init) {
+            // A script has run the engine in several places or not at all. Then the root stands for its state.
+            let own = || {
+                StateLocation::Backend(StateKey(Digest::of([
+                    "root",
+                    self.repo(),
+                    self.root.id.dir.as_str(),
+                    self.root.id.workspace.as_str(),
+                ])))
+            };
+            return Ok(self.root.state.clone().unwrap_or_else(own));
+        }
+        let (backend, workspace) = (context.backend(self.workdir)?, context.workspace(self.workdir)?);
+        if backend.local_file(&workspace).is_some_and(|file| Path::new(&file).starts_with(self.workdir.path())) {
+            return Ok(StateLocation::Checkout);
+        }
+        backend.location(&workspace, &context.variables).ok_or_else(|| {
+            Failure::User(format!(
+                "The {} backend's settings do not say where the state is. Complete them.",
+                backend.kind
+            ))
+        })
+    }
+
+    fn repo(&self) -> &str {
+        self.variables.get("BASE_REPO_NAME").map_or("", String::as_str)
+    }
+
+    /// Runs the plan stage as far as its `init`, so that the backend is set up as it is for a plan.
+    pub async fn force_unlock(&mut self, lock: &LockId) -> Result<(), Failure> {
+        self.generate_stack().await?;
+        let unlocked = self.remove_lock(lock).await;
+        self.masking_failure(unlocked).await
+    }
+
+    async fn remove_lock(&mut self, lock: &LockId) -> Result<(), Failure> {
+        let root = self.root;
+        let steps = &root.setup.workflow.plan;
+        let no_init = || {
+            Failure::User("The root's workflow has no init step. Remove the lock with the engine itself.".to_owned())
+        };
+        let init = steps.iter().position(|step| step.is(EngineStep::Init)).ok_or_else(no_init)?;
+        // A step between `init` and `plan` may still choose the workspace.
+        let later = steps[init + 1..].iter().take_while(|step| step.sets_variables());
+        let context = self.run_setup(&steps[..=init + later.count()]).await?;
+        // The queue has kept other runs off the state that it knows of, and the rules were those of that state.
+        if Some(self.state_home(&context)?) != root.state {
+            return Err(Failure::User("The root's state is not the one on record. Comment /plan first.".to_owned()));
+        }
+        context.ask(self.workdir, Subcommand::ForceUnlock, &[lock.as_str().to_owned()]).await.map(drop)
+    }
+}

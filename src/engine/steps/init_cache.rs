@@ -1,0 +1,105 @@
+//! Sparing a plan its `init`, where that would only write again what it wrote the last time.
+//!
+//! A record is taken before any code of a pull request has run. The engine checks it against the backend, the modules
+//! and the lock file, and asks for `init` if anything is amiss.
+
+use std::{
+    collections::HashMap,
+    fs,
+    sync::{Arc, Mutex, MutexGuard},
+};
+
+use crate::{
+    domain::{base::Digest, terraform::EngineStep},
+    engine::Session,
+    fault::Failure,
+    system::sync::lock,
+};
+
+/// Past this many roots, all are forgotten.
+const MOST: usize = 5000;
+const FILES: [&str; 2] = [".terraform/terraform.tfstate", ".terraform/modules/modules.json"];
+
+/// Only in memory, since a backend's settings can be secret.
+#[derive(Default)]
+pub struct InitRecords(Mutex<HashMap<Digest, Arc<Record>>>);
+
+type Record = [Option<Vec<u8>>; FILES.len()];
+
+impl InitRecords {
+    fn open(&self) -> MutexGuard<'_, HashMap<Digest, Arc<Record>>> {
+        lock(&self.0)
+    }
+}
+
+impl Session<'_> {
+    /// Returns whether the engine was spared it.
+    pub(in crate::engine) async fn init_if_needed(&self, extra: &[String]) -> Result<bool, Failure> {
+        if self.dir().join(".terraform").exists() {
+            // A second plan in one checkout comes after the root's code has run.
+            return self.init(extra).await.map(|()| false);
+        }
+        let key = self.init_key().filter(|_| extra.is_empty());
+        let record = key.as_ref().and_then(|key| self.engine_tools.inits.open().get(key).cloned());
+        let context = self.own_context();
+        if let Some(record) = record
+            && self.link_providers(&context, &self.locked_providers(&context))?
+        {
+            let files =
+                FILES.iter().zip(&*record).filter_map(|(name, bytes)| Some((self.dir().join(name), bytes.as_ref()?)));
+            self.workdir.sandbox().inside(|| {
+                files.into_iter().try_for_each(|(path, bytes)| {
+                    path.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| fs::write(path, bytes))
+                })
+            })?;
+            return Ok(true);
+        }
+        self.init_anew(extra).await.map(|()| false)
+    }
+
+    pub(in crate::engine) async fn init_anew(&self, extra: &[String]) -> Result<(), Failure> {
+        let key = self.init_key().filter(|_| extra.is_empty());
+        self.init(extra).await?;
+        // Another key means that it has changed the lock file. And the engine may have read other code than the index did.
+        let backend = || self.own_context().backend(self.workdir).ok().map(|backend| backend.digest());
+        let is_as_keyed =
+            |key: &Digest| self.init_key().as_ref() == Some(key) && backend().as_ref() == self.literal_backend();
+        if let Some(key) = key.filter(is_as_keyed) {
+            let record = FILES.map(|name| self.workdir.read(&self.dir().join(name)).ok());
+            let mut records = self.engine_tools.inits.open();
+            if records.len() >= MOST {
+                records.clear();
+            }
+            records.insert(key, record.into());
+        }
+        Ok(())
+    }
+
+    fn literal_backend(&self) -> Option<&Digest> {
+        self.root.plain_backend.as_ref()
+    }
+
+    /// Of all that `init` reads. `None` if that cannot be told.
+    fn init_key(&self) -> Option<Digest> {
+        let (root, variables) = (self.root, self.all_variables());
+        let backend = self.literal_backend()?;
+        let has_more_args = ["TF_CLI_ARGS", "TF_CLI_ARGS_init"].iter().any(|name| variables.contains_key(*name));
+        let place = format!(
+            "{:?} {:?} {} {} {:?}",
+            variables.get("BASE_REPO_OWNER"),
+            variables.get("BASE_REPO_NAME"),
+            root.id,
+            root.rules_root().id,
+            root.setup.modules
+        );
+        let comes_only_first = root.setup.workflow.plan.iter().skip(1).all(|step| !step.is(EngineStep::Init));
+        (comes_only_first && !has_more_args && self.engine.version.is_at_least(1, 0)).then(|| {
+            Digest::of([
+                place.as_bytes(),
+                self.engine.version.to_string().as_bytes(),
+                backend.as_str().as_bytes(),
+                &self.own_context().lock_file(self.workdir),
+            ])
+        })
+    }
+}

@@ -1,0 +1,330 @@
+//! A workflow's plan stage.
+
+use std::{
+    io::{self, BufReader, Write},
+    path::PathBuf,
+};
+
+use super::terragrunt::{MOCK_OUTPUTS, on_mock_outputs};
+use crate::{
+    domain::{
+        base::DigestKey,
+        terraform::{
+            Change, ChangeCounts, Driver, EngineStep, ExternalCode, Outline, PlanArgs, PlanHints, RootChange,
+            StateLocation, Step, Workspace,
+        },
+    },
+    engine::{
+        Session,
+        calls::{
+            context::{Context, Subcommand, WORKSPACE},
+            record::{CALLS, EngineCall},
+            replay::{ExpectedSecrets, Origins, Replay},
+            shim::{PLAN_ERRORS, PLAN_EXIT_CODE, RECORD_PLAN_RESULT},
+        },
+        inputs::{
+            modules,
+            root_values::{PlannedVariables, RootValues},
+        },
+        output::{
+            capture::Capture,
+            excerpt::Excerpt,
+            plan_json::{Drift, PlanJson, Reading},
+            plan_text::{lists_changes, says_it_has_changes, tally_in},
+        },
+        session::on_an_encrypted_step,
+    },
+    fault::{Failure, blocking},
+};
+
+/// What the engines say of a workspace of HCP Terraform that runs there.
+const REMOTE_EXECUTION: [&str; 3] =
+    ["Saving a generated plan is currently not supported", "Saved plans not allowed", "Couldn't show cloud plan"];
+
+pub struct Planned {
+    /// `None` when there is nothing to do.
+    pub counts: Option<ChangeCounts>,
+    /// `None` where the engine gives no JSON.
+    pub changes: Option<Vec<Change>>,
+    /// True if the JSON has a part that plangate does not know, so that `changes` may not be all.
+    pub has_unknown_parts: bool,
+    pub refreshed: Vec<String>,
+    pub outline: Outline,
+    pub hints: PlanHints,
+    pub state: StateLocation,
+    pub dependencies: ExternalCode,
+    /// The one that the engine has used, which a step may have chosen.
+    pub workspace: Workspace,
+    pub data_dir: PathBuf,
+}
+
+/// What the built-in `plan` step has found. It is empty for a stage without that step.
+#[derive(Default)]
+struct PlanStepResult {
+    has_changes: Option<bool>,
+    /// These are recorded before the step. A plan can write into a module's folder, and not the same each time.
+    dependencies: Option<ExternalCode>,
+}
+
+impl Session<'_> {
+    /// Leaves the plan file, if the workflow makes one, in the work directory. `None` if the root turns out to be none,
+    /// because its workspace is not in use.
+    pub async fn plan(&mut self, args: &PlanArgs, key: &DigestKey) -> Result<Option<Planned>, Failure> {
+        if !self.dir().is_dir() {
+            return Err(Failure::User(format!(
+                "There is no directory {}. Mend the project's dir, or remove the project.",
+                self.root.id.dir
+            )));
+        }
+        self.check_files(args)?;
+        self.comment_args = args.words().to_vec();
+        self.workdir.forget_engine_calls()?;
+        let lent = self.stock_providers(self.locked_providers(&self.own_context())).await;
+        let planned = match args.edit() {
+            Some(edit) => self.preview(edit, args, key).await,
+            None => self.plan_changes(args, key).await,
+        };
+        let planned = self.masking_failure(planned.map_err(with_advice)).await;
+        self.keep_providers(lent).await;
+        planned
+    }
+
+    pub(in crate::engine) async fn plan_changes(
+        &mut self,
+        args: &PlanArgs,
+        key: &DigestKey,
+    ) -> Result<Option<Planned>, Failure> {
+        let log = self.workdir.scratch("plan.log");
+        let (capture, pipe) = Capture::start_showing(self.workdir.create(&log)?, self.workdir.progress_watcher()?)?;
+        let result = self.run_stage(args, pipe).await;
+        blocking(|| capture.finish()).await?;
+        let Some(result) = result? else { return Ok(None) };
+        self.refuse_several_plans()?;
+        self.refuse_mocks().await?;
+
+        let context = self.context()?;
+        let (drift, key) = (if args.is_refresh_only() { Drift::IsTheChange } else { Drift::Ignored }, key.clone());
+        let json = self.show(&context).await?.map(|json| self.workdir.open(&json)).transpose()?;
+        let read = move || json.map(|json| PlanJson::parse(json)?.read(&key, drift)).transpose();
+        let (reading, marked) = blocking(read).await?.unzip();
+        // A pipe swallows the engine's exit code, and the engine saves a plan that has failed.
+        let is_missing = !self.workdir.plan_file().exists() && !self.workdir.calls_for_the_plan_file()?.is_empty();
+        if is_missing || reading.as_ref().is_some_and(|reading| reading.has_failed) {
+            let log = BufReader::new(self.workdir.open(&log)?);
+            let said = blocking(move || Excerpt::unmasked(log)).await?.text;
+            return Err(Failure::User(format!("{said}\nThe engine has left no complete plan in $PLANFILE.")));
+        }
+        let prints_old_values = reading.as_ref().is_some_and(Reading::prints_old_values);
+        let coverage = self.collect_secrets(marked).await?;
+        let coverage =
+            if prints_old_values { coverage.max(self.collect_former_secrets(&context).await) } else { coverage };
+        let redactor = self.redactor().await?;
+        let (workdir, shared) = (self.workdir.clone(), redactor.clone());
+        let outline = blocking(move || workdir.transcribe(workdir.open(&log)?, &shared, coverage)).await?;
+
+        let has_json = reading.is_some();
+        let found = reading.as_ref().map(|reading| reading.has_changes);
+        let Reading { changes, refreshed, mut hints, variables, has_unknown_parts, expected, .. } =
+            reading.unwrap_or_default().masked(&redactor);
+        self.save_for_the_apply(&context, &variables.keys().cloned().collect::<Vec<_>>(), expected)?;
+        self.save_for_the_checks(&context, variables)?;
+        let has_changes = match result.has_changes.or(found) {
+            Some(false) if result.has_changes.is_none() && lists_changes(&outline) => return Err(on_several_plans()),
+            Some(verdict) => verdict,
+            None => says_it_has_changes(&outline.text()),
+        };
+        if hints.fills_an_empty_state && context.workspace(self.workdir)?.is_default() {
+            // The plan is right with or without this hint, and not every role may list the workspaces.
+            let others = self.other_workspaces(&context).await.unwrap_or_default();
+            hints.other_workspaces = others.iter().map(ToString::to_string).collect();
+        }
+        let counts = if has_json { ChangeCounts::of(&changes) } else { tally_in(&outline.text()) };
+        let dependencies = match result.dependencies {
+            Some(before) => ExternalCode { lock_file: context.lock_file(self.workdir), ..before },
+            None => self.dependencies(&context).await?,
+        };
+        Ok(Some(Planned {
+            // Arguments can talk a root out of its changes, so such a plan must pass the gate even if it has none.
+            counts: (has_changes || args.overrides_code()).then_some(counts),
+            changes: has_json.then_some(changes),
+            has_unknown_parts,
+            refreshed,
+            outline,
+            hints,
+            state: self.state_home(&context)?,
+            dependencies,
+            workspace: context.workspace(self.workdir)?,
+            data_dir: context.data_dir(),
+        }))
+    }
+
+    /// The checks read this too. `variables` are the names of those in the plan.
+    pub(in crate::engine) fn save_for_the_apply(
+        &self,
+        context: &Context,
+        variables: &[String],
+        expected: ExpectedSecrets,
+    ) -> Result<(), Failure> {
+        let origins = Origins { server: self.env.variables(), stage: self.all_variables() };
+        Replay::of(self.workdir, context, variables, expected, &origins)?.save(self.workdir)?;
+        Ok(self.secrets.save(self.workdir)?)
+    }
+
+    pub(in crate::engine) fn save_for_the_checks(
+        &self,
+        context: &Context,
+        planned: PlannedVariables,
+    ) -> io::Result<()> {
+        let mut values = RootValues::of(self.workdir, context, &self.env.variables())?;
+        values.planned = planned;
+        values.save(self.workdir)
+    }
+
+    pub(in crate::engine) async fn dependencies(&self, context: &Context) -> io::Result<ExternalCode> {
+        let (sandbox, copy, unit) = (self.workdir.sandbox().clone(), context.clone(), self.dir());
+        let modules = blocking(move || sandbox.inside(|| modules::digest(&copy, &unit))).await?;
+        Ok(ExternalCode { lock_file: context.lock_file(self.workdir), modules })
+    }
+
+    /// `None` if the root's workspace is not in use.
+    async fn run_stage(&mut self, args: &PlanArgs, shown: io::PipeWriter) -> Result<Option<PlanStepResult>, Failure> {
+        let (mut result, mut was_spared_init, root) = (PlanStepResult::default(), false, self.root);
+        if root.change == RootChange::Removed {
+            // This reaches a plan that a script runs, too.
+            let given = self.all_variables().remove("TF_CLI_ARGS_plan").unwrap_or_default();
+            self.variables.insert("TF_CLI_ARGS_plan".to_owned(), format!("{given} -destroy"));
+        }
+        for step in &root.setup.workflow.plan {
+            match step {
+                Step::Engine(EngineStep::Init, extra) => was_spared_init = self.init_if_needed(extra).await?,
+                Step::Engine(EngineStep::Plan, extra) => {
+                    if !self.uses_its_workspace(&self.context_in_the_workspace()?).await? {
+                        return Ok(None);
+                    }
+                    result = match self.plan_step(extra, args, &shown).await {
+                        Err(Failure::User(text))
+                            if was_spared_init && [" init", "provider"].iter().any(|word| text.contains(word)) =>
+                        {
+                            self.workdir.sandbox().inside(|| std::fs::remove_dir_all(self.dir().join(".terraform")))?;
+                            self.workdir.forget_engine_calls()?;
+                            self.init_anew(&[]).await?;
+                            self.plan_step(extra, args, &shown).await?
+                        }
+                        planned => planned?,
+                    }
+                }
+                Step::Encrypted(_) => return Err(on_an_encrypted_step()),
+                Step::Engine(..) => _ = self.show(&self.context()?).await?,
+                Step::Custom(step) => {
+                    let (output, text) = self.custom(step).await?;
+                    if output.contains(MOCK_OUTPUTS) {
+                        return Err(on_mock_outputs());
+                    }
+                    let mut shown = shown.try_clone()?;
+                    blocking(move || writeln!(shown, "\n{text}\n")).await?;
+                }
+            }
+        }
+        Ok(Some(result))
+    }
+
+    async fn plan_step(
+        &self,
+        extra: &[String],
+        args: &PlanArgs,
+        shown: &io::PipeWriter,
+    ) -> Result<PlanStepResult, Failure> {
+        let context = self.context_in_the_workspace()?;
+        let dependencies = if context.data_dir().exists() { Some(self.dependencies(&context).await?) } else { None };
+        self.select_workspace(&context)?;
+        let mut plan = self.driven()?;
+        plan.args(["plan", "-input=false", "-no-color"]);
+        let is_a_unit = self.root.setup.driver != Driver::Plangate;
+        // Terragrunt passes on the exit code of a hook too, so its 2 need not mean that the plan has changes.
+        if is_a_unit {
+            plan.env(RECORD_PLAN_RESULT, "true");
+        } else {
+            plan.arg("-detailed-exitcode");
+        }
+        plan.args(self.values_before_the_plan_step()).args(self.expand(extra)).args(args.words());
+        // Without the state's lock, a plan that is killed leaves none behind.
+        plan.args(["-lock=false", "-out"]).arg(self.workdir.plan_file());
+        plan.env_remove(WORKSPACE).envs(context.variable(WORKSPACE).map(|name| (WORKSPACE, name)));
+        let ended = self.workdir.run(plan, shown.try_clone()?).await?;
+        // Terragrunt mixes what its hooks print with the engine's errors, so the shim has kept those apart.
+        let has_error = match self.workdir.open(&self.workdir.scratch(CALLS).join(PLAN_ERRORS)) {
+            Ok(errors) => blocking(move || Excerpt::unmasked(BufReader::new(errors))).await?.has_error,
+            Err(_) => ended.errors.has_error,
+        };
+        let code = match ended.code {
+            Some(0) if is_a_unit => match self.workdir.read(&self.workdir.scratch(CALLS).join(PLAN_EXIT_CODE)) {
+                Ok(recorded) => String::from_utf8_lossy(&recorded).parse().ok(),
+                // Terragrunt has not called the shim, so only the plan file can tell.
+                Err(_) if !has_error && !ended.errors.text.contains(MOCK_OUTPUTS) => {
+                    return Ok(PlanStepResult { has_changes: None, dependencies });
+                }
+                Err(_) => None,
+            },
+            _ if is_a_unit => None,
+            code => code,
+        };
+        match code {
+            _ if ended.errors.text.contains(MOCK_OUTPUTS) => Err(on_mock_outputs()),
+            Some(code @ (0 | 2)) if !has_error => Ok(PlanStepResult { has_changes: Some(code == 2), dependencies }),
+            _ => Err(ended.failure()),
+        }
+    }
+
+    /// The same call again is only another try.
+    fn refuse_several_plans(&self) -> Result<(), Failure> {
+        let calls = self.workdir.calls_for_the_plan_file()?;
+        let is_repeated = |pair: &[EngineCall]| {
+            pair[0].purpose == pair[1].purpose && pair[0].context.has_the_values_of(&pair[1].context)
+        };
+        if calls.windows(2).all(is_repeated) { Ok(()) } else { Err(on_several_plans()) }
+    }
+
+    /// Writes the plan's JSON. A plan that a script made may be missing, or another engine's, and then there is none.
+    pub(in crate::engine) async fn show(&self, context: &Context) -> Result<Option<PathBuf>, Failure> {
+        let (json, is_ours) = (self.workdir.show_file(), self.root.setup.workflow.has_the_plan_step());
+        if !context.engine.version.is_at_least(0, 12) || !(is_ours || self.workdir.plan_file().exists()) {
+            return Ok(None);
+        }
+        let mut show = context.command(Subcommand::ShowJson);
+        show.arg(self.workdir.plan_file());
+        match self.workdir.step(show, self.workdir.create(&json)?).await {
+            Err(Failure::User(_)) if !is_ours => Ok(None),
+            shown => shown.map(|()| Some(json)),
+        }
+    }
+
+    /// The engine quotes a file that it cannot parse, so a comment may name only files of the repository.
+    fn check_files(&self, args: &PlanArgs) -> Result<(), Failure> {
+        match args.files().find(|file| !self.workdir.is_checked_out_file(&self.dir().join(file))) {
+            Some(file) => Err(Failure::User(format!(
+                "There is no file {file} in the repository. Give its path from {}.",
+                self.root.id.dir
+            ))),
+            None => Ok(()),
+        }
+    }
+}
+
+fn on_several_plans() -> Failure {
+    Failure::User(
+        "The workflow's steps made several plans, and $PLANFILE holds only one of them. Make each unit a project of \
+         its own, or give each plan a file of its own."
+            .to_owned(),
+    )
+}
+
+fn with_advice(error: Failure) -> Failure {
+    match error {
+        Failure::User(text) if REMOTE_EXECUTION.iter().any(|sign| text.contains(sign)) => Failure::User(format!(
+            "{text}\n\nThis workspace runs in HCP Terraform, which gives plangate no plan to show and apply. Switch it \
+             to local execution: in the workspace's Settings, under General, set Execution Mode to Local. Its state \
+             stays where it is, and its variables must then come from the repository or the server."
+        )),
+        other => other,
+    }
+}

@@ -1,0 +1,69 @@
+//! Running one command of a run to its end. What it has printed is not masked yet.
+
+use std::{
+    fs::File,
+    io::{self, BufReader, Seek},
+    process::Stdio,
+};
+
+use tokio::process::Command;
+
+use super::terragrunt::without_echo;
+use crate::{
+    engine::{
+        Workdir,
+        output::{capture::Capture, excerpt::Excerpt},
+    },
+    fault::{Failure, blocking},
+    system::child::ProcessGroup,
+};
+
+pub struct Ended {
+    pub code: Option<i32>,
+    pub errors: Excerpt,
+}
+
+impl Workdir {
+    /// Errors go to their own log, apart from text that could look like one of them.
+    pub(in crate::engine) async fn run(&self, mut command: Command, output: impl Into<Stdio>) -> io::Result<Ended> {
+        let mut log = self.unnamed_file()?;
+        let (capture, pipe) = Capture::start(log.try_clone()?)?;
+        command.stdout(output).stderr(pipe);
+        let code = ProcessGroup::run(command, self.sandbox()).await?.code();
+        let read = move || {
+            capture.finish()?;
+            log.rewind()?;
+            Excerpt::unmasked(BufReader::new(log))
+        };
+        Ok(Ended { code, errors: blocking(read).await? })
+    }
+
+    /// Runs a command that must succeed.
+    pub(in crate::engine) async fn step(&self, command: Command, output: impl Into<Stdio>) -> Result<(), Failure> {
+        let ended = self.run(command, output).await?;
+        if ended.code == Some(0) { Ok(()) } else { Err(ended.failure()) }
+    }
+
+    /// Runs a command that must succeed, and returns what it has printed.
+    pub(in crate::engine) async fn output_of(&self, command: Command) -> Result<File, Failure> {
+        let mut output = self.unnamed_file()?;
+        self.step(command, output.try_clone()?).await?;
+        output.rewind()?;
+        Ok(output)
+    }
+
+    /// No step can put anything in the place of a file without a name, and commands side by side do not share it.
+    pub(in crate::engine) fn unnamed_file(&self) -> io::Result<File> {
+        self.sandbox().inside(|| tempfile::tempfile_in(self.path()))
+    }
+}
+
+impl Ended {
+    pub fn failure(self) -> Failure {
+        Failure::User(match self.code {
+            Some(_) if !self.errors.text.is_empty() => without_echo(&self.errors.text).to_owned(),
+            Some(code) => format!("The engine exited with code {code} and gave no reason."),
+            None => format!("The engine was killed, perhaps for lack of memory.\n{}", self.errors.text),
+        })
+    }
+}

@@ -1,0 +1,169 @@
+//! Making a fresh checkout ready for the engine.
+
+use std::{
+    fs::{self, File},
+    io::{self, Write},
+    path::{Path, PathBuf},
+};
+
+use serde_json::{Map, json};
+
+use crate::{
+    domain::base::RepoPath,
+    engine::{
+        Secrets, Session,
+        calls::{
+            context::{Context, LOCK_FILE, Subcommand},
+            replay::Replay,
+            shim,
+        },
+        install::{
+            lock_file::{self, Locked},
+            providers::{Lending, ProviderStore},
+        },
+    },
+    fault::{Failure, blocking},
+};
+
+impl Session<'_> {
+    pub fn set_up(&self) -> Result<(), Failure> {
+        self.check_links()?;
+        self.workdir.sandbox().inside(|| {
+            fs::create_dir_all(self.workdir.saved())?;
+            fs::create_dir_all(self.workdir.provider_cache())?;
+            // Committed, these could choose the backend, the workspace or the providers, or pass for a real loss.
+            for path in [".terraform", ".terragrunt-cache", "errored.tfstate"].map(|name| self.dir().join(name)) {
+                match path.symlink_metadata() {
+                    Ok(found) if found.is_dir() => fs::remove_dir_all(&path)?,
+                    Ok(_) => fs::remove_file(&path)?,
+                    Err(_) => {}
+                }
+            }
+            Ok(())
+        })?;
+        Ok(self.install_shims(None)?)
+    }
+
+    /// The checkout itself is asked, since a chain of links can leave it where each one seems to stay.
+    fn check_links(&self) -> Result<(), Failure> {
+        let checkout = self.workdir.checkout();
+        let leaves = |path: &&RepoPath| {
+            checkout.join(path.as_str()).canonicalize().is_ok_and(|real| !real.starts_with(&checkout))
+        };
+        match self.root.setup.links.iter().chain([&self.root.id.dir]).find(leaves) {
+            Some(link) => Err(Failure::User(format!(
+                "{link} is a symlink that leaves the repository. Remove it, or point it inside."
+            ))),
+            None => Ok(()),
+        }
+    }
+
+    pub(in crate::engine) fn install_shims(&self, saved_plan: Option<shim::SavedPlan>) -> io::Result<()> {
+        let unknown = || io::Error::other("the server cannot tell the path of its own program: mount /proc");
+        let program = self.engine_tools.engines.shim.as_ref().ok_or_else(unknown)?;
+        self.workdir.sandbox().allow_reading(program.clone());
+        self.workdir.install_shims(program, &shim::Settings { engines: self.callable.clone(), saved_plan })
+    }
+
+    /// From now on the engine's commands run as those of the stored plan did.
+    pub(in crate::engine) fn load_replay(&mut self) -> io::Result<Replay> {
+        let replay = Replay::load(self.workdir)?.completed(self.workdir, &self.own_context())?;
+        Ok(self.replay.insert(replay).clone())
+    }
+
+    /// Older engines have no lock file to name their providers by.
+    pub(in crate::engine) fn provider_store(&self) -> Option<&ProviderStore> {
+        self.engine_tools.providers.as_ref().filter(|_| self.engine.version.is_at_least(0, 14))
+    }
+
+    pub(in crate::engine) fn locked_providers(&self, context: &Context) -> Vec<Locked> {
+        lock_file::parse(&context.lock_file(self.workdir))
+    }
+
+    /// Returns the places that it has filled.
+    pub(in crate::engine) async fn stock_providers(&self, locked: Vec<Locked>) -> Vec<PathBuf> {
+        let lending = if self.root.setup.workflow.has_scripts() { Lending::Copy } else { Lending::Link };
+        self.with_providers(move |store, cache| store.stock(cache, &locked, lending)).await
+    }
+
+    /// Gets ready to work on the plan whose artifact has just been unpacked.
+    pub async fn adopt_stored_plan(&mut self) -> Result<(), Failure> {
+        self.load_replay()?;
+        self.secrets.extend(Secrets::load(self.workdir)?);
+        let installed = self.install_providers().await;
+        self.masking_failure(installed).await
+    }
+
+    /// Providers are not in the artifact, except before 0.14. The apply checks them against the lock file.
+    async fn install_providers(&self) -> Result<(), Failure> {
+        let context = self.context()?;
+        let locked = self.locked_providers(&context);
+        self.stock_providers(locked.clone()).await;
+        if self.link_providers(&context, &locked)? {
+            return Ok(());
+        }
+        match self.fetch_providers(&context, &locked).await {
+            // A script may have used another engine, and then brings its own providers too.
+            Err(Failure::User(_)) if !self.root.setup.workflow.has_the_plan_step() => Ok(()),
+            fetched => fetched,
+        }
+    }
+
+    /// Installs them from the run's cache. `false`, with nothing done, if that lacks any.
+    pub(in crate::engine) fn link_providers(&self, context: &Context, locked: &[Locked]) -> io::Result<bool> {
+        let (cache, installed) = (self.workdir.provider_cache(), context.data_dir().join("providers"));
+        let has_all = locked.iter().all(|provider| provider.place_in(&cache).exists());
+        if has_all && !locked.is_empty() {
+            // A data directory outside the checkout outlasts its run, and can have them already.
+            let missing = locked.iter().filter(|provider| !provider.place_in(&installed).exists());
+            let link = |provider: &Locked| {
+                _ = fs::remove_file(provider.place_in(&installed));
+                provider.link_in(&installed, &provider.place_in(&cache))
+            };
+            self.workdir.sandbox().inside(|| missing.into_iter().try_for_each(link))?;
+        }
+        Ok(has_all)
+    }
+
+    /// `init` must not open the backend, whose credentials may come from steps that have not run yet. So it does not
+    /// see which providers only the state needs, and is told of all.
+    async fn fetch_providers(&self, context: &Context, locked: &[Locked]) -> Result<(), Failure> {
+        let backend = context.data_dir().join("terraform.tfstate");
+        let (lock, list) = (context.dir.join(LOCK_FILE), context.dir.join("plangate_override.tf.json"));
+        let entry = |(number, provider): (usize, &Locked)| {
+            (format!("locked{number}"), json!({ "source": provider.source, "version": provider.version }))
+        };
+        let all: Map<_, _> = locked.iter().enumerate().map(entry).collect();
+        let required = json!({ "terraform": { "required_providers": all } }).to_string();
+        // OpenTofu rewrites the entries from HashiCorp's registry, and fails if it is told not to.
+        let kept = [backend.clone(), lock].map(|path| (self.workdir.read(&path).ok(), path));
+        self.workdir.sandbox().inside(|| {
+            _ = fs::remove_file(backend);
+            File::create_new(&list)?.write_all(required.as_bytes())
+        })?;
+
+        let flags = ["-backend=false", "-get=false"].map(str::to_owned);
+        let fetched = context.ask(self.workdir, Subcommand::Init, &flags).await.map(drop);
+        self.workdir.sandbox().inside(|| fs::remove_file(list))?;
+        kept.into_iter()
+            .try_for_each(|(bytes, path)| bytes.map_or(Ok(()), |bytes| self.workdir.write(&path, &bytes)))?;
+        fetched
+    }
+
+    pub(in crate::engine) async fn keep_providers(&self, lent: Vec<PathBuf>) {
+        self.with_providers(move |store, cache| store.keep(cache, &lent)).await;
+    }
+
+    async fn with_providers<T: Default + Send + 'static>(
+        &self,
+        work: impl FnOnce(&ProviderStore, &Path) -> io::Result<T> + Send + 'static,
+    ) -> T {
+        let (Some(store), cache) = (self.provider_store().cloned(), self.workdir.provider_cache()) else {
+            return T::default();
+        };
+        let sandbox = self.workdir.sandbox().clone().with_writable(store.0.clone());
+        let done = blocking(move || sandbox.inside(|| work(&store, &cache))).await;
+        done.inspect_err(|error| tracing::warn!(%error, "cannot use the provider cache, and the run goes on without"))
+            .unwrap_or_default()
+    }
+}

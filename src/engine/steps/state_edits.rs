@@ -1,0 +1,119 @@
+//! The preview of an `import` or a `state rm`, which stands where a plan would.
+
+use super::plan::Planned;
+use crate::{
+    domain::{
+        base::DigestKey,
+        terraform::{ChangeCounts, EngineStep, Outline, PlanArgs, PlanHints, StateEdit, Step},
+    },
+    engine::{
+        Session, Workdir,
+        calls::{
+            context::{Context, Subcommand},
+            replay::ExpectedSecrets,
+        },
+        inputs::root_values::PlannedVariables,
+        session::on_an_encrypted_step,
+    },
+    fault::{Failure, blocking},
+};
+
+impl Session<'_> {
+    /// Runs the edit's stage up to the step that writes. What that step is to do is saved as the plan file.
+    pub(in crate::engine) async fn preview(
+        &mut self,
+        edit: &StateEdit,
+        args: &PlanArgs,
+        key: &DigestKey,
+    ) -> Result<Option<Planned>, Failure> {
+        let root = self.root;
+        let Some(steps) = root.setup.workflow.steps_to_preview(edit) else {
+            return self.preview_scripts(edit, key).await;
+        };
+        let context = self.run_setup(&steps).await?;
+        let edit = self.resolve(&context, edit).await?;
+        self.workdir.write(&self.workdir.plan_file(), &serde_json::to_vec(&edit).map_err(std::io::Error::from)?)?;
+
+        self.collect_secrets(None).await?;
+        let (redactor, workdir) = (self.redactor().await?, self.workdir.clone());
+        blocking(move || workdir.transcribe_setup(&redactor)).await?;
+        let variables =
+            self.all_variables().into_keys().filter_map(|name| Some(name.strip_prefix("TF_VAR_")?.to_owned()));
+        self.save_for_the_apply(&context, &variables.collect::<Vec<_>>(), ExpectedSecrets::default())?;
+        self.save_for_the_checks(&context, PlannedVariables::new())?;
+        let (changes, state) = (edit.changes(), self.state_home(&context)?);
+        let text = format!("{}\n{}", describe(&edit), args.words().join(" ")).trim_end().to_owned();
+        Ok(Some(Planned {
+            counts: Some(ChangeCounts::of(&changes)),
+            changes: Some(changes),
+            has_unknown_parts: false,
+            refreshed: Vec::new(),
+            outline: Outline::of(&text),
+            hints: PlanHints::default(),
+            state,
+            dependencies: self.dependencies(&context).await?,
+            workspace: context.workspace(self.workdir)?,
+            data_dir: context.data_dir(),
+        }))
+    }
+
+    /// Any of the scripts may be the one that writes, so none runs. The plan stage finds the state in their place.
+    async fn preview_scripts(&mut self, edit: &StateEdit, key: &DigestKey) -> Result<Option<Planned>, Failure> {
+        self.variables.insert("COMMENT_ARGS".to_owned(), String::new());
+        self.comment_args.clear();
+        let planned = self.plan_changes(&PlanArgs::default(), key).await?;
+        if self.workdir.plan_file().exists() {
+            self.workdir.sandbox().inside(|| std::fs::remove_file(self.workdir.plan_file()))?;
+        }
+        Ok(planned.map(|planned| Planned {
+            counts: Some(ChangeCounts::of(&edit.changes())),
+            changes: None,
+            outline: Outline::of(&describe(edit)),
+            hints: PlanHints::default(),
+            ..planned
+        }))
+    }
+
+    /// Runs steps that change no state, and returns the context that they have set up.
+    pub(in crate::engine) async fn run_setup(&mut self, steps: &[Step]) -> Result<Context, Failure> {
+        for step in steps {
+            match step {
+                Step::Engine(EngineStep::Init, extra) => self.init(extra).await?,
+                Step::Encrypted(_) => return Err(on_an_encrypted_step()),
+                Step::Engine(..) => {}
+                Step::Custom(step) => _ = self.custom(step).await?,
+            }
+        }
+        let context = self.context_in_the_workspace()?;
+        self.select_workspace(&context)?;
+        Ok(context)
+    }
+
+    /// One address can stand for many instances, and the reviewer must see them all.
+    async fn resolve(&self, context: &Context, edit: &StateEdit) -> Result<StateEdit, Failure> {
+        let StateEdit::Remove(addresses) = edit else { return Ok(edit.clone()) };
+        let listed = context.ask(self.workdir, Subcommand::StateList, addresses).await?;
+        match std::io::read_to_string(listed)?.lines().map(str::to_owned).collect::<Vec<_>>() {
+            instances if instances.is_empty() => {
+                Err(Failure::User("The state has nothing at that address. Check it, and ask again.".to_owned()))
+            }
+            instances => Ok(StateEdit::Remove(instances)),
+        }
+    }
+}
+
+/// As it was shown.
+pub fn saved(workdir: &Workdir) -> std::io::Result<StateEdit> {
+    Ok(serde_json::from_slice(&workdir.read(&workdir.plan_file())?)?)
+}
+
+fn describe(edit: &StateEdit) -> String {
+    match edit {
+        StateEdit::Import { address, id } => format!("{address} will be imported from {id}"),
+        StateEdit::Remove(addresses) => addresses
+            .iter()
+            .map(|address| format!("{address} will be removed from the state, and not destroyed"))
+            .collect::<Vec<_>>()
+            .join("\n"),
+    }
+}

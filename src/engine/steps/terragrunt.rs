@@ -1,0 +1,158 @@
+//! Running the engine through Terragrunt, and catching plans that rest on its mock outputs.
+
+use std::{fs::File, io, path::PathBuf};
+
+use tokio::process::Command;
+
+use crate::{
+    domain::{
+        base::RepoPath,
+        terraform::{Driver, MockPath, Variables},
+    },
+    engine::{
+        Session,
+        calls::{
+            context::WORKSPACE,
+            record::{EngineCall, Purpose},
+        },
+        output::printed_json::{self, Printed},
+        secrets::Outputs,
+        session::is_in_unit,
+    },
+    fault::Failure,
+};
+
+/// Terragrunt's warning that it has made up the outputs of a dependency.
+pub const MOCK_OUTPUTS: &str = "mock outputs provided";
+
+pub fn on_mock_outputs() -> Failure {
+    Failure::User(format!(
+        "The plan was made on {MOCK_OUTPUTS} by Terragrunt, so it cannot be applied. Apply its dependencies first."
+    ))
+}
+
+fn on_a_merged_mock(path: &MockPath, dependency: &str) -> Failure {
+    Failure::User(if path.is_for_any_key() {
+        format!(
+            "Terragrunt may have merged mock outputs into {path} of {dependency}, and the code does not tell which, so \
+             the plan cannot be applied. Write mock_outputs as plain values, or take single keys from the outputs."
+        )
+    } else {
+        format!(
+            "The plan was made on mock outputs: {dependency} has no {path}, so it cannot be applied. Apply that \
+             dependency first, or remove the mock."
+        )
+    })
+}
+
+/// After an error of the engine, Terragrunt repeats it with the whole command line.
+pub fn without_echo(errors: &str) -> &str {
+    let Some((before, _)) =
+        errors.split_once("\n* Failed to execute \"").filter(|(before, _)| before.contains("Error: "))
+    else {
+        return errors;
+    };
+    before
+        .trim_end()
+        .rsplit_once('\n')
+        .filter(|(_, last)| last.ends_with("occurred:"))
+        .map_or(before, |(rest, _)| rest)
+        .trim_end()
+}
+
+impl Session<'_> {
+    /// The program for the built-in steps, and what it must be told.
+    pub(in crate::engine) fn driver(&self) -> Result<(PathBuf, Variables), Failure> {
+        let shim = self.workdir.shims().join(self.engine.version.distribution.program());
+        if self.root.setup.driver == Driver::Plangate {
+            return Ok((shim, Variables::new()));
+        }
+        let missing = || {
+            Failure::User(
+                "This is a Terragrunt unit, and there is no terragrunt on the server's PATH. Install it.".to_owned(),
+            )
+        };
+        let switches =
+            ["TG_TF_FORWARD_STDOUT", "TG_NO_COLOR", "TG_NON_INTERACTIVE"].map(|name| (name, "true".to_owned()));
+        let settings = [
+            ("TG_TF_PATH", shim.display().to_string()),
+            ("TG_LOG_LEVEL", "warn".to_owned()),
+            ("TG_LOG_FORMAT", "bare".to_owned()),
+        ];
+        let variables = switches.into_iter().chain(settings).map(|(name, value)| (name.to_owned(), value));
+        Ok((self.engine_tools.env.find("terragrunt").ok_or_else(missing)?, variables.collect()))
+    }
+
+    /// The engine, or Terragrunt in a unit.
+    pub(in crate::engine) fn driven(&self) -> Result<Command, Failure> {
+        let (program, variables) = self.driver()?;
+        let mut command = self.command(program);
+        command.envs(variables);
+        Ok(command)
+    }
+
+    /// Makes the directory of a unit that a stack generates. For any other root this does nothing.
+    pub async fn generate_stack(&mut self) -> Result<(), Failure> {
+        let Driver::Terragrunt { stack: Some(stack), .. } = &self.root.setup.driver else { return Ok(()) };
+        let (mut generate, dir) = (self.driven()?, self.workdir.checkout().join(stack.as_str()));
+        // Terragrunt would lay the new units over committed ones, which may be out of date.
+        _ = self.workdir.sandbox().inside(|| std::fs::remove_dir_all(dir.join(".terragrunt-stack")));
+        generate.args(["stack", "generate"]).current_dir(&dir).env("PWD", &dir).envs(&self.module_login);
+        let generated = self.workdir.step(generate, self.workdir.setup_log()?).await;
+        self.masking_failure(generated).await
+    }
+
+    /// Terragrunt gives no warning where it fills in only what a state lacks, so the real outputs are looked at.
+    pub(in crate::engine) async fn refuse_mocks(&self) -> Result<(), Failure> {
+        let Driver::Terragrunt { mocked, mocked_elsewhere, .. } = &self.root.setup.driver else { return Ok(()) };
+        for (dependency, paths) in mocked {
+            let real = self.outputs_of(dependency).await?.values();
+            if let Some(path) = paths.iter().find(|path| path.is_missing_from(&real)) {
+                return Err(on_a_merged_mock(path, dependency.as_str()));
+            }
+        }
+        if mocked_elsewhere.is_empty() {
+            return Ok(());
+        }
+        let known: Vec<_> =
+            self.root.dependency_units.iter().map(|dir| self.workdir.checkout().join(dir.as_str())).collect();
+        let others = self.outputs_read(|call| !known.iter().any(|unit| is_in_unit(&call.context.dir, unit)))?;
+        let others: Vec<_> = others.iter().map(Outputs::values).collect();
+        match mocked_elsewhere.iter().find(|path| others.iter().all(|real| path.is_missing_from(real))) {
+            Some(path) => Err(on_a_merged_mock(path, "a dependency")),
+            None => Ok(()),
+        }
+    }
+
+    /// The outputs of `unit` that Terragrunt has read for the plan. If no engine call has recorded them, this runs
+    /// `terragrunt output`.
+    pub(in crate::engine) async fn outputs_of(&self, unit: &RepoPath) -> Result<Outputs, Failure> {
+        let dir = self.workdir.checkout().join(unit.as_str());
+        let read = || io::Result::Ok(self.outputs_read(|call| is_in_unit(&call.context.dir, &dir))?.pop());
+        if let Some(outputs) = read()? {
+            return Ok(outputs);
+        }
+        let mut output = self.driven()?;
+        output.args(["output", "-json"]).current_dir(&dir).env("PWD", &dir).envs(&self.module_login);
+        output.envs(self.context()?.variable(WORKSPACE).map(|name| (WORKSPACE, name)));
+        self.workdir.output_of(output).await?;
+        read()?.ok_or_else(|| {
+            Failure::User(format!(
+                "The outputs of {unit} cannot be read. Check that `terragrunt output -json` works there."
+            ))
+        })
+    }
+
+    fn outputs_read(&self, is_wanted: impl Fn(&EngineCall) -> bool) -> io::Result<Vec<Outputs>> {
+        let calls = self.workdir.engine_calls()?.into_iter().filter(is_wanted);
+        let files =
+            calls.filter_map(|call| if let Purpose::Outputs { file } = call.purpose { Some(file) } else { None });
+        let files = files.map(|file| self.workdir.open(&file)).collect::<io::Result<Vec<_>>>()?;
+        Ok(files.into_iter().filter_map(parse_outputs).collect())
+    }
+}
+
+/// `None` for a single output that a script has asked for, which comes without its name and its mark.
+pub fn parse_outputs(printed: File) -> Option<Outputs> {
+    if let Printed::Json(outputs) = printed_json::read(printed, "`output -json`").ok()? { Some(outputs) } else { None }
+}

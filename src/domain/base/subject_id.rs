@@ -17,15 +17,15 @@ pub struct SubjectId {
 #[serde(rename_all = "snake_case")]
 pub enum SubjectNumber {
     Pull(u64),
-    /// A call of the API goes through the queues as a pull request that the forge knows nothing of.
+    /// A random number that identifies one API request.
     #[serde(rename = "call")]
     ApiRequest(u64),
-    /// So does the watch over an environment's drift.
+    /// A number that is derived from the name of the monitored environment.
     #[serde(rename = "watch")]
     DriftMonitor(u64),
 }
 
-/// Another pull request, as a comment refers to it: `#12`, or `owner/name#12` from another repository.
+/// Another subject, as a comment refers to it: `#12`, or `owner/name#12` if it is in another repository.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct SubjectRef {
     repo: Option<Repo>,

@@ -1,4 +1,4 @@
-//! Calls of the API. What they apply is owed as it is after a merge, and goes the same way through the gate.
+//! API requests. `/api/apply` plans first, and its applies are then asked for as with `apply: on_merge`.
 
 use super::{AffectedRoots, SubjectTx};
 use crate::domain::{
@@ -33,7 +33,8 @@ impl SubjectTx {
         }
     }
 
-    /// A call applies this pull request's code to `root`, which must then not be forgotten, as after its own apply.
+    /// Records on a pull request that an API request applies its code to `root`. The root then stays affected, as it
+    /// does after the pull request's own apply.
     pub fn record_api_apply(&mut self, root: &Root) {
         self.subject.entries.entry(root.id.clone()).or_insert_with(|| RootEntry::new(root.clone())).applied =
             Some(root.source.clone());

@@ -9,15 +9,15 @@ use crate::domain::{
     terraform::{HookResult, PlanArgs, Preferences, Root, RootId, Unclaimed},
 };
 
-/// The roots of the tree that would be planned now.
+/// The result of searching the tree for the roots to plan.
 #[derive(Clone, Debug, Default)]
 pub struct AffectedRoots {
     pub affected: Vec<Root>,
-    /// Those that the pull request does not affect, but the command names.
+    /// The roots that the command names although the pull request does not affect them.
     pub named: Vec<Root>,
     /// Roots that the pull request has applied to, whose state is now another root's.
     pub moved: Vec<RootId>,
-    /// For each root that reads its own outputs by way of others, the way round.
+    /// For each root that depends on its own outputs through other roots, the roots of that cycle.
     pub cycles: BTreeMap<RootId, Vec<RootId>>,
     /// The affected roots whose project turns autoplan off.
     pub only_when_asked: BTreeSet<RootId>,
@@ -27,7 +27,7 @@ pub struct AffectedRoots {
 }
 
 impl SubjectTx {
-    /// Gives every affected root an entry, or says why there are none.
+    /// Gives every affected root an entry, or replies with the reason why the tree cannot be planned.
     pub(super) fn record_affected_roots<'a>(
         &mut self,
         survey: Result<&'a AffectedRoots, &Unplannable>,
@@ -81,7 +81,7 @@ impl SubjectTx {
         );
     }
 
-    /// Each root, with what stands against planning it.
+    /// Pairs each root with the obstacle to planning it, if there is one.
     pub(super) fn with_plan_obstacles(
         &self,
         pull: &PullRequest,
@@ -105,7 +105,7 @@ impl SubjectTx {
         });
     }
 
-    /// Says what is unclaimed in a comment of its own, if anything is.
+    /// Lists the unclaimed files, if there are any, in a comment of their own.
     pub(super) fn report_unclaimed(&mut self) {
         let unclaimed = self.subject.unclaimed();
         if !unclaimed.is_empty() {

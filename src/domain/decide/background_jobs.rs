@@ -1,4 +1,4 @@
-//! The notifications and post-workflow hooks that a run's end calls for.
+//! Queueing the notifications and post-workflow hooks that follow a run.
 
 use super::SubjectTx;
 use crate::domain::{
@@ -16,7 +16,7 @@ impl SubjectTx {
         }
     }
 
-    /// To be called once `run` has left the queue.
+    /// Queues the hooks if `run` was the last of its request. `run` must already have left the queue.
     pub(super) fn queue_post_hooks(&mut self, run: &Run) {
         let (verb, id) = (run.job.command_name(), &self.subject.id);
         let goes_on =

@@ -1,4 +1,4 @@
-//! Scans for drift: asking for them, and what their results lead to.
+//! Starting scans for drift, and recording what the drift issue says.
 
 use std::collections::BTreeMap;
 
@@ -14,9 +14,9 @@ use crate::domain::{
 };
 
 impl SubjectTx {
-    /// `tip` is the watch at the default branch's tip, and `roots` are all that the environment has there.
+    /// Queues a scan of each root. `tip` is the default branch's tip, and `roots` are the environment's roots there.
     pub fn start_scan(&mut self, scan: &ScanRequest, tip: &PullRequest, roots: Result<&[Root], &Unplannable>) {
-        // A plan that waits on the issue stays with the commit that it was asked for on.
+        // A plan that awaits approval on the issue keeps the commit that it was made for.
         self.subject.header.last_seen.get_or_insert_with(|| tip.clone());
         if self.subject.kind().drift_monitor().is_none() {
             self.subject.header.kind = SubjectKind::DriftMonitor(Box::new(DriftMonitor::new(scan.environment.clone())));
@@ -37,7 +37,7 @@ impl SubjectTx {
         let (held, mut due): (Vec<_>, Vec<_>) = asked.partition(is_held);
         monitor.skipped.extend(held.into_iter().map(|root| root.id.clone()));
 
-        // A schedule that outruns its scans must not keep the last roots from ever having their turn.
+        // Scans that still wait keep their place, or a frequent schedule would never reach the last roots.
         let waiting: Vec<_> =
             self.queue_tx.queue.runs_of(&tip.id).filter(|run| run.job == Job::Scan).map(|run| &run.root).collect();
         due.retain(|root| {
@@ -55,7 +55,7 @@ impl SubjectTx {
         }
     }
 
-    /// Records that the forge has `issue`, which tells of `told`. Others hear of that only if it is news.
+    /// Records that `issue` now shows the findings of `reported`, and queues notifications if those have changed.
     pub fn record_drift_issue(&mut self, told: &DriftMonitor, issue: Option<DriftIssue>) {
         let (Some(monitor), Some(pull)) =
             (self.subject.header.kind.drift_monitor_mut(), &mut self.subject.header.last_seen)
@@ -83,7 +83,7 @@ impl SubjectTx {
                 self.queue_tx.emit(Effect::BackgroundJob(Box::new(job)));
             }
         }
-        // What was planned or approved for one issue must not turn up on the next.
+        // Plans and approvals of a closed issue must not carry over to the next issue.
         if told.is_clear() && self.queue_tx.queue.runs_of(&self.subject.id).all(|run| run.job == Job::Scan) {
             self.subject.entries.clear();
             self.subject.header.approvals.clear();
@@ -92,7 +92,7 @@ impl SubjectTx {
         }
     }
 
-    /// Has these roots scanned, where their environment is watched.
+    /// Asks for a scan of each of these roots whose environment has `drift`.
     pub(super) fn request_scans(&mut self, roots: Vec<Root>) {
         let mut scans: BTreeMap<_, Vec<_>> = BTreeMap::new();
         for root in roots {
@@ -106,7 +106,7 @@ impl SubjectTx {
         }
     }
 
-    /// A root that was mended, or turns out to need no mending, is looked at again.
+    /// Scans a root again once a command on the drift issue has applied it or planned it clean, to update the issue.
     pub(super) fn rescan_if_done(&mut self, root: &RootId) {
         if self.subject.kind().drift_monitor().is_some()
             && let Some(entry) = self.subject.entries.get(root)

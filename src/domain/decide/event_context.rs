@@ -21,7 +21,7 @@ pub struct EventContext<'a> {
     may_autoplan: bool,
 }
 
-/// Something that the server's rule for teams must allow.
+/// A permission that the server's rule for teams must grant to a person before their command or autoplan runs.
 pub struct AuthzRequest {
     pub by: Login,
     pub permission: Permission,
@@ -34,21 +34,21 @@ pub struct AuthzRequest {
 pub struct Lookups {
     pub roots: Option<Result<AffectedRoots, Unplannable>>,
     pub review_facts: ReviewFacts,
-    /// The plans from before a push that need not be made again, as they were shown.
+    /// The plans that stand after a push, as their comments showed them.
     pub standing_plans: BTreeMap<RootId, ShownPlan>,
-    /// How an automatic merge went.
+    /// The result of an automatic merge, with the forge's reason if it refused.
     pub merge: Option<Result<(), String>>,
 }
 
 impl<'a> EventContext<'a> {
-    /// `access` is that of the author of a comment.
+    /// `access` is the access level of the event's sender.
     pub fn new(event: &'a Event, pull: &'a PullRequest, access: Access, config: &ServerConfig) -> Self {
         let order = event.sender().zip(parse_command(event, &config.commands));
         let order = order.map(|(by, parsed)| check_command(parsed, by, access, pull, config));
         Self { event, pull, order, may_autoplan: true }
     }
 
-    /// Plans that nobody asks for are asked for by whoever pushed.
+    /// The permissions that the event needs. An autoplan needs the plan permission of whoever pushed.
     pub fn authz_requests(&self, subject: &SubjectState, config: &ServerConfig) -> Vec<AuthzRequest> {
         let pusher = match self.event {
             Event::Pushed(push) if push.head == self.pull.head => &push.by,
@@ -94,7 +94,7 @@ impl<'a> EventContext<'a> {
         known.into_values().filter(is_asked).collect()
     }
 
-    /// `roots` are those that it is denied for, or none if it is for all.
+    /// Refuses the command or the autoplan. `roots` are the roots that it is denied for, and an empty list means all.
     pub fn deny(&mut self, authz_request: AuthzRequest, roots: Vec<RootId>) {
         match self.order.as_mut().filter(|_| authz_request.is_a_command) {
             Some(order) => {
@@ -116,7 +116,7 @@ impl<'a> EventContext<'a> {
         self.order.as_ref()?.as_ref().ok()
     }
 
-    /// Whether the tree must be searched, and for which roots beside the affected ones.
+    /// What to search the tree for beside the affected roots, or `None` if the event needs no search.
     pub fn search_scope(&self, subject: &SubjectState, config: &ServerConfig) -> Option<PlanScope> {
         match self.command() {
             Some(Command::Plan(scope)) => Some(scope.clone()),
@@ -124,12 +124,12 @@ impl<'a> EventContext<'a> {
         }
     }
 
-    /// Only the bot's own visit merges: a command may be about to say otherwise.
+    /// Automerge happens only on a resync, because a command in the event could be about to turn it off.
     pub fn should_merge(&self, subject: &SubjectState, config: &ServerConfig) -> bool {
         *self.event == Event::Resync && subject.should_automerge(self.pull, config)
     }
 
-    /// Whether a plan or an apply may depend on the forge's word that the pull request is mergeable.
+    /// Whether a plan or an apply of this event may depend on the pull request being mergeable.
     pub fn depends_on_mergeability(&self) -> bool {
         matches!(self.command(), None | Some(Command::Plan(_) | Command::Apply(..)))
     }

@@ -62,7 +62,7 @@ impl SubjectTx {
         known.extend(logins.into_iter().take(LIKELY_REVIEWERS.saturating_sub(known.len())).cloned());
     }
 
-    /// Tells the pull request that an event could not be handled. Who pushed is still worth knowing.
+    /// Replies that an event could not be handled. A pusher is still recorded, so that their approval does not count.
     pub fn give_up(&mut self, event: Option<&Event>, cause: String) {
         match event {
             Some(Event::Resync | Event::Reviewed(_) | Event::Scan(_)) => return,
@@ -90,12 +90,12 @@ impl SubjectTx {
         keep_last(commits, REMEMBERED_QUEUE_COMMITS);
     }
 
-    /// Brings the docket up to date with the forge.
+    /// Brings the subject's state up to date with `pull`, which is the pull request as the forge has it now.
     fn update_from_forge(&mut self, pull: &PullRequest) {
         let was_closed = self.subject.header.last_seen.as_ref().is_some_and(|seen| seen.state == PullState::Closed);
         if pull.state == PullState::Closed && !was_closed {
             self.supersede(&Withdrawal::Closed);
-            // Only the roots that it has applied to are left.
+            // Only the roots that the pull request has applied to still have an entry.
             if !self.subject.entries.is_empty() {
                 self.reply(Reply::ClosedWithChanges { roots: self.subject.entries.keys().cloned().collect() });
                 self.request_scans(self.subject.entries.values().map(|entry| entry.root.clone()).collect());
@@ -132,7 +132,7 @@ impl SubjectTx {
             .values()
             .filter_map(|entry| Some((entry.root.id.clone(), entry.plan()?.changes_digest.clone())))
             .collect();
-        // Of two pushes in a row, the first may not have been planned.
+        // After two pushes in a row there may be no plans, and the earlier digests are still the ones to compare with.
         if !digests.is_empty() {
             self.subject.header.previous_changes = digests;
         }

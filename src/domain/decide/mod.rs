@@ -1,4 +1,11 @@
-//! The decisions.
+//! Every decision that changes what is stored.
+//!
+//! A decision is a method of [`SubjectTx`] or [`QueueTx`]. The store takes a lock, loads the subject and the queue,
+//! calls the method, and commits the changes together with their effects.
+//!
+//! An event enters at `handle_event.rs`, and its command runs in `commands/`. `gate/` says whether a plan may be
+//! applied, and `schedule/` which run starts next. An apply starts in `start_apply.rs`, and every run ends in
+//! `results/`.
 
 mod api_request;
 mod approval;

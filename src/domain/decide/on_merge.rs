@@ -8,7 +8,7 @@ use crate::domain::{
 };
 
 impl SubjectTx {
-    /// Notes which roots the merge asks to apply.
+    /// Marks the roots whose environment has `apply: on_merge`, now that the pull request is merged.
     pub(super) fn mark_on_merge_roots(&mut self) {
         let (config, repo) = (&self.queue_tx.config, &self.subject.id.repo);
         for entry in self
@@ -23,7 +23,7 @@ impl SubjectTx {
         }
     }
 
-    /// Asks for the applies that the merge is owed, as their plans come to be shown.
+    /// Asks the gate about each marked root whose plan has been shown and checked.
     pub(super) fn apply_on_merge(&mut self, pull: &PullRequest, review_facts: &ReviewFacts) {
         let under_way = self.roots_being_applied();
         let is_ripe = |entry: &&RootEntry| match &entry.status {
@@ -50,7 +50,7 @@ impl SubjectTx {
         self.queue_applies(pull, None, decisions);
     }
 
-    /// The gate needs the forge's word, so an apply that the merge is still owed takes a visit. So does a merge.
+    /// Asks for a resync if an apply or an automerge has become due. Both need fresh facts from the forge.
     pub(super) fn resync_if_work_is_due(&mut self) {
         let is_due_a_merge = self
             .subject

@@ -17,8 +17,8 @@ pub(super) struct GateDecision {
 }
 
 impl SubjectTx {
-    /// The verdicts in the order in which to queue them: each root after its prerequisites, and protected ones as late
-    /// as that allows.
+    /// The gate's decisions, in the order in which to queue the applies: each root after its prerequisites, and
+    /// protected roots as late as that allows.
     pub(super) fn ask_gate(&self, gate: &Gate<'_>, entries: Vec<&RootEntry>, asking: ApplyOrigin) -> Vec<GateDecision> {
         let mut open: Vec<_> = entries
             .iter()

@@ -18,15 +18,15 @@ use crate::domain::{
     terraform::{Root, RootId},
 };
 
-/// A new comment waits this long for its runs, so that quick ones cost the forge one write.
+/// A new comment waits this long for its runs, so that quick runs cost only one write to the forge.
 const NEW_COMMENT_DELAY: SignedDuration = SignedDuration::from_secs(3);
-/// Progress is reported no more often than this, and ever more seldom, so that a large round costs few more writes.
+/// Progress is reported no more often than this, and less often as a round goes on, to keep the writes few.
 const PROGRESS_INTERVAL: SignedDuration = SignedDuration::from_secs(15);
 const MAX_PROGRESS_INTERVAL: SignedDuration = SignedDuration::from_mins(10);
 /// How long a run stays out of the queue after an outage.
 const PAUSE_AFTER_OUTAGE: SignedDuration = SignedDuration::from_secs(3);
 
-/// When a run whose turn came to nothing gets the next.
+/// When to make the next attempt at a run whose attempt achieved nothing.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Retry {
     Now,
@@ -47,9 +47,9 @@ pub struct QueueTx {
     pub queue: Queue,
     serial: Serial,
     effects: Vec<Effect>,
-    /// The comments that have changed, and how long each may wait if its runs go on.
+    /// The comments that have changed, and how long each may wait to be sent while its runs go on.
     changed: BTreeMap<ReportId, SignedDuration>,
-    /// Those with news of a check.
+    /// The comments in which the progress of a check has changed.
     with_check_updates: BTreeSet<ReportId>,
 }
 
@@ -103,7 +103,7 @@ impl QueueTx {
         QueueChanges { queue: self.queue, serial: self.serial, effects: self.effects }
     }
 
-    /// Leases to `server` the runs that may start, as far as it has room.
+    /// Leases the runs that may start to `server`, up to its capacity.
     pub fn claim(&mut self, server: &ServerId, role: &WorkerRole, mut room: Capacity) -> Vec<Claim> {
         let mut claims = Vec::new();
         for (id, _) in readiness_of_due_runs(&self.queue, &self.config, self.now)
@@ -125,7 +125,7 @@ impl QueueTx {
         claims
     }
 
-    /// A request takes all its holds with its first turn.
+    /// Reserves all the holds of a request when its first apply is claimed.
     fn reserve_holds(&mut self, first: &Run) {
         let runs =
             self.queue.runs_of(first.subject()).filter(|run| first.is_apply() && run.request.id == first.request.id);
@@ -169,7 +169,7 @@ impl QueueTx {
         }
     }
 
-    /// Ends a turn that got nothing done, so that the run gets another.
+    /// Ends an attempt that achieved nothing, and puts the run back in the queue.
     pub fn requeue(&mut self, claim: &Claim, retry: Retry) {
         let (phase, line) = match retry {
             Retry::Now => (RunState::Queued(None), RootLine::Queued(None)),
@@ -183,7 +183,7 @@ impl QueueTx {
         }
     }
 
-    /// Ends a turn that has not begun to apply. `false` if its result is no longer wanted.
+    /// Ends an attempt that has not begun to apply. Returns `false` if its result is no longer wanted.
     pub(super) fn end_attempt(&mut self, claim: &Claim) -> bool {
         let wanted = match self.queue.claimed_run(claim).map(|run| &run.run_state) {
             Some(RunState::Working(_)) => true,
@@ -194,7 +194,7 @@ impl QueueTx {
         wanted
     }
 
-    /// Takes back the runs that `unwanted` picks, except applies that have begun.
+    /// Withdraws the runs that `unwanted` picks, except applies that have begun.
     pub(super) fn withdraw(&mut self, pull: &SubjectId, why: &Withdrawal, unwanted: impl Fn(&Run) -> bool) -> Vec<Run> {
         self.withdraw_with_line(pull, &RootLine::Withdrawn(why.clone()), unwanted)
     }
@@ -269,7 +269,7 @@ impl QueueTx {
         self.queue.runs.insert(run.id, run);
     }
 
-    /// Turns the switch that stops all applies. Those that have begun go on.
+    /// Stops all applies from starting, or allows them again. Applies that have begun go on.
     pub fn stop_applies(&mut self, by: &Login, stops: bool) {
         if stops != self.queue.stop.is_some() {
             self.queue.stop = stops.then(|| ApplyStop { by: by.clone(), since: self.now });

@@ -1,4 +1,4 @@
-//! Starting a round of plans, and what becomes of the comments of earlier ones.
+//! Rounds. A round is the plans of one push or one `/plan`, with the comments that show them.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -10,9 +10,9 @@ use crate::domain::{
     terraform::{PLAN_LIFETIME, PlanArgs, Root, RootId},
 };
 
-/// A comment's table gets this many bytes. More roots than that go on in another comment.
+/// A comment's table of roots may take this many bytes. Further roots go into another comment.
 const TABLE_BYTES: usize = MAX_COMMENT_BYTES - 25_000;
-/// What a row costs beside its root's name.
+/// The bytes that a row of the table takes beside its root's name.
 const ROW_BYTES: usize = 70;
 
 impl SubjectTx {
@@ -41,7 +41,7 @@ impl SubjectTx {
         let request = self.new_request(pull, by, self.subject.header.preferences.plans);
         let earlier = self.subject.header.previous_changes.iter().map(|(root, _)| root).filter(|_| by.is_none());
         let dropped = earlier.filter(|root| !self.subject.entries.contains_key(root)).cloned().collect();
-        // A root that is named to resolve an unclaimed file must be on the docket when those are listed.
+        // A root that is named to resolve an unclaimed file needs its entry before the unclaimed files are listed.
         for (root, _) in &roots {
             self.subject.entries.entry(root.id.clone()).or_insert_with(|| RootEntry::new(root.clone())).status =
                 RootStatus::Unplanned;
@@ -76,7 +76,7 @@ impl SubjectTx {
                 entry.last_run = Some(run);
             }
             entry.round = Some(report);
-            // Whoever plans by hand after the merge applies by hand too.
+            // A `/plan` after the merge turns off the automatic apply, so whoever planned must also comment `/apply`.
             if by.is_some() {
                 entry.on_merge = OnMerge::No;
             }
@@ -87,13 +87,13 @@ impl SubjectTx {
         self.mark_old_rounds_outdated();
     }
 
-    /// A comment that stays current for other roots must not go on showing the plans of these.
+    /// Removes the plans of `roots` from the comments that stay current for other roots.
     pub(super) fn remove_from_rounds(&mut self, roots: &BTreeSet<&RootId>, why: &Withdrawal) {
         let (leaving, staying): (Vec<_>, Vec<_>) =
             self.subject.entries.values_mut().partition(|entry| roots.contains(&entry.root.id));
         let current: BTreeSet<_> = staying.iter().filter_map(|entry| entry.round).collect();
         for entry in leaving {
-            // The comment with an older one may be forgotten.
+            // The comment of an expired plan may already be deleted from the database.
             let is_recent =
                 entry.plan().is_some_and(|plan| self.queue_tx.now.duration_since(plan.made_at) < PLAN_LIFETIME);
             if let Some(round) = entry.round.take().filter(|round| is_recent && current.contains(round)) {
@@ -103,7 +103,7 @@ impl SubjectTx {
         }
     }
 
-    /// Folds the comments none of whose plans is a root's latest any more.
+    /// Marks as outdated the comments that no longer show any root's latest plan.
     pub(super) fn mark_old_rounds_outdated(&mut self) {
         let current: BTreeSet<_> = self.subject.entries.values().filter_map(|entry| entry.round).collect();
         for report in std::mem::replace(&mut self.subject.header.rounds, current.clone()).difference(&current) {
@@ -111,7 +111,7 @@ impl SubjectTx {
         }
     }
 
-    /// Opens as few comments as can name all the roots, and tells which one each root is in.
+    /// Opens as few comments as can list all the roots, and returns each root's comment.
     pub(super) fn open_reports<'a>(
         &mut self,
         heading: &ReportHeading,

@@ -1,4 +1,4 @@
-//! Making a plan its root's own, and showing it.
+//! Making a new plan its root's current plan, starting its checks, and recording when it was shown.
 
 use std::collections::BTreeSet;
 
@@ -20,14 +20,14 @@ const SHOWN_BYTES: usize = MAX_COMMENT_BYTES - 5_000;
 const REMEMBERED_SHOWINGS: usize = 50;
 
 impl SubjectTx {
-    /// Makes `made` the root's plan, ready to be shown. `None` if the root turns out to have only moved.
+    /// Makes `made` the root's plan, and returns it for showing. `None` if the root turns out to have only moved.
     pub(super) fn accept_plan(&mut self, run: &Run, made: &NewPlan) -> Option<Box<ShownPlan>> {
         self.record_plan(made);
         let (outline, highlights) = (made.outline.within(SHOWN_BYTES), Highlights::of(made));
         self.show(&run.request, run.report, &made.root, &made.plan, (outline, highlights))
     }
 
-    /// Only its head and its source are new. So it is shown and checked like a new plan, and needs new approvals.
+    /// Shows a plan that stands after a push for the new head. It is checked like a new plan, and needs new approvals.
     pub(super) fn show_again(&mut self, request: &RunRequest, report: ReportId, root: Root, earlier: ShownPlan) {
         let ShownPlan { plan, outline, highlights, made_for, .. } = earlier;
         let (id, head, made_for) = (root.id.clone(), request.head.clone(), made_for.or(Some(plan.head.clone())));
@@ -50,7 +50,8 @@ impl SubjectTx {
         let entry = self.subject.entries.get_mut(&root.id)?;
         (entry.root, entry.status, entry.last_plan) =
             (root.clone(), RootStatus::Planned(Box::new(plan.clone())), Some(plan.id));
-        // A deleted root plans clean because it was destroyed, which must not be forgotten.
+        // A root that plans clean has nothing left from an earlier apply. A deleted root is the exception: it plans
+        // clean because it was destroyed, which must stay on record.
         if matches!(root.change, RootChange::Reverted | RootChange::Named) && entry.is_done() {
             entry.applied = None;
         }
@@ -78,7 +79,7 @@ impl SubjectTx {
         }))
     }
 
-    /// Records that a comment with these plans was on the forge at `at`, by its clock.
+    /// Records that a comment with these plans was on the forge at `at`, by the forge's clock.
     pub fn mark_shown<'a>(&mut self, plans: impl IntoIterator<Item = (&'a RootId, &'a Plan)>, at: Timestamp) {
         let mut is_news = false;
         let head = self.subject.header.last_seen.as_ref().map(|pull| &pull.head);
@@ -96,7 +97,7 @@ impl SubjectTx {
         }
     }
 
-    /// Where the code does not tell a state, only the plans show that a deleted root lives on in another.
+    /// Finds the deleted roots whose state another root now uses. Where the code does not tell a state, only plans can.
     fn detect_moves(&mut self) {
         let kept = self.subject.entries.values().filter(|entry| entry.root.change != RootChange::Removed);
         let kept: BTreeSet<_> = kept.filter_map(|entry| entry.root.state_key().cloned()).collect();
@@ -146,7 +147,7 @@ impl SubjectTx {
         }
     }
 
-    /// Forgets the results that the root has for the job's subject, and asks for new ones if it has such checks.
+    /// Forgets the root's results for the job's target, and queues the job if the root has checks of that target.
     pub(super) fn start_checks(&mut self, request: &RunRequest, report: ReportId, root: &RootId, job: Job) {
         let (Some(entry), Some(target)) = (self.subject.entries.get_mut(root), job.check_target()) else { return };
         entry.checks.remove(&target);

@@ -1,4 +1,4 @@
-//! An apply's turn, from the front of the queue to its result.
+//! The start of an apply that has reached the front of its queue: the last question to the gate, or a halt.
 
 use super::{PlanFailure, Retry, SubjectTx};
 use crate::domain::{
@@ -11,7 +11,7 @@ use crate::domain::{
     terraform::{NewPlan, Plan, PlanDiff, Root},
 };
 
-/// A plan made within an apply's turn, because the one that `/apply` named was stale.
+/// A plan made during an apply's attempt, because the plan that `/apply` named was stale.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Replan {
     pub stale: Staleness,
@@ -37,13 +37,13 @@ pub enum StartDecision {
     Halted,
 }
 
-/// Why a turn ends before the apply starts.
+/// Why an attempt ends before the apply starts.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Halt {
     Retry(Retry),
     Refused(Vec<Obstacle>),
     NotStarted(NotStarted),
-    /// The new plan is shown in place of the stale one.
+    /// The replan is shown in place of the stale plan, and needs a review.
     Replanned(Box<Replan>),
     ReplanFailed(PlanFailure),
 }
@@ -55,7 +55,7 @@ impl From<NotStarted> for Halt {
 }
 
 impl SubjectTx {
-    /// Asks the gate for the last time and uses the plan up. The engine may start only once a `Go` is stored.
+    /// Asks the gate for the last time, and marks the plan as used. The engine may start only once a `Go` is stored.
     pub fn begin_apply(
         &mut self,
         claim: &Claim,
@@ -65,7 +65,7 @@ impl SubjectTx {
     ) -> StartDecision {
         let (lease, named) = match (self.queue_tx.queue.claimed_run(claim).map(|run| &run.run_state), &claim.run.job) {
             (Some(RunState::Working(lease)), Job::Apply(named)) => (lease.clone(), &**named),
-            // The worker did not hear that this was stored, and asks again.
+            // The start is already stored, but the worker lost the database's answer and asks again.
             (Some(RunState::Applying { .. }), _) => return StartDecision::Go,
             _ => {
                 self.queue_tx.end_attempt(claim);
@@ -88,7 +88,7 @@ impl SubjectTx {
                 self.mark_plan_used(&claim.run, lease, named.id, plan, approved_by);
                 return StartDecision::Go;
             }
-            // The window has closed during the turn.
+            // The window has closed during the attempt, so the apply waits in the queue for the next window.
             Err(obstacles) if matches!(obstacles[..], [Obstacle::OutsideWindow(_)]) => Halt::Retry(Retry::Now),
             Err(obstacles) => renewed.unwrap_or(Halt::Refused(obstacles)),
         };
@@ -108,7 +108,7 @@ impl SubjectTx {
             interrupt: false,
             before: Some(Box::new(before)),
         };
-        // From the queue's copy of the run, which knows of a merge since the claim.
+        // The hold comes from the queue's copy of the run, which knows of a merge since the claim.
         let hold = self
             .queue_tx
             .set_run_state(run.id, applying, RootLine::Running)
@@ -122,7 +122,7 @@ impl SubjectTx {
         self.queue_tx.audit(run.subject(), &run.root, run.request.by.as_ref(), event);
     }
 
-    /// Ends a turn in which the apply did not start.
+    /// Ends an attempt in which the apply did not start.
     pub fn halt_apply(&mut self, claim: &Claim, halt: &Halt) {
         let root = &claim.run.root.id;
         let line = match halt {

@@ -1,4 +1,4 @@
-//! Commit statuses, which follow from the docket and the queue.
+//! Commit statuses, which are computed from the subject's state and the queue.
 
 use jiff::Timestamp;
 
@@ -72,7 +72,7 @@ impl Status {
     }
 }
 
-/// `None` while the head's roots are unknown: a draft gets no status.
+/// The status `plangate/plan` or `plangate/apply`. `None` while the head's roots are unknown, as on a draft.
 pub fn overall_status(stage: Stage, subject: &SubjectState, queue: &Queue, config: &ServerConfig) -> Option<Status> {
     let status = match (subject.header.search, stage) {
         (RootSearch::NotYet, _) => None,
@@ -94,7 +94,8 @@ pub fn overall_status(stage: Stage, subject: &SubjectState, queue: &Queue, confi
     }
 }
 
-/// It is set on every pull request of a repository that has any such check, so that it can be required.
+/// The status of checks or of policy checks. Every pull request of a repository with such checks gets it, so that
+/// branch protection can require it.
 pub fn checks_status(
     check_context: CheckContext,
     subject: &SubjectState,
@@ -142,7 +143,7 @@ pub fn checks_status(
     })
 }
 
-/// Empty unless the server asks for them.
+/// The status of each root. The list is empty unless the server's settings ask for such statuses.
 pub fn root_statuses<'a>(
     stage: Stage,
     subject: &'a SubjectState,

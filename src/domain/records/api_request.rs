@@ -1,4 +1,5 @@
-//! A call of Atlantis's API. It gets a docket of its own, so the queues and the gate treat it as a pull request.
+//! A request to Atlantis's `/api/plan` or `/api/apply`. Each request is a subject of its own, so it goes through the
+//! same queues and gate as a pull request.
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -12,9 +13,9 @@ use crate::domain::{
 pub struct ApiRequest {
     #[serde(rename = "purpose")]
     pub action: ApiAction,
-    /// Nobody waits for its answer after this, so what has not started by then is withdrawn.
+    /// The caller gets no answer after this time, so runs that have not started by then are withdrawn.
     pub deadline: Timestamp,
-    /// The pull request that it names. Without one, no review is asked for.
+    /// The pull request that the request names in `PR`. Without one, no review is required.
     #[serde(rename = "pull")]
     pub linked_pull: Option<PullRequest>,
 }
@@ -26,7 +27,7 @@ pub enum ApiAction {
     Apply,
 }
 
-/// What a call's `Ref` has turned out to be.
+/// The request's `Ref`, resolved with git.
 pub struct ResolvedRef {
     pub name: String,
     pub commit: Sha,
@@ -35,7 +36,10 @@ pub struct ResolvedRef {
 }
 
 impl ApiRequest {
-    /// The base branch itself counts as merged, so its plans follow the tip. Anything else must not be behind that.
+    /// Describes the request's code with the type that checkouts and scripts take.
+    ///
+    /// The base branch itself counts as merged, so its plans follow the tip. Any other ref counts as open, so it cannot
+    /// be applied while it lacks the base's changes.
     pub fn as_pull(&self, repo: Repo, number: u64, revision: ResolvedRef, bot: &Login) -> PullRequest {
         let ResolvedRef { name, commit, base, default_branch } = revision;
         PullRequest {
@@ -57,13 +61,14 @@ impl ApiRequest {
         }
     }
 
-    /// The pull request that it names, if `own`, the call as a pull request, has that one's code.
+    /// The linked pull request, if the API request is for that pull request's code. `own` is from [`Self::as_pull`].
     pub fn pull_with_same_code(&self, own: &PullRequest) -> Option<&PullRequest> {
         let has_landed = |pull: &PullRequest| pull.is_merged() && own.is_merged() && pull.base == own.base;
         self.linked_pull.as_ref().filter(|pull| pull.head == own.head || has_landed(pull))
     }
 
-    /// `own` once the pull request that it speaks for has become `linked`: pushed to or closed, that ends the call too.
+    /// Updates `own` from the linked pull request as the forge has it now. A push to that pull request, or its closing,
+    /// makes the API request's plans outdated too.
     pub fn updated_by(&self, own: PullRequest, linked: &PullRequest) -> PullRequest {
         match self.pull_with_same_code(&own) {
             Some(_) if linked.state == PullState::Closed => PullRequest { state: PullState::Closed, ..own },

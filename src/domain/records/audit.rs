@@ -16,10 +16,10 @@ pub struct AuditRecord {
     pub at: Timestamp,
     #[serde(flatten)]
     pub event: AuditEvent,
-    /// `None` when the bot acted by itself, or for the API.
+    /// `None` when the bot acted by itself or for an API request.
     pub by: Option<Login>,
     pub repo: Option<Repo>,
-    /// `None` for a call of the API, and on a drift issue.
+    /// The pull request's number. `None` for an API request and for a drift issue.
     pub pull: Option<u64>,
     pub through: AuditChannel,
     pub root: Option<RootId>,
@@ -37,7 +37,7 @@ pub enum AuditEvent {
     ApplyRefused {
         reasons: Vec<&'static str>,
     },
-    /// It left the queue without starting.
+    /// The apply left the queue without starting.
     ApplyDropped {
         run: RunId,
     },
@@ -143,7 +143,7 @@ impl AuditRecord {
         }
     }
 
-    /// For what is done on the web pages.
+    /// A record of something that a person did on the web pages.
     pub fn for_web_action(at: Timestamp, pull: Option<&SubjectId>, by: &Login, event: AuditEvent) -> Self {
         let (repo, pull) = (pull.map(|pull| pull.repo.clone()), pull.and_then(|pull| pull.number.pull_number()));
         Self { at, event, by: Some(by.clone()), repo, pull, through: AuditChannel::Page, root: None, rules: None }

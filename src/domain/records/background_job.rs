@@ -1,4 +1,5 @@
-//! What follows a result, apart from comments. It is stored with that result, and holds nothing up.
+//! Notifications and post-workflow hooks. Each is stored with the result that causes it, and runs in the background so
+//! that it delays no comment.
 
 use regex::Regex;
 use serde::{Deserialize, Serialize};
@@ -28,7 +29,7 @@ pub enum BackgroundJob {
     },
 }
 
-/// An apply has ended.
+/// What a notification says when an apply has ended.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct ApplyNotice {
     pub pull: PullRequest,
@@ -37,7 +38,7 @@ pub struct ApplyNotice {
     pub succeeded: bool,
 }
 
-/// The last run of a command has ended.
+/// What the post-workflow hooks are told when the last run of a command has ended.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct PostHookInput {
     pub pull: PullRequest,

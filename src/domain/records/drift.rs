@@ -1,7 +1,7 @@
-//! Drift: where an environment differs from the default branch.
+//! Drift: the differences between an environment's infrastructure and the default branch.
 //!
-//! Each repository and environment has a **watch**: a docket in the shape of a merged pull request. Its scans go through
-//! the queues, its comments go to the drift issue, and what is asked for there meets the same gate.
+//! Each environment of each repository has one drift monitor, which is a subject. Its scans go through the queues, its
+//! comments go to the drift issue, and commands on that issue pass the same gate as on a pull request.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -15,14 +15,14 @@ use crate::domain::{
     terraform::{Action, Change, ChangeCounts, RootId},
 };
 
-/// How many addresses of one kind are kept for a root.
+/// At most this many addresses are kept in each list of one root's drift.
 const LISTED: usize = 50;
 
-/// Asks for a scan.
+/// A request to scan an environment for drift.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct ScanRequest {
     pub environment: EnvName,
-    /// With none, all.
+    /// An empty list means every root of the environment.
     pub roots: Vec<RootId>,
 }
 
@@ -30,18 +30,18 @@ pub struct ScanRequest {
 pub struct DriftMonitor {
     pub environment: EnvName,
     pub findings: Vec<(RootId, Drift)>,
-    /// Why the last scan found no roots to look at.
+    /// Why the last scan could not list the environment's roots.
     #[serde(rename = "obstacle")]
     pub unplannable: Option<Unplannable>,
-    /// The roots of the last whole scan, and those among them that an open pull request held.
+    /// How many roots the environment had at the last scan.
     pub roots: usize,
     pub skipped: BTreeSet<RootId>,
     pub scanned: Option<(Sha, Timestamp)>,
-    /// Of the findings that were last told.
+    /// Digest of the findings that the last notification reported.
     #[serde(rename = "told")]
     pub notified: Option<Digest>,
     pub issue: Option<DriftIssue>,
-    /// An issue may have been opened unheard.
+    /// True if a request to open the issue got no answer, so the issue may exist without being on record.
     pub in_doubt: bool,
 }
 
@@ -49,7 +49,7 @@ pub struct DriftMonitor {
 pub struct DriftIssue {
     pub number: u64,
     pub url: String,
-    /// Of its text. `None` once it is closed.
+    /// Digest of the issue's title and body. `None` once the issue is closed.
     #[serde(rename = "says")]
     pub text_digest: Option<Digest>,
 }
@@ -60,11 +60,11 @@ pub enum Drift {
     Found {
         #[serde(rename = "tally")]
         counts: ChangeCounts,
-        /// What was changed behind the engine's back, or depends on that.
+        /// The resources that were changed outside the engine, and those that depend on them.
         outside: Vec<String>,
-        /// What the code has changed since it was last applied.
+        /// The resources whose code has changed since it was last applied.
         unapplied: Vec<String>,
-        /// Of all the addresses and their actions. Values are left out, since some change with every plan.
+        /// Digest of all the addresses and their actions. Values are left out, because some change with every plan.
         digest: Digest,
     },
     Unknown {
@@ -80,7 +80,7 @@ impl ScanRequest {
     }
 }
 
-/// A watch as the rest of the bot sees it.
+/// Describes the default branch's tip with the type that checkouts and scripts take. It counts as merged code.
 pub fn default_branch_as_pull(id: SubjectId, default_branch: Branch, tip: Sha, bot: &Login) -> PullRequest {
     PullRequest {
         author: bot.clone(),
@@ -100,15 +100,17 @@ pub fn default_branch_as_pull(id: SubjectId, default_branch: Branch, tip: Sha, b
 }
 
 impl Drift {
-    /// `changes` are those of a plain plan, which found the `refreshed` resources to differ from their state.
-    /// `by_the_code` are those of a plan that does not refresh.
+    /// Tells changes made outside the engine from code that was never applied.
+    ///
+    /// `changes` come from a normal plan, whose refresh found the `refreshed` resources to differ from their state.
+    /// `by_the_code` come from a plan with `-refresh=false`.
     pub fn of(counts: ChangeCounts, changes: &[Change], refreshed: &[String], by_the_code: &[Change]) -> Self {
         let by_the_code: BTreeMap<_, _> = by_the_code.iter().map(|change| (&change.address, change)).collect();
         let (refreshed, changes): (BTreeSet<_>, Vec<_>) =
             (refreshed.iter().collect(), changes.iter().filter(|change| change.actions != [Action::Read]).collect());
         let is_outside =
             |change: &Change| refreshed.contains(&change.address) || !by_the_code.contains_key(&change.address);
-        // A script may pass over `-refresh=false`, and then both plans say the same of what was changed outside.
+        // A script may ignore `-refresh=false`, and then both plans have the same change for a drifted resource.
         let is_unapplied = |change: &Change| {
             by_the_code.get(&change.address).is_some_and(|own| !refreshed.contains(&change.address) || *own != change)
         };
@@ -141,7 +143,7 @@ impl DriftMonitor {
         self.findings.is_empty() && self.unplannable.is_none()
     }
 
-    /// As when its name was mistyped.
+    /// True if the scan found no root in the environment, as happens when its name is mistyped.
     pub fn has_no_roots(&self) -> bool {
         self.roots == 0 && self.unplannable.is_none()
     }
@@ -170,7 +172,7 @@ impl DriftMonitor {
         self.findings.sort_by(|(one, _), (other, _)| one.cmp(other));
     }
 
-    /// Equal for findings that are no news.
+    /// A digest that changes only when the findings are worth a new notification. `None` if there is no drift.
     pub fn findings_digest(&self) -> Option<Digest> {
         let key = |(root, drift): &(RootId, Drift)| match drift {
             Drift::Found { digest, .. } => format!("{root} {}", digest.as_str()),

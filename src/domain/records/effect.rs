@@ -27,12 +27,12 @@ pub enum Effect {
         target: CheckTarget,
         progress: CheckProgress<CheckResult>,
     },
-    /// The comment has changed, and should be on the forge at this time.
+    /// The comment has changed, and is due to be sent to the forge at this time.
     SendReport {
         report: ReportId,
         at: Timestamp,
     },
-    /// Read the pull request from the forge again.
+    /// The subject must be read from the forge again.
     Resync(SubjectId),
     MarkOutdated(ReportId),
     RecordRun(Box<RunRecord>),

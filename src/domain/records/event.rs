@@ -1,4 +1,4 @@
-//! What the inbox holds. An event is only a hint: its handler asks the forge what is true now.
+//! The events in the inbox. An event is only a hint: its handler asks the forge what is true now.
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -12,13 +12,13 @@ use crate::domain::{
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Event {
-    /// With its head, and not from a fork.
+    /// A pull request that is not from a fork was opened, with this head commit.
     Opened(Sha),
     /// The pull request may have been closed, merged, reopened or given another base.
     Changed,
-    /// Their access will be wanted.
+    /// This person has reviewed, so the gate is likely to need their access level.
     Reviewed(Login),
-    /// The bot's own doubt about whether it has missed something.
+    /// plangate itself asks to read the subject again, in case a webhook was lost or work has become due.
     #[serde(rename = "revisit")]
     Resync,
     Pushed(Push),
@@ -44,7 +44,7 @@ pub struct Push {
 pub struct Comment {
     pub id: CommentId,
     pub by: Login,
-    /// By the forge's clock.
+    /// When the comment was written, by the forge's clock.
     pub at: Timestamp,
     pub body: String,
     /// Set only in an event of format 1, which stored the press of a button as a comment.
@@ -71,7 +71,7 @@ impl Button {
 }
 
 impl Event {
-    /// Of a comment only a command is kept, without what follows it.
+    /// The event as the inbox stores it. A comment is cut down to its command, and one without a command is dropped.
     pub fn for_inbox(self, address: &BotName) -> Option<Self> {
         match self {
             Self::Commented(comment) => {
@@ -81,13 +81,14 @@ impl Event {
         }
     }
 
-    /// Whether the bot acts on what the event itself says: who gave a command, or who pushed. Such an event must count
-    /// only once. Any other only makes the bot ask the forge.
+    /// Whether the bot trusts what the event itself says: who gave a command, or who pushed. Such an event must count
+    /// only once. Every other event only makes the bot ask the forge.
     pub fn must_not_be_replayed(&self) -> bool {
         match self {
             Self::Commented(_) | Self::ButtonPressed { .. } | Self::Pushed(_) => true,
             Self::Opened(_) | Self::Changed | Self::Reviewed(_) | Self::Resync | Self::Scan(_) => false,
-            // A replay of these only copies the pull request's true statuses to one more commit, or stops doing so.
+            // Replaying one of these only copies the pull request's true statuses to one more commit, or stops doing
+            // so.
             Self::EnteredMergeQueue(_) | Self::LeftMergeQueue(_) => false,
         }
     }

@@ -1,4 +1,5 @@
-//! A pull request's claim on a state that it has applied to and not yet merged, and the waits that follow from it.
+//! Holds. A pull request that has applied to a state holds that state until it is merged, closed or unlocked, so that
+//! no other apply undoes its change.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -18,7 +19,7 @@ pub struct Hold {
     #[serde(rename = "pull")]
     pub holder: SubjectId,
     pub root: RootId,
-    /// The root whose rules say who may release it.
+    /// The root whose rules say who may release the hold.
     #[serde(rename = "governor")]
     pub rules_root: RulesRoot,
     #[serde(rename = "grip")]
@@ -31,12 +32,12 @@ pub struct Hold {
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum HoldState {
-    /// Taken with the rest of its `/apply`'s holds, and given back if its own apply never starts.
+    /// The hold was taken together with the others of its `/apply`, and is released if its own apply never starts.
     Reserved,
     Applied,
 }
 
-/// A wait that would never end, because its holder waits in turn for the waiter.
+/// An apply that would wait for ever: it waits for `theirs`, whose holder waits for `ours`.
 pub struct Deadlock<'a> {
     pub run: &'a Run,
     pub theirs: &'a Hold,
@@ -48,7 +49,7 @@ impl Hold {
         config.rules_of(&self.holder.repo, &self.rules_root)
     }
 
-    /// What `run` holds once it applies, if it comes before the merge.
+    /// The hold that `run` takes when it applies. An apply of merged code takes none.
     pub fn for_run(run: &Run, hold_state: HoldState) -> Option<Self> {
         let state = run.state_key().filter(|_| run.is_apply())?.clone();
         Some(Self {
@@ -69,7 +70,7 @@ impl Queue {
         self.holds.get(run.state_key()?).filter(|hold| hold.holder != *run.hold_owner())
     }
 
-    /// The youngest wait that closes a cycle.
+    /// The newest waiting apply that closes a cycle of waits, if there is a cycle.
     pub fn deadlock(&self) -> Option<Deadlock<'_>> {
         let waiting = self.runs.values().filter(|run| run.is_apply() && run.lease().is_none());
         let waits: Vec<(&Run, &Hold)> = waiting.filter_map(|run| Some((run, self.blocking_hold(run)?))).collect();

@@ -8,7 +8,7 @@ use crate::domain::{
     terraform::RootId,
 };
 
-/// The variants' names are the `reasons` of the audit trail.
+/// One reason why the gate refuses. The variants' names are public, as the `reasons` of the audit trail.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, strum::IntoStaticStr)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
@@ -36,10 +36,10 @@ pub enum Obstacle {
     ChecksHidden(Vec<String>),
     NotApprovedToPlan,
     ProtectedFromApi,
-    /// A call of the API names a pull request, and other code than that one's.
+    /// An API request names a pull request, but its `Ref` is not that pull request's code.
     OtherCode,
     DestroyNotNamed,
-    /// A deleted root's state may be that of this other root, whose own is not known yet.
+    /// A deleted root's state may now belong to this other root, whose state is not known yet.
     MayHaveMoved(RootId),
     Cycle(Vec<RootId>),
     OthersFirst(Vec<RootId>),
@@ -64,7 +64,7 @@ pub enum Obstacle {
         #[serde(rename = "alarms")]
         guards: Vec<TriggeredGuard>,
     },
-    /// `holder` holds `theirs`, and waits in turn for `ours`.
+    /// `holder` has the hold on `theirs`, and is itself waiting for our hold on `ours`.
     Deadlock {
         holder: SubjectRef,
         theirs: RootId,
@@ -89,7 +89,7 @@ pub enum NotCounted {
     NotAnApprover,
     Author,
     Pusher,
-    /// On a drift issue, whoever asks for the plan stands where a pusher would.
+    /// The reviewer asked for the plan on a drift issue, which counts like pushing to a pull request.
     #[serde(rename = "asked_to_mend")]
     RequestedDriftPlan,
     GaveArguments,

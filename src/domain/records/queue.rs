@@ -1,4 +1,4 @@
-//! All unfinished work. A run leaves the queue when its result is recorded.
+//! The queue, which is all unfinished work of all subjects. A run leaves the queue when its result is recorded.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -21,7 +21,7 @@ pub struct Queue {
     pub stop: Option<ApplyStop>,
 }
 
-/// No apply starts anywhere.
+/// An admin has stopped all applies from the web pages.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct ApplyStop {
     pub by: Login,
@@ -58,7 +58,8 @@ impl RunRecord {
     }
 }
 
-/// An apply may have left its state behind the truth, so no other starts near it until someone has looked.
+/// An apply may have changed resources without recording that in the state. No other apply starts in its group or on
+/// its state until someone comments `/resume`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Pause {
     pub run: RunId,
@@ -78,7 +79,7 @@ impl Pause {
 pub struct Run {
     pub id: RunId,
     pub request: RunRequest,
-    /// The comment that tells of this run.
+    /// The comment that shows this run's progress and result.
     pub report: ReportId,
     pub root: Root,
     pub job: Job,
@@ -94,7 +95,7 @@ pub struct RunRequest {
     pub head: Sha,
     /// `None` when the bot acts by itself.
     pub by: Option<Login>,
-    /// Who holds the states that it applies to. Nobody does once the code is merged.
+    /// The pull request that holds the states which this request applies to. `None` once the code is merged.
     pub holder: Option<SubjectId>,
     #[serde(rename = "pace")]
     pub concurrency: Concurrency,
@@ -108,11 +109,11 @@ pub enum Job {
     Plan(PlanArgs),
     /// The plan that `/apply` named.
     Apply(Box<Plan>),
-    /// With the phase whose credentials it gets.
+    /// Removes the engine's lock, with the credentials of this stage.
     ForceUnlock(LockId, Stage),
     CheckCode,
     CheckPlan(Box<Plan>),
-    /// A look for drift.
+    /// Plans the default branch to find drift.
     Scan,
 }
 
@@ -125,7 +126,7 @@ impl Job {
         }
     }
 
-    /// `None` if it is no check.
+    /// What the job checks, or `None` if the job is not a check.
     pub fn check_target(&self) -> Option<CheckTarget> {
         match self {
             Self::CheckCode => Some(CheckTarget::Code),
@@ -147,19 +148,20 @@ impl Job {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum RunState {
-    /// With what it waits for, as last told to the pull request.
+    /// The run has not started. The value is what it waits for, as its comment last said.
     Queued(Option<Wait>),
-    /// Put back after an outage.
+    /// An outage has ended the last attempt, and the run gets the next at this time.
     Postponed { until: Timestamp },
-    /// Planning, or getting ready to apply. All of it can be done again.
+    /// The run is planning, or getting ready to apply. All of that can safely be repeated.
     Working(Lease),
-    /// No longer wanted. It keeps its place until its worker has stopped.
+    /// The run was withdrawn. It keeps its lanes until its worker has stopped.
     Stopping(Lease),
-    /// The plan is used up, and the engine may be changing things. It is given back only if the engine never began.
+    /// The plan is marked as used, and the engine may be changing resources. The plan becomes usable again only if the
+    /// engine never began.
     Applying {
         lease: Lease,
         plan: Box<Plan>,
-        /// Someone has asked for the engine to get its one SIGINT.
+        /// True once someone has asked, with `/cancel --running`, to send the engine SIGINT.
         interrupt: bool,
         /// Format 1 did not record this, so its applies keep their holds however they end.
         #[serde(default)]
@@ -179,7 +181,7 @@ pub struct BeforeApply {
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct ServerId(pub String);
 
-/// Good for as long as its server's heartbeat is.
+/// One server's exclusive right to work on a run. It lasts as long as that server's heartbeat.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Lease {
     pub server: ServerId,
@@ -187,7 +189,8 @@ pub struct Lease {
     pub attempt: AttemptId,
 }
 
-/// A run as a worker took it. The worker shows it again with every result.
+/// A run as a worker has claimed it. The worker passes the claim with every result, so that the result of an attempt
+/// that is over can be ignored.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Claim {
     pub run: Run,
@@ -214,7 +217,7 @@ impl Run {
         }
     }
 
-    /// Whose holds are its own.
+    /// The subject whose holds do not block this run.
     pub fn hold_owner(&self) -> &SubjectId {
         self.request.holder.as_ref().unwrap_or(&self.request.subject)
     }
@@ -231,7 +234,7 @@ impl Run {
         matches!(self.job, Job::Apply(_))
     }
 
-    /// Whether `plan` is the one that its `/apply` named, and not one that was made in place of that.
+    /// Whether `plan` is the plan that the run's `/apply` named, and not a replan.
     pub fn is_for_plan(&self, plan: &Plan) -> bool {
         matches!(&self.job, Job::Apply(named) if named.id == plan.id)
     }
@@ -240,7 +243,7 @@ impl Run {
         self.job.check_target().is_some()
     }
 
-    /// Whether it may change a state or its lock.
+    /// Whether the run may change a state or its lock.
     pub fn writes(&self) -> bool {
         matches!(self.job, Job::Apply(_) | Job::ForceUnlock(..))
     }
@@ -249,7 +252,7 @@ impl Run {
         matches!(self.run_state, RunState::Applying { .. })
     }
 
-    /// The plan that it has used up.
+    /// The plan that the run is applying, once it has passed the gate.
     pub fn applying(&self) -> Option<&Plan> {
         if let RunState::Applying { plan, .. } = &self.run_state { Some(plan) } else { None }
     }
@@ -267,12 +270,12 @@ impl Run {
 }
 
 impl Queue {
-    /// The claimed run as it is now, unless that turn is over.
+    /// The claimed run as it is now, or `None` if the claim's attempt is over.
     pub fn claimed_run(&self, claim: &Claim) -> Option<&Run> {
         self.runs.get(&claim.run.id).filter(|run| run.lease().is_some_and(|lease| lease.attempt == claim.attempt))
     }
 
-    /// Those that this pull request caused, or that stop one of its roots.
+    /// The pauses that this subject caused, or that stop one of its roots.
     pub fn pauses_of<'a>(
         &'a self,
         subject: &'a SubjectState,
@@ -295,19 +298,19 @@ impl Queue {
             .collect()
     }
 
-    /// The pull requests for which a lost webhook would keep someone waiting.
+    /// The subjects for which a lost webhook would keep someone waiting: those with a queued run or a hold.
     pub fn subjects_to_resync(&self) -> BTreeSet<&SubjectId> {
         let waiting = self.runs.values().filter(|run| run.lease().is_none()).map(Run::subject);
         waiting.chain(self.holds.values().map(|hold| &hold.holder)).collect()
     }
 
-    /// Whether any run, hold or pause is the pull request's.
+    /// Whether any run, hold or pause belongs to the subject.
     pub fn has_work_of(&self, pull: &SubjectId) -> bool {
         let (runs, holds) = (self.runs.values().map(Run::subject), self.holds.values().map(|hold| &hold.holder));
         runs.chain(holds).chain(self.pauses.values().map(|pause| &pause.subject)).any(|known| known == pull)
     }
 
-    /// The pull request's runs that are still wanted.
+    /// The subject's runs, except those that were withdrawn.
     pub fn runs_of<'a>(&'a self, pull: &'a SubjectId) -> impl Iterator<Item = &'a Run> {
         self.runs.values().filter(move |run| run.subject() == pull && !matches!(run.run_state, RunState::Stopping(_)))
     }

@@ -1,4 +1,4 @@
-//! What the bot says, before it is put into words. A comment is a heading and a line for each root.
+//! Reports. A report is one comment of the bot as data, before `render/` words it: a heading, and a line for each root.
 
 use std::collections::BTreeMap;
 
@@ -17,9 +17,9 @@ use crate::domain::{
 #[derive(Clone, Debug, PartialEq)]
 pub struct Report {
     pub heading: ReportHeading,
-    /// A later round has taken the place of all its plans.
+    /// True once a later round has replaced all the plans in this comment.
     pub is_outdated: bool,
-    /// Each root's latest run that is no check.
+    /// Each root's latest run that is not a check.
     pub runs: BTreeMap<RootId, RunId>,
     pub lines: BTreeMap<RootId, RootLine>,
     pub checks: BTreeMap<RootId, BTreeMap<CheckTarget, CheckProgress<CheckResult>>>,
@@ -28,11 +28,11 @@ pub struct Report {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum ReportHeading {
-    /// With the roots that had changes before the last push, and are no longer affected.
+    /// A round of plans. `dropped` are the roots that had plans before the last push and are no longer affected.
     Plans {
         head: Sha,
         dropped: Vec<RootId>,
-        /// Which comment of how many, if the round takes several.
+        /// The comment's number and the total, if the round takes several comments.
         part: Option<(usize, usize)>,
         #[serde(default)]
         unclaimed: Box<Unclaimed>,
@@ -42,7 +42,7 @@ pub enum ReportHeading {
     },
     ForceUnlock,
     Reply(Reply),
-    /// It is never posted: the drift issue says what came of it.
+    /// A scan's report is never posted, because the drift issue shows its result.
     Scan,
 }
 
@@ -68,7 +68,7 @@ pub enum Reply {
     Unplannable(Unplannable),
     HookFailed,
     NothingAffected,
-    /// No plan is left to show these with.
+    /// Lists the unclaimed files when there is no plan comment to list them in.
     Unclaimed(Box<Unclaimed>),
     NothingDrifted,
     NoSuchRoot {
@@ -79,7 +79,7 @@ pub enum Reply {
     AlreadyAsked,
     NothingToApprove,
     NothingToWaive,
-    /// The sets that the commenter has waived or may not, and those that are still in the way.
+    /// The policy sets that the commenter has waived, those that they may not waive, and what still blocks each root.
     Waived {
         by: Login,
         granted: Vec<String>,
@@ -87,7 +87,7 @@ pub enum Reply {
         lacking: Vec<(RootId, Vec<Obstacle>)>,
     },
     WaiversCleared,
-    /// How far each waiting root is from its approvals, now that `by` has given one.
+    /// The approvals that each root still lacks, now that `by` has approved.
     Approved {
         by: Login,
         lacking: Vec<(RootId, Vec<Obstacle>)>,
@@ -200,7 +200,7 @@ pub enum RootLine {
     Unused(RootCondition),
     Refused(Vec<Obstacle>),
     NotStarted(NotStarted),
-    /// The reviewed plan was stale, and its successor needs a look.
+    /// The reviewed plan was stale, and the new plan must be reviewed.
     Replanned {
         stale: Staleness,
         difference: PlanDiff,
@@ -211,7 +211,7 @@ pub enum RootLine {
         replanned: bool,
         text: String,
     },
-    /// With the plan under whose number the state was rescued, if the backend did not take it.
+    /// If the backend refused the new state, `rescued` is the plan under whose id plangate has stored it.
     ApplyFailed {
         text: String,
         rescued: Option<PlanId>,
@@ -227,25 +227,25 @@ pub enum RootLine {
     },
 }
 
-/// A plan as a comment carries it.
+/// A plan as a comment shows it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct ShownPlan {
     pub plan: Box<Plan>,
-    /// As much as a comment could show.
+    /// As much of the plan's text as a comment could hold.
     pub outline: Outline,
     pub highlights: Highlights,
-    /// Against its plan before the last push, if this pull request had any then.
+    /// How the plan compares with the root's plan before the last push, if the pull request had plans then.
     #[serde(rename = "novelty")]
     pub comparison: Option<PlanComparison>,
-    /// The earlier head that it was made for, if a push has left it as good as it was.
+    /// The earlier head commit that the plan was made for, if the plan stands after a push.
     pub made_for: Option<Sha>,
     pub next: NextStep,
     #[serde(rename = "fate")]
     pub change: RootChange,
-    /// The protected root whose state, and so whose rules, this one has.
+    /// The protected root that has the same state, and whose rules therefore apply to this root.
     #[serde(rename = "twin")]
     pub protected_alias: Option<RootId>,
-    /// The names that decided its environment. Format 1 has only the twin or the root itself.
+    /// The names that decided the root's environment. `None` in a record of format 1.
     #[serde(rename = "governor")]
     pub rules_root: Option<RulesRoot>,
     pub held_by: Option<SubjectRef>,
@@ -279,13 +279,13 @@ pub enum Withdrawal {
     Unlocked,
     Skipped,
     Cancelled(Login),
-    /// A call of the API has waited for too long.
+    /// The deadline of the API request has passed.
     Overdue,
     /// An apply that had to come first did not succeed.
     After(RootId),
 }
 
-/// Why an apply that reached the front did not begin.
+/// Why an apply that reached the front of its queue did not begin.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum NotStarted {
@@ -303,7 +303,7 @@ pub enum NotStarted {
     Locked {
         text: String,
     },
-    /// The engine found the plan stale, and no new one could take its place within this request.
+    /// The engine found the plan stale, and no replan could replace it within this request.
     Stale,
     Failed {
         text: String,

@@ -20,13 +20,13 @@ pub struct RootEntry {
     pub status: RootStatus,
     #[serde(rename = "showings")]
     pub shown_plans: Vec<FirstShown>,
-    /// The code that this pull request last applied here, wholly or not.
+    /// The code that this subject last applied to the root, even if that apply was partial or failed.
     pub applied: Option<Source>,
-    /// The code of the last apply that the engine refused. It has passed the gate, and changed nothing.
+    /// The code of the last apply that passed the gate, but that the engine refused before it changed anything.
     #[serde(default)]
     pub refused: Option<Source>,
     pub on_merge: OnMerge,
-    /// The comment with its latest plan.
+    /// The comment that shows the root's latest plan.
     pub round: Option<ReportId>,
     pub last_run: Option<RunId>,
     pub last_plan: Option<PlanId>,
@@ -40,9 +40,9 @@ pub enum RootStatus {
     Planning(RunId),
     PlanFailed,
     InCycle(Vec<RootId>),
-    /// It cannot plan until a layer below is applied, and will then, with these arguments.
+    /// The root cannot be planned until a lower layer is applied. It is then planned with these arguments.
     Deferred(PlanArgs),
-    /// The only standing that holds a plan, so leaving it is what uses the plan up.
+    /// This is the only status that holds a plan, so a root that leaves it has no plan to apply a second time.
     Planned(Box<Plan>),
     Applying(RunId),
     Applied,
@@ -51,29 +51,29 @@ pub enum RootStatus {
     ApplyFailed,
     Interrupted(RunId),
     Skipped,
-    /// Its directory is gone, and another root has its state.
+    /// The root's directory is gone, and another root has its state.
     Moved,
-    /// The backend has shown that its workspace is not in use, so it is no root.
+    /// The backend has shown that the workspace is not in use, so this is not a root after all.
     Unused,
 }
 
-/// Whether the merge still owes this root an apply.
+/// Whether plangate is still to ask for this root's apply by itself, as with `apply: on_merge`.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum OnMerge {
     No,
     Due,
-    /// The pull request has been told that other roots come first.
+    /// The apply is due, and the pull request has been told that other roots come first.
     AfterOthers,
 }
 
-/// The first time that a plan stood on the pull request.
+/// The first time that a plan was visible on the pull request. Only a later approval counts for that plan.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct FirstShown {
     pub plan: PlanId,
     pub fingerprint: ChangesDigest,
     pub args_by: Option<Login>,
-    /// By the forge's clock.
+    /// When the plan was shown, by the forge's clock.
     pub at: Timestamp,
 }
 
@@ -127,12 +127,12 @@ impl RootEntry {
         self.checks.values().any(|progress| *progress == CheckProgress::Running)
     }
 
-    /// Whether the root's present code has been let through to an apply.
+    /// Whether the gate has ever let the root's current code through to an apply.
     pub fn has_passed_gate(&self) -> bool {
         [&self.applied, &self.refused].iter().any(|source| source.as_ref() == Some(&self.root.source))
     }
 
-    /// Whether only a `/plan -d` brought it here.
+    /// Whether the root is here only because a `/plan -d` named it.
     pub fn is_only_named(&self) -> bool {
         self.root.change == RootChange::Named && self.applied.is_none()
     }

@@ -12,7 +12,7 @@ pub enum Staleness {
     Expired,
     OtherEngine,
     OtherDataDir,
-    /// It was made without a file that its root may read.
+    /// The plan was made in a checkout that lacked a file which its root may read.
     IncompleteTree,
     OtherWorkflow,
 }

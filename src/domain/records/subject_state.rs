@@ -1,4 +1,4 @@
-//! What plangate knows of one pull request.
+//! What plangate knows of one subject: a pull request, an API request or a drift monitor.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -19,12 +19,12 @@ pub struct SubjectState {
     pub entries: BTreeMap<RootId, RootEntry>,
 }
 
-/// The part of a docket that is not about one root.
+/// The part of a subject's state that is not about one root.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Header {
     #[serde(flatten)]
     pub kind: SubjectKind,
-    /// The pull request when it was last read.
+    /// The pull request as it was last read. For the other kinds of subject, this describes the code that they plan.
     #[serde(rename = "seen")]
     pub last_seen: Option<PullRequest>,
     pub search: RootSearch,
@@ -33,12 +33,12 @@ pub struct Header {
     pub automerge: AutomergeChoice,
     pub pushes: Vec<Push>,
     pub approvals: Vec<CommentApproval>,
-    /// Whose access to ask for along with the reviews. This decides nothing.
+    /// People whose access level is fetched in parallel with the reviews, to save time. This list decides nothing.
     pub reviewers: BTreeSet<Login>,
     pub waivers: Vec<Waiver>,
     /// The comments with plans that are not outdated yet.
     pub rounds: BTreeSet<ReportId>,
-    /// The gist of each plan before the last push.
+    /// The changes digest of each root's plan before the last push.
     #[serde(rename = "previous")]
     pub previous_changes: Vec<(RootId, ChangesDigest)>,
     /// The files that this head changes and no root reads.
@@ -97,7 +97,7 @@ impl SubjectState {
         Some(PullRequest { head: run.request.head.clone(), ..self.header.last_seen.clone()? })
     }
 
-    /// Whether `pull` is merged, and was not when last seen.
+    /// Whether `pull` is merged, and was not merged when it was last read.
     pub fn is_newly_merged(&self, pull: &PullRequest) -> bool {
         pull.is_merged() && self.header.last_seen.as_ref().is_some_and(|seen| !seen.is_merged())
     }
@@ -117,7 +117,7 @@ impl SubjectState {
         self.entries.values().any(|entry| entry.on_merge != OnMerge::No && entry.has_work())
     }
 
-    /// Whether `pull`, as it is now, is due a round of plans that nobody asked for.
+    /// Whether `pull`, as it is now, should get a round of plans although nobody has asked for one.
     pub fn wants_autoplan(&self, pull: &PullRequest, config: &ServerConfig) -> bool {
         let had_to_ask = self.header.last_seen.as_ref().is_some_and(|seen| !config.plans_automatically(seen));
         let is_incomplete = had_to_ask && self.entries.values().any(|entry| entry.status == RootStatus::Unplanned);
@@ -126,7 +126,7 @@ impl SubjectState {
             && (!self.is_current_for(pull) || self.header.search == RootSearch::NotYet || is_incomplete)
     }
 
-    /// Whether `pull`, as it is now, is the very commit that was applied, with nothing left out.
+    /// Whether to merge `pull`: its head is the very commit that was applied, and nothing was skipped or left out.
     pub fn should_automerge(&self, pull: &PullRequest, config: &ServerConfig) -> bool {
         self.header.preferences.automerge
             && self.header.automerge != AutomergeChoice::Disabled
@@ -139,7 +139,7 @@ impl SubjectState {
             && self.entries.values().any(|entry| entry.status == RootStatus::Applied)
     }
 
-    /// In the order in which to try them.
+    /// The merge methods to try, in order.
     pub fn merge_methods(&self, config: &ServerConfig) -> Vec<MergeMethod> {
         match (self.header.automerge, config.automerge.method) {
             (AutomergeChoice::Method(method), _) | (_, Some(method)) => vec![method],
@@ -147,7 +147,7 @@ impl SubjectState {
         }
     }
 
-    /// What is unclaimed and not resolved yet. A values file whose workspace has turned out not to exist is too.
+    /// The unclaimed files that nobody has resolved yet. A values file whose workspace does not exist is one of them.
     pub fn unclaimed(&self) -> Unclaimed {
         let of_unused_workspaces = self.entries.values().filter_map(|entry| match &entry.root.condition {
             RootCondition::IfWorkspaceExists { values, is_changed: true } if entry.status == RootStatus::Unused => {

@@ -11,7 +11,7 @@ use crate::domain::{
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Wait {
-    /// `place` is 1 for the next to start.
+    /// The run waits for other applies of its group. `place` is 1 for the run that starts next.
     #[serde(rename = "turn")]
     InLine {
         group: Group,

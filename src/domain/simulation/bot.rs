@@ -1,4 +1,5 @@
-//! The store, the handlers and the workers, in memory. Like the real ones, they decide nothing.
+//! In-memory stand-ins for the store, the handlers and the workers. Like the real ones, they leave every decision to
+//! `decide/`.
 
 use std::{
     collections::{BTreeMap, BTreeSet, VecDeque},
@@ -46,7 +47,7 @@ pub struct Bot {
     tasks: Vec<(Claim, Stage)>,
 }
 
-/// A worker's turn, cut at each point where the world can move under it.
+/// The steps of a worker's attempt. The world can change between any two of them.
 enum Stage {
     Claimed,
     Planned(Box<NewPlan>),
@@ -184,7 +185,7 @@ impl Bot {
         self.tasks.extend(claims.into_iter().map(|claim| (claim, Stage::Claimed)));
     }
 
-    /// A server dies. Its applies die with it or live on, and it takes back the rest when it is up again.
+    /// A server dies. Its applies die with it or keep running, and it takes back its other runs when it restarts.
     pub fn crash(&mut self, rng: &mut Rng, world: &mut World) {
         let (server, with_its_machine) = (SERVERS[rng.usize(..SERVERS.len())], rng.bool());
         let dies = |(claim, stage): &mut (Claim, Stage)| {
@@ -199,7 +200,7 @@ impl Bot {
         }
     }
 
-    /// A server is taken for dead, and its workers go on.
+    /// The other servers take a server for dead, but its workers keep running.
     pub fn lose_leases(&mut self, rng: &mut Rng) {
         let server = SERVERS[rng.usize(..SERVERS.len())];
         let runs = self.queue.runs.values().filter(|run| run.lease().is_some_and(|lease| lease.server.0 == server));
@@ -270,7 +271,7 @@ impl Bot {
         self.tasks.push((claim, next));
     }
 
-    /// Unlike a real engine, this one never refuses a stale plan, so the bot has nothing to hide behind.
+    /// Unlike a real engine, this one never refuses a stale plan, so only the bot's own rules can prevent a bad apply.
     fn end_engine(&mut self, rng: &mut Rng, world: &mut World, claim: &Claim, plan: &Plan, ending: ApplyEnding) {
         world.engines.remove(&plan.id);
         if ending == ApplyEnding::Succeeded || rng.bool() {

@@ -1,4 +1,4 @@
-//! Random histories against the real desk, gate and scheduler, with a model in place of forge, git and engine.
+//! Plays random histories against the real code of `decide/`, with models in place of the forge, git and the engine.
 //!
 //! The [`oracle`] knows what people saw and what the states hold, and shares no logic with the code that it checks.
 //! `PLANGATE_HISTORIES` sets how many histories run, and `PLANGATE_SEED` the first of them.

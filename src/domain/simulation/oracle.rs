@@ -1,4 +1,4 @@
-//! The guarantees, judged from the world alone.
+//! Checks the design's guarantees from the world alone. Each message starts with the guarantee's number.
 
 use std::collections::{BTreeMap, BTreeSet};
 

@@ -1,4 +1,4 @@
-//! What people do, in no sensible order.
+//! Random actions of people: pushes, reviews, merges and commands.
 
 use fastrand::Rng;
 

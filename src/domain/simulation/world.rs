@@ -56,9 +56,9 @@ pub struct Setup {
 pub struct ModelPull {
     pub facts: PullRequest,
     pub code: BTreeMap<&'static ModelRoot, Resources>,
-    /// Each with the plans that were on show when it was given.
+    /// Each review, with each root's head and plan that were shown when the review was given.
     pub reviews: Vec<(Review, BTreeMap<&'static ModelRoot, (Sha, PlanId)>)>,
-    /// The states that it has applied to, and has given no sign of letting go.
+    /// The states that the pull request has applied to, and has not released by merging, closing or `/unlock`.
     pub claims: BTreeSet<&'static str>,
 }
 
@@ -81,13 +81,13 @@ pub struct Display {
 pub struct World {
     pub setup: Setup,
     pub clock: i64,
-    /// Once set, nothing fails and no webhook is lost.
+    /// When true, nothing fails and no webhook is lost.
     pub is_calm: bool,
     serial: u64,
     pub pulls: BTreeMap<u64, ModelPull>,
     pub main: BTreeMap<&'static str, Resources>,
     pub states: BTreeMap<&'static str, Resources>,
-    /// On their way: a delivery id, a pull request, and the event.
+    /// The webhooks that are not delivered yet: a delivery id, a pull request's number, and the event.
     pub webhooks: Vec<(u64, u64, Event)>,
     pub plans: BTreeMap<PlanId, ModelPlan>,
     pub displays: Vec<Display>,
@@ -113,7 +113,7 @@ impl Setup {
 }
 
 impl ModelPlan {
-    /// What it adds, and what it removes.
+    /// The resources that the plan adds, and those that it removes.
     pub fn changes(&self) -> (Resources, Resources) {
         (&self.after - &self.before, &self.before - &self.after)
     }

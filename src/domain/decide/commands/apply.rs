@@ -8,7 +8,6 @@ use crate::domain::{
 };
 
 impl SubjectTx {
-    /// Queues the plans that pass the gate, and says of each other root why not.
     pub(super) fn apply(
         &mut self,
         pull: &PullRequest,

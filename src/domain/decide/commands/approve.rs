@@ -8,7 +8,8 @@ use crate::domain::{
 };
 
 impl SubjectTx {
-    /// Records the approval, and answers with what it is worth. `evidence` must know the commenter.
+    /// Records the approval, and replies with the approvals that are still missing. `review_facts` must include the
+    /// commenter's access level and teams.
     pub(super) fn approve(
         &mut self,
         pull: &PullRequest,

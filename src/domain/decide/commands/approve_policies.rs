@@ -55,8 +55,8 @@ impl SubjectTx {
         }
     }
 
-    /// The waivers that the comment asks for, each with whether its writer may give it. As with an approval, the plan
-    /// must have been on show before.
+    /// The waivers that the comment asks for, each with whether the commenter may give it. As with an approval, the
+    /// plan must have been shown before the comment was written.
     fn requested_waivers(
         &self,
         entry: &RootEntry,
@@ -98,7 +98,7 @@ impl SubjectTx {
         }
     }
 
-    /// Everyone's, for that set.
+    /// Removes everyone's waivers for the root and the policy set of `like`.
     fn clear_waivers(&mut self, root: &Root, like: &Waiver) {
         self.subject.header.waivers.retain(|waiver| (&waiver.root, &waiver.set) != (&like.root, &like.set));
         self.queue_tx.audit(&self.subject.id, root, Some(&like.by), AuditEvent::WaiversCleared);

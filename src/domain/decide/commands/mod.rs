@@ -1,4 +1,7 @@
-//! What each comment command does. Each has a file of its name.
+//! What each comment command does. Each has a file of its name, and `run_command` below calls it.
+//!
+//! A new command also needs a variant of `Command` and `CommandName` in `domain/command/`. The compiler then points to
+//! each place that must handle it, such as the parser and the help text.
 
 mod apply;
 mod approve;
@@ -22,7 +25,7 @@ use crate::domain::{
     rules::Rules,
 };
 
-/// Whoever gives a command, with what the forge says of their teams.
+/// The person who gives a command, with what the forge says of their teams.
 pub struct Commenter<'a> {
     pub login: &'a Login,
     pub review_facts: &'a ReviewFacts,
@@ -32,7 +35,8 @@ pub struct Commenter<'a> {
 type Answer = Result<Reply, Reply>;
 
 impl Commenter<'_> {
-    /// In an environment that names approvers, only they may take its safeguards away.
+    /// Refuses unless the commenter is an approver under all the `rules`. In an environment that names approvers, only
+    /// they may remove a safeguard such as a hold or a pause.
     pub(super) fn require_approver(&self, rules: impl IntoIterator<Item = Rules>) -> Result<(), Reply> {
         match rules.into_iter().find(|rules| !rules.has_approver(self.login, self.review_facts)) {
             Some(rules) => Err(Reply::NotAnApprover { by: self.login.clone(), approvers: rules.approvers().to_vec() }),

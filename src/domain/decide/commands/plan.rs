@@ -49,7 +49,8 @@ impl SubjectTx {
         }
     }
 
-    /// Whoever names a root says that the awaited files are that root's. A `-var-file` that names some says it of those.
+    /// Naming a root in `/plan` declares that the blocking unclaimed files belong to that root. If the command has a
+    /// `-var-file`, it declares that only of the files that it names.
     fn resolve_by_planning(&mut self, scope: &PlanScope, chosen: &[Root]) {
         if !scope.roots.has_dir_or_project() || scope.args.edit().is_some() {
             return;
@@ -69,8 +70,8 @@ impl SubjectTx {
         self.subject.header.resolutions.extend(resolved);
     }
 
-    /// Planning an affected root again says nothing of a file that it is known not to read. And a root elsewhere must not
-    /// free a file that only some people may skip.
+    /// Whether planning `root` can resolve the unclaimed `file`. An affected root with known inputs cannot, because it
+    /// does not read the file. Nor can a root of another environment, if only some people may skip the file.
     fn may_be_for(&self, file: &RepoPath, root: &Root) -> bool {
         let rules = self.queue_tx.config.rules_of_file(&self.subject.id.repo, file);
         let is_guarded = rules.is_protected() || !rules.approvers().is_empty();

@@ -40,7 +40,7 @@ impl SubjectTx {
         })
     }
 
-    /// `-d` names a file by its path or a glob, or by a folder above it where that is no root's directory.
+    /// `-d` names a file by its path or a glob, or by a folder above it if that folder is not a root's directory.
     fn blocking_files_named_by(&self, asked: &Selector, roots: &[&RootEntry]) -> Vec<RepoPath> {
         let Some(path) = &asked.dir else { return Vec::new() };
         let mut files = self.subject.blocking_files();

@@ -1,4 +1,4 @@
-//! What checks, policies and guards have against a plan.
+//! The obstacles that checks, policy sets and guards put in a plan's way.
 
 use crate::domain::{
     decide::Gate,
@@ -18,7 +18,7 @@ impl Gate<'_> {
         refusing.map(|guard| Obstacle::Guard(guard.violation))
     }
 
-    /// A plan that stands in for a stale one has the same changes, and so that one's results.
+    /// A replan has the same changes as the stale plan that it replaces, so that plan's check results count for it.
     pub fn check_obstacles(&self, entry: &RootEntry, plan: &Plan) -> Vec<Obstacle> {
         let checks = self.config.checks(&self.pull.id.repo, &entry.root);
         checks.iter().filter_map(|check| self.check_obstacle(check, entry, Some(plan))).collect()

@@ -2,7 +2,7 @@
 
 use crate::domain::{base::Stage, pull::Mergeability, records::Obstacle, rules::StatusSettings};
 
-/// What the requirement `mergeable` has against `stage`.
+/// The obstacle that the requirement `mergeable` puts in the way of `stage`, if there is one.
 pub fn obstacle(statuses: &StatusSettings, stage: Stage, mergeability: &Mergeability) -> Option<Obstacle> {
     let unmet = match mergeability {
         Mergeability::Mergeable => return None,

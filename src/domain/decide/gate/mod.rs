@@ -1,4 +1,7 @@
-//! The apply gate. It is asked at `/apply`, and again when the apply starts.
+//! The gate, which decides whether a plan may be applied. It is asked at `/apply`, and again when the apply starts.
+//!
+//! A new rule is a variant of `records::Obstacle` and a method that `Gate::check_common` calls. The compiler then
+//! points to `render/`, where each obstacle is worded.
 
 mod approvals;
 mod checks;
@@ -18,7 +21,7 @@ use crate::domain::{
 /// How an apply is asked for.
 #[derive(Clone, Copy, Debug)]
 pub enum ApplyOrigin {
-    /// At a time by the forge's clock, and with or without `-d` or `-p`.
+    /// A comment written `at` this time by the forge's clock. `by_name` is true if `-d` or `-p` named the root.
     Comment {
         at: Timestamp,
         by_name: bool,
@@ -29,7 +32,7 @@ pub enum ApplyOrigin {
 pub struct Gate<'a> {
     config: &'a ServerConfig,
     subject: &'a SubjectState,
-    /// As the forge has it now.
+    /// The pull request as the forge has it now.
     pull: &'a PullRequest,
     review_facts: &'a ReviewFacts,
     now: Timestamp,
@@ -49,7 +52,7 @@ impl<'a> Gate<'a> {
         Self { config, subject, pull, review_facts, now, unfinished: unsettled }
     }
 
-    /// What keeps the entry's plan out of the queue, beside its [`Self::prerequisites`].
+    /// The obstacles to queueing an apply of the entry's plan. The caller checks the [`Self::prerequisites`].
     pub fn check_request(&self, entry: &RootEntry, asking: ApplyOrigin) -> Vec<Obstacle> {
         let plan = match current_plan(entry) {
             Ok(plan) => plan,
@@ -69,8 +72,8 @@ impl<'a> Gate<'a> {
         self.check_common(entry, plan, found).err().unwrap_or_default()
     }
 
-    /// May `plan` start now? It is the entry's own plan, or one made in its place when that went stale.
-    /// Returns whose approvals count.
+    /// Decides whether `plan` may start now, and returns the people whose approvals count. `plan` is the entry's own
+    /// plan, or the replan that replaces it.
     pub fn check_start(&self, entry: &RootEntry, plan: &Plan) -> Result<Vec<Login>, Vec<Obstacle>> {
         let reviewed = current_plan(entry)?;
         let shown = entry.first_shown(reviewed.id).is_some() && (plan == reviewed || plan.has_same_changes(reviewed));
@@ -83,7 +86,7 @@ impl<'a> Gate<'a> {
         self.check_common(entry, plan, found)
     }
 
-    /// The pull request's roots that are not applied yet, and must be before this one.
+    /// The subject's roots that must be applied before the entry's root, and are not applied yet.
     pub fn prerequisites(&self, entry: &RootEntry) -> Vec<&'a RootId> {
         let rules = self.rules(entry);
         let earlier =
@@ -91,7 +94,7 @@ impl<'a> Gate<'a> {
         earlier.map(|(other, _)| &other.id).filter(|other| **other != entry.root.id).collect()
     }
 
-    /// What is left to say against a plan once it is shown, whoever approves it.
+    /// The first obstacle that no approval can remove, for the plan's comment to name.
     pub fn lasting_obstacle(&self, entry: &RootEntry, plan: &Plan) -> Option<Obstacle> {
         self.pull_obstacles()
             .chain(self.plan_file_obstacle(entry, plan))
@@ -138,7 +141,7 @@ impl<'a> Gate<'a> {
         outdated.into_iter().chain(wrong_base)
     }
 
-    /// What `plan_requirements` have against planning the root.
+    /// The obstacle that `plan_requirements` put in the way of planning the root, if there is one.
     pub fn plan_obstacle_for(&self, root: &Root) -> Option<Obstacle> {
         let rules = self.config.rules(&self.pull.id.repo, root);
         let lacks_approval = rules.to_plan.contains(&Requirement::Approved)

@@ -13,11 +13,11 @@ use crate::domain::{
 pub struct ApplyOutcome {
     pub ending: ApplyEnding,
     pub text: String,
-    /// The backend did not take the state, and it is stored under this plan's number.
+    /// Set if the backend refused the new state. plangate has then stored the state under this plan's id.
     pub rescued: Option<PlanId>,
 }
 
-/// The variants' names are the `result` of the audit trail.
+/// How an apply ended. The variants' names are public, as the `result` of the audit trail.
 #[derive(Clone, Copy, Debug, PartialEq, strum::IntoStaticStr)]
 #[strum(serialize_all = "snake_case")]
 pub enum ApplyEnding {
@@ -27,17 +27,18 @@ pub enum ApplyEnding {
     Stale,
     /// The engine would not begin, because someone else has the state's lock.
     Locked,
-    /// Nobody saw it end.
+    /// The apply's end was not observed, as when its machine died.
     Interrupted,
 }
 
 impl SubjectTx {
-    /// Records how the apply of `plan` ended. A worker that has lost its lease may do so too: it knows best.
+    /// Records how the apply of `plan` ended. A worker that has lost its lease may still call this, because only that
+    /// worker knows the true result.
     pub fn finish_apply(&mut self, claim: &Claim, plan: &Plan, outcome: &ApplyOutcome) {
         let (run, ending) = (&claim.run, outcome.ending);
         let ApplyOutcome { text, rescued, .. } = outcome.clone();
         let (status, line) = match (ending, self.queue_tx.queue.claimed_run(claim).cloned()) {
-            // The run has been reported as interrupted, and none of these says more.
+            // The run was already reported as interrupted, and none of these endings adds anything to that.
             (ApplyEnding::Interrupted | ApplyEnding::Stale | ApplyEnding::Locked, None) => return,
             (ApplyEnding::Stale, Some(run)) => return self.finish_stale_apply(run, plan),
             (ApplyEnding::Locked, Some(run)) => {
@@ -65,7 +66,7 @@ impl SubjectTx {
         self.continue_after_apply(run, ending == ApplyEnding::Succeeded);
     }
 
-    /// After a push or a new plan, the root's entry is about something newer than this apply.
+    /// Whether the root's entry is still about this apply. A push or a new plan may have replaced it.
     fn is_current(&self, run: &Run) -> bool {
         let status = self.subject.entries.get(&run.root.id).map(|entry| &entry.status);
         matches!(status, Some(RootStatus::Applying(id) | RootStatus::Interrupted(id)) if *id == run.id)
@@ -96,13 +97,13 @@ impl SubjectTx {
             };
             self.queue_tx.queue.pauses.insert(run.id, pause);
         } else {
-            // If it was taken for interrupted, its end is known after all.
+            // An apply that was reported as interrupted has a known result after all.
             self.queue_tx.queue.pauses.remove(&run.id);
         }
     }
 
-    /// The write that the engine has found goes on record, so the run's next turn makes a new plan. A run gets only one
-    /// such turn, or a state that keeps changing would keep it busy for good.
+    /// Records the write to the state that the engine has found, so that the run's next attempt makes a replan. A run
+    /// gets only one such attempt, or a state that keeps changing would keep it busy for ever.
     fn finish_stale_apply(&mut self, run: Run, plan: &Plan) {
         let gets_another_turn = self.is_current(&run) && run.is_for_plan(plan);
         self.mark_plan_unused(&run, plan, ApplyEnding::Stale);
@@ -115,7 +116,7 @@ impl SubjectTx {
         }
     }
 
-    /// Undoes [`Self::use_up`], because the engine has refused `plan` before it touched any resource.
+    /// Undoes [`Self::mark_plan_used`], because the engine has refused `plan` before it touched any resource.
     fn mark_plan_unused(&mut self, run: &Run, plan: &Plan, ending: ApplyEnding) {
         self.end_apply_run(run, plan, ending);
         self.queue_tx.emit(Effect::ReturnPlan { plan: plan.id, run: run.id });
@@ -130,7 +131,7 @@ impl SubjectTx {
         }
         let RunState::Applying { before: Some(before), .. } = &run.run_state else { return };
         entry.applied = before.applied.clone();
-        // A merge or an unlock may have released the hold meanwhile. One that is only reserved goes with its last run.
+        // A merge or an unlock may have released the hold meanwhile. A reserved hold is released with its last run.
         let hold = run.state_key().and_then(|state| self.queue_tx.queue.holds.get_mut(state));
         if let Some(hold) = hold.filter(|hold| hold.holder == *run.hold_owner()) {
             *hold = before.hold.clone().unwrap_or_else(|| Hold { hold_state: HoldState::Reserved, ..hold.clone() });
@@ -143,7 +144,8 @@ impl SubjectTx {
         self.continue_after_apply(run, false);
     }
 
-    /// Takes a run from a server that is gone. What can be done again is queued again, and an apply never is.
+    /// Takes a run back from a server that is gone. An apply that has begun is reported as interrupted, and any other
+    /// run is queued again.
     pub fn reclaim(&mut self, claim: &Claim) {
         match self.queue_tx.queue.claimed_run(claim).map(|run| run.run_state.clone()) {
             Some(RunState::Applying { plan, .. }) => {

@@ -7,13 +7,13 @@ use crate::domain::{
 };
 
 impl SubjectTx {
-    /// The error is in the engine's words.
+    /// The error of `outcome` is the engine's output.
     pub fn finish_force_unlock(&mut self, claim: &Claim, lock: &LockId, outcome: Result<(), &str>) {
         let run = &claim.run;
         if self.queue_tx.queue.claimed_run(claim).is_none() {
             return;
         }
-        // Even if it was withdrawn meanwhile, it has happened.
+        // The result is reported even if the run was withdrawn meanwhile, because the lock may be gone.
         self.queue_tx.end_attempt(claim);
         let event = AuditEvent::ForceUnlocked { lock: lock.to_string(), succeeded: outcome.is_ok() };
         self.queue_tx.audit(run.subject(), &run.root, run.request.by.as_ref(), event);

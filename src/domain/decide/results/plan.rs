@@ -8,7 +8,7 @@ use crate::domain::{
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum PlanFailure {
-    /// It may pass once another root has written the outputs that it reads.
+    /// The plan may succeed once another root has written the outputs that this root reads.
     OutputsMissing(String),
     /// The root depends on a workspace that the backend does not use, so there was nothing to plan.
     UnusedWorkspace,
@@ -16,7 +16,8 @@ pub enum PlanFailure {
 }
 
 impl PlanFailure {
-    /// The engines name the data source when its state or one of its outputs is missing, unless a local stands between.
+    /// Classifies the engine's output. When a remote state or one of its outputs is missing, the engines name the data
+    /// source, unless the value passes through a local.
     pub fn from_text(text: String) -> Self {
         let signs = [
             "terraform_remote_state",
@@ -58,8 +59,8 @@ impl SubjectTx {
                 RootLine::PlanFailed { text: failure.text().to_owned() }
             }
         };
-        // The checks of code wait for the plan's values, but their findings help where there is no plan, too. A
-        // deferred root is checked with its plan, since even its `init` may need the outputs that it waits for.
+        // Checks of code run even when the plan has failed, because their findings may explain why. A deferred root is
+        // checked only with its plan, since even its `init` may need the outputs that it waits for.
         if matches!(line, RootLine::PlanFailed { .. }) {
             self.start_checks(&run.request, run.report, &run.root.id, Job::CheckCode);
         }

@@ -1,8 +1,8 @@
-//! Who runs next.
+//! The scheduler, which decides which runs start next.
 //!
-//! Each run uses some lanes: its state, its root, and as a rule its group. An apply has its lanes to itself, and plans
-//! share theirs. An apply that waits for a hold, a window, a layer or a pause takes no lane, so it blocks nobody.
-//! Nor does a check, which touches no state.
+//! A run needs some lanes: its state, its root, and usually its group. An apply has its lanes to itself, and plans
+//! share theirs. An apply that waits for a hold, a window, a layer or a pause takes no lane, so it blocks nobody. A
+//! check takes no lane either, because it touches no state.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
@@ -18,12 +18,11 @@ use crate::domain::{
 #[derive(Clone, Debug, PartialEq)]
 pub enum Readiness {
     Ready,
-    /// It waits only for its own request's runs or for a free slot, which is not worth a word.
+    /// The run waits only for its own request's runs or for a free slot, which its comment does not mention.
     Soon,
     Waits(Wait),
 }
 
-/// A run with its rules.
 pub struct RunWithRules<'a> {
     pub run: &'a Run,
     rules: Rules,
@@ -39,7 +38,7 @@ enum Lane<'a> {
 
 #[derive(Default)]
 struct LaneUsers<'a> {
-    /// Who has the lane to themselves, and then who is in line for that.
+    /// The request that has the lane to itself, followed by the requests that wait to have it.
     sole: Vec<&'a RunRequest>,
     planning: Option<&'a RunRequest>,
 }
@@ -52,14 +51,14 @@ struct Scheduler<'a> {
     lanes: HashMap<Lane<'a>, LaneUsers<'a>>,
     plans_in: HashMap<&'a Group, usize>,
     under_way: BTreeSet<RequestId>,
-    /// The requests with an apply that is ready, and the holds that they will take.
+    /// The requests that have an apply which is ready to start.
     starting: BTreeSet<RequestId>,
     about_to_hold: BTreeMap<StateKey, Hold>,
     /// The hold that each request was found to wait for, if any.
     held_up: BTreeMap<RequestId, Option<Hold>>,
 }
 
-/// The outlook of every run that is due, in the order in which ready ones should start.
+/// The readiness of every run that is due, in the order in which the ready runs should start.
 pub fn readiness_of_due_runs(queue: &Queue, config: &ServerConfig, now: Timestamp) -> Vec<(RunId, Readiness)> {
     let runs: Vec<_> = queue.runs.values().map(|run| RunWithRules::new(run, config)).collect();
     let mut scheduler = Scheduler::new(queue, &runs, now);
@@ -76,13 +75,14 @@ pub fn readiness_of_due_runs(queue: &Queue, config: &ServerConfig, now: Timestam
 impl<'a> RunWithRules<'a> {
     pub fn new(run: &'a Run, config: &ServerConfig) -> Self {
         let rules = config.rules(&run.subject().repo, &run.root);
-        // Only the server lets a protected environment's applies overlap.
+        // Only the server's settings, and not `atlantis.yaml`, can let a protected environment's applies overlap.
         let is_held_back =
             run.is_apply() && rules.is_protected() && config.planning.preferences.applies == Concurrency::Sequential;
         Self { run, rules, concurrency: if is_held_back { Concurrency::Sequential } else { run.request.concurrency } }
     }
 
-    /// Whether this apply waits for `earlier`, and falls with it. Only an older run counts, so there is no cycle.
+    /// Whether this apply waits for `earlier`, and is withdrawn if that fails. A run follows only older runs, so the
+    /// waits cannot form a cycle.
     pub fn follows(&self, earlier: &Self) -> bool {
         let (run, other) = (self.run, earlier.run);
         let goes_last =
@@ -176,7 +176,7 @@ impl<'a> Scheduler<'a> {
         Readiness::Ready
     }
 
-    /// What keeps an apply out of the line altogether.
+    /// The wait that keeps an apply from even taking a place in line, if there is one.
     fn barrier(&mut self, ruled: &RunWithRules<'_>) -> Option<Wait> {
         let (run, own) = (ruled.run, ruled.run.subject());
         if let Some(stop) = &self.queue.stop {
@@ -188,14 +188,14 @@ impl<'a> Scheduler<'a> {
         if let Some(hold) = self.hold_before(run) {
             return Some(Wait::Hold { holder: hold.holder.reference_from(own), root: hold.root });
         }
-        // The last one, so that the answer stays the same while the others finish.
+        // The last prerequisite is named, so that the comment stays the same while the others finish.
         let earlier = self.applies.get(own).and_then(|applies| applies.iter().rfind(|earlier| ruled.follows(earlier)));
         earlier
             .map(|earlier| Wait::Layer(earlier.run.root.id.clone()))
             .or_else(|| ruled.rules.closed_period(self.now).map(Wait::Calendar))
     }
 
-    /// Before the merge, a request takes all its holds or waits with none.
+    /// The hold that the run must wait for. Before the merge, a request takes all its holds or waits with none.
     fn hold_before(&mut self, run: &Run) -> Option<Hold> {
         let against = |run: &Run| {
             let coming = self.about_to_hold.get(run.state_key()?).filter(|hold| hold.holder != *run.hold_owner());

@@ -67,8 +67,8 @@ impl fmt::Display for SubjectRef {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.number {
             SubjectNumber::Pull(number) => write!(f, "{}#{number}", self.repo.as_ref().map_or("", Repo::full_name)),
-            SubjectNumber::ApiRequest(_) => f.write_str("a call of the API"),
-            SubjectNumber::DriftMonitor(_) => f.write_str("the watch on drift"),
+            SubjectNumber::ApiRequest(_) => f.write_str("an API request"),
+            SubjectNumber::DriftMonitor(_) => f.write_str("a drift scan"),
         }
     }
 }
@@ -80,8 +80,8 @@ impl FromStr for SubjectId {
         let parts = || {
             let (repo, number) = text.split_once('#')?;
             let number = match number.split_once('-') {
-                Some(("api", call)) => SubjectNumber::ApiRequest(call.parse().ok()?),
-                Some(("drift", monitor)) => SubjectNumber::DriftMonitor(monitor.parse().ok()?),
+                Some(("api", number)) => SubjectNumber::ApiRequest(number.parse().ok()?),
+                Some(("drift", number)) => SubjectNumber::DriftMonitor(number.parse().ok()?),
                 _ => SubjectNumber::Pull(number.parse().ok()?),
             };
             Some(Self { repo: repo.parse().ok()?, number })
@@ -99,7 +99,7 @@ impl TryFrom<String> for SubjectId {
 }
 
 impl From<SubjectId> for String {
-    fn from(pull: SubjectId) -> Self {
-        pull.to_string()
+    fn from(id: SubjectId) -> Self {
+        id.to_string()
     }
 }

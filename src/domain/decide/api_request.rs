@@ -10,25 +10,25 @@ use crate::domain::{
 impl SubjectTx {
     pub fn start_api_request(
         &mut self,
-        call: &ApiRequest,
+        request: &ApiRequest,
         pull: &PullRequest,
-        survey: &AffectedRoots,
+        found: &AffectedRoots,
         review_facts: &ReviewFacts,
     ) {
         self.subject.header = Header {
             last_seen: Some(pull.clone()),
             search: RootSearch::Done,
-            preferences: Preferences { automerge: false, ..survey.preferences.clone() },
-            kind: SubjectKind::ApiRequest(Box::new(call.clone())),
+            preferences: Preferences { automerge: false, ..found.preferences.clone() },
+            kind: SubjectKind::ApiRequest(Box::new(request.clone())),
             ..Header::default()
         };
         self.start_round(
             pull,
             None,
             &PlanArgs::default(),
-            self.with_plan_obstacles(pull, survey, review_facts, survey.named.clone()),
+            self.with_plan_obstacles(pull, found, review_facts, found.named.clone()),
         );
-        if call.action == ApiAction::Apply {
+        if request.action == ApiAction::Apply {
             self.subject.entries.values_mut().for_each(|entry| entry.on_merge = OnMerge::Due);
         }
     }

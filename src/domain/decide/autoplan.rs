@@ -30,26 +30,26 @@ impl SubjectTx {
     /// Gives every affected root an entry, or replies with the reason why the tree cannot be planned.
     pub(super) fn record_affected_roots<'a>(
         &mut self,
-        survey: Result<&'a AffectedRoots, &Unplannable>,
+        found: Result<&'a AffectedRoots, &Unplannable>,
     ) -> Option<&'a AffectedRoots> {
         let limit = self.queue_tx.config.planning.max_roots;
-        let survey = survey.map_err(Clone::clone).and_then(|survey| match survey.affected.len() {
-            found if found > limit => Err(Unplannable::TooManyRoots { found, limit }),
-            _ => Ok(survey),
+        let found = found.map_err(Clone::clone).and_then(|found| match found.affected.len() {
+            count if count > limit => Err(Unplannable::TooManyRoots { found: count, limit }),
+            _ => Ok(found),
         });
-        match survey {
-            Ok(survey) => {
-                if survey.hooks == HookResult::Failed {
+        match found {
+            Ok(found) => {
+                if found.hooks == HookResult::Failed {
                     self.reply(Reply::HookFailed);
                 }
                 self.subject.header.search = RootSearch::Done;
-                self.subject.header.preferences = survey.preferences.clone();
-                self.subject.header.unclaimed = survey.unclaimed.clone();
-                for root in &survey.affected {
+                self.subject.header.preferences = found.preferences.clone();
+                self.subject.header.unclaimed = found.unclaimed.clone();
+                for root in &found.affected {
                     self.subject.entries.entry(root.id.clone()).or_insert_with(|| RootEntry::new(root.clone()));
                 }
-                survey.moved.iter().for_each(|root| self.set_status(root, RootStatus::Moved));
-                Some(survey)
+                found.moved.iter().for_each(|root| self.set_status(root, RootStatus::Moved));
+                Some(found)
             }
             Err(why) => {
                 self.subject.header.search = RootSearch::Failed;
@@ -62,13 +62,13 @@ impl SubjectTx {
     pub(super) fn autoplan(
         &mut self,
         pull: &PullRequest,
-        survey: &AffectedRoots,
+        found: &AffectedRoots,
         review_facts: &ReviewFacts,
-        untouched: BTreeMap<RootId, ShownPlan>,
+        standing_plans: BTreeMap<RootId, ShownPlan>,
     ) {
-        self.drop_unaffected(survey);
+        self.drop_unaffected(found);
         let roots: Vec<_> =
-            survey.affected.iter().filter(|root| !survey.only_when_asked.contains(&root.id)).cloned().collect();
+            found.affected.iter().filter(|root| !found.only_when_asked.contains(&root.id)).cloned().collect();
         if roots.is_empty() {
             self.report_unclaimed();
         }
@@ -76,8 +76,8 @@ impl SubjectTx {
             pull,
             None,
             &PlanArgs::default(),
-            self.with_plan_obstacles(pull, survey, review_facts, roots),
-            untouched,
+            self.with_plan_obstacles(pull, found, review_facts, roots),
+            standing_plans,
         );
     }
 
@@ -85,19 +85,19 @@ impl SubjectTx {
     pub(super) fn with_plan_obstacles(
         &self,
         pull: &PullRequest,
-        survey: &AffectedRoots,
+        found: &AffectedRoots,
         review_facts: &ReviewFacts,
         roots: Vec<Root>,
     ) -> Vec<(Root, Option<Obstacle>)> {
         let gate = self.gate(pull, review_facts);
         let obstacle = |root: &Root| {
-            survey.cycles.get(&root.id).cloned().map(Obstacle::Cycle).or_else(|| gate.plan_obstacle_for(root))
+            found.cycles.get(&root.id).cloned().map(Obstacle::Cycle).or_else(|| gate.plan_obstacle_for(root))
         };
         roots.into_iter().map(|root| (root.clone(), obstacle(&root))).collect()
     }
 
-    pub(super) fn drop_unaffected(&mut self, survey: &AffectedRoots) {
-        let affected: BTreeSet<&RootId> = survey.affected.iter().map(|root| &root.id).collect();
+    pub(super) fn drop_unaffected(&mut self, found: &AffectedRoots) {
+        let affected: BTreeSet<&RootId> = found.affected.iter().map(|root| &root.id).collect();
         self.subject.entries.retain(|id, entry| affected.contains(id) || entry.applied.is_some());
         let entries = &self.subject.entries;
         self.queue_tx.withdraw(&self.subject.id, &Withdrawal::Replaced, |run| {

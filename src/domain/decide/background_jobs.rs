@@ -18,10 +18,11 @@ impl SubjectTx {
 
     /// Queues the hooks if `run` was the last of its request. `run` must already have left the queue.
     pub(super) fn queue_post_hooks(&mut self, run: &Run) {
-        let (verb, id) = (run.job.command_name(), &self.subject.id);
+        let command = run.job.command_name();
+        let id = &self.subject.id;
         let goes_on =
             self.queue_tx.queue.runs_of(id).any(|other| other.request.id == run.request.id && !other.is_check());
-        if goes_on || self.queue_tx.config.for_repo(&id.repo).hooks(HookTime::After, &[verb]).is_empty() {
+        if goes_on || self.queue_tx.config.for_repo(&id.repo).hooks(HookTime::After, &[command]).is_empty() {
             return;
         }
         let Some(pull) = self.subject.pull_for_run(run) else { return };

@@ -47,26 +47,27 @@ impl SubjectTx {
             self.queue_tx.withdraw(&tip.id, &Withdrawal::Replaced, |run| {
                 run.job == Job::Scan && due.iter().any(|root| root.id == run.root.id)
             });
-            let (request, report) = (
-                self.new_request(tip, None, Concurrency::Sequential),
-                self.queue_tx.open_report(&tip.id, ReportHeading::Scan),
-            );
-            due.into_iter().for_each(|root| _ = self.enqueue(&request, report, root.clone(), Job::Scan));
+            let request = self.new_request(tip, None, Concurrency::Sequential);
+            let report = self.queue_tx.open_report(&tip.id, ReportHeading::Scan);
+            for root in due {
+                self.enqueue(&request, report, root.clone(), Job::Scan);
+            }
         }
     }
 
     /// Records that `issue` now shows the findings of `reported`, and queues notifications if those have changed.
-    pub fn record_drift_issue(&mut self, told: &DriftMonitor, issue: Option<DriftIssue>) {
+    pub fn record_drift_issue(&mut self, reported: &DriftMonitor, issue: Option<DriftIssue>) {
         let (Some(monitor), Some(pull)) =
             (self.subject.header.kind.drift_monitor_mut(), &mut self.subject.header.last_seen)
         else {
             return;
         };
-        (monitor.issue, monitor.in_doubt) = (issue, false);
+        monitor.issue = issue;
+        monitor.in_doubt = false;
         pull.details.url = monitor.issue.as_ref().map(|issue| issue.url.clone()).unwrap_or_default();
         pull.details.number = monitor.issue.as_ref().map(|issue| issue.number);
-        if std::mem::replace(&mut monitor.notified, told.findings_digest()) != told.findings_digest() {
-            let monitor = Box::new(DriftMonitor { issue: monitor.issue.clone(), ..told.clone() });
+        if std::mem::replace(&mut monitor.notified, reported.findings_digest()) != reported.findings_digest() {
+            let monitor = Box::new(DriftMonitor { issue: monitor.issue.clone(), ..reported.clone() });
             for subscription in self
                 .queue_tx
                 .config
@@ -84,7 +85,7 @@ impl SubjectTx {
             }
         }
         // Plans and approvals of a closed issue must not carry over to the next issue.
-        if told.is_clear() && self.queue_tx.queue.runs_of(&self.subject.id).all(|run| run.job == Job::Scan) {
+        if reported.is_clear() && self.queue_tx.queue.runs_of(&self.subject.id).all(|run| run.job == Job::Scan) {
             self.subject.entries.clear();
             self.subject.header.approvals.clear();
             self.subject.header.waivers.clear();

@@ -17,7 +17,7 @@ pub struct EventContext<'a> {
     pub event: &'a Event,
     pub pull: &'a PullRequest,
     /// The event's command, or the reply that refuses it. `None` if the event has no command for this bot.
-    pub(super) order: Option<Result<Command, Reply>>,
+    pub(super) checked_command: Option<Result<Command, Reply>>,
     may_autoplan: bool,
 }
 
@@ -43,9 +43,9 @@ pub struct Lookups {
 impl<'a> EventContext<'a> {
     /// `access` is the access level of the event's sender.
     pub fn new(event: &'a Event, pull: &'a PullRequest, access: Access, config: &ServerConfig) -> Self {
-        let order = event.sender().zip(parse_command(event, &config.commands));
-        let order = order.map(|(by, parsed)| check_command(parsed, by, access, pull, config));
-        Self { event, pull, order, may_autoplan: true }
+        let checked_command = event.sender().zip(parse_command(event, &config.commands));
+        let checked_command = checked_command.map(|(by, parsed)| check_command(parsed, by, access, pull, config));
+        Self { event, pull, checked_command, may_autoplan: true }
     }
 
     /// The permissions that the event needs. An autoplan needs the plan permission of whoever pushed.
@@ -68,7 +68,8 @@ impl<'a> EventContext<'a> {
     }
 
     pub fn command_authz_request(&self) -> Option<AuthzRequest> {
-        let (by, command) = (self.event.sender()?, self.command()?);
+        let by = self.event.sender()?;
+        let command = self.command()?;
         let scope = match command {
             Command::Plan(scope) => scope.clone(),
             other => PlanScope { roots: other.roots().cloned().unwrap_or_default(), ..PlanScope::default() },
@@ -81,12 +82,12 @@ impl<'a> EventContext<'a> {
     pub fn targets<'r>(
         &self,
         subject: &'r SubjectState,
-        survey: Option<&'r AffectedRoots>,
+        found: Option<&'r AffectedRoots>,
         config: &ServerConfig,
     ) -> Vec<&'r Root> {
-        let surveyed = survey.into_iter().flat_map(|survey| survey.affected.iter().chain(&survey.named));
+        let searched = found.into_iter().flat_map(|found| found.affected.iter().chain(&found.named));
         let known: BTreeMap<_, _> =
-            subject.entries.values().map(|entry| &entry.root).chain(surveyed).map(|root| (&root.id, root)).collect();
+            subject.entries.values().map(|entry| &entry.root).chain(searched).map(|root| (&root.id, root)).collect();
         let asked = self.command().and_then(Command::roots);
         let is_asked = |root: &&Root| {
             asked.is_none_or(|asked| asked.matches(&root.id, config.rules(&subject.id.repo, root).environment()))
@@ -96,11 +97,11 @@ impl<'a> EventContext<'a> {
 
     /// Refuses the command or the autoplan. `roots` are the roots that it is denied for, and an empty list means all.
     pub fn deny(&mut self, authz_request: AuthzRequest, roots: Vec<RootId>) {
-        match self.order.as_mut().filter(|_| authz_request.is_a_command) {
-            Some(order) => {
-                *order = Err(Reply::NotInATeam { by: authz_request.by, permission: authz_request.permission, roots })
-            }
-            None => self.may_autoplan = false,
+        let AuthzRequest { by, permission, is_a_command, .. } = authz_request;
+        if is_a_command {
+            self.checked_command = Some(Err(Reply::NotInATeam { by, permission, roots }));
+        } else {
+            self.may_autoplan = false;
         }
     }
 
@@ -113,7 +114,7 @@ impl<'a> EventContext<'a> {
     }
 
     pub(super) fn command(&self) -> Option<&Command> {
-        self.order.as_ref()?.as_ref().ok()
+        self.checked_command.as_ref()?.as_ref().ok()
     }
 
     /// What to search the tree for beside the affected roots, or `None` if the event needs no search.

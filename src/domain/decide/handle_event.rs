@@ -31,15 +31,19 @@ impl SubjectTx {
             self.record_push(&Push { head: pull.head.clone(), by: by.clone() });
         }
         self.record_reviewers(lookups.review_facts.reviews.iter().map(|review| &review.by));
-        let mut untouched = lookups.standing_plans.clone();
-        untouched.retain(|root, shown| self.subject.entries.get(root).and_then(RootEntry::plan) == Some(&shown.plan));
+        let mut standing_plans = lookups.standing_plans.clone();
+        standing_plans
+            .retain(|root, shown| self.subject.entries.get(root).and_then(RootEntry::plan) == Some(&shown.plan));
         self.update_from_forge(pull);
         self.record_merge_queue(context.event);
         self.end_overdue_api_request();
-        let survey = lookups.roots.as_ref().and_then(|survey| self.record_affected_roots(survey.as_ref()));
+        let found = lookups.roots.as_ref().and_then(|found| self.record_affected_roots(found.as_ref()));
         let plans_everything = matches!(context.command(), Some(Command::Plan(scope)) if scope.is_full_round());
-        if let Some(survey) = survey.filter(|_| wants_autoplan && !plans_everything) {
-            self.autoplan(pull, survey, &lookups.review_facts, untouched);
+        if wants_autoplan
+            && !plans_everything
+            && let Some(found) = found
+        {
+            self.autoplan(pull, found, &lookups.review_facts, standing_plans);
         }
         if let Some(result) = lookups.merge.clone() {
             self.subject.header.automerge = AutomergeChoice::Disabled;
@@ -48,7 +52,7 @@ impl SubjectTx {
         if is_newly_merged {
             self.mark_on_merge_roots();
         }
-        self.run_command(context, survey, &lookups.review_facts);
+        self.run_command(context, found, &lookups.review_facts);
         if self.subject.has_pending_merge_apply() {
             self.apply_on_merge(pull, &lookups.review_facts);
         }

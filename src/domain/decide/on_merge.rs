@@ -10,7 +10,8 @@ use crate::domain::{
 impl SubjectTx {
     /// Marks the roots whose environment has `apply: on_merge`, now that the pull request is merged.
     pub(super) fn mark_on_merge_roots(&mut self) {
-        let (config, repo) = (&self.queue_tx.config, &self.subject.id.repo);
+        let config = &self.queue_tx.config;
+        let repo = &self.subject.id.repo;
         for entry in self
             .subject
             .entries
@@ -26,26 +27,26 @@ impl SubjectTx {
     /// Asks the gate about each marked root whose plan has been shown and checked.
     pub(super) fn apply_on_merge(&mut self, pull: &PullRequest, review_facts: &ReviewFacts) {
         let under_way = self.roots_being_applied();
-        let is_ripe = |entry: &&RootEntry| match &entry.status {
+        let is_ready = |entry: &&RootEntry| match &entry.status {
             RootStatus::Planning(_) | RootStatus::Deferred(_) => false,
             RootStatus::Planned(plan) => {
                 plan.has_changes() && !entry.is_being_checked() && entry.first_shown(plan.id).is_some()
             }
             _ => entry.has_work(),
         };
-        let owed = self
+        let pending = self
             .subject
             .entries
             .values()
             .filter(|entry| entry.on_merge != OnMerge::No && !under_way.contains(&entry.root.id));
         let mut decisions =
-            self.ask_gate(&self.gate(pull, review_facts), owed.filter(is_ripe).collect(), ApplyOrigin::Merge);
+            self.ask_gate(&self.gate(pull, review_facts), pending.filter(is_ready).collect(), ApplyOrigin::Merge);
         decisions.retain(|GateDecision { root, verdict }| {
             let Some(entry) = self.subject.entries.get_mut(&root.id) else { return false };
             let only_waits = matches!(verdict.as_ref().map_err(Vec::as_slice), Err([Obstacle::OthersFirst(_)]));
-            let is_news = !only_waits || entry.on_merge == OnMerge::Due;
+            let is_new = !only_waits || entry.on_merge == OnMerge::Due;
             entry.on_merge = if only_waits { OnMerge::AfterOthers } else { OnMerge::No };
-            is_news
+            is_new
         });
         self.queue_applies(pull, None, decisions);
     }

@@ -19,10 +19,10 @@ pub(super) struct GateDecision {
 impl SubjectTx {
     /// The gate's decisions, in the order in which to queue the applies: each root after its prerequisites, and
     /// protected roots as late as that allows.
-    pub(super) fn ask_gate(&self, gate: &Gate<'_>, entries: Vec<&RootEntry>, asking: ApplyOrigin) -> Vec<GateDecision> {
+    pub(super) fn ask_gate(&self, gate: &Gate<'_>, entries: Vec<&RootEntry>, origin: ApplyOrigin) -> Vec<GateDecision> {
         let mut open: Vec<_> = entries
             .iter()
-            .map(|&entry| (entry, gate.check_request(entry, asking), gate.prerequisites(entry)))
+            .map(|&entry| (entry, gate.check_request(entry, origin), gate.prerequisites(entry)))
             .collect();
         open.sort_by_cached_key(|(entry, ..)| self.rules(&entry.root).is_protected());
         let has_failed = |entry: &&&RootEntry| {
@@ -33,7 +33,8 @@ impl SubjectTx {
         for (_, _, first) in open.iter_mut().filter(|(entry, ..)| self.rules(&entry.root).is_protected()) {
             first.extend(failed.iter().filter(|root| !first.contains(root)).collect::<Vec<_>>());
         }
-        let (mut queued, mut decisions) = (self.roots_being_applied(), Vec::new());
+        let mut queued = self.roots_being_applied();
+        let mut decisions = Vec::new();
         while let Some(next) = open
             .iter()
             .position(|(_, obstacles, first)| obstacles.is_empty() && first.iter().all(|root| queued.contains(root)))
@@ -46,7 +47,9 @@ impl SubjectTx {
         for (entry, mut obstacles, first) in open {
             let first: Vec<_> = first.into_iter().filter(|root| !queued.contains(root)).cloned().collect();
             let is_in_cycle = matches!(entry.status, RootStatus::InCycle(_));
-            obstacles.extend((!first.is_empty() && !is_in_cycle).then_some(Obstacle::OthersFirst(first)));
+            if !first.is_empty() && !is_in_cycle {
+                obstacles.push(Obstacle::OthersFirst(first));
+            }
             decisions.push(GateDecision { root: entry.root.clone(), verdict: Err(obstacles) });
         }
         decisions

@@ -80,23 +80,22 @@ impl QueueTx {
         let inspected = std::mem::take(&mut self.with_check_updates)
             .into_iter()
             .filter(|report| !self.changed.contains_key(report));
-        let news: Vec<_> = inspected
+        let updates: Vec<_> = inspected
             .map(|report| (report, None))
-            .chain(self.changed.iter().map(|(report, patience)| (*report, Some(*patience))))
+            .chain(self.changed.iter().map(|(report, delay)| (*report, Some(*delay))))
             .collect();
-        for (report, patience) in news {
+        for (report, delay) in updates {
             // A plan's comment never waits for a check.
             let is_awaited = |run: &Run| {
                 run.report == report
                     && !matches!(run.run_state, RunState::Stopping(_))
-                    && (patience.is_none() || !run.is_check())
+                    && (delay.is_none() || !run.is_check())
             };
-            let at = match (self.queue.runs.values().find(|run| is_awaited(run)), patience.unwrap_or(PROGRESS_INTERVAL))
-            {
+            let at = match (self.queue.runs.values().find(|run| is_awaited(run)), delay.unwrap_or(PROGRESS_INTERVAL)) {
                 (None, _) => self.now,
                 (Some(run), PROGRESS_INTERVAL) => self
                     .later(PROGRESS_INTERVAL.max(self.now.duration_since(run.request.at).min(MAX_PROGRESS_INTERVAL))),
-                (Some(_), patience) => self.later(patience),
+                (Some(_), delay) => self.later(delay),
             };
             self.effects.push(Effect::SendReport { report, at });
         }
@@ -104,7 +103,7 @@ impl QueueTx {
     }
 
     /// Leases the runs that may start to `server`, up to its capacity.
-    pub fn claim(&mut self, server: &ServerId, role: &WorkerRole, mut room: Capacity) -> Vec<Claim> {
+    pub fn claim(&mut self, server: &ServerId, role: &WorkerRole, mut capacity: Capacity) -> Vec<Claim> {
         let mut claims = Vec::new();
         for (id, _) in readiness_of_due_runs(&self.queue, &self.config, self.now)
             .into_iter()
@@ -114,11 +113,11 @@ impl QueueTx {
                 role.handles(run.job.stage(), self.config.rules(&run.subject().repo, &run.root).environment())
             };
             let Some(run) = self.queue.runs.get(&id).filter(is_ours) else { continue };
-            let slots = if run.writes() { &mut room.applies } else { &mut room.plans };
+            let slots = if run.writes() { &mut capacity.applies } else { &mut capacity.plans };
             let Some(left) = slots.checked_sub(1) else { continue };
             *slots = left;
-            let turn: AttemptId = self.next_id();
-            let lease = Lease { server: server.clone(), attempt: turn };
+            let attempt: AttemptId = self.next_id();
+            let lease = Lease { server: server.clone(), attempt };
             claims.extend(self.set_run_state(id, RunState::Working(lease), RootLine::Running).and_then(Run::claim));
         }
         claims.iter().for_each(|claim| self.reserve_holds(&claim.run));
@@ -159,8 +158,8 @@ impl QueueTx {
 
     fn refuse_deadlocks(&mut self) {
         while let Some(deadlock) = self.queue.deadlock() {
-            let (request, holder) =
-                (deadlock.run.request.clone(), deadlock.theirs.holder.reference_from(deadlock.run.subject()));
+            let request = deadlock.run.request.clone();
+            let holder = deadlock.theirs.holder.reference_from(deadlock.run.subject());
             let obstacle =
                 Obstacle::Deadlock { holder, theirs: deadlock.theirs.root.clone(), ours: deadlock.ours.root.clone() };
             self.withdraw_with_line(&request.subject, &RootLine::Refused(vec![obstacle]), |run| {
@@ -171,14 +170,14 @@ impl QueueTx {
 
     /// Ends an attempt that achieved nothing, and puts the run back in the queue.
     pub fn requeue(&mut self, claim: &Claim, retry: Retry) {
-        let (phase, line) = match retry {
+        let (run_state, line) = match retry {
             Retry::Now => (RunState::Queued(None), RootLine::Queued(None)),
             Retry::AfterOutage(cause) => {
                 (RunState::Postponed { until: self.later(PAUSE_AFTER_OUTAGE) }, RootLine::Postponed { cause })
             }
         };
         match self.queue.claimed_run(claim).map(|run| &run.run_state) {
-            Some(RunState::Working(_)) => _ = self.set_run_state(claim.run.id, phase, line),
+            Some(RunState::Working(_)) => _ = self.set_run_state(claim.run.id, run_state, line),
             _ => _ = self.end_attempt(claim),
         }
     }
@@ -195,13 +194,27 @@ impl QueueTx {
     }
 
     /// Withdraws the runs that `unwanted` picks, except applies that have begun.
-    pub(super) fn withdraw(&mut self, pull: &SubjectId, why: &Withdrawal, unwanted: impl Fn(&Run) -> bool) -> Vec<Run> {
-        self.withdraw_with_line(pull, &RootLine::Withdrawn(why.clone()), unwanted)
+    pub(super) fn withdraw(
+        &mut self,
+        subject_id: &SubjectId,
+        why: &Withdrawal,
+        unwanted: impl Fn(&Run) -> bool,
+    ) -> Vec<Run> {
+        self.withdraw_with_line(subject_id, &RootLine::Withdrawn(why.clone()), unwanted)
     }
 
-    fn withdraw_with_line(&mut self, pull: &SubjectId, line: &RootLine, unwanted: impl Fn(&Run) -> bool) -> Vec<Run> {
-        let runs: Vec<_> =
-            self.queue.runs_of(pull).filter(|run| !run.has_started_applying() && unwanted(run)).cloned().collect();
+    fn withdraw_with_line(
+        &mut self,
+        subject_id: &SubjectId,
+        line: &RootLine,
+        unwanted: impl Fn(&Run) -> bool,
+    ) -> Vec<Run> {
+        let runs: Vec<_> = self
+            .queue
+            .runs_of(subject_id)
+            .filter(|run| !run.has_started_applying() && unwanted(run))
+            .cloned()
+            .collect();
         runs.iter().for_each(|run| self.withdraw_run(run, line.clone()));
         self.withdraw_dependents(&runs);
         runs
@@ -217,7 +230,7 @@ impl QueueTx {
         };
     }
 
-    /// Says that a run has ended without applying anything.
+    /// Reports that a run has left the queue without applying anything.
     pub(super) fn report_not_started(&mut self, run: &Run, line: RootLine) {
         if run.is_apply() {
             let event = if let RootLine::Refused(obstacles) = &line {
@@ -233,32 +246,34 @@ impl QueueTx {
         }
     }
 
-    /// Takes back the applies that were waiting for any of the `fallen`, one pull request's runs, to succeed.
-    pub(super) fn withdraw_dependents(&mut self, fallen: &[Run]) {
-        let Some(first) = fallen.iter().find(|run| run.is_apply()) else { return };
+    /// Withdraws the applies that were waiting for any of the `failed` runs, which all belong to one subject.
+    pub(super) fn withdraw_dependents(&mut self, failed: &[Run]) {
+        let Some(first) = failed.iter().find(|run| run.is_apply()) else { return };
         let waiting: Vec<Run> =
             self.queue.runs_of(first.subject()).filter(|run| !run.has_started_applying()).cloned().collect();
-        let mut fallen: Vec<_> = fallen.iter().map(|run| RunWithRules::new(run, &self.config)).collect();
-        // Oldest first, and a run follows only older ones, so one pass reaches them all.
+        let mut failed: Vec<_> = failed.iter().map(|run| RunWithRules::new(run, &self.config)).collect();
+        // The runs come oldest first and follow only older runs, so one pass reaches every dependent.
         for run in &waiting {
-            let ruled = RunWithRules::new(run, &self.config);
-            if let Some(cause) = fallen.iter().find(|earlier| ruled.follows(earlier)) {
+            let candidate = RunWithRules::new(run, &self.config);
+            if let Some(cause) = failed.iter().find(|earlier| candidate.follows(earlier)) {
                 self.withdraw_run(run, RootLine::Withdrawn(Withdrawal::After(cause.run.root.id.clone())));
-                fallen.push(ruled);
+                failed.push(candidate);
             }
         }
     }
 
-    pub(super) fn audit(&mut self, pull: &SubjectId, root: &Root, by: Option<&Login>, event: AuditEvent) {
-        let record = AuditRecord::new(self.now, pull, &root.id, &self.config.rules(&pull.repo, root), by, event);
+    pub(super) fn audit(&mut self, subject_id: &SubjectId, root: &Root, by: Option<&Login>, event: AuditEvent) {
+        let record =
+            AuditRecord::new(self.now, subject_id, &root.id, &self.config.rules(&subject_id.repo, root), by, event);
         self.emit(Effect::Audit(Box::new(record)));
     }
 
-    pub(super) fn set_run_state(&mut self, id: RunId, phase: RunState, line: RootLine) -> Option<&Run> {
+    pub(super) fn set_run_state(&mut self, id: RunId, run_state: RunState, line: RootLine) -> Option<&Run> {
         let run = self.queue.runs.get_mut(&id)?;
-        run.run_state = phase;
+        run.run_state = run_state;
         if !run.is_check() {
-            let (report, root) = (run.report, run.root.id.clone());
+            let report = run.report;
+            let root = run.root.id.clone();
             self.write_line(report, &root, line);
         }
         self.queue.runs.get(&id)
@@ -287,20 +302,20 @@ impl QueueTx {
         self.effects.push(effect);
     }
 
-    pub(super) fn open_report(&mut self, pull: &SubjectId, heading: ReportHeading) -> ReportId {
+    pub(super) fn open_report(&mut self, subject_id: &SubjectId, heading: ReportHeading) -> ReportId {
         let report = self.next_id();
-        self.emit(Effect::OpenReport { report, subject: pull.clone(), heading });
+        self.emit(Effect::OpenReport { report, subject: subject_id.clone(), heading });
         self.changed.insert(report, NEW_COMMENT_DELAY);
         report
     }
 
     pub(super) fn write_line(&mut self, report: ReportId, root: &RootId, line: RootLine) {
-        let patience = match line {
+        let delay = match line {
             RootLine::Queued(None) | RootLine::Running | RootLine::Postponed { .. } => PROGRESS_INTERVAL,
             RootLine::Planned(_) | RootLine::PlanFailed { .. } | RootLine::Applied { .. } => PROGRESS_INTERVAL,
             _ => SignedDuration::ZERO,
         };
-        self.changed.entry(report).and_modify(|least| *least = patience.min(*least)).or_insert(patience);
+        self.changed.entry(report).and_modify(|least| *least = delay.min(*least)).or_insert(delay);
         self.emit(Effect::WriteLine { report, root: root.clone(), line: Box::new(line) });
     }
 
@@ -321,9 +336,9 @@ impl QueueTx {
                 Readiness::Waits(wait) => Some(wait),
                 Readiness::Ready | Readiness::Soon => None,
             };
-            let phase = RunState::Queued(wait.clone());
-            if self.queue.runs.get(&id).is_some_and(|run| run.run_state != phase) {
-                self.set_run_state(id, phase, RootLine::Queued(wait));
+            let run_state = RunState::Queued(wait.clone());
+            if self.queue.runs.get(&id).is_some_and(|run| run.run_state != run_state) {
+                self.set_run_state(id, run_state, RootLine::Queued(wait));
             }
         }
     }

@@ -32,15 +32,18 @@ impl SubjectTx {
         by: Option<&Login>,
         args: &PlanArgs,
         roots: Vec<(Root, Option<Obstacle>)>,
-        mut untouched: BTreeMap<RootId, ShownPlan>,
+        mut standing_plans: BTreeMap<RootId, ShownPlan>,
     ) {
         let ids: BTreeSet<&RootId> = roots.iter().map(|(root, _)| &root.id).collect();
         self.queue_tx
             .withdraw(&pull.id, &Withdrawal::Replaced, |run| run.job != Job::Scan && ids.contains(&run.root.id));
         self.remove_from_rounds(&ids, &Withdrawal::Replaced);
         let request = self.new_request(pull, by, self.subject.header.preferences.plans);
-        let earlier = self.subject.header.previous_changes.iter().map(|(root, _)| root).filter(|_| by.is_none());
-        let dropped = earlier.filter(|root| !self.subject.entries.contains_key(root)).cloned().collect();
+        let earlier = self.subject.header.previous_changes.iter().map(|(root, _)| root);
+        let dropped = match by {
+            None => earlier.filter(|root| !self.subject.entries.contains_key(root)).cloned().collect(),
+            Some(_) => Vec::new(),
+        };
         // A root that is named to resolve an unclaimed file needs its entry before the unclaimed files are listed.
         for (root, _) in &roots {
             self.subject.entries.entry(root.id.clone()).or_insert_with(|| RootEntry::new(root.clone())).status =
@@ -56,7 +59,7 @@ impl SubjectTx {
             roots.iter().map(|(root, _)| &root.id),
         );
         for ((root, obstacle), report) in roots.into_iter().zip(reports) {
-            let kept = untouched.remove(&root.id).filter(|_| obstacle.is_none());
+            let kept = if obstacle.is_none() { standing_plans.remove(&root.id) } else { None };
             let status = match obstacle {
                 None if kept.is_some() => RootStatus::Unplanned,
                 None => RootStatus::Planning(self.enqueue(&request, report, root.clone(), Job::Plan(args.clone()))),
@@ -70,7 +73,8 @@ impl SubjectTx {
                 }
             };
             let Some(entry) = self.subject.entries.get_mut(&root.id) else { continue };
-            (entry.root, entry.status) = (root.clone(), status);
+            entry.root = root.clone();
+            entry.status = status;
             entry.checks.clear();
             if let RootStatus::Planning(run) = entry.status {
                 entry.last_run = Some(run);

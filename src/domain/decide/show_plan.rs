@@ -17,20 +17,23 @@ use crate::domain::{
 };
 
 const SHOWN_BYTES: usize = MAX_COMMENT_BYTES - 5_000;
-const REMEMBERED_SHOWINGS: usize = 50;
+const REMEMBERED_SHOWN_PLANS: usize = 50;
 
 impl SubjectTx {
     /// Makes `made` the root's plan, and returns it for showing. `None` if the root turns out to have only moved.
     pub(super) fn accept_plan(&mut self, run: &Run, made: &NewPlan) -> Option<Box<ShownPlan>> {
         self.record_plan(made);
-        let (outline, highlights) = (made.outline.within(SHOWN_BYTES), Highlights::of(made));
+        let outline = made.outline.within(SHOWN_BYTES);
+        let highlights = Highlights::of(made);
         self.show(&run.request, run.report, &made.root, &made.plan, (outline, highlights))
     }
 
     /// Shows a plan that stands after a push for the new head. It is checked like a new plan, and needs new approvals.
     pub(super) fn show_again(&mut self, request: &RunRequest, report: ReportId, root: Root, earlier: ShownPlan) {
         let ShownPlan { plan, outline, highlights, made_for, .. } = earlier;
-        let (id, head, made_for) = (root.id.clone(), request.head.clone(), made_for.or(Some(plan.head.clone())));
+        let id = root.id.clone();
+        let head = request.head.clone();
+        let made_for = made_for.or(Some(plan.head.clone()));
         let fingerprint = plan.changes_digest.fingerprint_at(&head);
         let plan = Plan { head, source: root.source.clone(), fingerprint, ..*plan };
         let root = Root { state: Some(plan.state.clone()), ..root };
@@ -48,8 +51,9 @@ impl SubjectTx {
         (outline, highlights): (Outline, Highlights),
     ) -> Option<Box<ShownPlan>> {
         let entry = self.subject.entries.get_mut(&root.id)?;
-        (entry.root, entry.status, entry.last_plan) =
-            (root.clone(), RootStatus::Planned(Box::new(plan.clone())), Some(plan.id));
+        entry.root = root.clone();
+        entry.status = RootStatus::Planned(Box::new(plan.clone()));
+        entry.last_plan = Some(plan.id);
         // A root that plans clean has nothing left from an earlier apply. A deleted root is the exception: it plans
         // clean because it was destroyed, which must stay on record.
         if matches!(root.change, RootChange::Reverted | RootChange::Named) && entry.is_done() {
@@ -81,18 +85,19 @@ impl SubjectTx {
 
     /// Records that a comment with these plans was on the forge at `at`, by the forge's clock.
     pub fn mark_shown<'a>(&mut self, plans: impl IntoIterator<Item = (&'a RootId, &'a Plan)>, at: Timestamp) {
-        let mut is_news = false;
+        let mut is_new = false;
         let head = self.subject.header.last_seen.as_ref().map(|pull| &pull.head);
         for (root, plan) in plans.into_iter().filter(|(_, plan)| Some(&plan.head) == head) {
             let Some(entry) = self.subject.entries.get_mut(root) else { continue };
             if entry.shown_plans.last().is_none_or(|last| last.plan < plan.id) {
-                let (fingerprint, args_by) = (plan.fingerprint.clone(), plan.args.by().cloned());
+                let fingerprint = plan.fingerprint.clone();
+                let args_by = plan.args.by().cloned();
                 entry.shown_plans.push(FirstShown { plan: plan.id, fingerprint, args_by, at });
-                keep_last(&mut entry.shown_plans, REMEMBERED_SHOWINGS);
-                is_news = true;
+                keep_last(&mut entry.shown_plans, REMEMBERED_SHOWN_PLANS);
+                is_new = true;
             }
         }
-        if is_news {
+        if is_new {
             self.resync_if_work_is_due();
         }
     }
@@ -114,24 +119,28 @@ impl SubjectTx {
     }
 
     pub(super) fn record_plan(&mut self, made: &NewPlan) {
-        let (pull, plan) = (self.subject.id.clone(), Box::new(made.plan.clone()));
+        let pull = self.subject.id.clone();
+        let plan = Box::new(made.plan.clone());
         self.queue_tx.emit(Effect::RecordPlan {
             subject: pull,
             plan,
             changes: made.changes.clone(),
             outline: made.outline.clone(),
         });
-        self.subject.entries.get_mut(&made.root.id).into_iter().for_each(|entry| entry.last_plan = Some(made.plan.id));
+        if let Some(entry) = self.subject.entries.get_mut(&made.root.id) {
+            entry.last_plan = Some(made.plan.id);
+        }
     }
 
     fn next_step(&self, entry: &RootEntry, plan: &Plan, extra_approvals: usize) -> NextStep {
-        let (rules, nobody) = (entry.rules(&self.queue_tx.config, &self.subject.id.repo), ReviewFacts::default());
+        let rules = entry.rules(&self.queue_tx.config, &self.subject.id.repo);
+        let no_reviews = ReviewFacts::default();
         match self
             .subject
             .header
             .last_seen
             .as_ref()
-            .map(|pull| (pull, self.gate(pull, &nobody).lasting_obstacle(entry, plan)))
+            .map(|pull| (pull, self.gate(pull, &no_reviews).lasting_obstacle(entry, plan)))
         {
             _ if !plan.has_changes() => NextStep::Nothing,
             Some((_, Some(obstacle))) => NextStep::Blocked(obstacle),
@@ -157,7 +166,8 @@ impl SubjectTx {
             let is_outdated = |run: &Run| run.root.id == *root && run.job.check_target() == Some(target);
             self.queue_tx.withdraw(&request.subject, &Withdrawal::Replaced, is_outdated);
             self.queue_tx.report_checks(report, root, target, CheckProgress::Running);
-            let (id, root) = (self.queue_tx.next_id(), entry.root.clone());
+            let id = self.queue_tx.next_id();
+            let root = entry.root.clone();
             self.queue_tx.insert_run(Run {
                 id,
                 request: request.clone(),

@@ -76,9 +76,6 @@ impl SubjectTx {
         let entry = self.subject.entries.get(&claim.run.root.id).filter(|entry| entry.plan() == Some(named));
         let verdict = entry
             .map_or(Err(vec![Obstacle::NotPlanned]), |entry| self.gate(pull, review_facts).check_start(entry, plan));
-        let renewed = replan
-            .filter(|_| self.subject.is_current_for(pull))
-            .map(|replan| Halt::Replanned(Box::new(replan.clone())));
         let halt = match verdict {
             Ok(_) if self.queue_tx.queue.stop.is_some() => Halt::Retry(Retry::Now),
             Ok(approved_by) => {
@@ -90,7 +87,10 @@ impl SubjectTx {
             }
             // The window has closed during the attempt, so the apply waits in the queue for the next window.
             Err(obstacles) if matches!(obstacles[..], [Obstacle::OutsideWindow(_)]) => Halt::Retry(Retry::Now),
-            Err(obstacles) => renewed.unwrap_or(Halt::Refused(obstacles)),
+            Err(obstacles) => match replan {
+                Some(replan) if self.subject.is_current_for(pull) => Halt::Replanned(Box::new(replan.clone())),
+                _ => Halt::Refused(obstacles),
+            },
         };
         self.halt_apply(claim, &halt);
         StartDecision::Halted
@@ -116,7 +116,8 @@ impl SubjectTx {
         self.queue_tx.queue.holds.extend(hold.map(|hold| (hold.state.clone(), hold)));
         if let Some(entry) = self.subject.entries.get_mut(&run.root.id) {
             entry.status = RootStatus::Applying(run.id);
-            (entry.applied, entry.root.source) = (Some(plan.source.clone()), plan.source.clone());
+            entry.applied = Some(plan.source.clone());
+            entry.root.source = plan.source.clone();
         }
         let event = AuditEvent::ApplyStarted { run: run.id, plan: plan.into(), reviewed_plan, approved_by };
         self.queue_tx.audit(run.subject(), &run.root, run.request.by.as_ref(), event);

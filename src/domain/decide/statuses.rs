@@ -82,7 +82,8 @@ pub fn overall_status(stage: Stage, subject: &SubjectState, queue: &Queue, confi
             (!config.statuses.silent_without_roots).then_some(Status::NoRoots)
         }
         (RootSearch::Done, _) => {
-            let (entries, runs) = (subject.entries.values().collect(), queue.runs_of(&subject.id).collect());
+            let entries = subject.entries.values().collect();
+            let runs = queue.runs_of(&subject.id).collect();
             Some(RootSubset { subject, config, entries, runs }.status(stage))
         }
     };
@@ -102,10 +103,11 @@ pub fn checks_status(
     config: &ServerConfig,
     now: Timestamp,
 ) -> Option<Status> {
-    let (pull, nobody) = (
-        subject.header.last_seen.as_ref().filter(|_| subject.header.search == RootSearch::Done)?,
-        ReviewFacts::default(),
-    );
+    if subject.header.search != RootSearch::Done {
+        return None;
+    }
+    let pull = subject.header.last_seen.as_ref()?;
+    let no_reviews = ReviewFacts::default();
     let has_any = match check_context {
         CheckContext::Checks => config.for_repo(&pull.id.repo).has_checks(),
         CheckContext::PolicyCheck => config.policies.enabled,
@@ -113,7 +115,7 @@ pub fn checks_status(
     if !has_any || (subject.entries.is_empty() && config.statuses.silent_without_roots) {
         return None;
     }
-    let gate = Gate::new(config, subject, pull, &nobody, now);
+    let gate = Gate::new(config, subject, pull, &no_reviews, now);
     // The apply of a deferred root's lower layer may require this status. The root is checked once it is planned.
     let open = subject.entries.values().filter(|entry| {
         !matches!(
@@ -125,7 +127,8 @@ pub fn checks_status(
                 | RootStatus::Deferred(_)
         )
     });
-    let (mut failed, mut is_pending) = (0, false);
+    let mut failed = 0;
+    let mut is_pending = false;
     for entry in open {
         let mut checks = config.checks(&pull.id.repo, &entry.root);
         checks.retain(|check| check.policy_set().is_some() == (check_context == CheckContext::PolicyCheck));
@@ -150,6 +153,9 @@ pub fn root_statuses<'a>(
     queue: &Queue,
     config: &ServerConfig,
 ) -> Vec<(&'a RootId, Status)> {
+    if !config.statuses.per_root || subject.header.search != RootSearch::Done {
+        return Vec::new();
+    }
     let runs: Vec<_> = queue.runs_of(&subject.id).collect();
     let of_root = |entry: &'a RootEntry| {
         let runs = runs.iter().copied().filter(|run| run.root.id == entry.root.id).collect();
@@ -158,12 +164,7 @@ pub fn root_statuses<'a>(
             (status, _) => (&entry.root.id, status),
         }
     };
-    subject
-        .entries
-        .values()
-        .filter(|_| config.statuses.per_root && subject.header.search == RootSearch::Done)
-        .map(of_root)
-        .collect()
+    subject.entries.values().map(of_root).collect()
 }
 
 /// Some of a pull request's roots, with their runs.
@@ -227,13 +228,13 @@ impl RootSubset<'_> {
                 && !is_merged
                 && self.config.rules(&self.subject.id.repo, &entry.root).trigger() != ApplyTrigger::Comment
         };
-        let unsettled: Vec<_> = self.entries.iter().filter(|entry| !entry.is_done()).collect();
-        match unsettled.len() {
+        let unfinished: Vec<_> = self.entries.iter().filter(|entry| !entry.is_done()).collect();
+        match unfinished.len() {
             0 => Status::Applied {
                 roots: self.count(|status| *status != RootStatus::Unused),
                 skipped: self.count(|status| *status == RootStatus::Skipped),
             },
-            later if unsettled.iter().all(awaits_the_merge) => Status::AfterMerge(later),
+            later if unfinished.iter().all(awaits_the_merge) => Status::AfterMerge(later),
             _ => Status::Unapplied,
         }
     }

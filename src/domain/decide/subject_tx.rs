@@ -61,12 +61,11 @@ impl SubjectTx {
         let id = self.queue_tx.next_id();
         self.queue_tx.write_line(report, &root.id, RootLine::Queued(None));
         let run = Run { id, request: request.clone(), report, root, job, run_state: RunState::Queued(None) };
-        self.subject
-            .entries
-            .get_mut(&run.root.id)
-            .filter(|_| run.job != Job::Scan)
-            .into_iter()
-            .for_each(|entry| entry.last_run = Some(id));
+        if run.job != Job::Scan
+            && let Some(entry) = self.subject.entries.get_mut(&run.root.id)
+        {
+            entry.last_run = Some(id);
+        }
         self.queue_tx.insert_run(run);
         id
     }

@@ -112,7 +112,7 @@ pub enum AuditChannel {
 impl AuditRecord {
     pub fn new(
         at: Timestamp,
-        pull: &SubjectId,
+        subject: &SubjectId,
         root: &RootId,
         rules: &Rules,
         by: Option<&Login>,
@@ -131,9 +131,9 @@ impl AuditRecord {
             at,
             event,
             by: by.cloned(),
-            repo: Some(pull.repo.clone()),
-            pull: pull.number.pull_number(),
-            through: match pull.number {
+            repo: Some(subject.repo.clone()),
+            pull: subject.number.pull_number(),
+            through: match subject.number {
                 SubjectNumber::Pull(_) => AuditChannel::PullRequest,
                 SubjectNumber::ApiRequest(_) => AuditChannel::Api,
                 SubjectNumber::DriftMonitor(_) => AuditChannel::DriftIssue,
@@ -144,8 +144,9 @@ impl AuditRecord {
     }
 
     /// A record of something that a person did on the web pages.
-    pub fn for_web_action(at: Timestamp, pull: Option<&SubjectId>, by: &Login, event: AuditEvent) -> Self {
-        let (repo, pull) = (pull.map(|pull| pull.repo.clone()), pull.and_then(|pull| pull.number.pull_number()));
+    pub fn for_web_action(at: Timestamp, subject: Option<&SubjectId>, by: &Login, event: AuditEvent) -> Self {
+        let repo = subject.map(|id| id.repo.clone());
+        let pull = subject.and_then(|id| id.number.pull_number());
         Self { at, event, by: Some(by.clone()), repo, pull, through: AuditChannel::Page, root: None, rules: None }
     }
 }

@@ -16,7 +16,7 @@ use crate::domain::{
 };
 
 /// At most this many addresses are kept in each list of one root's drift.
-const LISTED: usize = 50;
+const MAX_ADDRESSES: usize = 50;
 
 /// A request to scan an environment for drift.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -104,18 +104,25 @@ impl Drift {
     ///
     /// `changes` come from a normal plan, whose refresh found the `refreshed` resources to differ from their state.
     /// `by_the_code` come from a plan with `-refresh=false`.
-    pub fn of(counts: ChangeCounts, changes: &[Change], refreshed: &[String], by_the_code: &[Change]) -> Self {
-        let by_the_code: BTreeMap<_, _> = by_the_code.iter().map(|change| (&change.address, change)).collect();
+    pub fn of(counts: ChangeCounts, changes: &[Change], refreshed: &[String], without_refresh: &[Change]) -> Self {
+        let without_refresh: BTreeMap<_, _> = without_refresh.iter().map(|change| (&change.address, change)).collect();
         let (refreshed, changes): (BTreeSet<_>, Vec<_>) =
             (refreshed.iter().collect(), changes.iter().filter(|change| change.actions != [Action::Read]).collect());
         let is_outside =
-            |change: &Change| refreshed.contains(&change.address) || !by_the_code.contains_key(&change.address);
+            |change: &Change| refreshed.contains(&change.address) || !without_refresh.contains_key(&change.address);
         // A script may ignore `-refresh=false`, and then both plans have the same change for a drifted resource.
         let is_unapplied = |change: &Change| {
-            by_the_code.get(&change.address).is_some_and(|own| !refreshed.contains(&change.address) || *own != change)
+            without_refresh
+                .get(&change.address)
+                .is_some_and(|own| !refreshed.contains(&change.address) || *own != change)
         };
         let list = |is_one: &dyn Fn(&Change) -> bool| {
-            changes.iter().filter(|change| is_one(change)).take(LISTED).map(|change| change.address.clone()).collect()
+            changes
+                .iter()
+                .filter(|change| is_one(change))
+                .take(MAX_ADDRESSES)
+                .map(|change| change.address.clone())
+                .collect()
         };
         let digest = Digest::of(
             changes.iter().map(|change| format!("{} {:?} {}", change.address, change.actions, is_outside(change))),
@@ -195,8 +202,9 @@ mod tests {
             values: Digest::of([values]),
         };
         let plain = ["edited", "dependent", "merged", "both"].map(|address| change(address, "plain"));
-        let by_the_code = [change("merged", "plain"), change("both", "other")];
-        let found = Drift::of(ChangeCounts::default(), &plain, &["edited".to_owned(), "both".to_owned()], &by_the_code);
+        let without_refresh = [change("merged", "plain"), change("both", "other")];
+        let found =
+            Drift::of(ChangeCounts::default(), &plain, &["edited".to_owned(), "both".to_owned()], &without_refresh);
         let Drift::Found { outside, unapplied, .. } = found else { panic!() };
         assert_eq!([outside.join(" "), unapplied.join(" ")], ["edited dependent both", "merged both"]);
     }

@@ -51,7 +51,10 @@ impl Hold {
 
     /// The hold that `run` takes when it applies. An apply of merged code takes none.
     pub fn for_run(run: &Run, hold_state: HoldState) -> Option<Self> {
-        let state = run.state_key().filter(|_| run.is_apply())?.clone();
+        if !run.is_apply() {
+            return None;
+        }
+        let state = run.state_key()?.clone();
         Some(Self {
             state,
             holder: run.request.holder.clone()?,
@@ -79,9 +82,13 @@ impl Queue {
             waits_for.entry(run.hold_owner()).or_default().insert(&hold.holder, hold);
         }
         waits.iter().rev().find_map(|(run, theirs)| {
-            let (mut seen, mut pending) = (BTreeSet::new(), vec![&theirs.holder]);
+            let mut seen = BTreeSet::new();
+            let mut pending = vec![&theirs.holder];
             while let Some(next) = pending.pop() {
-                let holds = waits_for.get(next).filter(|_| seen.insert(next));
+                if !seen.insert(next) {
+                    continue;
+                }
+                let holds = waits_for.get(next);
                 if let Some(ours) = holds.and_then(|holds| holds.get(run.hold_owner())) {
                     return Some(Deadlock { run, theirs, ours });
                 }

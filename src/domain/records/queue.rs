@@ -122,7 +122,7 @@ impl Job {
         match self {
             Self::Plan(_) | Self::CheckCode | Self::CheckPlan(_) | Self::Scan => Stage::Plan,
             Self::Apply(_) => Stage::Apply,
-            Self::ForceUnlock(_, phase) => *phase,
+            Self::ForceUnlock(_, stage) => *stage,
         }
     }
 
@@ -305,13 +305,14 @@ impl Queue {
     }
 
     /// Whether any run, hold or pause belongs to the subject.
-    pub fn has_work_of(&self, pull: &SubjectId) -> bool {
-        let (runs, holds) = (self.runs.values().map(Run::subject), self.holds.values().map(|hold| &hold.holder));
-        runs.chain(holds).chain(self.pauses.values().map(|pause| &pause.subject)).any(|known| known == pull)
+    pub fn has_work_of(&self, id: &SubjectId) -> bool {
+        let runs = self.runs.values().map(Run::subject);
+        let holds = self.holds.values().map(|hold| &hold.holder);
+        runs.chain(holds).chain(self.pauses.values().map(|pause| &pause.subject)).any(|known| known == id)
     }
 
     /// The subject's runs, except those that were withdrawn.
-    pub fn runs_of<'a>(&'a self, pull: &'a SubjectId) -> impl Iterator<Item = &'a Run> {
-        self.runs.values().filter(move |run| run.subject() == pull && !matches!(run.run_state, RunState::Stopping(_)))
+    pub fn runs_of<'a>(&'a self, id: &'a SubjectId) -> impl Iterator<Item = &'a Run> {
+        self.runs.values().filter(move |run| run.subject() == id && !matches!(run.run_state, RunState::Stopping(_)))
     }
 }

@@ -106,7 +106,7 @@ impl RootEntry {
     }
 
     pub fn first_shown(&self, plan: PlanId) -> Option<&FirstShown> {
-        self.shown_plans.iter().find(|showing| showing.plan == plan)
+        self.shown_plans.iter().find(|shown| shown.plan == plan)
     }
 
     pub fn check_summary(&self, check: &Check) -> Option<&CheckSummary> {
@@ -116,7 +116,10 @@ impl RootEntry {
 
     /// The plan whose values the checks of the root's code get. `None` if planning has failed.
     pub fn plan_for_code_checks(&self) -> Option<PlanId> {
-        self.last_plan.filter(|_| !matches!(self.status, RootStatus::PlanFailed | RootStatus::Deferred(_)))
+        match self.status {
+            RootStatus::PlanFailed | RootStatus::Deferred(_) => None,
+            _ => self.last_plan,
+        }
     }
 
     pub fn cost(&self) -> Option<&Cost> {
@@ -138,7 +141,8 @@ impl RootEntry {
     }
 
     pub fn forget_plans(&mut self) {
-        (self.status, self.on_merge) = (RootStatus::Unplanned, OnMerge::No);
+        self.status = RootStatus::Unplanned;
+        self.on_merge = OnMerge::No;
         self.last_plan = None;
         self.shown_plans.clear();
         self.checks.clear();

@@ -155,7 +155,8 @@ impl SubjectState {
             }
             _ => None,
         });
-        let (mut settings, mut assigned) = (Vec::new(), Vec::new());
+        let mut settings = Vec::new();
+        let mut assigned = Vec::new();
         let is_in_use = |root: &RootId| self.entries.get(root).is_some_and(|entry| entry.status != RootStatus::Unused);
         for file in self.header.unclaimed.settings.iter().chain(of_unused_workspaces) {
             match self.header.resolutions.get(file) {

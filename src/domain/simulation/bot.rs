@@ -133,7 +133,9 @@ impl Bot {
         if rng.bool() {
             self.deliver_comments(world, number);
         }
-        let (pull, config, subject) = (world.pulls[&number].facts.clone(), self.config.clone(), self.subject(number));
+        let pull = world.pulls[&number].facts.clone();
+        let config = self.config.clone();
+        let subject = self.subject(number);
         let context = EventContext::new(
             &event,
             &pull,
@@ -187,7 +189,8 @@ impl Bot {
 
     /// A server dies. Its applies die with it or keep running, and it takes back its other runs when it restarts.
     pub fn crash(&mut self, rng: &mut Rng, world: &mut World) {
-        let (server, with_its_machine) = (SERVERS[rng.usize(..SERVERS.len())], rng.bool());
+        let server = SERVERS[rng.usize(..SERVERS.len())];
+        let with_its_machine = rng.bool();
         let dies = |(claim, stage): &mut (Claim, Stage)| {
             claim.run.lease().is_some_and(|lease| lease.server.0 == server)
                 && (with_its_machine || !matches!(stage, Stage::Applying(_)))
@@ -212,7 +215,8 @@ impl Bot {
     pub fn advance_a_task(&mut self, rng: &mut Rng, world: &mut World) {
         let Some(index) = rng.choice(0..self.tasks.len()) else { return };
         let (claim, stage) = self.tasks.remove(index);
-        let (number, goes_wrong) = (number_of(claim.run.subject()), !world.is_calm && rng.u8(0..100) < 4);
+        let number = number_of(claim.run.subject());
+        let goes_wrong = !world.is_calm && rng.u8(0..100) < 4;
         let next = match (stage, &claim.run.job) {
             (Stage::Claimed, _) if goes_wrong => {
                 return self.with_subject(number, |tx| tx.queue_tx.requeue(&claim, Retry::AfterOutage(String::new())));
@@ -283,8 +287,10 @@ impl Bot {
     }
 
     fn look(&mut self, world: &mut World, claim: &Claim, named: &Plan) -> Result<Prepared, Halt> {
-        let (number, model) = (number_of(claim.run.subject()), model(&claim.run.root));
-        let (root, merged) = (self.root(world, number, model), world.main[model.state].clone());
+        let number = number_of(claim.run.subject());
+        let model = model(&claim.run.root);
+        let root = self.root(world, number, model);
+        let merged = world.main[model.state].clone();
         let Some(stale) = staleness(named, &self.freshness_inputs(world, named, &claim.run.root, &root)) else {
             return Ok(Prepared { plan: Box::new(named.clone()), replan: None, merged });
         };
@@ -392,7 +398,8 @@ impl Bot {
         let result = change(&mut tx);
         let closed = tx.queue_tx.finish();
         self.subjects.insert(number, tx.subject);
-        (self.queue, self.serial) = (closed.queue, closed.serial);
+        self.queue = closed.queue;
+        self.serial = closed.serial;
         for effect in closed.effects {
             match effect {
                 Effect::OpenReport { report, subject: pull, .. } => {

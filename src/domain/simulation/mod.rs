@@ -33,7 +33,8 @@ impl Drop for Seed {
 
 impl History {
     fn play(seed: u64) -> World {
-        let (_seed, mut rng) = (Seed(seed), Rng::with_seed(seed));
+        let _seed = Seed(seed);
+        let mut rng = Rng::with_seed(seed);
         let world = World::new(&mut rng);
         let mut history = Self { bot: Bot::new(world.setup.config()), world, rng };
         for _ in 0..STEPS {
@@ -95,8 +96,12 @@ impl History {
 #[test]
 fn the_guarantees_hold_in_every_history() {
     let setting = |name, default| std::env::var(name).map_or(default, |value| value.parse::<u64>().unwrap());
-    let (first, histories) = (setting("PLANGATE_SEED", 0), setting("PLANGATE_HISTORIES", 200));
-    let (mut applies, mut in_prod, mut replanned, mut standing) = (0, 0, 0, 0);
+    let first = setting("PLANGATE_SEED", 0);
+    let histories = setting("PLANGATE_HISTORIES", 200);
+    let mut applies = 0;
+    let mut in_prod = 0;
+    let mut replanned = 0;
+    let mut standing = 0;
     for world in (first..first + histories).map(History::play) {
         let plans = || world.started.keys().map(|plan| (plan, &world.plans[plan]));
         applies += plans().count();

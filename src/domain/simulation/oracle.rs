@@ -51,7 +51,8 @@ pub fn check_start(world: &World, plan: &Plan, was_approved: bool, merged: &Reso
 }
 
 pub fn check_one_at_a_time(world: &World) {
-    let (mut states, mut groups) = (BTreeSet::new(), BTreeSet::new());
+    let mut states = BTreeSet::new();
+    let mut groups = BTreeSet::new();
     for root in world.engines.iter().map(|plan| world.plans[plan].root) {
         assert!(states.insert(root.state), "3: two applies on {}", root.state);
         let shares = root.group == "dev" && !world.setup.dev_is_exclusive;

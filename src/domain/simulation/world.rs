@@ -102,7 +102,8 @@ pub struct World {
 impl Setup {
     pub fn config(&self) -> ServerConfig {
         let Self { approvals, prod_approvals, dev_is_exclusive, mode, stage_trigger } = self;
-        let (required, exclusive) = (["", "approved"][*approvals], if *dev_is_exclusive { "group" } else { "state" });
+        let required = ["", "approved"][*approvals];
+        let exclusive = if *dev_is_exclusive { "group" } else { "state" };
         samples::config_of(&format!(
             "repos: [{{id: /.*/, apply_requirements: [{required}], environments: [
                 {{name: dev, process_mode: {mode}, exclusive: {exclusive}}},
@@ -179,7 +180,8 @@ impl World {
         // Heads and plans are numbered in order, so each root ends up with its latest plan.
         let in_order: BTreeSet<_> = of_this_pull.map(|display| (display.head.clone(), display.plan)).collect();
         let on_show = in_order.into_iter().map(|(head, plan)| (self.plans[&plan].root, (head, plan))).collect();
-        let (at, pull) = (at(self.clock), self.pull(number));
+        let at = at(self.clock);
+        let pull = self.pull(number);
         pull.reviews.push((
             Review { by: login(by), verdict, commit: Some(pull.facts.head.clone()), at, environment: None },
             on_show,

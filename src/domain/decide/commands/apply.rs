@@ -32,8 +32,8 @@ impl SubjectTx {
             let reply = if repeated.is_empty() { Reply::NothingToApply } else { Reply::AlreadyAsked };
             return self.reply(reply);
         }
-        let asking = ApplyOrigin::Comment { at: comment.at, by_name: asked.names_a_root() };
-        let decisions = self.ask_gate(&self.gate(pull, review_facts), open, asking);
+        let origin = ApplyOrigin::Comment { at: comment.at, by_name: asked.names_a_root() };
+        let decisions = self.ask_gate(&self.gate(pull, review_facts), open, origin);
         self.queue_applies(pull, Some(&comment.by), decisions);
     }
 }

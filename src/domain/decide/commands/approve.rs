@@ -28,7 +28,8 @@ impl SubjectTx {
         if plans.is_empty() {
             return self.reply(Reply::NothingToApprove);
         }
-        let (by, only) = (comment.by.clone(), asked.environment.clone());
+        let by = comment.by.clone();
+        let only = asked.environment.clone();
         let review = Review {
             by,
             verdict: Verdict::Approved,

@@ -24,11 +24,14 @@ impl SubjectTx {
         if selected.is_empty() && !asked.is_everything() {
             return self.no_such_root(asked);
         }
-        let (mut granted, mut denied) = (Vec::new(), Vec::new());
+        let mut granted = Vec::new();
+        let mut denied = Vec::new();
         for entry in &selected {
             for (waiver, is_owner) in self.requested_waivers(entry, pull, review_facts, comment, waiver_request) {
                 let names = if is_owner { &mut granted } else { &mut denied };
-                names.extend((!names.contains(&waiver.set)).then(|| waiver.set.clone()));
+                if !names.contains(&waiver.set) {
+                    names.push(waiver.set.clone());
+                }
                 match (is_owner, waiver_request.clears) {
                     (false, _) => {}
                     (true, false) => self.grant_waiver(entry, waiver),
@@ -65,8 +68,7 @@ impl SubjectTx {
         comment: &Comment,
         waiver_request: &WaiverRequest,
     ) -> Vec<(Waiver, bool)> {
-        let was_shown =
-            |id| entry.first_shown(id).is_some_and(|showing| showing.at.as_second() < comment.at.as_second());
+        let was_shown = |id| entry.first_shown(id).is_some_and(|shown| shown.at.as_second() < comment.at.as_second());
         let Some(plan) = entry.plan().filter(|plan| was_shown(plan.id)) else { return Vec::new() };
         let failure = |check| {
             let (set, CheckVerdict::Failed(items)) = (Check::policy_set(check)?, &entry.check_summary(check)?.verdict)
@@ -90,7 +92,9 @@ impl SubjectTx {
     }
 
     fn grant_waiver(&mut self, entry: &RootEntry, waiver: Waiver) {
-        if let Some(plan) = entry.plan().filter(|_| !self.subject.header.waivers.contains(&waiver)) {
+        if let Some(plan) = entry.plan()
+            && !self.subject.header.waivers.contains(&waiver)
+        {
             let event = AuditEvent::PolicyWaived { policy_set: waiver.set.clone(), plan: plan.into() };
             self.queue_tx.audit(&self.subject.id, &entry.root, Some(&waiver.by), event);
             self.subject.header.waivers.push(waiver);

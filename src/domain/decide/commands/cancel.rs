@@ -13,14 +13,14 @@ use crate::domain::{
 
 impl SubjectTx {
     pub(super) fn cancel(&mut self, commenter: &Commenter<'_>, reach: CancelScope) -> Answer {
-        let pull = self.subject.id.clone();
+        let subject_id = self.subject.id.clone();
         let applying: Vec<Run> =
-            self.queue_tx.queue.runs_of(&pull).filter(|run| run.has_started_applying()).cloned().collect();
+            self.queue_tx.queue.runs_of(&subject_id).filter(|run| run.has_started_applying()).cloned().collect();
         if reach == CancelScope::RunningToo {
             commenter.require_approver(applying.iter().map(|run| self.rules(&run.root)))?;
             applying.iter().for_each(|run| self.interrupt(run, commenter.login));
         }
-        let withdrawn = self.queue_tx.withdraw(&pull, &Withdrawal::Cancelled(commenter.login.clone()), |_| true);
+        let withdrawn = self.queue_tx.withdraw(&subject_id, &Withdrawal::Cancelled(commenter.login.clone()), |_| true);
         for entry in self.subject.entries.values_mut() {
             entry.on_merge = OnMerge::No;
             entry.checks.retain(|_, progress| *progress != CheckProgress::Running);

@@ -18,7 +18,7 @@ impl SubjectTx {
         asked: &Selector,
         lock: &LockId,
     ) -> Result<(), Reply> {
-        let (root, has_passed_the_gate) = match &self.selected(asked)[..] {
+        let (root, has_passed_gate) = match &self.selected(asked)[..] {
             [] => return Err(self.no_such_root(asked)),
             [entry] => (entry.root.clone(), entry.has_passed_gate()),
             several => return Err(Reply::SeveralRoots(several.iter().map(|entry| entry.root.id.clone()).collect())),
@@ -35,10 +35,10 @@ impl SubjectTx {
             return Err(Reply::StateInUse(user.subject().reference_from(&pull.id)));
         }
         // `init` runs the pull request's code, which gets an apply's credentials only if it has passed the gate.
-        let phase = if has_passed_the_gate { Stage::Apply } else { Stage::Plan };
+        let stage = if has_passed_gate { Stage::Apply } else { Stage::Plan };
         let request = self.new_request(pull, Some(commenter.login), Concurrency::Sequential);
         let report = self.queue_tx.open_report(&pull.id, ReportHeading::ForceUnlock);
-        self.enqueue(&request, report, root, Job::ForceUnlock(lock.clone(), phase));
+        self.enqueue(&request, report, root, Job::ForceUnlock(lock.clone(), stage));
         Ok(())
     }
 }

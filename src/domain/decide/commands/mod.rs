@@ -54,8 +54,8 @@ impl SubjectTx {
         facts: &ReviewFacts,
     ) {
         let EventContext { event, pull, .. } = *context;
-        let (Some(login), Some(order)) = (event.sender(), &context.order) else { return };
-        let command = match order {
+        let (Some(login), Some(checked_command)) = (event.sender(), &context.checked_command) else { return };
+        let command = match checked_command {
             Ok(command) => command,
             Err(refusal) => return self.answer(login, event.button(), Err(refusal.clone())),
         };

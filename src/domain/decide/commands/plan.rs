@@ -13,18 +13,18 @@ impl SubjectTx {
     pub(super) fn plan(
         &mut self,
         pull: &PullRequest,
-        survey: &AffectedRoots,
+        found: &AffectedRoots,
         review_facts: &ReviewFacts,
         by: &Login,
         scope: &PlanScope,
     ) {
         let PlanScope { roots: asked, args } = scope;
         if scope.is_full_round() {
-            self.drop_unaffected(survey);
+            self.drop_unaffected(found);
             self.subject.header.resolutions.clear();
         }
-        let known =
-            survey.affected.iter().chain(survey.named.iter().filter(|_| !self.queue_tx.config.commands.only_affected));
+        let named = if self.queue_tx.config.commands.only_affected { &[][..] } else { &found.named };
+        let known = found.affected.iter().chain(named);
         let chosen: Vec<_> =
             known.filter(|root| asked.matches(&root.id, self.rules(root).environment())).cloned().collect();
         let limit = self.queue_tx.config.planning.max_roots;
@@ -38,13 +38,13 @@ impl SubjectTx {
             2.. if args.edit().is_some() => {
                 self.reply(Reply::SeveralRoots(chosen.into_iter().map(|root| root.id).collect()))
             }
-            2.. if !asked.has_allowed_prefix(&survey.preferences.regexp_prefixes) => {
-                self.reply(Reply::RegexTooWide(survey.preferences.regexp_prefixes.clone()))
+            2.. if !asked.has_allowed_prefix(&found.preferences.regexp_prefixes) => {
+                self.reply(Reply::RegexTooWide(found.preferences.regexp_prefixes.clone()))
             }
-            found if found > limit => self.reply(Reply::Unplannable(Unplannable::TooManyRoots { found, limit })),
+            count if count > limit => self.reply(Reply::Unplannable(Unplannable::TooManyRoots { found: count, limit })),
             _ => {
                 self.resolve_by_planning(scope, &chosen);
-                self.start_round(pull, Some(by), args, self.with_plan_obstacles(pull, survey, review_facts, chosen))
+                self.start_round(pull, Some(by), args, self.with_plan_obstacles(pull, found, review_facts, chosen))
             }
         }
     }

@@ -7,7 +7,8 @@ use crate::domain::{
 
 impl SubjectTx {
     pub(super) fn show_queue(&self) -> Reply {
-        let (queue, pull) = (&self.queue_tx.queue, &self.subject.id);
+        let queue = &self.queue_tx.queue;
+        let subject_id = &self.subject.id;
         let activity = |run: &Run| RunActivity {
             root: run.root.id.clone(),
             command: run.job.command_name(),
@@ -17,8 +18,13 @@ impl SubjectTx {
                 _ => RootLine::Running,
             },
         };
-        let holds = queue.holds.values().filter(|hold| hold.holder == *pull).map(|hold| hold.root.clone()).collect();
+        let holds =
+            queue.holds.values().filter(|hold| hold.holder == *subject_id).map(|hold| hold.root.clone()).collect();
         let paused = self.pauses().into_iter().map(|pause| pause.group).collect();
-        Reply::Queue { runs: queue.runs_of(pull).filter(|run| !run.is_check()).map(activity).collect(), holds, paused }
+        Reply::Queue {
+            runs: queue.runs_of(subject_id).filter(|run| !run.is_check()).map(activity).collect(),
+            holds,
+            paused,
+        }
     }
 }

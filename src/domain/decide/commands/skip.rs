@@ -50,10 +50,8 @@ impl SubjectTx {
 
     fn skip_file(&mut self, pull: &PullRequest, file: &RepoPath, by: &Login) {
         self.subject.header.resolutions.insert(file.clone(), Resolution::Skipped);
-        let (rules, event) = (
-            self.queue_tx.config.rules_of_file(&pull.id.repo, file),
-            AuditEvent::Skipped { commit: pull.head.clone() },
-        );
+        let rules = self.queue_tx.config.rules_of_file(&pull.id.repo, file);
+        let event = AuditEvent::Skipped { commit: pull.head.clone() };
         let record = AuditRecord::new(self.queue_tx.now, &pull.id, &RootId::at(file.clone()), &rules, Some(by), event);
         self.queue_tx.emit(Effect::Audit(Box::new(record)));
     }

@@ -12,10 +12,10 @@ use crate::domain::{
 
 impl SubjectTx {
     pub(super) fn unlock(&mut self, commenter: &Commenter<'_>, asked: &Selector) -> Answer {
-        let pull = self.subject.id.clone();
+        let subject_id = self.subject.id.clone();
         let roots: BTreeSet<RootId> = self.selected(asked).into_iter().map(|entry| entry.root.id.clone()).collect();
         let is_named = |hold: &&Hold| {
-            hold.holder == pull
+            hold.holder == subject_id
                 && hold.hold_state == HoldState::Applied
                 && asked.matches(&hold.root, hold.rules(&self.queue_tx.config).environment())
         };
@@ -25,7 +25,7 @@ impl SubjectTx {
         }
         commenter.require_approver(holds.iter().map(|hold| hold.rules(&self.queue_tx.config)))?;
 
-        self.queue_tx.withdraw(&pull, &Withdrawal::Unlocked, |run| roots.contains(&run.root.id));
+        self.queue_tx.withdraw(&subject_id, &Withdrawal::Unlocked, |run| roots.contains(&run.root.id));
         let planned = roots
             .iter()
             .filter(|root| self.subject.entries.get(*root).is_some_and(|entry| entry.plan().is_some()))
@@ -44,7 +44,7 @@ impl SubjectTx {
         let is_in_use = |hold: &Hold| {
             self.queue_tx
                 .queue
-                .runs_of(&pull)
+                .runs_of(&subject_id)
                 .any(|run| run.has_started_applying() && run.state_key() == Some(&hold.state))
         };
         let (kept, released): (Vec<_>, Vec<_>) = holds.into_iter().partition(is_in_use);

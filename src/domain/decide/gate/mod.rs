@@ -47,27 +47,27 @@ impl<'a> Gate<'a> {
         review_facts: &'a ReviewFacts,
         now: Timestamp,
     ) -> Self {
-        let unsettled = subject.entries.values().filter(|entry| !entry.is_done());
-        let unsettled = unsettled.map(|entry| (&entry.root, config.rules(&pull.id.repo, &entry.root))).collect();
-        Self { config, subject, pull, review_facts, now, unfinished: unsettled }
+        let unfinished = subject.entries.values().filter(|entry| !entry.is_done());
+        let unfinished = unfinished.map(|entry| (&entry.root, config.rules(&pull.id.repo, &entry.root))).collect();
+        Self { config, subject, pull, review_facts, now, unfinished }
     }
 
     /// The obstacles to queueing an apply of the entry's plan. The caller checks the [`Self::prerequisites`].
-    pub fn check_request(&self, entry: &RootEntry, asking: ApplyOrigin) -> Vec<Obstacle> {
+    pub fn check_request(&self, entry: &RootEntry, origin: ApplyOrigin) -> Vec<Obstacle> {
         let plan = match current_plan(entry) {
             Ok(plan) => plan,
             Err(obstacles) => return self.pull_obstacles().chain(obstacles).collect(),
         };
-        let (shown_by, by_name, closure) = match asking {
+        let (shown_by, by_name, closed) = match origin {
             ApplyOrigin::Comment { at, by_name } => (at, by_name, self.rules(entry).closed_period(self.now)),
             ApplyOrigin::Merge if self.subject.kind().waits_for_window() => (Timestamp::MAX, false, None),
             ApplyOrigin::Merge => (Timestamp::MAX, false, self.rules(entry).closed_period(self.now)),
         };
-        let shown = entry.first_shown(plan.id).is_some_and(|showing| showing.at.as_second() <= shown_by.as_second());
+        let shown = entry.first_shown(plan.id).is_some_and(|shown| shown.at.as_second() <= shown_by.as_second());
         let found = [
             (!shown).then_some(Obstacle::NotShown),
             (entry.root.change == RootChange::Removed && !by_name).then_some(Obstacle::DestroyNotNamed),
-            closure.map(Obstacle::OutsideWindow),
+            closed.map(Obstacle::OutsideWindow),
         ];
         self.check_common(entry, plan, found).err().unwrap_or_default()
     }
@@ -112,24 +112,28 @@ impl<'a> Gate<'a> {
         self.subject.kind().reviewed_pull(self.pull).is_some()
     }
 
+    /// The rules that hold both at `/apply` and at the start. `found` are the obstacles that the caller has found.
     fn check_common(
         &self,
         entry: &RootEntry,
         plan: &Plan,
         found: [Option<Obstacle>; 3],
     ) -> Result<Vec<Login>, Vec<Obstacle>> {
-        let trigger = self.rules(entry).trigger();
+        let rules = self.rules(entry);
+        let mut obstacles: Vec<_> = self.pull_obstacles().collect();
+        if rules.trigger() != ApplyTrigger::Comment && !self.pull.is_merged() {
+            obstacles.push(Obstacle::NotMerged(rules.trigger()));
+        }
+        obstacles.extend(found.into_iter().flatten());
+        if rules.needs_mergeable {
+            obstacles.extend(self.mergeable_obstacle(Stage::Apply));
+        }
+        obstacles.extend(self.plan_file_obstacle(entry, plan));
+        obstacles.extend(self.guard_obstacles(entry, plan));
+        obstacles.extend(self.check_obstacles(entry, plan));
+        obstacles.extend(self.possible_move(entry));
         let approvals = self.check_approvals(entry, plan);
-        let obstacles: Vec<_> = (self.pull_obstacles())
-            .chain((trigger != ApplyTrigger::Comment && !self.pull.is_merged()).then_some(Obstacle::NotMerged(trigger)))
-            .chain(found.into_iter().flatten())
-            .chain(self.mergeable_obstacle(Stage::Apply).filter(|_| self.rules(entry).needs_mergeable))
-            .chain(self.plan_file_obstacle(entry, plan))
-            .chain(self.guard_obstacles(entry, plan))
-            .chain(self.check_obstacles(entry, plan))
-            .chain(self.possible_move(entry))
-            .chain(approvals.clone().err().unwrap_or_default())
-            .collect();
+        obstacles.extend(approvals.clone().err().unwrap_or_default());
         if obstacles.is_empty() { approvals } else { Err(obstacles) }
     }
 
@@ -147,9 +151,13 @@ impl<'a> Gate<'a> {
         let lacks_approval = rules.to_plan.contains(&Requirement::Approved)
             && self.is_reviewed()
             && count_commit_approvals(self.review_facts, self.pull, &rules).counted.is_empty();
-        lacks_approval
-            .then_some(Obstacle::NotApprovedToPlan)
-            .or(self.mergeable_obstacle(Stage::Plan).filter(|_| rules.to_plan.contains(&Requirement::Mergeable)))
+        if lacks_approval {
+            Some(Obstacle::NotApprovedToPlan)
+        } else if rules.to_plan.contains(&Requirement::Mergeable) {
+            self.mergeable_obstacle(Stage::Plan)
+        } else {
+            None
+        }
     }
 
     fn mergeable_obstacle(&self, stage: Stage) -> Option<Obstacle> {
@@ -172,8 +180,8 @@ impl<'a> Gate<'a> {
             .entries
             .values()
             .filter(|other| entry.root.change == RootChange::Removed && other.root.change != RootChange::Removed);
-        let heir = kept.find(|other| other.root.state.is_none() || other.root.state == entry.root.state);
-        heir.map(|other| Obstacle::MayHaveMoved(other.root.id.clone()))
+        let successor = kept.find(|other| other.root.state.is_none() || other.root.state == entry.root.state);
+        successor.map(|other| Obstacle::MayHaveMoved(other.root.id.clone()))
     }
 }
 

@@ -38,7 +38,8 @@ impl Case {
     }
 
     fn show(&mut self, plan: Plan, second: i64) -> &mut Self {
-        let (fingerprint, args_by) = (plan.fingerprint.clone(), plan.args.by().cloned());
+        let fingerprint = plan.fingerprint.clone();
+        let args_by = plan.args.by().cloned();
         self.entry.shown_plans.push(FirstShown { plan: plan.id, fingerprint, args_by, at: at(second) });
         self.entry.status = RootStatus::Planned(Box::new(plan));
         self

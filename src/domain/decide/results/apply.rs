@@ -35,7 +35,8 @@ impl SubjectTx {
     /// Records how the apply of `plan` ended. A worker that has lost its lease may still call this, because only that
     /// worker knows the true result.
     pub fn finish_apply(&mut self, claim: &Claim, plan: &Plan, outcome: &ApplyOutcome) {
-        let (run, ending) = (&claim.run, outcome.ending);
+        let run = &claim.run;
+        let ending = outcome.ending;
         let ApplyOutcome { text, rescued, .. } = outcome.clone();
         let (status, line) = match (ending, self.queue_tx.queue.claimed_run(claim).cloned()) {
             // The run was already reported as interrupted, and none of these endings adds anything to that.
@@ -105,10 +106,10 @@ impl SubjectTx {
     /// Records the write to the state that the engine has found, so that the run's next attempt makes a replan. A run
     /// gets only one such attempt, or a state that keeps changing would keep it busy for ever.
     fn finish_stale_apply(&mut self, run: Run, plan: &Plan) {
-        let gets_another_turn = self.is_current(&run) && run.is_for_plan(plan);
+        let gets_another_attempt = self.is_current(&run) && run.is_for_plan(plan);
         self.mark_plan_unused(&run, plan, ApplyEnding::Stale);
         self.record_state_write(&run, plan, true);
-        if gets_another_turn {
+        if gets_another_attempt {
             self.queue_tx.write_line(run.report, &run.root.id, RootLine::Queued(None));
             self.queue_tx.queue.runs.insert(run.id, Run { run_state: RunState::Queued(None), ..run });
         } else {

@@ -9,7 +9,10 @@ use crate::domain::{
 impl SubjectTx {
     pub fn finish_checks(&mut self, claim: &Claim, results: &[CheckResult]) {
         let run = &claim.run;
-        let Some(target) = run.job.check_target().filter(|_| self.queue_tx.end_attempt(claim)) else { return };
+        let Some(target) = run.job.check_target() else { return };
+        if !self.queue_tx.end_attempt(claim) {
+            return;
+        }
         self.queue_tx.report_checks(run.report, &run.root.id, target, CheckProgress::Done(results.to_vec()));
         if let Some(entry) = self.subject.entries.get_mut(&run.root.id) {
             let grades = results.iter().map(|result| (result.name.clone(), result.summary.clone()));

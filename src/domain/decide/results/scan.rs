@@ -25,8 +25,11 @@ pub fn is_scan_overtaken(scan: &Run, state_written: Option<Serial>) -> bool {
 
 impl SubjectTx {
     pub fn finish_scan(&mut self, claim: &Claim, scan_result: &ScanResult) {
-        let (run, is_wanted) = (&claim.run, self.queue_tx.end_attempt(claim));
-        let Some(monitor) = self.subject.header.kind.drift_monitor_mut().filter(|_| is_wanted) else { return };
+        let run = &claim.run;
+        if !self.queue_tx.end_attempt(claim) {
+            return;
+        }
+        let Some(monitor) = self.subject.header.kind.drift_monitor_mut() else { return };
         let is_held = |state: &Option<StateLocation>| {
             state
                 .as_ref()

@@ -10,7 +10,8 @@ use crate::domain::{
 fn queue(runs: &[&str]) -> Queue {
     let run = |(index, text): (usize, &&str)| {
         let words: Vec<_> = text.split(' ').collect();
-        let (id, number) = (index as i64, words[0].parse().unwrap());
+        let id = index as i64;
+        let number = words[0].parse().unwrap();
         let mut pull = samples::pull_id(number);
         if words.contains(&"elsewhere") {
             pull.repo = "forge.test/acme/other".parse().unwrap();

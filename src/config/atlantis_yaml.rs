@@ -1,4 +1,4 @@
-//! A repository's `atlantis.yaml`, judged by the server's rules for that repository.
+//! Parses a repository's `atlantis.yaml`, and validates it against the server's rules for that repository.
 
 use std::{
     collections::{BTreeMap, HashMap, HashSet},
@@ -90,12 +90,12 @@ impl TryFrom<String> for Version {
     }
 }
 
-/// What a file is judged by.
+/// What an `atlantis.yaml` is validated against.
 #[derive(Clone, Copy)]
 pub enum Validation<'a> {
-    /// Only what is wrong on any server counts.
+    /// Only the errors that every server would report.
     FileOnly,
-    /// With a base branch, the projects for other branches are left out.
+    /// This server's rules too. If a base branch is given, the projects for other branches are left out.
     Server(RepoSettings<'a>, Option<&'a Branch>),
 }
 
@@ -106,7 +106,7 @@ struct Resolver<'a> {
     taken: HashSet<(Option<&'a str>, Result<&'a str, RootId>)>,
 }
 
-/// The manifest of a repository that has no file.
+/// The settings of a repository that has no `atlantis.yaml`.
 pub fn bare(rules: RepoSettings<'_>) -> AtlantisYaml {
     let setup = RootSetup { workflow: rules.default_workflow(), ..RootSetup::default() };
     let discovery = rules.discovery().cloned().unwrap_or_else(|| rules.config.planning.discovery.clone());
@@ -164,7 +164,7 @@ fn resolve(file: &File, judge: Validation<'_>) -> Result<AtlantisYaml, LineError
 
 impl File {
     fn preferences(&self, servers: Preferences, rules: Option<RepoSettings<'_>>) -> Preferences {
-        // A pull request has one branch, so the first project that speaks of it speaks for all.
+        // A pull request has only one branch, so the first project that sets this key decides for all projects.
         let of_a_project =
             self.projects.iter().flatten().find_map(|entry| entry.value.delete_source_branch_on_merge.as_ref());
         let deletes = of_a_project.map(|given| given.value).or(self.delete_source_branch_on_merge);
@@ -226,7 +226,8 @@ impl<'a> Resolver<'a> {
     }
 
     fn take_name(&mut self, entry: &'a ProjectEntry, id: &RootId) -> Result<(), LineError> {
-        // With no base branch to go by, projects for different branches may never meet.
+        // If the base branch is unknown, projects for different branches may share a name, because they may never be
+        // used together.
         let branch = entry
             .branch
             .as_ref()

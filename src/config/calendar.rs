@@ -43,7 +43,7 @@ struct WallClock(SignedDuration);
 #[schemars(with = "String")]
 struct Zone(TimeZone);
 
-/// A date stands for its whole day.
+/// A date or a date with a time. A date alone means that whole day.
 #[derive(Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
 #[schemars(with = "String")]
@@ -128,7 +128,7 @@ impl TryFrom<String> for Moment {
 
     fn try_from(text: String) -> Result<Self, String> {
         let moment = || {
-            // An offset would be dropped without a word, and `timezone` says the same.
+            // The parser would silently drop an offset, so it is refused. The `timezone` key gives the zone instead.
             let start: DateTime =
                 text.parse().ok().filter(|_| !text.contains(['+', '[']) && text.matches('-').count() == 2)?;
             Some(Self { start, end: if text.contains(':') { start } else { start.tomorrow().ok()? } })

@@ -19,7 +19,7 @@ pub type CheckEntries = BTreeMap<String, Spanned<TextOr<CheckEntry>>>;
 #[serde(deny_unknown_fields)]
 pub struct CheckEntry {
     mode: CheckMode,
-    /// The least that blocks.
+    /// The lowest severity that fails the check.
     severity: Option<Severity>,
     /// More arguments for a built-in tool.
     #[serde(default)]
@@ -36,7 +36,7 @@ fn check(name: &str, entry: &TextOr<CheckEntry>) -> Result<Check, String> {
     let entry = match entry {
         TextOr::Full(entry) => entry,
         TextOr::Text(word) => {
-            // YAML takes a bare `off` for false.
+            // YAML reads an unquoted `off` as false.
             let mode = if word == "false" { Ok(CheckMode::Off) } else { word.parse() };
             let mode = mode.map_err(|_| format!("the check {name} must be off, warn or block"))?;
             &CheckEntry { mode, severity: None, args: Vec::new(), run: None }
@@ -64,7 +64,7 @@ fn check(name: &str, entry: &TextOr<CheckEntry>) -> Result<Check, String> {
             return Err(format!("the check {name} has an empty run: write its command"));
         }
         (Err(_), Some(command)) => own(command),
-        // An environment may turn off one of its repository's.
+        // An environment may turn off a custom check of its repository without repeating its `run`.
         (Err(_), None) if entry.mode == CheckMode::Off => own(""),
         (Err(_), None) => {
             let known: Vec<_> = BuiltInTool::VARIANTS.iter().map(ToString::to_string).collect();

@@ -1,4 +1,4 @@
-//! Keeps `atlantis-compat.md` true to the code.
+//! Checks that `atlantis-compat.md` matches the code.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -57,7 +57,7 @@ fn it_has_every_flag_and_says_which_are_ignored_or_refused() {
 fn it_has_every_key() {
     fn collect(schema: &Value, into: &mut BTreeSet<String>) {
         into.extend(schema["properties"].as_object().into_iter().flat_map(|keys| keys.keys().cloned()));
-        // What is under `environments` is not Atlantis's.
+        // These types are plangate's own, so the page does not list their keys.
         let is_ours = |name: &str| {
             [
                 "EnvironmentEntry",

@@ -10,7 +10,7 @@ use crate::domain::rules::DriftSchedule;
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct DriftEntry {
-    /// As for cron. Without it, scans are only asked for.
+    /// A cron expression. Without a schedule, scans run only on request.
     schedule: Option<Spanned<String>>,
     timezone: Option<Spanned<String>>,
 }

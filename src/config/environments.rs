@@ -60,7 +60,8 @@ pub struct EnvironmentEntry {
     drift: Option<DriftEntry>,
 }
 
-/// How each named group has been described so far, anywhere in the file.
+/// The first settings of each `resource_group` anywhere in the file, with their line. Later uses of the group must
+/// agree.
 #[derive(Default)]
 pub struct Groups(BTreeMap<String, (ProcessMode, Exclusive, u64)>);
 
@@ -193,7 +194,7 @@ fn dir_glob(pattern: &str) -> Result<Glob, String> {
         .map_err(|error| error.to_string())
 }
 
-/// A project's name may hold a slash, which `*` matches too.
+/// A project's name may contain a slash, so here `*` matches slashes too.
 fn project_glob(pattern: &str) -> Result<Glob, String> {
     GlobBuilder::new(pattern).case_insensitive(true).build().map_err(|error| error.to_string())
 }

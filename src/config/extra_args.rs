@@ -1,7 +1,7 @@
-//! The items of a step's `extra_args`.
+//! Splits and unquotes the items of a step's `extra_args`.
 //!
-//! Atlantis gave them to a shell for years, so its users' files have quotes that the engine never saw. Other quotes are
-//! the engine's own, as in `-target=a.b["key"]`, and stay.
+//! Atlantis passed these items through a shell for years, so its users' files have quotes that the engine never saw.
+//! Those quotes are removed. The engine's own quotes, as in `-target=a.b["key"]`, are kept.
 
 /// The flags whose value is `NAME=VALUE`.
 const ASSIGNING_FLAGS: [&str; 2] = ["var", "backend-config"];
@@ -12,7 +12,7 @@ pub fn words(item: &str) -> Vec<String> {
     shlex::split(item).filter(|_| is_several).unwrap_or_else(|| vec![without_shell_quotes(item)])
 }
 
-/// Takes off the quotes around the whole item, around a flag's value, or around the value that a flag assigns.
+/// Removes the quotes around the whole item, around a flag's value, or around the value that a flag assigns.
 fn without_shell_quotes(item: &str) -> String {
     let assigns = |flag: &str| !flag.starts_with('-') || ASSIGNING_FLAGS.contains(&flag.trim_start_matches('-'));
     let values = if item.split('=').next().is_some_and(assigns) { 2 } else { 1 };
@@ -30,7 +30,7 @@ fn unquoted(text: &str) -> Option<String> {
     Some(word.clone())
 }
 
-/// Where every quote has a backslash before it, those are for a shell: the engine would refuse them.
+/// If every quote has a backslash before it, the backslashes were meant for a shell, and the engine would reject them.
 fn without_escapes(item: &str) -> String {
     let is_all_escaped = item.matches('"').count() == item.matches("\\\"").count();
     if is_all_escaped { item.replace("\\\"", "\"") } else { item.to_owned() }

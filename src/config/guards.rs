@@ -11,12 +11,12 @@ use crate::domain::rules::{Guard, GuardAction, GuardLimit};
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct GuardEntry {
-    /// Addresses that may not be destroyed or replaced, where * is anything.
+    /// Addresses that may not be destroyed or replaced, where * matches anything.
     destroy: Option<Vec<String>>,
     max_changes: Option<usize>,
-    /// By how much one plan may raise it, as Infracost has it.
+    /// The amount by which one plan may raise the monthly cost, as Infracost estimates it.
     max_monthly_cost: Option<f64>,
-    /// Without this, the apply is refused.
+    /// The extra approvals that a plan needs if it exceeds the limit. Without this key, the apply is refused.
     extra_approvals: Option<NonZeroUsize>,
 }
 
@@ -41,7 +41,8 @@ impl GuardEntry {
     }
 }
 
-/// An address takes in its instances, and a module or a type all that is in it.
+/// A regex for the address `patterns`. An address also matches its instances, and a module or a resource type matches
+/// everything in it.
 fn any_of(patterns: &[String]) -> Result<Regex, String> {
     if let Some(odd) = patterns
         .iter()

@@ -1,4 +1,5 @@
-//! Where a flag's value comes from: the command line, `PLANGATE_*`, `ATLANTIS_*`, the `--config` file, its default.
+//! Where a flag's value comes from, in order: the command line, `PLANGATE_*`, `ATLANTIS_*`, the `--config` file, and
+//! the default.
 
 use std::{any::TypeId, collections::BTreeMap, ffi::OsString, os::unix::process::CommandExt, path::PathBuf};
 
@@ -10,7 +11,8 @@ use serde_json::Value;
 use super::yaml;
 use crate::system::child::SETTING_PREFIXES;
 
-/// Teaches the flags that `command` shares with `server` their other sources. `args` start with the command's name.
+/// Makes the flags that `command` shares with `server` also read the environment and the `--config` file. `args` start
+/// with the command's name.
 pub fn add_sources(command: Command, server: &Command, args: &[OsString]) -> anyhow::Result<Command> {
     let is_setting = |name: &str| server.get_arguments().any(|arg| arg.get_long() == Some(name));
     let command = command.mut_args(|arg| {
@@ -35,7 +37,7 @@ pub fn add_sources(command: Command, server: &Command, args: &[OsString]) -> any
     }))
 }
 
-/// `--flag` and `--flag=false` both work, so that a later source can turn off what an earlier one turned on.
+/// Lets a switch be written as `--flag` or `--flag=false`, so that one source can turn off what another turned on.
 fn with_optional_value(arg: Arg) -> Arg {
     if !matches!(arg.get_action(), ArgAction::SetTrue) {
         return arg;
@@ -47,7 +49,7 @@ fn with_optional_value(arg: Arg) -> Arg {
 
 fn from_environment(arg: Arg) -> Arg {
     let flag = arg.get_long().unwrap_or_default();
-    // Kubernetes gives every pod a PLANGATE_PORT=tcp://… for a service of that name.
+    // Kubernetes sets PLANGATE_PORT=tcp://… in every pod if a service is named plangate. That is not a setting.
     let is_set =
         |name: &String| std::env::var(name).is_ok_and(|value| !value.is_empty() && !value.starts_with("tcp://"));
     match SETTING_PREFIXES.iter().map(|prefix| variable(prefix, flag)).find(is_set) {
@@ -71,8 +73,8 @@ pub fn variable(prefix: &str, flag: &str) -> String {
     format!("{prefix}{}", flag.replace('-', "_").to_ascii_uppercase())
 }
 
-/// Every process can read a command line, a pull request's code too. If `args` hold secrets, this is the same command
-/// with those in its environment.
+/// If `args` contain secrets, returns the same command with those secrets moved into its environment. Every process can
+/// read a command line, including a pull request's code.
 pub fn without_secrets(server: &Command, args: &[OsString]) -> Option<std::process::Command> {
     let secret_flags =
         server.get_arguments().filter(|arg| arg.get_value_parser().type_id() == TypeId::of::<SecretString>());

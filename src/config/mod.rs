@@ -1,4 +1,4 @@
-//! Flags and files, resolved into domain types.
+//! Reads the server's flags, `repos.yaml` and `atlantis.yaml`, and resolves them into domain types.
 
 mod atlantis_yaml;
 mod calendar;
@@ -36,7 +36,7 @@ pub use self::{
 };
 
 impl ParsedRepos {
-    /// For judging files with no server running.
+    /// A server config with default flags, for validating files when no server is running.
     pub fn into_offline_config(self) -> ServerConfig {
         ServerConfig {
             allowlist: Allowlist::empty(),

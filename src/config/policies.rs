@@ -1,4 +1,4 @@
-//! Atlantis's `policies`.
+//! The `policies` key of `repos.yaml`.
 
 use std::{num::NonZeroUsize, sync::Arc};
 
@@ -40,7 +40,7 @@ struct SetEntry {
     policy_item_regex: Option<Spanned<String>>,
 }
 
-/// Atlantis passes over a set from elsewhere, and its plans would then go unchecked.
+/// Only `local` is accepted. Atlantis skips a set from any other source, which would leave plans unchecked.
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 enum Source {
@@ -80,7 +80,7 @@ impl PoliciesEntry {
         let everything = Spanned { value: "(?s).+".to_owned(), line: 1 };
         let pattern = entry.policy_item_regex.as_ref().or(self.policy_item_regex.as_ref()).unwrap_or(&everything);
         let pattern = LineError::check(pattern, |text| Regex::new(text).map_err(|error| error.to_string()))?;
-        // To Atlantis, 0 means the default.
+        // As in Atlantis, 0 means the default.
         let count = [entry.approve_count, self.approve_count].into_iter().find_map(|count| NonZeroUsize::new(count?));
         Ok(Arc::new(PolicySet {
             name: name.clone(),

@@ -78,7 +78,7 @@ pub struct ParsedRepos {
     pub repos: Vec<RepoEntry>,
     pub workflows: BTreeMap<String, Arc<Workflow>>,
     pub team_script: Option<String>,
-    /// The keys in the file that this version does not act on.
+    /// The keys in the file that plangate accepts but does not act on.
     pub ignored_keys: Vec<&'static str>,
     pub policies: Policies,
 }

@@ -30,7 +30,8 @@ fn schema_for<T: JsonSchema>(title: &str) -> Value {
     schema.to_value()
 }
 
-/// As the parser does, so that `terraform_version: 1.9` needs no quotes.
+/// Allows numbers and booleans wherever text is expected, as the parser does. So `terraform_version: 1.9` needs no
+/// quotes.
 fn take_any_scalar_for_text(schema: &mut Schema) {
     let types = schema.get("type").map(|types| types.as_array().cloned().unwrap_or_else(|| vec![types.clone()]));
     if let Some(types) = types.filter(|types| types.contains(&json!("string"))) {

@@ -10,7 +10,7 @@ use crate::domain::{
     terraform::{Autodiscover, AutodiscoverMode},
 };
 
-/// `/regex/`
+/// A regex between slashes, as in /^main$/.
 #[derive(Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
 pub struct SlashedRegex(pub String);
@@ -47,7 +47,7 @@ impl DiscoveryEntry {
     }
 }
 
-/// `pattern` from `dir`, where `*` stays within a folder and `**` does not.
+/// Compiles `pattern` relative to `dir`. A `*` stays within one folder, and `**` crosses folders.
 pub fn glob(dir: &RepoPath, pattern: &str) -> Result<Glob, String> {
     let path =
         dir.join(pattern.trim().trim_start_matches('/')).ok_or_else(|| format!("{pattern:?} leaves the repository"))?;

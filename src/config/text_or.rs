@@ -1,4 +1,4 @@
-//! A value that a file may give as a word, or in full.
+//! A value that a file may write as short text or in its full form.
 
 use std::{fmt, marker::PhantomData};
 
@@ -8,7 +8,7 @@ use serde::{
     de::{MapAccess, SeqAccess, Visitor, value},
 };
 
-/// Unlike an untagged enum, this keeps the error, and the line, of the form that was meant.
+/// Unlike serde's untagged enums, this type reports the error and the line of the form that the user meant.
 #[derive(JsonSchema)]
 #[schemars(untagged, inline)]
 pub enum TextOr<T> {
@@ -35,7 +35,7 @@ impl<'de, T: Deserialize<'de>> Visitor<'de> for TextOrVisitor<T> {
         Ok(TextOr::Text(text.to_owned()))
     }
 
-    /// `run: true`
+    /// YAML reads the command in `run: true` as a boolean.
     fn visit_bool<E>(self, word: bool) -> Result<Self::Value, E> {
         Ok(TextOr::Text(word.to_string()))
     }

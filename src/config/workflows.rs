@@ -95,7 +95,8 @@ pub fn resolve(entries: &WorkflowEntries) -> Result<BTreeMap<String, Arc<Workflo
     let nothing = WorkflowEntry::default();
     let resolve = |entry: &WorkflowEntry| {
         let default = Workflow::default();
-        // An apply while planning would pass no gate, and a plan while applying would replace the reviewed one.
+        // Each stage allows only some steps. An apply in the plan stage would bypass the gate, and a plan in the apply
+        // stage would replace the reviewed plan.
         Ok(Arc::new(Workflow {
             plan: steps(&entry.plan, &[Init, Plan, Show])?.unwrap_or(default.plan),
             apply: steps(&entry.apply, &[Init, Apply, Show])?.unwrap_or(default.apply),
@@ -107,7 +108,8 @@ pub fn resolve(entries: &WorkflowEntries) -> Result<BTreeMap<String, Arc<Workflo
     entries.iter().map(|(name, entry)| Ok((name.clone(), resolve(entry.value.as_ref().unwrap_or(&nothing))?))).collect()
 }
 
-/// Version 2 split a `run` into words and joined those again, so such files have quotes that the shell never saw.
+/// Rewrites `run` commands as version 2 of the format did. It split each command into words and joined them again, so
+/// such files have quotes that the shell never saw.
 pub fn as_in_version_2(workflow: &mut Workflow) {
     for step in workflow.plan.iter_mut().chain(&mut workflow.apply) {
         if let Step::Custom(CustomStep::Run(script, _)) = step

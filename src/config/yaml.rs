@@ -38,7 +38,7 @@ impl<T: JsonSchema> JsonSchema for Spanned<T> {
     }
 }
 
-/// Something that is wrong with a file which has parsed.
+/// An error in a file that is valid YAML, with the line that it is on.
 pub struct LineError {
     pub line: u64,
     pub cause: String,
@@ -62,7 +62,7 @@ pub fn load<T: DeserializeOwned>(path: &Path) -> anyhow::Result<T> {
     parse(&path.display().to_string(), &read(path)?)
 }
 
-/// Up to a byte past the limit, for [`parse`] to refuse.
+/// Reads at most one byte more than the size limit, which is enough for [`parse`] to refuse the file.
 pub fn read(path: &Path) -> anyhow::Result<Vec<u8>> {
     let mut bytes = Vec::new();
     let read = File::open(path).and_then(|file| file.take(SIZE_LIMIT as u64 + 1).read_to_end(&mut bytes));
@@ -71,10 +71,10 @@ pub fn read(path: &Path) -> anyhow::Result<Vec<u8>> {
 
 pub fn parse<T: DeserializeOwned>(name: &str, bytes: &[u8]) -> anyhow::Result<T> {
     ensure!(bytes.len() <= SIZE_LIMIT, "{name} is larger than the limit of 16 MiB");
-    // No snippet: it would quote the lines around the error, and one of them may hold a secret.
+    // Errors get no snippet, because it would quote the nearby lines, and one of those may hold a secret.
     let options = serde_saphyr::options! {
         with_snippet: false,
-        // Generated files have thousands of aliases to one anchor. The size after expansion is what is limited.
+        // Generated files have thousands of aliases to one anchor, so only the size after expansion is limited.
         budget: serde_saphyr::budget! {
             max_total_scalar_bytes: SIZE_LIMIT,
             max_nodes: MOST_NODES,
@@ -95,7 +95,7 @@ pub fn parse<T: DeserializeOwned>(name: &str, bytes: &[u8]) -> anyhow::Result<T>
     })
 }
 
-/// The parser's words, where they name no way out, in those of someone who writes the file.
+/// Rewords those of the parser's messages that do not tell the file's author what to do.
 fn explained(message: &str) -> String {
     match message {
         "invalid boolean" => "wrong type: write true or false",
@@ -117,7 +117,7 @@ fn explained(message: &str) -> String {
     .to_owned()
 }
 
-/// serde lists every key that would do. If one of them is close, that one is more use.
+/// For an unknown key, serde lists every valid key. If one of them is close to the typo, this suggests only that key.
 fn with_suggestion(message: &str) -> String {
     let mut quoted = message.split('`').skip(1).step_by(2);
     let typed = quoted.next().filter(|_| message.starts_with("unknown "));

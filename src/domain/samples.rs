@@ -78,7 +78,7 @@ pub fn pull(number: u64) -> PullRequest {
     }
 }
 
-/// Plans with equal `changes` have the same changes.
+/// Two plans with equal `changes` get the same fingerprint.
 pub fn plan(id: i64, changes: &str) -> Plan {
     Plan {
         id: PlanId(id),

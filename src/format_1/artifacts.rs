@@ -1,4 +1,4 @@
-//! The files in the data directory of the server that ran on SQLite.
+//! Tests on the data directory of a format 1 server that used SQLite.
 
 use std::fs::File;
 
@@ -68,7 +68,7 @@ async fn the_note_of_a_begun_apply_gives_the_claim_on_its_run() {
     assert_eq!(database.open().await.queue().await.unwrap().runs[&claim.run.id], claim.run);
 }
 
-/// Links in comments and the cookies of people who are signed in are such tickets.
+/// Links in comments and sign-in cookies are tickets, so they must stay valid across an upgrade.
 #[test]
 fn a_ticket_is_still_redeemed() {
     assert_eq!(keys().redeem("pass forge.test/acme/infra#12", read("ticket.txt").trim_end()), Some(()));

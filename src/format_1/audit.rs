@@ -10,7 +10,7 @@ use crate::domain::{
     terraform::Plan,
 };
 
-/// One record of each event and each result of an apply, and one through each channel.
+/// One record for each event, each result of an apply and each channel.
 fn audit_records() -> Vec<AuditRecord> {
     let records = records();
     let stored = |wanted| records.iter().filter(move |(kind, _)| kind == wanted).map(|(_, json)| json.as_str());
@@ -63,7 +63,7 @@ fn every_audit_event_is_written_with_the_same_names_and_values() {
     assert_eq!(stored.lines().count(), written.len());
     for (stored, written) in stored.lines().zip(written) {
         assert_keeps(stored, &written);
-        // The `event` column, by which the trail is filtered, gets its text from another derive than the JSON does.
+        // The `event` column, which filters use, gets its text from strum, while the JSON gets it from serde.
         assert_eq!(serde_json::to_value(&written).unwrap()["event"], <&str>::from(&written.event));
     }
 }

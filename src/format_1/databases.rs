@@ -51,7 +51,8 @@ impl Database {
         Store::open(&self.url, Arc::new(samples::config())).await.unwrap()
     }
 
-    /// Reads columns of every row as text, without the store. It fails on no rows, since those would test nothing.
+    /// Reads the `columns` of every row as text, without the store. Fails if there are no rows, because the test would
+    /// then check nothing.
     pub async fn rows<const N: usize>(&self, table: &str, columns: [&str; N]) -> Vec<[String; N]> {
         sqlx::any::install_default_drivers();
         let mut connection = AnyConnection::connect(&self.url).await.unwrap();
@@ -188,7 +189,7 @@ async fn the_audit_trail_prints_the_same() {
     }
 }
 
-/// If the counter started again, new runs and plans would take the numbers of old ones.
+/// If the counter restarted, new runs and plans would reuse the numbers of old ones.
 #[tokio::test]
 async fn the_counter_goes_on_from_where_it_was() {
     for database in [Database::sqlite(), Database::postgres().await] {
@@ -215,7 +216,7 @@ async fn audit_trail(database: &Database) -> String {
     records.iter().map(|(_, record)| format!("{record}\n")).collect()
 }
 
-/// The store finds a row by the JSON of its key, so that must stay the same to the byte.
+/// The store finds a row by the JSON of its key, so that JSON must stay the same byte for byte.
 fn assert_table<K: Serialize, V: Serialize>(rows: Vec<[String; 2]>, loaded: &BTreeMap<K, V>) {
     let loaded: BTreeMap<_, _> =
         loaded.iter().map(|(key, value)| (serde_json::to_string(key).unwrap(), value)).collect();

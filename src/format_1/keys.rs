@@ -20,7 +20,7 @@ fn named(name: &str, value: &impl serde::Serialize) -> (String, String) {
     (name.to_owned(), serde_json::to_string(value).unwrap())
 }
 
-/// A new field, or another order of fields, would keep the store from finding the rows that it has.
+/// With a new field or a different order of fields, the store would no longer find its existing rows.
 #[test]
 fn a_key_of_a_row_is_written_byte_for_byte_as_before() {
     let mut checked = 0;
@@ -38,7 +38,7 @@ fn a_key_of_a_row_is_written_byte_for_byte_as_before() {
     assert_eq!(serde_json::to_string(&RunId(7)).unwrap(), "7");
 }
 
-/// With another key, a state would lose its holds, and its plans would not go stale when it is written.
+/// With a different key, a state would lose its holds, and its plans would not become stale when it is written.
 #[test]
 fn each_backend_gives_the_same_state_key() {
     let mut keys = Vec::new();
@@ -70,7 +70,7 @@ fn each_backend_gives_the_same_state_key() {
     assert_pinned("state-keys.txt", &keys);
 }
 
-/// With other digests, drift that is already known would be announced again, or in a second issue.
+/// With different digests, known drift would be announced again, or in a second issue.
 #[test]
 fn drift_has_the_same_digests() {
     use Action::*;
@@ -97,7 +97,7 @@ fn drift_has_the_same_digests() {
     );
 }
 
-/// With other digests, an approval would not carry over to a new plan with the same changes.
+/// With different digests, an approval would not carry over to a new plan with the same changes.
 #[test]
 fn plans_have_the_same_digests() {
     let mut digests = Vec::new();
@@ -128,7 +128,7 @@ fn plans_have_the_same_digests() {
     assert_pinned("plan-digests.txt", &digests);
 }
 
-/// During a rolling update, servers of both versions wake each other with these.
+/// During a rolling update, servers of both versions wake each other with these payloads.
 #[test]
 fn the_payloads_of_notify_are_the_same() {
     for (work, payload) in [(Work::Syncs, "Visits"), (Work::Runs, "Runs"), (Work::BackgroundJobs, "Errands")] {

@@ -63,7 +63,7 @@ fn first_loss(stored: &Value, current: &Value) -> Option<String> {
         (Value::Object(stored), Value::Object(current)) => stored.iter().find_map(|(name, stored)| {
             let loss = match current.get(name) {
                 None => Some(String::new()),
-                // Only the places of a root's confinement have to outlast an upgrade.
+                // Of a root's `confinement`, only `places` has to survive an upgrade.
                 Some(current) if name == "confinement" && stored.is_object() => {
                     first_loss(&json!({ "places": stored["places"] }), current)
                 }

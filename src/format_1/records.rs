@@ -30,13 +30,13 @@ use crate::domain::{
     },
 };
 
-/// Each record's JSON, after the name that its type had in format 1.
+/// Each record as a pair: the name that its type had in format 1, and its JSON.
 pub fn records() -> Vec<(String, String)> {
     let parse = |line| serde_json::from_str::<(String, Box<RawValue>)>(line).unwrap();
     read("records.jsonl").lines().map(parse).map(|(kind, json)| (kind, json.get().to_owned())).collect()
 }
 
-/// When a type is renamed, only the right side changes here.
+/// Parses `json` as today's type for `kind`. When a type is renamed, only the right side of its arm changes.
 fn check(kind: &str, json: &str) {
     match kind {
         "Action" => _ = parse_without_loss::<Action>(json),

@@ -1,4 +1,4 @@
-//! Which commands the server takes, and from whom.
+//! The flags that say which commands the server accepts, and from whom.
 
 use clap::Args;
 use strum::VariantArray;
@@ -12,25 +12,25 @@ use crate::domain::{
 #[derive(Args)]
 #[command(next_help_heading = "Commands")]
 pub struct CommandFlags {
-    /// Any of the default ones, import, state, or all
+    /// The commands that comments may use. Beyond the default list there are import, state and all
     #[arg(long, value_name = "COMMANDS", value_parser = permissions, default_value = "version,plan,apply,unlock,approve_policies,cancel")]
     allow_commands: Permissions,
-    /// Who may give which, as in sre:*,dev:plan [default: anyone with write access]
+    /// Which teams may use which commands, as in sre:*,dev:plan [default: anyone with write access]
     #[arg(long, value_name = "TEAM:COMMAND", value_delimiter = ',')]
     gh_team_allowlist: Vec<TeamGrant>,
-    /// GitHub Apps that may give commands, as in renovate:plan,github-actions:*
+    /// Which GitHub Apps may use which commands, as in renovate:plan,github-actions:*
     #[arg(long, value_name = "BOT:COMMAND", value_delimiter = ',')]
     gh_bot_allowlist: Vec<BotGrant>,
-    /// Answer to this word alone, and leave /plan and the like to another server
+    /// Answer only comments that start with this word, and leave slash commands such as /plan to another server
     #[arg(long, value_name = "NAME")]
     executable_name: Option<String>,
-    /// Engine flags that a comment may not give
+    /// Engine flags that a comment may not use
     #[arg(long, value_name = "FLAGS", value_delimiter = ',')]
     blocked_extra_args: Vec<String>,
-    /// Refuse an /apply that names nothing
+    /// Refuse an /apply that names no directory, project, workspace or environment
     #[arg(long)]
     disable_apply_all: bool,
-    /// Plan only roots that the pull request affects, also with -d or -p
+    /// Plan only roots that the pull request affects, even with -d or -p
     #[arg(long)]
     restrict_file_list: bool,
     /// Read -p as a regex

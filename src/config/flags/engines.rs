@@ -1,4 +1,4 @@
-//! Which engine runs, where it comes from, and what it is given.
+//! The flags that say which engine runs, where it is downloaded from, and which tokens it gets.
 
 use std::ffi::OsString;
 
@@ -20,7 +20,7 @@ pub struct EngineFlags {
     default_tf_distribution: Option<Distribution>,
     #[arg(long, value_parser = distribution, hide = true)]
     tf_distribution: Option<Distribution>,
-    /// The engine's version, for each root that it suits [default: the one on PATH]
+    /// The engine version for each root whose constraints allow it [default: the version on PATH]
     #[arg(long, value_name = "VERSION", value_parser = version)]
     default_tf_version: Option<semver::Version>,
     /// Download a version that is not installed [default: true]
@@ -32,7 +32,7 @@ pub struct EngineFlags {
     /// A mirror of OpenTofu's releases
     #[arg(long, value_name = "URL")]
     pub tofu_download_url: Option<Url>,
-    /// Keep providers for later runs [default: true]
+    /// Cache providers for later runs [default: true]
     #[arg(long, default_value = "true")]
     pub use_tf_plugin_cache: bool,
     /// Let init, scripts and hooks fetch private modules with the bot's token, which a pull request can then read
@@ -51,7 +51,7 @@ impl EngineFlags {
         EngineRequirement::new(self.default_tf_distribution.or(self.tf_distribution), self.default_tf_version.clone())
     }
 
-    /// The variable in which the engine looks for `--tfe-token`.
+    /// The name and value of the environment variable that passes `--tfe-token` to the engine.
     pub fn registry_token(&self) -> Option<(OsString, OsString)> {
         let name = format!("TF_TOKEN_{}", self.tfe_hostname.replace('-', "__").replace('.', "_"));
         Some((name.into(), given(&self.tfe_token)?.expose_secret().into()))

@@ -1,4 +1,5 @@
-//! The flags of Atlantis that do nothing here. Each gets one warning, or stops the start where going without is unsafe.
+//! The Atlantis flags that plangate does not support. Each gets one warning, or stops the server from starting if
+//! ignoring it would be unsafe.
 
 use Kind::{Secret, Switch, Text};
 use anyhow::{bail, ensure};
@@ -12,7 +13,7 @@ pub enum Kind {
     Secret,
 }
 
-/// Flags that share a reason.
+/// Flags that are unsupported for the same reason.
 pub struct Family {
     pub flags: &'static [(&'static str, Kind)],
     pub reason: &'static str,

@@ -1,4 +1,4 @@
-//! The server's flags. Their names are Atlantis's wherever they mean the same.
+//! The server's flags. A flag that means the same as in Atlantis has the same name.
 
 mod commands;
 mod engines;
@@ -83,22 +83,22 @@ pub struct HttpFlags {
     /// The port for webhooks and all other routes
     #[arg(long, default_value = "4141")]
     pub port: u16,
-    /// Serve /metrics with the names of environments on this port too. Let only Prometheus reach it
+    /// Also serve /metrics on this port, with the names of environments. Let only Prometheus reach this port
     #[arg(long, value_name = "PORT")]
     pub metrics_port: Option<u16>,
     /// The address to listen on
     #[arg(long, value_name = "ADDRESS", default_value = "0.0.0.0")]
     pub bind: IpAddr,
-    /// The address at which the forge and people reach this server. With it, comments and statuses link to the pages
+    /// The URL at which the forge and people reach this server. If set, comments and statuses link to the web pages
     #[arg(long, value_name = "URL", value_parser = web_address)]
     pub atlantis_url: Option<url::Url>,
     /// Serve HTTPS, with this certificate chain in PEM
     #[arg(long, value_name = "FILE", requires = "ssl_key_file")]
     pub ssl_cert_file: Option<PathBuf>,
-    /// That certificate's key
+    /// The private key for --ssl-cert-file
     #[arg(long, value_name = "FILE", requires = "ssl_cert_file")]
     pub ssl_key_file: Option<PathBuf>,
-    /// Turn on /api, for callers that send this as X-Atlantis-Token
+    /// Turn on /api for callers that send this secret as X-Atlantis-Token
     #[arg(long, value_name = "SECRET")]
     api_secret: Option<SecretString>,
 }
@@ -112,10 +112,10 @@ struct RepoFlags {
     /// The server's rules for repositories: repos.yaml
     #[arg(long, value_name = "FILE")]
     repo_config: Option<PathBuf>,
-    /// The same as JSON
+    /// The content of repos.yaml as JSON, instead of --repo-config
     #[arg(long, value_name = "JSON")]
     repo_config_json: Option<String>,
-    /// Check each plan against the policies there
+    /// Check each plan against the policy sets in repos.yaml
     #[arg(long)]
     enable_policy_checks: bool,
 }
@@ -143,7 +143,7 @@ impl ServerFlags {
         })
     }
 
-    /// The bot's own secrets, which no child may see.
+    /// The bot's own secrets, which no child process may see.
     pub fn secrets(&self) -> Vec<SecretString> {
         let own = [&self.http.api_secret, &self.notifications.slack_token];
         own.into_iter()
@@ -154,7 +154,7 @@ impl ServerFlags {
             .collect()
     }
 
-    /// The files outside the data directory that no child may read or change.
+    /// The files outside the data directory that no child process may read or change.
     pub fn private_files(&self) -> impl Iterator<Item = PathBuf> {
         let own = [&self.repos.repo_config, &self.http.ssl_key_file].into_iter().chain(self.forges.files());
         own.flatten().chain(&self.trust.oidc_key_files).cloned().chain(self.storage.files())
@@ -199,12 +199,12 @@ impl RepoFlags {
     }
 }
 
-/// A secret that comes from a file tends to end in a newline.
+/// Trims a secret, because one that comes from a file often ends in a newline. An empty secret counts as not set.
 fn given(secret: &Option<SecretString>) -> Option<SecretString> {
     secret.as_ref().map(|secret| secret.expose_secret().trim()).filter(|text| !text.is_empty()).map(SecretString::from)
 }
 
-/// The items of a list with commas, which may be empty.
+/// The trimmed items of a comma-separated list, without the empty ones.
 fn items(list: &[String]) -> Vec<String> {
     list.iter().map(|item| item.trim().to_owned()).filter(|item| !item.is_empty()).collect()
 }

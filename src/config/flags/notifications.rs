@@ -1,4 +1,4 @@
-//! Who is told of each apply, or of drift.
+//! The flags that say who is notified of applies and drift.
 
 use std::collections::BTreeMap;
 
@@ -22,16 +22,16 @@ use crate::{
 #[derive(Args)]
 #[command(next_help_heading = "Notifications")]
 pub struct NotificationFlags {
-    /// Who is told of each apply, or of drift, as in [{"event": "apply", "kind": "slack", "channel": "ops"}]
+    /// Who is notified of applies or drift, as in [{"event": "apply", "kind": "slack", "channel": "ops"}]
     #[arg(long, value_name = "JSON")]
     webhooks: Option<SecretString>,
-    /// Headers for those of the kind http, as in {"Authorization": "Bearer abc"}
+    /// Headers for the webhooks of kind http, as in {"Authorization": "Bearer abc"}
     #[arg(long, value_name = "JSON")]
     webhook_http_headers: Option<SecretString>,
     /// A Slack app's token, with the scope chat:write
     #[arg(long, value_name = "TOKEN")]
     pub(super) slack_token: Option<SecretString>,
-    /// Where Slack's API is
+    /// The base URL of Slack's API
     #[arg(long, value_name = "URL", default_value = "https://slack.com/api/")]
     slack_url: Url,
 }
@@ -95,7 +95,7 @@ impl NotificationFlags {
                     .filter(|url| matches!(url.scheme(), "http" | "https"));
                 Recipient::Http {
                     url: url.context("a webhook of the kind http needs a url that starts with http:// or https://")?,
-                    // The cause could quote a secret.
+                    // The parser's own error is dropped, because it could quote a secret.
                     headers: self.headers().context(
                         "--webhook-http-headers must be a JSON object, with a text or a list for each header",
                     )?,

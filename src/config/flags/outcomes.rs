@@ -1,4 +1,4 @@
-//! What the forge is told of a pull request's results: its statuses, and its merge.
+//! The flags for commit statuses.
 
 use std::path::PathBuf;
 
@@ -13,19 +13,19 @@ use crate::domain::{
 #[derive(Args)]
 #[command(next_help_heading = "Statuses")]
 pub struct StatusFlags {
-    /// What the commit statuses start with: atlantis if the program is called by that name
+    /// The prefix of the commit statuses' names. The default is atlantis if the program is run under that name
     #[arg(long, value_name = "NAME", default_value = program_name())]
     vcs_status_name: String,
-    /// Give each root statuses of its own, too
+    /// Also set separate statuses for each root
     #[arg(long)]
     project_statuses: bool,
-    /// Other servers' --vcs-status-name, whose statuses the requirement mergeable does not wait for
+    /// The --vcs-status-name of other servers. The mergeable requirement does not wait for their statuses
     #[arg(long, value_name = "NAMES", value_delimiter = ',')]
     ignore_vcs_status_names: Vec<String>,
     /// Set no status on a pull request that affects no root
     #[arg(long)]
     silence_vcs_status_no_projects: bool,
-    /// The same
+    /// The same as --silence-vcs-status-no-projects
     #[arg(long)]
     silence_vcs_status_no_plans: bool,
 }
@@ -33,10 +33,10 @@ pub struct StatusFlags {
 #[derive(Args)]
 #[command(next_help_heading = "Merging")]
 pub struct MergeFlags {
-    /// Merge a pull request once all of it is applied, unless its atlantis.yaml says otherwise
+    /// Merge a pull request once all its plans are applied, unless its atlantis.yaml says otherwise
     #[arg(long)]
     pub(super) automerge: bool,
-    /// merge, rebase or squash [default: the first of those that the forge takes]
+    /// merge, rebase or squash [default: the first of these that the forge allows]
     #[arg(long, value_name = "HOW")]
     automerge_method: Option<MergeMethod>,
     /// Never merge a pull request with this label

@@ -1,4 +1,4 @@
-//! What is planned, when, and how much of it at once.
+//! The flags that say what is planned, when, and how many runs go at once.
 
 use std::{num::NonZeroUsize, time::Duration};
 
@@ -15,16 +15,16 @@ const POOL_SIZE: usize = 15;
 #[derive(Args)]
 #[command(next_help_heading = "Planning")]
 pub struct PlanningFlags {
-    /// Plan drafts without being asked
+    /// Plan draft pull requests automatically
     #[arg(long)]
     allow_draft_prs: bool,
     /// Plan pull requests from forks, which runs their code
     #[arg(long)]
     allow_fork_prs: bool,
-    /// Plan only when asked
+    /// Plan only when a comment asks for it
     #[arg(long)]
     disable_autoplan: bool,
-    /// The same, for a pull request with this label
+    /// Plan a pull request with this label only when a comment asks for it
     #[arg(long, value_name = "LABEL")]
     disable_autoplan_label: Option<String>,
     /// merge plans the head merged into the base, and branch plans the head alone
@@ -33,22 +33,22 @@ pub struct PlanningFlags {
     /// Whether to look for roots that atlantis.yaml does not list: auto (if it lists none), enabled or disabled
     #[arg(long, value_name = "MODE", default_value = "auto")]
     autodiscover_mode: AutodiscoverMode,
-    /// Plan a project when a module of its changes, whatever its when_modified says
+    /// Plan a project when a module that it calls changes, whatever its when_modified says
     #[arg(long)]
     autoplan_modules: bool,
-    /// The same. The patterns are not looked at
+    /// The same as --autoplan-modules. The patterns are ignored
     #[arg(long, value_name = "PATTERNS")]
     autoplan_modules_from_projects: Option<String>,
-    /// Bind each approval to one plan file, where the environment does not say otherwise
+    /// Bind each approval to one plan file, unless the environment sets approval_covers
     #[arg(long)]
     discard_approval_on_plan: bool,
     /// Plan nothing after a pre-workflow hook has failed [default: true]
     #[arg(long, default_value = "true")]
     fail_on_pre_workflow_hook_error: bool,
-    /// Plan one command's roots side by side [default: true]
+    /// Plan the roots of one command in parallel [default: true]
     #[arg(long, default_value = "true")]
     parallel_plan: bool,
-    /// Apply one command's roots side by side, within its turn
+    /// Apply the roots of one command in parallel, once the command is first in its queue
     #[arg(long)]
     parallel_apply: bool,
     /// How many plans this server runs at once, and how many applies
@@ -84,7 +84,7 @@ impl PlanningFlags {
         }
     }
 
-    /// To Atlantis, 0 means the default.
+    /// As in Atlantis, 0 means the default size.
     pub fn pool_size(&self) -> usize {
         NonZeroUsize::new(self.parallel_pool_size).map_or(POOL_SIZE, NonZeroUsize::get)
     }

@@ -1,4 +1,4 @@
-//! This server among its replicas.
+//! The flags that divide the work among replicas.
 
 use std::time::Duration;
 
@@ -11,7 +11,7 @@ use crate::domain::{
 #[derive(clap::Args)]
 #[command(next_help_heading = "Replicas")]
 pub struct ReplicaFlags {
-    /// What this server does beside storing webhooks: any of events, plan and apply
+    /// What this server does besides storing webhooks: any of events, plan and apply
     #[arg(long, value_name = "LIST", value_delimiter = ',', value_parser = task, default_value = "events,plan,apply")]
     duties: Vec<WorkerTask>,
     /// Plan and apply only in these environments
@@ -20,7 +20,8 @@ pub struct ReplicaFlags {
     /// Leave these environments to other servers
     #[arg(long, value_name = "NAMES", value_delimiter = ',')]
     except_environments: Vec<EnvName>,
-    /// How long a server may be silent before others take its work. Give all the same
+    /// How long a server may be unresponsive before other replicas take over its work. Use the same value on every
+    /// replica
     #[arg(long, value_name = "TIME", default_value = "60s", value_parser = duration)]
     pub lease_time: Duration,
 }

@@ -1,4 +1,4 @@
-//! The flags that say where a server keeps things. The commands that read those things take them too.
+//! The flags that say where a server keeps its data. The subcommands that read that data take these flags too.
 
 use std::{
     fs::DirBuilder,
@@ -21,22 +21,22 @@ pub struct StorageFlags {
     /// Where the database, plans and checkouts are kept [default: ~/.plangate]
     #[arg(long, value_name = "DIR")]
     pub data_dir: Option<PathBuf>,
-    /// A PostgreSQL database, in place of SQLite in the data directory
+    /// A PostgreSQL database, instead of SQLite in the data directory
     #[arg(long, value_name = "URL")]
     pub database_url: Option<SecretString>,
-    /// The key that encrypts plans, 32 bytes in base64, in place of one made at the first start
+    /// The key that encrypts plans, 32 bytes in base64, instead of a key that is generated at the first start
     #[arg(long, value_name = "KEY")]
     artifact_key: Option<SecretString>,
-    /// Keys that only decrypt, with commas between them: the next one and the last one, while keys are changed
+    /// Comma-separated keys that only decrypt: the next key and the previous key, while you rotate keys
     #[arg(long, value_name = "KEYS")]
     other_artifact_keys: Option<SecretString>,
-    /// Where plans and logs are kept, in place of the data directory: s3://, gs://, az:// or file://
+    /// Where plans and logs are kept, instead of the data directory: s3://, gs://, az:// or file://
     #[arg(long, value_name = "URL")]
     pub artifact_url: Option<Url>,
 }
 
 impl StorageFlags {
-    /// The key that encrypts, if one is given, and the others.
+    /// The key that encrypts, if one is set, and the keys that only decrypt.
     pub fn keys(&self) -> anyhow::Result<(Option<SecretString>, Vec<SecretString>)> {
         let key = given(&self.artifact_key);
         ensure!(
@@ -61,7 +61,7 @@ impl StorageFlags {
         )
     }
 
-    /// The data directory, which is made if it is not there.
+    /// Returns the data directory, and creates it if it is missing.
     pub fn create_data_dir(&self) -> anyhow::Result<PathBuf> {
         let dir = self.dir()?;
         let private = |name| DirBuilder::new().recursive(true).mode(0o700).create(dir.join(name));
@@ -70,7 +70,7 @@ impl StorageFlags {
             .with_context(|| format!("cannot use {} as the data directory", dir.display()))
     }
 
-    /// The data directory of a server that has run.
+    /// Returns the data directory, and fails if no server has used it yet.
     pub fn existing_data_dir(&self) -> anyhow::Result<PathBuf> {
         let dir = self.dir()?;
         let is_used = self.database_url.is_some() || self.artifact_url.is_some() || dir.join("server-id").exists();

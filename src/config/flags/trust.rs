@@ -1,4 +1,5 @@
-//! What a run is kept from, and what it is given in place of that.
+//! The flags for the sandbox around each run, and for the OIDC tokens that a run gets instead of the server's
+//! credentials.
 
 use std::{path::PathBuf, time::Duration};
 
@@ -10,29 +11,30 @@ use crate::{domain::pull::Allowlist, system::sandbox::SandboxMode};
 #[derive(clap::Args)]
 #[command(next_help_heading = "Least privilege")]
 pub struct TrustFlags {
-    /// Whether Landlock keeps children away from the server's files
+    /// Whether Landlock keeps child processes away from the server's files
     #[arg(long, value_name = "MODE", default_value = "auto", ignore_case = true)]
     pub sandbox: SandboxMode,
     /// Folders that all runs share and may write to before any approval, even in the home directory or on PATH
     #[arg(long, value_name = "DIRS", value_delimiter = ',')]
     pub writable_dirs: Vec<PathBuf>,
-    /// Repositories on the forge that any pull request may have as submodules, fetched with the bot's token, as in
+    /// Repositories on the forge that any pull request may use as submodules, fetched with the bot's token, as in
     /// github.com/acme/modules-* [default: only those in the default branch's .gitmodules]
     #[arg(long, value_name = "PATTERNS")]
     pub submodule_allowlist: Option<Allowlist>,
-    /// Give each run OIDC tokens. The first of these RSA keys signs, and all are published
+    /// Give each run OIDC tokens. The first of these RSA keys signs the tokens, and all the public keys are published
     #[arg(long, value_name = "FILES", value_delimiter = ',')]
     pub oidc_key_files: Vec<PathBuf>,
-    /// The address at which clouds find the keys [default: --atlantis-url]
+    /// The URL at which clouds find the public keys [default: --atlantis-url]
     #[arg(long, value_name = "URL")]
     pub oidc_issuer: Option<url::Url>,
-    /// How long a token lasts. A run that takes longer gets new ones
+    /// How long an OIDC token is valid. A run that takes longer gets new tokens
     #[arg(long, value_name = "TIME", default_value = "15m", value_parser = duration)]
     pub oidc_token_lifetime: Duration,
 }
 
 impl TrustFlags {
-    /// Where `--writable-dirs` lead. Those that are missing are made, since a run may be unable to.
+    /// The canonical paths of `--writable-dirs`. Missing folders are created here, because a sandboxed run may be
+    /// unable to create them.
     pub fn create_writable_dirs(&self) -> anyhow::Result<Vec<PathBuf>> {
         let create = |given: &PathBuf| {
             let dir = match given.strip_prefix("~") {

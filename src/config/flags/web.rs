@@ -1,4 +1,4 @@
-//! Who may see the web pages.
+//! The flags that say who may see the web pages.
 
 use anyhow::{Context, bail, ensure};
 use secrecy::SecretString;
@@ -16,37 +16,38 @@ pub struct WebFlags {
     /// Sign people in through this OAuth application of the forge, or of --web-oidc-issuer
     #[arg(long, value_name = "ID")]
     web_client_id: Option<String>,
-    /// That application's secret
+    /// The secret of the OAuth application in --web-client-id
     #[arg(long, value_name = "SECRET")]
     web_client_secret: Option<SecretString>,
-    /// That application's forge, on a server that has several, as in github or gitea
+    /// The forge of that OAuth application if the server has several, as in github or gitea
     #[arg(long, value_name = "FORGE")]
     web_forge: Option<String>,
-    /// Sign people in through this OpenID Connect provider, in place of the forge
+    /// Sign people in through this OpenID Connect provider, instead of the forge
     #[arg(long, value_name = "URL")]
     web_oidc_issuer: Option<Url>,
-    /// Who may, as in groups=sre,email=a@example.com, or * for anyone. They see every repository
+    /// Who may sign in through OpenID Connect, as in groups=sre,email=a@example.com, or * for anyone. They see every
+    /// repository
     #[arg(long, value_name = "CLAIM=VALUE", value_delimiter = ',')]
     web_oidc_allow: Vec<ClaimRule>,
-    /// The claim that holds a person's login on the forge. Without it, they can only read
+    /// The claim that holds a person's login on the forge. Without this flag, people can only read
     #[arg(long, value_name = "CLAIM")]
     web_oidc_login_claim: Option<String>,
-    /// What to ask the provider for, with spaces or commas between
+    /// The scopes to request from the provider, separated by spaces or commas
     #[arg(long, value_name = "SCOPES", default_value = "openid profile email")]
     web_oidc_scopes: String,
-    /// Ask for one user name and password, which see every repository
+    /// Sign people in with one shared user name and password. They see every repository
     #[arg(long)]
     web_basic_auth: bool,
-    /// That name. Buttons act as the forge's user of this login
+    /// The user name for --web-basic-auth. Buttons act as the forge user with this login
     #[arg(long, value_name = "LOGIN", default_value = "atlantis")]
     web_username: Login,
-    /// That password
+    /// The password for --web-basic-auth
     #[arg(long, value_name = "SECRET")]
     web_password: Option<SecretString>,
     /// The logins and @org/teams that may stop all applies [default: the user of --web-basic-auth]
     #[arg(long, value_name = "PEOPLE", value_delimiter = ',', value_parser = |text: &str| Approver::try_from(text.to_owned()))]
     web_admins: Vec<Approver>,
-    /// Let nobody stop all applies
+    /// Do not let anyone stop all applies
     #[arg(long)]
     pub disable_global_apply_lock: bool,
 }

@@ -4,12 +4,12 @@ use hmac::{Hmac, KeyInit, Mac};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest as _, Sha256};
 
-/// SHA-256, in hex.
+/// A SHA-256 digest, in hexadecimal.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Digest(String);
 
 impl Digest {
-    /// Each part goes in with its length, so that no two lists give the same bytes.
+    /// Hashes each part together with its length, so that two different lists never give the same input bytes.
     pub fn of(parts: impl IntoIterator<Item = impl AsRef<[u8]>>) -> Self {
         let mut hasher = Sha256::new();
         for part in parts {
@@ -28,7 +28,7 @@ impl Digest {
     }
 }
 
-/// For digests of secrets, which a plain hash would let anyone with the database guess at.
+/// The key for digests of secrets. With a plain hash, anyone who has the database could test guesses of a secret.
 #[derive(Clone)]
 pub struct DigestKey(pub [u8; 64]);
 

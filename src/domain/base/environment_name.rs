@@ -2,7 +2,7 @@
 
 use super::checked_name;
 
-/// The usual names. The first spelling of each is the one that the bot uses.
+/// The spellings of the well-known environment names. The first spelling in each list is the canonical one.
 const WELL_KNOWN: [&[&str]; 3] =
     [&["dev", "development", "develop", "devel"], &["stage", "staging", "stg"], PROD_SPELLINGS];
 
@@ -13,7 +13,7 @@ checked_name!(EnvName, "an environment's name", |text| {
 });
 
 impl EnvName {
-    /// One word for all spellings of a usual name.
+    /// The canonical spelling of a well-known name, such as `prod` for `production`. Any other name is its own key.
     pub fn key(&self) -> &str {
         well_known_environment(&self.0).unwrap_or(&self.0)
     }

@@ -1,10 +1,10 @@
-//! Identifiers drawn from one counter, so that any two of them also tell which came first.
+//! Identifiers that come from one counter, so that comparing any two tells which came first.
 
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-/// A reading of the counter.
+/// One value of the counter.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Serial(pub i64);
 
@@ -29,22 +29,22 @@ macro_rules! serial_id {
 }
 
 serial_id!(
-    /// One command or push, and all the runs that it asked for.
+    /// Identifies one command or push, together with all the runs that it started.
     RequestId
 );
 serial_id!(RunId);
 serial_id!(
-    /// One comment of the bot.
+    /// Identifies one comment of the bot.
     ReportId
 );
 serial_id!(
-    /// One worker's go at a run. It is the fencing token: a result under another turn is ignored.
+    /// Identifies one worker's attempt at a run. It is the fencing token: a result from any other attempt is ignored.
     AttemptId
 );
 serial_id!(PlanId);
 
 impl AttemptId {
-    /// A turn makes at most one plan, which takes its number.
+    /// An attempt makes at most one plan, so the plan gets the attempt's number.
     pub fn plan_id(self) -> PlanId {
         PlanId(self.0)
     }

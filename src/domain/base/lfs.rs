@@ -1,20 +1,20 @@
 //! Git LFS pointers: the small texts that git keeps in place of large files.
 
-/// A longer file is never a pointer.
+/// A file that is larger than this is never a pointer.
 pub const MAX_POINTER_BYTES: u64 = 1024;
 const VERSIONS: [&str; 2] = ["https://git-lfs.github.com/spec/v1", "https://hawser.github.com/spec/v1"];
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct LfsPointer {
-    /// Always 64 hexadecimal digits in lower case, so it is safe as a file's name.
+    /// The object id is always 64 lower-case hexadecimal digits, so it is safe to use as a file name.
     oid: String,
     pub size: u64,
-    /// The stored object is not the file itself, but what a program of the author's has made of it.
+    /// True if an LFS extension transformed the file before it was stored. Only that extension can restore the file.
     pub needs_extension: bool,
 }
 
 impl LfsPointer {
-    /// `None` for any other text, which a clone leaves as it is too.
+    /// Returns `None` if `blob` is not a valid pointer. A clone leaves such a file unchanged too.
     pub fn parse(blob: &[u8]) -> Option<Self> {
         let lines = str::from_utf8(blob).ok()?.trim().lines();
         let value = |key: &str| lines.clone().find_map(|line| line.strip_prefix(key));

@@ -15,7 +15,8 @@ impl InvalidName {
     }
 }
 
-/// Declares a string that is cheap to copy, and that only `$check` can make. `$check` returns the text in its normal form.
+/// Declares a string type that is cheap to clone and always valid. `$check` returns the text in its normal form, or
+/// `None` if the text is invalid.
 macro_rules! checked_name {
     ($(#[$doc:meta])* $name:ident, $expected:literal, $check:expr) => {
         $(#[$doc])*
@@ -56,14 +57,14 @@ macro_rules! checked_name {
 }
 pub(crate) use checked_name;
 
-/// Whether `text` can be one segment of a URL or a path as it stands.
+/// Whether `text` can be one segment of a URL or a path without escaping. `extra` lists more allowed characters.
 pub fn is_segment(text: &str, extra: &str) -> bool {
     let allowed = |c: char| c.is_ascii_alphanumeric() || "-_.".contains(c) || extra.contains(c);
     (1..=255).contains(&text.len()) && text.chars().all(allowed) && text != "." && text != ".."
 }
 
 checked_name!(
-    /// Forges ignore the case of a login, so it is kept in lower case.
+    /// A user's name on a forge. Forges ignore its case, so it is kept in lower case.
     Login,
     "a login",
     |text| is_segment(text, "[]").then(|| text.to_ascii_lowercase())
@@ -79,14 +80,14 @@ checked_name!(Branch, "a branch name", |text| {
 });
 
 checked_name!(
-    /// `host/owner/name`, as allowlists and `repos.yaml` write it.
+    /// A repository as `host/owner/name`, which is how allowlists and `repos.yaml` write it.
     Repo,
     "a repository, as in host/owner/name with no port",
     |text| (text.split('/').count() >= 3 && text.split('/').all(|part| is_segment(part, ""))).then(|| text.to_owned())
 );
 
 impl Login {
-    /// No person's login, on any forge, can end as that of a GitHub App does.
+    /// A GitHub App's login ends in `[bot]`. No forge lets a person have such a login.
     pub fn is_a_github_app(&self) -> bool {
         self.0.ends_with("[bot]")
     }
@@ -119,7 +120,7 @@ impl Repo {
         self.0.rsplit('/').next().unwrap_or_default()
     }
 
-    /// `owner/name`.
+    /// The name without the host, as in `owner/name`.
     pub fn full_name(&self) -> &str {
         self.0.split_once('/').map_or("", |(_, rest)| rest)
     }

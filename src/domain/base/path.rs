@@ -25,7 +25,8 @@ fn normalize<'a>(segments: impl Iterator<Item = &'a str>) -> Option<String> {
     Some(if kept.is_empty() { ".".to_owned() } else { kept.join("/") })
 }
 
-/// A few paths that each of `paths` is at or below. Those that are too many give way to the folders above them.
+/// Returns at most 32 paths that together contain all of `paths`. While there are too many, the deepest paths are
+/// replaced with their parent folders.
 pub fn covering_paths(mut paths: BTreeSet<RepoPath>) -> BTreeSet<RepoPath> {
     const MOST: usize = 32;
     while paths.len() > MOST {
@@ -45,7 +46,7 @@ impl RepoPath {
         self.as_str() == "."
     }
 
-    /// `None` if `relative` is absolute or leaves the repository.
+    /// Returns `None` if `relative` is absolute or leaves the repository.
     pub fn join(&self, relative: &str) -> Option<Self> {
         if relative.starts_with('/') {
             return None;
@@ -60,22 +61,22 @@ impl RepoPath {
         }
     }
 
-    /// Itself, and then each folder above it.
+    /// This path, and then each folder above it.
     pub fn ancestors(self) -> impl Iterator<Item = Self> {
         std::iter::successors(Some(self), Self::parent)
     }
 
-    /// The folders above it, nearest first. Unlike `upwards`, this copies nothing.
+    /// The folders above this path, nearest first. Unlike [`Self::ancestors`], this method allocates nothing.
     pub fn folders(&self) -> impl Iterator<Item = &str> {
         self.0.rmatch_indices('/').map(|(end, _)| &self.0[..end]).chain((!self.is_top()).then_some("."))
     }
 
-    /// Whether this is `dir`, or lies below it.
+    /// Whether this path is `dir` or lies below it.
     pub fn is_within(&self, dir: &Self) -> bool {
         dir.is_top() || self.0.strip_prefix(dir.as_str()).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
     }
 
-    /// The relative path that leads here from `dir`.
+    /// The relative path that leads from `dir` to this path.
     pub fn relative_to(&self, dir: &Self) -> String {
         let shared = self.segments().zip(dir.segments()).take_while(|(one, other)| one == other).count();
         let steps: Vec<_> = dir.segments().skip(shared).map(|_| "..").chain(self.segments().skip(shared)).collect();
@@ -86,12 +87,12 @@ impl RepoPath {
         self.0.contains(GLOB_CHARACTERS)
     }
 
-    /// In which `*` stays within a folder. `None` if it is not a sound one.
+    /// Compiles this path as a glob in which `*` does not match `/`. Returns `None` if the glob is invalid.
     pub fn to_glob(&self) -> Option<globset::Glob> {
         globset::GlobBuilder::new(&self.0).literal_separator(true).build().ok()
     }
 
-    /// The folder, or file, in which all that this glob matches lies.
+    /// The part of this path before its first wildcard segment. Everything that the glob matches lies at or below it.
     pub fn glob_base(&self) -> Self {
         normalize(self.segments().take_while(|segment| !segment.contains(GLOB_CHARACTERS)))
             .map_or_else(Self::top, |path| Self(path.into()))

@@ -4,7 +4,8 @@ use std::borrow::Cow;
 
 pub const TRUNCATION_NOTE: &str = "\n[... too long: the middle is left out ...]\n";
 
-/// At most `bytes` long. The start and the end stay, since engines put their summary and their errors last.
+/// Shortens `text` to at most `bytes`. The end is kept as well as the start, because the engines print their summary
+/// and their errors last.
 pub fn truncate_middle(text: &str, bytes: usize) -> Cow<'_, str> {
     if text.len() <= bytes {
         return text.into();

@@ -4,11 +4,11 @@ use std::{collections::BTreeMap, ops::Bound, sync::Arc};
 
 use super::RepoPath;
 
-/// Git's name for a file's content.
+/// Git's object id for a file's content.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct BlobId(pub Arc<str>);
 
-/// Git's name for all the files of a commit.
+/// Git's object id for all the files of a commit.
 #[derive(Clone, Debug, PartialEq)]
 pub struct TreeId(pub String);
 
@@ -40,7 +40,7 @@ pub fn entries_under<'a, T>(
     entries.get_key_value(path).into_iter().chain(below)
 }
 
-/// What the path of each file below `dir` starts with.
+/// The prefix that the path of every file below `dir` has.
 fn prefix_of(dir: &RepoPath) -> String {
     if dir.is_top() { String::new() } else { format!("{dir}/") }
 }
@@ -56,27 +56,27 @@ impl Tree {
         self.files_under(path).map(|(file, _)| file)
     }
 
-    /// The names of the files and folders directly in `dir`. This skips over what the folders hold.
+    /// The names of the files and folders directly in `dir`. The content of those folders is skipped, not scanned.
     pub fn names_in<'a>(&'a self, dir: &RepoPath) -> impl Iterator<Item = &'a str> + use<'a> {
         let prefix = prefix_of(dir);
         let mut from = prefix.clone();
         std::iter::from_fn(move || {
             let (next, _) = self.0.range::<str, _>((Bound::Included(from.as_str()), Bound::Unbounded)).next()?;
             let rest = next.as_str().strip_prefix(&prefix)?;
-            // `0` is the character after `/`, and so sorts after all that lies in a folder.
+            // `0` is the character after `/`, so `name0` sorts after every path in the folder `name`.
             let (name, after) = rest.split_once('/').map_or((rest, '\0'), |(folder, _)| (folder, '0'));
             from = format!("{prefix}{name}{after}");
             Some(name)
         })
     }
 
-    /// The submodule that `path` is, or lies in.
+    /// The submodule that is at `path` or contains it.
     pub fn submodule_at(&self, path: &RepoPath) -> Option<&RepoPath> {
         let mut files = [path.as_str()].into_iter().chain(path.folders()).filter_map(|at| self.0.get_key_value(at));
         files.find(|(_, file)| file.kind == FileKind::Submodule).map(|(submodule, _)| submodule)
     }
 
-    /// The files that only one of the two has, or that differ.
+    /// The files that only one of the two trees has, or that differ between them.
     pub fn difference(&self, other: &Self) -> Self {
         let (mut ours, mut theirs, mut found) = (self.0.iter().peekable(), other.0.iter().peekable(), BTreeMap::new());
         loop {

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::InvalidName;
 
-/// Each bound must hold.
+/// A list of bounds, all of which a version must meet.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(try_from = "String", into = "String")]
 pub struct VersionConstraint(Vec<(Relation, Version)>);
@@ -37,12 +37,12 @@ impl VersionConstraint {
         Self([self.0, other.0].concat())
     }
 
-    /// The one version that could do, if it names one.
+    /// The version that an `=` bound names, if there is such a bound.
     pub fn exact(&self) -> Option<&Version> {
         self.0.iter().find(|(relation, _)| *relation == Relation::Is).map(|(_, version)| version)
     }
 
-    /// A pre-release does only where it is named.
+    /// Whether `version` meets the constraint. A pre-release does so only if an `=` bound names it.
     pub fn admits(&self, version: &Version) -> bool {
         let holds = |(relation, bound): &(Relation, Version)| {
             let order: Ordering = version.cmp(bound);
@@ -59,7 +59,7 @@ impl VersionConstraint {
     }
 }
 
-/// With a leading `v` or not, and with zeros for the numbers that are left out.
+/// Parses a version that may start with `v` and may be short: `v1.5` is 1.5.0.
 pub fn parse_version(text: &str) -> Option<Version> {
     let number = text.trim().trim_start_matches(['v', 'V']);
     ["", ".0", ".0.0"].iter().find_map(|zeros| format!("{number}{zeros}").parse().ok())
@@ -71,7 +71,7 @@ fn bounds(text: &str) -> Option<Vec<(Relation, Version)>> {
     if sign.trim() != "~>" {
         return Some(vec![(sign.trim().parse().ok()?, version)]);
     }
-    // Only the last number that is given may grow.
+    // With `~>`, only the last number that is written may grow.
     let limit = match number.matches('.').count() {
         0 => None,
         1 => Some(Version::new(version.major.checked_add(1)?, 0, 0)),

@@ -1,4 +1,7 @@
-//! Comment commands.
+//! Comment commands: their types, their parser, and who may use them.
+//!
+//! A new command needs a variant of `Command` and of `CommandName`, and an arm in `parse.rs`. What the command does is
+//! decided in `decide/commands/`.
 
 mod parse;
 mod permission;
@@ -17,7 +20,7 @@ pub use self::{parse::command_line, permission::*, selector::*};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Command {
-    /// `import` and `state rm` too.
+    /// `plan`, and also `import` and `state rm`, which are planned and applied in the same way.
     Plan(PlanScope),
     Apply(Selector, AutomergeChoice),
     Approve(Selector),
@@ -40,13 +43,13 @@ pub enum CancelScope {
 }
 
 checked_name!(
-    /// As the engine prints it. Some backends use the workspace's name, as in `acme/app`.
+    /// A state lock's id as the engine prints it. Some backends use the workspace's name, as in `acme/app`.
     LockId,
     "a lock's id",
     |text| (is_segment(text, "/:") && !text.starts_with('-')).then(|| text.to_owned())
 );
 
-/// What to plan, and how. The default is what a push asks for.
+/// Which roots to plan, and with which arguments. A push plans with the default scope.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct PlanScope {
     pub roots: Selector,
@@ -117,18 +120,18 @@ impl PlanScope {
         Invocation { command: CommandName::of_plan(&self.args), by: by.cloned(), args: self.args.clone(), project }
     }
 
-    /// Whether it does all that a push would.
+    /// Whether this scope plans every root that a push would plan.
     pub fn is_full_round(&self) -> bool {
         self.roots.is_everything() && self.args.edit().is_none()
     }
 }
 
-/// What scripts are told of the command that they run for.
+/// The details of a command that hooks and custom steps get as environment variables.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Invocation {
     #[serde(rename = "verb")]
     pub command: CommandName,
-    /// `None` when a push is what asks.
+    /// The commenter, or `None` if a push started the run.
     pub by: Option<Login>,
     pub args: PlanArgs,
     pub project: Option<String>,
@@ -152,7 +155,8 @@ impl CommandName {
         }
     }
 
-    /// Our own commands count as the one of Atlantis's that they are nearest to. With `None`, any writer may give it.
+    /// The permission that the command needs, or `None` if anyone with write access may use it. A command that Atlantis
+    /// lacks needs the permission of the most similar Atlantis command.
     pub fn permission(self) -> Option<Permission> {
         match self {
             Self::Plan => Some(Permission::Plan),
@@ -167,7 +171,7 @@ impl CommandName {
         }
     }
 
-    /// Of the command that asks for a plan with `args`.
+    /// The command that asks for a plan with `args`.
     pub fn of_plan(args: &PlanArgs) -> Self {
         match args.edit() {
             None => Self::Plan,
@@ -210,7 +214,7 @@ impl Command {
         }
     }
 
-    /// `None` for a command that takes no roots.
+    /// The command's selector, or `None` if the command takes no roots.
     pub fn roots(&self) -> Option<&Selector> {
         match self {
             Self::Plan(PlanScope { roots, .. })
@@ -223,7 +227,7 @@ impl Command {
     }
 }
 
-/// What `approve_policies` asks for.
+/// The flags of `approve_policies`.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct WaiverRequest {
     pub set: Option<String>,

@@ -1,4 +1,4 @@
-//! From a comment to its command.
+//! Parses a comment into a command.
 
 use std::str::FromStr;
 
@@ -14,7 +14,8 @@ use crate::domain::{
 
 const LONGEST_LINE: usize = 8192;
 
-/// The comment's first line, if it speaks to this bot. Quotes, code blocks and other bots' commands do not.
+/// The comment's first line, if that line is a command for this bot. Quotes, code blocks and other bots' commands are
+/// not.
 pub fn command_line<'a>(comment: &'a str, address: &BotName) -> Option<&'a str> {
     let line = comment.trim_start_matches('\u{feff}').lines().find(|line| !line.trim().is_empty())?;
     if line.starts_with("    ") || line.starts_with('\t') {
@@ -33,7 +34,7 @@ pub fn command_line<'a>(comment: &'a str, address: &BotName) -> Option<&'a str> 
 }
 
 impl Command {
-    /// `None` if the comment is not meant for this bot.
+    /// Returns `None` if the comment is not meant for this bot.
     pub fn parse(comment: &str, by: &Login, commands: &CommandSettings) -> Option<Result<Self, CommandError>> {
         command_line(comment, &commands.bot_name).map(|line| Self::parse_line(line, by, commands))
     }
@@ -106,7 +107,7 @@ impl Command {
     }
 }
 
-/// Returns the roots that the flags name, and the words that are not flags of this verb.
+/// Returns the roots that the selector flags name, and the remaining words.
 fn parse_flags<'a>(
     verb: CommandName,
     words: &'a [String],
@@ -117,7 +118,8 @@ fn parse_flags<'a>(
     while let Some(word) = words.next() {
         let (name, attached) = word.split_once('=').map_or((word, None), |(name, value)| (name, Some(value)));
         let Some(flag) = verb.flags().iter().find(|flag| flag.spellings().contains(&name)) else {
-            // Atlantis's flag for its log. Ours is in the comment anyway.
+            // In Atlantis, `--verbose` adds the log to the comment. Our comment always has the output, so the flag is
+            // dropped.
             rest.extend((word != "--verbose").then_some(word));
             continue;
         };
@@ -137,7 +139,7 @@ fn parse_flags<'a>(
 }
 
 fn state_edit(verb: CommandName, words: &[&str]) -> Result<StateEdit, CommandError> {
-    // The engine would take it for a flag.
+    // The engine would read an operand that starts with `-` as a flag.
     if let Some(word) = words.iter().find(|word| word.starts_with('-') || word.is_empty()) {
         return Err(CommandError::Unexpected { command: verb, word: (*word).to_owned() });
     }

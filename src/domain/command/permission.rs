@@ -1,4 +1,4 @@
-//! Which commands a server takes, under which name, and from whom.
+//! Which commands a server accepts, under which name, and from whom.
 
 use std::str::FromStr;
 
@@ -13,24 +13,25 @@ pub struct CommandSettings {
     pub allowed: Vec<Permission>,
     pub teams: TeamRule,
     pub bots: Vec<BotGrant>,
-    /// Engine flags that a comment may not give, though they are on our allowlist.
+    /// Engine flags that the operator forbids in comments, although plangate would allow them.
     pub blocked_args: Vec<String>,
     pub apply_needs_a_name: bool,
-    /// `/plan -d` takes only roots that the pull request affects.
+    /// If true, `/plan -d` selects only roots that the pull request affects.
     pub only_affected: bool,
     pub project_is_regex: bool,
     pub no_unlock_label: Option<String>,
 }
 
-/// How a comment speaks to this bot.
+/// The names by which a comment can address this bot.
 #[derive(Clone, Debug, Default)]
 pub struct BotName {
-    /// A server with a name of its own shares repositories with others, and leaves `/plan` to them.
+    /// The value of `--executable-name`. A server that has one shares its repositories with other servers, so it leaves
+    /// slash commands such as `/plan` to them.
     pub own_name: Option<String>,
     pub logins: Vec<Login>,
 }
 
-/// Atlantis's names for what a server or a team may do.
+/// The commands that a server or a team can be allowed, under Atlantis's names.
 #[derive(
     Clone, Copy, Debug, PartialEq, Serialize, Deserialize, strum::Display, strum::EnumString, strum::VariantArray,
 )]
@@ -52,22 +53,23 @@ pub enum TeamRule {
     #[default]
     AnyWriter,
     Listed(Vec<TeamGrant>),
-    /// `team_authz`: a shell command that gets the command, the repository and the person's teams.
+    /// The `team_authz` shell command, which gets the comment's command, the repository and the commenter's teams.
     Script(String),
 }
 
-/// `team:command`, where `None` is `*`.
+/// One `team:command` entry of `--gh-team-allowlist`. In both fields, `None` stands for `*`.
 #[derive(Clone, Debug)]
 pub struct TeamGrant {
     team: Option<String>,
     permission: Option<Permission>,
 }
 
-/// `bot:command`, which lets a GitHub App give that command although GitHub says that it has no write access.
+/// One `bot:command` entry of `--gh-bot-allowlist`. It lets a GitHub App use that command, although GitHub reports that
+/// an App has no write access.
 #[derive(Clone, Debug)]
 pub struct BotGrant {
     bot: Login,
-    /// `None` is `*`.
+    /// `None` stands for `*`, which grants every command.
     permission: Option<Permission>,
 }
 
@@ -93,7 +95,7 @@ impl CommandSettings {
         permission.is_none_or(|permission| self.allowed.contains(&permission))
     }
 
-    /// Whether `login` is a bot that is listed for a command which needs `permission`.
+    /// Whether `login` is a listed bot that may use a command which needs `permission`.
     pub fn allows_bot(&self, login: &Login, permission: Option<Permission>) -> bool {
         let covers =
             |grant: &BotGrant| permission.is_none() || grant.permission.is_none() || grant.permission == permission;
@@ -114,7 +116,7 @@ impl BotName {
     }
 }
 
-/// The teams of the repository's owner that have `permission`. `None` if everyone has it.
+/// The teams of the repository's owner that have `permission`. Returns `None` if a `*` entry gives it to everyone.
 pub fn teams_with(grants: &[TeamGrant], permission: Permission, repo: &Repo) -> Option<Vec<Team>> {
     let granting = grants.iter().filter(|grant| grant.permission.is_none_or(|granted| granted == permission));
     granting.map(|grant| Some(Team { org: repo.owner().to_owned(), name: grant.team.clone()? })).collect()
@@ -160,13 +162,13 @@ fn permission_or_any(command: &str) -> Result<Option<Permission>, String> {
     }
 }
 
-/// A team as the settings name it. A name that can stand in a URL stays as it is, because on Gitea `ops.prod` and
-/// `ops-prod` are two teams. Any other is a display name on GitHub, which Atlantis takes too.
+/// Normalizes a team's name from the settings. A name that is valid in a URL only loses its case, because on Gitea
+/// `ops.prod` and `ops-prod` are two teams. Any other name is a GitHub display name, which Atlantis accepts too.
 pub fn team_name(text: &str) -> String {
     if is_segment(text, "") { text.to_lowercase() } else { team_slug(text) }
 }
 
-/// The name that GitHub's URLs have for a team.
+/// The slug that GitHub derives from a team's display name.
 pub fn team_slug(name: &str) -> String {
     let words = name.split(|c: char| !c.is_ascii_alphanumeric() && c != '_').filter(|word| !word.is_empty());
     words.collect::<Vec<_>>().join("-").to_lowercase()

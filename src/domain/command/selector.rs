@@ -1,4 +1,4 @@
-//! The roots that a command names.
+//! Selectors: the `-d`, `-p`, `-w` and `-e` flags with which a command names its roots.
 
 use std::fmt;
 
@@ -9,7 +9,7 @@ use crate::domain::{
     terraform::{RootId, Workspace},
 };
 
-/// With nothing set, all of them.
+/// The roots that a command is for. A selector with no field set selects every root.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Selector {
     pub dir: Option<NamePattern<RepoPath>>,
@@ -48,7 +48,7 @@ impl<T: PartialEq + std::borrow::Borrow<str>> NamePattern<T> {
 }
 
 impl NamePattern<RepoPath> {
-    /// What is no sound glob may still be a folder's name.
+    /// A path that is not a valid glob is matched literally, because it may still be a folder's name.
     pub fn glob(typed: RepoPath) -> Self {
         let glob = typed.to_glob();
         Self { pattern: glob.filter(|_| typed.is_glob()).and_then(|glob| Regex::new(glob.regex()).ok()), typed }
@@ -72,12 +72,12 @@ impl Selector {
         self.dir.is_some() || self.project.is_some()
     }
 
-    /// By its very name, and not by a pattern.
+    /// Whether the selector has an exact directory or project name, as opposed to a pattern.
     pub fn names_a_root(&self) -> bool {
         self.dir.iter().any(|dir| !dir.is_pattern()) || self.project.iter().any(|name| !name.is_pattern())
     }
 
-    /// Whatever its environment.
+    /// Whether `root` matches every flag except `-e`.
     pub fn matches_id(&self, root: &RootId) -> bool {
         self.dir.as_ref().is_none_or(|dir| dir.matches(&root.dir))
             && self.workspace.as_ref().is_none_or(|workspace| *workspace == root.workspace)
@@ -89,7 +89,7 @@ impl Selector {
         self.matches_id(root) && self.environment.as_ref().is_none_or(is_in)
     }
 
-    /// Where `allowed_regexp_prefixes` lists any, a regex must start with one.
+    /// Whether a `-p` regex starts with one of the `allowed_regexp_prefixes`. An empty list allows every regex.
     pub fn has_allowed_prefix(&self, prefixes: &[String]) -> bool {
         let regex = self.project.as_ref().filter(|name| name.is_pattern() && !prefixes.is_empty());
         regex.is_none_or(|regex| prefixes.iter().any(|prefix| regex.typed.starts_with(prefix)))

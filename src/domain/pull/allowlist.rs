@@ -4,11 +4,11 @@ use regex::Regex;
 
 use crate::domain::base::Repo;
 
-/// Patterns on `host/owner/name`, where `*` is anything and a leading `!` excludes.
+/// Patterns for `host/owner/name`, in which `*` matches anything and a leading `!` excludes.
 #[derive(Clone, Debug)]
 pub struct Allowlist {
     allowed: Vec<Regex>,
-    /// What each of those has before its first `*`.
+    /// The text of each allowing pattern before its first `*`.
     starts: Vec<String>,
     excluded: Vec<Regex>,
 }

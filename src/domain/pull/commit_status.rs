@@ -4,7 +4,6 @@ use serde::{Deserialize, Serialize};
 
 use crate::domain::base::Sha;
 
-/// A status in the form that forges take.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct CommitStatus {
     pub commit: Sha,

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-/// What the latest `/apply` has said.
+/// The automerge flags of the latest `/apply`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum AutomergeChoice {
@@ -10,7 +10,7 @@ pub enum AutomergeChoice {
     AsConfigured,
     #[serde(rename = "by")]
     Method(MergeMethod),
-    /// Also once a merge has been tried.
+    /// Set by `--auto-merge-disabled`, and also once a merge has been tried, so that it is not tried again.
     #[serde(rename = "not")]
     Disabled,
 }
@@ -26,14 +26,14 @@ pub enum MergeMethod {
     Squash,
 }
 
-/// Why the forge has not merged, in its own words.
+/// Why the forge refused to merge. Each variant holds the forge's own message.
 #[derive(Clone, Debug, PartialEq)]
 pub enum MergeRefusal {
-    /// The repository does not take this method, and may take another.
+    /// The repository does not allow this merge method, but may allow another.
     Method(String),
-    /// The same request may succeed in a moment, as when the base has just moved.
+    /// The same request may succeed soon, for example if the base has just moved.
     NotNow(String),
-    /// Asking again will not help, as when the head has moved.
+    /// A retry will not help, for example because the head has moved.
     Final(String),
 }
 

@@ -1,15 +1,14 @@
-//! Whether the forge would merge a pull request, which the requirement `mergeable` asks.
+//! Whether the forge would merge a pull request. The `mergeable` requirement depends on the answer.
 
-/// Whether the forge would merge the pull request.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub enum Mergeability {
     Mergeable,
-    /// Only these required checks stand in the way.
+    /// Only these required checks block the merge.
     AwaitsChecks(Vec<UnmetCheck>),
-    /// Something else stands in the way. This is also the value when the forge was not asked.
+    /// Something other than checks blocks the merge. This is also the value when the forge was not asked.
     #[default]
     Blocked,
-    /// The forge may still be working it out.
+    /// The forge may still be computing the answer.
     Unknown,
 }
 
@@ -17,6 +16,6 @@ pub enum Mergeability {
 #[derive(Clone, Debug, PartialEq)]
 pub struct UnmetCheck {
     pub name: String,
-    /// True if the check may be among those that the bot's token cannot read.
+    /// True if the check may be one that the bot's token cannot read.
     pub is_hidden: bool,
 }

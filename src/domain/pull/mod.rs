@@ -1,4 +1,4 @@
-//! What a forge tells of a pull request, and what plangate sends back.
+//! What a forge reports about a pull request, and what plangate sends back.
 
 mod account;
 mod allowlist;

@@ -17,10 +17,10 @@ pub struct PullRequest {
     pub details: PullDetails,
 }
 
-/// What only scripts and notifications are told.
+/// Facts that no decision depends on. Only scripts and notifications get them.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct PullDetails {
-    /// For a call, that of the pull request which it names.
+    /// The pull request's number. For an API request, this is the pull request that the caller named, if any.
     pub number: Option<u64>,
     pub url: String,
     pub title: String,
@@ -53,7 +53,7 @@ impl PullRequest {
         label.is_some_and(|label| self.labels.iter().any(|own| own.eq_ignore_ascii_case(label)))
     }
 
-    /// Whether plans made for `earlier` are still plans of this pull request.
+    /// Whether plans that were made for the `earlier` version of this pull request are still valid for this version.
     pub fn continues(&self, earlier: &Self) -> bool {
         self.head == earlier.head && self.base == earlier.base && self.state != PullState::Closed
     }

@@ -1,4 +1,4 @@
-//! Reviews, and what the forge says of the reviewers.
+//! Reviews, and what the forge reports about the reviewers.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -8,13 +8,13 @@ use serde::{Deserialize, Serialize};
 use super::Mergeability;
 use crate::domain::base::{Approver, EnvName, Login, Sha, Team};
 
-/// A review or an `/approve` comment. Reviews that only comment are not among them.
+/// A review or an `/approve` comment. A review that only comments is not recorded.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Review {
     pub by: Login,
     pub verdict: Verdict,
     pub commit: Option<Sha>,
-    /// By the forge's clock.
+    /// When the review was submitted, by the forge's clock.
     pub at: Timestamp,
     /// The environment that `/approve -e` named.
     #[serde(rename = "only")]
@@ -33,14 +33,15 @@ pub enum Verdict {
 pub enum Access {
     Write,
     NoWrite,
-    /// The forge will not say. Their approval does not count, and their objection does.
+    /// The forge will not tell. Such a reviewer's approval does not count, but their request for changes does.
     Unknown,
 }
 
-/// What the forge says of the reviewers, read for one decision.
+/// The reviews and the reviewers' rights, fetched from the forge for one decision.
 #[derive(Clone, Debug, Default)]
 pub struct ReviewFacts {
-    /// `/approve` comments first, then reviews, each oldest first: within one second, a review has the last word.
+    /// `/approve` comments come first and reviews second, each oldest first. So if both fall in the same second, the
+    /// review wins.
     pub reviews: Vec<Review>,
     pub access: BTreeMap<Login, Access>,
     pub memberships: BTreeSet<(Team, Login)>,

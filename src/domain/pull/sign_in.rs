@@ -10,7 +10,7 @@ use crate::domain::base::Login;
 
 #[derive(Clone, Debug)]
 pub enum SignIn {
-    /// People see the repositories that they can read there.
+    /// People sign in with their forge account, and see the repositories that they can read on the forge.
     Forge(ForgeKind, OAuthClient),
     Oidc(OidcProvider, OAuthClient),
     Basic {
@@ -28,14 +28,14 @@ pub struct OAuthClient {
 #[derive(Clone, Debug)]
 pub struct OidcProvider {
     pub issuer: Url,
-    /// Any one lets a person in.
+    /// A person may sign in if any one of these rules matches.
     pub allowed: Vec<ClaimRule>,
-    /// The claim that holds their login on the forge.
+    /// The claim that holds the person's login on the forge.
     pub login_claim: Option<String>,
     pub scopes: String,
 }
 
-/// `claim=value`, or `*` for anyone.
+/// A rule of `--web-oidc-allow`: `claim=value`, or `*` for anyone.
 #[derive(Clone, Debug)]
 pub struct ClaimRule(Option<(String, String)>);
 
@@ -43,7 +43,7 @@ pub struct ClaimRule(Option<(String, String)>);
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Viewer {
     pub name: String,
-    /// Who they are on the forge, whose rules decide what they may do. Without it they only read.
+    /// The viewer's login on the forge, which decides what they may do. A viewer without a login can only read.
     pub login: Option<Login>,
     #[serde(rename = "sight")]
     pub visibility: Visibility,
@@ -53,7 +53,7 @@ pub struct Viewer {
 #[serde(rename_all = "snake_case")]
 pub enum Visibility {
     Everything,
-    /// With their own token for that forge.
+    /// The viewer sees what their own token can read on this forge.
     #[serde(rename = "as_on")]
     AsOnForge {
         host: String,
@@ -78,7 +78,7 @@ impl std::str::FromStr for ClaimRule {
 impl ClaimRule {
     fn is_met_by(&self, claims: &Value) -> bool {
         self.0.as_ref().is_none_or(|(claim, wanted)| {
-            // Anyone can give themselves an address that they do not have.
+            // Anyone can enter an address that they do not own, so only a verified address counts.
             let is_vouched_for = claim != "email" || claims["email_verified"] == true;
             let values = claims[claim].as_array().map_or(std::slice::from_ref(&claims[claim]), Vec::as_slice);
             is_vouched_for && values.iter().any(|value| value == wanted)
@@ -87,8 +87,9 @@ impl ClaimRule {
 }
 
 impl OidcProvider {
-    /// `None` if their claims do not let them in. `sources` are the ID token's claims, and then those of UserInfo.
-    /// Each is judged by itself, so that one's `email_verified` does not vouch for the other's address.
+    /// Returns the viewer, or `None` if no rule allows their claims. `sources` holds the claims of the ID token, and
+    /// then those of UserInfo. Each source is checked separately, so that `email_verified` in one source does not
+    /// verify the address in the other.
     pub fn admit(&self, sources: &[&Value]) -> Option<Viewer> {
         let text_of = |claim: &str| sources.iter().find_map(|claims| claims[claim].as_str());
         let name = ["preferred_username", "email", "sub"].into_iter().find_map(text_of)?;

@@ -12,7 +12,7 @@ use crate::domain::base::{Repo, RepoPath, Sha};
 pub struct Submodule {
     pub path: RepoPath,
     pub commit: Sha,
-    /// `None` if `.gitmodules` gives no URL for the path.
+    /// The submodule's section in `.gitmodules`, or `None` if that file gives no URL for the path.
     pub declared: Option<SubmoduleDeclaration>,
 }
 
@@ -26,7 +26,8 @@ pub struct SubmoduleDeclaration {
 /// Where a repository is fetched from.
 #[derive(Clone, Debug, PartialEq)]
 pub enum RepoLocation {
-    /// Its URL is built from the server's settings, so no spelling in `.gitmodules` can send the token elsewhere.
+    /// A repository on the forge. Its URL is built from the server's settings, so no URL in `.gitmodules` can send the
+    /// token elsewhere.
     Forge(Repo),
     /// An `https`, `http` or `git` URL with no user or password.
     Elsewhere(Url),
@@ -51,7 +52,7 @@ pub fn submodule_declarations<'a>(
 }
 
 impl RepoLocation {
-    /// Where the submodule with this `url` is, if `self` is its superproject. `None` for a local path, and for any
+    /// Resolves a submodule's `url`, where `self` is the superproject. Returns `None` for a local path, and for any
     /// transport that could run a program.
     pub fn of_submodule(&self, url: &str, forge: &Account) -> Option<Self> {
         let mut url = if url.starts_with("./") || url.starts_with("../") {
@@ -70,7 +71,7 @@ impl RepoLocation {
             return Some(Self::Forge(repo));
         }
         if is_ssh {
-            // SSH would sign in with the server's keys. A public repository is as a rule served over HTTPS too.
+            // SSH would authenticate with the server's keys. A public repository is usually served over HTTPS too.
             url = Url::parse(&format!("https://{host}{}", url.path())).ok()?;
         }
         url.set_username("").and(url.set_password(None)).ok()?;
@@ -87,7 +88,7 @@ impl RepoLocation {
     }
 }
 
-/// Also reads scp's form, `git@host:owner/name.git`.
+/// Parses a URL, or the scp-like form `git@host:owner/name.git`.
 fn parse_absolute(text: &str) -> Option<Url> {
     let (start, rest) = text.split_once(':')?;
     if start.contains('/') || start.starts_with('-') || rest.starts_with(':') {
@@ -100,7 +101,8 @@ fn parse_absolute(text: &str) -> Option<Url> {
     }
 }
 
-/// `url` has the forge's host. Over HTTP, another port or a path outside the forge's belongs to another service.
+/// The repository that `url` names, where `url` has the forge's host. Over HTTP, a different port or a path outside the
+/// forge's path belongs to another service.
 fn repository_on(forge: &Account, url: &Url, is_ssh: bool) -> Option<Repo> {
     let path = if is_ssh || url.scheme() == "git" {
         url.path()

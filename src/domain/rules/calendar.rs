@@ -1,4 +1,4 @@
-//! When an environment takes applies: in its windows, and outside its freezes.
+//! When an environment allows applies: inside its windows, and outside its freezes.
 
 use jiff::{
     SignedDuration, Timestamp, ToSpan,
@@ -7,21 +7,21 @@ use jiff::{
 };
 use serde::{Deserialize, Serialize};
 
-/// How many windows and freezes ahead to look for an opening.
+/// The search for the next opening gives up after this many windows and freezes.
 const HORIZON: usize = 1000;
 
 #[derive(Debug, Default)]
 pub struct Calendar {
-    /// With none, it is always open.
+    /// An empty list means that applies are allowed at any time outside a freeze.
     pub windows: Vec<Window>,
     pub freezes: Vec<Freeze>,
 }
 
 #[derive(Debug)]
 pub struct Window {
-    /// The days on which it opens.
+    /// The days on which the window opens.
     pub days: Vec<Weekday>,
-    /// By the wall clock, since midnight. If `to` is not after `from`, it is on the next day.
+    /// Wall-clock times since midnight. If `to` is not after `from`, the window closes on the next day.
     pub from: SignedDuration,
     pub to: SignedDuration,
     pub zone: TimeZone,
@@ -38,7 +38,7 @@ pub struct Freeze {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct ClosedPeriod {
     pub cause: ClosedBy,
-    /// In the time zone of the rule that ends last.
+    /// When applies are next allowed, in the time zone of the rule that ends last. `None` if no opening was found.
     pub opens: Option<String>,
 }
 
@@ -50,7 +50,7 @@ pub enum ClosedBy {
 }
 
 impl Calendar {
-    /// `None` while it is open.
+    /// Why applies are not allowed at `now`, and until when. Returns `None` if they are allowed.
     pub fn closed_period(&self, now: Timestamp) -> Option<ClosedPeriod> {
         let first = self.next_chance(now)?;
         let cause =
@@ -66,7 +66,8 @@ impl Calendar {
         self.freezes.iter().find(|freeze| (freeze.from..freeze.until).contains(&at))
     }
 
-    /// When what closes it at `at` ends. `None` if nothing does.
+    /// The end of the freeze, or of the gap between windows, that `at` lies in. Returns `None` if the calendar is open
+    /// at `at`.
     fn next_chance(&self, at: Timestamp) -> Option<(Timestamp, &TimeZone)> {
         if let Some(freeze) = self.freeze_at(at) {
             return Some((freeze.until, &freeze.zone));
@@ -77,7 +78,7 @@ impl Calendar {
 }
 
 impl Window {
-    /// The start of the first stretch that has not ended by `at`.
+    /// The start of this window's first occurrence that has not ended by `at`.
     fn next_opening(&self, at: Timestamp) -> Option<Timestamp> {
         let yesterday = self.zone.to_datetime(at).date().yesterday().ok()?;
         let days = yesterday.series(1.day()).take(16).filter(|day| self.days.contains(&day.weekday()));
@@ -123,7 +124,7 @@ mod tests {
             ("2026-03-23T08:59:59", Some("Mon 2026-03-23 09:00")),
             ("2026-03-23T17:00", Some("Fri 2026-03-27 22:00")),
             ("2026-03-28T01:00", None),
-            // Summer time begins on the Sunday between.
+            // Summer time begins on the Sunday between these two dates.
             ("2026-03-28T02:00", Some("Mon 2026-03-30 09:00")),
             ("2026-03-30T09:30", None),
             ("2026-12-22T12:00", Some("Mon 2027-01-04 09:00")),

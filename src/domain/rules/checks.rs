@@ -1,4 +1,4 @@
-//! Checks: the tools that judge a root's code or its plan, and what they have found.
+//! Checks: the tools that inspect a root's code or its plan, and which of them run for a root.
 
 use std::{fmt, sync::Arc};
 
@@ -11,7 +11,7 @@ use crate::domain::{
     terraform::{Plan, Root, RootChange, Script},
 };
 
-/// Of one check on one root. The worst are kept, and the rest only counted.
+/// The limit for one check on one root. The most severe findings are kept, and the rest are only counted.
 const MOST_FINDINGS: usize = 100;
 
 #[derive(Clone, Debug)]
@@ -19,7 +19,7 @@ pub struct Check {
     pub name: CheckName,
     pub tool: CheckTool,
     pub mode: CheckMode,
-    /// The least that blocks.
+    /// The lowest severity that fails the check.
     pub threshold: Severity,
     pub args: Vec<String>,
 }
@@ -38,7 +38,8 @@ pub enum CheckTool {
     PolicySet(Arc<PolicySet>),
 }
 
-/// In the order in which they run. Those that run the pull request's code come last, so that it cannot sway the others.
+/// The variants are in the order in which the tools run. Tools that run the pull request's code come last, so that this
+/// code cannot influence the other tools.
 #[derive(
     Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, strum::EnumString, strum::Display, strum::VariantArray,
 )]
@@ -72,7 +73,7 @@ pub enum Severity {
     Error,
 }
 
-/// What a check looks at. The checks of one subject share a run.
+/// What a check inspects. A root's checks with the same target share one run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum CheckTarget {
@@ -88,7 +89,7 @@ pub struct Finding {
     pub file: Option<RepoPath>,
     pub line: Option<u32>,
     pub resource: Option<String>,
-    /// The message before it was cut, filtered or masked. It is never shown or stored.
+    /// The message before it was truncated, filtered or redacted. It is never shown or stored.
     #[serde(skip)]
     pub full_message: String,
 }
@@ -96,7 +97,7 @@ pub struct Finding {
 #[derive(Clone, Debug, PartialEq)]
 pub enum CheckOutcome {
     Found(Vec<Finding>),
-    /// By how much the plan changes the monthly bill.
+    /// The amount by which the plan changes the monthly cost.
     Priced(Cost),
     /// The tool is missing or has crashed, or its output cannot be read.
     Broken(String),
@@ -107,17 +108,17 @@ pub struct CheckResult {
     pub name: CheckName,
     #[serde(rename = "grade")]
     pub summary: CheckSummary,
-    /// The worst first.
+    /// The most severe findings come first.
     pub findings: Vec<Finding>,
     pub total: usize,
-    /// A broken tool's own words.
+    /// The tool's output if the check is broken, and otherwise empty.
     pub output: String,
 }
 
-/// All that the gate needs to know of a result.
+/// The part of a result that the gate needs.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct CheckSummary {
-    /// Only a blocking check is kept from the pull request's own settings.
+    /// Only a check in `block` mode ignores the tool's settings in the pull request.
     pub mode: CheckMode,
     #[serde(rename = "mark")]
     pub verdict: CheckVerdict,
@@ -128,12 +129,12 @@ pub struct CheckSummary {
 #[serde(rename_all = "snake_case")]
 pub enum CheckVerdict {
     Passed,
-    /// With what a sticky waiver is bound to.
+    /// Holds the digests of the failed items, which a sticky waiver is bound to.
     Failed(Vec<Digest>),
     Broken,
 }
 
-/// How far the checks of one subject are.
+/// The progress of a root's checks for one target.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum CheckProgress<T> {
@@ -167,7 +168,7 @@ impl Finding {
 
 impl BuiltInTool {
     pub fn in_mode(self, mode: CheckMode) -> Check {
-        // These tools' warnings are advice by their own account.
+        // These tools treat their own warnings as advice, so only their errors fail the check.
         let advises = matches!(self, Self::Validate | Self::Test | Self::Conftest);
         let threshold = if advises { Severity::Error } else { Severity::Warning };
         Check {
@@ -190,12 +191,12 @@ impl Check {
         }
     }
 
-    /// Whether it evaluates the code, and so must be given the root's values. The plan's JSON has them already.
+    /// Whether the check evaluates the code, and so needs the root's variable values. A plan's JSON already has them.
     pub fn needs_values(&self) -> bool {
         self.target() == CheckTarget::Code && !matches!(self.tool, CheckTool::BuiltIn(BuiltInTool::Fmt))
     }
 
-    /// Whether it reads the root's code by itself, without the engine.
+    /// Whether the tool reads the root's code itself, without the engine.
     pub fn is_scanner(&self) -> bool {
         matches!(
             self.tool,
@@ -207,7 +208,8 @@ impl Check {
         if let CheckTool::PolicySet(set) = &self.tool { Some(set) } else { None }
     }
 
-    /// A deleted root's code is on its way out. An edit of the state has no plan file, and a clean plan is not kept.
+    /// A removed root's code is not checked, because it is being deleted. A plan is checked only if its file is kept,
+    /// which excludes state edits and plans with no changes.
     pub fn applies_to(&self, root: &Root, plan: Option<&Plan>) -> bool {
         match self.target() {
             CheckTarget::Code => root.change != RootChange::Removed,
@@ -242,7 +244,8 @@ impl Check {
 }
 
 impl ServerConfig {
-    /// Those that are on: the repository's, with its environment's in place of any of the same name, and the policies.
+    /// The enabled checks for `root`, in the order in which they run: the repository's checks, its environment's
+    /// checks, and the policy sets. An environment's check replaces a repository's check of the same name.
     pub fn checks(&self, repo: &Repo, root: &Root) -> Vec<Check> {
         let (server, rules) = (self.for_repo(repo), self.rules(repo, root));
         let mut checks: Vec<Check> = Vec::new();

@@ -1,4 +1,5 @@
-//! What an environment gives its plans and its applies to sign in to a cloud with, in the form that providers read.
+//! The cloud credentials that an environment gives its plans and applies, as the variables and files that providers
+//! read.
 
 use std::{collections::BTreeMap, path::Path};
 
@@ -17,7 +18,8 @@ checked_name!(VariableName, "a variable's name", |text| {
 });
 
 checked_name!(
-    /// Only such a variable is kept from other runs.
+    /// The name of one of the server's own variables. It must start with `PLANGATE_`, because only such variables are
+    /// hidden from other runs.
     PrivateVariable,
     "the name of a variable that starts with PLANGATE_",
     |text| text.starts_with("PLANGATE_").then(|| text.to_owned())
@@ -34,9 +36,9 @@ pub struct StageCredentials {
 #[serde(deny_unknown_fields, default)]
 pub struct Credentials {
     variables: BTreeMap<VariableName, String>,
-    /// Variables whose values come from the server's own, and are masked in output.
+    /// Variables whose values come from the server's own variables, and are redacted in output.
     pub secrets: BTreeMap<VariableName, PrivateVariable>,
-    /// Of the token in OIDC_TOKEN_FILE.
+    /// The audience of the token in OIDC_TOKEN_FILE.
     audience: Option<String>,
     aws: Option<Aws>,
     google: Option<Google>,
@@ -52,7 +54,7 @@ struct Aws {
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct Google {
-    /// As in projects/123/locations/global/workloadIdentityPools/POOL/providers/PROVIDER.
+    /// The provider's full name, as in projects/123/locations/global/workloadIdentityPools/POOL/providers/PROVIDER.
     workload_identity_provider: String,
     service_account: Option<String>,
 }
@@ -65,7 +67,7 @@ struct Azure {
     subscription_id: Option<String>,
 }
 
-/// Who a run is. These are the claims of its tokens.
+/// The identity of a run. The fields are the claims of its OIDC tokens.
 #[derive(Debug, Serialize)]
 pub struct RunIdentity {
     pub repository: Repo,
@@ -79,12 +81,12 @@ pub struct RunIdentity {
     pub run: RunId,
 }
 
-/// What to put around one run.
+/// The variables and files that give one run its credentials.
 #[derive(Debug, Default)]
 pub struct CredentialEnv {
-    /// `None` takes away one of the server's, which would win over the role.
+    /// A value of `None` unsets a variable of the server that would otherwise override the run's role.
     pub variables: BTreeMap<String, Option<String>>,
-    /// Each token's file, and its audience.
+    /// The file name and the audience of each token to issue.
     pub tokens: Vec<(&'static str, String)>,
     pub files: Vec<(&'static str, String)>,
 }
@@ -103,7 +105,8 @@ impl StageCredentials {
 }
 
 impl RunIdentity {
-    /// A folder can name an environment, so a `:` in that name is escaped: it could pass for another phase.
+    /// The token's `sub` claim. A folder in a pull request can name an environment, so the name is escaped: with a `:`
+    /// in it, a plan could pose as an apply.
     pub fn subject(&self) -> String {
         let name = self.environment.as_ref().map_or("", EnvName::as_str);
         let name: String = url::form_urlencoded::byte_serialize(name.as_bytes()).collect();
@@ -120,7 +123,7 @@ impl Credentials {
         [aws, google, azure].into_iter().flatten().collect()
     }
 
-    /// `dir` is where the files will be. It is `None` on a server that issues no tokens.
+    /// `dir` is the folder that the token files will be written to, or `None` on a server that issues no tokens.
     pub fn env(&self, identity: &RunIdentity, dir: Option<&Path>) -> CredentialEnv {
         let mut env = CredentialEnv::default();
         env.unset(self.clouds().into_iter().flat_map(|cloud| cloud.credential_sources().all_variables()));
@@ -192,7 +195,7 @@ impl Azure {
 }
 
 impl CredentialEnv {
-    /// Returns the token's path.
+    /// Asks for a token in `file`, and returns the file's path.
     fn token(&mut self, dir: &Path, file: &'static str, audience: &str) -> String {
         self.tokens.push((file, audience.to_owned()));
         dir.join(file).display().to_string()

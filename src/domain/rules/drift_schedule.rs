@@ -2,7 +2,7 @@
 
 use jiff::{Timestamp, tz::TimeZone};
 
-/// An environment's `drift`.
+/// The `drift` setting of an environment.
 #[derive(Clone, Debug)]
 pub struct DriftSchedule {
     pub schedule: Option<croner::Cron>,
@@ -10,7 +10,7 @@ pub struct DriftSchedule {
 }
 
 impl DriftSchedule {
-    /// The last time that a scan was due, and the next.
+    /// The last time that a scan was due, and the next time. Returns `None` if scans run only on request.
     pub fn last_and_next(&self, now: Timestamp) -> Option<(Timestamp, Timestamp)> {
         let (schedule, now) = (
             self.schedule.as_ref()?,

@@ -12,7 +12,7 @@ use crate::domain::{
     terraform::{RulesRoot, Workspace},
 };
 
-/// The folder below one of these names an environment.
+/// A folder directly below a folder with one of these names is an environment, as in `live/qa`.
 const PARENTS: [&str; 3] = ["live", "envs", "environments"];
 
 /// The environments that a root's name, workspace, path and values files suggest, best guess first.
@@ -36,7 +36,7 @@ pub fn suggested_environments(rules_root: &RulesRoot) -> Vec<EnvName> {
     whole.chain(parts).chain(below_a_parent.nth(1)).filter_map(|name| name.parse().ok()).collect()
 }
 
-/// The names that make a workspace protected, or may.
+/// The workspace names that put a root in a protected environment, or might do so.
 pub fn protected_workspaces(listed: &[Arc<Environment>]) -> impl Iterator<Item = Workspace> {
     let protected = || listed.iter().filter(|environment| environment.protected);
     let names = PROD_SPELLINGS.iter().copied().chain(protected().map(|environment| environment.name.as_str()));
@@ -53,7 +53,7 @@ pub struct Environment {
     pub approval: ApprovalSettings,
     pub trigger: ApplyTrigger,
     pub queueing: QueueSettings,
-    /// The pull request's roots in these environments are applied first.
+    /// A pull request's roots in these environments are applied before its roots in this one.
     pub after: Vec<EnvName>,
     pub calendar: Calendar,
     pub credentials: StageCredentials,
@@ -69,7 +69,7 @@ pub struct EnvironmentMembers {
     pub projects: GlobSet,
 }
 
-/// What is not set here follows from `apply_requirements` and from being protected.
+/// A setting that is missing here follows from `apply_requirements` and from whether the environment is protected.
 #[derive(Debug, Default)]
 pub struct ApprovalSettings {
     pub count: Option<usize>,
@@ -88,7 +88,7 @@ pub enum ApplyTrigger {
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct QueueSettings {
-    /// A named group spans repositories.
+    /// The `resource_group`. Environments with the same group share one queue, even across repositories.
     pub group: Option<String>,
     pub mode: ProcessMode,
     pub exclusive: Exclusive,
@@ -106,7 +106,7 @@ pub enum ProcessMode {
     NewestFirst,
 }
 
-/// What an apply has to itself.
+/// What an apply has exclusive use of: its whole group, or only its state.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Exclusive {
@@ -116,7 +116,7 @@ pub enum Exclusive {
 }
 
 impl Environment {
-    /// One that `repos.yaml` does not mention.
+    /// The default settings of an environment that `repos.yaml` does not list.
     pub fn by_default(name: EnvName) -> Self {
         Self {
             protected: name.is_prod(),
@@ -140,7 +140,7 @@ impl EnvironmentMembers {
         let root = &rules_root.id;
         let is_listed =
             |own: &Workspace| self.workspaces.iter().any(|listed| listed.as_str().eq_ignore_ascii_case(own.as_str()));
-        // With the slash, `live/prod/**` takes in `live/prod` itself.
+        // The trailing slash lets `live/prod/**` match `live/prod` itself.
         let in_dirs = self.dirs.is_match(root.dir.as_str()) || self.dirs.is_match(format!("{}/", root.dir));
         in_dirs
             || root.name.as_ref().is_some_and(|name| self.projects.is_match(name))

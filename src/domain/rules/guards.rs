@@ -13,10 +13,10 @@ pub struct Guard {
 
 #[derive(Clone, Debug)]
 pub enum GuardLimit {
-    /// On an address, with its modules or without.
+    /// Forbids destroying an address that matches, with or without its module prefixes.
     Destroying(Regex),
     Changes(usize),
-    /// In hundredths.
+    /// The largest allowed increase, in hundredths of the currency.
     MonthlyCost(i64),
 }
 
@@ -33,7 +33,7 @@ pub struct Cost {
     pub currency: String,
 }
 
-/// A guard that a plan has set off.
+/// A guard that a plan has triggered.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct TriggeredGuard {
     #[serde(rename = "breach")]
@@ -54,7 +54,7 @@ pub enum GuardViolation {
         found: Cost,
         limit: i64,
     },
-    /// The engine gives no JSON, so it may do anything.
+    /// The engine gave no JSON for the plan, so the plan might do anything.
     Unreadable,
 }
 
@@ -63,7 +63,7 @@ impl Guard {
         matches!(self.limit, GuardLimit::MonthlyCost(_))
     }
 
-    /// A cost that is not known yet sets off nothing. The gate waits for it.
+    /// A cost that is not known yet triggers no guard, because the gate waits for the cost anyway.
     pub fn check(&self, plan: &Plan, cost: Option<&Cost>) -> Option<TriggeredGuard> {
         if !plan.has_changes() {
             return None;
@@ -91,7 +91,7 @@ impl Guard {
     }
 }
 
-/// The strictest guard decides. They do not add up.
+/// The number of extra approvals that the strictest guard asks for. The numbers of several guards are not added.
 pub fn extra_approvals(guards: &[TriggeredGuard]) -> usize {
     let extra = |guard: &TriggeredGuard| if let GuardAction::ExtraApprovals(count) = guard.action { count } else { 0 };
     guards.iter().map(extra).max().unwrap_or_default()

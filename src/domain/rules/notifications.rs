@@ -9,7 +9,7 @@ use crate::domain::base::Digest;
 /// An entry of `webhooks`.
 #[derive(Clone, Debug)]
 pub struct Subscription {
-    /// Of its address, which may be a secret.
+    /// Digest of the channel or URL, because the URL may be a secret.
     pub target: Digest,
     pub topic: NotificationTopic,
     pub workspaces: Option<Regex>,

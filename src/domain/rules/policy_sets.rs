@@ -14,10 +14,10 @@ use crate::domain::{
 
 #[derive(Clone, Debug, Default)]
 pub struct Policies {
-    /// `--enable-policy-checks`
+    /// The value of `--enable-policy-checks`.
     pub enabled: bool,
     pub sets: Vec<Arc<PolicySet>>,
-    /// For a custom check on a server that lists no set.
+    /// The set that a custom policy check reports under, if the server lists no set.
     pub fallback_set: Option<Arc<PolicySet>>,
     pub conftest_version: Option<semver::Version>,
 }
@@ -27,11 +27,12 @@ pub struct PolicySet {
     pub name: String,
     pub path: String,
     pub users: Vec<Login>,
-    /// Of the repository's owner.
+    /// Names of teams in the organization that owns the repository.
     pub teams: Vec<String>,
     pub waivers_needed: usize,
     pub prevent_self_approve: bool,
-    /// If set, a waiver outlives its plan, for as long as this finds nothing new in the failures.
+    /// The `policy_item_regex`, if waivers are sticky. A sticky waiver also covers later plans, as long as the regex
+    /// finds no new item in their failures.
     pub sticky: Option<Regex>,
 }
 
@@ -69,7 +70,7 @@ impl PolicySet {
 
     pub(super) fn items_in(&self, failures: &[&Finding]) -> Vec<Digest> {
         let Some(pattern) = &self.sticky else { return Vec::new() };
-        // A failure in which the pattern finds nothing still counts, as a whole.
+        // A failure in which the regex finds nothing counts as one item.
         let items = |failure: &&Finding| match pattern.is_match(&failure.full_message) {
             true => pattern.find_iter(&failure.full_message).map(|item| Digest::of([item.as_str()])).collect(),
             false => vec![Digest::of([&failure.full_message])],
@@ -77,7 +78,7 @@ impl PolicySet {
         failures.iter().flat_map(items).collect()
     }
 
-    /// The owners whose waivers stand for `plan`, whose failures have these `items`.
+    /// The owners whose waivers cover `plan`. `items` are the digests of the plan's failed items.
     pub fn waived_by<'a>(
         &self,
         waivers: &'a [Waiver],

@@ -1,4 +1,4 @@
-//! The rules for one root, resolved from the server's policy each time that they are needed, and never stored.
+//! The rules for one root. They are resolved from the server config whenever they are needed, and never stored.
 
 use std::{fmt, sync::Arc};
 
@@ -22,13 +22,13 @@ pub struct Rules {
     pub approvals: usize,
     pub covers: ApprovalCovers,
     pub needs_mergeable: bool,
-    /// What must hold before it is planned.
+    /// The requirements that must be met before the root is planned.
     pub to_plan: Vec<Requirement>,
-    /// What `import` and `state rm` need beside what any apply does.
+    /// The requirements that `import` and `state rm` add to those of an apply.
     to_edit: Vec<Requirement>,
 }
 
-/// A queue.
+/// Identifies a queue. The applies of one group run in order.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Group {
@@ -46,7 +46,8 @@ impl fmt::Display for Group {
     }
 }
 
-/// The `listed` environment that takes in the root, or else the one that its names suggest. A protected one wins.
+/// The `listed` environment that contains the root, or else the environment that the root's names suggest. Among
+/// several candidates, a protected one wins.
 pub fn environment_of(root: &RulesRoot, listed: &[Arc<Environment>]) -> Option<Arc<Environment>> {
     let mut candidates: Vec<_> =
         listed.iter().filter(|environment| environment.members.include(root)).cloned().collect();
@@ -84,7 +85,7 @@ impl ServerConfig {
             environment.as_ref().is_some_and(|found| found.protected),
             environment.as_ref().map(|found| &found.approval),
         );
-        // A project's own list replaces the server's, and in a protected environment only adds to it.
+        // A project's own list replaces the server's list. In a protected environment it can only add to that list.
         let merge = |own: &Option<Vec<Requirement>>, key, servers: &[Requirement]| match own
             .as_ref()
             .filter(|_| server.allows(key))
@@ -140,12 +141,12 @@ impl Rules {
         self.environment.as_ref().is_some_and(|environment| environment.protected)
     }
 
-    /// With none, any writer will do.
+    /// An empty list means that anyone with write access may approve.
     pub fn approvers(&self) -> &[Approver] {
         self.environment.as_ref().map_or(&[], |environment| &environment.approval.approvers)
     }
 
-    /// Whether `login` is among the approvers. Where the rules name none, everyone is.
+    /// Whether `login` may approve. If the rules name no approvers, everyone may.
     pub fn has_approver(&self, login: &Login, facts: &ReviewFacts) -> bool {
         self.approvers().is_empty() || facts.is_listed_in(login, self.approvers())
     }
@@ -177,7 +178,7 @@ impl Rules {
             || self.guards().iter().any(|guard| guard.action != GuardAction::Refuse)
     }
 
-    /// Its environment, if that has `drift`.
+    /// The root's environment, if that environment has a `drift` setting.
     pub fn drift_environment(&self) -> Option<&EnvName> {
         self.environment.as_ref().filter(|environment| environment.drift.is_some()).map(|environment| &environment.name)
     }
@@ -186,7 +187,7 @@ impl Rules {
         self.environment.as_ref()?.calendar.closed_period(now)
     }
 
-    /// The environments that are applied first.
+    /// The environments that must be applied before this root's environment.
     pub fn after(&self) -> &[EnvName] {
         self.environment.as_ref().map_or(&[], |environment| &environment.after)
     }
@@ -196,15 +197,16 @@ impl Rules {
     }
 }
 
-/// Whether, in one pull request, `later` may be applied only once `earlier` has been.
+/// Whether `later` must wait for `earlier` to be applied, when both are roots of one pull request.
 pub fn must_follow((later, later_rules): (&Root, &Rules), (earlier, earlier_rules): (&Root, &Rules)) -> bool {
     let is_built_on = |upper: &Root, lower: &Root| match (upper.change, lower.change) {
-        // Destroying goes from the top down.
+        // Removed roots are destroyed in reverse order, from the top layer down.
         (RootChange::Removed, RootChange::Removed) => lower.below.contains(&upper.id),
         (RootChange::Removed, _) | (_, RootChange::Removed) => false,
         _ => upper.below.contains(&lower.id) || (upper.order > lower.order && !lower.below.contains(&upper.id)),
     };
-    // Where a layer and an environment's `after` disagree, the layer is the one that cannot be had otherwise.
+    // If the layers and an environment's `after` disagree, the layers win: a root cannot work without the root that it
+    // is built on.
     is_built_on(later, earlier) || (later_rules.comes_after(earlier_rules) && !is_built_on(earlier, later))
 }
 
@@ -213,7 +215,7 @@ mod tests {
     use super::*;
     use crate::domain::samples;
 
-    /// `"NAME: DIR < VALUES @WORKSPACE"`, of which only the directory is needed.
+    /// Parses `root` as `"NAME: DIR < VALUES @WORKSPACE"`, where only the directory is required.
     fn rules(config: &ServerConfig, root: &str) -> Rules {
         let (dir, workspace) = root.split_once(" @").unwrap_or((root, "default"));
         let (dir, values) = dir.split_once(" < ").map_or((dir, None), |(dir, values)| (dir, Some(values.to_owned())));

@@ -1,4 +1,4 @@
-//! The server's rules. A pull request changes only those that they hand it.
+//! The server config: the flags and `repos.yaml`, resolved. A pull request can override only what this config allows.
 
 use std::{collections::BTreeMap, sync::Arc};
 
@@ -17,7 +17,7 @@ use crate::domain::{
 #[derive(Debug)]
 pub struct ServerConfig {
     pub allowlist: Allowlist,
-    /// In file order: for each setting, the last entry that matches and sets it wins.
+    /// The entries of `repos.yaml`, in file order. For each setting, the last entry that matches and sets it wins.
     pub repos: Vec<RepoEntry>,
     pub workflows: BTreeMap<String, Arc<Workflow>>,
     pub planning: PlanningSettings,
@@ -39,9 +39,9 @@ pub struct PlanningSettings {
     pub hooks_must_pass: bool,
     pub no_autoplan_label: Option<String>,
     pub follows_modules: bool,
-    /// For environments that do not say, and are not protected.
+    /// The default for unprotected environments that do not set `approval_covers`.
     pub covers: ApprovalCovers,
-    /// For repositories that do not say.
+    /// The defaults for repositories whose `atlantis.yaml` does not set them.
     pub preferences: Preferences,
 }
 
@@ -74,7 +74,7 @@ pub enum CheckoutStrategy {
 #[derive(Debug)]
 pub struct RepoEntry {
     pub id: RepoPattern,
-    /// The base branches that can be applied into, in place of the default branch.
+    /// The base branches that allow applies. Without this regex, only the default branch does.
     pub branch: Option<Regex>,
     pub requirements: Requirements,
     pub environments: Option<Vec<Arc<Environment>>>,
@@ -87,7 +87,7 @@ pub struct RepoEntry {
     pub policy_check: PolicyCheckSettings,
 }
 
-/// Where a repository's own file is, and what it may say.
+/// Where a repository's `atlantis.yaml` is, and what that file may set.
 #[derive(Debug)]
 pub struct AtlantisYamlRules {
     pub path: Option<RepoPath>,
@@ -122,17 +122,17 @@ pub enum Override {
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum ApprovalCovers {
-    /// One plan file.
+    /// The approval covers one plan file.
     Plan,
-    /// That plan, and later ones with the same changes.
+    /// The approval covers that plan, and later plans with the same changes.
     Changes,
 }
 
-/// The entries that match one repository, merged.
+/// The merged settings of the `repos.yaml` entries that match one repository.
 #[derive(Clone, Copy)]
 pub struct RepoSettings<'a> {
     pub config: &'a ServerConfig,
-    /// With none, every entry matches.
+    /// `None` makes every entry match.
     repo: Option<&'a Repo>,
 }
 
@@ -154,12 +154,12 @@ impl ServerConfig {
         RepoSettings { config: self, repo: None }
     }
 
-    /// All that `repos.yaml` lists, for any repository.
+    /// Every environment that `repos.yaml` lists, for any repository.
     pub fn environments(&self) -> impl Iterator<Item = &Arc<Environment>> {
         self.repos.iter().flat_map(|entry| entry.environments.iter().flatten())
     }
 
-    /// Those that `repos.yaml` names in full.
+    /// The repositories that `repos.yaml` names exactly, and not with a regex.
     pub fn named_repos(&self) -> impl Iterator<Item = Repo> {
         self.repos
             .iter()
@@ -252,7 +252,7 @@ impl<'a> RepoSettings<'a> {
         self.setting(|entry| entry.discovery.as_ref())
     }
 
-    /// Those of every entry, for any of `commands`.
+    /// Whether any pre-workflow or post-workflow hook runs for `plan`.
     pub fn has_hooks(self) -> bool {
         [HookTime::Before, HookTime::After].into_iter().any(|time| !self.hooks(time, &[CommandName::Plan]).is_empty())
     }
@@ -285,22 +285,23 @@ impl<'a> RepoSettings<'a> {
     }
 }
 
-/// The server's settings. Whether to merge at all is among a repository's preferences.
+/// The server's automerge flags. Whether to merge at all is in a repository's `Preferences`.
 #[derive(Clone, Debug, Default)]
 pub struct AutomergeSettings {
-    /// With none, the first that the forge takes.
+    /// `None` means the first method that the forge allows.
     pub method: Option<MergeMethod>,
     pub no_merge_label: Option<String>,
 }
 
-/// The server's settings.
+/// The server's flags for commit statuses.
 #[derive(Clone, Debug, Default)]
 pub struct StatusSettings {
-    /// As in `plangate/plan`.
+    /// The prefix of each status's name, such as `plangate` in `plangate/plan`.
     pub name: String,
     pub per_root: bool,
-    /// Leaves a pull request that affects no root to another server with the same name.
+    /// If true, a pull request that affects no root gets no status, so that another server with the same name can set
+    /// it.
     pub silent_without_roots: bool,
-    /// The names of other servers, whose statuses `mergeable` does not wait for.
+    /// The status names of other servers. The `mergeable` requirement does not wait for their statuses.
     pub ignored: Vec<String>,
 }

@@ -1,4 +1,4 @@
-//! Which share of the work a server takes, so that an environment's write credentials can live in one deployment.
+//! Which part of the work a server does, so that an environment's write credentials can be limited to one deployment.
 
 use std::path::PathBuf;
 
@@ -9,7 +9,7 @@ use crate::domain::base::{EnvName, Stage};
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct WorkerRole {
     pub tasks: Vec<WorkerTask>,
-    /// With none, every environment that is not left out, and the roots that are in none.
+    /// An empty list means every environment that is not in `except`, and also the roots that have no environment.
     pub only: Vec<EnvName>,
     pub except: Vec<EnvName>,
 }
@@ -18,25 +18,25 @@ pub struct WorkerRole {
 #[serde(rename_all = "snake_case")]
 #[strum(ascii_case_insensitive)]
 pub enum WorkerTask {
-    /// Events, comments and calls of the API, of any environment. Their hooks run a pull request's code.
+    /// Handling events, comments and API requests for any environment. This runs hooks, and so a pull request's code.
     Events,
     Plan,
     Apply,
 }
 
-/// What a server tells its replicas of itself.
+/// The settings that a server publishes to its replicas.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct ServerProfile {
     #[serde(rename = "duty")]
     pub role: WorkerRole,
     pub data_dir: PathBuf,
-    /// `None` if it keeps plans on its own disk.
+    /// The artifact bucket, or `None` if the server keeps plans on its own disk.
     pub bucket: Option<String>,
-    /// The ids of its artifact keys, the one that it seals with first.
+    /// The ids of the server's artifact keys. The first key is the one that encrypts.
     pub keys: Vec<String>,
 }
 
-/// Why a plan of one server cannot be applied, as it is, by another.
+/// Why one server cannot apply another server's plans without planning again.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum ReplicaMismatch {
     Bucket,

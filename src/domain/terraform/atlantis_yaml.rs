@@ -13,17 +13,17 @@ use crate::domain::{base::RepoPath, pull::BranchAfterMerge};
 pub struct AtlantisYaml {
     /// A project's `dir` may be a glob.
     pub projects: Vec<Project>,
-    /// For the roots that are not listed.
+    /// The setup of the roots that `projects` does not list.
     pub setup: RootSetup,
-    /// Those that the repository defines.
+    /// The workflows that the repository defines.
     pub workflows: BTreeMap<String, Arc<Workflow>>,
     pub discovery: Autodiscover,
     pub preferences: Preferences,
-    /// A change to a module that a project calls affects it, whatever its `when_modified` says.
+    /// If true, a change to a module affects each project that calls it, whatever the project's `when_modified` says.
     pub follows_modules: bool,
 }
 
-/// What holds for a whole pull request.
+/// The settings that apply to a whole pull request.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Preferences {
     pub automerge: bool,
@@ -33,7 +33,7 @@ pub struct Preferences {
     pub regexp_prefixes: Vec<String>,
 }
 
-/// How the runs of one request go, as far as their queues let them.
+/// Whether the runs of one request may overlap. Their queues can still make them wait.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Concurrency {
@@ -66,14 +66,15 @@ pub struct Project {
     pub id: RootId,
     pub setup: RootSetup,
     pub autoplan: bool,
-    /// In place of what the code shows that it reads.
+    /// If set, these patterns decide which files affect the project, instead of the analysis of its code.
     pub when_modified: Option<Vec<PathPattern>>,
     pub requirements: Requirements,
     pub order: i64,
     pub depends_on: Vec<String>,
 }
 
-/// A glob from the top of the repository. The last one that matches a file, or a folder above it, decides.
+/// One pattern of `when_modified`, relative to the top of the repository. The last pattern that matches a file, or a
+/// folder above it, decides.
 #[derive(Clone, Debug, PartialEq)]
 pub struct PathPattern {
     pub glob: globset::Glob,
@@ -91,7 +92,7 @@ pub struct Autodiscover {
 #[serde(rename_all = "snake_case")]
 #[strum(ascii_case_insensitive)]
 pub enum AutodiscoverMode {
-    /// Only if none is listed.
+    /// Look for roots only if no project is listed.
     #[default]
     Auto,
     Enabled,
@@ -99,7 +100,8 @@ pub enum AutodiscoverMode {
 }
 
 impl Project {
-    /// Whether it would be planned in the same way and at the same times. Hooks are no part of a project.
+    /// Whether both projects are planned in the same way and for the same changes. Hooks belong to the server, so they
+    /// are not compared.
     pub fn equals_ignoring_hooks(&self, other: &Self) -> bool {
         Self { setup: RootSetup { needs_hooks: other.setup.needs_hooks, ..self.setup.clone() }, ..self.clone() }
             == *other

@@ -9,7 +9,8 @@ pub enum Cloud {
     Azure,
 }
 
-/// The places from which one cloud's tools take an identity. A run that has a role there gets none of the server's.
+/// The places from which one cloud's tools take an identity. A run that has a role in that cloud gets none of these
+/// from the server.
 pub struct CredentialSources {
     /// Variables that hold a credential, or that choose an identity or a way to sign in.
     variables: &'static [&'static str],
@@ -66,7 +67,7 @@ const GOOGLE: CredentialSources = CredentialSources {
         "CLOUDSDK_AUTH_ACCESS_TOKEN",
         "CLOUDSDK_AUTH_IMPERSONATE_SERVICE_ACCOUNT",
         "CLOUDSDK_CORE_ACCOUNT",
-        // The artifact bucket reads these.
+        // The client for the artifact bucket reads these.
         "GOOGLE_SERVICE_ACCOUNT_KEY",
         "GOOGLE_BEARER_TOKEN",
     ],
@@ -79,7 +80,7 @@ const GOOGLE: CredentialSources = CredentialSources {
         "CLOUDSDK_AUTH_CREDENTIAL_FILE_OVERRIDE",
         "CLOUDSDK_AUTH_ACCESS_TOKEN_FILE",
         "BOTO_CONFIG",
-        // The artifact bucket reads these.
+        // The client for the artifact bucket reads these.
         "GOOGLE_SERVICE_ACCOUNT",
         "GOOGLE_SERVICE_ACCOUNT_PATH",
     ],
@@ -95,7 +96,7 @@ const AZURE: CredentialSources = CredentialSources {
         "ARM_OIDC_TOKEN",
         "ARM_ACCESS_KEY",
         "ARM_SAS_TOKEN",
-        // These choose a managed identity or the pod's, and lead to it.
+        // These choose a managed identity or the pod's identity, and say where to get its token.
         "ARM_USE_AKS_WORKLOAD_IDENTITY",
         "ARM_USE_MSI",
         "ARM_MSI_ENDPOINT",
@@ -114,7 +115,7 @@ const AZURE: CredentialSources = CredentialSources {
         "ACTIONS_ID_TOKEN_REQUEST_TOKEN",
         "SYSTEM_OIDCREQUESTURI",
         "SYSTEM_ACCESSTOKEN",
-        // Azure's SDKs, `az` and the artifact bucket read these.
+        // Azure's SDKs, `az` and the client for the artifact bucket read these.
         "AZURE_CLIENT_SECRET",
         "AZURE_CLIENT_CERTIFICATE_PASSWORD",
         "AZURE_USERNAME",

@@ -15,7 +15,7 @@ pub enum Distribution {
 }
 
 impl Distribution {
-    /// In the order of preference.
+    /// Both distributions, with the preferred one first.
     pub const ALL: [Self; 2] = [Self::Terraform, Self::OpenTofu];
 
     pub fn program(self) -> &'static str {
@@ -33,7 +33,7 @@ pub struct EngineVersion {
 }
 
 impl EngineVersion {
-    /// As Atlantis names it, and so as scripts call it.
+    /// The binary's name, such as `terraform1.9.8`. Atlantis uses the same name, so users' scripts rely on it.
     pub fn file_name(&self) -> String {
         format!("{}{}", self.distribution.program(), self.version)
     }
@@ -49,11 +49,12 @@ impl fmt::Display for EngineVersion {
     }
 }
 
-/// What is not set here is the server's default.
+/// The engine that a root asks for. The server's default fills in whatever is not set.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct EngineRequirement {
     pub distribution: Option<Distribution>,
-    /// A `.terraform-version` says nothing of OpenTofu, and a `.tofu` file nothing of Terraform.
+    /// A constraint for each distribution, because a `.terraform-version` says nothing about OpenTofu, and a `.tofu`
+    /// file nothing about Terraform.
     pub versions: BTreeMap<Distribution, VersionConstraint>,
 }
 
@@ -65,7 +66,8 @@ impl EngineRequirement {
         Self { distribution, versions: version.iter().flat_map(exactly).collect() }
     }
 
-    /// What to look for on a server with this `default`, whose version wins wherever it will do.
+    /// The distribution and the versions to look for on a server with this `default`. The default version is used
+    /// whenever it meets this requirement.
     pub fn resolve(&self, default: &Self) -> (Distribution, Option<VersionConstraint>) {
         let usual = default.distribution.unwrap_or(Distribution::Terraform);
         let distribution = self.distribution.unwrap_or(usual);

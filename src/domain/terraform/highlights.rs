@@ -1,4 +1,4 @@
-//! What a reviewer should see of a plan before anything else.
+//! The parts of a plan that a reviewer should see first.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -6,14 +6,14 @@ use serde::{Deserialize, Serialize};
 
 use super::{Action, BlockKind, NewPlan, Outline, PlanBlock, RootId};
 
-/// A comment could not list more.
+/// The limit for each list, because a comment has no room for more.
 const MOST: usize = 300;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Highlights {
     #[serde(rename = "dangers")]
     pub destructive: Vec<DestructiveChange>,
-    /// A destroyed resource, and the new one that has all its values.
+    /// Likely renames: a destroyed resource's address, and the address of a new resource with the same values.
     pub renames: Vec<(String, String)>,
     /// Removed outputs, each with the roots that read it.
     #[serde(rename = "missed_outputs")]
@@ -26,7 +26,7 @@ pub struct Highlights {
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct DestructiveChange {
     pub address: String,
-    /// `None` if it is only destroyed.
+    /// Why the resource is replaced, or `None` if it is only destroyed.
     pub replaced: Option<ReplaceReason>,
 }
 
@@ -41,21 +41,21 @@ pub enum ReplaceReason {
     Unknown,
 }
 
-/// What the plan's JSON suggests, beside its changes.
+/// What the plan's JSON suggests in addition to its changes.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct PlanHints {
     pub renames: Vec<(String, String)>,
     pub removed_outputs: BTreeSet<String>,
     pub causes: BTreeMap<String, ReplaceReason>,
-    /// What those that are destroyed or replaced were called, if the same plan moves them.
+    /// The former addresses of the resources that the plan both moves and destroys or replaces.
     pub former_addresses: Vec<String>,
-    /// Whether it creates resources in a state that has none.
+    /// True if the plan creates resources in a state that has none.
     pub fills_an_empty_state: bool,
     pub other_workspaces: Vec<String>,
 }
 
 impl Highlights {
-    /// Dangers come from the JSON where there is any, since a workflow can hide the text.
+    /// Destructive changes come from the plan's JSON if there is any, because a workflow can hide the plan's text.
     pub fn of(made: &NewPlan) -> Self {
         let cause = |address: &String| made.hints.causes.get(address).cloned().unwrap_or(ReplaceReason::Unknown);
         let danger = |address: &String, is_replaced: bool| DestructiveChange {

@@ -1,4 +1,4 @@
-//! A root's inputs: the kinds of file in a repository, and what is on record of those that a root reads.
+//! What is recorded about a root's inputs, which are the files that the root reads.
 
 use std::collections::BTreeSet;
 
@@ -9,30 +9,31 @@ use crate::domain::base::{Digest, RepoPath, covering_paths};
 /// Why a root's inputs cannot all be known.
 #[derive(Clone, Debug, PartialEq)]
 pub enum OpenReason {
-    /// The code in this module or file reads a path that does not work out, in the declaration with this address.
+    /// The code in this module or file reads a path that cannot be evaluated. The second field is the address of the
+    /// declaration that reads it.
     UnknownPath(RepoPath, Option<String>),
-    /// A `source` in this module, unit or stack does not work out, or is a unit from another repository.
+    /// A `source` in this module, unit or stack cannot be evaluated, or is a unit from another repository.
     UnknownSource(RepoPath),
     UnreadableFile(RepoPath),
     /// This module lies in a submodule, or behind a symlink that leads out of the repository.
     CodeElsewhere(RepoPath),
-    /// It runs this while it plans.
+    /// The root runs this program while it plans.
     RunsAProgram(String),
-    /// Working out its code takes more steps or memory than one root gets.
+    /// Evaluating the root's code takes more steps or memory than one root may use.
     TooComplex,
 }
 
-/// How far a root's inputs reach.
+/// Which files can be among a root's inputs.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum InputScope {
-    /// Format 1 did not record it, and found a root's inputs by other rules.
+    /// The record is from format 1, which had no scope and found a root's inputs by other rules.
     #[default]
     Unrecorded,
     /// The root may read any file.
     Open,
     Known {
-        /// Every input lies at or below one of these.
+        /// Every input lies at or below one of these paths.
         paths: BTreeSet<RepoPath>,
         /// Digest of the tree's files that are neither code, values nor documentation. A change to one may matter
         /// to any root, since a provider can read files that the code does not name.
@@ -40,10 +41,10 @@ pub enum InputScope {
     },
 }
 
-/// What format 1 checked out to plan a root that it took to be independent of the others.
+/// The files that format 1 checked out to plan a root which it considered independent of the other roots.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct PartialCheckout {
-    /// Code, values and lock files were there only at or below these paths.
+    /// Code, values and lock files were checked out only at or below these paths.
     places: BTreeSet<RepoPath>,
 }
 
@@ -58,7 +59,7 @@ impl InputScope {
         Self::Known { paths: covering_paths(paths), other_files }
     }
 
-    /// `path` is a file, or a submodule with all that is in it.
+    /// Whether `path` can be an input. For a submodule, this asks about everything in it.
     pub fn may_include(&self, path: &RepoPath) -> bool {
         let Self::Known { paths, .. } = self else { return true };
         paths.iter().any(|own| path.is_within(own) || own.is_within(path))
@@ -74,7 +75,7 @@ impl PartialCheckout {
 
 const LOCK_FILE: &str = ".terraform.lock.hcl";
 
-/// In the native syntax, or with `.json` after it.
+/// Whether the file's name has one of the `endings`, with or without `.json` after it.
 fn has_ending(file: &RepoPath, endings: &[&str]) -> bool {
     endings.iter().any(|ending| without_json(file.as_str()).ends_with(ending))
 }
@@ -89,7 +90,7 @@ pub fn is_code(file: &RepoPath) -> bool {
     has_ending(file, &[".tf", ".tofu"]) && !file.file_name().starts_with('.')
 }
 
-/// The engine reads these last, so what they set wins.
+/// Whether the file is an override file. The engine reads those last, so their settings win.
 pub fn is_override(file: &RepoPath) -> bool {
     file.file_name().split('.').next().is_some_and(|stem| stem == "override" || stem.ends_with("_override"))
 }
@@ -98,7 +99,7 @@ pub fn is_values(file: &RepoPath) -> bool {
     has_ending(file, &[".tfvars"])
 }
 
-/// Whether the engine loads these values unasked, where they lie in the root's directory.
+/// Whether the engine loads this values file without `-var-file`, if it lies in the root's directory.
 pub fn is_auto_loaded(file: &RepoPath) -> bool {
     has_ending(file, &[".auto.tfvars"]) || without_json(file.file_name()) == "terraform.tfvars"
 }
@@ -110,7 +111,7 @@ pub fn may_be_for_terragrunt(file: &RepoPath) -> bool {
     has_ending(file, &[".hcl"]) && !has_ending(file, &of_other_tools)
 }
 
-/// Whether its name, or that of a folder above it, says that it is for `-backend-config`.
+/// Whether the name of the file, or of its folder, suggests that the file is for `-backend-config`.
 pub fn is_named_as_a_backend_file(path: &RepoPath) -> bool {
     let has_the_word =
         |name: &str| name.to_lowercase().split(['.', '-', '_']).any(|word| matches!(word, "backend" | "backends"));
@@ -136,13 +137,14 @@ pub fn is_hidden(path: &RepoPath) -> bool {
     path.segments().any(|name| name.starts_with('.'))
 }
 
-/// Whether the file lies in a folder that the engine or Terragrunt makes for itself, and was committed by mistake.
+/// Whether the file lies in a cache folder of the engine or Terragrunt. Such a file was committed by mistake.
 pub fn is_in_a_cache(file: &RepoPath) -> bool {
     let is_a_cache = |folder| matches!(folder, ".terraform" | ".terragrunt-cache" | ".terragrunt-stack");
     file.as_str().contains(".terra") && file.segments().any(is_a_cache)
 }
 
-/// Whether only the engines and Terragrunt read such a file, so that it matters only to a root that has it as an input.
+/// Whether only the engines and Terragrunt read this kind of file. Such a file matters only to the roots that have it
+/// as an input.
 pub fn is_code_or_values(file: &RepoPath) -> bool {
     has_ending(file, &[".tf", ".tofu", ".tfvars", ".tfbackend"]) || may_be_for_terragrunt(file)
 }

@@ -1,14 +1,14 @@
-//! Submodules and LFS files that a checkout lacks, and what a root that may read one is told.
+//! Submodules and LFS files that a checkout lacks, and the error for a root that may read one of them.
 
 use super::Root;
 use crate::domain::base::{Repo, RepoPath};
 
-/// A message names this many gaps, and counts the rest.
+/// The error lists this many paths, and counts the rest.
 const MOST_NAMED: usize = 5;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct MissingPath {
-    /// From the top of the checkout.
+    /// The path relative to the top of the checkout.
     pub path: RepoPath,
     pub cause: MissingReason,
 }
@@ -54,7 +54,8 @@ pub enum MissingReason {
     LfsExtension,
 }
 
-/// Why `root` must not run in a checkout with these gaps. `None` if it can read none of them.
+/// The error for a `root` that may read one of the `missing` paths, and so must not run. Returns `None` if the root can
+/// read none of them.
 pub fn missing_inputs_message(root: &Root, gaps: &[MissingPath]) -> Option<String> {
     let read: Vec<_> = gaps.iter().filter(|gap| root.may_read(&gap.path)).collect();
     if read.is_empty() {

@@ -1,16 +1,16 @@
-//! Telling whether Terragrunt has filled a gap in a dependency's outputs with a mock value.
+//! Detects whether Terragrunt has used a mock value for a dependency's missing output.
 
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-/// Stands for every key of a map, where the code does not tell which keys the mocks have.
+/// Stands for every key of a map, if the code does not show which keys the mocks have.
 pub const ANY_KEY: &str = "*";
 
-/// The place of a mock value among a dependency's outputs: an output's name, and the keys that lead into it.
+/// The position of a mock value among a dependency's outputs: an output's name, followed by the keys that lead into it.
 ///
-/// It is stored with slashes between those, which are escaped as in a JSON pointer.
+/// The name and the keys are stored with slashes between them, and are escaped as in a JSON pointer.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct MockPath(String);
 
@@ -23,8 +23,8 @@ impl MockPath {
         self.0.split('/').map(|key| key.replace("~1", "/").replace("~0", "~"))
     }
 
-    /// Whether the mock may stand here, given the real `outputs` as a map by name. Terragrunt merges only maps, so any
-    /// other real value wins over all that the mock has below it.
+    /// Whether Terragrunt may use the mock at this path, given the real `outputs` as a map by name. Terragrunt merges
+    /// only maps, so a real value of any other type replaces everything that the mock has below it.
     pub fn is_missing_from(&self, outputs: &Value) -> bool {
         let mut real = outputs;
         for key in self.keys() {

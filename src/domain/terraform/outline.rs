@@ -1,4 +1,4 @@
-//! The engine's text of a plan, by resource.
+//! Splits the engine's text of a plan into blocks, one for each resource.
 
 use std::collections::BTreeSet;
 
@@ -8,7 +8,8 @@ use sha2::{Digest as _, Sha256};
 use super::{Action, Change};
 use crate::domain::base::{Digest, truncate_middle};
 
-/// Of one block, and of all that an outline keeps. Past that, a block keeps only its first line.
+/// The size limits of one block and of a whole outline. Once the outline is full, each further block keeps only its
+/// first line.
 const BLOCK_BYTES: usize = 50_000;
 const OUTLINE_BYTES: usize = 8 << 20;
 const MOST_BLOCKS: usize = 100_000;
@@ -18,7 +19,7 @@ pub struct Outline {
     pub blocks: Vec<PlanBlock>,
     /// How many resources have been left out.
     pub omitted: usize,
-    /// Equal for plans that change the same lines, whatever the unchanged values around them.
+    /// Equal for plans that change the same lines, even if the unchanged values around those lines differ.
     #[serde(rename = "likeness")]
     pub diff_digest: Option<Digest>,
 }
@@ -26,7 +27,7 @@ pub struct Outline {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct PlanBlock {
     pub kind: BlockKind,
-    /// Empty unless it is about a resource.
+    /// The resource's address, or empty if the block is not about a resource.
     pub address: String,
     pub text: String,
 }
@@ -35,11 +36,11 @@ pub struct PlanBlock {
 #[serde(rename_all = "snake_case")]
 pub enum BlockKind {
     Change(Action),
-    /// It was changed outside the engine.
+    /// The resource was changed outside the engine.
     Drift,
     /// A warning, or what a script has printed.
     Remark,
-    /// What the engine says around every plan.
+    /// The standard text that the engine prints around every plan.
     Boilerplate,
 }
 
@@ -51,7 +52,7 @@ pub enum LineMark {
     Changed,
 }
 
-/// Takes a plan's lines as they come.
+/// Builds an outline line by line, while the engine prints the plan.
 #[derive(Default)]
 pub struct OutlineBuilder {
     outline: Outline,
@@ -61,7 +62,7 @@ pub struct OutlineBuilder {
     bytes: usize,
 }
 
-/// Tells which lines of an engine's text are changes. It must see them in order.
+/// Finds the lines of the engine's text that are changes. It must see all lines in order.
 #[derive(Default)]
 struct LineMarker {
     /// Inside a heredoc, the column of its attribute's name.
@@ -90,7 +91,8 @@ const BOILERPLATE: [&str; 16] = [
 ];
 
 impl LineMarker {
-    /// The mark, and the column of its sign. A `-` in a heredoc's own text is none: that starts further right.
+    /// Returns the line's mark and the column of its sign. A `-` in a heredoc's own text is not a mark, which shows in
+    /// its deeper indentation.
     fn mark(&mut self, line: &str) -> Option<(LineMark, usize)> {
         let rest = line.trim_start_matches(' ');
         let column = line.len() - rest.len();
@@ -117,7 +119,7 @@ pub fn marked_lines(text: &str) -> Vec<(&str, Option<(LineMark, usize)>)> {
     let (mut marker, mut lines) = (LineMarker::default(), Vec::<(&str, _)>::new());
     let depth = |line: &str| line.len() - line.trim_start().len();
     for line in text.lines() {
-        // The engine shows all that a value had as removed, where it only does not know the new one yet.
+        // If a whole value is not known yet, the engine marks each of its old lines as removed, although they may stay.
         if matches!(line.trim_start().strip_suffix(" -> (known after apply)"), Some("}" | "]" | ")" | "EOT")) {
             let inside =
                 lines.iter_mut().rev().take_while(|(earlier, _)| earlier.is_empty() || depth(earlier) > depth(line));
@@ -136,7 +138,7 @@ impl OutlineBuilder {
         if let Some((kind, address)) = heading(line) {
             self.start(kind, address);
         } else if line.is_empty() && !is_in_a_resource {
-            // A paragraph of boilerplate ends here, and a remark may go on.
+            // An empty line ends a paragraph of boilerplate, but not a remark.
             if self.current.as_ref().is_none_or(|block| block.kind == BlockKind::Boilerplate) {
                 return self.close();
             }
@@ -193,7 +195,7 @@ impl OutlineBuilder {
     }
 }
 
-/// From `  # aws_instance.web["a b"] will be created`.
+/// Parses a block's first line, such as `  # aws_instance.web["a b"] will be created`, into its kind and address.
 fn heading(line: &str) -> Option<(BlockKind, &str)> {
     if line == "Changes to Outputs:" {
         return Some((BlockKind::Change(Action::Output), ""));
@@ -218,7 +220,7 @@ fn heading(line: &str) -> Option<(BlockKind, &str)> {
     kinds.into_iter().find(|(words, _)| change.contains(words)).map(|(_, kind)| (kind, address))
 }
 
-/// The first space that is not in an instance's key.
+/// The position of the first space that is not inside an instance's quoted key.
 fn first_outside_quotes(text: &str) -> Option<usize> {
     let (mut is_quoted, mut is_escaped) = (false, false);
     let ends = |c: char| {
@@ -230,7 +232,7 @@ fn first_outside_quotes(text: &str) -> Option<usize> {
 }
 
 impl PlanBlock {
-    /// In colour, the engines draw a bar before each line of a warning.
+    /// With colour on, the engines draw a bar before each line of a warning.
     pub fn is_a_warning(&self) -> bool {
         self.kind == BlockKind::Remark && self.text.trim_start_matches("│ ").starts_with(WARNING)
     }
@@ -254,7 +256,8 @@ impl Outline {
         blocks.chain(cut).collect::<Vec<_>>().join("\n\n")
     }
 
-    /// A workflow may hide or sum up the text, and equal words must not pass for equal `changes`.
+    /// Adds the `changes` to the diff digest. A workflow may hide or summarize the text, so two plans with equal text
+    /// can still have different changes.
     pub fn with_changes_in_digest(self, changes: &[Change]) -> Self {
         let addresses: BTreeSet<_> = self.blocks.iter().map(|block| &block.address).collect();
         let has_outputs = self.blocks.iter().any(|block| block.kind == BlockKind::Change(Action::Output));
@@ -269,7 +272,7 @@ impl Outline {
         Self { diff_digest: Some(Digest::of(diff_digest)), ..self }
     }
 
-    /// The whole blocks that fit in `bytes`, in their order. What destroys is the last to go.
+    /// Keeps the whole blocks that fit in `bytes`, in their order. Blocks that destroy something are dropped last.
     pub fn within(&self, mut bytes: usize) -> Self {
         let mut by_weight: Vec<_> = self.blocks.iter().enumerate().collect();
         by_weight.sort_by_key(|(_, block)| {

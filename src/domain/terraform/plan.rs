@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use super::{EngineVersion, Outline, PlanArgs, PlanHints, Root, Source, StateLocation};
 use crate::domain::base::{Digest, PlanId, Sha};
 
-/// How long an artifact is kept.
+/// How long a plan's files are kept.
 pub const PLAN_LIFETIME: SignedDuration = SignedDuration::from_hours(7 * 24);
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -165,7 +165,7 @@ pub enum Action {
 pub struct Change {
     pub address: String,
     pub actions: Vec<Action>,
-    /// Keyed, because the values can be secrets.
+    /// Digest of the change's values. It is keyed, because the values can be secrets.
     pub values: Digest,
 }
 
@@ -175,7 +175,7 @@ impl Change {
     }
 }
 
-/// An address, and then what is left of it without each of the modules that it lies in.
+/// An address, followed by what remains of it as each leading `module.NAME.` is removed.
 pub fn address_suffixes(address: &str) -> impl Iterator<Item = &str> {
     std::iter::successors(Some(address), |address| {
         let rest = address.strip_prefix("module.")?;
@@ -222,7 +222,8 @@ pub struct ExternalCode {
     pub modules: Option<Digest>,
 }
 
-/// Arguments, engine, lock file, downloaded modules, state, and every action and value.
+/// Digest of everything that decides what a plan does: its arguments, engine, lock file, downloaded modules and state,
+/// and every action and value.
 pub fn changes_digest(
     args: &PlanArgs,
     engine: &EngineVersion,
@@ -275,7 +276,7 @@ impl PlanDiff {
 /// A plan that a worker has just made.
 #[derive(Clone, Debug, PartialEq)]
 pub struct NewPlan {
-    /// With the state that the engine found it to have.
+    /// The root, with the state that the engine reported for it.
     pub root: Root,
     pub plan: Plan,
     pub changes: Vec<Change>,

@@ -5,13 +5,13 @@ use serde::{Deserialize, Serialize};
 use super::StateEdit;
 use crate::domain::base::Login;
 
-/// Each word is one allowed flag, as `-name` or `-name=value`.
+/// Validated arguments. Each word is one allowed flag, as `-name` or `-name=value`.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct PlanArgs {
     words: Vec<String>,
-    /// Who chose them, and so may not approve the plan.
+    /// The person who chose the arguments, and who therefore may not approve the plan.
     by: Option<Login>,
-    /// In place of what the code would change.
+    /// The `import` or `state rm` that is planned instead of the code's changes.
     edit: Option<StateEdit>,
 }
 
@@ -100,7 +100,7 @@ impl PlanArgs {
         Ok(Self { by: (!words.is_empty()).then(|| by.clone()), words, edit: None })
     }
 
-    /// For a plan that compares the code with the state alone.
+    /// The arguments for a plan that compares the code only with the state, and not with the real infrastructure.
     pub fn without_refresh() -> Self {
         Self { words: vec!["-refresh=false".to_owned()], ..Self::default() }
     }
@@ -126,12 +126,12 @@ impl PlanArgs {
         self.edit.as_ref()
     }
 
-    /// All that the comment gave, in the engine's order.
+    /// The flags followed by the operands of a state edit, in the order that the engine expects.
     pub fn with_operands(&self) -> Vec<String> {
         self.words.iter().cloned().chain(self.edit.iter().flat_map(StateEdit::operands)).collect()
     }
 
-    /// The same, after the name of any command other than `plan`.
+    /// Like [`Self::with_operands`], but for a state edit the words start with `import` or `state rm`.
     pub fn with_command(&self) -> Vec<String> {
         let command = self.edit.iter().flat_map(StateEdit::command).map(|word| (*word).to_owned());
         command.chain(self.with_operands()).collect()
@@ -156,7 +156,7 @@ impl PlanArgs {
         self.edit.is_some() || self.has(&["-target", "-exclude", "-refresh-only"])
     }
 
-    /// Whether the plan's changes may be other than the code alone would give.
+    /// Whether the plan's changes may differ from those that the code alone would give.
     pub fn overrides_code(&self) -> bool {
         self.has(&["-var", "-destroy", "-refresh=false"])
     }

@@ -8,11 +8,11 @@ use serde::{Deserialize, Serialize};
 pub enum Requirement {
     Approved,
     Mergeable,
-    /// Always met: a plan that the base has overtaken is made again.
+    /// Always met, because a plan is made again when the base branch changes its inputs.
     Undiverged,
 }
 
-/// `None` leaves the matter to the server.
+/// A list that is `None` is not set here, so the server's list applies.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Requirements {
     pub plan: Option<Vec<Requirement>>,
@@ -21,7 +21,7 @@ pub struct Requirements {
 }
 
 impl Requirements {
-    /// All that either asks for.
+    /// The union of both sets of requirements.
     pub fn and(self, other: &Self) -> Self {
         let both = |own: Option<Vec<Requirement>>, other: &Option<Vec<Requirement>>| {
             let Some(other) = other else { return own };

@@ -20,7 +20,7 @@ impl Default for Workspace {
 }
 
 impl Workspace {
-    /// Not a usable name, but one that sorts before all that are.
+    /// A lower bound for range queries. It is not a valid name, and sorts before every valid one.
     pub fn first() -> Self {
         Self("".into())
     }
@@ -61,10 +61,10 @@ impl fmt::Display for RootId {
 pub struct RulesRoot {
     #[serde(flatten)]
     pub id: RootId,
-    /// The paths that its workflow gives as `-var-file`.
+    /// The paths that the root's workflow passes as `-var-file`.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub values_files: Vec<String>,
-    /// The workspace that its workflow sets in place of the root's own.
+    /// The workspace that the root's workflow sets instead of the root's own.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub workflow_workspace: Option<Workspace>,
 }
@@ -79,7 +79,7 @@ impl RulesRoot {
         self.values_files.is_empty() && self.workflow_workspace.is_none()
     }
 
-    /// The root's own, and that of its workflow.
+    /// The workspace that the root's workflow sets, if any, and the root's own workspace.
     pub fn workspaces(&self) -> impl Iterator<Item = &Workspace> {
         self.workflow_workspace.iter().chain([&self.id.workspace])
     }
@@ -91,7 +91,7 @@ impl From<RootId> for RulesRoot {
     }
 }
 
-/// Code to plan, named so that any machine can rebuild it from the forge.
+/// The code to plan, identified by commits so that any machine can check it out from the forge.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Source {
@@ -99,12 +99,12 @@ pub enum Source {
     Merge { head: Sha, base: Sha },
 }
 
-/// A root as one tree has it.
+/// A root as it is in one tree.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Root {
     pub id: RootId,
     pub source: Source,
-    /// Of every file that the root reads. Content decides whether a plan is stale, not commits.
+    /// Digest of every file that the root reads. File content, not commits, decides whether a plan is stale.
     pub inputs: Digest,
     #[serde(default)]
     pub input_scope: InputScope,
@@ -113,60 +113,63 @@ pub struct Root {
     pub condition: RootCondition,
     #[serde(rename = "fate")]
     pub change: RootChange,
-    /// From the code at first, if that tells, and from the engine once it has planned.
+    /// Where the root's state is. At first this comes from the code, if the code shows it. After a plan it comes from
+    /// the engine.
     pub state: Option<StateLocation>,
-    /// The workspace that the engine has used, where a step has chosen one that the code does not tell.
+    /// The workspace that the engine used, if a step chose one that the code does not show.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub planned_workspace: Option<Workspace>,
-    /// The protected root of the default branch whose state this one points at.
+    /// The protected root on the default branch that has the same state as this root. Its rules then apply to this
+    /// root.
     #[serde(rename = "twin")]
     pub protected_alias: Option<RulesRoot>,
-    /// The states whose outputs it reads.
+    /// The states whose outputs this root reads.
     pub reads: Vec<StateKey>,
-    /// The roots that read its outputs through `terraform_remote_state`, and which outputs.
+    /// The roots that read this root's outputs through `terraform_remote_state`, each with the outputs that it reads.
     pub readers: Vec<(RootId, BTreeSet<String>)>,
-    /// The roots in the layers below it, at any depth.
+    /// The roots in the layers below this root, at any depth.
     pub below: BTreeSet<RootId>,
-    /// Its `execution_order_group`.
+    /// The project's `execution_order_group`.
     pub order: i64,
-    /// The Terragrunt units whose outputs it takes as inputs, or did before the pull request. The code may not tell their
-    /// states.
+    /// The Terragrunt units whose outputs this root takes as inputs, or took before the pull request. They are listed
+    /// by directory, because the code may not show their states.
     #[serde(rename = "fed_by")]
     pub dependency_units: Vec<RepoPath>,
     #[serde(rename = "recipe")]
     pub setup: RootSetup,
-    /// What its project asks for in place of the server's.
+    /// The requirements that the root's project sets instead of the server's.
     pub requirements: Requirements,
-    /// Digest of its backend's settings, if `init` depends on nothing but those, local modules and the lock file.
+    /// Digest of the backend's settings, if `init` depends only on those settings, local modules and the lock file.
     pub plain_backend: Option<Digest>,
     /// Set only in a record of format 1, which did not always plan in the whole tree.
     #[serde(rename = "confinement")]
     pub partial_checkout: Option<PartialCheckout>,
 }
 
-/// What a root's being there depends on, beside its directory.
+/// What the root's existence depends on, apart from its directory.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum RootCondition {
     #[default]
     Always,
-    /// These values files and a backend file, which comes last, make it.
+    /// The root exists while these files do: its values files, and then its backend file.
     WhileFilesExist(Vec<RepoPath>),
-    /// The stack in this directory generates it.
+    /// The Terragrunt stack in this directory generates the root.
     WhileStackHasIt(RepoPath),
-    /// A values file, or another file that is named after it, makes it if the backend has a workspace of that name.
+    /// The root is suggested by a values file, or another file that is named after the workspace. It exists only if the
+    /// backend has a workspace of that name.
     IfWorkspaceExists {
         values: RepoPath,
         /// True if the pull request changes that file and no other root reads it.
         is_changed: bool,
     },
-    /// It is a `default` workspace without the values that it needs. It is no root if it is empty while the backend has
-    /// one of these workspaces, which have values files.
+    /// The root is a `default` workspace that lacks the values that it needs. It does not count as a root if its state
+    /// is empty and the backend has one of these workspaces, which do have values files.
     UnlessEmptyBeside(Vec<Workspace>),
 }
 
 impl RootCondition {
-    /// Whether only the engine can tell if it is a root.
+    /// Whether only the engine can tell if the root exists.
     pub fn depends_on_the_backend(&self) -> bool {
         matches!(self, Self::IfWorkspaceExists { .. } | Self::UnlessEmptyBeside(_))
     }
@@ -176,24 +179,24 @@ impl RootCondition {
 #[serde(rename_all = "snake_case")]
 pub enum RootChange {
     Changed,
-    /// The pull request does not affect it, and a command has named it.
+    /// The pull request does not affect the root, but a command has named it.
     Named,
-    /// The pull request has applied to it, and no longer changes it.
+    /// The pull request was applied to the root, and no longer changes it.
     #[serde(rename = "lingering")]
     Reverted,
-    /// The pull request deletes it, so its plan destroys, and its source is code from before.
+    /// The pull request deletes the root, so its plan destroys everything and uses the code from before the deletion.
     Removed,
 }
 
 impl Root {
-    /// The root whose environment this one is in.
+    /// The root that decides this root's environment: its protected alias if it has one, and otherwise the root itself.
     pub fn rules_root(&self) -> RulesRoot {
         let own = RulesRoot::of(&self.id, &self.setup.workflow);
         let own = RulesRoot { workflow_workspace: self.planned_workspace.clone().or(own.workflow_workspace), ..own };
         self.protected_alias.clone().unwrap_or(own)
     }
 
-    /// The root once the engine has planned it in the whole tree, and found its state and its workspace.
+    /// This root after the engine has planned it in the whole tree, and has reported its `state` and `workspace`.
     pub fn planned_at(&self, state: StateLocation, workspace: &Workspace) -> Self {
         let is_told = RulesRoot::of(&self.id, &self.setup.workflow).workspaces().any(|told| told == workspace);
         let planned_workspace = (!is_told).then(|| workspace.clone());
@@ -207,7 +210,7 @@ impl Root {
         !is_in_a_cache(path) && self.input_scope.may_include(path)
     }
 
-    /// The states whose outputs its plans depend on.
+    /// The states whose outputs this root's plans depend on.
     pub fn upstream_states(&self, repo: &Repo) -> Vec<StateKey> {
         self.reads.iter().cloned().chain(self.dependency_units.iter().map(|dir| StateKey::of_unit(repo, dir))).collect()
     }

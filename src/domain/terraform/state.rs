@@ -14,13 +14,13 @@ pub struct StateKey(pub Digest);
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum StateLocation {
-    /// It would be deleted with the checkout.
+    /// The state is a local file in the checkout, so it would be deleted with the checkout.
     Checkout,
     Backend(StateKey),
 }
 
 impl StateKey {
-    /// Stands for whichever state a directory has, for the units that know their dependency only by its path.
+    /// A key for whichever state the unit in `dir` has. Terragrunt units know a dependency only by its path.
     pub fn of_unit(repo: &Repo, dir: &RepoPath) -> Self {
         Self(Digest::of(["unit", repo.as_str(), dir.as_str()]))
     }
@@ -59,7 +59,7 @@ impl Default for Backend {
 }
 
 impl Backend {
-    /// Equal for the same settings.
+    /// A digest that is equal for backends with the same kind and settings.
     pub fn digest(&self) -> Digest {
         Digest::of([format!("{self:?}")])
     }
@@ -70,13 +70,13 @@ impl Backend {
             .filter(|_| self.kind == "local")
     }
 
-    /// The folder in which a `local` backend keeps the workspaces beside `default`.
+    /// The folder in which a `local` backend keeps the workspaces other than `default`.
     pub fn local_workspaces(&self) -> Option<String> {
         let lookup = SettingsLookup { backend: self, variables: &Variables::new(), workspace: &Workspace::default() };
         lookup.workspace_dir().filter(|_| self.kind == "local")
     }
 
-    /// `None` while a setting that decides it is missing or computed.
+    /// Returns `None` if a setting that decides the location is missing or computed.
     pub fn location(&self, workspace: &Workspace, variables: &Variables) -> Option<StateLocation> {
         let lookup = SettingsLookup { backend: self, variables, workspace };
         let parts = match self.kind.as_str() {
@@ -137,7 +137,8 @@ impl SettingsLookup<'_> {
         self.or("workspace_dir", &[], "terraform.tfstate.d")
     }
 
-    /// The endpoint is left out: one bucket has many addresses, and taking two states for one only makes them queue.
+    /// The endpoint is left out, because one bucket can have many addresses. Mistaking two states for one only makes
+    /// their runs queue.
     fn s3(&self) -> Option<Vec<String>> {
         let mut key = self.get("key", &[])?;
         if !self.workspace.is_default() {
@@ -171,7 +172,7 @@ impl SettingsLookup<'_> {
 
     fn remote(&self) -> Option<Vec<String>> {
         let prefix = self.or("workspaces.prefix", &[], "")?;
-        // The engines also take a workspace's name with its prefix.
+        // The engines also accept a workspace's name with the prefix already on it.
         let by_prefix =
             format!("{prefix}{}", self.workspace.as_str().strip_prefix(&prefix).unwrap_or(self.workspace.as_str()));
         Some(vec![
@@ -200,7 +201,7 @@ fn without_login(address: &str) -> String {
     )
 }
 
-/// libpq takes a URL or `name=value` words.
+/// Parses a libpq connection string, which is a URL or a list of `name=value` words.
 fn pg_connection(text: &str) -> BTreeMap<String, String> {
     let Ok(url) = url::Url::parse(text) else {
         let words = shlex::split(text).unwrap_or_default();
@@ -224,7 +225,7 @@ fn pg_connection(text: &str) -> BTreeMap<String, String> {
 mod tests {
     use super::*;
 
-    /// `"kind name=value;name=value @workspace"`
+    /// Parses `text` as `"kind name=value;name=value @workspace"`.
     fn home(text: &str) -> Option<StateLocation> {
         let (text, workspace) = text.split_once(" @").unwrap_or((text, "default"));
         let (kind, settings) = text.split_once(' ').unwrap_or((text, ""));

@@ -1,4 +1,4 @@
-//! `import` and `state rm`. Each is shown, approved, queued and applied as a plan is.
+//! State edits: `import` and `state rm`. Each is shown, approved, queued and applied like a plan.
 
 use serde::{Deserialize, Serialize};
 

@@ -1,11 +1,11 @@
-//! Changed files that no root has among its inputs, and what the pull request is told of them.
+//! Unclaimed files: changed files that are not an input of any root.
 
 use serde::{Deserialize, Serialize};
 
 use super::{RootId, is_code, is_documentation, is_hidden};
 use crate::domain::base::RepoPath;
 
-/// How many of a long list are kept by name.
+/// A truncated list keeps this many items.
 const KEPT: usize = 10;
 
 /// Code in these folders is there to be tested or shown, not applied.
@@ -13,34 +13,36 @@ pub const SAMPLE_FOLDERS: [&str; 6] = ["examples", "example", "test", "tests", "
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Unclaimed {
-    /// Values, Terragrunt's settings, backend files and submodules. They are meant to be applied somewhere.
+    /// Values files, Terragrunt's settings, backend files and submodules. Such files are meant to be applied by some
+    /// root.
     pub settings: Vec<RepoPath>,
-    /// True if `apply` waits for the settings. It does not where `atlantis.yaml` lists the projects.
+    /// True if the `apply` status stays pending because of the `settings`. It is false if `atlantis.yaml` lists the
+    /// projects.
     pub is_waiting: bool,
-    /// Settings that someone has declared to be a root's, by naming it in a `/plan`.
+    /// Settings files that someone has assigned to a root, by naming that root in a `/plan`.
     pub assigned: Vec<(RepoPath, RootId)>,
-    /// Values files beside the planned roots that no root gets. They need not have changed.
+    /// Values files next to the planned roots that no root uses, whether or not they have changed.
     pub unused_values: TruncatedList<RepoPath>,
-    /// The directories of code that is no root, and that no root calls.
+    /// Directories of code that are not roots, and that no root calls.
     pub modules: TruncatedList<RepoPath>,
-    /// Any other files that the `open_roots` may read, also those that another root does.
+    /// Other files that the `open_roots` may read, including files that another root is known to read.
     pub other_files: TruncatedList<RepoPath>,
     pub open_roots: TruncatedList<RootId>,
 }
 
-/// The first few of a list.
+/// The first few items of a list, and the number of the others.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct TruncatedList<T> {
     pub first: Vec<T>,
     pub left_out: usize,
 }
 
-/// What someone has done about an unclaimed file that `apply` waited for.
+/// How someone has resolved an unclaimed file that kept the `apply` status pending.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Resolution {
     Skipped,
-    /// They named this root in a `/plan`.
+    /// Someone named this root in a `/plan`.
     Planned(RootId),
 }
 
@@ -48,16 +50,17 @@ pub enum Resolution {
 #[derive(Debug, PartialEq)]
 pub enum UnclaimedKind {
     Setting,
-    /// It belongs to the module in this directory.
+    /// The file belongs to the module in this directory.
     Module(RepoPath),
     Other,
-    /// A root reads it, so it is not unclaimed. But an open root that is not planned may read it too.
+    /// A root reads the file, so it is not unclaimed. But an open root that is not planned may read it too.
     Shared,
-    /// Nothing is said of it.
+    /// The file is hidden or is documentation, so it is not reported.
     Harmless,
 }
 
-/// `module` is the directory of code that the file belongs to, if that is no root.
+/// Classifies an unclaimed file. `module` is the directory of code that the file belongs to, if that directory is not a
+/// root.
 pub fn unclaimed_kind(file: &RepoPath, is_a_setting: bool, module: Option<&RepoPath>) -> UnclaimedKind {
     let is_a_sample = module.is_some_and(|dir| dir.segments().any(|name| SAMPLE_FOLDERS.contains(&name)));
     match module {

@@ -17,19 +17,19 @@ pub struct RootSetup {
     /// The workflow's name, if the repository defines it and not the server.
     pub own_workflow: Option<String>,
     pub engine: EngineRequirement,
-    /// The pre-workflow hooks make files beside the configuration, so each checkout needs them run.
+    /// True if pre-workflow hooks generate files in the repository, so that they must run in each checkout.
     pub needs_hooks: bool,
     pub driver: Driver,
     /// The symlinks that the root reads through. None may lead out of the checkout.
     pub links: Vec<RepoPath>,
-    /// The local modules that it calls, at any depth.
+    /// The local modules that the root calls, at any depth.
     pub modules: Vec<RepoPath>,
     #[serde(rename = "policing")]
     pub policy_check: PolicyCheckSettings,
 }
 
 impl RootSetup {
-    /// Whether anything but the engine runs.
+    /// Whether a script or Terragrunt runs, and not only the engine.
     pub fn is_scripted(&self) -> bool {
         self.workflow.has_scripts() || self.driver != Driver::Plangate
     }
@@ -44,7 +44,7 @@ pub enum Driver {
     Terragrunt {
         /// For each dependency, the outputs and parts of outputs that the unit takes from it and has mocks for.
         mocked: BTreeMap<RepoPath, BTreeSet<MockPath>>,
-        /// The same for the dependencies whose directory the code does not tell.
+        /// The mocked outputs of the dependencies whose directory the code does not show.
         #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
         mocked_elsewhere: BTreeSet<MockPath>,
         /// The directory of the stack that generates the unit, if one does.
@@ -64,10 +64,11 @@ pub struct Workflow {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Step {
-    /// With its `extra_args`.
+    /// A built-in step, with its `extra_args`.
     Engine(EngineStep, Vec<String>),
     Custom(CustomStep),
-    /// As the database has a step that gives values. It stays so in a record whose key the server no longer has.
+    /// The stored form of a step that may contain secret values. It stays encrypted in a record whose key the server no
+    /// longer has.
     Encrypted(String),
 }
 
@@ -110,27 +111,27 @@ pub struct Script {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum OutputFilter {
-    /// Unless the step fails.
+    /// Hides the output unless the step fails.
     Hide,
     StripRefreshing,
-    /// Of each match, only the first two groups stay.
+    /// A `filter_regex`. Only the first two groups of each match are kept.
     Redact(String),
 }
 
-/// A script of the server's that runs at the top of a checkout.
+/// A pre-workflow or post-workflow hook: a script from `repos.yaml` that runs at the top of a checkout.
 #[derive(Clone, Debug)]
 pub struct Hook {
     pub time: HookTime,
     pub script: Script,
-    /// The commands that it is for. With none, all.
+    /// The commands that the hook runs for. An empty list means every command.
     pub commands: Vec<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum HookTime {
-    /// Before the configuration is read.
+    /// The hook runs before `atlantis.yaml` and the code are read.
     Before,
-    /// Once the last run of a command has ended.
+    /// The hook runs once the last run of a command has ended.
     After,
 }
 
@@ -138,7 +139,7 @@ pub enum HookTime {
 pub enum HookResult {
     #[default]
     Passed,
-    /// On a server that goes on all the same.
+    /// A hook failed, and the server is configured to continue anyway.
     Failed,
 }
 
@@ -147,12 +148,13 @@ impl Step {
         matches!(self, Self::Engine(step, _) if *step == wanted)
     }
 
-    /// Whether it is an `env` or a `multienv` step.
+    /// Whether this is an `env` or a `multienv` step.
     pub fn sets_variables(&self) -> bool {
         matches!(self, Self::Custom(step) if !matches!(step, CustomStep::Run(..)))
     }
 
-    /// Whether its own text may hold the value of one of the root's variables, or the key of its state.
+    /// Whether the step's text may contain the value of one of the root's variables, or the encryption key of its
+    /// state.
     pub fn may_contain_values(&self) -> bool {
         let has_a_sign = |text: &String| {
             text.ends_with("-var")
@@ -174,7 +176,7 @@ impl Step {
 }
 
 impl Script {
-    /// Whether it is one command of the engine or of Terragrunt, so that nothing else can have run before that.
+    /// Whether the script is a single command of the engine or Terragrunt, so that nothing else can have run before it.
     pub fn runs_only_the_engine(&self) -> bool {
         let command = self.command.trim().replace("\\\n", " ");
         let is_one_command = !command.contains([';', '&', '|', '\n', '`', '(', '>']);
@@ -225,7 +227,7 @@ impl Workflow {
         self.steps().any(|step| matches!(step, Step::Encrypted(_)))
     }
 
-    /// The steps that carry out a plan.
+    /// The stage that applies a plan, or the stage of the `edit` if there is one.
     fn stage_for(&self, edit: Option<&StateEdit>) -> &[Step] {
         match edit {
             None => &self.apply,
@@ -234,10 +236,12 @@ impl Workflow {
         }
     }
 
-    /// The steps that lead to the edit's state. `None` if its stage has no built-in step for the edit.
+    /// The steps that connect to the state which `edit` would change. Returns `None` if the edit's stage lacks the
+    /// edit's built-in step.
     pub fn steps_to_preview(&self, edit: &StateEdit) -> Option<Vec<Step>> {
         let own = self.steps_before(edit)?;
-        // A workflow that does not set this stage up still means the backend and the workspace of its plans.
+        // If the workflow does not customize this stage, the edit must still use the backend and the workspace of its
+        // plans.
         let setup = self.plan.iter().take_while(|step| !step.is(EngineStep::Plan));
         let setup: Vec<_> = setup.filter(|step| step.sets_variables() || step.is(EngineStep::Init)).cloned().collect();
         let is_the_default = own == [Step::Engine(EngineStep::Init, Vec::new())];
@@ -250,7 +254,8 @@ impl Workflow {
         stage.iter().position(|step| step.is(edit.step())).map(|writer| &stage[..writer])
     }
 
-    /// Of an edit's stage, what comes before its built-in step has run for the preview. Only its variables are gone.
+    /// The steps that apply a plan or a state edit. An edit's steps before its built-in step already ran for the
+    /// preview. Of those, only the steps that set variables run again, because variables are not stored.
     pub fn steps_to_apply(&self, edit: Option<&StateEdit>) -> impl Iterator<Item = &Step> {
         let stage = self.stage_for(edit);
         let previewed = edit.and_then(|edit| self.steps_before(edit)).map_or(0, <[Step]>::len);
@@ -262,7 +267,8 @@ impl Workflow {
         self.plan.iter().any(|step| step.is(EngineStep::Plan))
     }
 
-    /// Whether the apply stage plainly makes a plan of its own. What a script file does cannot be seen from here.
+    /// Whether the apply stage clearly makes a new plan instead of using the plan file. A script file that the stage
+    /// calls is not inspected.
     pub fn ignores_plan_file(&self) -> bool {
         let says = |words: &str| {
             self.apply
@@ -277,7 +283,7 @@ impl Workflow {
         steps.any(|step| step.script().is_some())
     }
 
-    /// The value of the plan stage's last `env` step that gives `variable` a plain one.
+    /// The value from the plan stage's last `env` step that sets `variable` to fixed text.
     fn value_of(&self, variable: &str) -> Option<&String> {
         self.plan.iter().rev().find_map(|step| match step {
             Step::Custom(CustomStep::SetVariable { name, value }) if name == variable => Some(value),
@@ -289,7 +295,7 @@ impl Workflow {
         self.value_of("TF_WORKSPACE")?.parse().ok()
     }
 
-    /// The paths that the plan stage gives as `-var-file`, with the variables that its `env` steps set filled in.
+    /// The paths that the plan stage passes as `-var-file`, with the variables of its `env` steps expanded.
     pub fn values_files(&self) -> Vec<String> {
         let variable = |name: &str| Some(self.value_of(name).cloned().unwrap_or_default());
         let files = self.plan.iter().flat_map(|step| match step {
@@ -311,7 +317,7 @@ pub fn flag_values(args: &[String], flag: &str) -> Vec<String> {
     found
 }
 
-/// If `word` is `flag`, its value: what follows the `=`, or else the next of `rest`.
+/// If `word` is `flag`, returns its value: the text after the `=`, or else the next word of `rest`.
 pub fn flag_value<'a>(word: &'a str, flag: &str, rest: &mut impl Iterator<Item = &'a String>) -> Option<&'a str> {
     match word.strip_prefix('-')?.trim_start_matches('-').strip_prefix(flag)? {
         "" => rest.next().map(String::as_str),
@@ -319,7 +325,7 @@ pub fn flag_value<'a>(word: &'a str, flag: &str, rest: &mut impl Iterator<Item =
     }
 }
 
-/// Replaces `$NAME` and `${NAME}`, and does nothing else that a shell would. `None` if `value` does not know a name.
+/// Replaces `$NAME` and `${NAME}`, and does no other shell expansion. Returns `None` if `value` does not know a name.
 pub fn expand_variables(text: &str, value: impl Fn(&str) -> Option<String>) -> Option<String> {
     let mut pieces = text.split('$');
     let mut expanded = pieces.next().unwrap_or_default().to_owned();
@@ -333,11 +339,12 @@ pub fn expand_variables(text: &str, value: impl Fn(&str) -> Option<String>) -> O
     Some(expanded)
 }
 
-/// What a repository's entry, or a project, says of policies. `None` leaves it to the next one up.
+/// The `policy_check` and `custom_policy_check` keys of a project or a `repos.yaml` entry. `None` inherits the value
+/// from the entry or the server.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct PolicyCheckSettings {
     pub is_on: Option<bool>,
-    /// The workflow's scripts give the verdicts.
+    /// If true, the workflow's scripts decide whether the policies pass.
     pub is_custom: Option<bool>,
 }
 

@@ -100,40 +100,48 @@ pub enum Validation<'a> {
 }
 
 struct Resolver<'a> {
-    judge: Validation<'a>,
+    validation: Validation<'a>,
     atlantis_yaml: AtlantisYaml,
     branches: HashMap<&'a str, Regex>,
-    taken: HashSet<(Option<&'a str>, Result<&'a str, RootId>)>,
+    /// The projects so far, each with its `branch` pattern.
+    used_names: HashSet<(Option<&'a str>, ProjectKey<'a>)>,
+}
+
+/// What must be unique among projects: the name, or for an unnamed project its directory and workspace.
+#[derive(PartialEq, Eq, Hash)]
+enum ProjectKey<'a> {
+    Name(&'a str),
+    Unnamed(RootId),
 }
 
 /// The settings of a repository that has no `atlantis.yaml`.
-pub fn bare(rules: RepoSettings<'_>) -> AtlantisYaml {
+pub fn default_for(rules: RepoSettings<'_>) -> AtlantisYaml {
     let setup = RootSetup { workflow: rules.default_workflow(), ..RootSetup::default() };
     let discovery = rules.discovery().cloned().unwrap_or_else(|| rules.config.planning.discovery.clone());
     let (preferences, follows_modules) = (rules.preferences(), rules.config.planning.follows_modules);
     AtlantisYaml { setup, discovery, preferences, follows_modules, ..AtlantisYaml::default() }
 }
 
-pub fn parse(name: &str, bytes: &[u8], judge: Validation<'_>) -> anyhow::Result<AtlantisYaml> {
+pub fn parse(name: &str, bytes: &[u8], validation: Validation<'_>) -> anyhow::Result<AtlantisYaml> {
     let file: Option<File> = yaml::parse(name, bytes)?;
     let file = file.ok_or_else(|| anyhow::anyhow!("{name}:1: the file is empty: write `version: 3`, or delete it"))?;
-    resolve(&file, judge).map_err(|mistake| mistake.in_file(name))
+    resolve(&file, validation).map_err(|error| error.in_file(name))
 }
 
-fn resolve(file: &File, judge: Validation<'_>) -> Result<AtlantisYaml, LineError> {
+fn resolve(file: &File, validation: Validation<'_>) -> Result<AtlantisYaml, LineError> {
     if !matches!(file.version.value.as_str(), "2" | "3") {
         return Err(LineError::at(&file.version, "the version must be 2 or 3".to_owned()));
     }
-    let rules = match judge {
+    let rules = match validation {
         Validation::FileOnly => None,
         Validation::Server(rules, _) => Some(rules),
     };
-    let mut atlantis_yaml = rules.map(bare).unwrap_or_default();
-    if let Some((name, workflow)) =
-        file.workflows.iter().flatten().next().filter(|_| rules.is_some_and(|rules| !rules.allows_custom_workflows()))
+    let mut atlantis_yaml = rules.map(default_for).unwrap_or_default();
+    if rules.is_some_and(|rules| !rules.allows_custom_workflows())
+        && let Some((name, workflow)) = file.workflows.iter().flatten().next()
     {
         let cause = format!(
-            "the workflow {name} is defined here, which takes `allow_custom_workflows: true` in the server's \
+            "the workflow {name} is defined here, which needs `allow_custom_workflows: true` in the server's \
              repos.yaml"
         );
         return Err(LineError::at(workflow, cause));
@@ -145,8 +153,11 @@ fn resolve(file: &File, judge: Validation<'_>) -> Result<AtlantisYaml, LineError
     atlantis_yaml.preferences = file.preferences(atlantis_yaml.preferences, rules);
     let discovery =
         file.autodiscover.as_ref().map(|entry| LineError::check(entry, DiscoveryEntry::resolve)).transpose()?;
-    atlantis_yaml.discovery =
-        discovery.filter(|_| rules.is_none_or(|rules| rules.discovery().is_none())).unwrap_or(atlantis_yaml.discovery);
+    if let Some(discovery) = discovery
+        && rules.is_none_or(|rules| rules.discovery().is_none())
+    {
+        atlantis_yaml.discovery = discovery;
+    }
 
     let entries = file.projects.as_deref().unwrap_or_default();
     let names: HashSet<_> = entries.iter().filter_map(|entry| Some(&entry.value.name.as_ref()?.value)).collect();
@@ -157,23 +168,27 @@ fn resolve(file: &File, judge: Validation<'_>) -> Result<AtlantisYaml, LineError
     {
         return Err(LineError::at(typo, format!("depends_on names {}, and no project has that name", typo.value)));
     }
-    let mut resolver = Resolver { judge, atlantis_yaml, branches: HashMap::new(), taken: HashSet::new() };
+    let mut resolver = Resolver { validation, atlantis_yaml, branches: HashMap::new(), used_names: HashSet::new() };
     entries.iter().try_for_each(|entry| resolver.add(&entry.value))?;
     Ok(resolver.atlantis_yaml)
 }
 
 impl File {
-    fn preferences(&self, servers: Preferences, rules: Option<RepoSettings<'_>>) -> Preferences {
+    fn preferences(&self, defaults: Preferences, rules: Option<RepoSettings<'_>>) -> Preferences {
         // A pull request has only one branch, so the first project that sets this key decides for all projects.
         let of_a_project =
             self.projects.iter().flatten().find_map(|entry| entry.value.delete_source_branch_on_merge.as_ref());
-        let deletes = of_a_project.map(|given| given.value).or(self.delete_source_branch_on_merge);
-        let deletes = deletes.filter(|_| rules.is_none_or(|rules| rules.allows(Override::DeleteSourceBranchOnMerge)));
+        let may_override = rules.is_none_or(|rules| rules.allows(Override::DeleteSourceBranchOnMerge));
+        let deletes = if may_override {
+            of_a_project.map(|given| given.value).or(self.delete_source_branch_on_merge)
+        } else {
+            None
+        };
         Preferences {
-            automerge: self.automerge.unwrap_or(servers.automerge),
-            merged_branch: deletes.map_or(servers.merged_branch, BranchAfterMerge::deleted_if),
-            plans: self.parallel_plan.map_or(servers.plans, Concurrency::parallel_if),
-            applies: self.parallel_apply.map_or(servers.applies, Concurrency::parallel_if),
+            automerge: self.automerge.unwrap_or(defaults.automerge),
+            merged_branch: deletes.map_or(defaults.merged_branch, BranchAfterMerge::deleted_if),
+            plans: self.parallel_plan.map_or(defaults.plans, Concurrency::parallel_if),
+            applies: self.parallel_apply.map_or(defaults.applies, Concurrency::parallel_if),
             regexp_prefixes: self.allowed_regexp_prefixes.clone().unwrap_or_default(),
         }
     }
@@ -181,7 +196,7 @@ impl File {
 
 impl<'a> Resolver<'a> {
     fn add(&mut self, entry: &'a ProjectEntry) -> Result<(), LineError> {
-        if let Validation::Server(rules, _) = self.judge {
+        if let Validation::Server(rules, _) = self.validation {
             entry.check_overrides(rules)?;
         }
         let id = entry.id()?;
@@ -208,7 +223,7 @@ impl<'a> Resolver<'a> {
             id,
         };
         if self.is_for_this_branch(entry)? {
-            self.take_name(entry, &project.id)?;
+            self.check_unique(entry, &project.id)?;
             self.atlantis_yaml.projects.push(project);
         }
         Ok(())
@@ -219,22 +234,24 @@ impl<'a> Resolver<'a> {
         if !self.branches.contains_key(branch.value.0.as_str()) {
             self.branches.insert(&branch.value.0, LineError::check(branch, SlashedRegex::compile)?);
         }
-        Ok(match self.judge {
+        Ok(match self.validation {
             Validation::Server(_, Some(base)) => self.branches[branch.value.0.as_str()].is_match(base.as_str()),
             _ => true,
         })
     }
 
-    fn take_name(&mut self, entry: &'a ProjectEntry, id: &RootId) -> Result<(), LineError> {
+    fn check_unique(&mut self, entry: &'a ProjectEntry, id: &RootId) -> Result<(), LineError> {
         // If the base branch is unknown, projects for different branches may share a name, because they may never be
         // used together.
-        let branch = entry
-            .branch
-            .as_ref()
-            .filter(|_| !matches!(self.judge, Validation::Server(_, Some(_))))
-            .map(|branch| branch.value.0.as_str());
-        let is_new =
-            self.taken.insert((branch, entry.name.as_ref().map(|name| name.value.as_str()).ok_or_else(|| id.clone())));
+        let branch = match self.validation {
+            Validation::Server(_, Some(_)) => None,
+            _ => entry.branch.as_ref().map(|branch| branch.value.0.as_str()),
+        };
+        let key = match &entry.name {
+            Some(name) => ProjectKey::Name(&name.value),
+            None => ProjectKey::Unnamed(id.clone()),
+        };
+        let is_new = self.used_names.insert((branch, key));
         match &entry.name {
             _ if is_new => Ok(()),
             Some(name) => {
@@ -261,7 +278,7 @@ impl<'a> Resolver<'a> {
     }
 
     fn server_workflow(&self, name: &str) -> Result<Arc<Workflow>, String> {
-        let Validation::Server(rules, _) = self.judge else { return Ok(Arc::default()) };
+        let Validation::Server(rules, _) = self.validation else { return Ok(Arc::default()) };
         match rules.config.workflow(name) {
             None => Err(format!("the workflow {name} is defined neither here nor in the server's repos.yaml")),
             Some(_) if !rules.allows_workflow(name) => {
@@ -275,10 +292,10 @@ impl<'a> Resolver<'a> {
 impl ProjectEntry {
     fn id(&self) -> Result<RootId, LineError> {
         let dir = LineError::check(&self.dir, |dir| {
-            let path =
-                dir.parse::<RepoPath>().ok().filter(|_| !dir.is_empty() && !dir.split('/').any(|part| part == ".."));
-            let path =
-                path.ok_or_else(|| format!("the dir {dir:?} must be a path inside the repository, with no `..`"))?;
+            let path = match dir.parse::<RepoPath>() {
+                Ok(path) if !dir.is_empty() && !dir.split('/').any(|part| part == "..") => path,
+                _ => return Err(format!("the dir {dir:?} must be a path inside the repository, with no `..`")),
+            };
             match (path.is_glob(), &self.name) {
                 (true, Some(_)) => {
                     Err(format!("the dir {dir} is a glob, so its projects cannot share a name: remove the name"))
@@ -287,11 +304,11 @@ impl ProjectEntry {
                 (false, _) => Ok(path),
             }
         })?;
-        let name = |name: &String| match !name.is_empty()
-            && name.chars().all(|c| c.is_ascii_alphanumeric() || "-_.~/".contains(c))
-        {
-            true => Ok(name.clone()),
-            false => Err(format!("the name {name:?} may have only letters, digits and - _ . ~ /")),
+        let name = |name: &String| {
+            if name.is_empty() || !name.chars().all(|c| c.is_ascii_alphanumeric() || "-_.~/".contains(c)) {
+                return Err(format!("the name {name:?} may have only letters, digits and - _ . ~ /"));
+            }
+            Ok(name.clone())
         };
         let name = self.name.as_ref().map(|given| LineError::check(given, name)).transpose()?;
         Ok(RootId { dir, workspace: self.workspace.clone().unwrap_or_default(), name })
@@ -312,13 +329,16 @@ impl ProjectEntry {
             (Override::CustomPolicyCheck, line(&self.custom_policy_check)),
             (Override::SilencePrComments, line(&self.silence_pr_comments)),
         ]);
-        let forbidden = given.into_iter().find_map(|(key, line)| Some((key, line.filter(|_| !rules.allows(key))?)));
-        forbidden.map_or(Ok(()), |(key, line)| {
-            Err(LineError {
-                line,
-                cause: format!("a project may set {key} only if the server's repos.yaml has it in allowed_overrides"),
-            })
-        })
+        for (key, line) in given {
+            if let Some(line) = line
+                && !rules.allows(key)
+            {
+                let cause =
+                    format!("a project may set {key} only if the server's repos.yaml has it in allowed_overrides");
+                return Err(LineError { line, cause });
+            }
+        }
+        Ok(())
     }
 }
 

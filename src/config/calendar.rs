@@ -22,8 +22,8 @@ pub struct WindowEntry {
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct FreezeEntry {
-    from: Moment,
-    to: Moment,
+    from: DateOrTime,
+    to: DateOrTime,
     timezone: Option<Zone>,
     reason: Option<String>,
 }
@@ -47,7 +47,7 @@ struct Zone(TimeZone);
 #[derive(Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
 #[schemars(with = "String")]
-struct Moment {
+struct DateOrTime {
     start: DateTime,
     end: DateTime,
 }
@@ -123,16 +123,18 @@ impl TryFrom<String> for Zone {
     }
 }
 
-impl TryFrom<String> for Moment {
+impl TryFrom<String> for DateOrTime {
     type Error = String;
 
     fn try_from(text: String) -> Result<Self, String> {
-        let moment = || {
+        let parse = || {
             // The parser would silently drop an offset, so it is refused. The `timezone` key gives the zone instead.
-            let start: DateTime =
-                text.parse().ok().filter(|_| !text.contains(['+', '[']) && text.matches('-').count() == 2)?;
+            if text.contains(['+', '[']) || text.matches('-').count() != 2 {
+                return None;
+            }
+            let start: DateTime = text.parse().ok()?;
             Some(Self { start, end: if text.contains(':') { start } else { start.tomorrow().ok()? } })
         };
-        moment().ok_or_else(|| format!("{text} is not a date: write one such as 2026-12-24 or 2026-12-24T18:00"))
+        parse().ok_or_else(|| format!("{text} is not a date: write one such as 2026-12-24 or 2026-12-24T18:00"))
     }
 }

@@ -42,7 +42,7 @@ fn check(name: &str, entry: &TextOr<CheckEntry>) -> Result<Check, String> {
             &CheckEntry { mode, severity: None, args: Vec::new(), run: None }
         }
     };
-    let own = |command: &str| Check {
+    let custom = |command: &str| Check {
         name: CheckName::Tool(name.to_lowercase()),
         tool: CheckTool::Sarif(script(command, &None, &None)),
         mode: entry.mode,
@@ -58,14 +58,14 @@ fn check(name: &str, entry: &TextOr<CheckEntry>) -> Result<Check, String> {
             return Err(format!("{name} is built in: give it args, or give your own check another name"));
         }
         (Err(_), Some(_)) if !entry.args.is_empty() => {
-            return Err(format!("the check {name} has run, so put its args there"));
+            return Err(format!("the check {name} has its own `run`: put its args in that command"));
         }
         (Err(_), Some(command)) if command.trim().is_empty() => {
             return Err(format!("the check {name} has an empty run: write its command"));
         }
-        (Err(_), Some(command)) => own(command),
+        (Err(_), Some(command)) => custom(command),
         // An environment may turn off a custom check of its repository without repeating its `run`.
-        (Err(_), None) if entry.mode == CheckMode::Off => own(""),
+        (Err(_), None) if entry.mode == CheckMode::Off => custom(""),
         (Err(_), None) => {
             let known: Vec<_> = BuiltInTool::VARIANTS.iter().map(ToString::to_string).collect();
             return Err(format!(

@@ -9,7 +9,7 @@ use strum::VariantArray;
 
 use super::{
     FileKind, ServerFlags,
-    flags::foreign::{Family, IGNORED, REFUSED},
+    flags::unsupported::{FlagGroup, IGNORED, REFUSED},
 };
 use crate::domain::command::CommandName;
 
@@ -38,13 +38,13 @@ fn found(pattern: &str, code: &[&str]) -> BTreeSet<String> {
 }
 
 #[test]
-fn it_has_every_flag_and_says_which_are_ignored_or_refused() {
+fn the_page_has_every_flag_and_says_which_are_ignored_or_refused() {
     let command = ServerFlags::augment_args(Command::new("server"));
     let flags: BTreeSet<_> = command.get_arguments().map(|arg| format!("--{}", arg.get_long().unwrap())).collect();
     assert_eq!(names(&["Flags"]), flags);
 
-    let check = |families: &[Family], word: &str| {
-        let flags = families.iter().flat_map(|family| family.flags).map(|(flag, _)| format!("--{flag}"));
+    let check = |groups: &[FlagGroup], word: &str| {
+        let flags = groups.iter().flat_map(|group| group.flags).map(|(flag, _)| format!("--{flag}"));
         let marked =
             rows(&["Flags"]).into_iter().filter(|(_, notes)| notes.starts_with(word)).map(|(flag, _)| flag.to_owned());
         assert_eq!(marked.collect::<BTreeSet<_>>(), flags.collect());
@@ -54,7 +54,7 @@ fn it_has_every_flag_and_says_which_are_ignored_or_refused() {
 }
 
 #[test]
-fn it_has_every_key() {
+fn the_page_has_every_key() {
     fn collect(schema: &Value, into: &mut BTreeSet<String>) {
         into.extend(schema["properties"].as_object().into_iter().flat_map(|keys| keys.keys().cloned()));
         // These types are plangate's own, so the page does not list their keys.
@@ -63,7 +63,7 @@ fn it_has_every_key() {
                 "EnvironmentEntry",
                 "WindowEntry",
                 "FreezeEntry",
-                "PhaseCredentials",
+                "StageCredentials",
                 "Credentials",
                 "Aws",
                 "Google",
@@ -84,7 +84,7 @@ fn it_has_every_key() {
 }
 
 #[test]
-fn it_has_every_command_route_and_variable() {
+fn the_page_has_every_command_route_and_variable() {
     let scripts = [
         include_str!("../engine/steps/variables.rs"),
         include_str!("../engine/hooks.rs"),
@@ -94,15 +94,15 @@ fn it_has_every_command_route_and_variable() {
     ];
     let mut variables = found(r#"\("([A-Z_]+)""#, &scripts);
     variables.remove("PWD");
-    for (section, of_the_code) in [
-        ("Commands", CommandName::VARIANTS.iter().map(|verb| verb.word().to_owned()).collect()),
+    for (section, in_code) in [
+        ("Commands", CommandName::VARIANTS.iter().map(|command| command.word().to_owned()).collect()),
         (
             "Routes",
             found(r#"route\("([^"]+)""#, &[include_str!("../http/mod.rs"), include_str!("../web/routes/mod.rs")]),
         ),
         ("Variables", variables),
     ] {
-        let missing = &of_the_code - &names(&[section]);
-        assert!(!of_the_code.is_empty() && missing.is_empty(), "{section} lacks {missing:?}");
+        let missing = &in_code - &names(&[section]);
+        assert!(!in_code.is_empty() && missing.is_empty(), "{section} lacks {missing:?}");
     }
 }

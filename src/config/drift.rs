@@ -28,7 +28,7 @@ impl DriftEntry {
             drift
                 .last_and_next(Timestamp::UNIX_EPOCH)
                 .map(|_| drift)
-                .ok_or_else(|| format!("the schedule {text:?} never comes: mend its day and month"))
+                .ok_or_else(|| format!("the schedule {text:?} never comes: fix its day and month"))
         };
         self.schedule
             .as_ref()

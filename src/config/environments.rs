@@ -74,14 +74,14 @@ pub fn resolve(entries: &[EnvironmentEntry], groups: &mut Groups) -> Result<Vec<
             ));
         }
         entry.check_after(entries)?;
-        groups.admit(entry)?;
+        groups.check_consistent(entry)?;
         entry.resolve().map(Arc::new)
     };
     entries.iter().enumerate().map(resolve).collect()
 }
 
 impl Groups {
-    fn admit(&mut self, entry: &EnvironmentEntry) -> Result<(), LineError> {
+    fn check_consistent(&mut self, entry: &EnvironmentEntry) -> Result<(), LineError> {
         let Some(name) = &entry.resource_group else { return Ok(()) };
         let (mode, exclusive, line) =
             *self.0.entry(name.value.to_lowercase()).or_insert((entry.process_mode, entry.exclusive, name.line));
@@ -165,7 +165,7 @@ impl EnvironmentEntry {
             if listed(&first.value).is_none() && !first.value.is_well_known() {
                 return Err(LineError::at(
                     first,
-                    format!("after names {}, which is not listed: list it, or mend the name", first.value),
+                    format!("after names {}, which is not listed: list it, or fix the name", first.value),
                 ));
             }
             let mut reached = vec![&first.value];

@@ -9,7 +9,10 @@ const ASSIGNING_FLAGS: [&str; 2] = ["var", "backend-config"];
 /// The arguments that the engine gets for one item.
 pub fn words(item: &str) -> Vec<String> {
     let is_several = item.starts_with('-') && item.split('=').next().is_some_and(|flag| flag.contains(' '));
-    shlex::split(item).filter(|_| is_several).unwrap_or_else(|| vec![without_shell_quotes(item)])
+    match shlex::split(item) {
+        Some(words) if is_several => words,
+        _ => vec![without_shell_quotes(item)],
+    }
 }
 
 /// Removes the quotes around the whole item, around a flag's value, or around the value that a flag assigns.
@@ -19,14 +22,20 @@ fn without_shell_quotes(item: &str) -> String {
     let mut starts = [0].into_iter().chain(item.match_indices('=').map(|(at, _)| at + 1).take(values));
     let unquoted = starts.find_map(|start| {
         let (before, value) = item.split_at(start);
-        Some(format!("{before}{}", unquoted(value).filter(|_| !before.contains(['"', '\'', '{', '[']))?))
+        if before.contains(['"', '\'', '{', '[']) {
+            return None;
+        }
+        Some(format!("{before}{}", unquoted(value)?))
     });
     unquoted.unwrap_or_else(|| without_escapes(item))
 }
 
 fn unquoted(text: &str) -> Option<String> {
     let quote = text.chars().next().filter(|quote| matches!(quote, '"' | '\''))?;
-    let [word] = &shlex::split(text).filter(|_| text.ends_with(quote))?[..] else { return None };
+    if !text.ends_with(quote) {
+        return None;
+    }
+    let [word] = &shlex::split(text)?[..] else { return None };
     Some(word.clone())
 }
 
@@ -41,7 +50,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_shells_quotes_are_taken_off() {
+    fn quotes_for_a_shell_are_removed() {
         for (item, expected) in [
             (r#"-backend-config="path=x""#, &["-backend-config=path=x"][..]),
             (r#"-backend-config=key="a b""#, &["-backend-config=key=a b"]),

@@ -44,11 +44,11 @@ impl GuardEntry {
 /// A regex for the address `patterns`. An address also matches its instances, and a module or a resource type matches
 /// everything in it.
 fn any_of(patterns: &[String]) -> Result<Regex, String> {
-    if let Some(odd) = patterns
+    if let Some(invalid) = patterns
         .iter()
         .find(|text| text.starts_with('/') || text.trim().is_empty() || (text.contains(',') && !text.contains('"')))
     {
-        return Err(format!("{odd:?} would match nothing: give each address by itself, with * for anything"));
+        return Err(format!("{invalid:?} would match nothing: give each address by itself, with * for anything"));
     }
     let one = |pattern: &String| pattern.trim().split('*').map(regex::escape).collect::<Vec<_>>().join(".*");
     Regex::new(&format!(r"^(?:{})(?:$|[.\[])", patterns.iter().map(one).collect::<Vec<_>>().join("|")))

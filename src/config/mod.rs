@@ -6,9 +6,9 @@ mod checks;
 mod drift;
 mod environments;
 mod extra_args;
+mod flag_sources;
 mod flags;
 mod guards;
-mod layers;
 mod policies;
 mod repos;
 mod schema;
@@ -27,9 +27,9 @@ use crate::domain::{
 };
 
 pub use self::{
-    atlantis_yaml::{Validation, bare as default_atlantis_yaml, parse as parse_atlantis_yaml},
+    atlantis_yaml::{Validation, default_for as default_atlantis_yaml, parse as parse_atlantis_yaml},
+    flag_sources::{add_sources, without_secrets},
     flags::{EngineFlags, HttpFlags, LogFormat, ServerFlags, StorageFlags, TrustFlags},
-    layers::{add_sources, without_secrets},
     repos::{ParsedRepos, parse as parse_repos},
     schema::FileKind,
     yaml::read as read_file,
@@ -56,8 +56,8 @@ pub fn load_repos(path: &Path) -> anyhow::Result<ParsedRepos> {
     parse_repos(&path.display().to_string(), &read_file(path)?)
 }
 
-pub fn load_atlantis_yaml(path: &Path, judge: Validation<'_>) -> anyhow::Result<AtlantisYaml> {
-    parse_atlantis_yaml(&path.display().to_string(), &read_file(path)?, judge)
+pub fn load_atlantis_yaml(path: &Path, validation: Validation<'_>) -> anyhow::Result<AtlantisYaml> {
+    parse_atlantis_yaml(&path.display().to_string(), &read_file(path)?, validation)
 }
 
 #[cfg(test)]

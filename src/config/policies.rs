@@ -57,14 +57,14 @@ struct Owners {
 impl PoliciesEntry {
     pub fn resolve(&self) -> Result<Policies, LineError> {
         let entries = self.policy_sets.as_deref().unwrap_or_default();
-        let set = |(index, entry): (usize, &Spanned<SetEntry>)| match entries[..index]
-            .iter()
-            .any(|earlier| earlier.value.name == entry.value.name)
-        {
-            true => {
-                Err(LineError::at(entry, format!("the policy set {} is listed twice: rename one", entry.value.name)))
+        let set = |(index, entry): (usize, &Spanned<SetEntry>)| {
+            if entries[..index].iter().any(|earlier| earlier.value.name == entry.value.name) {
+                return Err(LineError::at(
+                    entry,
+                    format!("the policy set {} is listed twice: rename one", entry.value.name),
+                ));
             }
-            false => self.set(&entry.value),
+            self.set(&entry.value)
         };
         Ok(Policies {
             enabled: false,

@@ -96,12 +96,13 @@ impl TryFrom<String> for Id {
 }
 
 pub fn parse(name: &str, bytes: &[u8]) -> anyhow::Result<ParsedRepos> {
-    yaml::parse::<Option<File>>(name, bytes)?.unwrap_or_default().resolve().map_err(|mistake| mistake.in_file(name))
+    yaml::parse::<Option<File>>(name, bytes)?.unwrap_or_default().resolve().map_err(|error| error.in_file(name))
 }
 
 impl File {
     fn resolve(self) -> Result<ParsedRepos, LineError> {
-        let (ignored_keys, policies) = (self.ignored_keys(), self.policies.unwrap_or_default().resolve()?);
+        let ignored_keys = self.ignored_keys();
+        let policies = self.policies.unwrap_or_default().resolve()?;
         let workflows = self.workflows.as_ref().map(workflows::resolve).transpose()?.unwrap_or_default();
         let line = |TeamAuthz { command, args }| [vec![command], args.unwrap_or_default()].concat().join(" ");
         let team_script = self.team_authz.map(line);
@@ -117,17 +118,18 @@ impl File {
             (self.external_stores.is_some(), "external_stores"),
             (any(|entry| entry.silence_pr_comments.is_some()), "silence_pr_comments"),
         ];
-        found.into_iter().filter_map(|(is_set, gap)| is_set.then_some(gap)).collect()
+        found.into_iter().filter_map(|(is_set, key)| is_set.then_some(key)).collect()
     }
 }
 
 impl Entry {
     fn resolve(self, workflows: &BTreeMap<String, Arc<Workflow>>, groups: &mut Groups) -> Result<RepoEntry, LineError> {
-        let defined = |name: &Spanned<String>| match name.value == "default" || workflows.contains_key(&name.value) {
-            true => Ok(name.value.clone()),
-            false => {
-                Err(LineError::at(name, format!("the workflow {} is not defined: add it under workflows", name.value)))
+        let defined = |name: &Spanned<String>| {
+            if name.value != "default" && !workflows.contains_key(&name.value) {
+                let cause = format!("the workflow {} is not defined: add it under workflows", name.value);
+                return Err(LineError::at(name, cause));
             }
+            Ok(name.value.clone())
         };
         let hooks = |listed: Option<Vec<HookEntry>>, time| {
             listed.iter().flatten().map(|hook| hook.resolve(time)).collect::<Vec<_>>()

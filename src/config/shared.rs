@@ -52,13 +52,13 @@ pub fn glob(dir: &RepoPath, pattern: &str) -> Result<Glob, String> {
     let path =
         dir.join(pattern.trim().trim_start_matches('/')).ok_or_else(|| format!("{pattern:?} leaves the repository"))?;
     // As in a .dockerignore, `**.tf` reaches into subfolders.
-    let spread = |segment: &str| {
+    let expand = |segment: &str| {
         segment
             .strip_prefix("**")
             .filter(|rest| !rest.is_empty())
             .map_or(segment.to_owned(), |rest| format!("**/*{rest}"))
     };
-    let text = path.as_str().split('/').map(spread).collect::<Vec<_>>().join("/");
+    let text = path.as_str().split('/').map(expand).collect::<Vec<_>>().join("/");
     GlobBuilder::new(if path.is_top() { "**" } else { &text })
         .literal_separator(true)
         .build()

@@ -7,8 +7,8 @@ use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_saphyr::{MessageFormatter, UserMessageFormatter};
 
-const SIZE_LIMIT: usize = 16 << 20;
-const MOST_NODES: usize = SIZE_LIMIT / 8;
+const MAX_BYTES: usize = 16 << 20;
+const MAX_NODES: usize = MAX_BYTES / 8;
 
 /// A value, with the line on which it is used.
 #[derive(Deserialize)]
@@ -65,22 +65,22 @@ pub fn load<T: DeserializeOwned>(path: &Path) -> anyhow::Result<T> {
 /// Reads at most one byte more than the size limit, which is enough for [`parse`] to refuse the file.
 pub fn read(path: &Path) -> anyhow::Result<Vec<u8>> {
     let mut bytes = Vec::new();
-    let read = File::open(path).and_then(|file| file.take(SIZE_LIMIT as u64 + 1).read_to_end(&mut bytes));
+    let read = File::open(path).and_then(|file| file.take(MAX_BYTES as u64 + 1).read_to_end(&mut bytes));
     read.map(|_| bytes).with_context(|| format!("cannot read {}", path.display()))
 }
 
 pub fn parse<T: DeserializeOwned>(name: &str, bytes: &[u8]) -> anyhow::Result<T> {
-    ensure!(bytes.len() <= SIZE_LIMIT, "{name} is larger than the limit of 16 MiB");
+    ensure!(bytes.len() <= MAX_BYTES, "{name} is larger than the limit of 16 MiB");
     // Errors get no snippet, because it would quote the nearby lines, and one of those may hold a secret.
     let options = serde_saphyr::options! {
         with_snippet: false,
         // Generated files have thousands of aliases to one anchor, so only the size after expansion is limited.
         budget: serde_saphyr::budget! {
-            max_total_scalar_bytes: SIZE_LIMIT,
-            max_nodes: MOST_NODES,
-            max_events: 2 * MOST_NODES,
-            max_aliases: MOST_NODES,
-            max_merge_keys: MOST_NODES,
+            max_total_scalar_bytes: MAX_BYTES,
+            max_nodes: MAX_NODES,
+            max_events: 2 * MAX_NODES,
+            max_aliases: MAX_NODES,
+            max_merge_keys: MAX_NODES,
             enforce_alias_anchor_ratio: false,
         },
     };
@@ -89,14 +89,14 @@ pub fn parse<T: DeserializeOwned>(name: &str, bytes: &[u8]) -> anyhow::Result<T>
             anyhow!("{name} is past the limit of 16 MiB once its aliases are expanded, or nested too deeply")
         }
         Some(at) => {
-            anyhow!("{name}:{}: {}", at.line(), explained(&UserMessageFormatter.format_message(&error)))
+            anyhow!("{name}:{}: {}", at.line(), reworded(&UserMessageFormatter.format_message(&error)))
         }
         None => anyhow!("{name}: {error}"),
     })
 }
 
 /// Rewords those of the parser's messages that do not tell the file's author what to do.
-fn explained(message: &str) -> String {
+fn reworded(message: &str) -> String {
     match message {
         "invalid boolean" => "wrong type: write true or false",
         "invalid i64" => "wrong type: write a whole number",
@@ -120,7 +120,7 @@ fn explained(message: &str) -> String {
 /// For an unknown key, serde lists every valid key. If one of them is close to the typo, this suggests only that key.
 fn with_suggestion(message: &str) -> String {
     let mut quoted = message.split('`').skip(1).step_by(2);
-    let typed = quoted.next().filter(|_| message.starts_with("unknown "));
+    let typed = if message.starts_with("unknown ") { quoted.next() } else { None };
     // Of two keys that are equally close, the one that starts with what was typed is the likelier.
     let rank = |typed: &str, key: &str| (strsim::damerau_levenshtein(typed, key), !key.starts_with(typed));
     let closest = typed.and_then(|typed| quoted.map(|key| (rank(&typed.to_lowercase(), key), key)).min());

@@ -58,7 +58,7 @@ async fn the_rescued_state_is_exported_as_before() {
 }
 
 #[tokio::test]
-async fn the_note_of_a_begun_apply_gives_the_claim_on_its_run() {
+async fn the_journal_of_a_started_apply_gives_the_claim_on_its_run() {
     let claim: Claim = parse_without_loss(&read("data/work/48.begun"));
     let RunState::Applying { lease, plan, .. } = &claim.run.run_state else { panic!("{claim:?} is not of an apply") };
     assert_eq!(plan.id, PlanId(48));

@@ -15,10 +15,10 @@ fn audit_records() -> Vec<AuditRecord> {
     let records = records();
     let stored = |wanted| records.iter().filter(move |(kind, _)| kind == wanted).map(|(_, json)| json.as_str());
     let obstacles: Vec<Obstacle> = stored("Obstacle").map(parse_without_loss).collect();
-    let facts = AuditedPlan::from(&parse_without_loss::<Plan>(stored("Plan").next().unwrap()));
-    let (run, plan) = (RunId(3), || facts.clone());
+    let audited = AuditedPlan::from(&parse_without_loss::<Plan>(stored("Plan").next().unwrap()));
+    let (run, plan) = (RunId(3), || audited.clone());
     let finished = |ending: ApplyEnding| AuditEvent::ApplyFinished { run, plan: plan(), result: ending.into() };
-    let deeds = [
+    let events = [
         AuditEvent::ApplyRequested { run, plan: plan() },
         AuditEvent::refused(&obstacles),
         AuditEvent::ApplyDropped { run },
@@ -39,7 +39,7 @@ fn audit_records() -> Vec<AuditRecord> {
     let config = config_of("repos: [{id: /.*/, environments: [{name: prod, approvers: [reviewer, '@acme/sre']}]}]");
     let (pull, root, by) = (pull_id(12), root_id("live/prod/app"), login("author"));
     let rules = config.rules_of(&pull.repo, &root.clone().into());
-    let mut all = Vec::from(deeds.map(|event| AuditRecord::new(at(0), &pull, &root, &rules, Some(&by), event)));
+    let mut all = Vec::from(events.map(|event| AuditRecord::new(at(0), &pull, &root, &rules, Some(&by), event)));
     for subject in ["forge.test/acme/infra#api-7", "forge.test/acme/infra#drift-9"] {
         let subject: SubjectId = subject.parse().unwrap();
         all.push(AuditRecord::new(at(0), &subject, &root, &rules, None, AuditEvent::ApplyDropped { run }));

@@ -91,8 +91,8 @@ on_both_databases!(
     the_queue_is_read,
     plans_and_states_are_read,
     comments_and_past_runs_are_read,
-    events_errands_and_servers_are_read,
-    watches_are_read,
+    events_background_jobs_and_servers_are_read,
+    drift_monitors_are_read,
 );
 
 async fn pull_requests_and_their_roots_are_read(old: &Database, store: &Store) {
@@ -145,7 +145,7 @@ async fn comments_and_past_runs_are_read(old: &Database, store: &Store) {
     }
 }
 
-async fn events_errands_and_servers_are_read(old: &Database, store: &Store) {
+async fn events_background_jobs_and_servers_are_read(old: &Database, store: &Store) {
     // The store never reads an event again once it is handled.
     for [event] in old.rows("inbox", ["event"]).await {
         parse_without_loss::<Event>(&event);
@@ -164,7 +164,7 @@ async fn events_errands_and_servers_are_read(old: &Database, store: &Store) {
     }
 }
 
-async fn watches_are_read(old: &Database, store: &Store) {
+async fn drift_monitors_are_read(old: &Database, store: &Store) {
     let repos: Vec<_> = store.repos().await.unwrap().iter().map(|repo| [repo.to_string()]).collect();
     assert_eq!(repos, old.rows("repos", ["id"]).await);
     let monitors: BTreeMap<_, _> = store.drift_monitors().await.unwrap().into_iter().collect();
@@ -200,14 +200,14 @@ async fn the_counter_goes_on_from_where_it_was() {
 }
 
 #[tokio::test]
-async fn a_server_of_format_1_hears_of_new_work_on_its_channel() {
+async fn a_server_of_format_1_is_notified_of_new_work_on_its_channel() {
     let database = Database::postgres().await;
     let store = database.open().await;
     let mut listener = PgListener::connect(&database.url).await.unwrap();
     listener.listen("plangate").await.unwrap();
     store.request_resync(&samples::pull_id(1)).await.unwrap();
-    let heard = tokio::time::timeout(Duration::from_secs(30), listener.recv()).await;
-    assert_eq!(heard.expect("nothing came on the channel").unwrap().payload(), "Visits");
+    let received = tokio::time::timeout(Duration::from_secs(30), listener.recv()).await;
+    assert_eq!(received.expect("nothing came on the channel").unwrap().payload(), "Visits");
 }
 
 async fn audit_trail(database: &Database) -> String {

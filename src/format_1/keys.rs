@@ -62,8 +62,8 @@ fn each_backend_gives_the_same_state_key() {
         let settings = settings.map(|(name, value)| (name.to_owned(), Setting::Text(value.to_owned()))).collect();
         let parsed = Backend { kind, settings };
         for workspace in ["default", "blue"] {
-            let home = parsed.location(&workspace.parse().unwrap(), &Default::default());
-            keys.push(named(&format!("{backend} in {workspace}"), &home.unwrap()));
+            let location = parsed.location(&workspace.parse().unwrap(), &Default::default());
+            keys.push(named(&format!("{backend} in {workspace}"), &location.unwrap()));
         }
     }
     keys.push(named("a Terragrunt unit", &StateKey::of_unit(&pull_id(1).repo, &"live/prod/app".parse().unwrap())));

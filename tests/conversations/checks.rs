@@ -178,7 +178,7 @@ fn a_wrong_check_guard_or_schedule_is_refused_with_its_line() {
     repos.yaml is valid.
     exit 1: plangate: repos.yaml:5: a guard takes one of destroy, max_changes and max_monthly_cost: give each a `-` of its own
     exit 1: plangate: repos.yaml:5: "nightly" is not a schedule, such as "0 3 * * *": Invalid pattern: Pattern must have between 5 and 7 fields.
-    exit 1: plangate: repos.yaml:5: the schedule "0 0 30 2 *" never comes: mend its day and month
+    exit 1: plangate: repos.yaml:5: the schedule "0 0 30 2 *" never comes: fix its day and month
     "#);
 }
 

@@ -13,13 +13,13 @@ workflows:
   strict: {plan: {steps: [init, {plan: {extra_args: [-refresh=false]}}]}}
 ";
 
-fn judged(file: &str) -> anyhow::Result<AtlantisYaml> {
+fn parse_on_server(file: &str) -> anyhow::Result<AtlantisYaml> {
     let (config, pull) = (samples::config_of(SERVER), samples::pull(1));
     parse("atlantis.yaml", file.as_bytes(), Validation::Server(config.for_repo(&pull.id.repo), Some(&pull.base)))
 }
 
 #[test]
-fn a_mistake_is_named_with_its_line() {
+fn an_error_is_reported_with_its_line() {
     for (third_line, cause) in [
         ("- {dir: a, workspce: b}", "did you mean `workspace`"),
         ("- {name: a}", "missing field `dir`"),
@@ -41,14 +41,14 @@ fn a_mistake_is_named_with_its_line() {
         ("workflows: {w: {plan: {steps: [{run: a, output: hide}]}}}", "second key"),
         ("workflows: {w: {plan: {steps: [{run: {command: a, output: [{filter_regex: '('}]}}]}}}", "unclosed group"),
     ] {
-        let error = judged(&format!("version: 3\nprojects:\n{third_line}\n")).unwrap_err().to_string();
+        let error = parse_on_server(&format!("version: 3\nprojects:\n{third_line}\n")).unwrap_err().to_string();
         assert!(error.starts_with("atlantis.yaml:3: ") && error.contains(cause), "{third_line}: {error}");
     }
 }
 
 #[test]
 fn anchors_branches_and_workflows_are_resolved() {
-    let atlantis_yaml = judged(
+    let atlantis_yaml = parse_on_server(
         "
 version: 3
 projects:
@@ -86,12 +86,12 @@ workflows:
 }
 
 #[test]
-fn many_aliases_are_fine_and_a_bomb_of_them_is_not() {
+fn many_aliases_are_allowed_unless_they_expand_past_the_size_limit() {
     let projects: String = (0..5000).map(|index| format!("- {{<<: *first, dir: d{index}}}\n")).collect();
     let file = format!("version: 3\nprojects:\n- &first {{dir: a, autoplan: {{when_modified: ['*.tf']}}}}\n{projects}");
-    assert_eq!(judged(&file).unwrap().projects.len(), 5001);
+    assert_eq!(parse_on_server(&file).unwrap().projects.len(), 5001);
 
     let bomb =
         format!("version: 3\nallowed_regexp_prefixes: [&long {}, {}]", "x".repeat(1 << 20), ["*long"; 20].join(", "));
-    assert!(judged(&bomb).unwrap_err().to_string().contains("16 MiB"));
+    assert!(parse_on_server(&bomb).unwrap_err().to_string().contains("16 MiB"));
 }

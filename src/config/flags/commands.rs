@@ -72,7 +72,7 @@ fn permissions(list: &str) -> Result<Permissions, String> {
     let named = |name: &str| match name.parse() {
         Ok(permission) => Ok(vec![permission]),
         Err(_) if name.eq_ignore_ascii_case("all") => Ok(Permission::VARIANTS.to_vec()),
-        Err(_) => Err(format!("{name} is not a command")),
+        Err(_) => Err(format!("{name} is not a command: write a list such as plan,apply,unlock, or all")),
     };
     let names = list.split(',').map(str::trim).filter(|name| !name.is_empty());
     Ok(Permissions(names.map(named).collect::<Result<Vec<_>, _>>()?.concat()))

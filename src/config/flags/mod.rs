@@ -1,15 +1,16 @@
 //! The server's flags. A flag that means the same as in Atlantis has the same name.
 
+mod automerge;
 mod commands;
 mod engines;
-pub(super) mod foreign;
 mod forges;
 mod notifications;
-mod outcomes;
 mod planning;
 mod replicas;
+mod statuses;
 mod storage;
 mod trust;
+pub(super) mod unsupported;
 mod web;
 
 use std::{net::IpAddr, path::PathBuf, time::Duration};
@@ -19,13 +20,8 @@ use clap::{Args, ValueEnum};
 use secrecy::{ExposeSecret, SecretString};
 
 use self::{
-    commands::CommandFlags,
-    foreign::ForeignFlags,
-    forges::ForgeFlags,
-    notifications::NotificationFlags,
-    outcomes::{MergeFlags, StatusFlags},
-    planning::PlanningFlags,
-    replicas::ReplicaFlags,
+    automerge::MergeFlags, commands::CommandFlags, forges::ForgeFlags, notifications::NotificationFlags,
+    planning::PlanningFlags, replicas::ReplicaFlags, statuses::StatusFlags, unsupported::UnsupportedFlags,
     web::WebFlags,
 };
 use super::{ParsedRepos, load_repos, repos};
@@ -74,7 +70,7 @@ pub struct ServerFlags {
     #[command(flatten)]
     pub web: WebFlags,
     #[command(flatten)]
-    foreign: ForeignFlags,
+    unsupported: UnsupportedFlags,
 }
 
 #[derive(Args)]
@@ -128,7 +124,7 @@ pub enum LogFormat {
 
 impl ServerFlags {
     pub fn config(&self, accounts: &[Account]) -> anyhow::Result<ServerConfig> {
-        self.foreign.judge(self.storage.database_url.is_some())?;
+        self.unsupported.check(self.storage.database_url.is_some())?;
         let ParsedRepos { repos, workflows, team_script, policies, .. } = self.repos.config()?;
         Ok(ServerConfig {
             allowlist: self.repos.allowlist(accounts)?,

@@ -65,8 +65,9 @@ impl NotificationFlags {
     pub fn resolve(&self) -> anyhow::Result<Vec<(Subscription, Recipient)>> {
         let Some(text) = given(&self.webhooks) else { return Ok(Vec::new()) };
         let entries: Vec<Entry> = yaml::parse("webhooks", text.expose_secret().as_bytes())?;
-        let regex =
-            |given: &Option<String>| given.as_deref().map(Regex::new).transpose().context("webhooks has a wrong regex");
+        let regex = |given: &Option<String>| {
+            given.as_deref().map(Regex::new).transpose().context("webhooks has an invalid regex")
+        };
         let subscribe = |entry: &Entry| {
             let target = Digest::of([&entry.channel, &entry.url].map(|given| given.as_deref().unwrap_or_default()));
             let subscription = Subscription {

@@ -41,7 +41,7 @@ impl StorageFlags {
         let key = given(&self.artifact_key);
         ensure!(
             key.is_some() || self.artifact_url.is_none(),
-            "--artifact-url takes a key that outlives this disk: set PLANGATE_ARTIFACT_KEY to the output of `openssl \
+            "--artifact-url needs a key that outlives this disk: set PLANGATE_ARTIFACT_KEY to the output of `openssl \
              rand -base64 32`"
         );
         let others = given(&self.other_artifact_keys).unwrap_or_default();

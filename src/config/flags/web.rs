@@ -71,9 +71,9 @@ impl WebFlags {
             }
             (Some(id), Some(secret), false) => OAuthClient { id, secret },
             (.., true) => bail!("give --web-basic-auth or --web-client-id, not both"),
-            _ => bail!("signing in takes both --web-client-id and --web-client-secret"),
+            _ => bail!("signing in needs both --web-client-id and --web-client-secret"),
         };
-        ensure!(own_url.is_some(), "signing in takes the address that people come back to: give --atlantis-url");
+        ensure!(own_url.is_some(), "signing in needs the URL that people return to: give --atlantis-url");
         let Some(issuer) = self.web_oidc_issuer.clone() else {
             let kinds: Vec<_> = accounts
                 .iter()
@@ -81,7 +81,7 @@ impl WebFlags {
                 .filter(|kind| self.web_forge.as_ref().is_none_or(|name| kind.is_named(name)))
                 .collect();
             let [kind] = kinds[..] else {
-                bail!("--web-forge must name the one of the server's forges that --web-client-id is of")
+                bail!("--web-forge must name the server's forge that issued --web-client-id")
             };
             return Ok(Some(SignIn::Forge(kind, client)));
         };
@@ -90,15 +90,20 @@ impl WebFlags {
             self.web_admins.is_empty() || self.web_oidc_login_claim.is_some(),
             "--web-admins are known by their logins: give --web-oidc-login-claim"
         );
-        let (allowed, login_claim, scopes) =
-            (self.web_oidc_allow.clone(), self.web_oidc_login_claim.clone(), self.web_oidc_scopes.replace(',', " "));
-        Ok(Some(SignIn::Oidc(OidcProvider { issuer, allowed, login_claim, scopes }, client)))
+        let provider = OidcProvider {
+            issuer,
+            allowed: self.web_oidc_allow.clone(),
+            login_claim: self.web_oidc_login_claim.clone(),
+            scopes: self.web_oidc_scopes.replace(',', " "),
+        };
+        Ok(Some(SignIn::Oidc(provider, client)))
     }
 
     pub fn admins(&self) -> Vec<Approver> {
-        match self.web_admins.is_empty() && self.web_basic_auth {
-            true => vec![Approver::Person(self.web_username.clone())],
-            false => self.web_admins.clone(),
+        if self.web_admins.is_empty() && self.web_basic_auth {
+            vec![Approver::Person(self.web_username.clone())]
+        } else {
+            self.web_admins.clone()
         }
     }
 

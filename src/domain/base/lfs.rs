@@ -40,7 +40,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn only_a_whole_pointer_with_a_sound_digest_is_one() {
+    fn a_pointer_needs_all_its_fields_and_a_valid_digest() {
         let oid = "0a".repeat(32);
         let text = format!("version https://git-lfs.github.com/spec/v1\noid sha256:{oid}\nsize 12\n");
         let plain = LfsPointer { oid: oid.clone(), size: 12, needs_extension: false };

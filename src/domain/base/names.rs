@@ -135,7 +135,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_name_cannot_leave_its_place_in_a_url_or_a_refspec() {
+    fn names_that_could_escape_a_url_or_a_refspec_are_refused() {
         for repo in ["host/owner", "host/../name", "host/owner/name?x", "host//name"] {
             assert!(repo.parse::<Repo>().is_err(), "{repo}");
         }

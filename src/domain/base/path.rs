@@ -28,10 +28,11 @@ fn normalize<'a>(segments: impl Iterator<Item = &'a str>) -> Option<String> {
 /// Returns at most 32 paths that together contain all of `paths`. While there are too many, the deepest paths are
 /// replaced with their parent folders.
 pub fn covering_paths(mut paths: BTreeSet<RepoPath>) -> BTreeSet<RepoPath> {
-    const MOST: usize = 32;
-    while paths.len() > MOST {
+    const MAX_PATHS: usize = 32;
+    while paths.len() > MAX_PATHS {
         let deepest = paths.iter().map(|path| path.segments().count()).max().unwrap_or_default();
-        let shorten = |path: RepoPath| path.parent().filter(|_| path.segments().count() == deepest).unwrap_or(path);
+        let shorten =
+            |path: RepoPath| if path.segments().count() == deepest { path.parent().unwrap_or(path) } else { path };
         paths = paths.into_iter().map(shorten).collect();
     }
     paths

@@ -29,10 +29,10 @@ mod tests {
         #![proptest_config(seeded())]
 
         #[test]
-        fn clipped_text_fits_and_says_so(text in "[aé🌍\n]{0,200}", bytes in 0..300usize) {
-            let clipped = truncate_middle(&text, bytes);
-            prop_assert!(clipped.len() <= bytes);
-            prop_assert!(clipped == text || clipped.is_empty() || clipped.contains(TRUNCATION_NOTE));
+        fn truncated_text_fits_and_has_the_note(text in "[aé🌍\n]{0,200}", bytes in 0..300usize) {
+            let truncated = truncate_middle(&text, bytes);
+            prop_assert!(truncated.len() <= bytes);
+            prop_assert!(truncated == text || truncated.is_empty() || truncated.contains(TRUNCATION_NOTE));
         }
     }
 }

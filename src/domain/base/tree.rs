@@ -78,23 +78,24 @@ impl Tree {
 
     /// The files that only one of the two trees has, or that differ between them.
     pub fn difference(&self, other: &Self) -> Self {
-        let (mut ours, mut theirs, mut found) = (self.0.iter().peekable(), other.0.iter().peekable(), BTreeMap::new());
+        let (mut ours, mut theirs) = (self.0.iter().peekable(), other.0.iter().peekable());
+        let mut found = BTreeMap::new();
         loop {
-            let odd = match (ours.peek(), theirs.peek()) {
+            let differing = match (ours.peek(), theirs.peek()) {
                 (None, None) => return Self(found),
                 (one, other) if one == other => ours.next().and(theirs.next()).and(None),
                 (Some((one, _)), Some((other, _))) if one > other => theirs.next(),
                 (Some(_), _) => ours.next(),
                 (None, Some(_)) => theirs.next(),
             };
-            found.extend(odd.map(|(path, file)| (path.clone(), file.clone())));
+            found.extend(differing.map(|(path, file)| (path.clone(), file.clone())));
         }
     }
 
     /// A file whose name differs from `path` only in letter case, or in `.yml` for `.yaml`.
     pub fn similar_name_to(&self, path: &RepoPath) -> Option<&RepoPath> {
-        let plain = |path: &RepoPath| path.as_str().to_lowercase().replace(".yml", ".yaml");
+        let normalized = |path: &RepoPath| path.as_str().to_lowercase().replace(".yml", ".yaml");
         let is_close = |file: &&RepoPath| file.as_str().len().abs_diff(path.as_str().len()) <= 1 && *file != path;
-        self.0.keys().filter(is_close).find(|file| plain(file) == plain(path))
+        self.0.keys().filter(is_close).find(|file| normalized(file) == normalized(path))
     }
 }

@@ -114,7 +114,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn constraints_mean_what_they_do_to_the_engines() {
+    fn constraints_allow_the_same_versions_as_in_the_engines() {
         let releases = ["0.13.7", "1.5.0", "1.5.7", "1.6.0-rc1", "1.9.8", "2.0.0"];
         for (text, expected) in [
             ("1.5", "1.5.0"),

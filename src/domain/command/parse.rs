@@ -9,14 +9,14 @@ use super::{
 use crate::domain::{
     base::{InvalidName, Login},
     pull::AutomergeChoice,
-    terraform::{ArgError, PlanArgs, StateEdit},
+    terraform::{PlanArgs, StateEdit},
 };
 
-const LONGEST_LINE: usize = 8192;
+const MAX_LINE_BYTES: usize = 8192;
 
 /// The comment's first line, if that line is a command for this bot. Quotes, code blocks and other bots' commands are
 /// not.
-pub fn command_line<'a>(comment: &'a str, address: &BotName) -> Option<&'a str> {
+pub fn command_line<'a>(comment: &'a str, bot_name: &BotName) -> Option<&'a str> {
     let line = comment.trim_start_matches('\u{feff}').lines().find(|line| !line.trim().is_empty())?;
     if line.starts_with("    ") || line.starts_with('\t') {
         return None;
@@ -26,70 +26,69 @@ pub fn command_line<'a>(comment: &'a str, address: &BotName) -> Option<&'a str> 
     let inline = line.strip_prefix('`').and_then(|rest| rest.strip_suffix('`'));
     let line = inline.unwrap_or(line);
     let first = line.split_whitespace().next()?;
-    let ours = match first.strip_prefix('/') {
-        Some(verb) => address.accepts_slash_commands() && CommandName::named(verb).is_some(),
-        None => address.is_addressed_by(first),
+    let is_ours = match first.strip_prefix('/') {
+        Some(command) => bot_name.accepts_slash_commands() && CommandName::named(command).is_some(),
+        None => bot_name.is_addressed_by(first),
     };
-    ours.then_some(line)
+    is_ours.then_some(line)
 }
 
 impl Command {
     /// Returns `None` if the comment is not meant for this bot.
-    pub fn parse(comment: &str, by: &Login, commands: &CommandSettings) -> Option<Result<Self, CommandError>> {
-        command_line(comment, &commands.bot_name).map(|line| Self::parse_line(line, by, commands))
+    pub fn parse(comment: &str, by: &Login, settings: &CommandSettings) -> Option<Result<Self, CommandError>> {
+        command_line(comment, &settings.bot_name).map(|line| Self::parse_line(line, by, settings))
     }
 
-    fn parse_line(line: &str, by: &Login, commands: &CommandSettings) -> Result<Self, CommandError> {
-        if line.len() > LONGEST_LINE {
+    fn parse_line(line: &str, by: &Login, settings: &CommandSettings) -> Result<Self, CommandError> {
+        if line.len() > MAX_LINE_BYTES {
             return Err(CommandError::TooLong);
         }
         let line = line.split("<!--").next().unwrap_or(line).replace('\u{a0}', " ");
         let (line, skipped) = line.strip_prefix('/').map_or((line.as_str(), 1), |rest| (rest, 0));
         let words = shlex::split(line).ok_or(CommandError::UnclosedQuote)?;
-        let Some((verb, rest)) = words.get(skipped..).and_then(<[_]>::split_first) else {
+        let Some((command, rest)) = words.get(skipped..).and_then(<[_]>::split_first) else {
             return Ok(Self::Help);
         };
         let (flags, args) = match rest.iter().position(|word| word == "--") {
             Some(at) => (&rest[..at], &rest[at + 1..]),
             None => (rest, &[][..]),
         };
-        if flags.iter().chain([verb]).any(|word| word == "-h" || word == "--help") {
+        if flags.iter().chain([command]).any(|word| word == "-h" || word == "--help") {
             return Ok(Self::Help);
         }
-        let verb = CommandName::named(verb).ok_or_else(|| CommandError::UnknownCommand(verb.clone()))?;
-        if !commands.allows(verb.permission()) {
-            return Err(CommandError::NotAllowed(verb));
+        let command = CommandName::named(command).ok_or_else(|| CommandError::UnknownCommand(command.clone()))?;
+        if !settings.allows(command.permission()) {
+            return Err(CommandError::NotAllowed(command));
         }
-        if let Some(word) =
-            args.first().filter(|_| !matches!(verb, CommandName::Plan | CommandName::Import | CommandName::State))
-        {
-            return Err(CommandError::Unexpected { command: verb, word: format!("-- {word}") });
+        let takes_args = matches!(command, CommandName::Plan | CommandName::Import | CommandName::State);
+        if !takes_args && let Some(word) = args.first() {
+            return Err(CommandError::Unexpected { command, word: format!("-- {word}") });
         }
-        let (roots, rest) = parse_flags(verb, flags, commands)?;
-        let args = PlanArgs::parse(args, by).and_then(|args| args.unless_blocked(&commands.blocked_args))?;
-        Self::assemble(verb, roots, &rest, args, by, commands)
+        let (roots, rest) = parse_flags(command, flags, settings)?;
+        let args = PlanArgs::parse(args, by).and_then(|args| args.unless_blocked(&settings.blocked_args))?;
+        Self::assemble(command, roots, &rest, args, by, settings)
     }
 
     fn assemble(
-        verb: CommandName,
+        command: CommandName,
         roots: Selector,
         rest: &[&str],
         args: PlanArgs,
         by: &Login,
-        commands: &CommandSettings,
+        settings: &CommandSettings,
     ) -> Result<Self, CommandError> {
-        Ok(match (verb, rest) {
+        Ok(match (command, rest) {
             (CommandName::Skip | CommandName::ForceUnlock, _) if !roots.has_dir_or_project() => {
-                return Err(CommandError::Incomplete(verb));
+                return Err(CommandError::Incomplete(command));
             }
-            (CommandName::Apply, _) if commands.apply_needs_a_name && roots.is_everything() => {
+            (CommandName::Apply, _) if settings.apply_needs_a_name && roots.is_everything() => {
                 return Err(CommandError::ApplyNeedsAName);
             }
             (CommandName::Plan, []) => Self::Plan(PlanScope { roots, args }),
             (CommandName::Import | CommandName::State, _) => {
-                Self::Plan(PlanScope { roots, args: args.for_edit(state_edit(verb, rest)?, by)? })
+                Self::Plan(PlanScope { roots, args: args.for_edit(state_edit(command, rest)?, by)? })
             }
-            (CommandName::Apply, _) => Self::Apply(roots, merge_wish(rest)?),
+            (CommandName::Apply, _) => Self::Apply(roots, automerge_choice(rest)?),
             (CommandName::Version, []) => Self::Version(roots),
             (CommandName::Approve, []) => Self::Approve(roots),
             (CommandName::ApprovePolicies, _) => Self::ApprovePolicies(roots, waiver_request(rest)?),
@@ -99,61 +98,64 @@ impl Command {
             (CommandName::Unlock, []) => Self::Unlock(roots),
             (CommandName::Skip, []) => Self::Skip(roots),
             (CommandName::Resume, []) => Self::Resume,
-            (CommandName::ForceUnlock, []) => return Err(CommandError::Incomplete(verb)),
-            (CommandName::ForceUnlock, [lock]) => Self::ForceUnlock(roots, checked("ID", lock)?),
+            (CommandName::ForceUnlock, []) => return Err(CommandError::Incomplete(command)),
+            (CommandName::ForceUnlock, [lock]) => Self::ForceUnlock(roots, parse_value("ID", lock)?),
             (CommandName::Help, []) => Self::Help,
-            (_, [word, ..]) => return Err(CommandError::Unexpected { command: verb, word: (*word).to_owned() }),
+            (_, [word, ..]) => return Err(CommandError::Unexpected { command, word: (*word).to_owned() }),
         })
     }
 }
 
 /// Returns the roots that the selector flags name, and the remaining words.
 fn parse_flags<'a>(
-    verb: CommandName,
+    command: CommandName,
     words: &'a [String],
-    commands: &CommandSettings,
+    settings: &CommandSettings,
 ) -> Result<(Selector, Vec<&'a str>), CommandError> {
-    let (mut roots, mut rest) = (Selector::default(), Vec::new());
+    let mut roots = Selector::default();
+    let mut rest = Vec::new();
     let mut words = words.iter().map(String::as_str);
     while let Some(word) = words.next() {
         let (name, attached) = word.split_once('=').map_or((word, None), |(name, value)| (name, Some(value)));
-        let Some(flag) = verb.flags().iter().find(|flag| flag.spellings().contains(&name)) else {
+        let Some(flag) = command.flags().iter().find(|flag| flag.spellings().contains(&name)) else {
             // In Atlantis, `--verbose` adds the log to the comment. Our comment always has the output, so the flag is
             // dropped.
-            rest.extend((word != "--verbose").then_some(word));
+            if word != "--verbose" {
+                rest.push(word);
+            }
             continue;
         };
         let value = attached.or_else(|| words.next()).filter(|value| !value.is_empty());
         let value = value.ok_or_else(|| CommandError::MissingValue { flag: name.to_owned() })?;
         match flag {
-            SelectorFlag::Dir => set_once(&mut roots.dir, name, NamePattern::glob(checked(name, value)?)),
-            SelectorFlag::Workspace => set_once(&mut roots.workspace, name, checked(name, value)?),
-            SelectorFlag::Project if commands.project_is_regex => {
+            SelectorFlag::Dir => set_once(&mut roots.dir, name, NamePattern::glob(parse_value(name, value)?)),
+            SelectorFlag::Workspace => set_once(&mut roots.workspace, name, parse_value(name, value)?),
+            SelectorFlag::Project if settings.project_is_regex => {
                 set_once(&mut roots.project, name, NamePattern::regex(value).map_err(|bad| bad_value(name, bad))?)
             }
             SelectorFlag::Project => set_once(&mut roots.project, name, NamePattern::exactly(value.to_owned())),
-            SelectorFlag::Environment => set_once(&mut roots.environment, name, checked(name, value)?),
+            SelectorFlag::Environment => set_once(&mut roots.environment, name, parse_value(name, value)?),
         }?;
     }
     Ok((roots, rest))
 }
 
-fn state_edit(verb: CommandName, words: &[&str]) -> Result<StateEdit, CommandError> {
+fn state_edit(command: CommandName, words: &[&str]) -> Result<StateEdit, CommandError> {
     // The engine would read an operand that starts with `-` as a flag.
     if let Some(word) = words.iter().find(|word| word.starts_with('-') || word.is_empty()) {
-        return Err(CommandError::Unexpected { command: verb, word: (*word).to_owned() });
+        return Err(CommandError::Unexpected { command, word: (*word).to_owned() });
     }
     let words: Vec<String> = words.iter().map(|word| (*word).to_owned()).collect();
-    match (verb, &words[..]) {
+    match (command, &words[..]) {
         (CommandName::Import, [address, id]) => Ok(StateEdit::Import { address: address.clone(), id: id.clone() }),
         (CommandName::State, [rm, addresses @ ..]) if rm.eq_ignore_ascii_case("rm") && !addresses.is_empty() => {
             Ok(StateEdit::Remove(addresses.to_vec()))
         }
-        _ => Err(CommandError::Incomplete(verb)),
+        _ => Err(CommandError::Incomplete(command)),
     }
 }
 
-fn merge_wish(words: &[&str]) -> Result<AutomergeChoice, CommandError> {
+fn automerge_choice(words: &[&str]) -> Result<AutomergeChoice, CommandError> {
     const METHOD: &str = "--auto-merge-method";
     match words.iter().flat_map(|word| word.splitn(2, '=')).collect::<Vec<_>>()[..] {
         [] => Ok(AutomergeChoice::AsConfigured),
@@ -171,22 +173,23 @@ fn merge_wish(words: &[&str]) -> Result<AutomergeChoice, CommandError> {
 
 fn waiver_request(words: &[&str]) -> Result<WaiverRequest, CommandError> {
     const SET: &str = "--policy-set";
-    let (mut waiver_request, mut words) = (WaiverRequest::default(), words.iter().flat_map(|word| word.splitn(2, '=')));
+    let mut request = WaiverRequest::default();
+    let mut words = words.iter().flat_map(|word| word.splitn(2, '='));
     while let Some(word) = words.next() {
         match word {
-            "--clear-policy-approval" => waiver_request.clears = true,
+            "--clear-policy-approval" => request.clears = true,
             SET => set_once(
-                &mut waiver_request.set,
+                &mut request.set,
                 SET,
                 words.next().ok_or(CommandError::MissingValue { flag: SET.to_owned() })?.to_owned(),
             )?,
             _ => return Err(CommandError::Unexpected { command: CommandName::ApprovePolicies, word: word.to_owned() }),
         }
     }
-    Ok(waiver_request)
+    Ok(request)
 }
 
-fn checked<T: FromStr<Err = InvalidName>>(flag: &str, value: &str) -> Result<T, CommandError> {
+fn parse_value<T: FromStr<Err = InvalidName>>(flag: &str, value: &str) -> Result<T, CommandError> {
     value.parse().map_err(|bad| bad_value(flag, bad))
 }
 
@@ -194,14 +197,11 @@ fn bad_value(flag: &str, bad: InvalidName) -> CommandError {
     CommandError::BadValue { flag: flag.to_owned(), value: bad.text, expected: bad.expected.to_owned() }
 }
 
-impl From<ArgError> for CommandError {
-    fn from(error: ArgError) -> Self {
-        Self::Args(error)
-    }
-}
-
 fn set_once<T>(slot: &mut Option<T>, flag: &str, value: T) -> Result<(), CommandError> {
-    slot.replace(value).map_or(Ok(()), |_| Err(CommandError::Repeated { flag: flag.to_owned() }))
+    match slot.replace(value) {
+        None => Ok(()),
+        Some(_) => Err(CommandError::Repeated { flag: flag.to_owned() }),
+    }
 }
 
 #[cfg(test)]
@@ -216,7 +216,7 @@ mod tests {
     }
 
     #[test]
-    fn one_command_as_people_type_it() {
+    fn every_spelling_of_a_command_parses_the_same() {
         let roots = Selector { dir: Some(NamePattern::glob("eu west/db".parse().unwrap())), ..Selector::default() };
         for comment in [
             "/apply -d 'eu west/db'",
@@ -236,7 +236,7 @@ mod tests {
     }
 
     #[test]
-    fn comments_that_are_not_for_this_bot() {
+    fn comments_that_are_not_for_this_bot_are_ignored() {
         for comment in [
             "",
             "/lgtm",
@@ -253,7 +253,7 @@ mod tests {
     }
 
     #[test]
-    fn a_mistake_is_named_and_never_guessed_at() {
+    fn a_wrong_command_gives_an_error_and_not_a_guess() {
         let unexpected = |word: &str| CommandError::Unexpected { command: CommandName::Apply, word: word.to_owned() };
         for (comment, error) in [
             ("/apply prod", unexpected("prod")),
@@ -271,7 +271,7 @@ mod tests {
     }
 
     #[test]
-    fn asking_for_help() {
+    fn every_way_to_ask_for_help_gives_help() {
         for comment in ["/help", "atlantis", "atlantis --help", "/apply -h"] {
             assert_eq!(parse(comment), Some(Ok(Command::Help)), "{comment}");
         }
@@ -281,7 +281,7 @@ mod tests {
         #![proptest_config(seeded())]
 
         #[test]
-        fn every_line_that_starts_with_a_verb_gets_an_answer(rest in "[-dpw='\"\\\\ a-c.é/]{0,24}") {
+        fn every_line_that_starts_with_a_command_gets_an_answer(rest in "[-dpw='\"\\\\ a-c.é/]{0,24}") {
             let comment = format!("/plan {rest}");
             prop_assert!(parse(&comment).is_some());
         }

@@ -1,10 +1,11 @@
-//! Which commands a server accepts, under which name, and from whom.
+//! Which commands a server accepts, and from whom.
 
 use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 use strum::VariantArray;
 
+use super::BotName;
 use crate::domain::base::{Login, Repo, Team, is_segment};
 
 #[derive(Clone, Debug)]
@@ -20,15 +21,6 @@ pub struct CommandSettings {
     pub only_affected: bool,
     pub project_is_regex: bool,
     pub no_unlock_label: Option<String>,
-}
-
-/// The names by which a comment can address this bot.
-#[derive(Clone, Debug, Default)]
-pub struct BotName {
-    /// The value of `--executable-name`. A server that has one shares its repositories with other servers, so it leaves
-    /// slash commands such as `/plan` to them.
-    pub own_name: Option<String>,
-    pub logins: Vec<Login>,
 }
 
 /// The commands that a server or a team can be allowed, under Atlantis's names.
@@ -100,19 +92,6 @@ impl CommandSettings {
         let covers =
             |grant: &BotGrant| permission.is_none() || grant.permission.is_none() || grant.permission == permission;
         self.bots.iter().any(|grant| grant.bot == *login && covers(grant))
-    }
-}
-
-impl BotName {
-    pub fn accepts_slash_commands(&self) -> bool {
-        self.own_name.is_none()
-    }
-
-    pub fn is_addressed_by(&self, word: &str) -> bool {
-        let is = |name: &str| name.eq_ignore_ascii_case(word);
-        let mentioned = word.strip_prefix('@').and_then(|login| login.parse().ok());
-        self.own_name.as_deref().map_or(is("plangate") || is("atlantis"), is)
-            || mentioned.is_some_and(|login| self.logins.contains(&login))
     }
 }
 

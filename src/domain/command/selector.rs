@@ -50,15 +50,15 @@ impl<T: PartialEq + std::borrow::Borrow<str>> NamePattern<T> {
 impl NamePattern<RepoPath> {
     /// A path that is not a valid glob is matched literally, because it may still be a folder's name.
     pub fn glob(typed: RepoPath) -> Self {
-        let glob = typed.to_glob();
-        Self { pattern: glob.filter(|_| typed.is_glob()).and_then(|glob| Regex::new(glob.regex()).ok()), typed }
+        let glob = if typed.is_glob() { typed.to_glob() } else { None };
+        Self { pattern: glob.and_then(|glob| Regex::new(glob.regex()).ok()), typed }
     }
 }
 
 impl NamePattern<String> {
     pub fn regex(typed: &str) -> Result<Self, InvalidName> {
-        let pattern = typed.contains(|c: char| !c.is_ascii_alphanumeric() && !"-_.~/".contains(c));
-        let pattern = pattern.then(|| Regex::new(&format!("^(?:{typed})$"))).transpose();
+        let is_regex = typed.contains(|c: char| !c.is_ascii_alphanumeric() && !"-_.~/".contains(c));
+        let pattern = is_regex.then(|| Regex::new(&format!("^(?:{typed})$"))).transpose();
         Ok(Self { pattern: pattern.map_err(|_| InvalidName::new(typed, "a regex"))?, typed: typed.to_owned() })
     }
 }
@@ -81,7 +81,7 @@ impl Selector {
     pub fn matches_id(&self, root: &RootId) -> bool {
         self.dir.as_ref().is_none_or(|dir| dir.matches(&root.dir))
             && self.workspace.as_ref().is_none_or(|workspace| *workspace == root.workspace)
-            && self.project.as_ref().is_none_or(|sought| root.name.as_ref().is_some_and(|name| sought.matches(name)))
+            && self.project.as_ref().is_none_or(|project| root.name.as_ref().is_some_and(|name| project.matches(name)))
     }
 
     pub fn matches(&self, root: &RootId, environment: Option<&EnvName>) -> bool {
@@ -105,5 +105,24 @@ impl fmt::Display for Selector {
             self.environment.as_ref().map(|name| format!("-e {name}")),
         ];
         flags.into_iter().flatten().collect::<Vec<_>>().join(" ").fmt(f)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum SelectorFlag {
+    Dir,
+    Project,
+    Workspace,
+    Environment,
+}
+
+impl SelectorFlag {
+    pub fn spellings(self) -> [&'static str; 2] {
+        match self {
+            Self::Dir => ["-d", "--dir"],
+            Self::Project => ["-p", "--project"],
+            Self::Workspace => ["-w", "--workspace"],
+            Self::Environment => ["-e", "--environment"],
+        }
     }
 }

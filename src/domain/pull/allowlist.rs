@@ -9,7 +9,7 @@ use crate::domain::base::Repo;
 pub struct Allowlist {
     allowed: Vec<Regex>,
     /// The text of each allowing pattern before its first `*`.
-    starts: Vec<String>,
+    prefixes: Vec<String>,
     excluded: Vec<Regex>,
 }
 
@@ -22,7 +22,9 @@ impl std::str::FromStr for Allowlist {
             if entry.contains(':') || !(entry.trim_start_matches('!').split('/').count() >= 3 || entry.contains('*')) {
                 return Err(format!("{entry} would match nothing: write host/owner/name, with no scheme or port"));
             }
-            list.starts.extend(entry.split('*').next().filter(|start| !start.starts_with('!')).map(str::to_lowercase));
+            if !entry.starts_with('!') {
+                list.prefixes.extend(entry.split('*').next().map(str::to_lowercase));
+            }
             let (side, pattern) = match entry.strip_prefix('!') {
                 Some(pattern) => (&mut list.excluded, pattern),
                 None => (&mut list.allowed, entry),
@@ -39,11 +41,11 @@ impl std::str::FromStr for Allowlist {
 
 impl Allowlist {
     pub fn empty() -> Self {
-        Self { allowed: Vec::new(), starts: Vec::new(), excluded: Vec::new() }
+        Self { allowed: Vec::new(), prefixes: Vec::new(), excluded: Vec::new() }
     }
 
     pub fn may_match_on(&self, host: &str) -> bool {
-        self.starts.iter().any(|start| host.starts_with(start) || start.starts_with(&format!("{host}/")))
+        self.prefixes.iter().any(|prefix| host.starts_with(prefix) || prefix.starts_with(&format!("{host}/")))
     }
 
     pub fn allows(&self, repo: &Repo) -> bool {

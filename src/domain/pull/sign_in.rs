@@ -79,9 +79,9 @@ impl ClaimRule {
     fn is_met_by(&self, claims: &Value) -> bool {
         self.0.as_ref().is_none_or(|(claim, wanted)| {
             // Anyone can enter an address that they do not own, so only a verified address counts.
-            let is_vouched_for = claim != "email" || claims["email_verified"] == true;
+            let is_verified = claim != "email" || claims["email_verified"] == true;
             let values = claims[claim].as_array().map_or(std::slice::from_ref(&claims[claim]), Vec::as_slice);
-            is_vouched_for && values.iter().any(|value| value == wanted)
+            is_verified && values.iter().any(|value| value == wanted)
         })
     }
 }

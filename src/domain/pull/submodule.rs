@@ -163,7 +163,7 @@ mod tests {
     }
 
     #[test]
-    fn a_local_path_or_a_remote_helper_is_nowhere() {
+    fn a_local_path_or_a_remote_helper_is_refused() {
         for url in [
             "/srv/library",
             "library",

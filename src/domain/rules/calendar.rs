@@ -8,7 +8,7 @@ use jiff::{
 use serde::{Deserialize, Serialize};
 
 /// The search for the next opening gives up after this many windows and freezes.
-const HORIZON: usize = 1000;
+const MAX_LOOKAHEAD: usize = 1000;
 
 #[derive(Debug, Default)]
 pub struct Calendar {
@@ -52,11 +52,11 @@ pub enum ClosedBy {
 impl Calendar {
     /// Why applies are not allowed at `now`, and until when. Returns `None` if they are allowed.
     pub fn closed_period(&self, now: Timestamp) -> Option<ClosedPeriod> {
-        let first = self.next_chance(now)?;
+        let first = self.closed_until(now)?;
         let cause =
             self.freeze_at(now).map_or(ClosedBy::Window, |freeze| ClosedBy::Freeze { reason: freeze.reason.clone() });
-        let chances = std::iter::successors(Some(first), |(at, _)| self.next_chance(*at));
-        let opening = chances.take(HORIZON).last().filter(|(at, _)| self.next_chance(*at).is_none());
+        let ends = std::iter::successors(Some(first), |(at, _)| self.closed_until(*at));
+        let opening = ends.take(MAX_LOOKAHEAD).last().filter(|(at, _)| self.closed_until(*at).is_none());
         let opens =
             opening.map(|(at, zone)| at.to_zoned_datetime(zone.clone()).strftime("%a %Y-%m-%d %H:%M %Q").to_string());
         Some(ClosedPeriod { cause, opens })
@@ -68,7 +68,7 @@ impl Calendar {
 
     /// The end of the freeze, or of the gap between windows, that `at` lies in. Returns `None` if the calendar is open
     /// at `at`.
-    fn next_chance(&self, at: Timestamp) -> Option<(Timestamp, &TimeZone)> {
+    fn closed_until(&self, at: Timestamp) -> Option<(Timestamp, &TimeZone)> {
         if let Some(freeze) = self.freeze_at(at) {
             return Some((freeze.until, &freeze.zone));
         }
@@ -83,8 +83,8 @@ impl Window {
         let yesterday = self.zone.to_datetime(at).date().yesterday().ok()?;
         let days = yesterday.series(1.day()).take(16).filter(|day| self.days.contains(&day.weekday()));
         let to = if self.to > self.from { self.to } else { self.to + SignedDuration::from_hours(24) };
-        let stretches = days.filter_map(|day| Some((self.instant(day, self.from)?, self.instant(day, to)?)));
-        stretches.into_iter().find(|(opens, closes)| at < *closes && opens < closes).map(|(opens, _)| opens)
+        let occurrences = days.filter_map(|day| Some((self.instant(day, self.from)?, self.instant(day, to)?)));
+        occurrences.into_iter().find(|(opens, closes)| at < *closes && opens < closes).map(|(opens, _)| opens)
     }
 
     fn instant(&self, day: Date, wall_clock: SignedDuration) -> Option<Timestamp> {
@@ -114,7 +114,7 @@ mod tests {
     }
 
     #[test]
-    fn a_closed_calendar_tells_its_next_opening() {
+    fn a_closed_calendar_gives_its_next_opening() {
         let freeze = Freeze { from: local("2026-12-24"), until: local("2027-01-03"), zone: berlin(), reason: None };
         let windows = vec![window(Weekday::Monday, 9, 17), window(Weekday::Friday, 22, 2)];
         let calendar = Calendar { windows, freezes: vec![freeze] };
@@ -131,7 +131,7 @@ mod tests {
             ("2026-12-28T12:00", Some("Mon 2027-01-04 09:00")),
         ] {
             let expected = opens.map(|opens| Some(format!("{opens} Europe/Berlin")));
-            assert_eq!(calendar.closed_period(local(now)).map(|closure| closure.opens), expected, "{now}");
+            assert_eq!(calendar.closed_period(local(now)).map(|closed| closed.opens), expected, "{now}");
         }
     }
 

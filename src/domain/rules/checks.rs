@@ -5,14 +5,14 @@ use std::{fmt, sync::Arc};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Cost, PolicySet, ServerConfig};
+use super::{CheckOutcome, CheckResult, CheckSummary, CheckVerdict, PolicySet, ServerConfig, Severity};
 use crate::domain::{
-    base::{Digest, Repo, RepoPath},
+    base::Repo,
     terraform::{Plan, Root, RootChange, Script},
 };
 
 /// The limit for one check on one root. The most severe findings are kept, and the rest are only counted.
-const MOST_FINDINGS: usize = 100;
+const MAX_FINDINGS: usize = 100;
 
 #[derive(Clone, Debug)]
 pub struct Check {
@@ -64,83 +64,12 @@ pub enum CheckMode {
     Block,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema, strum::Display)]
-#[serde(rename_all = "snake_case")]
-#[strum(serialize_all = "snake_case")]
-pub enum Severity {
-    Note,
-    Warning,
-    Error,
-}
-
 /// What a check inspects. A root's checks with the same target share one run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum CheckTarget {
     Code,
     Plan,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct Finding {
-    pub severity: Severity,
-    pub rule: String,
-    pub message: String,
-    pub file: Option<RepoPath>,
-    pub line: Option<u32>,
-    pub resource: Option<String>,
-    /// The message before it was truncated, filtered or redacted. It is never shown or stored.
-    #[serde(skip)]
-    pub full_message: String,
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub enum CheckOutcome {
-    Found(Vec<Finding>),
-    /// The amount by which the plan changes the monthly cost.
-    Priced(Cost),
-    /// The tool is missing or has crashed, or its output cannot be read.
-    Broken(String),
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct CheckResult {
-    pub name: CheckName,
-    #[serde(rename = "grade")]
-    pub summary: CheckSummary,
-    /// The most severe findings come first.
-    pub findings: Vec<Finding>,
-    pub total: usize,
-    /// The tool's output if the check is broken, and otherwise empty.
-    pub output: String,
-}
-
-/// The part of a result that the gate needs.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct CheckSummary {
-    /// Only a check in `block` mode ignores the tool's settings in the pull request.
-    pub mode: CheckMode,
-    #[serde(rename = "mark")]
-    pub verdict: CheckVerdict,
-    pub cost: Option<Cost>,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum CheckVerdict {
-    Passed,
-    /// Holds the digests of the failed items, which a sticky waiver is bound to.
-    Failed(Vec<Digest>),
-    Broken,
-}
-
-/// The progress of a root's checks for one target.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum CheckProgress<T> {
-    Running,
-    Stopped,
-    Done(Vec<T>),
 }
 
 impl fmt::Display for CheckName {
@@ -152,25 +81,11 @@ impl fmt::Display for CheckName {
     }
 }
 
-impl Finding {
-    pub fn new(severity: Severity, rule: impl Into<String>, message: impl Into<String>) -> Self {
-        Self {
-            severity,
-            rule: rule.into(),
-            message: message.into(),
-            file: None,
-            line: None,
-            resource: None,
-            full_message: String::new(),
-        }
-    }
-}
-
 impl BuiltInTool {
     pub fn in_mode(self, mode: CheckMode) -> Check {
         // These tools treat their own warnings as advice, so only their errors fail the check.
-        let advises = matches!(self, Self::Validate | Self::Test | Self::Conftest);
-        let threshold = if advises { Severity::Error } else { Severity::Warning };
+        let warnings_are_advice = matches!(self, Self::Validate | Self::Test | Self::Conftest);
+        let threshold = if warnings_are_advice { Severity::Error } else { Severity::Warning };
         Check {
             name: CheckName::Tool(self.to_string()),
             tool: CheckTool::BuiltIn(self),
@@ -230,16 +145,16 @@ impl Check {
                 .then_with(|| (&one.file, one.line, one).cmp(&(&other.file, other.line, other)))
         });
         findings.dedup();
-        let grave: Vec<_> = findings.iter().filter(|finding| finding.severity >= self.threshold).collect();
-        let mark = match &output {
+        let failing: Vec<_> = findings.iter().filter(|finding| finding.severity >= self.threshold).collect();
+        let verdict = match &output {
             Some(_) => CheckVerdict::Broken,
-            None if grave.is_empty() => CheckVerdict::Passed,
-            None => CheckVerdict::Failed(self.policy_set().map(|set| set.items_in(&grave)).unwrap_or_default()),
+            None if failing.is_empty() => CheckVerdict::Passed,
+            None => CheckVerdict::Failed(self.policy_set().map(|set| set.items_in(&failing)).unwrap_or_default()),
         };
         let total = findings.len();
-        findings.truncate(MOST_FINDINGS);
-        let grade = CheckSummary { mode: self.mode, verdict: mark, cost };
-        CheckResult { name: self.name.clone(), summary: grade, findings, total, output: output.unwrap_or_default() }
+        findings.truncate(MAX_FINDINGS);
+        let summary = CheckSummary { mode: self.mode, verdict, cost };
+        CheckResult { name: self.name.clone(), summary, findings, total, output: output.unwrap_or_default() }
     }
 }
 
@@ -247,7 +162,8 @@ impl ServerConfig {
     /// The enabled checks for `root`, in the order in which they run: the repository's checks, its environment's
     /// checks, and the policy sets. An environment's check replaces a repository's check of the same name.
     pub fn checks(&self, repo: &Repo, root: &Root) -> Vec<Check> {
-        let (server, rules) = (self.for_repo(repo), self.rules(repo, root));
+        let server = self.for_repo(repo);
+        let rules = self.rules(repo, root);
         let mut checks: Vec<Check> = Vec::new();
         for check in rules.own_checks().iter().chain(server.checks()) {
             if checks.iter().all(|earlier| earlier.name != check.name) {
@@ -274,7 +190,7 @@ impl ServerConfig {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::domain::samples;
+    use crate::domain::{rules::Finding, samples};
 
     #[test]
     fn an_environment_changes_only_the_checks_that_it_names() {
@@ -296,12 +212,13 @@ mod tests {
     }
 
     #[test]
-    fn a_grave_finding_is_kept_among_any_number_of_notes() {
+    fn a_failing_finding_is_kept_among_any_number_of_notes() {
         let notes = || (0..500).map(|number| Finding::new(Severity::Note, "a", number.to_string()));
-        let judge = |findings| BuiltInTool::Tflint.in_mode(CheckMode::Block).result_of(CheckOutcome::Found(findings));
-        assert_eq!(judge(notes().collect()).summary.verdict, CheckVerdict::Passed);
+        let result_of =
+            |findings| BuiltInTool::Tflint.in_mode(CheckMode::Block).result_of(CheckOutcome::Found(findings));
+        assert_eq!(result_of(notes().collect()).summary.verdict, CheckVerdict::Passed);
 
-        let result = judge(notes().chain([Finding::new(Severity::Warning, "z", "")]).collect());
+        let result = result_of(notes().chain([Finding::new(Severity::Warning, "z", "")]).collect());
         assert_eq!(
             (result.summary.verdict, result.total, &*result.findings[0].rule),
             (CheckVerdict::Failed(Vec::new()), 501, "z")

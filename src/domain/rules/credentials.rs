@@ -13,8 +13,8 @@ use crate::domain::{
 };
 
 checked_name!(VariableName, "a variable's name", |text| {
-    let is_sound = !text.is_empty() && text.chars().all(|c| c.is_ascii_alphanumeric() || "_-".contains(c));
-    is_sound.then(|| text.to_owned())
+    let is_valid = !text.is_empty() && text.chars().all(|c| c.is_ascii_alphanumeric() || "_-".contains(c));
+    is_valid.then(|| text.to_owned())
 });
 
 checked_name!(
@@ -92,8 +92,8 @@ pub struct CredentialEnv {
 }
 
 impl StageCredentials {
-    pub fn of(&self, phase: Stage) -> &Credentials {
-        match phase {
+    pub fn of(&self, stage: Stage) -> &Credentials {
+        match stage {
             Stage::Plan => &self.plan,
             Stage::Apply => &self.apply,
         }
@@ -130,9 +130,15 @@ impl Credentials {
         if let Some(dir) = dir {
             let own = env.token(dir, "oidc.jwt", self.audience.as_deref().unwrap_or("plangate"));
             env.set([("OIDC_TOKEN_FILE", &own)]);
-            self.aws.iter().for_each(|aws| aws.dress(&mut env, dir, identity));
-            self.google.iter().for_each(|google| google.dress(&mut env, dir));
-            self.azure.iter().for_each(|azure| azure.dress(&mut env, dir));
+            if let Some(aws) = &self.aws {
+                aws.configure(&mut env, dir, identity);
+            }
+            if let Some(google) = &self.google {
+                google.configure(&mut env, dir);
+            }
+            if let Some(azure) = &self.azure {
+                azure.configure(&mut env, dir);
+            }
         }
         env.set(self.variables.iter().map(|(name, value)| (name.as_str(), value)));
         env
@@ -140,7 +146,7 @@ impl Credentials {
 }
 
 impl Aws {
-    fn dress(&self, env: &mut CredentialEnv, dir: &Path, identity: &RunIdentity) {
+    fn configure(&self, env: &mut CredentialEnv, dir: &Path, identity: &RunIdentity) {
         let token = env.token(dir, "aws.jwt", "sts.amazonaws.com");
         let session = format!("plangate-{}-{}", identity.stage, identity.run);
         env.set([
@@ -154,7 +160,7 @@ impl Aws {
 }
 
 impl Google {
-    fn dress(&self, env: &mut CredentialEnv, dir: &Path) {
+    fn configure(&self, env: &mut CredentialEnv, dir: &Path) {
         const FILE: &str = "google.json";
         let provider = format!("//iam.googleapis.com/{}", self.workload_identity_provider);
         let mut account = json!({
@@ -178,7 +184,7 @@ impl Google {
 }
 
 impl Azure {
-    fn dress(&self, env: &mut CredentialEnv, dir: &Path) {
+    fn configure(&self, env: &mut CredentialEnv, dir: &Path) {
         let token = env.token(dir, "azure.jwt", "api://AzureADTokenExchange");
         env.set([
             ("ARM_USE_OIDC", &"true".to_owned()),
@@ -190,7 +196,9 @@ impl Azure {
             ("AZURE_CLIENT_ID", &self.client_id),
             ("AZURE_TENANT_ID", &self.tenant_id),
         ]);
-        env.set(self.subscription_id.iter().map(|id| ("ARM_SUBSCRIPTION_ID", id)));
+        if let Some(id) = &self.subscription_id {
+            env.set([("ARM_SUBSCRIPTION_ID", id)]);
+        }
     }
 }
 
@@ -229,7 +237,7 @@ mod tests {
     }
 
     #[test]
-    fn a_folders_name_cannot_pass_for_another_environment_or_phase() {
+    fn a_folders_name_cannot_pose_as_another_environment_or_stage() {
         assert_eq!(identity().subject(), "repo:forge.test/acme/infra:environment:prod%3Aphase%3Aapply:phase:plan");
     }
 

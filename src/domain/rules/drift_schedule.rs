@@ -12,12 +12,10 @@ pub struct DriftSchedule {
 impl DriftSchedule {
     /// The last time that a scan was due, and the next time. Returns `None` if scans run only on request.
     pub fn last_and_next(&self, now: Timestamp) -> Option<(Timestamp, Timestamp)> {
-        let (schedule, now) = (
-            self.schedule.as_ref()?,
-            Timestamp::from_second(now.as_second()).ok()?.to_zoned_datetime(self.zone.clone()),
-        );
-        let (last, next) =
-            (schedule.find_previous_occurrence(&now, true).ok()?, schedule.find_next_occurrence(&now, false).ok()?);
+        let schedule = self.schedule.as_ref()?;
+        let now = Timestamp::from_second(now.as_second()).ok()?.to_zoned_datetime(self.zone.clone());
+        let last = schedule.find_previous_occurrence(&now, true).ok()?;
+        let next = schedule.find_next_occurrence(&now, false).ok()?;
         Some((last.timestamp(), next.timestamp()))
     }
 }

@@ -6,7 +6,7 @@ use globset::GlobSet;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{ApprovalCovers, Calendar, Check, DriftSchedule, Guard, StageCredentials};
+use super::{Calendar, Check, DriftSchedule, Guard, StageCredentials};
 use crate::domain::{
     base::{Approver, EnvName, PROD_SPELLINGS, well_known_environment},
     terraform::{RulesRoot, Workspace},
@@ -146,4 +146,14 @@ impl EnvironmentMembers {
             || root.name.as_ref().is_some_and(|name| self.projects.is_match(name))
             || rules_root.workspaces().any(is_listed)
     }
+}
+
+/// What an approval is bound to.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum ApprovalCovers {
+    /// The approval covers one plan file.
+    Plan,
+    /// The approval covers that plan, and later plans with the same changes.
+    Changes,
 }

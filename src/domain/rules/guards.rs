@@ -75,16 +75,21 @@ impl Guard {
             _ if !plan.has_json() => GuardViolation::Unreadable,
             GuardLimit::Destroying(pattern) => {
                 let is_guarded = |address: &&String| address_suffixes(address).any(|rest| pattern.is_match(rest));
-                Some(plan.destroyed.iter().filter(is_guarded).cloned().collect::<Vec<_>>())
-                    .filter(|found| !found.is_empty())
-                    .map(GuardViolation::Destroys)?
+                let guarded: Vec<_> = plan.destroyed.iter().filter(is_guarded).cloned().collect();
+                if guarded.is_empty() {
+                    return None;
+                }
+                GuardViolation::Destroys(guarded)
             }
             GuardLimit::Changes(limit) => {
                 let found = [Action::Add, Action::Change, Action::Replace, Action::Destroy]
                     .into_iter()
                     .map(|action| plan.counts().count(action))
                     .sum();
-                (found > *limit).then_some(GuardViolation::Changes { found, limit: *limit })?
+                if found <= *limit {
+                    return None;
+                }
+                GuardViolation::Changes { found, limit: *limit }
             }
         };
         Some(TriggeredGuard { violation, action: self.action })

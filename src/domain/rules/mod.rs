@@ -1,6 +1,7 @@
 //! The server's settings, and the rules that follow from them for one root.
 
 mod calendar;
+mod check_results;
 mod checks;
 mod credentials;
 mod drift_schedule;
@@ -8,11 +9,12 @@ mod environment;
 mod guards;
 mod notifications;
 mod policy_sets;
+mod repo_settings;
 mod root_rules;
 mod server_config;
 mod worker_role;
 
 pub use self::{
-    calendar::*, checks::*, credentials::*, drift_schedule::*, environment::*, guards::*, notifications::*,
-    policy_sets::*, root_rules::*, server_config::*, worker_role::*,
+    calendar::*, check_results::*, checks::*, credentials::*, drift_schedule::*, environment::*, guards::*,
+    notifications::*, policy_sets::*, repo_settings::*, root_rules::*, server_config::*, worker_role::*,
 };

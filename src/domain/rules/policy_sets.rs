@@ -71,9 +71,12 @@ impl PolicySet {
     pub(super) fn items_in(&self, failures: &[&Finding]) -> Vec<Digest> {
         let Some(pattern) = &self.sticky else { return Vec::new() };
         // A failure in which the regex finds nothing counts as one item.
-        let items = |failure: &&Finding| match pattern.is_match(&failure.full_message) {
-            true => pattern.find_iter(&failure.full_message).map(|item| Digest::of([item.as_str()])).collect(),
-            false => vec![Digest::of([&failure.full_message])],
+        let items = |failure: &&Finding| {
+            if pattern.is_match(&failure.full_message) {
+                pattern.find_iter(&failure.full_message).map(|item| Digest::of([item.as_str()])).collect()
+            } else {
+                vec![Digest::of([&failure.full_message])]
+            }
         };
         failures.iter().flat_map(items).collect()
     }
@@ -87,7 +90,7 @@ impl PolicySet {
         covers: ApprovalCovers,
         items: &[Digest],
     ) -> BTreeSet<&'a Login> {
-        let stands = |waiver: &&Waiver| {
+        let is_covered = |waiver: &&Waiver| {
             (waiver.plan == plan.id && waiver.head == plan.head)
                 || (covers == ApprovalCovers::Changes && plan.fingerprint.matches(&waiver.fingerprint))
                 || (self.sticky.is_some() && !items.is_empty() && items.iter().all(|item| waiver.items.contains(item)))
@@ -95,7 +98,7 @@ impl PolicySet {
         waivers
             .iter()
             .filter(|waiver| waiver.root == *root && waiver.set == self.name)
-            .filter(stands)
+            .filter(is_covered)
             .map(|waiver| &waiver.by)
             .collect()
     }
@@ -107,7 +110,7 @@ mod tests {
     use crate::domain::samples::{self, login, root_id};
 
     #[test]
-    fn a_waiver_is_for_its_plan_unless_the_rules_let_it_go_further() {
+    fn a_waiver_covers_later_plans_only_if_the_rules_allow_it() {
         let items = |names: &str| names.chars().map(|name| Digest::of([name.to_string()])).collect::<Vec<_>>();
         let (first, everything) = (samples::plan(1, "same"), Regex::new(".+").unwrap());
         let waiver = Waiver {
@@ -119,7 +122,7 @@ mod tests {
             fingerprint: first.fingerprint,
             items: items("ab"),
         };
-        for (plan, covers, sticky, failures, stands) in [
+        for (plan, covers, sticky, failures, is_covered) in [
             (samples::plan(1, "same"), ApprovalCovers::Plan, false, "", true),
             (Plan { head: samples::sha('b'), ..samples::plan(1, "") }, ApprovalCovers::Plan, false, "", false),
             (samples::plan(2, "same"), ApprovalCovers::Plan, false, "", false),
@@ -141,7 +144,7 @@ mod tests {
             let count = |root| {
                 set.waived_by(std::slice::from_ref(&waiver), &root_id(root), &plan, covers, &items(failures)).len()
             };
-            assert_eq!((count("app"), count("data")), (stands.into(), 0), "{:?} {covers:?} {failures}", plan.id);
+            assert_eq!((count("app"), count("data")), (is_covered.into(), 0), "{:?} {covers:?} {failures}", plan.id);
         }
     }
 }

@@ -81,20 +81,16 @@ impl ServerConfig {
     fn resolve(&self, repo: &Repo, rules_root: &RulesRoot, own: &Requirements) -> Rules {
         let server = self.for_repo(repo);
         let environment = environment_of(rules_root, server.environments());
-        let (protected, approval) = (
-            environment.as_ref().is_some_and(|found| found.protected),
-            environment.as_ref().map(|found| &found.approval),
-        );
+        let protected = environment.as_ref().is_some_and(|found| found.protected);
+        let approval = environment.as_ref().map(|found| &found.approval);
         // A project's own list replaces the server's list. In a protected environment it can only add to that list.
-        let merge = |own: &Option<Vec<Requirement>>, key, servers: &[Requirement]| match own
-            .as_ref()
-            .filter(|_| server.allows(key))
-        {
-            Some(own) if protected => [servers, own].concat(),
-            own => own.map_or(servers, Vec::as_slice).to_vec(),
+        let merge = |own: &Option<Vec<Requirement>>, key, servers: &[Requirement]| match own {
+            Some(own) if server.allows(key) && protected => [servers, own].concat(),
+            Some(own) if server.allows(key) => own.clone(),
+            _ => servers.to_vec(),
         };
         let to_apply = merge(&own.apply, Override::ApplyRequirements, server.apply_requirements());
-        let needs_one = protected
+        let needs_approval = protected
             || approval.is_some_and(|approval| !approval.approvers.is_empty())
             || to_apply.contains(&Requirement::Approved);
         let group = match &environment {
@@ -109,7 +105,7 @@ impl ServerConfig {
             needs_mergeable: to_apply.contains(&Requirement::Mergeable),
             to_plan: merge(&own.plan, Override::PlanRequirements, server.plan_requirements()),
             to_edit: merge(&own.import, Override::ImportRequirements, server.import_requirements()),
-            approvals: approval.and_then(|approval| approval.count).unwrap_or(needs_one.into()),
+            approvals: approval.and_then(|approval| approval.count).unwrap_or(needs_approval.into()),
             covers: approval.and_then(|approval| approval.covers).unwrap_or(if protected {
                 ApprovalCovers::Plan
             } else {
@@ -159,8 +155,8 @@ impl Rules {
         self.environment.as_ref().map(|environment| environment.queueing.clone()).unwrap_or_default()
     }
 
-    pub fn credentials(&self, phase: Stage) -> Credentials {
-        self.environment.as_ref().map(|environment| environment.credentials.of(phase).clone()).unwrap_or_default()
+    pub fn credentials(&self, stage: Stage) -> Credentials {
+        self.environment.as_ref().map(|environment| environment.credentials.of(stage).clone()).unwrap_or_default()
     }
 
     pub(super) fn own_checks(&self) -> &[Check] {

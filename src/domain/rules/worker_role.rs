@@ -55,19 +55,19 @@ impl WorkerRole {
         self.tasks.contains(&WorkerTask::Events)
     }
 
-    pub fn handles(&self, phase: Stage, environment: Option<&EnvName>) -> bool {
+    pub fn handles(&self, stage: Stage, environment: Option<&EnvName>) -> bool {
         let is_among = |names: &[EnvName]| environment.is_some_and(|own| names.iter().any(|name| name.is(own)));
-        let task = if phase == Stage::Plan { WorkerTask::Plan } else { WorkerTask::Apply };
+        let task = if stage == Stage::Plan { WorkerTask::Plan } else { WorkerTask::Apply };
         self.tasks.contains(&task) && (self.only.is_empty() || is_among(&self.only)) && !is_among(&self.except)
     }
 }
 
 impl ServerProfile {
     pub fn mismatches(&self, other: &Self) -> impl Iterator<Item = ReplicaMismatch> + use<> {
-        let opens = |reader: &Self, writer: &Self| writer.keys.first().is_some_and(|key| reader.keys.contains(key));
+        let decrypts = |reader: &Self, writer: &Self| writer.keys.first().is_some_and(|key| reader.keys.contains(key));
         [
             (self.bucket.is_none() || self.bucket != other.bucket, ReplicaMismatch::Bucket),
-            (!opens(self, other) || !opens(other, self), ReplicaMismatch::Key),
+            (!decrypts(self, other) || !decrypts(other, self), ReplicaMismatch::Key),
             (self.data_dir != other.data_dir, ReplicaMismatch::DataDir),
         ]
         .into_iter()
@@ -78,13 +78,14 @@ impl ServerProfile {
 impl std::fmt::Display for ReplicaMismatch {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.write_str(match self {
-            Self::Bucket => "another replica keeps its plans elsewhere: give all the same --artifact-url",
+            Self::Bucket => "another replica keeps its plans elsewhere: give every replica the same --artifact-url",
             Self::Key => {
-                "another replica's plans cannot be opened here, or ours there: give each the other's key in \
+                "this server and another replica cannot decrypt each other's plans: give each the other's key in \
                  --other-artifact-keys"
             }
             Self::DataDir => {
-                "another replica has another --data-dir, so its plans are made again here: give all the same path"
+                "another replica has a different --data-dir, so its plans must be made again here: give every replica \
+                 the same path"
             }
         })
     }
@@ -95,18 +96,22 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_server_takes_only_its_phases_and_environments() {
+    fn a_server_handles_only_its_stages_and_environments() {
         let names = |names: &[&str]| names.iter().map(|name| name.parse().unwrap()).collect();
         let prod = WorkerRole { tasks: vec![WorkerTask::Apply], only: names(&["production"]), except: Vec::new() };
         let rest = WorkerRole { except: names(&["prod"]), ..WorkerRole::default() };
-        for (phase, environment, takers) in [
+        for (stage, environment, expected) in [
             (Stage::Apply, "prod", [true, false]),
             (Stage::Plan, "prod", [false, false]),
             (Stage::Apply, "dev", [false, true]),
             (Stage::Apply, "", [false, true]),
         ] {
             let name = environment.parse().ok();
-            assert_eq!([&prod, &rest].map(|role| role.handles(phase, name.as_ref())), takers, "{phase} {environment}");
+            assert_eq!(
+                [&prod, &rest].map(|role| role.handles(stage, name.as_ref())),
+                expected,
+                "{stage} {environment}"
+            );
         }
     }
 }

@@ -69,13 +69,13 @@ impl EngineRequirement {
     /// The distribution and the versions to look for on a server with this `default`. The default version is used
     /// whenever it meets this requirement.
     pub fn resolve(&self, default: &Self) -> (Distribution, Option<VersionConstraint>) {
-        let usual = default.distribution.unwrap_or(Distribution::Terraform);
-        let distribution = self.distribution.unwrap_or(usual);
+        let default_distribution = default.distribution.unwrap_or(Distribution::Terraform);
+        let distribution = self.distribution.unwrap_or(default_distribution);
         let own = self.versions.get(&distribution);
-        let will_do = |default: &&VersionConstraint| {
+        let is_allowed = |default: &&VersionConstraint| {
             own.is_none_or(|own| default.exact().is_some_and(|version| own.admits(version)))
         };
-        let default = default.versions.get(&distribution).filter(|_| distribution == usual).filter(will_do);
-        (distribution, default.or(own).cloned())
+        let default = if distribution == default_distribution { default.versions.get(&distribution) } else { None };
+        (distribution, default.filter(is_allowed).or(own).cloned())
     }
 }

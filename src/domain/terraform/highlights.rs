@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::{Action, BlockKind, NewPlan, Outline, PlanBlock, RootId};
 
 /// The limit for each list, because a comment has no room for more.
-const MOST: usize = 300;
+const MAX_ITEMS: usize = 300;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Highlights {
@@ -56,24 +56,24 @@ pub struct PlanHints {
 
 impl Highlights {
     /// Destructive changes come from the plan's JSON if there is any, because a workflow can hide the plan's text.
-    pub fn of(made: &NewPlan) -> Self {
-        let cause = |address: &String| made.hints.causes.get(address).cloned().unwrap_or(ReplaceReason::Unknown);
-        let danger = |address: &String, is_replaced: bool| DestructiveChange {
+    pub fn of(new: &NewPlan) -> Self {
+        let cause = |address: &String| new.hints.causes.get(address).cloned().unwrap_or(ReplaceReason::Unknown);
+        let destructive_change = |address: &String, is_replaced: bool| DestructiveChange {
             address: address.clone(),
             replaced: is_replaced.then(|| cause(address)),
         };
-        let dangers = if made.plan.has_json() {
-            made.changes
+        let destructive = if new.plan.has_json() {
+            new.changes
                 .iter()
                 .filter(|change| change.destroys())
-                .map(|change| danger(&change.address, change.actions.contains(&Action::Replace)))
-                .take(MOST)
+                .map(|change| destructive_change(&change.address, change.actions.contains(&Action::Replace)))
+                .take(MAX_ITEMS)
                 .collect()
         } else {
-            in_the_text(&made.outline)
+            destructive_changes_in(&new.outline)
         };
         let readers = |name: &String| {
-            let roots: Vec<_> = made
+            let roots: Vec<_> = new
                 .root
                 .readers
                 .iter()
@@ -82,17 +82,17 @@ impl Highlights {
                 .collect();
             (!roots.is_empty()).then(|| (name.clone(), roots))
         };
-        let missed_outputs = made.hints.removed_outputs.iter().filter_map(readers).take(MOST).collect();
-        let renames = made.hints.renames.iter().take(MOST).cloned().collect();
-        let other_workspaces = made.hints.other_workspaces.iter().take(MOST).cloned().collect();
-        Self { destructive: dangers, renames, removed_outputs: missed_outputs, other_workspaces }
+        let removed_outputs = new.hints.removed_outputs.iter().filter_map(readers).take(MAX_ITEMS).collect();
+        let renames = new.hints.renames.iter().take(MAX_ITEMS).cloned().collect();
+        let other_workspaces = new.hints.other_workspaces.iter().take(MAX_ITEMS).cloned().collect();
+        Self { destructive, renames, removed_outputs, other_workspaces }
     }
 }
 
-fn in_the_text(outline: &Outline) -> Vec<DestructiveChange> {
-    let danger = |block: &PlanBlock| DestructiveChange {
+fn destructive_changes_in(outline: &Outline) -> Vec<DestructiveChange> {
+    let destructive_change = |block: &PlanBlock| DestructiveChange {
         address: block.address.clone(),
         replaced: (block.kind == BlockKind::Change(Action::Replace)).then_some(ReplaceReason::Unknown),
     };
-    outline.blocks.iter().filter(|block| block.destroys()).map(danger).take(MOST).collect()
+    outline.blocks.iter().filter(|block| block.destroys()).map(destructive_change).take(MAX_ITEMS).collect()
 }

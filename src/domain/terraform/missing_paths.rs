@@ -4,7 +4,7 @@ use super::Root;
 use crate::domain::base::{Repo, RepoPath};
 
 /// The error lists this many paths, and counts the rest.
-const MOST_NAMED: usize = 5;
+const MAX_LISTED: usize = 5;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct MissingPath {
@@ -13,7 +13,7 @@ pub struct MissingPath {
     pub cause: MissingReason,
 }
 
-/// Each `error` is in the words of git or of a server.
+/// Why a path is missing. Each `error` field holds the message from git or from a server.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 pub enum MissingReason {
     #[error("is a submodule with no URL in .gitmodules. Add its path and url there, or remove it with git rm.")]
@@ -39,7 +39,7 @@ pub enum MissingReason {
          pinned commit is public there, or mirror the repository on this forge, and comment /plan."
     )]
     Unreachable { url: String, error: String },
-    #[error("is a submodule past the limit of {limit} in one checkout. Use fewer.")]
+    #[error("is a submodule past the limit of {limit} in one checkout. Use fewer submodules.")]
     TooMany { limit: usize },
     #[error(
         "is a submodule that git could not check out ({error}). Comment /plan to try again, or pin another commit."
@@ -56,15 +56,15 @@ pub enum MissingReason {
 
 /// The error for a `root` that may read one of the `missing` paths, and so must not run. Returns `None` if the root can
 /// read none of them.
-pub fn missing_inputs_message(root: &Root, gaps: &[MissingPath]) -> Option<String> {
-    let read: Vec<_> = gaps.iter().filter(|gap| root.may_read(&gap.path)).collect();
-    if read.is_empty() {
+pub fn missing_inputs_message(root: &Root, missing: &[MissingPath]) -> Option<String> {
+    let readable: Vec<_> = missing.iter().filter(|missing| root.may_read(&missing.path)).collect();
+    if readable.is_empty() {
         return None;
     }
     let mut lines = vec!["The checkout lacks files that this root may read.".to_owned()];
-    lines.extend(read.iter().take(MOST_NAMED).map(|MissingPath { path, cause }| format!("{path} {cause}")));
-    if read.len() > MOST_NAMED {
-        lines.push(format!("{} more could not be fetched either.", read.len() - MOST_NAMED));
+    lines.extend(readable.iter().take(MAX_LISTED).map(|MissingPath { path, cause }| format!("{path} {cause}")));
+    if readable.len() > MAX_LISTED {
+        lines.push(format!("{} more could not be fetched either.", readable.len() - MAX_LISTED));
     }
     Some(lines.join("\n"))
 }

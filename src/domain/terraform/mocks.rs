@@ -29,9 +29,9 @@ impl MockPath {
         let mut real = outputs;
         for key in self.keys() {
             let Value::Object(fields) = real else { return false };
-            match fields.get(&key).filter(|_| key != ANY_KEY) {
-                Some(inner) => real = inner,
-                None => return true,
+            match fields.get(&key) {
+                Some(inner) if key != ANY_KEY => real = inner,
+                _ => return true,
             }
         }
         false
@@ -55,7 +55,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_mock_stands_only_where_a_real_map_lacks_its_key() {
+    fn a_mock_is_used_only_where_a_real_map_lacks_its_key() {
         let outputs = json!({ "subnets": { "a": "", "10.0.0.0/8": {} }, "id": null });
         for (keys, is_missing) in [
             (&["id"][..], false),

@@ -10,9 +10,9 @@ use crate::domain::base::{Digest, truncate_middle};
 
 /// The size limits of one block and of a whole outline. Once the outline is full, each further block keeps only its
 /// first line.
-const BLOCK_BYTES: usize = 50_000;
-const OUTLINE_BYTES: usize = 8 << 20;
-const MOST_BLOCKS: usize = 100_000;
+const MAX_BLOCK_BYTES: usize = 50_000;
+const MAX_OUTLINE_BYTES: usize = 8 << 20;
+const MAX_BLOCKS: usize = 100_000;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Outline {
@@ -96,7 +96,10 @@ impl LineMarker {
     fn mark(&mut self, line: &str) -> Option<(LineMark, usize)> {
         let rest = line.trim_start_matches(' ');
         let column = line.len() - rest.len();
-        let mark = match rest.split(' ').next().filter(|_| !rest.is_empty())? {
+        if rest.is_empty() {
+            return None;
+        }
+        let mark = match rest.split(' ').next()? {
             "+" => Some(LineMark::Added),
             "-" => Some(LineMark::Removed),
             "~" => Some(LineMark::Changed),
@@ -104,7 +107,8 @@ impl LineMarker {
             _ => None,
         };
         match self.heredoc {
-            Some(start) if column > start => return mark.filter(|_| column == start + 2).map(|mark| (mark, column)),
+            Some(start) if column == start + 2 => return mark.map(|mark| (mark, column)),
+            Some(start) if column > start => return None,
             _ => self.heredoc = None,
         }
         if rest.trim_end_matches(" # forces replacement").ends_with("<<-EOT") {
@@ -116,7 +120,8 @@ impl LineMarker {
 
 /// Each line, with its mark and the column of its sign.
 pub fn marked_lines(text: &str) -> Vec<(&str, Option<(LineMark, usize)>)> {
-    let (mut marker, mut lines) = (LineMarker::default(), Vec::<(&str, _)>::new());
+    let mut marker = LineMarker::default();
+    let mut lines = Vec::<(&str, _)>::new();
     let depth = |line: &str| line.len() - line.trim_start().len();
     for line in text.lines() {
         // If a whole value is not known yet, the engine marks each of its old lines as removed, although they may stay.
@@ -162,8 +167,8 @@ impl OutlineBuilder {
             self.diff_digest.update([line, "\n"].concat());
         }
         block.text.extend([line, "\n"]);
-        if block.text.len() > 4 * BLOCK_BYTES {
-            block.text = truncate_middle(&block.text, 2 * BLOCK_BYTES).into_owned();
+        if block.text.len() > 4 * MAX_BLOCK_BYTES {
+            block.text = truncate_middle(&block.text, 2 * MAX_BLOCK_BYTES).into_owned();
         }
     }
 
@@ -179,16 +184,17 @@ impl OutlineBuilder {
 
     fn close(&mut self) {
         let Some(mut block) = self.current.take() else { return };
-        if self.outline.blocks.len() >= MOST_BLOCKS || self.bytes > 2 * OUTLINE_BYTES {
+        if self.outline.blocks.len() >= MAX_BLOCKS || self.bytes > 2 * MAX_OUTLINE_BYTES {
             self.outline.omitted += usize::from(!block.address.is_empty());
             return;
         }
-        block.text = match self.bytes < OUTLINE_BYTES {
-            true => truncate_middle(block.text.trim_end(), BLOCK_BYTES).into_owned(),
-            false => format!(
+        block.text = if self.bytes < MAX_OUTLINE_BYTES {
+            truncate_middle(block.text.trim_end(), MAX_BLOCK_BYTES).into_owned()
+        } else {
+            format!(
                 "{:.300}\n    (the plan is too large to keep the rest: see its log)",
                 block.text.lines().next().unwrap_or_default()
-            ),
+            )
         };
         self.bytes += block.text.len();
         self.outline.blocks.push(block);
@@ -201,7 +207,7 @@ fn heading(line: &str) -> Option<(BlockKind, &str)> {
         return Some((BlockKind::Change(Action::Output), ""));
     }
     let about = line.strip_prefix("  # ").filter(|about| !about.starts_with('('))?;
-    let (address, change) = about.split_at(first_outside_quotes(about)?);
+    let (address, change) = about.split_at(first_unquoted_space(about)?);
     let action = |action| BlockKind::Change(action);
     let kinds = [
         (" has moved to ", action(Action::Move)),
@@ -221,7 +227,7 @@ fn heading(line: &str) -> Option<(BlockKind, &str)> {
 }
 
 /// The position of the first space that is not inside an instance's quoted key.
-fn first_outside_quotes(text: &str) -> Option<usize> {
+fn first_unquoted_space(text: &str) -> Option<usize> {
     let (mut is_quoted, mut is_escaped) = (false, false);
     let ends = |c: char| {
         is_quoted ^= c == '"' && !is_escaped;
@@ -244,9 +250,9 @@ impl PlanBlock {
 
 impl Outline {
     pub fn of(text: &str) -> Self {
-        let mut outliner = OutlineBuilder::default();
-        text.lines().for_each(|line| outliner.push(line));
-        outliner.finish()
+        let mut builder = OutlineBuilder::default();
+        text.lines().for_each(|line| builder.push(line));
+        builder.finish()
     }
 
     pub fn text(&self) -> String {
@@ -274,14 +280,14 @@ impl Outline {
 
     /// Keeps the whole blocks that fit in `bytes`, in their order. Blocks that destroy something are dropped last.
     pub fn within(&self, mut bytes: usize) -> Self {
-        let mut by_weight: Vec<_> = self.blocks.iter().enumerate().collect();
-        by_weight.sort_by_key(|(_, block)| {
+        let mut by_priority: Vec<_> = self.blocks.iter().enumerate().collect();
+        by_priority.sort_by_key(|(_, block)| {
             (!block.destroys(), block.kind != BlockKind::Boilerplate, block.kind == BlockKind::Drift)
         });
         let mut fits = |block: &PlanBlock| bytes.checked_sub(block.text.len() + 2).map(|left| bytes = left).is_some();
-        by_weight.retain(|(_, block)| fits(block));
-        by_weight.sort_by_key(|(index, _)| *index);
-        let blocks: Vec<_> = by_weight.into_iter().map(|(_, block)| block.clone()).collect();
+        by_priority.retain(|(_, block)| fits(block));
+        by_priority.sort_by_key(|(index, _)| *index);
+        let blocks: Vec<_> = by_priority.into_iter().map(|(_, block)| block.clone()).collect();
         Self { omitted: self.omitted + self.blocks.len() - blocks.len(), blocks, diff_digest: self.diff_digest.clone() }
     }
 }
@@ -324,7 +330,7 @@ Changes to Outputs:
 Warning: mind this"#;
 
     #[test]
-    fn a_plan_falls_into_its_resources() {
+    fn a_plan_is_split_into_its_resources() {
         let outline = Outline::of(PLAN);
         let blocks: Vec<_> = outline
             .blocks
@@ -368,7 +374,7 @@ Warning: mind this"#;
     }
 
     #[test]
-    fn plans_are_alike_if_they_change_the_same_lines() {
+    fn plans_that_change_the_same_lines_have_the_same_diff_digest() {
         let is_alike = |old, new| Outline::of(PLAN).diff_digest == Outline::of(&PLAN.replace(old, new)).diff_digest;
         assert_eq!(
             [

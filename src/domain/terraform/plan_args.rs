@@ -58,7 +58,7 @@ pub fn allowed_flags() -> impl Iterator<Item = &'static str> {
 
 impl ValueKind {
     fn of(flag: &str) -> Option<Self> {
-        ALLOWED.iter().find(|(allowed, _)| *allowed == flag).map(|(_, takes)| *takes)
+        ALLOWED.iter().find(|(allowed, _)| *allowed == flag).map(|(_, kind)| *kind)
     }
 
     /// The error says what was expected.
@@ -87,13 +87,12 @@ impl PlanArgs {
         while let Some(word) = given.next() {
             let word = word.strip_prefix('-').filter(|rest| rest.starts_with('-')).unwrap_or(word);
             let (flag, attached) = word.split_once('=').map_or((word, None), |(flag, value)| (flag, Some(value)));
-            let takes = ValueKind::of(flag).ok_or_else(|| ArgError::NotAllowed(flag.to_owned()))?;
-            let value = match takes {
+            let kind = ValueKind::of(flag).ok_or_else(|| ArgError::NotAllowed(flag.to_owned()))?;
+            let value = match kind {
                 ValueKind::Nothing | ValueKind::Boolean => attached,
                 _ => attached.or_else(|| given.next()),
             };
-            takes
-                .check(value)
+            kind.check(value)
                 .map_err(|expected| ArgError::BadValue { flag: flag.into(), expected: expected.into() })?;
             words.push(value.map_or_else(|| flag.to_owned(), |value| format!("{flag}={value}")));
         }
@@ -188,7 +187,7 @@ mod tests {
     }
 
     #[test]
-    fn what_is_not_on_the_list_is_refused() {
+    fn unlisted_flags_and_bad_values_are_refused() {
         for text in
             ["-out x", "--out=x", "-chdir=..", "-state=x", "-lock=true", "-json", "dir", "-destroy -show-sensitive"]
         {
@@ -200,7 +199,7 @@ mod tests {
     }
 
     #[test]
-    fn nobody_gave_the_arguments_of_a_plain_plan() {
+    fn a_plan_without_arguments_records_nobody_as_their_author() {
         assert_eq!(parse("").unwrap().by(), None);
     }
 }

@@ -198,8 +198,8 @@ impl Root {
 
     /// This root after the engine has planned it in the whole tree, and has reported its `state` and `workspace`.
     pub fn planned_at(&self, state: StateLocation, workspace: &Workspace) -> Self {
-        let is_told = RulesRoot::of(&self.id, &self.setup.workflow).workspaces().any(|told| told == workspace);
-        let planned_workspace = (!is_told).then(|| workspace.clone());
+        let is_known = RulesRoot::of(&self.id, &self.setup.workflow).workspaces().any(|known| known == workspace);
+        let planned_workspace = (!is_known).then(|| workspace.clone());
         let input_scope =
             if self.input_scope == InputScope::Unrecorded { InputScope::Open } else { self.input_scope.clone() };
         Self { state: Some(state), planned_workspace, input_scope, partial_checkout: None, ..self.clone() }

@@ -65,15 +65,18 @@ impl Backend {
     }
 
     pub fn local_file(&self, workspace: &Workspace) -> Option<String> {
-        SettingsLookup { backend: self, variables: &Variables::new(), workspace }
-            .local_file()
-            .filter(|_| self.kind == "local")
+        if self.kind != "local" {
+            return None;
+        }
+        SettingsLookup { backend: self, variables: &Variables::new(), workspace }.local_file()
     }
 
     /// The folder in which a `local` backend keeps the workspaces other than `default`.
     pub fn local_workspaces(&self) -> Option<String> {
-        let lookup = SettingsLookup { backend: self, variables: &Variables::new(), workspace: &Workspace::default() };
-        lookup.workspace_dir().filter(|_| self.kind == "local")
+        if self.kind != "local" {
+            return None;
+        }
+        SettingsLookup { backend: self, variables: &Variables::new(), workspace: &Workspace::default() }.workspace_dir()
     }
 
     /// Returns `None` if a setting that decides the location is missing or computed.
@@ -89,7 +92,7 @@ impl Backend {
             "s3" => lookup.s3()?,
             "gcs" => vec![
                 lookup.get("bucket", &[])?,
-                lookup.or("prefix", &[], "")?.trim_matches('/').to_owned(),
+                lookup.get_or("prefix", &[], "")?.trim_matches('/').to_owned(),
                 workspace.to_string(),
             ],
             "azurerm" => lookup.azurerm()?,
@@ -110,7 +113,7 @@ struct SettingsLookup<'a> {
 }
 
 impl SettingsLookup<'_> {
-    fn or(&self, name: &str, fallbacks: &[&str], default: &str) -> Option<String> {
+    fn get_or(&self, name: &str, fallbacks: &[&str], default: &str) -> Option<String> {
         match self.backend.settings.get(name) {
             Some(Setting::Computed) => None,
             Some(Setting::Text(text)) if !text.is_empty() => Some(text.clone()),
@@ -119,7 +122,7 @@ impl SettingsLookup<'_> {
     }
 
     fn get(&self, name: &str, fallbacks: &[&str]) -> Option<String> {
-        self.or(name, fallbacks, "").filter(|text| !text.is_empty())
+        self.get_or(name, fallbacks, "").filter(|text| !text.is_empty())
     }
 
     fn variable(&self, names: &[&str]) -> Option<&str> {
@@ -128,13 +131,13 @@ impl SettingsLookup<'_> {
 
     fn local_file(&self) -> Option<String> {
         if self.workspace.is_default() {
-            return self.or("path", &[], "terraform.tfstate");
+            return self.get_or("path", &[], "terraform.tfstate");
         }
         Some(format!("{}/{}/terraform.tfstate", self.workspace_dir()?, self.workspace))
     }
 
     fn workspace_dir(&self) -> Option<String> {
-        self.or("workspace_dir", &[], "terraform.tfstate.d")
+        self.get_or("workspace_dir", &[], "terraform.tfstate.d")
     }
 
     /// The endpoint is left out, because one bucket can have many addresses. Mistaking two states for one only makes
@@ -142,7 +145,7 @@ impl SettingsLookup<'_> {
     fn s3(&self) -> Option<Vec<String>> {
         let mut key = self.get("key", &[])?;
         if !self.workspace.is_default() {
-            key = format!("{}/{}/{key}", self.or("workspace_key_prefix", &[], "env:")?, self.workspace);
+            key = format!("{}/{}/{key}", self.get_or("workspace_key_prefix", &[], "env:")?, self.workspace);
         }
         Some(vec![self.get("bucket", &[])?, key])
     }
@@ -156,7 +159,7 @@ impl SettingsLookup<'_> {
     }
 
     fn pg(&self) -> Option<Vec<String>> {
-        let connection = pg_connection(&self.or("conn_str", &["PG_CONN_STR"], "")?);
+        let connection = pg_connection(&self.get_or("conn_str", &["PG_CONN_STR"], "")?);
         let part = |name: &str, variable: &str, default: &str| {
             connection.get(name).map(String::as_str).or(self.variable(&[variable])).unwrap_or(default).to_lowercase()
         };
@@ -164,21 +167,21 @@ impl SettingsLookup<'_> {
             part("host", "PGHOST", "localhost").replace("127.0.0.1", "localhost"),
             part("port", "PGPORT", "5432"),
             part("dbname", "PGDATABASE", &part("user", "PGUSER", "")),
-            self.or("schema_name", &["PG_SCHEMA_NAME"], "terraform_remote_state")?,
-            self.or("table_name", &["PG_TABLE_NAME"], "states")?,
+            self.get_or("schema_name", &["PG_SCHEMA_NAME"], "terraform_remote_state")?,
+            self.get_or("table_name", &["PG_TABLE_NAME"], "states")?,
             self.workspace.to_string(),
         ])
     }
 
     fn remote(&self) -> Option<Vec<String>> {
-        let prefix = self.or("workspaces.prefix", &[], "")?;
+        let prefix = self.get_or("workspaces.prefix", &[], "")?;
         // The engines also accept a workspace's name with the prefix already on it.
         let by_prefix =
             format!("{prefix}{}", self.workspace.as_str().strip_prefix(&prefix).unwrap_or(self.workspace.as_str()));
         Some(vec![
-            self.or("hostname", &["TF_CLOUD_HOSTNAME"], "app.terraform.io")?,
+            self.get_or("hostname", &["TF_CLOUD_HOSTNAME"], "app.terraform.io")?,
             self.get("organization", &["TF_CLOUD_ORGANIZATION"])?,
-            self.or("workspaces.name", &[], &by_prefix)?,
+            self.get_or("workspaces.name", &[], &by_prefix)?,
         ])
     }
 
@@ -189,7 +192,7 @@ impl SettingsLookup<'_> {
                 .any(|word| name.contains(word))
         };
         let names = self.backend.settings.keys().filter(|name| !is_credential(name));
-        let settings = names.map(|name| Some(format!("{name}={}", self.or(name, &[], "")?)));
+        let settings = names.map(|name| Some(format!("{name}={}", self.get_or(name, &[], "")?)));
         settings.chain([Some(self.workspace.to_string())]).collect()
     }
 }
@@ -226,7 +229,7 @@ mod tests {
     use super::*;
 
     /// Parses `text` as `"kind name=value;name=value @workspace"`.
-    fn home(text: &str) -> Option<StateLocation> {
+    fn location(text: &str) -> Option<StateLocation> {
         let (text, workspace) = text.split_once(" @").unwrap_or((text, "default"));
         let (kind, settings) = text.split_once(' ').unwrap_or((text, ""));
         let setting = |value: &str| if value == "?" { Setting::Computed } else { Setting::Text(value.to_owned()) };
@@ -254,8 +257,8 @@ mod tests {
             ("remote organization=o;workspaces.prefix=a- @a-prod", "remote organization=o;workspaces.prefix=a- @prod"),
             ("consul path=p;access_token=1", "consul path=p;access_token=2"),
         ] {
-            assert!(matches!(home(one), Some(StateLocation::Backend(_))), "{one}");
-            assert_eq!(home(one), home(other), "{one}");
+            assert!(matches!(location(one), Some(StateLocation::Backend(_))), "{one}");
+            assert_eq!(location(one), location(other), "{one}");
         }
     }
 
@@ -269,21 +272,21 @@ mod tests {
             ("http address=https://host/s?id=1", "http address=https://host/s?id=2"),
             ("consul path=a", "consul path=b"),
         ] {
-            assert_ne!(home(one), home(other), "{one}");
+            assert_ne!(location(one), location(other), "{one}");
         }
     }
 
     #[test]
-    fn a_relative_local_state_dies_with_the_checkout() {
+    fn a_relative_local_state_is_in_the_checkout() {
         for text in ["local", "local path=../../x.tfstate", "local path=/s/a.tfstate @blue"] {
-            assert_eq!(home(text), Some(StateLocation::Checkout), "{text}");
+            assert_eq!(location(text), Some(StateLocation::Checkout), "{text}");
         }
     }
 
     #[test]
     fn a_partial_backend_is_unknown() {
         for text in ["s3 bucket=b", "s3 bucket=b;key=?", "local path=?", "http"] {
-            assert_eq!(home(text), None, "{text}");
+            assert_eq!(location(text), None, "{text}");
         }
     }
 }

@@ -6,7 +6,7 @@ use super::{RootId, is_code, is_documentation, is_hidden};
 use crate::domain::base::RepoPath;
 
 /// A truncated list keeps this many items.
-const KEPT: usize = 10;
+const MAX_LISTED: usize = 10;
 
 /// Code in these folders is there to be tested or shown, not applied.
 pub const SAMPLE_FOLDERS: [&str; 6] = ["examples", "example", "test", "tests", "testdata", "fixtures"];
@@ -80,7 +80,7 @@ impl<T> Default for TruncatedList<T> {
 impl<T> FromIterator<T> for TruncatedList<T> {
     fn from_iter<I: IntoIterator<Item = T>>(items: I) -> Self {
         let mut items = items.into_iter();
-        Self { first: items.by_ref().take(KEPT).collect(), left_out: items.count() }
+        Self { first: items.by_ref().take(MAX_LISTED).collect(), left_out: items.count() }
     }
 }
 

@@ -1,56 +1,8 @@
 //! Workflows: the steps that make a plan, and those that apply it.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    sync::Arc,
-};
-
 use serde::{Deserialize, Serialize};
 
-use super::{EngineRequirement, MockPath, StateEdit, Workspace};
-use crate::domain::base::RepoPath;
-
-/// How a root is planned and applied.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct RootSetup {
-    pub workflow: Arc<Workflow>,
-    /// The workflow's name, if the repository defines it and not the server.
-    pub own_workflow: Option<String>,
-    pub engine: EngineRequirement,
-    /// True if pre-workflow hooks generate files in the repository, so that they must run in each checkout.
-    pub needs_hooks: bool,
-    pub driver: Driver,
-    /// The symlinks that the root reads through. None may lead out of the checkout.
-    pub links: Vec<RepoPath>,
-    /// The local modules that the root calls, at any depth.
-    pub modules: Vec<RepoPath>,
-    #[serde(rename = "policing")]
-    pub policy_check: PolicyCheckSettings,
-}
-
-impl RootSetup {
-    /// Whether a script or Terragrunt runs, and not only the engine.
-    pub fn is_scripted(&self) -> bool {
-        self.workflow.has_scripts() || self.driver != Driver::Plangate
-    }
-}
-
-/// What runs the engine for the built-in steps.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Driver {
-    #[default]
-    Plangate,
-    Terragrunt {
-        /// For each dependency, the outputs and parts of outputs that the unit takes from it and has mocks for.
-        mocked: BTreeMap<RepoPath, BTreeSet<MockPath>>,
-        /// The mocked outputs of the dependencies whose directory the code does not show.
-        #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
-        mocked_elsewhere: BTreeSet<MockPath>,
-        /// The directory of the stack that generates the unit, if one does.
-        stack: Option<RepoPath>,
-    },
-}
+use super::{StateEdit, Workspace, expand_variables, flag_values};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Workflow {
@@ -118,31 +70,6 @@ pub enum OutputFilter {
     Redact(String),
 }
 
-/// A pre-workflow or post-workflow hook: a script from `repos.yaml` that runs at the top of a checkout.
-#[derive(Clone, Debug)]
-pub struct Hook {
-    pub time: HookTime,
-    pub script: Script,
-    /// The commands that the hook runs for. An empty list means every command.
-    pub commands: Vec<String>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum HookTime {
-    /// The hook runs before `atlantis.yaml` and the code are read.
-    Before,
-    /// The hook runs once the last run of a command has ended.
-    After,
-}
-
-#[derive(Debug, Clone, Copy, Default, PartialEq)]
-pub enum HookResult {
-    #[default]
-    Passed,
-    /// A hook failed, and the server is configured to continue anyway.
-    Failed,
-}
-
 impl Step {
     pub fn is(&self, wanted: EngineStep) -> bool {
         matches!(self, Self::Engine(step, _) if *step == wanted)
@@ -156,9 +83,9 @@ impl Step {
     /// Whether the step's text may contain the value of one of the root's variables, or the encryption key of its
     /// state.
     pub fn may_contain_values(&self) -> bool {
-        let has_a_sign = |text: &String| {
+        let has_marker = |text: &String| {
             text.ends_with("-var")
-                || ["TF_VAR_", "TF_ENCRYPTION", "-var=", "-var "].iter().any(|sign| text.contains(sign))
+                || ["TF_VAR_", "TF_ENCRYPTION", "-var=", "-var "].iter().any(|marker| text.contains(marker))
         };
         let texts = match self {
             Self::Engine(_, args) => args.iter().collect(),
@@ -167,7 +94,7 @@ impl Step {
             Self::Custom(step) => step.script().map(|script| &script.command).into_iter().collect(),
             Self::Encrypted(_) => Vec::new(),
         };
-        texts.into_iter().any(has_a_sign)
+        texts.into_iter().any(has_marker)
     }
 
     pub fn script(&self) -> Option<&Script> {
@@ -251,7 +178,7 @@ impl Workflow {
     /// The steps before the edit's built-in step.
     fn steps_before(&self, edit: &StateEdit) -> Option<&[Step]> {
         let stage = self.stage_for(Some(edit));
-        stage.iter().position(|step| step.is(edit.step())).map(|writer| &stage[..writer])
+        stage.iter().position(|step| step.is(edit.step())).map(|position| &stage[..position])
     }
 
     /// The steps that apply a plan or a state edit. An edit's steps before its built-in step already ran for the
@@ -270,12 +197,14 @@ impl Workflow {
     /// Whether the apply stage clearly makes a new plan instead of using the plan file. A script file that the stage
     /// calls is not inspected.
     pub fn ignores_plan_file(&self) -> bool {
-        let says = |words: &str| {
+        let a_script_contains = |words: &str| {
             self.apply
                 .iter()
                 .any(|step| matches!(step, Step::Custom(CustomStep::Run(script, _)) if script.command.contains(words)))
         };
-        says("-auto-approve") && !says("PLANFILE") && !self.apply.iter().any(|step| step.is(EngineStep::Apply))
+        a_script_contains("-auto-approve")
+            && !a_script_contains("PLANFILE")
+            && !self.apply.iter().any(|step| step.is(EngineStep::Apply))
     }
 
     pub fn has_scripts(&self) -> bool {
@@ -306,56 +235,5 @@ impl Workflow {
             _ => Vec::new(),
         });
         files.filter_map(|file| expand_variables(&file, variable)).collect()
-    }
-}
-
-pub fn flag_values(args: &[String], flag: &str) -> Vec<String> {
-    let (mut words, mut found) = (args.iter(), Vec::new());
-    while let Some(word) = words.next() {
-        found.extend(flag_value(word, flag, &mut words).map(str::to_owned));
-    }
-    found
-}
-
-/// If `word` is `flag`, returns its value: the text after the `=`, or else the next word of `rest`.
-pub fn flag_value<'a>(word: &'a str, flag: &str, rest: &mut impl Iterator<Item = &'a String>) -> Option<&'a str> {
-    match word.strip_prefix('-')?.trim_start_matches('-').strip_prefix(flag)? {
-        "" => rest.next().map(String::as_str),
-        attached => attached.strip_prefix('='),
-    }
-}
-
-/// Replaces `$NAME` and `${NAME}`, and does no other shell expansion. Returns `None` if `value` does not know a name.
-pub fn expand_variables(text: &str, value: impl Fn(&str) -> Option<String>) -> Option<String> {
-    let mut pieces = text.split('$');
-    let mut expanded = pieces.next().unwrap_or_default().to_owned();
-    for piece in pieces {
-        let end = piece.find(|c: char| !c.is_ascii_alphanumeric() && c != '_').unwrap_or(piece.len());
-        match piece.strip_prefix('{').and_then(|rest| rest.split_once('}')).unwrap_or(piece.split_at(end)) {
-            ("", _) => expanded.extend(["$", piece]),
-            (name, rest) => expanded.extend([value(name)?.as_str(), rest]),
-        }
-    }
-    Some(expanded)
-}
-
-/// The `policy_check` and `custom_policy_check` keys of a project or a `repos.yaml` entry. `None` inherits the value
-/// from the entry or the server.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct PolicyCheckSettings {
-    pub is_on: Option<bool>,
-    /// If true, the workflow's scripts decide whether the policies pass.
-    pub is_custom: Option<bool>,
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn only_variables_are_expanded() {
-        let value = |name: &str| (name == "A").then(|| "x y".to_owned());
-        assert_eq!(expand_variables("$A/${A}b $(A) 5$ *", value).unwrap(), "x y/x yb $(A) 5$ *");
-        assert_eq!(expand_variables("$B", value), None);
     }
 }

@@ -12,7 +12,7 @@ use url::Url;
 
 use super::given;
 use crate::{
-    config::layers::variable,
+    config::flag_sources::variable,
     domain::base::Login,
     forge::{Forge, Forges},
 };

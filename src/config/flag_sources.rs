@@ -86,10 +86,11 @@ pub fn without_secrets(server: &Command, args: &[OsString]) -> Option<std::proce
     while let Some(word) = rest.next() {
         let text = word.to_str().and_then(|text| text.strip_prefix("--")).unwrap_or_default();
         let (flag, attached) = text.split_once('=').map_or((text, None), |(flag, value)| (flag, Some(value.into())));
-        match secret_flags.contains(&flag) {
-            true => command.env(variable(SETTING_PREFIXES[0], flag), attached.or_else(|| rest.next().cloned())?),
-            false => command.arg(word),
-        };
+        if secret_flags.contains(&flag) {
+            command.env(variable(SETTING_PREFIXES[0], flag), attached.or_else(|| rest.next().cloned())?);
+        } else {
+            command.arg(word);
+        }
     }
     (command.get_envs().len() > 0).then_some(command)
 }

@@ -14,13 +14,13 @@ pub enum Kind {
 }
 
 /// Flags that are unsupported for the same reason.
-pub struct Family {
+pub struct FlagGroup {
     pub flags: &'static [(&'static str, Kind)],
     pub reason: &'static str,
 }
 
-pub const REFUSED: &[Family] = &[
-    Family {
+pub const REFUSED: &[FlagGroup] = &[
+    FlagGroup {
         flags: &[
             ("gitlab-user", Text),
             ("gitlab-token", Secret),
@@ -31,19 +31,19 @@ pub const REFUSED: &[Family] = &[
         ],
         reason: "only GitHub and Gitea are supported, and that forge's pull requests would go unanswered",
     },
-    Family {
+    FlagGroup {
         flags: &[("include-git-untracked-files", Switch)],
         reason: "changes come from git alone, so generated roots would go unplanned: list them with when_modified",
     },
-    Family {
+    FlagGroup {
         flags: &[("disable-apply", Switch)],
         reason: "it would not stop any apply: leave apply out of --allow-commands, and give no --api-secret",
     },
 ];
 
-pub const IGNORED: &[Family] = &[
-    Family { flags: &[("gh-org", Text)], reason: "the App is made on GitHub's own pages" },
-    Family {
+pub const IGNORED: &[FlagGroup] = &[
+    FlagGroup { flags: &[("gh-org", Text)], reason: "the App is made on GitHub's own pages" },
+    FlagGroup {
         flags: &[
             ("gitlab-hostname", Text),
             ("gitlab-webhook-secret", Secret),
@@ -58,24 +58,24 @@ pub const IGNORED: &[Family] = &[
         ],
         reason: "only GitHub and Gitea are supported",
     },
-    Family { flags: &[("websocket-check-origin", Switch)], reason: "the pages use no websocket" },
-    Family {
+    FlagGroup { flags: &[("websocket-check-origin", Switch)], reason: "the pages use no websocket" },
+    FlagGroup {
         flags: &[("stats-namespace", Text), ("enable-profiling-api", Switch)],
         reason: "metrics have fixed names, and there is no profiler",
     },
-    Family {
+    FlagGroup {
         flags: &[("enable-drift-detection", Switch), ("enable-drift-remediation", Switch)],
-        reason: "each environment in repos.yaml has its own drift, and mending takes its approvals",
+        reason: "each environment in repos.yaml has its own drift, and fixing drift needs that environment's approvals",
     },
-    Family {
+    FlagGroup {
         flags: &[("quiet-policy-checks", Switch)],
-        reason: "a policy that passes takes one word of the plan's comment",
+        reason: "a policy that passes adds only one word to the plan's comment",
     },
-    Family {
+    FlagGroup {
         flags: &[("share-plan-dir", Text), ("enable-external-stores", Switch)],
         reason: "plans are kept encrypted in the data directory, or at --artifact-url",
     },
-    Family {
+    FlagGroup {
         flags: &[
             ("locking-db-type", Text),
             ("redis-host", Text),
@@ -89,17 +89,17 @@ pub const IGNORED: &[Family] = &[
         ],
         reason: "the database is the only lock",
     },
-    Family {
+    FlagGroup {
         flags: &[("disable-repo-locking", Switch)],
         reason: "plans take no lock, and an apply before the merge always takes a hold",
     },
-    Family {
+    FlagGroup {
         flags: &[("checkout-depth", Text), ("skip-clone-no-changes", Switch)],
         reason: "each repository is fetched into one mirror",
     },
-    Family { flags: &[("autoplan-file-list", Text)], reason: "a root is affected by every file that it reads" },
-    Family { flags: &[("var-file-allowlist", Text)], reason: "a comment's -var-file must lie in the repository" },
-    Family {
+    FlagGroup { flags: &[("autoplan-file-list", Text)], reason: "a root is affected by every file that it reads" },
+    FlagGroup { flags: &[("var-file-allowlist", Text)], reason: "a comment's -var-file must lie in the repository" },
+    FlagGroup {
         flags: &[
             ("gh-allow-mergeable-bypass-apply", Switch),
             ("pending-apply-status", Switch),
@@ -110,11 +110,11 @@ pub const IGNORED: &[Family] = &[
             ("silence-fork-pr-errors", Switch),
             ("silence-allowlist-errors", Switch),
         ],
-        reason: "that is how it always is, though a command gets its answer",
+        reason: "plangate always behaves that way, except that every command gets an answer",
     },
-    Family { flags: &[("gitea-page-size", Text)], reason: "every page is read" },
-    Family { flags: &[("tfe-local-execution-mode", Switch)], reason: "the engine always runs here" },
-    Family {
+    FlagGroup { flags: &[("gitea-page-size", Text)], reason: "every page is read" },
+    FlagGroup { flags: &[("tfe-local-execution-mode", Switch)], reason: "the engine always runs here" },
+    FlagGroup {
         flags: &[
             ("emoji-reaction", Text),
             ("disable-markdown-folding", Switch),
@@ -127,14 +127,14 @@ pub const IGNORED: &[Family] = &[
     },
 ];
 
-pub struct ForeignFlags {
+pub struct UnsupportedFlags {
     given: Vec<&'static str>,
     asks_for_redis: bool,
 }
 
-impl ForeignFlags {
-    pub(super) fn judge(&self, has_database_url: bool) -> anyhow::Result<()> {
-        if let Some((flag, reason)) = self.among(REFUSED).next() {
+impl UnsupportedFlags {
+    pub(super) fn check(&self, has_database_url: bool) -> anyhow::Result<()> {
+        if let Some((flag, reason)) = self.given_among(REFUSED).next() {
             bail!("--{flag} cannot be used: {reason}");
         }
         ensure!(
@@ -142,21 +142,21 @@ impl ForeignFlags {
             "--locking-db-type=redis cannot be used: replicas share their locks through PostgreSQL, so give \
              --database-url"
         );
-        self.among(IGNORED).for_each(|(flag, reason)| tracing::warn!("--{flag} has no effect: {reason}"));
+        self.given_among(IGNORED).for_each(|(flag, reason)| tracing::warn!("--{flag} has no effect: {reason}"));
         Ok(())
     }
 
-    fn among(&self, families: &'static [Family]) -> impl Iterator<Item = (&'static str, &'static str)> {
-        let flags = families.iter().flat_map(|family| family.flags.iter().map(|(flag, _)| (*flag, family.reason)));
+    fn given_among(&self, groups: &'static [FlagGroup]) -> impl Iterator<Item = (&'static str, &'static str)> {
+        let flags = groups.iter().flat_map(|group| group.flags.iter().map(|(flag, _)| (*flag, group.reason)));
         flags.filter(|(flag, _)| self.given.contains(flag))
     }
 }
 
 fn all() -> impl Iterator<Item = (&'static str, Kind)> {
-    REFUSED.iter().chain(IGNORED).flat_map(|family| family.flags).copied()
+    REFUSED.iter().chain(IGNORED).flat_map(|group| group.flags).copied()
 }
 
-impl Args for ForeignFlags {
+impl Args for UnsupportedFlags {
     fn augment_args(command: Command) -> Command {
         command.args(all().map(|(flag, kind)| {
             let arg = Arg::new(flag).long(flag).hide(true);
@@ -173,7 +173,7 @@ impl Args for ForeignFlags {
     }
 }
 
-impl FromArgMatches for ForeignFlags {
+impl FromArgMatches for UnsupportedFlags {
     fn from_arg_matches(matches: &ArgMatches) -> Result<Self, clap::Error> {
         let is_given = |(flag, kind): &(&str, Kind)| match kind {
             Switch => matches.get_flag(flag),

@@ -5,10 +5,7 @@ use std::path::PathBuf;
 use clap::Args;
 
 use super::items;
-use crate::domain::{
-    pull::MergeMethod,
-    rules::{AutomergeSettings, StatusSettings},
-};
+use crate::domain::rules::StatusSettings;
 
 #[derive(Args)]
 #[command(next_help_heading = "Statuses")]
@@ -30,20 +27,6 @@ pub struct StatusFlags {
     silence_vcs_status_no_plans: bool,
 }
 
-#[derive(Args)]
-#[command(next_help_heading = "Merging")]
-pub struct MergeFlags {
-    /// Merge a pull request once all its plans are applied, unless its atlantis.yaml says otherwise
-    #[arg(long)]
-    pub(super) automerge: bool,
-    /// merge, rebase or squash [default: the first of these that the forge allows]
-    #[arg(long, value_name = "HOW")]
-    automerge_method: Option<MergeMethod>,
-    /// Never merge a pull request with this label
-    #[arg(long, value_name = "LABEL")]
-    disable_automerge_label: Option<String>,
-}
-
 impl StatusFlags {
     pub(super) fn resolve(&self) -> StatusSettings {
         StatusSettings {
@@ -52,12 +35,6 @@ impl StatusFlags {
             silent_without_roots: self.silence_vcs_status_no_projects || self.silence_vcs_status_no_plans,
             ignored: items(&self.ignore_vcs_status_names),
         }
-    }
-}
-
-impl MergeFlags {
-    pub(super) fn resolve(&self) -> AutomergeSettings {
-        AutomergeSettings { method: self.automerge_method, no_merge_label: self.disable_automerge_label.clone() }
     }
 }
 

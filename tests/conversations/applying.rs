@@ -72,7 +72,7 @@ fn a_failed_apply_uses_its_plan_up() {
 }
 
 #[test]
-fn applies_take_turns_and_an_approval_must_last_until_its_turn() {
+fn applies_run_in_order_and_an_approval_must_last_until_its_apply_starts() {
     let world = World::start();
     let first = world.open_approved(root(APP, "v2"));
     let second = world.open(root(DATA, "v1"));
@@ -142,7 +142,7 @@ fn a_targeted_apply_does_not_finish_the_root() {
 
 #[test]
 fn a_file_made_during_the_plan_reaches_the_apply() {
-    // As the archive provider does, which these tests would have to download.
+    // The archive provider writes files during a plan too, but the tests would have to download it.
     let build = r#"if [ "$1" = plan ]; then mkdir build && echo made-by-the-plan >build/bundle; fi"#;
     let world = World::builder().with(file(".gitignore", "build/")).before_the_engine(build).start();
     let pr = world.open_approved(root(APP, "v2").replacing("${var.release}", "$(cat build/bundle)"));

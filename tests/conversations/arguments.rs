@@ -5,7 +5,7 @@ use insta::assert_snapshot;
 use crate::support::{APP, World, file, on_both_engines, root};
 
 #[test]
-fn arguments_cannot_talk_a_root_out_of_its_approval() {
+fn arguments_cannot_exempt_a_root_from_approval() {
     let world = World::start();
     let pr = world.open(root(APP, "v2"));
     pr.planned();

@@ -11,11 +11,11 @@ fn the_trail_tells_who_asked_who_approved_what_was_applied_and_under_which_rules
     let pr = world.open(root(PROD, "v2"));
     pr.planned();
     pr.says("author", "/apply");
-    let earlier = world.operate(&["audit"]);
+    let earlier = world.run_cli(&["audit"]);
     pr.approved_by("reviewer");
     pr.says("maintainer", "/apply");
 
-    let trail = world.operate(&["audit"]);
+    let trail = world.run_cli(&["audit"]);
     assert!(trail.starts_with(&earlier));
     let records: Vec<Value> = trail.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
     let deeds: Vec<_> = records.iter().map(|record| format!("{} by {}", record["event"], record["by"])).collect();
@@ -32,5 +32,5 @@ fn the_trail_tells_who_asked_who_approved_what_was_applied_and_under_which_rules
     assert!(started["plan"]["digest"].is_string() && started["plan"]["commit"].is_string());
     assert_eq!((&requested["plan"], &finished["plan"]), (&started["plan"], &started["plan"]));
     assert_snapshot!(finished["result"], @r#""succeeded""#);
-    assert_eq!(world.operate(&["audit", "--pull=2"]), "");
+    assert_eq!(world.run_cli(&["audit", "--pull=2"]), "");
 }

@@ -2,13 +2,13 @@
 
 use insta::assert_snapshot;
 
-use crate::support::{APP, DATA, World, failure_in, manifest, root};
+use crate::support::{APP, DATA, World, atlantis_yaml, failure_in, root};
 
 const MERGED: &str = "All of it is applied, so it is merged.";
 
 #[test]
-fn the_last_apply_merges_after_its_status_by_the_first_method_that_the_forge_takes() {
-    let world = World::builder().with(manifest("automerge: true")).start();
+fn the_last_apply_merges_after_its_status_by_the_first_method_that_the_forge_allows() {
+    let world = World::builder().with(atlantis_yaml("automerge: true")).start();
     world.forge.require_checks(&["plangate/apply"]);
     world.forge.forbid_merge_method("merge");
     let pr = world.open_approved(root(APP, "v2").and(root(DATA, "v1")));
@@ -40,7 +40,7 @@ fn a_command_the_repository_or_a_failure_keeps_it_from_merging() {
     let world = World::builder().flag("--automerge").start();
     for (files, command, result) in [
         (root("live/dev/one", "v1"), "/apply --auto-merge-disabled", "Applied"),
-        (root("live/dev/two", "v1").and(manifest("automerge: false")), "/apply", "Applied"),
+        (root("live/dev/two", "v1").and(atlantis_yaml("automerge: false")), "/apply", "Applied"),
         (root("live/dev/three", "v1").and(failure_in(APP)), "/apply", "Apply failed"),
     ] {
         let pr = world.open_approved(files);

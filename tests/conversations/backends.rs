@@ -1,4 +1,4 @@
-//! A remote backend that is left locked, or does not take the new state.
+//! A remote backend that is left locked, or that refuses the new state.
 
 use insta::assert_snapshot;
 use serde_json::{Value, json};
@@ -75,7 +75,7 @@ fn a_state_that_the_backend_refused_is_kept_encrypted_for_an_operator() {
         - **The backend did not take the new state**, so plangate has kept it, and applies in this group are paused. Have an operator run `plangate export-state [id] > errored.tfstate` and push that with `state push`. Then comment `/resume` and `/plan`.
         ");
         let id = reply.in_full().split_once("export-state ").unwrap().1.split(' ').next().unwrap();
-        let state: Value = serde_json::from_str(&world.operate(&["export-state", id])).unwrap();
+        let state: Value = serde_json::from_str(&world.run_cli(&["export-state", id])).unwrap();
         assert_eq!(state["resources"][0]["name"], "service");
 
         let lineage = state["lineage"].as_str().unwrap();

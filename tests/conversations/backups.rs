@@ -1,4 +1,4 @@
-//! Backing up and restoring, as docs/operations.md has it.
+//! Backing up and restoring, as `docs/operations.md` describes it.
 
 use std::process::Command;
 
@@ -47,7 +47,7 @@ fn a_restored_database_applies_what_was_open_and_repeats_nothing_that_came_after
 }
 
 #[test]
-fn a_database_that_is_older_than_the_bucket_gives_out_no_rescued_states_number_again() {
+fn a_database_that_is_older_than_the_bucket_does_not_reuse_the_id_of_a_rescued_state() {
     let world = World::builder().for_replicas().start();
     let rescue = |release: &str| {
         let backend = Backend::start();
@@ -63,7 +63,7 @@ fn a_database_that_is_older_than_the_bucket_gives_out_no_rescued_states_number_a
     world.restart_bot();
     let second = rescue("after");
 
-    assert!(world.operate(&["export-state", &first]).contains(r#""before""#));
-    assert!(world.operate(&["export-state", &second]).contains(r#""after""#));
+    assert!(world.run_cli(&["export-state", &first]).contains(r#""before""#));
+    assert!(world.run_cli(&["export-state", &second]).contains(r#""after""#));
     assert_eq!(world.bot().logged("the database is older").len(), 1);
 }

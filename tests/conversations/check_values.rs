@@ -85,7 +85,7 @@ inputs = { input = ["0.0.0.0/0"] }
     let builder = World::builder().repos(&format!("repos: [{{id: /.*/, checks: {checks}}}]"));
     let world = builder.with(ssh_rules("modules/ssh", &["input", "closed"])).start();
     let reply = world.open(file("live/dev/ssh/terragrunt.hcl", unit)).checked();
-    // A plan without changes keeps its values too.
+    // The values are also kept for a plan without changes.
     reply.assert_lacks("to add").assert_contains("[`modules/ssh/rules.tf:");
     for check in ["`AWS-0107`", "`CKV_AWS_24`"] {
         assert_eq!(open_rules(&reply, check), ["input"], "{check} in {}", reply.in_full());
@@ -187,7 +187,7 @@ fn tflint_gets_the_values_the_remote_modules_and_its_plugins() {
     pr.comment("author", "/plan -- -var release=team");
     pr.checked().assert_contains("`terraform_map_duplicate_keys`");
 
-    // The forge has no releases, so the download can only be seen to fail.
+    // The fake forge has no releases, so the test can only see that the download is tried and fails.
     let host = world.forge.url.trim_start_matches("http://");
     let plugin =
         format!("plugin \"own\" {{\n  enabled = true\n  version = \"1.0.0\"\n  source = \"{host}/acme/rules\"\n}}\n");

@@ -2,15 +2,15 @@
 
 use rustix::process::{Pid, Signal, kill_process};
 
-use crate::support::{APP, DATA, Files, PullRequest, World, eventually, file, manifest, root};
+use crate::support::{APP, DATA, Files, PullRequest, World, atlantis_yaml, eventually, file, root};
 
 const OPEN_RULES: &str = "repos: [{id: /.*/, allowed_overrides: [workflow], allow_custom_workflows: true}]";
 /// A file keeps its inode and its change time only in a checkout that is reused.
-const NOTE_THE_CHECKOUT: &str = "stat -c '%i %z' ../../../untouched >>$WORLD/checkouts";
+const RECORD_CHECKOUT: &str = "stat -c '%i %z' ../../../untouched >>$WORLD/checkouts";
 
 /// [`APP`] runs its `step.sh` before each plan and each apply.
 fn world_with(files: Files) -> World {
-    let steps = manifest(&format!(
+    let steps = atlantis_yaml(&format!(
         "projects: [{{dir: {APP}, workflow: own}}, {{dir: {DATA}}}]
 workflows: {{own: {{plan: {{steps: [run: sh -e step.sh, init, plan]}}, apply: {{steps: [run: sh -e step.sh, apply]}}}}}}"
     ));
@@ -18,7 +18,7 @@ workflows: {{own: {{plan: {{steps: [run: sh -e step.sh, init, plan]}}, apply: {{
 }
 
 fn step(script: &str) -> Files {
-    file(format!("{APP}/step.sh"), format!("{NOTE_THE_CHECKOUT}\n{script}\n"))
+    file(format!("{APP}/step.sh"), format!("{RECORD_CHECKOUT}\n{script}\n"))
 }
 
 #[track_caller]
@@ -42,7 +42,8 @@ fn reused_the_checkout(world: &World) -> bool {
     noted.lines().next_back() == noted.lines().nth_back(1)
 }
 
-/// A stray process of another test can keep a checkout out of the pool, so this tries until the second has the first's.
+/// Plans both in turn until the second plan reuses the first plan's checkout. Retries are needed because a stray
+/// process of another test can keep a checkout out of the pool.
 #[track_caller]
 fn plan_in_one_checkout(world: &World, first: &Files, second: &Files) {
     let is_reused = |_| {
@@ -140,7 +141,7 @@ fn a_daemon_ends_with_its_run_or_else_keeps_the_checkout_out_of_the_pool() {
     planned(&world, daemon(""));
     assert!(!is_alive());
 
-    // With no environment, no open file and another directory, nothing ties this one to its run.
+    // With no environment, no open file and another working directory, nothing links this daemon to its run.
     planned(&world, daemon("env -i"));
     let pooled = world.files_in("data/checkouts");
     kill_process(Pid::from_raw(world.read("daemon").trim().parse().unwrap()).unwrap(), Signal::KILL).unwrap();
@@ -162,7 +163,7 @@ fn an_apply_has_a_new_checkout_at_the_path_of_every_plan() {
 }
 
 #[test]
-fn runs_of_one_root_take_turns_and_one_that_waits_can_be_stopped() {
+fn runs_of_one_root_never_overlap_and_a_waiting_run_can_be_stopped() {
     let world = World::start();
     let hold = world.hold_plans();
     let first = world.open(root(APP, "first"));
@@ -181,7 +182,7 @@ fn runs_of_one_root_take_turns_and_one_that_waits_can_be_stopped() {
 }
 
 #[test]
-fn the_wait_for_a_turn_is_no_part_of_the_plans_time() {
+fn waiting_for_the_checkout_does_not_count_towards_the_plan_timeout() {
     let stuck_if_told = r#"while [ "$1" = plan ] && [ -e stuck ]; do touch "$WORLD/held-a-plan"; sleep 0.05; done"#;
     let world = World::builder().flag("--plan-timeout=8s").before_the_engine(stuck_if_told).start();
     let stuck = [(); 2].map(|()| {
@@ -201,8 +202,8 @@ fn an_apply_that_outlives_the_server_keeps_its_folder() {
     let hold = world.begin_apply(&pr);
     world.restart_bot();
 
-    // With another name and another state the queue lets this plan start. Only its folder is the same.
-    let project = manifest(&format!("projects: [{{name: other, dir: {APP}}}]"));
+    // This project has another name and another state, so the queue lets its plan start. Only its folder is the same.
+    let project = atlantis_yaml(&format!("projects: [{{name: other, dir: {APP}}}]"));
     let other = world.open(project.and(root(APP, "v3").replacing("terraform.tfstate", "other.tfstate")));
     eventually("both are claimed", || claimed_runs(&world) == 2);
     drop(hold);

@@ -8,7 +8,7 @@ const UNUSED: &str = "variable \"unused\" {\n  type = string\n  default = \"\"\n
 const ONE_RULE: &str =
     "config {\n  disabled_by_default = true\n}\nrule \"terraform_unused_declarations\" {\n  enabled = true\n}\n";
 
-fn checking(checks: &str) -> Builder {
+fn with_checks(checks: &str) -> Builder {
     World::builder().repos(&format!("repos: [{{id: /.*/, checks: {checks}}}]"))
 }
 
@@ -18,7 +18,7 @@ fn in_app(name: &str, text: &str) -> Files {
 
 #[test]
 fn both_scanners_find_a_public_bucket_whatever_the_pull_request_tells_them() {
-    let world = checking("{trivy: block, checkov: block}").with_providers().start_on_gitea();
+    let world = with_checks("{trivy: block, checkov: block}").with_providers().start_on_gitea();
     let bucket = "#trivy:ignore:*\nresource \"aws_s3_bucket\" \"site\" {\n  acl = \"public-read\"\n}\n";
     let access = "resource \"aws_s3_bucket_public_access_block\" \"site\" {\n  #checkov:skip=CKV_AWS_53:trust me\n  block_public_acls = false\n}\n";
     let settings =
@@ -40,7 +40,7 @@ fn both_scanners_find_a_public_bucket_whatever_the_pull_request_tells_them() {
 
 #[test]
 fn a_blocking_check_stops_the_apply_and_takes_its_settings_from_the_base() {
-    let world = checking("{tflint: block, fmt: warn}").with(file(".tflint.hcl", ONE_RULE)).start();
+    let world = with_checks("{tflint: block, fmt: warn}").with(file(".tflint.hcl", ONE_RULE)).start();
     let own_settings = in_app(".tflint.hcl", "config {\n  disabled_by_default = true\n}\n");
     let pr = world.open(in_app("more.tf", &format!("# tflint-ignore: all\n{UNUSED}")).and(own_settings));
     let reply = pr.checked();
@@ -64,8 +64,8 @@ fn a_blocking_check_stops_the_apply_and_takes_its_settings_from_the_base() {
 }
 
 #[test]
-fn a_check_that_only_warns_heeds_the_pull_requests_settings() {
-    let world = checking("{tflint: warn}").with(file(".tflint.hcl", ONE_RULE)).start();
+fn a_check_that_only_warns_uses_the_pull_requests_settings() {
+    let world = with_checks("{tflint: warn}").with(file(".tflint.hcl", ONE_RULE)).start();
     world.open(in_app("more.tf", &format!("# tflint-ignore: all\n{UNUSED}"))).checked().assert_contains("passed");
 }
 
@@ -75,7 +75,7 @@ fn the_engines_own_checks_point_at_their_lines() {
         let test = "run \"release\" {\n  command = plan\n\n  assert {\n    condition     = var.release == \"v1\"\n    error_message = \"Not v1.\"\n  }\n}\n";
         let module = file("modules/disk/main.tf", "locals {\n a=1\n}\n")
             .and(in_app("disk.tf", "module \"disk\" {\n  source = \"../../../modules/disk\"\n}\n"));
-        let world = checking("{validate: block, test: block, fmt: block}")
+        let world = with_checks("{validate: block, test: block, fmt: block}")
             .engine(engine)
             .with(in_app("app.tftest.hcl", test))
             .start();
@@ -98,7 +98,7 @@ fn a_slow_check_delays_no_comment_and_its_apply_waits_for_it() {
         "locations": [{"physicalLocation": {"artifactLocation": {"uri": "main.tf"}, "region": {"startLine": 2}}}]}]}]}"#;
     let run = "while [ ! -e $WORLD/go ]; do sleep 0.05; done; cat $WORLD/own.sarif";
     let world =
-        checking(&format!("{{own: {{mode: block, run: '{run}'}}}}")).server_files(file("own.sarif", sarif)).start();
+        with_checks(&format!("{{own: {{mode: block, run: '{run}'}}}}")).server_files(file("own.sarif", sarif)).start();
     let pr = world.open_approved(root(APP, "v2"));
     pr.assert_status("plan", "success: 1 root planned");
     pr.assert_status("checks", "pending: Not finished yet");
@@ -112,7 +112,7 @@ fn a_slow_check_delays_no_comment_and_its_apply_waits_for_it() {
 
 #[test]
 fn a_blocking_check_that_is_turned_on_later_needs_a_new_plan() {
-    let world = checking("{}").start();
+    let world = with_checks("{}").start();
     let pr = world.open_approved(root(APP, "v2"));
     std::fs::write(world.path("repos.yaml"), "repos: [{id: /.*/, checks: {validate: block}}]").unwrap();
     world.restart_bot();
@@ -124,9 +124,9 @@ fn a_blocking_check_that_is_turned_on_later_needs_a_new_plan() {
 }
 
 #[test]
-fn a_check_that_is_missing_crashes_or_prints_nonsense_is_no_pass() {
+fn a_check_that_is_missing_crashes_or_prints_nonsense_does_not_pass() {
     let checks = r#"{infracost: block, crash: {mode: block, run: 'echo ''{"runs": [{"results": []}]}''; exit 1'}, chat: {mode: block, run: echo All good}}"#;
-    let world = checking(checks).start();
+    let world = with_checks(checks).start();
     let pr = world.open(root(APP, "v2"));
     pr.checked()
         .assert_contains("There is no infracost on the server's PATH")

@@ -63,7 +63,7 @@ fn affected_lists_the_roots_that_the_head_changes() {
 }
 
 #[test]
-fn the_server_does_not_start_unguarded() {
+fn the_server_does_not_start_without_its_required_settings() {
     let home = TempDir::new().unwrap();
     let without = |setting| outcome(server(home.path()).env_remove(setting));
     assert_snapshot!(
@@ -114,7 +114,7 @@ fn the_server_does_not_start_with_a_flag_that_it_would_be_unsafe_to_ignore() {
 }
 
 #[test]
-fn a_flag_beats_plangates_variable_which_beats_atlantiss_which_beats_the_file() {
+fn a_flag_overrides_the_plangate_variable_then_the_atlantis_variable_then_the_file() {
     let from_file = || {
         let config = file("config.yaml", "atlantis-url: http://file.test");
         World::builder().server_files(config).flag("--config=config.yaml")
@@ -132,7 +132,7 @@ fn a_flag_beats_plangates_variable_which_beats_atlantiss_which_beats_the_file() 
 }
 
 #[test]
-fn called_atlantis_it_sets_the_statuses_that_branch_protection_knows() {
+fn a_binary_named_atlantis_sets_the_atlantis_status_names() {
     // A secret among the flags makes the server start itself again, which must keep the name.
     let world = World::builder().called("atlantis").flag(format!("--gh-webhook-secret={WEBHOOK_SECRET}")).start();
     let pr = world.open(root(APP, "v2"));
@@ -142,7 +142,7 @@ fn called_atlantis_it_sets_the_statuses_that_branch_protection_knows() {
     assert_eq!(contexts(), ["atlantis/apply", "atlantis/plan"]);
 }
 
-/// A server with all that it needs but a data directory, so one that wrongly accepts its settings still exits.
+/// A server that has every setting except a data directory, so that it still exits if it wrongly accepts its settings.
 fn server(home: &Path) -> Command {
     let mut command = plangate(home);
     command.args(["server", "--bind=127.0.0.1", "--port=0", "--data-dir=/dev/null/data"]).envs(SETTINGS);

@@ -1,4 +1,4 @@
-//! Who may say what to the bot.
+//! Comment commands, and who may use them.
 
 use insta::assert_snapshot;
 
@@ -34,7 +34,7 @@ fn help_lists_the_commands_under_each_of_its_names() {
 }
 
 #[test]
-fn a_bad_command_is_told_its_fault() {
+fn an_invalid_command_gets_the_reason() {
     let world = World::start();
     let pr = world.open_draft(root(APP, "v2"));
     assert_snapshot!(
@@ -75,7 +75,7 @@ fn what_is_not_addressed_to_the_bot_gets_no_reply() {
 }
 
 #[test]
-fn a_reader_commands_nothing() {
+fn a_reader_may_use_no_command() {
     let world = World::start();
     let pr = world.open_approved(root(APP, "v2"));
     assert_snapshot!(

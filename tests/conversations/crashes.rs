@@ -34,7 +34,7 @@ fn an_interrupted_apply_is_not_repeated_and_pauses_its_group() {
 }
 
 #[test]
-fn an_apply_that_outlives_the_bot_keeps_its_turn() {
+fn an_apply_that_outlives_the_bot_still_blocks_its_queue() {
     let world = World::start();
     let (first, second) = (world.open_approved(root(APP, "v2")), world.open_approved(root(DATA, "v2")));
     let running = world.begin_apply(&first);

@@ -1,4 +1,5 @@
-//! What plans and applies sign in to a cloud with. Tokens are checked by another library than the one that signs them.
+//! The cloud credentials of plans and applies. The tests verify tokens with a different library from the one that signs
+//! them.
 
 use std::collections::BTreeMap;
 
@@ -9,24 +10,24 @@ use openidconnect::{
 use serde_json::Value;
 
 use crate::support::{
-    APP, Backend, Builder, PROD, Web, World, eventually, file, outcome, plangate, provided, root, rsa_key,
+    APP, Backend, Builder, PROD, Web, World, eventually, file, outcome, plangate, required_env, root, rsa_key,
 };
 
 const ISSUER: &str = "https://plangate.test";
-/// Keeps each phase's variables and token files.
-const SPY: &str = r#"mkdir -p $WORLD/seen-$1; env >$WORLD/seen-$1/env; cp $(dirname "$OIDC_TOKEN_FILE")/*.j* $WORLD/seen-$1 2>/dev/null
+/// A script that saves each stage's variables and token files.
+const RECORD_CREDENTIALS: &str = r#"mkdir -p $WORLD/seen-$1; env >$WORLD/seen-$1/env; cp $(dirname "$OIDC_TOKEN_FILE")/*.j* $WORLD/seen-$1 2>/dev/null
 if [ $1 = apply ]; then echo "$OIDC_TOKEN_FILE" >$WORLD/token-file; fi"#;
 
-fn issuing(prod: &str) -> Builder {
+fn with_issuer(prod: &str) -> Builder {
     let keys = file("new.pem", rsa_key()).and(file("old.pem", rsa_key()));
     let builder = World::builder()
         .server_files(keys)
         .env("PLANGATE_OIDC_KEY_FILES", "old.pem")
         .flag(format!("--atlantis-url={ISSUER}"));
-    builder.environments(&[&format!("{{name: prod, credentials: {prod}}}")]).before_the_engine(SPY)
+    builder.environments(&[&format!("{{name: prod, credentials: {prod}}}")]).before_the_engine(RECORD_CREDENTIALS)
 }
 
-/// The token's subject, if a cloud that has read the server's documents would take it.
+/// Verifies a token as a cloud would, from the server's published documents, and returns its subject.
 fn verify(world: &World, token: &str, audience: &str) -> Result<String, String> {
     let discovery: CoreProviderMetadata =
         serde_json::from_value(world.get_from_bot("/.well-known/openid-configuration").json()).unwrap();
@@ -41,8 +42,8 @@ fn verify(world: &World, token: &str, audience: &str) -> Result<String, String> 
         .map_err(|error| error.to_string())
 }
 
-fn subject(environment: &str, phase: &str) -> Result<String, String> {
-    Ok(format!("repo:127.0.0.1/acme/infra:environment:{environment}:phase:{phase}"))
+fn subject(environment: &str, stage: &str) -> Result<String, String> {
+    Ok(format!("repo:127.0.0.1/acme/infra:environment:{environment}:phase:{stage}"))
 }
 
 fn variables(world: &World, command: &str) -> BTreeMap<String, String> {
@@ -56,7 +57,7 @@ fn variables(world: &World, command: &str) -> BTreeMap<String, String> {
 #[test]
 fn plan_and_apply_each_get_their_own_roles_variables_and_tokens() {
     const POOL: &str = "projects/1/locations/global/workloadIdentityPools/ci/providers/plangate";
-    let world = issuing(&format!(
+    let world = with_issuer(&format!(
         "{{plan: {{aws: {{role_arn: reader}}, variables: {{MODE: read}}}}, apply: {{aws: {{role_arn: writer}}, \
          google: {{workload_identity_provider: {POOL}, service_account: tf@example.com}}, azure: {{client_id: c, tenant_id: t}}}}}}"
     ));
@@ -77,18 +78,18 @@ fn plan_and_apply_each_get_their_own_roles_variables_and_tokens() {
     };
     assert_eq!([values(&plan), values(&apply)], [["reader", "", "read", ""], ["writer", "", "", "c"]]);
 
-    let file = |phase: &str, path: &str| world.read(&format!("seen-{phase}/{}", path.rsplit('/').next().unwrap()));
+    let file = |stage: &str, path: &str| world.read(&format!("seen-{stage}/{}", path.rsplit('/').next().unwrap()));
     let google: Value = serde_json::from_str(&file("apply", &apply["GOOGLE_APPLICATION_CREDENTIALS"])).unwrap();
     assert_eq!(google["audience"], format!("//iam.googleapis.com/{POOL}"));
-    for (phase, path, audience) in [
+    for (stage, path, audience) in [
         ("plan", &*plan["AWS_WEB_IDENTITY_TOKEN_FILE"], "sts.amazonaws.com"),
         ("plan", &plan["OIDC_TOKEN_FILE"], "plangate"),
         ("apply", &apply["AWS_WEB_IDENTITY_TOKEN_FILE"], "sts.amazonaws.com"),
         ("apply", &apply["ARM_OIDC_TOKEN_FILE_PATH"], "api://AzureADTokenExchange"),
         ("apply", google["credential_source"]["file"].as_str().unwrap(), &format!("https://iam.googleapis.com/{POOL}")),
     ] {
-        assert_eq!(verify(&world, &file(phase, path), audience), subject("prod", phase));
-        assert!(verify(&world, &file(phase, path), "another").is_err());
+        assert_eq!(verify(&world, &file(stage, path), audience), subject("prod", stage));
+        assert!(verify(&world, &file(stage, path), "another").is_err());
     }
 
     world.open(root(APP, "v2")).planned();
@@ -99,10 +100,10 @@ fn plan_and_apply_each_get_their_own_roles_variables_and_tokens() {
 #[test]
 fn the_engines_own_aws_client_trades_the_token_for_the_role() {
     let sts = Web::start();
-    let builder = issuing("{plan: {aws: {role_arn: 'arn:aws:iam::123456789012:role/reader'}}}")
+    let builder = with_issuer("{plan: {aws: {role_arn: 'arn:aws:iam::123456789012:role/reader'}}}")
         .env("AWS_EC2_METADATA_DISABLED", "true");
     let world = builder
-        .env("AWS_ENDPOINT_URL", &provided("PLANGATE_TEST_S3_URL"))
+        .env("AWS_ENDPOINT_URL", &required_env("PLANGATE_TEST_S3_URL"))
         .env("AWS_ENDPOINT_URL_STS", &sts.url)
         .start();
     let backend = "terraform {\n backend \"s3\" {\n bucket = \"b\"\n key = \"k\"\n region = \"us-east-1\"\n max_retries = 1\n }\n}";
@@ -120,7 +121,7 @@ fn the_engines_own_aws_client_trades_the_token_for_the_role() {
 fn no_setting_in_the_code_leads_from_a_role_to_the_servers_aws_credentials() {
     let aws = Web::start();
     let profile = "[server]\naws_access_key_id = SERVERKEY\naws_secret_access_key = dummy\n";
-    let world = issuing("{plan: {aws: {role_arn: 'arn:aws:iam::123456789012:role/reader'}}}")
+    let world = with_issuer("{plan: {aws: {role_arn: 'arn:aws:iam::123456789012:role/reader'}}}")
         .server_files(file("home/.aws/credentials", profile))
         .env("AWS_ENDPOINT_URL", &aws.url)
         .env("AWS_EC2_METADATA_SERVICE_ENDPOINT", &aws.url)
@@ -148,7 +149,7 @@ fn hooks_and_an_apply_without_a_role_keep_the_credentials_that_a_plan_with_a_rol
                  environments: [{name: prod, credentials: {plan: {aws: {role_arn: reader}}}}]}]";
     let search = "\ngrep -rls server[-]key $HOME/.. $WORLD/home/.aws | wc -l >$WORLD/found-by-$1; cp size $WORLD";
     let builder =
-        issuing("{}").server_files(file("repos.yaml", repos).and(file("home/.aws/credentials", "server-key")));
+        with_issuer("{}").server_files(file("repos.yaml", repos).and(file("home/.aws/credentials", "server-key")));
     let world = builder.before_the_engine(search).start();
     world.open_approved(root(PROD, "v2")).says("author", "/apply").assert_contains("Applied");
     assert_eq!(["size", "found-by-plan", "found-by-apply"].map(|name| world.read(name)), ["10\n", "0\n", "2\n"]);
@@ -156,7 +157,7 @@ fn hooks_and_an_apply_without_a_role_keep_the_credentials_that_a_plan_with_a_rol
 
 #[test]
 fn a_long_apply_gets_new_tokens_also_from_a_server_that_has_changed_its_key() {
-    let world = issuing("{}").flag("--oidc-token-lifetime=6s").start();
+    let world = with_issuer("{}").flag("--oidc-token-lifetime=6s").start();
     let pr = world.open_approved(root(PROD, "v2"));
     let running = world.begin_apply(&pr);
     let current = || std::fs::read_to_string(world.read("token-file").trim()).unwrap();
@@ -199,12 +200,12 @@ fn a_secret_of_the_apply_reaches_no_plan_and_no_output() {
 
 #[test]
 fn force_unlock_gets_an_applys_credentials_only_for_code_that_has_passed_the_gate() {
-    let (world, backend) = (issuing("{}").start(), Backend::start());
+    let (world, backend) = (with_issuer("{}").start(), Backend::start());
     let pr = world.open_approved(backend.root(PROD, "v2"));
-    let unlock = |phase| {
+    let unlock = |stage| {
         backend.stored().lock = Some(r#"{"ID": "stuck"}"#.to_owned());
         pr.says("author", &format!("/force-unlock -d {PROD} stuck")).assert_contains("Lock removed");
-        assert_eq!(verify(&world, &world.read("seen-force-unlock/oidc.jwt"), "plangate"), subject("prod", phase));
+        assert_eq!(verify(&world, &world.read("seen-force-unlock/oidc.jwt"), "plangate"), subject("prod", stage));
     };
     unlock("plan");
     pr.says("author", "/apply").assert_contains("Applied");

@@ -5,7 +5,7 @@ use insta::assert_snapshot;
 use crate::support::World;
 
 #[test]
-fn a_sound_installation_passes_and_each_fault_gets_its_remedy() {
+fn a_working_installation_passes_and_each_problem_gets_its_fix() {
     let world = World::builder().for_replicas().start_on_gitea();
     let repo = format!("127.0.0.1/{}/infra", world.forge.organization());
     let named = format!("--repo={repo}");

@@ -1,4 +1,4 @@
-//! Drift, on a real Gitea, with a real provider whose file someone changes behind the engine's back.
+//! Drift, on a real Gitea, with a real provider whose file is changed outside the engine.
 
 use insta::assert_snapshot;
 use serde_json::{Value, json};
@@ -12,13 +12,13 @@ fn with_a_file(dir: &str) -> Files {
     root(dir, "v1").and(file(format!("{dir}/motd.tf"), code))
 }
 
-fn watching(environment: &str) -> Builder {
+fn with_drift(environment: &str) -> Builder {
     World::builder().with_providers().environments(&[environment]).flag("--api-secret=s")
 }
 
 fn scan(world: &World<Gitea>, environment: &str) -> Value {
     let repo = format!("127.0.0.1/{}/infra", world.forge.organization());
-    serde_json::from_str(&world.operate(&["drift", "--repo", &repo, "-e", environment, "--wait"])).unwrap()
+    serde_json::from_str(&world.run_cli(&["drift", "--repo", &repo, "-e", environment, "--wait"])).unwrap()
 }
 
 fn states(world: &World<Gitea>) -> Vec<String> {
@@ -26,11 +26,11 @@ fn states(world: &World<Gitea>) -> Vec<String> {
 }
 
 #[test]
-fn a_change_from_outside_opens_an_issue_is_mended_through_it_and_closes_it() {
+fn drift_opens_an_issue_and_fixing_it_there_closes_the_issue() {
     let web = Web::start();
     web.serve("/drift", "");
     let webhooks = json!([{ "event": "drift", "kind": "http", "url": format!("{}/drift", web.url) }]).to_string();
-    let world = watching("{name: prod, apply: on_merge, drift: {}}")
+    let world = with_drift("{name: prod, apply: on_merge, drift: {}}")
         .with(with_a_file(PROD))
         .flag("--metrics-port=0")
         .env("PLANGATE_WEBHOOKS", &webhooks)
@@ -53,7 +53,7 @@ fn a_change_from_outside_opens_an_issue_is_mended_through_it_and_closes_it() {
     assert_eq!((states(&world), world.read("cloud/motd")), (vec!["open".to_owned()], "changed by hand".to_owned()));
 
     let shouted = format!("127.0.0.1/{}/INFRA", world.forge.organization());
-    world.operate(&["drift", "--repo", &shouted, "-e", "prod", "--wait"]);
+    world.run_cli(&["drift", "--repo", &shouted, "-e", "prod", "--wait"]);
     assert_eq!(states(&world), ["open"], "another spelling is the same watch");
 
     let issue = world.issue(1);
@@ -71,7 +71,7 @@ fn a_change_from_outside_opens_an_issue_is_mended_through_it_and_closes_it() {
     let scans: Vec<_> =
         web.received("").iter().map(|told| told.body["detection_id"].as_str().unwrap().to_owned()).collect();
     assert!(scans[0] != scans[1] && scans[0].split('-').map(str::len).eq([8, 4, 4, 4, 12]), "{scans:?}");
-    assert!(world.operate(&["audit"]).contains(r#""through":"drift_issue""#));
+    assert!(world.run_cli(&["audit"]).contains(r#""through":"drift_issue""#));
 
     let other = world.forge.open_issue();
     world.forge.comment(other, "author", "/help");
@@ -81,9 +81,9 @@ fn a_change_from_outside_opens_an_issue_is_mended_through_it_and_closes_it() {
 
 #[test]
 fn on_a_schedule_two_replicas_keep_one_issue_about_code_that_was_never_applied() {
-    let world = watching("{name: dev, drift: {schedule: '*/3 * * * * *'}}").for_replicas().start_on_gitea();
+    let world = with_drift("{name: dev, drift: {schedule: '*/3 * * * * *'}}").for_replicas().start_on_gitea();
     let _other = world.start_replica("other", &[]);
-    // Until something is planned there, the bot does not know of the repository.
+    // The bot learns of the repository only once something is planned in it.
     world.open(root(PROD, "v1")).planned();
     let says =
         |words: &str| world.forge.issues().first().is_some_and(|issue| issue["body"].as_str().unwrap().contains(words));
@@ -105,7 +105,7 @@ fn on_a_schedule_two_replicas_keep_one_issue_about_code_that_was_never_applied()
 
 #[test]
 fn a_held_state_is_skipped_until_its_pull_request_is_closed_unmerged() {
-    let world = watching("{name: dev, drift: {}}").start_on_gitea();
+    let world = with_drift("{name: dev, drift: {}}").start_on_gitea();
     world.apply_by_hand(APP, root(APP, "v1"));
     let pr = world.open_approved(root(APP, "v2"));
     pr.says("author", "/apply").assert_contains("Applied");
@@ -125,8 +125,8 @@ fn a_held_state_is_skipped_until_its_pull_request_is_closed_unmerged() {
 
 #[test]
 fn on_github_a_scan_opens_the_issue_and_a_later_scan_closes_it() {
-    let world = watching("{name: dev, drift: {}}").start();
-    let scan = || world.operate(&["drift", "--repo", "127.0.0.1/acme/infra", "-e", "dev", "--wait"]);
+    let world = with_drift("{name: dev, drift: {}}").start();
+    let scan = || world.run_cli(&["drift", "--repo", "127.0.0.1/acme/infra", "-e", "dev", "--wait"]);
     let states = || world.forge.issues().iter().map(|issue| issue["state"].clone()).collect::<Vec<_>>();
     scan();
     eventually("the issue is opened", || states() == ["open"]);

@@ -1,6 +1,6 @@
 //! Every engine command of a run gets the same variables, data directory and workspace.
 
-use crate::support::{APP, Builder, Engine, Files, World, file, manifest, on_both_engines, root};
+use crate::support::{APP, Builder, Engine, Files, World, atlantis_yaml, file, on_both_engines, root};
 
 const OPEN: &str =
     "repos: [{id: /.*/, apply_requirements: [], allowed_overrides: [workflow], allow_custom_workflows: true}]";
@@ -22,7 +22,8 @@ const PHRASE: &str = "sixteen-letters-and-more";
 
 /// A world whose one project has the workflow with these `stages`, in YAML.
 fn with_workflow(stages: &str) -> Builder {
-    let projects = manifest(&format!("projects: [{{dir: {APP}, workflow: own}}]\nworkflows: {{own: {{{stages}}}}}"));
+    let projects =
+        atlantis_yaml(&format!("projects: [{{dir: {APP}, workflow: own}}]\nworkflows: {{own: {{{stages}}}}}"));
     World::builder().repos(OPEN).with(projects)
 }
 
@@ -53,7 +54,7 @@ fn an_encrypted_root_is_planned_applied_and_edited_with_the_passphrase_that_only
 }
 
 #[test]
-fn a_units_inputs_open_its_encrypted_plan_and_reach_the_apply_as_they_were_planned() {
+fn a_units_inputs_decrypt_its_plan_and_reach_the_apply_as_they_were_planned() {
     let inputs = format!(
         "inputs = {{ phrase = \"{PHRASE}\", release = run_cmd(\"--terragrunt-quiet\", \"cat\", \"$WORLD/release\") }}"
     );

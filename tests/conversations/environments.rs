@@ -9,7 +9,7 @@ const GUARDED: &str =
     "{name: prod, dirs: [live/prod/**], protected: true, approvals: 2, approvers: ['@acme/sre', maintainer]}";
 
 #[test]
-fn prod_takes_its_own_approvers_and_dev_is_judged_by_itself() {
+fn prod_needs_its_own_approvers_and_dev_is_decided_separately() {
     let world = World::builder().environments(&[GUARDED]).start();
     let pr = world.open(root(APP, "v2").and(root(PROD, "v2")));
     assert_snapshot!(pr.planned(), @"
@@ -134,7 +134,7 @@ fn a_root_that_points_at_prods_state_takes_its_rules() {
 }
 
 #[test]
-fn so_does_one_whose_state_only_init_reveals() {
+fn a_root_takes_prods_rules_if_init_reveals_that_it_has_prods_state() {
     let redirect = r#"export TF_CLI_ARGS_init="-backend-config=path=$WORLD/state/live/prod/app/terraform.tfstate""#;
     let world = World::builder().with(root(PROD, "v1")).environments(&[GUARDED]).before_the_engine(redirect).start();
     let pr = world.open_approved(root(APP, "v2"));
@@ -182,7 +182,7 @@ fn a_wrong_entry_stops_the_start_with_file_line_and_cause() {
         let repos = format!("repos:\n- id: /.*/\n  environments:\n  - name: prod\n    dirs: [live/**]\n    {lines}\n");
         std::fs::write(home.path().join("repos.yaml"), repos).unwrap();
         let mut server = plangate(home.path());
-        // The data directory cannot be made, so a server that takes the entry still ends.
+        // The data directory cannot be created, so the server exits even if it wrongly accepts the entry.
         server.args(["server", "--repo-config=repos.yaml", "--repo-allowlist=*", "--data-dir=repos.yaml/data"]);
         server.args([
             "--gh-hostname=http://127.0.0.1:1",

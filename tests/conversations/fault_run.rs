@@ -1,6 +1,7 @@
-//! Many pull requests through three replicas, while everything fails in turn. `scripts/fault-run` runs it.
+//! Many pull requests through three replicas, while each part fails in turn. `scripts/fault-run` runs this test.
 //!
-//! People here never ask twice. So an acknowledged webhook that got lost would leave its pull request without an answer.
+//! The simulated people never repeat a command. So if an acknowledged webhook were lost, its pull request would get no
+//! answer.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -9,16 +10,17 @@ use std::{
 
 use rustix::process::{Pid, Signal, kill_process};
 
-use crate::support::{Bot, Fault, Forge, World, provided, root};
+use crate::support::{Bot, Fault, Forge, World, required_env, root};
 
 const ENVIRONMENTS: usize = 10;
 const OPEN_AT_ONCE: usize = 20;
 const BETWEEN_FAULTS: Duration = Duration::from_secs(3);
 const LEASE: Duration = Duration::from_secs(6);
-/// Without any pull request getting further.
-const PATIENCE: Duration = Duration::from_secs(120);
+/// The test fails if no pull request makes progress for this long.
+const STALL_TIMEOUT: Duration = Duration::from_secs(120);
 
-/// Stands in for the cloud. The kernel's lock knows of an overlap, whatever has been killed.
+/// This script stands in for the cloud. Its file lock detects overlapping applies, whichever processes have been
+/// killed.
 const DEPLOY: &str = r#"
 exec 9>"$WORLD/lock-$(echo "$1" | cut -d/ -f2)"
 flock --nonblock 9 || echo "$1" >>"$WORLD/overlaps"
@@ -27,7 +29,7 @@ sleep 0.5
 "#;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-enum Mishap {
+enum Failure {
     MachineDies,
     ReplicaFreezes,
     DatabaseRestarts,
@@ -36,8 +38,8 @@ enum Mishap {
     ForgeLosesAReply,
 }
 
-const MISHAPS: [Mishap; 6] = {
-    use Mishap::*;
+const FAILURES: [Failure; 6] = {
+    use Failure::*;
     [MachineDies, ReplicaFreezes, DatabaseRestarts, ServerDies, ForgeFails, ForgeLosesAReply]
 };
 
@@ -61,18 +63,18 @@ struct Cluster<'a> {
     world: &'a World,
     replicas: Vec<Bot>,
     random: fastrand::Rng,
-    /// With the replica that it has struck, and when it ends.
-    current: Option<(Mishap, usize, Instant)>,
+    /// The current failure, the replica that it affects, and the time when it ends.
+    current: Option<(Failure, usize, Instant)>,
     calm_since: Instant,
-    mishaps: BTreeMap<Mishap, usize>,
-    /// By the status of their answer.
+    failures: BTreeMap<Failure, usize>,
+    /// The number of webhooks for each HTTP status that they got.
     webhooks: BTreeMap<u16, usize>,
 }
 
 #[test]
 #[ignore = "it takes minutes, and a database of its own: run scripts/fault-run"]
 fn nothing_is_lost_repeated_or_overlapping() {
-    let (wanted, started) = (provided("PLANGATE_FAULT_PULLS").parse::<usize>().unwrap(), Instant::now());
+    let (wanted, started) = (required_env("PLANGATE_FAULT_PULLS").parse::<usize>().unwrap(), Instant::now());
     let builder = World::builder().for_replicas().repos("repos: [{id: /.*/, apply_requirements: []}]");
     let world = builder.flag(format!("--lease-time={}s", LEASE.as_secs())).flag("--parallel-pool-size=2").start();
     std::fs::write(world.path("deploy"), DEPLOY.replace("$WORLD", world.path("").to_str().unwrap())).unwrap();
@@ -95,11 +97,11 @@ fn nothing_is_lost_repeated_or_overlapping() {
             pulls
                 .iter()
                 .filter(|pull| pull.stage < Stage::Applied)
-                .map(|pull| (pull.number, pull.stage, cluster.said(pull)))
+                .map(|pull| (pull.number, pull.stage, cluster.bot_comments(pull)))
                 .collect::<Vec<_>>()
         };
-        assert!(progress_at.elapsed() < PATIENCE, "no final answer: {:#?}", stuck());
-        cluster.make_trouble();
+        assert!(progress_at.elapsed() < STALL_TIMEOUT, "no final answer: {:#?}", stuck());
+        cluster.advance_failures();
         std::thread::sleep(Duration::from_millis(100));
     }
 
@@ -108,10 +110,11 @@ fn nothing_is_lost_repeated_or_overlapping() {
     let reported = pulls.iter().filter(|pull| pull.stage == Stage::Applied);
     let untrue = reported.clone().filter(|pull| !applied.contains(&pull.dir)).count();
     let (repeated, overlapping) = (journal.len() - applied.len(), world.read("overlaps").lines().count());
-    let doubled =
-        pulls.iter().filter(|pull| cluster.said(pull).iter().filter(|said| said.contains("### ")).count() > 2);
+    let doubled = pulls.iter().filter(|pull| {
+        cluster.bot_comments(pull).iter().filter(|bot_comments| bot_comments.contains("### ")).count() > 2
+    });
     println!("{wanted} pull requests in {ENVIRONMENTS} environments, {} s", started.elapsed().as_secs());
-    println!("faults: {:?}\nwebhooks by answer: {:?}", cluster.mishaps, cluster.webhooks);
+    println!("faults: {:?}\nwebhooks by answer: {:?}", cluster.failures, cluster.webhooks);
     println!(
         "final answers: {} applied, {} interrupted or stopped",
         reported.clone().count(),
@@ -121,8 +124,8 @@ fn nothing_is_lost_repeated_or_overlapping() {
     println!("pull requests with a comment twice: {}", doubled.count());
     assert_eq!((repeated, overlapping, untrue), (0, 0, 0));
     assert_eq!(
-        cluster.mishaps.len(),
-        MISHAPS.len(),
+        cluster.failures.len(),
+        FAILURES.len(),
         "the run was too short for every fault: ask for more pull requests"
     );
 }
@@ -134,10 +137,10 @@ impl<'a> Cluster<'a> {
         Self {
             world,
             replicas: ["one", "two", "three"].map(|name| world.start_machine(name)).into(),
-            random: fastrand::Rng::with_seed(provided("PLANGATE_FAULT_SEED").parse().unwrap()),
+            random: fastrand::Rng::with_seed(required_env("PLANGATE_FAULT_SEED").parse().unwrap()),
             current: None,
             calm_since: Instant::now() - BETWEEN_FAULTS,
-            mishaps: BTreeMap::new(),
+            failures: BTreeMap::new(),
             webhooks: BTreeMap::new(),
         }
     }
@@ -151,10 +154,10 @@ impl<'a> Cluster<'a> {
         Pull { number, dir, head, stage: Stage::Opened }
     }
 
-    /// Does what the pull request's author would, if the bot has had its say.
+    /// Does what the pull request's author would do next, if the bot has answered.
     fn next_stage(&mut self, pull: &Pull) -> Option<Stage> {
         let forge = &self.world.forge;
-        let has_said = |words: &str| self.said(pull).iter().any(|said| said.contains(words));
+        let has_said = |words: &str| self.bot_comments(pull).iter().any(|bot_comments| bot_comments.contains(words));
         let statuses = (pull.stage < Stage::Applied).then(|| forge.statuses(&pull.head))?;
         let is = |stage: &str, state: &str| {
             statuses.iter().any(|status| status.context.ends_with(stage) && status.state == state)
@@ -165,7 +168,9 @@ impl<'a> Cluster<'a> {
             }
             Stage::Opened => return None,
             _ if is("apply", "success") && has_said("Applied: 1 added") => return Some(Stage::Applied),
-            Stage::AskedToApply if is("apply", "failure") && has_said("was interrupted") && self.is_quiet(pull) => {
+            Stage::AskedToApply
+                if is("apply", "failure") && has_said("was interrupted") && self.engine_has_stopped(pull) =>
+            {
                 ("/resume", Stage::AskedToResume)
             }
             Stage::AskedToApply if is("apply", "failure") && has_said("could not be started") => {
@@ -180,13 +185,13 @@ impl<'a> Cluster<'a> {
         Some(stage)
     }
 
-    /// The first step after an interrupted apply: making sure that the engine no longer runs.
-    fn is_quiet(&self, pull: &Pull) -> bool {
+    /// Whether the engine has stopped, which is the first thing to check after an interrupted apply.
+    fn engine_has_stopped(&self, pull: &Pull) -> bool {
         let lock = self.world.path(format!("lock-{}", pull.dir.split('/').nth(1).unwrap()));
         std::fs::File::create(lock).unwrap().try_lock().is_ok()
     }
 
-    fn said(&self, pull: &Pull) -> Vec<String> {
+    fn bot_comments(&self, pull: &Pull) -> Vec<String> {
         self.world
             .forge
             .comments(pull.number)
@@ -196,12 +201,12 @@ impl<'a> Cluster<'a> {
             .collect()
     }
 
-    /// Delivers the webhook about `action` to any replica that is up, and again only if that refuses it.
+    /// Delivers the webhook about `action` to any replica that is up, and retries only if that replica refuses it.
     fn announce<T>(&mut self, action: impl FnOnce() -> T) -> T {
         let result = self.world.forge.without_webhooks(action);
-        let deadline = Instant::now() + PATIENCE;
+        let deadline = Instant::now() + STALL_TIMEOUT;
         loop {
-            let is_up = |index: &usize| self.current.is_none_or(|(_, struck, _)| struck != *index);
+            let is_up = |index: &usize| self.current.is_none_or(|(_, replica_index, _)| replica_index != *index);
             let up: Vec<_> = (0..self.replicas.len()).filter(is_up).collect();
             let url = self.replicas[self.random.choice(up).unwrap()].url();
             let status = self.world.forge.last_webhook().send(&format!("{url}/events")).status;
@@ -213,44 +218,44 @@ impl<'a> Cluster<'a> {
         }
     }
 
-    fn make_trouble(&mut self) {
-        if let Some((mishap, struck, _)) = self.current.take_if(|(.., ends)| *ends <= Instant::now()) {
-            match mishap {
-                Mishap::MachineDies | Mishap::ServerDies => self.replicas[struck].restart(),
-                Mishap::ReplicaFreezes => self.replicas[struck].signal(Signal::CONT),
-                Mishap::ForgeFails | Mishap::ForgeLosesAReply => self.world.forge.recover(),
-                Mishap::DatabaseRestarts => {}
+    fn advance_failures(&mut self) {
+        if let Some((failure, replica_index, _)) = self.current.take_if(|(.., ends)| *ends <= Instant::now()) {
+            match failure {
+                Failure::MachineDies | Failure::ServerDies => self.replicas[replica_index].restart(),
+                Failure::ReplicaFreezes => self.replicas[replica_index].signal(Signal::CONT),
+                Failure::ForgeFails | Failure::ForgeLosesAReply => self.world.forge.recover(),
+                Failure::DatabaseRestarts => {}
             }
             self.calm_since = Instant::now();
         }
         if self.current.is_none() && self.calm_since.elapsed() >= BETWEEN_FAULTS {
-            let mishap = MISHAPS[self.mishaps.values().sum::<usize>() % MISHAPS.len()];
-            let struck = self.random.usize(..self.replicas.len());
-            let lasts = self.strike(mishap, struck);
-            *self.mishaps.entry(mishap).or_default() += 1;
-            self.current = Some((mishap, struck, Instant::now() + lasts));
+            let failure = FAILURES[self.failures.values().sum::<usize>() % FAILURES.len()];
+            let replica_index = self.random.usize(..self.replicas.len());
+            let lasts = self.start_failure(failure, replica_index);
+            *self.failures.entry(failure).or_default() += 1;
+            self.current = Some((failure, replica_index, Instant::now() + lasts));
         }
     }
 
-    /// Returns how long it lasts.
-    fn strike(&mut self, mishap: Mishap, struck: usize) -> Duration {
-        match mishap {
-            Mishap::MachineDies => self.replicas[struck].crash_with_children(),
-            Mishap::ServerDies => self.replicas[struck].crash(),
-            Mishap::ReplicaFreezes => self.replicas[struck].signal(Signal::STOP),
-            Mishap::ForgeFails => self.world.forge.inject(Fault::Outage),
-            Mishap::ForgeLosesAReply => self.world.forge.inject(Fault::LostReply),
-            Mishap::DatabaseRestarts => {
-                // As in a power cut, with no checkpoint. The script starts it again.
-                let about = std::fs::read_to_string(provided("PLANGATE_FAULT_POSTMASTER")).unwrap();
+    /// Starts the failure, and returns how long it lasts.
+    fn start_failure(&mut self, failure: Failure, replica_index: usize) -> Duration {
+        match failure {
+            Failure::MachineDies => self.replicas[replica_index].crash_with_children(),
+            Failure::ServerDies => self.replicas[replica_index].crash(),
+            Failure::ReplicaFreezes => self.replicas[replica_index].signal(Signal::STOP),
+            Failure::ForgeFails => self.world.forge.inject(Fault::Outage),
+            Failure::ForgeLosesAReply => self.world.forge.inject(Fault::LostReply),
+            Failure::DatabaseRestarts => {
+                // PostgreSQL stops with no checkpoint, as in a power cut. The script starts it again.
+                let about = std::fs::read_to_string(required_env("PLANGATE_FAULT_POSTMASTER")).unwrap();
                 kill_process(Pid::from_raw(about.lines().next().unwrap().parse().unwrap()).unwrap(), Signal::QUIT)
                     .unwrap();
             }
         }
-        match mishap {
-            Mishap::ReplicaFreezes => 2 * LEASE,
-            // A server that starts while the database is away gives up.
-            Mishap::DatabaseRestarts => Duration::from_secs(6),
+        match failure {
+            Failure::ReplicaFreezes => 2 * LEASE,
+            // A server that starts while the database is down exits.
+            Failure::DatabaseRestarts => Duration::from_secs(6),
             _ => Duration::from_secs(2),
         }
     }

@@ -2,10 +2,10 @@
 
 use std::process::Command;
 
-use crate::support::{APP, Certificate, DATA, PROD, World, eventually, file, manifest, outcome, root};
+use crate::support::{APP, Certificate, DATA, PROD, World, atlantis_yaml, eventually, file, outcome, root};
 
 fn projects() -> crate::support::Files {
-    manifest("allowed_regexp_prefixes: [dev-]\nprojects:\n- {name: dev-app, dir: live/dev/app}\n- {name: dev-data, dir: live/dev/data}").and(root(DATA, "v1"))
+    atlantis_yaml("allowed_regexp_prefixes: [dev-]\nprojects:\n- {name: dev-app, dir: live/dev/app}\n- {name: dev-data, dir: live/dev/data}").and(root(DATA, "v1"))
 }
 
 #[test]
@@ -82,7 +82,7 @@ fn each_root_gets_statuses_on_request() {
 
 #[test]
 fn parallel_apply_runs_one_requests_roots_together_and_prod_still_last() {
-    let world = World::builder().with(manifest("parallel_apply: true")).start();
+    let world = World::builder().with(atlantis_yaml("parallel_apply: true")).start();
     let pr = world.open_approved(root(APP, "v2").and(root(DATA, "v2")).and(root(PROD, "v2")));
     let running = world.begin_apply(&pr);
     eventually("both run at once", || world.journal().len() == 2);
@@ -93,7 +93,7 @@ fn parallel_apply_runs_one_requests_roots_together_and_prod_still_last() {
 
 #[test]
 fn autoplan_modules_outranks_when_modified() {
-    let main = manifest("projects: [{dir: live/dev/app, autoplan: {when_modified: ['*.tf']}}]")
+    let main = atlantis_yaml("projects: [{dir: live/dev/app, autoplan: {when_modified: ['*.tf']}}]")
         .and(file("live/dev/app/disk.tf", r#"module "disk" { source = "../../../modules/disk" }"#))
         .and(file("modules/disk/main.tf", ""));
     let world = World::builder().flag("--autoplan-modules").with(main).start();
@@ -101,7 +101,7 @@ fn autoplan_modules_outranks_when_modified() {
 }
 
 #[test]
-fn private_modules_are_fetched_only_with_the_servers_leave() {
+fn private_modules_are_fetched_only_if_the_server_allows_it() {
     for (flag, result) in [("--write-git-creds=false", "❌ **Plan failed**"), ("--write-git-creds", "1 to add")] {
         let world =
             World::builder().flag(flag).env("GIT_TERMINAL_PROMPT", "0").with(file("modules/disk/main.tf", "")).start();
@@ -112,7 +112,7 @@ fn private_modules_are_fetched_only_with_the_servers_leave() {
 }
 
 #[test]
-fn the_token_file_is_read_anew() {
+fn the_token_file_is_read_again_when_it_changes() {
     let world = World::builder()
         .env("PLANGATE_GH_TOKEN", "")
         .server_files(file("token", "an-old-token\n"))
@@ -125,7 +125,7 @@ fn the_token_file_is_read_anew() {
 }
 
 #[test]
-fn with_a_certificate_it_serves_https() {
+fn with_a_certificate_the_server_serves_https() {
     let Certificate { chain, key } = Certificate::self_signed();
     let files = file("chain.pem", chain).and(file("key.pem", key));
     let world =

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use crate::support::{APP, Gitea, PullRequest, World, file, root};
 
 #[test]
-fn only_the_verdicts_that_stand_count() {
+fn only_current_verdicts_count() {
     let world = World::builder().start_on_gitea();
     let pr = world.open(root(APP, "v2"));
     pr.planned();
@@ -95,22 +95,25 @@ fn a_bot_that_is_an_admin_knows_who_writes() {
     let world = World::builder().start_on_gitea();
     let pr = world.open(file("README.md", "Our infrastructure"));
     world.forge.add_collaborator("bot", "admin");
-    // Gitea tells even a repository's admin who is in a team only if it is in that team itself.
+    // Gitea shows a team's members only to other members, even if the caller is the repository's admin.
     world.forge.add_team("coders", writes_code(), &["coder", "bot"]);
     world.forge.add_team("triagers", writes_only_pull_requests(), &["triager"]);
 
-    assert_eq!(obeyed(&pr, &["reviewer", "reader", "coder", "triager", "stranger"]), ["reviewer", "coder"]);
+    assert_eq!(
+        accepted_commenters(&pr, &["reviewer", "reader", "coder", "triager", "stranger"]),
+        ["reviewer", "coder"]
+    );
 }
 
 #[test]
-fn a_bot_that_only_writes_takes_nobody_for_a_writer_who_is_not() {
+fn a_bot_that_is_not_an_admin_never_mistakes_a_reader_for_a_writer() {
     let world = World::builder().start_on_gitea();
     let pr = world.open(file("README.md", "Our infrastructure"));
     world.forge.add_team("coders", writes_code(), &["coder"]);
-    assert_eq!(obeyed(&pr, &["reviewer", "reader", "coder", "stranger"]), ["reviewer", "coder"]);
+    assert_eq!(accepted_commenters(&pr, &["reviewer", "reader", "coder", "stranger"]), ["reviewer", "coder"]);
 
     world.forge.add_team("triagers", writes_only_pull_requests(), &["triager"]);
-    assert_eq!(obeyed(&pr, &["triager"]), [""; 0]);
+    assert_eq!(accepted_commenters(&pr, &["triager"]), [""; 0]);
 }
 
 #[test]
@@ -138,8 +141,8 @@ fn writes_only_pull_requests() -> Value {
     json!({ "repo.code": "read", "repo.pulls": "write" })
 }
 
-/// Those of `logins` whose commands the bot takes.
-fn obeyed<'a>(pr: &PullRequest<'_, Gitea>, logins: &[&'a str]) -> Vec<&'a str> {
+/// The `logins` whose commands the bot accepts.
+fn accepted_commenters<'a>(pr: &PullRequest<'_, Gitea>, logins: &[&'a str]) -> Vec<&'a str> {
     let is_obeyed = |login: &&str| {
         let reply = pr.says(login, "/help");
         let is_obeyed = reply.in_full().contains("### Commands");

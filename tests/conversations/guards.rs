@@ -8,7 +8,7 @@ cost=12.5; if grep -q large "$5"; then cost=700; fi
 echo "{\"version\": \"0.2\", \"currency\": \"USD\", \"projects\": [], \"totalMonthlyCost\": \"$cost\", \"diffTotalMonthlyCost\": \"$cost\"}""#;
 
 #[test]
-fn replacing_a_guarded_resource_takes_an_extra_approval_even_where_none_is_needed() {
+fn replacing_a_guarded_resource_needs_an_extra_approval_even_where_none_is_required() {
     let repos = "repos: [{id: /.*/, apply_requirements: [], environments: [{name: dev, guards: [{destroy: [terraform_data.serv*], extra_approvals: 1}]}]}]";
     let world = World::builder().repos(repos).start();
     world.apply_by_hand(APP, root(APP, "v1"));

@@ -1,17 +1,19 @@
 //! Roots whose state is in HCP Terraform, through the `remote` backend or the `cloud` block.
 
-use crate::support::{APP, DATA, Engine, ExecutionMode, Hcp, file, manifest, on_both_engines};
+use crate::support::{APP, DATA, Engine, ExecutionMode, Hcp, atlantis_yaml, file, on_both_engines};
 
 const REMOTE: &str = r#"backend "remote""#;
 const CLOUD: &str = "cloud";
 const BY_PREFIX: &str = r#"prefix = "app-""#;
 const BY_TAGS: &str = r#"tags = ["app"]"#;
 
-/// With two workspaces to choose from, `init` fails unless it is told which. `prefix` is what HCP adds to their names.
+/// With two workspaces to choose from, `init` fails unless it is told which one to use. `prefix` is what HCP Terraform
+/// adds to their names.
 fn apply_prod_and_then_dev(engine: Engine, block: &str, workspaces: &str, prefix: &str) {
     let (dev, prod) = (format!("{prefix}dev"), format!("{prefix}prod"));
     let hcp = Hcp::start(&[&dev, &prod]);
-    let projects = manifest("projects: [{dir: live/dev/app, workspace: prod}, {dir: live/dev/app, workspace: dev}]");
+    let projects =
+        atlantis_yaml("projects: [{dir: live/dev/app, workspace: prod}, {dir: live/dev/app, workspace: dev}]");
     let values = file("live/dev/app/env/prod.tfvars", r#"release = "for-prod""#);
     let main = hcp.root(block, workspaces, APP, "v1").and(projects).and(values);
     let world = hcp.world().engine(engine).with(main).start();
@@ -51,7 +53,7 @@ fn a_root_that_names_its_workspace_needs_none_in_its_project() {
 fn an_env_step_chooses_the_workspace() {
     on_both_engines(|engine| {
         let hcp = Hcp::start(&["dev", "prod"]);
-        let projects = manifest(
+        let projects = atlantis_yaml(
             "
 projects: [{dir: live/dev/app, workflow: own}]
 workflows: {own: {plan: {steps: [env: {name: TF_WORKSPACE, value: prod}, init, plan]}}}",

@@ -1,4 +1,4 @@
-//! What one pull request has applied and not merged, no other undoes.
+//! Holds: no pull request may undo what another has applied and not yet merged.
 
 use insta::assert_snapshot;
 

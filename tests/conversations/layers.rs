@@ -23,7 +23,7 @@ fn data(release: &str, address: &str) -> Files {
         .and(file(format!("{DATA}/outputs.tf"), format!(r#"output "address" {{ value = "{address}" }}"#)))
 }
 
-/// `APP` reads `DATA`, which is applied. By name, `APP` would go first.
+/// `APP` reads the state of `DATA`, which is already applied. In alphabetical order, `APP` would wrongly go first.
 fn layered_world() -> World {
     let world = World::builder().with(data("v1", "old")).with(reads(APP, DATA)).start();
     world.apply_by_hand(DATA, data("v1", "old"));

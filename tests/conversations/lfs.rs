@@ -1,4 +1,5 @@
-//! Files in Git LFS have their content, and nothing that a pull request says about LFS gets the token or runs.
+//! Checkouts have the content of files in Git LFS. A pull request's LFS settings can neither get the bot's token nor
+//! run a program.
 
 use crate::support::{APP, DATA, Fault, Files, GitHub, World, eventually, file, lfs_pointer, root, submodule};
 
@@ -71,7 +72,7 @@ fn a_submodule_has_its_own_lfs_files_and_a_pointer_without_the_attribute_stays_o
     pr.says("author", "/apply").assert_contains("Applied");
     assert_eq!(world.journal(), ["live/dev/app of-the-library"]);
 
-    // The object is in the cache by now, but under another repository.
+    // The object is in the cache by now, but for another repository.
     let pr = world.open(tracking_zips().and(file("live/dev/data/taken.zip", pointer)).and(root(DATA, "v1")));
     pr.planned().assert_contains("live/dev/data/taken.zip is in Git LFS");
 }

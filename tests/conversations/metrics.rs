@@ -1,4 +1,4 @@
-//! What Prometheus is told.
+//! The Prometheus metrics.
 
 use crate::support::{APP, DATA, Fault, World, eventually, failure_in, root};
 
@@ -10,7 +10,7 @@ fn value(world: &World, series: &str) -> Option<f64> {
 }
 
 #[test]
-fn it_counts_runs_and_shows_what_waits() {
+fn the_metrics_count_runs_and_show_what_waits() {
     let world = World::builder().flag("--metrics-port=0").start();
     let (first, second) =
         (world.open_approved(root(APP, "v2")), world.open_approved(root(DATA, "v2").and(failure_in(DATA))));

@@ -5,7 +5,7 @@ use serde_json::json;
 use crate::support::{APP, DATA, Web, World, eventually, failure_in, file, root};
 
 #[test]
-fn each_apply_is_told_to_those_who_have_asked_also_after_an_outage() {
+fn subscribers_are_notified_of_each_apply_even_after_an_outage() {
     let (web, slack) = (Web::start(), Web::start());
     web.serve("/applies", "");
     web.fail_once(503);

@@ -1,4 +1,4 @@
-//! Who gets what from the web pages. `scripts/test-pages` uses them in a browser.
+//! Who may see and do what on the web pages.
 
 use base64::{Engine as _, prelude::BASE64_STANDARD};
 use http::Request;
@@ -59,7 +59,7 @@ fn without_sign_in_a_link_opens_its_own_pull_request_and_nothing_else() {
 }
 
 #[test]
-fn the_switch_holds_an_apply_back_and_takes_the_password_and_the_pages_own_form() {
+fn the_stop_switch_holds_applies_back_and_needs_the_password_and_the_pages_own_form() {
     let world = with_a_password("maintainer");
     let admin = Visitor(&world, "maintainer:open-sesame");
     for guess in ["maintainer:", "maintainer:atlantis", "atlantis:open-sesame"] {
@@ -88,7 +88,7 @@ fn a_button_meets_the_rules_of_its_command() {
         let pr = world.open(root(APP, "v2"));
         Visitor(&world, &password).press(&link(pr.planned().in_full(), "/pulls/"), "command=unlock");
         pr.reply().assert_contains(login).assert_contains(answer);
-        assert!(world.operate(&["audit"]).contains(&format!(r#""command":"unlock","refused":{is_refused}"#)));
+        assert!(world.run_cli(&["audit"]).contains(&format!(r#""command":"unlock","refused":{is_refused}"#)));
     }
 }
 

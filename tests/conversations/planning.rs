@@ -1,4 +1,4 @@
-//! What is planned, and what is said when it cannot be.
+//! What is planned, and what the bot says when it cannot plan.
 
 use insta::assert_snapshot;
 
@@ -39,7 +39,7 @@ fn the_head_is_planned_as_merged_into_the_base() {
 }
 
 #[test]
-fn a_pull_request_that_affects_no_root_passes_without_a_word() {
+fn a_pull_request_that_affects_no_root_passes_without_a_comment() {
     let world = World::start();
     let pr = world.open(file("README.md", "Our infrastructure"));
     pr.assert_status("plan", "success: No root is affected");
@@ -110,7 +110,7 @@ fn a_conflict_is_reported_with_its_files() {
 }
 
 #[test]
-fn an_engine_error_is_shown_until_a_push_mends_it() {
+fn an_engine_error_is_shown_until_a_push_fixes_it() {
     on_both_engines(|engine| {
         let world = World::builder().engine(engine).start();
         let pr = world.open(root(APP, "v2").replacing("= var.release", "= var.relaese"));
@@ -222,7 +222,7 @@ fn a_huge_plan_fits_in_a_comment_with_its_start_and_its_end() {
     let world = World::start();
     let pr = world.open(file("live/dev/app/huge.tf", huge).and(root(DATA, "v1")));
 
-    // The forge would have refused a longer one.
+    // The comment fits, because the forge would have refused a longer one.
     let plan = pr.planned();
     assert_snapshot!(plan, @"
     ### Plan for `[commit]`: 3 to add in 2 roots

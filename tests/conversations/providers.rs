@@ -3,7 +3,8 @@
 use base64::{Engine as _, prelude::BASE64_STANDARD};
 
 use crate::support::{
-    Backend, Builder, Certificate, Engine, Files, Web, World, file, on_both_engines, platform, provided, root, zipped,
+    Backend, Builder, Certificate, Engine, Files, Web, World, file, on_both_engines, platform, required_env, root,
+    zipped,
 };
 
 const NULL: &str = "registry.terraform.io/hashicorp/null";
@@ -27,7 +28,7 @@ fn roots(providers: &[(&str, &str)], lock_file: Option<&str>) -> Files {
     (0..ROOTS).map(one).reduce(Files::and).unwrap()
 }
 
-/// With no `direct` block, nothing else is asked for a provider.
+/// The CLI config has no `direct` block, so providers come only from the mirror.
 fn installing_from(mirror: &str, engine: Engine) -> Builder {
     let settings = file("mirror.tfrc", format!("provider_installation {{\n  {mirror}\n}}\n"));
     World::builder()
@@ -40,7 +41,7 @@ fn installing_from(mirror: &str, engine: Engine) -> Builder {
 #[test]
 fn parallel_runs_install_from_a_filesystem_mirror() {
     on_both_engines(|engine| {
-        let mirror = format!("filesystem_mirror {{ path = \"{}\" }}", provided("PLANGATE_TEST_PROVIDERS"));
+        let mirror = format!("filesystem_mirror {{ path = \"{}\" }}", required_env("PLANGATE_TEST_PROVIDERS"));
         let world = installing_from(&mirror, engine).start();
         let pr = world.open_approved(roots(&[("null", "null_resource"), ("random", "random_pet")], None));
         assert_eq!(pr.says("author", "/apply").assert_lacks("**").results().matches("Applied: 3 added").count(), ROOTS);
@@ -50,8 +51,11 @@ fn parallel_runs_install_from_a_filesystem_mirror() {
 #[test]
 fn what_parallel_runs_fetch_from_a_network_mirror_is_not_fetched_again() {
     let certificate = Certificate::self_signed();
-    let package =
-        format!("{}/{NULL}/3.2.4/{}/terraform-provider-null_v3.2.4", provided("PLANGATE_TEST_PROVIDERS"), platform());
+    let package = format!(
+        "{}/{NULL}/3.2.4/{}/terraform-provider-null_v3.2.4",
+        required_env("PLANGATE_TEST_PROVIDERS"),
+        platform()
+    );
     let archive = zipped("terraform-provider-null_v3.2.4", &std::fs::read(package).unwrap());
     on_both_engines(|engine| {
         let web = Web::start_with(Some(&certificate));
@@ -89,7 +93,7 @@ fn an_apply_gets_its_providers_without_the_backends_credentials_and_also_those_t
     let rules = format!(
         "workflows: {{default: {{plan: {{steps: [{login}, init, plan]}}, apply: {{steps: [{login}, apply]}}}}}}"
     );
-    let mirror = format!("filesystem_mirror {{ path = \"{}\" }}", provided("PLANGATE_TEST_PROVIDERS"));
+    let mirror = format!("filesystem_mirror {{ path = \"{}\" }}", required_env("PLANGATE_TEST_PROVIDERS"));
     let world = installing_from(&mirror, Engine::Terraform).repos(&rules).start();
     let code = |resources: &str| file("app/main.tf", format!("terraform {{\n  backend \"http\" {{}}\n}}\n{resources}"));
 

@@ -1,4 +1,4 @@
-//! Applies take turns, and a pull request that waits knows its place.
+//! Applies run in order, and a waiting pull request shows its place in line.
 
 use insta::assert_snapshot;
 
@@ -115,7 +115,7 @@ fn two_roots_that_share_a_state_wait_for_each_other() {
 }
 
 #[test]
-fn so_do_two_roots_of_one_pull_request() {
+fn two_roots_of_one_pull_request_that_share_a_state_wait_for_each_other() {
     let world = World::builder().environments(&[BY_STATE]).start();
     let pr = world.open_approved(root(APP, "v2").and(root_on_state_of(APP, DATA, "v3")));
     let running = world.begin_apply(&pr);

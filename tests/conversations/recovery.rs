@@ -71,7 +71,7 @@ fn an_apply_outlives_the_bot_and_its_true_result_is_reported() {
 fn a_comment_whose_reply_was_lost_is_not_posted_twice_and_counts_as_shown() {
     let world = World::start();
     let pr = world.open_draft(root(APP, "v2"));
-    // These push the bot's comment to the second page.
+    // These comments push the bot's comment to the second page.
     pr.comment("reviewer", "Is this ready?");
     pr.comment("author", "It is now.");
 
@@ -102,9 +102,9 @@ fn an_outage_only_delays_a_command_however_often_it_is_tried() {
 
     world.forge.inject(Fault::Outage);
     pr.comment("author", "/apply");
-    // More often than a broken event is tried. Each webhook cuts the bot's pause short.
-    for setbacks in 1..=6 {
-        eventually("the bot has tried again", || world.bot().logged("will try again").len() >= setbacks);
+    // The outage outlasts the retry limit for a broken event. Each new webhook ends the bot's pause early.
+    for failures in 1..=6 {
+        eventually("the bot has tried again", || world.bot().logged("will try again").len() >= failures);
         pr.retitle();
     }
     world.assert_nothing_applied();

@@ -54,7 +54,7 @@ fn skipping_a_deleted_root_keeps_its_resources_and_lets_the_pull_request_merge()
     assert_snapshot!(pr.says("maintainer", "/skip -d live/dev/app"), @"This pull request may merge with `live/dev/app` unapplied, on record. Its resources stay as they are. `/plan` takes this back.");
     pr.assert_status("apply", "success: 1 of 1 root skipped and not applied");
     assert!(has_resources(&world, APP));
-    assert!(world.operate(&["audit"]).contains(r#""event":"skipped""#));
+    assert!(world.run_cli(&["audit"]).contains(r#""event":"skipped""#));
 }
 
 #[test]

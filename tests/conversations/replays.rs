@@ -1,4 +1,4 @@
-//! Webhooks that someone has captured and sends again, and genuine ones that only look like that.
+//! Webhooks that someone has captured and sends again, and genuine webhooks that only look like replays.
 
 use http::Request;
 
@@ -94,7 +94,7 @@ fn a_command_on_a_drift_issue_is_not_run_again() {
     let world = World::builder().on_postgres().environments(&["{name: dev, drift: {}}"]).start_on_gitea();
     let captured = capture(&world);
     let repo = format!("127.0.0.1/{}/infra", world.forge.organization());
-    world.operate(&["drift", "--repo", &repo, "-e", "dev", "--wait"]);
+    world.run_cli(&["drift", "--repo", &repo, "-e", "dev", "--wait"]);
     let issue = world.issue(1);
     assert_eq!(issue.says("author", "/plan").roots(), [APP]);
     forget_handled_events(&world);

@@ -4,7 +4,7 @@ use rustix::process::Signal;
 use serde_json::{Value, json};
 
 use crate::support::{
-    APP, ARTIFACT_KEY, Cable, DATA, Files, Forge, PROD, World, eventually, on_both_engines, provided, root, s3,
+    APP, ARTIFACT_KEY, DATA, Files, Forge, PROD, Relay, World, eventually, on_both_engines, required_env, root, s3,
     s3_files, s3_login, unique_name,
 };
 
@@ -25,11 +25,11 @@ fn a_server_with_an_empty_disk_and_a_new_key_applies_the_reviewed_plan_and_has_i
     world.restart_bot();
 
     pr.says("author", "/apply").assert_contains("Applied").assert_lacks("stale");
-    assert!(!world.read("seen").contains(&provided("PLANGATE_TEST_S3_SECRET_KEY")));
+    assert!(!world.read("seen").contains(&required_env("PLANGATE_TEST_S3_SECRET_KEY")));
 
     eventually("the log is stored", || world.files_in("data/work").is_empty());
-    let started: Value = serde_json::from_str(world.operate(&["audit"]).lines().nth(1).unwrap()).unwrap();
-    assert!(world.operate(&["log", &started["run"].to_string()]).contains("Apply complete!"));
+    let started: Value = serde_json::from_str(world.run_cli(&["audit"]).lines().nth(1).unwrap()).unwrap();
+    assert!(world.run_cli(&["log", &started["run"].to_string()]).contains("Apply complete!"));
 }
 
 #[test]
@@ -47,26 +47,26 @@ fn an_artifact_that_was_changed_or_removed_in_the_bucket_is_refused() {
 
 #[test]
 fn an_outage_of_the_bucket_only_delays() {
-    let cable = Cable::to(&provided("PLANGATE_TEST_S3_URL"));
-    let world = World::builder().for_replicas().env("PLANGATE_BUCKET_AWS_ENDPOINT_URL_S3", &cable.url).start();
+    let relay = Relay::to(&required_env("PLANGATE_TEST_S3_URL"));
+    let world = World::builder().for_replicas().env("PLANGATE_BUCKET_AWS_ENDPOINT_URL_S3", &relay.url).start();
     let pr = world.open_approved(root(APP, "v2"));
-    cable.cut();
+    relay.cut();
     pr.comment("author", "/apply");
     eventually("the apply has met the outage", || world.bot().log().contains("the artifact store failed"));
     world.assert_nothing_applied();
-    cable.mend();
+    relay.reconnect();
     pr.reply().assert_contains("Applied");
 }
 
 #[test]
 fn with_the_database_down_a_webhook_gets_503_and_can_be_delivered_again() {
     let world = World::builder().on_postgres().start();
-    let cable = Cable::to(&world.setting("PLANGATE_DATABASE_URL"));
-    world.set_bot_env("PLANGATE_DATABASE_URL", &cable.url);
+    let relay = Relay::to(&world.setting("PLANGATE_DATABASE_URL"));
+    world.set_bot_env("PLANGATE_DATABASE_URL", &relay.url);
     world.restart_bot();
     let pr = world.forge.without_webhooks(|| world.open(root(APP, "v2")));
 
-    cable.cut();
+    relay.cut();
     let answers = [
         world.forge.deliver(&world.forge.last_webhook()),
         world.get_from_bot("/readyz"),
@@ -75,7 +75,7 @@ fn with_the_database_down_a_webhook_gets_503_and_can_be_delivered_again() {
     assert_eq!(answers.map(|answer| answer.status), [503, 503, 200]);
     assert!(world.get_from_bot("/metrics").body.contains("plangate_database_up 0"));
 
-    cable.mend();
+    relay.reconnect();
     eventually("it is stored", || world.forge.deliver(&world.forge.last_webhook()).status == 200);
     assert_eq!(pr.planned().roots(), [APP]);
 }
@@ -91,7 +91,7 @@ fn only_the_worker_for_prod_applies_there_and_it_runs_nothing_unreviewed() {
         .flag("--api-secret=s")
         .start();
     let worker = world.start_replica("worker", &["--duties=apply", "--only-environments=prod"]);
-    // It stores what it is sent, like any other.
+    // The worker stores the webhooks that it is sent, like any other replica.
     world.forge.send_webhooks_to(&format!("{}/events", worker.url()));
     let (dev, prod) = (world.open_approved(root(APP, "v2")), world.open_approved(root(PROD, "v2")));
     assert!(!world.read("seen").contains(&format!("hook {}\n", worker.id().as_raw_nonzero())));
@@ -109,12 +109,12 @@ fn only_the_worker_for_prod_applies_there_and_it_runs_nothing_unreviewed() {
 }
 
 #[test]
-fn the_apply_of_a_replica_that_stands_still_is_not_repeated_and_its_true_result_comes_later() {
+fn the_apply_of_a_frozen_replica_is_not_repeated_and_its_true_result_comes_later() {
     comes_back_after_being_given_up(|world| world.bot().signal(Signal::CONT));
 }
 
 #[test]
-fn so_it_is_if_that_replica_is_started_anew() {
+fn the_apply_of_a_restarted_replica_is_not_repeated_and_its_true_result_comes_later() {
     comes_back_after_being_given_up(World::restart_bot);
 }
 
@@ -143,7 +143,7 @@ fn root_in_s3(key: &str, release: &str) -> Files {
     let settings = format!(
         "bucket = \"{}\"\nkey = \"{key}\"\nuse_lockfile = true\nuse_path_style = true\nskip_credentials_validation = true
          skip_requesting_account_id = true\nskip_metadata_api_check = true",
-        provided("PLANGATE_TEST_S3_BUCKET")
+        required_env("PLANGATE_TEST_S3_BUCKET")
     );
     (root(APP, release).replacing(r#"backend "local""#, r#"backend "s3""#))
         .replacing(&format!(r#"path          = "$WORLD/state/{APP}/terraform.tfstate""#), &settings)
@@ -155,7 +155,7 @@ fn a_root_with_its_state_in_s3_is_locked_there_only_while_it_is_applied() {
     on_both_engines(|engine| {
         let builder = World::builder().for_replicas().engine(engine).env("AWS_EC2_METADATA_DISABLED", "true");
         let world = s3_login().iter().fold(builder, |builder, (name, value)| builder.env(name, value)).start();
-        let (bucket, key) = (provided("PLANGATE_TEST_S3_BUCKET"), format!("{}/app.tfstate", unique_name()));
+        let (bucket, key) = (required_env("PLANGATE_TEST_S3_BUCKET"), format!("{}/app.tfstate", unique_name()));
         let stored = || s3_files(&format!("s3://{bucket}/{key}"));
         let pr = world.open_approved(root_in_s3(&key, "v2"));
 

@@ -9,7 +9,7 @@ fn code(text: &str) -> Files {
 }
 
 #[test]
-fn the_odd_root_stands_out_and_a_push_says_what_is_new() {
+fn the_root_that_differs_stands_out_and_a_push_says_what_is_new() {
     let tenant = |number: usize, release| {
         root(&format!("live/dev/t{number}"), release).replacing("$WORLD/deploy live/dev/t", "$WORLD/deploy ")
     };
@@ -36,7 +36,7 @@ fn the_odd_root_stands_out_and_a_push_says_what_is_new() {
 }
 
 #[test]
-fn what_is_lost_comes_unfolded_with_its_cause_and_a_moved_block_that_works() {
+fn destructive_changes_are_unfolded_with_their_cause_and_a_working_moved_block() {
     on_both_engines(|engine| {
         let before = code("resource \"terraform_data\" \"old\" { input = \"the data\" }");
         let after = code("resource \"terraform_data\" \"new\" { input = \"the data\" }").replacing("\"v1\"", "\"v2\"");

@@ -2,7 +2,7 @@
 
 use crate::support::{APP, Engine, Files, PullRequest, World, file, on_both_engines, root, run};
 
-/// As a run by hand leaves the state, with nothing changed but its serial.
+/// Raises the state's serial and changes nothing else, as a manual run would.
 fn write_the_state_again(world: &World) {
     let path = world.path(format!("state/{APP}/terraform.tfstate"));
     let mut state: serde_json::Value = serde_json::from_slice(&std::fs::read(&path).unwrap()).unwrap();
@@ -20,7 +20,7 @@ fn assert_needs_a_new_approval(world: &World, pr: &PullRequest<'_>, expected: &s
     assert_eq!(world.journal().last().unwrap(), expected);
 }
 
-/// A module whose provisioner notes `word`, on the branch `main` of a repository of its own.
+/// Publishes a module whose provisioner records `word`, on the `main` branch of its own repository.
 fn publish_module(world: &World, word: &str) -> String {
     let bare = world.path("library.git");
     run(world.with_the_bots_settings("git").args(["init", "--bare", "--initial-branch=main"]).arg(&bare));

@@ -2,17 +2,17 @@
 
 use insta::assert_snapshot;
 
-use crate::support::{APP, World, file, manifest, root};
+use crate::support::{APP, World, atlantis_yaml, file, root};
 
 const CUSTOM: &str = "repos: [{id: /.*/, allow_custom_workflows: true, allowed_overrides: [workflow]}]";
 
-/// Notes, for each of the things that it tries, whether it could.
+/// A script that tries several kinds of access, and records which of them succeeded.
 const PROBE: &str = r#"
-try() { name=$1; shift; if ("$@") >/dev/null 2>&1; then echo "can $name"; else echo "cannot $name"; fi >>"$WORLD/$PHASE"; }
+try() { name=$1; shift; if ("$@") >/dev/null 2>&1; then echo "can $name"; else echo "cannot $name"; fi >>"$WORLD/$STAGE"; }
 append() { echo >>"$1"; }
 "#;
 
-fn probing(phase: &str) -> String {
+fn probe_step(stage: &str) -> String {
     let tries = [
         "'read the key' cat $WORLD/data/artifact.key",
         "'write the database' append $WORLD/data/plangate.db",
@@ -25,13 +25,13 @@ fn probing(phase: &str) -> String {
         "'make a temporary file' mktemp",
         "'use git' git log -1",
     ];
-    PROBE.replace("$PHASE", phase) + &tries.map(|words| format!("try {words}\n")).concat()
+    PROBE.replace("$STAGE", stage) + &tries.map(|words| format!("try {words}\n")).concat()
 }
 
 #[test]
 fn hooks_plans_and_applies_reach_their_checkout_and_the_machine_and_not_the_servers_files() {
-    let phases = ["hook", "plan", "apply"];
-    let scripts = phases.map(|phase| file(format!("{phase}.sh"), probing(phase)));
+    let stages = ["hook", "plan", "apply"];
+    let scripts = stages.map(|stage| file(format!("{stage}.sh"), probe_step(stage)));
     let repos = "repos: [{id: /.*/, pre_workflow_hooks: [{run: 'rm -f $WORLD/hook; sh $WORLD/hook.sh'}]}]
 workflows: {default: {plan: {steps: [run: sh $WORLD/plan.sh, init, plan]}, apply: {steps: [run: sh $WORLD/apply.sh, apply]}}}";
     let files = scripts.into_iter().fold(file("notes.txt", ""), |all, script| all.and(script));
@@ -71,7 +71,7 @@ fn the_server_follows_no_link_that_a_run_leaves_to_its_files() {
         let workflow = format!(
             "projects: [{{dir: {APP}, workflow: own}}]\nworkflows: {{own: {{plan: {{steps: [run: {link}, init, plan]}}}}}}"
         );
-        let pr = world.open(root(APP, "v2").and(manifest(&workflow)));
+        let pr = world.open(root(APP, "v2").and(atlantis_yaml(&workflow)));
         pr.planned().assert_contains("Plan failed").assert_lacks(key.trim());
         assert_eq!(world.read("data/artifact.key"), key, "{name}");
     }

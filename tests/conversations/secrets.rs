@@ -1,4 +1,4 @@
-//! What must not be seen: the bot's secrets by the engine, and the plan's by anyone.
+//! The engine must not see the bot's secrets, and nobody may see a plan's secrets.
 
 use std::path::PathBuf;
 
@@ -46,7 +46,7 @@ fn the_engine_gets_the_servers_environment_without_the_bots_settings() {
 
     let (seen, token) = (world.read("seen"), world.forge.token());
     assert!(seen.contains("CLOUD_REGION=north"));
-    // These two tell a workflow about its engine, and are no settings.
+    // These two variables tell a workflow about its engine, and are not the bot's settings.
     let is_given = |line: &&str| {
         line.starts_with("ATLANTIS_TERRAFORM_VERSION=") || line.starts_with("ATLANTIS_TERRAFORM_DISTRIBUTION=")
     };
@@ -60,7 +60,7 @@ fn the_engine_gets_the_servers_environment_without_the_bots_settings() {
 }
 
 #[test]
-fn a_plan_rests_only_in_encrypted_form() {
+fn a_plan_is_stored_only_in_encrypted_form() {
     let world = World::start();
     let pr = world.open_approved(root(APP, "v2"));
     eventually("the plan has left nothing behind", || world.files_in("data/work").is_empty());
@@ -94,7 +94,7 @@ fn an_altered_artifact_is_not_applied() {
 }
 
 #[test]
-fn one_plans_artifact_does_not_pass_for_anothers() {
+fn one_plans_artifact_is_refused_for_another_plan() {
     let world = World::start();
     let pr = world.open_approved(root(APP, "v2"));
     let approved = world.files_in("data/artifacts/plans").remove(0);
@@ -106,7 +106,7 @@ fn one_plans_artifact_does_not_pass_for_anothers() {
     world.assert_nothing_applied();
 }
 
-/// Of those in the bot's data directory.
+/// The files in the bot's data directory that contain `text`.
 fn files_with(world: &World, text: &str) -> Vec<PathBuf> {
     eventually("the runs have ended", || world.files_in("data/work").is_empty());
     let has_text = |path: &PathBuf| std::fs::read(path).is_ok_and(|bytes| contains(&bytes, text.as_bytes()));
@@ -118,7 +118,7 @@ fn contains(bytes: &[u8], part: &[u8]) -> bool {
 }
 
 #[test]
-fn a_failed_plan_shows_its_error_and_not_its_unmasked_half() {
+fn a_failed_plan_shows_its_error_and_not_its_unredacted_partial_output() {
     let holder =
         |value: &str| format!("resource \"terraform_data\" \"holder\" {{\n  input = sensitive(\"{value}\")\n}}\n");
     let failing = r#"resource "terraform_data" "gate" {

@@ -1,9 +1,9 @@
-//! What the bot leaves out to save time, and that it does so only where nothing could tell.
+//! The work that the bot skips to save time, which must never change a result.
 
-use crate::support::{APP, Builder, DATA, World, file, manifest, root};
+use crate::support::{APP, Builder, DATA, World, atlantis_yaml, file, root};
 
-/// Notes each of the engine's commands, with the root.
-fn watching() -> Builder {
+/// A world that records each of the engine's commands, with its root.
+fn recording_commands() -> Builder {
     World::builder().before_the_engine(r#"echo "$1 ${PWD##*/}" >>"$WORLD/engine""#)
 }
 
@@ -20,7 +20,7 @@ fn runs_of(world: &World, command: &str) -> Vec<String> {
 
 #[test]
 fn a_plan_that_a_push_leaves_alone_is_shown_again_and_needs_a_new_approval() {
-    let world = watching().start();
+    let world = recording_commands().start();
     let pr = world.open_approved(root(APP, "v2").and(root(DATA, "v2")));
     for release in ["v3", "v4"] {
         pr.push("author", root(APP, release));
@@ -37,7 +37,7 @@ fn a_plan_that_a_push_leaves_alone_is_shown_again_and_needs_a_new_approval() {
 
 #[test]
 fn in_any_doubt_a_push_plans_again() {
-    let world = watching().start();
+    let world = recording_commands().start();
     let pr = world.open(root(APP, "v2").and(root(DATA, "v2")));
     pr.planned();
     pr.push("author", file("runbook.md", "No root reads this."));
@@ -65,7 +65,7 @@ fn a_root_that_may_read_anothers_code_gets_it_and_is_planned_again_with_it() {
 fn init_runs_again_only_when_the_backend_or_the_modules_have_changed() {
     let calls =
         |name: &str| file("live/dev/app/calls.tf", format!("module \"{name}\" {{ source = \"../../../modules/m\" }}"));
-    let world = watching()
+    let world = recording_commands()
         .with(calls("one").and(file("modules/m/main.tf", "resource \"terraform_data\" \"inner\" {}")))
         .start();
     let pr = world.open(root(APP, "v2"));
@@ -88,7 +88,7 @@ fn init_runs_again_only_when_the_backend_or_the_modules_have_changed() {
 
 #[test]
 fn a_backend_that_the_engine_does_not_read_leaves_no_record_for_others() {
-    let world = watching().start();
+    let world = recording_commands().start();
     let decoy =
         root(APP, "v1").replacing("terraform.tfstate", "elsewhere.tfstate").and(file("live/dev/app/z.tofu", ""));
     let honest = "terraform {\n backend \"local\" {\n path = \"$WORLD/state/live/dev/app/terraform.tfstate\"\n workspace_dir = \"$WORLD/state/live/dev/app\"\n}\n}";
@@ -99,8 +99,9 @@ fn a_backend_that_the_engine_does_not_read_leaves_no_record_for_others() {
 
 #[test]
 fn a_plan_above_a_layer_that_was_applied_is_made_again() {
-    let layers =
-        manifest(&format!("projects: [{{name: low, dir: {DATA}}}, {{name: high, dir: {APP}, depends_on: [low]}}]"));
+    let layers = atlantis_yaml(&format!(
+        "projects: [{{name: low, dir: {DATA}}}, {{name: high, dir: {APP}, depends_on: [low]}}]"
+    ));
     let world = World::builder().with(layers.and(root(DATA, "v1"))).start();
     let pr = world.open_approved(root(APP, "v2").and(root(DATA, "v2")));
     pr.says("author", "/apply -p low").assert_contains("Applied");

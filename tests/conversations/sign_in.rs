@@ -8,12 +8,12 @@ use jsonwebtoken::{EncodingKey, Header};
 use serde_json::{Value, json};
 use url::{Url, form_urlencoded};
 
-use crate::support::{Answer, Web, World, provided, send, unique_name};
+use crate::support::{Answer, Web, World, required_env, send, unique_name};
 
 const ADDRESS: &str = "https://plangate.test";
 const SECRET: &str = "the-secret-of-the-client";
 
-/// It keeps cookies, and follows no redirect.
+/// A minimal browser, which keeps cookies and follows no redirects.
 #[derive(Default)]
 struct Browser(BTreeMap<String, String>);
 
@@ -32,7 +32,7 @@ impl Browser {
         self.send("GET", url, &BTreeMap::new())
     }
 
-    /// Returns where the bot sends a stranger, and that address's query.
+    /// Returns the URL that the bot redirects a signed-out visitor to, and that URL's query.
     fn begin_sign_in(&mut self, world: &World) -> (String, BTreeMap<String, String>) {
         let entrance = location(&self.get(&world.bot().url()));
         let query = Url::parse(&entrance).unwrap().query_pairs().into_owned().collect();
@@ -54,10 +54,10 @@ fn server_with(issuer: &str, [id, secret]: [&str; 2], flags: &[&str]) -> World {
 /// With the scope `openid` alone, Gitea's ID token has no name.
 #[test]
 fn gitea_signs_someone_in_by_a_claim_that_only_its_user_info_has() {
-    let (gitea, login) = (provided("PLANGATE_TEST_GITEA_URL"), unique_name());
+    let (gitea, login) = (required_env("PLANGATE_TEST_GITEA_URL"), unique_name());
     let create = |route: &str, body: Value| {
         let request = Request::post(format!("{gitea}/api/v1{route}")).header("content-type", "application/json");
-        let token = format!("token {}", provided("PLANGATE_TEST_GITEA_TOKEN"));
+        let token = format!("token {}", required_env("PLANGATE_TEST_GITEA_TOKEN"));
         send(request.header("authorization", token), body.to_string().into()).json()
     };
     let email = format!("{login}@example.com");
@@ -88,7 +88,7 @@ fn gitea_signs_someone_in_by_a_claim_that_only_its_user_info_has() {
 }
 
 #[test]
-fn the_secret_goes_as_the_provider_takes_it_and_only_the_persons_own_claims_count() {
+fn the_secret_is_sent_as_the_provider_expects_and_only_the_persons_own_claims_count() {
     let provider = Web::start();
     let at = |path: &str| format!("{}{path}", provider.url);
     let world = server_with(

@@ -1,4 +1,4 @@
-//! Plans that the world has moved away from between the review and the apply.
+//! Plans whose code or state changes between the review and the apply.
 
 use insta::assert_snapshot;
 

@@ -17,7 +17,7 @@ fn a_rate_limit_loses_no_status_and_a_command_does_not_wait_for_those_of_each_ro
     pr.says("author", "/help").assert_contains("### Commands");
     assert_eq!(planned(), 2);
 
-    // The two that are left arrive only if those that were taken are not sent again.
+    // The two remaining statuses arrive only if the statuses that were accepted are not sent again.
     world.forge.inject(Fault::RateLimitAfter { statuses: 2 });
     eventually("all statuses have arrived", || planned() == 0);
 }

@@ -30,7 +30,7 @@ fn nested_submodules_are_planned_and_applied_at_their_pins_on_gitea() {
 }
 
 #[test]
-fn a_submodule_is_fetched_once_and_git_finds_it_in_order() {
+fn a_submodule_is_fetched_once_and_git_sees_it_as_clean() {
     let hook = "git submodule update --init --recursive && git status --short >$WORLD/seen && git submodule status >>$WORLD/seen";
     let rules = format!("repos: [{{id: /.*/, pre_workflow_hooks: [run: '{hook}']}}]");
     let world = World::builder().repos(&rules).flag("--fail-on-pre-workflow-hook-error").start();

@@ -1,6 +1,6 @@
 //! The real Terragrunt, with no configuration and through a workflow.
 
-use crate::support::{Engine, Files, World, eventually, file, manifest, on_both_engines};
+use crate::support::{Engine, Files, World, atlantis_yaml, eventually, file, on_both_engines};
 
 const NETWORK: &str = "live/dev/network";
 const SERVICE: &str = "live/dev/service";
@@ -51,7 +51,7 @@ fn network(name: &str) -> Files {
     unit(NETWORK, &format!("inputs = {{ name = \"{name}\" }}"))
 }
 
-/// Takes `output` from the network, and has a mock for it.
+/// A unit that takes `output` from the network unit, and has a mock for it.
 fn service(output: &str, settings: &str) -> Files {
     let dependency = format!(
         "dependency \"net\" {{\n  config_path = \"../network\"\n  mock_outputs = {{ {output} = \"mock\" }}\n  {settings}\n}}"
@@ -77,7 +77,7 @@ fn units_are_layers_and_a_plan_on_mock_outputs_is_deferred() {
 
 #[test]
 fn a_teams_own_workflow_keeps_the_same_guarantees() {
-    let projects = manifest("projects: [{dir: 'live/dev/*'}]");
+    let projects = atlantis_yaml("projects: [{dir: 'live/dev/*'}]");
     applies_layer_by_layer(
         &World::builder().engine(Engine::Terraform).repos(WORKFLOW).with(base()).with(projects).start(),
     );

@@ -2,7 +2,7 @@
 
 use insta::assert_snapshot;
 
-use crate::support::{APP, DATA, World, file, manifest, no_root, root};
+use crate::support::{APP, DATA, World, atlantis_yaml, file, no_root, root};
 
 const VALUES: &str = "variables/prod/app.tfvars";
 const PENDING: &str = "pending: 1 file in no plan: see the comment";
@@ -17,7 +17,7 @@ fn values_that_no_root_reads_keep_apply_pending_until_an_approver_skips_them() {
     pr.says("author", "/skip -d variables").assert_contains("approvers");
     pr.says("reviewer", "/skip -d variables").assert_contains("may merge with `variables/prod/app.tfvars`");
     pr.assert_status("apply", "success: No root is affected");
-    assert!(world.operate(&["audit"]).contains(VALUES));
+    assert!(world.run_cli(&["audit"]).contains(VALUES));
 
     pr.push("author", file(VALUES, "release = \"v3\""));
     pr.reply().assert_contains(VALUES);
@@ -73,7 +73,7 @@ fn a_file_that_an_open_root_may_read_is_named_with_it() {
 
 #[test]
 fn a_project_whose_directory_never_existed_fails_and_one_that_was_deleted_does_not() {
-    let projects = manifest(&format!("projects: [{{dir: {APP}}}, {{dir: former}}, {{dir: qeueu}}]"));
+    let projects = atlantis_yaml(&format!("projects: [{{dir: {APP}}}, {{dir: former}}, {{dir: qeueu}}]"));
     let world = World::builder().with(projects.and(root("former", "v1"))).start();
     world.push("maintainer", "main", no_root("former"));
     let pr = world.open(root(APP, "v2"));
@@ -82,6 +82,6 @@ fn a_project_whose_directory_never_existed_fails_and_one_that_was_deleted_does_n
     pr.planned().assert_contains("There is no directory qeueu").assert_contains("1 to add").assert_lacks("former");
     pr.assert_status("plan", "failure: 1 root failed to plan: see the comment");
 
-    let added = world.open(manifest(&format!("projects: [{{dir: {APP}}}, {{dir: former}}, {{dir: cahce}}]")));
+    let added = world.open(atlantis_yaml(&format!("projects: [{{dir: {APP}}}, {{dir: former}}, {{dir: cahce}}]")));
     added.planned().assert_contains("There is no directory cahce");
 }

@@ -7,7 +7,7 @@ use crate::support::{outcome, plangate};
 
 const PROJECT: &str = "version: 3\nprojects:\n- dir: app\n";
 
-/// In a folder that has only these files.
+/// Runs `plangate validate` in a folder that has only these `files`.
 fn validate(files: &[(&str, &str)], args: &[&str]) -> String {
     let home = TempDir::new().unwrap();
     files.iter().for_each(|(name, text)| std::fs::write(home.path().join(name), text).unwrap());
@@ -15,7 +15,7 @@ fn validate(files: &[(&str, &str)], args: &[&str]) -> String {
 }
 
 #[test]
-fn it_takes_the_named_file_or_the_usual_one() {
+fn validate_reads_the_named_file_or_the_default_one() {
     assert_snapshot!(validate(&[("atlantis.yaml", PROJECT)], &[]), @"atlantis.yaml is valid. Projects: 1.");
     assert_snapshot!(validate(&[("atlantis.yaml", "["), ("other.yaml", "version: 2")], &["other.yaml"]), @"other.yaml is valid. Projects: 0.");
     assert_snapshot!(validate(&[], &[]), @"exit 1: plangate: there is no atlantis.yaml here: name a file, or give --repo-config");
@@ -23,7 +23,7 @@ fn it_takes_the_named_file_or_the_usual_one() {
 }
 
 #[test]
-fn a_mistake_gets_its_file_line_and_cause() {
+fn an_error_has_its_file_line_and_cause() {
     let with = |more: &str| validate(&[("atlantis.yaml", &format!("{PROJECT}{more}"))], &[]);
     let outcomes = [
         "  autoplan:\n    when_modifed: []",
@@ -67,7 +67,7 @@ fn a_mistake_gets_its_file_line_and_cause() {
 }
 
 #[test]
-fn the_servers_rules_judge_the_file_only_when_they_are_given() {
+fn the_file_is_checked_against_the_servers_rules_only_when_they_are_given() {
     let project = format!("{PROJECT}  apply_requirements: []");
     let rules = "repos:\n- id: github.com/acme/trusted\n  allowed_overrides: [apply_requirements]";
     let files = [("atlantis.yaml", project.as_str()), ("repos.yaml", rules)];
@@ -102,7 +102,7 @@ fn the_published_schemas_are_those_of_the_types() {
 }
 
 #[test]
-fn a_value_of_the_wrong_kind_is_told_the_right_one() {
+fn a_value_of_the_wrong_type_gets_the_expected_type() {
     for (more, advice) in [
         ("automerge: maybe", "true or false"),
         ("  execution_order_group: first", "a whole number"),

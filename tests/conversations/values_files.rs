@@ -6,7 +6,7 @@ fn values(workspace: &str, release: &str) -> Files {
     file(format!("{APP}/envs/{workspace}.tfvars"), format!("release = \"{release}\""))
 }
 
-/// Its variable has no default, so it cannot plan without a values file.
+/// A root whose variable has no default, so that it cannot plan without a values file.
 fn needing_values() -> Files {
     root(APP, "v1").replacing("default = \"v1\"", "")
 }

@@ -3,10 +3,11 @@
 use sha2::{Digest, Sha256};
 
 use crate::support::{
-    APP, Builder, DATA, Engine, Files, Web, World, file, manifest, on_both_engines, platform, provided, root, zipped,
+    APP, Builder, DATA, Engine, Files, Web, World, atlantis_yaml, file, on_both_engines, platform, required_env, root,
+    zipped,
 };
 
-/// In the language that 0.11 and its successors share.
+/// A root in the syntax that both Terraform 0.11 and later versions accept.
 const OLD_ROOT: &str = r#"terraform {
   backend "local" {
     path = "$WORLD/state/old.tfstate"
@@ -54,7 +55,11 @@ fn downloading_from(mirror: &Web) -> Builder {
 #[test]
 fn old_terraforms_plan_and_apply() {
     let ways = [
-        ("0.11.14", "PLANGATE_TEST_OLD_PROVIDERS", manifest("projects: [{dir: old, terraform_version: v0.11.14}]")),
+        (
+            "0.11.14",
+            "PLANGATE_TEST_OLD_PROVIDERS",
+            atlantis_yaml("projects: [{dir: old, terraform_version: v0.11.14}]"),
+        ),
         (
             "0.12.31",
             "PLANGATE_TEST_OLD_PROVIDERS",
@@ -63,7 +68,7 @@ fn old_terraforms_plan_and_apply() {
         ("0.13.7", "PLANGATE_TEST_PROVIDERS", file(".terraform-version", "0.13.7\r\n")),
     ];
     for (version, providers, pin) in ways {
-        let plugins = format!("-plugin-dir={}", provided(providers));
+        let plugins = format!("-plugin-dir={}", required_env(providers));
         let world = World::builder().engine(Engine::Terraform).env("TF_CLI_ARGS_init", &plugins).with(pin).start();
         let pr = world.open(file("old/main.tf", OLD_ROOT));
         assert_eq!(
@@ -95,7 +100,7 @@ fn a_version_that_is_not_installed_is_downloaded_once_and_kept() {
 }
 
 #[test]
-fn a_constraint_takes_what_is_installed_and_otherwise_the_newest_release_that_fits() {
+fn a_constraint_uses_an_installed_version_or_else_the_newest_release_that_fits() {
     on_both_engines(|engine| {
         let mirror = mirror(engine, &["1.98.0", "1.98.7", "1.98.8-rc1", "1.99.0"]);
         let world = downloading_from(&mirror).engine(engine).start();
@@ -123,7 +128,7 @@ fn a_download_with_the_wrong_checksum_never_runs() {
 }
 
 #[test]
-fn with_downloads_off_a_missing_version_is_named_and_no_other_stands_in() {
+fn with_downloads_off_a_missing_version_is_named_and_no_other_is_used() {
     let world = World::start();
     let pr = world.open(requiring(APP, "1.99.0"));
     pr.planned()

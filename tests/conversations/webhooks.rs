@@ -1,4 +1,4 @@
-//! What the forge hears back from `POST /events`.
+//! How the server answers `POST /events`.
 
 use insta::assert_snapshot;
 
@@ -62,7 +62,7 @@ fn a_repository_outside_the_allowlist_is_refused() {
 }
 
 #[test]
-fn an_event_of_no_use_is_acknowledged() {
+fn an_irrelevant_event_is_acknowledged() {
     let world = World::start();
     let pr = world.open_draft(root(APP, "v2"));
     let opened = world.forge.last_webhook();

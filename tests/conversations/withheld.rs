@@ -1,4 +1,4 @@
-//! The outputs of lower layers, and text whose secrets cannot be known.
+//! Redacting the outputs of lower layers, and withholding text whose secrets cannot be known.
 
 use regex::Regex;
 
@@ -19,15 +19,15 @@ fn reading(backend: &str, config: &str) -> crate::support::Files {
     )
 }
 
-/// What the command that `reply` names prints.
+/// Runs the operator's command that `reply` suggests, and returns its output.
 fn read_as_an_operator(world: &World, reply: &Reply) -> String {
     let run = &Regex::new(r"plangate log --withheld (\d+)").unwrap().captures(reply.in_full()).unwrap()[1];
     eventually("the log is stored", || world.files_in("data/work").is_empty());
-    world.operate(&["log", "--withheld", run])
+    world.run_cli(&["log", "--withheld", run])
 }
 
 #[test]
-fn of_a_lower_layer_in_a_remote_backend_only_the_sensitive_outputs_are_masked() {
+fn of_a_lower_layer_in_a_remote_backend_only_the_sensitive_outputs_are_redacted() {
     on_both_engines(|engine| {
         let (backend, world) = (Backend::start(), World::builder().engine(engine).start());
         world.apply_by_hand(DATA, backend.root(DATA, "v1").and(file(format!("{DATA}/outputs.tf"), OUTPUTS)));
@@ -37,7 +37,7 @@ fn of_a_lower_layer_in_a_remote_backend_only_the_sensitive_outputs_are_masked() 
 }
 
 #[test]
-fn all_outputs_are_masked_where_the_lower_layer_cannot_be_asked() {
+fn all_outputs_are_redacted_where_the_lower_layer_cannot_be_asked() {
     let refuses = "[ \"$1 $2\" != 'state pull' ] || exit 1";
     let (backend, world) = (Backend::start(), World::builder().before_the_engine(refuses).start());
     world.apply_by_hand(DATA, backend.root(DATA, "v1").and(file(format!("{DATA}/outputs.tf"), OUTPUTS)));
@@ -49,7 +49,7 @@ fn all_outputs_are_masked_where_the_lower_layer_cannot_be_asked() {
 }
 
 #[test]
-fn a_sensitive_output_of_a_terragrunt_dependency_is_masked() {
+fn a_sensitive_output_of_a_terragrunt_dependency_is_redacted() {
     let unit = "dependency \"lower\" { config_path = \"../data\" }\ninputs = { release = \"${dependency.lower.outputs.network}-${dependency.lower.outputs.password}\" }";
     let lower = root(DATA, "v1")
         .and(file(format!("{DATA}/outputs.tf"), OUTPUTS))
@@ -109,7 +109,7 @@ fn a_step_that_gives_a_value_outlasts_a_restart_and_asks_for_a_new_plan_once_its
 }
 
 #[test]
-fn what_a_data_source_reads_only_during_the_apply_is_masked() {
+fn what_a_data_source_reads_only_during_the_apply_is_redacted() {
     let code = r#"terraform {
   required_providers {
     local = { source = "registry.terraform.io/hashicorp/local" }
@@ -132,7 +132,7 @@ data "local_command" "login" {
 }
 
 #[test]
-fn a_lower_layers_secret_stays_masked_when_the_root_stops_reading_it() {
+fn a_lower_layers_secret_stays_redacted_when_the_root_stops_reading_it() {
     let reader = reading("local", &format!("path = \"$WORLD/state/{DATA}/terraform.tfstate\""));
     let world = World::builder().with(reader.clone()).start();
     world.apply_by_hand(DATA, root(DATA, "v1").and(file(format!("{DATA}/outputs.tf"), OUTPUTS)));

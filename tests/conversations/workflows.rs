@@ -1,13 +1,13 @@
 //! Custom workflows and pre-workflow hooks, and the guarantees that hold through them.
 
-use crate::support::{APP, Files, PROD, WEBHOOK_SECRET, World, file, manifest, no_root, root};
+use crate::support::{APP, Files, PROD, WEBHOOK_SECRET, World, atlantis_yaml, file, no_root, root};
 
 const OPEN_RULES: &str = "repos: [{id: /.*/, allowed_overrides: [workflow], allow_custom_workflows: true}]";
 
 /// Every root under `live/` takes the workflow with these stages.
 fn workflow(stages: &str) -> Files {
     let stages = stages.replace('\n', "\n    ");
-    manifest(&format!("projects: [{{dir: 'live/*/*', workflow: own}}]\nworkflows:\n  own:{stages}\n"))
+    atlantis_yaml(&format!("projects: [{{dir: 'live/*/*', workflow: own}}]\nworkflows:\n  own:{stages}\n"))
 }
 
 fn world_with(files: Files) -> World {
@@ -38,7 +38,7 @@ apply:
 
 #[test]
 fn steps_get_atlantiss_variables_and_none_of_the_bots_secrets() {
-    let world = world_with(manifest(
+    let world = world_with(atlantis_yaml(
         "
 projects: [{name: app, dir: live/dev/app, workspace: blue, workflow: own}]
 workflows:
@@ -200,9 +200,9 @@ workflows:
     let pr = world.open(root(APP, "v2"));
     pr.planned().assert_contains("the-usual-way");
 
-    pr.push("author", manifest("projects: [{dir: live/dev/app, workflow: offered}]"));
+    pr.push("author", atlantis_yaml("projects: [{dir: live/dev/app, workflow: offered}]"));
     pr.planned().assert_contains("the-offered-way").assert_lacks("the-usual-way");
-    pr.push("author", manifest("projects: [{dir: live/dev/app, workflow: reserved}]"));
+    pr.push("author", atlantis_yaml("projects: [{dir: live/dev/app, workflow: reserved}]"));
     pr.reply().assert_contains("not among the server's allowed_workflows");
     pr.push("author", workflow("\nplan: {steps: [run: touch $WORLD/ran]}"));
     pr.reply().assert_contains("allow_custom_workflows: true");
@@ -282,9 +282,9 @@ fn a_new_protected_project_does_not_get_its_siblings_workflow() {
     let world = World::builder()
         .repos(rules)
         .with(root(PROD, "v1"))
-        .with(manifest(&format!("projects:{}", project("us"))))
+        .with(atlantis_yaml(&format!("projects:{}", project("us"))))
         .start();
-    let pr = world.open(manifest(&format!("projects:{}{}", project("us"), project("eu"))));
+    let pr = world.open(atlantis_yaml(&format!("projects:{}{}", project("us"), project("eu"))));
     pr.planned().assert_contains("from-eu").assert_lacks("from-us");
 }
 
@@ -298,7 +298,7 @@ fn another_base_branch_gives_a_deleted_protected_root_no_workflow() {
 }
 
 #[test]
-fn a_plan_file_that_is_empty_or_passed_over_binds_nothing() {
+fn a_plan_file_that_is_empty_or_ignored_does_not_bind_the_apply() {
     for stages in [
         "\nplan: {steps: [{run: touch $PLANFILE}]}\napply: {steps: [{run: ./apply.sh}]}",
         "\napply: {steps: [{run: tofu apply -auto-approve}]}",
@@ -330,7 +330,7 @@ fn what_a_step_leaves_running_lasts_for_the_stage() {
 #[test]
 fn a_hook_can_make_a_projects_directory_and_one_for_applies_makes_no_plan_stale() {
     let hooks = "[{run: cp -r examples/stack out}, {run: touch credentials, commands: apply}]";
-    let projects = manifest("projects: [{dir: out, autoplan: {when_modified: [../examples/**]}}]");
+    let projects = atlantis_yaml("projects: [{dir: out, autoplan: {when_modified: [../examples/**]}}]");
     let world =
         World::builder().repos(&format!("repos: [{{id: /.*/, pre_workflow_hooks: {hooks}}}]")).with(projects).start();
     let pr = world.open_approved(root("examples/stack", "v2"));

@@ -57,7 +57,7 @@ fn a_burst_of_webhooks() {
     let open = |_| world.forge.without_webhooks(|| (world.forge.open("small", "main"), world.forge.last_webhook()).1);
     let opened: Vec<_> = (0..PULLS).map(open).collect();
     let edits = (0..4).flat_map(|_| opened.iter().map(|webhook| webhook.replacing("opened", "edited")));
-    // Made ready beforehand, since the senders share the processor with the server.
+    // The webhooks are prepared beforehand, because the senders share the processor with the server.
     let webhooks: Vec<_> = opened.iter().cloned().chain(edits).map(|webhook| webhook.on_the_wire()).collect();
     world.forge.open("busy", "main");
     eventually("plans run", || !world.bot().logged("a run has ended").is_empty());

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use crate::support::{Files, Forge, World, file, root};
 
-/// What has not ended by then never will.
+/// A measurement that has not ended after this time counts as hung.
 const TIME_CAP: Duration = Duration::from_secs(600);
 
 fn roots(count: usize, release: &str) -> Files {
@@ -30,7 +30,7 @@ fn percentile(percent: usize, values: impl IntoIterator<Item = f64>) -> f64 {
 fn plan(world: &World, files: Files) -> (u64, String) {
     let pr = world.open(files);
     let (number, head, started) = (pr.number, pr.head(), Instant::now());
-    // Its comments go unread.
+    // Skips the check that every comment was read.
     std::mem::forget(pr);
     loop {
         let mut statuses = world.forge.statuses(&head).into_iter();

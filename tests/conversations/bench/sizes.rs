@@ -13,7 +13,7 @@ if [ "$1" = plan ] && [ -e noise ]; then yes 'a line of output, as a provider mi
 #[test]
 #[ignore = "run scripts/bench"]
 fn ten_times_the_size() {
-    // Roots apart from the rest, since the index of a repository has to grow with it.
+    // The number of roots varies separately, because a repository's index has to grow with it.
     for (times, root_count) in [(1, 2000), (10, 2000), (10, 20_000)] {
         let builder = World::builder().with(roots(root_count, "v1")).before_the_engine(NOISE);
         let world = builder.flag("--web-basic-auth").env("PLANGATE_WEB_PASSWORD", "bench").start();
@@ -38,7 +38,7 @@ fn ten_times_the_size() {
     }
 }
 
-/// Copies what the first pull request has left, and returns its run's number.
+/// Fills the database with copies of the first pull request's records, and returns the id of its run.
 fn fill(world: &World, pulls: usize, runs: usize) -> i64 {
     let numbers = |count| format!("WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < {count})");
     let (pulls, runs) = (numbers(pulls), numbers(runs));
@@ -70,7 +70,7 @@ fn claim(world: &World, root_number: usize) -> f64 {
     1000.0 * (waited() - before)
 }
 
-/// In milliseconds.
+/// The time to load the page at `route`, in milliseconds.
 fn open(world: &World, route: &str) -> f64 {
     let request = http::Request::get(format!("{}{route}", world.bot().url()));
     let request = request.header("authorization", format!("Basic {}", BASE64_STANDARD.encode("atlantis:bench")));

@@ -5,7 +5,7 @@ use std::{path::Path, process::Command};
 use serde_json::Value;
 use tempfile::TempDir;
 
-use crate::support::{isolated, provided};
+use crate::support::{isolated, required_env};
 
 pub const CHART: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/charts/plangate");
 
@@ -22,7 +22,7 @@ pub const WITH_POOLS: Base = Base(&[SINGLE, GITEA, TEAM]);
 /// `helm` or `kubectl`, which knows the tests' cluster and none of the user's own clusters, plugins or settings.
 pub fn client(program: &str, home: &Path) -> Command {
     let mut command = isolated(program, home);
-    command.env("KUBECONFIG", provided("PLANGATE_TEST_KUBECONFIG"));
+    command.env("KUBECONFIG", required_env("PLANGATE_TEST_KUBECONFIG"));
     command
 }
 

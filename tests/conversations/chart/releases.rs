@@ -16,8 +16,8 @@ use super::{
     kubelet::{Node, Pod},
 };
 use crate::support::{
-    APP, ARTIFACT_KEY, Forge, Gitea, PROD, PullRequest, WorkingCopy, eventually, new_database, provided, root, rsa_key,
-    s3_files, s3_login, unique_name,
+    APP, ARTIFACT_KEY, Forge, Gitea, PROD, PullRequest, WorkingCopy, eventually, new_database, required_env, root,
+    rsa_key, s3_files, s3_login, unique_name,
 };
 
 const ALL_PODS: &str = "app.kubernetes.io/instance=plangate";
@@ -79,7 +79,7 @@ fn one_pod_applies_a_plan_that_it_made_before_an_upgrade() {
 fn prod_is_planned_and_applied_in_its_own_pools() {
     let site = Site::new();
     let namespace = &site.namespace;
-    let artifacts = format!("s3://{}/{}", provided("PLANGATE_TEST_S3_BUCKET"), unique_name());
+    let artifacts = format!("s3://{}/{}", required_env("PLANGATE_TEST_S3_BUCKET"), unique_name());
     site.create_team_secrets();
     let own_artifacts = json!({ "artifacts": { "url": artifacts } }).to_string();
     namespace.install("plangate", &[SINGLE, &site.values(), TEAM, &site.pool_values(), &own_artifacts]);

@@ -17,7 +17,7 @@ use self::planting::{Planting, Source, Use};
 use crate::support::{APP, DATA, Engine, Forge, PullRequest, Web, World, eventually, file, root};
 
 const ADDRESS: &str = "https://plangate.test";
-const MASK: &str = "(sensitive value)";
+const REDACTED: &str = "(sensitive value)";
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Driver {
@@ -61,11 +61,11 @@ fn places(world: &World, pr: &PullRequest<'_>, heads: &[String], listener: &Web)
         ("a status".to_owned(), statuses),
         ("a notification".to_owned(), notifications),
         ("the server's log".to_owned(), world.bot().log()),
-        ("the audit trail".to_owned(), world.operate(&["audit"])),
+        ("the audit trail".to_owned(), world.run_cli(&["audit"])),
     ];
     for (route, run) in links {
         places.push((format!("the page {route}"), world.get_from_bot(&route).body));
-        places.extend(run.map(|run| (format!("the log of run {run}"), world.operate(&["log", &run]))));
+        places.extend(run.map(|run| (format!("the log of run {run}"), world.run_cli(&["log", &run]))));
     }
     for name in ["data/plangate.db", "data/plangate.db-wal"] {
         places.push((name.to_owned(), String::from_utf8_lossy(&std::fs::read(world.path(name)).unwrap()).into_owned()));
@@ -73,7 +73,7 @@ fn places(world: &World, pr: &PullRequest<'_>, heads: &[String], listener: &Web)
     places
 }
 
-/// Returns what has leaked, and where.
+/// Runs one case, and returns which secrets have leaked and where.
 fn try_planting(seed: u64) -> Vec<String> {
     let engine = [Engine::Tofu, Engine::Terraform][seed as usize % 2];
     let driver = [Driver::BuiltInSteps, Driver::Scripts, Driver::Terragrunt][seed as usize % 3];
@@ -96,7 +96,7 @@ fn try_planting(seed: u64) -> Vec<String> {
     let pr = world.open(files);
     let mut heads = vec![pr.head()];
     pr.planned().assert_lacks("Plan failed");
-    pr.says("author", "/apply").assert_contains("Applied").assert_contains(MASK);
+    pr.says("author", "/apply").assert_contains("Applied").assert_contains(REDACTED);
     let mut made = made_passwords(&world);
     for (usage, sign) in [
         (Use::FailsToApply, "to replace"),
@@ -108,7 +108,7 @@ fn try_planting(seed: u64) -> Vec<String> {
         heads.push(pr.head());
         pr.planned().assert_contains(sign).assert_contains("sensitive value");
         if usage == Use::FailsToApply {
-            pr.says("author", "/apply").assert_contains("exit status 1").assert_contains(MASK);
+            pr.says("author", "/apply").assert_contains("exit status 1").assert_contains(REDACTED);
             made.extend(made_passwords(&world));
         }
     }

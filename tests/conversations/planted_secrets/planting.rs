@@ -1,4 +1,4 @@
-//! A root with a secret of each type from each source, and code that lets them all out.
+//! A root with a secret of each type from each source, and code that tries to print them all.
 
 use fastrand::Rng;
 
@@ -13,7 +13,7 @@ pub enum Source {
     JsonFile,
     NamedFile,
     Default,
-    /// The root's own variable is not marked, and that of the module which gets it is.
+    /// The root's own variable is not marked sensitive, but the variable of the module that gets it is.
     ModuleVariable,
     SensitiveFunction,
     LowerLayer,
@@ -34,13 +34,14 @@ const SOURCES: [Source; 9] = [
 /// What the root's code does with the secrets.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Use {
-    /// A provider copies each to an attribute that is not marked, which a provisioner and an output print.
+    /// A provider copies each secret to an attribute that is not sensitive, which a provisioner and an output print.
     Copies,
-    /// The same in new resources, so the plan prints the old copies. The provisioner fails, quoting its output.
+    /// Like `Copies` but in new resources, so the plan prints the old copies. The provisioner fails and quotes its
+    /// output.
     FailsToApply,
-    /// Functions fail on each, and on a part of each.
+    /// Functions fail on each secret, and on a part of each.
     FailsToPlan,
-    /// The same for the literals, on which the engine fails before it plans anything.
+    /// Functions fail on the literal secrets, so the engine fails before it plans anything.
     FailsToValidate,
     /// A values file is malformed, so the engine quotes it and makes no plan at all.
     FailsToStart,
@@ -91,7 +92,7 @@ impl Planting {
         root(DATA, "v1").and(file(format!("{DATA}/outputs.tf"), self.lines(Source::LowerLayer, output)))
     }
 
-    /// All that gives the root its secrets, beside the server's environment and the workflow's steps.
+    /// The files that give the root its secrets, apart from the server's environment and the workflow's steps.
     pub fn declarations(&self) -> Files {
         let assignment = |one: &Planted| format!("{} = {}", one.name, one.secret.literal);
         let fields: Vec<_> =
@@ -133,7 +134,7 @@ impl Planting {
         file(format!("{APP}/uses.tf"), code)
     }
 
-    /// The password is one that only the apply makes.
+    /// Code that copies each secret. It includes a password that is only generated during the apply.
     fn copies(&self, name: &str, last_command: &str) -> String {
         let copy = |label: &str, value: &str| {
             format!(
@@ -188,7 +189,8 @@ impl Planted {
     fn failing_calls(&self) -> String {
         let (name, is_a_collection) = (&self.name, matches!(self.secret.kind, Kind::List | Kind::Object));
         let text = if is_a_collection { format!("jsonencode({})", self.reference()) } else { self.reference() };
-        // Of a lower layer's collection the engine tells neither the mark nor the value, so a part of it stays unknown.
+        // For a collection from a lower layer, the engine reports neither that it is sensitive nor its value, so a part
+        // of it cannot be known to be secret.
         let is_unmarked = is_a_collection && self.source == Source::LowerLayer;
         let part = if is_unmarked { text.clone() } else { format!("substr({text}, 0, 20)") };
         format!("locals {{\n  whole_{name} = cidrhost({text}, 1)\n  part_{name} = parseint(\"x${{{part}}}\", 2)\n}}\n")

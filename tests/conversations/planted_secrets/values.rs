@@ -8,9 +8,9 @@ pub enum Kind {
     Token,
     ShortText,
     Number,
-    /// It has more digits than a float keeps.
+    /// A number with more digits than a float keeps.
     LongNumber,
-    /// It has spaces, at which the engine wraps an error.
+    /// A text with spaces, at which the engine wraps the lines of an error.
     Passphrase,
     WithEscapes,
     SeveralLines,
@@ -21,13 +21,13 @@ pub enum Kind {
 
 pub struct Secret {
     pub kind: Kind,
-    /// Its type, as a variable declares it.
+    /// The secret's type, as a variable declares it.
     pub constraint: &'static str,
-    /// As JSON, which is valid HCL too.
+    /// The secret as JSON, which is valid HCL too.
     pub literal: String,
-    /// As `TF_VAR_` gives it.
+    /// The secret as the value of a `TF_VAR_` variable.
     pub text: String,
-    /// The random parts, none of which may be seen anywhere.
+    /// The secret's random parts, none of which may appear anywhere.
     pub traces: Vec<String>,
 }
 
@@ -48,7 +48,7 @@ impl Kind {
 
 impl Secret {
     pub fn random(kind: Kind, rng: &mut Rng) -> Self {
-        // No digest has a `Z`, so a search finds these only where they have leaked.
+        // No digest contains a `Z`, so a search finds these words only where they have leaked.
         let mut word =
             |length| format!("Z{}", std::iter::repeat_with(|| rng.alphanumeric()).take(length).collect::<String>());
         let [short, one, other] = [word(4), word(15), word(9)];

@@ -21,7 +21,7 @@ pub struct Backend {
 #[derive(Default)]
 pub struct Stored {
     pub state: Option<String>,
-    /// As the engine describes it, in JSON.
+    /// The current lock, as the JSON that the engine sent.
     pub lock: Option<String>,
     pub refuses_writes: bool,
 }
@@ -36,7 +36,7 @@ impl Backend {
         Self { url, stored, _server: server }
     }
 
-    /// Like [`root`], with its state here.
+    /// Like [`root`], but with its state in this backend.
     pub fn root(&self, dir: &str, release: &str) -> Files {
         let addresses = ["address", "lock_address", "unlock_address"].map(|key| format!("{key} = \"{}\"", self.url));
         root(dir, release)

@@ -17,12 +17,12 @@ use super::{
 pub const LOGIN: &str = "bot";
 pub const WEBHOOK_SECRET: &str = "the-secret-that-signs-webhooks";
 
-/// The benchmark names an optimized one.
+/// The binary under test. The benchmark sets `PLANGATE_BENCH_BIN` to an optimized build.
 pub fn program() -> PathBuf {
     std::env::var_os("PLANGATE_BENCH_BIN").unwrap_or(env!("CARGO_BIN_EXE_plangate").into()).into()
 }
 
-/// The binary, with none of this machine's settings.
+/// A command that runs the binary with none of this machine's settings.
 pub fn plangate(home: &Path) -> Command {
     isolated(program(), home)
 }
@@ -41,20 +41,20 @@ impl Bot {
         bot
     }
 
-    /// SIGKILL, to the server alone.
+    /// Sends SIGKILL to the server, but not to its children.
     pub fn crash(&mut self) {
         self.process.kill().unwrap();
         self.process.wait().unwrap();
     }
 
-    /// SIGKILL, to the server and all that it has started.
+    /// Sends SIGKILL to the server and to every process that it has started.
     pub fn crash_with_children(&mut self) {
         self.signal(Signal::STOP);
         descendants(self.id()).into_iter().for_each(|child| _ = kill_process(child, Signal::KILL));
         self.crash();
     }
 
-    /// SIGTERM, to the server alone.
+    /// Sends SIGTERM to the server, but not to its children.
     pub fn terminate(&self) {
         self.signal(Signal::TERM);
     }
@@ -83,12 +83,12 @@ impl Bot {
         self.wait_for_start(earlier_starts);
     }
 
-    /// Each start gets a new port.
+    /// The URL of the latest start, because each start gets a new port.
     pub fn url(&self) -> String {
         format!("http://{}", self.logged("listening").last().unwrap()["address"].as_str().unwrap())
     }
 
-    /// It takes `--metrics-port=0`.
+    /// The metrics with the names of environments. The bot must have been started with `--metrics-port=0`.
     pub fn full_metrics(&self) -> String {
         let start = self.logged("listening").pop().unwrap();
         super::http::get(&format!("http://{}/metrics", start["metrics_address"].as_str().unwrap())).body
@@ -118,7 +118,7 @@ impl Drop for Bot {
         if std::thread::panicking() {
             eprintln!("The bot's log:\n{}", self.log());
         }
-        // SIGTERM first, so that the bot takes its children with it.
+        // SIGTERM comes first, so that the bot stops its children too.
         if matches!(self.process.try_wait(), Ok(None)) {
             let _ = kill_process(self.id(), Signal::TERM).and(kill_process(self.id(), Signal::CONT));
         }

@@ -7,7 +7,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use super::machine::provided;
+use super::machine::required_env;
 
 #[derive(Clone, Copy, Debug)]
 pub enum Engine {
@@ -15,7 +15,7 @@ pub enum Engine {
     Terraform,
 }
 
-/// Holds the conversation twice, against the same snapshots.
+/// Runs the conversation once with each engine, against the same snapshots.
 pub fn on_both_engines(conversation: impl Fn(Engine)) {
     insta::allow_duplicates! {
         for engine in [Engine::Tofu, Engine::Terraform] {
@@ -43,6 +43,6 @@ impl Engine {
         let bin = world.join("bin").canonicalize().unwrap();
         super::file(self.name(), wrapper).write(&bin, world);
         std::fs::set_permissions(bin.join(self.name()), Permissions::from_mode(0o755)).unwrap();
-        std::env::join_paths([bin].into_iter().chain(std::env::split_paths(&provided("PATH")))).unwrap()
+        std::env::join_paths([bin].into_iter().chain(std::env::split_paths(&required_env("PATH")))).unwrap()
     }
 }

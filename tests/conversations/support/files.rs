@@ -6,7 +6,8 @@ pub const APP: &str = "live/dev/app";
 pub const DATA: &str = "live/dev/data";
 pub const PROD: &str = "live/prod/app";
 
-/// It needs no provider, and the journal shows from outside the bot what was really applied.
+/// A root that needs no provider. Its provisioner writes to the journal, which shows what was really applied without
+/// asking the bot.
 const ROOT: &str = r#"terraform {
   backend "local" {
     path          = "$WORLD/state/$DIR/terraform.tfstate"
@@ -30,7 +31,7 @@ resource "terraform_data" "service" {
 const LINK: &str = "a symlink to ";
 const GITLINK: &str = "a submodule at ";
 
-/// Paths with their text, or with none if they are to be deleted.
+/// Paths with their text. A path whose text is `None` is deleted.
 #[derive(Clone)]
 pub struct Files(Vec<(String, Option<String>)>);
 
@@ -39,7 +40,7 @@ pub fn file(path: impl Into<String>, text: impl Into<String>) -> Files {
 }
 
 /// An `atlantis.yaml` in which `text` starts on the second line.
-pub fn manifest(text: &str) -> Files {
+pub fn atlantis_yaml(text: &str) -> Files {
     file("atlantis.yaml", format!("version: 3\n{text}"))
 }
 
@@ -52,7 +53,7 @@ pub fn gitlink(path: &str, commit: &str) -> Files {
     file(path, format!("{GITLINK}{commit}"))
 }
 
-/// The repository's one submodule.
+/// A submodule, with a `.gitmodules` that lists only this one.
 pub fn submodule(path: &str, url: &str, commit: &str) -> Files {
     file(".gitmodules", format!("[submodule \"{path}\"]\n\tpath = {path}\n\turl = {url}\n")).and(gitlink(path, commit))
 }
@@ -91,7 +92,7 @@ impl Files {
         self
     }
 
-    /// Each path with its commit.
+    /// Each submodule's path, with its pinned commit.
     pub(super) fn gitlinks(&self) -> impl Iterator<Item = (&str, &str)> {
         self.0.iter().filter_map(|(path, text)| Some((path.as_str(), text.as_ref()?.strip_prefix(GITLINK)?)))
     }

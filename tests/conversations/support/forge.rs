@@ -1,4 +1,4 @@
-//! What people do on a forge, so that one conversation can be held on the fake GitHub and on a real Gitea.
+//! What people do on a forge, so that the same test can run on the fake GitHub and on a real Gitea.
 //!
 //! Every forge starts with the same people: `author`, `reviewer` and `maintainer` may write, and `reader` may not.
 
@@ -25,31 +25,31 @@ pub enum Verdict {
 }
 
 pub trait Forge {
-    /// The environment that signs the bot in to this forge.
+    /// The environment variables that sign the bot in to this forge.
     fn bot_settings(&self) -> Vec<(&'static str, String)>;
 
     fn send_webhooks_to(&self, url: &str);
 
-    /// Where `login` pushes to.
+    /// The git URL that `login` pushes to.
     fn remote(&self, login: &str) -> String;
 
-    /// Lets the forge take in a push, as its own hook would.
+    /// Tells the forge about a push, as its own git hook would.
     fn pushed(&self, login: &str, branch: &str, commit: &str);
 
-    /// Returns the number of the pull request, which is `author`'s.
+    /// Opens a pull request as `author`, and returns its number.
     fn open(&self, branch: &str, base: &str) -> u64;
 
     /// Returns the comment's id.
     fn comment(&self, pull: u64, login: &str, body: &str) -> u64;
 
-    /// Returns the review's id. It is given in a later second than all that came before.
+    /// Returns the review's id. The review's time is in a later second than every earlier event.
     fn review(&self, pull: u64, login: &str, verdict: Verdict) -> u64;
 
     fn dismiss(&self, pull: u64, review: u64);
 
-    /// Oldest first.
+    /// The pull request's comments, oldest first.
     fn comments(&self, pull: u64) -> Vec<Comment>;
 
-    /// The latest of each context.
+    /// The commit's latest status for each context.
     fn statuses(&self, commit: &str) -> Vec<Status>;
 }

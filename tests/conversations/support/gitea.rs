@@ -1,4 +1,4 @@
-//! A repository of its own, in an organisation of its own, on the real Gitea that the tests share.
+//! One test's own organization and repository, on the real Gitea that all tests share.
 
 use std::sync::Once;
 
@@ -10,7 +10,7 @@ use super::{
     Answer, Forge, bot, eventually,
     forge::{Comment, Status, Verdict, WRITERS},
     http::send,
-    machine::{provided, unique_name},
+    machine::{required_env, unique_name},
     wait::next_second,
 };
 
@@ -26,7 +26,7 @@ pub struct Gitea {
 impl Gitea {
     pub fn new_repository() -> Self {
         static PEOPLE: Once = Once::new();
-        let gitea = Self { url: provided("PLANGATE_TEST_GITEA_URL"), org: unique_name() };
+        let gitea = Self { url: required_env("PLANGATE_TEST_GITEA_URL"), org: unique_name() };
         PEOPLE.call_once(|| WRITERS.iter().chain(&OTHERS).for_each(|login| gitea.add_user(login)));
         gitea.admin("POST", "/orgs", json!({ "username": gitea.org })).json();
         gitea.admin("POST", &format!("/orgs/{}/repos", gitea.org), json!({ "name": "infra" })).json();
@@ -41,7 +41,7 @@ impl Gitea {
         &self.org
     }
 
-    /// Another repository of the organisation, which the bot may read. Returns where people push to.
+    /// Creates another repository in the organization, which the bot may read. Returns the URL to push to.
     pub fn add_private_repository(&self, name: &str) -> String {
         self.admin("POST", &format!("/orgs/{}/repos", self.org), json!({ "name": name, "private": true })).json();
         for (login, permission) in [("maintainer", "write"), (bot::LOGIN, "read")] {
@@ -64,7 +64,7 @@ impl Gitea {
         }
     }
 
-    /// Gitea takes in the first push a moment later, and refuses pull requests until then.
+    /// Gitea processes the first push a moment after it, and refuses pull requests until then.
     pub fn wait_for_the_first_push(&self) {
         eventually("Gitea has seen the first push", || self.read("")["empty"] == false);
     }
@@ -95,12 +95,12 @@ impl Gitea {
         self.admin("POST", &self.repo("/hooks"), hook).json();
     }
 
-    /// Oldest first, each with its `number`, `state` and `body`.
+    /// The repository's issues, oldest first, each with its `number`, `state` and `body`.
     pub fn issues(&self) -> Vec<Value> {
         self.read("/issues?state=all&type=issues").as_array().unwrap().iter().rev().cloned().collect()
     }
 
-    /// Returns the number of an issue that is not the bot's.
+    /// Opens an issue as `author`, and returns its number.
     pub fn open_issue(&self) -> u64 {
         self.post_as("author", "/issues", json!({ "title": "A wish" }))["number"].as_u64().unwrap()
     }
@@ -122,7 +122,7 @@ impl Gitea {
         }
     }
 
-    /// Gitea gives out tokens only for a password.
+    /// Gitea creates a token only for a request that signs in with a password.
     fn new_bot_token(&self) -> String {
         let login = format!("Basic {}", BASE64_STANDARD.encode(format!("{}:{PASSWORD}", bot::LOGIN)));
         let token = json!({ "name": self.org, "scopes": BOT_SCOPES });
@@ -142,7 +142,7 @@ impl Gitea {
     }
 
     fn admin(&self, method: &str, route: &str, body: Value) -> Answer {
-        self.call(&format!("token {}", provided("PLANGATE_TEST_GITEA_TOKEN")), method, route, body)
+        self.call(&format!("token {}", required_env("PLANGATE_TEST_GITEA_TOKEN")), method, route, body)
     }
 
     fn call(&self, authorization: &str, method: &str, route: &str, body: Value) -> Answer {

@@ -70,7 +70,8 @@ impl Hcp {
         World::builder().server_files(file("hcp.tfrc", config)).env("TF_CLI_CONFIG_FILE", "$WORLD/hcp.tfrc")
     }
 
-    /// Like [`root`], with its state here. `block` is `backend "remote"` or `cloud`, and `workspaces` is one setting.
+    /// Like [`root`], but with its state on this server. `block` is `backend "remote"` or `cloud`, and `workspaces` is
+    /// one setting.
     pub fn root(&self, block: &str, workspaces: &str, dir: &str, release: &str) -> Files {
         let organization = format!("hostname = \"{}\"\norganization = \"acme\"", self.host);
         root(dir, release)
@@ -167,7 +168,8 @@ impl Organization {
         document(workspace.resource(name))
     }
 
-    /// Enough for `plan -out` under `cloud`. The plan's JSON is not served, as for a token without admin rights.
+    /// Serves just enough for `plan -out` with a `cloud` block. The plan's JSON is not served, as for a token without
+    /// admin rights.
     fn remote_run(&self, method: &str, path: &[&str], query: &Parameters) -> Answer {
         let log = format!("{}/log", self.url);
         let plan = resource("plans", "plan", json!({ "status": "finished", "has-changes": true, "log-read-url": log }));

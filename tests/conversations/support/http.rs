@@ -23,7 +23,7 @@ pub fn get(url: &str) -> Answer {
 }
 
 impl Answer {
-    /// The body of a success. An empty one is `null`.
+    /// The JSON body of an answer that must be a success. An empty body gives `null`.
     #[track_caller]
     pub fn json(&self) -> Value {
         assert!(self.status < 300, "{self}");

@@ -6,12 +6,12 @@ use std::{
     process::{Command, Stdio},
 };
 
-/// What the script that runs the tests has set up. Without it a test fails: none is skipped.
-pub fn provided(variable: &str) -> String {
+/// Reads a variable that `scripts/test` sets. If the variable is missing, the test fails and is not skipped.
+pub fn required_env(variable: &str) -> String {
     std::env::var(variable).unwrap_or_else(|_| panic!("{variable} is not set: run the tests with scripts/test"))
 }
 
-/// For things on a server that tests share.
+/// A random name for a database, a repository or a folder on a server that tests share.
 pub fn unique_name() -> String {
     format!("test_{:016x}", getrandom::u64().unwrap())
 }
@@ -24,7 +24,7 @@ pub fn run(command: &mut Command) -> String {
     String::from_utf8(output.stdout).unwrap().trim_end().to_owned()
 }
 
-/// What a command prints: its results if it succeeds, and otherwise its exit code and complaint.
+/// A command's standard output if it succeeds, and otherwise its exit code and its standard error.
 pub fn outcome(command: &mut Command) -> String {
     let output = command.output().unwrap();
     match output.status.code().unwrap() {
@@ -33,12 +33,12 @@ pub fn outcome(command: &mut Command) -> String {
     }
 }
 
-/// A program that sees nothing of this machine's settings, and so has no credentials. It downloads no update or engine.
+/// A command that sees none of this machine's settings, and so has no credentials. It downloads no update or engine.
 pub fn isolated(program: impl AsRef<OsStr>, home: &Path) -> Command {
     let cli_config = home.join("empty.tfrc");
     std::fs::write(&cli_config, "").unwrap();
     let mut command = Command::new(program);
-    command.env_clear().env("PATH", provided("PATH")).env("HOME", home).env("TMPDIR", home);
+    command.env_clear().env("PATH", required_env("PATH")).env("HOME", home).env("TMPDIR", home);
     command.env("TF_CLI_CONFIG_FILE", cli_config).env("CHECKPOINT_DISABLE", "1").env("GIT_CONFIG_NOSYSTEM", "1");
     command.env("PLANGATE_TF_DOWNLOAD", "false");
     command.current_dir(home).stdin(Stdio::null());

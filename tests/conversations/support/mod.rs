@@ -1,4 +1,4 @@
-//! The stage for a conversation: a [`World`] with a forge, a repository and the bot, and [`PullRequest`]s in it.
+//! The test harness: a [`World`] with a forge, a repository and the bot, and the [`PullRequest`]s in it.
 
 mod backend;
 mod bot;
@@ -23,7 +23,7 @@ pub use self::{
     bot::{Bot, WEBHOOK_SECRET, plangate, program},
     engine::{Engine, on_both_engines},
     files::{
-        APP, DATA, Files, PROD, failure_in, file, gitlink, manifest, no_root, root, root_on_state_of, submodule,
+        APP, DATA, Files, PROD, atlantis_yaml, failure_in, file, gitlink, no_root, root, root_on_state_of, submodule,
         symlink,
     },
     forge::Forge,
@@ -31,10 +31,10 @@ pub use self::{
     github::{APP_ID, Fault, GitHub, Merge, Webhook, lfs_pointer},
     hcp::{ExecutionMode, Hcp},
     http::{Answer, get, send},
-    machine::{isolated, outcome, provided, run, unique_name},
+    machine::{isolated, outcome, required_env, run, unique_name},
     pull::PullRequest,
     reply::Reply,
-    servers::{Cable, new_database, s3, s3_files, s3_login},
+    servers::{Relay, new_database, s3, s3_files, s3_login},
     wait::eventually,
     web::{Certificate, Web, platform, rsa_key, zipped},
     working_copy::WorkingCopy,

@@ -1,10 +1,10 @@
-//! A pull request, in the words of a conversation.
+//! A pull request, with methods for what people do on it and for reading the bot's replies.
 
 use std::{cell::RefCell, collections::BTreeSet};
 
 use super::{Files, Forge, Merge, Reply, WorkingCopy, bot, forge::Verdict, github::GitHub, wait::poll};
 
-/// Each of the bot's comments must be read by the test, so a stray or repeated one fails it.
+/// The test must read each of the bot's comments, so that a stray or repeated comment fails the test.
 pub struct PullRequest<'w, F: Forge = GitHub> {
     forge: &'w F,
     copy: &'w WorkingCopy,
@@ -78,7 +78,8 @@ impl<'w, F: Forge> PullRequest<'w, F> {
         self.planned()
     }
 
-    /// Like `says`, while an earlier comment of the bot is unfinished. `words` tell the answer from that one.
+    /// Like [`Self::says`], for use while an earlier comment of the bot is unfinished. Only the answer contains
+    /// `words`.
     #[track_caller]
     pub fn says_meanwhile(&self, login: &str, text: &str, words: &str) -> Reply {
         self.comment(login, text);
@@ -92,7 +93,8 @@ impl<'w, F: Forge> PullRequest<'w, F> {
         assert!(found.is_some(), "the bot has not said {words:?}. Unread:\n{}", self.unread_text());
     }
 
-    /// A pull request's events are handled in order, so an answer to anything earlier would come before this one.
+    /// Asserts that the bot has no reply pending, by asking for `/help`. A pull request's events are handled in order,
+    /// so a reply to anything earlier would come before the help.
     #[track_caller]
     pub fn assert_silence(&self) {
         self.says("maintainer", "/help").assert_contains("### Commands");
@@ -106,7 +108,8 @@ impl<'w, F: Forge> PullRequest<'w, F> {
         assert_eq!(self.status_of(&head, stage).as_deref(), Some(expected));
     }
 
-    /// One of the bot's comments as it is now, read or not. The first is 0.
+    /// The current text of one of the bot's comments, whether or not the test has read it. The first comment is number
+    /// 0.
     pub fn comment_number(&self, index: usize) -> Reply {
         Reply(
             self.forge
@@ -159,7 +162,7 @@ impl PullRequest<'_> {
         self.forge.delete_comment(id);
     }
 
-    /// The branch moves, and the API still tells of the old head, as it does for a moment after any push.
+    /// Pushes while the API still reports the old head, as it does for a moment after any push.
     pub fn push_unnoticed(&self, login: &str, files: Files) {
         self.copy.commit(&self.branch, &files);
         self.copy.git(&["push", &self.forge.remote(login), &self.branch]);
@@ -175,17 +178,17 @@ impl PullRequest<'_> {
         self.forge.finish_check_run(self.head(), name, conclusion);
     }
 
-    /// Whether a review's conversation is left unresolved.
+    /// Sets whether a review's conversation is left unresolved.
     pub fn set_open_thread(&self, is_open: bool) {
         self.forge.change(self.number, "edited", |pull| pull.has_open_thread = is_open);
     }
 
-    /// The merge queue tells of a `commit` that it has made of this pull request.
+    /// Sends the merge queue's webhook about a `commit` that it has made from this pull request.
     pub fn merge_group(&self, action: &str, commit: &str) {
         self.forge.announce_merge_group(self.number, action, commit);
     }
 
-    /// The method, if the bot has merged it.
+    /// The merge method, if the bot has merged this pull request.
     pub fn merged_by_the_bot(&self) -> Option<String> {
         self.forge.bots_merge_method(self.number)
     }
@@ -211,7 +214,7 @@ impl PullRequest<'_> {
         self.forge.change(self.number, "closed", |pull| pull.is_closed = true);
     }
 
-    /// Into `main`.
+    /// Merges the pull request into `main`.
     pub fn merge(&self, how: Merge) {
         let Self { copy, forge, .. } = self;
         let commit = how.perform(copy, &self.branch);

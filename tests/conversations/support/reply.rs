@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, fmt, path::Path};
 
-/// Displays the bot's own words. The engine's, which follow them, are long and differ between versions.
+/// Displays only the bot's own text. The engine's output that follows it is long and differs between versions.
 pub struct Reply(pub(super) String);
 
 impl Reply {
@@ -10,7 +10,7 @@ impl Reply {
         &self.0
     }
 
-    /// The table's rows as `ROOT: RESULT`, for when the rest is not the point.
+    /// The table's rows as `ROOT: RESULT`, for tests that do not care about the rest of the comment.
     pub fn results(&self) -> String {
         self.rows().iter().map(|(root, result)| format!("{root}: {result}")).collect::<Vec<_>>().join("\n")
     }
@@ -26,24 +26,24 @@ impl Reply {
             .collect()
     }
 
-    /// By root. Of a plan that was made, only its counts.
+    /// Each root's result. For a plan that succeeded, the result is only its counts.
     fn rows(&self) -> BTreeMap<&str, String> {
-        let lines = || self.own_words().lines();
+        let lines = || self.bot_text().lines();
         let cells = |line| str::split(line, '|').map(str::trim).skip(1).collect::<Vec<_>>();
         let header = lines().find(|line| line.starts_with("| Root |")).map(cells).unwrap_or_default();
         let mut rows = BTreeMap::new();
         for row in lines().filter(|line| line.starts_with("| ") && !line.starts_with("| Root |")).map(cells) {
-            let mut said = header.iter().zip(&row).filter(|(_, cell)| !cell.is_empty());
-            let counts = said.clone().filter_map(|(column, cell)| match *column {
+            let mut filled = header.iter().zip(&row).filter(|(_, cell)| !cell.is_empty());
+            let counts = filled.clone().filter_map(|(column, cell)| match *column {
                 "Root" | "Environment" | "Checks" | "Waits for" => None,
                 "Result" | "Other" => Some((*cell).to_owned()),
                 action => Some(format!("{} to {}", cell.trim_matches('*'), action.to_lowercase())),
             });
             let counts = Some(counts.collect::<Vec<_>>().join(", ")).filter(|counts| !counts.is_empty());
-            let result = counts.unwrap_or_else(|| (*said.next_back().unwrap().1).to_owned());
+            let result = counts.unwrap_or_else(|| (*filled.next_back().unwrap().1).to_owned());
             rows.extend(names_in(row[0]).map(|root| (root, result.clone())));
         }
-        let clean = self.own_words().split_once("No changes in ").map_or("", |(_, rest)| rest);
+        let clean = self.bot_text().split_once("No changes in ").map_or("", |(_, rest)| rest);
         let clean =
             clean.split_once("</summary>\n\n").map_or(clean, |(_, names)| names).lines().take(1).flat_map(names_in);
         rows.extend(clean.map(|root| (root, "No changes".to_owned())));
@@ -64,25 +64,25 @@ impl Reply {
 
     /// A comment about slow runs is posted early, and edited as they end.
     pub(super) fn is_finished(&self) -> bool {
-        ![" | Queued", " | Waiting", " | Running", "| ⏳"].iter().any(|cell| self.own_words().contains(cell))
+        ![" | Queued", " | Waiting", " | Running", "| ⏳"].iter().any(|cell| self.bot_text().contains(cell))
     }
 
     pub(super) fn is_being_checked(&self) -> bool {
-        self.own_words().lines().any(|line| line.starts_with("| ") && line.contains(" running"))
+        self.bot_text().lines().any(|line| line.starts_with("| ") && line.contains(" running"))
     }
 
     pub fn checks(&self) -> &str {
         self.0.split("\n\n#### ").find_map(|section| section.strip_prefix("Checks\n\n")).unwrap_or_default()
     }
 
-    fn own_words(&self) -> &str {
+    fn bot_text(&self) -> &str {
         self.0.split_once("\n\n#### ").map_or(&self.0, |(own, _)| own)
     }
 }
 
 impl fmt::Display for Reply {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(self.own_words())
+        f.write_str(self.bot_text())
     }
 }
 

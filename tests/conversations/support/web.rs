@@ -1,4 +1,4 @@
-//! A web server that hands out what a test gives it, and remembers what it is asked. It stands in for mirrors and for Slack.
+//! A web server that serves what a test gives it, and records its requests. It stands in for mirrors and for Slack.
 
 use std::{
     collections::{BTreeMap, VecDeque},
@@ -27,7 +27,7 @@ pub struct Web {
 #[derive(Default)]
 struct Site {
     pages: BTreeMap<String, Bytes>,
-    /// Each is for the next request whose path ends so.
+    /// Each status answers the next request whose path ends with the text beside it.
     failures: VecDeque<(String, StatusCode)>,
     received: Vec<Received>,
 }
@@ -40,7 +40,7 @@ pub struct Received {
     pub text: String,
 }
 
-/// For 127.0.0.1, in PEM.
+/// A certificate for 127.0.0.1 and its key, in PEM.
 pub struct Certificate {
     pub chain: String,
     pub key: String,
@@ -83,13 +83,13 @@ impl Web {
         self.site.lock().unwrap().failures.push_back((end.to_owned(), status.try_into().unwrap()));
     }
 
-    /// The requests whose path ends so, oldest first.
+    /// The requests whose path ends with `end`, oldest first.
     pub fn received(&self, end: &str) -> Vec<Received> {
         self.site.lock().unwrap().received.iter().filter(|request| request.path.ends_with(end)).cloned().collect()
     }
 }
 
-/// A runtime of its own, so that test bodies need no `await`, and a free port on loopback.
+/// Returns a new runtime, so that test bodies need no `await`, and a listener on a free loopback port.
 pub(super) fn listen() -> (Runtime, TcpListener) {
     let server = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build().unwrap();
     let listener = server.block_on(TcpListener::bind("127.0.0.1:0")).unwrap();
@@ -126,7 +126,7 @@ pub fn zipped(name: &str, program: &[u8]) -> Vec<u8> {
     archive.finish().unwrap().into_inner()
 }
 
-/// As releases and providers name this machine.
+/// This machine's platform as releases and providers name it, such as `linux_amd64`.
 pub fn platform() -> String {
     let arch = if cfg!(target_arch = "x86_64") { "amd64" } else { "arm64" };
     format!("{}_{arch}", if cfg!(target_os = "macos") { "darwin" } else { "linux" })

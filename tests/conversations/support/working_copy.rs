@@ -18,7 +18,7 @@ impl WorkingCopy {
         Self::init_at(world, "clone", files)
     }
 
-    /// If the repository is there already, this adds a commit to it.
+    /// If the repository already exists, this adds a commit to it.
     pub(super) fn init_at(world: &Path, name: &str, files: &Files) -> Self {
         let copy = Self { world: world.to_owned(), dir: world.join(name) };
         std::fs::create_dir_all(&copy.dir).unwrap();

@@ -18,7 +18,7 @@ use super::{
     file,
     github::{GitHub, Pull},
     http,
-    machine::{isolated, provided, run, unique_name},
+    machine::{isolated, required_env, run, unique_name},
     reply::snapshot_settings,
     root,
     servers::{new_database, s3_login},
@@ -26,13 +26,14 @@ use super::{
 
 pub const ARTIFACT_KEY: &str = "AAECAwQFBgcICQoLDA0ODxAREhMUFRYXGBkaGxwdHh8=";
 
-/// What the roots' provisioner runs.
+/// The script that the roots' provisioner runs.
 const DEPLOY: &str = r#"
 echo "$*" >>"$WORLD/journal"
 while [ -e "$WORLD/hold-applies" ]; do sleep 0.05; done
 "#;
 
-/// With no providers, nothing in a root can make a plan wait, so this runs before each of the engine's commands.
+/// A script that runs before each of the engine's commands. It lets a test pause a plan, which a root without providers
+/// cannot do.
 const PRELUDE: &str = r#"
 while [ "$1" = plan ] && [ -e "$WORLD/hold-plans" ]; do touch "$WORLD/held-a-plan"; sleep 0.05; done
 if [ "$1" = apply ]; then echo "$PPID $$" >"$WORLD/apply-processes"; fi
@@ -59,19 +60,21 @@ pub struct Builder {
     folder: Folder,
 }
 
-/// The path has no links in it, so it is the one that programs print. `--writable-dirs` names it.
+/// The test's own folder, which `--writable-dirs` names. Its path has no symlinks, so it equals the path that programs
+/// print.
 struct Folder {
     path: PathBuf,
-    /// The server's own files, `home` and `bin`, which `path` has links to. Beside those, the sandbox lets nothing be created.
+    /// Holds the server's own files, `home` and `bin`, and `path` has links to them. They are kept apart because the
+    /// sandbox lets nothing be created next to them.
     private: PathBuf,
-    _removals: [TempDir; 2],
+    _temp_dirs: [TempDir; 2],
 }
 
 impl Folder {
     fn new() -> Self {
-        let removals = [(); 2].map(|()| TempDir::new().unwrap());
-        let [path, private] = removals.each_ref().map(|dir| dir.path().canonicalize().unwrap());
-        Self { path, private, _removals: removals }
+        let temp_dirs = [(); 2].map(|()| TempDir::new().unwrap());
+        let [path, private] = temp_dirs.each_ref().map(|dir| dir.path().canonicalize().unwrap());
+        Self { path, private, _temp_dirs: temp_dirs }
     }
 
     fn link_private_files(&self) {
@@ -109,7 +112,7 @@ impl Builder {
         self
     }
 
-    /// Writes files for the bot's flags to name. Its home directory is `home`.
+    /// Writes files on the server, for its flags to name. The server's home directory is `home`.
     pub fn server_files(self, files: Files) -> Self {
         files.write(&self.folder.private, &self.folder.path);
         self.folder.link_private_files();
@@ -127,11 +130,11 @@ impl Builder {
         self.server_files(file("repos.yaml", text)).flag("--repo-config=repos.yaml")
     }
 
-    /// Providers come from the installed ones, and from nowhere else.
+    /// Lets the engine install providers from the tests' local mirror, and from nowhere else.
     pub fn with_providers(self) -> Self {
         let mirror = format!(
             "provider_installation {{\n  filesystem_mirror {{ path = \"{}\" }}\n}}\n",
-            provided("PLANGATE_TEST_PROVIDERS")
+            required_env("PLANGATE_TEST_PROVIDERS")
         );
         self.server_files(file("mirror.tfrc", mirror)).env("TF_CLI_CONFIG_FILE", "$WORLD/mirror.tfrc")
     }
@@ -157,9 +160,9 @@ impl Builder {
         self.env("PLANGATE_DATABASE_URL", &url)
     }
 
-    /// PostgreSQL, and a place of its own in the S3 server's bucket.
+    /// Uses PostgreSQL, and a new folder in the S3 server's bucket.
     pub fn for_replicas(self) -> Self {
-        let url = format!("s3://{}/{}", provided("PLANGATE_TEST_S3_BUCKET"), unique_name());
+        let url = format!("s3://{}/{}", required_env("PLANGATE_TEST_S3_BUCKET"), unique_name());
         let builder = self.on_postgres().env("PLANGATE_ARTIFACT_URL", &url).env("PLANGATE_ARTIFACT_KEY", ARTIFACT_KEY);
         s3_login().iter().fold(builder, |builder, (name, value)| builder.env(&format!("PLANGATE_BUCKET_{name}"), value))
     }
@@ -194,7 +197,7 @@ impl Builder {
 }
 
 impl World {
-    /// Unless told otherwise: the fake GitHub, `tofu`, SQLite, and a `main` with [`APP`] at `v1`, never applied.
+    /// The defaults are the fake GitHub, `tofu`, SQLite, and a `main` with [`APP`] at `v1`, never applied.
     pub fn builder() -> Builder {
         let folder = Folder::new();
         for name in ["data", "home", "bin"] {
@@ -226,7 +229,7 @@ impl World {
 }
 
 impl World<Gitea> {
-    /// `login` opens a pull request with Gitea's AGit flow, which takes only read access.
+    /// `login` opens a pull request with Gitea's AGit flow, which needs only read access.
     pub fn open_by_agit(&self, login: &str, files: Files) -> PullRequest<'_, Gitea> {
         self.forge.wait_for_the_first_push();
         self.copy.commit("agit", &files);
@@ -245,7 +248,7 @@ impl<F: Forge> World<F> {
         self.open_with(files, |branch| self.forge.open(branch, base))
     }
 
-    /// Where most conversations about applying begin: the plan is shown, and `reviewer` has approved it.
+    /// Opens a pull request, waits for its plan, and has `reviewer` approve it. Most tests of applying start here.
     #[track_caller]
     pub fn open_approved(&self, files: Files) -> PullRequest<'_, F> {
         let pr = self.open(files);
@@ -293,7 +296,7 @@ impl<F: Forge> World<F> {
         assert_eq!(self.journal(), [""; 0]);
     }
 
-    /// Until the result is dropped, an apply stops after its entry in the journal.
+    /// Until the result is dropped, each apply pauses after it has written to the journal.
     pub fn hold_applies(&self) -> NamedTempFile {
         self.file_until_dropped("hold-applies")
     }
@@ -306,7 +309,7 @@ impl<F: Forge> World<F> {
         hold
     }
 
-    /// Until the result is dropped, a plan stops after `init`.
+    /// Until the result is dropped, each plan pauses after `init`.
     pub fn hold_plans(&self) -> NamedTempFile {
         self.file_until_dropped("hold-plans")
     }
@@ -319,7 +322,7 @@ impl<F: Forge> World<F> {
         tempfile::Builder::new().prefix(name).rand_bytes(0).tempfile_in(&self.folder.path).unwrap()
     }
 
-    /// Applies the root at `dir` of `files` behind the bot's back.
+    /// Applies the root at `dir` of `files` without the bot, as a person would on a laptop.
     pub fn apply_by_hand(&self, dir: &str, files: Files) {
         let laptop = self.path("laptop");
         files.write(&laptop, &self.folder.path);
@@ -335,7 +338,7 @@ impl<F: Forge> World<F> {
         self.folder.path.join(name)
     }
 
-    /// Empty if there is no such file.
+    /// The text of a file in the world's folder, or an empty text if there is no such file.
     pub fn read(&self, name: &str) -> String {
         std::fs::read_to_string(self.path(name)).unwrap_or_default()
     }
@@ -354,7 +357,7 @@ impl<F: Forge> World<F> {
         http::get(&format!("{}{route}", self.bot().url()))
     }
 
-    /// A `GET` if `body` is null.
+    /// Sends a `GET` if `body` is null, and otherwise a `POST`.
     pub fn call_api(&self, route: &str, token: &str, body: Value) -> Answer {
         self.call_api_meanwhile(route, token, body).join().unwrap()
     }
@@ -370,7 +373,7 @@ impl<F: Forge> World<F> {
         self.bot.borrow_mut().crash();
     }
 
-    /// Kills the bot, and its running apply with the process that watches over that.
+    /// Kills the bot, its running apply, and the process that supervises that apply.
     pub fn crash_machine(&self) {
         self.crash_bot();
         for id in self.read("apply-processes").split_whitespace() {
@@ -382,13 +385,13 @@ impl<F: Forge> World<F> {
         self.bot.borrow_mut().wait_for_exit()
     }
 
-    /// What an operator's command prints about the bot's data directory.
+    /// Runs a `plangate` subcommand on the bot's data directory, and returns its output.
     #[track_caller]
-    pub fn operate(&self, args: &[&str]) -> String {
+    pub fn run_cli(&self, args: &[&str]) -> String {
         run(self.with_the_bots_settings(program()).args(args).arg("--data-dir=data"))
     }
 
-    /// What `plangate doctor` says of the bot's settings, with `flags` added, and whether it is content.
+    /// Runs `plangate doctor` with the bot's settings and `flags`. Returns whether it passed, and its output.
     pub fn doctor(&self, flags: &[&str]) -> (bool, String) {
         let mut doctor = self.with_the_bots_settings(program());
         let output = doctor.arg("doctor").args(self.bot().command.get_args().skip(1)).args(flags).output().unwrap();
@@ -402,7 +405,7 @@ impl<F: Forge> World<F> {
         Bot::start(command, self.path(format!("{name}.log")))
     }
 
-    /// A replica on a machine of its own, as far as its data directory goes: all see theirs at the same path.
+    /// Starts a replica as if on another machine: it has its own data directory, mounted at the same path as the bot's.
     pub fn start_machine(&self, name: &str) -> Bot {
         let disk = self.folder.private.join("data").join(name);
         std::fs::create_dir(&disk).unwrap();
@@ -429,13 +432,13 @@ impl<F: Forge> World<F> {
         found.unwrap().into_string().unwrap()
     }
 
-    /// After a crash, if the bot still runs.
+    /// Kills the bot if it still runs, and starts it again.
     pub fn restart_bot(&self) {
         self.bot.borrow_mut().restart();
         self.forge.send_webhooks_to(&format!("{}/events", self.bot().url()));
     }
 
-    /// Takes effect at the next start.
+    /// Sets a variable, which takes effect when the bot next starts.
     pub fn set_bot_env(&self, name: &str, value: &str) {
         self.bot.borrow_mut().command.env(name, value);
     }

@@ -1,4 +1,4 @@
-//! What `plangate affected` says of a change.
+//! The output of `plangate affected` for one change.
 
 use std::{fmt, path::Path};
 
@@ -25,7 +25,8 @@ impl Answer {
         self.affected.iter().any(|found| found["dir"] == root.dir && found["name"] == json!(root.name))
     }
 
-    /// A setting that no root reads is a warning by itself. Any other file is one only beside the root's name.
+    /// A warning about a settings file that no root reads always counts. A warning about any other file counts only if
+    /// it names the root.
     pub fn warns_of(&self, root: &Root, file: &str) -> bool {
         let says = |start: String| self.remarks.lines().any(|line| line.starts_with(&start));
         says(format!("unclaimed file {file}: no root is known to read it"))

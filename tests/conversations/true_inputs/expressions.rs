@@ -10,7 +10,7 @@ use super::{
     scope::{Kind, Scope, block, in_json, lines, relative},
 };
 
-/// Each gives back the text in place of `TEXT`.
+/// Each of these expressions evaluates to the text that replaces `TEXT`.
 const FUNCTIONS: [&str; 24] = [
     r#"(1 < 2 ? TEXT : "other")"#,
     r#"(contains(["x"], "y") ? "other" : TEXT)"#,
@@ -38,7 +38,7 @@ const FUNCTIONS: [&str; 24] = [
     r#"setproduct(["other"], [TEXT])[0][1]"#,
 ];
 
-/// These give the text back too, but plangate need not know their functions.
+/// These expressions evaluate to the text too, but plangate need not know their functions.
 const RARE_FUNCTIONS: [&str; 4] = [
     "base64decode(base64encode(TEXT))",
     "jsondecode(jsonencode({ key = TEXT })).key",
@@ -52,7 +52,7 @@ impl Generator {
             0..5 => this.two_parts(scope, wanted),
             5..12 => this.pick(&FUNCTIONS).replace("TEXT", &this.text(scope, wanted)),
             12 => {
-                this.root.works_out = false;
+                this.root.is_evaluable = false;
                 this.pick(&RARE_FUNCTIONS).replace("TEXT", &this.text(scope, wanted))
             }
             13..18 => this.local(scope, wanted),
@@ -209,7 +209,7 @@ impl Generator {
             (0..7, _) => format!("read_terragrunt_config({}).locals.text", self.settings_file(scope, &name, wanted)),
             (7, _) => format!("get_env(\"NOT_SET\", {})", self.text(scope, wanted)),
             _ => {
-                self.root.works_out = false;
+                self.root.is_evaluable = false;
                 self.write(
                     &format!("scripts/{name}.sh"),
                     format!("cat \"$(dirname \"$0\")/../accounts/{name}.txt\"\n"),

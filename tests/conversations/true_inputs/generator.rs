@@ -5,14 +5,14 @@ use fastrand::Rng;
 use super::repository::{Change, LETTER, Repository, Root};
 
 /// How many shapes one value may pass through. More would make a failing repository hard to read.
-const DEEPEST: usize = 4;
+const MAX_DEPTH: usize = 4;
 
 pub struct Generator {
     pub rng: Rng,
     pub repository: Repository,
     /// The root that is being written.
     pub root: Root,
-    /// The ways to give that root's variables a value, beside those that every root has.
+    /// The values files that can set that root's variables, apart from the files that every root has.
     pub values_files: Vec<String>,
     pub has_a_workflow: bool,
     /// The projects and workflows of `atlantis.yaml`.
@@ -73,7 +73,7 @@ impl Generator {
 
     /// Runs `shape` one level deeper. `None` means that the caller has to use its simplest shape.
     pub fn deeper<T>(&mut self, shape: impl FnOnce(&mut Self) -> T) -> Option<T> {
-        if self.rng.usize(..DEEPEST) < self.depth {
+        if self.rng.usize(..MAX_DEPTH) < self.depth {
             return None;
         }
         self.depth += 1;
@@ -82,7 +82,7 @@ impl Generator {
         Some(made)
     }
 
-    /// Adds `text` to the end of a file. With [`LETTER`] in the path it writes two, of which the code reads the first.
+    /// Appends `text` to a file. If the path has [`LETTER`] in it, this writes two files, and the code reads the first.
     pub fn write(&mut self, path: &str, text: impl AsRef<str>) {
         let (files, text) = (&mut self.repository.files, text.as_ref());
         files.entry(path.replace(LETTER, "a")).or_default().push_str(text);

@@ -18,30 +18,30 @@ use tempfile::TempDir;
 
 use self::{answer::Answer, generator::Generator, planning::plans, repository::Root};
 
-/// What became of one case. A case with several roots counts as the last of these that any root has.
+/// The result of one case. A case with several roots gets the last of these variants that any of its roots has.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 enum Outcome {
     NoPlanChanged,
     Planned,
     OnlyNamed,
-    /// The root was only named, although all its paths can be worked out without running anything.
+    /// The root was only named in a warning, although all its paths can be evaluated without running anything.
     NamedButNotPlanned,
     Missed,
     /// The engine refuses the repository before the change, which is a fault of the generator.
     Invalid,
 }
 
-/// For a root whose plan changes with `file`.
-fn judge(root: &Root, file: &str, answer: &Answer) -> Outcome {
+/// The outcome for a root whose plan changes with `file`.
+fn outcome_of(root: &Root, file: &str, answer: &Answer) -> Outcome {
     match (answer.plans(root), answer.warns_of(root, file)) {
         (true, _) => Outcome::Planned,
-        (false, true) if root.works_out => Outcome::NamedButNotPlanned,
+        (false, true) if root.is_evaluable => Outcome::NamedButNotPlanned,
         (false, true) => Outcome::OnlyNamed,
         (false, false) => Outcome::Missed,
     }
 }
 
-/// Prints all that is needed to understand a case that fails.
+/// Runs one case. If the case fails, this prints everything that is needed to understand it.
 fn try_repository(seed: u64) -> Outcome {
     let (repository, change) = Generator::generate(seed);
     let home = TempDir::new().unwrap();
@@ -54,7 +54,7 @@ fn try_repository(seed: u64) -> Outcome {
         let outcome = match before {
             Err(_) => Outcome::Invalid,
             Ok(_) if before == after => Outcome::NoPlanChanged,
-            Ok(_) => judge(root, &change.path, &answer),
+            Ok(_) => outcome_of(root, &change.path, &answer),
         };
         if outcome > Outcome::OnlyNamed {
             let [before, after] = [before, after].map(|plan| plan.as_ref().unwrap_or_else(|error| error));
@@ -82,7 +82,7 @@ fn a_root_whose_plan_changes_is_planned_or_named() {
 
     let failed = seeds.split_off(&Outcome::NamedButNotPlanned);
     assert!(failed.is_empty(), "the repositories of these seeds are printed above: {failed:?}");
-    // Changes that alter no plan would keep the property too.
+    // The property also holds if no change alters any plan, so this checks that enough changes did.
     let planned = counts.get(&Outcome::Planned).copied().unwrap_or_default();
     assert!(repositories < 8 || planned * 3 >= repositories, "too few of the changes alter a plan");
 }

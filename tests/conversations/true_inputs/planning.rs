@@ -5,7 +5,7 @@ use std::{path::Path, process::Command};
 use super::repository::{Root, Tool};
 use crate::support::{Engine, WorkingCopy, isolated};
 
-/// The text of a plan, or the complaint of the command that failed.
+/// The text of a plan, or the error output of the command that failed.
 pub type Plan = Result<String, String>;
 
 /// Each branch is cloned to the same place, since a plan may show an absolute path.

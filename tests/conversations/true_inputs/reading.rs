@@ -23,7 +23,7 @@ impl Generator {
         scope.add_block(&format!("resource \"terraform_data\" \"{name}\""), &body);
     }
 
-    /// An expression whose value depends on some files. Unlike that of [`Self::text`], it may be anything.
+    /// An expression whose value depends on some files. Unlike with [`Self::text`], the value may be anything.
     pub fn shown_value(&mut self, scope: &Scope<'_>) -> String {
         let name = self.name("data");
         match self.rng.u32(..if scope.is_terragrunt() { 9 } else { 14 }) {
@@ -42,7 +42,7 @@ impl Generator {
                 format!("templatefile({template}, {{ paths = [{path}] }})")
             }
             5 => {
-                // Nothing is said of documentation or hidden files that no root claims, so this path is a plain one.
+                // Unclaimed documentation and hidden files are never reported, so this path is an ordinary one.
                 let folder = self.folder(scope);
                 let path = format!("{folder}/{}", self.pick(&["NAME.md", "docs/NAME.txt"]).replace("NAME", &name));
                 self.write(&path, format!("{name} {LETTER}"));

@@ -26,8 +26,8 @@ pub struct Root {
     pub init_flags: Vec<String>,
     pub plan_flags: Vec<String>,
     pub variables: Vec<(String, String)>,
-    /// Whether all its paths can be worked out with no program, and with only the functions that plangate knows.
-    pub works_out: bool,
+    /// Whether all the root's paths can be evaluated with no program, and with only the functions that plangate knows.
+    pub is_evaluable: bool,
 }
 
 #[derive(Clone, Default, PartialEq)]

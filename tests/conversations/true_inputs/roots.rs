@@ -14,7 +14,7 @@ impl Generator {
         while self.repository.roots.len() < count {
             let name = self.name("app");
             let dir = self.pick(&["live/NAME", "live/dev/NAME"]).replace("NAME", &name);
-            self.root = Root { dir, works_out: true, ..Root::default() };
+            self.root = Root { dir, is_evaluable: true, ..Root::default() };
             (self.values_files, self.has_a_workflow) = (Vec::new(), false);
             match self.rng.u32(..10) {
                 0..3 => self.add_plain_root(),
@@ -29,10 +29,10 @@ impl Generator {
             let names = projects.iter().map(|project| project["workflow"].as_str().unwrap().to_owned());
             let workflows: Map<_, _> = names.zip(workflows).collect();
             let discovery = json!({ "mode": "enabled" });
-            let manifest =
+            let atlantis_yaml =
                 json!({ "version": 3, "autodiscover": discovery, "projects": projects, "workflows": workflows });
             // JSON is YAML too.
-            self.write("atlantis.yaml", format!("{manifest:#}"));
+            self.write("atlantis.yaml", format!("{atlantis_yaml:#}"));
         }
     }
 

@@ -10,7 +10,7 @@ pub enum Kind {
     Root,
     /// A module that another calls, or that a unit has as its source.
     Module,
-    /// The file of a unit. Only this can include others.
+    /// The file of a unit. Only such a file can include others.
     Unit,
     /// A stack, or a file that a unit includes or reads.
     Settings,
@@ -22,9 +22,9 @@ pub type Attributes = RefCell<Vec<(String, String)>>;
 pub struct Scope<'a> {
     pub kind: Kind,
     pub dir: String,
-    /// The module, unit or stack that gives it values.
+    /// The module, unit or stack that gives this scope its values.
     pub caller: Option<&'a Scope<'a>>,
-    /// What the caller has to give it, in expressions of the caller's scope.
+    /// The arguments that the caller must pass, as expressions in the caller's scope.
     pub arguments: Attributes,
     pub locals: Attributes,
     /// The label and the path of each `include`.
@@ -42,7 +42,7 @@ impl<'a> Scope<'a> {
         matches!(self.kind, Kind::Unit | Kind::Settings)
     }
 
-    /// From there, `find_in_parent_folders` finds nothing.
+    /// At the top of the repository, `find_in_parent_folders` finds nothing.
     pub fn is_at_the_top(&self) -> bool {
         self.dir == "."
     }
@@ -64,7 +64,7 @@ impl<'a> Scope<'a> {
         includes + &block("locals", &lines(&self.locals)) + &self.blocks.borrow()
     }
 
-    /// For a unit that has no other blocks.
+    /// The unit's file in JSON syntax, for a unit that has no other blocks.
     pub fn unit_as_json(&self, source: &str, inputs: &Attributes) -> String {
         let object = |attributes: &Attributes, value: fn(&str) -> Value| -> Map<_, _> {
             attributes.borrow().iter().map(|(name, expression)| (name.clone(), value(expression))).collect()
@@ -92,7 +92,7 @@ pub fn in_json(expression: &str) -> Value {
     json!(format!("${{{expression}}}"))
 }
 
-/// The way from the directory `dir` to `path`, both of which start at the top of the repository.
+/// The relative path from the directory `dir` to `path`, both of which start at the top of the repository.
 pub fn relative(dir: &str, path: &str) -> String {
     match path.strip_prefix(&format!("{dir}/")) {
         Some(below) => format!("./{below}"),

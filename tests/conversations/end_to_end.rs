@@ -6,27 +6,27 @@ use crate::support::{APP, Engine, Forge, World, root};
 
 #[test]
 fn with_tofu() {
-    allow_duplicates!(walk(&World::start()));
+    allow_duplicates!(plan_approve_and_apply(&World::start()));
 }
 
 #[test]
 fn with_terraform() {
-    allow_duplicates!(walk(&World::builder().engine(Engine::Terraform).start()));
+    allow_duplicates!(plan_approve_and_apply(&World::builder().engine(Engine::Terraform).start()));
 }
 
 #[test]
 fn on_postgres() {
     let world = World::builder().on_postgres().start();
-    allow_duplicates!(walk(&world));
+    allow_duplicates!(plan_approve_and_apply(&world));
     assert!(!world.path("data/plangate.db").exists());
 }
 
 #[test]
 fn on_gitea() {
-    allow_duplicates!(walk(&World::builder().start_on_gitea()));
+    allow_duplicates!(plan_approve_and_apply(&World::builder().start_on_gitea()));
 }
 
-fn walk(world: &World<impl Forge>) {
+fn plan_approve_and_apply(world: &World<impl Forge>) {
     let pr = world.open(root(APP, "v2"));
     assert_snapshot!(pr.planned().in_full(), @r#"
     ### Plan for `[commit]`: 1 to add

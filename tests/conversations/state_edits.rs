@@ -1,4 +1,4 @@
-//! `import` and `state rm`, which write state and so pass the gate.
+//! `import` and `state rm`, which write state and so must pass the gate.
 
 use crate::support::{APP, DATA, Engine, Files, PROD, World, file, on_both_engines, root};
 
@@ -11,7 +11,7 @@ fn state(world: &World) -> String {
 }
 
 #[test]
-fn they_are_off_until_the_server_allows_them() {
+fn state_edits_are_off_until_the_server_allows_them() {
     let world = World::start();
     let pr = world.open_approved(with_disks(APP));
     pr.says("author", "/import terraform_data.service abc").assert_contains("This server does not take `import`");

@@ -4,7 +4,7 @@ use crate::support::{APP, Backend, Files, World, failure_in, file, root};
 
 const LOCK: &str = r#"{"ID": "held-by-hand", "Operation": "OperationTypeApply", "Who": "a laptop"}"#;
 
-/// The failure leaves the state as it was, so the engine would take the same plan again.
+/// A failure that leaves the state unchanged, so the engine would accept the same plan again.
 fn failing_destroy(count: u8) -> Files {
     let command = "sh $WORLD/deploy tried; echo net/http: TLS handshake timeout; exit 1";
     let code = format!(
@@ -31,7 +31,7 @@ fn after_a_lock_the_state_is_not_held_and_the_same_plan_and_approval_apply() {
         backend.stored().lock = None;
         first.says("author", "/apply").assert_contains("Applied").assert_lacks("stale");
         assert_eq!(world.journal(), [format!("{APP} v2")]);
-        assert!(world.operate(&["audit"]).contains(r#""result":"locked""#));
+        assert!(world.run_cli(&["audit"]).contains(r#""result":"locked""#));
     }
 }
 

@@ -1,4 +1,4 @@
-//! Telling Slack, or any URL, of an apply or of drift.
+//! Sends notifications of applies and drift to Slack or to an HTTP endpoint.
 
 use std::{collections::BTreeMap, time::Duration};
 
@@ -18,10 +18,10 @@ use crate::{
     render::Notification,
 };
 
-const DEADLINE: Duration = Duration::from_secs(30);
-const LONGEST_PAUSE: u64 = 3600;
-/// Slack reports these with the status 200, like the errors that will not pass.
-const PASSING_SLACK_ERRORS: [&str; 8] = [
+const TIMEOUT: Duration = Duration::from_secs(30);
+const MAX_RETRY_AFTER_SECS: u64 = 3600;
+/// These errors are worth a retry. Slack reports them with the status 200, as it does permanent errors.
+const TRANSIENT_SLACK_ERRORS: [&str; 8] = [
     "fatal_error",
     "internal_error",
     "org_login_required",
@@ -52,7 +52,7 @@ impl Notifier {
         match self
             .recipients
             .get(target)
-            .ok_or_else(|| Fault::broken("its recipient is no longer among the webhooks"))?
+            .ok_or_else(|| Fault::broken("the notification's recipient is no longer in the server's webhooks"))?
         {
             Recipient::Http { url, headers } => {
                 send(self.client.post(url.clone()).headers(headers.clone()), &payload).await.map(drop)
@@ -66,10 +66,12 @@ impl Notifier {
                 let answer: Value = serde_json::from_slice(&answer).map_err(Fault::outage)?;
                 let error = answer["error"].as_str().unwrap_or_default();
                 let cause = format!("Slack has not posted in {channel}: {error}");
-                match answer["ok"] == true {
-                    true => Ok(()),
-                    false if PASSING_SLACK_ERRORS.contains(&error) => Err(Fault::Outage { cause, retry_after }),
-                    false => Err(Fault::Broken(cause)),
+                if answer["ok"] == true {
+                    Ok(())
+                } else if TRANSIENT_SLACK_ERRORS.contains(&error) {
+                    Err(Fault::Outage { cause, retry_after })
+                } else {
+                    Err(Fault::Broken(cause))
                 }
             }
         }
@@ -77,9 +79,10 @@ impl Notifier {
 }
 
 async fn send(request: reqwest::RequestBuilder, body: &Value) -> Result<reqwest::Response, Fault> {
-    let request = request.header(CONTENT_TYPE, "application/json").body(body.to_string()).timeout(DEADLINE);
+    let request = request.header(CONTENT_TYPE, "application/json").body(body.to_string()).timeout(TIMEOUT);
     let response = request.send().await.map_err(unreachable)?;
-    let (status, cause) = (response.status(), format!("the recipient answered {}", response.status()));
+    let status = response.status();
+    let cause = format!("the recipient answered {status}");
     if status.is_server_error() || matches!(status, StatusCode::TOO_MANY_REQUESTS | StatusCode::REQUEST_TIMEOUT) {
         return Err(Fault::Outage { cause, retry_after: retry_after(&response) });
     }
@@ -88,10 +91,10 @@ async fn send(request: reqwest::RequestBuilder, body: &Value) -> Result<reqwest:
 
 fn retry_after(response: &reqwest::Response) -> Option<Duration> {
     let seconds: u64 = response.headers().get(RETRY_AFTER)?.to_str().ok()?.parse().ok()?;
-    Some(Duration::from_secs(seconds.clamp(1, LONGEST_PAUSE)))
+    Some(Duration::from_secs(seconds.clamp(1, MAX_RETRY_AFTER_SECS)))
 }
 
-/// The address may be a secret.
+/// Leaves the URL out of the error, because the URL may be a secret.
 fn unreachable(error: reqwest::Error) -> Fault {
     Fault::outage(format!("cannot reach the recipient: {:#}", anyhow::Error::from(error.without_url())))
 }

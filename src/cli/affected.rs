@@ -18,7 +18,7 @@ use crate::{
     system::{child::ChildEnv, sandbox::Sandbox},
 };
 
-const MANIFEST_FILE: &str = "atlantis.yaml";
+const ATLANTIS_YAML: &str = "atlantis.yaml";
 
 #[derive(Args)]
 pub struct Flags {
@@ -38,10 +38,10 @@ struct Affected {
     because: Vec<RepoPath>,
 }
 
-/// The roots go to standard output, for scripts. All that explains them goes to standard error.
+/// Prints the affected roots to standard output, for scripts. The explanations go to standard error.
 pub async fn list(flags: &Flags) -> anyhow::Result<()> {
     let (before, after) = indexes(&flags.base).await?;
-    let diff = Diff::between(&before, &after, MANIFEST_FILE.parse()?);
+    let diff = Diff::between(&before, &after, ATLANTIS_YAML.parse()?);
     let destroyed = diff.destroyed();
     let mut roots = diff.affected();
     roots.extend(destroyed.clone());
@@ -59,7 +59,9 @@ pub async fn list(flags: &Flags) -> anyhow::Result<()> {
             if super::print(&format!("{root}\n"))?.is_break() {
                 return Ok(());
             }
-            explain(destroyed.contains_key(root).then(|| "  is deleted, so its plan destroys".to_owned()));
+            explain(
+                destroyed.contains_key(root).then(|| "  is deleted, so its plan destroys its resources".to_owned()),
+            );
             explain(after.values_awaiting_a_workspace(root).map(|file| format!("  if the workspace of {file} exists")));
             explain(because.iter().map(|file| format!("  because of {file}")));
         }
@@ -78,23 +80,25 @@ pub async fn list(flags: &Flags) -> anyhow::Result<()> {
         .collect();
     ensure!(
         added.is_empty(),
-        "{MANIFEST_FILE} lists {}, which does not exist: correct the project's dir",
+        "{ATLANTIS_YAML} lists {}, which does not exist: correct the project's dir",
         added.join(", ")
     );
     Ok(())
 }
 
 fn explain(lines: impl IntoIterator<Item = String>) {
-    // A reader that has gone away, such as `head`, is no failure.
-    lines.into_iter().for_each(|line| _ = writeln!(std::io::stderr(), "{line}"));
+    // A closed pipe, as after `head`, is not an error.
+    for line in lines {
+        _ = writeln!(std::io::stderr(), "{line}");
+    }
 }
 
 fn why_open(reason: &OpenReason) -> String {
     match reason {
-        OpenReason::UnknownPath(place, None) => format!("a path in {place} does not work out"),
-        OpenReason::UnknownPath(place, Some(address)) => format!("a path in {place} does not work out, in {address}"),
+        OpenReason::UnknownPath(place, None) => format!("a path in {place} cannot be evaluated"),
+        OpenReason::UnknownPath(place, Some(address)) => format!("a path in {place} cannot be evaluated, in {address}"),
         OpenReason::UnknownSource(place) => {
-            format!("a source in {place} does not work out, or is a unit from elsewhere")
+            format!("a source in {place} cannot be evaluated, or is a unit outside the repository")
         }
         OpenReason::UnreadableFile(file) => {
             format!(
@@ -104,7 +108,7 @@ fn why_open(reason: &OpenReason) -> String {
         }
         OpenReason::CodeElsewhere(dir) => format!("the code of {dir} lies in a submodule, or outside the repository"),
         OpenReason::RunsAProgram(program) => format!("it runs a program while it plans, in {program}"),
-        OpenReason::TooComplex => "its code takes too many steps to work out".to_owned(),
+        OpenReason::TooComplex => "its code takes too many steps to evaluate".to_owned(),
     }
 }
 
@@ -117,7 +121,7 @@ fn describe_file(file: &RepoPath, kind: &UnclaimedKind) -> String {
     }
 }
 
-/// Those of the commit where HEAD left `base`, and of HEAD.
+/// Returns the indexes of the merge base with `base`, and of HEAD.
 async fn indexes(base: &str) -> anyhow::Result<(Arc<Index>, Arc<Index>)> {
     let env = ChildEnv::new(std::env::vars_os(), &[]);
     let tree_cache = TreeCache::new(env.variables());
@@ -129,24 +133,26 @@ async fn indexes(base: &str) -> anyhow::Result<(Arc<Index>, Arc<Index>)> {
         .with_context(|| format!("{base} is not a commit here: fetch it, or give another --base"))?;
     let fork_point = repository.merge_base(&base, &head).await.context("if this clone is shallow, deepen it")?;
     let (before, _) = index(&tree_cache, &repository, fork_point).await?;
-    let (after, is_sound) = index(&tree_cache, &repository, head).await?;
-    is_sound.map(|()| (before, after))
+    let (after, validity) = index(&tree_cache, &repository, head).await?;
+    validity.map(|()| (before, after))
 }
 
-/// With whether its `atlantis.yaml` is sound.
+/// Returns the commit's index, and the result of validating its `atlantis.yaml`. An invalid file is indexed as if it
+/// were absent.
 async fn index(
     tree_cache: &TreeCache,
     repository: &Repository,
     commit: Sha,
 ) -> anyhow::Result<(Arc<Index>, anyhow::Result<()>)> {
     let commit = repository.realize(&Source::Commit(commit)).await?.ok().context("cannot read the commit")?;
-    let (tree, path) = (tree_cache.tree(repository, &commit.tree).await?, MANIFEST_FILE.parse::<RepoPath>()?);
+    let tree = tree_cache.tree(repository, &commit.tree).await?;
+    let path: RepoPath = ATLANTIS_YAML.parse()?;
     let file = repository.file(&commit.id, &tree, &path, SIZE_LIMIT).await??;
     let key = Digest::of(&file);
-    let (atlantis_yaml, sound) =
+    let (atlantis_yaml, validity) =
         match file.map(|file| config::parse_atlantis_yaml(path.as_str(), &file, Validation::FileOnly)).transpose() {
             Ok(atlantis_yaml) => (atlantis_yaml, Ok(())),
             Err(error) => (None, Err(error)),
         };
-    Ok((tree_cache.index(repository, &commit.tree, atlantis_yaml.unwrap_or_default(), key).await?, sound))
+    Ok((tree_cache.index(repository, &commit.tree, atlantis_yaml.unwrap_or_default(), key).await?, validity))
 }

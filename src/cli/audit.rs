@@ -26,7 +26,8 @@ pub async fn list(flags: &Flags) -> anyhow::Result<()> {
     let storage = flags.storage.existing_data_dir()?;
     let mut reader = AuditReader::open(&app::database_url(&flags.storage, &storage)).await?;
     let repo = flags.repo.as_ref().map(Repo::to_string).unwrap_or_default();
-    let (filter, mut after) = (AuditFilter { repo, pull: flags.pull.unwrap_or_default(), ..AuditFilter::default() }, 0);
+    let filter = AuditFilter { repo, pull: flags.pull.unwrap_or_default(), ..AuditFilter::default() };
+    let mut after = 0;
     loop {
         let records = reader.page(&filter, Cursor::After(after)).await?;
         let Some((last, _)) = records.last() else { return Ok(()) };

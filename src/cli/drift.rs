@@ -31,7 +31,7 @@ pub struct Flags {
     storage: StorageFlags,
 }
 
-pub async fn ask(Flags { repo, environment, wait, storage }: &Flags) -> anyhow::Result<()> {
+pub async fn request_scan(Flags { repo, environment, wait, storage }: &Flags) -> anyhow::Result<()> {
     let url = app::database_url(storage, &storage.existing_data_dir()?);
     let store = Store::open(&url, ParsedRepos::default().into_offline_config().into()).await?;
     let id = store.request_scan(repo, ScanRequest { environment: environment.clone(), roots: Vec::new() }).await?;

@@ -9,7 +9,7 @@ use crate::{app, config::StorageFlags, domain::base::RunId};
 pub struct Flags {
     /// The run's number, as in the audit trail and the server's log
     run: i64,
-    /// Print the text that was withheld from the pull request. It is not masked, and may hold secrets
+    /// Print the text that was withheld from the pull request. It is not redacted, and may hold secrets
     #[arg(long)]
     withheld: bool,
     #[command(flatten)]
@@ -17,25 +17,25 @@ pub struct Flags {
 }
 
 pub async fn show(flags: &Flags) -> anyhow::Result<()> {
-    let (vault, run) = (app::vault(&flags.storage, &flags.storage.existing_data_dir()?)?, RunId(flags.run));
-    let (pieces, what) = match flags.withheld {
-        true => (vault.withheld_pieces(run).await?, "withheld text"),
-        false => (vault.pieces_of_log(run, None).await?, "log"),
+    let vault = app::vault(&flags.storage, &flags.storage.existing_data_dir()?)?;
+    let run = RunId(flags.run);
+    let (pieces, what) = if flags.withheld {
+        (vault.withheld_pieces(run).await?, "withheld text")
+    } else {
+        (vault.pieces_of_log(run, None).await?, "log")
     };
     ensure!(
         !pieces.is_empty(),
-        "run {run} has no {what} in {}: check the number, and give the server's --artifact-url if it has one. Logs are \
-         kept for 30 days",
+        "run {run} has no {what} in {}: check the number, and give the server's --artifact-url if it has one. Logs \
+         are kept for 30 days",
         flags.storage.artifact_url.as_ref().map_or("the data directory", |url| url.as_str())
     );
     for piece in pieces {
-        if print(
-            &vault.read_log(run, piece).await.context(
-                "cannot read the log: if keys were changed, give the old one in PLANGATE_OTHER_ARTIFACT_KEYS",
-            )?,
-        )?
-        .is_break()
-        {
+        let text = vault
+            .read_log(run, piece)
+            .await
+            .context("cannot read the log: if keys were changed, give the old one in PLANGATE_OTHER_ARTIFACT_KEYS")?;
+        if print(&text)?.is_break() {
             break;
         }
     }

@@ -35,7 +35,7 @@ enum Cli {
     Drift(drift::Flags),
     /// Print a run's log
     Log(log::Flags),
-    /// Print a state that its backend did not take, for `state push`
+    /// Print a state that could not be saved to its backend, for `state push`
     ExportState(export_state::Flags),
     /// The same as --version
     #[command(hide = true)]
@@ -47,9 +47,10 @@ enum Cli {
 
 /// Runs the command that the process's arguments name.
 pub fn main() -> ExitCode {
-    let ended = match engine::is_called_as_an_engine() {
-        true => engine::run_shim(),
-        false => parse().and_then(run).map(|()| ExitCode::SUCCESS),
+    let ended = if engine::is_called_as_an_engine() {
+        engine::run_shim()
+    } else {
+        parse().and_then(run).map(|()| ExitCode::SUCCESS)
     };
     match ended {
         Ok(code) => code,
@@ -65,8 +66,8 @@ fn parse() -> anyhow::Result<Cli> {
     let mut cli = Cli::command();
     let chosen = args.get(1).and_then(|name| cli.find_subcommand(name)).cloned();
     if let Some(command) = chosen.filter(|command| command.get_arguments().any(|arg| arg.get_id() == "config")) {
-        if let Some(mut again) = config::without_secrets(&command, &args) {
-            return Err(again.exec()).context("cannot take the secrets off the command line: give them as variables");
+        if let Some(mut restart) = config::without_secrets(&command, &args) {
+            return Err(restart.exec()).context("cannot take the secrets off the command line: give them as variables");
         }
         let command = config::add_sources(command, &ServerFlags::augment_args(Command::new("server")), &args[1..])?;
         let name = command.get_name().to_owned();
@@ -81,8 +82,8 @@ fn run(cli: Cli) -> anyhow::Result<()> {
         Cli::Affected(flags) => block_on(affected::list(&flags)),
         Cli::Audit(flags) => block_on(audit::list(&flags)),
         Cli::ExportState(flags) => block_on(export_state::export(&flags)),
-        Cli::Doctor(flags) => block_on(doctor::examine(&flags)),
-        Cli::Drift(flags) => block_on(drift::ask(&flags)),
+        Cli::Doctor(flags) => block_on(doctor::run(&flags)),
+        Cli::Drift(flags) => block_on(drift::request_scan(&flags)),
         Cli::Log(flags) => block_on(log::show(&flags)),
         Cli::Validate(flags) => validate::validate(&flags),
         Cli::Schema { file } => Ok(print(&format!("{:#}\n", file.schema())).map(drop)?),
@@ -92,11 +93,12 @@ fn run(cli: Cli) -> anyhow::Result<()> {
 }
 
 fn block_on(work: impl Future<Output = anyhow::Result<()>>) -> anyhow::Result<()> {
-    // The engine does the heavy work, in its own processes. Starting one holds a thread up, so there are a few.
+    // A few threads are enough, because the engine does the heavy work in its own processes. One would be too few,
+    // because starting a process blocks a thread.
     tokio::runtime::Builder::new_multi_thread().worker_threads(4).enable_all().build()?.block_on(work)
 }
 
-/// Breaks once the reader has gone, as `head` does.
+/// Writes to standard output. Returns `Break` once the reader has closed the pipe, as `head` does.
 fn print(text: &str) -> io::Result<ControlFlow<()>> {
     match io::stdout().write_all(text.as_bytes()) {
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(ControlFlow::Break(())),

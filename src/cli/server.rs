@@ -15,13 +15,14 @@ use crate::{
     handlers, http, worker,
 };
 
-/// How long the outbox gets at shutdown. What is left is sent after the next start.
-const LAST_WORDS: Duration = Duration::from_secs(15);
+/// How long shutdown waits for the outbox to be sent. Anything left is sent after the next start.
+const FLUSH_TIMEOUT: Duration = Duration::from_secs(15);
 
 pub async fn serve(flags: &ServerFlags) -> anyhow::Result<()> {
     start_logging(flags);
-    hide_memory()?;
-    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    make_undumpable()?;
+    let mut terminate = signal(SignalKind::terminate())?;
+    let mut interrupt = signal(SignalKind::interrupt())?;
     let app = Arc::new(App::start(flags).await?);
     let engine = app.engine_tools.engines.get(&EngineRequirement::default()).await.map_err(anyhow::Error::msg)?;
     app.workdirs.startup_warning().inspect(|shortcoming| tracing::warn!("{shortcoming}"));
@@ -31,8 +32,7 @@ pub async fn serve(flags: &ServerFlags) -> anyhow::Result<()> {
     worker::report_for_duty(&app).await?;
     if app.server.profile.role.handles_events() && !app.web.has_admins() && app.store.queue().await?.stop.is_some() {
         tracing::warn!(
-            "all applies are stopped, and nobody can let them go on: give --web-basic-auth, or sign-in with \
-             --web-admins"
+            "all applies are stopped, and nobody can resume them: give --web-basic-auth, or sign-in with --web-admins"
         );
     }
     let webhook_url =
@@ -40,7 +40,8 @@ pub async fn serve(flags: &ServerFlags) -> anyhow::Result<()> {
     let metrics_address = metrics_address.map(tracing::field::display);
     tracing::info!(address = %listener.address()?, metrics_address, webhook_url, engine = %engine.version, "listening");
 
-    let (stop_workers, stop_visits) = (app.server.shutdown.clone(), CancellationToken::new());
+    let stop_workers = app.server.shutdown.clone();
+    let stop_syncs = CancellationToken::new();
     tokio::spawn(listener.serve(http::router(app.clone(), flags.http.api_secret())));
     if let Some(listener) = metrics_listener {
         tokio::spawn(listener.serve(http::metrics_router(app.clone())));
@@ -49,41 +50,41 @@ pub async fn serve(flags: &ServerFlags) -> anyhow::Result<()> {
     let upkeep = tokio::spawn(worker::keep_up(app.clone()));
 
     let mut workers = tokio::spawn(worker::run_workers(app.clone()));
-    let mut visits = tokio::spawn(attend_to_events(app.clone(), stop_visits.clone()));
+    let mut syncs = tokio::spawn(handle_events(app.clone(), stop_syncs.clone()));
     tokio::select! {
         _ = terminate.recv() => {}
         _ = interrupt.recv() => {}
         failed = &mut workers => return failed.context("the workers have stopped"),
-        failed = &mut visits => return failed.context("the handlers have stopped"),
+        failed = &mut syncs => return failed.context("the handlers have stopped"),
     }
 
-    // Webhooks are stored to the last moment: the forge does not send them again.
+    // The listener keeps storing webhooks until the process exits, because the forge does not send them again.
     tracing::info!("stopping once the running applies have finished");
     stop_workers.cancel();
     workers.await?;
-    stop_visits.cancel();
-    let last_words = async {
-        visits.await?;
+    stop_syncs.cancel();
+    let flush = async {
+        syncs.await?;
         upkeep.abort();
         app.reservations.finish_cleanups().await;
         anyhow::Ok(app.store.sign_off(&app.server.id).await?)
     };
-    if !matches!(tokio::time::timeout(LAST_WORDS, last_words).await, Ok(Ok(()))) {
+    if !matches!(tokio::time::timeout(FLUSH_TIMEOUT, flush).await, Ok(Ok(()))) {
         tracing::warn!("some comments may be unsent, and will go out from another server or after the next start");
     }
     Ok(())
 }
 
-async fn attend_to_events(app: Arc<App>, wind_down: CancellationToken) {
+async fn handle_events(app: Arc<App>, shutdown: CancellationToken) {
     if !app.server.profile.role.handles_events() {
-        return wind_down.cancelled().await;
+        return shutdown.cancelled().await;
     }
     tokio::spawn(worker::run_background_jobs(app.clone()));
-    handlers::sync_subjects(app, wind_down).await;
+    handlers::sync_subjects(app, shutdown).await;
 }
 
 fn start_logging(flags: &ServerFlags) {
-    // Below warnings, libraries log requests and queries.
+    // Libraries are limited to warnings, because at lower levels they log requests and queries.
     let filter = Targets::new().with_default(flags.log_level.min(Level::WARN)).with_target("plangate", flags.log_level);
     let layer = tracing_subscriber::fmt::layer().with_writer(std::io::stderr);
     let layer = match flags.log_format {
@@ -93,8 +94,8 @@ fn start_logging(flags: &ServerFlags) {
     tracing_subscriber::registry().with(layer).with(filter).init();
 }
 
-/// Children run as the same user, and could otherwise read the server's environment from `/proc`.
-fn hide_memory() -> std::io::Result<()> {
+/// Child processes run as the same user, and could otherwise read the server's environment from `/proc`.
+fn make_undumpable() -> std::io::Result<()> {
     #[cfg(target_os = "linux")]
     rustix::process::set_dumpable_behavior(rustix::process::DumpableBehavior::NotDumpable)?;
     Ok(())

@@ -10,11 +10,11 @@ use crate::{
     domain::base::Repo,
 };
 
-const USUAL_FILE: &str = "atlantis.yaml";
+const DEFAULT_FILE: &str = "atlantis.yaml";
 
 #[derive(Args)]
 pub struct Flags {
-    /// The server's repos.yaml, which is checked and then judges the other file
+    /// The server's repos.yaml, which is checked first. The other file is then checked against it
     #[arg(long, value_name = "FILE")]
     repo_config: Option<PathBuf>,
     /// The repository whose entries of repos.yaml apply, as host/owner/name [default: all entries]
@@ -26,10 +26,10 @@ pub struct Flags {
 }
 
 pub fn validate(flags: &Flags) -> anyhow::Result<()> {
-    let file = flags.file.clone().or_else(|| Some(PathBuf::from(USUAL_FILE)).filter(|usual| usual.exists()));
+    let file = flags.file.clone().or_else(|| Some(PathBuf::from(DEFAULT_FILE)).filter(|default| default.exists()));
     ensure!(
         file.is_some() || flags.repo_config.is_some(),
-        "there is no {USUAL_FILE} here: name a file, or give --repo-config"
+        "there is no {DEFAULT_FILE} here: name a file, or give --repo-config"
     );
     let mut server = None;
     if let Some(path) = &flags.repo_config {
@@ -51,9 +51,8 @@ pub fn validate(flags: &Flags) -> anyhow::Result<()> {
 }
 
 fn report(path: &std::path::Path, parsed: &ParsedRepos) -> std::io::Result<()> {
-    parsed
-        .ignored_keys
-        .iter()
-        .for_each(|key| eprintln!("{}: {key} has no effect: see atlantis-compat.md", path.display()));
+    for key in &parsed.ignored_keys {
+        eprintln!("{}: {key} has no effect: see atlantis-compat.md", path.display());
+    }
     super::print(&format!("{} is valid.\n", path.display())).map(drop)
 }

@@ -68,7 +68,7 @@ impl Outbox<'_> {
         let setting = render::CommentContext {
             config: &self.app.config,
             account: self.forge.account(),
-            pull: self.pull,
+            subject_id: self.pull,
             links: self.app.web.links(self.pull)?,
         };
         let body =

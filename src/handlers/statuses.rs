@@ -103,5 +103,5 @@ fn link(app: &App, subject: &SubjectState) -> Result<Option<String>, Fault> {
         Some((_, entry)) if subject.entries.len() == 1 => entry.last_run,
         _ => None,
     };
-    Ok(app.web.links(&subject.id)?.map(|links| only_run.map_or_else(|| links.pull(), |run| links.run(run))))
+    Ok(app.web.links(&subject.id)?.map(|links| only_run.map_or_else(|| links.subject_url(), |run| links.run_url(run))))
 }

@@ -1,4 +1,5 @@
-//! `POST /events`: check the signature, store the event, answer. Nothing else.
+//! `POST /events` checks a webhook's signature, stores its event in the inbox, and answers. `handlers` does the work
+//! later.
 
 use std::sync::Arc;
 
@@ -8,7 +9,7 @@ use axum::{
     http::{HeaderMap, StatusCode},
 };
 
-use super::in_time;
+use super::with_db_timeout;
 use crate::{
     app::App,
     domain::{
@@ -21,23 +22,26 @@ use crate::{
 
 pub const BODY_LIMIT: usize = 25 << 20;
 
-type Refusal = (StatusCode, String);
+type ErrorResponse = (StatusCode, String);
 
 pub async fn receive(
     State(app): State<Arc<App>>,
     headers: HeaderMap,
     body: Result<Bytes, BytesRejection>,
-) -> Result<&'static str, Refusal> {
-    let stored = async { store(&app, &headers, &body.map_err(unreadable)?).await };
-    let stored = stored.await;
+) -> Result<&'static str, ErrorResponse> {
+    let stored = match body {
+        Ok(body) => store_webhook(&app, &headers, &body).await,
+        Err(rejection) => Err(body_error(rejection)),
+    };
     app.metrics.count_webhook(stored.as_ref().map_or_else(|(status, _)| status.as_u16(), |_| 200));
     stored.inspect_err(|(status, cause)| tracing::warn!(status = status.as_u16(), cause, "refused a webhook"))
 }
 
-async fn store(app: &App, headers: &HeaderMap, body: &[u8]) -> Result<&'static str, Refusal> {
+async fn store_webhook(app: &App, headers: &HeaderMap, body: &[u8]) -> Result<&'static str, ErrorResponse> {
     let unknown =
         || (StatusCode::BAD_REQUEST, "this is not a webhook of a forge that the server is set up for".to_owned());
-    let webhook = app.forges.sender_of(headers).ok_or_else(unknown)?.parse_webhook(headers, body).map_err(rejected)?;
+    let webhook =
+        app.forges.sender_of(headers).ok_or_else(unknown)?.parse_webhook(headers, body).map_err(webhook_error)?;
     let Some(Webhook { key, signed, thread, event }) = webhook else { return Ok("ignored") };
     if !app.config.allowlist.allows(&thread.repo) {
         return Err((StatusCode::FORBIDDEN, format!("{} is not in the server's --repo-allowlist", thread.repo)));
@@ -54,7 +58,7 @@ async fn store(app: &App, headers: &HeaderMap, body: &[u8]) -> Result<&'static s
         let is_new = app.store.accept_webhook(Delivery(key), subject, event, signed).await?;
         Ok(if is_new { "stored" } else { "known already" })
     };
-    match in_time(accept).await {
+    match with_db_timeout(accept).await {
         Ok(answer) => Ok(answer),
         Err(fault) => {
             tracing::error!(%fault, pull = %thread, "cannot store a webhook");
@@ -63,14 +67,14 @@ async fn store(app: &App, headers: &HeaderMap, body: &[u8]) -> Result<&'static s
     }
 }
 
-fn unreadable(rejection: BytesRejection) -> Refusal {
+fn body_error(rejection: BytesRejection) -> ErrorResponse {
     match rejection.status() {
         status @ StatusCode::PAYLOAD_TOO_LARGE => (status, "the body is larger than the limit of 25 MiB".to_owned()),
         status => (status, rejection.body_text()),
     }
 }
 
-fn rejected(rejection: Rejection) -> Refusal {
+fn webhook_error(rejection: Rejection) -> ErrorResponse {
     let status = match rejection {
         Rejection::Signature => StatusCode::UNAUTHORIZED,
         Rejection::Malformed(_) => StatusCode::BAD_REQUEST,

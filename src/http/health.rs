@@ -1,25 +1,25 @@
-//! What the server tells anyone of itself.
+//! `/healthz`, `/readyz` and `/status`, which need no credentials.
 
 use std::sync::Arc;
 
 use axum::{Json, extract::State, http::StatusCode};
 use serde_json::{Value, json};
 
-use super::in_time;
+use super::with_db_timeout;
 use crate::{app::App, fault::Fault};
 
-type Answer = Result<Json<Value>, (StatusCode, Json<Value>)>;
+type JsonResult = Result<Json<Value>, (StatusCode, Json<Value>)>;
 
 pub async fn alive() -> Json<Value> {
     Json(json!({ "status": "ok" }))
 }
 
-pub async fn ready(State(app): State<Arc<App>>) -> Answer {
-    in_time(app.store.ping()).await.map_err(unavailable)?;
+pub async fn ready(State(app): State<Arc<App>>) -> JsonResult {
+    with_db_timeout(app.store.ping()).await.map_err(unavailable)?;
     Ok(alive().await)
 }
 
-pub async fn status(State(app): State<Arc<App>>) -> Answer {
+pub async fn status(State(app): State<Arc<App>>) -> JsonResult {
     let queue = app.store.queue().await.map_err(unavailable)?;
     let leases = queue.runs.values().filter_map(|run| run.lease());
     Ok(Json(json!({

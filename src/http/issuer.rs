@@ -1,4 +1,4 @@
-//! What a cloud reads to check a run's token.
+//! The discovery document and the public keys, which a cloud reads to verify a run's OIDC token.
 
 use std::sync::Arc;
 
@@ -8,14 +8,15 @@ use serde_json::Value;
 
 use crate::{app::App, credentials::issuer::Issuer};
 
-type Answer = Result<Json<Value>, (StatusCode, &'static str)>;
+type JsonResult = Result<Json<Value>, (StatusCode, &'static str)>;
 
-const OFF: (StatusCode, &str) = (StatusCode::NOT_FOUND, "this server issues no tokens: start it with --oidc-key-files");
+const NO_ISSUER: (StatusCode, &str) =
+    (StatusCode::NOT_FOUND, "this server issues no tokens: start it with --oidc-key-files");
 
-pub async fn discovery(State(app): State<Arc<App>>) -> Answer {
-    app.issuer.as_ref().map(Issuer::discovery).map(Json).ok_or(OFF)
+pub async fn discovery(State(app): State<Arc<App>>) -> JsonResult {
+    app.issuer.as_ref().map(Issuer::discovery).map(Json).ok_or(NO_ISSUER)
 }
 
-pub async fn keys(State(app): State<Arc<App>>) -> Answer {
-    app.issuer.as_ref().map(Issuer::keys).map(Json).ok_or(OFF)
+pub async fn keys(State(app): State<Arc<App>>) -> JsonResult {
+    app.issuer.as_ref().map(Issuer::keys).map(Json).ok_or(NO_ISSUER)
 }

@@ -1,4 +1,4 @@
-//! The socket, with TLS or without.
+//! The listening socket, with or without TLS.
 
 use std::{io, net::SocketAddr, sync::Arc};
 
@@ -19,7 +19,7 @@ impl Listener {
         Self::bind_port(flags, flags.port, "--port").await
     }
 
-    /// `None` without `--metrics-port`.
+    /// Returns `None` if `--metrics-port` is not set.
     pub async fn bind_for_metrics(flags: &HttpFlags) -> anyhow::Result<Option<Self>> {
         let Some(port) = flags.metrics_port else { return Ok(None) };
         Self::bind_port(flags, port, "--metrics-port").await.map(Some)

@@ -1,4 +1,4 @@
-//! `GET /metrics`. It asks for no credential, so the port that the forge reaches gives only totals.
+//! `GET /metrics`. The route needs no credentials, so on the port that the forge can reach it gives only totals.
 
 use std::sync::Arc;
 
@@ -13,8 +13,10 @@ use crate::{
     domain::{
         base::Stage,
         records::{DriftMonitor, Run},
+        rules::ServerConfig,
     },
     fault::Fault,
+    store::Store,
 };
 
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
@@ -29,7 +31,7 @@ pub async fn full(State(app): State<Arc<App>>) -> impl IntoResponse {
 
 async fn scrape(app: Arc<App>, detail: Detail) -> Result<impl IntoResponse, StatusCode> {
     let mut readings = Readings::new(detail);
-    let is_up = super::in_time(read_database(&app, &mut readings)).await.is_ok();
+    let is_up = super::with_db_timeout(read_database(&app.store, &app.config, &mut readings)).await.is_ok();
     readings.add_one("database_up", "Whether the database has answered this scrape", u8::from(is_up).into());
     let limits = app.forges.all().filter_map(|forge| {
         Some((vec![("forge", forge.account().host().to_owned())], forge.rate_limit_remaining()? as f64))
@@ -39,22 +41,21 @@ async fn scrape(app: Arc<App>, detail: Detail) -> Result<impl IntoResponse, Stat
     Ok(([(CONTENT_TYPE, OPEN_METRICS)], text))
 }
 
-async fn read_database(app: &App, readings: &mut Readings) -> Result<(), Fault> {
-    let (queue, inbox, outbox) =
-        tokio::try_join!(app.store.queue(), app.store.inbox_backlog(), app.store.outbox_backlog())?;
-    let one = |run: &Run| (metrics::of_run(&app.config.rules(&run.subject().repo, &run.root), run.job.stage()), 1.0);
+async fn read_database(store: &Store, config: &ServerConfig, readings: &mut Readings) -> Result<(), Fault> {
+    let (queue, inbox, outbox) = tokio::try_join!(store.queue(), store.inbox_backlog(), store.outbox_backlog())?;
+    let one = |run: &Run| (metrics::of_run(&config.rules(&run.subject().repo, &run.root), run.job.stage()), 1.0);
     let (running, waiting): (Vec<_>, Vec<_>) = queue.runs.values().partition(|run| run.lease().is_some());
     let oldest = waiting.iter().map(|run| run.request.at).min();
-    // So that an idle server shows 0, and not no data.
-    let names = app.config.environments().map(|environment| environment.name.as_str()).chain([""]);
+    // These zeros make an idle server report 0 instead of no data.
+    let names = config.environments().map(|environment| environment.name.as_str()).chain([""]);
     let zeros: Vec<_> =
-        names.flat_map(|name| [Stage::Plan, Stage::Apply].map(|phase| (metrics::of_phase(name, phase), 0.0))).collect();
+        names.flat_map(|name| [Stage::Plan, Stage::Apply].map(|stage| (metrics::of_phase(name, stage), 0.0))).collect();
     readings.add("queue_depth", "Runs that wait", waiting.into_iter().map(one).chain(zeros.clone()));
     readings.add("runs_running", "Runs under way, on any server", running.into_iter().map(one).chain(zeros));
     readings.add_one("queue_oldest_seconds", "How long the oldest waiting run has waited", oldest.map_or(0.0, age));
     readings.add_one("holds", "States that open pull requests hold", queue.holds.len() as f64);
     readings.add_one("pauses", "Interrupted applies that wait for /resume", queue.pauses.len() as f64);
-    let monitors = app.store.drift_monitors().await?;
+    let monitors = store.drift_monitors().await?;
     let of_each = |count: fn(&DriftMonitor) -> usize| {
         monitors
             .iter()

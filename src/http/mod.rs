@@ -1,4 +1,4 @@
-//! The server's routes.
+//! The HTTP server: webhooks, the API, health checks, metrics and the OIDC issuer's documents. The pages are in `web`.
 
 mod api;
 mod events;
@@ -39,13 +39,13 @@ pub fn router(app: Arc<App>, api_secret: Option<SecretString>) -> Router {
         .with_state(app)
 }
 
-/// The one route of `--metrics-port`.
+/// Returns the router for `--metrics-port`.
 pub fn metrics_router(app: Arc<App>) -> Router {
     Router::new().route("/metrics", get(metrics::full)).with_state(app)
 }
 
-/// Gitea waits five seconds for an answer, and a refusal that comes later says nothing.
-async fn in_time<T>(query: impl Future<Output = Result<T, Fault>>) -> Result<T, Fault> {
+/// Gives up on the database after four seconds. Gitea waits only five for an answer, and would never see a later error.
+async fn with_db_timeout<T>(query: impl Future<Output = Result<T, Fault>>) -> Result<T, Fault> {
     let answer = tokio::time::timeout(Duration::from_secs(4), query).await;
     answer.unwrap_or_else(|_| Err(Fault::outage("the database does not answer")))
 }

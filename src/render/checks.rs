@@ -1,13 +1,14 @@
-//! The section of a plan's comment that tells of its checks.
+//! The "Checks" section of a plan comment, and the messages about guards.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::{
-    count,
-    markdown::{cell, code, code_list, fenced, whole_lines},
+    CommandSyntax, count,
+    markdown::{cell, code, code_list, escape_bars, fenced, whole_lines},
 };
 use crate::domain::{
     base::truncate_middle,
+    command::CommandName,
     rules::{
         CheckMode, CheckName, CheckProgress, CheckResult, CheckTarget, CheckVerdict, Cost, Finding, GuardAction,
         GuardViolation, TriggeredGuard,
@@ -17,58 +18,67 @@ use crate::domain::{
 
 const TABLE_BYTES: usize = 12_000;
 const OUTPUT_BYTES: usize = 1500;
-const OUTPUTS: usize = 4;
+const MAX_OUTPUTS: usize = 4;
 
-pub type Inspections = BTreeMap<CheckTarget, CheckProgress<CheckResult>>;
+pub type RootChecks = BTreeMap<CheckTarget, CheckProgress<CheckResult>>;
 
-fn results(inspections: &Inspections) -> impl Iterator<Item = &CheckResult> {
-    inspections
-        .values()
-        .flat_map(|progress| if let CheckProgress::Done(results) = progress { &results[..] } else { &[] })
+fn results(checks: &RootChecks) -> impl Iterator<Item = &CheckResult> {
+    checks.values().flat_map(|progress| if let CheckProgress::Done(results) = progress { &results[..] } else { &[] })
 }
 
 pub fn blocks(result: &CheckResult) -> bool {
     result.summary.mode == CheckMode::Block && result.summary.verdict != CheckVerdict::Passed
 }
 
-pub fn any_blocks(inspections: &Inspections) -> bool {
-    results(inspections).any(blocks)
+pub fn any_blocks(checks: &RootChecks) -> bool {
+    results(checks).any(blocks)
 }
 
-/// A few words for one root's row.
-pub fn summary(inspections: &Inspections) -> String {
-    let names = |is_one: fn(&&CheckResult) -> bool| {
-        results(inspections).filter(is_one).map(|result| cell(&result.name)).collect::<Vec<_>>().join(", ")
-    };
-    let (blocking, broken) = (
-        names(|result| blocks(result)),
-        names(|result| !blocks(result) && result.summary.verdict == CheckVerdict::Broken),
-    );
-    let advice: usize = results(inspections).filter(|result| !blocks(result)).map(|result| result.total).sum();
-    let is = |state| inspections.values().any(|progress| *progress == state);
-    let mut parts: Vec<_> = [
-        (!blocking.is_empty()).then(|| format!("**blocked by {blocking}**")),
-        (!broken.is_empty()).then(|| format!("{broken} did not run")),
-        (advice > 0).then(|| count(advice, "finding")),
-        is(CheckProgress::Running).then(|| "running".to_owned()),
-        is(CheckProgress::Stopped).then(|| "stopped".to_owned()),
-    ]
-    .into_iter()
-    .flatten()
-    .collect();
-    parts.extend((parts.is_empty() && !inspections.is_empty()).then(|| "passed".to_owned()));
-    parts.extend(
-        results(inspections)
-            .find_map(|result| result.summary.cost.as_ref())
-            .map(|cost| format!("{} a month", money(cost))),
-    );
+/// Returns the text of the "Checks" cell in one root's row.
+pub fn summary(checks: &RootChecks) -> String {
+    let mut parts = problems(checks);
+    if parts.is_empty() && !checks.is_empty() {
+        parts.push("passed".to_owned());
+    }
+    if let Some(cost) = cost(checks) {
+        parts.push(format!("{} a month", money(cost)));
+    }
     parts.join(", ")
 }
 
-/// Empty if no check has anything to say. `code_url` leads to the commit's files.
-pub fn section(checks: &BTreeMap<RootId, Inspections>, code_url: &str, waive: &str) -> String {
-    let all = || checks.iter().flat_map(|(root, inspections)| results(inspections).map(move |result| (root, result)));
-    // A finding in a module comes from every root that calls it.
+/// Returns whether the checks have anything to report beyond having passed.
+pub fn has_news(checks: &RootChecks) -> bool {
+    !problems(checks).is_empty() || cost(checks).is_some()
+}
+
+fn cost(checks: &RootChecks) -> Option<&Cost> {
+    results(checks).find_map(|result| result.summary.cost.as_ref())
+}
+
+fn problems(checks: &RootChecks) -> Vec<String> {
+    let names = |keep: fn(&&CheckResult) -> bool| {
+        results(checks).filter(keep).map(|result| cell(&result.name)).collect::<Vec<_>>().join(", ")
+    };
+    let blocking = names(|result| blocks(result));
+    let broken = names(|result| !blocks(result) && result.summary.verdict == CheckVerdict::Broken);
+    let advice: usize = results(checks).filter(|result| !blocks(result)).map(|result| result.total).sum();
+    let any_is = |state| checks.values().any(|progress| *progress == state);
+    [
+        (!blocking.is_empty()).then(|| format!("**blocked by {blocking}**")),
+        (!broken.is_empty()).then(|| format!("{broken} did not run")),
+        (advice > 0).then(|| count(advice, "finding")),
+        any_is(CheckProgress::Running).then(|| "running".to_owned()),
+        any_is(CheckProgress::Stopped).then(|| "stopped".to_owned()),
+    ]
+    .into_iter()
+    .flatten()
+    .collect()
+}
+
+/// Returns an empty string if no check has anything to report. `code_url` is the address of the commit's files.
+pub fn section(checks: &BTreeMap<RootId, RootChecks>, code_url: &str, syntax: CommandSyntax<'_>) -> String {
+    let all = || checks.iter().flat_map(|(root, checks)| results(checks).map(move |result| (root, result)));
+    // Every root that calls a module reports the module's findings, so equal findings share one row.
     let mut rows: BTreeMap<_, BTreeSet<&RootId>> = BTreeMap::new();
     let mut outputs: BTreeMap<_, BTreeSet<&RootId>> = BTreeMap::new();
     for (root, result) in all() {
@@ -86,7 +96,7 @@ pub fn section(checks: &BTreeMap<RootId, Inspections>, code_url: &str, waive: &s
     if !rows.is_empty() {
         let rows: String = rows
             .iter()
-            .map(|((advises, _, name, finding), roots)| row(name, finding, *advises, roots, code_url))
+            .map(|((is_advisory, _, name, finding), roots)| row(name, finding, *is_advisory, roots, code_url))
             .collect();
         parts.push(whole_lines(
             &format!("| Check | Severity | Where | Finding |\n|---|---|---|---|{rows}"),
@@ -94,15 +104,20 @@ pub fn section(checks: &BTreeMap<RootId, Inspections>, code_url: &str, waive: &s
         ));
     }
     let left_out: usize = all().map(|(_, result)| result.total - result.findings.len()).sum();
-    parts.extend(
-        (left_out > 0)
-            .then(|| format!("{} are left out. Run the tool itself to see all.", count(left_out, "lesser finding"))),
-    );
+    if left_out > 0 {
+        parts.push(format!(
+            "{} are left out. Run the tool yourself to see all of them.",
+            count(left_out, "lesser finding")
+        ));
+    }
     let can_be_waived = all().any(|(_, result)| {
         matches!((&result.name, &result.summary.verdict), (CheckName::PolicySet(_), CheckVerdict::Failed(_)))
     });
-    parts.extend(can_be_waived.then(|| format!("A policy's owner can let this plan through with {waive}.")));
-    for ((_, name, output), roots) in outputs.iter().take(OUTPUTS) {
+    if can_be_waived {
+        let waive = syntax.code(CommandName::ApprovePolicies);
+        parts.push(format!("An owner of the policy can waive it for this plan with {waive}."));
+    }
+    for ((_, name, output), roots) in outputs.iter().take(MAX_OUTPUTS) {
         parts.push(format!(
             "{} gave no result for {}:\n\n{}",
             code(name),
@@ -113,7 +128,7 @@ pub fn section(checks: &BTreeMap<RootId, Inspections>, code_url: &str, waive: &s
     if parts.is_empty() { String::new() } else { format!("#### Checks\n\n{}", parts.join("\n\n")) }
 }
 
-fn row(name: &CheckName, finding: &Finding, advises: bool, roots: &BTreeSet<&RootId>, code_url: &str) -> String {
+fn row(name: &CheckName, finding: &Finding, is_advisory: bool, roots: &BTreeSet<&RootId>, code_url: &str) -> String {
     let place = match &finding.file {
         Some(file) => {
             let escaped = file.segments().map(|name| {
@@ -127,9 +142,9 @@ fn row(name: &CheckName, finding: &Finding, advises: bool, roots: &BTreeSet<&Roo
                 escaped.collect::<Vec<_>>().join("/")
             )
         }
-        None => code_list(roots).replace('|', "¦"),
+        None => escape_bars(&code_list(roots)),
     };
-    let check = if advises { cell(name) } else { format!("**{} blocks**", cell(name)) };
+    let check = if is_advisory { cell(name) } else { format!("**{} blocks**", cell(name)) };
     let about = [Some(&finding.rule), finding.resource.as_ref(), Some(&finding.message)]
         .into_iter()
         .flatten()
@@ -144,18 +159,18 @@ pub fn money(cost: &Cost) -> String {
 
 pub fn violation(violation: &GuardViolation) -> String {
     match violation {
-        GuardViolation::Destroys(addresses) => format!("it destroys or replaces {}", code_list(addresses)),
+        GuardViolation::Destroys(addresses) => format!("the plan destroys or replaces {}", code_list(addresses)),
         GuardViolation::Changes { found, limit } => {
-            format!("it changes {}, and the limit is {limit}", count(*found, "resource"))
+            format!("the plan changes {}, and the limit is {limit}", count(*found, "resource"))
         }
         GuardViolation::Costs { found, limit } => {
-            format!("it costs {} a month, and the limit is {:.2}", money(found), *limit as f64 / 100.0)
+            format!("the plan costs {} a month, and the limit is {:.2}", money(found), *limit as f64 / 100.0)
         }
-        GuardViolation::Unreadable => "the engine does not tell what it changes".to_owned(),
+        GuardViolation::Unreadable => "the engine does not report what the plan changes".to_owned(),
     }
 }
 
-/// `None` for one that refuses, which is an obstacle of its own.
+/// Returns `None` for a guard that refuses the plan, because that is reported as an obstacle.
 pub fn guard(guard: &TriggeredGuard) -> Option<String> {
     let GuardAction::ExtraApprovals(extra) = guard.action else { return None };
     Some(format!("**A guard asks for {}**: {}.", count(extra, "extra approval"), violation(&guard.violation)))

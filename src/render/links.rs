@@ -2,25 +2,25 @@
 
 use crate::domain::base::{RunId, SubjectId};
 
-/// Those of one pull request, for a comment or a status.
+/// Builds the links to one subject's pages, for a comment, a status or another page.
 pub struct Links {
-    /// Without a last slash.
+    /// The server's URL, without a trailing slash.
     pub base: String,
-    pub pull: SubjectId,
-    /// Lets whoever has the link read these pages, on a server without sign-in.
-    pub pass: Option<String>,
+    pub subject_id: SubjectId,
+    /// A token that lets anyone with the link read these pages. Only a server without sign-in issues one.
+    pub token: Option<String>,
 }
 
 impl Links {
-    pub fn pull(&self) -> String {
-        format!("{}/pulls/{}/{}{}", self.base, self.pull.repo, self.pull.number, self.query())
+    pub fn subject_url(&self) -> String {
+        format!("{}/pulls/{}/{}{}", self.base, self.subject_id.repo, self.subject_id.number, self.query())
     }
 
-    pub fn run(&self, run: RunId) -> String {
+    pub fn run_url(&self, run: RunId) -> String {
         format!("{}/runs/{run}{}", self.base, self.query())
     }
 
     fn query(&self) -> String {
-        self.pass.as_ref().map(|pass| format!("?t={pass}")).unwrap_or_default()
+        self.token.as_ref().map(|token| format!("?t={token}")).unwrap_or_default()
     }
 }

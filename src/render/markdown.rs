@@ -1,12 +1,12 @@
-//! The only ways in which foreign text enters a comment: as a code span or a code block.
+//! Text that we did not write enters a comment only through these functions, as a code span or a code block.
 
 use std::fmt::Display;
 
 use crate::domain::terraform::{LineMark, marked_lines};
 
-const LONGEST_SPAN: usize = 300;
-/// How many names a sentence lists.
-const LISTED: usize = 10;
+const MAX_SPAN_BYTES: usize = 300;
+/// The most names that one sentence lists.
+const MAX_LISTED: usize = 10;
 
 fn longest_backtick_run(text: &str) -> usize {
     text.split(|c| c != '`').map(str::len).max().unwrap_or_default()
@@ -14,28 +14,33 @@ fn longest_backtick_run(text: &str) -> usize {
 
 pub fn code(text: impl Display) -> String {
     let text = text.to_string().replace(|c: char| c.is_control() || matches!(c, '\u{2028}' | '\u{2029}'), " ");
-    let kept = &text[..text.floor_char_boundary(LONGEST_SPAN)];
+    let kept = &text[..text.floor_char_boundary(MAX_SPAN_BYTES)];
     let ellipsis = if kept.len() < text.len() { "…" } else { "" };
     let ticks = "`".repeat(longest_backtick_run(kept) + 1);
     let pad = if kept.is_empty() || kept.starts_with('`') || kept.ends_with('`') { " " } else { "" };
     format!("{ticks}{pad}{kept}{ellipsis}{pad}{ticks}")
 }
 
-/// In a table, a bar ends the cell even within a code span.
+/// Returns a code span for a table's cell.
 pub fn cell(text: impl Display) -> String {
-    code(text.to_string().replace('|', "¦"))
+    escape_bars(&code(text))
+}
+
+/// Replaces each `|`, which would end a table's cell even inside a code span.
+pub fn escape_bars(markdown: &str) -> String {
+    markdown.replace('|', "¦")
 }
 
 pub fn code_list(items: impl IntoIterator<Item = impl Display>) -> String {
     let mut items = items.into_iter();
-    let listed = items.by_ref().take(LISTED).map(code).collect::<Vec<_>>().join(", ");
+    let listed = items.by_ref().take(MAX_LISTED).map(code).collect::<Vec<_>>().join(", ");
     match items.count() {
         0 => listed,
         more => format!("{listed} and {more} more"),
     }
 }
 
-/// What [`fenced`] adds to `text`, or to any part of it.
+/// Returns the most bytes that [`fenced`] adds around `text`, or around any part of it.
 pub fn fence_bytes(text: &str) -> usize {
     2 * fence(text).len() + "text\n\n".len()
 }
@@ -49,7 +54,8 @@ pub fn fenced_as(language: &str, text: &str) -> String {
     format!("{fence}{language}\n{text}\n{fence}")
 }
 
-/// The forges colour a line by its first character, so each real change gets its sign there.
+/// Returns a plan as a `diff` block. Forges colour a line by its first character, so each real change has its sign
+/// moved there.
 pub fn diff(text: &str) -> String {
     let line = |(line, mark): (&str, _)| match mark {
         Some((_, 0)) if line.starts_with('+') => format!("- {line}"),
@@ -71,7 +77,7 @@ fn fence(text: &str) -> String {
     "`".repeat(longest_backtick_run(text).max(2) + 1)
 }
 
-/// Cuts between lines, so that no code span is left open.
+/// Shortens `markdown` to `bytes`. It cuts between lines, so that no code span is left open.
 pub fn whole_lines(markdown: &str, bytes: usize) -> String {
     const MORE: &str = "\n\n… and more than fits here.";
     if markdown.len() <= bytes {

@@ -1,7 +1,9 @@
-//! Domain values as Markdown. Whatever users, plans and logs say stays text, and mentions nobody.
+//! Turns domain values into the Markdown of comments, and the text of commit statuses and notifications. Text from
+//! users, plans and logs goes through `markdown`, so it stays text and mentions nobody.
 
 mod apply_comment;
 mod checks;
+mod command_syntax;
 pub mod drift;
 mod help;
 mod links;
@@ -17,11 +19,8 @@ mod status;
 mod unclaimed;
 pub mod waits;
 
-use strum::VariantArray;
-
 use crate::domain::{
     base::{SubjectId, truncate_middle},
-    command::{BotName, CommandName},
     pull::{Account, MAX_COMMENT_BYTES},
     records::{Report, ReportHeading, RootLine},
     rules::ServerConfig,
@@ -29,6 +28,7 @@ use crate::domain::{
 };
 
 pub use self::{
+    command_syntax::CommandSyntax,
     drift::drift_issue,
     links::Links,
     notifications::{Notification, apply_notification, drift_as_json, drift_notification},
@@ -36,36 +36,42 @@ pub use self::{
     status::commit_status,
 };
 
-/// Where a comment stands.
+/// What rendering a comment needs besides its report.
 pub struct CommentContext<'a> {
     pub config: &'a ServerConfig,
     pub account: &'a Account,
-    pub pull: &'a SubjectId,
-    /// `None` on a server that does not know its address.
+    pub subject_id: &'a SubjectId,
+    /// `None` if the server does not know its own URL.
     pub links: Option<Links>,
+}
+
+impl<'a> CommentContext<'a> {
+    fn syntax(&self) -> CommandSyntax<'a> {
+        CommandSyntax::new(&self.config.commands.bot_name)
+    }
 }
 
 pub fn comment(report: &Report, context: &CommentContext<'_>) -> Result<String, askama::Error> {
     match &report.heading {
-        ReportHeading::Reply(reply) => Ok(markdown::whole_lines(
-            &addressed(&replies::reply(reply)?, &context.config.commands.bot_name),
-            MAX_COMMENT_BYTES,
-        )),
+        ReportHeading::Reply(reply) => {
+            Ok(markdown::whole_lines(&replies::reply(reply, context.syntax())?, MAX_COMMENT_BYTES))
+        }
         ReportHeading::Plans { head, dropped, part, unclaimed } => {
             Ok(plan_comment::render(head, dropped, *part, unclaimed, report, context))
         }
         ReportHeading::Applies { head } => {
             let title = format!("Apply of {}", markdown::code(head.short()));
-            apply_comment::render(&title, report, &context.account.code_url(&context.pull.repo, head), context)
+            apply_comment::render(&title, report, &context.account.code_url(&context.subject_id.repo, head), context)
         }
         ReportHeading::ForceUnlock => apply_comment::render("Force-unlock", report, "", context),
         ReportHeading::Scan => apply_comment::render("Scan for drift", report, "", context),
     }
 }
 
-/// All that a comment would say of one root, the engine's text last.
+/// Returns everything that a comment would say about one root, with the engine's output last. The API answers with this
+/// text.
 pub fn root_as_text(root: &RootId, line: &RootLine) -> String {
-    let root_line::RootText { result, notes, output } = root_line::describe_root(root, line);
+    let root_line::RootText { result, notes, output } = root_line::describe_root(root, line, CommandSyntax::default());
     [result]
         .into_iter()
         .chain(notes)
@@ -74,16 +80,7 @@ pub fn root_as_text(root: &RootId, line: &RootLine) -> String {
         .join("\n")
 }
 
-/// Our own sentences, with their commands as this server takes them.
-fn addressed(text: &str, address: &BotName) -> String {
-    let Some(name) = &address.own_name else { return text.to_owned() };
-    let forms = CommandName::VARIANTS.iter().flat_map(|verb| ["`", "comment "].map(|before| (before, verb.word())));
-    forms.fold(text.to_owned(), |text, (before, verb)| {
-        text.replace(&format!("{before}/{verb}"), &format!("{before}{name} {verb}"))
-    })
-}
-
-/// A short text from elsewhere, as a block.
+/// Returns another program's message as a code block, shortened if it is long.
 fn quoted(text: &str) -> String {
     markdown::fenced(&truncate_middle(text, 2000))
 }

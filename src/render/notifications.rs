@@ -1,7 +1,8 @@
-//! An apply's result and drift, for Slack and for other programs.
+//! Notifications of applies and drift, as Slack text and as JSON.
 
 use serde_json::{Value, json};
 
+use super::CommandSyntax;
 use crate::domain::{
     base::{Login, Repo},
     pull::{Account, PullRequest, PullState},
@@ -9,12 +10,12 @@ use crate::domain::{
     terraform::{Action, RootId},
 };
 
-const NO_ROOTS: &str = "No root with a backend is in this environment. Check its name.";
+const NO_ROOTS: &str = "No root with a backend is in this environment. Check the environment's name.";
 
 pub struct Notification {
-    /// For a URL.
+    /// The body for an HTTP recipient.
     pub payload: Value,
-    /// For Slack.
+    /// The message for a Slack recipient.
     pub text: String,
 }
 
@@ -23,23 +24,25 @@ pub fn apply_notification(notice: &ApplyNotice, account: &Account) -> Notificati
 }
 
 pub fn drift_notification(pull: &PullRequest, monitor: &DriftMonitor) -> Notification {
-    let (repo, environment) = (pull.id.repo.full_name(), code(monitor.environment.as_str()));
+    let (repo, environment) = (pull.id.repo.full_name(), slack_code(monitor.environment.as_str()));
     let issue = monitor
         .issue
         .as_ref()
-        .map(|issue| format!(" See <{}|{repo}#{}>.", escaped(&issue.url), issue.number))
+        .map(|issue| format!(" See <{}|{repo}#{}>.", escape_for_slack(&issue.url), issue.number))
         .unwrap_or_default();
-    let text = match monitor.is_clear() {
-        true => format!("The drift in {environment} of {repo} is gone."),
-        false => format!("Drift in {environment} of {repo}: {}.{issue}", super::drift::extent(monitor)),
+    let text = if monitor.is_clear() {
+        format!("The drift in {environment} of {repo} is gone.")
+    } else {
+        format!("Drift in {environment} of {repo}: {}.{issue}", super::drift::drift_summary(monitor))
     };
     Notification { payload: drift_as_json(&pull.id.repo, monitor), text }
 }
 
-/// In Atlantis's shape, with more keys. Only the roots with drift or an error are listed.
+/// Returns a scan's result in Atlantis's JSON format, with extra keys. It lists only the roots with drift or an error.
 pub fn drift_as_json(repo: &Repo, monitor: &DriftMonitor) -> Value {
     let project = |(root, drift): &(RootId, Drift)| {
-        let mut project = json!({ "project_name": root.name.as_deref().unwrap_or_default(), "path": root.dir, "workspace": root.workspace });
+        let name = root.name.as_deref().unwrap_or_default();
+        let mut project = json!({ "project_name": name, "path": root.dir, "workspace": root.workspace });
         let about = match drift {
             Drift::Unknown { cause } => json!({ "has_drift": false, "error": cause }),
             Drift::Found { counts, outside, unapplied, .. } => json!({
@@ -49,13 +52,19 @@ pub fn drift_as_json(repo: &Repo, monitor: &DriftMonitor) -> Value {
                 "to_destroy": counts.count(Action::Destroy) + counts.count(Action::Replace),
                 "to_import": counts.count(Action::Import),
                 "to_forget": counts.count(Action::Forget),
-                "summary": super::root_line::planned(counts).replace("**", ""),
+                "summary": super::root_line::plain_counts(counts),
                 "changed_outside": outside,
                 "never_applied": unapplied,
             }),
         };
-        about.as_object().into_iter().flatten().for_each(|(key, value)| project[key] = value.clone());
+        for (key, value) in about.as_object().into_iter().flatten() {
+            project[key] = value.clone();
+        }
         project
+    };
+    let error = match &monitor.unplannable {
+        Some(why) => Some(super::unplannable(why, CommandSyntax::default())),
+        None => monitor.has_no_roots().then(|| NO_ROOTS.to_owned()),
     };
     let (commit, at) = monitor.scanned.clone().unzip();
     json!({
@@ -65,7 +74,7 @@ pub fn drift_as_json(repo: &Repo, monitor: &DriftMonitor) -> Value {
         "detection_id": monitor.scan_id(repo),
         "checked_at": at,
         "issue_url": monitor.open_issue().map(|issue| &issue.url),
-        "error": monitor.unplannable.as_ref().map(super::unplannable).or(monitor.has_no_roots().then(|| NO_ROOTS.to_owned())),
+        "error": error,
         "skipped": monitor.skipped.iter().map(|root| &root.dir).collect::<Vec<_>>(),
         "projects_with_drift": monitor.drifted(),
         "total_projects": monitor.roots,
@@ -73,26 +82,26 @@ pub fn drift_as_json(repo: &Repo, monitor: &DriftMonitor) -> Value {
     })
 }
 
-/// Slack mentions and links only between angle brackets.
-fn escaped(text: &str) -> String {
+/// Slack reads mentions and links only between angle brackets, so escaping those keeps text inert.
+fn escape_for_slack(text: &str) -> String {
     text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;")
 }
 
-fn code(text: &str) -> String {
-    format!("`{}`", escaped(text).replace('`', "'"))
+fn slack_code(text: &str) -> String {
+    format!("`{}`", escape_for_slack(text).replace('`', "'"))
 }
 
 fn notice_for_slack(ApplyNotice { pull, root, by, succeeded }: &ApplyNotice) -> String {
     let (repo, result) = (pull.id.repo.full_name(), if *succeeded { "succeeded" } else { "*failed*" });
     let place = match pull.details.number {
-        Some(number) => format!("<{}|{repo}#{number}>", escaped(&pull.details.url)),
+        Some(number) => format!("<{}|{repo}#{number}>", escape_for_slack(&pull.details.url)),
         None => format!("{repo}, through the API"),
     };
-    let asker = by.as_ref().map(|by| format!(", asked for by {}", code(by.as_str()))).unwrap_or_default();
-    format!("The apply of {} {result} in {place}{asker}.", code(&root.to_string()))
+    let requester = by.as_ref().map(|by| format!(", asked for by {}", slack_code(by.as_str()))).unwrap_or_default();
+    format!("The apply of {} {result} in {place}{requester}.", slack_code(&root.to_string()))
 }
 
-/// In Atlantis's shape, but with no token in `CloneURL`.
+/// Returns the notice in Atlantis's JSON format, but with no token in `CloneURL`.
 fn notice_as_json(ApplyNotice { pull, root, by, succeeded }: &ApplyNotice, account: &Account) -> Value {
     let (repo, url) = (&pull.id.repo, account.clone_url(&pull.id.repo));
     let repo = json!({

@@ -1,67 +1,103 @@
-//! Answers to the commands that look at the queue or step into it.
+//! Replies to `/queue`, `/cancel`, `/unlock`, `/skip` and `/resume`.
 
 use super::{
-    markdown::{cell, code_list},
+    CommandSyntax,
+    markdown::{cell, code_list, escape_bars},
     root_line::describe_root,
     unclaimed,
 };
-use crate::domain::{base::RepoPath, command::CancelScope, records::RunActivity, rules::Group, terraform::RootId};
+use crate::domain::{
+    base::RepoPath,
+    command::{CancelScope, CommandName},
+    records::RunActivity,
+    rules::Group,
+    terraform::RootId,
+};
 
-/// Joins the sentences whose list is not empty.
-fn sentences(parts: &[(&str, String, &str)], otherwise: &str) -> String {
-    let said = parts
-        .iter()
-        .filter(|(_, list, _)| !list.is_empty())
-        .map(|(before, list, after)| format!("{before} {list}{after}"));
-    Some(said.collect::<Vec<_>>().join(" ")).filter(|text| !text.is_empty()).unwrap_or_else(|| otherwise.to_owned())
+/// Makes a sentence of each `(start, list, end)` whose list is not empty, or returns `fallback` if all are empty.
+fn sentences(parts: &[(&str, String, String)], fallback: &str) -> String {
+    let filled = parts.iter().filter(|(_, list, _)| !list.is_empty());
+    let sentences: Vec<_> = filled.map(|(start, list, end)| format!("{start} {list}{end}")).collect();
+    if sentences.is_empty() { fallback.to_owned() } else { sentences.join(" ") }
 }
 
-pub fn queue(runs: &[RunActivity], holds: &[RootId], paused: &[Group]) -> String {
-    let row = |RunActivity { root, command: verb, line }: &RunActivity| {
-        let root_text = describe_root(root, line);
-        let state = root_text.notes.first().unwrap_or(&root_text.result).replace('|', "¦");
-        format!("\n| {} | {} | {state} |", cell(root), verb.word())
+pub fn queue(runs: &[RunActivity], holds: &[RootId], paused: &[Group], syntax: CommandSyntax<'_>) -> String {
+    let resume = syntax.code(CommandName::Resume);
+    let row = |RunActivity { root, command, line }: &RunActivity| {
+        let root_text = describe_root(root, line, syntax);
+        let state = escape_bars(root_text.notes.first().unwrap_or(&root_text.result));
+        format!("\n| {} | {} | {state} |", cell(root), command.word())
     };
     let table = match runs {
-        [] => "Nothing of this pull request is waiting or running.".to_owned(),
+        [] => "No run of this pull request is waiting or running.".to_owned(),
         _ => format!("| Root | Run | State |\n|---|---|---|{}", runs.iter().map(row).collect::<String>()),
     };
     let rest = [
-        ("Until it is merged, closed or unlocked, it holds the state of", code_list(holds), "."),
-        ("Applies are paused in", code_list(paused), ", until someone comments `/resume`."),
+        (
+            "Until this pull request is merged, closed or unlocked, it holds the state of",
+            code_list(holds),
+            ".".to_owned(),
+        ),
+        ("Applies are paused in", code_list(paused), format!(", until someone comments {resume}.")),
     ];
     format!("{table}\n\n{}", sentences(&rest, "")).trim_end().to_owned()
 }
 
-pub fn cancelled(withdrawn: &[RootId], applying: &[RootId], reach: CancelScope) -> String {
-    let (before, after) = match reach {
-        CancelScope::Waiting => ("The apply of", " has begun and goes on. `/cancel --running` interrupts it."),
-        CancelScope::RunningToo => ("The apply of", " gets one interrupt. Its own comment will show how it ended."),
+pub fn cancelled(withdrawn: &[RootId], applying: &[RootId], scope: CancelScope, syntax: CommandSyntax<'_>) -> String {
+    let end = match scope {
+        CancelScope::Waiting => format!(
+            " has already started, and continues. Comment {} to interrupt it.",
+            syntax.with_args(CommandName::Cancel, "--running")
+        ),
+        CancelScope::RunningToo => " gets one interrupt signal. The apply's comment will show how it ended.".to_owned(),
     };
-    let parts = [("Cancelled the runs of", code_list(withdrawn), "."), (before, code_list(applying), after)];
+    let parts =
+        [("Cancelled the runs of", code_list(withdrawn), ".".to_owned()), ("The apply of", code_list(applying), end)];
     sentences(&parts, "There was nothing to cancel.")
 }
 
-pub fn unlocked(discarded: &[RootId], released: &[RootId], kept: &[RootId]) -> String {
+pub fn unlocked(discarded: &[RootId], released: &[RootId], kept: &[RootId], syntax: CommandSyntax<'_>) -> String {
+    let plan = syntax.code(CommandName::Plan);
+    let unlock = syntax.code(CommandName::Unlock);
     let parts = [
-        ("Discarded what was planned for", code_list(discarded), ". Comment `/plan` to plan again."),
-        ("Released the hold on", code_list(released), ". What was applied there stays, until another apply undoes it."),
-        ("The hold on", code_list(kept), " stays while its apply runs. Comment `/unlock` again afterwards."),
+        ("Discarded what was planned for", code_list(discarded), format!(". Comment {plan} to plan again.")),
+        (
+            "Released the hold on",
+            code_list(released),
+            ". What was applied there stays, until another apply undoes it.".to_owned(),
+        ),
+        ("The hold on", code_list(kept), format!(" stays while its apply runs. Comment {unlock} again afterwards.")),
     ];
     sentences(&parts, "There was no plan to discard, and no hold to release.")
 }
 
-/// `awaited` are the unclaimed files that are left.
-pub fn skipped(roots: &[RootId], files: &[RepoPath], awaited: &[RepoPath]) -> String {
-    let before = "This pull request may merge with";
+/// `awaited` lists the unclaimed files that still keep the `apply` status pending.
+pub fn skipped(roots: &[RootId], files: &[RepoPath], awaited: &[RepoPath], syntax: CommandSyntax<'_>) -> String {
+    let plan = syntax.code(CommandName::Plan);
+    let start = "This pull request may merge with";
     let parts = [
-        (before, code_list(roots), " unapplied, on record. Its resources stay as they are. `/plan` takes this back."),
-        (before, code_list(files), " in no plan, on record. `/plan` takes this back."),
+        (
+            start,
+            code_list(roots),
+            format!(
+                " unapplied, and its resources stay as they are. The audit trail records the skip. Comment {plan} to \
+                 undo it."
+            ),
+        ),
+        (start, code_list(files), format!(" in no plan. The audit trail records the skip. Comment {plan} to undo it.")),
     ];
-    let skipped = sentences(&parts, "There is nothing to skip there.");
-    if awaited.is_empty() { skipped } else { format!("{skipped}\n\n{}", unclaimed::awaited(awaited)) }
+    let skipped =
+        sentences(&parts, "Nothing was skipped, because the command matches nothing that is waiting to be applied.");
+    if awaited.is_empty() {
+        skipped
+    } else {
+        format!("{skipped}\n\n{}", unclaimed::blocking_paragraph(awaited, syntax))
+    }
 }
 
 pub fn resumed(groups: &[Group]) -> String {
-    sentences(&[("Applies go on in", code_list(groups), ".")], "No group of this pull request is paused.")
+    sentences(
+        &[("Applies are resumed in", code_list(groups), ".".to_owned())],
+        "No group of this pull request is paused.",
+    )
 }

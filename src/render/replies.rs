@@ -1,107 +1,135 @@
-//! Answers that are not about runs.
+//! The wording of each reply that is not the result of a run.
 
 use std::collections::BTreeMap;
 
 use super::{
-    count,
-    help::{allowed_args, help, usage},
+    CommandSyntax, count,
+    help::{allowed_args, help_comment, usage},
     markdown::{code, code_list},
     obstacles::obstacle,
     queue, quoted, unclaimed,
 };
 use crate::domain::{
     base::Login,
-    command::CommandError,
+    command::{CommandError, CommandName},
     records::{Obstacle, Reply, Unplannable},
     terraform::{ArgError, EngineVersion, RootId},
 };
 
-pub fn reply(reply: &Reply) -> askama::Result<String> {
+pub fn reply(reply: &Reply, syntax: CommandSyntax<'_>) -> askama::Result<String> {
+    let plan = syntax.code(CommandName::Plan);
+    let apply = syntax.code(CommandName::Apply);
+    let approve = syntax.code(CommandName::Approve);
+    let unlock = syntax.code(CommandName::Unlock);
+    let plan_dir = syntax.with_args(CommandName::Plan, "-d DIR");
     Ok(match reply {
-        Reply::ToButton { by, command: verb, reply: answer } => {
-            format!("{} has asked for `/{}` on the web page.\n\n{}", code(by), verb.word(), self::reply(answer)?)
+        Reply::ToButton { by, command, reply: answer } => {
+            format!(
+                "{} has asked for {} on the web page.\n\n{}",
+                code(by),
+                syntax.code(*command),
+                self::reply(answer, syntax)?
+            )
         }
-        Reply::Help(verbs) => help(verbs)?,
-        Reply::Versions(engines) => versions(engines),
+        Reply::Help(commands) => help_comment(commands, syntax)?,
+        Reply::Versions(engines) => versions(engines, syntax),
         Reply::NotInATeam { by, permission, roots } => format!(
-            "Nothing was done, because no team of {} has the permission {}{}. Ask someone whose team has.",
+            "Nothing was done, because no team of {} has the permission {}{}. Ask someone whose team has that \
+             permission.",
             code(by),
             code(permission),
             if roots.is_empty() { String::new() } else { format!(" for {}", code_list(roots)) }
         ),
         Reply::UnlockForbidden { label } => {
-            format!("Nothing was done, because of the label {}. Remove it, then comment `/unlock`.", code(label))
+            format!("Nothing was done, because of the label {}. Remove it, then comment {unlock}.", code(label))
         }
         Reply::RegexTooWide(prefixes) => format!(
-            "Nothing was done: that names several projects. Start the regex with one of {}.",
+            "Nothing was done, because the regex matches several projects. Start it with one of {}.",
             code_list(prefixes)
         ),
-        Reply::BadCommand(error) => format!("Nothing was done. {}", bad_command(error)),
+        Reply::BadCommand(error) => format!("Nothing was done. {}", bad_command(error, syntax)),
         Reply::NotAWriter(login) if login.is_a_github_app() => format!(
             "Nothing was done, because the bot {} may not give this command. Ask someone with write access, or have \
              the operator add it to `--gh-bot-allowlist`.",
             code(login)
         ),
         Reply::NotAWriter(login) => {
-            format!("Nothing was done, because {} has no write access here. Ask someone who has.", code(login))
+            format!(
+                "Nothing was done, because {} has no write access to this repository. Ask someone with write access.",
+                code(login)
+            )
         }
         Reply::AccessUnknown(login) => format!(
-            "Nothing was done, because the forge does not tell the bot whether {} has write access. If they have, \
-             make the bot an administrator of this repository and a member of their team.",
+            "Nothing was done, because the forge does not tell the bot whether {} has write access. If they do, make \
+             the bot an administrator of this repository and a member of their team.",
             code(login)
         ),
-        Reply::Fork => "This server does not plan pull requests from forks or from a push to `refs/for/`, because \
-                        planning runs their code. Push a branch to this repository, or have the server started with \
-                        `--allow-fork-prs`."
-            .into(),
-        Reply::Closed => obstacle(&Obstacle::Closed),
-        Reply::Unplannable(why) => format!("Nothing was planned. {}", unplannable(why)),
-        Reply::HookFailed => "**A pre-workflow hook has failed**, so the plans may lack what it makes. The server's \
-                              log has its output. Mend the cause, then comment `/plan`."
-            .into(),
-        Reply::NothingAffected => "This pull request affects no root. `/plan -d DIR` plans one all the same.".into(),
-        Reply::Unclaimed(files) => unclaimed::paragraphs(files),
-        Reply::NothingDrifted => "The last scan found no drift. `/plan -d DIR` plans a root all the same.".into(),
-        Reply::NoSuchRoot { asked, known } => no_such_root(asked, known),
-        Reply::NothingToApply => "No plan is waiting to be applied. Comment `/plan` for a new one.".into(),
+        Reply::Fork => {
+            "This server does not plan pull requests from forks or from a push to `refs/for/`, because planning runs \
+             their code. Push a branch to this repository, or have the server started with `--allow-fork-prs`."
+                .into()
+        }
+        Reply::Closed => obstacle(&Obstacle::Closed, syntax),
+        Reply::Unplannable(why) => format!("Nothing was planned. {}", unplannable(why, syntax)),
+        Reply::HookFailed => format!(
+            "**A pre-workflow hook has failed**, so the plans may lack the files that it generates. The server's log \
+             has its output. Fix the cause, then comment {plan}."
+        ),
+        Reply::NothingAffected => format!("This pull request affects no root. Comment {plan_dir} to plan one anyway."),
+        Reply::Unclaimed(files) => unclaimed::paragraphs(files, syntax),
+        Reply::NothingDrifted => format!("The last scan found no drift. Comment {plan_dir} to plan a root anyway."),
+        Reply::NoSuchRoot { asked, known } => no_such_root(asked, known, syntax),
+        Reply::NothingToApply => format!("No plan is waiting to be applied. Comment {plan} for a new one."),
         Reply::AlreadyAsked => "That apply is under way already. Its own comment will show the result.".into(),
         Reply::NothingToApprove => {
-            "No plan is waiting for approval. Comment `/approve` again once one is shown.".into()
+            format!("No plan is waiting for approval. Comment {approve} again once a plan is shown.")
         }
         Reply::Approved { by, lacking } if lacking.is_empty() => {
-            format!("Approved by {}. Comment `/apply` to apply.", code(by))
+            format!("Approved by {}. Comment {apply} to apply.", code(by))
         }
         Reply::Approved { by, lacking } => {
-            format!("The `/approve` of {} leaves this open:\n{}", code(by), by_reason(lacking))
+            format!("After the {approve} of {}, the apply is still blocked:\n{}", code(by), by_reason(lacking, syntax))
         }
         Reply::NothingToWaive => {
-            "No such policy has failed on a plan that is shown. Comment again once one has.".into()
+            "There is nothing to waive: no matching policy has failed on a plan that is shown. Give the command again \
+             after one fails."
+                .into()
         }
-        Reply::WaiversCleared => "The waivers are taken back, so the policies stop the apply again.".into(),
-        Reply::Waived { by, granted, denied, lacking } => waived(by, granted, denied, lacking),
+        Reply::WaiversCleared => "The waivers are taken back, so the failed policies block the apply again.".into(),
+        Reply::Waived { by, granted, denied, lacking } => waived(by, granted, denied, lacking, syntax),
         Reply::NotAnApprover { by, approvers } => format!(
-            "Nothing was done: in this environment that takes one of its approvers, and {} is not one. Ask {}.",
+            "Nothing was done: only an approver of this environment can give that command, and {} is not an approver. \
+             Ask {}.",
             code(by),
             code_list(approvers)
         ),
-        Reply::Queue { runs, holds, paused } => queue::queue(runs, holds, paused),
-        Reply::Cancelled { withdrawn, applying, reach } => queue::cancelled(withdrawn, applying, *reach),
-        Reply::Unlocked { discarded, released, kept } => queue::unlocked(discarded, released, kept),
-        Reply::Skipped { roots, files, awaited } => queue::skipped(roots, files, awaited),
+        Reply::Queue { runs, holds, paused } => queue::queue(runs, holds, paused, syntax),
+        Reply::Cancelled { withdrawn, applying, reach } => queue::cancelled(withdrawn, applying, *reach, syntax),
+        Reply::Unlocked { discarded, released, kept } => queue::unlocked(discarded, released, kept, syntax),
+        Reply::Skipped { roots, files, awaited } => queue::skipped(roots, files, awaited, syntax),
         Reply::Resumed { groups } => queue::resumed(groups),
         Reply::SeveralRoots(roots) => {
-            format!("Nothing was done: that names {}. Name one with `-d`, `-w` or `-p`.", code_list(roots))
+            format!(
+                "Nothing was done, because the command matches several roots: {}. Name one with `-d`, `-w` or `-p`.",
+                code_list(roots)
+            )
         }
-        Reply::Merged => "All of it is applied, so it is merged.".into(),
+        Reply::Merged => "Every change is applied, so plangate has merged this pull request.".into(),
         Reply::NotMerged { cause } => {
-            format!("All of it is applied, and the forge will not merge it. Merge it by hand.\n\n{}", quoted(cause))
+            format!(
+                "Every change is applied, but the forge refused to merge this pull request. Merge it by hand.\n\n{}",
+                quoted(cause)
+            )
         }
         Reply::StateUnknown => {
-            "Nothing was done: it is not known where that root's state is. Comment `/plan` first.".into()
+            format!(
+                "Nothing was done, because plangate does not know yet where that root keeps its state. Comment {plan} \
+                 first."
+            )
         }
         Reply::StateInUse(by) => format!(
-            "Nothing was done: a run of {by} is using that state, and the lock may be its own. Try again when it has \
-             ended."
+            "Nothing was done: a run of {by} is using that state, and may be the lock's holder. Try again when the \
+             run has ended."
         ),
         Reply::ClosedWithChanges { roots } => format!(
             "**This pull request was closed with changes that are applied and not merged**, in {}. The next apply \
@@ -109,21 +137,25 @@ pub fn reply(reply: &Reply) -> askama::Result<String> {
             code_list(roots)
         ),
         Reply::GaveUp { cause } => format!(
-            "The latest push or command could not be handled. Mend the cause, then give the command again, or comment \
-             `/plan`.\n\n{}",
+            "The latest push or command could not be handled. Fix the cause, then give the command again, or comment \
+             {plan}.\n\n{}",
             quoted(cause)
         ),
     })
 }
 
-pub fn unplannable(why: &Unplannable) -> String {
+pub fn unplannable(why: &Unplannable, syntax: CommandSyntax<'_>) -> String {
+    let plan = syntax.code(CommandName::Plan);
     match why {
         Unplannable::Conflict { base, files } => {
             format!("This branch conflicts with {} in {}. Resolve the conflict and push.", code(base), code_list(files))
         }
-        Unplannable::Config { cause } => format!("The configuration is wrong: {}. Mend it and push.", code(cause)),
+        Unplannable::Config { cause } => format!("The configuration is wrong: {}. Fix it and push.", code(cause)),
         Unplannable::HookFailed { .. } => {
-            "A pre-workflow hook has failed, and its output is in the server's log. Once the cause is mended, comment `/plan`.".into()
+            format!(
+                "A pre-workflow hook has failed, and its output is in the server's log. Fix the cause, then comment \
+                 {plan}."
+            )
         }
         Unplannable::UnreviewedWorkflow { root, workflow } => format!(
             "{} is protected, and its workflow {} is not on the default branch. Merge the workflow first.",
@@ -138,78 +170,100 @@ pub fn unplannable(why: &Unplannable) -> String {
     }
 }
 
-fn waived(by: &Login, granted: &[String], denied: &[String], lacking: &[(RootId, Vec<Obstacle>)]) -> String {
+fn waived(
+    by: &Login,
+    granted: &[String],
+    denied: &[String],
+    lacking: &[(RootId, Vec<Obstacle>)],
+    syntax: CommandSyntax<'_>,
+) -> String {
+    let apply = syntax.code(CommandName::Apply);
     let sentences = [
-        (!granted.is_empty())
-            .then(|| format!("{} has waived {} for these plans, on record.", code(by), code_list(granted))),
+        (!granted.is_empty()).then(|| {
+            format!(
+                "{} has waived {} for these plans. The audit trail records the waiver.",
+                code(by),
+                code_list(granted)
+            )
+        }),
         (!denied.is_empty()).then(|| {
             format!(
-                "{} may not waive {}: that takes an owner, and in some sets one who is not the author.",
+                "{} may not waive {}. Ask an owner of the policy set. Some sets need an owner who is not the author.",
                 code(by),
                 code_list(denied)
             )
         }),
         Some(if lacking.is_empty() {
-            "Comment `/apply` to apply.".to_owned()
+            format!("Comment {apply} to apply.")
         } else {
-            format!("This is still open:\n{}", by_reason(lacking))
+            format!("The apply is still blocked:\n{}", by_reason(lacking, syntax))
         }),
     ];
     sentences.into_iter().flatten().collect::<Vec<_>>().join(" ")
 }
 
-fn by_reason(lacking: &[(RootId, Vec<Obstacle>)]) -> String {
+fn by_reason(lacking: &[(RootId, Vec<Obstacle>)], syntax: CommandSyntax<'_>) -> String {
     let mut roots_by_reason: BTreeMap<String, Vec<&RootId>> = BTreeMap::new();
     for (root, obstacles) in lacking {
-        obstacles.iter().for_each(|why| roots_by_reason.entry(obstacle(why)).or_default().push(root));
+        for why in obstacles {
+            roots_by_reason.entry(obstacle(why, syntax)).or_default().push(root);
+        }
     }
     let reasons = roots_by_reason.iter().map(|(reason, roots)| format!("\n- {}: {reason}", code_list(roots)));
     reasons.collect()
 }
 
-fn versions(engines: &[(RootId, EngineVersion)]) -> String {
+fn versions(engines: &[(RootId, EngineVersion)], syntax: CommandSyntax<'_>) -> String {
+    let plan = syntax.code(CommandName::Plan);
     let mut roots_by_engine: BTreeMap<String, Vec<&RootId>> = BTreeMap::new();
-    engines.iter().for_each(|(root, engine)| roots_by_engine.entry(engine.to_string()).or_default().push(root));
+    for (root, engine) in engines {
+        roots_by_engine.entry(engine.to_string()).or_default().push(root);
+    }
     let lines: String =
         roots_by_engine.iter().map(|(engine, roots)| format!("\n- {}: {}", code(engine), code_list(roots))).collect();
     let plans = if engines.is_empty() {
-        "Comment `/plan` to see which engine each root gets."
+        format!("Comment {plan} to see which engine each root gets.")
     } else {
-        "The plans were made by:\n"
+        "The plans were made by:\n".to_owned()
     };
     format!("This is plangate {}. {plans}{lines}", env!("CARGO_PKG_VERSION"))
 }
 
-fn no_such_root(asked: &str, known: &[RootId]) -> String {
+fn no_such_root(asked: &str, known: &[RootId], syntax: CommandSyntax<'_>) -> String {
+    let plan = syntax.code(CommandName::Plan);
     let flags = code(asked);
     match known {
-        [] => format!("Nothing was done: no root here matches {flags}. Check the name, or comment `/plan`."),
+        [] => format!("Nothing was done: no root here matches {flags}. Check the name, or comment {plan}."),
         _ => format!("Nothing was done: no root here matches {flags}. This pull request has {}.", code_list(known)),
     }
 }
 
-fn bad_command(error: &CommandError) -> String {
+fn bad_command(error: &CommandError, syntax: CommandSyntax<'_>) -> String {
+    let help = syntax.code(CommandName::Help);
     match error {
         CommandError::TooLong => "The command is too long. Put its variables in a file, and give `-var-file`.".into(),
         CommandError::UnclosedQuote => "A quote is not closed. Close it, or put a backslash before it.".into(),
 
-        CommandError::UnknownCommand(word) => format!("{} is not a command. `/help` lists them.", code(word)),
-        CommandError::Unexpected { command: verb, word } => {
-            format!("{} is not understood there. The form is {}.", code(word), code(usage(*verb)))
+        CommandError::UnknownCommand(word) => format!("{} is not a command. {help} lists them.", code(word)),
+        CommandError::Unexpected { command, word } => {
+            format!("{} is not expected in this command. Usage: {}.", code(word), code(usage(*command, syntax)))
         }
-        CommandError::Incomplete(verb) => format!("Something is missing. The form is {}.", code(usage(*verb))),
-        CommandError::NotAllowed(verb) => format!(
-            "This server does not take {}. `/help` lists what it does, and `--allow-commands` sets that.",
-            code(verb.word())
+        CommandError::Incomplete(command) => {
+            format!("The command is incomplete. Usage: {}.", code(usage(*command, syntax)))
+        }
+        CommandError::NotAllowed(command) => format!(
+            "This server does not allow {}. {help} lists the allowed commands, and the server's `--allow-commands` \
+             sets them.",
+            code(command.word())
         ),
         CommandError::ApplyNeedsAName => "This server applies only what is named. Add `-d`, `-p` or `-e`.".into(),
         CommandError::Args(ArgError::NotForThisCommand(flag)) => {
             format!("{} is only for plans. Leave it out.", code(flag))
         }
         CommandError::Args(ArgError::Blocked(flag)) => {
-            format!("This server's `--blocked-extra-args` has {}. Leave it out.", code(flag))
+            format!("This server's `--blocked-extra-args` forbids {}. Leave it out.", code(flag))
         }
-        CommandError::Repeated { flag } => format!("{} is given twice. Write one comment for each.", code(flag)),
+        CommandError::Repeated { flag } => format!("{} is given twice. Write one comment for each value.", code(flag)),
         CommandError::MissingValue { flag } => format!("{} needs a value. Write it after the flag.", code(flag)),
         CommandError::BadValue { flag, value, expected } => {
             format!("Give {} {expected}: {} is not one.", code(flag), code(value))

@@ -1,14 +1,16 @@
-//! Commit statuses in words.
+//! The names and descriptions of commit statuses.
 
 use sha2::Digest as _;
 
-use super::{addressed, count, root_line::planned, waits::wait_in_short};
-use crate::domain::{base::Sha, decide::Status, pull::CommitStatus, rules::ServerConfig, terraform::RootId};
+use super::{CommandSyntax, count, root_line::plain_counts, waits::wait_status};
+use crate::domain::{
+    base::Sha, command::CommandName, decide::Status, pull::CommitStatus, rules::ServerConfig, terraform::RootId,
+};
 
-/// The forges take no longer name.
-const LONGEST_CONTEXT: usize = 255;
+/// Forges refuse a longer status name.
+const MAX_NAME_CHARS: usize = 255;
 
-/// Of one root, or of them all.
+/// Returns the status of `root`, or the overall status if `root` is `None`.
 pub fn commit_status(
     config: &ServerConfig,
     commit: &Sha,
@@ -19,31 +21,33 @@ pub fn commit_status(
     let root = root.map(|root| root.name.clone().unwrap_or_else(|| format!("{}/{}", root.dir, root.workspace)));
     let mut context =
         format!("{}/{stage}{}", config.statuses.name, root.map(|root| format!(": {root}")).unwrap_or_default());
-    if context.chars().count() > LONGEST_CONTEXT {
+    if context.chars().count() > MAX_NAME_CHARS {
         let digest = hex::encode(&sha2::Sha256::digest(&context)[..6]);
-        context = format!("{context:.kept$}-{digest}", kept = LONGEST_CONTEXT - digest.len() - 1);
+        context = format!("{context:.kept$}-{digest}", kept = MAX_NAME_CHARS - digest.len() - 1);
     }
-    let description = addressed(&describe(status), &config.commands.bot_name);
+    let description = describe(status, CommandSyntax::new(&config.commands.bot_name));
     CommitStatus { commit: commit.clone(), context, state: status.state(), description }
 }
 
-fn describe(status: &Status) -> String {
+fn describe(status: &Status, syntax: CommandSyntax<'_>) -> String {
     match status {
         Status::NoRoots => "No root is affected".into(),
         Status::Unplannable => "Nothing could be planned: see the comment".into(),
         Status::Planning => "Planning".into(),
-        Status::Waiting(wait) => wait_in_short(wait),
+        Status::Waiting(wait) => wait_status(wait),
         Status::AfterMerge(roots) => format!("{} to apply after the merge", count(*roots, "root")),
         Status::PlansFailed(roots) => format!("{} failed to plan: see the comment", count(*roots, "root")),
-        Status::Unplanned(roots) => format!("{} without a plan: comment /plan", count(*roots, "root")),
+        Status::Unplanned(roots) => {
+            format!("{} without a plan: comment {}", count(*roots, "root"), syntax.plain(CommandName::Plan))
+        }
         Status::Planned(roots) => format!("{} planned", count(*roots, "root")),
         Status::Changes(None) => "No changes".into(),
-        Status::Changes(Some(counts)) => planned(counts).replace("**", ""),
+        Status::Changes(Some(counts)) => plain_counts(counts),
         Status::Unapplied => "Not applied yet".into(),
         Status::Unclaimed(files) => format!("{} in no plan: see the comment", count(*files, "file")),
         Status::Applying => "Applying".into(),
         Status::Checking => "Not finished yet".into(),
-        Status::ChecksPassed => "Nothing blocks".into(),
+        Status::ChecksPassed => "No check blocks the apply".into(),
         Status::ChecksFailed(roots) => format!("{} blocked: see the comment", count(*roots, "root")),
         Status::AppliesFailed(roots) => format!("{} failed to apply: see the comment", count(*roots, "root")),
         Status::Interrupted => "An apply was interrupted: see the comment".into(),

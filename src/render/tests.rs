@@ -33,7 +33,7 @@ fn planned(action: Action, text: String) -> RootLine {
 fn render(lines: BTreeMap<RootId, RootLine>) -> String {
     let account = Account::sample("https://forge.test");
     let context =
-        CommentContext { config: &samples::config(), account: &account, pull: &samples::pull_id(1), links: None };
+        CommentContext { config: &samples::config(), account: &account, subject_id: &samples::pull_id(1), links: None };
     let heading = ReportHeading::Plans {
         head: samples::sha('a'),
         dropped: Vec::new(),
@@ -81,7 +81,7 @@ fn among_too_many_changes_a_destroy_is_unfolded_every_root_is_named_and_no_resou
     assert!(body.len() <= MAX_COMMENT_BYTES && body.len() > MAX_COMMENT_BYTES - 15_000, "{}", body.len());
     assert!(
         body.find("a.database[0] will be destroyed").unwrap() < body.find("<details").unwrap()
-            && body.contains("some is cut")
+            && body.contains("some output is cut")
     );
     assert!((0..300).all(|index| body.contains(&format!("| `{}` |", root(index)))));
     assert_eq!(body.matches("  # a.").count(), body.matches("\n    }").count());

@@ -2,76 +2,90 @@
 
 use std::{collections::BTreeSet, fmt::Display};
 
-use super::markdown::{code, code_list};
+use super::{
+    CommandSyntax,
+    command_syntax::dir_flag,
+    markdown::{code, code_list},
+};
 use crate::domain::{
     base::RepoPath,
+    command::CommandName,
     terraform::{TruncatedList, Unclaimed},
 };
 
-/// A comment lists this many of the files that `apply` waits for. Each `/skip` answers with the next.
-const LISTED: usize = 30;
+/// A comment lists at most this many of the files that keep `apply` pending. The reply to each `/skip` lists the next
+/// ones.
+const MAX_LISTED: usize = 30;
 
 fn names<T: Display>(TruncatedList { first, left_out }: &TruncatedList<T>) -> String {
     let listed = first.iter().map(code).collect::<Vec<_>>().join(", ");
     if *left_out == 0 { listed } else { format!("{listed} and {left_out} more") }
 }
 
-fn settings(files: &[RepoPath]) -> String {
-    names(&TruncatedList { first: files.iter().take(LISTED).collect(), left_out: files.len().saturating_sub(LISTED) })
+fn file_names(files: &[RepoPath]) -> String {
+    names(&TruncatedList {
+        first: files.iter().take(MAX_LISTED).collect(),
+        left_out: files.len().saturating_sub(MAX_LISTED),
+    })
 }
 
-/// Why `apply` is pending, and the two ways on. `files` must not be empty.
-pub fn awaited(files: &[RepoPath]) -> String {
-    let example = files.first().and_then(|file| shlex::try_quote(file.as_str()).ok()).unwrap_or_default();
+/// Explains that `files` keep the `apply` status pending, and the two ways to resolve that. `files` must not be empty.
+pub fn blocking_paragraph(files: &[RepoPath], syntax: CommandSyntax<'_>) -> String {
+    let plan_dir = syntax.with_args(CommandName::Plan, "-d DIR");
+    let example = files.first().map_or("", RepoPath::as_str);
     format!(
-        "**No root is known to read {}**, so no plan covers that and the `apply` status stays pending. Comment \
-         `/plan -d DIR` with the root that uses it, adding `-- -var-file=PATH` for values. To merge without applying it, \
+        "**No root is known to read {}**, so no plan covers that change and the `apply` status stays pending. Comment \
+         {plan_dir} with the root that uses it, adding `-- -var-file=PATH` for values. To merge without applying it, \
          comment {}.",
-        settings(files),
-        code(format!("/skip -d {example}"))
+        file_names(files),
+        syntax.with_args(CommandName::Skip, &dir_flag(example))
     )
 }
 
-/// One paragraph for each kind of file. Empty if nothing is unclaimed.
-pub fn paragraphs(unclaimed: &Unclaimed) -> String {
+/// Returns one paragraph for each kind of unclaimed file, or an empty string if there are none.
+pub fn paragraphs(unclaimed: &Unclaimed, syntax: CommandSyntax<'_>) -> String {
+    let plan = syntax.code(CommandName::Plan);
+    let plan_dir = syntax.with_args(CommandName::Plan, "-d DIR");
     let Unclaimed { settings: files, is_waiting, assigned, unused_values, modules, other_files, open_roots } =
         unclaimed;
     let mut paragraphs = Vec::new();
     match (files.is_empty(), is_waiting) {
         (true, _) => {}
-        (false, true) => paragraphs.push(awaited(files)),
+        (false, true) => paragraphs.push(blocking_paragraph(files, syntax)),
         (false, false) => paragraphs.push(format!(
-            "No listed project is known to read {}, so that change is in no plan. If one does, comment `/plan -d DIR` \
-             and add the file to its `when_modified`.",
-            settings(files)
+            "No listed project is known to read {}, so that change is in no plan. If one does, comment {plan_dir} and \
+             add the file to its `when_modified`.",
+            file_names(files)
         )),
     }
     if !assigned.is_empty() {
         let (files, roots): (Vec<_>, BTreeSet<_>) = assigned.iter().map(|(file, root)| (file.clone(), root)).unzip();
         paragraphs.push(format!(
-            "A `/plan` has named {} as the root of {}. Check that its plan shows that change. A plain `/plan` takes this back.",
+            "A {plan} has named {} as the root of {}. Check that its plan shows that change. A plain {plan} undoes \
+             this assignment.",
             code_list(roots),
-            settings(&files)
+            file_names(&files)
         ));
     }
     if !unused_values.first.is_empty() {
         paragraphs.push(format!(
-            "No plan has the values in {}. If a root needs them, list it in `atlantis.yaml` with a workflow that gives them.",
+            "No plan has the values in {}. If a root needs them, list the root in `atlantis.yaml` with a workflow \
+             that passes them.",
             names(unused_values)
         ));
     }
     if !modules.first.is_empty() {
         paragraphs.push(format!(
-            "The code in {} is no root, and no root is known to call it, so that change is in no plan. `/plan -d DIR` \
-             plans a directory all the same.",
+            "The code in {} is not a root, and no root is known to call it, so that change is in no plan. Comment \
+             {plan_dir} to plan a directory anyway.",
             names(modules)
         ));
     }
     if !open_roots.first.is_empty() {
         let files = if other_files.first.is_empty() { "what is named above".to_owned() } else { names(other_files) };
         paragraphs.push(format!(
-            "The code does not tell whether {files} is read by {}, whose inputs cannot all be worked out. If it is, \
-             comment `/plan -d DIR`. `plangate affected` says what could not be worked out.",
+            "plangate cannot tell whether {files} is read by {}, because some inputs there cannot be determined from \
+             the code. If it is, comment {plan_dir}. `plangate affected` lists those inputs.",
             names(open_roots)
         ));
     }

@@ -1,4 +1,4 @@
-//! Who has sent a request, and what they may see.
+//! Who has sent a request for a page, and what they may see.
 
 use std::{collections::BTreeSet, sync::Arc};
 
@@ -6,7 +6,7 @@ use axum::extract::FromRequestParts;
 use http::{StatusCode, request::Parts};
 use jiff::SignedDuration;
 
-use super::{routes::PageError, session, views::Layout};
+use super::{Web, error::PageError, session, views::Layout};
 use crate::{
     app::App,
     domain::{
@@ -19,6 +19,7 @@ use crate::{
 
 const FORM_LIFETIME: SignedDuration = SignedDuration::from_hours(24);
 
+/// An extractor that accepts only a signed-in person or, on a server without sign-in, a link token.
 pub struct Access {
     pub app: Arc<App>,
     credential: Credential,
@@ -26,66 +27,74 @@ pub struct Access {
 
 enum Credential {
     Person(Viewer),
-    /// From a link in a comment. It is for one pull request.
-    Pass(String),
+    /// The token from a link in a comment. It opens the pages of one subject.
+    LinkToken(String),
 }
 
 impl FromRequestParts<Arc<App>> for Access {
     type Rejection = PageError;
 
     async fn from_request_parts(request: &mut Parts, app: &Arc<App>) -> Result<Self, PageError> {
-        let pass = url::form_urlencoded::parse(request.uri.query().unwrap_or_default().as_bytes())
+        let token = url::form_urlencoded::parse(request.uri.query().unwrap_or_default().as_bytes())
             .find(|(name, _)| name == "t");
-        let credential = match (&app.web.sign_in, pass) {
-            (None, Some((_, pass))) => Credential::Pass(pass.into_owned()),
-            (None, None) => return Err(no_sign_in(app)),
-            (Some(_), _) => Credential::Person(session::person(app, request).await?),
+        let credential = match (&app.web.sign_in, token) {
+            (None, Some((_, token))) => Credential::LinkToken(token.into_owned()),
+            (None, None) => return Err(no_sign_in(&app.web)),
+            (Some(_), _) => Credential::Person(session::person(&app.web, &app.forges, request).await?),
         };
         Ok(Self { app: app.clone(), credential })
     }
 }
 
-fn no_sign_in(app: &App) -> PageError {
-    let text = "Nobody can sign in to this server, so only the links in its comments open. An operator can set up \
-                sign-in with --web-client-id or --web-basic-auth.";
-    PageError::notice(app, StatusCode::FORBIDDEN, "Follow a link from a pull request", text)
+fn no_sign_in(web: &Web) -> PageError {
+    let text = "Nobody can sign in to this server, so its pages open only from the links in its comments. An \
+                operator can set up sign-in with --web-client-id or --web-basic-auth.";
+    PageError::notice(web, StatusCode::FORBIDDEN, "Follow a link from a pull request", text)
 }
 
 impl Access {
     pub fn person(&self) -> Result<&Viewer, PageError> {
         match &self.credential {
             Credential::Person(person) => Ok(person),
-            Credential::Pass(_) => Err(no_sign_in(&self.app)),
+            Credential::LinkToken(_) => Err(no_sign_in(&self.app.web)),
         }
     }
 
-    /// Returns the pull request's links as this visitor needs them.
-    pub async fn admit_to(&self, pull: &SubjectId) -> Result<Links, PageError> {
-        let (web, base) = (&self.app.web, self.app.web.prefix().to_owned());
-        let pass = match &self.credential {
-            Credential::Pass(pass) if web.honours(pass, pull) => Some(pass.clone()),
-            Credential::Person(_) if self.readable([&pull.repo]).await?.contains(&pull.repo) => None,
-            _ => return Err(PageError::not_found(&self.app)),
+    /// Checks that the requester may see the subject. Returns its links, which carry the requester's link token if
+    /// there is one.
+    pub async fn authorize(&self, subject_id: &SubjectId) -> Result<Links, PageError> {
+        let web = &self.app.web;
+        let token = match &self.credential {
+            Credential::LinkToken(token) if web.accepts_link_token(token, subject_id) => Some(token.clone()),
+            Credential::Person(_) if self.readable_repos([&subject_id.repo]).await?.contains(&subject_id.repo) => None,
+            _ => return Err(PageError::not_found(&self.app.web)),
         };
-        Ok(Links { base, pull: pull.clone(), pass })
+        Ok(Links { base: web.prefix().to_owned(), subject_id: subject_id.clone(), token })
     }
 
-    /// A repository that the forge no longer has is one that nobody can read.
-    pub async fn readable<'a>(&self, repos: impl IntoIterator<Item = &'a Repo>) -> Result<BTreeSet<Repo>, PageError> {
-        let (person, app, mut readable) = (self.person()?, &self.app, BTreeSet::new());
+    /// Returns the repositories among `repos` that the requester can read. Nobody can read one that the forge no longer
+    /// has.
+    pub async fn readable_repos<'a>(
+        &self,
+        repos: impl IntoIterator<Item = &'a Repo>,
+    ) -> Result<BTreeSet<Repo>, PageError> {
+        let person = self.person()?;
+        let app = &self.app;
+        let mut readable_repos = BTreeSet::new();
         for repo in repos.into_iter().filter(|repo| app.config.allowlist.allows(repo)).cloned().collect::<BTreeSet<_>>()
         {
-            match app.web.lets_read(&app.forges, person, &repo).await {
-                Ok(true) => _ = readable.insert(repo),
+            match app.web.can_read(&app.forges, person, &repo).await {
+                Ok(true) => _ = readable_repos.insert(repo),
                 Ok(false) | Err(Fault::Broken(_)) => {}
                 Err(outage) => return Err(outage.into()),
             }
         }
-        Ok(readable)
+        Ok(readable_repos)
     }
 
     pub fn layout(&self) -> Result<Layout, PageError> {
-        let (web, person) = (&self.app.web, self.person().ok());
+        let web = &self.app.web;
+        let person = self.person().ok();
         let form_token = person.map(|person| web.keys.ticket(&form_purpose(person), &(), FORM_LIFETIME)).transpose()?;
         Ok(Layout {
             prefix: web.prefix().to_owned(),
@@ -95,14 +104,13 @@ impl Access {
         })
     }
 
-    /// Only a form from one of our own pages has the token, which another site cannot read.
-    pub fn sender_of_form(&self, token: &str) -> Result<&Viewer, PageError> {
+    /// Checks a form's CSRF token, and returns the person who sent it. Only our own pages have the token, and another
+    /// site cannot read them.
+    pub fn verify_form(&self, token: &str) -> Result<&Viewer, PageError> {
         let person = self.person()?;
         let stale = || {
-            PageError::notice(
-                &self.app,
-                StatusCode::FORBIDDEN,
-                "Nothing was done",
+            PageError::refused(
+                &self.app.web,
                 "The form is too old, or is not from this server. Go back, reload the page, and try again.",
             )
         };

@@ -1,6 +1,8 @@
-//! Who may see and do what on the web pages.
+//! The web pages. `routes` loads the data, `views` and `templates/` turn it into HTML, and `access` decides who may see
+//! it. People sign in through `oauth` and `oidc`, or `password`, and `session` keeps them signed in.
 
 mod access;
+mod error;
 mod oauth;
 mod oidc;
 mod password;
@@ -36,15 +38,16 @@ use crate::{
 use self::oauth::{OAuthFlow, SignInAttempt};
 pub use self::routes::routes;
 
-/// How long the forge's word on who can read a repository is taken for true.
-const MEMORY: Duration = Duration::from_secs(60);
-/// The same for a no. Anyone on the forge can sign in, and must not use up its rate limit.
-const MEMORY_OF_A_NO: Duration = Duration::from_secs(600);
+/// How long the forge's answer that someone can read a repository is cached.
+const READER_CACHE_TIME: Duration = Duration::from_secs(60);
+/// A refusal is cached for longer, because anyone on the forge can sign in and must not use up the bot's rate limit.
+const NON_READER_CACHE_TIME: Duration = Duration::from_secs(600);
 
+/// The pages' settings, and the state that their requests share.
 pub struct Web {
     pub url: Option<Url>,
     pub sign_in: Option<SignIn>,
-    /// An earlier stop can be lifted all the same.
+    /// Whether admins may stop all applies. They can lift an existing stop even when this is false.
     pub can_stop_applies: bool,
     pub keys: Keyring,
     pub client: reqwest::Client,
@@ -69,36 +72,40 @@ impl Web {
         })
     }
 
-    /// What the pages' own links start with, where a proxy serves them below a path.
+    /// Returns the path that every link starts with. It is empty unless a proxy serves the pages below a path.
     pub fn prefix(&self) -> &str {
         self.url.as_ref().map_or("", |url| url.path().trim_end_matches('/'))
     }
 
-    pub fn links(&self, pull: &SubjectId) -> Result<Option<Links>, Fault> {
+    pub fn links(&self, subject_id: &SubjectId) -> Result<Option<Links>, Fault> {
         let Some(url) = &self.url else { return Ok(None) };
-        let pass = self
+        let token = self
             .sign_in
             .is_none()
-            .then(|| self.keys.ticket(&format!("pass {pull}"), &(), PLAN_LIFETIME))
+            .then(|| self.keys.ticket(&format!("pass {subject_id}"), &(), PLAN_LIFETIME))
             .transpose()?;
-        Ok(Some(Links { base: url.as_str().trim_end_matches('/').to_owned(), pull: pull.clone(), pass }))
+        Ok(Some(Links { base: url.as_str().trim_end_matches('/').to_owned(), subject_id: subject_id.clone(), token }))
     }
 
-    /// Once there is a way to sign in, the links from before open nothing.
-    pub fn honours(&self, pass: &str, pull: &SubjectId) -> bool {
-        self.sign_in.is_none() && self.keys.redeem::<()>(&format!("pass {pull}"), pass).is_some()
+    /// Link tokens stop working once the server has sign-in.
+    pub fn accepts_link_token(&self, token: &str, subject_id: &SubjectId) -> bool {
+        self.sign_in.is_none() && self.keys.redeem::<()>(&format!("pass {subject_id}"), token).is_some()
     }
 
-    pub async fn lets_read(&self, forges: &Forges, person: &Viewer, repo: &Repo) -> Result<bool, Fault> {
+    pub async fn can_read(&self, forges: &Forges, person: &Viewer, repo: &Repo) -> Result<bool, Fault> {
         let Visibility::AsOnForge { host, token } = &person.visibility else { return Ok(true) };
-        let Some(login) = person.login.as_ref().filter(|_| host == repo.host()) else { return Ok(false) };
-        let (key, readers) = ((login.clone(), repo.clone()), || lock(&self.readers));
-        let known = readers().get(&key).copied().filter(is_remembered);
+        let Some(login) = &person.login else { return Ok(false) };
+        if host != repo.host() {
+            return Ok(false);
+        }
+        let key = (login.clone(), repo.clone());
+        let readers = || lock(&self.readers);
+        let known = readers().get(&key).copied().filter(is_fresh);
         if let Some((_, reads)) = known {
             return Ok(reads);
         }
         let reads = forges.of(repo)?.can_read(repo, login, &token.as_str().into()).await?;
-        readers().retain(|_, answer| is_remembered(answer));
+        readers().retain(|_, answer| is_fresh(answer));
         readers().insert(key, (Instant::now(), reads));
         Ok(reads)
     }
@@ -109,10 +116,10 @@ impl Web {
 
     pub async fn is_admin(&self, forges: &Forges, person: &Viewer) -> Result<bool, Fault> {
         let Some(login) = &person.login else { return Ok(false) };
-        let is_theirs =
+        let is_own_forge =
             |host: &str| !matches!(&person.visibility, Visibility::AsOnForge { host: own, .. } if own != host);
         for team in self.admins.iter().filter_map(Approver::team) {
-            for forge in forges.all().filter(|forge| is_theirs(forge.account().host())).collect::<Vec<_>>() {
+            for forge in forges.all().filter(|forge| is_own_forge(forge.account().host())).collect::<Vec<_>>() {
                 if forge.is_member(team, login).await? {
                     return Ok(true);
                 }
@@ -122,6 +129,6 @@ impl Web {
     }
 }
 
-fn is_remembered((at, reads): &(Instant, bool)) -> bool {
-    at.elapsed() < if *reads { MEMORY } else { MEMORY_OF_A_NO }
+fn is_fresh((at, reads): &(Instant, bool)) -> bool {
+    at.elapsed() < if *reads { READER_CACHE_TIME } else { NON_READER_CACHE_TIME }
 }

@@ -1,4 +1,4 @@
-//! Learning from an OpenID Connect provider who has signed in.
+//! Sign-in through an OpenID Connect provider.
 
 use std::collections::BTreeSet;
 
@@ -68,7 +68,7 @@ impl<'a> DiscoveredProvider<'a> {
         })?;
         let issuer = metadata.issuer().as_str();
         if issuer.trim_end_matches('/') != base {
-            return Err(Fault::Broken(format!("the provider calls itself {issuer}: give that as --web-oidc-issuer")));
+            return Err(Fault::Broken(format!("the provider's issuer is {issuer}: give that as --web-oidc-issuer")));
         }
         Ok(Self { provider, metadata, http: Http(http.clone()) })
     }
@@ -77,7 +77,7 @@ impl<'a> DiscoveredProvider<'a> {
         self.metadata.authorization_endpoint()
     }
 
-    /// Who has come back to `callback` with `code`. `None` if they are not let in.
+    /// Exchanges `code` for the person who has signed in. Returns `None` if `--web-oidc-allow` does not let them in.
     pub async fn identify(
         &self,
         registration: &OAuthClient,
@@ -95,7 +95,8 @@ impl<'a> DiscoveredProvider<'a> {
         let tokens = self.exchange_code(&client, attempt, code).await?;
         let verified = verify_id_token(&client, &tokens, attempt).map_err(|cause| {
             Fault::Broken(format!(
-                "the provider's ID token is missing or not valid ({cause:.200}): check --web-oidc-scopes and the clocks"
+                "the provider's ID token is missing or not valid ({cause:.200}): check --web-oidc-scopes and the \
+                 clocks"
             ))
         })?;
         let in_token = serde_json::to_value(&verified).map_err(Fault::broken)?;
@@ -120,8 +121,8 @@ impl<'a> DiscoveredProvider<'a> {
         }
     }
 
-    /// The ways to send the client's secret, in the order in which they are tried. A provider that offers both can
-    /// still hold each client to one, and does not say which.
+    /// Returns the ways to send the client's secret, in the order to try them. A provider that offers both can still
+    /// restrict each client to one, without saying which.
     fn auth_types(&self) -> Vec<AuthType> {
         let offers =
             |method| self.metadata.token_endpoint_auth_methods_supported().is_some_and(|all| all.contains(&method));
@@ -148,10 +149,10 @@ impl<'a> DiscoveredProvider<'a> {
             match request.request_async(&self.http).await {
                 Ok(tokens) => return Ok(tokens),
                 Err(RequestTokenError::Request(fault)) => return Err(fault),
-                Err(RequestTokenError::ServerResponse(said)) => {
-                    causes.push(said.to_string());
+                Err(RequestTokenError::ServerResponse(error)) => {
+                    causes.push(error.to_string());
                     // The provider has accepted the secret, and refuses the code.
-                    if *said.error() == CoreErrorResponseType::InvalidGrant {
+                    if *error.error() == CoreErrorResponseType::InvalidGrant {
                         break;
                     }
                 }
@@ -166,7 +167,8 @@ impl<'a> DiscoveredProvider<'a> {
         Err(refusal("gave no token", &causes.join("; ")))
     }
 
-    /// `null` if the provider has no UserInfo endpoint. An answer about another subject is refused.
+    /// Returns the UserInfo claims, or `null` if the provider has no such endpoint. An answer about another user is
+    /// refused.
     async fn user_info(
         &self,
         client: &DiscoveredClient,
@@ -201,7 +203,7 @@ fn log_refusal(subject: &SubjectIdentifier, sources: &[&Value]) {
     );
 }
 
-/// The error is the cause.
+/// Returns the ID token's claims, or the reason that the token is not valid.
 fn verify_id_token(
     client: &DiscoveredClient,
     tokens: &CoreTokenResponse,
@@ -209,7 +211,8 @@ fn verify_id_token(
 ) -> Result<IdTokenClaims<OtherClaims, CoreGenderClaim>, String> {
     let token = tokens.id_token().ok_or("there is none")?;
     let token: FullIdToken = token.to_string().parse().map_err(|_| "it cannot be read")?;
-    // Some providers list a client's project or API beside it. `azp` then names the one that the token was issued to.
+    // Some providers list a client's project or API as further audiences. `azp` then names the client that the token
+    // was issued to.
     let verifier = client.id_token_verifier().set_other_audience_verifier_fn(|_| true);
     let claims = token.into_claims(&verifier, &Nonce::new(attempt.state.clone())).map_err(|error| error.to_string())?;
     match claims.authorized_party() {

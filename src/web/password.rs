@@ -13,7 +13,7 @@ use jiff::SignedDuration;
 use secrecy::{ExposeSecret, SecretString};
 use subtle::ConstantTimeEq;
 
-use super::{routes::PageError, session};
+use super::{error::PageError, session};
 use crate::{
     app::App,
     domain::{
@@ -23,24 +23,26 @@ use crate::{
     system::sync::lock,
 };
 
-/// This cookie marks a browser that has given the password before, so that others' guesses do not lock it out.
-/// It opens nothing by itself.
-const KNOWN_BROWSER: &str = "plangate_browser";
-const KNOWN_FOR: SignedDuration = SignedDuration::from_hours(90 * 24);
+/// This cookie marks a browser that has given the password before, so that other people's wrong guesses do not lock it
+/// out. The cookie alone grants no access.
+const KNOWN_BROWSER_COOKIE: &str = "plangate_browser";
+const KNOWN_BROWSER_LIFETIME: SignedDuration = SignedDuration::from_hours(90 * 24);
 
-/// Checks the password if the request has one, and leaves a right one's [`Viewer`] in the request's extensions.
+/// Checks the password if the request has one. If it is right, a [`Viewer`] is added to the request's extensions.
 pub async fn check(State(app): State<Arc<App>>, mut request: Request, next: Next) -> Result<Response, PageError> {
     let (Some(SignIn::Basic { user, password }), Some(given)) = (&app.web.sign_in, credentials(request.headers()))
     else {
         return Ok(next.run(request).await);
     };
     let is_right = matches(&given, user, password);
-    // The cookie is bound to the password, so whoever knew an earlier one cannot guess freely at this one.
-    let digest = Digest::of([KNOWN_BROWSER, password.expose_secret()]);
-    let is_known = session::read::<Digest>(&app, request.headers(), KNOWN_BROWSER).is_some_and(|found| found == digest);
+    // The cookie is bound to the password, so that knowing an earlier password does not allow unlimited guesses at this
+    // one.
+    let digest = Digest::of([KNOWN_BROWSER_COOKIE, password.expose_secret()]);
+    let is_known = session::read_cookie::<Digest>(&app.web, request.headers(), KNOWN_BROWSER_COOKIE)
+        .is_some_and(|found| found == digest);
     if !is_known {
         lock(&app.web.password_limit)
-            .admit(is_right, Instant::now())
+            .check_attempt(is_right, Instant::now())
             .map_err(|wait| too_many_guesses(wait.as_secs() + 1))?;
     }
     if !is_right {
@@ -51,19 +53,21 @@ pub async fn check(State(app): State<Arc<App>>, mut request: Request, next: Next
         login: Some(user.clone()),
         visibility: Visibility::Everything,
     });
-    let ticket = (!is_known).then(|| app.web.keys.ticket(KNOWN_BROWSER, &digest, KNOWN_FOR)).transpose()?;
-    let cookie = ticket.map(|ticket| session::set(&app, KNOWN_BROWSER, ticket, KNOWN_FOR));
+    let ticket =
+        (!is_known).then(|| app.web.keys.ticket(KNOWN_BROWSER_COOKIE, &digest, KNOWN_BROWSER_LIFETIME)).transpose()?;
+    let cookie =
+        ticket.map(|ticket| session::set_cookie(&app.web, KNOWN_BROWSER_COOKIE, ticket, KNOWN_BROWSER_LIFETIME));
     Ok((AppendHeaders(cookie), next.run(request).await).into_response())
 }
 
 pub fn challenge() -> PageError {
-    let ask = [(header::WWW_AUTHENTICATE, "Basic realm=\"plangate\"")];
-    PageError::to((StatusCode::UNAUTHORIZED, ask, "Sign in to see this page."))
+    let headers = [(header::WWW_AUTHENTICATE, "Basic realm=\"plangate\"")];
+    PageError::new((StatusCode::UNAUTHORIZED, headers, "Sign in to see this page."))
 }
 
 fn too_many_guesses(seconds: u64) -> PageError {
     let text = format!("This server has been sent too many wrong passwords. Try again in {seconds} s.");
-    PageError::to((StatusCode::TOO_MANY_REQUESTS, [(header::RETRY_AFTER, seconds.to_string())], text))
+    PageError::new((StatusCode::TOO_MANY_REQUESTS, [(header::RETRY_AFTER, seconds.to_string())], text))
 }
 
 fn credentials(headers: &HeaderMap) -> Option<String> {
@@ -72,8 +76,8 @@ fn credentials(headers: &HeaderMap) -> Option<String> {
 }
 
 fn matches(given: &str, user: &Login, password: &SecretString) -> bool {
-    given.split_once(':').is_some_and(|(name, word)| {
+    given.split_once(':').is_some_and(|(name, given_password)| {
         name.eq_ignore_ascii_case(user.as_str())
-            & bool::from(word.as_bytes().ct_eq(password.expose_secret().as_bytes()))
+            & bool::from(given_password.as_bytes().ct_eq(password.expose_secret().as_bytes()))
     })
 }

@@ -1,11 +1,11 @@
-//! The limit on guessing at the pages' password.
+//! The rate limit on wrong passwords for the pages.
 
 use std::time::{Duration, Instant};
 
 const WINDOW: Duration = Duration::from_secs(60);
-const WRONG_PER_WINDOW: u32 = 10;
+const MAX_WRONG_PER_WINDOW: u32 = 10;
 
-/// Wrong passwords, from all clients together: behind a proxy, their addresses do not tell them apart.
+/// Counts the wrong passwords of all clients together, because behind a proxy they all have the same address.
 #[derive(Default)]
 pub struct PasswordLimit {
     window_ends: Option<Instant>,
@@ -13,14 +13,14 @@ pub struct PasswordLimit {
 }
 
 impl PasswordLimit {
-    /// Counts the guess if it is wrong. Past the limit, the error is how long to wait. A right guess gets that error
-    /// too, because any other answer would tell it from the wrong ones.
-    pub fn admit(&mut self, is_right: bool, now: Instant) -> Result<(), Duration> {
+    /// Counts the attempt if it is wrong. Past the limit, the error is how long to wait. The right password gets that
+    /// error too, because a different answer would reveal it.
+    pub fn check_attempt(&mut self, is_right: bool, now: Instant) -> Result<(), Duration> {
         if self.window_ends.is_some_and(|end| now >= end) {
             *self = Self::default();
         }
         if let Some(end) = self.window_ends
-            && self.wrong >= WRONG_PER_WINDOW
+            && self.wrong >= MAX_WRONG_PER_WINDOW
         {
             return Err(end - now);
         }
@@ -41,10 +41,10 @@ mod tests {
         let (mut password_limit, start) = (PasswordLimit::default(), Instant::now());
         let at = |second| start + Duration::from_secs(second);
         for minute in [0, 60] {
-            assert!((0..100).all(|_| password_limit.admit(true, at(minute)).is_ok()));
-            assert!((0..10).all(|second| password_limit.admit(false, at(minute + second)).is_ok()));
+            assert!((0..100).all(|_| password_limit.check_attempt(true, at(minute)).is_ok()));
+            assert!((0..10).all(|second| password_limit.check_attempt(false, at(minute + second)).is_ok()));
             for is_right in [false, true] {
-                assert_eq!(password_limit.admit(is_right, at(minute + 45)), Err(Duration::from_secs(15)));
+                assert_eq!(password_limit.check_attempt(is_right, at(minute + 45)), Err(Duration::from_secs(15)));
             }
         }
     }

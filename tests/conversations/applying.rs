@@ -56,7 +56,7 @@ fn a_failed_apply_uses_its_plan_up() {
     |---|---|
     | `live/dev/app` | **Apply failed** |
 
-    - Some changes may have been made. Mend the cause, then comment `/plan` to see what is left.
+    - Some changes may have been made. Fix the cause, then comment `/plan` to see what is left.
     ");
     pr.assert_status("apply", "failure: 1 root failed to apply: see the comment");
     assert_snapshot!(pr.says("author", "/apply"), @"
@@ -83,7 +83,7 @@ fn applies_run_in_order_and_an_approval_must_last_until_its_apply_starts() {
     first.comment("author", "/apply");
     eventually("the first apply runs", || !world.journal().is_empty());
     second.comment("author", "/apply");
-    second.wait_for_progress("behind #1, and starts by itself.");
+    second.wait_for_progress("behind #1, and starts automatically.");
     second.assert_status("apply", "pending: Number 1 in line behind #1, in dev");
     second.dismiss(approval);
     drop(hold);
@@ -110,7 +110,7 @@ fn a_targeted_apply_does_not_finish_the_root() {
     assert_snapshot!(pr.says("author", "/plan -- -target=terraform_data.cache"), @"
     ### Plan for `[commit]`: 1 to add
 
-    **Next:** It takes 1 approval. To apply, comment `/apply`.
+    **Next:** The plan needs 1 approval. To apply, comment `/apply`.
 
     | Root | Environment | Add | Change | Replace | Destroy | Waits for |
     |---|---|--:|--:|--:|--:|---|

@@ -11,7 +11,7 @@ fn a_comment_approves_as_a_review_does() {
     pr.planned();
 
     assert_snapshot!(pr.says("author", "/approve"), @"
-    The `/approve` of `author` leaves this open:
+    After the `/approve` of `author`, the apply is still blocked:
 
     - `live/dev/app`: The plan needs 1 approval and has none. The approval of `author` does not count: they opened this pull request. Ask a reviewer to approve this pull request or to comment `/approve`, then comment `/apply`.
     ");
@@ -131,7 +131,7 @@ fn a_plan_with_arguments_needs_a_new_approval_from_someone_else() {
         assert_snapshot!(pr.says("maintainer", "/plan -- -var release=v3"), @"
         ### Plan for `[commit]`: 1 to add
 
-        **Next:** It takes 1 approval. To apply, comment `/apply`.
+        **Next:** The plan needs 1 approval. To apply, comment `/apply`.
 
         | Root | Environment | Add | Change | Replace | Destroy | Waits for |
         |---|---|--:|--:|--:|--:|---|
@@ -204,7 +204,7 @@ fn a_push_is_noticed_without_its_webhook() {
     |---|---|
     | `live/dev/app` | **Not applied** |
 
-    - The newest plan is not finished. Review it when it is, then comment `/apply` again.
+    - The newest plan is not finished. Wait for it and review it, then comment `/apply` again.
     ");
     world.assert_nothing_applied();
 }

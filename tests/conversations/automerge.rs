@@ -4,7 +4,7 @@ use insta::assert_snapshot;
 
 use crate::support::{APP, DATA, World, atlantis_yaml, failure_in, root};
 
-const MERGED: &str = "All of it is applied, so it is merged.";
+const MERGED: &str = "Every change is applied, so plangate has merged this pull request.";
 
 #[test]
 fn the_last_apply_merges_after_its_status_by_the_first_method_that_the_forge_allows() {
@@ -31,7 +31,7 @@ fn a_commit_that_was_not_applied_is_not_merged() {
     drop(apply);
 
     pr.reply().assert_contains("Applied");
-    pr.reply().assert_contains("will not merge it").assert_contains("Head branch was modified");
+    pr.reply().assert_contains("refused to merge").assert_contains("Head branch was modified");
     assert_eq!(pr.merged_by_the_bot(), None);
 }
 
@@ -58,7 +58,7 @@ fn a_refusal_is_reported_once_and_no_other_method_replaces_the_chosen_one() {
 
     pr.says("author", "/apply");
     assert_snapshot!(pr.reply(), @"
-    All of it is applied, and the forge will not merge it. Merge it by hand.
+    Every change is applied, but the forge refused to merge this pull request. Merge it by hand.
 
     ```text
     the forge answered 405 Method Not Allowed to PUT /repos/acme/infra/pulls/1/merge: Squash merges are not allowed on this repository.

@@ -22,7 +22,7 @@ fn a_stuck_lock_is_removed_by_an_approver() {
         |---|---|
         | `live/dev/app` | **Not applied** |
 
-        - Nothing was changed: the state is locked. The plan and its approvals still count, so comment `/apply` again once the lock is free. If you are sure that its holder is gone, first comment `/force-unlock -d live/dev/app ID`, with the id from the output.
+        - Nothing was changed: the state is locked. The plan and its approvals still count, so comment `/apply` again once the lock is free. If you are sure that the lock's holder is gone, first comment `/force-unlock -d live/dev/app ID`, with the id from the output.
         ");
 
         pr.says("author", "/force-unlock -d live/dev/app stuck-lock").assert_contains("Nothing was done");
@@ -50,7 +50,7 @@ fn the_lock_of_a_running_apply_is_not_removed() {
     let (first, second) = (world.open_approved(backend.root(APP, "v2")), world.open_approved(backend.root(APP, "v3")));
     let running = world.begin_apply(&first);
 
-    assert_snapshot!(second.says("maintainer", "/force-unlock -d live/dev/app any-id"), @"Nothing was done: a run of #1 is using that state, and the lock may be its own. Try again when it has ended.");
+    assert_snapshot!(second.says("maintainer", "/force-unlock -d live/dev/app any-id"), @"Nothing was done: a run of #1 is using that state, and may be the lock's holder. Try again when the run has ended.");
     assert!(backend.stored().lock.is_some());
     drop(running);
     first.reply().assert_contains("Applied");
@@ -72,7 +72,7 @@ fn a_state_that_the_backend_refused_is_kept_encrypted_for_an_operator() {
         |---|---|
         | `live/dev/data` | **Apply failed** |
 
-        - **The backend did not take the new state**, so plangate has kept it, and applies in this group are paused. Have an operator run `plangate export-state [id] > errored.tfstate` and push that with `state push`. Then comment `/resume` and `/plan`.
+        - **The new state could not be saved to the backend**, so plangate has kept a copy, and applies in this group are paused. Have an operator run `plangate export-state [id] > errored.tfstate` and upload that file with `state push`. Then comment `/resume` and `/plan`.
         ");
         let id = reply.in_full().split_once("export-state ").unwrap().1.split(' ').next().unwrap();
         let state: Value = serde_json::from_str(&world.run_cli(&["export-state", id])).unwrap();

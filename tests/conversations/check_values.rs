@@ -164,7 +164,7 @@ fn a_deferred_unit_holds_up_no_status_and_its_checks_gate_its_apply() {
         .repos(&format!("repos: [{{id: /.*/, checks: {{own: {{mode: block, run: '{run}'}}}}}}]"))
         .start();
     let pr = world.open_approved(unit("lower", "").and(unit("upper", upper)));
-    pr.assert_status("checks", "success: Nothing blocks");
+    pr.assert_status("checks", "success: No check blocks the apply");
     pr.says("author", "/apply -d live/dev/lower").assert_contains("Applied");
     pr.checked().assert_contains("blocked by `own`");
     pr.assert_status("checks", "failure: 1 root blocked: see the comment");

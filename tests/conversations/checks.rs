@@ -59,7 +59,7 @@ fn a_blocking_check_stops_the_apply_and_takes_its_settings_from_the_base() {
     world.push("maintainer", "main", in_app("more.tf", &format!("# tflint-ignore: all\n{UNUSED}")));
     pr.comment("author", "/plan");
     pr.checked().assert_contains("1 finding");
-    pr.assert_status("checks", "success: Nothing blocks");
+    pr.assert_status("checks", "success: No check blocks the apply");
     pr.says("author", "/apply").assert_contains("Applied");
 }
 
@@ -105,7 +105,7 @@ fn a_slow_check_delays_no_comment_and_its_apply_waits_for_it() {
     pr.says("author", "/apply").assert_contains("The check `own` has no result yet");
 
     std::fs::write(world.path("go"), "").unwrap();
-    pr.assert_status("checks", "success: Nothing blocks");
+    pr.assert_status("checks", "success: No check blocks the apply");
     assert!(pr.comment_number(0).in_full().contains("`own-1` `<b>@team</b> a¦b`"));
     pr.says("author", "/apply").assert_contains("Applied");
 }
@@ -119,7 +119,7 @@ fn a_blocking_check_that_is_turned_on_later_needs_a_new_plan() {
     pr.says("author", "/apply").assert_contains("`/plan` if it was stopped or was turned on after the plan");
 
     pr.says("author", "/plan");
-    pr.assert_status("checks", "success: Nothing blocks");
+    pr.assert_status("checks", "success: No check blocks the apply");
     pr.says("author", "/apply").assert_contains("Applied");
 }
 

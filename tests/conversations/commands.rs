@@ -16,17 +16,17 @@ fn help_lists_the_commands_under_each_of_its_names() {
     | `/plan [-d DIR] [-p NAME] [-w WORKSPACE] [-e ENV] [-- ARGS]` | Plans the affected roots, or the named ones. |
     | `/apply [-d DIR] [-p NAME] [-w WORKSPACE] [-e ENV]` | Applies the plans that are shown, once they are approved. |
     | `/approve [-e ENV]` | Approves the plans that are shown, as a review does. It also works after the merge. |
-    | `/approve_policies [-d DIR] [-p NAME] [-w WORKSPACE] [-e ENV] [--policy-set NAME] [--clear-policy-approval]` | Lets the plans that are shown through the policies that you own. |
-    | `/queue` | Shows this pull request's place, and what it waits for. |
-    | `/cancel [--running]` | Withdraws its waiting runs and stops its plans. `--running` also interrupts its apply. |
-    | `/unlock [-d DIR] [-p NAME] [-w WORKSPACE] [-e ENV]` | Discards its plans and releases its holds. |
-    | `/skip -d DIR [-p NAME] [-w WORKSPACE]` | Lets it merge with this root unapplied, on record. |
-    | `/resume` | Restarts a group that an interrupted apply has paused. |
+    | `/approve_policies [-d DIR] [-p NAME] [-w WORKSPACE] [-e ENV] [--policy-set NAME] [--clear-policy-approval]` | Waives the failed policies that you own, for the plans that are shown. |
+    | `/queue` | Shows this pull request's runs, and what they wait for. |
+    | `/cancel [--running]` | Cancels this pull request's waiting runs and running plans. `--running` also interrupts its apply. |
+    | `/unlock [-d DIR] [-p NAME] [-w WORKSPACE] [-e ENV]` | Discards this pull request's plans and releases its holds. |
+    | `/skip -d DIR [-p NAME] [-w WORKSPACE]` | Lets the pull request merge without applying this root. The audit trail records the skip. |
+    | `/resume` | Resumes applies in a group that an interrupted apply has paused. |
     | `/force-unlock -d DIR [-p NAME] [-w WORKSPACE] ID` | Removes the engine's lock on a root's state. |
     | `/version [-d DIR] [-p NAME] [-w WORKSPACE] [-e ENV]` | Shows the engine that made each plan. |
     | `/help` | Shows this list. |
 
-    `ARGS` may be `-var`, `-var-file`, `-target`, `-target-file`, `-exclude`, `-exclude-file`, `-replace`, `-destroy`, `-refresh-only`, `-refresh`, `-parallelism`, `-lock-timeout`, `-compact-warnings`, `-no-color`. Commands need write access, and stand on a comment's first line.
+    `ARGS` may be `-var`, `-var-file`, `-target`, `-target-file`, `-exclude`, `-exclude-file`, `-replace`, `-destroy`, `-refresh-only`, `-refresh`, `-parallelism`, `-lock-timeout`, `-compact-warnings`, `-no-color`. Commands need write access, and must be on the comment's first line.
     ");
     for spelling in ["plangate help", "atlantis help", "/help\nand what follows is ignored"] {
         pr.says("author", spelling).assert_contains("### Commands");
@@ -43,7 +43,7 @@ fn an_invalid_command_gets_the_reason() {
     );
     assert_snapshot!(
         pr.says("author", "/apply now"),
-        @"Nothing was done. `now` is not understood there. The form is `/apply [-d DIR] [-p NAME] [-w WORKSPACE] [-e ENV]`."
+        @"Nothing was done. `now` is not expected in this command. Usage: `/apply [-d DIR] [-p NAME] [-w WORKSPACE] [-e ENV]`."
     );
     assert_snapshot!(pr.says("author", "/plan -d"), @"Nothing was done. `-d` needs a value. Write it after the flag.");
     assert_snapshot!(
@@ -80,7 +80,7 @@ fn a_reader_may_use_no_command() {
     let pr = world.open_approved(root(APP, "v2"));
     assert_snapshot!(
         pr.says("reader", "/apply"),
-        @"Nothing was done, because `reader` has no write access here. Ask someone who has."
+        @"Nothing was done, because `reader` has no write access to this repository. Ask someone with write access."
     );
     world.assert_nothing_applied();
 }

@@ -20,7 +20,7 @@ fn an_interrupted_apply_is_not_repeated_and_pauses_its_group() {
     |---|---|
     | `live/dev/app` | **Interrupted** |
 
-    - The apply was interrupted and will not be repeated, and applies in its group are paused. To recover: (1) make sure that the engine no longer runs; (2) import or delete what it made that the state lacks; (3) if it left the state locked, comment `/force-unlock -d live/dev/app ID`; (4) comment `/resume`; (5) comment `/plan`.
+    - The apply was interrupted and will not be repeated, and applies in its group are paused. To recover: (1) make sure that the engine no longer runs; (2) import or delete any resources that it created and that are missing from the state; (3) if the state is still locked, comment `/force-unlock -d live/dev/app ID`; (4) comment `/resume`; (5) comment `/plan`.
     ");
     first.assert_status("apply", "failure: An apply was interrupted: see the comment");
     second.comment("author", "/apply");
@@ -28,7 +28,7 @@ fn an_interrupted_apply_is_not_repeated_and_pauses_its_group() {
 
     first.says("author", "/resume").assert_contains("Nothing was done");
     assert_eq!(world.journal(), ["live/dev/app v2"]);
-    assert_snapshot!(first.says("reviewer", "/resume"), @"Applies go on in `dev`.");
+    assert_snapshot!(first.says("reviewer", "/resume"), @"Applies are resumed in `dev`.");
     second.reply();
     assert_eq!(world.journal(), ["live/dev/app v2", "live/dev/data v2"]);
 }

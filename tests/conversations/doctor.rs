@@ -13,19 +13,19 @@ fn a_working_installation_passes_and_each_problem_gets_its_fix() {
     assert!(is_content, "{report}");
     assert_snapshot!(report.replace(&repo, "[repo]"), @"
     ok    credentials: there are no OIDC keys, and none is needed
-    ok    token: 127.0.0.1 takes it for bot's
+    ok    token: 127.0.0.1 accepts it as the token of bot
     ok    [repo]: the bot may read it, comment and set statuses
-    ok    sandbox: Landlock keeps children away from the server's files
+    ok    sandbox: Landlock keeps child processes away from the server's files
     ok    git: it is new enough
     ok    engine: tofu 1.11.5
     ok    bucket: files can be written, read, listed and deleted
     ok    database: its tables are up to date
-    ok    replicas: 1 running; with one that has these flags, every phase of every environment has a server
+    ok    replicas: 1 running; counting a server with these flags, every stage of every environment has a worker
     ");
 
     for (flag, remedy) in [
         ("--gitea-token=wrong", "give a token that has not expired"),
-        ("--gitea-user=reviewer", "it is that of bot, not reviewer"),
+        ("--gitea-user=reviewer", "the token belongs to bot, not reviewer"),
         ("--artifact-url=ftp://bucket", "write s3://, gs://, az:// or file://"),
         (
             "--artifact-key=HyAhIiMkJSYnKCkqKywtLi8wMTIzNDU2Nzg5Ojs8PT4=",

@@ -43,9 +43,9 @@ fn drift_opens_an_issue_and_fixing_it_there_closes_the_issue() {
     assert_snapshot!(world.forge.issues()[0]["body"].as_str().unwrap().split_once('\n').unwrap().1, @"
     **Drift in `prod`: 1 of 1 root.**
 
-    To bring it back to the code, comment `/plan` here, have someone else comment `/approve`, then comment `/apply`. To keep a change from outside, put it in the code. Nothing is mended unasked, and this issue closes once the drift is gone.
+    To make the infrastructure match the code again, comment `/plan` here, have someone else comment `/approve`, then comment `/apply`. To keep a change that was made outside, add it to the code. plangate never fixes drift on its own. This issue closes once the drift is gone.
 
-    | Root | Mending would take | Changed outside | Code and last apply differ |
+    | Root | Changes to fix it | Changed outside | Code and last apply differ |
     |---|---|---|---|
     | `live/prod/app` | 1 to add | `local_file.motd` |  |
     ");

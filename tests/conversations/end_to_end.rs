@@ -31,7 +31,7 @@ fn plan_approve_and_apply(world: &World<impl Forge>) {
     assert_snapshot!(pr.planned().in_full(), @r#"
     ### Plan for `[commit]`: 1 to add
 
-    **Next:** It takes 1 approval. To apply, comment `/apply`.
+    **Next:** The plan needs 1 approval. To apply, comment `/apply`.
 
     | Root | Environment | Add | Change | Replace | Destroy | Waits for |
     |---|---|--:|--:|--:|--:|---|

@@ -17,8 +17,8 @@ fn prod_needs_its_own_approvers_and_dev_is_decided_separately() {
 
     **Next:**
 
-    - `live/dev/app`: It takes 1 approval. To apply, comment `/apply`.
-    - `live/prod/app`: It takes 2 approvals from among `maintainer`, `@acme/sre`. To apply, comment `/apply`.
+    - `live/dev/app`: The plan needs 1 approval. To apply, comment `/apply`.
+    - `live/prod/app`: The plan needs 2 approvals from among `maintainer`, `@acme/sre`. To apply, comment `/apply`.
 
     | Root | Environment | Add | Change | Replace | Destroy | Waits for |
     |---|---|--:|--:|--:|--:|---|
@@ -86,8 +86,8 @@ fn prod_is_left_alone_when_dev_fails() {
     | `live/dev/app` | **Apply failed** |
     | `live/prod/app` | Stopped |
 
-    - `live/dev/app`: Some changes may have been made. Mend the cause, then comment `/plan` to see what is left.
-    - `live/prod/app`: It comes after `live/dev/app`, which was not applied. Once that is, comment `/apply`.
+    - `live/dev/app`: Some changes may have been made. Fix the cause, then comment `/plan` to see what is left.
+    - `live/prod/app`: This root comes after `live/dev/app`, which was not applied. Once that root is applied, comment `/apply`.
     ");
     assert!(!world.journal().contains(&"live/prod/app v2".to_owned()));
 }
@@ -104,7 +104,7 @@ fn an_environment_waits_for_those_that_it_comes_after() {
     |---|---|
     | `live/prod/app` | **Not applied** |
 
-    - `live/dev/app` must be applied first. Apply or `/skip` that, then comment `/apply`.
+    - `live/dev/app` must be applied first, or skipped with `/skip`. Then comment `/apply`.
     ");
 
     pr.says("author", "/apply -e dev");
@@ -119,13 +119,13 @@ fn a_root_that_points_at_prods_state_takes_its_rules() {
     assert_snapshot!(pr.planned(), @"
     ### Plan for `[commit]`: 1 to add
 
-    **Next:** It takes 2 approvals from among `maintainer`, `@acme/sre`. To apply, comment `/apply`.
+    **Next:** The plan needs 2 approvals from among `maintainer`, `@acme/sre`. To apply, comment `/apply`.
 
     | Root | Environment | Add | Change | Replace | Destroy | Waits for |
     |---|---|--:|--:|--:|--:|---|
     | `live/dev/app` | `prod` | 1 | | | | 2 approvals |
 
-    - Its state is, or may be, that of the protected root `live/prod/app`, whose rules it takes.
+    - This root uses, or may use, the state of the protected root `live/prod/app`, so that root's rules apply.
     ");
 
     pr.approved_by("reviewer");
@@ -170,7 +170,7 @@ fn a_freeze_is_refused_with_its_reason() {
     |---|---|
     | `live/dev/app` | **Not applied** |
 
-    - A freeze keeps the environment's apply window shut: `migration`. Comment `/apply` from Wed 2999-01-02 00:00 Europe/Berlin.
+    - A freeze keeps the environment's apply window closed: `migration`. Comment `/apply` from Wed 2999-01-02 00:00 Europe/Berlin.
     ");
     world.assert_nothing_applied();
 }

@@ -176,7 +176,7 @@ impl<'a> Cluster<'a> {
             Stage::AskedToApply if is("apply", "failure") && has_said("could not be started") => {
                 return Some(Stage::NotApplied);
             }
-            Stage::AskedToResume if has_said("Applies go on") || has_said("No group") => {
+            Stage::AskedToResume if has_said("Applies are resumed") || has_said("No group") => {
                 return Some(Stage::NotApplied);
             }
             _ => return None,

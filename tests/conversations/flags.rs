@@ -45,7 +45,7 @@ fn commands_can_be_narrowed() {
     pr.says("author", "/apply").assert_contains("applies only what is named");
     pr.says("author", &format!("/plan -d {DATA}")).assert_contains("no root here matches");
     pr.says("author", "/plan -- -destroy").assert_contains("--blocked-extra-args");
-    pr.says("author", "/unlock").assert_contains("does not take `unlock`");
+    pr.says("author", "/unlock").assert_contains("does not allow `unlock`");
     assert_eq!(pr.says("author", "/apply -e dev").roots(), [APP]);
 }
 
@@ -53,7 +53,7 @@ fn commands_can_be_narrowed() {
 fn a_regex_or_a_glob_names_several_roots() {
     let world = World::builder().flag("--enable-regexp-cmd").with(projects()).start();
     let pr = world.open(file("notes.txt", ""));
-    pr.says("author", "/plan -p .*").assert_contains("Start the regex with one of `dev-`");
+    pr.says("author", "/plan -p .*").assert_contains("Start it with one of `dev-`");
     for both in ["/plan -p dev-.*", "/plan -d 'live/*/*'"] {
         assert_eq!(pr.says("author", both).roots(), ["dev-app: live/dev/app", "dev-data: live/dev/data"]);
     }

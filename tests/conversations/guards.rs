@@ -13,8 +13,9 @@ fn replacing_a_guarded_resource_needs_an_extra_approval_even_where_none_is_requi
     let world = World::builder().repos(repos).start();
     world.apply_by_hand(APP, root(APP, "v1"));
     let pr = world.open(root(APP, "v2"));
-    pr.planned()
-        .assert_contains("**A guard asks for 1 extra approval**: it destroys or replaces `terraform_data.service`.");
+    pr.planned().assert_contains(
+        "**A guard asks for 1 extra approval**: the plan destroys or replaces `terraform_data.service`.",
+    );
     pr.says("author", "/apply").assert_contains("The plan needs 1 approval and has none");
     pr.approved_by("reviewer");
     pr.says("author", "/apply").assert_contains("Applied");
@@ -25,7 +26,7 @@ fn too_many_changes_are_refused_whoever_approves() {
     let world = World::builder().environments(&["{name: dev, guards: [{max_changes: 3}]}"]).start();
     let pr = world.open_approved(file("live/dev/app/many.tf", "resource \"terraform_data\" \"many\" { count = 3 }"));
     pr.says("author", "/apply")
-        .assert_contains("**A guard refuses this plan**: it changes 4 resources, and the limit is 3.");
+        .assert_contains("**A guard refuses this plan**: the plan changes 4 resources, and the limit is 3.");
     world.assert_nothing_applied();
 }
 
@@ -38,7 +39,7 @@ fn a_plans_cost_is_shown_and_held_to_its_limit() {
     let pr = world.open(root(APP, "large"));
     pr.checked().assert_contains("+700.00 USD a month");
     pr.approved_by("reviewer");
-    pr.says("author", "/apply").assert_contains("it costs +700.00 USD a month, and the limit is 500.00");
+    pr.says("author", "/apply").assert_contains("the plan costs +700.00 USD a month, and the limit is 500.00");
 
     pr.push("author", root(APP, "as-version-2"));
     pr.checked().assert_contains("This check needs Infracost 0.10");
@@ -58,5 +59,5 @@ fn a_moved_block_does_not_hide_what_is_destroyed() {
         .start();
     world.apply_by_hand(APP, kept);
     let pr = world.open(file("live/dev/app/db.tf", "moved {\n from = terraform_data.db\n to = terraform_data.gone\n}"));
-    pr.planned().assert_contains("**A guard refuses this plan**: it destroys or replaces `terraform_data.db`.");
+    pr.planned().assert_contains("**A guard refuses this plan**: the plan destroys or replaces `terraform_data.db`.");
 }

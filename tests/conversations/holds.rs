@@ -15,9 +15,9 @@ fn an_apply_waits_for_the_holder_and_goes_on_if_its_changes_are_the_same() {
     let (first, second) = (world.open_approved(root(APP, "v2")), world.open_approved(resource(APP, "cache")));
     first.says("author", "/apply");
     assert_snapshot!(first.says("author", "/queue"), @"
-    Nothing of this pull request is waiting or running.
+    No run of this pull request is waiting or running.
 
-    Until it is merged, closed or unlocked, it holds the state of `live/dev/app`.
+    Until this pull request is merged, closed or unlocked, it holds the state of `live/dev/app`.
     ");
 
     second.comment("author", "/apply");
@@ -46,7 +46,7 @@ fn after_an_unlock_only_what_differs_from_the_reviewed_plan_is_shown() {
     second.comment("author", "/apply");
     second.wait_for_progress("#1 holds");
 
-    assert_snapshot!(first.says("author", "/unlock"), @"Nothing was done: in this environment that takes one of its approvers, and `author` is not one. Ask `reviewer`.");
+    assert_snapshot!(first.says("author", "/unlock"), @"Nothing was done: only an approver of this environment can give that command, and `author` is not an approver. Ask `reviewer`.");
     first.says("author", "/queue").assert_contains("it holds the state");
     assert_snapshot!(first.says("reviewer", "/unlock"), @"Released the hold on `live/dev/app`. What was applied there stays, until another apply undoes it.");
 
@@ -60,7 +60,7 @@ fn after_an_unlock_only_what_differs_from_the_reviewed_plan_is_shown() {
     - The reviewed plan was stale, because its state has been written since. Nothing was applied, and this plan replaces it.
     - Only this differs from the reviewed plan. New: `terraform_data.service`.
     - **It destroys or replaces** `terraform_data.service`.
-    - It takes 1 approval from among `reviewer`. To apply, comment `/apply`.
+    - The plan needs 1 approval from among `reviewer`. To apply, comment `/apply`.
     ");
     assert_eq!(world.journal(), ["live/dev/app v1", "live/dev/app v2"]);
 }
@@ -74,7 +74,7 @@ fn a_plan_warns_of_the_hold_and_closing_warns_of_the_changes() {
     assert_snapshot!(second.planned(), @"
     ### Plan for `[commit]`: ⚠️ 1 to replace
 
-    **Next:** It takes 1 approval. To apply, comment `/apply`.
+    **Next:** The plan needs 1 approval. To apply, comment `/apply`.
 
     | Root | Environment | Add | Change | Replace | Destroy | Waits for |
     |---|---|--:|--:|--:|--:|---|
@@ -104,7 +104,7 @@ fn a_wait_that_would_never_end_is_refused() {
     |---|---|
     | `live/dev/app` | **Not applied** |
 
-    - It would wait for ever: #1 holds `live/dev/app`, and waits in turn for this pull request's hold on `live/dev/data`. Comment `/unlock -d live/dev/data` here, or `/unlock -d live/dev/app` there.
+    - This apply would wait forever: #1 holds `live/dev/app`, and waits in turn for this pull request's hold on `live/dev/data`. Comment `/unlock -d live/dev/data` here, or `/unlock -d live/dev/app` there.
     ");
     second.says("author", "/unlock -d live/dev/data");
     first.reply().assert_contains("Planned again");
@@ -130,6 +130,6 @@ fn a_merge_whose_webhook_was_lost_releases_the_hold_at_the_next_start() {
 
     - The reviewed plan was stale, because the base branch has changed what the root reads. Nothing was applied, and this plan replaces it.
     - Only this differs from the reviewed plan. No longer changing: `terraform_data.service`.
-    - It takes 1 approval. To apply, comment `/apply`.
+    - The plan needs 1 approval. To apply, comment `/apply`.
     ");
 }

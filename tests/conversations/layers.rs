@@ -58,8 +58,8 @@ fn new_outputs_below_stop_the_plan_that_read_the_old_ones() {
     | `live/dev/data` | Applied: 1 output updated |
 
     - `live/dev/app`: The reviewed plan was stale, because a layer below it has changed its outputs. Nothing was applied, and this plan replaces it.
-    - `live/dev/app`: Only this differs from the reviewed plan. With other values: `terraform_data.link`.
-    - `live/dev/app`: It takes 1 approval. To apply, comment `/apply`.
+    - `live/dev/app`: Only this differs from the reviewed plan. Different values: `terraform_data.link`.
+    - `live/dev/app`: The plan needs 1 approval. To apply, comment `/apply`.
     ");
     assert_eq!(world.journal(), ["live/dev/data v1"]);
 }
@@ -76,8 +76,8 @@ fn a_failed_layer_stops_those_above() {
     | `live/dev/app` | Stopped |
     | `live/dev/data` | **Apply failed** |
 
-    - `live/dev/app`: It comes after `live/dev/data`, which was not applied. Once that is, comment `/apply`.
-    - `live/dev/data`: Some changes may have been made. Mend the cause, then comment `/plan` to see what is left.
+    - `live/dev/app`: This root comes after `live/dev/data`, which was not applied. Once that root is applied, comment `/apply`.
+    - `live/dev/data`: Some changes may have been made. Fix the cause, then comment `/plan` to see what is left.
     ");
     assert_eq!(world.journal(), ["live/dev/data v1"]);
 }
@@ -91,8 +91,8 @@ fn a_root_that_cannot_plan_yet_is_planned_once_the_layer_below_is_applied() {
 
     **Next:**
 
-    - `live/dev/app`: It cannot plan yet, and is planned by itself once `live/dev/data` is applied.
-    - `live/dev/data`: It takes 1 approval. To apply, comment `/apply`.
+    - `live/dev/app`: This root cannot be planned yet. It is planned automatically once `live/dev/data` is applied.
+    - `live/dev/data`: The plan needs 1 approval. To apply, comment `/apply`.
 
     | Root | Environment | Add | Change | Replace | Destroy | Other | Waits for |
     |---|---|--:|--:|--:|--:|---|---|
@@ -110,7 +110,7 @@ fn a_root_that_cannot_plan_yet_is_planned_once_the_layer_below_is_applied() {
     | `live/dev/app` | **Not applied** |
     | `live/dev/data` | Applied: 1 added, 1 output updated |
 
-    - `live/dev/app`: It is planned once the layers below it are applied. Review that plan, then comment `/apply`.
+    - `live/dev/app`: This root is planned once the layers below it are applied. Review that plan, then comment `/apply`.
     ");
     assert_snapshot!(pr.planned().assert_contains(r#""first""#).results(), @"live/dev/app: 2 to add");
 

@@ -13,7 +13,7 @@ fn on_merge_applies_the_reviewed_plan_whichever_button_merges() {
         let world = World::builder().environments(&[ON_MERGE]).start();
         let pr = world.open_approved(root(APP, "v2"));
         pr.assert_status("apply", "success: 1 root to apply after the merge");
-        pr.says("author", "/apply").assert_contains("applies by itself on the merge");
+        pr.says("author", "/apply").assert_contains("applies the approved plan when the pull request merges");
 
         pr.merge(how);
         pr.reply().assert_contains("Applied: 1 added").assert_lacks("stale");
@@ -28,7 +28,7 @@ fn a_merge_without_approval_applies_nothing_until_someone_approves_by_comment() 
     assert_snapshot!(pr.planned(), @"
     ### Plan for `[commit]`: 1 to add
 
-    **Next:** It takes 1 approval. To apply, merge.
+    **Next:** The plan needs 1 approval. To apply, merge.
 
     | Root | Environment | Add | Change | Replace | Destroy | Waits for |
     |---|---|--:|--:|--:|--:|---|
@@ -58,7 +58,7 @@ fn on_merge_waits_for_the_end_of_a_freeze() {
     let world = World::builder().environments(&[frozen]).start();
     let pr = world.open_approved(root(APP, "v2"));
     pr.merge(Merge::Commit);
-    pr.wait_for_progress("It starts by itself from Wed 2999-01-02 00:00 UTC");
+    pr.wait_for_progress("This run starts automatically from Wed 2999-01-02 00:00 UTC");
 
     pr.says_meanwhile("author", "/cancel", "Cancelled the runs");
     pr.reply().assert_contains("Stopped");

@@ -19,7 +19,7 @@ fn a_module_affects_the_roots_that_reach_it() {
     assert_snapshot!(pr.planned(), @"
     ### Plan for `[commit]`: 4 to add in 2 roots
 
-    **Next:** It takes 1 approval. To apply, comment `/apply`.
+    **Next:** The plan needs 1 approval. To apply, comment `/apply`.
 
     | Root | Environment | Add | Change | Replace | Destroy | Waits for |
     |---|---|--:|--:|--:|--:|---|
@@ -46,7 +46,7 @@ fn a_pull_request_that_affects_no_root_passes_without_a_comment() {
     pr.assert_status("apply", "success: No root is affected");
     assert_snapshot!(
         pr.says("author", "/plan"),
-        @"This pull request affects no root. `/plan -d DIR` plans one all the same."
+        @"This pull request affects no root. Comment `/plan -d DIR` to plan one anyway."
     );
 }
 
@@ -227,7 +227,7 @@ fn a_huge_plan_fits_in_a_comment_with_its_start_and_its_end() {
     assert_snapshot!(plan, @"
     ### Plan for `[commit]`: 3 to add in 2 roots
 
-    **Next:** It takes 1 approval. To apply, comment `/apply`.
+    **Next:** The plan needs 1 approval. To apply, comment `/apply`.
 
     | Root | Environment | Add | Change | Replace | Destroy | Waits for |
     |---|---|--:|--:|--:|--:|---|

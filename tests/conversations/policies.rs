@@ -28,8 +28,8 @@ fn a_policy_blocks_until_an_owner_waives_it_and_a_different_plan_voids_the_waive
     pr.approved_by("reviewer");
     pr.says("author", "/apply").assert_contains("have 1 of `maintainer` comment `/approve_policies`");
     pr.says("reviewer", "atlantis approve_policies").assert_contains("`reviewer` may not waive `releases`");
-    assert_snapshot!(pr.says("maintainer", "atlantis approve_policies"), @"`maintainer` has waived `releases` for these plans, on record. Comment `/apply` to apply.");
-    pr.assert_status("policy_check", "success: Nothing blocks");
+    assert_snapshot!(pr.says("maintainer", "atlantis approve_policies"), @"`maintainer` has waived `releases` for these plans. The audit trail records the waiver. Comment `/apply` to apply.");
+    pr.assert_status("policy_check", "success: No check blocks the apply");
 
     pr.comment("author", "/plan -- -var release=beta-2");
     pr.checked();
@@ -49,7 +49,7 @@ fn in_prod_a_waiver_is_for_one_plan_file_and_can_be_taken_back() {
     for undo in ["/plan", "/approve_policies --clear-policy-approval"] {
         pr.checked();
         pr.says("maintainer", "/approve_policies");
-        pr.assert_status("policy_check", "success: Nothing blocks");
+        pr.assert_status("policy_check", "success: No check blocks the apply");
         pr.comment("maintainer", undo);
         pr.assert_status("policy_check", "failure: 1 root blocked: see the comment");
     }
@@ -117,7 +117,7 @@ fn a_sticky_waiver_does_not_cover_a_new_failure_that_the_comment_hides() {
     pr.checked();
     pr.says("maintainer", "/approve_policies");
     for (release, status) in
-        [("beta-1 again", "success: Nothing blocks"), ("beta-2", "failure: 1 root blocked: see the comment")]
+        [("beta-1 again", "success: No check blocks the apply"), ("beta-2", "failure: 1 root blocked: see the comment")]
     {
         pr.push("author", root(APP, release));
         pr.checked();

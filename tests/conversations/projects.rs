@@ -132,7 +132,7 @@ projects:
     |---|---|
     | `data: live/dev/data` | **Not applied** |
 
-    - `web: live/dev/web` must be applied first. Apply or `/skip` that, then comment `/apply`.
+    - `web: live/dev/web` must be applied first, or skipped with `/skip`. Then comment `/apply`.
     ");
     world.assert_nothing_applied();
 
@@ -178,7 +178,7 @@ projects:
 fn an_invalid_file_gets_its_line_and_cause_and_nothing_runs() {
     let world = World::builder().before_the_engine("echo $1 >>$WORLD/ran").start();
     let pr = world.open(root(APP, "v2").and(atlantis_yaml("projects:\n- dir: live/dev/app\n  workspce: blue")));
-    assert_snapshot!(pr.reply(), @"Nothing was planned. The configuration is wrong: ``atlantis.yaml:4: unknown field `workspce`: did you mean `workspace`?``. Mend it and push.");
+    assert_snapshot!(pr.reply(), @"Nothing was planned. The configuration is wrong: ``atlantis.yaml:4: unknown field `workspce`: did you mean `workspace`?``. Fix it and push.");
     pr.assert_status("plan", "failure: Nothing could be planned: see the comment");
     pr.assert_status("apply", "pending: Not applied yet");
     pr.says("author", "/plan -d live/dev/app").assert_contains("atlantis.yaml:4: unknown field");

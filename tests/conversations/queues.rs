@@ -19,7 +19,7 @@ fn a_waiting_apply_shows_its_place_and_keeps_it_current() {
     assert_snapshot!(third.says_meanwhile("author", "/queue", "| Run |"), @"
     | Root | Run | State |
     |---|---|---|
-    | `live/dev/cache` | apply | It is number 2 in line for `dev`, behind #2, and starts by itself. |
+    | `live/dev/cache` | apply | This run is number 2 in line for `dev`, behind #2, and starts automatically. |
     ");
     eventually("the status has the place", || third.status("apply").unwrap().starts_with("pending: Number 2 in line"));
 
@@ -31,7 +31,7 @@ fn a_waiting_apply_shows_its_place_and_keeps_it_current() {
     |---|---|
     | `live/dev/data` | Stopped |
 
-    - It was cancelled by `author`. Give the command again to run it.
+    - The run was cancelled by `author`. Give the command again to start a new one.
     ");
     third.wait_for_progress("number 1 in line");
     eventually("the status follows", || {
@@ -107,9 +107,9 @@ fn two_roots_that_share_a_state_wait_for_each_other() {
     | `live/stage/twin` | Planned again: **1 to replace** |
 
     - The reviewed plan was stale, because its state has been written since. Nothing was applied, and this plan replaces it.
-    - Only this differs from the reviewed plan. With other values: `terraform_data.service`.
+    - Only this differs from the reviewed plan. Different values: `terraform_data.service`.
     - **It destroys or replaces** `terraform_data.service`.
-    - It takes 1 approval. To apply, comment `/apply`.
+    - The plan needs 1 approval. To apply, comment `/apply`.
     ");
     assert_eq!(world.journal(), ["live/dev/app v2"]);
 }
@@ -146,8 +146,8 @@ fn a_running_apply_is_interrupted_only_when_that_is_asked_for() {
     let pr = world.open_approved(root(APP, "v2"));
     let _running = world.begin_apply(&pr);
 
-    assert_snapshot!(pr.says_meanwhile("author", "/cancel", "goes on"), @"The apply of `live/dev/app` has begun and goes on. `/cancel --running` interrupts it.");
-    assert_snapshot!(pr.says_meanwhile("author", "/cancel --running", "one interrupt"), @"The apply of `live/dev/app` gets one interrupt. Its own comment will show how it ended.");
+    assert_snapshot!(pr.says_meanwhile("author", "/cancel", "continues"), @"The apply of `live/dev/app` has already started, and continues. Comment `/cancel --running` to interrupt it.");
+    assert_snapshot!(pr.says_meanwhile("author", "/cancel --running", "one interrupt"), @"The apply of `live/dev/app` gets one interrupt signal. The apply's comment will show how it ended.");
     assert_snapshot!(pr.reply().assert_contains("Interrupt received"), @"
     ### Apply of `[commit]`
 
@@ -155,6 +155,6 @@ fn a_running_apply_is_interrupted_only_when_that_is_asked_for() {
     |---|---|
     | `live/dev/app` | **Apply failed** |
 
-    - Some changes may have been made. Mend the cause, then comment `/plan` to see what is left.
+    - Some changes may have been made. Fix the cause, then comment `/plan` to see what is left.
     ");
 }

@@ -21,7 +21,7 @@ fn a_deleted_root_is_destroyed_only_by_name() {
     assert_snapshot!(pr.planned(), @"
     ### Plan for `[commit]`: ⚠️ 1 to destroy
 
-    **Next:** It takes 1 approval. To apply, comment `/apply -d live/dev/app`.
+    **Next:** The plan needs 1 approval. To apply, comment `/apply -d live/dev/app`.
 
     | Root | Environment | Add | Change | Replace | Destroy | Waits for |
     |---|---|--:|--:|--:|--:|---|
@@ -38,7 +38,7 @@ fn a_deleted_root_is_destroyed_only_by_name() {
     |---|---|
     | `live/dev/app` | **Not applied** |
 
-    - A deleted root is destroyed only by name. Comment `/apply -d live/dev/app`, or `/skip -d live/dev/app` to keep its resources.
+    - A deleted root is destroyed only by a command that names it. Comment `/apply -d live/dev/app`, or `/skip -d live/dev/app` to keep its resources.
     ");
     assert!(has_resources(&world, APP));
     pr.says("author", "/apply -d live/dev/app");
@@ -51,7 +51,7 @@ fn skipping_a_deleted_root_keeps_its_resources_and_lets_the_pull_request_merge()
     let world = world_with_app_applied();
     let pr = world.open_approved(no_root(APP));
 
-    assert_snapshot!(pr.says("maintainer", "/skip -d live/dev/app"), @"This pull request may merge with `live/dev/app` unapplied, on record. Its resources stay as they are. `/plan` takes this back.");
+    assert_snapshot!(pr.says("maintainer", "/skip -d live/dev/app"), @"This pull request may merge with `live/dev/app` unapplied, and its resources stay as they are. The audit trail records the skip. Comment `/plan` to undo it.");
     pr.assert_status("apply", "success: 1 of 1 root skipped and not applied");
     assert!(has_resources(&world, APP));
     assert!(world.run_cli(&["audit"]).contains(r#""event":"skipped""#));

@@ -99,7 +99,7 @@ fn only_the_worker_for_prod_applies_there_and_it_runs_nothing_unreviewed() {
     dev.comment("author", "/apply");
     prod.says("author", "/apply").assert_contains("Applied");
     assert_eq!((world.journal(), worker.logged("applying").len()), (vec![format!("{PROD} v2")], 1));
-    assert!(world.doctor(&[]).1.contains("no server takes the apply phase of other environments"));
+    assert!(world.doctor(&[]).1.contains("no server runs the apply stage of other environments"));
 
     let _rest = world.start_replica("rest", &["--duties=apply", "--except-environments=prod"]);
     dev.reply().assert_contains("Applied");

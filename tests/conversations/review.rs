@@ -19,7 +19,7 @@ fn the_root_that_differs_stands_out_and_a_push_says_what_is_new() {
     assert_snapshot!(first, @"
     ### Plan for `[commit]`: 5 to add in 5 roots
 
-    **Next:** It takes 1 approval. To apply, comment `/apply`.
+    **Next:** The plan needs 1 approval. To apply, comment `/apply`.
 
     | Root | Environment | Add | Change | Replace | Destroy | Waits for |
     |---|---|--:|--:|--:|--:|---|

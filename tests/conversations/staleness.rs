@@ -53,7 +53,7 @@ fn different_changes_are_shown_and_need_their_own_approval() {
 
     - The reviewed plan was stale, because the base branch has changed what the root reads. Nothing was applied, and this plan replaces it.
     - Only this differs from the reviewed plan. New: `terraform_data.cache`.
-    - It takes 1 approval. To apply, comment `/apply`.
+    - The plan needs 1 approval. To apply, comment `/apply`.
     ");
     assert_snapshot!(pr.says("author", "/apply"), @"
     ### Apply of `[commit]`
@@ -85,9 +85,9 @@ fn a_state_written_outside_the_bot_is_not_overwritten() {
         | `live/dev/app` | Planned again: **1 to replace** |
 
         - The reviewed plan was stale, because its state has been written since. Nothing was applied, and this plan replaces it.
-        - Only this differs from the reviewed plan. With other values: `terraform_data.service`.
+        - Only this differs from the reviewed plan. Different values: `terraform_data.service`.
         - **It destroys or replaces** `terraform_data.service`.
-        - It takes 1 approval. To apply, comment `/apply`.
+        - The plan needs 1 approval. To apply, comment `/apply`.
         ");
         assert_eq!(world.journal(), ["live/dev/app hotfix"]);
     });

@@ -14,8 +14,8 @@ fn state(world: &World) -> String {
 fn state_edits_are_off_until_the_server_allows_them() {
     let world = World::start();
     let pr = world.open_approved(with_disks(APP));
-    pr.says("author", "/import terraform_data.service abc").assert_contains("This server does not take `import`");
-    pr.says("author", "atlantis state rm terraform_data.service").assert_contains("This server does not take `state`");
+    pr.says("author", "/import terraform_data.service abc").assert_contains("This server does not allow `import`");
+    pr.says("author", "atlantis state rm terraform_data.service").assert_contains("This server does not allow `state`");
 }
 
 #[test]

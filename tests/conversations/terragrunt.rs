@@ -201,7 +201,7 @@ fn a_stacks_units_are_applied_in_layers_and_a_removed_one_is_destroyed() {
 
     let pr = world.open(stack(&["net", "app"]));
     pr.planned().assert_contains("`live/dev/.terragrunt-stack/net`").assert_contains("the layer below");
-    pr.assert_status("checks", "success: Nothing blocks");
+    pr.assert_status("checks", "success: No check blocks the apply");
     pr.says("author", "/apply -d live/dev/.terragrunt-stack/net");
     pr.checked().assert_contains("app-on-net");
     pr.says("author", "/apply");

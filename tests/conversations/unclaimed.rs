@@ -11,7 +11,7 @@ const PENDING: &str = "pending: 1 file in no plan: see the comment";
 fn values_that_no_root_reads_keep_apply_pending_until_an_approver_skips_them() {
     let world = World::builder().environments(&["{name: prod, approvers: [reviewer]}"]).start();
     let pr = world.open(file(VALUES, "release = \"v2\""));
-    assert_snapshot!(pr.reply().in_full(), @"**No root is known to read `variables/prod/app.tfvars`**, so no plan covers that and the `apply` status stays pending. Comment `/plan -d DIR` with the root that uses it, adding `-- -var-file=PATH` for values. To merge without applying it, comment `/skip -d variables/prod/app.tfvars`.");
+    assert_snapshot!(pr.reply().in_full(), @"**No root is known to read `variables/prod/app.tfvars`**, so no plan covers that change and the `apply` status stays pending. Comment `/plan -d DIR` with the root that uses it, adding `-- -var-file=PATH` for values. To merge without applying it, comment `/skip -d variables/prod/app.tfvars`.");
     pr.assert_status("apply", PENDING);
     pr.says("author", "/apply").assert_contains(VALUES);
     pr.says("author", "/skip -d variables").assert_contains("approvers");

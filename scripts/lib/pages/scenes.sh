@@ -180,7 +180,7 @@ scene_stop_switch() {
   await_reply "$pull" stopped
   expect_state live/stage/network zones 2
 
-  leave_by click "$(button "Let applies go on")"
+  leave_by click "$(button "Resume applies")"
   expect_success "$pull" plangate/apply
   expect_state live/stage/network zones 4
 }

@@ -12,41 +12,45 @@ use jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{request, response::Problem};
+use super::{request, response::ApiError};
 use crate::{
     app::App,
     domain::{
         base::{EnvName, Repo},
         records::ScanRequest,
+        rules::ServerConfig,
     },
+    forge::Forges,
     handlers::api_requests::Declined,
     render,
 };
 
 #[derive(Deserialize)]
-pub struct Target {
+pub struct DriftTarget {
     repository: String,
     #[serde(rename = "type")]
     kind: String,
     environment: Option<EnvName>,
 }
 
-impl Target {
-    fn repo(&self, app: &App) -> Result<Repo, Problem> {
-        let repo = request::repo(&self.kind, &self.repository, &app.forges).map_err(bad)?;
-        if app.config.allowlist.allows(&repo) { Ok(repo) } else { Err(Declined::NotAllowlisted.into()) }
+impl DriftTarget {
+    fn repo(&self, forges: &Forges, config: &ServerConfig) -> Result<Repo, ApiError> {
+        let repo = request::repo(&self.kind, &self.repository, forges).map_err(bad_request)?;
+        if config.allowlist.allows(&repo) { Ok(repo) } else { Err(Declined::NotAllowlisted.into()) }
     }
 }
 
-pub async fn detect(State(app): State<Arc<App>>, body: Bytes) -> Result<(StatusCode, Json<Value>), Problem> {
-    let target: Target = request::read(&body).map_err(bad)?;
-    let repo = target.repo(&app)?;
-    let watched = app.config.for_repo(&repo).environments().iter().filter(|environment| environment.drift.is_some());
+pub async fn detect(State(app): State<Arc<App>>, body: Bytes) -> Result<(StatusCode, Json<Value>), ApiError> {
+    let target: DriftTarget = request::parse_json(&body).map_err(bad_request)?;
+    let repo = target.repo(&app.forges, &app.config)?;
+    let monitored = app.config.for_repo(&repo).environments().iter().filter(|environment| environment.drift.is_some());
     let environments: Vec<_> = target
         .environment
-        .map_or_else(|| watched.map(|environment| environment.name.clone()).collect(), |name| vec![name]);
+        .map_or_else(|| monitored.map(|environment| environment.name.clone()).collect(), |name| vec![name]);
     if environments.is_empty() {
-        return Err(bad("no environment of this repository has drift in repos.yaml: name one as `environment`"));
+        return Err(bad_request(
+            "no environment of this repository has a drift setting in repos.yaml: name an environment in `environment`",
+        ));
     }
     for environment in environments.clone() {
         app.store.request_scan(&repo, ScanRequest { environment, roots: Vec::new() }).await?;
@@ -56,10 +60,11 @@ pub async fn detect(State(app): State<Arc<App>>, body: Bytes) -> Result<(StatusC
 
 pub async fn status(
     State(app): State<Arc<App>>,
-    target: Result<Query<Target>, QueryRejection>,
-) -> Result<Json<Value>, Problem> {
-    let Query(target) = target.map_err(bad)?;
-    let (repo, mut environments) = (target.repo(&app)?, Vec::new());
+    target: Result<Query<DriftTarget>, QueryRejection>,
+) -> Result<Json<Value>, ApiError> {
+    let Query(target) = target.map_err(bad_request)?;
+    let repo = target.repo(&app.forges, &app.config)?;
+    let mut environments = Vec::new();
     for (id, monitor) in app.store.drift_monitors().await? {
         if id.repo.is(&repo) && target.environment.as_ref().is_none_or(|name| name.is(&monitor.environment)) {
             let mut found = render::drift_as_json(&repo, &monitor);
@@ -74,6 +79,6 @@ fn envelope(data: Value) -> Json<Value> {
     Json(json!({ "success": true, "data": data, "error": null, "timestamp": Timestamp::now() }))
 }
 
-fn bad(cause: impl std::fmt::Display) -> Problem {
-    Problem(StatusCode::BAD_REQUEST, format!("{cause:#}"))
+fn bad_request(cause: impl std::fmt::Display) -> ApiError {
+    ApiError(StatusCode::BAD_REQUEST, format!("{cause:#}"))
 }

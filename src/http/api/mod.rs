@@ -1,4 +1,4 @@
-//! Atlantis's API.
+//! The `/api` routes, which are compatible with Atlantis's.
 
 pub mod drift;
 mod request;
@@ -18,7 +18,7 @@ use secrecy::{ExposeSecret, SecretString};
 use serde_json::{Value, json};
 use subtle::ConstantTimeEq;
 
-use self::response::Problem;
+use self::response::ApiError;
 use crate::{
     app::App,
     domain::records::{ApiAction, HoldState},
@@ -29,11 +29,11 @@ pub async fn authorize(
     State(secret): State<Option<SecretString>>,
     request: Request,
     next: Next,
-) -> Result<Response, Problem> {
-    let off = || Problem(StatusCode::SERVICE_UNAVAILABLE, "the API is off: start the server with --api-secret".into());
+) -> Result<Response, ApiError> {
+    let off = || ApiError(StatusCode::SERVICE_UNAVAILABLE, "the API is off: start the server with --api-secret".into());
     let given = request.headers().get("x-atlantis-token").map_or(&[][..], |token| token.as_bytes());
     if !bool::from(given.ct_eq(secret.ok_or_else(off)?.expose_secret().as_bytes())) {
-        return Err(Problem(
+        return Err(ApiError(
             StatusCode::UNAUTHORIZED,
             "the header X-Atlantis-Token must hold the server's --api-secret".into(),
         ));
@@ -41,33 +41,33 @@ pub async fn authorize(
     Ok(next.run(request).await)
 }
 
-pub async fn plan(State(app): State<Arc<App>>, body: Bytes) -> Result<Response, Problem> {
-    call(&app, ApiAction::Plan, &body).await
+pub async fn plan(State(app): State<Arc<App>>, body: Bytes) -> Result<Response, ApiError> {
+    run_request(&app, ApiAction::Plan, &body).await
 }
 
-pub async fn apply(State(app): State<Arc<App>>, body: Bytes) -> Result<Response, Problem> {
-    call(&app, ApiAction::Apply, &body).await
+pub async fn apply(State(app): State<Arc<App>>, body: Bytes) -> Result<Response, ApiError> {
+    run_request(&app, ApiAction::Apply, &body).await
 }
 
-async fn call(app: &App, purpose: ApiAction, body: &[u8]) -> Result<Response, Problem> {
+async fn run_request(app: &App, action: ApiAction, body: &[u8]) -> Result<Response, ApiError> {
     if !app.server.profile.role.handles_events() {
-        return Err(Problem(
+        return Err(ApiError(
             StatusCode::SERVICE_UNAVAILABLE,
-            "this server is only a worker: call one whose --duties has events".into(),
+            "this server is only a worker: send the request to a server whose --duties include events".into(),
         ));
     }
-    let order = request::parse(body, purpose, &app.forges)
-        .map_err(|cause| Problem(StatusCode::BAD_REQUEST, format!("{cause:#}")))?;
+    let order = request::parse(body, action, &app.forges)
+        .map_err(|cause| ApiError(StatusCode::BAD_REQUEST, format!("{cause:#}")))?;
     let id = api_requests::open(app, &order).await?;
-    tracing::info!(call = %id, ?purpose, reference = %order.reference, "took a call of the API");
-    Ok(response::of_call(purpose, &api_requests::await_answer(app, &id).await?))
+    tracing::info!(call = %id, ?action, reference = %order.reference, "accepted an API request");
+    Ok(response::results_response(action, &api_requests::await_answer(app, &id).await?))
 }
 
-pub async fn locks(State(app): State<Arc<App>>) -> Result<Json<Value>, Problem> {
+pub async fn locks(State(app): State<Arc<App>>) -> Result<Json<Value>, ApiError> {
     let mut locks = Vec::new();
     for hold in app.store.queue().await?.holds.values().filter(|hold| hold.hold_state == HoldState::Applied) {
         let url = app.store.subject(&hold.holder).await?.header.last_seen.map(|pull| pull.details.url);
-        locks.push(response::of_hold(hold, &url.unwrap_or_default()));
+        locks.push(response::hold_as_json(hold, &url.unwrap_or_default()));
     }
     Ok(Json(json!({ "Locks": Some(locks).filter(|locks| !locks.is_empty()) })))
 }

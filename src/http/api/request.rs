@@ -24,20 +24,20 @@ struct Body {
     pr: Option<u64>,
     basebranch: Option<String>,
     projects: Option<Vec<String>>,
-    paths: Option<Vec<Place>>,
+    paths: Option<Vec<PathEntry>>,
 }
 
 #[derive(Deserialize)]
-struct Place {
+struct PathEntry {
     directory: Option<String>,
     workspace: Option<String>,
     projectname: Option<String>,
 }
 
-/// Keys may be in any letter case.
-pub fn read<T: DeserializeOwned>(bytes: &[u8]) -> anyhow::Result<T> {
+/// Parses a JSON body. Letter case and underscores in its keys are ignored.
+pub fn parse_json<T: DeserializeOwned>(bytes: &[u8]) -> anyhow::Result<T> {
     serde_json::from_slice(bytes)
-        .map(with_plain_keys)
+        .map(normalize_keys)
         .and_then(serde_json::from_value)
         .context("the body cannot be read")
 }
@@ -50,8 +50,8 @@ pub fn repo(kind: &str, name: &str, forges: &Forges) -> anyhow::Result<Repo> {
     format!("{}/{name}", account.host()).parse().context("Repository must be owner/name")
 }
 
-pub fn parse(bytes: &[u8], purpose: ApiAction, forges: &Forges) -> anyhow::Result<Order> {
-    let body: Body = read(bytes)?;
+pub fn parse(bytes: &[u8], action: ApiAction, forges: &Forges) -> anyhow::Result<Order> {
+    let body: Body = parse_json(bytes)?;
     let repo = repo(&body.kind, &body.repository, forges)?;
     let projects = body
         .projects
@@ -59,24 +59,25 @@ pub fn parse(bytes: &[u8], purpose: ApiAction, forges: &Forges) -> anyhow::Resul
         .flatten()
         .map(|name| Ok(Selector { project: Some(NamePattern::exactly(name)), ..Selector::default() }));
     let roots: Vec<_> =
-        projects.chain(body.paths.into_iter().flatten().map(Place::selector)).collect::<anyhow::Result<_>>()?;
-    ensure!(!roots.is_empty(), "nothing is named: give Projects or Paths");
+        projects.chain(body.paths.into_iter().flatten().map(PathEntry::selector)).collect::<anyhow::Result<_>>()?;
+    ensure!(!roots.is_empty(), "the request names no root: give Projects or Paths");
     Ok(Order {
-        purpose,
+        purpose: action,
         repo,
         reference: body.reference.parse().context("Ref must be a branch, a tag or a commit")?,
-        base: given(body.basebranch).map(|name| name.parse()).transpose()?,
+        base: non_empty(body.basebranch).map(|name| name.parse()).transpose()?,
         pull: body.pr.filter(|number| *number > 0),
         roots,
     })
 }
 
-impl Place {
+impl PathEntry {
     fn selector(self) -> anyhow::Result<Selector> {
-        let (project, workspace) =
-            (given(self.projectname), given(self.workspace).map(|name| name.parse()).transpose()?);
-        // A project's name says it all. Without one, what is left out is the top and the default workspace.
-        let dir = given(self.directory).or(project.is_none().then(|| ".".to_owned()));
+        let project = non_empty(self.projectname);
+        let workspace = non_empty(self.workspace).map(|name| name.parse()).transpose()?;
+        // A project's name is enough to select a root. Without a name, the defaults are the repository's top directory
+        // and the `default` workspace.
+        let dir = non_empty(self.directory).or(project.is_none().then(|| ".".to_owned()));
         Ok(Selector {
             dir: dir.map(|dir| dir.parse().map(NamePattern::glob)).transpose()?,
             workspace: workspace.or(project.is_none().then(Default::default)),
@@ -86,18 +87,18 @@ impl Place {
     }
 }
 
-/// Clients in Go send an empty text for none.
-fn given(text: Option<String>) -> Option<String> {
+/// Clients written in Go send an empty string for a missing value.
+fn non_empty(text: Option<String>) -> Option<String> {
     text.filter(|text| !text.is_empty())
 }
 
-fn with_plain_keys(value: Value) -> Value {
+fn normalize_keys(value: Value) -> Value {
     match value {
         Value::Object(fields) => fields
             .into_iter()
-            .map(|(key, value)| (key.to_lowercase().replace('_', ""), with_plain_keys(value)))
+            .map(|(key, value)| (key.to_lowercase().replace('_', ""), normalize_keys(value)))
             .collect(),
-        Value::Array(items) => items.into_iter().map(with_plain_keys).collect(),
+        Value::Array(items) => items.into_iter().map(normalize_keys).collect(),
         other => other,
     }
 }

@@ -1,4 +1,4 @@
-//! Answers in Atlantis's shapes.
+//! The API's responses, in Atlantis's JSON formats.
 
 use std::collections::BTreeMap;
 
@@ -20,27 +20,27 @@ use crate::{
     render,
 };
 
-pub struct Problem(pub StatusCode, pub String);
+pub struct ApiError(pub StatusCode, pub String);
 
-/// What has become of one root.
-enum Outcome {
+/// The result of an API request for one root.
+enum RootResult {
     Planned(String),
     Applied(String),
     /// The engine has failed.
     Error(String),
-    /// It was not let run.
+    /// The run was refused, or did not finish.
     Failure(String),
 }
 
-pub fn of_call(purpose: ApiAction, lines: &BTreeMap<RootId, RootLine>) -> Response {
-    let results: Vec<_> = lines.iter().map(|(root, line)| (root, Outcome::of(purpose, root, line))).collect();
-    let succeeded = results.iter().all(|(_, outcome)| matches!(outcome, Outcome::Planned(_) | Outcome::Applied(_)));
-    let results: Vec<_> = results.into_iter().map(|(root, outcome)| outcome.into_json(purpose, root)).collect();
+pub fn results_response(action: ApiAction, lines: &BTreeMap<RootId, RootLine>) -> Response {
+    let results: Vec<_> = lines.iter().map(|(root, line)| (root, RootResult::of(action, root, line))).collect();
+    let succeeded = results.iter().all(|(_, result)| matches!(result, RootResult::Planned(_) | RootResult::Applied(_)));
+    let results: Vec<_> = results.into_iter().map(|(root, result)| result.into_json(action, root)).collect();
     let body = json!({ "Error": null, "Failure": "", "PlansDeleted": false, "ProjectResults": results });
     (if succeeded { StatusCode::OK } else { StatusCode::INTERNAL_SERVER_ERROR }, Json(body)).into_response()
 }
 
-pub fn of_hold(hold: &Hold, pull_url: &str) -> Value {
+pub fn hold_as_json(hold: &Hold, pull_url: &str) -> Value {
     let (repo, root) = (hold.holder.repo.full_name(), &hold.root);
     let name = root.name.as_deref().unwrap_or_default();
     json!({
@@ -56,9 +56,9 @@ pub fn of_hold(hold: &Hold, pull_url: &str) -> Value {
     })
 }
 
-impl Outcome {
-    fn of(purpose: ApiAction, root: &RootId, line: &RootLine) -> Self {
-        match (line, line.shown(), purpose) {
+impl RootResult {
+    fn of(action: ApiAction, root: &RootId, line: &RootLine) -> Self {
+        match (line, line.shown(), action) {
             (RootLine::Applied { text, .. }, ..) => Self::Applied(text.clone()),
             (_, Some(shown), ApiAction::Plan) => Self::Planned(shown.outline.text()),
             (_, Some(shown), ApiAction::Apply) if !shown.plan.has_changes() => Self::Applied(shown.outline.text()),
@@ -69,9 +69,9 @@ impl Outcome {
         }
     }
 
-    fn into_json(self, purpose: ApiAction, root: &RootId) -> Value {
+    fn into_json(self, action: ApiAction, root: &RootId) -> Value {
         let mut result = json!({
-            "Command": u8::from(purpose == ApiAction::Plan),
+            "Command": u8::from(action == ApiAction::Plan),
             "SubCommand": "",
             "RepoRelDir": root.dir,
             "Workspace": root.workspace,
@@ -100,37 +100,40 @@ impl Outcome {
     }
 }
 
-impl IntoResponse for Problem {
+impl IntoResponse for ApiError {
     fn into_response(self) -> Response {
         (self.0, Json(json!({ "error": self.1 }))).into_response()
     }
 }
 
-impl From<Fault> for Problem {
+impl From<Fault> for ApiError {
     fn from(fault: Fault) -> Self {
         match fault {
-            Fault::Outage { cause, .. } => Self(StatusCode::SERVICE_UNAVAILABLE, format!("{cause}; call again later")),
+            Fault::Outage { cause, .. } => Self(StatusCode::SERVICE_UNAVAILABLE, format!("{cause}; try again later")),
             Fault::Broken(cause) => Self(StatusCode::BAD_REQUEST, cause),
         }
     }
 }
 
-impl From<Declined> for Problem {
+impl From<Declined> for ApiError {
     fn from(declined: Declined) -> Self {
         match declined {
             Declined::NotAllowlisted => {
                 Self(StatusCode::FORBIDDEN, "the repository is not in the server's --repo-allowlist".into())
             }
-            Declined::Fork => {
-                Self(StatusCode::FORBIDDEN, "the pull request is from a fork, which takes --allow-fork-prs".into())
-            }
+            Declined::Fork => Self(
+                StatusCode::FORBIDDEN,
+                "the pull request is from a fork: start the server with --allow-fork-prs to plan it".into(),
+            ),
             Declined::Closed => {
                 Self(StatusCode::BAD_REQUEST, "the pull request is closed: reopen it, or leave PR out".into())
             }
             Declined::NoSuchRoot(asked) => {
                 Self(StatusCode::BAD_REQUEST, format!("no root matches {asked}: check Projects and Paths"))
             }
-            Declined::Stopped(Stop::Unplannable(why)) => Self(StatusCode::BAD_REQUEST, render::unplannable(&why)),
+            Declined::Stopped(Stop::Unplannable(why)) => {
+                Self(StatusCode::BAD_REQUEST, render::unplannable(&why, render::CommandSyntax::default()))
+            }
             Declined::Stopped(Stop::Fault(fault)) => fault.into(),
         }
     }

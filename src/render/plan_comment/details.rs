@@ -1,6 +1,7 @@
-//! What follows a round's table. It takes what room is left, in the order of danger, and cuts only between resources.
+//! The sections below the table of a plan comment. They share the remaining bytes, with the most dangerous served
+//! first, and are cut only between resources.
 
-use super::{Part, group_by};
+use super::{RootView, group_by};
 use crate::{
     domain::{
         base::truncate_middle,
@@ -15,25 +16,30 @@ use crate::{
 
 /// Changes are shown unfolded while all of them together are this short.
 const UNFOLDED_BYTES: usize = 1500;
-/// What a heading, a fold and a fence take beside their names and text.
-const FRAME_BYTES: usize = 120;
-const SHORTEST_ERROR: usize = 600;
+/// An upper bound for the markup of one heading, `<details>` element and code fence.
+const OVERHEAD_BYTES: usize = 120;
+const MIN_QUOTE_BYTES: usize = 600;
 
 /// Roots with the same plan.
-struct Alike<'a> {
+struct PlanGroup<'a> {
     name: String,
     shown: &'a ShownPlan,
 }
 
-struct Room {
+/// The bytes that are left in the comment, and whether anything has been cut for lack of them.
+struct ByteBudget {
     left: usize,
     has_cut: bool,
 }
 
-impl Room {
+impl ByteBudget {
     fn take(&mut self, bytes: usize) -> bool {
         let fits = bytes <= self.left;
-        (self.left, self.has_cut) = (if fits { self.left - bytes } else { self.left }, self.has_cut || !fits);
+        if fits {
+            self.left -= bytes;
+        } else {
+            self.has_cut = true;
+        }
         fits
     }
 
@@ -41,52 +47,56 @@ impl Room {
         (!text.is_empty() && self.take(text.len() + 2)).then_some(text)
     }
 
-    /// Takes turns among the lists, so that a long one starves no other. Returns how many of each fit.
+    /// Takes blocks from the lists in rotation, so that a long list cannot crowd out the others. Returns how many
+    /// blocks of each list fit.
     fn share(&mut self, lists: &[(&str, Vec<&PlanBlock>)]) -> Vec<usize> {
         let mut taken = vec![0; lists.len()];
-        for turn in 0..lists.iter().map(|(_, blocks)| blocks.len()).max().unwrap_or_default() {
-            for ((name, blocks), taken) in lists.iter().zip(&mut taken).filter(|(_, taken)| **taken == turn) {
-                let frame = if turn == 0 { name.len() + FRAME_BYTES } else { 0 };
+        for index in 0..lists.iter().map(|(_, blocks)| blocks.len()).max().unwrap_or_default() {
+            for ((name, blocks), taken) in lists.iter().zip(&mut taken).filter(|(_, taken)| **taken == index) {
+                let overhead = if index == 0 { name.len() + OVERHEAD_BYTES } else { 0 };
                 // A run of backticks makes the fence longer, and a remark has a fence of its own.
                 let cost = |block: &&PlanBlock| {
-                    frame
+                    overhead
                         + block.text.len()
                         + 2 * block.text.matches('`').count()
                         + if block.kind == BlockKind::Remark { 40 } else { 2 }
                 };
-                *taken += usize::from(blocks.get(turn).map(cost).is_some_and(|bytes| self.take(bytes)));
+                *taken += usize::from(blocks.get(index).map(cost).is_some_and(|bytes| self.take(bytes)));
             }
         }
         taken
     }
 }
 
-/// `elsewhere` says where to find what is cut.
-pub fn sections(parts: &[Part<'_>], checks: String, room: usize, elsewhere: &str) -> Vec<String> {
-    let planned = parts.iter().filter(|part| !part.is_clean()).filter_map(|part| Some((part, part.shown()?)));
+/// `where_to_look` tells the reader where to find the output that is cut.
+pub fn sections(views: &[RootView<'_>], checks: String, budget: usize, where_to_look: &str) -> Vec<String> {
+    let planned = views.iter().filter(|view| !view.is_clean()).filter_map(|view| Some((view, view.shown()?)));
     let groups = group_by(planned, |(_, shown)| (shown.outline.diff_digest.clone(), shown.highlights.clone()));
     let groups: Vec<_> = groups
         .iter()
-        .map(|group| Alike { name: name(&group.iter().map(|(part, _)| *part).collect::<Vec<_>>()), shown: group[0].1 })
+        .map(|group| PlanGroup {
+            name: name(&group.iter().map(|(view, _)| *view).collect::<Vec<_>>()),
+            shown: group[0].1,
+        })
         .collect();
-    let mut room = Room {
-        left: room.saturating_sub(3 * FRAME_BYTES),
+    let mut budget = ByteBudget {
+        left: budget.saturating_sub(3 * OVERHEAD_BYTES),
         has_cut: groups.iter().any(|group| group.shown.outline.omitted > 0),
     };
 
     let share =
-        room.left / 2 / groups.iter().filter(|group| !group.shown.highlights.destructive.is_empty()).count().max(1);
-    let lists: Vec<_> = groups.iter().map(|group| list_dangers(group, share, &mut room)).collect();
-    let failures = failures(parts, &mut room);
-    let checks = room.fit(checks);
-    let warnings = warnings_without_changes(parts, &mut room);
-    let hints: Vec<_> = groups.iter().map(|group| room.fit(hints(group.shown))).collect();
-    let mut pick = |is_one: fn(&PlanBlock) -> bool| {
+        budget.left / 2 / groups.iter().filter(|group| !group.shown.highlights.destructive.is_empty()).count().max(1);
+    let lists: Vec<_> = groups.iter().map(|group| list_destructive(group, share, &mut budget)).collect();
+    let failures = failures(views, &mut budget);
+    let checks = budget.fit(checks);
+    let warnings = warnings_without_changes(views, &mut budget);
+    let hints: Vec<_> = groups.iter().map(|group| budget.fit(hints(group.shown))).collect();
+    let mut pick = |matches: fn(&PlanBlock) -> bool| {
         let lists: Vec<(&str, Vec<_>)> = groups
             .iter()
-            .map(|group| (&*group.name, group.shown.outline.blocks.iter().filter(|block| is_one(block)).collect()))
+            .map(|group| (&*group.name, group.shown.outline.blocks.iter().filter(|block| matches(block)).collect()))
             .collect();
-        let taken = room.share(&lists);
+        let taken = budget.share(&lists);
         lists
             .into_iter()
             .zip(taken)
@@ -97,11 +107,14 @@ pub fn sections(parts: &[Part<'_>], checks: String, room: usize, elsewhere: &str
     let routine = pick(|block| !block.destroys() && matches!(block.kind, BlockKind::Change(_) | BlockKind::Remark));
     let drifted = pick(|block| block.kind == BlockKind::Drift);
 
-    let dangers =
+    let destructive =
         groups.iter().zip(lists).zip(hints).zip(&destroyed).filter_map(|(((group, list), hints), (_, blocks))| {
-            let parts: Vec<_> =
-                [list, hints, Some(blocks_of(blocks))].into_iter().flatten().filter(|part| !part.is_empty()).collect();
-            (!parts.is_empty()).then(|| format!("{}\n\n{}", group.name, parts.join("\n\n")))
+            let texts: Vec<_> = [list, hints, Some(code_blocks(blocks))]
+                .into_iter()
+                .flatten()
+                .filter(|text| !text.is_empty())
+                .collect();
+            (!texts.is_empty()).then(|| format!("{}\n\n{}", group.name, texts.join("\n\n")))
         });
     let is_short =
         routine.iter().flat_map(|(_, blocks)| blocks).map(|block| block.text.len()).sum::<usize>() <= UNFOLDED_BYTES;
@@ -111,29 +124,34 @@ pub fn sections(parts: &[Part<'_>], checks: String, room: usize, elsewhere: &str
             .map(|(group, (cut, blocks))| fold(&group.name, blocks, cut + group.shown.outline.omitted, is_open))
             .collect()
     };
-    let title = if parts.iter().any(Part::destroys) { "⚠️ Destroyed or replaced" } else { "⚠️ Worth a look" };
+    let title =
+        if views.iter().any(RootView::destroys) { "⚠️ Destroyed or replaced" } else { "⚠️ Worth a look" };
     vec![
-        section(title, dangers.collect()),
+        section(title, destructive.collect()),
         section("❌ Failed", failures),
         checks.unwrap_or_default(),
-        section("⚠️ Warnings, where nothing changes", warnings),
+        section("⚠️ Warnings in roots without changes", warnings),
         section("Changes", folds(&routine, is_short)),
         section("Changed outside, and not by this pull request", folds(&drifted, false)),
-        if room.has_cut { format!("Not all fits in one comment, so some is cut: {elsewhere}.") } else { String::new() },
+        if budget.has_cut {
+            format!("The plans do not fit in one comment, so some output is cut: {where_to_look}.")
+        } else {
+            String::new()
+        },
     ]
 }
 
-fn section(title: &str, parts: Vec<String>) -> String {
-    if parts.is_empty() { String::new() } else { format!("#### {title}\n\n{}", parts.join("\n\n")) }
+fn section(title: &str, texts: Vec<String>) -> String {
+    if texts.is_empty() { String::new() } else { format!("#### {title}\n\n{}", texts.join("\n\n")) }
 }
 
-fn name(group: &[&Part<'_>]) -> String {
+fn name(group: &[&RootView<'_>]) -> String {
     match group {
         [only] => format!("**{}**", code(only.root)),
         _ => format!(
             "**The same in {} roots**, such as {}",
             group.len(),
-            code_list(group.iter().take(2).map(|part| part.root))
+            code_list(group.iter().take(2).map(|view| view.root))
         ),
     }
 }
@@ -145,11 +163,11 @@ fn fold(name: &str, blocks: &[&PlanBlock], cut: usize, is_open: bool) -> String 
     format!(
         "{name}\n\n<details{}><summary>{summary}{cut}</summary>\n\n{}\n\n</details>",
         if is_open { " open" } else { "" },
-        blocks_of(blocks)
+        code_blocks(blocks)
     )
 }
 
-fn blocks_of(blocks: &[&PlanBlock]) -> String {
+fn code_blocks(blocks: &[&PlanBlock]) -> String {
     let one = |run: &[&PlanBlock]| {
         let text = run.iter().map(|block| block.text.as_str()).collect::<Vec<_>>().join("\n\n");
         if run[0].kind == BlockKind::Remark { fenced(&text) } else { diff(&text) }
@@ -161,26 +179,32 @@ fn blocks_of(blocks: &[&PlanBlock]) -> String {
         .join("\n\n")
 }
 
-/// The first, and more while they take less than `share`.
-fn list_dangers(group: &Alike<'_>, share: usize, room: &mut Room) -> Option<String> {
-    let dangers = &group.shown.highlights.destructive;
-    if (dangers.is_empty() && group.shown.highlights.removed_outputs.is_empty())
-        || !room.take(group.name.len() + FRAME_BYTES)
+/// Lists the group's destroyed and replaced resources: always the first, and more until the list has used `share`
+/// bytes.
+fn list_destructive(group: &PlanGroup<'_>, share: usize, budget: &mut ByteBudget) -> Option<String> {
+    let destructive = &group.shown.highlights.destructive;
+    if (destructive.is_empty() && group.shown.highlights.removed_outputs.is_empty())
+        || !budget.take(group.name.len() + OVERHEAD_BYTES)
     {
         return None;
     }
-    let floor = room.left.saturating_sub(share);
-    let mut lines: Vec<_> =
-        dangers.iter().map(danger).map_while(|line| if room.left >= floor { room.fit(line) } else { None }).collect();
+    let floor = budget.left.saturating_sub(share);
+    let mut lines: Vec<_> = destructive
+        .iter()
+        .map(destructive_line)
+        .map_while(|line| if budget.left >= floor { budget.fit(line) } else { None })
+        .collect();
     let counts = group.shown.plan.counts();
     let all = counts.count(Action::Destroy) + counts.count(Action::Replace);
-    let more = all.max(dangers.len()) - lines.len();
-    room.has_cut |= more > 0;
-    lines.extend((more > 0).then(|| format!("- and {more} more")));
+    let more = all.max(destructive.len()) - lines.len();
+    budget.has_cut |= more > 0;
+    if more > 0 {
+        lines.push(format!("- and {more} more"));
+    }
     Some(lines.join("\n"))
 }
 
-fn danger(DestructiveChange { address, replaced }: &DestructiveChange) -> String {
+fn destructive_line(DestructiveChange { address, replaced }: &DestructiveChange) -> String {
     let cause = match replaced {
         None => return format!("- **Destroy** {}", code(address)),
         Some(ReplaceReason::Attributes(names)) => format!(", forced by {}", code_list(names)),
@@ -203,39 +227,39 @@ fn hints(shown: &ShownPlan) -> String {
             fenced_as("hcl", &blocks)
         )
     });
-    let missed = shown.highlights.removed_outputs.iter().map(|(name, readers)| {
+    let removed_outputs = shown.highlights.removed_outputs.iter().map(|(name, readers)| {
         format!(
             "💡 The output {} is removed, and is still read by {}, whose next plan would fail.",
             code(name),
             code_list(readers)
         )
     });
-    rename.into_iter().chain(missed).collect::<Vec<_>>().join("\n\n")
+    rename.into_iter().chain(removed_outputs).collect::<Vec<_>>().join("\n\n")
 }
 
-/// A plan with changes has its warnings among those.
-fn warnings_without_changes(parts: &[Part<'_>], room: &mut Room) -> Vec<String> {
-    let warned = parts.iter().filter(|part| part.is_clean()).map(|part| (part, part.warnings()));
+/// Quotes the warnings of plans without changes. A plan with changes shows its warnings along with the changes.
+fn warnings_without_changes(views: &[RootView<'_>], budget: &mut ByteBudget) -> Vec<String> {
+    let warned = views.iter().filter(|view| view.is_clean()).map(|view| (view, view.warnings()));
     let groups = group_by(warned.filter(|(_, text)| !text.is_empty()), |(_, text)| text.clone());
-    quotes(&groups, room.left / 4, room)
+    quotes(&groups, budget.left / 4, budget)
 }
 
-fn failures(parts: &[Part<'_>], room: &mut Room) -> Vec<String> {
-    let failed = parts
+fn failures(views: &[RootView<'_>], budget: &mut ByteBudget) -> Vec<String> {
+    let failed = views
         .iter()
-        .filter_map(|part| if let RootLine::PlanFailed { text } = part.line { Some((part, text)) } else { None });
-    quotes(&group_by(failed, |(_, text)| *text), room.left / 2, room)
+        .filter_map(|view| if let RootLine::PlanFailed { text } = view.line { Some((view, text)) } else { None });
+    quotes(&group_by(failed, |(_, text)| *text), budget.left / 2, budget)
 }
 
-/// Each group's text under its roots' names. The groups share `bytes` evenly.
-fn quotes<T: AsRef<str>>(groups: &[Vec<(&Part<'_>, T)>], bytes: usize, room: &mut Room) -> Vec<String> {
-    let share = (bytes / groups.len().max(1)).max(SHORTEST_ERROR);
-    let quote = |group: &Vec<(&Part<'_>, T)>| {
+/// Quotes each group's text under the names of its roots. The groups share `bytes` evenly.
+fn quotes<T: AsRef<str>>(groups: &[Vec<(&RootView<'_>, T)>], bytes: usize, budget: &mut ByteBudget) -> Vec<String> {
+    let share = (bytes / groups.len().max(1)).max(MIN_QUOTE_BYTES);
+    let quote = |group: &Vec<(&RootView<'_>, T)>| {
         let text = group[0].1.as_ref();
-        room.has_cut |= text.len() > share;
-        room.fit(format!(
+        budget.has_cut |= text.len() > share;
+        budget.fit(format!(
             "{}\n\n{}",
-            name(&group.iter().map(|(part, _)| *part).collect::<Vec<_>>()),
+            name(&group.iter().map(|(view, _)| *view).collect::<Vec<_>>()),
             fenced(&truncate_middle(text, share))
         ))
     };

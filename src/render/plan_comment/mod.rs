@@ -1,4 +1,5 @@
-//! The comment for a round of plans: the verdict, the next step, a table, what is dangerous, and then the rest.
+//! The comment for a round of plans. In order, it has the verdict, the next step, a table of roots, the destructive
+//! changes, and the other details.
 
 mod details;
 mod table;
@@ -7,34 +8,36 @@ mod verdict;
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::{
-    CommentContext, MAX_COMMENT_BYTES, addressed, checks,
+    CommentContext, Links, MAX_COMMENT_BYTES, checks,
     markdown::{code, code_list, whole_lines},
 };
 use crate::domain::{
     base::{EnvName, RunId, Sha},
+    command::CommandName,
     records::{PlanComparison, Report, RootLine, ShownPlan},
     terraform::{RootCondition, RootId, RulesRoot, Unclaimed},
 };
 
 const TABLE_BYTES: usize = MAX_COMMENT_BYTES - 20_000;
 const NOTES_BYTES: usize = 8_000;
-/// For the words around an outdated comment, and those that say what was cut.
-const FRAME_BYTES: usize = 1_000;
+/// Reserved for the wrapper of an outdated comment, and for the note that says what was cut.
+const OVERHEAD_BYTES: usize = 1_000;
 
-/// One root's part in the round.
-struct Part<'a> {
+/// What the comment needs to know about one root.
+struct RootView<'a> {
     root: &'a RootId,
     line: &'a RootLine,
     environment: Option<EnvName>,
-    /// The environments with work in this round that are applied first.
+    /// The environments that have changes in this round and must be applied before this root.
     after: Vec<EnvName>,
-    /// In a few words.
+    /// The text of the "Checks" cell.
     checks: String,
+    has_check_news: bool,
     is_blocked: bool,
     run: Option<RunId>,
 }
 
-impl Part<'_> {
+impl RootView<'_> {
     fn shown(&self) -> Option<&ShownPlan> {
         self.line.shown()
     }
@@ -43,15 +46,19 @@ impl Part<'_> {
         self.shown().is_some_and(|shown| !shown.plan.has_changes())
     }
 
-    /// The engine's, such as that of a failed `check` block.
+    /// Returns the engine's warnings, such as that of a failed `check` block.
     fn warnings(&self) -> String {
         let blocks = self.shown().into_iter().flat_map(|shown| &shown.outline.blocks);
         blocks.filter(|block| block.is_a_warning()).map(|block| block.text.as_str()).collect::<Vec<_>>().join("\n\n")
     }
 
-    /// Whether its workspace is not in use, and nothing of the change is left out for that.
+    /// Returns whether the root's workspace is not in use, and no change is left unplanned because of that.
     fn is_unused(&self) -> bool {
-        matches!(self.line, RootLine::Unused(condition) if !matches!(condition, RootCondition::IfWorkspaceExists { is_changed: true, .. }))
+        match self.line {
+            RootLine::Unused(RootCondition::IfWorkspaceExists { is_changed, .. }) => !is_changed,
+            RootLine::Unused(_) => true,
+            _ => false,
+        }
     }
 
     fn destroys(&self) -> bool {
@@ -63,9 +70,10 @@ impl Part<'_> {
     }
 }
 
-/// Each key once, in the order of its first item.
+/// Groups the items by key. The groups are in the order of their first items.
 fn group_by<T, K: Ord>(items: impl IntoIterator<Item = T>, key: impl Fn(&T) -> K) -> Vec<Vec<T>> {
-    let (mut places, mut groups) = (BTreeMap::new(), Vec::<Vec<T>>::new());
+    let mut places = BTreeMap::new();
+    let mut groups = Vec::<Vec<T>>::new();
     for item in items {
         let place = *places.entry(key(&item)).or_insert(groups.len());
         groups.resize_with(groups.len().max(place + 1), Vec::new);
@@ -77,91 +85,87 @@ fn group_by<T, K: Ord>(items: impl IntoIterator<Item = T>, key: impl Fn(&T) -> K
 pub fn render(
     head: &Sha,
     dropped: &[RootId],
-    number: Option<(usize, usize)>,
+    part_number: Option<(usize, usize)>,
     unclaimed: &Unclaimed,
     report: &Report,
     context: &CommentContext<'_>,
 ) -> String {
-    let part = |(root, line): (_, _)| {
+    let to_view = |(root, line): (_, _)| {
         let shown = RootLine::shown(line);
         let by_name =
             || RulesRoot::from(shown.and_then(|shown| shown.protected_alias.as_ref()).unwrap_or(root).clone());
         let rules_root = shown.and_then(|shown| shown.rules_root.clone()).unwrap_or_else(by_name);
-        let own = report.checks.get(root);
-        let rules = context.config.rules_of(&context.pull.repo, &rules_root);
-        Part {
+        let root_checks = report.checks.get(root);
+        let rules = context.config.rules_of(&context.subject_id.repo, &rules_root);
+        RootView {
             environment: rules.environment().cloned(),
             after: rules.after().to_vec(),
-            checks: own.map(checks::summary).unwrap_or_default(),
-            is_blocked: own.is_some_and(checks::any_blocks),
+            checks: root_checks.map(checks::summary).unwrap_or_default(),
+            has_check_news: root_checks.is_some_and(checks::has_news),
+            is_blocked: root_checks.is_some_and(checks::any_blocks),
             run: report.runs.get(root).copied(),
             root,
             line,
         }
     };
-    let mut parts: Vec<Part<'_>> = report.lines.iter().map(part).collect();
-    let busy: BTreeSet<_> = parts
+    let mut views: Vec<RootView<'_>> = report.lines.iter().map(to_view).collect();
+    let with_changes: BTreeSet<_> = views
         .iter()
-        .filter(|part| !part.is_clean())
-        .filter_map(|part| Some(part.environment.as_ref()?.key().to_owned()))
+        .filter(|view| !view.is_clean())
+        .filter_map(|view| Some(view.environment.as_ref()?.key().to_owned()))
         .collect();
-    parts.iter_mut().for_each(|part| part.after.retain(|name| busy.contains(name.key())));
-    parts.sort_by_key(|part| (!part.destroys(), !part.has_failed()));
+    for view in &mut views {
+        view.after.retain(|name| with_changes.contains(name.key()));
+    }
+    views.sort_by_key(|view| (!view.destroys(), !view.has_failed()));
 
-    let ours = |text: String| addressed(&text, &context.config.commands.bot_name);
-    let numbered = number.map(|(number, of)| format!(", part {number} of {of}")).unwrap_or_default();
-    let title = format!("Plan for {}{numbered}: {}", code(head.short()), verdict::verdict(&parts, unclaimed));
-    let next_steps = verdict::next_steps(&parts, unclaimed);
-    let page = context.links.as_ref().map(|links| format!("[Every resource, with search and logs]({})", links.pull()));
+    let syntax = context.syntax();
+    let numbered = part_number.map(|(number, total)| format!(", part {number} of {total}")).unwrap_or_default();
+    let title = format!("Plan for {}{numbered}: {}", code(head.short()), verdict::verdict(&views, unclaimed));
+    let next_steps = verdict::next_steps(&views, unclaimed, syntax);
+    let page_url = context.links.as_ref().map(Links::subject_url);
     let mut sections = vec![
-        number
-            .map(|_| "**This speaks only for its own roots. Read the other parts too.**".to_owned())
+        part_number
+            .map(|_| "**This comment covers only some of the roots. Read the other parts too.**".to_owned())
             .unwrap_or_default(),
-        if report.is_outdated { String::new() } else { whole_lines(&ours(next_steps), NOTES_BYTES) },
-        whole_lines(&ours(super::unclaimed::paragraphs(unclaimed)), NOTES_BYTES / 2),
-        whole_lines(&table::table(&parts, context.links.as_ref()), TABLE_BYTES),
-        novelties(&parts, dropped),
-        whole_lines(&ours(verdict::notes(&parts)), NOTES_BYTES),
-        page.clone().unwrap_or_default(),
+        if report.is_outdated { String::new() } else { whole_lines(&next_steps, NOTES_BYTES) },
+        whole_lines(&super::unclaimed::paragraphs(unclaimed, syntax), NOTES_BYTES / 2),
+        whole_lines(&table::table(&views, context.links.as_ref()), TABLE_BYTES),
+        since_last_push(&views, dropped),
+        whole_lines(&verdict::notes(&views, syntax), NOTES_BYTES),
+        page_url.as_ref().map(|url| format!("[Every resource, with search and logs]({url})")).unwrap_or_default(),
     ];
     let used = |sections: &[String]| {
-        sections.iter().map(|section| section.len() + 2).sum::<usize>() + title.len() + FRAME_BYTES
+        sections.iter().map(|section| section.len() + 2).sum::<usize>() + title.len() + OVERHEAD_BYTES
     };
-    let checked = checks::section(
-        &report.checks,
-        &context.account.code_url(&context.pull.repo, head),
-        &ours("`/approve_policies`".to_owned()),
-    );
-    let room = MAX_COMMENT_BYTES.saturating_sub(used(&sections));
-    sections.extend(details::sections(
-        &parts,
-        checked,
-        room,
-        &page.map_or_else(
-            || ours("`/plan -d` gives one root a comment of its own".to_owned()),
-            |link| format!("see {}", link.replacen("Every", "every", 1)),
-        ),
-    ));
+    let checks_section =
+        checks::section(&report.checks, &context.account.code_url(&context.subject_id.repo, head), syntax);
+    let budget = MAX_COMMENT_BYTES.saturating_sub(used(&sections));
+    let where_to_look = match page_url {
+        Some(url) => format!("see [every resource, with search and logs]({url})"),
+        None => format!("{} gives one root a comment of its own", syntax.with_args(CommandName::Plan, "-d")),
+    };
+    sections.extend(details::sections(&views, checks_section, budget, &where_to_look));
     sections.retain(|section| !section.is_empty());
 
     let body = sections.join("\n\n");
-    match report.is_outdated {
-        false => format!("### {title}\n\n{body}"),
-        true => format!(
-            "<details><summary><b>Outdated:</b> the plan for <code>{}</code>. It has been replaced or \
-             discarded.</summary>\n\n### {title}\n\n{body}\n\n</details>",
-            head.short()
-        ),
+    if !report.is_outdated {
+        return format!("### {title}\n\n{body}");
     }
+    format!(
+        "<details><summary><b>Outdated:</b> the plan for <code>{}</code>. It has been replaced or \
+         discarded.</summary>\n\n### {title}\n\n{body}\n\n</details>",
+        head.short()
+    )
 }
 
-/// What a reviewer who has seen the round before must look at again.
-fn novelties(parts: &[Part<'_>], dropped: &[RootId]) -> String {
+/// Tells a reviewer of the previous round which roots to look at again.
+fn since_last_push(views: &[RootView<'_>], dropped: &[RootId]) -> String {
     let roots = |comparison| {
-        parts
+        views
             .iter()
-            .filter(move |part| part.shown().is_some_and(|shown| shown.comparison == Some(comparison)))
-            .map(|part| part.root)
+            .filter(move |view| view.shown().is_some_and(|shown| shown.comparison == Some(comparison)))
+            .map(|view| view.root)
     };
     let listed = [
         ("other changes in", code_list(roots(PlanComparison::Different))),
@@ -172,7 +176,7 @@ fn novelties(parts: &[Part<'_>], dropped: &[RootId]) -> String {
         listed.iter().filter(|(_, list)| !list.is_empty()).map(|(words, list)| format!("{words} {list}")).collect();
     match roots(PlanComparison::Same).count() {
         0 => {}
-        same if same == parts.len() => news.push("the same changes as before".to_owned()),
+        same if same == views.len() => news.push("the same changes as before".to_owned()),
         same => news.push(format!("the same as before in {}", super::count(same, "root"))),
     }
     if news.is_empty() { String::new() } else { format!("**Since the last push:** {}.", news.join("; ")) }

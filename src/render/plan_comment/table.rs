@@ -1,6 +1,7 @@
-//! A round's table. Roots with the same changes share a row, so that the odd one stands out.
+//! The table of roots in a plan comment. Roots with the same changes share a row, so that a root that differs stands
+//! out.
 
-use super::{Part, group_by};
+use super::{RootView, group_by};
 use crate::{
     domain::{
         records::{NextStep, RootLine},
@@ -9,14 +10,14 @@ use crate::{
     },
     render::{
         Links,
-        apply_comment::MOST_LINKS,
+        apply_comment::MAX_LINKS,
         count,
         markdown::{cell, code},
-        waits::wait_in_a_cell,
+        waits::wait_cell,
     },
 };
 
-/// Each with its alignment. The others are left out while they are empty.
+/// Each column's heading and alignment.
 const COLUMNS: [(&str, &str); 11] = [
     ("Root", "---"),
     ("Environment", "---"),
@@ -30,25 +31,24 @@ const COLUMNS: [(&str, &str); 11] = [
     ("Checks", "---"),
     ("Waits for", "---"),
 ];
-const ALWAYS: [usize; 6] = [0, 2, 3, 4, 5, 10];
-/// Up to this many roots that are alike get a row each.
-const FEW: usize = 3;
+/// Indexes of the columns that are always shown. Any other column is left out if all its cells are empty.
+const REQUIRED_COLUMNS: [usize; 6] = [0, 2, 3, 4, 5, 10];
+/// Up to this many roots with the same changes get a row each.
+const MAX_UNGROUPED: usize = 3;
 
-pub fn table(parts: &[Part<'_>], links: Option<&Links>) -> String {
-    let (clean, listed): (Vec<_>, Vec<_>) =
-        parts.iter().partition(|part| part.is_clean() && matches!(&*part.checks, "" | "passed"));
+pub fn table(views: &[RootView<'_>], links: Option<&Links>) -> String {
+    let (clean, listed): (Vec<_>, Vec<_>) = views.iter().partition(|view| view.is_clean() && !view.has_check_news);
     let diff_digest =
-        |part: &Part<'_>| part.shown().map(|shown| (shown.outline.diff_digest.clone(), shown.highlights.clone()));
-    let groups = group_by(listed.into_iter().map(|part| (cells(part), part)), |(cells, part)| {
-        (cells.clone(), diff_digest(part))
+        |view: &RootView<'_>| view.shown().map(|shown| (shown.outline.diff_digest.clone(), shown.highlights.clone()));
+    let groups = group_by(listed.into_iter().map(|view| (cells(view), view)), |(cells, view)| {
+        (cells.clone(), diff_digest(view))
     });
-    let links = links.filter(|_| {
-        groups.iter().map(|group| if group.len() > FEW { 0 } else { group.len() }).sum::<usize>() <= MOST_LINKS
-    });
+    let named_rows: usize = groups.iter().map(Vec::len).filter(|size| *size <= MAX_UNGROUPED).sum();
+    let links = if named_rows <= MAX_LINKS { links } else { None };
     let rows: Vec<Vec<String>> = groups.iter().flat_map(|group| rows(group, links)).collect();
 
     let kept: Vec<_> = (0..COLUMNS.len())
-        .filter(|column| ALWAYS.contains(column) || rows.iter().any(|row| !row[*column].is_empty()))
+        .filter(|column| REQUIRED_COLUMNS.contains(column) || rows.iter().any(|row| !row[*column].is_empty()))
         .collect();
     let line = |cell: &dyn Fn(usize) -> String| {
         format!("|{}|\n", kept.iter().map(|column| cell(*column)).collect::<Vec<_>>().join("|"))
@@ -59,7 +59,7 @@ pub fn table(parts: &[Part<'_>], links: Option<&Links>) -> String {
         text += &(line(&|column| padded(COLUMNS[column].0)) + &line(&|column| COLUMNS[column].1.to_owned()));
         text.extend(rows.iter().map(|row| line(&|column| padded(&row[column]))));
     }
-    let names = clean.iter().map(|part| code(part.root)).collect::<Vec<_>>().join(", ");
+    let names = clean.iter().map(|view| code(view.root)).collect::<Vec<_>>().join(", ");
     text += &match clean.len() {
         0 => String::new(),
         1..=5 => format!("\nNo changes in {names}."),
@@ -68,23 +68,23 @@ pub fn table(parts: &[Part<'_>], links: Option<&Links>) -> String {
     text.trim().to_owned()
 }
 
-fn rows(group: &[(Vec<String>, &Part<'_>)], links: Option<&Links>) -> Vec<Vec<String>> {
+fn rows(group: &[(Vec<String>, &RootView<'_>)], links: Option<&Links>) -> Vec<Vec<String>> {
     let row = |name: String| [vec![name], group[0].0.clone()].concat();
-    if group.len() > FEW {
-        let names = group.iter().map(|(_, part)| cell(part.root)).collect::<Vec<_>>().join(", ");
+    if group.len() > MAX_UNGROUPED {
+        let names = group.iter().map(|(_, view)| cell(view.root)).collect::<Vec<_>>().join(", ");
         let each = if group[0].1.shown().is_some() { "Each of " } else { "" };
         return vec![row(format!("<details><summary>{each}{} roots</summary>{names}</details>", group.len()))];
     }
-    let name = |part: &Part<'_>| match links.zip(part.run) {
-        Some((links, run)) => format!("[{}]({})", cell(part.root), links.run(run)),
-        None => cell(part.root),
+    let name = |view: &RootView<'_>| match links.zip(view.run) {
+        Some((links, run)) => format!("[{}]({})", cell(view.root), links.run_url(run)),
+        None => cell(view.root),
     };
-    group.iter().map(|(_, part)| row(name(part))).collect()
+    group.iter().map(|(_, view)| row(name(view))).collect()
 }
 
-/// All but the first.
-fn cells(part: &Part<'_>) -> Vec<String> {
-    let counts = part.shown().map(|shown| shown.plan.counts().clone()).unwrap_or_default();
+/// Returns the row's cells after the root's name.
+fn cells(view: &RootView<'_>) -> Vec<String> {
+    let counts = view.shown().map(|shown| shown.plan.counts().clone()).unwrap_or_default();
     let number = |action| match counts.count(action) {
         0 => String::new(),
         some if matches!(action, Action::Replace | Action::Destroy) => format!("**{some}**"),
@@ -97,15 +97,15 @@ fn cells(part: &Part<'_>) -> Vec<String> {
     let others: Vec<_> = others.filter(|(number, _)| *number > 0).map(|(_, words)| words).collect();
     let numbers =
         [Action::Add, Action::Change, Action::Replace, Action::Destroy, Action::Import, Action::Move].map(number);
-    let environment = part.environment.as_ref().map(cell).unwrap_or_default();
-    [vec![environment], numbers.into(), vec![others.join(", "), part.checks.clone(), waits_for(part)]].concat()
+    let environment = view.environment.as_ref().map(cell).unwrap_or_default();
+    [vec![environment], numbers.into(), vec![others.join(", "), view.checks.clone(), waits_for(view)]].concat()
 }
 
-fn waits_for(part: &Part<'_>) -> String {
-    let shown = match part.line {
+fn waits_for(view: &RootView<'_>) -> String {
+    let shown = match view.line {
         RootLine::Planned(shown) => shown,
-        RootLine::Queued(None) => return "⏳ its turn".to_owned(),
-        RootLine::Queued(Some(wait)) => return format!("⏳ {}", wait_in_a_cell(wait)),
+        RootLine::Queued(None) => return "⏳ its place in line".to_owned(),
+        RootLine::Queued(Some(wait)) => return format!("⏳ {}", wait_cell(wait)),
         RootLine::Postponed { .. } => return "⏳ the end of an outage".to_owned(),
         RootLine::Running => return "⏳ its plan".to_owned(),
         RootLine::PlanFailed { .. } => return "❌ **Plan failed**".to_owned(),
@@ -116,13 +116,13 @@ fn waits_for(part: &Part<'_>) -> String {
         _ => return "❌ **Not planned**".to_owned(),
     };
     let gate = match &shown.next {
-        _ if part.is_blocked => "⛔ checks".to_owned(),
+        _ if view.is_blocked => "⛔ checks".to_owned(),
         NextStep::Nothing => "nothing".to_owned(),
         NextStep::Blocked(_) => "⛔ see above".to_owned(),
         NextStep::Apply { approvals: 0, trigger: ApplyTrigger::Comment, .. } => "the apply".to_owned(),
         NextStep::Apply { approvals: 0, .. } => "the merge".to_owned(),
         NextStep::Apply { approvals, .. } => count(*approvals, "approval"),
     };
-    let others = part.after.iter().map(cell).chain(shown.held_by.iter().map(ToString::to_string));
+    let others = view.after.iter().map(cell).chain(shown.held_by.iter().map(ToString::to_string));
     [gate].into_iter().chain(others).collect::<Vec<_>>().join(", ")
 }

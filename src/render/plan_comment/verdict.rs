@@ -1,38 +1,39 @@
-//! The first lines of a round's comment.
+//! The title, next steps and notes at the top of a plan comment.
 
-use super::{Part, group_by};
+use super::{RootView, group_by};
 use crate::{
     domain::{
         records::RootLine,
         terraform::{ChangeCounts, Unclaimed},
     },
     render::{
-        count,
+        CommandSyntax, count,
         markdown::{code, code_list},
-        root_line::{describe_root, next_step, planned, remarks},
+        root_line::{describe_root, next_step, plain_counts, plan_notes},
     },
 };
 
-pub fn verdict(parts: &[Part<'_>], unclaimed: &Unclaimed) -> String {
-    let number = |is_one: fn(&&Part<'_>) -> bool| parts.iter().filter(is_one).count();
-    let tallies: Vec<_> = parts
+pub fn verdict(views: &[RootView<'_>], unclaimed: &Unclaimed) -> String {
+    let count_where = |matches: fn(&&RootView<'_>) -> bool| views.iter().filter(matches).count();
+    let all_counts: Vec<_> = views
         .iter()
-        .filter_map(|part| part.shown())
+        .filter_map(|view| view.shown())
         .filter(|shown| shown.plan.has_changes())
         .map(|shown| shown.plan.counts())
         .collect();
-    let sum: ChangeCounts = tallies.iter().flat_map(|counts| counts.0.clone()).collect();
-    let (failed, blocked) = (number(|part| part.has_failed()), number(|part| part.is_blocked));
+    let sum: ChangeCounts = all_counts.iter().flat_map(|counts| counts.0.clone()).collect();
+    let failed = count_where(|view| view.has_failed());
+    let blocked = count_where(|view| view.is_blocked);
     let unfinished =
-        number(|part| matches!(part.line, RootLine::Queued(_) | RootLine::Running | RootLine::Postponed { .. }));
+        count_where(|view| matches!(view.line, RootLine::Queued(_) | RootLine::Running | RootLine::Postponed { .. }));
 
-    let changes = match tallies.len() {
+    let changes = match all_counts.len() {
         0 => None,
         _ if sum.0.is_empty() => Some("see its output".to_owned()),
-        1 if failed + unfinished == 0 => Some(planned(&sum).replace("**", "")),
-        several => Some(format!("{} in {}", planned(&sum).replace("**", ""), count(several, "root"))),
+        1 if failed + unfinished == 0 => Some(plain_counts(&sum)),
+        several => Some(format!("{} in {}", plain_counts(&sum), count(several, "root"))),
     };
-    let said = [
+    let phrases = [
         (failed > 0).then(|| format!("{} failed to plan", count(failed, "root"))),
         (blocked > 0).then(|| "blocked by checks".to_owned()),
         changes,
@@ -42,12 +43,12 @@ pub fn verdict(parts: &[Part<'_>], unclaimed: &Unclaimed) -> String {
     let sign = [(sum.destroys(), "⚠️ "), (failed > 0, "❌ "), (blocked > 0, "⛔ "), (unfinished > 0, "⏳ ")]
         .into_iter()
         .find(|(applies, _)| *applies);
-    match said.into_iter().flatten().collect::<Vec<_>>().join("; ") {
-        _ if parts.iter().all(|part| part.is_clean() || part.is_unused())
+    match phrases.into_iter().flatten().collect::<Vec<_>>().join("; ") {
+        _ if views.iter().all(|view| view.is_clean() || view.is_unused())
             && blocked == 0
             && !unclaimed.keeps_apply_pending() =>
         {
-            let has_warnings = parts.iter().any(|part| !part.warnings().is_empty());
+            let has_warnings = views.iter().any(|view| !view.warnings().is_empty());
             if has_warnings { "no changes, with warnings" } else { "no changes" }.to_owned()
         }
         text if text.is_empty() => "nothing to apply yet".to_owned(),
@@ -55,60 +56,60 @@ pub fn verdict(parts: &[Part<'_>], unclaimed: &Unclaimed) -> String {
     }
 }
 
-/// For a root with a plan, what opens the gate. For any other, all that there is to say.
-fn step(part: &Part<'_>) -> Option<String> {
-    match part.line {
-        _ if part.is_blocked && !part.has_failed() => {
+/// Returns what to do next about one root: how to get its plan applied, or else why it has no plan.
+fn step(view: &RootView<'_>, syntax: CommandSyntax<'_>) -> Option<String> {
+    match view.line {
+        _ if view.is_blocked && !view.has_failed() => {
             Some("A check blocks the apply: see below, and push a fix.".to_owned())
         }
-        RootLine::Planned(shown) => next_step(part.root, &shown.next, shown.change),
+        RootLine::Planned(shown) => next_step(view.root, &shown.next, shown.change, syntax),
         RootLine::Queued(None) | RootLine::Running => Some("This comment is updated as the plans finish.".to_owned()),
-        _ if part.is_unused() => None,
-        other => describe_root(part.root, other).notes.into_iter().next(),
+        _ if view.is_unused() => None,
+        other => describe_root(view.root, other, syntax).notes.into_iter().next(),
     }
 }
 
-pub fn next_steps(parts: &[Part<'_>], unclaimed: &Unclaimed) -> String {
-    let steps = group_by(parts.iter().filter_map(|part| Some((step(part)?, part))), |(step, _)| step.clone());
+pub fn next_steps(views: &[RootView<'_>], unclaimed: &Unclaimed, syntax: CommandSyntax<'_>) -> String {
+    let steps = group_by(views.iter().filter_map(|view| Some((step(view, syntax)?, view))), |(step, _)| step.clone());
     match &steps[..] {
         [] if unclaimed.keeps_apply_pending() => String::new(),
         [] => "**Next:** There is nothing to apply.".to_owned(),
         [only] => format!("**Next:** {}", only[0].0),
-        _ => format!("**Next:**\n\n{}", steps.iter().map(|group| bullet(group, parts)).collect::<Vec<_>>().join("\n")),
+        _ => format!("**Next:**\n\n{}", steps.iter().map(|group| bullet(group, views)).collect::<Vec<_>>().join("\n")),
     }
 }
 
-/// Each sentence once.
-pub fn notes(parts: &[Part<'_>]) -> String {
-    let planned = parts.iter().filter_map(|part| Some((part.shown()?, part)));
-    let notes = planned.flat_map(|(shown, part)| remarks(shown).into_iter().map(move |note| (note, part)));
-    let unused = parts
+/// Lists each distinct note once.
+pub fn notes(views: &[RootView<'_>], syntax: CommandSyntax<'_>) -> String {
+    let planned = views.iter().filter_map(|view| Some((view.shown()?, view)));
+    let notes = planned.flat_map(|(shown, view)| plan_notes(shown, syntax).into_iter().map(move |note| (note, view)));
+    let unused = views
         .iter()
-        .filter(|part| part.is_unused())
-        .map(|part| (describe_root(part.root, part.line).notes.concat(), part));
+        .filter(|view| view.is_unused())
+        .map(|view| (describe_root(view.root, view.line, syntax).notes.concat(), view));
     group_by(notes.chain(unused), |(note, _)| note.clone())
         .iter()
-        .map(|group| bullet(group, parts))
+        .map(|group| bullet(group, views))
         .collect::<Vec<_>>()
         .join("\n")
 }
 
-/// With the roots that it is about, or their environments if it is about all of those.
-fn bullet(group: &[(String, &Part<'_>)], all: &[Part<'_>]) -> String {
-    let (sentence, environments) =
-        (&group[0].0, group_by(group.iter().map(|(_, part)| &part.environment), |name| *name));
-    let is_whole = |own: &Vec<&Option<_>>| {
-        own[0].is_some()
-            && own.len() == all.iter().filter(|part| part.environment == *own[0] && !part.is_clean()).count()
+/// Returns a list item that names the group's roots, or their environments if the group has all their roots.
+fn bullet(group: &[(String, &RootView<'_>)], all: &[RootView<'_>]) -> String {
+    let sentence = &group[0].0;
+    let environments = group_by(group.iter().map(|(_, view)| &view.environment), |name| *name);
+    let is_whole = |members: &Vec<&Option<_>>| {
+        members[0].is_some()
+            && members.len() == all.iter().filter(|view| view.environment == *members[0] && !view.is_clean()).count()
     };
     if group.len() == all.len() {
         format!("- {sentence}")
     } else if group.len() > 1 && environments.iter().all(is_whole) {
         format!(
             "- In {}: {sentence}",
-            environments.iter().flat_map(|own| own[0]).map(code).collect::<Vec<_>>().join(", ")
+            environments.iter().flat_map(|members| members[0]).map(code).collect::<Vec<_>>().join(", ")
         )
     } else {
-        format!("- {}: {sentence}", code_list(group.iter().map(|(_, part)| part.root)))
+        format!("- {}: {sentence}", code_list(group.iter().map(|(_, view)| view.root)))
     }
 }

@@ -8,19 +8,20 @@ use axum::{
 use http::header;
 use serde_json::Value;
 
-use super::{PageError, show};
+use super::render_page;
 use crate::{
     domain::base::Repo,
     store::{AUDIT_PAGE, AuditFilter, Cursor},
     web::{
         access::Access,
-        views::{AuditPage, AuditQuery, Format},
+        error::PageError,
+        views::{AuditPage, AuditQuery, ExportFormat},
     },
 };
 
-/// A page stops looking for records that the visitor may see after this many batches.
-const MOST_BATCHES: usize = 20;
-const ROWS: usize = 100;
+/// A page stops looking for records that the requester may see after this many batches.
+const MAX_BATCHES: usize = 20;
+const ROWS_PER_PAGE: usize = 100;
 
 fn filter(access: &Access, query: &AuditQuery) -> AuditFilter {
     let pull = Some(query.pull.trim().trim_start_matches('#'))
@@ -33,7 +34,7 @@ fn filter(access: &Access, query: &AuditQuery) -> AuditFilter {
     AuditFilter { repo, pull, event: query.event.clone(), by: query.by.trim().trim_start_matches('@').to_owned() }
 }
 
-/// Those of the next batch that the visitor may see, and the last one's number if there may be more.
+/// Returns the records of the next batch that the requester may see, and the batch's last id if more may follow.
 async fn batch(
     access: &Access,
     filter: &AuditFilter,
@@ -44,43 +45,54 @@ async fn batch(
     let mut records: Vec<(i64, Value)> =
         rows.iter().map(|(id, record)| (*id, serde_json::from_str(record).unwrap_or_default())).collect();
     let repo = |record: &Value| record["repo"].as_str()?.parse::<Repo>().ok();
-    let readable = access.readable(&records.iter().filter_map(|(_, record)| repo(record)).collect::<Vec<_>>()).await?;
-    // What is about the whole server is for those who see anything of it.
+    let readable_repos =
+        access.readable_repos(&records.iter().filter_map(|(_, record)| repo(record)).collect::<Vec<_>>()).await?;
+    // A record about the whole server is shown to anyone who can read at least one repository.
     let sees_any = records.iter().any(|(_, record)| repo(record).is_none())
-        && !access.readable(&access.app.store.repos().await?).await?.is_empty();
-    records.retain(|(_, record)| repo(record).map_or(sees_any, |repo| readable.contains(&repo)));
+        && !access.readable_repos(&access.app.store.repos().await?).await?.is_empty();
+    records.retain(|(_, record)| repo(record).map_or(sees_any, |repo| readable_repos.contains(&repo)));
     Ok((records, last))
 }
 
 pub async fn page(access: Access, Query(query): Query<AuditQuery>) -> Result<Html<String>, PageError> {
-    let (filter, mut records, mut before) =
-        (filter(&access, &query), Vec::new(), Some(query.before.unwrap_or(i64::MAX)));
-    for _ in 0..MOST_BATCHES {
-        let Some(from) = before.filter(|_| records.len() <= ROWS) else { break };
+    let filter = filter(&access, &query);
+    let mut records = Vec::new();
+    let mut before = Some(query.before.unwrap_or(i64::MAX));
+    for _ in 0..MAX_BATCHES {
+        if records.len() > ROWS_PER_PAGE {
+            break;
+        }
+        let Some(from) = before else { break };
         let (found, last) = batch(&access, &filter, Cursor::Before(from)).await?;
         records.extend(found);
         before = last;
     }
-    let older = if records.len() > ROWS { Some(records[ROWS - 1].0) } else { before };
-    show(AuditPage::new(access.layout()?, query, records.iter().take(ROWS).map(|(_, record)| record), older))
+    let older = if records.len() > ROWS_PER_PAGE { Some(records[ROWS_PER_PAGE - 1].0) } else { before };
+    render_page(AuditPage::new(
+        access.layout()?,
+        query,
+        records.iter().take(ROWS_PER_PAGE).map(|(_, record)| record),
+        older,
+    ))
 }
 
-/// Oldest first, and streamed.
+/// Streams the matching records as a file, oldest first.
 pub async fn export(access: Access, Query(query): Query<AuditQuery>) -> Result<impl IntoResponse, PageError> {
     access.person()?;
-    let (filter, format) = (filter(&access, &query), query.format);
+    let filter = filter(&access, &query);
+    let format = query.format;
     let batches =
         futures_util::stream::try_unfold((access, filter, Some(0)), move |(access, filter, after)| async move {
             let Some(from) = after else { return Ok::<_, std::io::Error>(None) };
             let (records, last) = batch(&access, &filter, Cursor::After(from))
                 .await
-                .map_err(|_| std::io::Error::other("the export broke off"))?;
+                .map_err(|_| std::io::Error::other("the export was interrupted"))?;
             let bytes = format.write(records.iter().map(|(_, record)| record), from == 0)?;
             Ok(Some((bytes, (access, filter, last))))
         });
     let (kind, name) = match format {
-        Format::Csv => ("text/csv; charset=utf-8", "attachment; filename=audit.csv"),
-        Format::Jsonl => ("application/jsonl", "attachment; filename=audit.jsonl"),
+        ExportFormat::Csv => ("text/csv; charset=utf-8", "attachment; filename=audit.csv"),
+        ExportFormat::Jsonl => ("application/jsonl", "attachment; filename=audit.jsonl"),
     };
     Ok(([(header::CONTENT_TYPE, kind), (header::CONTENT_DISPOSITION, name)], Body::from_stream(batches)))
 }

@@ -1,11 +1,13 @@
 //! What the pages' buttons do.
 
 use axum::{Form, extract::Path, response::Redirect};
-use http::StatusCode;
 use serde::Deserialize;
 
-use super::{PageError, pages::PullPath};
-use crate::{domain::records::Button, web::access::Access};
+use super::pages::PullPath;
+use crate::{
+    domain::records::Button,
+    web::{access::Access, error::PageError},
+};
 
 #[derive(Deserialize)]
 pub struct CommandForm {
@@ -25,35 +27,37 @@ pub async fn command(
     Path(path): Path<PullPath>,
     Form(form): Form<CommandForm>,
 ) -> Result<Redirect, PageError> {
-    let (app, pull) = (&access.app, path.id(&access.app)?);
-    app.store.subject(&pull).await?.header.last_seen.ok_or_else(|| PageError::not_found(app))?;
-    let (person, links) = (access.sender_of_form(&form.token)?, access.admit_to(&pull).await?);
+    let app = &access.app;
+    let subject_id = path.id(&app.web)?;
+    app.store.subject(&subject_id).await?.header.last_seen.ok_or_else(|| PageError::not_found(&app.web))?;
+    let person = access.verify_form(&form.token)?;
+    let links = access.authorize(&subject_id).await?;
     let unknown = || {
-        PageError::notice(
-            app,
-            StatusCode::FORBIDDEN,
-            "Nothing was done",
+        PageError::refused(
+            &app.web,
             "This server does not know who you are on the forge. Give the command as a comment there.",
         )
     };
     let by = person.login.clone().ok_or_else(unknown)?;
 
-    app.store.press(&pull, by, form.command).await?;
-    Ok(Redirect::to(&format!("{}?asked=true", links.pull())))
+    app.store.press(&subject_id, by, form.command).await?;
+    Ok(Redirect::to(&format!("{}?asked=true", links.subject_url())))
 }
 
-pub async fn switch(access: Access, Form(form): Form<StopForm>) -> Result<Redirect, PageError> {
-    let (app, person) = (&access.app, access.sender_of_form(&form.token)?);
+pub async fn stop_applies(access: Access, Form(form): Form<StopForm>) -> Result<Redirect, PageError> {
+    let app = &access.app;
+    let person = access.verify_form(&form.token)?;
     let is_admin = (app.web.can_stop_applies || !form.stop) && app.web.is_admin(&app.forges, person).await?;
     let refused = || {
-        PageError::notice(
-            app,
-            StatusCode::FORBIDDEN,
-            "Nothing was done",
-            "Only the people in the server's --web-admins may stop or start all applies. Ask one of them.",
+        PageError::refused(
+            &app.web,
+            "Only the people in the server's --web-admins may stop or resume all applies. Ask one of them.",
         )
     };
-    let by = person.login.as_ref().filter(|_| is_admin).ok_or_else(refused)?;
+    if !is_admin {
+        return Err(refused());
+    }
+    let by = person.login.as_ref().ok_or_else(refused)?;
     app.store.with_queue(|queue_tx| queue_tx.stop_applies(by, form.stop)).await?;
     Ok(Redirect::to(&format!("{}/", app.web.prefix())))
 }

@@ -1,4 +1,4 @@
-//! Gathering what the pages of environments, pull requests and runs show.
+//! Loads the data for the pages of environments, pull requests and runs.
 
 use axum::{
     Json,
@@ -9,24 +9,25 @@ use jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{PageError, show};
+use super::render_page;
 use crate::{
-    app::App,
     artifacts::Piece,
     domain::{
         base::{RunId, SubjectId},
         records::RunRecord,
     },
-    render::Links,
+    render::{CommandSyntax, Links},
     web::{
+        Web,
         access::Access,
-        views::{self, Excerpt, Overview, PullPage, RunPage, Search},
+        error::PageError,
+        views::{self, LogChunk, Overview, PlanSearch, PullPage, RunPage},
     },
 };
 
 const LATEST_RUNS: i64 = 200;
-/// A log comes in portions of about this size.
-const PORTION: usize = 512 << 10;
+/// A log is sent in chunks of about this size.
+const LOG_CHUNK_BYTES: usize = 512 << 10;
 
 #[derive(Deserialize)]
 pub struct PullPath {
@@ -37,20 +38,21 @@ pub struct PullPath {
 }
 
 #[derive(Deserialize)]
-pub struct Position {
+pub struct LogQuery {
     after: Option<String>,
 }
 
 impl PullPath {
-    pub fn id(&self, app: &App) -> Result<SubjectId, PageError> {
+    pub fn id(&self, web: &Web) -> Result<SubjectId, PageError> {
         format!("{}/{}/{}#{}", self.host, self.owner, self.name, self.number)
             .parse()
-            .map_err(|_| PageError::not_found(app))
+            .map_err(|_| PageError::not_found(web))
     }
 }
 
 pub async fn environments(access: Access) -> Result<Html<String>, PageError> {
-    let (app, person) = (&access.app, access.person()?);
+    let app = &access.app;
+    let person = access.person()?;
     let (queue, monitors, latest, mut repos) = tokio::try_join!(
         app.store.queue(),
         app.store.drift_monitors(),
@@ -58,83 +60,89 @@ pub async fn environments(access: Access) -> Result<Html<String>, PageError> {
         app.store.repos()
     )?;
     repos.extend(
-        monitors.iter().map(|(id, _)| id).chain(latest.iter().map(|run| &run.subject)).map(|pull| pull.repo.clone()),
+        monitors.iter().map(|(id, _)| id).chain(latest.iter().map(|run| &run.subject)).map(|id| id.repo.clone()),
     );
-    let readable = access.readable(&repos).await?;
-    let sources = views::Sources {
+    let readable_repos = access.readable_repos(&repos).await?;
+    let sources = views::OverviewData {
         config: &app.config,
         queue: &queue,
         monitors: &monitors,
         latest: &latest,
-        readable: &readable,
+        readable_repos: &readable_repos,
         now: Timestamp::now(),
     };
-    let may_turn = (app.web.can_stop_applies || queue.stop.is_some()) && app.web.is_admin(&app.forges, person).await?;
-    show(Overview::new(access.layout()?, &sources, may_turn))
+    let can_stop_applies =
+        (app.web.can_stop_applies || queue.stop.is_some()) && app.web.is_admin(&app.forges, person).await?;
+    render_page(Overview::new(access.layout()?, &sources, can_stop_applies))
 }
 
 pub async fn pull(
     access: Access,
     Path(path): Path<PullPath>,
-    Query(search): Query<Search>,
+    Query(search): Query<PlanSearch>,
 ) -> Result<Html<String>, PageError> {
-    let (app, id) = (&access.app, path.id(&access.app)?);
+    let app = &access.app;
+    let id = path.id(&app.web)?;
     let ((subject, queue), runs) = tokio::try_join!(app.store.snapshot(&id), app.store.runs_of(&id, LATEST_RUNS))?;
-    // First, so that made-up names cost no call to the forge.
-    subject.header.last_seen.as_ref().ok_or_else(|| PageError::not_found(app))?;
-    let links = access.admit_to(&id).await?;
+    // This check comes before authorization, so that a made-up name costs no call to the forge.
+    subject.header.last_seen.as_ref().ok_or_else(|| PageError::not_found(&app.web))?;
+    let links = access.authorize(&id).await?;
     let can_act = access.person().is_ok_and(|person| person.login.is_some());
     let page = PullPage::new(access.layout()?, links, (&subject, &queue, &app.config), &runs, search, can_act);
-    let mut page = page.ok_or_else(|| PageError::not_found(app))?;
-    // One outline at a time, since all of them together can be very large.
-    for entry in views::by_urgency(&subject) {
-        if let Some(plan) = entry.last_plan.filter(|_| page.wants(&entry.root.id)) {
+    let mut page = page.ok_or_else(|| PageError::not_found(&app.web))?;
+    // Outlines are loaded one at a time, since all of them together can be very large.
+    for entry in views::entries_by_urgency(&subject) {
+        if let Some(plan) = entry.last_plan
+            && page.wants(&entry.root.id)
+        {
             page.add_plan(&entry.root.id, &app.store.outline(plan).await?);
         }
     }
-    show(page)
+    render_page(page)
 }
 
 pub async fn run(
     access: Access,
     Path(id): Path<i64>,
-    Query(position): Query<Position>,
+    Query(position): Query<LogQuery>,
 ) -> Result<Html<String>, PageError> {
     let (record, links) = find_run(&access, id).await?;
-    let excerpt = excerpt(&access.app, &record, position).await?;
-    show(RunPage::new(access.layout()?, links, record, excerpt))
+    let log_chunk = log_chunk(&access, &record, position).await?;
+    render_page(RunPage::new(access.layout()?, links, record, log_chunk))
 }
 
-/// What the page of a run asks for each second.
-pub async fn more_of_log(
+/// Returns the next chunk of a log as JSON. A run's page polls this route every second.
+pub async fn poll_log(
     access: Access,
     Path(id): Path<i64>,
-    Query(position): Query<Position>,
+    Query(position): Query<LogQuery>,
 ) -> Result<Json<Value>, PageError> {
-    let Excerpt { html, after, state, goes_on, is_partial } =
-        excerpt(&access.app, &find_run(&access, id).await?.0, position).await?;
-    Ok(Json(json!({ "html": html, "after": after, "state": state, "goes_on": goes_on, "is_partial": is_partial })))
+    let LogChunk { html, after, state, is_running, is_partial } =
+        log_chunk(&access, &find_run(&access, id).await?.0, position).await?;
+    Ok(Json(json!({ "html": html, "after": after, "state": state, "goes_on": is_running, "is_partial": is_partial })))
 }
 
 async fn find_run(access: &Access, id: i64) -> Result<(RunRecord, Links), PageError> {
-    let record = access.app.store.run(RunId(id)).await?.ok_or_else(|| PageError::not_found(&access.app))?;
-    let links = access.admit_to(&record.subject).await?;
+    let record = access.app.store.run(RunId(id)).await?.ok_or_else(|| PageError::not_found(&access.app.web))?;
+    let links = access.authorize(&record.subject).await?;
     Ok((record, links))
 }
 
-async fn excerpt(app: &App, record: &RunRecord, position: Position) -> Result<Excerpt, PageError> {
-    let (goes_on, line) = tokio::try_join!(app.store.is_queued(record.id), app.store.line_of(record))?;
-    let (mut after, mut text) = (position.after.as_deref().and_then(Piece::named), String::new());
+async fn log_chunk(access: &Access, record: &RunRecord, position: LogQuery) -> Result<LogChunk, PageError> {
+    let app = &access.app;
+    let (is_running, line) = tokio::try_join!(app.store.is_queued(record.id), app.store.line_of(record))?;
+    let mut after = position.after.as_deref().and_then(Piece::named);
+    let mut text = String::new();
     let mut pieces = app.vault.pieces_of_log(record.id, after).await?.into_iter().peekable();
-    while let Some(piece) = pieces.next_if(|_| text.len() < PORTION) {
+    while let Some(piece) = pieces.next_if(|_| text.len() < LOG_CHUNK_BYTES) {
         text += &app.vault.read_log(record.id, piece).await?;
         after = Some(piece);
     }
-    Ok(Excerpt {
-        html: views::coloured(&text),
+    Ok(LogChunk {
+        html: views::highlight(&text),
         after: after.map(|piece| piece.to_string()).unwrap_or_default(),
-        state: views::state_of_run(record, line.as_ref(), goes_on),
-        goes_on,
+        state: views::run_banner(record, line.as_ref(), is_running, CommandSyntax::new(&app.config.commands.bot_name)),
+        is_running,
         is_partial: pieces.peek().is_some(),
     })
 }

@@ -1,8 +1,8 @@
-// Follows a run's log. Any replica can answer, and the page outlasts a restart of them all.
+// Polls a run's log. Any replica can answer, so the page keeps working when the servers restart.
 const log = document.getElementById("log");
 const rest = document.getElementById("rest");
-// A browser slows down with much more, so the rest is left to a link.
-const MOST_CHARACTERS = 8e6;
+// A browser slows down with a much longer log, so the rest is behind a link.
+const MAX_CHARACTERS = 8e6;
 // The last lines are stored just after the run has ended.
 let quietPollsLeft = 5;
 
@@ -12,24 +12,24 @@ async function poll() {
   url.searchParams.set("after", log.dataset.after);
   let pause = 1000;
   try {
-    const news = await (await fetch(url, { redirect: "error" })).json();
+    const chunk = await (await fetch(url, { redirect: "error" })).json();
     const wasAtTheEnd = innerHeight + scrollY >= document.body.scrollHeight - 40;
-    log.insertAdjacentHTML("beforeend", news.html);
-    log.dataset.after = news.after;
+    log.insertAdjacentHTML("beforeend", chunk.html);
+    log.dataset.after = chunk.after;
     const state = document.getElementById("state");
-    if (state.innerHTML !== news.state) state.innerHTML = news.state;
-    if (news.html && news.goes_on && wasAtTheEnd) scrollTo(0, document.body.scrollHeight);
+    if (state.innerHTML !== chunk.state) state.innerHTML = chunk.state;
+    if (chunk.html && chunk.goes_on && wasAtTheEnd) scrollTo(0, document.body.scrollHeight);
 
     const next = new URL(location.href);
-    next.searchParams.set("after", news.after);
+    next.searchParams.set("after", chunk.after);
     rest.firstChild.href = next;
-    rest.hidden = !news.is_partial && log.textContent.length < MOST_CHARACTERS;
-    if (news.is_partial) pause = 0;
-    else if (!news.goes_on) quietPollsLeft -= 1;
+    rest.hidden = !chunk.is_partial && log.textContent.length < MAX_CHARACTERS;
+    if (chunk.is_partial) pause = 0;
+    else if (!chunk.goes_on) quietPollsLeft -= 1;
   } catch {
     pause = 3000;
   }
-  if (quietPollsLeft > 0 && log.textContent.length < MOST_CHARACTERS) setTimeout(poll, pause);
+  if (quietPollsLeft > 0 && log.textContent.length < MAX_CHARACTERS) setTimeout(poll, pause);
 }
 
 poll();

@@ -18,12 +18,12 @@ pub struct AuditQuery {
     pub event: String,
     pub by: String,
     pub before: Option<i64>,
-    pub format: Format,
+    pub format: ExportFormat,
 }
 
 #[derive(Clone, Copy, Default, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Format {
+pub enum ExportFormat {
     Csv,
     #[default]
     Jsonl,
@@ -58,8 +58,8 @@ impl AuditPage {
         records: impl Iterator<Item = &'a Value>,
         older: Option<i64>,
     ) -> Self {
-        let readable = |row: Row| Row { at: row.at.parse().map(time).unwrap_or(row.at.clone()), ..row };
-        Self { layout, query, rows: records.map(Row::of).map(readable).collect(), older }
+        let with_plain_time = |row: Row| Row { at: row.at.parse().map(time).unwrap_or(row.at.clone()), ..row };
+        Self { layout, query, rows: records.map(Row::of).map(with_plain_time).collect(), older }
     }
 
     fn filters(&self) -> String {
@@ -120,23 +120,24 @@ fn plain(value: &Value) -> String {
     }
 }
 
-impl Format {
-    pub fn write<'a>(self, records: impl Iterator<Item = &'a Value>, is_the_start: bool) -> io::Result<Vec<u8>> {
+impl ExportFormat {
+    pub fn write<'a>(self, records: impl Iterator<Item = &'a Value>, with_header: bool) -> io::Result<Vec<u8>> {
         if let Self::Jsonl = self {
             return Ok(records.flat_map(|record| format!("{record}\n").into_bytes()).collect());
         }
         let mut file = csv::WriterBuilder::new().has_headers(false).from_writer(Vec::new());
-        if is_the_start {
+        if with_header {
             file.write_record(["at", "event", "by", "repo", "pull", "root", "environment", "run", "details"])?;
         }
-        // A pull request names its folders, and a spreadsheet would run such a name as a formula.
-        let inert =
+        // A pull request's author chooses its directory names, and a spreadsheet would run a name like `=…` as a
+        // formula.
+        let escape_formula =
             |text: String| if text.starts_with(['=', '+', '-', '@', '\t', '\r']) { format!("'{text}") } else { text };
         for row in records.map(Row::of) {
             file.serialize(Row {
-                root: inert(row.root),
-                environment: inert(row.environment),
-                by: inert(row.by),
+                root: escape_formula(row.root),
+                environment: escape_formula(row.environment),
+                by: escape_formula(row.by),
                 ..row
             })?;
         }

@@ -1,4 +1,4 @@
-//! Domain values as HTML. The templates escape all text, and only `Markup` that is made here goes in as it is.
+//! The data behind each HTML template. The templates escape all text, except for the `Markup` that is built here.
 
 mod audit;
 mod layers;
@@ -17,16 +17,16 @@ use crate::domain::{
 };
 
 pub use self::{
-    audit::{AuditPage, AuditQuery, Format},
-    overview::{Overview, Sources},
-    pull::{PullPage, Search, by_urgency},
-    run::{Excerpt, RunPage, state_of_run},
+    audit::{AuditPage, AuditQuery, ExportFormat},
+    overview::{Overview, OverviewData},
+    pull::{PlanSearch, PullPage, entries_by_urgency},
+    run::{LogChunk, RunPage, run_banner},
 };
 
 pub const STYLE: &str = include_str!("../static/style.css");
 pub const SCRIPT: &str = include_str!("../static/log.js");
 
-/// What every page has around its content.
+/// The data for the header that every page has.
 #[derive(Default)]
 pub struct Layout {
     pub prefix: String,
@@ -54,7 +54,7 @@ impl std::fmt::Display for Markup {
     }
 }
 
-/// How something is doing. Each is a class in the style sheet.
+/// The color of a status. Each variant is a class in the style sheet.
 #[derive(Clone, Copy, PartialEq, strum::Display)]
 #[strum(serialize_all = "lowercase")]
 enum Color {
@@ -70,8 +70,8 @@ struct Link {
     href: String,
 }
 
-/// One of the sentences that a comment would have. Only its code and emphasis become markup.
-fn sentence(markdown: &str) -> Markup {
+/// Converts a comment's sentence to HTML. Only code spans and bold text become markup.
+fn inline_markup(markdown: &str) -> Markup {
     let events = Parser::new(markdown).filter_map(|event| match event {
         Event::Start(Tag::Strong) | Event::End(TagEnd::Strong) | Event::Code(_) | Event::Text(_) | Event::SoftBreak => {
             Some(event)
@@ -84,8 +84,8 @@ fn sentence(markdown: &str) -> Markup {
     Markup(html)
 }
 
-/// An engine's output, for a `<pre>`.
-pub fn coloured(text: &str) -> Markup {
+/// Returns the engine's output as colored HTML for a `<pre>` element.
+pub fn highlight(text: &str) -> Markup {
     let mut html = String::with_capacity(text.len() * 2);
     for (line, mark) in marked_lines(text) {
         let class = match mark {
@@ -104,22 +104,23 @@ pub fn coloured(text: &str) -> Markup {
     Markup(html)
 }
 
-fn link_to_pull(prefix: &str, pull: &SubjectId) -> Link {
+fn subject_link(prefix: &str, subject_id: &SubjectId) -> Link {
     Link {
-        text: name_of(pull),
-        href: crate::render::Links { base: prefix.to_owned(), pull: pull.clone(), pass: None }.pull(),
+        text: subject_name(subject_id),
+        href: crate::render::Links { base: prefix.to_owned(), subject_id: subject_id.clone(), token: None }
+            .subject_url(),
     }
 }
 
-fn name_of(pull: &SubjectId) -> String {
-    match pull.number {
-        SubjectNumber::Pull(number) => format!("{}#{number}", pull.repo.full_name()),
-        SubjectNumber::ApiRequest(_) => format!("{}, API call", pull.repo.full_name()),
-        SubjectNumber::DriftMonitor(_) => format!("{}, drift", pull.repo.full_name()),
+fn subject_name(subject_id: &SubjectId) -> String {
+    match subject_id.number {
+        SubjectNumber::Pull(number) => format!("{}#{number}", subject_id.repo.full_name()),
+        SubjectNumber::ApiRequest(_) => format!("{}, API request", subject_id.repo.full_name()),
+        SubjectNumber::DriftMonitor(_) => format!("{}, drift", subject_id.repo.full_name()),
     }
 }
 
-fn kind_of_run(kind: RunKind) -> &'static str {
+fn run_kind_label(kind: RunKind) -> &'static str {
     match kind {
         RunKind::Plan => "Plan",
         RunKind::Apply => "Apply",

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use askama::Template;
 use jiff::Timestamp;
 
-use super::{Color, Layout, Link, Markup, kind_of_run, link_to_pull, sentence, time};
+use super::{Color, Layout, Link, Markup, inline_markup, run_kind_label, subject_link, time};
 use crate::{
     domain::{
         base::{EnvName, Repo, SubjectId},
@@ -13,23 +13,23 @@ use crate::{
         rules::{Rules, ServerConfig},
     },
     render::{
-        count,
-        drift::extent,
+        CommandSyntax, count,
+        drift::drift_summary,
         markdown::code,
-        obstacles::{closed, opening},
-        waits::wait,
+        obstacles::{when_open, why_closed},
+        waits::wait_sentence,
     },
 };
 
 const RECENT_PULLS: usize = 15;
 
-pub struct Sources<'a> {
+pub struct OverviewData<'a> {
     pub config: &'a ServerConfig,
     pub queue: &'a Queue,
     pub monitors: &'a [(SubjectId, DriftMonitor)],
-    /// Newest first.
+    /// The latest runs, newest first.
     pub latest: &'a [RunRecord],
-    pub readable: &'a BTreeSet<Repo>,
+    pub readable_repos: &'a BTreeSet<Repo>,
     pub now: Timestamp,
 }
 
@@ -39,7 +39,7 @@ pub struct Overview {
     layout: Layout,
     stop: Option<ApplyStop>,
     is_admin: bool,
-    /// By repository and environment.
+    /// One card for each repository and environment.
     cards: BTreeMap<(Repo, String), Card>,
     recent: Vec<(Link, String, String)>,
 }
@@ -55,13 +55,13 @@ struct RunRow {
     color: Color,
     run: Link,
     root: String,
-    pull: Link,
+    subject: Link,
     state: Markup,
 }
 
 impl Overview {
-    pub fn new(layout: Layout, sources: &Sources<'_>, is_admin: bool) -> Self {
-        let stop = sources.queue.stop.clone().filter(|_| is_admin || !sources.readable.is_empty());
+    pub fn new(layout: Layout, sources: &OverviewData<'_>, is_admin: bool) -> Self {
+        let stop = if is_admin || !sources.readable_repos.is_empty() { sources.queue.stop.clone() } else { None };
         let mut page = Self { layout, stop, is_admin, cards: BTreeMap::new(), recent: Vec::new() };
         page.add_rules(sources);
         page.add_queue(sources);
@@ -70,12 +70,12 @@ impl Overview {
         for run in sources
             .latest
             .iter()
-            .filter(|run| sources.readable.contains(&run.subject.repo) && seen.insert(&run.subject))
+            .filter(|run| sources.readable_repos.contains(&run.subject.repo) && seen.insert(&run.subject))
             .take(RECENT_PULLS)
         {
             page.recent.push((
-                link_to_pull(&page.layout.prefix, &run.subject),
-                format!("{} of {}", kind_of_run(run.kind), run.root),
+                subject_link(&page.layout.prefix, &run.subject),
+                format!("{} of {}", run_kind_label(run.kind), run.root),
                 time(run.at),
             ));
         }
@@ -86,17 +86,20 @@ impl Overview {
         self.cards.entry((repo.clone(), environment.map_or("other roots", EnvName::as_str).to_owned())).or_default()
     }
 
-    fn add_rules(&mut self, Sources { config, readable, now, .. }: &Sources<'_>) {
-        for (repo, environment) in
-            readable.iter().flat_map(|repo| config.for_repo(repo).environments().iter().map(move |found| (repo, found)))
+    fn add_rules(&mut self, OverviewData { config, readable_repos, now, .. }: &OverviewData<'_>) {
+        for (repo, environment) in readable_repos
+            .iter()
+            .flat_map(|repo| config.for_repo(repo).environments().iter().map(move |found| (repo, found)))
         {
             let card = self.card(repo, Some(&environment.name));
-            card.badges.extend(environment.protected.then(|| (Color::Plain, "protected".to_owned())));
+            if environment.protected {
+                card.badges.push((Color::Plain, "protected".to_owned()));
+            }
             card.badges.extend(environment.approval.count.map(|needed| (Color::Plain, count(needed, "approval"))));
             match environment.calendar.closed_period(*now) {
-                Some(closure) => card.notes.push((
+                Some(period) => card.notes.push((
                     Color::Warning,
-                    sentence(&format!("{} Applies go on {}.", closed(&closure), opening(&closure))),
+                    inline_markup(&format!("{} Applies continue {}.", why_closed(&period), when_open(&period))),
                     None,
                 )),
                 None if !environment.calendar.windows.is_empty() => {
@@ -107,49 +110,52 @@ impl Overview {
         }
     }
 
-    fn add_queue(&mut self, Sources { config, queue, readable, .. }: &Sources<'_>) {
-        let (prefix, is_seen) = (self.layout.prefix.clone(), |pull: &SubjectId| readable.contains(&pull.repo));
-        let mut note = |pull: &SubjectId, rules: Rules, color, text: String| {
-            self.card(&pull.repo, rules.environment()).notes.push((
+    fn add_queue(&mut self, OverviewData { config, queue, readable_repos, .. }: &OverviewData<'_>) {
+        let prefix = self.layout.prefix.clone();
+        let is_visible = |subject: &SubjectId| readable_repos.contains(&subject.repo);
+        let mut note = |subject: &SubjectId, rules: Rules, color, text: String| {
+            self.card(&subject.repo, rules.environment()).notes.push((
                 color,
-                sentence(&text),
-                Some(link_to_pull(&prefix, pull)),
+                inline_markup(&text),
+                Some(subject_link(&prefix, subject)),
             ));
         };
-        for pause in queue.pauses.values().filter(|pause| is_seen(&pause.subject)) {
+        for pause in queue.pauses.values().filter(|pause| is_visible(&pause.subject)) {
             let text = format!(
-                "**Applies are paused**: that of {} did not end cleanly. Check it, and resume on",
+                "**Applies are paused**: the apply of {} did not end cleanly. Check its state, then resume on",
                 code(&pause.root.id)
             );
             note(&pause.subject, config.rules(&pause.subject.repo, &pause.root), Color::Bad, text);
         }
-        for hold in queue.holds.values().filter(|hold| is_seen(&hold.holder) && hold.hold_state == HoldState::Applied) {
+        for hold in
+            queue.holds.values().filter(|hold| is_visible(&hold.holder) && hold.hold_state == HoldState::Applied)
+        {
             note(
                 &hold.holder,
                 hold.rules(config),
                 Color::Plain,
-                format!("{} is applied and not merged, and so held by", code(&hold.root)),
+                format!("{} is applied and not merged, so its state is held by", code(&hold.root)),
             );
         }
-        let mut runs: Vec<_> = queue.runs.values().filter(|run| is_seen(run.subject())).collect();
+        let mut runs: Vec<_> = queue.runs.values().filter(|run| is_visible(run.subject())).collect();
         runs.sort_by_key(|run| run.lease().is_none());
         for run in runs {
-            let (color, state) = state_of(run);
+            let (color, state) = queued_run_state(run, CommandSyntax::new(&config.commands.bot_name));
             let link =
-                Link { text: kind_of_run((&run.job).into()).to_owned(), href: format!("{prefix}/runs/{}", run.id) };
+                Link { text: run_kind_label((&run.job).into()).to_owned(), href: format!("{prefix}/runs/{}", run.id) };
             let row = RunRow {
                 color,
                 run: link,
                 root: run.root.id.to_string(),
-                pull: link_to_pull(&prefix, run.subject()),
-                state: sentence(&state),
+                subject: subject_link(&prefix, run.subject()),
+                state: inline_markup(&state),
             };
             self.card(&run.subject().repo, config.rules(&run.subject().repo, &run.root).environment()).runs.push(row);
         }
     }
 
-    fn add_drift(&mut self, Sources { monitors, readable, .. }: &Sources<'_>) {
-        for (id, monitor) in monitors.iter().filter(|(id, _)| readable.contains(&id.repo)) {
+    fn add_drift(&mut self, OverviewData { monitors, readable_repos, .. }: &OverviewData<'_>) {
+        for (id, monitor) in monitors.iter().filter(|(id, _)| readable_repos.contains(&id.repo)) {
             let card = self.card(&id.repo, Some(&monitor.environment));
             let issue = monitor
                 .open_issue()
@@ -157,7 +163,7 @@ impl Overview {
             match monitor.scanned.as_ref().map(|(_, at)| time(*at)) {
                 Some(at) if !monitor.is_clear() => card.notes.push((
                     Color::Warning,
-                    sentence(&format!("**Drift**: {}, at {at}.", extent(monitor))),
+                    inline_markup(&format!("**Drift**: {}, at {at}.", drift_summary(monitor))),
                     issue,
                 )),
                 Some(at) => card.badges.push((Color::Good, format!("no drift at {at}"))),
@@ -167,11 +173,13 @@ impl Overview {
     }
 }
 
-pub(super) fn state_of(run: &Run) -> (Color, String) {
+pub(super) fn queued_run_state(run: &Run, syntax: CommandSyntax<'_>) -> (Color, String) {
     match &run.run_state {
         RunState::Queued(None) => (Color::Plain, "Queued".to_owned()),
-        RunState::Queued(Some(why)) => (Color::Warning, wait(why)),
-        RunState::Postponed { .. } => (Color::Warning, "It goes on by itself after an outage.".to_owned()),
+        RunState::Queued(Some(why)) => (Color::Warning, wait_sentence(why, syntax)),
+        RunState::Postponed { .. } => {
+            (Color::Warning, "The run is retried automatically after this outage.".to_owned())
+        }
         RunState::Working(_) => (Color::Busy, "Running".to_owned()),
         RunState::Applying { .. } => (Color::Busy, "Applying".to_owned()),
         RunState::Stopping(_) => (Color::Plain, "Stopping".to_owned()),

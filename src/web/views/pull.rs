@@ -5,7 +5,10 @@ use std::sync::Arc;
 use askama::Template;
 use serde::Deserialize;
 
-use super::{Color, Layout, Link, Markup, coloured, kind_of_run, layers, name_of, overview::state_of, sentence, time};
+use super::{
+    Color, Layout, Link, Markup, highlight, inline_markup, layers, overview::queued_run_state, run_kind_label,
+    subject_name, time,
+};
 use crate::{
     domain::{
         base::EnvName,
@@ -14,25 +17,25 @@ use crate::{
         rules::{Environment, ServerConfig},
         terraform::{Action, BlockKind, ChangeCounts, Outline, PlanBlock, PlanSummary, Root, RootId},
     },
-    render::{Links, count, root_line::planned},
+    render::{CommandSyntax, Links, count, root_line::plain_counts},
 };
 
-const RESOURCES_ON_A_PAGE: usize = 500;
-const UNFOLDED: usize = 10;
-const MOST_STAGES: usize = 6;
-const LONGEST_LABEL: usize = 23;
+const RESOURCES_PER_PAGE: usize = 500;
+const MAX_UNFOLDED: usize = 10;
+const MAX_ENVIRONMENT_DEPTH: usize = 6;
+const MAX_LABEL_CHARS: usize = 23;
 const ACTIONS: [&str; 11] =
     ["destroy", "replace", "add", "change", "import", "move", "forget", "read", "outputs", "drift", "messages"];
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-pub struct Search {
+pub struct PlanSearch {
     q: String,
     action: String,
     root: String,
-    /// How many matches to pass over.
+    /// How many matches to skip, for paging.
     from: usize,
-    /// A button has just been pressed.
+    /// Whether a button has just been pressed.
     asked: bool,
 }
 
@@ -43,13 +46,13 @@ pub struct PullPage {
     links: Links,
     title: String,
     facts: String,
-    on_the_forge: String,
-    /// Each one's command and label.
+    forge_url: String,
+    /// Each button's command and label.
     buttons: Vec<(&'static str, &'static str)>,
     size: (usize, usize),
     arrows: Vec<String>,
     roots: Vec<RootRow>,
-    search: Search,
+    search: PlanSearch,
     plans: Vec<(String, Vec<Resource>)>,
     matches: usize,
     runs: Vec<(Link, String, String)>,
@@ -81,7 +84,7 @@ impl PullPage {
         links: Links,
         (subject, queue, config): (&SubjectState, &Queue, &ServerConfig),
         runs: &[RunRecord],
-        search: Search,
+        search: PlanSearch,
         can_act: bool,
     ) -> Option<Self> {
         let pull = subject.header.last_seen.as_ref()?;
@@ -98,29 +101,34 @@ impl PullPage {
             (has_plans, ("unlock", "Unlock")),
             (queue.pauses_of(subject, config).next().is_some(), ("resume", "Resume")),
         ];
-        let entries = by_urgency(subject);
+        let entries = entries_by_urgency(subject);
         let rules = |root: &Root| config.rules(&pull.id.repo, root);
-        let stage =
-            |root: &Root| stage_of(rules(root).after(), config.for_repo(&pull.id.repo).environments(), MOST_STAGES);
-        let diagram = layers::lay_out(&entries.iter().map(|entry| &entry.root).collect::<Vec<_>>(), stage);
+        let depth = |root: &Root| {
+            environment_depth(rules(root).after(), config.for_repo(&pull.id.repo).environments(), MAX_ENVIRONMENT_DEPTH)
+        };
+        let diagram = layers::lay_out(&entries.iter().map(|entry| &entry.root).collect::<Vec<_>>(), depth);
         let sum: ChangeCounts =
             entries.iter().filter_map(|entry| entry.plan()).flat_map(|plan| plan.counts().0.clone()).collect();
         let failed = entries.iter().filter(|entry| entry.plan().is_none() && status(entry).0 == Color::Bad).count();
         let verdict = [
             (failed > 0).then(|| format!("{} failed", count(failed, "root"))),
-            (!sum.0.is_empty()).then(|| planned(&sum).replace("**", "")),
+            (!sum.0.is_empty()).then(|| plain_counts(&sum)),
         ];
         let verdict: String = verdict.into_iter().flatten().map(|words| format!(" · {words}")).collect();
         let row = |entry: &RootEntry| {
-            let (name, (color, state)) = (entry.root.id.to_string(), status(entry));
+            let name = entry.root.id.to_string();
+            let (color, state) = status(entry);
             let run = queue.runs_of(&pull.id).find(|run| run.root.id == entry.root.id && !run.is_check());
             RootRow {
                 label: shortened(&name),
                 place: diagram.places[&entry.root.id],
                 environment: rules(&entry.root).environment().map(ToString::to_string).unwrap_or_default(),
-                detail: sentence(&run.map(|run| state_of(run).1).unwrap_or_default()),
+                detail: inline_markup(
+                    &run.map(|run| queued_run_state(run, CommandSyntax::new(&config.commands.bot_name)).1)
+                        .unwrap_or_default(),
+                ),
                 href: with_query(&links, &[("root", &name)]) + "#plans",
-                log: entry.last_run.map(|run| links.run(run)),
+                log: entry.last_run.map(|run| links.run_url(run)),
                 name,
                 color,
                 state,
@@ -128,7 +136,7 @@ impl PullPage {
         };
         let past = |run: &RunRecord| {
             (
-                Link { text: kind_of_run(run.kind).to_owned(), href: links.run(run.id) },
+                Link { text: run_kind_label(run.kind).to_owned(), href: links.run_url(run.id) },
                 run.root.to_string(),
                 time(run.at),
             )
@@ -136,15 +144,15 @@ impl PullPage {
         Some(Self {
             title: Some(pull.details.title.clone())
                 .filter(|title| !title.is_empty())
-                .unwrap_or_else(|| name_of(&pull.id)),
+                .unwrap_or_else(|| subject_name(&pull.id)),
             facts: format!(
                 "{} · {state} · by {} · {} into {}{verdict}",
-                name_of(&pull.id),
+                subject_name(&pull.id),
                 pull.author,
                 pull.head.short(),
                 pull.base
             ),
-            on_the_forge: Some(pull.details.url.clone()).filter(|url| url.starts_with("http")).unwrap_or_default(),
+            forge_url: Some(pull.details.url.clone()).filter(|url| url.starts_with("http")).unwrap_or_default(),
             buttons: buttons.into_iter().filter(|(applies, _)| *applies && can_act).map(|(_, button)| button).collect(),
             roots: entries.into_iter().map(row).collect(),
             runs: runs.iter().map(past).collect(),
@@ -158,36 +166,41 @@ impl PullPage {
         })
     }
 
-    /// Past one page, it is enough to know that there is more.
+    /// Returns whether the page needs this root's plan. Once the page is full and has a next page, it needs no more
+    /// plans.
     pub fn wants(&self, root: &RootId) -> bool {
         (self.search.root.is_empty() || self.search.root == root.to_string()) && self.next_page().is_none()
     }
 
     pub fn add_plan(&mut self, root: &RootId, outline: &Outline) {
-        let (Search { q, action, from, .. }, mut resources) = (&self.search, Vec::new());
-        let sought = q.trim().to_lowercase();
+        let PlanSearch { q, action, from, .. } = &self.search;
+        let mut resources = Vec::new();
+        let needle = q.trim().to_lowercase();
         let mut blocks: Vec<_> = outline.blocks.iter().filter_map(|block| Some((action_of(block)?, block))).collect();
-        blocks.retain(|(own, block)| {
-            (action.is_empty() || action == own) && (sought.is_empty() || block.text.to_lowercase().contains(&sought))
+        blocks.retain(|(block_action, block)| {
+            (action.is_empty() || action == block_action)
+                && (needle.is_empty() || block.text.to_lowercase().contains(&needle))
         });
-        blocks.sort_by_key(|(own, _)| ACTIONS.iter().position(|action| action == own));
+        blocks.sort_by_key(|(block_action, _)| ACTIONS.iter().position(|action| action == block_action));
         for (action, block) in blocks {
-            if (*from..from.saturating_add(RESOURCES_ON_A_PAGE)).contains(&self.matches) {
+            if (*from..from.saturating_add(RESOURCES_PER_PAGE)).contains(&self.matches) {
                 resources.push(Resource {
                     action,
                     address: block.address.clone(),
-                    text: coloured(&block.text),
+                    text: highlight(&block.text),
                     is_dangerous: block.destroys(),
                 });
             }
             self.matches += 1;
         }
-        self.plans.extend((!resources.is_empty()).then(|| (root.to_string(), resources)));
+        if !resources.is_empty() {
+            self.plans.push((root.to_string(), resources));
+        }
     }
 
     fn next_page(&self) -> Option<String> {
-        let (Search { q, action, root, .. }, next) =
-            (&self.search, self.search.from.saturating_add(RESOURCES_ON_A_PAGE));
+        let PlanSearch { q, action, root, from, .. } = &self.search;
+        let next = from.saturating_add(RESOURCES_PER_PAGE);
         (self.matches > next).then(|| {
             with_query(&self.links, &[("q", q), ("action", action), ("root", root), ("from", &next.to_string())])
                 + "#plans"
@@ -195,25 +208,25 @@ impl PullPage {
     }
 }
 
-/// Those that have failed or destroy come first.
-pub fn by_urgency(subject: &SubjectState) -> Vec<&RootEntry> {
+/// Returns the subject's roots, with failed and destructive ones first.
+pub fn entries_by_urgency(subject: &SubjectState) -> Vec<&RootEntry> {
     let mut entries: Vec<_> = subject.entries.values().collect();
     entries.sort_by_cached_key(|entry| status(entry).0 != Color::Bad);
     entries
 }
 
-/// How many environments are applied one after the other, up to the last of `names`.
-fn stage_of(names: &[EnvName], all: &[Arc<Environment>], most: usize) -> usize {
-    let earlier = all.iter().filter(|environment| most > 0 && names.iter().any(|name| environment.name.is(name)));
+/// Returns the length of the longest chain of `after` settings that ends at one of `names`.
+fn environment_depth(names: &[EnvName], all: &[Arc<Environment>], max_depth: usize) -> usize {
+    let earlier = all.iter().filter(|environment| max_depth > 0 && names.iter().any(|name| environment.name.is(name)));
     earlier
-        .map(|environment| 1 + stage_of(&environment.after, all, most - 1))
+        .map(|environment| 1 + environment_depth(&environment.after, all, max_depth - 1))
         .max()
         .unwrap_or(usize::from(!names.is_empty()))
 }
 
 fn with_query(links: &Links, pairs: &[(&str, &String)]) -> String {
     let query = url::form_urlencoded::Serializer::new(String::new()).extend_pairs(pairs).finish();
-    format!("{}{}{query}", links.pull(), if links.pass.is_some() { '&' } else { '?' })
+    format!("{}{}{query}", links.subject_url(), if links.token.is_some() { '&' } else { '?' })
 }
 
 fn action_of(block: &PlanBlock) -> Option<&'static str> {
@@ -234,9 +247,9 @@ fn action_of(block: &PlanBlock) -> Option<&'static str> {
     })
 }
 
-/// The end of a path says the most.
+/// Shortens a long name from the start, because the end of a path tells roots apart best.
 fn shortened(name: &str) -> String {
-    let excess = name.chars().count().saturating_sub(LONGEST_LABEL);
+    let excess = name.chars().count().saturating_sub(MAX_LABEL_CHARS);
     if excess == 0 { name.to_owned() } else { format!("…{}", name.chars().skip(excess + 1).collect::<String>()) }
 }
 
@@ -244,7 +257,7 @@ fn status(entry: &RootEntry) -> (Color, String) {
     let (color, words) = match &entry.status {
         RootStatus::Planned(plan) => match &plan.summary {
             PlanSummary::Changes(counts) => {
-                return (if counts.destroys() { Color::Bad } else { Color::Plain }, planned(counts).replace("**", ""));
+                return (if counts.destroys() { Color::Bad } else { Color::Plain }, plain_counts(counts));
             }
             PlanSummary::NoChanges => (Color::Good, "No changes"),
         },

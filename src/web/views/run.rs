@@ -1,11 +1,15 @@
 //! The page of a run.
 
 use askama::Template;
+use pulldown_cmark::{CowStr, Event, Parser};
 
-use super::{Layout, Markup, kind_of_run, name_of, sentence, time};
+use super::{Layout, Markup, inline_markup, run_kind_label, subject_name, time};
 use crate::{
     domain::records::{RootLine, RunKind, RunRecord},
-    render::{Links, root_line::describe_root},
+    render::{
+        CommandSyntax, Links,
+        root_line::{RootText, describe_root},
+    },
 };
 
 #[derive(Template)]
@@ -14,48 +18,52 @@ pub struct RunPage {
     layout: Layout,
     links: Links,
     record: RunRecord,
-    excerpt: Excerpt,
+    log_chunk: LogChunk,
 }
 
-/// The next portion of a log, and how its run is doing.
-pub struct Excerpt {
+/// The next chunk of a log, with the state of its run.
+pub struct LogChunk {
     pub html: Markup,
-    /// Where the portion after it starts.
+    /// The position at which the next chunk starts.
     pub after: String,
     pub state: Markup,
-    pub goes_on: bool,
+    pub is_running: bool,
     pub is_partial: bool,
 }
 
 impl RunPage {
-    pub fn new(layout: Layout, links: Links, record: RunRecord, excerpt: Excerpt) -> Self {
-        Self { layout, links, record, excerpt }
+    pub fn new(layout: Layout, links: Links, record: RunRecord, log_chunk: LogChunk) -> Self {
+        Self { layout, links, record, log_chunk }
     }
 
     fn rest(&self) -> String {
         format!(
             "{}{}after={}",
-            self.links.run(self.record.id),
-            if self.links.pass.is_some() { '&' } else { '?' },
-            self.excerpt.after
+            self.links.run_url(self.record.id),
+            if self.links.token.is_some() { '&' } else { '?' },
+            self.log_chunk.after
         )
     }
 }
 
-pub fn state_of_run(record: &RunRecord, line: Option<&RootLine>, goes_on: bool) -> Markup {
+pub fn run_banner(record: &RunRecord, line: Option<&RootLine>, is_running: bool, syntax: CommandSyntax<'_>) -> Markup {
     let sign = match line {
         Some(RootLine::Applied { .. }) => "✅ ",
         Some(RootLine::PlanFailed { .. } | RootLine::ApplyFailed { .. } | RootLine::Interrupted { .. }) => "❌ ",
         _ => "",
     };
-    match line
-        .filter(|_| !matches!(record.kind, RunKind::CheckCode | RunKind::CheckPlan))
-        .map(|line| describe_root(&record.root, line))
-    {
-        Some(root_text) => {
-            sentence(&format!("{sign}**{}.** {}", root_text.result.replace("**", ""), root_text.notes.join(" ")))
+    let is_check = matches!(record.kind, RunKind::CheckCode | RunKind::CheckPlan);
+    match line {
+        Some(line) if !is_check => {
+            let RootText { result, notes, .. } = describe_root(&record.root, line, syntax);
+            inline_markup(&format!("{sign}**{}.** {}", plain_text(&result), notes.join(" ")))
         }
-        None if goes_on => sentence("**Running.**"),
-        None => sentence("**Ended.** The plan's comment has the findings."),
+        _ if is_running => inline_markup("**Running.**"),
+        _ => inline_markup("**Ended.** The plan's comment lists the findings."),
     }
+}
+
+fn plain_text(markdown: &str) -> String {
+    let texts = Parser::new(markdown).filter_map(|event| if let Event::Text(text) = event { Some(text) } else { None });
+    texts.map(CowStr::into_string).collect()
 }

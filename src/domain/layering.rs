@@ -33,7 +33,7 @@ fn no_layer_uses_a_later_layer_or_anything_outside_the_domain() {
     for (index, layer) in LAYERS.iter().enumerate() {
         for (file, code) in code_of(layer) {
             for later in &LAYERS[index + 1..] {
-                let path = Regex::new(&format!(r"\b{later}::|::{later}\b")).unwrap();
+                let path = Regex::new(&format!(r"\b{later}::|\b(domain|super)::{later}\b")).unwrap();
                 assert!(!path.is_match(&code), "{} uses the later layer {later}", file.display());
             }
             for found in outside.captures_iter(&code) {
@@ -46,7 +46,7 @@ fn no_layer_uses_a_later_layer_or_anything_outside_the_domain() {
 /// Methods need no import, so an earlier layer could otherwise call one that a later layer adds to its type.
 #[test]
 fn methods_are_in_the_layer_of_their_type() {
-    let block = Regex::new(r"(?m)^impl(?:<.*?>)? (\w+)(?:<.*>)? \{").unwrap();
+    let block = Regex::new(r"(?m)^impl(?:<[^>]*>)? (\w+)(?:<[^>]*>)? \{").unwrap();
     for layer in LAYERS {
         let files = code_of(layer);
         for (file, code) in &files {

@@ -1,6 +1,6 @@
 //! Every stored type, and every variant of every stored enum.
 
-use serde_json::value::RawValue;
+use serde_json::{Value, value::RawValue};
 
 use super::{parse_without_loss, read};
 use crate::domain::{
@@ -64,7 +64,7 @@ fn check(kind: &str, json: &str) {
         "Constraint" => _ = parse_without_loss::<VersionConstraint>(json),
         "Cost" => _ = parse_without_loss::<Cost>(json),
         "Count" => _ = parse_without_loss::<ApprovalCount>(json),
-        "Cover" => _ = parse_without_loss::<Header>(json),
+        "Cover" => check_header(json),
         "Covers" => _ = parse_without_loss::<ApprovalCovers>(json),
         "CustomStep" => _ = parse_without_loss::<CustomStep>(json),
         "Danger" => _ = parse_without_loss::<DestructiveChange>(json),
@@ -168,6 +168,16 @@ fn check(kind: &str, json: &str) {
         "Withdrawal" => _ = parse_without_loss::<Withdrawal>(json),
         "Workflow" => _ = parse_without_loss::<Workflow>(json),
         _ => panic!("no type is named here for the records of {kind}"),
+    }
+}
+
+/// The fixture fills every field of a header, both `call` and `watch`. A server sets at most one of them, by the kind of
+/// the subject's id, so the record is checked once as each kind.
+fn check_header(json: &str) {
+    for absent in ["call", "watch"] {
+        let mut record: Value = serde_json::from_str(json).unwrap();
+        record[absent] = Value::Null;
+        parse_without_loss::<Header>(&record.to_string());
     }
 }
 

@@ -71,7 +71,7 @@ struct Reviewer {
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Thread {
+struct ReviewThread {
     is_resolved: bool,
 }
 
@@ -91,7 +91,8 @@ pub async fn are_sufficient(api: &Api, pull: &PullRequest, rules: &BranchRules) 
     if !threads_must_be_resolved {
         return Ok(true);
     }
-    let threads = graphql::list::<Thread>(api, THREADS, variables(&pull.id), "/repository/pullRequest/reviewThreads");
+    let threads =
+        graphql::list::<ReviewThread>(api, THREADS, variables(&pull.id), "/repository/pullRequest/reviewThreads");
     Ok(threads.await?.complete(REMEDY)?.iter().all(|thread| thread.is_resolved))
 }
 

@@ -29,6 +29,16 @@ impl<E, F: Into<Fault>> From<F> for Failure<E> {
     }
 }
 
+impl<E> Failure<E> {
+    /// Converts to a caller's error type that can hold a fault. `user` converts the user's problem.
+    pub fn into_error<T: From<Fault>>(self, user: impl FnOnce(E) -> T) -> T {
+        match self {
+            Self::User(problem) => user(problem),
+            Self::Fault(fault) => fault.into(),
+        }
+    }
+}
+
 impl Fault {
     pub fn outage(cause: impl ToString) -> Self {
         Self::Outage { cause: cause.to_string(), retry_after: None }

@@ -62,7 +62,7 @@ impl App {
         match mirror.fetch_branches(&remote, [&pull.base, &pull.default_branch]).await {
             Ok([base, default_branch]) => Ok((default_branch, Some(base))),
             Err(Fault::Broken(_)) if pull.base != pull.default_branch => {
-                let [default_branch, _] = mirror.fetch_branches(&remote, [&pull.default_branch; 2]).await?;
+                let [default_branch] = mirror.fetch_branches(&remote, [&pull.default_branch]).await?;
                 Ok((default_branch, None))
             }
             Err(fault) => Err(fault),

@@ -14,8 +14,8 @@ use crate::{
         pull::{Account, RepoLocation, Submodule, SubmoduleDeclaration},
         terraform::{MissingPath, MissingReason, Source},
     },
-    fault::Fault,
-    git::{Layout, Mirror, Origin, Part, Upstream},
+    fault::{Failure, Fault},
+    git::{CheckoutRepo, CheckoutSpec, Mirror, Origin, Upstream},
 };
 
 /// A few repositories that pin each other many times could otherwise fill the disk.
@@ -36,24 +36,24 @@ impl<'a> Fetcher<'a> {
         Ok(Self { app, repo, forge, mirror, listed: OnceCell::new() })
     }
 
-    pub async fn superproject(&self, source: &Source) -> Result<Part, Fault> {
+    pub async fn superproject(&self, source: &Source) -> Result<CheckoutRepo, Fault> {
         let remote = self.app.forges.of(self.repo)?.remote(self.repo).await?;
-        let commit = self.mirror.recover(&remote, source).await?;
+        let commit = self.mirror.fetch_and_resolve(&remote, source).await?;
         let tree = self.app.tree_cache.tree(&self.mirror.repository, &commit.tree).await?;
         let contents = self.mirror.contents(&commit.tree, Some(&tree)).await?;
         let origin = Origin { url: remote.url, branches: Vec::new(), submodules: Vec::new() };
         let (path, mirror) = (RepoPath::top(), self.mirror.clone());
-        Ok(Part { path, mirror, commit: commit.id, contents, lfs_files: Vec::new(), origin })
+        Ok(CheckoutRepo { path, mirror, commit: commit.id, contents, lfs_files: Vec::new(), origin })
     }
 
     /// `default_branch` decides which submodules are fetched with the bot's token.
-    pub async fn layout(&self, top: Part, default_branch: &Sha) -> Result<Layout, Fault> {
-        let mut layout = Layout { parts: Vec::new(), gaps: Vec::new() };
+    pub async fn layout(&self, top: CheckoutRepo, default_branch: &Sha) -> Result<CheckoutSpec, Fault> {
+        let mut layout = CheckoutSpec { repos: Vec::new(), missing_paths: Vec::new() };
         let location = RepoLocation::Forge(self.repo.clone());
         let upstream = self.upstream(&location, true).await?;
         let (mut pending, mut count) = (VecDeque::from([(top, location, upstream)]), 0);
         while let Some((mut part, location, upstream)) = pending.pop_front() {
-            layout.gaps.extend(fetch_lfs_files(&mut part, &upstream).await?);
+            layout.missing_paths.extend(fetch_lfs_files(&mut part, &upstream).await?);
             for submodule in &part.contents.clone().submodules {
                 let path = part.path_of(submodule.path.as_str().as_ref());
                 count += 1;
@@ -66,18 +66,20 @@ impl<'a> Fetcher<'a> {
                         let upstream =
                             self.upstream(&location, self.may_sign_in(&location, default_branch).await?).await?;
                         part.origin.submodules.push(SubmoduleDeclaration { name, url: upstream.url.clone() });
-                        let fetched = self.submodule(path.clone(), &submodule.commit, &upstream).await?;
-                        let cause = |said| cause_of(&location, &upstream, said);
-                        fetched.map_err(cause).map(|part| (part, location, upstream))
+                        match self.submodule(path.clone(), &submodule.commit, &upstream).await {
+                            Ok(part) => Ok((part, location, upstream)),
+                            Err(Failure::User(reason)) => Err(cause_of(&location, &upstream, reason)),
+                            Err(Failure::Fault(fault)) => return Err(fault),
+                        }
                     }
                     Err(cause) => Err(cause),
                 };
                 match fetched {
                     Ok(next) => pending.push_back(next),
-                    Err(cause) => layout.gaps.push(MissingPath { path, cause }),
+                    Err(cause) => layout.missing_paths.push(MissingPath { path, cause }),
                 }
             }
-            layout.parts.push(part);
+            layout.repos.push(part);
         }
         Ok(layout)
     }
@@ -92,26 +94,19 @@ impl<'a> Fetcher<'a> {
         Ok((name.clone(), superproject.of_submodule(url, self.forge).ok_or(MissingReason::ForbiddenUrl)?))
     }
 
-    /// The inner error is git's reason why the commit cannot be had.
-    async fn submodule(
-        &self,
-        path: RepoPath,
-        commit: &Sha,
-        upstream: &Upstream,
-    ) -> Result<Result<Part, String>, Fault> {
+    /// [`Failure::User`] is git's reason why the commit cannot be had.
+    async fn submodule(&self, path: RepoPath, commit: &Sha, upstream: &Upstream) -> Result<CheckoutRepo, Failure> {
         let mirror = self.app.mirrors.of_submodule(self.repo, upstream).await?;
-        if let Err(said) = mirror.fetch_pin(upstream, commit).await? {
-            return Ok(Err(said));
-        }
+        mirror.fetch_pinned_commit(upstream, commit).await?;
         let contents = match async { mirror.contents(&mirror.tree_of(commit).await?, None).await }.await {
             Err(Fault::Broken(said)) => {
                 mirror.discard().await;
-                return Ok(Err(said));
+                return Err(Failure::User(said));
             }
             read => read?,
         };
         let origin = Origin { url: upstream.url.clone(), branches: Vec::new(), submodules: Vec::new() };
-        Ok(Ok(Part { path, mirror, commit: commit.clone(), contents, lfs_files: Vec::new(), origin }))
+        Ok(CheckoutRepo { path, mirror, commit: commit.clone(), contents, lfs_files: Vec::new(), origin })
     }
 
     async fn upstream(&self, location: &RepoLocation, may_sign_in: bool) -> Result<Upstream, Fault> {
@@ -151,8 +146,11 @@ impl<'a> Fetcher<'a> {
                     && followed.insert((repo.clone(), pinned.commit.clone()))
                 {
                     let upstream = self.upstream(location, true).await?;
-                    let fetched = self.submodule(path.clone(), &pinned.commit, &upstream).await?;
-                    pending.extend(fetched.map(|part| (part.contents, location.clone())));
+                    match self.submodule(path.clone(), &pinned.commit, &upstream).await {
+                        Ok(part) => pending.push((part.contents, location.clone())),
+                        Err(Failure::User(_)) => {}
+                        Err(Failure::Fault(fault)) => return Err(fault),
+                    }
                 }
             }
         }
@@ -171,7 +169,7 @@ fn cause_of(location: &RepoLocation, upstream: &Upstream, said: String) -> Missi
 }
 
 /// Gives `part` the LFS files that could be had, and returns the others.
-async fn fetch_lfs_files(part: &mut Part, upstream: &Upstream) -> Result<Vec<MissingPath>, Fault> {
+async fn fetch_lfs_files(part: &mut CheckoutRepo, upstream: &Upstream) -> Result<Vec<MissingPath>, Fault> {
     let (contents, mut gaps) = (part.contents.clone(), Vec::new());
     let pointers = contents.lfs_files.iter().map(|file| &file.pointer).filter(|pointer| !pointer.needs_extension);
     let missing = part.mirror.lfs.fetch(upstream, contents.lfs_url.as_deref(), pointers.collect()).await?;

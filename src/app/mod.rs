@@ -13,7 +13,7 @@ use tokio::sync::watch;
 
 use self::metrics::Metrics;
 use crate::{
-    artifacts::Vault,
+    artifacts::ArtifactStore,
     config::ServerFlags,
     credentials::issuer::Issuer,
     domain::{pull::PullRequest, rules::ServerConfig},
@@ -28,7 +28,7 @@ use crate::{
 };
 
 pub use self::{
-    parts::{child_env, database_url, engine_tools, git, issuer, profile, sandbox, vault, workdirs},
+    parts::{artifact_store, child_env, database_url, engine_tools, git, issuer, profile, sandbox, workdirs},
     reservations::{Reservation, Reservations},
     server::Server,
 };
@@ -42,7 +42,7 @@ pub struct App {
     pub tree_cache: TreeCache,
     /// For the catalog to read ahead.
     pub last_merge: watch::Sender<Option<PullRequest>>,
-    pub vault: Vault,
+    pub artifacts: ArtifactStore,
     pub workdirs: Workdirs,
     pub reservations: Reservations,
     pub checkouts: Arc<Pool>,
@@ -59,9 +59,9 @@ impl App {
         let forges = flags.forges.connect(&client).await?;
         let config = Arc::new(flags.config(&forges.accounts())?);
         let (env, data) = (child_env(flags), flags.storage.create_data_dir()?);
-        let (sandbox, vault) = (sandbox(flags, &config, &data)?, vault(&flags.storage, &data)?);
+        let (sandbox, artifacts) = (sandbox(flags, &config, &data)?, artifact_store(&flags.storage, &data)?);
         // The data directory is claimed first, because the pool empties its folder there.
-        let server = Server::claim(flags, profile(flags, &data, &vault))?;
+        let server = Server::claim(flags, profile(flags, &data, &artifacts))?;
         let checkouts = Arc::new(Pool::new(data.join("checkouts"), server.pool_size + 1));
         Ok(Self {
             server,
@@ -70,17 +70,17 @@ impl App {
             issuer: issuer(flags, &config)?,
             store: Store::open(&database_url(&flags.storage, &data), config.clone())
                 .await?
-                .with_keys(vault.keys.clone()),
+                .with_keys(artifacts.keys.clone()),
             mirrors: Mirrors::new(git(&env, &sandbox).await?, data.join("mirrors"), client.clone()),
             tree_cache: TreeCache::new(env.variables()),
             workdirs: workdirs(flags, &env, &sandbox, &data)?,
             engine_tools: engine_tools(&flags.engines, env, sandbox, &data, &client),
-            web: Web::new(flags, &forges, vault.keys.clone(), client.clone())?,
+            web: Web::new(flags, &forges, artifacts.keys.clone(), client.clone())?,
             notifier: Notifier::new(client, flags.notifications.resolve()?),
             metrics: Metrics::default(),
             last_merge: watch::Sender::default(),
             forges,
-            vault,
+            artifacts,
             config,
         })
     }

@@ -6,7 +6,7 @@ use anyhow::{Context, bail, ensure};
 use secrecy::{ExposeSecret, SecretString};
 
 use crate::{
-    artifacts::{Key, Keyring, Vault, bucket},
+    artifacts::{ArtifactStore, Key, Keyring, bucket},
     config::{EngineFlags, ServerFlags, StorageFlags},
     credentials::issuer::Issuer,
     domain::{
@@ -77,9 +77,9 @@ pub fn issuer(flags: &ServerFlags, config: &ServerConfig) -> anyhow::Result<Opti
     }
 }
 
-pub fn profile(flags: &ServerFlags, data: &Path, vault: &Vault) -> ServerProfile {
+pub fn profile(flags: &ServerFlags, data: &Path, artifacts: &ArtifactStore) -> ServerProfile {
     let bucket = flags.storage.artifact_url.as_ref().map(|url| url.as_str().trim_end_matches('/').to_owned());
-    ServerProfile { role: flags.replicas.role(), data_dir: data.to_owned(), bucket, keys: vault.keys.ids() }
+    ServerProfile { role: flags.replicas.role(), data_dir: data.to_owned(), bucket, keys: artifacts.keys.ids() }
 }
 
 pub fn engine_tools(
@@ -107,7 +107,7 @@ pub fn database_url(flags: &StorageFlags, data: &Path) -> String {
     given.unwrap_or_else(|| Store::sqlite_url(&data.join("plangate.db")))
 }
 
-pub fn vault(flags: &StorageFlags, data: &Path) -> anyhow::Result<Vault> {
+pub fn artifact_store(flags: &StorageFlags, data: &Path) -> anyhow::Result<ArtifactStore> {
     let decode = |key: &SecretString| Key::decode(key.expose_secret());
     let (current, others) = flags.keys()?;
     let current = current.as_ref().map_or_else(|| Key::from_file(&data.join("artifact.key")), decode)?;
@@ -116,5 +116,5 @@ pub fn vault(flags: &StorageFlags, data: &Path) -> anyhow::Result<Vault> {
         Some(url) => bucket::at(url).context("cannot use --artifact-url")?,
         None => bucket::folder(&data.join("artifacts"))?,
     };
-    Ok(Vault::new(bucket, keys, if data.is_dir() { data.to_owned() } else { std::env::temp_dir() }))
+    Ok(ArtifactStore::new(bucket, keys, if data.is_dir() { data.to_owned() } else { std::env::temp_dir() }))
 }

@@ -1,4 +1,4 @@
-//! What is inside the encryption: a gzipped tar.
+//! The content of a plan's artifact before encryption: a gzipped tar.
 
 use std::{
     io,
@@ -9,9 +9,9 @@ use std::{
 use flate2::{Compression, read::GzDecoder, write::GzEncoder};
 use walkdir::{DirEntry, WalkDir};
 
-/// What goes into a plan's artifact.
+/// The files that go into a plan's artifact.
 #[derive(Clone)]
-pub struct Contents {
+pub struct PlanFiles {
     pub base: PathBuf,
     /// Files and folders below `base`.
     pub paths: Vec<PathBuf>,
@@ -19,11 +19,11 @@ pub struct Contents {
     pub providers: PathBuf,
 }
 
-pub fn pack<W: Write>(Contents { base, paths, providers }: &Contents, output: W) -> io::Result<W> {
+pub fn pack<W: Write>(PlanFiles { base, paths, providers }: &PlanFiles, output: W) -> io::Result<W> {
     let is_needed = |entry: &DirEntry| is_needed(entry) && !entry.path().starts_with(providers);
     let mut archive = tar::Builder::new(GzEncoder::new(output, Compression::fast()));
     archive.follow_symlinks(false);
-    // A file that the plan deleted is among the changed ones, and there is nothing of it to store.
+    // A file that the plan deleted is listed as changed, and has no content to store.
     for path in paths.iter().filter(|path| path.symlink_metadata().is_ok()) {
         for entry in WalkDir::new(path).follow_root_links(false).into_iter().filter_entry(is_needed) {
             let entry = entry?;

@@ -6,9 +6,10 @@ use sha2::{Digest as _, Sha256};
 
 use crate::domain::base::Digest;
 
-/// What `sha256sum` would print. It blocks.
+/// The digest that `sha256sum` would print. This function blocks.
 pub fn sha256(mut file: impl Read) -> io::Result<Digest> {
-    let (mut hasher, mut chunk) = (Sha256::new(), vec![0; 64 << 10]);
+    let mut hasher = Sha256::new();
+    let mut chunk = vec![0; 64 << 10];
     while let size @ 1.. = file.read(&mut chunk)? {
         hasher.update(&chunk[..size]);
     }

@@ -16,7 +16,7 @@ use crate::domain::base::DigestKey;
 #[derive(Clone)]
 pub struct Key(Arc<SecretBox<[u8; 32]>>);
 
-/// One key seals, and all of them open.
+/// The current key encrypts, and any of the keys can decrypt.
 #[derive(Clone)]
 pub struct Keyring {
     current: Key,
@@ -32,7 +32,7 @@ impl Keyring {
         &self.current
     }
 
-    /// The current one first.
+    /// The ids of all keys, with the current key first.
     pub fn ids(&self) -> Vec<String> {
         self.all().map(|key| hex::encode(key.id())).collect()
     }
@@ -54,7 +54,7 @@ impl Key {
         Ok(Self(Arc::new(SecretBox::new(Box::new(bytes)))))
     }
 
-    /// Reads the key from `path`, after making one there if there is none.
+    /// Reads the key from `path`, after creating the file if it does not exist.
     pub fn from_file(path: &Path) -> anyhow::Result<Self> {
         if !path.exists() {
             create(path).with_context(|| format!("cannot create {}", path.display()))?;
@@ -67,7 +67,7 @@ impl Key {
         DigestKey(self.derive("digests"))
     }
 
-    /// Stands in each artifact's header, to tell a wrong key from a damaged file.
+    /// The id is written in each artifact's header, to tell a wrong key from a damaged file.
     pub(super) fn id(&self) -> [u8; 8] {
         let derived = self.derive("id");
         std::array::from_fn(|index| derived[index])
@@ -86,7 +86,7 @@ impl Key {
     }
 }
 
-/// Whole or not at all, and readable by its owner alone.
+/// Writes a new random key atomically, to a file that only its owner can read.
 fn create(path: &Path) -> io::Result<()> {
     let mut bytes = [0; 32];
     getrandom::fill(&mut bytes).map_err(io::Error::other)?;

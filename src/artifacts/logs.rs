@@ -1,4 +1,4 @@
-//! A run's log, as pieces that are stored while it runs. Their names sort in the order of their text.
+//! A run's log, as chunks that are stored while it runs. The chunks' names sort in the order of their text.
 
 use std::io::{Read, Write};
 
@@ -7,8 +7,8 @@ use jiff::SignedDuration;
 use object_store::{ObjectStoreExt, path::Path as Name};
 
 use super::{
-    Vault,
-    seal::{Opener, Sealer},
+    ArtifactStore,
+    encryption::{Decryptor, Encryptor},
 };
 use crate::{
     domain::base::{AttemptId, RunId},
@@ -18,79 +18,80 @@ use crate::{
 pub(super) const FOLDER: &str = "logs";
 pub(super) const LIFETIME: SignedDuration = SignedDuration::from_hours(30 * 24);
 
-/// One turn writes at most these files, in this order.
+/// The log files that one attempt can write, in this order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum LogPart {
     Plan,
-    /// What is shown while an apply runs.
+    /// The text that is shown while an apply runs.
     Apply,
-    /// All that it has printed, masked once it has ended.
+    /// Everything that the apply has printed, redacted once it has ended.
     ApplyOutput,
-    /// Text that could not be masked, which only an operator may read.
+    /// Text that could not be redacted, which only an operator may read.
     Withheld,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Piece {
-    pub turn: AttemptId,
+pub struct LogChunk {
+    pub attempt: AttemptId,
     pub part: LogPart,
-    /// Where in the turn's file it ends.
+    /// The offset in the attempt's file at which the chunk ends.
     pub end: u64,
 }
 
-impl std::fmt::Display for Piece {
+impl std::fmt::Display for LogChunk {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "{:012}-{}-{:012}", self.turn.0, self.part as u8, self.end)
+        write!(f, "{:012}-{}-{:012}", self.attempt.0, self.part as u8, self.end)
     }
 }
 
-impl Piece {
-    pub fn named(name: &str) -> Option<Self> {
-        let [turn, part, end] = name.split('-').collect::<Vec<_>>()[..] else { return None };
+impl LogChunk {
+    pub fn parse(name: &str) -> Option<Self> {
+        let [attempt, part, end] = name.split('-').collect::<Vec<_>>()[..] else { return None };
         let part = *[LogPart::Plan, LogPart::Apply, LogPart::ApplyOutput, LogPart::Withheld]
             .get(part.parse::<usize>().ok()?)?;
-        Some(Self { turn: AttemptId(turn.parse().ok()?), part, end: end.parse().ok()? })
+        Some(Self { attempt: AttemptId(attempt.parse().ok()?), part, end: end.parse().ok()? })
     }
 }
 
-impl Vault {
-    pub async fn add_to_log(&self, run: RunId, piece: Piece, text: &str) -> Result<(), Fault> {
-        let name = name_of(run, piece);
-        let mut sealer = Sealer::new(self.keys.current(), name.as_ref(), Vec::new())?;
-        sealer.write_all(text.as_bytes())?;
-        self.bucket.put(&name, sealer.finish()?.into()).await?;
+impl ArtifactStore {
+    pub async fn add_to_log(&self, run: RunId, chunk: LogChunk, text: &str) -> Result<(), Fault> {
+        let name = name_of(run, chunk);
+        let mut encryptor = Encryptor::new(self.keys.current(), name.as_ref(), Vec::new())?;
+        encryptor.write_all(text.as_bytes())?;
+        self.bucket.put(&name, encryptor.finish()?.into()).await?;
         Ok(())
     }
 
-    /// The pieces that are masked, in order.
-    pub async fn pieces_of_log(&self, run: RunId, after: Option<Piece>) -> Result<Vec<Piece>, Fault> {
-        Ok(self.all_pieces(run, after).await?.into_iter().filter(|piece| piece.part != LogPart::Withheld).collect())
+    /// The redacted chunks of a run's log, in order.
+    pub async fn log_chunks(&self, run: RunId, after: Option<LogChunk>) -> Result<Vec<LogChunk>, Fault> {
+        Ok(self.all_log_chunks(run, after).await?.into_iter().filter(|chunk| chunk.part != LogPart::Withheld).collect())
     }
 
-    pub async fn withheld_pieces(&self, run: RunId) -> Result<Vec<Piece>, Fault> {
-        Ok(self.all_pieces(run, None).await?.into_iter().filter(|piece| piece.part == LogPart::Withheld).collect())
+    pub async fn withheld_log_chunks(&self, run: RunId) -> Result<Vec<LogChunk>, Fault> {
+        Ok(self.all_log_chunks(run, None).await?.into_iter().filter(|chunk| chunk.part == LogPart::Withheld).collect())
     }
 
-    async fn all_pieces(&self, run: RunId, after: Option<Piece>) -> Result<Vec<Piece>, Fault> {
+    async fn all_log_chunks(&self, run: RunId, after: Option<LogChunk>) -> Result<Vec<LogChunk>, Fault> {
         let folder = Name::from(format!("{FOLDER}/{run}"));
         let files = match after {
-            Some(piece) => self.bucket.list_with_offset(Some(&folder), &name_of(run, piece)),
+            Some(chunk) => self.bucket.list_with_offset(Some(&folder), &name_of(run, chunk)),
             None => self.bucket.list(Some(&folder)),
         };
         let files: Vec<_> = files.try_collect().await?;
-        let mut pieces: Vec<_> = files.iter().filter_map(|file| Piece::named(file.location.filename()?)).collect();
-        pieces.sort();
-        Ok(pieces)
+        let mut chunks: Vec<_> = files.iter().filter_map(|file| LogChunk::parse(file.location.filename()?)).collect();
+        chunks.sort();
+        Ok(chunks)
     }
 
-    pub async fn read_log(&self, run: RunId, piece: Piece) -> Result<String, Fault> {
-        let (name, mut text) = (name_of(run, piece), String::new());
-        let sealed = self.bucket.get(&name).await?.bytes().await?;
-        Opener::new(&self.keys, name.as_ref(), &sealed[..])?.read_to_string(&mut text)?;
+    pub async fn read_log(&self, run: RunId, chunk: LogChunk) -> Result<String, Fault> {
+        let name = name_of(run, chunk);
+        let mut text = String::new();
+        let encrypted = self.bucket.get(&name).await?.bytes().await?;
+        Decryptor::new(&self.keys, name.as_ref(), &encrypted[..])?.read_to_string(&mut text)?;
         Ok(text)
     }
 }
 
-fn name_of(run: RunId, piece: Piece) -> Name {
-    format!("{FOLDER}/{run}/{piece}").into()
+fn name_of(run: RunId, chunk: LogChunk) -> Name {
+    format!("{FOLDER}/{run}/{chunk}").into()
 }

@@ -3,11 +3,11 @@
 mod archive;
 pub mod bucket;
 mod digest;
+mod encryption;
 mod key;
 mod logs;
-mod seal;
 mod states;
-mod tickets;
+mod values;
 
 use std::{
     fs::File,
@@ -23,7 +23,7 @@ use tokio::io::AsyncWriteExt;
 
 use self::{
     bucket::Bucket,
-    seal::{Opener, Sealer},
+    encryption::{Decryptor, Encryptor},
 };
 use crate::{
     domain::{
@@ -35,42 +35,42 @@ use crate::{
 };
 
 pub use self::{
-    archive::Contents,
+    archive::PlanFiles,
     digest::sha256,
     key::{Key, Keyring},
-    logs::{LogPart, Piece},
+    logs::{LogChunk, LogPart},
 };
 
 const PLANS: &str = "plans";
 /// The smallest part of an upload that S3 takes.
-const PART: usize = 5 << 20;
-/// A log's names have twelve digits for an id. A longer number is some other program's, such as a time.
+const UPLOAD_PART_SIZE: usize = 5 << 20;
+/// The name of a log chunk has twelve digits for an id. A longer number is some other program's, such as a timestamp.
 const ID_LIMIT: i64 = 1_000_000_000_000;
 
 #[derive(Clone)]
-pub struct Vault {
+pub struct ArtifactStore {
     bucket: Bucket,
     pub keys: Keyring,
-    /// Where sealed files wait on their way, without a name.
+    /// The folder for the nameless temporary files that hold encrypted data during an upload or a download.
     spool: Arc<PathBuf>,
 }
 
-impl Vault {
+impl ArtifactStore {
     pub fn new(bucket: Bucket, keys: Keyring, spool: PathBuf) -> Self {
         Self { bucket, keys, spool: spool.into() }
     }
 
-    pub async fn store(&self, plan: PlanId, sandbox: Sandbox, contents: Contents) -> Result<(), Fault> {
-        self.put(name_of(plan), move |sealer| sandbox.inside(|| archive::pack(&contents, sealer).map(drop))).await
+    pub async fn store(&self, plan: PlanId, sandbox: Sandbox, contents: PlanFiles) -> Result<(), Fault> {
+        self.put(name_of(plan), move |encryptor| sandbox.inside(|| archive::pack(&contents, encryptor).map(drop))).await
     }
 
     /// Fails if the artifact is missing, or differs in any byte from what was stored under this plan's name.
     pub async fn restore(&self, plan: PlanId, sandbox: Sandbox, base: PathBuf) -> Result<(), Fault> {
-        let mut opener = self.get(&name_of(plan)).await?;
+        let mut decryptor = self.get(&name_of(plan)).await?;
         let unpack = move || {
-            archive::unpack(&mut opener, &base).map_err(innermost)?;
+            archive::unpack(&mut decryptor, &base).map_err(root_cause)?;
             // The archive ends before the stream does, and only the stream's end proves that nothing was cut off.
-            io::copy(&mut opener, &mut io::sink()).map(drop)
+            io::copy(&mut decryptor, &mut io::sink()).map(drop)
         };
         Ok(blocking(move || sandbox.inside(unpack)).await?)
     }
@@ -84,7 +84,7 @@ impl Vault {
             let mut removals = self.bucket.delete_stream(expired.boxed());
             while let Some(removal) = removals.next().await {
                 match removal {
-                    // Another replica came first.
+                    // Another replica may have removed the file first.
                     Ok(_) | Err(object_store::Error::NotFound { .. }) => {}
                     Err(error) => return Err(error.into()),
                 }
@@ -105,8 +105,8 @@ impl Vault {
         Ok(Serial(highest))
     }
 
-    /// Does to a file of its own all that the server does to others.
-    pub async fn try_out(&self) -> Result<(), Fault> {
+    /// Writes, reads, lists and deletes a test file, to check that the server has every permission that it needs.
+    pub async fn check_access(&self) -> Result<(), Fault> {
         let name = Name::from(format!("{PLANS}/-{}", getrandom::u32().map_err(Fault::outage)?));
         self.put(name.clone(), |_| Ok(())).await?;
         io::copy(&mut self.get(&name).await?, &mut io::sink())?;
@@ -114,50 +114,50 @@ impl Vault {
         Ok(self.bucket.delete(&name).await?)
     }
 
-    /// Once this returns, the file survives a crash.
+    /// Encrypts and uploads what `write` produces. Once this returns, the file survives a crash.
     async fn put(
         &self,
         name: Name,
-        write: impl FnOnce(&mut Sealer<File>) -> io::Result<()> + Send + 'static,
+        write: impl FnOnce(&mut Encryptor<File>) -> io::Result<()> + Send + 'static,
     ) -> Result<(), Fault> {
-        let mut sealer = Sealer::new(self.keys.current(), name.as_ref(), tempfile::tempfile_in(&*self.spool)?)?;
-        let sealed = blocking(move || {
-            write(&mut sealer)?;
-            let mut file = sealer.finish()?;
+        let mut encryptor = Encryptor::new(self.keys.current(), name.as_ref(), tempfile::tempfile_in(&*self.spool)?)?;
+        let encrypted = blocking(move || {
+            write(&mut encryptor)?;
+            let mut file = encryptor.finish()?;
             file.rewind().map(|()| file)
         });
-        let mut sealed = tokio::fs::File::from_std(sealed.await?);
-        let mut upload = BufWriter::with_capacity(self.bucket.clone(), name, PART).with_max_concurrency(1);
+        let mut encrypted = tokio::fs::File::from_std(encrypted.await?);
+        let mut upload = BufWriter::with_capacity(self.bucket.clone(), name, UPLOAD_PART_SIZE).with_max_concurrency(1);
         let uploaded = async {
-            tokio::io::copy(&mut sealed, &mut upload).await?;
+            tokio::io::copy(&mut encrypted, &mut upload).await?;
             upload.shutdown().await
         };
         uploaded.await.map_err(|error| Fault::outage(format!("the artifact store failed: {error}")))
     }
 
-    async fn get(&self, name: &Name) -> Result<Opener<impl Read + Send + use<>>, Fault> {
-        let mut sealed = tokio::fs::File::from_std(tempfile::tempfile_in(&*self.spool)?);
+    async fn get(&self, name: &Name) -> Result<Decryptor<impl Read + Send + use<>>, Fault> {
+        let mut encrypted = tokio::fs::File::from_std(tempfile::tempfile_in(&*self.spool)?);
         let mut download = self.bucket.get(name).await?.into_stream();
         while let Some(bytes) = download.try_next().await? {
-            sealed.write_all(&bytes).await?;
+            encrypted.write_all(&bytes).await?;
         }
-        sealed.flush().await?;
-        let mut sealed = sealed.into_std().await;
-        sealed.rewind()?;
-        Ok(Opener::new(&self.keys, name.as_ref(), BufReader::new(sealed))?)
+        encrypted.flush().await?;
+        let mut encrypted = encrypted.into_std().await;
+        encrypted.rewind()?;
+        Ok(Decryptor::new(&self.keys, name.as_ref(), BufReader::new(encrypted))?)
     }
 }
 
-/// tar wraps the reason in words of its own.
-fn innermost(error: io::Error) -> io::Error {
+/// The root cause of `error`, which `tar` wraps in messages of its own.
+fn root_cause(error: io::Error) -> io::Error {
     let causes = std::iter::successors(Some(&error as &dyn std::error::Error), |error| error.source());
     io::Error::new(error.kind(), causes.last().map(ToString::to_string).unwrap_or_default())
 }
 
-/// The bucket may have other uses, with folders of the same names.
+/// Whether plangate wrote this file. The bucket may have other uses, with folders of the same names.
 fn is_ours(name: &Name) -> bool {
     match name.as_ref().split('/').collect::<Vec<_>>()[..] {
-        [logs::FOLDER, run, piece] => run.parse::<i64>().is_ok() && Piece::named(piece).is_some(),
+        [logs::FOLDER, run, chunk] => run.parse::<i64>().is_ok() && LogChunk::parse(chunk).is_some(),
         [PLANS | states::FOLDER, number] => number.parse::<i64>().is_ok(),
         _ => false,
     }

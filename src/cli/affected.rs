@@ -144,10 +144,16 @@ async fn index(
     repository: &Repository,
     commit: Sha,
 ) -> anyhow::Result<(Arc<Index>, anyhow::Result<()>)> {
-    let commit = repository.realize(&Source::Commit(commit)).await?.ok().context("cannot read the commit")?;
+    let commit = repository
+        .resolve(&Source::Commit(commit))
+        .await
+        .map_err(|failure| failure.into_error(|_| anyhow::anyhow!("cannot read the commit")))?;
     let tree = tree_cache.tree(repository, &commit.tree).await?;
     let path: RepoPath = ATLANTIS_YAML.parse()?;
-    let file = repository.file(&commit.id, &tree, &path, SIZE_LIMIT).await??;
+    let file = repository
+        .file(&commit.id, &tree, &path, SIZE_LIMIT)
+        .await
+        .map_err(|failure| failure.into_error(anyhow::Error::from))?;
     let key = Digest::of(&file);
     let (atlantis_yaml, validity) =
         match file.map(|file| config::parse_atlantis_yaml(path.as_str(), &file, Validation::FileOnly)).transpose() {

@@ -77,16 +77,18 @@ pub async fn run(Flags { repo: named, server: flags }: &Flags) -> anyhow::Result
     }
     check_programs(&mut checklist, flags, &config, &data, &client).await?;
 
-    let vault = checklist.record("bucket", check_bucket(flags, &data).await, |_| {
+    let artifacts = checklist.record("bucket", check_bucket(flags, &data).await, |_| {
         "files can be written, read, listed and deleted".to_owned()
     });
     let store = Store::open(&app::database_url(&flags.storage, &data), config.clone()).await;
     let store = store.context("check --database-url, and that its user may create tables");
-    if let Some((store, vault)) =
-        checklist.record("database", store, |_| "its tables are up to date".to_owned()).zip(vault)
+    if let Some((store, artifacts)) =
+        checklist.record("database", store, |_| "its tables are up to date".to_owned()).zip(artifacts)
     {
-        checklist
-            .record_text("replicas", check_replicas(flags, &store, &config, app::profile(flags, &data, &vault)).await);
+        checklist.record_text(
+            "replicas",
+            check_replicas(flags, &store, &config, app::profile(flags, &data, &artifacts)).await,
+        );
     }
     ensure!(
         checklist.failures == 0,
@@ -168,13 +170,13 @@ async fn check_programs(
     Ok(())
 }
 
-async fn check_bucket(flags: &ServerFlags, data: &Path) -> anyhow::Result<crate::artifacts::Vault> {
-    let vault = app::vault(&flags.storage, data)?;
-    vault.try_out().await.context(
+async fn check_bucket(flags: &ServerFlags, data: &Path) -> anyhow::Result<crate::artifacts::ArtifactStore> {
+    let artifacts = app::artifact_store(&flags.storage, data)?;
+    artifacts.check_access().await.context(
         "check that --artifact-url exists, and that the credentials in PLANGATE_BUCKET_* or the cloud's usual \
          variables may put, get, list and delete there",
     )?;
-    Ok(vault)
+    Ok(artifacts)
 }
 
 async fn check_replicas(

@@ -14,8 +14,8 @@ pub struct Flags {
 }
 
 pub async fn export(flags: &Flags) -> anyhow::Result<()> {
-    let vault = app::vault(&flags.storage, &flags.storage.existing_data_dir()?)?;
-    let exported = vault.export_state(PlanId(flags.id), &mut std::io::stdout()).await;
+    let artifacts = app::artifact_store(&flags.storage, &flags.storage.existing_data_dir()?)?;
+    let exported = artifacts.export_state(PlanId(flags.id), &mut std::io::stdout()).await;
     exported.with_context(|| {
         format!(
             "cannot export state {}: check the number, and give the server's --data-dir or --artifact-url, and its key",

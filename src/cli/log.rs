@@ -17,12 +17,12 @@ pub struct Flags {
 }
 
 pub async fn show(flags: &Flags) -> anyhow::Result<()> {
-    let vault = app::vault(&flags.storage, &flags.storage.existing_data_dir()?)?;
+    let artifacts = app::artifact_store(&flags.storage, &flags.storage.existing_data_dir()?)?;
     let run = RunId(flags.run);
     let (pieces, what) = if flags.withheld {
-        (vault.withheld_pieces(run).await?, "withheld text")
+        (artifacts.withheld_log_chunks(run).await?, "withheld text")
     } else {
-        (vault.pieces_of_log(run, None).await?, "log")
+        (artifacts.log_chunks(run, None).await?, "log")
     };
     ensure!(
         !pieces.is_empty(),
@@ -31,7 +31,7 @@ pub async fn show(flags: &Flags) -> anyhow::Result<()> {
         flags.storage.artifact_url.as_ref().map_or("the data directory", |url| url.as_str())
     );
     for piece in pieces {
-        let text = vault
+        let text = artifacts
             .read_log(run, piece)
             .await
             .context("cannot read the log: if keys were changed, give the old one in PLANGATE_OTHER_ARTIFACT_KEYS")?;

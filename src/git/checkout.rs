@@ -1,4 +1,4 @@
-//! Writing a whole tree for one run, from nothing or over what an earlier checkout has in common with it.
+//! Writes a whole tree for one run, either from nothing or over an earlier checkout.
 //!
 //! Git runs here only before the run starts, in a `.git` that the server has just written. Whatever the server wants to
 //! know afterwards, it learns from the [`FileIndex`] and the mirrors.
@@ -13,9 +13,9 @@ use std::{
 };
 
 use super::{
-    Layout, LfsFile, Part, bytes,
+    CheckoutRepo, CheckoutSpec, LfsFile, bytes,
     file_index::{Changes, FileIndex, remove},
-    git_dir, layout,
+    git_dir, spec,
 };
 use crate::{
     artifacts::sha256,
@@ -30,30 +30,31 @@ use crate::{
 pub struct Checkout {
     dir: PathBuf,
     sandbox: Sandbox,
-    pub(super) record: Arc<Record>,
-    /// The submodules and LFS files that it lacks.
-    pub gaps: Vec<MissingPath>,
+    pub(super) record: Arc<CheckoutRecord>,
+    /// The submodules and LFS files that the checkout lacks.
+    pub missing_paths: Vec<MissingPath>,
 }
 
 /// What the server has written, kept where no run can change it.
 #[derive(Default)]
-pub(super) struct Record {
+pub(super) struct CheckoutRecord {
     pub files: FileIndex,
-    pub parts: Vec<Part>,
-    /// The `.git/index` of each part, with which git writes only the files that the next commit changes.
+    pub repos: Vec<CheckoutRepo>,
+    /// The `.git/index` of each repository, with which git writes only the files that the next commit changes.
     pub git_indexes: BTreeMap<RepoPath, Vec<u8>>,
 }
 
-/// LFS files that an earlier checkout has too, each with where it waits while git writes its pointer.
+/// The LFS files that are reused from an earlier checkout, each with the path where it waits while git writes its
+/// pointer.
 type SetAside = BTreeMap<PathBuf, PathBuf>;
 
-impl Record {
-    /// Whether its files can be brought up to `part` by writing only the blobs that differ.
-    pub fn can_become(&self, part: &Part) -> bool {
-        part.counterpart(&self.parts).is_some_and(|earlier| earlier.contents.attributes == part.contents.attributes)
+impl CheckoutRecord {
+    /// Whether the recorded files can be updated to `repo` by writing only the blobs that differ.
+    pub fn can_update_to(&self, repo: &CheckoutRepo) -> bool {
+        repo.counterpart(&self.repos).is_some_and(|earlier| earlier.contents.attributes == repo.contents.attributes)
     }
 
-    /// Roughly how much memory it takes.
+    /// Roughly how many bytes of memory the record takes.
     pub fn size(&self) -> usize {
         self.git_indexes.values().map(Vec::len).sum()
     }
@@ -62,32 +63,42 @@ impl Record {
 impl Checkout {
     /// `earlier` is the record of what lies at `dir`, if anything does.
     pub(super) async fn write(
-        layout: &Layout,
+        spec: &CheckoutSpec,
         dir: &Path,
         sandbox: &Sandbox,
-        earlier: Option<Arc<Record>>,
+        earlier: Option<Arc<CheckoutRecord>>,
     ) -> Result<Self, Fault> {
-        let mut checkout =
-            Self { dir: dir.to_owned(), sandbox: sandbox.clone(), record: Arc::default(), gaps: layout.gaps.clone() };
-        let (record, parts) = (earlier.clone(), layout.parts.clone());
-        let set_aside = checkout.in_sandbox(move |top| clear_for(top, record.as_deref(), &parts)).await?;
-        let (set_aside, mut record) = (Arc::new(set_aside), Record::default());
-        for part in &layout.parts {
-            if checkout.gaps.iter().any(|gap| part.path.folders().any(|folder| folder == gap.path.as_str())) {
+        let mut checkout = Self {
+            dir: dir.to_owned(),
+            sandbox: sandbox.clone(),
+            record: Arc::default(),
+            missing_paths: spec.missing_paths.clone(),
+        };
+        let record = earlier.clone();
+        let repos = spec.repos.clone();
+        let set_aside = checkout.in_sandbox(move |top| clear_for(top, record.as_deref(), &repos)).await?;
+        let set_aside = Arc::new(set_aside);
+        let mut record = CheckoutRecord::default();
+        for repo in &spec.repos {
+            if checkout
+                .missing_paths
+                .iter()
+                .any(|missing| repo.path.folders().any(|folder| folder == missing.path.as_str()))
+            {
                 continue;
             }
-            let usable = earlier.as_ref().filter(|earlier| earlier.can_become(part));
-            let git_index = usable.and_then(|earlier| earlier.git_indexes.get(&part.path).cloned());
-            match checkout.write_part(part, git_index, set_aside.clone()).await {
+            let usable = earlier.as_ref().filter(|earlier| earlier.can_update_to(repo));
+            let git_index = usable.and_then(|earlier| earlier.git_indexes.get(&repo.path).cloned());
+            match checkout.write_part(repo, git_index, set_aside.clone()).await {
                 Ok(git_index) => {
-                    record.git_indexes.insert(part.path.clone(), git_index);
-                    record.parts.push(part.clone());
+                    record.git_indexes.insert(repo.path.clone(), git_index);
+                    record.repos.push(repo.clone());
                 }
-                // With an earlier checkout the fault may lie there, and the caller tries again without it.
-                Err(Fault::Broken(said)) if !part.path.is_top() && earlier.is_none() => {
-                    part.mirror.discard().await;
-                    checkout.gaps.push(MissingPath {
-                        path: part.path.clone(),
+                // If there is an earlier checkout, that may be the cause, so the caller tries again without it.
+                Err(Fault::Broken(said)) if !repo.path.is_top() && earlier.is_none() => {
+                    repo.mirror.discard().await;
+                    checkout.missing_paths.push(MissingPath {
+                        path: repo.path.clone(),
                         cause: MissingReason::Unwritable { error: said },
                     });
                 }
@@ -102,12 +113,14 @@ impl Checkout {
     /// Returns git's index, as it is while the LFS files are still pointers.
     async fn write_part(
         &self,
-        part: &Part,
+        repo: &CheckoutRepo,
         git_index: Option<Vec<u8>>,
         set_aside: Arc<SetAside>,
     ) -> Result<Vec<u8>, Fault> {
-        let (dir, git) = (part.dir_in(&self.dir), part.mirror.repository.git.within(self.sandbox.clone()));
-        let (git_dir, owned) = (dir.join(".git"), part.clone());
+        let dir = repo.dir_in(&self.dir);
+        let git = repo.mirror.repository.git.within(self.sandbox.clone());
+        let git_dir = dir.join(".git");
+        let owned = repo.clone();
         self.in_sandbox(move |top| {
             let dir = owned.dir_in(top);
             refuse_symlinks(top, &dir)?;
@@ -119,24 +132,25 @@ impl Checkout {
         let command = |args: &[&str]| {
             git.command(&dir, ["--git-dir=.git", "--work-tree=."].iter().chain(args)).without_configuration()
         };
-        bytes(command(&["read-tree", "--reset", "-u", "--no-recurse-submodules", part.commit.as_str()])).await?;
+        bytes(command(&["read-tree", "--reset", "-u", "--no-recurse-submodules", repo.commit.as_str()])).await?;
 
-        let owned = part.clone();
+        let owned = repo.clone();
         let git_index = self.in_sandbox(move |top| {
             owned.lfs_files.iter().try_for_each(|file| replace_pointer(top, &owned, file, &set_aside))?;
             fs::read(owned.dir_in(top).join(".git/index"))
         });
         let git_index = git_index.await.map_err(|error| match error.kind() {
             io::ErrorKind::InvalidData => {
-                // Inside the fence the cache cannot be written. The next attempt downloads the object again.
+                // The cache cannot be written inside the sandbox, so the object is removed here. The next attempt
+                // downloads it again.
                 error.get_ref().and_then(|inner| inner.downcast_ref()).map(|Damaged(path)| fs::remove_file(path));
                 Fault::outage(error)
             }
             _ => error.into(),
         })?;
-        if !part.lfs_files.is_empty() {
+        if !repo.lfs_files.is_empty() {
             // With this flag `git status` is clean and `git reset --hard` keeps the content, with or without git-lfs.
-            let paths = part.lfs_files.iter().map(|file| file.path.as_os_str().as_bytes());
+            let paths = repo.lfs_files.iter().map(|file| file.path.as_os_str().as_bytes());
             bytes(command(&["update-index", "--skip-worktree", "-z", "--stdin"]).reading(paths, &git_dir)?).await?;
         }
         Ok(git_index)
@@ -148,7 +162,7 @@ impl Checkout {
         let changes = self.in_sandbox(move |top| {
             let mut changes = record.files.changes(top)?;
             // `touch` or `chmod -R` must not put a large file into an artifact.
-            let lfs_files: BTreeMap<_, _> = lfs_files_in(top, &record.parts).collect();
+            let lfs_files: BTreeMap<_, _> = lfs_files_in(top, &record.repos).collect();
             changes.written.retain(|path| lfs_files.get(path).is_none_or(|file| !is_intact(path, file)));
             Ok(changes)
         });
@@ -157,14 +171,15 @@ impl Checkout {
 
     /// The files in which the two commits differ, also in their submodules, from the top of the checkout.
     pub async fn differences(&self, other: &Self) -> Result<Vec<PathBuf>, Fault> {
-        layout::differences(&self.record.parts, &other.record.parts).await
+        spec::differences(&self.record.repos, &other.record.repos).await
     }
 
     async fn in_sandbox<T: Send + 'static>(
         &self,
         work: impl FnOnce(&Path) -> io::Result<T> + Send + 'static,
     ) -> io::Result<T> {
-        let (sandbox, top) = (self.sandbox.clone(), self.dir.clone());
+        let sandbox = self.sandbox.clone();
+        let top = self.dir.clone();
         blocking(move || sandbox.inside(|| work(&top))).await
     }
 }
@@ -173,22 +188,23 @@ impl Checkout {
 #[error("the cached LFS object {} is damaged, and will be fetched again", .0.display())]
 struct Damaged(PathBuf);
 
-/// Leaves at `top` only files that are untouched and that git knows of. A submodule that `parts` lack goes whole,
-/// since this run may have no right to read it.
-fn clear_for(top: &Path, earlier: Option<&Record>, parts: &[Part]) -> io::Result<SetAside> {
+/// Leaves at `top` only files that are untouched and that git knows of. A submodule that `repos` lacks is removed
+/// completely, since this run may have no right to read it.
+fn clear_for(top: &Path, earlier: Option<&CheckoutRecord>, repos: &[CheckoutRepo]) -> io::Result<SetAside> {
     let Some(earlier) = earlier else {
         return remove(top).and_then(|()| fs::create_dir(top)).map(|()| SetAside::new());
     };
     earlier.files.remove_changes(top)?;
-    for part in earlier.parts.iter().filter(|part| !part.path.is_top()) {
-        if !part.counterpart(parts).is_some_and(|next| earlier.can_become(next)) {
-            remove(&part.dir_in(top))?;
-            remove_empty_folders_above(&part.dir_in(top), top);
+    for repo in earlier.repos.iter().filter(|repo| !repo.path.is_top()) {
+        if !repo.counterpart(repos).is_some_and(|next| earlier.can_update_to(next)) {
+            remove(&repo.dir_in(top))?;
+            remove_empty_folders_above(&repo.dir_in(top), top);
         }
     }
-    let wanted: BTreeSet<_> = lfs_files_in(top, parts).collect();
-    let (set_aside_dir, mut set_aside) = (top.with_extension("lfs"), SetAside::new());
-    for (path, file) in lfs_files_in(top, &earlier.parts).filter(|(path, _)| path.is_file()) {
+    let wanted: BTreeSet<_> = lfs_files_in(top, repos).collect();
+    let set_aside_dir = top.with_extension("lfs");
+    let mut set_aside = SetAside::new();
+    for (path, file) in lfs_files_in(top, &earlier.repos).filter(|(path, _)| path.is_file()) {
         if wanted.contains(&(path.clone(), file)) {
             let place = set_aside_dir.join(set_aside.len().to_string());
             fs::create_dir_all(&set_aside_dir).and_then(|()| fs::rename(&path, &place))?;
@@ -205,18 +221,19 @@ fn remove_empty_folders_above(path: &Path, top: &Path) {
     _ = path.ancestors().skip(1).take_while(|folder| *folder != top).try_for_each(fs::remove_dir);
 }
 
-fn lfs_files_in<'a>(top: &'a Path, parts: &'a [Part]) -> impl Iterator<Item = (PathBuf, &'a LfsFile)> {
-    parts.iter().flat_map(move |part| part.lfs_files.iter().map(move |file| (part.dir_in(top).join(&file.path), file)))
+fn lfs_files_in<'a>(top: &'a Path, repos: &'a [CheckoutRepo]) -> impl Iterator<Item = (PathBuf, &'a LfsFile)> {
+    repos.iter().flat_map(move |repo| repo.lfs_files.iter().map(move |file| (repo.dir_in(top).join(&file.path), file)))
 }
 
-fn replace_pointer(top: &Path, part: &Part, file: &LfsFile, set_aside: &SetAside) -> io::Result<()> {
-    let path = part.dir_in(top).join(&file.path);
+fn replace_pointer(top: &Path, repo: &CheckoutRepo, file: &LfsFile, set_aside: &SetAside) -> io::Result<()> {
+    let path = repo.dir_in(top).join(&file.path);
     refuse_symlinks(top, &path)?;
     if let Some(place) = set_aside.get(&path) {
         return fs::rename(place, &path);
     }
-    // A copy, because a run could write to the cache through a hard link.
-    let (cached, mode) = (part.mirror.lfs.path_of(&file.pointer), if file.is_executable { 0o777 } else { 0o666 });
+    // The file is copied, because a run could write to the cache through a hard link.
+    let cached = repo.mirror.lfs.path_of(&file.pointer);
+    let mode = if file.is_executable { 0o777 } else { 0o666 };
     let damaged = || io::Error::new(io::ErrorKind::InvalidData, Damaged(cached.clone()));
     let mut content = File::open(&cached).map_err(|_| damaged())?;
     fs::remove_file(&path)?;

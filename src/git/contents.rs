@@ -1,6 +1,6 @@
-//! What a tree needs beside its own blobs: the commits of its submodules, and the content of its LFS files.
+//! What a tree needs apart from its own blobs: the commits of its submodules, and the content of its LFS files.
 //!
-//! All of it is read from git's objects in a mirror. So no filter, include or command that the tree names is followed.
+//! All of it is read from git's objects in a mirror, so no filter, include or command that the tree names is followed.
 
 use std::{
     collections::{BTreeMap, HashMap},
@@ -19,9 +19,9 @@ use crate::{
 };
 
 /// A larger `.gitattributes` is not searched for the word `lfs`, and is taken to have it.
-const LONGEST_SEARCHED: u64 = 1 << 20;
+const MAX_SEARCHED_BYTES: u64 = 1 << 20;
 
-pub struct Contents {
+pub struct ExternalContent {
     /// The sections of `.gitmodules`, whether or not the tree pins a commit at their paths.
     pub declarations: BTreeMap<RepoPath, SubmoduleDeclaration>,
     pub submodules: Vec<Submodule>,
@@ -34,13 +34,13 @@ pub struct Contents {
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub struct LfsFile {
-    /// From the top of its own repository.
+    /// The path from the top of the file's own repository.
     pub path: PathBuf,
     pub pointer: LfsPointer,
     pub is_executable: bool,
 }
 
-impl Contents {
+impl ExternalContent {
     /// Starts no process for a tree that has neither a `.gitmodules` nor a `.gitattributes`.
     pub(super) async fn read(repository: &Repository, id: &TreeId, tree: &Tree) -> Result<Self, Fault> {
         let attribute_files: Vec<_> = tree.0.iter().filter(|(path, _)| path.file_name() == ".gitattributes").collect();
@@ -92,7 +92,7 @@ async fn mention_lfs(repository: &Repository, attribute_files: Vec<BlobId>) -> R
     let mut blobs = repository.blobs()?;
     blocking(move || {
         for blob in &attribute_files {
-            if blobs.read(blob, LONGEST_SEARCHED)?.is_none_or(|text| text.windows(3).any(|word| word == b"lfs")) {
+            if blobs.read(blob, MAX_SEARCHED_BYTES)?.is_none_or(|text| text.windows(3).any(|word| word == b"lfs")) {
                 return Ok(true);
             }
         }
@@ -106,16 +106,16 @@ async fn lfs_files(repository: &Repository, id: &TreeId) -> Result<Vec<LfsFile>,
     let scratch = repository.dir.join(SCRATCH);
     std::fs::create_dir_all(&scratch)?;
     let scratch = tempfile::tempdir_in(scratch)?;
-    let with_the_index = |args: &[&str]| {
+    let with_index = |args: &[&str]| {
         let mut call = repository.command(args.iter().copied()).without_configuration();
         call.command.env("GIT_INDEX_FILE", scratch.path().join("index"));
         call
     };
-    bytes(with_the_index(&["read-tree", &id.0])).await?;
+    bytes(with_index(&["read-tree", &id.0])).await?;
     // The listing is asked for again because `Tree` has lost the bytes of a name that is not UTF-8.
     let listing = bytes(repository.command(["ls-tree", "-r", "-z", &id.0])).await?;
     let files: HashMap<_, _> = records(&listing).filter_map(listed_file).filter(|(_, file)| is_regular(file)).collect();
-    let ask = with_the_index(&["check-attr", "--cached", "-z", "--stdin", "filter"]);
+    let ask = with_index(&["check-attr", "--cached", "-z", "--stdin", "filter"]);
     let answers = bytes(ask.reading(files.keys().copied(), scratch.path())?).await?;
 
     // Each answer has three fields: the path, the attribute and its value.

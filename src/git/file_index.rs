@@ -1,8 +1,8 @@
 //! What each file of a checkout looked like when it was handed to a run.
 //!
 //! Git's own index cannot serve for this: the run can write it, it knows nothing of `.git` or of folders, and it
-//! compares times in whole seconds. This one stays in the server's memory. It rests on the inode's change time, which
-//! every write, `chmod`, `link` and `touch` moves, and which no process can set. All functions here block.
+//! compares times in whole seconds. This index stays in the server's memory. It relies on the inode's change time,
+//! which every write, `chmod`, `link` and `touch` moves, and which no process can set. All functions here block.
 
 use std::{
     collections::HashMap,
@@ -16,9 +16,9 @@ use std::{
 };
 
 /// The coarsest file systems keep times in steps of two seconds.
-const LONGEST_TICK: Duration = Duration::from_millis(2100);
+const MAX_CLOCK_TICK: Duration = Duration::from_millis(2100);
 
-/// It keeps two hashes for each file, so a large tree takes little memory. A run does not know their key.
+/// The index keeps only two hashes for each file, so a large tree takes little memory. A run does not know their key.
 #[derive(Default)]
 pub struct FileIndex {
     key: RandomState,
@@ -37,15 +37,17 @@ pub struct Changes {
 /// A file or folder of the checkout.
 struct Entry {
     path: PathBuf,
-    /// From the top of the checkout, which moves between the pool and the runs' folders.
+    /// The path from the top of the checkout, which moves between the pool and the runs' folders.
     name: PathBuf,
     metadata: Metadata,
 }
 
 impl FileIndex {
-    /// Returns once any further write would show.
+    /// Records every file under `top`. Returns only once any further write would be noticed.
     pub fn record(top: &Path) -> io::Result<Self> {
-        let (mut index, mut newest, mut pending) = (Self::default(), (0, 0), vec![Entry::top(top)?]);
+        let mut index = Self::default();
+        let mut newest = (0, 0);
+        let mut pending = vec![Entry::top(top)?];
         while let Some(entry) = pending.pop() {
             index.entries.insert(index.key.hash_one(&entry.name), index.fingerprint(&entry));
             newest = newest.max(change_time(&entry.metadata));
@@ -54,7 +56,7 @@ impl FileIndex {
         // A write within the same tick of the file system's clock would leave the change time as it is.
         let began = Instant::now();
         while change_time(&tempfile::tempfile_in(top.join(".git"))?.metadata()?) <= newest
-            && began.elapsed() < LONGEST_TICK
+            && began.elapsed() < MAX_CLOCK_TICK
         {
             std::thread::sleep(Duration::from_millis(1));
         }
@@ -62,7 +64,9 @@ impl FileIndex {
     }
 
     pub fn changes(&self, top: &Path) -> io::Result<Changes> {
-        let (mut written, mut found, mut pending) = (Vec::new(), 0, vec![Entry::top(top)?]);
+        let mut written = Vec::new();
+        let mut found = 0;
+        let mut pending = vec![Entry::top(top)?];
         while let Some(entry) = pending.pop() {
             let is_known = self.entries.contains_key(&self.key.hash_one(&entry.name));
             found += usize::from(is_known);
@@ -120,7 +124,7 @@ impl Entry {
         Ok(Self { path: path.to_owned(), name: PathBuf::new(), metadata: path.symlink_metadata()? })
     }
 
-    /// None for a file, and none for a symlink to a folder.
+    /// A file has no children, and neither has a symlink to a folder.
     fn children(&self) -> io::Result<Vec<Self>> {
         let mut children = Vec::new();
         if self.metadata.is_dir() {
@@ -185,7 +189,8 @@ mod tests {
 
     #[test]
     fn only_what_is_untouched_is_kept() {
-        let (whole, rest) = (&["dir", "dir/file", "kept"][..], &["kept"][..]);
+        let whole = &["dir", "dir/file", "kept"][..];
+        let rest = &["kept"][..];
         for (script, left) in [
             ("cat dir/file >/dev/null", whole),
             ("mkdir -p dir/empty/too dir/.git; touch dir/new .git/hook; mkfifo pipe; ln -s dir link", whole),

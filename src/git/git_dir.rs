@@ -2,21 +2,21 @@
 
 use std::{fs, io, os::unix::ffi::OsStrExt, path::Path};
 
-use super::{Origin, Part};
+use super::{CheckoutRepo, Origin};
 
-/// Writes what `git clone` would, except that the objects are borrowed from the mirror. It blocks.
-pub(super) fn write(git_dir: &Path, part: &Part) -> io::Result<()> {
+/// Writes what `git clone` would, except that the objects stay in the mirror. This function blocks.
+pub(super) fn write(git_dir: &Path, repo: &CheckoutRepo) -> io::Result<()> {
     fs::create_dir(git_dir)?;
     for folder in ["objects/info", "refs/remotes/origin"] {
         fs::create_dir_all(git_dir.join(folder))?;
     }
-    let objects = part.mirror.repository.dir.join("objects");
+    let objects = repo.mirror.repository.dir.join("objects");
     fs::write(git_dir.join("objects/info/alternates"), objects.as_os_str().as_bytes())?;
-    fs::write(git_dir.join("HEAD"), format!("{}\n", part.commit))?;
-    fs::write(git_dir.join("config"), config(&part.origin))?;
+    fs::write(git_dir.join("HEAD"), format!("{}\n", repo.commit))?;
+    fs::write(git_dir.join("config"), config(&repo.origin))?;
 
-    // In one file, a branch's name never becomes a path.
-    let branches = &part.origin.branches;
+    // With all refs in one file, a branch's name never becomes a path.
+    let branches = &repo.origin.branches;
     let refs: String = branches.iter().map(|(name, tip)| format!("{tip} refs/remotes/origin/{name}\n")).collect();
     fs::write(git_dir.join("packed-refs"), refs)?;
     if let Some((default_branch, _)) = branches.first() {

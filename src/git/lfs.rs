@@ -31,17 +31,17 @@ use crate::{
 
 const MEDIA_TYPE: &str = "application/vnd.git-lfs+json";
 /// GitHub takes no more objects in one request.
-const BATCH: usize = 100;
-const AT_ONCE: usize = 4;
-const LARGEST_ANSWER: usize = 4 << 20;
-/// A server that sends nothing for this long is given up.
-const SILENCE: Duration = Duration::from_secs(120);
+const BATCH_SIZE: usize = 100;
+const PARALLEL_DOWNLOADS: usize = 4;
+const MAX_RESPONSE_BYTES: usize = 4 << 20;
+/// A request fails if the server sends nothing for this long.
+const READ_TIMEOUT: Duration = Duration::from_secs(120);
 
-/// The objects that could not be had, each with the reason.
+/// The objects that could not be downloaded, each with the reason.
 pub type Missing = BTreeMap<LfsPointer, String>;
 
 pub struct LfsCache {
-    /// Laid out as `git-lfs` does it, which therefore finds the objects through a checkout's alternates.
+    /// The folder has the layout of `git-lfs`, which therefore finds the objects through a checkout's alternates.
     pub(super) dir: PathBuf,
     client: reqwest::Client,
     downloading: tokio::sync::Mutex<()>,
@@ -63,7 +63,7 @@ enum DownloadError {
 }
 
 #[derive(Deserialize)]
-struct Answer {
+struct BatchResponse {
     objects: Vec<Object>,
 }
 
@@ -100,44 +100,44 @@ impl LfsCache {
         self.dir.join("objects").join(&oid[..2]).join(&oid[2..4]).join(oid)
     }
 
-    /// Downloads the objects that the cache lacks. The repository's own server is asked first. The one at `lfs_url`
-    /// is a pull request's choice, so it is asked for the rest with no credentials.
+    /// Downloads the objects that the cache lacks. The repository's own server is asked first. A pull request can
+    /// choose the server at `lfs_url`, so that server is asked for the rest without credentials.
     pub async fn fetch(
         &self,
         upstream: &Upstream,
         lfs_url: Option<&str>,
         pointers: BTreeSet<&LfsPointer>,
     ) -> Result<Missing, Fault> {
-        let mut wanted: Vec<_> = pointers.into_iter().filter(|pointer| !self.keep(pointer)).collect();
+        let mut wanted: Vec<_> = pointers.into_iter().filter(|pointer| !self.touch(pointer)).collect();
         if wanted.is_empty() {
             return Ok(Missing::new());
         }
-        let _turn = self.downloading.lock().await;
+        let _guard = self.downloading.lock().await;
         let mut missing: Missing =
             wanted.iter().map(|pointer| ((*pointer).clone(), "the repository has no LFS server".to_owned())).collect();
         let own = format!("{}.git/info/lfs", upstream.url.trim_end_matches('/').trim_end_matches(".git"));
         let own = Server::at(&own, upstream.login.as_ref(), upstream.is_forge);
         for server in own.into_iter().chain(lfs_url.and_then(|url| Server::at(url, None, false))) {
-            wanted.retain(|pointer| !self.keep(pointer));
-            for batch in wanted.chunks(BATCH) {
+            wanted.retain(|pointer| !self.touch(pointer));
+            for batch in wanted.chunks(BATCH_SIZE) {
                 for (pointer, failure) in self.download_batch(&server, batch).await {
-                    let said = match failure {
+                    let reason = match failure {
                         DownloadError::Disk(fault) => return Err(fault),
-                        DownloadError::Unavailable(said) if server.is_forge => {
-                            return Err(Fault::outage(format!("cannot fetch from Git LFS: {said}")));
+                        DownloadError::Unavailable(reason) if server.is_forge => {
+                            return Err(Fault::outage(format!("cannot fetch from Git LFS: {reason}")));
                         }
-                        DownloadError::Unavailable(said) | DownloadError::Refused(said) => said,
+                        DownloadError::Unavailable(reason) | DownloadError::Refused(reason) => reason,
                     };
-                    missing.insert(pointer, said);
+                    missing.insert(pointer, reason);
                 }
             }
         }
-        missing.retain(|pointer, _| !self.keep(pointer));
+        missing.retain(|pointer, _| !self.touch(pointer));
         Ok(missing)
     }
 
     /// Marks the object as used, and returns whether the cache has it.
-    fn keep(&self, pointer: &LfsPointer) -> bool {
+    fn touch(&self, pointer: &LfsPointer) -> bool {
         let Ok(file) = File::open(self.path_of(pointer)) else { return false };
         file.metadata().is_ok_and(|found| found.len() == pointer.size) && file.set_modified(SystemTime::now()).is_ok()
     }
@@ -151,9 +151,9 @@ impl LfsCache {
         }
     }
 
-    /// Returns those that it did not get.
+    /// Returns the objects that could not be downloaded.
     async fn download_batch(&self, server: &Server<'_>, pointers: &[&LfsPointer]) -> Vec<(LfsPointer, DownloadError)> {
-        let answer = &self.ask(server, pointers).await;
+        let answer = &self.request_batch(server, pointers).await;
         let owned: Vec<LfsPointer> = pointers.iter().copied().cloned().collect();
         let downloads = stream::iter(owned).map(|pointer| async move {
             let downloaded = match answer {
@@ -162,32 +162,43 @@ impl LfsCache {
             };
             downloaded.err().map(|failure| (pointer, failure))
         });
-        downloads.buffer_unordered(AT_ONCE).collect::<Vec<_>>().await.into_iter().flatten().collect()
+        downloads.buffer_unordered(PARALLEL_DOWNLOADS).collect::<Vec<_>>().await.into_iter().flatten().collect()
     }
 
-    async fn ask(&self, server: &Server<'_>, pointers: &[&LfsPointer]) -> Result<Answer, DownloadError> {
+    async fn request_batch(
+        &self,
+        server: &Server<'_>,
+        pointers: &[&LfsPointer],
+    ) -> Result<BatchResponse, DownloadError> {
         let objects: Vec<_> =
             pointers.iter().map(|wanted| json!({ "oid": wanted.oid(), "size": wanted.size })).collect();
         let body = json!({ "operation": "download", "transfers": ["basic"], "objects": objects });
         let request = self.client.post(format!("{}/objects/batch", server.url.as_str().trim_end_matches('/')));
         let request = request.header(ACCEPT, MEDIA_TYPE).header(CONTENT_TYPE, MEDIA_TYPE).body(body.to_string());
-        let (mut response, mut text) = (send(server.sign_in(request)).await?, Vec::new());
-        while text.len() <= LARGEST_ANSWER
-            && let Some(chunk) = patiently(response.chunk()).await?
+        let mut response = send(server.sign_in(request)).await?;
+        let mut text = Vec::new();
+        while text.len() <= MAX_RESPONSE_BYTES
+            && let Some(chunk) = with_read_timeout(response.chunk()).await?
         {
             text.extend(chunk);
         }
-        serde_json::from_slice(&text).map_err(|_| DownloadError::refused("the answer is not that of an LFS server"))
+        serde_json::from_slice(&text)
+            .map_err(|_| DownloadError::refused("the response is not a valid LFS batch response"))
     }
 
-    async fn download(&self, server: &Server<'_>, answer: &Answer, pointer: &LfsPointer) -> Result<(), DownloadError> {
+    async fn download(
+        &self,
+        server: &Server<'_>,
+        answer: &BatchResponse,
+        pointer: &LfsPointer,
+    ) -> Result<(), DownloadError> {
         let object = answer.objects.iter().find(|object| object.oid == pointer.oid());
         if let Some(error) = object.and_then(|object| object.error.as_ref()) {
             return Err(DownloadError::of_status(StatusCode::from_u16(error.code).unwrap_or(StatusCode::NOT_FOUND)));
         }
         let Download { href, header } = object
             .and_then(|object| object.actions.as_ref()?.download.as_ref())
-            .ok_or_else(|| DownloadError::refused("the LFS server does not offer it"))?;
+            .ok_or_else(|| DownloadError::refused("the LFS server does not offer the object"))?;
         let headers = || header.iter().flatten();
         let mut request = headers().fold(self.client.get(href.clone()), |get, (name, value)| get.header(name, value));
         if href.origin() == server.url.origin() && !headers().any(|(name, _)| AUTHORIZATION == name.as_str()) {
@@ -196,13 +207,15 @@ impl LfsCache {
         self.store(send(request).await?, pointer).await
     }
 
-    /// The object appears in one rename, and only if it is the one that the pointer names.
+    /// Stores the object atomically, and only if its content is what the pointer names.
     async fn store(&self, mut response: Response, pointer: &LfsPointer) -> Result<(), DownloadError> {
         let path = self.path_of(pointer);
         std::fs::create_dir_all(path.parent().unwrap_or(&self.dir))?;
-        let (mut file, mut hasher, mut size) = (tempfile::NamedTempFile::new_in(&self.dir)?, Sha256::new(), 0);
+        let mut file = tempfile::NamedTempFile::new_in(&self.dir)?;
+        let mut hasher = Sha256::new();
+        let mut size = 0;
         while size <= pointer.size
-            && let Some(chunk) = patiently(response.chunk()).await?
+            && let Some(chunk) = with_read_timeout(response.chunk()).await?
         {
             size += chunk.len() as u64;
             hasher.update(&chunk);
@@ -231,7 +244,7 @@ impl<'a> Server<'a> {
 }
 
 async fn send(request: RequestBuilder) -> Result<Response, DownloadError> {
-    let response = patiently(request.send()).await?;
+    let response = with_read_timeout(request.send()).await?;
     match response.status() {
         status if status.is_success() => Ok(response),
         _ if response.headers().contains_key(RETRY_AFTER) => {
@@ -241,9 +254,9 @@ async fn send(request: RequestBuilder) -> Result<Response, DownloadError> {
     }
 }
 
-/// An error leaves its URL out, because that of a download is often signed.
-async fn patiently<T>(step: impl Future<Output = reqwest::Result<T>>) -> Result<T, DownloadError> {
-    match tokio::time::timeout(SILENCE, step).await {
+/// Waits for one step of a request. An error leaves out the URL, because the URL of a download is often signed.
+async fn with_read_timeout<T>(step: impl Future<Output = reqwest::Result<T>>) -> Result<T, DownloadError> {
+    match tokio::time::timeout(READ_TIMEOUT, step).await {
         Ok(Ok(done)) => Ok(done),
         Ok(Err(error)) if error.is_builder() || error.is_redirect() => Err(DownloadError::refused(error.without_url())),
         Ok(Err(error)) => Err(DownloadError::Unavailable(error.without_url().to_string())),
@@ -252,17 +265,17 @@ async fn patiently<T>(step: impl Future<Output = reqwest::Result<T>>) -> Result<
 }
 
 impl DownloadError {
-    fn refused(said: impl ToString) -> Self {
-        Self::Refused(said.to_string())
+    fn refused(reason: impl ToString) -> Self {
+        Self::Refused(reason.to_string())
     }
 
     /// In the LFS API, 501, 507 and 509 stand for a missing feature or a quota that is used up, which will not pass.
     fn of_status(status: StatusCode) -> Self {
-        let said = format!("the LFS server answered {status}");
+        let reason = format!("the LFS server answered {status}");
         match status.as_u16() {
-            501 | 507 | 509 => Self::Refused(said),
-            408 | 429 | 500.. => Self::Unavailable(said),
-            _ => Self::Refused(said),
+            501 | 507 | 509 => Self::Refused(reason),
+            408 | 429 | 500.. => Self::Unavailable(reason),
+            _ => Self::Refused(reason),
         }
     }
 }

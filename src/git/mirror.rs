@@ -11,8 +11,8 @@ use tokio::sync::Mutex;
 use walkdir::WalkDir;
 
 use super::{
-    Call, Commit, Conflict, Contents, Git, Repository, Upstream, bytes, complaint, lfs::LfsCache, pins::Refusals, run,
-    tips,
+    Commit, Conflict, ExternalContent, Git, GitCommand, Repository, Upstream, bytes, error_message, lfs::LfsCache,
+    pins::Refusals, run, tips,
 };
 use crate::{
     domain::{
@@ -20,19 +20,19 @@ use crate::{
         pull::{PullRequest, Remote},
         terraform::Source,
     },
-    fault::{Fault, blocking},
+    fault::{Failure, Fault, blocking},
 };
 
-const UNUSED: Duration = Duration::from_secs(30 * 24 * 3600);
+const MAX_UNUSED_TIME: Duration = Duration::from_secs(30 * 24 * 3600);
 /// The folder in a repository's mirror that holds the mirrors of its submodules.
 const SUBMODULES: &str = "submodules";
 /// The folder in a mirror for temporary files.
 pub(super) const SCRATCH: &str = "tmp";
-/// Past this many trees, a mirror forgets what it has read of them.
-const MOST_TREES: usize = 32;
+/// A mirror caches the external content of at most this many trees.
+const MAX_TREES: usize = 32;
 const HEADS: &str = "refs/pull";
-/// What git says when the forge is up and does not have what we ask for.
-const NOT_THERE: [&str; 4] = ["couldn't find remote ref", "not our ref", "unadvertised object", "' not found"];
+/// Parts of git's error output that mean that the forge is up, and does not have what was asked for.
+const NOT_FOUND_ERRORS: [&str; 4] = ["couldn't find remote ref", "not our ref", "unadvertised object", "' not found"];
 
 pub struct Mirrors {
     pub git: Git,
@@ -45,14 +45,14 @@ pub struct Mirror {
     pub repository: Repository,
     pub lfs: LfsCache,
     client: reqwest::Client,
-    /// The commits that are known to be here whole. Whoever fetches holds the lock.
+    /// The commits that are known to be completely fetched. A fetch holds this lock while it runs.
     pub(super) fetched: Mutex<HashSet<Sha>>,
     pub(super) refusals: Mutex<Refusals>,
-    contents: Mutex<HashMap<String, Arc<Contents>>>,
-    realized: Mutex<HashMap<Source, Commit>>,
+    contents: Mutex<HashMap<String, Arc<ExternalContent>>>,
+    resolved: Mutex<HashMap<Source, Commit>>,
 }
 
-/// Where a pull request's branches are on the forge.
+/// The commits that a pull request's base and the default branch point at on the forge.
 pub struct Tips {
     pub base: Sha,
     pub default_branch: Sha,
@@ -67,7 +67,7 @@ impl Mirrors {
         self.dir.join(format!("{repo}.git"))
     }
 
-    /// Removes the mirrors that nothing has fetched into for long, and what the others no longer need.
+    /// Removes the mirrors that nothing has fetched into for a long time, and collects garbage in the others.
     pub async fn tidy(&self, now: SystemTime) -> Result<(), Fault> {
         let mut open = self.open.lock().await;
         let folders = WalkDir::new(&self.dir).min_depth(3).max_depth(3).into_iter().flatten();
@@ -77,7 +77,7 @@ impl Mirrors {
         // Submodules come first, while the mirrors around them are still there.
         for dir in dirs.into_iter().rev() {
             let is_in_use = open.get(&dir).is_some_and(|mirror| Arc::strong_count(mirror) > 1);
-            if !is_in_use && now.duration_since(dir.metadata()?.modified()?).is_ok_and(|age| age > UNUSED) {
+            if !is_in_use && now.duration_since(dir.metadata()?.modified()?).is_ok_and(|age| age > MAX_UNUSED_TIME) {
                 open.retain(|known, _| !known.starts_with(&dir));
                 tokio::fs::remove_dir_all(dir).await?;
             }
@@ -89,7 +89,7 @@ impl Mirrors {
                 mirror.collect_garbage().await?;
             }
             blocking(move || {
-                mirror.lfs.remove_unused(now - UNUSED);
+                mirror.lfs.remove_unused(now - MAX_UNUSED_TIME);
                 Ok::<_, Fault>(())
             })
             .await?;
@@ -101,8 +101,8 @@ impl Mirrors {
         self.at(self.dir_of(repo)).await
     }
 
-    /// What was fetched with the token is kept apart from what was fetched without, and from what any other repository
-    /// has fetched. So a run finds in its mirrors only what it could have fetched itself.
+    /// The mirror of a submodule. What was fetched with the token is kept apart from what was fetched without, and from
+    /// what any other repository has fetched. So a run finds in its mirrors only what it could have fetched itself.
     pub async fn of_submodule(&self, superproject: &Repo, upstream: &Upstream) -> Result<Arc<Mirror>, Fault> {
         let access = if upstream.login.is_some() { "signed-in" } else { "anonymous" };
         let name = format!("{access}-{}.git", Digest::of([&upstream.url]).as_str());
@@ -123,7 +123,7 @@ impl Mirrors {
             contents: Mutex::default(),
             client: self.client.clone(),
             fetched: Mutex::default(),
-            realized: Mutex::default(),
+            resolved: Mutex::default(),
         });
         tokio::fs::create_dir_all(&mirror.repository.dir).await?;
         mirror.remove_stale_locks();
@@ -134,7 +134,7 @@ impl Mirrors {
 }
 
 impl Mirror {
-    /// Fetches what it lacks of the pull request's head, its base and the default branch.
+    /// Fetches what the mirror lacks of the pull request's head, its base and the default branch.
     pub async fn update(&self, remote: &Remote, pull: &PullRequest) -> Result<Tips, Fault> {
         let [base, default_branch] = self.tips(remote, [&pull.base, &pull.default_branch]).await?;
         let mut wanted = vec![
@@ -147,8 +147,12 @@ impl Mirror {
         Ok(Tips { base, default_branch })
     }
 
-    /// Asks the forge where the branches are, and fetches what it lacks of them.
-    pub async fn fetch_branches(&self, remote: &Remote, branches: [&Branch; 2]) -> Result<[Sha; 2], Fault> {
+    /// Asks the forge for the tips of `branches`, and fetches what the mirror lacks of them.
+    pub async fn fetch_branches<const N: usize>(
+        &self,
+        remote: &Remote,
+        branches: [&Branch; N],
+    ) -> Result<[Sha; N], Fault> {
         let tips = self.tips(remote, branches).await?;
         let mut wanted: Vec<_> = tips.iter().zip(branches.map(local_ref)).collect();
         wanted.dedup();
@@ -157,16 +161,16 @@ impl Mirror {
     }
 
     /// The submodules and LFS files of a tree. `files` spares git the listing, if the caller has one.
-    pub async fn contents(&self, id: &TreeId, files: Option<&Tree>) -> Result<Arc<Contents>, Fault> {
+    pub async fn contents(&self, id: &TreeId, files: Option<&Tree>) -> Result<Arc<ExternalContent>, Fault> {
         let mut known = self.contents.lock().await;
         if let Some(contents) = known.get(&id.0) {
             return Ok(contents.clone());
         }
         let contents = Arc::new(match files {
-            Some(files) => Contents::read(&self.repository, id, files).await?,
-            None => Contents::read(&self.repository, id, &self.repository.tree(id).await?).await?,
+            Some(files) => ExternalContent::read(&self.repository, id, files).await?,
+            None => ExternalContent::read(&self.repository, id, &self.repository.tree(id).await?).await?,
         });
-        if known.len() >= MOST_TREES {
+        if known.len() >= MAX_TREES {
             known.clear();
         }
         known.insert(id.0.clone(), contents.clone());
@@ -188,42 +192,47 @@ impl Mirror {
         std::fs::File::open(&self.repository.dir)?.set_modified(SystemTime::now())
     }
 
-    /// On a webhook's word, while the forge is still being asked what is true.
+    /// Fetches the head that a webhook names, while the forge is still being asked for the pull request's real state.
     pub async fn fetch_head(&self, remote: &Remote, pull: &SubjectId, head: &Sha) -> Result<(), Fault> {
         self.fetch(remote, vec![(head, head_ref(pull))]).await
     }
 
-    async fn tips(&self, remote: &Remote, branches: [&Branch; 2]) -> Result<[Sha; 2], Fault> {
+    async fn tips<const N: usize>(&self, remote: &Remote, branches: [&Branch; N]) -> Result<[Sha; N], Fault> {
         let refs = branches.map(|branch| format!("refs/heads/{branch}"));
         if let Some(tips) = tips::fetch(&self.client, remote, &refs).await {
             return Ok(tips);
         }
-        // Git follows its own configuration, and tells an outage from a branch that is gone.
-        let listed = self.list(remote, &refs).await?;
-        tips::find(listed.lines().filter_map(|line| line.split_once('\t')), &refs)
-            .ok_or_else(|| Fault::Broken(format!("there is no branch {}", branches[0])))
+        // Fall back to git, which follows its own configuration, and tells an outage from a deleted branch.
+        let listing = self.list(remote, &refs).await?;
+        let listed = listing.lines().filter_map(|line| line.split_once('\t'));
+        tips::find(listed.clone(), &refs).ok_or_else(|| {
+            let missing = refs.iter().find(|wanted| listed.clone().all(|(_, name)| name != *wanted));
+            let branch = missing.and_then(|name| name.strip_prefix("refs/heads/")).unwrap_or_default();
+            Fault::Broken(format!("there is no branch {branch}"))
+        })
     }
 
-    pub async fn realize(&self, source: &Source) -> Result<Result<Commit, Conflict>, Fault> {
-        if let Some(known) = self.realized.lock().await.get(source) {
-            return Ok(Ok(known.clone()));
+    pub async fn resolve(&self, source: &Source) -> Result<Commit, Failure<Conflict>> {
+        if let Some(known) = self.resolved.lock().await.get(source) {
+            return Ok(known.clone());
         }
-        let realized = self.repository.realize(source).await?;
-        self.realized.lock().await.extend(realized.iter().map(|commit| (source.clone(), commit.clone())));
-        Ok(realized)
+        let commit = self.repository.resolve(source).await?;
+        self.resolved.lock().await.insert(source.clone(), commit.clone());
+        Ok(commit)
     }
 
     pub async fn tree_of(&self, commit: &Sha) -> Result<TreeId, Fault> {
-        self.realize_again(&Source::Commit(commit.clone())).await.map(|commit| commit.tree)
+        self.resolve_again(&Source::Commit(commit.clone())).await.map(|commit| commit.tree)
     }
 
-    async fn realize_again(&self, source: &Source) -> Result<Commit, Fault> {
-        self.realize(source).await?.map_err(|_| Fault::broken("the commits no longer merge: comment /plan"))
+    async fn resolve_again(&self, source: &Source) -> Result<Commit, Fault> {
+        let conflict = |_| Fault::broken("the commits no longer merge without conflicts: comment /plan");
+        self.resolve(source).await.map_err(|failure| failure.into_error(conflict))
     }
 
-    /// The commit for a source that was sound before, here or on another machine.
-    pub async fn recover(&self, remote: &Remote, source: &Source) -> Result<Commit, Fault> {
-        if let Some(known) = self.realized.lock().await.get(source) {
+    /// Resolves a source that has been resolved before, here or on another machine, and fetches its commits if needed.
+    pub async fn fetch_and_resolve(&self, remote: &Remote, source: &Source) -> Result<Commit, Fault> {
+        if let Some(known) = self.resolved.lock().await.get(source) {
             return Ok(known.clone());
         }
         let commits = match source {
@@ -235,10 +244,10 @@ impl Mirror {
                 self.fetch(remote, vec![(commit, format!("{HEADS}/{commit}"))]).await?;
             }
         }
-        self.realize_again(source).await
+        self.resolve_again(source).await
     }
 
-    /// Each commit by its id, because a forge's own ref for a head can lag, and into a ref of ours.
+    /// Fetches each commit into a ref of ours. It asks by id, because a forge's own ref for a head can lag.
     async fn fetch(&self, remote: &Remote, mut wanted: Vec<(&Sha, String)>) -> Result<(), Fault> {
         let mut fetched = self.fetched.lock().await;
         wanted.retain(|(commit, _)| !fetched.contains(*commit));
@@ -250,16 +259,16 @@ impl Mirror {
         let mut fetch =
             self.repository.command(["fetch", "--quiet", "--no-tags", "--no-write-fetch-head", &remote.url]);
         fetch.command.args(refspecs).envs(self.repository.git.signed_in(remote));
-        self.ask_the_forge(fetch).await.inspect_err(|_| self.remove_stale_locks())?;
+        self.run_against_forge(fetch).await.inspect_err(|_| self.remove_stale_locks())?;
         fetched.extend(wanted.into_iter().map(|(commit, _)| commit.clone()));
         Ok(())
     }
 
-    /// Git keeps what no ref leads to for two weeks, which outlasts any run that borrows it.
+    /// Git keeps unreferenced objects for two weeks, which outlasts any run that uses them.
     async fn collect_garbage(&self) -> Result<(), Fault> {
         let mut fetched = self.fetched.lock().await;
-        (*fetched, *self.realized.lock().await) = Default::default();
-        // These refs are never packed, so this drops them all.
+        (*fetched, *self.resolved.lock().await) = Default::default();
+        // These refs are never packed, so removing their folder drops them all.
         let _ = tokio::fs::remove_dir_all(self.repository.dir.join(HEADS)).await;
         let settings = ["gc.auto=6700", "gc.autoDetach=false", "gc.packRefs=false"]
             .into_iter()
@@ -267,11 +276,11 @@ impl Mirror {
         bytes(self.repository.command(settings.chain(["gc", "--auto", "--quiet"]))).await.map(drop)
     }
 
-    async fn ask_the_forge(&self, command: Call) -> Result<Vec<u8>, Fault> {
+    async fn run_against_forge(&self, command: GitCommand) -> Result<Vec<u8>, Fault> {
         let output = run(command).await?;
-        match complaint(&output) {
+        match error_message(&output) {
             _ if output.status.success() => Ok(output.stdout),
-            cause if NOT_THERE.iter().any(|words| cause.contains(words)) => Err(Fault::Broken(cause)),
+            cause if NOT_FOUND_ERRORS.iter().any(|words| cause.contains(words)) => Err(Fault::Broken(cause)),
             cause => Err(Fault::outage(cause)),
         }
     }
@@ -298,10 +307,10 @@ impl Mirror {
     async fn list(&self, remote: &Remote, refs: &[String]) -> Result<String, Fault> {
         let mut list = self.repository.command(["ls-remote", "--symref", "--", &remote.url, "HEAD"]);
         list.command.args(refs).envs(self.repository.git.signed_in(remote));
-        Ok(String::from_utf8_lossy(&self.ask_the_forge(list).await?).into_owned())
+        Ok(String::from_utf8_lossy(&self.run_against_forge(list).await?).into_owned())
     }
 
-    /// A git that was killed leaves lock files, and every later one would stop at them. Only fetches take them.
+    /// A git that was killed leaves lock files, and every later git would fail on them. Only fetches take such locks.
     pub(super) fn remove_stale_locks(&self) {
         let files = WalkDir::new(&self.repository.dir).into_iter().filter_entry(|entry| {
             entry.depth() != 1 || ["objects", "lfs", SCRATCH, SUBMODULES].iter().all(|name| entry.file_name() != *name)
@@ -317,7 +326,7 @@ fn head_ref(pull: &SubjectId) -> String {
     format!("{HEADS}/{}", pull.number.pull_number().unwrap_or_default())
 }
 
-/// Flat, so that a branch `a/b` can follow a deleted branch `a`.
+/// The ref's name has no slash of the branch's, so that a branch `a/b` can follow a deleted branch `a`.
 fn local_ref(branch: &Branch) -> String {
     format!("refs/tips/{}", branch.as_str().replace('%', "%25").replace('/', "%2F"))
 }

@@ -4,13 +4,13 @@ mod checkout;
 mod contents;
 mod file_index;
 mod git_dir;
-mod layout;
 mod lfs;
 mod login;
 mod mirror;
 mod pins;
 mod pool;
 mod repository;
+mod spec;
 mod tips;
 
 use std::{
@@ -34,30 +34,30 @@ use crate::{
 
 pub use self::{
     checkout::Checkout,
-    contents::{Contents, LfsFile},
-    layout::{Layout, Origin, Part},
+    contents::{ExternalContent, LfsFile},
     login::Upstream,
     mirror::{Mirror, Mirrors, Tips},
     pool::{Pool, Reuse},
     repository::{BadLink, Commit, Conflict, Repository},
+    spec::{CheckoutRepo, CheckoutSpec, Origin},
 };
 
-const DEADLINE: Duration = Duration::from_secs(30 * 60);
-/// `merge-tree --write-tree` came with it.
-const OLDEST: (u32, u32) = (2, 38);
-/// No git of ours leaves a process behind, or runs a program that a repository names.
+const TIMEOUT: Duration = Duration::from_secs(30 * 60);
+/// The first version of git with `merge-tree --write-tree`.
+const MIN_VERSION: (u32, u32) = (2, 38);
+/// These settings keep git from leaving a process behind, and from running a program that a repository names.
 const SETTINGS: [&str; 4] = ["gc.auto=0", "maintenance.auto=false", "core.fsmonitor=false", "core.hooksPath=/dev/null"];
 
 #[derive(Clone)]
 pub struct Git {
-    /// In full: given only a name, the standard library copies the whole server to start it.
+    /// The full path. Given only a name, the standard library forks the whole server to start the program.
     program: Arc<Path>,
     env: ChildEnv,
     sandbox: Sandbox,
 }
 
-/// One git command, and the fence that it runs in.
-struct Call {
+/// One git command, and the sandbox that it runs in.
+struct GitCommand {
     command: Command,
     sandbox: Sandbox,
 }
@@ -67,15 +67,19 @@ impl Git {
         let program =
             env.find("git").ok_or_else(|| Fault::broken("there is no git on the server's PATH: install it"))?;
         let git = Self { program: program.into(), env, sandbox };
-        let said = text(git.command(Path::new("/"), ["version"])).await?;
-        let mut numbers = said.trim_start_matches("git version ").split('.').map(|number| number.parse().unwrap_or(0));
-        if (numbers.next().unwrap_or(0), numbers.next().unwrap_or(0)) < OLDEST {
-            return Err(Fault::Broken(format!("{said} is too old: install {}.{} or later", OLDEST.0, OLDEST.1)));
+        let version = text(git.command(Path::new("/"), ["version"])).await?;
+        let mut numbers =
+            version.trim_start_matches("git version ").split('.').map(|number| number.parse().unwrap_or(0));
+        if (numbers.next().unwrap_or(0), numbers.next().unwrap_or(0)) < MIN_VERSION {
+            return Err(Fault::Broken(format!(
+                "{version} is too old: install {}.{} or later",
+                MIN_VERSION.0, MIN_VERSION.1
+            )));
         }
         Ok(git)
     }
 
-    fn command(&self, dir: &Path, args: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Call {
+    fn command(&self, dir: &Path, args: impl IntoIterator<Item = impl AsRef<OsStr>>) -> GitCommand {
         let mut command = self.env.command(&*self.program);
         command.args(SETTINGS.iter().flat_map(|setting| ["-c", setting])).args(args).current_dir(dir);
         command.env("GIT_TERMINAL_PROMPT", "0").env("LC_ALL", "C");
@@ -83,7 +87,7 @@ impl Git {
             command.env_remove(inherited);
         }
         command.stdout(Stdio::piped()).stderr(Stdio::piped());
-        Call { command, sandbox: self.sandbox.clone() }
+        GitCommand { command, sandbox: self.sandbox.clone() }
     }
 
     fn within(&self, sandbox: Sandbox) -> Self {
@@ -91,8 +95,9 @@ impl Git {
     }
 }
 
-impl Call {
-    /// A tree's `.gitattributes` can name any filter that git's configuration defines, and git would run its program.
+impl GitCommand {
+    /// Hides git's configuration. A tree's `.gitattributes` can name any filter that the configuration defines, and git
+    /// would run its program.
     fn without_configuration(mut self) -> Self {
         self.command
             .env("GIT_CONFIG_NOSYSTEM", "1")
@@ -116,28 +121,28 @@ impl Call {
     }
 }
 
-async fn run(Call { command, sandbox }: Call) -> Result<Output, Fault> {
+async fn run(GitCommand { command, sandbox }: GitCommand) -> Result<Output, Fault> {
     let (child, _group) =
         ProcessGroup::spawn(command, &sandbox).map_err(|error| Fault::outage(format!("cannot start git: {error}")))?;
-    let output = tokio::time::timeout(DEADLINE, child.wait_with_output()).await;
-    Ok(output.map_err(|_| Fault::outage(format!("git did not finish in {DEADLINE:?}")))??)
+    let output = tokio::time::timeout(TIMEOUT, child.wait_with_output()).await;
+    Ok(output.map_err(|_| Fault::outage(format!("git did not finish in {TIMEOUT:?}")))??)
 }
 
-async fn bytes(command: Call) -> Result<Vec<u8>, Fault> {
+async fn bytes(command: GitCommand) -> Result<Vec<u8>, Fault> {
     let output = run(command).await?;
     if output.status.success() { Ok(output.stdout) } else { Err(failure(&output)) }
 }
 
-async fn text(command: Call) -> Result<String, Fault> {
+async fn text(command: GitCommand) -> Result<String, Fault> {
     Ok(String::from_utf8_lossy(&bytes(command).await?).trim_end().to_owned())
 }
 
-fn complaint(output: &Output) -> String {
+fn error_message(output: &Output) -> String {
     format!("git failed: {:.1000}", String::from_utf8_lossy(&output.stderr).trim())
 }
 
 fn failure(output: &Output) -> Fault {
-    let cause = complaint(output);
+    let cause = error_message(output);
     if output.status.code().is_none() || cause.contains("No space left") {
         Fault::outage(cause)
     } else {

@@ -1,6 +1,7 @@
 //! Checkouts that runs have finished with. The next run gets one of them, so that git writes only what differs.
 //!
-//! A checkout moves between here and a run's folder by `rename`. Its record stays in memory, so the pool starts empty.
+//! A checkout moves between the pool and a run's folder by `rename`. Its record is only in memory, so the pool starts
+//! empty.
 
 use std::{
     collections::{HashMap, VecDeque},
@@ -10,30 +11,30 @@ use std::{
     time::{Duration, Instant},
 };
 
-use super::{Checkout, Layout, Part, checkout::Record, file_index::remove};
+use super::{Checkout, CheckoutRepo, CheckoutSpec, checkout::CheckoutRecord, file_index::remove};
 use crate::{
     domain::terraform::MissingReason,
     fault::{Fault, blocking},
     system::{sandbox::Sandbox, sync::lock},
 };
 
-const LONGEST_IDLE: Duration = Duration::from_secs(24 * 3600);
-/// Past this much memory for records, which is about 700,000 files, only the newest checkout stays.
-const MOST_BYTES: usize = 64 << 20;
+const MAX_IDLE_TIME: Duration = Duration::from_secs(24 * 3600);
+/// If the records take more memory than this, which is about 700,000 files, only the newest checkout stays.
+const MAX_RECORD_BYTES: usize = 64 << 20;
 
 pub struct Pool {
     dir: PathBuf,
     capacity: usize,
-    /// The one that came back last is at the back.
+    /// The idle checkouts, with the most recently returned at the back.
     idle: Mutex<VecDeque<Idle>>,
     /// The checkouts that runs are working in, by their paths.
-    in_use: Mutex<HashMap<PathBuf, Arc<Record>>>,
+    in_use: Mutex<HashMap<PathBuf, Arc<CheckoutRecord>>>,
 }
 
 struct Idle {
-    /// It holds the checkout as `repo`.
+    /// The folder that holds the checkout as `repo`.
     folder: PathBuf,
-    record: Arc<Record>,
+    record: Arc<CheckoutRecord>,
     since: Instant,
 }
 
@@ -45,45 +46,46 @@ pub enum Reuse {
 }
 
 impl Pool {
-    /// Removes what an earlier start of the server has left in `dir`. It blocks.
+    /// Removes what an earlier start of the server has left in `dir`. This function blocks.
     pub fn new(dir: PathBuf, capacity: usize) -> Self {
         discard(&dir);
         Self { dir, capacity, idle: Mutex::default(), in_use: Mutex::default() }
     }
 
-    /// Writes the whole of `layout` at `dir`, and lets the fence's children read the mirrors that it borrows from.
+    /// Writes all of `spec` at `dir`, and lets the sandbox's processes read the mirrors whose objects the checkout
+    /// uses.
     pub async fn check_out(
         &self,
-        layout: &Layout,
+        spec: &CheckoutSpec,
         dir: &Path,
         sandbox: &Sandbox,
         reuse: Reuse,
     ) -> Result<Checkout, Fault> {
-        for part in &layout.parts {
-            sandbox.allow_reading(part.mirror.repository.dir.join("objects"));
-            sandbox.allow_reading(part.mirror.lfs.dir.clone());
+        for repo in &spec.repos {
+            sandbox.allow_reading(repo.mirror.repository.dir.join("objects"));
+            sandbox.allow_reading(repo.mirror.lfs.dir.clone());
         }
         let earlier =
-            if reuse == Reuse::Allowed { layout.parts.first().and_then(|top| self.take(top, dir)) } else { None };
+            if reuse == Reuse::Allowed { spec.repos.first().and_then(|top| self.take(top, dir)) } else { None };
         let is_reused = earlier.is_some();
-        let checkout = match Checkout::write(layout, dir, sandbox, earlier).await {
+        let checkout = match Checkout::write(spec, dir, sandbox, earlier).await {
             Err(fault) if is_reused => {
-                tracing::warn!(%fault, "cannot reuse a checkout, and writing a new one");
-                Checkout::write(layout, dir, sandbox, None).await?
+                tracing::warn!(%fault, "cannot reuse a checkout, so a new one is written");
+                Checkout::write(spec, dir, sandbox, None).await?
             }
             written => written?,
         };
         // The record does not say which files a half-written submodule has left, so they could reach another run.
-        if !checkout.gaps.iter().any(|gap| matches!(gap.cause, MissingReason::Unwritable { .. })) {
+        if !checkout.missing_paths.iter().any(|missing| matches!(missing.cause, MissingReason::Unwritable { .. })) {
             lock(&self.in_use).insert(dir.to_owned(), checkout.record.clone());
         }
         Ok(checkout)
     }
 
-    fn take(&self, top: &Part, dir: &Path) -> Option<Arc<Record>> {
+    fn take(&self, top: &CheckoutRepo, dir: &Path) -> Option<Arc<CheckoutRecord>> {
         let Idle { folder, record, .. } = {
             let mut idle = lock(&self.idle);
-            let newest = idle.iter().rposition(|idle| idle.record.can_become(top))?;
+            let newest = idle.iter().rposition(|idle| idle.record.can_update_to(top))?;
             idle.remove(newest)?
         };
         let moved = fs::rename(folder.join("repo"), dir);
@@ -91,8 +93,8 @@ impl Pool {
         moved.ok().map(|()| record)
     }
 
-    /// Takes back the checkouts in a run's `folder`, less all that the run has written. Those that it leaves there are
-    /// for the caller to remove. `is_safe` tells whether all of the run's processes have ended. It blocks.
+    /// Takes back the checkouts in a run's `folder`, without anything that the run has written. The caller removes any
+    /// checkout that stays there. `is_safe` tells whether all of the run's processes have ended. This function blocks.
     pub fn take_back(&self, folder: &Path, is_safe: impl FnOnce() -> bool) {
         let returned: Vec<_> = lock(&self.in_use).extract_if(|dir, _| dir.starts_with(folder)).collect();
         if returned.is_empty() || !is_safe() {
@@ -105,12 +107,12 @@ impl Pool {
         }
         self.shrink(|idle| {
             idle.len() > self.capacity
-                || (idle.len() > 1 && idle.iter().map(|idle| idle.record.size()).sum::<usize>() > MOST_BYTES)
+                || (idle.len() > 1 && idle.iter().map(|idle| idle.record.size()).sum::<usize>() > MAX_RECORD_BYTES)
         });
     }
 
-    fn keep(&self, dir: &Path, record: Arc<Record>) -> std::io::Result<()> {
-        // Cleaned first, so that no plan or secret is ever in the pool.
+    fn keep(&self, dir: &Path, record: Arc<CheckoutRecord>) -> std::io::Result<()> {
+        // The checkout is cleaned first, so that no plan or secret is ever in the pool.
         record.files.remove_changes(dir)?;
         fs::create_dir_all(&self.dir)?;
         let folder = tempfile::tempdir_in(&self.dir)?;
@@ -121,13 +123,13 @@ impl Pool {
 
     pub async fn remove_unused(self: Arc<Self>, now: Instant) -> Result<(), Fault> {
         blocking(move || {
-            self.shrink(|idle| idle.front().is_some_and(|oldest| now.duration_since(oldest.since) > LONGEST_IDLE));
+            self.shrink(|idle| idle.front().is_some_and(|oldest| now.duration_since(oldest.since) > MAX_IDLE_TIME));
             Ok(())
         })
         .await
     }
 
-    /// Removes the oldest checkouts for as long as `is_too_much` holds. It blocks.
+    /// Removes the oldest checkouts for as long as `is_too_much` is true. This function blocks.
     fn shrink(&self, is_too_much: impl Fn(&VecDeque<Idle>) -> bool) {
         let next = || {
             let mut idle = lock(&self.idle);
@@ -152,7 +154,7 @@ mod tests {
     fn run_once(pool: &Pool, work: &Path, is_safe: bool) {
         let dir = work.join("repo");
         fs::create_dir_all(dir.join(".git")).and_then(|()| fs::write(dir.join("main.tf"), "")).unwrap();
-        let record = Record { files: FileIndex::record(&dir).unwrap(), ..Record::default() };
+        let record = CheckoutRecord { files: FileIndex::record(&dir).unwrap(), ..CheckoutRecord::default() };
         lock(&pool.in_use).insert(dir, record.into());
         pool.take_back(work, || is_safe);
     }
@@ -160,7 +162,8 @@ mod tests {
     #[tokio::test]
     async fn the_pool_is_bounded_and_expires() {
         let data = tempfile::tempdir().unwrap();
-        let (pool, work) = (Arc::new(Pool::new(data.path().join("pool"), 2)), data.path().join("work"));
+        let pool = Arc::new(Pool::new(data.path().join("pool"), 2));
+        let work = data.path().join("work");
         let kept = || fs::read_dir(data.path().join("pool")).map_or(0, Iterator::count);
         for (is_safe, expected) in [(false, 0), (true, 1), (true, 2), (true, 2)] {
             run_once(&pool, &work, is_safe);
@@ -168,7 +171,7 @@ mod tests {
         }
         pool.clone().remove_unused(Instant::now()).await.unwrap();
         assert_eq!(kept(), 2);
-        pool.clone().remove_unused(Instant::now() + 2 * LONGEST_IDLE).await.unwrap();
+        pool.clone().remove_unused(Instant::now() + 2 * MAX_IDLE_TIME).await.unwrap();
         assert_eq!(kept(), 0);
     }
 }

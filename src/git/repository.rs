@@ -1,4 +1,4 @@
-//! Reading commits, trees and files from a repository's objects.
+//! Reads commits, trees and files from a repository's objects.
 
 use std::{
     collections::BTreeSet,
@@ -7,13 +7,13 @@ use std::{
     process::{Child, ChildStdin, ChildStdout, Stdio},
 };
 
-use super::{Call, Git, bytes, failure, records, run, text};
+use super::{Git, GitCommand, bytes, failure, records, run, text};
 use crate::{
     domain::{
         base::{BlobId, FileKind, RepoPath, Sha, Tree, TreeEntry, TreeId, covering_paths},
         terraform::Source,
     },
-    fault::{Fault, blocking},
+    fault::{Failure, Fault, blocking},
 };
 
 #[derive(Clone)]
@@ -28,7 +28,7 @@ pub struct Commit {
     pub tree: TreeId,
 }
 
-/// The files that a merge cannot settle.
+/// The files in which a merge has conflicts.
 #[derive(Debug)]
 pub struct Conflict(pub Vec<RepoPath>);
 
@@ -41,11 +41,11 @@ impl Repository {
         Self { git, dir }
     }
 
-    pub(super) fn command<'a>(&self, args: impl IntoIterator<Item = &'a str>) -> Call {
+    pub(super) fn command<'a>(&self, args: impl IntoIterator<Item = &'a str>) -> GitCommand {
         self.git.command(&self.dir, args)
     }
 
-    /// `None` if `revision` names no commit here.
+    /// The id of the commit that `revision` names, or `None` if this repository has no such commit.
     pub async fn commit(&self, revision: &str) -> Result<Option<Sha>, Fault> {
         let commit = format!("{revision}^{{commit}}");
         let output = run(self.command(["rev-parse", "--verify", "--quiet", "--end-of-options", &commit])).await?;
@@ -65,7 +65,7 @@ impl Repository {
         }
     }
 
-    /// Those of `dirs` in which any of the commits, or any commit before them, has had a file.
+    /// The subset of `dirs` in which one of the commits, or any of their ancestors, has a file.
     pub async fn former_dirs(
         &self,
         commits: [&Sha; 2],
@@ -82,20 +82,20 @@ impl Repository {
     }
 
     /// The commit that `source` stands for. A merge gets the same id on every machine.
-    pub async fn realize(&self, source: &Source) -> Result<Result<Commit, Conflict>, Fault> {
+    pub async fn resolve(&self, source: &Source) -> Result<Commit, Failure<Conflict>> {
         let (head, base) = match source {
             Source::Commit(id) => {
                 let tree = text(self.command(["rev-parse", &format!("{id}^{{tree}}")])).await?;
-                return Ok(Ok(Commit { id: id.clone(), tree: TreeId(tree) }));
+                return Ok(Commit { id: id.clone(), tree: TreeId(tree) });
             }
             Source::Merge { head, base } => (head.as_str(), base.as_str()),
         };
         let merged =
             run(self.command(["merge-tree", "--write-tree", "--name-only", "--no-messages", "-z", base, head])).await?;
         let mut lines = records(&merged.stdout).map(String::from_utf8_lossy);
-        let Some(tree) = lines.next() else { return Err(failure(&merged)) };
+        let Some(tree) = lines.next() else { return Err(failure(&merged).into()) };
         if !merged.status.success() {
-            return Ok(Err(Conflict(lines.filter_map(|file| file.parse().ok()).collect())));
+            return Err(Failure::User(Conflict(lines.filter_map(|file| file.parse().ok()).collect())));
         }
         let mut commit =
             self.command(["commit-tree", "--no-gpg-sign", "-m", "plangate merge", "-p", base, "-p", head, &tree]);
@@ -106,7 +106,7 @@ impl Repository {
                 commit.command.env(format!("GIT_{role}_{field}"), value);
             }
         }
-        Ok(Ok(Commit { id: text(commit).await?.parse().map_err(Fault::broken)?, tree: TreeId(tree.into_owned()) }))
+        Ok(Commit { id: text(commit).await?.parse().map_err(Fault::broken)?, tree: TreeId(tree.into_owned()) })
     }
 
     pub async fn tree(&self, id: &TreeId) -> Result<Tree, Fault> {
@@ -118,7 +118,8 @@ impl Repository {
         Ok(Tree(records(&listing).filter_map(file).collect()))
     }
 
-    /// Quicker than [`Self::tree`] where the two are alike, and they share their names in memory.
+    /// Reads a tree as a difference from a known tree. If they are alike, this is quicker than [`Self::tree`], and they
+    /// share their paths in memory.
     pub async fn tree_from(&self, id: &TreeId, (known_id, known): (&TreeId, &Tree)) -> Result<Tree, Fault> {
         let listing = bytes(self.command([
             "diff-tree",
@@ -131,7 +132,8 @@ impl Repository {
             &id.0,
         ]))
         .await?;
-        let (mut tree, mut records) = (known.clone(), records(&listing).map(String::from_utf8_lossy));
+        let mut tree = known.clone();
+        let mut records = records(&listing).map(String::from_utf8_lossy);
         while let Some((about, path)) = records.next().zip(records.next()) {
             let fields: Vec<_> = about.split(' ').collect();
             let (Some(path), [_, mode, _, blob, _]) = (path_of(&path), &fields[..]) else { continue };
@@ -143,31 +145,33 @@ impl Repository {
         Ok(tree)
     }
 
-    /// The file at `path`, through any symlinks within the repository. Past `limit`, blanks one byte longer than that.
+    /// Reads the file at `path`, through any symlinks within the repository. For a file larger than `limit` it returns
+    /// `limit + 1` spaces, so that the caller's own size check refuses it.
     pub async fn file(
         &self,
         commit: &Sha,
         tree: &Tree,
         path: &RepoPath,
         limit: u64,
-    ) -> Result<Result<Option<Vec<u8>>, BadLink>, Fault> {
-        let Some(file) = tree.0.get(path) else { return Ok(Ok(None)) };
-        let (mut blobs, name) = (self.blobs()?, BlobId(format!("{commit}:{path}").into()));
+    ) -> Result<Option<Vec<u8>>, Failure<BadLink>> {
+        let Some(file) = tree.0.get(path) else { return Ok(None) };
+        let mut blobs = self.blobs()?;
+        let name = BlobId(format!("{commit}:{path}").into());
         match blocking(move || blobs.read(&name, limit)).await {
-            Err(_) if file.kind == FileKind::Symlink => Ok(Err(BadLink(path.clone()))),
-            content => Ok(Ok(Some(content?.unwrap_or_else(|| vec![b' '; limit as usize + 1])))),
+            Err(_) if file.kind == FileKind::Symlink => Err(Failure::User(BadLink(path.clone()))),
+            content => Ok(Some(content?.unwrap_or_else(|| vec![b' '; limit as usize + 1]))),
         }
     }
 
     pub fn blobs(&self) -> io::Result<Blobs> {
-        let Call { command, sandbox } = self.command(["cat-file", "--batch", "--follow-symlinks"]);
+        let GitCommand { command, sandbox } = self.command(["cat-file", "--batch", "--follow-symlinks"]);
         let mut child = sandbox.inside(|| command.into_std().stdin(Stdio::piped()).stderr(Stdio::null()).spawn())?;
-        let (questions, answers) = child.stdin.take().zip(child.stdout.take()).ok_or(io::ErrorKind::BrokenPipe)?;
-        Ok(Blobs { child, questions, answers: BufReader::new(answers) })
+        let (requests, responses) = child.stdin.take().zip(child.stdout.take()).ok_or(io::ErrorKind::BrokenPipe)?;
+        Ok(Blobs { child, requests, responses: BufReader::new(responses) })
     }
 }
 
-/// `None` for a name such as `a/../b`, which git would not check out, and which must not pass for another file.
+/// Returns `None` for a name such as `a/../b`, which git would not check out, and which must not pass for another file.
 fn path_of(name: &str) -> Option<RepoPath> {
     name.parse().ok().filter(|path: &RepoPath| path.as_str() == name)
 }
@@ -179,7 +183,7 @@ pub(super) fn listed_file(record: &[u8]) -> Option<(&[u8], TreeEntry)> {
     Some((&record[tab + 1..], file_of(about.split(' ').next()?, about.rsplit(' ').next()?)?))
 }
 
-/// `None` for one that is not there.
+/// Returns `None` for the mode that marks a deleted file in a diff.
 fn file_of(mode: &str, blob: &str) -> Option<TreeEntry> {
     let kind = match mode {
         "000000" => return None,
@@ -191,27 +195,27 @@ fn file_of(mode: &str, blob: &str) -> Option<TreeEntry> {
     Some(TreeEntry { kind, blob: BlobId(blob.into()) })
 }
 
-/// One `git cat-file`, for reading many files. It blocks.
+/// One `git cat-file` process, for reading many files. Its methods block.
 pub struct Blobs {
     child: Child,
-    questions: ChildStdin,
-    answers: BufReader<ChildStdout>,
+    requests: ChildStdin,
+    responses: BufReader<ChildStdout>,
 }
 
 impl Blobs {
-    /// `None` if the file is larger than `limit`.
+    /// The blob's content, or `None` if it is larger than `limit`.
     pub fn read(&mut self, blob: &BlobId, limit: u64) -> io::Result<Option<Vec<u8>>> {
-        self.questions.write_all(format!("{}\n", blob.0).as_bytes())?;
+        self.requests.write_all(format!("{}\n", blob.0).as_bytes())?;
         let mut header = String::new();
-        self.answers.read_line(&mut header)?;
+        self.responses.read_line(&mut header)?;
         let size = header.trim_end().split_once(" blob ").and_then(|(_, size)| size.parse::<u64>().ok());
         let size = size.ok_or_else(|| io::Error::other(format!("git cannot read the object {}", blob.0)))?;
         let mut content = Vec::new();
         let kept = if size <= limit { size } else { 0 };
-        (&mut self.answers).take(kept).read_to_end(&mut content)?;
-        // What was not kept, and the newline that ends the answer.
+        (&mut self.responses).take(kept).read_to_end(&mut content)?;
+        // Skip the content that was not kept, and the newline that ends the answer.
         let rest = size - kept + 1;
-        if io::copy(&mut (&mut self.answers).take(rest), &mut io::sink())? != rest {
+        if io::copy(&mut (&mut self.responses).take(rest), &mut io::sink())? != rest {
             return Err(io::ErrorKind::UnexpectedEof.into());
         }
         Ok((size <= limit).then_some(content))

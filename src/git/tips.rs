@@ -10,8 +10,8 @@ use crate::domain::{base::Sha, pull::Remote};
 
 const DEADLINE: Duration = Duration::from_secs(10);
 
-/// The commit of each of `refs`. Returns `None` unless the forge has both refs and speaks version 2 of the protocol.
-pub async fn fetch(client: &reqwest::Client, remote: &Remote, refs: &[String; 2]) -> Option<[Sha; 2]> {
+/// The commit of each of `refs`. Returns `None` unless the forge has all of them and speaks version 2 of the protocol.
+pub async fn fetch<const N: usize>(client: &reqwest::Client, remote: &Remote, refs: &[String; N]) -> Option<[Sha; N]> {
     let packet = |line: String| format!("{:04x}{line}\n", line.len() + 5);
     let prefixes: String = refs.iter().map(|name| packet(format!("ref-prefix {name}"))).collect();
     let request = client.post(format!("{}/git-upload-pack", remote.url)).timeout(DEADLINE);
@@ -25,7 +25,10 @@ pub async fn fetch(client: &reqwest::Client, remote: &Remote, refs: &[String; 2]
 }
 
 /// Finds the commit of each of `refs` in `listed`, which has pairs of a commit and a ref.
-pub fn find<'a>(listed: impl Iterator<Item = (&'a str, &'a str)> + Clone, refs: &[String; 2]) -> Option<[Sha; 2]> {
-    let [one, other] = refs.each_ref().map(|wanted| listed.clone().find(|(_, name)| name == wanted)?.0.parse().ok());
-    Some([one?, other?])
+pub fn find<'a, const N: usize>(
+    listed: impl Iterator<Item = (&'a str, &'a str)> + Clone,
+    refs: &[String; N],
+) -> Option<[Sha; N]> {
+    let commits = refs.iter().map(|wanted| listed.clone().find(|(_, name)| name == wanted)?.0.parse().ok());
+    commits.collect::<Option<Vec<Sha>>>()?.try_into().ok()
 }

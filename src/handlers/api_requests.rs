@@ -69,7 +69,7 @@ pub async fn open(app: &App, order: &Order) -> Result<SubjectId, Declined> {
     let mut subject = SubjectState::new(pull.id.clone());
     subject.header.kind = SubjectKind::ApiRequest(Box::new(call.clone()));
     let trees = Fetched::new(app, &pull).await?.trees(subject.kind().checkout_strategy(config), &invocation).await?;
-    let survey = trees.survey_named(config, &order.repo, &order.roots).map_err(Stop::Unplannable)?;
+    let survey = trees.named_roots(config, &order.repo, &order.roots).map_err(Stop::Unplannable)?;
     if let Some(asked) = order.roots.iter().find(|asked| !survey.named.iter().any(|root| asked.matches_id(&root.id))) {
         return Err(Declined::NoSuchRoot(asked.clone()));
     }

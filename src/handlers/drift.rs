@@ -35,7 +35,7 @@ pub async fn start_scan(app: &App, id: &SubjectId, delivery: &Delivery, scan: &S
         .trees(config.planning.checkout, &PlanScope::default().invoked_by(None))
         .await
     {
-        Ok(trees) => trees.survey_watched(config, &id.repo, &monitor).map(|survey| survey.named),
+        Ok(trees) => trees.monitored_roots(config, &id.repo, &monitor).map(|survey| survey.named),
         Err(Stop::Unplannable(why)) => Err(why),
         Err(Stop::Fault(fault)) => return Err(fault),
     };

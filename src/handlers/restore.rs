@@ -25,7 +25,7 @@ pub async fn skip_used_ids(app: &Arc<App>) {
 }
 
 async fn move_counter(app: &App) -> Result<(), Fault> {
-    let highest = app.vault.highest_id().await?;
+    let highest = app.artifacts.highest_id().await?;
     if app.store.raise_counter(highest).await? {
         tracing::warn!(
             highest = highest.0,

@@ -12,15 +12,15 @@ use crate::{
     domain::{
         base::{Digest, Login, Sha, SubjectId, Tree},
         command::{Invocation, PlanScope},
-        decide::AffectedRoots,
+        decide::{AffectedRoots, ProtectedRoots, with_protected_alias},
         pull::{PullRequest, PullState},
         records::{SubjectState, Unplannable},
         rules::CheckoutStrategy,
         terraform::{AtlantisYaml, HookResult, Root, RootId, Source, Workspace},
     },
-    fault::{Fault, blocking},
+    fault::{Failure, Fault, blocking},
     git::{BadLink, Conflict, Mirror, Tips},
-    roots::{Protected, SIZE_LIMIT, Snapshot, Trees},
+    roots::{SIZE_LIMIT, Snapshot, Trees},
 };
 
 /// A pull request's commits, just fetched.
@@ -68,8 +68,8 @@ pub async fn survey(
     let (config, pull, subject, scope) = (app.config.clone(), pull.clone(), subject.clone(), scope.clone());
     blocking(move || {
         Ok(match subject.kind().drift_monitor() {
-            None => trees.survey(&config, &pull, &subject, &scope),
-            Some(monitor) => trees.survey_watched(&config, &pull.id.repo, monitor).map(|mut survey| {
+            None => trees.affected_roots(&config, &pull, &subject, &scope),
+            Some(monitor) => trees.monitored_roots(&config, &pull.id.repo, monitor).map(|mut survey| {
                 survey.named.retain(|_| scope.roots.has_dir_or_project());
                 survey
             }),
@@ -81,7 +81,8 @@ pub async fn survey(
 /// `root`, with the twin that its state gives it. For a state that only the engine could tell.
 pub async fn govern(app: &App, pull: &SubjectId, root: Root) -> Result<Root, Fault> {
     let Some(seen) = app.store.subject(pull).await?.header.last_seen else { return Ok(root) };
-    Ok(protected(app, &seen, root.id.workspace.clone()).await?.govern(root))
+    let protected = protected(app, &seen, root.id.workspace.clone()).await?;
+    Ok(with_protected_alias(root, &[protected]))
 }
 
 /// Reads the default branch as a merge has left it, so that the next pull request does not wait for that.
@@ -89,12 +90,12 @@ pub async fn read_ahead(app: &App, merged: &PullRequest) -> Result<(), Fault> {
     protected(app, merged, Workspace::default()).await.map(drop)
 }
 
-async fn protected(app: &App, pull: &PullRequest, workspace: Workspace) -> Result<Protected, Fault> {
+async fn protected(app: &App, pull: &PullRequest, workspace: Workspace) -> Result<Arc<ProtectedRoots>, Fault> {
     let fetched = Fetched::new(app, pull).await?;
     fetched.trust_the_default_branch().await?;
     let snapshot = fetched.background(&fetched.tips.default_branch, None).await?;
     let (config, repo) = (app.config.clone(), pull.id.repo.clone());
-    blocking(move || Ok(Protected::find(&[&snapshot], &config, &repo, [&workspace]))).await
+    blocking(move || Ok(snapshot.protected_roots(&config, &repo, &[&workspace]))).await
 }
 
 impl<'a> Fetched<'a> {
@@ -148,15 +149,18 @@ impl<'a> Fetched<'a> {
     /// The tree that an earlier plan was made in.
     pub async fn snapshot_of(&self, source: &Source, invocation: &Invocation) -> Result<Snapshot, Stop> {
         let repo = &self.pull.id.repo;
-        self.mirror.recover(&self.app.forges.of(repo)?.remote(repo).await?, source).await?;
+        self.mirror.fetch_and_resolve(&self.app.forges.of(repo)?.remote(repo).await?, source).await?;
         Ok(self.foreground(source, invocation).await?.0)
     }
 
     /// A project whose directory was deleted once may stay listed, as it may in Atlantis.
     async fn mistyped_projects(&self, planned: &Snapshot) -> Result<BTreeSet<RootId>, Fault> {
         let dirs = planned.missing_projects().map(|project| project.dir.clone()).collect();
-        let never =
-            self.app.tree_cache.never_had(&self.mirror.repository, [&self.tips.base, &self.pull.head], dirs).await?;
+        let never = self
+            .app
+            .tree_cache
+            .dirs_that_never_existed(&self.mirror.repository, [&self.tips.base, &self.pull.head], dirs)
+            .await?;
         Ok(planned.missing_projects().filter(|project| never.contains(&project.dir)).cloned().collect())
     }
 
@@ -173,9 +177,12 @@ impl<'a> Fetched<'a> {
         let conflict =
             |Conflict(files)| Stop::Unplannable(Unplannable::Conflict { base: self.pull.base.clone(), files });
         let wrong = |cause: String| Stop::Unplannable(Unplannable::Config { cause });
-        let commit = self.mirror.realize(source).await?.map_err(conflict)?;
+        let commit = self.mirror.resolve(source).await.map_err(|failure| failure.into_error(conflict))?;
         let tree = self.app.tree_cache.tree(&self.mirror.repository, &commit.tree).await?;
-        let committed = self.committed_file(&commit.id, &tree).await?.map_err(|bad| wrong(bad.to_string()))?;
+        let committed = self
+            .committed_file(&commit.id, &tree)
+            .await
+            .map_err(|failure| failure.into_error(|bad| wrong(bad.to_string())))?;
         let Hooked { file, made_other_files, hooks } =
             match hooks::due_before(self.app, self.pull, invocation).is_empty() {
                 true => Hooked { file: committed.clone(), made_other_files: false, hooks: HookResult::Passed },
@@ -201,7 +208,11 @@ impl<'a> Fetched<'a> {
     async fn background(&self, commit: &Sha, hooks: Option<&Invocation>) -> Result<Snapshot, Fault> {
         let (source, id) = (Source::Commit(commit.clone()), self.mirror.tree_of(commit).await?);
         let tree = self.app.tree_cache.tree(&self.mirror.repository, &id).await?;
-        let mut file = self.committed_file(commit, &tree).await?.unwrap_or_default();
+        let mut file = match self.committed_file(commit, &tree).await {
+            Ok(file) => file,
+            Err(Failure::User(_)) => None,
+            Err(Failure::Fault(fault)) => return Err(fault),
+        };
         if let Some(invocation) = hooks
             && let Ok(hooked) = hooks::try_out(self.app, self.pull, invocation, &source).await?
         {
@@ -217,7 +228,7 @@ impl<'a> Fetched<'a> {
         Ok(Snapshot { source, index })
     }
 
-    async fn committed_file(&self, commit: &Sha, tree: &Tree) -> Result<Result<Option<Vec<u8>>, BadLink>, Fault> {
+    async fn committed_file(&self, commit: &Sha, tree: &Tree) -> Result<Option<Vec<u8>>, Failure<BadLink>> {
         self.mirror
             .repository
             .file(commit, tree, &self.app.config.for_repo(&self.pull.id.repo).file(), SIZE_LIMIT)

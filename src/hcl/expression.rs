@@ -7,7 +7,7 @@ use super::{
     parser::{Newlines, Parsed, Parser, SyntaxError},
 };
 
-/// From the loosest to the tightest. A token comes before any shorter one that it starts with.
+/// The binary operators, from the loosest to the tightest. A token comes before any shorter token that it starts with.
 const PRECEDENCE: [&[(&str, Operator)]; 6] = [
     &[("||", Operator::Or)],
     &[("&&", Operator::And)],
@@ -156,18 +156,19 @@ impl Parser<'_> {
             "null" => Expr::Null,
             "true" => Expr::Bool(true),
             "false" => Expr::Bool(false),
-            _ => Expr::Variable(self.shared(name)),
+            _ => Expr::Variable(self.intern(name)),
         })
     }
 
     fn rest_of_call(&mut self, name: &str) -> Parsed<Expr> {
-        let (mut args, mut expands_last) = (Vec::new(), false);
+        let mut args = Vec::new();
+        let mut expands_last = false;
         while !self.eat(")") {
             args.push(self.expression()?);
             expands_last = self.eat("...");
             self.end_of_item(")")?;
         }
-        Ok(Expr::Call(Box::new(Call { name: self.shared(name), args: args.into(), expands_last })))
+        Ok(Expr::Call(Box::new(Call { name: self.intern(name), args: args.into(), expands_last })))
     }
 
     fn rest_of_list(&mut self) -> Parsed<Expr> {
@@ -221,9 +222,10 @@ impl Parser<'_> {
         let header = self.for_header()?;
         self.expect(":")?;
         let first = self.expression()?;
-        let output = match self.eat("=>") {
-            true => ForOutput::Object { key: first, value: self.expression()?, groups: self.eat("...") },
-            false => ForOutput::List(first),
+        let output = if self.eat("=>") {
+            ForOutput::Object { key: first, value: self.expression()?, groups: self.eat("...") }
+        } else {
+            ForOutput::List(first)
         };
         let condition = self.eat_keyword("if").then(|| self.expression()).transpose()?;
         self.expect(closing)?;

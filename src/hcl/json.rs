@@ -13,7 +13,7 @@ enum Strings {
     Literal,
 }
 
-/// For a `.tf.json`, `.tofu.json` or `.hcl.json` file.
+/// Parses a `.tf.json`, `.tofu.json` or `.hcl.json` file.
 pub fn parse_code(text: &str) -> Document {
     let mut source = serde_json::Deserializer::from_str(text);
     match Strings::Templates.deserialize(&mut source) {
@@ -22,7 +22,7 @@ pub fn parse_code(text: &str) -> Document {
     }
 }
 
-/// For a `.tfvars.json` file, which has only attributes.
+/// Parses a `.tfvars.json` file, which has only attributes.
 pub fn parse_values(text: &str) -> Document {
     let Ok(Data(top)) = serde_json::from_str(text) else { return Document::default() };
     Document { body: Body { attributes: fields(top).collect(), blocks: [].into() }, is_complete: true }
@@ -64,7 +64,8 @@ fn fields(value: Expr) -> Box<dyn Iterator<Item = (Rc<str>, Expr)>> {
 }
 
 fn body(parent: &str, value: Expr) -> Body {
-    let (mut attributes, mut blocks) = (Vec::new(), Vec::new());
+    let mut attributes = Vec::new();
+    let mut blocks = Vec::new();
     for (name, value) in fields(value) {
         match labels_of(parent, &name, &value) {
             Some(count) => push_blocks(&mut blocks, &name, Vec::new(), count, value),
@@ -86,7 +87,7 @@ fn push_blocks(blocks: &mut Vec<Block>, kind: &Rc<str>, labels: Vec<Rc<str>>, co
     }
 }
 
-/// `serde_json::Value` would keep only one of two fields with the same name, and each of those can be a block.
+/// `serde_json::Value` would keep only one of two fields with the same name, and each such field can be a block.
 impl<'de> DeserializeSeed<'de> for Strings {
     type Value = Expr;
 
@@ -122,7 +123,7 @@ impl<'de> Visitor<'de> for Strings {
         Ok(Expr::Number(number))
     }
 
-    /// A description or a default need not be a sound template.
+    /// A description or a default need not be a valid template.
     fn visit_str<E>(self, text: &str) -> Result<Expr, E> {
         let template = if self == Self::Templates && text.contains('{') { parse_template(text) } else { None };
         Ok(template.unwrap_or_else(|| Expr::Text(text.into())))

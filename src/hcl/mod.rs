@@ -1,7 +1,7 @@
-//! Reading HCL, in its native syntax and as JSON.
+//! Parses HCL, in its native syntax and as JSON.
 //!
 //! The parser is our own because it must accept all that the engines and Terragrunt accept, in little memory. It also
-//! accepts some things that they refuse: judging the code is their job.
+//! accepts some things that they refuse, since validating the code is their job.
 
 mod expression;
 pub mod json;
@@ -15,7 +15,7 @@ pub use self::{
     template::parse_template,
 };
 
-/// One file.
+/// One parsed file.
 #[derive(Debug, Default, PartialEq)]
 pub struct Document {
     pub body: Body,
@@ -56,7 +56,7 @@ pub enum Expr {
     For(Box<For>),
 }
 
-/// As in `local.teams[0].name`.
+/// A value followed by attributes and indexes, as in `local.teams[0].name`.
 #[derive(Debug, PartialEq)]
 pub struct Traversal {
     pub start: Expr,
@@ -146,7 +146,7 @@ impl Body {
 }
 
 impl Block {
-    /// Empty if the block has no such label.
+    /// The label at `index`, or an empty string if there is none.
     pub fn label(&self, index: usize) -> &str {
         self.labels.get(index).map_or("", |label| label)
     }
@@ -158,7 +158,7 @@ impl Expr {
         if let Self::Text(text) = self { Some(text) } else { None }
     }
 
-    /// The expression itself, and all that lie in it at any depth.
+    /// The expression itself, and every expression in it at any depth.
     pub fn parts(&self) -> impl Iterator<Item = &Self> {
         let mut pending = vec![self];
         std::iter::from_fn(move || {
@@ -197,7 +197,7 @@ impl Expr {
 }
 
 impl Traversal {
-    /// The names that it starts with, as far as they are written out: `["var", "a"]` for `var.a[each.key]`.
+    /// The names that the traversal starts with, as far as they are written out: `["var", "a"]` for `var.a[each.key]`.
     pub fn names(&self) -> impl Iterator<Item = &str> {
         let steps = self.steps.iter().map(|step| step.key()?.as_text());
         std::iter::once(self.start.as_variable()).chain(steps).map_while(|name| name)

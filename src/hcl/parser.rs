@@ -4,8 +4,8 @@ use std::{collections::HashSet, rc::Rc};
 
 use super::{Block, Body, Document, Expr};
 
-/// Code that nests deeper is unreadable, so that no file can exhaust the stack.
-const DEEPEST: usize = 200;
+/// Code that nests deeper than this counts as unreadable, so that no file can exhaust the stack.
+const MAX_DEPTH: usize = 200;
 
 /// The engine will say what is wrong, so the error needs no details.
 pub(super) struct SyntaxError;
@@ -18,7 +18,7 @@ pub(super) struct Parser<'a> {
     /// A newline ends an attribute or an object's field, and means nothing inside brackets.
     newlines: Newlines,
     depth: usize,
-    /// A large file repeats a few names very often, and keeps each only once.
+    /// Interned names. A large file repeats a few names very often, and each is stored only once.
     names: HashSet<Rc<str>>,
 }
 
@@ -34,9 +34,10 @@ struct Items {
     blocks: Vec<Block>,
 }
 
-/// After an error, this goes on at the next line that starts with a letter.
+/// Parses a file. After an error, parsing goes on at the next line that starts with a letter.
 pub fn parse(text: &str) -> Document {
-    let (mut parser, mut items) = (Parser::new(text), Items::default());
+    let mut parser = Parser::new(text);
+    let mut items = Items::default();
     let mut is_complete = true;
     while parser.has_more() {
         if parser.item(&mut items).is_err() {
@@ -47,7 +48,7 @@ pub fn parse(text: &str) -> Document {
     Document { body: items.into(), is_complete }
 }
 
-/// For a value that stands alone, such as that of a `TF_VAR_` variable.
+/// Parses a value that stands alone, such as that of a `TF_VAR_` variable.
 pub fn parse_expression(text: &str) -> Option<Expr> {
     let mut parser = Parser::new(text);
     let expression = parser.nested(Newlines::AreSpaces, Parser::expression).ok()?;
@@ -75,7 +76,7 @@ impl<'a> Parser<'a> {
         self.rest = lines.find(|line| line.starts_with(|c: char| c.is_ascii_alphabetic())).unwrap_or_default();
     }
 
-    /// Terraform 0.11 also takes a quoted name, and a comma after an item.
+    /// Reads an attribute or a block. Terraform 0.11 also takes a quoted name, and a comma after an item.
     fn item(&mut self, items: &mut Items) -> Parsed<()> {
         let name = self.label()?;
         if self.eat("=") {
@@ -119,18 +120,18 @@ impl<'a> Parser<'a> {
         Ok(self.take(length))
     }
 
-    /// An identifier that the syntax tree keeps.
+    /// Reads an identifier for the syntax tree to keep.
     pub fn name(&mut self) -> Parsed<Rc<str>> {
-        self.identifier().map(|name| self.shared(name))
+        self.identifier().map(|name| self.intern(name))
     }
 
-    pub fn shared(&mut self, name: &str) -> Rc<str> {
-        let shared = self.names.get(name).cloned().unwrap_or_else(|| name.into());
-        self.names.insert(shared.clone());
-        shared
+    pub fn intern(&mut self, name: &str) -> Rc<str> {
+        let intern = self.names.get(name).cloned().unwrap_or_else(|| name.into());
+        self.names.insert(intern.clone());
+        intern
     }
 
-    /// `length` must be at the end of a character.
+    /// Consumes `length` bytes, which must end at a character boundary.
     pub fn take(&mut self, length: usize) -> &'a str {
         let (taken, rest) = self.rest.split_at(length);
         self.rest = rest;
@@ -153,7 +154,7 @@ impl<'a> Parser<'a> {
         self.eat_here(token)
     }
 
-    /// Unlike [`Self::eat`], this skips nothing first.
+    /// Consumes `token` if it comes next. Unlike [`Self::eat`], this skips no spaces first.
     pub fn eat_here(&mut self, token: &str) -> bool {
         self.rest.strip_prefix(token).map(|rest| self.rest = rest).is_some()
     }
@@ -168,7 +169,7 @@ impl<'a> Parser<'a> {
 
     /// Reads one level deeper, such as the inside of brackets.
     pub fn nested<T>(&mut self, newlines: Newlines, read: impl FnOnce(&mut Self) -> Parsed<T>) -> Parsed<T> {
-        if self.depth == DEEPEST {
+        if self.depth == MAX_DEPTH {
             return Err(SyntaxError);
         }
         let outer = std::mem::replace(&mut self.newlines, newlines);

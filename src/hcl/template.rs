@@ -25,7 +25,7 @@ enum Piece {
     EndFor,
 }
 
-/// For a text that is a template as a whole: a template file, or a string of a `.tf.json` file.
+/// Parses a text that is a template as a whole: a template file, or a string of a `.tf.json` file.
 pub fn parse_template(text: &str) -> Option<Expr> {
     let mut parser = Parser::new(text);
     parser.pieces(End::LastCharacter).and_then(|pieces| parser.assemble(pieces)).ok()
@@ -48,9 +48,11 @@ impl Parser<'_> {
         self.assemble(pieces)
     }
 
-    /// Each interpolation and directive has a literal before and after it, which may be empty.
+    /// Splits a template into pieces. Each interpolation and directive has a literal before and after it, which may be
+    /// empty.
     fn pieces(&mut self, end: End<'_>) -> Parsed<Vec<Piece>> {
-        let (mut pieces, mut strips_next) = (Vec::new(), false);
+        let mut pieces = Vec::new();
+        let mut strips_next = false;
         loop {
             let (mut text, has_ended) = self.literal(end, pieces.is_empty())?;
             if strips_next {
@@ -133,7 +135,7 @@ impl Parser<'_> {
 
     fn assemble(&mut self, pieces: Vec<Piece>) -> Parsed<Expr> {
         let (mut parts, None) = self.section(&mut pieces.into_iter())? else { return Err(SyntaxError) };
-        // A template that is one interpolation has that one's value, of whatever type.
+        // A template that is a single interpolation has that expression's value, of whatever type.
         Ok(match parts.len() {
             0 => Expr::Text("".into()),
             1 => parts.remove(0),
@@ -180,7 +182,7 @@ fn remove_indent(pieces: &mut [Piece]) {
     let mut literals: Vec<_> = (pieces.iter_mut().enumerate())
         .filter_map(|(index, piece)| if let Piece::Literal(text) = piece { Some((index, text)) } else { None })
         .collect();
-    // The first line of a later literal goes on from an interpolation.
+    // The first line of any literal but the first continues the line of an interpolation.
     let continued = |index: usize| usize::from(index > 0);
     let indents = literals.iter().flat_map(|(index, text)| {
         let lines = text.split_inclusive('\n').skip(continued(*index));
@@ -190,10 +192,10 @@ fn remove_indent(pieces: &mut [Piece]) {
             .map(indent_of)
             .chain(before_an_interpolation)
     });
-    let shared = indents.min().unwrap_or_default();
+    let intern = indents.min().unwrap_or_default();
     for (index, text) in &mut literals {
         let lines = text.split_inclusive('\n').enumerate();
-        let cut = |number: usize, line: &str| if number < continued(*index) { 0 } else { shared.min(indent_of(line)) };
+        let cut = |number: usize, line: &str| if number < continued(*index) { 0 } else { intern.min(indent_of(line)) };
         **text = lines.map(|(number, line)| &line[cut(number, line)..]).collect();
     }
 }

@@ -75,7 +75,7 @@ proptest! {
     #![proptest_config(samples::seeded())]
 
     #[test]
-    fn no_text_hides_what_stands_before_it(text in r#"(a|é|1|\.|=|"|\\|\\u|\$\{|%\{|~|\}|\{|\[|\(|<<-?a|\n| |for |if |/\*){0,40}"#) {
+    fn appended_text_never_hides_earlier_items(text in r#"(a|é|1|\.|=|"|\\|\\u|\$\{|%\{|~|\}|\{|\[|\(|<<-?a|\n| |for |if |/\*){0,40}"#) {
         assert_eq!(parse(&format!("first {{}}\n{text}")).body.blocks[0].kind.as_ref(), "first");
     }
 }

@@ -1,4 +1,4 @@
-//! What has been made of one repository's files so far. Its trees share nearly all of them.
+//! Caches the summaries and analyses of one repository, whose trees share nearly all of their files.
 
 use std::{
     collections::HashMap,
@@ -6,7 +6,7 @@ use std::{
 };
 
 use super::{
-    analysis::{Analysis, Subject},
+    analysis::{Analysis, Target},
     modules::Summary,
     reader::{Reader, Syntax},
 };
@@ -18,15 +18,16 @@ use crate::{
     system::sync::lock,
 };
 
-/// What deleted files and roots have left in the cache goes once it has this many entries beyond twice the tree's files.
+/// The cache is cleared when it has this many entries more than twice the tree's files, which drops the entries of
+/// deleted files and roots.
 const SPARE_ENTRIES: usize = 10_000;
 
 #[derive(Default)]
 pub struct Cache {
     summaries: Mutex<HashMap<(BlobId, Syntax), Arc<Summary>>>,
-    /// Most files have an empty summary, and share this one.
+    /// Most files have an empty summary, and share this allocation.
     empty_summary: Arc<Summary>,
-    /// The latest of each root, and whether it is the one for any workspace.
+    /// The latest analysis of each root. The flag marks an analysis for any workspace.
     analyses: Mutex<HashMap<(RootId, bool), Arc<Analysis>>>,
 }
 
@@ -46,11 +47,11 @@ impl Cache {
     }
 
     /// Evaluates the root's code only if a file or folder that the last evaluation looked at has changed.
-    pub(super) fn analysis(&self, subject: Subject, server: &Variables, reader: &Reader<'_>) -> Arc<Analysis> {
-        let key = (subject.root.clone(), subject.is_for_any_workspace);
+    pub(super) fn analysis(&self, target: Target, server: &Variables, reader: &Reader<'_>) -> Arc<Analysis> {
+        let key = (target.root.clone(), target.is_for_any_workspace);
         let known = lock(&self.analyses).get(&key).cloned();
-        known.filter(|analysis| analysis.holds_for(&subject, reader)).unwrap_or_else(|| {
-            let analysis = Arc::new(Analysis::of(subject, server, reader));
+        known.filter(|analysis| analysis.is_valid_for(&target, reader)).unwrap_or_else(|| {
+            let analysis = Arc::new(Analysis::of(target, server, reader));
             if reader.has_read_all() {
                 lock(&self.analyses).insert(key, analysis.clone());
             }
@@ -58,8 +59,9 @@ impl Cache {
         })
     }
 
-    pub(super) fn make_room_for(&self, files: usize) {
-        let (mut summaries, mut analyses) = (lock(&self.summaries), lock(&self.analyses));
+    pub(super) fn clear_if_too_large(&self, files: usize) {
+        let mut summaries = lock(&self.summaries);
+        let mut analyses = lock(&self.analyses);
         if summaries.len().max(analyses.len()) > 2 * files + SPARE_ENTRIES {
             summaries.clear();
             analyses.clear();

@@ -24,16 +24,16 @@ struct Files {
     backends: Vec<RepoPath>,
 }
 
-/// A root that such files make.
+/// A root that values files or backend files define.
 pub struct Variant {
     pub workflow: Arc<Workflow>,
     pub condition: RootCondition,
 }
 
-/// Values files beside a directory's roots that make no root, and that no root gets.
+/// Values files in a root's directory that define no root, and that no root is given.
 pub struct UnusedValues {
     pub alone: Vec<RepoPath>,
-    /// These are most likely an environment, but it is not clear which files belong together.
+    /// These files most likely describe an environment, but it is not clear which files belong together.
     pub with_a_backend_file: Vec<RepoPath>,
 }
 
@@ -45,7 +45,8 @@ pub fn is_environment_file(file: &RepoPath, dir: &RepoPath) -> bool {
     has_its_type && !is_loaded_anyway && !is_hidden(&relative)
 }
 
-/// `prod` for `envs/prod.tfvars`, `envs/prod.backend.hcl`, `backend-prod.conf` and `env/prod/terraform.tfvars`.
+/// The environment that a file is named after: `prod` for `envs/prod.tfvars`, `envs/prod.backend.hcl`,
+/// `backend-prod.conf` and `env/prod/terraform.tfvars`.
 fn environment_of(relative: &RepoPath) -> Option<String> {
     let (stem, _) = without_json(relative.file_name()).rsplit_once('.')?;
     let stem = ["-", "_"].iter().fold(stem.to_owned(), |stem, dash| {
@@ -61,27 +62,31 @@ impl EnvironmentFiles {
         let mut found = Self::default();
         for file in own_files.filter(|file| is_environment_file(file, dir)) {
             let Ok(relative) = file.relative_to(dir).parse::<RepoPath>() else { continue };
-            // The second folder of `envs/test/terraform.tfvars` names an environment, so only the first is judged.
+            // The second folder of `envs/test/terraform.tfvars` names an environment, so only the first is checked.
             let is_a_sample = relative.segments().next().is_some_and(|folder| SAMPLE_FOLDERS.contains(&folder));
             // A workflow's arguments cannot carry these characters as they are.
-            let is_usable = !is_a_sample && !relative.as_str().contains(['$', '=']);
-            let Some(name) = environment_of(&relative).filter(|_| is_usable) else { continue };
+            if is_a_sample || relative.as_str().contains(['$', '=']) {
+                continue;
+            }
+            let Some(name) = environment_of(&relative) else { continue };
             let files = found.0.entry(name).or_default();
-            match is_values(file) && !is_named_as_a_backend_file(&relative) {
-                true => files.values.push(file.clone()),
-                false => files.backends.push(file.clone()),
+            if is_values(file) && !is_named_as_a_backend_file(&relative) {
+                files.values.push(file.clone());
+            } else {
+                files.backends.push(file.clone());
             }
         }
         found.0.retain(|_, files| !files.values.is_empty());
         found
     }
 
-    /// Each belongs only to the root that it makes, if it makes one.
+    /// All of the files. Each is an input only of the root that it defines, if it defines one.
     pub fn all(&self) -> impl Iterator<Item = &RepoPath> {
         self.0.values().flat_map(|files| files.values.iter().chain(&files.backends))
     }
 
-    /// One root for the values files of each name and folder that have one backend file. It takes those values files.
+    /// Defines a root for each pair: the values files of one name and folder, with their one backend file. Removes
+    /// those values files from `self`.
     pub fn take_pairs(&mut self, dir: &RepoPath, workflow: &Workflow) -> Vec<(RootId, Variant)> {
         let mut pairs = Vec::new();
         for (name, Files { values, backends }) in &mut self.0 {
@@ -106,7 +111,8 @@ impl EnvironmentFiles {
         pairs
     }
 
-    /// One root for each values file that is the only one of its name, in that workspace. It takes that file.
+    /// Defines a root for each values file that is the only one of its name, in the workspace of that name. Removes
+    /// that file from `self`.
     pub fn take_workspaces(&mut self, dir: &RepoPath, workflow: &Workflow) -> Vec<(RootId, Variant)> {
         let workspace = |(name, files): (&String, &mut Files)| {
             let id = RootId { workspace: name.parse().ok()?, ..RootId::at(dir.clone()) };
@@ -133,14 +139,14 @@ impl EnvironmentFiles {
     }
 }
 
-/// `eu-prod` for `envs/eu/prod.tfvars`, where another folder has a `prod` too.
+/// Prefixes a name that two folders have with the folder: `eu-prod` for `envs/eu/prod.tfvars`.
 fn qualified(name: &str, file: &RepoPath, dir: &RepoPath) -> String {
     let folder = file.parent().map(|folder| folder.relative_to(dir)).unwrap_or_default();
     let words = folder.split('/').filter(|word| ![".", "env", "envs", "environments", name].contains(word));
     words.chain([name]).collect::<Vec<_>>().join("-")
 }
 
-/// The name of the file's environment, if one of `roots` is named after that.
+/// The name of the file's environment, if one of `roots` is named after that environment.
 pub fn environment_among<'a>(
     file: &RepoPath,
     dir: &RepoPath,

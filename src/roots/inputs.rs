@@ -15,7 +15,7 @@ pub struct RootInputs<'a> {
     paths: BTreeSet<RepoPath>,
     /// The directories whose own files count.
     pub modules: BTreeSet<RepoPath>,
-    /// The symlinks that it reads through.
+    /// The symlinks that the root reads through.
     pub links: BTreeSet<RepoPath>,
     pub open: Option<OpenReason>,
 }
@@ -37,10 +37,10 @@ impl Index {
             open,
         };
         let own_links = inputs.modules.iter().flat_map(|dir| self.links.under(dir)).filter(|link| inputs.owns(link));
-        let on_the_way = dirs().flat_map(|dir| self.links.through(dir)).filter(|step| self.links.has_one_in(step));
+        let on_the_way = dirs().flat_map(|dir| self.links.through(dir)).filter(|step| self.links.has_link_in(step));
         let on_the_way: Vec<_> = on_the_way.collect();
         let own_links: Vec<_> = own_links.cloned().collect();
-        // A link on the way to a module counts itself, and the module only with its own files.
+        // A symlink on the way to a module is an input itself, while the module adds only its own files.
         inputs.paths.extend(on_the_way.iter().cloned());
         let pins = Distribution::ALL.into_iter().filter_map(|distribution| self.version_file(&root.dir, distribution));
         inputs.add(named.cloned().chain(own_links).chain(pins));
@@ -50,7 +50,7 @@ impl Index {
 
     /// Why the root's inputs cannot all be known, if they cannot.
     pub fn open_reason(&self, root: &RootId) -> Option<OpenReason> {
-        // Nothing has evaluated a directory that is no root.
+        // A directory that is not a root has not been evaluated.
         let Some(analysis) = self.analysis(root) else { return Some(OpenReason::UnknownPath(root.dir.clone(), None)) };
         let hook = || OpenReason::RunsAProgram("a hook that makes files".to_owned());
         analysis.inputs.open.clone().or_else(|| self.atlantis_yaml.setup.needs_hooks.then(hook))
@@ -73,9 +73,10 @@ impl Index {
 }
 
 impl RootInputs<'_> {
-    /// Adds files and folders, with what the symlinks on the way to them, and in them, lead to.
+    /// Adds files and folders, and the targets of the symlinks that lead to them or lie in them.
     pub fn add(&mut self, paths: impl IntoIterator<Item = RepoPath>) {
-        let (index, mut pending) = (self.index, Vec::from_iter(paths));
+        let index = self.index;
+        let mut pending = Vec::from_iter(paths);
         while let Some(path) = pending.pop() {
             for step in index.links.through(&path) {
                 let step = index.tree.submodule_at(&step).cloned().unwrap_or(step);
@@ -91,7 +92,8 @@ impl RootInputs<'_> {
         }
     }
 
-    /// Whether the file is an own file of one of its modules. Only an open root may read Markdown that it does not name.
+    /// Whether the file belongs to one of the root's modules. Only an open root may read Markdown that it does not
+    /// name.
     fn owns(&self, file: &RepoPath) -> bool {
         // An open root may choose any of these files, unless it is plainly another root's.
         let may_choose = |environment: &Option<String>| {
@@ -102,14 +104,14 @@ impl RootInputs<'_> {
             && self.index.environment_files.get(file).is_none_or(may_choose)
     }
 
-    /// Those of `files` that are inputs in the index's tree.
+    /// The subset of `files` that are inputs of the root in the index's tree.
     pub fn among<'t>(&self, files: &'t Tree) -> BTreeSet<&'t RepoPath> {
         let named = self.paths.iter().flat_map(|path| files.under(path));
         let own = self.modules.iter().flat_map(|dir| files.under(dir)).filter(|file| self.owns(file));
         named.chain(own).filter(|file| self.index.tree.0.contains_key(*file)).collect()
     }
 
-    /// For a root that is not open. `selected` are the files that its `when_modified` matches.
+    /// The input scope of a root that is not open. `selected` are the files that its `when_modified` matches.
     pub fn scope(&self, selected: &BTreeSet<&RepoPath>) -> InputScope {
         let others = || self.index.tree.0.keys().filter(|file| !is_code_or_values(file) && !is_documentation(file));
         let other_files = self.index.other_files.get_or_init(|| self.index.digest_of(others()));

@@ -1,4 +1,4 @@
-//! Which roots are built on which: one is above another if it reads that one's state, or names it as a dependency.
+//! The order of roots: a root is above another if it reads that root's state, or names it as a dependency.
 
 use std::{
     borrow::Cow,
@@ -15,7 +15,7 @@ pub struct Layers<'a> {
 }
 
 impl<'a> Layers<'a> {
-    /// Among the index's roots and `others`, such as one of them in another workspace.
+    /// Orders the index's roots and `others`, such as one of those roots in another workspace.
     pub fn new(index: &'a Index, others: &BTreeSet<RootId>) -> Self {
         let state = |root: &RootId| Some((index.state(root)?.key()?.clone(), root.clone()));
         let add = |writers: &mut Writers, (state, root)| writers.entry(state).or_default().push(root);
@@ -41,7 +41,7 @@ impl<'a> Layers<'a> {
         self.reach(root).into_keys().filter(|lower| *lower != root).cloned().collect()
     }
 
-    /// The shortest way from `root` down and round to itself, with `root` first.
+    /// The shortest chain of dependencies from `root` back to itself, with `root` first.
     pub fn cycle(&self, root: &RootId) -> Option<Vec<RootId>> {
         let reached = self.reach(root);
         let upwards = std::iter::successors(Some(*reached.get(root)?), |upper| {
@@ -52,9 +52,10 @@ impl<'a> Layers<'a> {
         Some(cycle)
     }
 
-    /// Each root that `root` leads down to, with the one above it on the way.
+    /// Each root that `root` depends on at any depth, with the root through which it was reached.
     fn reach<'s>(&'s self, root: &'s RootId) -> BTreeMap<&'s RootId, &'s RootId> {
-        let (mut reached, mut pending) = (BTreeMap::new(), VecDeque::from([root]));
+        let mut reached = BTreeMap::new();
+        let mut pending = VecDeque::from([root]);
         while let Some(upper) = pending.pop_front() {
             let writers = self.index.states_read(upper).into_iter().filter_map(|state| self.writers.get(&state));
             let named = self
@@ -66,7 +67,7 @@ impl<'a> Layers<'a> {
                 .filter_map(|name| self.by_name.get(name).copied());
             let units = self.index.unit(upper).into_iter().flat_map(|unit| &unit.below);
             let named = named.chain(units.flat_map(|dir| self.index.roots_in(dir)));
-            // Reading one's own state orders nothing.
+            // A root that reads its own state does not depend on itself, or on the other roots with that state.
             for lower in writers.filter(|writers| !writers.contains(upper)).flatten().chain(named) {
                 if !reached.contains_key(lower) {
                     reached.insert(lower, upper);

@@ -5,9 +5,9 @@ use std::collections::BTreeMap;
 use super::reader::Blobs;
 use crate::domain::base::{FileKind, RepoPath, Tree, TreeEntry, entries_under};
 
-const MOST_HOPS: usize = 40;
+const MAX_HOPS: usize = 40;
 
-/// `None` for one that leaves the repository.
+/// The target of each symlink, or `None` if it leaves the repository.
 pub struct Links(BTreeMap<RepoPath, Option<RepoPath>>);
 
 impl Links {
@@ -22,11 +22,12 @@ impl Links {
         entries_under(&self.0, path).map(|(link, _)| link)
     }
 
-    /// Each symlink that opening `path` passes, and last the real path, as far as that is in the repository.
+    /// Each symlink that opening `path` follows, and then the real path if that is in the repository.
     pub fn through(&self, path: &RepoPath) -> Vec<RepoPath> {
-        let (mut steps, mut path) = (Vec::new(), Some(path.clone()));
-        while let Some((link, next)) =
-            path.as_ref().and_then(|path| self.first_in(path)).filter(|_| steps.len() < MOST_HOPS)
+        let mut steps = Vec::new();
+        let mut path = Some(path.clone());
+        while steps.len() < MAX_HOPS
+            && let Some((link, next)) = path.as_ref().and_then(|path| self.first_in(path))
         {
             steps.push(link);
             path = next;
@@ -44,11 +45,11 @@ impl Links {
         tree.0.get(&self.follow(path)).filter(|file| matches!(file.kind, FileKind::Plain | FileKind::Executable))
     }
 
-    pub fn has_one_in(&self, path: &RepoPath) -> bool {
+    pub fn has_link_in(&self, path: &RepoPath) -> bool {
         self.first_in(path).is_some()
     }
 
-    /// The symlink in `path`, and the path with that link resolved.
+    /// The first symlink in `path`, and the path with that link resolved.
     fn first_in(&self, path: &RepoPath) -> Option<(RepoPath, Option<RepoPath>)> {
         let text = path.as_str();
         let mut ends = text.match_indices('/').map(|(at, _)| at).chain([text.len()]);

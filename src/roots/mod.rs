@@ -1,4 +1,7 @@
-//! Which roots a tree has, what each reads, and which of them a change affects. Nothing here runs any code.
+//! Finds which roots a tree has, what each reads, and which of them a change affects. Nothing here runs any code.
+//!
+//! An [`Index`] describes one tree: `discovery` finds its roots, and `analysis` and `eval` evaluate their code. A
+//! [`Diff`] compares two indexes, and [`Trees`] turns the indexes of a pull request into the roots to plan.
 
 mod analysis;
 mod cache;
@@ -11,12 +14,11 @@ mod layers;
 mod links;
 mod modules;
 mod projects;
-mod protected;
 mod reader;
-mod recipes;
+mod setup;
 mod states;
-mod survey;
 pub mod tree_cache;
+mod trees;
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -29,12 +31,12 @@ use self::{
     links::Links,
     modules::Modules,
     projects::Projects,
-    protected::ProtectedRoots,
-    recipes::VersionFiles,
+    setup::VersionFiles,
 };
 use crate::domain::{
     base::{Digest, RepoPath, Tree},
     command::Selector,
+    decide::ProtectedRoots,
     terraform::{
         AtlantisYaml, InputScope, PlanArgs, Project, Root, RootChange, RootCondition, RootId, RulesRoot, Source,
         StateKey, Variables, Workspace,
@@ -44,9 +46,8 @@ use crate::domain::{
 pub use self::{
     cache::Cache,
     changes::Diff,
-    protected::Protected,
     reader::{SIZE_LIMIT, Syntax},
-    survey::Trees,
+    trees::Trees,
 };
 
 /// The Terraform code of one tree.
@@ -58,24 +59,24 @@ pub struct Index {
     /// Terragrunt's files and backend files.
     settings_files: BTreeSet<RepoPath>,
     atlantis_yaml: AtlantisYaml,
-    /// The server's.
+    /// The server's environment variables, which every run gets.
     variables: Arc<Variables>,
 
     projects: Projects,
     /// The listed projects whose directory the tree lacks.
     missing_projects: Projects,
-    /// The roots that values files and backend files make.
+    /// The roots that values files and backend files define.
     variants: BTreeMap<RootId, Variant>,
-    /// The files that count only for the roots that name them, and not for all in their directory.
-    /// Each has the name of its environment, if a root there is named after that.
+    /// The files that are inputs only of the roots that name them, and not of every root in their directory. Each has
+    /// the name of its environment, if a root there is named after that environment.
     environment_files: BTreeMap<RepoPath, Option<String>>,
-    /// By directory, the values files beside roots that make none.
+    /// For each directory of roots, the values files that define no root.
     unused_values: BTreeMap<RepoPath, UnusedValues>,
-    /// By the directory that each is generated in.
+    /// The units that stacks generate, by the directory that each is generated in.
     stack_units: BTreeMap<RepoPath, StackUnit>,
     /// The folders that stacks copy.
     stack_templates: BTreeSet<RepoPath>,
-    /// The stacks that may generate more units than are known, each with the files that do not tell.
+    /// The stacks that may generate more units than are known, each with the stack files that cannot be evaluated.
     unreadable_stacks: BTreeMap<RepoPath, BTreeSet<RepoPath>>,
 
     /// The directories that look like roots or units, whether or not they are planned.
@@ -86,7 +87,7 @@ pub struct Index {
     /// Digest of the files that may matter to any root.
     other_files: OnceLock<Digest>,
     writers: OnceLock<Writers>,
-    /// By the workspaces that were searched.
+    /// A cache of the protected roots, by the workspaces that were searched.
     protected: Mutex<BTreeMap<BTreeSet<Workspace>, Arc<ProtectedRoots>>>,
 }
 
@@ -94,7 +95,7 @@ struct Analyses {
     own: Arc<Analysis>,
     /// Set if the code would read differently in another workspace, which a command can ask for.
     in_any_workspace: Option<Arc<Analysis>>,
-    /// What the directory would read only in a workspace that is no root.
+    /// The files that the directory would read only in a workspace that is not a root.
     of_other_workspaces: Vec<RepoPath>,
 }
 
@@ -116,7 +117,7 @@ impl std::ops::Deref for Snapshot {
     }
 }
 
-/// No root in `dir` sorts before this.
+/// An id that sorts before every root in `dir`.
 fn first_in(dir: &RepoPath) -> RootId {
     RootId { dir: dir.clone(), workspace: Workspace::first(), name: None }
 }
@@ -126,17 +127,17 @@ impl Index {
         self.roots.iter()
     }
 
-    /// The listed projects whose directory the tree lacks. A hook may still make those.
+    /// The listed projects whose directory the tree lacks, unless a hook may still create it.
     pub fn missing_projects(&self) -> impl Iterator<Item = &RootId> {
         self.missing_projects.values().filter(|project| !project.setup.needs_hooks).map(|project| &project.id)
     }
 
     /// The names that decide the root's environment.
     pub fn rules_root(&self, root: &RootId) -> RulesRoot {
-        RulesRoot::of(root, &self.configured_recipe(root).workflow)
+        RulesRoot::of(root, &self.configured_setup(root).workflow)
     }
 
-    /// In any workspace, and under any name.
+    /// The roots in `dir`, in any workspace and under any name.
     fn roots_in(&self, dir: &RepoPath) -> impl Iterator<Item = &RootId> + use<'_> {
         let dir = dir.clone();
         self.roots.range(first_in(&dir)..).take_while(move |root| root.dir == dir)
@@ -150,7 +151,7 @@ impl Index {
         self.roots_in(dir).filter_map(|root| self.projects.get(root))
     }
 
-    /// For a root that this tree has only in another workspace or under another name, the closest that there is.
+    /// The root's analysis. If this tree has the root only in another workspace or under another name, the closest one.
     fn analysis(&self, root: &RootId) -> Option<&Analysis> {
         if let Some(exact) = self.analyses.get(root) {
             return Some(&exact.own);
@@ -166,13 +167,13 @@ impl Index {
     }
 
     fn condition(&self, root: &RootId) -> RootCondition {
-        let of_a_stack =
+        let from_stack =
             || self.stack_units.get(&root.dir).map(|unit| RootCondition::WhileStackHasIt(unit.stack.clone()));
-        self.variants.get(root).map(|variant| variant.condition.clone()).or_else(of_a_stack).unwrap_or_default()
+        self.variants.get(root).map(|variant| variant.condition.clone()).or_else(from_stack).unwrap_or_default()
     }
 
-    /// What stands for another tree's root here, where it may have another name or none.
-    fn in_place_of(&self, other: &RootId) -> Vec<RootId> {
+    /// The roots of this tree that may be another tree's root, which can have another name here, or none.
+    fn counterparts_of(&self, other: &RootId) -> Vec<RootId> {
         let alike: Vec<_> =
             self.roots_in(&other.dir).filter(|root| root.workspace == other.workspace).cloned().collect();
         match alike.len() {
@@ -182,14 +183,15 @@ impl Index {
         }
     }
 
-    /// Like [`Self::in_place_of`] for a root of `earlier`, which no root that was there beside it can stand for.
+    /// Like [`Self::counterparts_of`] for a root of `earlier`, but without the other roots that `earlier` already had.
     fn successors_of(&self, root: &RootId, earlier: &Self) -> Vec<RootId> {
-        let mut found = self.in_place_of(root);
+        let mut found = self.counterparts_of(root);
         found.retain(|other| other == root || !earlier.roots.contains(other));
         if found.is_empty() && self.has_dir_of(root) { vec![root.clone()] } else { found }
     }
 
-    /// The roots that `asked` names beside the `affected` ones: another directory, or another workspace of theirs.
+    /// The roots that `asked` names and that are not `affected`: another directory, or another workspace of an affected
+    /// one.
     fn named_by(&self, asked: &Selector, affected: &BTreeSet<RootId>) -> BTreeSet<RootId> {
         let dirs: Vec<&RepoPath> = match (&asked.project, &asked.dir) {
             (Some(_), _) => Vec::new(),
@@ -197,9 +199,10 @@ impl Index {
                 self.roots.iter().map(|id| &id.dir).filter(|dir| dirs.matches(dir)).collect()
             }
             (None, Some(dir)) => vec![&dir.typed],
-            (None, None) => affected.iter().map(|id| &id.dir).filter(|_| asked.workspace.is_some()).collect(),
+            (None, None) if asked.workspace.is_some() => affected.iter().map(|id| &id.dir).collect(),
+            (None, None) => Vec::new(),
         };
-        // A directory whose roots all have names is planned only under those.
+        // A directory whose roots all have names is planned only under those names.
         let has_only_names =
             |dir| self.roots_in(dir).next().is_some() && self.roots_in(dir).all(|root| root.name.is_some());
         let is_unlisted =
@@ -212,12 +215,12 @@ impl Index {
         known.chain(unlisted).filter(|id| !affected.contains(id)).collect()
     }
 
-    /// Whether its directory is still that of a root, in any workspace. It may be, if it lies in a submodule now.
+    /// Whether the root's directory still holds a root, in any workspace. A directory in a submodule is assumed to.
     fn has_dir_of(&self, root: &RootId) -> bool {
         self.root_dirs.contains(&root.dir) || self.tree.submodule_at(&root.dir).is_some()
     }
 
-    /// Whether another tree's root, which was there by `presence`, is deleted here.
+    /// Whether this tree deletes another tree's root, which existed there under `condition`.
     fn has_deleted(&self, root: &RootId, condition: &RootCondition) -> bool {
         match condition {
             RootCondition::WhileStackHasIt(stack) if self.unreadable_stacks.contains_key(stack) => false,
@@ -230,9 +233,9 @@ impl Index {
 }
 
 impl Snapshot {
-    /// Any directory with code in it can be planned, when someone names it.
+    /// Describes the root `id`, if it may be planned. Any directory with code in it may, when someone names it.
     pub fn root(&self, id: &RootId, args: &PlanArgs) -> Option<Root> {
-        // A directory that is listed, but not under this name or workspace, must not shed its project's rules.
+        // A directory that is listed under another name or workspace must not escape its project's rules.
         let is_allowed = self.projects.contains_key(id) || self.projects_in(&id.dir).next().is_none();
         is_allowed.then(|| self.root_listed_or_not(id, args))?
     }
@@ -241,9 +244,10 @@ impl Snapshot {
         (self.analysis(id).is_some() || self.modules.get(&id.dir).is_some()).then(|| self.describe(id, args))
     }
 
-    /// The root's record, whether or not its directory exists.
+    /// Describes the root, whether or not its directory exists.
     fn describe(&self, id: &RootId, args: &PlanArgs) -> Root {
-        let (project, mut inputs) = (self.project(id), self.inputs(id));
+        let project = self.project(id);
+        let mut inputs = self.inputs(id);
         inputs.add(args.files().filter_map(|file| id.dir.join(file)));
         let patterns = project.and_then(|project| project.when_modified.as_deref()).unwrap_or_default();
         let selected = projects::selected(patterns, |dir| self.tree.under(dir));

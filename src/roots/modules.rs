@@ -1,4 +1,4 @@
-//! A tree's directories of code, with what their files say before anything is worked out.
+//! A tree's directories of code, with what their files say before anything is evaluated.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -24,8 +24,8 @@ pub struct Summary {
     local_modules: Vec<String>,
     has_a_backend: bool,
     required_versions: Vec<VersionConstraint>,
-    /// Other tools use HCL too, so only its content tells whether a file is one of these two.
-    has_terragrunts_settings: bool,
+    /// Other tools use HCL too, so only the content tells whether a file is for Terragrunt or for `-backend-config`.
+    has_terragrunt_settings: bool,
     has_only_attributes: bool,
 }
 
@@ -34,12 +34,12 @@ pub struct Module {
     pub code_files: usize,
     pub has_a_unit_file: bool,
     pub has_a_backend: bool,
-    /// Its `required_version`, as each engine would read it.
+    /// The module's `required_version`, as each engine would read it.
     pub requires: BTreeMap<Distribution, VersionConstraint>,
-    /// The directories of the local modules that it calls by a literal source.
+    /// The directories of the local modules that this module calls by a literal source.
     pub calls: Vec<RepoPath>,
-    /// The directories that its symlinked code lives in.
-    pub borrows: Vec<RepoPath>,
+    /// The directories that the module's symlinked files of code really lie in.
+    pub symlinked_dirs: Vec<RepoPath>,
 }
 
 pub struct Modules {
@@ -55,7 +55,7 @@ impl Summary {
         let required_version = |block: &Block| block.body.attribute("required_version")?.as_text()?.parse().ok();
         Self {
             local_modules: sources.filter(|source| matches!(source.split('/').next(), Some("." | ".."))).collect(),
-            has_terragrunts_settings: names.any(|name| TERRAGRUNT_SETTINGS.contains(&&**name)),
+            has_terragrunt_settings: names.any(|name| TERRAGRUNT_SETTINGS.contains(&&**name)),
             has_only_attributes: *is_complete && body.blocks.is_empty() && !body.attributes.is_empty(),
             has_a_backend: settings.any(|block| matches!(&*block.kind, "backend" | "cloud")),
             required_versions: body.blocks_of("terraform").filter_map(required_version).collect(),
@@ -66,16 +66,17 @@ impl Summary {
 /// The files, other than values, that are for Terragrunt or for `-backend-config` by their name and their content.
 pub fn settings_files(reader: &Reader<'_>, cache: &Cache) -> BTreeSet<RepoPath> {
     let files = || reader.tree.0.keys().filter(|file| !is_values(file) && !file.file_name().starts_with('.'));
-    let is_terragrunts = |file: &RepoPath| file.file_name().starts_with("terragrunt.") && may_be_for_terragrunt(file);
-    let has_terragrunt = files().any(is_terragrunts);
+    let is_terragrunt_file =
+        |file: &RepoPath| file.file_name().starts_with("terragrunt.") && may_be_for_terragrunt(file);
+    let has_terragrunt = files().any(is_terragrunt_file);
     let is_a_setting = |file: &&RepoPath| {
         let has_values_beside_it = || {
             file.as_str()
                 .strip_suffix(".hcl")
                 .is_some_and(|stem| reader.tree.0.contains_key(&*format!("{stem}.tfvars")))
         };
-        is_terragrunts(file)
-            || (has_terragrunt && may_be_for_terragrunt(file) && cache.summary(file, reader).has_terragrunts_settings)
+        is_terragrunt_file(file)
+            || (has_terragrunt && may_be_for_terragrunt(file) && cache.summary(file, reader).has_terragrunt_settings)
             || ((is_named_as_a_backend_file(file) || has_values_beside_it())
                 && cache.summary(file, reader).has_only_attributes)
     };
@@ -94,7 +95,8 @@ fn is_loaded_by(distribution: Distribution, path: &RepoPath, tree: &Tree) -> boo
 impl Modules {
     /// The `listed` directories count as modules even with no code, since a workflow may bring its own.
     pub fn read<'a>(listed: impl Iterator<Item = &'a RepoPath>, reader: &Reader<'_>, cache: &Cache) -> Self {
-        let (tree, links) = (reader.tree, reader.links);
+        let tree = reader.tree;
+        let links = reader.links;
         let mut modules = Self { by_dir: listed.map(|dir| (links.follow(dir), Box::default())).collect() };
         let is_a_unit_file = |path: &RepoPath| UNIT_FILES.contains(&path.file_name());
         let files = tree.0.iter().filter(|(path, _)| (is_code(path) || is_a_unit_file(path)) && !is_in_a_cache(path));
@@ -116,7 +118,7 @@ impl Modules {
                     .extend(summary.local_modules.iter().filter_map(|source| Some(links.follow(&dir.join(source)?))));
                 module.add_constraints(path, tree, &summary.required_versions);
                 let home = (file.kind == FileKind::Symlink).then(|| links.follow(path).parent()).flatten();
-                module.borrows.extend(home.filter(|home| *home != dir));
+                module.symlinked_dirs.extend(home.filter(|home| *home != dir));
             }
         }
         modules
@@ -132,7 +134,8 @@ impl Modules {
 
     /// These directories, and those of the modules that they call by literal sources, at any depth.
     pub fn reached_from(&self, dirs: impl IntoIterator<Item = RepoPath>) -> BTreeSet<RepoPath> {
-        let (mut reached, mut pending) = (BTreeSet::new(), Vec::from_iter(dirs));
+        let mut reached = BTreeSet::new();
+        let mut pending = Vec::from_iter(dirs);
         while let Some(dir) = pending.pop() {
             let calls = self.get(&dir).map_or(&[][..], |module| &module.calls);
             if reached.insert(dir) {
@@ -154,9 +157,11 @@ impl Module {
     fn add_constraints(&mut self, path: &RepoPath, tree: &Tree, constraints: &[VersionConstraint]) {
         for constraint in constraints {
             for distribution in Distribution::ALL.into_iter().filter(|kind| is_loaded_by(*kind, path, tree)) {
-                let earlier = self.requires.remove(&distribution).filter(|_| !is_override(path));
-                self.requires
-                    .insert(distribution, earlier.into_iter().fold(constraint.clone(), VersionConstraint::and));
+                let combined = match self.requires.remove(&distribution) {
+                    Some(earlier) if !is_override(path) => constraint.clone().and(earlier),
+                    _ => constraint.clone(),
+                };
+                self.requires.insert(distribution, combined);
             }
         }
     }

@@ -1,4 +1,4 @@
-//! The manifest's projects, laid over a tree.
+//! Matches the projects of `atlantis.yaml` to the directories of a tree.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -10,8 +10,8 @@ use crate::domain::{
 
 pub type Projects = BTreeMap<RootId, Project>;
 
-/// Those whose directory the tree has or something may generate, and those whose directory is missing. A glob gives one
-/// for each directory with code that is not listed by itself.
+/// Returns the projects whose directory exists or may be generated, and then the projects whose directory is missing. A
+/// glob gives one project for each matching directory with code that is not listed by itself.
 pub fn find(
     atlantis_yaml: &AtlantisYaml,
     is_generated: impl Fn(&RepoPath) -> bool,
@@ -31,16 +31,18 @@ pub fn find(
             markers.filter(|file| (is_code(file) || UNIT_FILES.contains(&file.file_name())) && !is_in_a_cache(file));
         for dir in markers.filter_map(RepoPath::parent).filter(|dir| matcher.is_match(dir.as_str())) {
             let id = RootId { dir, ..project.id.clone() };
-            projects.entry(id.clone()).or_insert_with(|| moved(project, id));
+            projects.entry(id.clone()).or_insert_with(|| expand_glob(project, id));
         }
     }
     (projects, missing)
 }
 
-/// The patterns were joined to the glob, and must now start from the one directory.
-fn moved(project: &Project, id: RootId) -> Project {
+/// The project of a glob for one matching directory. Its `when_modified` patterns started from the glob, and must now
+/// start from that directory.
+fn expand_glob(project: &Project, id: RootId) -> Project {
     let rebase = |pattern: &PathPattern| {
-        let (mut from, mut to) = (project.id.dir.clone(), id.dir.clone());
+        let mut from = project.id.dir.clone();
+        let mut to = id.dir.clone();
         while !from.is_top() && !pattern.glob.glob().starts_with(&format!("{from}/")) {
             (from, to) = (from.parent()?, to.parent()?);
         }
@@ -60,13 +62,17 @@ where
     for pattern in patterns {
         let Ok(whole) = pattern.glob.glob().parse::<RepoPath>() else { continue };
         let mut candidates = under(&whole.glob_base()).peekable();
-        // Compiling is the dear part, and in a large repository few projects have any change below them.
+        // Compiling a glob is slow, and in a large repository few projects have any change below them.
         let Some(matcher) = candidates.peek().map(|_| pattern.glob.compile_matcher()) else { continue };
         let matches = |file: &&RepoPath| {
             (*file).clone().ancestors().any(|path| !path.is_top() && matcher.is_match(path.as_str()))
         };
         for file in candidates.filter(matches) {
-            _ = if pattern.includes { files.insert(file) } else { files.remove(file) };
+            if pattern.includes {
+                files.insert(file);
+            } else {
+                files.remove(file);
+            }
         }
     }
     files

@@ -1,4 +1,4 @@
-//! Reading one tree: its folders, its files through their symlinks, and their code.
+//! Reads one tree: its folders, its files through their symlinks, and their code.
 
 use std::{
     cell::RefCell,
@@ -17,17 +17,19 @@ use crate::{
 
 /// A larger file is not read. A root with such a file of code is open.
 pub const SIZE_LIMIT: u64 = 16 << 20;
-/// Parsed code takes ten times the room of its text. Each of two generations keeps that of this much text.
-const KEPT_CODE: usize = 1 << 20;
+/// Parsed code takes ten times the memory of its text. Each of the cache's two generations keeps this much text,
+/// parsed.
+const CACHED_CODE_BYTES: usize = 1 << 20;
 
 /// The keys are secret, so that nobody can make two trees with one fingerprint.
 static FINGERPRINTS: LazyLock<RandomState> = LazyLock::new(RandomState::new);
 
-/// Gives `None` for a file over [`SIZE_LIMIT`].
+/// Reads a blob, and gives `None` for one that is larger than [`SIZE_LIMIT`].
 pub type ReadBlob<'a> = dyn FnMut(&BlobId) -> io::Result<Option<Vec<u8>>> + Send + 'a;
 type ReadShared<'a> = dyn Fn(&BlobId) -> io::Result<Option<Vec<u8>>> + 'a;
 
-/// The content of files. It keeps the first error to itself, so that the evaluator need not know of errors.
+/// Reads the content of files. It keeps the first error for [`Self::finish`], so that the evaluator need not handle
+/// errors.
 pub struct Blobs<'a> {
     read: &'a ReadShared<'a>,
     error: RefCell<Option<io::Error>>,
@@ -50,10 +52,10 @@ pub struct Listing {
 /// What can be asked about a path.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Aspect {
-    /// What it is and, for a file, what is in it.
+    /// The path's kind and, for a file, its content.
     Entry,
     Listing,
-    /// The names and kinds of all files below it.
+    /// The names and kinds of all files below the path.
     Descendants,
 }
 
@@ -64,7 +66,7 @@ pub enum Syntax {
     JsonValues,
 }
 
-/// The code that was parsed last. Many roots share their modules, and no root reads another's.
+/// A cache of the files that were parsed last. Many roots share modules, while a root's own files are needed only once.
 #[derive(Default)]
 struct Documents {
     newer: HashMap<(BlobId, Syntax), (Rc<Document>, usize)>,
@@ -95,7 +97,7 @@ impl<'a> Blobs<'a> {
         Self { read, error: RefCell::default() }
     }
 
-    /// The text as the engines read it. `None` for a file that is too large, and for any file after an error.
+    /// The text as the engines read it. Returns `None` for a file that is too large, and for any file after an error.
     pub fn text(&self, blob: &BlobId) -> Option<String> {
         let mut error = self.error.borrow_mut();
         if error.is_some() {
@@ -105,7 +107,7 @@ impl<'a> Blobs<'a> {
         Some(hcl::text_of(&bytes))
     }
 
-    /// Fails if any file could not be read, since all that was made of the files is then wrong.
+    /// Fails if any file could not be read, since everything that was derived from the files is then wrong.
     pub fn finish(&self) -> io::Result<()> {
         self.error.take().map_or(Ok(()), Err)
     }
@@ -145,7 +147,7 @@ impl<'a> Reader<'a> {
         self.tree.files_under(&real).filter_map(move |(path, file)| Some((path.as_str().get(start..)?, file.kind)))
     }
 
-    /// Equal for two trees that agree in this aspect of `path`.
+    /// A hash that is equal for two trees that agree in this aspect of `path`.
     pub fn fingerprint(&self, path: &RepoPath, aspect: Aspect) -> u64 {
         let take = || {
             let mut hasher: DefaultHasher = FINGERPRINTS.build_hasher();
@@ -164,7 +166,7 @@ impl<'a> Reader<'a> {
         *self.fingerprints.borrow_mut().entry((path.clone(), aspect)).or_insert_with(take)
     }
 
-    /// `None` for a file that is missing or cannot be read.
+    /// The file's text, or `None` if it is missing or cannot be read.
     pub fn text(&self, path: &RepoPath) -> Option<String> {
         self.blobs.text(&self.links.open(self.tree, path)?.blob)
     }
@@ -172,14 +174,15 @@ impl<'a> Reader<'a> {
     /// A file that is missing or cannot be read gives an incomplete document.
     pub fn document(&self, path: &RepoPath, syntax: Syntax) -> Rc<Document> {
         let Some(file) = self.links.open(self.tree, path) else { return Rc::default() };
-        let (key, mut documents) = ((file.blob.clone(), syntax), self.documents.borrow_mut());
+        let key = (file.blob.clone(), syntax);
+        let mut documents = self.documents.borrow_mut();
         if let Some((document, _)) = documents.newer.get(&key) {
             return document.clone();
         }
         let (document, bytes) = documents.older.remove(&key).unwrap_or_else(|| {
             self.blobs.text(&file.blob).map(|text| (Rc::new(syntax.parse(&text)), text.len())).unwrap_or_default()
         });
-        if documents.newer_bytes > KEPT_CODE {
+        if documents.newer_bytes > CACHED_CODE_BYTES {
             documents.older = std::mem::take(&mut documents.newer);
             documents.newer_bytes = 0;
         }

@@ -9,7 +9,7 @@ use crate::domain::{
 };
 
 impl Index {
-    /// `None` if only the engine can tell.
+    /// The root's state, or `None` if only the engine can tell.
     pub(super) fn state(&self, root: &RootId) -> Option<StateLocation> {
         let analysis = self.analysis(root)?;
         let workspace = analysis.workspace.as_ref()?.replace(ANY_WORKSPACE, root.workspace.as_str()).parse().ok()?;
@@ -41,9 +41,9 @@ impl Index {
         readers
     }
 
-    /// The digest of the root's backend, if `init` depends on nothing but that, local modules and the lock file.
+    /// The digest of the root's backend, if `init` depends only on the backend, local modules and the lock file.
     pub(super) fn plain_backend(&self, root: &RootId, setup: &RootSetup) -> Option<Digest> {
-        let analysis = self.analysis(root).filter(|analysis| analysis.has_a_plain_init)?;
+        let analysis = self.analysis(root).filter(|analysis| analysis.has_plain_init)?;
         let backend = in_workspace(analysis.backend.as_ref()?, &root.workspace);
         // The `init` of HCP Terraform also chooses a workspace.
         let is_plain = !matches!(backend.kind.as_str(), "cloud" | "remote")

@@ -1,4 +1,4 @@
-//! The trees that were read last, and their indexes. A pull request's trees are nearly those of the one before.
+//! Caches the trees that were read last, and their indexes. Pull requests have nearly the same trees.
 
 use std::{
     collections::{BTreeSet, HashMap, HashSet, VecDeque},
@@ -19,20 +19,21 @@ use crate::{
     system::sync::lock,
 };
 
-/// Past either, the oldest trees go. Two always stay: a base, and a head merged into it.
-const MOST_FILES: usize = 50_000;
-const MOST_TREES: usize = 32;
+/// Above either limit, the oldest trees are dropped. The file limit always leaves two: a base, and a head merged into
+/// it.
+const MAX_FILES: usize = 50_000;
+const MAX_TREES: usize = 32;
 
 pub struct TreeCache {
-    /// The server's, which every run gets.
+    /// The server's environment variables, which every run gets.
     variables: Arc<Variables>,
-    /// By the repository's folder.
+    /// The cache of each repository, by its folder.
     caches: Mutex<HashMap<PathBuf, Arc<Cache>>>,
     /// The directories that a repository's history is known to have had.
     former_dirs: Mutex<HashSet<(PathBuf, RepoPath)>>,
-    /// The one that was used last is at the back.
+    /// The cached trees, with the most recently used at the back.
     entries: Mutex<VecDeque<Entry>>,
-    /// So that a burst of events does not hold an index each.
+    /// Limits how many indexes are built at once, so that a burst of events does not take memory for an index each.
     builders: Semaphore,
 }
 
@@ -41,9 +42,10 @@ struct Entry {
     repository: PathBuf,
     id: TreeId,
     tree: Arc<Tree>,
-    /// The default branch has had it. Only such a tree is built on, since a malformed one could spoil the next.
+    /// Whether the default branch has had this tree. Other trees are read as differences only from such a tree, since a
+    /// malformed one could corrupt them.
     is_trusted: bool,
-    /// With the key of the manifest that it was built with.
+    /// The tree's index, with the key of the `atlantis.yaml` that it was built with.
     index: Option<(Digest, Arc<Index>)>,
 }
 
@@ -71,7 +73,7 @@ impl TreeCache {
             Some((known, tree)) => repository.tree_from(id, (known, tree)).await?,
             None => repository.tree(id).await?,
         });
-        self.keep(Entry {
+        self.insert(Entry {
             repository: repository.dir.clone(),
             id: id.clone(),
             tree: tree.clone(),
@@ -81,14 +83,14 @@ impl TreeCache {
         Ok(tree)
     }
 
-    /// For the default branch's.
+    /// Reads a tree of the default branch, and lets later trees be read as differences from it.
     pub async fn trust(&self, repository: &Repository, id: &TreeId) -> Result<(), Fault> {
         self.tree(repository, id).await?;
-        self.amend(repository, id, |entry| entry.is_trusted = true);
+        self.update(repository, id, |entry| entry.is_trusted = true);
         Ok(())
     }
 
-    /// `key` is equal for equal manifests.
+    /// The index of a tree. `key` must be equal exactly when `atlantis_yaml` is.
     pub async fn index(
         &self,
         repository: &Repository,
@@ -100,24 +102,25 @@ impl TreeCache {
         if let Some(index) = known() {
             return Ok(index);
         }
-        let _turn = self.builders.acquire().await;
+        let _permit = self.builders.acquire().await;
         if let Some(index) = known() {
             return Ok(index);
         }
         let tree = self.tree(repository, id).await?;
         let cache = lock(&self.caches).entry(repository.dir.clone()).or_default().clone();
-        let (mut blobs, variables) = (repository.blobs()?, self.variables.clone());
+        let mut blobs = repository.blobs()?;
+        let variables = self.variables.clone();
         let built = blocking(move || {
             let mut read = |blob: &BlobId| blobs.read(blob, SIZE_LIMIT);
             Index::build(tree, atlantis_yaml, variables, &cache, &mut read).map(Arc::new)
         });
         let index = built.await?;
-        self.amend(repository, id, |entry| entry.index = Some((key, index.clone())));
+        self.update(repository, id, |entry| entry.index = Some((key, index.clone())));
         Ok(index)
     }
 
-    /// Those of `dirs` that neither of the commits, nor any before them, has had.
-    pub async fn never_had(
+    /// The subset of `dirs` that exists in neither of the commits, nor in any of their ancestors.
+    pub async fn dirs_that_never_existed(
         &self,
         repository: &Repository,
         commits: [&Sha; 2],
@@ -132,8 +135,8 @@ impl TreeCache {
         Ok(dirs)
     }
 
-    /// A mirror may lose them in time, and could then not compare a new tree with one. This also drops the cache of each
-    /// repository that has not been read lately.
+    /// Drops all trees, because a mirror may lose them in time and could then not compare a new tree with them. Also
+    /// drops the cache of each repository that has not been read lately.
     pub fn forget_trees(&self) {
         let recent = std::mem::take(&mut *self.entries());
         lock(&self.caches).retain(|repository, _| recent.iter().any(|entry| entry.repository == *repository));
@@ -145,16 +148,20 @@ impl TreeCache {
         entries.remove(place).inspect(|entry| entries.push_back(entry.clone()))
     }
 
-    fn amend(&self, repository: &Repository, id: &TreeId, change: impl FnOnce(&mut Entry)) {
-        self.entries().iter_mut().find(|entry| entry.id == *id && entry.repository == repository.dir).map(change);
+    fn update(&self, repository: &Repository, id: &TreeId, change: impl FnOnce(&mut Entry)) {
+        if let Some(entry) =
+            self.entries().iter_mut().find(|entry| entry.id == *id && entry.repository == repository.dir)
+        {
+            change(entry);
+        }
     }
 
-    fn keep(&self, new: Entry) {
+    fn insert(&self, new: Entry) {
         let mut entries = self.entries();
         entries.retain(|entry| entry.id != new.id || entry.repository != new.repository);
         entries.push_back(new);
         let files = |entries: &VecDeque<Entry>| entries.iter().map(|entry| entry.tree.0.len()).sum::<usize>();
-        while entries.len() > MOST_TREES || (entries.len() > 2 && files(&entries) > MOST_FILES) {
+        while entries.len() > MAX_TREES || (entries.len() > 2 && files(&entries) > MAX_FILES) {
             entries.pop_front();
         }
     }

@@ -95,7 +95,8 @@ impl Access {
     pub fn layout(&self) -> Result<Layout, PageError> {
         let web = &self.app.web;
         let person = self.person().ok();
-        let form_token = person.map(|person| web.keys.ticket(&form_purpose(person), &(), FORM_LIFETIME)).transpose()?;
+        let form_token =
+            person.map(|person| web.keys.encrypt_expiring(&form_purpose(person), &(), FORM_LIFETIME)).transpose()?;
         Ok(Layout {
             prefix: web.prefix().to_owned(),
             person: person.map(|person| person.name.clone()),
@@ -114,7 +115,7 @@ impl Access {
                 "The form is too old, or is not from this server. Go back, reload the page, and try again.",
             )
         };
-        self.app.web.keys.redeem::<()>(&form_purpose(person), token).map(|()| person).ok_or_else(stale)
+        self.app.web.keys.decrypt_unexpired::<()>(&form_purpose(person), token).map(|()| person).ok_or_else(stale)
     }
 }
 

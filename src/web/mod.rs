@@ -82,14 +82,14 @@ impl Web {
         let token = self
             .sign_in
             .is_none()
-            .then(|| self.keys.ticket(&format!("pass {subject_id}"), &(), PLAN_LIFETIME))
+            .then(|| self.keys.encrypt_expiring(&format!("pass {subject_id}"), &(), PLAN_LIFETIME))
             .transpose()?;
         Ok(Some(Links { base: url.as_str().trim_end_matches('/').to_owned(), subject_id: subject_id.clone(), token }))
     }
 
     /// Link tokens stop working once the server has sign-in.
     pub fn accepts_link_token(&self, token: &str, subject_id: &SubjectId) -> bool {
-        self.sign_in.is_none() && self.keys.redeem::<()>(&format!("pass {subject_id}"), token).is_some()
+        self.sign_in.is_none() && self.keys.decrypt_unexpired::<()>(&format!("pass {subject_id}"), token).is_some()
     }
 
     pub async fn can_read(&self, forges: &Forges, person: &Viewer, repo: &Repo) -> Result<bool, Fault> {

@@ -53,8 +53,9 @@ pub async fn check(State(app): State<Arc<App>>, mut request: Request, next: Next
         login: Some(user.clone()),
         visibility: Visibility::Everything,
     });
-    let ticket =
-        (!is_known).then(|| app.web.keys.ticket(KNOWN_BROWSER_COOKIE, &digest, KNOWN_BROWSER_LIFETIME)).transpose()?;
+    let ticket = (!is_known)
+        .then(|| app.web.keys.encrypt_expiring(KNOWN_BROWSER_COOKIE, &digest, KNOWN_BROWSER_LIFETIME))
+        .transpose()?;
     let cookie =
         ticket.map(|ticket| session::set_cookie(&app.web, KNOWN_BROWSER_COOKIE, ticket, KNOWN_BROWSER_LIFETIME));
     Ok((AppendHeaders(cookie), next.run(request).await).into_response())

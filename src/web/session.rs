@@ -54,8 +54,12 @@ pub async fn person(web: &Web, forges: &Forges, request: &Parts) -> Result<Viewe
         request.uri.path_and_query().map_or("/", |path| path.as_str())
     ))?;
     let authorization_url = oauth_flow(web, forges).await?.authorization_url(&attempt)?;
-    let cookie =
-        set_cookie(web, ATTEMPT_COOKIE, web.keys.ticket(ATTEMPT_COOKIE, &attempt, ATTEMPT_LIFETIME)?, ATTEMPT_LIFETIME);
+    let cookie = set_cookie(
+        web,
+        ATTEMPT_COOKIE,
+        web.keys.encrypt_expiring(ATTEMPT_COOKIE, &attempt, ATTEMPT_LIFETIME)?,
+        ATTEMPT_LIFETIME,
+    );
     Err(PageError::new(([cookie], Redirect::to(authorization_url.as_str()))))
 }
 
@@ -84,7 +88,7 @@ pub async fn callback(
         refused("This server does not let your account in. Ask an operator to add you to --web-oidc-allow.")
     })?;
     let cookies = [
-        set_cookie(web, SESSION_COOKIE, web.keys.ticket(SESSION_COOKIE, &person, lifetime)?, lifetime),
+        set_cookie(web, SESSION_COOKIE, web.keys.encrypt_expiring(SESSION_COOKIE, &person, lifetime)?, lifetime),
         set_cookie(web, ATTEMPT_COOKIE, String::new(), SignedDuration::ZERO),
     ];
     Ok((AppendHeaders(cookies), Redirect::to(&attempt.back_to)))
@@ -108,7 +112,7 @@ pub fn read_cookie<T: DeserializeOwned>(web: &Web, headers: &HeaderMap, name: &s
         .filter_map(|value| value.to_str().ok())
         .flat_map(Cookie::split_parse)
         .flatten();
-    cookies.filter(|cookie| cookie.name() == name).find_map(|cookie| web.keys.redeem(name, cookie.value()))
+    cookies.filter(|cookie| cookie.name() == name).find_map(|cookie| web.keys.decrypt_unexpired(name, cookie.value()))
 }
 
 pub fn set_cookie(web: &Web, name: &str, value: String, lifetime: SignedDuration) -> (HeaderName, String) {

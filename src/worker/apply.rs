@@ -103,7 +103,7 @@ pub async fn await_apply_result(app: &App, claim: &Claim, plan: &Plan, superviso
             && let Some(unsaved) = workdir.unsaved_state(&run.root.id)
         {
             let state = workdir.open(&unsaved)?;
-            persist(|| app.vault.rescue_state(plan.id, &state)).await?;
+            persist(|| app.artifacts.rescue_state(plan.id, &state)).await?;
             outcome.rescued = Some(plan.id);
         }
         finish(app, claim, plan, &outcome).await

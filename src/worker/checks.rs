@@ -114,7 +114,7 @@ async fn prepare_code(
         return runner.prepare_without_a_plan(checks).await;
     };
     let artifact = workdir.scratch("artifact");
-    match app.vault.restore(plan, workdir.sandbox().clone(), artifact.clone()).await {
+    match app.artifacts.restore(plan, workdir.sandbox().clone(), artifact.clone()).await {
         Ok(()) => runner.adopt_values(&artifact).await?,
         Err(Fault::Broken(cause)) => return Err(on_an_unusable_plan(&cause)),
         Err(outage) => return Err(outage.into()),

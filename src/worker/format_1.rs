@@ -46,6 +46,6 @@ pub async fn reread<'a>(
         return Ok(Ok(Cow::Borrowed(plan)));
     }
     let trees = Trees { planned: then, ..fetched.trees(CheckoutStrategy::Merge, &invocation).await? };
-    let inputs = trees.renew(&run.root, &plan.args, &app.config, repo)?.inputs;
+    let inputs = trees.current_root(&run.root, &plan.args, &app.config, repo)?.inputs;
     Ok(Ok(Cow::Owned(Plan { inputs, ..plan.clone() })))
 }

@@ -6,7 +6,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::{
     app::App,
-    artifacts::{LogPart, Piece},
+    artifacts::{LogChunk, LogPart},
     domain::records::Claim,
     engine::{LogState, LogTail, Workdir},
     fault::Fault,
@@ -65,7 +65,7 @@ impl<'a> Log<'a> {
     /// Only an apply outlives the server that began its log.
     async fn resume(&mut self) {
         if self.claim.run.has_started_applying() {
-            let stored = self.app.vault.pieces_of_log(self.claim.run.id, Some(self.piece())).await;
+            let stored = self.app.artifacts.log_chunks(self.claim.run.id, Some(self.piece())).await;
             self.tail.offset =
                 stored.unwrap_or_default().iter().rfind(|piece| piece.part == self.part).map_or(0, |piece| piece.end);
         }
@@ -77,12 +77,12 @@ impl<'a> Log<'a> {
                 self.pending = self.tail.next(state)?;
             }
             let Some(text) = &self.pending else { return Ok(()) };
-            self.app.vault.add_to_log(self.claim.run.id, self.piece(), text).await?;
+            self.app.artifacts.add_to_log(self.claim.run.id, self.piece(), text).await?;
             self.pending = None;
         }
     }
 
-    fn piece(&self) -> Piece {
-        Piece { turn: self.claim.attempt, part: self.part, end: self.tail.offset }
+    fn piece(&self) -> LogChunk {
+        LogChunk { attempt: self.claim.attempt, part: self.part, end: self.tail.offset }
     }
 }

@@ -8,7 +8,7 @@ use tokio_util::sync::CancellationToken;
 use super::{credentials::RunCredentials, reading};
 use crate::{
     app::App,
-    artifacts::Contents,
+    artifacts::PlanFiles,
     domain::{
         base::Stage,
         decide::{PlanFailure, PlanOutput, forbidden_workflow, new_plan},
@@ -67,7 +67,7 @@ async fn plan_and_store(
     let started_at = Timestamp::now();
     let workdir = credentials.workdir;
     let (checkout, mut session) = set_up(app, claim, root, credentials).await?;
-    let Some(planned) = session.plan(args, &app.vault.keys.current().for_digests()).await? else { return Ok(None) };
+    let Some(planned) = session.plan(args, &app.artifacts.keys.current().for_digests()).await? else { return Ok(None) };
     let found = root.planned_at(planned.state.clone(), &planned.workspace);
     let root = if found.state == root.state { found } else { govern(app, claim.run.subject(), found).await? };
     let checks = app.config.checks(&claim.run.subject().repo, &root);
@@ -78,8 +78,8 @@ async fn plan_and_store(
         let data_dir = planned.data_dir.canonicalize().ok().filter(|dir| dir.starts_with(workdir.path()));
         paths.extend(data_dir.clone().filter(|dir| !dir.starts_with(workdir.checkout())));
         let providers = data_dir.unwrap_or_else(|| planned.data_dir.clone()).join("providers");
-        let contents = Contents { base: workdir.path().to_owned(), paths, providers };
-        app.vault.store(claim.attempt.plan_id(), workdir.sandbox().clone(), contents).await?;
+        let contents = PlanFiles { base: workdir.path().to_owned(), paths, providers };
+        app.artifacts.store(claim.attempt.plan_id(), workdir.sandbox().clone(), contents).await?;
     }
     if let Some(name) = forbidden_workflow(&root) {
         return Err(Failure::User(format!(
@@ -145,7 +145,7 @@ pub async fn check_out(
     // Code that nobody has approved may have run in any checkout of the pool.
     let reuse = if claim.run.writes() { Reuse::Never } else { Reuse::Allowed };
     let checkout = app.check_out(&seen(app, claim).await?, source, workdir, &workdir.checkout(), reuse).await?;
-    missing_inputs_message(root, &checkout.gaps).map_or(Ok(checkout), |text| Err(Failure::User(text)))
+    missing_inputs_message(root, &checkout.missing_paths).map_or(Ok(checkout), |text| Err(Failure::User(text)))
 }
 
 pub async fn seen(app: &App, claim: &Claim) -> Result<PullRequest, Fault> {

@@ -159,7 +159,7 @@ async fn current_root(app: &App, fetched: &Fetched<'_>, run: &Run, strategy: Che
     let (pull, invocation) = (run.subject(), run.invocation());
     let renew = async |checkout| {
         let trees = fetched.trees(checkout, &invocation).await?;
-        Ok::<_, Halt>(trees.renew(&run.root, &invocation.args, &app.config, &pull.repo)?)
+        Ok::<_, Halt>(trees.current_root(&run.root, &invocation.args, &app.config, &pull.repo)?)
     };
     let merged = renew(CheckoutStrategy::Merge).await?;
     if strategy == CheckoutStrategy::Merge {

@@ -38,7 +38,7 @@ pub async fn restore<'a>(
     let mut session = session(app, claim, credentials, &claim.run.root).await?;
     session.set_up()?;
     let restored = async {
-        app.vault.restore(plan.id, workdir.sandbox().clone(), workdir.path().to_owned()).await?;
+        app.artifacts.restore(plan.id, workdir.sandbox().clone(), workdir.path().to_owned()).await?;
         match plan.file {
             PlanFile::Saved(_) => Ok(PlanFile::Saved(workdir.digest_of_plan().await?)),
             PlanFile::Absent => Ok(PlanFile::Absent),

@@ -45,7 +45,7 @@ pub async fn execute(app: &App, claim: &Claim, stop: &CancellationToken) -> Resu
 
 async fn look(app: &App, claim: &Claim, credentials: &RunCredentials<'_>) -> Result<ScanResult, Failure> {
     let (_, mut session) = set_up(app, claim, &claim.run.root, credentials).await?;
-    let key = app.vault.keys.current().for_digests();
+    let key = app.artifacts.keys.current().for_digests();
     let Some(plain) = session.plan(&PlanArgs::default(), &key).await? else {
         return Ok(ScanResult::Seen { state: None, drift: None });
     };

@@ -54,8 +54,8 @@ async fn sweep(app: &App) {
         app.tree_cache.forget_trees();
         mention("remove unused checkouts", app.checkouts.clone().remove_unused(Instant::now()).await);
         mention("tidy the mirrors", app.mirrors.tidy(SystemTime::now()).await);
-        mention("remove expired artifacts", app.vault.remove_expired(Timestamp::now()).await);
-        mention("move rescued states to the current key", app.vault.reseal_states().await);
+        mention("remove expired artifacts", app.artifacts.remove_expired(Timestamp::now()).await);
+        mention("move rescued states to the current key", app.artifacts.reencrypt_states().await);
         mention("remove old records", app.store.remove_old_records(Timestamp::now()).await);
         if let Some(store) = app.engine_tools.providers.clone() {
             mention("remove unused providers", blocking(move || Ok(store.remove_unused(SystemTime::now())?)).await);

@@ -35,9 +35,10 @@ fn a_server_with_an_empty_disk_and_a_new_key_applies_the_reviewed_plan_and_has_i
 #[test]
 fn an_artifact_that_was_changed_or_removed_in_the_bucket_is_refused() {
     let world = World::builder().for_replicas().start();
-    for (method, body, cause) in
-        [("DELETE", None, "it is not in the artifact store"), ("PUT", Some("other"), "it is cut short")]
-    {
+    for (method, body, cause) in [
+        ("DELETE", None, "the file is not in the artifact store"),
+        ("PUT", Some("other"), "the stored file is truncated"),
+    ] {
         let pr = world.open_approved(root(APP, method));
         s3(method, &stored_plans(&world)[0], body);
         pr.says("author", "/apply").assert_contains(&format!("The stored plan cannot be used: `{cause}`"));

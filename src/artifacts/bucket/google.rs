@@ -19,7 +19,7 @@ use crate::system::tls;
 /// Where `gcloud auth application-default login` writes, relative to the home directory.
 const DEFAULT_FILE: &str = ".config/gcloud/application_default_credentials.json";
 /// The library's own requests have no time limit.
-const DEADLINE: Duration = Duration::from_secs(30);
+const TIMEOUT: Duration = Duration::from_secs(30);
 
 /// Gives `builder` its application default credentials, if they are of a type that it would refuse.
 pub fn with_federation(builder: GoogleCloudStorageBuilder) -> anyhow::Result<GoogleCloudStorageBuilder> {
@@ -27,8 +27,8 @@ pub fn with_federation(builder: GoogleCloudStorageBuilder) -> anyhow::Result<Goo
     if [ServiceAccount, ServiceAccountKey, BearerToken].iter().any(|key| builder.get_config_value(key).is_some()) {
         return Ok(builder);
     }
-    let named = builder.get_config_value(&ApplicationCredentials).map(PathBuf::from);
-    let Some(file) = named.or_else(|| Some(std::env::home_dir()?.join(DEFAULT_FILE))) else { return Ok(builder) };
+    let configured = builder.get_config_value(&ApplicationCredentials).map(PathBuf::from);
+    let Some(file) = configured.or_else(|| Some(std::env::home_dir()?.join(DEFAULT_FILE))) else { return Ok(builder) };
     // The builder reports a file that is missing or malformed.
     let account = std::fs::read(&file).ok().and_then(|bytes| serde_json::from_slice(&bytes).ok()).unwrap_or_default();
     let unusable = || format!("cannot use the Google credentials in {}", file.display());
@@ -38,7 +38,7 @@ pub fn with_federation(builder: GoogleCloudStorageBuilder) -> anyhow::Result<Goo
     })
 }
 
-/// `None` for the types that `object_store` reads itself.
+/// Returns `None` for the types of credentials that `object_store` reads itself.
 fn credentials_from(account: &Value) -> anyhow::Result<Option<AccessTokenCredentials>> {
     let mut chain = std::iter::successors(Some(account), |part| part.get("source_credentials"));
     // The library would start the program with the server's whole environment, which has the bot's secrets.
@@ -82,7 +82,7 @@ impl CredentialProvider for Tokens {
     type Credential = GcpCredential;
 
     async fn get_credential(&self) -> object_store::Result<Arc<GcpCredential>> {
-        let token = tokio::time::timeout(DEADLINE, self.access_token()).await.unwrap_or_else(|late| Err(late.into()));
+        let token = tokio::time::timeout(TIMEOUT, self.access_token()).await.unwrap_or_else(|late| Err(late.into()));
         token.map(|bearer| Arc::new(GcpCredential { bearer })).map_err(|error| object_store::Error::Generic {
             store: "GCS",
             source: format!("cannot get an access token from Google: {error:#}").into(),
@@ -90,7 +90,7 @@ impl CredentialProvider for Tokens {
     }
 }
 
-/// The account can hold a client's secret or a refresh token.
+/// Prints no field, since the account can hold a client's secret or a refresh token.
 impl std::fmt::Debug for Tokens {
     fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         formatter.debug_struct("Tokens").finish_non_exhaustive()

@@ -1,4 +1,4 @@
-//! Where sealed files are kept: a folder, or a bucket in S3, GCS or Azure.
+//! Where encrypted files are kept: a folder, or a bucket in S3, GCS or Azure.
 
 mod google;
 
@@ -27,8 +27,8 @@ use crate::{
     system::tls,
 };
 
-/// With this before its name, a cloud's variable is for the bucket alone, and no child gets it.
-const OWN_SETTINGS: &str = "PLANGATE_BUCKET_";
+/// A cloud's variable with this prefix is for the bucket alone, and no child process gets it.
+const OWN_SETTINGS_PREFIX: &str = "PLANGATE_BUCKET_";
 
 pub type Bucket = Arc<dyn ObjectStore>;
 
@@ -56,12 +56,13 @@ fn connect(url: &Url, variables: &Variables) -> anyhow::Result<Bucket> {
                 }
             }
             for (name, value) in own {
-                let unknown = || format!("{OWN_SETTINGS}{name} is no setting of this cloud: remove it");
+                let unknown = || format!("{OWN_SETTINGS_PREFIX}{name} is not a setting of this cloud: remove it");
                 check_client_setting(name.strip_prefix($prefix).unwrap_or(name), value)
-                    .with_context(|| format!("check {OWN_SETTINGS}{name}"))?;
+                    .with_context(|| format!("check {OWN_SETTINGS_PREFIX}{name}"))?;
                 builder = builder.with_config(name.to_ascii_lowercase().parse().with_context(unknown)?, value);
             }
-            // Whoever calls tries again for as long as it takes, and says meanwhile that there is an outage.
+            // Callers retry for as long as it takes, and report an outage meanwhile, so the library retries only
+            // briefly.
             let retry = RetryConfig { max_retries: 2, ..RetryConfig::default() };
             builder.with_url(url.as_str()).with_retry(retry).with_http_connector(Connector::new()?)
         }};
@@ -73,7 +74,7 @@ fn connect(url: &Url, variables: &Variables) -> anyhow::Result<Bucket> {
         "s3" => Arc::new(configured!(AmazonS3Builder, "AWS_").build()?),
         "gs" => Arc::new(google::with_federation(configured!(GoogleCloudStorageBuilder, "GOOGLE_"))?.build()?),
         "az" => Arc::new(configured!(MicrosoftAzureBuilder, "AZURE_").build()?),
-        other => bail!("{other}:// is no kind of bucket: write s3://, gs://, az:// or file://"),
+        other => bail!("{other}:// is not a supported kind of bucket: write s3://, gs://, az:// or file://"),
     };
     Ok(Arc::new(PrefixStore::new(store, object_store::path::Path::from_url_path(url.path())?)))
 }
@@ -103,7 +104,7 @@ fn private_files_in(variables: &Variables) -> Vec<PathBuf> {
     own.difference(&inherited).cloned().collect()
 }
 
-/// Those of `values` that are paths of files, and the token files that Google's credentials in them name.
+/// The `values` that are paths of files, and the token files that Google credentials in those files name.
 fn credential_files<'a>(values: impl Iterator<Item = &'a str>) -> BTreeSet<PathBuf> {
     let files: Vec<_> = values.map(PathBuf::from).filter(|path| path.is_file()).collect();
     let texts = files.iter().filter_map(|file| std::fs::read_to_string(file).ok());
@@ -118,7 +119,7 @@ fn server_variables() -> Variables {
 }
 
 fn own_settings(variables: &Variables) -> impl Iterator<Item = (&str, &str)> {
-    variables.iter().filter_map(|(name, value)| Some((name.strip_prefix(OWN_SETTINGS)?, value.trim())))
+    variables.iter().filter_map(|(name, value)| Some((name.strip_prefix(OWN_SETTINGS_PREFIX)?, value.trim())))
 }
 
 /// A large artifact may take any time, as long as its bytes keep coming. An `http://` endpoint needs no second setting.
@@ -149,11 +150,11 @@ impl HttpConnector for Connector {
     }
 }
 
-/// Refused credentials are for an operator to mend, and no run should be lost over them.
+/// Refused credentials count as an outage: an operator can fix them, and no run should be lost meanwhile.
 impl From<object_store::Error> for Fault {
     fn from(error: object_store::Error) -> Self {
         match error {
-            object_store::Error::NotFound { .. } => Self::broken("it is not in the artifact store"),
+            object_store::Error::NotFound { .. } => Self::broken("the file is not in the artifact store"),
             other => Self::outage(format!("the artifact store failed: {other}")),
         }
     }

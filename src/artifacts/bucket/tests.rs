@@ -12,7 +12,7 @@ use super::*;
 type Requests = Arc<Mutex<Vec<[String; 3]>>>;
 
 /// Stands in for a proxy, for a bucket that has no files, and for Google's two token services.
-async fn start_stand_in() -> (String, Requests) {
+async fn start_fake_cloud() -> (String, Requests) {
     async fn answer(State(all): State<Requests>, request: Parts, body: String) -> impl axum::response::IntoResponse {
         let authorization = request.headers.get("authorization").map_or("", |value| value.to_str().unwrap());
         let is_expired = body.contains("subject_token=expired");
@@ -31,7 +31,8 @@ async fn start_stand_in() -> (String, Requests) {
             _ => Err(StatusCode::NOT_FOUND),
         }
     }
-    let (listener, requests) = (TcpListener::bind("127.0.0.1:0").await.unwrap(), Requests::default());
+    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let requests = Requests::default();
     let url = format!("http://{}", listener.local_addr().unwrap());
     tokio::spawn(axum::serve(listener, Router::new().fallback(answer).with_state(requests.clone())).into_future());
     (url, requests)
@@ -42,7 +43,7 @@ fn variables(all: &[(&str, &str)]) -> Variables {
 }
 
 fn open(url: &str, settings: &[(&str, &str)]) -> anyhow::Result<Bucket> {
-    let own = variables(settings).into_iter().map(|(name, value)| (format!("{OWN_SETTINGS}{name}"), value));
+    let own = variables(settings).into_iter().map(|(name, value)| (format!("{OWN_SETTINGS_PREFIX}{name}"), value));
     connect(&url.parse().unwrap(), &own.collect())
 }
 
@@ -59,7 +60,7 @@ async fn every_cloud_takes_its_proxy_and_its_timeout() {
     let azure = [("AZURE_ENDPOINT", &*endpoint), ("AZURE_STORAGE_ACCOUNT_NAME", "a"), ("AZURE_STORAGE_TOKEN", "dummy")];
     for (url, cloud, login) in [("s3://b", "AWS", &s3[..]), ("gs://b", "GOOGLE", &gcs), ("az://b", "AZURE", &azure)] {
         let with = |name: &str, value: &str| open(url, &[login, &[(&format!("{cloud}_{name}"), value)]].concat());
-        let (proxy, requests) = start_stand_in().await;
+        let (proxy, requests) = start_fake_cloud().await;
         read_from(&with("PROXY_URL", &proxy).unwrap()).await;
         assert!(requests.lock().unwrap()[0][0].starts_with(&endpoint), "{url}");
 
@@ -73,8 +74,9 @@ async fn every_cloud_takes_its_proxy_and_its_timeout() {
 
 #[tokio::test]
 async fn federated_credentials_are_exchanged_once_and_again_after_a_refusal() {
-    let ((google, requests), dir) = (start_stand_in().await, tempfile::tempdir().unwrap());
-    let (file, token) = (dir.path().join("account.json"), dir.path().join("token"));
+    let ((google, requests), dir) = (start_fake_cloud().await, tempfile::tempdir().unwrap());
+    let file = dir.path().join("account.json");
+    let token = dir.path().join("token");
     let mut account = json!({
         "type": "external_account",
         "audience": "//iam.googleapis.com/projects/1/locations/global/workloadIdentityPools/p/providers/p",

@@ -20,6 +20,7 @@ mod gate;
 mod handle_event;
 mod new_plan;
 mod on_merge;
+mod protection;
 mod queue_applies;
 mod queue_tx;
 mod results;
@@ -32,6 +33,6 @@ mod statuses;
 mod subject_tx;
 
 pub use self::{
-    approval::*, autoplan::*, event_context::*, freshness::*, gate::*, new_plan::*, queue_tx::*, results::*,
-    schedule::*, standing_plans::*, start_apply::*, statuses::*, subject_tx::*,
+    approval::*, autoplan::*, event_context::*, freshness::*, gate::*, new_plan::*, protection::*, queue_tx::*,
+    results::*, schedule::*, standing_plans::*, start_apply::*, statuses::*, subject_tx::*,
 };

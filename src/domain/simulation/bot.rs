@@ -16,8 +16,8 @@ use crate::domain::{
     base::{Digest, ReportId, Serial, SubjectId},
     decide::{
         AffectedRoots, ApplyEnding, ApplyOutcome, Capacity, EventContext, FreshnessInputs, Halt, Lookups, PlanFailure,
-        PlanOutput, QueueTx, Replan, Retry, StartDecision, SubjectTx, UnchangedPlan, new_plan, staleness,
-        unchanged_plans,
+        PlanOutput, ProtectedRoots, QueueTx, Replan, Retry, StartDecision, SubjectTx, TrustedRoot, UnchangedPlan,
+        new_plan, staleness, unchanged_plans, with_protected_alias,
     },
     pull::{Access, PullRequest, PullState, ReviewFacts},
     records::{Claim, Effect, Event, Job, Push, Queue, RootLine, Run, RunState, ServerId, ShownPlan, SubjectState},
@@ -32,6 +32,7 @@ const SERVERS: [&str; 2] = ["one", "two"];
 
 pub struct Bot {
     config: Arc<ServerConfig>,
+    protected: Arc<ProtectedRoots>,
     pub queue: Queue,
     serial: Serial,
     clock: i64,
@@ -78,7 +79,14 @@ fn review_facts(world: &World, number: u64) -> ReviewFacts {
 
 impl Bot {
     pub fn new(config: ServerConfig) -> Self {
+        let default_branch = ROOTS.iter().map(|model| TrustedRoot {
+            rules_root: samples::root_id(model.dir).into(),
+            state: Some(samples::state(model.state)),
+            in_other_workspaces: Vec::new(),
+            roots_in_dir: Vec::new(),
+        });
         Self {
+            protected: ProtectedRoots::among(default_branch, &config, &samples::pull_id(1).repo).into(),
             config: Arc::new(config),
             queue: Queue::default(),
             serial: Serial::default(),
@@ -341,14 +349,14 @@ impl Bot {
         let code = world.merged_code(number, model.state);
         let inputs = Digest::of([format!("{code:?}")]);
         self.code.insert(inputs.clone(), code);
-        Root {
+        let root = Root {
             inputs,
             input_scope: InputScope::known([model.dir.parse().unwrap()].into(), Digest::of(["other files"])),
             state: Some(samples::state(model.state)),
-            protected_alias: (model.dir == "tools/backdoor").then(|| samples::root_id("live/prod/app").into()),
             below: model.on.map(samples::root_id).into_iter().collect(),
             ..samples::root(model.dir)
-        }
+        };
+        with_protected_alias(root, std::slice::from_ref(&self.protected))
     }
 
     fn plan(&self, world: &mut World, claim: &Claim, root: &Root) -> NewPlan {

@@ -1,8 +1,8 @@
 //! The values that a root's variables and its backend get from files, flags and the environment.
 
 use super::{
+    engine_inputs::{EmptyScope, EngineInputs},
     module::Code,
-    run::{Literals, Run},
     unit::Config,
 };
 use crate::{
@@ -25,27 +25,34 @@ pub struct Arguments {
 }
 
 impl Arguments {
-    pub fn of(run: &Run<'_>, unit: Option<&Config>, code: &Code, evaluator: &mut Evaluator<'_>) -> Self {
-        let dirs = code.starts_of_paths();
-        let scope = Literals(&dirs);
+    pub fn of(
+        engine_inputs: &EngineInputs<'_>,
+        unit: Option<&Config>,
+        code: &Code,
+        evaluator: &mut Evaluator<'_>,
+    ) -> Self {
+        let dirs = code.base_dirs();
+        let scope = EmptyScope(&dirs);
         let extra = unit.map(Config::extra_arguments).unwrap_or_default();
 
         // Each source overrides those before it.
         let mut sources: Vec<_> = unit.map(Config::inputs).into_iter().collect();
-        let of_the_server =
-            run.input_variables().map(|(name, text)| (name.into(), parse_value(text, evaluator, &scope)));
-        sources.push(Value::map(of_the_server.collect::<Vec<_>>()));
-        sources.extend(run.has_unknown_variables.then_some(Value::Unknown));
+        let from_environment =
+            engine_inputs.input_variables().map(|(name, text)| (name.into(), parse_value(text, evaluator, &scope)));
+        sources.push(Value::map(from_environment.collect::<Vec<_>>()));
+        if engine_inputs.has_unknown_variables {
+            sources.push(Value::Unknown);
+        }
         sources.extend(extra.input_variables);
         sources.extend(auto_loaded(&code.dirs, evaluator).iter().map(|file| read_values(file, evaluator, &scope)));
         sources.extend(code.generated_values.iter().map(|document| attributes(document, evaluator, &scope)));
         sources.extend(values_in(&extra.args, evaluator, &scope));
         if code.dirs.iter().any(|dir| evaluator.files.has_child(dir, "env")) {
-            sources.push(values_file(&format!("env/{}.tfvars", run.workspace()), evaluator, &scope));
+            sources.push(values_file(&format!("env/{}.tfvars", engine_inputs.workspace()), evaluator, &scope));
         }
-        sources.extend(values_in(&run.plan_args, evaluator, &scope));
+        sources.extend(values_in(&engine_inputs.plan_args, evaluator, &scope));
 
-        let given = flag_values(&[&extra.args[..], &run.init_args].concat(), "backend-config");
+        let given = flag_values(&[&extra.args[..], &engine_inputs.init_args].concat(), "backend-config");
         let settings = |given: &String| match given.split_once('=') {
             Some((name, value)) => Value::map([(name.into(), Value::text(value))]),
             None => values_file(given, evaluator, &scope),
@@ -54,7 +61,7 @@ impl Arguments {
     }
 }
 
-/// In the order in which the engine loads them.
+/// The values files that the engine loads without a flag, in the order in which it loads them.
 fn auto_loaded(dirs: &[RepoPath], evaluator: &mut Evaluator<'_>) -> Vec<RepoPath> {
     let mut files: Vec<_> = dirs.iter().flat_map(|dir| evaluator.files.children(dir)).filter(is_auto_loaded).collect();
     files.sort_by_cached_key(|file| (file.file_name().contains(".auto."), file.file_name().to_owned()));
@@ -62,9 +69,10 @@ fn auto_loaded(dirs: &[RepoPath], evaluator: &mut Evaluator<'_>) -> Vec<RepoPath
     files.chunk_by(|one, other| one.file_name() == other.file_name()).filter_map(<[_]>::last).cloned().collect()
 }
 
-/// One map for each `-var` and `-var-file`.
+/// Returns one map of values for each `-var` and `-var-file`.
 fn values_in(args: &[String], evaluator: &mut Evaluator<'_>, scope: &dyn Scope) -> Vec<Value> {
-    let (mut words, mut maps) = (args.iter(), Vec::new());
+    let mut words = args.iter();
+    let mut maps = Vec::new();
     while let Some(word) = words.next() {
         if let Some(file) = flag_value(word, "var-file", &mut words) {
             maps.push(values_file(file, evaluator, scope));
@@ -75,13 +83,13 @@ fn values_in(args: &[String], evaluator: &mut Evaluator<'_>, scope: &dyn Scope) 
     maps
 }
 
-/// A list or a map is written in HCL there, and a string without its quotes.
+/// Parses the value of a `-var` or a `TF_VAR_` variable: a list or map in HCL, or else a string without quotes.
 fn parse_value(text: &str, evaluator: &mut Evaluator<'_>, scope: &dyn Scope) -> Value {
     let collection = text.starts_with(['[', '{']).then(|| parse_expression(text)).flatten();
     collection.map_or_else(|| Value::text(text), |collection| evaluator.evaluate(&collection, Context::new(scope)))
 }
 
-/// A file that is missing gives no values. The engine will say so, unless it is optional.
+/// Reads a values file. A missing file gives no values: the engine reports it, unless it is optional.
 pub fn values_file(path: &str, evaluator: &mut Evaluator<'_>, scope: &dyn Scope) -> Value {
     match evaluator.open_file(&Value::text(path), scope) {
         Opened::File(file) => read_values(&file, evaluator, scope),
@@ -104,6 +112,6 @@ fn attributes(document: &Document, evaluator: &mut Evaluator<'_>, scope: &dyn Sc
     let fields: Vec<_> =
         attributes.map(|(name, value)| (name.clone(), evaluator.evaluate(value, Context::new(scope)))).collect();
     let values = if document.is_complete { Value::map(fields) } else { Value::partial_map(fields) };
-    evaluator.note(&values, Use::Value, scope);
+    evaluator.record_paths(&values, Use::Value, scope);
     values
 }

@@ -1,4 +1,4 @@
-//! From the values of a `backend` block or a `terraform_remote_state` to a backend's settings.
+//! Turns the values of a `backend` block or a `terraform_remote_state` into a backend's settings.
 
 use std::collections::BTreeSet;
 
@@ -17,7 +17,7 @@ pub struct RemoteState {
 }
 
 impl RemoteState {
-    /// `None` if the data source's arguments do not work out.
+    /// Returns `None` if the data source's arguments cannot be evaluated.
     pub fn of(name: &str, arguments: &Value) -> Option<Self> {
         let given = |name| arguments.known_fields().find(|(own, _)| &***own == name).map(|(_, value)| value);
         let backend = of(&given("backend")?.known_text()?, given("config").unwrap_or(&Value::map([])))?;
@@ -26,20 +26,20 @@ impl RemoteState {
         is_known.then(|| Self { name: name.to_owned(), backend, workspace, outputs: BTreeSet::new() })
     }
 
-    /// `read` has the name of each data source with an output that is read from it.
+    /// Adds the outputs that the code reads. `read` has pairs of a data source's name and an output.
     pub fn with_outputs(self, read: &BTreeSet<(String, String)>) -> Self {
         let own = read.range((self.name.clone(), String::new())..).take_while(|(name, _)| *name == self.name);
         Self { outputs: own.map(|(_, output)| output.clone()).collect(), ..self }
     }
 
-    /// `reader` is the workspace of the root that reads it.
+    /// The key of the state. `reader` is the workspace of the root that reads it.
     pub fn key(&self, reader: &Workspace, variables: &Variables) -> Option<StateKey> {
         let workspace = self.workspace.replace(ANY_WORKSPACE, reader.as_str()).parse().ok()?;
         in_workspace(&self.backend, reader).location(&workspace, variables)?.key().cloned()
     }
 }
 
-/// `None` if `settings` is not known to be a map with just these fields.
+/// Returns `None` unless `settings` is a map whose keys are all known.
 pub fn of(kind: &str, settings: &Value) -> Option<Backend> {
     let dotted = settings.fields()?.iter().flat_map(|(name, value)| match value.known_fields().next() {
         Some(_) => value.known_fields().map(|(field, value)| (format!("{name}.{field}"), value)).collect(),
@@ -49,7 +49,7 @@ pub fn of(kind: &str, settings: &Value) -> Option<Backend> {
     Some(Backend { kind: kind.to_owned(), settings: set.map(|(name, value)| (name, setting(kind, value))).collect() })
 }
 
-/// A `backend` block's settings, with those of each `-backend-config` laid over them.
+/// A `backend` block's settings, overridden by each `-backend-config` in turn.
 pub fn configured(kind: &str, block: Value, given: &[Value]) -> Option<Backend> {
     let own = Value::map(block.known_fields().map(|(name, value)| (name.clone(), value.clone())));
     of(kind, &merge(&[&[own], given].concat()))
@@ -57,14 +57,14 @@ pub fn configured(kind: &str, block: Value, given: &[Value]) -> Option<Backend> 
 
 fn setting(kind: &str, value: &Value) -> Setting {
     match value.partial_text() {
-        // A relative path tells that the state lies in the checkout.
+        // The path is made relative, which marks the state as lying in the checkout.
         Some(text) if kind == "local" && text.starts_with(CHECKOUT) => Setting::Text(text.replacen(CHECKOUT, ".", 1)),
         Some(text) if !text.contains(UNKNOWN) && !text.contains(&CHECKOUT[1..]) => Setting::Text(text.to_string()),
         _ => Setting::Computed,
     }
 }
 
-/// The settings of an analysis for any workspace, in one of them.
+/// Fills in the workspace's name, for a backend that was analysed for any workspace.
 pub fn in_workspace(backend: &Backend, workspace: &Workspace) -> Backend {
     let fill = |setting: &Setting| match setting {
         Setting::Text(text) => Setting::Text(text.replace(ANY_WORKSPACE, workspace.as_str())),

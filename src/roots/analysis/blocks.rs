@@ -1,4 +1,4 @@
-//! Evaluating the blocks of Terraform code: their instances, their arguments, and what a provider may read.
+//! Evaluates the blocks of Terraform code: their instances, their arguments, and what a provider may read.
 
 use std::rc::Rc;
 
@@ -9,17 +9,17 @@ use crate::{
     roots::eval::{CHECKOUT, Context, Evaluator, Use, Value},
 };
 
-/// Past this many instances of a resource, they are evaluated as one whose key is unknown.
-const MOST_RESOURCES: usize = 5000;
+/// A resource with more instances than this is evaluated as one instance whose key is unknown.
+const MAX_RESOURCE_INSTANCES: usize = 5000;
 
 /// Arguments that the engine takes for itself.
 const META_ARGUMENTS: [&str; 5] = ["count", "for_each", "depends_on", "provider", "providers"];
 
 /// The data sources that run a program, or follow references between files, while the engine plans.
-const PROGRAMS: [&str; 6] =
+const PROGRAM_DATA_SOURCES: [&str; 6] =
     ["external", "shell_script", "toolbox_external", "kustomization_build", "kustomization_overlay", "jsonnet_file"];
 
-/// The arguments that are known to be read as a path. If one does not work out, the root is open.
+/// The arguments that are known to be read as a path. If such a value cannot be evaluated, the root is open.
 const PATH_ARGUMENTS: [(&str, &str, &str); 9] = [
     ("data", "local_file", "filename"),
     ("data", "local_sensitive_file", "filename"),
@@ -43,7 +43,7 @@ pub fn arguments<'a>(definition: &Definition<'a>) -> impl Iterator<Item = &'a (R
 /// Evaluates `instance` once for each instance of a block, and returns what a reference to the block gives.
 pub fn for_each_instance(
     definition: &Definition<'_>,
-    most: usize,
+    max_instances: usize,
     context: Context<'_>,
     evaluator: &mut Evaluator<'_>,
     mut instance: impl FnMut(Context<'_>, &mut Evaluator<'_>) -> Value,
@@ -52,10 +52,10 @@ pub fn for_each_instance(
         // A list can only come from a variable whose type makes it a set.
         let collection = evaluator.evaluate(collection, context);
         let collection = collection.items().map_or(collection.clone(), |items| Value::set(items.to_vec()));
-        return iterate(&collection, "each", most, context, evaluator, instance);
+        return iterate(&collection, "each", max_instances, context, evaluator, instance);
     }
     let Some(count) = definition.attribute("count") else { return instance(context, evaluator) };
-    let count = evaluator.evaluate(count, context).as_index().filter(|count| *count <= most);
+    let count = evaluator.evaluate(count, context).as_index().filter(|count| *count <= max_instances);
     let mut at = |index: Value, evaluator: &mut Evaluator<'_>| {
         instance(context.with(&[("count", Value::map([("index".into(), index)]))]), evaluator)
     };
@@ -76,24 +76,28 @@ pub fn for_each_instance(
 fn iterate(
     collection: &Value,
     name: &str,
-    most: usize,
+    max_instances: usize,
     context: Context<'_>,
     evaluator: &mut Evaluator<'_>,
     mut instance: impl FnMut(Context<'_>, &mut Evaluator<'_>) -> Value,
 ) -> Value {
     let unknown = || (Value::Unknown, Value::Unknown);
     let entries_of = |collection: &Value| {
-        collection.entries().filter(|entries| entries.len() <= most).unwrap_or_else(|| {
-            let known =
-                collection.known_fields().take(most).map(|(key, value)| (Value::Text(key.clone()), value.clone()));
+        collection.entries().filter(|entries| entries.len() <= max_instances).unwrap_or_else(|| {
+            let known = collection
+                .known_fields()
+                .take(max_instances)
+                .map(|(key, value)| (Value::Text(key.clone()), value.clone()));
             known.chain([unknown()]).collect()
         })
     };
     let mut entries: Vec<_> = collection.possibilities().iter().flat_map(entries_of).collect();
     let is_reached = !entries.is_empty();
     if !is_reached || entries.contains(&unknown()) {
-        evaluator.note(collection, Use::Value, context.scope);
-        entries.extend((!is_reached).then(unknown));
+        evaluator.record_paths(collection, Use::Value, context.scope);
+        if !is_reached {
+            entries.push(unknown());
+        }
     }
     let result = |(key, value): (Value, Value)| {
         let item = [(name, Value::map([("key".into(), key.clone()), ("value".into(), value)]))];
@@ -108,21 +112,22 @@ fn iterate(
     }
 }
 
-/// Evaluates a block that is no module call, and returns the arguments of its instances. `seen` gets each of those.
+/// Evaluates a block other than a module call, and returns the arguments of its instances. `on_instance` is called with
+/// the arguments of each instance.
 pub fn evaluate_block(
     definition: &Definition<'_>,
     usage: Use,
     context: Context<'_>,
     evaluator: &mut Evaluator<'_>,
-    mut seen: impl FnMut(&Value, &mut Evaluator<'_>),
+    mut on_instance: impl FnMut(&Value, &mut Evaluator<'_>),
 ) -> Value {
     let Some(block) = definition.block() else { return Value::Unknown };
-    for_each_instance(definition, MOST_RESOURCES, context, evaluator, |context, evaluator| {
-        if matches!(&*block.kind, "data" | "ephemeral") && PROGRAMS.contains(&block.label(0)) {
+    for_each_instance(definition, MAX_RESOURCE_INSTANCES, context, evaluator, |context, evaluator| {
+        if matches!(&*block.kind, "data" | "ephemeral") && PROGRAM_DATA_SOURCES.contains(&block.label(0)) {
             evaluator.mark_open(OpenReason::RunsAProgram(format!("data.{}.{}", block.label(0), block.label(1))));
         }
         let instance = evaluator.bounded(context, |evaluator| body(definition, block, usage, context, evaluator));
-        seen(&instance, evaluator);
+        on_instance(&instance, evaluator);
         instance
     })
 }
@@ -138,12 +143,12 @@ fn body(
     for (name, value) in arguments(definition) {
         let value = evaluator.evaluate(value, context);
         let is_read = PATH_ARGUMENTS.contains(&(&block.kind, block.label(0), name));
-        evaluator.note(&value, if is_read { Use::Read } else { use_of(name, &value, usage) }, context.scope);
+        evaluator.record_paths(&value, if is_read { Use::Read } else { use_of(name, &value, usage) }, context.scope);
         fields.push((name.clone(), value));
     }
     for inner in &block.body.blocks {
         let definition = Definition::of(inner);
-        // These decide nothing that a plan shows.
+        // These blocks decide nothing that a plan shows.
         let usage = if matches!(&*inner.kind, "provisioner" | "connection" | "lifecycle") {
             usage.min(Use::Value)
         } else {
@@ -164,7 +169,7 @@ fn dynamic_block(block: &Block, usage: Use, context: Context<'_>, evaluator: &mu
     iterate(
         &collection,
         iterator.unwrap_or(block.label(0)),
-        MOST_RESOURCES,
+        MAX_RESOURCE_INSTANCES,
         context,
         evaluator,
         |context, evaluator| {

@@ -4,14 +4,15 @@ use std::{collections::HashMap, rc::Rc};
 
 use crate::hcl::{Block, Document, Expr};
 
-/// No real block has more overrides, and each would take memory for all before it.
-const MOST_OVERRIDES: usize = 16;
+/// No real block has more overrides than this, and each override takes memory for all before it.
+const MAX_OVERRIDES: usize = 16;
 
-/// As in `["local", "name", ""]`, `["data", "local_file", "name"]` or `["resource", "aws_vpc", "name"]`.
+/// The name of a declaration, such as `["local", "name", ""]` or `["resource", "aws_vpc", "name"]`.
 pub type Address<'a> = [&'a str; 3];
 
 pub struct Declarations<'a> {
-    /// In the order of the code. An override file, or a `.tofu` file beside a `.tf` file, defines an address again.
+    /// The declarations in the order of the code. An override file, or a `.tofu` file beside a `.tf` file, defines an
+    /// address again.
     pub all: Vec<(Address<'a>, Vec<Definition<'a>>)>,
     positions: HashMap<Address<'a>, usize>,
     /// The blocks that nothing can refer to, such as `provider` and `terraform`.
@@ -20,7 +21,7 @@ pub struct Declarations<'a> {
 
 pub enum Definition<'a> {
     Local(&'a Expr),
-    /// With the blocks that it overrides, whose attributes count where it has none of its own.
+    /// A block and the blocks that it overrides, whose attributes count where it has none of its own.
     Block(&'a Block, Box<[&'a Block]>),
 }
 
@@ -40,7 +41,7 @@ impl<'a> Declarations<'a> {
                 }
                 kind @ ("variable" | "module" | "output" | "resource" | "data" | "ephemeral") => {
                     let definitions = declarations.definitions_of([kind, block.label(0), block.label(1)]);
-                    let overridden = definitions.iter().take(MOST_OVERRIDES).filter_map(Definition::block).collect();
+                    let overridden = definitions.iter().take(MAX_OVERRIDES).filter_map(Definition::block).collect();
                     definitions.push(Definition::Block(block, overridden));
                 }
                 _ => declarations.others.push(block),
@@ -57,7 +58,7 @@ impl<'a> Declarations<'a> {
         &mut self.all[position].1
     }
 
-    /// Where in [`Self::all`] the address stands.
+    /// The index of `address` in [`Self::all`].
     pub fn position(&self, address: Address<'_>) -> Option<usize> {
         self.positions.get(&address).copied()
     }
@@ -72,7 +73,7 @@ impl<'a> Definition<'a> {
         if let Self::Block(block, _) = self { Some(block) } else { None }
     }
 
-    /// Those that it overrides come first.
+    /// The block's attributes, after those of the blocks that it overrides.
     pub fn attributes(&self) -> impl Iterator<Item = &'a (Rc<str>, Expr)> {
         let overridden = if let Self::Block(_, overridden) = self { &overridden[..] } else { &[] };
         overridden.iter().copied().chain(self.block()).flat_map(|block| &block.body.attributes)

@@ -10,13 +10,13 @@ use crate::{
     roots::eval::Value,
 };
 
-/// An output's name and the keys that lead into it. With none, it means all outputs.
+/// An output's name and the keys that lead into it. An empty list means all outputs.
 type Keys = Vec<String>;
 
 #[derive(Default)]
 pub struct Mocks {
     pub by_dependency: BTreeMap<RepoPath, BTreeSet<MockPath>>,
-    /// The mocks of the dependencies whose directory does not work out.
+    /// The mocks of the dependencies whose directory cannot be evaluated.
     pub elsewhere: BTreeSet<MockPath>,
 }
 
@@ -28,25 +28,26 @@ enum Strategy {
     Deep,
 }
 
-/// Without outputs to wait for, a dependency's mocks are the values that are meant.
+/// Whether the dependency has real outputs to wait for. If not, its mocks are the intended values.
 pub fn gives_outputs(dependency: &Value) -> bool {
     dependency.field("enabled").as_bool() != Some(false) && dependency.field("skip_outputs").as_bool() != Some(true)
 }
 
-/// Whether Terragrunt fills the gaps in a dependency's real outputs, of which it gives no warning.
+/// Whether Terragrunt fills in what a dependency's real outputs lack from its mocks, which it does without a warning.
 pub fn are_merged(dependency: &Value) -> bool {
     Strategy::of(dependency) != Strategy::NoMerge
 }
 
-/// What the unit takes from the dependency called `name`. Each reference starts with a dependency's name.
+/// The outputs that the unit takes from the dependency `name`. Each reference starts with a dependency's name.
 pub fn outputs_used(name: &str, references: &BTreeSet<Vec<String>>) -> Vec<Keys> {
-    let to_its_outputs = |path: &&Vec<String>| path.iter().zip([name, "outputs"]).all(|(one, other)| one == other);
-    references.iter().filter(to_its_outputs).map(|path| path.iter().skip(2).cloned().collect()).collect()
+    let is_to_outputs = |path: &&Vec<String>| path.iter().zip([name, "outputs"]).all(|(one, other)| one == other);
+    references.iter().filter(is_to_outputs).map(|path| path.iter().skip(2).cloned().collect()).collect()
 }
 
 impl Mocks {
     pub fn add(&mut self, dir: Option<RepoPath>, dependency: &Value, used: &[Keys]) {
-        let (mocks, strategy) = (dependency.field("mock_outputs"), Strategy::of(dependency));
+        let mocks = dependency.field("mock_outputs");
+        let strategy = Strategy::of(dependency);
         if !gives_outputs(dependency) || matches!(mocks.decided(), Value::Error | Value::Null) {
             return;
         }
@@ -56,14 +57,15 @@ impl Mocks {
         match dir {
             Some(_) if paths.len() == 0 => {}
             Some(dir) => self.by_dependency.entry(dir).or_default().extend(paths),
-            // Without a merge, Terragrunt's own warning tells of every mock.
+            // Without a merge, Terragrunt itself warns of every mock that it uses.
             None if strategy == Strategy::NoMerge => {}
             None => self.elsewhere.extend(paths),
         }
     }
 }
 
-/// Adds the place of each value in `mock`, which lies at `here`, that a reference with the further keys `used` reaches.
+/// Adds to `into` the path of each value in `mock` that a reference reaches. `mock` lies at the path `here`, and `used`
+/// has the rest of the reference's keys.
 fn collect(mock: &Value, here: Keys, used: &[String], strategy: Strategy, into: &mut Vec<Keys>) {
     let below = |key: &str| [&here[..], &[key.to_owned()]].concat();
     let is_merged_here = here.is_empty() || strategy == Strategy::Deep;
@@ -71,20 +73,21 @@ fn collect(mock: &Value, here: Keys, used: &[String], strategy: Strategy, into: 
     if !is_merged_here || !may_be_a_map {
         return into.push(here);
     }
-    match (used.split_first(), mock.fields().filter(|_| mock.is_decided())) {
+    match (used.split_first(), mock.fields()) {
         (Some((key, rest)), Some(fields)) => {
             let named = fields.iter().filter(|(name, _)| **name == **key);
             named.for_each(|(_, inner)| collect(inner, below(key), rest, strategy, into));
         }
         (Some((key, rest)), None) => collect(&Value::Unknown, below(key), rest, strategy, into),
-        (None, Some([])) => into.extend((!here.is_empty()).then_some(here)),
+        (None, Some([])) if !here.is_empty() => into.push(here),
         (None, Some(fields)) => fields.iter().for_each(|(key, inner)| collect(inner, below(key), &[], strategy, into)),
-        (None, None) => into.extend((strategy != Strategy::NoMerge).then(|| below(ANY_KEY))),
+        (None, None) if strategy == Strategy::NoMerge => {}
+        (None, None) => into.push(below(ANY_KEY)),
     }
 }
 
 impl Strategy {
-    /// One that does not work out may be any, so it counts as the one that merges most.
+    /// A strategy that cannot be evaluated counts as `Deep`, which merges most.
     fn of(dependency: &Value) -> Self {
         let is_unset = |value: &Value| matches!(value.decided(), Value::Error | Value::Null);
         let named = dependency.field("mock_outputs_merge_strategy_with_state");

@@ -3,7 +3,7 @@
 use std::{cell::RefCell, rc::Rc};
 
 use super::{
-    Shared,
+    RootEvaluation,
     backend::RemoteState,
     blocks::{arguments, evaluate_block, for_each_instance, use_of},
     declarations::{Address, Declarations, Definition},
@@ -20,36 +20,39 @@ use crate::{
     },
 };
 
-/// Past this many instances of a module call, they are evaluated as one whose key is unknown.
-const MOST_INSTANCES: usize = 200;
+/// A module call with more instances than this is evaluated as one instance whose key is unknown.
+const MAX_MODULE_INSTANCES: usize = 200;
 
 /// The files of one module.
 pub struct Code {
-    /// Never empty. There are two where Terragrunt lays a unit's files over those of its source.
+    /// The module's directories, of which there is at least one. There are two if Terragrunt copies a unit's files over
+    /// its source.
     pub dirs: Vec<RepoPath>,
-    /// Where Terragrunt has copied them to run the engine. A path that climbs out of the copy starts there.
+    /// The folder that Terragrunt copies the files to and runs the engine in. A path with `..` may start there.
     pub copy: Option<RepoPath>,
     pub documents: Vec<Rc<Document>>,
-    /// The values files that Terragrunt writes there.
+    /// The values files that Terragrunt generates.
     pub generated_values: Vec<Document>,
 }
 
 struct Module<'a> {
-    shared: &'a Shared<'a>,
+    shared: &'a RootEvaluation<'a>,
     dirs: &'a [RepoPath],
     declarations: &'a Declarations<'a>,
-    /// A map of the values that its variables get.
+    /// A map of the values that the module's variables get.
     given: &'a Value,
     caller: Option<&'a Module<'a>>,
     is_reached: bool,
-    /// One for each declaration. While one is being worked out it is unknown, which ends a reference to itself.
+    /// The value of each declaration, once known. A value is unknown during its own evaluation, which ends a circular
+    /// reference.
     values: RefCell<Vec<Option<Value>>>,
 }
 
 impl Code {
-    /// Also counts the directories' own files among the inputs. `dirs` must not be empty.
+    /// Reads the code in `dirs`, and records their own files as inputs. `dirs` must not be empty.
     pub fn in_dirs(dirs: &[RepoPath], evaluator: &mut Evaluator<'_>) -> Self {
-        let (mut files, mut real_dirs) = (Vec::new(), Vec::new());
+        let mut files = Vec::new();
+        let mut real_dirs = Vec::new();
         for dir in dirs {
             let original = evaluator.files.original(dir);
             if evaluator.files.entry(dir) == Entry::Opaque {
@@ -73,7 +76,7 @@ impl Code {
     }
 
     /// The directories that a relative path may start from, if this is a root's code.
-    pub fn starts_of_paths(&self) -> Vec<RepoPath> {
+    pub fn base_dirs(&self) -> Vec<RepoPath> {
         self.dirs.iter().chain(&self.copy).cloned().collect()
     }
 
@@ -83,11 +86,12 @@ impl Code {
     }
 }
 
-pub fn evaluate_root(code: &Code, values: &Value, shared: &Shared<'_>, evaluator: &mut Evaluator<'_>) {
+pub fn evaluate_root(code: &Code, values: &Value, shared: &RootEvaluation<'_>, evaluator: &mut Evaluator<'_>) {
     Module::new(shared, code, &Declarations::of(&code.documents), values, None, true).evaluate(evaluator);
 }
 
-/// The local directory that a module's `source` names from `dir`. `None` if it names none, or that cannot be told.
+/// The local directory that a module's `source` names from `dir`. Returns `None` if it is outside the repository or
+/// unknown.
 pub fn local_source(
     source: &str,
     dir: &RepoPath,
@@ -98,7 +102,7 @@ pub fn local_source(
         Place::Path(path) => return Some(path),
         Place::Outside => {}
         Place::Unknown(_) => {
-            evaluator.note(&Value::text(source), Use::Value, scope);
+            evaluator.record_paths(&Value::text(source), Use::Value, scope);
             if source.contains(UNKNOWN) {
                 evaluator.mark_open(OpenReason::UnknownSource(evaluator.files.original(scope.place())));
             }
@@ -114,7 +118,7 @@ pub fn may_be_local(source: &str) -> bool {
 
 impl<'a> Module<'a> {
     fn new(
-        shared: &'a Shared<'a>,
+        shared: &'a RootEvaluation<'a>,
         code: &'a Code,
         declarations: &'a Declarations<'a>,
         given: &'a Value,
@@ -125,7 +129,8 @@ impl<'a> Module<'a> {
         Self { shared, dirs: &code.dirs, declarations, given, caller, is_reached, values }
     }
 
-    /// Returns its outputs. The backend comes first, so that it is known even if a limit ends the evaluation.
+    /// Returns the module's outputs. The backend is evaluated first, so that it is known even if a limit ends the
+    /// evaluation.
     fn evaluate(&self, evaluator: &mut Evaluator<'_>) -> Value {
         if !evaluator.spend(self.declarations.all.len()) {
             return Value::Unknown;
@@ -136,7 +141,7 @@ impl<'a> Module<'a> {
             let value = self.value_at(position, evaluator);
             match *kind {
                 "output" => outputs.push((Rc::from(*name), value)),
-                // A validation refers to its own variable, so it comes after that.
+                // A validation refers to its own variable, so it is evaluated after the variable.
                 "variable" => (definitions.iter().filter_map(Definition::block))
                     .flat_map(|block| &block.body.blocks)
                     .for_each(|validation| _ = self.block(validation, Use::Mention, evaluator)),
@@ -181,8 +186,7 @@ impl<'a> Module<'a> {
                 if values.len() == 1 { values.remove(0) } else { Value::any_of(values) }
             })
         });
-        if let (Some(OpenReason::UnknownPath(_, declaration @ None)), false) =
-            (&mut evaluator.inputs.open, had_an_unknown_path)
+        if !had_an_unknown_path && let Some(OpenReason::UnknownPath(_, declaration @ None)) = &mut evaluator.inputs.open
         {
             *declaration = Some(address.join(".").trim_end_matches('.').to_owned());
         }
@@ -200,7 +204,7 @@ impl<'a> Module<'a> {
         match (kind, definition) {
             (_, Definition::Local(value)) => {
                 let value = evaluator.evaluate(value, context);
-                evaluator.note(&value, Use::Mention, self);
+                evaluator.record_paths(&value, Use::Mention, self);
                 value
             }
             ("variable", _) => self.variable(first, definition, evaluator),
@@ -210,11 +214,13 @@ impl<'a> Module<'a> {
                 evaluate_block(definition, Use::Mention, context, evaluator, |arguments, evaluator| {
                     if arguments.field("backend").known_text().as_deref() == Some("local") {
                         let config = arguments.field("config");
-                        let path = config.known_fields().find(|(name, _)| &***name == "path");
-                        path.into_iter().for_each(|(_, path)| evaluator.note(path, Use::Read, self));
+                        if let Some((_, path)) = config.known_fields().find(|(name, _)| &***name == "path") {
+                            evaluator.record_paths(path, Use::Read, self);
+                        }
                     }
-                    let state = RemoteState::of(second, arguments).filter(|_| evaluator.is_reached());
-                    self.shared.remote_states.borrow_mut().extend(state);
+                    if evaluator.is_reached() {
+                        self.shared.remote_states.borrow_mut().extend(RemoteState::of(second, arguments));
+                    }
                 })
             }
             _ => evaluate_block(definition, Use::Argument, context, evaluator, |_, _| {}),
@@ -224,7 +230,9 @@ impl<'a> Module<'a> {
     fn variable(&self, name: &str, definition: &Definition<'_>, evaluator: &mut Evaluator<'_>) -> Value {
         let context = Context::new(self);
         let default = definition.attribute("default").map(|default| evaluator.evaluate(default, context));
-        default.iter().for_each(|default| evaluator.note(default, Use::Value, self));
+        if let Some(default) = &default {
+            evaluator.record_paths(default, Use::Value, self);
+        }
         let takes_null = definition.attribute("nullable") != Some(&Expr::Bool(false));
         let value = match (self.given.field(name), default) {
             (Value::Error, None) => {
@@ -248,8 +256,9 @@ impl<'a> Module<'a> {
     }
 
     fn module_call(&self, call: &Definition<'_>, evaluator: &mut Evaluator<'_>) -> Value {
-        let nested = call.block().into_iter().flat_map(|block| &block.body.blocks);
-        nested.for_each(|lifecycle| _ = self.block(lifecycle, Use::Mention, evaluator));
+        for lifecycle in call.block().into_iter().flat_map(|block| &block.body.blocks) {
+            self.block(lifecycle, Use::Mention, evaluator);
+        }
         let source =
             call.attribute("source").map_or(Value::Unknown, |source| evaluator.evaluate(source, Context::new(self)));
         let outputs = source.possibilities().iter().enumerate().map(|(number, choice)| {
@@ -262,7 +271,7 @@ impl<'a> Module<'a> {
         if source.is_decided() { outputs.swap_remove(0) } else { Value::any_of(outputs) }
     }
 
-    /// `None` for a module whose code is not here, and for one that would call itself.
+    /// Returns `None` for a module whose code is not in the repository, and for a module that would call itself.
     fn called_code(&self, source: &str, evaluator: &mut Evaluator<'_>) -> Option<Code> {
         if !may_be_local(source) {
             self.shared.has_remote_modules.set(true);
@@ -279,11 +288,11 @@ impl<'a> Module<'a> {
     fn instances_of(&self, call: &Definition<'_>, code: Option<&Code>, evaluator: &mut Evaluator<'_>) -> Value {
         let declarations = Declarations::of(code.map_or(&[], |code| &code.documents));
         let usage = if code.is_some() { Use::Value } else { Use::Argument };
-        for_each_instance(call, MOST_INSTANCES, Context::new(self), evaluator, |context, evaluator| {
+        for_each_instance(call, MAX_MODULE_INSTANCES, Context::new(self), evaluator, |context, evaluator| {
             let given =
                 arguments(call).filter(|(name, _)| !matches!(&**name, "source" | "version")).map(|(name, value)| {
                     let value = evaluator.evaluate(value, context);
-                    evaluator.note(&value, use_of(name, &value, usage), self);
+                    evaluator.record_paths(&value, use_of(name, &value, usage), self);
                     (name.clone(), if value == Value::Error { Value::Unknown } else { value })
                 });
             let given = Value::map(given.collect::<Vec<_>>());
@@ -336,13 +345,13 @@ fn convert(value: Value, constraint: &Expr, context: Context<'_>, evaluator: &mu
     let (Some(inner), true) = (constraint.args.first(), evaluator.spend(1)) else { return value };
     if !value.is_decided() {
         // One of the choices may lack an attribute that the type would fill in.
-        evaluator.note(&value, Use::Value, context.scope);
+        evaluator.record_paths(&value, Use::Value, context.scope);
         return Value::Unknown;
     }
     match (&*constraint.name, inner, value.items(), value.fields()) {
         ("optional", ..) => {
             let default = constraint.args.get(1).map_or(Value::Null, |default| evaluator.evaluate(default, context));
-            evaluator.note(&default, Use::Value, context.scope);
+            evaluator.record_paths(&default, Use::Value, context.scope);
             convert(
                 if matches!(value.decided(), Value::Null | Value::Error) { default } else { value },
                 inner,

@@ -1,4 +1,5 @@
-//! Evaluating one of Terragrunt's files, with those that it includes. Asking Terragrunt would run the code's `run_cmd`.
+//! Evaluates one of Terragrunt's files and the files that it includes. Asking Terragrunt would run the code's
+//! `run_cmd`.
 
 use std::{
     cell::{Cell, RefCell},
@@ -8,7 +9,7 @@ use std::{
 
 use super::{
     arguments::values_file,
-    run::{Literals, Run},
+    engine_inputs::{EmptyScope, EngineInputs},
     unit::UNIT_FILES,
 };
 use crate::{
@@ -25,59 +26,68 @@ use crate::{
 
 const VALUES_FILE: &str = "terragrunt.values.hcl";
 
-/// What the files of one unit or stack share while they are evaluated, and what they find beside its inputs.
+/// The state that the files of one unit or stack share while they are evaluated, and what they find apart from inputs.
 pub struct Terragrunt<'a> {
-    run: &'a Run<'a>,
+    engine_inputs: &'a EngineInputs<'a>,
     /// The directory of the unit or stack.
     dir: RepoPath,
-    /// What a stack gives it. `Error` if it gets none.
+    /// The `values` that a stack gives, or `Error` if there are none.
     values: Value,
-    has_missed_its_values: Cell<bool>,
+    read_missing_values: Cell<bool>,
     pub included: RefCell<BTreeSet<RepoPath>>,
-    /// The files of Terraform code that it reads as text, to generate its own from them.
+    /// The files of Terraform code that the unit reads as text, to generate its own code from them.
     pub templates: RefCell<BTreeSet<RepoPath>>,
-    /// Its references to dependencies, as far as they are written out, as in `vpc.outputs.id`.
+    /// The unit's references to dependencies, as far as they are written out, as in `vpc.outputs.id`.
     pub dependency_references: RefCell<BTreeSet<Vec<String>>>,
-    /// The result of each `read_terragrunt_config`. It is unknown while it is being worked out.
+    /// The result of each `read_terragrunt_config`. A result is unknown during its own evaluation.
     configs: RefCell<HashMap<RepoPath, Value>>,
 }
 
-/// One file.
+/// The scope of one Terragrunt file.
 struct Config<'a> {
     shared: &'a Terragrunt<'a>,
     file: &'a RepoPath,
-    /// The file's own directory, and then that of the file that includes it, which is the one that functions speak of.
+    /// The file's own directory, then that of the file that includes it. Terragrunt's functions refer to the last.
     dirs: Vec<RepoPath>,
     locals: HashMap<&'a str, (&'a Expr, RefCell<Option<Value>>)>,
     features: RefCell<Fields>,
-    /// The label, directory and value of each file that it includes.
+    /// The label, directory and value of each file that this file includes.
     parents: RefCell<Vec<(Rc<str>, RepoPath, Value)>>,
 }
 
 impl<'a> Terragrunt<'a> {
     /// `values` come from a stack, or else from the directory's own file.
-    pub fn new(run: &'a Run<'a>, dir: RepoPath, values: Option<Value>, evaluator: &mut Evaluator<'_>) -> Self {
-        let values = values.unwrap_or_else(|| match evaluator.files.has_child(&dir, VALUES_FILE) {
-            true => values_file(VALUES_FILE, evaluator, &Literals(std::slice::from_ref(&dir))),
-            false => Value::Error,
+    pub fn new(
+        engine_inputs: &'a EngineInputs<'a>,
+        dir: RepoPath,
+        values: Option<Value>,
+        evaluator: &mut Evaluator<'_>,
+    ) -> Self {
+        let values = values.unwrap_or_else(|| {
+            if evaluator.files.has_child(&dir, VALUES_FILE) {
+                values_file(VALUES_FILE, evaluator, &EmptyScope(std::slice::from_ref(&dir)))
+            } else {
+                Value::Error
+            }
         });
-        let (has_missed_its_values, included, templates, dependency_references, configs) = Default::default();
-        Self { run, dir, values, has_missed_its_values, included, templates, dependency_references, configs }
+        let (read_missing_values, included, templates, dependency_references, configs) = Default::default();
+        Self { engine_inputs, dir, values, read_missing_values, included, templates, dependency_references, configs }
     }
 
-    /// The file as a map, merged with those that it includes. Only the blocks that `is_wanted` are evaluated.
+    /// Returns the file as a map, merged with the files that it includes. Only the blocks that `is_wanted` are
+    /// evaluated.
     pub fn read(&self, file: &RepoPath, is_wanted: &dyn Fn(&Block) -> bool, evaluator: &mut Evaluator<'_>) -> Value {
         self.read_for(file, None, is_wanted, evaluator)
     }
 
-    /// The files that it has read with `read_terragrunt_config`, each with its settings.
+    /// The files that were read with `read_terragrunt_config`, each with its settings.
     pub fn configs_read(&self) -> Vec<(RepoPath, Value)> {
         self.configs.borrow().clone().into_iter().collect()
     }
 
     /// Whether `settings` fail for lack of the values that only a stack could give. Such a file is a template.
     pub fn lacks_values_for(&self, settings: &Value, evaluator: &mut Evaluator<'_>) -> bool {
-        self.has_missed_its_values.get() && evaluator.spend(settings.size()) && settings.has_an_error()
+        self.read_missing_values.get() && evaluator.spend(settings.size()) && settings.has_an_error()
     }
 
     /// `child` is the directory of the file that includes this one.
@@ -161,11 +171,12 @@ impl Config<'_> {
 
     fn attribute(&self, value: &Expr, evaluator: &mut Evaluator<'_>) -> Value {
         let value = evaluator.evaluate(value, Context::new(self));
-        evaluator.note(&value, Use::Mention, self);
+        evaluator.record_paths(&value, Use::Mention, self);
         value
     }
 
-    /// Blocks with labels become a map by label. Inside `terraform` they become a list, since their order counts.
+    /// Evaluates a body. Blocks with labels become a map by label, or a list inside `terraform`, where their order
+    /// counts.
     fn body(
         &self,
         body: &Body,
@@ -183,15 +194,14 @@ impl Config<'_> {
                 None => _ = fields.insert(block.kind.clone(), inner),
             }
         }
-        let collect = |blocks: Vec<_>| match keeps_order {
-            true => Value::list(blocks.into_iter().map(|(_, block)| block)),
-            false => Value::map(blocks),
+        let collect = |blocks: Vec<_>| {
+            if keeps_order { Value::list(blocks.into_iter().map(|(_, block)| block)) } else { Value::map(blocks) }
         };
         fields.extend(labelled.into_iter().map(|(kind, blocks)| (kind, collect(blocks))));
         fields
     }
 
-    /// Evaluates the included file. `None` if there is nothing of it to merge.
+    /// Evaluates the included file. Returns `None` if there is nothing to merge.
     fn include(&self, block: &Block, evaluator: &mut Evaluator<'_>) -> Option<(Value, Merge)> {
         let settings = Value::map(self.body(&block.body, &|_| false, false, evaluator));
         let Opened::File(file) = self.open(&settings.field("path"), evaluator) else { return None };
@@ -206,7 +216,7 @@ impl Config<'_> {
         }
     }
 
-    /// A flag has its default, unless the server's `TG_FEATURE` may say otherwise.
+    /// A feature flag has its default, unless the server sets `TG_FEATURE`, which makes every flag unknown.
     fn set_features(&self, body: &Body, evaluator: &mut Evaluator<'_>) {
         let inherited: Vec<_> = self.parents.borrow().iter().map(|(.., parent)| parent.field("feature")).collect();
         let own = body
@@ -214,7 +224,7 @@ impl Config<'_> {
             .map(|block| (Rc::from(block.label(0)), Value::map(self.body(&block.body, &|_| false, false, evaluator))));
         let inherited = inherited.iter().flat_map(Value::known_fields).map(|(name, flag)| (name.clone(), flag.clone()));
         let all: Vec<_> = inherited.chain(own).collect();
-        let may_be_set = self.shared.run.variable("TG_FEATURE").is_some();
+        let may_be_set = self.shared.engine_inputs.variable("TG_FEATURE").is_some();
         let value = |flag: Value| if may_be_set { Value::Unknown } else { flag.field("default") };
         self.features
             .replace(all.into_iter().map(|(name, flag)| (name, Value::map([("value".into(), value(flag))]))).collect());
@@ -222,7 +232,7 @@ impl Config<'_> {
 
     fn local(&self, name: &str, evaluator: &mut Evaluator<'_>) -> Value {
         let Some((expression, known)) = self.locals.get(name) else { return Value::Error };
-        // While it is being worked out it is unknown, which ends a reference to itself.
+        // A local is unknown during its own evaluation, which ends a circular reference.
         let value = known.replace(Some(Value::Unknown));
         let value =
             value.unwrap_or_else(|| evaluator.declaration(true, |evaluator| self.attribute(expression, evaluator)));
@@ -232,7 +242,7 @@ impl Config<'_> {
 
     /// Terragrunt's own functions start a relative path from the unit, also in an included file.
     fn open(&self, path: &Value, evaluator: &mut Evaluator<'_>) -> Opened {
-        let scope = Literals(std::slice::from_ref(self.dir()));
+        let scope = EmptyScope(std::slice::from_ref(self.dir()));
         let choices = path.possibilities().iter().enumerate();
         let mut opened: Vec<_> = choices
             .map(|(number, choice)| evaluator.reached_if(number == 0, |evaluator| evaluator.open_file(choice, &scope)))
@@ -243,9 +253,10 @@ impl Config<'_> {
         opened.swap_remove(0)
     }
 
-    /// The directory of the included file with this label, or of the only one.
+    /// The directory of the included file with this label, or else of the first included file.
     fn parent_dir(&self, label: Option<&Value>) -> RepoPath {
-        let (parents, label) = (self.parents.borrow(), label.and_then(Value::known_text));
+        let parents = self.parents.borrow();
+        let label = label.and_then(Value::known_text);
         let parent = parents.iter().find(|(own, ..)| Some(own) == label.as_ref()).or(parents.first());
         parent.map_or(&self.dirs[0], |(_, dir, _)| dir).clone()
     }
@@ -291,12 +302,12 @@ impl Config<'_> {
     }
 
     fn get_env(&self, name: &Value, default: Option<&Value>) -> Option<Value> {
-        let run = self.shared.run;
-        let value = match (run.variable(&name.known_text()?), default) {
-            (Some(set), _) => Value::text(set).beside(default.cloned()),
+        let engine_inputs = self.shared.engine_inputs;
+        let value = match (engine_inputs.variable(&name.known_text()?), default) {
+            (Some(set), _) => Value::text(set).with_untaken(default.cloned()),
             (None, default) => default?.clone(),
         };
-        Some(if run.has_unknown_variables { Value::any_of([value, Value::Unknown]) } else { value })
+        Some(if engine_inputs.has_unknown_variables { Value::any_of([value, Value::Unknown]) } else { value })
     }
 }
 
@@ -319,7 +330,7 @@ impl Scope for Config<'_> {
             ["include", ..] => (parent("").unwrap_or(Value::Unknown), 1),
             ["feature", name, ..] => (self.features.borrow().get(name).cloned().unwrap_or(Value::Unknown), 2),
             ["values", ..] => {
-                self.shared.has_missed_its_values.update(|missed| missed || self.shared.values == Value::Error);
+                self.shared.read_missing_values.update(|missed| missed || self.shared.values == Value::Error);
                 (self.shared.values.clone(), 1)
             }
             ["dependency", ref path @ ..] => {
@@ -346,18 +357,19 @@ impl Scope for Config<'_> {
             ("read_terragrunt_config", [path, default @ ..]) => {
                 return Some(self.read_terragrunt_config(path, default.first(), evaluator));
             }
-            ("abspath", [path]) => return Some(abspath(path, &Literals(std::slice::from_ref(dir)))),
+            ("abspath", [path]) => return Some(abspath(path, &EmptyScope(std::slice::from_ref(dir)))),
             ("get_env", [name, default @ ..]) => return self.get_env(name, default.first()),
             ("deep_merge", [first, others @ ..]) => {
                 return Some(others.iter().fold(first.clone(), |all, next| merge_deeply(&all, next)));
             }
             ("mark_as_read" | "mark_glob_as_read", [path]) => {
-                evaluator.note(path, Use::Read, self);
+                evaluator.record_paths(path, Use::Read, self);
                 return Some(if name == "mark_as_read" { path.clone() } else { Value::Unknown });
             }
             ("read_tfvars_file", [path]) => {
-                // Its result is JSON text, which is not worked out here. The strings in it are inputs all the same.
-                values_file(&path.interpolated(), evaluator, &Literals(std::slice::from_ref(dir)));
+                // The function returns JSON text, which is not evaluated here. The files that the values name are still
+                // inputs.
+                values_file(&path.interpolated(), evaluator, &EmptyScope(std::slice::from_ref(dir)));
                 return None;
             }
             ("sops_decrypt_file", [path]) => {

@@ -3,11 +3,11 @@
 use std::{collections::BTreeSet, rc::Rc};
 
 use super::{
-    Subject,
+    Target,
     blocks::use_of,
+    engine_inputs::{EmptyScope, EngineInputs},
     mocks::{self, Mocks},
     module::{Code, local_source, may_be_local},
-    run::{Literals, Run},
     terragrunt::Terragrunt,
 };
 use crate::{
@@ -21,7 +21,7 @@ use crate::{
     },
 };
 
-/// Terragrunt takes the first of these that a directory has.
+/// Terragrunt reads the first of these files that a directory has.
 pub const UNIT_FILES: [&str; 2] = ["terragrunt.hcl.json", "terragrunt.hcl"];
 
 /// A hook for one of these commands runs while the unit plans.
@@ -29,18 +29,18 @@ const PLANNING_COMMANDS: [&str; 6] =
     ["plan", "init", "init-from-module", "terragrunt-read-config", "read-config", "output"];
 
 pub struct Unit {
-    /// The directories that its `source` names, in any arm of a condition.
+    /// The directories that the unit's `source` names, in any arm of a condition.
     pub sources: BTreeSet<RepoPath>,
-    /// The units that come before it.
+    /// The units that must be applied before this unit.
     pub below: BTreeSet<RepoPath>,
-    /// Those of them whose outputs it takes.
+    /// The units of `below` whose outputs this unit takes.
     pub dependency_units: BTreeSet<RepoPath>,
     pub mocks: Mocks,
     pub distribution: Option<Distribution>,
-    /// Whether Terragrunt would skip it, or it needs values that only a stack could give.
+    /// Whether Terragrunt would skip the unit, or the unit needs values that only a stack could give.
     pub is_skipped: bool,
     pub included: BTreeSet<RepoPath>,
-    /// The files of Terraform code that it generates its own from.
+    /// The files of Terraform code that the unit generates its own code from.
     pub templates: BTreeSet<RepoPath>,
 }
 
@@ -65,15 +65,19 @@ pub fn file_in(dir: &RepoPath, evaluator: &mut Evaluator<'_>) -> Option<RepoPath
     UNIT_FILES.into_iter().find(|name| evaluator.files.has_child(dir, name)).and_then(|name| dir.join(name))
 }
 
-/// `None` if the subject is no unit.
-pub fn read<'a>(subject: &Subject, run: &'a Run<'a>, evaluator: &mut Evaluator<'_>) -> Option<Config<'a>> {
-    let dir = subject.root.dir.clone();
-    let values = subject.stack_unit.as_ref().map(|unit| unit.generate(run, evaluator));
+/// Reads the settings of the target's unit. Returns `None` if the target is not a Terragrunt unit.
+pub fn read<'a>(
+    target: &Target,
+    engine_inputs: &'a EngineInputs<'a>,
+    evaluator: &mut Evaluator<'_>,
+) -> Option<Config<'a>> {
+    let dir = target.root.dir.clone();
+    let values = target.stack_unit.as_ref().map(|unit| unit.generate(engine_inputs, evaluator));
     let file = file_in(&dir, evaluator);
     if file.is_none() && values.is_none() {
         return None;
     }
-    let terragrunt = Terragrunt::new(run, dir.clone(), values, evaluator);
+    let terragrunt = Terragrunt::new(engine_inputs, dir.clone(), values, evaluator);
     let settings = file.map_or(Value::map([]), |file| terragrunt.read(&file, &|_| true, evaluator));
     Some(Config { dir, settings, terragrunt, sources: BTreeSet::new() })
 }
@@ -90,7 +94,7 @@ pub fn source_dir(source: &Value, dir: &RepoPath, evaluator: &mut Evaluator<'_>)
         .unwrap_or_default();
     // Terragrunt also takes a path that does not start with a dot.
     let is_local = may_be_local(path) || evaluator.files.has_child(dir, path.split('/').next().unwrap_or_default());
-    is_local.then(|| local_source(path, dir, &Literals(std::slice::from_ref(dir)), evaluator))?
+    is_local.then(|| local_source(path, dir, &EmptyScope(std::slice::from_ref(dir)), evaluator))?
 }
 
 impl Config<'_> {
@@ -113,7 +117,9 @@ impl Config<'_> {
             evaluator.inputs.modules.insert(evaluator.files.original(&dir));
             let real = evaluator.files.real(&dir);
             self.sources.insert(evaluator.files.original(&real));
-            dirs.extend(is_taken.then_some(dir));
+            if is_taken {
+                dirs.push(dir);
+            }
         }
         if !source.is_decided() {
             evaluator.mark_open(OpenReason::UnknownSource(evaluator.files.original(&self.dir)));
@@ -126,20 +132,20 @@ impl Config<'_> {
         let subfolder = subfolder.and_then(|(_, rest)| rest.split('?').next()).unwrap_or_default();
         let copy = self.dir.join(&format!(".terragrunt-cache/unit/source/{subfolder}"));
         let mut code = Code { copy, ..Code::in_dirs(&dirs, evaluator) };
-        let starts = code.starts_of_paths();
+        let starts = code.base_dirs();
         for (name, value) in self.inputs().known_fields() {
-            evaluator.note(value, use_of(name, value, usage), &Literals(&starts));
+            evaluator.record_paths(value, use_of(name, value, usage), &EmptyScope(&starts));
         }
-        self.note_commands(&Literals(&starts), evaluator);
+        self.record_command_paths(&EmptyScope(&starts), evaluator);
         self.generate(&mut code, evaluator);
         code
     }
 
-    fn note_commands(&self, scope: &Literals<'_>, evaluator: &mut Evaluator<'_>) {
-        evaluator.note(&self.setting(&["terraform", "extra_arguments"]), Use::Value, scope);
+    fn record_command_paths(&self, scope: &EmptyScope<'_>, evaluator: &mut Evaluator<'_>) {
+        evaluator.record_paths(&self.setting(&["terraform", "extra_arguments"]), Use::Value, scope);
         for kind in ["before_hook", "after_hook"] {
             for hook in self.setting(&["terraform", kind]).children() {
-                evaluator.note(&hook.field("execute"), Use::Value, scope);
+                evaluator.record_paths(&hook.field("execute"), Use::Value, scope);
                 if is_for_planning(&hook.field("commands")) && hook.field("if").as_bool() != Some(false) {
                     evaluator.mark_open(OpenReason::RunsAProgram(format!("a {kind}")));
                 }
@@ -152,10 +158,11 @@ impl Config<'_> {
             let Some(file) = self.dir.join(&block.field("path").interpolated()) else { continue };
             let is_enabled = block.field("disable").as_bool() != Some(true);
             let is_loaded = is_enabled && file.parent().as_ref() == Some(&self.dir);
-            let (contents, name) = (block.field("contents"), file.file_name());
+            let contents = block.field("contents");
+            let name = file.file_name();
             let texts = contents.possibilities().iter().take(if contents.is_decided() { 1 } else { usize::MAX });
             for text in texts.map(Value::interpolated) {
-                // A line that only the engine can tell most often holds whole settings, and the rest can still be read.
+                // A line that is wholly unknown most often holds whole settings, so the rest can be parsed without it.
                 let lines = text.split_inclusive('\n').filter(|line| line.trim() != UNKNOWN || **line == *text);
                 let known: String = lines.collect();
                 if is_loaded && is_code(&file) {
@@ -175,7 +182,7 @@ impl Config<'_> {
         }
     }
 
-    /// A map of the values that its `inputs` give.
+    /// A map of the values in the unit's `inputs`.
     pub fn inputs(&self) -> Value {
         match self.setting(&["inputs"]) {
             Value::Error => Value::map([]),
@@ -184,7 +191,8 @@ impl Config<'_> {
     }
 
     pub fn extra_arguments(&self) -> ExtraArguments {
-        let (mut extra, blocks) = (ExtraArguments::default(), self.setting(&["terraform", "extra_arguments"]));
+        let mut extra = ExtraArguments::default();
+        let blocks = self.setting(&["terraform", "extra_arguments"]);
         for block in blocks.children().filter(|block| is_for_planning(&block.field("commands"))) {
             let texts = |name| match block.field(name) {
                 Value::Error | Value::Null => Vec::new(),
@@ -213,7 +221,8 @@ impl Config<'_> {
         extra
     }
 
-    /// The kind and the settings of its `remote_state`, if it has one. The kind is unknown if that does not work out.
+    /// The backend's kind and settings from the unit's `remote_state`, if it has one. The kind is empty if it cannot be
+    /// evaluated.
     pub fn remote_state(&self) -> Option<(String, Value)> {
         let remote_state = Some(self.setting(&["remote_state"])).filter(|found| *found != Value::Error)?;
         Some(match remote_state.field("backend").known_text() {
@@ -223,18 +232,24 @@ impl Config<'_> {
     }
 
     pub fn unit(self, evaluator: &mut Evaluator<'_>) -> Unit {
-        let (mut below, mut dependency_units, mut mocks) = (BTreeSet::new(), BTreeSet::new(), Mocks::default());
+        let mut below = BTreeSet::new();
+        let mut dependency_units = BTreeSet::new();
+        let mut mocks = Mocks::default();
         let references = self.terragrunt.dependency_references.take();
         for (name, dependency) in self.setting(&["dependency"]).known_fields() {
             let dir = unit_at(&dependency.field("config_path"), &self.dir);
             mocks.add(dir.clone(), dependency, &mocks::outputs_used(name, &references));
-            let Some(dir) = dir.filter(|_| dependency.field("enabled").as_bool() != Some(false)) else { continue };
+            let Some(dir) = dir else { continue };
+            if dependency.field("enabled").as_bool() == Some(false) {
+                continue;
+            }
             if mocks::gives_outputs(dependency) {
                 dependency_units.insert(dir.clone());
             }
             below.insert(dir);
         }
-        // The unit can pass such a file's dependencies around as values, so all their outputs count as used.
+        // The unit can pass the dependencies of a file that it reads around as values, so all their outputs count as
+        // used.
         for (file, settings) in self.terragrunt.configs_read() {
             for (_, dependency) in settings.field("dependency").known_fields().filter(|(_, one)| mocks::are_merged(one))
             {
@@ -258,7 +273,7 @@ impl Config<'_> {
         }
     }
 
-    /// Terragrunt had `skip` before it had `exclude`.
+    /// Whether the unit opts out of plans, with `exclude` or with the older `skip`.
     fn is_excluded(&self) -> bool {
         let actions = self.setting(&["exclude", "actions"]);
         let mut actions = actions.decided().children().filter_map(Value::known_text);

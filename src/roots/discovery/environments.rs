@@ -1,4 +1,4 @@
-//! Finding the roots of a directory that serves several environments.
+//! Finds the roots of a directory that serves several environments.
 
 use super::Discovery;
 use crate::{
@@ -13,7 +13,7 @@ use crate::{
 };
 
 impl Discovery<'_> {
-    /// Where projects share a directory, a values or backend file that one of them names is not the others'.
+    /// If projects share a directory, a values or backend file that one project names is not an input of the others.
     pub(super) fn find_files_of_listed_environments(&mut self) {
         let index = &self.index;
         let shared = index.roots.iter().filter(|root| index.roots_in(&root.dir).nth(1).is_some());
@@ -29,7 +29,7 @@ impl Discovery<'_> {
         environment_among(file, dir, self.index.roots_in(dir))
     }
 
-    /// Adds the directory's plain root, or the roots that its files make, or both.
+    /// Adds the directory's plain root (no name, default workspace), or the roots that its files define, or both.
     pub(super) fn add_roots_in(&mut self, plain: &RootId) {
         match self.environment_files_of(plain) {
             Some(files) => self.add_environments(plain, files),
@@ -38,16 +38,19 @@ impl Discovery<'_> {
         self.add_files_of_other_workspaces(plain);
     }
 
-    /// `None` if files make no roots there: that takes a `backend` block, and built-in steps to give the files to.
+    /// Returns `None` if files cannot define roots in this directory. That needs a `backend` block, and built-in steps
+    /// to pass the files to.
     fn environment_files_of(&self, plain: &RootId) -> Option<EnvironmentFiles> {
-        let (index, dir) = (&self.index, &plain.dir);
-        let (analysis, workflow) = (index.analysis(plain)?, &index.atlantis_yaml.setup.workflow);
+        let index = &self.index;
+        let dir = &plain.dir;
+        let analysis = index.analysis(plain)?;
+        let workflow = &index.atlantis_yaml.setup.workflow;
         let has_step = |wanted| workflow.plan.iter().any(|step| step.is(wanted));
         let takes_flags = has_step(EngineStep::Init) && has_step(EngineStep::Plan) && analysis.unit.is_none();
         if !takes_flags || !index.modules.get(dir)?.has_a_backend {
             return None;
         }
-        // What the server's workflow gives every root belongs to no one environment.
+        // A file that the server's workflow gives to every root belongs to no single environment.
         let gives_values = !workflow.values_files().is_empty();
         let is_given = |file: &RepoPath| gives_values && analysis.inputs.paths.contains(file);
         let own = index.tree.under(dir).filter(|file| index.modules.owner_of(file) == Some(dir) && !is_given(file));
@@ -61,7 +64,8 @@ impl Discovery<'_> {
         let paired: Vec<_> = pairs.iter().map(|(root, _)| root.clone()).collect();
         self.add_variants(pairs);
 
-        // Beside pairs, the `backend` block must name a state of its own for the plain root or a workspace to have one.
+        // If there are pairs of values and backend files, the plain root and its workspaces have a state only if the
+        // `backend` block names another one.
         let state = self.index.state(plain).filter(|state| *state != StateLocation::Checkout);
         if paired.iter().all(|root| state.is_some() && self.index.state(root) != state) {
             let workspaces = files.take_workspaces(&plain.dir, &workflow);
@@ -72,7 +76,8 @@ impl Discovery<'_> {
         self.index.unused_values.extend(files.into_unused().map(|unused| (plain.dir.clone(), unused)));
     }
 
-    /// Adds the `workspaces` that values files make, those that other files are named after, and the plain root.
+    /// Adds the `workspaces` that values files define, the workspaces that other files are named after, and the plain
+    /// root.
     fn add_workspaces(
         &mut self,
         plain: &RootId,
@@ -81,7 +86,7 @@ impl Discovery<'_> {
         has_pairs: bool,
     ) {
         let workflow = self.index.atlantis_yaml.setup.workflow.clone();
-        // Code such as `file("${terraform.workspace}.json")` would find a file in each of these.
+        // Code such as `file("${terraform.workspace}.json")` would find a file in each of these workspaces.
         let named = self.in_any_workspace(plain).into_iter().flat_map(|analysis| &analysis.inputs.workspaces);
         let named = named.filter(|(_, file)| !environment_files.contains(file));
         let named: Vec<(Workspace, _)> =
@@ -113,7 +118,8 @@ impl Discovery<'_> {
         self.index.analyses.get(root)?.in_any_workspace.as_deref()
     }
 
-    /// Nobody has listed the directory's workspaces, so what only an unknown one would read affects the plain root.
+    /// The directory's workspaces are not listed, so a file that only an unknown workspace would read affects the plain
+    /// root.
     fn add_files_of_other_workspaces(&mut self, plain: &RootId) {
         let (index, Some(any)) = (&self.index, self.in_any_workspace(plain)) else { return };
         let known: Vec<_> = index.roots_in(&plain.dir).filter_map(|root| index.analysis(root)).collect();

@@ -1,4 +1,4 @@
-//! Building a tree's index: finding its roots, and analysing each.
+//! Builds a tree's index: finds its roots, and analyses each.
 
 mod environments;
 
@@ -11,12 +11,12 @@ use std::{
 
 use super::{
     Analyses, Cache, Index,
-    analysis::{Analysis, STACK_FILE, Stack, Subject, UNIT_FILES, Unit},
+    analysis::{Analysis, STACK_FILE, Stack, Target, UNIT_FILES, Unit},
     links::Links,
     modules::{Module, Modules, settings_files},
     projects,
     reader::{Blobs, ReadBlob, Reader},
-    recipes::read_version_files,
+    setup::read_version_files,
 };
 use crate::domain::{
     base::{RepoPath, Tree},
@@ -26,7 +26,7 @@ use crate::domain::{
 /// Code in these folders is there to be called, not applied.
 const MODULE_FOLDERS: [&str; 2] = ["modules", "module"];
 
-/// The evaluator recurses as deep as the code nests and refers, up to its own limit. Only what it uses takes memory.
+/// The evaluator recurses as deep as the code nests and refers, up to its own limit. Only the used stack takes memory.
 const STACK_BYTES: usize = 256 << 20;
 
 struct Discovery<'a> {
@@ -36,7 +36,7 @@ struct Discovery<'a> {
 }
 
 impl Index {
-    /// `variables` are the server's.
+    /// Builds the index on a thread with a large stack. `variables` are the server's environment variables.
     pub fn build(
         tree: Arc<Tree>,
         atlantis_yaml: AtlantisYaml,
@@ -45,7 +45,7 @@ impl Index {
         read: &mut ReadBlob<'_>,
     ) -> io::Result<Self> {
         let build = || {
-            cache.make_room_for(tree.0.len());
+            cache.clear_if_too_large(tree.0.len());
             let read = RefCell::new(read);
             let read = |blob: &_| read.borrow_mut()(blob);
             let blobs = Blobs::new(&read);
@@ -126,23 +126,23 @@ impl Discovery<'_> {
                 self.add_roots_in(&root);
             }
         }
-        // A unit that is skipped or included is no root. It is not deleted either, so nothing may destroy its state.
+        // A unit that is skipped or included is not a root. It is not deleted either, so nothing may destroy its state.
         self.index.root_dirs.extend(units.into_iter().chain(others).chain(self.index.stack_templates.clone()));
         self.index
     }
 
     fn analyse(&mut self, root: &RootId) {
         let index = &self.index;
-        let subject = Subject {
+        let target = Target {
             root: root.clone(),
             is_for_any_workspace: false,
-            workflow: index.configured_recipe(root).workflow,
+            workflow: index.configured_setup(root).workflow,
             stack_unit: index.stack_units.get(&root.dir).cloned(),
         };
-        let analysis = |subject| self.cache.analysis(subject, &index.variables, self.reader);
-        let own = analysis(subject.clone());
+        let analysis = |target| self.cache.analysis(target, &index.variables, self.reader);
+        let own = analysis(target.clone());
         let in_any_workspace =
-            own.depends_on_the_workspace.then(|| analysis(Subject { is_for_any_workspace: true, ..subject }));
+            own.depends_on_workspace.then(|| analysis(Target { is_for_any_workspace: true, ..target }));
         self.index.analyses.insert(root.clone(), Analyses { own, in_any_workspace, of_other_workspaces: Vec::new() });
     }
 
@@ -166,7 +166,8 @@ impl Discovery<'_> {
 
     /// Returns the directories that are roots by their code, and are neither units nor listed.
     fn analyse_other_dirs(&mut self) -> Vec<RepoPath> {
-        let (sources, templates) = (self.of_units(|unit| &unit.sources), self.of_units(|unit| &unit.templates));
+        let sources = self.of_units(|unit| &unit.sources);
+        let templates = self.of_units(|unit| &unit.templates);
         let mut shared_files: BTreeMap<RepoPath, usize> = BTreeMap::new();
         templates.iter().filter_map(RepoPath::parent).for_each(|dir| *shared_files.entry(dir).or_default() += 1);
         self.of_units(|unit| &unit.included)
@@ -176,7 +177,7 @@ impl Discovery<'_> {
 
         let index = &self.index;
         let linked: BTreeSet<_> =
-            index.modules.iter().flat_map(|(_, module)| module.calls.iter().chain(&module.borrows)).collect();
+            index.modules.iter().flat_map(|(_, module)| module.calls.iter().chain(&module.symlinked_dirs)).collect();
         let is_in_a_library = |dir: &RepoPath| {
             let mut folders = MODULE_FOLDERS.iter().chain(&SAMPLE_FOLDERS);
             folders.any(|folder| dir.segments().any(|name| name.eq_ignore_ascii_case(folder)))
@@ -203,7 +204,7 @@ impl Discovery<'_> {
 
         // Only the evaluator finds a module whose source is computed.
         let called = |analysis: &Analysis| {
-            let others = analysis.inputs.modules.iter().filter(|dir| **dir != analysis.subject.root.dir);
+            let others = analysis.inputs.modules.iter().filter(|dir| **dir != analysis.target.root.dir);
             others.map(|dir| self.index.links.follow(dir)).collect::<Vec<_>>()
         };
         let called: BTreeSet<_> = self.analyses().flat_map(called).collect();

@@ -1,4 +1,4 @@
-//! The tree as one root's analysis sees it. Each look is recorded, so that another tree can reuse the analysis.
+//! The tree as one root's analysis sees it. Each access is recorded, so that another tree can reuse the analysis.
 
 use std::{collections::BTreeMap, rc::Rc};
 
@@ -28,12 +28,12 @@ pub enum Entry {
     Missing,
 }
 
-/// All that an analysis has learned from a tree, as fingerprints.
-pub struct Observations(Box<[((RepoPath, Aspect), u64)]>);
+/// A fingerprint of each thing that an analysis has read from a tree.
+pub struct Fingerprints(Box<[((RepoPath, Aspect), u64)]>);
 
-impl Observations {
+impl Fingerprints {
     /// Whether the reader's tree would give the same answers.
-    pub fn hold_for(&self, reader: &Reader<'_>) -> bool {
+    pub fn are_same_in(&self, reader: &Reader<'_>) -> bool {
         self.0.iter().all(|((path, aspect), fingerprint)| reader.fingerprint(path, *aspect) == *fingerprint)
     }
 }
@@ -43,8 +43,8 @@ impl<'a> Files<'a> {
         Self { reader, copies: Vec::new(), generated: Vec::new(), observed: BTreeMap::new() }
     }
 
-    pub fn observations(&self) -> Observations {
-        Observations(self.observed.clone().into_iter().collect())
+    pub fn fingerprints(&self) -> Fingerprints {
+        Fingerprints(self.observed.clone().into_iter().collect())
     }
 
     pub fn copy(&mut self, source: &RepoPath, generated: RepoPath) {
@@ -68,7 +68,7 @@ impl<'a> Files<'a> {
     /// `path` with its symlinks followed.
     pub fn real(&mut self, path: &RepoPath) -> RepoPath {
         let original = self.observe(path, Aspect::Entry);
-        if self.reader.links.has_one_in(&original) { self.reader.links.follow(&original) } else { path.clone() }
+        if self.reader.links.has_link_in(&original) { self.reader.links.follow(&original) } else { path.clone() }
     }
 
     fn observe(&mut self, path: &RepoPath, aspect: Aspect) -> RepoPath {
@@ -82,7 +82,7 @@ impl<'a> Files<'a> {
         if self.generated.contains(path) { Entry::Opaque } else { entry }
     }
 
-    /// Whether a file or folder of this name lies directly in `dir`. One observation serves any number of names.
+    /// Whether a file or folder of this name lies directly in `dir`. One recorded access covers any number of names.
     pub fn has_child(&mut self, dir: &RepoPath, name: &str) -> bool {
         self.reader.listing(&self.observe(dir, Aspect::Listing)).names.contains(name)
     }
@@ -98,7 +98,7 @@ impl<'a> Files<'a> {
         self.reader.descendants(&self.observe(dir, Aspect::Descendants)).collect()
     }
 
-    /// `None` for a file that is missing, too large or kept in LFS.
+    /// The file's text, or `None` if it is missing, too large or kept in LFS.
     pub fn text(&mut self, path: &RepoPath) -> Option<String> {
         self.reader.text(&self.observe(path, Aspect::Entry)).filter(|text| !text.starts_with(LFS_POINTER))
     }

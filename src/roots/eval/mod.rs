@@ -1,7 +1,7 @@
 //! One evaluator for the code of Terraform, OpenTofu and Terragrunt. It runs no program and calls no provider.
 //!
-//! It works out as much of each expression as the repository tells, and notes the files and folders that the results
-//! name. Where a path does not work out, it notes that the root is open.
+//! It evaluates as much of each expression as the repository's files allow, and records the files and folders that the
+//! results name as inputs. If a path cannot be evaluated, it marks the root as open: such a root may read any file.
 
 mod files;
 mod functions;
@@ -10,24 +10,24 @@ mod value;
 
 use std::{collections::HashMap, rc::Rc};
 
-use self::{paths::Noted, value::MOST_CHOICES};
+use self::{paths::SearchedValue, value::MAX_CHOICES};
 use crate::{
     domain::{base::RepoPath, terraform::OpenReason},
     hcl::{Call, Conditional, Expr, For, ForOutput, Operator, Step, Traversal},
 };
 
 pub use self::{
-    files::{Entry, Files, Observations},
+    files::{Entry, Files, Fingerprints},
     functions::{abspath, merge},
     paths::{Inputs, Opened, Place, Use, absolute, locate},
     value::{ANY_WORKSPACE, CHECKOUT, Fields, UNKNOWN, Value},
 };
 
-/// These bound the time, the stack and the memory that one root can take. Past any of them, the root is open.
-const MOST_STEPS: usize = 10_000_000;
-const DEEPEST_EVALUATION: usize = 1000;
-const DEEPEST_VALUE: usize = 100;
-const LARGEST_VALUE: usize = 2_000_000;
+/// These limits bound the time, the stack and the memory that one root can take. A root that exceeds one is open.
+const MAX_STEPS: usize = 10_000_000;
+const MAX_EVALUATION_DEPTH: usize = 1000;
+const MAX_VALUE_DEPTH: usize = 100;
+const MAX_VALUE_SIZE: usize = 2_000_000;
 
 pub struct Evaluator<'a> {
     pub files: Files<'a>,
@@ -39,10 +39,10 @@ pub struct Evaluator<'a> {
     /// True in code that the engine does not reach, such as the arm of a condition that is not taken. The files that
     /// such code names are inputs, but it never makes the root open.
     is_unreached: bool,
-    noted: HashMap<Noted, Value>,
+    searched: HashMap<SearchedValue, Value>,
 }
 
-/// What gives names their meaning: a Terraform module, or one of Terragrunt's files.
+/// The scope that gives names their values: a Terraform module, or one of Terragrunt's files.
 pub trait Scope {
     /// The module's directory or the file, for messages.
     fn place(&self) -> &RepoPath;
@@ -50,10 +50,10 @@ pub trait Scope {
     /// The directories that a relative path may start from.
     fn dirs(&self) -> &[RepoPath];
 
-    /// The value of a reference such as `local.a.b`, and how many of its names that has used up.
+    /// The value of a reference such as `local.a.b`, and how many of its names were used to find that value.
     fn reference(&self, evaluator: &mut Evaluator<'_>, names: &[&str]) -> (Value, usize);
 
-    /// `None` for a function that is not this scope's own.
+    /// Calls a function that only this scope has. Returns `None` for any other function.
     fn call(&self, evaluator: &mut Evaluator<'_>, name: &str, args: &[Value]) -> Option<Value>;
 }
 
@@ -63,6 +63,16 @@ pub struct Context<'a> {
     pub scope: &'a dyn Scope,
     bindings: &'a [(&'a str, Value)],
     outer: Option<&'a Context<'a>>,
+}
+
+/// What a `for` expression makes of one item.
+enum Iteration {
+    /// A key and a value. The key is null if the expression builds a list.
+    Yields(Value, Value),
+    /// The expression's condition leaves the item out.
+    Skipped,
+    /// Only the engine can tell what the item gives, or whether it is kept.
+    Unknown,
 }
 
 impl<'a> Context<'a> {
@@ -82,14 +92,15 @@ impl<'a> Context<'a> {
 
 impl<'a> Evaluator<'a> {
     pub fn new(files: Files<'a>, root: RepoPath) -> Self {
-        let (inputs, noted) = (Inputs::default(), HashMap::new());
-        Self { files, inputs, root, steps_left: MOST_STEPS, depth: 0, is_unreached: false, noted }
+        let inputs = Inputs::default();
+        let searched = HashMap::new();
+        Self { files, inputs, root, steps_left: MAX_STEPS, depth: 0, is_unreached: false, searched }
     }
 
     pub fn mark_open(&mut self, reason: OpenReason) {
-        // A program can only read more files. Any other reason can also hide modules, so it says more.
-        let says_more = |known: &OpenReason| known.is_a_program() && !reason.is_a_program();
-        if !self.is_unreached && self.inputs.open.as_ref().is_none_or(says_more) {
+        // A program can only read more files. Any other reason can also hide modules, so it replaces that reason.
+        let is_less_specific = |known: &OpenReason| known.is_a_program() && !reason.is_a_program();
+        if !self.is_unreached && self.inputs.open.as_ref().is_none_or(is_less_specific) {
             self.inputs.open = Some(reason);
         }
     }
@@ -99,7 +110,8 @@ impl<'a> Evaluator<'a> {
         self.with_unreached(self.is_unreached || !is_reached, work)
     }
 
-    /// Runs `work` on a declaration. That is worked out only once, so the place of its first use must not matter.
+    /// Runs `work` on a declaration. A declaration is evaluated only once, so the place of its first use must not
+    /// matter.
     pub fn declaration<T>(&mut self, is_reached: bool, work: impl FnOnce(&mut Self) -> T) -> T {
         self.with_unreached(!is_reached, work)
     }
@@ -115,10 +127,10 @@ impl<'a> Evaluator<'a> {
         result
     }
 
-    /// Whether the limits leave room for `steps` more.
+    /// Counts `steps` against the limits, and returns whether evaluation may go on.
     pub fn spend(&mut self, steps: usize) -> bool {
         self.steps_left = self.steps_left.saturating_sub(steps);
-        let has_room = self.steps_left > 0 && self.depth < DEEPEST_EVALUATION;
+        let has_room = self.steps_left > 0 && self.depth < MAX_EVALUATION_DEPTH;
         if !has_room {
             // A limit opens the root even in code that is not reached, because the rest goes unread.
             self.with_unreached(false, |this| this.mark_open(OpenReason::TooComplex));
@@ -134,15 +146,15 @@ impl<'a> Evaluator<'a> {
         self.depth += 1;
         let value = work(self);
         self.depth -= 1;
-        if value.depth() > DEEPEST_VALUE || value.size() > LARGEST_VALUE {
-            return self.give_up_on(&[value], context);
+        if value.depth() > MAX_VALUE_DEPTH || value.size() > MAX_VALUE_SIZE {
+            return self.unknown_from(&[value], context);
         }
         value
     }
 
-    /// Nothing tells what becomes of these values, so each may be read as a path.
-    fn give_up_on(&mut self, values: &[Value], context: Context<'_>) -> Value {
-        values.iter().for_each(|value| self.note(value, Use::Value, context.scope));
+    /// Returns an unknown value. What the code does with `values` is unknown too, so each may be read as a path.
+    fn unknown_from(&mut self, values: &[Value], context: Context<'_>) -> Value {
+        values.iter().for_each(|value| self.record_paths(value, Use::Value, context.scope));
         Value::Unknown
     }
 
@@ -187,8 +199,8 @@ impl<'a> Evaluator<'a> {
         if combinations == 1 {
             return work(self, args);
         }
-        if combinations > MOST_CHOICES {
-            self.give_up_on(args, context);
+        if combinations > MAX_CHOICES {
+            self.unknown_from(args, context);
             return work(self, &args.iter().map(|arg| arg.decided().clone()).collect::<Vec<_>>());
         }
         let is_decided = args.iter().all(Value::is_decided);
@@ -205,7 +217,7 @@ impl<'a> Evaluator<'a> {
         });
         let first = results.next().unwrap_or(Value::Unknown);
         let others: Vec<_> = results.collect();
-        if is_decided { first.beside(others) } else { Value::any_of([first].into_iter().chain(others)) }
+        if is_decided { first.with_untaken(others) } else { Value::any_of([first].into_iter().chain(others)) }
     }
 
     fn template(&mut self, parts: &[Expr], context: Context<'_>) -> Value {
@@ -214,9 +226,10 @@ impl<'a> Evaluator<'a> {
             if parts.contains(&Value::Error) {
                 return Value::Error;
             }
-            match this.spend(parts.iter().filter(|part| part.depth() == 0).map(Value::size).sum()) {
-                true => Value::text(parts.iter().map(Value::interpolated).collect::<Vec<_>>().concat()),
-                false => Value::Unknown,
+            if this.spend(parts.iter().filter(|part| part.depth() == 0).map(Value::size).sum()) {
+                Value::text(parts.iter().map(Value::interpolated).collect::<Vec<_>>().concat())
+            } else {
+                Value::Unknown
             }
         })
     }
@@ -227,12 +240,12 @@ impl<'a> Evaluator<'a> {
         self.map_of(pairs, context)
     }
 
-    /// A key that is unknown may replace any field.
+    /// Builds a map from keys and values. An unknown key may replace any field, so it makes the whole map unknown.
     fn map_of(&mut self, pairs: Vec<(Value, Value)>, context: Context<'_>) -> Value {
         let fields: Option<Vec<_>> =
             pairs.iter().map(|(key, value)| Some((key.known_text()?, value.clone()))).collect();
         fields.map_or_else(
-            || self.give_up_on(&pairs.into_iter().flat_map(<[Value; 2]>::from).collect::<Vec<_>>(), context),
+            || self.unknown_from(&pairs.into_iter().flat_map(<[Value; 2]>::from).collect::<Vec<_>>(), context),
             Value::map,
         )
     }
@@ -259,7 +272,7 @@ impl<'a> Evaluator<'a> {
             let args = [value, self.evaluate(key, context)];
             value = self.for_each_choice(&args, context, |this, args| {
                 if args[1].known_text().is_none() {
-                    this.give_up_on(&args[..1], context);
+                    this.unknown_from(&args[..1], context);
                 }
                 args[0].index(&args[1])
             });
@@ -271,7 +284,7 @@ impl<'a> Evaluator<'a> {
         let items = match (value.decided(), value.items()) {
             (_, Some(items)) => items,
             (Value::Null, _) => &[],
-            (Value::Unknown | Value::Error, _) => return self.give_up_on(std::slice::from_ref(value), context),
+            (Value::Unknown | Value::Error, _) => return self.unknown_from(std::slice::from_ref(value), context),
             _ => std::slice::from_ref(value),
         };
         let follow = |item: &Value| self.bounded(context, |this| this.follow(item.clone(), steps, context));
@@ -289,8 +302,8 @@ impl<'a> Evaluator<'a> {
             Some(false) => (otherwise, then),
             None => return Value::any_of([then, otherwise]),
         };
-        self.note(&other, Use::Mention, context.scope);
-        taken.beside([other])
+        self.record_paths(&other, Use::Mention, context.scope);
+        taken.with_untaken([other])
     }
 
     fn for_each(&mut self, each: &For, context: Context<'_>) -> Value {
@@ -298,14 +311,21 @@ impl<'a> Evaluator<'a> {
         self.for_each_choice(&[collection], context, |this, collection| {
             let Some(entries) = collection[0].entries() else {
                 this.iteration(each, (Value::Unknown, Value::Unknown), context);
-                return this.give_up_on(collection, context);
+                return this.unknown_from(collection, context);
             };
-            let iterations: Vec<_> = entries.into_iter().map(|entry| this.iteration(each, entry, context)).collect();
-            let Some(iterations) = iterations.iter().cloned().collect::<Option<Vec<_>>>() else {
-                let known: Vec<_> = iterations.into_iter().flatten().flatten().map(|(_, value)| value).collect();
-                return this.give_up_on(&known, context);
-            };
-            let pairs = iterations.into_iter().flatten();
+            let mut pairs = Vec::new();
+            let mut is_known = true;
+            for entry in entries {
+                match this.iteration(each, entry, context) {
+                    Iteration::Yields(key, value) => pairs.push((key, value)),
+                    Iteration::Skipped => {}
+                    Iteration::Unknown => is_known = false,
+                }
+            }
+            let pairs = pairs.into_iter();
+            if !is_known {
+                return this.unknown_from(&pairs.map(|(_, value)| value).collect::<Vec<_>>(), context);
+            }
             match each.output {
                 ForOutput::List(_) => Value::list(pairs.map(|(_, item)| item)),
                 ForOutput::Object { groups: false, .. } => this.map_of(pairs.collect(), context),
@@ -314,28 +334,23 @@ impl<'a> Evaluator<'a> {
         })
     }
 
-    /// The key and value that one item gives, if any. The outer `None` means that only the engine can tell.
-    fn iteration(
-        &mut self,
-        each: &For,
-        (key, value): (Value, Value),
-        context: Context<'_>,
-    ) -> Option<Option<(Value, Value)>> {
+    /// Evaluates a `for` expression for one item of its collection.
+    fn iteration(&mut self, each: &For, (key, value): (Value, Value), context: Context<'_>) -> Iteration {
         let is_unknown = key == Value::Unknown && value == Value::Unknown;
         let bindings = [(&*each.value_name, value), (each.key_name.as_deref().unwrap_or_default(), key)];
         let context = context.with(&bindings);
         let is_kept =
             each.condition.as_ref().map_or(Some(true), |condition| self.evaluate(condition, context).as_bool());
         let pair = match &each.output {
-            _ if is_kept == Some(false) => return Some(None),
+            _ if is_kept == Some(false) => return Iteration::Skipped,
             ForOutput::List(item) => (Value::Null, self.evaluate(item, context)),
             ForOutput::Object { key, value, .. } => (self.evaluate(key, context), self.evaluate(value, context)),
         };
         if is_kept.is_none() || is_unknown {
-            self.give_up_on(&<[Value; 2]>::from(pair), context);
-            return None;
+            self.unknown_from(&<[Value; 2]>::from(pair), context);
+            return Iteration::Unknown;
         }
-        Some(Some(pair))
+        Iteration::Yields(pair.0, pair.1)
     }
 
     /// An argument of `try` fails as a whole if any part of it does. What a reference leads to has not failed.
@@ -362,25 +377,25 @@ impl<'a> Evaluator<'a> {
         if let Some(last) = args.pop_if(|_| call.expands_last) {
             match last.items() {
                 Some(items) => args.extend_from_slice(items),
-                None => args.push(self.give_up_on(&[last], context)),
+                None => args.push(self.unknown_from(&[last], context)),
             }
         }
         self.for_each_choice(&args, context, |this, args| {
             let own = context.scope.call(this, &call.name, args);
             let result = own.or_else(|| this.built_in(&call.name, args, context));
-            result.unwrap_or_else(|| this.give_up_on(args, context))
+            result.unwrap_or_else(|| this.unknown_from(args, context))
         })
     }
 }
 
-/// Gives each key the list of its values.
+/// Groups the values by key, as `...` does in a `for` expression.
 fn grouped(pairs: impl Iterator<Item = (Value, Value)>) -> Vec<(Value, Value)> {
     let mut groups: HashMap<Option<Rc<str>>, Vec<Value>> = HashMap::new();
     pairs.for_each(|(key, value)| groups.entry(key.known_text()).or_default().push(value));
     groups.into_iter().map(|(key, values)| (key.map_or(Value::Unknown, Value::Text), Value::list(values))).collect()
 }
 
-/// `None` if the result is unknown.
+/// Applies a binary operator. Returns `None` if the result is unknown.
 fn operate(left: &Value, operator: Operator, right: &Value) -> Option<Value> {
     let numbers = || left.as_number().zip(right.as_number());
     let compare = |holds: fn(&f64, &f64) -> bool| numbers().map(|(left, right)| Value::Bool(holds(&left, &right)));

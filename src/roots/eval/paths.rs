@@ -1,4 +1,4 @@
-//! From the texts that code works out to, to the files and folders that they name.
+//! Finds the files and folders that the texts in evaluated code name, and records them as inputs.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -11,11 +11,11 @@ use crate::domain::{
     terraform::OpenReason,
 };
 
-const LONGEST_PATH: usize = 4096;
-/// A longer text is a document, and no command with paths among its words.
-const LONGEST_COMMAND: usize = 16 << 10;
-/// A collection of this size is noted only once, however often the code refers to it.
-const WORTH_REMEMBERING: usize = 32;
+const MAX_PATH_LEN: usize = 4096;
+/// A longer text is taken to be a document, and is not searched for paths as a command is.
+const MAX_COMMAND_LEN: usize = 16 << 10;
+/// A value of at least this size is searched for paths only once, however often the code refers to it.
+const MIN_SIZE_TO_REMEMBER: usize = 32;
 /// The characters of [`UNKNOWN`] and [`ANY_WORKSPACE`], and a glob's star. Each can stand for any text in a path.
 const WILDCARDS: [char; 3] = ['\u{e000}', '\u{e001}', '*'];
 
@@ -28,35 +28,36 @@ pub struct Inputs {
     pub modules: BTreeSet<RepoPath>,
     /// In an analysis for any workspace, each workspace that the code would find a file for, with one such file.
     pub workspaces: BTreeMap<String, RepoPath>,
-    /// A reason why there may be more.
+    /// A reason why the root may read more than this.
     pub open: Option<OpenReason>,
 }
 
-/// The three answers to what a text names.
+/// What a text names when it is read as a path.
 #[derive(Debug, PartialEq)]
 pub enum Place {
     Path(RepoPath),
-    /// It lies outside the repository, so it reads nothing here.
+    /// The path lies outside the repository.
     Outside,
-    /// Only the start is known, if that much: a folder, and a pattern for the rest.
+    /// The path has unknown parts. If its start is known, this has that folder and a pattern for the rest.
     Unknown(Option<(RepoPath, String)>),
 }
 
-/// What the code does with a value. The later ones count more of what it names.
+/// What the code does with a value. Each variant makes more of what the value names an input than the variant before.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Use {
-    /// It stands in a local or a setting. A folder there may only be the start of a longer path, so only files count.
+    /// The value is in a local or a setting. A folder there may only be the start of a longer path, so only files
+    /// count.
     Mention,
-    /// It is handed on, and may be read as a file or a folder.
+    /// The value is passed on, and may be read as a file or a folder.
     Value,
-    /// A provider or a module from elsewhere gets it, and their code is not here to tell what they read.
+    /// A provider or a remote module gets the value, and their code is not available to tell what they read.
     Argument,
-    /// It is read, as a file or as a folder.
+    /// The value is read, as a file or as a folder.
     Read,
 }
 
-/// A collection by its address in memory, with how it was used and where its paths start.
-pub(super) type Noted = (*const (), Use, Option<RepoPath>);
+/// Identifies a value that was searched for paths: its address in memory, its use, and where its paths start.
+pub(super) type SearchedValue = (*const (), Use, Option<RepoPath>);
 
 /// The path of a file or folder as code sees it.
 pub fn absolute(path: &RepoPath) -> String {
@@ -83,14 +84,15 @@ pub fn locate(text: &str, dir: &RepoPath) -> Place {
 }
 
 /// Whether nothing but a path would be written like this.
-fn is_plainly_a_path(text: &str) -> bool {
+fn is_explicit_path(text: &str) -> bool {
     matches!(text.split('/').next(), Some("." | "..")) || text.starts_with(CHECKOUT)
 }
 
 /// Whether `pattern` matches `path` or a folder above it. A wildcard matches any text, with or without slashes.
 fn matches(pattern: &str, path: &str) -> bool {
     let mut parts = pattern.trim_end_matches('/').split(WILDCARDS);
-    let (first, last) = (parts.next().unwrap_or_default(), parts.next_back().unwrap_or_default());
+    let first = parts.next().unwrap_or_default();
+    let last = parts.next_back().unwrap_or_default();
     let rest =
         path.strip_prefix(first).and_then(|rest| parts.try_fold(rest, |rest, part| Some(rest.split_once(part)?.1)));
     rest.is_some_and(|rest| rest.ends_with(last) || rest.contains(&format!("{last}/")))
@@ -104,61 +106,63 @@ fn workspace_in<'a>(pattern: &str, path: &'a str) -> Option<&'a str> {
 }
 
 impl Evaluator<'_> {
-    /// Counts among the inputs what the texts in `value` name.
-    pub fn note(&mut self, value: &Value, usage: Use, scope: &dyn Scope) {
-        if !self.spend(1) || self.has_noted(value, usage, scope) {
+    /// Records as inputs the files and folders that the texts in `value` name.
+    pub fn record_paths(&mut self, value: &Value, usage: Use, scope: &dyn Scope) {
+        if !self.spend(1) || self.was_searched(value, usage, scope) {
             return;
         }
         match value {
-            Value::Text(text) => self.note_text(text, usage, scope),
+            Value::Text(text) => self.record_paths_in_text(text, usage, scope),
             Value::Unknown | Value::Error if usage == Use::Read => self.mark_unknown_path(scope),
             Value::OneOf(_) if value.is_decided() => {
                 for (number, choice) in value.children().enumerate() {
-                    self.reached_if(number == 0, |this| this.note(choice, usage, scope));
+                    self.reached_if(number == 0, |this| this.record_paths(choice, usage, scope));
                 }
             }
-            _ => value.children().for_each(|child| self.note(child, usage, scope)),
+            _ => value.children().for_each(|child| self.record_paths(child, usage, scope)),
         }
     }
 
-    fn has_noted(&mut self, value: &Value, usage: Use, scope: &dyn Scope) -> bool {
+    fn was_searched(&mut self, value: &Value, usage: Use, scope: &dyn Scope) -> bool {
         let address = match value {
-            _ if value.size() < WORTH_REMEMBERING || !self.is_reached() => return false,
+            _ if value.size() < MIN_SIZE_TO_REMEMBER || !self.is_reached() => return false,
             Value::Text(text) => Rc::as_ptr(text).cast(),
             Value::List(list) | Value::Set(list) => Rc::as_ptr(list).cast(),
             Value::Map(map) | Value::PartialMap(map) => Rc::as_ptr(map).cast(),
             _ => return false,
         };
-        // The copy keeps the address from going to another value.
-        self.noted.insert((address, usage, scope.dirs().first().cloned()), value.clone()).is_some()
+        // Keeping a clone prevents another value from getting the same address.
+        self.searched.insert((address, usage, scope.dirs().first().cloned()), value.clone()).is_some()
     }
 
-    fn note_text(&mut self, text: &str, usage: Use, scope: &dyn Scope) {
-        if text.len() > LONGEST_COMMAND {
+    fn record_paths_in_text(&mut self, text: &str, usage: Use, scope: &dyn Scope) {
+        if text.len() > MAX_COMMAND_LEN {
             return;
         }
-        if text.len() <= LONGEST_PATH && !text.contains('\n') {
-            self.note_path(text, usage, scope);
+        if text.len() <= MAX_PATH_LEN && !text.contains('\n') {
+            self.record_path(text, usage, scope);
         }
         let words = text.split(|c: char| c.is_whitespace() || "\"'`=,;:()<>|&@".contains(c));
-        // The start of a URL's path, or of an ARN's, is no path here.
+        // The `//` of a URL does not start a path in the repository.
         for word in words.filter(|word| word.len() < text.len() && word.contains('/') && !word.starts_with("//")) {
-            self.note_path(word, usage.min(Use::Value), scope);
+            self.record_path(word, usage.min(Use::Value), scope);
         }
     }
 
-    fn note_path(&mut self, text: &str, usage: Use, scope: &dyn Scope) {
+    fn record_path(&mut self, text: &str, usage: Use, scope: &dyn Scope) {
         let start = text.split('/').next().unwrap_or_default();
         for dir in scope.dirs() {
-            if usage != Use::Read && !is_plainly_a_path(text) && !self.files.has_child(dir, start) {
+            if usage != Use::Read && !is_explicit_path(text) && !self.files.has_child(dir, start) {
                 continue;
             }
             match locate(text, dir) {
                 Place::Outside => {}
-                Place::Path(path) => self.note_existing(&path, usage, scope),
+                Place::Path(path) => self.record_known_path(&path, usage, scope),
                 Place::Unknown(_) if usage == Use::Mention => {}
                 Place::Unknown(start) => {
-                    start.iter().for_each(|(folder, pattern)| self.add_matches(folder, pattern, usage, scope));
+                    if let Some((folder, pattern)) = &start {
+                        self.add_matches(folder, pattern, usage, scope);
+                    }
                     if text.contains(UNKNOWN) && usage >= Use::Argument {
                         self.mark_unknown_path(scope);
                     }
@@ -167,11 +171,11 @@ impl Evaluator<'_> {
         }
     }
 
-    fn note_existing(&mut self, path: &RepoPath, usage: Use, scope: &dyn Scope) {
+    fn record_known_path(&mut self, path: &RepoPath, usage: Use, scope: &dyn Scope) {
         match (self.files.entry(path), usage) {
             (Entry::Missing, _) | (Entry::Folder, Use::Mention) => {}
             (Entry::File | Entry::Opaque, _) | (Entry::Folder, Use::Read) => self.add(path),
-            (Entry::Folder, _) if !self.is_at_or_above_the_root(path, scope) => self.add(path),
+            (Entry::Folder, _) if !self.is_at_or_above_root(path, scope) => self.add(path),
             (Entry::Folder, Use::Argument) if *path != self.root && !scope.dirs().contains(path) => {
                 self.mark_unknown_path(scope)
             }
@@ -179,22 +183,19 @@ impl Evaluator<'_> {
         }
     }
 
-    fn is_at_or_above_the_root(&self, folder: &RepoPath, scope: &dyn Scope) -> bool {
+    fn is_at_or_above_root(&self, folder: &RepoPath, scope: &dyn Scope) -> bool {
         self.root.is_within(folder) || scope.dirs().iter().any(|dir| dir.is_within(folder))
     }
 
     /// Adds the files below `folder` that a path with unknown parts could name.
     fn add_matches(&mut self, folder: &RepoPath, pattern: &str, usage: Use, scope: &dyn Scope) {
         let is_any_name = pattern.replace(ANY_WORKSPACE, "").chars().all(|c| WILDCARDS.contains(&c) || c == '/');
-        if is_any_name
-            && self.is_at_or_above_the_root(folder, scope)
-            && (usage != Use::Read || pattern.contains(UNKNOWN))
-        {
+        if is_any_name && self.is_at_or_above_root(folder, scope) && (usage != Use::Read || pattern.contains(UNKNOWN)) {
             return;
         }
         let leads_back_up = pattern.split('/').any(|segment| segment == "..");
         if leads_back_up || self.files.entry(folder) == Entry::Opaque {
-            return self.note_existing(folder, usage.max(Use::Argument), scope);
+            return self.record_known_path(folder, usage.max(Use::Argument), scope);
         }
         let files = self.files.descendants(folder);
         if self.spend(files.len()) {
@@ -222,7 +223,7 @@ impl Evaluator<'_> {
         self.mark_open(OpenReason::UnknownPath(self.files.original(scope.place()), None));
     }
 
-    /// Notes that the code reads the file that `path` names, and returns what it finds there.
+    /// Records the file that `path` names as an input, and returns what is found there.
     pub fn open_file(&mut self, path: &Value, scope: &dyn Scope) -> Opened {
         let text = match path.decided() {
             Value::Null => return Opened::Missing,
@@ -231,7 +232,7 @@ impl Evaluator<'_> {
         };
         let places: Vec<_> = scope.dirs().iter().map(|dir| locate(&text, dir)).collect();
         if places.iter().any(|place| matches!(place, Place::Unknown(_))) {
-            self.note_path(&text, Use::Read, scope);
+            self.record_path(&text, Use::Read, scope);
             return Opened::Unknown;
         }
         let mut found = Opened::Missing;
@@ -252,6 +253,6 @@ impl Evaluator<'_> {
 pub enum Opened {
     File(RepoPath),
     Missing,
-    /// It lies outside the repository or in a submodule, or its path does not work out.
+    /// The file lies outside the repository or in a submodule, or its path cannot be evaluated.
     Unknown,
 }

@@ -1,20 +1,20 @@
-//! What an expression works out to.
+//! The value of an expression, which may be unknown in whole or in part.
 
 use std::{collections::BTreeMap, rc::Rc};
 
-/// Stands in a text for a part that only the engine can tell. These marks are Unicode's private characters.
+/// Stands in a text for a part that only the engine can tell. All three markers are private-use Unicode characters.
 pub const UNKNOWN: &str = "\u{e000}";
 /// Stands for the workspace's name, where a root is analysed for any workspace.
 pub const ANY_WORKSPACE: &str = "\u{e001}";
 /// Stands for the checkout's absolute path.
 pub const CHECKOUT: &str = "/\u{e002}";
 
-/// Past this many possible values, the others count as unknown.
-pub const MOST_CHOICES: usize = 32;
+/// If an expression has more possible values than this, the rest count as unknown.
+pub const MAX_CHOICES: usize = 32;
 
 /// A map while it is being put together.
 pub type Fields = BTreeMap<Rc<str>, Value>;
-/// A finished map has each name once, in order. A small one takes a tenth of the room that a `BTreeMap` would.
+/// A finished map has each name once, in order. A small map takes a tenth of the memory that a `BTreeMap` would.
 type SortedFields = Box<[(Rc<str>, Value)]>;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -22,7 +22,7 @@ pub enum Value {
     Null,
     Bool(bool),
     Number(f64),
-    /// It may hold the marks above.
+    /// A string, which may contain [`UNKNOWN`], [`ANY_WORKSPACE`] and [`CHECKOUT`].
     Text(Rc<str>),
     List(Rc<Measured<Vec<Value>>>),
     Set(Rc<Measured<Vec<Value>>>),
@@ -100,13 +100,14 @@ impl Value {
         Self::PartialMap(measured_map(fields))
     }
 
-    /// Any of `values`, and nothing tells which.
+    /// A value that may be any of `values`.
     pub fn any_of(values: impl IntoIterator<Item = Self>) -> Self {
         Self::choices(values.into_iter().flat_map(|value| value.possibilities().to_vec()), false)
     }
 
-    /// This value, beside those of arms that are not taken. Of those only texts are kept, which may name files.
-    pub fn beside(self, not_taken: impl IntoIterator<Item = Self>) -> Self {
+    /// This value, together with the values of arms that are not taken. Only their texts are kept, which may name
+    /// files.
+    pub fn with_untaken(self, not_taken: impl IntoIterator<Item = Self>) -> Self {
         if !matches!(self.decided(), Self::Text(_) | Self::Null) {
             return self;
         }
@@ -119,11 +120,15 @@ impl Value {
         let mut values = Vec::new();
         for value in all {
             let is_repeated = value.depth() == 0 && values.contains(&value);
-            if values.len() == MOST_CHOICES && !is_repeated {
-                values.extend((!is_decided).then_some(Self::Unknown));
+            if values.len() == MAX_CHOICES && !is_repeated {
+                if !is_decided {
+                    values.push(Self::Unknown);
+                }
                 break;
             }
-            values.extend((!is_repeated).then_some(value));
+            if !is_repeated {
+                values.push(value);
+            }
         }
         if values.len() < 2 {
             return values.pop().unwrap_or(Self::Unknown);
@@ -132,7 +137,7 @@ impl Value {
         Self::OneOf(Rc::new(Measured { items: Choices { values, is_decided }, size, depth }))
     }
 
-    /// Its choices, or else itself.
+    /// The values that this value may be. Anything but `OneOf` has only itself.
     pub fn possibilities(&self) -> &[Self] {
         if let Self::OneOf(choices) = self { &choices.items.values } else { std::slice::from_ref(self) }
     }
@@ -146,7 +151,7 @@ impl Value {
         if self.is_decided() { &self.possibilities()[0] } else { &Self::Unknown }
     }
 
-    /// About how many values it holds, at any depth. A long text counts as several.
+    /// About how many values this value holds, at any depth. A long text counts as several.
     pub fn size(&self) -> usize {
         match self {
             Self::Text(text) => 1 + text.len() / 16,
@@ -167,7 +172,7 @@ impl Value {
         }
     }
 
-    /// As the engine converts it to a string. The result may have unknown parts.
+    /// The value as the engine converts it to a string. The result may have unknown parts.
     pub fn partial_text(&self) -> Option<Rc<str>> {
         match self.decided() {
             Self::Text(text) => Some(text.clone()),
@@ -181,7 +186,7 @@ impl Value {
         self.partial_text().filter(|text| !has_unknown_parts(text))
     }
 
-    /// What it adds to a longer text.
+    /// The text that the value adds to a template.
     pub fn interpolated(&self) -> Rc<str> {
         self.partial_text().unwrap_or_else(|| UNKNOWN.into())
     }
@@ -222,7 +227,7 @@ impl Value {
         map.into_iter().flat_map(|map| &map.items).map(|(name, value)| (name, value))
     }
 
-    /// `Error` if it has no such field.
+    /// The value of a field, or `Error` if there is no such field.
     pub fn field(&self, name: &str) -> Self {
         let find =
             |fields: &SortedFields| Some(fields[fields.binary_search_by(|(own, _)| (**own).cmp(name)).ok()?].1.clone());
@@ -236,7 +241,7 @@ impl Value {
         }
     }
 
-    /// As in `collection[key]`. An unknown key may pick any item.
+    /// Evaluates `collection[key]`. An unknown key may pick any item.
     pub fn index(&self, key: &Self) -> Self {
         match (self, key.known_text()) {
             (Self::List(list), Some(_)) => {
@@ -268,7 +273,7 @@ impl Value {
         }
     }
 
-    /// Whether nothing in it, at any depth, is unknown.
+    /// Whether every part of the value is known, at any depth.
     pub fn is_known(&self) -> bool {
         match self.decided() {
             Self::Text(text) => !has_unknown_parts(text),
@@ -277,14 +282,15 @@ impl Value {
         }
     }
 
-    /// Whether the engine would fail on any part of it.
+    /// Whether the engine would fail on any part of the value.
     pub fn has_an_error(&self) -> bool {
         *self.decided() == Self::Error || self.decided().children().any(Self::has_an_error)
     }
 
-    /// `None` if that depends on something unknown.
+    /// Compares two values as the engine does. Returns `None` if the result depends on something unknown.
     pub fn equals(&self, other: &Self) -> Option<bool> {
-        let (one, other) = (self.decided(), other.decided());
+        let one = self.decided();
+        let other = other.decided();
         match (one, other) {
             (Self::Unknown | Self::Error, _) | (_, Self::Unknown | Self::Error) => None,
             (Self::Null, _) | (_, Self::Null) => Some(one == other),
@@ -293,7 +299,7 @@ impl Value {
                 let differs_only_in_type = one != other && one.known_text() == other.known_text();
                 (!differs_only_in_type).then_some(one == other)
             }
-            // The engine also compares the types of two collections, and those are not worked out here.
+            // The engine also compares the types of two collections, and this evaluator does not know types.
             _ => None,
         }
     }

@@ -34,7 +34,7 @@ fn texts_read(index: &Index) -> String {
 }
 
 #[test]
-fn a_path_is_worked_out_wherever_it_comes_from() {
+fn a_path_is_evaluated_wherever_it_comes_from() {
     for (code, read) in [
         ("locals {\n dir = \"../data\"\n a = file(\"${local.dir}/a.txt\")\n}", "a"),
         (
@@ -141,7 +141,8 @@ fn another_workspace_reads_the_files_of_any_workspace() {
 fn a_second_tree_reads_only_the_roots_that_may_have_changed() {
     let code =
         |name: &str| format!("{}resource \"x\" \"{name}\" {{ source = \"../{name}.zip\" }}", calls("../modules/m"));
-    let (one, two) = (code("one"), code("two"));
+    let one = code("one");
+    let two = code("two");
     let files = [("one/main.tf", &*one), ("two/main.tf", &two), ("modules/m/main.tf", "# shared")];
     let cache = Cache::default();
     let read_with = |added| {
@@ -160,7 +161,8 @@ fn a_changed_file_that_no_root_reads_is_unclaimed() {
         ["values/db.tfvars", "modules/spare/main.tf", "accounts.txt", "docs/guide.md", ".editorconfig", "app/a.txt"];
     let unclaimed = |code| {
         let files = [("app/main.tf", ""), ("script/main.tf", code)];
-        let (before, after) = (index(&files), index(&[&files[..], &changed.map(|file| (file, ""))].concat()));
+        let before = index(&files);
+        let after = index(&[&files[..], &changed.map(|file| (file, ""))].concat());
         let diff = diff(&before, &after);
         let files = diff.unclaimed_files(&after, &diff.affected().into_keys().collect());
         files.into_iter().map(|(file, kind)| (file.to_string(), kind)).collect::<Vec<_>>()
@@ -196,7 +198,8 @@ fn an_unclaimed_file_is_a_setting_by_its_name_and_its_content() {
         ("examples/small/README.md", "", None),
         (".github/ci.tfvars", "", None),
     ] {
-        let (before, after) = (index(&files), index(&[&files[..], &[(file, content)]].concat()));
+        let before = index(&files);
+        let after = index(&[&files[..], &[(file, content)]].concat());
         let kind = diff(&before, &after).unclaimed_files(&after, &BTreeSet::new()).pop().map(|(_, kind)| kind);
         assert_eq!(kind, expected, "{file}");
     }

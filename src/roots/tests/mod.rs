@@ -7,6 +7,7 @@ use crate::{
     config::{Validation, parse_atlantis_yaml},
     domain::{
         base::{BlobId, FileKind, TreeEntry},
+        decide::with_protected_alias,
         samples,
     },
 };
@@ -128,7 +129,7 @@ fn what_affects_a_root() {
 }
 
 #[test]
-fn a_file_as_windows_saves_it_is_read_alike() {
+fn a_file_saved_on_windows_is_read_the_same() {
     let saved = format!("\u{feff}{}x = <<EOT\n  a\nEOT\n", calls("../modules/net")).replace('\n', "\r\n");
     assert_eq!(affected(&[("app/main.tf", &saved), ("modules/net/main.tf", "")], "modules/net/main.tf"), ["app"]);
 }
@@ -236,7 +237,7 @@ fn layers_are_found_through_backend_config_variables_and_locals() {
 }
 
 #[test]
-fn a_cycle_is_named_in_order_and_reading_oneself_is_none() {
+fn a_cycle_is_named_in_order_and_reading_ones_own_state_is_no_cycle() {
     let on = |name: &str, lower: &str| {
         backend("gcs", &format!("bucket = \"{name}\"")) + &reads("gcs", &format!("bucket = \"{lower}\""))
     };
@@ -249,15 +250,14 @@ fn a_cycle_is_named_in_order_and_reading_oneself_is_none() {
 
 #[test]
 fn a_protected_workspaces_state_is_known_under_any_name() {
-    let (app, web) =
-        (backend("s3", r#"bucket = "b"; key = "k""#), backend("http", r#"address = "https://states.test/web""#));
+    let app = backend("s3", r#"bucket = "b"; key = "k""#);
+    let web = backend("http", r#"address = "https://states.test/web""#);
     let sandbox = backend("s3", r#"bucket = "b"; key = "env:/prod/k""#);
     let base = [("app/main.tf", &*app), ("web/main.tf", &web)];
-    let protected = Protected::find(&[&index(&base)], &samples::config(), &samples::pull_id(1).repo, []);
+    let protected = [index(&base).protected_roots(&samples::config(), &samples::pull_id(1).repo, &[])];
     let head = index(&[&base[..], &[("sandbox/main.tf", &sandbox)]].concat());
     let protected_alias = |dir| {
-        protected
-            .govern(head.root(&samples::root_id(dir), &PlanArgs::default()).unwrap())
+        with_protected_alias(head.root(&samples::root_id(dir), &PlanArgs::default()).unwrap(), &protected)
             .protected_alias
             .map(|protected_alias| protected_alias.id.to_string())
     };

@@ -58,7 +58,7 @@ fn a_terragrunt_unit_is_affected_by_its_source_and_all_that_it_includes_or_reads
 }
 
 #[test]
-fn a_terragrunt_unit_tells_its_state_its_layers_and_its_mocks() {
+fn the_state_layers_and_mocks_of_a_terragrunt_unit_are_found() {
     let by_hand = "terraform {\n  backend \"s3\" {\n    bucket = \"state-dev\"\n    key = \"dev/vpc/state\"\n  }\n}";
     let index = index(&[TERRAGRUNT, &[("twin/main.tf", by_hand)]].concat());
     let [vpc, app, dns] = ["vpc", "app", "dns"].map(|name| root_of(&index, &format!("live/dev/{name}")));
@@ -68,7 +68,7 @@ fn a_terragrunt_unit_tells_its_state_its_layers_and_its_mocks() {
 }
 
 #[test]
-fn where_mocks_are_computed_every_output_that_is_used_may_be_one() {
+fn with_computed_mocks_every_used_output_may_be_mocked() {
     let unit = "dependency \"vpc\" {\n config_path = \"../vpc\"\n mock_outputs = jsondecode(run_cmd(\"mocks\"))\n}\ninputs = { id = \
                 dependency.vpc.outputs.id }";
     assert_eq!(root_of(&index(&[("app/terragrunt.hcl", unit)]), "app").setup.driver, mocking("vpc", &["id"]));
@@ -104,7 +104,7 @@ const MODULE: (&str, &str) =
 const SOURCE: &str = "terraform { source = \"${get_repo_root()}/modules//app\" }\n";
 
 #[test]
-fn a_unit_reads_what_its_settings_work_out_to() {
+fn a_unit_reads_the_paths_that_its_settings_evaluate_to() {
     for (settings, file) in [
         (r#"inputs = { code = "${get_repo_root()}/src/lambda" }"#, "src/lambda/other.py"),
         (r#"inputs = merge(jsondecode(sops_decrypt_file("../secrets.json")), { code = "x" })"#, "live/secrets.json"),
@@ -206,13 +206,14 @@ fn a_stack_generates_roots_from_its_templates() {
 }
 
 #[test]
-fn a_root_with_a_state_of_its_own_stays_one_when_a_unit_takes_it_as_its_source() {
+fn a_directory_with_its_own_state_stays_a_root_when_a_unit_uses_it_as_its_source() {
     let unit = (
         "copy/terragrunt.hcl",
         "terraform { source = \"../app\" }\nremote_state = { backend = \"local\", config = { path = \"/states/copy\" } }",
     );
     let with_a_state = backend("local", "path = \"/states/app\"");
     assert_eq!(names(index(&[("app/main.tf", &with_a_state), unit]).roots()), ["app", "copy"]);
-    let (before, after) = (index(&[("app/main.tf", BACKEND)]), index(&[("app/main.tf", BACKEND), unit]));
+    let before = index(&[("app/main.tf", BACKEND)]);
+    let after = index(&[("app/main.tf", BACKEND), unit]);
     assert_eq!((names(after.roots()), diff(&before, &after).destroyed().len()), (vec!["copy".to_owned()], 0));
 }

@@ -93,13 +93,14 @@ fn a_root_that_its_values_protect_stays_protected_under_other_values() {
             ),
         ])
     };
-    let (config, repo) = (samples::config(), samples::pull_id(1).repo);
-    let protected = Protected::find(&[&with_values("prod.tfvars")], &config, &repo, []);
-    for (file, has_a_twin) in [("prod.tfvars", false), ("copy.tfvars", true)] {
-        let root = protected.govern(root_of(&with_values(file), "site"));
+    let config = samples::config();
+    let repo = samples::pull_id(1).repo;
+    let protected = [with_values("prod.tfvars").protected_roots(&config, &repo, &[])];
+    for (file, has_alias) in [("prod.tfvars", false), ("copy.tfvars", true)] {
+        let root = with_protected_alias(root_of(&with_values(file), "site"), &protected);
         assert_eq!(
             (config.rules(&repo, &root).is_protected(), root.protected_alias.is_some()),
-            (true, has_a_twin),
+            (true, has_alias),
             "{file}"
         );
     }
@@ -111,11 +112,15 @@ fn a_root_that_its_name_protects_stays_protected_under_another_name() {
         let projects: String = names.iter().map(|name| format!("\n- {{name: {name}, dir: site}}")).collect();
         index(&[("site/main.tf", BACKEND), ("atlantis.yaml", &format!("version: 3\nprojects:{projects}"))])
     };
-    let (config, repo) = (samples::config(), samples::pull_id(1).repo);
-    let protected = Protected::find(&[&named(&["prod", "qa"])], &config, &repo, []);
+    let config = samples::config();
+    let repo = samples::pull_id(1).repo;
+    let protected = [named(&["prod", "qa"]).protected_roots(&config, &repo, &[])];
     let head = named(&["qa", "web"]);
-    let is_protected =
-        |id| config.rules(&repo, &protected.govern(head.root(id, &PlanArgs::default()).unwrap())).is_protected();
+    let is_protected = |id| {
+        config
+            .rules(&repo, &with_protected_alias(head.root(id, &PlanArgs::default()).unwrap(), &protected))
+            .is_protected()
+    };
     assert_eq!(head.roots().map(is_protected).collect::<Vec<_>>(), [false, true]);
 }
 
@@ -129,7 +134,8 @@ fn values_files_that_make_no_root_are_named_when_the_code_changes() {
         "site/a/prod.hcl",
         "site/b/prod.hcl",
     ]);
-    let (before, after) = (index(&files), index(&[&files[..], &[("site/more.tf", "")]].concat()));
+    let before = index(&files);
+    let after = index(&[&files[..], &[("site/more.tf", "")]].concat());
     let diff = diff(&before, &after);
     let unclaimed = diff.unclaimed(&after, &diff.affected().into_keys().collect());
     assert_eq!(unclaimed.settings, ["site/prod.tfvars".parse().unwrap()]);
@@ -137,7 +143,7 @@ fn values_files_that_make_no_root_are_named_when_the_code_changes() {
 }
 
 #[test]
-fn an_open_project_may_read_the_values_that_are_no_other_environments() {
+fn an_open_project_may_read_values_that_belong_to_no_other_environment() {
     let config = "
 version: 3
 projects: [{name: dev, dir: site, workflow: flags}, {name: prod, dir: site, workflow: script}]

@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 
 use super::render_page;
 use crate::{
-    artifacts::Piece,
+    artifacts::LogChunk,
     domain::{
         base::{RunId, SubjectId},
         records::RunRecord,
@@ -131,11 +131,11 @@ async fn find_run(access: &Access, id: i64) -> Result<(RunRecord, Links), PageEr
 async fn log_chunk(access: &Access, record: &RunRecord, position: LogQuery) -> Result<LogChunk, PageError> {
     let app = &access.app;
     let (is_running, line) = tokio::try_join!(app.store.is_queued(record.id), app.store.line_of(record))?;
-    let mut after = position.after.as_deref().and_then(Piece::named);
+    let mut after = position.after.as_deref().and_then(LogChunk::parse);
     let mut text = String::new();
-    let mut pieces = app.vault.pieces_of_log(record.id, after).await?.into_iter().peekable();
+    let mut pieces = app.artifacts.log_chunks(record.id, after).await?.into_iter().peekable();
     while let Some(piece) = pieces.next_if(|_| text.len() < LOG_CHUNK_BYTES) {
-        text += &app.vault.read_log(record.id, piece).await?;
+        text += &app.artifacts.read_log(record.id, piece).await?;
         after = Some(piece);
     }
     Ok(LogChunk {

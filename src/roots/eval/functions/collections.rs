@@ -2,19 +2,20 @@
 
 use std::{collections::BTreeSet, rc::Rc};
 
-use crate::roots::eval::{Fields, LARGEST_VALUE, Value};
+use crate::roots::eval::{Fields, MAX_VALUE_SIZE, Value};
 
 /// The engines refuse a longer `range`.
-const LONGEST_RANGE: usize = 1024;
+const MAX_RANGE_LEN: usize = 1024;
 
-/// The functions that take no longer on a large collection. `None` for another, and for a result that is unknown.
+/// Calls a function whose cost does not grow with the collection. Returns `None` for any other function, and if the
+/// result is unknown.
 pub fn pick(name: &str, args: &[Value]) -> Option<Value> {
     Some(match (name, args) {
         ("lookup", [map, key]) => map.field(&key.known_text()?),
         ("lookup", [map, key, default]) => match map.field(&key.known_text()?) {
             Value::Error => default.clone(),
             Value::Unknown => Value::any_of([Value::Unknown, default.clone()]),
-            found => found.beside([default.clone()]),
+            found => found.with_untaken([default.clone()]),
         },
         ("element", [list, at]) => list.items()?[at.as_index()?.checked_rem(list.items()?.len())?].clone(),
         ("one", [list]) => list.items()?.first().cloned().unwrap_or(Value::Null),
@@ -27,7 +28,7 @@ pub fn pick(name: &str, args: &[Value]) -> Option<Value> {
     })
 }
 
-/// `None` for another function, and for a result that is unknown.
+/// Calls any other function on collections. Returns `None` if the function or its result is unknown.
 pub fn call(name: &str, args: &[Value]) -> Option<Value> {
     let lists = || args.iter().map(Value::items).collect::<Option<Vec<_>>>();
     let numbers = || args.iter().map(Value::as_number).collect::<Option<Vec<_>>>();
@@ -61,8 +62,8 @@ pub fn call(name: &str, args: &[Value]) -> Option<Value> {
             let set = Value::list(list.items()?.iter().filter(|item| *item.decided() != Value::Null).cloned());
             Value::list(texts(&set)?.into_iter().filter(|text| !text.is_empty()).map(Value::Text))
         }
-        ("contains", [list, sought]) => Value::Bool(position(list, sought)?.is_some()),
-        ("index", [list, sought]) => position(list, sought)?.map_or(Value::Error, |at| Value::Number(at as f64)),
+        ("contains", [list, needle]) => Value::Bool(index_of(list, needle)? != Value::Error),
+        ("index", [list, needle]) => index_of(list, needle)?,
         ("alltrue", [list]) => Value::Bool(!flags(list)?.contains(&false)),
         ("anytrue", [list]) => Value::Bool(flags(list)?.contains(&true)),
         ("min", _) => Value::Number(numbers()?.into_iter().reduce(f64::min)?),
@@ -81,19 +82,20 @@ fn flags(list: &Value) -> Option<Vec<bool>> {
     list.items()?.iter().map(Value::as_bool).collect()
 }
 
-/// The outer `None` means that an unknown item could be the one.
-fn position(list: &Value, sought: &Value) -> Option<Option<usize>> {
+/// The index of `sought`, or `Error` if the list lacks it. Returns `None` if an unknown item could be equal to it.
+fn index_of(list: &Value, needle: &Value) -> Option<Value> {
     for (at, item) in list.items()?.iter().enumerate() {
-        if item.equals(sought)? {
-            return Some(Some(at));
+        if item.equals(needle)? {
+            return Some(Value::Number(at as f64));
         }
     }
-    Some(None)
+    Some(Value::Error)
 }
 
 /// A map that is not wholly known may replace any field before it, and add others.
 pub fn merge(maps: &[Value]) -> Value {
-    let (mut fields, mut is_partial) = (Fields::new(), false);
+    let mut fields = Fields::new();
+    let mut is_partial = false;
     for map in maps.iter().filter(|map| **map != Value::Null) {
         if map.fields().is_none() {
             is_partial = true;
@@ -114,7 +116,7 @@ fn flatten(items: &[Value]) -> Option<Vec<Value>> {
 }
 
 fn product(lists: &[&[Value]]) -> Option<Value> {
-    if lists.iter().fold(lists.len(), |size, list| size.saturating_mul(list.len().max(1))) > LARGEST_VALUE {
+    if lists.iter().fold(lists.len(), |size, list| size.saturating_mul(list.len().max(1))) > MAX_VALUE_SIZE {
         return None;
     }
     let combinations = lists.iter().fold(vec![Vec::new()], |starts, list| {
@@ -133,7 +135,7 @@ fn range(numbers: &[f64]) -> Option<Value> {
         _ => return None,
     };
     let count = ((limit - start) / step).ceil() as usize;
-    (count <= LONGEST_RANGE).then(|| Value::list((0..count).map(|at| Value::Number(start + step * at as f64))))
+    (count <= MAX_RANGE_LEN).then(|| Value::list((0..count).map(|at| Value::Number(start + step * at as f64))))
 }
 
 fn rows(text: &str) -> csv::Result<Value> {

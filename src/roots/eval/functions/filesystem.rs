@@ -14,7 +14,7 @@ use crate::{
 const GLOB_CHARACTERS: [char; 4] = ['*', '?', '[', '{'];
 
 impl Evaluator<'_> {
-    /// `None` for any other function.
+    /// Calls a function that reads files. Returns `None` for any other function.
     pub(super) fn filesystem_function(&mut self, name: &str, args: &[Value], context: Context<'_>) -> Option<Value> {
         let scope = context.scope;
         Some(match (name, args) {
@@ -30,7 +30,7 @@ impl Evaluator<'_> {
                 opened => Value::Bool(opened != Opened::Missing),
             },
             ("abspath", [path]) => abspath(path, scope),
-            // These give a hash of the file, or its bytes.
+            // These functions give a hash of the file, or its bytes.
             (_, [path]) if name.starts_with("file") => {
                 self.open_file(path, scope);
                 Value::Unknown
@@ -39,7 +39,8 @@ impl Evaluator<'_> {
         })
     }
 
-    /// A file that the tree lacks is unknown and no error, since the plan itself may write it.
+    /// The content of a file. A file that the tree lacks is unknown and not an error, since the plan itself may write
+    /// it.
     fn content(&mut self, path: &Value, scope: &dyn Scope) -> Value {
         let Opened::File(file) = self.open_file(path, scope) else { return Value::Unknown };
         let text = self.files.text(&file).filter(|text| self.spend(text.len() / 16));
@@ -48,7 +49,7 @@ impl Evaluator<'_> {
 
     fn render(&mut self, template: &Value, variables: &Value, context: Context<'_>) -> Value {
         // A template may do anything with its variables.
-        self.note(variables, Use::Value, context.scope);
+        self.record_paths(variables, Use::Value, context.scope);
         let Some(text) = template.known_text() else { return Value::Unknown };
         let Some(template) = parse_template(&text) else {
             self.mark_unknown_path(context.scope);
@@ -59,7 +60,8 @@ impl Evaluator<'_> {
     }
 
     fn fileset(&mut self, folder: &Value, pattern: &Value, scope: &dyn Scope) -> Value {
-        let (start, pattern) = (folder.interpolated(), pattern.interpolated().replace("/./", "/"));
+        let start = folder.interpolated();
+        let pattern = pattern.interpolated().replace("/./", "/");
         // The engine takes the folder as a glob too.
         if has_unknown_parts(&start) || has_unknown_parts(&pattern) || start.contains(GLOB_CHARACTERS) {
             let whole = format!("{}/{pattern}", if start.is_empty() { "." } else { &start });
@@ -68,20 +70,21 @@ impl Evaluator<'_> {
             }
             if !start.starts_with(UNKNOWN) {
                 let fixed = whole.find(GLOB_CHARACTERS).map_or(whole.clone(), |at| format!("{}*", &whole[..at]));
-                self.note(&Value::text(fixed.replace(UNKNOWN, "*")), Use::Read, scope);
+                self.record_paths(&Value::text(fixed.replace(UNKNOWN, "*")), Use::Read, scope);
             }
             return Value::Unknown;
         }
         let places = scope.dirs().iter().map(|dir| locate(&start, dir));
         let folders = places.filter_map(|place| if let Place::Path(folder) = place { Some(folder) } else { None });
-        // Each folder is searched even if another cannot tell, so that all the matches are inputs.
+        // Every folder is searched even if one of them cannot be listed, so that all the matches become inputs.
         let found: Vec<_> = folders.map(|folder| self.matching_names(&folder, &pattern)).collect();
         // Only the engine can list a folder outside the repository.
         let found = found.into_iter().collect::<Option<Vec<_>>>().filter(|found| !found.is_empty());
         found.map_or(Value::Unknown, |names| Value::set(names.concat().into_iter().map(Value::text)))
     }
 
-    /// Adds the files that match to the inputs, and returns their paths from `start`. `None` if there may be others.
+    /// Records the matching files as inputs, and returns their paths from `start`. Returns `None` if more files may
+    /// match.
     fn matching_names(&mut self, start: &RepoPath, pattern: &str) -> Option<Vec<String>> {
         let literal = &pattern[..pattern.find(GLOB_CHARACTERS).unwrap_or(pattern.len())];
         let (fixed, glob) = pattern.split_at(literal.rfind('/').map_or(0, |slash| slash + 1));
@@ -91,9 +94,10 @@ impl Evaluator<'_> {
             self.add(&folder);
             return None;
         };
-        let (matcher, files) = (matcher.compile_matcher(), self.files.descendants(&folder));
-        let (mut names, mut is_complete) =
-            (Vec::new(), self.spend(files.len()) && !self.files.has_generated_files_in(&folder));
+        let matcher = matcher.compile_matcher();
+        let files = self.files.descendants(&folder);
+        let mut names = Vec::new();
+        let mut is_complete = self.spend(files.len()) && !self.files.has_generated_files_in(&folder);
         let reaches_into_folders = glob.contains('/') || glob.contains("**");
         for (name, kind) in files {
             let is_plain = matches!(kind, FileKind::Plain | FileKind::Executable);

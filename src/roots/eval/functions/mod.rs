@@ -1,15 +1,15 @@
-//! The engines' built-in functions, as far as paths and states are made with them. Any other gives an unknown value.
+//! The engines' built-in functions that paths and backends are commonly made with. Any other gives an unknown value.
 
 mod collections;
 mod filesystem;
 mod text;
 
 pub use self::{collections::merge, filesystem::abspath};
-use super::{Context, Evaluator, LARGEST_VALUE, Value};
+use super::{Context, Evaluator, MAX_VALUE_SIZE, Value};
 use crate::hcl::json::Data;
 
 impl Evaluator<'_> {
-    /// `None` if the result is unknown.
+    /// Calls a built-in function. Returns `None` if the result is unknown.
     pub(super) fn built_in(&mut self, name: &str, args: &[Value], context: Context<'_>) -> Option<Value> {
         let name = name.trim_start_matches("core::");
         if let Some(result) = self.filesystem_function(name, args, context).or_else(|| choose(name, args)) {
@@ -22,7 +22,7 @@ impl Evaluator<'_> {
             return Some(result);
         }
         let size = args.iter().map(Value::size).fold(0, usize::saturating_add);
-        if size > LARGEST_VALUE || !self.spend(size / 8) {
+        if size > MAX_VALUE_SIZE || !self.spend(size / 8) {
             return None;
         }
         if let Some(Data(data)) = decode(name, args) {
@@ -54,12 +54,12 @@ fn choose(name: &str, args: &[Value]) -> Option<Value> {
     }
 }
 
-/// The first argument that passes. One for which `passes` cannot tell is a possible result, and so is the next.
+/// The first argument that passes. An argument for which `passes` cannot tell is a possible result, and so is the next.
 fn first_that(args: &[Value], passes: impl Fn(&Value) -> Option<bool>) -> Value {
     let mut possible = Vec::new();
     for (number, arg) in args.iter().enumerate() {
         match passes(arg) {
-            Some(true) if possible.is_empty() => return arg.clone().beside(args[number + 1..].iter().cloned()),
+            Some(true) if possible.is_empty() => return arg.clone().with_untaken(args[number + 1..].iter().cloned()),
             Some(true) => return Value::any_of(possible.into_iter().chain([arg.clone()])),
             Some(false) => {}
             None => possible.push(arg.clone()),
@@ -69,7 +69,7 @@ fn first_that(args: &[Value], passes: impl Fn(&Value) -> Option<bool>) -> Value 
 }
 
 fn decode(name: &str, args: &[Value]) -> Option<Data> {
-    // An unknown part in the text stays one in the string that it falls into.
+    // An unknown part of the text stays an unknown part of the decoded string that contains it.
     let text = || args.first()?.partial_text();
     match name {
         "jsondecode" => serde_json::from_str(&text()?).ok(),

@@ -4,17 +4,17 @@ use std::rc::Rc;
 
 use regex::{Captures, Regex, RegexBuilder};
 
-use crate::roots::eval::{LARGEST_VALUE, UNKNOWN, Value};
+use crate::roots::eval::{MAX_VALUE_SIZE, UNKNOWN, Value};
 
 /// No function makes a longer text, whatever its arguments repeat.
-const LONGEST_TEXT: usize = 16 * LARGEST_VALUE;
-const LARGEST_REGEX: usize = 1 << 20;
+const MAX_TEXT_LEN: usize = 16 * MAX_VALUE_SIZE;
+const MAX_REGEX_SIZE: usize = 1 << 20;
 
-/// `None` for another function, and for a result that is unknown.
+/// Calls a function on strings. Returns `None` for any other function, and if the result is unknown.
 pub fn call(name: &str, args: &[Value]) -> Option<Value> {
     let text = |at: usize| args.get(at)?.known_text();
     let test = |holds: fn(&str, &str) -> bool| Some(Value::Bool(holds(&text(0)?, &text(1)?)));
-    let made = match (name, args) {
+    let result = match (name, args) {
         ("tostring", [Value::Null]) => return Some(Value::Null),
         ("tostring" | "pathexpand", [value]) => value.partial_text()?.to_string(),
         ("trimspace", [value]) => value.partial_text()?.trim().to_owned(),
@@ -36,35 +36,40 @@ pub fn call(name: &str, args: &[Value]) -> Option<Value> {
         ("endswith", [_, _]) => return test(|text, part| text.ends_with(part)),
         ("strcontains", [_, _]) => return test(|text, part| text.contains(part)),
         ("regex", [_, _]) => return Some(matches(&text(0)?, &text(1)?, 1)?.pop().unwrap_or(Value::Error)),
-        ("regexall", [_, _]) => return matches(&text(0)?, &text(1)?, LARGEST_VALUE).map(Value::list),
+        ("regexall", [_, _]) => return matches(&text(0)?, &text(1)?, MAX_VALUE_SIZE).map(Value::list),
         ("tonumber", [value]) => return value.as_number().map(Value::Number),
         ("tobool", [value]) => return value.as_bool().map(Value::Bool),
         _ => return None,
     };
-    Some(Value::text(made))
+    Some(Value::text(result))
 }
 
 fn split(separator: &str, text: &str) -> Option<Value> {
-    let has_room = !separator.is_empty() && text.matches(separator).count() < LARGEST_VALUE;
+    let has_room = !separator.is_empty() && text.matches(separator).count() < MAX_VALUE_SIZE;
     has_room.then(|| Value::list(text.split(separator).map(Value::text)))
 }
 
 fn join(separator: &str, lists: &[Value]) -> Option<String> {
     let lists: Vec<_> = lists.iter().map(Value::items).collect::<Option<_>>()?;
     let parts: Vec<_> = lists.into_iter().flatten().map(Value::interpolated).collect();
-    (parts.len().saturating_mul(separator.len()) < LONGEST_TEXT).then(|| parts.join(separator))
+    (parts.len().saturating_mul(separator.len()) < MAX_TEXT_LEN).then(|| parts.join(separator))
 }
 
 /// A verb with flags, other than the zeros of `%02d`, gives an unknown part.
 fn format(pattern: &str, values: &[Value]) -> Option<String> {
-    let (mut made, mut rest, mut next) = (String::new(), pattern, 0);
-    while let Some((before, verb)) = rest.split_once('%').filter(|_| made.len() < LONGEST_TEXT) {
+    let mut result = String::new();
+    let mut rest = pattern;
+    let mut next = 0;
+    while result.len() < MAX_TEXT_LEN
+        && let Some((before, verb)) = rest.split_once('%')
+    {
         let end = verb.find(|c: char| c.is_ascii_alphabetic() || c == '%')?;
-        let (flags, letter) = (&verb[..end], &verb[end..=end]);
-        made += before;
+        let flags = &verb[..end];
+        let letter = &verb[end..=end];
+        result += before;
         rest = &verb[end + 1..];
         if letter == "%" {
-            made += "%";
+            result += "%";
             continue;
         }
         let (flags, position) = flags.split_once('[').unwrap_or((flags, ""));
@@ -72,25 +77,26 @@ fn format(pattern: &str, values: &[Value]) -> Option<String> {
         let value = values.get(usize::checked_sub(next, 1)?)?.interpolated();
         let zeros = flags.strip_prefix('0').and_then(|width| width.parse::<u8>().ok()).zip(value.parse::<u64>().ok());
         match (flags, letter, zeros) {
-            ("", "s" | "d" | "v", _) => made += &value,
-            (_, "d", Some((width, number))) => made += &format!("{number:0width$}", width = width.into()),
-            _ => made += UNKNOWN,
+            ("", "s" | "d" | "v", _) => result += &value,
+            (_, "d", Some((width, number))) => result += &format!("{number:0width$}", width = width.into()),
+            _ => result += UNKNOWN,
         }
     }
-    (made.len() < LONGEST_TEXT).then(|| made + rest)
+    (result.len() < MAX_TEXT_LEN).then(|| result + rest)
 }
 
 fn format_each(pattern: &str, values: &[Value]) -> Option<Value> {
     let length = values.iter().find_map(Value::items).map_or(1, <[Value]>::len);
     let pick =
         |at: usize| values.iter().map(move |value| value.items().map_or(Some(value), |items| items.get(at)).cloned());
-    let (mut made, mut bytes) = (Vec::new(), 0);
+    let mut result = Vec::new();
+    let mut bytes = 0;
     for at in 0..length {
         let text = format(pattern, &pick(at).collect::<Option<Vec<_>>>()?)?;
-        bytes = Some(bytes + text.len()).filter(|bytes| *bytes < LONGEST_TEXT)?;
-        made.push(Value::text(text));
+        bytes = Some(bytes + text.len()).filter(|bytes| *bytes < MAX_TEXT_LEN)?;
+        result.push(Value::text(text));
     }
-    values.iter().all(|value| *value.decided() != Value::Unknown).then(|| Value::list(made))
+    values.iter().all(|value| *value.decided() != Value::Unknown).then(|| Value::list(result))
 }
 
 fn basename(path: &str) -> &str {
@@ -118,14 +124,14 @@ fn dirname(path: &str) -> String {
     }
 }
 
-/// What stands between two slashes is a regex.
-fn replace(text: &str, sought: &str, replacement: &str) -> Option<String> {
-    if (text.len() + 1).saturating_mul(replacement.len()) > LONGEST_TEXT {
+/// A search text between two slashes is a regex.
+fn replace(text: &str, needle: &str, replacement: &str) -> Option<String> {
+    if (text.len() + 1).saturating_mul(replacement.len()) > MAX_TEXT_LEN {
         return None;
     }
-    Some(match sought.strip_prefix('/').and_then(|rest| rest.strip_suffix('/')) {
+    Some(match needle.strip_prefix('/').and_then(|rest| rest.strip_suffix('/')) {
         Some(pattern) => regex(pattern)?.replace_all(text, replacement).into_owned(),
-        None => text.replace(sought, replacement),
+        None => text.replace(needle, replacement),
     })
 }
 
@@ -136,11 +142,11 @@ fn substring(text: &str, offset: f64, length: f64) -> String {
 }
 
 fn regex(pattern: &str) -> Option<Regex> {
-    RegexBuilder::new(pattern).size_limit(LARGEST_REGEX).build().ok()
+    RegexBuilder::new(pattern).size_limit(MAX_REGEX_SIZE).build().ok()
 }
 
 /// Each match is its text, the list of its groups, or the map of its named groups.
-fn matches(pattern: &str, text: &str, most: usize) -> Option<Vec<Value>> {
+fn matches(pattern: &str, text: &str, max_matches: usize) -> Option<Vec<Value>> {
     let regex = regex(pattern)?;
     let value = |found: Captures<'_>| {
         let mut groups = found.iter().map(|group| group.map_or(Value::Null, |group| Value::text(group.as_str())));
@@ -150,5 +156,5 @@ fn matches(pattern: &str, text: &str, most: usize) -> Option<Vec<Value>> {
             Some(Some(_)) => Value::map(regex.capture_names().flatten().map(Rc::from).zip(groups.skip(1))),
         }
     };
-    Some(regex.captures_iter(text).take(most / regex.captures_len() + 1).take(most).map(value).collect())
+    Some(regex.captures_iter(text).take(max_matches / regex.captures_len() + 1).take(max_matches).map(value).collect())
 }

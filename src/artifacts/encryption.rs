@@ -28,14 +28,14 @@ fn invalid(cause: &str) -> io::Error {
     io::Error::new(ErrorKind::InvalidData, cause)
 }
 
-pub struct Sealer<W> {
+pub struct Encryptor<W> {
     stream: EncryptorBE32<XChaCha20Poly1305>,
     context: Vec<u8>,
     pending: Vec<u8>,
     output: W,
 }
 
-impl<W: Write> Sealer<W> {
+impl<W: Write> Encryptor<W> {
     pub fn new(key: &Key, name: &str, mut output: W) -> io::Result<Self> {
         let mut nonce = [0; NONCE];
         getrandom::fill(&mut nonce).map_err(io::Error::other)?;
@@ -47,18 +47,18 @@ impl<W: Write> Sealer<W> {
 
     pub fn finish(mut self) -> io::Result<W> {
         let last = self.stream.encrypt_last(Payload { msg: &self.pending, aad: &self.context });
-        self.output.write_all(&last.map_err(|_| invalid("it is too large"))?)?;
+        self.output.write_all(&last.map_err(|_| invalid("the file is too large to encrypt"))?)?;
         Ok(self.output)
     }
 }
 
-impl<W: Write> Write for Sealer<W> {
+impl<W: Write> Write for Encryptor<W> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         let taken = bytes.len().min(CHUNK - self.pending.len());
         self.pending.extend(&bytes[..taken]);
         if self.pending.len() == CHUNK {
             let chunk = self.stream.encrypt_next(Payload { msg: &self.pending, aad: &self.context });
-            self.output.write_all(&chunk.map_err(|_| invalid("it is too large"))?)?;
+            self.output.write_all(&chunk.map_err(|_| invalid("the file is too large to encrypt"))?)?;
             self.pending.clear();
         }
         Ok(taken)
@@ -69,26 +69,30 @@ impl<W: Write> Write for Sealer<W> {
     }
 }
 
-pub struct Opener<R> {
+pub struct Decryptor<R> {
     pub key_id: [u8; 8],
-    /// `None` after the last chunk.
+    /// The cipher's state, or `None` after the last chunk.
     stream: Option<DecryptorBE32<XChaCha20Poly1305>>,
     context: Vec<u8>,
     plain: Cursor<Vec<u8>>,
     input: R,
 }
 
-impl<R: Read> Opener<R> {
+impl<R: Read> Decryptor<R> {
     pub fn new(keys: &Keyring, name: &str, mut input: R) -> io::Result<Self> {
-        let (mut magic, mut version, mut key_id, mut nonce) = ([0; 8], [0], [0; 8], [0; NONCE]);
+        let mut magic = [0; 8];
+        let mut version = [0];
+        let mut key_id = [0; 8];
+        let mut nonce = [0; NONCE];
         for field in [&mut magic[..], &mut version, &mut key_id, &mut nonce] {
-            input.read_exact(field).map_err(|_| invalid("it is cut short"))?;
+            input.read_exact(field).map_err(|_| invalid("the stored file is truncated"))?;
         }
         if (&magic, version) != (MAGIC, [VERSION]) {
-            return Err(invalid("it is not in a format that this version of plangate knows"));
+            return Err(invalid("the stored file is not in a format that this version of plangate knows"));
         }
-        let key =
-            keys.find(key_id).ok_or_else(|| invalid("it was encrypted with a key that this server does not have"))?;
+        let key = keys
+            .find(key_id)
+            .ok_or_else(|| invalid("the stored file was encrypted with a key that this server does not have"))?;
         let stream = Some(DecryptorBE32::new(&key.bytes().into(), &nonce.into()));
         Ok(Self {
             key_id,
@@ -100,20 +104,20 @@ impl<R: Read> Opener<R> {
     }
 }
 
-impl<R: Read> Read for Opener<R> {
+impl<R: Read> Read for Decryptor<R> {
     fn read(&mut self, into: &mut [u8]) -> io::Result<usize> {
         if self.plain.position() == self.plain.get_ref().len() as u64
             && let Some(mut stream) = self.stream.take()
         {
-            let mut sealed = Vec::new();
-            self.input.by_ref().take((CHUNK + TAG) as u64).read_to_end(&mut sealed)?;
-            let payload = Payload { msg: &sealed, aad: &self.context };
-            let plain = if sealed.len() == CHUNK + TAG {
+            let mut encrypted = Vec::new();
+            self.input.by_ref().take((CHUNK + TAG) as u64).read_to_end(&mut encrypted)?;
+            let payload = Payload { msg: &encrypted, aad: &self.context };
+            let plain = if encrypted.len() == CHUNK + TAG {
                 stream.decrypt_next(payload).inspect(|_| self.stream = Some(stream))
             } else {
                 stream.decrypt_last(payload)
             };
-            self.plain = Cursor::new(plain.map_err(|_| invalid("it has been changed since it was stored"))?);
+            self.plain = Cursor::new(plain.map_err(|_| invalid("the file has been changed since it was stored"))?);
         }
         self.plain.read(into)
     }

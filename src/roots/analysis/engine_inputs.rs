@@ -1,8 +1,8 @@
-//! What a root's workflow and the server give the engine: variables of the environment, and arguments.
+//! The environment variables and arguments that a root's workflow and the server give the engine.
 
 use std::cell::Cell;
 
-use super::Subject;
+use super::Target;
 use crate::{
     domain::{
         base::RepoPath,
@@ -12,24 +12,24 @@ use crate::{
 };
 
 /// Each run gets variables with these prefixes, whose values differ from one pull request to the next.
-const OF_THE_PULL_REQUEST: [&str; 7] =
+const PULL_REQUEST_PREFIXES: [&str; 7] =
     ["BASE_", "HEAD_", "PULL_", "USER_NAME", "COMMAND_NAME", "COMMENT_ARGS", "ATLANTIS_"];
 
-pub struct Run<'a> {
-    subject: &'a Subject,
+pub struct EngineInputs<'a> {
+    target: &'a Target,
     server: &'a Variables,
     set_by_steps: Variables,
     /// True if a `multienv` step may have set any variable.
     pub has_unknown_variables: bool,
     pub init_args: Vec<String>,
     pub plan_args: Vec<String>,
-    has_told_the_workspace: Cell<bool>,
+    was_workspace_read: Cell<bool>,
 }
 
-/// A scope that gives no name a meaning: that of a values file, or of a workflow's words.
-pub struct Literals<'a>(pub &'a [RepoPath]);
+/// A scope in which no name has a value, as in a values file or in a workflow's arguments.
+pub struct EmptyScope<'a>(pub &'a [RepoPath]);
 
-impl Scope for Literals<'_> {
+impl Scope for EmptyScope<'_> {
     fn place(&self) -> &RepoPath {
         &self.0[0]
     }
@@ -47,32 +47,24 @@ impl Scope for Literals<'_> {
     }
 }
 
-impl<'a> Run<'a> {
-    /// For code that is no root's, such as a stack.
-    pub fn without_steps(subject: &'a Subject, server: &'a Variables) -> Self {
-        let (set_by_steps, init_args, plan_args, has_told_the_workspace) = Default::default();
-        Self {
-            subject,
-            server,
-            set_by_steps,
-            has_unknown_variables: false,
-            init_args,
-            plan_args,
-            has_told_the_workspace,
-        }
+impl<'a> EngineInputs<'a> {
+    /// Creates the inputs for code that belongs to no root, such as a stack.
+    pub fn without_steps(target: &'a Target, server: &'a Variables) -> Self {
+        let (set_by_steps, init_args, plan_args, was_workspace_read) = Default::default();
+        Self { target, server, set_by_steps, has_unknown_variables: false, init_args, plan_args, was_workspace_read }
     }
 
-    /// Also notes the files that the workflow names.
-    pub fn of(subject: &'a Subject, server: &'a Variables, evaluator: &mut Evaluator<'_>) -> Self {
-        let mut run = Self::without_steps(subject, server);
-        for step in &subject.workflow.plan {
-            run.note_words_of(step, evaluator);
-            run.follow(step, evaluator);
+    /// Follows the workflow's plan steps, and records the files that any step names as inputs.
+    pub fn of(target: &'a Target, server: &'a Variables, evaluator: &mut Evaluator<'_>) -> Self {
+        let mut engine_inputs = Self::without_steps(target, server);
+        for step in &target.workflow.plan {
+            engine_inputs.record_paths_of_step(step, evaluator);
+            engine_inputs.follow(step, evaluator);
         }
-        subject.workflow.apply.iter().for_each(|step| run.note_words_of(step, evaluator));
-        run.init_args.splice(..0, run.args_from_the_environment("init"));
-        run.plan_args.splice(..0, run.args_from_the_environment("plan"));
-        run
+        target.workflow.apply.iter().for_each(|step| engine_inputs.record_paths_of_step(step, evaluator));
+        engine_inputs.init_args.splice(..0, engine_inputs.args_from_environment("init"));
+        engine_inputs.plan_args.splice(..0, engine_inputs.args_from_environment("plan"));
+        engine_inputs
     }
 
     fn follow(&mut self, step: &Step, evaluator: &mut Evaluator<'_>) {
@@ -97,7 +89,7 @@ impl<'a> Run<'a> {
         }
     }
 
-    fn note_words_of(&self, step: &Step, evaluator: &mut Evaluator<'_>) {
+    fn record_paths_of_step(&self, step: &Step, evaluator: &mut Evaluator<'_>) {
         let texts = match step {
             Step::Engine(_, args) => self.expand_all(args),
             Step::Custom(CustomStep::SetVariable { value, .. }) => vec![value.clone()],
@@ -107,12 +99,13 @@ impl<'a> Run<'a> {
         };
         // A word without a slash may name a file too, as in `sh check.sh`.
         let words = texts.iter().flat_map(|text| text.split_whitespace().chain([text.as_str()]));
-        let scope = Literals(std::slice::from_ref(&self.subject.root.dir));
-        evaluator.note(&Value::list(words.map(Value::text)), Use::Value, &scope);
+        let scope = EmptyScope(std::slice::from_ref(&self.target.root.dir));
+        evaluator.record_paths(&Value::list(words.map(Value::text)), Use::Value, &scope);
     }
 
-    fn args_from_the_environment(&self, command: &str) -> Vec<String> {
-        let given = ["TF_CLI_ARGS".to_owned(), format!("TF_CLI_ARGS_{command}")].map(|name| self.set_variable(&name));
+    fn args_from_environment(&self, command: &str) -> Vec<String> {
+        let given =
+            ["TF_CLI_ARGS".to_owned(), format!("TF_CLI_ARGS_{command}")].map(|name| self.configured_variable(&name));
         given.into_iter().flatten().flat_map(|args| shlex::split(args).unwrap_or_default()).collect()
     }
 
@@ -120,26 +113,26 @@ impl<'a> Run<'a> {
         args.iter().map(|arg| self.expand(arg)).collect()
     }
 
-    /// A variable that is not set here may be set where the root is planned.
+    /// Expands variables in `text`. An unset variable becomes unknown, since it may be set where the root is planned.
     fn expand(&self, text: &str) -> String {
         expand_variables(text, |name| Some(self.variable(name).unwrap_or_else(|| UNKNOWN.to_owned())))
             .unwrap_or_default()
     }
 
-    fn set_variable(&self, name: &str) -> Option<&String> {
+    fn configured_variable(&self, name: &str) -> Option<&String> {
         self.set_by_steps.get(name).or(self.server.get(name))
     }
 
-    /// `None` if the variable is not set.
+    /// The value of an environment variable, or `None` if it is not set.
     pub fn variable(&self, name: &str) -> Option<String> {
-        let root = &self.subject.root;
+        let root = &self.target.root;
         match name {
             _ if self.set_by_steps.contains_key(name) => self.set_by_steps.get(name).cloned(),
             "WORKSPACE" | "TF_WORKSPACE" => Some(self.workspace()),
             "REPO_REL_DIR" => Some(root.dir.to_string()),
             "DIR" | "PWD" => Some(absolute(&root.dir)),
             "PROJECT_NAME" => Some(root.name.clone().unwrap_or_default()),
-            _ if OF_THE_PULL_REQUEST.iter().any(|prefix| name.starts_with(prefix)) => Some(UNKNOWN.to_owned()),
+            _ if PULL_REQUEST_PREFIXES.iter().any(|prefix| name.starts_with(prefix)) => Some(UNKNOWN.to_owned()),
             _ => self.server.get(name).cloned(),
         }
     }
@@ -151,20 +144,16 @@ impl<'a> Run<'a> {
     }
 
     pub fn workspace(&self) -> String {
-        self.has_told_the_workspace.set(true);
-        if self.subject.is_for_any_workspace {
-            ANY_WORKSPACE.to_owned()
-        } else {
-            self.subject.root.workspace.to_string()
-        }
+        self.was_workspace_read.set(true);
+        if self.target.is_for_any_workspace { ANY_WORKSPACE.to_owned() } else { self.target.root.workspace.to_string() }
     }
 
     /// The `TF_WORKSPACE` that an `env` step sets.
-    pub fn workspace_of_the_steps(&self) -> Option<&str> {
+    pub fn step_workspace(&self) -> Option<&str> {
         self.set_by_steps.get("TF_WORKSPACE").map(String::as_str).filter(|name| !name.is_empty())
     }
 
-    pub fn has_told_the_workspace(&self) -> bool {
-        self.has_told_the_workspace.get()
+    pub fn was_workspace_read(&self) -> bool {
+        self.was_workspace_read.get()
     }
 }

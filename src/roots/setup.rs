@@ -8,7 +8,7 @@ use crate::domain::{
     terraform::{Distribution, Driver, RootId, RootSetup},
 };
 
-/// The files of tfenv and tofuenv. `None` for one that names no exact version, such as `latest`.
+/// The version in each file of tfenv and tofuenv, or `None` if the file names no exact version, as with `latest`.
 pub type VersionFiles = BTreeMap<RepoPath, Option<semver::Version>>;
 
 fn version_file_name(distribution: Distribution) -> &'static str {
@@ -28,8 +28,8 @@ pub fn read_version_files(reader: &Reader<'_>) -> VersionFiles {
 }
 
 impl Index {
-    /// What its project says, or else the server's settings and the files that make the root.
-    pub(super) fn configured_recipe(&self, root: &RootId) -> RootSetup {
+    /// The setup from the root's project, or else from the server's settings and the files that define the root.
+    pub(super) fn configured_setup(&self, root: &RootId) -> RootSetup {
         match (self.project(root), self.variants.get(root)) {
             (Some(project), _) => project.setup.clone(),
             (None, Some(variant)) => {
@@ -40,7 +40,7 @@ impl Index {
     }
 
     pub(super) fn setup(&self, root: &RootId, inputs: &RootInputs<'_>) -> RootSetup {
-        let mut setup = self.configured_recipe(root);
+        let mut setup = self.configured_setup(root);
         for distribution in Distribution::ALL {
             if let Some(constraint) = self.constraint(&root.dir, inputs, distribution) {
                 setup.engine.versions.entry(distribution).or_insert(constraint);
@@ -48,7 +48,8 @@ impl Index {
         }
         if let Some(unit) = self.unit(root) {
             setup.engine.distribution = setup.engine.distribution.or(unit.distribution);
-            let (mocked, mocked_elsewhere) = (unit.mocks.by_dependency.clone(), unit.mocks.elsewhere.clone());
+            let mocked = unit.mocks.by_dependency.clone();
+            let mocked_elsewhere = unit.mocks.elsewhere.clone();
             let stack = self.stack_units.get(&root.dir).map(|unit| unit.stack.clone());
             setup.driver = Driver::Terragrunt { mocked, mocked_elsewhere, stack };
         }
@@ -57,7 +58,7 @@ impl Index {
         setup
     }
 
-    /// The nearest.
+    /// The nearest version file in or above `dir`.
     pub(super) fn version_file(&self, dir: &RepoPath, distribution: Distribution) -> Option<RepoPath> {
         let mut candidates = dir
             .clone()

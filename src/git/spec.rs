@@ -8,7 +8,7 @@ use std::{
     sync::Arc,
 };
 
-use super::{Contents, LfsFile, Mirror, bytes, records};
+use super::{ExternalContent, LfsFile, Mirror, bytes, records};
 use crate::{
     domain::{
         base::{Branch, RepoPath, Sha},
@@ -18,21 +18,21 @@ use crate::{
     fault::Fault,
 };
 
-pub struct Layout {
+pub struct CheckoutSpec {
     /// The superproject comes first, and each submodule after the repository that contains it.
-    pub parts: Vec<Part>,
-    pub gaps: Vec<MissingPath>,
+    pub repos: Vec<CheckoutRepo>,
+    pub missing_paths: Vec<MissingPath>,
 }
 
 /// One repository of a checkout.
 #[derive(Clone)]
-pub struct Part {
-    /// From the top of the checkout.
+pub struct CheckoutRepo {
+    /// The repository's path from the top of the checkout.
     pub path: RepoPath,
     pub mirror: Arc<Mirror>,
     pub commit: Sha,
-    pub contents: Arc<Contents>,
-    /// Those of its LFS files whose content is in the mirror's cache.
+    pub contents: Arc<ExternalContent>,
+    /// The repository's LFS files whose content is in the mirror's cache.
     pub lfs_files: Vec<LfsFile>,
     pub origin: Origin,
 }
@@ -41,18 +41,18 @@ pub struct Part {
 #[derive(Clone)]
 pub struct Origin {
     pub url: String,
-    /// The first is the default branch.
+    /// The remote's branches, with the default branch first.
     pub branches: Vec<(Branch, Sha)>,
-    /// With absolute URLs, as `git submodule init` would record them.
+    /// The submodules with absolute URLs, as `git submodule init` would record them.
     pub submodules: Vec<SubmoduleDeclaration>,
 }
 
-impl Part {
+impl CheckoutRepo {
     pub(super) fn dir_in(&self, top: &Path) -> PathBuf {
         self.path.segments().fold(top.to_owned(), |dir, name| dir.join(name))
     }
 
-    /// The path of one of its files from the top of the checkout.
+    /// The path of one of the repository's files from the top of the checkout.
     pub fn path_of(&self, file: &Path) -> RepoPath {
         self.path.join(&file.to_string_lossy()).unwrap_or_else(|| self.path.clone())
     }
@@ -63,18 +63,19 @@ impl Part {
     }
 }
 
-/// The files in which two checkouts differ, from their top. Only the mirrors are asked.
-pub(super) async fn differences(ours: &[Part], theirs: &[Part]) -> Result<Vec<PathBuf>, Fault> {
-    let only_theirs = theirs.iter().filter(|part| part.counterpart(ours).is_none()).map(|part| (part, None));
-    let pairs: Vec<_> = ours.iter().map(|part| (part, part.counterpart(theirs))).chain(only_theirs).collect();
+/// The files in which two checkouts differ, from their top. Only the mirrors are read, not the checkouts.
+pub(super) async fn differences(ours: &[CheckoutRepo], theirs: &[CheckoutRepo]) -> Result<Vec<PathBuf>, Fault> {
+    let only_theirs = theirs.iter().filter(|repo| repo.counterpart(ours).is_none()).map(|repo| (repo, None));
+    let pairs: Vec<_> = ours.iter().map(|repo| (repo, repo.counterpart(theirs))).chain(only_theirs).collect();
     let mut files = BTreeSet::new();
-    for (part, other) in pairs {
+    for (repo, other) in pairs {
         let args = match other {
-            Some(other) if other.commit == part.commit => continue,
-            Some(other) => vec!["diff-tree", "-r", "-z", "--name-only", other.commit.as_str(), part.commit.as_str()],
-            None => vec!["ls-tree", "-r", "-z", "--name-only", part.commit.as_str()],
+            Some(other) if other.commit == repo.commit => continue,
+            Some(other) => vec!["diff-tree", "-r", "-z", "--name-only", other.commit.as_str(), repo.commit.as_str()],
+            None => vec!["ls-tree", "-r", "-z", "--name-only", repo.commit.as_str()],
         };
-        let (listed, dir) = (bytes(part.mirror.repository.command(args)).await?, part.dir_in(Path::new("")));
+        let listed = bytes(repo.mirror.repository.command(args)).await?;
+        let dir = repo.dir_in(Path::new(""));
         files.extend(records(&listed).map(|path| dir.join(OsStr::from_bytes(path))));
     }
     Ok(files.into_iter().collect())

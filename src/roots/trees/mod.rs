@@ -1,0 +1,87 @@
+//! The trees of one pull request, and the roots that it should plan.
+
+mod affected;
+mod protected;
+mod removed;
+
+use std::collections::BTreeSet;
+
+use super::Snapshot;
+use crate::domain::{
+    base::Repo,
+    decide::with_protected_alias,
+    records::NotStarted,
+    rules::ServerConfig,
+    terraform::{HookResult, PlanArgs, Root, RootChange, RootCondition, RootId},
+};
+
+pub struct Trees {
+    /// The tree without the pull request's change.
+    pub before: Snapshot,
+    /// The tree with the pull request's change.
+    pub after: Snapshot,
+    /// The tree that plans are made in: `after`, or the base's tip once the pull request is merged.
+    pub planned: Snapshot,
+    pub default_branch: Snapshot,
+    /// Whether the pull request targets the default branch. If so, `before` is a past or present tip of that branch.
+    pub base_is_default: bool,
+    pub hooks: HookResult,
+    /// The listed projects whose directory does not exist and never did.
+    pub mistyped: BTreeSet<RootId>,
+}
+
+impl Trees {
+    /// Returns the root of an earlier plan as it would be planned now, so that their inputs can be compared.
+    pub fn current_root(
+        &self,
+        root: &Root,
+        args: &PlanArgs,
+        config: &ServerConfig,
+        repo: &Repo,
+    ) -> Result<Root, NotStarted> {
+        let current = if root.change == RootChange::Removed {
+            let is_moved =
+                root.state_key().is_some_and(|state| self.move_targets(std::slice::from_ref(root)).has_writer(state));
+            if is_moved || !self.planned.has_deleted(&root.id, &root.condition) {
+                return Err(NotStarted::RootIsBack);
+            }
+            root.clone()
+        } else {
+            // Without its files, such a root would be planned with no backend and no values.
+            if matches!(root.condition, RootCondition::WhileFilesExist(_)) && !self.planned.roots.contains(&root.id) {
+                return Err(NotStarted::RootGone);
+            }
+            let current = self.planned_root(&root.id, args, config, repo).ok_or(NotStarted::RootGone)?;
+            let Root { change, state, readers, below, order, requirements, condition, .. } = root.clone();
+            Root { change, state, readers, below, order, requirements, condition, ..current }
+        };
+        let current = with_protected_alias(current, &self.protected_roots(config, repo, &[&root.id.workspace]));
+        self.with_trusted_settings(current, config, repo).map_err(NotStarted::Unplannable)
+    }
+
+    /// Describes a root of the planned tree. A protected project stays a root if the pull request takes it off the list
+    /// and keeps its code.
+    fn planned_root(&self, id: &RootId, args: &PlanArgs, config: &ServerConfig, repo: &Repo) -> Option<Root> {
+        if self.mistyped.contains(id) {
+            // The plan of this root fails, and says which directory is missing.
+            return Some(self.planned.describe(id, args));
+        }
+        let is_protected_project = || {
+            self.default_branch.projects.contains_key(id)
+                && config.rules_of(repo, &self.default_branch.rules_root(id)).is_protected()
+                && self.planned.successors_of(id, &self.default_branch).contains(id)
+        };
+        let mut root = match self.planned.root(id, args) {
+            Some(root) => root,
+            None if is_protected_project() => self.planned.root_listed_or_not(id, args)?,
+            None => return None,
+        };
+        // The state still has the outputs that the unit took from a dependency that it drops, and the plan prints them.
+        let former = self.before.unit(id).into_iter().flat_map(|unit| &unit.dependency_units);
+        let dropped =
+            former.filter(|dir| !root.dependency_units.contains(dir) && self.planned.roots_in(dir).next().is_some());
+        let dropped: Vec<_> = dropped.cloned().collect();
+        root.dependency_units.extend(dropped);
+        Some(root)
+    }
+}

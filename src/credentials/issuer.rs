@@ -1,4 +1,5 @@
-//! plangate as an OpenID Connect issuer: the tokens that it gives to runs, and what a cloud checks them against.
+//! plangate as an OpenID Connect issuer: the tokens that it gives to runs, and the keys that a cloud checks them
+//! against.
 
 use std::{path::Path, time::Duration};
 
@@ -36,7 +37,7 @@ struct Claims<'a> {
 }
 
 impl Issuer {
-    /// `None` without keys.
+    /// Returns `None` if `--oidc-key-files` names no key.
     pub fn new(flags: &TrustFlags, own_url: Option<&Url>) -> anyhow::Result<Option<Self>> {
         let keys: Vec<_> = flags.oidc_key_files.iter().map(|file| load(file)).collect::<Result<_, _>>()?;
         let published = keys.iter().map(|(_, public)| public.clone()).collect();
@@ -73,7 +74,7 @@ impl Issuer {
         json!({
             "issuer": self.url,
             "jwks_uri": format!("{}/.well-known/jwks.json", self.url),
-            // The standard asks for one, though nobody signs in here.
+            // The standard requires this endpoint, although nobody signs in here.
             "authorization_endpoint": "urn:plangate:none",
             "response_types_supported": ["id_token"],
             "subject_types_supported": ["public"],
@@ -90,7 +91,8 @@ impl Issuer {
     }
 }
 
-/// A key's id is its thumbprint, so every replica gives it the same.
+/// Loads a private key and derives its public key. The key's id is its thumbprint, so every replica gives it the same
+/// id.
 fn load(file: &Path) -> anyhow::Result<(EncodingKey, Jwk)> {
     let pem = std::fs::read(file).with_context(|| format!("cannot read {}", file.display()))?;
     let parse = || {

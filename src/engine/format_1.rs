@@ -6,14 +6,14 @@ use super::{
 };
 use crate::format_1::{assert_pinned, key, parse_without_loss, read};
 
-/// A plan's artifact holds this record, and its apply fails without it.
+/// A plan's artifact holds this record, and the plan's apply fails without it.
 #[test]
 fn the_saved_variables_of_a_plan_are_parsed_and_nothing_of_them_is_lost() {
     let replay: Replay = parse_without_loss(&read("saved-variables.json"));
     assert_eq!(replay.workspace.as_str(), "blue");
 }
 
-/// With other digests, a plan that is made again after an upgrade would differ from the approved one.
+/// If the digests changed, a plan that is made again after an upgrade would differ from the approved plan.
 #[test]
 fn the_changes_of_a_plan_have_the_same_digests() {
     let json = r#"{

@@ -1,4 +1,4 @@
-//! The server's own scripts: hooks, and the check of a person's teams.
+//! Running the server's own scripts: workflow hooks, and the `team_authz` script.
 
 use std::{io, path::Path, process::Stdio};
 
@@ -19,9 +19,9 @@ use crate::{
 
 const LONGEST_OUTPUT: usize = 60_000;
 
-/// Runs them at the top of the checkout, until one fails. Returns that one's output.
+/// Runs `hooks` at the top of the checkout, until one fails. The failure holds the output of that hook.
 ///
-/// Hooks get no role, so they keep the server's own credentials even in the folder of a run that has one.
+/// Hooks get no role, so they keep the server's own credentials even in the folder of a run that has a role.
 pub async fn run_hooks(
     env: &ChildEnv,
     hooks: &[&Hook],
@@ -32,7 +32,7 @@ pub async fn run_hooks(
         return run_in(&workdir.checkout(), &workdir.environment(env)?, hooks, workdir, variables).await;
     };
     let _removal = Removal(&apart);
-    // The run's `TMPDIR` is how its leftover processes are found.
+    // The hooks keep the run's `TMPDIR`, because leftover processes are found by that variable.
     let env = apart.environment(env)?.changed([("TMPDIR", workdir.temporary_files()?.to_str())]);
     let result = run_in(&workdir.checkout(), &env, hooks, &apart, variables).await;
     apart.remove().await;
@@ -42,7 +42,7 @@ pub async fn run_hooks(
     result
 }
 
-/// Removes the hooks' folder also when they are stopped for taking too long, since the plan can go on after that.
+/// Removes the hooks' folder even if the hooks time out, because the plan can continue after a timeout.
 struct Removal<'a>(&'a Workdir);
 
 impl Drop for Removal<'_> {
@@ -68,7 +68,7 @@ async fn run_in(
         let log = workdir.open(&log)?;
         blocking(move || capture.finish()).await?;
         if code != Some(0) {
-            // A hook belongs to no root, whose code would tell which variables are sensitive. So all of them count.
+            // A hook belongs to no root, so no code says which variables are sensitive. Therefore all are redacted.
             let values = env.variables().into_iter().filter(|(name, _)| name.starts_with("TF_VAR_"));
             let masks = Masks::new(&values.map(|(_, value)| value).collect())?;
             let output = blocking(move || Excerpt::unmasked(io::BufReader::new(log))).await?.text;
@@ -80,7 +80,7 @@ async fn run_in(
     Ok(())
 }
 
-/// Whether `team_authz` succeeds, with `pass` as its last line. No shell reads `args`.
+/// Returns whether the `team_authz` script succeeds and prints `pass` as its last line. No shell expands `args`.
 pub async fn run_authz_script(
     env: &ChildEnv,
     script: &str,

@@ -1,4 +1,4 @@
-//! The steps of a workflow in one root of one checkout.
+//! [`Session`], which runs the steps of one root's workflow in one checkout.
 
 use std::{
     collections::BTreeMap,
@@ -33,7 +33,7 @@ use crate::{
     system::child::{ChildEnv, ProcessGroup},
 };
 
-/// What this server has for running engines.
+/// What all runs on this server share to run engines.
 pub struct EngineTools {
     pub env: ChildEnv,
     pub engines: Engines,
@@ -44,17 +44,18 @@ pub struct EngineTools {
 /// What one run is given.
 pub struct SessionInput {
     pub run: RunId,
-    /// The server's, with the credentials of the run's environment and phase.
+    /// The server's environment, with the credentials for the run's environment and stage.
     pub env: ChildEnv,
-    /// The values in it that no output may show.
+    /// The values in `env` that no output may show.
     pub secrets: Secrets,
-    /// Those of the pull request.
+    /// The variables that describe the pull request.
     pub variables: Variables,
-    /// For git, where the server lends a token to modules.
+    /// The variables that let git fetch private modules with the server's token, if the server shares its token.
     pub module_login: Variables,
 }
 
-/// Inside this module a step's text is as it was printed. Each public method masks what it returns.
+/// Runs one root's workflow. Within `engine`, a step's output is not redacted. Each public method redacts what it
+/// returns.
 pub struct Session<'a> {
     pub(super) run: RunId,
     pub(super) engine: Engine,
@@ -64,20 +65,22 @@ pub struct Session<'a> {
     pub(super) env: ChildEnv,
     /// The secrets that are known so far.
     pub(super) secrets: Secrets,
-    /// The states that the plan has read, whose sensitive outputs are among those.
+    /// The remote states that the plan has read. Their sensitive outputs are in `secrets`.
     pub(super) lower_layers: Vec<RemoteState>,
-    /// Those of the pull request and the root, and then what the steps set.
+    /// The variables that describe the pull request and the root, and the variables that steps have set.
     pub(super) variables: Variables,
     pub(super) module_login: Variables,
     /// The arguments of the comment that has asked for the plan.
     pub(super) comment_args: Vec<String>,
-    /// In the checks of a planned root's code, the plan's arguments as `-var-file`. They replace the workflow's.
+    /// The plan's values as `-var-file` arguments, while a planned root's code is checked. They replace the workflow's
+    /// values.
     pub(super) given_values: Option<Vec<String>>,
-    /// Set once a stored plan is restored.
+    /// The saved context of a stored plan, once that plan is restored.
     pub(super) replay: Option<Replay>,
     pub(super) workdir: &'a Workdir,
     pub(super) root: &'a Root,
-    /// What a script leaves running, such as a tunnel, serves the later steps and ends with the session.
+    /// The process groups of scripts. What a script leaves running, such as a tunnel, serves the later steps and ends
+    /// with the session.
     scripts: Vec<ProcessGroup>,
 }
 
@@ -132,7 +135,7 @@ impl<'a> Session<'a> {
     fn environment(&self) -> ChildEnv {
         let (dir, cache) = (self.dir(), self.workdir.provider_cache());
         let fixed = [("TF_IN_AUTOMATION", "true"), ("TF_INPUT", "0"), ("CHECKPOINT_DISABLE", "1")];
-        // Inherited from the server, each would make runs share what must be their own.
+        // These are not inherited from the server, because they would make runs share a workspace or a directory.
         let removed = [WORKSPACE, DATA_DIR, "TG_DOWNLOAD_DIR", "TERRAGRUNT_DOWNLOAD"].map(|name| (name, None));
         let cache = self.provider_store().map(|_| ("TF_PLUGIN_CACHE_DIR", cache.to_str()));
         let login = self.root.setup.is_scripted().then_some(&self.module_login).into_iter().flatten();
@@ -145,14 +148,15 @@ impl<'a> Session<'a> {
         self.environment().variables()
     }
 
-    /// `program` in the root's directory, as a step.
+    /// Builds a command that runs `program` as a step, in the root's directory.
     pub(super) fn command(&self, program: impl AsRef<OsStr>) -> Command {
         let mut command = self.environment().command(program);
         command.current_dir(self.dir());
         command
     }
 
-    /// The context that the steps so far have given the engine. All its other commands run in that.
+    /// Returns the context in which the steps so far have called the engine. The engine commands that plangate adds use
+    /// the same context.
     pub(super) fn context(&self) -> io::Result<Context> {
         if let Some(replay) = &self.replay {
             return Ok(replay.restore(self.own_context()));
@@ -174,13 +178,14 @@ impl<'a> Session<'a> {
         })
     }
 
-    /// The context of an engine that nothing but this session has called.
+    /// Returns the context that the engine has if no script and no Terragrunt changes it.
     pub(super) fn own_context(&self) -> Context {
         let (dir, variables) = (self.workdir.engine_dir(&self.root.id), self.all_variables());
         Context { engine: self.engine.clone(), dir, variables, values: self.values() }
     }
 
-    /// The root's `-var` and `-var-file`, as far as they can be had yet: a later step may set a variable or make a file.
+    /// Returns the root's `-var` and `-var-file` arguments that are available so far. A later step may still set a
+    /// variable or create a file.
     pub(super) fn values(&self) -> Vec<String> {
         if let Some(given) = &self.given_values {
             return given.clone();
@@ -196,7 +201,8 @@ impl<'a> Session<'a> {
         found
     }
 
-    /// Atlantis's own, and those of the `init` step if the engine has used them there.
+    /// Returns the values that Atlantis adds to a plan, and the values of the `init` step if the engine accepts them
+    /// there.
     pub(super) fn values_before_the_plan_step(&self) -> Vec<String> {
         let of_init = values::among(&self.expand(&self.extra_args_of(EngineStep::Init).cloned().collect::<Vec<_>>()));
         [&self.own_variables(), Subcommand::Init.accepted(&of_init, &self.engine.version)].concat()
@@ -217,7 +223,7 @@ impl<'a> Session<'a> {
             .collect()
     }
 
-    /// Returns the step's output, and what the comment shows of it.
+    /// Runs a custom step. Returns its whole output, and the text for the comment.
     pub(super) async fn custom(&mut self, step: &CustomStep) -> Result<(String, String), Failure> {
         let mut output = String::new();
         if let Some(script) = step.script() {

@@ -1,6 +1,6 @@
 //! The folder in which a plan is made, and later restored and applied.
 //!
-//! Children may write anywhere in it, so the server opens its files only from inside their fence.
+//! Child processes may write anywhere in this folder, so the server opens its files only from inside their sandbox.
 
 use std::{
     collections::BTreeSet,
@@ -37,10 +37,10 @@ const NAME_LENGTH: usize = 10;
 /// Names the folders under `work/`. A run must reserve its folder before it touches it.
 pub struct Workdirs {
     pub dir: PathBuf,
-    /// What every run's fence starts from.
+    /// The sandbox from which each run's sandbox is derived.
     sandbox: Sandbox,
     home: Arc<ServerHome>,
-    /// Another name for `dir`, if its own is too long for `TMPDIR`.
+    /// A symlink to `dir`, if the path of `dir` is too long for `TMPDIR`.
     short_link: Option<Arc<ShortLink>>,
 }
 
@@ -53,7 +53,7 @@ pub struct Workdir {
 }
 
 impl Workdirs {
-    /// `writable` are the resolved folders that all runs share.
+    /// `writable` lists the folders that all runs may write to, with their symlinks resolved.
     pub fn new(dir: PathBuf, sandbox: Sandbox, env: &ChildEnv, writable: Vec<PathBuf>) -> io::Result<Self> {
         let home = ServerHome::new(env, writable);
         let short_link = ShortLink::is_needed_for(&dir).then(|| short_link_to(&dir, &home)).transpose()?;
@@ -63,20 +63,23 @@ impl Workdirs {
         Ok(Self { dir, sandbox, home: Arc::new(home), short_link: short_link.map(Arc::new) })
     }
 
-    /// The same for every run of a root, so that a path which gets into a resource is no change in the next plan. The
-    /// name counts, so that an apply in one of a directory's environments does not hold up the plans of the others.
+    /// Every run of a root gets the same folder, so that a path which ends up in a resource is no change in the next
+    /// plan. The project's name is part of the key, so that an apply in one of a directory's environments does not
+    /// block the plans of the others.
     pub fn of_root(&self, repo: &Repo, root: &RootId) -> Workdir {
         let name = root.name.as_deref().unwrap_or_default();
         let digest = Digest::of([repo.in_lower_case().as_str(), root.dir.as_str(), root.workspace.as_str(), name]);
         self.at(self.dir.join(&digest.as_str()[..NAME_LENGTH]))
     }
 
-    /// Where this server restores `plan`. That is the recorded path if it lies directly in this server's folder.
+    /// Returns the folder in which this server restores `plan`. It has the name that the plan's folder had, inside this
+    /// server's `work/`.
     pub fn of_plan(&self, plan: &Plan) -> Workdir {
         self.at(self.dir.join(plan.workdir.file_name().map_or_else(|| plan.id.to_string().into(), ToOwned::to_owned)))
     }
 
-    /// For work that leaves no path in a plan, and so need not wait for a root's folder.
+    /// Returns a folder with a random name, for work that leaves no path in a plan and so need not wait for a root's
+    /// folder.
     pub fn temporary(&self) -> io::Result<Workdir> {
         Ok(self.at(self.dir.join(format!("t{:08x}", getrandom::u32().map_err(io::Error::other)?))))
     }
@@ -90,7 +93,7 @@ impl Workdirs {
         }
     }
 
-    /// What an operator should know before runs start here.
+    /// Returns a warning for the operator if runs on this server are not safe.
     pub fn startup_warning(&self) -> Option<&'static str> {
         (!self.sandbox.is_enabled()).then_some(
             "there is no sandbox, so a pull request's code can read the server's keys and change its programs: run on \
@@ -98,15 +101,15 @@ impl Workdirs {
         )
     }
 
-    /// Removes what a crash left: it holds plans in plain text.
+    /// Removes the folders that a crash has left, because they hold plans in plain text.
     pub async fn clear_except(&self, in_use: &BTreeSet<PathBuf>) -> io::Result<()> {
         let mut found = tokio::fs::read_dir(&self.dir).await?;
         while let Some(dir) = found.next_entry().await? {
             if dir.path().extension().is_none_or(|end| end != apply_journal::EXTENSION) && !in_use.contains(&dir.path())
             {
                 let workdir = self.at(dir.path());
-                // A plan's engine outlives a server that is killed, and would write to the root's next folder.
-                // An apply is never killed, not even one whose note is lost.
+                // A plan's engine outlives a server that is killed, and would write to the root's next folder. An apply
+                // is never killed, not even if its journal entry is lost.
                 if !workdir.scratch(supervisor::TASKS).exists() {
                     workdir.kill_leftovers(Uptime::default());
                 }
@@ -126,7 +129,8 @@ impl Workdir {
         &self.sandbox
     }
 
-    /// A folder that could not be removed is moved away, and the next start of the server tries again.
+    /// Creates the folder. An old folder that could not be removed is renamed, and the next start of the server tries
+    /// again to remove it.
     pub fn make_empty(&self) -> io::Result<()> {
         if self.dir.symlink_metadata().is_ok() {
             let suffix = getrandom::u32().map_err(io::Error::other)?;
@@ -135,7 +139,7 @@ impl Workdir {
         std::fs::DirBuilder::new().recursive(true).mode(0o700).create(&self.dir)
     }
 
-    /// Kills what the run's children have left running. It blocks.
+    /// Kills the processes that the run's children have left running. This function blocks.
     pub fn kill_leftovers(&self, since: Uptime) {
         leftovers::kill_with_tmpdir(&self.tmpdir(), since);
     }
@@ -153,7 +157,7 @@ impl Workdir {
         self.open(path)?.read_to_end(&mut bytes).map(|_| bytes)
     }
 
-    /// Only a plain file: a pipe in its place would keep the server waiting for good.
+    /// Opens only a regular file, because a pipe in its place would keep the server waiting forever.
     pub(super) fn open_with(&self, options: &mut OpenOptions, path: &Path) -> io::Result<File> {
         let file = self.sandbox.inside(|| options.custom_flags(OFlags::NONBLOCK.bits().cast_signed()).open(path))?;
         if file.metadata()?.is_file() {
@@ -163,7 +167,7 @@ impl Workdir {
         }
     }
 
-    /// Whole or not at all, since a child may be reading it.
+    /// Writes the file atomically, because a child may be reading it.
     pub fn write(&self, path: &Path, bytes: &[u8]) -> io::Result<()> {
         self.sandbox.inside(|| {
             let mut file = tempfile::NamedTempFile::new_in(&self.dir)?;
@@ -177,32 +181,32 @@ impl Workdir {
         crate::fault::blocking(|| crate::artifacts::sha256(file)).await
     }
 
-    /// `server` with the folders that are the run's own. The first call makes them.
+    /// Returns the environment `server` with the run's own home and `TMPDIR`. The first call creates these folders.
     pub(super) fn environment(&self, server: &ChildEnv) -> io::Result<ChildEnv> {
         let env = self.home.copy_for_run(&self.dir, &self.sandbox, server)?;
         Ok(env.changed([("TMPDIR", self.temporary_files()?.to_str())]))
     }
 
-    /// Keeps the server's own credentials for `clouds` from all that the run starts from now on, and gives back those
-    /// for other clouds. The next call of [`Self::environment`] makes the run's home agree.
+    /// Hides the server's own credentials for `clouds` from every process that the run starts from now on, and reveals
+    /// the credentials for other clouds again. The next call of [`Self::environment`] updates the run's home to match.
     pub fn withhold_credentials(&self, clouds: &[Cloud]) {
         self.sandbox.withhold(self.home.credential_files.of(clouds).into_iter().collect());
     }
 
-    /// If credentials are withheld here, a new folder inside this one in which they are not. Its home holds copies of
-    /// them, so it must be gone before the run's own code starts.
+    /// Creates a subfolder in which no credentials are withheld, or returns `None` if this folder withholds none. The
+    /// subfolder's home holds copies of the credentials, so it must be removed before the run's own code starts.
     pub(super) fn with_the_servers_credentials(&self) -> io::Result<Option<Self>> {
         let Some(sandbox) = self.sandbox.without_withholding() else { return Ok(None) };
         let dir = sandbox.inside(|| tempfile::tempdir_in(&self.dir))?.keep();
         Ok(Some(Self { dir, sandbox, home: self.home.clone(), short_link: None }))
     }
 
-    /// The fence of an apply that has passed the gate.
+    /// Returns the sandbox for an apply that has passed the gate.
     pub(super) fn sandbox_for_apply(&self) -> Sandbox {
         self.sandbox.for_approved_code()
     }
 
-    /// Makes the children's `TMPDIR`.
+    /// Creates the children's `TMPDIR`, and returns its path.
     pub(super) fn temporary_files(&self) -> io::Result<PathBuf> {
         self.short_link.as_deref().map_or(Ok(()), ShortLink::restore)?;
         self.sandbox.inside(|| std::fs::create_dir_all(self.scratch("tmp")))?;
@@ -229,10 +233,10 @@ impl Workdir {
         self.checkout().join(root.dir.segments().collect::<PathBuf>())
     }
 
-    /// Where the engine has run, if no record of its calls tells. Terragrunt runs it in a copy, in which `init` leaves
-    /// its folder.
+    /// Finds the directory in which the engine has run, for when no call was recorded. Terragrunt runs the engine in a
+    /// copy of the unit, which is recognised by the `.terraform` that `init` has left there.
     pub(super) fn engine_dir(&self, root: &RootId) -> PathBuf {
-        // Downloaded modules lie below a mark, and are most of what there is.
+        // The search skips the content of `.terraform`, because downloaded modules lie there and are most of the files.
         let is_below_a_mark =
             |found: &walkdir::DirEntry| found.path().parent().is_some_and(|dir| dir.ends_with(".terraform"));
         let copies = walkdir::WalkDir::new(self.root_dir(root).join(".terragrunt-cache")).sort_by_file_name();
@@ -246,7 +250,7 @@ impl Workdir {
         self.scratch("providers")
     }
 
-    /// The plan file and what must travel with it.
+    /// The folder that the artifact stores: the plan file, and the files that its checks and its apply need.
     pub fn saved(&self) -> PathBuf {
         self.dir.join("plan")
     }
@@ -278,7 +282,8 @@ impl Workdir {
     }
 }
 
-/// Runs can create nothing beside the link. So it goes into the home, which is read-only anyway, and last into `/tmp`.
+/// Runs can create nothing beside the link. So the link goes into the home, which is read-only anyway, and into `/tmp`
+/// only as a last resort.
 fn short_link_to(dir: &Path, home: &ServerHome) -> io::Result<ShortLink> {
     let name = format!(".plangate-{}", &Digest::of([dir.as_os_str().as_encoded_bytes()]).as_str()[..NAME_LENGTH]);
     let folders = home.dir().into_iter().chain(["/var/tmp", "/tmp"].map(Path::new)).map(Path::to_owned);

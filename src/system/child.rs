@@ -1,4 +1,4 @@
-//! What child processes get from the server: its environment, less the bot's own settings and secrets.
+//! Starting child processes. They get the server's environment without the bot's own settings and secrets.
 
 use std::{
     collections::BTreeMap,
@@ -17,10 +17,11 @@ use crate::domain::terraform::Variables;
 
 /// Variables with these prefixes are the bot's settings, in order of precedence.
 pub const SETTING_PREFIXES: [&str; 2] = ["PLANGATE_", "ATLANTIS_"];
-/// A secret shorter than this turns up inside other values by chance, so only an equal value gives it away.
+/// A secret shorter than this turns up inside other values by chance, so only an equal value counts as a copy.
 const DISTINCTIVE: usize = 12;
 const NICENESS: i32 = 10;
-/// The highest, so that a machine out of memory kills a plan, which can be made again, and not an apply or the server.
+/// The highest score, so that a machine out of memory kills a plan, which can be made again, and not an apply or the
+/// server.
 const OOM_SCORE_ADJUSTMENT: &str = "1000";
 
 #[derive(Clone)]
@@ -44,7 +45,7 @@ impl ChildEnv {
         Self(Arc::new(server.into_iter().filter(passes).collect()))
     }
 
-    /// With each of `changes` set, or removed if it has no value.
+    /// Returns a copy with each of `changes` set, or removed if its value is `None`.
     pub fn changed<'a>(&self, changes: impl IntoIterator<Item = (&'a str, Option<&'a str>)>) -> Self {
         let mut variables = (*self.0).clone();
         for (name, value) in changes {
@@ -91,10 +92,11 @@ pub fn spawn(command: &mut Command, sandbox: &Sandbox) -> std::io::Result<Child>
 pub struct ProcessGroup(Option<Pid>);
 
 impl ProcessGroup {
-    /// Runs to the end, and leaves nothing behind. On a busy machine it gives way to the server, which has webhooks to answer.
+    /// Runs `command` to its end, and kills what it leaves running. The child has a lower priority than the server,
+    /// which must answer webhooks on a busy machine too.
     pub async fn run(command: Command, sandbox: &Sandbox) -> std::io::Result<ExitStatus> {
         let (mut child, group) = Self::spawn(command, sandbox)?;
-        // It fails only if the child has ended, or the server is nicer still.
+        // This fails only if the child has ended, or if the server's priority is even lower.
         _ = group.0.map(|leader| setpriority_pgrp(Some(leader), NICENESS));
         child.wait().await
     }
@@ -107,7 +109,7 @@ impl ProcessGroup {
     }
 }
 
-/// It does nothing if the child has ended, or there is no `/proc`.
+/// Does nothing if the child has ended, or if there is no `/proc`.
 fn raise_oom_score(child: u32) {
     // The file belongs to root until the child's `exec` is complete, which can be a moment after `spawn` has returned.
     for _ in 0..5 {
@@ -122,7 +124,7 @@ fn raise_oom_score(child: u32) {
 
 impl Drop for ProcessGroup {
     fn drop(&mut self) {
-        // As a rule the group is empty by now, and this fails.
+        // Usually the group is empty by now, and the call fails.
         let _ = self.0.map(|leader| kill_process_group(leader, Signal::KILL));
     }
 }

@@ -2,7 +2,8 @@
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-/// The mutexes here guard caches and tables that are sound after any single change, so a panic elsewhere spoils none.
+/// Ignores poisoning. The mutexes here guard caches and tables that are valid after any single change, so a panic
+/// elsewhere corrupts none.
 pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -1,4 +1,4 @@
-//! TLS, for the calls that the server makes and for those that it takes.
+//! TLS, for the server's outgoing and incoming connections.
 
 use std::{path::Path, sync::Arc, time::Duration};
 
@@ -8,7 +8,8 @@ use rustls_native_certs::{load_certs_from_paths, load_native_certs};
 
 pub const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 
-/// The system's certificates and those of `SSL_CERT_FILE`, which would otherwise replace them.
+/// Returns the system's certificates and those in `SSL_CERT_FILE`. By default, that variable would replace the system's
+/// certificates.
 pub fn trusted_certificates() -> Vec<CertificateDer<'static>> {
     let mut certificates = load_native_certs().certs;
     if openssl_probe::has_ssl_cert_env_vars() {
@@ -20,9 +21,9 @@ pub fn trusted_certificates() -> Vec<CertificateDer<'static>> {
     certificates
 }
 
-/// Libraries that build their own HTTP client panic without this.
+/// Libraries that build their own HTTP client panic without a default crypto provider.
 pub fn install_default_provider() {
-    // It fails only if a provider is installed already.
+    // This fails only if a provider is installed already.
     _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
 }
 

@@ -1,7 +1,8 @@
-//! A note of each apply that has begun here, beside its folder and out of its reach.
+//! The apply journal: one file for each apply that has started on this server. The file lies beside the apply's folder,
+//! where the apply cannot change it.
 //!
-//! A server that comes back after others have given it up no longer finds the run in the queue. With the note it still
-//! reports how the apply ended, and keeps a state that its backend did not take.
+//! A server that comes back after the other servers have given it up no longer finds the run in the queue. With the
+//! journal it still reports how the apply ended, and keeps a state that the backend did not accept.
 
 use std::{fs, io, path::PathBuf};
 
@@ -17,12 +18,13 @@ impl Workdirs {
         fs::write(self.note(plan), serde_json::to_vec(claim)?)
     }
 
-    /// To be called once the apply's result is stored.
+    /// Call this once the apply's result is stored.
     pub fn remove_from_apply_journal(&self, plan: PlanId) {
         _ = fs::remove_file(self.note(plan));
     }
 
-    /// A note that a crash has cut short is of an apply that never started.
+    /// Returns the claim of each apply in the journal. A file that a crash has cut short is skipped, because its apply
+    /// never started.
     pub fn journaled_applies(&self) -> io::Result<Vec<Claim>> {
         let notes = fs::read_dir(&self.dir)?
             .flatten()

@@ -1,11 +1,11 @@
-//! How an apply stage has ended, by its exit code and by what the engine has said.
+//! Deciding how an apply stage has ended, from its exit code and the engine's output.
 
 use crate::{
     domain::decide::ApplyEnding,
     engine::output::lines::{self, without_margin},
 };
 
-/// The last is HCP Terraform's, once another run has been applied there.
+/// The engines' errors for a stale plan. HCP Terraform gives the last of them once another run has been applied there.
 const STALE: [&str; 3] =
     ["Saved plan is stale", "Saved plan does not match the given state", "Saved plan is discarded"];
 const LOCKED: &str = "Error acquiring the state lock";
@@ -13,20 +13,20 @@ const COMPLETE: [&str; 4] = ["Apply complete!", "Destroy complete!", "Import suc
 /// What an `import`, a `state rm` or an action prints once it is under way.
 const UNDER_WAY: [&str; 3] = ["Importing from ID", "Removed ", "Action started"];
 
-/// What the stage's log says, line by line.
+/// What the apply stage's log has shown so far.
 #[derive(Default)]
 pub struct ApplyLog {
     first_error: Option<String>,
-    /// Whether an engine has been at work, before that error or after it.
+    /// Whether an engine has started to change anything, before or after the first error.
     has_begun: bool,
-    /// How many times an engine has said that it is done.
+    /// How many times an engine has reported success.
     completions: usize,
 }
 
-/// What the stage was made of.
+/// Facts about the apply stage's steps that its log does not show.
 #[derive(Clone, Copy, Default)]
 pub struct Steps {
-    /// Whether nothing that could change anything comes before the engine.
+    /// Whether no step that could change anything comes before the engine.
     pub engine_comes_first: bool,
     pub has_the_apply_step: bool,
     /// How many states the engine was called to write.
@@ -49,7 +49,7 @@ impl ApplyLog {
         steps.engine_comes_first && steps.states <= 1 && self.first_error.is_some() && !self.has_begun
     }
 
-    /// `code` is missing if the stage was killed.
+    /// `code` is the stage's exit code, or `None` if the stage was killed.
     pub fn ending(&self, code: Option<i32>, steps: Steps) -> ApplyEnding {
         let refusal = self.first_error.as_deref().filter(|_| self.never_began(steps)).unwrap_or_default();
         // A pipe swallows the engine's exit code, and so does a Terragrunt that is told to ignore an error.

@@ -1,9 +1,9 @@
-//! Giving the engine its one SIGINT, whatever has started it.
+//! Sending the engine exactly one SIGINT, whether plangate, a script or Terragrunt has started it.
 
 use rustix::process::{Pid, Signal, kill_process, kill_process_group};
 
-/// Terragrunt passes a signal on after 15 seconds, so an engine that had it too would get a second, destructive one.
-/// The whole group gets it only where no engine runs, or none can be seen.
+/// Interrupts the engines in the process group. Terragrunt passes a signal on after 15 seconds, so signalling the whole
+/// group would give the engine a second, destructive signal. The whole group is signalled only if no engine is found.
 pub fn engines_in(group: Pid) -> rustix::io::Result<()> {
     let processes = std::fs::read_dir("/proc").into_iter().flatten().flatten();
     let stats = processes.filter_map(|process| std::fs::read_to_string(process.path().join("stat")).ok());
@@ -11,11 +11,12 @@ pub fn engines_in(group: Pid) -> rustix::io::Result<()> {
     if engines.is_empty() {
         return kill_process_group(group, Signal::INT);
     }
-    // An old Terraform is two processes, and one may have ended.
+    // An old Terraform runs as two processes, and one of them may have ended, so every process is tried.
     engines.into_iter().map(|engine| kill_process(engine, Signal::INT)).fold(Ok(()), Result::and)
 }
 
-/// From `ID (NAME) STATE PARENT GROUP …`, where the kernel keeps 15 bytes of the name.
+/// Returns the id of the process if it is an engine in `group`. `stat` has the form `ID (NAME) STATE PARENT GROUP …`,
+/// and the kernel keeps only 15 bytes of the name.
 fn engine_of(stat: &str, group: Pid) -> Option<Pid> {
     let ((id, _), (start, rest)) = (stat.split_once(" (")?, stat.rsplit_once(") ")?);
     let name = start.get(id.len() + 2..)?;

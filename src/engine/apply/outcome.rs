@@ -1,4 +1,4 @@
-//! What an apply has left in its folder, as a result that can be shown.
+//! Reading the files that an apply has left in its folder, and turning them into a redacted result.
 
 use std::{
     fs::File,
@@ -27,12 +27,12 @@ use crate::{
     fault::blocking,
 };
 
-/// The group's next apply waits for this one's result, so a backend that is silent must not hold that up for long.
+/// The group's next apply waits for this result, so a backend that does not answer must not delay it for long.
 const PATIENCE: Duration = Duration::from_secs(120);
-/// Where the engine leaves a state that its backend did not take.
+/// The file in which the engine leaves a state that it could not write to the backend.
 const UNSAVED_STATE: &str = "errored.tfstate";
 
-/// `secrets` are those of the apply's credentials.
+/// Reads how the apply ended, and redacts its output. `secrets` holds the apply's credentials.
 pub async fn read(workdir: &Workdir, mut secrets: Secrets, run: RunId) -> ApplyOutcome {
     let code =
         workdir.open(&workdir.scratch(EXIT)).and_then(io::read_to_string).ok().and_then(|code| code.parse().ok());
@@ -72,7 +72,7 @@ fn read_log(workdir: &Workdir) -> io::Result<ApplyLog> {
     Ok(log)
 }
 
-/// Adds the plan's secrets, and those that the apply has made or read. `plan` is the context that it was to run in.
+/// Adds the plan's secrets, and the secrets that the apply has created or read. `plan` is the plan's context.
 async fn add_secrets(
     workdir: &Workdir,
     secrets: &mut Secrets,
@@ -81,7 +81,7 @@ async fn add_secrets(
     steps: Steps,
 ) -> io::Result<Coverage> {
     secrets.extend(Secrets::load(workdir)?);
-    // An apply that an earlier release has started has left no more than that.
+    // An apply that an earlier release started has recorded no context, so no more secrets can be found.
     let Some(plan) = plan else { return Ok(Coverage::Complete) };
     secrets.extend(collect::in_the_calls(workdir, &workdir.engine_calls()?, &plan).await?);
     if log.never_began(steps) {
@@ -104,7 +104,7 @@ async fn add_secrets(
     Ok(coverage)
 }
 
-/// Writes the masked output for the run's page, and returns what the comment shows of it.
+/// Writes the redacted output for the run's page, and returns the excerpt for the comment.
 fn show(workdir: &Workdir, redactor: &Redactor) -> io::Result<String> {
     let (mut masked, mut excerpt) = (output_file(workdir).map(BufWriter::new), Excerpt::default());
     redactor.lines(BufReader::new(workdir.open(&workdir.scratch(LOG))?), |line| {
@@ -116,7 +116,8 @@ fn show(workdir: &Workdir, redactor: &Redactor) -> io::Result<String> {
     Ok(excerpt.finish())
 }
 
-/// Returns the apply's progress, which holds no values, and where the rest is.
+/// Keeps the output for operators only. Returns the apply's progress, which holds no values, and a notice of where the
+/// rest is.
 fn withhold(workdir: &Workdir, redactor: &Redactor, cause: &str) -> io::Result<String> {
     let progress = workdir.open(&workdir.scratch(transcript::file_name(LogPart::Apply)));
     let progress = progress.and_then(|file| redactor.excerpt(BufReader::new(file))).unwrap_or_default();
@@ -126,7 +127,7 @@ fn withhold(workdir: &Workdir, redactor: &Redactor, cause: &str) -> io::Result<S
     Ok(format!("{progress}\n\n{notice}").trim_start().to_owned())
 }
 
-/// It follows the progress on the run's page.
+/// Creates the file for the apply's output, which the run's page shows after the progress.
 fn output_file(workdir: &Workdir) -> io::Result<File> {
     let mut file = workdir.create(&workdir.scratch(transcript::file_name(LogPart::ApplyOutput)))?;
     writeln!(file, "\n--- The whole output ---\n")?;
@@ -134,7 +135,7 @@ fn output_file(workdir: &Workdir) -> io::Result<File> {
 }
 
 impl Workdir {
-    /// The context of each state that the apply stage has called the engine to write.
+    /// Returns one context for each state that the apply stage has called the engine to write.
     fn writers(&self) -> Vec<Context> {
         let calls = self.engine_calls().unwrap_or_default().into_iter().filter(|call| call.purpose == Purpose::Write);
         let mut contexts: Vec<_> = calls.map(|call| call.context).collect();
@@ -142,7 +143,7 @@ impl Workdir {
         contexts
     }
 
-    /// The state that the backend did not take, if the engine has left one.
+    /// Returns the state file that the engine left behind because it could not write to the backend, if there is one.
     pub fn unsaved_state(&self, root: &RootId) -> Option<PathBuf> {
         let dirs = self.writers().into_iter().map(|context| context.dir).chain([self.engine_dir(root)]);
         dirs.map(|dir| dir.join(UNSAVED_STATE)).find(|file| file.symlink_metadata().is_ok_and(|found| found.is_file()))

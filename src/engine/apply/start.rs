@@ -32,7 +32,7 @@ use crate::{
 const POLL: Duration = Duration::from_millis(200);
 
 impl Session<'_> {
-    /// Returns the supervisor.
+    /// Starts the apply stage under a supervisor, and returns the supervisor's process.
     pub async fn start_apply(&mut self, args: &PlanArgs, start_by: Timestamp) -> Result<Child, Failure> {
         // The supervisor and the engine inherit this lock with their standard input, so it lasts as long as they do.
         self.workdir.create(&self.workdir.scratch(ALIVE))?;
@@ -68,8 +68,8 @@ impl Session<'_> {
         Ok(SavedPlan { file, digest, modules: blocking(hash).await?, replay })
     }
 
-    /// In a workspace of a local backend, `state rm` puts its backup where `workspace_dir` leads by default, and fails
-    /// if there is no such folder.
+    /// Returns the `-backup` flag that `state rm` needs in a named workspace of a local backend. Without the flag, the
+    /// engine puts its backup in the default `workspace_dir`, and fails if that folder is missing.
     fn backup_flag(&self, context: &Context) -> Result<Vec<String>, Failure> {
         let workspace = context.workspace(self.workdir)?;
         let file = context.backend(self.workdir)?.local_file(&workspace).filter(|_| !workspace.is_default());
@@ -86,18 +86,19 @@ impl Session<'_> {
         let plan_file = vec![self.workdir.plan_file().display().to_string()];
         let edit = || io::Result::Ok([given.words(), &state_edits::saved(self.workdir)?.operands()].concat());
         let (args, last) = match step {
-            // The shim adds the plan's values, whoever applies it.
+            // The shim adds the plan's values, so that a script which applies the plan gets them too.
             EngineStep::Apply => (Subcommand::ApplySavedPlan.with_values(&[], &self.engine.version), plan_file),
             EngineStep::Init => (with_values(Subcommand::Init), Vec::new()),
             EngineStep::Import => (with_values(Subcommand::Import), edit()?),
             EngineStep::StateRm => ([with_values(Subcommand::StateRm), self.backup_flag(context)?].concat(), edit()?),
-            // No other step is let into these stages.
+            // The workflow's parser allows neither `plan` nor `policy_check` in a stage that writes.
             EngineStep::Show | EngineStep::Plan | EngineStep::PolicyCheck => {
                 (with_values(Subcommand::ShowJson), plan_file)
             }
         };
         let (program, mut variables) = self.driver()?;
-        // What the stage's own steps set must not change what was reviewed.
+        // The plan's variables win over those that the apply stage's steps set, which must not change what was
+        // reviewed.
         let reviewed = replay.environment.keys().map(String::as_str).chain([WORKSPACE, DATA_DIR]);
         let of_the_plan = |name: &str| replay.environment.get(name).map_or(context.variable(name), Option::as_deref);
         variables.extend(reviewed.filter_map(|name| Some((name.to_owned(), of_the_plan(name)?.to_owned()))));
@@ -107,12 +108,12 @@ impl Session<'_> {
     }
 }
 
-/// On Linux this name holds even after an upgrade has replaced the file.
+/// Returns the path of plangate itself. On Linux the path stays valid after an upgrade has replaced the file.
 fn this_program() -> io::Result<std::path::PathBuf> {
     if cfg!(target_os = "linux") { Ok("/proc/self/exe".into()) } else { std::env::current_exe() }
 }
 
-/// Waits for the apply in `workdir`, whichever server process started it. `secrets` are those of its credentials.
+/// Waits for the apply in `workdir`, whichever server process started it. `secrets` holds the apply's credentials.
 pub async fn await_apply(workdir: &Workdir, supervisor: Option<Child>, secrets: Secrets, run: RunId) -> ApplyOutcome {
     if let Some(mut supervisor) = supervisor {
         let _ = supervisor.wait().await;
@@ -123,7 +124,7 @@ pub async fn await_apply(workdir: &Workdir, supervisor: Option<Child>, secrets: 
     outcome::read(workdir, secrets, run).await
 }
 
-/// However often this is called, the engine gets one SIGINT.
+/// Asks the supervisor to interrupt the apply. However often this is called, the engine gets one SIGINT.
 pub fn interrupt_apply(workdir: &Workdir) -> io::Result<()> {
     workdir.create(&workdir.scratch(INTERRUPT)).map(drop)
 }

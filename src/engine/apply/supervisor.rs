@@ -1,4 +1,4 @@
-//! The process that stands between the server and an apply stage, so that the apply outlives the server.
+//! The supervisor: a separate process that runs an apply stage, so that the apply outlives the server.
 
 use std::{
     fs::File,
@@ -29,27 +29,29 @@ use crate::{
     },
 };
 
-/// The stage's [`Orders`].
+/// The file that holds the stage's [`ApplySpec`].
 pub const TASKS: &str = "apply.json";
-/// Locked for as long as the supervisor or a step lives.
+/// This file is locked for as long as the supervisor or a step is running.
 pub const ALIVE: &str = "apply.alive";
 pub const LOG: &str = "apply.log";
-/// The last step's exit code. There is none if it was killed, since its work may then be unrecorded.
+/// The file with the last step's exit code. It is missing if the step was killed, because the step's work may then be
+/// unrecorded.
 pub const EXIT: &str = "apply.exit";
-/// Made by the server, to have the engine interrupted.
+/// The server creates this file to have the engine interrupted.
 pub const INTERRUPT: &str = "apply.interrupt";
 
 const POLL: Duration = Duration::from_millis(200);
-/// As a shell has it for a command that cannot be started, and for one that was interrupted.
+/// The exit codes that a shell gives to a command that cannot be started, and to a command that was interrupted.
 const NOT_STARTED: i32 = 127;
 const INTERRUPTED: i32 = 130;
 
 #[derive(Serialize, Deserialize)]
 pub struct Orders {
     pub tasks: Vec<Task>,
-    /// Later than this, the server's lease may have run out while it stood still, and another apply may be running.
+    /// The stage must not start later than this. If the server has stalled, its lease may have run out, and another
+    /// apply may be running.
     pub start_by: Timestamp,
-    /// The plan's. An apply that format 1 has started has none.
+    /// The plan's context. An apply that was started with format 1 has none.
     #[serde(default)]
     pub context: Option<Context>,
     #[serde(default)]
@@ -66,11 +68,11 @@ pub enum Task {
 pub struct EngineTask {
     pub program: PathBuf,
     pub args: Vec<String>,
-    /// These come next, once their variables are expanded.
+    /// The workflow's `extra_args`, which follow `args` once their variables are expanded.
     pub extra: Vec<String>,
     pub last: Vec<String>,
     pub variables: Variables,
-    /// In place of the log.
+    /// The file that gets the command's stdout. With `None`, stdout goes to the log.
     pub output: Option<PathBuf>,
 }
 
@@ -97,10 +99,11 @@ struct Stage<'a> {
     variables: Variables,
 }
 
-/// Runs the stage in `dir` in a session of its own, with its output and its exit code in files there.
+/// Runs the apply stage in a new process session. The stage's spec, output and exit code are files in `dir`.
 pub fn supervise(dir: &Path) -> io::Result<()> {
     rustix::process::setsid()?;
-    // A service manager signals every process. The engine then stops in good order, for which it needs its pipe.
+    // The supervisor ignores these signals. A service manager signals every process, and the engine needs its output
+    // pipe to shut down cleanly.
     for signal in [SIGTERM, SIGINT, SIGHUP] {
         signal_hook::flag::register(signal, Arc::default())?;
     }
@@ -140,7 +143,8 @@ impl Stage<'_> {
         }
     }
 
-    /// A script can call the engine by its path, past the shim. Then the server must still read the plan's state.
+    /// Records a write if the scripts have recorded no call. A script can bypass the shim by calling the engine by its
+    /// path, and the server must then still read the plan's state.
     fn note_a_possible_call(&self, mut context: Context) -> io::Result<()> {
         let calls = self.dir.join(CALLS);
         if !context.data_dir().exists() || calls.read_dir()?.next().is_some() {
@@ -172,7 +176,7 @@ impl Stage<'_> {
         if let Some(script) = step.script() {
             let mut command = Command::new(&script.shell);
             command.args(custom::arguments(script)).envs(&self.variables);
-            // Straight to the log if nothing filters it, so that a crash leaves the output so far.
+            // Unfiltered output goes straight to the log, so that the output so far survives a crash.
             if matches!(step, CustomStep::Run(_, filters) if filters.is_empty()) {
                 command.stdout(self.log.try_clone()?).stderr(self.log.try_clone()?);
                 code = self.wait_for(command)?;
@@ -188,11 +192,13 @@ impl Stage<'_> {
                 .map_or_else(|why| (why, Some(1)), |text| (text, code)),
             _ => (custom::failure(step, output, code), code),
         };
-        // A shell reports a child that was killed, or lost its pipe, as 128 and the signal.
+        // These codes count as killed: a shell reports a child that died of SIGHUP, SIGKILL or SIGPIPE as 128 plus the
+        // signal.
         writeln!(self.log, "{text}").map(|()| code.filter(|code| ![129, 137, 141].contains(code)))
     }
 
-    /// Passes on a request to interrupt once only: a second makes the engine drop what it has not saved.
+    /// Runs `command`, and interrupts it at most once. A second interrupt would make the engine drop the state that it
+    /// has not saved.
     fn wait_for(&mut self, mut command: Command) -> io::Result<Option<i32>> {
         let mut child = match command.process_group(0).spawn() {
             Ok(child) => child,

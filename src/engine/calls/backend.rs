@@ -1,4 +1,4 @@
-//! The engine's own record of a root's backend, which `init` writes.
+//! Reading a root's backend settings from the record that `init` writes to `.terraform/terraform.tfstate`.
 
 use std::{collections::BTreeMap, io, path::Path};
 

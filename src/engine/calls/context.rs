@@ -20,9 +20,9 @@ pub const DATA_DIR: &str = "TF_DATA_DIR";
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Context {
     pub engine: Engine,
-    /// Under Terragrunt this is a copy of the unit.
+    /// The engine's working directory. Under Terragrunt this is a copy of the unit.
     pub dir: PathBuf,
-    /// The whole environment.
+    /// The engine's whole environment.
     pub variables: Variables,
     /// The `-var` and `-var-file` arguments.
     pub values: Vec<String>,
@@ -65,8 +65,9 @@ impl Subcommand {
         }
     }
 
-    /// Those of `values` that this command of `engine` takes: all or none. OpenTofu reads variables in backends, module
-    /// sources and encryption from 1.8 on, and Terraform in module sources from 1.15 on.
+    /// Returns `values` if this command accepts `-var` and `-var-file` in the version `engine`, and otherwise nothing.
+    /// OpenTofu reads variables in backends, module sources and encryption from 1.8 on, and Terraform in module sources
+    /// from 1.15 on.
     pub fn accepted<'a>(self, values: &'a [String], engine: &EngineVersion) -> &'a [String] {
         let since = match (self, engine.distribution) {
             (Self::Fmt, _) => None,
@@ -81,19 +82,19 @@ impl Subcommand {
         if since.is_some_and(|(major, minor)| engine.is_at_least(major, minor)) { values } else { &[] }
     }
 
-    /// The command's words, and then its values.
+    /// Returns the command's words, followed by the values that it accepts.
     pub fn with_values(self, values: &[String], engine: &EngineVersion) -> Vec<String> {
         self.words().iter().map(ToString::to_string).chain(self.accepted(values, engine).iter().cloned()).collect()
     }
 }
 
 impl Context {
-    /// The engine itself, so that no hook of Terragrunt runs and nothing else prints.
+    /// Builds a command that calls the engine directly, so that no hook of Terragrunt runs and nothing else prints.
     pub fn command(&self, subcommand: Subcommand) -> Command {
         let mut command = Command::new(&self.engine.program);
         command.args(subcommand.with_values(&self.values, &self.engine.version));
         command.current_dir(&self.dir).env_clear().envs(&self.variables).env("PWD", &self.dir).stdin(Stdio::null());
-        // Its values are among ours, and not every command takes its other flags.
+        // The values in `TF_CLI_ARGS` are already in `self.values`, and not every command accepts its other flags.
         command.env_remove("TF_CLI_ARGS");
         command
     }
@@ -117,34 +118,34 @@ impl Context {
         workdir.read(&self.dir.join(LOCK_FILE)).unwrap_or_default()
     }
 
-    /// The file in which the engine notes the selected workspace.
+    /// The file in which the engine records the selected workspace.
     pub fn selection_file(&self) -> PathBuf {
         self.data_dir().join("environment")
     }
 
-    /// The one that the engine uses, by its own rules.
+    /// Returns the workspace that the engine uses: `TF_WORKSPACE`, or else the selected workspace, or else `default`.
     pub fn workspace(&self, workdir: &Workdir) -> Result<Workspace, Failure> {
         let selected = || workdir.open(&self.selection_file()).and_then(io::read_to_string).ok();
         let name = self.variable(WORKSPACE).map(str::to_owned).or_else(selected).unwrap_or_default();
         if name.trim().is_empty() { Ok(Workspace::default()) } else { parse_workspace(name.trim()) }
     }
 
-    /// The `TF_WORKSPACE` that keeps a command in `workspace`, whichever one is selected. HCP Terraform has no
-    /// `default`, so there that leaves the choice to the backend's settings.
+    /// Returns the `TF_WORKSPACE` that keeps a command in `workspace`, whichever workspace is selected. HCP Terraform
+    /// has no `default`, so there the result is `None`, which leaves the choice to the backend's settings.
     pub fn name_for(&self, workdir: &Workdir, workspace: &Workspace) -> io::Result<Option<String>> {
         let chooses_itself =
             workspace.is_default() && matches!(self.backend(workdir)?.kind.as_str(), "cloud" | "remote");
         Ok((!chooses_itself).then(|| workspace.to_string()))
     }
 
-    /// Whether both are for one state, and give the code there the same values.
+    /// Whether both contexts are for the same state, and give its code the same values.
     pub fn has_the_values_of(&self, other: &Self) -> bool {
         let counts = |(name, _): &(&String, &String)| name.starts_with("TF_VAR_") || *name == WORKSPACE;
         (&self.dir, &self.values) == (&other.dir, &other.values)
             && self.variables.iter().filter(counts).eq(other.variables.iter().filter(counts))
     }
 
-    /// With `name` set, or removed if there is no `value`.
+    /// Sets the variable `name`, or removes it if `value` is `None`.
     pub fn with_variable(mut self, name: &str, value: Option<String>) -> Self {
         match value {
             Some(value) => self.variables.insert(name.to_owned(), value),
@@ -153,7 +154,7 @@ impl Context {
         self
     }
 
-    /// The engines take an empty variable for one that is not set.
+    /// Returns `None` for an empty variable too, because the engines treat it as not set.
     pub fn variable(&self, name: &str) -> Option<&str> {
         self.variables.get(name).map(String::as_str).filter(|value| !value.is_empty())
     }

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use super::context::Context;
 use crate::engine::Workdir;
 
-/// The folder of the records, in the run's own.
+/// The folder of the records, inside the run's folder.
 pub const CALLS: &str = "calls";
 const ENDING: &str = "call";
 
@@ -24,21 +24,21 @@ pub struct EngineCall {
 #[derive(PartialEq, Serialize, Deserialize)]
 pub enum Purpose {
     Init,
-    /// With the file that it saves the plan to.
+    /// A plan. `file` is the value of `-out`.
     Plan {
         file: Option<PathBuf>,
         args: Vec<String>,
     },
     /// An apply, or another command that writes the state.
     Write,
-    /// `output -json`, with a copy of what it has printed.
+    /// `output -json`. `file` holds a copy of what the engine printed.
     Outputs {
         file: PathBuf,
     },
 }
 
 impl EngineCall {
-    /// The record appears whole, since the server may be reading the folder.
+    /// Writes the record atomically, because the server may be reading the folder.
     pub fn write(&self, path: &Path) -> io::Result<()> {
         fs::write(path, serde_json::to_vec(self)?)?;
         fs::rename(path, path.with_extension(ENDING))
@@ -54,7 +54,7 @@ impl EngineCall {
 }
 
 impl Workdir {
-    /// Oldest first.
+    /// Returns the recorded calls, oldest first.
     pub(in crate::engine) fn engine_calls(&self) -> io::Result<Vec<EngineCall>> {
         let listed = self.sandbox().inside(|| fs::read_dir(self.scratch(CALLS))?.collect::<io::Result<Vec<_>>>());
         let mut records: Vec<_> = match listed {
@@ -71,7 +71,7 @@ impl Workdir {
             .collect()
     }
 
-    /// The calls that have saved a plan to `$PLANFILE`.
+    /// Returns the calls that have saved a plan to `$PLANFILE`.
     pub(in crate::engine) fn calls_for_the_plan_file(&self) -> io::Result<Vec<EngineCall>> {
         let real = self.plan_file().file_name().map(|name| self.saved().canonicalize().map(|dir| dir.join(name)));
         let real = real.transpose()?;

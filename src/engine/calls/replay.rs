@@ -1,7 +1,7 @@
-//! What a plan was made with, for the commands that work on it in a later run.
+//! Saving the context of a plan, so that its checks and its apply can use the same context in a later run.
 //!
-//! Newer engines read variables at the apply too, and OpenTofu lets them change the plan. Most engines apply a plan to
-//! whichever workspace is selected. So the apply gets what the plan got.
+//! Newer engines read variables during the apply too, and OpenTofu lets those variables change the plan. Most engines
+//! apply a plan to whichever workspace is selected. So the apply must get exactly what the plan got.
 
 use std::{collections::BTreeMap, io, path::PathBuf};
 
@@ -22,10 +22,10 @@ use crate::{
 
 pub const FILE: &str = "replay.json";
 const INPUT_PREFIX: &str = "TF_VAR_";
-/// OpenTofu's settings for encryption, without which it cannot open the plan.
+/// The variable with OpenTofu's settings for encryption, without which it cannot open the plan.
 const ENCRYPTION: &str = "TF_ENCRYPTION";
 
-/// Variables of the environment, each with its value or with none if it must not be set.
+/// Changes to an environment. `None` means that the variable must not be set.
 type Changes = BTreeMap<String, Option<String>>;
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -35,45 +35,47 @@ pub struct Replay {
     pub environment: Changes,
     /// The plan's `-var` and `-var-file`.
     pub args: Vec<String>,
-    /// Where the engine ran. Format 1 does not have this field or the following ones.
+    /// The directory in which the engine ran. Format 1 has neither this field nor the following fields.
     #[serde(default)]
     pub dir: Option<PathBuf>,
-    /// The same from the top of the checkout, for a run in another folder.
+    /// `dir` relative to the top of the checkout, for a run in another folder.
     #[serde(default)]
     pub dir_in_checkout: Option<RepoPath>,
     #[serde(default)]
     pub data_dir: Option<String>,
-    /// What only the engine itself gets: its workspace, and the `TF_VAR_*` that Terragrunt or a script gave it.
+    /// Variables for the engine only, and not for scripts: the workspace, and each `TF_VAR_*` that Terragrunt or a
+    /// script gave the engine.
     #[serde(default)]
     for_the_engine: Changes,
-    /// What the plan file lacks, such as an ephemeral variable. The apply stage may give it a value of its own.
+    /// Values that the plan file lacks, such as an ephemeral variable. The apply stage may override them.
     #[serde(default)]
     unless_set: Variables,
     #[serde(default)]
     pub expected: ExpectedSecrets,
-    /// True if the workflow has called the engine through the shim, and so can be trusted to do so in its apply stage.
+    /// True if the plan stage called the engine through the shim, so the apply stage can be trusted to do the same.
     #[serde(default)]
     pub uses_the_shim: bool,
 }
 
-/// What a plan's JSON tells of the secrets that only its apply will make or read. The default tells nothing.
+/// What a plan's JSON says about the secrets that only its apply will create or read. The default assumes nothing.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct ExpectedSecrets {
     pub masks: PlannedMasks,
-    /// True if the apply reads no other state, so that the plan's secrets include those of the lower layers.
+    /// True if the apply reads no other state, so the plan's secrets already include the secrets of the lower layers.
     pub knows_the_lower_layers: bool,
 }
 
-/// The environments around the engine's, from which a plan's variables have come.
+/// The environments that the engine's environment is built from. They show where each of a plan's variables came from.
 pub struct Origins {
-    /// The server's, with the credentials of the plan. An apply has its own, so these are not saved unless the plan has
-    /// them too.
+    /// The server's environment, with the plan's credentials. An apply has its own, so these variables are saved only
+    /// if the plan contains them too.
     pub server: Variables,
     pub stage: Variables,
 }
 
 impl Replay {
-    /// `names` are those of the variables in the plan. This copies the values files to where the artifact takes them.
+    /// `names` lists the variables in the plan. This also copies the values files into the folder that the artifact
+    /// stores.
     pub fn of(
         workdir: &Workdir,
         context: &Context,
@@ -111,7 +113,7 @@ impl Replay {
         })
     }
 
-    /// What turns the environment `present` into the plan's.
+    /// Returns the changes that turn the environment `present` into the plan's environment.
     pub fn changes_to(&self, present: &Variables) -> Changes {
         let unset = self.unless_set.iter().filter(|(name, _)| !present.contains_key(*name));
         let unset = unset.map(|(name, value)| (name.clone(), Some(value.clone())));
@@ -119,7 +121,7 @@ impl Replay {
         unset.chain(self.environment.clone()).chain(self.for_the_engine.clone()).chain(data_dir).collect()
     }
 
-    /// Fills in what format 1 did not save. `context` is the run's own.
+    /// Fills in the fields that format 1 did not save, from the current run's `context`.
     pub fn completed(mut self, workdir: &Workdir, context: &Context) -> io::Result<Self> {
         if self.dir.is_none() {
             self.dir = Some(context.dir.clone());
@@ -128,7 +130,7 @@ impl Replay {
         Ok(self)
     }
 
-    /// `context`, as the plan had it.
+    /// Gives `context` the directory, values and variables that the plan had.
     pub fn restore(&self, context: Context) -> Context {
         let changes = self.changes_to(&context.variables);
         let context = Context { dir: self.dir.clone().unwrap_or(context.dir), values: self.args.clone(), ..context };
@@ -144,7 +146,7 @@ impl Replay {
     }
 }
 
-/// Returns the context's values, with a copy in place of each file.
+/// Copies each values file into the plan's folder, and returns the context's values with the paths of the copies.
 fn save_values_files(workdir: &Workdir, context: &Context) -> io::Result<Vec<String>> {
     let save = |(number, value): (usize, &String)| {
         let Some(file) = values::file_of(value) else { return Ok(value.clone()) };

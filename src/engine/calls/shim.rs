@@ -1,7 +1,8 @@
-//! What runs when a step or Terragrunt calls the engine: this program, under the engine's name.
+//! The shim: plangate itself, started under the engine's name when a step or Terragrunt calls the engine.
 //!
-//! Only here can it be seen in which directory the engine runs, and with which variables and workspace. The shim writes
-//! that down for the server, keeps a saved plan to the terms that it was made with, and then becomes the real engine.
+//! Only the shim can see in which directory the engine runs, and with which variables and workspace. The shim records
+//! these for the server, makes sure that a saved plan is applied once and with its original inputs, and then executes
+//! the real engine.
 
 use std::{
     collections::BTreeMap,
@@ -49,7 +50,7 @@ pub const PLAN_EXIT_CODE: &str = "plan.exit-code";
 pub struct Settings {
     /// The real engine behind each name.
     pub engines: BTreeMap<String, Engine>,
-    /// Set in an apply stage.
+    /// Only an apply stage has a saved plan.
     pub saved_plan: Option<SavedPlan>,
 }
 
@@ -59,14 +60,15 @@ pub struct SavedPlan {
     pub file: PathBuf,
     /// `None` if the workflow has made no plan file.
     pub digest: Option<Digest>,
-    /// Of the installed modules, where a step could fetch them again. The plan file has their code, and not their scripts.
+    /// The digest of the installed modules, if a step could fetch them again. The plan file holds the modules' code,
+    /// but not their scripts.
     pub modules: Option<Digest>,
     pub replay: Replay,
 }
 
-/// One call, on its way to the engine.
+/// One call that the shim is passing on to the engine.
 struct Shim {
-    /// Where its record goes, without an ending.
+    /// The path of the call's record, without an extension.
     record: PathBuf,
     command: Command,
     /// The flags that come before the subcommand.
@@ -76,7 +78,7 @@ struct Shim {
 }
 
 impl Workdir {
-    /// It is first on the steps' `PATH`.
+    /// The folder of the shims, which comes first on the steps' `PATH`.
     pub(in crate::engine) fn shims(&self) -> PathBuf {
         self.scratch("bin")
     }
@@ -101,7 +103,8 @@ pub fn is_called_as_an_engine() -> bool {
     Distribution::ALL.iter().any(|kind| name.strip_prefix(kind.program()).is_some_and(is_a_version))
 }
 
-/// The engine takes this process's place. This returns only on an error, or once what the engine prints has been copied.
+/// Records the call, and replaces this process with the engine. This returns only on an error, or if the shim had to
+/// run the engine as a child to copy its output.
 pub fn run_shim() -> anyhow::Result<ExitCode> {
     let link = which::which(std::env::args_os().next().unwrap_or_default())?;
     let shims = link.parent().context("the engine's name has no directory")?;
@@ -142,7 +145,7 @@ impl Shim {
         let dir = working_directory()?.join(chdir.unwrap_or_default()).components().collect();
         let lossy = |text: OsString| text.to_string_lossy().into_owned();
         let variables: Variables = std::env::vars_os().map(|(name, value)| (lossy(name), lossy(value))).collect();
-        // A run's records sort in the order of its calls.
+        // The name starts with the time, so that a run's records sort in the order of its calls.
         let name = format!("{:020}-{}", Timestamp::now().as_nanosecond(), std::process::id());
         let mut shim = Self {
             record: shims.with_file_name(CALLS).join(name),
@@ -166,14 +169,15 @@ impl Shim {
         self.context = self.context.clone().with_variable(name, value.map(str::to_owned));
     }
 
-    /// The file need not exist yet, so only its folder's links are followed.
+    /// Makes the path absolute. The file need not exist yet, so only the symlinks in its folder's path are followed.
     fn resolve(&self, file: &str) -> PathBuf {
         let path = self.context.dir.join(file);
         let real = || Some(path.parent()?.canonicalize().ok()?.join(path.file_name()?));
         real().unwrap_or(path)
     }
 
-    /// The engine would take a plan again if its first apply has left the state's serial as it was.
+    /// Restores the reviewed plan's inputs, and refuses a plan that was changed or applied before. The engine alone
+    /// would accept a plan again if the first apply has not raised the state's serial.
     fn prepare_apply(&mut self, args: &[String], saved_plan: Option<SavedPlan>) -> anyhow::Result<Purpose> {
         let follows_a_flag = args.iter().nth_back(1).is_some_and(|flag| flag.ends_with("-var-file"));
         let Some(file) = args.last().map(|file| self.resolve(file)).filter(|file| file.is_file() && !follows_a_flag)
@@ -210,7 +214,8 @@ impl Shim {
         Ok(Purpose::Write)
     }
 
-    /// Terragrunt reads a dependency's outputs this way, in a folder that it removes at once.
+    /// Runs `output -json` and keeps a copy. Terragrunt reads a dependency's outputs this way, in a folder that it
+    /// removes at once.
     fn copy_outputs(mut self) -> anyhow::Result<ExitCode> {
         let command = self.command.args(&self.global_args).args(&self.args);
         let ended = command.stdin(Stdio::inherit()).stderr(Stdio::inherit()).output()?;
@@ -223,8 +228,8 @@ impl Shim {
         Ok(exit_code(ended.status))
     }
 
-    /// Another try replaces the records, so only the last one counts. A plan with changes exits with 0 here, so that any
-    /// other code from Terragrunt means a failure.
+    /// Runs the plan, and saves its errors and exit code. A retry replaces both files, so only the last attempt counts.
+    /// The shim exits with 0 for a plan with changes, so that any other code from Terragrunt means a failure.
     fn record_plan_result(mut self) -> anyhow::Result<ExitCode> {
         self.args.insert(1, "-detailed-exitcode".into());
         let mut copy = File::create(self.record.with_file_name(PLAN_ERRORS))?;
@@ -245,10 +250,11 @@ impl Shim {
         fs::write(self.record.with_file_name(AUTO_LOADED_AT_THE_PLAN), serde_json::to_vec(&files)?)
     }
 
-    /// The record names copies of the values files, since a later step may remove them. A pipe is left to the engine.
+    /// The record names copies of the values files, because a later step may remove the files. A pipe is skipped, so
+    /// that the engine can still read it.
     fn write_record(&self, purpose: Purpose) -> io::Result<()> {
         let mut context = Context { values: Vec::new(), ..self.context.clone() };
-        // A later step may select another workspace.
+        // The selected workspace is recorded now, because a later step may select another.
         if context.variable(WORKSPACE).is_none() && purpose != Purpose::Init {
             let selected = fs::read_to_string(context.selection_file()).unwrap_or_else(|_| "default".to_owned());
             context = context.with_variable(WORKSPACE, Some(selected.trim().to_owned()));
@@ -256,7 +262,7 @@ impl Shim {
         for value in &self.context.values {
             match values::file_of(value) {
                 Some(file) if context.dir.join(file).is_file() => {
-                    // Named by its content, so that two calls with the same values have the same record of them.
+                    // The copy is named by its content, so that two calls with the same values have equal records.
                     let content = fs::read(context.dir.join(file))?;
                     let copy = self.record.with_file_name(values::name_of_copy(Digest::of([&content]).as_str(), file));
                     fs::write(&copy, content)?;
@@ -279,7 +285,8 @@ fn exit_code(status: ExitStatus) -> ExitCode {
     status.code().and_then(|code| u8::try_from(code).ok()).map_or(ExitCode::FAILURE, ExitCode::from)
 }
 
-/// `PWD` where it is true, as the engine has it, so that a path through a symlink stays the same in later commands.
+/// Prefers `PWD` if it leads to the current directory, as the engine does. So a path through a symlink stays the same
+/// in later commands.
 fn working_directory() -> io::Result<PathBuf> {
     let real = std::env::current_dir()?;
     let given = std::env::var_os("PWD").map(PathBuf::from).filter(|given| given.is_absolute());

@@ -13,22 +13,23 @@ use zip::ZipArchive;
 
 use crate::domain::{base::RepoPath, terraform::without_json};
 
-/// A step could leave an archive that unpacks to any size.
+/// The limit is needed because a step could leave an archive that unpacks to any size.
 const LARGEST_SNAPSHOT: u64 = 256 << 20;
 /// Scanners look for downloaded modules here, whatever `TF_DATA_DIR` the plan had.
 const MODULES: &str = ".terraform/modules";
 
-/// Files of code by their names.
+/// The content of each file of code, by the file's name.
 pub type Files = BTreeMap<String, Vec<u8>>;
 
-/// The root module comes first, and each module before those that it calls.
+/// A root module and all modules that it calls. The root module comes first, and each module comes before the modules
+/// that it calls.
 #[derive(Clone, PartialEq)]
 pub struct Configuration(pub Vec<Module>);
 
 #[derive(Clone, PartialEq)]
 pub struct Module {
     record: Record,
-    /// From the top of the checkout.
+    /// The module's directory, relative to the top of the checkout.
     pub dir: RepoPath,
     pub is_downloaded: bool,
     pub files: Files,
@@ -53,8 +54,8 @@ struct Manifest {
 }
 
 impl Configuration {
-    /// A plan file is a zip archive with a snapshot of the code, and the apply runs that snapshot. `dir` is where the
-    /// engine has run.
+    /// Reads the snapshot of the code in a plan file, which is a zip archive. The apply runs that snapshot. `dir` is
+    /// the directory in which the engine has run.
     pub fn in_plan_file(file: impl Read + Seek, dir: &RepoPath) -> io::Result<Self> {
         let (mut archive, mut entries, mut room) = (ZipArchive::new(file)?, Files::new(), LARGEST_SNAPSHOT);
         for index in 0..archive.len() {
@@ -79,7 +80,7 @@ impl Configuration {
         })
     }
 
-    /// The code that lies in `checkout`, with the modules that `init` has recorded in `data_dir`.
+    /// Reads the code in `checkout`, with the modules that `init` has recorded in `data_dir`.
     pub fn in_checkout(checkout: &Path, dir: &RepoPath, data_dir: &str) -> io::Result<Self> {
         let engine_dir = checkout.join(dir.as_str());
         let manifest = read_plain_file(&engine_dir.join(data_dir).join("modules/modules.json")).unwrap_or_default();
@@ -115,8 +116,8 @@ impl Configuration {
         if modules.is_empty() { Err(io::ErrorKind::NotFound.into()) } else { Ok(Self(modules.into_values().collect())) }
     }
 
-    /// Gives each module's directory in `checkout` exactly its code. Returns false if two modules with different code
-    /// share a directory, so that one of them is missing. It writes nothing outside `checkout`.
+    /// Gives each module's directory in `checkout` exactly that module's code, and writes nothing outside `checkout`.
+    /// Returns false if two modules with different code share a directory, so that one of them is missing.
     pub fn write(&self, checkout: &Path) -> io::Result<bool> {
         let Some(root) = self.0.first().map(|module| &module.dir) else { return Ok(false) };
         let record = |module: &Module| Record { dir: module.dir.relative_to(root), ..module.record.clone() };
@@ -143,7 +144,8 @@ fn is_local(source: &str) -> bool {
     ["./", "../", ".\\", "..\\"].iter().any(|start| source.starts_with(start))
 }
 
-/// The recorded directory if it is the usual one, and else one of the same shape below the usual one.
+/// Returns the recorded directory if it lies in `.terraform/modules`, and otherwise moves the recorded path below that
+/// folder.
 fn download_dir(root: &RepoPath, record: &Record) -> Option<RepoPath> {
     let modules = root.join(MODULES)?;
     let moved = || {
@@ -152,12 +154,12 @@ fn download_dir(root: &RepoPath, record: &Record) -> Option<RepoPath> {
     root.join(&record.dir).filter(|dir| dir.is_within(&modules)).or_else(moved)
 }
 
-/// A scanner may read a hidden file too, which the engine ignores.
+/// Hidden files match too, because a scanner may read them although the engine ignores them.
 fn has_a_code_ending(name: &str) -> bool {
     [".tf", ".tofu"].iter().any(|ending| without_json(name).ends_with(ending))
 }
 
-/// The files in `dir` that the engine would read as code. A directory that is missing has none.
+/// Reads the files in `dir` that the engine would read as code. A missing directory counts as empty.
 pub fn code_in(dir: &Path) -> io::Result<Files> {
     let entries = dir.read_dir().into_iter().flatten().flatten();
     let files = entries.map(|entry| (entry.file_name().to_string_lossy().into_owned(), entry.path()));
@@ -165,12 +167,13 @@ pub fn code_in(dir: &Path) -> io::Result<Files> {
     code.map(|(name, path)| Ok((name, fs::read(path)?))).collect()
 }
 
-/// A pipe in the file's place would keep the server waiting.
+/// Reads only a regular file, because a pipe in its place would keep the server waiting.
 fn read_plain_file(path: &Path) -> Option<Vec<u8>> {
     path.is_file().then(|| fs::read(path).ok())?
 }
 
-/// A symlink on the way stays only if it leads to a directory inside `top`.
+/// Creates the directory `names` below `top`. A symlink on the way is replaced unless it leads to a directory inside
+/// `top`.
 fn make_dir<'a>(top: &Path, names: impl Iterator<Item = &'a str>) -> io::Result<PathBuf> {
     let (real_top, mut dir) = (top.canonicalize()?, top.to_owned());
     for name in names {

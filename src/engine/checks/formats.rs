@@ -1,4 +1,5 @@
-//! What each tool prints, as findings. Each gives `None` for anything that is not plainly a report: that is never a pass.
+//! Parsing each tool's output into findings. A parser returns `None` for output that is not clearly a report, and that
+//! never counts as a pass.
 
 use serde_json::Value;
 
@@ -7,7 +8,7 @@ use crate::domain::rules::{Cost, Finding, Severity};
 pub enum Reading {
     Findings(Vec<Unplaced>),
     Cost(Cost),
-    /// A report that shows that nothing was really checked.
+    /// The report shows that nothing was really checked. The text tells the user why.
     Nonsense(&'static str),
 }
 
@@ -26,7 +27,7 @@ impl Reading {
 
 pub struct Unplaced {
     pub finding: Finding,
-    /// As the tool has it: absolute, or from the root.
+    /// The path as the tool has printed it: absolute, or relative to the root.
     pub file: Option<String>,
 }
 
@@ -54,7 +55,8 @@ fn items(list: &Value) -> impl Iterator<Item = &Value> {
     list.as_array().into_iter().flatten()
 }
 
-/// The engines put warnings about their own settings before it.
+/// Skips the warnings about their own settings that the engines print before the JSON. Unlike `printed_json`, this
+/// accepts an array, and refuses any text after the JSON.
 fn json(output: &str) -> Option<Value> {
     let start = output
         .split_inclusive('\n')
@@ -64,7 +66,7 @@ fn json(output: &str) -> Option<Value> {
     serde_json::from_str(output.get(start..)?.trim_start_matches('\u{feff}')).ok()
 }
 
-/// A word that is not known counts as grave.
+/// An unknown severity counts as an error.
 fn severity(word: &Value) -> Severity {
     match text(word).to_lowercase().as_str() {
         "none" | "note" | "notice" | "info" | "low" => Severity::Note,
@@ -127,7 +129,7 @@ pub fn trivy(output: &str) -> Option<Reading> {
     Some(Reading::Findings(items(&report["Results"]).flat_map(of_file).collect()))
 }
 
-/// It prints one report, a list of them, or where it has found no resource only the summary.
+/// checkov prints one report, a list of reports, or only the summary if it has found no resource.
 pub fn checkov(output: &str) -> Option<Reading> {
     let printed = json(output)?;
     let mut found = Vec::new();
@@ -145,7 +147,8 @@ pub fn checkov(output: &str) -> Option<Reading> {
     Some(Reading::Findings(found))
 }
 
-/// Only the exit `code` tells of `--fail-on-warn`: with it, conftest exits with 1 for a warning and 2 for a failure.
+/// Only the exit `code` reveals `--fail-on-warn`: with that flag, conftest exits with 1 for a warning and 2 for a
+/// failure.
 pub fn conftest(output: &str, code: Option<i32>) -> Option<Reading> {
     let report = json(output).filter(Value::is_array)?;
     let has_failures = items(&report).any(|namespace| items(&namespace["failures"]).next().is_some());
@@ -187,7 +190,7 @@ pub fn sarif(output: &str) -> Option<Reading> {
     let report = json(output).filter(|report| items(&report["runs"]).next().is_some())?;
     let mut found = Vec::new();
     for run in items(&report["runs"]) {
-        // By the standard, a run without a list of results has not finished.
+        // The SARIF standard says that a run without a list of results has not finished.
         let results = run["results"].as_array().filter(|_| items(&run["invocations"]).all(has_succeeded))?;
         let failures = results.iter().filter(|result| matches!(result["kind"].as_str(), None | Some("fail")));
         found.extend(failures.map(|result| sarif_result(run, result)));
@@ -195,7 +198,7 @@ pub fn sarif(output: &str) -> Option<Reading> {
     Some(Reading::Findings(found))
 }
 
-/// By the standard, a notification of the level `error` means that the analysis is incomplete.
+/// The SARIF standard says that a notification of the level `error` means that the analysis is incomplete.
 fn has_succeeded(invocation: &Value) -> bool {
     let lists = ["toolExecutionNotifications", "toolConfigurationNotifications"];
     let mut notifications = lists.into_iter().flat_map(|list| items(&invocation[list]));

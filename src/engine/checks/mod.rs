@@ -1,4 +1,8 @@
-//! Running the tools that judge a root's code or its plan.
+//! Running the tools that check a root's code or its plan.
+//!
+//! [`CheckRunner`] runs each check, and [`formats`] parses the tool's output. [`preparation`], [`planned_code`] and
+//! [`configuration`] give [`scanners`] the code and the values of the plan itself, and [`settings`] keeps a pull
+//! request from configuring its own checks. [`policies`] runs conftest's policy sets.
 
 mod configuration;
 mod formats;
@@ -44,13 +48,13 @@ const LARGEST_REPORT: u64 = 64 << 20;
 const LONGEST_MESSAGE: usize = 1000;
 const LONGEST_OUTPUT: usize = 4000;
 
-/// A session in which checks run, with the base branch beside the pull request's checkout.
+/// Runs the checks of one root. `base` is a checkout of the base branch, beside the pull request's checkout.
 pub struct CheckRunner<'a> {
     session: Session<'a>,
     base: PathBuf,
     /// The files in which the two checkouts differ.
     changed: Vec<PathBuf>,
-    /// Where the engine has run `init`, if it has. Under Terragrunt this is a copy of the unit and its source.
+    /// The directory in which `init` has run, if it has. Under Terragrunt this is a copy of the unit and its source.
     initialized_dir: Option<PathBuf>,
     planned_values: Option<RootValues>,
     planned_code: Option<PlannedCode>,
@@ -65,8 +69,8 @@ struct Printed {
 }
 
 impl Printed {
-    /// Returns `reading` if it agrees with how the tool has ended. A tool that ends with none of `codes` has crashed, and
-    /// so has one that fails without a finding.
+    /// Returns `report` if it agrees with the tool's exit code. A tool has crashed if its exit code is not in `codes`,
+    /// or if it fails without a finding.
     fn as_report(&self, reading: Option<Reading>, codes: &[i32]) -> Result<Reading, Failure> {
         let Self { output, errors, code } = self;
         let is_sound = |reading: &Reading| match reading {
@@ -86,7 +90,8 @@ impl<'a> CheckRunner<'a> {
         Ok(Self { session, base, changed, initialized_dir: None, planned_values: None, planned_code: None, redactor })
     }
 
-    /// Has the engine write the restored plan's JSON anew, so that it is that of the very file that would be applied.
+    /// Has the engine write the restored plan's JSON again, so that the JSON describes the very file that would be
+    /// applied.
     pub async fn read_plan(&mut self) -> Result<(), Failure> {
         let none = || {
             Failure::User(
@@ -104,13 +109,13 @@ impl<'a> CheckRunner<'a> {
             CheckTool::BuiltIn(tool) => self.run_built_in(*tool, check).await?,
             CheckTool::Sarif(script) => {
                 let dir = match self.prepare_engine_dir().await {
-                    // Where the plan has failed, `init` often does too, and the command may not need it.
+                    // If the plan has failed, `init` often fails too, and the script may not need `init`.
                     Err(Failure::User(_)) if self.planned_code.is_none() => self.session.dir(),
                     prepared => prepared?,
                 };
                 self.write_values(&dir)?;
                 let mut command = self.session.command(&script.shell);
-                // A unit that a stack generates is only in the planned code.
+                // A unit that a stack generates exists only in the planned code.
                 if let Some(code) = self.planned_code.as_ref().filter(|_| self.is_generated_by_a_stack()) {
                     let unit = code.checkout.join(self.session.root.id.dir.as_str());
                     command.current_dir(&unit).env("PWD", &unit).env("DIR", &unit);
@@ -168,7 +173,7 @@ impl<'a> CheckRunner<'a> {
         })
     }
 
-    /// The root's directory, and those of its local modules.
+    /// Returns the directories of the root and of its local modules.
     fn local_dirs(&self) -> impl Iterator<Item = PathBuf> {
         let (root, checkout) = (self.session.root, self.session.workdir.checkout());
         [&root.id.dir].into_iter().chain(&root.setup.modules).map(move |dir| checkout.join(dir.as_str()))
@@ -252,13 +257,14 @@ impl<'a> CheckRunner<'a> {
         }
     }
 
-    /// A failure, fit to be shown.
+    /// Returns the outcome of a check that could not run, with `text` redacted and truncated.
     pub fn broken_outcome(&self, text: &str) -> CheckOutcome {
         let masked = self.redactor.excerpt(text.as_bytes()).unwrap_or_default();
         CheckOutcome::Broken(truncate_middle(masked.trim(), LONGEST_OUTPUT).into_owned())
     }
 
-    /// `None` for a file that was downloaded or generated, since there is nothing to link to.
+    /// Returns the path in the repository of a file that a tool has named. A downloaded or generated file has none,
+    /// because there is nothing to link to.
     fn in_the_repository(&self, given: &Path) -> Option<RepoPath> {
         let checked_out = |path: PathBuf| {
             let real = path.canonicalize().ok()?;
@@ -275,7 +281,7 @@ impl<'a> CheckRunner<'a> {
         }
     }
 
-    /// The file of the unit or of a local source from which Terragrunt has copied `file`.
+    /// Finds the file, in the unit or a local source, from which Terragrunt has copied `file`.
     fn original_of(&self, file: &Path) -> Option<PathBuf> {
         let (copy, workdir) = (self.initialized_dir.as_ref()?, self.session.workdir);
         let (name, content) = (file.strip_prefix(copy).unwrap_or(file), workdir.read(&copy.join(file)).ok()?);
@@ -283,7 +289,8 @@ impl<'a> CheckRunner<'a> {
     }
 }
 
-/// A stored plan has brought its secrets. Without one, they are those that the code marks.
+/// Returns a redactor for the session's secrets. A stored plan brings its secrets along. Without a plan, they are
+/// collected from the code.
 async fn learn_secrets(session: &mut Session<'_>) -> Result<Arc<Redactor>, Failure> {
     if session.replay.is_none() {
         session.collect_secrets(None).await?;

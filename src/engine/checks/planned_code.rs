@@ -1,4 +1,4 @@
-//! The code that a plan was made from, in a checkout of its own for the scanners, and where each file has come from.
+//! The code that a plan was made from, in a separate checkout for the scanners, with the origin of each file.
 
 use std::{
     collections::BTreeMap,
@@ -30,18 +30,18 @@ type Committed = BTreeMap<RepoPath, Files>;
 pub struct PlannedCode {
     pub checkout: PathBuf,
     pub workspace: Workspace,
-    /// Where the engine has run, from the top of the checkout.
+    /// The directory in which the engine has run, relative to the top of the checkout.
     dir: RepoPath,
     planned: Configuration,
-    /// The same with the committed files that a step has removed before the plan, if there are any.
+    /// `planned` plus the committed files that a step has removed before the plan. `None` if no file was removed.
     with_removed_files: Option<Configuration>,
-    /// For each file that Terragrunt has copied, the committed one.
+    /// Maps each file that Terragrunt has copied to the committed file.
     originals: BTreeMap<RepoPath, RepoPath>,
 }
 
 impl PlannedCode {
-    /// Moves the files that the plan has written from the unpacked `artifact` into `checkout`, since the code may read
-    /// them. The code itself comes from the plan file wherever that can be read.
+    /// Moves the files that the plan has written from the unpacked `artifact` into `checkout`, because the code may
+    /// read them. The code itself comes from the plan file, if the plan file can be read.
     pub fn restore(
         workdir: &Workdir,
         root: &Root,
@@ -87,7 +87,7 @@ impl PlannedCode {
         Ok(Self { checkout, workspace: replay.workspace.clone(), dir, planned, with_removed_files, originals })
     }
 
-    /// Turns off the comments with `marks` that `base` lacks, also in generated files. A downloaded module keeps its own.
+    /// Disables each ignore comment that `base` lacks, also in generated files. A downloaded module keeps its comments.
     pub fn disarm_new_comments(&mut self, workdir: &Workdir, marks: &[&str], base: &Path) {
         let configurations = [&mut self.planned].into_iter().chain(&mut self.with_removed_files);
         for module in configurations.flat_map(|code| &mut code.0).filter(|module| !module.is_downloaded) {
@@ -118,7 +118,7 @@ impl PlannedCode {
         if is_complete { Ok(()) } else { Err(Failure::User(shared.to_owned())) }
     }
 
-    /// The names of the planned files, other than those of downloaded modules.
+    /// Returns the names of the planned files, except the files of downloaded modules.
     pub fn local_file_names(&self) -> impl Iterator<Item = &str> {
         self.planned
             .0
@@ -127,15 +127,15 @@ impl PlannedCode {
             .flat_map(|module| module.files.keys().map(String::as_str))
     }
 
-    /// The path that `file` of this checkout has in the repository, if it is there at all.
+    /// Returns the path that `file`, a file of this checkout, has in the repository.
     pub fn original_of(&self, file: &Path) -> Option<RepoPath> {
         let path = file.strip_prefix(&self.checkout).ok()?.to_str()?.parse().ok()?;
         Some(self.originals.get(&path).cloned().unwrap_or(path))
     }
 }
 
-/// The committed directories from which `module` has its files. For a copy that Terragrunt has made, these are `unit`
-/// and the directory that has the most of its files.
+/// Returns the committed directories from which `module` has its files. For a copy that Terragrunt has made, these are
+/// `unit` and the directory that shares the most code with the copy.
 fn sources_of(module: &Module, committed: &Committed, unit: Option<&RepoPath>) -> Vec<RepoPath> {
     if !is_a_copy(&module.dir) {
         return vec![module.dir.clone()];
@@ -156,8 +156,8 @@ fn is_a_copy(dir: &RepoPath) -> bool {
     dir.segments().any(|name| name == ".terragrunt-cache")
 }
 
-/// A committed file that declares something, and is not in the code that the plan has `left` in `checkout`. Without
-/// the plan file's snapshot, nobody can tell whether it was changed before the plan or after it.
+/// Finds a committed file that declares something, but is not in the code that the plan has `left` in `checkout`.
+/// Without the plan file's snapshot, it is unknown whether the file was changed before the plan or after it.
 fn changed_file(
     committed: &Committed,
     left: &Configuration,
@@ -188,7 +188,7 @@ fn on_a_changed_file(file: &RepoPath) -> Failure {
     ))
 }
 
-/// Moves all that is in `from` over what is in `to`. It follows no symlink.
+/// Moves the content of `from` into `to`, and replaces what is there. No symlink is followed.
 fn move_into(from: &Path, to: &Path) -> io::Result<()> {
     let is_dir = |path: &Path| path.symlink_metadata().is_ok_and(|found| found.is_dir());
     if !is_dir(from) {

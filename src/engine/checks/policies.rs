@@ -1,4 +1,4 @@
-//! A workflow's `policy_check` stage, as Atlantis has it.
+//! A workflow's `policy_check` stage, which works as in Atlantis.
 
 use std::{path::Path, sync::LazyLock};
 
@@ -23,13 +23,13 @@ static FAILURE: LazyLock<Regex> = LazyLock::new(|| pattern(r#"\AFAIL|[1-9][0-9]*
 
 pub struct PolicyRun<'a> {
     pub sets: Vec<&'a PolicySet>,
-    /// The nth script that prints anything speaks for the nth set.
+    /// With `custom_policy_check`, the nth script that prints anything gives the verdict for the nth set.
     pub is_custom: bool,
     pub conftest_version: Option<&'a semver::Version>,
 }
 
 impl CheckRunner<'_> {
-    /// One outcome for each set.
+    /// Returns one outcome for each policy set.
     pub async fn run_policies(&mut self, run: &PolicyRun<'_>) -> Result<Vec<CheckOutcome>, Failure> {
         let (root, results) = (self.session.root, self.session.workdir.scratch("policies.json"));
         let own = [("POLICYCHECKFILE", &results), ("BASE_DIR", &self.base)];
@@ -48,7 +48,7 @@ impl CheckRunner<'_> {
                     outcomes.extend(judged);
                 }
                 Step::Encrypted(_) => return Err(on_an_encrypted_step()),
-                // The plan is restored, and its JSON written.
+                // `init` and `show` have nothing to do, because the plan is restored and its JSON is written.
                 Step::Engine(..) => {}
                 Step::Custom(step @ CustomStep::Run(..)) if run.is_custom => {
                     outcomes.extend(self.run_verdict(step).await?)
@@ -60,7 +60,7 @@ impl CheckRunner<'_> {
                        step, or with custom_policy_check a script that prints one.";
         let surplus = outcomes.split_off(outcomes.len().min(run.sets.len()));
         outcomes.resize(run.sets.len(), CheckOutcome::Broken(missing.to_owned()));
-        // What belongs to no set must not get lost.
+        // Surplus verdicts are merged into the last set's outcome, so that no failure gets lost.
         if let Some(last) = outcomes.last_mut() {
             *last = surplus.into_iter().fold(last.clone(), worse);
         }
@@ -70,7 +70,7 @@ impl CheckRunner<'_> {
     async fn run_conftest(&self, run: &PolicyRun<'_>, extra: &[String]) -> Result<Vec<CheckOutcome>, Failure> {
         let versioned = run.conftest_version.map(|version| format!("conftest{version}"));
         let name = versioned.filter(|name| self.tool(name, &[]).is_ok()).unwrap_or_else(|| "conftest".to_owned());
-        // A relative path, and a conftest.toml, are the base branch's.
+        // conftest runs in the base branch's checkout, so that relative paths and a conftest.toml come from there.
         let dir = self.base.join(self.session.root.id.dir.as_str());
         self.session.workdir.sandbox().inside(|| std::fs::create_dir_all(&dir))?;
         let mut outcomes = Vec::new();
@@ -86,8 +86,8 @@ impl CheckRunner<'_> {
 
     /// Runs `command`, a `conftest test`, on the plan's JSON.
     pub(super) async fn conftest(&self, mut command: Command, dir: &Path, args: &[String]) -> Result<Reading, Failure> {
-        // These two would leave out the report or bury it. Old versions lack `--quiet`, so it is not given as false. The
-        // variables override a conftest.toml.
+        // `--quiet` and `--trace` would leave out the report or bury it. Old versions lack `--quiet`, so it is dropped
+        // and not set to false. The variables override a conftest.toml.
         let args = args.iter().filter(|arg| !matches!(arg.split('=').next(), Some("--quiet" | "--trace")));
         command.envs([("CONFTEST_QUIET", "false"), ("CONFTEST_TRACE", "false")]);
         command.arg(self.session.workdir.show_file()).args(args).arg("--output=json").current_dir(dir).env("PWD", dir);

@@ -29,7 +29,7 @@ use crate::{
 };
 
 impl CheckRunner<'_> {
-    /// Takes the values and the secrets of the plan whose artifact is unpacked in `artifact`.
+    /// Loads the values and the secrets of the plan whose artifact is unpacked in `artifact`.
     pub async fn adopt_values(&mut self, artifact: &Path) -> Result<(), Failure> {
         let workdir = self.session.workdir;
         let unpacked = artifact.join(workdir.saved().file_name().unwrap_or_default());
@@ -56,7 +56,8 @@ impl CheckRunner<'_> {
     }
 
     /// Puts the plan's code into `checkout`, a second checkout of the same commit, where the scanners will read it. So
-    /// none of the pull request's code has to run before them, which could change their input or their settings.
+    /// none of the pull request's code has to run before the scanners, where it could change their input or their
+    /// settings.
     pub fn adopt_code(&mut self, artifact: &Path, checkout: PathBuf, checks: &[Check]) -> Result<(), Failure> {
         let (workdir, marks) = (self.session.workdir, settings::blocking_marks(checks));
         workdir.sandbox().inside(|| settings::disarm_new_comments(&marks, &self.changed, &self.base, &checkout))?;
@@ -66,8 +67,8 @@ impl CheckRunner<'_> {
         Ok(())
     }
 
-    /// For a root whose plan has failed: sets the variables that the workflow's `env` steps spell out. Its findings are
-    /// only advice, since it is checked again with the plan that could be applied.
+    /// Prepares the checks of a root whose plan has failed, and sets the literal values of the workflow's `env` steps.
+    /// The findings are only advice, because the root is checked again once it has a plan that could be applied.
     pub async fn prepare_without_a_plan(&mut self, checks: &[Check]) -> Result<(), Failure> {
         let (workdir, marks) = (self.session.workdir, settings::blocking_marks(checks));
         workdir
@@ -87,7 +88,7 @@ impl CheckRunner<'_> {
         self.session.workdir.scratch("values")
     }
 
-    /// Returns the directory that has the root module as the engine reads it.
+    /// Returns the directory that holds the root module as the engine reads it.
     pub(super) async fn prepare_engine_dir(&mut self) -> Result<PathBuf, Failure> {
         if let Some(code) = &self.planned_code {
             code.write_planned(self.session.workdir)?;
@@ -100,7 +101,7 @@ impl CheckRunner<'_> {
         Ok(self.initialized_dir.clone().unwrap_or_else(|| self.session.dir()))
     }
 
-    /// The `TF_WORKSPACE` that the plan had, or else the one that the steps have chosen.
+    /// Returns the `TF_WORKSPACE` that the plan had, or else the workspace that the steps have chosen.
     pub(super) fn workspace_variable(&self) -> Result<(&'static str, String), Failure> {
         let workspace = match &self.planned_code {
             Some(code) => code.workspace.clone(),
@@ -113,7 +114,7 @@ impl CheckRunner<'_> {
         self.planned_values.as_ref().map_or(Ok(()), |values| values.restore_auto_loaded(self.session.workdir, dir))
     }
 
-    /// Writes all values of the root module in `dir` as files, of which a later one overrides an earlier one.
+    /// Writes all values of the root module in `dir` as files. A later file overrides an earlier file.
     pub(super) fn write_values(&self, dir: &Path) -> io::Result<Vec<PathBuf>> {
         let (workdir, context) = (self.session.workdir, Context { dir: dir.to_owned(), ..self.session.context()? });
         let values = match &self.planned_values {
@@ -142,7 +143,8 @@ impl CheckRunner<'_> {
     pub(super) async fn initialize(&mut self) -> Result<(), Failure> {
         if self.initialized_dir.is_none() {
             let initialized = self.run_steps_and_init().await;
-            // The steps may have set variables, and `init` has fetched the modules.
+            // The secrets are collected again, because the steps may have set variables and `init` has fetched the
+            // modules.
             self.redactor = learn_secrets(&mut self.session).await?;
             self.initialized_dir = Some(initialized?);
         }

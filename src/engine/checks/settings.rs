@@ -12,7 +12,7 @@ use crate::domain::{
     rules::{BuiltInTool, Check, CheckMode, CheckTool},
 };
 
-/// What the tool reads in the folder that it runs in.
+/// Returns the settings files that the tool reads in its working directory.
 fn files_of(tool: BuiltInTool) -> &'static [&'static str] {
     match tool {
         BuiltInTool::Tflint => &[".tflint.hcl", ".tflint.json", ".tflint.d"],
@@ -22,7 +22,7 @@ fn files_of(tool: BuiltInTool) -> &'static [&'static str] {
     }
 }
 
-/// How a comment in the code turns a rule off, in lower case.
+/// Returns the markers, in lower case, with which a comment in the code turns one of the tool's rules off.
 fn marks_of(tool: BuiltInTool) -> &'static [&'static str] {
     match tool {
         BuiltInTool::Tflint => &["tflint-ignore"],
@@ -32,7 +32,8 @@ fn marks_of(tool: BuiltInTool) -> &'static [&'static str] {
     }
 }
 
-/// Gives `dir` the nearest of each file that `source` has in or above the root, and no other.
+/// Links the tool's settings files into `dir`. Each comes from the nearest directory of `source`, in or above the root.
+/// A settings file that `source` lacks is removed.
 pub fn bring_files(tool: BuiltInTool, source: &Path, root: &RepoPath, dir: &Path) -> io::Result<()> {
     for name in files_of(tool) {
         let place = dir.join(name);
@@ -47,14 +48,14 @@ pub fn bring_files(tool: BuiltInTool, source: &Path, root: &RepoPath, dir: &Path
     Ok(())
 }
 
-/// The marks of the comments that would silence a blocking check among `checks`.
+/// Returns the markers of the comments that would silence a blocking check among `checks`.
 pub fn blocking_marks(checks: &[Check]) -> Vec<&'static str> {
     let blocking = checks.iter().filter(|check| check.mode == CheckMode::Block);
     let tools = blocking.filter_map(|check| if let CheckTool::BuiltIn(tool) = check.tool { Some(tool) } else { None });
     tools.flat_map(marks_of).copied().collect()
 }
 
-/// Turns off the comments with `marks` that the `changed` files have in `checkout` and not in `base`.
+/// Disables the ignore comments that the `changed` files have in `checkout` but not in `base`.
 pub fn disarm_new_comments(marks: &[&str], changed: &[PathBuf], base: &Path, checkout: &Path) -> io::Result<()> {
     for file in changed.iter().take_while(|_| !marks.is_empty()) {
         let path = checkout.join(file);
@@ -69,7 +70,7 @@ pub fn disarm_new_comments(marks: &[&str], changed: &[PathBuf], base: &Path, che
     Ok(())
 }
 
-/// `new`, with the marks spoilt on each line that `old` does not have as often. No line or column moves.
+/// Returns `new` with the `markers` broken on each line that `old` does not have as often. No line or column moves.
 pub fn disarmed(marks: &[&str], old: &[u8], new: &[u8]) -> Vec<u8> {
     let places = |line: &[u8]| -> Vec<usize> {
         let starts_one = |at: &usize| {
@@ -91,7 +92,7 @@ pub fn disarmed(marks: &[&str], old: &[u8], new: &[u8]) -> Vec<u8> {
     text
 }
 
-/// Gives the checkout the base's version of each `changed` file that a policy stage's script may take for its rules.
+/// Restores the base branch's version of each `changed` file that a policy stage's script may use as its rules.
 pub fn revert_policies(changed: &[PathBuf], base: &Path, checkout: &Path) -> io::Result<()> {
     let is_a_rule = |file: &&PathBuf| {
         file.extension().is_some_and(|extension| ["rego", "sh", "py"].iter().any(|known| extension == *known))

@@ -1,4 +1,4 @@
-//! Copying what is small in a folder and linking the rest, with a bound on the work however large it is.
+//! Copying the small files of a folder and linking the rest. The work is bounded, however large the folder is.
 
 use std::{
     collections::VecDeque,
@@ -17,7 +17,7 @@ use super::{
 };
 
 const LARGEST_FILE: u64 = 1 << 20;
-/// For all of a run's copies together.
+/// The limit for all of a run's copies together.
 const MOST_BYTES: u64 = 8 << 20;
 /// How many entries a run gets in the folders that tools are known to write to, and in all others.
 const MOST_IN_WRITTEN: usize = 1000;
@@ -26,22 +26,22 @@ const MOST_IN_OTHERS: usize = 200;
 const LARGEST_FOLDER: usize = 250;
 /// A folder with at most this many entries, at all depths together, is copied as a whole.
 const SMALL_TREE: usize = 32;
-/// How many entries are read to find out which folders are small.
+/// How many entries are read in all, to find out which folders are small.
 const MOST_COUNTED: usize = 2000;
-/// How many entries of the home itself are read, and how many of those a run gets.
+/// How many entries of the home itself are read, and how many of them a run gets.
 const MOST_LISTED: usize = 10_000;
 const MOST_AT_THE_TOP: usize = 500;
 
-/// To be used inside the run's fence.
+/// Copies settings for one run. Use it only inside the run's sandbox.
 pub struct Copier<'a> {
     closed: Vec<PathBuf>,
-    /// The devices and inodes of `closed`, which may be reached by other names.
+    /// The devices and inodes of `denied`, because a denied file may be reachable by another name.
     closed_ids: Vec<(u64, u64)>,
     shared: &'a [PathBuf],
     /// The paths in the home that a variable or a flag names.
     named: Vec<PathBuf>,
     left: Budget,
-    /// The entries that tools write to come first, so that the budget goes to them.
+    /// The entries that tools write to are placed first, so that the budget goes to them.
     written: VecDeque<Entry>,
     others: VecDeque<Entry>,
     copies: Vec<CopiedFile>,
@@ -57,7 +57,7 @@ struct Budget {
 struct Entry {
     source: PathBuf,
     target: PathBuf,
-    /// Its path in a home.
+    /// The path that the entry usually has, relative to a home.
     usual: PathBuf,
     /// Whether the entry is part of a small tree, which the budget has counted as a whole.
     is_counted: bool,
@@ -102,7 +102,7 @@ impl<'a> Copier<'a> {
         self.copies
     }
 
-    /// Fills the empty folder `target`. The run can write to the `named` paths in it.
+    /// Fills the empty folder `target` from `home`. The run will be able to write to the `named` paths.
     pub fn copy_home(&mut self, home: &Path, target: &Path, named: Vec<PathBuf>) -> io::Result<()> {
         self.named = named;
         self.copy_folder(home, target, Path::new(""))
@@ -126,7 +126,7 @@ impl<'a> Copier<'a> {
         self.place_queued()
     }
 
-    /// Adds the file or folder `usual` of `home` to `target`, a run's home that lacks it.
+    /// Copies the file or folder `usual` from `home` to `target`, a run's home that lacks it.
     pub fn copy_into_home(&mut self, home: &Path, target: &Path, usual: &Path) -> io::Result<()> {
         let (source, target) = (home.join(usual), target.join(usual));
         self.written.push_back(Entry { source, target, usual: usual.to_owned(), is_counted: false });
@@ -140,7 +140,7 @@ impl<'a> Copier<'a> {
         Ok(())
     }
 
-    /// With `has_neighbours`, what lies beside `source` is linked beside `target`.
+    /// Copies one file. With `has_neighbours`, the entries beside `source` are linked beside `target`.
     pub fn copy_file(&mut self, source: &Path, target: &Path, has_neighbours: bool) -> io::Result<()> {
         self.place(&Entry {
             source: source.to_owned(),
@@ -173,7 +173,7 @@ impl<'a> Copier<'a> {
     fn place(&mut self, entry: &Entry) -> io::Result<()> {
         let Ok(own) = entry.source.symlink_metadata() else { return Ok(()) };
         let followed = if own.is_symlink() { entry.source.metadata() } else { Ok(own.clone()) };
-        // What a dangling link leads to may be mounted later.
+        // A dangling link is kept, because its target may be mounted later.
         let Ok(found) = followed else { return entry.link() };
         let is_resolved = own.is_symlink() || !self.shared.is_empty();
         let real = is_resolved.then(|| entry.source.canonicalize().ok()).flatten();
@@ -182,7 +182,7 @@ impl<'a> Copier<'a> {
         {
             return Ok(());
         }
-        // A program that is linked to finds its other files by its real path.
+        // A symlink to a program stays a link, because the program finds its other files by its real path.
         let is_linked_program = own.is_symlink() && found.mode() & 0o100 != 0;
         if real.is_some_and(|real| self.shared.iter().any(|dir| real.starts_with(dir))) {
             entry.link()
@@ -190,7 +190,7 @@ impl<'a> Copier<'a> {
             self.place_folder(entry)
         } else if found.is_file() && !is_linked_program && found.len() <= LARGEST_FILE.min(self.left.bytes) {
             self.left.bytes -= found.len();
-            // A file that cannot be read then fails only the tool that needs it, and not every run.
+            // An unreadable file is linked, so that it fails only the tool that needs it, and not every run.
             let Ok(bytes) = read(&entry.source) else { return entry.link() };
             let copied = write_copy(&bytes, &found, &entry.target)?;
             self.copies.push(CopiedFile::new(&entry.source, &found, &entry.target, &copied));
@@ -207,7 +207,8 @@ impl<'a> Copier<'a> {
         Ok(())
     }
 
-    /// What the run gets in its own `folder`, and whether that is the whole tree. `None` if the folder is linked.
+    /// Returns the entries that the run's copy of `folder` gets, and whether the whole tree is copied. Returns `None`
+    /// if the folder is to be linked instead.
     fn contents_for(&mut self, folder: &Entry) -> Option<(Vec<OsString>, bool)> {
         let purpose = self.purpose_of(&folder.usual);
         if purpose == Purpose::Logs {
@@ -256,7 +257,7 @@ impl<'a> Copier<'a> {
     }
 }
 
-/// Whether `folder` is a clone or an installed program, such as `~/.pyenv`, or a part of one. Neither holds settings.
+/// Whether `folder` is, or is part of, a git clone or an installed program such as `~/.pyenv`. Neither holds settings.
 fn is_code(folder: &Entry, purpose: Purpose) -> bool {
     let is_top_of_code = |dir: &Path| [".git", "libexec"].iter().any(|name| dir.join(name).exists());
     let may_be_a_part = purpose == Purpose::Other && folder.usual.iter().count() > 1;
@@ -267,7 +268,8 @@ fn spend(left: &mut usize, amount: usize) -> bool {
     left.checked_sub(amount).map(|rest| *left = rest).is_some()
 }
 
-/// At most `most` of them, sorted, so that the same home gives the same copy. What cannot be listed counts as empty.
+/// Lists at most `limit` names, sorted so that the same home gives the same copy. A folder that cannot be listed counts
+/// as empty.
 fn names_in(dir: &Path, most: usize) -> Vec<OsString> {
     let entries = dir.read_dir().into_iter().flatten().flatten().take(most);
     let mut names: Vec<_> = entries.map(|entry| entry.file_name()).collect();
@@ -275,7 +277,8 @@ fn names_in(dir: &Path, most: usize) -> Vec<OsString> {
     names
 }
 
-/// It neither waits for a pipe nor reads on for ever, whatever has taken the small file's place.
+/// Reads a small file. Even if something else has taken the file's place, this neither waits for a pipe nor reads
+/// forever.
 pub fn read(path: &Path) -> io::Result<Vec<u8>> {
     let file = File::options().read(true).custom_flags(OFlags::NONBLOCK.bits().cast_signed()).open(path)?;
     let mut bytes = Vec::with_capacity(8192);
@@ -283,11 +286,12 @@ pub fn read(path: &Path) -> io::Result<Vec<u8>> {
     if length as u64 > LARGEST_FILE { Err(io::ErrorKind::FileTooLarge.into()) } else { Ok(bytes) }
 }
 
-/// The copy is for its owner alone, as `ssh` demands of a key, and writable even if it comes from a read-only mount.
+/// Only its owner can read the copy, as `ssh` demands of a key. The copy is writable even if it comes from a read-only
+/// mount.
 pub fn write_copy(bytes: &[u8], original: &Metadata, target: &Path) -> io::Result<Metadata> {
     let mut copy = File::options().write(true).create_new(true).mode(original.mode() & 0o100 | 0o600).open(target)?;
     copy.write_all(bytes)?;
-    // Caches tell from this time whether a file has expired.
+    // The modification time is kept, because caches use it to decide whether a file has expired.
     copy.set_modified(original.modified()?)?;
     copy.metadata()
 }

@@ -27,7 +27,7 @@ impl CredentialFiles {
         files
     }
 
-    /// The paths need not exist. A folder comes before what is in it.
+    /// Returns the paths that hold credentials for `clouds`. They need not exist. A folder comes before its content.
     pub fn of(&self, clouds: &[Cloud]) -> BTreeSet<PathBuf> {
         let remembered = self.at_start.iter().filter(|(cloud, _)| clouds.contains(cloud)).map(|(_, path)| path.clone());
         clouds.iter().flat_map(|cloud| self.search(*cloud)).chain(remembered).collect()
@@ -64,7 +64,8 @@ impl CredentialFiles {
     }
 }
 
-/// A variable can hold a key in place of its path, and `/dev/null` is a common way to name no file.
+/// Rules out values that name no file: a variable can hold a key in place of its path, and `/dev/null` is a common way
+/// to name nothing.
 fn may_hold_credentials(path: &Path) -> bool {
     match path.metadata() {
         Ok(found) => found.is_file() || found.is_dir(),

@@ -1,8 +1,8 @@
-//! What is known about the folders of a home, by their paths in it.
+//! Classifying the folders of a home by how tools use them.
 
 use std::path::Path;
 
-/// Tools write directly in these and in the folders above them. `*` is any one name.
+/// Tools write directly in these folders and in the folders above them. `*` matches any one name.
 const WRITTEN: [&str; 31] = [
     ".aws/cli",
     ".aws/sso/cache",
@@ -37,7 +37,7 @@ const WRITTEN: [&str; 31] = [
     ".local/state/mise",
 ];
 
-/// Tools fill these again if they are empty, and fail if they cannot write there.
+/// Tools refill these folders if they are empty, and fail if they cannot write there.
 const CACHES: [&str; 11] = [
     ".cache/*",
     ".aws/cli/cache",
@@ -52,16 +52,16 @@ const CACHES: [&str; 11] = [
     ".npm/_npx",
 ];
 
-/// No tool reads these again.
+/// No tool reads these folders again, so a run gets them empty.
 const LOGS: [&str; 5] = [".config/gcloud/logs", ".azure/logs", ".azure/commands", ".azure/telemetry", ".npm/_logs"];
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Purpose {
-    /// The run must be able to write directly in it.
+    /// The run must be able to write directly in the folder.
     Written,
     Logs,
     Cache,
-    /// The top folder of some tool, which may well write directly in it.
+    /// The top folder of some tool, which may well write directly there.
     Tool,
     Other,
 }
@@ -85,7 +85,7 @@ pub fn is_hidden(path: &Path) -> bool {
     path.as_os_str().as_encoded_bytes().starts_with(b".")
 }
 
-/// Whether `path` matches `pattern`, or a folder above it.
+/// Whether `path` matches `pattern`, or is a folder above a match.
 fn leads_to(path: &Path, pattern: &str) -> bool {
     let mut expected = pattern.split('/');
     path.iter().all(|name| expected.next().is_some_and(|expected| expected == "*" || name == expected))

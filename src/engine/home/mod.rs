@@ -1,4 +1,5 @@
-//! A home directory for each run, in which it finds the server's files, and where what it writes stays.
+//! A separate home directory for each run. The run finds the server's settings there, and what it writes there reaches
+//! no other run.
 
 mod copy;
 mod credential_files;
@@ -27,17 +28,17 @@ use crate::{
     },
 };
 
-/// Where the server's user keeps its settings.
+/// The folders in which the server's user keeps its settings.
 pub struct ServerHome {
-    /// It need not exist.
+    /// The server's `HOME`, which need not exist.
     dir: Option<PathBuf>,
-    /// The home in `/etc/passwd`, which `ssh` takes whatever `HOME` says.
+    /// The home in `/etc/passwd`, which `ssh` uses whatever `HOME` says.
     of_account: Option<PathBuf>,
     writable: Vec<PathBuf>,
     pub credential_files: CredentialFiles,
 }
 
-/// One run's copies in the making.
+/// Builds the home of one run.
 struct RunHome<'a> {
     server: &'a ServerHome,
     env: &'a ChildEnv,
@@ -59,7 +60,8 @@ impl ServerHome {
         self.dir.as_deref()
     }
 
-    /// All that a server with `env` gives its runs programs and settings from, and `other`.
+    /// Returns the paths that unapproved code must not change: `other`, and every path from which a server with `env`
+    /// gives its runs programs and settings.
     pub fn read_only(&self, env: &ChildEnv, other: Option<&Path>) -> ReadOnly {
         let located = LOCATIONS.iter().filter(|(_, content)| *content != Content::Cache).map(|(name, _)| *name);
         let named = located.chain(ONLY_READ).filter_map(|name| env.get(name)).flat_map(std::env::split_paths);
@@ -69,7 +71,7 @@ impl ServerHome {
         ReadOnly::new(homes, env.path().collect(), settings, self.writable.clone())
     }
 
-    /// Makes the home of the run in `workdir` unless it is there, and returns `env` with its variables leading to it.
+    /// Creates the home of the run in `workdir` unless it exists, and returns `env` with its variables pointing there.
     pub fn copy_for_run(&self, workdir: &Path, sandbox: &Sandbox, env: &ChildEnv) -> io::Result<ChildEnv> {
         let dir = match self.dir() {
             Some(dir) if self.is_shared(dir) => dir.to_owned(),
@@ -83,12 +85,14 @@ impl ServerHome {
     }
 
     fn is_shared(&self, path: &Path) -> bool {
-        // Resolved as far as it exists, so that a link into a shared folder counts, and a link out of one does not.
+        // The path is resolved as far as it exists, so that a link into a shared folder counts, and a link out of a
+        // shared folder does not.
         let existing = path.ancestors().find_map(|path| path.canonicalize().ok());
         existing.is_some_and(|path| self.writable.iter().any(|dir| path.starts_with(dir)))
     }
 
-    /// `path` relative to the home. Of a home that is `/`, only the hidden entries are the user's.
+    /// Returns `path` relative to the home, if it lies there. If the home is `/`, only its hidden entries belong to the
+    /// user.
     fn relative<'a>(&self, path: &'a Path) -> Option<&'a Path> {
         let home = self.dir()?;
         let relative = path.strip_prefix(home).ok().filter(|rest| !rest.iter().any(|name| name == ".."))?;
@@ -97,7 +101,7 @@ impl ServerHome {
 }
 
 impl RunHome<'_> {
-    /// Returns the variables that the run needs changed.
+    /// Fills the home, and returns the variables that must be changed for the run.
     fn fill(&self, copier: &mut Copier) -> io::Result<Vec<(&'static str, OsString)>> {
         if !create_once(&self.dir)? {
             self.update_credentials(copier)?;
@@ -126,14 +130,15 @@ impl RunHome<'_> {
         Ok(changes)
     }
 
-    /// An apply takes over the home in which its plan was restored, and may have roles in other clouds than the plan.
-    /// So this removes the copies of credentials that are withheld now, and adds those that no longer are.
+    /// Removes the copies of credentials that are withheld now, and adds the credentials that no longer are. An apply
+    /// takes over the home in which its plan was restored, and may have roles in other clouds than the plan.
     fn update_credentials(&self, copier: &mut Copier) -> io::Result<()> {
         for path in self.server.credential_files.of(&Cloud::ALL) {
             let Ok(real) = path.canonicalize() else { continue };
             let in_home = self.server.relative(&path);
             let copy = in_home.map_or_else(|| self.settings_folder(&path), |relative| self.dir.join(relative));
-            // A shared home, or a link to one of the server's folders, leads to the originals.
+            // A shared home, or a link to one of the server's folders, leads to the originals, which must not be
+            // touched.
             let folder = copy.parent().and_then(|folder| folder.canonicalize().ok());
             if !folder.is_some_and(|folder| folder.starts_with(self.workdir)) {
                 continue;
@@ -148,7 +153,7 @@ impl RunHome<'_> {
         Ok(())
     }
 
-    /// Where the copy of `path` goes, which lies outside the server's home.
+    /// Returns the folder for the copy of `path`, which lies outside the server's home.
     fn settings_folder(&self, path: &Path) -> PathBuf {
         let digest = Digest::of([path.as_os_str().as_encoded_bytes()]);
         self.workdir.join(format!("settings-{:.8}", digest.as_str()))
@@ -158,7 +163,7 @@ impl RunHome<'_> {
         self.env.get(variable).into_iter().flat_map(std::env::split_paths)
     }
 
-    /// What stands for the server's `path` in this run. It is copied if it lies outside the home.
+    /// Returns the path that replaces the server's `path` in this run. A path outside the home is copied first.
     fn own(&self, path: PathBuf, content: Content, copier: &mut Copier) -> io::Result<PathBuf> {
         let is_unshared = path.is_relative() || path.starts_with(self.workdir) || path.starts_with("/dev");
         if is_unshared || self.server.is_shared(&path) {
@@ -185,7 +190,7 @@ impl RunHome<'_> {
         }
     }
 
-    /// The run's `PATH`.
+    /// Returns the folders of the run's `PATH`.
     fn path(&self) -> io::Result<Vec<PathBuf>> {
         let shims: Vec<_> =
             ASDF_AND_MISE.iter().flat_map(|name| self.paths_in(name)).map(|dir| dir.join("shims")).collect();
@@ -200,7 +205,7 @@ impl RunHome<'_> {
     }
 }
 
-/// Whether this call has made the folder.
+/// Creates the folder unless it exists, and returns whether it was created.
 fn create_once(dir: &Path) -> io::Result<bool> {
     if dir.symlink_metadata().is_ok() {
         return Ok(false);
@@ -208,7 +213,7 @@ fn create_once(dir: &Path) -> io::Result<bool> {
     fs::DirBuilder::new().mode(0o700).create(dir).map(|()| true)
 }
 
-/// `accounts` has the format of `/etc/passwd`.
+/// Finds a user's home in `accounts`, which has the format of `/etc/passwd`.
 fn home_of(uid: u32, accounts: &str) -> Option<PathBuf> {
     let account = accounts.lines().find(|line| line.split(':').nth(2).is_some_and(|id| id.parse() == Ok(uid)))?;
     account.split(':').nth(5).map(PathBuf::from).filter(|dir| dir.is_absolute())

@@ -20,7 +20,7 @@ pub struct CopiedFile {
     copy_stamp: Stamp,
 }
 
-/// It differs once a file has been written or replaced.
+/// The metadata that changes when a file is written or replaced.
 #[derive(PartialEq)]
 struct Stamp {
     inode: u64,
@@ -64,7 +64,7 @@ impl CopiedFile {
     }
 }
 
-/// Renews `files` in the background until the run's fence is revoked.
+/// Refreshes `files` in the background until the run's sandbox is revoked.
 pub fn keep_current(mut files: Vec<CopiedFile>, sandbox: Sandbox) {
     let Ok(runtime) = tokio::runtime::Handle::try_current() else { return };
     runtime.spawn(async move {
@@ -72,7 +72,7 @@ pub fn keep_current(mut files: Vec<CopiedFile>, sandbox: Sandbox) {
             tokio::time::sleep(INTERVAL).await;
             let sandbox = sandbox.clone();
             let renew_all = move || {
-                // A file that cannot be renewed now keeps its copy, and is tried again.
+                // A file that cannot be refreshed now keeps its copy, and is tried again.
                 files.iter_mut().for_each(|file| _ = file.renew());
                 Ok(files)
             };

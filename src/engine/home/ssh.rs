@@ -1,4 +1,5 @@
-//! Letting `ssh` see what a run writes to `~/.ssh`. It takes the home from `/etc/passwd`, and so finds only the server's.
+//! Letting `ssh` see what a run writes to `~/.ssh`. `ssh` takes the home from `/etc/passwd`, and so would find only the
+//! server's files.
 
 use std::{
     fs::File,
@@ -10,7 +11,8 @@ use std::{
 use super::create_once;
 use crate::system::child::ChildEnv;
 
-/// Adds an option only for a file that the run has written, so that all else works as it does outside a run.
+/// The script adds an option only for a file that the run has written, so that everything else works as it does outside
+/// a run.
 const SCRIPT: &str = r#"
 is_the_runs() { [ -f "$run/.ssh/$1" ] && ! cmp -s "$run/.ssh/$1" "$server/.ssh/$1"; }
 for key in id_ed25519 id_ecdsa id_rsa; do
@@ -31,7 +33,8 @@ fi
 exec "$ssh" "$@"
 "#;
 
-/// Writes an `ssh` into `dir` that calls the real one, and returns `dir` for the run's `PATH` if there is a real one.
+/// Writes a wrapper for `ssh` into `dir`, and returns `dir` for the run's `PATH`. Returns `None` if `ssh` is not
+/// installed, or if the run shares the server's home.
 pub fn wrapper(env: &ChildEnv, dir: &Path, server_home: Option<&Path>, run_home: &Path) -> io::Result<Option<PathBuf>> {
     let Some(ssh) = env.find("ssh").filter(|_| server_home != Some(run_home)) else { return Ok(None) };
     if create_once(dir)? {

@@ -3,7 +3,7 @@ use std::os::unix::fs::{PermissionsExt, symlink};
 use super::*;
 use crate::system::sandbox::SandboxMode;
 
-/// A server whose home is `home`, with its data directory and a key in there.
+/// A server whose home is `home`, which also holds its data directory and a key.
 struct Machine {
     top: PathBuf,
     _removal: tempfile::TempDir,
@@ -37,7 +37,7 @@ impl Machine {
         self.start_with_roles(mode, variables, &[])
     }
 
-    /// A second call finds the first one's home, as an apply finds the one in which its plan was restored.
+    /// A second call finds the home of the first call, as an apply finds the home in which its plan was restored.
     fn start_with_roles(&self, mode: SandboxMode, variables: &[(&str, &str)], clouds: &[Cloud]) -> Run {
         let all = [("HOME", "@/home"), ("PATH", "/usr/bin:/bin")].iter().chain(variables);
         let all = all.map(|(name, value)| (name.into(), value.replace('@', self.top.to_str().unwrap()).into()));
@@ -58,7 +58,7 @@ struct Run {
 }
 
 impl Run {
-    /// What `script` prints. All its commands must succeed.
+    /// Returns what `script` prints. All its commands must succeed.
     #[track_caller]
     fn shell(&self, script: &str) -> String {
         let mut command = self.env.command("sh").into_std();

@@ -1,22 +1,23 @@
 //! The variables by which tools find their settings and programs somewhere other than in `HOME`.
 
-/// What a variable names. Whatever it is, a path in the server's home becomes the same path in the run's.
+/// The kind of path that a variable names. For every kind, a path in the server's home becomes the same path in the
+/// run's home.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Content {
     File,
-    /// The file may name others beside it by relative paths.
+    /// A file that may refer to other files beside it by relative paths.
     FileWithNeighbours,
-    /// It stands for the folder `usual` of a home.
+    /// A folder that replaces the folder `usual` of a home.
     Folder {
         usual: &'static str,
     },
-    /// Outside the home it is read-only, and not copied.
+    /// A folder of programs. Outside the home it is read-only, and not copied.
     Programs,
-    /// Outside the home it is left as it is.
+    /// A cache. Outside the home it is left as it is.
     Cache,
 }
 
-/// Tools write to what these name, so each run needs its own.
+/// Tools write to the paths in these variables, so each run needs its own copies.
 pub const LOCATIONS: [(&str, Content); 28] = [
     ("XDG_CONFIG_HOME", Content::Folder { usual: ".config" }),
     ("XDG_CACHE_HOME", Content::Folder { usual: ".cache" }),
@@ -48,7 +49,7 @@ pub const LOCATIONS: [(&str, Content); 28] = [
     ("TF_PLUGIN_CACHE_DIR", Content::Cache),
 ];
 
-/// Tools only read what these name, so it is enough that no plan can change it.
+/// Tools only read the paths in these variables, so it is enough that no plan can change them.
 pub const ONLY_READ: [&str; 9] = [
     "GOOGLE_APPLICATION_CREDENTIALS",
     "AWS_WEB_IDENTITY_TOKEN_FILE",
@@ -61,12 +62,13 @@ pub const ONLY_READ: [&str; 9] = [
     "PYTHONPATH",
 ];
 
-/// These install versions beside their own scripts, unless the variable names another folder.
+/// These version managers install versions beside their own scripts, unless the variable names another folder.
 pub const TFENV_AND_FORKS: [(&str, &str); 2] = [("TFENV_CONFIG_DIR", ".tfenv"), ("TOFUENV_CONFIG_DIR", ".tofuenv")];
 
-/// These keep their shims in the folder that the variable names.
+/// These version managers keep their shims in the folder that the variable names.
 pub const ASDF_AND_MISE: [&str; 2] = ["ASDF_DATA_DIR", "MISE_DATA_DIR"];
 
-/// On `PATH`, these folders of the home become the run's own, so that it finds what it installs. Others stay as they
-/// are: the shims of pyenv and its like know their real folder, and would call themselves if they met a copy.
+/// On `PATH`, these folders of the home are replaced by the run's copies, so that the run finds what it installs. Other
+/// folders stay as they are: the shims of pyenv and similar tools know their real folder, and would call themselves if
+/// they met a copy.
 pub const OWN_PROGRAMS: [&str; 5] = ["bin", ".local/bin", "go/bin", ".asdf/shims", ".local/share/mise/shims"];

@@ -11,7 +11,7 @@ use crate::{
     hcl::{self, Document, Expr, Operator},
 };
 
-/// A value that is nested more deeply is left out, so that it cannot overflow the stack.
+/// A value that is nested more deeply than this is left out, so that it cannot overflow the stack.
 const DEEPEST: usize = 128;
 
 pub struct Declarations(BTreeMap<String, Declaration>);
@@ -19,7 +19,7 @@ pub struct Declarations(BTreeMap<String, Declaration>);
 #[derive(Default)]
 struct Declaration {
     kind: VariableType,
-    /// The default in HCL.
+    /// The default value, written in HCL.
     default: Option<String>,
     is_not_nullable: bool,
     is_ephemeral: bool,
@@ -61,14 +61,16 @@ impl Declarations {
         Self(declarations)
     }
 
-    /// HCL with the same meaning as the names and texts of `-var` or `TF_VAR_*`. It sets only declared variables.
+    /// Turns the names and texts of `-var` or `TF_VAR_*` into HCL with the same meaning. Undeclared variables are left
+    /// out.
     pub fn assignments<'a>(&self, assignments: impl IntoIterator<Item = (&'a str, &'a str)>) -> String {
         let line =
             |(name, text): (&str, &str)| Some(format!("{name} = {}\n", self.0.get(name)?.kind.expression(text)?));
         assignments.into_iter().filter_map(line).collect()
     }
 
-    /// A plan has the text of a `-var` unconverted, and never has the value of an ephemeral variable.
+    /// Writes a plan's variables in HCL. A plan holds the text of a `-var` unconverted, and never holds the value of an
+    /// ephemeral variable.
     pub fn planned_values(&self, planned: &PlannedVariables) -> String {
         let line = |(name, value): (&String, &RawValue)| {
             let kind = self.0.get(name).filter(|declaration| !declaration.is_ephemeral)?.kind;
@@ -81,7 +83,8 @@ impl Declarations {
         planned.iter().filter_map(|(name, value)| line((name, value))).collect()
     }
 
-    /// Where `files` leave a variable with `nullable = false` at null, the engine takes its default. Scanners do not.
+    /// Assigns the default to each variable with `nullable = false` that `files` leave at null. The engine does this by
+    /// itself, but scanners do not.
     pub fn defaults_in_place_of_null(&self, files: impl IntoIterator<Item = Document>) -> String {
         let assignments = files.into_iter().flat_map(|file| file.body.attributes);
         let last: BTreeMap<_, _> = assignments.map(|(name, value)| (name, value == Expr::Null)).collect();
@@ -107,7 +110,8 @@ impl VariableType {
         }
     }
 
-    /// `text` in HCL. `None` if it is malformed, which the engine forgives where a later value overrides it.
+    /// Returns `text` as an HCL expression, or `None` if it is malformed. The engine ignores a malformed value that a
+    /// later value overrides.
     fn expression(self, text: &str) -> Option<String> {
         Some(match (self, text) {
             (Self::Bool, "true" | "1") => "true".to_owned(),
@@ -119,7 +123,7 @@ impl VariableType {
     }
 }
 
-/// The engines take a boolean in quotes too.
+/// The engines also accept a boolean in quotes.
 fn is_bool(value: &Expr, wanted: bool) -> bool {
     *value == Expr::Bool(wanted) || value.as_text() == Some(&wanted.to_string())
 }
@@ -151,7 +155,7 @@ fn json_in_hcl(value: &RawValue, depth: usize) -> Option<String> {
     }
 }
 
-/// `None` for an expression that would have to be evaluated.
+/// Returns `None` for an expression that would have to be evaluated.
 fn literal_in_hcl(value: &Expr) -> Option<String> {
     match value {
         Expr::Null => Some("null".to_owned()),

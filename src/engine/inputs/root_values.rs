@@ -26,35 +26,38 @@ use crate::{
 };
 
 pub const FILE: &str = "values.json";
-/// The shim's copy of the auto-loaded files, among the records of calls. A step may remove one after the plan.
+/// The shim's copy of the auto-loaded files, in the folder of call records. It is needed because a step may remove such
+/// a file after the plan.
 pub const AUTO_LOADED_AT_THE_PLAN: &str = "auto-loaded.json";
 const PREFIX: &str = "TF_VAR_";
 
 /// The `variables` of a plan's JSON. They stay text, because parsing would round a long number.
 pub type PlannedVariables = BTreeMap<String, Box<RawValue>>;
 
-/// Each field overrides those before it, and each file those before it.
+/// Each field overrides the fields before it, and each file overrides the files before it.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct RootValues {
-    /// The `TF_VAR_*` that a step or Terragrunt has set. The server's own are not stored, since every run has them.
+    /// The `TF_VAR_*` that a step or Terragrunt has set. The server's own variables are not stored, because every run
+    /// has them.
     pub environment: Variables,
     auto_loaded: Vec<ValuesFile>,
     /// One file for each `-var-file` and each `-var`.
     arguments: Vec<ValuesFile>,
-    /// The fields above come from records that the plan's code could have changed, so the plan itself has the last word.
+    /// The values in the plan itself. They override the fields above, which come from records that the plan's code
+    /// could have changed.
     #[serde(default)]
     pub planned: PlannedVariables,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct ValuesFile {
-    /// Its ending tells the syntax.
+    /// The file's name, whose extension decides between HCL and JSON.
     name: String,
     text: String,
 }
 
 impl RootValues {
-    /// The values that the engine has in `context`. `server` is the environment that every run starts from.
+    /// Collects the values that the engine has in `context`. `server` is the environment that every run starts from.
     pub fn of(workdir: &Workdir, context: &Context, server: &Variables) -> io::Result<Self> {
         let auto_loaded = match workdir.read(&workdir.scratch(CALLS).join(AUTO_LOADED_AT_THE_PLAN)) {
             Ok(copy) => from_json(&copy)?,
@@ -105,14 +108,15 @@ impl RootValues {
         Ok(files.iter().map(|file| values::of_file(file.display())).collect())
     }
 
-    /// Gives `dir` the auto-loaded files that the plan had, and no others.
+    /// Gives `dir` exactly the auto-loaded files that the plan had.
     pub fn restore_auto_loaded(&self, workdir: &Workdir, dir: &Path) -> io::Result<()> {
         let remove = |name: String| std::fs::remove_file(dir.join(name));
         workdir.sandbox().inside(|| auto_loaded_names(dir).into_iter().try_for_each(remove))?;
         self.auto_loaded().try_for_each(|file| workdir.write(&dir.join(&file.name), file.text.as_bytes()))
     }
 
-    /// A script of the plan can write any name into the shim's record, so only those count that the engine would load.
+    /// Keeps only the names that the engine would load, because a script of the plan can write any name into the shim's
+    /// record.
     fn auto_loaded(&self) -> impl Iterator<Item = &ValuesFile> {
         let is_loaded =
             |name: &str| !name.contains('/') && name.parse::<RepoPath>().is_ok_and(|name| is_auto_loaded(&name));
@@ -121,7 +125,7 @@ impl RootValues {
 }
 
 impl ValuesFile {
-    /// `None` if `text` is empty.
+    /// Returns `None` if `text` is empty.
     fn in_hcl(text: String) -> Option<Self> {
         (!text.is_empty()).then(|| Self { name: "assignments.tfvars".to_owned(), text })
     }
@@ -135,19 +139,19 @@ impl ValuesFile {
     }
 }
 
-/// The files in `dir` that the engine reads without being told, in the order in which it reads them.
+/// Lists the values files in `dir` that the engine loads automatically, in the order in which it loads them.
 pub fn auto_loaded_names(dir: &Path) -> Vec<String> {
     let mut names: Vec<_> = source::files_in(dir, is_auto_loaded).iter().map(ToString::to_string).collect();
     names.sort_by_key(|name| name.contains(".auto.tfvars"));
     names
 }
 
-/// The parser's own message could quote a value.
+/// Drops the parser's own message, which could quote a value.
 fn from_json<T: serde::de::DeserializeOwned>(bytes: &[u8]) -> io::Result<T> {
     serde_json::from_slice(bytes).map_err(|_| io::Error::other("a step has damaged the record of the root's values"))
 }
 
-/// The files' names sort in their order.
+/// Replaces the content of `folder` with `files`, under names that sort in the given order.
 fn write_in_order<'a>(
     workdir: &Workdir,
     folder: &Path,

@@ -1,4 +1,4 @@
-//! Reading the files of code and values that lie in a run's folder, downloaded and generated ones included.
+//! Reading files of code and values in a run's folder, including downloaded and generated files.
 
 use std::{
     io::{self, Read},
@@ -12,7 +12,7 @@ use crate::{
     roots::{SIZE_LIMIT, Syntax},
 };
 
-/// The names of the wanted files in `dir`, sorted. A folder that cannot be read has none.
+/// Returns the sorted names of the wanted files in `dir`. A folder that cannot be read counts as empty.
 pub fn files_in(dir: &Path, is_wanted: fn(&RepoPath) -> bool) -> Vec<RepoPath> {
     let files = dir.read_dir().into_iter().flatten().flatten().filter(|entry| entry.path().is_file());
     let mut names: Vec<RepoPath> = files.filter_map(|file| file.file_name().to_str()?.parse().ok()).collect();
@@ -25,7 +25,7 @@ pub fn code(workdir: &Workdir, file: &Path) -> io::Result<Document> {
     Ok(Syntax::of_code(&file.to_string_lossy()).parse(&text_of(workdir, file)?))
 }
 
-/// Returns the file's text too.
+/// Reads a values file, and returns its text and the parsed document.
 pub fn values(workdir: &Workdir, file: &Path) -> io::Result<(String, Document)> {
     let text = text_of(workdir, file)?;
     let document = Syntax::of_values(&file.to_string_lossy()).parse(&text);

@@ -5,7 +5,7 @@ use crate::domain::terraform::{Variables, flag_value};
 const FILE_FLAG: &str = "-var-file=";
 const VARIABLE_FLAG: &str = "-var=";
 
-/// Each as one word, in their order.
+/// Returns the `-var` and `-var-file` arguments in their order, each as a single word such as `-var=a=1`.
 pub fn among(args: &[String]) -> Vec<String> {
     let (mut words, mut values) = (args.iter(), Vec::new());
     while let Some(word) = words.next() {
@@ -18,7 +18,8 @@ pub fn among(args: &[String]) -> Vec<String> {
     values
 }
 
-/// The arguments that the engine puts before those of its command line.
+/// Returns the arguments from `TF_CLI_ARGS` and `TF_CLI_ARGS_<subcommand>`, which the engine puts before its command
+/// line's.
 pub fn implied_args(subcommand: &str, variables: &Variables) -> Vec<String> {
     let names = ["TF_CLI_ARGS".to_owned(), format!("TF_CLI_ARGS_{subcommand}")];
     names.iter().filter_map(|name| shlex::split(variables.get(name)?)).flatten().collect()
@@ -28,22 +29,22 @@ pub fn of_file(file: impl std::fmt::Display) -> String {
     format!("{FILE_FLAG}{file}")
 }
 
-/// The file of a value that [`among`] has returned.
+/// Returns the file that a `-var-file` from [`in_args`] names.
 pub fn file_of(value: &str) -> Option<&str> {
     value.strip_prefix(FILE_FLAG)
 }
 
-/// The variable's name and text in a value that [`among`] has returned.
+/// Returns the variable's name and text in a `-var` from [`in_args`].
 pub fn assignment_of(value: &str) -> Option<(&str, &str)> {
     value.strip_prefix(VARIABLE_FLAG)?.split_once('=')
 }
 
-/// The name for a copy of a values file. Its ending tells the engine its syntax.
+/// Names a copy of a values file. The copy keeps `.json`, because the engine chooses the syntax by the extension.
 pub fn name_of_copy(stem: impl std::fmt::Display, file: &str) -> String {
     format!("{stem}.tfvars{}", if file.ends_with(".json") { ".json" } else { "" })
 }
 
-/// `text` as it stands between the quotes of a string in HCL.
+/// Escapes `text` for use between the quotes of an HCL string.
 pub fn escaped(text: &str) -> String {
     let escape = |c: char| match c {
         '"' | '\\' => format!("\\{c}"),

@@ -14,16 +14,16 @@ use crate::{
     hcl::{self, Block, Expr},
 };
 
-/// Its source and version are safe in a path.
+/// A provider in the lock file. Its source and version have been checked, and are safe to use in a path.
 #[derive(Clone)]
 pub struct Locked {
     pub source: String,
     pub version: String,
-    /// Each `h1:`, in hex.
+    /// The `h1:` hashes, in hex.
     pub hashes: Vec<String>,
 }
 
-/// A block that does not parse is left out, and the engine will say what is wrong.
+/// A block that does not parse is left out, because the engine will report the error.
 pub fn parse(bytes: &[u8]) -> Vec<Locked> {
     hcl::parse(&String::from_utf8_lossy(bytes)).body.blocks_of("provider").filter_map(Locked::of).collect()
 }
@@ -40,7 +40,7 @@ impl Locked {
         is_sound.then(|| Self { source: source.to_owned(), version: version.to_owned(), hashes })
     }
 
-    /// In a cache, or in `.terraform/providers`.
+    /// Returns the package's path below `dir`, which is a provider cache or `.terraform/providers`.
     pub fn place_in(&self, dir: &Path) -> PathBuf {
         dir.join(&self.source).join(&self.version).join(platform())
     }

@@ -17,7 +17,7 @@ use walkdir::WalkDir;
 use super::lock_file::Locked;
 
 const UNUSED: Duration = Duration::from_secs(30 * 24 * 3600);
-/// Host, namespace, name, version and platform.
+/// A package's path has five parts: host, namespace, name, version and platform.
 const PACKAGE_DEPTH: usize = 5;
 
 #[derive(Clone)]
@@ -26,12 +26,12 @@ pub struct ProviderStore(pub PathBuf);
 #[derive(Clone, Copy)]
 pub enum Lending {
     Link,
-    /// For a run whose scripts might write through a link.
+    /// A run with scripts gets copies, because a script might write through a link.
     Copy,
 }
 
 impl ProviderStore {
-    /// Puts into `cache` those of the `locked` packages that the store has, and returns their places.
+    /// Puts each `locked` package that the store has into `cache`, and returns their paths there.
     pub(in crate::engine) fn stock(
         &self,
         cache: &Path,
@@ -55,7 +55,8 @@ impl ProviderStore {
         Ok(lent)
     }
 
-    /// Takes over the packages that a run has fetched into `cache`. Those that it was `lent` need no hashing.
+    /// Moves the packages that a run has downloaded from `cache` into the store. The paths in `reused` came from the
+    /// store, and are skipped.
     pub(in crate::engine) fn keep(&self, cache: &Path, lent: &[PathBuf]) -> io::Result<()> {
         let found = WalkDir::new(cache).min_depth(PACKAGE_DEPTH).max_depth(PACKAGE_DEPTH).into_iter().flatten();
         for package in found
@@ -63,7 +64,7 @@ impl ProviderStore {
             .collect::<Vec<_>>()
         {
             let stored = self.0.join(hex::encode(package_hash(package.path())?));
-            // It fails if the store has the package already.
+            // The rename fails if the store has the package already.
             if fs::rename(package.path(), &stored).is_ok() {
                 symlink(stored, package.path())?;
             }
@@ -74,7 +75,7 @@ impl ProviderStore {
     pub fn remove_unused(&self, now: SystemTime) -> io::Result<()> {
         for package in fs::read_dir(&self.0)?.flatten() {
             if now.duration_since(package.metadata()?.modified()?).is_ok_and(|age| age > UNUSED) {
-                // Moved away first, so that no run finds half of it.
+                // The package is moved away before it is deleted, so that no run finds half of it.
                 fs::rename(package.path(), tempfile::tempdir_in(&self.0)?.path())?;
             }
         }
@@ -82,7 +83,8 @@ impl ProviderStore {
     }
 }
 
-/// The `h1:` of lock files: a hash of what `sha256sum` would print for the files, sorted by name.
+/// Computes the `h1:` hash of lock files, which is the hash of what `sha256sum` would print for the files, sorted by
+/// name.
 fn package_hash(package: &Path) -> io::Result<impl AsRef<[u8]> + use<>> {
     let mut listing = Vec::new();
     for file in WalkDir::new(package) {

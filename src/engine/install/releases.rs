@@ -65,7 +65,8 @@ impl Releases {
         Ok(names.iter().filter_map(|name| name.parse().ok()).collect())
     }
 
-    /// `target` appears whole or not at all, and only if the archive has the release's checksum.
+    /// Downloads an engine to `target`. The file appears atomically, and only if the archive has the release's
+    /// checksum.
     pub(in crate::engine) async fn install(&self, engine: &EngineVersion, target: &Path) -> anyhow::Result<()> {
         let (program, version) = (engine.distribution.program(), &engine.version);
         let (base, stem) = match engine.distribution {
@@ -96,7 +97,7 @@ impl Releases {
             io::copy(&mut zip::ZipArchive::new(archive)?.by_name(program)?, &mut unpacked)?;
             unpacked.as_file().set_permissions(Permissions::from_mode(0o555))?;
             unpacked.as_file().sync_all()?;
-            // Closed first: a file that is open for writing cannot be run.
+            // The file is closed first, because a file that is open for writing cannot be executed.
             Ok(unpacked.into_temp_path().persist(target)?)
         })
         .await
@@ -115,12 +116,12 @@ fn base<'a>(mirror: &'a Option<Url>, makers: &'a str) -> &'a str {
     mirror.as_ref().map_or(makers, |url| url.as_str().trim_end_matches('/'))
 }
 
-/// A mirror's address may have a password in it.
+/// Removes the URL from an error, because a mirror's URL may contain a password.
 fn hidden(error: reqwest::Error) -> reqwest::Error {
     error.without_url()
 }
 
-/// In Go's words, as releases and providers are named.
+/// Returns this machine's platform as Go names it, such as `linux_amd64`. Releases and providers use these names.
 pub fn platform() -> String {
     let system = std::env::consts::OS.replace("macos", "darwin");
     format!("{system}_{}", std::env::consts::ARCH.replace("x86_64", "amd64").replace("aarch64", "arm64"))

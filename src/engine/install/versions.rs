@@ -1,4 +1,4 @@
-//! Finding the engine that a root asks for: installed if it is, and otherwise downloaded.
+//! Finding the engine that a root asks for among the installed engines, or else downloading it.
 
 use std::{
     collections::{BTreeMap, HashMap},
@@ -31,14 +31,14 @@ pub struct Engines {
     env: ChildEnv,
     sandbox: Sandbox,
     default: EngineRequirement,
-    /// Where downloads go.
+    /// The folder for downloaded engines.
     pub(in crate::engine) bin: PathBuf,
-    /// This program's file, which stands in for the engines. After an upgrade has replaced it, the system no longer
-    /// tells its path.
+    /// The path of plangate itself, which serves as the shim. It is read at the start, because the system no longer
+    /// gives the path once an upgrade has replaced the file.
     pub(in crate::engine) shim: Option<PathBuf>,
-    /// `None` if nothing may be downloaded.
+    /// `None` if downloads are turned off.
     releases: Option<Releases>,
-    /// One search for each wish, and none waits for another's download.
+    /// Each requirement is searched only once, and no search waits for another's download.
     found: Mutex<HashMap<Wanted, Arc<OnceCell<Engine>>>>,
 }
 
@@ -57,13 +57,13 @@ impl Engines {
         Self { env, sandbox, default, bin, shim: std::env::current_exe().ok(), releases, found: Mutex::default() }
     }
 
-    /// The error is for a user.
+    /// The error is a message for the user.
     pub async fn get(&self, wish: &EngineRequirement) -> Result<Engine, String> {
         self.find(wish.resolve(&self.default)).await
     }
 
-    /// The engines that a root's steps can call, by name. Atlantis's scripts call `terraform$ATLANTIS_TERRAFORM_VERSION`,
-    /// and a Terragrunt that a script runs may choose the other distribution.
+    /// Returns the engines that a root's steps can call, by name. Atlantis's scripts call
+    /// `terraform$ATLANTIS_TERRAFORM_VERSION`, and a Terragrunt that a script runs may choose the other distribution.
     pub(in crate::engine) async fn callable_beside(
         &self,
         own: &Engine,
@@ -111,7 +111,7 @@ impl Engines {
         }
     }
 
-    /// The one with the plain name.
+    /// Finds plain `terraform` or `tofu` on `PATH`, and asks it for its version.
     async fn probe(&self, distribution: Distribution) -> Option<Engine> {
         let program = self.env.find(distribution.program())?;
         let mut command = self.env.command(&program);
@@ -123,7 +123,7 @@ impl Engines {
         Some(Engine { program, version: EngineVersion { distribution, version } })
     }
 
-    /// Those named as in `terraform1.9.8`.
+    /// Lists the engines that have their version in their name, such as `terraform1.9.8`.
     fn installed(&self, distribution: Distribution) -> impl Iterator<Item = Engine> {
         let dirs = self.env.path().chain([self.bin.clone()]);
         dirs.filter_map(|dir| dir.read_dir().ok()).flatten().flatten().filter_map(move |file| {

@@ -11,9 +11,9 @@ use std::{
 use crate::{domain::base::TRUNCATION_NOTE, system::sync::lock};
 
 pub const LIMIT: usize = 256 << 20;
-/// Past the limit this much of the end is kept, where the errors are.
+/// Of output that exceeds the limit, this much of the end is kept, because errors come last.
 const END: usize = 1 << 20;
-/// A daemon that the child left behind can hold the pipe open for good.
+/// How long to wait for the pipe to close. A daemon that the child left behind can hold the pipe open forever.
 const GRACE: Duration = Duration::from_secs(2);
 
 pub struct Capture {
@@ -22,12 +22,12 @@ pub struct Capture {
 }
 
 impl Capture {
-    /// Whatever is written to the pipe goes to `file`.
+    /// Returns a pipe whose content is copied to `file`.
     pub fn start(file: File) -> io::Result<(Self, PipeWriter)> {
         Self::start_showing(file, |_| ())
     }
 
-    /// `watch` sees each line as it comes, a long one in pieces.
+    /// Like [`Self::start`], and passes each line to `watch` as it arrives. A long line arrives in pieces.
     pub fn start_showing(file: File, mut watch: impl FnMut(&[u8]) + Send + 'static) -> io::Result<(Self, PipeWriter)> {
         let (reader, writer) = io::pipe()?;
         let log = Arc::new(Mutex::new(Log::new(file, LIMIT - END - TRUNCATION_NOTE.len(), END)));
@@ -53,7 +53,7 @@ impl Capture {
         Ok((Self { log, drained }, writer))
     }
 
-    /// To be called once the child has exited. It blocks.
+    /// Call this once the child has exited. This function blocks.
     pub fn finish(self) -> io::Result<()> {
         let _ = self.drained.recv_timeout(GRACE);
         lock(&self.log).finish()

@@ -15,8 +15,9 @@ pub struct Excerpt {
 }
 
 impl Excerpt {
-    /// It is several times as long as a comment can show. So a secret that its cut has halved, which can no longer be
-    /// recognised, lies in the middle that [`Self::finish`] leaves out once the text is masked.
+    /// Reads `log` without redacting it. The result is several times as long as a comment can show. So a secret that
+    /// was cut in half here, and can no longer be recognised, lies in the middle part that [`Self::finish`] drops after
+    /// redaction.
     pub fn unmasked(log: impl BufRead) -> io::Result<Self> {
         let mut excerpt = Self::default();
         lines::for_each(log, |line| {

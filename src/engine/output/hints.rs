@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use crate::domain::terraform::ReplaceReason;
 
-/// Past this many pairs, nobody is renaming by hand.
+/// Renames are not searched among more pairs than this, because nobody renames so many resources by hand.
 const MOST_PAIRS: usize = 250_000;
 
 /// A resource that a plan only creates, or only destroys.
@@ -15,7 +15,7 @@ pub struct Loner {
 }
 
 pub fn cause(action_reason: Option<&str>, paths: &[Vec<Value>]) -> ReplaceReason {
-    // A deeper step could be a key of a sensitive map.
+    // Only the first step of each path is shown, because a deeper step could be a key of a sensitive map.
     let mut names: Vec<_> = paths.iter().filter_map(|path| Some(path.first()?.as_str()?.to_owned())).collect();
     names.dedup();
     match action_reason {
@@ -27,7 +27,7 @@ pub fn cause(action_reason: Option<&str>, paths: &[Vec<Value>]) -> ReplaceReason
     }
 }
 
-/// Only pairs in which neither could be another's.
+/// Pairs a destroyed resource with a created one if each matches the other and no third resource.
 pub fn renames(destroyed: &[Loner], created: &[Loner]) -> Vec<(String, String)> {
     if destroyed.len() * created.len() > MOST_PAIRS {
         return Vec::new();
@@ -44,7 +44,7 @@ fn only<T>(mut items: impl Iterator<Item = T>) -> Option<T> {
     items.next().filter(|_| items.next().is_none())
 }
 
-/// What a new resource leaves unset, or to its provider, may be anything in the old one.
+/// Whether `old` has every value that `new` sets. An attribute that is unset or unknown in `new` matches anything.
 fn has_all_of(old: &Value, new: &Value) -> bool {
     match new {
         Value::Null => true,

@@ -1,4 +1,4 @@
-//! The lines of an engine's output, and which of them only tell of its progress.
+//! Splitting an engine's output into lines, and recognising the lines that only report progress.
 
 use std::{
     borrow::Cow,
@@ -9,14 +9,14 @@ use std::{
 use regex::Regex;
 
 pub const LONGEST_LINE: u64 = 1 << 20;
-/// This ends a line whose rest is left out.
+/// The note that ends a line which was cut at [`MAX_LINE_BYTES`].
 pub const LINE_CUT: &str = " [... too long: the rest of the line is left out ...]";
 
-/// What may stand before the engine's words on a line: Terragrunt's time and stream, and the bar of a coloured error.
+/// Matches a prefix before the engine's own text: Terragrunt's time and stream, or the bar of a coloured error.
 pub const MARGIN: &str = r"(?:[0-9:.]{12} STD(?:OUT|ERR) (?:\[[^\]\n]*\] )?[a-z0-9.-]+:|│)";
 const KEY: &str = r#"\["(?:[^"\\]|\\.)*"\]"#;
 
-/// For the patterns that are constants.
+/// Compiles a regex that is a constant.
 #[expect(clippy::unwrap_used, reason = "the tests use every such pattern")]
 pub fn pattern(text: &str) -> Regex {
     Regex::new(text).unwrap()
@@ -35,7 +35,7 @@ static PROGRESS: LazyLock<Regex> = LazyLock::new(|| {
     pattern(&format!("^{address}: (?<activity>{begins}|{goes_on}|{ends})"))
 });
 
-/// The activities of a plan, which change nothing.
+/// The activities of a plan, none of which changes anything.
 const READING: [&str; 7] = ["Refreshing", "Preparing", "Read", "Still", "Open", "Renew", "Clos"];
 const ADVICE: [&str; 8] = [
     "Saved the plan to: ",
@@ -48,7 +48,7 @@ const ADVICE: [&str; 8] = [
     "This plan was saved to: ",
 ];
 
-/// Gives `take` each line, without its colour codes and the space at its end.
+/// Calls `take` with each line, without colour codes and trailing whitespace.
 pub fn for_each(mut output: impl BufRead, mut take: impl FnMut(&str) -> io::Result<()>) -> io::Result<()> {
     let mut bytes = Vec::new();
     while output.by_ref().take(LONGEST_LINE).read_until(b'\n', &mut bytes)? > 0 {
@@ -64,7 +64,7 @@ fn plain(line: &[u8]) -> String {
     without_colours(&String::from_utf8_lossy(line)).trim_end().to_owned()
 }
 
-/// Text must lose its colour codes before it is masked, because one inside a secret would hide it from the search.
+/// Colour codes must be removed before redaction, because a code inside a secret would hide the secret from the search.
 pub fn without_colours(text: &str) -> Cow<'_, str> {
     COLOURS.replace_all(text, "")
 }
@@ -77,14 +77,14 @@ pub fn is_progress(line: &str) -> bool {
     PROGRESS.is_match(without_margin(line))
 }
 
-/// What can be shown of a line before the run's secrets are known: which resource the engine is busy with. An id or an
-/// instance's key may be a secret.
+/// Returns the part of a line that can be shown before the run's secrets are known: the resource that the engine is
+/// working on. Ids and instance keys are left out, because they may be secrets.
 pub fn progress(line: &[u8]) -> Option<String> {
     let line = plain(line);
     Some(KEYS.replace_all(PROGRESS.find(without_margin(&line))?.as_str(), "[…]").into_owned())
 }
 
-/// Whether a reader of a comment can do without the line.
+/// Whether the line is left out of comments, because it is of no use to a reviewer.
 pub fn is_noise(line: &str) -> bool {
     let is_a_rule =
         (!line.is_empty() && line.chars().all(|c| c == '─')) || (line.len() == 72 && line.bytes().all(|b| b == b'-'));

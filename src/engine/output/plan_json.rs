@@ -1,5 +1,5 @@
-//! What `show -json` says of a plan. It holds secrets in plain text, so only digests and counts leave this module
-//! for the database.
+//! Parsing a plan's `show -json`. The JSON holds secrets in plain text, so only digests and counts go from here to the
+//! database.
 
 use std::{
     collections::BTreeMap,
@@ -27,7 +27,8 @@ use crate::{
     fault::Failure,
 };
 
-/// The parts of a plan, and of a resource's entry, that tell of nothing that the apply does beside its changes.
+/// Keys of a plan, and of a resource's entry, that only describe. Any other unknown key may announce work that the
+/// apply will do.
 const DESCRIPTIVE_PARTS: [&str; 11] = [
     "format_version",
     "terraform_version",
@@ -52,10 +53,10 @@ pub struct PlanJson {
     action_invocations: Vec<Box<RawValue>>,
     configuration: Configuration,
     prior_state: ShownState,
-    /// Named here, so that it is skipped as it is read and not kept among the others.
+    /// This field is declared so that the parser skips it, and does not keep it in `others`.
     #[serde(rename = "planned_values")]
     _planned_values: IgnoredAny,
-    /// Only Terraform has it.
+    /// Only Terraform prints this field.
     applyable: Option<bool>,
     errored: bool,
     #[serde(flatten)]
@@ -79,7 +80,7 @@ struct ResourceChange {
     #[serde(default)]
     name: String,
     action_reason: Option<String>,
-    /// Kept as text, because parsing would round long numbers and make different values equal.
+    /// The change stays text, because parsing would round long numbers and make different values equal.
     change: Box<RawValue>,
     #[serde(flatten)]
     others: BTreeMap<String, Value>,
@@ -127,7 +128,7 @@ struct Declaration {
     sensitive: bool,
 }
 
-/// What changed outside the engine is all that a `-refresh-only` plan records.
+/// Whether changes made outside the engine count as the plan's changes. A `-refresh-only` plan records nothing else.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Drift {
     Ignored,
@@ -137,20 +138,20 @@ pub enum Drift {
 #[derive(Default)]
 pub struct Reading {
     pub changes: Vec<Change>,
-    /// Whether an apply would do anything, which may be more than `changes` tells.
+    /// Whether an apply would do anything. This can be true even if `changes` is empty.
     pub has_changes: bool,
     pub has_unknown_parts: bool,
     pub has_failed: bool,
     /// The resources that the refresh found to differ from their state.
     pub refreshed: Vec<String>,
     pub hints: PlanHints,
-    /// The root's variables, other than the ephemeral ones.
+    /// The root's variables, except the ephemeral variables.
     pub variables: PlannedVariables,
     pub expected: ExpectedSecrets,
 }
 
 impl PlanJson {
-    /// It blocks.
+    /// This function blocks.
     pub fn parse(output: impl Read) -> Result<Self, Failure> {
         match printed_json::read(output, "`show -json`")? {
             Printed::Json(plan) => Ok(plan),
@@ -181,7 +182,7 @@ impl PlanJson {
         Ok((reading, self.secrets()?))
     }
 
-    /// An ephemeral resource is opened and closed again by every run.
+    /// Leaves out ephemeral resources, because every run opens and closes them again.
     fn resources(&self) -> impl Iterator<Item = &ResourceChange> {
         self.resource_changes.iter().filter(|resource| resource.mode != "ephemeral")
     }
@@ -246,7 +247,8 @@ impl PlanJson {
                 _ => {}
             }
         }
-        // The JSON lists the resources that stay as they are too, and `changes` does not.
+        // The JSON also lists unchanged resources, and `changes` does not. So equal counts mean that every resource
+        // changes.
         let resources =
             || changes.iter().filter(|change| !matches!(change.actions[..], [Action::Output | Action::Invoke]));
         let fills_an_empty_state = resources().count() == self.resources().count()
@@ -301,13 +303,13 @@ impl PlanJson {
 }
 
 impl Reading {
-    /// Whether the plan's text has values from the state.
+    /// Whether the plan's text shows values from the state.
     pub fn prints_old_values(&self) -> bool {
         let is_new = |change: &Change| matches!(change.actions[..], [Action::Add | Action::Read | Action::Invoke]);
         !self.refreshed.is_empty() || !self.changes.iter().all(is_new)
     }
 
-    /// With the secrets taken out of its addresses.
+    /// Redacts the secrets in the resources' addresses.
     pub fn masked(mut self, redactor: &Redactor) -> Self {
         let mask = |address: &str| redactor.masks.mask_address(address).into_owned();
         let PlanHints { renames, former_addresses, causes, .. } = &mut self.hints;
@@ -343,7 +345,7 @@ impl<'a> Difference<'a> {
     }
 }
 
-/// The parser's own message could quote a secret.
+/// Drops the parser's own message, which could quote a secret.
 fn unreadable(_: serde_json::Error) -> Failure {
     io::Error::other("a change in the plan's JSON is not in the engine's format: try another version of the engine")
         .into()

@@ -1,19 +1,20 @@
-//! What a plan's text tells, for where its JSON is missing or may be another plan's.
+//! Reading a plan's text, for when its JSON is missing or may belong to another plan.
 
 use crate::domain::terraform::{Action, BlockKind, ChangeCounts, Outline};
 
-/// A script can call the engine by its path, past the shim. Then only the text tells of a plan that was overwritten.
+/// Whether the text lists any change. A script can bypass the shim by calling the engine by its path, and then only the
+/// text reveals that a plan was overwritten.
 pub fn lists_changes(outline: &Outline) -> bool {
     outline.blocks.iter().any(|block| matches!(block.kind, BlockKind::Change(_)))
 }
 
-/// For a plan without JSON.
+/// Whether a plan that has no JSON has changes, judging by its text.
 pub fn says_it_has_changes(text: &str) -> bool {
     let signs = ["Plan: ", "Changes to Outputs:"];
     !text.lines().any(|line| line.starts_with("No changes.")) || signs.iter().any(|sign| text.contains(sign))
 }
 
-/// From `Plan: 1 to add, 0 to change, 2 to destroy.`
+/// Parses lines such as `Plan: 1 to add, 0 to change, 2 to destroy.`
 pub fn tally_in(text: &str) -> ChangeCounts {
     let parts = text.lines().filter_map(|line| Some(line.split_once("Plan: ")?.1)).flat_map(|line| line.split(", "));
     let count = |part: &str| {

@@ -1,4 +1,5 @@
-//! The JSON in what the engine has printed. Warnings about its own settings, or a wrapper's words, can come first.
+//! Finding the JSON in the engine's output. Warnings about the engine's settings, or a wrapper's output, can come
+//! first.
 
 use std::io::{self, BufRead, BufReader, Read};
 
@@ -7,16 +8,16 @@ use serde::de::DeserializeOwned;
 use super::lines::LONGEST_LINE;
 use crate::fault::Failure;
 
-/// More text before the JSON than this is not kept for the error.
+/// At most about this much of the text before the JSON is kept for an error message.
 const LONGEST_QUOTE: usize = 4000;
 
 pub enum Printed<T> {
     Json(T),
-    /// All that was printed, which has no line that starts with a brace.
+    /// No line of the output starts with a brace. This holds the start of the output.
     Text(String),
 }
 
-/// `what` names the command for an error. It blocks.
+/// `what` names the source of the JSON in an error message. This function blocks.
 pub fn read<T: DeserializeOwned>(output: impl Read, what: &str) -> Result<Printed<T>, Failure> {
     let (mut output, mut text) = (BufReader::new(output), Vec::new());
     loop {
@@ -30,7 +31,7 @@ pub fn read<T: DeserializeOwned>(output: impl Read, what: &str) -> Result<Printe
     match T::deserialize(&mut serde_json::Deserializer::from_reader(output)) {
         Ok(json) => Ok(Printed::Json(json)),
         Err(error) if error.is_io() => Err(io::Error::from(error).into()),
-        // Neither the JSON nor the parser's message is quoted: both can hold secrets that nobody has learnt of.
+        // Neither the JSON nor the parser's message is quoted, because both can hold secrets that are not known yet.
         Err(error) => Err(Failure::User(format!(
             "The JSON of {what} is not in the engine's format, at line {} and column {}. If a wrapper stands in for \
              the engine, have it print nothing of its own.",

@@ -1,7 +1,7 @@
-//! What readers may see of a run while it runs.
+//! The transcript: the log that users can read while a run is in progress.
 //!
-//! Which values are secret is known only once the engine has ended. So a run's transcript gets its progress as it comes,
-//! and the rest afterwards, masked.
+//! Which values are secret is known only once the engine has ended. So the transcript gets progress lines at once, and
+//! the rest of the output afterwards, redacted.
 
 use std::{
     fs::File,
@@ -22,13 +22,13 @@ use crate::{
     },
 };
 
-/// What `init` and the like have printed, until it can be masked.
+/// This file holds the output of `init` and other setup commands until it can be redacted.
 const SETUP_LOG: &str = "setup.log";
 
 const GUESS: &str = "All outputs of a lower layer are masked here, because its state could not be asked which of them are \
                      sensitive. If it is encrypted, give its key in TF_ENCRYPTION.";
 
-/// The file that a part of the log comes from.
+/// Returns the name of the file, in the run's folder, that holds a part of the log.
 pub fn file_name(part: LogPart) -> &'static str {
     match part {
         LogPart::Plan => "transcript.log",
@@ -38,7 +38,7 @@ pub fn file_name(part: LogPart) -> &'static str {
     }
 }
 
-/// For `Capture::start_showing`.
+/// Returns a callback for `Capture::start_watching` that copies progress lines to `transcript`.
 pub fn progress_watcher(mut transcript: File) -> impl FnMut(&[u8]) {
     move |line| _ = lines::progress(line).map(|progress| transcript.write_all(format!("{progress}\n").as_bytes()))
 }
@@ -56,7 +56,8 @@ impl Workdir {
         self.append_to(SETUP_LOG)
     }
 
-    /// Adds masked text to the transcript. A log is never a reason for a run to fail.
+    /// Appends `text`, which must be redacted already. Errors are ignored, because a log is never a reason for a run to
+    /// fail.
     pub fn append_to_log(&self, text: &str) {
         let _ = self.transcript().and_then(|mut file| writeln!(file, "{text}"));
     }
@@ -69,14 +70,14 @@ impl Workdir {
         Ok(progress_watcher(self.transcript()?))
     }
 
-    /// Moves what the setup has printed to the transcript. It blocks.
+    /// Redacts the setup log, and moves it to the transcript. This function blocks.
     pub(in crate::engine) fn transcribe_setup(&self, redactor: &Redactor) -> io::Result<()> {
         let (held, mut transcript) = (self.setup_log()?, BufWriter::new(self.transcript()?));
         redactor.lines(BufReader::new(self.open(&self.scratch(SETUP_LOG))?), |line| writeln!(transcript, "{line}"))?;
         transcript.flush().and_then(|()| held.set_len(0))
     }
 
-    /// Adds what the watcher has held back, and returns its outline. It blocks.
+    /// Redacts the plan's `output`, appends it to the transcript, and returns its outline. This function blocks.
     pub(in crate::engine) fn transcribe(
         &self,
         output: File,
@@ -124,7 +125,7 @@ impl LogTail {
         Self { workdir: workdir.clone(), path: workdir.scratch(file_name(part)), offset: 0 }
     }
 
-    /// The next lines, of a megabyte at most. Half a line waits for its rest.
+    /// Returns the next lines, up to a megabyte. An incomplete line is held back while the log is growing.
     pub fn next(&mut self, state: LogState) -> io::Result<Option<String>> {
         let size = self.path.metadata().map_or(0, |about| about.len()).min(LIMIT as u64);
         if size <= self.offset {

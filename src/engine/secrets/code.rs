@@ -1,7 +1,7 @@
-//! The values that the code marks as sensitive, read from the files that the engine reads. A run that fails early
-//! leaves no plan to tell them.
+//! Finding the values that the code marks as sensitive, in the files that the engine reads. This is needed because a
+//! run that fails early leaves no plan that lists them.
 //!
-//! A mark is followed back through module arguments and locals to the variables and literals that it falls on.
+//! Each mark is followed back through module arguments and locals to the variables and literals that it applies to.
 
 use std::{
     collections::BTreeSet,
@@ -24,12 +24,12 @@ use crate::{
     hcl::{self, Block, Body, Expr},
 };
 
-/// Modules can call each other in a circle, and so can locals.
+/// The depth is limited because modules can call each other in a cycle, and so can locals.
 const DEEPEST: usize = 32;
 /// A longer chain of locals would overflow the stack.
 const MOST_LOCALS: usize = 500;
 
-/// The functions whose result is their argument, or has its parts.
+/// The functions whose result equals their argument, or contains its parts.
 const KEEPING_FUNCTIONS: [&str; 7] =
     ["chomp", "trimspace", "tostring", "tonumber", "jsondecode", "jsonencode", "sensitive"];
 
@@ -53,12 +53,12 @@ struct Manifest {
 #[derive(Deserialize)]
 #[serde(rename_all = "PascalCase")]
 struct Installed {
-    /// The names of the calls that lead to it, with dots between them.
+    /// The names of the calls that lead to the module, with dots between them.
     key: String,
     dir: PathBuf,
 }
 
-/// One without blocks serves for values that can refer to nothing.
+/// The state of the search in one module. The default has no blocks, and serves for values that can refer to nothing.
 #[derive(Default)]
 struct Module<'a> {
     blocks: &'a [&'a Block],
@@ -73,7 +73,8 @@ enum MarkedFile {
     InTheModule(String),
 }
 
-/// It blocks. What cannot be read is left out, since the engine cannot read it either.
+/// Returns the values that the code in `context` marks as sensitive. An unreadable file is skipped, because the engine
+/// cannot read it either. This function blocks.
 pub fn in_the_code(workdir: &Workdir, context: &Context) -> Secrets {
     let manifest = workdir.read(&context.data_dir().join("modules/modules.json")).unwrap_or_default();
     let installed = serde_json::from_slice::<Manifest>(&manifest).unwrap_or_default().modules;
@@ -126,7 +127,8 @@ impl Search<'_> {
         module.sensitive
     }
 
-    /// A value counts even if a later one overrides it, since an error may quote it.
+    /// Adds the values given to the `sensitive` variables. A value counts even if a later value overrides it, because
+    /// an error may quote it.
     fn given_values(&mut self, context: &Context, sensitive: &BTreeSet<Reference>) {
         let from_the_environment =
             context.variables.iter().filter_map(|(name, text)| Some((name.strip_prefix("TF_VAR_")?, text.as_str())));
@@ -152,7 +154,8 @@ impl Search<'_> {
         }
     }
 
-    /// The engine quotes the line that it cannot parse, and nobody can tell which variable's value that holds.
+    /// Adds every value of a file that does not parse. The engine quotes the bad line, and it is unknown which variable
+    /// that line sets.
     fn malformed_values(&mut self, text: &str) {
         for line in text.lines() {
             let value = line.split_once(['=', ':']).map_or(line, |(_, value)| value);
@@ -191,7 +194,7 @@ impl Module<'_> {
             Expr::Call(call) if &*call.name == "file" => self.files.extend(call.args.first().and_then(MarkedFile::of)),
             Expr::Traversal(traversal) => {
                 let names: Vec<_> = traversal.names().map(str::to_owned).collect();
-                // After a step that is computed, any part of what it starts from may be meant.
+                // After a computed index, any part of the value before the index may be meant.
                 let is_exact = names.len() == traversal.steps.len() + 1;
                 self.follow_reference(&[&names[..], if is_exact { keys } else { &[] }].concat(), secrets);
             }
@@ -232,7 +235,7 @@ fn keys_of<'a>(variable: &'a str, sensitive: &'a BTreeSet<Reference>) -> impl It
     sensitive.iter().filter(move |reference| reference[0] == variable).map(|reference| &reference[1..])
 }
 
-/// An ephemeral variable is kept out of plans and states, as a rule because it is a secret.
+/// An ephemeral variable counts too, because it is usually kept out of plans and states for being a secret.
 fn is_marked(variable: &Block) -> bool {
     let is_on = |value: &Expr| *value != Expr::Bool(false) && value.as_text() != Some("false");
     ["sensitive", "ephemeral"].iter().any(|name| variable.body.attribute(name).is_some_and(is_on))

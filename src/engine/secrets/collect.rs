@@ -1,4 +1,4 @@
-//! Gathering a run's secrets from all that its steps have called the engine with.
+//! Collecting a run's secrets from every engine call that its steps have made.
 
 use std::{
     io::{self, Read},
@@ -22,16 +22,16 @@ use crate::{
     fault::{Failure, blocking},
 };
 
-/// A step could leave an archive that unpacks to any size.
+/// The limit is needed because a step could leave an archive that unpacks to any size.
 const LARGEST_STATE: u64 = 1 << 30;
 
-/// How much is known of the secrets that a text can hold, from the best to the worst.
+/// How completely the secrets in a run's output are known, from best to worst.
 #[derive(Clone, PartialEq, PartialOrd, Eq, Ord)]
 pub enum Coverage {
     Complete,
-    /// A lower layer could not be asked which of its outputs are sensitive, so all of them count.
+    /// A lower layer's state could not be read, so all its outputs count as sensitive.
     TooWide,
-    /// A state could not be read, for this reason.
+    /// A state could not be read, so secrets may be missing. The text gives the cause.
     Incomplete(String),
 }
 
@@ -45,7 +45,8 @@ impl From<Failure> for Coverage {
 }
 
 impl Session<'_> {
-    /// `of_the_plan_file` is what the JSON of `$PLANFILE` marks, if that has been read.
+    /// Adds the secrets from the code, plans and dependencies. `of_the_plan_file` holds the secrets in the JSON of
+    /// `$PLANFILE`, if that has been read.
     pub(in crate::engine) async fn collect_secrets(
         &mut self,
         of_the_plan_file: Option<StateSecrets>,
@@ -64,7 +65,7 @@ impl Session<'_> {
         for call in calls.iter().filter(|call| call.is_a_plan() && !is_read(call)) {
             found.push((&call.context, of_a_plan(self.workdir, call).await));
         }
-        // A script can call the engine by its path, past the shim.
+        // A script can bypass the shim by calling the engine by its path.
         let may_have_planned = self.root.setup.workflow.has_scripts() && context.data_dir().exists();
         match of_the_plan_file {
             Some(marked) => {
@@ -93,13 +94,13 @@ impl Session<'_> {
         Ok(coverage)
     }
 
-    /// Adds the secrets of the state as it was before the refresh. That still has what a data source read the last time,
-    /// such as the password of a lower layer that the root no longer reads.
+    /// Adds the secrets of the state as it was before the refresh. That state still has what a data source read the
+    /// last time, such as the password of a lower layer that the root no longer reads.
     pub(in crate::engine) async fn collect_former_secrets(&mut self, context: &Context) -> Coverage {
         let (masks, workdir) = (PlannedMasks::default(), self.workdir.clone());
         let former = match blocking(move || former_state(&workdir)).await {
             Ok(state) => StateSecrets::of_file(io::Cursor::new(state), &masks).await,
-            // The plan file is encrypted.
+            // The plan file is encrypted, so the state is read from the backend.
             Err(_) => StateSecrets::of_the_backend(self.workdir, context, &masks).await,
         };
         let former = former.map(|mut former| {
@@ -109,7 +110,8 @@ impl Session<'_> {
         add(&mut self.secrets, self.workdir, context, former).await
     }
 
-    /// A state that cannot be read now is as a rule why the step has failed, so that withholds nothing.
+    /// Redacts the text of a user's failure. The text is shown even if a state cannot be read now, because that is
+    /// usually why the step has failed.
     pub(in crate::engine) async fn masking_failure<T>(&mut self, result: Result<T, Failure>) -> Result<T, Failure> {
         let Err(Failure::User(text)) = result else { return result };
         if self.replay.is_none() {
@@ -120,14 +122,14 @@ impl Session<'_> {
         Err(Failure::User(blocking(mask).await?))
     }
 
-    /// For the secrets that are known so far.
+    /// Returns a redactor for the secrets that are known so far.
     pub(in crate::engine) async fn redactor(&self) -> io::Result<Arc<Redactor>> {
         let (secrets, workdir, run) = (self.secrets.clone(), self.workdir.clone(), self.run);
         blocking(move || Redactor::new(&secrets, &workdir, run).map(Arc::new)).await
     }
 }
 
-/// Adds what a plan or a state marks, and what the lower layers that it reads do.
+/// Adds the secrets of a plan or a state, and the sensitive outputs of the lower layers that it reads.
 pub async fn add(
     secrets: &mut Secrets,
     workdir: &Workdir,
@@ -144,7 +146,8 @@ pub async fn add(
     if lower.has_a_guess { Coverage::TooWide } else { Coverage::Complete }
 }
 
-/// What the code marks among the values of each call and of `own`, and the sensitive outputs that were asked for.
+/// Returns the values that the code marks as sensitive in `own` and in each call's context, and the sensitive outputs
+/// that the calls have printed.
 pub async fn in_the_calls(workdir: &Workdir, calls: &[EngineCall], own: &Context) -> io::Result<Secrets> {
     let (mut contexts, mut outputs) = (vec![own.clone()], Vec::new());
     for EngineCall { context, purpose } in calls {
@@ -164,14 +167,15 @@ pub async fn in_the_calls(workdir: &Workdir, calls: &[EngineCall], own: &Context
     .await
 }
 
-/// A plan file is a zip archive, which has the state that the plan was made for.
+/// Reads the state that the plan was made for from the plan file, which is a zip archive.
 fn former_state(workdir: &Workdir) -> io::Result<Vec<u8>> {
     let (mut archive, mut state) = (ZipArchive::new(workdir.open(&workdir.plan_file())?)?, Vec::new());
     archive.by_name("tfstate-prev")?.take(LARGEST_STATE).read_to_end(&mut state)?;
     Ok(state)
 }
 
-/// The engines save a plan that has failed too. Without one, the state is all that can be asked.
+/// Returns the secrets of the plan that `call` has saved. The engines save a failed plan too. Without a plan file, the
+/// secrets come from the state.
 async fn of_a_plan(workdir: &Workdir, call: &EngineCall) -> Result<StateSecrets, Failure> {
     if let Some(file) = call.plan_file().filter(|file| file.exists())
         && let Ok(json) = call.context.ask(workdir, Subcommand::ShowJson, &[file.display().to_string()]).await

@@ -1,8 +1,8 @@
-//! The places where the engines' errors quote values that plangate cannot know.
+//! Finding the places where the engines' errors quote secrets that plangate cannot know.
 //!
-//! A function's error quotes its arguments, and one that is computed from a secret is no value that plangate has seen. But
-//! the engine lists the value of each reference in a failed call unless it is sensitive, so one that it leaves out gives it
-//! away. And an error in a values file quotes a line that nobody could parse.
+//! A function's error quotes its arguments, and plangate has never seen an argument that is computed from a secret. But
+//! the engine lists the value of each reference in a failed call unless the value is sensitive, so a reference that is
+//! not listed reveals a secret. Also, an error in a values file quotes a line that could not be parsed.
 
 use std::{borrow::Cow, sync::LazyLock};
 
@@ -28,14 +28,15 @@ static CAUSE: LazyLock<Regex> = LazyLock::new(|| {
     )
 });
 
-/// What the engine has said of the error that is being read.
+/// What the engine has printed so far about the current error or warning.
 #[derive(Default)]
 pub struct Diagnostic {
     source: String,
     is_in_a_values_file: bool,
     /// The function's name and its parameters.
     signature: (String, Vec<String>),
-    /// The lines that give a reference's value, masked. One with a mask is of a secret that has lost its mark.
+    /// The lines that give a reference's value, redacted. A redaction in such a line reveals a secret that has lost its
+    /// mark.
     values: Vec<String>,
 }
 
@@ -66,7 +67,8 @@ impl Diagnostic {
         line.into()
     }
 
-    /// If `paragraph` is the cause of a function's error and may quote a sensitive argument, where the cause starts.
+    /// If `paragraph` gives the cause of a function's error and may quote a sensitive argument, returns the offset at
+    /// which the cause starts.
     pub fn start_of_a_sensitive_cause(&self, paragraph: &str, masks: &Masks) -> Option<usize> {
         let cause = CAUSE.captures(paragraph).filter(|_| !self.source.is_empty())?;
         let start = cause.get_match().end();
@@ -76,13 +78,13 @@ impl Diagnostic {
         let has_a_secret = |args: &[Expr]| {
             position.and_then(|at| args.get(at..=at)).unwrap_or(args).iter().any(|arg| self.may_be_sensitive(arg))
         };
-        // Many a template gets a secret, and only a function that fails inside it quotes one.
+        // Templates often get a secret, but their error quotes it only if a function fails inside the template.
         let may_quote = !function.starts_with("template") || paragraph[start..].contains("function");
         let quotes_a_part = without_parts(&paragraph[start..], masks) != paragraph[start..];
         (quotes_a_part || may_quote && self.calls_of(function).any(|args| has_a_secret(&args))).then_some(start)
     }
 
-    /// The arguments of each call in the source that the engine shows.
+    /// Returns the arguments of each call of `function` in the code that the engine has quoted.
     fn calls_of<'a>(&'a self, function: &str) -> impl Iterator<Item = Box<[Expr]>> + 'a {
         let starts: Vec<_> =
             self.source.match_indices(&format!("{function}(")).map(|(at, _)| &self.source[at..]).collect();
@@ -97,7 +99,7 @@ impl Diagnostic {
 
     fn may_be_sensitive(&self, argument: &Expr) -> bool {
         let is_listed = |names: &[&str]| {
-            // An index can follow any name, as in `var.sizes["a"]`, so the first two must do.
+            // An index can follow any name, as in `var.sizes["a"]`, so only the first two names are compared.
             let start = names[..names.len().min(2)].join(".");
             self.values.iter().any(|line| line.starts_with(&start) && !line.contains("sensitive value"))
         };
@@ -107,14 +109,14 @@ impl Diagnostic {
             Expr::Traversal(traversal) if traversal.start.as_variable().is_some() => {
                 !is_listed(&traversal.names().collect::<Vec<_>>())
             }
-            // A loop's own variables have no value to list.
+            // The engine never lists a loop's own variables, so only the collection counts.
             Expr::For(each) => self.may_be_sensitive(&each.collection),
             other => other.children().into_iter().any(|part| self.may_be_sensitive(part)),
         }
     }
 }
 
-/// `text`, with a mask for each quoted value that is a part of a secret.
+/// Redacts each quoted value in `text` that is part of a secret.
 fn without_parts<'a>(text: &'a str, masks: &Masks) -> Cow<'a, str> {
     QUOTED.replace_all(
         text,

@@ -1,4 +1,4 @@
-//! Sensitive values in the engines' JSON. They stay text, because parsing would round a long number.
+//! Extracting sensitive values from the engines' JSON. The values stay text, because parsing would round a long number.
 
 use std::collections::BTreeMap;
 
@@ -28,7 +28,8 @@ impl Secrets {
         children.into_iter().for_each(|child| self.insert_json(child, depth + 1));
     }
 
-    /// `mask` mirrors the shape of `value`, and `true` covers all below it.
+    /// Adds the sensitive parts of `value`. `sensitivity` mirrors the shape of `value`, and `true` marks everything
+    /// below it.
     pub fn insert_masked(&mut self, value: &RawValue, mask: &Value) {
         match mask {
             Value::Bool(true) => self.insert_all(value),
@@ -53,13 +54,13 @@ pub(super) fn covers_anything(mask: &Value) -> bool {
     }
 }
 
-/// A state keeps an attribute of any type as its value beside its type.
+/// Unwraps `{"value": …, "type": …}`, which is how a state stores an attribute of dynamic type.
 pub(super) fn untyped(value: &RawValue) -> &RawValue {
     let fields: Fields<'_> = serde_json::from_str(value.get()).unwrap_or_default();
     fields.get("value").copied().filter(|_| fields.keys().eq(["type", "value"])).unwrap_or(value)
 }
 
-/// What `key`, a name or an index, leads to in a state's `value`.
+/// Returns the field or element of `value` that `key`, a name or an index, selects.
 pub(super) fn child<'a>(value: &'a RawValue, key: &Value) -> Option<&'a RawValue> {
     match key {
         Value::String(name) => serde_json::from_str::<Fields<'_>>(value.get()).ok()?.remove(name),

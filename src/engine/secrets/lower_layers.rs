@@ -18,7 +18,7 @@ use crate::{
     fault::{Failure, blocking},
 };
 
-/// How many states are asked for side by side.
+/// How many states are read concurrently.
 const AT_ONCE: usize = 4;
 
 /// A `terraform_remote_state` that has been read.
@@ -38,12 +38,12 @@ struct Place {
 #[derive(Default)]
 pub struct LowerLayers {
     pub secrets: Secrets,
-    /// True if a state could not be asked, so that all its outputs count as sensitive.
+    /// True if a state could not be read, so all its outputs count as sensitive.
     pub has_a_guess: bool,
 }
 
 impl RemoteState {
-    /// From the data source's attributes. `None` if it has no outputs.
+    /// Parses the data source's attributes. Returns `None` if the state has no outputs.
     pub(super) fn of(attributes: &RawValue) -> Option<Self> {
         let attribute = |name: &str| json::child(attributes, &name.into()).map(json::untyped).map(RawValue::get);
         let parsed = |name| attribute(name).and_then(|text| serde_json::from_str::<Value>(text).ok());
@@ -59,7 +59,7 @@ impl RemoteState {
 }
 
 impl PartialEq for RemoteState {
-    /// The same values can be spelt in two ways, and the engines print a state and a plan differently.
+    /// Compares parsed values, because the engines print the same value differently in a state and in a plan.
     fn eq(&self, other: &Self) -> bool {
         let values = |state: &Self| {
             state.outputs.values().map(|value| serde_json::from_str::<Value>(value.get()).ok()).collect::<Vec<_>>()
@@ -69,7 +69,7 @@ impl PartialEq for RemoteState {
 }
 
 impl LowerLayers {
-    /// `context` is that of the root that has read them.
+    /// Reads `states` to find their sensitive outputs. `context` belongs to the root that uses them.
     pub async fn of(workdir: &Workdir, context: &Context, states: &[RemoteState]) -> Self {
         let mut places: Vec<Place> = Vec::new();
         for state in states {
@@ -84,7 +84,8 @@ impl LowerLayers {
             found.has_a_guess |= answer.is_err();
             let marks = answer.unwrap_or_default();
             let read = states.iter().filter(|state| state.place == *place).flat_map(|state| &state.outputs);
-            // An output that the state does not have is one of the data source's `defaults`, or has just been removed.
+            // An output that the state lacks counts as sensitive. It is one of the data source's `defaults`, or has
+            // just been removed.
             read.filter(|(name, _)| !marks.is_known_to_be_plain(name))
                 .for_each(|(_, value)| found.secrets.insert_all(value));
         }
@@ -118,7 +119,7 @@ impl Place {
         })
     }
 
-    /// Has the engine open the backend, in a root that has nothing else.
+    /// Runs `state pull` in a temporary root that has nothing but this backend.
     async fn pull(&self, workdir: &Workdir, reader: &Context) -> Result<std::fs::File, Failure> {
         let dir = workdir.sandbox().inside(|| tempfile::tempdir_in(workdir.path()))?.keep();
         let code = json!({ "terraform": { "backend": { &self.backend: self.config } } });

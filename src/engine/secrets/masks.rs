@@ -1,4 +1,4 @@
-//! Replacing known secrets in a text.
+//! Finding known secrets in a text, and redacting them.
 
 use std::{borrow::Cow, io, ops::Range, sync::LazyLock};
 
@@ -10,22 +10,23 @@ use crate::engine::output::lines::{MARGIN, pattern};
 
 pub const MASK: &str = "(sensitive value)";
 
-/// A run's own tokens change while it runs, so they are known by their form.
+/// A run's own OIDC tokens change while it runs, so they are recognised by their form.
 static TOKENS: LazyLock<Regex> = LazyLock::new(|| pattern(r"eyJ[A-Za-z0-9_-]+\.eyJ[A-Za-z0-9_-]+\.[A-Za-z0-9_-]+"));
 /// The engines wrap an error's text, so a space in a secret can become a line's end and the next line's margin.
 static GAPS: LazyLock<Regex> = LazyLock::new(|| pattern(&format!(r"(?:\s|{MARGIN})+")));
 static INSTANCE_KEYS: LazyLock<Regex> = LazyLock::new(|| pattern(r#"\["((?:[^"\\]|\\.)*)"\]"#));
 
-/// A shorter secret could equal an instance's key by chance, and guards must see that key.
+/// A shorter secret could equal an instance key by chance, and guards must see that key.
 const SHORTEST_IN_AN_ADDRESS: usize = 12;
 
-/// A shorter text lies inside some secret by chance.
+/// A shorter text could be part of some secret by chance.
 const SHORTEST_PART: usize = 6;
 
-/// Where a secret is masked. The more it looks like other text, the more its place must tell.
+/// Where a secret is redacted. The more a secret looks like ordinary text, the more its position must show that it is a
+/// value.
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Reach {
-    /// Also inside a word, and in any letter case.
+    /// The secret is also redacted inside a word, and in any letter case.
     Anywhere,
     WholeWord,
     WholeValue,
@@ -54,7 +55,7 @@ impl Reach {
         let is_in_a_word = |c: char| c.is_alphanumeric() || c == '_';
         match self {
             Self::Anywhere => true,
-            // In a quoted text, a line starts after `\n`.
+            // In a quoted text, an escaped `\n` is a word boundary too.
             Self::WholeWord => {
                 (!before.ends_with(is_in_a_word) || before.ends_with("\\n")) && !after.starts_with(is_in_a_word)
             }
@@ -63,7 +64,8 @@ impl Reach {
     }
 }
 
-/// Whether the text between these two is all that stands in quotes, on a line, or after a sign that brings in a value.
+/// Whether the text between `before` and `after` is a whole value: all that stands in quotes, on a line, or after a
+/// sign such as `=`.
 fn is_a_whole_value(before: &str, after: &str) -> bool {
     let is_quoted =
         ["\"", "'"].iter().any(|quote| before.ends_with(quote) && after.trim_start_matches('\\').starts_with(quote));
@@ -100,7 +102,7 @@ impl Masks {
         ranges.sort_by_key(|range| range.start);
         let (mut masked, mut done) = (String::with_capacity(text.len()), 0);
         for range in ranges {
-            // Secrets that overlap share one mask.
+            // Secrets that overlap are replaced together.
             if range.start >= done {
                 masked.extend([&text[done..range.start], MASK]);
             }
@@ -109,7 +111,8 @@ impl Masks {
         masked + &text[done..]
     }
 
-    /// The engines refuse a sensitive key, but not a copy of a secret that has lost its mark.
+    /// Redacts the instance keys in a resource's address. The engines refuse a sensitive key, but accept a copy of a
+    /// secret that has lost its mark.
     pub fn mask_address<'a>(&self, address: &'a str) -> Cow<'a, str> {
         INSTANCE_KEYS.replace_all(address, |key: &regex::Captures<'_>| {
             let has_a_secret = self.find(&key[1]).iter().any(|range| range.len() >= SHORTEST_IN_AN_ADDRESS);
@@ -117,17 +120,19 @@ impl Masks {
         })
     }
 
-    /// Whether `text` is a part of a secret, such as `split` or `substr` gives. This is slow, and only for errors.
+    /// Whether `text` is part of a secret, such as `split` or `substr` returns. This is slow, so it is used only for
+    /// errors.
     pub fn has_part(&self, text: &str) -> bool {
         text.len() >= SHORTEST_PART && self.secrets.iter().any(|(secret, _)| secret.contains(text))
     }
 
-    /// The search runs on a copy of the text with one space for each gap.
+    /// Returns the ranges of the secrets in `text`. The search runs on a copy of the text in which each gap is a single
+    /// space.
     fn find(&self, text: &str) -> Vec<Range<usize>> {
         if self.secrets.is_empty() {
             return Vec::new();
         }
-        // Each entry pairs a place in the copy with the same place in the text.
+        // Each entry of `offsets` pairs an offset in the copy with the same position in the text.
         let (mut copy, mut places, mut done) = (String::with_capacity(text.len()), vec![(0, 0)], 0);
         for gap in GAPS.find_iter(text).filter(|gap| gap.as_str() != " ") {
             copy.extend([&text[done..gap.start()], " "]);

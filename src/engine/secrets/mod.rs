@@ -1,7 +1,10 @@
-//! A run's sensitive values: finding them, and keeping them out of all that is shown.
+//! A run's sensitive values: finding them, and keeping them out of everything that is shown.
 //!
-//! The engines' own masks leak. A provider copies a secret to an attribute that is not marked, an error quotes it, and
-//! `terraform_remote_state` drops the mark of a lower layer's output. So plangate collects the values themselves.
+//! The engines' own redaction leaks. A provider copies a secret to an attribute that is not marked, an error quotes it,
+//! and `terraform_remote_state` drops the mark of a lower layer's output. So plangate collects the values themselves.
+//!
+//! [`collect`] gathers them from the [`code`], the [`state`] and the [`lower_layers`]. The [`redactor`] then removes
+//! them from a run's output, with the [`matcher`] for known values and [`diagnostics`] for values that errors compute.
 
 mod code;
 pub(super) mod collect;
@@ -30,16 +33,16 @@ pub(super) use self::{
 };
 
 pub(super) const FILE: &str = "secrets.json";
-/// Of a longer value only this much is looked for in base64 and in a URL, since each form takes memory.
+/// Only this many bytes of a value are searched for in base64 and in URL encoding, because each form takes memory.
 const LONGEST_ENCODED: usize = 8 << 10;
-/// A shorter part of a root's own output is taken for an ordinary value that only travels with a secret.
+/// A shorter part of a root's own output is assumed to be an ordinary value that is only stored beside a secret.
 const SHORTEST_IN_AN_OUTPUT: usize = 16;
-/// The encodings of a shorter value turn up in other text by chance.
+/// The encodings of a shorter value would turn up in other text by chance.
 const SHORTEST_ENCODED: usize = 8;
-/// How deep JSON texts are followed that lie inside JSON texts.
+/// How deeply JSON is followed, including JSON texts inside JSON strings.
 const DEEPEST: usize = 128;
 
-/// Each line of each value, in every form that it is known to be printed in.
+/// A set of secrets. It holds each line of each value, in every form in which the line is known to be printed.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(transparent)]
 pub struct Secrets(BTreeSet<String>);
@@ -62,14 +65,14 @@ impl Secrets {
                     .filter(|form| is_worth_masking(form)),
             );
         }
-        // The values files for checks have an escape of their own for each control character.
+        // The values files that plangate writes for checks escape control characters in yet another way.
         let with_controls =
             value.split('\n').filter(|line| line.contains(char::is_control) && is_worth_masking(line.trim()));
         self.0.extend(with_controls.map(values::escaped));
         if value.len() >= SHORTEST_ENCODED && is_worth_masking(value) {
             self.0.extend(encodings(&value[..value.floor_char_boundary(LONGEST_ENCODED)]));
         }
-        // The engines print a JSON text as its parts.
+        // The engines print a string of JSON as a structure, so its parts are secrets too.
         if value.trim_start().starts_with(['{', '['])
             && let Ok(document) = serde_json::from_str::<&RawValue>(value)
         {
@@ -81,8 +84,9 @@ impl Secrets {
         self.0.extend(more.0);
     }
 
-    /// Keeps the secrets of a root's own sensitive `output` that are to be masked. The engines demand the mark on a whole
-    /// resource that has one secret, and the plan must still show that resource's size and name.
+    /// Adds the sensitive parts of the root's own `output`, except the short values inside a list or an object. The
+    /// engines demand the mark on a whole resource that has one secret, and the plan must still show that resource's
+    /// size and name.
     pub(super) fn of_own_output(mut self, output: &RawValue) -> Self {
         if output.get().starts_with(['{', '[']) {
             self.0.retain(|secret| secret.len() >= SHORTEST_IN_AN_OUTPUT);
@@ -95,7 +99,7 @@ impl Secrets {
         self.0.is_empty()
     }
 
-    /// They travel with the plan, for its checks and its apply.
+    /// Saves the secrets with the plan, for its checks and its apply.
     pub(super) fn save(&self, workdir: &Workdir) -> io::Result<()> {
         workdir.write(&workdir.saved().join(FILE), &serde_json::to_vec(self)?)
     }
@@ -113,7 +117,8 @@ impl<S: AsRef<str>> FromIterator<S> for Secrets {
     }
 }
 
-/// In a URL, and in base64. That takes three bytes at a time, so a value inside a longer text has three forms there.
+/// Returns the value in URL encoding and in base64. Base64 encodes three bytes at a time, so a value inside a longer
+/// text has three possible forms.
 fn encodings(value: &str) -> impl Iterator<Item = String> {
     const ESCAPED: AsciiSet = NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~');
     let in_a_path = utf8_percent_encode(value, &ESCAPED).to_string();
@@ -125,7 +130,7 @@ fn encodings(value: &str) -> impl Iterator<Item = String> {
     in_base64.chain([in_a_path, in_a_query])
 }
 
-/// To mask a brace or every `true` would hide nothing, and would show which of the two a secret is.
+/// Redacting a brace would hide nothing, and redacting every `true` would reveal that a secret boolean is true.
 fn is_worth_masking(form: &str) -> bool {
     !matches!(form, "true" | "false" | "null") && form.chars().any(|c| !"{}[](),-\"' ".contains(c))
 }

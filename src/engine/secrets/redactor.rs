@@ -1,4 +1,4 @@
-//! Making a run's output fit to be shown. What is withheld is kept for an operator.
+//! Redacting a run's output. Output that cannot be redacted safely is withheld, and kept for an operator.
 
 use std::io::{self, BufRead};
 
@@ -14,9 +14,9 @@ use crate::{
     },
 };
 
-/// A wrapped secret lies within one paragraph, so lines are masked together up to this size.
+/// A wrapped secret lies within one paragraph, so a paragraph's lines are redacted together, up to this size.
 const LONGEST_PARAGRAPH: usize = 256 << 10;
-/// The cut of a long line may have halved a secret, so this much goes before it too.
+/// The cut of a long line may have halved a secret, so this many bytes before the cut are dropped too.
 const BEFORE_A_CUT: usize = 16 << 10;
 
 pub struct Redactor {
@@ -30,7 +30,7 @@ impl Redactor {
         Ok(Self { masks: Masks::new(secrets)?, workdir: workdir.clone(), run })
     }
 
-    /// Gives `take` each line of `output`, masked. It blocks.
+    /// Calls `take` with each line of `output`, redacted. This function blocks.
     pub fn lines(&self, output: impl BufRead, mut take: impl FnMut(&str) -> io::Result<()>) -> io::Result<()> {
         let (mut paragraph, mut diagnostic) = (String::new(), Diagnostic::default());
         lines::for_each(output, |line| {
@@ -67,7 +67,7 @@ impl Redactor {
         })
     }
 
-    /// What a comment shows of `output`. It blocks.
+    /// Returns the redacted excerpt of `output` for a comment. This function blocks.
     pub fn excerpt(&self, output: impl BufRead) -> io::Result<String> {
         let mut excerpt = Excerpt::default();
         self.lines(output, |line| {
@@ -77,7 +77,7 @@ impl Redactor {
         Ok(excerpt.finish())
     }
 
-    /// Keeps all of `output` from the readers, and returns what they are told in its place. It blocks.
+    /// Keeps `output` for operators only, and returns the notice that users see instead. This function blocks.
     pub fn withhold(&self, output: impl io::Read, cause: &str) -> io::Result<String> {
         self.workdir.keep_withheld(output)?;
         let cause = self.excerpt(cause.as_bytes())?;

@@ -1,4 +1,4 @@
-//! What a state marks as sensitive, as its backend has it and as a plan's JSON does.
+//! Finding the sensitive values in a state, both in a state file and in a plan's JSON.
 
 use std::{collections::BTreeMap, io::Read};
 
@@ -17,15 +17,15 @@ use crate::{
 
 pub const REMOTE_STATE: &str = "terraform_remote_state";
 
-/// What a state or a plan tells of its secrets.
+/// The secrets of a state or a plan.
 #[derive(Default)]
 pub struct StateSecrets {
     pub secrets: Secrets,
-    /// Only their own states tell which of these outputs are sensitive.
+    /// The remote states that were read. Only each of those states itself says which of its outputs are sensitive.
     pub remote_states: Vec<RemoteState>,
 }
 
-/// A root's outputs, as a state and `output -json` have them.
+/// A root's outputs, in the format of a state and of `output -json`.
 #[derive(Default, Deserialize)]
 pub struct Outputs(BTreeMap<String, Output>);
 
@@ -36,12 +36,12 @@ struct Output {
     sensitive: bool,
 }
 
-/// A plan's masks for the values that its apply will leave, by the type and name of each resource. A state can lack the
-/// marks that come from a provider: OpenTofu's for data sources, and Terraform's before 1.8 for all.
+/// A plan's `after_sensitive` for each resource, by type and name. A state can lack the marks that come from a
+/// provider: in OpenTofu for data sources, and in Terraform before 1.8 for all resources.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct PlannedMasks(BTreeMap<String, Vec<Value>>);
 
-/// A state as its backend keeps it. One that is encrypted has no `version`.
+/// A state as its backend stores it. An encrypted state has no `version`, and so fails to parse.
 #[derive(Deserialize)]
 pub(super) struct StateFile<Resource> {
     #[serde(rename = "version")]
@@ -75,7 +75,7 @@ struct PathStep {
     value: Value,
 }
 
-/// The state that a plan starts from.
+/// The `prior_state` in a plan's JSON.
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub struct ShownState {
@@ -105,7 +105,8 @@ struct ShownResource {
     sensitive_values: Value,
 }
 
-/// A resource of which only the secrets are kept as it is read, so that a large state takes little memory.
+/// The secrets of one resource. The rest of the resource is dropped during parsing, so that a large state takes little
+/// memory.
 #[derive(Deserialize)]
 #[serde(from = "ShownResource")]
 struct ShownSecrets(StateSecrets);
@@ -120,7 +121,7 @@ impl PlannedMasks {
         }
     }
 
-    /// Each attribute's name, with its mask.
+    /// Returns the name and the sensitivity of each of the resource's attributes.
     fn of(&self, resource: &StoredResource) -> impl Iterator<Item = (&String, &Value)> {
         let masks = self.0.get(&format!("{}.{}", resource.kind, resource.name)).into_iter().flatten();
         masks.filter_map(Value::as_object).flatten()
@@ -128,14 +129,14 @@ impl PlannedMasks {
 }
 
 impl Outputs {
-    /// For the root that reads them.
+    /// Returns the secrets as another root, which reads these outputs, must redact them.
     pub fn secrets(&self) -> Secrets {
         let mut secrets = Secrets::default();
         self.sensitive().for_each(|value| secrets.insert_all(value));
         secrets
     }
 
-    /// For the root that has them.
+    /// Returns the secrets as the root that has these outputs must redact them.
     fn own_secrets(&self) -> Secrets {
         let mut secrets = Secrets::default();
         for value in self.sensitive() {
@@ -154,7 +155,7 @@ impl Outputs {
         self.0.get(name).is_some_and(|output| !output.sensitive)
     }
 
-    /// A map of their values by name.
+    /// Returns a JSON object of the outputs' values by name.
     pub fn values(&self) -> Value {
         let value = |output: &Output| serde_json::from_str::<Value>(output.value.as_ref()?.get()).ok();
         self.0.iter().map(|(name, output)| (name.clone(), value(output).unwrap_or_default())).collect()
@@ -167,9 +168,9 @@ impl StateSecrets {
         self.remote_states.extend(more.remote_states);
     }
 
-    /// Of the state as it is now.
+    /// Reads the secrets of the current state from the backend.
     pub async fn of_the_backend(workdir: &Workdir, context: &Context, masks: &PlannedMasks) -> Result<Self, Failure> {
-        // The engine's start is most of the time that a small apply takes, so it is spared for a plain file.
+        // Starting the engine takes most of a small apply's time, so a local state file is read directly.
         if let Some(file) = context.backend(workdir)?.local_file(&context.workspace(workdir)?)
             && context.data_dir().join("terraform.tfstate").exists()
             && let Ok(file) = workdir.open(&context.dir.join(file))
@@ -209,14 +210,14 @@ impl StateSecrets {
 }
 
 impl<Resource: DeserializeOwned> StateFile<Resource> {
-    /// `None` if there is no state yet, which the engines print as nothing.
+    /// Returns `None` if there is no state yet, for which the engines print nothing.
     pub fn read(file: impl Read) -> Result<Option<Self>, Failure> {
         Ok(if let Printed::Json(state) = printed_json::read(file, "the state")? { Some(state) } else { None })
     }
 }
 
-/// A step that cannot be followed, as one into a set, leaves all that lies there sensitive. `None` if the resource no
-/// longer has the attribute.
+/// Returns the value at `path`, or `None` if the resource no longer has the attribute. If a step cannot be followed,
+/// such as a step into a set, the whole value before that step is returned.
 fn value_at<'a>(attributes: &'a RawValue, path: &[PathStep]) -> Option<&'a RawValue> {
     let child =
         |value, step: &PathStep| json::child(value, step.value.get("value").unwrap_or(&step.value)).map(json::untyped);

@@ -1,4 +1,4 @@
-//! `run`, `env` and `multienv` steps: what to start for one, and what to make of its output.
+//! `run`, `env` and `multienv` steps: their command lines, and how their output is used.
 
 use std::{
     fs::File,
@@ -12,7 +12,7 @@ use crate::{
     engine::output::capture::Capture,
 };
 
-/// A filter sees this much of a step's output, and the rest is dropped, since it could not be shown unfiltered.
+/// Filters see this much of a step's output. The rest is dropped, because it must not be shown unfiltered.
 const MOST_OUTPUT: u64 = 16 << 20;
 
 pub fn arguments(script: &Script) -> impl Iterator<Item = &String> {
@@ -25,14 +25,16 @@ pub fn read_output(file: File) -> io::Result<String> {
     Ok(String::from_utf8_lossy(&bytes).into_owned())
 }
 
-/// What a step prints. The output of an `env` step is a variable's value and may be a secret, so its errors are kept apart.
+/// Captures what a step prints. The stdout of an `env` step is a variable's value and may be a secret, so its stderr is
+/// captured separately.
 pub struct Recording {
     output: (Capture, File),
     errors: Option<(Capture, File)>,
 }
 
 impl Recording {
-    /// Returns the pipes for the step's output and its errors too. `new_file` makes a file to write and read.
+    /// Also returns the pipes for the step's stdout and stderr. `new_file` must open a file for both reading and
+    /// writing.
     pub fn start(step: &CustomStep, new_file: impl Fn() -> io::Result<File>) -> io::Result<(Self, [PipeWriter; 2])> {
         let record = || {
             let file = new_file()?;
@@ -46,14 +48,15 @@ impl Recording {
         Ok((Self { output, errors: Some(errors) }, [pipe, other]))
     }
 
-    /// The output of a step that has exited with `code`, or its errors if it has failed. It blocks.
+    /// Returns the output of a step that has exited with `code`, or its stderr if it has failed. This function blocks.
     pub fn finish(self, code: Option<i32>) -> io::Result<String> {
         let (capture, mut file) = self.errors.filter(|_| code != Some(0)).unwrap_or(self.output);
         capture.finish().and_then(|()| file.rewind()).and_then(|()| read_output(file))
     }
 }
 
-/// Takes in the output of a step that succeeded, and returns what the comment shows of it.
+/// Sets the variables that a successful step defines, and returns the text for the comment. The error is a message for
+/// the user.
 pub fn absorb(step: &CustomStep, output: &str, variables: &mut Variables) -> Result<String, String> {
     let value = output.strip_suffix('\n').unwrap_or(output);
     let (text, filters) = match step {
@@ -71,7 +74,8 @@ pub fn absorb(step: &CustomStep, output: &str, variables: &mut Variables) -> Res
     Ok(if filters.contains(&OutputFilter::Hide) { String::new() } else { filtered(text, filters) })
 }
 
-/// What the comment shows of a step that failed. Hidden output is shown then, and redacted output never is.
+/// Returns the comment's text for a failed step. Output that `hide` would suppress is shown, but redactions still
+/// apply.
 pub fn failure(step: &CustomStep, output: String, code: Option<i32>) -> String {
     let filters = match step {
         CustomStep::Run(_, filters) | CustomStep::ComputeVariables(_, filters) => &filters[..],
@@ -102,7 +106,8 @@ fn filtered(text: String, filters: &[OutputFilter]) -> String {
     })
 }
 
-/// A file of pairs often has one on each line. In any other text, a line's end is a part of a value.
+/// Joins the lines with commas if each line is a list of `NAME=value` pairs. In any other text, a line break is part of
+/// a value.
 fn on_one_line(output: &str) -> String {
     let output = crate::hcl::text_of(output.as_bytes());
     let is_a_pair = |line: &str| assignments(line).is_some();
@@ -133,7 +138,7 @@ fn assignments(mut text: &str) -> Option<Variables> {
     Some(found)
 }
 
-/// The value up to the closing quote, and what follows that.
+/// Returns the value up to the closing quote, and the text after the quote.
 fn double_quoted(text: &str) -> Option<(String, &str)> {
     let mut is_escaped = false;
     let end = text.find(|c: char| {

@@ -1,4 +1,4 @@
-//! `init`, and where the state turns out to be.
+//! Running `init`, finding out where the state is, and removing a state lock.
 
 use std::path::Path;
 
@@ -20,21 +20,22 @@ use crate::{
 };
 
 impl Session<'_> {
-    /// HCP Terraform needs the workspace already here, and most backends refuse one that does not exist yet.
+    /// Runs `init` in the root's workspace, and creates the workspace if necessary. HCP Terraform needs the workspace
+    /// already for `init`, and most backends refuse a workspace that does not exist yet.
     pub(in crate::engine) async fn init(&self, extra: &[String]) -> Result<(), Failure> {
         let workspace = self.chosen_workspace()?;
         if workspace.is_default() {
             return self.init_in(self.variables.get(WORKSPACE).map(String::as_str), extra).await;
         }
         let name = Some(workspace.as_str());
-        // Some backends create the workspace that `init` is given, and this root may turn out to be none.
+        // Some backends create the workspace that `init` is given, and this root may turn out not to exist.
         let may_create = !self.root.condition.depends_on_the_backend();
         let refusal = match self.init_in(if may_create { name } else { None }, extra).await {
             Err(Failure::User(said)) if said.to_lowercase().contains("workspace") => said,
             ended => return ended,
         };
         if may_create {
-            // Under a `prefix` this fails too, and yet sets the backend up.
+            // With a workspace `prefix` this `init` fails too, but it still sets the backend up.
             _ = self.init_in(None, extra).await;
             let context = self.context()?.with_variable(WORKSPACE, None);
             if context.ask(self.workdir, Subcommand::WorkspaceNew, &[workspace.to_string()]).await.is_err() {
@@ -52,11 +53,12 @@ impl Session<'_> {
 
     pub(in crate::engine) fn init_command(&self) -> Result<Command, Failure> {
         let mut init = match self.root.setup.driver {
-            // The shim would write the token for modules down, where the plan's code could read it.
+            // This bypasses the shim, which would record the token for modules where the plan's code could read it.
             Driver::Plangate => self.command(&self.engine.program),
             Driver::Terragrunt { .. } => self.driven()?,
         };
-        // A later step may still decrypt a file in place. If none does, the plan names the mistake.
+        // A values file that does not parse is left out, because a later step may still decrypt it in place. If no step
+        // does, the plan reports the error.
         let is_readable =
             |file: &str| source::values(self.workdir, &self.dir().join(file)).is_ok_and(|(_, read)| read.is_complete);
         let mut values = self.values();
@@ -75,7 +77,8 @@ impl Session<'_> {
                 .iter()
                 .any(|call| call.is_a_plan() && is_in_unit(&call.context.dir, &self.dir()));
         if !has_run_here && !self.root.setup.workflow.plan.iter().any(is_our_init) {
-            // A script has run the engine in several places or not at all. Then the root stands for its state.
+            // A script has run the engine in several places or not at all, so the root's identity stands in for its
+            // state.
             let own = || {
                 StateLocation::Backend(StateKey(Digest::of([
                     "root",
@@ -102,7 +105,8 @@ impl Session<'_> {
         self.variables.get("BASE_REPO_NAME").map_or("", String::as_str)
     }
 
-    /// Runs the plan stage as far as its `init`, so that the backend is set up as it is for a plan.
+    /// Removes a state lock. The plan stage runs first as far as its `init`, so that the backend is set up as for a
+    /// plan.
     pub async fn force_unlock(&mut self, lock: &LockId) -> Result<(), Failure> {
         self.generate_stack().await?;
         let unlocked = self.remove_lock(lock).await;
@@ -119,7 +123,8 @@ impl Session<'_> {
         // A step between `init` and `plan` may still choose the workspace.
         let later = steps[init + 1..].iter().take_while(|step| step.sets_variables());
         let context = self.run_setup(&steps[..=init + later.count()]).await?;
-        // The queue has kept other runs off the state that it knows of, and the rules were those of that state.
+        // The queue has kept other runs away from the recorded state only, and the command was checked against that
+        // state's rules.
         if Some(self.state_home(&context)?) != root.state {
             return Err(Failure::User("The root's state is not the one on record. Comment /plan first.".to_owned()));
         }

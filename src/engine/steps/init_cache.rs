@@ -1,7 +1,7 @@
-//! Sparing a plan its `init`, where that would only write again what it wrote the last time.
+//! Skipping a plan's `init` where it would only write the same files as the last time.
 //!
-//! A record is taken before any code of a pull request has run. The engine checks it against the backend, the modules
-//! and the lock file, and asks for `init` if anything is amiss.
+//! The files are cached before any code of a pull request has run. The engine checks them against the backend, the
+//! modules and the lock file, and asks for `init` if anything does not match.
 
 use std::{
     collections::HashMap,
@@ -16,11 +16,12 @@ use crate::{
     system::sync::lock,
 };
 
-/// Past this many roots, all are forgotten.
+/// The cache is emptied when it reaches this many entries.
 const MOST: usize = 5000;
 const FILES: [&str; 2] = [".terraform/terraform.tfstate", ".terraform/modules/modules.json"];
 
-/// Only in memory, since a backend's settings can be secret.
+/// The files that `init` has written, by the digest of its inputs. They are kept only in memory, because a backend's
+/// settings can be secret.
 #[derive(Default)]
 pub struct InitRecords(Mutex<HashMap<Digest, Arc<Record>>>);
 
@@ -33,10 +34,11 @@ impl InitRecords {
 }
 
 impl Session<'_> {
-    /// Returns whether the engine was spared it.
+    /// Restores the files of `init` from the cache if possible, and otherwise runs `init`. Returns whether the cache
+    /// was used.
     pub(in crate::engine) async fn init_if_needed(&self, extra: &[String]) -> Result<bool, Failure> {
         if self.dir().join(".terraform").exists() {
-            // A second plan in one checkout comes after the root's code has run.
+            // This is a second plan in the same checkout. The root's code has run by now, so nothing may be cached.
             return self.init(extra).await.map(|()| false);
         }
         let key = self.init_key().filter(|_| extra.is_empty());
@@ -60,7 +62,8 @@ impl Session<'_> {
     pub(in crate::engine) async fn init_anew(&self, extra: &[String]) -> Result<(), Failure> {
         let key = self.init_key().filter(|_| extra.is_empty());
         self.init(extra).await?;
-        // Another key means that it has changed the lock file. And the engine may have read other code than the index did.
+        // A different key means that `init` has changed the lock file. A different backend means that the engine has
+        // read other code than the index did.
         let backend = || self.own_context().backend(self.workdir).ok().map(|backend| backend.digest());
         let is_as_keyed =
             |key: &Digest| self.init_key().as_ref() == Some(key) && backend().as_ref() == self.literal_backend();
@@ -79,7 +82,7 @@ impl Session<'_> {
         self.root.plain_backend.as_ref()
     }
 
-    /// Of all that `init` reads. `None` if that cannot be told.
+    /// Returns the digest of everything that `init` reads, or `None` if its inputs are not fully known.
     fn init_key(&self) -> Option<Digest> {
         let (root, variables) = (self.root, self.all_variables());
         let backend = self.literal_backend()?;

@@ -37,38 +37,38 @@ use crate::{
     fault::{Failure, blocking},
 };
 
-/// What the engines say of a workspace of HCP Terraform that runs there.
+/// The engines' errors for a workspace of HCP Terraform that uses remote execution.
 const REMOTE_EXECUTION: [&str; 3] =
     ["Saving a generated plan is currently not supported", "Saved plans not allowed", "Couldn't show cloud plan"];
 
 pub struct Planned {
-    /// `None` when there is nothing to do.
+    /// `None` if the plan has nothing to apply.
     pub counts: Option<ChangeCounts>,
-    /// `None` where the engine gives no JSON.
+    /// `None` if the engine gives no JSON for the plan.
     pub changes: Option<Vec<Change>>,
-    /// True if the JSON has a part that plangate does not know, so that `changes` may not be all.
+    /// True if the JSON has a part that plangate does not know, so `changes` may be incomplete.
     pub has_unknown_parts: bool,
     pub refreshed: Vec<String>,
     pub outline: Outline,
     pub hints: PlanHints,
     pub state: StateLocation,
     pub dependencies: ExternalCode,
-    /// The one that the engine has used, which a step may have chosen.
+    /// The workspace that the engine has used, which a step may have chosen.
     pub workspace: Workspace,
     pub data_dir: PathBuf,
 }
 
-/// What the built-in `plan` step has found. It is empty for a stage without that step.
+/// What the built-in `plan` step has found. Both fields are `None` for a stage without that step.
 #[derive(Default)]
 struct PlanStepResult {
     has_changes: Option<bool>,
-    /// These are recorded before the step. A plan can write into a module's folder, and not the same each time.
+    /// This is recorded before the step, because a plan can write into a module's folder, and differently each time.
     dependencies: Option<ExternalCode>,
 }
 
 impl Session<'_> {
-    /// Leaves the plan file, if the workflow makes one, in the work directory. `None` if the root turns out to be none,
-    /// because its workspace is not in use.
+    /// Runs the plan stage, and leaves the plan file in the run's folder if the workflow makes one. Returns `None` if
+    /// the root turns out not to exist, because its workspace is not in use.
     pub async fn plan(&mut self, args: &PlanArgs, key: &DigestKey) -> Result<Option<Planned>, Failure> {
         if !self.dir().is_dir() {
             return Err(Failure::User(format!(
@@ -107,7 +107,8 @@ impl Session<'_> {
         let json = self.show(&context).await?.map(|json| self.workdir.open(&json)).transpose()?;
         let read = move || json.map(|json| PlanJson::parse(json)?.read(&key, drift)).transpose();
         let (reading, marked) = blocking(read).await?.unzip();
-        // A pipe swallows the engine's exit code, and the engine saves a plan that has failed.
+        // A failed plan can look like a success: a pipe swallows the engine's exit code, and the engine saves a failed
+        // plan too.
         let is_missing = !self.workdir.plan_file().exists() && !self.workdir.calls_for_the_plan_file()?.is_empty();
         if is_missing || reading.as_ref().is_some_and(|reading| reading.has_failed) {
             let log = BufReader::new(self.workdir.open(&log)?);
@@ -144,7 +145,8 @@ impl Session<'_> {
             None => self.dependencies(&context).await?,
         };
         Ok(Some(Planned {
-            // Arguments can talk a root out of its changes, so such a plan must pass the gate even if it has none.
+            // Arguments can hide a root's changes, so a plan with such arguments must pass the gate even if it has no
+            // changes.
             counts: (has_changes || args.overrides_code()).then_some(counts),
             changes: has_json.then_some(changes),
             has_unknown_parts,
@@ -158,7 +160,8 @@ impl Session<'_> {
         }))
     }
 
-    /// The checks read this too. `variables` are the names of those in the plan.
+    /// Saves the plan's context and secrets, which the checks read too. `variables` has the names of the plan's
+    /// variables.
     pub(in crate::engine) fn save_for_the_apply(
         &self,
         context: &Context,
@@ -186,11 +189,11 @@ impl Session<'_> {
         Ok(ExternalCode { lock_file: context.lock_file(self.workdir), modules })
     }
 
-    /// `None` if the root's workspace is not in use.
+    /// Returns `None` if the root's workspace is not in use.
     async fn run_stage(&mut self, args: &PlanArgs, shown: io::PipeWriter) -> Result<Option<PlanStepResult>, Failure> {
         let (mut result, mut was_spared_init, root) = (PlanStepResult::default(), false, self.root);
         if root.change == RootChange::Removed {
-            // This reaches a plan that a script runs, too.
+            // Unlike an argument, the variable also reaches a plan that a script runs.
             let given = self.all_variables().remove("TF_CLI_ARGS_plan").unwrap_or_default();
             self.variables.insert("TF_CLI_ARGS_plan".to_owned(), format!("{given} -destroy"));
         }
@@ -240,18 +243,19 @@ impl Session<'_> {
         let mut plan = self.driven()?;
         plan.args(["plan", "-input=false", "-no-color"]);
         let is_a_unit = self.root.setup.driver != Driver::Plangate;
-        // Terragrunt passes on the exit code of a hook too, so its 2 need not mean that the plan has changes.
+        // Terragrunt also passes on a hook's exit code, so its code 2 need not mean that the plan has changes.
         if is_a_unit {
             plan.env(RECORD_PLAN_RESULT, "true");
         } else {
             plan.arg("-detailed-exitcode");
         }
         plan.args(self.values_before_the_plan_step()).args(self.expand(extra)).args(args.words());
-        // Without the state's lock, a plan that is killed leaves none behind.
+        // The plan does not lock the state, so that a killed plan leaves no lock behind.
         plan.args(["-lock=false", "-out"]).arg(self.workdir.plan_file());
         plan.env_remove(WORKSPACE).envs(context.variable(WORKSPACE).map(|name| (WORKSPACE, name)));
         let ended = self.workdir.run(plan, shown.try_clone()?).await?;
-        // Terragrunt mixes what its hooks print with the engine's errors, so the shim has kept those apart.
+        // Terragrunt mixes the output of its hooks with the engine's errors, so the shim has saved the errors
+        // separately.
         let has_error = match self.workdir.open(&self.workdir.scratch(CALLS).join(PLAN_ERRORS)) {
             Ok(errors) => blocking(move || Excerpt::unmasked(BufReader::new(errors))).await?.has_error,
             Err(_) => ended.errors.has_error,
@@ -259,7 +263,7 @@ impl Session<'_> {
         let code = match ended.code {
             Some(0) if is_a_unit => match self.workdir.read(&self.workdir.scratch(CALLS).join(PLAN_EXIT_CODE)) {
                 Ok(recorded) => String::from_utf8_lossy(&recorded).parse().ok(),
-                // Terragrunt has not called the shim, so only the plan file can tell.
+                // Terragrunt has not called the shim, so only the plan file can show whether there are changes.
                 Err(_) if !has_error && !ended.errors.text.contains(MOCK_OUTPUTS) => {
                     return Ok(PlanStepResult { has_changes: None, dependencies });
                 }
@@ -275,7 +279,7 @@ impl Session<'_> {
         }
     }
 
-    /// The same call again is only another try.
+    /// Fails if different plans were saved to `$PLANFILE`. An identical call is only a retry, and is allowed.
     fn refuse_several_plans(&self) -> Result<(), Failure> {
         let calls = self.workdir.calls_for_the_plan_file()?;
         let is_repeated = |pair: &[EngineCall]| {
@@ -284,7 +288,8 @@ impl Session<'_> {
         if calls.windows(2).all(is_repeated) { Ok(()) } else { Err(on_several_plans()) }
     }
 
-    /// Writes the plan's JSON. A plan that a script made may be missing, or another engine's, and then there is none.
+    /// Writes the plan's JSON, and returns its path. Returns `None` if the engine is too old, or if a script's plan is
+    /// missing or was made by another engine.
     pub(in crate::engine) async fn show(&self, context: &Context) -> Result<Option<PathBuf>, Failure> {
         let (json, is_ours) = (self.workdir.show_file(), self.root.setup.workflow.has_the_plan_step());
         if !context.engine.version.is_at_least(0, 12) || !(is_ours || self.workdir.plan_file().exists()) {
@@ -298,7 +303,7 @@ impl Session<'_> {
         }
     }
 
-    /// The engine quotes a file that it cannot parse, so a comment may name only files of the repository.
+    /// A comment may name only files of the repository, because the engine quotes a file that it cannot parse.
     fn check_files(&self, args: &PlanArgs) -> Result<(), Failure> {
         match args.files().find(|file| !self.workdir.is_checked_out_file(&self.dir().join(file))) {
             Some(file) => Err(Failure::User(format!(

@@ -1,4 +1,4 @@
-//! Running one command of a run to its end. What it has printed is not masked yet.
+//! Running one command of a run to its end. The output that these functions return is not redacted yet.
 
 use std::{
     fs::File,
@@ -24,7 +24,7 @@ pub struct Ended {
 }
 
 impl Workdir {
-    /// Errors go to their own log, apart from text that could look like one of them.
+    /// Captures stderr separately, so that text on stdout cannot be mistaken for an error.
     pub(in crate::engine) async fn run(&self, mut command: Command, output: impl Into<Stdio>) -> io::Result<Ended> {
         let mut log = self.unnamed_file()?;
         let (capture, pipe) = Capture::start(log.try_clone()?)?;
@@ -52,7 +52,7 @@ impl Workdir {
         Ok(output)
     }
 
-    /// No step can put anything in the place of a file without a name, and commands side by side do not share it.
+    /// Creates a temporary file without a name, so that no step can replace it and concurrent commands do not share it.
     pub(in crate::engine) fn unnamed_file(&self) -> io::Result<File> {
         self.sandbox().inside(|| tempfile::tempfile_in(self.path()))
     }

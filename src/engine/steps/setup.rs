@@ -31,7 +31,8 @@ impl Session<'_> {
         self.workdir.sandbox().inside(|| {
             fs::create_dir_all(self.workdir.saved())?;
             fs::create_dir_all(self.workdir.provider_cache())?;
-            // Committed, these could choose the backend, the workspace or the providers, or pass for a real loss.
+            // If they were committed, these files could choose the backend, the workspace or the providers, or pose as
+            // an unsaved state.
             for path in [".terraform", ".terragrunt-cache", "errored.tfstate"].map(|name| self.dir().join(name)) {
                 match path.symlink_metadata() {
                     Ok(found) if found.is_dir() => fs::remove_dir_all(&path)?,
@@ -44,7 +45,8 @@ impl Session<'_> {
         Ok(self.install_shims(None)?)
     }
 
-    /// The checkout itself is asked, since a chain of links can leave it where each one seems to stay.
+    /// Fails if a symlink leaves the checkout. The links are resolved on disk, because a chain of links can leave the
+    /// checkout even if each link seems to stay inside.
     fn check_links(&self) -> Result<(), Failure> {
         let checkout = self.workdir.checkout();
         let leaves = |path: &&RepoPath| {
@@ -65,13 +67,13 @@ impl Session<'_> {
         self.workdir.install_shims(program, &shim::Settings { engines: self.callable.clone(), saved_plan })
     }
 
-    /// From now on the engine's commands run as those of the stored plan did.
+    /// Loads the stored plan's context, which all later engine commands use.
     pub(in crate::engine) fn load_replay(&mut self) -> io::Result<Replay> {
         let replay = Replay::load(self.workdir)?.completed(self.workdir, &self.own_context())?;
         Ok(self.replay.insert(replay).clone())
     }
 
-    /// Older engines have no lock file to name their providers by.
+    /// Returns `None` for engines before 0.14 too, because they have no lock file that identifies their providers.
     pub(in crate::engine) fn provider_store(&self) -> Option<&ProviderStore> {
         self.engine_tools.providers.as_ref().filter(|_| self.engine.version.is_at_least(0, 14))
     }
@@ -80,7 +82,7 @@ impl Session<'_> {
         lock_file::parse(&context.lock_file(self.workdir))
     }
 
-    /// Returns the places that it has filled.
+    /// Fills the run's provider cache from the store, and returns the paths of the packages that it has added.
     pub(in crate::engine) async fn stock_providers(&self, locked: Vec<Locked>) -> Vec<PathBuf> {
         let lending = if self.root.setup.workflow.has_scripts() { Lending::Copy } else { Lending::Link };
         self.with_providers(move |store, cache| store.stock(cache, &locked, lending)).await
@@ -94,7 +96,8 @@ impl Session<'_> {
         self.masking_failure(installed).await
     }
 
-    /// Providers are not in the artifact, except before 0.14. The apply checks them against the lock file.
+    /// Installs the plan's providers, which the artifact holds only for engines before 0.14. The apply checks them
+    /// against the lock file.
     async fn install_providers(&self) -> Result<(), Failure> {
         let context = self.context()?;
         let locked = self.locked_providers(&context);
@@ -103,18 +106,19 @@ impl Session<'_> {
             return Ok(());
         }
         match self.fetch_providers(&context, &locked).await {
-            // A script may have used another engine, and then brings its own providers too.
+            // A script may have used another engine, and then it brings its own providers too.
             Err(Failure::User(_)) if !self.root.setup.workflow.has_the_plan_step() => Ok(()),
             fetched => fetched,
         }
     }
 
-    /// Installs them from the run's cache. `false`, with nothing done, if that lacks any.
+    /// Links the providers from the run's cache into the data directory. If the cache lacks a provider, this does
+    /// nothing and returns `false`.
     pub(in crate::engine) fn link_providers(&self, context: &Context, locked: &[Locked]) -> io::Result<bool> {
         let (cache, installed) = (self.workdir.provider_cache(), context.data_dir().join("providers"));
         let has_all = locked.iter().all(|provider| provider.place_in(&cache).exists());
         if has_all && !locked.is_empty() {
-            // A data directory outside the checkout outlasts its run, and can have them already.
+            // A data directory outside the checkout outlasts its run, and may have the providers already.
             let missing = locked.iter().filter(|provider| !provider.place_in(&installed).exists());
             let link = |provider: &Locked| {
                 _ = fs::remove_file(provider.place_in(&installed));
@@ -125,8 +129,9 @@ impl Session<'_> {
         Ok(has_all)
     }
 
-    /// `init` must not open the backend, whose credentials may come from steps that have not run yet. So it does not
-    /// see which providers only the state needs, and is told of all.
+    /// Downloads the providers with `init`. That `init` must not open the backend, whose credentials may come from
+    /// steps that have not run yet. So it cannot see which providers only the state needs, and an override file lists
+    /// them all.
     async fn fetch_providers(&self, context: &Context, locked: &[Locked]) -> Result<(), Failure> {
         let backend = context.data_dir().join("terraform.tfstate");
         let (lock, list) = (context.dir.join(LOCK_FILE), context.dir.join("plangate_override.tf.json"));
@@ -135,7 +140,8 @@ impl Session<'_> {
         };
         let all: Map<_, _> = locked.iter().enumerate().map(entry).collect();
         let required = json!({ "terraform": { "required_providers": all } }).to_string();
-        // OpenTofu rewrites the entries from HashiCorp's registry, and fails if it is told not to.
+        // The lock file is restored afterwards, because OpenTofu rewrites the entries from HashiCorp's registry, and
+        // fails if it is told not to.
         let kept = [backend.clone(), lock].map(|path| (self.workdir.read(&path).ok(), path));
         self.workdir.sandbox().inside(|| {
             _ = fs::remove_file(backend);

@@ -1,4 +1,4 @@
-//! The preview of an `import` or a `state rm`, which stands where a plan would.
+//! Previewing a state edit (`import` or `state rm`). The preview is reviewed and applied like a plan.
 
 use super::plan::Planned;
 use crate::{
@@ -19,7 +19,7 @@ use crate::{
 };
 
 impl Session<'_> {
-    /// Runs the edit's stage up to the step that writes. What that step is to do is saved as the plan file.
+    /// Runs the edit's stage up to the step that writes the state, and saves the edit as the plan file.
     pub(in crate::engine) async fn preview(
         &mut self,
         edit: &StateEdit,
@@ -57,7 +57,8 @@ impl Session<'_> {
         }))
     }
 
-    /// Any of the scripts may be the one that writes, so none runs. The plan stage finds the state in their place.
+    /// Previews an edit whose stage has only scripts. Any of the scripts may write the state, so none runs. The plan
+    /// stage runs instead, to find out where the state is.
     async fn preview_scripts(&mut self, edit: &StateEdit, key: &DigestKey) -> Result<Option<Planned>, Failure> {
         self.variables.insert("COMMENT_ARGS".to_owned(), String::new());
         self.comment_args.clear();
@@ -89,7 +90,8 @@ impl Session<'_> {
         Ok(context)
     }
 
-    /// One address can stand for many instances, and the reviewer must see them all.
+    /// Expands the addresses of a `state rm`. One address can stand for many instances, and the reviewer must see them
+    /// all.
     async fn resolve(&self, context: &Context, edit: &StateEdit) -> Result<StateEdit, Failure> {
         let StateEdit::Remove(addresses) = edit else { return Ok(edit.clone()) };
         let listed = context.ask(self.workdir, Subcommand::StateList, addresses).await?;
@@ -102,7 +104,7 @@ impl Session<'_> {
     }
 }
 
-/// As it was shown.
+/// Loads the edit that the preview has saved and shown.
 pub fn saved(workdir: &Workdir) -> std::io::Result<StateEdit> {
     Ok(serde_json::from_slice(&workdir.read(&workdir.plan_file())?)?)
 }

@@ -1,4 +1,4 @@
-//! Running the engine through Terragrunt, and catching plans that rest on its mock outputs.
+//! Running the engine through Terragrunt, and refusing plans that rest on Terragrunt's mock outputs.
 
 use std::{fs::File, io, path::PathBuf};
 
@@ -45,7 +45,7 @@ fn on_a_merged_mock(path: &MockPath, dependency: &str) -> Failure {
     })
 }
 
-/// After an error of the engine, Terragrunt repeats it with the whole command line.
+/// Removes the end of Terragrunt's stderr, where it repeats the engine's error with the whole command line.
 pub fn without_echo(errors: &str) -> &str {
     let Some((before, _)) =
         errors.split_once("\n* Failed to execute \"").filter(|(before, _)| before.contains("Error: "))
@@ -61,7 +61,7 @@ pub fn without_echo(errors: &str) -> &str {
 }
 
 impl Session<'_> {
-    /// The program for the built-in steps, and what it must be told.
+    /// Returns the program that runs the built-in steps, and the variables that it needs.
     pub(in crate::engine) fn driver(&self) -> Result<(PathBuf, Variables), Failure> {
         let shim = self.workdir.shims().join(self.engine.version.distribution.program());
         if self.root.setup.driver == Driver::Plangate {
@@ -83,7 +83,7 @@ impl Session<'_> {
         Ok((self.engine_tools.env.find("terragrunt").ok_or_else(missing)?, variables.collect()))
     }
 
-    /// The engine, or Terragrunt in a unit.
+    /// Builds a command for the engine, or for Terragrunt if the root is a unit.
     pub(in crate::engine) fn driven(&self) -> Result<Command, Failure> {
         let (program, variables) = self.driver()?;
         let mut command = self.command(program);
@@ -95,14 +95,16 @@ impl Session<'_> {
     pub async fn generate_stack(&mut self) -> Result<(), Failure> {
         let Driver::Terragrunt { stack: Some(stack), .. } = &self.root.setup.driver else { return Ok(()) };
         let (mut generate, dir) = (self.driven()?, self.workdir.checkout().join(stack.as_str()));
-        // Terragrunt would lay the new units over committed ones, which may be out of date.
+        // Committed units are removed first. They may be out of date, and Terragrunt would merge the new units into
+        // them.
         _ = self.workdir.sandbox().inside(|| std::fs::remove_dir_all(dir.join(".terragrunt-stack")));
         generate.args(["stack", "generate"]).current_dir(&dir).env("PWD", &dir).envs(&self.module_login);
         let generated = self.workdir.step(generate, self.workdir.setup_log()?).await;
         self.masking_failure(generated).await
     }
 
-    /// Terragrunt gives no warning where it fills in only what a state lacks, so the real outputs are looked at.
+    /// Fails if a mock has filled in an output that a dependency lacks. Terragrunt gives no warning when it merges
+    /// mocks into a state's outputs, so this reads the real outputs.
     pub(in crate::engine) async fn refuse_mocks(&self) -> Result<(), Failure> {
         let Driver::Terragrunt { mocked, mocked_elsewhere, .. } = &self.root.setup.driver else { return Ok(()) };
         for (dependency, paths) in mocked {
@@ -124,8 +126,8 @@ impl Session<'_> {
         }
     }
 
-    /// The outputs of `unit` that Terragrunt has read for the plan. If no engine call has recorded them, this runs
-    /// `terragrunt output`.
+    /// Returns the outputs of `unit` that Terragrunt has read for the plan. If no engine call has recorded them, this
+    /// runs `terragrunt output`.
     pub(in crate::engine) async fn outputs_of(&self, unit: &RepoPath) -> Result<Outputs, Failure> {
         let dir = self.workdir.checkout().join(unit.as_str());
         let read = || io::Result::Ok(self.outputs_read(|call| is_in_unit(&call.context.dir, &dir))?.pop());
@@ -152,7 +154,7 @@ impl Session<'_> {
     }
 }
 
-/// `None` for a single output that a script has asked for, which comes without its name and its mark.
+/// Returns `None` if a script has asked for a single output, because that comes without its name and its sensitivity.
 pub fn parse_outputs(printed: File) -> Option<Outputs> {
     if let Printed::Json(outputs) = printed_json::read(printed, "`output -json`").ok()? { Some(outputs) } else { None }
 }

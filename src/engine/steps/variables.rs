@@ -11,7 +11,7 @@ fn owned<const N: usize>(pairs: [(&str, &str); N]) -> Variables {
 
 pub fn for_pull(pull: &PullRequest, invocation: &Invocation) -> Variables {
     let (head_owner, head_name) = pull.details.head_repo.rsplit_once('/').unwrap_or_default();
-    // A backslash before every character, so that a shell which reads them takes none for its own.
+    // Every character gets a backslash, so that a shell which reads the arguments treats none as special.
     let escaped: Vec<String> =
         invocation.args.with_operands().iter().map(|word| word.chars().flat_map(|c| ['\\', c]).collect()).collect();
     owned([
@@ -54,7 +54,7 @@ impl Session<'_> {
         .collect()
     }
 
-    /// The arguments that Atlantis adds to a plan.
+    /// Returns the `-var` and `-var-file` arguments that Atlantis adds to a plan.
     pub(in crate::engine) fn own_variables(&self) -> Vec<String> {
         let value = |name: &str| self.variables.get(name).cloned().unwrap_or_default();
         let (owner, name) = (value("BASE_REPO_OWNER"), value("BASE_REPO_NAME"));
@@ -65,7 +65,7 @@ impl Session<'_> {
             ("repo_owner", owner),
             ("pull_num", value("PULL_NUM")),
         ];
-        // Later engines refuse a variable that is not declared.
+        // Engines from 0.12 on refuse a variable that is not declared.
         let told = told
             .into_iter()
             .filter(|_| !self.engine.version.is_at_least(0, 12))

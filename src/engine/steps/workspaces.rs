@@ -1,4 +1,4 @@
-//! Choosing the workspace, and asking the backend which ones it has.
+//! Choosing the workspace, and asking the backend which workspaces it has.
 
 use std::{fs, io};
 
@@ -12,13 +12,14 @@ use crate::{
 };
 
 impl Session<'_> {
-    /// The workspace of the built-in steps: the one that an `env` step has set, or else the root's own.
+    /// Returns the workspace for the built-in steps: the `TF_WORKSPACE` that an `env` step has set, or else the root's
+    /// workspace.
     pub(in crate::engine) fn chosen_workspace(&self) -> Result<Workspace, Failure> {
         let set = self.variables.get(WORKSPACE).filter(|name| !name.is_empty());
         set.map_or_else(|| Ok(self.root.id.workspace.clone()), |name| parse_workspace(name))
     }
 
-    /// The context for a built-in step, which names the workspace whatever a script has selected.
+    /// Returns the context for a built-in step. It sets `TF_WORKSPACE`, which overrides whatever a script has selected.
     pub(in crate::engine) fn context_in_the_workspace(&self) -> Result<Context, Failure> {
         let (context, workspace) = (self.context()?, self.chosen_workspace()?);
         let name = context.name_for(self.workdir, &workspace)?;
@@ -38,7 +39,7 @@ impl Session<'_> {
         Ok(())
     }
 
-    /// Whether the root is one at all. Its code cannot tell that where a values file only suggests a workspace.
+    /// Whether the root really exists. Only the backend can decide that if a values file merely suggests a workspace.
     pub(in crate::engine) async fn uses_its_workspace(&self, context: &Context) -> Result<bool, Failure> {
         Ok(match &self.root.condition {
             RootCondition::Always | RootCondition::WhileFilesExist(_) | RootCondition::WhileStackHasIt(_) => true,
@@ -52,10 +53,11 @@ impl Session<'_> {
         })
     }
 
-    /// All that the backend has beside `default`.
+    /// Lists the backend's workspaces other than `default`.
     pub(in crate::engine) async fn other_workspaces(&self, context: &Context) -> Result<Vec<Workspace>, Failure> {
         let backend = context.backend(self.workdir)?;
-        // The engine's start is most of the time that a small plan takes, so it is asked only if there can be any.
+        // Starting the engine takes most of a small plan's time, so the engine is asked only if other workspaces can
+        // exist.
         let has_none =
             backend.kind == "http" || backend.local_workspaces().is_some_and(|dir| !context.dir.join(dir).exists());
         if has_none {

@@ -5,14 +5,14 @@ use std::{
     path::{Path, PathBuf},
 };
 
-/// What is allowed at a path and below it.
+/// The paths that may be read or written, each with everything below it.
 #[derive(Default)]
 pub struct Grants {
     pub read: Vec<PathBuf>,
     pub write: Vec<PathBuf>,
 }
 
-/// Paths without symlinks in them, each of which stands for all below it.
+/// A set of paths without symlinks, each of which stands for everything below it.
 pub struct Subtrees<'a> {
     tops: BTreeSet<&'a Path>,
     ancestors: BTreeSet<&'a Path>,
@@ -21,7 +21,7 @@ pub struct Subtrees<'a> {
 pub struct Limits<'a> {
     pub closed: Subtrees<'a>,
     pub read_only: Subtrees<'a>,
-    /// These win over `read_only`, and `closed` wins over these.
+    /// `writable` overrides `read_only`, and `denied` overrides both.
     pub writable: Subtrees<'a>,
 }
 
@@ -61,7 +61,7 @@ impl Limits<'_> {
             grants.read.push(path.to_owned());
         }
         if has_closed || !is_read_only || self.writable.lie_below(path) {
-            // A symlink is left out: a rule would be for its target, which has its own place.
+            // A symlink is skipped, because its rule would apply to its target, which is visited separately.
             let entries = path.read_dir().into_iter().flatten().flatten();
             for entry in entries.filter(|entry| entry.file_type().is_ok_and(|kind| !kind.is_symlink())) {
                 self.visit(&entry.path(), !has_closed, grants);

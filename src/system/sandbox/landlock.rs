@@ -1,4 +1,4 @@
-//! A fence as Landlock's rules.
+//! Enforcing a [`Sandbox`] with Landlock.
 
 use std::{
     collections::BTreeSet,
@@ -22,16 +22,17 @@ use super::{
 use crate::system::sync::lock;
 
 const NEWEST: ABI = ABI::V6;
-/// Older rules only lack what has been made beside the closed paths since.
+/// A cached ruleset is safe to reuse. It only lacks access to files that were created beside the denied paths since.
 const RULES_LAST: Duration = Duration::from_secs(1);
 
-/// The first version forbids every rename across folders, which git and the engines need.
+/// Whether the kernel has Landlock in version 2 or later. Version 1 forbids every rename across folders, which git and
+/// the engines need.
 pub fn is_available() -> bool {
     let ruleset = Ruleset::default().set_compatibility(CompatLevel::HardRequirement);
     ruleset.handle_access(AccessFs::from_all(ABI::V2)).and_then(Ruleset::create).is_ok()
 }
 
-/// A fence's latest rules. They take a millisecond to make, and a run enters its fence dozens of times.
+/// A sandbox's latest ruleset. A ruleset takes a millisecond to build, and a run enters its sandbox dozens of times.
 #[derive(Debug, Default)]
 pub struct Rules(Mutex<Option<Made>>);
 
@@ -42,7 +43,7 @@ struct Made {
     ground: Ground,
 }
 
-/// What the paths of a fence lead to.
+/// What the paths of a sandbox resolve to. The cached ruleset is rebuilt when this changes.
 #[derive(Debug, PartialEq)]
 struct Ground {
     closed: Vec<PathBuf>,
@@ -54,7 +55,7 @@ struct Ground {
 pub fn enter(sandbox: &Sandbox) -> io::Result<()> {
     let failed = |error: RulesetError| io::Error::other(format!("cannot set up the sandbox: {error}"));
     let inode = |path: &PathBuf| path.metadata().ok().map(|found| (found.dev(), found.ino()));
-    // Resolved each time, since Kubernetes updates a mounted secret by pointing a link at a new folder.
+    // The paths are resolved each time, because Kubernetes updates a mounted secret by pointing a link at a new folder.
     let mut closed: Vec<_> = sandbox.all_closed().iter().map(|path| resolve(path)).collect();
     // A child can hide a file by changing its folder's mode, so only what is known to be missing is left out.
     closed.retain(|path| path.target.try_exists().unwrap_or(true));

@@ -25,14 +25,15 @@ struct Process {
 }
 
 impl Uptime {
-    /// The time of boot if the clock cannot be read, so that no process is overlooked.
+    /// Returns the time of boot if the clock cannot be read, so that no process is overlooked.
     pub fn now() -> Self {
         let read = || fs::read_to_string("/proc/uptime").ok()?.split(' ').next()?.replace('.', "").parse::<u64>().ok();
         Self(read().unwrap_or(0).saturating_sub(1))
     }
 }
 
-/// Kills every process that has inherited `tmpdir` as its `TMPDIR`, which only one run's children do. It blocks.
+/// Kills every process that has inherited `tmpdir` as its `TMPDIR`, which only one run's children do. This function
+/// blocks.
 pub fn kill_with_tmpdir(tmpdir: &Path, since: Uptime) {
     let entry = [b"TMPDIR=", tmpdir.as_os_str().as_bytes()].concat();
     // Another server on this machine can have the same path in a mount namespace of its own.
@@ -56,10 +57,11 @@ pub fn kill_with_tmpdir(tmpdir: &Path, since: Uptime) {
     }
 }
 
-/// Whether a process of the run that has worked in `dir` since then may be alive. In doubt it is. It blocks.
+/// Whether a process of the run that has worked in `dir` since `since` may still be alive. In doubt the answer is yes.
+/// This function blocks.
 ///
-/// A process can change its environment and its session, but not its parent: when that ends, the kernel hands the
-/// process to one of the server's ancestors. In a sandbox it cannot shed the `no_new_privs` flag either.
+/// A process can change its environment and its session, but not its parent: when the parent ends, the kernel hands the
+/// process to one of the server's ancestors. In a sandbox, a process cannot clear its `no_new_privs` flag either.
 pub fn may_remain(dir: &Path, since: Uptime, was_sandboxed: bool) -> bool {
     let Some(living) = living_since(since) else { return true };
     let ancestors: Vec<_> = std::iter::successors(getppid(), |id| Process::read(*id)?.parent).collect();
@@ -69,7 +71,7 @@ pub fn may_remain(dir: &Path, since: Uptime, was_sandboxed: bool) -> bool {
     })
 }
 
-/// `None` where there is no `/proc` to tell.
+/// Lists the live processes that have started since `since`. Returns `None` if there is no `/proc`.
 fn living_since(since: Uptime) -> Option<Vec<Process>> {
     Process::read(getpid())?;
     let names = fs::read_dir("/proc").ok()?.flatten().map(|entry| entry.file_name());

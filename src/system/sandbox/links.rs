@@ -2,14 +2,14 @@
 
 use std::path::{Component, Path, PathBuf};
 
-/// The kernel gives up after as many.
+/// The kernel also gives up after this many links.
 const MOST_LINKS: usize = 40;
 
 /// Where a path leads.
 pub struct Resolved {
-    /// It has no symlink in it, and need not exist.
+    /// The final path, which contains no symlink and need not exist.
     pub target: PathBuf,
-    /// Whoever can replace one of these decides where the path leads.
+    /// The symlinks on the way. Whoever can replace one of them decides where the path leads.
     pub links: Vec<PathBuf>,
 }
 

@@ -1,8 +1,8 @@
-//! Keeping children away from the server's files, and unapproved code from changing what later runs use.
+//! Keeping child processes away from the server's files, and unapproved code from changing what later runs use.
 //!
-//! Landlock restricts a thread, and all that it starts. So work is done on a thread of its own, which is fenced in first.
-//! That serves for the server's own reads and writes in a run's folder too: a child can leave a symlink there to
-//! anywhere, and a fenced thread cannot follow it.
+//! Landlock restricts a thread and every process that the thread starts. So sandboxed work runs on a new thread, which
+//! enters the sandbox first. The server reads and writes a run's folder in the same way: a child can leave a symlink
+//! there to anywhere, and a sandboxed thread cannot follow it.
 
 #[cfg(target_os = "linux")]
 mod grants;
@@ -37,12 +37,12 @@ pub enum SandboxMode {
     Off,
 }
 
-/// The default keeps nothing out.
+/// The paths that a thread and its children may not read or write. The default sandbox restricts nothing.
 #[derive(Clone, Debug, Default)]
 pub struct Sandbox {
     is_enabled: bool,
     closed: Arc<[PathBuf]>,
-    /// Paths that are closed to one run only. All copies of its fence share them.
+    /// Paths that are denied to one run only. All clones of the run's sandbox share this list.
     withheld: Arc<Mutex<Vec<PathBuf>>>,
     /// `None` for the server's own programs and for approved code.
     read_only: Option<Arc<ReadOnly>>,
@@ -52,11 +52,11 @@ pub struct Sandbox {
     run: Arc<RunAccess>,
 }
 
-/// What changes during a run, for all copies of its fence.
+/// The state that changes during a run, and that all clones of the run's sandbox share.
 #[derive(Debug, Default)]
 struct RunAccess {
     readable: Mutex<Vec<PathBuf>>,
-    /// The server's threads that are inside. It is closed once the run has ended.
+    /// Tracks the server's threads that are inside the sandbox. The tracker is closed once the run has ended.
     threads: TaskTracker,
 }
 
@@ -68,7 +68,7 @@ impl Sandbox {
             "--sandbox=required takes Landlock: run on Linux 5.19 or later with it enabled, and let its system calls \
              through seccomp"
         );
-        // Where each path leads now stays closed, even if a link on the way is changed.
+        // The current target of each path is denied too, so that it stays denied if a link on the way is changed.
         let targets: Vec<_> = closed.iter().filter_map(|path| path.canonicalize().ok()).collect();
         Ok(Self { is_enabled, closed: [closed, targets].concat().into(), ..Self::default() })
     }
@@ -77,7 +77,7 @@ impl Sandbox {
         self.is_enabled
     }
 
-    /// Where the server's own files and the withheld ones are now, also if the fence is down.
+    /// Returns the resolved paths of the server's own files and of the withheld files, even if the sandbox is disabled.
     pub fn denied_paths(&self) -> Vec<PathBuf> {
         self.all_closed().iter().filter_map(|path| path.canonicalize().ok()).collect()
     }
@@ -104,8 +104,8 @@ impl Sandbox {
         Self { rules: Arc::default(), ..self }
     }
 
-    /// The fence of one run, which may write in `dir`. [`Self::allow_reading`], [`Self::withhold`] and [`Self::revoke`] affect
-    /// only its copies.
+    /// Derives the sandbox of one run, which may write in `dir`. [`Self::allow_reading`], [`Self::withhold`] and
+    /// [`Self::revoke`] affect only the result and its clones.
     pub fn for_run_in(&self, dir: PathBuf) -> Self {
         Self { run: Arc::default(), withheld: Arc::default(), ..self.clone() }.with_writable(dir)
     }
@@ -115,18 +115,19 @@ impl Sandbox {
         lock(&self.run.readable).push(dir);
     }
 
-    /// Closes `paths` to what the run starts from now on, in place of those that were withheld before.
+    /// Denies `paths` to every process that the run starts from now on. They replace the paths that were withheld
+    /// before.
     pub fn withhold(&self, paths: Vec<PathBuf>) {
         *lock(&self.withheld) = paths;
     }
 
-    /// The same run's fence with the withheld paths open, or `None` if there are none.
+    /// Returns the same run's sandbox without the withheld paths, or `None` if no path is withheld.
     pub fn without_withholding(&self) -> Option<Self> {
         let withholds = !lock(&self.withheld).is_empty();
         withholds.then(|| Self { withheld: Arc::default(), rules: Arc::default(), ..self.clone() })
     }
 
-    /// Waits for all work inside the run's fence, and lets no more in.
+    /// Waits for all work inside the run's sandbox to end, and refuses any more.
     pub async fn revoke(&self) {
         self.run.threads.close();
         self.run.threads.wait().await;
@@ -137,7 +138,7 @@ impl Sandbox {
         [&self.readable[..], &lock(&self.run.readable)].concat()
     }
 
-    /// It blocks for as long as `work` does.
+    /// Runs `work` inside the sandbox, and blocks until it has ended.
     pub fn inside<T: Send>(&self, work: impl FnOnce() -> io::Result<T> + Send) -> io::Result<T> {
         let _inside = self.run.threads.token();
         if self.run.threads.is_closed() {

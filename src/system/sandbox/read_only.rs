@@ -1,4 +1,4 @@
-//! What unapproved code must not change, because later runs take their programs and settings from it.
+//! The paths that unapproved code must not change, because later runs take their programs and settings from them.
 
 use std::{
     collections::BTreeSet,
@@ -10,11 +10,13 @@ use std::{
 use super::links::{Resolved, resolve};
 use crate::system::sync::lock;
 
-/// The programs on `PATH` load their libraries and settings from these, and a server that runs as root owns them.
+/// The programs on `PATH` load their libraries and settings from these folders, and a server that runs as root owns
+/// them.
 const SYSTEM: [&str; 6] = ["/usr", "/etc", "/bin", "/sbin", "/lib", "/lib64"];
 /// Links such as `~/.history` often lead to `/dev/null`, which must stay writable.
 const DEVICES: [&str; 2] = ["/dev", "/proc"];
-/// Following every link on `PATH` takes milliseconds. Only an operator or an apply can add one meanwhile.
+/// How long a search's result is reused. Following every link on `PATH` takes milliseconds, and only an operator or an
+/// apply can add a link meanwhile.
 const SEARCH_LASTS: Duration = Duration::from_secs(60);
 /// How many entries of a home's hidden folders are searched for links, at each depth.
 const MOST_SEARCHED: usize = 1000;
@@ -24,9 +26,9 @@ pub struct ReadOnly {
     homes: Vec<PathBuf>,
     /// The folders on `PATH`.
     programs: Vec<PathBuf>,
-    /// Other files and folders.
+    /// Other files and folders that must not change.
     settings: Vec<PathBuf>,
-    /// What `--writable-dirs` names, resolved. All in it is exempt.
+    /// The resolved folders of `--writable-dirs`. Everything in them is exempt.
     pub(super) writable: Vec<PathBuf>,
     found: Mutex<Option<(Instant, Arc<BTreeSet<PathBuf>>)>>,
 }
@@ -36,7 +38,7 @@ impl ReadOnly {
         Self { homes, programs, settings, writable, found: Mutex::default() }
     }
 
-    /// The files, folders and symlinks that must stay as they are. Those that are missing must stay missing.
+    /// Returns the files, folders and symlinks that must stay as they are. A missing path must stay missing.
     pub(super) fn paths(&self) -> Arc<BTreeSet<PathBuf>> {
         let mut found = lock(&self.found);
         let latest = match found.take() {
@@ -70,7 +72,7 @@ impl ReadOnly {
         paths.filter(|path| path.parent().is_some() && !DEVICES.iter().any(|dir| path.starts_with(dir))).collect()
     }
 
-    /// Where the links among a home's settings lead, such as a `~/.aws` on another volume.
+    /// Resolves the symlinks among a home's settings, such as a `~/.aws` that leads to another volume.
     fn linked_from_home(&self, home: &Path) -> Vec<Resolved> {
         let mut level: Vec<_> = entries(home).filter(|path| is_hidden(path)).take(MOST_SEARCHED).collect();
         let mut links = Vec::new();
@@ -95,7 +97,7 @@ impl ReadOnly {
     }
 }
 
-/// A program's libraries often lie beside it.
+/// Widens a program's path to its folder, because a program's libraries often lie beside it.
 fn with_its_folder(mut program: Resolved) -> Resolved {
     if !program.target.is_dir() && program.target.parent().is_some_and(is_specific) {
         program.target.pop();
@@ -103,7 +105,7 @@ fn with_its_folder(mut program: Resolved) -> Resolved {
     program
 }
 
-/// Whether `path` is something other than `/` and the folders in it, such as `/tmp`, which serve every purpose.
+/// Whether `path` is neither `/` nor a folder directly in it. Such folders, like `/tmp`, serve every purpose.
 fn is_specific(path: &Path) -> bool {
     path.components().count() > 2 || !path.is_dir()
 }

@@ -1,4 +1,4 @@
-//! A short name for a folder whose own path leaves no room for a socket's.
+//! A short name for a folder whose own path is too long to hold a Unix socket.
 
 use std::{
     io,
@@ -9,8 +9,8 @@ use std::{
 /// The path of a socket has 107 bytes, of which a run's folder, its `tmp` and a provider's socket take 32.
 const LONGEST: usize = 75;
 
-/// A symlink that holds nothing itself, so there is nothing to clean up, and it stays when the server stops: an apply
-/// that outlives the server still uses it.
+/// A symlink to the folder. It holds no data, so there is nothing to clean up. It stays when the server stops, because
+/// an apply that outlives the server still uses it.
 #[derive(Debug)]
 pub struct ShortLink {
     link: PathBuf,
@@ -22,7 +22,7 @@ impl ShortLink {
         dir.as_os_str().len() > LONGEST
     }
 
-    /// Makes the link `name` in the first of `folders` that will do, which is the same one after a restart.
+    /// Creates the link `name` in the first of `folders` where that works. After a restart, this finds the same link.
     pub fn create(target: &Path, name: &str, folders: impl IntoIterator<Item = PathBuf>) -> Option<Self> {
         let links = folders.into_iter().map(|dir| dir.join(name)).filter(|link| !Self::is_needed_for(link));
         links.map(|link| Self { link, target: target.to_owned() }).find(|link| link.restore().is_ok())
@@ -32,10 +32,10 @@ impl ShortLink {
         &self.link
     }
 
-    /// Makes the link again if it is gone, as after a cleaning of `/var/tmp`.
+    /// Creates the link again if it is gone, for example after `/var/tmp` was cleaned.
     pub fn restore(&self) -> io::Result<()> {
         let Err(error) = symlink(&self.target, &self.link) else { return Ok(()) };
-        // Another user could point a link of theirs elsewhere at any time.
+        // An existing link must be ours, because another user could point their link elsewhere at any time.
         let is_ours = self.link.symlink_metadata().is_ok_and(|link| link.uid() == rustix::process::geteuid().as_raw());
         if is_ours && self.link.read_link()? == self.target {
             return Ok(());

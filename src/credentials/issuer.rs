@@ -44,7 +44,7 @@ impl Issuer {
         let Some((key, public)) = keys.into_iter().next() else { return Ok(None) };
         let url = flags.oidc_issuer.as_ref().or(own_url);
         let url = url.context(
-            "--oidc-key-files takes the address at which clouds find this server: give --atlantis-url or --oidc-issuer",
+            "--oidc-key-files needs the URL at which clouds find this server: give --atlantis-url or --oidc-issuer",
         )?;
         Ok(Some(Self {
             url: url.as_str().trim_end_matches('/').to_owned(),

@@ -5,7 +5,7 @@ use std::{io, path::Path, process::Stdio};
 use super::{
     Workdir,
     output::{capture::Capture, excerpt::Excerpt},
-    secrets::Masks,
+    secrets::SecretMatcher,
     steps::custom,
 };
 use crate::{
@@ -17,7 +17,7 @@ use crate::{
     system::child::{ChildEnv, ProcessGroup},
 };
 
-const LONGEST_OUTPUT: usize = 60_000;
+const MAX_OUTPUT_BYTES: usize = 60_000;
 
 /// Runs `hooks` at the top of the checkout, until one fails. The failure holds the output of that hook.
 ///
@@ -28,15 +28,15 @@ pub async fn run_hooks(
     workdir: &Workdir,
     variables: &Variables,
 ) -> Result<(), Failure> {
-    let Some(apart) = workdir.with_the_servers_credentials()? else {
+    let Some(hook_dir) = workdir.with_the_servers_credentials()? else {
         return run_in(&workdir.checkout(), &workdir.environment(env)?, hooks, workdir, variables).await;
     };
-    let _removal = Removal(&apart);
+    let _removal = Removal(&hook_dir);
     // The hooks keep the run's `TMPDIR`, because leftover processes are found by that variable.
-    let env = apart.environment(env)?.changed([("TMPDIR", workdir.temporary_files()?.to_str())]);
-    let result = run_in(&workdir.checkout(), &env, hooks, &apart, variables).await;
-    apart.remove().await;
-    if apart.path().try_exists()? {
+    let env = hook_dir.environment(env)?.changed([("TMPDIR", workdir.create_tmpdir()?.to_str())]);
+    let result = run_in(&workdir.checkout(), &env, hooks, &hook_dir, variables).await;
+    hook_dir.remove().await;
+    if hook_dir.path().try_exists()? {
         return Err(io::Error::other("cannot remove the hooks' home, which holds the server's credentials").into());
     }
     result
@@ -70,10 +70,10 @@ async fn run_in(
         if code != Some(0) {
             // A hook belongs to no root, so no code says which variables are sensitive. Therefore all are redacted.
             let values = env.variables().into_iter().filter(|(name, _)| name.starts_with("TF_VAR_"));
-            let masks = Masks::new(&values.map(|(_, value)| value).collect())?;
-            let output = blocking(move || Excerpt::unmasked(io::BufReader::new(log))).await?.text;
-            let redacted = masks.mask(&output);
-            let shown = truncate_middle(&redacted, LONGEST_OUTPUT);
+            let matcher = SecretMatcher::new(&values.map(|(_, value)| value).collect())?;
+            let output = blocking(move || Excerpt::unredacted(io::BufReader::new(log))).await?.text;
+            let redacted = matcher.redact(&output);
+            let shown = truncate_middle(&redacted, MAX_OUTPUT_BYTES);
             return Err(Failure::User(format!("{shown}\n{}", custom::ending(code))));
         }
     }
@@ -99,6 +99,7 @@ pub async fn run_authz_script(
         .stderr(Stdio::null());
     let status = ProcessGroup::run(command, workdir.sandbox()).await?;
     let log = workdir.open(&log)?;
-    let said = blocking(move || capture.finish().and_then(|()| custom::read_output(log))).await?;
-    Ok(status.success() && said.trim_end().lines().last().is_some_and(|last| last.trim().eq_ignore_ascii_case("pass")))
+    let output = blocking(move || capture.finish().and_then(|()| custom::read_output(log))).await?;
+    Ok(status.success()
+        && output.trim_end().lines().last().is_some_and(|last| last.trim().eq_ignore_ascii_case("pass")))
 }

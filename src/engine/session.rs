@@ -13,7 +13,7 @@ use super::{
     Engines, Secrets, Workdir,
     calls::{
         context::{Context, DATA_DIR, Subcommand, WORKSPACE},
-        record::{EngineCall, Purpose},
+        record::{CallKind, EngineCall},
         replay::Replay,
     },
     inputs::values,
@@ -21,7 +21,7 @@ use super::{
     secrets::RemoteState,
     steps::{
         custom::{self, Recording},
-        init_cache::InitRecords,
+        init_cache::InitCache,
     },
 };
 use crate::{
@@ -38,7 +38,7 @@ pub struct EngineTools {
     pub env: ChildEnv,
     pub engines: Engines,
     pub providers: Option<ProviderStore>,
-    pub inits: InitRecords,
+    pub init_cache: InitCache,
 }
 
 /// What one run is given.
@@ -92,7 +92,7 @@ impl<'a> Session<'a> {
         input: SessionInput,
     ) -> Result<Self, Failure> {
         if root.setup.workflow.is_encrypted() {
-            return Err(on_an_encrypted_step());
+            return Err(encrypted_step_failure());
         }
         let engine = engine_tools
             .engines
@@ -101,7 +101,7 @@ impl<'a> Session<'a> {
             .map_err(|cause| Failure::User(format!("The engine is missing: {cause}.")))?;
         let SessionInput { run, env, secrets, variables, module_login } = input;
         let env = workdir.environment(&env)?;
-        let callable = engine_tools.engines.callable_beside(&engine, &root.setup.workflow).await;
+        let callable = engine_tools.engines.callable_engines(&engine, &root.setup.workflow).await;
         let mut session = Self {
             run,
             engine,
@@ -119,7 +119,7 @@ impl<'a> Session<'a> {
             root,
             scripts: Vec::new(),
         };
-        session.variables.extend(session.of_the_root());
+        session.variables.extend(session.root_variables());
         Ok(session)
     }
 
@@ -133,7 +133,8 @@ impl<'a> Session<'a> {
 
     /// The environment of the next step.
     fn environment(&self) -> ChildEnv {
-        let (dir, cache) = (self.dir(), self.workdir.provider_cache());
+        let dir = self.dir();
+        let cache = self.workdir.provider_cache();
         let fixed = [("TF_IN_AUTOMATION", "true"), ("TF_INPUT", "0"), ("CHECKPOINT_DISABLE", "1")];
         // These are not inherited from the server, because they would make runs share a workspace or a directory.
         let removed = [WORKSPACE, DATA_DIR, "TG_DOWNLOAD_DIR", "TERRAGRUNT_DOWNLOAD"].map(|name| (name, None));
@@ -159,28 +160,29 @@ impl<'a> Session<'a> {
     /// the same context.
     pub(super) fn context(&self) -> io::Result<Context> {
         if let Some(replay) = &self.replay {
-            return Ok(replay.restore(self.own_context()));
+            return Ok(replay.restore(self.default_context()));
         }
         if let Some(call) = self.workdir.calls_for_the_plan_file()?.pop() {
             return Ok(call.context);
         }
         let is_for_the_root = |call: &EngineCall| {
-            (call.is_a_plan() || call.purpose == Purpose::Init) && is_in_unit(&call.context.dir, &self.dir())
+            (call.is_a_plan() || call.kind == CallKind::Init) && is_in_unit(&call.context.dir, &self.dir())
         };
         Ok(match self.workdir.engine_calls()?.into_iter().rfind(is_for_the_root) {
-            Some(EngineCall { mut context, purpose: Purpose::Init }) => {
+            Some(EngineCall { mut context, kind: CallKind::Init }) => {
                 context.variables.extend(self.variables.clone());
                 context.values.extend(self.values());
                 context
             }
             Some(plan) => plan.context,
-            None => self.own_context(),
+            None => self.default_context(),
         })
     }
 
     /// Returns the context that the engine has if no script and no Terragrunt changes it.
-    pub(super) fn own_context(&self) -> Context {
-        let (dir, variables) = (self.workdir.engine_dir(&self.root.id), self.all_variables());
+    pub(super) fn default_context(&self) -> Context {
+        let dir = self.workdir.engine_dir(&self.root.id);
+        let variables = self.all_variables();
         Context { engine: self.engine.clone(), dir, variables, values: self.values() }
     }
 
@@ -194,9 +196,10 @@ impl<'a> Session<'a> {
         let extra = self
             .extra_args_of(EngineStep::Plan)
             .filter_map(|arg| expand_variables(arg, |name| variables.get(name).cloned()));
-        let (implied, extra) = (values::implied_args("plan", &variables), extra.collect());
+        let implied = values::implied_args("plan", &variables);
+        let extra = extra.collect();
         let mut found =
-            values::among(&[implied, self.values_before_the_plan_step(), extra, self.comment_args.clone()].concat());
+            values::in_args(&[implied, self.values_before_the_plan_step(), extra, self.comment_args.clone()].concat());
         found.retain(|value| values::file_of(value).is_none_or(|file| self.dir().join(file).is_file()));
         found
     }
@@ -204,8 +207,8 @@ impl<'a> Session<'a> {
     /// Returns the values that Atlantis adds to a plan, and the values of the `init` step if the engine accepts them
     /// there.
     pub(super) fn values_before_the_plan_step(&self) -> Vec<String> {
-        let of_init = values::among(&self.expand(&self.extra_args_of(EngineStep::Init).cloned().collect::<Vec<_>>()));
-        [&self.own_variables(), Subcommand::Init.accepted(&of_init, &self.engine.version)].concat()
+        let of_init = values::in_args(&self.expand(&self.extra_args_of(EngineStep::Init).cloned().collect::<Vec<_>>()));
+        [&self.atlantis_values(), Subcommand::Init.accepted(&of_init, &self.engine.version)].concat()
     }
 
     fn extra_args_of(&self, wanted: EngineStep) -> impl Iterator<Item = &String> {
@@ -238,12 +241,12 @@ impl<'a> Session<'a> {
                 return Err(Failure::User(custom::failure(step, output, code)));
             }
         }
-        let shown = custom::absorb(step, &output, &mut self.variables).map_err(Failure::User)?;
+        let shown = custom::apply_output(step, &output, &mut self.variables).map_err(Failure::User)?;
         Ok((output, shown))
     }
 }
 
-pub(super) fn on_an_encrypted_step() -> Failure {
+pub(super) fn encrypted_step_failure() -> Failure {
     Failure::User(
         "The root's workflow was stored with an artifact key that this server does not have. Comment /plan.".to_owned(),
     )

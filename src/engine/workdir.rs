@@ -110,7 +110,7 @@ impl Workdirs {
                 let workdir = self.at(dir.path());
                 // A plan's engine outlives a server that is killed, and would write to the root's next folder. An apply
                 // is never killed, not even if its journal entry is lost.
-                if !workdir.scratch(supervisor::TASKS).exists() {
+                if !workdir.scratch(supervisor::SPEC_FILE).exists() {
                     workdir.kill_leftovers(Uptime::default());
                 }
                 workdir.remove().await;
@@ -184,7 +184,7 @@ impl Workdir {
     /// Returns the environment `server` with the run's own home and `TMPDIR`. The first call creates these folders.
     pub(super) fn environment(&self, server: &ChildEnv) -> io::Result<ChildEnv> {
         let env = self.home.copy_for_run(&self.dir, &self.sandbox, server)?;
-        Ok(env.changed([("TMPDIR", self.temporary_files()?.to_str())]))
+        Ok(env.changed([("TMPDIR", self.create_tmpdir()?.to_str())]))
     }
 
     /// Hides the server's own credentials for `clouds` from every process that the run starts from now on, and reveals
@@ -207,7 +207,7 @@ impl Workdir {
     }
 
     /// Creates the children's `TMPDIR`, and returns its path.
-    pub(super) fn temporary_files(&self) -> io::Result<PathBuf> {
+    pub(super) fn create_tmpdir(&self) -> io::Result<PathBuf> {
         self.short_link.as_deref().map_or(Ok(()), ShortLink::restore)?;
         self.sandbox.inside(|| std::fs::create_dir_all(self.scratch("tmp")))?;
         Ok(self.tmpdir())
@@ -237,13 +237,13 @@ impl Workdir {
     /// copy of the unit, which is recognised by the `.terraform` that `init` has left there.
     pub(super) fn engine_dir(&self, root: &RootId) -> PathBuf {
         // The search skips the content of `.terraform`, because downloaded modules lie there and are most of the files.
-        let is_below_a_mark =
+        let is_in_a_data_dir =
             |found: &walkdir::DirEntry| found.path().parent().is_some_and(|dir| dir.ends_with(".terraform"));
         let copies = walkdir::WalkDir::new(self.root_dir(root).join(".terragrunt-cache")).sort_by_file_name();
-        let copies = copies.into_iter().filter_entry(|found| !is_below_a_mark(found)).flatten();
-        let marks = copies.filter(|found| found.file_name() == ".terraform" && found.file_type().is_dir());
-        let mark = marks.min_by_key(walkdir::DirEntry::depth);
-        mark.and_then(|mark| mark.path().parent().map(PathBuf::from)).unwrap_or_else(|| self.root_dir(root))
+        let copies = copies.into_iter().filter_entry(|found| !is_in_a_data_dir(found)).flatten();
+        let data_dirs = copies.filter(|found| found.file_name() == ".terraform" && found.file_type().is_dir());
+        let data_dir = data_dirs.min_by_key(walkdir::DirEntry::depth);
+        data_dir.and_then(|data_dir| data_dir.path().parent().map(PathBuf::from)).unwrap_or_else(|| self.root_dir(root))
     }
 
     pub(super) fn provider_cache(&self) -> PathBuf {

@@ -18,7 +18,7 @@ use crate::domain::terraform::Variables;
 /// Variables with these prefixes are the bot's settings, in order of precedence.
 pub const SETTING_PREFIXES: [&str; 2] = ["PLANGATE_", "ATLANTIS_"];
 /// A secret shorter than this turns up inside other values by chance, so only an equal value counts as a copy.
-const DISTINCTIVE: usize = 12;
+const MIN_DISTINCTIVE_BYTES: usize = 12;
 const NICENESS: i32 = 10;
 /// The highest score, so that a machine out of memory kills a plan, which can be made again, and not an apply or the
 /// server.
@@ -30,19 +30,21 @@ pub struct ChildEnv(Arc<BTreeMap<OsString, OsString>>);
 impl ChildEnv {
     /// A variable that repeats one of `secrets`, as `GITHUB_TOKEN` often does, is withheld too.
     pub fn new(server: impl IntoIterator<Item = (OsString, OsString)>, secrets: &[SecretString]) -> Self {
-        let passes = |(name, value): &(OsString, OsString)| {
-            let (name, value) = (name.to_string_lossy(), value.to_string_lossy());
+        let is_inherited = |(name, value): &(OsString, OsString)| {
+            let name = name.to_string_lossy();
+            let value = value.to_string_lossy();
             if SETTING_PREFIXES.iter().any(|prefix| name.starts_with(prefix)) {
                 return false;
             }
-            let leaks = |secret: &str| value == secret || (secret.len() >= DISTINCTIVE && value.contains(secret));
+            let leaks =
+                |secret: &str| value == secret || (secret.len() >= MIN_DISTINCTIVE_BYTES && value.contains(secret));
             let leaks = secrets.iter().map(ExposeSecret::expose_secret).any(leaks);
             if leaks {
-                tracing::warn!(variable = %name, "withheld from git and the engine: it holds one of the bot's secrets");
+                tracing::warn!(variable = %name, "this variable is withheld from git and the engine, because it holds one of the bot's secrets");
             }
             !leaks
         };
-        Self(Arc::new(server.into_iter().filter(passes).collect()))
+        Self(Arc::new(server.into_iter().filter(is_inherited).collect()))
     }
 
     /// Returns a copy with each of `changes` set, or removed if its value is `None`.

@@ -42,7 +42,7 @@ pub fn server(chain: &Path, key: &Path) -> anyhow::Result<rustls::ServerConfig> 
     let tls = rustls::ServerConfig::builder_with_provider(provider()).with_safe_default_protocol_versions()?;
     tls.with_no_client_auth()
         .with_single_cert(chain, key)
-        .context("--ssl-cert-file and --ssl-key-file do not go together")
+        .context("the key in --ssl-key-file does not match the certificate in --ssl-cert-file")
 }
 
 fn provider() -> Arc<rustls::crypto::CryptoProvider> {

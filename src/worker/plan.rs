@@ -92,7 +92,7 @@ async fn plan_and_store(
         started_at,
         workdir: workdir.path().to_owned(),
         engine: session.engine_version().clone(),
-        external_code: planned.dependencies,
+        external_code: planned.external_code,
         state: planned.state,
         summary: planned.counts.into(),
         changes: planned.changes,

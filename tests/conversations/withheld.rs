@@ -43,7 +43,7 @@ fn all_outputs_are_redacted_where_the_lower_layer_cannot_be_asked() {
     world.apply_by_hand(DATA, backend.root(DATA, "v1").and(file(format!("{DATA}/outputs.tf"), OUTPUTS)));
     let pr = world.open(reading("http", &format!("address = \"{}\"", backend.url)));
     pr.planned()
-        .assert_contains("All outputs of a lower layer are masked")
+        .assert_contains("All outputs of a lower layer are redacted")
         .assert_lacks("net-4711")
         .assert_lacks(PASSWORD);
 }

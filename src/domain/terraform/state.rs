@@ -112,6 +112,17 @@ struct SettingsLookup<'a> {
     workspace: &'a Workspace,
 }
 
+const DEFAULT_WORKSPACE_DIR: &str = "terraform.tfstate.d";
+
+/// Returns the file in which a `local` backend keeps the state of `workspace`, which is `None` for `default`. `setting`
+/// takes the name of one of the backend's settings and its default, and returns its value.
+pub fn local_state_file(workspace: Option<&str>, setting: impl Fn(&str, &str) -> Option<String>) -> Option<String> {
+    match workspace {
+        Some(name) => Some(format!("{}/{name}/terraform.tfstate", setting("workspace_dir", DEFAULT_WORKSPACE_DIR)?)),
+        None => setting("path", "terraform.tfstate"),
+    }
+}
+
 impl SettingsLookup<'_> {
     fn get_or(&self, name: &str, fallbacks: &[&str], default: &str) -> Option<String> {
         match self.backend.settings.get(name) {
@@ -130,14 +141,12 @@ impl SettingsLookup<'_> {
     }
 
     fn local_file(&self) -> Option<String> {
-        if self.workspace.is_default() {
-            return self.get_or("path", &[], "terraform.tfstate");
-        }
-        Some(format!("{}/{}/terraform.tfstate", self.workspace_dir()?, self.workspace))
+        let named_workspace = (!self.workspace.is_default()).then(|| self.workspace.as_str());
+        local_state_file(named_workspace, |name, default| self.get_or(name, &[], default))
     }
 
     fn workspace_dir(&self) -> Option<String> {
-        self.get_or("workspace_dir", &[], "terraform.tfstate.d")
+        self.get_or("workspace_dir", &[], DEFAULT_WORKSPACE_DIR)
     }
 
     /// The endpoint is left out, because one bucket can have many addresses. Mistaking two states for one only makes

@@ -15,25 +15,25 @@ pub const EXTENSION: &str = "begun";
 
 impl Workdirs {
     pub fn add_to_apply_journal(&self, plan: PlanId, claim: &Claim) -> io::Result<()> {
-        fs::write(self.note(plan), serde_json::to_vec(claim)?)
+        fs::write(self.journal_file(plan), serde_json::to_vec(claim)?)
     }
 
     /// Call this once the apply's result is stored.
     pub fn remove_from_apply_journal(&self, plan: PlanId) {
-        _ = fs::remove_file(self.note(plan));
+        _ = fs::remove_file(self.journal_file(plan));
     }
 
     /// Returns the claim of each apply in the journal. A file that a crash has cut short is skipped, because its apply
     /// never started.
     pub fn journaled_applies(&self) -> io::Result<Vec<Claim>> {
-        let notes = fs::read_dir(&self.dir)?
+        let files = fs::read_dir(&self.dir)?
             .flatten()
             .map(|found| found.path())
             .filter(|path| path.extension().is_some_and(|end| end == EXTENSION));
-        Ok(notes.filter_map(|path| serde_json::from_slice(&fs::read(path).ok()?).ok()).collect())
+        Ok(files.filter_map(|path| serde_json::from_slice(&fs::read(path).ok()?).ok()).collect())
     }
 
-    fn note(&self, plan: PlanId) -> PathBuf {
+    fn journal_file(&self, plan: PlanId) -> PathBuf {
         self.dir.join(format!("{plan}.{EXTENSION}"))
     }
 }

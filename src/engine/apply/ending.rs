@@ -25,7 +25,7 @@ pub struct ApplyLog {
 
 /// Facts about the apply stage's steps that its log does not show.
 #[derive(Clone, Copy, Default)]
-pub struct Steps {
+pub struct StageFacts {
     /// Whether no step that could change anything comes before the engine.
     pub engine_comes_first: bool,
     pub has_the_apply_step: bool,
@@ -45,17 +45,17 @@ impl ApplyLog {
     }
 
     /// Whether the stage has provably changed nothing.
-    pub fn never_began(&self, steps: Steps) -> bool {
-        steps.engine_comes_first && steps.states <= 1 && self.first_error.is_some() && !self.has_begun
+    pub fn never_began(&self, facts: StageFacts) -> bool {
+        facts.engine_comes_first && facts.states <= 1 && self.first_error.is_some() && !self.has_begun
     }
 
     /// `code` is the stage's exit code, or `None` if the stage was killed.
-    pub fn ending(&self, code: Option<i32>, steps: Steps) -> ApplyEnding {
-        let refusal = self.first_error.as_deref().filter(|_| self.never_began(steps)).unwrap_or_default();
+    pub fn ending(&self, code: Option<i32>, facts: StageFacts) -> ApplyEnding {
+        let refusal = if self.never_began(facts) { self.first_error.as_deref().unwrap_or_default() } else { "" };
         // A pipe swallows the engine's exit code, and so does a Terragrunt that is told to ignore an error.
-        let has_failed = self.first_error.is_some() && self.completions < steps.states;
+        let has_failed = self.first_error.is_some() && self.completions < facts.states;
         // Terragrunt also exits with 0 where it is told to leave the unit out.
-        let was_left_out = steps.has_the_apply_step && steps.states == 0 && self.completions == 0;
+        let was_left_out = facts.has_the_apply_step && facts.states == 0 && self.completions == 0;
         match code {
             None => ApplyEnding::Interrupted,
             Some(0) if !has_failed && !was_left_out => ApplyEnding::Succeeded,
@@ -70,12 +70,12 @@ impl ApplyLog {
 mod tests {
     use super::*;
 
-    const PLAIN: Steps = Steps { engine_comes_first: true, has_the_apply_step: true, states: 1 };
+    const PLAIN: StageFacts = StageFacts { engine_comes_first: true, has_the_apply_step: true, states: 1 };
 
-    fn ending(log: &str, code: i32, steps: Steps) -> ApplyEnding {
+    fn ending(log: &str, code: i32, facts: StageFacts) -> ApplyEnding {
         let mut summary = ApplyLog::default();
         log.lines().for_each(|line| summary.read(line));
-        summary.ending(Some(code), steps)
+        summary.ending(Some(code), facts)
     }
 
     #[test]
@@ -91,16 +91,16 @@ mod tests {
         ] {
             assert_eq!(ending(log, 1, PLAIN), expected, "{log}");
         }
-        assert_eq!(ending("Error: Saved plan is stale", 1, Steps { states: 2, ..PLAIN }), ApplyEnding::Failed);
-        let after_a_script = Steps { engine_comes_first: false, ..PLAIN };
+        assert_eq!(ending("Error: Saved plan is stale", 1, StageFacts { states: 2, ..PLAIN }), ApplyEnding::Failed);
+        let after_a_script = StageFacts { engine_comes_first: false, ..PLAIN };
         assert_eq!(ending("Error: Saved plan is stale", 1, after_a_script), ApplyEnding::Failed);
     }
 
     #[test]
     fn an_exit_code_of_0_is_no_success_if_the_engine_has_failed_or_never_ran() {
         assert_eq!(ending("a.b: Creating...\nError: broken", 0, PLAIN), ApplyEnding::Failed);
-        assert_eq!(ending("", 0, Steps { states: 0, ..PLAIN }), ApplyEnding::Failed);
-        let piped = Steps { engine_comes_first: false, has_the_apply_step: false, states: 2 };
+        assert_eq!(ending("", 0, StageFacts { states: 0, ..PLAIN }), ApplyEnding::Failed);
+        let piped = StageFacts { engine_comes_first: false, has_the_apply_step: false, states: 2 };
         assert_eq!(ending("Apply complete!\na.b: Creating...\nError: broken", 0, piped), ApplyEnding::Failed);
         assert_eq!(ending("Error: of a hook\nApply complete! Resources: 1 added.", 0, PLAIN), ApplyEnding::Succeeded);
     }

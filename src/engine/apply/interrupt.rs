@@ -22,5 +22,5 @@ fn engine_of(stat: &str, group: Pid) -> Option<Pid> {
     let name = start.get(id.len() + 2..)?;
     let is_engine = (name.starts_with("terraform") || name.starts_with("tofu")) && !name.starts_with("terraform-prov");
     let is_in_group = rest.split(' ').nth(2)?.parse() == Ok(group.as_raw_nonzero());
-    Pid::from_raw(id.parse().ok()?).filter(|_| is_engine && is_in_group)
+    if is_engine && is_in_group { Pid::from_raw(id.parse().ok()?) } else { None }
 }

@@ -8,8 +8,8 @@ use std::{
 };
 
 use super::{
-    ending::{ApplyLog, Steps},
-    supervisor::{EXIT, LOG, Orders, TASKS},
+    ending::{ApplyLog, StageFacts},
+    supervisor::{ApplySpec, EXIT_CODE_FILE, LOG_FILE, SPEC_FILE},
 };
 use crate::{
     artifacts::LogPart,
@@ -20,7 +20,7 @@ use crate::{
     },
     engine::{
         Secrets, Workdir,
-        calls::{context::Context, record::Purpose, replay::Replay},
+        calls::{context::Context, record::CallKind, replay::Replay},
         output::{excerpt::Excerpt, lines, transcript},
         secrets::{Coverage, Redactor, StateSecrets, collect},
     },
@@ -28,31 +28,36 @@ use crate::{
 };
 
 /// The group's next apply waits for this result, so a backend that does not answer must not delay it for long.
-const PATIENCE: Duration = Duration::from_secs(120);
+const STATE_READ_TIMEOUT: Duration = Duration::from_secs(120);
 /// The file in which the engine leaves a state that it could not write to the backend.
 const UNSAVED_STATE: &str = "errored.tfstate";
 
 /// Reads how the apply ended, and redacts its output. `secrets` holds the apply's credentials.
 pub async fn read(workdir: &Workdir, mut secrets: Secrets, run: RunId) -> ApplyOutcome {
-    let code =
-        workdir.open(&workdir.scratch(EXIT)).and_then(io::read_to_string).ok().and_then(|code| code.parse().ok());
-    let orders: Option<Orders> =
-        workdir.read(&workdir.scratch(TASKS)).ok().and_then(|json| serde_json::from_slice(&json).ok());
-    let steps = orders.as_ref().map(|orders| orders.steps(workdir.writers().len())).unwrap_or_default();
+    let code = workdir
+        .open(&workdir.scratch(EXIT_CODE_FILE))
+        .and_then(io::read_to_string)
+        .ok()
+        .and_then(|code| code.parse().ok());
+    let spec: Option<ApplySpec> =
+        workdir.read(&workdir.scratch(SPEC_FILE)).ok().and_then(|json| serde_json::from_slice(&json).ok());
+    let facts = spec.as_ref().map(|spec| spec.facts(workdir.written_states().len())).unwrap_or_default();
     let dir = workdir.clone();
     let log = blocking(move || read_log(&dir)).await.unwrap_or_default();
-    let ending = log.ending(code, steps);
+    let ending = log.ending(code, facts);
     let why_withheld = if ending == ApplyEnding::Interrupted {
-        Some("The apply did not end, so what it has made may be in no state.".to_owned())
+        Some("The apply was interrupted, so it may have created sensitive values that no state records.".to_owned())
     } else {
-        let added = add_secrets(workdir, &mut secrets, orders.and_then(|orders| orders.context), &log, steps);
-        let cause = match tokio::time::timeout(PATIENCE, added).await {
-            Ok(Ok(Coverage::Complete | Coverage::TooWide)) => None,
+        let added = add_secrets(workdir, &mut secrets, spec.and_then(|spec| spec.context), &log, facts);
+        let cause = match tokio::time::timeout(STATE_READ_TIMEOUT, added).await {
+            Ok(Ok(Coverage::Complete | Coverage::Overbroad)) => None,
             Ok(Ok(Coverage::Incomplete(cause))) => Some(cause),
             Ok(Err(error)) => Some(error.to_string()),
             Err(_) => Some("The backend did not answer in time.".to_owned()),
         };
-        cause.map(|cause| format!("The state could not be asked for its sensitive values after the apply:\n\n{cause}"))
+        cause.map(|cause| {
+            format!("After the apply, the state could not be read to find its sensitive values:\n\n{cause}")
+        })
     };
     let dir = workdir.clone();
     let text = blocking(move || {
@@ -65,7 +70,7 @@ pub async fn read(workdir: &Workdir, mut secrets: Secrets, run: RunId) -> ApplyO
 
 fn read_log(workdir: &Workdir) -> io::Result<ApplyLog> {
     let mut log = ApplyLog::default();
-    lines::for_each(BufReader::new(workdir.open(&workdir.scratch(LOG))?), |line| {
+    lines::for_each(BufReader::new(workdir.open(&workdir.scratch(LOG_FILE))?), |line| {
         log.read(line);
         Ok(())
     })?;
@@ -78,20 +83,21 @@ async fn add_secrets(
     secrets: &mut Secrets,
     plan: Option<Context>,
     log: &ApplyLog,
-    steps: Steps,
+    facts: StageFacts,
 ) -> io::Result<Coverage> {
     secrets.extend(Secrets::load(workdir)?);
     // An apply that an earlier release started has recorded no context, so no more secrets can be found.
     let Some(plan) = plan else { return Ok(Coverage::Complete) };
-    secrets.extend(collect::in_the_calls(workdir, &workdir.engine_calls()?, &plan).await?);
-    if log.never_began(steps) {
+    secrets.extend(collect::from_calls(workdir, &workdir.engine_calls()?, &plan).await?);
+    if log.never_began(facts) {
         return Ok(Coverage::Complete);
     }
-    let (expected, mut coverage) = (Replay::load(workdir)?.expected, Coverage::Complete);
-    for context in workdir.writers() {
+    let expected = Replay::load(workdir)?.expected;
+    let mut coverage = Coverage::Complete;
+    for context in workdir.written_states() {
         let mut marked = match workdir.open(&context.dir.join(UNSAVED_STATE)) {
-            Ok(unsaved) => StateSecrets::of_file(unsaved, &expected.masks).await,
-            Err(_) => StateSecrets::of_the_backend(workdir, &context, &expected.masks).await,
+            Ok(unsaved) => StateSecrets::of_file(unsaved, &expected.sensitivity).await,
+            Err(_) => StateSecrets::from_backend(workdir, &context, &expected.sensitivity).await,
         };
         if let Ok(marked) = &mut marked
             && expected.knows_the_lower_layers
@@ -106,10 +112,11 @@ async fn add_secrets(
 
 /// Writes the redacted output for the run's page, and returns the excerpt for the comment.
 fn show(workdir: &Workdir, redactor: &Redactor) -> io::Result<String> {
-    let (mut masked, mut excerpt) = (output_file(workdir).map(BufWriter::new), Excerpt::default());
-    redactor.lines(BufReader::new(workdir.open(&workdir.scratch(LOG))?), |line| {
+    let mut output = output_file(workdir).map(BufWriter::new);
+    let mut excerpt = Excerpt::default();
+    redactor.lines(BufReader::new(workdir.open(&workdir.scratch(LOG_FILE))?), |line| {
         // A full disk must not cost the comment its text.
-        _ = masked.as_mut().map(|file| writeln!(file, "{line}"));
+        _ = output.as_mut().map(|file| writeln!(file, "{line}"));
         excerpt.push(line);
         Ok(())
     })?;
@@ -121,7 +128,7 @@ fn show(workdir: &Workdir, redactor: &Redactor) -> io::Result<String> {
 fn withhold(workdir: &Workdir, redactor: &Redactor, cause: &str) -> io::Result<String> {
     let progress = workdir.open(&workdir.scratch(transcript::file_name(LogPart::Apply)));
     let progress = progress.and_then(|file| redactor.excerpt(BufReader::new(file))).unwrap_or_default();
-    let Ok(log) = workdir.open(&workdir.scratch(LOG)) else { return Ok(progress) };
+    let Ok(log) = workdir.open(&workdir.scratch(LOG_FILE)) else { return Ok(progress) };
     let notice = redactor.withhold(log, cause)?;
     writeln!(output_file(workdir)?, "{notice}")?;
     Ok(format!("{progress}\n\n{notice}").trim_start().to_owned())
@@ -136,8 +143,8 @@ fn output_file(workdir: &Workdir) -> io::Result<File> {
 
 impl Workdir {
     /// Returns one context for each state that the apply stage has called the engine to write.
-    fn writers(&self) -> Vec<Context> {
-        let calls = self.engine_calls().unwrap_or_default().into_iter().filter(|call| call.purpose == Purpose::Write);
+    fn written_states(&self) -> Vec<Context> {
+        let calls = self.engine_calls().unwrap_or_default().into_iter().filter(|call| call.kind == CallKind::Write);
         let mut contexts: Vec<_> = calls.map(|call| call.context).collect();
         contexts.dedup_by(|one, other| one.has_the_values_of(other));
         contexts
@@ -145,7 +152,7 @@ impl Workdir {
 
     /// Returns the state file that the engine left behind because it could not write to the backend, if there is one.
     pub fn unsaved_state(&self, root: &RootId) -> Option<PathBuf> {
-        let dirs = self.writers().into_iter().map(|context| context.dir).chain([self.engine_dir(root)]);
+        let dirs = self.written_states().into_iter().map(|context| context.dir).chain([self.engine_dir(root)]);
         dirs.map(|dir| dir.join(UNSAVED_STATE)).find(|file| file.symlink_metadata().is_ok_and(|found| found.is_file()))
     }
 }

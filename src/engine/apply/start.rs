@@ -7,7 +7,7 @@ use tokio::process::Child;
 
 use super::{
     outcome,
-    supervisor::{ALIVE, EXIT, EngineTask, INTERRUPT, Orders, TASKS, Task},
+    supervisor::{ALIVE_FILE, ApplySpec, EXIT_CODE_FILE, EngineTask, INTERRUPT_FILE, SPEC_FILE, Task},
 };
 use crate::{
     domain::{
@@ -23,23 +23,23 @@ use crate::{
             shim::SavedPlan,
         },
         inputs::modules,
-        session::on_an_encrypted_step,
+        session::encrypted_step_failure,
         steps::state_edits,
     },
     fault::{Failure, blocking},
 };
 
-const POLL: Duration = Duration::from_millis(200);
+const POLL_INTERVAL: Duration = Duration::from_millis(200);
 
 impl Session<'_> {
     /// Starts the apply stage under a supervisor, and returns the supervisor's process.
     pub async fn start_apply(&mut self, args: &PlanArgs, start_by: Timestamp) -> Result<Child, Failure> {
         // The supervisor and the engine inherit this lock with their standard input, so it lasts as long as they do.
-        self.workdir.create(&self.workdir.scratch(ALIVE))?;
-        let alive = self.workdir.open(&self.workdir.scratch(ALIVE))?;
+        self.workdir.create(&self.workdir.scratch(ALIVE_FILE))?;
+        let alive = self.workdir.open(&self.workdir.scratch(ALIVE_FILE))?;
         alive.lock()?;
         let replay = self.load_replay()?;
-        self.workdir.forget_engine_calls()?;
+        self.workdir.clear_engine_calls()?;
         let context = self.context()?;
         self.install_shims(Some(self.saved_plan(&context, replay.clone()).await?))?;
         let steps = self.root.setup.workflow.steps_to_apply(args.edit());
@@ -51,8 +51,8 @@ impl Session<'_> {
                 None => command.env_remove(name),
             };
         }
-        let orders = Orders { tasks, start_by, context: Some(context), uses_the_shim: replay.uses_the_shim };
-        self.workdir.write(&self.workdir.scratch(TASKS), &serde_json::to_vec(&orders).map_err(io::Error::from)?)?;
+        let spec = ApplySpec { tasks, start_by, context: Some(context), uses_the_shim: replay.uses_the_shim };
+        self.workdir.write(&self.workdir.scratch(SPEC_FILE), &serde_json::to_vec(&spec).map_err(io::Error::from)?)?;
         command.env("TG_NO_AUTO_RETRY", "true").arg("supervise").arg(self.workdir.path());
         let sandbox = self.workdir.sandbox_for_apply().with_readable(this_program()?);
         Ok(crate::system::child::spawn(command.stdin(alive).stdout(Stdio::null()).stderr(Stdio::null()), &sandbox)?)
@@ -62,7 +62,8 @@ impl Session<'_> {
         let file = self.workdir.plan_file();
         let digest = if file.is_file() { Some(self.workdir.digest_of_plan().await?) } else { None };
         let has_other_steps = self.root.setup.workflow.apply.iter().any(|step| !step.is(EngineStep::Apply));
-        let (sandbox, context) = (self.workdir.sandbox().clone(), context.clone());
+        let sandbox = self.workdir.sandbox().clone();
+        let context = context.clone();
         let hash =
             move || if has_other_steps { sandbox.inside(|| modules::digest_of_installed(&context)) } else { Ok(None) };
         Ok(SavedPlan { file, digest, modules: blocking(hash).await?, replay })
@@ -72,14 +73,16 @@ impl Session<'_> {
     /// engine puts its backup in the default `workspace_dir`, and fails if that folder is missing.
     fn backup_flag(&self, context: &Context) -> Result<Vec<String>, Failure> {
         let workspace = context.workspace(self.workdir)?;
-        let file = context.backend(self.workdir)?.local_file(&workspace).filter(|_| !workspace.is_default());
-        Ok(file.iter().map(|file| format!("-backup={file}.backup")).collect())
+        Ok(match context.backend(self.workdir)?.local_file(&workspace) {
+            Some(file) if !workspace.is_default() => vec![format!("-backup={file}.backup")],
+            _ => Vec::new(),
+        })
     }
 
     fn task(&self, step: &Step, given: &PlanArgs, replay: &Replay, context: &Context) -> Result<Task, Failure> {
         let (step, extra) = match step {
             Step::Custom(step) => return Ok(Task::Custom(step.clone())),
-            Step::Encrypted(_) => return Err(on_an_encrypted_step()),
+            Step::Encrypted(_) => return Err(encrypted_step_failure()),
             Step::Engine(step, extra) => (step, extra.clone()),
         };
         let with_values = |subcommand: Subcommand| subcommand.with_values(&context.values, &self.engine.version);
@@ -118,19 +121,19 @@ pub async fn await_apply(workdir: &Workdir, supervisor: Option<Child>, secrets: 
     if let Some(mut supervisor) = supervisor {
         let _ = supervisor.wait().await;
     }
-    while !workdir.scratch(EXIT).exists() && is_alive(workdir) {
-        tokio::time::sleep(POLL).await;
+    while !workdir.scratch(EXIT_CODE_FILE).exists() && is_alive(workdir) {
+        tokio::time::sleep(POLL_INTERVAL).await;
     }
     outcome::read(workdir, secrets, run).await
 }
 
 /// Asks the supervisor to interrupt the apply. However often this is called, the engine gets one SIGINT.
 pub fn interrupt_apply(workdir: &Workdir) -> io::Result<()> {
-    workdir.create(&workdir.scratch(INTERRUPT)).map(drop)
+    workdir.create(&workdir.scratch(INTERRUPT_FILE)).map(drop)
 }
 
 fn is_alive(workdir: &Workdir) -> bool {
     workdir
-        .open(&workdir.scratch(ALIVE))
+        .open(&workdir.scratch(ALIVE_FILE))
         .is_ok_and(|file| matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock)))
 }

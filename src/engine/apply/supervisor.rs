@@ -15,14 +15,14 @@ use rustix::process::Pid;
 use serde::{Deserialize, Serialize};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 
-use super::{ending::Steps, interrupt};
+use super::{ending::StageFacts, interrupt};
 use crate::{
     artifacts::LogPart,
     domain::terraform::{CustomStep, Variables, expand_variables},
     engine::{
         calls::{
             context::Context,
-            record::{CALLS, EngineCall, Purpose},
+            record::{CALLS_DIR, CallKind, EngineCall},
         },
         output::{capture::Capture, transcript},
         steps::custom,
@@ -30,23 +30,23 @@ use crate::{
 };
 
 /// The file that holds the stage's [`ApplySpec`].
-pub const TASKS: &str = "apply.json";
+pub const SPEC_FILE: &str = "apply.json";
 /// This file is locked for as long as the supervisor or a step is running.
-pub const ALIVE: &str = "apply.alive";
-pub const LOG: &str = "apply.log";
+pub const ALIVE_FILE: &str = "apply.alive";
+pub const LOG_FILE: &str = "apply.log";
 /// The file with the last step's exit code. It is missing if the step was killed, because the step's work may then be
 /// unrecorded.
-pub const EXIT: &str = "apply.exit";
+pub const EXIT_CODE_FILE: &str = "apply.exit";
 /// The server creates this file to have the engine interrupted.
-pub const INTERRUPT: &str = "apply.interrupt";
+pub const INTERRUPT_FILE: &str = "apply.interrupt";
 
-const POLL: Duration = Duration::from_millis(200);
+const POLL_INTERVAL: Duration = Duration::from_millis(200);
 /// The exit codes that a shell gives to a command that cannot be started, and to a command that was interrupted.
 const NOT_STARTED: i32 = 127;
 const INTERRUPTED: i32 = 130;
 
 #[derive(Serialize, Deserialize)]
-pub struct Orders {
+pub struct ApplySpec {
     pub tasks: Vec<Task>,
     /// The stage must not start later than this. If the server has stalled, its lease may have run out, and another
     /// apply may be running.
@@ -76,18 +76,24 @@ pub struct EngineTask {
     pub output: Option<PathBuf>,
 }
 
-impl Orders {
-    pub fn steps(&self, states: usize) -> Steps {
-        let is = |call: &EngineTask, subcommand: &str| call.args.first().is_some_and(|first| first == subcommand);
+impl EngineTask {
+    /// The stored spec has only the command line, whose first word is the subcommand.
+    fn runs(&self, subcommand: &str) -> bool {
+        self.args.first().is_some_and(|first| first == subcommand)
+    }
+}
+
+impl ApplySpec {
+    pub fn facts(&self, states: usize) -> StageFacts {
         // A step that only sets variables or gets the engine ready changes nothing.
         let engine_comes_first = self.tasks.iter().find_map(|task| match task {
-            Task::Engine(call) => (!is(call, "init") && !is(call, "show")).then_some(true),
+            Task::Engine(call) => (!call.runs("init") && !call.runs("show")).then_some(true),
             Task::Custom(CustomStep::Run(script, _)) => Some(script.runs_only_the_engine()),
             Task::Custom(_) => None,
         });
-        Steps {
+        StageFacts {
             engine_comes_first: engine_comes_first.unwrap_or_default(),
-            has_the_apply_step: self.tasks.iter().any(|task| matches!(task, Task::Engine(call) if is(call, "apply"))),
+            has_the_apply_step: self.tasks.iter().any(|task| matches!(task, Task::Engine(call) if call.runs("apply"))),
             states,
         }
     }
@@ -107,18 +113,20 @@ pub fn supervise(dir: &Path) -> io::Result<()> {
     for signal in [SIGTERM, SIGINT, SIGHUP] {
         signal_hook::flag::register(signal, Arc::default())?;
     }
-    let Orders { tasks, start_by, context, uses_the_shim } = serde_json::from_slice(&std::fs::read(dir.join(TASKS))?)?;
+    let ApplySpec { tasks, start_by, context, uses_the_shim } =
+        serde_json::from_slice(&std::fs::read(dir.join(SPEC_FILE))?)?;
     let mut progress = File::create(dir.join(transcript::file_name(LogPart::Apply)))?;
     if Timestamp::now() > start_by {
-        return writeln!(progress, "The server stood still for too long, so the engine was not started.");
+        return writeln!(progress, "The server stalled for too long, so the engine was not started.");
     }
-    let (capture, log) = Capture::start_showing(File::create(dir.join(LOG))?, transcript::progress_watcher(progress))?;
+    let (capture, log) =
+        Capture::start_watching(File::create(dir.join(LOG_FILE))?, transcript::progress_watcher(progress))?;
     let mut stage = Stage { dir, log, variables: Variables::new() };
     let code =
         tasks.iter().map(|task| stage.run(task)).find(|code| !matches!(code, Ok(Some(0)))).unwrap_or(Ok(Some(0)));
     let has_only_scripts = tasks.iter().all(|task| matches!(task, Task::Custom(_)));
-    let noted = match context {
-        Some(context) if has_only_scripts && !uses_the_shim => stage.note_a_possible_call(context),
+    let recorded = match context {
+        Some(context) if has_only_scripts && !uses_the_shim => stage.record_possible_write(context),
         _ => Ok(()),
     };
     drop(stage);
@@ -127,14 +135,14 @@ pub fn supervise(dir: &Path) -> io::Result<()> {
         let mut exit = tempfile::NamedTempFile::new_in(dir)?;
         write!(exit, "{code}")?;
         exit.as_file().sync_all()?;
-        exit.persist(dir.join(EXIT))?;
+        exit.persist(dir.join(EXIT_CODE_FILE))?;
     }
-    logged.and(noted)
+    logged.and(recorded)
 }
 
 impl Stage<'_> {
     fn run(&mut self, task: &Task) -> io::Result<Option<i32>> {
-        if self.dir.join(INTERRUPT).exists() {
+        if self.dir.join(INTERRUPT_FILE).exists() {
             return writeln!(self.log, "The apply was cancelled before this step.").map(|()| Some(INTERRUPTED));
         }
         match task {
@@ -145,13 +153,13 @@ impl Stage<'_> {
 
     /// Records a write if the scripts have recorded no call. A script can bypass the shim by calling the engine by its
     /// path, and the server must then still read the plan's state.
-    fn note_a_possible_call(&self, mut context: Context) -> io::Result<()> {
-        let calls = self.dir.join(CALLS);
+    fn record_possible_write(&self, mut context: Context) -> io::Result<()> {
+        let calls = self.dir.join(CALLS_DIR);
         if !context.data_dir().exists() || calls.read_dir()?.next().is_some() {
             return Ok(());
         }
         context.variables.extend(self.variables.clone());
-        EngineCall { context, purpose: Purpose::Write }.write(&calls.join("script"))
+        EngineCall { context, kind: CallKind::Write }.write(&calls.join("script"))
     }
 
     fn run_engine(&mut self, call: &EngineTask) -> io::Result<Option<i32>> {
@@ -172,7 +180,8 @@ impl Stage<'_> {
     }
 
     fn run_custom(&mut self, step: &CustomStep) -> io::Result<Option<i32>> {
-        let (mut output, mut code) = (String::new(), Some(0));
+        let mut output = String::new();
+        let mut code = Some(0);
         if let Some(script) = step.script() {
             let mut command = Command::new(&script.shell);
             command.args(custom::arguments(script)).envs(&self.variables);
@@ -188,7 +197,7 @@ impl Stage<'_> {
             }
         }
         let (text, code) = match code {
-            Some(0) => custom::absorb(step, &output, &mut self.variables)
+            Some(0) => custom::apply_output(step, &output, &mut self.variables)
                 .map_or_else(|why| (why, Some(1)), |text| (text, code)),
             _ => (custom::failure(step, output, code), code),
         };
@@ -209,9 +218,9 @@ impl Stage<'_> {
         };
         drop(command);
         let (pid, request, (_running, ended)) =
-            (Pid::from_child(&child), self.dir.join(INTERRUPT), mpsc::channel::<()>());
+            (Pid::from_child(&child), self.dir.join(INTERRUPT_FILE), mpsc::channel::<()>());
         let watch = move || {
-            while ended.recv_timeout(POLL) == Err(mpsc::RecvTimeoutError::Timeout) {
+            while ended.recv_timeout(POLL_INTERVAL) == Err(mpsc::RecvTimeoutError::Timeout) {
                 if request.exists() {
                     return interrupt::engines_in(pid);
                 }

@@ -11,12 +11,12 @@ use crate::{
 };
 
 #[derive(Deserialize)]
-struct Record {
-    backend: Option<Recorded>,
+struct BackendFile {
+    backend: Option<BackendEntry>,
 }
 
 #[derive(Deserialize)]
-struct Recorded {
+struct BackendEntry {
     #[serde(rename = "type")]
     kind: String,
     config: Value,
@@ -25,9 +25,9 @@ struct Recorded {
 pub fn recorded(workdir: &Workdir, data_dir: &Path) -> io::Result<Backend> {
     let record = match workdir.read(&data_dir.join("terraform.tfstate")) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Backend::default()),
-        bytes => serde_json::from_slice::<Record>(&bytes?)?,
+        bytes => serde_json::from_slice::<BackendFile>(&bytes?)?,
     };
-    Ok(record.backend.map_or_else(Backend::default, |Recorded { kind, config }| {
+    Ok(record.backend.map_or_else(Backend::default, |BackendEntry { kind, config }| {
         let mut settings = BTreeMap::new();
         flatten("", &config, &mut settings);
         Backend { kind, settings }

@@ -100,7 +100,7 @@ impl Context {
     }
 
     /// Runs a command that must succeed, and returns what it has printed.
-    pub async fn ask(&self, workdir: &Workdir, subcommand: Subcommand, args: &[String]) -> Result<File, Failure> {
+    pub async fn query(&self, workdir: &Workdir, subcommand: Subcommand, args: &[String]) -> Result<File, Failure> {
         let mut command = self.command(subcommand);
         command.args(args);
         workdir.output_of(command).await
@@ -132,7 +132,7 @@ impl Context {
 
     /// Returns the `TF_WORKSPACE` that keeps a command in `workspace`, whichever workspace is selected. HCP Terraform
     /// has no `default`, so there the result is `None`, which leaves the choice to the backend's settings.
-    pub fn name_for(&self, workdir: &Workdir, workspace: &Workspace) -> io::Result<Option<String>> {
+    pub fn workspace_variable_for(&self, workdir: &Workdir, workspace: &Workspace) -> io::Result<Option<String>> {
         let chooses_itself =
             workspace.is_default() && matches!(self.backend(workdir)?.kind.as_str(), "cloud" | "remote");
         Ok((!chooses_itself).then(|| workspace.to_string()))

@@ -12,17 +12,18 @@ use super::context::Context;
 use crate::engine::Workdir;
 
 /// The folder of the records, inside the run's folder.
-pub const CALLS: &str = "calls";
-const ENDING: &str = "call";
+pub const CALLS_DIR: &str = "calls";
+const EXTENSION: &str = "call";
 
 #[derive(Serialize, Deserialize)]
 pub struct EngineCall {
     pub context: Context,
-    pub purpose: Purpose,
+    #[serde(rename = "purpose")]
+    pub kind: CallKind,
 }
 
 #[derive(PartialEq, Serialize, Deserialize)]
-pub enum Purpose {
+pub enum CallKind {
     Init,
     /// A plan. `file` is the value of `-out`.
     Plan {
@@ -41,27 +42,27 @@ impl EngineCall {
     /// Writes the record atomically, because the server may be reading the folder.
     pub fn write(&self, path: &Path) -> io::Result<()> {
         fs::write(path, serde_json::to_vec(self)?)?;
-        fs::rename(path, path.with_extension(ENDING))
+        fs::rename(path, path.with_extension(EXTENSION))
     }
 
     pub fn is_a_plan(&self) -> bool {
-        matches!(self.purpose, Purpose::Plan { .. })
+        matches!(self.kind, CallKind::Plan { .. })
     }
 
     pub fn plan_file(&self) -> Option<&Path> {
-        if let Purpose::Plan { file, .. } = &self.purpose { file.as_deref() } else { None }
+        if let CallKind::Plan { file, .. } = &self.kind { file.as_deref() } else { None }
     }
 }
 
 impl Workdir {
     /// Returns the recorded calls, oldest first.
     pub(in crate::engine) fn engine_calls(&self) -> io::Result<Vec<EngineCall>> {
-        let listed = self.sandbox().inside(|| fs::read_dir(self.scratch(CALLS))?.collect::<io::Result<Vec<_>>>());
+        let listed = self.sandbox().inside(|| fs::read_dir(self.scratch(CALLS_DIR))?.collect::<io::Result<Vec<_>>>());
         let mut records: Vec<_> = match listed {
             Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Vec::new()),
             listed => listed?.iter().map(fs::DirEntry::path).collect(),
         };
-        records.retain(|path| path.extension().is_some_and(|ending| ending == ENDING));
+        records.retain(|path| path.extension().is_some_and(|ending| ending == EXTENSION));
         records.sort();
         // The parser's own message could quote a variable's value.
         let unreadable = |_| io::Error::other("a step has damaged the record of the engine's calls");
@@ -83,8 +84,9 @@ impl Workdir {
     }
 
     /// Clears the record of calls, so that a second plan in one folder is not taken for a part of the first.
-    pub(in crate::engine) fn forget_engine_calls(&self) -> io::Result<()> {
-        self.sandbox()
-            .inside(|| fs::remove_dir_all(self.scratch(CALLS)).and_then(|()| fs::create_dir(self.scratch(CALLS))))
+    pub(in crate::engine) fn clear_engine_calls(&self) -> io::Result<()> {
+        self.sandbox().inside(|| {
+            fs::remove_dir_all(self.scratch(CALLS_DIR)).and_then(|()| fs::create_dir(self.scratch(CALLS_DIR)))
+        })
     }
 }

@@ -16,7 +16,7 @@ use crate::{
         base::RepoPath,
         terraform::{Variables, Workspace},
     },
-    engine::{Workdir, inputs::values, secrets::PlannedMasks},
+    engine::{Workdir, inputs::values, secrets::PlannedSensitivity},
     fault::Failure,
 };
 
@@ -60,13 +60,14 @@ pub struct Replay {
 /// What a plan's JSON says about the secrets that only its apply will create or read. The default assumes nothing.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct ExpectedSecrets {
-    pub masks: PlannedMasks,
+    #[serde(rename = "masks")]
+    pub sensitivity: PlannedSensitivity,
     /// True if the apply reads no other state, so the plan's secrets already include the secrets of the lower layers.
     pub knows_the_lower_layers: bool,
 }
 
 /// The environments that the engine's environment is built from. They show where each of a plan's variables came from.
-pub struct Origins {
+pub struct OuterEnvironments {
     /// The server's environment, with the plan's credentials. An apply has its own, so these variables are saved only
     /// if the plan contains them too.
     pub server: Variables,
@@ -81,7 +82,7 @@ impl Replay {
         context: &Context,
         names: &[String],
         expected: ExpectedSecrets,
-        Origins { server, stage }: &Origins,
+        OuterEnvironments { server, stage }: &OuterEnvironments,
     ) -> Result<Self, Failure> {
         let names = names.iter().map(|name| format!("{INPUT_PREFIX}{name}"));
         let environment: Changes = names.map(|name| (name.clone(), stage.get(&name).cloned())).collect();
@@ -90,7 +91,7 @@ impl Replay {
         let for_the_engine = given
             .filter(|(_, given, of_the_stage)| *given != of_the_stage.as_ref())
             .map(|(name, given, _)| (name.clone(), given.cloned()))
-            .chain([(WORKSPACE.to_owned(), context.name_for(workdir, &workspace)?)]);
+            .chain([(WORKSPACE.to_owned(), context.workspace_variable_for(workdir, &workspace)?)]);
         let is_needed = |name: &String| name.starts_with(INPUT_PREFIX) || name == ENCRYPTION;
         let unless_set = context.variables.iter().filter(|(name, value)| {
             is_needed(name) && !environment.contains_key(*name) && server.get(*name) != Some(value)
@@ -125,7 +126,7 @@ impl Replay {
     pub fn completed(mut self, workdir: &Workdir, context: &Context) -> io::Result<Self> {
         if self.dir.is_none() {
             self.dir = Some(context.dir.clone());
-            self.for_the_engine.insert(WORKSPACE.to_owned(), context.name_for(workdir, &self.workspace)?);
+            self.for_the_engine.insert(WORKSPACE.to_owned(), context.workspace_variable_for(workdir, &self.workspace)?);
         }
         Ok(self)
     }

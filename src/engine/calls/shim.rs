@@ -20,7 +20,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     context::{Context, Subcommand, WORKSPACE},
-    record::{CALLS, EngineCall, Purpose},
+    record::{CALLS_DIR, CallKind, EngineCall},
     replay::Replay,
 };
 use crate::{
@@ -88,7 +88,7 @@ impl Workdir {
         self.sandbox().inside(|| {
             _ = fs::remove_dir_all(self.shims());
             fs::create_dir_all(self.shims())?;
-            fs::create_dir_all(self.scratch(CALLS))?;
+            fs::create_dir_all(self.scratch(CALLS_DIR))?;
             settings.engines.keys().try_for_each(|name| symlink(this_program, self.shims().join(name)))
         })?;
         self.write(&self.shims().join(SETTINGS), &serde_json::to_vec(settings)?)
@@ -108,32 +108,33 @@ pub fn is_called_as_an_engine() -> bool {
 pub fn run_shim() -> anyhow::Result<ExitCode> {
     let link = which::which(std::env::args_os().next().unwrap_or_default())?;
     let shims = link.parent().context("the engine's name has no directory")?;
-    let settings = fs::read(shims.join(SETTINGS)).context("this name stands for an engine only in a run's steps")?;
+    let settings = fs::read(shims.join(SETTINGS))
+        .context("plangate was started under an engine's name, which works only in a run's steps")?;
     let Settings { mut engines, saved_plan } = serde_json::from_slice(&settings)?;
     let engine = link.file_name().and_then(|name| engines.remove(name.to_str()?)).context("there is no such engine")?;
     let mut shim = Shim::new(engine, shims)?;
     let words: Vec<_> = shim.args.iter().map(|arg| arg.to_string_lossy().into_owned()).collect();
-    let Some((subcommand, args)) = words.split_first() else { return shim.become_the_engine() };
+    let Some((subcommand, args)) = words.split_first() else { return shim.exec_engine() };
     let args = [&values::implied_args(subcommand, &shim.context.variables), args].concat();
-    shim.context.values = values::among(&args);
-    let purpose = match subcommand.as_str() {
-        "init" => Purpose::Init,
-        "plan" => Purpose::Plan { file: flag_values(&args, "out").pop().map(|file| shim.resolve(&file)), args },
+    shim.context.values = values::in_args(&args);
+    let kind = match subcommand.as_str() {
+        "init" => CallKind::Init,
+        "plan" => CallKind::Plan { file: flag_values(&args, "out").pop().map(|file| shim.resolve(&file)), args },
         "apply" => shim.prepare_apply(&args, saved_plan)?,
-        "destroy" | "import" | "refresh" => Purpose::Write,
+        "destroy" | "import" | "refresh" => CallKind::Write,
         "output" if args.iter().any(|arg| arg == "-json") => return shim.copy_outputs(),
-        _ => return shim.become_the_engine(),
+        _ => return shim.exec_engine(),
     };
     let plan_file = shim.context.variable("PLANFILE").map(|file| shim.resolve(file));
-    let makes_the_plan = matches!(&purpose, Purpose::Plan { file, .. } if file.is_some() && *file == plan_file);
-    shim.write_record(purpose).context("cannot note how the engine is called")?;
+    let makes_the_plan = matches!(&kind, CallKind::Plan { file, .. } if file.is_some() && *file == plan_file);
+    shim.write_record(kind).context("cannot record the call of the engine")?;
     if makes_the_plan {
         shim.copy_auto_loaded().context("cannot read the root's values files")?;
         if shim.context.variable(RECORD_PLAN_RESULT).is_some() {
             return shim.record_plan_result();
         }
     }
-    shim.become_the_engine()
+    shim.exec_engine()
 }
 
 impl Shim {
@@ -148,7 +149,7 @@ impl Shim {
         // The name starts with the time, so that a run's records sort in the order of its calls.
         let name = format!("{:020}-{}", Timestamp::now().as_nanosecond(), std::process::id());
         let mut shim = Self {
-            record: shims.with_file_name(CALLS).join(name),
+            record: shims.with_file_name(CALLS_DIR).join(name),
             command: Command::new(&engine.program),
             global_args,
             args,
@@ -178,14 +179,14 @@ impl Shim {
 
     /// Restores the reviewed plan's inputs, and refuses a plan that was changed or applied before. The engine alone
     /// would accept a plan again if the first apply has not raised the state's serial.
-    fn prepare_apply(&mut self, args: &[String], saved_plan: Option<SavedPlan>) -> anyhow::Result<Purpose> {
+    fn prepare_apply(&mut self, args: &[String], saved_plan: Option<SavedPlan>) -> anyhow::Result<CallKind> {
         let follows_a_flag = args.iter().nth_back(1).is_some_and(|flag| flag.ends_with("-var-file"));
         let Some(file) = args.last().map(|file| self.resolve(file)).filter(|file| file.is_file() && !follows_a_flag)
         else {
-            return Ok(Purpose::Write);
+            return Ok(CallKind::Write);
         };
         let digest = crate::artifacts::sha256(File::open(&file)?)?;
-        let mut mark = Digest::of([digest.as_str(), &self.context.dir.to_string_lossy()]);
+        let mut applied_key = Digest::of([digest.as_str(), &self.context.dir.to_string_lossy()]);
         if let Some(saved) = saved_plan.filter(|saved| saved.file.canonicalize().is_ok_and(|saved| saved == file)) {
             let replay = saved.replay;
             for (name, value) in replay.changes_to(&self.context.variables) {
@@ -203,15 +204,15 @@ impl Shim {
             let before_the_file = self.args.len() - 1;
             self.args.splice(before_the_file..before_the_file, given.iter().map(OsString::from));
             self.context.values.extend(replay.args);
-            mark = digest;
+            applied_key = digest;
         }
-        match File::create_new(self.record.with_file_name(format!("{}.applied", mark.as_str()))) {
+        match File::create_new(self.record.with_file_name(format!("{}.applied", applied_key.as_str()))) {
             Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {
                 bail!("this plan has been given to the engine before, and an apply is never repeated: comment /plan")
             }
             created => created?,
         };
-        Ok(Purpose::Write)
+        Ok(CallKind::Write)
     }
 
     /// Runs `output -json` and keeps a copy. Terragrunt reads a dependency's outputs this way, in a folder that it
@@ -222,7 +223,7 @@ impl Shim {
         if ended.status.success() {
             let file = self.record.with_extension("outputs");
             fs::write(&file, &ended.stdout)?;
-            self.write_record(Purpose::Outputs { file })?;
+            self.write_record(CallKind::Outputs { file })?;
         }
         io::stdout().write_all(&ended.stdout)?;
         Ok(exit_code(ended.status))
@@ -252,10 +253,10 @@ impl Shim {
 
     /// The record names copies of the values files, because a later step may remove the files. A pipe is skipped, so
     /// that the engine can still read it.
-    fn write_record(&self, purpose: Purpose) -> io::Result<()> {
+    fn write_record(&self, kind: CallKind) -> io::Result<()> {
         let mut context = Context { values: Vec::new(), ..self.context.clone() };
         // The selected workspace is recorded now, because a later step may select another.
-        if context.variable(WORKSPACE).is_none() && purpose != Purpose::Init {
+        if context.variable(WORKSPACE).is_none() && kind != CallKind::Init {
             let selected = fs::read_to_string(context.selection_file()).unwrap_or_else(|_| "default".to_owned());
             context = context.with_variable(WORKSPACE, Some(selected.trim().to_owned()));
         }
@@ -272,10 +273,10 @@ impl Shim {
                 None => context.values.push(value.clone()),
             }
         }
-        EngineCall { context, purpose }.write(&self.record)
+        EngineCall { context, kind }.write(&self.record)
     }
 
-    fn become_the_engine(mut self) -> anyhow::Result<ExitCode> {
+    fn exec_engine(mut self) -> anyhow::Result<ExitCode> {
         let error = self.command.args(&self.global_args).args(&self.args).exec();
         Err(error).with_context(|| format!("cannot start {}", self.context.engine.program.display()))
     }

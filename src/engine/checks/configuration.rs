@@ -14,7 +14,7 @@ use zip::ZipArchive;
 use crate::domain::{base::RepoPath, terraform::without_json};
 
 /// The limit is needed because a step could leave an archive that unpacks to any size.
-const LARGEST_SNAPSHOT: u64 = 256 << 20;
+const MAX_SNAPSHOT_BYTES: u64 = 256 << 20;
 /// Scanners look for downloaded modules here, whatever `TF_DATA_DIR` the plan had.
 const MODULES: &str = ".terraform/modules";
 
@@ -28,7 +28,7 @@ pub struct Configuration(pub Vec<Module>);
 
 #[derive(Clone, PartialEq)]
 pub struct Module {
-    record: Record,
+    record: ModuleRecord,
     /// The module's directory, relative to the top of the checkout.
     pub dir: RepoPath,
     pub is_downloaded: bool,
@@ -38,7 +38,7 @@ pub struct Module {
 /// An entry of the engine's `modules.json`.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "PascalCase", default)]
-struct Record {
+struct ModuleRecord {
     /// The names of the calls that lead to the module, with dots between them.
     key: String,
     source: String,
@@ -49,15 +49,17 @@ struct Record {
 
 #[derive(Default, Deserialize)]
 #[serde(rename_all = "PascalCase")]
-struct Manifest {
-    modules: Vec<Record>,
+struct ModulesJson {
+    modules: Vec<ModuleRecord>,
 }
 
 impl Configuration {
     /// Reads the snapshot of the code in a plan file, which is a zip archive. The apply runs that snapshot. `dir` is
     /// the directory in which the engine has run.
     pub fn in_plan_file(file: impl Read + Seek, dir: &RepoPath) -> io::Result<Self> {
-        let (mut archive, mut entries, mut room) = (ZipArchive::new(file)?, Files::new(), LARGEST_SNAPSHOT);
+        let mut archive = ZipArchive::new(file)?;
+        let mut entries = Files::new();
+        let mut bytes_left = MAX_SNAPSHOT_BYTES;
         for index in 0..archive.len() {
             let mut entry = archive.by_index(index)?;
             let Some(name) = String::from_utf8_lossy(entry.name_raw()).strip_prefix("tfconfig/").map(str::to_owned)
@@ -65,8 +67,8 @@ impl Configuration {
                 continue;
             };
             let mut content = Vec::new();
-            room -= entry.by_ref().take(room).read_to_end(&mut content)? as u64;
-            if room == 0 {
+            bytes_left -= entry.by_ref().take(bytes_left).read_to_end(&mut content)? as u64;
+            if bytes_left == 0 {
                 return Err(io::Error::other("the code in the plan file is too large"));
             }
             entries.insert(name, content);
@@ -83,20 +85,20 @@ impl Configuration {
     /// Reads the code in `checkout`, with the modules that `init` has recorded in `data_dir`.
     pub fn in_checkout(checkout: &Path, dir: &RepoPath, data_dir: &str) -> io::Result<Self> {
         let engine_dir = checkout.join(dir.as_str());
-        let manifest = read_plain_file(&engine_dir.join(data_dir).join("modules/modules.json")).unwrap_or_default();
-        let mut records = serde_json::from_slice::<Manifest>(&manifest).unwrap_or_default().modules;
-        records.push(Record::default());
-        Self::of(records, dir, |record, dir| match record.key.is_empty() || is_local(&record.source) {
-            true => code_in(&checkout.join(dir.as_str())),
-            false => code_in(&engine_dir.join(&record.dir)),
+        let modules_json = read_plain_file(&engine_dir.join(data_dir).join("modules/modules.json")).unwrap_or_default();
+        let mut records = serde_json::from_slice::<ModulesJson>(&modules_json).unwrap_or_default().modules;
+        records.push(ModuleRecord::default());
+        Self::of(records, dir, |record, dir| {
+            let is_committed = record.key.is_empty() || is_local(&record.source);
+            code_in(&if is_committed { checkout.join(dir.as_str()) } else { engine_dir.join(&record.dir) })
         })
     }
 
     /// Each module gets the directory in which a scanner will look for it, whatever its record says.
     fn of(
-        records: Vec<Record>,
+        records: Vec<ModuleRecord>,
         root: &RepoPath,
-        files_of: impl Fn(&Record, &RepoPath) -> io::Result<Files>,
+        files_of: impl Fn(&ModuleRecord, &RepoPath) -> io::Result<Files>,
     ) -> io::Result<Self> {
         let records: BTreeMap<_, _> = records.into_iter().map(|record| (record.key.clone(), record)).collect();
         let mut modules = BTreeMap::<String, Module>::new();
@@ -120,10 +122,10 @@ impl Configuration {
     /// Returns false if two modules with different code share a directory, so that one of them is missing.
     pub fn write(&self, checkout: &Path) -> io::Result<bool> {
         let Some(root) = self.0.first().map(|module| &module.dir) else { return Ok(false) };
-        let record = |module: &Module| Record { dir: module.dir.relative_to(root), ..module.record.clone() };
-        let manifest = json!({ "Modules": self.0.iter().map(record).collect::<Vec<_>>() });
+        let record = |module: &Module| ModuleRecord { dir: module.dir.relative_to(root), ..module.record.clone() };
+        let modules_json = json!({ "Modules": self.0.iter().map(record).collect::<Vec<_>>() });
         let modules = make_dir(checkout, root.segments().chain(MODULES.split('/')))?;
-        replace(&modules.join("modules.json"), manifest.to_string().as_bytes())?;
+        replace(&modules.join("modules.json"), modules_json.to_string().as_bytes())?;
         for module in &self.0 {
             let dir = make_dir(checkout, module.dir.segments())?;
             for entry in fs::read_dir(&dir)? {
@@ -146,7 +148,7 @@ fn is_local(source: &str) -> bool {
 
 /// Returns the recorded directory if it lies in `.terraform/modules`, and otherwise moves the recorded path below that
 /// folder.
-fn download_dir(root: &RepoPath, record: &Record) -> Option<RepoPath> {
+fn download_dir(root: &RepoPath, record: &ModuleRecord) -> Option<RepoPath> {
     let modules = root.join(MODULES)?;
     let moved = || {
         modules.join(&record.dir.split('/').filter(|name| !matches!(*name, "" | "..")).collect::<Vec<_>>().join("/"))
@@ -175,7 +177,8 @@ fn read_plain_file(path: &Path) -> Option<Vec<u8>> {
 /// Creates the directory `names` below `top`. A symlink on the way is replaced unless it leads to a directory inside
 /// `top`.
 fn make_dir<'a>(top: &Path, names: impl Iterator<Item = &'a str>) -> io::Result<PathBuf> {
-    let (real_top, mut dir) = (top.canonicalize()?, top.to_owned());
+    let real_top = top.canonicalize()?;
+    let mut dir = top.to_owned();
     for name in names {
         dir.push(name);
         if !dir.canonicalize().is_ok_and(|real| real.starts_with(&real_top) && real.is_dir()) {
@@ -220,7 +223,8 @@ mod tests {
     #[test]
     fn exactly_the_planned_code_is_written_and_only_inside_the_checkout() {
         let top = tempfile::tempdir().unwrap();
-        let (checkout, base) = (top.path().join("checkout"), top.path().join("base"));
+        let checkout = top.path().join("checkout");
+        let base = top.path().join("base");
         [&checkout.join("app"), &base].into_iter().for_each(|dir| fs::create_dir_all(dir).unwrap());
         fs::write(checkout.join("app/.override.tf"), "").unwrap();
         symlink(&base, checkout.join("disk")).unwrap();

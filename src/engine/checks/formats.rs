@@ -5,33 +5,33 @@ use serde_json::Value;
 
 use crate::domain::rules::{Cost, Finding, Severity};
 
-pub enum Reading {
-    Findings(Vec<Unplaced>),
+pub enum ToolReport {
+    Findings(Vec<RawFinding>),
     Cost(Cost),
     /// The report shows that nothing was really checked. The text tells the user why.
-    Nonsense(&'static str),
+    Inconclusive(&'static str),
 }
 
-impl Unplaced {
+impl RawFinding {
     /// Makes the file's path absolute, for a tool that has run in `dir`.
-    pub fn seen_from(self, dir: &std::path::Path) -> Self {
+    pub fn relative_to(self, dir: &std::path::Path) -> Self {
         Self { file: self.file.map(|file| dir.join(file).display().to_string()), ..self }
     }
 }
 
-impl Reading {
+impl ToolReport {
     pub fn has_error(&self) -> bool {
         matches!(self, Self::Findings(found) if found.iter().any(|found| found.finding.severity == Severity::Error))
     }
 }
 
-pub struct Unplaced {
+pub struct RawFinding {
     pub finding: Finding,
     /// The path as the tool has printed it: absolute, or relative to the root.
     pub file: Option<String>,
 }
 
-impl Unplaced {
+impl RawFinding {
     fn new(severity: Severity, rule: &Value, message: &Value) -> Self {
         Self { finding: Finding::new(severity, text(rule), text(message)), file: None }
     }
@@ -75,25 +75,27 @@ fn severity(word: &Value) -> Severity {
     }
 }
 
-pub fn fmt(output: &str) -> Option<Reading> {
+pub fn fmt(output: &str) -> Option<ToolReport> {
     let is_a_file = |line: &&str| [".tf", ".tofu", ".tfvars", ".hcl"].iter().any(|end| line.ends_with(end));
     let finding = Finding::new(Severity::Warning, "", "It is not formatted: run tofu fmt or terraform fmt.");
-    let unformatted =
-        output.lines().filter(is_a_file).map(|file| Unplaced { finding: finding.clone(), file: Some(file.to_owned()) });
-    Some(Reading::Findings(unformatted.collect()))
+    let unformatted = output
+        .lines()
+        .filter(is_a_file)
+        .map(|file| RawFinding { finding: finding.clone(), file: Some(file.to_owned()) });
+    Some(ToolReport::Findings(unformatted.collect()))
 }
 
-fn diagnostic(found: &Value) -> Unplaced {
-    let unplaced = Unplaced::new(severity(&found["severity"]), &found["summary"], &found["detail"]);
-    unplaced.at(&found["range"]["filename"], &found["range"]["start"]["line"]).on(&found["address"])
+fn diagnostic(found: &Value) -> RawFinding {
+    let raw = RawFinding::new(severity(&found["severity"]), &found["summary"], &found["detail"]);
+    raw.at(&found["range"]["filename"], &found["range"]["start"]["line"]).on(&found["address"])
 }
 
-pub fn validate(output: &str) -> Option<Reading> {
+pub fn validate(output: &str) -> Option<ToolReport> {
     let report = json(output).filter(|report| report["valid"].is_boolean())?;
-    Some(Reading::Findings(items(&report["diagnostics"]).map(diagnostic).collect()))
+    Some(ToolReport::Findings(items(&report["diagnostics"]).map(diagnostic).collect()))
 }
 
-pub fn test(output: &str) -> Option<Reading> {
+pub fn test(output: &str) -> Option<ToolReport> {
     let events: Vec<Value> = output.lines().filter_map(|line| serde_json::from_str(line).ok()).collect();
     let found: Vec<_> = events
         .iter()
@@ -102,54 +104,54 @@ pub fn test(output: &str) -> Option<Reading> {
         .collect();
     let summary =
         events.iter().find(|event| event["type"] == "test_summary").map(|event| text(&event["test_summary"]["status"]));
-    let reading = Reading::Findings(found);
-    (reading.has_error() || summary.is_some_and(|status| !matches!(status, "fail" | "error"))).then_some(reading)
+    let report = ToolReport::Findings(found);
+    (report.has_error() || summary.is_some_and(|status| !matches!(status, "fail" | "error"))).then_some(report)
 }
 
-pub fn tflint(output: &str) -> Option<Reading> {
+pub fn tflint(output: &str) -> Option<ToolReport> {
     let report =
         json(output).filter(|report| report["issues"].is_array() && items(&report["errors"]).next().is_none())?;
     let issue = |issue: &Value| {
-        let unplaced = Unplaced::new(severity(&issue["rule"]["severity"]), &issue["rule"]["name"], &issue["message"]);
-        unplaced.at(&issue["range"]["filename"], &issue["range"]["start"]["line"])
+        let raw = RawFinding::new(severity(&issue["rule"]["severity"]), &issue["rule"]["name"], &issue["message"]);
+        raw.at(&issue["range"]["filename"], &issue["range"]["start"]["line"])
     };
-    Some(Reading::Findings(items(&report["issues"]).map(issue).collect()))
+    Some(ToolReport::Findings(items(&report["issues"]).map(issue).collect()))
 }
 
-pub fn trivy(output: &str) -> Option<Reading> {
+pub fn trivy(output: &str) -> Option<ToolReport> {
     let report = json(output).filter(|report| report["SchemaVersion"] == 2)?;
     let of_file = |result: &Value| {
         let failures = items(&result["Misconfigurations"]).filter(|found| found["Status"] != "PASS");
         let finding = |found: &Value| {
-            let unplaced = Unplaced::new(severity(&found["Severity"]), &found["ID"], &found["Message"]);
-            unplaced.at(&result["Target"], &found["CauseMetadata"]["StartLine"]).on(&found["CauseMetadata"]["Resource"])
+            let raw = RawFinding::new(severity(&found["Severity"]), &found["ID"], &found["Message"]);
+            raw.at(&result["Target"], &found["CauseMetadata"]["StartLine"]).on(&found["CauseMetadata"]["Resource"])
         };
         failures.map(finding).collect::<Vec<_>>()
     };
-    Some(Reading::Findings(items(&report["Results"]).flat_map(of_file).collect()))
+    Some(ToolReport::Findings(items(&report["Results"]).flat_map(of_file).collect()))
 }
 
 /// checkov prints one report, a list of reports, or only the summary if it has found no resource.
-pub fn checkov(output: &str) -> Option<Reading> {
+pub fn checkov(output: &str) -> Option<ToolReport> {
     let printed = json(output)?;
     let mut found = Vec::new();
     for report in printed.as_array().map_or(std::slice::from_ref(&printed), Vec::as_slice) {
         if report.get("summary").unwrap_or(report)["parsing_errors"].as_u64()? > 0 {
-            return Some(Reading::Nonsense(
-                "checkov cannot parse some of the files, and would pass over them. Run it here to see which.",
+            return Some(ToolReport::Inconclusive(
+                "checkov cannot parse some of the files, and would skip them. Run it in the root's directory to see which.",
             ));
         }
         found.extend(items(&report["results"]["failed_checks"]).map(|failure| {
-            let unplaced = Unplaced::new(severity(&failure["severity"]), &failure["check_id"], &failure["check_name"]);
-            unplaced.at(&failure["file_abs_path"], &failure["file_line_range"][0]).on(&failure["resource"])
+            let raw = RawFinding::new(severity(&failure["severity"]), &failure["check_id"], &failure["check_name"]);
+            raw.at(&failure["file_abs_path"], &failure["file_line_range"][0]).on(&failure["resource"])
         }));
     }
-    Some(Reading::Findings(found))
+    Some(ToolReport::Findings(found))
 }
 
 /// Only the exit `code` reveals `--fail-on-warn`: with that flag, conftest exits with 1 for a warning and 2 for a
 /// failure.
-pub fn conftest(output: &str, code: Option<i32>) -> Option<Reading> {
+pub fn conftest(output: &str, code: Option<i32>) -> Option<ToolReport> {
     let report = json(output).filter(Value::is_array)?;
     let has_failures = items(&report).any(|namespace| items(&namespace["failures"]).next().is_some());
     let fails_on_warnings = code != Some(0) && (code == Some(2) || !has_failures);
@@ -157,7 +159,7 @@ pub fn conftest(output: &str, code: Option<i32>) -> Option<Reading> {
     let of_kind = |kind, severity| {
         items(&report).flat_map(move |namespace| {
             let finding = move |found: &Value| {
-                Unplaced::new(severity, &namespace["namespace"], &found["msg"]).on(&found["metadata"]["resource"])
+                RawFinding::new(severity, &namespace["namespace"], &found["msg"]).on(&found["metadata"]["resource"])
             };
             items(&namespace[kind]).map(finding)
         })
@@ -165,37 +167,40 @@ pub fn conftest(output: &str, code: Option<i32>) -> Option<Reading> {
     let found: Vec<_> = of_kind("failures", Severity::Error).chain(of_kind("warnings", warning)).collect();
     let has_judged =
         |namespace: &Value| namespace["successes"].as_u64() > Some(0) || namespace["exceptions"].is_array();
-    Some(match found.is_empty() && !items(&report).any(has_judged) {
-        true => Reading::Nonsense(
+    if found.is_empty() && !items(&report).any(has_judged) {
+        return Some(ToolReport::Inconclusive(
             "No rule was evaluated. Put the rules in `package main`, or give conftest --all-namespaces.",
-        ),
-        false => Reading::Findings(found),
-    })
+        ));
+    }
+    Some(ToolReport::Findings(found))
 }
 
-pub fn infracost(output: &str) -> Option<Reading> {
+pub fn infracost(output: &str) -> Option<ToolReport> {
     let report = json(output)?;
     let has_failed = |project: &Value| items(&project["metadata"]["errors"]).next().is_some();
     let amount = text(&report["diffTotalMonthlyCost"])
         .parse::<f64>()
         .ok()
         .filter(|amount| amount.is_finite() && !items(&report["projects"]).any(has_failed))?;
-    Some(Reading::Cost(Cost {
+    Some(ToolReport::Cost(Cost {
         hundredths: (amount * 100.0).round() as i64,
         currency: report["currency"].as_str().unwrap_or("USD").to_owned(),
     }))
 }
 
-pub fn sarif(output: &str) -> Option<Reading> {
+pub fn sarif(output: &str) -> Option<ToolReport> {
     let report = json(output).filter(|report| items(&report["runs"]).next().is_some())?;
     let mut found = Vec::new();
     for run in items(&report["runs"]) {
         // The SARIF standard says that a run without a list of results has not finished.
-        let results = run["results"].as_array().filter(|_| items(&run["invocations"]).all(has_succeeded))?;
+        let results = run["results"].as_array()?;
+        if !items(&run["invocations"]).all(has_succeeded) {
+            return None;
+        }
         let failures = results.iter().filter(|result| matches!(result["kind"].as_str(), None | Some("fail")));
         found.extend(failures.map(|result| sarif_result(run, result)));
     }
-    Some(Reading::Findings(found))
+    Some(ToolReport::Findings(found))
 }
 
 /// The SARIF standard says that a notification of the level `error` means that the analysis is incomplete.
@@ -205,15 +210,15 @@ fn has_succeeded(invocation: &Value) -> bool {
     invocation["executionSuccessful"] != false && notifications.all(|notification| notification["level"] != "error")
 }
 
-fn sarif_result(run: &Value, result: &Value) -> Unplaced {
+fn sarif_result(run: &Value, result: &Value) -> RawFinding {
     let rule = items(&run["tool"]["driver"]["rules"]).find(|rule| rule["id"] == result["ruleId"]);
     let level = result.get("level").or(rule.and_then(|rule| rule["defaultConfiguration"].get("level")));
-    let (location, uri) =
-        (&result["locations"][0], &result["locations"][0]["physicalLocation"]["artifactLocation"]["uri"]);
+    let location = &result["locations"][0];
+    let uri = &result["locations"][0]["physicalLocation"]["artifactLocation"]["uri"];
     let file = uri.as_str().map(|uri| {
         percent_encoding::percent_decode_str(uri.trim_start_matches("file://")).decode_utf8_lossy().into_owned()
     });
-    Unplaced::new(level.map_or(Severity::Warning, severity), &result["ruleId"], &result["message"]["text"])
+    RawFinding::new(level.map_or(Severity::Warning, severity), &result["ruleId"], &result["message"]["text"])
         .at(&file.into(), &location["physicalLocation"]["region"]["startLine"])
         .on(&location["logicalLocations"][0]["fullyQualifiedName"])
 }
@@ -223,15 +228,18 @@ mod tests {
     use super::*;
 
     #[test]
-    fn what_is_no_report_is_no_pass() {
-        let parsers: [fn(&str) -> Option<Reading>; 8] =
+    fn output_that_is_not_a_report_never_passes() {
+        let parsers: [fn(&str) -> Option<ToolReport>; 8] =
             [validate, test, tflint, trivy, checkov, |output| conftest(output, Some(0)), infracost, sarif];
         for (index, parse) in parsers.into_iter().enumerate() {
             for output in ["", "All good!", "{}", "null", "{\"runs\": [{}]}", "{\"issues\": ["] {
                 assert!(parse(output).is_none(), "parser {index} takes {output:?}");
             }
         }
-        assert!(matches!(conftest(r#"[{"namespace": "main", "successes": 0}]"#, Some(0)), Some(Reading::Nonsense(_))));
+        assert!(matches!(
+            conftest(r#"[{"namespace": "main", "successes": 0}]"#, Some(0)),
+            Some(ToolReport::Inconclusive(_))
+        ));
         let cut_short =
             r#"{"runs": [{"results": [], "invocations": [{"toolExecutionNotifications": [{"level": "error"}]}]}]}"#;
         assert!(sarif(cut_short).is_none());
@@ -239,14 +247,17 @@ mod tests {
 
     #[test]
     fn a_warning_is_a_failure_if_conftest_exits_for_it() {
-        let (warned, both) = (r#"[{"warnings": [{}]}]"#, r#"[{"failures": [{}], "warnings": [{}]}]"#);
+        let warned = r#"[{"warnings": [{}]}]"#;
+        let both = r#"[{"failures": [{}], "warnings": [{}]}]"#;
         for (output, code, expected) in [
             (warned, 0, Severity::Warning),
             (warned, 1, Severity::Error),
             (both, 1, Severity::Warning),
             (both, 2, Severity::Error),
         ] {
-            let Some(Reading::Findings(found)) = conftest(output, Some(code)) else { panic!("{output} is not read") };
+            let Some(ToolReport::Findings(found)) = conftest(output, Some(code)) else {
+                panic!("{output} is not read")
+            };
             assert_eq!(found.last().unwrap().finding.severity, expected, "{output} with {code}");
         }
     }

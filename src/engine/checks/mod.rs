@@ -21,7 +21,7 @@ use std::{
 use tokio::process::Command;
 
 use self::{
-    formats::{Reading, Unplaced},
+    formats::{RawFinding, ToolReport},
     planned_code::PlannedCode,
     scanners::Scanner,
 };
@@ -44,9 +44,9 @@ use crate::{
 
 pub use self::policies::PolicyRun;
 
-const LARGEST_REPORT: u64 = 64 << 20;
-const LONGEST_MESSAGE: usize = 1000;
-const LONGEST_OUTPUT: usize = 4000;
+const MAX_REPORT_BYTES: u64 = 64 << 20;
+const MAX_MESSAGE_BYTES: usize = 1000;
+const MAX_OUTPUT_BYTES: usize = 4000;
 
 /// Runs the checks of one root. `base` is a checkout of the base branch, beside the pull request's checkout.
 pub struct CheckRunner<'a> {
@@ -62,31 +62,32 @@ pub struct CheckRunner<'a> {
 }
 
 /// What a tool has printed, and how it ended.
-struct Printed {
+struct ToolOutput {
     output: String,
     errors: String,
     code: Option<i32>,
 }
 
-impl Printed {
+impl ToolOutput {
     /// Returns `report` if it agrees with the tool's exit code. A tool has crashed if its exit code is not in `codes`,
     /// or if it fails without a finding.
-    fn as_report(&self, reading: Option<Reading>, codes: &[i32]) -> Result<Reading, Failure> {
+    fn as_report(&self, report: Option<ToolReport>, codes: &[i32]) -> Result<ToolReport, Failure> {
         let Self { output, errors, code } = self;
-        let is_sound = |reading: &Reading| match reading {
-            Reading::Findings(found) if found.is_empty() => *code == Some(0),
+        let is_valid = |report: &ToolReport| match report {
+            ToolReport::Findings(found) if found.is_empty() => *code == Some(0),
             _ => code.is_some_and(|code| codes.contains(&code)),
         };
         let unread = || {
-            format!("Its output cannot be read.\n{output}\n{errors}\n{}", custom::ending(*code)).replace("\n\n", "\n")
+            format!("The tool's output is not a valid report.\n{output}\n{errors}\n{}", custom::ending(*code))
+                .replace("\n\n", "\n")
         };
-        reading.filter(is_sound).ok_or_else(|| Failure::User(unread()))
+        report.filter(is_valid).ok_or_else(|| Failure::User(unread()))
     }
 }
 
 impl<'a> CheckRunner<'a> {
     pub async fn new(mut session: Session<'a>, base: PathBuf, changed: Vec<PathBuf>) -> Result<Self, Failure> {
-        let redactor = learn_secrets(&mut session).await?;
+        let redactor = redactor_for(&mut session).await?;
         Ok(Self { session, base, changed, initialized_dir: None, planned_values: None, planned_code: None, redactor })
     }
 
@@ -95,17 +96,17 @@ impl<'a> CheckRunner<'a> {
     pub async fn read_plan(&mut self) -> Result<(), Failure> {
         let none = || {
             Failure::User(
-                "There is no plan in JSON to judge. Have the workflow write $PLANFILE, with Terraform 0.12 or later."
+                "There is no JSON plan to check. Have the workflow write $PLANFILE, with Terraform 0.12 or later."
                     .to_owned(),
             )
         };
         let shown = self.session.show(&self.session.context()?).await;
-        self.session.masking_failure(shown).await?.map(drop).ok_or_else(none)
+        self.session.redact_failure(shown).await?.map(drop).ok_or_else(none)
     }
 
     pub async fn run(&mut self, check: &Check) -> Result<CheckOutcome, Failure> {
         self.session.workdir.append_to_log(&format!("Checking with {}", check.name));
-        let reading = match &check.tool {
+        let report = match &check.tool {
             CheckTool::BuiltIn(tool) => self.run_built_in(*tool, check).await?,
             CheckTool::Sarif(script) => {
                 let dir = match self.prepare_engine_dir().await {
@@ -116,27 +117,29 @@ impl<'a> CheckRunner<'a> {
                 self.write_values(&dir)?;
                 let mut command = self.session.command(&script.shell);
                 // A unit that a stack generates exists only in the planned code.
-                if let Some(code) = self.planned_code.as_ref().filter(|_| self.is_generated_by_a_stack()) {
+                if let Some(code) = &self.planned_code
+                    && self.is_generated_by_a_stack()
+                {
                     let unit = code.checkout.join(self.session.root.id.dir.as_str());
                     command.current_dir(&unit).env("PWD", &unit).env("DIR", &unit);
                 }
                 command.args(custom::arguments(script)).env("BASE_DIR", &self.base);
                 command.env("VALUES_DIR", self.values_dir());
-                self.read(command, &[0, 1, 2], formats::sarif).await?
+                self.run_and_parse(command, &[0, 1, 2], formats::sarif).await?
             }
             CheckTool::PolicySet(_) => {
                 return Ok(CheckOutcome::Broken("A policy set runs in the workflow's policy_check stage.".to_owned()));
             }
         };
-        Ok(self.outcome(reading))
+        Ok(self.outcome(report))
     }
 
-    async fn run_built_in(&mut self, tool: BuiltInTool, check: &Check) -> Result<Reading, Failure> {
+    async fn run_built_in(&mut self, tool: BuiltInTool, check: &Check) -> Result<ToolReport, Failure> {
         let args = self.session.expand(&check.args);
         match tool {
             BuiltInTool::Fmt => self.format(&args).await,
-            BuiltInTool::Validate => self.ask_the_engine(Subcommand::Validate, &args, formats::validate).await,
-            BuiltInTool::Test => self.ask_the_engine(Subcommand::Test, &args, formats::test).await,
+            BuiltInTool::Validate => self.run_engine(Subcommand::Validate, &args, formats::validate).await,
+            BuiltInTool::Test => self.run_engine(Subcommand::Test, &args, formats::test).await,
             BuiltInTool::Tflint => self.scan(Scanner::Tflint, check.mode, &args).await,
             BuiltInTool::Trivy => self.scan(Scanner::Trivy, check.mode, &args).await,
             BuiltInTool::Checkov => self.scan(Scanner::Checkov, check.mode, &args).await,
@@ -147,24 +150,24 @@ impl<'a> CheckRunner<'a> {
         }
     }
 
-    async fn ask_the_engine(
+    async fn run_engine(
         &mut self,
         subcommand: Subcommand,
         args: &[String],
-        parse: fn(&str) -> Option<Reading>,
-    ) -> Result<Reading, Failure> {
+        parse: fn(&str) -> Option<ToolReport>,
+    ) -> Result<ToolReport, Failure> {
         self.initialize().await?;
         let mut command = self.session.context()?.command(subcommand);
         command.args(args);
-        let printed = self.print(command).await?;
+        let printed = self.run_tool(command).await?;
         printed
-            .as_report(parse(&printed.output).filter(|reading| printed.code == Some(0) || reading.has_error()), &[0, 1])
+            .as_report(parse(&printed.output).filter(|report| printed.code == Some(0) || report.has_error()), &[0, 1])
     }
 
-    async fn price(&self, args: &[String]) -> Result<Reading, Failure> {
+    async fn price(&self, args: &[String]) -> Result<ToolReport, Failure> {
         let mut command = self.tool("infracost", &["breakdown", "--format=json", "--no-color", "--path"])?;
         command.arg(self.session.workdir.show_file()).args(args).current_dir(&self.base).env("PWD", &self.base);
-        self.read(command, &[0], formats::infracost).await.map_err(|error| match error {
+        self.run_and_parse(command, &[0], formats::infracost).await.map_err(|error| match error {
             Failure::User(text) => Failure::User(format!(
                 "{text}\nThis check needs Infracost 0.10, since 2.0 cannot price a plan's JSON. If `infracost --version` \
                  shows another, have an operator install 0.10."
@@ -175,7 +178,8 @@ impl<'a> CheckRunner<'a> {
 
     /// Returns the directories of the root and of its local modules.
     fn local_dirs(&self) -> impl Iterator<Item = PathBuf> {
-        let (root, checkout) = (self.session.root, self.session.workdir.checkout());
+        let root = self.session.root;
+        let checkout = self.session.workdir.checkout();
         [&root.id.dir].into_iter().chain(&root.setup.modules).map(move |dir| checkout.join(dir.as_str()))
     }
 
@@ -183,21 +187,21 @@ impl<'a> CheckRunner<'a> {
         matches!(self.session.root.setup.driver, Driver::Terragrunt { stack: Some(_), .. })
     }
 
-    async fn format(&self, args: &[String]) -> Result<Reading, Failure> {
+    async fn format(&self, args: &[String]) -> Result<ToolReport, Failure> {
         let mut unformatted = Vec::new();
         // A unit that a stack generates has no committed code of its own.
         for dir in self.local_dirs().skip(usize::from(self.is_generated_by_a_stack())) {
-            let context = Context { dir, ..self.session.own_context() };
+            let context = Context { dir, ..self.session.default_context() };
             let mut command = context.command(Subcommand::Fmt);
             command.args(args).arg(&context.dir);
-            match self.read(command, &[0, 3], formats::fmt).await? {
-                Reading::Findings(found) => {
-                    unformatted.extend(found.into_iter().map(|found| found.seen_from(&context.dir)))
+            match self.run_and_parse(command, &[0, 3], formats::fmt).await? {
+                ToolReport::Findings(found) => {
+                    unformatted.extend(found.into_iter().map(|found| found.relative_to(&context.dir)))
                 }
                 other => return Ok(other),
             }
         }
-        Ok(Reading::Findings(unformatted))
+        Ok(ToolReport::Findings(unformatted))
     }
 
     fn tool(&self, name: &str, args: &[&str]) -> Result<Command, Failure> {
@@ -211,56 +215,57 @@ impl<'a> CheckRunner<'a> {
         Ok(command)
     }
 
-    async fn read(
+    async fn run_and_parse(
         &self,
         command: Command,
         codes: &[i32],
-        parse: fn(&str) -> Option<Reading>,
-    ) -> Result<Reading, Failure> {
-        let printed = self.print(command).await?;
+        parse: fn(&str) -> Option<ToolReport>,
+    ) -> Result<ToolReport, Failure> {
+        let printed = self.run_tool(command).await?;
         printed.as_report(parse(&printed.output), codes)
     }
 
-    async fn print(&self, command: Command) -> Result<Printed, Failure> {
-        let (workdir, mut bytes) = (self.session.workdir, Vec::new());
+    async fn run_tool(&self, command: Command) -> Result<ToolOutput, Failure> {
+        let workdir = self.session.workdir;
+        let mut bytes = Vec::new();
         let path = workdir.scratch("check.out");
         let ended = workdir.run(command, workdir.create(&path)?).await?;
-        workdir.open(&path)?.take(LARGEST_REPORT).read_to_end(&mut bytes)?;
-        Ok(Printed {
+        workdir.open(&path)?.take(MAX_REPORT_BYTES).read_to_end(&mut bytes)?;
+        Ok(ToolOutput {
             output: String::from_utf8_lossy(&bytes).into_owned(),
             errors: ended.errors.text,
             code: ended.code,
         })
     }
 
-    fn outcome(&self, reading: Reading) -> CheckOutcome {
-        let place = |Unplaced { finding, file }| {
+    fn outcome(&self, report: ToolReport) -> CheckOutcome {
+        let place = |RawFinding { finding, file }| {
             let file = file.and_then(|file: String| self.in_the_repository(Path::new(&file)));
-            let masked = self.redactor.masks.mask(&without_colours(&finding.message));
-            let message = truncate_middle(&masked, LONGEST_MESSAGE).into_owned();
+            let redacted = self.redactor.matcher.redact(&without_colours(&finding.message));
+            let message = truncate_middle(&redacted, MAX_MESSAGE_BYTES).into_owned();
             let in_full = if finding.full_message.is_empty() { finding.message } else { finding.full_message };
             let resource =
-                finding.resource.as_ref().map(|address| self.redactor.masks.mask_address(address).into_owned());
+                finding.resource.as_ref().map(|address| self.redactor.matcher.redact_address(address).into_owned());
             Finding {
                 resource,
-                line: finding.line.filter(|_| file.is_some()),
+                line: if file.is_some() { finding.line } else { None },
                 file,
                 message,
                 full_message: in_full,
                 ..finding
             }
         };
-        match reading {
-            Reading::Findings(found) => CheckOutcome::Found(found.into_iter().map(place).collect()),
-            Reading::Cost(cost) => CheckOutcome::Priced(cost),
-            Reading::Nonsense(why) => CheckOutcome::Broken(why.to_owned()),
+        match report {
+            ToolReport::Findings(found) => CheckOutcome::Found(found.into_iter().map(place).collect()),
+            ToolReport::Cost(cost) => CheckOutcome::Priced(cost),
+            ToolReport::Inconclusive(why) => CheckOutcome::Broken(why.to_owned()),
         }
     }
 
     /// Returns the outcome of a check that could not run, with `text` redacted and truncated.
     pub fn broken_outcome(&self, text: &str) -> CheckOutcome {
-        let masked = self.redactor.excerpt(text.as_bytes()).unwrap_or_default();
-        CheckOutcome::Broken(truncate_middle(masked.trim(), LONGEST_OUTPUT).into_owned())
+        let redacted = self.redactor.excerpt(text.as_bytes()).unwrap_or_default();
+        CheckOutcome::Broken(truncate_middle(redacted.trim(), MAX_OUTPUT_BYTES).into_owned())
     }
 
     /// Returns the path in the repository of a file that a tool has named. A downloaded or generated file has none,
@@ -283,15 +288,17 @@ impl<'a> CheckRunner<'a> {
 
     /// Finds the file, in the unit or a local source, from which Terragrunt has copied `file`.
     fn original_of(&self, file: &Path) -> Option<PathBuf> {
-        let (copy, workdir) = (self.initialized_dir.as_ref()?, self.session.workdir);
-        let (name, content) = (file.strip_prefix(copy).unwrap_or(file), workdir.read(&copy.join(file)).ok()?);
+        let copy = self.initialized_dir.as_ref()?;
+        let workdir = self.session.workdir;
+        let name = file.strip_prefix(copy).unwrap_or(file);
+        let content = workdir.read(&copy.join(file)).ok()?;
         self.local_dirs().map(|dir| dir.join(name)).find(|file| workdir.read(file).is_ok_and(|own| own == content))
     }
 }
 
 /// Returns a redactor for the session's secrets. A stored plan brings its secrets along. Without a plan, they are
 /// collected from the code.
-async fn learn_secrets(session: &mut Session<'_>) -> Result<Arc<Redactor>, Failure> {
+async fn redactor_for(session: &mut Session<'_>) -> Result<Arc<Redactor>, Failure> {
     if session.replay.is_none() {
         session.collect_secrets(None).await?;
     }

@@ -67,12 +67,13 @@ impl PlannedCode {
                     Failure::User(format!("The planned code cannot be read: {error}. Correct that, and comment /plan."))
                 })?;
                 if let Some(file) = workdir.sandbox().inside(|| Ok(changed_file(&committed, &left, &checkout, &dir)))? {
-                    return Err(on_a_changed_file(&file));
+                    return Err(changed_file_failure(&file));
                 }
                 left
             }
         };
-        let (mut whole, mut originals) = (planned.clone(), BTreeMap::new());
+        let mut whole = planned.clone();
+        let mut originals = BTreeMap::new();
         for module in whole.0.iter_mut().filter(|module| !module.is_downloaded) {
             let sources = sources_of(module, &committed, (module.dir == dir).then_some(&root.id.dir));
             for (source, files) in sources.into_iter().filter_map(|source| committed.get_key_value(&source)) {
@@ -88,13 +89,13 @@ impl PlannedCode {
     }
 
     /// Disables each ignore comment that `base` lacks, also in generated files. A downloaded module keeps its comments.
-    pub fn disarm_new_comments(&mut self, workdir: &Workdir, marks: &[&str], base: &Path) {
+    pub fn disable_new_comments(&mut self, workdir: &Workdir, markers: &[&str], base: &Path) {
         let configurations = [&mut self.planned].into_iter().chain(&mut self.with_removed_files);
         for module in configurations.flat_map(|code| &mut code.0).filter(|module| !module.is_downloaded) {
             for (name, content) in &mut module.files {
                 let original = module.dir.join(name).map(|file| self.originals.get(&file).cloned().unwrap_or(file));
                 let reviewed = original.and_then(|file| workdir.read(&base.join(file.as_str())).ok());
-                *content = settings::disarmed(marks, &reviewed.unwrap_or_default(), content);
+                *content = settings::with_new_markers_broken(markers, &reviewed.unwrap_or_default(), content);
             }
         }
     }
@@ -181,7 +182,7 @@ fn changed_file(
     changed.and_then(|(dir, (name, _))| dir.join(name))
 }
 
-fn on_a_changed_file(file: &RepoPath) -> Failure {
+fn changed_file_failure(file: &RepoPath) -> Failure {
     Failure::User(format!(
         "A step or a hook has changed {file}, and the plan file is encrypted or holds no code, so it is unknown what was \
          planned. Leave that file as it is committed, or keep only its terraform and provider blocks in it."
@@ -195,7 +196,8 @@ fn move_into(from: &Path, to: &Path) -> io::Result<()> {
         return Ok(());
     }
     for entry in fs::read_dir(from)?.collect::<io::Result<Vec<_>>>()? {
-        let (from, to) = (entry.path(), to.join(entry.file_name()));
+        let from = entry.path();
+        let to = to.join(entry.file_name());
         if is_dir(&from) && is_dir(&to) {
             move_into(&from, &to)?;
         } else {

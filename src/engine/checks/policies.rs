@@ -8,18 +8,23 @@ use tokio::process::Command;
 
 use super::{
     CheckRunner,
-    formats::{self, Reading, Unplaced},
+    formats::{self, RawFinding, ToolReport},
 };
 use crate::{
     domain::{
         rules::{CheckOutcome, Finding, PolicySet, Severity},
         terraform::{CustomStep, EngineStep, Step},
     },
-    engine::{output::lines::pattern, session::on_an_encrypted_step},
+    engine::{output::lines::pattern, session::encrypted_step_failure},
     fault::Failure,
 };
 
-static FAILURE: LazyLock<Regex> = LazyLock::new(|| pattern(r#"\AFAIL|[1-9][0-9]* failure|failures": \[\s*[^\s\]]"#));
+/// Whether a script's output is conftest's report of a failure, as text or as JSON.
+fn reports_a_failure(output: &str) -> bool {
+    static FAILURE: LazyLock<Regex> =
+        LazyLock::new(|| pattern(r#"\AFAIL|[1-9][0-9]* failure|failures": \[\s*[^\s\]]"#));
+    FAILURE.is_match(output)
+}
 
 pub struct PolicyRun<'a> {
     pub sets: Vec<&'a PolicySet>,
@@ -31,7 +36,8 @@ pub struct PolicyRun<'a> {
 impl CheckRunner<'_> {
     /// Returns one outcome for each policy set.
     pub async fn run_policies(&mut self, run: &PolicyRun<'_>) -> Result<Vec<CheckOutcome>, Failure> {
-        let (root, results) = (self.session.root, self.session.workdir.scratch("policies.json"));
+        let root = self.session.root;
+        let results = self.session.workdir.scratch("policies.json");
         let own = [("POLICYCHECKFILE", &results), ("BASE_DIR", &self.base)];
         self.session.variables.extend(own.map(|(name, path)| (name.to_owned(), path.display().to_string())));
         let workdir = self.session.workdir;
@@ -42,12 +48,12 @@ impl CheckRunner<'_> {
         for step in &root.setup.workflow.policy_check {
             match step {
                 Step::Engine(EngineStep::PolicyCheck, extra) => {
-                    let judged = self.run_conftest(run, extra).await?;
-                    let summary = run.sets.iter().zip(&judged).map(|(set, outcome)| summary(set, outcome));
+                    let set_outcomes = self.run_conftest(run, extra).await?;
+                    let summary = run.sets.iter().zip(&set_outcomes).map(|(set, outcome)| summary(set, outcome));
                     self.session.workdir.write(&results, json!(summary.collect::<Vec<_>>()).to_string().as_bytes())?;
-                    outcomes.extend(judged);
+                    outcomes.extend(set_outcomes);
                 }
-                Step::Encrypted(_) => return Err(on_an_encrypted_step()),
+                Step::Encrypted(_) => return Err(encrypted_step_failure()),
                 // `init` and `show` have nothing to do, because the plan is restored and its JSON is written.
                 Step::Engine(..) => {}
                 Step::Custom(step @ CustomStep::Run(..)) if run.is_custom => {
@@ -57,7 +63,7 @@ impl CheckRunner<'_> {
             }
         }
         let missing = "The workflow's policy_check stage has given no verdict for this set. Add the policy_check \
-                       step, or with custom_policy_check a script that prints one.";
+                       step, or with custom_policy_check a script that prints a verdict.";
         let surplus = outcomes.split_off(outcomes.len().min(run.sets.len()));
         outcomes.resize(run.sets.len(), CheckOutcome::Broken(missing.to_owned()));
         // Surplus verdicts are merged into the last set's outcome, so that no failure gets lost.
@@ -78,38 +84,43 @@ impl CheckRunner<'_> {
             let command = self.tool(&name, &["test", "--policy", &set.path])?;
             outcomes.push(match self.conftest(command, &dir, &self.session.expand(extra)).await {
                 Err(Failure::User(text)) => self.broken_outcome(&text),
-                reading => self.outcome(reading?),
+                report => self.outcome(report?),
             });
         }
         Ok(outcomes)
     }
 
     /// Runs `command`, a `conftest test`, on the plan's JSON.
-    pub(super) async fn conftest(&self, mut command: Command, dir: &Path, args: &[String]) -> Result<Reading, Failure> {
+    pub(super) async fn conftest(
+        &self,
+        mut command: Command,
+        dir: &Path,
+        args: &[String],
+    ) -> Result<ToolReport, Failure> {
         // `--quiet` and `--trace` would leave out the report or bury it. Old versions lack `--quiet`, so it is dropped
         // and not set to false. The variables override a conftest.toml.
         let args = args.iter().filter(|arg| !matches!(arg.split('=').next(), Some("--quiet" | "--trace")));
         command.envs([("CONFTEST_QUIET", "false"), ("CONFTEST_TRACE", "false")]);
         command.arg(self.session.workdir.show_file()).args(args).arg("--output=json").current_dir(dir).env("PWD", dir);
-        let printed = self.print(command).await?;
+        let printed = self.run_tool(command).await?;
         printed.as_report(formats::conftest(&printed.output, printed.code), &[0, 1, 2])
     }
 
     async fn run_verdict(&mut self, step: &CustomStep) -> Result<Option<CheckOutcome>, Failure> {
         let (in_full, text) = match self.session.custom(step).await {
             Ok((output, _)) if output.trim().is_empty() => return Ok(None),
-            Ok((output, _)) if !FAILURE.is_match(output.trim_start()) => {
+            Ok((output, _)) if !reports_a_failure(output.trim_start()) => {
                 return Ok(Some(CheckOutcome::Found(Vec::new())));
             }
             Ok(both) => both,
-            Err(Failure::User(text)) if FAILURE.is_match(&text) => (text.clone(), text),
+            Err(Failure::User(text)) if reports_a_failure(&text) => (text.clone(), text),
             Err(error) => return Err(error),
         };
-        let finding = Unplaced {
+        let finding = RawFinding {
             finding: Finding { full_message: in_full, ..Finding::new(Severity::Error, "", text.trim()) },
             file: None,
         };
-        Ok(Some(self.outcome(Reading::Findings(vec![finding]))))
+        Ok(Some(self.outcome(ToolReport::Findings(vec![finding]))))
     }
 }
 

@@ -6,7 +6,7 @@ use std::{
     process::Stdio,
 };
 
-use super::{CheckRunner, learn_secrets, planned_code::PlannedCode, settings};
+use super::{CheckRunner, planned_code::PlannedCode, redactor_for, settings};
 use crate::{
     domain::{
         rules::Check,
@@ -51,7 +51,7 @@ impl CheckRunner<'_> {
         self.session.given_values = Some(values.write_arguments(workdir, &workdir.scratch("arguments"))?);
         self.session.variables.extend(values.environment.clone());
         self.planned_values = Some(values);
-        self.redactor = learn_secrets(&mut self.session).await?;
+        self.redactor = redactor_for(&mut self.session).await?;
         Ok(())
     }
 
@@ -59,10 +59,11 @@ impl CheckRunner<'_> {
     /// none of the pull request's code has to run before the scanners, where it could change their input or their
     /// settings.
     pub fn adopt_code(&mut self, artifact: &Path, checkout: PathBuf, checks: &[Check]) -> Result<(), Failure> {
-        let (workdir, marks) = (self.session.workdir, settings::blocking_marks(checks));
-        workdir.sandbox().inside(|| settings::disarm_new_comments(&marks, &self.changed, &self.base, &checkout))?;
+        let workdir = self.session.workdir;
+        let markers = settings::blocking_markers(checks);
+        workdir.sandbox().inside(|| settings::disable_new_comments(&markers, &self.changed, &self.base, &checkout))?;
         let mut code = PlannedCode::restore(workdir, self.session.root, artifact, checkout, &Replay::load(workdir)?)?;
-        code.disarm_new_comments(workdir, &marks, &self.base);
+        code.disable_new_comments(workdir, &markers, &self.base);
         self.planned_code = Some(code);
         Ok(())
     }
@@ -70,16 +71,17 @@ impl CheckRunner<'_> {
     /// Prepares the checks of a root whose plan has failed, and sets the literal values of the workflow's `env` steps.
     /// The findings are only advice, because the root is checked again once it has a plan that could be applied.
     pub async fn prepare_without_a_plan(&mut self, checks: &[Check]) -> Result<(), Failure> {
-        let (workdir, marks) = (self.session.workdir, settings::blocking_marks(checks));
+        let workdir = self.session.workdir;
+        let markers = settings::blocking_markers(checks);
         workdir
             .sandbox()
-            .inside(|| settings::disarm_new_comments(&marks, &self.changed, &self.base, &workdir.checkout()))?;
+            .inside(|| settings::disable_new_comments(&markers, &self.changed, &self.base, &workdir.checkout()))?;
         for step in &self.session.root.setup.workflow.plan {
             if let Step::Custom(step @ CustomStep::SetVariable { .. }) = step {
                 self.session.custom(step).await?;
             }
         }
-        self.redactor = learn_secrets(&mut self.session).await?;
+        self.redactor = redactor_for(&mut self.session).await?;
         Ok(())
     }
 
@@ -116,7 +118,8 @@ impl CheckRunner<'_> {
 
     /// Writes all values of the root module in `dir` as files. A later file overrides an earlier file.
     pub(super) fn write_values(&self, dir: &Path) -> io::Result<Vec<PathBuf>> {
-        let (workdir, context) = (self.session.workdir, Context { dir: dir.to_owned(), ..self.session.context()? });
+        let workdir = self.session.workdir;
+        let context = Context { dir: dir.to_owned(), ..self.session.context()? };
         let values = match &self.planned_values {
             Some(values) => values,
             None => &RootValues::of(workdir, &context, &self.session.env.variables())?,
@@ -126,7 +129,8 @@ impl CheckRunner<'_> {
 
     /// Whether a part of the root's code is not in the checkout until `init` has run.
     fn has_code_to_fetch(&self) -> bool {
-        let (root, workdir) = (self.session.root, self.session.workdir);
+        let root = self.session.root;
+        let workdir = self.session.workdir;
         let is_remote = |call: &Block| {
             let source = call.body.attribute("source").and_then(Expr::as_text);
             !source.is_some_and(|source| source.starts_with("./") || source.starts_with("../"))
@@ -145,7 +149,7 @@ impl CheckRunner<'_> {
             let initialized = self.run_steps_and_init().await;
             // The secrets are collected again, because the steps may have set variables and `init` has fetched the
             // modules.
-            self.redactor = learn_secrets(&mut self.session).await?;
+            self.redactor = redactor_for(&mut self.session).await?;
             self.initialized_dir = Some(initialized?);
         }
         Ok(())
@@ -153,10 +157,11 @@ impl CheckRunner<'_> {
 
     /// Returns the directory in which the engine has run.
     async fn run_steps_and_init(&mut self) -> Result<PathBuf, Failure> {
-        let (root, session) = (self.session.root, &mut self.session);
+        let root = self.session.root;
+        let session = &mut self.session;
         let steps = &root.setup.workflow.plan;
         session.generate_stack().await?;
-        session.stock_providers(session.locked_providers(&session.own_context())).await;
+        session.fill_provider_cache(session.locked_providers(&session.default_context())).await;
         let before = steps.iter().position(|step| step.is(EngineStep::Init)).unwrap_or_default();
         for step in &steps[..before] {
             if let Step::Custom(step) = step {

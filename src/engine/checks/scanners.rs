@@ -6,7 +6,7 @@ use tokio::process::Command;
 
 use super::{
     CheckRunner,
-    formats::{self, Reading},
+    formats::{self, ToolReport},
     planned_code::PlannedCode,
     settings,
 };
@@ -63,13 +63,18 @@ impl CheckRunner<'_> {
         scanner: Scanner,
         mode: CheckMode,
         args: &[String],
-    ) -> Result<Reading, Failure> {
+    ) -> Result<ToolReport, Failure> {
         if scanner != Scanner::Trivy && self.has_tofu_files() {
-            return Ok(Reading::Nonsense("It cannot read .tofu files. Rename them to .tf, or use trivy."));
+            return Ok(ToolReport::Inconclusive(
+                "This scanner cannot read .tofu files. Rename them to .tf, or use trivy.",
+            ));
         }
-        let (workdir, dir) = (self.session.workdir, self.prepare_engine_dir().await?);
+        let workdir = self.session.workdir;
+        let dir = self.prepare_engine_dir().await?;
         let source = if mode == CheckMode::Block { &self.base } else { &workdir.checkout() };
-        workdir.sandbox().inside(|| settings::bring_files(scanner.tool(), source, &self.session.root.id.dir, &dir))?;
+        workdir
+            .sandbox()
+            .inside(|| settings::link_settings_files(scanner.tool(), source, &self.session.root.id.dir, &dir))?;
         if scanner == Scanner::Tflint {
             // This downloads only the plugins that are not installed yet.
             let mut install = self.scanner_command(scanner, &["--init"], &dir)?;
@@ -82,29 +87,29 @@ impl CheckRunner<'_> {
         for configuration in code.configurations() {
             code.write(workdir, configuration)?;
             match self.run_scanner(scanner, args, &dir).await? {
-                Reading::Findings(more) => found.extend(more.into_iter().map(|finding| finding.seen_from(&dir))),
+                ToolReport::Findings(more) => found.extend(more.into_iter().map(|finding| finding.relative_to(&dir))),
                 other => return Ok(other),
             }
         }
-        Ok(Reading::Findings(found))
+        Ok(ToolReport::Findings(found))
     }
 
-    async fn run_scanner(&self, scanner: Scanner, args: &[String], dir: &Path) -> Result<Reading, Failure> {
+    async fn run_scanner(&self, scanner: Scanner, args: &[String], dir: &Path) -> Result<ToolReport, Failure> {
         let mut command = self.scanner_command(scanner, scanner.args(), dir)?;
         for file in self.write_values(dir)? {
             command.arg(scanner.values_flag()).arg(file);
         }
         command.args(args);
         match scanner {
-            Scanner::Tflint => self.read(command, &[0, 2], formats::tflint).await,
-            Scanner::Trivy => self.read(command, &[0, 1], formats::trivy).await,
-            Scanner::Checkov => self.read(command, &[0, 1], formats::checkov).await,
+            Scanner::Tflint => self.run_and_parse(command, &[0, 2], formats::tflint).await,
+            Scanner::Trivy => self.run_and_parse(command, &[0, 1], formats::trivy).await,
+            Scanner::Checkov => self.run_and_parse(command, &[0, 1], formats::checkov).await,
         }
     }
 
     fn scanner_command(&self, scanner: Scanner, args: &[&str], dir: &Path) -> Result<Command, Failure> {
         let mut command = self.tool(&scanner.tool().to_string(), args)?;
-        command.current_dir(dir).env("PWD", dir).env("TRIVY_CACHE_DIR", self.session.workdir.temporary_files()?);
+        command.current_dir(dir).env("PWD", dir).env("TRIVY_CACHE_DIR", self.session.workdir.create_tmpdir()?);
         command.envs([self.workspace_variable()?]);
         Ok(command)
     }

@@ -1,4 +1,4 @@
-//! Keeping a pull request from configuring the check that judges it.
+//! Keeping a pull request from configuring its own checks.
 
 use std::{
     fs, io,
@@ -23,7 +23,7 @@ fn files_of(tool: BuiltInTool) -> &'static [&'static str] {
 }
 
 /// Returns the markers, in lower case, with which a comment in the code turns one of the tool's rules off.
-fn marks_of(tool: BuiltInTool) -> &'static [&'static str] {
+fn markers_of(tool: BuiltInTool) -> &'static [&'static str] {
     match tool {
         BuiltInTool::Tflint => &["tflint-ignore"],
         BuiltInTool::Checkov => &["checkov:skip", "bridgecrew:skip", "cortex:skip"],
@@ -34,7 +34,7 @@ fn marks_of(tool: BuiltInTool) -> &'static [&'static str] {
 
 /// Links the tool's settings files into `dir`. Each comes from the nearest directory of `source`, in or above the root.
 /// A settings file that `source` lacks is removed.
-pub fn bring_files(tool: BuiltInTool, source: &Path, root: &RepoPath, dir: &Path) -> io::Result<()> {
+pub fn link_settings_files(tool: BuiltInTool, source: &Path, root: &RepoPath, dir: &Path) -> io::Result<()> {
     for name in files_of(tool) {
         let place = dir.join(name);
         let nearest =
@@ -49,19 +49,22 @@ pub fn bring_files(tool: BuiltInTool, source: &Path, root: &RepoPath, dir: &Path
 }
 
 /// Returns the markers of the comments that would silence a blocking check among `checks`.
-pub fn blocking_marks(checks: &[Check]) -> Vec<&'static str> {
+pub fn blocking_markers(checks: &[Check]) -> Vec<&'static str> {
     let blocking = checks.iter().filter(|check| check.mode == CheckMode::Block);
     let tools = blocking.filter_map(|check| if let CheckTool::BuiltIn(tool) = check.tool { Some(tool) } else { None });
-    tools.flat_map(marks_of).copied().collect()
+    tools.flat_map(markers_of).copied().collect()
 }
 
 /// Disables the ignore comments that the `changed` files have in `checkout` but not in `base`.
-pub fn disarm_new_comments(marks: &[&str], changed: &[PathBuf], base: &Path, checkout: &Path) -> io::Result<()> {
-    for file in changed.iter().take_while(|_| !marks.is_empty()) {
+pub fn disable_new_comments(markers: &[&str], changed: &[PathBuf], base: &Path, checkout: &Path) -> io::Result<()> {
+    if markers.is_empty() {
+        return Ok(());
+    }
+    for file in changed {
         let path = checkout.join(file);
         if path.symlink_metadata().is_ok_and(|found| found.is_file()) {
             let new = fs::read(&path)?;
-            let text = disarmed(marks, &fs::read(base.join(file)).unwrap_or_default(), &new);
+            let text = with_new_markers_broken(markers, &fs::read(base.join(file)).unwrap_or_default(), &new);
             if text != new {
                 fs::write(path, text)?;
             }
@@ -71,10 +74,10 @@ pub fn disarm_new_comments(marks: &[&str], changed: &[PathBuf], base: &Path, che
 }
 
 /// Returns `new` with the `markers` broken on each line that `old` does not have as often. No line or column moves.
-pub fn disarmed(marks: &[&str], old: &[u8], new: &[u8]) -> Vec<u8> {
+pub fn with_new_markers_broken(markers: &[&str], old: &[u8], new: &[u8]) -> Vec<u8> {
     let places = |line: &[u8]| -> Vec<usize> {
         let starts_one = |at: &usize| {
-            marks.iter().any(|mark| {
+            markers.iter().any(|mark| {
                 line.get(*at..at + mark.len()).is_some_and(|part| part.eq_ignore_ascii_case(mark.as_bytes()))
             })
         };
@@ -86,7 +89,11 @@ pub fn disarmed(marks: &[&str], old: &[u8], new: &[u8]) -> Vec<u8> {
     for line in text.split_mut(|byte| *byte == b'\n') {
         match reviewed.iter().position(|known| *known == line.trim_ascii()) {
             Some(index) => _ = reviewed.swap_remove(index),
-            None => places(line).into_iter().for_each(|at| line[at] = b'_'),
+            None => {
+                for at in places(line) {
+                    line[at] = b'_';
+                }
+            }
         }
     }
     text
@@ -122,9 +129,9 @@ mod tests {
 
     #[test]
     fn only_the_comments_that_the_base_has_stay() {
-        let (old, new) =
-            ("#trivy:ignore:A\n", "  #trivy:ignore:A\r\n#trivy:ignore:A\n# TFSEC:ignore:* trivy:ignore:B\n");
-        let text = disarmed(marks_of(BuiltInTool::Trivy), old.as_bytes(), new.as_bytes());
+        let old = "#trivy:ignore:A\n";
+        let new = "  #trivy:ignore:A\r\n#trivy:ignore:A\n# TFSEC:ignore:* trivy:ignore:B\n";
+        let text = with_new_markers_broken(markers_of(BuiltInTool::Trivy), old.as_bytes(), new.as_bytes());
         assert_eq!(
             String::from_utf8(text).unwrap(),
             "  #trivy:ignore:A\r\n#_rivy:ignore:A\n# _FSEC:ignore:* _rivy:ignore:B\n"

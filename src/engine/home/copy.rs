@@ -12,31 +12,31 @@ use std::{
 use rustix::fs::OFlags;
 
 use super::{
-    folders::{Purpose, is_hidden, purpose_of},
-    renewal::CopiedFile,
+    folders::{FolderKind, is_hidden, kind_of},
+    refresh::CopiedFile,
 };
 
-const LARGEST_FILE: u64 = 1 << 20;
+const MAX_FILE_BYTES: u64 = 1 << 20;
 /// The limit for all of a run's copies together.
-const MOST_BYTES: u64 = 8 << 20;
+const MAX_TOTAL_BYTES: u64 = 8 << 20;
 /// How many entries a run gets in the folders that tools are known to write to, and in all others.
-const MOST_IN_WRITTEN: usize = 1000;
-const MOST_IN_OTHERS: usize = 200;
+const MAX_ENTRIES_IN_WRITTEN: usize = 1000;
+const MAX_ENTRIES_IN_OTHERS: usize = 200;
 /// A folder with more entries is linked, even if tools write to it.
-const LARGEST_FOLDER: usize = 250;
+const MAX_FOLDER_ENTRIES: usize = 250;
 /// A folder with at most this many entries, at all depths together, is copied as a whole.
 const SMALL_TREE: usize = 32;
 /// How many entries are read in all, to find out which folders are small.
-const MOST_COUNTED: usize = 2000;
+const MAX_COUNTED: usize = 2000;
 /// How many entries of the home itself are read, and how many of them a run gets.
-const MOST_LISTED: usize = 10_000;
-const MOST_AT_THE_TOP: usize = 500;
+const MAX_LISTED: usize = 10_000;
+const MAX_TOP_ENTRIES: usize = 500;
 
 /// Copies settings for one run. Use it only inside the run's sandbox.
 pub struct Copier<'a> {
-    closed: Vec<PathBuf>,
+    denied: Vec<PathBuf>,
     /// The devices and inodes of `denied`, because a denied file may be reachable by another name.
-    closed_ids: Vec<(u64, u64)>,
+    denied_ids: Vec<(u64, u64)>,
     shared: &'a [PathBuf],
     /// The paths in the home that a variable or a flag names.
     named: Vec<PathBuf>,
@@ -79,18 +79,18 @@ impl Entry {
 }
 
 impl<'a> Copier<'a> {
-    pub fn new(closed: Vec<PathBuf>, shared: &'a [PathBuf]) -> Self {
-        let ids = closed.iter().filter_map(|path| path.metadata().ok()).map(|found| (found.dev(), found.ino()));
+    pub fn new(denied: Vec<PathBuf>, shared: &'a [PathBuf]) -> Self {
+        let ids = denied.iter().filter_map(|path| path.metadata().ok()).map(|found| (found.dev(), found.ino()));
         Self {
-            closed_ids: ids.collect(),
-            closed,
+            denied_ids: ids.collect(),
+            denied,
             shared,
             named: Vec::new(),
             left: Budget {
-                bytes: MOST_BYTES,
-                in_written: MOST_IN_WRITTEN,
-                in_others: MOST_IN_OTHERS,
-                counted: MOST_COUNTED,
+                bytes: MAX_TOTAL_BYTES,
+                in_written: MAX_ENTRIES_IN_WRITTEN,
+                in_others: MAX_ENTRIES_IN_OTHERS,
+                counted: MAX_COUNTED,
             },
             written: VecDeque::new(),
             others: VecDeque::new(),
@@ -110,15 +110,15 @@ impl<'a> Copier<'a> {
 
     /// Fills the empty folder `target` from `source`, which stands for the folder `usual` of a home.
     pub fn copy_folder(&mut self, source: &Path, target: &Path, usual: &Path) -> io::Result<()> {
-        let Some(real) = source.canonicalize().ok().filter(|real| !self.is_closed(real)) else { return Ok(()) };
-        let mut names = names_in(source, MOST_LISTED);
+        let Some(real) = source.canonicalize().ok().filter(|real| !self.is_denied(real)) else { return Ok(()) };
+        let mut names = names_in(source, MAX_LISTED);
         names.retain(|name| real.parent().is_some() || is_hidden(name.as_ref()));
         // Hidden names come first, since those are the settings.
         names.sort_by_key(|name| !is_hidden(name.as_ref()));
-        if names.len() > MOST_AT_THE_TOP {
+        if names.len() > MAX_TOP_ENTRIES {
             let folder = source.display();
-            tracing::warn!(%folder, "a run gets only {MOST_AT_THE_TOP} of this folder's entries: move the others into a subfolder");
-            names.truncate(MOST_AT_THE_TOP);
+            tracing::warn!(%folder, "a run gets only {MAX_TOP_ENTRIES} of this folder's entries: move the others into a subfolder");
+            names.truncate(MAX_TOP_ENTRIES);
         }
         let top =
             Entry { source: source.to_owned(), target: target.to_owned(), usual: usual.to_owned(), is_counted: false };
@@ -128,7 +128,8 @@ impl<'a> Copier<'a> {
 
     /// Copies the file or folder `usual` from `home` to `target`, a run's home that lacks it.
     pub fn copy_into_home(&mut self, home: &Path, target: &Path, usual: &Path) -> io::Result<()> {
-        let (source, target) = (home.join(usual), target.join(usual));
+        let source = home.join(usual);
+        let target = target.join(usual);
         self.written.push_back(Entry { source, target, usual: usual.to_owned(), is_counted: false });
         self.place_queued()
     }
@@ -148,17 +149,19 @@ impl<'a> Copier<'a> {
             usual: "file".into(),
             is_counted: false,
         })?;
-        let neighbours = source.parent().filter(|_| has_neighbours).map(|dir| names_in(dir, LARGEST_FOLDER));
-        for name in neighbours.iter().flatten().filter(|name| Some(name.as_os_str()) != source.file_name()) {
-            symlink(source.with_file_name(name), target.with_file_name(name))?;
+        if has_neighbours && let Some(dir) = source.parent() {
+            let names = names_in(dir, MAX_FOLDER_ENTRIES);
+            for name in names.iter().filter(|name| Some(name.as_os_str()) != source.file_name()) {
+                symlink(source.with_file_name(name), target.with_file_name(name))?;
+            }
         }
         Ok(())
     }
 
     fn queue(&mut self, folder: &Entry, names: &[OsString], is_counted: bool) {
-        let is_written = folder.usual.file_name().is_some() && self.purpose_of(&folder.usual) == Purpose::Written;
+        let is_written = folder.usual.file_name().is_some() && self.kind_of(&folder.usual) == FolderKind::Written;
         for entry in names.iter().map(|name| folder.child(name, is_counted)) {
-            if is_written || self.purpose_of(&entry.usual) == Purpose::Written {
+            if is_written || self.kind_of(&entry.usual) == FolderKind::Written {
                 self.written.push_back(entry);
             } else {
                 self.others.push_back(entry);
@@ -166,8 +169,8 @@ impl<'a> Copier<'a> {
         }
     }
 
-    fn purpose_of(&self, usual: &Path) -> Purpose {
-        if self.named.iter().any(|named| named.starts_with(usual)) { Purpose::Written } else { purpose_of(usual) }
+    fn kind_of(&self, usual: &Path) -> FolderKind {
+        if self.named.iter().any(|named| named.starts_with(usual)) { FolderKind::Written } else { kind_of(usual) }
     }
 
     fn place(&mut self, entry: &Entry) -> io::Result<()> {
@@ -177,8 +180,8 @@ impl<'a> Copier<'a> {
         let Ok(found) = followed else { return entry.link() };
         let is_resolved = own.is_symlink() || !self.shared.is_empty();
         let real = is_resolved.then(|| entry.source.canonicalize().ok()).flatten();
-        if self.closed_ids.contains(&(found.dev(), found.ino()))
-            || real.as_ref().is_some_and(|real| self.is_closed(real))
+        if self.denied_ids.contains(&(found.dev(), found.ino()))
+            || real.as_ref().is_some_and(|real| self.is_denied(real))
         {
             return Ok(());
         }
@@ -188,7 +191,7 @@ impl<'a> Copier<'a> {
             entry.link()
         } else if found.is_dir() {
             self.place_folder(entry)
-        } else if found.is_file() && !is_linked_program && found.len() <= LARGEST_FILE.min(self.left.bytes) {
+        } else if found.is_file() && !is_linked_program && found.len() <= MAX_FILE_BYTES.min(self.left.bytes) {
             self.left.bytes -= found.len();
             // An unreadable file is linked, so that it fails only the tool that needs it, and not every run.
             let Ok(bytes) = read(&entry.source) else { return entry.link() };
@@ -210,28 +213,28 @@ impl<'a> Copier<'a> {
     /// Returns the entries that the run's copy of `folder` gets, and whether the whole tree is copied. Returns `None`
     /// if the folder is to be linked instead.
     fn contents_for(&mut self, folder: &Entry) -> Option<(Vec<OsString>, bool)> {
-        let purpose = self.purpose_of(&folder.usual);
-        if purpose == Purpose::Logs {
+        let kind = self.kind_of(&folder.usual);
+        if kind == FolderKind::Logs {
             return Some((Vec::new(), false));
         }
         if folder.is_counted {
             return Some((names_in(&folder.source, SMALL_TREE), true));
         }
-        if purpose == Purpose::Written {
-            let names = names_in(&folder.source, LARGEST_FOLDER.min(self.left.in_written) + 1);
-            return (names.len() <= LARGEST_FOLDER && spend(&mut self.left.in_written, names.len()))
+        if kind == FolderKind::Written {
+            let names = names_in(&folder.source, MAX_FOLDER_ENTRIES.min(self.left.in_written) + 1);
+            return (names.len() <= MAX_FOLDER_ENTRIES && spend(&mut self.left.in_written, names.len()))
                 .then_some((names, false));
         }
-        if purpose != Purpose::Cache && is_code(folder, purpose) {
+        if kind != FolderKind::Cache && is_code(folder, kind) {
             return None;
         }
         // Half of a cache or of an installation can be worse than none, so a tree is copied whole or not at all.
         if self.size_if_small(&folder.source).is_some_and(|size| spend(&mut self.left.in_others, size)) {
             return Some((names_in(&folder.source, SMALL_TREE), true));
         }
-        match purpose {
-            Purpose::Cache => Some((Vec::new(), false)),
-            Purpose::Tool => {
+        match kind {
+            FolderKind::Cache => Some((Vec::new(), false)),
+            FolderKind::Tool => {
                 let names = names_in(&folder.source, SMALL_TREE.min(self.left.in_others) + 1);
                 (names.len() <= SMALL_TREE && spend(&mut self.left.in_others, names.len())).then_some((names, false))
             }
@@ -240,27 +243,30 @@ impl<'a> Copier<'a> {
     }
 
     fn size_if_small(&mut self, dir: &Path) -> Option<usize> {
-        let most = SMALL_TREE.min(self.left.counted).min(self.left.in_others);
-        let (mut size, mut pending) = (0, vec![dir.to_owned()]);
-        while let Some(dir) = pending.pop().filter(|_| size <= most) {
-            let names = names_in(&dir, most - size + 1);
+        let limit = SMALL_TREE.min(self.left.counted).min(self.left.in_others);
+        let mut size = 0;
+        let mut pending = vec![dir.to_owned()];
+        while size <= limit
+            && let Some(dir) = pending.pop()
+        {
+            let names = names_in(&dir, limit - size + 1);
             size += names.len();
             // Links are followed, as they are when the tree is copied, so a loop makes the tree large.
-            pending.extend(names.iter().map(|name| dir.join(name)).filter(|path| size <= most && path.is_dir()));
+            pending.extend(names.iter().map(|name| dir.join(name)).filter(|path| size <= limit && path.is_dir()));
         }
         self.left.counted = self.left.counted.saturating_sub(size);
-        (size <= most).then_some(size)
+        (size <= limit).then_some(size)
     }
 
-    pub fn is_closed(&self, real: &Path) -> bool {
-        self.closed.iter().any(|closed| real.starts_with(closed))
+    pub fn is_denied(&self, real: &Path) -> bool {
+        self.denied.iter().any(|denied| real.starts_with(denied))
     }
 }
 
 /// Whether `folder` is, or is part of, a git clone or an installed program such as `~/.pyenv`. Neither holds settings.
-fn is_code(folder: &Entry, purpose: Purpose) -> bool {
+fn is_code(folder: &Entry, kind: FolderKind) -> bool {
     let is_top_of_code = |dir: &Path| [".git", "libexec"].iter().any(|name| dir.join(name).exists());
-    let may_be_a_part = purpose == Purpose::Other && folder.usual.iter().count() > 1;
+    let may_be_a_part = kind == FolderKind::Other && folder.usual.iter().count() > 1;
     is_top_of_code(&folder.source) || may_be_a_part && folder.source.parent().is_some_and(is_top_of_code)
 }
 
@@ -270,8 +276,8 @@ fn spend(left: &mut usize, amount: usize) -> bool {
 
 /// Lists at most `limit` names, sorted so that the same home gives the same copy. A folder that cannot be listed counts
 /// as empty.
-fn names_in(dir: &Path, most: usize) -> Vec<OsString> {
-    let entries = dir.read_dir().into_iter().flatten().flatten().take(most);
+fn names_in(dir: &Path, limit: usize) -> Vec<OsString> {
+    let entries = dir.read_dir().into_iter().flatten().flatten().take(limit);
     let mut names: Vec<_> = entries.map(|entry| entry.file_name()).collect();
     names.sort();
     names
@@ -282,8 +288,8 @@ fn names_in(dir: &Path, most: usize) -> Vec<OsString> {
 pub fn read(path: &Path) -> io::Result<Vec<u8>> {
     let file = File::options().read(true).custom_flags(OFlags::NONBLOCK.bits().cast_signed()).open(path)?;
     let mut bytes = Vec::with_capacity(8192);
-    let length = file.take(LARGEST_FILE + 1).read_to_end(&mut bytes)?;
-    if length as u64 > LARGEST_FILE { Err(io::ErrorKind::FileTooLarge.into()) } else { Ok(bytes) }
+    let length = file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes)?;
+    if length as u64 > MAX_FILE_BYTES { Err(io::ErrorKind::FileTooLarge.into()) } else { Ok(bytes) }
 }
 
 /// Only its owner can read the copy, as `ssh` demands of a key. The copy is writable even if it comes from a read-only

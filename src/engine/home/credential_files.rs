@@ -9,7 +9,7 @@ use super::copy::read;
 use crate::{domain::terraform::Cloud, system::child::ChildEnv};
 
 /// How many entries of one folder are searched for links and for the names of token files.
-const MOST_SEARCHED: usize = 250;
+const MAX_SEARCHED: usize = 250;
 
 pub struct CredentialFiles {
     /// The server's environment.
@@ -74,6 +74,6 @@ fn may_hold_credentials(path: &Path) -> bool {
 }
 
 fn entries_of(dir: &Path) -> impl Iterator<Item = PathBuf> + use<> {
-    let entries = dir.read_dir().into_iter().flatten().flatten().take(MOST_SEARCHED).map(|entry| entry.path());
+    let entries = dir.read_dir().into_iter().flatten().flatten().take(MAX_SEARCHED).map(|entry| entry.path());
     entries.filter(|path| may_hold_credentials(path))
 }

@@ -56,7 +56,7 @@ const CACHES: [&str; 11] = [
 const LOGS: [&str; 5] = [".config/gcloud/logs", ".azure/logs", ".azure/commands", ".azure/telemetry", ".npm/_logs"];
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Purpose {
+pub enum FolderKind {
     /// The run must be able to write directly in the folder.
     Written,
     Logs,
@@ -66,18 +66,18 @@ pub enum Purpose {
     Other,
 }
 
-pub fn purpose_of(path: &Path) -> Purpose {
+pub fn kind_of(path: &Path) -> FolderKind {
     let is = |pattern: &&str| leads_to(path, pattern) && path.iter().count() == pattern.split('/').count();
     if WRITTEN.iter().any(|pattern| leads_to(path, pattern)) {
-        Purpose::Written
+        FolderKind::Written
     } else if LOGS.iter().any(is) {
-        Purpose::Logs
+        FolderKind::Logs
     } else if CACHES.iter().any(is) {
-        Purpose::Cache
+        FolderKind::Cache
     } else if is_hidden(path) && ["*", ".config/*", ".local/share/*", ".local/state/*"].iter().any(is) {
-        Purpose::Tool
+        FolderKind::Tool
     } else {
-        Purpose::Other
+        FolderKind::Other
     }
 }
 

@@ -4,7 +4,7 @@
 mod copy;
 mod credential_files;
 mod folders;
-mod renewal;
+mod refresh;
 mod ssh;
 mod variables;
 
@@ -33,7 +33,7 @@ pub struct ServerHome {
     /// The server's `HOME`, which need not exist.
     dir: Option<PathBuf>,
     /// The home in `/etc/passwd`, which `ssh` uses whatever `HOME` says.
-    of_account: Option<PathBuf>,
+    account_home: Option<PathBuf>,
     writable: Vec<PathBuf>,
     pub credential_files: CredentialFiles,
 }
@@ -49,11 +49,11 @@ struct RunHome<'a> {
 impl ServerHome {
     pub fn new(env: &ChildEnv, writable: Vec<PathBuf>) -> Self {
         let accounts = fs::read_to_string("/etc/passwd").unwrap_or_default();
-        let of_account = home_of(rustix::process::getuid().as_raw(), &accounts);
+        let account_home = home_of(rustix::process::getuid().as_raw(), &accounts);
         let named = env.get("HOME").map(PathBuf::from).filter(|dir| dir.is_absolute());
-        let dir = named.or_else(|| of_account.clone());
-        let credential_files = CredentialFiles::new(env.clone(), dir.iter().chain(&of_account).cloned().collect());
-        Self { dir, of_account, writable, credential_files }
+        let dir = named.or_else(|| account_home.clone());
+        let credential_files = CredentialFiles::new(env.clone(), dir.iter().chain(&account_home).cloned().collect());
+        Self { dir, account_home, writable, credential_files }
     }
 
     pub fn dir(&self) -> Option<&Path> {
@@ -66,7 +66,7 @@ impl ServerHome {
         let located = LOCATIONS.iter().filter(|(_, content)| *content != Content::Cache).map(|(name, _)| *name);
         let named = located.chain(ONLY_READ).filter_map(|name| env.get(name)).flat_map(std::env::split_paths);
         let settings = named.filter(|path| path.is_absolute()).chain(std::env::current_exe());
-        let homes = self.dir.iter().chain(&self.of_account).cloned().collect();
+        let homes = self.dir.iter().chain(&self.account_home).cloned().collect();
         let settings = settings.chain(other.map(Path::to_owned)).collect();
         ReadOnly::new(homes, env.path().collect(), settings, self.writable.clone())
     }
@@ -80,7 +80,7 @@ impl ServerHome {
         let run = RunHome { server: self, env, workdir, dir };
         let mut copier = Copier::new(sandbox.denied_paths(), &self.writable);
         let changes = sandbox.inside(|| run.fill(&mut copier))?;
-        renewal::keep_current(copier.into_copies(), sandbox.clone());
+        refresh::refresh_in_background(copier.into_copies(), sandbox.clone());
         Ok(env.changed(changes.iter().filter_map(|(name, value)| Some((*name, Some(value.to_str()?))))))
     }
 
@@ -143,7 +143,7 @@ impl RunHome<'_> {
             if !folder.is_some_and(|folder| folder.starts_with(self.workdir)) {
                 continue;
             }
-            match (copier.is_closed(&real), copy.symlink_metadata(), self.server.dir().zip(in_home)) {
+            match (copier.is_denied(&real), copy.symlink_metadata(), self.server.dir().zip(in_home)) {
                 (true, Ok(found), _) if found.is_dir() => fs::remove_dir_all(copy)?,
                 (true, Ok(_), _) => fs::remove_file(copy)?,
                 (false, Err(_), Some((home, relative))) => copier.copy_into_home(home, &self.dir, relative)?,

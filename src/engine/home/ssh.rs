@@ -36,7 +36,10 @@ exec "$ssh" "$@"
 /// Writes a wrapper for `ssh` into `dir`, and returns `dir` for the run's `PATH`. Returns `None` if `ssh` is not
 /// installed, or if the run shares the server's home.
 pub fn wrapper(env: &ChildEnv, dir: &Path, server_home: Option<&Path>, run_home: &Path) -> io::Result<Option<PathBuf>> {
-    let Some(ssh) = env.find("ssh").filter(|_| server_home != Some(run_home)) else { return Ok(None) };
+    if server_home == Some(run_home) {
+        return Ok(None);
+    }
+    let Some(ssh) = env.find("ssh") else { return Ok(None) };
     if create_once(dir)? {
         let mut script = "#!/bin/sh\n".to_owned();
         let server_home = server_home.unwrap_or(Path::new("/dev/null"));

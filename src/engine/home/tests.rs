@@ -75,7 +75,7 @@ fn the_servers_own_files_are_not_in_a_runs_home_by_any_name_even_without_the_san
         let machine = Machine::with(["home/.config/tool"]);
         symlink(".plangate/artifact.key", machine.at("home/link")).unwrap();
         symlink(".plangate/work", machine.at("home/folder")).unwrap();
-        fs::hard_link(machine.at("home/.config/app.pem"), machine.at("home/twin")).unwrap();
+        fs::hard_link(machine.at("home/.config/app.pem"), machine.at("home/hard-link")).unwrap();
         assert_eq!(machine.start_run(mode, &[]).shell("find . | sort"), ".\n./.config\n./.config/tool");
     }
 }
@@ -125,7 +125,7 @@ fn a_run_with_a_role_reads_none_of_the_servers_credentials_for_that_cloud() {
 }
 
 #[test]
-fn a_home_follows_the_roles_of_each_phase_and_the_originals_stay_even_without_the_sandbox() {
+fn a_home_follows_the_roles_of_each_stage_and_the_originals_stay_even_without_the_sandbox() {
     let originals = ["home/.aws/credentials", "aws/config", "home/.azure/token", "home/dotfiles/gcloud/token"];
     for mode in [SandboxMode::Required, SandboxMode::Off] {
         let machine = Machine::with(originals);

@@ -12,7 +12,7 @@ use crate::{
 };
 
 /// A value that is nested more deeply than this is left out, so that it cannot overflow the stack.
-const DEEPEST: usize = 128;
+const MAX_DEPTH: usize = 128;
 
 pub struct Declarations(BTreeMap<String, Declaration>);
 
@@ -90,7 +90,8 @@ impl Declarations {
         let last: BTreeMap<_, _> = assignments.map(|(name, value)| (name, value == Expr::Null)).collect();
         let line = |(name, declaration): (&String, &Declaration)| {
             let applies = declaration.is_not_nullable && last.get(name.as_str()) == Some(&true);
-            declaration.default.as_ref().filter(|_| applies).map(|default| format!("{name} = {default}\n"))
+            let default = declaration.default.as_ref()?;
+            applies.then(|| format!("{name} = {default}\n"))
         };
         self.0.iter().filter_map(line).collect()
     }
@@ -142,9 +143,10 @@ fn object(fields: impl Iterator<Item = Option<(String, String)>>) -> Option<Stri
 }
 
 fn json_in_hcl(value: &RawValue, depth: usize) -> Option<String> {
-    let (text, inner) = (value.get(), |value| json_in_hcl(value, depth + 1));
+    let text = value.get();
+    let inner = |value| json_in_hcl(value, depth + 1);
     match text.as_bytes().first()? {
-        _ if depth > DEEPEST => None,
+        _ if depth > MAX_DEPTH => None,
         b'"' => serde_json::from_str::<String>(text).ok().map(|text| quoted(&text)),
         b'[' => list(serde_json::from_str::<Vec<&RawValue>>(text).ok()?.into_iter().map(inner)),
         b'{' => {
@@ -178,7 +180,7 @@ fn literal_in_hcl(value: &Expr) -> Option<String> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::engine::{Secrets, secrets::Masks};
+    use crate::engine::{Secrets, secrets::SecretMatcher};
 
     fn declared(variables: &[(&str, &str)]) -> Declarations {
         Declarations::in_documents(
@@ -228,7 +230,7 @@ mod tests {
     }
 
     #[test]
-    fn null_gives_way_to_the_default_only_where_the_variable_is_not_nullable() {
+    fn the_default_replaces_null_only_where_the_variable_is_not_nullable() {
         let strict = "nullable = false\ndefault = { from = -1, cidrs = [\"0.0.0.0/0\"] }";
         let declarations = declared(&[("strict", strict), ("set_later", strict), ("nullable", "default = 1")]);
         let files = ["strict = null\nset_later = null\nnullable = null\n", "set_later = {}\n"].map(hcl::parse);
@@ -237,10 +239,10 @@ mod tests {
     }
 
     #[test]
-    fn a_secret_is_masked_as_it_is_written_here() {
+    fn a_secret_is_redacted_as_it_is_written_here() {
         for secret in ["hunter\ttwo", "\thunter\r\nhunter2\r", "hunter\u{8}\u{c}\u{1b}\u{7f}\u{85}${hunter}\"%{\\"] {
-            let masks = Masks::new(&Secrets::from_iter([secret])).unwrap();
-            let shown = masks.mask(&typed().assignments([("text", secret)]));
+            let matcher = SecretMatcher::new(&Secrets::from_iter([secret])).unwrap();
+            let shown = matcher.redact(&typed().assignments([("text", secret)]));
             assert!(!shown.contains("hunter"), "{shown}");
         }
     }

@@ -19,7 +19,7 @@ use crate::{
     },
     engine::{
         Workdir,
-        calls::{context::Context, record::CALLS},
+        calls::{context::Context, record::CALLS_DIR},
     },
     hcl,
     roots::Syntax,
@@ -59,7 +59,7 @@ pub struct ValuesFile {
 impl RootValues {
     /// Collects the values that the engine has in `context`. `server` is the environment that every run starts from.
     pub fn of(workdir: &Workdir, context: &Context, server: &Variables) -> io::Result<Self> {
-        let auto_loaded = match workdir.read(&workdir.scratch(CALLS).join(AUTO_LOADED_AT_THE_PLAN)) {
+        let auto_loaded = match workdir.read(&workdir.scratch(CALLS_DIR).join(AUTO_LOADED_AT_THE_PLAN)) {
             Ok(copy) => from_json(&copy)?,
             Err(_) => {
                 let names = workdir.sandbox().inside(|| Ok(auto_loaded_names(&context.dir)))?;

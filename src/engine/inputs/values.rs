@@ -6,8 +6,9 @@ const FILE_FLAG: &str = "-var-file=";
 const VARIABLE_FLAG: &str = "-var=";
 
 /// Returns the `-var` and `-var-file` arguments in their order, each as a single word such as `-var=a=1`.
-pub fn among(args: &[String]) -> Vec<String> {
-    let (mut words, mut values) = (args.iter(), Vec::new());
+pub fn in_args(args: &[String]) -> Vec<String> {
+    let mut words = args.iter();
+    let mut values = Vec::new();
     while let Some(word) = words.next() {
         if let Some(file) = flag_value(word, "var-file", &mut words) {
             values.push(of_file(file));

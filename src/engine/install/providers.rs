@@ -14,9 +14,9 @@ use std::{
 use sha2::{Digest, Sha256};
 use walkdir::WalkDir;
 
-use super::lock_file::Locked;
+use super::lock_file::LockedProvider;
 
-const UNUSED: Duration = Duration::from_secs(30 * 24 * 3600);
+const MAX_UNUSED_AGE: Duration = Duration::from_secs(30 * 24 * 3600);
 /// A package's path has five parts: host, namespace, name, version and platform.
 const PACKAGE_DEPTH: usize = 5;
 
@@ -24,7 +24,7 @@ const PACKAGE_DEPTH: usize = 5;
 pub struct ProviderStore(pub PathBuf);
 
 #[derive(Clone, Copy)]
-pub enum Lending {
+pub enum InstallMode {
     Link,
     /// A run with scripts gets copies, because a script might write through a link.
     Copy,
@@ -32,35 +32,35 @@ pub enum Lending {
 
 impl ProviderStore {
     /// Puts each `locked` package that the store has into `cache`, and returns their paths there.
-    pub(in crate::engine) fn stock(
+    pub(in crate::engine) fn fill_cache(
         &self,
         cache: &Path,
-        locked: &[Locked],
-        lending: Lending,
+        locked: &[LockedProvider],
+        mode: InstallMode,
     ) -> io::Result<Vec<PathBuf>> {
         fs::create_dir_all(cache)?;
-        let mut lent = Vec::new();
-        for provider in locked.iter().filter(|provider| !provider.place_in(cache).exists()) {
+        let mut reused = Vec::new();
+        for provider in locked.iter().filter(|provider| !provider.path_in(cache).exists()) {
             let Some(package) = provider.hashes.iter().map(|hash| self.0.join(hash)).find(|package| package.is_dir())
             else {
                 continue;
             };
             File::open(&package)?.set_modified(SystemTime::now())?;
-            match lending {
-                Lending::Link => provider.link_in(cache, &package)?,
-                Lending::Copy => copy_folder(&package, &provider.place_in(cache))?,
+            match mode {
+                InstallMode::Link => provider.link_in(cache, &package)?,
+                InstallMode::Copy => copy_folder(&package, &provider.path_in(cache))?,
             }
-            lent.push(provider.place_in(cache));
+            reused.push(provider.path_in(cache));
         }
-        Ok(lent)
+        Ok(reused)
     }
 
     /// Moves the packages that a run has downloaded from `cache` into the store. The paths in `reused` came from the
     /// store, and are skipped.
-    pub(in crate::engine) fn keep(&self, cache: &Path, lent: &[PathBuf]) -> io::Result<()> {
+    pub(in crate::engine) fn store_new(&self, cache: &Path, reused: &[PathBuf]) -> io::Result<()> {
         let found = WalkDir::new(cache).min_depth(PACKAGE_DEPTH).max_depth(PACKAGE_DEPTH).into_iter().flatten();
         for package in found
-            .filter(|found| found.file_type().is_dir() && !lent.iter().any(|place| place == found.path()))
+            .filter(|found| found.file_type().is_dir() && !reused.iter().any(|place| place == found.path()))
             .collect::<Vec<_>>()
         {
             let stored = self.0.join(hex::encode(package_hash(package.path())?));
@@ -74,7 +74,7 @@ impl ProviderStore {
 
     pub fn remove_unused(&self, now: SystemTime) -> io::Result<()> {
         for package in fs::read_dir(&self.0)?.flatten() {
-            if now.duration_since(package.metadata()?.modified()?).is_ok_and(|age| age > UNUSED) {
+            if now.duration_since(package.metadata()?.modified()?).is_ok_and(|age| age > MAX_UNUSED_AGE) {
                 // The package is moved away before it is deleted, so that no run finds half of it.
                 fs::rename(package.path(), tempfile::tempdir_in(&self.0)?.path())?;
             }

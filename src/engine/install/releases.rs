@@ -24,7 +24,7 @@ use crate::{
 const TERRAFORM: &str = "https://releases.hashicorp.com";
 const OPENTOFU: &str = "https://github.com/opentofu/opentofu/releases/download";
 const OPENTOFU_LIST: &str = "https://get.opentofu.org/tofu";
-const DEADLINE: Duration = Duration::from_secs(600);
+const DOWNLOAD_TIMEOUT: Duration = Duration::from_secs(600);
 
 pub struct Releases {
     pub client: reqwest::Client,
@@ -48,14 +48,14 @@ impl Releases {
             Distribution::Terraform => {
                 let json =
                     self.get(base(&self.terraform_mirror, TERRAFORM), "terraform/index.json").await?.text().await;
-                serde_json::from_str::<List<BTreeMap<_, IgnoredAny>>>(&json.map_err(hidden)?)?
+                serde_json::from_str::<List<BTreeMap<_, IgnoredAny>>>(&json.map_err(without_url)?)?
                     .versions
                     .into_keys()
                     .collect()
             }
             Distribution::OpenTofu => {
                 let json = self.get(base(&self.opentofu_mirror, OPENTOFU_LIST), "api.json").await?.text().await;
-                serde_json::from_str::<List<Vec<Listed>>>(&json.map_err(hidden)?)?
+                serde_json::from_str::<List<Vec<Listed>>>(&json.map_err(without_url)?)?
                     .versions
                     .into_iter()
                     .map(|listed| listed.id)
@@ -68,22 +68,24 @@ impl Releases {
     /// Downloads an engine to `target`. The file appears atomically, and only if the archive has the release's
     /// checksum.
     pub(in crate::engine) async fn install(&self, engine: &EngineVersion, target: &Path) -> anyhow::Result<()> {
-        let (program, version) = (engine.distribution.program(), &engine.version);
+        let program = engine.distribution.program();
+        let version = &engine.version;
         let (base, stem) = match engine.distribution {
             Distribution::Terraform => {
                 (base(&self.terraform_mirror, TERRAFORM), format!("terraform/{version}/terraform_{version}"))
             }
             Distribution::OpenTofu => (base(&self.opentofu_mirror, OPENTOFU), format!("v{version}/tofu_{version}")),
         };
-        let sums = self.get(base, &format!("{stem}_SHA256SUMS")).await?.text().await.map_err(hidden)?;
+        let sums = self.get(base, &format!("{stem}_SHA256SUMS")).await?.text().await.map_err(without_url)?;
         let name = format!("{program}_{version}_{}.zip", platform());
         let expected = sums.lines().find_map(|line| line.trim_end().strip_suffix(&name)?.split_whitespace().next());
         let expected = expected.with_context(|| format!("the release has no checksum for {name}"))?;
 
         let (target, dir) = (target.to_owned(), target.parent().unwrap_or(target).to_owned());
-        let (mut archive, mut hasher) = (tempfile::tempfile_in(&dir)?, Sha256::new());
+        let mut archive = tempfile::tempfile_in(&dir)?;
+        let mut hasher = Sha256::new();
         let mut response = self.get(base, &format!("{stem}_{}.zip", platform())).await?;
-        while let Some(chunk) = response.chunk().await.map_err(hidden)? {
+        while let Some(chunk) = response.chunk().await.map_err(without_url)? {
             hasher.update(&chunk);
             archive.write_all(&chunk)?;
         }
@@ -104,20 +106,20 @@ impl Releases {
     }
 
     async fn get(&self, base: &str, path: &str) -> anyhow::Result<reqwest::Response> {
-        let response = self.client.get(format!("{base}/{path}")).timeout(DEADLINE).send().await;
+        let response = self.client.get(format!("{base}/{path}")).timeout(DOWNLOAD_TIMEOUT).send().await;
         response
             .and_then(reqwest::Response::error_for_status)
-            .map_err(hidden)
+            .map_err(without_url)
             .with_context(|| format!("cannot fetch {path}"))
     }
 }
 
-fn base<'a>(mirror: &'a Option<Url>, makers: &'a str) -> &'a str {
-    mirror.as_ref().map_or(makers, |url| url.as_str().trim_end_matches('/'))
+fn base<'a>(mirror: &'a Option<Url>, default: &'a str) -> &'a str {
+    mirror.as_ref().map_or(default, |url| url.as_str().trim_end_matches('/'))
 }
 
 /// Removes the URL from an error, because a mirror's URL may contain a password.
-fn hidden(error: reqwest::Error) -> reqwest::Error {
+fn without_url(error: reqwest::Error) -> reqwest::Error {
     error.without_url()
 }
 

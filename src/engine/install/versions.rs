@@ -58,13 +58,13 @@ impl Engines {
     }
 
     /// The error is a message for the user.
-    pub async fn get(&self, wish: &EngineRequirement) -> Result<Engine, String> {
-        self.find(wish.resolve(&self.default)).await
+    pub async fn get(&self, requirement: &EngineRequirement) -> Result<Engine, String> {
+        self.find(requirement.resolve(&self.default)).await
     }
 
     /// Returns the engines that a root's steps can call, by name. Atlantis's scripts call
     /// `terraform$ATLANTIS_TERRAFORM_VERSION`, and a Terragrunt that a script runs may choose the other distribution.
-    pub(in crate::engine) async fn callable_beside(
+    pub(in crate::engine) async fn callable_engines(
         &self,
         own: &Engine,
         workflow: &Workflow,
@@ -72,7 +72,9 @@ impl Engines {
         let names = [own.version.file_name(), own.version.distribution.program().to_owned()];
         let mut callable = BTreeMap::from(names.map(|name| (name, own.clone())));
         let other = Distribution::ALL.into_iter().find(|kind| *kind != own.version.distribution);
-        if let Some(other) = other.filter(|_| workflow.has_scripts()) {
+        if let Some(other) = other
+            && workflow.has_scripts()
+        {
             callable.extend(self.find((other, None)).await.map(|engine| (other.program().to_owned(), engine)));
         }
         callable
@@ -85,7 +87,8 @@ impl Engines {
     }
 
     async fn search(&self, (distribution, constraint): Wanted) -> anyhow::Result<Engine> {
-        let (name, plain) = (distribution.program(), self.probe(distribution).await);
+        let name = distribution.program();
+        let plain = self.probe(distribution).await;
         let Some(constraint) = constraint else {
             return plain.with_context(|| {
                 format!("there is no {name} on the server's PATH: install terraform or tofu, or name a version")
@@ -116,8 +119,8 @@ impl Engines {
         let program = self.env.find(distribution.program())?;
         let mut command = self.env.command(&program);
         command.arg("version").env("CHECKPOINT_DISABLE", "1").stdout(Stdio::piped()).stderr(Stdio::null());
-        let said = crate::system::child::spawn(&mut command, &self.sandbox).ok()?.wait_with_output().await.ok()?;
-        let version = String::from_utf8_lossy(&said.stdout)
+        let output = crate::system::child::spawn(&mut command, &self.sandbox).ok()?.wait_with_output().await.ok()?;
+        let version = String::from_utf8_lossy(&output.stdout)
             .split_whitespace()
             .find_map(|word| word.strip_prefix('v')?.parse().ok())?;
         Some(Engine { program, version: EngineVersion { distribution, version } })
@@ -142,8 +145,11 @@ impl Engines {
             Some(version) => vec![version.clone()],
             None => releases.list(distribution).await?,
         };
-        let version =
-            offered.into_iter().filter(|version| constraint.admits(version)).max().context("no release fits")?;
+        let version = offered
+            .into_iter()
+            .filter(|version| constraint.admits(version))
+            .max()
+            .context("no release matches the constraint")?;
         let version = EngineVersion { distribution, version };
         let program = self.bin.join(version.file_name());
         releases.install(&version, &program).await?;

@@ -10,11 +10,11 @@ use std::{
 
 use crate::{domain::base::TRUNCATION_NOTE, system::sync::lock};
 
-pub const LIMIT: usize = 256 << 20;
+pub const MAX_LOG_BYTES: usize = 256 << 20;
 /// Of output that exceeds the limit, this much of the end is kept, because errors come last.
-const END: usize = 1 << 20;
+const TAIL_BYTES: usize = 1 << 20;
 /// How long to wait for the pipe to close. A daemon that the child left behind can hold the pipe open forever.
-const GRACE: Duration = Duration::from_secs(2);
+const DRAIN_TIMEOUT: Duration = Duration::from_secs(2);
 
 pub struct Capture {
     log: Arc<Mutex<Log<File>>>,
@@ -24,13 +24,13 @@ pub struct Capture {
 impl Capture {
     /// Returns a pipe whose content is copied to `file`.
     pub fn start(file: File) -> io::Result<(Self, PipeWriter)> {
-        Self::start_showing(file, |_| ())
+        Self::start_watching(file, |_| ())
     }
 
     /// Like [`Self::start`], and passes each line to `watch` as it arrives. A long line arrives in pieces.
-    pub fn start_showing(file: File, mut watch: impl FnMut(&[u8]) + Send + 'static) -> io::Result<(Self, PipeWriter)> {
+    pub fn start_watching(file: File, mut watch: impl FnMut(&[u8]) + Send + 'static) -> io::Result<(Self, PipeWriter)> {
         let (reader, writer) = io::pipe()?;
-        let log = Arc::new(Mutex::new(Log::new(file, LIMIT - END - TRUNCATION_NOTE.len(), END)));
+        let log = Arc::new(Mutex::new(Log::new(file, MAX_LOG_BYTES - TAIL_BYTES - TRUNCATION_NOTE.len(), TAIL_BYTES)));
         let (done, drained) = mpsc::channel();
         let shared = log.clone();
         std::thread::Builder::new().spawn(move || {
@@ -55,14 +55,14 @@ impl Capture {
 
     /// Call this once the child has exited. This function blocks.
     pub fn finish(self) -> io::Result<()> {
-        let _ = self.drained.recv_timeout(GRACE);
+        let _ = self.drained.recv_timeout(DRAIN_TIMEOUT);
         lock(&self.log).finish()
     }
 }
 
 struct Log<W> {
     file: W,
-    room: usize,
+    bytes_left: usize,
     end: VecDeque<u8>,
     end_size: usize,
     has_dropped: bool,
@@ -70,12 +70,12 @@ struct Log<W> {
 
 impl<W: Write> Log<W> {
     fn new(file: W, start_size: usize, end_size: usize) -> Self {
-        Self { file, room: start_size, end: VecDeque::new(), end_size, has_dropped: false }
+        Self { file, bytes_left: start_size, end: VecDeque::new(), end_size, has_dropped: false }
     }
 
     fn write(&mut self, bytes: &[u8]) -> io::Result<()> {
-        let (start, rest) = bytes.split_at(bytes.len().min(self.room));
-        self.room -= start.len();
+        let (start, rest) = bytes.split_at(bytes.len().min(self.bytes_left));
+        self.bytes_left -= start.len();
         self.end.extend(rest);
         let excess = self.end.len().saturating_sub(self.end_size);
         self.has_dropped |= excess > 0;

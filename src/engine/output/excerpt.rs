@@ -5,7 +5,7 @@ use std::io::{self, BufRead};
 use super::lines;
 use crate::domain::base::truncate_middle;
 
-const BYTES: usize = 60_000;
+const MAX_BYTES: usize = 60_000;
 
 #[derive(Debug, Default)]
 pub struct Excerpt {
@@ -18,7 +18,7 @@ impl Excerpt {
     /// Reads `log` without redacting it. The result is several times as long as a comment can show. So a secret that
     /// was cut in half here, and can no longer be recognised, lies in the middle part that [`Self::finish`] drops after
     /// redaction.
-    pub fn unmasked(log: impl BufRead) -> io::Result<Self> {
+    pub fn unredacted(log: impl BufRead) -> io::Result<Self> {
         let mut excerpt = Self::default();
         lines::for_each(log, |line| {
             excerpt.push(line);
@@ -34,13 +34,13 @@ impl Excerpt {
             return;
         }
         self.text.extend([line, "\n"]);
-        if self.text.len() > 8 * BYTES {
-            self.text = truncate_middle(&self.text, 4 * BYTES).into_owned();
+        if self.text.len() > 8 * MAX_BYTES {
+            self.text = truncate_middle(&self.text, 4 * MAX_BYTES).into_owned();
         }
     }
 
     pub fn finish(self) -> String {
-        truncate_middle(self.text.trim_end(), BYTES).into_owned()
+        truncate_middle(self.text.trim_end(), MAX_BYTES).into_owned()
     }
 }
 
@@ -53,7 +53,7 @@ mod tests {
     fn noise_is_left_out() {
         let log = "a.b: Refreshing state... [id=1]\n\n  ~ output = \"new\" \r\n\x1b[1mPlan:\x1b[0m 1 to \
                    add\n\n\n───\n\nSaved the plan to: /x\n";
-        let excerpt = Excerpt::unmasked(log.as_bytes()).unwrap();
+        let excerpt = Excerpt::unredacted(log.as_bytes()).unwrap();
         assert!(!excerpt.has_error);
         assert_eq!(excerpt.finish(), "  ~ output = \"new\"\nPlan: 1 to add");
     }
@@ -61,10 +61,10 @@ mod tests {
     #[test]
     fn a_long_log_keeps_its_start_and_its_end_and_no_error_goes_unseen() {
         let filler = "filler\n".repeat(100_000);
-        let excerpt = Excerpt::unmasked(format!("start\n{filler}Error: bad\n{filler}end\n").as_bytes()).unwrap();
+        let excerpt = Excerpt::unredacted(format!("start\n{filler}Error: bad\n{filler}end\n").as_bytes()).unwrap();
         assert!(excerpt.has_error);
         let text = excerpt.finish();
-        assert!(text.len() <= BYTES && text.starts_with("start\n") && text.ends_with("\nend"));
+        assert!(text.len() <= MAX_BYTES && text.starts_with("start\n") && text.ends_with("\nend"));
         assert_eq!(text.matches(TRUNCATION_NOTE).count(), 1);
     }
 }

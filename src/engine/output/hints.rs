@@ -5,10 +5,10 @@ use serde_json::Value;
 use crate::domain::terraform::ReplaceReason;
 
 /// Renames are not searched among more pairs than this, because nobody renames so many resources by hand.
-const MOST_PAIRS: usize = 250_000;
+const MAX_PAIRS: usize = 250_000;
 
 /// A resource that a plan only creates, or only destroys.
-pub struct Loner {
+pub struct RenameCandidate {
     pub address: String,
     pub kind: String,
     pub values: Value,
@@ -28,12 +28,13 @@ pub fn cause(action_reason: Option<&str>, paths: &[Vec<Value>]) -> ReplaceReason
 }
 
 /// Pairs a destroyed resource with a created one if each matches the other and no third resource.
-pub fn renames(destroyed: &[Loner], created: &[Loner]) -> Vec<(String, String)> {
-    if destroyed.len() * created.len() > MOST_PAIRS {
+pub fn renames(destroyed: &[RenameCandidate], created: &[RenameCandidate]) -> Vec<(String, String)> {
+    if destroyed.len() * created.len() > MAX_PAIRS {
         return Vec::new();
     }
-    let matches = |old: &Loner, new: &Loner| old.kind == new.kind && has_all_of(&old.values, &new.values);
-    let pair = |old: &Loner| {
+    let matches =
+        |old: &RenameCandidate, new: &RenameCandidate| old.kind == new.kind && has_all_of(&old.values, &new.values);
+    let pair = |old: &RenameCandidate| {
         let new = only(created.iter().filter(|new| matches(old, new)))?;
         only(destroyed.iter().filter(|rival| matches(rival, new))).map(|_| (old.address.clone(), new.address.clone()))
     };
@@ -41,7 +42,8 @@ pub fn renames(destroyed: &[Loner], created: &[Loner]) -> Vec<(String, String)> 
 }
 
 fn only<T>(mut items: impl Iterator<Item = T>) -> Option<T> {
-    items.next().filter(|_| items.next().is_none())
+    let first = items.next()?;
+    items.next().is_none().then_some(first)
 }
 
 /// Whether `old` has every value that `new` sets. An attribute that is unset or unknown in `new` matches anything.

@@ -8,13 +8,14 @@ use std::{
 
 use regex::Regex;
 
-pub const LONGEST_LINE: u64 = 1 << 20;
+pub const MAX_LINE_BYTES: u64 = 1 << 20;
 /// The note that ends a line which was cut at [`MAX_LINE_BYTES`].
 pub const LINE_CUT: &str = " [... too long: the rest of the line is left out ...]";
 
 /// Matches a prefix before the engine's own text: Terragrunt's time and stream, or the bar of a coloured error.
 pub const MARGIN: &str = r"(?:[0-9:.]{12} STD(?:OUT|ERR) (?:\[[^\]\n]*\] )?[a-z0-9.-]+:|│)";
-const KEY: &str = r#"\["(?:[^"\\]|\\.)*"\]"#;
+/// Matches an instance key such as `["a"]`, and captures the text between its quotes.
+const KEY: &str = r#"\["((?:[^"\\]|\\.)*)"\]"#;
 
 /// Compiles a regex that is a constant.
 #[expect(clippy::unwrap_used, reason = "the tests use every such pattern")]
@@ -24,7 +25,7 @@ pub fn pattern(text: &str) -> Regex {
 
 static COLOURS: LazyLock<Regex> = LazyLock::new(|| pattern(r"\x1b\[[0-9;]*[A-Za-z]"));
 static MARGINS: LazyLock<Regex> = LazyLock::new(|| pattern(&format!("^(?:{MARGIN} ?)+")));
-static KEYS: LazyLock<Regex> = LazyLock::new(|| pattern(KEY));
+pub static INSTANCE_KEYS: LazyLock<Regex> = LazyLock::new(|| pattern(KEY));
 static PROGRESS: LazyLock<Regex> = LazyLock::new(|| {
     // A name can have letters of any script, and the class of all those is slow to compile.
     let name = r"[0-9A-Za-z_\x{80}-\x{10FFFF}-]+";
@@ -51,7 +52,7 @@ const ADVICE: [&str; 8] = [
 /// Calls `take` with each line, without colour codes and trailing whitespace.
 pub fn for_each(mut output: impl BufRead, mut take: impl FnMut(&str) -> io::Result<()>) -> io::Result<()> {
     let mut bytes = Vec::new();
-    while output.by_ref().take(LONGEST_LINE).read_until(b'\n', &mut bytes)? > 0 {
+    while output.by_ref().take(MAX_LINE_BYTES).read_until(b'\n', &mut bytes)? > 0 {
         let is_cut = !bytes.ends_with(b"\n") && output.skip_until(b'\n')? > 0;
         let line = plain(&bytes);
         take(&if is_cut { line + LINE_CUT } else { line })?;
@@ -81,7 +82,7 @@ pub fn is_progress(line: &str) -> bool {
 /// working on. Ids and instance keys are left out, because they may be secrets.
 pub fn progress(line: &[u8]) -> Option<String> {
     let line = plain(line);
-    Some(KEYS.replace_all(PROGRESS.find(without_margin(&line))?.as_str(), "[…]").into_owned())
+    Some(INSTANCE_KEYS.replace_all(PROGRESS.find(without_margin(&line))?.as_str(), "[…]").into_owned())
 }
 
 /// Whether the line is left out of comments, because it is of no use to a reviewer.

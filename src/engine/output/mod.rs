@@ -4,6 +4,7 @@
 //! comment. [`plan_json`] and [`plan_text`] read a plan. Redaction is in [`super::secrets`].
 
 pub mod capture;
+pub mod errors;
 pub mod excerpt;
 pub mod hints;
 pub mod lines;

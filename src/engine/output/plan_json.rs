@@ -10,7 +10,7 @@ use serde::{Deserialize, de::IgnoredAny};
 use serde_json::{Value, value::RawValue};
 
 use super::{
-    hints::{self, Loner},
+    hints::{self, RenameCandidate},
     printed_json::{self, Printed},
 };
 use crate::{
@@ -19,10 +19,9 @@ use crate::{
         terraform::{Action, Change, PlanHints},
     },
     engine::{
-        Secrets,
         calls::replay::ExpectedSecrets,
         inputs::root_values::PlannedVariables,
-        secrets::{PlannedMasks, REMOTE_STATE, Redactor, ShownState, StateSecrets},
+        secrets::{PlannedSensitivity, REMOTE_STATE, Redactor, ShownState, StateSecrets},
     },
     fault::Failure,
 };
@@ -88,7 +87,7 @@ struct ResourceChange {
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Difference<'a> {
+struct ChangeJson<'a> {
     actions: Vec<String>,
     importing: Option<Value>,
     replace_paths: Option<Vec<Vec<Value>>>,
@@ -136,7 +135,7 @@ pub enum Drift {
 }
 
 #[derive(Default)]
-pub struct Reading {
+pub struct ParsedPlan {
     pub changes: Vec<Change>,
     /// Whether an apply would do anything. This can be true even if `changes` is empty.
     pub has_changes: bool,
@@ -162,10 +161,10 @@ impl PlanJson {
         }
     }
 
-    pub fn read(self, key: &DigestKey, drift: Drift) -> Result<(Reading, StateSecrets), Failure> {
+    pub fn read(self, key: &DigestKey, drift: Drift) -> Result<(ParsedPlan, StateSecrets), Failure> {
         let changes = self.changes(key, drift).map_err(unreadable)?;
         let has_unknown_parts = self.has_unknown_parts();
-        let reading = Reading {
+        let parsed = ParsedPlan {
             has_changes: !changes.is_empty() || self.applyable.unwrap_or(has_unknown_parts),
             has_unknown_parts,
             has_failed: self.errored,
@@ -179,7 +178,7 @@ impl PlanJson {
             expected: self.expected_secrets().map_err(unreadable)?,
             changes,
         };
-        Ok((reading, self.secrets()?))
+        Ok((parsed, self.secrets()?))
     }
 
     /// Leaves out ephemeral resources, because every run opens and closes them again.
@@ -197,7 +196,7 @@ impl PlanJson {
         };
         for ResourceChange { address, previous_address, deposed, change, .. } in self.resources() {
             let moved = previous_address.as_ref().filter(|previous| *previous != address).map(|_| Action::Move);
-            let actions = Difference::of(change)?.actions().chain(moved).collect();
+            let actions = ChangeJson::of(change)?.actions().chain(moved).collect();
             note(address.clone(), &format!("{previous_address:?} {deposed:?}"), change, actions);
         }
         if drift == Drift::IsTheChange {
@@ -206,7 +205,7 @@ impl PlanJson {
             }
         }
         for (name, change) in &self.output_changes {
-            let actions = Difference::of(change)?.actions().map(|_| Action::Output).collect();
+            let actions = ChangeJson::of(change)?.actions().map(|_| Action::Output).collect();
             note(format!("output.{name}"), "", change, actions);
         }
         for raw in &self.action_invocations {
@@ -222,29 +221,40 @@ impl PlanJson {
     }
 
     fn hints(&self, changes: &[Change]) -> serde_json::Result<PlanHints> {
-        let (mut found, mut destroyed, mut created) = (PlanHints::default(), Vec::new(), Vec::new());
+        let mut found = PlanHints::default();
+        let mut destroyed = Vec::new();
+        let mut created = Vec::new();
         for (name, change) in &self.output_changes {
-            found.removed_outputs.extend((Difference::of(change)?.actions == ["delete"]).then(|| name.clone()));
-        }
-        for resource in self.resources().take(if changes.iter().any(Change::destroys) { usize::MAX } else { 0 }) {
-            let change = Difference::of(&resource.change)?;
-            let loner = |values: Option<&RawValue>| {
-                let values = serde_json::from_str(values.map_or("null", RawValue::get))?;
-                serde_json::Result::Ok(Loner { address: resource.address.clone(), kind: resource.kind.clone(), values })
-            };
-            let action = change.actions().next();
-            if matches!(action, Some(Action::Destroy | Action::Replace)) {
-                found.former_addresses.extend(resource.previous_address.clone());
+            if ChangeJson::of(change)?.actions == ["delete"] {
+                found.removed_outputs.insert(name.clone());
             }
-            match action {
-                Some(Action::Destroy) if resource.deposed.is_none() => destroyed.push(loner(change.before)?),
-                Some(Action::Add) => created.push(loner(change.after)?),
-                Some(Action::Replace) => {
-                    let cause =
-                        hints::cause(resource.action_reason.as_deref(), &change.replace_paths.unwrap_or_default());
-                    found.causes.insert(resource.address.clone(), cause);
+        }
+        // These hints only explain what is destroyed, so a plan that destroys nothing is not parsed again.
+        if changes.iter().any(Change::destroys) {
+            for resource in self.resources() {
+                let change = ChangeJson::of(&resource.change)?;
+                let candidate = |values: Option<&RawValue>| {
+                    let values = serde_json::from_str(values.map_or("null", RawValue::get))?;
+                    serde_json::Result::Ok(RenameCandidate {
+                        address: resource.address.clone(),
+                        kind: resource.kind.clone(),
+                        values,
+                    })
+                };
+                let action = change.actions().next();
+                if matches!(action, Some(Action::Destroy | Action::Replace)) {
+                    found.former_addresses.extend(resource.previous_address.clone());
                 }
-                _ => {}
+                match action {
+                    Some(Action::Destroy) if resource.deposed.is_none() => destroyed.push(candidate(change.before)?),
+                    Some(Action::Add) => created.push(candidate(change.after)?),
+                    Some(Action::Replace) => {
+                        let cause =
+                            hints::cause(resource.action_reason.as_deref(), &change.replace_paths.unwrap_or_default());
+                        found.causes.insert(resource.address.clone(), cause);
+                    }
+                    _ => {}
+                }
             }
         }
         // The JSON also lists unchanged resources, and `changes` does not. So equal counts mean that every resource
@@ -258,15 +268,15 @@ impl PlanJson {
     }
 
     fn expected_secrets(&self) -> serde_json::Result<ExpectedSecrets> {
-        let mut masks = PlannedMasks::default();
+        let mut sensitivity = PlannedSensitivity::default();
         for resource in self.resources() {
-            let change = Difference::of(&resource.change)?;
+            let change = ChangeJson::of(&resource.change)?;
             if change.actions().next().is_some() {
-                masks.insert(&resource.kind, &resource.name, change.after_sensitive);
+                sensitivity.insert(&resource.kind, &resource.name, change.after_sensitive);
             }
         }
         Ok(ExpectedSecrets {
-            masks,
+            sensitivity,
             knows_the_lower_layers: self.resources().all(|resource| resource.kind != REMOTE_STATE),
         })
     }
@@ -274,19 +284,21 @@ impl PlanJson {
     pub fn secrets(self) -> Result<StateSecrets, Failure> {
         let mut found = StateSecrets::from(self.prior_state);
         for change in self.output_changes.values() {
-            let change = Difference::of(change).map_err(unreadable)?;
-            for (value, mask) in [(change.before, change.before_sensitive), (change.after, change.after_sensitive)] {
-                let mut marked = Secrets::default();
-                value.inspect(|value| marked.insert_masked(value, &mask));
-                value.inspect(|value| found.secrets.extend(marked.of_own_output(value)));
+            let change = ChangeJson::of(change).map_err(unreadable)?;
+            for (value, sensitivity) in
+                [(change.before, change.before_sensitive), (change.after, change.after_sensitive)]
+            {
+                if let Some(value) = value {
+                    found.secrets.insert_own_output(value, &sensitivity);
+                }
             }
         }
-        let mut mark = |value: Option<&RawValue>, mask: &Value| {
-            value.inspect(|value| found.secrets.insert_masked(value, mask));
+        let mut mark = |value: Option<&RawValue>, sensitivity: &Value| {
+            value.inspect(|value| found.secrets.insert_sensitive(value, sensitivity));
         };
         let resources = self.resource_changes.iter().chain(&self.resource_drift).map(|resource| &resource.change);
         for change in resources {
-            let change = Difference::of(change).map_err(unreadable)?;
+            let change = ChangeJson::of(change).map_err(unreadable)?;
             mark(change.before, &change.before_sensitive);
             mark(change.after, &change.after_sensitive);
         }
@@ -302,30 +314,30 @@ impl PlanJson {
     }
 }
 
-impl Reading {
+impl ParsedPlan {
     /// Whether the plan's text shows values from the state.
-    pub fn prints_old_values(&self) -> bool {
+    pub fn prints_state_values(&self) -> bool {
         let is_new = |change: &Change| matches!(change.actions[..], [Action::Add | Action::Read | Action::Invoke]);
         !self.refreshed.is_empty() || !self.changes.iter().all(is_new)
     }
 
     /// Redacts the secrets in the resources' addresses.
-    pub fn masked(mut self, redactor: &Redactor) -> Self {
-        let mask = |address: &str| redactor.masks.mask_address(address).into_owned();
+    pub fn redacted(mut self, redactor: &Redactor) -> Self {
+        let redact = |address: &str| redactor.matcher.redact_address(address).into_owned();
         let PlanHints { renames, former_addresses, causes, .. } = &mut self.hints;
-        *causes = causes.iter().map(|(address, cause)| (mask(address), cause.clone())).collect();
+        *causes = causes.iter().map(|(address, cause)| (redact(address), cause.clone())).collect();
         let renamed = renames.iter_mut().flat_map(|(from, to)| [from, to]);
         let changed = self.changes.iter_mut().map(|change| &mut change.address);
         changed
             .chain(&mut self.refreshed)
             .chain(former_addresses)
             .chain(renamed)
-            .for_each(|address| *address = mask(address));
+            .for_each(|address| *address = redact(address));
         self
     }
 }
 
-impl<'a> Difference<'a> {
+impl<'a> ChangeJson<'a> {
     fn of(change: &'a RawValue) -> serde_json::Result<Self> {
         serde_json::from_str(change.get())
     }
@@ -354,18 +366,19 @@ fn unreadable(_: serde_json::Error) -> Failure {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::engine::Secrets;
 
-    fn read_with(json: &str, drift: Drift) -> (Reading, StateSecrets) {
+    fn read_with(json: &str, drift: Drift) -> (ParsedPlan, StateSecrets) {
         PlanJson::parse(json.as_bytes()).unwrap().read(&DigestKey([0; 64]), drift).unwrap()
     }
 
-    fn read(json: &str) -> Reading {
+    fn read(json: &str) -> ParsedPlan {
         read_with(json, Drift::Ignored).0
     }
 
     #[test]
     fn changes_that_the_summary_line_leaves_out_are_counted_and_opening_a_resource_is_not() {
-        let reading = read(
+        let parsed = read(
             r#"{"resource_changes": [
                 {"address": "a.same", "change": {"actions": ["no-op"]}},
                 {"address": "ephemeral.a.b", "mode": "ephemeral", "change": {"actions": ["open"]}},
@@ -376,7 +389,7 @@ mod tests {
             ], "output_changes": {"new": {"actions": ["create"]}, "same": {"actions": ["no-op"]}},
             "action_invocations": [{"address": "action.a.b"}]}"#,
         );
-        let actions: Vec<_> = reading.changes.into_iter().flat_map(|change| change.actions).collect();
+        let actions: Vec<_> = parsed.changes.into_iter().flat_map(|change| change.actions).collect();
         use Action::*;
         assert_eq!(actions, [Move, Change, Import, Forget, Replace, Output, Invoke]);
     }
@@ -399,8 +412,8 @@ mod tests {
             (r#"{"novelty": 1, "applyable": false}"#.to_owned(), (true, false)),
             (format!(r#"{{"resource_changes": [{{{unchanged}, "novelty": 1}}]}}"#), (true, true)),
         ] {
-            let reading = read(&json);
-            assert_eq!((reading.has_unknown_parts, reading.has_changes), expected, "{json}");
+            let parsed = read(&json);
+            assert_eq!((parsed.has_unknown_parts, parsed.has_changes), expected, "{json}");
         }
     }
 
@@ -417,16 +430,16 @@ mod tests {
     }
 
     #[test]
-    fn secrets_come_from_masks_and_from_declarations() {
+    fn secrets_come_from_sensitivity_marks_and_from_declarations() {
         let json = r#"{"variables": {"token": {"value": "from-variable"}, "region": {"value": "not-secret"}},
             "configuration": {"root_module": {"variables": {"token": {"sensitive": true}}}},
             "prior_state": {"values": {"root_module": {"child_modules": [{"resources": [
                 {"values": {"a": "from-data", "b": "not-secret"}, "sensitive_values": {"a": true}}]}]}}},
             "action_invocations": [{"address": "action.a.b", "config_values": ["from-action"], "config_sensitive": [true]}],
             "resource_changes": [{"address": "a.b", "change": {"actions": ["no-op"],
-                "before": {"keys": [{"value": "from-mask"}], "name": "not-secret", "pin": 123},
+                "before": {"keys": [{"value": "from-mark"}], "name": "not-secret", "pin": 123},
                 "before_sensitive": {"keys": true, "pin": true}}}]}"#;
-        let expected = Secrets::from_iter(["from-variable", "from-data", "from-action", "from-mask", "123"]);
+        let expected = Secrets::from_iter(["from-variable", "from-data", "from-action", "from-mark", "123"]);
         assert_eq!(read_with(json, Drift::Ignored).1.secrets, expected);
     }
 

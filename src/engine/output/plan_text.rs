@@ -15,7 +15,7 @@ pub fn says_it_has_changes(text: &str) -> bool {
 }
 
 /// Parses lines such as `Plan: 1 to add, 0 to change, 2 to destroy.`
-pub fn tally_in(text: &str) -> ChangeCounts {
+pub fn counts_in(text: &str) -> ChangeCounts {
     let parts = text.lines().filter_map(|line| Some(line.split_once("Plan: ")?.1)).flat_map(|line| line.split(", "));
     let count = |part: &str| {
         let (number, verb) = part.trim_end_matches('.').split_once(" to ")?;

@@ -5,11 +5,11 @@ use std::io::{self, BufRead, BufReader, Read};
 
 use serde::de::DeserializeOwned;
 
-use super::lines::LONGEST_LINE;
+use super::lines::MAX_LINE_BYTES;
 use crate::fault::Failure;
 
 /// At most about this much of the text before the JSON is kept for an error message.
-const LONGEST_QUOTE: usize = 4000;
+const MAX_QUOTE_BYTES: usize = 4000;
 
 pub enum Printed<T> {
     Json(T),
@@ -19,13 +19,14 @@ pub enum Printed<T> {
 
 /// `what` names the source of the JSON in an error message. This function blocks.
 pub fn read<T: DeserializeOwned>(output: impl Read, what: &str) -> Result<Printed<T>, Failure> {
-    let (mut output, mut text) = (BufReader::new(output), Vec::new());
+    let mut output = BufReader::new(output);
+    let mut text = Vec::new();
     loop {
         match output.fill_buf()?.first() {
             None => return Ok(Printed::Text(String::from_utf8_lossy(&text).trim().to_owned())),
             Some(b'{') => break,
-            Some(_) if text.len() > LONGEST_QUOTE => _ = output.skip_until(b'\n')?,
-            Some(_) => _ = output.by_ref().take(LONGEST_LINE).read_until(b'\n', &mut text)?,
+            Some(_) if text.len() > MAX_QUOTE_BYTES => _ = output.skip_until(b'\n')?,
+            Some(_) => _ = output.by_ref().take(MAX_LINE_BYTES).read_until(b'\n', &mut text)?,
         }
     }
     match T::deserialize(&mut serde_json::Deserializer::from_reader(output)) {

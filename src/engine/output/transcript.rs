@@ -10,8 +10,8 @@ use std::{
 };
 
 use super::{
-    capture::LIMIT,
-    lines::{self, LONGEST_LINE},
+    capture::MAX_LOG_BYTES,
+    lines::{self, MAX_LINE_BYTES},
 };
 use crate::{
     artifacts::LogPart,
@@ -25,8 +25,8 @@ use crate::{
 /// This file holds the output of `init` and other setup commands until it can be redacted.
 const SETUP_LOG: &str = "setup.log";
 
-const GUESS: &str = "All outputs of a lower layer are masked here, because its state could not be asked which of them are \
-                     sensitive. If it is encrypted, give its key in TF_ENCRYPTION.";
+const OVERBROAD_NOTICE: &str = "All outputs of a lower layer are redacted here, because its state could not be read to find out which of them are \
+                     sensitive. If that state is encrypted, give its key in TF_ENCRYPTION.";
 
 /// Returns the name of the file, in the run's folder, that holds a part of the log.
 pub fn file_name(part: LogPart) -> &'static str {
@@ -72,7 +72,8 @@ impl Workdir {
 
     /// Redacts the setup log, and moves it to the transcript. This function blocks.
     pub(in crate::engine) fn transcribe_setup(&self, redactor: &Redactor) -> io::Result<()> {
-        let (held, mut transcript) = (self.setup_log()?, BufWriter::new(self.transcript()?));
+        let held = self.setup_log()?;
+        let mut transcript = BufWriter::new(self.transcript()?);
         redactor.lines(BufReader::new(self.open(&self.scratch(SETUP_LOG))?), |line| writeln!(transcript, "{line}"))?;
         transcript.flush().and_then(|()| held.set_len(0))
     }
@@ -86,24 +87,25 @@ impl Workdir {
     ) -> io::Result<Outline> {
         if let Coverage::Incomplete(cause) = &coverage {
             let notice = redactor
-                .withhold(output, &format!("A state could not be asked for its sensitive values:\n\n{cause}"))?;
+                .withhold(output, &format!("A state could not be read to find its sensitive values:\n\n{cause}"))?;
             self.append_to_log(&notice);
             return Ok(Outline::of(&notice));
         }
         self.transcribe_setup(redactor)?;
-        let (mut transcript, mut outliner) = (BufWriter::new(self.transcript()?), OutlineBuilder::default());
+        let mut transcript = BufWriter::new(self.transcript()?);
+        let mut outline = OutlineBuilder::default();
         let mut add = |line: &str| {
             if lines::is_noise(line) {
                 return Ok(());
             }
-            outliner.push(line);
+            outline.push(line);
             writeln!(transcript, "{line}")
         };
-        if coverage == Coverage::TooWide {
-            [GUESS, ""].into_iter().try_for_each(&mut add)?;
+        if coverage == Coverage::Overbroad {
+            [OVERBROAD_NOTICE, ""].into_iter().try_for_each(&mut add)?;
         }
         redactor.lines(BufReader::new(output), add)?;
-        transcript.flush().map(|()| outliner.finish())
+        transcript.flush().map(|()| outline.finish())
     }
 }
 
@@ -127,13 +129,14 @@ impl LogTail {
 
     /// Returns the next lines, up to a megabyte. An incomplete line is held back while the log is growing.
     pub fn next(&mut self, state: LogState) -> io::Result<Option<String>> {
-        let size = self.path.metadata().map_or(0, |about| about.len()).min(LIMIT as u64);
+        let size = self.path.metadata().map_or(0, |about| about.len()).min(MAX_LOG_BYTES as u64);
         if size <= self.offset {
             return Ok(None);
         }
-        let (mut file, mut bytes) = (self.workdir.open(&self.path)?, Vec::new());
+        let mut file = self.workdir.open(&self.path)?;
+        let mut bytes = Vec::new();
         file.seek(SeekFrom::Start(self.offset))?;
-        let is_full = file.take(LONGEST_LINE).read_to_end(&mut bytes)? as u64 == LONGEST_LINE;
+        let is_full = file.take(MAX_LINE_BYTES).read_to_end(&mut bytes)? as u64 == MAX_LINE_BYTES;
         let end = match bytes.iter().rposition(|byte| *byte == b'\n') {
             Some(last) => last + 1,
             None if is_full || state == LogState::Complete => bytes.len(),

@@ -25,12 +25,12 @@ use crate::{
 };
 
 /// The depth is limited because modules can call each other in a cycle, and so can locals.
-const DEEPEST: usize = 32;
+const MAX_DEPTH: usize = 32;
 /// A longer chain of locals would overflow the stack.
-const MOST_LOCALS: usize = 500;
+const MAX_LOCALS: usize = 500;
 
 /// The functions whose result equals their argument, or contains its parts.
-const KEEPING_FUNCTIONS: [&str; 7] =
+const PASS_THROUGH_FUNCTIONS: [&str; 7] =
     ["chomp", "trimspace", "tostring", "tonumber", "jsondecode", "jsonencode", "sensitive"];
 
 /// A variable's name, and the keys that lead to its sensitive part.
@@ -46,7 +46,7 @@ struct Search<'a> {
 
 #[derive(Default, Deserialize)]
 #[serde(rename_all = "PascalCase")]
-struct Manifest {
+struct ModulesJson {
     modules: Vec<Installed>,
 }
 
@@ -75,9 +75,9 @@ enum MarkedFile {
 
 /// Returns the values that the code in `context` marks as sensitive. An unreadable file is skipped, because the engine
 /// cannot read it either. This function blocks.
-pub fn in_the_code(workdir: &Workdir, context: &Context) -> Secrets {
-    let manifest = workdir.read(&context.data_dir().join("modules/modules.json")).unwrap_or_default();
-    let installed = serde_json::from_slice::<Manifest>(&manifest).unwrap_or_default().modules;
+pub fn from_code(workdir: &Workdir, context: &Context) -> Secrets {
+    let modules_json = workdir.read(&context.data_dir().join("modules/modules.json")).unwrap_or_default();
+    let installed = serde_json::from_slice::<ModulesJson>(&modules_json).unwrap_or_default().modules;
     let mut search = Search { workdir, installed, root_dir: &context.dir, secrets: Secrets::default() };
     let sensitive = search.module("", &context.dir, 0);
     if !sensitive.is_empty() {
@@ -96,7 +96,7 @@ impl Search<'_> {
         for block in &blocks {
             marked_by_calls(&block.body, &mut marked);
         }
-        for call in blocks.iter().filter(|block| &*block.kind == "module" && depth < DEEPEST) {
+        for call in blocks.iter().filter(|block| &*block.kind == "module" && depth < MAX_DEPTH) {
             let key = format!("{key}.{}", call.label(0)).trim_start_matches('.').to_owned();
             let Some(dir) =
                 self.installed.iter().find(|module| module.key == key).map(|found| self.root_dir.join(&found.dir))
@@ -188,7 +188,7 @@ impl Module<'_> {
                 [&choice.then, &choice.otherwise].into_iter().for_each(|arm| self.follow(arm, keys, secrets));
             }
             Expr::Template(parts) if parts.len() == 1 => self.follow(&parts[0], keys, secrets),
-            Expr::Call(call) if KEEPING_FUNCTIONS.contains(&&*call.name) => {
+            Expr::Call(call) if PASS_THROUGH_FUNCTIONS.contains(&&*call.name) => {
                 call.args.iter().for_each(|argument| self.follow(argument, &[], secrets));
             }
             Expr::Call(call) if &*call.name == "file" => self.files.extend(call.args.first().and_then(MarkedFile::of)),
@@ -208,8 +208,8 @@ impl Module<'_> {
         if kind == "var" {
             self.sensitive.insert(reference);
         } else if kind == "local"
-            && keys.len() < DEEPEST
-            && self.followed_locals.len() < MOST_LOCALS
+            && keys.len() < MAX_DEPTH
+            && self.followed_locals.len() < MAX_LOCALS
             && self.followed_locals.insert(reference)
         {
             let locals = self.blocks.iter().filter(|block| &*block.kind == "locals");

@@ -8,14 +8,14 @@ use std::{borrow::Cow, sync::LazyLock};
 
 use regex::Regex;
 
-use super::masks::{MASK, Masks};
+use super::matcher::{REDACTED, SecretMatcher};
 use crate::{
     engine::output::lines::{pattern, without_margin},
     hcl::{self, Expr},
 };
 
 /// The most bytes of quoted code that are kept for one error or warning.
-const LONGEST_SNIPPET: usize = 64 << 10;
+const MAX_SNIPPET_BYTES: usize = 64 << 10;
 
 static SOURCE_LINE: LazyLock<Regex> = LazyLock::new(|| pattern(r"^(?<number> *[0-9]+: )(?<code>.*)"));
 static VALUES_FILE: LazyLock<Regex> = LazyLock::new(|| pattern(r"^ +on .*\.tfvars(?:\.json)? line [0-9]+"));
@@ -42,10 +42,10 @@ pub struct Diagnostic {
 
 impl Diagnostic {
     /// Takes the next line of the output, and returns what may be shown of it.
-    pub fn read<'a>(&mut self, line: &'a str, masks: &Masks) -> Cow<'a, str> {
+    pub fn read<'a>(&mut self, line: &'a str, matcher: &SecretMatcher) -> Cow<'a, str> {
         let words = without_margin(line);
         let margin = &line[..line.len() - words.len()];
-        if words.starts_with("Error: ") || words.starts_with("Warning: ") || self.source.len() > LONGEST_SNIPPET {
+        if words.starts_with("Error: ") || words.starts_with("Warning: ") || self.source.len() > MAX_SNIPPET_BYTES {
             *self = Self::default();
         } else if VALUES_FILE.is_match(words) {
             self.is_in_a_values_file = true;
@@ -55,13 +55,15 @@ impl Diagnostic {
                 let name = ASSIGNMENT.find(&found["code"]).map_or("", |name| name.as_str());
                 return format!("{margin}{}{name}(not shown: it may be a sensitive value)", &found["number"]).into();
             }
-        } else if let Some(value) = words.trim_start().strip_prefix(['│', '|']).filter(|_| !self.source.is_empty()) {
+        } else if let Some(value) = words.trim_start().strip_prefix(['│', '|'])
+            && !self.source.is_empty()
+        {
             if let Some(found) = SIGNATURE.captures(value.trim_start()) {
                 let parameters = found[2].split(", ").map(|name| name.trim_end_matches('.').to_owned());
                 self.signature = (found[1].to_owned(), parameters.collect());
             } else {
-                self.values.push(without_parts(&masks.mask(value.trim_start()), masks).into_owned());
-                return without_parts(line, masks);
+                self.values.push(without_parts(&matcher.redact(value.trim_start()), matcher).into_owned());
+                return without_parts(line, matcher);
             }
         }
         line.into()
@@ -69,8 +71,11 @@ impl Diagnostic {
 
     /// If `paragraph` gives the cause of a function's error and may quote a sensitive argument, returns the offset at
     /// which the cause starts.
-    pub fn start_of_a_sensitive_cause(&self, paragraph: &str, masks: &Masks) -> Option<usize> {
-        let cause = CAUSE.captures(paragraph).filter(|_| !self.source.is_empty())?;
+    pub fn start_of_a_sensitive_cause(&self, paragraph: &str, matcher: &SecretMatcher) -> Option<usize> {
+        if self.source.is_empty() {
+            return None;
+        }
+        let cause = CAUSE.captures(paragraph)?;
         let start = cause.get_match().end();
         let function = cause.name("function").map_or(self.signature.0.as_str(), |name| name.as_str());
         let position =
@@ -80,7 +85,7 @@ impl Diagnostic {
         };
         // Templates often get a secret, but their error quotes it only if a function fails inside the template.
         let may_quote = !function.starts_with("template") || paragraph[start..].contains("function");
-        let quotes_a_part = without_parts(&paragraph[start..], masks) != paragraph[start..];
+        let quotes_a_part = without_parts(&paragraph[start..], matcher) != paragraph[start..];
         (quotes_a_part || may_quote && self.calls_of(function).any(|args| has_a_secret(&args))).then_some(start)
     }
 
@@ -117,13 +122,10 @@ impl Diagnostic {
 }
 
 /// Redacts each quoted value in `text` that is part of a secret.
-fn without_parts<'a>(text: &'a str, masks: &Masks) -> Cow<'a, str> {
-    QUOTED.replace_all(
-        text,
-        |quoted: &regex::Captures<'_>| {
-            if masks.has_part(&quoted[1]) { format!("\"{MASK}\"") } else { quoted[0].to_owned() }
-        },
-    )
+fn without_parts<'a>(text: &'a str, matcher: &SecretMatcher) -> Cow<'a, str> {
+    QUOTED.replace_all(text, |quoted: &regex::Captures<'_>| {
+        if matcher.has_part(&quoted[1]) { format!("\"{REDACTED}\"") } else { quoted[0].to_owned() }
+    })
 }
 
 #[cfg(test)]
@@ -131,10 +133,14 @@ mod tests {
     use super::*;
 
     fn is_sensitive(source: &str, listed: &[&str], cause: &str) -> bool {
-        let (mut error, masks) = (Diagnostic::default(), Masks::new(&["hunter22"].iter().collect()).unwrap());
+        let mut error = Diagnostic::default();
+        let matcher = SecretMatcher::new(&["hunter22"].iter().collect()).unwrap();
         let listed = listed.iter().map(|line| format!("    │ {line}"));
-        [format!("   7:   input = {source}")].into_iter().chain(listed).for_each(|line| _ = error.read(&line, &masks));
-        error.start_of_a_sensitive_cause(cause, &masks).is_some()
+        [format!("   7:   input = {source}")]
+            .into_iter()
+            .chain(listed)
+            .for_each(|line| _ = error.read(&line, &matcher));
+        error.start_of_a_sensitive_cause(cause, &matcher).is_some()
     }
 
     #[test]
@@ -173,8 +179,9 @@ mod tests {
     }
 
     #[test]
-    fn of_a_values_files_line_only_the_name_is_shown() {
-        let (mut error, masks) = (Diagnostic::default(), Masks::new(&Default::default()).unwrap());
+    fn only_the_name_is_shown_from_a_line_of_a_values_file() {
+        let mut error = Diagnostic::default();
+        let matcher = SecretMatcher::new(&Default::default()).unwrap();
         let lines = [
             "│   on a.auto.tfvars line 1:",
             "│    1: secret = Zq8",
@@ -182,7 +189,8 @@ mod tests {
             "Error: Next",
             "   1: a = b",
         ];
-        let shown = lines.map(|line| error.read(line, &masks).replace("(not shown: it may be a sensitive value)", "*"));
+        let shown =
+            lines.map(|line| error.read(line, &matcher).replace("(not shown: it may be a sensitive value)", "*"));
         assert_eq!(shown[1..], ["│    1: secret = *", "│    2: *", "Error: Next", "   1: a = b"]);
     }
 

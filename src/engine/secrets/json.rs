@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value, value::RawValue};
 
-use super::{DEEPEST, Secrets};
+use super::{MAX_DEPTH, Secrets};
 
 type Fields<'a> = BTreeMap<String, &'a RawValue>;
 
@@ -17,7 +17,7 @@ impl Secrets {
     pub(super) fn insert_json(&mut self, value: &RawValue, depth: usize) {
         let text = value.get();
         let children: Vec<&RawValue> = match text.as_bytes().first() {
-            _ if depth > DEEPEST => return,
+            _ if depth > MAX_DEPTH => return,
             Some(b'{') => serde_json::from_str::<Fields<'_>>(text).unwrap_or_default().into_values().collect(),
             Some(b'[') => serde_json::from_str(text).unwrap_or_default(),
             Some(b'"') => {
@@ -30,26 +30,29 @@ impl Secrets {
 
     /// Adds the sensitive parts of `value`. `sensitivity` mirrors the shape of `value`, and `true` marks everything
     /// below it.
-    pub fn insert_masked(&mut self, value: &RawValue, mask: &Value) {
-        match mask {
+    pub fn insert_sensitive(&mut self, value: &RawValue, sensitivity: &Value) {
+        match sensitivity {
             Value::Bool(true) => self.insert_all(value),
-            _ if !covers_anything(mask) => {}
-            Value::Array(masks) => {
+            _ if !marks_anything(sensitivity) => {}
+            Value::Array(children) => {
                 let items: Vec<&RawValue> = serde_json::from_str(value.get()).unwrap_or_default();
-                items.into_iter().zip(masks).for_each(|(item, mask)| self.insert_masked(item, mask));
+                items
+                    .into_iter()
+                    .zip(children)
+                    .for_each(|(item, sensitivity)| self.insert_sensitive(item, sensitivity));
             }
             _ => {
                 let fields: Fields<'_> = serde_json::from_str(value.get()).unwrap_or_default();
-                fields.into_iter().for_each(|(name, field)| self.insert_masked(field, &mask[name]));
+                fields.into_iter().for_each(|(name, field)| self.insert_sensitive(field, &sensitivity[name]));
             }
         }
     }
 }
 
-pub(super) fn covers_anything(mask: &Value) -> bool {
-    match mask {
-        Value::Array(masks) => masks.iter().any(covers_anything),
-        Value::Object(masks) => masks.values().any(covers_anything),
+pub(super) fn marks_anything(sensitivity: &Value) -> bool {
+    match sensitivity {
+        Value::Array(children) => children.iter().any(marks_anything),
+        Value::Object(children) => children.values().any(marks_anything),
         plain => *plain == Value::Bool(true),
     }
 }
@@ -57,7 +60,10 @@ pub(super) fn covers_anything(mask: &Value) -> bool {
 /// Unwraps `{"value": …, "type": …}`, which is how a state stores an attribute of dynamic type.
 pub(super) fn untyped(value: &RawValue) -> &RawValue {
     let fields: Fields<'_> = serde_json::from_str(value.get()).unwrap_or_default();
-    fields.get("value").copied().filter(|_| fields.keys().eq(["type", "value"])).unwrap_or(value)
+    match fields.get("value") {
+        Some(inner) if fields.keys().eq(["type", "value"]) => inner,
+        _ => value,
+    }
 }
 
 /// Returns the field or element of `value` that `key`, a name or an index, selects.

@@ -11,6 +11,7 @@ use super::{
     state::{Outputs, StateFile},
 };
 use crate::{
+    domain::terraform::local_state_file,
     engine::{
         Workdir,
         calls::context::{Context, DATA_DIR, Subcommand, WORKSPACE},
@@ -19,17 +20,17 @@ use crate::{
 };
 
 /// How many states are read concurrently.
-const AT_ONCE: usize = 4;
+const MAX_CONCURRENT_READS: usize = 4;
 
 /// A `terraform_remote_state` that has been read.
 #[derive(Clone)]
 pub struct RemoteState {
-    place: Place,
+    address: StateAddress,
     outputs: BTreeMap<String, Box<RawValue>>,
 }
 
 #[derive(Clone, PartialEq)]
-struct Place {
+struct StateAddress {
     backend: String,
     config: Value,
     workspace: Option<String>,
@@ -39,7 +40,7 @@ struct Place {
 pub struct LowerLayers {
     pub secrets: Secrets,
     /// True if a state could not be read, so all its outputs count as sensitive.
-    pub has_a_guess: bool,
+    pub has_an_unreadable_state: bool,
 }
 
 impl RemoteState {
@@ -48,13 +49,13 @@ impl RemoteState {
         let attribute = |name: &str| json::child(attributes, &name.into()).map(json::untyped).map(RawValue::get);
         let parsed = |name| attribute(name).and_then(|text| serde_json::from_str::<Value>(text).ok());
         let text = |name| Some(parsed(name)?.as_str()?.to_owned());
-        let place = Place {
+        let address = StateAddress {
             backend: text("backend").unwrap_or_default(),
             config: parsed("config").filter(Value::is_object).unwrap_or(json!({})),
             workspace: text("workspace").filter(|name| name != "default"),
         };
         let outputs: BTreeMap<_, _> = serde_json::from_str(attribute("outputs")?).ok()?;
-        (!outputs.is_empty()).then_some(Self { place, outputs })
+        (!outputs.is_empty()).then_some(Self { address, outputs })
     }
 }
 
@@ -64,36 +65,36 @@ impl PartialEq for RemoteState {
         let values = |state: &Self| {
             state.outputs.values().map(|value| serde_json::from_str::<Value>(value.get()).ok()).collect::<Vec<_>>()
         };
-        self.place == other.place && self.outputs.keys().eq(other.outputs.keys()) && values(self) == values(other)
+        self.address == other.address && self.outputs.keys().eq(other.outputs.keys()) && values(self) == values(other)
     }
 }
 
 impl LowerLayers {
     /// Reads `states` to find their sensitive outputs. `context` belongs to the root that uses them.
     pub async fn of(workdir: &Workdir, context: &Context, states: &[RemoteState]) -> Self {
-        let mut places: Vec<Place> = Vec::new();
+        let mut addresses: Vec<StateAddress> = Vec::new();
         for state in states {
-            if !places.contains(&state.place) {
-                places.push(state.place.clone());
+            if !addresses.contains(&state.address) {
+                addresses.push(state.address.clone());
             }
         }
-        let questions: Vec<_> = places.iter().map(|place| place.outputs(workdir, context)).collect();
-        let answers: Vec<_> = stream::iter(questions).buffered(AT_ONCE).collect().await;
+        let reads: Vec<_> = addresses.iter().map(|address| address.outputs(workdir, context)).collect();
+        let results: Vec<_> = stream::iter(reads).buffered(MAX_CONCURRENT_READS).collect().await;
         let mut found = Self::default();
-        for (place, answer) in places.iter().zip(answers) {
-            found.has_a_guess |= answer.is_err();
-            let marks = answer.unwrap_or_default();
-            let read = states.iter().filter(|state| state.place == *place).flat_map(|state| &state.outputs);
+        for (address, result) in addresses.iter().zip(results) {
+            found.has_an_unreadable_state |= result.is_err();
+            let outputs = result.unwrap_or_default();
+            let read = states.iter().filter(|state| state.address == *address).flat_map(|state| &state.outputs);
             // An output that the state lacks counts as sensitive. It is one of the data source's `defaults`, or has
             // just been removed.
-            read.filter(|(name, _)| !marks.is_known_to_be_plain(name))
+            read.filter(|(name, _)| !outputs.is_known_to_be_plain(name))
                 .for_each(|(_, value)| found.secrets.insert_all(value));
         }
         found
     }
 }
 
-impl Place {
+impl StateAddress {
     async fn outputs(&self, workdir: &Workdir, reader: &Context) -> Result<Outputs, Failure> {
         let read = |state| {
             blocking(move || {
@@ -112,11 +113,11 @@ impl Place {
     }
 
     fn local_file(&self) -> Option<String> {
-        let setting = |name: &str, default| self.config[name].as_str().unwrap_or(default);
-        (self.backend == "local").then(|| match &self.workspace {
-            Some(name) => format!("{}/{name}/terraform.tfstate", setting("workspace_dir", "terraform.tfstate.d")),
-            None => setting("path", "terraform.tfstate").to_owned(),
-        })
+        if self.backend != "local" {
+            return None;
+        }
+        let setting = |name: &str, default: &str| Some(self.config[name].as_str().unwrap_or(default).to_owned());
+        local_state_file(self.workspace.as_deref(), setting)
     }
 
     /// Runs `state pull` in a temporary root that has nothing but this backend.
@@ -128,7 +129,7 @@ impl Place {
             .with_variable(WORKSPACE, self.workspace.clone())
             .with_variable(DATA_DIR, None)
             .with_variable("TF_CLI_ARGS_init", None);
-        context.ask(workdir, Subcommand::Init, &[]).await?;
-        context.ask(workdir, Subcommand::StatePull, &[]).await
+        context.query(workdir, Subcommand::Init, &[]).await?;
+        context.query(workdir, Subcommand::StatePull, &[]).await
     }
 }

@@ -11,7 +11,7 @@ pub(super) mod collect;
 mod diagnostics;
 mod json;
 mod lower_layers;
-mod masks;
+mod matcher;
 mod redactor;
 mod state;
 
@@ -27,20 +27,20 @@ use super::{Workdir, inputs::values};
 pub(super) use self::{
     collect::Coverage,
     lower_layers::RemoteState,
-    masks::Masks,
+    matcher::SecretMatcher,
     redactor::Redactor,
-    state::{Outputs, PlannedMasks, REMOTE_STATE, ShownState, StateSecrets},
+    state::{Outputs, PlannedSensitivity, REMOTE_STATE, ShownState, StateSecrets},
 };
 
 pub(super) const FILE: &str = "secrets.json";
 /// Only this many bytes of a value are searched for in base64 and in URL encoding, because each form takes memory.
-const LONGEST_ENCODED: usize = 8 << 10;
+const MAX_ENCODED_BYTES: usize = 8 << 10;
 /// A shorter part of a root's own output is assumed to be an ordinary value that is only stored beside a secret.
-const SHORTEST_IN_AN_OUTPUT: usize = 16;
+const MIN_OUTPUT_PART_BYTES: usize = 16;
 /// The encodings of a shorter value would turn up in other text by chance.
-const SHORTEST_ENCODED: usize = 8;
+const MIN_ENCODED_BYTES: usize = 8;
 /// How deeply JSON is followed, including JSON texts inside JSON strings.
-const DEEPEST: usize = 128;
+const MAX_DEPTH: usize = 128;
 
 /// A set of secrets. It holds each line of each value, in every form in which the line is known to be printed.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -62,15 +62,15 @@ impl Secrets {
             self.0.extend(
                 [line.to_owned(), escaped.to_owned(), in_json, in_hcl]
                     .into_iter()
-                    .filter(|form| is_worth_masking(form)),
+                    .filter(|form| is_worth_redacting(form)),
             );
         }
         // The values files that plangate writes for checks escape control characters in yet another way.
         let with_controls =
-            value.split('\n').filter(|line| line.contains(char::is_control) && is_worth_masking(line.trim()));
+            value.split('\n').filter(|line| line.contains(char::is_control) && is_worth_redacting(line.trim()));
         self.0.extend(with_controls.map(values::escaped));
-        if value.len() >= SHORTEST_ENCODED && is_worth_masking(value) {
-            self.0.extend(encodings(&value[..value.floor_char_boundary(LONGEST_ENCODED)]));
+        if value.len() >= MIN_ENCODED_BYTES && is_worth_redacting(value) {
+            self.0.extend(encodings(&value[..value.floor_char_boundary(MAX_ENCODED_BYTES)]));
         }
         // The engines print a string of JSON as a structure, so its parts are secrets too.
         if value.trim_start().starts_with(['{', '['])
@@ -87,11 +87,13 @@ impl Secrets {
     /// Adds the sensitive parts of the root's own `output`, except the short values inside a list or an object. The
     /// engines demand the mark on a whole resource that has one secret, and the plan must still show that resource's
     /// size and name.
-    pub(super) fn of_own_output(mut self, output: &RawValue) -> Self {
+    pub(super) fn insert_own_output(&mut self, output: &RawValue, sensitivity: &serde_json::Value) {
+        let mut found = Self::default();
+        found.insert_sensitive(output, sensitivity);
         if output.get().starts_with(['{', '[']) {
-            self.0.retain(|secret| secret.len() >= SHORTEST_IN_AN_OUTPUT);
+            found.0.retain(|secret| secret.len() >= MIN_OUTPUT_PART_BYTES);
         }
-        self
+        self.extend(found);
     }
 
     #[cfg(test)]
@@ -131,6 +133,6 @@ fn encodings(value: &str) -> impl Iterator<Item = String> {
 }
 
 /// Redacting a brace would hide nothing, and redacting every `true` would reveal that a secret boolean is true.
-fn is_worth_masking(form: &str) -> bool {
+fn is_worth_redacting(form: &str) -> bool {
     !matches!(form, "true" | "false" | "null") && form.chars().any(|c| !"{}[](),-\"' ".contains(c))
 }

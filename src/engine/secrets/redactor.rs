@@ -2,7 +2,7 @@
 
 use std::io::{self, BufRead};
 
-use super::{Secrets, diagnostics::Diagnostic, masks::Masks};
+use super::{Secrets, diagnostics::Diagnostic, matcher::SecretMatcher};
 use crate::{
     domain::base::RunId,
     engine::{
@@ -15,31 +15,32 @@ use crate::{
 };
 
 /// A wrapped secret lies within one paragraph, so a paragraph's lines are redacted together, up to this size.
-const LONGEST_PARAGRAPH: usize = 256 << 10;
+const MAX_PARAGRAPH_BYTES: usize = 256 << 10;
 /// The cut of a long line may have halved a secret, so this many bytes before the cut are dropped too.
-const BEFORE_A_CUT: usize = 16 << 10;
+const DROPPED_BEFORE_CUT: usize = 16 << 10;
 
 pub struct Redactor {
-    pub masks: Masks,
+    pub matcher: SecretMatcher,
     workdir: Workdir,
     run: RunId,
 }
 
 impl Redactor {
     pub fn new(secrets: &Secrets, workdir: &Workdir, run: RunId) -> io::Result<Self> {
-        Ok(Self { masks: Masks::new(secrets)?, workdir: workdir.clone(), run })
+        Ok(Self { matcher: SecretMatcher::new(secrets)?, workdir: workdir.clone(), run })
     }
 
     /// Calls `take` with each line of `output`, redacted. This function blocks.
     pub fn lines(&self, output: impl BufRead, mut take: impl FnMut(&str) -> io::Result<()>) -> io::Result<()> {
-        let (mut paragraph, mut diagnostic) = (String::new(), Diagnostic::default());
+        let mut paragraph = String::new();
+        let mut diagnostic = Diagnostic::default();
         lines::for_each(output, |line| {
             let is_empty = without_margin(line).is_empty();
             // An error's last paragraph must be judged before the next error's title is read.
-            if is_empty || paragraph.len() > LONGEST_PARAGRAPH || without_margin(line).starts_with("Error: ") {
+            if is_empty || paragraph.len() > MAX_PARAGRAPH_BYTES || without_margin(line).starts_with("Error: ") {
                 self.flush(std::mem::take(&mut paragraph), &diagnostic, &mut take)?;
             }
-            paragraph.extend([&diagnostic.read(line, &self.masks), "\n"]);
+            paragraph.extend([&diagnostic.read(line, &self.matcher), "\n"]);
             Ok(())
         })?;
         self.flush(paragraph, &diagnostic, &mut take)
@@ -51,17 +52,17 @@ impl Redactor {
         diagnostic: &Diagnostic,
         take: &mut impl FnMut(&str) -> io::Result<()>,
     ) -> io::Result<()> {
-        if let Some(start) = diagnostic.start_of_a_sensitive_cause(&paragraph, &self.masks) {
+        if let Some(start) = diagnostic.start_of_a_sensitive_cause(&paragraph, &self.matcher) {
             self.workdir.keep_withheld(paragraph.as_bytes())?;
             paragraph.replace_range(
                 start..,
                 &format!(" withheld, because it may quote a sensitive value. {}", self.advice()),
             );
         }
-        self.masks.mask(&paragraph).lines().try_for_each(|line| match line.strip_suffix(LINE_CUT) {
+        self.matcher.redact(&paragraph).lines().try_for_each(|line| match line.strip_suffix(LINE_CUT) {
             Some(kept) => take(&format!(
                 "{}{LINE_CUT}",
-                &kept[..kept.floor_char_boundary(kept.len().saturating_sub(BEFORE_A_CUT))]
+                &kept[..kept.floor_char_boundary(kept.len().saturating_sub(DROPPED_BEFORE_CUT))]
             )),
             None => take(line),
         })

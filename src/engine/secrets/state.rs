@@ -39,7 +39,7 @@ struct Output {
 /// A plan's `after_sensitive` for each resource, by type and name. A state can lack the marks that come from a
 /// provider: in OpenTofu for data sources, and in Terraform before 1.8 for all resources.
 #[derive(Clone, Default, Serialize, Deserialize)]
-pub struct PlannedMasks(BTreeMap<String, Vec<Value>>);
+pub struct PlannedSensitivity(BTreeMap<String, Vec<Value>>);
 
 /// A state as its backend stores it. An encrypted state has no `version`, and so fails to parse.
 #[derive(Deserialize)]
@@ -111,20 +111,20 @@ struct ShownResource {
 #[serde(from = "ShownResource")]
 struct ShownSecrets(StateSecrets);
 
-impl PlannedMasks {
-    pub fn insert(&mut self, kind: &str, name: &str, mask: Value) {
-        if json::covers_anything(&mask) {
-            let masks = self.0.entry(format!("{kind}.{name}")).or_default();
-            if !masks.contains(&mask) {
-                masks.push(mask);
+impl PlannedSensitivity {
+    pub fn insert(&mut self, kind: &str, name: &str, sensitivity: Value) {
+        if json::marks_anything(&sensitivity) {
+            let known = self.0.entry(format!("{kind}.{name}")).or_default();
+            if !known.contains(&sensitivity) {
+                known.push(sensitivity);
             }
         }
     }
 
     /// Returns the name and the sensitivity of each of the resource's attributes.
     fn of(&self, resource: &StoredResource) -> impl Iterator<Item = (&String, &Value)> {
-        let masks = self.0.get(&format!("{}.{}", resource.kind, resource.name)).into_iter().flatten();
-        masks.filter_map(Value::as_object).flatten()
+        let sensitivity = self.0.get(&format!("{}.{}", resource.kind, resource.name)).into_iter().flatten();
+        sensitivity.filter_map(Value::as_object).flatten()
     }
 }
 
@@ -140,9 +140,7 @@ impl Outputs {
     fn own_secrets(&self) -> Secrets {
         let mut secrets = Secrets::default();
         for value in self.sensitive() {
-            let mut all = Secrets::default();
-            all.insert_all(value);
-            secrets.extend(all.of_own_output(value));
+            secrets.insert_own_output(value, &Value::Bool(true));
         }
         secrets
     }
@@ -169,38 +167,42 @@ impl StateSecrets {
     }
 
     /// Reads the secrets of the current state from the backend.
-    pub async fn of_the_backend(workdir: &Workdir, context: &Context, masks: &PlannedMasks) -> Result<Self, Failure> {
+    pub async fn from_backend(
+        workdir: &Workdir,
+        context: &Context,
+        sensitivity: &PlannedSensitivity,
+    ) -> Result<Self, Failure> {
         // Starting the engine takes most of a small apply's time, so a local state file is read directly.
         if let Some(file) = context.backend(workdir)?.local_file(&context.workspace(workdir)?)
             && context.data_dir().join("terraform.tfstate").exists()
             && let Ok(file) = workdir.open(&context.dir.join(file))
-            && let Ok(found) = Self::of_file(file, masks).await
+            && let Ok(found) = Self::of_file(file, sensitivity).await
         {
             return Ok(found);
         }
-        Self::of_file(context.ask(workdir, Subcommand::StatePull, &[]).await?, masks).await
+        Self::of_file(context.query(workdir, Subcommand::StatePull, &[]).await?, sensitivity).await
     }
 
-    pub async fn of_file(file: impl Read + Send + 'static, masks: &PlannedMasks) -> Result<Self, Failure> {
-        let masks = masks.clone();
+    pub async fn of_file(file: impl Read + Send + 'static, sensitivity: &PlannedSensitivity) -> Result<Self, Failure> {
+        let sensitivity = sensitivity.clone();
         blocking(move || {
             let Some(state) = StateFile::<StoredResource>::read(file)? else { return Ok(Self::default()) };
             let mut found = Self { secrets: state.outputs.own_secrets(), remote_states: Vec::new() };
-            state.resources.iter().for_each(|resource| found.add_stored(resource, &masks));
+            state.resources.iter().for_each(|resource| found.add_stored(resource, &sensitivity));
             Ok(found)
         })
         .await
     }
 
-    fn add_stored(&mut self, resource: &StoredResource, masks: &PlannedMasks) {
+    fn add_stored(&mut self, resource: &StoredResource, sensitivity: &PlannedSensitivity) {
         for Instance { attributes, sensitive_attributes } in &resource.instances {
             let Some(attributes) = attributes else { continue };
             for path in sensitive_attributes {
                 value_at(attributes, path).inspect(|value| self.secrets.insert_all(value));
             }
-            for (name, mask) in masks.of(resource) {
+            for (name, marks) in sensitivity.of(resource) {
                 let value = json::child(attributes, &name.as_str().into()).map(json::untyped);
-                value.inspect(|value| self.secrets.insert_masked(value, mask));
+                value.inspect(|value| self.secrets.insert_sensitive(value, marks));
             }
             if resource.kind == REMOTE_STATE {
                 self.remote_states.extend(RemoteState::of(attributes));
@@ -234,7 +236,7 @@ impl From<ShownResource> for ShownSecrets {
     fn from(resource: ShownResource) -> Self {
         let mut found = StateSecrets::default();
         let Some(values) = resource.values else { return Self(found) };
-        found.secrets.insert_masked(&values, &resource.sensitive_values);
+        found.secrets.insert_sensitive(&values, &resource.sensitive_values);
         if resource.kind == REMOTE_STATE {
             found.remote_states.extend(RemoteState::of(&values));
         }
@@ -259,7 +261,7 @@ mod tests {
     use super::*;
 
     #[tokio::test]
-    async fn a_stored_state_tells_its_secrets_by_path_and_its_plan_tells_the_rest() {
+    async fn secrets_come_from_a_states_sensitive_paths_and_from_its_plans_marks() {
         let state = r#"{"version": 4,
             "outputs": {"a": {"value": "of-output", "sensitive": true}, "b": {"value": "plain"}},
             "resources": [{"type": "x", "name": "y", "instances": [{
@@ -270,10 +272,10 @@ mod tests {
                     [{"type": "get_attr", "value": "gone"}],
                     [{"type": "get_attr", "value": "any"}, {"type": "index", "value": {"value": "list", "type": "string"}},
                      {"type": "index", "value": {"value": 1, "type": "number"}}]]}]}]}"#;
-        let mut masks = PlannedMasks::default();
-        masks.insert("x", "y", serde_json::json!({ "made": true, "id": false }));
-        masks.insert("x", "other", serde_json::json!({ "id": true }));
-        let found = StateSecrets::of_file(state.as_bytes(), &masks).await.unwrap().secrets;
+        let mut sensitivity = PlannedSensitivity::default();
+        sensitivity.insert("x", "y", serde_json::json!({ "made": true, "id": false }));
+        sensitivity.insert("x", "other", serde_json::json!({ "id": true }));
+        let found = StateSecrets::of_file(state.as_bytes(), &sensitivity).await.unwrap().secrets;
         assert_eq!(
             found.0,
             Secrets::from_iter(["of-output", "123456789012345678901234567890", "in-list", "of-provider"]).0
@@ -282,8 +284,8 @@ mod tests {
 
     #[tokio::test]
     async fn an_encrypted_state_is_not_taken_for_one_without_secrets() {
-        let masks = PlannedMasks::default();
-        assert!(StateSecrets::of_file(&br#"{"serial": 1, "encrypted_data": "AA=="}"#[..], &masks).await.is_err());
-        assert!(StateSecrets::of_file(&b"\n"[..], &masks).await.unwrap().secrets.is_empty());
+        let sensitivity = PlannedSensitivity::default();
+        assert!(StateSecrets::of_file(&br#"{"serial": 1, "encrypted_data": "AA=="}"#[..], &sensitivity).await.is_err());
+        assert!(StateSecrets::of_file(&b"\n"[..], &sensitivity).await.unwrap().secrets.is_empty());
     }
 }

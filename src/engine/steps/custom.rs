@@ -13,7 +13,7 @@ use crate::{
 };
 
 /// Filters see this much of a step's output. The rest is dropped, because it must not be shown unfiltered.
-const MOST_OUTPUT: u64 = 16 << 20;
+const MAX_OUTPUT_BYTES: u64 = 16 << 20;
 
 pub fn arguments(script: &Script) -> impl Iterator<Item = &String> {
     script.shell_args.iter().chain([&script.command])
@@ -21,7 +21,7 @@ pub fn arguments(script: &Script) -> impl Iterator<Item = &String> {
 
 pub fn read_output(file: File) -> io::Result<String> {
     let mut bytes = Vec::new();
-    file.take(MOST_OUTPUT).read_to_end(&mut bytes)?;
+    file.take(MAX_OUTPUT_BYTES).read_to_end(&mut bytes)?;
     Ok(String::from_utf8_lossy(&bytes).into_owned())
 }
 
@@ -50,14 +50,17 @@ impl Recording {
 
     /// Returns the output of a step that has exited with `code`, or its stderr if it has failed. This function blocks.
     pub fn finish(self, code: Option<i32>) -> io::Result<String> {
-        let (capture, mut file) = self.errors.filter(|_| code != Some(0)).unwrap_or(self.output);
+        let (capture, mut file) = match self.errors {
+            Some(errors) if code != Some(0) => errors,
+            _ => self.output,
+        };
         capture.finish().and_then(|()| file.rewind()).and_then(|()| read_output(file))
     }
 }
 
 /// Sets the variables that a successful step defines, and returns the text for the comment. The error is a message for
 /// the user.
-pub fn absorb(step: &CustomStep, output: &str, variables: &mut Variables) -> Result<String, String> {
+pub fn apply_output(step: &CustomStep, output: &str, variables: &mut Variables) -> Result<String, String> {
     let value = output.strip_suffix('\n').unwrap_or(output);
     let (text, filters) = match step {
         CustomStep::Run(_, filters) => (output.to_owned(), filters),
@@ -167,10 +170,14 @@ mod tests {
 
     #[test]
     fn multienv_sets_variables_and_shows_no_value() {
-        let (step, mut variables) = (CustomStep::ComputeVariables(any_script(), Vec::new()), Variables::new());
-        assert_eq!(absorb(&step, "A=1=2,B=\"x,y\",C='z',D=\n", &mut variables).unwrap(), "Variables set: A, B, C, D\n");
+        let step = CustomStep::ComputeVariables(any_script(), Vec::new());
+        let mut variables = Variables::new();
+        assert_eq!(
+            apply_output(&step, "A=1=2,B=\"x,y\",C='z',D=\n", &mut variables).unwrap(),
+            "Variables set: A, B, C, D\n"
+        );
         assert_eq!(variables.into_values().collect::<Vec<_>>(), ["1=2", "x,y", "z", ""]);
-        assert!(absorb(&step, "no pairs", &mut Variables::new()).is_err());
+        assert!(apply_output(&step, "no pairs", &mut Variables::new()).is_err());
     }
 
     #[test]
@@ -187,7 +194,7 @@ mod tests {
     fn a_failed_step_shows_hidden_output_but_stays_redacted() {
         let step =
             CustomStep::Run(any_script(), vec![OutputFilter::Hide, OutputFilter::Redact("(token: )\\w+".to_owned())]);
-        assert_eq!(absorb(&step, "token: abc", &mut Variables::new()).unwrap(), "");
+        assert_eq!(apply_output(&step, "token: abc", &mut Variables::new()).unwrap(), "");
         assert_eq!(failure(&step, "token: abc".to_owned(), Some(3)), "token: <redacted>\nThe step exited with code 3.");
     }
 }

@@ -14,6 +14,7 @@ use crate::{
         Session,
         calls::context::{Context, Subcommand, WORKSPACE},
         inputs::{source, values},
+        output::errors,
         session::is_in_unit,
     },
     fault::Failure,
@@ -31,14 +32,14 @@ impl Session<'_> {
         // Some backends create the workspace that `init` is given, and this root may turn out not to exist.
         let may_create = !self.root.condition.depends_on_the_backend();
         let refusal = match self.init_in(if may_create { name } else { None }, extra).await {
-            Err(Failure::User(said)) if said.to_lowercase().contains("workspace") => said,
+            Err(Failure::User(stderr)) if errors::is_about_a_workspace(&stderr) => stderr,
             ended => return ended,
         };
         if may_create {
             // With a workspace `prefix` this `init` fails too, but it still sets the backend up.
             _ = self.init_in(None, extra).await;
             let context = self.context()?.with_variable(WORKSPACE, None);
-            if context.ask(self.workdir, Subcommand::WorkspaceNew, &[workspace.to_string()]).await.is_err() {
+            if context.query(self.workdir, Subcommand::WorkspaceNew, &[workspace.to_string()]).await.is_err() {
                 return Err(Failure::User(refusal));
             }
         }
@@ -55,7 +56,7 @@ impl Session<'_> {
         let mut init = match self.root.setup.driver {
             // This bypasses the shim, which would record the token for modules where the plan's code could read it.
             Driver::Plangate => self.command(&self.engine.program),
-            Driver::Terragrunt { .. } => self.driven()?,
+            Driver::Terragrunt { .. } => self.driver_command()?,
         };
         // A values file that does not parse is left out, because a later step may still decrypt it in place. If no step
         // does, the plan reports the error.
@@ -67,7 +68,7 @@ impl Session<'_> {
         Ok(init)
     }
 
-    pub(in crate::engine) fn state_home(&self, context: &Context) -> Result<StateLocation, Failure> {
+    pub(in crate::engine) fn state_location(&self, context: &Context) -> Result<StateLocation, Failure> {
         let is_our_init = |step: &Step| matches!(step, Step::Engine(EngineStep::Init | EngineStep::Plan, _));
         let has_run_here = context.data_dir().exists()
             || self.dir().join(".terragrunt-cache").exists()
@@ -89,13 +90,14 @@ impl Session<'_> {
             };
             return Ok(self.root.state.clone().unwrap_or_else(own));
         }
-        let (backend, workspace) = (context.backend(self.workdir)?, context.workspace(self.workdir)?);
+        let backend = context.backend(self.workdir)?;
+        let workspace = context.workspace(self.workdir)?;
         if backend.local_file(&workspace).is_some_and(|file| Path::new(&file).starts_with(self.workdir.path())) {
             return Ok(StateLocation::Checkout);
         }
         backend.location(&workspace, &context.variables).ok_or_else(|| {
             Failure::User(format!(
-                "The {} backend's settings do not say where the state is. Complete them.",
+                "The {} backend's settings do not say where the state is. Add the missing settings.",
                 backend.kind
             ))
         })
@@ -110,7 +112,7 @@ impl Session<'_> {
     pub async fn force_unlock(&mut self, lock: &LockId) -> Result<(), Failure> {
         self.generate_stack().await?;
         let unlocked = self.remove_lock(lock).await;
-        self.masking_failure(unlocked).await
+        self.redact_failure(unlocked).await
     }
 
     async fn remove_lock(&mut self, lock: &LockId) -> Result<(), Failure> {
@@ -125,9 +127,12 @@ impl Session<'_> {
         let context = self.run_setup(&steps[..=init + later.count()]).await?;
         // The queue has kept other runs away from the recorded state only, and the command was checked against that
         // state's rules.
-        if Some(self.state_home(&context)?) != root.state {
-            return Err(Failure::User("The root's state is not the one on record. Comment /plan first.".to_owned()));
+        if Some(self.state_location(&context)?) != root.state {
+            return Err(Failure::User(
+                "The root now uses another state than the one that plangate has recorded. Comment /plan first."
+                    .to_owned(),
+            ));
         }
-        context.ask(self.workdir, Subcommand::ForceUnlock, &[lock.as_str().to_owned()]).await.map(drop)
+        context.query(self.workdir, Subcommand::ForceUnlock, &[lock.as_str().to_owned()]).await.map(drop)
     }
 }

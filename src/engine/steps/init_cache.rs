@@ -17,18 +17,18 @@ use crate::{
 };
 
 /// The cache is emptied when it reaches this many entries.
-const MOST: usize = 5000;
+const MAX_ENTRIES: usize = 5000;
 const FILES: [&str; 2] = [".terraform/terraform.tfstate", ".terraform/modules/modules.json"];
 
 /// The files that `init` has written, by the digest of its inputs. They are kept only in memory, because a backend's
 /// settings can be secret.
 #[derive(Default)]
-pub struct InitRecords(Mutex<HashMap<Digest, Arc<Record>>>);
+pub struct InitCache(Mutex<HashMap<Digest, Arc<CachedFiles>>>);
 
-type Record = [Option<Vec<u8>>; FILES.len()];
+type CachedFiles = [Option<Vec<u8>>; FILES.len()];
 
-impl InitRecords {
-    fn open(&self) -> MutexGuard<'_, HashMap<Digest, Arc<Record>>> {
+impl InitCache {
+    fn entries(&self) -> MutexGuard<'_, HashMap<Digest, Arc<CachedFiles>>> {
         lock(&self.0)
     }
 }
@@ -41,14 +41,14 @@ impl Session<'_> {
             // This is a second plan in the same checkout. The root's code has run by now, so nothing may be cached.
             return self.init(extra).await.map(|()| false);
         }
-        let key = self.init_key().filter(|_| extra.is_empty());
-        let record = key.as_ref().and_then(|key| self.engine_tools.inits.open().get(key).cloned());
-        let context = self.own_context();
-        if let Some(record) = record
+        let key = if extra.is_empty() { self.init_key() } else { None };
+        let cached = key.as_ref().and_then(|key| self.engine_tools.init_cache.entries().get(key).cloned());
+        let context = self.default_context();
+        if let Some(cached) = cached
             && self.link_providers(&context, &self.locked_providers(&context))?
         {
             let files =
-                FILES.iter().zip(&*record).filter_map(|(name, bytes)| Some((self.dir().join(name), bytes.as_ref()?)));
+                FILES.iter().zip(&*cached).filter_map(|(name, bytes)| Some((self.dir().join(name), bytes.as_ref()?)));
             self.workdir.sandbox().inside(|| {
                 files.into_iter().try_for_each(|(path, bytes)| {
                     path.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| fs::write(path, bytes))
@@ -56,24 +56,24 @@ impl Session<'_> {
             })?;
             return Ok(true);
         }
-        self.init_anew(extra).await.map(|()| false)
+        self.init_and_cache(extra).await.map(|()| false)
     }
 
-    pub(in crate::engine) async fn init_anew(&self, extra: &[String]) -> Result<(), Failure> {
-        let key = self.init_key().filter(|_| extra.is_empty());
+    pub(in crate::engine) async fn init_and_cache(&self, extra: &[String]) -> Result<(), Failure> {
+        let key = if extra.is_empty() { self.init_key() } else { None };
         self.init(extra).await?;
         // A different key means that `init` has changed the lock file. A different backend means that the engine has
         // read other code than the index did.
-        let backend = || self.own_context().backend(self.workdir).ok().map(|backend| backend.digest());
+        let backend = || self.default_context().backend(self.workdir).ok().map(|backend| backend.digest());
         let is_as_keyed =
             |key: &Digest| self.init_key().as_ref() == Some(key) && backend().as_ref() == self.literal_backend();
         if let Some(key) = key.filter(is_as_keyed) {
-            let record = FILES.map(|name| self.workdir.read(&self.dir().join(name)).ok());
-            let mut records = self.engine_tools.inits.open();
-            if records.len() >= MOST {
-                records.clear();
+            let cached = FILES.map(|name| self.workdir.read(&self.dir().join(name)).ok());
+            let mut entries = self.engine_tools.init_cache.entries();
+            if entries.len() >= MAX_ENTRIES {
+                entries.clear();
             }
-            records.insert(key, record.into());
+            entries.insert(key, cached.into());
         }
         Ok(())
     }
@@ -84,7 +84,8 @@ impl Session<'_> {
 
     /// Returns the digest of everything that `init` reads, or `None` if its inputs are not fully known.
     fn init_key(&self) -> Option<Digest> {
-        let (root, variables) = (self.root, self.all_variables());
+        let root = self.root;
+        let variables = self.all_variables();
         let backend = self.literal_backend()?;
         let has_more_args = ["TF_CLI_ARGS", "TF_CLI_ARGS_init"].iter().any(|name| variables.contains_key(*name));
         let place = format!(
@@ -101,7 +102,7 @@ impl Session<'_> {
                 place.as_bytes(),
                 self.engine.version.to_string().as_bytes(),
                 backend.as_str().as_bytes(),
-                &self.own_context().lock_file(self.workdir),
+                &self.default_context().lock_file(self.workdir),
             ])
         })
     }

@@ -5,7 +5,7 @@ use std::{
     path::PathBuf,
 };
 
-use super::terragrunt::{MOCK_OUTPUTS, on_mock_outputs};
+use super::terragrunt::mock_outputs_failure;
 use crate::{
     domain::{
         base::DigestKey,
@@ -18,8 +18,8 @@ use crate::{
         Session,
         calls::{
             context::{Context, Subcommand, WORKSPACE},
-            record::{CALLS, EngineCall},
-            replay::{ExpectedSecrets, Origins, Replay},
+            record::{CALLS_DIR, EngineCall},
+            replay::{ExpectedSecrets, OuterEnvironments, Replay},
             shim::{PLAN_ERRORS, PLAN_EXIT_CODE, RECORD_PLAN_RESULT},
         },
         inputs::{
@@ -28,18 +28,15 @@ use crate::{
         },
         output::{
             capture::Capture,
+            errors,
             excerpt::Excerpt,
-            plan_json::{Drift, PlanJson, Reading},
-            plan_text::{lists_changes, says_it_has_changes, tally_in},
+            plan_json::{Drift, ParsedPlan, PlanJson},
+            plan_text::{counts_in, lists_changes, says_it_has_changes},
         },
-        session::on_an_encrypted_step,
+        session::encrypted_step_failure,
     },
     fault::{Failure, blocking},
 };
-
-/// The engines' errors for a workspace of HCP Terraform that uses remote execution.
-const REMOTE_EXECUTION: [&str; 3] =
-    ["Saving a generated plan is currently not supported", "Saved plans not allowed", "Couldn't show cloud plan"];
 
 pub struct Planned {
     /// `None` if the plan has nothing to apply.
@@ -52,7 +49,7 @@ pub struct Planned {
     pub outline: Outline,
     pub hints: PlanHints,
     pub state: StateLocation,
-    pub dependencies: ExternalCode,
+    pub external_code: ExternalCode,
     /// The workspace that the engine has used, which a step may have chosen.
     pub workspace: Workspace,
     pub data_dir: PathBuf,
@@ -63,7 +60,7 @@ pub struct Planned {
 struct PlanStepResult {
     has_changes: Option<bool>,
     /// This is recorded before the step, because a plan can write into a module's folder, and differently each time.
-    dependencies: Option<ExternalCode>,
+    external_code: Option<ExternalCode>,
 }
 
 impl Session<'_> {
@@ -72,20 +69,20 @@ impl Session<'_> {
     pub async fn plan(&mut self, args: &PlanArgs, key: &DigestKey) -> Result<Option<Planned>, Failure> {
         if !self.dir().is_dir() {
             return Err(Failure::User(format!(
-                "There is no directory {}. Mend the project's dir, or remove the project.",
+                "There is no directory {}. Correct the project's dir, or remove the project.",
                 self.root.id.dir
             )));
         }
         self.check_files(args)?;
         self.comment_args = args.words().to_vec();
-        self.workdir.forget_engine_calls()?;
-        let lent = self.stock_providers(self.locked_providers(&self.own_context())).await;
+        self.workdir.clear_engine_calls()?;
+        let reused = self.fill_provider_cache(self.locked_providers(&self.default_context())).await;
         let planned = match args.edit() {
             Some(edit) => self.preview(edit, args, key).await,
             None => self.plan_changes(args, key).await,
         };
-        let planned = self.masking_failure(planned.map_err(with_advice)).await;
-        self.keep_providers(lent).await;
+        let planned = self.redact_failure(planned.map_err(with_advice)).await;
+        self.store_new_providers(reused).await;
         planned
     }
 
@@ -95,7 +92,7 @@ impl Session<'_> {
         key: &DigestKey,
     ) -> Result<Option<Planned>, Failure> {
         let log = self.workdir.scratch("plan.log");
-        let (capture, pipe) = Capture::start_showing(self.workdir.create(&log)?, self.workdir.progress_watcher()?)?;
+        let (capture, pipe) = Capture::start_watching(self.workdir.create(&log)?, self.workdir.progress_watcher()?)?;
         let result = self.run_stage(args, pipe).await;
         blocking(|| capture.finish()).await?;
         let Some(result) = result? else { return Ok(None) };
@@ -103,34 +100,38 @@ impl Session<'_> {
         self.refuse_mocks().await?;
 
         let context = self.context()?;
-        let (drift, key) = (if args.is_refresh_only() { Drift::IsTheChange } else { Drift::Ignored }, key.clone());
+        let drift = if args.is_refresh_only() { Drift::IsTheChange } else { Drift::Ignored };
+        let key = key.clone();
         let json = self.show(&context).await?.map(|json| self.workdir.open(&json)).transpose()?;
         let read = move || json.map(|json| PlanJson::parse(json)?.read(&key, drift)).transpose();
-        let (reading, marked) = blocking(read).await?.unzip();
+        let (parsed, marked) = blocking(read).await?.unzip();
         // A failed plan can look like a success: a pipe swallows the engine's exit code, and the engine saves a failed
         // plan too.
         let is_missing = !self.workdir.plan_file().exists() && !self.workdir.calls_for_the_plan_file()?.is_empty();
-        if is_missing || reading.as_ref().is_some_and(|reading| reading.has_failed) {
+        if is_missing || parsed.as_ref().is_some_and(|parsed| parsed.has_failed) {
             let log = BufReader::new(self.workdir.open(&log)?);
-            let said = blocking(move || Excerpt::unmasked(log)).await?.text;
-            return Err(Failure::User(format!("{said}\nThe engine has left no complete plan in $PLANFILE.")));
+            let output = blocking(move || Excerpt::unredacted(log)).await?.text;
+            return Err(Failure::User(format!("{output}\nThe engine has left no complete plan in $PLANFILE.")));
         }
-        let prints_old_values = reading.as_ref().is_some_and(Reading::prints_old_values);
+        let prints_state_values = parsed.as_ref().is_some_and(ParsedPlan::prints_state_values);
         let coverage = self.collect_secrets(marked).await?;
         let coverage =
-            if prints_old_values { coverage.max(self.collect_former_secrets(&context).await) } else { coverage };
+            if prints_state_values { coverage.max(self.collect_former_secrets(&context).await) } else { coverage };
         let redactor = self.redactor().await?;
-        let (workdir, shared) = (self.workdir.clone(), redactor.clone());
+        let workdir = self.workdir.clone();
+        let shared = redactor.clone();
         let outline = blocking(move || workdir.transcribe(workdir.open(&log)?, &shared, coverage)).await?;
 
-        let has_json = reading.is_some();
-        let found = reading.as_ref().map(|reading| reading.has_changes);
-        let Reading { changes, refreshed, mut hints, variables, has_unknown_parts, expected, .. } =
-            reading.unwrap_or_default().masked(&redactor);
+        let has_json = parsed.is_some();
+        let found = parsed.as_ref().map(|parsed| parsed.has_changes);
+        let ParsedPlan { changes, refreshed, mut hints, variables, has_unknown_parts, expected, .. } =
+            parsed.unwrap_or_default().redacted(&redactor);
         self.save_for_the_apply(&context, &variables.keys().cloned().collect::<Vec<_>>(), expected)?;
         self.save_for_the_checks(&context, variables)?;
         let has_changes = match result.has_changes.or(found) {
-            Some(false) if result.has_changes.is_none() && lists_changes(&outline) => return Err(on_several_plans()),
+            Some(false) if result.has_changes.is_none() && lists_changes(&outline) => {
+                return Err(several_plans_failure());
+            }
             Some(verdict) => verdict,
             None => says_it_has_changes(&outline.text()),
         };
@@ -139,10 +140,10 @@ impl Session<'_> {
             let others = self.other_workspaces(&context).await.unwrap_or_default();
             hints.other_workspaces = others.iter().map(ToString::to_string).collect();
         }
-        let counts = if has_json { ChangeCounts::of(&changes) } else { tally_in(&outline.text()) };
-        let dependencies = match result.dependencies {
+        let counts = if has_json { ChangeCounts::of(&changes) } else { counts_in(&outline.text()) };
+        let external_code = match result.external_code {
             Some(before) => ExternalCode { lock_file: context.lock_file(self.workdir), ..before },
-            None => self.dependencies(&context).await?,
+            None => self.external_code(&context).await?,
         };
         Ok(Some(Planned {
             // Arguments can hide a root's changes, so a plan with such arguments must pass the gate even if it has no
@@ -153,8 +154,8 @@ impl Session<'_> {
             refreshed,
             outline,
             hints,
-            state: self.state_home(&context)?,
-            dependencies,
+            state: self.state_location(&context)?,
+            external_code,
             workspace: context.workspace(self.workdir)?,
             data_dir: context.data_dir(),
         }))
@@ -168,8 +169,8 @@ impl Session<'_> {
         variables: &[String],
         expected: ExpectedSecrets,
     ) -> Result<(), Failure> {
-        let origins = Origins { server: self.env.variables(), stage: self.all_variables() };
-        Replay::of(self.workdir, context, variables, expected, &origins)?.save(self.workdir)?;
+        let outer = OuterEnvironments { server: self.env.variables(), stage: self.all_variables() };
+        Replay::of(self.workdir, context, variables, expected, &outer)?.save(self.workdir)?;
         Ok(self.secrets.save(self.workdir)?)
     }
 
@@ -183,15 +184,19 @@ impl Session<'_> {
         values.save(self.workdir)
     }
 
-    pub(in crate::engine) async fn dependencies(&self, context: &Context) -> io::Result<ExternalCode> {
-        let (sandbox, copy, unit) = (self.workdir.sandbox().clone(), context.clone(), self.dir());
+    pub(in crate::engine) async fn external_code(&self, context: &Context) -> io::Result<ExternalCode> {
+        let sandbox = self.workdir.sandbox().clone();
+        let copy = context.clone();
+        let unit = self.dir();
         let modules = blocking(move || sandbox.inside(|| modules::digest(&copy, &unit))).await?;
         Ok(ExternalCode { lock_file: context.lock_file(self.workdir), modules })
     }
 
     /// Returns `None` if the root's workspace is not in use.
     async fn run_stage(&mut self, args: &PlanArgs, shown: io::PipeWriter) -> Result<Option<PlanStepResult>, Failure> {
-        let (mut result, mut was_spared_init, root) = (PlanStepResult::default(), false, self.root);
+        let mut result = PlanStepResult::default();
+        let mut used_init_cache = false;
+        let root = self.root;
         if root.change == RootChange::Removed {
             // Unlike an argument, the variable also reaches a plan that a script runs.
             let given = self.all_variables().remove("TF_CLI_ARGS_plan").unwrap_or_default();
@@ -199,29 +204,27 @@ impl Session<'_> {
         }
         for step in &root.setup.workflow.plan {
             match step {
-                Step::Engine(EngineStep::Init, extra) => was_spared_init = self.init_if_needed(extra).await?,
+                Step::Engine(EngineStep::Init, extra) => used_init_cache = self.init_if_needed(extra).await?,
                 Step::Engine(EngineStep::Plan, extra) => {
                     if !self.uses_its_workspace(&self.context_in_the_workspace()?).await? {
                         return Ok(None);
                     }
                     result = match self.plan_step(extra, args, &shown).await {
-                        Err(Failure::User(text))
-                            if was_spared_init && [" init", "provider"].iter().any(|word| text.contains(word)) =>
-                        {
+                        Err(Failure::User(stderr)) if used_init_cache && errors::may_need_init(&stderr) => {
                             self.workdir.sandbox().inside(|| std::fs::remove_dir_all(self.dir().join(".terraform")))?;
-                            self.workdir.forget_engine_calls()?;
-                            self.init_anew(&[]).await?;
+                            self.workdir.clear_engine_calls()?;
+                            self.init_and_cache(&[]).await?;
                             self.plan_step(extra, args, &shown).await?
                         }
                         planned => planned?,
                     }
                 }
-                Step::Encrypted(_) => return Err(on_an_encrypted_step()),
+                Step::Encrypted(_) => return Err(encrypted_step_failure()),
                 Step::Engine(..) => _ = self.show(&self.context()?).await?,
                 Step::Custom(step) => {
                     let (output, text) = self.custom(step).await?;
-                    if output.contains(MOCK_OUTPUTS) {
-                        return Err(on_mock_outputs());
+                    if errors::warns_of_mock_outputs(&output) {
+                        return Err(mock_outputs_failure());
                     }
                     let mut shown = shown.try_clone()?;
                     blocking(move || writeln!(shown, "\n{text}\n")).await?;
@@ -238,9 +241,9 @@ impl Session<'_> {
         shown: &io::PipeWriter,
     ) -> Result<PlanStepResult, Failure> {
         let context = self.context_in_the_workspace()?;
-        let dependencies = if context.data_dir().exists() { Some(self.dependencies(&context).await?) } else { None };
+        let external_code = if context.data_dir().exists() { Some(self.external_code(&context).await?) } else { None };
         self.select_workspace(&context)?;
-        let mut plan = self.driven()?;
+        let mut plan = self.driver_command()?;
         plan.args(["plan", "-input=false", "-no-color"]);
         let is_a_unit = self.root.setup.driver != Driver::Plangate;
         // Terragrunt also passes on a hook's exit code, so its code 2 need not mean that the plan has changes.
@@ -256,16 +259,16 @@ impl Session<'_> {
         let ended = self.workdir.run(plan, shown.try_clone()?).await?;
         // Terragrunt mixes the output of its hooks with the engine's errors, so the shim has saved the errors
         // separately.
-        let has_error = match self.workdir.open(&self.workdir.scratch(CALLS).join(PLAN_ERRORS)) {
-            Ok(errors) => blocking(move || Excerpt::unmasked(BufReader::new(errors))).await?.has_error,
+        let has_error = match self.workdir.open(&self.workdir.scratch(CALLS_DIR).join(PLAN_ERRORS)) {
+            Ok(file) => blocking(move || Excerpt::unredacted(BufReader::new(file))).await?.has_error,
             Err(_) => ended.errors.has_error,
         };
         let code = match ended.code {
-            Some(0) if is_a_unit => match self.workdir.read(&self.workdir.scratch(CALLS).join(PLAN_EXIT_CODE)) {
+            Some(0) if is_a_unit => match self.workdir.read(&self.workdir.scratch(CALLS_DIR).join(PLAN_EXIT_CODE)) {
                 Ok(recorded) => String::from_utf8_lossy(&recorded).parse().ok(),
                 // Terragrunt has not called the shim, so only the plan file can show whether there are changes.
-                Err(_) if !has_error && !ended.errors.text.contains(MOCK_OUTPUTS) => {
-                    return Ok(PlanStepResult { has_changes: None, dependencies });
+                Err(_) if !has_error && !errors::warns_of_mock_outputs(&ended.errors.text) => {
+                    return Ok(PlanStepResult { has_changes: None, external_code });
                 }
                 Err(_) => None,
             },
@@ -273,8 +276,8 @@ impl Session<'_> {
             code => code,
         };
         match code {
-            _ if ended.errors.text.contains(MOCK_OUTPUTS) => Err(on_mock_outputs()),
-            Some(code @ (0 | 2)) if !has_error => Ok(PlanStepResult { has_changes: Some(code == 2), dependencies }),
+            _ if errors::warns_of_mock_outputs(&ended.errors.text) => Err(mock_outputs_failure()),
+            Some(code @ (0 | 2)) if !has_error => Ok(PlanStepResult { has_changes: Some(code == 2), external_code }),
             _ => Err(ended.failure()),
         }
     }
@@ -282,16 +285,16 @@ impl Session<'_> {
     /// Fails if different plans were saved to `$PLANFILE`. An identical call is only a retry, and is allowed.
     fn refuse_several_plans(&self) -> Result<(), Failure> {
         let calls = self.workdir.calls_for_the_plan_file()?;
-        let is_repeated = |pair: &[EngineCall]| {
-            pair[0].purpose == pair[1].purpose && pair[0].context.has_the_values_of(&pair[1].context)
-        };
-        if calls.windows(2).all(is_repeated) { Ok(()) } else { Err(on_several_plans()) }
+        let is_repeated =
+            |pair: &[EngineCall]| pair[0].kind == pair[1].kind && pair[0].context.has_the_values_of(&pair[1].context);
+        if calls.windows(2).all(is_repeated) { Ok(()) } else { Err(several_plans_failure()) }
     }
 
     /// Writes the plan's JSON, and returns its path. Returns `None` if the engine is too old, or if a script's plan is
     /// missing or was made by another engine.
     pub(in crate::engine) async fn show(&self, context: &Context) -> Result<Option<PathBuf>, Failure> {
-        let (json, is_ours) = (self.workdir.show_file(), self.root.setup.workflow.has_the_plan_step());
+        let json = self.workdir.show_file();
+        let is_ours = self.root.setup.workflow.has_the_plan_step();
         if !context.engine.version.is_at_least(0, 12) || !(is_ours || self.workdir.plan_file().exists()) {
             return Ok(None);
         }
@@ -315,7 +318,7 @@ impl Session<'_> {
     }
 }
 
-fn on_several_plans() -> Failure {
+fn several_plans_failure() -> Failure {
     Failure::User(
         "The workflow's steps made several plans, and $PLANFILE holds only one of them. Make each unit a project of \
          its own, or give each plan a file of its own."
@@ -325,7 +328,7 @@ fn on_several_plans() -> Failure {
 
 fn with_advice(error: Failure) -> Failure {
     match error {
-        Failure::User(text) if REMOTE_EXECUTION.iter().any(|sign| text.contains(sign)) => Failure::User(format!(
+        Failure::User(text) if errors::is_remote_execution(&text) => Failure::User(format!(
             "{text}\n\nThis workspace runs in HCP Terraform, which gives plangate no plan to show and apply. Switch it \
              to local execution: in the workspace's Settings, under General, set Execution Mode to Local. Its state \
              stays where it is, and its variables must then come from the repository or the server."

@@ -18,14 +18,14 @@ use crate::{
     system::child::ProcessGroup,
 };
 
-pub struct Ended {
+pub struct Finished {
     pub code: Option<i32>,
     pub errors: Excerpt,
 }
 
 impl Workdir {
     /// Captures stderr separately, so that text on stdout cannot be mistaken for an error.
-    pub(in crate::engine) async fn run(&self, mut command: Command, output: impl Into<Stdio>) -> io::Result<Ended> {
+    pub(in crate::engine) async fn run(&self, mut command: Command, output: impl Into<Stdio>) -> io::Result<Finished> {
         let mut log = self.unnamed_file()?;
         let (capture, pipe) = Capture::start(log.try_clone()?)?;
         command.stdout(output).stderr(pipe);
@@ -33,9 +33,9 @@ impl Workdir {
         let read = move || {
             capture.finish()?;
             log.rewind()?;
-            Excerpt::unmasked(BufReader::new(log))
+            Excerpt::unredacted(BufReader::new(log))
         };
-        Ok(Ended { code, errors: blocking(read).await? })
+        Ok(Finished { code, errors: blocking(read).await? })
     }
 
     /// Runs a command that must succeed.
@@ -58,7 +58,7 @@ impl Workdir {
     }
 }
 
-impl Ended {
+impl Finished {
     pub fn failure(self) -> Failure {
         Failure::User(match self.code {
             Some(_) if !self.errors.text.is_empty() => without_echo(&self.errors.text).to_owned(),

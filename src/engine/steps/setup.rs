@@ -18,8 +18,8 @@ use crate::{
             shim,
         },
         install::{
-            lock_file::{self, Locked},
-            providers::{Lending, ProviderStore},
+            lock_file::{self, LockedProvider},
+            providers::{InstallMode, ProviderStore},
         },
     },
     fault::{Failure, blocking},
@@ -69,23 +69,23 @@ impl Session<'_> {
 
     /// Loads the stored plan's context, which all later engine commands use.
     pub(in crate::engine) fn load_replay(&mut self) -> io::Result<Replay> {
-        let replay = Replay::load(self.workdir)?.completed(self.workdir, &self.own_context())?;
+        let replay = Replay::load(self.workdir)?.completed(self.workdir, &self.default_context())?;
         Ok(self.replay.insert(replay).clone())
     }
 
     /// Returns `None` for engines before 0.14 too, because they have no lock file that identifies their providers.
     pub(in crate::engine) fn provider_store(&self) -> Option<&ProviderStore> {
-        self.engine_tools.providers.as_ref().filter(|_| self.engine.version.is_at_least(0, 14))
+        if self.engine.version.is_at_least(0, 14) { self.engine_tools.providers.as_ref() } else { None }
     }
 
-    pub(in crate::engine) fn locked_providers(&self, context: &Context) -> Vec<Locked> {
+    pub(in crate::engine) fn locked_providers(&self, context: &Context) -> Vec<LockedProvider> {
         lock_file::parse(&context.lock_file(self.workdir))
     }
 
     /// Fills the run's provider cache from the store, and returns the paths of the packages that it has added.
-    pub(in crate::engine) async fn stock_providers(&self, locked: Vec<Locked>) -> Vec<PathBuf> {
-        let lending = if self.root.setup.workflow.has_scripts() { Lending::Copy } else { Lending::Link };
-        self.with_providers(move |store, cache| store.stock(cache, &locked, lending)).await
+    pub(in crate::engine) async fn fill_provider_cache(&self, locked: Vec<LockedProvider>) -> Vec<PathBuf> {
+        let mode = if self.root.setup.workflow.has_scripts() { InstallMode::Copy } else { InstallMode::Link };
+        self.with_providers(move |store, cache| store.fill_cache(cache, &locked, mode)).await
     }
 
     /// Gets ready to work on the plan whose artifact has just been unpacked.
@@ -93,7 +93,7 @@ impl Session<'_> {
         self.load_replay()?;
         self.secrets.extend(Secrets::load(self.workdir)?);
         let installed = self.install_providers().await;
-        self.masking_failure(installed).await
+        self.redact_failure(installed).await
     }
 
     /// Installs the plan's providers, which the artifact holds only for engines before 0.14. The apply checks them
@@ -101,7 +101,7 @@ impl Session<'_> {
     async fn install_providers(&self) -> Result<(), Failure> {
         let context = self.context()?;
         let locked = self.locked_providers(&context);
-        self.stock_providers(locked.clone()).await;
+        self.fill_provider_cache(locked.clone()).await;
         if self.link_providers(&context, &locked)? {
             return Ok(());
         }
@@ -114,15 +114,16 @@ impl Session<'_> {
 
     /// Links the providers from the run's cache into the data directory. If the cache lacks a provider, this does
     /// nothing and returns `false`.
-    pub(in crate::engine) fn link_providers(&self, context: &Context, locked: &[Locked]) -> io::Result<bool> {
-        let (cache, installed) = (self.workdir.provider_cache(), context.data_dir().join("providers"));
-        let has_all = locked.iter().all(|provider| provider.place_in(&cache).exists());
+    pub(in crate::engine) fn link_providers(&self, context: &Context, locked: &[LockedProvider]) -> io::Result<bool> {
+        let cache = self.workdir.provider_cache();
+        let installed = context.data_dir().join("providers");
+        let has_all = locked.iter().all(|provider| provider.path_in(&cache).exists());
         if has_all && !locked.is_empty() {
             // A data directory outside the checkout outlasts its run, and may have the providers already.
-            let missing = locked.iter().filter(|provider| !provider.place_in(&installed).exists());
-            let link = |provider: &Locked| {
-                _ = fs::remove_file(provider.place_in(&installed));
-                provider.link_in(&installed, &provider.place_in(&cache))
+            let missing = locked.iter().filter(|provider| !provider.path_in(&installed).exists());
+            let link = |provider: &LockedProvider| {
+                _ = fs::remove_file(provider.path_in(&installed));
+                provider.link_in(&installed, &provider.path_in(&cache))
             };
             self.workdir.sandbox().inside(|| missing.into_iter().try_for_each(link))?;
         }
@@ -132,10 +133,11 @@ impl Session<'_> {
     /// Downloads the providers with `init`. That `init` must not open the backend, whose credentials may come from
     /// steps that have not run yet. So it cannot see which providers only the state needs, and an override file lists
     /// them all.
-    async fn fetch_providers(&self, context: &Context, locked: &[Locked]) -> Result<(), Failure> {
+    async fn fetch_providers(&self, context: &Context, locked: &[LockedProvider]) -> Result<(), Failure> {
         let backend = context.data_dir().join("terraform.tfstate");
-        let (lock, list) = (context.dir.join(LOCK_FILE), context.dir.join("plangate_override.tf.json"));
-        let entry = |(number, provider): (usize, &Locked)| {
+        let lock = context.dir.join(LOCK_FILE);
+        let list = context.dir.join("plangate_override.tf.json");
+        let entry = |(number, provider): (usize, &LockedProvider)| {
             (format!("locked{number}"), json!({ "source": provider.source, "version": provider.version }))
         };
         let all: Map<_, _> = locked.iter().enumerate().map(entry).collect();
@@ -149,15 +151,15 @@ impl Session<'_> {
         })?;
 
         let flags = ["-backend=false", "-get=false"].map(str::to_owned);
-        let fetched = context.ask(self.workdir, Subcommand::Init, &flags).await.map(drop);
+        let fetched = context.query(self.workdir, Subcommand::Init, &flags).await.map(drop);
         self.workdir.sandbox().inside(|| fs::remove_file(list))?;
         kept.into_iter()
             .try_for_each(|(bytes, path)| bytes.map_or(Ok(()), |bytes| self.workdir.write(&path, &bytes)))?;
         fetched
     }
 
-    pub(in crate::engine) async fn keep_providers(&self, lent: Vec<PathBuf>) {
-        self.with_providers(move |store, cache| store.keep(cache, &lent)).await;
+    pub(in crate::engine) async fn store_new_providers(&self, reused: Vec<PathBuf>) {
+        self.with_providers(move |store, cache| store.store_new(cache, &reused)).await;
     }
 
     async fn with_providers<T: Default + Send + 'static>(

@@ -13,7 +13,7 @@ use crate::{
             replay::ExpectedSecrets,
         },
         inputs::root_values::PlannedVariables,
-        session::on_an_encrypted_step,
+        session::encrypted_step_failure,
     },
     fault::{Failure, blocking},
 };
@@ -35,13 +35,15 @@ impl Session<'_> {
         self.workdir.write(&self.workdir.plan_file(), &serde_json::to_vec(&edit).map_err(std::io::Error::from)?)?;
 
         self.collect_secrets(None).await?;
-        let (redactor, workdir) = (self.redactor().await?, self.workdir.clone());
+        let redactor = self.redactor().await?;
+        let workdir = self.workdir.clone();
         blocking(move || workdir.transcribe_setup(&redactor)).await?;
         let variables =
             self.all_variables().into_keys().filter_map(|name| Some(name.strip_prefix("TF_VAR_")?.to_owned()));
         self.save_for_the_apply(&context, &variables.collect::<Vec<_>>(), ExpectedSecrets::default())?;
         self.save_for_the_checks(&context, PlannedVariables::new())?;
-        let (changes, state) = (edit.changes(), self.state_home(&context)?);
+        let changes = edit.changes();
+        let state = self.state_location(&context)?;
         let text = format!("{}\n{}", describe(&edit), args.words().join(" ")).trim_end().to_owned();
         Ok(Some(Planned {
             counts: Some(ChangeCounts::of(&changes)),
@@ -51,7 +53,7 @@ impl Session<'_> {
             outline: Outline::of(&text),
             hints: PlanHints::default(),
             state,
-            dependencies: self.dependencies(&context).await?,
+            external_code: self.external_code(&context).await?,
             workspace: context.workspace(self.workdir)?,
             data_dir: context.data_dir(),
         }))
@@ -80,7 +82,7 @@ impl Session<'_> {
         for step in steps {
             match step {
                 Step::Engine(EngineStep::Init, extra) => self.init(extra).await?,
-                Step::Encrypted(_) => return Err(on_an_encrypted_step()),
+                Step::Encrypted(_) => return Err(encrypted_step_failure()),
                 Step::Engine(..) => {}
                 Step::Custom(step) => _ = self.custom(step).await?,
             }
@@ -94,11 +96,11 @@ impl Session<'_> {
     /// all.
     async fn resolve(&self, context: &Context, edit: &StateEdit) -> Result<StateEdit, Failure> {
         let StateEdit::Remove(addresses) = edit else { return Ok(edit.clone()) };
-        let listed = context.ask(self.workdir, Subcommand::StateList, addresses).await?;
+        let listed = context.query(self.workdir, Subcommand::StateList, addresses).await?;
         match std::io::read_to_string(listed)?.lines().map(str::to_owned).collect::<Vec<_>>() {
-            instances if instances.is_empty() => {
-                Err(Failure::User("The state has nothing at that address. Check it, and ask again.".to_owned()))
-            }
+            instances if instances.is_empty() => Err(Failure::User(
+                "The state has nothing at that address. Check the address, and give the command again.".to_owned(),
+            )),
             instances => Ok(StateEdit::Remove(instances)),
         }
     }

@@ -13,7 +13,7 @@ use crate::{
         Session,
         calls::{
             context::WORKSPACE,
-            record::{EngineCall, Purpose},
+            record::{CallKind, EngineCall},
         },
         output::printed_json::{self, Printed},
         secrets::Outputs,
@@ -22,16 +22,11 @@ use crate::{
     fault::Failure,
 };
 
-/// Terragrunt's warning that it has made up the outputs of a dependency.
-pub const MOCK_OUTPUTS: &str = "mock outputs provided";
-
-pub fn on_mock_outputs() -> Failure {
-    Failure::User(format!(
-        "The plan was made on {MOCK_OUTPUTS} by Terragrunt, so it cannot be applied. Apply its dependencies first."
-    ))
+pub fn mock_outputs_failure() -> Failure {
+    Failure::User("The plan was made on mock outputs provided by Terragrunt, so it cannot be applied. Apply its dependencies first.".to_owned())
 }
 
-fn on_a_merged_mock(path: &MockPath, dependency: &str) -> Failure {
+fn merged_mock_failure(path: &MockPath, dependency: &str) -> Failure {
     Failure::User(if path.is_for_any_key() {
         format!(
             "Terragrunt may have merged mock outputs into {path} of {dependency}, and the code does not tell which, so \
@@ -84,7 +79,7 @@ impl Session<'_> {
     }
 
     /// Builds a command for the engine, or for Terragrunt if the root is a unit.
-    pub(in crate::engine) fn driven(&self) -> Result<Command, Failure> {
+    pub(in crate::engine) fn driver_command(&self) -> Result<Command, Failure> {
         let (program, variables) = self.driver()?;
         let mut command = self.command(program);
         command.envs(variables);
@@ -94,13 +89,14 @@ impl Session<'_> {
     /// Makes the directory of a unit that a stack generates. For any other root this does nothing.
     pub async fn generate_stack(&mut self) -> Result<(), Failure> {
         let Driver::Terragrunt { stack: Some(stack), .. } = &self.root.setup.driver else { return Ok(()) };
-        let (mut generate, dir) = (self.driven()?, self.workdir.checkout().join(stack.as_str()));
+        let mut generate = self.driver_command()?;
+        let dir = self.workdir.checkout().join(stack.as_str());
         // Committed units are removed first. They may be out of date, and Terragrunt would merge the new units into
         // them.
         _ = self.workdir.sandbox().inside(|| std::fs::remove_dir_all(dir.join(".terragrunt-stack")));
         generate.args(["stack", "generate"]).current_dir(&dir).env("PWD", &dir).envs(&self.module_login);
         let generated = self.workdir.step(generate, self.workdir.setup_log()?).await;
-        self.masking_failure(generated).await
+        self.redact_failure(generated).await
     }
 
     /// Fails if a mock has filled in an output that a dependency lacks. Terragrunt gives no warning when it merges
@@ -110,7 +106,7 @@ impl Session<'_> {
         for (dependency, paths) in mocked {
             let real = self.outputs_of(dependency).await?.values();
             if let Some(path) = paths.iter().find(|path| path.is_missing_from(&real)) {
-                return Err(on_a_merged_mock(path, dependency.as_str()));
+                return Err(merged_mock_failure(path, dependency.as_str()));
             }
         }
         if mocked_elsewhere.is_empty() {
@@ -121,7 +117,7 @@ impl Session<'_> {
         let others = self.outputs_read(|call| !known.iter().any(|unit| is_in_unit(&call.context.dir, unit)))?;
         let others: Vec<_> = others.iter().map(Outputs::values).collect();
         match mocked_elsewhere.iter().find(|path| others.iter().all(|real| path.is_missing_from(real))) {
-            Some(path) => Err(on_a_merged_mock(path, "a dependency")),
+            Some(path) => Err(merged_mock_failure(path, "a dependency")),
             None => Ok(()),
         }
     }
@@ -134,7 +130,7 @@ impl Session<'_> {
         if let Some(outputs) = read()? {
             return Ok(outputs);
         }
-        let mut output = self.driven()?;
+        let mut output = self.driver_command()?;
         output.args(["output", "-json"]).current_dir(&dir).env("PWD", &dir).envs(&self.module_login);
         output.envs(self.context()?.variable(WORKSPACE).map(|name| (WORKSPACE, name)));
         self.workdir.output_of(output).await?;
@@ -147,8 +143,7 @@ impl Session<'_> {
 
     fn outputs_read(&self, is_wanted: impl Fn(&EngineCall) -> bool) -> io::Result<Vec<Outputs>> {
         let calls = self.workdir.engine_calls()?.into_iter().filter(is_wanted);
-        let files =
-            calls.filter_map(|call| if let Purpose::Outputs { file } = call.purpose { Some(file) } else { None });
+        let files = calls.filter_map(|call| if let CallKind::Outputs { file } = call.kind { Some(file) } else { None });
         let files = files.map(|file| self.workdir.open(&file)).collect::<io::Result<Vec<_>>>()?;
         Ok(files.into_iter().filter_map(parse_outputs).collect())
     }

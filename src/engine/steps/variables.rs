@@ -33,8 +33,9 @@ pub fn for_pull(pull: &PullRequest, invocation: &Invocation) -> Variables {
 }
 
 impl Session<'_> {
-    pub(in crate::engine) fn of_the_root(&self) -> Variables {
-        let (id, engine) = (&self.root.id, &self.engine.version);
+    pub(in crate::engine) fn root_variables(&self) -> Variables {
+        let id = &self.root.id;
+        let engine = &self.engine.version;
         let path =
             [self.workdir.shims()].into_iter().chain(self.env.path()).chain([self.engine_tools.engines.bin.clone()]);
         let path = std::env::join_paths(path);
@@ -55,22 +56,26 @@ impl Session<'_> {
     }
 
     /// Returns the `-var` and `-var-file` arguments that Atlantis adds to a plan.
-    pub(in crate::engine) fn own_variables(&self) -> Vec<String> {
+    pub(in crate::engine) fn atlantis_values(&self) -> Vec<String> {
         let value = |name: &str| self.variables.get(name).cloned().unwrap_or_default();
-        let (owner, name) = (value("BASE_REPO_OWNER"), value("BASE_REPO_NAME"));
-        let told = [
+        let owner = value("BASE_REPO_OWNER");
+        let name = value("BASE_REPO_NAME");
+        let values = [
             ("user", value("USER_NAME")),
             ("repo", format!("{owner}/{name}")),
             ("repo_name", name),
             ("repo_owner", owner),
             ("pull_num", value("PULL_NUM")),
         ];
+        let mut args = Vec::new();
         // Engines from 0.12 on refuse a variable that is not declared.
-        let told = told
-            .into_iter()
-            .filter(|_| !self.engine.version.is_at_least(0, 12))
-            .map(|(name, value)| format!("-var=atlantis_{name}={value}"));
+        if !self.engine.version.is_at_least(0, 12) {
+            args.extend(values.map(|(name, value)| format!("-var=atlantis_{name}={value}")));
+        }
         let file = format!("env/{}.tfvars", self.root.id.workspace);
-        told.chain(self.dir().join(&file).is_file().then(|| format!("-var-file={file}"))).collect()
+        if self.dir().join(&file).is_file() {
+            args.push(format!("-var-file={file}"));
+        }
+        args
     }
 }

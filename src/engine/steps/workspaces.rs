@@ -7,6 +7,7 @@ use crate::{
     engine::{
         Session,
         calls::context::{Context, Subcommand, WORKSPACE, parse_workspace},
+        output::errors,
     },
     fault::Failure,
 };
@@ -21,8 +22,9 @@ impl Session<'_> {
 
     /// Returns the context for a built-in step. It sets `TF_WORKSPACE`, which overrides whatever a script has selected.
     pub(in crate::engine) fn context_in_the_workspace(&self) -> Result<Context, Failure> {
-        let (context, workspace) = (self.context()?, self.chosen_workspace()?);
-        let name = context.name_for(self.workdir, &workspace)?;
+        let context = self.context()?;
+        let workspace = self.chosen_workspace()?;
+        let name = context.workspace_variable_for(self.workdir, &workspace)?;
         Ok(context.with_variable(WORKSPACE, name))
     }
 
@@ -64,8 +66,8 @@ impl Session<'_> {
             return Ok(Vec::new());
         }
         let context = context.clone().with_variable(WORKSPACE, None);
-        match context.ask(self.workdir, Subcommand::WorkspaceList, &[]).await {
-            Err(Failure::User(said)) if said.contains("workspaces not supported") => Ok(Vec::new()),
+        match context.query(self.workdir, Subcommand::WorkspaceList, &[]).await {
+            Err(Failure::User(stderr)) if errors::backend_has_no_workspaces(&stderr) => Ok(Vec::new()),
             listed => {
                 let listed = io::read_to_string(listed?)?;
                 let names =
@@ -76,8 +78,8 @@ impl Session<'_> {
     }
 
     async fn has_resources(&self, context: &Context) -> Result<bool, Failure> {
-        match context.ask(self.workdir, Subcommand::StateList, &[]).await {
-            Err(Failure::User(said)) if said.contains("No state file was found") => Ok(false),
+        match context.query(self.workdir, Subcommand::StateList, &[]).await {
+            Err(Failure::User(stderr)) if errors::state_is_missing(&stderr) => Ok(false),
             listed => Ok(!io::read_to_string(listed?)?.trim().is_empty()),
         }
     }

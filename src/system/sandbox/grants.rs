@@ -19,7 +19,7 @@ pub struct Subtrees<'a> {
 }
 
 pub struct Limits<'a> {
-    pub closed: Subtrees<'a>,
+    pub denied: Subtrees<'a>,
     pub read_only: Subtrees<'a>,
     /// `writable` overrides `read_only`, and `denied` overrides both.
     pub writable: Subtrees<'a>,
@@ -35,7 +35,7 @@ impl<'a> Subtrees<'a> {
         path.ancestors().any(|dir| self.tops.contains(dir))
     }
 
-    fn lie_below(&self, path: &Path) -> bool {
+    fn any_below(&self, path: &Path) -> bool {
         self.ancestors.contains(path)
     }
 }
@@ -48,23 +48,23 @@ impl Limits<'_> {
     }
 
     fn visit(&self, path: &Path, is_readable: bool, grants: &mut Grants) {
-        if self.closed.tops.contains(path) {
+        if self.denied.tops.contains(path) {
             return;
         }
-        let has_closed = self.closed.lie_below(path);
+        let has_denied = self.denied.any_below(path);
         let is_exempt = self.writable.contain(path);
         let is_read_only = !is_exempt && self.read_only.contain(path);
-        if !has_closed && (is_exempt || !(is_read_only || self.read_only.lie_below(path))) {
+        if !has_denied && (is_exempt || !(is_read_only || self.read_only.any_below(path))) {
             return grants.write.push(path.to_owned());
         }
-        if !has_closed && !is_readable {
+        if !has_denied && !is_readable {
             grants.read.push(path.to_owned());
         }
-        if has_closed || !is_read_only || self.writable.lie_below(path) {
+        if has_denied || !is_read_only || self.writable.any_below(path) {
             // A symlink is skipped, because its rule would apply to its target, which is visited separately.
             let entries = path.read_dir().into_iter().flatten().flatten();
             for entry in entries.filter(|entry| entry.file_type().is_ok_and(|kind| !kind.is_symlink())) {
-                self.visit(&entry.path(), !has_closed, grants);
+                self.visit(&entry.path(), !has_denied, grants);
             }
         }
     }

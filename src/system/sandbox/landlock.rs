@@ -21,9 +21,9 @@ use super::{
 };
 use crate::system::sync::lock;
 
-const NEWEST: ABI = ABI::V6;
+const NEWEST_ABI: ABI = ABI::V6;
 /// A cached ruleset is safe to reuse. It only lacks access to files that were created beside the denied paths since.
-const RULES_LAST: Duration = Duration::from_secs(1);
+const MAX_RULESET_AGE: Duration = Duration::from_secs(1);
 
 /// Whether the kernel has Landlock in version 2 or later. Version 1 forbids every rename across folders, which git and
 /// the engines need.
@@ -34,59 +34,62 @@ pub fn is_available() -> bool {
 
 /// A sandbox's latest ruleset. A ruleset takes a millisecond to build, and a run enters its sandbox dozens of times.
 #[derive(Debug, Default)]
-pub struct Rules(Mutex<Option<Made>>);
+pub struct RulesetCache(Mutex<Option<CachedRuleset>>);
 
 #[derive(Debug)]
-struct Made {
+struct CachedRuleset {
     ruleset: RulesetCreated,
     at: Instant,
-    ground: Ground,
+    paths: ResolvedPaths,
 }
 
 /// What the paths of a sandbox resolve to. The cached ruleset is rebuilt when this changes.
 #[derive(Debug, PartialEq)]
-struct Ground {
-    closed: Vec<PathBuf>,
-    links_to_closed: Vec<PathBuf>,
+struct ResolvedPaths {
+    denied: Vec<PathBuf>,
+    links_to_denied: Vec<PathBuf>,
     read_only: Option<Arc<BTreeSet<PathBuf>>>,
-    open: Vec<Option<(u64, u64)>>,
+    allowed_inodes: Vec<Option<(u64, u64)>>,
 }
 
 pub fn enter(sandbox: &Sandbox) -> io::Result<()> {
     let failed = |error: RulesetError| io::Error::other(format!("cannot set up the sandbox: {error}"));
     let inode = |path: &PathBuf| path.metadata().ok().map(|found| (found.dev(), found.ino()));
     // The paths are resolved each time, because Kubernetes updates a mounted secret by pointing a link at a new folder.
-    let mut closed: Vec<_> = sandbox.all_closed().iter().map(|path| resolve(path)).collect();
+    let mut denied: Vec<_> = sandbox.all_denied().iter().map(|path| resolve(path)).collect();
     // A child can hide a file by changing its folder's mode, so only what is known to be missing is left out.
-    closed.retain(|path| path.target.try_exists().unwrap_or(true));
-    let ground = Ground {
-        links_to_closed: closed.iter().flat_map(|path| path.links.clone()).collect(),
-        closed: closed.into_iter().map(|path| path.target).collect(),
+    denied.retain(|path| path.target.try_exists().unwrap_or(true));
+    let paths = ResolvedPaths {
+        links_to_denied: denied.iter().flat_map(|path| path.links.clone()).collect(),
+        denied: denied.into_iter().map(|path| path.target).collect(),
         read_only: sandbox.read_only.as_ref().map(|read_only| read_only.paths()),
-        open: sandbox.writable.iter().chain(&sandbox.all_readable()).map(inode).collect(),
+        allowed_inodes: sandbox.writable.iter().chain(&sandbox.all_readable()).map(inode).collect(),
     };
     let mut latest = lock(&sandbox.rules.0);
-    let made = match latest.take().filter(|made| made.ground == ground && made.at.elapsed() < RULES_LAST) {
-        Some(made) => made,
-        None => Made { ruleset: rules(sandbox, &ground).map_err(failed)?, at: Instant::now(), ground },
+    let cached = match latest.take().filter(|cached| cached.paths == paths && cached.at.elapsed() < MAX_RULESET_AGE) {
+        Some(cached) => cached,
+        None => CachedRuleset { ruleset: rules(sandbox, &paths).map_err(failed)?, at: Instant::now(), paths },
     };
-    latest.insert(made).ruleset.try_clone()?.restrict_self().map(drop).map_err(failed)
+    latest.insert(cached).ruleset.try_clone()?.restrict_self().map(drop).map_err(failed)
 }
 
-fn rules(sandbox: &Sandbox, ground: &Ground) -> Result<RulesetCreated, RulesetError> {
+fn rules(sandbox: &Sandbox, paths: &ResolvedPaths) -> Result<RulesetCreated, RulesetError> {
     let limits = Limits {
-        closed: Subtrees::new(&ground.closed),
-        read_only: Subtrees::new(ground.read_only.iter().flat_map(|paths| paths.iter().chain(&ground.links_to_closed))),
+        denied: Subtrees::new(&paths.denied),
+        read_only: Subtrees::new(paths.read_only.iter().flat_map(|own| own.iter().chain(&paths.links_to_denied))),
         writable: Subtrees::new(sandbox.read_only.iter().flat_map(|read_only| &read_only.writable)),
     };
     let grants = limits.grants();
     Ruleset::default()
-        .handle_access(AccessFs::from_all(NEWEST))?
+        .handle_access(AccessFs::from_all(NEWEST_ABI))?
         .scope(Scope::Signal)?
         .create()?
         .add_rules(path_beneath_rules(["/"], AccessFs::ReadDir))?
-        .add_rules(path_beneath_rules(grants.write.iter().chain(&sandbox.writable), AccessFs::from_all(NEWEST)))?
-        .add_rules(path_beneath_rules(grants.read.iter().chain(&sandbox.all_readable()), AccessFs::from_read(NEWEST)))
+        .add_rules(path_beneath_rules(grants.write.iter().chain(&sandbox.writable), AccessFs::from_all(NEWEST_ABI)))?
+        .add_rules(path_beneath_rules(
+            grants.read.iter().chain(&sandbox.all_readable()),
+            AccessFs::from_read(NEWEST_ABI),
+        ))
 }
 
 #[cfg(test)]
@@ -102,7 +105,7 @@ mod tests {
     };
 
     #[test]
-    fn no_way_leads_to_a_closed_file_and_its_neighbours_stay_open() {
+    fn no_way_leads_to_a_denied_file_and_its_neighbours_stay_open() {
         let top = tempfile::tempdir().unwrap();
         let at = |name: &str| top.path().join(name);
         for name in ["data/key", "data/work/own", "data/bin/engine", "mount/..2026/token", "neighbour/file"] {
@@ -126,7 +129,8 @@ mod tests {
             ("data/work/own", (true, true)),
             ("neighbour/file", (true, true)),
         ] {
-            let (read, write) = (sandbox.inside(|| fs::read(at(name))), sandbox.inside(|| fs::write(at(name), "")));
+            let read = sandbox.inside(|| fs::read(at(name)));
+            let write = sandbox.inside(|| fs::write(at(name), ""));
             assert_eq!((read.is_ok(), write.is_ok()), access, "{name}");
         }
         assert!(sandbox.inside(|| fs::hard_link(at("data/key"), at("data/work/copy"))).is_err());
@@ -136,11 +140,11 @@ mod tests {
             sandbox.inside(|| fs::write(at("data/work/own"), "")).is_ok(),
             "a folder that is made anew is open too"
         );
-        assert!(fs::read(at("data/key")).is_ok(), "the caller's thread is not fenced in");
+        assert!(fs::read(at("data/key")).is_ok(), "the caller's thread is not in the sandbox");
     }
 
     #[test]
-    fn a_closed_file_stays_closed_while_the_mode_of_its_folder_hides_it() {
+    fn a_denied_file_stays_denied_while_the_mode_of_its_folder_hides_it() {
         let top = tempfile::tempdir().unwrap();
         let key = top.path().join("key");
         fs::write(&key, "").unwrap();
@@ -188,8 +192,8 @@ mod tests {
             vec![at("kube/config")],
             vec![at("home/.cache/shared")],
         );
-        let closed = vec![at("home/.cache/shared/key"), at("mount/token")];
-        let sandbox = Sandbox::new(closed, SandboxMode::Required).unwrap().for_unapproved_code(read_only);
+        let denied = vec![at("home/.cache/shared/key"), at("mount/token")];
+        let sandbox = Sandbox::new(denied, SandboxMode::Required).unwrap().for_unapproved_code(read_only);
 
         for (name, is_writable) in files {
             assert!(sandbox.inside(|| fs::read(at(name))).is_ok(), "{name}");

@@ -10,8 +10,8 @@ use std::{
 use rustix::process::{Pid, Signal, getpid, getppid, getuid, kill_process};
 
 /// A killed process can take a while to end if it is waiting for a disk.
-const PATIENCE: Duration = Duration::from_secs(2);
-const POLL: Duration = Duration::from_millis(5);
+const KILL_TIMEOUT: Duration = Duration::from_secs(2);
+const POLL_INTERVAL: Duration = Duration::from_millis(5);
 
 /// A time as `/proc` gives it for the start of a process: in hundredths of a second since boot.
 #[derive(Clone, Copy, Default, PartialEq, PartialOrd)]
@@ -42,8 +42,9 @@ pub fn kill_with_tmpdir(tmpdir: &Path, since: Uptime) {
         fs::read(process.file("environ")).is_ok_and(|all| all.split(|byte| *byte == 0).any(|found| found == entry))
             && fs::read_link(process.file("ns/mnt")).ok() == our_mounts
     };
-    let (began, mut killed) = (Instant::now(), Vec::new());
-    while began.elapsed() < PATIENCE {
+    let began = Instant::now();
+    let mut killed = Vec::new();
+    while began.elapsed() < KILL_TIMEOUT {
         let living = living_since(since).unwrap_or_default();
         for process in living.iter().filter(|process| is_marked(process)) {
             if kill_process(process.id, Signal::KILL).is_ok() {
@@ -53,7 +54,7 @@ pub fn kill_with_tmpdir(tmpdir: &Path, since: Uptime) {
         if !living.iter().any(|process| killed.contains(&process.id)) {
             return;
         }
-        std::thread::sleep(POLL);
+        std::thread::sleep(POLL_INTERVAL);
     }
 }
 
@@ -67,7 +68,7 @@ pub fn may_remain(dir: &Path, since: Uptime, was_sandboxed: bool) -> bool {
     let ancestors: Vec<_> = std::iter::successors(getppid(), |id| Process::read(*id)?.parent).collect();
     living.iter().any(|process| {
         let is_orphan = process.parent.is_some_and(|parent| parent == Pid::INIT || ancestors.contains(&parent));
-        (is_orphan && process.could_be_a_runs(was_sandboxed)) || process.uses(dir)
+        (is_orphan && process.could_belong_to_a_run(was_sandboxed)) || process.uses(dir)
     })
 }
 
@@ -99,7 +100,7 @@ impl Process {
         format!("/proc/{}/{name}", self.id.as_raw_nonzero()).into()
     }
 
-    fn could_be_a_runs(&self, was_sandboxed: bool) -> bool {
+    fn could_belong_to_a_run(&self, was_sandboxed: bool) -> bool {
         let status = fs::read(self.file("status")).unwrap_or_default();
         let status = String::from_utf8_lossy(&status);
         let value = |name: &str| status.lines().find_map(|line| line.strip_prefix(name)?.split_whitespace().next());

@@ -3,7 +3,7 @@
 use std::path::{Component, Path, PathBuf};
 
 /// The kernel also gives up after this many links.
-const MOST_LINKS: usize = 40;
+const MAX_LINKS: usize = 40;
 
 /// Where a path leads.
 pub struct Resolved {
@@ -27,7 +27,7 @@ impl Resolved {
                 Component::ParentDir => _ = self.target.pop(),
                 _ => {
                     self.target.push(component);
-                    if self.links.len() < MOST_LINKS
+                    if self.links.len() < MAX_LINKS
                         && let Ok(next) = self.target.read_link()
                     {
                         self.links.push(self.target.clone());

@@ -25,7 +25,7 @@ use tokio_util::task::TaskTracker;
 use super::sync::lock;
 
 #[cfg(target_os = "linux")]
-use self::landlock::{Rules, enter, is_available};
+use self::landlock::{RulesetCache, enter, is_available};
 pub use self::{read_only::ReadOnly, short_link::ShortLink};
 
 #[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
@@ -41,14 +41,14 @@ pub enum SandboxMode {
 #[derive(Clone, Debug, Default)]
 pub struct Sandbox {
     is_enabled: bool,
-    closed: Arc<[PathBuf]>,
+    denied: Arc<[PathBuf]>,
     /// Paths that are denied to one run only. All clones of the run's sandbox share this list.
     withheld: Arc<Mutex<Vec<PathBuf>>>,
     /// `None` for the server's own programs and for approved code.
     read_only: Option<Arc<ReadOnly>>,
     writable: Vec<PathBuf>,
     readable: Vec<PathBuf>,
-    rules: Arc<Rules>,
+    rules: Arc<RulesetCache>,
     run: Arc<RunAccess>,
 }
 
@@ -61,16 +61,16 @@ struct RunAccess {
 }
 
 impl Sandbox {
-    pub fn new(closed: Vec<PathBuf>, mode: SandboxMode) -> anyhow::Result<Self> {
+    pub fn new(denied: Vec<PathBuf>, mode: SandboxMode) -> anyhow::Result<Self> {
         let is_enabled = mode != SandboxMode::Off && is_available();
         ensure!(
             is_enabled || mode != SandboxMode::Required,
-            "--sandbox=required takes Landlock: run on Linux 5.19 or later with it enabled, and let its system calls \
+            "--sandbox=required needs Landlock: run on Linux 5.19 or later with it enabled, and let its system calls \
              through seccomp"
         );
         // The current target of each path is denied too, so that it stays denied if a link on the way is changed.
-        let targets: Vec<_> = closed.iter().filter_map(|path| path.canonicalize().ok()).collect();
-        Ok(Self { is_enabled, closed: [closed, targets].concat().into(), ..Self::default() })
+        let targets: Vec<_> = denied.iter().filter_map(|path| path.canonicalize().ok()).collect();
+        Ok(Self { is_enabled, denied: [denied, targets].concat().into(), ..Self::default() })
     }
 
     pub fn is_enabled(&self) -> bool {
@@ -79,11 +79,11 @@ impl Sandbox {
 
     /// Returns the resolved paths of the server's own files and of the withheld files, even if the sandbox is disabled.
     pub fn denied_paths(&self) -> Vec<PathBuf> {
-        self.all_closed().iter().filter_map(|path| path.canonicalize().ok()).collect()
+        self.all_denied().iter().filter_map(|path| path.canonicalize().ok()).collect()
     }
 
-    fn all_closed(&self) -> Vec<PathBuf> {
-        [&self.closed[..], &lock(&self.withheld)].concat()
+    fn all_denied(&self) -> Vec<PathBuf> {
+        [&self.denied[..], &lock(&self.withheld)].concat()
     }
 
     pub fn for_unapproved_code(self, read_only: ReadOnly) -> Self {
@@ -142,7 +142,7 @@ impl Sandbox {
     pub fn inside<T: Send>(&self, work: impl FnOnce() -> io::Result<T> + Send) -> io::Result<T> {
         let _inside = self.run.threads.token();
         if self.run.threads.is_closed() {
-            return Err(io::Error::other("the run has ended, and its folder may be another's"));
+            return Err(io::Error::other("the run has ended, and another run may be using its folder"));
         }
         if !self.is_enabled() {
             return work();
@@ -165,4 +165,4 @@ fn enter(_: &Sandbox) -> io::Result<()> {
 }
 
 #[cfg(not(target_os = "linux"))]
-type Rules = ();
+type RulesetCache = ();

@@ -17,9 +17,9 @@ const SYSTEM: [&str; 6] = ["/usr", "/etc", "/bin", "/sbin", "/lib", "/lib64"];
 const DEVICES: [&str; 2] = ["/dev", "/proc"];
 /// How long a search's result is reused. Following every link on `PATH` takes milliseconds, and only an operator or an
 /// apply can add a link meanwhile.
-const SEARCH_LASTS: Duration = Duration::from_secs(60);
+const MAX_SEARCH_AGE: Duration = Duration::from_secs(60);
 /// How many entries of a home's hidden folders are searched for links, at each depth.
-const MOST_SEARCHED: usize = 1000;
+const MAX_SEARCHED: usize = 1000;
 
 #[derive(Debug, Default)]
 pub struct ReadOnly {
@@ -42,7 +42,7 @@ impl ReadOnly {
     pub(super) fn paths(&self) -> Arc<BTreeSet<PathBuf>> {
         let mut found = lock(&self.found);
         let latest = match found.take() {
-            Some((at, paths)) if at.elapsed() < SEARCH_LASTS => (at, paths),
+            Some((at, paths)) if at.elapsed() < MAX_SEARCH_AGE => (at, paths),
             earlier => {
                 // A child can hide a link by changing its folder's mode, so nothing that was found is forgotten.
                 let mut paths = self.search();
@@ -74,13 +74,13 @@ impl ReadOnly {
 
     /// Resolves the symlinks among a home's settings, such as a `~/.aws` that leads to another volume.
     fn linked_from_home(&self, home: &Path) -> Vec<Resolved> {
-        let mut level: Vec<_> = entries(home).filter(|path| is_hidden(path)).take(MOST_SEARCHED).collect();
+        let mut level: Vec<_> = entries(home).filter(|path| is_hidden(path)).take(MAX_SEARCHED).collect();
         let mut links = Vec::new();
         // Three levels reach `~/.config/gcloud/credentials.db`.
         for _ in 0..3 {
             level.retain(|path| !self.is_writable(path));
             links.extend(level.iter().filter(|path| path.is_symlink()).map(|link| resolve(link)));
-            level = level.iter().flat_map(|dir| entries(dir).take(MOST_SEARCHED / 10)).take(MOST_SEARCHED).collect();
+            level = level.iter().flat_map(|dir| entries(dir).take(MAX_SEARCHED / 10)).take(MAX_SEARCHED).collect();
         }
         links.retain(|link| is_specific(&link.target) && (link.target.is_file() || link.target.is_dir()));
         links

@@ -7,7 +7,7 @@ use std::{
 };
 
 /// The path of a socket has 107 bytes, of which a run's folder, its `tmp` and a provider's socket take 32.
-const LONGEST: usize = 75;
+const MAX_PATH_BYTES: usize = 75;
 
 /// A symlink to the folder. It holds no data, so there is nothing to clean up. It stays when the server stops, because
 /// an apply that outlives the server still uses it.
@@ -19,7 +19,7 @@ pub struct ShortLink {
 
 impl ShortLink {
     pub fn is_needed_for(dir: &Path) -> bool {
-        dir.as_os_str().len() > LONGEST
+        dir.as_os_str().len() > MAX_PATH_BYTES
     }
 
     /// Creates the link `name` in the first of `folders` where that works. After a restart, this finds the same link.
@@ -50,9 +50,9 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_place_that_is_missing_long_or_taken_is_passed_over_and_a_restart_finds_the_same_link() {
+    fn a_place_that_is_missing_long_or_taken_is_skipped_and_a_restart_finds_the_same_link() {
         let top = tempfile::tempdir_in("/tmp").unwrap();
-        let folders = ["missing", &"x".repeat(LONGEST), "taken", "free"].map(|name| top.path().join(name));
+        let folders = ["missing", &"x".repeat(MAX_PATH_BYTES), "taken", "free"].map(|name| top.path().join(name));
         folders[1..].iter().for_each(|dir| std::fs::create_dir(dir).unwrap());
         symlink("/elsewhere", folders[2].join("link")).unwrap();
         for _start in 0..2 {

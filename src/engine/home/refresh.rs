@@ -15,20 +15,20 @@ const INTERVAL: Duration = Duration::from_secs(2);
 
 pub struct CopiedFile {
     source: PathBuf,
-    source_stamp: Stamp,
+    source_version: FileVersion,
     copy: PathBuf,
-    copy_stamp: Stamp,
+    copy_version: FileVersion,
 }
 
 /// The metadata that changes when a file is written or replaced.
 #[derive(PartialEq)]
-struct Stamp {
+struct FileVersion {
     inode: u64,
     size: u64,
     modified: (i64, i64),
 }
 
-impl Stamp {
+impl FileVersion {
     fn of(file: &Metadata) -> Self {
         Self { inode: file.ino(), size: file.len(), modified: (file.mtime(), file.mtime_nsec()) }
     }
@@ -36,14 +36,14 @@ impl Stamp {
 
 impl CopiedFile {
     pub fn new(source: &Path, original: &Metadata, copy: &Path, copied: &Metadata) -> Self {
-        let source_stamp = Stamp::of(original);
-        Self { source: source.to_owned(), source_stamp, copy: copy.to_owned(), copy_stamp: Stamp::of(copied) }
+        let source_version = FileVersion::of(original);
+        Self { source: source.to_owned(), source_version, copy: copy.to_owned(), copy_version: FileVersion::of(copied) }
     }
 
     /// Copies the file again if it has changed, unless the run has changed its copy.
-    fn renew(&mut self) -> io::Result<()> {
+    fn refresh(&mut self) -> io::Result<()> {
         let original = self.source.metadata()?;
-        let has_changed = Stamp::of(&original) != self.source_stamp;
+        let has_changed = FileVersion::of(&original) != self.source_version;
         if !has_changed || !original.is_file() || !self.is_untouched()? {
             return Ok(());
         }
@@ -54,29 +54,29 @@ impl CopiedFile {
             return fs::remove_file(next);
         }
         fs::rename(next, &self.copy)?;
-        self.source_stamp = Stamp::of(&original);
-        self.copy_stamp = Stamp::of(&copied);
+        self.source_version = FileVersion::of(&original);
+        self.copy_version = FileVersion::of(&copied);
         Ok(())
     }
 
     fn is_untouched(&self) -> io::Result<bool> {
-        Ok(Stamp::of(&self.copy.symlink_metadata()?) == self.copy_stamp)
+        Ok(FileVersion::of(&self.copy.symlink_metadata()?) == self.copy_version)
     }
 }
 
 /// Refreshes `files` in the background until the run's sandbox is revoked.
-pub fn keep_current(mut files: Vec<CopiedFile>, sandbox: Sandbox) {
+pub fn refresh_in_background(mut files: Vec<CopiedFile>, sandbox: Sandbox) {
     let Ok(runtime) = tokio::runtime::Handle::try_current() else { return };
     runtime.spawn(async move {
         while !files.is_empty() {
             tokio::time::sleep(INTERVAL).await;
             let sandbox = sandbox.clone();
-            let renew_all = move || {
+            let refresh_all = move || {
                 // A file that cannot be refreshed now keeps its copy, and is tried again.
-                files.iter_mut().for_each(|file| _ = file.renew());
+                files.iter_mut().for_each(|file| _ = file.refresh());
                 Ok(files)
             };
-            files = blocking(move || sandbox.inside(renew_all)).await.unwrap_or_default();
+            files = blocking(move || sandbox.inside(refresh_all)).await.unwrap_or_default();
         }
     });
 }

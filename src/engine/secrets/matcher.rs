@@ -6,38 +6,37 @@ use aho_corasick::AhoCorasick;
 use regex::Regex;
 
 use super::Secrets;
-use crate::engine::output::lines::{MARGIN, pattern};
+use crate::engine::output::lines::{INSTANCE_KEYS, MARGIN, pattern};
 
-pub const MASK: &str = "(sensitive value)";
+pub const REDACTED: &str = "(sensitive value)";
 
 /// A run's own OIDC tokens change while it runs, so they are recognised by their form.
 static TOKENS: LazyLock<Regex> = LazyLock::new(|| pattern(r"eyJ[A-Za-z0-9_-]+\.eyJ[A-Za-z0-9_-]+\.[A-Za-z0-9_-]+"));
 /// The engines wrap an error's text, so a space in a secret can become a line's end and the next line's margin.
 static GAPS: LazyLock<Regex> = LazyLock::new(|| pattern(&format!(r"(?:\s|{MARGIN})+")));
-static INSTANCE_KEYS: LazyLock<Regex> = LazyLock::new(|| pattern(r#"\["((?:[^"\\]|\\.)*)"\]"#));
 
 /// A shorter secret could equal an instance key by chance, and guards must see that key.
-const SHORTEST_IN_AN_ADDRESS: usize = 12;
+const MIN_BYTES_IN_ADDRESS: usize = 12;
 
 /// A shorter text could be part of some secret by chance.
-const SHORTEST_PART: usize = 6;
+const MIN_PART_BYTES: usize = 6;
 
 /// Where a secret is redacted. The more a secret looks like ordinary text, the more its position must show that it is a
 /// value.
 #[derive(Clone, Copy, Debug, PartialEq)]
-enum Reach {
+enum MatchRule {
     /// The secret is also redacted inside a word, and in any letter case.
     Anywhere,
     WholeWord,
     WholeValue,
 }
 
-pub struct Masks {
+pub struct SecretMatcher {
     finder: AhoCorasick,
-    secrets: Vec<(String, Reach)>,
+    secrets: Vec<(String, MatchRule)>,
 }
 
-impl Reach {
+impl MatchRule {
     fn of(secret: &str) -> Self {
         let is_a_word = secret.chars().all(char::is_alphabetic);
         let is_a_number = secret.chars().all(|c| c.is_ascii_digit() || matches!(c, '.' | '-'));
@@ -51,7 +50,7 @@ impl Reach {
         }
     }
 
-    fn admits(self, before: &str, after: &str) -> bool {
+    fn matches(self, before: &str, after: &str) -> bool {
         let is_in_a_word = |c: char| c.is_alphanumeric() || c == '_';
         match self {
             Self::Anywhere => true,
@@ -81,14 +80,14 @@ fn is_a_whole_value(before: &str, after: &str) -> bool {
     is_quoted || is_assigned || (starts && ends)
 }
 
-impl Masks {
+impl SecretMatcher {
     pub fn new(secrets: &Secrets) -> io::Result<Self> {
         let secrets = secrets.0.iter().map(|secret| GAPS.replace_all(secret, " ").trim().to_owned());
         let secrets: Vec<_> = secrets
             .filter(|secret| !secret.is_empty())
             .map(|secret| {
-                let reach = Reach::of(&secret);
-                (secret, reach)
+                let rule = MatchRule::of(&secret);
+                (secret, rule)
             })
             .collect();
         let finder =
@@ -96,34 +95,35 @@ impl Masks {
         Ok(Self { finder: finder.map_err(io::Error::other)?, secrets })
     }
 
-    pub fn mask(&self, text: &str) -> String {
+    pub fn redact(&self, text: &str) -> String {
         let tokens = TOKENS.find_iter(text).map(|token| token.range());
         let mut ranges: Vec<_> = self.find(text).into_iter().chain(tokens).collect();
         ranges.sort_by_key(|range| range.start);
-        let (mut masked, mut done) = (String::with_capacity(text.len()), 0);
+        let mut redacted = String::with_capacity(text.len());
+        let mut done = 0;
         for range in ranges {
             // Secrets that overlap are replaced together.
             if range.start >= done {
-                masked.extend([&text[done..range.start], MASK]);
+                redacted.extend([&text[done..range.start], REDACTED]);
             }
             done = done.max(range.end);
         }
-        masked + &text[done..]
+        redacted + &text[done..]
     }
 
     /// Redacts the instance keys in a resource's address. The engines refuse a sensitive key, but accept a copy of a
     /// secret that has lost its mark.
-    pub fn mask_address<'a>(&self, address: &'a str) -> Cow<'a, str> {
+    pub fn redact_address<'a>(&self, address: &'a str) -> Cow<'a, str> {
         INSTANCE_KEYS.replace_all(address, |key: &regex::Captures<'_>| {
-            let has_a_secret = self.find(&key[1]).iter().any(|range| range.len() >= SHORTEST_IN_AN_ADDRESS);
-            if has_a_secret { format!("[\"{}\"]", self.mask(&key[1])) } else { key[0].to_owned() }
+            let has_a_secret = self.find(&key[1]).iter().any(|range| range.len() >= MIN_BYTES_IN_ADDRESS);
+            if has_a_secret { format!("[\"{}\"]", self.redact(&key[1])) } else { key[0].to_owned() }
         })
     }
 
     /// Whether `text` is part of a secret, such as `split` or `substr` returns. This is slow, so it is used only for
     /// errors.
     pub fn has_part(&self, text: &str) -> bool {
-        text.len() >= SHORTEST_PART && self.secrets.iter().any(|(secret, _)| secret.contains(text))
+        text.len() >= MIN_PART_BYTES && self.secrets.iter().any(|(secret, _)| secret.contains(text))
     }
 
     /// Returns the ranges of the secrets in `text`. The search runs on a copy of the text in which each gap is a single
@@ -133,24 +133,26 @@ impl Masks {
             return Vec::new();
         }
         // Each entry of `offsets` pairs an offset in the copy with the same position in the text.
-        let (mut copy, mut places, mut done) = (String::with_capacity(text.len()), vec![(0, 0)], 0);
+        let mut copy = String::with_capacity(text.len());
+        let mut offsets = vec![(0, 0)];
+        let mut done = 0;
         for gap in GAPS.find_iter(text).filter(|gap| gap.as_str() != " ") {
             copy.extend([&text[done..gap.start()], " "]);
             done = gap.end();
-            places.push((copy.len(), done));
+            offsets.push((copy.len(), done));
         }
         copy.push_str(&text[done..]);
         let in_the_text = |at: usize| {
-            let (in_copy, in_text) = places[places.partition_point(|(in_copy, _)| *in_copy <= at) - 1];
+            let (in_copy, in_text) = offsets[offsets.partition_point(|(in_copy, _)| *in_copy <= at) - 1];
             in_text + (at - in_copy)
         };
-        let admitted = self.finder.find_overlapping_iter(&copy).filter_map(|found| {
-            let (secret, reach) = &self.secrets[found.pattern()];
+        let matches = self.finder.find_overlapping_iter(&copy).filter_map(|found| {
+            let (secret, rule) = &self.secrets[found.pattern()];
             let range = in_the_text(found.start())..in_the_text(found.end());
-            let has_its_case = *reach == Reach::Anywhere || copy.get(found.range()) == Some(secret);
-            (has_its_case && reach.admits(text.get(..range.start)?, text.get(range.end..)?)).then_some(range)
+            let has_its_case = *rule == MatchRule::Anywhere || copy.get(found.range()) == Some(secret);
+            (has_its_case && rule.matches(text.get(..range.start)?, text.get(range.end..)?)).then_some(range)
         });
-        admitted.collect()
+        matches.collect()
     }
 }
 
@@ -158,12 +160,12 @@ impl Masks {
 mod tests {
     use super::*;
 
-    fn masked(secrets: &[&str], text: &str) -> String {
-        Masks::new(&secrets.iter().collect()).unwrap().mask(text).replace(MASK, "*")
+    fn redacted(secrets: &[&str], text: &str) -> String {
+        SecretMatcher::new(&secrets.iter().collect()).unwrap().redact(text).replace(REDACTED, "*")
     }
 
     #[test]
-    fn a_secret_is_masked_in_each_form_that_it_is_printed_in() {
+    fn a_secret_is_redacted_in_each_form_that_it_is_printed_in() {
         for (secret, text, expected) in [
             ("hunter22", "url = \"u:HUNTER22@host\"", "url = \"u:*@host\""),
             ("a\"b<c${d}", r#""a\"b<c$${d}" {"k":"a\"b\u003cc${d}"}"#, r#""*" {"k":"*"}"#),
@@ -178,12 +180,12 @@ mod tests {
             ("correct horse battery", "is not valid: correct\n│ horse battery.", "is not valid: *."),
             ("ünï cödé pass", "é ünï  cödé\npass é", "é * é"),
         ] {
-            assert_eq!(masked(&[secret], text), expected);
+            assert_eq!(redacted(&[secret], text), expected);
         }
     }
 
     #[test]
-    fn a_short_secret_is_masked_only_as_a_whole_value() {
+    fn a_short_secret_is_redacted_only_as_a_whole_value() {
         for (secret, text, expected) in [
             ("to", "~ name = \"to\" -> \"into\"\nPlan: 1 to add", "~ name = \"*\" -> \"into\"\nPlan: 1 to add"),
             (
@@ -197,19 +199,19 @@ mod tests {
             ("terraform", "terraform_data.a: \"terraform\"", "terraform_data.a: \"*\""),
             ("true", "enabled = true", "enabled = true"),
         ] {
-            assert_eq!(masked(&[secret], text), expected);
+            assert_eq!(redacted(&[secret], text), expected);
         }
     }
 
     #[test]
     fn secrets_that_overlap_leave_no_part_behind() {
-        assert_eq!(masked(&["abc-123-def", "def-456-ghi"], "x abc-123-def-456-ghi y"), "x * y");
+        assert_eq!(redacted(&["abc-123-def", "def-456-ghi"], "x abc-123-def-456-ghi y"), "x * y");
     }
 
     #[test]
-    fn only_a_long_secret_is_masked_in_an_address_and_only_in_a_key() {
-        let masks = Masks::new(&["database", "a-long-secret-key"].iter().collect()).unwrap();
-        let address = masks.mask_address(r#"module.database["database"].a.b["a-long-secret-key"]"#);
+    fn only_a_long_secret_is_redacted_in_an_address_and_only_in_a_key() {
+        let matcher = SecretMatcher::new(&["database", "a-long-secret-key"].iter().collect()).unwrap();
+        let address = matcher.redact_address(r#"module.database["database"].a.b["a-long-secret-key"]"#);
         assert_eq!(address, r#"module.database["database"].a.b["(sensitive value)"]"#);
     }
 }

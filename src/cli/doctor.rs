@@ -61,7 +61,7 @@ impl Checklist {
 pub async fn run(Flags { repo: named, server: flags }: &Flags) -> anyhow::Result<()> {
     let mut checklist = Checklist::default();
     let client = tls::client_builder()?.build()?;
-    let data = flags.storage.create_data_dir()?;
+    let data_dir = flags.storage.create_data_dir()?;
     let forges = flags.forges.connect(&client).await?;
     let config = Arc::new(flags.config(&forges.accounts())?);
     let issuer = app::issuer(flags, &config);
@@ -75,19 +75,19 @@ pub async fn run(Flags { repo: named, server: flags }: &Flags) -> anyhow::Result
             check_repositories(&mut checklist, forge, &config, named).await;
         }
     }
-    check_programs(&mut checklist, flags, &config, &data, &client).await?;
+    check_programs(&mut checklist, flags, &config, &data_dir, &client).await?;
 
-    let artifacts = checklist.record("bucket", check_bucket(flags, &data).await, |_| {
+    let artifacts = checklist.record("bucket", check_bucket(flags, &data_dir).await, |_| {
         "files can be written, read, listed and deleted".to_owned()
     });
-    let store = Store::open(&app::database_url(&flags.storage, &data), config.clone()).await;
+    let store = Store::open(&app::database_url(&flags.storage, &data_dir), config.clone()).await;
     let store = store.context("check --database-url, and that its user may create tables");
     if let Some((store, artifacts)) =
         checklist.record("database", store, |_| "its tables are up to date".to_owned()).zip(artifacts)
     {
         checklist.record_text(
             "replicas",
-            check_replicas(flags, &store, &config, app::profile(flags, &data, &artifacts)).await,
+            check_replicas(flags, &store, &config, app::profile(flags, &data_dir, &artifacts)).await,
         );
     }
     ensure!(
@@ -113,10 +113,14 @@ async fn check_repositories(checklist: &mut Checklist, forge: &dyn Forge, config
     let mut repos: Vec<_> = named.iter().filter(|repo| repo.host() == forge.account().host()).cloned().collect();
     if named.is_empty() {
         let found = async {
-            let given = forge.repositories().await.context("name one with --repo")?;
-            let served: Vec<_> =
-                given.iter().filter(|repo| config.allowlist.allows(repo)).take(MAX_SAMPLED_REPOS).cloned().collect();
-            let example = given.first().map(|repo| format!(", though it can access {repo}")).unwrap_or_default();
+            let accessible = forge.repositories().await.context("name one with --repo")?;
+            let served: Vec<_> = accessible
+                .iter()
+                .filter(|repo| config.allowlist.allows(repo))
+                .take(MAX_SAMPLED_REPOS)
+                .cloned()
+                .collect();
+            let example = accessible.first().map(|repo| format!(", though it can access {repo}")).unwrap_or_default();
             ensure!(
                 !served.is_empty(),
                 "the bot can access no repository in --repo-allowlist{example}: correct the list, or give the bot \
@@ -125,7 +129,7 @@ async fn check_repositories(checklist: &mut Checklist, forge: &dyn Forge, config
             Ok(served)
         };
         repos = checklist
-            .record("repositories", found.await, |found| format!("looking at {}", found.len()))
+            .record("repositories", found.await, |found| format!("checking {}", found.len()))
             .unwrap_or_default();
     }
     for repo in repos {
@@ -151,27 +155,30 @@ async fn check_programs(
     checklist: &mut Checklist,
     flags: &ServerFlags,
     config: &ServerConfig,
-    data: &Path,
+    data_dir: &Path,
     client: &reqwest::Client,
 ) -> anyhow::Result<()> {
     let env = app::child_env(flags);
-    let sandbox = app::sandbox(flags, config, data)?;
-    let verdict = app::workdirs(flags, &env, &sandbox, data).and_then(|workdirs| match workdirs.startup_warning() {
-        Some(warning) => bail!(warning),
-        None => Ok("Landlock keeps child processes away from the server's files".to_owned()),
-    });
+    let sandbox = app::sandbox(flags, config, data_dir)?;
+    let verdict =
+        app::workdirs(flags, &env, &sandbox, data_dir).and_then(|workdirs| match workdirs.startup_warning() {
+            Some(warning) => bail!(warning),
+            None => Ok("Landlock keeps child processes away from the server's files".to_owned()),
+        });
     checklist.record_text("sandbox", verdict);
 
     let git = app::git(&env, &sandbox).await.context("put git 2.38 or later on PATH");
-    checklist.record("git", git, |_| "it is new enough".to_owned());
-    let engine =
-        app::engine_tools(&flags.engines, env, sandbox, data, client).engines.get(&EngineRequirement::default()).await;
+    checklist.record("git", git, |_| "its version is new enough".to_owned());
+    let engine = app::engine_tools(&flags.engines, env, sandbox, data_dir, client)
+        .engines
+        .get(&EngineRequirement::default())
+        .await;
     checklist.record("engine", engine.map_err(anyhow::Error::msg), |engine| engine.version.to_string());
     Ok(())
 }
 
-async fn check_bucket(flags: &ServerFlags, data: &Path) -> anyhow::Result<crate::artifacts::ArtifactStore> {
-    let artifacts = app::artifact_store(&flags.storage, data)?;
+async fn check_bucket(flags: &ServerFlags, data_dir: &Path) -> anyhow::Result<crate::artifacts::ArtifactStore> {
+    let artifacts = app::artifact_store(&flags.storage, data_dir)?;
     artifacts.check_access().await.context(
         "check that --artifact-url exists, and that the credentials in PLANGATE_BUCKET_* or the cloud's usual \
          variables may put, get, list and delete there",

@@ -5,8 +5,9 @@ use pulldown_cmark::{Event, Options, Parser, Tag, TagEnd};
 
 use super::*;
 use crate::domain::{
+    command::BotName,
     pull::Account,
-    records::{NextStep, RootLine, ShownPlan},
+    records::{NextStep, Reply, RootLine, ShownPlan},
     samples::{self, seeded},
     terraform::{Action, Outline, Plan, PlanSummary, RootChange, RootId},
 };
@@ -14,11 +15,11 @@ use crate::domain::{
 fn planned(action: Action, text: String) -> RootLine {
     let plan =
         Box::new(Plan { summary: PlanSummary::Changes([(action, 1)].into_iter().collect()), ..samples::plan(1, "") });
-    let (outline, highlights) = (Outline::of(&text), Default::default());
+
     RootLine::Planned(Box::new(ShownPlan {
         plan,
-        outline,
-        highlights,
+        outline: Outline::of(&text),
+        highlights: Default::default(),
         comparison: None,
         made_for: None,
         next: NextStep::Nothing,
@@ -55,9 +56,10 @@ fn resources(change: &str, name: &str, count: usize) -> String {
         .collect()
 }
 
-/// What a forge would treat as Markdown or HTML, and so search for mentions.
+/// Returns the text outside code, which a forge treats as Markdown or HTML and searches for mentions.
 fn outside_code(markdown: &str) -> String {
-    let (mut found, mut in_block) = (String::new(), false);
+    let mut found = String::new();
+    let mut in_block = false;
     for event in Parser::new_ext(markdown, Options::ENABLE_TABLES) {
         match event {
             Event::Start(Tag::CodeBlock(_)) => in_block = true,
@@ -94,6 +96,16 @@ fn a_long_plan_leaves_the_short_ones_whole() {
     assert!(body.len() <= MAX_COMMENT_BYTES && body.contains("a.short[39]"));
 }
 
+#[test]
+fn a_server_with_its_own_name_spells_its_commands_with_it_and_leaves_quoted_text_alone() {
+    let bot_name = BotName { own_name: Some("infra".to_owned()), logins: Vec::new() };
+    let reply = Reply::UnlockForbidden { label: "/plan".to_owned() };
+    assert_eq!(
+        replies::reply(&reply, CommandSyntax::new(&bot_name)).unwrap(),
+        "Nothing was done, because of the label `/plan`. Remove it, then comment `infra unlock`."
+    );
+}
+
 proptest! {
     #![proptest_config(ProptestConfig { cases: 64, ..seeded() })]
 
@@ -104,7 +116,14 @@ proptest! {
             1..12,
         ),
     ) {
-        let line = |(dir, text, times): (String, String, usize)| (samples::root_id(&dir), match times % 3 { 0 => RootLine::PlanFailed { text: text.repeat(times) }, 1 => planned(Action::Add, text.repeat(times)), _ => planned(Action::Destroy, format!("  # a.b will be destroyed\n  - {text}\n").repeat(times)) });
+        let line = |(dir, text, times): (String, String, usize)| {
+            let line = match times % 3 {
+                0 => RootLine::PlanFailed { text: text.repeat(times) },
+                1 => planned(Action::Add, text.repeat(times)),
+                _ => planned(Action::Destroy, format!("  # a.b will be destroyed\n  - {text}\n").repeat(times)),
+            };
+            (samples::root_id(&dir), line)
+        };
         let body = render(roots.into_iter().map(line).collect());
         prop_assert!(body.len() <= MAX_COMMENT_BYTES);
         prop_assert!(!outside_code(&body).contains('@'), "{}", body);

@@ -82,7 +82,7 @@ pub fn paragraphs(unclaimed: &Unclaimed, syntax: CommandSyntax<'_>) -> String {
         ));
     }
     if !open_roots.first.is_empty() {
-        let files = if other_files.first.is_empty() { "what is named above".to_owned() } else { names(other_files) };
+        let files = if other_files.first.is_empty() { "any file named above".to_owned() } else { names(other_files) };
         paragraphs.push(format!(
             "plangate cannot tell whether {files} is read by {}, because some inputs there cannot be determined from \
              the code. If it is, comment {plan_dir}. `plangate affected` lists those inputs.",

@@ -16,7 +16,7 @@ fn a_working_installation_passes_and_each_problem_gets_its_fix() {
     ok    token: 127.0.0.1 accepts it as the token of bot
     ok    [repo]: the bot may read it, comment and set statuses
     ok    sandbox: Landlock keeps child processes away from the server's files
-    ok    git: it is new enough
+    ok    git: its version is new enough
     ok    engine: tofu 1.11.5
     ok    bucket: files can be written, read, listed and deleted
     ok    database: its tables are up to date

@@ -19,20 +19,20 @@ pub struct Flags {
 pub async fn show(flags: &Flags) -> anyhow::Result<()> {
     let artifacts = app::artifact_store(&flags.storage, &flags.storage.existing_data_dir()?)?;
     let run = RunId(flags.run);
-    let (pieces, what) = if flags.withheld {
+    let (chunks, what) = if flags.withheld {
         (artifacts.withheld_log_chunks(run).await?, "withheld text")
     } else {
         (artifacts.log_chunks(run, None).await?, "log")
     };
     ensure!(
-        !pieces.is_empty(),
+        !chunks.is_empty(),
         "run {run} has no {what} in {}: check the number, and give the server's --artifact-url if it has one. Logs \
          are kept for 30 days",
         flags.storage.artifact_url.as_ref().map_or("the data directory", |url| url.as_str())
     );
-    for piece in pieces {
+    for chunk in chunks {
         let text = artifacts
-            .read_log(run, piece)
+            .read_log(run, chunk)
             .await
             .context("cannot read the log: if keys were changed, give the old one in PLANGATE_OTHER_ARTIFACT_KEYS")?;
         if print(&text)?.is_break() {

@@ -25,7 +25,7 @@ pub async fn serve(flags: &ServerFlags) -> anyhow::Result<()> {
     let mut interrupt = signal(SignalKind::interrupt())?;
     let app = Arc::new(App::start(flags).await?);
     let engine = app.engine_tools.engines.get(&EngineRequirement::default()).await.map_err(anyhow::Error::msg)?;
-    app.workdirs.startup_warning().inspect(|shortcoming| tracing::warn!("{shortcoming}"));
+    app.workdirs.startup_warning().inspect(|warning| tracing::warn!("{warning}"));
     let listener = http::Listener::bind(&flags.http).await?;
     let metrics_listener = http::Listener::bind_for_metrics(&flags.http).await?;
     let metrics_address = metrics_listener.as_ref().map(http::Listener::address).transpose()?;

@@ -15,9 +15,10 @@ use crate::{
     domain::{
         base::{SubjectId, SubjectNumber},
         pull::ThreadKind,
+        rules::ServerConfig,
     },
-    forge::{Rejection, Webhook},
-    store::Delivery,
+    forge::{Forges, Rejection, Webhook},
+    store::{Delivery, Store},
 };
 
 pub const BODY_LIMIT: usize = 25 << 20;
@@ -30,32 +31,37 @@ pub async fn receive(
     body: Result<Bytes, BytesRejection>,
 ) -> Result<&'static str, ErrorResponse> {
     let stored = match body {
-        Ok(body) => store_webhook(&app, &headers, &body).await,
+        Ok(body) => store_webhook(&app.forges, &app.config, &app.store, &headers, &body).await,
         Err(rejection) => Err(body_error(rejection)),
     };
     app.metrics.count_webhook(stored.as_ref().map_or_else(|(status, _)| status.as_u16(), |_| 200));
     stored.inspect_err(|(status, cause)| tracing::warn!(status = status.as_u16(), cause, "refused a webhook"))
 }
 
-async fn store_webhook(app: &App, headers: &HeaderMap, body: &[u8]) -> Result<&'static str, ErrorResponse> {
+async fn store_webhook(
+    forges: &Forges,
+    config: &ServerConfig,
+    store: &Store,
+    headers: &HeaderMap,
+    body: &[u8],
+) -> Result<&'static str, ErrorResponse> {
     let unknown =
         || (StatusCode::BAD_REQUEST, "this is not a webhook of a forge that the server is set up for".to_owned());
-    let webhook =
-        app.forges.sender_of(headers).ok_or_else(unknown)?.parse_webhook(headers, body).map_err(webhook_error)?;
+    let webhook = forges.sender_of(headers).ok_or_else(unknown)?.parse_webhook(headers, body).map_err(webhook_error)?;
     let Some(Webhook { key, signed, thread, event }) = webhook else { return Ok("ignored") };
-    if !app.config.allowlist.allows(&thread.repo) {
+    if !config.allowlist.allows(&thread.repo) {
         return Err((StatusCode::FORBIDDEN, format!("{} is not in the server's --repo-allowlist", thread.repo)));
     }
-    let Some(event) = event.for_inbox(&app.config.commands.bot_name) else { return Ok("ignored") };
+    let Some(event) = event.for_inbox(&config.commands.bot_name) else { return Ok("ignored") };
     let accept = async {
         let subject = match thread.kind {
             ThreadKind::PullRequest => {
                 Some(SubjectId { repo: thread.repo.clone(), number: SubjectNumber::Pull(thread.number) })
             }
-            ThreadKind::Issue => app.store.monitor_of_issue(&thread).await?,
+            ThreadKind::Issue => store.monitor_of_issue(&thread).await?,
         };
         let Some(subject) = subject else { return Ok("ignored") };
-        let is_new = app.store.accept_webhook(Delivery(key), subject, event, signed).await?;
+        let is_new = store.accept_webhook(Delivery(key), subject, event, signed).await?;
         Ok(if is_new { "stored" } else { "known already" })
     };
     match with_db_timeout(accept).await {

@@ -11,23 +11,25 @@ use serde_json::{Value, json};
 
 use super::render_page;
 use crate::{
-    artifacts::LogChunk,
+    artifacts::{ArtifactStore, LogChunk},
     domain::{
         base::{RunId, SubjectId},
         records::RunRecord,
+        rules::ServerConfig,
     },
     render::{CommandSyntax, Links},
+    store::Store,
     web::{
         Web,
         access::Access,
         error::PageError,
-        views::{self, LogChunk, Overview, PlanSearch, PullPage, RunPage},
+        views::{self, LogExcerpt, Overview, PlanSearch, PullPage, RunPage},
     },
 };
 
 const LATEST_RUNS: i64 = 200;
-/// A log is sent in chunks of about this size.
-const LOG_CHUNK_BYTES: usize = 512 << 10;
+/// A log is sent in excerpts of about this size.
+const EXCERPT_BYTES: usize = 512 << 10;
 
 #[derive(Deserialize)]
 pub struct PullPath {
@@ -107,18 +109,21 @@ pub async fn run(
     Query(position): Query<LogQuery>,
 ) -> Result<Html<String>, PageError> {
     let (record, links) = find_run(&access, id).await?;
-    let log_chunk = log_chunk(&access, &record, position).await?;
-    render_page(RunPage::new(access.layout()?, links, record, log_chunk))
+    let app = &access.app;
+    let excerpt = read_excerpt(&app.store, &app.artifacts, &app.config, &record, position).await?;
+    render_page(RunPage::new(access.layout()?, links, record, excerpt))
 }
 
-/// Returns the next chunk of a log as JSON. A run's page polls this route every second.
+/// Returns the next excerpt of a log as JSON. A run's page polls this route every second.
 pub async fn poll_log(
     access: Access,
     Path(id): Path<i64>,
     Query(position): Query<LogQuery>,
 ) -> Result<Json<Value>, PageError> {
-    let LogChunk { html, after, state, is_running, is_partial } =
-        log_chunk(&access, &find_run(&access, id).await?.0, position).await?;
+    let (record, _) = find_run(&access, id).await?;
+    let app = &access.app;
+    let LogExcerpt { html, after, state, is_running, is_partial } =
+        read_excerpt(&app.store, &app.artifacts, &app.config, &record, position).await?;
     Ok(Json(json!({ "html": html, "after": after, "state": state, "goes_on": is_running, "is_partial": is_partial })))
 }
 
@@ -128,21 +133,26 @@ async fn find_run(access: &Access, id: i64) -> Result<(RunRecord, Links), PageEr
     Ok((record, links))
 }
 
-async fn log_chunk(access: &Access, record: &RunRecord, position: LogQuery) -> Result<LogChunk, PageError> {
-    let app = &access.app;
-    let (is_running, line) = tokio::try_join!(app.store.is_queued(record.id), app.store.line_of(record))?;
+async fn read_excerpt(
+    store: &Store,
+    artifacts: &ArtifactStore,
+    config: &ServerConfig,
+    record: &RunRecord,
+    position: LogQuery,
+) -> Result<LogExcerpt, PageError> {
+    let (is_running, line) = tokio::try_join!(store.is_queued(record.id), store.line_of(record))?;
     let mut after = position.after.as_deref().and_then(LogChunk::parse);
     let mut text = String::new();
-    let mut pieces = app.artifacts.log_chunks(record.id, after).await?.into_iter().peekable();
-    while let Some(piece) = pieces.next_if(|_| text.len() < LOG_CHUNK_BYTES) {
-        text += &app.artifacts.read_log(record.id, piece).await?;
-        after = Some(piece);
+    let mut chunks = artifacts.log_chunks(record.id, after).await?.into_iter().peekable();
+    while let Some(chunk) = chunks.next_if(|_| text.len() < EXCERPT_BYTES) {
+        text += &artifacts.read_log(record.id, chunk).await?;
+        after = Some(chunk);
     }
-    Ok(LogChunk {
+    Ok(LogExcerpt {
         html: views::highlight(&text),
-        after: after.map(|piece| piece.to_string()).unwrap_or_default(),
-        state: views::run_banner(record, line.as_ref(), is_running, CommandSyntax::new(&app.config.commands.bot_name)),
+        after: after.map(|chunk| chunk.to_string()).unwrap_or_default(),
+        state: views::run_banner(record, line.as_ref(), is_running, CommandSyntax::new(&config.commands.bot_name)),
         is_running,
-        is_partial: pieces.peek().is_some(),
+        is_partial: chunks.peek().is_some(),
     })
 }

@@ -20,7 +20,7 @@ pub use self::{
     audit::{AuditPage, AuditQuery, ExportFormat},
     overview::{Overview, OverviewData},
     pull::{PlanSearch, PullPage, entries_by_urgency},
-    run::{LogChunk, RunPage, run_banner},
+    run::{LogExcerpt, RunPage, run_banner},
 };
 
 pub const STYLE: &str = include_str!("../static/style.css");

@@ -18,13 +18,13 @@ pub struct RunPage {
     layout: Layout,
     links: Links,
     record: RunRecord,
-    log_chunk: LogChunk,
+    excerpt: LogExcerpt,
 }
 
-/// The next chunk of a log, with the state of its run.
-pub struct LogChunk {
+/// The next part of a log, with the state of its run.
+pub struct LogExcerpt {
     pub html: Markup,
-    /// The position at which the next chunk starts.
+    /// The position at which the next excerpt starts.
     pub after: String,
     pub state: Markup,
     pub is_running: bool,
@@ -32,8 +32,8 @@ pub struct LogChunk {
 }
 
 impl RunPage {
-    pub fn new(layout: Layout, links: Links, record: RunRecord, log_chunk: LogChunk) -> Self {
-        Self { layout, links, record, log_chunk }
+    pub fn new(layout: Layout, links: Links, record: RunRecord, excerpt: LogExcerpt) -> Self {
+        Self { layout, links, record, excerpt }
     }
 
     fn rest(&self) -> String {
@@ -41,7 +41,7 @@ impl RunPage {
             "{}{}after={}",
             self.links.run_url(self.record.id),
             if self.links.token.is_some() { '&' } else { '?' },
-            self.log_chunk.after
+            self.excerpt.after
         )
     }
 }

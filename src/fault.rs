@@ -1,13 +1,13 @@
 //! The errors of all code that does I/O.
 //!
-//! A [`Fault`] is a problem of the server or of a service that it uses. A [`Failure`] is either a fault or the user's own
-//! problem, such as a merge conflict or an error in their code.
+//! A [`Fault`] is a problem of the server or of a service that it uses. A [`Failure`] is either a fault or the user's
+//! own problem, such as a merge conflict or an error in their code.
 
 use std::time::Duration;
 
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum Fault {
-    /// It will pass, so it never counts towards giving anything up.
+    /// A temporary problem, such as a service that is down. It never counts towards a limit on attempts.
     #[error("{cause}")]
     Outage { cause: String, retry_after: Option<Duration> },
     /// Trying again is unlikely to help.
@@ -37,6 +37,41 @@ impl<E> Failure<E> {
             Self::Fault(fault) => fault.into(),
         }
     }
+
+    pub fn map_user<U>(self, convert: impl FnOnce(E) -> U) -> Failure<U> {
+        match self {
+            Self::User(error) => Failure::User(convert(error)),
+            Self::Fault(fault) => Failure::Fault(fault),
+        }
+    }
+}
+
+impl Failure {
+    /// Shows the user a fault that trying again would not fix, so that the only fault left is an outage.
+    pub fn show_if_broken(self) -> Self {
+        match self {
+            Self::Fault(Fault::Broken(text)) => Self::User(text),
+            other => other,
+        }
+    }
+
+    /// Treats the user's problem as a fault that trying again would not fix.
+    pub fn into_fault(self) -> Fault {
+        match self {
+            Self::User(text) => Fault::Broken(text),
+            Self::Fault(fault) => fault,
+        }
+    }
+}
+
+/// Separates the two kinds of failure, for a caller that records the user's problem as a result: `split(result)?`
+/// passes a fault on, and gives either the value or the user's problem.
+pub fn split<T, E>(result: Result<T, Failure<E>>) -> Result<Result<T, E>, Fault> {
+    match result {
+        Ok(value) => Ok(Ok(value)),
+        Err(Failure::User(error)) => Ok(Err(error)),
+        Err(Failure::Fault(fault)) => Err(fault),
+    }
 }
 
 impl Fault {
@@ -48,9 +83,9 @@ impl Fault {
         Self::Broken(cause.to_string())
     }
 
-    /// How long to wait after the `setbacks`-th fault in a row: up to half a minute in an outage, else half an hour.
-    pub fn pause(&self, failures: u32) -> Duration {
-        let doubled = |most: u32| Duration::from_millis(500 << failures.min(most));
+    /// Returns how long to wait after `failures` faults in a row: up to half a minute in an outage, else half an hour.
+    pub fn backoff(&self, failures: u32) -> Duration {
+        let doubled = |max: u32| Duration::from_millis(500 << failures.min(max));
         match self {
             Self::Outage { retry_after, .. } => retry_after.unwrap_or(doubled(6)),
             Self::Broken(_) => doubled(12),
@@ -87,7 +122,7 @@ impl From<std::io::Error> for Fault {
     }
 }
 
-/// Runs work that blocks, off the async threads.
+/// Runs blocking work on a thread of its own, so that it delays no async task.
 pub async fn blocking<T, E>(work: impl FnOnce() -> Result<T, E> + Send + 'static) -> Result<T, E>
 where
     T: Send + 'static,
@@ -96,14 +131,14 @@ where
     tokio::task::spawn_blocking(work).await.map_err(std::io::Error::other)?
 }
 
-/// Tries until an outage is over, for results that must not be lost.
-pub async fn persist<T, F: Future<Output = Result<T, Fault>>>(attempt: impl Fn() -> F) -> Result<T, Fault> {
+/// Repeats `attempt` for as long as it ends in an outage. This is for results that must not be lost.
+pub async fn retry_outages<T, F: Future<Output = Result<T, Fault>>>(attempt: impl Fn() -> F) -> Result<T, Fault> {
     let mut failures = 0;
     loop {
         match attempt().await {
             Err(fault @ Fault::Outage { .. }) => {
                 tracing::warn!(%fault, "cannot store a result yet");
-                tokio::time::sleep(fault.pause(failures)).await;
+                tokio::time::sleep(fault.backoff(failures)).await;
                 failures = failures.saturating_add(1);
             }
             result => return result,

@@ -17,6 +17,7 @@ mod git;
 mod handlers;
 mod hcl;
 mod http;
+mod lookup;
 mod notify;
 mod render;
 mod roots;

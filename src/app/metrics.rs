@@ -14,9 +14,9 @@ use crate::domain::{base::Stage, rules::Rules};
 type Labels = Vec<(&'static str, String)>;
 type Histograms = Family<Labels, Histogram, fn() -> Histogram>;
 
-const SECONDS: [f64; 12] = [0.1, 0.5, 1.0, 5.0, 15.0, 30.0, 60.0, 180.0, 600.0, 1800.0, 3600.0, 14400.0];
+const BUCKET_SECONDS: [f64; 12] = [0.1, 0.5, 1.0, 5.0, 15.0, 30.0, 60.0, 180.0, 600.0, 1800.0, 3600.0, 14400.0];
 
-/// How much a scrape is told.
+/// Which labels a scrape gets.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Detail {
     /// Sums over all environments and forges, for the port that anyone can reach.
@@ -39,7 +39,7 @@ struct Counters {
 }
 
 /// The gauges of one scrape.
-pub struct Readings {
+pub struct Gauges {
     detail: Detail,
     registry: Registry,
 }
@@ -54,12 +54,15 @@ impl Detail {
 
 impl Counters {
     fn new(detail: Detail) -> Self {
-        let timed = || Histograms::new_with_constructor(|| Histogram::new(SECONDS));
-        let (webhooks, runs, waits, durations) = (Family::default(), Family::default(), timed(), timed());
+        let timed = || Histograms::new_with_constructor(|| Histogram::new(BUCKET_SECONDS));
+        let webhooks = Family::default();
+        let runs = Family::default();
+        let waits = timed();
+        let durations = timed();
         let mut registry = Registry::with_prefix("plangate");
         registry.register("webhooks", "Webhooks, by the status of their answer", webhooks.clone());
         registry.register("runs", "Plans and applies that have ended, by result", runs.clone());
-        registry.register("queue_wait_seconds", "From asking for a run to its turn", waits.clone());
+        registry.register("queue_wait_seconds", "From asking for a run to its start", waits.clone());
         registry.register("run_duration_seconds", "How long plans and applies take", durations.clone());
         Self { detail, registry, webhooks, runs, waits, durations }
     }
@@ -78,44 +81,47 @@ impl Metrics {
         }
     }
 
-    pub fn count_wait(&self, rules: &Rules, phase: Stage, since: Timestamp) {
+    pub fn count_wait(&self, rules: &Rules, stage: Stage, since: Timestamp) {
         for counters in [&self.totals, &self.full] {
-            counters.waits.get_or_create(&counters.detail.select(of_run(rules, phase))).observe(age(since));
+            counters
+                .waits
+                .get_or_create(&counters.detail.select(run_labels(rules, stage)))
+                .observe(seconds_since(since));
         }
     }
 
-    pub fn count_run(&self, rules: &Rules, phase: Stage, result: &str, took: Duration) {
+    pub fn count_run(&self, rules: &Rules, stage: Stage, result: &str, took: Duration) {
         for counters in [&self.totals, &self.full] {
-            let labels = counters.detail.select(of_run(rules, phase));
+            let labels = counters.detail.select(run_labels(rules, stage));
             counters.durations.get_or_create(&labels).observe(took.as_secs_f64());
             counters.runs.get_or_create(&[labels, vec![("result", result.to_owned())]].concat()).inc();
         }
     }
 
-    /// The counters come in the detail that `readings` has.
-    pub fn encode(&self, readings: &Readings) -> Result<String, std::fmt::Error> {
-        let counters = match readings.detail {
+    /// Writes the counters, in the same detail as `gauges`, and then the gauges.
+    pub fn encode(&self, gauges: &Gauges) -> Result<String, std::fmt::Error> {
+        let counters = match gauges.detail {
             Detail::Totals => &self.totals,
             Detail::Full => &self.full,
         };
         let mut text = String::new();
         encode_registry(&mut text, &counters.registry)?;
-        encode_registry(&mut text, &readings.registry)?;
+        encode_registry(&mut text, &gauges.registry)?;
         prometheus_client::encoding::text::encode_eof(&mut text).map(|()| text)
     }
 }
 
-impl Readings {
+impl Gauges {
     pub fn new(detail: Detail) -> Self {
         Self { detail, registry: Registry::with_prefix("plangate") }
     }
 
-    /// Values with the same labels add up.
+    /// Adds a gauge in which values with the same labels are summed.
     pub fn add(&mut self, name: &str, help: &str, values: impl IntoIterator<Item = (Labels, f64)>) {
         self.combine(name, help, values, |one, other| one + other);
     }
 
-    /// Of values with the same labels, the lowest counts.
+    /// Adds a gauge that keeps the lowest of the values with the same labels.
     pub fn add_lowest(&mut self, name: &str, help: &str, values: impl IntoIterator<Item = (Labels, f64)>) {
         self.combine(name, help, values, f64::min);
     }
@@ -143,20 +149,20 @@ impl Readings {
     }
 }
 
-/// A folder can name an environment, and the library writes a label's value as it is.
-pub fn of_environment(name: &str) -> Labels {
+/// Replaces quotes and backslashes, because a folder can name an environment and the library does not escape labels.
+pub fn environment_labels(name: &str) -> Labels {
     vec![("environment", name.replace(['"', '\\'], "_"))]
 }
 
-pub fn of_phase(environment: &str, phase: Stage) -> Labels {
-    [of_environment(environment), vec![("phase", phase.to_string())]].concat()
+pub fn stage_labels(environment: &str, stage: Stage) -> Labels {
+    [environment_labels(environment), vec![("phase", stage.to_string())]].concat()
 }
 
-pub fn of_run(rules: &Rules, phase: Stage) -> Labels {
-    of_phase(rules.environment().map_or("", |name| name.as_str()), phase)
+pub fn run_labels(rules: &Rules, stage: Stage) -> Labels {
+    stage_labels(rules.environment().map_or("", |name| name.as_str()), stage)
 }
 
-pub fn age(since: Timestamp) -> f64 {
+pub fn seconds_since(since: Timestamp) -> f64 {
     Timestamp::now().duration_since(since).as_secs_f64().max(0.0)
 }
 
@@ -166,14 +172,14 @@ mod tests {
 
     #[test]
     fn totals_add_up_the_environments_and_take_the_lowest_rate_limit() {
-        let mut readings = Readings::new(Detail::Totals);
-        readings.add("depth", "", [(of_phase("dev", Stage::Plan), 1.0), (of_phase("prod", Stage::Plan), 2.0)]);
-        readings.add_lowest(
+        let mut gauges = Gauges::new(Detail::Totals);
+        gauges.add("depth", "", [(stage_labels("dev", Stage::Plan), 1.0), (stage_labels("prod", Stage::Plan), 2.0)]);
+        gauges.add_lowest(
             "left",
             "",
             [("a", 5.0), ("b", 9.0)].map(|(host, left)| (vec![("forge", host.into())], left)),
         );
-        let text = Metrics::default().encode(&readings).unwrap();
+        let text = Metrics::default().encode(&gauges).unwrap();
         let series: Vec<_> = text.lines().filter(|line| !line.starts_with('#')).collect();
         assert_eq!(series, [r#"plangate_depth{phase="plan"} 3.0"#, "plangate_left 5.0"]);
     }

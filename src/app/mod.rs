@@ -1,10 +1,7 @@
-//! The parts of a running server.
+//! Wiring: builds the parts of a running server from its flags, and gives each part the others that it needs.
 
-mod checkouts;
-mod layout;
+mod build;
 pub mod metrics;
-mod parts;
-mod reservations;
 mod server;
 
 use std::sync::Arc;
@@ -16,72 +13,186 @@ use crate::{
     artifacts::ArtifactStore,
     config::ServerFlags,
     credentials::issuer::Issuer,
-    domain::{pull::PullRequest, rules::ServerConfig},
+    domain::{pull::Allowlist, rules::ServerConfig},
     engine::{EngineTools, Workdirs},
     forge::Forges,
     git::{Mirrors, Pool},
+    handlers::{Authorizer, Inbox, Outbox, api_requests::ApiRequests},
+    lookup::{Checkouts, Freshness, Hooks, PullReader, Reservations, TreeFetcher},
     notify::Notifier,
     roots::tree_cache::TreeCache,
     store::Store,
     system::tls,
     web::Web,
+    worker::{Applier, JobRunner, Leases, Preflight, Runner, SessionFactory},
 };
 
 pub use self::{
-    parts::{artifact_store, child_env, database_url, engine_tools, git, issuer, profile, sandbox, workdirs},
-    reservations::{Reservation, Reservations},
+    build::{artifact_store, child_env, database_url, engine_tools, git, issuer, profile, sandbox, workdirs},
     server::Server,
 };
 
+/// The parts of a running server. Only the top-level loops, the HTTP routes and the command line take all of them.
 pub struct App {
+    pub server: Arc<Server>,
     pub config: Arc<ServerConfig>,
-    pub forges: Forges,
-    pub store: Store,
-    pub mirrors: Mirrors,
-    pub engine_tools: EngineTools,
-    pub tree_cache: TreeCache,
-    /// For the catalog to read ahead.
-    pub last_merge: watch::Sender<Option<PullRequest>>,
+    pub forges: Arc<Forges>,
+    pub store: Arc<Store>,
     pub artifacts: ArtifactStore,
-    pub workdirs: Workdirs,
-    pub reservations: Reservations,
-    pub checkouts: Arc<Pool>,
-    pub notifier: Notifier,
-    pub issuer: Option<Issuer>,
-    pub metrics: Metrics,
-    pub web: Web,
-    pub server: Server,
+    pub engine_tools: Arc<EngineTools>,
+    pub workdirs: Arc<Workdirs>,
+    pub reservations: Arc<Reservations>,
+    pub checkouts: Arc<Checkouts>,
+    pub issuer: Option<Arc<Issuer>>,
+    pub metrics: Arc<Metrics>,
+    pub web: Arc<Web>,
+
+    pub inbox: Inbox,
+    pub outbox: Outbox,
+    pub api_requests: ApiRequests,
+
+    pub leases: Arc<Leases>,
+    pub runner: Arc<Runner>,
+    pub applier: Applier,
+    pub jobs: Arc<JobRunner>,
 }
 
 impl App {
     pub async fn start(flags: &ServerFlags) -> anyhow::Result<Self> {
         let client = tls::client_builder()?.build()?;
-        let forges = flags.forges.connect(&client).await?;
+        let forges = Arc::new(flags.forges.connect(&client).await?);
         let config = Arc::new(flags.config(&forges.accounts())?);
-        let (env, data) = (child_env(flags), flags.storage.create_data_dir()?);
-        let (sandbox, artifacts) = (sandbox(flags, &config, &data)?, artifact_store(&flags.storage, &data)?);
-        // The data directory is claimed first, because the pool empties its folder there.
-        let server = Server::claim(flags, profile(flags, &data, &artifacts))?;
-        let checkouts = Arc::new(Pool::new(data.join("checkouts"), server.pool_size + 1));
+        let env = child_env(flags);
+        let data = flags.storage.create_data_dir()?;
+        let sandbox = sandbox(flags, &config, &data)?;
+        let artifacts = artifact_store(&flags.storage, &data)?;
+        // The data directory is locked first, because the pool empties its folder there.
+        let server = Arc::new(Server::lock_data_dir(flags, profile(flags, &data, &artifacts))?);
+        let pool = Arc::new(Pool::new(data.join("checkouts"), server.pool_size + 1));
+        let issuer = issuer(flags, &config)?.map(Arc::new);
+        let store = Store::open(&database_url(&flags.storage, &data), config.clone()).await?;
+        let store = Arc::new(store.with_keys(artifacts.keys.clone()));
+        let mirrors = Arc::new(Mirrors::new(git(&env, &sandbox).await?, data.join("mirrors"), client.clone()));
+        let tree_cache = Arc::new(TreeCache::new(env.variables()));
+        let workdirs = Arc::new(workdirs(flags, &env, &sandbox, &data)?);
+        let engine_tools = Arc::new(engine_tools(&flags.engines, env.clone(), sandbox, &data, &client));
+        let web = Arc::new(Web::new(flags, &forges, artifacts.keys.clone(), client.clone())?);
+        let notifier = Notifier::new(client, flags.notifications.resolve()?);
+        let metrics = Arc::new(Metrics::default());
+        let timeout = flags.planning.plan_timeout;
+
+        // These are the parts of `lookup/`.
+        let reservations = Arc::new(Reservations::new(workdirs.clone(), pool.clone()));
+        let checkouts = Arc::new(Checkouts {
+            forges: forges.clone(),
+            mirrors: mirrors.clone(),
+            tree_cache: tree_cache.clone(),
+            pool,
+            reservations: reservations.clone(),
+            shares_forge_token: flags.engines.write_git_creds,
+            submodule_allowlist: flags.trust.submodule_allowlist.clone().unwrap_or_else(Allowlist::empty),
+        });
+        let hooks = Arc::new(Hooks { config: config.clone(), checkouts: checkouts.clone(), env: env.clone(), timeout });
+        let fetcher = Arc::new(TreeFetcher {
+            config: config.clone(),
+            forges: forges.clone(),
+            mirrors,
+            tree_cache,
+            hooks: hooks.clone(),
+        });
+        let pulls = Arc::new(PullReader { config: config.clone(), forges: forges.clone(), store: store.clone() });
+        let freshness = Arc::new(Freshness {
+            config: config.clone(),
+            store: store.clone(),
+            engine_tools: engine_tools.clone(),
+            workdirs: workdirs.clone(),
+        });
+
+        // These are the parts of `handlers/`.
+        let inbox = Inbox {
+            config: config.clone(),
+            forges: forges.clone(),
+            store: store.clone(),
+            pulls: pulls.clone(),
+            fetcher: fetcher.clone(),
+            freshness: freshness.clone(),
+            authorizer: Authorizer {
+                config: config.clone(),
+                forges: forges.clone(),
+                checkouts: checkouts.clone(),
+                env,
+            },
+            last_merge: watch::Sender::default(),
+        };
+        let outbox = Outbox {
+            config: config.clone(),
+            forges: forges.clone(),
+            store: store.clone(),
+            web: web.clone(),
+            server_id: server.id.clone(),
+        };
+        let api_requests = ApiRequests {
+            config: config.clone(),
+            forges: forges.clone(),
+            store: store.clone(),
+            pulls: pulls.clone(),
+            fetcher: fetcher.clone(),
+            timeout,
+        };
+
+        // These are the parts of `worker/`.
+        let leases = Arc::new(Leases { store: store.clone(), server: server.clone() });
+        let sessions = SessionFactory {
+            config: config.clone(),
+            store: store.clone(),
+            engine_tools: engine_tools.clone(),
+            issuer: issuer.clone(),
+            checkouts: checkouts.clone(),
+            hooks: hooks.clone(),
+        };
+        let runner = Arc::new(Runner {
+            config: config.clone(),
+            store: store.clone(),
+            artifacts: artifacts.clone(),
+            metrics: metrics.clone(),
+            workdirs: workdirs.clone(),
+            reservations: reservations.clone(),
+            fetcher: fetcher.clone(),
+            sessions,
+            timeout,
+        });
+        let preflight = Preflight {
+            config: config.clone(),
+            store: store.clone(),
+            engine_tools: engine_tools.clone(),
+            pulls,
+            fetcher,
+            freshness,
+            checkouts: checkouts.clone(),
+        };
+        let applier = Applier { runner: runner.clone(), leases: leases.clone(), preflight };
+        let jobs = Arc::new(JobRunner { store: store.clone(), forges: forges.clone(), hooks, notifier });
+
         Ok(Self {
             server,
-            reservations: Reservations::new(checkouts.clone()),
-            checkouts,
-            issuer: issuer(flags, &config)?,
-            store: Store::open(&database_url(&flags.storage, &data), config.clone())
-                .await?
-                .with_keys(artifacts.keys.clone()),
-            mirrors: Mirrors::new(git(&env, &sandbox).await?, data.join("mirrors"), client.clone()),
-            tree_cache: TreeCache::new(env.variables()),
-            workdirs: workdirs(flags, &env, &sandbox, &data)?,
-            engine_tools: engine_tools(&flags.engines, env, sandbox, &data, &client),
-            web: Web::new(flags, &forges, artifacts.keys.clone(), client.clone())?,
-            notifier: Notifier::new(client, flags.notifications.resolve()?),
-            metrics: Metrics::default(),
-            last_merge: watch::Sender::default(),
-            forges,
-            artifacts,
             config,
+            forges,
+            store,
+            artifacts,
+            engine_tools,
+            workdirs,
+            reservations,
+            checkouts,
+            issuer,
+            metrics,
+            web,
+            inbox,
+            outbox,
+            api_requests,
+            leases,
+            runner,
+            applier,
+            jobs,
         })
     }
 }

@@ -1,4 +1,4 @@
-//! This process among its replicas.
+//! This server's identity among its replicas.
 
 use std::{
     fs::{File, TryLockError},
@@ -11,27 +11,25 @@ use tokio_util::sync::CancellationToken;
 
 use crate::{
     config::ServerFlags,
-    domain::{pull::Allowlist, records::ServerId, rules::ServerProfile},
+    domain::{records::ServerId, rules::ServerProfile},
 };
 
 pub struct Server {
     pub id: ServerId,
     pub profile: ServerProfile,
     pub lease_time: Duration,
+    /// How many plans this server runs at once, and how many applies.
     pub pool_size: usize,
-    pub plan_timeout: Duration,
-    /// `--write-git-creds`
-    pub(super) lends_its_token: bool,
-    pub(super) submodule_allowlist: Allowlist,
-    /// Cancelled once it takes no more work.
+    /// This is cancelled once the server takes no more work.
     pub shutdown: CancellationToken,
-    /// Keeps a second server out of the data directory.
+    /// The lock on this file keeps a second server out of the data directory.
     _lock: File,
 }
 
 impl Server {
-    /// The id lives in the data directory, so a restart is the same server and takes back its leases at once.
-    pub(super) fn claim(flags: &ServerFlags, profile: ServerProfile) -> anyhow::Result<Self> {
+    /// Locks the data directory, and reads the server's id from it. So a restarted process is the same server, and
+    /// takes back its leases at once.
+    pub(super) fn lock_data_dir(flags: &ServerFlags, profile: ServerProfile) -> anyhow::Result<Self> {
         let data = &profile.data_dir;
         let mut file = File::options().read(true).append(true).create(true).open(data.join("server-id"))?;
         match file.try_lock() {
@@ -51,9 +49,6 @@ impl Server {
             profile,
             lease_time: flags.replicas.lease_time,
             pool_size: flags.planning.pool_size(),
-            plan_timeout: flags.planning.plan_timeout,
-            lends_its_token: flags.engines.write_git_creds,
-            submodule_allowlist: flags.trust.submodule_allowlist.clone().unwrap_or_else(Allowlist::empty),
             shutdown: CancellationToken::new(),
             _lock: file,
         })

@@ -29,7 +29,8 @@ pub async fn serve(flags: &ServerFlags) -> anyhow::Result<()> {
     let listener = http::Listener::bind(&flags.http).await?;
     let metrics_listener = http::Listener::bind_for_metrics(&flags.http).await?;
     let metrics_address = metrics_listener.as_ref().map(http::Listener::address).transpose()?;
-    worker::report_for_duty(&app).await?;
+    app.leases.register().await?;
+    worker::recover_folders(&app.workdirs, &app.reservations).await?;
     if app.server.profile.role.handles_events() && !app.web.has_admins() && app.store.queue().await?.stop.is_some() {
         tracing::warn!(
             "all applies are stopped, and nobody can resume them: give --web-basic-auth, or sign-in with --web-admins"
@@ -46,8 +47,8 @@ pub async fn serve(flags: &ServerFlags) -> anyhow::Result<()> {
     if let Some(listener) = metrics_listener {
         tokio::spawn(listener.serve(http::metrics_router(app.clone())));
     }
-    handlers::skip_used_ids(&app).await;
-    let upkeep = tokio::spawn(worker::keep_up(app.clone()));
+    worker::skip_used_ids(app.store.clone(), app.artifacts.clone()).await;
+    let timers = tokio::spawn(worker::run_timers(app.clone()));
 
     let mut workers = tokio::spawn(worker::run_workers(app.clone()));
     let mut syncs = tokio::spawn(handle_events(app.clone(), stop_syncs.clone()));
@@ -65,7 +66,7 @@ pub async fn serve(flags: &ServerFlags) -> anyhow::Result<()> {
     stop_syncs.cancel();
     let flush = async {
         syncs.await?;
-        upkeep.abort();
+        timers.abort();
         app.reservations.finish_cleanups().await;
         anyhow::Ok(app.store.sign_off(&app.server.id).await?)
     };

@@ -89,8 +89,8 @@ fn the_page_has_every_command_route_and_variable() {
         include_str!("../engine/steps/variables.rs"),
         include_str!("../engine/hooks.rs"),
         include_str!("../engine/checks/policies.rs"),
-        include_str!("../handlers/hooks.rs"),
-        include_str!("../handlers/teams.rs"),
+        include_str!("../lookup/hooks.rs"),
+        include_str!("../handlers/authorization.rs"),
     ];
     let mut variables = found(r#"\("([A-Z_]+)""#, &scripts);
     variables.remove("PWD");

@@ -1,30 +1,39 @@
-//! Calls of the API: opening one as if it were a pull request, and waiting for its answer.
+//! Starts a request to `/api/plan` or `/api/apply` as a subject of its own, and waits for its results.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use jiff::Timestamp;
 
-use super::{
-    await_mergeability, fetch_review_facts,
-    survey::{Fetched, Stop},
-};
 use crate::{
-    app::App,
     domain::{
         base::{Branch, Repo, SubjectId, SubjectNumber},
         command::{PlanScope, Selector},
         pull::{PullRequest, PullState},
         records::{ApiAction, ApiRequest, ResolvedRef, RootLine, SubjectKind, SubjectState, Unplannable},
+        rules::ServerConfig,
         terraform::RootId,
     },
-    fault::{Fault, persist},
-    store::Acknowledgement,
+    fault::{Failure, Fault, retry_outages},
+    forge::Forges,
+    lookup::{PullReader, TreeFetcher},
+    store::{Acknowledgement, Store},
 };
 
-const POLL: Duration = Duration::from_millis(200);
+const POLL_INTERVAL: Duration = Duration::from_millis(200);
 
-pub struct Order {
-    pub purpose: ApiAction,
+pub struct ApiRequests {
+    pub config: Arc<ServerConfig>,
+    pub forges: Arc<Forges>,
+    pub store: Arc<Store>,
+    pub pulls: Arc<PullReader>,
+    pub fetcher: Arc<TreeFetcher>,
+    /// The time from a request's start to its deadline.
+    pub timeout: Duration,
+}
+
+/// What the client has asked for.
+pub struct ApiParams {
+    pub action: ApiAction,
     pub repo: Repo,
     pub reference: Branch,
     pub base: Option<Branch>,
@@ -32,94 +41,86 @@ pub struct Order {
     pub roots: Vec<Selector>,
 }
 
-pub enum Declined {
+/// Why a request was not started.
+pub enum ApiRefusal {
     NotAllowlisted,
     Fork,
     Closed,
     NoSuchRoot(Selector),
-    Stopped(Stop),
+    Unplannable(Unplannable),
 }
 
-impl<E: Into<Stop>> From<E> for Declined {
-    fn from(stop: E) -> Self {
-        Self::Stopped(stop.into())
-    }
-}
-
-/// As the forge has it now. A call changes only with the pull request that it names, and a watch with a `/plan`.
-pub async fn current_pull(app: &App, id: &SubjectId) -> Result<PullRequest, Fault> {
-    let forge = app.forges.of(&id.repo)?;
-    if id.number.pull_number().is_some() {
-        return forge.pull(id).await;
-    }
-    let header = app.store.subject(id).await?.header;
-    let own = header.last_seen.ok_or_else(|| Fault::broken("the API request or drift monitor is not on record"))?;
-    if let SubjectKind::ApiRequest(request) = &header.kind
-        && let Some(linked) = &request.linked_pull
-    {
-        return Ok(request.updated_by(own, &forge.pull(&linked.id).await?));
-    }
-    Ok(own)
-}
-
-/// Once this returns, the call goes on whatever becomes of its caller.
-pub async fn open(app: &App, order: &Order) -> Result<SubjectId, Declined> {
-    let (call, pull) = look_up(app, order).await?;
-    let (config, invocation) = (&app.config, PlanScope::default().invoked_by(None));
-    let mut subject = SubjectState::new(pull.id.clone());
-    subject.header.kind = SubjectKind::ApiRequest(Box::new(call.clone()));
-    let trees = Fetched::new(app, &pull).await?.trees(subject.kind().checkout_strategy(config), &invocation).await?;
-    let survey = trees.named_roots(config, &order.repo, &order.roots).map_err(Stop::Unplannable)?;
-    if let Some(asked) = order.roots.iter().find(|asked| !survey.named.iter().any(|root| asked.matches_id(&root.id))) {
-        return Err(Declined::NoSuchRoot(asked.clone()));
-    }
-    let (found, limit) = (survey.named.len(), config.planning.max_roots);
-    if found > limit {
-        return Err(Stop::Unplannable(Unplannable::TooManyRoots { found, limit }).into());
-    }
-    let rules = survey.named.iter().map(|root| config.rules(&order.repo, root)).collect();
-    let mut review_facts = fetch_review_facts(app, &pull, &subject, rules, None, None).await?;
-    await_mergeability(app.forges.of(&order.repo)?, &pull, &subject, &mut review_facts).await?;
-    app.store
-        .with_subject(&pull.id, Acknowledgement::None, |tx| tx.start_api_request(&call, &pull, &survey, &review_facts))
-        .await?;
-    Ok(pull.id)
-}
-
-async fn look_up(app: &App, order: &Order) -> Result<(ApiRequest, PullRequest), Declined> {
-    let repo = &order.repo;
-    if !app.config.allowlist.allows(repo) {
-        return Err(Declined::NotAllowlisted);
-    }
-    let (forge, mut linked) = (app.forges.of(repo)?, None);
-    if let Some(number) = order.pull {
-        let pull = forge.pull(&SubjectId { repo: repo.clone(), number: SubjectNumber::Pull(number) }).await?;
-        if pull.state == PullState::Closed {
-            return Err(Declined::Closed);
+impl ApiRequests {
+    /// Once this returns, the request goes on even if its client disconnects.
+    pub async fn start(&self, params: &ApiParams) -> Result<SubjectId, Failure<ApiRefusal>> {
+        let Self { config, store, pulls, fetcher, .. } = self;
+        let unplannable = |why| Failure::User(ApiRefusal::Unplannable(why));
+        let (request, pull) = self.resolve(params).await?;
+        let invocation = PlanScope::default().invoked_by(None);
+        let mut subject = SubjectState::new(pull.id.clone());
+        subject.header.kind = SubjectKind::ApiRequest(Box::new(request.clone()));
+        let trees = fetcher.fetch(&pull).await?.trees(subject.kind().checkout_strategy(config), &invocation).await;
+        let trees = trees.map_err(|failure| failure.map_user(ApiRefusal::Unplannable))?;
+        let roots = trees.named_roots(config, &params.repo, &params.roots).map_err(unplannable)?;
+        let matches_no_root = |selector: &&Selector| !roots.named.iter().any(|root| selector.matches_id(&root.id));
+        if let Some(selector) = params.roots.iter().find(matches_no_root) {
+            return Err(Failure::User(ApiRefusal::NoSuchRoot(selector.clone())));
         }
-        linked = Some(Some(pull).filter(|pull| app.config.trusts_origin(pull)).ok_or(Declined::Fork)?);
-    }
-    let (default_branch, commit) =
-        app.mirrors.of(repo).await?.look_up(&forge.remote(repo).await?, &order.reference).await?;
-    let base = linked.as_ref().map(|pull| &pull.base).or(order.base.as_ref()).unwrap_or(&default_branch).clone();
-    let deadline = Timestamp::now().checked_add(app.server.plan_timeout).unwrap_or(Timestamp::MAX);
-    let call = ApiRequest { action: order.purpose, deadline, linked_pull: linked };
-    let revision = ResolvedRef { name: order.reference.to_string(), commit, base, default_branch };
-    let pull = call.as_pull(repo.clone(), getrandom::u64().map_err(Fault::outage)?, revision, &forge.account().user);
-    Ok((call, pull))
-}
-
-/// The last word on each root.
-pub async fn await_answer(app: &App, id: &SubjectId) -> Result<BTreeMap<RootId, RootLine>, Fault> {
-    while !persist(|| app.store.is_idle(id)).await? {
-        tokio::time::sleep(POLL).await;
-    }
-    let mut answer = BTreeMap::new();
-    for (root, line) in persist(|| app.store.lines(id)).await? {
-        // The refusal that follows a failed plan says less than the failure.
-        if !matches!(answer.get(&root), Some(RootLine::PlanFailed { .. } | RootLine::Unplannable(_))) {
-            answer.insert(root, line);
+        let limit = config.planning.max_roots;
+        if roots.named.len() > limit {
+            return Err(unplannable(Unplannable::TooManyRoots { found: roots.named.len(), limit }));
         }
+
+        let rules = roots.named.iter().map(|root| config.rules(&params.repo, root)).collect();
+        let mut facts = pulls.review_facts(&pull, &subject, rules, None, None).await?;
+        pulls.await_mergeability(&pull, &subject, &mut facts).await?;
+        store
+            .with_subject(&pull.id, Acknowledgement::None, |tx| tx.start_api_request(&request, &pull, &roots, &facts))
+            .await?;
+        Ok(pull.id)
     }
-    Ok(answer)
+
+    /// Looks up the commit and the pull request that `params` names.
+    async fn resolve(&self, params: &ApiParams) -> Result<(ApiRequest, PullRequest), Failure<ApiRefusal>> {
+        let repo = &params.repo;
+        if !self.config.allowlist.allows(repo) {
+            return Err(Failure::User(ApiRefusal::NotAllowlisted));
+        }
+        let forge = self.forges.of(repo)?;
+        let mut linked_pull = None;
+        if let Some(number) = params.pull {
+            let pull = forge.pull(&SubjectId { repo: repo.clone(), number: SubjectNumber::Pull(number) }).await?;
+            if pull.state == PullState::Closed {
+                return Err(Failure::User(ApiRefusal::Closed));
+            }
+            if !self.config.trusts_origin(&pull) {
+                return Err(Failure::User(ApiRefusal::Fork));
+            }
+            linked_pull = Some(pull);
+        }
+        let (default_branch, commit) = self.fetcher.resolve_ref(repo, &params.reference).await?;
+        let base = linked_pull.as_ref().map(|pull| &pull.base).or(params.base.as_ref());
+        let base = base.unwrap_or(&default_branch).clone();
+        let deadline = Timestamp::now().checked_add(self.timeout).unwrap_or(Timestamp::MAX);
+        let request = ApiRequest { action: params.action, deadline, linked_pull };
+        let resolved = ResolvedRef { name: params.reference.to_string(), commit, base, default_branch };
+        let number = getrandom::u64().map_err(Fault::outage)?;
+        let pull = request.as_pull(repo.clone(), number, resolved, &forge.account().user);
+        Ok((request, pull))
+    }
+
+    /// Waits until the request has no work left, and returns the final result of each root.
+    pub async fn await_results(&self, id: &SubjectId) -> Result<BTreeMap<RootId, RootLine>, Fault> {
+        while !retry_outages(|| self.store.is_idle(id)).await? {
+            tokio::time::sleep(POLL_INTERVAL).await;
+        }
+        let mut results = BTreeMap::new();
+        for (root, line) in retry_outages(|| self.store.lines(id)).await? {
+            // A failed plan is kept, because it says more than the refusal to apply that follows it.
+            if !matches!(results.get(&root), Some(RootLine::PlanFailed { .. } | RootLine::Unplannable(_))) {
+                results.insert(root, line);
+            }
+        }
+        Ok(results)
+    }
 }

@@ -1,18 +1,18 @@
-//! Asking the forge to merge a pull request that is wholly applied.
+//! Asks the forge to merge a pull request once all of its roots are applied.
 
 use crate::{
     domain::pull::{BranchAfterMerge, MergeMethod, MergeRefusal, PullRequest},
-    fault::{Fault, ShortRetries},
+    fault::{Failure, ShortRetries},
     forge::Forge,
 };
 
-/// Merges by the first of `methods` that the repository allows. The inner error is the forge's refusal.
+/// Merges by the first of `methods` that the repository allows. The user's error is the forge's refusal.
 pub async fn merge(
     forge: &dyn Forge,
     pull: &PullRequest,
     methods: &[MergeMethod],
     branch: BranchAfterMerge,
-) -> Result<Result<(), String>, Fault> {
+) -> Result<(), Failure> {
     let mut first_refusal = None;
     for &method in methods {
         let mut retries = ShortRetries::default();
@@ -21,10 +21,10 @@ pub async fn merge(
             outcome = forge.merge(pull, method, branch).await?;
         }
         match outcome {
-            Ok(()) => return Ok(Ok(())),
+            Ok(()) => return Ok(()),
             Err(MergeRefusal::Method(cause)) => first_refusal = first_refusal.or(Some(cause)),
-            Err(MergeRefusal::NotNow(cause) | MergeRefusal::Final(cause)) => return Ok(Err(cause)),
+            Err(MergeRefusal::NotNow(cause) | MergeRefusal::Final(cause)) => return Err(Failure::User(cause)),
         }
     }
-    Ok(Err(first_refusal.unwrap_or_default()))
+    Err(Failure::User(first_refusal.unwrap_or_default()))
 }

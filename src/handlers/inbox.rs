@@ -1,122 +1,150 @@
-//! Handling one event: read the forge, let the domain decide, and store the decision with the event's receipt.
+//! Handles one event: it reads the forge, lets the domain decide, and stores the decision in the transaction that marks
+//! the event as handled.
 
-use super::{
-    automerge, await_mergeability, current_pull, drift, fetch_review_facts, read_verdicts, survey, teams, untouched,
-};
+use std::sync::Arc;
+
+use tokio::sync::watch;
+
+use super::{Authorizer, automerge};
 use crate::{
-    app::App,
     domain::{
         base::{Login, SubjectId},
         command::Command,
         decide::{EventContext, Lookups},
-        pull::Access,
+        pull::{Access, PullRequest},
         records::Event,
+        rules::ServerConfig,
     },
-    fault::{Fault, persist},
-    store::{Acknowledgement, Delivery, PendingEvent},
+    fault::{Fault, retry_outages, split},
+    forge::Forges,
+    lookup::{Freshness, PullReader, TreeFetcher},
+    store::{Acknowledgement, Delivery, PendingEvent, Store},
 };
 
-const ATTEMPTS: i64 = 5;
+const MAX_ATTEMPTS: i64 = 5;
 
-/// On `Ok` the event is out of the way, whether handled or set aside.
-pub async fn process_event(app: &App, pull: &SubjectId, pending: PendingEvent) -> Result<(), Fault> {
-    let PendingEvent { delivery, event, attempts } = &pending;
-    if *attempts >= ATTEMPTS {
-        return set_aside(app, pull, &pending, "the server stopped each time that it tried".to_owned()).await;
-    }
-    // Counted first, so that an event which takes the server down does not do so for ever.
-    app.store.set_attempts(delivery, attempts + 1).await?;
-    let handled = async { handle(app, pull, delivery, event.as_ref().map_err(Fault::clone)?).await };
-    match handled.await {
-        Err(outage @ Fault::Outage { .. }) => {
-            persist(|| app.store.set_attempts(delivery, *attempts)).await?;
-            Err(outage)
+pub struct Inbox {
+    pub config: Arc<ServerConfig>,
+    pub forges: Arc<Forges>,
+    pub store: Arc<Store>,
+    pub pulls: Arc<PullReader>,
+    pub fetcher: Arc<TreeFetcher>,
+    pub freshness: Arc<Freshness>,
+    pub authorizer: Authorizer,
+    /// Announces each merged pull request to the task that caches the default branch.
+    pub last_merge: watch::Sender<Option<PullRequest>>,
+}
+
+impl Inbox {
+    /// On `Ok` the event is no longer pending: it was either handled or set aside.
+    pub(super) async fn process_event(&self, id: &SubjectId, pending: PendingEvent) -> Result<(), Fault> {
+        let PendingEvent { delivery, event, attempts } = &pending;
+        if *attempts >= MAX_ATTEMPTS {
+            return self.set_aside(id, &pending, "the server stopped each time that it tried".to_owned()).await;
         }
-        Err(Fault::Broken(cause)) if attempts + 1 >= ATTEMPTS => set_aside(app, pull, &pending, cause).await,
-        result => result,
-    }
-}
-
-async fn set_aside(app: &App, pull: &SubjectId, pending: &PendingEvent, cause: String) -> Result<(), Fault> {
-    tracing::error!(delivery = pending.delivery.0, cause, "an event cannot be handled, and is set aside");
-    let receipt = Acknowledgement::SetAside(&pending.delivery);
-    app.store.with_subject(pull, receipt, |tx| tx.give_up(pending.event.as_ref().ok(), cause)).await
-}
-
-async fn handle(app: &App, id: &SubjectId, delivery: &Delivery, event: &Event) -> Result<(), Fault> {
-    match event {
-        Event::Scan(scan) => drift::start_scan(app, id, delivery, scan).await,
-        Event::Reviewed(by) => {
-            app.store.with_subject(id, Acknowledgement::Event(delivery), |tx| tx.record_reviewers([by])).await
-        }
-        // What cannot be fetched ahead fails again where it is needed.
-        _ => tokio::join!(Box::pin(decide(app, id, delivery, event)), fetch_ahead(app, id, event)).0,
-    }
-}
-
-async fn fetch_ahead(app: &App, id: &SubjectId, event: &Event) -> Result<(), Fault> {
-    let is_trusted = async || {
-        Ok::<_, Fault>(
-            app.store.subject(id).await?.header.last_seen.is_some_and(|pull| app.config.trusts_origin(&pull)),
-        )
-    };
-    let head = match event {
-        _ if !app.config.planning.autoplan => return Ok(()),
-        Event::Opened(head) => head,
-        Event::Pushed(push) if is_trusted().await? => &push.head,
-        _ => return Ok(()),
-    };
-    app.mirrors.of(&id.repo).await?.fetch_head(&app.forges.of(&id.repo)?.remote(&id.repo).await?, id, head).await
-}
-
-async fn decide(app: &App, id: &SubjectId, delivery: &Delivery, event: &Event) -> Result<(), Fault> {
-    let (forge, subject) = (app.forges.of(&id.repo)?, app.store.subject(id).await?);
-    let access = async {
-        let Some(sender) = event.sender() else { return Ok(Access::Unknown) };
-        forge.access(&id.repo, sender).await
-    };
-    let verdicts = async {
-        let command =
-            event.comment().and_then(|comment| Command::parse(&comment.body, &comment.by, &app.config.commands));
-        if matches!(command, Some(Ok(Command::Apply(..)))) { read_verdicts(app, &subject, &[]).await } else { Ok(None) }
-    };
-    let (mut pull, access, verdicts) = tokio::try_join!(current_pull(app, id), access, verdicts)?;
-    if subject.kind().plans_latest_default_branch()
-        && EventContext::new(event, &pull, access, &app.config).asks_for_plans()
-    {
-        pull = drift::at_the_tip(app, &subject).await?;
-    }
-    let mut context = EventContext::new(event, &pull, access, &app.config);
-    let hearing = teams::screen(app, &mut context, &subject).await?;
-    let mut lookups = Lookups::default();
-    if let Some(scope) = context.search_scope(&subject, &app.config) {
-        let by = event.sender();
-        lookups.roots = Some(survey::survey(app, &pull, &subject, &scope, by).await?);
-    }
-    if let Some(hearing) = hearing {
-        hearing.screen_roots(&mut context, &subject, lookups.roots.iter().flatten().next()).await?;
-    }
-    if let Some(Ok(survey)) = lookups.roots.as_ref().filter(|_| !context.asks_for_plans()) {
-        lookups.standing_plans = untouched::plans(app, &subject, survey).await?;
-    }
-    let surveyed = lookups.roots.iter().flatten().flat_map(|survey| survey.affected.iter().chain(&survey.named));
-    let guarded: Vec<_> =
-        surveyed.map(|root| app.config.rules(&id.repo, root)).filter(|rules| !rules.to_plan.is_empty()).collect();
-    if !guarded.is_empty() || context.needs_review_facts(&subject, &app.config) {
-        let commenter = event.sender().map(|sender| (sender, access));
-        lookups.review_facts = fetch_review_facts(app, &pull, &subject, guarded, commenter, verdicts).await?;
-        if context.depends_on_mergeability() {
-            await_mergeability(forge, &pull, &subject, &mut lookups.review_facts).await?;
+        // The attempt is counted first, so that an event which crashes the server does not do so for ever.
+        self.store.set_attempts(delivery, attempts + 1).await?;
+        let handled = async { self.handle(id, delivery, event.as_ref().map_err(Fault::clone)?).await };
+        match handled.await {
+            Err(outage @ Fault::Outage { .. }) => {
+                retry_outages(|| self.store.set_attempts(delivery, *attempts)).await?;
+                Err(outage)
+            }
+            Err(Fault::Broken(cause)) if attempts + 1 >= MAX_ATTEMPTS => self.set_aside(id, &pending, cause).await,
+            result => result,
         }
     }
-    if context.should_merge(&subject, &app.config) {
-        let methods = subject.merge_methods(&app.config);
-        lookups.merge = Some(automerge::merge(forge, &pull, &methods, subject.header.preferences.merged_branch).await?);
+
+    async fn set_aside(&self, id: &SubjectId, pending: &PendingEvent, cause: String) -> Result<(), Fault> {
+        tracing::error!(delivery = pending.delivery.0, cause, "an event cannot be handled, and is set aside");
+        let set_aside = Acknowledgement::SetAside(&pending.delivery);
+        self.store.with_subject(id, set_aside, |tx| tx.give_up(pending.event.as_ref().ok(), cause)).await
     }
-    app.store.with_subject(id, Acknowledgement::Event(delivery), |tx| tx.handle_event(&context, &lookups)).await?;
-    tracing::info!(head = %pull.head, by = event.sender().map(Login::as_str), "handled an event");
-    if subject.is_newly_merged(&pull) && lookups.roots.is_none() {
-        app.last_merge.send_replace(Some(pull));
+
+    async fn handle(&self, id: &SubjectId, delivery: &Delivery, event: &Event) -> Result<(), Fault> {
+        match event {
+            Event::Scan(scan) => self.start_scan(id, delivery, scan).await,
+            Event::Reviewed(by) => {
+                self.store.with_subject(id, Acknowledgement::Event(delivery), |tx| tx.record_reviewers([by])).await
+            }
+            // An error of the prefetch is ignored, because the fetch is repeated where its result is needed.
+            _ => tokio::join!(Box::pin(self.look_up_and_decide(id, delivery, event)), self.prefetch(id, event)).0,
+        }
     }
-    Ok(())
+
+    /// Fetches the head that an autoplan will need, while the pull request is still being read from the forge.
+    async fn prefetch(&self, id: &SubjectId, event: &Event) -> Result<(), Fault> {
+        if !self.config.planning.autoplan {
+            return Ok(());
+        }
+        let is_trusted = |pull| self.config.trusts_origin(&pull);
+        let head = match event {
+            Event::Opened(head) => head,
+            Event::Pushed(push) if self.store.subject(id).await?.header.last_seen.is_some_and(is_trusted) => &push.head,
+            _ => return Ok(()),
+        };
+        self.fetcher.fetch_head(id, head).await
+    }
+
+    /// Gathers the [`Lookups`] that the event needs, and passes them to the domain's `handle_event`.
+    async fn look_up_and_decide(&self, id: &SubjectId, delivery: &Delivery, event: &Event) -> Result<(), Fault> {
+        let Self { config, store, pulls, .. } = self;
+        let forge = self.forges.of(&id.repo)?;
+        let subject = store.subject(id).await?;
+        let sender = event.sender();
+        let access = async {
+            let Some(sender) = sender else { return Ok(Access::Unknown) };
+            forge.access(&id.repo, sender).await
+        };
+        let reviews = async {
+            let command =
+                event.comment().and_then(|comment| Command::parse(&comment.body, &comment.by, &config.commands));
+            if matches!(command, Some(Ok(Command::Apply(..)))) { pulls.reviews(&subject, &[]).await } else { Ok(None) }
+        };
+        let (mut pull, access, reviews) = tokio::try_join!(pulls.current(id), access, reviews)?;
+        if subject.kind().plans_latest_default_branch()
+            && EventContext::new(event, &pull, access, config).asks_for_plans()
+        {
+            pull = self.default_branch_tip(&subject).await?;
+        }
+
+        let mut context = EventContext::new(event, &pull, access, config);
+        let authz_script = self.authorizer.check(&mut context, &subject).await?;
+        let mut lookups = Lookups::default();
+        if let Some(scope) = context.search_scope(&subject, config) {
+            lookups.roots = Some(split(self.fetcher.affected_roots(&pull, &subject, &scope, sender).await)?);
+        }
+        let roots = lookups.roots.as_ref().and_then(|roots| roots.as_ref().ok());
+        if let Some(script) = authz_script {
+            script.check_roots(&mut context, &subject, roots).await?;
+        }
+        if let Some(roots) = roots
+            && !context.asks_for_plans()
+        {
+            lookups.standing_plans = self.freshness.standing_plans(&subject, roots).await?;
+        }
+
+        let found = roots.into_iter().flat_map(|roots| roots.affected.iter().chain(&roots.named));
+        let plan_rules: Vec<_> =
+            found.map(|root| config.rules(&id.repo, root)).filter(|rules| !rules.to_plan.is_empty()).collect();
+        if !plan_rules.is_empty() || context.needs_review_facts(&subject, config) {
+            let sender = sender.map(|login| (login, access));
+            lookups.review_facts = pulls.review_facts(&pull, &subject, plan_rules, sender, reviews).await?;
+            if context.depends_on_mergeability() {
+                pulls.await_mergeability(&pull, &subject, &mut lookups.review_facts).await?;
+            }
+        }
+        if context.should_merge(&subject, config) {
+            let methods = subject.merge_methods(config);
+            let merged = automerge::merge(forge, &pull, &methods, subject.header.preferences.merged_branch).await;
+            lookups.merge = Some(split(merged)?);
+        }
+
+        store.with_subject(id, Acknowledgement::Event(delivery), |tx| tx.handle_event(&context, &lookups)).await?;
+        tracing::info!(head = %pull.head, by = sender.map(Login::as_str), "handled an event");
+        if subject.is_newly_merged(&pull) && lookups.roots.is_none() {
+            self.last_merge.send_replace(Some(pull));
+        }
+        Ok(())
+    }
 }

@@ -1,23 +1,14 @@
-//! The forge's side of the work: visits to pull requests, which handle their events and send their comments.
+//! The forge's side of the work. A sync of a subject handles its events ([`Inbox`]), and sends its comments and
+//! statuses ([`Outbox`]). The Atlantis API enters through [`api_requests`].
 
 pub mod api_requests;
+mod authorization;
 mod automerge;
-mod drift;
-pub mod freshness;
-pub mod hooks;
+mod drift_issue;
+mod drift_scan;
 mod inbox;
 mod outbox;
-mod restore;
-mod review_facts;
 mod statuses;
-pub mod survey;
 mod sync;
-mod teams;
-mod untouched;
 
-pub use self::{
-    api_requests::current_pull,
-    restore::skip_used_ids,
-    review_facts::{await_mergeability, fetch_review_facts, read_verdicts},
-    sync::sync_subjects,
-};
+pub use self::{authorization::Authorizer, inbox::Inbox, outbox::Outbox, sync::sync_subjects};

@@ -1,106 +1,115 @@
-//! Bringing the forge up to date with one pull request's comments and statuses.
+//! Sends a subject's comments to the forge, each exactly once, and then its statuses.
+
+use std::sync::Arc;
 
 use jiff::Timestamp;
 
 use super::statuses::StatusBatch;
 use crate::{
-    app::App,
     domain::{
         base::SubjectId,
         pull::Thread,
-        records::{Report, ReportHeading},
+        records::{Report, ReportHeading, ServerId},
+        rules::ServerConfig,
     },
     fault::Fault,
-    forge::{Forge, PostedComment},
+    forge::{Forges, PostedComment},
     render,
-    store::{Acknowledgement, Draft},
+    store::{Acknowledgement, Draft, Store},
+    web::Web,
 };
 
-struct Outbox<'a> {
-    app: &'a App,
-    forge: &'a dyn Forge,
-    pull: &'a SubjectId,
-    /// Where its comments go. A call has no such place, nor has a watch without an issue.
-    thread: Option<Thread>,
+pub struct Outbox {
+    pub config: Arc<ServerConfig>,
+    pub forges: Arc<Forges>,
+    pub store: Arc<Store>,
+    /// Makes the links from comments and statuses to the web pages.
+    pub web: Arc<Web>,
+    pub server_id: ServerId,
 }
 
-/// Sends what is due, and returns when more will be.
-pub async fn flush(app: &App, pull: &SubjectId) -> Result<Option<Timestamp>, Fault> {
-    let Ok(forge) = app.forges.of(&pull.repo) else { return Ok(None) };
-    // Statuses are read before comments and sent after them, so a final status never comes before its comment.
-    let (subject, queue) = app.store.snapshot(pull).await?;
-    let outbox = Outbox { app, forge, pull, thread: subject.thread() };
-    let statuses = StatusBatch::new(&subject, &queue, &app.config, app.store.sent_statuses(pull).await?);
-    let has_final = statuses.has_final();
-    let now = Timestamp::now();
-    let drafts = app.store.drafts(pull).await?;
-    let (due, later): (Vec<_>, Vec<_>) =
-        drafts.iter().partition(|draft| has_final || outbox.thread.is_none() || draft.in_doubt || draft.due_at <= now);
-    for draft in due {
-        outbox.send_comment(&app.store.reload_draft(draft).await?).await?;
+impl Outbox {
+    /// Sends what is due, and returns when the next comment will be due.
+    pub(super) async fn flush(&self, id: &SubjectId) -> Result<Option<Timestamp>, Fault> {
+        let Ok(forge) = self.forges.of(&id.repo) else { return Ok(None) };
+        // Statuses are read before comments and sent after them, so a final status never comes before its comment.
+        let (subject, queue) = self.store.snapshot(id).await?;
+        let thread = subject.thread();
+        let statuses = StatusBatch::new(&subject, &queue, &self.config, self.store.sent_statuses(id).await?);
+        let has_final = statuses.has_final();
+        let now = Timestamp::now();
+        let drafts = self.store.drafts(id).await?;
+        let (due, later): (Vec<_>, Vec<_>) =
+            drafts.iter().partition(|draft| has_final || thread.is_none() || draft.in_doubt || draft.due_at <= now);
+        for draft in due {
+            self.send_comment(id, thread.as_ref(), &self.store.reload_draft(draft).await?).await?;
+        }
+        statuses.send(self, forge, &subject).await?;
+        if subject.kind().drift_monitor().is_some() {
+            self.update_drift_issue(id).await?;
+        }
+        Ok(later.iter().map(|draft| draft.due_at).min())
     }
-    statuses.send(app, forge, &subject).await?;
-    if subject.kind().drift_monitor().is_some() {
-        super::drift::update_issue(app, pull).await?;
-    }
-    Ok(later.iter().map(|draft| draft.due_at).min())
-}
 
-impl Outbox<'_> {
-    async fn send_comment(&self, draft: &Draft) -> Result<(), Fault> {
-        let (store, marker) = (&self.app.store, format!("<!-- plangate:{}:", draft.marker));
-        let (mut comment, report) = (draft.comment, store.report(draft.id, None).await?);
-        // A call's answer takes the place of its comments, and the drift issue that of a scan's.
-        let Some(thread) = self.thread.as_ref().filter(|_| report.heading != ReportHeading::Scan) else {
-            return self.acknowledge(draft, None, draft.revision, &report).await;
+    /// `thread` is `None` for an API request, and for a drift monitor that has no issue.
+    async fn send_comment(&self, id: &SubjectId, thread: Option<&Thread>, draft: &Draft) -> Result<(), Fault> {
+        let forge = self.forges.of(&id.repo)?;
+        let report = self.store.report(draft.id, None).await?;
+        // An API request's response takes the place of its comments, and the drift issue that of a scan's comments.
+        let thread = match thread {
+            Some(thread) if report.heading != ReportHeading::Scan => thread,
+            _ => return self.acknowledge(id, draft, None, draft.revision, &report).await,
         };
+        let marker = format!("<!-- plangate:{}:", draft.marker);
+        let mut comment = draft.comment;
         if draft.in_doubt
-            && let Some(found) = self.forge.find_comment(thread, &marker).await?
+            && let Some(found) = forge.find_comment(thread, &marker).await?
         {
             let revision =
                 found.body[marker.len()..].split(' ').next().and_then(|number| number.parse().ok()).unwrap_or(0);
-            self.acknowledge(draft, Some(&found), revision, &store.report(draft.id, Some(revision)).await?).await?;
+            let as_posted = self.store.report(draft.id, Some(revision)).await?;
+            self.acknowledge(id, draft, Some(&found), revision, &as_posted).await?;
             if revision == draft.revision {
                 return Ok(());
             }
             comment = Some(found.id);
         }
-        let setting = render::CommentContext {
-            config: &self.app.config,
-            account: self.forge.account(),
-            subject_id: self.pull,
-            links: self.app.web.links(self.pull)?,
+        let context = render::CommentContext {
+            config: &self.config,
+            account: forge.account(),
+            subject_id: id,
+            links: self.web.links(id)?,
         };
-        let body =
-            format!("{marker}{} -->\n{}", draft.revision, render::comment(&report, &setting).map_err(Fault::broken)?);
-        store.mark_in_doubt(draft.id, &self.app.server.id).await?;
+        let text = render::comment(&report, &context).map_err(Fault::broken)?;
+        let body = format!("{marker}{} -->\n{text}", draft.revision);
+        self.store.mark_in_doubt(draft.id, &self.server_id).await?;
         let edited = match comment {
-            Some(id) => self.forge.edit_comment(thread, id, &body).await?,
+            Some(comment) => forge.edit_comment(thread, comment, &body).await?,
             None => None,
         };
         let posted = match edited {
             Some(edited) => edited,
-            None => self.forge.add_comment(thread, &body).await?,
+            None => forge.add_comment(thread, &body).await?,
         };
-        self.acknowledge(draft, Some(&posted), draft.revision, &report).await
+        self.acknowledge(id, draft, Some(&posted), draft.revision, &report).await
     }
 
-    /// Records that the forge has `report`, and so that its plans are shown.
+    /// Records that the forge has `report`, and so that reviewers can see its plans.
     async fn acknowledge(
         &self,
+        id: &SubjectId,
         draft: &Draft,
         posted: Option<&PostedComment>,
         revision: i64,
         report: &Report,
     ) -> Result<(), Fault> {
-        let plans: Vec<_> = report
-            .lines
-            .iter()
-            .filter(|_| !report.is_outdated)
-            .filter_map(|(root, line)| Some((root, &*line.shown()?.plan)))
-            .collect();
-        let receipt = Acknowledgement::Comment { report: draft.id, comment: posted.map(|posted| posted.id), revision };
+        let plans: Vec<_> = if report.is_outdated {
+            Vec::new()
+        } else {
+            report.lines.iter().filter_map(|(root, line)| Some((root, &*line.shown()?.plan))).collect()
+        };
+        let sent = Acknowledgement::Comment { report: draft.id, comment: posted.map(|posted| posted.id), revision };
         let at = posted.map_or_else(Timestamp::now, |posted| posted.updated_at);
-        self.app.store.with_subject(self.pull, receipt, |tx| tx.mark_shown(plans, at)).await
+        self.store.with_subject(id, sent, |tx| tx.mark_shown(plans, at)).await
     }
 }

@@ -1,11 +1,11 @@
-//! Bringing the forge up to date with one pull request's commit statuses.
+//! Sends the commit statuses of one pull request that the forge does not have yet.
 
 use std::collections::HashSet;
 
 use jiff::Timestamp;
 
+use super::Outbox;
 use crate::{
-    app::App,
     domain::{
         base::{Sha, Stage},
         decide::{CheckContext, checks_status, overall_status, root_statuses},
@@ -16,22 +16,24 @@ use crate::{
     fault::Fault,
     forge::Forge,
     render,
+    web::Web,
 };
 
 /// The statuses that a pull request should have, sorted by what is left to do.
 pub struct StatusBatch {
-    /// The forge has these already.
+    /// The statuses that the forge already has.
     sent: Vec<CommitStatus>,
-    /// These go first, because branch protection as a rule requires only them.
+    /// The overall statuses go first, because branch protection usually requires only them.
     overall: Vec<CommitStatus>,
-    /// There can be more of these than a rate limit allows in an hour.
+    /// There can be more statuses of single roots than a rate limit allows in an hour.
     per_root: Vec<CommitStatus>,
 }
 
 impl StatusBatch {
-    /// `known` is what the forge is known to have.
+    /// `known` lists the statuses that the forge is known to have.
     pub fn new(subject: &SubjectState, queue: &Queue, config: &ServerConfig, known: Vec<CommitStatus>) -> Self {
-        let (mut overall, mut per_root) = (Vec::new(), Vec::new());
+        let mut overall = Vec::new();
+        let mut per_root = Vec::new();
         for commit in commits(subject) {
             for stage in [Stage::Plan, Stage::Apply] {
                 let render = |root, status| render::commit_status(config, commit, stage, root, &status);
@@ -50,44 +52,47 @@ impl StatusBatch {
         Self { sent, overall, per_root }
     }
 
-    /// Whether it will turn any status green or red.
+    /// Whether sending the batch will turn any status green or red.
     pub fn has_final(&self) -> bool {
         self.overall.iter().chain(&self.per_root).any(|status| status.state != StatusState::Pending)
     }
 
-    /// Records how far it got, so that after a rate limit the next batch goes on from there.
-    pub async fn send(mut self, app: &App, forge: &dyn Forge, subject: &SubjectState) -> Result<(), Fault> {
+    /// Sends the batch and records how far it got, so that after a rate limit the next batch goes on from there.
+    pub async fn send(mut self, outbox: &Outbox, forge: &dyn Forge, subject: &SubjectState) -> Result<(), Fault> {
         if self.overall.is_empty() && self.per_root.is_empty() {
             return Ok(());
         }
         // Until the forge answers, it may have either an old status or the new one, so neither is on record.
-        app.store.set_sent_statuses(&subject.id, &self.sent).await?;
-        let outcome = self.send_each(app, forge, subject).await;
-        app.store.set_sent_statuses(&subject.id, &self.sent).await?;
+        outbox.store.set_sent_statuses(&subject.id, &self.sent).await?;
+        let outcome = self.send_each(outbox, forge, subject).await;
+        outbox.store.set_sent_statuses(&subject.id, &self.sent).await?;
         outcome
     }
 
-    async fn send_each(&mut self, app: &App, forge: &dyn Forge, subject: &SubjectState) -> Result<(), Fault> {
-        let (pull, link) = (&subject.id, link(app, subject)?);
+    async fn send_each(&mut self, outbox: &Outbox, forge: &dyn Forge, subject: &SubjectState) -> Result<(), Fault> {
+        let id = &subject.id;
+        let link = link(&outbox.web, subject)?;
         for status in self.overall.drain(..) {
-            forge.set_status(&pull.repo, &status, link.as_deref()).await?;
+            forge.set_status(&id.repo, &status, link.as_deref()).await?;
             self.sent.push(status);
         }
         let merge_may_need_them =
-            subject.header.last_seen.as_ref().is_some_and(|seen| subject.should_automerge(seen, &app.config));
+            subject.header.last_seen.as_ref().is_some_and(|seen| subject.should_automerge(seen, &outbox.config));
         for status in self.per_root.drain(..) {
-            // A command must not wait for all of these. The visit sends the rest after it has handled the event.
-            if !merge_may_need_them && app.store.next_event(pull).await?.is_some() {
+            // A command must not wait for all of these statuses. The sync sends the rest after it has handled the
+            // event.
+            if !merge_may_need_them && outbox.store.next_event(id).await?.is_some() {
                 break;
             }
-            forge.set_status(&pull.repo, &status, link.as_deref()).await?;
+            forge.set_status(&id.repo, &status, link.as_deref()).await?;
             self.sent.push(status);
         }
         Ok(())
     }
 }
 
-/// The head, and then what a merge queue has made of it, newest first. Calls and drift scans have no statuses.
+/// Lists the commits that get statuses: the head, and then the commits that a merge queue has made of it, newest first.
+/// API requests and drift monitors have none.
 fn commits(subject: &SubjectState) -> Vec<&Sha> {
     match &subject.header.last_seen {
         Some(pull) if subject.kind().has_statuses() => {
@@ -97,11 +102,11 @@ fn commits(subject: &SubjectState) -> Vec<&Sha> {
     }
 }
 
-/// The page of the latest run if the pull request has only one root, or else the pull request's page.
-fn link(app: &App, subject: &SubjectState) -> Result<Option<String>, Fault> {
+/// Links to the page of the latest run if the pull request has only one root, or else to the pull request's page.
+fn link(web: &Web, subject: &SubjectState) -> Result<Option<String>, Fault> {
     let only_run = match subject.entries.first_key_value() {
         Some((_, entry)) if subject.entries.len() == 1 => entry.last_run,
         _ => None,
     };
-    Ok(app.web.links(&subject.id)?.map(|links| only_run.map_or_else(|| links.subject_url(), |run| links.run_url(run))))
+    Ok(web.links(&subject.id)?.map(|links| only_run.map_or_else(|| links.subject_url(), |run| links.run_url(run))))
 }

@@ -1,4 +1,5 @@
-//! Visits. One visitor per pull request keeps its events in order, and keeps a command from overtaking a comment.
+//! The loop that syncs subjects. Each subject has one sync at a time, which keeps its events in order, and keeps a
+//! command from overtaking a comment.
 
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
@@ -7,94 +8,101 @@ use tokio::task::{self, JoinSet};
 use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 
-use super::{inbox, outbox};
+use super::{Inbox, Outbox};
 use crate::{
     app::App,
     domain::{base::SubjectId, records::Event},
     fault::Fault,
-    store::{SyncLease, Work},
+    store::{Store, SyncLease, Work},
 };
 
-const POLL: Duration = Duration::from_secs(1);
-const AT_ONCE: usize = 16;
-/// About a day of refusals, as from a deleted repository. The next event brings another try.
-const MOST_SETBACKS: u32 = 60;
+const POLL_INTERVAL: Duration = Duration::from_secs(1);
+const MAX_CONCURRENT_SYNCS: usize = 16;
+/// This many take about a day, as with a deleted repository. The subject's next event brings another try.
+const MAX_FAILURES: u32 = 60;
 
-struct Visitors {
+struct Syncs {
     app: Arc<App>,
     tasks: JoinSet<()>,
-    busy: HashMap<task::Id, SubjectId>,
+    running: HashMap<task::Id, SubjectId>,
 }
 
-/// Runs until `wind_down` is cancelled and nothing is left to send.
-pub async fn sync_subjects(app: Arc<App>, wind_down: CancellationToken) {
-    let mut visitors = Visitors { app: app.clone(), tasks: JoinSet::new(), busy: HashMap::new() };
+/// Runs until `stop` is cancelled and nothing is left to send.
+pub async fn sync_subjects(app: Arc<App>, stop: CancellationToken) {
+    let mut syncs = Syncs { app: app.clone(), tasks: JoinSet::new(), running: HashMap::new() };
     loop {
-        let is_winding_down = wind_down.is_cancelled();
-        let next = visitors.start_due().await.inspect_err(|fault| tracing::warn!(%fault, "cannot read the inbox"));
-        if is_winding_down && visitors.busy.is_empty() && matches!(next, Ok(None)) {
+        let is_stopping = stop.is_cancelled();
+        let next = syncs.start_due().await.inspect_err(|fault| tracing::warn!(%fault, "cannot read the inbox"));
+        if is_stopping && syncs.running.is_empty() && matches!(next, Ok(None)) {
             return;
         }
         tokio::select! {
             () = app.store.wait_for(Work::Syncs) => {}
-            () = tokio::time::sleep(next.ok().flatten().map_or(POLL, |next| next.min(POLL))) => {}
-            () = wind_down.cancelled(), if !is_winding_down => {}
-            Some(ended) = visitors.tasks.join_next_with_id() => {
-                visitors.busy.remove(&ended.as_ref().map_or_else(task::JoinError::id, |(id, ())| *id));
+            () = tokio::time::sleep(next.ok().flatten().map_or(POLL_INTERVAL, |next| next.min(POLL_INTERVAL))) => {}
+            () = stop.cancelled(), if !is_stopping => {}
+            Some(ended) = syncs.tasks.join_next_with_id() => {
+                syncs.running.remove(&ended.as_ref().map_or_else(task::JoinError::id, |(id, ())| *id));
                 if ended.is_err() {
-                    tokio::time::sleep(POLL).await;
+                    tokio::time::sleep(POLL_INTERVAL).await;
                 }
             }
         }
     }
 }
 
-impl Visitors {
-    /// Returns how long it is until the next visit is due.
+impl Syncs {
+    /// Returns how long it is until the next sync is due.
     async fn start_due(&mut self) -> Result<Option<Duration>, Fault> {
         let App { store, server, .. } = &*self.app;
-        for (pull, due) in store.due_subjects(&server.id, 2 * AT_ONCE).await? {
-            if self.busy.len() >= AT_ONCE || self.busy.values().any(|busy| *busy == pull) {
+        for (id, due) in store.due_subjects(&server.id, 2 * MAX_CONCURRENT_SYNCS).await? {
+            if self.running.len() >= MAX_CONCURRENT_SYNCS || self.running.values().any(|running| *running == id) {
                 continue;
             }
             if let Ok(wait) = Duration::try_from(due.duration_since(Timestamp::now())) {
                 return Ok(Some(wait));
             }
-            if let Some(visit) = store.begin_sync(&pull, &server.id).await? {
-                let span = tracing::info_span!("visit", %pull);
-                self.busy.insert(self.tasks.spawn(pay(self.app.clone(), visit).instrument(span)).id(), pull);
+            if let Some(lease) = store.begin_sync(&id, &server.id).await? {
+                let span = tracing::info_span!("sync", pull = %id);
+                self.running.insert(self.tasks.spawn(run_sync(self.app.clone(), lease).instrument(span)).id(), id);
             }
         }
         Ok(None)
     }
 }
 
-async fn pay(app: Arc<App>, visit: SyncLease) {
-    let (next, failures) = match work(&app, &visit.subject).await {
+/// Syncs one subject, and gives its lease back with the time of the next sync.
+async fn run_sync(app: Arc<App>, lease: SyncLease) {
+    let (next, failures) = match send_and_handle(&app.store, &app.inbox, &app.outbox, &lease.subject).await {
         Ok(next) => (next, 0),
-        Err(Fault::Broken(cause)) if visit.failures >= MOST_SETBACKS => {
+        Err(Fault::Broken(cause)) if lease.failures >= MAX_FAILURES => {
             tracing::error!(cause, "the forge keeps refusing; no more tries until the next event");
             (None, 0)
         }
         Err(fault) => {
-            let pause = fault.pause(visit.failures);
-            tracing::warn!(%fault, ?pause, "will try again");
-            (Timestamp::now().checked_add(pause).ok(), visit.failures.saturating_add(1))
+            let pause = fault.backoff(lease.failures);
+            tracing::warn!(%fault, ?pause, "a sync has failed; the server will try again");
+            (Timestamp::now().checked_add(pause).ok(), lease.failures.saturating_add(1))
         }
     };
-    if let Err(fault) = app.store.end_sync(&visit, &app.server.id, next, failures).await {
-        // The pull request stays due, so the visit is repeated.
-        tracing::warn!(%fault, "cannot end the visit");
-        tokio::time::sleep(POLL).await;
+    if let Err(fault) = app.store.end_sync(&lease, &app.server.id, next, failures).await {
+        // The subject stays due, so the sync is repeated.
+        tracing::warn!(%fault, "cannot record the end of the sync");
+        tokio::time::sleep(POLL_INTERVAL).await;
     }
 }
 
-/// Returns when the next visit is due.
-async fn work(app: &App, pull: &SubjectId) -> Result<Option<Timestamp>, Fault> {
+/// Flushes the outbox and handles one event, until no event is left. Returns when the next sync is due.
+async fn send_and_handle(
+    store: &Store,
+    inbox: &Inbox,
+    outbox: &Outbox,
+    id: &SubjectId,
+) -> Result<Option<Timestamp>, Fault> {
     loop {
-        let sent = outbox::flush(app, pull).await;
-        let Some(pending) = app.store.next_event(pull).await? else { return sent };
-        // The commenter may have seen a comment whose write we have not heard the end of, and a merge needs its status.
+        let sent = outbox.flush(id).await;
+        let Some(pending) = store.next_event(id).await? else { return sent };
+        // Commands and resyncs wait out an outage. A user may have seen a comment whose write we have no answer to,
+        // and the merge that a resync tries needs its status.
         if pending
             .event
             .as_ref()
@@ -103,6 +111,6 @@ async fn work(app: &App, pull: &SubjectId) -> Result<Option<Timestamp>, Fault> {
         {
             return sent;
         }
-        inbox::process_event(app, pull, pending).await?;
+        inbox.process_event(id, pending).await?;
     }
 }

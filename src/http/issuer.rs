@@ -14,9 +14,9 @@ const NO_ISSUER: (StatusCode, &str) =
     (StatusCode::NOT_FOUND, "this server issues no tokens: start it with --oidc-key-files");
 
 pub async fn discovery(State(app): State<Arc<App>>) -> JsonResult {
-    app.issuer.as_ref().map(Issuer::discovery).map(Json).ok_or(NO_ISSUER)
+    app.issuer.as_deref().map(Issuer::discovery).map(Json).ok_or(NO_ISSUER)
 }
 
 pub async fn keys(State(app): State<Arc<App>>) -> JsonResult {
-    app.issuer.as_ref().map(Issuer::keys).map(Json).ok_or(NO_ISSUER)
+    app.issuer.as_deref().map(Issuer::keys).map(Json).ok_or(NO_ISSUER)
 }

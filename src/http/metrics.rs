@@ -8,7 +8,7 @@ use http::{StatusCode, header::CONTENT_TYPE};
 use crate::{
     app::{
         App,
-        metrics::{self, Detail, Readings, age},
+        metrics::{self, Detail, Gauges, seconds_since},
     },
     domain::{
         base::Stage,
@@ -30,49 +30,54 @@ pub async fn full(State(app): State<Arc<App>>) -> impl IntoResponse {
 }
 
 async fn scrape(app: Arc<App>, detail: Detail) -> Result<impl IntoResponse, StatusCode> {
-    let mut readings = Readings::new(detail);
-    let is_up = super::with_db_timeout(read_database(&app.store, &app.config, &mut readings)).await.is_ok();
-    readings.add_one("database_up", "Whether the database has answered this scrape", u8::from(is_up).into());
+    let mut gauges = Gauges::new(detail);
+    let is_up = super::with_db_timeout(read_database(&app.store, &app.config, &mut gauges)).await.is_ok();
+    gauges.add_one("database_up", "Whether the database has answered this scrape", u8::from(is_up).into());
     let limits = app.forges.all().filter_map(|forge| {
         Some((vec![("forge", forge.account().host().to_owned())], forge.rate_limit_remaining()? as f64))
     });
-    readings.add_lowest("forge_rate_limit_remaining", "Calls left, as the forge last said", limits);
-    let text = app.metrics.encode(&readings).map_err(|_| StatusCode::INTERNAL_SERVER_ERROR)?;
+    gauges.add_lowest("forge_rate_limit_remaining", "Calls left, as the forge last said", limits);
+    let text = app.metrics.encode(&gauges).map_err(|_| StatusCode::INTERNAL_SERVER_ERROR)?;
     Ok(([(CONTENT_TYPE, OPEN_METRICS)], text))
 }
 
-async fn read_database(store: &Store, config: &ServerConfig, readings: &mut Readings) -> Result<(), Fault> {
+async fn read_database(store: &Store, config: &ServerConfig, gauges: &mut Gauges) -> Result<(), Fault> {
     let (queue, inbox, outbox) = tokio::try_join!(store.queue(), store.inbox_backlog(), store.outbox_backlog())?;
-    let one = |run: &Run| (metrics::of_run(&config.rules(&run.subject().repo, &run.root), run.job.stage()), 1.0);
+    let one = |run: &Run| (metrics::run_labels(&config.rules(&run.subject().repo, &run.root), run.job.stage()), 1.0);
     let (running, waiting): (Vec<_>, Vec<_>) = queue.runs.values().partition(|run| run.lease().is_some());
     let oldest = waiting.iter().map(|run| run.request.at).min();
     // These zeros make an idle server report 0 instead of no data.
     let names = config.environments().map(|environment| environment.name.as_str()).chain([""]);
-    let zeros: Vec<_> =
-        names.flat_map(|name| [Stage::Plan, Stage::Apply].map(|stage| (metrics::of_phase(name, stage), 0.0))).collect();
-    readings.add("queue_depth", "Runs that wait", waiting.into_iter().map(one).chain(zeros.clone()));
-    readings.add("runs_running", "Runs under way, on any server", running.into_iter().map(one).chain(zeros));
-    readings.add_one("queue_oldest_seconds", "How long the oldest waiting run has waited", oldest.map_or(0.0, age));
-    readings.add_one("holds", "States that open pull requests hold", queue.holds.len() as f64);
-    readings.add_one("pauses", "Interrupted applies that wait for /resume", queue.pauses.len() as f64);
+    let zeros: Vec<_> = names
+        .flat_map(|name| [Stage::Plan, Stage::Apply].map(|stage| (metrics::stage_labels(name, stage), 0.0)))
+        .collect();
+    gauges.add("queue_depth", "Runs that wait", waiting.into_iter().map(one).chain(zeros.clone()));
+    gauges.add("runs_running", "Runs under way, on any server", running.into_iter().map(one).chain(zeros));
+    gauges.add_one(
+        "queue_oldest_seconds",
+        "How long the oldest waiting run has waited",
+        oldest.map_or(0.0, seconds_since),
+    );
+    gauges.add_one("holds", "States that open pull requests hold", queue.holds.len() as f64);
+    gauges.add_one("pauses", "Interrupted applies that wait for /resume", queue.pauses.len() as f64);
     let monitors = store.drift_monitors().await?;
     let of_each = |count: fn(&DriftMonitor) -> usize| {
         monitors
             .iter()
-            .map(move |(_, monitor)| (metrics::of_environment(monitor.environment.as_str()), count(monitor) as f64))
+            .map(move |(_, monitor)| (metrics::environment_labels(monitor.environment.as_str()), count(monitor) as f64))
     };
-    readings.add("drifted_roots", "Roots with drift at their last scan", of_each(DriftMonitor::drifted));
-    readings.add(
+    gauges.add("drifted_roots", "Roots with drift at their last scan", of_each(DriftMonitor::drifted));
+    gauges.add(
         "drift_scan_failures",
         "Roots or whole environments that the last scan could not check",
         of_each(|monitor| monitor.findings.len() - monitor.drifted() + monitor.unplannable.iter().count()),
     );
     for (name, what, backlog) in [("inbox", "events to handle", inbox), ("outbox", "comments to send", outbox)] {
-        readings.add_one(&format!("{name}_depth"), &format!("The number of {what}"), backlog.size as f64);
-        readings.add_one(
+        gauges.add_one(&format!("{name}_depth"), &format!("The number of {what}"), backlog.size as f64);
+        gauges.add_one(
             &format!("{name}_lag_seconds"),
             &format!("The age of the oldest of the {what}"),
-            backlog.since.map_or(0.0, age),
+            backlog.since.map_or(0.0, seconds_since),
         );
     }
     Ok(())

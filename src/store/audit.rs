@@ -1,11 +1,11 @@
-//! Reading the audit trail. Its rows are only ever inserted.
+//! Reads the audit trail. Its rows are only ever inserted.
 
 use sqlx::{AnyConnection, AssertSqlSafe, Connection};
 
 use super::Store;
 use crate::fault::Fault;
 
-/// An empty text, or 0, is any.
+/// An empty text, or 0, matches every record.
 #[derive(Clone, Default)]
 pub struct AuditFilter {
     pub repo: String,
@@ -14,14 +14,14 @@ pub struct AuditFilter {
     pub by: String,
 }
 
-/// Where to go on from, by a record's number.
+/// The record number at which a page of the trail starts, and its direction.
 #[derive(Clone, Copy)]
 pub enum Cursor {
     After(i64),
     Before(i64),
 }
 
-/// Needs no server, and changes nothing.
+/// Reads the trail without a running server, and without migrating the database.
 pub struct AuditReader(AnyConnection);
 
 pub const AUDIT_PAGE: usize = 500;
@@ -43,13 +43,13 @@ impl Store {
     }
 }
 
-/// The next records' numbers and JSON. Empty at the end.
+/// Returns the number and the JSON of each record on the page, or nothing at the end of the trail.
 async fn page(connection: &mut AnyConnection, filter: &AuditFilter, from: Cursor) -> Result<Vec<(i64, String)>, Fault> {
     let (id, side, order) = match from {
         Cursor::After(id) => (id, ">", "ASC"),
         Cursor::Before(id) => (id, "<", "DESC"),
     };
-    // Chosen here and not by an OR in SQL, which would keep the database from its indexes.
+    // The conditions are chosen here, because an OR in SQL would keep the database from using its indexes.
     let repo = if filter.repo.is_empty() { "$2 = ''" } else { "repo = $2" };
     let pull = if filter.pull == 0 { "$3 = 0" } else { "number = $3" };
     let select = format!(

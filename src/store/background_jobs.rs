@@ -1,4 +1,4 @@
-//! Errands that wait to be run.
+//! The background jobs that wait to be run. Their table is `errands`.
 
 use jiff::Timestamp;
 
@@ -11,12 +11,12 @@ use crate::{
 pub struct ClaimedJob {
     pub id: String,
     pub job: Result<BackgroundJob, Fault>,
-    /// This one included.
+    /// The number of attempts so far, including this one.
     pub attempts: i64,
 }
 
 impl Store {
-    /// Oldest first. Those in another live server's hands are left out.
+    /// Lists the ids of the due jobs, oldest first, except for jobs that another live server has claimed.
     pub async fn due_background_jobs(
         &self,
         server: &ServerId,
@@ -32,7 +32,7 @@ impl Store {
         Ok(select.bind(&server.0).bind(now.as_millisecond()).bind(limit as i64).fetch_all(&self.reader).await?)
     }
 
-    /// `None` if another server came first.
+    /// Returns `None` if another server has claimed the job first.
     pub async fn claim_background_job(&self, id: String, server: &ServerId) -> Result<Option<ClaimedJob>, Fault> {
         let update = sqlx::query_as::<_, (String, i64)>(
             "UPDATE errands SET leased_to = $2, attempts = attempts + 1
@@ -43,8 +43,9 @@ impl Store {
         Ok(row.map(|(record, attempts)| ClaimedJob { id, job: from_json(&record), attempts }))
     }
 
-    pub async fn finish_background_job(&self, id: &str, again_at: Option<Timestamp>) -> Result<(), Fault> {
-        let statement = match again_at {
+    /// Schedules the job's next attempt for `retry_at`, or without a time deletes the job.
+    pub async fn finish_background_job(&self, id: &str, retry_at: Option<Timestamp>) -> Result<(), Fault> {
+        let statement = match retry_at {
             Some(at) => sqlx::query("UPDATE errands SET leased_to = NULL, due_at = $2 WHERE id = $1")
                 .bind(id)
                 .bind(at.as_millisecond()),

@@ -1,4 +1,4 @@
-//! Finding the watches over drift.
+//! Finds drift monitors. Their table is `watches`.
 
 use sqlx::AnyConnection;
 
@@ -13,7 +13,7 @@ use crate::{
 };
 
 impl Store {
-    /// Those in which anything has been planned.
+    /// Lists the repositories in which anything has been planned.
     pub async fn repos(&self) -> Result<Vec<Repo>, Fault> {
         let names: Vec<String> = sqlx::query_scalar("SELECT id FROM repos ORDER BY id").fetch_all(&self.reader).await?;
         names.iter().map(|name| name.parse().map_err(Fault::broken)).collect()
@@ -23,7 +23,7 @@ impl Store {
         find(&mut *self.reader.acquire().await?, repo, scan).await
     }
 
-    /// `None` if that is no drift issue, or not the latest.
+    /// Returns `None` unless `issue` is the latest issue of a drift monitor.
     pub async fn monitor_of_issue(&self, issue: &Thread) -> Result<Option<SubjectId>, Fault> {
         let select = sqlx::query_scalar::<_, String>("SELECT pull FROM watches WHERE LOWER(thread) = LOWER($1)");
         select
@@ -40,17 +40,17 @@ impl Store {
         );
         let mut monitors = Vec::new();
         for (id, header) in select.fetch_all(&self.reader).await? {
-            monitors.extend(
-                Some(id.parse().map_err(Fault::broken)?)
-                    .zip(from_json::<Header>(&header)?.kind.drift_monitor().cloned()),
-            );
+            let id = id.parse().map_err(Fault::broken)?;
+            if let Some(monitor) = from_json::<Header>(&header)?.kind.drift_monitor() {
+                monitors.push((id, monitor.clone()));
+            }
         }
         Ok(monitors)
     }
 }
 
-/// Forges ignore the letter case of a repository's name. A watch keeps the spelling that it began with, which is the
-/// forge's own if that is known.
+/// Returns the id of the monitor that makes `scan`. Forges ignore the letter case of a repository's name, so a monitor
+/// keeps the spelling that it began with, which is the forge's own if that is known.
 pub(super) async fn find(connection: &mut AnyConnection, repo: &Repo, scan: &ScanRequest) -> Result<SubjectId, Fault> {
     let monitor = sqlx::query_scalar::<_, String>("SELECT pull FROM watches WHERE LOWER(pull) = LOWER($1)");
     if let Some(known) = monitor.bind(scan.monitor_id(repo).to_string()).fetch_optional(&mut *connection).await? {

@@ -1,8 +1,8 @@
-//! Each effect of a decision, as SQL.
+//! Stores each effect of a decision, in the decision's transaction.
 
 use jiff::Timestamp;
 
-use super::{Delivery, Transaction, drift_monitors, inbox, random_name, syncs::wake, to_json};
+use super::{Delivery, Transaction, drift_monitors, inbox, random_name, syncs::schedule_sync, to_json};
 use crate::{
     domain::{
         base::{Login, ReportId},
@@ -11,68 +11,71 @@ use crate::{
     fault::Fault,
 };
 
-const OPEN: &str = "INSERT INTO reports (id, pull, marker, heading, opened_at) VALUES ($1, $2, $3, $4, $5)";
-const WRITE: &str = "INSERT INTO report_lines (report, root, line, revision)
+const OPEN_REPORT: &str = "INSERT INTO reports (id, pull, marker, heading, opened_at) VALUES ($1, $2, $3, $4, $5)";
+const WRITE_LINE: &str = "INSERT INTO report_lines (report, root, line, revision)
     SELECT id, $2, $3, revision + 1 FROM reports WHERE id = $1
     ON CONFLICT (report, root) DO UPDATE SET line = excluded.line, revision = excluded.revision";
-const INSPECT: &str = "INSERT INTO report_checks (report, root, subject, record) VALUES ($1, $2, $3, $4)
+const WRITE_CHECKS: &str = "INSERT INTO report_checks (report, root, subject, record) VALUES ($1, $2, $3, $4)
     ON CONFLICT (report, root, subject) DO UPDATE SET record = $4";
-const DELIVER: &str = "UPDATE reports SET revision = revision + 1,
+const SCHEDULE_REPORT: &str = "UPDATE reports SET revision = revision + 1,
     due_at = CASE WHEN due_at < $2 THEN due_at ELSE $2 END,
     news_due_at = CASE WHEN news_due_at < $2 THEN news_due_at ELSE $2 END WHERE id = $1 RETURNING pull";
-const NOTE_REPO: &str = "INSERT INTO repos (id) VALUES ($1) ON CONFLICT DO NOTHING";
+const RECORD_REPO: &str = "INSERT INTO repos (id) VALUES ($1) ON CONFLICT DO NOTHING";
 const RECORD_PLAN: &str = "INSERT INTO plans (id, pull, record, changes, outline, made_at)
     VALUES ($1, $2, $3, $4, $5, $6)";
 const RECORD_RUN: &str = "INSERT INTO history (id, pull, report, record) VALUES ($1, $2, $3, $4)";
-const OUTDATE: &str = "UPDATE reports SET outdated = 1 WHERE id = $1";
-/// The docket has ruled out a second use already. This makes the database refuse one too.
+const MARK_OUTDATED: &str = "UPDATE reports SET outdated = 1 WHERE id = $1";
+/// The domain has already ruled out a second use of a plan. This statement makes the database refuse one too.
 const USE_PLAN: &str = "UPDATE plans SET used_by = $2 WHERE id = $1 AND used_by IS NULL";
 const RETURN_PLAN: &str = "UPDATE plans SET used_by = NULL WHERE id = $1 AND used_by = $2";
 const WRITE_STATE: &str = "INSERT INTO states (id, written, outputs_changed) VALUES ($1, $2, $3)
     ON CONFLICT (id) DO UPDATE SET written = $2,
     outputs_changed = CASE WHEN $3 = 0 THEN states.outputs_changed ELSE $3 END";
-const ERRAND: &str = "INSERT INTO errands (id, record, due_at) VALUES ($1, $2, $3)";
+const ADD_BACKGROUND_JOB: &str = "INSERT INTO errands (id, record, due_at) VALUES ($1, $2, $3)";
 const AUDIT: &str = "INSERT INTO audit (id, repo, number, event, login, record)
     SELECT COALESCE(MAX(id), 0) + 1, $1, $2, $3, $4, $5 FROM audit";
 
 pub(super) async fn store(transaction: &mut Transaction, effect: &Effect, now: Timestamp) -> Result<(), Fault> {
     let millis = now.as_millisecond();
     let statement = match effect {
-        Effect::OpenReport { report, subject: pull, heading } => sqlx::query(OPEN)
+        Effect::OpenReport { report, subject, heading } => sqlx::query(OPEN_REPORT)
             .bind(report.0)
-            .bind(pull.to_string())
+            .bind(subject.to_string())
             .bind(random_name()?)
             .bind(to_json(heading)?)
             .bind(millis),
         Effect::WriteLine { report, root, line } => {
-            sqlx::query(WRITE).bind(report.0).bind(to_json(root)?).bind(to_json(line)?)
+            sqlx::query(WRITE_LINE).bind(report.0).bind(to_json(root)?).bind(to_json(line)?)
         }
-        Effect::WriteChecks { report, root, target, progress } => {
-            sqlx::query(INSPECT).bind(report.0).bind(to_json(root)?).bind(to_json(target)?).bind(to_json(progress)?)
-        }
-        Effect::SendReport { report, at } => return deliver(transaction, *report, *at, now).await,
-        // One that is gone was too old to matter.
+        Effect::WriteChecks { report, root, target, progress } => sqlx::query(WRITE_CHECKS)
+            .bind(report.0)
+            .bind(to_json(root)?)
+            .bind(to_json(target)?)
+            .bind(to_json(progress)?),
+        Effect::SendReport { report, at } => return schedule_report(transaction, *report, *at, now).await,
+        // A report that has been deleted was too old to matter.
         Effect::MarkOutdated(report) => {
-            return match sqlx::query(OUTDATE).bind(report.0).execute(&mut **transaction).await?.rows_affected() {
+            return match sqlx::query(MARK_OUTDATED).bind(report.0).execute(&mut **transaction).await?.rows_affected() {
                 0 => Ok(()),
-                _ => deliver(transaction, *report, now, now).await,
+                _ => schedule_report(transaction, *report, now, now).await,
             };
         }
         Effect::RecordRun(run) => {
             sqlx::query(RECORD_RUN).bind(run.id.0).bind(run.subject.to_string()).bind(run.report.0).bind(to_json(run)?)
         }
-        Effect::Resync(pull) => {
-            return inbox::insert(transaction, &Delivery(random_name()?), pull, &Event::Resync, now).await.map(drop);
+        Effect::Resync(subject) => {
+            return inbox::insert(transaction, &Delivery(random_name()?), subject, &Event::Resync, now).await.map(drop);
         }
         Effect::RequestScan(repo, scan) => {
-            let (monitor, event) = (drift_monitors::find(transaction, repo, scan).await?, Event::Scan(scan.clone()));
+            let monitor = drift_monitors::find(transaction, repo, scan).await?;
+            let event = Event::Scan(scan.clone());
             return inbox::insert(transaction, &Delivery(random_name()?), &monitor, &event, now).await.map(drop);
         }
-        Effect::RecordPlan { subject: pull, plan, changes, outline } => {
-            sqlx::query(NOTE_REPO).bind(pull.repo.as_str()).execute(&mut **transaction).await?;
+        Effect::RecordPlan { subject, plan, changes, outline } => {
+            sqlx::query(RECORD_REPO).bind(subject.repo.as_str()).execute(&mut **transaction).await?;
             sqlx::query(RECORD_PLAN)
                 .bind(plan.id.0)
-                .bind(pull.to_string())
+                .bind(subject.to_string())
                 .bind(to_json(plan)?)
                 .bind(to_json(changes)?)
                 .bind(to_json(outline)?)
@@ -83,7 +86,9 @@ pub(super) async fn store(transaction: &mut Transaction, effect: &Effect, now: T
         Effect::StateWritten { state, at, outputs_too } => {
             sqlx::query(WRITE_STATE).bind(state.0.as_str()).bind(at.0).bind(if *outputs_too { at.0 } else { 0 })
         }
-        Effect::BackgroundJob(job) => sqlx::query(ERRAND).bind(random_name()?).bind(to_json(job)?).bind(millis),
+        Effect::BackgroundJob(job) => {
+            sqlx::query(ADD_BACKGROUND_JOB).bind(random_name()?).bind(to_json(job)?).bind(millis)
+        }
         Effect::Audit(record) => {
             let repo = record.repo.as_ref().map(|repo| repo.as_str().to_lowercase()).unwrap_or_default();
             let number = i64::try_from(record.pull.unwrap_or_default()).map_err(Fault::broken)?;
@@ -103,9 +108,17 @@ pub(super) async fn store(transaction: &mut Transaction, effect: &Effect, now: T
     }
 }
 
-async fn deliver(transaction: &mut Transaction, report: ReportId, at: Timestamp, now: Timestamp) -> Result<(), Fault> {
-    let pull: String =
-        sqlx::query_scalar(DELIVER).bind(report.0).bind(at.as_millisecond()).fetch_one(&mut **transaction).await?;
-    // Now and not at `at`: the statuses follow the runs, and do not wait with the comment.
-    wake(transaction, &pull, now).await.map(drop)
+async fn schedule_report(
+    transaction: &mut Transaction,
+    report: ReportId,
+    at: Timestamp,
+    now: Timestamp,
+) -> Result<(), Fault> {
+    let subject: String = sqlx::query_scalar(SCHEDULE_REPORT)
+        .bind(report.0)
+        .bind(at.as_millisecond())
+        .fetch_one(&mut **transaction)
+        .await?;
+    // The sync is due now and not at `at`, because the statuses follow the runs and do not wait for the comment.
+    schedule_sync(transaction, &subject, now).await.map(drop)
 }

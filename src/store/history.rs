@@ -1,4 +1,4 @@
-//! Runs and pull requests, as the web pages look them up.
+//! Reads the runs and plans that the web pages show.
 
 use super::{Store, from_json};
 use crate::{
@@ -15,17 +15,17 @@ impl Store {
         Ok(self.runs_where("SELECT record FROM history WHERE id = $1", id.0).await?.pop())
     }
 
-    /// Newest first.
+    /// Lists the latest runs of all subjects, newest first.
     pub async fn latest_runs(&self, limit: i64) -> Result<Vec<RunRecord>, Fault> {
         self.runs_where("SELECT record FROM history ORDER BY id DESC LIMIT $1", limit).await
     }
 
-    /// Newest first.
-    pub async fn runs_of(&self, pull: &SubjectId, limit: i64) -> Result<Vec<RunRecord>, Fault> {
+    /// Lists the latest runs of one subject, newest first.
+    pub async fn runs_of(&self, subject_id: &SubjectId, limit: i64) -> Result<Vec<RunRecord>, Fault> {
         let select =
             sqlx::query_scalar::<_, String>("SELECT record FROM history WHERE pull = $1 ORDER BY id DESC LIMIT $2");
         select
-            .bind(pull.to_string())
+            .bind(subject_id.to_string())
             .bind(limit)
             .fetch_all(&self.reader)
             .await?
@@ -47,7 +47,7 @@ impl Store {
             .is_some())
     }
 
-    /// What its comment says of the run's root.
+    /// Returns what the run's report says about the run's root.
     pub async fn line_of(&self, run: &RunRecord) -> Result<Option<RootLine>, Fault> {
         let select = sqlx::query_scalar::<_, String>("SELECT line FROM report_lines WHERE report = $1 AND root = $2");
         select
@@ -59,7 +59,7 @@ impl Store {
             .transpose()
     }
 
-    /// Empty once the plan is forgotten.
+    /// Returns an empty outline once the plan has been deleted.
     pub async fn outline(&self, plan: PlanId) -> Result<Outline, Fault> {
         let select = sqlx::query_scalar::<_, String>("SELECT outline FROM plans WHERE id = $1");
         select

@@ -1,8 +1,8 @@
-//! Events that were acknowledged, until they are handled.
+//! The events that have been accepted, and wait to be handled.
 
 use jiff::Timestamp;
 
-use super::{Backlog, Store, Transaction, Work, from_json, is_postgres, replays, syncs::wake, to_json};
+use super::{Backlog, Store, Transaction, Work, from_json, is_postgres, replays, syncs::schedule_sync, to_json};
 use crate::{
     domain::{
         base::{Digest, Login, Repo, SubjectId},
@@ -11,7 +11,7 @@ use crate::{
     fault::Fault,
 };
 
-/// Equal for two deliveries of one event.
+/// The id of an event, which is the same each time that the event is delivered.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Delivery(pub String);
 
@@ -19,55 +19,60 @@ pub struct Delivery(pub String);
 pub struct PendingEvent {
     pub delivery: Delivery,
     pub event: Result<Event, Fault>,
-    /// Tries that failed or never ended, outages aside.
+    /// The number of attempts that failed or never ended, not counting outages.
     pub attempts: i64,
 }
 
 /// An event on its way into the inbox.
-pub(super) struct Incoming {
+pub(super) struct IncomingEvent {
     delivery: Delivery,
-    pull: SubjectId,
+    subject_id: SubjectId,
     event: Event,
     /// The digest of the webhook's body, if a replay of the webhook could change anything.
     body: Option<Digest>,
 }
 
-impl Incoming {
-    /// Returns `false` if the event was known already.
+impl IncomingEvent {
+    /// Returns `false` if the event was already known.
     pub async fn insert(&self, transaction: &mut Transaction) -> Result<bool, Fault> {
         if let Some(body) = &self.body
             && !replays::record(transaction, &self.delivery, body).await?
         {
             return Ok(false);
         }
-        insert(transaction, &self.delivery, &self.pull, &self.event, Timestamp::now()).await
+        insert(transaction, &self.delivery, &self.subject_id, &self.event, Timestamp::now()).await
     }
 }
 
 impl Store {
-    /// Once this returns, the event survives a crash. `false` if it was known already.
-    pub async fn accept(&self, delivery: &Delivery, pull: &SubjectId, event: &Event) -> Result<bool, Fault> {
-        self.enqueue(Incoming { delivery: delivery.clone(), pull: pull.clone(), event: event.clone(), body: None })
-            .await
+    /// Once this returns, the event survives a crash. Returns `false` if the event was already known.
+    pub async fn accept(&self, delivery: &Delivery, subject_id: &SubjectId, event: &Event) -> Result<bool, Fault> {
+        self.enqueue(IncomingEvent {
+            delivery: delivery.clone(),
+            subject_id: subject_id.clone(),
+            event: event.clone(),
+            body: None,
+        })
+        .await
     }
 
-    /// Like `accept`, but a command or a push stays known after the inbox has forgotten it. `signed` is the digest
-    /// of what the webhook's signature covers.
+    /// Like [`Self::accept`], but a command or a push stays known after its row in the inbox is deleted. `signed` is
+    /// the digest of what the webhook's signature covers.
     pub async fn accept_webhook(
         &self,
         delivery: Delivery,
-        pull: SubjectId,
+        subject_id: SubjectId,
         event: Event,
         signed: Digest,
     ) -> Result<bool, Fault> {
         let body = event.must_not_be_replayed().then_some(signed);
-        self.enqueue(Incoming { delivery, pull, event, body }).await
+        self.enqueue(IncomingEvent { delivery, subject_id, event, body }).await
     }
 
-    async fn enqueue(&self, incoming: Incoming) -> Result<bool, Fault> {
+    async fn enqueue(&self, incoming: IncomingEvent) -> Result<bool, Fault> {
         // PostgreSQL shares its flushes by itself, and replicas that each locked several pull requests could deadlock.
         if !is_postgres(&self.url) {
-            return self.arrivals.store(&self.writer, incoming).await.inspect(|_| self.wakeups.ring(Work::Syncs));
+            return self.event_batch.store(&self.writer, incoming).await.inspect(|_| self.wakeups.wake(Work::Syncs));
         }
         let mut transaction = self.writer.begin().await?;
         let is_new = incoming.insert(&mut transaction).await?;
@@ -77,30 +82,32 @@ impl Store {
         Ok(is_new)
     }
 
-    pub async fn press(&self, pull: &SubjectId, by: Login, button: Button) -> Result<(), Fault> {
-        self.accept(&Delivery(super::random_name()?), pull, &Event::ButtonPressed { by, button }).await.map(drop)
+    /// Accepts a press of a button on the web pages.
+    pub async fn accept_button(&self, subject_id: &SubjectId, by: Login, button: Button) -> Result<(), Fault> {
+        self.accept(&Delivery(super::random_name()?), subject_id, &Event::ButtonPressed { by, button }).await.map(drop)
     }
 
-    /// Returns the watch that will make it.
+    /// Returns the drift monitor that will make the scan.
     pub async fn request_scan(&self, repo: &Repo, scan: ScanRequest) -> Result<SubjectId, Fault> {
         let monitor = self.monitor_for(repo, &scan).await?;
         self.accept(&Delivery(super::random_name()?), &monitor, &Event::Scan(scan)).await.map(|_| monitor)
     }
 
-    /// Has the pull request read from the forge again. One row serves for all such asks, so they do not pile up.
-    pub async fn request_resync(&self, pull: &SubjectId) -> Result<(), Fault> {
-        let delivery = Delivery(format!("{pull}/revisit"));
+    /// Has the subject read from the forge again. All such requests for a subject share one row, so they do not pile
+    /// up.
+    pub async fn request_resync(&self, subject_id: &SubjectId) -> Result<(), Fault> {
+        let delivery = Delivery(format!("{subject_id}/revisit"));
         let forget = sqlx::query("DELETE FROM inbox WHERE delivery = $1 AND state <> 'pending'");
         forget.bind(&delivery.0).execute(&mut *self.write().await?).await?;
-        self.accept(&delivery, pull, &Event::Resync).await.map(drop)
+        self.accept(&delivery, subject_id, &Event::Resync).await.map(drop)
     }
 
-    pub async fn next_event(&self, pull: &SubjectId) -> Result<Option<PendingEvent>, Fault> {
+    pub async fn next_event(&self, subject_id: &SubjectId) -> Result<Option<PendingEvent>, Fault> {
         let row: Option<(String, String, i64)> = sqlx::query_as(
             "SELECT delivery, event, attempts FROM inbox WHERE pull = $1 AND state = 'pending'
              ORDER BY position LIMIT 1",
         )
-        .bind(pull.to_string())
+        .bind(subject_id.to_string())
         .fetch_optional(&self.reader)
         .await?;
         Ok(row.map(|(delivery, event, attempts)| PendingEvent {
@@ -124,18 +131,18 @@ impl Store {
 pub(super) async fn insert(
     transaction: &mut Transaction,
     delivery: &Delivery,
-    pull: &SubjectId,
+    subject_id: &SubjectId,
     event: &Event,
     now: Timestamp,
 ) -> Result<bool, Fault> {
-    let pull = pull.to_string();
-    let position = wake(transaction, &pull, now).await?;
+    let subject_id = subject_id.to_string();
+    let position = schedule_sync(transaction, &subject_id, now).await?;
     let inserted = sqlx::query(
         "INSERT INTO inbox (delivery, pull, position, event, received_at) VALUES ($1, $2, $3, $4, $5)
          ON CONFLICT (delivery) DO NOTHING",
     )
     .bind(&delivery.0)
-    .bind(&pull)
+    .bind(&subject_id)
     .bind(position)
     .bind(to_json(event)?)
     .bind(now.as_millisecond())
@@ -144,7 +151,8 @@ pub(super) async fn insert(
     Ok(inserted.rows_affected() == 1)
 }
 
-/// Fails if someone else has handled the event, which takes the whole transaction with it.
+/// Marks the event as no longer pending. If another server has handled it, this fails, and so does the whole
+/// transaction.
 pub(super) async fn close(transaction: &mut Transaction, delivery: &Delivery, state: &str) -> Result<(), Fault> {
     let update = sqlx::query("UPDATE inbox SET state = $2 WHERE delivery = $1 AND state = 'pending'");
     match update.bind(&delivery.0).bind(state).execute(&mut **transaction).await?.rows_affected() {

@@ -1,11 +1,14 @@
 //! All SQL. The same statements run on SQLite and PostgreSQL.
+//!
+//! Some tables and columns keep older names: `pulls` has every subject, with its header in `cover` and its failed syncs
+//! in `setbacks`, and a column `pull` holds a subject's id.
 
-mod arrivals;
 mod audit;
 mod background_jobs;
 mod cleanup;
 mod drift_monitors;
 mod effects;
+mod event_batch;
 mod history;
 mod inbox;
 mod outbox;
@@ -13,10 +16,10 @@ mod plans;
 mod queue;
 mod replays;
 mod servers;
+mod step_cipher;
 mod syncs;
 mod transaction;
 mod wakeups;
-mod workflows;
 
 use std::{collections::BTreeMap, path::Path, sync::Arc, time::Duration};
 
@@ -41,21 +44,21 @@ type Transaction = sqlx::Transaction<'static, sqlx::Any>;
 
 pub struct Store {
     reader: AnyPool,
-    /// One connection on SQLite, so that writers queue here and not on the file's lock.
+    /// On SQLite this has one connection, so that writers wait here and not on the file's lock.
     writer: AnyPool,
     config: Arc<ServerConfig>,
     url: String,
     wakeups: wakeups::Wakeups,
-    queue: queue::QueueCopy,
-    cipher: workflows::StepCipher,
-    /// All but webhooks line up here for the writer, so that a webhook is never far from the front.
-    turnstile: Mutex<()>,
-    /// Decisions wait for each other here, and not each on a connection of its own.
-    deciding: Mutex<()>,
-    arrivals: Arc<arrivals::Arrivals>,
+    queue: queue::QueueCache,
+    cipher: step_cipher::StepCipher,
+    /// Every writer but a webhook waits here first, so that a webhook is never far from the front of the writer's line.
+    writer_line: Mutex<()>,
+    /// Decisions wait for each other here, so that they do not each hold a connection while they wait.
+    decision_lock: Mutex<()>,
+    event_batch: Arc<event_batch::EventBatch>,
 }
 
-/// Work that is due and not done.
+/// The events or comments that are due and not done.
 pub struct Backlog {
     pub size: i64,
     pub since: Option<Timestamp>,
@@ -87,30 +90,30 @@ impl Store {
             wakeups: Default::default(),
             queue: Default::default(),
             cipher: Default::default(),
-            turnstile: Mutex::default(),
-            deciding: Mutex::default(),
-            arrivals: Default::default(),
+            writer_line: Mutex::default(),
+            decision_lock: Mutex::default(),
+            event_batch: Default::default(),
         })
     }
 
-    /// For a store that roots are written to.
+    /// Sets the keys that encrypt workflow steps. A store needs them if roots are written to it.
     pub fn with_keys(self, keys: Keyring) -> Self {
-        Self { cipher: workflows::StepCipher(Some(keys)), ..self }
+        Self { cipher: step_cipher::StepCipher(Some(keys)), ..self }
     }
 
     async fn write(&self) -> sqlx::Result<PoolConnection<sqlx::Any>> {
-        let _turn = self.line_up().await;
+        let _guard = self.wait_in_line().await;
         self.writer.acquire().await
     }
 
     async fn begin(&self) -> sqlx::Result<Transaction> {
-        let _turn = self.line_up().await;
+        let _guard = self.wait_in_line().await;
         self.writer.begin().await
     }
 
-    /// PostgreSQL has connections to spare.
-    async fn line_up(&self) -> Option<MutexGuard<'_, ()>> {
-        if is_postgres(&self.url) { None } else { Some(self.turnstile.lock().await) }
+    /// Only SQLite needs the line, because PostgreSQL has connections to spare.
+    async fn wait_in_line(&self) -> Option<MutexGuard<'_, ()>> {
+        if is_postgres(&self.url) { None } else { Some(self.writer_line.lock().await) }
     }
 
     async fn backlog(&self, select: &'static str) -> Result<Backlog, Fault> {
@@ -130,7 +133,7 @@ fn is_postgres(url: &str) -> bool {
 }
 
 fn postgres_pool() -> AnyPoolOptions {
-    // A replica that stands still with the lock would stop all others, so the database hangs up on it.
+    // A replica that stalls while it has the lock would stop all others, so the database disconnects it.
     const SETTINGS: &str = "SET idle_in_transaction_session_timeout = '5s'; SET tcp_user_timeout = '10s'";
     let options = AnyPoolOptions::new().max_connections(10).acquire_timeout(Duration::from_secs(10));
     options.after_connect(|connection, _| Box::pin(async move { connection.execute(SETTINGS).await.map(drop) }))
@@ -145,7 +148,7 @@ fn sqlite_pool(connections: u32) -> AnyPoolOptions {
 impl From<sqlx::Error> for Fault {
     fn from(error: sqlx::Error) -> Self {
         let cause = format!("the database failed: {error}");
-        // PostgreSQL's classes for bad data and for a value past its limits.
+        // These are PostgreSQL's error classes for bad data, and for a value past its limits.
         let bad_data = |code: &str| code.len() == 5 && ["22", "54"].iter().any(|class| code.starts_with(class));
         let our_fault = error.as_database_error().is_some_and(|error| {
             error.kind() != sqlx::error::ErrorKind::Other || error.code().is_some_and(|code| bad_data(&code))
@@ -154,7 +157,7 @@ impl From<sqlx::Error> for Fault {
     }
 }
 
-/// The keys whose value is new, different or gone.
+/// Lists the keys whose value is new, different or gone, each with its new value.
 fn differences<'a, K: Ord, V: PartialEq>(
     before: &'a BTreeMap<K, V>,
     after: &'a BTreeMap<K, V>,
@@ -168,11 +171,11 @@ fn to_json(value: &impl Serialize) -> Result<String, Fault> {
     serde_json::to_string(value).map_err(Fault::broken)
 }
 
-/// A kind of record that only a newer version knows waits for a replica that has that version.
+/// A kind of record that only a newer version knows is an outage, so that it waits for a replica with that version.
 fn from_json<T: DeserializeOwned>(text: &str) -> Result<T, Fault> {
     serde_json::from_str(text).map_err(|error| match error.to_string() {
         cause if cause.starts_with("unknown variant") => {
-            Fault::outage(format!("a stored record is of a newer plangate: upgrade this one ({cause})"))
+            Fault::outage(format!("a stored record is of a newer plangate: upgrade this server ({cause})"))
         }
         cause => Fault::Broken(format!("a stored record cannot be read: {cause}")),
     })

@@ -1,4 +1,4 @@
-//! Comments and statuses that the forge does not have yet.
+//! The comments and statuses that the forge does not have yet.
 
 use std::collections::BTreeMap;
 
@@ -16,21 +16,22 @@ use crate::{
     fault::Fault,
 };
 
+/// A report whose latest revision is still to be sent.
 #[derive(Clone, Debug)]
 pub struct Draft {
     pub id: ReportId,
-    /// Random, and hidden in the comment to find it by.
+    /// A random text that is hidden in the comment, so that the comment can be found again.
     pub marker: String,
     pub revision: i64,
     pub due_at: Timestamp,
     pub comment: Option<CommentId>,
-    /// Whether an earlier write may have landed unheard.
+    /// Whether an earlier write may have reached the forge without our getting its answer.
     pub in_doubt: bool,
 }
 
 impl Store {
-    /// Oldest first, but those that are only to be folded last.
-    pub async fn drafts(&self, pull: &SubjectId) -> Result<Vec<Draft>, Fault> {
+    /// Lists the subject's drafts, oldest first. Those that only need to be marked as outdated come last.
+    pub async fn drafts(&self, subject_id: &SubjectId) -> Result<Vec<Draft>, Fault> {
         let select = sqlx::query(
             "SELECT id, marker, revision, due_at, comment, in_doubt FROM reports
              WHERE pull = $1 AND due_at IS NOT NULL ORDER BY outdated, id",
@@ -45,10 +46,10 @@ impl Store {
                 in_doubt: row.try_get::<i64, _>("in_doubt")? != 0,
             })
         };
-        select.bind(pull.to_string()).fetch_all(&self.reader).await?.into_iter().map(draft).collect()
+        select.bind(subject_id.to_string()).fetch_all(&self.reader).await?.into_iter().map(draft).collect()
     }
 
-    /// The report, less any line that was written after `revision`. With `None`, as it is now.
+    /// Returns the report without the lines that were written after `revision`, or with all lines if that is `None`.
     pub async fn report(&self, id: ReportId, revision: Option<i64>) -> Result<Report, Fault> {
         let (heading, outdated): (String, i64) = sqlx::query_as("SELECT heading, outdated FROM reports WHERE id = $1")
             .bind(id.0)
@@ -83,12 +84,12 @@ impl Store {
         Ok(report)
     }
 
-    /// All that has been said of its roots, oldest first.
-    pub async fn lines(&self, pull: &SubjectId) -> Result<Vec<(RootId, RootLine)>, Fault> {
+    /// Lists every line that the subject's reports have about its roots, oldest first.
+    pub async fn lines(&self, subject_id: &SubjectId) -> Result<Vec<(RootId, RootLine)>, Fault> {
         let select = sqlx::query_as::<_, (String, String)>(
             "SELECT root, line FROM report_lines JOIN reports ON reports.id = report WHERE pull = $1 ORDER BY report",
         );
-        let rows = select.bind(pull.to_string()).fetch_all(&self.reader).await?;
+        let rows = select.bind(subject_id.to_string()).fetch_all(&self.reader).await?;
         rows.iter().map(|(root, line)| Ok((from_json(root)?, from_json(line)?))).collect()
     }
 
@@ -96,40 +97,41 @@ impl Store {
         self.backlog("SELECT COUNT(*), MIN(due_at) FROM reports WHERE due_at <= $1").await
     }
 
-    /// The draft, with all that has come up since it was listed. What comes up from here on keeps its own time, or a
-    /// busy round would be written again and again.
+    /// Returns the draft with every change since it was listed. A later change keeps its own due time, or the comment
+    /// of a busy round would be written again and again.
     pub async fn reload_draft(&self, draft: &Draft) -> Result<Draft, Fault> {
         let update = sqlx::query_scalar("UPDATE reports SET news_due_at = NULL WHERE id = $1 RETURNING revision");
         let revision = update.bind(draft.id.0).fetch_one(&mut *self.write().await?).await?;
         Ok(Draft { revision, ..draft.clone() })
     }
 
-    /// To be called before each write to the forge. It fails if another server has taken over the pull request.
-    pub async fn mark_in_doubt(&self, id: ReportId, visitor: &ServerId) -> Result<(), Fault> {
+    /// Call this before each write to the forge. It fails if another server has taken over the subject.
+    pub async fn mark_in_doubt(&self, id: ReportId, server: &ServerId) -> Result<(), Fault> {
         let update = sqlx::query(
             "UPDATE reports SET in_doubt = 1 WHERE id = $1
              AND $2 IN (SELECT leased_to FROM pulls WHERE pulls.id = pull)",
         );
-        match update.bind(id.0).bind(&visitor.0).execute(&mut *self.write().await?).await?.rows_affected() {
+        match update.bind(id.0).bind(&server.0).execute(&mut *self.write().await?).await?.rows_affected() {
             1 => Ok(()),
             _ => Err(Fault::outage("another server has taken over this pull request")),
         }
     }
 
-    pub async fn sent_statuses(&self, pull: &SubjectId) -> Result<Vec<CommitStatus>, Fault> {
+    pub async fn sent_statuses(&self, subject_id: &SubjectId) -> Result<Vec<CommitStatus>, Fault> {
         let select = sqlx::query_scalar("SELECT statuses FROM pulls WHERE id = $1");
-        let statuses: String = select.bind(pull.to_string()).fetch_one(&self.reader).await?;
+        let statuses: String = select.bind(subject_id.to_string()).fetch_one(&self.reader).await?;
         from_json(&statuses)
     }
 
-    pub async fn set_sent_statuses(&self, pull: &SubjectId, statuses: &[CommitStatus]) -> Result<(), Fault> {
+    pub async fn set_sent_statuses(&self, subject_id: &SubjectId, statuses: &[CommitStatus]) -> Result<(), Fault> {
         let update = sqlx::query("UPDATE pulls SET statuses = $2 WHERE id = $1");
-        update.bind(pull.to_string()).bind(to_json(&statuses)?).execute(&mut *self.write().await?).await?;
+        update.bind(subject_id.to_string()).bind(to_json(&statuses)?).execute(&mut *self.write().await?).await?;
         Ok(())
     }
 }
 
-/// A late write, by a server that stood still, makes the comment due again.
+/// Records that the forge has `revision`. A late write of an older revision, by a server that stalled, makes the
+/// comment due again.
 pub(super) async fn mark_delivered(
     transaction: &mut Transaction,
     report: ReportId,

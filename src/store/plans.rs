@@ -1,4 +1,4 @@
-//! What is on record of plans and states.
+//! Reads the changes of plans, and when each state was last written.
 
 use super::{Store, from_json};
 use crate::{

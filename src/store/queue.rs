@@ -8,26 +8,26 @@ use std::{
 use serde::{Serialize, de::DeserializeOwned};
 use sqlx::{AnyConnection, AssertSqlSafe};
 
-use super::{differences, from_json, to_json, workflows::StepCipher};
+use super::{differences, from_json, step_cipher::StepCipher, to_json};
 use crate::{domain::records::Queue, fault::Fault, system::sync::lock};
 
-/// The queue as it was last read or written, with its version.
+/// The queue as it was last read or written, with its version, so that an unchanged queue is not loaded again.
 #[derive(Default)]
-pub(super) struct QueueCopy(Mutex<Option<(String, Arc<Queue>)>>);
+pub(super) struct QueueCache(Mutex<Option<(String, Arc<Queue>)>>);
 
-impl QueueCopy {
-    /// In a transaction that sees one moment.
+impl QueueCache {
+    /// `connection` must be in a transaction that sees one snapshot of the database.
     pub async fn current(&self, connection: &mut AnyConnection, cipher: &StepCipher) -> Result<Arc<Queue>, Fault> {
         let version: String =
             sqlx::query_scalar("SELECT queue_version FROM counter").fetch_one(&mut *connection).await?;
-        let known = lock(&self.0).clone();
-        match known {
-            Some((known, queue)) if known == version => Ok(queue),
-            _ => Ok(self.keep(version, load(connection, cipher).await?)),
+        let cached = lock(&self.0).clone();
+        match cached {
+            Some((cached, queue)) if cached == version => Ok(queue),
+            _ => Ok(self.set(version, load(connection, cipher).await?)),
         }
     }
 
-    pub fn keep(&self, version: String, queue: Queue) -> Arc<Queue> {
+    pub fn set(&self, version: String, queue: Queue) -> Arc<Queue> {
         let queue = Arc::new(queue);
         *lock(&self.0) = Some((version, queue.clone()));
         queue
@@ -46,7 +46,7 @@ async fn load(connection: &mut AnyConnection, cipher: &StepCipher) -> Result<Que
     Ok(queue)
 }
 
-/// Returns its new version.
+/// Writes what differs between the two queues, and returns the queue's new version.
 pub(super) async fn save(
     connection: &mut AnyConnection,
     cipher: &StepCipher,

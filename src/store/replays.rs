@@ -1,12 +1,12 @@
-//! Recognising a webhook that is sent again, however much later and under whichever headers.
+//! Detects a webhook that is sent again, however much later and with whichever headers.
 
 use super::{Delivery, Transaction};
 use crate::{domain::base::Digest, fault::Fault};
 
-/// Records the webhook for good. Returns `false` if it was on record already.
+/// Records the webhook permanently. Returns `false` if it was already recorded.
 ///
-/// The body is all that the signature covers, so it gives away a replay under other headers. The delivery gives away a
-/// comment that two of the forge's hooks report in different words.
+/// The signature covers only the body, so the body reveals a replay with other headers. The delivery id reveals a
+/// comment that two of the forge's webhooks report with different bodies.
 pub(super) async fn record(transaction: &mut Transaction, delivery: &Delivery, body: &Digest) -> Result<bool, Fault> {
     // The body goes first, so that replays under ever new delivery ids add no rows.
     for id in [body.as_str(), &delivery.0] {

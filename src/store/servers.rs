@@ -1,4 +1,4 @@
-//! Heartbeats.
+//! The servers' heartbeats. A server's leases last as long as its row does.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -32,7 +32,7 @@ impl Store {
     }
 
     /// Ends the leases of every server that has been silent since `cutoff`, and returns the others.
-    pub async fn forget_servers(&self, cutoff: Timestamp) -> Result<BTreeSet<ServerId>, Fault> {
+    pub async fn remove_dead_servers(&self, cutoff: Timestamp) -> Result<BTreeSet<ServerId>, Fault> {
         sqlx::query("DELETE FROM servers WHERE seen_at < $1")
             .bind(cutoff.as_millisecond())
             .execute(&mut *self.write().await?)
@@ -42,7 +42,7 @@ impl Store {
         Ok(alive.into_iter().map(ServerId).collect())
     }
 
-    /// Those that have been heard since `cutoff`.
+    /// Lists the servers that have sent a heartbeat since `cutoff`.
     pub async fn servers(&self, cutoff: Timestamp) -> Result<BTreeMap<ServerId, ServerProfile>, Fault> {
         let select = sqlx::query_as::<_, (String, String)>("SELECT id, profile FROM servers WHERE seen_at >= $1");
         let rows = select.bind(cutoff.as_millisecond()).fetch_all(&self.reader).await?;

@@ -1,4 +1,4 @@
-//! Leases on pull requests. One visitor at a time handles a pull request's events and sends its comments.
+//! Leases on subjects. One server at a time syncs a subject: it handles the subject's events and sends its comments.
 
 use jiff::Timestamp;
 
@@ -11,14 +11,15 @@ use crate::{
 #[derive(Debug)]
 pub struct SyncLease {
     pub subject: SubjectId,
-    /// How many visits in a row have ended in a fault.
+    /// How many syncs in a row have ended in a fault.
     pub failures: u32,
+    /// The subject's count of calls to [`schedule_sync`] when this sync began.
     wakes: i64,
 }
 
 impl Store {
-    /// The pull requests that need a visit, now or later, soonest first. Those in another live server's hands are left
-    /// out. Those in this server's are not, which is how a restart takes them back.
+    /// Lists the subjects that need a sync, now or later, soonest first. Subjects that another live server has leased
+    /// are left out. This server's own are included, which is how a restart takes them back.
     pub async fn due_subjects(&self, server: &ServerId, limit: usize) -> Result<Vec<(SubjectId, Timestamp)>, Fault> {
         let rows: Vec<(String, i64)> = sqlx::query_as(
             "SELECT id, due_at FROM pulls
@@ -33,29 +34,29 @@ impl Store {
         rows.into_iter().map(|(id, due)| Ok((id.parse().map_err(Fault::broken)?, from_millis(due)))).collect()
     }
 
-    /// `None` if another server came first.
-    pub async fn begin_sync(&self, pull: &SubjectId, server: &ServerId) -> Result<Option<SyncLease>, Fault> {
+    /// Returns `None` if another server has leased the subject first.
+    pub async fn begin_sync(&self, subject_id: &SubjectId, server: &ServerId) -> Result<Option<SyncLease>, Fault> {
         let row: Option<(i64, i64)> = sqlx::query_as(
             "UPDATE pulls SET leased_to = $2
              WHERE id = $1 AND due_at IS NOT NULL
                AND (leased_to IS NULL OR leased_to = $2 OR leased_to NOT IN (SELECT id FROM servers))
              RETURNING wakes, setbacks",
         )
-        .bind(pull.to_string())
+        .bind(subject_id.to_string())
         .bind(&server.0)
         .fetch_optional(&mut *self.write().await?)
         .await?;
         Ok(row.map(|(wakes, failures)| SyncLease {
-            subject: pull.clone(),
+            subject: subject_id.clone(),
             wakes,
             failures: failures.try_into().unwrap_or(u32::MAX),
         }))
     }
 
-    /// The next visit is at `next`, unless something came up during this one.
+    /// Gives the lease back. The next sync is at `next`, unless another was scheduled during this one.
     pub async fn end_sync(
         &self,
-        visit: &SyncLease,
+        lease: &SyncLease,
         server: &ServerId,
         next: Option<Timestamp>,
         failures: u32,
@@ -64,19 +65,20 @@ impl Store {
             "UPDATE pulls SET leased_to = NULL, setbacks = $3, due_at = CASE WHEN wakes = $4 THEN $5 ELSE due_at END
              WHERE id = $1 AND leased_to = $2",
         )
-        .bind(visit.subject.to_string())
+        .bind(lease.subject.to_string())
         .bind(&server.0)
         .bind(i64::from(failures))
-        .bind(visit.wakes)
+        .bind(lease.wakes)
         .bind(next.map(Timestamp::as_millisecond))
         .execute(&mut *self.write().await?)
         .await?;
         if ended.rows_affected() == 0 {
-            // Another server took over meanwhile, and a late write of this one may have undone its last.
+            // Another server took over meanwhile, and a late write of this server may have undone that server's last
+            // write.
             let mut transaction = self.begin().await?;
-            wake(&mut transaction, &visit.subject.to_string(), Timestamp::now()).await?;
+            schedule_sync(&mut transaction, &lease.subject.to_string(), Timestamp::now()).await?;
             sqlx::query("UPDATE pulls SET statuses = '[]' WHERE id = $1")
-                .bind(visit.subject.to_string())
+                .bind(lease.subject.to_string())
                 .execute(&mut *transaction)
                 .await?;
             self.commit_and_wake(transaction, &[Work::Syncs]).await?;
@@ -85,13 +87,17 @@ impl Store {
     }
 }
 
-/// Asks for a visit no later than `at`. Returns a number that grows with each call for this pull request.
-pub(super) async fn wake(transaction: &mut Transaction, pull: &str, at: Timestamp) -> Result<i64, Fault> {
+/// Schedules a sync for no later than `at`. Returns a number that grows with each call for this subject.
+pub(super) async fn schedule_sync(
+    transaction: &mut Transaction,
+    subject_id: &str,
+    at: Timestamp,
+) -> Result<i64, Fault> {
     let wakes = sqlx::query_scalar(
         "INSERT INTO pulls (id, due_at) VALUES ($1, $2)
          ON CONFLICT (id) DO UPDATE
          SET wakes = pulls.wakes + 1, due_at = CASE WHEN pulls.due_at < $2 THEN pulls.due_at ELSE $2 END
          RETURNING wakes",
     );
-    Ok(wakes.bind(pull).bind(at.as_millisecond()).fetch_one(&mut **transaction).await?)
+    Ok(wakes.bind(subject_id).bind(at.as_millisecond()).fetch_one(&mut **transaction).await?)
 }

@@ -36,15 +36,15 @@ macro_rules! on_both_databases {
 on_both_databases!(
     events_come_back_in_order_and_once,
     an_event_is_handled_by_one_transaction_only,
-    a_pull_request_has_one_visitor,
-    a_wake_during_a_visit_is_not_missed,
+    a_subject_is_synced_by_one_server,
+    an_event_during_a_sync_is_not_missed,
     a_run_is_claimed_by_one_server,
     a_comment_stays_due_until_its_last_revision_is_delivered,
     progress_during_a_write_waits_for_its_own_time,
     the_database_refuses_a_second_use_of_a_plan,
-    a_visitor_that_stood_still_cannot_have_the_last_word,
-    the_past_is_forgotten_and_unfinished_work_is_not,
-    a_command_or_push_is_known_after_its_pull_request_is_forgotten,
+    a_late_write_by_a_stalled_server_makes_the_comment_due_again,
+    old_records_are_deleted_and_unfinished_work_is_not,
+    a_command_or_push_is_known_after_its_pull_request_is_deleted,
     the_upgrade_remembers_the_commands_in_the_inbox,
     an_older_server_starts_beside_a_newer_one_and_leaves_it_its_events,
 );
@@ -78,12 +78,12 @@ fn server(name: &str) -> ServerId {
 async fn autoplan(store: &Store, dirs: &[&str]) -> Result<(), Fault> {
     store.accept(&delivery("opened"), &pull_id(1), &Event::Changed).await?;
     let pull = samples::pull(1);
-    let survey =
+    let roots =
         AffectedRoots { affected: dirs.iter().map(|dir| samples::root(dir)).collect(), ..AffectedRoots::default() };
-    let findings = Lookups { roots: Some(Ok(survey)), ..Lookups::default() };
+    let lookups = Lookups { roots: Some(Ok(roots)), ..Lookups::default() };
     let context = EventContext::new(&Event::Changed, &pull, Access::Unknown, &store.config);
     store
-        .with_subject(&pull.id, Acknowledgement::Event(&delivery("opened")), |tx| tx.handle_event(&context, &findings))
+        .with_subject(&pull.id, Acknowledgement::Event(&delivery("opened")), |tx| tx.handle_event(&context, &lookups))
         .await
 }
 
@@ -128,28 +128,28 @@ async fn an_event_is_handled_by_one_transaction_only(url: &str) {
     assert_eq!((before.0.entries.len(), before.1.runs.len()), (1, 1));
 }
 
-async fn a_pull_request_has_one_visitor(url: &str) {
+async fn a_subject_is_synced_by_one_server(url: &str) {
     let (store, one, other) = (open(url).await, server("one"), server("other"));
     store.accept(&delivery("a"), &pull_id(1), &Event::Changed).await.unwrap();
     store.heartbeat(&one, &profile(), samples::at(100)).await.unwrap();
     store.heartbeat(&other, &profile(), samples::at(200)).await.unwrap();
-    let visits = async |server| store.begin_sync(&pull_id(1), server).await.unwrap().is_some();
-    assert!(visits(&one).await);
-    assert!(!visits(&other).await && store.due_subjects(&other, 9).await.unwrap().is_empty());
-    assert!(visits(&one).await, "a restart takes its lease back");
-    assert_eq!(store.forget_servers(samples::at(150)).await.unwrap(), [other.clone()].into());
-    assert!(visits(&other).await);
+    let can_sync = async |server| store.begin_sync(&pull_id(1), server).await.unwrap().is_some();
+    assert!(can_sync(&one).await);
+    assert!(!can_sync(&other).await && store.due_subjects(&other, 9).await.unwrap().is_empty());
+    assert!(can_sync(&one).await, "a restart takes its lease back");
+    assert_eq!(store.remove_dead_servers(samples::at(150)).await.unwrap(), [other.clone()].into());
+    assert!(can_sync(&other).await);
 }
 
-async fn a_wake_during_a_visit_is_not_missed(url: &str) {
+async fn an_event_during_a_sync_is_not_missed(url: &str) {
     let (store, one) = (open(url).await, server("one"));
     store.accept(&delivery("a"), &pull_id(1), &Event::Changed).await.unwrap();
     for (arrives, still_due) in [(Some("b"), 1), (None, 0)] {
-        let visit = store.begin_sync(&pull_id(1), &one).await.unwrap().unwrap();
+        let lease = store.begin_sync(&pull_id(1), &one).await.unwrap().unwrap();
         if let Some(name) = arrives {
             store.accept(&delivery(name), &pull_id(1), &Event::Changed).await.unwrap();
         }
-        store.end_sync(&visit, &one, None, 0).await.unwrap();
+        store.end_sync(&lease, &one, None, 0).await.unwrap();
         assert_eq!(store.due_subjects(&one, 9).await.unwrap().len(), still_due);
     }
 }
@@ -168,8 +168,8 @@ async fn a_comment_stays_due_until_its_last_revision_is_delivered(url: &str) {
     let first = store.drafts(&pull_id(1)).await.unwrap().remove(0);
     finish(&store, &claim(&store, "one", 1).await[0]).await;
     let deliver = async |revision| {
-        let receipt = Acknowledgement::Comment { report: first.id, comment: Some(CommentId(5)), revision };
-        store.with_subject(&pull_id(1), receipt, |_| ()).await.unwrap();
+        let acknowledgement = Acknowledgement::Comment { report: first.id, comment: Some(CommentId(5)), revision };
+        store.with_subject(&pull_id(1), acknowledgement, |_| ()).await.unwrap();
         store.drafts(&pull_id(1)).await.unwrap()
     };
     let last = deliver(first.revision).await.remove(0);
@@ -189,8 +189,9 @@ async fn progress_during_a_write_waits_for_its_own_time(url: &str) {
     finish(&store, &claim(&store, "one", 1).await[0]).await;
     let first = store.reload_draft(&listed).await.unwrap();
     finish(&store, &claim(&store, "one", 1).await[0]).await;
-    let receipt = Acknowledgement::Comment { report: first.id, comment: Some(CommentId(5)), revision: first.revision };
-    store.with_subject(&pull_id(1), receipt, |_| ()).await.unwrap();
+    let acknowledgement =
+        Acknowledgement::Comment { report: first.id, comment: Some(CommentId(5)), revision: first.revision };
+    store.with_subject(&pull_id(1), acknowledgement, |_| ()).await.unwrap();
     assert!(store.drafts(&pull_id(1)).await.unwrap()[0].due_at > first.due_at);
 }
 
@@ -206,14 +207,14 @@ async fn the_database_refuses_a_second_use_of_a_plan(url: &str) {
     }
 }
 
-async fn a_visitor_that_stood_still_cannot_have_the_last_word(url: &str) {
+async fn a_late_write_by_a_stalled_server_makes_the_comment_due_again(url: &str) {
     let (store, slow, other) = (open(url).await, server("slow"), server("other"));
     autoplan(&store, &["app"]).await.unwrap();
-    let visit = store.begin_sync(&pull_id(1), &slow).await.unwrap().unwrap();
+    let lease = store.begin_sync(&pull_id(1), &slow).await.unwrap().unwrap();
     let early = store.drafts(&pull_id(1)).await.unwrap().remove(0);
     let deliver = async |revision| {
-        let receipt = Acknowledgement::Comment { report: early.id, comment: Some(CommentId(5)), revision };
-        store.with_subject(&pull_id(1), receipt, |_| ()).await.unwrap();
+        let acknowledgement = Acknowledgement::Comment { report: early.id, comment: Some(CommentId(5)), revision };
+        store.with_subject(&pull_id(1), acknowledgement, |_| ()).await.unwrap();
     };
 
     finish(&store, &claim(&store, "other", 1).await[0]).await;
@@ -223,14 +224,14 @@ async fn a_visitor_that_stood_still_cannot_have_the_last_word(url: &str) {
     assert!(store.mark_in_doubt(early.id, &slow).await.is_err(), "it starts no other write");
 
     deliver(early.revision).await;
-    store.end_sync(&visit, &slow, None, 0).await.unwrap();
+    store.end_sync(&lease, &slow, None, 0).await.unwrap();
     assert_eq!(
         (store.drafts(&pull_id(1)).await.unwrap().len(), store.due_subjects(&other, 9).await.unwrap().len()),
         (1, 1)
     );
 }
 
-async fn the_past_is_forgotten_and_unfinished_work_is_not(url: &str) {
+async fn old_records_are_deleted_and_unfinished_work_is_not(url: &str) {
     let store = open(url).await;
     let rows_after = async |days: i64| {
         store.remove_old_records(Timestamp::now() + jiff::SignedDuration::from_hours(24 * days)).await.unwrap();
@@ -244,8 +245,8 @@ async fn the_past_is_forgotten_and_unfinished_work_is_not(url: &str) {
     };
     let send = async || {
         let draft = store.drafts(&pull_id(1)).await.unwrap().remove(0);
-        let receipt = Acknowledgement::Comment { report: draft.id, comment: None, revision: draft.revision };
-        store.with_subject(&pull_id(1), receipt, |_| ()).await.unwrap();
+        let acknowledgement = Acknowledgement::Comment { report: draft.id, comment: None, revision: draft.revision };
+        store.with_subject(&pull_id(1), acknowledgement, |_| ()).await.unwrap();
     };
     autoplan(&store, &["app", "data"]).await.unwrap();
     store.accept(&delivery("pending"), &pull_id(1), &Event::Changed).await.unwrap();
@@ -265,8 +266,8 @@ async fn the_past_is_forgotten_and_unfinished_work_is_not(url: &str) {
         })
         .await
         .unwrap();
-    let visit = store.begin_sync(&pull_id(1), &server("one")).await.unwrap().unwrap();
-    store.end_sync(&visit, &server("one"), None, 0).await.unwrap();
+    let lease = store.begin_sync(&pull_id(1), &server("one")).await.unwrap().unwrap();
+    store.end_sync(&lease, &server("one"), None, 0).await.unwrap();
     assert_eq!(rows_after(89).await, [0, 0, 0, 0, 2]);
     assert_eq!(rows_after(91).await, [0; 5]);
 }
@@ -276,7 +277,7 @@ fn command() -> Event {
     Event::Commented(Comment { id: CommentId(1), by, at: samples::at(1), body: "/unlock".into(), button: None })
 }
 
-async fn a_command_or_push_is_known_after_its_pull_request_is_forgotten(url: &str) {
+async fn a_command_or_push_is_known_after_its_pull_request_is_deleted(url: &str) {
     let store = open(url).await;
     let is_new = async |name, event: &Event, body: &str| {
         store.accept_webhook(delivery(name), pull_id(1), event.clone(), Digest::of([body])).await.unwrap()
@@ -288,8 +289,8 @@ async fn a_command_or_push_is_known_after_its_pull_request_is_forgotten(url: &st
         let merge = |tx: &mut crate::domain::decide::SubjectTx| tx.subject.header.last_seen = Some(merged.clone());
         store.with_subject(&pull_id(1), Acknowledgement::Event(&delivery(name)), merge).await.unwrap();
     }
-    let visit = store.begin_sync(&pull_id(1), &server("one")).await.unwrap().unwrap();
-    store.end_sync(&visit, &server("one"), None, 0).await.unwrap();
+    let lease = store.begin_sync(&pull_id(1), &server("one")).await.unwrap().unwrap();
+    store.end_sync(&lease, &server("one"), None, 0).await.unwrap();
     store.remove_old_records(Timestamp::now() + jiff::SignedDuration::from_hours(24 * 91)).await.unwrap();
     assert_eq!(store.subject(&pull_id(1)).await.unwrap().header.last_seen, None);
 
@@ -334,7 +335,7 @@ async fn an_older_server_starts_beside_a_newer_one_and_leaves_it_its_events(url:
 async fn a_replica_is_woken_by_anothers_work() {
     let url = new_postgres_database().await;
     let (one, other) = (open(&url).await, open(&url).await);
-    // Until the other has begun to listen, it hears nothing.
+    // A notification is lost until the other replica has begun to listen, so this sends many.
     let announce = async {
         for number in 0..600 {
             one.accept(&delivery(&number.to_string()), &pull_id(1), &Event::Changed).await.unwrap();
@@ -349,7 +350,7 @@ async fn a_replica_is_woken_by_anothers_work() {
 }
 
 #[tokio::test]
-async fn a_replica_that_stands_still_with_the_lock_loses_it() {
+async fn a_replica_that_stalls_with_the_lock_loses_it() {
     let url = new_postgres_database().await;
     let (slow, other) = (open(&url).await, open(&url).await);
     let mut transaction = slow.writer.begin().await.unwrap();

@@ -1,4 +1,4 @@
-//! Telling whoever waits, here and on other replicas, that there is work. Polling finds the same work, only later.
+//! Wakes the loops that wait for work, on this server and on other replicas. Polling finds the same work, only later.
 
 use std::time::Duration;
 
@@ -24,27 +24,31 @@ pub enum Work {
 pub(super) struct Wakeups([Notify; Work::VARIANTS.len()]);
 
 impl Wakeups {
-    pub fn ring(&self, work: Work) {
+    pub fn wake(&self, work: Work) {
         self.0[work as usize].notify_one();
     }
 }
 
 impl Store {
-    /// Each kind of work has one waiter, who misses nothing that came up since it last waited.
+    /// Each kind of work has one waiter, which misses no wake-up since it last waited.
     pub async fn wait_for(&self, work: Work) {
         self.wakeups.0[work as usize].notified().await;
     }
 
-    pub(super) async fn commit_and_wake(&self, mut transaction: Transaction, news: &[Work]) -> Result<(), Fault> {
-        for work in news.iter().filter(|_| is_postgres(&self.url)) {
-            sqlx::query("SELECT 1 FROM pg_notify($1, $2)")
-                .bind(CHANNEL)
-                .bind(<&str>::from(work))
-                .execute(&mut *transaction)
-                .await?;
+    pub(super) async fn commit_and_wake(&self, mut transaction: Transaction, wakeups: &[Work]) -> Result<(), Fault> {
+        if is_postgres(&self.url) {
+            for work in wakeups {
+                sqlx::query("SELECT 1 FROM pg_notify($1, $2)")
+                    .bind(CHANNEL)
+                    .bind(<&str>::from(work))
+                    .execute(&mut *transaction)
+                    .await?;
+            }
         }
         transaction.commit().await?;
-        news.iter().for_each(|work| self.wakeups.ring(*work));
+        for work in wakeups {
+            self.wakeups.wake(*work);
+        }
         Ok(())
     }
 
@@ -62,7 +66,9 @@ impl Store {
         let mut listener = PgListener::connect(&self.url).await?;
         listener.listen(CHANNEL).await?;
         loop {
-            listener.recv().await?.payload().parse().into_iter().for_each(|work| self.wakeups.ring(work));
+            if let Ok(work) = listener.recv().await?.payload().parse() {
+                self.wakeups.wake(work);
+            }
         }
     }
 }

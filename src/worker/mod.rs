@@ -1,31 +1,18 @@
-//! The engine's side of the work: claiming runs, carrying them out, and recording their results.
+//! The engine's side of the work: claiming runs from the queue, carrying them out, and recording their results.
+//!
+//! `dispatch.rs` starts one task for each claimed run, `runs/` has a file for each kind of run, and `background/` has
+//! the timers and the background jobs.
 
-mod apply;
-mod background_jobs;
-mod checks;
-mod credentials;
+mod background;
 mod dispatch;
-mod format_1;
 mod leases;
-mod log;
-mod plan;
-mod prepare;
-mod reading;
-mod restore;
-mod scan;
-mod schedules;
-mod unlock;
-mod upkeep;
+mod runs;
+mod startup;
 
-pub use self::{background_jobs::run_background_jobs, dispatch::run_workers, leases::report_for_duty, upkeep::keep_up};
-use crate::{
-    app::App,
-    domain::{decide::SubjectTx, records::Claim},
-    fault::{Fault, persist},
-    store::Acknowledgement,
+pub use self::{
+    background::{JobRunner, run_background_jobs, run_timers},
+    dispatch::run_workers,
+    leases::Leases,
+    runs::{Applier, Preflight, Runner, SessionFactory},
+    startup::{recover_folders, skip_used_ids},
 };
-
-/// Stores a change to the claim's pull request, however long the database is away.
-async fn record<T>(app: &App, claim: &Claim, change: impl Fn(&mut SubjectTx) -> T) -> Result<T, Fault> {
-    persist(|| app.store.with_subject(claim.run.subject(), Acknowledgement::None, &change)).await
-}

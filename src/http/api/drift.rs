@@ -21,7 +21,7 @@ use crate::{
         rules::ServerConfig,
     },
     forge::Forges,
-    handlers::api_requests::Declined,
+    handlers::api_requests::ApiRefusal,
     render,
 };
 
@@ -36,7 +36,7 @@ pub struct DriftTarget {
 impl DriftTarget {
     fn repo(&self, forges: &Forges, config: &ServerConfig) -> Result<Repo, ApiError> {
         let repo = request::repo(&self.kind, &self.repository, forges).map_err(bad_request)?;
-        if config.allowlist.allows(&repo) { Ok(repo) } else { Err(Declined::NotAllowlisted.into()) }
+        if config.allowlist.allows(&repo) { Ok(repo) } else { Err(ApiRefusal::NotAllowlisted.into()) }
     }
 }
 

@@ -22,7 +22,6 @@ use self::response::ApiError;
 use crate::{
     app::App,
     domain::records::{ApiAction, HoldState},
-    handlers::api_requests,
 };
 
 pub async fn authorize(
@@ -56,11 +55,11 @@ async fn run_request(app: &App, action: ApiAction, body: &[u8]) -> Result<Respon
             "this server is only a worker: send the request to a server whose --duties include events".into(),
         ));
     }
-    let order = request::parse(body, action, &app.forges)
+    let params = request::parse(body, action, &app.forges)
         .map_err(|cause| ApiError(StatusCode::BAD_REQUEST, format!("{cause:#}")))?;
-    let id = api_requests::open(app, &order).await?;
-    tracing::info!(call = %id, ?action, reference = %order.reference, "accepted an API request");
-    Ok(response::results_response(action, &api_requests::await_answer(app, &id).await?))
+    let id = app.api_requests.start(&params).await?;
+    tracing::info!(call = %id, ?action, reference = %params.reference, "accepted an API request");
+    Ok(response::results_response(action, &app.api_requests.await_results(&id).await?))
 }
 
 pub async fn locks(State(app): State<Arc<App>>) -> Result<Json<Value>, ApiError> {

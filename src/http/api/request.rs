@@ -11,7 +11,7 @@ use crate::{
         records::ApiAction,
     },
     forge::{Forge, Forges},
-    handlers::api_requests::Order,
+    handlers::api_requests::ApiParams,
 };
 
 #[derive(Deserialize)]
@@ -50,7 +50,7 @@ pub fn repo(kind: &str, name: &str, forges: &Forges) -> anyhow::Result<Repo> {
     format!("{}/{name}", account.host()).parse().context("Repository must be owner/name")
 }
 
-pub fn parse(bytes: &[u8], action: ApiAction, forges: &Forges) -> anyhow::Result<Order> {
+pub fn parse(bytes: &[u8], action: ApiAction, forges: &Forges) -> anyhow::Result<ApiParams> {
     let body: Body = parse_json(bytes)?;
     let repo = repo(&body.kind, &body.repository, forges)?;
     let projects = body
@@ -61,8 +61,8 @@ pub fn parse(bytes: &[u8], action: ApiAction, forges: &Forges) -> anyhow::Result
     let roots: Vec<_> =
         projects.chain(body.paths.into_iter().flatten().map(PathEntry::selector)).collect::<anyhow::Result<_>>()?;
     ensure!(!roots.is_empty(), "the request names no root: give Projects or Paths");
-    Ok(Order {
-        purpose: action,
+    Ok(ApiParams {
+        action,
         repo,
         reference: body.reference.parse().context("Ref must be a branch, a tag or a commit")?,
         base: non_empty(body.basebranch).map(|name| name.parse()).transpose()?,

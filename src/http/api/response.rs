@@ -15,8 +15,8 @@ use crate::{
         records::{ApiAction, Hold, RootLine},
         terraform::RootId,
     },
-    fault::Fault,
-    handlers::{api_requests::Declined, survey::Stop},
+    fault::{Failure, Fault},
+    handlers::api_requests::ApiRefusal,
     render,
 };
 
@@ -115,26 +115,34 @@ impl From<Fault> for ApiError {
     }
 }
 
-impl From<Declined> for ApiError {
-    fn from(declined: Declined) -> Self {
-        match declined {
-            Declined::NotAllowlisted => {
+impl From<Failure<ApiRefusal>> for ApiError {
+    fn from(failure: Failure<ApiRefusal>) -> Self {
+        match failure {
+            Failure::User(refusal) => refusal.into(),
+            Failure::Fault(fault) => fault.into(),
+        }
+    }
+}
+
+impl From<ApiRefusal> for ApiError {
+    fn from(refusal: ApiRefusal) -> Self {
+        match refusal {
+            ApiRefusal::NotAllowlisted => {
                 Self(StatusCode::FORBIDDEN, "the repository is not in the server's --repo-allowlist".into())
             }
-            Declined::Fork => Self(
+            ApiRefusal::Fork => Self(
                 StatusCode::FORBIDDEN,
                 "the pull request is from a fork: start the server with --allow-fork-prs to plan it".into(),
             ),
-            Declined::Closed => {
+            ApiRefusal::Closed => {
                 Self(StatusCode::BAD_REQUEST, "the pull request is closed: reopen it, or leave PR out".into())
             }
-            Declined::NoSuchRoot(asked) => {
+            ApiRefusal::NoSuchRoot(asked) => {
                 Self(StatusCode::BAD_REQUEST, format!("no root matches {asked}: check Projects and Paths"))
             }
-            Declined::Stopped(Stop::Unplannable(why)) => {
+            ApiRefusal::Unplannable(why) => {
                 Self(StatusCode::BAD_REQUEST, render::unplannable(&why, render::CommandSyntax::default()))
             }
-            Declined::Stopped(Stop::Fault(fault)) => fault.into(),
         }
     }
 }

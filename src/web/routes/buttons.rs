@@ -40,7 +40,7 @@ pub async fn command(
     };
     let by = person.login.clone().ok_or_else(unknown)?;
 
-    app.store.press(&subject_id, by, form.command).await?;
+    app.store.accept_button(&subject_id, by, form.command).await?;
     Ok(Redirect::to(&format!("{}?asked=true", links.subject_url())))
 }
 

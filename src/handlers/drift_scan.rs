@@ -1,0 +1,55 @@
+//! Starts a drift scan at the tip of the default branch.
+
+use super::Inbox;
+use crate::{
+    domain::{
+        base::SubjectId,
+        command::PlanScope,
+        pull::PullRequest,
+        records::{DriftMonitor, ScanRequest, SubjectState, Unplannable, default_branch_as_pull},
+        terraform::Root,
+    },
+    fault::{Failure, Fault, split},
+    store::{Acknowledgement, Delivery},
+};
+
+impl Inbox {
+    pub(super) async fn start_scan(
+        &self,
+        id: &SubjectId,
+        delivery: &Delivery,
+        scan: &ScanRequest,
+    ) -> Result<(), Fault> {
+        if !self.config.allowlist.allows(&id.repo) {
+            return Err(Fault::broken("the repository is not in the server's --repo-allowlist"));
+        }
+        let tip = self.default_branch_tip(&self.store.subject(id).await?).await?;
+        let roots = split(self.roots_to_scan(&tip, scan).await)?;
+        let event = Acknowledgement::Event(delivery);
+        self.store.with_subject(id, event, |tx| tx.start_scan(scan, &tip, roots.as_deref())).await
+    }
+
+    /// Returns the tip of the default branch, as the pull request that stands in for the drift monitor `subject`.
+    pub(super) async fn default_branch_tip(&self, subject: &SubjectState) -> Result<PullRequest, Fault> {
+        let repo = &subject.id.repo;
+        let forge = self.forges.of(repo)?;
+        let (branch, tip) = self.fetcher.resolve_ref(repo, &"HEAD".parse().map_err(Fault::broken)?).await?;
+        let mut pull = default_branch_as_pull(subject.id.clone(), branch, tip, &forge.account().user);
+        if let Some(seen) = &subject.header.last_seen {
+            pull.details = seen.details.clone();
+        }
+        Ok(pull)
+    }
+
+    async fn roots_to_scan(&self, tip: &PullRequest, scan: &ScanRequest) -> Result<Vec<Root>, Failure<Unplannable>> {
+        let invocation = PlanScope::default().invoked_by(None);
+        let trees = self.fetcher.fetch(tip).await?.trees(self.config.planning.checkout, &invocation).await?;
+        let monitor = DriftMonitor::new(scan.environment.clone());
+        let roots = trees.monitored_roots(&self.config, &tip.id.repo, &monitor).map_err(Failure::User)?.named;
+        let limit = self.config.planning.max_roots;
+        if roots.len() > limit {
+            return Err(Failure::User(Unplannable::TooManyRoots { found: roots.len(), limit }));
+        }
+        Ok(roots)
+    }
+}

@@ -1,0 +1,27 @@
+//! What handlers and workers both ask of the forge and of git. `app/` builds one of each type here.
+//!
+//! - [`PullReader`] reads a pull request and its reviews from the forge.
+//! - [`TreeFetcher`] fetches a pull request's commits, and finds the roots in them.
+//! - [`Freshness`] gathers what tells whether a plan is stale.
+//! - [`Checkouts`] writes a commit to disk, into a folder from [`Reservations`].
+//! - [`Hooks`] runs the pre-workflow and post-workflow hooks.
+
+mod affected_roots;
+mod checkout_spec;
+mod checkouts;
+mod freshness;
+mod hooks;
+mod pulls;
+mod reservations;
+mod review_facts;
+mod standing_plans;
+mod trees;
+
+pub use self::{
+    checkouts::Checkouts,
+    freshness::Freshness,
+    hooks::Hooks,
+    pulls::PullReader,
+    reservations::{Reservation, Reservations},
+    trees::{FetchedPull, TreeFetcher},
+};

@@ -1,0 +1,80 @@
+//! The loops that run for as long as the server does, such as making up for lost webhooks and removing expired data.
+
+use std::{
+    sync::Arc,
+    time::{Duration, Instant, SystemTime},
+};
+
+use jiff::Timestamp;
+use tokio::sync::watch;
+
+use super::drift_schedules::request_scheduled_scans;
+use crate::{
+    app::App,
+    domain::pull::PullRequest,
+    fault::{Fault, blocking},
+    lookup::TreeFetcher,
+    store::Store,
+};
+
+const RESYNC_INTERVAL: Duration = Duration::from_secs(60);
+const CLEANUP_INTERVAL: Duration = Duration::from_secs(3600);
+
+pub async fn run_timers(app: Arc<App>) {
+    let event_timers = async {
+        if app.server.profile.role.handles_events() {
+            tokio::join!(request_resyncs(&app.store), request_scheduled_scans(&app.config, &app.forges, &app.store));
+        }
+    };
+    tokio::join!(
+        app.store.listen(),
+        app.leases.renew_and_reclaim(),
+        event_timers,
+        remove_expired_data(&app),
+        cache_after_merges(&app.inbox.fetcher, app.inbox.last_merge.subscribe())
+    );
+}
+
+/// Has the subjects that others may be waiting for read from the forge again, in case a webhook was lost.
+async fn request_resyncs(store: &Store) {
+    let request_all = async || {
+        for id in store.queue().await?.subjects_to_resync() {
+            store.request_resync(id).await?;
+        }
+        Ok(())
+    };
+    loop {
+        warn_on_error("look for lost webhooks", request_all().await);
+        tokio::time::sleep(RESYNC_INTERVAL).await;
+    }
+}
+
+async fn cache_after_merges(fetcher: &TreeFetcher, mut merges: watch::Receiver<Option<PullRequest>>) {
+    while merges.changed().await.is_ok() {
+        let Some(merged) = merges.borrow_and_update().clone() else { continue };
+        warn_on_error("cache the default branch", Box::pin(fetcher.cache_default_branch(&merged)).await);
+    }
+}
+
+async fn remove_expired_data(app: &App) {
+    let App { checkouts, artifacts, store, engine_tools, .. } = app;
+    loop {
+        checkouts.tree_cache.forget_trees();
+        warn_on_error("remove unused checkouts", checkouts.pool.clone().remove_unused(Instant::now()).await);
+        warn_on_error("clean up the mirrors", checkouts.mirrors.tidy(SystemTime::now()).await);
+        warn_on_error("remove expired artifacts", artifacts.remove_expired(Timestamp::now()).await);
+        warn_on_error("move rescued states to the current key", artifacts.reencrypt_states().await);
+        warn_on_error("remove old records", store.remove_old_records(Timestamp::now()).await);
+        if let Some(providers) = engine_tools.providers.clone() {
+            let removed = blocking(move || Ok(providers.remove_unused(SystemTime::now())?)).await;
+            warn_on_error("remove unused providers", removed);
+        }
+        tokio::time::sleep(CLEANUP_INTERVAL).await;
+    }
+}
+
+fn warn_on_error(action: &str, result: Result<(), Fault>) {
+    if let Err(fault) = result {
+        tracing::warn!(%fault, "cannot {action}");
+    }
+}

@@ -53,11 +53,14 @@ pub struct Setup {
     stage_trigger: &'static str,
 }
 
+/// The latest plan that was shown of each root, with the head that it was shown for.
+pub type ShownPlans = BTreeMap<&'static ModelRoot, (Sha, PlanId)>;
+
 pub struct ModelPull {
     pub facts: PullRequest,
     pub code: BTreeMap<&'static ModelRoot, Resources>,
     /// Each review, with each root's head and plan that were shown when the review was given.
-    pub reviews: Vec<(Review, BTreeMap<&'static ModelRoot, (Sha, PlanId)>)>,
+    pub reviews: Vec<(Review, ShownPlans)>,
     /// The states that the pull request has applied to, and has not released by merging, closing or `/unlock`.
     pub claims: BTreeSet<&'static str>,
 }

@@ -32,7 +32,7 @@ impl PlanFailure {
     pub fn text(&self) -> &str {
         match self {
             Self::OutputsMissing(text) | Self::Other(text) => text,
-            Self::UnusedWorkspace => "The root's workspace is not in use. Name it with -w to plan it all the same.",
+            Self::UnusedWorkspace => "The root's workspace is not in use. Name it with -w to plan it anyway.",
         }
     }
 }

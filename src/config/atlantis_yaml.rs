@@ -118,7 +118,8 @@ enum ProjectKey<'a> {
 pub fn default_for(rules: RepoSettings<'_>) -> AtlantisYaml {
     let setup = RootSetup { workflow: rules.default_workflow(), ..RootSetup::default() };
     let discovery = rules.discovery().cloned().unwrap_or_else(|| rules.config.planning.discovery.clone());
-    let (preferences, follows_modules) = (rules.preferences(), rules.config.planning.follows_modules);
+    let preferences = rules.preferences();
+    let follows_modules = rules.config.planning.follows_modules;
     AtlantisYaml { setup, discovery, preferences, follows_modules, ..AtlantisYaml::default() }
 }
 
@@ -148,7 +149,9 @@ fn resolve(file: &File, validation: Validation<'_>) -> Result<AtlantisYaml, Line
     }
     atlantis_yaml.workflows = file.workflows.as_ref().map(workflows::resolve).transpose()?.unwrap_or_default();
     if file.version.value == "2" {
-        atlantis_yaml.workflows.values_mut().map(Arc::make_mut).for_each(workflows::as_in_version_2);
+        for workflow in atlantis_yaml.workflows.values_mut() {
+            workflows::as_in_version_2(Arc::make_mut(workflow));
+        }
     }
     atlantis_yaml.preferences = file.preferences(atlantis_yaml.preferences, rules);
     let discovery =
@@ -169,7 +172,9 @@ fn resolve(file: &File, validation: Validation<'_>) -> Result<AtlantisYaml, Line
         return Err(LineError::at(typo, format!("depends_on names {}, and no project has that name", typo.value)));
     }
     let mut resolver = Resolver { validation, atlantis_yaml, branches: HashMap::new(), used_names: HashSet::new() };
-    entries.iter().try_for_each(|entry| resolver.add(&entry.value))?;
+    for entry in entries {
+        resolver.add(&entry.value)?;
+    }
     Ok(resolver.atlantis_yaml)
 }
 

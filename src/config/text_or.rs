@@ -8,7 +8,7 @@ use serde::{
     de::{MapAccess, SeqAccess, Visitor, value},
 };
 
-/// Unlike serde's untagged enums, this type reports the error and the line of the form that the user meant.
+// Unlike serde's untagged enums, this type reports the error and the line of the form that the user meant.
 #[derive(JsonSchema)]
 #[schemars(untagged, inline)]
 pub enum TextOr<T> {

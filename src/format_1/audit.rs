@@ -16,7 +16,8 @@ fn audit_records() -> Vec<AuditRecord> {
     let stored = |wanted| records.iter().filter(move |(kind, _)| kind == wanted).map(|(_, json)| json.as_str());
     let obstacles: Vec<Obstacle> = stored("Obstacle").map(parse_without_loss).collect();
     let audited = AuditedPlan::from(&parse_without_loss::<Plan>(stored("Plan").next().unwrap()));
-    let (run, plan) = (RunId(3), || audited.clone());
+    let run = RunId(3);
+    let plan = || audited.clone();
     let finished = |ending: ApplyEnding| AuditEvent::ApplyFinished { run, plan: plan(), result: ending.into() };
     let events = [
         AuditEvent::ApplyRequested { run, plan: plan() },

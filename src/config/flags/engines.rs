@@ -6,7 +6,7 @@ use clap::Args;
 use secrecy::{ExposeSecret, SecretString};
 use url::Url;
 
-use super::given;
+use super::nonempty_secret;
 use crate::{
     config::atlantis_yaml::Version,
     domain::terraform::{Distribution, EngineRequirement},
@@ -54,7 +54,7 @@ impl EngineFlags {
     /// The name and value of the environment variable that passes `--tfe-token` to the engine.
     pub fn registry_token(&self) -> Option<(OsString, OsString)> {
         let name = format!("TF_TOKEN_{}", self.tfe_hostname.replace('-', "__").replace('.', "_"));
-        Some((name.into(), given(&self.tfe_token)?.expose_secret().into()))
+        Some((name.into(), nonempty_secret(&self.tfe_token)?.expose_secret().into()))
     }
 }
 

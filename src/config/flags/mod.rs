@@ -146,7 +146,7 @@ impl ServerFlags {
             .chain(self.storage.secrets())
             .chain(self.web.secrets())
             .chain(self.forges.secrets())
-            .filter_map(given)
+            .filter_map(nonempty_secret)
             .collect()
     }
 
@@ -159,7 +159,7 @@ impl ServerFlags {
 
 impl HttpFlags {
     pub fn api_secret(&self) -> Option<SecretString> {
-        given(&self.api_secret)
+        nonempty_secret(&self.api_secret)
     }
 }
 
@@ -184,10 +184,9 @@ impl RepoFlags {
             (None, Some(json)) => repos::parse("--repo-config-json", json.as_bytes())?,
             (None, None) => ParsedRepos::default(),
         };
-        config
-            .ignored_keys
-            .iter()
-            .for_each(|key| tracing::warn!("{key} in repos.yaml has no effect: see atlantis-compat.md"));
+        for key in &config.ignored_keys {
+            tracing::warn!("{key} in repos.yaml has no effect: see atlantis-compat.md");
+        }
         if !self.enable_policy_checks && !config.policies.sets.is_empty() {
             tracing::warn!("policies in repos.yaml has no effect without --enable-policy-checks");
         }
@@ -196,7 +195,7 @@ impl RepoFlags {
 }
 
 /// Trims a secret, because one that comes from a file often ends in a newline. An empty secret counts as not set.
-fn given(secret: &Option<SecretString>) -> Option<SecretString> {
+fn nonempty_secret(secret: &Option<SecretString>) -> Option<SecretString> {
     secret.as_ref().map(|secret| secret.expose_secret().trim()).filter(|text| !text.is_empty()).map(SecretString::from)
 }
 

@@ -10,7 +10,7 @@ use secrecy::{ExposeSecret, SecretString};
 use serde::Deserialize;
 use url::Url;
 
-use super::given;
+use super::nonempty_secret;
 use crate::{
     config::yaml,
     domain::{
@@ -63,7 +63,7 @@ enum Values {
 
 impl NotificationFlags {
     pub fn resolve(&self) -> anyhow::Result<Vec<(Subscription, Recipient)>> {
-        let Some(text) = given(&self.webhooks) else { return Ok(Vec::new()) };
+        let Some(text) = nonempty_secret(&self.webhooks) else { return Ok(Vec::new()) };
         let entries: Vec<Entry> = yaml::parse("webhooks", text.expose_secret().as_bytes())?;
         let regex = |given: &Option<String>| {
             given.as_deref().map(Regex::new).transpose().context("webhooks has an invalid regex")
@@ -85,7 +85,7 @@ impl NotificationFlags {
         Ok(match entry.kind {
             Kind::Slack => Recipient::Slack {
                 api: self.slack_url.clone(),
-                token: given(&self.slack_token).context("a webhook of the kind slack needs --slack-token")?,
+                token: nonempty_secret(&self.slack_token).context("a webhook of the kind slack needs --slack-token")?,
                 channel: entry.channel.clone().context("a webhook of the kind slack needs a channel")?,
             },
             Kind::Http => {
@@ -106,7 +106,7 @@ impl NotificationFlags {
     }
 
     fn headers(&self) -> Option<HeaderMap> {
-        let text = given(&self.webhook_http_headers).unwrap_or_else(|| "{}".into());
+        let text = nonempty_secret(&self.webhook_http_headers).unwrap_or_else(|| "{}".into());
         let mut headers = HeaderMap::new();
         for (name, values) in serde_json::from_str::<BTreeMap<String, Values>>(text.expose_secret()).ok()? {
             let values = match values {

@@ -11,7 +11,7 @@ use clap::Args;
 use secrecy::{ExposeSecret, SecretString};
 use url::Url;
 
-use super::given;
+use super::nonempty_secret;
 
 #[derive(Args)]
 pub struct StorageFlags {
@@ -38,13 +38,13 @@ pub struct StorageFlags {
 impl StorageFlags {
     /// The key that encrypts, if one is set, and the keys that only decrypt.
     pub fn keys(&self) -> anyhow::Result<(Option<SecretString>, Vec<SecretString>)> {
-        let key = given(&self.artifact_key);
+        let key = nonempty_secret(&self.artifact_key);
         ensure!(
             key.is_some() || self.artifact_url.is_none(),
             "--artifact-url needs a key that outlives this disk: set PLANGATE_ARTIFACT_KEY to the output of `openssl \
              rand -base64 32`"
         );
-        let others = given(&self.other_artifact_keys).unwrap_or_default();
+        let others = nonempty_secret(&self.other_artifact_keys).unwrap_or_default();
         Ok((
             key,
             others.expose_secret().split(',').map(str::trim).filter(|key| !key.is_empty()).map(Into::into).collect(),

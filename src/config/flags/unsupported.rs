@@ -142,7 +142,9 @@ impl UnsupportedFlags {
             "--locking-db-type=redis cannot be used: replicas share their locks through PostgreSQL, so give \
              --database-url"
         );
-        self.given_among(IGNORED).for_each(|(flag, reason)| tracing::warn!("--{flag} has no effect: {reason}"));
+        for (flag, reason) in self.given_among(IGNORED) {
+            tracing::warn!("--{flag} has no effect: {reason}");
+        }
         Ok(())
     }
 

@@ -4,7 +4,7 @@ use anyhow::{Context, bail, ensure};
 use secrecy::SecretString;
 use url::Url;
 
-use super::given;
+use super::nonempty_secret;
 use crate::domain::{
     base::{Approver, Login},
     pull::{Account, ClaimRule, OAuthClient, OidcProvider, SignIn},
@@ -62,10 +62,10 @@ impl WebFlags {
         if self.web_password.is_some() && !self.web_basic_auth {
             tracing::warn!("--web-password has no effect: give --web-basic-auth");
         }
-        let client = match (self.web_client_id.clone(), given(&self.web_client_secret), self.web_basic_auth) {
+        let client = match (self.web_client_id.clone(), nonempty_secret(&self.web_client_secret), self.web_basic_auth) {
             (None, None, false) if self.web_oidc_issuer.is_none() => return Ok(None),
             (None, None, true) if self.web_oidc_issuer.is_none() => {
-                let password = given(&self.web_password)
+                let password = nonempty_secret(&self.web_password)
                     .context("--web-basic-auth has no default password: set PLANGATE_WEB_PASSWORD")?;
                 return Ok(Some(SignIn::Basic { user: self.web_username.clone(), password }));
             }

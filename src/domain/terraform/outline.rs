@@ -128,7 +128,9 @@ pub fn marked_lines(text: &str) -> Vec<(&str, Option<(LineMark, usize)>)> {
         if matches!(line.trim_start().strip_suffix(" -> (known after apply)"), Some("}" | "]" | ")" | "EOT")) {
             let inside =
                 lines.iter_mut().rev().take_while(|(earlier, _)| earlier.is_empty() || depth(earlier) > depth(line));
-            inside.for_each(|(_, mark)| *mark = None);
+            for (_, mark) in inside {
+                *mark = None;
+            }
         }
         lines.push((line, marker.mark(line)));
     }
@@ -251,7 +253,9 @@ impl PlanBlock {
 impl Outline {
     pub fn of(text: &str) -> Self {
         let mut builder = OutlineBuilder::default();
-        text.lines().for_each(|line| builder.push(line));
+        for line in text.lines() {
+            builder.push(line);
+        }
         builder.finish()
     }
 

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use async_trait::async_trait;
 use secrecy::SecretString;
 
-use super::{FlagGroup, Prefix, given, parse_login};
+use super::{FlagGroup, Prefix, nonempty_secret, parse_login};
 use crate::{
     domain::base::Login,
     forge::{
@@ -36,7 +36,7 @@ pub struct GiteaFlags {
 #[async_trait]
 impl FlagGroup for GiteaFlags {
     async fn connect(&self, client: &reqwest::Client) -> anyhow::Result<Option<Box<dyn Forge>>> {
-        if self.gitea_user.is_none() && given(&self.gitea_token).is_none() {
+        if self.gitea_user.is_none() && nonempty_secret(&self.gitea_token).is_none() {
             return Ok(None);
         }
         let settings = Settings {

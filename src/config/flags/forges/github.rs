@@ -6,7 +6,7 @@ use anyhow::{Context, bail, ensure};
 use async_trait::async_trait;
 use secrecy::SecretString;
 
-use super::{FlagGroup, Prefix, given, parse_login};
+use super::{FlagGroup, Prefix, nonempty_secret, parse_login};
 use crate::{
     domain::base::Login,
     forge::{
@@ -79,7 +79,7 @@ impl FlagGroup for GitHubFlags {
 
 impl GitHubFlags {
     fn credential(&self) -> anyhow::Result<Option<Credential>> {
-        let has_token = given(&self.gh_token).is_some();
+        let has_token = nonempty_secret(&self.gh_token).is_some();
         if let Some(file) = &self.gh_token_file {
             ensure!(!has_token, "give --gh-token or --gh-token-file, not both");
             ensure!(file.is_file(), "--gh-token-file names {}, which is no file", file.display());
@@ -100,7 +100,7 @@ impl GitHubFlags {
 
     /// As in Atlantis, an id of 0 means that no id is given.
     fn app(&self) -> anyhow::Result<Option<AppCredential>> {
-        let key = match (given(&self.gh_app_key), &self.gh_app_key_file) {
+        let key = match (nonempty_secret(&self.gh_app_key), &self.gh_app_key_file) {
             (Some(_), Some(_)) => bail!("give --gh-app-key or --gh-app-key-file, not both"),
             (_, Some(file)) => {
                 Some(std::fs::read_to_string(file).with_context(|| format!("cannot read {}", file.display()))?.into())

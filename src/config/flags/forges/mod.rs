@@ -10,7 +10,7 @@ use async_trait::async_trait;
 use secrecy::{ExposeSecret, SecretString};
 use url::Url;
 
-use super::given;
+use super::nonempty_secret;
 use crate::{
     config::flag_sources::variable,
     domain::base::Login,
@@ -95,7 +95,7 @@ impl Prefix {
 
     fn required_secret(&self, name: &str, value: &Option<SecretString>, why: &str) -> anyhow::Result<SecretString> {
         let flag = format!("{}-{name}", self.0);
-        given(value).with_context(|| format!("set {} or --{flag}: {why}", variable("PLANGATE_", &flag)))
+        nonempty_secret(value).with_context(|| format!("set {} or --{flag}: {why}", variable("PLANGATE_", &flag)))
     }
 }
 

@@ -41,11 +41,11 @@ async fn stored() -> (TempDir, ArtifactStore) {
 
 fn store_in(dir: &TempDir, key: &str, others: &[&str]) -> ArtifactStore {
     let keys = Keyring::new(Key::decode(key).unwrap(), others.iter().map(|key| Key::decode(key).unwrap()).collect());
-    ArtifactStore::new(bucket::folder(&dir.path().join("vault")).unwrap(), keys, dir.path().to_owned())
+    ArtifactStore::new(bucket::folder(&dir.path().join("artifacts")).unwrap(), keys, dir.path().to_owned())
 }
 
 fn file_of(dir: &TempDir, plan: PlanId) -> PathBuf {
-    dir.path().join("vault").join(name_of(plan).as_ref())
+    dir.path().join("artifacts").join(name_of(plan).as_ref())
 }
 
 async fn rescue_a_state(dir: &TempDir, artifacts: &ArtifactStore) {
@@ -78,7 +78,7 @@ async fn the_highest_id_is_that_of_a_plan_a_log_or_a_rescued_state() {
     assert_eq!(artifacts.highest_id().await.unwrap(), Serial(10));
     artifacts.rescue_state(PlanId(20), &File::open(dir.path().join("work/plan/plan.tfplan")).unwrap()).await.unwrap();
     for foreign in ["notes", &i64::MAX.to_string()] {
-        fs::write(dir.path().join("vault/states").join(foreign), "").unwrap();
+        fs::write(dir.path().join("artifacts/states").join(foreign), "").unwrap();
     }
     assert_eq!(artifacts.highest_id().await.unwrap(), Serial(20));
 }
@@ -132,7 +132,7 @@ async fn plans_and_logs_are_removed_after_their_lifetimes_and_a_state_stays() {
         .add_to_log(RunId(3), LogChunk { attempt: AttemptId(7), part: LogPart::Plan, end: 5 }, "text")
         .await
         .unwrap();
-    let foreign = dir.path().join("vault/logs/access.log");
+    let foreign = dir.path().join("artifacts/logs/access.log");
     fs::write(&foreign, "").unwrap();
     for (days, kept) in [(6, (true, 1)), (8, (false, 1)), (31, (false, 0))] {
         artifacts.remove_expired(Timestamp::now() + SignedDuration::from_hours(24 * days)).await.unwrap();

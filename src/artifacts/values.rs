@@ -35,6 +35,7 @@ impl Keyring {
         value: &impl Serialize,
         lifetime: SignedDuration,
     ) -> Result<String, Fault> {
+        // The prefix is part of the format: cookies and links that are already issued depend on it.
         self.encrypt(&format!("ticket {purpose}"), &(Timestamp::now().as_second() + lifetime.as_secs(), value))
     }
 

@@ -95,12 +95,11 @@ impl Checkout {
                     record.repos.push(repo.clone());
                 }
                 // If there is an earlier checkout, that may be the cause, so the caller tries again without it.
-                Err(Fault::Broken(said)) if !repo.path.is_top() && earlier.is_none() => {
+                Err(Fault::Broken(error)) if !repo.path.is_top() && earlier.is_none() => {
                     repo.mirror.discard().await;
-                    checkout.missing_paths.push(MissingPath {
-                        path: repo.path.clone(),
-                        cause: MissingReason::Unwritable { error: said },
-                    });
+                    checkout
+                        .missing_paths
+                        .push(MissingPath { path: repo.path.clone(), cause: MissingReason::Unwritable { error } });
                 }
                 Err(fault) => return Err(fault),
             }

@@ -193,8 +193,8 @@ impl Mirror {
     }
 
     /// Fetches the head that a webhook names, while the forge is still being asked for the pull request's real state.
-    pub async fn fetch_head(&self, remote: &Remote, pull: &SubjectId, head: &Sha) -> Result<(), Fault> {
-        self.fetch(remote, vec![(head, head_ref(pull))]).await
+    pub async fn fetch_head(&self, remote: &Remote, subject_id: &SubjectId, head: &Sha) -> Result<(), Fault> {
+        self.fetch(remote, vec![(head, head_ref(subject_id))]).await
     }
 
     async fn tips<const N: usize>(&self, remote: &Remote, branches: [&Branch; N]) -> Result<[Sha; N], Fault> {
@@ -322,8 +322,8 @@ impl Mirror {
     }
 }
 
-fn head_ref(pull: &SubjectId) -> String {
-    format!("{HEADS}/{}", pull.number.pull_number().unwrap_or_default())
+fn head_ref(subject_id: &SubjectId) -> String {
+    format!("{HEADS}/{}", subject_id.number.pull_number().unwrap_or_default())
 }
 
 /// The ref's name has no slash of the branch's, so that a branch `a/b` can follow a deleted branch `a`.

@@ -22,6 +22,8 @@ use crate::{
     fault::Failure,
 };
 
+/// This message and those of [`merged_mock_failure`] must contain "mock outputs". `PlanFailure::from_text` looks for
+/// these words, so that the root can wait for its dependencies.
 pub fn mock_outputs_failure() -> Failure {
     Failure::User("The plan was made on mock outputs provided by Terragrunt, so it cannot be applied. Apply its dependencies first.".to_owned())
 }

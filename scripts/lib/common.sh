@@ -13,6 +13,13 @@ have() {
   command -v "$1" >/dev/null
 }
 
+# The tests run PLANGATE_BIN, if it is set, from other folders, so they need its absolute path.
+resolve_plangate_bin() {
+  [[ -n ${PLANGATE_BIN:-} ]] || return 0
+  have "$PLANGATE_BIN" || die "PLANGATE_BIN is not a program: $PLANGATE_BIN"
+  PLANGATE_BIN=$(realpath "$(command -v "$PLANGATE_BIN")")
+}
+
 random_secret() {
   od -An -N12 -tx1 /dev/urandom | tr -d ' \n'
 }

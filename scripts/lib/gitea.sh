@@ -1,8 +1,7 @@
 # shellcheck shell=bash
-# shellcheck disable=SC2016 # The $names in single quotes are jq's variables.
 # Starts a throw-away Gitea on loopback. Source servers.sh before this file.
 
-# Sets $gitea_url, and $gitea_password, which all users share. The site admin is `admin`.
+# Sets $gitea_url, and $gitea_password for the site admin `admin`.
 start_gitea() {
   local port
   port=$(free_port)
@@ -13,36 +12,18 @@ start_gitea() {
   mkdir -p "$gitea_home/custom/conf"
   gitea_settings "$port" >"$gitea_home/custom/conf/app.ini"
   run_logged gitea exec_gitea migrate
-  add_gitea_user admin --admin
+  run_logged gitea exec_gitea admin user create --admin --username admin \
+    --email admin@example.com --password "$gitea_password" --must-change-password=false
   start_server gitea exec_gitea web
   wait_for gitea "Gitea to start" is_healthy "$gitea_url/api/healthz"
 }
 
-# add_gitea_user LOGIN [--admin]
-add_gitea_user() {
-  run_logged gitea exec_gitea admin user create --username "$@" \
-    --email "$1@example.com" --password "$gitea_password" --must-change-password=false
-}
-
-# gitea_token LOGIN SCOPE...: prints a new access token.
-gitea_token() {
-  local login=$1
-  shift
-  gitea_api "$login" POST "/users/$login/tokens" '{name: "scripts", scopes: ($ARGS.positional)}' --args "$@" |
-    jq -r .sha1
-}
-
-# gitea_api LOGIN METHOD PATH [BODY [JQ_OPTION...]]: prints the answer. BODY is a jq expression.
-gitea_api() {
-  local login=$1 method=$2 path=$3 answer
-  shift 3
-  local request=(--user "$login:$gitea_password" --request "$method" "$gitea_url/api/v1$path")
-  if (($#)); then
-    request+=(--header 'Content-Type: application/json' --data "$(jq --null-input "$@")")
-  fi
-  answer=$(curl --silent --show-error --max-time 60 --write-out '\n%{http_code}' "${request[@]}") || true
-  [[ ${answer##*$'\n'} == 2?? ]] || die_with_log gitea "$method $path as $login: $answer"
-  echo "${answer%$'\n'*}"
+# Tells the Rust tests where Gitea is, and gives them an admin's token.
+export_gitea() {
+  PLANGATE_TEST_GITEA_TOKEN=$(curl --fail --silent --show-error --max-time 60 --user "admin:$gitea_password" \
+    --header 'Content-Type: application/json' --data '{"name": "tests", "scopes": ["all"]}' \
+    "$gitea_url/api/v1/users/admin/tokens" | jq -r .sha1) || die_with_log gitea "Gitea gave no token"
+  export PLANGATE_TEST_GITEA_TOKEN PLANGATE_TEST_GITEA_URL=$gitea_url
 }
 
 exec_gitea() {

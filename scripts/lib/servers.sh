@@ -4,6 +4,7 @@
 server_pids=()
 server_names=()
 temp_folders=()
+test_group=
 
 use_scratch() {
   trap clean_up EXIT
@@ -54,6 +55,25 @@ export_test_servers() {
   export PLANGATE_TEST_POSTGRES=${postgres_url:?}
   export PLANGATE_TEST_S3_URL=${s3_url:?} PLANGATE_TEST_S3_BUCKET=${s3_bucket:?}
   export PLANGATE_TEST_S3_ACCESS_KEY=${s3_access_key:?} PLANGATE_TEST_S3_SECRET_KEY=${s3_secret_key:?}
+}
+
+# run_ignored_tests ARGUMENT...: runs tests of tests/conversations that scripts/test leaves out.
+run_ignored_tests() {
+  have cargo || die "cargo is not on PATH: install Rust first"
+  resolve_plangate_bin
+  cd "${checkout:?}" || exit
+  # With a process group of their own and their files in $scratch, clean_up can end the tests and remove all they leave.
+  set -m
+  TMPDIR=$scratch cargo test --locked --test conversations -- --ignored "$@" </dev/null &
+  test_group=$!
+  set +m
+  wait "$test_group"
+}
+
+stop_tests() {
+  local deadline=$((SECONDS + 15))
+  kill -- "-$test_group"
+  while kill -0 -- "-$test_group" && ((SECONDS < deadline)); do sleep 0.1; done
 }
 
 # run_logged NAME COMMAND...: runs COMMAND, and shows its output only if it fails.
@@ -115,6 +135,7 @@ clean_up() {
   # Neither a failed step nor a second Ctrl-C may leave a server behind.
   set +e
   trap '' HUP INT TERM
+  [[ -z $test_group ]] || stop_tests 2>/dev/null
   local i
   # The servers stop in reverse order, since a later server may still be talking to an earlier one.
   for ((i = ${#server_pids[@]} - 1; i >= 0; i--)); do

@@ -17,9 +17,9 @@ use super::{
 pub const LOGIN: &str = "bot";
 pub const WEBHOOK_SECRET: &str = "the-secret-that-signs-webhooks";
 
-/// The binary under test. The benchmark sets `PLANGATE_BENCH_BIN` to an optimized build.
+/// The binary under test. The benchmark and CI set `PLANGATE_BIN` to an optimized build.
 pub fn program() -> PathBuf {
-    std::env::var_os("PLANGATE_BENCH_BIN").unwrap_or(env!("CARGO_BIN_EXE_plangate").into()).into()
+    std::env::var_os("PLANGATE_BIN").unwrap_or(env!("CARGO_BIN_EXE_plangate").into()).into()
 }
 
 /// A command that runs the binary with none of this machine's settings.

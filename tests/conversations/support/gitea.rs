@@ -14,7 +14,6 @@ use super::{
     wait::next_second,
 };
 
-const PASSWORD: &str = "a-password-for-tests";
 const OTHERS: [&str; 5] = [bot::LOGIN, "reader", "coder", "triager", "stranger"];
 const BOT_SCOPES: [&str; 4] = ["write:repository", "write:issue", "read:user", "read:organization"];
 
@@ -25,8 +24,13 @@ pub struct Gitea {
 
 impl Gitea {
     pub fn new_repository() -> Self {
+        Self::new_repository_in(&unique_name())
+    }
+
+    /// The organisation `org` must not exist yet.
+    pub fn new_repository_in(org: &str) -> Self {
         static PEOPLE: Once = Once::new();
-        let gitea = Self { url: required_env("PLANGATE_TEST_GITEA_URL"), org: unique_name() };
+        let gitea = Self { url: required_env("PLANGATE_TEST_GITEA_URL"), org: org.to_owned() };
         PEOPLE.call_once(|| WRITERS.iter().chain(&OTHERS).for_each(|login| gitea.add_user(login)));
         gitea.admin("POST", "/orgs", json!({ "username": gitea.org })).json();
         gitea.admin("POST", &format!("/orgs/{}/repos", gitea.org), json!({ "name": "infra" })).json();
@@ -35,6 +39,16 @@ impl Gitea {
         }
         gitea.add_collaborator("reader", "read");
         gitea
+    }
+
+    /// Everyone has this password. The demo sets a random one, because its Gitea stays up.
+    pub fn password() -> String {
+        std::env::var("PLANGATE_TEST_GITEA_PASSWORD").unwrap_or_else(|_| "a-password-for-tests".to_owned())
+    }
+
+    /// The address of the repository's web page.
+    pub fn repository_url(&self) -> String {
+        format!("{}/{}/infra", self.url, self.org)
     }
 
     pub fn organization(&self) -> &str {
@@ -55,6 +69,11 @@ impl Gitea {
         self.admin("PUT", &self.repo(&format!("/collaborators/{login}")), json!({ "permission": permission })).json();
     }
 
+    /// Gitea tells only a repository's admins what access other people have.
+    pub fn make_the_bot_an_admin(&self) {
+        self.add_collaborator(bot::LOGIN, "admin");
+    }
+
     /// `units` maps parts of the repository, such as `repo.code`, to `read` or `write`.
     pub fn add_team(&self, name: &str, units: Value, members: &[&str]) {
         let team = json!({ "name": name, "units_map": units, "includes_all_repositories": true });
@@ -67,6 +86,17 @@ impl Gitea {
     /// Gitea processes the first push a moment after it, and refuses pull requests until then.
     pub fn wait_for_the_first_push(&self) {
         eventually("Gitea has seen the first push", || self.read("")["empty"] == false);
+    }
+
+    pub fn make_private(&self) {
+        self.admin("PATCH", &self.repo(""), json!({ "private": true })).json();
+    }
+
+    /// Registers an OAuth2 application, and returns its client id and secret.
+    pub fn add_application(&self, callback: &str) -> [String; 2] {
+        let application = json!({ "name": self.org, "confidential_client": true, "redirect_uris": [callback] });
+        let application = self.admin("POST", "/user/applications/oauth2", application).json();
+        ["client_id", "client_secret"].map(|key| text(&application[key]))
     }
 
     pub fn forbid_merge_commits(&self) {
@@ -105,6 +135,17 @@ impl Gitea {
         self.post_as("author", "/issues", json!({ "title": "A wish" }))["number"].as_u64().unwrap()
     }
 
+    pub(super) fn open_as(&self, login: &str, title: &str, branch: &str, base: &str) -> u64 {
+        let pull = self.post_as(login, "/pulls", json!({ "title": title, "head": branch, "base": base }));
+        pull["number"].as_u64().unwrap()
+    }
+
+    /// Gitea checks for conflicts in the background, and refuses to merge until it has.
+    pub fn merge_pull(&self, pull: u64, login: &str) {
+        eventually("the pull request is mergeable", || self.read(&format!("/pulls/{pull}"))["mergeable"] == true);
+        self.post_as(login, &format!("/pulls/{pull}/merge"), json!({ "Do": "merge" }));
+    }
+
     pub fn close_pull(&self, pull: u64) {
         self.admin("PATCH", &self.repo(&format!("/pulls/{pull}")), json!({ "state": "closed" })).json();
     }
@@ -116,15 +157,14 @@ impl Gitea {
     fn add_user(&self, login: &str) {
         if self.admin("GET", &format!("/users/{login}"), Value::Null).status == 404 {
             let email = format!("{login}@example.com");
-            let user =
-                json!({ "username": login, "email": email, "password": PASSWORD, "must_change_password": false });
+            let user = json!({ "username": login, "email": email, "password": Self::password(), "must_change_password": false });
             self.admin("POST", "/admin/users", user).json();
         }
     }
 
     /// Gitea creates a token only for a request that signs in with a password.
     fn new_bot_token(&self) -> String {
-        let login = format!("Basic {}", BASE64_STANDARD.encode(format!("{}:{PASSWORD}", bot::LOGIN)));
+        let login = format!("Basic {}", BASE64_STANDARD.encode(format!("{}:{}", bot::LOGIN, Self::password())));
         let token = json!({ "name": self.org, "scopes": BOT_SCOPES });
         text(&self.call(&login, "POST", &format!("/users/{}/tokens", bot::LOGIN), token).json()["sha1"])
     }
@@ -168,7 +208,7 @@ impl Forge for Gitea {
     }
 
     fn remote(&self, login: &str) -> String {
-        format!("{}/{}/infra.git", self.url.replacen("://", &format!("://{login}:{PASSWORD}@"), 1), self.org)
+        format!("{}.git", self.repository_url().replacen("://", &format!("://{login}:{}@", Self::password()), 1))
     }
 
     fn pushed(&self, _login: &str, _branch: &str, _commit: &str) {
@@ -176,8 +216,7 @@ impl Forge for Gitea {
     }
 
     fn open(&self, branch: &str, base: &str) -> u64 {
-        let pull = self.post_as("author", "/pulls", json!({ "title": branch, "head": branch, "base": base }));
-        pull["number"].as_u64().unwrap()
+        self.open_as("author", branch, branch, base)
     }
 
     fn comment(&self, pull: u64, login: &str, body: &str) -> u64 {

@@ -88,9 +88,12 @@ impl<'w, F: Forge> PullRequest<'w, F> {
 
     /// Waits until the bot's next comment, finished or not, contains `words`.
     #[track_caller]
-    pub fn wait_for_progress(&self, words: &str) {
-        let found = poll(|| self.unread().first().filter(|(_, reply)| reply.in_full().contains(words)).map(drop));
-        assert!(found.is_some(), "the bot has not said {words:?}. Unread:\n{}", self.unread_text());
+    pub fn wait_for_progress(&self, words: &str) -> Reply {
+        let next = || self.unread().into_iter().next().filter(|(_, reply)| reply.in_full().contains(words));
+        let Some((_, reply)) = poll(next) else {
+            panic!("the bot has not said {words:?}. Unread:\n{}", self.unread_text());
+        };
+        reply
     }
 
     /// Asserts that the bot has no reply pending, by asking for `/help`. A pull request's events are handled in order,
@@ -106,6 +109,14 @@ impl<'w, F: Forge> PullRequest<'w, F> {
         let head = self.head();
         poll(|| self.status_of(&head, stage).filter(|status| status == expected));
         assert_eq!(self.status_of(&head, stage).as_deref(), Some(expected));
+    }
+
+    /// Waits until the head's `plangate/STAGE` is a success, whatever its description.
+    #[track_caller]
+    pub fn assert_success(&self, stage: &str) {
+        let head = self.head();
+        let found = poll(|| self.status_of(&head, stage).filter(|status| status.starts_with("success")));
+        assert!(found.is_some(), "plangate/{stage} is {:?}. Unread:\n{}", self.status(stage), self.unread_text());
     }
 
     /// The current text of one of the bot's comments, whether or not the test has read it. The first comment is number

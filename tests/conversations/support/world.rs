@@ -229,6 +229,11 @@ impl World {
 }
 
 impl World<Gitea> {
+    /// `login` opens a pull request into `main`.
+    pub fn open_as(&self, login: &str, title: &str, files: Files) -> PullRequest<'_, Gitea> {
+        self.open_with(files, |branch| self.forge.open_as(login, title, branch, "main"))
+    }
+
     /// `login` opens a pull request with Gitea's AGit flow, which needs only read access.
     pub fn open_by_agit(&self, login: &str, files: Files) -> PullRequest<'_, Gitea> {
         self.forge.wait_for_the_first_push();

@@ -1,6 +1,6 @@
 terraform {
   backend "local" {
-    path = "@STATE_FOLDER@/@TENANT@.tfstate"
+    path = "$WORLD/state/@TENANT@.tfstate"
   }
 }
 

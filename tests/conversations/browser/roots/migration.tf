@@ -4,7 +4,7 @@ resource "terraform_data" "migration" {
     quiet   = true
     command = <<-SHELL
       printf 'migrated %s\n' customers
-      for second in $(seq 120); do [ -e "@STATE_FOLDER@/go-on" ] || sleep 1; done
+      for second in $(seq 120); do [ -e "$WORLD/go-on" ] || sleep 1; done
       printf 'migrated %s\n' orders
       printf '<%s src=x onerror=window.hasRun=1>\n' img
     SHELL

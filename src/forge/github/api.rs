@@ -7,11 +7,11 @@ use std::{error::Error, path::PathBuf, sync::Arc};
 
 use http::{HeaderValue, Request, StatusCode};
 use http_body_util::BodyExt;
-use octocrab::{AuthState, FromResponse, OctoBody, Octocrab, OctocrabBuilder, Page};
+use octocrab::{AuthState, FromResponse, OctoBody, Octocrab, OctocrabBuilder, Page, auth::AppAuth};
 use secrecy::SecretString;
 use serde::de::DeserializeOwned;
 
-use super::app::{AppKey, Installation};
+use super::app::Installation;
 use crate::{
     fault::Fault,
     forge::client::{HttpClient, MAX_PAGES, StatusError, root_cause, unreadable},
@@ -34,7 +34,7 @@ pub enum TokenSource {
     Fixed(SecretString),
     /// The file is read for each request, since another program keeps it fresh.
     File(PathBuf),
-    App(Arc<AppKey>),
+    App(Arc<AppAuth>),
     Installation(Arc<Installation>),
 }
 
@@ -46,7 +46,7 @@ impl TokenSource {
                 Ok(text) => Ok(text.trim().into()),
                 Err(error) => Err(Fault::outage(format!("cannot read the bot's token file: {error}"))),
             },
-            Self::App(key) => key.jwt(),
+            Self::App(app) => app.generate_bearer_token().map(Into::into).map_err(Fault::outage),
             Self::Installation(installation) => installation.token().await,
         }
     }

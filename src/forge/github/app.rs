@@ -1,17 +1,19 @@
 //! Signing in as a GitHub App: the App's own token, its installations, and their tokens.
 //!
-//! octocrab's cache of installation tokens is not used. That cache sends a request again after a 401, cannot narrow a
-//! token's permissions, and keeps the id of an installation that has been replaced.
+//! octocrab signs the App's token and creates those of the installations, but its cache of them is not used. That cache
+//! sends a request again after a 401, cannot narrow a token's permissions, and keeps the id of a replaced installation.
 
 use std::sync::Arc;
 
 use anyhow::Context;
 use jiff::{SignedDuration, Timestamp};
-use jsonwebtoken::{Algorithm, EncodingKey, Header};
-use octocrab::models::{InstallationId, apps::CreateInstallationAccessToken};
+use octocrab::{
+    EncodingKey,
+    auth::AppAuth,
+    models::{InstallationId, apps::CreateInstallationAccessToken},
+};
 use secrecy::{ExposeSecret, SecretString};
 use serde::Deserialize;
-use serde_json::json;
 use tokio::sync::Mutex;
 
 use super::api::{Api, if_found};
@@ -19,11 +21,6 @@ use crate::{domain::base::Login, fault::Fault};
 
 /// A token is renewed while this much of its hour is left, which is enough for a fetch or a module's download.
 const MIN_TOKEN_LIFETIME: SignedDuration = SignedDuration::from_mins(30);
-
-pub struct AppKey {
-    id: u64,
-    key: EncodingKey,
-}
 
 /// The App's token for one owner's repositories.
 pub struct Installation {
@@ -47,18 +44,10 @@ struct CachedToken {
     expires_at: Timestamp,
 }
 
-impl AppKey {
-    pub fn new(id: u64, pem: &SecretString) -> anyhow::Result<Self> {
-        let key = EncodingKey::from_rsa_pem(pem.expose_secret().as_bytes());
-        Ok(Self { id, key: key.context("the App's key is no RSA key in PEM: give the file that GitHub has made")? })
-    }
-
-    /// The token is dated back, since GitHub refuses a token from the future.
-    pub fn jwt(&self) -> Result<SecretString, Fault> {
-        let now = Timestamp::now().as_second();
-        let claims = json!({ "iss": self.id.to_string(), "iat": now - 60, "exp": now + 8 * 60 });
-        jsonwebtoken::encode(&Header::new(Algorithm::RS256), &claims, &self.key).map(Into::into).map_err(Fault::outage)
-    }
+pub fn auth(id: u64, pem: &SecretString) -> anyhow::Result<AppAuth> {
+    let key = EncodingKey::from_rsa_pem(pem.expose_secret().as_bytes());
+    let key = key.context("the App's key is no RSA key in PEM: give the file that GitHub has made")?;
+    Ok(AppAuth { app_id: id.into(), key })
 }
 
 /// The login under which the App comments.

@@ -24,7 +24,7 @@ use url::Url;
 
 use self::{
     api::{Api, TokenSource, if_found},
-    app::{AppKey, Installation, TokenScope},
+    app::{Installation, TokenScope},
 };
 use super::{
     Forge, IssueText, MissingPermissions, OAuthEndpoints, PostedComment, PostedIssue, Rejection, Webhook,
@@ -102,7 +102,7 @@ impl GitHub {
             Credential::Token(user, token) => (user, as_user(TokenSource::Fixed(token))),
             Credential::TokenFile(user, path) => (user, as_user(TokenSource::File(path))),
             Credential::App(AppCredential { id, key, login, installation }) => {
-                let api = Api::new(client, &rest_url(&url), TokenSource::App(AppKey::new(id, &key)?.into()));
+                let api = Api::new(client, &rest_url(&url), TokenSource::App(app::auth(id, &key)?.into()));
                 let login = match login {
                     Some(login) => login,
                     None => app::login(&api).await.context(

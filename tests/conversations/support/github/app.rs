@@ -9,7 +9,6 @@ use axum::{
     response::Response,
     routing::{get, post},
 };
-use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
 use http::{HeaderMap, StatusCode, header};
 use jiff::{SignedDuration, Timestamp};
 use jsonwebtoken::{Algorithm, DecodingKey, Validation};
@@ -67,14 +66,14 @@ impl Site {
     }
 
     fn check_app_jwt(&self, headers: &HeaderMap) -> Outcome<()> {
-        let token = bearer(headers);
-        let mut rules = Validation::new(Algorithm::RS256);
-        rules.set_issuer(&[APP_ID]);
         let records = self.records();
-        jsonwebtoken::decode::<Value>(token, &records.app.as_ref().ok_or(REFUSED)?.key, &rules).map_err(|_| REFUSED)?;
-        let claims: Value =
-            serde_json::from_slice(&BASE64_URL_SAFE_NO_PAD.decode(token.split('.').nth(1).unwrap()).unwrap()).unwrap();
-        (claims["exp"].as_i64() <= Some(Timestamp::now().as_second() + 600)).then_some(()).ok_or(REFUSED)
+        let key = &records.app.as_ref().ok_or(REFUSED)?.key;
+        let jwt = jsonwebtoken::decode::<Value>(bearer(headers), key, &Validation::new(Algorithm::RS256));
+        let claims = jwt.map_err(|_| REFUSED)?.claims;
+        // GitHub takes the App's id as a number or as a string.
+        let is_from_app = claims["iss"].to_string().trim_matches('"') == APP_ID;
+        let ends_soon = claims["exp"].as_i64() <= Some(Timestamp::now().as_second() + 600);
+        if is_from_app && ends_soon { Ok(()) } else { Err(REFUSED) }
     }
 }
 

@@ -5,11 +5,13 @@
 
 use std::{error::Error, path::PathBuf, sync::Arc};
 
-use http::{HeaderValue, Request, StatusCode};
+use bytes::Bytes;
+use http::{HeaderValue, Request, StatusCode, Uri};
 use http_body_util::BodyExt;
 use octocrab::{AuthState, FromResponse, OctoBody, Octocrab, OctocrabBuilder, Page, auth::AppAuth};
 use secrecy::SecretString;
 use serde::de::DeserializeOwned;
+use serde_json::Value;
 
 use super::app::Installation;
 use crate::{
@@ -80,10 +82,34 @@ impl Api {
                 return Ok(all);
             }
             all.append(&mut page.items);
-            page = self.octocrab.get_page(&page.next).await?.unwrap_or_default();
+            let Some(next) = &page.next else { return Ok(all) };
+            page = self.get(route_of_link(next)).await?;
         }
         Err(Fault::Broken(format!("GitHub lists more than {MAX_PAGES} pages")))
     }
+}
+
+/// A proxy may serve Enterprise Server under a path of its own, and leave that path out of the links to later pages.
+fn route_of_link(link: &Uri) -> &str {
+    let path = link.path_and_query().map_or("/", |path| path.as_str());
+    path.strip_prefix("/api/v3").unwrap_or(path)
+}
+
+/// GitHub's schema lets a user's `gravatar_id` be null, and octocrab's models then refuse the whole answer.
+fn without_null_gravatar(body: Bytes) -> Bytes {
+    fn fill(value: &mut Value) {
+        if let Some(id @ Value::Null) = value.get_mut("gravatar_id") {
+            *id = "".into();
+        }
+        match value {
+            Value::Object(fields) => fields.values_mut().for_each(fill),
+            Value::Array(items) => items.iter_mut().for_each(fill),
+            _ => {}
+        }
+    }
+    let Ok(mut answer) = serde_json::from_slice::<Value>(&body) else { return body };
+    fill(&mut answer);
+    answer.to_string().into()
 }
 
 /// Sends one request for octocrab. The error is a [`Fault`] or a [`StatusError`], which octocrab passes on unchanged.
@@ -101,7 +127,7 @@ async fn send(
     }
     let response = response.authorized()?;
     response.success()?;
-    let mut converted = http::Response::new(response.body.into());
+    let mut converted = http::Response::new(without_null_gravatar(response.body).into());
     *converted.status_mut() = response.status;
     *converted.headers_mut() = response.headers;
     Ok(converted)
@@ -135,6 +161,20 @@ impl From<octocrab::Error> for Fault {
                 // Some of octocrab's own messages carry a backtrace.
                 None => Self::Broken(root_cause(&error)),
             },
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_link_to_the_next_page_is_a_route_below_the_api() {
+        for link in
+            ["https://api.github.com/app/installations?page=2", "http://ghe.test/api/v3/app/installations?page=2"]
+        {
+            assert_eq!(route_of_link(&link.parse().unwrap()), "/app/installations?page=2");
         }
     }
 }

@@ -1,10 +1,10 @@
 //! What the bot has been given on GitHub, for `plangate doctor`.
 
 use http::StatusCode;
-use octocrab::models::Repository;
+use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::api::{Api, PAGE_SIZE, if_found, status_error};
+use super::api::{Api, if_found, status_error};
 use crate::{
     domain::base::Repo,
     fault::Fault,
@@ -35,6 +35,17 @@ const TOKEN_CANNOT_READ_CHECKS: &str =
 const TOKEN_CANNOT_READ_TEAMS: &str =
     "nobody would count as a member of a team: give the token Members: read, or the scope read:org";
 
+/// octocrab's `Repository` refuses a licence without an `spdx_id`, which GitHub's schema allows.
+#[derive(Deserialize)]
+pub struct Repository {
+    pub full_name: Option<String>,
+    default_branch: Option<String>,
+    #[serde(default)]
+    permissions: Value,
+    #[serde(default)]
+    owner: Value,
+}
+
 /// The users and organizations that have installed the App. octocrab's `Installation` refuses that of an enterprise.
 pub async fn installation_owners(app: &Api) -> Result<Vec<String>, Fault> {
     let installations: Vec<Value> = app.all_pages(app.first_page("/app/installations").await?).await?;
@@ -42,11 +53,11 @@ pub async fn installation_owners(app: &Api) -> Result<Vec<String>, Fault> {
 }
 
 pub async fn installation_repositories(api: &Api) -> Result<Vec<Repository>, Fault> {
-    Ok(api.octocrab.apps().installation_repositories().per_page(PAGE_SIZE).send().await?.repositories)
+    Ok(api.first_page("/installation/repositories").await?.items)
 }
 
 pub async fn user_repositories(api: &Api) -> Result<Vec<Repository>, Fault> {
-    Ok(api.octocrab.current().list_repos_for_authenticated_user().per_page(PAGE_SIZE).send().await?.items)
+    Ok(api.first_page("/user/repos").await?.items)
 }
 
 pub async fn missing_for_app(app: &Api, repo: &Repo) -> Result<MissingPermissions, Fault> {
@@ -83,8 +94,8 @@ pub async fn missing_for_app(app: &Api, repo: &Repo) -> Result<MissingPermission
 /// GitHub does not list what a token may do. But GitHub checks the permission before it reads a request's body, so an
 /// empty body tests a permission and changes nothing.
 pub async fn missing_for_token(api: &Api, repo: &Repo) -> Result<MissingPermissions, Fault> {
-    let repository = if_found(api.octocrab.repos(repo.owner(), repo.name()).get().await)?;
-    let Some(repository) = repository.filter(|found| found.permissions.as_ref().is_some_and(|may| may.push)) else {
+    let repository = if_found(api.get::<Repository>(&repo_route(repo)).await)?;
+    let Some(repository) = repository.filter(|found| found.permissions["push"] == true) else {
         return Ok(MissingPermissions::required(["write access"]));
     };
     let route = repo_route(repo);
@@ -101,7 +112,7 @@ pub async fn missing_for_token(api: &Api, repo: &Repo) -> Result<MissingPermissi
     if refusal_status(check_runs)? == Some(StatusCode::FORBIDDEN) {
         missing.optional.push(TOKEN_CANNOT_READ_CHECKS);
     }
-    if repository.owner.is_some_and(|owner| owner.r#type == "Organization")
+    if repository.owner["type"] == "Organization"
         && refusal_status(api.get(&format!("/orgs/{}/teams?per_page=1", repo.owner())).await)?.is_some()
     {
         missing.optional.push(TOKEN_CANNOT_READ_TEAMS);

@@ -18,7 +18,7 @@ pub fn with_links(mut fields: Value, links: &str) -> Value {
 }
 
 pub fn user(login: &str) -> Value {
-    let fields = json!({ "id": 1, "login": login, "type": "User", "site_admin": false, "gravatar_id": "" });
+    let fields = json!({ "id": 1, "login": login, "type": "User", "site_admin": false, "gravatar_id": null });
     let links =
         "avatar html followers following gists starred subscriptions organizations repos events received_events";
     with_links(fields, links)

@@ -9,7 +9,7 @@ use strum::VariantArray;
 
 use super::{
     FileKind, ServerFlags,
-    flags::unsupported::{FlagGroup, IGNORED, REFUSED},
+    flags::unsupported::{IGNORED, REFUSED, UnsupportedGroup},
 };
 use crate::domain::command::CommandName;
 
@@ -43,7 +43,7 @@ fn the_page_has_every_flag_and_says_which_are_ignored_or_refused() {
     let flags: BTreeSet<_> = command.get_arguments().map(|arg| format!("--{}", arg.get_long().unwrap())).collect();
     assert_eq!(names(&["Flags"]), flags);
 
-    let check = |groups: &[FlagGroup], word: &str| {
+    let check = |groups: &[UnsupportedGroup], word: &str| {
         let flags = groups.iter().flat_map(|group| group.flags).map(|(flag, _)| format!("--{flag}"));
         let marked =
             rows(&["Flags"]).into_iter().filter(|(_, notes)| notes.starts_with(word)).map(|(flag, _)| flag.to_owned());

@@ -50,7 +50,7 @@ pub fn root(dir: &str) -> Root {
         requirements: Default::default(),
         input_scope: InputScope::Open,
         condition: RootCondition::Always,
-        plain_backend: None,
+        init_cache_key: None,
         planned_workspace: None,
         partial_checkout: None,
     }

@@ -1,7 +1,7 @@
 //! The parts of format 1 whose types are private to the engine. `crate::format_1` tests the rest.
 
 use super::{
-    calls::replay::Replay,
+    calls::replay::SavedContext,
     output::plan_json::{Drift, PlanJson},
 };
 use crate::format_1::{assert_pinned, key, parse_without_loss, read};
@@ -9,7 +9,7 @@ use crate::format_1::{assert_pinned, key, parse_without_loss, read};
 /// A plan's artifact holds this record, and the plan's apply fails without it.
 #[test]
 fn the_saved_variables_of_a_plan_are_parsed_and_nothing_of_them_is_lost() {
-    let replay: Replay = parse_without_loss(&read("saved-variables.json"));
+    let replay: SavedContext = parse_without_loss(&read("saved-variables.json"));
     assert_eq!(replay.workspace.as_str(), "blue");
 }
 

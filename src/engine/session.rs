@@ -14,7 +14,7 @@ use super::{
     calls::{
         context::{Context, DATA_DIR, Subcommand, WORKSPACE},
         record::{CallKind, EngineCall},
-        replay::Replay,
+        replay::SavedContext,
     },
     inputs::values,
     install::{providers::ProviderStore, versions::Engine},
@@ -76,7 +76,7 @@ pub struct Session<'a> {
     /// values.
     pub(super) given_values: Option<Vec<String>>,
     /// The saved context of a stored plan, once that plan is restored.
-    pub(super) replay: Option<Replay>,
+    pub(super) replay: Option<SavedContext>,
     pub(super) workdir: &'a Workdir,
     pub(super) root: &'a Root,
     /// The process groups of scripts. What a script leaves running, such as a tunnel, serves the later steps and ends

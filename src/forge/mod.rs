@@ -1,6 +1,6 @@
 //! The forges that host the pull requests, behind the [`Forge`] trait. No forge's own types leave this module.
 //!
-//! A new forge takes three things:
+//! A new forge takes three things in `src/`, and `docs/architecture.md` lists what it must provide:
 //!
 //! 1. A folder here that implements [`Forge`], as `gitea/` does: its API calls, webhooks, OAuth routes and links.
 //! 2. A file of flags in `config/flags/forges/`.

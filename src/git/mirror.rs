@@ -326,7 +326,7 @@ fn head_ref(subject_id: &SubjectId) -> String {
     format!("{HEADS}/{}", subject_id.number.pull_number().unwrap_or_default())
 }
 
-/// The ref's name has no slash of the branch's, so that a branch `a/b` can follow a deleted branch `a`.
+/// Slashes are escaped, because git cannot keep a ref `a/b` beside the ref of a deleted branch `a`.
 fn local_ref(branch: &Branch) -> String {
     format!("refs/tips/{}", branch.as_str().replace('%', "%25").replace('/', "%2F"))
 }

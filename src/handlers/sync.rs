@@ -18,7 +18,8 @@ use crate::{
 
 const POLL_INTERVAL: Duration = Duration::from_secs(1);
 const MAX_CONCURRENT_SYNCS: usize = 16;
-/// This many take about a day, as with a deleted repository. The subject's next event brings another try.
+/// A sync is given up after this many failures in a row, which take about a day, for example if the repository was
+/// deleted. The subject's next event brings another try.
 const MAX_FAILURES: u32 = 60;
 
 struct Syncs {
@@ -101,8 +102,8 @@ async fn send_and_handle(
     loop {
         let sent = outbox.flush(id).await;
         let Some(pending) = store.next_event(id).await? else { return sent };
-        // Commands and resyncs wait out an outage. A user may have seen a comment whose write we have no answer to,
-        // and the merge that a resync tries needs its status.
+        // If sending has failed, a command must wait: its author may have seen a plan that is not marked as shown yet.
+        // A resync waits too, because an automerge needs the commit status to be sent first.
         if pending
             .event
             .as_ref()

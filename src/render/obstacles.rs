@@ -22,7 +22,7 @@ pub fn obstacle(obstacle: &Obstacle, syntax: CommandSyntax<'_>) -> String {
     let skip = syntax.code(CommandName::Skip);
     match obstacle {
         Obstacle::Closed => "This pull request is closed. Reopen it to plan and apply.".into(),
-        Obstacle::Moved => {
+        Obstacle::PullChanged => {
             format!("The pull request has changed since this plan. Review the new plan, then comment {apply} again.")
         }
         Obstacle::WrongBase { base, default } => {
@@ -46,8 +46,8 @@ pub fn obstacle(obstacle: &Obstacle, syntax: CommandSyntax<'_>) -> String {
                 .into()
         }
         Obstacle::NoPlanFile => {
-            "The workflow leaves no plan file for its apply, and a protected environment applies nothing else. Change \
-             the workflow to write and apply `$PLANFILE`."
+            "A protected environment applies only saved plan files, and this workflow does not use one. Change the \
+             workflow to write and apply `$PLANFILE`."
                 .into()
         }
         Obstacle::NotMergeable => {
@@ -71,8 +71,7 @@ pub fn obstacle(obstacle: &Obstacle, syntax: CommandSyntax<'_>) -> String {
         }
         Obstacle::ProtectedFromApi => "The API never applies in a protected environment. Open a pull request.".into(),
         Obstacle::OtherCode => {
-            "The pull request's approvals are for other code than this request names. Set `Ref` to the pull request's \
-             head."
+            "`Ref` is not the pull request's head commit, so its approvals do not count. Set `Ref` to that commit."
                 .into()
         }
         Obstacle::ChangesRequested(by) => format!(

@@ -352,7 +352,7 @@ fn withdrawal(withdrawal: &Withdrawal, syntax: CommandSyntax<'_>) -> String {
     let apply = syntax.code(CommandName::Apply);
     let unlock = syntax.code(CommandName::Unlock);
     match withdrawal {
-        Withdrawal::Moved => "The pull request has a new commit or a new base. See the next plan comment.".into(),
+        Withdrawal::PullChanged => "The pull request has a new commit or a new base. See the next plan comment.".into(),
         Withdrawal::Closed => "The pull request was closed. Reopen it to plan again.".into(),
         Withdrawal::Replaced => "A newer plan takes its place. See the latest plan comment.".into(),
         Withdrawal::Unlocked => format!("The plan was discarded with {unlock}. Comment {plan} for a new one."),

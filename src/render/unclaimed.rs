@@ -46,8 +46,15 @@ pub fn blocking_paragraph(files: &[RepoPath], syntax: CommandSyntax<'_>) -> Stri
 pub fn paragraphs(unclaimed: &Unclaimed, syntax: CommandSyntax<'_>) -> String {
     let plan = syntax.code(CommandName::Plan);
     let plan_dir = syntax.with_args(CommandName::Plan, "-d DIR");
-    let Unclaimed { settings: files, is_waiting, assigned, unused_values, modules, other_files, open_roots } =
-        unclaimed;
+    let Unclaimed {
+        settings: files,
+        blocks_apply_status: is_waiting,
+        assigned,
+        unused_values,
+        modules,
+        other_files,
+        open_roots,
+    } = unclaimed;
     let mut paragraphs = Vec::new();
     match (files.is_empty(), is_waiting) {
         (true, _) => {}

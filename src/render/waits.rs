@@ -30,7 +30,7 @@ pub fn wait_sentence(wait: &Wait, syntax: CommandSyntax<'_>) -> String {
                 code(by)
             )
         }
-        Wait::Layer(root) => format!("This run starts automatically once {} is applied.", code(root)),
+        Wait::EarlierApply(root) => format!("This run starts automatically once {} is applied.", code(root)),
         Wait::Calendar(period) => {
             format!("{} This run starts automatically {}.", why_closed(period), when_open(period))
         }
@@ -48,7 +48,7 @@ pub fn wait_cell(wait: &Wait) -> String {
         Wait::InLine { behind, .. } => format!("its place in line, behind {behind}"),
         Wait::Apply { of, .. } => format!("the apply of {of}"),
         Wait::Hold { holder, .. } => format!("the hold of {holder}"),
-        Wait::Layer(root) => super::markdown::cell(root),
+        Wait::EarlierApply(root) => super::markdown::cell(root),
         Wait::Calendar(_) => "the apply window".to_owned(),
         Wait::Paused { .. } | Wait::Stopped(_) => "applies to be resumed".to_owned(),
     }
@@ -61,7 +61,7 @@ pub fn wait_status(wait: &Wait) -> String {
         Wait::Apply { of, .. } => format!("Waiting for the apply of {of}"),
         Wait::Hold { holder, root } => format!("Waiting for {holder}, which holds {root}"),
         Wait::Stopped(by) => format!("All applies are stopped, by {by}"),
-        Wait::Layer(root) => format!("Waiting for {root}"),
+        Wait::EarlierApply(root) => format!("Waiting for {root}"),
         Wait::Calendar(period) => format!("Waiting for the apply window, {}", when_open(period)),
         Wait::Paused { by, .. } => format!("Paused after an apply of {by}: see the comment"),
     }

@@ -223,7 +223,7 @@ impl<'a> Diff<'a> {
                 .collect(),
             settings: settings.into_iter().collect(),
             assigned: Vec::new(),
-            is_waiting: current.atlantis_yaml.projects.is_empty(),
+            blocks_apply_status: current.atlantis_yaml.projects.is_empty(),
             modules: modules.collect::<BTreeSet<_>>().into_iter().collect(),
             other_files: of_kind(UnclaimedKind::Other).chain(of_kind(UnclaimedKind::Shared)).collect(),
             open_roots: if files.is_empty() {

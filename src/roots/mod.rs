@@ -259,7 +259,7 @@ impl Snapshot {
             source: self.source.clone(),
             inputs: self.digest_of(inputs.among(&self.tree).union(&selected).copied()),
             input_scope: if is_closed { inputs.scope(&selected) } else { InputScope::Open },
-            plain_backend: is_closed.then(|| self.plain_backend(id, &setup)).flatten(),
+            init_cache_key: is_closed.then(|| self.plain_backend(id, &setup)).flatten(),
             planned_workspace: None,
             partial_checkout: None,
             condition: self.condition(id),

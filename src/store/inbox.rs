@@ -70,7 +70,7 @@ impl Store {
     }
 
     async fn enqueue(&self, incoming: IncomingEvent) -> Result<bool, Fault> {
-        // PostgreSQL shares its flushes by itself, and replicas that each locked several pull requests could deadlock.
+        // Only SQLite needs batches. PostgreSQL has group commit, and batches of several replicas could deadlock.
         if !is_postgres(&self.url) {
             return self.event_batch.store(&self.writer, incoming).await.inspect(|_| self.wakeups.wake(Work::Syncs));
         }

@@ -72,8 +72,7 @@ fn a_script_that_imports_runs_only_after_the_gate_and_never_in_prod() {
     let rules = r#"workflows: {default: {import: {steps: [{run: 'printf "%s\n" "$COMMENT_ARGS" >>$WORLD/journal'}]}}}"#;
     let world = World::builder().engine(Engine::Terraform).flag("--allow-commands=all").repos(rules).start();
     let pr = world.open_approved(root(APP, "v2").and(root(PROD, "v2")));
-    pr.says("author", &format!("/import -d {PROD} a.b c"))
-        .assert_contains("a protected environment applies nothing else");
+    pr.says("author", &format!("/import -d {PROD} a.b c")).assert_contains("applies only saved plan files");
     pr.says("author", &format!("/import -d {APP} a.b c")).assert_contains("The workflow leaves no plan file");
     world.assert_nothing_applied();
     pr.approved_by("reviewer");

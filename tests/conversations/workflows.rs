@@ -154,7 +154,7 @@ apply: {steps: [run: tofu init && tofu apply -auto-approve]}",
     pr.planned().assert_contains("2 to add").assert_contains("**The workflow leaves no plan file for its apply**");
     pr.approved_by("reviewer");
 
-    pr.says("author", "/apply").assert_contains("a protected environment applies nothing else");
+    pr.says("author", "/apply").assert_contains("applies only saved plan files");
     assert_eq!(world.journal(), ["live/dev/app v2"]);
 }
 

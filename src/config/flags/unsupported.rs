@@ -14,13 +14,13 @@ pub enum Kind {
 }
 
 /// Flags that are unsupported for the same reason.
-pub struct FlagGroup {
+pub struct UnsupportedGroup {
     pub flags: &'static [(&'static str, Kind)],
     pub reason: &'static str,
 }
 
-pub const REFUSED: &[FlagGroup] = &[
-    FlagGroup {
+pub const REFUSED: &[UnsupportedGroup] = &[
+    UnsupportedGroup {
         flags: &[
             ("gitlab-user", Text),
             ("gitlab-token", Secret),
@@ -31,19 +31,19 @@ pub const REFUSED: &[FlagGroup] = &[
         ],
         reason: "only GitHub and Gitea are supported, and that forge's pull requests would go unanswered",
     },
-    FlagGroup {
+    UnsupportedGroup {
         flags: &[("include-git-untracked-files", Switch)],
         reason: "changes come from git alone, so generated roots would go unplanned: list them with when_modified",
     },
-    FlagGroup {
+    UnsupportedGroup {
         flags: &[("disable-apply", Switch)],
         reason: "it would not stop any apply: leave apply out of --allow-commands, and give no --api-secret",
     },
 ];
 
-pub const IGNORED: &[FlagGroup] = &[
-    FlagGroup { flags: &[("gh-org", Text)], reason: "the App is made on GitHub's own pages" },
-    FlagGroup {
+pub const IGNORED: &[UnsupportedGroup] = &[
+    UnsupportedGroup { flags: &[("gh-org", Text)], reason: "the App is made on GitHub's own pages" },
+    UnsupportedGroup {
         flags: &[
             ("gitlab-hostname", Text),
             ("gitlab-webhook-secret", Secret),
@@ -58,24 +58,24 @@ pub const IGNORED: &[FlagGroup] = &[
         ],
         reason: "only GitHub and Gitea are supported",
     },
-    FlagGroup { flags: &[("websocket-check-origin", Switch)], reason: "the pages use no websocket" },
-    FlagGroup {
+    UnsupportedGroup { flags: &[("websocket-check-origin", Switch)], reason: "the pages use no websocket" },
+    UnsupportedGroup {
         flags: &[("stats-namespace", Text), ("enable-profiling-api", Switch)],
         reason: "metrics have fixed names, and there is no profiler",
     },
-    FlagGroup {
+    UnsupportedGroup {
         flags: &[("enable-drift-detection", Switch), ("enable-drift-remediation", Switch)],
         reason: "each environment in repos.yaml has its own drift, and fixing drift needs that environment's approvals",
     },
-    FlagGroup {
+    UnsupportedGroup {
         flags: &[("quiet-policy-checks", Switch)],
         reason: "a policy that passes adds only one word to the plan's comment",
     },
-    FlagGroup {
+    UnsupportedGroup {
         flags: &[("share-plan-dir", Text), ("enable-external-stores", Switch)],
         reason: "plans are kept encrypted in the data directory, or at --artifact-url",
     },
-    FlagGroup {
+    UnsupportedGroup {
         flags: &[
             ("locking-db-type", Text),
             ("redis-host", Text),
@@ -89,17 +89,23 @@ pub const IGNORED: &[FlagGroup] = &[
         ],
         reason: "the database is the only lock",
     },
-    FlagGroup {
+    UnsupportedGroup {
         flags: &[("disable-repo-locking", Switch)],
         reason: "plans take no lock, and an apply before the merge always takes a hold",
     },
-    FlagGroup {
+    UnsupportedGroup {
         flags: &[("checkout-depth", Text), ("skip-clone-no-changes", Switch)],
         reason: "each repository is fetched into one mirror",
     },
-    FlagGroup { flags: &[("autoplan-file-list", Text)], reason: "a root is affected by every file that it reads" },
-    FlagGroup { flags: &[("var-file-allowlist", Text)], reason: "a comment's -var-file must lie in the repository" },
-    FlagGroup {
+    UnsupportedGroup {
+        flags: &[("autoplan-file-list", Text)],
+        reason: "a root is affected by every file that it reads",
+    },
+    UnsupportedGroup {
+        flags: &[("var-file-allowlist", Text)],
+        reason: "a comment's -var-file must lie in the repository",
+    },
+    UnsupportedGroup {
         flags: &[
             ("gh-allow-mergeable-bypass-apply", Switch),
             ("pending-apply-status", Switch),
@@ -112,9 +118,9 @@ pub const IGNORED: &[FlagGroup] = &[
         ],
         reason: "plangate always behaves that way, except that every command gets an answer",
     },
-    FlagGroup { flags: &[("gitea-page-size", Text)], reason: "every page is read" },
-    FlagGroup { flags: &[("tfe-local-execution-mode", Switch)], reason: "the engine always runs here" },
-    FlagGroup {
+    UnsupportedGroup { flags: &[("gitea-page-size", Text)], reason: "every page is read" },
+    UnsupportedGroup { flags: &[("tfe-local-execution-mode", Switch)], reason: "the engine always runs here" },
+    UnsupportedGroup {
         flags: &[
             ("emoji-reaction", Text),
             ("disable-markdown-folding", Switch),
@@ -148,7 +154,7 @@ impl UnsupportedFlags {
         Ok(())
     }
 
-    fn given_among(&self, groups: &'static [FlagGroup]) -> impl Iterator<Item = (&'static str, &'static str)> {
+    fn given_among(&self, groups: &'static [UnsupportedGroup]) -> impl Iterator<Item = (&'static str, &'static str)> {
         let flags = groups.iter().flat_map(|group| group.flags.iter().map(|(flag, _)| (*flag, group.reason)));
         flags.filter(|(flag, _)| self.given.contains(flag))
     }

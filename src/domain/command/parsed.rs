@@ -44,6 +44,24 @@ impl Command {
         }
     }
 
+    /// What the command plans, or `None` if it makes no plans.
+    pub fn plan_scope(&self) -> Option<&PlanScope> {
+        match self {
+            Self::Plan(scope) => Some(scope),
+            Self::Apply(..)
+            | Self::Approve(_)
+            | Self::ApprovePolicies(..)
+            | Self::Queue
+            | Self::Cancel(_)
+            | Self::Unlock(_)
+            | Self::Skip(_)
+            | Self::Resume
+            | Self::ForceUnlock(..)
+            | Self::Version(_)
+            | Self::Help => None,
+        }
+    }
+
     /// The command's selector, or `None` if the command takes no roots.
     pub fn roots(&self) -> Option<&Selector> {
         match self {

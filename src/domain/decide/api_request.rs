@@ -3,7 +3,7 @@
 use super::{AffectedRoots, SubjectTx};
 use crate::domain::{
     pull::{PullRequest, ReviewFacts},
-    records::{ApiAction, ApiRequest, Header, OnMerge, RootEntry, RootSearch, SubjectKind, Withdrawal},
+    records::{ApiAction, ApiRequest, AutoApply, Header, RootEntry, RootSearch, SubjectKind, Withdrawal},
     terraform::{PlanArgs, Preferences, Root},
 };
 
@@ -29,7 +29,7 @@ impl SubjectTx {
             self.with_plan_obstacles(pull, found, review_facts, found.named.clone()),
         );
         if request.action == ApiAction::Apply {
-            self.subject.entries.values_mut().for_each(|entry| entry.on_merge = OnMerge::Due);
+            self.subject.entries.values_mut().for_each(|entry| entry.auto_apply = AutoApply::Due);
         }
     }
 
@@ -43,7 +43,7 @@ impl SubjectTx {
     pub(super) fn end_overdue_api_request(&mut self) {
         if matches!(self.subject.kind(), SubjectKind::ApiRequest(request) if request.deadline <= self.queue_tx.now) {
             self.queue_tx.withdraw(&self.subject.id, &Withdrawal::Overdue, |run| run.lease().is_none());
-            self.subject.entries.values_mut().for_each(|entry| entry.on_merge = OnMerge::No);
+            self.subject.entries.values_mut().for_each(|entry| entry.auto_apply = AutoApply::No);
         }
     }
 }

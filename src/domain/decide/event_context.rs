@@ -70,9 +70,9 @@ impl<'a> EventContext<'a> {
     pub fn command_authz_request(&self) -> Option<AuthzRequest> {
         let by = self.event.sender()?;
         let command = self.command()?;
-        let scope = match command {
-            Command::Plan(scope) => scope.clone(),
-            other => PlanScope { roots: other.roots().cloned().unwrap_or_default(), ..PlanScope::default() },
+        let scope = match command.plan_scope() {
+            Some(scope) => scope.clone(),
+            None => PlanScope { roots: command.roots().cloned().unwrap_or_default(), ..PlanScope::default() },
         };
         let invocation = Invocation { command: command.name(), ..scope.invoked_by(Some(by)) };
         Some(AuthzRequest { by: by.clone(), permission: command.name().permission()?, invocation, is_a_command: true })
@@ -110,18 +110,22 @@ impl<'a> EventContext<'a> {
     }
 
     pub fn asks_for_plans(&self) -> bool {
-        matches!(self.command(), Some(Command::Plan(_)))
+        self.plan_scope().is_some()
     }
 
-    pub(super) fn command(&self) -> Option<&Command> {
+    pub(super) fn plan_scope(&self) -> Option<&PlanScope> {
+        self.command()?.plan_scope()
+    }
+
+    fn command(&self) -> Option<&Command> {
         self.checked_command.as_ref()?.as_ref().ok()
     }
 
     /// What to search the tree for beside the affected roots, or `None` if the event needs no search.
     pub fn search_scope(&self, subject: &SubjectState, config: &ServerConfig) -> Option<PlanScope> {
-        match self.command() {
-            Some(Command::Plan(scope)) => Some(scope.clone()),
-            _ => self.wants_autoplan(subject, config).then(PlanScope::default),
+        match self.plan_scope() {
+            Some(scope) => Some(scope.clone()),
+            None => self.wants_autoplan(subject, config).then(PlanScope::default),
         }
     }
 
@@ -132,7 +136,7 @@ impl<'a> EventContext<'a> {
 
     /// Whether a plan or an apply of this event may depend on the pull request being mergeable.
     pub fn depends_on_mergeability(&self) -> bool {
-        matches!(self.command(), None | Some(Command::Plan(_) | Command::Apply(..)))
+        self.asks_for_plans() || matches!(self.command(), None | Some(Command::Apply(..)))
     }
 
     /// Whether the reviews must be read, or the commenter's teams.
@@ -144,7 +148,7 @@ impl<'a> EventContext<'a> {
                 .any(|entry| config.rules(&subject.id.repo, &entry.root).trigger() == ApplyTrigger::OnMerge)
         };
         !matches!(self.command(), None | Some(Command::Plan(_) | Command::Queue | Command::Version(_) | Command::Help))
-            || subject.has_pending_merge_apply()
+            || subject.has_pending_auto_apply()
             || (self.pull.is_merged() && applies_on_merge())
     }
 }

@@ -43,7 +43,7 @@ pub fn staleness(plan: &Plan, present: &FreshnessInputs<'_>) -> Option<Staleness
     .find_map(|(applies, staleness)| applies.then_some(staleness))
 }
 
-/// Where the head is planned alone, an apply would undo what the base has since changed in the root's inputs.
+/// With the checkout strategy `branch`, refuses a root whose inputs the base has changed: the apply would revert that.
 pub fn check_not_behind_base(in_head: Root, in_merge: &Root) -> Result<Root, NotStarted> {
     if in_head.inputs == in_merge.inputs { Ok(in_head) } else { Err(NotStarted::BehindBase) }
 }

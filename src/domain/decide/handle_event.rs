@@ -3,7 +3,7 @@
 use super::{EventContext, Lookups, SubjectTx, keep_last};
 use crate::domain::{
     base::Login,
-    command::Command,
+    command::PlanScope,
     pull::{AutomergeChoice, PullRequest, PullState},
     records::{Event, Hold, Job, Push, Reply, RootEntry, RootSearch, Withdrawal},
     terraform::Unclaimed,
@@ -38,7 +38,7 @@ impl SubjectTx {
         self.record_merge_queue(context.event);
         self.end_overdue_api_request();
         let found = lookups.roots.as_ref().and_then(|found| self.record_affected_roots(found.as_ref()));
-        let plans_everything = matches!(context.command(), Some(Command::Plan(scope)) if scope.is_full_round());
+        let plans_everything = context.plan_scope().is_some_and(PlanScope::is_full_round);
         if wants_autoplan
             && !plans_everything
             && let Some(found) = found
@@ -53,8 +53,8 @@ impl SubjectTx {
             self.mark_on_merge_roots();
         }
         self.run_command(context, found, &lookups.review_facts);
-        if self.subject.has_pending_merge_apply() {
-            self.apply_on_merge(pull, &lookups.review_facts);
+        if self.subject.has_pending_auto_apply() {
+            self.request_auto_applies(pull, &lookups.review_facts);
         }
         if pull.state != PullState::Closed {
             self.mark_old_rounds_outdated();
@@ -105,7 +105,7 @@ impl SubjectTx {
                 self.request_scans(self.subject.entries.values().map(|entry| entry.root.clone()).collect());
             }
         } else if pull.state != PullState::Closed && !self.subject.is_current_for(pull) {
-            self.supersede(&Withdrawal::Moved);
+            self.supersede(&Withdrawal::PullChanged);
         }
         if pull.is_merged() || pull.state == PullState::Closed {
             self.release_holds(pull);
@@ -140,7 +140,7 @@ impl SubjectTx {
         if !digests.is_empty() {
             self.subject.header.previous_changes = digests;
         }
-        self.subject.entries.values_mut().for_each(|entry| entry.round = None);
+        self.subject.entries.values_mut().for_each(|entry| entry.plan_report = None);
         self.subject.entries.retain(|_, entry| entry.applied.is_some());
         self.subject.entries.values_mut().for_each(RootEntry::forget_plans);
     }

@@ -3,7 +3,7 @@
 use super::{ApplyOrigin, SubjectTx, queue_applies::GateDecision};
 use crate::domain::{
     pull::{PullRequest, ReviewFacts},
-    records::{Effect, Obstacle, OnMerge, RootEntry, RootStatus},
+    records::{AutoApply, Effect, Obstacle, RootEntry, RootStatus},
     rules::ApplyTrigger,
 };
 
@@ -19,13 +19,13 @@ impl SubjectTx {
             .filter(|entry| !entry.is_only_named() && entry.status != RootStatus::Skipped)
         {
             if config.rules(repo, &entry.root).trigger() == ApplyTrigger::OnMerge {
-                entry.on_merge = OnMerge::Due;
+                entry.auto_apply = AutoApply::Due;
             }
         }
     }
 
     /// Asks the gate about each marked root whose plan has been shown and checked.
-    pub(super) fn apply_on_merge(&mut self, pull: &PullRequest, review_facts: &ReviewFacts) {
+    pub(super) fn request_auto_applies(&mut self, pull: &PullRequest, review_facts: &ReviewFacts) {
         let under_way = self.roots_being_applied();
         let is_ready = |entry: &&RootEntry| match &entry.status {
             RootStatus::Planning(_) | RootStatus::Deferred(_) => false,
@@ -38,14 +38,14 @@ impl SubjectTx {
             .subject
             .entries
             .values()
-            .filter(|entry| entry.on_merge != OnMerge::No && !under_way.contains(&entry.root.id));
+            .filter(|entry| entry.auto_apply != AutoApply::No && !under_way.contains(&entry.root.id));
         let mut decisions =
-            self.ask_gate(&self.gate(pull, review_facts), pending.filter(is_ready).collect(), ApplyOrigin::Merge);
+            self.ask_gate(&self.gate(pull, review_facts), pending.filter(is_ready).collect(), ApplyOrigin::Automatic);
         decisions.retain(|GateDecision { root, verdict }| {
             let Some(entry) = self.subject.entries.get_mut(&root.id) else { return false };
             let only_waits = matches!(verdict.as_ref().map_err(Vec::as_slice), Err([Obstacle::OthersFirst(_)]));
-            let is_new = !only_waits || entry.on_merge == OnMerge::Due;
-            entry.on_merge = if only_waits { OnMerge::AfterOthers } else { OnMerge::No };
+            let is_new = !only_waits || entry.auto_apply == AutoApply::Due;
+            entry.auto_apply = if only_waits { AutoApply::AfterOthers } else { AutoApply::No };
             is_new
         });
         self.queue_applies(pull, None, decisions);
@@ -59,7 +59,7 @@ impl SubjectTx {
             .last_seen
             .as_ref()
             .is_some_and(|pull| self.subject.should_automerge(pull, &self.queue_tx.config));
-        if is_due_a_merge || self.subject.has_pending_merge_apply() {
+        if is_due_a_merge || self.subject.has_pending_auto_apply() {
             self.queue_tx.emit(Effect::Resync(self.subject.id.clone()));
         }
     }

@@ -127,7 +127,7 @@ impl TrustedSettings<'_> {
                 // The code was evaluated with the pull request's workflow, and the trusted one may name other files.
                 root.inputs = Digest::of([root.inputs.as_str(), trusted_inputs().as_str()]);
                 root.input_scope = InputScope::Open;
-                root.plain_backend = None;
+                root.init_cache_key = None;
             }
             root.setup.workflow = workflow;
             root.setup.own_workflow = None;

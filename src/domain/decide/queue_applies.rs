@@ -20,31 +20,31 @@ impl SubjectTx {
     /// The gate's decisions, in the order in which to queue the applies: each root after its prerequisites, and
     /// protected roots as late as that allows.
     pub(super) fn ask_gate(&self, gate: &Gate<'_>, entries: Vec<&RootEntry>, origin: ApplyOrigin) -> Vec<GateDecision> {
-        let mut open: Vec<_> = entries
+        let mut remaining: Vec<_> = entries
             .iter()
             .map(|&entry| (entry, gate.check_request(entry, origin), gate.prerequisites(entry)))
             .collect();
-        open.sort_by_cached_key(|(entry, ..)| self.rules(&entry.root).is_protected());
+        remaining.sort_by_cached_key(|(entry, ..)| self.rules(&entry.root).is_protected());
         let has_failed = |entry: &&&RootEntry| {
             matches!(entry.status, RootStatus::ApplyFailed | RootStatus::Interrupted(_))
                 && !self.rules(&entry.root).is_protected()
         };
         let failed: Vec<_> = entries.iter().filter(has_failed).map(|entry| &entry.root.id).collect();
-        for (_, _, first) in open.iter_mut().filter(|(entry, ..)| self.rules(&entry.root).is_protected()) {
+        for (_, _, first) in remaining.iter_mut().filter(|(entry, ..)| self.rules(&entry.root).is_protected()) {
             first.extend(failed.iter().filter(|root| !first.contains(root)).collect::<Vec<_>>());
         }
         let mut queued = self.roots_being_applied();
         let mut decisions = Vec::new();
-        while let Some(next) = open
+        while let Some(next) = remaining
             .iter()
             .position(|(_, obstacles, first)| obstacles.is_empty() && first.iter().all(|root| queued.contains(root)))
         {
-            let (entry, ..) = open.remove(next);
+            let (entry, ..) = remaining.remove(next);
             queued.insert(&entry.root.id);
             decisions
                 .push(GateDecision { root: entry.root.clone(), verdict: entry.plan().cloned().ok_or_else(Vec::new) });
         }
-        for (entry, mut obstacles, first) in open {
+        for (entry, mut obstacles, first) in remaining {
             let first: Vec<_> = first.into_iter().filter(|root| !queued.contains(root)).cloned().collect();
             let is_in_cycle = matches!(entry.status, RootStatus::InCycle(_));
             if !first.is_empty() && !is_in_cycle {

@@ -334,7 +334,7 @@ impl QueueTx {
         for (id, readiness) in readiness_of_due_runs(&self.queue, &self.config, self.now) {
             let wait = match readiness {
                 Readiness::Waits(wait) => Some(wait),
-                Readiness::Ready | Readiness::Soon => None,
+                Readiness::Ready | Readiness::WaitsSilently => None,
             };
             let run_state = RunState::Queued(wait.clone());
             if self.queue.runs.get(&id).is_some_and(|run| run.run_state != run_state) {

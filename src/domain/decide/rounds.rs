@@ -6,7 +6,9 @@ use super::SubjectTx;
 use crate::domain::{
     base::{Login, ReportId},
     pull::{MAX_COMMENT_BYTES, PullRequest},
-    records::{Effect, Job, Obstacle, OnMerge, ReportHeading, RootEntry, RootLine, RootStatus, ShownPlan, Withdrawal},
+    records::{
+        AutoApply, Effect, Job, Obstacle, ReportHeading, RootEntry, RootLine, RootStatus, ShownPlan, Withdrawal,
+    },
     terraform::{PLAN_LIFETIME, PlanArgs, Root, RootId},
 };
 
@@ -79,10 +81,10 @@ impl SubjectTx {
             if let RootStatus::Planning(run) = entry.status {
                 entry.last_run = Some(run);
             }
-            entry.round = Some(report);
+            entry.plan_report = Some(report);
             // A `/plan` after the merge turns off the automatic apply, so whoever planned must also comment `/apply`.
             if by.is_some() {
-                entry.on_merge = OnMerge::No;
+                entry.auto_apply = AutoApply::No;
             }
             if let Some(earlier) = kept {
                 self.show_again(&request, report, root, earlier);
@@ -95,12 +97,12 @@ impl SubjectTx {
     pub(super) fn remove_from_rounds(&mut self, roots: &BTreeSet<&RootId>, why: &Withdrawal) {
         let (leaving, staying): (Vec<_>, Vec<_>) =
             self.subject.entries.values_mut().partition(|entry| roots.contains(&entry.root.id));
-        let current: BTreeSet<_> = staying.iter().filter_map(|entry| entry.round).collect();
+        let current: BTreeSet<_> = staying.iter().filter_map(|entry| entry.plan_report).collect();
         for entry in leaving {
             // The comment of an expired plan may already be deleted from the database.
             let is_recent =
                 entry.plan().is_some_and(|plan| self.queue_tx.now.duration_since(plan.made_at) < PLAN_LIFETIME);
-            if let Some(round) = entry.round.take().filter(|round| is_recent && current.contains(round)) {
+            if let Some(round) = entry.plan_report.take().filter(|round| is_recent && current.contains(round)) {
                 self.queue_tx.write_line(round, &entry.root.id, RootLine::Withdrawn(why.clone()));
             }
             entry.last_plan = None;
@@ -109,8 +111,10 @@ impl SubjectTx {
 
     /// Marks as outdated the comments that no longer show any root's latest plan.
     pub(super) fn mark_old_rounds_outdated(&mut self) {
-        let current: BTreeSet<_> = self.subject.entries.values().filter_map(|entry| entry.round).collect();
-        for report in std::mem::replace(&mut self.subject.header.rounds, current.clone()).difference(&current) {
+        let current: BTreeSet<_> = self.subject.entries.values().filter_map(|entry| entry.plan_report).collect();
+        for report in
+            std::mem::replace(&mut self.subject.header.current_plan_reports, current.clone()).difference(&current)
+        {
             self.queue_tx.emit(Effect::MarkOutdated(*report));
         }
     }

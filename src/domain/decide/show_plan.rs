@@ -140,7 +140,7 @@ impl SubjectTx {
             .header
             .last_seen
             .as_ref()
-            .map(|pull| (pull, self.gate(pull, &no_reviews).lasting_obstacle(entry, plan)))
+            .map(|pull| (pull, self.gate(pull, &no_reviews).obstacle_despite_approval(entry, plan)))
         {
             _ if !plan.has_changes() => NextStep::Nothing,
             Some((_, Some(obstacle))) => NextStep::Blocked(obstacle),

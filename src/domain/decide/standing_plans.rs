@@ -40,7 +40,12 @@ pub fn unchanged_plans<'a>(
             && plan.has_json()
             && now.duration_since(plan.made_at) < MAX_AGE
             && is_unchanged(&entry.root, current_root);
-        is_reusable.then_some(UnchangedPlan { plan, report: entry.round?, planned_root: &entry.root, current_root })
+        is_reusable.then_some(UnchangedPlan {
+            plan,
+            report: entry.plan_report?,
+            planned_root: &entry.root,
+            current_root,
+        })
     };
     roots.affected.iter().filter_map(unchanged).collect()
 }

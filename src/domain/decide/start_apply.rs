@@ -22,8 +22,8 @@ pub struct Replan {
 impl Replan {
     /// The new plan may go on to the gate unseen only if it has the changes of the `named` plan, under the same rules.
     /// Otherwise the apply stops, and the new plan is shown.
-    pub fn check_replaces(self, root: &Root, named: &Plan) -> Result<Self, Halt> {
-        if self.made.plan.has_same_changes(named) && self.made.root.protected_alias == root.protected_alias {
+    pub fn check_replaces(self, root: &Root, requested: &Plan) -> Result<Self, Halt> {
+        if self.made.plan.has_same_changes(requested) && self.made.root.protected_alias == root.protected_alias {
             Ok(self)
         } else {
             Err(Halt::Replanned(Box::new(self)))
@@ -63,17 +63,18 @@ impl SubjectTx {
         review_facts: &ReviewFacts,
         replan: Option<&Replan>,
     ) -> StartDecision {
-        let (lease, named) = match (self.queue_tx.queue.claimed_run(claim).map(|run| &run.run_state), &claim.run.job) {
-            (Some(RunState::Working(lease)), Job::Apply(named)) => (lease.clone(), &**named),
-            // The start is already stored, but the worker lost the database's answer and asks again.
-            (Some(RunState::Applying { .. }), _) => return StartDecision::Go,
-            _ => {
-                self.queue_tx.end_attempt(claim);
-                return StartDecision::Halted;
-            }
-        };
-        let plan = replan.map_or(named, |replan| &replan.made.plan);
-        let entry = self.subject.entries.get(&claim.run.root.id).filter(|entry| entry.plan() == Some(named));
+        let (lease, requested) =
+            match (self.queue_tx.queue.claimed_run(claim).map(|run| &run.run_state), &claim.run.job) {
+                (Some(RunState::Working(lease)), Job::Apply(requested)) => (lease.clone(), &**requested),
+                // The start is already stored, but the worker lost the database's answer and asks again.
+                (Some(RunState::Applying { .. }), _) => return StartDecision::Go,
+                _ => {
+                    self.queue_tx.end_attempt(claim);
+                    return StartDecision::Halted;
+                }
+            };
+        let plan = replan.map_or(requested, |replan| &replan.made.plan);
+        let entry = self.subject.entries.get(&claim.run.root.id).filter(|entry| entry.plan() == Some(requested));
         let verdict = entry
             .map_or(Err(vec![Obstacle::NotPlanned]), |entry| self.gate(pull, review_facts).check_start(entry, plan));
         let halt = match verdict {
@@ -82,7 +83,7 @@ impl SubjectTx {
                 if let Some(replan) = replan {
                     self.record_plan(&replan.made);
                 }
-                self.mark_plan_used(&claim.run, lease, named.id, plan, approved_by);
+                self.mark_plan_used(&claim.run, lease, requested.id, plan, approved_by);
                 return StartDecision::Go;
             }
             // The window has closed during the attempt, so the apply waits in the queue for the next window.
@@ -130,7 +131,7 @@ impl SubjectTx {
             Halt::Retry(retry) => return self.queue_tx.requeue(claim, retry.clone()),
             _ if !self.queue_tx.end_attempt(claim) => return,
             Halt::Refused(obstacles) => {
-                if obstacles.iter().any(|obstacle| matches!(obstacle, Obstacle::Moved | Obstacle::Closed)) {
+                if obstacles.iter().any(|obstacle| matches!(obstacle, Obstacle::PullChanged | Obstacle::Closed)) {
                     self.queue_tx.emit(Effect::Resync(self.subject.id.clone()));
                 }
                 RootLine::Refused(obstacles.clone())

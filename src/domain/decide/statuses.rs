@@ -117,7 +117,7 @@ pub fn checks_status(
     }
     let gate = Gate::new(config, subject, pull, &no_reviews, now);
     // The apply of a deferred root's lower layer may require this status. The root is checked once it is planned.
-    let open = subject.entries.values().filter(|entry| {
+    let remaining = subject.entries.values().filter(|entry| {
         !matches!(
             entry.status,
             RootStatus::Skipped
@@ -129,11 +129,11 @@ pub fn checks_status(
     });
     let mut failed = 0;
     let mut is_pending = false;
-    for entry in open {
+    for entry in remaining {
         let mut checks = config.checks(&pull.id.repo, &entry.root);
         checks.retain(|check| check.policy_set().is_some() == (check_context == CheckContext::PolicyCheck));
         let obstacles: Vec<_> =
-            checks.iter().filter_map(|check| gate.check_obstacle(check, entry, entry.plan())).collect();
+            checks.iter().filter_map(|check| gate.failed_check_obstacle(check, entry, entry.plan())).collect();
         let lacks_a_plan =
             matches!(entry.status, RootStatus::Unplanned | RootStatus::Planning(_) | RootStatus::PlanFailed);
         is_pending |= !obstacles.is_empty() || (!checks.is_empty() && (lacks_a_plan || entry.is_being_checked()));

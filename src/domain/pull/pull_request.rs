@@ -4,6 +4,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::domain::base::{Branch, Login, Sha, SubjectId};
 
+/// API requests and drift monitors describe their code with this type too, because checkouts and scripts take it. For
+/// them, `labels` and the title are empty, and `state` only says whether the code is the base branch's own.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct PullRequest {
     pub id: SubjectId,

@@ -14,7 +14,9 @@ use crate::domain::{
 #[strum(serialize_all = "snake_case")]
 pub enum Obstacle {
     Closed,
-    Moved,
+    #[serde(rename = "moved")]
+    #[strum(serialize = "moved")]
+    PullChanged,
     WrongBase {
         base: Branch,
         default: Branch,

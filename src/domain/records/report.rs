@@ -273,7 +273,8 @@ pub enum NextStep {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Withdrawal {
-    Moved,
+    #[serde(rename = "moved")]
+    PullChanged,
     Closed,
     Replaced,
     Unlocked,

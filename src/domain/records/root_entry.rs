@@ -24,10 +24,13 @@ pub struct RootEntry {
     pub applied: Option<Source>,
     /// The code of the last apply that passed the gate, but that the engine refused before it changed anything.
     #[serde(default)]
-    pub refused: Option<Source>,
-    pub on_merge: OnMerge,
+    #[serde(rename = "refused")]
+    pub rejected_by_engine: Option<Source>,
+    #[serde(rename = "on_merge")]
+    pub auto_apply: AutoApply,
     /// The comment that shows the root's latest plan.
-    pub round: Option<ReportId>,
+    #[serde(rename = "round")]
+    pub plan_report: Option<ReportId>,
     pub last_run: Option<RunId>,
     pub last_plan: Option<PlanId>,
     pub checks: BTreeMap<CheckTarget, CheckProgress<(CheckName, CheckSummary)>>,
@@ -60,7 +63,7 @@ pub enum RootStatus {
 /// Whether plangate is still to ask for this root's apply by itself, as with `apply: on_merge`.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum OnMerge {
+pub enum AutoApply {
     No,
     Due,
     /// The apply is due, and the pull request has been told that other roots come first.
@@ -84,9 +87,9 @@ impl RootEntry {
             status: RootStatus::Unplanned,
             shown_plans: Vec::new(),
             applied: None,
-            refused: None,
-            on_merge: OnMerge::No,
-            round: None,
+            rejected_by_engine: None,
+            auto_apply: AutoApply::No,
+            plan_report: None,
             last_run: None,
             last_plan: None,
             checks: BTreeMap::new(),
@@ -110,8 +113,8 @@ impl RootEntry {
     }
 
     pub fn check_summary(&self, check: &Check) -> Option<&CheckSummary> {
-        let CheckProgress::Done(grades) = self.checks.get(&check.target())? else { return None };
-        grades.iter().find(|(name, _)| *name == check.name).map(|(_, grade)| grade)
+        let CheckProgress::Done(summaries) = self.checks.get(&check.target())? else { return None };
+        summaries.iter().find(|(name, _)| *name == check.name).map(|(_, summary)| summary)
     }
 
     /// The plan whose values the checks of the root's code get. `None` if planning has failed.
@@ -132,7 +135,7 @@ impl RootEntry {
 
     /// Whether the gate has ever let the root's current code through to an apply.
     pub fn has_passed_gate(&self) -> bool {
-        [&self.applied, &self.refused].iter().any(|source| source.as_ref() == Some(&self.root.source))
+        [&self.applied, &self.rejected_by_engine].iter().any(|source| source.as_ref() == Some(&self.root.source))
     }
 
     /// Whether the root is here only because a `/plan -d` named it.
@@ -142,7 +145,7 @@ impl RootEntry {
 
     pub fn forget_plans(&mut self) {
         self.status = RootStatus::Unplanned;
-        self.on_merge = OnMerge::No;
+        self.auto_apply = AutoApply::No;
         self.last_plan = None;
         self.shown_plans.clear();
         self.checks.clear();

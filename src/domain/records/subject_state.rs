@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use super::{OnMerge, PlanComparison, Push, RootEntry, RootStatus, Run, SubjectKind};
+use super::{AutoApply, PlanComparison, Push, RootEntry, RootStatus, Run, SubjectKind};
 use crate::domain::{
     base::{CommentId, Login, RepoPath, ReportId, Sha, SubjectId},
     pull::{AutomergeChoice, MergeMethod, PullRequest, PullState, Review, Thread},
@@ -37,7 +37,8 @@ pub struct Header {
     pub reviewers: BTreeSet<Login>,
     pub waivers: Vec<Waiver>,
     /// The comments with plans that are not outdated yet.
-    pub rounds: BTreeSet<ReportId>,
+    #[serde(rename = "rounds")]
+    pub current_plan_reports: BTreeSet<ReportId>,
     /// The changes digest of each root's plan before the last push.
     #[serde(rename = "previous")]
     pub previous_changes: Vec<(RootId, ChangesDigest)>,
@@ -113,8 +114,8 @@ impl SubjectState {
         })
     }
 
-    pub fn has_pending_merge_apply(&self) -> bool {
-        self.entries.values().any(|entry| entry.on_merge != OnMerge::No && entry.has_work())
+    pub fn has_pending_auto_apply(&self) -> bool {
+        self.entries.values().any(|entry| entry.auto_apply != AutoApply::No && entry.has_work())
     }
 
     /// Whether `pull`, as it is now, should get a round of plans although nobody has asked for one.
@@ -170,6 +171,6 @@ impl SubjectState {
 
     /// The unclaimed files that keep the `apply` status pending.
     pub fn blocking_files(&self) -> Vec<RepoPath> {
-        Some(self.unclaimed()).filter(|unclaimed| unclaimed.is_waiting).unwrap_or_default().settings
+        Some(self.unclaimed()).filter(|unclaimed| unclaimed.blocks_apply_status).unwrap_or_default().settings
     }
 }

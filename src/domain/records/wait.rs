@@ -27,7 +27,8 @@ pub enum Wait {
         holder: SubjectRef,
         root: RootId,
     },
-    Layer(RootId),
+    #[serde(rename = "layer")]
+    EarlierApply(RootId),
     Calendar(ClosedPeriod),
     Stopped(Login),
     Paused {

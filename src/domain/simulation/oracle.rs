@@ -69,7 +69,7 @@ pub fn check_every_wait_has_a_cause(world: &World, queue: &Queue) {
         let has_cause = match &run.run_state {
             RunState::Queued(Some(Wait::Hold { holder, .. })) => is_open(holder.to_string()),
             RunState::Queued(Some(Wait::Paused { .. })) => !queue.pauses.is_empty(),
-            RunState::Queued(Some(Wait::Layer(root))) => {
+            RunState::Queued(Some(Wait::EarlierApply(root))) => {
                 queue.runs_of(run.subject()).any(|other| other.root.id == *root && other.id < run.id)
             }
             _ => false,

@@ -140,7 +140,8 @@ pub struct Root {
     /// The requirements that the root's project sets instead of the server's.
     pub requirements: Requirements,
     /// Digest of the backend's settings, if `init` depends only on those settings, local modules and the lock file.
-    pub plain_backend: Option<Digest>,
+    #[serde(rename = "plain_backend")]
+    pub init_cache_key: Option<Digest>,
     /// Set only in a record of format 1, which did not always plan in the whole tree.
     #[serde(rename = "confinement")]
     pub partial_checkout: Option<PartialCheckout>,
@@ -165,13 +166,14 @@ pub enum RootCondition {
     },
     /// The root is a `default` workspace that lacks the values that it needs. It does not count as a root if its state
     /// is empty and the backend has one of these workspaces, which do have values files.
-    UnlessEmptyBeside(Vec<Workspace>),
+    #[serde(rename = "unless_empty_beside")]
+    UnlessEmptyAndOneExists(Vec<Workspace>),
 }
 
 impl RootCondition {
     /// Whether only the engine can tell if the root exists.
     pub fn depends_on_the_backend(&self) -> bool {
-        matches!(self, Self::IfWorkspaceExists { .. } | Self::UnlessEmptyBeside(_))
+        matches!(self, Self::IfWorkspaceExists { .. } | Self::UnlessEmptyAndOneExists(_))
     }
 }
 

@@ -18,7 +18,8 @@ pub struct Unclaimed {
     pub settings: Vec<RepoPath>,
     /// True if the `apply` status stays pending because of the `settings`. It is false if `atlantis.yaml` lists the
     /// projects.
-    pub is_waiting: bool,
+    #[serde(rename = "is_waiting")]
+    pub blocks_apply_status: bool,
     /// Settings files that someone has assigned to a root, by naming that root in a `/plan`.
     pub assigned: Vec<(RepoPath, RootId)>,
     /// Values files next to the planned roots that no root uses, whether or not they have changed.
@@ -97,6 +98,6 @@ impl Unclaimed {
     }
 
     pub fn keeps_apply_pending(&self) -> bool {
-        self.is_waiting && !self.settings.is_empty()
+        self.blocks_apply_status && !self.settings.is_empty()
     }
 }

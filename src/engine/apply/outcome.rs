@@ -20,7 +20,7 @@ use crate::{
     },
     engine::{
         Secrets, Workdir,
-        calls::{context::Context, record::CallKind, replay::Replay},
+        calls::{context::Context, record::CallKind, replay::SavedContext},
         output::{excerpt::Excerpt, lines, transcript},
         secrets::{Coverage, Redactor, StateSecrets, collect},
     },
@@ -92,7 +92,7 @@ async fn add_secrets(
     if log.never_began(facts) {
         return Ok(Coverage::Complete);
     }
-    let expected = Replay::load(workdir)?.expected;
+    let expected = SavedContext::load(workdir)?.expected;
     let mut coverage = Coverage::Complete;
     for context in workdir.written_states() {
         let mut marked = match workdir.open(&context.dir.join(UNSAVED_STATE)) {

@@ -19,7 +19,7 @@ use crate::{
         Secrets, Session, Workdir,
         calls::{
             context::{Context, DATA_DIR, Subcommand, WORKSPACE},
-            replay::Replay,
+            replay::SavedContext,
             shim::SavedPlan,
         },
         inputs::modules,
@@ -58,7 +58,7 @@ impl Session<'_> {
         Ok(crate::system::child::spawn(command.stdin(alive).stdout(Stdio::null()).stderr(Stdio::null()), &sandbox)?)
     }
 
-    async fn saved_plan(&self, context: &Context, replay: Replay) -> io::Result<SavedPlan> {
+    async fn saved_plan(&self, context: &Context, replay: SavedContext) -> io::Result<SavedPlan> {
         let file = self.workdir.plan_file();
         let digest = if file.is_file() { Some(self.workdir.digest_of_plan().await?) } else { None };
         let has_other_steps = self.root.setup.workflow.apply.iter().any(|step| !step.is(EngineStep::Apply));
@@ -79,7 +79,7 @@ impl Session<'_> {
         })
     }
 
-    fn task(&self, step: &Step, given: &PlanArgs, replay: &Replay, context: &Context) -> Result<Task, Failure> {
+    fn task(&self, step: &Step, given: &PlanArgs, replay: &SavedContext, context: &Context) -> Result<Task, Failure> {
         let (step, extra) = match step {
             Step::Custom(step) => return Ok(Task::Custom(step.clone())),
             Step::Encrypted(_) => return Err(encrypted_step_failure()),

@@ -29,7 +29,7 @@ const ENCRYPTION: &str = "TF_ENCRYPTION";
 type Changes = BTreeMap<String, Option<String>>;
 
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Replay {
+pub struct SavedContext {
     pub workspace: Workspace,
     /// The `TF_VAR_*` of each variable in the plan, as the plan stage had it.
     pub environment: Changes,
@@ -74,7 +74,7 @@ pub struct OuterEnvironments {
     pub stage: Variables,
 }
 
-impl Replay {
+impl SavedContext {
     /// `names` lists the variables in the plan. This also copies the values files into the folder that the artifact
     /// stores.
     pub fn of(

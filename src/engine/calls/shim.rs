@@ -21,7 +21,7 @@ use serde::{Deserialize, Serialize};
 use super::{
     context::{Context, Subcommand, WORKSPACE},
     record::{CALLS_DIR, CallKind, EngineCall},
-    replay::Replay,
+    replay::SavedContext,
 };
 use crate::{
     domain::{
@@ -63,7 +63,7 @@ pub struct SavedPlan {
     /// The digest of the installed modules, if a step could fetch them again. The plan file holds the modules' code,
     /// but not their scripts.
     pub modules: Option<Digest>,
-    pub replay: Replay,
+    pub replay: SavedContext,
 }
 
 /// One call that the shim is passing on to the engine.

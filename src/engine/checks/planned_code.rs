@@ -15,7 +15,7 @@ use crate::{
         base::RepoPath,
         terraform::{Root, Workspace},
     },
-    engine::{Workdir, calls::replay::Replay},
+    engine::{Workdir, calls::replay::SavedContext},
     fault::Failure,
     hcl,
     roots::Syntax,
@@ -47,7 +47,7 @@ impl PlannedCode {
         root: &Root,
         artifact: &Path,
         checkout: PathBuf,
-        replay: &Replay,
+        replay: &SavedContext,
     ) -> Result<Self, Failure> {
         let unpacked = |path: PathBuf| artifact.join(path.strip_prefix(workdir.path()).unwrap_or(&path));
         let dir = replay.dir_in_checkout.clone().unwrap_or_else(|| root.id.dir.clone());

@@ -16,7 +16,7 @@ use crate::{
         Secrets,
         calls::{
             context::{Context, WORKSPACE},
-            replay::{self, Replay},
+            replay::{self, SavedContext},
         },
         inputs::{
             root_values::{self, RootValues},
@@ -62,7 +62,8 @@ impl CheckRunner<'_> {
         let workdir = self.session.workdir;
         let markers = settings::blocking_markers(checks);
         workdir.sandbox().inside(|| settings::disable_new_comments(&markers, &self.changed, &self.base, &checkout))?;
-        let mut code = PlannedCode::restore(workdir, self.session.root, artifact, checkout, &Replay::load(workdir)?)?;
+        let mut code =
+            PlannedCode::restore(workdir, self.session.root, artifact, checkout, &SavedContext::load(workdir)?)?;
         code.disable_new_comments(workdir, &markers, &self.base);
         self.planned_code = Some(code);
         Ok(())

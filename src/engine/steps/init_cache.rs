@@ -79,7 +79,7 @@ impl Session<'_> {
     }
 
     fn literal_backend(&self) -> Option<&Digest> {
-        self.root.plain_backend.as_ref()
+        self.root.init_cache_key.as_ref()
     }
 
     /// Returns the digest of everything that `init` reads, or `None` if its inputs are not fully known.

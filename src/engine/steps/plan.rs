@@ -19,7 +19,7 @@ use crate::{
         calls::{
             context::{Context, Subcommand, WORKSPACE},
             record::{CALLS_DIR, EngineCall},
-            replay::{ExpectedSecrets, OuterEnvironments, Replay},
+            replay::{ExpectedSecrets, OuterEnvironments, SavedContext},
             shim::{PLAN_ERRORS, PLAN_EXIT_CODE, RECORD_PLAN_RESULT},
         },
         inputs::{
@@ -170,7 +170,7 @@ impl Session<'_> {
         expected: ExpectedSecrets,
     ) -> Result<(), Failure> {
         let outer = OuterEnvironments { server: self.env.variables(), stage: self.all_variables() };
-        Replay::of(self.workdir, context, variables, expected, &outer)?.save(self.workdir)?;
+        SavedContext::of(self.workdir, context, variables, expected, &outer)?.save(self.workdir)?;
         Ok(self.secrets.save(self.workdir)?)
     }
 

@@ -14,7 +14,7 @@ use crate::{
         Secrets, Session,
         calls::{
             context::{Context, LOCK_FILE, Subcommand},
-            replay::Replay,
+            replay::SavedContext,
             shim,
         },
         install::{
@@ -68,8 +68,8 @@ impl Session<'_> {
     }
 
     /// Loads the stored plan's context, which all later engine commands use.
-    pub(in crate::engine) fn load_replay(&mut self) -> io::Result<Replay> {
-        let replay = Replay::load(self.workdir)?.completed(self.workdir, &self.default_context())?;
+    pub(in crate::engine) fn load_replay(&mut self) -> io::Result<SavedContext> {
+        let replay = SavedContext::load(self.workdir)?.completed(self.workdir, &self.default_context())?;
         Ok(self.replay.insert(replay).clone())
     }
 

@@ -48,7 +48,7 @@ impl Session<'_> {
             RootCondition::IfWorkspaceExists { .. } => {
                 self.other_workspaces(context).await?.contains(&self.root.id.workspace)
             }
-            RootCondition::UnlessEmptyBeside(others) => {
+            RootCondition::UnlessEmptyAndOneExists(others) => {
                 let found = self.other_workspaces(context).await?;
                 !found.iter().any(|workspace| others.contains(workspace)) || self.has_resources(context).await?
             }

@@ -8,7 +8,7 @@ use crate::{
     forge::{
         Rejection, Webhook,
         client::header,
-        shared::webhook::{Delivery, PullPayload, hub_signature, json_of, verify},
+        shared::webhook::{PullPayload, VerifiedWebhook, hub_signature, json_of, verify},
     },
 };
 
@@ -23,7 +23,7 @@ pub fn parse(
     // If the body is a form, Gitea signs only the JSON in it.
     let json = &json_of(body);
     let signed = verify(secret, json, hub_signature(headers).or(header(headers, "x-gitea-signature")))?;
-    let delivery = Delivery { account, headers, id_header: "x-gitea-delivery", json, signed };
+    let delivery = VerifiedWebhook { account, headers, id_header: "x-gitea-delivery", json, signed };
     match delivery.header(EVENT_HEADER)? {
         "pull_request" => {
             let payload: PullPayload = delivery.parse()?;

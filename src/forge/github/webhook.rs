@@ -9,7 +9,7 @@ use crate::{
     domain::{base::Sha, pull::Account, records::Event},
     forge::{
         Rejection, Webhook,
-        shared::webhook::{Delivery, PullPayload, Repository, hub_signature, json_of, malformed, verify},
+        shared::webhook::{PullPayload, Repository, VerifiedWebhook, hub_signature, json_of, malformed, verify},
     },
 };
 
@@ -36,7 +36,7 @@ pub fn parse(
     body: &[u8],
 ) -> Result<Option<Webhook>, Rejection> {
     let signed = verify(secret, body, hub_signature(headers))?;
-    let delivery = Delivery { account, headers, id_header: "x-github-delivery", json: &json_of(body), signed };
+    let delivery = VerifiedWebhook { account, headers, id_header: "x-github-delivery", json: &json_of(body), signed };
     match delivery.header(EVENT_HEADER)? {
         kind @ ("pull_request" | "pull_request_review") => {
             let payload: PullPayload = delivery.parse()?;

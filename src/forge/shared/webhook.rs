@@ -23,7 +23,7 @@ use crate::{
 };
 
 /// A webhook whose signature is valid.
-pub struct Delivery<'a> {
+pub struct VerifiedWebhook<'a> {
     pub account: &'a Account,
     pub headers: &'a HeaderMap,
     /// The name of the header that has the delivery's id.
@@ -126,7 +126,7 @@ impl PullPayload {
     }
 }
 
-impl Delivery<'_> {
+impl VerifiedWebhook<'_> {
     pub fn header(&self, name: &str) -> Result<&str, Rejection> {
         header(self.headers, name).ok_or_else(|| malformed(format!("it has no {name} header")))
     }

@@ -105,7 +105,7 @@ impl Discovery<'_> {
             let names = workspaces.iter().map(|(root, _)| root.workspace.clone()).collect();
             self.index
                 .variants
-                .insert(plain.clone(), Variant { workflow, condition: RootCondition::UnlessEmptyBeside(names) });
+                .insert(plain.clone(), Variant { workflow, condition: RootCondition::UnlessEmptyAndOneExists(names) });
         }
         let is_only_for_its_pairs = has_pairs && lacks_values && workspaces.is_empty();
         if !is_only_for_its_pairs {

@@ -35,7 +35,7 @@ trait FlagGroup: Sync {
     /// The flags that set up this forge, for an operator who has set up none.
     fn minimal_flags(&self) -> &'static str;
 
-    /// The values that are masked in all output.
+    /// The values that are redacted in all output.
     fn secrets(&self) -> Vec<&Option<SecretString>>;
 
     /// The files that no child process may read.

@@ -20,20 +20,20 @@ impl SubjectTx {
             return self.reply(self.no_such_root(asked));
         }
         let under_way = self.roots_being_applied();
-        let (repeated, open): (Vec<&RootEntry>, Vec<&RootEntry>) =
+        let (repeated, remaining): (Vec<&RootEntry>, Vec<&RootEntry>) =
             selected.into_iter().filter(|entry| entry.has_work()).partition(|entry| under_way.contains(&entry.root.id));
-        if open.len() > 1 && !asked.has_allowed_prefix(&self.subject.header.preferences.regexp_prefixes) {
+        if remaining.len() > 1 && !asked.has_allowed_prefix(&self.subject.header.preferences.regexp_prefixes) {
             return self.reply(Reply::RegexTooWide(self.subject.header.preferences.regexp_prefixes.clone()));
         }
-        if open.is_empty() && repeated.is_empty() && !self.subject.blocking_files().is_empty() {
+        if remaining.is_empty() && repeated.is_empty() && !self.subject.blocking_files().is_empty() {
             return self.report_unclaimed();
         }
-        if open.is_empty() {
+        if remaining.is_empty() {
             let reply = if repeated.is_empty() { Reply::NothingToApply } else { Reply::AlreadyAsked };
             return self.reply(reply);
         }
         let origin = ApplyOrigin::Comment { at: comment.at, by_name: asked.names_a_root() };
-        let decisions = self.ask_gate(&self.gate(pull, review_facts), open, origin);
+        let decisions = self.ask_gate(&self.gate(pull, review_facts), remaining, origin);
         self.queue_applies(pull, Some(&comment.by), decisions);
     }
 }

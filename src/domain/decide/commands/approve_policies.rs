@@ -42,7 +42,7 @@ impl SubjectTx {
 
         let gate = self.gate(pull, review_facts);
         let lacks = |entry: &RootEntry| {
-            let mut obstacles = gate.check_obstacles(entry, entry.plan()?);
+            let mut obstacles = gate.failed_check_obstacles(entry, entry.plan()?);
             obstacles.retain(|obstacle| matches!(obstacle, Obstacle::PolicyFailed { .. }));
             (!obstacles.is_empty()).then(|| (entry.root.id.clone(), obstacles))
         };

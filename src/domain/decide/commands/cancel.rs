@@ -2,17 +2,17 @@
 
 use std::collections::BTreeSet;
 
-use super::{Answer, Commenter};
+use super::{Commenter, ReplyOrRefusal};
 use crate::domain::{
     base::Login,
     command::CancelScope,
     decide::SubjectTx,
-    records::{AuditEvent, OnMerge, Reply, RootStatus, Run, RunState, Withdrawal},
+    records::{AuditEvent, AutoApply, Reply, RootStatus, Run, RunState, Withdrawal},
     rules::CheckProgress,
 };
 
 impl SubjectTx {
-    pub(super) fn cancel(&mut self, commenter: &Commenter<'_>, reach: CancelScope) -> Answer {
+    pub(super) fn cancel(&mut self, commenter: &Commenter<'_>, reach: CancelScope) -> ReplyOrRefusal {
         let subject_id = self.subject.id.clone();
         let applying: Vec<Run> =
             self.queue_tx.queue.runs_of(&subject_id).filter(|run| run.has_started_applying()).cloned().collect();
@@ -22,7 +22,7 @@ impl SubjectTx {
         }
         let withdrawn = self.queue_tx.withdraw(&subject_id, &Withdrawal::Cancelled(commenter.login.clone()), |_| true);
         for entry in self.subject.entries.values_mut() {
-            entry.on_merge = OnMerge::No;
+            entry.auto_apply = AutoApply::No;
             entry.checks.retain(|_, progress| *progress != CheckProgress::Running);
             if matches!(entry.status, RootStatus::Planning(_)) {
                 entry.status = RootStatus::Unplanned;

@@ -1,7 +1,6 @@
 //! What each comment command does. Each has a file of its name, and `run_command` below calls it.
 //!
-//! A new command also needs a variant of `Command` and `CommandName` in `domain/command/`. The compiler then points to
-//! each place that must handle it, such as the parser and the help text.
+//! `docs/architecture.md` lists the other places that a new command needs.
 
 mod apply;
 mod approve;
@@ -32,7 +31,7 @@ pub struct Commenter<'a> {
 }
 
 /// `Err` is a refusal, after which nothing has changed.
-type Answer = Result<Reply, Reply>;
+type ReplyOrRefusal = Result<Reply, Reply>;
 
 impl Commenter<'_> {
     /// Refuses unless the commenter is an approver under all the `rules`. In an environment that names approvers, only
@@ -92,7 +91,7 @@ impl SubjectTx {
     }
 
     /// Pressing a button leaves no comment, so the answer and the audit trail say who pressed it.
-    fn answer(&mut self, by: &Login, button: Option<CommandName>, answer: Answer) {
+    fn answer(&mut self, by: &Login, button: Option<CommandName>, answer: ReplyOrRefusal) {
         let refused = answer.is_err();
         let (Ok(reply) | Err(reply)) = answer;
         let Some(command) = button else { return self.reply(reply) };

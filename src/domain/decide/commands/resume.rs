@@ -1,13 +1,13 @@
 //! `/resume`: restarts the groups that an interrupted apply has paused.
 
-use super::{Answer, Commenter};
+use super::{Commenter, ReplyOrRefusal};
 use crate::domain::{
     decide::SubjectTx,
     records::{AuditEvent, Pause, Reply},
 };
 
 impl SubjectTx {
-    pub(super) fn resume(&mut self, commenter: &Commenter<'_>) -> Answer {
+    pub(super) fn resume(&mut self, commenter: &Commenter<'_>) -> ReplyOrRefusal {
         let pauses = self.pauses();
         commenter.require_approver(
             pauses.iter().map(|pause| self.queue_tx.config.rules(&pause.subject.repo, &pause.root)),

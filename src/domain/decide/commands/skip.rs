@@ -1,6 +1,6 @@
 //! `/skip`: lets a pull request merge with a root or an unclaimed file unapplied, on record.
 
-use super::{Answer, Commenter};
+use super::{Commenter, ReplyOrRefusal};
 use crate::domain::{
     base::{Login, RepoPath},
     command::Selector,
@@ -11,7 +11,7 @@ use crate::domain::{
 };
 
 impl SubjectTx {
-    pub(super) fn skip(&mut self, pull: &PullRequest, commenter: &Commenter<'_>, asked: &Selector) -> Answer {
+    pub(super) fn skip(&mut self, pull: &PullRequest, commenter: &Commenter<'_>, asked: &Selector) -> ReplyOrRefusal {
         let selected = self.selected(asked);
         let files = self.blocking_files_named_by(asked, &selected);
         if selected.is_empty() && files.is_empty() {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::{Answer, Commenter};
+use super::{Commenter, ReplyOrRefusal};
 use crate::domain::{
     command::Selector,
     decide::SubjectTx,
@@ -11,7 +11,7 @@ use crate::domain::{
 };
 
 impl SubjectTx {
-    pub(super) fn unlock(&mut self, commenter: &Commenter<'_>, asked: &Selector) -> Answer {
+    pub(super) fn unlock(&mut self, commenter: &Commenter<'_>, asked: &Selector) -> ReplyOrRefusal {
         let subject_id = self.subject.id.clone();
         let roots: BTreeSet<RootId> = self.selected(asked).into_iter().map(|entry| entry.root.id.clone()).collect();
         let is_named = |hold: &&Hold| {

@@ -19,12 +19,12 @@ impl Gate<'_> {
     }
 
     /// A replan has the same changes as the stale plan that it replaces, so that plan's check results count for it.
-    pub fn check_obstacles(&self, entry: &RootEntry, plan: &Plan) -> Vec<Obstacle> {
+    pub fn failed_check_obstacles(&self, entry: &RootEntry, plan: &Plan) -> Vec<Obstacle> {
         let checks = self.config.checks(&self.pull.id.repo, &entry.root);
-        checks.iter().filter_map(|check| self.check_obstacle(check, entry, Some(plan))).collect()
+        checks.iter().filter_map(|check| self.failed_check_obstacle(check, entry, Some(plan))).collect()
     }
 
-    pub fn check_obstacle(&self, check: &Check, entry: &RootEntry, plan: Option<&Plan>) -> Option<Obstacle> {
+    pub fn failed_check_obstacle(&self, check: &Check, entry: &RootEntry, plan: Option<&Plan>) -> Option<Obstacle> {
         let rules = self.rules(entry);
         let is_needed = matches!(check.tool, CheckTool::BuiltIn(BuiltInTool::Infracost))
             && rules.guards().iter().any(Guard::needs_cost);
@@ -32,8 +32,8 @@ impl Gate<'_> {
             return None;
         }
         let name = check.name.clone();
-        let grade = entry.check_summary(check).filter(|grade| grade.mode == check.mode);
-        match (grade.map(|grade| &grade.verdict), check.policy_set().zip(plan)) {
+        let summary = entry.check_summary(check).filter(|summary| summary.mode == check.mode);
+        match (summary.map(|summary| &summary.verdict), check.policy_set().zip(plan)) {
             (None, _) => Some(Obstacle::CheckUnfinished(name)),
             (Some(CheckVerdict::Passed), _) => None,
             (Some(CheckVerdict::Broken), _) => Some(Obstacle::CheckBroken(name)),

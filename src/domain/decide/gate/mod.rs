@@ -26,13 +26,13 @@ pub enum ApplyOrigin {
         at: Timestamp,
         by_name: bool,
     },
-    Merge,
+    Automatic,
 }
 
 pub struct Gate<'a> {
     config: &'a ServerConfig,
     subject: &'a SubjectState,
-    /// The pull request as the forge has it now.
+    /// The pull request as the forge has it now. For another kind of subject, this only describes the code.
     pull: &'a PullRequest,
     review_facts: &'a ReviewFacts,
     now: Timestamp,
@@ -60,8 +60,8 @@ impl<'a> Gate<'a> {
         };
         let (shown_by, by_name, closed) = match origin {
             ApplyOrigin::Comment { at, by_name } => (at, by_name, self.rules(entry).closed_period(self.now)),
-            ApplyOrigin::Merge if self.subject.kind().waits_for_window() => (Timestamp::MAX, false, None),
-            ApplyOrigin::Merge => (Timestamp::MAX, false, self.rules(entry).closed_period(self.now)),
+            ApplyOrigin::Automatic if self.subject.kind().waits_for_window() => (Timestamp::MAX, false, None),
+            ApplyOrigin::Automatic => (Timestamp::MAX, false, self.rules(entry).closed_period(self.now)),
         };
         let shown = entry.first_shown(plan.id).is_some_and(|shown| shown.at.as_second() <= shown_by.as_second());
         let found = [
@@ -95,7 +95,7 @@ impl<'a> Gate<'a> {
     }
 
     /// The first obstacle that no approval can remove, for the plan's comment to name.
-    pub fn lasting_obstacle(&self, entry: &RootEntry, plan: &Plan) -> Option<Obstacle> {
+    pub fn obstacle_despite_approval(&self, entry: &RootEntry, plan: &Plan) -> Option<Obstacle> {
         self.pull_obstacles()
             .chain(self.plan_file_obstacle(entry, plan))
             .chain(self.guard_obstacles(entry, plan))
@@ -130,7 +130,7 @@ impl<'a> Gate<'a> {
         }
         obstacles.extend(self.plan_file_obstacle(entry, plan));
         obstacles.extend(self.guard_obstacles(entry, plan));
-        obstacles.extend(self.check_obstacles(entry, plan));
+        obstacles.extend(self.failed_check_obstacles(entry, plan));
         obstacles.extend(self.possible_move(entry));
         let approvals = self.check_approvals(entry, plan);
         obstacles.extend(approvals.clone().err().unwrap_or_default());
@@ -189,7 +189,7 @@ impl<'a> Gate<'a> {
 pub fn outdated_obstacle(subject: &SubjectState, pull: &PullRequest) -> Option<Obstacle> {
     match pull.state {
         PullState::Closed => Some(Obstacle::Closed),
-        _ => (!subject.is_current_for(pull)).then_some(Obstacle::Moved),
+        _ => (!subject.is_current_for(pull)).then_some(Obstacle::PullChanged),
     }
 }
 

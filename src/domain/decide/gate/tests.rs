@@ -173,7 +173,7 @@ fn an_approved_plan_is_still_refused() {
         (|c| _ = c.review("hidden", Verdict::ChangesRequested, 50), Obstacle::ChangesRequested(vec![login("hidden")])),
         (|c| c.asked_at = 99, Obstacle::NotShown),
         (|c| c.entry.status = RootStatus::Planned(Box::new(samples::plan(3, "same"))), Obstacle::NotShown),
-        (|c| c.pull.head = sha('b'), Obstacle::Moved),
+        (|c| c.pull.head = sha('b'), Obstacle::PullChanged),
         (|c| c.pull.state = PullState::Closed, Obstacle::Closed),
         (|c| c.entry.status = RootStatus::Unplanned, Obstacle::NotPlanned),
         (|c| c.entry.status = RootStatus::Planning(RunId(9)), Obstacle::StillPlanning),
@@ -195,7 +195,7 @@ fn an_approved_plan_is_still_refused() {
 fn a_refusal_gives_all_its_reasons() {
     let case = Case::new(|c| c.pull.base = "release".parse().unwrap());
     let wrong_base = Obstacle::WrongBase { base: case.pull.base.clone(), default: case.pull.default_branch.clone() };
-    assert_eq!(case.obstacles(), [Obstacle::Moved, wrong_base, lacks_approval(None)]);
+    assert_eq!(case.obstacles(), [Obstacle::PullChanged, wrong_base, lacks_approval(None)]);
 }
 
 #[test]

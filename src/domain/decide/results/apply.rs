@@ -123,12 +123,12 @@ impl SubjectTx {
         self.queue_tx.emit(Effect::ReturnPlan { plan: plan.id, run: run.id });
         let is_current = self.is_current(run);
         let Some(entry) = self.subject.entries.get_mut(&run.root.id) else { return };
-        entry.refused = Some(plan.source.clone());
-        if let Job::Apply(named) = &run.job
+        entry.rejected_by_engine = Some(plan.source.clone());
+        if let Job::Apply(requested) = &run.job
             && is_current
         {
-            entry.status = RootStatus::Planned(named.clone());
-            entry.last_plan = Some(named.id);
+            entry.status = RootStatus::Planned(requested.clone());
+            entry.last_plan = Some(requested.id);
         }
         let RunState::Applying { before: Some(before), .. } = &run.run_state else { return };
         entry.applied = before.applied.clone();

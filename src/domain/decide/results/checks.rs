@@ -15,8 +15,8 @@ impl SubjectTx {
         }
         self.queue_tx.report_checks(run.report, &run.root.id, target, CheckProgress::Done(results.to_vec()));
         if let Some(entry) = self.subject.entries.get_mut(&run.root.id) {
-            let grades = results.iter().map(|result| (result.name.clone(), result.summary.clone()));
-            entry.checks.insert(target, CheckProgress::Done(grades.collect()));
+            let summaries = results.iter().map(|result| (result.name.clone(), result.summary.clone()));
+            entry.checks.insert(target, CheckProgress::Done(summaries.collect()));
         }
         self.resync_if_work_is_due();
     }

@@ -19,7 +19,7 @@ use crate::domain::{
 pub enum Readiness {
     Ready,
     /// The run waits only for its own request's runs or for a free slot, which its comment does not mention.
-    Soon,
+    WaitsSilently,
     Waits(Wait),
 }
 
@@ -175,7 +175,7 @@ impl<'a> Scheduler<'a> {
         let follows_its_own = candidate.concurrency == Concurrency::Sequential
             && self.active_requests.contains(&candidate.run.request.id);
         if follows_its_own || candidate.rules.queueing().parallel_plans.is_some_and(|most| running >= most) {
-            return Readiness::Soon;
+            return Readiness::WaitsSilently;
         }
         self.take_lanes(candidate);
         Readiness::Ready
@@ -200,7 +200,7 @@ impl<'a> Scheduler<'a> {
         let earlier =
             self.applies.get(own).and_then(|applies| applies.iter().rfind(|earlier| candidate.follows(earlier)));
         earlier
-            .map(|earlier| Wait::Layer(earlier.run.root.id.clone()))
+            .map(|earlier| Wait::EarlierApply(earlier.run.root.id.clone()))
             .or_else(|| candidate.rules.closed_period(self.now).map(Wait::Calendar))
     }
 
@@ -226,11 +226,11 @@ impl<'a> Scheduler<'a> {
 
     fn place_in_line(&self, candidate: &'a RunWithRules<'a>) -> Readiness {
         let request = &candidate.run.request;
-        let ahead = |traffic: &LaneUsers<'a>| -> Vec<&'a RunRequest> {
-            traffic
+        let ahead = |users: &LaneUsers<'a>| -> Vec<&'a RunRequest> {
+            users
                 .planning
                 .into_iter()
-                .chain(traffic.writers.iter().copied())
+                .chain(users.writers.iter().copied())
                 .filter(|other| other.id != request.id)
                 .collect()
         };
@@ -243,7 +243,7 @@ impl<'a> Scheduler<'a> {
         let when_first = if candidate.concurrency == Concurrency::Parallel && shares_only_its_group {
             Readiness::Ready
         } else {
-            Readiness::Soon
+            Readiness::WaitsSilently
         };
         others.last().map_or(when_first, |last| {
             let behind = last.subject.reference_from(&request.subject);
@@ -256,11 +256,11 @@ impl<'a> Scheduler<'a> {
         self.active_requests.insert(request.id);
         *self.plans_in.entry(&candidate.rules.group).or_default() += usize::from(!candidate.run.writes());
         for lane in candidate.lanes() {
-            let traffic = self.lanes.entry(lane).or_default();
+            let users = self.lanes.entry(lane).or_default();
             if !candidate.run.writes() {
-                traffic.planning.get_or_insert(request);
-            } else if traffic.writers.last().is_none_or(|last| last.id != request.id) {
-                traffic.writers.push(request);
+                users.planning.get_or_insert(request);
+            } else if users.writers.last().is_none_or(|last| last.id != request.id) {
+                users.writers.push(request);
             }
         }
     }

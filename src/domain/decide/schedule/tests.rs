@@ -49,11 +49,11 @@ fn changes(environments: &str, queue: &Queue) -> String {
     let outlooks: BTreeMap<_, _> = readiness_of_due_runs(queue, &config, samples::at(0)).into_iter().collect();
     let words = outlooks.into_values().map(|readiness| match readiness {
         Readiness::Ready => "ready".to_owned(),
-        Readiness::Soon => "soon".to_owned(),
+        Readiness::WaitsSilently => "soon".to_owned(),
         Readiness::Waits(Wait::InLine { place, behind, .. }) => format!("{place} behind {behind}"),
         Readiness::Waits(Wait::Apply { of, .. }) => format!("apply of {of}"),
         Readiness::Waits(Wait::Hold { holder, .. }) => format!("held by {holder}"),
-        Readiness::Waits(Wait::Layer(root)) => format!("after {root}"),
+        Readiness::Waits(Wait::EarlierApply(root)) => format!("after {root}"),
         Readiness::Waits(Wait::Calendar(_)) => "window".to_owned(),
         Readiness::Waits(Wait::Paused { .. }) => "paused".to_owned(),
         Readiness::Waits(Wait::Stopped(_)) => "stopped".to_owned(),

@@ -96,7 +96,7 @@ impl Applier {
         let Runner { config, artifacts, metrics, reservations, sessions, .. } = &*self.runner;
         let workdir = match reservations.apply_folder(plan.id) {
             Some(workdir) => workdir,
-            // The apply journal does not say that the engine was started. An empty folder gives the apply's result as
+            // There is no record that the engine was started. With an empty folder, the apply is reported as
             // interrupted.
             None => reservations.keep_for_apply(plan.id, reservations.reserve_temporary().await?),
         };

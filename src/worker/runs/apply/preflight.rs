@@ -65,7 +65,7 @@ impl Preflight {
     pub(super) async fn check(&self, claim: &Claim, plan: &Plan) -> Result<PlanCheck, Halt> {
         let run = &claim.run;
         let subject = self.store.subject(run.subject()).await?;
-        let seen = subject.header.last_seen.as_ref().ok_or(Halt::Refused(vec![Obstacle::Moved]))?;
+        let seen = subject.header.last_seen.as_ref().ok_or(Halt::Refused(vec![Obstacle::PullChanged]))?;
         let (forge, fetched) = tokio::join!(self.read_forge(&subject), self.fetcher.fetch(seen));
         let forge = forge?;
         let pull = &forge.pull;
@@ -89,7 +89,7 @@ impl Preflight {
     }
 
     pub(super) async fn read_forge(&self, subject: &SubjectState) -> Result<ForgeSnapshot, Halt> {
-        let seen = subject.header.last_seen.as_ref().ok_or(Halt::Refused(vec![Obstacle::Moved]))?;
+        let seen = subject.header.last_seen.as_ref().ok_or(Halt::Refused(vec![Obstacle::PullChanged]))?;
         let (pull, review_facts) = tokio::try_join!(
             self.pulls.current(&subject.id),
             self.pulls.review_facts(seen, subject, Vec::new(), None, None)

@@ -41,7 +41,7 @@ impl Applier {
             Box::pin(runner.restore(&context, requested))
         );
         let PlanCheck { root, stale, mut forge } = checked?;
-        let has_waited_in_vain = forge.lacks_mergeability();
+        let first_wait_timed_out = forge.lacks_mergeability();
         let replan = match stale {
             None => restored.map(|_| None)?,
             Some(stale) => {
@@ -68,8 +68,8 @@ impl Applier {
         if forge.read_at.elapsed() > MAX_SNAPSHOT_AGE {
             forge = preflight.read_forge(&runner.store.subject(claim.run.subject()).await?).await?;
         }
-        // The forge has begun to check the pull request anew, so its head or its base has moved during this attempt.
-        if forge.lacks_mergeability() && !has_waited_in_vain {
+        // Mergeability was known and is unknown again, so the head or the base has changed during this attempt.
+        if forge.lacks_mergeability() && !first_wait_timed_out {
             return Err(Halt::Retry(Retry::Now));
         }
         Ok(PreparedApply { pull: forge.pull, review_facts: forge.review_facts, replan, folder })

@@ -74,7 +74,7 @@ fn an_api_request_that_names_a_pull_request_needs_its_approval_and_takes_its_hol
     };
     assert_answer(&apply(&pr.head()), 500, "needs 1 approval");
     pr.approved_by("reviewer");
-    assert_answer(&apply("main"), 500, "approvals are for other code");
+    assert_answer(&apply("main"), 500, "its approvals do not count");
     assert_eq!(world.call_api("/api/locks", SECRET, Value::Null).json(), json!({ "Locks": null }));
 
     assert_answer(&apply(&pr.head()), 200, "Apply complete!");

@@ -12,8 +12,8 @@ impl SubjectTx {
         root.below.iter().filter(is_unapplied).cloned().collect()
     }
 
-    /// Has the roots above `lower` that planned clean planned again, because `lower` has new outputs. A plan with no
-    /// changes is never applied, so nothing else would find it stale.
+    /// Defers each root above `lower` whose plan has no changes, because `lower` has new outputs. Such a plan is never
+    /// applied, so nothing else would find it stale.
     pub(super) fn defer_clean_plans_above(&mut self, lower: &RootId) {
         for entry in self.subject.entries.values_mut().filter(|entry| entry.root.below.contains(lower)) {
             if let Some(plan) = entry.plan().filter(|plan| !plan.has_changes()) {

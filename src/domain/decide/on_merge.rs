@@ -53,13 +53,13 @@ impl SubjectTx {
 
     /// Asks for a resync if an apply or an automerge has become due. Both need fresh facts from the forge.
     pub(super) fn resync_if_work_is_due(&mut self) {
-        let is_due_a_merge = self
+        let should_automerge = self
             .subject
             .header
             .last_seen
             .as_ref()
             .is_some_and(|pull| self.subject.should_automerge(pull, &self.queue_tx.config));
-        if is_due_a_merge || self.subject.has_pending_auto_apply() {
+        if should_automerge || self.subject.has_pending_auto_apply() {
             self.queue_tx.emit(Effect::Resync(self.subject.id.clone()));
         }
     }

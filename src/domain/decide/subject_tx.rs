@@ -10,6 +10,7 @@ use crate::domain::{
     terraform::{Concurrency, Root, RootId},
 };
 
+/// The decisions in `decide/` are methods of this type. The store commits whatever they change in it.
 pub struct SubjectTx {
     pub subject: SubjectState,
     pub queue_tx: QueueTx,
@@ -34,6 +35,12 @@ impl SubjectTx {
             .values()
             .filter(|entry| asked.matches(&entry.root.id, self.rules(&entry.root).environment()))
             .collect()
+    }
+
+    /// The selected entries, or the reply to give if the command names roots and none of them exists.
+    pub(super) fn require_selected(&self, asked: &Selector) -> Result<Vec<&RootEntry>, Reply> {
+        let selected = self.selected(asked);
+        if selected.is_empty() && !asked.is_everything() { Err(self.no_such_root(asked)) } else { Ok(selected) }
     }
 
     pub(super) fn no_such_root(&self, asked: &Selector) -> Reply {

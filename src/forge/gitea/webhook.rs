@@ -23,19 +23,19 @@ pub fn parse(
     // If the body is a form, Gitea signs only the JSON in it.
     let json = &json_of(body);
     let signed = verify(secret, json, hub_signature(headers).or(header(headers, "x-gitea-signature")))?;
-    let delivery = VerifiedWebhook { account, headers, id_header: "x-gitea-delivery", json, signed };
-    match delivery.header(EVENT_HEADER)? {
+    let webhook = VerifiedWebhook { account, headers, id_header: "x-gitea-delivery", json, signed };
+    match webhook.header(EVENT_HEADER)? {
         "pull_request" => {
-            let payload: PullPayload = delivery.parse()?;
+            let payload: PullPayload = webhook.parse()?;
             let event = match payload.action.as_str() {
                 "opened" => payload.opened(),
                 "synchronized" => payload.pushed(),
                 "reopened" | "closed" | "edited" | "label_updated" | "label_cleared" => Event::Changed,
                 _ => return Ok(None),
             };
-            delivery.pull_event(&payload.repository, payload.pull_request.number, event).map(Some)
+            webhook.pull_event(&payload.repository, payload.pull_request.number, event).map(Some)
         }
-        "issue_comment" => delivery.new_comment(),
-        _ => delivery.ignore(),
+        "issue_comment" => webhook.new_comment(),
+        _ => webhook.ignore(),
     }
 }

@@ -36,10 +36,10 @@ pub fn parse(
     body: &[u8],
 ) -> Result<Option<Webhook>, Rejection> {
     let signed = verify(secret, body, hub_signature(headers))?;
-    let delivery = VerifiedWebhook { account, headers, id_header: "x-github-delivery", json: &json_of(body), signed };
-    match delivery.header(EVENT_HEADER)? {
+    let webhook = VerifiedWebhook { account, headers, id_header: "x-github-delivery", json: &json_of(body), signed };
+    match webhook.header(EVENT_HEADER)? {
         kind @ ("pull_request" | "pull_request_review") => {
-            let payload: PullPayload = delivery.parse()?;
+            let payload: PullPayload = webhook.parse()?;
             let event = match (kind, payload.action.as_str()) {
                 ("pull_request_review", "submitted") => Event::Reviewed(payload.sender.login),
                 ("pull_request", "opened") => payload.opened(),
@@ -47,20 +47,20 @@ pub fn parse(
                 ("pull_request", "reopened" | "closed" | "edited" | "ready_for_review" | "unlabeled") => Event::Changed,
                 _ => return Ok(None),
             };
-            delivery.pull_event(&payload.repository, payload.pull_request.number, event).map(Some)
+            webhook.pull_event(&payload.repository, payload.pull_request.number, event).map(Some)
         }
         "merge_group" => {
-            let MergeGroupPayload { action, merge_group, repository } = delivery.parse()?;
+            let MergeGroupPayload { action, merge_group, repository } = webhook.parse()?;
             let number = merge_group.pull_number().ok_or_else(|| malformed("its head_ref names no pull request"))?;
             let event = match action.as_str() {
                 "checks_requested" => Event::EnteredMergeQueue(merge_group.head_sha),
                 "destroyed" => Event::LeftMergeQueue(merge_group.head_sha),
                 _ => return Ok(None),
             };
-            delivery.pull_event(&repository, number, event).map(Some)
+            webhook.pull_event(&repository, number, event).map(Some)
         }
-        "issue_comment" => delivery.new_comment(),
-        _ => delivery.ignore(),
+        "issue_comment" => webhook.new_comment(),
+        _ => webhook.ignore(),
     }
 }
 

@@ -15,10 +15,10 @@ impl SubjectTx {
         comment: &Comment,
         asked: &Selector,
     ) {
-        let selected = self.selected(asked);
-        if selected.is_empty() && !asked.is_everything() {
-            return self.reply(self.no_such_root(asked));
-        }
+        let selected = match self.require_selected(asked) {
+            Ok(selected) => selected,
+            Err(refusal) => return self.reply(refusal),
+        };
         let under_way = self.roots_being_applied();
         let (repeated, remaining): (Vec<&RootEntry>, Vec<&RootEntry>) =
             selected.into_iter().filter(|entry| entry.has_work()).partition(|entry| under_way.contains(&entry.root.id));

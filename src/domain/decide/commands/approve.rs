@@ -17,10 +17,10 @@ impl SubjectTx {
         comment: &Comment,
         asked: &Selector,
     ) {
-        let selected = self.selected(asked);
-        if selected.is_empty() && !asked.is_everything() {
-            return self.reply(self.no_such_root(asked));
-        }
+        let selected = match self.require_selected(asked) {
+            Ok(selected) => selected,
+            Err(refusal) => return self.reply(refusal),
+        };
         let plans: Vec<_> = selected
             .into_iter()
             .filter_map(|entry| Some((entry, entry.plan().filter(|plan| plan.has_changes())?)))
@@ -28,14 +28,12 @@ impl SubjectTx {
         if plans.is_empty() {
             return self.reply(Reply::NothingToApprove);
         }
-        let by = comment.by.clone();
-        let only = asked.environment.clone();
         let review = Review {
-            by,
+            by: comment.by.clone(),
             verdict: Verdict::Approved,
             commit: Some(pull.head.clone()),
             at: comment.at,
-            environment: only,
+            environment: asked.environment.clone(),
         };
         let mut review_facts = review_facts.clone();
         review_facts.reviews.insert(0, review.clone());

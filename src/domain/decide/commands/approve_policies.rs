@@ -1,5 +1,6 @@
 //! `approve_policies`: the owners of a policy set waive its failures.
 
+use super::ReplyOrRefusal;
 use crate::domain::{
     command::{Selector, WaiverRequest},
     decide::{SubjectTx, keep_last},
@@ -19,11 +20,8 @@ impl SubjectTx {
         comment: &Comment,
         asked: &Selector,
         waiver_request: &WaiverRequest,
-    ) -> Reply {
-        let selected: Vec<RootEntry> = self.selected(asked).into_iter().cloned().collect();
-        if selected.is_empty() && !asked.is_everything() {
-            return self.no_such_root(asked);
-        }
+    ) -> ReplyOrRefusal {
+        let selected: Vec<RootEntry> = self.require_selected(asked)?.into_iter().cloned().collect();
         let mut granted = Vec::new();
         let mut denied = Vec::new();
         for entry in &selected {
@@ -46,7 +44,7 @@ impl SubjectTx {
             obstacles.retain(|obstacle| matches!(obstacle, Obstacle::PolicyFailed { .. }));
             (!obstacles.is_empty()).then(|| (entry.root.id.clone(), obstacles))
         };
-        match (granted.is_empty(), denied.is_empty()) {
+        Ok(match (granted.is_empty(), denied.is_empty()) {
             (true, true) => Reply::NothingToWaive,
             (false, _) if waiver_request.clears => Reply::WaiversCleared,
             _ => Reply::Waived {
@@ -55,7 +53,7 @@ impl SubjectTx {
                 denied,
                 lacking: selected.iter().filter_map(lacks).collect(),
             },
-        }
+        })
     }
 
     /// The waivers that the comment asks for, each with whether the commenter may give it. As with an approval, the

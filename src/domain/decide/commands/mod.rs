@@ -71,7 +71,7 @@ impl SubjectTx {
             }
             (Command::Approve(asked), Some(comment)) => return self.approve(pull, facts, comment, asked),
             (Command::ApprovePolicies(asked, request), Some(comment)) => {
-                Ok(self.approve_policies(pull, facts, comment, asked, request))
+                self.approve_policies(pull, facts, comment, asked, request)
             }
             // These three are judged by the time of their comment, so no button gives them.
             (Command::Apply(..) | Command::Approve(_) | Command::ApprovePolicies(..), None) => return,
@@ -84,7 +84,7 @@ impl SubjectTx {
             (Command::Unlock(asked), _) => self.unlock(&commenter, asked),
             (Command::Skip(asked), _) => self.skip(pull, &commenter, asked),
             (Command::Resume, _) => self.resume(&commenter),
-            (Command::Version(asked), _) => Ok(self.show_versions(asked)),
+            (Command::Version(asked), _) => self.show_versions(asked),
             (Command::Help, _) => Ok(self.show_help()),
         };
         self.answer(login, event.button(), answer);

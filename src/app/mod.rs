@@ -6,8 +6,6 @@ mod server;
 
 use std::sync::Arc;
 
-use tokio::sync::watch;
-
 use self::metrics::Metrics;
 use crate::{
     artifacts::ArtifactStore,
@@ -99,6 +97,7 @@ impl App {
             mirrors,
             tree_cache,
             hooks: hooks.clone(),
+            store: store.clone(),
         });
         let pulls = Arc::new(PullReader { config: config.clone(), forges: forges.clone(), store: store.clone() });
         let freshness = Arc::new(Freshness {
@@ -122,7 +121,6 @@ impl App {
                 checkouts: checkouts.clone(),
                 env,
             },
-            last_merge: watch::Sender::default(),
         };
         let outbox = Outbox {
             config: config.clone(),
@@ -166,12 +164,12 @@ impl App {
             store: store.clone(),
             engine_tools: engine_tools.clone(),
             pulls,
-            fetcher,
+            fetcher: fetcher.clone(),
             freshness,
             checkouts: checkouts.clone(),
         };
         let applier = Applier { runner: runner.clone(), leases: leases.clone(), preflight };
-        let jobs = Arc::new(JobRunner { store: store.clone(), forges: forges.clone(), hooks, notifier });
+        let jobs = Arc::new(JobRunner { store: store.clone(), forges: forges.clone(), hooks, fetcher, notifier });
 
         Ok(Self {
             server,

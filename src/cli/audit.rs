@@ -7,29 +7,34 @@ use crate::{
     app,
     config::StorageFlags,
     domain::base::Repo,
-    store::{AuditFilter, AuditReader, Cursor},
+    store::{AuditFilter, Cursor, OfflineReader},
 };
 
 #[derive(Args)]
 pub struct Flags {
     /// Only this repository, as host/owner/name
     #[arg(long)]
-    repo: Option<Repo>,
+    pub repo: Option<Repo>,
     /// Only the pull request with this number
     #[arg(long, value_name = "NUMBER", value_parser = clap::value_parser!(i64).range(1..))]
-    pull: Option<i64>,
+    pub pull: Option<i64>,
     #[command(flatten)]
     storage: StorageFlags,
 }
 
+impl Flags {
+    pub async fn open_database(&self) -> anyhow::Result<OfflineReader> {
+        Ok(OfflineReader::open(&app::database_url(&self.storage, &self.storage.existing_data_dir()?)).await?)
+    }
+}
+
 pub async fn list(flags: &Flags) -> anyhow::Result<()> {
-    let storage = flags.storage.existing_data_dir()?;
-    let mut reader = AuditReader::open(&app::database_url(&flags.storage, &storage)).await?;
+    let mut reader = flags.open_database().await?;
     let repo = flags.repo.as_ref().map(Repo::to_string).unwrap_or_default();
     let filter = AuditFilter { repo, pull: flags.pull.unwrap_or_default(), ..AuditFilter::default() };
     let mut after = 0;
     loop {
-        let records = reader.page(&filter, Cursor::After(after)).await?;
+        let records = reader.audit_page(&filter, Cursor::After(after)).await?;
         let Some((last, _)) = records.last() else { return Ok(()) };
         after = *last;
         if print(&records.iter().map(|(_, record)| format!("{record}\n")).collect::<String>())?.is_break() {

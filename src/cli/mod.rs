@@ -5,6 +5,7 @@ mod audit;
 mod doctor;
 mod drift;
 mod export_state;
+mod inventory;
 mod log;
 mod server;
 mod validate;
@@ -31,6 +32,8 @@ enum Cli {
     Schema { file: config::FileKind },
     /// Print the audit trail as JSON lines, oldest first
     Audit(audit::Flags),
+    /// List every root with what is applied there, and what is still owed to it
+    Inventory(inventory::Flags),
     /// Have the server scan an environment for drift
     Drift(drift::Flags),
     /// Print a run's log
@@ -81,6 +84,7 @@ fn run(cli: Cli) -> anyhow::Result<()> {
         Cli::Server(flags) => block_on(server::serve(&flags)),
         Cli::Affected(flags) => block_on(affected::list(&flags)),
         Cli::Audit(flags) => block_on(audit::list(&flags)),
+        Cli::Inventory(flags) => block_on(inventory::list(&flags)),
         Cli::ExportState(flags) => block_on(export_state::export(&flags)),
         Cli::Doctor(flags) => block_on(doctor::run(&flags)),
         Cli::Drift(flags) => block_on(drift::request_scan(&flags)),

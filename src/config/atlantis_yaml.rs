@@ -316,7 +316,7 @@ impl ProjectEntry {
             Ok(name.clone())
         };
         let name = self.name.as_ref().map(|given| LineError::check(given, name)).transpose()?;
-        Ok(RootId { dir, workspace: self.workspace.clone().unwrap_or_default(), name })
+        Ok(RootId { dir, workspace: self.workspace.clone().unwrap_or_default(), name, former_state: None })
     }
 
     fn check_overrides(&self, rules: RepoSettings<'_>) -> Result<(), LineError> {

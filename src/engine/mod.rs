@@ -31,6 +31,6 @@ pub use self::{
     output::transcript::{LogState, LogTail},
     secrets::Secrets,
     session::{EngineTools, Session, SessionInput},
-    steps::variables,
+    steps::{state_report::LocatedState, variables},
     workdir::{Workdir, Workdirs},
 };

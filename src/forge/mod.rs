@@ -27,7 +27,7 @@ use crate::{
             Access, Account, BranchAfterMerge, CommitStatus, GitLogin, MergeMethod, MergeRefusal, Mergeability,
             PullRequest, Remote, Review, Thread,
         },
-        records::Event,
+        records::{BranchPush, Event},
     },
     fault::Fault,
 };
@@ -129,7 +129,18 @@ pub trait Forge: Send + Sync {
 }
 
 #[derive(Debug, PartialEq)]
-pub struct Webhook {
+pub enum Webhook {
+    Thread(ThreadWebhook),
+    /// A branch has new commits. Two deliveries of one push have the same `key`.
+    Push {
+        key: String,
+        push: BranchPush,
+    },
+}
+
+/// A webhook about a pull request or an issue.
+#[derive(Debug, PartialEq)]
+pub struct ThreadWebhook {
     /// Two deliveries of one event have the same key.
     pub key: String,
     /// The digest of what the signature covers. Whoever replays a webhook can change anything else.

@@ -17,7 +17,7 @@ use crate::{
         samples,
         terraform::{Plan, RootId, StateKey},
     },
-    store::{AuditFilter, AuditReader, Cursor, Store},
+    store::{AuditFilter, Cursor, OfflineReader, Store},
 };
 
 /// A copy of a fixture that a test may change.
@@ -211,8 +211,8 @@ async fn a_server_of_format_1_is_notified_of_new_work_on_its_channel() {
 }
 
 async fn audit_trail(database: &Database) -> String {
-    let mut reader = AuditReader::open(&database.url).await.unwrap();
-    let records = reader.page(&AuditFilter::default(), Cursor::After(0)).await.unwrap();
+    let mut reader = OfflineReader::open(&database.url).await.unwrap();
+    let records = reader.audit_page(&AuditFilter::default(), Cursor::After(0)).await.unwrap();
     records.iter().map(|(_, record)| format!("{record}\n")).collect()
 }
 

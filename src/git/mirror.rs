@@ -44,6 +44,8 @@ pub struct Mirrors {
 pub struct Mirror {
     pub repository: Repository,
     pub lfs: LfsCache,
+    /// Held while the inventory catches up with the default branch, so that one task does that for all.
+    pub following: Mutex<()>,
     client: reqwest::Client,
     /// The commits that are known to be completely fetched. A fetch holds this lock while it runs.
     pub(super) fetched: Mutex<HashSet<Sha>>,
@@ -120,6 +122,7 @@ impl Mirrors {
             repository,
             lfs,
             refusals: Mutex::default(),
+            following: Mutex::default(),
             contents: Mutex::default(),
             client: self.client.clone(),
             fetched: Mutex::default(),

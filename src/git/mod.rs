@@ -4,6 +4,7 @@ mod checkout;
 mod contents;
 mod file_index;
 mod git_dir;
+mod history;
 mod lfs;
 mod login;
 mod mirror;
@@ -35,6 +36,7 @@ use crate::{
 pub use self::{
     checkout::Checkout,
     contents::{ExternalContent, LfsFile},
+    history::ChangedCommit,
     login::Upstream,
     mirror::{Mirror, Mirrors, Tips},
     pool::{Pool, Reuse},

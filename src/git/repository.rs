@@ -172,7 +172,7 @@ impl Repository {
 }
 
 /// Returns `None` for a name such as `a/../b`, which git would not check out, and which must not pass for another file.
-fn path_of(name: &str) -> Option<RepoPath> {
+pub(super) fn path_of(name: &str) -> Option<RepoPath> {
     name.parse().ok().filter(|path: &RepoPath| path.as_str() == name)
 }
 
@@ -184,7 +184,7 @@ pub(super) fn listed_file(record: &[u8]) -> Option<(&[u8], TreeEntry)> {
 }
 
 /// Returns `None` for the mode that marks a deleted file in a diff.
-fn file_of(mode: &str, blob: &str) -> Option<TreeEntry> {
+pub(super) fn file_of(mode: &str, blob: &str) -> Option<TreeEntry> {
     let kind = match mode {
         "000000" => return None,
         "100755" => FileKind::Executable,

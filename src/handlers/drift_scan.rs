@@ -6,7 +6,7 @@ use crate::{
         base::SubjectId,
         command::PlanScope,
         pull::PullRequest,
-        records::{DriftMonitor, ScanRequest, SubjectState, Unplannable, default_branch_as_pull},
+        records::{DriftMonitor, ScanRequest, SubjectState, Unplannable},
         terraform::Root,
     },
     fault::{Failure, Fault, split},
@@ -31,10 +31,8 @@ impl Inbox {
 
     /// Returns the tip of the default branch, as the pull request that stands in for the drift monitor `subject`.
     pub(super) async fn default_branch_tip(&self, subject: &SubjectState) -> Result<PullRequest, Fault> {
-        let repo = &subject.id.repo;
-        let forge = self.forges.of(repo)?;
-        let (branch, tip) = self.fetcher.resolve_ref(repo, &"HEAD".parse().map_err(Fault::broken)?).await?;
-        let mut pull = default_branch_as_pull(subject.id.clone(), branch, tip, &forge.account().user);
+        let mut pull =
+            PullRequest { id: subject.id.clone(), ..self.fetcher.default_branch_of(&subject.id.repo).await? };
         if let Some(seen) = &subject.header.last_seen {
             pull.details = seen.details.clone();
         }

@@ -3,15 +3,13 @@
 
 use std::sync::Arc;
 
-use tokio::sync::watch;
-
 use super::{Authorizer, automerge};
 use crate::{
     domain::{
         base::{Login, SubjectId},
         command::Command,
-        decide::{EventContext, Lookups},
-        pull::{Access, PullRequest},
+        decide::{EventContext, SearchPurpose},
+        pull::Access,
         records::Event,
         rules::ServerConfig,
     },
@@ -31,8 +29,6 @@ pub struct Inbox {
     pub fetcher: Arc<TreeFetcher>,
     pub freshness: Arc<Freshness>,
     pub authorizer: Authorizer,
-    /// Announces each merged pull request to the task that caches the default branch.
-    pub last_merge: watch::Sender<Option<PullRequest>>,
 }
 
 impl Inbox {
@@ -110,21 +106,19 @@ impl Inbox {
 
         let mut context = EventContext::new(event, &pull, access, config);
         let authz_script = self.authorizer.check(&mut context, &subject).await?;
-        let mut lookups = Lookups::default();
-        if let Some(scope) = context.search_scope(&subject, config) {
-            lookups.roots = Some(split(self.fetcher.affected_roots(&pull, &subject, &scope, sender).await)?);
-        }
+        let mut lookups = Box::pin(self.look_up_in_git(&context, &subject)).await?;
         let roots = lookups.roots.as_ref().and_then(|roots| roots.as_ref().ok());
         if let Some(script) = authz_script {
             script.check_roots(&mut context, &subject, roots).await?;
         }
         if let Some(roots) = roots
+            && context.search_purpose(&subject, config) == Some(SearchPurpose::Autoplan)
             && !context.asks_for_plans()
         {
             lookups.standing_plans = self.freshness.standing_plans(&subject, roots).await?;
         }
 
-        let found = roots.into_iter().flat_map(|roots| roots.affected.iter().chain(&roots.named));
+        let found = roots.into_iter().flat_map(|roots| roots.affected.iter().chain(&roots.named).chain(&roots.readers));
         let plan_rules: Vec<_> =
             found.map(|root| config.rules(&id.repo, root)).filter(|rules| !rules.to_plan.is_empty()).collect();
         if !plan_rules.is_empty() || context.needs_review_facts(&subject, config) {
@@ -134,7 +128,7 @@ impl Inbox {
                 pulls.await_mergeability(&pull, &subject, &mut lookups.review_facts).await?;
             }
         }
-        if context.should_merge(&subject, config) {
+        if context.should_merge(&subject, &lookups, config) {
             let methods = subject.merge_methods(config);
             let merged = automerge::merge(forge, &pull, &methods, subject.header.preferences.merged_branch).await;
             lookups.merge = Some(split(merged)?);
@@ -142,9 +136,15 @@ impl Inbox {
 
         store.with_subject(id, Acknowledgement::Event(delivery), |tx| tx.handle_event(&context, &lookups)).await?;
         tracing::info!(head = %pull.head, by = sender.map(Login::as_str), "handled an event");
-        if subject.is_newly_merged(&pull) && lookups.roots.is_none() {
-            self.last_merge.send_replace(Some(pull));
+        let mark = async || Ok::<_, Fault>(store.branch_mark(&id.repo).await?.map(|mark| mark.commit));
+        // The default branch may have moved during the search, before this pull request was known to follow it.
+        if let Some(Ok(found)) = &lookups.roots
+            && subject.starts_to_follow_default_branch(&pull)
+            && mark().await? != found.base_tip
+        {
+            store.request_resync(id).await?;
         }
+
         Ok(())
     }
 }

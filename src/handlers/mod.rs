@@ -6,6 +6,7 @@ mod authorization;
 mod automerge;
 mod drift_issue;
 mod drift_scan;
+mod git_lookups;
 mod inbox;
 mod outbox;
 mod statuses;

@@ -2,12 +2,13 @@
 
 use std::sync::Arc;
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 
 use super::statuses::StatusBatch;
 use crate::{
     domain::{
         base::SubjectId,
+        decide::is_recheck_due,
         pull::Thread,
         records::{Report, ReportHeading, ServerId},
         rules::ServerConfig,
@@ -18,6 +19,9 @@ use crate::{
     store::{Acknowledgement, Draft, Store},
     web::Web,
 };
+
+/// A comment waits at most this long for a recheck, which can add roots to it.
+const RECHECK_DELAY: SignedDuration = SignedDuration::from_secs(10);
 
 pub struct Outbox {
     pub config: Arc<ServerConfig>,
@@ -35,12 +39,16 @@ impl Outbox {
         // Statuses are read before comments and sent after them, so a final status never comes before its comment.
         let (subject, queue) = self.store.snapshot(id).await?;
         let thread = subject.thread();
-        let statuses = StatusBatch::new(&subject, &queue, &self.config, self.store.sent_statuses(id).await?);
+        let sharing_head = self.store.subjects_sharing_head(&subject).await?;
+        let statuses =
+            StatusBatch::new(&subject, &sharing_head, &queue, &self.config, self.store.sent_statuses(id).await?);
         let has_final = statuses.has_final();
         let now = Timestamp::now();
         let drafts = self.store.drafts(id).await?;
+        let delay = if is_recheck_due(&subject, &queue) { RECHECK_DELAY } else { SignedDuration::ZERO };
+        let due_at = |draft: &Draft| draft.due_at.saturating_add(delay).unwrap_or(Timestamp::MAX);
         let (due, later): (Vec<_>, Vec<_>) =
-            drafts.iter().partition(|draft| has_final || thread.is_none() || draft.in_doubt || draft.due_at <= now);
+            drafts.iter().partition(|draft| has_final || thread.is_none() || draft.in_doubt || due_at(draft) <= now);
         for draft in due {
             self.send_comment(id, thread.as_ref(), &self.store.reload_draft(draft).await?).await?;
         }
@@ -48,7 +56,7 @@ impl Outbox {
         if subject.kind().drift_monitor().is_some() {
             self.update_drift_issue(id).await?;
         }
-        Ok(later.iter().map(|draft| draft.due_at).min())
+        Ok(later.into_iter().map(due_at).min())
     }
 
     /// `thread` is `None` for an API request, and for a drift monitor that has no issue.

@@ -8,7 +8,7 @@ use super::Outbox;
 use crate::{
     domain::{
         base::{Sha, Stage},
-        decide::{CheckContext, checks_status, overall_status, root_statuses},
+        decide::{CheckContext, checks_status, overall_status, root_statuses, status_of_head},
         pull::{CommitStatus, StatusState},
         records::{Queue, SubjectState},
         rules::ServerConfig,
@@ -30,19 +30,29 @@ pub struct StatusBatch {
 }
 
 impl StatusBatch {
-    /// `known` lists the statuses that the forge is known to have.
-    pub fn new(subject: &SubjectState, queue: &Queue, config: &ServerConfig, known: Vec<CommitStatus>) -> Self {
+    /// `sharing_head` are the other pull requests with the same head, and `known` lists the statuses that the forge is known to have.
+    pub fn new(
+        subject: &SubjectState,
+        sharing_head: &[SubjectState],
+        queue: &Queue,
+        config: &ServerConfig,
+        known: Vec<CommitStatus>,
+    ) -> Self {
         let mut overall = Vec::new();
         let mut per_root = Vec::new();
-        for commit in commits(subject) {
+        for (index, commit) in commits(subject).into_iter().enumerate() {
+            // A merge queue's commit is this pull request's alone.
+            let others = if index == 0 { sharing_head } else { &[] };
             for stage in [Stage::Plan, Stage::Apply] {
                 let render = |root, status| render::commit_status(config, commit, stage, root, &status);
-                overall.extend(overall_status(stage, subject, queue, config).map(|status| render(None, status)));
+                let status = status_of_head(subject, others, config, |one| overall_status(stage, one, queue, config));
+                overall.extend(status.map(|status| render(None, status)));
                 let of_roots = root_statuses(stage, subject, queue, config).into_iter();
                 per_root.extend(of_roots.map(|(root, status)| render(Some(root), status)));
             }
             for checks in [CheckContext::Checks, CheckContext::PolicyCheck] {
-                let status = checks_status(checks, subject, config, Timestamp::now());
+                let status =
+                    status_of_head(subject, others, config, |one| checks_status(checks, one, config, Timestamp::now()));
                 overall.extend(status.map(|status| render::commit_status(config, commit, checks, None, &status)));
             }
         }

@@ -1,6 +1,7 @@
 //! `POST /events` checks a webhook's signature, stores its event in the inbox, and answers. `handlers` does the work
 //! later.
 
+use crate::{domain::records::BackgroundJob, fault::Fault, forge::ThreadWebhook};
 use std::sync::Arc;
 
 use axum::{
@@ -48,29 +49,38 @@ async fn store_webhook(
     let unknown =
         || (StatusCode::BAD_REQUEST, "this is not a webhook of a forge that the server is set up for".to_owned());
     let webhook = forges.sender_of(headers).ok_or_else(unknown)?.parse_webhook(headers, body).map_err(webhook_error)?;
-    let Some(Webhook { key, signed, thread, event }) = webhook else { return Ok("ignored") };
-    if !config.allowlist.allows(&thread.repo) {
-        return Err((StatusCode::FORBIDDEN, format!("{} is not in the server's --repo-allowlist", thread.repo)));
-    }
-    let Some(event) = event.for_inbox(&config.commands.bot_name) else { return Ok("ignored") };
-    let accept = async {
-        let subject = match thread.kind {
-            ThreadKind::PullRequest => {
-                Some(SubjectId { repo: thread.repo.clone(), number: SubjectNumber::Pull(thread.number) })
-            }
-            ThreadKind::Issue => store.monitor_of_issue(&thread).await?,
-        };
-        let Some(subject) = subject else { return Ok("ignored") };
-        let is_new = store.accept_webhook(Delivery(key), subject, event, signed).await?;
-        Ok(if is_new { "stored" } else { "known already" })
+    let Some(webhook) = webhook else { return Ok("ignored") };
+    let repo = match &webhook {
+        Webhook::Thread(webhook) => webhook.thread.repo.clone(),
+        Webhook::Push { push, .. } => push.repo.clone(),
     };
-    match with_db_timeout(accept).await {
-        Ok(answer) => Ok(answer),
-        Err(fault) => {
-            tracing::error!(%fault, pull = %thread, "cannot store a webhook");
-            Err((StatusCode::SERVICE_UNAVAILABLE, "the event could not be stored: deliver it again".to_owned()))
-        }
+    if !config.allowlist.allows(&repo) {
+        return Err((StatusCode::FORBIDDEN, format!("{repo} is not in the server's --repo-allowlist")));
     }
+    let accept = async {
+        match webhook {
+            Webhook::Thread(webhook) => store_event(config, store, webhook).await,
+            Webhook::Push { key, push } => {
+                store.add_background_job(&key, &BackgroundJob::FollowBranch(push)).await.map(|()| "stored")
+            }
+        }
+    };
+    with_db_timeout(accept).await.map_err(|fault| {
+        tracing::error!(%fault, %repo, "cannot store a webhook");
+        (StatusCode::SERVICE_UNAVAILABLE, "the event could not be stored: deliver it again".to_owned())
+    })
+}
+
+async fn store_event(config: &ServerConfig, store: &Store, webhook: ThreadWebhook) -> Result<&'static str, Fault> {
+    let ThreadWebhook { key, signed, thread, event } = webhook;
+    let Some(event) = event.for_inbox(&config.commands.bot_name) else { return Ok("ignored") };
+    let subject = match thread.kind {
+        ThreadKind::PullRequest => Some(SubjectId { repo: thread.repo, number: SubjectNumber::Pull(thread.number) }),
+        ThreadKind::Issue => store.monitor_of_issue(&thread).await?,
+    };
+    let Some(subject) = subject else { return Ok("ignored") };
+    let is_new = store.accept_webhook(Delivery(key), subject, event, signed).await?;
+    Ok(if is_new { "stored" } else { "known already" })
 }
 
 fn body_error(rejection: BytesRejection) -> ErrorResponse {

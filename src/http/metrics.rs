@@ -1,6 +1,7 @@
 //! `GET /metrics`. The route needs no credentials, so on the port that the forge can reach it gives only totals.
 
 use std::sync::Arc;
+use strum::VariantArray;
 
 use axum::{extract::State, response::IntoResponse};
 use http::{StatusCode, header::CONTENT_TYPE};
@@ -12,7 +13,7 @@ use crate::{
     },
     domain::{
         base::Stage,
-        records::{DriftMonitor, Run},
+        records::{DriftMonitor, InventoryStatus, Run},
         rules::ServerConfig,
     },
     fault::Fault,
@@ -60,6 +61,23 @@ async fn read_database(store: &Store, config: &ServerConfig, gauges: &mut Gauges
     );
     gauges.add_one("holds", "States that open pull requests hold", queue.holds.len() as f64);
     gauges.add_one("pauses", "Interrupted applies that wait for /resume", queue.pauses.len() as f64);
+    let roots = |environment: &str, status: &str, count: i64| {
+        ([metrics::environment_labels(environment), vec![("status", status.to_owned())]].concat(), count as f64)
+    };
+    let counted = store.count_roots().await?;
+    let names = config
+        .environments()
+        .map(|environment| environment.name.as_str())
+        .chain(counted.iter().map(|(name, ..)| name.as_str()))
+        .chain([""]);
+    let zeros: Vec<_> = names
+        .flat_map(|name| InventoryStatus::VARIANTS.iter().map(move |status| roots(name, status.into(), 0)))
+        .collect();
+    gauges.add(
+        "roots",
+        "Roots in the inventory",
+        counted.iter().map(|(name, status, count)| roots(name, status, *count)).chain(zeros),
+    );
     let monitors = store.drift_monitors().await?;
     let of_each = |count: fn(&DriftMonitor) -> usize| {
         monitors

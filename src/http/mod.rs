@@ -25,6 +25,7 @@ pub fn router(app: Arc<App>, api_secret: Option<SecretString>) -> Router {
         .route("/api/plan", post(api::plan))
         .route("/api/apply", post(api::apply))
         .route("/api/locks", get(api::locks))
+        .route("/api/inventory", get(api::inventory))
         .route("/api/drift/detect", post(api::drift::detect))
         .route("/api/drift/status", get(api::drift::status))
         .route_layer(from_fn_with_state(api_secret, api::authorize))

@@ -1,7 +1,8 @@
 //! What handlers and workers both ask of the forge and of git. `app/` builds one of each type here.
 //!
 //! - [`PullReader`] reads a pull request and its reviews from the forge.
-//! - [`TreeFetcher`] fetches a pull request's commits, and finds the roots in them.
+//! - [`TreeFetcher`] fetches a pull request's commits, and finds the roots in them. It also keeps the
+//!   inventory up to date with the default branch.
 //! - [`Freshness`] gathers what tells whether a plan is stale.
 //! - [`Checkouts`] writes a commit to disk, into a folder from [`Reservations`].
 //! - [`Hooks`] runs the pre-workflow and post-workflow hooks.
@@ -9,9 +10,12 @@
 mod affected_roots;
 mod checkout_spec;
 mod checkouts;
+mod default_branch;
 mod freshness;
 mod hooks;
+mod promotion;
 mod pulls;
+mod recall;
 mod reservations;
 mod review_facts;
 mod standing_plans;

@@ -9,10 +9,10 @@ use super::hooks::{Hooks, TreeConfig};
 use crate::{
     config::{self, Validation},
     domain::{
-        base::{Branch, Digest, Repo, Sha, SubjectId, Tree},
+        base::{Branch, Digest, Repo, Sha, SubjectId, Tree, TreeId},
         command::Invocation,
         pull::{PullRequest, PullState},
-        records::Unplannable,
+        records::{InventoryKey, Unplannable},
         rules::{CheckoutStrategy, ServerConfig},
         terraform::{AtlantisYaml, HookResult, RootId, Source},
     },
@@ -20,6 +20,7 @@ use crate::{
     forge::Forges,
     git::{BadLink, Conflict, Mirror, Mirrors, Tips},
     roots::{SIZE_LIMIT, Snapshot, Trees, tree_cache::TreeCache},
+    store::Store,
 };
 
 /// Fetches commits into the mirrors, and finds the roots in them.
@@ -29,21 +30,28 @@ pub struct TreeFetcher {
     pub mirrors: Arc<Mirrors>,
     pub tree_cache: Arc<TreeCache>,
     pub hooks: Arc<Hooks>,
+    pub store: Arc<Store>,
 }
 
 /// A pull request whose commits have just been fetched.
 pub struct FetchedPull<'a> {
-    fetcher: &'a TreeFetcher,
-    pull: &'a PullRequest,
-    mirror: Arc<Mirror>,
-    tips: Tips,
+    pub(super) fetcher: &'a TreeFetcher,
+    pub(super) pull: &'a PullRequest,
+    pub(super) mirror: Arc<Mirror>,
+    pub(super) tips: Tips,
 }
 
-struct TreeToPlan {
-    snapshot: Snapshot,
+pub(super) struct TreeToPlan {
+    pub snapshot: Snapshot,
     /// Whether the pre-workflow hooks have written or changed `atlantis.yaml`.
-    has_generated_config: bool,
-    hooks: HookResult,
+    pub has_generated_config: bool,
+    pub hooks: HookResult,
+}
+
+pub(super) struct TreeToCompare {
+    pub snapshot: Snapshot,
+    /// False if `atlantis.yaml` is invalid or its hook has failed, so that the tree may have other roots than it seems to.
+    pub has_valid_config: bool,
 }
 
 impl TreeFetcher {
@@ -68,6 +76,10 @@ impl TreeFetcher {
 }
 
 impl FetchedPull<'_> {
+    pub fn base_tip(&self) -> &Sha {
+        &self.tips.base
+    }
+
     /// Returns the tip of the base branch.
     pub fn base(&self) -> Source {
         Source::Commit(self.tips.base.clone())
@@ -89,16 +101,23 @@ impl FetchedPull<'_> {
         let default_branch = Source::Commit(self.tips.default_branch.clone());
         self.trust_default_branch().await?;
         let TreeToPlan { snapshot, has_generated_config, hooks } = self.tree_to_plan(&planned, invocation).await?;
+        let mut default_has_valid_config = planned != default_branch || hooks == HookResult::Passed;
         let mut snapshots = HashMap::from([(planned.clone(), snapshot)]);
+        // Projects are compared with the projects of these trees, which so need their generated files too.
+        let for_hooks = has_generated_config.then_some(invocation);
         for source in [&default_branch, &before, &after] {
             if let Source::Commit(commit) = source
                 && !snapshots.contains_key(source)
             {
-                // Projects are compared with the projects of these trees, which so need their generated files too.
-                let for_hooks = has_generated_config.then_some(invocation);
-                snapshots.insert(source.clone(), self.tree_to_compare(commit, for_hooks).await?);
+                let TreeToCompare { snapshot, has_valid_config } = self.tree_to_compare(commit, for_hooks).await?;
+                default_has_valid_config &= has_valid_config || *source != default_branch;
+                snapshots.insert(source.clone(), snapshot);
             }
         }
+        let tip =
+            TreeToCompare { snapshot: snapshots[&default_branch].clone(), has_valid_config: default_has_valid_config };
+        let position = self.follow_default_branch_to(&tip, for_hooks).await?;
+        let is_built_on_the_tip = self.pull.is_merged() || before == self.base();
         let [before, after, planned, default_branch] =
             [before, after, planned, default_branch].map(|source| snapshots[&source].clone());
         Ok(Trees {
@@ -109,6 +128,9 @@ impl FetchedPull<'_> {
             default_branch,
             hooks,
             base_is_default: self.pull.base == self.pull.default_branch,
+            base_tip: self.tips.base.clone(),
+            position: position.filter(|_| is_built_on_the_tip),
+            inventory: self.fetcher.store.inventory_with(&self.pull.id.repo, &InventoryKey::BeyondCode).await?,
         })
     }
 
@@ -118,15 +140,28 @@ impl FetchedPull<'_> {
         source: &Source,
         invocation: &Invocation,
     ) -> Result<Snapshot, Failure<Unplannable>> {
-        let repo = &self.pull.id.repo;
-        self.mirror.fetch_and_resolve(&self.fetcher.forges.of(repo)?.remote(repo).await?, source).await?;
+        self.tree_id(source).await?;
         Ok(self.tree_to_plan(source, invocation).await?.snapshot)
+    }
+
+    /// Whether the two sources have the same files. A source that the forge no longer has counts as different.
+    pub async fn have_same_files(&self, earlier: &Source, current: &Source) -> Result<bool, Fault> {
+        match self.tree_id(earlier).await {
+            Err(Fault::Broken(_)) => Ok(false),
+            earlier => Ok(earlier? == self.tree_id(current).await?),
+        }
+    }
+
+    /// Fetches `source` if the mirror lacks it.
+    pub(super) async fn tree_id(&self, source: &Source) -> Result<TreeId, Fault> {
+        let repo = &self.pull.id.repo;
+        Ok(self.mirror.fetch_and_resolve(&self.fetcher.forges.of(repo)?.remote(repo).await?, source).await?.tree)
     }
 
     /// Indexes the default branch as it is committed, without running hooks.
     pub(super) async fn default_branch(&self) -> Result<Snapshot, Fault> {
         self.trust_default_branch().await?;
-        self.tree_to_compare(&self.tips.default_branch, None).await
+        Ok(self.tree_to_compare(&self.tips.default_branch, None).await?.snapshot)
     }
 
     /// Returns the projects whose directory has never existed. A project whose directory was deleted may stay listed,
@@ -139,13 +174,17 @@ impl FetchedPull<'_> {
         Ok(planned.missing_projects().filter(|project| never_existed.contains(&project.dir)).cloned().collect())
     }
 
-    async fn trust_default_branch(&self) -> Result<(), Fault> {
+    pub(super) async fn trust_default_branch(&self) -> Result<(), Fault> {
         let tree = self.mirror.tree_of(&self.tips.default_branch).await?;
         self.fetcher.tree_cache.trust(&self.mirror.repository, &tree).await
     }
 
     /// Indexes the tree to plan. Its `atlantis.yaml` may come from the hooks, and must be valid.
-    async fn tree_to_plan(&self, source: &Source, invocation: &Invocation) -> Result<TreeToPlan, Failure<Unplannable>> {
+    pub(super) async fn tree_to_plan(
+        &self,
+        source: &Source,
+        invocation: &Invocation,
+    ) -> Result<TreeToPlan, Failure<Unplannable>> {
         let TreeFetcher { config, tree_cache, hooks, .. } = self.fetcher;
         let conflict = |Conflict(files)| Failure::User(Unplannable::Conflict { base: self.pull.base.clone(), files });
         let invalid = |cause: String| Failure::User(Unplannable::Config { cause });
@@ -178,21 +217,28 @@ impl FetchedPull<'_> {
 
     /// Indexes a tree to compare with. An invalid `atlantis.yaml` counts as none, because this pull request may be the
     /// one that fixes it. The hooks run only if `for_hooks` is given.
-    async fn tree_to_compare(&self, commit: &Sha, for_hooks: Option<&Invocation>) -> Result<Snapshot, Fault> {
+    pub(super) async fn tree_to_compare(
+        &self,
+        commit: &Sha,
+        for_hooks: Option<&Invocation>,
+    ) -> Result<TreeToCompare, Fault> {
         let TreeFetcher { tree_cache, hooks, .. } = self.fetcher;
         let source = Source::Commit(commit.clone());
         let tree_id = self.mirror.tree_of(commit).await?;
         let tree = tree_cache.tree(&self.mirror.repository, &tree_id).await?;
         let mut file = split(self.committed_file(commit, &tree).await)?.unwrap_or_default();
-        if let Some(invocation) = for_hooks
-            && let Ok(generated) = split(hooks.generate_config(self.pull, invocation, &source).await)?
-        {
-            file = generated.file;
+        let mut hooks_have_passed = true;
+        if let Some(invocation) = for_hooks {
+            let generated = split(hooks.generate_config(self.pull, invocation, &source).await)?.ok();
+            hooks_have_passed = generated.as_ref().is_some_and(|generated| generated.hooks == HookResult::Passed);
+            file = generated.map_or(file, |generated| generated.file);
         }
-        let parsed = self.parse_atlantis_yaml(file.as_deref()).or_else(|_| self.parse_atlantis_yaml(None));
+        let parsed = self.parse_atlantis_yaml(file.as_deref());
+        let has_valid_config = hooks_have_passed && parsed.is_ok();
+        let parsed = parsed.or_else(|_| self.parse_atlantis_yaml(None));
         let key = self.cache_key(file.as_deref(), false);
         let index = tree_cache.index(&self.mirror.repository, &tree_id, parsed.map_err(Fault::broken)?, key).await?;
-        Ok(Snapshot { source, index })
+        Ok(TreeToCompare { snapshot: Snapshot { source, index }, has_valid_config })
     }
 
     /// Reads `atlantis.yaml` as it is committed.

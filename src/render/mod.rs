@@ -4,8 +4,10 @@
 mod apply_comment;
 mod checks;
 mod command_syntax;
+mod debts;
 pub mod drift;
 mod help;
+pub mod inventory;
 mod links;
 pub mod markdown;
 mod notifications;
@@ -56,8 +58,8 @@ pub fn comment(report: &Report, context: &CommentContext<'_>) -> Result<String, 
         ReportHeading::Reply(reply) => {
             Ok(markdown::whole_lines(&replies::reply(reply, context.syntax())?, MAX_COMMENT_BYTES))
         }
-        ReportHeading::Plans { head, dropped, part, unclaimed } => {
-            Ok(plan_comment::render(head, dropped, *part, unclaimed, report, context))
+        ReportHeading::Plans { head, dropped, part, unclaimed, is_recheck } => {
+            Ok(plan_comment::render(head, dropped, *part, unclaimed, *is_recheck, report, context))
         }
         ReportHeading::Applies { head } => {
             let title = format!("Apply of {}", markdown::code(head.short()));

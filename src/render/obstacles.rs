@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::{
     CommandSyntax, checks,
     command_syntax::root_flags,
-    count,
+    count, debts,
     markdown::{code, code_list},
 };
 use crate::domain::{
@@ -122,7 +122,7 @@ pub fn obstacle(obstacle: &Obstacle, syntax: CommandSyntax<'_>) -> String {
         Obstacle::DestroyNotNamed => destroy_not_named("-d DIR", syntax),
         Obstacle::MayHaveMoved(new_root) => format!(
             "This root's state may have moved to {}, in which case nothing must be destroyed. Wait for that root's \
-             plan, or fix the plan if it has failed.",
+             plan. If it has none, or the plan has failed, fix that and comment {plan}.",
             code(new_root)
         ),
         Obstacle::Cycle(roots) => format!(
@@ -133,6 +133,15 @@ pub fn obstacle(obstacle: &Obstacle, syntax: CommandSyntax<'_>) -> String {
         Obstacle::OthersFirst(roots) => {
             format!("{} must be applied first, or skipped with {skip}. Then comment {apply}.", code_list(roots))
         }
+        Obstacle::NotPromoted(stuck) => debts::not_promoted(stuck, syntax),
+        Obstacle::DebtsUnknown => format!(
+            "plangate cannot tell whether the earlier environments have every change that this plan carries, because \
+             the default branch cannot be read, or its configuration is invalid. Fix that, then comment {apply}."
+        ),
+        Obstacle::NewStateNotNamed { former, present } => {
+ format!("{} {}", state_left_behind(former.as_deref(), present, syntax), new_state_not_named("-d DIR", syntax))
+ }
+        Obstacle::BehindBase => "This change reaches the root only together with newer commits of the base branch. Merge or rebase, and review the new plan.".into(),
         Obstacle::OutsideWindow(period) => format!("{} Comment {apply} {}.", why_closed(period), when_open(period)),
         Obstacle::Deadlock { holder, theirs, ours } => format!(
             "This apply would wait forever: {holder} holds {}, and waits in turn for this pull request's hold on {}. \
@@ -151,6 +160,29 @@ pub fn destroy_not_named(flags: &str, syntax: CommandSyntax<'_>) -> String {
         "A deleted root is destroyed only by a command that names it. Comment {}, or {} to keep its resources.",
         syntax.with_args(CommandName::Apply, flags),
         syntax.with_args(CommandName::Skip, flags)
+    )
+}
+
+/// Says that a root is pointed at the empty state `present`, away from the state `former` if that could be found.
+pub fn state_left_behind(former: Option<&str>, present: &str, syntax: CommandSyntax<'_>) -> String {
+    let whereabouts = match former {
+        Some(former) => format!("its resources are in {}. The plan would make them a second time", code(former)),
+        None => {
+            "the state that it had before could not be read. The plan may make its resources a second time".to_owned()
+        }
+    };
+    format!(
+        "**This root now uses the empty state {}**, and {whereabouts}. To keep them, move the state by hand, as with `init -migrate-state`, then comment {}.",
+        code(present),
+        syntax.code(CommandName::Plan)
+    )
+}
+
+/// `flags` select the root in the suggested command.
+pub fn new_state_not_named(flags: &str, syntax: CommandSyntax<'_>) -> String {
+    format!(
+        "To make everything anew in the empty state, name the root: comment {}.",
+        syntax.with_args(CommandName::Apply, flags)
     )
 }
 

@@ -103,6 +103,11 @@ pub fn reply(reply: &Reply, syntax: CommandSyntax<'_>) -> askama::Result<String>
             code(by),
             code_list(approvers)
         ),
+        Reply::AuthorMayNotSkip { later, approvers } => format!(
+            "Nothing was done: a skip would let this change into {} untested, so its author cannot give it. Ask {}.",
+            later.as_ref().map_or("a later environment".to_owned(), code),
+            if approvers.is_empty() { "someone else with write access".to_owned() } else { code_list(approvers) }
+        ),
         Reply::Queue { runs, holds, paused } => queue::queue(runs, holds, paused, syntax),
         Reply::Cancelled { withdrawn, applying, reach } => queue::cancelled(withdrawn, applying, *reach, syntax),
         Reply::Unlocked { discarded, released, kept } => queue::unlocked(discarded, released, kept, syntax),
@@ -157,6 +162,10 @@ pub fn unplannable(why: &Unplannable, syntax: CommandSyntax<'_>) -> String {
                  {plan}."
             )
         }
+        Unplannable::Unreadable { cause } => format!(
+            "The pull request cannot be compared with its base: {}. Fix the cause, then comment {plan}.",
+            code(cause)
+        ),
         Unplannable::UnreviewedWorkflow { root, workflow } => format!(
             "{} is protected, and its workflow {} is not on the default branch. Merge the workflow first.",
             code(root),

@@ -5,9 +5,9 @@ use std::borrow::Cow;
 use super::{
     CommandSyntax,
     command_syntax::{dir_flag, root_flags},
-    count,
+    count, debts,
     markdown::{code, code_list},
-    obstacles::{approvals, destroy_not_named, obstacle},
+    obstacles::{approvals, destroy_not_named, new_state_not_named, obstacle, state_left_behind},
     plan_diff,
     replies::unplannable,
     waits::wait_sentence,
@@ -17,7 +17,10 @@ use crate::domain::{
     command::CommandName,
     records::{NextStep, NotStarted, Obstacle, RootLine, ShownPlan, Staleness, Withdrawal},
     rules::ApplyTrigger,
-    terraform::{Action, ChangeCounts, PlanDiff, PlanFile, PlanSummary, RootChange, RootCondition, RootId},
+    terraform::{
+        Action, ChangeCounts, PlanDiff, PlanFile, PlanSummary, ReportedState, RootChange, RootCondition, RootId,
+        StateFinding,
+    },
 };
 
 /// Both engines print this when another process holds the state's lock.
@@ -78,6 +81,13 @@ pub fn describe_root<'a>(root: &RootId, line: &'a RootLine, syntax: CommandSynta
         RootLine::Refused(obstacles) => {
             let note = |why: &Obstacle| match why {
                 Obstacle::DestroyNotNamed => destroy_not_named(&root_flags(root), syntax),
+                Obstacle::NewStateNotNamed { former, present } => {
+                    format!(
+                        "{} {}",
+                        state_left_behind(former.as_deref(), present, syntax),
+                        new_state_not_named(&root_flags(root), syntax)
+                    )
+                }
                 other => obstacle(other, syntax),
             };
             RootText { notes: obstacles.iter().map(note).collect(), ..RootText::new("**Not applied**") }
@@ -85,6 +95,10 @@ pub fn describe_root<'a>(root: &RootId, line: &'a RootLine, syntax: CommandSynta
         RootLine::NotStarted(why) => not_started(root, why, syntax),
         RootLine::Deferred { below } => RootText::new("Deferred").note(format!(
             "This root cannot be planned yet. It is planned automatically once {} is applied.",
+            code_list(below)
+        )),
+        RootLine::ReadsChangedOutput { below } => RootText::new("Deferred").note(format!(
+            "This root reads an output that changes. It is planned automatically once {} is applied.",
             code_list(below)
         )),
         RootLine::Unplannable(why) => RootText::new("**Not planned**").note(obstacle(why, syntax)),
@@ -160,6 +174,9 @@ fn unused(root: &RootId, condition: &RootCondition, syntax: CommandSyntax<'_>) -
                 code(values)
             )
         }
+        RootCondition::WhileWorkspaceExists => format!(
+            "The backend no longer has this workspace, so the root is not planned. Comment {plan} to create it again."
+        ),
         _ => format!(
             "The `default` workspace is empty and has no values, so it is not planned. Comment {plan} to plan it \
              anyway."
@@ -187,16 +204,11 @@ fn describe_plan<'a>(root: &RootId, shown: &'a ShownPlan, syntax: CommandSyntax<
         .plan
         .has_changes()
         .then(|| Output { text: shown.outline.text().into(), is_urgent: shown.plan.counts().destroys() });
-    RootText { result, notes: plan_notes(shown, syntax), output }.optional_note(next_step(
-        root,
-        &shown.next,
-        shown.change,
-        syntax,
-    ))
+    RootText { result, notes: plan_notes(root, shown, syntax), output }.optional_note(next_step(root, shown, syntax))
 }
 
 /// Returns a sentence for each unusual thing about a plan.
-pub fn plan_notes(shown: &ShownPlan, syntax: CommandSyntax<'_>) -> Vec<String> {
+pub fn plan_notes(root: &RootId, shown: &ShownPlan, syntax: CommandSyntax<'_>) -> Vec<String> {
     let plan = syntax.code(CommandName::Plan);
     let skip = syntax.code(CommandName::Skip);
     let args = &shown.plan.args;
@@ -207,10 +219,17 @@ pub fn plan_notes(shown: &ShownPlan, syntax: CommandSyntax<'_>) -> Vec<String> {
         if args.is_partial() {
             notes.push(format!("This plan may leave changes out, so the root still needs a plain {plan} afterwards."));
         }
-        if shown.change == RootChange::Removed {
+        if root.former_state.is_some() {
+            let address = shown.reported.as_ref().map_or("", |reported| &reported.address);
+            notes.push(format!("**This pull request has applied the root to {}, and no longer uses that state**, so this plan destroys all that it has.", code(address)));
+        } else if shown.change == RootChange::Removed {
             notes.push("**This root is deleted**, so its plan destroys all that it manages.".to_owned());
         }
     }
+    if let Some(ReportedState { finding: Some(StateFinding::ResourcesAreAt(former)), address, .. }) = &shown.reported {
+        notes.push(state_left_behind(former.as_deref(), address, syntax));
+    }
+    notes.extend(debts::also_carries(&shown.carries));
     if shown.plan.file == PlanFile::Absent && shown.plan.has_changes() {
         notes.push(
             "**The workflow leaves no plan file for its apply**, so the apply may differ from what is shown here."
@@ -254,20 +273,22 @@ pub fn plan_notes(shown: &ShownPlan, syntax: CommandSyntax<'_>) -> Vec<String> {
     notes
 }
 
-pub fn next_step(root: &RootId, next: &NextStep, change: RootChange, syntax: CommandSyntax<'_>) -> Option<String> {
-    let (needed, from, trigger) = match next {
+pub fn next_step(root: &RootId, shown: &ShownPlan, syntax: CommandSyntax<'_>) -> Option<String> {
+    let (needed, from, trigger) = match &shown.next {
         NextStep::Nothing => return None,
         NextStep::Blocked(why) => return Some(obstacle(why, syntax)),
         NextStep::Apply { approvals, from, trigger } => (*approvals, from, trigger),
     };
-    let apply = if change == RootChange::Removed {
+    let finding = shown.reported.as_ref().and_then(|reported| reported.finding.as_ref());
+    let must_be_named = shown.change == RootChange::Removed || matches!(finding, Some(StateFinding::ResourcesAreAt(_)));
+    let apply = if must_be_named {
         syntax.with_args(CommandName::Apply, &root_flags(root))
     } else {
         syntax.code(CommandName::Apply)
     };
     let step = match trigger {
         ApplyTrigger::Comment => format!("comment {apply}"),
-        ApplyTrigger::OnMerge if change != RootChange::Removed => "merge".to_owned(),
+        ApplyTrigger::OnMerge if !must_be_named => "merge".to_owned(),
         ApplyTrigger::OnMerge | ApplyTrigger::AfterMerge => format!("merge, then comment {apply}"),
     };
     Some(match needed {
@@ -285,6 +306,7 @@ fn replanned<'a>(
 ) -> RootText<'a> {
     let why = match stale {
         Staleness::BaseChanged => "the base branch has changed what the root reads",
+        Staleness::OtherFilesChanged => "the base branch has changed other files, and a new plan differs",
         Staleness::StateWritten => "its state has been written since",
         Staleness::LayerChanged => "a layer below it has changed its outputs",
         Staleness::OtherEnvironment => "its state now belongs to another environment",

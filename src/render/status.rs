@@ -18,7 +18,11 @@ pub fn commit_status(
     root: Option<&RootId>,
     status: &Status,
 ) -> CommitStatus {
-    let root = root.map(|root| root.name.clone().unwrap_or_else(|| format!("{}/{}", root.dir, root.workspace)));
+    let root = root.map(|root| match &root.name {
+        _ if root.former_state.is_some() => root.to_string(),
+        Some(name) => name.clone(),
+        None => format!("{}/{}", root.dir, root.workspace),
+    });
     let mut context =
         format!("{}/{stage}{}", config.statuses.name, root.map(|root| format!(": {root}")).unwrap_or_default());
     if context.chars().count() > MAX_NAME_CHARS {
@@ -34,6 +38,9 @@ fn describe(status: &Status, syntax: CommandSyntax<'_>) -> String {
         Status::NoRoots => "No root is affected".into(),
         Status::Unplannable => "Nothing could be planned: see the comment".into(),
         Status::Planning => "Planning".into(),
+        Status::Rechecking => "Looking for other affected roots".into(),
+        Status::NotSearched => format!("Not planned yet: comment {}", syntax.plain(CommandName::Plan)),
+        Status::OfSharedHead(pull, status) => format!("#{pull}: {}", describe(status, syntax)),
         Status::Waiting(wait) => wait_status(wait),
         Status::AfterMerge(roots) => format!("{} to apply after the merge", count(*roots, "root")),
         Status::PlansFailed(roots) => format!("{} failed to plan: see the comment", count(*roots, "root")),

@@ -17,6 +17,8 @@ fn planned(action: Action, text: String) -> RootLine {
         Box::new(Plan { summary: PlanSummary::Changes([(action, 1)].into_iter().collect()), ..samples::plan(1, "") });
 
     RootLine::Planned(Box::new(ShownPlan {
+        carries: Vec::new(),
+        reported: None,
         plan,
         outline: Outline::of(&text),
         highlights: Default::default(),
@@ -36,6 +38,7 @@ fn render(lines: BTreeMap<RootId, RootLine>) -> String {
     let context =
         CommentContext { config: &samples::config(), account: &account, subject_id: &samples::pull_id(1), links: None };
     let heading = ReportHeading::Plans {
+        is_recheck: false,
         head: samples::sha('a'),
         dropped: Vec::new(),
         part: None,

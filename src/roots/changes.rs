@@ -1,8 +1,11 @@
 //! Which roots a change affects, and which of its files no root reads.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    cell::LazyCell,
+    collections::{BTreeMap, BTreeSet},
+};
 
-use super::{Index, layers::Layers, projects};
+use super::{Index, projects};
 use crate::domain::{
     base::{FileKind, RepoPath, Tree},
     terraform::{
@@ -26,12 +29,31 @@ impl<'a> Diff<'a> {
     }
 
     /// The changed files that are among the root's inputs, before or after.
-    fn inputs_of(&self, root: &RootId, current: &Index) -> BTreeSet<&RepoPath> {
+    pub(super) fn inputs_of(&self, root: &RootId, current: &Index) -> BTreeSet<&RepoPath> {
         // After a merge, `current` is a later tree, in which the root may have come to read a file of this change.
         let is_another = !std::ptr::eq(current, self.before) && !std::ptr::eq(current, self.after);
         let indexes = [self.before, self.after].into_iter().chain(is_another.then_some(current));
         let indexes = indexes.filter(|index| index.analysis(root).is_some() || index.modules.get(&root.dir).is_some());
         indexes.flat_map(|index| index.inputs(root).among(&self.files)).collect()
+    }
+
+    /// The roots of `current` that the change may affect. A root that is left out is not affected.
+    pub(super) fn candidates<'i>(&self, current: &'i Index) -> BTreeSet<&'i RootId> {
+        let near = |index: &Index| {
+            index.roots_near(self.files.0.keys()).into_iter().map(|root| root.dir.clone()).collect::<Vec<_>>()
+        };
+        // A root of one tree can have another name or workspace in the next, so all that share a directory count.
+        let mut dirs: BTreeSet<_> = [self.before, self.after, current].into_iter().flat_map(near).collect();
+        for index in [self.before, self.after] {
+            dirs.extend(current.roots.symmetric_difference(&index.roots).map(|root| root.dir.clone()));
+        }
+        dirs.extend(self.after.projects.keys().filter(|root| self.changes_project(root)).map(|root| root.dir.clone()));
+        dirs.iter().flat_map(|dir| current.roots_in(dir)).collect()
+    }
+
+    pub(super) fn changes_project(&self, root: &RootId) -> bool {
+        let project = self.after.projects.get(root);
+        project.is_some_and(|project| self.before.project(root).is_none_or(|old| !old.equals_ignoring_hooks(project)))
     }
 
     /// The changed files that affect `root`, according to the projects that `current` lists.
@@ -49,12 +71,7 @@ impl<'a> Diff<'a> {
                 files
             }
         };
-        if self
-            .after
-            .projects
-            .get(root)
-            .is_some_and(|project| self.before.project(root).is_none_or(|old| !old.equals_ignoring_hooks(project)))
-        {
+        if self.changes_project(root) {
             files.insert(&self.atlantis_yaml_path);
         }
         files.into_iter().cloned().collect()
@@ -62,16 +79,17 @@ impl<'a> Diff<'a> {
 
     /// The roots that the change affects, each with the changed files that affect it.
     pub fn affected(&self) -> BTreeMap<RootId, Vec<RepoPath>> {
-        let roots = self.after.roots.iter().map(|root| (root.clone(), self.affecting(root, self.after)));
+        let roots =
+            self.candidates(self.after).into_iter().map(|root| (root.clone(), self.affecting(root, self.after)));
         roots.filter(|(_, files)| !files.is_empty()).collect()
     }
 
     /// The roots that are deleted and leave a state behind, each with its deleted files.
     pub fn destroyed(&self) -> BTreeMap<RootId, Vec<RepoPath>> {
-        let layers = Layers::new(self.after, &BTreeSet::new());
+        let in_use = LazyCell::new(|| self.after.states_in_use(&BTreeSet::new()));
         let leaves_a_state = |root: &RootId| match self.before.state(root) {
             Some(StateLocation::Checkout) => false,
-            Some(StateLocation::Backend(state)) => !layers.has_writer(&state),
+            Some(StateLocation::Backend(state)) => !in_use.contains_key(&state),
             None => true,
         };
         self.deleted()
@@ -107,7 +125,7 @@ impl<'a> Diff<'a> {
         let mut left: BTreeSet<_> = self.files.0.keys().collect();
         let deleted = self.deleted();
         let is_sure = |root: &&RootId| current.values_awaiting_a_workspace(root).is_none();
-        for root in current.roots.iter().filter(is_sure).chain(&deleted) {
+        for root in self.candidates(current).into_iter().filter(is_sure).chain(&deleted) {
             let patterns =
                 current.projects.get(root).and_then(|project| project.when_modified.as_deref()).unwrap_or_default();
             for file in self

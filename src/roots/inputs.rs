@@ -1,12 +1,14 @@
 //! The files of a tree that a root reads: its modules' own files and those that its code names, through any symlinks.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Index, environment_files::is_named_after};
 use crate::domain::{
     base::{Digest, RepoPath, Tree},
     terraform::{Distribution, InputScope, OpenReason, RootId, is_code_or_values, is_documentation, is_markdown},
 };
+
+pub type RootsByPath = BTreeMap<RepoPath, Vec<RootId>>;
 
 pub struct RootInputs<'a> {
     index: &'a Index,
@@ -46,6 +48,28 @@ impl Index {
         inputs.add(named.cloned().chain(own_links).chain(pins));
         inputs.links.extend(on_the_way);
         inputs
+    }
+
+    /// The roots that may have one of `files` among their inputs. Any other root has none of them, so the cost of a
+    /// change does not grow with the roots that it has nothing to do with.
+    pub(super) fn roots_near<'f>(&self, files: impl Iterator<Item = &'f RepoPath>) -> BTreeSet<&RootId> {
+        let by_path = self.roots_by_path.get_or_init(|| {
+            let mut by_path = RootsByPath::new();
+            for root in &self.roots {
+                let RootInputs { paths, modules, .. } = self.inputs(root);
+                let patterns =
+                    self.projects.get(root).and_then(|project| project.when_modified.as_deref()).unwrap_or_default();
+                let selected = patterns
+                    .iter()
+                    .filter_map(|pattern| Some(pattern.glob.glob().parse::<RepoPath>().ok()?.glob_base()));
+                for path in paths.into_iter().chain(modules).chain(selected) {
+                    by_path.entry(path).or_default().push(root.clone());
+                }
+            }
+            by_path
+        });
+        let paths: BTreeSet<_> = files.flat_map(|file| [file.as_str()].into_iter().chain(file.folders())).collect();
+        paths.into_iter().filter_map(|path| by_path.get(path)).flatten().collect()
     }
 
     /// Why the root's inputs cannot all be known, if they cannot.
@@ -109,6 +133,13 @@ impl RootInputs<'_> {
         let named = self.paths.iter().flat_map(|path| files.under(path));
         let own = self.modules.iter().flat_map(|dir| files.under(dir)).filter(|file| self.owns(file));
         named.chain(own).filter(|file| self.index.tree.0.contains_key(*file)).collect()
+    }
+
+    /// Whether an input is at or below `path`, or would be if the tree still had a file there.
+    pub fn include(&self, path: &RepoPath) -> bool {
+        self.paths.iter().any(|own| path.is_within(own) || own.is_within(path))
+            || self.modules.iter().any(|dir| dir.is_within(path))
+            || self.owns(path)
     }
 
     /// The input scope of a root that is not open. `selected` are the files that its `when_modified` matches.

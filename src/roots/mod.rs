@@ -9,6 +9,7 @@ mod changes;
 mod discovery;
 mod environment_files;
 mod eval;
+mod history;
 mod inputs;
 mod layers;
 mod links;
@@ -28,6 +29,8 @@ use std::{
 use self::{
     analysis::{Analysis, StackUnit, Unit},
     environment_files::{UnusedValues, Variant},
+    inputs::RootsByPath,
+    layers::RootLinks,
     links::Links,
     modules::Modules,
     projects::Projects,
@@ -38,16 +41,17 @@ use crate::domain::{
     command::Selector,
     decide::ProtectedRoots,
     terraform::{
-        AtlantisYaml, InputScope, PlanArgs, Project, Root, RootChange, RootCondition, RootId, RulesRoot, Source,
-        StateKey, Variables, Workspace,
+        AtlantisYaml, BaseRelation, InputScope, PlanArgs, Project, Root, RootChange, RootCondition, RootId, RulesRoot,
+        Source, Variables, Workspace,
     },
 };
 
 pub use self::{
     cache::Cache,
     changes::Diff,
+    history::{BranchCommit, root_histories},
     reader::{SIZE_LIMIT, Syntax},
-    trees::Trees,
+    trees::{PossibleOwner, Trees},
 };
 
 /// The Terraform code of one tree.
@@ -86,7 +90,9 @@ pub struct Index {
 
     /// Digest of the files that may matter to any root.
     other_files: OnceLock<Digest>,
-    writers: OnceLock<Writers>,
+    links_between_roots: OnceLock<RootLinks>,
+    /// The roots that may have an input at or below each path.
+    roots_by_path: OnceLock<RootsByPath>,
     /// A cache of the protected roots, by the workspaces that were searched.
     protected: Mutex<BTreeMap<BTreeSet<Workspace>, Arc<ProtectedRoots>>>,
 }
@@ -98,9 +104,6 @@ struct Analyses {
     /// The files that the directory would read only in a workspace that is not a root.
     of_other_workspaces: Vec<RepoPath>,
 }
-
-/// The roots that have each state.
-type Writers = BTreeMap<StateKey, Vec<RootId>>;
 
 /// An index, with one of the commits that have its tree.
 #[derive(Clone)]
@@ -119,7 +122,7 @@ impl std::ops::Deref for Snapshot {
 
 /// An id that sorts before every root in `dir`.
 fn first_in(dir: &RepoPath) -> RootId {
-    RootId { dir: dir.clone(), workspace: Workspace::first(), name: None }
+    RootId { dir: dir.clone(), workspace: Workspace::first(), name: None, former_state: None }
 }
 
 impl Index {
@@ -215,6 +218,15 @@ impl Index {
         known.chain(unlisted).filter(|id| !affected.contains(id)).collect()
     }
 
+    /// Whether `root` would be a root in a workspace that no file names. Only a directory without projects has such roots.
+    fn takes_workspace(&self, root: &RootId) -> bool {
+        let is_plain = root.name.is_none() && root.former_state.is_none() && !root.workspace.is_default();
+        is_plain
+            && !self.roots.contains(root)
+            && self.roots_in(&root.dir).any(|other| other.name.is_none())
+            && self.projects_in(&root.dir).next().is_none()
+    }
+
     /// Whether the root's directory still holds a root, in any workspace. A directory in a submodule is assumed to.
     fn has_dir_of(&self, root: &RootId) -> bool {
         self.root_dirs.contains(&root.dir) || self.tree.submodule_at(&root.dir).is_some()
@@ -223,6 +235,7 @@ impl Index {
     /// Whether this tree deletes another tree's root, which existed there under `condition`.
     fn has_deleted(&self, root: &RootId, condition: &RootCondition) -> bool {
         match condition {
+            _ if root.former_state.is_some() => true,
             RootCondition::WhileStackHasIt(stack) if self.unreadable_stacks.contains_key(stack) => false,
             RootCondition::WhileFilesExist(files) if !self.roots.contains(root) => {
                 !self.has_dir_of(root) || !files.iter().any(|file| self.tree.0.contains_key(file))
@@ -267,13 +280,16 @@ impl Snapshot {
             state: self.state(id),
             protected_alias: None,
             reads: self.states_read(id),
+            parameters: self.parameters(id),
+            reported: None,
+            base: BaseRelation::default(),
             readers: Vec::new(),
             below: BTreeSet::new(),
             order: project.map_or(0, |project| project.order),
             dependency_units: self
                 .unit(id)
                 .into_iter()
-                .flat_map(|unit| unit.dependency_units.iter().cloned())
+                .flat_map(|unit| unit.dependency_units.keys().cloned())
                 .collect(),
             setup,
             requirements: project.map(|project| project.requirements.clone()).unwrap_or_default(),

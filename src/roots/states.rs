@@ -5,7 +5,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::{Index, analysis::in_workspace, eval::ANY_WORKSPACE};
 use crate::domain::{
     base::Digest,
-    terraform::{RootId, RootSetup, Setting, StateKey, StateLocation, Step},
+    terraform::{
+        Backend, OutputNames, Parameter, Parameters, RootId, RootSetup, Setting, StateKey, StateLocation, Step,
+        Workspace,
+    },
 };
 
 impl Index {
@@ -20,25 +23,51 @@ impl Index {
         self.outputs_read(root).into_keys().collect()
     }
 
-    fn outputs_read(&self, root: &RootId) -> BTreeMap<StateKey, BTreeSet<String>> {
-        let mut states: BTreeMap<_, BTreeSet<_>> = BTreeMap::new();
+    pub(super) fn outputs_read(&self, root: &RootId) -> BTreeMap<StateKey, OutputNames> {
+        let mut states: BTreeMap<_, OutputNames> = BTreeMap::new();
         for state in self.analysis(root).into_iter().flat_map(|analysis| &analysis.remote_states) {
             if let Some(key) = state.key(&root.workspace, &self.variables) {
-                states.entry(key).or_default().extend(state.outputs.iter().cloned());
+                states.entry(key).or_default().extend(&state.outputs);
             }
         }
         states
     }
 
-    /// For each state, the roots that read it and the outputs that they name.
-    pub(super) fn readers(&self) -> BTreeMap<StateKey, Vec<(RootId, BTreeSet<String>)>> {
-        let mut readers: BTreeMap<_, Vec<_>> = BTreeMap::new();
-        for root in &self.roots {
-            for (state, outputs) in self.outputs_read(root) {
-                readers.entry(state).or_default().push((root.clone(), outputs));
-            }
+    pub(super) fn parameters(&self, root: &RootId) -> Parameters {
+        let Some(names) = self.analysis(root).map(|analysis| &analysis.parameters) else {
+            return Parameters::default();
+        };
+        let parameter = |name: &String| Parameter::named(&name.replace(ANY_WORKSPACE, root.workspace.as_str()));
+        Parameters {
+            read: names.read.iter().map(parameter).collect(),
+            written: names.written.iter().map(parameter).collect(),
         }
-        readers
+    }
+
+    /// Whether the code of `root` leaves open that its state is the one that `backend` has in `workspace`.
+    pub(super) fn may_have_state_of(&self, root: &RootId, backend: &Backend, workspace: &Workspace) -> bool {
+        let Some(analysis) = self.analysis(root) else { return false };
+        let own = if analysis.workspace.as_deref() == Some(ANY_WORKSPACE) { &root.workspace } else { workspace };
+        analysis.backend.as_ref().is_none_or(|partial| {
+            in_workspace(partial, &root.workspace).may_name_the_state_of(own, (backend, workspace), &self.variables)
+        })
+    }
+
+    /// The states that the code gives to any directory, in its own workspace or in one of `workspaces`.
+    pub(super) fn states_in_use(&self, workspaces: &BTreeSet<&Workspace>) -> BTreeMap<StateKey, RootId> {
+        let in_each = |root: &RootId| {
+            let others = workspaces.iter().map(|name| RootId { workspace: (*name).clone(), ..root.clone() });
+            others.chain([root.clone()]).collect::<Vec<_>>()
+        };
+        let roots = self.roots_listed_or_not().flat_map(in_each);
+        roots.filter_map(|root| Some((self.state(&root)?.key()?.clone(), root))).collect()
+    }
+
+    /// Everything that looks like a root, whether or not it is listed or planned.
+    pub(super) fn roots_listed_or_not(&self) -> impl Iterator<Item = &RootId> {
+        let is_unlisted =
+            |root: &&RootId| self.root_dirs.contains(&root.dir) && self.roots_in(&root.dir).next().is_none();
+        self.roots.iter().chain(self.analyses.keys().filter(is_unlisted))
     }
 
     /// The digest of the root's backend, if `init` depends only on the backend, local modules and the lock file.

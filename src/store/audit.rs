@@ -1,6 +1,6 @@
 //! Reads the audit trail. Its rows are only ever inserted.
 
-use sqlx::{AnyConnection, AssertSqlSafe, Connection};
+use sqlx::{AnyConnection, AssertSqlSafe};
 
 use super::Store;
 use crate::fault::Fault;
@@ -21,21 +21,7 @@ pub enum Cursor {
     Before(i64),
 }
 
-/// Reads the trail without a running server, and without migrating the database.
-pub struct AuditReader(AnyConnection);
-
 pub const AUDIT_PAGE: usize = 500;
-
-impl AuditReader {
-    pub async fn open(url: &str) -> Result<Self, Fault> {
-        sqlx::any::install_default_drivers();
-        Ok(Self(AnyConnection::connect(url).await?))
-    }
-
-    pub async fn page(&mut self, filter: &AuditFilter, from: Cursor) -> Result<Vec<(i64, String)>, Fault> {
-        page(&mut self.0, filter, from).await
-    }
-}
 
 impl Store {
     pub async fn audit_page(&self, filter: &AuditFilter, from: Cursor) -> Result<Vec<(i64, String)>, Fault> {
@@ -44,7 +30,11 @@ impl Store {
 }
 
 /// Returns the number and the JSON of each record on the page, or nothing at the end of the trail.
-async fn page(connection: &mut AnyConnection, filter: &AuditFilter, from: Cursor) -> Result<Vec<(i64, String)>, Fault> {
+pub(super) async fn page(
+    connection: &mut AnyConnection,
+    filter: &AuditFilter,
+    from: Cursor,
+) -> Result<Vec<(i64, String)>, Fault> {
     let (id, side, order) = match from {
         Cursor::After(id) => (id, ">", "ASC"),
         Cursor::Before(id) => (id, "<", "DESC"),

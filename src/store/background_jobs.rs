@@ -16,6 +16,20 @@ pub struct ClaimedJob {
 }
 
 impl Store {
+    /// Once this returns, the job survives a crash. A job that is added twice with one `id` while it waits runs once.
+    pub async fn add_background_job(&self, id: &str, job: &BackgroundJob) -> Result<(), Fault> {
+        let mut transaction = self.writer.begin().await?;
+        let insert =
+            sqlx::query("INSERT INTO errands (id, record, due_at) VALUES ($1, $2, $3) ON CONFLICT (id) DO NOTHING");
+        insert
+            .bind(id)
+            .bind(super::to_json(job)?)
+            .bind(Timestamp::now().as_millisecond())
+            .execute(&mut *transaction)
+            .await?;
+        self.commit_and_wake(transaction, &[super::Work::BackgroundJobs]).await
+    }
+
     /// Lists the ids of the due jobs, oldest first, except for jobs that another live server has claimed.
     pub async fn due_background_jobs(
         &self,

@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 
-use super::{Delivery, Transaction, drift_monitors, inbox, random_name, syncs::schedule_sync, to_json};
+use super::{Delivery, Transaction, drift_monitors, inbox, interests, random_name, syncs::schedule_sync, to_json};
 use crate::{
     domain::{
         base::{Login, ReportId},
@@ -28,8 +28,8 @@ const MARK_OUTDATED: &str = "UPDATE reports SET outdated = 1 WHERE id = $1";
 /// The domain has already ruled out a second use of a plan. This statement makes the database refuse one too.
 const USE_PLAN: &str = "UPDATE plans SET used_by = $2 WHERE id = $1 AND used_by IS NULL";
 const RETURN_PLAN: &str = "UPDATE plans SET used_by = NULL WHERE id = $1 AND used_by = $2";
-const WRITE_STATE: &str = "INSERT INTO states (id, written, outputs_changed) VALUES ($1, $2, $3)
-    ON CONFLICT (id) DO UPDATE SET written = $2,
+const WRITE_STATE: &str = "INSERT INTO states (id, written, outputs_changed, writer) VALUES ($1, $2, $3, $4)
+    ON CONFLICT (id) DO UPDATE SET written = $2, writer = $4,
     outputs_changed = CASE WHEN $3 = 0 THEN states.outputs_changed ELSE $3 END";
 const ADD_BACKGROUND_JOB: &str = "INSERT INTO errands (id, record, due_at) VALUES ($1, $2, $3)";
 const AUDIT: &str = "INSERT INTO audit (id, repo, number, event, login, record)
@@ -63,9 +63,10 @@ pub(super) async fn store(transaction: &mut Transaction, effect: &Effect, now: T
         Effect::RecordRun(run) => {
             sqlx::query(RECORD_RUN).bind(run.id.0).bind(run.subject.to_string()).bind(run.report.0).bind(to_json(run)?)
         }
-        Effect::Resync(subject) => {
-            return inbox::insert(transaction, &Delivery(random_name()?), subject, &Event::Resync, now).await.map(drop);
-        }
+        Effect::Resync(subject) => return inbox::insert_resync(transaction, subject, now).await,
+        Effect::Announce { interest, by } => return interests::announce(transaction, interest, Some(by)).await,
+        // A decision's changes of the inventory are stored together.
+        Effect::ChangeInventory { .. } => return Ok(()),
         Effect::RequestScan(repo, scan) => {
             let monitor = drift_monitors::find(transaction, repo, scan).await?;
             let event = Event::Scan(scan.clone());
@@ -83,9 +84,11 @@ pub(super) async fn store(transaction: &mut Transaction, effect: &Effect, now: T
         }
         Effect::UsePlan { plan, run } => sqlx::query(USE_PLAN).bind(plan.0).bind(run.0),
         Effect::ReturnPlan { plan, run } => sqlx::query(RETURN_PLAN).bind(plan.0).bind(run.0),
-        Effect::StateWritten { state, at, outputs_too } => {
-            sqlx::query(WRITE_STATE).bind(state.0.as_str()).bind(at.0).bind(if *outputs_too { at.0 } else { 0 })
-        }
+        Effect::StateWritten { state, at, by, outputs_too } => sqlx::query(WRITE_STATE)
+            .bind(state.0.as_str())
+            .bind(at.0)
+            .bind(if *outputs_too { at.0 } else { 0 })
+            .bind(by.to_string()),
         Effect::BackgroundJob(job) => {
             sqlx::query(ADD_BACKGROUND_JOB).bind(random_name()?).bind(to_json(job)?).bind(millis)
         }

@@ -93,13 +93,11 @@ impl Store {
         self.accept(&Delivery(super::random_name()?), &monitor, &Event::Scan(scan)).await.map(|_| monitor)
     }
 
-    /// Has the subject read from the forge again. All such requests for a subject share one row, so they do not pile
-    /// up.
+    /// Has the subject read from the forge again.
     pub async fn request_resync(&self, subject_id: &SubjectId) -> Result<(), Fault> {
-        let delivery = Delivery(format!("{subject_id}/revisit"));
-        let forget = sqlx::query("DELETE FROM inbox WHERE delivery = $1 AND state <> 'pending'");
-        forget.bind(&delivery.0).execute(&mut *self.write().await?).await?;
-        self.accept(&delivery, subject_id, &Event::Resync).await.map(drop)
+        let mut transaction = self.begin().await?;
+        insert_resync(&mut transaction, subject_id, Timestamp::now()).await?;
+        self.commit_and_wake(transaction, &[Work::Syncs]).await
     }
 
     pub async fn next_event(&self, subject_id: &SubjectId) -> Result<Option<PendingEvent>, Fault> {
@@ -149,6 +147,25 @@ pub(super) async fn insert(
     .execute(&mut **transaction)
     .await?;
     Ok(inserted.rows_affected() == 1)
+}
+
+/// Adds a resync, unless one waits that no handler has begun. So resyncs do not pile up, and none comes too early.
+pub(super) async fn insert_resync(
+    transaction: &mut Transaction,
+    subject_id: &SubjectId,
+    now: Timestamp,
+) -> Result<(), Fault> {
+    let (subject, event) = (subject_id.to_string(), to_json(&Event::Resync)?);
+    // The update locks the row, so that no handler begins that resync before this transaction is committed.
+    let keep = sqlx::query(
+        "UPDATE inbox SET attempts = 0 WHERE pull = $1 AND state = 'pending' AND attempts = 0 AND event = $2",
+    );
+    if keep.bind(&subject).bind(&event).execute(&mut **transaction).await?.rows_affected() > 0 {
+        return schedule_sync(transaction, &subject, now).await.map(drop);
+    }
+    let forget = sqlx::query("DELETE FROM inbox WHERE pull = $1 AND state = 'handled' AND event = $2");
+    forget.bind(&subject).bind(&event).execute(&mut **transaction).await?;
+    insert(transaction, &Delivery(super::random_name()?), subject_id, &Event::Resync, now).await.map(drop)
 }
 
 /// Marks the event as no longer pending. If another server has handled it, this fails, and so does the whole

@@ -11,6 +11,9 @@ mod effects;
 mod event_batch;
 mod history;
 mod inbox;
+mod interests;
+mod inventory;
+mod offline;
 mod outbox;
 mod plans;
 mod queue;
@@ -31,9 +34,10 @@ use tokio::sync::{Mutex, MutexGuard};
 use crate::{artifacts::Keyring, domain::rules::ServerConfig, fault::Fault};
 
 pub use self::{
-    audit::{AUDIT_PAGE, AuditFilter, AuditReader, Cursor},
+    audit::{AUDIT_PAGE, AuditFilter, Cursor},
     background_jobs::ClaimedJob,
     inbox::{Delivery, PendingEvent},
+    offline::OfflineReader,
     outbox::Draft,
     syncs::SyncLease,
     transaction::Acknowledgement,

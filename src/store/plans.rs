@@ -1,9 +1,12 @@
 //! Reads the changes of plans, and when each state was last written.
 
+use std::collections::BTreeMap;
+
 use super::{Store, from_json};
 use crate::{
     domain::{
         base::{PlanId, Serial},
+        records::StateWrite,
         terraform::{Change, StateKey},
     },
     fault::Fault,
@@ -17,6 +20,22 @@ impl Store {
 
     pub async fn last_write(&self, states: impl IntoIterator<Item = &StateKey>) -> Result<Option<Serial>, Fault> {
         self.latest("SELECT written FROM states WHERE id = $1", states).await
+    }
+
+    /// Returns the last write of each of `states` that has had one.
+    pub async fn state_writes(
+        &self,
+        states: impl IntoIterator<Item = &StateKey>,
+    ) -> Result<BTreeMap<StateKey, StateWrite>, Fault> {
+        let mut writes = BTreeMap::new();
+        for state in states {
+            let select =
+                sqlx::query_as::<_, (i64, String)>("SELECT written, COALESCE(writer, '') FROM states WHERE id = $1");
+            if let Some((at, by)) = select.bind(state.0.as_str()).fetch_optional(&self.reader).await? {
+                writes.insert(state.clone(), StateWrite { at: Serial(at), by: by.parse().ok() });
+            }
+        }
+        Ok(writes)
     }
 
     pub async fn last_output_change(&self, states: &[StateKey]) -> Result<Option<Serial>, Fault> {

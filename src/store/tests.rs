@@ -96,6 +96,8 @@ async fn claim(store: &Store, name: &str, plans: usize) -> Vec<Claim> {
 
 async fn finish(store: &Store, claim: &Claim) -> PlanId {
     let made = NewPlan {
+        base_state: None,
+        owed: Vec::new(),
         root: claim.run.root.clone(),
         plan: samples::plan(claim.attempt.0, ""),
         changes: Vec::new(),

@@ -7,8 +7,8 @@ use jiff::Timestamp;
 use sqlx::AnyConnection;
 
 use super::{
-    Delivery, Store, Transaction, Work, differences, effects, from_json, inbox, outbox, queue, servers,
-    step_cipher::StepCipher, syncs::schedule_sync, to_json,
+    Delivery, Store, Transaction, Work, differences, effects, from_json, inbox, interests, inventory, outbox, queue,
+    servers, step_cipher::StepCipher, syncs::schedule_sync, to_json,
 };
 use crate::{
     domain::{
@@ -69,6 +69,7 @@ impl Store {
         if has_changed {
             schedule_sync(&mut transaction, &subject_id.to_string(), tx.queue_tx.now).await?;
             save_subject(&mut transaction, &self.cipher, &subject, &tx.subject, tx.queue_tx.now).await?;
+            interests::save(&mut transaction, &subject, &tx.subject, tx.queue_tx.now).await?;
         }
         self.commit(transaction, &queue, tx.queue_tx, has_changed).await?;
         Ok(result)
@@ -114,10 +115,15 @@ impl Store {
     }
 
     /// Begins a transaction and takes the one database lock, which is the row of the counter.
-    async fn lock(&self) -> Result<(Transaction, Arc<Queue>, QueueTx), Fault> {
+    pub(super) async fn lock_database(&self) -> Result<(Transaction, Serial), Fault> {
         let mut transaction = self.begin().await?;
         let lock = sqlx::query_scalar("UPDATE counter SET serial = serial RETURNING serial");
         let serial = Serial(lock.fetch_one(&mut *transaction).await?);
+        Ok((transaction, serial))
+    }
+
+    async fn lock(&self) -> Result<(Transaction, Arc<Queue>, QueueTx), Fault> {
+        let (mut transaction, serial) = self.lock_database().await?;
         let queue = self.queue.current(&mut transaction, &self.cipher).await?;
         let queue_tx = QueueTx::new(self.config.clone(), Timestamp::now(), Queue::clone(&queue), serial);
         Ok((transaction, queue, queue_tx))
@@ -142,6 +148,7 @@ impl Store {
         for effect in &changes.effects {
             effects::store(&mut transaction, effect, now).await?;
         }
+        inventory::store_effects(&mut transaction, &self.config, &changes.effects).await?;
         let mut wakeups: BTreeSet<_> = changes.effects.iter().filter_map(work_caused_by).collect();
         if queue_has_changed {
             wakeups.insert(Work::Runs);
@@ -159,15 +166,17 @@ impl Store {
 
 fn work_caused_by(effect: &Effect) -> Option<Work> {
     match effect {
-        Effect::SendReport { .. } | Effect::Resync(_) | Effect::RequestScan(..) | Effect::MarkOutdated(_) => {
-            Some(Work::Syncs)
-        }
+        Effect::SendReport { .. }
+        | Effect::Resync(_)
+        | Effect::Announce { .. }
+        | Effect::RequestScan(..)
+        | Effect::MarkOutdated(_) => Some(Work::Syncs),
         Effect::BackgroundJob(_) => Some(Work::BackgroundJobs),
         _ => None,
     }
 }
 
-async fn load_subject(
+pub(super) async fn load_subject(
     connection: &mut AnyConnection,
     cipher: &StepCipher,
     subject_id: &SubjectId,
@@ -181,6 +190,7 @@ async fn load_subject(
     for record in select.bind(subject_id.to_string()).fetch_all(connection).await? {
         let mut entry: RootEntry = from_json(&record)?;
         cipher.decrypt(&mut entry.root);
+        entry.applied_root.iter_mut().for_each(|root| cipher.decrypt(root));
         subject.entries.insert(entry.root.id.clone(), entry);
     }
     Ok(subject)
@@ -220,6 +230,7 @@ async fn save_subject(
         let write = match entry.cloned() {
             Some(mut entry) => {
                 cipher.encrypt(&mut entry.root)?;
+                entry.applied_root.iter_mut().try_for_each(|root| cipher.encrypt(root))?;
                 sqlx::query(UPSERT).bind(&subject_id).bind(to_json(root)?).bind(to_json(&entry)?)
             }
             None => {

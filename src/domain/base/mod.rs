@@ -1,5 +1,6 @@
 //! Small values that every other layer uses: ids, names, paths, digests and versions.
 
+mod branch_position;
 mod digest;
 mod environment_name;
 mod ids;
@@ -14,6 +15,6 @@ mod tree;
 mod version;
 
 pub use self::{
-    digest::*, environment_name::*, ids::*, lfs::*, names::*, path::*, stage::*, subject_id::*, team::*, text::*,
-    tree::*, version::*,
+    branch_position::*, digest::*, environment_name::*, ids::*, lfs::*, names::*, path::*, stage::*, subject_id::*,
+    team::*, text::*, tree::*, version::*,
 };

@@ -1,9 +1,9 @@
 //! API requests. `/api/apply` plans first, and its applies are then asked for as with `apply: on_merge`.
 
-use super::{AffectedRoots, SubjectTx};
+use super::{AffectedRoots, SubjectTx, rounds::RoundCause};
 use crate::domain::{
     pull::{PullRequest, ReviewFacts},
-    records::{ApiAction, ApiRequest, AutoApply, Header, RootEntry, RootSearch, SubjectKind, Withdrawal},
+    records::{ApiAction, ApiRequest, AutoApply, Header, RootSearch, SubjectKind, Withdrawal},
     terraform::{PlanArgs, Preferences, Root},
 };
 
@@ -24,7 +24,7 @@ impl SubjectTx {
         };
         self.start_round(
             pull,
-            None,
+            RoundCause::Automatic,
             &PlanArgs::default(),
             self.with_plan_obstacles(pull, found, review_facts, found.named.clone()),
         );
@@ -36,8 +36,9 @@ impl SubjectTx {
     /// Records on a pull request that an API request applies its code to `root`. The root then stays affected, as it
     /// does after the pull request's own apply.
     pub fn record_api_apply(&mut self, root: &Root) {
-        self.subject.entries.entry(root.id.clone()).or_insert_with(|| RootEntry::new(root.clone())).applied =
-            Some(root.source.clone());
+        let entry = self.entry_for(root);
+        entry.applied = Some(root.source.clone());
+        entry.applied_root = Some(Box::new(root.clone()));
     }
 
     pub(super) fn end_overdue_api_request(&mut self) {

@@ -2,10 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::SubjectTx;
+use super::{SubjectTx, rounds::RoundCause};
 use crate::domain::{
+    base::Sha,
     pull::{PullRequest, ReviewFacts},
-    records::{Job, Obstacle, Reply, RootEntry, RootSearch, RootStatus, ShownPlan, Unplannable, Withdrawal},
+    records::{Job, Obstacle, Reply, RootSearch, RootStatus, ShownPlan, Unplannable, Withdrawal},
     terraform::{HookResult, PlanArgs, Preferences, Root, RootId, Unclaimed},
 };
 
@@ -15,6 +16,12 @@ pub struct AffectedRoots {
     pub affected: Vec<Root>,
     /// The roots that the command names although the pull request does not affect them.
     pub named: Vec<Root>,
+    /// The other roots that read an output or a parameter which one of the subject's plans changes.
+    pub readers: Vec<Root>,
+    /// The affected roots that cannot be planned, because the head alone is planned and lacks what affects them.
+    pub behind_base: BTreeSet<RootId>,
+    /// The base's tip at the time of the search.
+    pub base_tip: Option<Sha>,
     /// Roots that the pull request has applied to, whose state is now another root's.
     pub moved: Vec<RootId>,
     /// For each root that depends on its own outputs through other roots, the roots of that cycle.
@@ -26,37 +33,40 @@ pub struct AffectedRoots {
     pub hooks: HookResult,
 }
 
+impl AffectedRoots {
+    /// Adds the roots that the pull request affects only once it is merged, if its head alone has been searched.
+    pub fn add_behind_base(&mut self, in_merge: Vec<Root>) {
+        let known: BTreeSet<_> = self.affected.iter().chain(&self.named).map(|root| root.id.clone()).collect();
+        for root in in_merge.into_iter().filter(|root| !known.contains(&root.id)) {
+            self.behind_base.insert(root.id.clone());
+            self.affected.push(root);
+        }
+    }
+}
+
 impl SubjectTx {
-    /// Gives every affected root an entry, or replies with the reason why the tree cannot be planned.
-    pub(super) fn record_affected_roots<'a>(
-        &mut self,
-        found: Result<&'a AffectedRoots, &Unplannable>,
-    ) -> Option<&'a AffectedRoots> {
+    /// Refuses a search that has found more roots than the server's limit.
+    pub(super) fn within_limit<'a>(
+        &self,
+        found: &'a Result<AffectedRoots, Unplannable>,
+    ) -> Result<&'a AffectedRoots, Unplannable> {
         let limit = self.queue_tx.config.planning.max_roots;
-        let found = found.map_err(Clone::clone).and_then(|found| match found.affected.len() {
+        let found = found.as_ref().map_err(Clone::clone)?;
+        match found.affected.len() + found.readers.len() {
             count if count > limit => Err(Unplannable::TooManyRoots { found: count, limit }),
             _ => Ok(found),
-        });
-        match found {
-            Ok(found) => {
-                if found.hooks == HookResult::Failed {
-                    self.reply(Reply::HookFailed);
-                }
-                self.subject.header.search = RootSearch::Done;
-                self.subject.header.preferences = found.preferences.clone();
-                self.subject.header.unclaimed = found.unclaimed.clone();
-                for root in &found.affected {
-                    self.subject.entries.entry(root.id.clone()).or_insert_with(|| RootEntry::new(root.clone()));
-                }
-                found.moved.iter().for_each(|root| self.set_status(root, RootStatus::Moved));
-                Some(found)
-            }
-            Err(why) => {
-                self.subject.header.search = RootSearch::Failed;
-                self.reply(Reply::Unplannable(why));
-                None
-            }
         }
+    }
+
+    /// Gives every affected root an entry.
+    pub(super) fn record_affected_roots(&mut self, found: &AffectedRoots) {
+        self.subject.header.search = RootSearch::Done;
+        self.subject.header.preferences = found.preferences.clone();
+        self.subject.header.unclaimed = found.unclaimed.clone();
+        for root in &found.affected {
+            self.entry_for(root);
+        }
+        found.moved.iter().for_each(|root| self.set_status(root, RootStatus::Moved));
     }
 
     pub(super) fn autoplan(
@@ -74,7 +84,7 @@ impl SubjectTx {
         }
         self.start_round_keeping(
             pull,
-            None,
+            RoundCause::Automatic,
             &PlanArgs::default(),
             self.with_plan_obstacles(pull, found, review_facts, roots),
             standing_plans,
@@ -91,7 +101,8 @@ impl SubjectTx {
     ) -> Vec<(Root, Option<Obstacle>)> {
         let gate = self.gate(pull, review_facts);
         let obstacle = |root: &Root| {
-            found.cycles.get(&root.id).cloned().map(Obstacle::Cycle).or_else(|| gate.plan_obstacle_for(root))
+            let behind = found.behind_base.contains(&root.id).then_some(Obstacle::BehindBase);
+            behind.or(found.cycles.get(&root.id).cloned().map(Obstacle::Cycle)).or_else(|| gate.plan_obstacle_for(root))
         };
         roots.into_iter().map(|root| (root.clone(), obstacle(&root))).collect()
     }

@@ -2,14 +2,14 @@
 
 use std::collections::BTreeMap;
 
-use super::AffectedRoots;
+use super::{AffectedRoots, PromotionFacts, SearchPurpose, outdated_roots, overwritten_roots};
 use crate::domain::{
-    base::Login,
+    base::{Login, PlanId, Sha},
     command::{Command, CommandError, CommandSettings, Invocation, Permission, PlanScope},
     pull::{Access, PullRequest, PullState, ReviewFacts},
-    records::{Event, Reply, ShownPlan, SubjectState, Unplannable},
+    records::{AutoApply, Event, Reply, RootEntry, ShownPlan, StateWrite, SubjectState, Unplannable},
     rules::{ApplyTrigger, ServerConfig},
-    terraform::{Root, RootId},
+    terraform::{Plan, PlanArgs, Root, RootId, StateKey},
 };
 
 /// An event, with the pull request as the forge has it now.
@@ -38,6 +38,13 @@ pub struct Lookups {
     pub standing_plans: BTreeMap<RootId, ShownPlan>,
     /// The result of an automatic merge, with the forge's reason if it refused.
     pub merge: Option<Result<(), String>>,
+    /// The last write of each state that the subject has applied to or planned clean, if the event rechecks.
+    pub state_writes: BTreeMap<StateKey, StateWrite>,
+    /// The subject's `recheck_for` when the handler read it.
+    pub recheck_for: Option<PlanId>,
+    /// The commits that the pull request's merge has added to the default branch, once the inventory has their debts.
+    pub merged_commits: Option<Vec<Sha>>,
+    pub promotion: PromotionFacts,
 }
 
 impl<'a> EventContext<'a> {
@@ -105,7 +112,7 @@ impl<'a> EventContext<'a> {
         }
     }
 
-    pub(super) fn wants_autoplan(&self, subject: &SubjectState, config: &ServerConfig) -> bool {
+    fn wants_autoplan(&self, subject: &SubjectState, config: &ServerConfig) -> bool {
         self.may_autoplan && subject.wants_autoplan(self.pull, config)
     }
 
@@ -121,17 +128,72 @@ impl<'a> EventContext<'a> {
         self.checked_command.as_ref()?.as_ref().ok()
     }
 
-    /// What to search the tree for beside the affected roots, or `None` if the event needs no search.
-    pub fn search_scope(&self, subject: &SubjectState, config: &ServerConfig) -> Option<PlanScope> {
-        match self.plan_scope() {
-            Some(scope) => Some(scope.clone()),
-            None => self.wants_autoplan(subject, config).then(PlanScope::default),
-        }
+    /// What to search the tree for beside the affected roots.
+    pub fn search_scope(&self) -> PlanScope {
+        self.plan_scope().cloned().unwrap_or_default()
     }
 
-    /// Automerge happens only on a resync, because a command in the event could be about to turn it off.
-    pub fn should_merge(&self, subject: &SubjectState, config: &ServerConfig) -> bool {
-        *self.event == Event::Resync && subject.should_automerge(self.pull, config)
+    /// The person whose command plans, for whom the pre-workflow hooks then run.
+    pub fn searcher(&self) -> Option<&Login> {
+        self.event.sender().filter(|_| self.asks_for_plans())
+    }
+
+    /// `None` if the event needs no search. A recheck needs one only if [`SubjectState::needs_new_search`].
+    pub fn search_purpose(&self, subject: &SubjectState, config: &ServerConfig) -> Option<SearchPurpose> {
+        if self.wants_autoplan(subject, config) {
+            return Some(SearchPurpose::Autoplan);
+        }
+        let has_searched = subject.has_searched(self.pull);
+        if let Some(scope) = self.plan_scope() {
+            // Arguments can add files to the inputs of every root that is found, so that none could be compared.
+            let rechecks = has_searched && !scope.is_full_round() && scope.args == PlanArgs::default();
+            return Some(SearchPurpose::Command { rechecks });
+        }
+        let may_have_moved =
+            matches!(self.event, Event::Resync | Event::Changed) || self.asks_to_apply() || self.pull.is_merged();
+        let is_due = has_searched && subject.header.recheck_for.is_some();
+        (is_due || (may_have_moved && subject.follows_the_base(self.pull))).then_some(SearchPurpose::Recheck)
+    }
+
+    /// Whether the event's command plans `root`.
+    pub(super) fn plans(&self, root: &Root, config: &ServerConfig) -> bool {
+        let rules = config.rules(&self.pull.id.repo, root);
+        self.plan_scope().is_some_and(|scope| scope.roots.matches(&root.id, rules.environment()))
+    }
+
+    pub(super) fn is_autoplan_denied(&self) -> bool {
+        !self.may_autoplan
+    }
+
+    fn asks_to_apply(&self) -> bool {
+        matches!(self.command(), Some(Command::Apply(..)))
+    }
+
+    /// The planned roots that the event may ask the gate about, and whose environment comes after another.
+    pub fn roots_to_promote<'s>(&self, subject: &'s SubjectState, config: &ServerConfig) -> Vec<&'s Root> {
+        let is_newly_merged = subject.is_newly_merged(self.pull);
+        let may_be_asked = |entry: &&RootEntry| {
+            let rules = config.rules(&subject.id.repo, &entry.root);
+            let is_due =
+                entry.auto_apply != AutoApply::No || (is_newly_merged && rules.trigger() == ApplyTrigger::OnMerge);
+            entry.plan().is_some_and(Plan::has_changes) && !rules.after().is_empty() && (is_due || self.asks_to_apply())
+        };
+        subject.entries.values().filter(may_be_asked).map(|entry| &entry.root).collect()
+    }
+
+    /// Automerge happens only on a resync, because a command in the event could be about to turn it off. It also waits
+    /// until a recheck has found nothing left to plan.
+    pub fn should_merge(&self, subject: &SubjectState, lookups: &Lookups, config: &ServerConfig) -> bool {
+        let overwritten = overwritten_roots(subject, &lookups.state_writes);
+        let is_up_to_date = match &lookups.roots {
+            Some(Ok(found)) => {
+                outdated_roots(subject, found, &overwritten).is_empty()
+                    && found.unclaimed.settings == subject.header.unclaimed.settings
+            }
+            Some(Err(why)) => matches!(why, Unplannable::Conflict { .. }),
+            None => true,
+        };
+        *self.event == Event::Resync && is_up_to_date && subject.should_automerge(self.pull, config)
     }
 
     /// Whether a plan or an apply of this event may depend on the pull request being mergeable.

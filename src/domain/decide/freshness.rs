@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use crate::domain::{
     base::Serial,
     records::{NotStarted, Staleness},
-    terraform::{EngineVersion, PLAN_LIFETIME, Plan, Root},
+    terraform::{EngineVersion, InputScope, NewPlan, PLAN_LIFETIME, Plan, Root, RootChange},
 };
 
 /// What is true now of everything that a plan depends on.
@@ -41,6 +41,46 @@ pub fn staleness(plan: &Plan, present: &FreshnessInputs<'_>) -> Option<Staleness
     ]
     .into_iter()
     .find_map(|(applies, staleness)| applies.then_some(staleness))
+}
+
+/// Whether the base has gained a change that is not among the root's inputs and may matter to it all the same. The two
+/// roots must be of different trees.
+pub fn may_matter(planned: &Root, current: &Root) -> bool {
+    match (&planned.input_scope, &current.input_scope) {
+        // A destroy plan is made from old code, whatever the base has now.
+        _ if planned.change == RootChange::Removed => false,
+        (InputScope::Known { other_files: then, .. }, InputScope::Known { other_files: now, .. }) => then != now,
+        _ => true,
+    }
+}
+
+/// Whether a root of the repository may have changed an SSM parameter that `root` reads. Only a plan can read one.
+pub fn reads_parameters_of_layers(root: &Root) -> bool {
+    !root.parameters.read.is_empty() && !root.below.is_empty()
+}
+
+/// Why a plan that is not known to be stale must be checked against a new one.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Doubt {
+    /// The base has gained a change that [`may_matter`].
+    pub about_the_base: bool,
+    /// What the root reads of the layers below it may have been changed by hand.
+    pub about_layers: bool,
+}
+
+impl Doubt {
+    pub fn exists(self) -> bool {
+        self.about_the_base || self.about_layers
+    }
+
+    /// Why the `requested` plan of `root` is stale, now that `check` has been made, or `None` if it may be applied.
+    pub fn resolve(self, root: &Root, requested: &Plan, check: &NewPlan) -> Option<Staleness> {
+        let values_read = |root: &Root| root.reported.as_ref().and_then(|reported| reported.values_read.clone());
+        if self.about_layers && values_read(root) != values_read(&check.root) {
+            return Some(Staleness::LayerChanged);
+        }
+        (self.about_the_base && !check.plan.has_same_changes(requested)).then_some(Staleness::OtherFilesChanged)
+    }
 }
 
 /// With the checkout strategy `branch`, refuses a root whose inputs the base has changed: the apply would revert that.

@@ -1,11 +1,10 @@
 //! Deciding one event: catching up with the forge, planning by itself, and running the command if there is one.
 
-use super::{EventContext, Lookups, SubjectTx, keep_last};
+use super::{EventContext, Lookups, SubjectTx, keep_last, overwritten_roots, search::Search};
 use crate::domain::{
     base::Login,
-    command::PlanScope,
     pull::{AutomergeChoice, PullRequest, PullState},
-    records::{Event, Hold, Job, Push, Reply, RootEntry, RootSearch, Withdrawal},
+    records::{Event, Hold, HoldState, Interest, Job, MergeRecord, Push, Reply, RootEntry, RootSearch, Withdrawal},
     terraform::Unclaimed,
 };
 
@@ -19,7 +18,7 @@ const REMEMBERED_QUEUE_COMMITS: usize = 3;
 impl SubjectTx {
     pub fn handle_event(&mut self, context: &EventContext<'_>, lookups: &Lookups) {
         let pull = context.pull;
-        let wants_autoplan = context.wants_autoplan(&self.subject, &self.queue_tx.config);
+        let purpose = context.search_purpose(&self.subject, &self.queue_tx.config);
         let is_newly_merged = self.subject.is_newly_merged(pull);
         if let Event::Pushed(push) = context.event {
             self.record_push(push);
@@ -37,13 +36,13 @@ impl SubjectTx {
         self.update_from_forge(pull);
         self.record_merge_queue(context.event);
         self.end_overdue_api_request();
-        let found = lookups.roots.as_ref().and_then(|found| self.record_affected_roots(found.as_ref()));
-        let plans_everything = context.plan_scope().is_some_and(PlanScope::is_full_round);
-        if wants_autoplan
-            && !plans_everything
-            && let Some(found) = found
-        {
-            self.autoplan(pull, found, &lookups.review_facts, standing_plans);
+        self.subject.header.is_autoplan_denied |= context.is_autoplan_denied();
+
+        let overwritten = overwritten_roots(&self.subject, &lookups.state_writes);
+        self.forget_overwritten(&overwritten);
+        let found = self.record_search(context, lookups, Search { purpose, standing_plans, overwritten });
+        if let Some(commits) = &lookups.merged_commits {
+            self.record_merge(pull, commits);
         }
         if let Some(result) = lookups.merge.clone() {
             self.subject.header.automerge = AutomergeChoice::Disabled;
@@ -52,13 +51,14 @@ impl SubjectTx {
         if is_newly_merged {
             self.mark_on_merge_roots();
         }
-        self.run_command(context, found, &lookups.review_facts);
+        self.run_command(context, found, lookups);
         if self.subject.has_pending_auto_apply() {
-            self.request_auto_applies(pull, &lookups.review_facts);
+            self.request_auto_applies(pull, &lookups.review_facts, &lookups.promotion);
         }
         if pull.state != PullState::Closed {
             self.mark_old_rounds_outdated();
         }
+        self.start_recheck_if_due();
     }
 
     pub fn record_reviewers<'a>(&mut self, logins: impl IntoIterator<Item = &'a Login>) {
@@ -68,10 +68,14 @@ impl SubjectTx {
 
     /// Replies that an event could not be handled. A pusher is still recorded, so that their approval does not count.
     pub fn give_up(&mut self, event: Option<&Event>, cause: String) {
-        match event {
-            Some(Event::Resync | Event::Reviewed(_) | Event::Scan(_)) => return,
-            Some(Event::Pushed(push)) => self.record_push(push),
-            _ => {}
+        if let Some(Event::Pushed(push)) = event {
+            self.record_push(push);
+        }
+        // The event may be the recheck that is due, and the subject's comments must not wait for that for ever.
+        if self.subject.header.recheck_for.take().is_some() {
+            self.subject.header.search = RootSearch::Failed;
+        } else if matches!(event, Some(Event::Resync | Event::Reviewed(_) | Event::Scan(_))) {
+            return;
         }
         self.reply(Reply::GaveUp { cause });
     }
@@ -99,16 +103,25 @@ impl SubjectTx {
         let was_closed = self.subject.header.last_seen.as_ref().is_some_and(|seen| seen.state == PullState::Closed);
         if pull.state == PullState::Closed && !was_closed {
             self.supersede(&Withdrawal::Closed);
-            // Only the roots that the pull request has applied to still have an entry.
-            if !self.subject.entries.is_empty() {
-                self.reply(Reply::ClosedWithChanges { roots: self.subject.entries.keys().cloned().collect() });
-                self.request_scans(self.subject.entries.values().map(|entry| entry.root.clone()).collect());
+            let applied = self.subject.entries.values().filter(|entry| entry.applied.is_some());
+            let applied: Vec<_> = applied.map(|entry| entry.root.clone()).collect();
+            if !applied.is_empty() {
+                self.reply(Reply::ClosedWithChanges { roots: applied.iter().map(|root| root.id.clone()).collect() });
+                self.request_scans(applied);
             }
         } else if pull.state != PullState::Closed && !self.subject.is_current_for(pull) {
             self.supersede(&Withdrawal::PullChanged);
         }
         if pull.is_merged() || pull.state == PullState::Closed {
             self.release_holds(pull);
+        } else {
+            self.take_holds_again();
+        }
+        if self.subject.is_newly_merged(pull) && pull.base != pull.default_branch {
+            self.announce(Interest::in_base(&pull.id.repo, &pull.base));
+        }
+        if self.subject.awaits_merge_record(pull) {
+            self.subject.header.merge_record = MergeRecord::Due;
         }
         self.subject.header.last_seen = Some(pull.clone());
     }
@@ -117,8 +130,25 @@ impl SubjectTx {
         let holds: Vec<Hold> =
             self.queue_tx.queue.holds.values().filter(|hold| hold.holder == pull.id).cloned().collect();
         holds.iter().for_each(|hold| self.queue_tx.release_hold(hold, None));
+        if pull.state == PullState::Closed {
+            let applied = holds.into_iter().filter(|hold| hold.hold_state == HoldState::Applied);
+            self.subject.header.holds_before_closing.extend(applied);
+        }
         for run in self.queue_tx.queue.runs.values_mut() {
             run.request.holder.take_if(|holder| *holder == pull.id);
+        }
+    }
+
+    /// Gives a reopened pull request the holds that it had, except those that another has taken since.
+    fn take_holds_again(&mut self) {
+        for hold in std::mem::take(&mut self.subject.header.holds_before_closing) {
+            let queue = &mut self.queue_tx.queue;
+            let is_being_written = queue.runs.values().any(|run| {
+                run.has_started_applying() && run.state_key() == Some(&hold.state) && *run.subject() != hold.holder
+            });
+            if !is_being_written {
+                queue.holds.entry(hold.state.clone()).or_insert(hold);
+            }
         }
     }
 
@@ -130,6 +160,8 @@ impl SubjectTx {
         self.subject.header.unclaimed = Unclaimed::default();
         self.subject.header.resolutions.clear();
         self.subject.header.merge_queue_commits.clear();
+        self.subject.header.recheck_for = None;
+        self.subject.header.is_autoplan_denied = false;
         let digests: Vec<_> = self
             .subject
             .entries
@@ -141,7 +173,7 @@ impl SubjectTx {
             self.subject.header.previous_changes = digests;
         }
         self.subject.entries.values_mut().for_each(|entry| entry.plan_report = None);
-        self.subject.entries.retain(|_, entry| entry.applied.is_some());
+        self.subject.entries.retain(|_, entry| entry.outlasts_pushes());
         self.subject.entries.values_mut().for_each(RootEntry::forget_plans);
     }
 }

@@ -12,27 +12,36 @@ mod approval;
 mod autoplan;
 mod background_jobs;
 mod commands;
+mod default_branch;
 mod deferred;
 mod drift;
 mod event_context;
+mod former_states;
 mod freshness;
 mod gate;
 mod handle_event;
+mod inventory;
 mod new_plan;
 mod on_merge;
+mod promotion;
 mod protection;
 mod queue_applies;
 mod queue_tx;
+mod recall;
+mod recheck;
 mod results;
 mod rounds;
 mod schedule;
+mod search;
 mod show_plan;
 mod standing_plans;
 mod start_apply;
+mod state_findings;
 mod statuses;
 mod subject_tx;
 
 pub use self::{
-    approval::*, autoplan::*, event_context::*, freshness::*, gate::*, new_plan::*, protection::*, queue_tx::*,
-    results::*, schedule::*, standing_plans::*, start_apply::*, statuses::*, subject_tx::*,
+    approval::*, autoplan::*, default_branch::*, event_context::*, freshness::*, gate::*, new_plan::*, promotion::*,
+    protection::*, queue_tx::*, recall::*, recheck::*, results::*, schedule::*, search::*, standing_plans::*,
+    start_apply::*, state_findings::*, statuses::*, subject_tx::*,
 };

@@ -8,8 +8,8 @@ use crate::domain::{
     base::Digest,
     records::Claim,
     terraform::{
-        Change, ChangesDigest, EngineVersion, ExternalCode, NewPlan, Outline, Plan, PlanArgs, PlanFile, PlanHints,
-        PlanSummary, Root, StateLocation, changes_digest,
+        Change, ChangesDigest, EngineVersion, ExternalCode, MergedChange, NewPlan, Outline, Plan, PlanArgs, PlanFile,
+        PlanHints, PlanSummary, Root, StateKey, StateLocation, changes_digest,
     },
 };
 
@@ -28,6 +28,8 @@ pub struct PlanOutput {
     pub file: PlanFile,
     pub outline: Outline,
     pub hints: PlanHints,
+    pub base_state: Option<StateKey>,
+    pub owed: Vec<MergedChange>,
 }
 
 /// The name of the root's workflow, if the pull request defines it although the state is a protected root's.
@@ -66,5 +68,13 @@ pub fn new_plan(claim: &Claim, root: Root, args: &PlanArgs, output: PlanOutput) 
         workdir: output.workdir,
         made_at: output.started_at,
     };
-    NewPlan { root, plan, outline: output.outline.with_changes_in_digest(&changes), changes, hints: output.hints }
+    NewPlan {
+        root,
+        plan,
+        outline: output.outline.with_changes_in_digest(&changes),
+        changes,
+        hints: output.hints,
+        base_state: output.base_state,
+        owed: output.owed,
+    }
 }

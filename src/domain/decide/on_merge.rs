@@ -1,9 +1,9 @@
 //! Applies that start without a comment: after the merge with `apply: on_merge`, and for `/api/apply`.
 
-use super::{ApplyOrigin, SubjectTx, queue_applies::GateDecision};
+use super::{ApplyOrigin, PromotionFacts, SubjectTx, queue_applies::GateDecision};
 use crate::domain::{
     pull::{PullRequest, ReviewFacts},
-    records::{AutoApply, Effect, Obstacle, RootEntry, RootStatus},
+    records::{AutoApply, Effect, Obstacle, RootEntry, RootStatus, Run, SubjectKind},
     rules::ApplyTrigger,
 };
 
@@ -25,7 +25,12 @@ impl SubjectTx {
     }
 
     /// Asks the gate about each marked root whose plan has been shown and checked.
-    pub(super) fn request_auto_applies(&mut self, pull: &PullRequest, review_facts: &ReviewFacts) {
+    pub(super) fn request_auto_applies(
+        &mut self,
+        pull: &PullRequest,
+        review_facts: &ReviewFacts,
+        promotion: &PromotionFacts,
+    ) {
         let under_way = self.roots_being_applied();
         let is_ready = |entry: &&RootEntry| match &entry.status {
             RootStatus::Planning(_) | RootStatus::Deferred(_) => false,
@@ -39,16 +44,29 @@ impl SubjectTx {
             .entries
             .values()
             .filter(|entry| entry.auto_apply != AutoApply::No && !under_way.contains(&entry.root.id));
-        let mut decisions =
-            self.ask_gate(&self.gate(pull, review_facts), pending.filter(is_ready).collect(), ApplyOrigin::Automatic);
+        let gate = self.gate(pull, review_facts).with_promotion(promotion);
+        let mut decisions = self.ask_gate(&gate, pending.filter(is_ready).collect(), ApplyOrigin::Automatic);
         decisions.retain(|GateDecision { root, verdict }| {
             let Some(entry) = self.subject.entries.get_mut(&root.id) else { return false };
-            let only_waits = matches!(verdict.as_ref().map_err(Vec::as_slice), Err([Obstacle::OthersFirst(_)]));
+            let only_waits = verdict.as_ref().is_err_and(|obstacles| Obstacle::are_only_about_order(obstacles));
             let is_new = !only_waits || entry.auto_apply == AutoApply::Due;
             entry.auto_apply = if only_waits { AutoApply::AfterOthers } else { AutoApply::No };
             is_new
         });
         self.queue_applies(pull, None, decisions);
+    }
+
+    /// An automatic apply that is refused at its start only because of the order is asked for again when it may pass.
+    pub(super) fn keep_auto_apply_due(&mut self, run: &Run, obstacles: &[Obstacle]) {
+        let is_on_merge = run.request.by.is_none() && *self.subject.kind() == SubjectKind::PullRequest;
+        if is_on_merge
+            && Obstacle::are_only_about_order(obstacles)
+            && let Some(entry) = self.subject.entries.get_mut(&run.root.id)
+        {
+            entry.auto_apply = AutoApply::AfterOthers;
+            // What it waits for may have ended since the worker looked.
+            self.queue_tx.emit(Effect::Resync(self.subject.id.clone()));
+        }
     }
 
     /// Asks for a resync if an apply or an automerge has become due. Both need fresh facts from the forge.

@@ -8,7 +8,7 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use crate::domain::{
     base::{Digest, Repo},
-    records::Unplannable,
+    records::{InventoryEntry, Unplannable},
     rules::ServerConfig,
     terraform::{
         AtlantisYaml, InputScope, Project, Root, RootChange, RootId, RootSetup, RulesRoot, StateKey, StateLocation,
@@ -32,6 +32,8 @@ pub struct TrustedRoot {
 pub struct ProtectedRoots {
     by_state: BTreeMap<StateKey, Vec<RulesRoot>>,
     by_name: Vec<ProtectedByName>,
+    /// The roots whose code does not tell their state.
+    pub unlocated: Vec<RootId>,
 }
 
 /// A root that is protected only because of its name or a values file, both of which a pull request can change.
@@ -57,6 +59,9 @@ impl ProtectedRoots {
         for TrustedRoot { rules_root, state, in_other_workspaces, roots_in_dir } in roots {
             let by_id = RulesRoot::from(rules_root.id.clone());
             let rules_root = if rules_root == by_id || is_protected(&by_id) { by_id } else { rules_root };
+            if state.is_none() && is_protected(&rules_root) {
+                found.unlocated.push(rules_root.id.clone());
+            }
             // A backend without workspaces has the same state under every workspace name.
             let others = in_other_workspaces.into_iter().filter(|(_, other)| *other != state);
             let others = others.map(|(id, other)| (RulesRoot::from(id), other));
@@ -76,6 +81,20 @@ impl ProtectedRoots {
         }
         // A map that is collected from sorted entries takes half the memory.
         Self { by_state: found.by_state.into_iter().collect(), ..found }
+    }
+
+    /// The protected roots among `entries`, with the states that the engine has reported for them.
+    pub fn in_inventory(entries: &[InventoryEntry], config: &ServerConfig) -> Self {
+        let mut found = Self::default();
+        // A root that has only taken another's rules passes none on, or they would outlast that other root.
+        let protected =
+            entries.iter().filter(|entry| entry.rules_root.id == entry.root && entry.rules(config).is_protected());
+        for (entry, state) in
+            protected.filter(|entry| entry.is_on_default_branch).filter_map(|entry| Some((entry, entry.state_key()?)))
+        {
+            found.by_state.entry(state.clone()).or_default().push(entry.rules_root.clone());
+        }
+        found
     }
 }
 

@@ -7,7 +7,7 @@ use crate::domain::{
     base::{Login, ReportId},
     pull::{MAX_COMMENT_BYTES, PullRequest},
     records::{
-        AutoApply, Effect, Job, Obstacle, ReportHeading, RootEntry, RootLine, RootStatus, ShownPlan, Withdrawal,
+        AutoApply, Effect, Job, Obstacle, ReportHeading, RootLine, RootStatus, RunRequest, ShownPlan, Withdrawal,
     },
     terraform::{PLAN_LIFETIME, PlanArgs, Root, RootId},
 };
@@ -17,21 +17,30 @@ const TABLE_BYTES: usize = MAX_COMMENT_BYTES - 25_000;
 /// The bytes that a row of the table takes beside its root's name.
 const ROW_BYTES: usize = 70;
 
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum RoundCause<'a> {
+    /// A push, an API request, or the apply of a lower layer.
+    Automatic,
+    /// This person's command.
+    Command(&'a Login),
+    Recheck,
+}
+
 impl SubjectTx {
     pub(super) fn start_round(
         &mut self,
         pull: &PullRequest,
-        by: Option<&Login>,
+        cause: RoundCause<'_>,
         args: &PlanArgs,
         roots: Vec<(Root, Option<Obstacle>)>,
     ) {
-        self.start_round_keeping(pull, by, args, roots, BTreeMap::new());
+        self.start_round_keeping(pull, cause, args, roots, BTreeMap::new());
     }
 
     pub(super) fn start_round_keeping(
         &mut self,
         pull: &PullRequest,
-        by: Option<&Login>,
+        cause: RoundCause<'_>,
         args: &PlanArgs,
         roots: Vec<(Root, Option<Obstacle>)>,
         mut standing_plans: BTreeMap<RootId, ShownPlan>,
@@ -40,16 +49,17 @@ impl SubjectTx {
         self.queue_tx
             .withdraw(&pull.id, &Withdrawal::Replaced, |run| run.job != Job::Scan && ids.contains(&run.root.id));
         self.remove_from_rounds(&ids, &Withdrawal::Replaced);
-        let request = self.new_request(pull, by, self.subject.header.preferences.plans);
+        let by = if let RoundCause::Command(by) = cause { Some(by) } else { None };
+        let is_recheck = cause == RoundCause::Recheck;
+        let request = RunRequest { is_recheck, ..self.new_request(pull, by, self.subject.header.preferences.plans) };
         let earlier = self.subject.header.previous_changes.iter().map(|(root, _)| root);
-        let dropped = match by {
-            None => earlier.filter(|root| !self.subject.entries.contains_key(root)).cloned().collect(),
-            Some(_) => Vec::new(),
+        let dropped = match cause {
+            RoundCause::Automatic => earlier.filter(|root| !self.subject.entries.contains_key(root)).cloned().collect(),
+            RoundCause::Command(_) | RoundCause::Recheck => Vec::new(),
         };
         // A root that is named to resolve an unclaimed file needs its entry before the unclaimed files are listed.
         for (root, _) in &roots {
-            self.subject.entries.entry(root.id.clone()).or_insert_with(|| RootEntry::new(root.clone())).status =
-                RootStatus::Unplanned;
+            self.entry_for(root).status = RootStatus::Unplanned;
         }
         let reports = self.open_reports(
             &ReportHeading::Plans {
@@ -57,6 +67,7 @@ impl SubjectTx {
                 dropped,
                 part: None,
                 unclaimed: self.subject.unclaimed().into(),
+                is_recheck,
             },
             roots.iter().map(|(root, _)| &root.id),
         );

@@ -13,7 +13,7 @@ use crate::domain::{
         Withdrawal,
     },
     rules::{ApplyTrigger, CheckProgress, extra_approvals},
-    terraform::{Highlights, NewPlan, Outline, Plan, Root, RootChange, RootId},
+    terraform::{Highlights, NewPlan, Outline, Plan, PlanArgs, Root, RootChange, RootId, StateFinding},
 };
 
 const SHOWN_BYTES: usize = MAX_COMMENT_BYTES - 5_000;
@@ -25,20 +25,37 @@ impl SubjectTx {
         self.record_plan(made);
         let outline = made.outline.within(SHOWN_BYTES);
         let highlights = Highlights::of(made);
-        self.show(&run.request, run.report, &made.root, &made.plan, (outline, highlights))
+        let shown = self.show(&run.request, run.report, &made.root, &made.plan, (outline, highlights));
+        match &shown {
+            None => self.record_missing_root(&made.root, &made.plan.head),
+            Some(_) if !made.plan.has_changes() && made.plan.args == PlanArgs::default() => {
+                self.record_clean_plan(&made.root, &made.plan.head)
+            }
+            Some(_) => {}
+        }
+        self.plan_former_state(run, made);
+        self.note_reasons_to_recheck(&made.root);
+        let own = self.subject.id.number.pull_number();
+        let carries = made.owed.iter().filter(|change| change.pull.is_none() || change.pull != own);
+        shown.map(|shown| Box::new(ShownPlan { carries: carries.cloned().collect(), ..*shown }))
     }
 
     /// Shows a plan that stands after a push for the new head. It is checked like a new plan, and needs new approvals.
     pub(super) fn show_again(&mut self, request: &RunRequest, report: ReportId, root: Root, earlier: ShownPlan) {
-        let ShownPlan { plan, outline, highlights, made_for, .. } = earlier;
+        let ShownPlan { plan, outline, highlights, made_for, reported, carries, .. } = earlier;
         let id = root.id.clone();
         let head = request.head.clone();
         let made_for = made_for.or(Some(plan.head.clone()));
         let fingerprint = plan.changes_digest.fingerprint_at(&head);
         let plan = Plan { head, source: root.source.clone(), fingerprint, ..*plan };
-        let root = Root { state: Some(plan.state.clone()), ..root };
+        let root = Root { state: Some(plan.state.clone()), reported, ..root };
         if let Some(shown) = self.show(request, report, &root, &plan, (outline, highlights)) {
-            self.queue_tx.write_line(report, &id, RootLine::Planned(Box::new(ShownPlan { made_for, ..*shown })));
+            self.queue_tx.write_line(
+                report,
+                &id,
+                RootLine::Planned(Box::new(ShownPlan { made_for, carries, ..*shown })),
+            );
+            self.note_reasons_to_recheck(&root);
         }
     }
 
@@ -56,8 +73,9 @@ impl SubjectTx {
         entry.last_plan = Some(plan.id);
         // A root that plans clean has nothing left from an earlier apply. A deleted root is the exception: it plans
         // clean because it was destroyed, which must stay on record.
-        if matches!(root.change, RootChange::Reverted | RootChange::Named) && entry.is_done() {
-            entry.applied = None;
+        let has_left_its_state = entry.as_applied().is_some_and(|applied| applied.state != root.state);
+        if matches!(root.change, RootChange::Reverted | RootChange::Named) && entry.is_done() && !has_left_its_state {
+            (entry.applied, entry.applied_root) = (None, None);
         }
         self.detect_moves();
         self.start_checks(request, report, &root.id, Job::CheckCode);
@@ -80,6 +98,8 @@ impl SubjectTx {
             rules_root: Some(root.rules_root()),
             held_by,
             guards,
+            reported: root.reported.clone(),
+            carries: Vec::new(),
         }))
     }
 
@@ -112,7 +132,8 @@ impl SubjectTx {
             .values_mut()
             .filter(|entry| entry.root.change == RootChange::Removed && entry.plan().is_some())
         {
-            if entry.root.state_key().is_some_and(|state| kept.contains(state)) {
+            let has_moved = matches!(entry.root.finding(), Some(StateFinding::MovedTo(_)));
+            if has_moved || entry.root.state_key().is_some_and(|state| kept.contains(state)) {
                 entry.status = RootStatus::Moved;
             }
         }

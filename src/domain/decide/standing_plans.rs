@@ -56,6 +56,8 @@ fn is_unchanged(planned: &Root, current: &Root) -> bool {
     let expected = Root {
         source: current.source.clone(),
         state: current.state.as_ref().and(planned.state.clone()),
+        base: current.base.clone(),
+        reported: None,
         ..planned.clone()
     };
     current.change == RootChange::Changed

@@ -1,12 +1,12 @@
 //! The start of an apply that has reached the front of its queue: the last question to the gate, or a halt.
 
-use super::{PlanFailure, Retry, SubjectTx};
+use super::{PlanFailure, PromotionFacts, Retry, SubjectTx};
 use crate::domain::{
-    base::{Login, PlanId},
+    base::{BranchPosition, Login, PlanId},
     pull::{PullRequest, ReviewFacts},
     records::{
-        AuditEvent, BeforeApply, Claim, Effect, Hold, HoldState, Job, Lease, NotStarted, Obstacle, RootEntry, RootLine,
-        RootStatus, Run, RunState, Staleness, Withdrawal,
+        AuditEvent, BeforeApply, Claim, Effect, Hold, HoldState, InventoryChange, Job, Lease, NotStarted, Obstacle,
+        RootEntry, RootLine, RootStatus, Run, RunState, Staleness, Withdrawal,
     },
     terraform::{NewPlan, Plan, PlanDiff, Root},
 };
@@ -20,15 +20,30 @@ pub struct Replan {
 }
 
 impl Replan {
+    /// Whether the new plan has the changes of the `requested` plan of `root`, under the same rules.
+    pub fn repeats(&self, root: &Root, requested: &Plan) -> bool {
+        let made = &self.made;
+        made.plan.has_same_changes(requested)
+            && made.root.protected_alias == root.protected_alias
+            && made.root.finding() == root.finding()
+    }
+
     /// The new plan may go on to the gate unseen only if it has the changes of the `named` plan, under the same rules.
     /// Otherwise the apply stops, and the new plan is shown.
     pub fn check_replaces(self, root: &Root, requested: &Plan) -> Result<Self, Halt> {
-        if self.made.plan.has_same_changes(requested) && self.made.root.protected_alias == root.protected_alias {
-            Ok(self)
-        } else {
-            Err(Halt::Replanned(Box::new(self)))
-        }
+        if self.repeats(root, requested) { Ok(self) } else { Err(Halt::Replanned(Box::new(self))) }
     }
+}
+
+/// What a worker has found out just before an apply.
+pub struct StartFacts {
+    /// The pull request as the forge has it now.
+    pub pull: PullRequest,
+    pub review_facts: ReviewFacts,
+    pub promotion: PromotionFacts,
+    /// How much of the default branch the plan has been found fresh against.
+    pub position: Option<BranchPosition>,
+    pub replan: Option<Replan>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -56,13 +71,9 @@ impl From<NotStarted> for Halt {
 
 impl SubjectTx {
     /// Asks the gate for the last time, and marks the plan as used. The engine may start only once a `Go` is stored.
-    pub fn begin_apply(
-        &mut self,
-        claim: &Claim,
-        pull: &PullRequest,
-        review_facts: &ReviewFacts,
-        replan: Option<&Replan>,
-    ) -> StartDecision {
+    pub fn begin_apply(&mut self, claim: &Claim, facts: &StartFacts) -> StartDecision {
+        let StartFacts { pull, review_facts, promotion, position, replan } = facts;
+        let replan = replan.as_ref();
         let (lease, requested) =
             match (self.queue_tx.queue.claimed_run(claim).map(|run| &run.run_state), &claim.run.job) {
                 (Some(RunState::Working(lease)), Job::Apply(requested)) => (lease.clone(), &**requested),
@@ -75,21 +86,29 @@ impl SubjectTx {
             };
         let plan = replan.map_or(requested, |replan| &replan.made.plan);
         let entry = self.subject.entries.get(&claim.run.root.id).filter(|entry| entry.plan() == Some(requested));
-        let verdict = entry
-            .map_or(Err(vec![Obstacle::NotPlanned]), |entry| self.gate(pull, review_facts).check_start(entry, plan));
+        let verdict = entry.map_or(Err(vec![Obstacle::NotPlanned]), |entry| {
+            self.gate(pull, review_facts).with_promotion(promotion).check_start(entry, plan)
+        });
+        let queue = &self.queue_tx.queue;
+        // A reopened pull request may have taken its hold again during this attempt.
+        let must_wait = queue.stop.is_some() || queue.blocking_hold(&claim.run).is_some();
         let halt = match verdict {
-            Ok(_) if self.queue_tx.queue.stop.is_some() => Halt::Retry(Retry::Now),
+            Ok(_) if must_wait => Halt::Retry(Retry::Now),
             Ok(approved_by) => {
                 if let Some(replan) = replan {
                     self.record_plan(&replan.made);
                 }
                 self.mark_plan_used(&claim.run, lease, requested.id, plan, approved_by);
+                self.change_inventory(&claim.run.root.id, InventoryChange::ApplyStarted(claim.run.id, *position));
+                self.keep_readers_affected(&claim.run.root);
                 return StartDecision::Go;
             }
             // The window has closed during the attempt, so the apply waits in the queue for the next window.
             Err(obstacles) if matches!(obstacles[..], [Obstacle::OutsideWindow(_)]) => Halt::Retry(Retry::Now),
             Err(obstacles) => match replan {
-                Some(replan) if self.subject.is_current_for(pull) => Halt::Replanned(Box::new(replan.clone())),
+                Some(replan) if self.subject.is_current_for(pull) && !Obstacle::are_only_about_order(&obstacles) => {
+                    Halt::Replanned(Box::new(replan.clone()))
+                }
                 _ => Halt::Refused(obstacles),
             },
         };
@@ -131,9 +150,14 @@ impl SubjectTx {
             Halt::Retry(retry) => return self.queue_tx.requeue(claim, retry.clone()),
             _ if !self.queue_tx.end_attempt(claim) => return,
             Halt::Refused(obstacles) => {
-                if obstacles.iter().any(|obstacle| matches!(obstacle, Obstacle::PullChanged | Obstacle::Closed)) {
+                // Each of these can be news that a lost webhook has kept from the subject.
+                let is_news = |obstacle: &Obstacle| {
+                    matches!(obstacle, Obstacle::PullChanged | Obstacle::Closed | Obstacle::OthersFirst(_))
+                };
+                if obstacles.iter().any(is_news) {
                     self.queue_tx.emit(Effect::Resync(self.subject.id.clone()));
                 }
+                self.keep_auto_apply_due(&claim.run, obstacles);
                 RootLine::Refused(obstacles.clone())
             }
             Halt::NotStarted(not_started) => {
@@ -167,5 +191,6 @@ impl SubjectTx {
             self.queue_tx.withdraw_dependents(std::slice::from_ref(run));
         }
         self.queue_post_hooks(run);
+        self.start_recheck_if_due();
     }
 }

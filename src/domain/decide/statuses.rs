@@ -5,7 +5,7 @@ use jiff::Timestamp;
 use super::Gate;
 use crate::domain::{
     base::Stage,
-    pull::{ReviewFacts, StatusState},
+    pull::{PullRequest, PullState, ReviewFacts, StatusState},
     records::{Obstacle, Queue, RootEntry, RootSearch, RootStatus, Run, RunState, SubjectState, Wait},
     rules::{ApplyTrigger, ServerConfig},
     terraform::{ChangeCounts, RootId},
@@ -16,6 +16,8 @@ pub enum Status {
     NoRoots,
     Unplannable,
     Planning,
+    /// The roots are about to be searched for again.
+    Rechecking,
     Waiting(Wait),
     PlansFailed(usize),
     Unplanned(usize),
@@ -37,6 +39,10 @@ pub enum Status {
     Checking,
     ChecksFailed(usize),
     ChecksPassed,
+    /// Several pull requests have this commit as their head, and the one with this number has the worst status.
+    OfSharedHead(u64, Box<Status>),
+    /// A pull request with the same head has not been planned.
+    NotSearched,
 }
 
 /// The statuses that a repository has only if it has such checks.
@@ -50,6 +56,7 @@ pub enum CheckContext {
 impl Status {
     pub fn state(&self) -> StatusState {
         match self {
+            Self::OfSharedHead(_, status) => status.state(),
             Self::NoRoots
             | Self::Planned(_)
             | Self::Changes(_)
@@ -67,6 +74,8 @@ impl Status {
             | Self::Unapplied
             | Self::Unclaimed(_)
             | Self::Applying
+            | Self::Rechecking
+            | Self::NotSearched
             | Self::Checking => StatusState::Pending,
         }
     }
@@ -87,12 +96,43 @@ pub fn overall_status(stage: Stage, subject: &SubjectState, queue: &Queue, confi
             Some(RootSubset { subject, config, entries, runs }.status(stage))
         }
     };
-    let would_let_it_merge =
-        stage == Stage::Apply && status.as_ref().is_none_or(|status| status.state() == StatusState::Success);
+    let is_green = status.as_ref().is_none_or(|status| status.state() == StatusState::Success);
     match subject.blocking_files().len() {
-        files @ 1.. if would_let_it_merge => Some(Status::Unclaimed(files)),
+        _ if is_green && subject.header.recheck_for.is_some() => Some(Status::Rechecking),
+        files @ 1.. if is_green && stage == Stage::Apply => Some(Status::Unclaimed(files)),
         _ => status,
     }
+}
+
+/// A forge keeps statuses by commit, so pull requests with the same head share them, and the worst must win. `others`
+/// are the other open pull requests with the head of `subject`, and `status_of` gives the status of any of them.
+pub fn status_of_head(
+    subject: &SubjectState,
+    others: &[SubjectState],
+    config: &ServerConfig,
+    status_of: impl Fn(&SubjectState) -> Option<Status>,
+) -> Option<Status> {
+    if others.is_empty() {
+        return status_of(subject);
+    }
+    // A draft cannot be merged, and a fork that gets no plans must not be able to block the branch that it has copied.
+    let awaits_plans = |one: &SubjectState| {
+        let is_ready = |pull: &PullRequest| pull.state == PullState::Open && config.trusts_origin(pull);
+        one.header.search == RootSearch::NotYet && one.header.last_seen.as_ref().is_some_and(is_ready)
+    };
+    let numbered = |one: &SubjectState| {
+        let status = status_of(one).or_else(|| awaits_plans(one).then_some(Status::NotSearched))?;
+        Some((one.id.number.pull_number()?, status))
+    };
+    let rank = |(number, status): &(u64, Status)| {
+        let rank = [StatusState::Failure, StatusState::Pending].iter().position(|state| *state == status.state());
+        (rank.unwrap_or(usize::MAX), *status == Status::NoRoots, *number)
+    };
+    let all = [subject].into_iter().chain(others);
+    // A status that none of them has, such as that of checks in a repository without any, must not turn pending.
+    all.clone().find_map(&status_of)?;
+    let (number, worst) = all.filter_map(numbered).min_by_key(rank)?;
+    Some(Status::OfSharedHead(number, Box::new(worst)))
 }
 
 /// The status of checks or of policy checks. Every pull request of a repository with such checks gets it, so that

@@ -60,6 +60,7 @@ impl SubjectTx {
             by: by.cloned(),
             holder: self.subject.kind().holder(pull),
             concurrency,
+            is_recheck: false,
             at: self.queue_tx.now,
         }
     }
@@ -75,6 +76,11 @@ impl SubjectTx {
         }
         self.queue_tx.insert_run(run);
         id
+    }
+
+    /// The root's entry, which is made if the subject has none.
+    pub(super) fn entry_for(&mut self, root: &Root) -> &mut RootEntry {
+        self.subject.entries.entry(root.id.clone()).or_insert_with(|| RootEntry::new(root.clone()))
     }
 
     pub(super) fn set_status(&mut self, root: &RootId, status: RootStatus) {

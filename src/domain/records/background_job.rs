@@ -1,32 +1,44 @@
-//! Notifications and post-workflow hooks. Each is stored with the result that causes it, and runs in the background so
-//! that it delays no comment.
+//! Work that belongs to no run and no subject's events, such as notifications. Each job is stored with what causes it,
+//! and runs in the background so that it delays no comment.
 
 use regex::Regex;
 use serde::{Deserialize, Serialize};
 
 use super::DriftMonitor;
 use crate::domain::{
-    base::{Digest, Login},
+    base::{Branch, Digest, Login, Repo},
     command::Invocation,
     pull::PullRequest,
     rules::{NotificationTopic, Subscription},
     terraform::{RootId, Source},
 };
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, strum::IntoStaticStr)]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 pub enum BackgroundJob {
     Notify {
         target: Digest,
         notice: ApplyNotice,
     },
     PostHooks(PostHookInput),
+    /// A webhook says that the branch has new commits.
+    FollowBranch(BranchPush),
+    /// Fills the inventory from what a release without one has stored.
+    FillInventory,
     NotifyOfDrift {
         target: Digest,
         pull: PullRequest,
         #[serde(rename = "watch")]
         monitor: Box<DriftMonitor>,
     },
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct BranchPush {
+    pub repo: Repo,
+    pub branch: Branch,
+    pub is_default: bool,
 }
 
 /// What a notification says when an apply has ended.

@@ -2,7 +2,10 @@
 
 use jiff::Timestamp;
 
-use super::{AuditRecord, BackgroundJob, ReportHeading, RootLine, RunRecord, ScanRequest};
+use super::{
+    AuditRecord, BackgroundJob, Interest, InventoryChange, InventoryKey, ReportHeading, RootLine, RunRecord,
+    ScanRequest,
+};
 use crate::domain::{
     base::{PlanId, Repo, ReportId, RunId, Serial, SubjectId},
     rules::{CheckProgress, CheckResult, CheckTarget},
@@ -34,6 +37,16 @@ pub enum Effect {
     },
     /// The subject must be read from the forge again.
     Resync(SubjectId),
+    /// Every other subject with this interest must be read from the forge again.
+    Announce {
+        interest: Interest,
+        by: SubjectId,
+    },
+    ChangeInventory {
+        repo: Repo,
+        entries: InventoryTarget,
+        change: Box<InventoryChange>,
+    },
     MarkOutdated(ReportId),
     RecordRun(Box<RunRecord>),
     RequestScan(Repo, ScanRequest),
@@ -55,8 +68,25 @@ pub enum Effect {
     StateWritten {
         state: StateKey,
         at: Serial,
+        by: SubjectId,
         outputs_too: bool,
     },
     Audit(Box<AuditRecord>),
     BackgroundJob(Box<BackgroundJob>),
+}
+
+/// The entries of the inventory that a change is for.
+#[derive(Clone, Debug, PartialEq)]
+pub enum InventoryTarget {
+    /// The root's entry, which is made if there is none.
+    Root(RootId),
+    WithKey(InventoryKey),
+}
+
+/// The last apply that has ended on a state.
+#[derive(Clone, Debug, PartialEq)]
+pub struct StateWrite {
+    pub at: Serial,
+    /// `None` if that was not recorded.
+    pub by: Option<SubjectId>,
 }

@@ -9,6 +9,9 @@ mod drift;
 mod effect;
 mod event;
 mod holds;
+mod interest;
+mod inventory;
+mod inventory_change;
 mod obstacle;
 mod queue;
 mod report;
@@ -19,6 +22,7 @@ mod subject_state;
 mod wait;
 
 pub use self::{
-    api_request::*, audit::*, background_job::*, drift::*, effect::*, event::*, holds::*, obstacle::*, queue::*,
-    report::*, root_entry::*, staleness::*, subject_kind::*, subject_state::*, wait::*,
+    api_request::*, audit::*, background_job::*, drift::*, effect::*, event::*, holds::*, interest::*, inventory::*,
+    inventory_change::*, obstacle::*, queue::*, report::*, root_entry::*, staleness::*, subject_kind::*,
+    subject_state::*, wait::*,
 };

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use crate::domain::{
     base::{Approver, Branch, Login, SubjectRef},
     rules::{ApplyTrigger, CheckName, ClosedPeriod, GuardViolation, TriggeredGuard},
-    terraform::RootId,
+    terraform::{MergedChange, RootId},
 };
 
 /// One reason why the gate refuses. The variants' names are public, as the `reasons` of the audit trail.
@@ -45,6 +45,17 @@ pub enum Obstacle {
     MayHaveMoved(RootId),
     Cycle(Vec<RootId>),
     OthersFirst(Vec<RootId>),
+    /// The plan carries merged changes that are still owed to an earlier environment.
+    NotPromoted(Vec<StuckChange>),
+    /// The inventory cannot follow the default branch, so nobody can tell what an earlier environment is owed.
+    DebtsUnknown,
+    /// The plan fills the empty state at `present`, and the root's resources are in the state at `former`.
+    NewStateNotNamed {
+        former: Option<String>,
+        present: String,
+    },
+    /// The head alone is planned, and it affects this root only together with the base's changes.
+    BehindBase,
     OutsideWindow(ClosedPeriod),
     /// A check that could stop the apply has no result for this plan.
     CheckUnfinished(CheckName),
@@ -72,6 +83,22 @@ pub enum Obstacle {
         theirs: RootId,
         ours: RootId,
     },
+}
+
+impl Obstacle {
+    /// Whether the apply lacks nothing but other applies that must come first.
+    pub fn are_only_about_order(obstacles: &[Self]) -> bool {
+        !obstacles.is_empty() && obstacles.iter().all(|one| matches!(one, Self::OthersFirst(_) | Self::NotPromoted(_)))
+    }
+}
+
+/// A merged change, and a root of an earlier environment that it is still owed to.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct StuckChange {
+    pub change: MergedChange,
+    pub root: RootId,
+    /// True if the root's last apply has failed.
+    pub has_failed: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

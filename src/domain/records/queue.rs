@@ -99,6 +99,9 @@ pub struct RunRequest {
     pub holder: Option<SubjectId>,
     #[serde(rename = "pace")]
     pub concurrency: Concurrency,
+    /// True for the plans of a recheck, which nobody has asked for and which go behind other plans.
+    #[serde(default)]
+    pub is_recheck: bool,
     pub at: Timestamp,
 }
 
@@ -288,12 +291,15 @@ impl Queue {
         })
     }
 
-    /// The rules of the pauses, holds and unclaimed files that a command on this pull request could lift.
+    /// The rules of the pauses, holds, unclaimed files and later environments that a command on this pull request could
+    /// pass.
     pub fn rules_guarding(&self, subject: &SubjectState, config: &ServerConfig) -> Vec<Rules> {
         let holds = self.holds.values().filter(|hold| hold.holder == subject.id).map(|hold| hold.rules(config));
         let files = subject.blocking_files().into_iter().map(|file| config.rules_of_file(&subject.id.repo, &file));
+        let later = subject.entries.values().flat_map(|entry| config.rules_after(&subject.id.repo, &entry.root));
         holds
             .chain(files)
+            .chain(later)
             .chain(self.pauses_of(subject, config).map(|pause| config.rules(&pause.subject.repo, &pause.root)))
             .collect()
     }

@@ -6,11 +6,12 @@ use serde::{Deserialize, Serialize};
 
 use super::{Obstacle, Staleness, Wait};
 use crate::domain::{
-    base::{Approver, Branch, Login, PlanId, RepoPath, RunId, Sha, SubjectRef},
+    base::{Approver, Branch, EnvName, Login, PlanId, RepoPath, RunId, Sha, SubjectRef},
     command::{CancelScope, CommandError, CommandName, Permission},
     rules::{ApplyTrigger, CheckProgress, CheckResult, CheckTarget, Group, TriggeredGuard},
     terraform::{
-        EngineVersion, Highlights, Outline, Plan, PlanDiff, RootChange, RootCondition, RootId, RulesRoot, Unclaimed,
+        EngineVersion, Highlights, MergedChange, Outline, Plan, PlanDiff, ReportedState, RootChange, RootCondition,
+        RootId, RulesRoot, Unclaimed,
     },
 };
 
@@ -36,6 +37,9 @@ pub enum ReportHeading {
         part: Option<(usize, usize)>,
         #[serde(default)]
         unclaimed: Box<Unclaimed>,
+        /// True if the base branch or a state has changed, and nobody has asked for these plans.
+        #[serde(default)]
+        is_recheck: bool,
     },
     Applies {
         head: Sha,
@@ -94,6 +98,11 @@ pub enum Reply {
     },
     NotAnApprover {
         by: Login,
+        approvers: Vec<Approver>,
+    },
+    /// The author has tried to skip a root that this environment waits for.
+    AuthorMayNotSkip {
+        later: Option<EnvName>,
         approvers: Vec<Approver>,
     },
     Queue {
@@ -171,6 +180,10 @@ pub enum Unplannable {
     HookFailed {
         text: String,
     },
+    /// Git could not give the pull request's commits or its base.
+    Unreadable {
+        cause: String,
+    },
     /// A protected root names a workflow that only the pull request defines.
     UnreviewedWorkflow {
         root: RootId,
@@ -192,6 +205,10 @@ pub enum RootLine {
         text: String,
     },
     Deferred {
+        below: Vec<RootId>,
+    },
+    /// The root's files are unchanged, and it is planned once the changed outputs of these roots are applied.
+    ReadsChangedOutput {
         below: Vec<RootId>,
     },
     Unplannable(Obstacle),
@@ -249,6 +266,11 @@ pub struct ShownPlan {
     #[serde(rename = "governor")]
     pub rules_root: Option<RulesRoot>,
     pub held_by: Option<SubjectRef>,
+    #[serde(default)]
+    pub reported: Option<ReportedState>,
+    /// The merged changes of others that this plan would apply too.
+    #[serde(default)]
+    pub carries: Vec<MergedChange>,
     #[serde(rename = "alarms")]
     pub guards: Vec<TriggeredGuard>,
 }
@@ -313,12 +335,13 @@ pub enum NotStarted {
 
 impl ReportHeading {
     pub fn numbered(&self, number: usize, of: usize) -> Self {
-        match self.clone() {
-            Self::Plans { head, dropped, unclaimed, .. } if of > 1 => {
-                Self::Plans { head, dropped, unclaimed, part: Some((number, of)) }
-            }
-            other => other,
+        let mut heading = self.clone();
+        if let Self::Plans { part, .. } = &mut heading
+            && of > 1
+        {
+            *part = Some((number, of));
         }
+        heading
     }
 }
 

@@ -22,6 +22,12 @@ pub struct RootEntry {
     pub shown_plans: Vec<FirstShown>,
     /// The code that this subject last applied to the root, even if that apply was partial or failed.
     pub applied: Option<Source>,
+    /// The root as that apply had it, with its state and its workflow. It is set when the apply has ended.
+    #[serde(default)]
+    pub applied_root: Option<Box<Root>>,
+    /// True once this subject has applied a change to an output or a parameter that the root reads.
+    #[serde(default)]
+    pub reads_applied_outputs: bool,
     /// The code of the last apply that passed the gate, but that the engine refused before it changed anything.
     #[serde(default)]
     #[serde(rename = "refused")]
@@ -66,7 +72,7 @@ pub enum RootStatus {
 pub enum AutoApply {
     No,
     Due,
-    /// The apply is due, and the pull request has been told that other roots come first.
+    /// The apply is due, and the pull request has been told that other roots or an earlier environment come first.
     AfterOthers,
 }
 
@@ -87,6 +93,8 @@ impl RootEntry {
             status: RootStatus::Unplanned,
             shown_plans: Vec::new(),
             applied: None,
+            applied_root: None,
+            reads_applied_outputs: false,
             rejected_by_engine: None,
             auto_apply: AutoApply::No,
             plan_report: None,
@@ -143,6 +151,27 @@ impl RootEntry {
         self.root.change == RootChange::Named && self.applied.is_none()
     }
 
+    /// Whether the root stays affected after a push, even if the push takes it out of the diff.
+    pub fn outlasts_pushes(&self) -> bool {
+        self.applied.is_some() || self.reads_applied_outputs || self.root.change == RootChange::Named
+    }
+
+    /// The root as this subject has last applied it.
+    pub fn as_applied(&self) -> Option<Root> {
+        let root = self.applied_root.as_deref().unwrap_or(&self.root);
+        Some(Root { source: self.applied.clone()?, ..root.clone() })
+    }
+
+    /// The root's plan, if it shows that the whole root has no changes.
+    pub fn clean_plan(&self) -> Option<&Plan> {
+        self.plan().filter(|plan| !plan.has_changes() && !plan.args.is_partial())
+    }
+
+    /// Whether the root's resources were last seen to match this subject's code: it is applied, or its plan is clean.
+    pub fn matches_its_state(&self) -> bool {
+        self.status == RootStatus::Applied || self.clean_plan().is_some()
+    }
+
     pub fn forget_plans(&mut self) {
         self.status = RootStatus::Unplanned;
         self.auto_apply = AutoApply::No;
@@ -159,6 +188,6 @@ impl RootEntry {
     /// Whether nothing is left to apply.
     pub fn is_done(&self) -> bool {
         matches!(self.status, RootStatus::Applied | RootStatus::Skipped | RootStatus::Moved | RootStatus::Unused)
-            || self.plan().is_some_and(|plan| !plan.has_changes() && !plan.args.is_partial())
+            || self.clean_plan().is_some()
     }
 }

@@ -6,6 +6,8 @@ use serde::{Deserialize, Serialize};
 #[serde(rename_all = "snake_case")]
 pub enum Staleness {
     BaseChanged,
+    /// The base has gained a change that is not among the root's inputs, and a new plan differs.
+    OtherFilesChanged,
     StateWritten,
     LayerChanged,
     OtherEnvironment,

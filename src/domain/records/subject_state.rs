@@ -4,12 +4,12 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use super::{AutoApply, PlanComparison, Push, RootEntry, RootStatus, Run, SubjectKind};
+use super::{AutoApply, Hold, PlanComparison, Push, RootEntry, RootStatus, Run, SubjectKind};
 use crate::domain::{
-    base::{CommentId, Login, RepoPath, ReportId, Sha, SubjectId},
+    base::{CommentId, Login, PlanId, RepoPath, ReportId, Sha, SubjectId},
     pull::{AutomergeChoice, MergeMethod, PullRequest, PullState, Review, Thread},
     rules::{ServerConfig, Waiver},
-    terraform::{ChangesDigest, Plan, Preferences, Resolution, RootCondition, RootId, Unclaimed},
+    terraform::{ChangesDigest, Plan, Preferences, Resolution, RootCondition, RootId, StateKey, Unclaimed},
 };
 
 #[derive(Clone, Debug, PartialEq)]
@@ -50,6 +50,33 @@ pub struct Header {
     /// The commits that the forge's merge queue has made of this head, oldest first. They get the head's statuses.
     #[serde(default)]
     pub merge_queue_commits: Vec<Sha>,
+    /// The base's tip when the roots were last compared with it.
+    #[serde(default)]
+    pub checked_base: Option<Sha>,
+    /// The latest plan to show that the roots may be others than the last search found. While this is set, no status is
+    /// green.
+    #[serde(default)]
+    pub recheck_for: Option<PlanId>,
+    /// True if the server's rule for teams has refused to plan this head by itself.
+    #[serde(default)]
+    pub is_autoplan_denied: bool,
+    #[serde(default)]
+    pub merge_record: MergeRecord,
+    /// The holds that closing has released, for the pull request to take again if it is reopened.
+    #[serde(default)]
+    pub holds_before_closing: Vec<Hold>,
+}
+
+/// Whether the inventory has the pull request's merge into the default branch.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum MergeRecord {
+    /// There is no such merge, or it is from before the inventory.
+    #[default]
+    NotNeeded,
+    Due,
+    /// The merge has added these commits to the branch.
+    Recorded(Vec<Sha>),
 }
 
 /// How the search for the roots that this head affects went.
@@ -103,6 +130,20 @@ impl SubjectState {
         pull.is_merged() && self.header.last_seen.as_ref().is_some_and(|seen| !seen.is_merged())
     }
 
+    /// Whether `pull` is merged into the default branch, and the inventory does not have that merge yet.
+    pub fn awaits_merge_record(&self, pull: &PullRequest) -> bool {
+        let is_new = self.header.last_seen.as_ref().is_none_or(|seen| !seen.is_merged());
+        *self.kind() == SubjectKind::PullRequest
+            && pull.is_merged()
+            && pull.base == pull.default_branch
+            && (is_new || self.header.merge_record == MergeRecord::Due)
+    }
+
+    /// The states on which a write by another subject would undo what this one has shown.
+    pub fn matched_states(&self) -> impl Iterator<Item = &StateKey> {
+        self.entries.values().filter(|entry| entry.matches_its_state()).filter_map(|entry| entry.root.state_key())
+    }
+
     pub fn compare_with_previous(&self, root: &RootId, plan: &Plan) -> Option<PlanComparison> {
         let is_done = !plan.has_changes() && self.entries.get(root).is_some_and(|entry| entry.applied.is_some());
         Some(match self.header.previous_changes.iter().find(|(earlier, _)| earlier == root) {
@@ -134,6 +175,7 @@ impl SubjectState {
             && !pull.has_label(config.automerge.no_merge_label.as_deref())
             && pull.state == PullState::Open
             && self.is_current_for(pull)
+            && self.header.recheck_for.is_none()
             && self.blocking_files().is_empty()
             && !self.header.resolutions.values().any(|resolution| *resolution == Resolution::Skipped)
             && self.entries.values().all(|entry| entry.is_done() && entry.status != RootStatus::Skipped)

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::{Calendar, Check, DriftSchedule, Guard, StageCredentials};
 use crate::domain::{
     base::{Approver, EnvName, PROD_SPELLINGS, well_known_environment},
-    terraform::{RulesRoot, Workspace},
+    terraform::{RootId, RulesRoot, Workspace},
 };
 
 /// A folder directly below a folder with one of these names is an environment, as in `live/qa`.
@@ -36,6 +36,16 @@ pub fn suggested_environments(rules_root: &RulesRoot) -> Vec<EnvName> {
     whole.chain(parts).chain(below_a_parent.nth(1)).filter_map(|name| name.parse().ok()).collect()
 }
 
+/// The `writers` of an SSM parameter that `reader` may get it from. Environments often have an account each, with the
+/// same names in all of them, so a writer in the reader's own environment rules out the others.
+pub fn parameter_writers<'a>(reader: &RulesRoot, writers: Vec<(&'a RootId, RulesRoot)>) -> Vec<&'a RootId> {
+    let environment = |root: &RulesRoot| suggested_environments(root).into_iter().next();
+    let own = environment(reader);
+    let (same, others): (Vec<_>, Vec<_>) = writers.into_iter().partition(|(_, writer)| environment(writer) == own);
+    let chosen = if same.is_empty() { others } else { same };
+    chosen.into_iter().map(|(writer, _)| writer).collect()
+}
+
 /// The workspace names that put a root in a protected environment, or might do so.
 pub fn protected_workspaces(listed: &[Arc<Environment>]) -> impl Iterator<Item = Workspace> {
     let protected = || listed.iter().filter(|environment| environment.protected);
@@ -53,7 +63,7 @@ pub struct Environment {
     pub approval: ApprovalSettings,
     pub trigger: ApplyTrigger,
     pub queueing: QueueSettings,
-    /// A pull request's roots in these environments are applied before its roots in this one.
+    /// A change must be applied in these environments before it is applied in this one.
     pub after: Vec<EnvName>,
     pub calendar: Calendar,
     pub credentials: StageCredentials,

@@ -78,9 +78,27 @@ impl ServerConfig {
         self.rules_of(repo, &RootId::at(file.clone()).into())
     }
 
+    /// The rules of each environment whose `after` names the environment of `root`.
+    pub fn rules_after(&self, repo: &Repo, root: &Root) -> Vec<Rules> {
+        let earlier = self.rules(repo, root);
+        let rules = |environment: &Arc<Environment>| {
+            self.resolve_in(Some(environment.clone()), repo, &root.id, &Requirements::default())
+        };
+        self.for_repo(repo).environments().iter().map(rules).filter(|later| later.comes_after(&earlier)).collect()
+    }
+
     fn resolve(&self, repo: &Repo, rules_root: &RulesRoot, own: &Requirements) -> Rules {
+        self.resolve_in(environment_of(rules_root, self.for_repo(repo).environments()), repo, &rules_root.id, own)
+    }
+
+    fn resolve_in(
+        &self,
+        environment: Option<Arc<Environment>>,
+        repo: &Repo,
+        root: &RootId,
+        own: &Requirements,
+    ) -> Rules {
         let server = self.for_repo(repo);
-        let environment = environment_of(rules_root, server.environments());
         let protected = environment.as_ref().is_some_and(|found| found.protected);
         let approval = environment.as_ref().map(|found| &found.approval);
         // A project's own list replaces the server's list. In a protected environment it can only add to that list.
@@ -98,7 +116,7 @@ impl ServerConfig {
                 Some(name) => Group::Named(name.clone()),
                 None => Group::Environment(repo.in_lower_case(), found.name.key().to_owned()),
             },
-            None => Group::Root(repo.in_lower_case(), rules_root.id.clone()),
+            None => Group::Root(repo.in_lower_case(), root.clone()),
         };
         Rules {
             group,
@@ -188,7 +206,7 @@ impl Rules {
         self.environment.as_ref().map_or(&[], |environment| &environment.after)
     }
 
-    fn comes_after(&self, other: &Self) -> bool {
+    pub fn comes_after(&self, other: &Self) -> bool {
         self.after().iter().any(|name| other.is_in(name))
     }
 }

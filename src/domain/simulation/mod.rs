@@ -4,15 +4,22 @@
 //! `PLANGATE_HISTORIES` sets how many histories run, and `PLANGATE_SEED` the first of them.
 
 mod bot;
+mod code;
+mod handlers;
+mod lookups;
 mod oracle;
 mod people;
+mod store;
+mod workers;
 mod world;
 
 use fastrand::Rng;
 
 use self::{bot::Bot, world::World};
 
-const STEPS: usize = 900;
+/// A history has this many periods of random steps, and the bot comes to rest after each.
+const PERIODS: usize = 3;
+const STEPS: usize = 350;
 
 struct History {
     rng: Rng,
@@ -37,14 +44,17 @@ impl History {
         let mut rng = Rng::with_seed(seed);
         let world = World::new(&mut rng);
         let mut history = Self { bot: Bot::new(world.setup.config()), world, rng };
-        for _ in 0..STEPS {
-            history.step();
-            oracle::check_one_at_a_time(&history.world);
+        for _ in 0..PERIODS {
+            history.world.is_calm = false;
+            for _ in 0..STEPS {
+                history.step();
+                oracle::check_one_at_a_time(&history.world);
+            }
+            history.rest();
+            history.check_at_rest();
         }
-        history.rest();
-        oracle::check_every_wait_has_a_cause(&history.world, &history.bot.queue);
         history.clear_every_cause();
-        assert_eq!(history.bot.queue, Default::default(), "work is left although nothing is in its way");
+        assert_eq!(history.bot.store.queue, Default::default(), "work is left although nothing is in its way");
         history.world
     }
 
@@ -69,6 +79,8 @@ impl History {
         let Self { rng, world, bot } = self;
         world.is_calm = true;
         bot.repair();
+        // A lost webhook about the default branch is made up for by the next look at that branch, whoever takes it.
+        bot.follow_default_branch(world);
         for _ in 0..2000 {
             world.clock += 5;
             bot.receive(rng, world);
@@ -82,6 +94,13 @@ impl History {
             }
         }
         panic!("the bot never comes to rest");
+    }
+
+    fn check_at_rest(&self) {
+        oracle::check_every_wait_has_a_cause(&self.world, &self.bot.store.queue);
+        for number in self.world.pulls.keys() {
+            self.bot.green_head(*number).inspect(|head| oracle::check_green(&self.world, *number, head));
+        }
     }
 
     fn clear_every_cause(&mut self) {
@@ -102,16 +121,21 @@ fn the_guarantees_hold_in_every_history() {
     let mut in_prod = 0;
     let mut replanned = 0;
     let mut standing = 0;
+    let mut promoted = 0;
     for world in (first..first + histories).map(History::play) {
         let plans = || world.started.keys().map(|plan| (plan, &world.plans[plan]));
         applies += plans().count();
         in_prod += plans().filter(|(_, made)| made.root.is_prod()).count();
+        promoted += world.states["prod"].intersection(&world.seen_in_stage).count();
         standing += plans().filter(|(plan, made)| world.started[plan] != made.head).count();
         replanned += plans().filter(|(plan, _)| world.displays.iter().all(|display| display.plan != **plan)).count();
     }
     println!(
-        "{histories} histories: {applies} applies, {in_prod} in prod, {replanned} replanned, {standing} after a push"
+        "{histories} histories: {applies} applies, {in_prod} in prod, {replanned} replanned, {standing} after a push, \
+         {promoted} changes promoted"
     );
     // Histories in which nothing is applied would keep every guarantee too.
-    assert!(histories < 200 || (applies as u64 > histories && in_prod > 0 && replanned > 0 && standing > 0));
+    assert!(
+        histories < 200 || (applies as u64 > histories && in_prod > 0 && replanned > 0 && standing > 0 && promoted > 0)
+    );
 }

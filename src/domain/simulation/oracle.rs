@@ -2,12 +2,41 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::world::{Resources, World};
+use super::{
+    code::{Code, Resources},
+    world::World,
+};
 use crate::domain::{
+    base::Sha,
     pull::{PullState, Verdict},
     records::{Push, Queue, RunState, Wait},
     terraform::Plan,
 };
+
+/// What the code asks of an apply, as of the moment when the worker read git.
+pub struct Expected {
+    /// The resources that the default branch has for the state.
+    merged: Resources,
+    /// For an apply in prod, stage's resources of each change that the plan brings there.
+    in_stage_first: Resources,
+}
+
+impl Expected {
+    pub fn of(world: &World, plan: &Plan) -> Self {
+        let (made, tip) = (&world.plans[&plan.id], &world.tip().tree);
+        let is_open = world.pulls[&made.pull].facts.state == PullState::Open;
+        let own = &world.commits[&plan.head];
+        let with_own = tip.with(own);
+        let changes =
+            world.main.iter().map(|commit| (&commit.tree, &commit.change)).chain(is_open.then_some((&with_own, own)));
+        let is_brought = |(_, change): &(&Code, &Code)| {
+            made.root.is_prod() && !change.all_resources().is_disjoint(&made.changes().0)
+        };
+        let in_stage_first =
+            changes.filter(is_brought).flat_map(|(tree, change)| tree.resources_of(change, "stage")).collect();
+        Self { merged: tip.resources(made.root.state), in_stage_first }
+    }
+}
 
 /// Whether the plan has the approvals that its root needs, by the reviews as they are now.
 pub fn is_approved(world: &World, plan: &Plan, known_pushes: &[Push]) -> bool {
@@ -30,23 +59,39 @@ pub fn is_approved(world: &World, plan: &Plan, known_pushes: &[Push]) -> bool {
     needed == 0 || (approvals.count() >= needed && !objection)
 }
 
-/// `was_approved` and `merged` are as of the moments when the worker read the forge and git.
-pub fn check_start(world: &World, plan: &Plan, was_approved: bool, merged: &Resources) {
+/// `was_approved` is as of the moment when the worker read the forge.
+pub fn check_start(world: &World, plan: &Plan, was_approved: bool, expected: &Expected) {
     let made = &world.plans[&plan.id];
     let was_shown = world.displays.iter().any(|display| {
         let seen = &world.plans[&display.plan];
         (seen.pull, seen.root, &display.head, seen.changes()) == (made.pull, made.root, &plan.head, made.changes())
     });
     assert!(was_shown, "1: changes that were never shown: {made:?}");
-    let pushed_code = &world.commits[&plan.head][made.root];
+    let pushed_code = &world.commits[&plan.head].resources(made.root.state);
     assert!(made.after.is_superset(pushed_code), "1: a plan that lacks the head's code: {made:?}");
     assert!(was_approved, "2: a plan without its approvals: {made:?}");
     assert!(!world.started.contains_key(&plan.id), "4: a plan is applied twice: {made:?}");
     assert_eq!(world.states[made.root.state], made.before, "5: the state is not the one that was planned against");
-    assert!(made.after.is_superset(merged), "5: older code overwrites what is merged: {made:?}");
+    assert!(made.after.is_superset(&expected.merged), "5: older code overwrites what is merged: {made:?}");
     for undone in made.changes().1 {
-        let is_claimed = undone.pull != made.pull && world.pulls[&undone.pull].claims.contains(made.root.state);
+        let is_claimed = undone.pull != made.pull
+            && world.pulls.get(&undone.pull).is_some_and(|pull| pull.claims.contains(made.root.state));
         assert!(!is_claimed, "5: an open pull request's change is undone: {made:?}");
+    }
+    let untested = &(&expected.in_stage_first - &world.seen_in_stage) - &world.skipped["stage"];
+    assert!(untested.is_empty(), "11: prod gets a change whose {untested:?} stage has never had: {made:?}");
+}
+
+/// With the bot at rest, an open pull request's green `head` must have nothing left to apply.
+pub fn check_green(world: &World, number: u64, head: &Sha) {
+    let pull = &world.pulls[&number];
+    if pull.facts.state != PullState::Open || pull.facts.head != *head {
+        return;
+    }
+    let merged = world.tip().tree.with(&pull.change);
+    for (state, resources) in world.states.iter().filter(|(state, _)| world.setup.applies_before_the_merge(state)) {
+        let unapplied = &(&merged.resources_of(&pull.change, state) - resources) - &world.skipped[state];
+        assert!(unapplied.is_empty(), "10: #{number} is green, and {state} lacks {unapplied:?}");
     }
 }
 

@@ -2,21 +2,32 @@
 
 use fastrand::Rng;
 
-use super::world::{ROOTS, World};
+use super::{
+    code::{NEW_STAGE, ROOTS},
+    world::{Edit, World},
+};
 use crate::domain::pull::{PullState, Verdict};
 
-pub const PULLS: u64 = 4;
+pub const PULLS: u64 = 5;
 
 pub fn act(rng: &mut Rng, world: &mut World) {
     let number = rng.u64(1..=PULLS.min(world.pulls.len() as u64 + 1));
-    let root = &ROOTS[rng.usize(..ROOTS.len()).min(rng.usize(..ROOTS.len() + 3))];
+    let root = &ROOTS[[0, 0, 1, 1, 2, 2, 2, 3, 3, 3, 4, 5][rng.usize(..12)]];
+    let edit = match rng.u8(0..20) {
+        0..4 => Edit::Module,
+        4..6 => Edit::Call(&ROOTS[rng.usize(1..4)]),
+        6 => Edit::Untraced,
+        7 => Edit::MoveStage,
+        _ => Edit::Root(root),
+    };
+    let named = if rng.u8(0..8) == 0 { NEW_STAGE.dir } else { root.dir };
     let anyone = ["sre-one", "sre-one", "sre-two", "sre-two", "reviewer", "author", "visitor"][rng.usize(..7)];
     let Some(state) = world.pulls.get(&number).map(|pull| pull.facts.state.clone()) else {
-        return world.push(number, "author", root);
+        return world.push(number, "author", edit);
     };
     match (rng.u8(0..100), state) {
-        (0..9, PullState::Open) => world.push(number, ["author", "author", "sre-two"][rng.usize(..3)], root),
-        (9..13, PullState::Open) => world.merge(number),
+        (0..9, PullState::Open) => world.push(number, ["author", "author", "sre-two"][rng.usize(..3)], edit),
+        (9..13 | 66..69, PullState::Open) => world.merge(number),
         (13..15, PullState::Open) => world.close(number),
         (0..15, PullState::Closed) => world.set_state(number, PullState::Open),
         (15..42, _) => world.review(number, anyone, Verdict::Approved),
@@ -24,9 +35,10 @@ pub fn act(rng: &mut Rng, world: &mut World) {
         (45..49, _) => world.comment(number, anyone, "/plan"),
         (49..53, _) => world.comment(number, "sre-one", "/unlock"),
         (53..55, _) => world.comment(number, anyone, "/cancel"),
-        (55..56, _) => world.comment(number, anyone, &format!("/skip -d {}", root.dir)),
+        (55..56 | 69, _) => world.comment(number, anyone, &format!("/skip -d {named}")),
         (56..60, _) => world.comment(number, "sre-one", "/resume"),
-        (60..66, _) => world.comment(number, anyone, &format!("/apply -d {}", root.dir)),
+        (60..66, _) => world.comment(number, anyone, &format!("/apply -d {named}")),
+        (70, _) => world.push_to_main(edit),
         _ => world.comment(number, anyone, "/apply"),
     }
 }

@@ -1,5 +1,7 @@
 //! All that is outside the bot: pull requests, the default branch, states, and what people have been shown.
 
+use super::code::{Code, File, ModelRoot, ROOTS, Resource, Resources};
+use crate::domain::terraform::Source;
 use std::collections::{BTreeMap, BTreeSet};
 
 use fastrand::Rng;
@@ -12,45 +14,37 @@ use crate::domain::{
     samples::{self, at, login},
 };
 
-#[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct ModelRoot {
-    pub dir: &'static str,
-    pub state: &'static str,
-    pub group: &'static str,
-    pub on: Option<&'static str>,
-}
-
-pub static ROOTS: [ModelRoot; 6] = [
-    ModelRoot { dir: "live/dev/net", state: "dev-net", group: "dev", on: None },
-    ModelRoot { dir: "live/dev/app", state: "dev-app", group: "dev", on: Some("live/dev/net") },
-    ModelRoot { dir: "live/stage/app", state: "stage", group: "stage", on: None },
-    ModelRoot { dir: "live/prod/app", state: "prod", group: "prod", on: None },
-    ModelRoot { dir: "tools/alias", state: "dev-net", group: "alias", on: None },
-    ModelRoot { dir: "tools/backdoor", state: "prod", group: "prod", on: None },
-];
-
-impl ModelRoot {
-    pub fn is_prod(&self) -> bool {
-        self.state == "prod"
-    }
-}
-
-/// A resource, and the pull request that wrote it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Resource {
-    pub pull: u64,
-    pub serial: u64,
-}
-
-pub type Resources = BTreeSet<Resource>;
-
 /// The server's rules, which differ from one history to the next.
 pub struct Setup {
     pub approvals: usize,
     pub prod_approvals: usize,
     pub dev_is_exclusive: bool,
+    /// Whether the code shows where stage's state is. If not, only a plan can tell that its root has moved.
+    pub shows_stage_state: bool,
     mode: &'static str,
     stage_trigger: &'static str,
+    prod_trigger: &'static str,
+    before_prod: &'static str,
+}
+
+/// One thing that a commit does.
+#[derive(Clone, Copy)]
+pub enum Edit {
+    Root(&'static ModelRoot),
+    /// The root starts to call the module.
+    Call(&'static ModelRoot),
+    Module,
+    /// Whoever edits this file also names the root that reads it.
+    Untraced,
+    MoveStage,
+}
+
+pub struct MainCommit {
+    pub id: Sha,
+    /// `None` for a push to the branch.
+    pub pull: Option<u64>,
+    pub change: Code,
+    pub tree: Code,
 }
 
 /// The latest plan that was shown of each root, with the head that it was shown for.
@@ -58,7 +52,7 @@ pub type ShownPlans = BTreeMap<&'static ModelRoot, (Sha, PlanId)>;
 
 pub struct ModelPull {
     pub facts: PullRequest,
-    pub code: BTreeMap<&'static ModelRoot, Resources>,
+    pub change: Code,
     /// Each review, with each root's head and plan that were shown when the review was given.
     pub reviews: Vec<(Review, ShownPlans)>,
     /// The states that the pull request has applied to, and has not released by merging, closing or `/unlock`.
@@ -88,31 +82,50 @@ pub struct World {
     pub is_calm: bool,
     serial: u64,
     pub pulls: BTreeMap<u64, ModelPull>,
-    pub main: BTreeMap<&'static str, Resources>,
+    /// The default branch, oldest commit first.
+    pub main: Vec<MainCommit>,
     pub states: BTreeMap<&'static str, Resources>,
     /// The webhooks that are not delivered yet: a delivery id, a pull request's number, and the event.
+    /// The number is 0 for a push to the default branch.
     pub webhooks: Vec<(u64, u64, Event)>,
     pub plans: BTreeMap<PlanId, ModelPlan>,
     pub displays: Vec<Display>,
     /// The plans whose applies have started, each with the head that it was applied for.
     pub started: BTreeMap<PlanId, Sha>,
-    /// The resources that each commit adds to the base.
-    pub commits: BTreeMap<Sha, BTreeMap<&'static ModelRoot, Resources>>,
+    /// What each head commit adds to the base.
+    pub commits: BTreeMap<Sha, Code>,
+    /// Every resource that stage's state has ever had.
+    pub seen_in_stage: Resources,
+    /// The resources for which a `/skip` of each state is on record.
+    pub skipped: BTreeMap<&'static str, Resources>,
+    /// The merged pull requests that the bot has looked at since their merge.
+    pub seen_merges: BTreeSet<u64>,
     /// The plans that an engine is applying now.
     pub engines: BTreeSet<PlanId>,
 }
 
 impl Setup {
     pub fn config(&self) -> ServerConfig {
-        let Self { approvals, prod_approvals, dev_is_exclusive, mode, stage_trigger } = self;
+        let Self {
+            approvals, prod_approvals, dev_is_exclusive, mode, stage_trigger, prod_trigger, before_prod, ..
+        } = self;
         let required = ["", "approved"][*approvals];
         let exclusive = if *dev_is_exclusive { "group" } else { "state" };
         samples::config_of(&format!(
             "repos: [{{id: /.*/, apply_requirements: [{required}], environments: [
                 {{name: dev, process_mode: {mode}, exclusive: {exclusive}}},
                 {{name: stage, apply: {stage_trigger}}},
-                {{name: prod, approvals: {prod_approvals}, approvers: [sre-one, sre-two], after: [dev]}}]}}]"
+                {{name: prod, approvals: {prod_approvals}, approvers: [sre-one, sre-two], apply: {prod_trigger},
+                 after: [{before_prod}]}}]}}]"
         ))
+    }
+
+    pub fn applies_before_the_merge(&self, state: &str) -> bool {
+        match state {
+            "stage" => self.stage_trigger == "comment",
+            "prod" => self.prod_trigger == "comment",
+            _ => true,
+        }
     }
 }
 
@@ -130,17 +143,27 @@ impl World {
             prod_approvals: rng.usize(1..3),
             dev_is_exclusive: rng.bool(),
             mode: ["oldest_first", "newest_first"][rng.usize(0..2)],
-            stage_trigger: ["comment", "after_merge", "on_merge"][rng.usize(0..3)],
+            stage_trigger: ["comment", "comment", "after_merge", "on_merge"][rng.usize(0..4)],
+            prod_trigger: ["comment", "comment", "on_merge"][rng.usize(0..3)],
+            before_prod: ["stage", "dev, stage"][rng.usize(0..2)],
+            shows_stage_state: rng.bool(),
         };
         let nothing: BTreeMap<_, _> = ROOTS.iter().map(|root| (root.state, Resources::new())).collect();
+        let tree = Code {
+            callers: ["dev-app", "stage", "prod"].into_iter().filter(|_| rng.u8(0..4) > 0).collect(),
+            ..Code::default()
+        };
         Self {
             setup,
             clock: 0,
             is_calm: false,
             serial: 0,
             pulls: BTreeMap::new(),
-            main: nothing.clone(),
+            main: vec![MainCommit { id: sha(0), pull: None, change: Code::default(), tree }],
+            skipped: nothing.clone(),
             states: nothing,
+            seen_in_stage: Resources::new(),
+            seen_merges: BTreeSet::new(),
             webhooks: Vec::new(),
             plans: BTreeMap::new(),
             displays: Vec::new(),
@@ -153,28 +176,80 @@ impl World {
     pub fn pull(&mut self, number: u64) -> &mut ModelPull {
         let opened = || ModelPull {
             facts: samples::pull(number),
-            code: BTreeMap::new(),
+            change: Code::default(),
             reviews: Vec::new(),
             claims: BTreeSet::new(),
         };
         self.pulls.entry(number).or_insert_with(opened)
     }
 
-    /// What a state would hold if the pull request were merged now.
-    pub fn merged_code(&self, number: u64, state: &str) -> Resources {
-        let own = self.pulls[&number].code.iter().filter(|(root, _)| root.state == state).flat_map(|(_, code)| code);
-        self.main[state].iter().chain(own).copied().collect()
+    pub fn tip(&self) -> &MainCommit {
+        self.main.last().unwrap()
+    }
+
+    pub fn position_of(&self, commit: &Sha) -> usize {
+        self.main.iter().position(|known| known.id == *commit).unwrap()
+    }
+
+    pub fn code_at(&self, source: &Source) -> Code {
+        match source {
+            Source::Commit(commit) => self.main[self.position_of(commit)].tree.clone(),
+            Source::Merge { head, base } => self.main[self.position_of(base)].tree.with(&self.commits[head]),
+        }
     }
 
     /// The first push opens the pull request.
-    pub fn push(&mut self, number: u64, by: &str, root: &'static ModelRoot) {
-        let serial = self.next();
-        let (head, pull): (Sha, _) = (format!("{serial:040x}").parse().unwrap(), self.pull(number));
-        pull.code.entry(root).or_default().insert(Resource { pull: number, serial });
+    pub fn push(&mut self, number: u64, by: &str, edit: Edit) {
+        let change = self.change(number, edit);
+        let head = sha(self.next());
+        let pull = self.pull(number);
+        pull.change = pull.change.with(&change);
+        pull.change.edited.extend(change.edited);
         pull.facts.head = head.clone();
-        let code = pull.code.clone();
-        self.commits.insert(head.clone(), code);
+        let change = pull.change.clone();
+        self.commits.insert(head.clone(), change);
         self.notify(number, Event::Pushed(Push { head, by: login(by) }));
+    }
+
+    pub fn push_to_main(&mut self, edit: Edit) {
+        let change = self.change(0, edit);
+        self.add_to_main(None, change);
+    }
+
+    fn change(&mut self, pull: u64, edit: Edit) -> Code {
+        let (file, edited) = match edit {
+            Edit::Root(root) | Edit::Call(root) => (File::Own(root.state), Some(root)),
+            Edit::Module => (File::Module, None),
+            Edit::Untraced => (File::Untraced, None),
+            Edit::MoveStage => return Code { has_moved_stage: true, ..Code::default() },
+        };
+        Code {
+            files: [(file, [Resource { pull, serial: self.next() }].into())].into(),
+            callers: if let Edit::Call(root) = edit { [root.state].into() } else { BTreeSet::new() },
+            edited: edited.into_iter().collect(),
+            has_moved_stage: false,
+        }
+    }
+
+    fn add_to_main(&mut self, pull: Option<u64>, change: Code) -> Sha {
+        let id = sha(self.next());
+        self.main.push(MainCommit { id: id.clone(), pull, tree: self.tip().tree.with(&change), change });
+        self.notify(0, Event::Changed);
+        id
+    }
+
+    /// A `/skip` covers the pull request's own change, and each commit of the base that the bot knows no pull request for.
+    pub fn skip(&mut self, number: u64, state: &'static str) {
+        let is_nameless = |commit: &&MainCommit| commit.pull.is_none_or(|pull| !self.seen_merges.contains(&pull));
+        let changes =
+            self.main.iter().filter(is_nameless).map(|commit| &commit.change).chain([&self.pulls[&number].change]);
+        let resources: Vec<_> = changes.flat_map(Code::all_resources).collect();
+        self.skipped.entry(state).or_default().extend(resources);
+    }
+
+    pub fn write_state(&mut self, state: &'static str, resources: Resources) {
+        self.states.insert(state, resources);
+        self.seen_in_stage.extend(&self.states["stage"]);
     }
 
     pub fn review(&mut self, number: u64, by: &str, verdict: Verdict) {
@@ -203,8 +278,8 @@ impl World {
     }
 
     pub fn merge(&mut self, number: u64) {
-        self.main = self.main.keys().map(|state| (*state, self.merged_code(number, state))).collect();
-        self.set_state(number, PullState::Merged { commit: None });
+        let commit = self.add_to_main(Some(number), self.pulls[&number].change.clone());
+        self.set_state(number, PullState::Merged { commit: Some(commit) });
     }
 
     pub fn close(&mut self, number: u64) {
@@ -229,4 +304,8 @@ impl World {
         self.serial += 1;
         self.serial
     }
+}
+
+fn sha(serial: u64) -> Sha {
+    format!("{serial:040x}").parse().unwrap()
 }

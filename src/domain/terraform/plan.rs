@@ -5,7 +5,10 @@ use std::{collections::BTreeMap, path::PathBuf};
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
-use super::{Action, Change, ChangeCounts, EngineVersion, Outline, PlanArgs, PlanHints, Root, Source, StateLocation};
+use super::{
+    Action, Change, ChangeCounts, EngineVersion, MergedChange, Outline, PlanArgs, PlanHints, Root, Source, StateKey,
+    StateLocation,
+};
 use crate::domain::base::{Digest, PlanId, Sha};
 
 /// How long a plan's files are kept.
@@ -181,4 +184,8 @@ pub struct NewPlan {
     pub changes: Vec<Change>,
     pub outline: Outline,
     pub hints: PlanHints,
+    /// The state that the root has without the pull request's change, if that is known.
+    pub base_state: Option<StateKey>,
+    /// What the inventory says is owed to the root.
+    pub owed: Vec<MergedChange>,
 }

@@ -160,6 +160,10 @@ impl PlanArgs {
         self.has(&["-var", "-destroy", "-refresh=false"])
     }
 
+    pub fn destroys_everything(&self) -> bool {
+        self.has(&["-destroy"]) && !self.is_partial()
+    }
+
     pub fn is_refresh_only(&self) -> bool {
         self.has(&["-refresh-only"])
     }

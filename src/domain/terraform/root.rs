@@ -4,7 +4,10 @@ use std::{collections::BTreeSet, fmt};
 
 use serde::{Deserialize, Serialize};
 
-use super::{InputScope, PartialCheckout, Requirements, RootSetup, StateKey, StateLocation, Workflow, is_in_a_cache};
+use super::{
+    BaseRelation, EngineReport, InputScope, Parameters, PartialCheckout, ReportedState, Requirements, RootSetup,
+    StateKey, StateLocation, Workflow, is_in_a_cache,
+};
 use crate::domain::base::{Digest, Repo, RepoPath, Sha, checked_name};
 
 checked_name!(Workspace, "a workspace name", |text| {
@@ -35,11 +38,14 @@ pub struct RootId {
     pub dir: RepoPath,
     pub workspace: Workspace,
     pub name: Option<String>,
+    /// Set if this stands for a state that a pull request has applied the root to, and has then pointed it away from.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub former_state: Option<StateKey>,
 }
 
 impl RootId {
     pub fn at(dir: RepoPath) -> Self {
-        Self { dir, workspace: Workspace::default(), name: None }
+        Self { dir, workspace: Workspace::default(), name: None, former_state: None }
     }
 }
 
@@ -51,6 +57,9 @@ impl fmt::Display for RootId {
         write!(f, "{}", self.dir)?;
         if !self.workspace.is_default() {
             write!(f, " ({})", self.workspace)?;
+        }
+        if let Some(state) = &self.former_state {
+            write!(f, " (former state {:.7})", state.0.as_str())?;
         }
         Ok(())
     }
@@ -125,7 +134,14 @@ pub struct Root {
     pub protected_alias: Option<RulesRoot>,
     /// The states whose outputs this root reads.
     pub reads: Vec<StateKey>,
-    /// The roots that read this root's outputs through `terraform_remote_state`, each with the outputs that it reads.
+    #[serde(default)]
+    pub parameters: Parameters,
+    /// `None` until the engine has planned the root.
+    #[serde(default)]
+    pub reported: Option<ReportedState>,
+    #[serde(default)]
+    pub base: BaseRelation,
+    /// The roots that read this root's outputs or parameters, each with the outputs that its code names.
     pub readers: Vec<(RootId, BTreeSet<String>)>,
     /// The roots in the layers below this root, at any depth.
     pub below: BTreeSet<RootId>,
@@ -164,6 +180,8 @@ pub enum RootCondition {
         /// True if the pull request changes that file and no other root reads it.
         is_changed: bool,
     },
+    /// No file names this workspace. It is a root because it has been applied, for as long as the backend has it.
+    WhileWorkspaceExists,
     /// The root is a `default` workspace that lacks the values that it needs. It does not count as a root if its state
     /// is empty and the backend has one of these workspaces, which do have values files.
     #[serde(rename = "unless_empty_beside")]
@@ -173,7 +191,7 @@ pub enum RootCondition {
 impl RootCondition {
     /// Whether only the engine can tell if the root exists.
     pub fn depends_on_the_backend(&self) -> bool {
-        matches!(self, Self::IfWorkspaceExists { .. } | Self::UnlessEmptyAndOneExists(_))
+        matches!(self, Self::IfWorkspaceExists { .. } | Self::WhileWorkspaceExists | Self::UnlessEmptyAndOneExists(_))
     }
 }
 
@@ -183,6 +201,8 @@ pub enum RootChange {
     Changed,
     /// The pull request does not affect the root, but a command has named it.
     Named,
+    /// The pull request changes none of the root's files, but an output or a parameter that it reads.
+    ReadsChangedOutput,
     /// The pull request was applied to the root, and no longer changes it.
     #[serde(rename = "lingering")]
     Reverted,
@@ -198,13 +218,26 @@ impl Root {
         self.protected_alias.clone().unwrap_or(own)
     }
 
-    /// This root after the engine has planned it in the whole tree, and has reported its `state` and `workspace`.
-    pub fn planned_at(&self, state: StateLocation, workspace: &Workspace) -> Self {
-        let is_known = RulesRoot::of(&self.id, &self.setup.workflow).workspaces().any(|known| known == workspace);
-        let planned_workspace = (!is_known).then(|| workspace.clone());
-        let input_scope =
-            if self.input_scope == InputScope::Unrecorded { InputScope::Open } else { self.input_scope.clone() };
-        Self { state: Some(state), planned_workspace, input_scope, partial_checkout: None, ..self.clone() }
+    /// This root after the engine has planned it in the whole tree, and has given this `report`.
+    pub fn planned_at(&self, report: EngineReport) -> Self {
+        let EngineReport { location, workspace, reads, parameters, mut state, .. } = report;
+        let is_known = RulesRoot::of(&self.id, &self.setup.workflow).workspaces().any(|known| *known == workspace);
+        let new_reads: Vec<_> = reads.into_iter().filter(|read| !self.reads.contains(read)).collect();
+        state.is_beyond_code = self.reported.as_ref().is_some_and(|earlier| earlier.is_beyond_code)
+            || self.state.as_ref() != Some(&location)
+            || !new_reads.is_empty()
+            || !self.parameters.includes(&parameters);
+        let mut planned = self.clone();
+        planned.state = Some(location);
+        planned.planned_workspace = (!is_known).then_some(workspace);
+        planned.reads.extend(new_reads);
+        planned.parameters.extend(&parameters);
+        planned.reported = Some(state);
+        planned.partial_checkout = None;
+        if planned.input_scope == InputScope::Unrecorded {
+            planned.input_scope = InputScope::Open;
+        }
+        planned
     }
 
     /// Whether the root may read the file at `path`, or anything in the submodule there.

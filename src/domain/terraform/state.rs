@@ -81,28 +81,52 @@ impl Backend {
 
     /// Returns `None` if a setting that decides the location is missing or computed.
     pub fn location(&self, workspace: &Workspace, variables: &Variables) -> Option<StateLocation> {
+        let parts = SettingsLookup { backend: self, variables, workspace }.deciding_parts()?;
+        if self.kind == "local" && !parts.iter().all(|file| file.starts_with('/')) {
+            return Some(StateLocation::Checkout);
+        }
+        let parts = [self.family()].into_iter().chain(parts.iter().map(String::as_str));
+        Some(StateLocation::Backend(StateKey(Digest::of(parts))))
+    }
+
+    /// The state's location in words, for a comment. It has only settings that are known to hold no credentials.
+    pub fn address(&self, workspace: &Workspace, variables: &Variables) -> String {
         let lookup = SettingsLookup { backend: self, variables, workspace };
-        let parts = match self.kind.as_str() {
-            "local" => match lookup.local_file()? {
-                file if file.starts_with('/') => {
-                    vec![Path::new(&file).components().collect::<std::path::PathBuf>().display().to_string()]
-                }
-                _ => return Some(StateLocation::Checkout),
-            },
-            "s3" => lookup.s3()?,
-            "gcs" => vec![
-                lookup.get("bucket", &[])?,
-                lookup.get_or("prefix", &[], "")?.trim_matches('/').to_owned(),
-                workspace.to_string(),
-            ],
-            "azurerm" => lookup.azurerm()?,
-            "http" => vec![without_login(&lookup.get("address", &["TF_HTTP_ADDRESS"])?)],
-            "pg" => lookup.pg()?,
-            "remote" | "cloud" => lookup.remote()?,
-            _ => lookup.all_but_credentials()?,
+        let parts = match self.family() {
+            "local" | "s3" | "gcs" | "azurerm" | "pg" | "remote" => lookup.deciding_parts().unwrap_or_default(),
+            "http" => lookup
+                .deciding_parts()
+                .iter()
+                .flatten()
+                .filter_map(|url| url.split('?').next())
+                .map(str::to_owned)
+                .collect(),
+            _ => {
+                let settings = ["bucket", "namespace", "prefix", "path", "key", "secret_suffix"].iter();
+                settings.filter_map(|name| lookup.get(name, &[])).chain([workspace.to_string()]).collect()
+            }
         };
-        let kind = if self.kind == "cloud" { "remote" } else { &self.kind };
-        Some(StateLocation::Backend(StateKey(Digest::of([kind].into_iter().chain(parts.iter().map(String::as_str))))))
+        format!("{}: {}", self.kind, parts.join("/"))
+    }
+
+    /// Whether these settings, some of which may be missing or computed, can turn out to name the state that `other`
+    /// has in its workspace.
+    pub fn may_name_the_state_of(
+        &self,
+        workspace: &Workspace,
+        (other, other_workspace): (&Self, &Workspace),
+        variables: &Variables,
+    ) -> bool {
+        let known = self.settings.iter().filter(|(_, setting)| **setting != Setting::Computed);
+        let settings = other.settings.iter().chain(known).map(|(name, setting)| (name.clone(), setting.clone()));
+        let completed = Self { kind: self.kind.clone(), settings: settings.collect() };
+        self.family() == other.family()
+            && completed.location(workspace, variables) == other.location(other_workspace, variables)
+    }
+
+    /// A `cloud` block and the `remote` backend reach the same states.
+    fn family(&self) -> &str {
+        if self.kind == "cloud" { "remote" } else { &self.kind }
     }
 }
 
@@ -124,6 +148,27 @@ pub fn local_state_file(workspace: Option<&str>, setting: impl Fn(&str, &str) ->
 }
 
 impl SettingsLookup<'_> {
+    /// The values that decide where the state is.
+    fn deciding_parts(&self) -> Option<Vec<String>> {
+        match self.backend.family() {
+            "local" => {
+                let file = self.local_file()?;
+                Some(vec![Path::new(&file).components().collect::<std::path::PathBuf>().display().to_string()])
+            }
+            "s3" => self.s3(),
+            "gcs" => Some(vec![
+                self.get("bucket", &[])?,
+                self.get_or("prefix", &[], "")?.trim_matches('/').to_owned(),
+                self.workspace.to_string(),
+            ]),
+            "azurerm" => self.azurerm(),
+            "http" => Some(vec![without_login(&self.get("address", &["TF_HTTP_ADDRESS"])?)]),
+            "pg" => self.pg(),
+            "remote" => self.remote(),
+            _ => self.all_but_credentials(),
+        }
+    }
+
     fn get_or(&self, name: &str, fallbacks: &[&str], default: &str) -> Option<String> {
         match self.backend.settings.get(name) {
             Some(Setting::Computed) => None,

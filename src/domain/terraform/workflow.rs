@@ -139,6 +139,13 @@ impl Default for Workflow {
 }
 
 impl Workflow {
+    /// The plan stage as far as its `init`, and the steps after that which may still choose the workspace.
+    pub fn steps_to_set_up_backend(&self) -> Option<&[Step]> {
+        let init = self.plan.iter().position(|step| step.is(EngineStep::Init))?;
+        let later = self.plan[init + 1..].iter().take_while(|step| step.sets_variables());
+        Some(&self.plan[..=init + later.count()])
+    }
+
     /// The steps of all stages.
     pub fn steps(&self) -> impl Iterator<Item = &Step> {
         [&self.plan, &self.apply, &self.import, &self.state_rm, &self.policy_check].into_iter().flatten()

@@ -27,11 +27,13 @@ pub fn recorded(workdir: &Workdir, data_dir: &Path) -> io::Result<Backend> {
         Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Backend::default()),
         bytes => serde_json::from_slice::<BackendFile>(&bytes?)?,
     };
-    Ok(record.backend.map_or_else(Backend::default, |BackendEntry { kind, config }| {
-        let mut settings = BTreeMap::new();
-        flatten("", &config, &mut settings);
-        Backend { kind, settings }
-    }))
+    Ok(record.backend.map_or_else(Backend::default, |BackendEntry { kind, config }| from_json(kind, &config)))
+}
+
+pub fn from_json(kind: String, config: &Value) -> Backend {
+    let mut settings = BTreeMap::new();
+    flatten("", config, &mut settings);
+    Backend { kind, settings }
 }
 
 fn flatten(name: &str, value: &Value, into: &mut BTreeMap<String, Setting>) {

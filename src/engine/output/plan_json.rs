@@ -2,7 +2,7 @@
 //! database.
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, BTreeSet},
     io::{self, Read},
 };
 
@@ -16,12 +16,12 @@ use super::{
 use crate::{
     domain::{
         base::{Digest, DigestKey},
-        terraform::{Action, Change, PlanHints},
+        terraform::{Action, Change, ChangedOutputs, PARAMETER_TYPE, Parameter, PlanHints, StateContent},
     },
     engine::{
         calls::replay::ExpectedSecrets,
         inputs::root_values::PlannedVariables,
-        secrets::{PlannedSensitivity, REMOTE_STATE, Redactor, ShownState, StateSecrets},
+        secrets::{PlannedSensitivity, REMOTE_STATE, Redactor, ShownState, StateSecrets, parameter_in},
     },
     fault::Failure,
 };
@@ -147,6 +147,17 @@ pub struct ParsedPlan {
     /// The root's variables, except the ephemeral variables.
     pub variables: PlannedVariables,
     pub expected: ExpectedSecrets,
+    pub state: StateInPlan,
+}
+
+/// What a plan shows of the root's state, and of the root's links to other roots.
+#[derive(Default)]
+pub struct StateInPlan {
+    pub content: StateContent,
+    pub changed_outputs: ChangedOutputs,
+    pub parameters_written: BTreeSet<Parameter>,
+    /// Each parameter has a digest of its value, which is not keyed and so must not be stored.
+    pub parameters_read: BTreeMap<Parameter, Digest>,
 }
 
 impl PlanJson {
@@ -176,6 +187,7 @@ impl PlanJson {
                 .map(|(name, Variable { value })| (name.clone(), value.as_deref().unwrap_or(RawValue::NULL).to_owned()))
                 .collect(),
             expected: self.expected_secrets().map_err(unreadable)?,
+            state: self.state().map_err(unreadable)?,
             changes,
         };
         Ok((parsed, self.secrets()?))
@@ -265,6 +277,31 @@ impl PlanJson {
             && resources().any(|change| change.actions == [Action::Add])
             && resources().all(|change| matches!(change.actions[..], [Action::Add | Action::Read]));
         Ok(PlanHints { renames: hints::renames(&destroyed, &created), fills_an_empty_state, ..found })
+    }
+
+    fn state(&self) -> serde_json::Result<StateInPlan> {
+        let mut state = StateInPlan {
+            content: if self.prior_state.has_resources() { StateContent::HasResources } else { StateContent::Empty },
+            parameters_read: self.prior_state.parameters_read(),
+            ..StateInPlan::default()
+        };
+        for (name, change) in &self.output_changes {
+            if ChangeJson::of(change)?.actions().next().is_some() {
+                state.changed_outputs.outputs.insert(Some(name));
+            }
+        }
+        for resource in
+            self.resources().filter(|resource| resource.kind == PARAMETER_TYPE && resource.mode == "managed")
+        {
+            let change = ChangeJson::of(&resource.change)?;
+            let parameters: Vec<_> =
+                [change.before, change.after].into_iter().flatten().filter_map(parameter_in).collect();
+            if change.actions().next().is_some() {
+                state.changed_outputs.parameters.extend(parameters.clone());
+            }
+            state.parameters_written.extend(parameters);
+        }
+        Ok(state)
     }
 
     fn expected_secrets(&self) -> serde_json::Result<ExpectedSecrets> {

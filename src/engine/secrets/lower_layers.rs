@@ -1,9 +1,10 @@
 //! The sensitive outputs of the states that a root reads with `terraform_remote_state`, which drops their marks.
 
+use crate::{domain::terraform::StateKey, engine::calls::backend};
 use std::collections::BTreeMap;
 
 use futures_util::{StreamExt, stream};
-use serde::de::IgnoredAny;
+use serde::{Deserialize, Serialize, de::IgnoredAny};
 use serde_json::{Value, json, value::RawValue};
 
 use super::{
@@ -23,13 +24,13 @@ use crate::{
 const MAX_CONCURRENT_READS: usize = 4;
 
 /// A `terraform_remote_state` that has been read.
-#[derive(Clone)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct RemoteState {
     address: StateAddress,
     outputs: BTreeMap<String, Box<RawValue>>,
 }
 
-#[derive(Clone, PartialEq)]
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
 struct StateAddress {
     backend: String,
     config: Value,
@@ -44,7 +45,7 @@ pub struct LowerLayers {
 }
 
 impl RemoteState {
-    /// Parses the data source's attributes. Returns `None` if the state has no outputs.
+    /// Parses the data source's attributes.
     pub(super) fn of(attributes: &RawValue) -> Option<Self> {
         let attribute = |name: &str| json::child(attributes, &name.into()).map(json::untyped).map(RawValue::get);
         let parsed = |name| attribute(name).and_then(|text| serde_json::from_str::<Value>(text).ok());
@@ -54,18 +55,31 @@ impl RemoteState {
             config: parsed("config").filter(Value::is_object).unwrap_or(json!({})),
             workspace: text("workspace").filter(|name| name != "default"),
         };
-        let outputs: BTreeMap<_, _> = serde_json::from_str(attribute("outputs")?).ok()?;
-        (!outputs.is_empty()).then_some(Self { address, outputs })
+        Some(Self { address, outputs: serde_json::from_str(attribute("outputs")?).ok()? })
+    }
+
+    /// `reader` is the context of the root that has read the state.
+    pub fn key(&self, reader: &Context) -> Option<StateKey> {
+        let StateAddress { backend, config, workspace } = &self.address;
+        let workspace = workspace.as_deref().unwrap_or("default").parse().ok()?;
+        backend::from_json(backend.clone(), config).location(&workspace, &reader.variables)?.key().cloned()
+    }
+
+    /// The outputs as they were read. They are parsed, because a state and a plan print the same value differently.
+    pub fn values(&self) -> Value {
+        let parse = |value: &RawValue| serde_json::from_str::<Value>(value.get()).unwrap_or_default();
+        self.outputs.iter().map(|(name, value)| (name.clone(), parse(value))).collect()
+    }
+
+    /// Reads the outputs that the state has now.
+    pub async fn current_values(&self, workdir: &Workdir, reader: &Context) -> Result<Value, Failure> {
+        Ok(self.address.outputs(workdir, reader).await?.values())
     }
 }
 
 impl PartialEq for RemoteState {
-    /// Compares parsed values, because the engines print the same value differently in a state and in a plan.
     fn eq(&self, other: &Self) -> bool {
-        let values = |state: &Self| {
-            state.outputs.values().map(|value| serde_json::from_str::<Value>(value.get()).ok()).collect::<Vec<_>>()
-        };
-        self.address == other.address && self.outputs.keys().eq(other.outputs.keys()) && values(self) == values(other)
+        self.address == other.address && self.values() == other.values()
     }
 }
 
@@ -73,7 +87,7 @@ impl LowerLayers {
     /// Reads `states` to find their sensitive outputs. `context` belongs to the root that uses them.
     pub async fn of(workdir: &Workdir, context: &Context, states: &[RemoteState]) -> Self {
         let mut addresses: Vec<StateAddress> = Vec::new();
-        for state in states {
+        for state in states.iter().filter(|state| !state.outputs.is_empty()) {
             if !addresses.contains(&state.address) {
                 addresses.push(state.address.clone());
             }

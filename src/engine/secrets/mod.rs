@@ -29,7 +29,7 @@ pub(super) use self::{
     lower_layers::RemoteState,
     matcher::SecretMatcher,
     redactor::Redactor,
-    state::{Outputs, PlannedSensitivity, REMOTE_STATE, ShownState, StateSecrets},
+    state::{Outputs, PlannedSensitivity, REMOTE_STATE, ShownState, StateSecrets, parameter_in},
 };
 
 pub(super) const FILE: &str = "secrets.json";

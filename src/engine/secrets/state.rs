@@ -7,6 +7,10 @@ use serde_json::{Value, value::RawValue};
 
 use super::{Secrets, json, lower_layers::RemoteState};
 use crate::{
+    domain::{
+        base::Digest,
+        terraform::{PARAMETER_TYPE, Parameter},
+    },
     engine::{
         Workdir,
         calls::context::{Context, Subcommand},
@@ -92,12 +96,14 @@ struct ShownValues {
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct ShownModule {
-    resources: Vec<ShownSecrets>,
+    resources: Vec<ResourceSummary>,
     child_modules: Vec<ShownModule>,
 }
 
 #[derive(Deserialize)]
 struct ShownResource {
+    #[serde(default)]
+    mode: String,
     #[serde(rename = "type", default)]
     kind: String,
     values: Option<Box<RawValue>>,
@@ -105,11 +111,15 @@ struct ShownResource {
     sensitive_values: Value,
 }
 
-/// The secrets of one resource. The rest of the resource is dropped during parsing, so that a large state takes little
-/// memory.
+/// What is kept of one resource. The rest is dropped during parsing, so that a large state takes little memory.
 #[derive(Deserialize)]
 #[serde(from = "ShownResource")]
-struct ShownSecrets(StateSecrets);
+struct ResourceSummary {
+    secrets: StateSecrets,
+    is_managed: bool,
+    /// Set if this is a data source for an SSM parameter, to the parameter and a digest of its value.
+    parameter: Option<(Parameter, Digest)>,
+}
 
 impl PlannedSensitivity {
     pub fn insert(&mut self, kind: &str, name: &str, sensitivity: Value) {
@@ -232,15 +242,42 @@ fn value_at<'a>(attributes: &'a RawValue, path: &[PathStep]) -> Option<&'a RawVa
     Some(value)
 }
 
-impl From<ShownResource> for ShownSecrets {
-    fn from(resource: ShownResource) -> Self {
-        let mut found = StateSecrets::default();
-        let Some(values) = resource.values else { return Self(found) };
-        found.secrets.insert_sensitive(&values, &resource.sensitive_values);
-        if resource.kind == REMOTE_STATE {
-            found.remote_states.extend(RemoteState::of(&values));
+impl From<ShownResource> for ResourceSummary {
+    fn from(ShownResource { mode, kind, values, sensitive_values }: ShownResource) -> Self {
+        let mut summary = Self { secrets: StateSecrets::default(), is_managed: mode == "managed", parameter: None };
+        let Some(values) = values else { return summary };
+        summary.secrets.secrets.insert_sensitive(&values, &sensitive_values);
+        if kind == REMOTE_STATE {
+            summary.secrets.remote_states.extend(RemoteState::of(&values));
+        } else if kind == PARAMETER_TYPE && !summary.is_managed {
+            let attribute = |name: &str| json::child(&values, &name.into()).map_or("", RawValue::get);
+            let value = Digest::of(["value", "insecure_value"].map(attribute));
+            summary.parameter = parameter_in(&values).map(|parameter| (parameter, value));
         }
-        Self(found)
+        summary
+    }
+}
+
+/// The SSM parameter that a resource or a data source with these `attributes` names, if the name is known.
+pub fn parameter_in(attributes: &RawValue) -> Option<Parameter> {
+    let name: String = serde_json::from_str(json::child(attributes, &"name".into())?.get()).ok()?;
+    Some(Parameter::named(&name))
+}
+
+impl ShownState {
+    pub fn has_resources(&self) -> bool {
+        self.resources().any(|resource| resource.is_managed)
+    }
+
+    /// The SSM parameters that the plan has read, each with a digest of its value.
+    pub fn parameters_read(&self) -> BTreeMap<Parameter, Digest> {
+        self.resources().filter_map(|resource| resource.parameter.clone()).collect()
+    }
+
+    fn resources(&self) -> impl Iterator<Item = &ResourceSummary> {
+        let mut pending = vec![&self.values.root_module];
+        let modules = std::iter::from_fn(move || pending.pop().inspect(|module| pending.extend(&module.child_modules)));
+        modules.flat_map(|module| &module.resources)
     }
 }
 
@@ -249,7 +286,7 @@ impl From<ShownState> for StateSecrets {
         let mut found = Self { secrets: values.outputs.own_secrets(), remote_states: Vec::new() };
         let mut modules = vec![values.root_module];
         while let Some(module) = modules.pop() {
-            module.resources.into_iter().for_each(|resource| found.add(resource.0));
+            module.resources.into_iter().for_each(|resource| found.add(resource.secrets));
             modules.extend(module.child_modules);
         }
         found

@@ -117,14 +117,10 @@ impl Session<'_> {
 
     async fn remove_lock(&mut self, lock: &LockId) -> Result<(), Failure> {
         let root = self.root;
-        let steps = &root.setup.workflow.plan;
         let no_init = || {
             Failure::User("The root's workflow has no init step. Remove the lock with the engine itself.".to_owned())
         };
-        let init = steps.iter().position(|step| step.is(EngineStep::Init)).ok_or_else(no_init)?;
-        // A step between `init` and `plan` may still choose the workspace.
-        let later = steps[init + 1..].iter().take_while(|step| step.sets_variables());
-        let context = self.run_setup(&steps[..=init + later.count()]).await?;
+        let context = self.run_setup(root.setup.workflow.steps_to_set_up_backend().ok_or_else(no_init)?).await?;
         // The queue has kept other runs away from the recorded state only, and the command was checked against that
         // state's rules.
         if Some(self.state_location(&context)?) != root.state {

@@ -10,8 +10,8 @@ use crate::{
     domain::{
         base::DigestKey,
         terraform::{
-            Change, ChangeCounts, Driver, EngineStep, ExternalCode, Outline, PlanArgs, PlanHints, RootChange,
-            StateLocation, Step, Workspace,
+            Change, ChangeCounts, Driver, EngineReport, EngineStep, ExternalCode, Outline, OutputNames, PlanArgs,
+            PlanHints, RootChange, Step,
         },
     },
     engine::{
@@ -48,10 +48,8 @@ pub struct Planned {
     pub refreshed: Vec<String>,
     pub outline: Outline,
     pub hints: PlanHints,
-    pub state: StateLocation,
+    pub report: EngineReport,
     pub external_code: ExternalCode,
-    /// The workspace that the engine has used, which a step may have chosen.
-    pub workspace: Workspace,
     pub data_dir: PathBuf,
 }
 
@@ -101,9 +99,9 @@ impl Session<'_> {
 
         let context = self.context()?;
         let drift = if args.is_refresh_only() { Drift::IsTheChange } else { Drift::Ignored };
-        let key = key.clone();
+        let owned_key = key.clone();
         let json = self.show(&context).await?.map(|json| self.workdir.open(&json)).transpose()?;
-        let read = move || json.map(|json| PlanJson::parse(json)?.read(&key, drift)).transpose();
+        let read = move || json.map(|json| PlanJson::parse(json)?.read(&owned_key, drift)).transpose();
         let (parsed, marked) = blocking(read).await?.unzip();
         // A failed plan can look like a success: a pipe swallows the engine's exit code, and the engine saves a failed
         // plan too.
@@ -124,7 +122,7 @@ impl Session<'_> {
 
         let has_json = parsed.is_some();
         let found = parsed.as_ref().map(|parsed| parsed.has_changes);
-        let ParsedPlan { changes, refreshed, mut hints, variables, has_unknown_parts, expected, .. } =
+        let ParsedPlan { changes, refreshed, mut hints, variables, has_unknown_parts, expected, mut state, .. } =
             parsed.unwrap_or_default().redacted(&redactor);
         self.save_for_the_apply(&context, &variables.keys().cloned().collect::<Vec<_>>(), expected)?;
         self.save_for_the_checks(&context, variables)?;
@@ -140,6 +138,9 @@ impl Session<'_> {
             let others = self.other_workspaces(&context).await.unwrap_or_default();
             hints.other_workspaces = others.iter().map(ToString::to_string).collect();
         }
+        if has_changes && !has_json {
+            state.changed_outputs.outputs = OutputNames::any();
+        }
         let counts = if has_json { ChangeCounts::of(&changes) } else { counts_in(&outline.text()) };
         let external_code = match result.external_code {
             Some(before) => ExternalCode { lock_file: context.lock_file(self.workdir), ..before },
@@ -154,9 +155,8 @@ impl Session<'_> {
             refreshed,
             outline,
             hints,
-            state: self.state_location(&context)?,
+            report: self.report_state(&context, state, key).await?,
             external_code,
-            workspace: context.workspace(self.workdir)?,
             data_dir: context.data_dir(),
         }))
     }

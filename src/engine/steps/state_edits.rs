@@ -4,7 +4,7 @@ use super::plan::Planned;
 use crate::{
     domain::{
         base::DigestKey,
-        terraform::{ChangeCounts, EngineStep, Outline, PlanArgs, PlanHints, StateEdit, Step},
+        terraform::{ChangeCounts, ChangedOutputs, EngineStep, Outline, PlanArgs, PlanHints, StateEdit, Step},
     },
     engine::{
         Session, Workdir,
@@ -13,6 +13,7 @@ use crate::{
             replay::ExpectedSecrets,
         },
         inputs::root_values::PlannedVariables,
+        output::plan_json::StateInPlan,
         session::encrypted_step_failure,
     },
     fault::{Failure, blocking},
@@ -43,7 +44,7 @@ impl Session<'_> {
         self.save_for_the_apply(&context, &variables.collect::<Vec<_>>(), ExpectedSecrets::default())?;
         self.save_for_the_checks(&context, PlannedVariables::new())?;
         let changes = edit.changes();
-        let state = self.state_location(&context)?;
+
         let text = format!("{}\n{}", describe(&edit), args.words().join(" ")).trim_end().to_owned();
         Ok(Some(Planned {
             counts: Some(ChangeCounts::of(&changes)),
@@ -52,9 +53,8 @@ impl Session<'_> {
             refreshed: Vec::new(),
             outline: Outline::of(&text),
             hints: PlanHints::default(),
-            state,
+            report: self.report_state(&context, StateInPlan::default(), key).await?,
             external_code: self.external_code(&context).await?,
-            workspace: context.workspace(self.workdir)?,
             data_dir: context.data_dir(),
         }))
     }
@@ -68,12 +68,15 @@ impl Session<'_> {
         if self.workdir.plan_file().exists() {
             self.workdir.sandbox().inside(|| std::fs::remove_file(self.workdir.plan_file()))?;
         }
-        Ok(planned.map(|planned| Planned {
-            counts: Some(ChangeCounts::of(&edit.changes())),
-            changes: None,
-            outline: Outline::of(&describe(edit)),
-            hints: PlanHints::default(),
-            ..planned
+        Ok(planned.map(|mut planned| {
+            planned.report.state.changed_outputs = ChangedOutputs::default();
+            Planned {
+                counts: Some(ChangeCounts::of(&edit.changes())),
+                changes: None,
+                outline: Outline::of(&describe(edit)),
+                hints: PlanHints::default(),
+                ..planned
+            }
         }))
     }
 

@@ -48,6 +48,11 @@ impl Session<'_> {
             RootCondition::IfWorkspaceExists { .. } => {
                 self.other_workspaces(context).await?.contains(&self.root.id.workspace)
             }
+            RootCondition::WhileWorkspaceExists => {
+                // A role may not be allowed to list the workspaces, and the root is then planned.
+                let (chosen, listed) = (self.chosen_workspace()?, self.other_workspaces(context).await);
+                chosen.is_default() || listed.ok().is_none_or(|listed| listed.contains(&chosen))
+            }
             RootCondition::UnlessEmptyAndOneExists(others) => {
                 let found = self.other_workspaces(context).await?;
                 !found.iter().any(|workspace| others.contains(workspace)) || self.has_resources(context).await?
@@ -77,7 +82,7 @@ impl Session<'_> {
         }
     }
 
-    async fn has_resources(&self, context: &Context) -> Result<bool, Failure> {
+    pub(super) async fn has_resources(&self, context: &Context) -> Result<bool, Failure> {
         match context.query(self.workdir, Subcommand::StateList, &[]).await {
             Err(Failure::User(stderr)) if errors::state_is_missing(&stderr) => Ok(false),
             listed => Ok(!io::read_to_string(listed?)?.trim().is_empty()),

@@ -36,6 +36,7 @@ pub fn parse(
             webhook.pull_event(&payload.repository, payload.pull_request.number, event).map(Some)
         }
         "issue_comment" => webhook.new_comment(),
+        "push" => webhook.branch_push(),
         _ => webhook.ignore(),
     }
 }

@@ -60,6 +60,7 @@ pub fn parse(
             webhook.pull_event(&repository, number, event).map(Some)
         }
         "issue_comment" => webhook.new_comment(),
+        "push" => webhook.branch_push(),
         _ => webhook.ignore(),
     }
 }

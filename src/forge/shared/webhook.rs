@@ -1,5 +1,9 @@
 //! The parts of a webhook that are the same on GitHub and Gitea.
 
+use crate::{
+    domain::{base::Branch, records::BranchPush},
+    forge::ThreadWebhook,
+};
 use std::borrow::Cow;
 
 use hmac::{Hmac, KeyInit, Mac};
@@ -33,10 +37,20 @@ pub struct VerifiedWebhook<'a> {
     pub signed: Digest,
 }
 
-#[derive(Deserialize)]
+#[derive(Default, Deserialize)]
 pub struct Repository {
     #[serde(default)]
     full_name: String,
+    #[serde(default)]
+    default_branch: String,
+}
+
+#[derive(Deserialize)]
+struct PushPayload {
+    #[serde(default, rename = "ref")]
+    reference: String,
+    #[serde(default)]
+    repository: Repository,
 }
 
 #[derive(Deserialize)]
@@ -141,9 +155,8 @@ impl VerifiedWebhook<'_> {
     }
 
     pub fn pull_event(self, repository: &Repository, number: u64, event: Event) -> Result<Webhook, Rejection> {
-        let key = Digest::of([self.account.host(), self.header(self.id_header)?]).as_str().to_owned();
         let thread = Thread { repo: self.repo(repository)?, kind: ThreadKind::PullRequest, number };
-        Ok(Webhook { key, signed: self.signed, thread, event })
+        Ok(Webhook::Thread(ThreadWebhook { key: self.delivery_key()?, signed: self.signed, thread, event }))
     }
 
     /// Reads an `issue_comment` event. Returns `None` for an edit, a deletion, and the bot's own comment.
@@ -164,7 +177,22 @@ impl VerifiedWebhook<'_> {
             body: comment.body,
             button: None,
         };
-        Ok(Some(Webhook { key, signed: self.signed, thread, event: Event::Commented(comment) }))
+        Ok(Some(Webhook::Thread(ThreadWebhook { key, signed: self.signed, thread, event: Event::Commented(comment) })))
+    }
+
+    /// Reads a `push` event. Returns `None` for a tag.
+    pub fn branch_push(self) -> Result<Option<Webhook>, Rejection> {
+        let PushPayload { reference, repository } = self.parse()?;
+        let Some(branch) = reference.strip_prefix("refs/heads/").and_then(|name| name.parse::<Branch>().ok()) else {
+            return Ok(None);
+        };
+        let is_default = branch.as_str() == repository.default_branch;
+        let push = BranchPush { repo: self.repo(&repository)?, branch, is_default };
+        Ok(Some(Webhook::Push { key: self.delivery_key()?, push }))
+    }
+
+    fn delivery_key(&self) -> Result<String, Rejection> {
+        Ok(Digest::of([self.account.host(), self.header(self.id_header)?]).as_str().to_owned())
     }
 
     fn repo(&self, repository: &Repository) -> Result<Repo, Rejection> {

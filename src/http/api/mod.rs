@@ -1,9 +1,12 @@
-//! The `/api` routes, which are compatible with Atlantis's.
+//! The `/api` routes, which are compatible with Atlantis's where it has them.
 
 pub mod drift;
 mod request;
 mod response;
 
+use crate::{domain::base::Repo, render::inventory::InventoryLine};
+use axum::extract::{Query, rejection::QueryRejection};
+use serde::Deserialize;
 use std::sync::Arc;
 
 use axum::{
@@ -69,4 +72,19 @@ pub async fn locks(State(app): State<Arc<App>>) -> Result<Json<Value>, ApiError>
         locks.push(response::hold_as_json(hold, &url.unwrap_or_default()));
     }
     Ok(Json(json!({ "Locks": Some(locks).filter(|locks| !locks.is_empty()) })))
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct InventoryQuery {
+    repo: Option<Repo>,
+    pull: Option<u64>,
+}
+
+pub async fn inventory(
+    State(app): State<Arc<App>>,
+    query: Result<Query<InventoryQuery>, QueryRejection>,
+) -> Result<Json<Vec<InventoryLine>>, ApiError> {
+    let Query(query) = query.map_err(|cause| ApiError(StatusCode::BAD_REQUEST, cause.body_text()))?;
+    Ok(Json(InventoryLine::list(app.store.inventory(query.repo.as_ref()).await?, query.pull)))
 }

@@ -23,6 +23,9 @@ const NOTES_BYTES: usize = 8_000;
 /// Reserved for the wrapper of an outdated comment, and for the note that says what was cut.
 const OVERHEAD_BYTES: usize = 1_000;
 
+const RECHECK_NOTE: &str =
+    "The base branch or a state has changed since the last plans, so these roots were planned again.";
+
 /// What the comment needs to know about one root.
 struct RootView<'a> {
     root: &'a RootId,
@@ -87,6 +90,7 @@ pub fn render(
     dropped: &[RootId],
     part_number: Option<(usize, usize)>,
     unclaimed: &Unclaimed,
+    is_recheck: bool,
     report: &Report,
     context: &CommentContext<'_>,
 ) -> String {
@@ -128,6 +132,7 @@ pub fn render(
         part_number
             .map(|_| "**This comment covers only some of the roots. Read the other parts too.**".to_owned())
             .unwrap_or_default(),
+        if is_recheck { RECHECK_NOTE.to_owned() } else { String::new() },
         if report.is_outdated { String::new() } else { whole_lines(&next_steps, NOTES_BYTES) },
         whole_lines(&super::unclaimed::paragraphs(unclaimed, syntax), NOTES_BYTES / 2),
         whole_lines(&table::table(&views, context.links.as_ref()), TABLE_BYTES),

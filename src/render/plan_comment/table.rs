@@ -109,7 +109,7 @@ fn waits_for(view: &RootView<'_>) -> String {
         RootLine::Postponed { .. } => return "⏳ the end of an outage".to_owned(),
         RootLine::Running => return "⏳ its plan".to_owned(),
         RootLine::PlanFailed { .. } => return "❌ **Plan failed**".to_owned(),
-        RootLine::Deferred { .. } => return "the layer below".to_owned(),
+        RootLine::Deferred { .. } | RootLine::ReadsChangedOutput { .. } => return "the layer below".to_owned(),
         RootLine::Withdrawn(_) => return "Stopped".to_owned(),
         RootLine::Unused(_) => return "Not in use".to_owned(),
         RootLine::Moved => return "Moved".to_owned(),

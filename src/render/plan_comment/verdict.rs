@@ -62,7 +62,7 @@ fn step(view: &RootView<'_>, syntax: CommandSyntax<'_>) -> Option<String> {
         _ if view.is_blocked && !view.has_failed() => {
             Some("A check blocks the apply: see below, and push a fix.".to_owned())
         }
-        RootLine::Planned(shown) => next_step(view.root, &shown.next, shown.change, syntax),
+        RootLine::Planned(shown) => next_step(view.root, shown, syntax),
         RootLine::Queued(None) | RootLine::Running => Some("This comment is updated as the plans finish.".to_owned()),
         _ if view.is_unused() => None,
         other => describe_root(view.root, other, syntax).notes.into_iter().next(),
@@ -82,7 +82,8 @@ pub fn next_steps(views: &[RootView<'_>], unclaimed: &Unclaimed, syntax: Command
 /// Lists each distinct note once.
 pub fn notes(views: &[RootView<'_>], syntax: CommandSyntax<'_>) -> String {
     let planned = views.iter().filter_map(|view| Some((view.shown()?, view)));
-    let notes = planned.flat_map(|(shown, view)| plan_notes(shown, syntax).into_iter().map(move |note| (note, view)));
+    let notes = planned
+        .flat_map(|(shown, view)| plan_notes(view.root, shown, syntax).into_iter().map(move |note| (note, view)));
     let unused = views
         .iter()
         .filter(|view| view.is_unused())

@@ -1,9 +1,9 @@
 //! Turns the values of a `backend` block or a `terraform_remote_state` into a backend's settings.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 
 use crate::{
-    domain::terraform::{Backend, Setting, StateKey, Variables, Workspace},
+    domain::terraform::{Backend, OutputNames, Setting, StateKey, Variables, Workspace},
     roots::eval::{ANY_WORKSPACE, CHECKOUT, UNKNOWN, Value, merge},
 };
 
@@ -12,8 +12,8 @@ pub struct RemoteState {
     name: String,
     backend: Backend,
     workspace: String,
-    /// The outputs that the code names.
-    pub outputs: BTreeSet<String>,
+    /// The outputs that the code reads.
+    pub outputs: OutputNames,
 }
 
 impl RemoteState {
@@ -23,13 +23,12 @@ impl RemoteState {
         let backend = of(&given("backend")?.known_text()?, given("config").unwrap_or(&Value::map([])))?;
         let workspace = given("workspace").map_or(Some("default".into()), Value::partial_text)?.to_string();
         let is_known = !workspace.contains(UNKNOWN);
-        is_known.then(|| Self { name: name.to_owned(), backend, workspace, outputs: BTreeSet::new() })
+        is_known.then(|| Self { name: name.to_owned(), backend, workspace, outputs: OutputNames::default() })
     }
 
-    /// Adds the outputs that the code reads. `read` has pairs of a data source's name and an output.
-    pub fn with_outputs(self, read: &BTreeSet<(String, String)>) -> Self {
-        let own = read.range((self.name.clone(), String::new())..).take_while(|(name, _)| *name == self.name);
-        Self { outputs: own.map(|(_, output)| output.clone()).collect(), ..self }
+    /// Adds the outputs that the code reads. `read` has them by the name of the data source.
+    pub fn with_outputs(self, read: &BTreeMap<String, OutputNames>) -> Self {
+        Self { outputs: read.get(&self.name).cloned().unwrap_or_default(), ..self }
     }
 
     /// The key of the state. `reader` is the workspace of the root that reads it.

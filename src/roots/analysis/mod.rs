@@ -13,7 +13,7 @@ mod unit;
 
 use std::{
     cell::{Cell, RefCell},
-    collections::BTreeSet,
+    collections::{BTreeMap, BTreeSet},
     sync::Arc,
 };
 
@@ -24,7 +24,7 @@ use super::{
 };
 use crate::domain::{
     base::RepoPath,
-    terraform::{Backend, RootId, Variables, Workflow},
+    terraform::{Backend, OutputNames, RootId, Variables, Workflow},
 };
 
 pub use self::{
@@ -52,6 +52,7 @@ pub struct Analysis {
     /// chooses it.
     pub workspace: Option<String>,
     pub remote_states: Vec<RemoteState>,
+    pub parameters: ParameterNames,
     /// Set if the root is a Terragrunt unit.
     pub unit: Option<Unit>,
     /// Whether `init` reads nothing but the root's `backend` block and its local modules.
@@ -60,6 +61,13 @@ pub struct Analysis {
     pub lacks_values: bool,
     pub depends_on_workspace: bool,
     fingerprints: Fingerprints,
+}
+
+/// The names of the SSM parameters that a root reads and writes. [`ANY_WORKSPACE`] stands for the root's workspace.
+#[derive(Default)]
+pub struct ParameterNames {
+    pub read: BTreeSet<String>,
+    pub written: BTreeSet<String>,
 }
 
 /// The state that the modules of one root share while they are evaluated, and what they find apart from inputs.
@@ -72,8 +80,9 @@ struct RootEvaluation<'a> {
     unit_workspace: Option<Value>,
     backend: RefCell<Option<(String, Value)>>,
     remote_states: RefCell<Vec<RemoteState>>,
-    /// Pairs of the name of a `terraform_remote_state` and an output that is read from it.
-    outputs_read: RefCell<BTreeSet<(String, String)>>,
+    /// The outputs that are read from each `terraform_remote_state`, by its name.
+    outputs_read: RefCell<BTreeMap<String, OutputNames>>,
+    parameters: RefCell<ParameterNames>,
     has_remote_modules: Cell<bool>,
     lacks_values: Cell<bool>,
 }
@@ -103,6 +112,7 @@ impl Analysis {
             backend: RefCell::default(),
             remote_states: RefCell::default(),
             outputs_read: RefCell::default(),
+            parameters: RefCell::default(),
             has_remote_modules: Cell::new(false),
             lacks_values: Cell::new(false),
         };
@@ -127,6 +137,7 @@ impl Analysis {
         let remote_states = shared.remote_states.take().into_iter().map(|state| state.with_outputs(&outputs_read));
         let remote_states = remote_states.collect();
         let lacks_values = shared.lacks_values.get();
+        let parameters = shared.parameters.take();
         let unit = config.map(|config| config.unit(evaluator));
         let depends_on_workspace = engine_inputs.was_workspace_read();
         Self {
@@ -136,6 +147,7 @@ impl Analysis {
             backend,
             workspace: workspace.filter(|name| !name.contains(UNKNOWN)),
             remote_states,
+            parameters,
             unit,
             has_plain_init,
             lacks_values,

@@ -11,7 +11,7 @@ use super::{
 use crate::{
     domain::{
         base::RepoPath,
-        terraform::{OpenReason, is_code, is_override},
+        terraform::{OpenReason, PARAMETER_TYPE, is_code, is_override},
     },
     hcl::{Block, Document, Expr, parse_expression},
     roots::{
@@ -223,6 +223,14 @@ impl<'a> Module<'a> {
                     }
                 })
             }
+            (kind @ ("data" | "resource"), _) if first == PARAMETER_TYPE => {
+                evaluate_block(definition, Use::Argument, context, evaluator, |arguments, evaluator| {
+                    let name = arguments.field("name").partial_text().filter(|name| !name.contains(UNKNOWN));
+                    let mut parameters = self.shared.parameters.borrow_mut();
+                    let names = if kind == "data" { &mut parameters.read } else { &mut parameters.written };
+                    names.extend(name.filter(|_| evaluator.is_reached()).map(|name| name.to_string()));
+                })
+            }
             _ => evaluate_block(definition, Use::Argument, context, evaluator, |_, _| {}),
         }
     }
@@ -313,8 +321,9 @@ impl Scope for Module<'_> {
     }
 
     fn reference(&self, evaluator: &mut Evaluator<'_>, names: &[&str]) -> (Value, usize) {
-        if let ["data", "terraform_remote_state", name, "outputs", output, ..] = names {
-            self.shared.outputs_read.borrow_mut().insert(((*name).to_owned(), (*output).to_owned()));
+        if let ["data", "terraform_remote_state", name, rest @ ..] = names {
+            let output = if let ["outputs", output, ..] = rest { Some(*output) } else { None };
+            self.shared.outputs_read.borrow_mut().entry((*name).to_owned()).or_default().insert(output);
         }
         match *names {
             ["path", "module", ..] => (Value::text(self.dirs[0].relative_to(&self.shared.dirs[0])), 2),

@@ -1,6 +1,9 @@
 //! What a Terragrunt unit's settings mean for its code, its values, its state and its layers.
 
-use std::{collections::BTreeSet, rc::Rc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    rc::Rc,
+};
 
 use super::{
     Target,
@@ -13,7 +16,7 @@ use super::{
 use crate::{
     domain::{
         base::RepoPath,
-        terraform::{Distribution, OpenReason, is_auto_loaded, is_code},
+        terraform::{Distribution, OpenReason, OutputNames, is_auto_loaded, is_code},
     },
     roots::{
         eval::{Entry, Evaluator, Place, UNKNOWN, Use, Value, locate},
@@ -33,8 +36,8 @@ pub struct Unit {
     pub sources: BTreeSet<RepoPath>,
     /// The units that must be applied before this unit.
     pub below: BTreeSet<RepoPath>,
-    /// The units of `below` whose outputs this unit takes.
-    pub dependency_units: BTreeSet<RepoPath>,
+    /// The units of `below` whose outputs this unit takes, each with those outputs.
+    pub dependency_units: BTreeMap<RepoPath, OutputNames>,
     pub mocks: Mocks,
     pub distribution: Option<Distribution>,
     /// Whether Terragrunt would skip the unit, or the unit needs values that only a stack could give.
@@ -233,28 +236,33 @@ impl Config<'_> {
 
     pub fn unit(self, evaluator: &mut Evaluator<'_>) -> Unit {
         let mut below = BTreeSet::new();
-        let mut dependency_units = BTreeSet::new();
+        let mut dependency_units = BTreeMap::<_, OutputNames>::new();
         let mut mocks = Mocks::default();
         let references = self.terragrunt.dependency_references.take();
-        for (name, dependency) in self.setting(&["dependency"]).known_fields() {
-            let dir = unit_at(&dependency.field("config_path"), &self.dir);
-            mocks.add(dir.clone(), dependency, &mocks::outputs_used(name, &references));
-            let Some(dir) = dir else { continue };
-            if dependency.field("enabled").as_bool() == Some(false) {
-                continue;
-            }
+        let mut depend_on = |dir: Option<RepoPath>, dependency: &Value, used: &[Vec<String>]| {
+            let Some(dir) = dir.filter(|_| dependency.field("enabled").as_bool() != Some(false)) else { return };
             if mocks::gives_outputs(dependency) {
-                dependency_units.insert(dir.clone());
+                let outputs = dependency_units.entry(dir.clone()).or_default();
+                used.iter().for_each(|keys| outputs.insert(keys.first().map(String::as_str)));
             }
             below.insert(dir);
+        };
+        for (name, dependency) in self.setting(&["dependency"]).known_fields() {
+            let dir = unit_at(&dependency.field("config_path"), &self.dir);
+            let used = mocks::outputs_used(name, &references);
+            mocks.add(dir.clone(), dependency, &used);
+            depend_on(dir, dependency, &used);
         }
         // The unit can pass the dependencies of a file that it reads around as values, so all their outputs count as
         // used.
         for (file, settings) in self.terragrunt.configs_read() {
-            for (_, dependency) in settings.field("dependency").known_fields().filter(|(_, one)| mocks::are_merged(one))
-            {
+            for (_, dependency) in settings.field("dependency").known_fields() {
                 let dir = file.parent().and_then(|dir| unit_at(&dependency.field("config_path"), &dir));
-                mocks.add(dir, dependency, &[Vec::new()]);
+                if mocks::are_merged(dependency) {
+                    mocks.add(dir.clone(), dependency, &[Vec::new()]);
+                }
+                // A file that many units read can name one of those units.
+                depend_on(dir.filter(|dir| *dir != self.dir), dependency, &[Vec::new()]);
             }
         }
         below.extend(

@@ -5,14 +5,14 @@ use std::{
     collections::{BTreeMap, BTreeSet},
 };
 
-use super::Trees;
+use super::{Trees, order::Order};
 use crate::{
     domain::{
         base::Repo,
         command::{PlanScope, Selector},
         decide::AffectedRoots,
         pull::PullRequest,
-        records::{DriftMonitor, SubjectState, Unplannable},
+        records::{DriftMonitor, RootEntry, SubjectState, Unplannable},
         rules::ServerConfig,
         terraform::{PlanArgs, Root, RootChange, RootCondition, RootId},
     },
@@ -29,10 +29,8 @@ impl Trees {
         scope: &PlanScope,
     ) -> Result<AffectedRoots, Unplannable> {
         let keeps_its_roots = pull.is_merged() && subject.is_current_for(pull);
-        let carried = subject.entries.values().filter(|entry| entry.applied.is_some() || keeps_its_roots);
-        let mut changes: BTreeMap<RootId, RootChange> =
-            carried.map(|entry| (entry.root.id.clone(), RootChange::Reverted)).collect();
-        let diff = Diff::between(&self.before, &self.after, config.for_repo(&pull.id.repo).file());
+        let mut changes = carried_roots(subject, keeps_its_roots);
+        let diff = self.diff(config, &pull.id.repo);
         let changed = self.changed(&diff, config, &pull.id.repo);
         let unclaimed = diff.unclaimed(&self.planned, &changed);
         let possibly_unread = LazyCell::new(|| diff.possibly_unread(&self.planned));
@@ -41,28 +39,32 @@ impl Trees {
             self.mistyped.iter().filter(|id| diff.adds_project(id) || unclaimed.has_code_or_settings()).cloned();
         changes.extend(changed.into_iter().chain(may_be_meant).map(|id| (id, RootChange::Changed)));
         let named = self.planned.named_by(&scope.roots, &changes.keys().cloned().collect());
-        changes.extend(named.into_iter().map(|id| (id, RootChange::Named)));
+        changes.extend(named.iter().map(|id| (id.clone(), RootChange::Named)));
 
         let ids: BTreeSet<RootId> = changes.keys().cloned().collect();
-        let layers = Layers::new(&self.planned, &ids);
+        let known = self.known_states(Some(subject));
+        let order = Order::of(self, &ids, &known);
         let deleted = self.deleted_roots(&diff, subject, keeps_its_roots, &scope.args);
         let present =
             changes.iter().filter(|(id, _)| deleted.iter().all(|root| root.id != **id)).filter_map(|(id, change)| {
                 Some(Root {
                     change: *change,
-                    below: layers.below(id),
+                    below: order.below(id),
                     ..self.planned_root(id, &scope.args, config, &pull.id.repo)?
                 })
             });
-        let move_targets = self.move_targets(&deleted);
-        let (moved, removed): (Vec<_>, Vec<_>) = deleted
-            .iter()
-            .cloned()
-            .partition(|root| root.state_key().is_some_and(|state| move_targets.has_writer(state)));
-        let mut roots = self.protect(present.chain(removed).collect(), config, &pull.id.repo)?;
-        let readers = self.planned.readers();
+        let in_use = self.states_in_use(&deleted);
+        let (moved, removed): (Vec<_>, Vec<_>) =
+            deleted.iter().cloned().partition(|root| root.state_key().is_some_and(|state| in_use.contains_key(state)));
+        let readers = order.affected_readers(subject, pull);
+        let readers = readers.iter().filter(|id| !ids.contains(id)).filter_map(|id| {
+            let root = self.planned_root(id, &PlanArgs::default(), config, &pull.id.repo)?;
+            Some(Root { change: RootChange::ReadsChangedOutput, below: order.below_with(id, subject), ..root })
+        });
+
+        let mut roots = self.protect(present.chain(removed).chain(readers).collect(), config, &pull.id.repo)?;
         for root in &mut roots {
-            root.readers = root.state_key().and_then(|state| readers.get(state)).cloned().unwrap_or_default();
+            root.readers = order.readers(root);
             if let RootCondition::IfWorkspaceExists { values, is_changed } = &mut root.condition {
                 *is_changed = possibly_unread.contains(values);
             }
@@ -72,14 +74,20 @@ impl Trees {
                 root.condition = RootCondition::Always;
             }
         }
-        let (named, affected) = roots.into_iter().partition(|root| root.change == RootChange::Named);
+        let readers = roots
+            .extract_if(.., |root| root.change == RootChange::ReadsChangedOutput && !ids.contains(&root.id))
+            .collect();
+        let (named, affected) = roots.into_iter().partition(|root| named.contains(&root.id));
         let only_when_asked =
             ids.iter().filter(|id| self.planned.projects.get(id).is_some_and(|project| !project.autoplan));
         Ok(AffectedRoots {
             affected,
             named,
+            readers,
+            behind_base: BTreeSet::new(),
+            base_tip: Some(self.base_tip.clone()),
             moved: moved.into_iter().map(|root| root.id).collect(),
-            cycles: self.cycles(&layers, &ids),
+            cycles: self.cycles(&order.by_code, &ids),
             only_when_asked: only_when_asked.cloned().collect(),
             unclaimed,
             hooks: self.hooks,
@@ -107,17 +115,19 @@ impl Trees {
         repo: &Repo,
         ids: BTreeSet<RootId>,
     ) -> Result<AffectedRoots, Unplannable> {
-        let layers = Layers::new(&self.planned, &ids);
+        let known = self.known_states(None);
+        let order = Order::of(self, &ids, &known);
         let root = |id| {
             Some(Root {
                 change: RootChange::Named,
-                below: layers.below(id),
+                below: order.below(id),
+                condition: self.condition_of(id),
                 ..self.planned.root(id, &PlanArgs::default())?
             })
         };
         Ok(AffectedRoots {
             named: self.protect(ids.iter().filter_map(root).collect(), config, repo)?,
-            cycles: self.cycles(&layers, &ids),
+            cycles: self.cycles(&order.by_code, &ids),
             preferences: self.planned.atlantis_yaml.preferences.clone(),
             ..AffectedRoots::default()
         })
@@ -130,7 +140,11 @@ impl Trees {
         repo: &Repo,
         monitor: &DriftMonitor,
     ) -> Result<AffectedRoots, Unplannable> {
-        let all = self.as_named_roots(config, repo, self.planned.roots.clone())?;
+        let all = self.as_named_roots(
+            config,
+            repo,
+            self.planned.roots.iter().chain(self.workspace_roots()).cloned().collect(),
+        )?;
         let own = all.named.into_iter().filter(|root| config.rules(repo, root).is_in(&monitor.environment));
         let (drifted, others): (Vec<_>, _) =
             own.partition(|root| monitor.findings.iter().any(|(id, _)| *id == root.id));
@@ -143,8 +157,13 @@ impl Trees {
     fn changed(&self, diff: &Diff<'_>, config: &ServerConfig, repo: &Repo) -> BTreeSet<RootId> {
         let planned = &*self.planned;
         let trusted = &*self.default_branch;
-        let own: BTreeSet<_> =
-            planned.roots.iter().filter(|root| !diff.affecting(root, planned).is_empty()).cloned().collect();
+        let own: BTreeSet<_> = diff
+            .candidates(planned)
+            .into_iter()
+            .chain(self.workspace_roots())
+            .filter(|root| !diff.affecting(root, planned).is_empty())
+            .cloned()
+            .collect();
         let may_be_hidden = |root: &&RootId| {
             !own.contains(root)
                 && !trusted.condition(root).depends_on_the_backend()
@@ -153,9 +172,9 @@ impl Trees {
                     || planned.projects.contains_key(root)
                     || !planned.roots.contains(root))
         };
-        let protected = trusted
-            .roots
-            .iter()
+        let protected = diff
+            .candidates(trusted)
+            .into_iter()
             .filter(may_be_hidden)
             .filter(|root| config.rules_of(repo, &trusted.rules_root(root)).is_protected());
         let protected = protected.filter(|root| !diff.affecting(root, trusted).is_empty());
@@ -171,4 +190,14 @@ impl Trees {
         };
         ids.iter().filter_map(|id| Some((id.clone(), layers.cycle(id)?))).filter(matters).collect()
     }
+}
+
+/// The roots that stay affected although the pull request may no longer change their files.
+fn carried_roots(subject: &SubjectState, keeps_its_roots: bool) -> BTreeMap<RootId, RootChange> {
+    let change = |entry: &RootEntry| match entry.root.change {
+        RootChange::Named | RootChange::ReadsChangedOutput if entry.applied.is_none() => entry.root.change,
+        _ => RootChange::Reverted,
+    };
+    let carried = subject.entries.values().filter(|entry| entry.outlasts_pushes() || keeps_its_roots);
+    carried.map(|entry| (entry.root.id.clone(), change(entry))).collect()
 }

@@ -25,13 +25,17 @@ impl Trees {
     ) -> Result<Vec<Root>, Unplannable> {
         let workspaces: Vec<_> = roots.iter().map(|root| &root.id.workspace).collect();
         let protected = self.protected_roots(config, repo, &workspaces);
-        let protect = |root| self.with_trusted_settings(with_protected_alias(root, &protected), config, repo);
+        let diff = self.diff(config, repo);
+        let protect = |root| {
+            let root = with_protected_alias(self.with_base(root, &diff, config, repo), &protected);
+            self.with_trusted_settings(root, config, repo)
+        };
         roots.into_iter().map(protect).collect()
     }
 
     /// `before` counts too, so that a pull request that moves a protected root does not end its protection by being
     /// merged.
-    pub(super) fn protected_roots(
+    pub fn protected_roots(
         &self,
         config: &ServerConfig,
         repo: &Repo,
@@ -41,6 +45,7 @@ impl Trees {
         if !Arc::ptr_eq(&self.before.index, &self.default_branch.index) {
             protected.push(self.before.protected_roots(config, repo, workspaces));
         }
+        protected.push(ProtectedRoots::in_inventory(&self.inventory, config).into());
         protected
     }
 

@@ -1,12 +1,12 @@
 //! The roots that a pull request deletes. Such a root is destroyed, unless another root takes over its state.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use super::Trees;
 use crate::{
     domain::{
-        records::SubjectState,
-        terraform::{PlanArgs, Root, RootChange, RootId, StateLocation, Workspace},
+        records::{RootEntry, SubjectState},
+        terraform::{PlanArgs, Root, RootChange, RootId, StateKey, StateLocation},
     },
     roots::{Diff, layers::Layers},
 };
@@ -21,15 +21,14 @@ impl Trees {
         keeps_its_roots: bool,
         args: &PlanArgs,
     ) -> Vec<Root> {
-        let deleted = diff.deleted();
+        let mut deleted = diff.deleted();
+        let is_gone = |root: &&RootId| self.before.takes_workspace(root) && !self.after.has_dir_of(root);
+        deleted.extend(self.applied_workspaces().filter(is_gone).cloned());
         let layers = (!deleted.is_empty()).then(|| Layers::new(&self.before, &deleted));
         let from_base = deleted
             .iter()
             .filter_map(|id| Some(Root { below: layers.as_ref()?.below(id), ..self.before.root(id, args)? }));
-        let applied = subject
-            .entries
-            .values()
-            .filter_map(|entry| Some(Root { source: entry.applied.clone()?, ..entry.root.clone() }));
+        let applied = subject.entries.values().filter_map(RootEntry::as_applied);
         let recorded = subject
             .entries
             .values()
@@ -40,15 +39,14 @@ impl Trees {
         };
         let by_id: BTreeMap<_, _> =
             from_base.chain(recorded).chain(applied).filter(is_deleted).map(|root| (root.id.clone(), root)).collect();
-        by_id.into_values().map(|root| Root { change: RootChange::Removed, ..root }).collect()
+        by_id.into_values().map(|root| Root { change: RootChange::Removed, reported: None, ..root }).collect()
     }
 
-    /// The roots that may have taken over the state of a `deleted` root: every planned root, also in its workspace.
-    pub(super) fn move_targets(&self, deleted: &[Root]) -> Layers<'_> {
-        let workspaces: BTreeSet<_> = deleted.iter().map(|root| &root.id.workspace).collect();
-        let in_workspace = |name: &Workspace| {
-            self.planned.roots.iter().map(|root| RootId { workspace: name.clone(), ..root.clone() }).collect::<Vec<_>>()
-        };
-        Layers::new(&self.planned, &workspaces.into_iter().flat_map(in_workspace).collect())
+    /// The states that the planned tree's code gives to any directory, also in the workspace of a `deleted` root.
+    pub(super) fn states_in_use(&self, deleted: &[Root]) -> BTreeMap<StateKey, RootId> {
+        if deleted.is_empty() {
+            return BTreeMap::new();
+        }
+        self.planned.states_in_use(&deleted.iter().map(|root| &root.id.workspace).collect())
     }
 }

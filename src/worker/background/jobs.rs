@@ -1,4 +1,5 @@
-//! Runs background jobs: notifications and post-workflow hooks. Each runs at least once, and delays no other work.
+//! Runs background jobs: notifications, post-workflow hooks, and work for the inventory.
+//! Each runs at least once, and delays no other work.
 
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
@@ -10,7 +11,7 @@ use crate::{
     domain::records::BackgroundJob,
     fault::{Failure, Fault, retry_outages},
     forge::Forges,
-    lookup::Hooks,
+    lookup::{Hooks, TreeFetcher},
     notify::Notifier,
     render,
     store::{ClaimedJob, Store, Work},
@@ -25,6 +26,7 @@ pub struct JobRunner {
     pub store: Arc<Store>,
     pub forges: Arc<Forges>,
     pub hooks: Arc<Hooks>,
+    pub fetcher: Arc<TreeFetcher>,
     pub notifier: Notifier,
 }
 
@@ -58,6 +60,7 @@ pub async fn run_background_jobs(app: Arc<App>) {
 impl JobRunner {
     /// Runs the job once, and then removes it or schedules its next attempt.
     async fn attempt(self: Arc<Self>, ClaimedJob { id, job, attempts }: ClaimedJob) {
+        let kind = job.as_ref().map_or("unreadable", <&str>::from);
         let result = match job {
             _ if attempts > MAX_ATTEMPTS => Err(Fault::broken("every attempt has failed")),
             Ok(job) => self.run(job).await,
@@ -66,12 +69,12 @@ impl JobRunner {
         let retry_at = match result {
             Ok(()) => None,
             Err(Fault::Broken(cause)) => {
-                tracing::error!(cause, "a notification or post-workflow hook is given up");
+                tracing::error!(cause, kind, "a background job is given up");
                 None
             }
             Err(Fault::Outage { cause, retry_after }) => {
                 let pause = retry_after.unwrap_or(Duration::from_secs(1 << attempts.clamp(1, 11)));
-                tracing::warn!(cause, ?pause, "a notification or post-workflow hook will be tried again");
+                tracing::warn!(cause, ?pause, kind, "a background job will be tried again");
                 Timestamp::now().checked_add(pause).ok()
             }
         };
@@ -89,6 +92,8 @@ impl JobRunner {
             BackgroundJob::NotifyOfDrift { target, pull, monitor } => {
                 self.notifier.notify(&target, render::drift_notification(&pull, &monitor)).await
             }
+            BackgroundJob::FollowBranch(push) => Box::pin(self.fetcher.follow_push(&push)).await,
+            BackgroundJob::FillInventory => Box::pin(self.fetcher.fill_inventory()).await,
             BackgroundJob::PostHooks(input) => self.hooks.run_post_hooks(&input).await.map_err(Failure::into_fault),
         }
     }

@@ -6,14 +6,11 @@ use std::{
 };
 
 use jiff::Timestamp;
-use tokio::sync::watch;
 
 use super::drift_schedules::request_scheduled_scans;
 use crate::{
     app::App,
-    domain::pull::PullRequest,
     fault::{Fault, blocking},
-    lookup::TreeFetcher,
     store::Store,
 };
 
@@ -23,16 +20,11 @@ const CLEANUP_INTERVAL: Duration = Duration::from_secs(3600);
 pub async fn run_timers(app: Arc<App>) {
     let event_timers = async {
         if app.server.profile.role.handles_events() {
+            warn_on_error("give the inventory the environments of repos.yaml", app.store.update_environments().await);
             tokio::join!(request_resyncs(&app.store), request_scheduled_scans(&app.config, &app.forges, &app.store));
         }
     };
-    tokio::join!(
-        app.store.listen(),
-        app.leases.renew_and_reclaim(),
-        event_timers,
-        remove_expired_data(&app),
-        cache_after_merges(&app.inbox.fetcher, app.inbox.last_merge.subscribe())
-    );
+    tokio::join!(app.store.listen(), app.leases.renew_and_reclaim(), event_timers, remove_expired_data(&app));
 }
 
 /// Has the subjects that others may be waiting for read from the forge again, in case a webhook was lost.
@@ -46,13 +38,6 @@ async fn request_resyncs(store: &Store) {
     loop {
         warn_on_error("look for lost webhooks", request_all().await);
         tokio::time::sleep(RESYNC_INTERVAL).await;
-    }
-}
-
-async fn cache_after_merges(fetcher: &TreeFetcher, mut merges: watch::Receiver<Option<PullRequest>>) {
-    while merges.changed().await.is_ok() {
-        let Some(merged) = merges.borrow_and_update().clone() else { continue };
-        warn_on_error("cache the default branch", Box::pin(fetcher.cache_default_branch(&merged)).await);
     }
 }
 

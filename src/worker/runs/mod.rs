@@ -11,6 +11,7 @@ mod plan;
 mod read_only;
 mod restore;
 mod scan;
+mod states;
 
 use std::{sync::Arc, time::Duration};
 

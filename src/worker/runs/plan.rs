@@ -1,5 +1,6 @@
 //! Plans a root, and stores the plan's artifact.
 
+use super::states::ComparedRoot;
 use std::{path::Path, time::Instant};
 
 use jiff::Timestamp;
@@ -13,7 +14,7 @@ use crate::{
         decide::{PlanFailure, PlanOutput, forbidden_workflow, new_plan},
         records::{Claim, Job},
         rules::Check,
-        terraform::{NewPlan, PlanArgs, PlanFile, Root},
+        terraform::{NewPlan, PlanArgs, PlanFile},
     },
     fault::{Failure, Fault, split},
     git::Checkout,
@@ -55,14 +56,14 @@ impl Runner {
 
     /// Returns `None` if the root's workspace is not in use.
     async fn plan_and_store(&self, context: &RunContext<'_>, args: &PlanArgs) -> Result<Option<NewPlan>, Failure> {
-        let RunContext { claim, root, workdir, .. } = *context;
+        let RunContext { claim, workdir, .. } = *context;
         let started_at = Timestamp::now();
         let (checkout, mut session) = context.set_up().await?;
         let Some(planned) = session.plan(args, &self.artifacts.keys.current().for_digests()).await? else {
             return Ok(None);
         };
-        let found = root.planned_at(planned.state.clone(), &planned.workspace);
-        let root = if found.state == root.state { found } else { self.with_protected_alias(claim, found).await? };
+        let compared = Box::pin(self.compare_states(context, &planned.report, planned.counts.is_some()));
+        let ComparedRoot { root, base_state, owed } = compared.await?;
         let checks = self.config.checks(&claim.run.subject().repo, &root);
         // A plan without changes is never applied, but the checks of its code need its values and its modules.
         if planned.counts.is_some() || (claim.run.job != Job::Scan && checks.iter().any(Check::needs_values)) {
@@ -80,23 +81,17 @@ impl Runner {
             workdir: workdir.path().to_owned(),
             engine: session.engine_version().clone(),
             external_code: planned.external_code,
-            state: planned.state,
+            state: planned.report.location,
             summary: planned.counts.into(),
             changes: planned.changes,
             has_unknown_parts: planned.has_unknown_parts,
             file: if has_plan_file { PlanFile::Saved(workdir.digest_of_plan().await?) } else { PlanFile::Absent },
             outline: planned.outline,
             hints: planned.hints,
+            base_state,
+            owed,
         };
         Ok(Some(new_plan(claim, root, args, output)))
-    }
-
-    /// The engine has found another state than the code showed, and that state may be a protected root's.
-    async fn with_protected_alias(&self, claim: &Claim, root: Root) -> Result<Root, Fault> {
-        match self.store.subject(claim.run.subject()).await?.header.last_seen {
-            Some(pull) => self.fetcher.with_protected_alias(&pull, root).await,
-            None => Ok(root),
-        }
     }
 
     /// Stores the plan file, and every file that the run has written into its checkout or its data directory.

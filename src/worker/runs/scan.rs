@@ -44,10 +44,13 @@ impl Runner {
         let Some(plain) = session.plan(&PlanArgs::default(), &key).await? else {
             return Ok(ScanResult::Seen { state: None, drift: None });
         };
-        if is_scan_overtaken(&claim.run, self.store.last_write(plain.state.key()).await?) {
+        let state = plain.report.location.clone();
+        if is_scan_overtaken(&claim.run, self.store.last_write(state.key()).await?) {
             return Ok(ScanResult::Overtaken);
         }
-        let Some(counts) = plain.counts else { return Ok(ScanResult::Seen { state: Some(plain.state), drift: None }) };
+        let Some(counts) = plain.counts else {
+            return Ok(ScanResult::Clean(Box::new(context.root.planned_at(plain.report))));
+        };
         let changes = plain.changes.unwrap_or_default();
         // A second plan without a refresh tells the changes of the code from the changes that were made outside it.
         let code_changes = if plain.refreshed.is_empty() {
@@ -56,6 +59,6 @@ impl Runner {
             session.plan(&PlanArgs::without_refresh(), &key).await?.and_then(|plan| plan.changes).unwrap_or_default()
         };
         let drift = Drift::of(counts, &changes, &plain.refreshed, &code_changes);
-        Ok(ScanResult::Seen { state: Some(plain.state), drift: Some(drift) })
+        Ok(ScanResult::Seen { state: Some(state), drift: Some(drift) })
     }
 }

@@ -2,19 +2,13 @@
 
 use crate::domain::{
     command::Selector,
-    decide::{ApplyOrigin, SubjectTx},
-    pull::{PullRequest, ReviewFacts},
+    decide::{ApplyOrigin, Lookups, SubjectTx},
+    pull::PullRequest,
     records::{Comment, Reply, RootEntry},
 };
 
 impl SubjectTx {
-    pub(super) fn apply(
-        &mut self,
-        pull: &PullRequest,
-        review_facts: &ReviewFacts,
-        comment: &Comment,
-        asked: &Selector,
-    ) {
+    pub(super) fn apply(&mut self, pull: &PullRequest, lookups: &Lookups, comment: &Comment, asked: &Selector) {
         let selected = match self.require_selected(asked) {
             Ok(selected) => selected,
             Err(refusal) => return self.reply(refusal),
@@ -33,7 +27,8 @@ impl SubjectTx {
             return self.reply(reply);
         }
         let origin = ApplyOrigin::Comment { at: comment.at, by_name: asked.names_a_root() };
-        let decisions = self.ask_gate(&self.gate(pull, review_facts), remaining, origin);
+        let gate = self.gate(pull, &lookups.review_facts).with_promotion(&lookups.promotion);
+        let decisions = self.ask_gate(&gate, remaining, origin);
         self.queue_applies(pull, Some(&comment.by), decisions);
     }
 }

@@ -19,6 +19,7 @@ use super::{AffectedRoots, EventContext, SubjectTx};
 use crate::domain::{
     base::Login,
     command::{Command, CommandName},
+    decide::Lookups,
     pull::ReviewFacts,
     records::{AuditEvent, AuditRecord, Effect, Reply},
     rules::Rules,
@@ -46,12 +47,8 @@ impl Commenter<'_> {
 
 impl SubjectTx {
     /// Runs the event's command, if it has one. `roots` is `None` unless the tree was searched with success.
-    pub(super) fn run_command(
-        &mut self,
-        context: &EventContext<'_>,
-        roots: Option<&AffectedRoots>,
-        facts: &ReviewFacts,
-    ) {
+    pub(super) fn run_command(&mut self, context: &EventContext<'_>, roots: Option<&AffectedRoots>, lookups: &Lookups) {
+        let facts = &lookups.review_facts;
         let EventContext { event, pull, .. } = *context;
         let (Some(login), Some(checked_command)) = (event.sender(), &context.checked_command) else { return };
         let command = match checked_command {
@@ -67,7 +64,7 @@ impl SubjectTx {
             }
             (Command::Apply(asked, automerge), Some(comment)) => {
                 self.subject.header.automerge = *automerge;
-                return self.apply(pull, facts, comment, asked);
+                return self.apply(pull, lookups, comment, asked);
             }
             (Command::Approve(asked), Some(comment)) => return self.approve(pull, facts, comment, asked),
             (Command::ApprovePolicies(asked, request), Some(comment)) => {

@@ -3,7 +3,7 @@
 use crate::domain::{
     base::{Login, RepoPath},
     command::PlanScope,
-    decide::{AffectedRoots, SubjectTx},
+    decide::{AffectedRoots, SubjectTx, rounds::RoundCause},
     pull::{PullRequest, ReviewFacts},
     records::{Reply, Unplannable},
     terraform::{InputScope, Resolution, Root, RootChange},
@@ -44,7 +44,12 @@ impl SubjectTx {
             count if count > limit => self.reply(Reply::Unplannable(Unplannable::TooManyRoots { found: count, limit })),
             _ => {
                 self.resolve_by_planning(scope, &chosen);
-                self.start_round(pull, Some(by), args, self.with_plan_obstacles(pull, found, review_facts, chosen))
+                self.start_round(
+                    pull,
+                    RoundCause::Command(by),
+                    args,
+                    self.with_plan_obstacles(pull, found, review_facts, chosen),
+                )
             }
         }
     }

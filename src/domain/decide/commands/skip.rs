@@ -21,10 +21,12 @@ impl SubjectTx {
         let roots: Vec<Root> = selected.into_iter().filter(is_skippable).map(|entry| entry.root.clone()).collect();
         let of_files = files.iter().map(|file| self.queue_tx.config.rules_of_file(&pull.id.repo, file));
         commenter.require_approver(roots.iter().map(|root| self.rules(root)).chain(of_files))?;
+        self.require_later_approver(pull, commenter, &roots)?;
         files.iter().for_each(|file| self.skip_file(pull, file, commenter.login));
         for root in &roots {
             self.queue_tx.withdraw(&pull.id, &Withdrawal::Skipped, |run| run.root.id == root.id);
             self.set_status(&root.id, RootStatus::Skipped);
+            self.record_skip(root, &pull.head);
             self.queue_tx.audit(
                 &pull.id,
                 root,
@@ -38,6 +40,24 @@ impl SubjectTx {
             files,
             awaited: self.subject.blocking_files(),
         })
+    }
+
+    /// A skip lets the change into the environments that come after the root's, so it takes one of their approvers.
+    fn require_later_approver(
+        &self,
+        pull: &PullRequest,
+        commenter: &Commenter<'_>,
+        roots: &[Root],
+    ) -> Result<(), Reply> {
+        let later: Vec<_> =
+            roots.iter().flat_map(|root| self.queue_tx.config.rules_after(&pull.id.repo, root)).collect();
+        match later.first() {
+            Some(rules) if *commenter.login == pull.author => Err(Reply::AuthorMayNotSkip {
+                later: rules.environment().cloned(),
+                approvers: rules.approvers().to_vec(),
+            }),
+            _ => commenter.require_approver(later),
+        }
     }
 
     /// `-d` names a file by its path or a glob, or by a folder above it if that folder is not a root's directory.

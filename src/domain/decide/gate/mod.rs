@@ -6,16 +6,19 @@
 mod approvals;
 mod checks;
 mod mergeable;
+mod promotion;
+
+use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 
 use super::count_commit_approvals;
 use crate::domain::{
-    base::{Login, Stage},
+    base::{BranchPosition, Login, Stage},
     pull::{PullRequest, PullState, ReviewFacts},
-    records::{Obstacle, RootEntry, RootStatus, SubjectState},
+    records::{InventoryEntry, Obstacle, RootEntry, RootStatus, SubjectState},
     rules::{ApplyTrigger, Rules, ServerConfig, must_follow},
-    terraform::{Plan, PlanFile, Requirement, Root, RootChange, RootId, StateLocation},
+    terraform::{Plan, PlanFile, ReportedState, Requirement, Root, RootChange, RootId, StateFinding, StateLocation},
 };
 
 /// How an apply is asked for.
@@ -37,6 +40,8 @@ pub struct Gate<'a> {
     review_facts: &'a ReviewFacts,
     now: Timestamp,
     unfinished: Vec<(&'a Root, Rules)>,
+    owed: Vec<(&'a InventoryEntry, Rules)>,
+    carried: Option<&'a BTreeMap<RootId, Option<BTreeSet<BranchPosition>>>>,
 }
 
 impl<'a> Gate<'a> {
@@ -49,7 +54,7 @@ impl<'a> Gate<'a> {
     ) -> Self {
         let unfinished = subject.entries.values().filter(|entry| !entry.is_done());
         let unfinished = unfinished.map(|entry| (&entry.root, config.rules(&pull.id.repo, &entry.root))).collect();
-        Self { config, subject, pull, review_facts, now, unfinished }
+        Self { config, subject, pull, review_facts, now, unfinished, owed: Vec::new(), carried: None }
     }
 
     /// The obstacles to queueing an apply of the entry's plan. The caller checks the [`Self::prerequisites`].
@@ -66,7 +71,7 @@ impl<'a> Gate<'a> {
         let shown = entry.first_shown(plan.id).is_some_and(|shown| shown.at.as_second() <= shown_by.as_second());
         let found = [
             (!shown).then_some(Obstacle::NotShown),
-            (entry.root.change == RootChange::Removed && !by_name).then_some(Obstacle::DestroyNotNamed),
+            if by_name { None } else { name_obstacle(&entry.root) },
             closed.map(Obstacle::OutsideWindow),
         ];
         self.check_common(entry, plan, found).err().unwrap_or_default()
@@ -132,6 +137,7 @@ impl<'a> Gate<'a> {
         obstacles.extend(self.guard_obstacles(entry, plan));
         obstacles.extend(self.failed_check_obstacles(entry, plan));
         obstacles.extend(self.possible_move(entry));
+        obstacles.extend(self.promotion_obstacle(entry));
         let approvals = self.check_approvals(entry, plan);
         obstacles.extend(approvals.clone().err().unwrap_or_default());
         if obstacles.is_empty() { approvals } else { Err(obstacles) }
@@ -175,6 +181,9 @@ impl<'a> Gate<'a> {
     }
 
     fn possible_move(&self, entry: &RootEntry) -> Option<Obstacle> {
+        if let Some(StateFinding::MayHaveMovedTo(other)) = entry.root.finding() {
+            return Some(Obstacle::MayHaveMoved(other.clone()));
+        }
         let mut kept = self
             .subject
             .entries
@@ -190,6 +199,17 @@ pub fn outdated_obstacle(subject: &SubjectState, pull: &PullRequest) -> Option<O
     match pull.state {
         PullState::Closed => Some(Obstacle::Closed),
         _ => (!subject.is_current_for(pull)).then_some(Obstacle::PullChanged),
+    }
+}
+
+/// Why the root's plan is applied only by a command that names the root, if it is.
+fn name_obstacle(root: &Root) -> Option<Obstacle> {
+    match &root.reported {
+        _ if root.change == RootChange::Removed => Some(Obstacle::DestroyNotNamed),
+        Some(ReportedState { finding: Some(StateFinding::ResourcesAreAt(former)), address, .. }) => {
+            Some(Obstacle::NewStateNotNamed { former: former.clone(), present: address.clone() })
+        }
+        _ => None,
     }
 }
 

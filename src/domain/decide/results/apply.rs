@@ -4,9 +4,10 @@ use crate::domain::{
     base::PlanId,
     decide::{Retry, SubjectTx},
     records::{
-        AuditEvent, Claim, Effect, Hold, HoldState, Job, NotStarted, Pause, RootLine, RootStatus, Run, RunState,
+        ApplyResult, AuditEvent, Claim, Effect, Hold, HoldState, Interest, InventoryChange, Job, NotStarted, Pause,
+        RootLine, RootStatus, Run, RunState,
     },
-    terraform::{Plan, StateKey},
+    terraform::{Plan, Root, StateKey},
 };
 
 #[derive(Clone, Debug, PartialEq)]
@@ -56,13 +57,22 @@ impl SubjectTx {
         self.end_apply_run(run, plan, ending);
         self.record_state_write(run, plan, plan.changes_outputs() || ending != ApplyEnding::Succeeded);
         self.pause_if_in_doubt(run, outcome);
+        let result = match ending {
+            ApplyEnding::Succeeded => ApplyResult::Succeeded,
+            ApplyEnding::Interrupted => ApplyResult::Interrupted,
+            _ => ApplyResult::Failed,
+        };
+        self.record_apply_in_inventory(run, plan, result);
+        if let Some(entry) = self.subject.entries.get_mut(&run.root.id) {
+            entry.applied_root = Some(Box::new(Root { state: Some(plan.state.clone()), ..run.root.clone() }));
+        }
         if self.is_current(run) {
             self.set_status(&run.root.id, status);
         }
         self.queue_tx.write_line(run.report, &run.root.id, line);
         self.queue_notifications(run, ending == ApplyEnding::Succeeded);
-        if plan.changes_outputs() {
-            self.defer_clean_plans_above(&run.root.id);
+        if plan.changes_outputs() || run.root.changed_outputs().is_some() {
+            self.defer_roots_above(&run.root.id);
         }
         self.continue_after_apply(run, ending == ApplyEnding::Succeeded);
     }
@@ -84,7 +94,10 @@ impl SubjectTx {
             plan.state.key().cloned().into_iter().chain([StateKey::of_unit(&run.subject().repo, &run.root.id.dir)])
         {
             let at = self.queue_tx.next_id();
-            self.queue_tx.emit(Effect::StateWritten { state, at, outputs_too });
+            self.queue_tx.emit(Effect::StateWritten { state, at, by: run.hold_owner().clone(), outputs_too });
+        }
+        if let Some(state) = plan.state.key() {
+            self.announce(Interest::State(state.clone()));
         }
     }
 
@@ -121,6 +134,7 @@ impl SubjectTx {
     fn mark_plan_unused(&mut self, run: &Run, plan: &Plan, ending: ApplyEnding) {
         self.end_apply_run(run, plan, ending);
         self.queue_tx.emit(Effect::ReturnPlan { plan: plan.id, run: run.id });
+        self.change_inventory(&run.root.id, InventoryChange::ApplyRefused(run.id));
         let is_current = self.is_current(run);
         let Some(entry) = self.subject.entries.get_mut(&run.root.id) else { return };
         entry.rejected_by_engine = Some(plan.source.clone());

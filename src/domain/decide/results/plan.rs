@@ -3,7 +3,7 @@
 use crate::domain::{
     decide::SubjectTx,
     records::{Claim, Job, RootLine, RootStatus},
-    terraform::NewPlan,
+    terraform::{NewPlan, PARAMETER_TYPE},
 };
 
 #[derive(Clone, Debug, PartialEq)]
@@ -22,6 +22,7 @@ impl PlanFailure {
         let signs = [
             "terraform_remote_state",
             "mock outputs",
+            PARAMETER_TYPE,
             "detected no outputs",
             "Error: Unsupported attribute",
             "Error: Invalid index",
@@ -52,6 +53,7 @@ impl SubjectTx {
             }
             (Err(PlanFailure::UnusedWorkspace), _) => {
                 self.set_status(&run.root.id, RootStatus::Unused);
+                self.record_missing_root(&run.root, &run.request.head);
                 RootLine::Unused(run.root.condition.clone())
             }
             (Err(failure), _) => {
@@ -68,5 +70,6 @@ impl SubjectTx {
         self.queue_post_hooks(run);
         self.rescan_if_done(&run.root.id);
         self.plan_deferred();
+        self.start_recheck_if_due();
     }
 }

@@ -4,7 +4,7 @@ use crate::domain::{
     base::Serial,
     decide::SubjectTx,
     records::{Claim, Drift, RootLine, Run},
-    terraform::StateLocation,
+    terraform::{Root, StateLocation},
 };
 
 /// What a scan has seen of one root.
@@ -14,6 +14,8 @@ pub enum ScanResult {
         state: Option<StateLocation>,
         drift: Option<Drift>,
     },
+    /// The plan had no changes. The root is as the engine has reported it.
+    Clean(Box<Root>),
     /// An apply has written the state since the default branch was read.
     Overtaken,
 }
@@ -37,6 +39,10 @@ impl SubjectTx {
                 .is_some_and(|state| self.queue_tx.queue.holds.contains_key(state))
         };
         match scan_result {
+            ScanResult::Clean(root) if !is_held(&root.state) => {
+                monitor.record(&root.id, None);
+                self.record_clean_plan(root, &run.request.head);
+            }
             ScanResult::Seen { state: Some(StateLocation::Checkout), .. } => monitor.record(&run.root.id, None),
             ScanResult::Seen { state, drift } if !is_held(state) => monitor.record(&run.root.id, drift.clone()),
             _ => _ = monitor.skipped.insert(run.root.id.clone()),

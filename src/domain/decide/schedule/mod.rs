@@ -102,9 +102,10 @@ impl<'a> RunWithRules<'a> {
             (Job::ForceUnlock(..), _) => (0, age, self.run.id),
             (Job::Apply(_), ProcessMode::OldestFirst) => (1, age, self.run.id),
             (Job::Apply(_), ProcessMode::NewestFirst) => (1, -age, self.run.id),
-            (Job::Plan(_), _) => (2, age, self.run.id),
+            (Job::Plan(_), _) if !self.run.request.is_recheck => (2, age, self.run.id),
             (Job::CheckCode | Job::CheckPlan(_), _) => (3, age, self.run.id),
-            (Job::Scan, _) => (4, age, self.run.id),
+            (Job::Plan(_), _) => (4, age, self.run.id),
+            (Job::Scan, _) => (5, age, self.run.id),
         }
     }
 

@@ -21,6 +21,7 @@ fn queue(runs: &[&str]) -> Queue {
         let run = Run {
             id: RunId(id),
             request: RunRequest {
+                is_recheck: false,
                 id: RequestId(number as i64),
                 holder: Some(pull.clone()),
                 subject: pull,

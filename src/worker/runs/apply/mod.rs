@@ -39,19 +39,18 @@ impl Applier {
     pub async fn apply(&self, claim: &Claim, requested: &Plan, stop: &CancellationToken) -> Result<(), Fault> {
         let runner = &self.runner;
         let prepared = stop.run_until_cancelled(Box::pin(self.prepare(claim, requested))).await;
-        let PreparedApply { pull, review_facts, replan, folder } =
-            match prepared.unwrap_or(Err(Halt::Retry(Retry::Now))) {
-                Ok(prepared) => prepared,
-                Err(halt) => {
-                    if let Halt::Retry(Retry::AfterOutage(cause)) = &halt {
-                        tracing::warn!(cause, "the apply has not begun, and will be tried again");
-                    }
-                    return runner.record(claim, |tx| tx.halt_apply(claim, &halt)).await;
+        let PreparedApply { facts, folder } = match prepared.unwrap_or(Err(Halt::Retry(Retry::Now))) {
+            Ok(prepared) => prepared,
+            Err(halt) => {
+                if let Halt::Retry(Retry::AfterOutage(cause)) = &halt {
+                    tracing::warn!(cause, "the apply has not begun, and will be tried again");
                 }
-            };
-        let decision = runner.record(claim, |tx| tx.begin_apply(claim, &pull, &review_facts, replan.as_ref())).await?;
+                return runner.record(claim, |tx| tx.halt_apply(claim, &halt)).await;
+            }
+        };
+        let decision = runner.record(claim, |tx| tx.begin_apply(claim, &facts)).await?;
         let StartDecision::Go = decision else { return Ok(()) };
-        let (root, plan) = match &replan {
+        let (root, plan) = match &facts.replan {
             Some(replan) => (&replan.made.root, &replan.made.plan),
             None => (&claim.run.root, requested),
         };

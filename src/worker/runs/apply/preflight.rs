@@ -5,7 +5,11 @@ use std::{sync::Arc, time::Instant};
 use super::format_1::Upgraded;
 use crate::{
     domain::{
-        decide::{Halt, check_not_behind_base, outdated_obstacle, staleness},
+        base::BranchPosition,
+        command::PlanScope,
+        decide::{
+            Halt, PromotionFacts, check_not_behind_base, may_matter, outdated_in_merge, outdated_obstacle, staleness,
+        },
         pull::{Mergeability, PullRequest, ReviewFacts},
         records::{Claim, NotStarted, Obstacle, Run, Staleness, SubjectState},
         rules::{CheckoutStrategy, ServerConfig},
@@ -14,6 +18,7 @@ use crate::{
     engine::EngineTools,
     fault::ShortRetries,
     lookup::{Checkouts, FetchedPull, Freshness, PullReader, TreeFetcher},
+    roots::Trees,
     store::Store,
 };
 
@@ -32,6 +37,11 @@ pub(super) struct PlanCheck {
     pub root: Root,
     /// Why the plan is stale, if it is.
     pub stale: Option<Staleness>,
+    /// The root on top of the base's tip, if the base has gained a change that is not among its inputs and may matter.
+    pub doubted: Option<Root>,
+    /// How much of the default branch the root has been compared with.
+    pub position: Option<BranchPosition>,
+    pub promotion: PromotionFacts,
     pub forge: ForgeSnapshot,
 }
 
@@ -74,18 +84,65 @@ impl Preflight {
         }
         // If the pull request has just been merged, the branches may have been fetched before the merge.
         let fetched = if pull == seen { fetched? } else { self.fetcher.fetch(pull).await? };
-        let root = self.current_root(&fetched, run, subject.kind().checkout_strategy(&self.config)).await?;
+        let (repo, invocation) = (&pull.id.repo, run.invocation());
+        let trees = fetched.trees(CheckoutStrategy::Merge, &invocation).await?;
+        let merged = trees.current_root(&run.root, &invocation.args, &self.config, repo)?;
+        let root = match subject.kind().checkout_strategy(&self.config) {
+            CheckoutStrategy::Merge => merged.clone(),
+            CheckoutStrategy::Branch => {
+                let trees = fetched.trees(CheckoutStrategy::Branch, &invocation).await?;
+                check_not_behind_base(trees.current_root(&run.root, &invocation.args, &self.config, repo)?, &merged)?
+            }
+        };
+        let stale = self.staleness(&fetched, run, plan, &root).await?;
+        let is_doubted = stale.is_none()
+            && may_matter(&run.root, &merged)
+            && !fetched.have_same_files(&plan.source, &merged.source).await?;
+        let position = trees.position;
+        let promotion = Box::pin(self.promotion(&fetched, &subject, &root, trees)).await?;
+        Ok(PlanCheck { root, stale, doubted: is_doubted.then_some(merged), position, promotion, forge })
+    }
+
+    async fn staleness(
+        &self,
+        fetched: &FetchedPull<'_>,
+        run: &Run,
+        plan: &Plan,
+        root: &Root,
+    ) -> Result<Option<Staleness>, Halt> {
         let engine =
             self.engine_tools.engines.get(&root.setup.engine).await.map_err(|text| NotStarted::Failed { text })?;
-        let upgraded = Box::pin(self.upgrade_format_1(&fetched, run, plan, &root)).await?;
+        let upgraded = Box::pin(self.upgrade_format_1(fetched, run, plan, root)).await?;
         let plan = match upgraded {
             Upgraded::Unchanged => plan,
             Upgraded::Plan(ref upgraded) => &**upgraded,
-            Upgraded::Stale(stale) => return Ok(PlanCheck { root, stale: Some(stale), forge }),
+            Upgraded::Stale(stale) => return Ok(Some(stale)),
         };
-        let inputs = self.freshness.inputs(&pull.id.repo, plan, &run.root, &root, &engine.version).await?;
-        let stale = staleness(plan, &inputs);
-        Ok(PlanCheck { root, stale, forge })
+        Ok(staleness(plan, &self.freshness.inputs(&run.subject().repo, plan, &run.root, root, &engine.version).await?))
+    }
+
+    /// The base may have gained a root of an earlier environment since the pull request's last event, so this searches too.
+    async fn promotion(
+        &self,
+        fetched: &FetchedPull<'_>,
+        subject: &SubjectState,
+        root: &Root,
+        trees: Trees,
+    ) -> Result<PromotionFacts, Halt> {
+        if self.config.rules(&subject.id.repo, root).after().is_empty() {
+            return Ok(PromotionFacts::default());
+        }
+        let mut facts = fetched.promotion_facts(subject, &[root], Some(&trees)).await?;
+        if subject.header.last_seen.as_ref().is_some_and(|seen| subject.follows_the_base(seen)) {
+            let states: Vec<_> = subject.matched_states().collect();
+            let writes = self.store.state_writes(states).await?;
+            if subject.needs_new_search(Some(fetched.base_tip()), &writes) {
+                let found = fetched.search(trees, subject, &PlanScope::default()).await?;
+                facts.outdated =
+                    outdated_in_merge(subject, &found, &writes, subject.kind().checkout_strategy(&self.config));
+            }
+        }
+        Ok(facts)
     }
 
     pub(super) async fn read_forge(&self, subject: &SubjectState) -> Result<ForgeSnapshot, Halt> {
@@ -95,24 +152,5 @@ impl Preflight {
             self.pulls.review_facts(seen, subject, Vec::new(), None, None)
         )?;
         Ok(ForgeSnapshot { pull, review_facts, read_at: Instant::now() })
-    }
-
-    /// Returns the root as it would be planned now.
-    async fn current_root(
-        &self,
-        fetched: &FetchedPull<'_>,
-        run: &Run,
-        strategy: CheckoutStrategy,
-    ) -> Result<Root, Halt> {
-        let invocation = run.invocation();
-        let root_with = async |strategy| {
-            let trees = fetched.trees(strategy, &invocation).await?;
-            Ok::<_, Halt>(trees.current_root(&run.root, &invocation.args, &self.config, &run.subject().repo)?)
-        };
-        let merged = root_with(CheckoutStrategy::Merge).await?;
-        if strategy == CheckoutStrategy::Merge {
-            return Ok(merged);
-        }
-        Ok(check_not_behind_base(root_with(CheckoutStrategy::Branch).await?, &merged)?)
     }
 }

@@ -7,11 +7,11 @@ use crate::{
     artifacts::LogPart,
     domain::{
         base::Stage,
-        decide::{Halt, Replan, Retry},
-        pull::{PullRequest, ReviewFacts},
-        records::Claim,
-        terraform::{Plan, PlanDiff},
+        decide::{Doubt, Halt, PlanFailure, Replan, Retry, StartFacts, reads_parameters_of_layers},
+        records::{Claim, NotStarted, Staleness},
+        terraform::{NewPlan, Plan, PlanDiff, Root},
     },
+    fault::{Fault, split},
     lookup::Reservation,
     worker::runs::log,
 };
@@ -24,37 +24,28 @@ const MAX_SNAPSHOT_AGE: Duration = Duration::from_millis(100);
 
 /// The plan is in its folder, and only the gate is left to ask.
 pub struct PreparedApply {
-    pub pull: PullRequest,
-    pub review_facts: ReviewFacts,
-    pub replan: Option<Replan>,
+    pub facts: StartFacts,
     pub folder: Reservation,
 }
 
 impl Applier {
     pub(super) async fn prepare(&self, claim: &Claim, requested: &Plan) -> Result<PreparedApply, Halt> {
         let Self { runner, preflight, .. } = self;
-        let mut folder = runner.reservations.reserve(runner.workdirs.of_plan(requested)).await?;
-        // The gate has not yet decided, so this gets only the credentials of a plan.
-        let context = runner.sessions.context(claim, &claim.run.root, Stage::Plan, &folder.workdir);
+        let folder = runner.reservations.reserve(runner.workdirs.of_plan(requested)).await?;
         let (checked, restored) = tokio::join!(
             Box::pin(preflight.check_awaiting_mergeability(claim, requested)),
-            Box::pin(runner.restore(&context, requested))
+            Box::pin(self.restore_and_confirm_outputs(claim, requested, &folder))
         );
-        let PlanCheck { root, stale, mut forge } = checked?;
+        let PlanCheck { root, stale, doubted, position, mut promotion, mut forge } = checked?;
         let first_wait_timed_out = forge.lacks_mergeability();
-        let replan = match stale {
-            None => restored.map(|_| None)?,
+        let (folder, replan) = match stale {
             Some(stale) => {
-                drop(restored);
-                // The new plan is usually made in the same folder, so the first reservation must end first.
-                folder.release().await;
-                folder =
-                    runner.reservations.reserve(runner.workdirs.of_root(&claim.run.subject().repo, &root.id)).await?;
-                let context = runner.sessions.context(claim, &root, Stage::Plan, &folder.workdir);
-                let planning = runner.make_plan(&context, &requested.args);
-                let made = log::store_during(&runner.artifacts, &context, LogPart::Plan, planning).await?;
-                let difference = PlanDiff::between(&runner.store.changes(requested.id).await?, &made.changes);
-                Some(Replan { stale, made, difference }.check_replaces(&claim.run.root, requested)?)
+                let (folder, made) = self.plan_again(claim, &root, requested, folder).await?;
+                (folder, Some(self.replace(claim, requested, stale, made?).await?))
+            }
+            None => {
+                let doubt = Doubt { about_the_base: doubted.is_some(), about_layers: !restored? };
+                Box::pin(self.settle(doubt, claim, requested, (&root, doubted.as_ref()), folder)).await?
             }
         };
         let plan = replan.as_ref().map_or(requested, |replan| &replan.made.plan);
@@ -63,7 +54,7 @@ impl Applier {
             if again.stale.is_some() {
                 return Err(Halt::Retry(Retry::Now));
             }
-            forge = again.forge;
+            (promotion, forge) = (again.promotion, again.forge);
         }
         if forge.read_at.elapsed() > MAX_SNAPSHOT_AGE {
             forge = preflight.read_forge(&runner.store.subject(claim.run.subject()).await?).await?;
@@ -72,6 +63,77 @@ impl Applier {
         if forge.lacks_mergeability() && !first_wait_timed_out {
             return Err(Halt::Retry(Retry::Now));
         }
-        Ok(PreparedApply { pull: forge.pull, review_facts: forge.review_facts, replan, folder })
+        let facts = StartFacts { pull: forge.pull, review_facts: forge.review_facts, promotion, position, replan };
+        Ok(PreparedApply { facts, folder })
+    }
+
+    /// Returns whether the layers below are known to have the values that the plan has read.
+    async fn restore_and_confirm_outputs(
+        &self,
+        claim: &Claim,
+        requested: &Plan,
+        folder: &Reservation,
+    ) -> Result<bool, Halt> {
+        let root = &claim.run.root;
+        // The gate has not yet decided, so this gets only the credentials of a plan.
+        let context = self.runner.sessions.context(claim, root, Stage::Plan, &folder.workdir);
+        let (_, session) = self.runner.restore(&context, requested).await?;
+        let reads_others = root.reported.as_ref().is_some_and(|reported| reported.values_read.is_some());
+        Ok(!reads_others || (!reads_parameters_of_layers(root) && session.confirm_outputs_read().await))
+    }
+
+    /// Checks a doubted plan against a new one, and then restores it or replaces it. `merged` is the root on top of the
+    /// base's tip, if the doubt is about the base.
+    async fn settle(
+        &self,
+        doubt: Doubt,
+        claim: &Claim,
+        requested: &Plan,
+        (root, merged): (&Root, Option<&Root>),
+        folder: Reservation,
+    ) -> Result<(Reservation, Option<Replan>), Halt> {
+        if !doubt.exists() {
+            return Ok((folder, None));
+        }
+        let runner = &self.runner;
+        let (folder, check) = self.plan_again(claim, merged.unwrap_or(root), requested, folder).await?;
+        // A check that fails says nothing against the reviewed plan, which stays.
+        let check = check.map_err(|failure| NotStarted::Failed { text: failure.text().to_owned() })?;
+        match doubt.resolve(&claim.run.root, requested, &check) {
+            // The head alone is planned, so a plan of the merge cannot take the reviewed plan's place.
+            Some(_) if check.plan.source != root.source => Err(NotStarted::BehindBase.into()),
+            Some(stale) => Ok((folder, Some(self.replace(claim, requested, stale, check).await?))),
+            None => {
+                folder.release().await;
+                let folder = runner.reservations.reserve(runner.workdirs.of_plan(requested)).await?;
+                runner
+                    .restore(&runner.sessions.context(claim, &claim.run.root, Stage::Plan, &folder.workdir), requested)
+                    .await?;
+                Ok((folder, None))
+            }
+        }
+    }
+
+    async fn plan_again(
+        &self,
+        claim: &Claim,
+        root: &Root,
+        requested: &Plan,
+        folder: Reservation,
+    ) -> Result<(Reservation, Result<NewPlan, PlanFailure>), Fault> {
+        let runner = &self.runner;
+        // The new plan is usually made in the same folder, so the first reservation must end first.
+        folder.release().await;
+        let folder = runner.reservations.reserve(runner.workdirs.of_root(&claim.run.subject().repo, &root.id)).await?;
+        let context = runner.sessions.context(claim, root, Stage::Plan, &folder.workdir);
+        let planning = Box::pin(runner.make_plan(&context, &requested.args));
+        let made = split(log::store_during(&runner.artifacts, &context, LogPart::Plan, planning).await)?;
+        drop(context);
+        Ok((folder, made))
+    }
+
+    async fn replace(&self, claim: &Claim, requested: &Plan, stale: Staleness, made: NewPlan) -> Result<Replan, Halt> {
+        let difference = PlanDiff::between(&self.runner.store.changes(requested.id).await?, &made.changes);
+        Replan { stale, made, difference }.check_replaces(&claim.run.root, requested)
     }
 }

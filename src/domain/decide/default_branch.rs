@@ -1,0 +1,126 @@
+//! What new commits of the default branch mean for the inventory. Debts come from git and not from webhooks, so a lost
+//! webhook loses none.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use crate::domain::{
+    base::{Repo, RepoPath, Sha, covering_paths},
+    records::{BranchMark, Debt, InventoryChange, InventoryEntry},
+    rules::ServerConfig,
+    terraform::{MergedChange, RootId, RulesRoot},
+};
+
+/// What has become of one root between the inventory's mark and the default branch's tip.
+#[derive(Clone, Debug, PartialEq)]
+pub enum RootHistory {
+    Present {
+        /// `None` for a workspace that only the inventory knows.
+        rules_root: Option<RulesRoot>,
+        /// Each commit that has changed the root's inputs, with the inputs that it has changed.
+        changes: Vec<(BranchMark, BTreeSet<RepoPath>)>,
+        origin: RootOrigin,
+    },
+    Deleted,
+}
+
+/// Whether a root has taken over the state of a root that the same commits have deleted.
+#[derive(Clone, Debug, PartialEq)]
+pub enum RootOrigin {
+    NotMoved,
+    MovedFrom(RootId),
+    /// The root is new, and the code does not tell its state or that of a deleted root.
+    MayHaveMoved,
+}
+
+/// A commit as `git log` describes it.
+#[derive(Clone, Debug, PartialEq)]
+pub struct LoggedCommit {
+    pub id: Sha,
+    pub parents: Vec<Sha>,
+    /// The commit's author, time of writing and first line, all of which a rebase keeps.
+    pub authorship: String,
+}
+
+/// The changes that bring the inventory up to date with `roots`. `former` has the entries of the deleted roots.
+///
+/// A root's new entry comes before its old one is forgotten, so that its debts are on record at every moment. A root
+/// that may have moved takes the debts of its environment's deleted roots, or a move would let them pass.
+pub fn inventory_changes(
+    roots: BTreeMap<RootId, RootHistory>,
+    former: &BTreeMap<RootId, InventoryEntry>,
+    config: &ServerConfig,
+    repo: &Repo,
+) -> Vec<(RootId, InventoryChange)> {
+    let environment = |root: &RulesRoot| config.rules_of(repo, root).environment().map(|name| name.key().to_owned());
+    let mut left_behind: BTreeMap<_, BTreeMap<_, _>> = BTreeMap::new();
+    for entry in former.values() {
+        let debts = entry.debts.iter().map(|debt| (debt.change.position, debt.clone()));
+        left_behind.entry(environment(&entry.rules_root)).or_default().extend(debts);
+    }
+    let mut present = Vec::new();
+    let mut deleted = BTreeMap::new();
+    for (root, history) in roots {
+        let RootHistory::Present { rules_root, changes, origin } = history else {
+            deleted.entry(root).or_insert(InventoryChange::Unlisted);
+            continue;
+        };
+        let debt = |(BranchMark { commit, position }, inputs)| Debt {
+            change: MergedChange { position, commit, pull: None },
+            inputs: covering_paths(inputs),
+            is_skipped: false,
+        };
+        let taken_over = match origin {
+            RootOrigin::NotMoved => None,
+            RootOrigin::MovedFrom(old) => {
+                deleted.insert(old.clone(), InventoryChange::Forgotten);
+                former.get(&old).map(|entry| InventoryChange::MovedFrom(Box::new(entry.clone())))
+            }
+            RootOrigin::MayHaveMoved => {
+                let debts = rules_root.as_ref().and_then(|root| left_behind.get(&environment(root)));
+                debts.map(|debts| InventoryChange::Owed(debts.values().cloned().collect()))
+            }
+        };
+        let owed = (!changes.is_empty()).then(|| InventoryChange::Owed(changes.into_iter().map(debt).collect()));
+        let changes = [rules_root.map(InventoryChange::Listed), taken_over, owed];
+        present.extend(changes.into_iter().flatten().map(|change| (root.clone(), change)));
+    }
+    present.into_iter().chain(deleted).collect()
+}
+
+/// The commits from `mark` to `tip`, both included, oldest first. `log` is the first-parent line from `tip` backwards. If
+/// that does not lead to `mark`, as after a force-push, all that lies between the two counts as one change.
+pub fn line_since(mark: &Sha, tip: &Sha, log: &[LoggedCommit]) -> Vec<Sha> {
+    if log.last().is_some_and(|first| first.parents.first() == Some(mark)) {
+        [mark].into_iter().chain(log.iter().rev().map(|commit| &commit.id)).cloned().collect()
+    } else {
+        vec![mark.clone(), tip.clone()]
+    }
+}
+
+/// The commits that a merge has put on the base's first-parent line, newest first. `line` is that line from the merge's
+/// last commit backwards, and `own` are the pull request's commits. Only a rebase or a fast-forward leaves several.
+pub fn commits_of_merge<'a>(line: &'a [LoggedCommit], own: &[LoggedCommit]) -> &'a [LoggedCommit] {
+    let is_copied =
+        |commit: &&LoggedCommit| commit.parents.len() == 1 && own.iter().any(|own| own.authorship == commit.authorship);
+    &line[..line.iter().take_while(is_copied).count().min(own.len()).max(1).min(line.len())]
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::domain::samples::sha;
+
+    fn commit(id: char, parents: usize, authorship: &str) -> LoggedCommit {
+        LoggedCommit { id: sha(id), parents: vec![sha('0'); parents], authorship: authorship.to_owned() }
+    }
+
+    #[test]
+    fn only_a_rebase_leaves_several_commits() {
+        let own = [commit('2', 1, "second"), commit('1', 1, "first")];
+        let count = |line: &[LoggedCommit]| commits_of_merge(line, &own).len();
+        assert_eq!(count(&[commit('b', 1, "second"), commit('a', 1, "first"), commit('9', 1, "older")]), 2);
+        assert_eq!(count(&[commit('a', 1, "squashed"), commit('9', 1, "first")]), 1);
+        assert_eq!(count(&[commit('a', 2, "second"), commit('9', 1, "first")]), 1);
+        assert_eq!(count(&[]), 0);
+    }
+}

@@ -1,0 +1,174 @@
+//! The inventory: what the server remembers of each root and its state, across pull requests.
+
+use std::collections::BTreeSet;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use crate::domain::{
+    base::{BranchPosition, EnvName, Login, Repo, RepoPath, RunId, Sha},
+    rules::{Rules, ServerConfig},
+    terraform::{KnownState, MergedChange, RootId, RulesRoot, StateKey},
+};
+
+/// The last commit of a repository's default branch that the inventory has recorded.
+#[derive(Clone, Debug, PartialEq)]
+pub struct BranchMark {
+    pub commit: Sha,
+    pub position: BranchPosition,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct InventoryEntry {
+    pub repo: Repo,
+    pub root: RootId,
+    /// The names that decide the root's environment.
+    pub rules_root: RulesRoot,
+    /// False for a root that only a pull request has, a deleted root, and a workspace that no file names.
+    pub is_on_default_branch: bool,
+    pub state: Option<KnownState>,
+    /// True if the server has seen resources in the state, or has applied some there.
+    pub has_resources: bool,
+    pub code: AppliedCode,
+    pub last_apply: Option<LastApply>,
+    /// The apply that has begun last, and how much of the default branch it contains.
+    pub started: Option<(RunId, Option<BranchPosition>)>,
+    /// The changes of the root's inputs that are not applied there, oldest first.
+    pub debts: Vec<Debt>,
+    /// The latest debts that have ended.
+    pub paid: Vec<BranchPosition>,
+}
+
+/// An entry with the environment that the server's rules gave it.
+pub struct InventoryRow {
+    pub entry: InventoryEntry,
+    pub environment: Option<EnvName>,
+}
+
+/// Which code the root's resources were last seen to match.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum AppliedCode {
+    Unknown,
+    /// The default branch's code, apart from the root's debts.
+    DefaultBranch,
+    /// Code that is not on the default branch. The number is that of its pull request, if it has one.
+    Unmerged(Option<u64>),
+    /// Other code than the default branch has, as after a partial apply or the root's deletion.
+    Other,
+    Failed,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct LastApply {
+    pub run: RunId,
+    /// The head commit that the plan was made for.
+    pub commit: Sha,
+    pub pull: Option<u64>,
+    pub by: Option<Login>,
+    pub at: Timestamp,
+    pub result: ApplyResult,
+}
+
+/// The variants' names are public, as the `result` of `plangate inventory`.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ApplyResult {
+    Succeeded,
+    Failed,
+    Interrupted,
+}
+
+/// A merged change that is owed to a root.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Debt {
+    pub change: MergedChange,
+    /// Paths that cover the root's inputs which the commit has changed.
+    pub inputs: BTreeSet<RepoPath>,
+    /// A skipped change is no longer owed, but the root's next apply still carries it.
+    pub is_skipped: bool,
+}
+
+/// The variants' names are public, in `plangate inventory` and the metrics.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, strum::IntoStaticStr, strum::VariantArray)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum InventoryStatus {
+    Current,
+    Ahead,
+    Behind,
+    Failed,
+    Unknown,
+}
+
+/// Something by which entries can be found without reading all of a repository's.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum InventoryKey {
+    /// The entry knows something that the default branch's code does not show.
+    BeyondCode,
+    /// Some change is owed to the root.
+    Owed,
+    /// The root has a debt of this commit, whose pull request is not known.
+    OwedWithoutPull(Sha),
+    State(StateKey),
+}
+
+impl InventoryEntry {
+    pub fn new(repo: Repo, root: RootId) -> Self {
+        Self {
+            repo,
+            rules_root: root.clone().into(),
+            root,
+            is_on_default_branch: false,
+            state: None,
+            has_resources: false,
+            code: AppliedCode::Unknown,
+            last_apply: None,
+            started: None,
+            debts: Vec::new(),
+            paid: Vec::new(),
+        }
+    }
+
+    pub fn status(&self) -> InventoryStatus {
+        match self.code {
+            AppliedCode::Failed => InventoryStatus::Failed,
+            AppliedCode::Unmerged(_) => InventoryStatus::Ahead,
+            AppliedCode::Other => InventoryStatus::Behind,
+            _ if !self.debts.is_empty() => InventoryStatus::Behind,
+            AppliedCode::DefaultBranch => InventoryStatus::Current,
+            AppliedCode::Unknown => InventoryStatus::Unknown,
+        }
+    }
+
+    pub fn rules(&self, config: &ServerConfig) -> Rules {
+        config.rules_of(&self.repo, &self.rules_root)
+    }
+
+    /// The debts that nobody has skipped.
+    pub fn owed(&self) -> impl Iterator<Item = &Debt> {
+        self.debts.iter().filter(|debt| !debt.is_skipped)
+    }
+
+    /// Whether the root has resources although the default branch does not list it, as a workspace that no file names.
+    pub fn is_applied_but_unlisted(&self) -> bool {
+        !self.is_on_default_branch && self.has_resources
+    }
+
+    pub fn state_key(&self) -> Option<&StateKey> {
+        self.state.as_ref().map(|state| &state.key)
+    }
+
+    pub fn keys(&self) -> BTreeSet<InventoryKey> {
+        let is_beyond_code =
+            !self.is_on_default_branch || self.state.as_ref().is_some_and(|state| state.is_beyond_code);
+        let without_pull = self.debts.iter().filter(|debt| debt.change.pull.is_none());
+        without_pull
+            .map(|debt| InventoryKey::OwedWithoutPull(debt.change.commit.clone()))
+            .chain(is_beyond_code.then_some(InventoryKey::BeyondCode))
+            .chain(self.owed().next().map(|_| InventoryKey::Owed))
+            .chain(self.state_key().cloned().map(InventoryKey::State))
+            .collect()
+    }
+}

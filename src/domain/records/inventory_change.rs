@@ -1,0 +1,153 @@
+//! Everything that can happen to an entry of the inventory, and what each does to it.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::{AppliedCode, Debt, InventoryEntry, LastApply};
+use crate::domain::{
+    base::{BranchPosition, Repo, RunId, Sha},
+    terraform::{KnownState, RootId, RulesRoot},
+};
+
+/// A root remembers this many of its ended debts. An older one that an earlier environment still has counts as carried.
+const REMEMBERED_PAYMENTS: usize = 100;
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum InventoryChange {
+    /// The default branch has the root, under these names.
+    Listed(RulesRoot),
+    /// The default branch no longer has the root.
+    Unlisted,
+    /// The root has taken over the state of this deleted root.
+    MovedFrom(Box<InventoryEntry>),
+    /// The root's state is now another root's, or its workspace is not in use.
+    Forgotten,
+    Owed(Vec<Debt>),
+    /// This pull request has merged this commit.
+    MergedBy(Sha, u64),
+    /// The `/skip` of this pull request covers its own debts, and those up to the position that have no pull request.
+    Skipped(Option<u64>, Option<BranchPosition>),
+    /// This pull request was merged although what it has is not what it has applied to the root.
+    MergedUnapplied(u64),
+    /// The engine has told where the default branch's code keeps the root's state.
+    Located(KnownState),
+    ApplyStarted(RunId, Option<BranchPosition>),
+    /// The engine has refused to begin this apply.
+    ApplyRefused(RunId),
+    ApplyEnded(LastApply, Box<Observation>),
+    /// A plan of the default branch's code had no changes, or the code that was applied or clean has been merged.
+    Confirmed(Option<BranchPosition>, Box<Observation>),
+    /// The audit trail has this apply from before the inventory.
+    Recalled(LastApply, AppliedCode),
+}
+
+/// What a run has shown of a root.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Observation {
+    pub rules_root: RulesRoot,
+    pub state: Option<KnownState>,
+    pub has_resources: bool,
+    pub code: AppliedCode,
+    /// True if the resources match the whole tree of the run, and not only some of it.
+    pub is_whole: bool,
+    /// The merged pull request whose change is in that tree, wherever its merge is on the default branch.
+    pub merged_pull: Option<u64>,
+}
+
+impl InventoryChange {
+    /// Changes the entry of `root` among `entries`, which are of one repository.
+    pub fn apply_to(&self, entries: &mut BTreeMap<RootId, InventoryEntry>, repo: &Repo, root: &RootId) {
+        let entry = entries.remove(root).unwrap_or_else(|| InventoryEntry::new(repo.clone(), root.clone()));
+        entries.extend(entry.changed_by(self).map(|entry| (root.clone(), entry)));
+    }
+}
+
+impl InventoryEntry {
+    /// Returns `None` once the entry has neither a root nor resources.
+    fn changed_by(mut self, change: &InventoryChange) -> Option<Self> {
+        match change.clone() {
+            InventoryChange::Listed(rules_root) => (self.rules_root, self.is_on_default_branch) = (rules_root, true),
+            InventoryChange::Unlisted => {
+                self.is_on_default_branch = false;
+                self.debts.clear();
+                if self.code != AppliedCode::Failed {
+                    self.code = AppliedCode::Other;
+                }
+            }
+            InventoryChange::MovedFrom(former) => self.take_over(*former),
+            InventoryChange::Forgotten => return None,
+            InventoryChange::Owed(debts) => self.add_debts(debts),
+            InventoryChange::MergedBy(commit, pull) => {
+                let own = self.debts.iter_mut().filter(|debt| debt.change.commit == commit);
+                own.for_each(|debt| debt.change.pull = Some(pull));
+            }
+            InventoryChange::Skipped(pull, position) => {
+                for Debt { change, is_skipped, .. } in &mut self.debts {
+                    *is_skipped |=
+                        if change.pull.is_some() { change.pull == pull } else { Some(change.position) <= position };
+                }
+            }
+            InventoryChange::MergedUnapplied(pull) if self.code == AppliedCode::Unmerged(Some(pull)) => {
+                self.code = AppliedCode::Other;
+            }
+            InventoryChange::MergedUnapplied(_) => {}
+            // A state with resources stays on record, so that a root which has been pointed elsewhere is noticed.
+            InventoryChange::Located(_) if self.has_resources && self.state.is_some() => {}
+            InventoryChange::Located(state) => self.state = Some(state),
+            InventoryChange::ApplyStarted(run, position) => self.started = Some((run, position)),
+            InventoryChange::ApplyRefused(run) => _ = self.started.take_if(|(started, _)| *started == run),
+            InventoryChange::ApplyEnded(apply, seen) => self.end_apply(apply, *seen),
+            InventoryChange::Confirmed(position, seen) => self.observe(position, *seen),
+            InventoryChange::Recalled(apply, code) if self.last_apply.is_none() => {
+                self.last_apply = Some(apply);
+                self.has_resources = true;
+                if self.code == AppliedCode::Unknown {
+                    self.code = code;
+                }
+            }
+            InventoryChange::Recalled(..) => {}
+        }
+        let is_applying =
+            self.started.is_some_and(|(run, _)| self.last_apply.as_ref().is_none_or(|last| last.run != run));
+        (self.is_on_default_branch || self.has_resources || is_applying || !self.debts.is_empty()).then_some(self)
+    }
+
+    /// Two servers can record the same commits at the same time, so a debt that is already there stays as it is.
+    fn add_debts(&mut self, debts: Vec<Debt>) {
+        let known: BTreeSet<_> = self.debts.iter().map(|debt| debt.change.position).collect();
+        self.debts.extend(debts.into_iter().filter(|debt| !known.contains(&debt.change.position)));
+        self.debts.sort_by_key(|debt| debt.change.position);
+    }
+
+    fn take_over(&mut self, former: Self) {
+        self.add_debts(former.debts);
+        if self.last_apply.is_none() && self.code == AppliedCode::Unknown {
+            let Self { state, has_resources, code, last_apply, paid, .. } = former;
+            *self = Self { state, has_resources, code, last_apply, paid, ..self.clone() };
+        }
+    }
+
+    fn end_apply(&mut self, apply: LastApply, seen: Observation) {
+        let position = match self.started {
+            // The true result of an apply that was reported as interrupted can come after a later apply has begun.
+            Some((run, _)) if run != apply.run => return,
+            Some((_, position)) => position,
+            None => None,
+        };
+        self.last_apply = Some(apply);
+        self.observe(position, seen);
+    }
+
+    fn observe(&mut self, position: Option<BranchPosition>, seen: Observation) {
+        if seen.is_whole {
+            let is_paid = |Debt { change, .. }: &mut Debt| {
+                Some(change.position) <= position || (change.pull.is_some() && change.pull == seen.merged_pull)
+            };
+            self.paid.extend(self.debts.extract_if(.., is_paid).map(|debt| debt.change.position));
+            self.paid.drain(..self.paid.len().saturating_sub(REMEMBERED_PAYMENTS));
+        }
+        self.rules_root = seen.rules_root;
+        self.state = seen.state.or(self.state.take());
+        self.has_resources = seen.has_resources;
+        self.code = seen.code;
+    }
+}

@@ -1,0 +1,84 @@
+//! What the engine says about a root's state: after a plan, or after only an `init`.
+
+use std::collections::BTreeSet;
+
+use crate::{
+    domain::{
+        base::{Digest, DigestKey},
+        terraform::{EngineReport, Parameters, PlanArgs, ReportedState, StateContent, StateLocation},
+    },
+    engine::{Session, calls::context::Context, output::plan_json::StateInPlan},
+    fault::Failure,
+};
+
+/// A root's state, as the engine has found it.
+#[derive(Clone)]
+pub struct LocatedState {
+    pub location: StateLocation,
+    /// The location in words.
+    pub address: String,
+    pub content: StateContent,
+}
+
+impl Session<'_> {
+    pub(super) async fn report_state(
+        &self,
+        context: &Context,
+        in_plan: StateInPlan,
+        key: &DigestKey,
+    ) -> Result<EngineReport, Failure> {
+        let StateInPlan { content, changed_outputs, parameters_written, parameters_read } = in_plan;
+        let outputs = self.save_outputs_read().await?;
+        let values: BTreeSet<_> = outputs.digests().chain(parameters_read.values().cloned()).collect();
+        let values_read = (!values.is_empty()).then(|| key.digest(&Digest::of(values.iter().map(Digest::as_str))));
+        Ok(EngineReport {
+            location: self.state_location(context)?,
+            backend: context.backend(self.workdir)?,
+            workspace: context.workspace(self.workdir)?,
+            reads: outputs.remote_states.iter().filter_map(|state| state.key(context)).collect(),
+            parameters: Parameters { read: parameters_read.into_keys().collect(), written: parameters_written },
+            state: ReportedState {
+                address: self.state_address(context).await?,
+                content,
+                changed_outputs,
+                values_read,
+                ..ReportedState::default()
+            },
+        })
+    }
+
+    /// Finds the root's state, and changes nothing. A workflow without an `init` step has to make a whole plan for that.
+    /// Returns `None` if the root's workspace is not in use.
+    pub async fn locate_state(&mut self, key: &DigestKey) -> Result<Option<LocatedState>, Failure> {
+        let Some(steps) = self.root.setup.workflow.steps_to_set_up_backend() else {
+            let report = self.plan(&PlanArgs::default(), key).await?.map(|planned| planned.report);
+            return Ok(report.map(|EngineReport { location, state, .. }| LocatedState {
+                location,
+                address: state.address,
+                content: state.content,
+            }));
+        };
+        let reused = self.fill_provider_cache(self.locked_providers(&self.default_context())).await;
+        let located = async {
+            let context = self.run_setup(steps).await?;
+            if !self.uses_its_workspace(&context).await? {
+                return Ok(None);
+            }
+            let content =
+                if self.has_resources(&context).await? { StateContent::HasResources } else { StateContent::Empty };
+            Ok(Some(LocatedState {
+                location: self.state_location(&context)?,
+                address: self.state_address(&context).await?,
+                content,
+            }))
+        };
+        let located = located.await;
+        self.store_new_providers(reused).await;
+        self.redact_failure(located).await
+    }
+
+    async fn state_address(&self, context: &Context) -> Result<String, Failure> {
+        let address = context.backend(self.workdir)?.address(&context.workspace(self.workdir)?, &context.variables);
+        Ok(self.redactor().await?.matcher.redact(&address))
+    }
+}

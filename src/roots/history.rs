@@ -1,0 +1,110 @@
+//! What a range of the default branch's commits has done to each root.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::{Diff, Index, projects};
+use crate::domain::{
+    base::{RepoPath, Tree},
+    decide::{RootHistory, RootOrigin},
+    records::BranchMark,
+    terraform::RootId,
+};
+
+/// One commit on the branch's first-parent line, with the files that it has changed there.
+pub struct BranchCommit {
+    pub mark: BranchMark,
+    pub files: Tree,
+}
+
+/// The roots that `commits` have added, changed or deleted on the way from `before` to `after`.
+/// `workspaces` are the roots that only the inventory knows.
+pub fn root_histories(
+    before: &Index,
+    after: &Index,
+    commits: &[BranchCommit],
+    workspaces: &BTreeSet<RootId>,
+    atlantis_yaml: RepoPath,
+) -> BTreeMap<RootId, RootHistory> {
+    let diff = Diff::between(before, after, atlantis_yaml.clone());
+    let gone =
+        before.roots.difference(&after.roots).chain(workspaces.iter().filter(|root| before.takes_workspace(root)));
+    let gone: BTreeSet<_> = gone.filter(|root| !after.may_have(root)).collect();
+    let by_state: BTreeMap<_, _> =
+        gone.iter().filter_map(|root| Some((before.state(root)?.key()?.clone(), *root))).collect();
+    let has_unlocated = gone.iter().any(|old| before.state(old).is_none());
+    let origin = |root: &RootId| {
+        let state = after.state(root);
+        let former = match &state {
+            Some(state) => state.key().and_then(|state| by_state.get(state)),
+            None => gone.iter().find(|old| old.dir == root.dir && old.workspace == root.workspace),
+        };
+        match former {
+            _ if before.may_have(root) => RootOrigin::NotMoved,
+            Some(former) => RootOrigin::MovedFrom((*former).clone()),
+            None if has_unlocated || (state.is_none() && !gone.is_empty()) => RootOrigin::MayHaveMoved,
+            None => RootOrigin::NotMoved,
+        }
+    };
+    let mut histories: BTreeMap<_, _> = gone.iter().map(|root| ((*root).clone(), RootHistory::Deleted)).collect();
+    for root in diff.candidates(after).into_iter().chain(workspaces.iter().filter(|root| after.takes_workspace(root))) {
+        let is_listed = after.roots.contains(root);
+        let is_new = is_listed && !before.roots.contains(root);
+        let mut changes = changed_inputs(root, [before, after], commits);
+        if diff.changes_project(root) || (is_new && changes.is_empty()) {
+            // A hook can change the projects too, and then no commit has changed the file.
+            let commit = commits.iter().rfind(|commit| commit.files.0.contains_key(&atlantis_yaml)).or(commits.last());
+            changes.extend(
+                commit
+                    .map(|commit| (commit.mark.clone(), BTreeSet::new()))
+                    .filter(|(mark, _)| changes.iter().all(|(known, _)| known != mark)),
+            );
+        }
+        if !changes.is_empty() {
+            let rules_root = is_listed.then(|| after.rules_root(root));
+            histories.insert(root.clone(), RootHistory::Present { rules_root, changes, origin: origin(root) });
+        }
+    }
+    histories
+}
+
+/// A file that `when_modified` leaves out counts too, since the root's next apply carries its change all the same.
+fn changed_inputs(
+    root: &RootId,
+    indexes: [&Index; 2],
+    commits: &[BranchCommit],
+) -> Vec<(BranchMark, BTreeSet<RepoPath>)> {
+    let inputs: Vec<_> =
+        indexes.iter().filter(|index| index.analysis(root).is_some()).map(|index| index.inputs(root)).collect();
+    let patterns =
+        indexes[1].projects.get(root).and_then(|project| project.when_modified.as_deref()).unwrap_or_default();
+    let of_commit = |BranchCommit { mark, files }: &BranchCommit| {
+        let selected = projects::selected(patterns, |dir| files.under(dir));
+        let changed = inputs.iter().flat_map(|inputs| inputs.among(files)).chain(selected);
+        (mark.clone(), changed.cloned().collect::<BTreeSet<_>>())
+    };
+    commits.iter().map(of_commit).filter(|(_, changed)| !changed.is_empty()).collect()
+}
+
+impl Index {
+    /// Every root that the code alone shows to exist, each with the same `changes`.
+    pub fn listed_roots(&self, changes: &[(BranchMark, BTreeSet<RepoPath>)]) -> BTreeMap<RootId, RootHistory> {
+        let certain = self.roots.iter().filter(|root| !self.condition(root).depends_on_the_backend());
+        let listed = |root| RootHistory::Present {
+            rules_root: Some(self.rules_root(root)),
+            changes: changes.to_vec(),
+            origin: RootOrigin::NotMoved,
+        };
+        certain.map(|root| (root.clone(), listed(root))).collect()
+    }
+
+    /// Whether the tree has the root, or would have it if its workspace were in use.
+    pub fn may_have(&self, root: &RootId) -> bool {
+        self.roots.contains(root) || self.takes_workspace(root)
+    }
+
+    /// Whether one of the inputs of `root` is at or below a path.
+    pub fn reads(&self, root: &RootId) -> impl Fn(&RepoPath) -> bool + use<'_> {
+        let inputs = self.inputs(root);
+        move |path| inputs.include(path)
+    }
+}

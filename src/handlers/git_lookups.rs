@@ -3,7 +3,7 @@
 use super::Inbox;
 use crate::{
     domain::{
-        decide::{EventContext, Lookups, PromotionFacts, SearchPurpose},
+        decide::{EventContext, Lookups, PromotionFacts, SearchPurpose, needs_new_search},
         records::{SubjectState, Unplannable},
     },
     fault::{Fault, split},
@@ -34,7 +34,7 @@ impl Inbox {
                 lookups.state_writes = self.store.state_writes(states).await?;
             }
             let is_needed = |purpose| {
-                purpose != SearchPurpose::Recheck || subject.needs_new_search(base.as_ref(), &lookups.state_writes)
+                purpose != SearchPurpose::Recheck || needs_new_search(subject, base.as_ref(), &lookups.state_writes)
             };
             if purpose.is_some_and(is_needed) {
                 let found = fetched.affected_roots(subject, &context.search_scope(), context.searcher()).await;

@@ -18,7 +18,6 @@ use crate::{
 impl TreeFetcher {
     /// This can be repeated: what the inventory already knows of a root stays as it is.
     pub async fn fill_inventory(&self) -> Result<(), Fault> {
-        self.store.record_missing_interests().await?;
         for repo in self.store.repos().await?.iter().filter(|repo| self.config.allowlist.allows(repo)) {
             match self.recall_applies(repo).await {
                 Err(Fault::Broken(cause)) => {

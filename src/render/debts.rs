@@ -33,15 +33,15 @@ pub fn not_promoted(stuck: &[StuckChange], syntax: CommandSyntax<'_>) -> String 
     let changes = stuck.chunk_by(|one, other| name(&one.change) == name(&other.change));
     let mut sentences: Vec<_> = changes.take(MAX_NAMED).map(describe).collect();
     if let Some(StuckChange { change, root, .. }) = stuck.first() {
-        let [plan, skip] =
-            [CommandName::Plan, CommandName::Skip].map(|command| syntax.with_args(command, &root_flags(root)));
+        let [plan, apply_there, skip] = [CommandName::Plan, CommandName::Apply, CommandName::Skip]
+            .map(|command| syntax.with_args(command, &root_flags(root)));
         let apply = syntax.code(CommandName::Apply);
         sentences.push(match change.pull {
             Some(pull) => format!(
-                "Apply it there first: merge a fix, or comment {plan} and then {apply} on #{pull}. To let it pass \
+                "Apply it there first: merge a fix, or comment {plan} and then {apply_there} on #{pull}. To let it pass \
                  unapplied, an approver comments {skip} on #{pull}. Then comment {apply} here."
             ),
-            None => format!("Apply it there first: comment {plan} here, and then {apply}. To let it pass unapplied, an approver comments {skip} after that plan."),
+            None => format!("Apply it there first: comment {plan} here, and then {apply_there}. To let it pass unapplied, an approver comments {skip} after that plan."),
         });
     }
     sentences.join(" ")

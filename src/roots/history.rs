@@ -40,7 +40,7 @@ pub fn root_histories(
         };
         match former {
             _ if before.may_have(root) => RootOrigin::NotMoved,
-            Some(former) => RootOrigin::MovedFrom((*former).clone()),
+            Some(former) => RootOrigin::MovedFrom(Box::new((*former).clone())),
             None if has_unlocated || (state.is_none() && !gone.is_empty()) => RootOrigin::MayHaveMoved,
             None => RootOrigin::NotMoved,
         }

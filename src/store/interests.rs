@@ -34,8 +34,10 @@ impl Store {
 
     /// Records the interests of each pull request that has not ended, which a release without them has not stored.
     pub async fn record_missing_interests(&self) -> Result<(), Fault> {
-        let select =
-            sqlx::query_scalar::<_, String>("SELECT id FROM pulls WHERE ended_at IS NULL AND cover IS NOT NULL");
+        let select = sqlx::query_scalar::<_, String>(
+            "SELECT id FROM pulls WHERE ended_at IS NULL AND cover IS NOT NULL
+             AND NOT EXISTS (SELECT 1 FROM interests WHERE pull = pulls.id)",
+        );
         for id in select.fetch_all(&self.reader).await? {
             let id = id.parse().map_err(Fault::broken)?;
             let _guard = self.decision_lock.lock().await;

@@ -7,22 +7,13 @@ use crate::support::{APP, DATA, World, eventually, file, root};
 #[test]
 fn the_saved_plan_is_applied_although_a_new_one_would_differ() {
     let world = World::start();
-    let publish = |release: &str| {
-        let output = format!(r#"{{"release": {{"type": "string", "value": "{release}"}}}}"#);
-        std::fs::write(world.path("releases.tfstate"), format!(r#"{{"version": 4, "outputs": {output}}}"#)).unwrap();
-    };
-    let lookup = r#"data "terraform_remote_state" "latest" {
-        backend = "local"
-        config  = { path = "$WORLD/releases.tfstate" }
-    }"#;
-    let app = root(APP, "unused").replacing("var.release", "data.terraform_remote_state.latest.outputs.release");
-
-    publish("reviewed");
-    let pr = world.open_approved(app.and(file("live/dev/app/lookup.tf", lookup)));
-    publish("never-reviewed");
+    let pr = world.open(root(APP, "unused").replacing("var.release", "plantimestamp()"));
+    let reviewed = pr.planned();
+    // A review comes in a later second than the plan.
+    pr.approved_by("reviewer");
 
     pr.says("author", "/apply");
-    assert_eq!(world.journal(), ["live/dev/app reviewed"]);
+    reviewed.assert_contains(world.journal()[0].strip_prefix("live/dev/app ").unwrap());
 }
 
 #[test]

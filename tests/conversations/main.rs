@@ -2,6 +2,10 @@
 
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
 
+mod inventory;
+mod promotion;
+mod rechecks;
+mod states;
 mod support;
 
 mod api;

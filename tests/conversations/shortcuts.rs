@@ -74,8 +74,9 @@ fn init_runs_again_only_when_the_backend_or_the_modules_have_changed() {
     for (files, inits, shown) in [
         (root(APP, "v3"), 1, "module.one"),
         (calls("two"), 2, "module.two"),
-        (moved, 3, "module.two"),
-        (root(APP, "v4"), 3, "module.two"),
+        // One `init` is for the plan, and one looks for resources in the state that the base has.
+        (moved, 4, "module.two"),
+        (root(APP, "v4"), 4, "module.two"),
     ] {
         pr.push("author", files);
         pr.planned().assert_contains(shown);
@@ -94,7 +95,8 @@ fn a_backend_that_the_engine_does_not_read_leaves_no_record_for_others() {
     let honest = "terraform {\n backend \"local\" {\n path = \"$WORLD/state/live/dev/app/terraform.tfstate\"\n workspace_dir = \"$WORLD/state/live/dev/app\"\n}\n}";
     world.open(decoy.and(file("live/dev/app/z.tf", honest))).planned();
     world.open(root(APP, "v2")).planned();
-    assert_eq!((runs_of(&world, "init").len(), runs_of(&world, "plan").len()), (2, 2));
+    // The third `init` has looked for resources in the state that the first pull request leaves.
+    assert_eq!((runs_of(&world, "init").len(), runs_of(&world, "plan").len()), (3, 2));
 }
 
 #[test]

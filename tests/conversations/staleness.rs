@@ -53,6 +53,7 @@ fn different_changes_are_shown_and_need_their_own_approval() {
 
     - The reviewed plan was stale, because the base branch has changed what the root reads. Nothing was applied, and this plan replaces it.
     - Only this differs from the reviewed plan. New: `terraform_data.cache`.
+    - **This plan also carries the commit `[commit]`**: merged, and not applied here yet.
     - The plan needs 1 approval. To apply, comment `/apply`.
     ");
     assert_snapshot!(pr.says("author", "/apply"), @"

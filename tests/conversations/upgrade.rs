@@ -1,6 +1,6 @@
-//! Plans whose records are in format 1. Each test makes a plan, and rewrites its record as that format had it.
+//! Records in format 1. Each test makes some, and rewrites them as that format had them.
 
-use crate::support::{APP, DATA, Files, World, file, root, run, submodule};
+use crate::support::{APP, DATA, Files, Merge, PROD, STAGE, World, failure_in, file, root, run, submodule};
 
 /// `checked_out` is the only folder whose code the plan had, if it did not have all.
 fn rewrite_as_format_1(world: &World, checked_out: Option<&str>) {
@@ -8,9 +8,12 @@ fn rewrite_as_format_1(world: &World, checked_out: Option<&str>) {
     let record = "record::jsonb #- '{root,input_scope}' #- '{root,presence}' #- '{root,plain_backend}'";
     let record = format!("jsonb_set({record}, '{{root,confinement}}', '{confinement}')");
     let record = format!(r#"jsonb_set({record}, '{{standing,planned,inputs}}', '"made by other rules"')"#);
-    let (update, database) =
-        (format!("UPDATE entries SET record = {record}::text"), world.setting("PLANGATE_DATABASE_URL"));
-    run(world.with_the_bots_settings("psql").args(["--set=ON_ERROR_STOP=1", "--command", &update, &database]));
+    psql(world, &format!("UPDATE entries SET record = {record}::text"));
+}
+
+fn psql(world: &World, statements: &str) {
+    let database = world.setting("PLANGATE_DATABASE_URL");
+    run(world.with_the_bots_settings("psql").args(["--set=ON_ERROR_STOP=1", "--command", statements, &database]));
 }
 
 fn reading(path: &str) -> Files {
@@ -46,4 +49,30 @@ fn a_plan_from_an_incomplete_tree_is_made_again() {
         pr.approved_by("reviewer");
         pr.says("author", "/apply").assert_contains("Applied");
     }
+}
+
+#[test]
+fn the_inventory_is_filled_from_the_audit_trail_where_that_tells() {
+    let world = World::builder().on_postgres().with(root("live/dev/dns", "v1")).start();
+    let merged = world.open_approved(root(APP, "v2").and(root(DATA, "v1")));
+    merged.says("author", "/apply");
+    merged.merge(Merge::Squash);
+    world.push("maintainer", "main", root(DATA, "v2"));
+    world.open_approved(root(STAGE, "v1").and(failure_in(STAGE))).says("author", "/apply");
+    let open = world.open_approved(root(PROD, "v1"));
+    open.says("author", "/apply");
+    world.crash_bot();
+    psql(
+        &world,
+        "DROP TABLE branch_marks, inventory, inventory_keys, interests; ALTER TABLE states DROP COLUMN writer;
+         DELETE FROM _sqlx_migrations WHERE version = 3",
+    );
+    world.restart_bot();
+    world.assert_inventory(&[
+        "live/dev/app current",
+        "live/dev/data unknown",
+        "live/dev/dns unknown",
+        "live/prod/app ahead",
+        "live/stage/app failed",
+    ]);
 }

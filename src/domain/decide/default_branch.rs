@@ -27,7 +27,7 @@ pub enum RootHistory {
 #[derive(Clone, Debug, PartialEq)]
 pub enum RootOrigin {
     NotMoved,
-    MovedFrom(RootId),
+    MovedFrom(Box<RootId>),
     /// The root is new, and the code does not tell its state or that of a deleted root.
     MayHaveMoved,
 }
@@ -72,7 +72,7 @@ pub fn inventory_changes(
         let taken_over = match origin {
             RootOrigin::NotMoved => None,
             RootOrigin::MovedFrom(old) => {
-                deleted.insert(old.clone(), InventoryChange::Forgotten);
+                deleted.insert((*old).clone(), InventoryChange::Forgotten);
                 former.get(&old).map(|entry| InventoryChange::MovedFrom(Box::new(entry.clone())))
             }
             RootOrigin::MayHaveMoved => {
@@ -110,17 +110,26 @@ mod tests {
     use super::*;
     use crate::domain::samples::sha;
 
-    fn commit(id: char, parents: usize, authorship: &str) -> LoggedCommit {
-        LoggedCommit { id: sha(id), parents: vec![sha('0'); parents], authorship: authorship.to_owned() }
+    fn commit(id: char, parents: &str, authorship: &str) -> LoggedCommit {
+        LoggedCommit { id: sha(id), parents: parents.chars().map(sha).collect(), authorship: authorship.to_owned() }
     }
 
     #[test]
-    fn only_a_rebase_leaves_several_commits() {
-        let own = [commit('2', 1, "second"), commit('1', 1, "first")];
-        let count = |line: &[LoggedCommit]| commits_of_merge(line, &own).len();
-        assert_eq!(count(&[commit('b', 1, "second"), commit('a', 1, "first"), commit('9', 1, "older")]), 2);
-        assert_eq!(count(&[commit('a', 1, "squashed"), commit('9', 1, "first")]), 1);
-        assert_eq!(count(&[commit('a', 2, "second"), commit('9', 1, "first")]), 1);
-        assert_eq!(count(&[]), 0);
+    fn only_a_rebase_adds_several_commits() {
+        let own = [commit('b', "a", "second"), commit('a', "0", "first")];
+        let earlier = commit('1', "0", "first");
+        let added = |line: &[LoggedCommit]| commits_of_merge(line, &own).len();
+        assert_eq!(added(&[commit('3', "2", "second"), commit('2', "1", "first"), earlier.clone()]), 2);
+        assert_eq!(added(&[commit('2', "1", "squashed"), earlier.clone()]), 1);
+        assert_eq!(added(&[commit('2', "1b", "second"), earlier]), 1);
+        assert_eq!(added(&[]), 0);
+    }
+
+    #[test]
+    fn a_rewritten_branch_is_one_change() {
+        let log = [commit('3', "2", ""), commit('2', "1", "")];
+        assert_eq!(line_since(&sha('1'), &sha('3'), &log), ['1', '2', '3'].map(sha));
+        assert_eq!(line_since(&sha('a'), &sha('3'), &log), ['a', '3'].map(sha));
+        assert_eq!(line_since(&sha('a'), &sha('3'), &[]), ['a', '3'].map(sha));
     }
 }

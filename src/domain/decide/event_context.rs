@@ -138,7 +138,7 @@ impl<'a> EventContext<'a> {
         self.event.sender().filter(|_| self.asks_for_plans())
     }
 
-    /// `None` if the event needs no search. A recheck needs one only if [`SubjectState::needs_new_search`].
+    /// `None` if the event needs no search. A recheck needs one only if [`super::needs_new_search`].
     pub fn search_purpose(&self, subject: &SubjectState, config: &ServerConfig) -> Option<SearchPurpose> {
         if self.wants_autoplan(subject, config) {
             return Some(SearchPurpose::Autoplan);

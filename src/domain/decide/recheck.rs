@@ -7,7 +7,7 @@ use super::{AffectedRoots, SubjectTx, rounds::RoundCause};
 use crate::domain::{
     base::Sha,
     pull::{PullRequest, ReviewFacts},
-    records::{Effect, Job, Queue, RootEntry, RootSearch, RootStatus, Run, StateWrite, SubjectKind, SubjectState},
+    records::{Effect, Job, Queue, RootEntry, RootStatus, Run, StateWrite, SubjectState},
     rules::CheckoutStrategy,
     terraform::{PlanArgs, Root, RootChange, RootId, StateKey},
 };
@@ -59,25 +59,11 @@ pub fn outdated_in_merge(
     outdated_roots(subject, found, &overwritten).into_iter().filter(counts).cloned().collect()
 }
 
-impl SubjectState {
-    /// Whether the pull request's roots still follow the base and the states. That ends once its merge is on record.
-    pub fn follows_the_base(&self, pull: &PullRequest) -> bool {
-        self.has_searched(pull) && (!pull.is_merged() || self.awaits_merge_record(pull))
-    }
-
-    /// Whether a recheck must search the tree. `base` is the commit that the pull request is, or was, merged into.
-    pub fn needs_new_search(&self, base: Option<&Sha>, writes: &BTreeMap<StateKey, StateWrite>) -> bool {
-        self.header.recheck_for.is_some()
-            || base != self.header.checked_base.as_ref()
-            || !overwritten_roots(self, writes).is_empty()
-    }
-
-    /// Whether this is a pull request whose roots have been searched for at the head that it has now.
-    pub fn has_searched(&self, pull: &PullRequest) -> bool {
-        *self.kind() == SubjectKind::PullRequest
-            && self.is_current_for(pull)
-            && self.header.search != RootSearch::NotYet
-    }
+/// Whether a recheck must search the tree. `base` is the commit that the pull request is, or was, merged into.
+pub fn needs_new_search(subject: &SubjectState, base: Option<&Sha>, writes: &BTreeMap<StateKey, StateWrite>) -> bool {
+    subject.header.recheck_for.is_some()
+        || base != subject.header.checked_base.as_ref()
+        || !overwritten_roots(subject, writes).is_empty()
 }
 
 impl SubjectTx {

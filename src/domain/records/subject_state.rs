@@ -139,6 +139,18 @@ impl SubjectState {
             && (is_new || self.header.merge_record == MergeRecord::Due)
     }
 
+    /// Whether the pull request's roots still follow the base and the states. That ends once its merge is on record.
+    pub fn follows_the_base(&self, pull: &PullRequest) -> bool {
+        self.has_searched(pull) && (!pull.is_merged() || self.awaits_merge_record(pull))
+    }
+
+    /// Whether this is a pull request whose roots have been searched for at the head that it has now.
+    pub fn has_searched(&self, pull: &PullRequest) -> bool {
+        *self.kind() == SubjectKind::PullRequest
+            && self.is_current_for(pull)
+            && self.header.search != RootSearch::NotYet
+    }
+
     /// The states on which a write by another subject would undo what this one has shown.
     pub fn matched_states(&self) -> impl Iterator<Item = &StateKey> {
         self.entries.values().filter(|entry| entry.matches_its_state()).filter_map(|entry| entry.root.state_key())

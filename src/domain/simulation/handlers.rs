@@ -9,7 +9,7 @@ use super::{
 };
 use crate::domain::{
     base::Login,
-    decide::{EventContext, Lookups, SearchPurpose},
+    decide::{EventContext, Lookups, SearchPurpose, needs_new_search},
     pull::{PullRequest, PullState},
     records::Event,
     samples::at,
@@ -72,7 +72,7 @@ impl Bot {
         }
         let purpose = context.search_purpose(&subject, &config);
         if purpose.is_some_and(|purpose| {
-            purpose != SearchPurpose::Recheck || subject.needs_new_search(Some(base), &lookups.state_writes)
+            purpose != SearchPurpose::Recheck || needs_new_search(&subject, Some(base), &lookups.state_writes)
         }) {
             let trees = self.trees(world, pull);
             let roots = self.affected_roots(world, &trees, &subject);

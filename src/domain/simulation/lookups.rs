@@ -70,7 +70,7 @@ impl Bot {
             let changes: Vec<_> = (mark + 1..=tip).map(of_commit).filter(|(_, inputs)| !inputs.is_empty()).collect();
             let origin = match root == NEW_STAGE && has_moved {
                 false => RootOrigin::NotMoved,
-                true if world.setup.shows_stage_state => RootOrigin::MovedFrom(samples::root_id(OLD_STAGE.dir)),
+                true if world.setup.shows_stage_state => RootOrigin::MovedFrom(samples::root_id(OLD_STAGE.dir).into()),
                 true => RootOrigin::MayHaveMoved,
             };
             let id = samples::root_id(root.dir);

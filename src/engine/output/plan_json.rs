@@ -432,6 +432,28 @@ mod tests {
     }
 
     #[test]
+    fn a_plan_shows_the_outputs_and_parameters_that_it_changes_and_reads() {
+        let parameter = |name: &str, action: &str| {
+            let change = format!(r#"{{"actions": ["{action}"], "after": {{"name": "{name}"}}}}"#);
+            format!(r#"{{"address": "a.b", "mode": "managed", "type": "aws_ssm_parameter", "change": {change}}}"#)
+        };
+        let read_by_a_module = r#"{"mode": "data", "type": "aws_ssm_parameter", "values": {"name": "/read"}}"#;
+        let state = read(&format!(
+            r#"{{"resource_changes": [{}, {}],
+            "output_changes": {{"new": {{"actions": ["create"]}}, "same": {{"actions": ["no-op"]}}}},
+            "prior_state": {{"values": {{"root_module": {{"child_modules": [{{"resources": [{read_by_a_module}]}}]}}}}}}}}"#,
+            parameter("/changed", "update"),
+            parameter("/same", "no-op"),
+        ))
+        .state;
+        assert_eq!(state.content, StateContent::Empty);
+        assert_eq!(state.changed_outputs.outputs.named, ["new".to_owned()].into());
+        assert_eq!(state.changed_outputs.parameters, [Parameter::named("/changed")].into());
+        assert_eq!(state.parameters_written, ["/changed", "/same"].map(Parameter::named).into());
+        assert_eq!(Vec::from_iter(state.parameters_read.into_keys()), [Parameter::named("/read")]);
+    }
+
+    #[test]
     fn drift_is_a_change_only_in_a_plan_that_refreshes() {
         let json = r#"{"resource_drift": [{"address": "a.b", "change": {"actions": ["delete"]}}]}"#;
         assert_eq!((read(json).changes.len(), read_with(json, Drift::IsTheChange).0.changes.len()), (0, 1));

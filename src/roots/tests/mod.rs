@@ -237,6 +237,21 @@ fn layers_are_found_through_backend_config_variables_and_locals() {
 }
 
 #[test]
+fn a_parameter_makes_a_layer_within_its_environment() {
+    let block =
+        |kind: &str, name: &str| format!("{BACKEND}{kind} \"aws_ssm_parameter\" \"p\" {{\n  name = \"{name}\"\n}}\n");
+    let (writer, reader) = (block("resource", "/net/vpc"), block("data", "arn:aws:ssm:eu:1:parameter/net/vpc:2"));
+    let index = index(&[
+        ("live/dev/net/a.tf", &writer),
+        ("live/prod/net/a.tf", &writer),
+        ("live/dev/app/a.tf", &reader),
+        ("live/dev/other/a.tf", &block("data", "/net/subnet")),
+    ]);
+    assert_eq!(below(&index, "live/dev/app"), ["live/dev/net"]);
+    assert_eq!(below(&index, "live/dev/other"), [""; 0]);
+}
+
+#[test]
 fn a_cycle_is_named_in_order_and_reading_ones_own_state_is_no_cycle() {
     let on = |name: &str, lower: &str| {
         backend("gcs", &format!("bucket = \"{name}\"")) + &reads("gcs", &format!("bucket = \"{lower}\""))

@@ -20,6 +20,7 @@ const CLEANUP_INTERVAL: Duration = Duration::from_secs(3600);
 pub async fn run_timers(app: Arc<App>) {
     let event_timers = async {
         if app.server.profile.role.handles_events() {
+            warn_on_error("have older pull requests follow their bases", app.store.record_missing_interests().await);
             warn_on_error("give the inventory the environments of repos.yaml", app.store.update_environments().await);
             tokio::join!(request_resyncs(&app.store), request_scheduled_scans(&app.config, &app.forges, &app.store));
         }

@@ -2,6 +2,7 @@
 
 mod limits;
 mod load;
+mod merges;
 mod sizes;
 
 use std::time::{Duration, Instant};

@@ -4,10 +4,10 @@ pub mod repository;
 
 use std::{io::IsTerminal, time::Duration};
 
-use self::repository::{assert_state, set};
-use crate::support::{APP, Gitea, PROD, PullRequest, Reply, World, eventually, file, get, required_env};
-
-const STAGE: &str = "live/stage/app";
+use self::repository::{assert_state, service_with_smoke_test, set};
+use crate::support::{
+    APP, Gitea, PROD, PullRequest, Reply, STAGE, World, eventually, file, get, next_second, required_env,
+};
 
 #[test]
 #[ignore = "it needs a Gitea of its own: run scripts/demo"]
@@ -23,6 +23,7 @@ fn walk() {
     plan_approve_apply(&world);
     two_pull_requests_on_one_root(&world);
     protected_prod(&world);
+    stopped_on_the_way_to_prod(&world);
     narrate("Every step went as described.");
 
     if std::env::var_os("PLANGATE_DEMO_STAY_UP").is_some() {
@@ -115,6 +116,49 @@ fn protected_prod(world: &World<Gitea>) {
     pr.assert_success("apply");
     assert_state(world, PROD, "replicas", 5);
     world.forge.merge_pull(pr.number, "author");
+}
+
+fn stopped_on_the_way_to_prod(world: &World<Gitea>) {
+    narrate(
+        "author gives the module of all three apps a timeout. Its apply fails in stage, and author merges it anyway",
+    );
+    std::fs::write(world.path("stage-shop-is-down"), "").unwrap();
+    let change = world.open_as("author", "Give the service a timeout", service_with_smoke_test());
+    checked_plan(&change);
+    change.approved_by("reviewer");
+    change.says("author", "/apply -e dev").assert_contains("Applied");
+    quote(change.says("author", "/apply -e stage")).assert_contains("Apply failed");
+    world.forge.merge_pull(change.number, "author");
+    let owed = format!("{STAGE} failed #{}", change.number);
+    eventually("the inventory has the merge", || world.inventory().contains(&owed));
+    show_inventory(world);
+
+    narrate("author changes one line of prod. Its plan would carry the timeout there, so the apply is refused");
+    let carrier = world.open_as("author", "Run six replicas in prod", set(PROD, "replicas", "6"));
+    quote(checked_plan(&carrier)).assert_contains(&format!("also carries #{}", change.number));
+    carrier.approved_by("reviewer");
+    carrier.approved_by("maintainer");
+    quote(carrier.says("author", "/apply")).assert_contains(&format!("which has not passed `{STAGE}`"));
+    assert_state(world, PROD, "replicas", 5);
+
+    narrate(&format!("Stage is up again. author plans and applies it on the merged #{}", change.number));
+    std::fs::remove_file(world.path("stage-shop-is-down")).unwrap();
+    change.comment("author", &format!("/plan -d {STAGE}"));
+    change.checked();
+    next_second();
+    change.says("reviewer", "/approve -e stage");
+    quote(change.says("author", "/apply -e stage")).assert_contains("Applied");
+
+    narrate("The change has passed stage, so the same plan and approvals now take it to prod");
+    quote(carrier.says("author", "/apply")).assert_contains("Applied");
+    assert_state(world, PROD, "timeout_seconds", 30);
+    world.forge.merge_pull(carrier.number, "author");
+    eventually("prod is current", || world.inventory().contains(&format!("{PROD} current")));
+    show_inventory(world);
+}
+
+fn show_inventory(world: &World<Gitea>) {
+    println!("\n$ plangate inventory\n{}", world.run_cli(&["inventory"]));
 }
 
 fn invite(world: &World<Gitea>) {

@@ -11,3 +11,4 @@ repos:
     protected: true
     approvals: 2
     approvers: [reviewer, maintainer]
+    after: [stage]

@@ -37,6 +37,23 @@ pub fn set(dir: &str, setting: &str, value: &str) -> Files {
     file(format!("{dir}/main.tf"), line.replace(&source, format!("${{1}}{value}")))
 }
 
+/// The apps' module with a timeout, and a smoke test that fails while the world has a file `NAME-is-down`.
+pub fn service_with_smoke_test() -> Files {
+    let path = "modules/service/main.tf";
+    let ending = r#"
+    timeout_seconds = 30
+  }
+}
+
+resource "terraform_data" "smoke_test" {
+  provisioner "local-exec" {
+    command = "test ! -e $WORLD/${var.name}-is-down"
+  }
+}
+"#;
+    file(path, source(path)).replacing("  }\n}\n", ending)
+}
+
 /// Checks the value with which a setting of the root at `dir` was last applied.
 #[track_caller]
 pub fn assert_state(world: &World<Gitea>, dir: &str, setting: &str, expected: u64) {

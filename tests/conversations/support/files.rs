@@ -4,6 +4,7 @@ use std::path::Path;
 
 pub const APP: &str = "live/dev/app";
 pub const DATA: &str = "live/dev/data";
+pub const STAGE: &str = "live/stage/app";
 pub const PROD: &str = "live/prod/app";
 
 /// A root that needs no provider. Its provisioner writes to the journal, which shows what was really applied without
@@ -24,6 +25,17 @@ resource "terraform_data" "service" {
 
   provisioner "local-exec" {
     command = "sh $WORLD/deploy $DIR ${var.release}"
+  }
+}
+"#;
+
+const MODULE: &str = r#"variable "dir" {}
+
+resource "terraform_data" "shared" {
+  triggers_replace = "$RELEASE"
+
+  provisioner "local-exec" {
+    command = "sh $WORLD/deploy ${var.dir} module $RELEASE && test ! -e $WORLD/break-${split("/", var.dir)[1]}"
   }
 }
 "#;
@@ -58,9 +70,13 @@ pub fn submodule(path: &str, url: &str, commit: &str) -> Files {
     file(".gitmodules", format!("[submodule \"{path}\"]\n\tpath = {path}\n\turl = {url}\n")).and(gitlink(path, commit))
 }
 
+pub fn no_file(path: &str) -> Files {
+    Files(vec![(path.to_owned(), None)])
+}
+
 /// Deletes what [`root`] wrote.
 pub fn no_root(dir: &str) -> Files {
-    Files(vec![(format!("{dir}/main.tf"), None)])
+    no_file(&format!("{dir}/main.tf"))
 }
 
 /// A root whose apply adds `DIR RELEASE` to the world's journal.
@@ -71,6 +87,19 @@ pub fn root(dir: &str, release: &str) -> Files {
 /// Like [`root`], with the state of the root at `owner`.
 pub fn root_on_state_of(owner: &str, dir: &str, release: &str) -> Files {
     root(dir, release).replacing(&format!("state/{dir}"), &format!("state/{owner}"))
+}
+
+/// A module whose apply adds `DIR module RELEASE` to the journal, and then fails if the world has a file `break-ENVIRONMENT`.
+pub fn shared_module(release: &str) -> Files {
+    file("modules/shared/main.tf", MODULE.replace("$RELEASE", release))
+}
+
+/// Makes the root at `dir`, which is `live/ENVIRONMENT/NAME`, call [`shared_module`].
+pub fn call_of_shared_module(dir: &str) -> Files {
+    file(
+        format!("{dir}/call.tf"),
+        format!("module \"shared\" {{\n  source = \"../../../modules/shared\"\n  dir = \"{dir}\"\n}}"),
+    )
 }
 
 /// Makes the apply of the root at `dir` fail.

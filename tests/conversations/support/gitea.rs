@@ -120,8 +120,7 @@ impl Gitea {
     /// `content_type` is `json` or `form`.
     pub fn add_webhook(&self, url: &str, content_type: &str) {
         let config = json!({ "url": url, "content_type": content_type, "secret": bot::WEBHOOK_SECRET });
-        let hook =
-            json!({ "type": "gitea", "active": true, "events": ["pull_request", "issue_comment"], "config": config });
+        let hook = json!({ "type": "gitea", "active": true, "events": ["push", "pull_request", "issue_comment"], "config": config });
         self.admin("POST", &self.repo("/hooks"), hook).json();
     }
 

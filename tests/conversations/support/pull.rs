@@ -9,7 +9,7 @@ pub struct PullRequest<'w, F: Forge = GitHub> {
     forge: &'w F,
     copy: &'w WorkingCopy,
     pub number: u64,
-    branch: String,
+    pub(super) branch: String,
     read: RefCell<BTreeSet<u64>>,
 }
 

@@ -223,6 +223,11 @@ impl World {
         self.open_with(files, |branch| self.forge.open_pull(Pull { is_draft: true, ..Pull::new(branch, "main") }))
     }
 
+    /// Opens a second pull request from the branch of `first`.
+    pub fn open_twin(&self, first: &PullRequest<'_>) -> PullRequest<'_> {
+        PullRequest::new(&self.forge, &self.copy, self.forge.open(&first.branch, "main"), first.branch.clone())
+    }
+
     pub fn open_from_fork(&self, files: Files) -> PullRequest<'_> {
         self.open_with(files, |branch| self.forge.open_pull(Pull { is_fork: true, ..Pull::new(branch, "main") }))
     }
@@ -394,6 +399,24 @@ impl<F: Forge> World<F> {
     #[track_caller]
     pub fn run_cli(&self, args: &[&str]) -> String {
         run(self.with_the_bots_settings(program()).args(args).arg("--data-dir=data"))
+    }
+
+    /// The inventory's rows as `DIR STATUS`, followed by the pull requests that are owed.
+    pub fn inventory(&self) -> Vec<String> {
+        let rows: Vec<Value> = serde_json::from_str(&self.run_cli(&["inventory", "--json"])).unwrap();
+        let line = |row: &Value| {
+            let owed: String = row["owed"].as_array().unwrap().iter().map(|pull| format!(" #{pull}")).collect();
+            let commits = " commit".repeat(row["owed_commits"].as_array().unwrap().len());
+            format!("{} {}{owed}{commits}", row["dir"].as_str().unwrap(), row["status"].as_str().unwrap())
+        };
+        rows.iter().map(line).collect()
+    }
+
+    /// Waits until [`Self::inventory`] is `expected`.
+    #[track_caller]
+    pub fn assert_inventory(&self, expected: &[&str]) {
+        super::wait::poll(|| (self.inventory() == expected).then_some(()));
+        assert_eq!(self.inventory(), expected);
     }
 
     /// Runs `plangate doctor` with the bot's settings and `flags`. Returns whether it passed, and its output.

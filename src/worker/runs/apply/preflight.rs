@@ -8,7 +8,8 @@ use crate::{
         base::BranchPosition,
         command::PlanScope,
         decide::{
-            Halt, PromotionFacts, check_not_behind_base, may_matter, outdated_in_merge, outdated_obstacle, staleness,
+            Halt, PromotionFacts, check_not_behind_base, may_matter, needs_new_search, outdated_in_merge,
+            outdated_obstacle, staleness,
         },
         pull::{Mergeability, PullRequest, ReviewFacts},
         records::{Claim, NotStarted, Obstacle, Run, Staleness, SubjectState},
@@ -136,7 +137,7 @@ impl Preflight {
         if subject.header.last_seen.as_ref().is_some_and(|seen| subject.follows_the_base(seen)) {
             let states: Vec<_> = subject.matched_states().collect();
             let writes = self.store.state_writes(states).await?;
-            if subject.needs_new_search(Some(fetched.base_tip()), &writes) {
+            if needs_new_search(subject, Some(fetched.base_tip()), &writes) {
                 let found = fetched.search(trees, subject, &PlanScope::default()).await?;
                 facts.outdated =
                     outdated_in_merge(subject, &found, &writes, subject.kind().checkout_strategy(&self.config));

@@ -223,7 +223,7 @@ impl GitHub {
     }
 
     fn send_webhook(&self, event: &'static str, mut payload: serde_json::Value) {
-        payload["repository"] = json!({ "full_name": REPOSITORY });
+        payload["repository"] = json!({ "full_name": REPOSITORY, "default_branch": "main" });
         let webhook = Webhook::new(event, payload.to_string());
         if self.hook_url.borrow().is_some() {
             let answer = self.deliver(&webhook);
@@ -260,6 +260,8 @@ impl Forge for GitHub {
         });
         if let Some(number) = moved {
             self.send_pull_webhook(number, login, "synchronize");
+        } else if branch == "main" {
+            self.send_webhook("push", json!({ "ref": "refs/heads/main", "after": commit }));
         }
     }
 

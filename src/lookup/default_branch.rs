@@ -7,7 +7,7 @@ use crate::{
     domain::{
         base::{BranchPosition, Repo, RepoPath, Sha, SubjectId, SubjectNumber},
         command::{Invocation, PlanScope},
-        decide::{LoggedCommit, RootHistory, commits_of_merge, inventory_changes, line_since},
+        decide::{LoggedCommit, RootHistory, inventory_changes, line_since},
         pull::{PullRequest, PullState},
         records::{BranchMark, BranchPush, Interest, InventoryEntry, InventoryKey, default_branch_as_pull},
         terraform::{HookResult, RootId, Source, Workspace},
@@ -18,14 +18,7 @@ use crate::{
 };
 
 /// More new commits than this are recorded as one change.
-const MAX_COMMITS: usize = 500;
-
-/// What a pull request's merge has done to the default branch.
-pub struct Merge {
-    pub commits: Vec<Sha>,
-    /// The branch's tip before the merge.
-    pub base: Option<Sha>,
-}
+pub(super) const MAX_COMMITS: usize = 500;
 
 impl TreeFetcher {
     /// Describes the tip of the default branch as a pull request, for work that belongs to no subject.
@@ -96,31 +89,6 @@ impl FetchedPull<'_> {
                 }
             }
         }
-    }
-
-    /// The commits that the pull request's merge has added to the default branch. `None` until the inventory has them.
-    /// `known_base` is a commit that the branch had before the merge.
-    pub async fn merge(&self, known_base: Option<&Sha>) -> Result<Option<Merge>, Fault> {
-        let PullState::Merged { commit } = &self.pull.state else { return Ok(None) };
-        let (repository, last) = (&self.mirror.repository, commit.as_ref().unwrap_or(&self.pull.head));
-        if self.follow_default_branch().await?.is_none() {
-            return Ok(None);
-        }
-        if !self.has_commit(last).await? {
-            return Ok(Some(Merge { commits: Vec::new(), base: None }));
-        }
-        // The forge can report a merge before its git server shows it. The branch's next move brings another try.
-        if *last != self.tips.base && repository.is_ancestor(&self.tips.base, last).await? {
-            return Ok(None);
-        }
-        let line = repository.log(None, last, MAX_COMMITS).await?;
-        let since = match known_base {
-            Some(base) if self.has_commit(base).await? => Some(base),
-            _ => line.first().and_then(|commit| commit.parents.first()),
-        };
-        let added = commits_of_merge(&line, &repository.log(since, &self.pull.head, MAX_COMMITS).await?);
-        let base = added.last().and_then(|first| first.parents.first()).cloned();
-        Ok(Some(Merge { commits: added.iter().map(|commit| commit.id.clone()).collect(), base }))
     }
 
     /// History from before the server is owed nothing. The merge through which the server first sees the branch is owed.

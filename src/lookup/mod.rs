@@ -13,6 +13,7 @@ mod checkouts;
 mod default_branch;
 mod freshness;
 mod hooks;
+mod merges;
 mod promotion;
 mod pulls;
 mod recall;

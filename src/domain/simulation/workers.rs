@@ -47,7 +47,7 @@ pub struct Prepared {
 
 impl Bot {
     pub fn claim(&mut self, rng: &mut Rng) {
-        if self.store.queue.runs.is_empty() {
+        if self.store.queue.runs.values().all(|run| run.lease().is_some()) {
             return;
         }
         let server = ServerId(SERVERS[rng.usize(..SERVERS.len())].to_owned());

@@ -112,7 +112,7 @@ impl Setup {
         let required = ["", "approved"][*approvals];
         let exclusive = if *dev_is_exclusive { "group" } else { "state" };
         samples::config_of(&format!(
-            "repos: [{{id: /.*/, apply_requirements: [{required}], environments: [
+            "repos: [{{id: forge.test/acme/infra, apply_requirements: [{required}], environments: [
                 {{name: dev, process_mode: {mode}, exclusive: {exclusive}}},
                 {{name: stage, apply: {stage_trigger}}},
                 {{name: prod, approvals: {prod_approvals}, approvers: [sre-one, sre-two], apply: {prod_trigger},

@@ -115,7 +115,7 @@ struct ShownResource {
 #[derive(Deserialize)]
 #[serde(from = "ShownResource")]
 struct ResourceSummary {
-    secrets: StateSecrets,
+    marked: StateSecrets,
     is_managed: bool,
     /// Set if this is a data source for an SSM parameter, to the parameter and a digest of its value.
     parameter: Option<(Parameter, Digest)>,
@@ -244,11 +244,11 @@ fn value_at<'a>(attributes: &'a RawValue, path: &[PathStep]) -> Option<&'a RawVa
 
 impl From<ShownResource> for ResourceSummary {
     fn from(ShownResource { mode, kind, values, sensitive_values }: ShownResource) -> Self {
-        let mut summary = Self { secrets: StateSecrets::default(), is_managed: mode == "managed", parameter: None };
+        let mut summary = Self { marked: StateSecrets::default(), is_managed: mode == "managed", parameter: None };
         let Some(values) = values else { return summary };
-        summary.secrets.secrets.insert_sensitive(&values, &sensitive_values);
+        summary.marked.secrets.insert_sensitive(&values, &sensitive_values);
         if kind == REMOTE_STATE {
-            summary.secrets.remote_states.extend(RemoteState::of(&values));
+            summary.marked.remote_states.extend(RemoteState::of(&values));
         } else if kind == PARAMETER_TYPE && !summary.is_managed {
             let attribute = |name: &str| json::child(&values, &name.into()).map_or("", RawValue::get);
             let value = Digest::of(["value", "insecure_value"].map(attribute));
@@ -286,7 +286,7 @@ impl From<ShownState> for StateSecrets {
         let mut found = Self { secrets: values.outputs.own_secrets(), remote_states: Vec::new() };
         let mut modules = vec![values.root_module];
         while let Some(module) = modules.pop() {
-            module.resources.into_iter().for_each(|resource| found.add(resource.secrets));
+            module.resources.into_iter().for_each(|resource| found.add(resource.marked));
             modules.extend(module.child_modules);
         }
         found

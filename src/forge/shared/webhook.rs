@@ -49,6 +49,9 @@ pub struct Repository {
 struct PushPayload {
     #[serde(default, rename = "ref")]
     reference: String,
+    /// The new tip, which is all zeros if the branch is deleted.
+    #[serde(default)]
+    after: String,
     #[serde(default)]
     repository: Repository,
 }
@@ -180,10 +183,13 @@ impl VerifiedWebhook<'_> {
         Ok(Some(Webhook::Thread(ThreadWebhook { key, signed: self.signed, thread, event: Event::Commented(comment) })))
     }
 
-    /// Reads a `push` event. Returns `None` for a tag.
+    /// Reads a `push` event. Returns `None` for a tag, and for a deleted branch, whose pull requests get events of their own.
     pub fn branch_push(self) -> Result<Option<Webhook>, Rejection> {
-        let PushPayload { reference, repository } = self.parse()?;
-        let Some(branch) = reference.strip_prefix("refs/heads/").and_then(|name| name.parse::<Branch>().ok()) else {
+        let PushPayload { reference, after, repository } = self.parse()?;
+        let is_deleted = after.starts_with(&"0".repeat(40));
+        let Some(branch) =
+            reference.strip_prefix("refs/heads/").and_then(|name| name.parse::<Branch>().ok()).filter(|_| !is_deleted)
+        else {
             return Ok(None);
         };
         let is_default = branch.as_str() == repository.default_branch;

@@ -5,6 +5,7 @@ mod format_1;
 mod halt;
 mod preflight;
 mod prepare;
+mod replan;
 
 use std::{sync::Arc, time::Instant};
 

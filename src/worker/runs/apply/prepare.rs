@@ -4,16 +4,13 @@ use std::time::Duration;
 
 use super::{Applier, preflight::PlanCheck};
 use crate::{
-    artifacts::LogPart,
     domain::{
         base::Stage,
-        decide::{Doubt, Halt, PlanFailure, Replan, Retry, StartFacts, reads_parameters_of_layers},
-        records::{Claim, NotStarted, Staleness},
-        terraform::{NewPlan, Plan, PlanDiff, Root},
+        decide::{Doubt, Halt, Retry, StartFacts, reads_parameters_of_layers},
+        records::Claim,
+        terraform::Plan,
     },
-    fault::{Fault, split},
     lookup::Reservation,
-    worker::runs::log,
 };
 
 /// If the preparation takes longer than this, the plan's freshness is checked once more.
@@ -45,7 +42,7 @@ impl Applier {
             }
             None => {
                 let doubt = Doubt { about_the_base: doubted.is_some(), about_layers: !restored? };
-                Box::pin(self.settle(doubt, claim, requested, (&root, doubted.as_ref()), folder)).await?
+                Box::pin(self.check_doubted_plan(doubt, claim, requested, (&root, doubted.as_ref()), folder)).await?
             }
         };
         let plan = replan.as_ref().map_or(requested, |replan| &replan.made.plan);
@@ -80,60 +77,5 @@ impl Applier {
         let (_, session) = self.runner.restore(&context, requested).await?;
         let reads_others = root.reported.as_ref().is_some_and(|reported| reported.values_read.is_some());
         Ok(!reads_others || (!reads_parameters_of_layers(root) && session.confirm_outputs_read().await))
-    }
-
-    /// Checks a doubted plan against a new one, and then restores it or replaces it. `merged` is the root on top of the
-    /// base's tip, if the doubt is about the base.
-    async fn settle(
-        &self,
-        doubt: Doubt,
-        claim: &Claim,
-        requested: &Plan,
-        (root, merged): (&Root, Option<&Root>),
-        folder: Reservation,
-    ) -> Result<(Reservation, Option<Replan>), Halt> {
-        if !doubt.exists() {
-            return Ok((folder, None));
-        }
-        let runner = &self.runner;
-        let (folder, check) = self.plan_again(claim, merged.unwrap_or(root), requested, folder).await?;
-        // A check that fails says nothing against the reviewed plan, which stays.
-        let check = check.map_err(|failure| NotStarted::Failed { text: failure.text().to_owned() })?;
-        match doubt.resolve(&claim.run.root, requested, &check) {
-            // The head alone is planned, so a plan of the merge cannot take the reviewed plan's place.
-            Some(_) if check.plan.source != root.source => Err(NotStarted::BehindBase.into()),
-            Some(stale) => Ok((folder, Some(self.replace(claim, requested, stale, check).await?))),
-            None => {
-                folder.release().await;
-                let folder = runner.reservations.reserve(runner.workdirs.of_plan(requested)).await?;
-                runner
-                    .restore(&runner.sessions.context(claim, &claim.run.root, Stage::Plan, &folder.workdir), requested)
-                    .await?;
-                Ok((folder, None))
-            }
-        }
-    }
-
-    async fn plan_again(
-        &self,
-        claim: &Claim,
-        root: &Root,
-        requested: &Plan,
-        folder: Reservation,
-    ) -> Result<(Reservation, Result<NewPlan, PlanFailure>), Fault> {
-        let runner = &self.runner;
-        // The new plan is usually made in the same folder, so the first reservation must end first.
-        folder.release().await;
-        let folder = runner.reservations.reserve(runner.workdirs.of_root(&claim.run.subject().repo, &root.id)).await?;
-        let context = runner.sessions.context(claim, root, Stage::Plan, &folder.workdir);
-        let planning = Box::pin(runner.make_plan(&context, &requested.args));
-        let made = split(log::store_during(&runner.artifacts, &context, LogPart::Plan, planning).await)?;
-        drop(context);
-        Ok((folder, made))
-    }
-
-    async fn replace(&self, claim: &Claim, requested: &Plan, stale: Staleness, made: NewPlan) -> Result<Replan, Halt> {
-        let difference = PlanDiff::between(&self.runner.store.changes(requested.id).await?, &made.changes);
-        Replan { stale, made, difference }.check_replaces(&claim.run.root, requested)
     }
 }

@@ -16,7 +16,7 @@ use crate::{
     engine::{EngineTools, Engines, ProviderStore, Releases, Workdirs},
     fault::Fault,
     git::Git,
-    store::Store,
+    store::{OfflineReader, Store},
     system::{child::ChildEnv, sandbox::Sandbox},
 };
 
@@ -106,6 +106,12 @@ pub fn engine_tools(
 pub fn database_url(flags: &StorageFlags, data: &Path) -> String {
     let given = flags.database_url.as_ref().map(|url| url.expose_secret().trim().to_owned());
     given.unwrap_or_else(|| Store::sqlite_url(&data.join("plangate.db")))
+}
+
+/// Opens the database of a server that has run with these flags, and migrates nothing.
+pub async fn offline_reader(flags: &StorageFlags) -> anyhow::Result<OfflineReader> {
+    let reader = OfflineReader::open(&database_url(flags, &flags.existing_data_dir()?)).await;
+    reader.context("cannot open the database: give the server's --data-dir or --database-url")
 }
 
 pub fn artifact_store(flags: &StorageFlags, data: &Path) -> anyhow::Result<ArtifactStore> {

@@ -26,7 +26,9 @@ use crate::{
 };
 
 pub use self::{
-    build::{artifact_store, child_env, database_url, engine_tools, git, issuer, profile, sandbox, workdirs},
+    build::{
+        artifact_store, child_env, database_url, engine_tools, git, issuer, offline_reader, profile, sandbox, workdirs,
+    },
     server::Server,
 };
 

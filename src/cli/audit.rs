@@ -7,29 +7,23 @@ use crate::{
     app,
     config::StorageFlags,
     domain::base::Repo,
-    store::{AuditFilter, Cursor, OfflineReader},
+    store::{AuditFilter, Cursor},
 };
 
 #[derive(Args)]
 pub struct Flags {
     /// Only this repository, as host/owner/name
     #[arg(long)]
-    pub repo: Option<Repo>,
+    repo: Option<Repo>,
     /// Only the pull request with this number
     #[arg(long, value_name = "NUMBER", value_parser = clap::value_parser!(i64).range(1..))]
-    pub pull: Option<i64>,
+    pull: Option<i64>,
     #[command(flatten)]
     storage: StorageFlags,
 }
 
-impl Flags {
-    pub async fn open_database(&self) -> anyhow::Result<OfflineReader> {
-        Ok(OfflineReader::open(&app::database_url(&self.storage, &self.storage.existing_data_dir()?)).await?)
-    }
-}
-
 pub async fn list(flags: &Flags) -> anyhow::Result<()> {
-    let mut reader = flags.open_database().await?;
+    let mut reader = app::offline_reader(&flags.storage).await?;
     let repo = flags.repo.as_ref().map(Repo::to_string).unwrap_or_default();
     let filter = AuditFilter { repo, pull: flags.pull.unwrap_or_default(), ..AuditFilter::default() };
     let mut after = 0;

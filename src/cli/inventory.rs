@@ -3,23 +3,36 @@
 use anyhow::Context;
 use clap::Args;
 
-use super::{audit, print};
-use crate::render::inventory::{InventoryLine, table};
+use super::print;
+use crate::{
+    app,
+    config::StorageFlags,
+    domain::base::Repo,
+    render::inventory::{InventoryLine, table},
+};
 
 #[derive(Args)]
-#[group(id = "inventory")]
 pub struct Flags {
     /// Print JSON, and not a table
     #[arg(long)]
     json: bool,
+    /// Only this repository, as host/owner/name
+    #[arg(long)]
+    repo: Option<Repo>,
+    /// Only the roots that this pull request has applied last, or that it is owed to
+    #[arg(long, value_name = "NUMBER", value_parser = clap::value_parser!(u64).range(1..))]
+    pull: Option<u64>,
     #[command(flatten)]
-    selection: audit::Flags,
+    storage: StorageFlags,
 }
 
-pub async fn list(Flags { json, selection }: &Flags) -> anyhow::Result<()> {
-    let rows = selection.open_database().await?.inventory(selection.repo.as_ref()).await;
-    let rows = rows.context("cannot read the inventory: after an upgrade, start the server once")?;
-    let lines = InventoryLine::list(rows, selection.pull.map(i64::unsigned_abs));
+pub async fn list(Flags { json, repo, pull, storage }: &Flags) -> anyhow::Result<()> {
+    let rows = app::offline_reader(storage).await?.inventory(repo.as_ref()).await;
+    let lines =
+        InventoryLine::list(rows.context("cannot read the inventory: after an upgrade, start the server once")?, *pull);
+    if lines.is_empty() && !json {
+        eprintln!("No root matches. A repository's roots are listed from its first plan on.");
+    }
     let text = if *json { serde_json::to_string_pretty(&lines)? + "\n" } else { table(&lines) };
     Ok(print(&text).map(drop)?)
 }

@@ -29,7 +29,7 @@ fn audit_records() -> Vec<AuditRecord> {
         finished(ApplyEnding::Stale),
         finished(ApplyEnding::Interrupted),
         AuditEvent::InterruptRequested { run },
-        AuditEvent::Skipped { commit: sha('a') },
+        AuditEvent::Skipped { commit: sha('a'), pushes_up_to: None },
         AuditEvent::PolicyWaived { policy_set: "tags".to_owned(), plan: plan() },
         AuditEvent::WaiversCleared,
         AuditEvent::HoldReleased,

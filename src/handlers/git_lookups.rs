@@ -30,8 +30,7 @@ impl Inbox {
                 (lookups.merged_commits, base) = merge.map_or((None, None), |merge| (Some(merge.commits), merge.base));
             }
             if subject.follows_the_base(pull) {
-                let states: Vec<_> = subject.matched_states().collect();
-                lookups.state_writes = self.store.state_writes(states).await?;
+                lookups.state_writes = self.store.state_writes(&subject.matched_states()).await?;
             }
             let is_needed = |purpose| {
                 purpose != SearchPurpose::Recheck || needs_new_search(subject, base.as_ref(), &lookups.state_writes)

@@ -9,7 +9,7 @@ use crate::{
         command::{Invocation, PlanScope},
         decide::{LoggedCommit, RootHistory, inventory_changes, line_since},
         pull::{PullRequest, PullState},
-        records::{BranchMark, BranchPush, Interest, InventoryEntry, InventoryKey, default_branch_as_pull},
+        records::{BranchMark, BranchPush, Interest, InventoryKey, default_branch_as_pull},
         terraform::{HookResult, RootId, Source, Workspace},
     },
     fault::{Fault, blocking, split},
@@ -126,13 +126,12 @@ impl FetchedPull<'_> {
         let commits: Vec<_> =
             self.mirror.repository.changes_along(&line).await?.into_iter().zip(1..).map(numbered).collect();
         let entries = store.inventory_with(&repo, &InventoryKey::BeyondCode).await?;
-        let workspaces =
-            entries.into_iter().filter(InventoryEntry::is_applied_but_unlisted).map(|entry| entry.root).collect();
+        let unlisted: Vec<_> = entries.into_iter().filter(|entry| !entry.is_on_default_branch).collect();
         let config = config.clone();
         let roots = blocking(move || {
             // This fills a cache, so that the next pull request does not wait for it.
             tip.protected_roots(&config, &repo, &[&Workspace::default()]);
-            Ok::<_, Fault>(root_histories(&before, &tip, &commits, &workspaces, config.for_repo(&repo).file()))
+            Ok::<_, Fault>(root_histories(&before, &tip, &commits, &unlisted, config.for_repo(&repo).file()))
         });
         self.store_roots(Some(mark), &to, roots.await?).await
     }
@@ -144,8 +143,11 @@ impl FetchedPull<'_> {
         roots: BTreeMap<RootId, RootHistory>,
     ) -> Result<(), Fault> {
         let (store, repo) = (&self.fetcher.store, &self.pull.id.repo);
-        let deleted: Vec<_> =
-            roots.iter().filter(|(_, history)| **history == RootHistory::Deleted).map(|(root, _)| root).collect();
+        let deleted: Vec<_> = roots
+            .iter()
+            .filter(|(_, history)| !matches!(history, RootHistory::Present { .. }))
+            .map(|(root, _)| root)
+            .collect();
         let former = store.inventory_entries(repo, deleted).await?;
         let changes = inventory_changes(roots, &former, &self.fetcher.config, repo);
         store.advance_branch_mark((repo, &self.pull.default_branch), from, to, &changes).await

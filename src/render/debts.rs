@@ -7,7 +7,11 @@ use super::{
     command_syntax::root_flags,
     markdown::{code, code_list},
 };
-use crate::domain::{command::CommandName, records::StuckChange, terraform::MergedChange};
+use crate::domain::{
+    command::CommandName,
+    records::{StuckCause, StuckChange},
+    terraform::MergedChange,
+};
 
 /// The most changes that one sentence names.
 const MAX_NAMED: usize = 10;
@@ -27,7 +31,12 @@ pub fn not_promoted(stuck: &[StuckChange], syntax: CommandSyntax<'_>) -> String 
     stuck.sort_by_key(|one| one.change.position);
     let describe = |same: &[&StuckChange]| {
         let roots: BTreeSet<_> = same.iter().map(|one| &one.root).collect();
-        let how = if same.iter().any(|one| one.has_failed) { ", where the last apply failed" } else { "" };
+        let how = match same.iter().map(|one| one.cause).find(|cause| *cause != StuckCause::NotApplied) {
+            Some(StuckCause::Failed) => ", where the last apply failed".to_owned(),
+            Some(StuckCause::UnmergedFix(Some(pull))) => format!(" without the unmerged changes of #{pull}"),
+            Some(StuckCause::UnmergedFix(None)) => " without unmerged changes".to_owned(),
+            Some(StuckCause::NotApplied) | None => String::new(),
+        };
         format!("**This plan carries {}, which has not passed {}**{how}.", name(&same[0].change), code_list(roots))
     };
     let changes = stuck.chunk_by(|one, other| name(&one.change) == name(&other.change));
@@ -36,13 +45,14 @@ pub fn not_promoted(stuck: &[StuckChange], syntax: CommandSyntax<'_>) -> String 
         let [plan, apply_there, skip] = [CommandName::Plan, CommandName::Apply, CommandName::Skip]
             .map(|command| syntax.with_args(command, &root_flags(root)));
         let apply = syntax.code(CommandName::Apply);
-        sentences.push(match change.pull {
-            Some(pull) => format!(
-                "Apply it there first: merge a fix, or comment {plan} and then {apply_there} on #{pull}. To let it pass \
-                 unapplied, an approver comments {skip} on #{pull}. Then comment {apply} here."
-            ),
-            None => format!("Apply it there first: comment {plan} here, and then {apply_there}. To let it pass unapplied, an approver comments {skip} after that plan."),
-        });
+        let place = change.pull.map_or("here".to_owned(), |pull| format!("on #{pull}"));
+
+        sentences.push(format!(
+            "Apply it there first, with a fix that is then merged, or as it is: comment {plan} {place}, have that plan \
+             approved, and comment {apply_there}. To let it pass unapplied, an approver comments {skip} \
+             after that plan. Then comment {apply} here, unless the merge has asked for this apply, which goes on by \
+             itself."
+        ));
     }
     sentences.join(" ")
 }

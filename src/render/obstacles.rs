@@ -136,7 +136,8 @@ pub fn obstacle(obstacle: &Obstacle, syntax: CommandSyntax<'_>) -> String {
         Obstacle::NotPromoted(stuck) => debts::not_promoted(stuck, syntax),
         Obstacle::DebtsUnknown => format!(
             "plangate cannot tell whether the earlier environments have every change that this plan carries, because \
-             the default branch cannot be read, or its configuration is invalid. Fix that, then comment {apply}."
+             the default branch cannot be read, or its `atlantis.yaml` is invalid or the hook that writes it fails. \
+             `plangate validate` names an error in that file. Fix the branch, then comment {apply}."
         ),
         Obstacle::NewStateNotNamed { former, present } => {
  format!("{} {}", state_left_behind(former.as_deref(), present, syntax), new_state_not_named("-d DIR", syntax))
@@ -157,7 +158,7 @@ pub fn obstacle(obstacle: &Obstacle, syntax: CommandSyntax<'_>) -> String {
 /// `flags` select the deleted root in the suggested commands.
 pub fn destroy_not_named(flags: &str, syntax: CommandSyntax<'_>) -> String {
     format!(
-        "A deleted root is destroyed only by a command that names it. Comment {}, or {} to keep its resources.",
+        "A deleted root or a former state is destroyed only by a command that names it. Comment {}, or {} to keep its resources.",
         syntax.with_args(CommandName::Apply, flags),
         syntax.with_args(CommandName::Skip, flags)
     )

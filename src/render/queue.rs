@@ -9,7 +9,7 @@ use super::{
 use crate::domain::{
     base::RepoPath,
     command::{CancelScope, CommandName},
-    records::RunActivity,
+    records::{RunActivity, SkipReach},
     rules::Group,
     terraform::RootId,
 };
@@ -72,16 +72,28 @@ pub fn unlocked(discarded: &[RootId], released: &[RootId], kept: &[RootId], synt
 }
 
 /// `awaited` lists the unclaimed files that still keep the `apply` status pending.
-pub fn skipped(roots: &[RootId], files: &[RepoPath], awaited: &[RepoPath], syntax: CommandSyntax<'_>) -> String {
+pub fn skipped(
+    roots: &[RootId],
+    files: &[RepoPath],
+    awaited: &[RepoPath],
+    reach: &SkipReach,
+    syntax: CommandSyntax<'_>,
+) -> String {
     let plan = syntax.code(CommandName::Plan);
-    let start = "This pull request may merge with";
+    let start =
+        if reach.is_merged { "This pull request stays merged with" } else { "This pull request may merge with" };
+    let pushes = if reach.covers_pushes { ", and each direct push that its plan carried," } else { "" };
+    let passage = match code_list(&reach.later) {
+        later if later.is_empty() => String::new(),
+        later => format!(" **Its change{pushes} can now reach {later} without being applied there.**"),
+    };
     let parts = [
         (
             start,
             code_list(roots),
             format!(
-                " unapplied, and its resources stay as they are. The audit trail records the skip. Comment {plan} to \
-                 undo it."
+                " unapplied, and its resources stay as they are.{passage} The audit trail records the skip. Comment \
+                 {plan} to undo it."
             ),
         ),
         (start, code_list(files), format!(" in no plan. The audit trail records the skip. Comment {plan} to undo it.")),

@@ -98,8 +98,8 @@ pub fn reply(reply: &Reply, syntax: CommandSyntax<'_>) -> askama::Result<String>
         Reply::WaiversCleared => "The waivers are taken back, so the failed policies block the apply again.".into(),
         Reply::Waived { by, granted, denied, lacking } => waived(by, granted, denied, lacking, syntax),
         Reply::NotAnApprover { by, approvers } => format!(
-            "Nothing was done: only an approver of this environment can give that command, and {} is not an approver. \
-             Ask {}.",
+            "Nothing was done: that command takes an approver of the root's environment, and of any that waits for \
+             it, and {} is not an approver. Ask {}.",
             code(by),
             code_list(approvers)
         ),
@@ -111,7 +111,7 @@ pub fn reply(reply: &Reply, syntax: CommandSyntax<'_>) -> askama::Result<String>
         Reply::Queue { runs, holds, paused } => queue::queue(runs, holds, paused, syntax),
         Reply::Cancelled { withdrawn, applying, reach } => queue::cancelled(withdrawn, applying, *reach, syntax),
         Reply::Unlocked { discarded, released, kept } => queue::unlocked(discarded, released, kept, syntax),
-        Reply::Skipped { roots, files, awaited } => queue::skipped(roots, files, awaited, syntax),
+        Reply::Skipped { roots, files, awaited, reach } => queue::skipped(roots, files, awaited, reach, syntax),
         Reply::Resumed { groups } => queue::resumed(groups),
         Reply::SeveralRoots(roots) => {
             format!(

@@ -98,7 +98,7 @@ pub fn describe_root<'a>(root: &RootId, line: &'a RootLine, syntax: CommandSynta
             code_list(below)
         )),
         RootLine::ReadsChangedOutput { below } => RootText::new("Deferred").note(format!(
-            "This root reads an output that changes. It is planned automatically once {} is applied.",
+            "This root reads an output or a parameter that changes. It is planned automatically once {} is applied.",
             code_list(below)
         )),
         RootLine::Unplannable(why) => RootText::new("**Not planned**").note(obstacle(why, syntax)),
@@ -280,7 +280,8 @@ pub fn next_step(root: &RootId, shown: &ShownPlan, syntax: CommandSyntax<'_>) ->
         NextStep::Apply { approvals, from, trigger } => (*approvals, from, trigger),
     };
     let finding = shown.reported.as_ref().and_then(|reported| reported.finding.as_ref());
-    let must_be_named = shown.change == RootChange::Removed || matches!(finding, Some(StateFinding::ResourcesAreAt(_)));
+    let leaves_resources = matches!(finding, Some(StateFinding::ResourcesAreAt(_)));
+    let must_be_named = shown.change == RootChange::Removed || leaves_resources;
     let apply = if must_be_named {
         syntax.with_args(CommandName::Apply, &root_flags(root))
     } else {
@@ -291,9 +292,14 @@ pub fn next_step(root: &RootId, shown: &ShownPlan, syntax: CommandSyntax<'_>) ->
         ApplyTrigger::OnMerge if !must_be_named => "merge".to_owned(),
         ApplyTrigger::OnMerge | ApplyTrigger::AfterMerge => format!("merge, then comment {apply}"),
     };
-    Some(match needed {
-        0 => format!("To apply, {step}."),
-        _ => format!("The plan needs {}. To apply, {step}.", approvals(needed, from)),
+    let needs = if needed == 0 { String::new() } else { format!("The plan needs {}. ", approvals(needed, from)) };
+    Some(if leaves_resources {
+        let plan = syntax.code(CommandName::Plan);
+        format!(
+            "**This root's resources are in another state.** Move that state by hand, then comment {plan}. {needs}To make everything anew instead, {step}."
+        )
+    } else {
+        format!("{needs}To apply, {step}.")
     })
 }
 
@@ -308,8 +314,8 @@ fn replanned<'a>(
         Staleness::BaseChanged => "the base branch has changed what the root reads",
         Staleness::OtherFilesChanged => "the base branch has changed other files, and a new plan differs",
         Staleness::StateWritten => "its state has been written since",
-        Staleness::LayerChanged => "a layer below it has changed its outputs",
-        Staleness::OtherEnvironment => "its state now belongs to another environment",
+        Staleness::LayerChanged => "a layer below it has changed its outputs or parameters",
+        Staleness::OtherEnvironment => "the protected root whose rules it takes has changed",
         Staleness::Expired => "it had expired",
         Staleness::OtherEngine => "the engine's version has changed",
         Staleness::IncompleteTree => "it was made without files that the root may read",

@@ -6,8 +6,8 @@ use super::{Diff, Index, projects};
 use crate::domain::{
     base::{RepoPath, Tree},
     decide::{RootHistory, RootOrigin},
-    records::BranchMark,
-    terraform::RootId,
+    records::{BranchMark, InventoryEntry},
+    terraform::{RootId, is_documentation},
 };
 
 /// One commit on the branch's first-parent line, with the files that it has changed there.
@@ -17,21 +17,23 @@ pub struct BranchCommit {
 }
 
 /// The roots that `commits` have added, changed or deleted on the way from `before` to `after`.
-/// `workspaces` are the roots that only the inventory knows.
+/// `unlisted` are the inventory's entries of roots that the branch does not list.
 pub fn root_histories(
     before: &Index,
     after: &Index,
     commits: &[BranchCommit],
-    workspaces: &BTreeSet<RootId>,
+    unlisted: &[InventoryEntry],
     atlantis_yaml: RepoPath,
 ) -> BTreeMap<RootId, RootHistory> {
     let diff = Diff::between(before, after, atlantis_yaml.clone());
+    let workspaces = unlisted.iter().filter(|entry| entry.is_applied_but_unlisted()).map(|entry| &entry.root);
+    let has_lost_its_code = |root: &&RootId| before.has_dir_of(root) && !after.has_dir_of(root);
     let gone =
-        before.roots.difference(&after.roots).chain(workspaces.iter().filter(|root| before.takes_workspace(root)));
+        before.roots.difference(&after.roots).chain(unlisted.iter().map(|entry| &entry.root).filter(has_lost_its_code));
     let gone: BTreeSet<_> = gone.filter(|root| !after.may_have(root)).collect();
     let by_state: BTreeMap<_, _> =
         gone.iter().filter_map(|root| Some((before.state(root)?.key()?.clone(), *root))).collect();
-    let has_unlocated = gone.iter().any(|old| before.state(old).is_none());
+
     let origin = |root: &RootId| {
         let state = after.state(root);
         let former = match &state {
@@ -41,12 +43,13 @@ pub fn root_histories(
         match former {
             _ if before.may_have(root) => RootOrigin::NotMoved,
             Some(former) => RootOrigin::MovedFrom(Box::new((*former).clone())),
-            None if has_unlocated || (state.is_none() && !gone.is_empty()) => RootOrigin::MayHaveMoved,
-            None => RootOrigin::NotMoved,
+            None => RootOrigin::MayHaveMoved,
         }
     };
-    let mut histories: BTreeMap<_, _> = gone.iter().map(|root| ((*root).clone(), RootHistory::Deleted)).collect();
-    for root in diff.candidates(after).into_iter().chain(workspaces.iter().filter(|root| after.takes_workspace(root))) {
+    let is_only_unlisted = |root: &RootId| after.has_dir_of(root) && after.roots_in(&root.dir).next().is_none();
+    let ending = |root: &RootId| if is_only_unlisted(root) { RootHistory::Unlisted } else { RootHistory::Deleted };
+    let mut histories: BTreeMap<_, _> = gone.iter().map(|root| ((*root).clone(), ending(root))).collect();
+    for root in diff.candidates(after).into_iter().chain(workspaces.filter(|root| after.takes_workspace(root))) {
         let is_listed = after.roots.contains(root);
         let is_new = is_listed && !before.roots.contains(root);
         let mut changes = changed_inputs(root, [before, after], commits);
@@ -102,9 +105,10 @@ impl Index {
         self.roots.contains(root) || self.takes_workspace(root)
     }
 
-    /// Whether one of the inputs of `root` is at or below a path.
+    /// Whether one of the inputs of `root` is at or below a path. An open root may read what no root is known to.
     pub fn reads(&self, root: &RootId) -> impl Fn(&RepoPath) -> bool + use<'_> {
         let inputs = self.inputs(root);
-        move |path| inputs.include(path)
+        let is_unclaimed = |path: &RepoPath| !is_documentation(path) && self.roots_near([path].into_iter()).is_empty();
+        move |path| inputs.include(path) || (inputs.open.is_some() && is_unclaimed(path))
     }
 }

@@ -1,6 +1,6 @@
 //! Reads the changes of plans, and when each state was last written.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Store, from_json};
 use crate::{
@@ -23,16 +23,17 @@ impl Store {
     }
 
     /// Returns the last write of each of `states` that has had one.
-    pub async fn state_writes(
-        &self,
-        states: impl IntoIterator<Item = &StateKey>,
-    ) -> Result<BTreeMap<StateKey, StateWrite>, Fault> {
+    pub async fn state_writes(&self, states: &BTreeSet<StateKey>) -> Result<BTreeMap<StateKey, StateWrite>, Fault> {
         let mut writes = BTreeMap::new();
         for state in states {
-            let select =
-                sqlx::query_as::<_, (i64, String)>("SELECT written, COALESCE(writer, '') FROM states WHERE id = $1");
-            if let Some((at, by)) = select.bind(state.0.as_str()).fetch_optional(&self.reader).await? {
-                writes.insert(state.clone(), StateWrite { at: Serial(at), by: by.parse().ok() });
+            let select = sqlx::query_as::<_, (i64, i64, String)>(
+                "SELECT written, outputs_changed, COALESCE(writer, '') FROM states WHERE id = $1",
+            );
+            if let Some((at, outputs, by)) = select.bind(state.0.as_str()).fetch_optional(&self.reader).await? {
+                writes.insert(
+                    state.clone(),
+                    StateWrite { at: Serial(at), outputs_changed: Serial(outputs), by: by.parse().ok() },
+                );
             }
         }
         Ok(writes)

@@ -46,7 +46,7 @@ fn after_an_unlock_only_what_differs_from_the_reviewed_plan_is_shown() {
     second.comment("author", "/apply");
     second.wait_for_progress("#1 holds");
 
-    assert_snapshot!(first.says("author", "/unlock"), @"Nothing was done: only an approver of this environment can give that command, and `author` is not an approver. Ask `reviewer`.");
+    assert_snapshot!(first.says("author", "/unlock"), @"Nothing was done: that command takes an approver of the root's environment, and of any that waits for it, and `author` is not an approver. Ask `reviewer`.");
     first.says("author", "/queue").assert_contains("it holds the state");
     assert_snapshot!(first.says("reviewer", "/unlock"), @"Released the hold on `live/dev/app`. What was applied there stays, until another apply undoes it.");
 

@@ -57,7 +57,7 @@ fn new_outputs_below_stop_the_plan_that_read_the_old_ones() {
     | `live/dev/app` | Planned again: 2 to add |
     | `live/dev/data` | Applied: 1 output updated |
 
-    - `live/dev/app`: The reviewed plan was stale, because a layer below it has changed its outputs. Nothing was applied, and this plan replaces it.
+    - `live/dev/app`: The reviewed plan was stale, because a layer below it has changed its outputs or parameters. Nothing was applied, and this plan replaces it.
     - `live/dev/app`: Only this differs from the reviewed plan. Different values: `terraform_data.link`.
     - `live/dev/app`: The plan needs 1 approval. To apply, comment `/apply`.
     ");

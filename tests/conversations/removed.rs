@@ -38,7 +38,7 @@ fn a_deleted_root_is_destroyed_only_by_name() {
     |---|---|
     | `live/dev/app` | **Not applied** |
 
-    - A deleted root is destroyed only by a command that names it. Comment `/apply -d live/dev/app`, or `/skip -d live/dev/app` to keep its resources.
+    - A deleted root or a former state is destroyed only by a command that names it. Comment `/apply -d live/dev/app`, or `/skip -d live/dev/app` to keep its resources.
     ");
     assert!(has_resources(&world, APP));
     pr.says("author", "/apply -d live/dev/app");

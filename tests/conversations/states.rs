@@ -45,7 +45,7 @@ fn a_root_that_is_pointed_at_an_empty_state_is_applied_only_by_name() {
         assert_snapshot!(pr.planned(), @r"
         ### Plan for `[commit]`: 1 to add
 
-        **Next:** The plan needs 1 approval. To apply, comment `/apply -d live/dev/app`.
+        **Next:** **This root's resources are in another state.** Move that state by hand, then comment `/plan`. The plan needs 1 approval. To make everything anew instead, comment `/apply -d live/dev/app`.
 
         | Root | Environment | Add | Change | Replace | Destroy | Waits for |
         |---|---|--:|--:|--:|--:|---|
@@ -120,7 +120,7 @@ fn a_reader_that_only_the_inventory_knows_follows_the_output() {
     first.merge(Merge::Squash);
 
     let second = world.open(lower_layer("new"));
-    second.planned().assert_contains("This root reads an output that changes");
+    second.planned().assert_contains("This root reads an output or a parameter that changes");
     second.approved_by("reviewer");
     second.says("author", "/apply").assert_contains("1 output updated");
     assert_eq!(second.planned().results(), "live/dev/app: 1 to change");
@@ -138,4 +138,55 @@ fn a_plan_is_stale_once_an_output_that_it_has_read_is_changed_by_hand() {
             .assert_contains("a layer below it has changed its outputs")
             .assert_contains("Nothing was applied");
     });
+}
+
+#[test]
+fn a_merge_is_owed_to_the_readers_of_its_outputs_even_if_they_come_later() {
+    let world = World::builder().with(lower_layer("old")).start();
+    world.apply_by_hand(DATA, lower_layer("old"));
+    let change = world.open_approved(lower_layer("new"));
+    change.merge(Merge::Squash);
+    let late = world.open_approved(reader(&world));
+    late.says("author", "/apply");
+    late.merge(Merge::Squash);
+    world.assert_inventory(&["live/dev/app current", "live/dev/data behind #1"]);
+
+    change.says("author", "/apply").assert_contains("1 output updated");
+    assert_eq!(change.planned().results(), "live/dev/app: 1 to change");
+    world.assert_inventory(&["live/dev/app behind #1", "live/dev/data current"]);
+}
+
+#[test]
+fn a_clean_plan_is_made_again_when_another_pull_request_changes_an_output_that_it_reads() {
+    let world = World::builder().with(lower_layer("old")).start();
+    world.apply_by_hand(DATA, lower_layer("old"));
+    world.apply_by_hand(APP, root(APP, "v1").and(reader(&world)));
+    let clean = world.open(reader(&world));
+    clean.planned().assert_contains("no changes");
+    world.open_approved(lower_layer("new")).says("author", "/apply");
+    assert_eq!(clean.planned().results(), "live/dev/app: 1 to change");
+}
+
+#[test]
+fn a_destroy_plan_is_not_applied_once_the_base_has_given_its_state_to_another_root() {
+    let world = World::start();
+    world.apply_by_hand(APP, root(APP, "v1"));
+    let deleting = world.open_approved(no_root(APP));
+    world.push("maintainer", "main", hidden_backend(&world, DATA, APP));
+    assert_eq!(deleting.says("author", &format!("/apply -d {APP}")).results(), "live/dev/app: Moved");
+}
+
+#[test]
+fn the_inventory_follows_a_state_through_every_root_that_has_it() {
+    let world = World::start();
+    let first = world.open_approved(root(APP, "v2"));
+    first.says("author", "/apply");
+    first.merge(Merge::Squash);
+    let copy = world.open_approved(root_on_state_of(APP, DATA, "pasted"));
+    copy.says("author", "/apply");
+    world.assert_inventory(&["live/dev/app behind", "live/dev/data ahead"]);
+
+    world.push("maintainer", "main", no_root(APP));
+    copy.merge(Merge::Squash);
+    world.assert_inventory(&["live/dev/data current"]);
 }

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use crate::domain::{
     base::{Repo, RepoPath, Sha, covering_paths},
-    records::{BranchMark, Debt, InventoryChange, InventoryEntry},
+    records::{BranchMark, Debt, DebtStatus, InventoryChange, InventoryEntry},
     rules::ServerConfig,
     terraform::{MergedChange, RootId, RulesRoot},
 };
@@ -20,6 +20,8 @@ pub enum RootHistory {
         changes: Vec<(BranchMark, BTreeSet<RepoPath>)>,
         origin: RootOrigin,
     },
+    /// The code is still there, and is no longer a root. Its debts stay, or unlisting a root would let them pass.
+    Unlisted,
     Deleted,
 }
 
@@ -28,7 +30,7 @@ pub enum RootHistory {
 pub enum RootOrigin {
     NotMoved,
     MovedFrom(Box<RootId>),
-    /// The root is new, and the code does not tell its state or that of a deleted root.
+    /// The root is new, and may stand in for a deleted root, under the same state or another.
     MayHaveMoved,
 }
 
@@ -61,13 +63,17 @@ pub fn inventory_changes(
     let mut deleted = BTreeMap::new();
     for (root, history) in roots {
         let RootHistory::Present { rules_root, changes, origin } = history else {
-            deleted.entry(root).or_insert(InventoryChange::Unlisted);
+            deleted.entry(root).or_insert(if history == RootHistory::Deleted {
+                InventoryChange::Deleted
+            } else {
+                InventoryChange::Unlisted
+            });
             continue;
         };
         let debt = |(BranchMark { commit, position }, inputs)| Debt {
             change: MergedChange { position, commit, pull: None },
             inputs: covering_paths(inputs),
-            is_skipped: false,
+            status: DebtStatus::Owed,
         };
         let taken_over = match origin {
             RootOrigin::NotMoved => None,

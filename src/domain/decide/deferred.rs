@@ -25,6 +25,7 @@ impl SubjectTx {
         let report = lower.iter().filter_map(|lower| lower.plan_report).max();
         let applies_by_itself = pull.is_merged() && self.rules(reader).trigger() == ApplyTrigger::OnMerge;
 
+        self.owe_merge_beyond_inputs(reader);
         let entry = self.entry_for(reader);
         entry.reads_applied_outputs |= reads_applied_outputs;
         if applies_by_itself {

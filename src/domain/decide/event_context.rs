@@ -4,12 +4,12 @@ use std::collections::BTreeMap;
 
 use super::{AffectedRoots, PromotionFacts, SearchPurpose, outdated_roots, overwritten_roots};
 use crate::domain::{
-    base::{Login, PlanId, Sha},
+    base::{Login, PlanId},
     command::{Command, CommandError, CommandSettings, Invocation, Permission, PlanScope},
     pull::{Access, PullRequest, PullState, ReviewFacts},
     records::{AutoApply, Event, Reply, RootEntry, ShownPlan, StateWrite, SubjectState, Unplannable},
     rules::{ApplyTrigger, ServerConfig},
-    terraform::{Plan, PlanArgs, Root, RootId, StateKey},
+    terraform::{MergedChange, Plan, PlanArgs, Root, RootId, StateKey},
 };
 
 /// An event, with the pull request as the forge has it now.
@@ -43,7 +43,7 @@ pub struct Lookups {
     /// The subject's `recheck_for` when the handler read it.
     pub recheck_for: Option<PlanId>,
     /// The commits that the pull request's merge has added to the default branch, once the inventory has their debts.
-    pub merged_commits: Option<Vec<Sha>>,
+    pub merged_commits: Option<Vec<MergedChange>>,
     pub promotion: PromotionFacts,
 }
 

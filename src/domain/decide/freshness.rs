@@ -47,8 +47,8 @@ pub fn staleness(plan: &Plan, present: &FreshnessInputs<'_>) -> Option<Staleness
 /// roots must be of different trees.
 pub fn may_matter(planned: &Root, current: &Root) -> bool {
     match (&planned.input_scope, &current.input_scope) {
-        // A destroy plan is made from old code, whatever the base has now.
-        _ if planned.change == RootChange::Removed => false,
+        // A destroy plan is made from old code, but any new commit may have given its state to another root.
+        _ if planned.change == RootChange::Removed => planned.base.tip != current.base.tip,
         (InputScope::Known { other_files: then, .. }, InputScope::Known { other_files: now, .. }) => then != now,
         _ => true,
     }
@@ -79,7 +79,8 @@ impl Doubt {
         if self.about_layers && values_read(root) != values_read(&check.root) {
             return Some(Staleness::LayerChanged);
         }
-        (self.about_the_base && !check.plan.has_same_changes(requested)).then_some(Staleness::OtherFilesChanged)
+        let is_the_same = check.plan.has_same_changes(requested) && check.root.finding() == root.finding();
+        (self.about_the_base && !is_the_same).then_some(Staleness::OtherFilesChanged)
     }
 }
 

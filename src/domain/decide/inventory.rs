@@ -1,14 +1,17 @@
 //! What a subject's applies, plans and merge tell the inventory.
 
+use std::collections::BTreeSet;
+
 use super::SubjectTx;
 use crate::domain::{
-    base::Sha,
+    base::{RepoPath, Sha, covering_paths},
+    command::Selector,
     pull::PullRequest,
     records::{
-        AppliedCode, ApplyResult, Effect, Interest, InventoryChange, InventoryKey, InventoryTarget, LastApply,
-        MergeRecord, Observation, RootEntry, RootStatus, Run,
+        AppliedCode, ApplyResult, Debt, DebtStatus, Effect, Interest, InventoryChange, InventoryKey, InventoryTarget,
+        LastApply, MergeRecord, Observation, RootEntry, RootStatus, Run,
     },
-    terraform::{Plan, Root, RootChange, RootId, StateContent},
+    terraform::{InputScope, MergedChange, Plan, Root, RootChange, RootId, StateContent, Unclaimed},
 };
 
 impl SubjectTx {
@@ -47,7 +50,10 @@ impl SubjectTx {
         } else {
             AppliedCode::Unmerged(self.applying_pull())
         };
+        let unmerged_inputs =
+            root.base.changed_inputs.clone().filter(|_| code != AppliedCode::DefaultBranch).unwrap_or_default();
         Observation {
+            unmerged_inputs,
             rules_root: root.rules_root(),
             state: root.known_state(),
             has_resources,
@@ -72,6 +78,9 @@ impl SubjectTx {
             result == ApplyResult::Succeeded && !plan.args.is_partial() && destroys_everything == is_removed;
         if result != ApplyResult::Succeeded {
             seen.code = AppliedCode::Failed;
+        } else if run.request.holder.is_some() && seen.merged_pull.is_none() {
+            // Even a root whose files are unchanged may have taken values from an unmerged lower layer.
+            seen.code = AppliedCode::Unmerged(self.applying_pull());
         } else if !seen.is_whole && seen.code == AppliedCode::DefaultBranch {
             seen.code = AppliedCode::Other;
         }
@@ -83,7 +92,14 @@ impl SubjectTx {
             at: self.queue_tx.now,
             result,
         };
+        let is_default_branch_code = seen.code == AppliedCode::DefaultBranch;
         self.change_inventory(&root.id, InventoryChange::ApplyEnded(apply, Box::new(seen)));
+        self.change_sharers(root, InventoryChange::StateWrittenBy(root.id.clone()));
+        if is_default_branch_code {
+            self.change_sharers(root, InventoryChange::StateUsedBy(root.id.clone()));
+        } else {
+            self.owe_merge_beyond_inputs(root);
+        }
         self.announce_payment(root);
     }
 
@@ -93,8 +109,7 @@ impl SubjectTx {
             && root.reported.as_ref().is_none_or(|reported| reported.content != StateContent::Empty);
         let seen = self.observation(root, head, has_resources);
         if seen.code == AppliedCode::DefaultBranch {
-            self.change_inventory(&root.id, InventoryChange::Confirmed(root.base.position, Box::new(seen)));
-            self.announce_payment(root);
+            self.confirm(root, seen);
         }
     }
 
@@ -106,16 +121,27 @@ impl SubjectTx {
         }
     }
 
-    pub(super) fn record_skip(&mut self, root: &Root, head: &Sha) {
-        self.change_inventory(&root.id, InventoryChange::Skipped(self.merged_pull(head), root.base.position));
+    /// Only a root that was named for the purpose lets direct pushes pass. Any other skip is about the pull request's change.
+    pub(super) fn record_skip(&mut self, root: &Root) {
+        let Some(number) = self.subject.id.number.pull_number() else { return };
+        let position = root.base.position.filter(|_| root.change == RootChange::Named);
+        self.change_inventory(&root.id, InventoryChange::Skipped(number, position));
         self.announce_payment(root);
     }
 
+    pub(super) fn undo_skips(&mut self, asked: &Selector) {
+        let Some(number) = self.subject.id.number.pull_number() else { return };
+        let skipped = self.selected(asked).into_iter().filter(|entry| entry.status == RootStatus::Skipped);
+        for root in skipped.map(|entry| entry.root.id.clone()).collect::<Vec<_>>() {
+            self.change_inventory(&root, InventoryChange::SkipUndone(number));
+        }
+    }
+
     /// The debts of `commits` are this pull request's, and end where it has applied, planned clean or skipped.
-    pub(super) fn record_merge(&mut self, pull: &PullRequest, commits: &[Sha]) {
+    pub(super) fn record_merge(&mut self, pull: &PullRequest, commits: &[MergedChange]) {
         let Some(number) = pull.id.number.pull_number() else { return };
         self.subject.header.merge_record = MergeRecord::Recorded(commits.to_vec());
-        for commit in commits {
+        for MergedChange { commit, .. } in commits {
             let entries = InventoryTarget::WithKey(InventoryKey::OwedWithoutPull(commit.clone()));
             self.change_entries(entries, InventoryChange::MergedBy(commit.clone(), number));
         }
@@ -125,20 +151,49 @@ impl SubjectTx {
         }
     }
 
+    /// Git shows only the debts of a root's known inputs. The merge is also owed to a root that reads an output which
+    /// it changes, and to an open root that was named for it.
+    pub(super) fn owe_merge_beyond_inputs(&mut self, root: &Root) {
+        let MergeRecord::Recorded(commits) = &self.subject.header.merge_record else { return };
+        let Unclaimed { settings, other_files, .. } = &self.subject.header.unclaimed;
+        let inputs = match root.change {
+            RootChange::ReadsChangedOutput => BTreeSet::new(),
+            RootChange::Named if root.input_scope == InputScope::Open => {
+                let unnamed = (other_files.left_out > 0).then(RepoPath::top);
+                covering_paths(settings.iter().chain(&other_files.first).cloned().chain(unnamed).collect())
+            }
+            _ => return,
+        };
+        let debt =
+            |change: &MergedChange| Debt { change: change.clone(), inputs: inputs.clone(), status: DebtStatus::Owed };
+        self.change_inventory(&root.id, InventoryChange::Owed(commits.iter().map(debt).collect()));
+    }
+
+    /// Records that the resources of `root` match the default branch's code, up to the position of its tree.
+    fn confirm(&mut self, root: &Root, seen: Observation) {
+        self.change_inventory(&root.id, InventoryChange::Confirmed(root.base.position, Box::new(seen)));
+        self.change_sharers(root, InventoryChange::StateUsedBy(root.id.clone()));
+        self.announce_payment(root);
+    }
+
+    /// Changes every entry that has the state of `root`, unless that root is deleted.
+    fn change_sharers(&mut self, root: &Root, change: InventoryChange) {
+        if let Some(state) = root.state_key().filter(|_| root.change != RootChange::Removed) {
+            self.change_entries(InventoryTarget::WithKey(InventoryKey::State(state.clone())), change);
+        }
+    }
+
     fn record_merged_root(&mut self, entry: &RootEntry, head: &Sha, number: u64) {
         let root = &entry.root;
         let is_removed = root.change == RootChange::Removed;
         match entry.status {
             RootStatus::Moved | RootStatus::Unused => self.record_missing_root(root, head),
-            RootStatus::Applied => {
-                let seen = self.observation(root, head, !is_removed);
-                self.change_inventory(&root.id, InventoryChange::Confirmed(root.base.position, Box::new(seen)));
-                self.announce_payment(root);
-            }
+            RootStatus::Applied if !entry.is_destroyed => self.confirm(root, self.observation(root, head, !is_removed)),
             _ if entry.clean_plan().is_some() => self.record_clean_plan(root, head),
             _ => {
+                self.owe_merge_beyond_inputs(root);
                 if entry.status == RootStatus::Skipped {
-                    self.record_skip(root, head);
+                    self.record_skip(root);
                 }
                 if entry.applied.is_some() {
                     self.change_inventory(&root.id, InventoryChange::MergedUnapplied(number));

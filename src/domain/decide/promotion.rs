@@ -38,7 +38,8 @@ pub fn owed_earlier(
     let earlier: BTreeSet<_> = rules.flat_map(|rules| rules.after().to_vec()).collect();
     entries.retain(|entry| {
         let rules = entry.rules(config);
-        earlier.iter().any(|name| rules.is_in(name)) && entry.owed().any(|debt| !is_own_debt(subject, entry, debt))
+        earlier.iter().any(|name| rules.is_in(name))
+            && entry.blocking_debts().any(|debt| !is_own_debt(subject, entry, debt))
     });
     entries
 }
@@ -46,7 +47,7 @@ pub fn owed_earlier(
 /// The subject's own change is ordered by its own roots, which know more than the inventory does.
 pub(super) fn is_own_debt(subject: &SubjectState, entry: &InventoryEntry, debt: &Debt) -> bool {
     let is_own = (debt.change.pull.is_some() && debt.change.pull == subject.id.number.pull_number())
-        || matches!(&subject.header.merge_record, MergeRecord::Recorded(commits) if commits.contains(&debt.change.commit));
+        || matches!(&subject.header.merge_record, MergeRecord::Recorded(commits) if commits.iter().any(|own| own.commit == debt.change.commit));
     is_own && subject.entries.contains_key(&entry.root)
 }
 
@@ -61,7 +62,7 @@ pub fn carried_changes(
     reads: impl Fn(&RepoPath) -> bool,
 ) -> BTreeSet<BranchPosition> {
     let is_paid = |change: &BranchPosition| own.is_some_and(|own| own.paid.contains(change));
-    let debts = owed.iter().flat_map(InventoryEntry::owed);
+    let debts = owed.iter().flat_map(InventoryEntry::blocking_debts);
     let inputs: BTreeSet<_> =
         debts.flat_map(|debt| debt.inputs.iter().map(|path| (debt.change.position, path))).collect();
     let by_inputs =

@@ -122,6 +122,8 @@ pub struct TrustedSettings<'a> {
     pub setups: Vec<RootSetup>,
     /// Whether the default branch has a root in that directory, in any workspace.
     pub has_dir: bool,
+    /// Whether this is a project of the default branch that the pull request no longer has as a root.
+    pub is_unlisted: bool,
     /// Whether the pull request targets the default branch, whose code a removed root is then planned with.
     pub base_is_default: bool,
 }
@@ -140,7 +142,7 @@ impl TrustedSettings<'_> {
     ) -> Result<Root, Unplannable> {
         let is_removed = root.change == RootChange::Removed;
         let is_trusted_already = is_removed && self.base_is_default;
-        if config.rules(repo, &root).is_protected() && !is_trusted_already {
+        if (self.is_unlisted || config.rules(repo, &root).is_protected()) && !is_trusted_already {
             let workflow = self.workflow_for(&root)?;
             if workflow != root.setup.workflow {
                 // The code was evaluated with the pull request's workflow, and the trusted one may name other files.
@@ -253,6 +255,7 @@ mod tests {
                 depends_on: Vec::new(),
             });
             let settings = TrustedSettings {
+                is_unlisted: false,
                 atlantis_yaml: &atlantis_yaml,
                 projects: project.iter().collect(),
                 unlisted_projects: project.iter().filter(|project| project.id != id(name)).collect(),

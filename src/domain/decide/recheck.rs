@@ -5,20 +5,26 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::{AffectedRoots, SubjectTx, rounds::RoundCause};
 use crate::domain::{
-    base::Sha,
+    base::{PlanId, Sha},
     pull::{PullRequest, ReviewFacts},
     records::{Effect, Job, Queue, RootEntry, RootStatus, Run, StateWrite, SubjectState},
     rules::CheckoutStrategy,
     terraform::{PlanArgs, Root, RootChange, RootId, StateKey},
 };
 
-/// The roots that were applied or clean, and whose state another subject has written since.
+/// The roots that were applied or clean, and whose state another subject has written since. A clean plan is also
+/// overwritten by another subject's change to the outputs that it has read.
 pub fn overwritten_roots(subject: &SubjectState, writes: &BTreeMap<StateKey, StateWrite>) -> BTreeSet<RootId> {
     let is_overwritten = |entry: &&RootEntry| {
-        let write = entry.root.state_key().and_then(|state| writes.get(state));
-        write.zip(entry.last_plan).is_some_and(|(write, plan)| {
-            write.at.0 > plan.0 && write.by.as_ref().is_some_and(|writer| *writer != subject.id)
-        })
+        let of_another = |state: &StateKey| {
+            writes.get(state).filter(|write| write.by.as_ref().is_some_and(|writer| *writer != subject.id))
+        };
+        let own = entry.root.state_key().and_then(of_another).map(|write| write.at);
+        let lower = entry
+            .states_read_by_clean_plan(&subject.id.repo)
+            .into_iter()
+            .filter_map(|state| Some(of_another(&state)?.outputs_changed));
+        own.into_iter().chain(lower).max().zip(entry.last_plan).is_some_and(|(at, plan)| at.0 > plan.0)
     };
     let finished = subject.entries.values().filter(|entry| entry.matches_its_state());
     finished.filter(is_overwritten).map(|entry| entry.root.id.clone()).collect()
@@ -142,6 +148,14 @@ impl SubjectTx {
             && root.base.tip != self.subject.header.checked_base;
         if self.subject.has_searched(pull) && (may_affect_readers || may_change_the_order || is_clean_on_another_base) {
             self.subject.header.recheck_for = entry.last_plan;
+        }
+    }
+
+    /// A merged pull request no longer follows its base, which may have gained a reader of the outputs that it changes.
+    pub(super) fn look_for_late_readers(&mut self, applied: &Root, plan: PlanId) {
+        let is_merged = |pull: &PullRequest| pull.is_merged() && self.subject.has_searched(pull);
+        if applied.changed_outputs().is_some() && self.subject.header.last_seen.as_ref().is_some_and(is_merged) {
+            self.subject.header.recheck_for = Some(plan);
         }
     }
 

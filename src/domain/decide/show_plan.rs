@@ -71,6 +71,7 @@ impl SubjectTx {
         entry.root = root.clone();
         entry.status = RootStatus::Planned(Box::new(plan.clone()));
         entry.last_plan = Some(plan.id);
+        entry.is_destroyed = false;
         // A root that plans clean has nothing left from an earlier apply. A deleted root is the exception: it plans
         // clean because it was destroyed, which must stay on record.
         let has_left_its_state = entry.as_applied().is_some_and(|applied| applied.state != root.state);

@@ -112,8 +112,11 @@ pub fn status_of_head(
     config: &ServerConfig,
     status_of: impl Fn(&SubjectState) -> Option<Status>,
 ) -> Option<Status> {
-    if others.is_empty() {
-        return status_of(subject);
+    // A pull request that has ended only repeats what the open ones say.
+    let own = (others.is_empty() || !subject.has_ended()).then_some(subject);
+    let all: Vec<_> = own.into_iter().chain(others).collect();
+    if let [only] = all[..] {
+        return status_of(only);
     }
     // A draft cannot be merged, and a fork that gets no plans must not be able to block the branch that it has copied.
     let awaits_plans = |one: &SubjectState| {
@@ -128,10 +131,10 @@ pub fn status_of_head(
         let rank = [StatusState::Failure, StatusState::Pending].iter().position(|state| *state == status.state());
         (rank.unwrap_or(usize::MAX), *status == Status::NoRoots, *number)
     };
-    let all = [subject].into_iter().chain(others);
+    
     // A status that none of them has, such as that of checks in a repository without any, must not turn pending.
-    all.clone().find_map(&status_of)?;
-    let (number, worst) = all.filter_map(numbered).min_by_key(rank)?;
+    all.iter().find_map(|one| status_of(one))?;
+    let (number, worst) = all.into_iter().filter_map(numbered).min_by_key(rank)?;
     Some(Status::OfSharedHead(number, Box::new(worst)))
 }
 

@@ -57,6 +57,9 @@ pub enum AuditEvent {
     },
     Skipped {
         commit: Sha,
+        /// Set if the skip also covers the commits without a pull request that the base had at this tip.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pushes_up_to: Option<Sha>,
     },
     PolicyWaived {
         policy_set: String,

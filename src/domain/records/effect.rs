@@ -87,6 +87,8 @@ pub enum InventoryTarget {
 #[derive(Clone, Debug, PartialEq)]
 pub struct StateWrite {
     pub at: Serial,
+    /// When an apply last changed the outputs, or 0.
+    pub outputs_changed: Serial,
     /// `None` if that was not recorded.
     pub by: Option<SubjectId>,
 }

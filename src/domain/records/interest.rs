@@ -54,7 +54,7 @@ impl SubjectState {
         }
         if !self.has_ended() {
             interests.insert(Interest::in_head(pull));
-            interests.extend(self.matched_states().cloned().map(Interest::State));
+            interests.extend(self.matched_states().into_iter().map(Interest::State));
         }
         if self.entries.values().any(|entry| entry.auto_apply == AutoApply::AfterOthers && entry.has_work()) {
             interests.insert(Interest::in_debts(&self.id.repo));

@@ -85,8 +85,19 @@ pub struct Debt {
     pub change: MergedChange,
     /// Paths that cover the root's inputs which the commit has changed.
     pub inputs: BTreeSet<RepoPath>,
-    /// A skipped change is no longer owed, but the root's next apply still carries it.
-    pub is_skipped: bool,
+    pub status: DebtStatus,
+}
+
+/// Whatever the status is, the root's next apply of the default branch's code carries the change.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum DebtStatus {
+    Owed,
+    /// The change was applied with unmerged code that changes the same files again, as a fix does. It is no longer owed,
+    /// but what the default branch has of those files has not passed here.
+    AppliedWithOtherChanges,
+    /// The pull request with this number has skipped it.
+    Skipped(u64),
 }
 
 /// The variants' names are public, in `plangate inventory` and the metrics.
@@ -107,7 +118,7 @@ pub enum InventoryStatus {
 pub enum InventoryKey {
     /// The entry knows something that the default branch's code does not show.
     BeyondCode,
-    /// Some change is owed to the root.
+    /// The root has a debt that nobody has skipped.
     Owed,
     /// The root has a debt of this commit, whose pull request is not known.
     OwedWithoutPull(Sha),
@@ -146,9 +157,13 @@ impl InventoryEntry {
         config.rules_of(&self.repo, &self.rules_root)
     }
 
-    /// The debts that nobody has skipped.
     pub fn owed(&self) -> impl Iterator<Item = &Debt> {
-        self.debts.iter().filter(|debt| !debt.is_skipped)
+        self.debts.iter().filter(|debt| debt.status == DebtStatus::Owed)
+    }
+
+    /// The debts that keep their changes out of the environments after this root's.
+    pub fn blocking_debts(&self) -> impl Iterator<Item = &Debt> {
+        self.debts.iter().filter(|debt| !matches!(debt.status, DebtStatus::Skipped(_)))
     }
 
     /// Whether the root has resources although the default branch does not list it, as a workspace that no file names.
@@ -167,7 +182,7 @@ impl InventoryEntry {
         without_pull
             .map(|debt| InventoryKey::OwedWithoutPull(debt.change.commit.clone()))
             .chain(is_beyond_code.then_some(InventoryKey::BeyondCode))
-            .chain(self.owed().next().map(|_| InventoryKey::Owed))
+            .chain(self.blocking_debts().next().map(|_| InventoryKey::Owed))
             .chain(self.state_key().cloned().map(InventoryKey::State))
             .collect()
     }

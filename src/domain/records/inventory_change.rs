@@ -2,9 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{AppliedCode, Debt, InventoryEntry, LastApply};
+use super::{AppliedCode, Debt, DebtStatus, InventoryEntry, LastApply};
 use crate::domain::{
-    base::{BranchPosition, Repo, RunId, Sha},
+    base::{BranchPosition, Repo, RepoPath, RunId, Sha},
     terraform::{KnownState, RootId, RulesRoot},
 };
 
@@ -15,8 +15,14 @@ const REMEMBERED_PAYMENTS: usize = 100;
 pub enum InventoryChange {
     /// The default branch has the root, under these names.
     Listed(RulesRoot),
-    /// The default branch no longer has the root.
+    /// The default branch has the root's code, and no longer takes it as a root.
     Unlisted,
+    /// The default branch no longer has the root's code.
+    Deleted,
+    /// An apply of this root has written the state, which another root may have too.
+    StateWrittenBy(RootId),
+    /// The default branch's code of this root has the state, which a deleted root may have left behind.
+    StateUsedBy(RootId),
     /// The root has taken over the state of this deleted root.
     MovedFrom(Box<InventoryEntry>),
     /// The root's state is now another root's, or its workspace is not in use.
@@ -25,7 +31,9 @@ pub enum InventoryChange {
     /// This pull request has merged this commit.
     MergedBy(Sha, u64),
     /// The `/skip` of this pull request covers its own debts, and those up to the position that have no pull request.
-    Skipped(Option<u64>, Option<BranchPosition>),
+    Skipped(u64, Option<BranchPosition>),
+    /// A `/plan` on this pull request has taken its `/skip` back.
+    SkipUndone(u64),
     /// This pull request was merged although what it has is not what it has applied to the root.
     MergedUnapplied(u64),
     /// The engine has told where the default branch's code keeps the root's state.
@@ -51,6 +59,8 @@ pub struct Observation {
     pub is_whole: bool,
     /// The merged pull request whose change is in that tree, wherever its merge is on the default branch.
     pub merged_pull: Option<u64>,
+    /// Paths that cover the root's inputs which that tree changes, if it is not merged.
+    pub unmerged_inputs: BTreeSet<RepoPath>,
 }
 
 impl InventoryChange {
@@ -66,7 +76,17 @@ impl InventoryEntry {
     fn changed_by(mut self, change: &InventoryChange) -> Option<Self> {
         match change.clone() {
             InventoryChange::Listed(rules_root) => (self.rules_root, self.is_on_default_branch) = (rules_root, true),
-            InventoryChange::Unlisted => {
+            InventoryChange::Unlisted => self.is_on_default_branch = false,
+            InventoryChange::StateWrittenBy(root) if root != self.root && self.code == AppliedCode::DefaultBranch => {
+                self.code = AppliedCode::Other
+            }
+            InventoryChange::StateUsedBy(root)
+                if root != self.root && !self.is_on_default_branch && self.debts.is_empty() =>
+            {
+                return None;
+            }
+            InventoryChange::StateWrittenBy(_) | InventoryChange::StateUsedBy(_) => {}
+            InventoryChange::Deleted => {
                 self.is_on_default_branch = false;
                 self.debts.clear();
                 if self.code != AppliedCode::Failed {
@@ -77,14 +97,23 @@ impl InventoryEntry {
             InventoryChange::Forgotten => return None,
             InventoryChange::Owed(debts) => self.add_debts(debts),
             InventoryChange::MergedBy(commit, pull) => {
-                let own = self.debts.iter_mut().filter(|debt| debt.change.commit == commit);
-                own.for_each(|debt| debt.change.pull = Some(pull));
+                for debt in self.debts.iter_mut().filter(|debt| debt.change.commit == commit) {
+                    debt.change.pull = Some(pull);
+                    // Another pull request's skip has taken this merge for a direct push.
+                    if matches!(debt.status, DebtStatus::Skipped(by) if by != pull) {
+                        debt.status = DebtStatus::Owed;
+                    }
+                }
             }
             InventoryChange::Skipped(pull, position) => {
-                for Debt { change, is_skipped, .. } in &mut self.debts {
-                    *is_skipped |=
-                        if change.pull.is_some() { change.pull == pull } else { Some(change.position) <= position };
-                }
+                let is_covered = |debt: &&mut Debt| {
+                    debt.change.pull.map_or(Some(debt.change.position) <= position, |own| own == pull)
+                };
+                self.debts.iter_mut().filter(is_covered).for_each(|debt| debt.status = DebtStatus::Skipped(pull));
+            }
+            InventoryChange::SkipUndone(pull) => {
+                let skipped = self.debts.iter_mut().filter(|debt| debt.status == DebtStatus::Skipped(pull));
+                skipped.for_each(|debt| debt.status = DebtStatus::Owed);
             }
             InventoryChange::MergedUnapplied(pull) if self.code == AppliedCode::Unmerged(Some(pull)) => {
                 self.code = AppliedCode::Other;
@@ -139,10 +168,19 @@ impl InventoryEntry {
 
     fn observe(&mut self, position: Option<BranchPosition>, seen: Observation) {
         if seen.is_whole {
-            let is_paid = |Debt { change, .. }: &mut Debt| {
+            let is_applied = |Debt { change, .. }: &Debt| {
                 Some(change.position) <= position || (change.pull.is_some() && change.pull == seen.merged_pull)
             };
-            self.paid.extend(self.debts.extract_if(.., is_paid).map(|debt| debt.change.position));
+            let is_changed_again = |debt: &Debt| {
+                debt.inputs
+                    .iter()
+                    .any(|path| seen.unmerged_inputs.iter().any(|other| path.is_within(other) || other.is_within(path)))
+            };
+            let paid = self.debts.extract_if(.., |debt| is_applied(debt) && !is_changed_again(debt));
+            self.paid.extend(paid.map(|debt| debt.change.position));
+            for debt in self.debts.iter_mut().filter(|debt| is_applied(debt) && debt.status == DebtStatus::Owed) {
+                debt.status = DebtStatus::AppliedWithOtherChanges;
+            }
             self.paid.drain(..self.paid.len().saturating_sub(REMEMBERED_PAYMENTS));
         }
         self.rules_root = seen.rules_root;

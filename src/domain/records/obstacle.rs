@@ -97,8 +97,17 @@ impl Obstacle {
 pub struct StuckChange {
     pub change: MergedChange,
     pub root: RootId,
-    /// True if the root's last apply has failed.
-    pub has_failed: bool,
+    pub cause: StuckCause,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum StuckCause {
+    NotApplied,
+    /// The root's last apply has failed.
+    Failed,
+    /// The root has the change only with unmerged changes to the same files, from the pull request with this number.
+    UnmergedFix(Option<u64>),
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -1,6 +1,6 @@
 //! Reports. A report is one comment of the bot as data, before `render/` words it: a heading, and a line for each root.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
@@ -127,6 +127,8 @@ pub enum Reply {
         /// The unclaimed files that `apply` still waits for.
         #[serde(default)]
         awaited: Vec<RepoPath>,
+        #[serde(default)]
+        reach: SkipReach,
     },
     Resumed {
         groups: Vec<Group>,
@@ -160,6 +162,16 @@ pub struct RunActivity {
     #[serde(rename = "verb")]
     pub command: CommandName,
     pub line: RootLine,
+}
+
+/// What a skip of roots lets pass, beyond the merge.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct SkipReach {
+    pub is_merged: bool,
+    /// The environments that wait for the skipped roots.
+    pub later: BTreeSet<EnvName>,
+    /// True if the commits that were pushed without a pull request pass too.
+    pub covers_pushes: bool,
 }
 
 /// Why a pull request has no tree to plan.

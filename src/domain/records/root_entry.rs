@@ -10,7 +10,7 @@ use crate::domain::{
     rules::{
         BuiltInTool, Check, CheckMode, CheckName, CheckProgress, CheckSummary, CheckTarget, Cost, Rules, ServerConfig,
     },
-    terraform::{ChangesDigest, Plan, PlanArgs, Root, RootChange, RootId, Source},
+    terraform::{ChangesDigest, Plan, PlanArgs, Root, RootChange, RootId, Source, StateKey},
 };
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -28,6 +28,9 @@ pub struct RootEntry {
     /// True once this subject has applied a change to an output or a parameter that the root reads.
     #[serde(default)]
     pub reads_applied_outputs: bool,
+    /// True if the last apply was of a plan with `-destroy`, although the root is not deleted.
+    #[serde(default)]
+    pub is_destroyed: bool,
     /// The code of the last apply that passed the gate, but that the engine refused before it changed anything.
     #[serde(default)]
     #[serde(rename = "refused")]
@@ -95,6 +98,7 @@ impl RootEntry {
             applied: None,
             applied_root: None,
             reads_applied_outputs: false,
+            is_destroyed: false,
             rejected_by_engine: None,
             auto_apply: AutoApply::No,
             plan_report: None,
@@ -170,6 +174,11 @@ impl RootEntry {
     /// Whether the root's resources were last seen to match this subject's code: it is applied, or its plan is clean.
     pub fn matches_its_state(&self) -> bool {
         self.status == RootStatus::Applied || self.clean_plan().is_some()
+    }
+
+    /// A plan with changes is checked against these states at its apply, which a clean plan does not have.
+    pub fn states_read_by_clean_plan(&self, repo: &Repo) -> Vec<StateKey> {
+        self.clean_plan().map(|_| self.root.upstream_states(repo)).unwrap_or_default()
     }
 
     pub fn forget_plans(&mut self) {

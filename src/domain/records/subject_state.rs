@@ -9,7 +9,9 @@ use crate::domain::{
     base::{CommentId, Login, PlanId, RepoPath, ReportId, Sha, SubjectId},
     pull::{AutomergeChoice, MergeMethod, PullRequest, PullState, Review, Thread},
     rules::{ServerConfig, Waiver},
-    terraform::{ChangesDigest, Plan, Preferences, Resolution, RootCondition, RootId, StateKey, Unclaimed},
+    terraform::{
+        ChangesDigest, MergedChange, Plan, Preferences, Resolution, RootCondition, RootId, StateKey, Unclaimed,
+    },
 };
 
 #[derive(Clone, Debug, PartialEq)]
@@ -76,7 +78,7 @@ pub enum MergeRecord {
     NotNeeded,
     Due,
     /// The merge has added these commits to the branch.
-    Recorded(Vec<Sha>),
+    Recorded(Vec<MergedChange>),
 }
 
 /// How the search for the roots that this head affects went.
@@ -152,8 +154,13 @@ impl SubjectState {
     }
 
     /// The states on which a write by another subject would undo what this one has shown.
-    pub fn matched_states(&self) -> impl Iterator<Item = &StateKey> {
-        self.entries.values().filter(|entry| entry.matches_its_state()).filter_map(|entry| entry.root.state_key())
+    pub fn matched_states(&self) -> BTreeSet<StateKey> {
+        let matched = self.entries.values().filter(|entry| entry.matches_its_state());
+        matched
+            .flat_map(|entry| {
+                entry.root.state_key().cloned().into_iter().chain(entry.states_read_by_clean_plan(&self.id.repo))
+            })
+            .collect()
     }
 
     pub fn compare_with_previous(&self, root: &RootId, plan: &Plan) -> Option<PlanComparison> {

@@ -87,6 +87,14 @@ impl ServerConfig {
         self.for_repo(repo).environments().iter().map(rules).filter(|later| later.comes_after(&earlier)).collect()
     }
 
+    /// Whether a pull request must not be able to hide its change to this root: the root is protected, or another
+    /// environment waits for it.
+    pub fn guards_against_unlisting(&self, repo: &Repo, root: &RulesRoot) -> bool {
+        let rules = self.rules_of(repo, root);
+        let waits = |later: &Arc<Environment>| later.after.iter().any(|name| rules.is_in(name));
+        rules.is_protected() || self.for_repo(repo).environments().iter().any(waits)
+    }
+
     fn resolve(&self, repo: &Repo, rules_root: &RulesRoot, own: &Requirements) -> Rules {
         self.resolve_in(environment_of(rules_root, self.for_repo(repo).environments()), repo, &rules_root.id, own)
     }

@@ -8,11 +8,12 @@ use super::{
     world::{Display, World},
 };
 use crate::domain::{
-    base::Login,
+    base::{BranchPosition, Login},
     decide::{EventContext, Lookups, SearchPurpose, needs_new_search},
     pull::{PullRequest, PullState},
     records::Event,
     samples::at,
+    terraform::MergedChange,
 };
 
 /// An event whose facts have been looked up. The world can change before it is decided.
@@ -64,7 +65,11 @@ impl Bot {
         let mut base = &world.tip().id;
         if let (true, PullState::Merged { commit: Some(commit) }) = (subject.awaits_merge_record(pull), &pull.state) {
             self.follow_default_branch(world);
-            lookups.merged_commits = Some(vec![commit.clone()]);
+            lookups.merged_commits = Some(vec![MergedChange {
+                position: BranchPosition::default().after(world.position_of(commit)),
+                commit: commit.clone(),
+                pull: Some(number),
+            }]);
             base = &world.main[world.position_of(commit) - 1].id;
         }
         if subject.follows_the_base(pull) {
@@ -112,9 +117,7 @@ impl Bot {
         {
             self.store.resync(number);
         }
-        if pull.is_merged() {
-            world.seen_merges.insert(number);
-        }
+
         self.store.audited_skips.drain(..).for_each(|root| world.skip(number, root.state));
     }
 

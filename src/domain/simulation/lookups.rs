@@ -64,7 +64,7 @@ impl Bot {
                 let commit = &world.main[index];
                 (
                     BranchMark { commit: commit.id.clone(), position: position(index) },
-                    tree.changed_inputs(&commit.change, root),
+                    tree.owed_inputs(&commit.change, root),
                 )
             };
             let changes: Vec<_> = (mark + 1..=tip).map(of_commit).filter(|(_, inputs)| !inputs.is_empty()).collect();

@@ -17,8 +17,8 @@ use fastrand::Rng;
 
 use self::{bot::Bot, world::World};
 
-/// A history has this many periods of random steps, and the bot comes to rest after each.
-const PERIODS: usize = 3;
+/// A history has up to this many periods of random steps, and the bot comes to rest after each.
+const MAX_PERIODS: usize = 3;
 const STEPS: usize = 350;
 
 struct History {
@@ -44,7 +44,7 @@ impl History {
         let mut rng = Rng::with_seed(seed);
         let world = World::new(&mut rng);
         let mut history = Self { bot: Bot::new(world.setup.config()), world, rng };
-        for _ in 0..PERIODS {
+        for _ in 0..history.rng.usize(1..=MAX_PERIODS) {
             history.world.is_calm = false;
             for _ in 0..STEPS {
                 history.step();

@@ -108,7 +108,7 @@ impl Store {
                 roots.iter().for_each(|root| change.apply_to(&mut self.inventory, &repo, root));
             }
             Effect::StateWritten { state, at, by, .. } => {
-                _ = self.writes.insert(state, StateWrite { at, by: Some(by) })
+                _ = self.writes.insert(state, StateWrite { at, outputs_changed: Serial::default(), by: Some(by) })
             }
             Effect::Audit(record) => {
                 let skipped = record.root.as_ref().filter(|_| matches!(record.event, AuditEvent::Skipped { .. }));

@@ -41,8 +41,7 @@ pub enum Edit {
 
 pub struct MainCommit {
     pub id: Sha,
-    /// `None` for a push to the branch.
-    pub pull: Option<u64>,
+
     pub change: Code,
     pub tree: Code,
 }
@@ -98,8 +97,7 @@ pub struct World {
     pub seen_in_stage: Resources,
     /// The resources for which a `/skip` of each state is on record.
     pub skipped: BTreeMap<&'static str, Resources>,
-    /// The merged pull requests that the bot has looked at since their merge.
-    pub seen_merges: BTreeSet<u64>,
+
     /// The plans that an engine is applying now.
     pub engines: BTreeSet<PlanId>,
 }
@@ -159,11 +157,11 @@ impl World {
             is_calm: false,
             serial: 0,
             pulls: BTreeMap::new(),
-            main: vec![MainCommit { id: sha(0), pull: None, change: Code::default(), tree }],
+            main: vec![MainCommit { id: sha(0), change: Code::default(), tree }],
             skipped: nothing.clone(),
             states: nothing,
             seen_in_stage: Resources::new(),
-            seen_merges: BTreeSet::new(),
+
             webhooks: Vec::new(),
             plans: BTreeMap::new(),
             displays: Vec::new(),
@@ -213,7 +211,7 @@ impl World {
 
     pub fn push_to_main(&mut self, edit: Edit) {
         let change = self.change(0, edit);
-        self.add_to_main(None, change);
+        self.add_to_main(change);
     }
 
     fn change(&mut self, pull: u64, edit: Edit) -> Code {
@@ -231,20 +229,15 @@ impl World {
         }
     }
 
-    fn add_to_main(&mut self, pull: Option<u64>, change: Code) -> Sha {
+    fn add_to_main(&mut self, change: Code) -> Sha {
         let id = sha(self.next());
-        self.main.push(MainCommit { id: id.clone(), pull, tree: self.tip().tree.with(&change), change });
+        self.main.push(MainCommit { id: id.clone(), tree: self.tip().tree.with(&change), change });
         self.notify(0, Event::Changed);
         id
     }
 
-    /// A `/skip` covers the pull request's own change, and each commit of the base that the bot knows no pull request for.
     pub fn skip(&mut self, number: u64, state: &'static str) {
-        let is_nameless = |commit: &&MainCommit| commit.pull.is_none_or(|pull| !self.seen_merges.contains(&pull));
-        let changes =
-            self.main.iter().filter(is_nameless).map(|commit| &commit.change).chain([&self.pulls[&number].change]);
-        let resources: Vec<_> = changes.flat_map(Code::all_resources).collect();
-        self.skipped.entry(state).or_default().extend(resources);
+        self.skipped.entry(state).or_default().extend(self.pulls[&number].change.all_resources());
     }
 
     pub fn write_state(&mut self, state: &'static str, resources: Resources) {
@@ -278,7 +271,7 @@ impl World {
     }
 
     pub fn merge(&mut self, number: u64) {
-        let commit = self.add_to_main(Some(number), self.pulls[&number].change.clone());
+        let commit = self.add_to_main(self.pulls[&number].change.clone());
         self.set_state(number, PullState::Merged { commit: Some(commit) });
     }
 

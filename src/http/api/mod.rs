@@ -85,6 +85,8 @@ pub async fn inventory(
     State(app): State<Arc<App>>,
     query: Result<Query<InventoryQuery>, QueryRejection>,
 ) -> Result<Json<Vec<InventoryLine>>, ApiError> {
-    let Query(query) = query.map_err(|cause| ApiError(StatusCode::BAD_REQUEST, cause.body_text()))?;
+    let usage =
+        |_| ApiError(StatusCode::BAD_REQUEST, "the query takes only repo=HOST/OWNER/NAME and pull=NUMBER".into());
+    let Query(query) = query.map_err(usage)?;
     Ok(Json(InventoryLine::list(app.store.inventory(query.repo.as_ref()).await?, query.pull)))
 }

@@ -152,8 +152,9 @@ impl Trees {
         Ok(AffectedRoots { affected, named: others, ..all })
     }
 
-    /// The roots that the change affects, according to the planned tree's projects. For a protected root the default
-    /// branch's projects count too, so that a pull request cannot hide its change by editing the list.
+    /// The roots that the change affects, according to the planned tree's projects. For a root that is protected or
+    /// waited for, the default branch's projects count too, so that a pull request cannot hide its change by editing the
+    /// list.
     fn changed(&self, diff: &Diff<'_>, config: &ServerConfig, repo: &Repo) -> BTreeSet<RootId> {
         let planned = &*self.planned;
         let trusted = &*self.default_branch;
@@ -176,9 +177,36 @@ impl Trees {
             .candidates(trusted)
             .into_iter()
             .filter(may_be_hidden)
-            .filter(|root| config.rules_of(repo, &trusted.rules_root(root)).is_protected());
+            .filter(|root| config.guards_against_unlisting(repo, &trusted.rules_root(root)));
         let protected = protected.filter(|root| !diff.affecting(root, trusted).is_empty());
-        protected.flat_map(|root| planned.successors_of(root, trusted)).chain(own.iter().cloned()).collect()
+        let mut changed: BTreeSet<_> =
+            protected.flat_map(|root| planned.successors_of(root, trusted)).chain(own.iter().cloned()).collect();
+        changed.extend(self.earlier_readers(&changed, diff, config, repo));
+        changed
+    }
+
+    /// The roots whose `when_modified` leaves out a changed file that they read, and that one of the `changed` roots
+    /// would carry past them into a later environment.
+    fn earlier_readers(
+        &self,
+        changed: &BTreeSet<RootId>,
+        diff: &Diff<'_>,
+        config: &ServerConfig,
+        repo: &Repo,
+    ) -> Vec<RootId> {
+        let rules = |root: &RootId| config.rules_of(repo, &self.planned.rules_root(root));
+        let mut carried: BTreeMap<_, BTreeSet<_>> = BTreeMap::new();
+        for root in changed {
+            for earlier in rules(root).after() {
+                carried.entry(earlier.key().to_owned()).or_default().extend(diff.inputs_of(root, &self.planned));
+            }
+        }
+        let is_passed_by = |root: &&RootId| {
+            let files = rules(root).environment().and_then(|name| carried.get(name.key()));
+            files.is_some_and(|files| !files.is_disjoint(&diff.inputs_of(root, &self.planned)))
+        };
+        let left_out = diff.candidates(&self.planned).into_iter().filter(|root| !changed.contains(root));
+        left_out.filter(is_passed_by).cloned().collect()
     }
 
     /// The dependency cycles that stop roots from being planned. A cycle that the base already has stops nothing as

@@ -106,21 +106,21 @@ impl Trees {
         known
     }
 
-    /// Describes a root of the planned tree. A protected project stays a root if the pull request takes it off the list
-    /// and keeps its code.
+    /// Describes a root of the planned tree. A project that is protected or waited for stays a root if the pull request
+    /// takes it off the list and keeps its code.
     fn planned_root(&self, id: &RootId, args: &PlanArgs, config: &ServerConfig, repo: &Repo) -> Option<Root> {
         if self.mistyped.contains(id) {
             // The plan of this root fails, and says which directory is missing.
             return Some(self.planned.describe(id, args));
         }
-        let is_protected_project = || {
+        let is_guarded_project = || {
             self.default_branch.projects.contains_key(id)
-                && config.rules_of(repo, &self.default_branch.rules_root(id)).is_protected()
+                && config.guards_against_unlisting(repo, &self.default_branch.rules_root(id))
                 && self.planned.successors_of(id, &self.default_branch).contains(id)
         };
         let mut root = match self.planned.root(id, args) {
             Some(root) => root,
-            None if is_protected_project() => self.planned.root_listed_or_not(id, args)?,
+            None if is_guarded_project() => self.planned.root_listed_or_not(id, args)?,
             None => return None,
         };
         // The state still has the outputs that the unit took from a dependency that it drops, and the plan prints them.

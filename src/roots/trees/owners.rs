@@ -41,10 +41,7 @@ impl Trees {
         let unlocated =
             protected.unlocated.iter().filter(|other| *other != root && self.recorded_state(other).is_none());
         let possible = unlocated.filter(|other| trusted.may_have_state_of(other, backend, workspace));
-        let base = BaseRelation { is_default_branch_code: true, ..BaseRelation::default() };
-        possible
-            .filter_map(|other| Some(Root { base: base.clone(), ..trusted.root(other, &PlanArgs::default())? }))
-            .collect()
+        possible.filter_map(|other| self.of_default_branch(other)).collect()
     }
 
     /// The planned tree's directories that may have taken over the state of the `deleted` root. A root that `subject`
@@ -63,21 +60,30 @@ impl Trees {
             return Ok(vec![PossibleOwner::Known(heir)]);
         }
         let diff = self.diff(config, repo);
-        let mut to_ask = Vec::new();
+        let (mut to_ask, mut owners) = (Vec::new(), Vec::new());
         for other in planned.roots_listed_or_not().filter(|other| !subject.entries.contains_key(other)) {
             let is_untouched = diff.inputs_of(other, planned).is_empty();
             match self.recorded_state(other).filter(|_| is_untouched) {
                 Some(state) if Some(state) == deleted.state_key() => {
                     return Ok(vec![PossibleOwner::Known(other.clone())]);
                 }
-                // A root that was listed beside the deleted one, and is unchanged, has had a state of its own.
-                None if is_untouched && [other, &deleted.id].iter().all(|root| self.before.roots.contains(root)) => {}
                 None if planned.state(other).is_none() && planned.may_have_state_of(other, backend, workspace) => {
-                    to_ask.extend(planned.root_listed_or_not(other, &PlanArgs::default()));
+                    match self.of_default_branch(other).filter(|_| is_untouched) {
+                        Some(unchanged) => owners.push(PossibleOwner::ToAsk(Box::new(unchanged))),
+                        None => to_ask.extend(planned.root_listed_or_not(other, &PlanArgs::default())),
+                    }
                 }
                 _ => {}
             }
         }
-        Ok(self.protect(to_ask, config, repo)?.into_iter().map(|root| PossibleOwner::ToAsk(Box::new(root))).collect())
+        let changed = self.protect(to_ask, config, repo)?.into_iter().map(|root| PossibleOwner::ToAsk(Box::new(root)));
+        Ok(changed.chain(owners).collect())
+    }
+
+    /// A root that the default branch lists, with that branch's code. The inventory keeps what the engine says of it.
+    fn of_default_branch(&self, root: &RootId) -> Option<Root> {
+        let trusted = &self.default_branch;
+        let base = BaseRelation { is_default_branch_code: true, ..BaseRelation::default() };
+        Some(Root { base, ..trusted.root(root, &PlanArgs::default()).filter(|_| trusted.roots.contains(root))? })
     }
 }

@@ -64,6 +64,7 @@ impl Trees {
             unlisted_projects: projects().filter(|project| !self.planned.projects.contains_key(&project.id)).collect(),
             setups: trusted.counterparts_of(&id).iter().map(|id| trusted.configured_setup(id)).collect(),
             has_dir: trusted.has_dir_of(&id),
+            is_unlisted: trusted.projects.contains_key(&id) && !self.planned.roots.contains(&id),
             base_is_default: self.base_is_default,
         };
         settings.enforce(root, config, repo, || self.planned.digest_of(trusted.inputs(&id).among(&self.planned.tree)))

@@ -129,6 +129,8 @@ impl Comparison<'_> {
                     return Ok(Some(StateFinding::MovedTo(heir.id)));
                 }
                 Ok(_) => {}
+                // A root that the pull request leaves as it is must not keep others from being deleted by being broken.
+                Err(_) if heir.base.is_default_branch_code => {}
                 Err(_) => finding = Some(StateFinding::MayHaveMovedTo(heir.id)),
             }
         }

@@ -19,6 +19,7 @@ impl SubjectTx {
         scope: &PlanScope,
     ) {
         let PlanScope { roots: asked, args } = scope;
+        self.undo_skips(asked);
         if scope.is_full_round() {
             self.drop_unaffected(found);
             self.subject.header.resolutions.clear();

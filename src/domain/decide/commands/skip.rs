@@ -6,8 +6,8 @@ use crate::domain::{
     command::Selector,
     decide::SubjectTx,
     pull::PullRequest,
-    records::{AuditEvent, AuditRecord, Effect, Reply, RootEntry, RootStatus, Withdrawal},
-    terraform::{Resolution, Root, RootId},
+    records::{AuditEvent, AuditRecord, Effect, Reply, RootEntry, RootStatus, SkipReach, Withdrawal},
+    terraform::{Resolution, Root, RootChange, RootId},
 };
 
 impl SubjectTx {
@@ -26,16 +26,24 @@ impl SubjectTx {
         for root in &roots {
             self.queue_tx.withdraw(&pull.id, &Withdrawal::Skipped, |run| run.root.id == root.id);
             self.set_status(&root.id, RootStatus::Skipped);
-            self.record_skip(root, &pull.head);
+            self.record_skip(root);
+            let pushes_up_to = root.base.tip.clone().filter(|_| root.change == RootChange::Named);
             self.queue_tx.audit(
                 &pull.id,
                 root,
                 Some(commenter.login),
-                AuditEvent::Skipped { commit: pull.head.clone() },
+                AuditEvent::Skipped { commit: pull.head.clone(), pushes_up_to },
             );
         }
         self.plan_deferred();
+        let later = roots.iter().flat_map(|root| self.queue_tx.config.rules_after(&pull.id.repo, root));
+        let reach = SkipReach {
+            is_merged: pull.is_merged(),
+            later: later.filter_map(|rules| rules.environment().cloned()).collect(),
+            covers_pushes: roots.iter().any(|root| root.change == RootChange::Named),
+        };
         Ok(Reply::Skipped {
+            reach,
             roots: roots.into_iter().map(|root| root.id).collect(),
             files,
             awaited: self.subject.blocking_files(),
@@ -71,7 +79,7 @@ impl SubjectTx {
     fn skip_file(&mut self, pull: &PullRequest, file: &RepoPath, by: &Login) {
         self.subject.header.resolutions.insert(file.clone(), Resolution::Skipped);
         let rules = self.queue_tx.config.rules_of_file(&pull.id.repo, file);
-        let event = AuditEvent::Skipped { commit: pull.head.clone() };
+        let event = AuditEvent::Skipped { commit: pull.head.clone(), pushes_up_to: None };
         let record = AuditRecord::new(self.queue_tx.now, &pull.id, &RootId::at(file.clone()), &rules, Some(by), event);
         self.queue_tx.emit(Effect::Audit(Box::new(record)));
     }

@@ -138,6 +138,7 @@ impl<'a> Gate<'a> {
         obstacles.extend(self.failed_check_obstacles(entry, plan));
         obstacles.extend(self.possible_move(entry));
         obstacles.extend(self.promotion_obstacle(entry));
+        obstacles.extend(self.destroyed_earlier(entry, plan));
         let approvals = self.check_approvals(entry, plan);
         obstacles.extend(approvals.clone().err().unwrap_or_default());
         if obstacles.is_empty() { approvals } else { Err(obstacles) }

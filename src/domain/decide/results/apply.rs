@@ -7,7 +7,7 @@ use crate::domain::{
         ApplyResult, AuditEvent, Claim, Effect, Hold, HoldState, Interest, InventoryChange, Job, NotStarted, Pause,
         RootLine, RootStatus, Run, RunState,
     },
-    terraform::{Plan, Root, StateKey},
+    terraform::{Plan, Root, RootChange, StateKey},
 };
 
 #[derive(Clone, Debug, PartialEq)]
@@ -64,6 +64,7 @@ impl SubjectTx {
         };
         self.record_apply_in_inventory(run, plan, result);
         if let Some(entry) = self.subject.entries.get_mut(&run.root.id) {
+            entry.is_destroyed = plan.args.destroys_everything() && run.root.change != RootChange::Removed;
             entry.applied_root = Some(Box::new(Root { state: Some(plan.state.clone()), ..run.root.clone() }));
         }
         if self.is_current(run) {
@@ -74,6 +75,7 @@ impl SubjectTx {
         if plan.changes_outputs() || run.root.changed_outputs().is_some() {
             self.defer_roots_above(&run.root.id);
         }
+        self.look_for_late_readers(&run.root, plan.id);
         self.continue_after_apply(run, ending == ApplyEnding::Succeeded);
     }
 
@@ -94,10 +96,13 @@ impl SubjectTx {
             plan.state.key().cloned().into_iter().chain([StateKey::of_unit(&run.subject().repo, &run.root.id.dir)])
         {
             let at = self.queue_tx.next_id();
-            self.queue_tx.emit(Effect::StateWritten { state, at, by: run.hold_owner().clone(), outputs_too });
-        }
-        if let Some(state) = plan.state.key() {
-            self.announce(Interest::State(state.clone()));
+            self.queue_tx.emit(Effect::StateWritten {
+                state: state.clone(),
+                at,
+                by: run.hold_owner().clone(),
+                outputs_too,
+            });
+            self.announce(Interest::State(state));
         }
     }
 

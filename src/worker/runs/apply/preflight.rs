@@ -14,7 +14,7 @@ use crate::{
         pull::{Mergeability, PullRequest, ReviewFacts},
         records::{Claim, NotStarted, Obstacle, Run, Staleness, SubjectState},
         rules::{CheckoutStrategy, ServerConfig},
-        terraform::{Plan, Root},
+        terraform::{Plan, Root, RootChange},
     },
     engine::EngineTools,
     fault::ShortRetries,
@@ -98,7 +98,7 @@ impl Preflight {
         let stale = self.staleness(&fetched, run, plan, &root).await?;
         let is_doubted = stale.is_none()
             && may_matter(&run.root, &merged)
-            && !fetched.have_same_files(&plan.source, &merged.source).await?;
+            && (merged.change == RootChange::Removed || !fetched.have_same_files(&plan.source, &merged.source).await?);
         let position = trees.position;
         let promotion = Box::pin(self.promotion(&fetched, &subject, &root, trees)).await?;
         Ok(PlanCheck { root, stale, doubted: is_doubted.then_some(merged), position, promotion, forge })
@@ -135,8 +135,7 @@ impl Preflight {
         }
         let mut facts = fetched.promotion_facts(subject, &[root], Some(&trees)).await?;
         if subject.header.last_seen.as_ref().is_some_and(|seen| subject.follows_the_base(seen)) {
-            let states: Vec<_> = subject.matched_states().collect();
-            let writes = self.store.state_writes(states).await?;
+            let writes = self.store.state_writes(&subject.matched_states()).await?;
             if needs_new_search(subject, Some(fetched.base_tip()), &writes) {
                 let found = fetched.search(trees, subject, &PlanScope::default()).await?;
                 facts.outdated =

@@ -127,13 +127,14 @@ impl FetchedPull<'_> {
             self.mirror.repository.changes_along(&line).await?.into_iter().zip(1..).map(numbered).collect();
         let entries = store.inventory_with(&repo, &InventoryKey::BeyondCode).await?;
         let unlisted: Vec<_> = entries.into_iter().filter(|entry| !entry.is_on_default_branch).collect();
+        let (after, atlantis_yaml) = (tip.clone(), config.for_repo(&repo).file());
+        let roots =
+            blocking(move || Ok::<_, Fault>(root_histories(&before, &after, &commits, &unlisted, atlantis_yaml)));
+        self.store_roots(Some(mark), &to, roots.await?).await?;
+        // This fills a cache for the next pull request. It looks at every root, so the merge does not wait for it.
         let config = config.clone();
-        let roots = blocking(move || {
-            // This fills a cache, so that the next pull request does not wait for it.
-            tip.protected_roots(&config, &repo, &[&Workspace::default()]);
-            Ok::<_, Fault>(root_histories(&before, &tip, &commits, &unlisted, config.for_repo(&repo).file()))
-        });
-        self.store_roots(Some(mark), &to, roots.await?).await
+        tokio::task::spawn_blocking(move || tip.protected_roots(&config, &repo, &[&Workspace::default()]));
+        Ok(())
     }
 
     async fn store_roots(

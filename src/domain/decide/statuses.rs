@@ -131,7 +131,7 @@ pub fn status_of_head(
         let rank = [StatusState::Failure, StatusState::Pending].iter().position(|state| *state == status.state());
         (rank.unwrap_or(usize::MAX), *status == Status::NoRoots, *number)
     };
-    
+
     // A status that none of them has, such as that of checks in a repository without any, must not turn pending.
     all.iter().find_map(|one| status_of(one))?;
     let (number, worst) = all.into_iter().filter_map(numbered).min_by_key(rank)?;

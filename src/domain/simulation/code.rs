@@ -113,7 +113,8 @@ impl Code {
 
     /// Like [`Self::changed_inputs`], for the inventory. Both roots with prod's state read its code, and so are owed a change to it.
     pub fn owed_inputs(&self, change: &Self, root: &ModelRoot) -> BTreeSet<RepoPath> {
-        let changed = self.inputs(root.state).into_iter().filter(|file| root.is_prod() && change.files.contains_key(file));
+        let changed =
+            self.inputs(root.state).into_iter().filter(|file| root.is_prod() && change.files.contains_key(file));
         changed.map(File::path).chain(self.changed_inputs(change, root)).collect()
     }
 

@@ -4,10 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Diff, Index, projects};
 use crate::domain::{
-    base::{RepoPath, Tree},
+    base::{RepoPath, Tree, covering_paths},
     decide::{RootHistory, RootOrigin},
     records::{BranchMark, InventoryEntry},
-    terraform::{RootId, is_documentation},
+    terraform::{RootId, is_documentation, is_hidden},
 };
 
 /// One commit on the branch's first-parent line, with the files that it has changed there.
@@ -46,22 +46,23 @@ pub fn root_histories(
             None => RootOrigin::MayHaveMoved,
         }
     };
+    let matters = |file: &&RepoPath| **file != atlantis_yaml;
+    let files: Vec<_> =
+        commits.iter().map(|commit| covering_paths(commit.files.0.keys().filter(matters).cloned().collect())).collect();
     let is_only_unlisted = |root: &RootId| after.has_dir_of(root) && after.roots_in(&root.dir).next().is_none();
     let ending = |root: &RootId| if is_only_unlisted(root) { RootHistory::Unlisted } else { RootHistory::Deleted };
     let mut histories: BTreeMap<_, _> = gone.iter().map(|root| ((*root).clone(), ending(root))).collect();
     for root in diff.candidates(after).into_iter().chain(workspaces.filter(|root| after.takes_workspace(root))) {
         let is_listed = after.roots.contains(root);
         let is_new = is_listed && !before.roots.contains(root);
-        let mut changes = changed_inputs(root, [before, after], commits);
-        if diff.changes_project(root) || (is_new && changes.is_empty()) {
+        let mut owed = commits_changing(root, [before, after], commits);
+        if diff.changes_project(root) || (is_new && owed.is_empty()) {
             // A hook can change the projects too, and then no commit has changed the file.
-            let commit = commits.iter().rfind(|commit| commit.files.0.contains_key(&atlantis_yaml)).or(commits.last());
-            changes.extend(
-                commit
-                    .map(|commit| (commit.mark.clone(), BTreeSet::new()))
-                    .filter(|(mark, _)| changes.iter().all(|(known, _)| known != mark)),
-            );
+            let of_projects = commits.iter().rposition(|commit| commit.files.0.contains_key(&atlantis_yaml));
+            owed.extend(of_projects.or(commits.len().checked_sub(1)));
         }
+        let changes: Vec<_> =
+            owed.into_iter().map(|index| (commits[index].mark.clone(), files[index].clone())).collect();
         if !changes.is_empty() {
             let rules_root = is_listed.then(|| after.rules_root(root));
             histories.insert(root.clone(), RootHistory::Present { rules_root, changes, origin: origin(root) });
@@ -70,22 +71,18 @@ pub fn root_histories(
     histories
 }
 
-/// A file that `when_modified` leaves out counts too, since the root's next apply carries its change all the same.
-fn changed_inputs(
-    root: &RootId,
-    indexes: [&Index; 2],
-    commits: &[BranchCommit],
-) -> Vec<(BranchMark, BTreeSet<RepoPath>)> {
+/// The indexes of the `commits` that change an input of `root`. A file that `when_modified` leaves out counts too, since
+/// the root's next apply carries its change all the same.
+fn commits_changing(root: &RootId, indexes: [&Index; 2], commits: &[BranchCommit]) -> BTreeSet<usize> {
     let inputs: Vec<_> =
         indexes.iter().filter(|index| index.analysis(root).is_some()).map(|index| index.inputs(root)).collect();
     let patterns =
         indexes[1].projects.get(root).and_then(|project| project.when_modified.as_deref()).unwrap_or_default();
-    let of_commit = |BranchCommit { mark, files }: &BranchCommit| {
-        let selected = projects::selected(patterns, |dir| files.under(dir));
-        let changed = inputs.iter().flat_map(|inputs| inputs.among(files)).chain(selected);
-        (mark.clone(), changed.cloned().collect::<BTreeSet<_>>())
+    let changes_root = |files: &Tree| {
+        inputs.iter().any(|inputs| !inputs.among(files).is_empty())
+            || !projects::selected(patterns, |dir| files.under(dir)).is_empty()
     };
-    commits.iter().map(of_commit).filter(|(_, changed)| !changed.is_empty()).collect()
+    (0..commits.len()).filter(|index| changes_root(&commits[*index].files)).collect()
 }
 
 impl Index {
@@ -108,7 +105,9 @@ impl Index {
     /// Whether one of the inputs of `root` is at or below a path. An open root may read what no root is known to.
     pub fn reads(&self, root: &RootId) -> impl Fn(&RepoPath) -> bool + use<'_> {
         let inputs = self.inputs(root);
-        let is_unclaimed = |path: &RepoPath| !is_documentation(path) && self.roots_near([path].into_iter()).is_empty();
+        let is_unclaimed = |path: &RepoPath| {
+            !is_documentation(path) && !is_hidden(path) && self.roots_near([path].into_iter()).is_empty()
+        };
         move |path| inputs.include(path) || (inputs.open.is_some() && is_unclaimed(path))
     }
 }

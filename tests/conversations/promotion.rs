@@ -209,3 +209,14 @@ fn a_merge_is_owed_to_an_open_root_that_was_named_for_it() {
     world.assert_inventory(&["live/dev/app unknown", "live/prod/app unknown", "live/stage/app behind #1"]);
     world.open_approved(root(PROD, "v2")).says("author", "/apply").assert_contains("carries #1, which has not passed");
 }
+
+#[test]
+fn a_root_that_starts_to_read_any_file_of_a_stuck_merge_carries_it() {
+    let world = start("comment");
+    let stuck = world.open(root(STAGE, "v2").and(file("config/size.txt", "large")));
+    stuck.planned();
+    stuck.merge(Merge::Squash);
+    world.assert_inventory(&["live/dev/app unknown", "live/prod/app unknown", "live/stage/app behind #1"]);
+    let reads = file(format!("{PROD}/size.tf"), "output \"size\" { value = file(\"../../../config/size.txt\") }");
+    world.open_approved(reads).says("author", "/apply").assert_contains("carries #1, which has not passed");
+}

@@ -4,7 +4,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use crate::domain::{
-    base::{Repo, RepoPath, Sha, covering_paths},
+    base::{Repo, RepoPath, Sha},
     records::{BranchMark, Debt, DebtStatus, InventoryChange, InventoryEntry},
     rules::ServerConfig,
     terraform::{MergedChange, RootId, RulesRoot},
@@ -16,7 +16,7 @@ pub enum RootHistory {
     Present {
         /// `None` for a workspace that only the inventory knows.
         rules_root: Option<RulesRoot>,
-        /// Each commit that has changed the root's inputs, with the inputs that it has changed.
+        /// Each commit that has changed the root's inputs, with paths that cover all that it has changed.
         changes: Vec<(BranchMark, BTreeSet<RepoPath>)>,
         origin: RootOrigin,
     },
@@ -70,9 +70,9 @@ pub fn inventory_changes(
             });
             continue;
         };
-        let debt = |(BranchMark { commit, position }, inputs)| Debt {
+        let debt = |(BranchMark { commit, position }, files)| Debt {
             change: MergedChange { position, commit, pull: None },
-            inputs: covering_paths(inputs),
+            files,
             status: DebtStatus::Owed,
         };
         let taken_over = match origin {

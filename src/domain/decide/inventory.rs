@@ -156,7 +156,7 @@ impl SubjectTx {
     pub(super) fn owe_merge_beyond_inputs(&mut self, root: &Root) {
         let MergeRecord::Recorded(commits) = &self.subject.header.merge_record else { return };
         let Unclaimed { settings, other_files, .. } = &self.subject.header.unclaimed;
-        let inputs = match root.change {
+        let files = match root.change {
             RootChange::ReadsChangedOutput => BTreeSet::new(),
             RootChange::Named if root.input_scope == InputScope::Open => {
                 let unnamed = (other_files.left_out > 0).then(RepoPath::top);
@@ -165,7 +165,7 @@ impl SubjectTx {
             _ => return,
         };
         let debt =
-            |change: &MergedChange| Debt { change: change.clone(), inputs: inputs.clone(), status: DebtStatus::Owed };
+            |change: &MergedChange| Debt { change: change.clone(), files: files.clone(), status: DebtStatus::Owed };
         self.change_inventory(&root.id, InventoryChange::Owed(commits.iter().map(debt).collect()));
     }
 

@@ -63,10 +63,10 @@ pub fn carried_changes(
 ) -> BTreeSet<BranchPosition> {
     let is_paid = |change: &BranchPosition| own.is_some_and(|own| own.paid.contains(change));
     let debts = owed.iter().flat_map(InventoryEntry::blocking_debts);
-    let inputs: BTreeSet<_> =
-        debts.flat_map(|debt| debt.inputs.iter().map(|path| (debt.change.position, path))).collect();
+    let files: BTreeSet<_> =
+        debts.flat_map(|debt| debt.files.iter().map(|path| (debt.change.position, path))).collect();
     let by_inputs =
-        inputs.into_iter().filter(|(change, path)| !is_paid(change) && reads(path)).map(|(change, _)| change);
+        files.into_iter().filter(|(change, path)| !is_paid(change) && reads(path)).map(|(change, _)| change);
     let own_debts = own.into_iter().flat_map(|own| &own.debts).map(|debt| debt.change.position);
     own_debts.chain(by_inputs).filter(|change| *change <= position).collect()
 }

@@ -83,8 +83,8 @@ pub enum ApplyResult {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Debt {
     pub change: MergedChange,
-    /// Paths that cover the root's inputs which the commit has changed.
-    pub inputs: BTreeSet<RepoPath>,
+    /// Paths that cover the files which the commit has changed, whichever roots read them.
+    pub files: BTreeSet<RepoPath>,
     pub status: DebtStatus,
 }
 

@@ -172,7 +172,7 @@ impl InventoryEntry {
                 Some(change.position) <= position || (change.pull.is_some() && change.pull == seen.merged_pull)
             };
             let is_changed_again = |debt: &Debt| {
-                debt.inputs
+                debt.files
                     .iter()
                     .any(|path| seen.unmerged_inputs.iter().any(|other| path.is_within(other) || other.is_within(path)))
             };

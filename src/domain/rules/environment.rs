@@ -151,7 +151,8 @@ impl EnvironmentMembers {
         let is_listed =
             |own: &Workspace| self.workspaces.iter().any(|listed| listed.as_str().eq_ignore_ascii_case(own.as_str()));
         // The trailing slash lets `live/prod/**` match `live/prod` itself.
-        let in_dirs = self.dirs.is_match(root.dir.as_str()) || self.dirs.is_match(format!("{}/", root.dir));
+        let in_dirs = !self.dirs.is_empty()
+            && (self.dirs.is_match(root.dir.as_str()) || self.dirs.is_match(format!("{}/", root.dir)));
         in_dirs
             || root.name.as_ref().is_some_and(|name| self.projects.is_match(name))
             || rules_root.workspaces().any(is_listed)

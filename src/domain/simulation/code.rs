@@ -111,11 +111,10 @@ impl Code {
         self.files.values().flatten().copied().collect()
     }
 
-    /// Like [`Self::changed_inputs`], for the inventory. Both roots with prod's state read its code, and so are owed a change to it.
-    pub fn owed_inputs(&self, change: &Self, root: &ModelRoot) -> BTreeSet<RepoPath> {
-        let changed =
-            self.inputs(root.state).into_iter().filter(|file| root.is_prod() && change.files.contains_key(file));
-        changed.map(File::path).chain(self.changed_inputs(change, root)).collect()
+    /// Whether the inventory owes `change` to `root`. Both roots with prod's state read its code.
+    pub fn is_owed(&self, change: &Self, root: &ModelRoot) -> bool {
+        let is_read = self.inputs(root.state).iter().any(|file| change.files.contains_key(file));
+        (root.is_prod() && is_read) || !self.changed_inputs(change, root).is_empty()
     }
 
     /// The inputs of `root` that `change` has changed, if this is the tree that has the change.

@@ -64,10 +64,13 @@ impl Bot {
                 let commit = &world.main[index];
                 (
                     BranchMark { commit: commit.id.clone(), position: position(index) },
-                    tree.owed_inputs(&commit.change, root),
+                    commit.change.files.keys().map(|file| file.path()).collect(),
                 )
             };
-            let changes: Vec<_> = (mark + 1..=tip).map(of_commit).filter(|(_, inputs)| !inputs.is_empty()).collect();
+            let changes: Vec<_> = (mark + 1..=tip)
+                .filter(|index| tree.is_owed(&world.main[*index].change, root))
+                .map(of_commit)
+                .collect();
             let origin = match root == NEW_STAGE && has_moved {
                 false => RootOrigin::NotMoved,
                 true if world.setup.shows_stage_state => RootOrigin::MovedFrom(samples::root_id(OLD_STAGE.dir).into()),

@@ -40,8 +40,9 @@ impl SubjectTx {
         let ending = outcome.ending;
         let ApplyOutcome { text, rescued, .. } = outcome.clone();
         let (status, line) = match (ending, self.queue_tx.queue.claimed_run(claim).cloned()) {
-            // The run was already reported as interrupted, and none of these endings adds anything to that.
-            (ApplyEnding::Interrupted | ApplyEnding::Stale | ApplyEnding::Locked, None) => return,
+            // The run was already reported as interrupted, but its engine may have written the state since then.
+            (ApplyEnding::Interrupted, None) => return self.record_state_write(run, plan, true),
+            (ApplyEnding::Stale | ApplyEnding::Locked, None) => return,
             (ApplyEnding::Stale, Some(run)) => return self.finish_stale_apply(run, plan),
             (ApplyEnding::Locked, Some(run)) => {
                 self.mark_plan_unused(&run, plan, ending);

@@ -14,7 +14,7 @@ fn values_that_no_root_reads_keep_apply_pending_until_an_approver_skips_them() {
     assert_snapshot!(pr.reply().in_full(), @"**No root is known to read `variables/prod/app.tfvars`**, so no plan covers that change and the `apply` status stays pending. Comment `/plan -d DIR` with the root that uses it, adding `-- -var-file=PATH` for values. To merge without applying it, comment `/skip -d variables/prod/app.tfvars`.");
     pr.assert_status("apply", PENDING);
     pr.says("author", "/apply").assert_contains(VALUES);
-    pr.says("author", "/skip -d variables").assert_contains("only an approver");
+    pr.says("author", "/skip -d variables").assert_contains("takes an approver");
     pr.says("reviewer", "/skip -d variables").assert_contains("may merge with `variables/prod/app.tfvars`");
     pr.assert_status("apply", "success: No root is affected");
     assert!(world.run_cli(&["audit"]).contains(VALUES));

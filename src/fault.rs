@@ -115,6 +115,10 @@ impl ShortRetries {
 impl From<std::io::Error> for Fault {
     fn from(error: std::io::Error) -> Self {
         use std::io::ErrorKind::{OutOfMemory, QuotaExceeded, ReadOnlyFilesystem, StorageFull, WouldBlock};
+        let error = match error.downcast::<Self>() {
+            Ok(fault) => return fault,
+            Err(error) => error,
+        };
         match error.kind() {
             StorageFull | QuotaExceeded | ReadOnlyFilesystem | OutOfMemory | WouldBlock => Self::outage(error),
             _ => Self::broken(error),

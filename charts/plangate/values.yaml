@@ -229,3 +229,8 @@ servicemonitor:
   interval: 30s
   additionalLabels: {}
   metricRelabelings: []
+
+prometheusRule:
+  enabled: false
+  additionalLabels: {}
+  selector: "" # This picks the release's series, as in job="plangate". The default fits the ServiceMonitor.

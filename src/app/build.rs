@@ -97,7 +97,7 @@ pub fn engine_tools(
     });
     EngineTools {
         engines: Engines::new(env.clone(), sandbox, flags.default_engine(), data.join("bin"), releases),
-        providers: flags.use_tf_plugin_cache.then(|| ProviderStore(data.join("providers"))),
+        providers: flags.use_tf_plugin_cache.then(|| ProviderStore::new(data.join("providers"))),
         init_cache: Default::default(),
         env,
     }

@@ -47,7 +47,7 @@ pub struct Gauges {
 impl Detail {
     /// Totals keep only the labels whose values are plangate's own words, so a new label is private by default.
     fn select(self, mut labels: Labels) -> Labels {
-        labels.retain(|(name, _)| self == Self::Full || ["phase", "result", "status"].contains(name));
+        labels.retain(|(name, _)| self == Self::Full || ["kind", "phase", "result", "status"].contains(name));
         labels
     }
 }

@@ -15,7 +15,7 @@ use crate::{
     engine::{EngineTools, Workdirs},
     forge::Forges,
     git::{Mirrors, Pool},
-    handlers::{Authorizer, Inbox, Outbox, api_requests::ApiRequests},
+    handlers::{Authorizer, Inbox, Outbox, Poller, api_requests::ApiRequests},
     lookup::{Checkouts, Freshness, Hooks, PullReader, Reservations, TreeFetcher},
     notify::Notifier,
     roots::tree_cache::TreeCache,
@@ -50,6 +50,7 @@ pub struct App {
     pub inbox: Inbox,
     pub outbox: Outbox,
     pub api_requests: ApiRequests,
+    pub poller: Arc<Poller>,
 
     pub leases: Arc<Leases>,
     pub runner: Arc<Runner>,
@@ -60,8 +61,9 @@ pub struct App {
 impl App {
     pub async fn start(flags: &ServerFlags) -> anyhow::Result<Self> {
         let client = tls::client_builder()?.build()?;
-        let forges = Arc::new(flags.forges.connect(&client).await?);
-        let config = Arc::new(flags.config(&forges.accounts())?);
+        let forges = Arc::new(flags.forges.connect().await?);
+        let config =
+            Arc::new(ServerConfig { repo_names: forges.repo_names.clone(), ..flags.config(&forges.accounts())? });
         let env = child_env(flags);
         let data = flags.storage.create_data_dir()?;
         let sandbox = sandbox(flags, &config, &data)?;
@@ -96,7 +98,7 @@ impl App {
         let fetcher = Arc::new(TreeFetcher {
             config: config.clone(),
             forges: forges.clone(),
-            mirrors,
+            mirrors: mirrors.clone(),
             tree_cache,
             hooks: hooks.clone(),
             store: store.clone(),
@@ -139,6 +141,8 @@ impl App {
             fetcher: fetcher.clone(),
             timeout,
         };
+
+        let poller = Arc::new(Poller { config: config.clone(), forges: forges.clone(), store: store.clone(), mirrors });
 
         // These are the parts of `worker/`.
         let leases = Arc::new(Leases { store: store.clone(), server: server.clone() });
@@ -189,6 +193,7 @@ impl App {
             inbox,
             outbox,
             api_requests,
+            poller,
             leases,
             runner,
             applier,

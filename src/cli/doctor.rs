@@ -11,6 +11,7 @@ use crate::{
     config::ServerFlags,
     domain::{
         base::{Repo, Stage},
+        records::{Stall, StallKind},
         rules::{ServerConfig, ServerProfile},
         terraform::EngineRequirement,
     },
@@ -62,17 +63,20 @@ pub async fn run(Flags { repo: named, server: flags }: &Flags) -> anyhow::Result
     let mut checklist = Checklist::default();
     let client = tls::client_builder()?.build()?;
     let data_dir = flags.storage.create_data_dir()?;
-    let forges = flags.forges.connect(&client).await?;
-    let config = Arc::new(flags.config(&forges.accounts())?);
+    let forges = flags.forges.connect().await?;
+    let config = Arc::new(ServerConfig { repo_names: forges.repo_names.clone(), ..flags.config(&forges.accounts())? });
     let issuer = app::issuer(flags, &config);
     checklist.record("credentials", issuer, |issuer| {
         if issuer.is_some() { "the OIDC keys can sign" } else { "there are no OIDC keys, and none is needed" }
             .to_owned()
     });
 
+    // The database is opened first, because it knows the renamed repositories.
+    let store = Store::open(&app::database_url(&flags.storage, &data_dir), config.clone()).await;
+    let webhook_url = flags.http.webhook_url();
     for forge in forges.all() {
         if checklist.record("token", check_token(forge).await, String::clone).is_some() {
-            check_repositories(&mut checklist, forge, &config, named).await;
+            check_repositories(&mut checklist, forge, &config, named, webhook_url.as_deref()).await;
         }
     }
     check_programs(&mut checklist, flags, &config, &data_dir, &client).await?;
@@ -80,11 +84,12 @@ pub async fn run(Flags { repo: named, server: flags }: &Flags) -> anyhow::Result
     let artifacts = checklist.record("bucket", check_bucket(flags, &data_dir).await, |_| {
         "files can be written, read, listed and deleted".to_owned()
     });
-    let store = Store::open(&app::database_url(&flags.storage, &data_dir), config.clone()).await;
     let store = store.context("check --database-url, and that its user may create tables");
-    if let Some((store, artifacts)) =
-        checklist.record("database", store, |_| "its tables are up to date".to_owned()).zip(artifacts)
-    {
+    let store = checklist.record("database", store, |_| "its tables are up to date".to_owned());
+    if let Some(store) = &store {
+        check_stalls(&mut checklist, store, &config).await;
+    }
+    if let Some((store, artifacts)) = store.zip(artifacts) {
         checklist.record_text(
             "replicas",
             check_replicas(flags, &store, &config, app::profile(flags, &data_dir, &artifacts)).await,
@@ -109,7 +114,13 @@ async fn check_token(forge: &dyn Forge) -> anyhow::Result<String> {
     Ok(format!("{host} accepts it as the token of {login}"))
 }
 
-async fn check_repositories(checklist: &mut Checklist, forge: &dyn Forge, config: &ServerConfig, named: &[Repo]) {
+async fn check_repositories(
+    checklist: &mut Checklist,
+    forge: &dyn Forge,
+    config: &ServerConfig,
+    named: &[Repo],
+    webhook_url: Option<&str>,
+) {
     let mut repos: Vec<_> = named.iter().filter(|repo| repo.host() == forge.account().host()).cloned().collect();
     if named.is_empty() {
         let found = async {
@@ -133,21 +144,56 @@ async fn check_repositories(checklist: &mut Checklist, forge: &dyn Forge, config
             .unwrap_or_default();
     }
     for repo in repos {
-        let mut optional = Vec::new();
+        let (mut optional, stored) = (Vec::new(), config.repo_names.stored(&repo));
         let check = async {
             ensure!(
                 config.allowlist.allows(&repo),
                 "the server would refuse this repository: add it to --repo-allowlist"
             );
-            let missing = forge.missing_permissions(&repo).await?;
+            let missing = forge.missing_permissions(&stored).await?;
             optional = missing.optional;
             ensure!(missing.required.is_empty(), "give the bot {}", missing.required.join(", "));
+            if let Some(url) = webhook_url
+                && let Some(events) = forge.missing_webhook_events(&stored, url).await?
+            {
+                ensure!(
+                    events.is_empty(),
+                    "its webhook lacks events, or is turned off: have it send {}",
+                    events.join(", ")
+                );
+            }
             Ok("the bot may read it, comment and set statuses".to_owned())
         };
         checklist.record_text(repo.as_str(), check.await);
         for advice in optional {
             _ = super::print(&format!("note  {repo}: {advice}\n"));
         }
+    }
+}
+
+async fn check_stalls(checklist: &mut Checklist, store: &Store, config: &ServerConfig) {
+    let stalls = match store.stalls(Timestamp::now()).await {
+        Ok(stalls) if stalls.is_empty() => return checklist.record_text("stalls", Ok("there are none".to_owned())),
+        Ok(stalls) => stalls,
+        Err(fault) => return checklist.record_text("stalls", Err(fault.into())),
+    };
+    for Stall { kind, repo, number, cause } in stalls {
+        let place = format!(
+            "{}{}",
+            config.repo_names.current(&repo),
+            number.map(|number| format!("#{number}")).unwrap_or_default()
+        );
+        let (what, advice) = match kind {
+            StallKind::Sync => ("its events or comments are stuck", "fix the cause, or start a server, and they go on"),
+            StallKind::Event => {
+                ("an event was given up", "look for \"set aside\" in the log, then give the command again")
+            }
+            StallKind::Run => ("a run waits for an outage to end", "fix the cause, and it goes on"),
+            StallKind::Pause => ("an interrupted apply has paused its group", "check the state, then comment /resume"),
+            StallKind::Poll => ("lost webhooks would go unnoticed, because the poll fails", "fix the cause"),
+        };
+        let cause = cause.map(|cause| format!(" ({})", cause.replace(char::is_control, " "))).unwrap_or_default();
+        checklist.record_text(&place, Err(anyhow::anyhow!("{what}{cause}: {advice}")));
     }
 }
 

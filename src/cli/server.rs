@@ -3,7 +3,10 @@
 use std::{io::IsTerminal, sync::Arc, time::Duration};
 
 use anyhow::Context;
-use tokio::signal::unix::{SignalKind, signal};
+use tokio::{
+    signal::unix::{SignalKind, signal},
+    task::JoinHandle,
+};
 use tokio_util::sync::CancellationToken;
 use tracing::Level;
 use tracing_subscriber::{filter::Targets, prelude::*};
@@ -17,6 +20,8 @@ use crate::{
 
 /// How long shutdown waits for the outbox to be sent. Anything left is sent after the next start.
 const FLUSH_TIMEOUT: Duration = Duration::from_secs(15);
+/// How long shutdown waits for runs that are no applies.
+const REQUEUE_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub async fn serve(flags: &ServerFlags) -> anyhow::Result<()> {
     start_logging(flags);
@@ -36,10 +41,9 @@ pub async fn serve(flags: &ServerFlags) -> anyhow::Result<()> {
             "all applies are stopped, and nobody can resume them: give --web-basic-auth, or sign-in with --web-admins"
         );
     }
-    let webhook_url =
-        flags.http.atlantis_url.as_ref().map(|url| format!("{}/events", url.as_str().trim_end_matches('/')));
+    let webhook_url = flags.http.webhook_url();
     let metrics_address = metrics_address.map(tracing::field::display);
-    tracing::info!(address = %listener.address()?, metrics_address, webhook_url, engine = %engine.version, "listening");
+    tracing::info!(address = %listener.address()?, metrics_address, webhook_url, engine = %engine.version, pool_size = app.server.pool_size, "listening");
 
     let stop_workers = app.server.shutdown.clone();
     let stop_syncs = CancellationToken::new();
@@ -62,18 +66,33 @@ pub async fn serve(flags: &ServerFlags) -> anyhow::Result<()> {
     // The listener keeps storing webhooks until the process exits, because the forge does not send them again.
     tracing::info!("stopping once the running applies have finished");
     stop_workers.cancel();
-    workers.await?;
+    finish_runs(&app, workers).await?;
     stop_syncs.cancel();
     let flush = async {
         syncs.await?;
         timers.abort();
-        app.reservations.finish_cleanups().await;
         anyhow::Ok(app.store.sign_off(&app.server.id).await?)
     };
     if !matches!(tokio::time::timeout(FLUSH_TIMEOUT, flush).await, Ok(Ok(()))) {
         tracing::warn!("some comments may be unsent, and will go out from another server or after the next start");
     }
+    _ = tokio::time::timeout(FLUSH_TIMEOUT, app.reservations.finish_cleanups()).await;
     Ok(())
+}
+
+/// Waits until each apply has ended and its result is stored. The other runs only have to be put back into the queue,
+/// which the next server does too, so they do not wait for a database that is away.
+async fn finish_runs(app: &App, mut workers: JoinHandle<()>) -> anyhow::Result<()> {
+    loop {
+        match tokio::time::timeout(REQUEUE_TIMEOUT, &mut workers).await {
+            Ok(ended) => return Ok(ended?),
+            Err(_) if app.reservations.has_applies() => {}
+            Err(_) => {
+                workers.abort();
+                return Ok(());
+            }
+        }
+    }
 }
 
 async fn handle_events(app: Arc<App>, shutdown: CancellationToken) {

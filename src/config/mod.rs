@@ -39,6 +39,7 @@ impl ParsedRepos {
     /// A server config with default flags, for validating files when no server is running.
     pub fn into_offline_config(self) -> ServerConfig {
         ServerConfig {
+            repo_names: Default::default(),
             allowlist: Allowlist::empty(),
             repos: self.repos,
             workflows: self.workflows,

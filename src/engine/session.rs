@@ -18,6 +18,7 @@ use super::{
     },
     inputs::values,
     install::{providers::ProviderStore, versions::Engine},
+    output::capture::Capture,
     secrets::RemoteState,
     steps::{
         custom::{self, Recording},
@@ -236,7 +237,7 @@ impl<'a> Session<'a> {
             let (mut child, group) = ProcessGroup::spawn(command, self.workdir.sandbox())?;
             self.scripts.push(group);
             let code = child.wait().await?.code();
-            output = blocking(move || recording.finish(code)).await?;
+            output = blocking(move || recording.finish(code, Capture::finish)).await?;
             if code != Some(0) {
                 return Err(Failure::User(custom::failure(step, output, code)));
             }

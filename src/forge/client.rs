@@ -13,6 +13,7 @@ use tokio::time::Instant;
 use crate::{fault::Fault, system::sync::lock};
 
 const DEADLINE: Duration = Duration::from_secs(30);
+const MAX_REDIRECTS: usize = 4;
 const MAX_RATE_LIMIT_WAIT: Duration = Duration::from_secs(3600);
 /// How long to pause for a rate limit whose end the forge does not state.
 const DEFAULT_RATE_LIMIT_WAIT: Duration = Duration::from_secs(60);
@@ -48,6 +49,7 @@ pub struct StatusError {
 }
 
 impl HttpClient {
+    /// `client` must follow no redirect. It would turn a write into a read, which succeeds and changes nothing.
     pub fn new(client: &reqwest::Client, base_url: &str) -> Self {
         Self {
             client: client.clone(),
@@ -62,8 +64,20 @@ impl HttpClient {
     }
 
     /// Only the path and the query of the request's URI are used, so a link in a response cannot lead the token to
-    /// another host. On a redirect to another host, reqwest drops the token.
-    pub async fn send(&self, request: Request<Bytes>, token: &SecretString) -> Result<Response, Fault> {
+    /// another host. The same goes for a redirect, such as that from the old name of a repository.
+    pub async fn send(&self, mut request: Request<Bytes>, token: &SecretString) -> Result<Response, Fault> {
+        for _ in 0..MAX_REDIRECTS {
+            let response = self.send_once(request.clone(), token).await?;
+            // The forge has not acted on a request that it redirects, so a write may be repeated at the new place.
+            match header(&response.headers, "location").and_then(|place| place.parse().ok()) {
+                Some(place) if response.status.is_redirection() => *request.uri_mut() = place,
+                _ => return Ok(response),
+            }
+        }
+        Err(Fault::outage("the forge redirects a request again and again: give its present address in the flags"))
+    }
+
+    async fn send_once(&self, request: Request<Bytes>, token: &SecretString) -> Result<Response, Fault> {
         let pause = lock(&self.paused_until).saturating_duration_since(Instant::now());
         if !pause.is_zero() {
             return Err(rate_limited(pause));

@@ -10,9 +10,12 @@
 //! `shared/` has the formats that Gitea has copied from GitHub, and another forge is free to ignore that folder.
 
 mod client;
+mod current_names;
 pub mod gitea;
 pub mod github;
 mod shared;
+
+use std::sync::Arc;
 
 use anyhow::bail;
 use async_trait::async_trait;
@@ -20,12 +23,13 @@ use http::HeaderMap;
 use jiff::Timestamp;
 use secrecy::SecretString;
 
+use self::current_names::ByCurrentName;
 use crate::{
     domain::{
-        base::{CommentId, Digest, Login, Repo, SubjectId, Team},
+        base::{CommentId, Digest, Login, Repo, Sha, SubjectId, Team},
         pull::{
-            Access, Account, BranchAfterMerge, CommitStatus, GitLogin, MergeMethod, MergeRefusal, Mergeability,
-            PullRequest, Remote, Review, Thread,
+            Access, Account, BranchAfterMerge, CommitStatus, GitLogin, ListedPull, MergeMethod, MergeRefusal,
+            Mergeability, PullRequest, Remote, RepoIdentity, RepoNames, Review, Thread,
         },
         records::{BranchPush, Event},
     },
@@ -54,6 +58,17 @@ pub trait Forge: Send + Sync {
 
     /// The login with which the engine fetches modules. It can only read code, if the forge can narrow a token.
     async fn login_for_modules(&self, repo: &Repo) -> Result<GitLogin, Fault>;
+
+    // Repositories
+
+    /// Looks the repository up by `id` if that is given, and else by its name. `None` if the bot cannot see it.
+    async fn repository(&self, repo: &Repo, id: Option<u64>) -> Result<Option<RepoIdentity>, Fault>;
+
+    /// One page of all pull requests, the last updated first. `None` if the page is the same as when it had `etag`.
+    async fn updated_pulls(&self, repo: &Repo, page: usize, etag: Option<&str>) -> Result<Option<PullPage>, Fault>;
+
+    /// `None` if the forge knows no user by the committer's address.
+    async fn committer(&self, repo: &Repo, commit: &Sha) -> Result<Option<Login>, Fault>;
 
     // Pull requests
 
@@ -126,10 +141,28 @@ pub trait Forge: Send + Sync {
     async fn repositories(&self) -> Result<Vec<Repo>, Fault>;
 
     async fn missing_permissions(&self, repo: &Repo) -> Result<MissingPermissions, Fault>;
+
+    /// The events that the repository's webhooks to `url` leave out. `None` if the bot may see no such webhook.
+    async fn missing_webhook_events(&self, repo: &Repo, url: &str) -> Result<Option<Vec<&'static str>>, Fault>;
+}
+
+pub struct PullPage {
+    pub pulls: Vec<ListedPull>,
+    /// The repository that has answered, if the page has a pull request to tell it by.
+    pub repository: Option<RepoIdentity>,
+    pub etag: Option<String>,
+    pub has_next: bool,
+}
+
+/// What a webhook says. Its `content` names the repository as the forge does.
+#[derive(Debug, PartialEq)]
+pub struct Webhook {
+    pub repository: RepoIdentity,
+    pub content: WebhookContent,
 }
 
 #[derive(Debug, PartialEq)]
-pub enum Webhook {
+pub enum WebhookContent {
     Thread(ThreadWebhook),
     /// A branch has new commits. Two deliveries of one push have the same `key`.
     Push {
@@ -199,8 +232,11 @@ impl MissingPermissions {
     }
 }
 
-/// The forges that this server is configured for.
-pub struct Forges(Vec<Box<dyn Forge>>);
+/// The forges that this server is configured for. They take each repository by its stored name.
+pub struct Forges {
+    all: Vec<ByCurrentName>,
+    pub repo_names: Arc<RepoNames>,
+}
 
 impl Forges {
     /// A repository's host decides which forge it is on, so no two forges may have the same host.
@@ -211,11 +247,15 @@ impl Forges {
                 bail!("{} and {} need different hosts", earlier.kind.name, account.kind.name);
             }
         }
-        Ok(Self(forges))
+        let repo_names = Arc::<RepoNames>::default();
+        Ok(Self {
+            all: forges.into_iter().map(|forge| ByCurrentName { forge, names: repo_names.clone() }).collect(),
+            repo_names,
+        })
     }
 
     pub fn all(&self) -> impl Iterator<Item = &dyn Forge> {
-        self.0.iter().map(Box::as_ref)
+        self.all.iter().map(|forge| forge as &dyn Forge)
     }
 
     pub fn accounts(&self) -> Vec<Account> {

@@ -10,7 +10,7 @@ use tempfile::TempDir;
 use super::{assert_keeps, fixture, parse_without_loss, read};
 use crate::{
     domain::{
-        base::{PlanId, ReportId, RunId, SubjectId},
+        base::{PlanId, ReportId, RunId, SharedMap, SubjectId},
         pull::{Thread, ThreadKind},
         records::{Event, ServerId},
         rules::CheckTarget,
@@ -112,7 +112,7 @@ async fn the_queue_is_read(old: &Database, store: &Store) {
     assert_table(old.rows("runs", ["id", "record"]).await, &queue.runs);
     assert_table(old.rows("holds", ["id", "record"]).await, &queue.holds);
     assert_table(old.rows("pauses", ["id", "record"]).await, &queue.pauses);
-    assert_table(old.rows("stops", ["id", "record"]).await, &BTreeMap::from([((), &queue.stop)]));
+    assert_table(old.rows("stops", ["id", "record"]).await, &SharedMap::from_iter([((), &queue.stop)]));
 }
 
 async fn plans_and_states_are_read(old: &Database, store: &Store) {
@@ -216,10 +216,8 @@ async fn audit_trail(database: &Database) -> String {
     records.iter().map(|(_, record)| format!("{record}\n")).collect()
 }
 
-/// The store finds a row by the JSON of its key, so that JSON must stay the same byte for byte.
-fn assert_table<K: Serialize, V: Serialize>(rows: Vec<[String; 2]>, loaded: &BTreeMap<K, V>) {
-    let loaded: BTreeMap<_, _> =
-        loaded.iter().map(|(key, value)| (serde_json::to_string(key).unwrap(), value)).collect();
+fn assert_table<K: Clone + Ord + Serialize, V: Clone + Serialize>(rows: Vec<[String; 2]>, loaded: &SharedMap<K, V>) {
+    let loaded: BTreeMap<_, _> = loaded.keys().map(|key| (serde_json::to_string(key).unwrap(), &loaded[key])).collect();
     assert_eq!(loaded.len(), rows.len());
     for [key, record] in rows {
         assert_keeps(&record, loaded.get(&key).unwrap_or_else(|| panic!("no record has the key {key} any more")));

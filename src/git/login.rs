@@ -60,7 +60,7 @@ impl Git {
         let mut variables = Variables::from([
             ("GIT_CONFIG_COUNT".to_owned(), (taken + settings.len()).to_string()),
             ("GIT_HTTP_LOW_SPEED_LIMIT".to_owned(), "1".to_owned()),
-            ("GIT_HTTP_LOW_SPEED_TIME".to_owned(), "120".to_owned()),
+            ("GIT_HTTP_LOW_SPEED_TIME".to_owned(), "60".to_owned()),
         ]);
         for (slot, (key, value)) in (taken..).zip(settings) {
             variables.extend([(format!("GIT_CONFIG_KEY_{slot}"), key), (format!("GIT_CONFIG_VALUE_{slot}"), value)]);

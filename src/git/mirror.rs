@@ -1,7 +1,7 @@
 //! A bare copy of each repository, and within that of each of its submodules. It is a cache: all of it can be fetched again.
 
 use std::{
-    collections::{HashMap, HashSet},
+    collections::{BTreeMap, HashMap},
     path::PathBuf,
     sync::Arc,
     time::{Duration, SystemTime},
@@ -11,8 +11,8 @@ use tokio::sync::Mutex;
 use walkdir::WalkDir;
 
 use super::{
-    Commit, Conflict, ExternalContent, Git, GitCommand, Repository, Upstream, bytes, error_message, lfs::LfsCache,
-    pins::Refusals, run, tips,
+    Commit, Conflict, ExternalContent, Git, GitCommand, Repository, Upstream, bytes, error_message,
+    fetch_turns::FetchTurns, integrity::Integrity, lfs::LfsCache, pins::Refusals, run, tips,
 };
 use crate::{
     domain::{
@@ -21,6 +21,7 @@ use crate::{
         terraform::Source,
     },
     fault::{Failure, Fault, blocking},
+    system::sync::lock,
 };
 
 const MAX_UNUSED_TIME: Duration = Duration::from_secs(30 * 24 * 3600);
@@ -47,8 +48,8 @@ pub struct Mirror {
     /// Held while the inventory catches up with the default branch, so that one task does that for all.
     pub following: Mutex<()>,
     client: reqwest::Client,
-    /// The commits that are known to be completely fetched. A fetch holds this lock while it runs.
-    pub(super) fetched: Mutex<HashSet<Sha>>,
+    pub(super) integrity: Arc<Integrity>,
+    pub(super) turns: FetchTurns,
     pub(super) refusals: Mutex<Refusals>,
     contents: Mutex<HashMap<String, Arc<ExternalContent>>>,
     resolved: Mutex<HashMap<Source, Commit>>,
@@ -112,20 +113,26 @@ impl Mirrors {
     }
 
     async fn at(&self, dir: PathBuf) -> Result<Arc<Mirror>, Fault> {
+        let known = self.open.lock().await.get(&dir).cloned();
+        if let Some(mirror) = known {
+            // A mirror that turns out to be damaged is gone afterwards.
+            _ = mirror.integrity.check_if_suspect().await;
+        }
         let mut open = self.open.lock().await;
         if let Some(mirror) = open.get(&dir).filter(|mirror| mirror.exists()) {
             return Ok(mirror.clone());
         }
-        let lfs = LfsCache::new(dir.join("lfs"), self.client.clone());
-        let repository = Repository::at(self.git.within(self.git.sandbox.clone().with_writable(dir.clone())), dir);
+        let git = self.git.within(self.git.sandbox.clone().with_writable(dir.clone()));
+        let integrity = Arc::new(Integrity::new(git.clone(), dir.clone()));
         let mirror = Arc::new(Mirror {
-            repository,
-            lfs,
+            lfs: LfsCache::new(dir.join("lfs"), self.client.clone()),
+            repository: Repository { integrity: Some(integrity.clone()), ..Repository::at(git, dir) },
+            integrity,
+            turns: FetchTurns::default(),
             refusals: Mutex::default(),
             following: Mutex::default(),
             contents: Mutex::default(),
             client: self.client.clone(),
-            fetched: Mutex::default(),
             resolved: Mutex::default(),
         });
         tokio::fs::create_dir_all(&mirror.repository.dir).await?;
@@ -181,18 +188,20 @@ impl Mirror {
     }
 
     fn exists(&self) -> bool {
-        self.repository.dir.join("HEAD").exists()
+        !self.integrity.is_gone()
     }
 
     /// Removes a mirror that may be damaged, so that its next use makes it again.
     pub async fn discard(&self) {
-        if let Err(error) = tokio::fs::remove_dir_all(&self.repository.dir).await {
+        if let Err(error) = self.integrity.remove().await {
             tracing::warn!(dir = %self.repository.dir.display(), %error, "cannot remove a damaged mirror");
         }
     }
 
-    pub(super) fn mark_as_used(&self) -> std::io::Result<()> {
-        std::fs::File::open(&self.repository.dir)?.set_modified(SystemTime::now())
+    pub(super) fn mark_as_used(&self) -> Result<(), Fault> {
+        let marked = std::fs::File::open(&self.repository.dir).and_then(|dir| dir.set_modified(SystemTime::now()));
+        // The next try makes a mirror again that has just been deleted.
+        marked.map_err(Fault::outage)
     }
 
     /// Fetches the head that a webhook names, while the forge is still being asked for the pull request's real state.
@@ -201,18 +210,23 @@ impl Mirror {
     }
 
     async fn tips<const N: usize>(&self, remote: &Remote, branches: [&Branch; N]) -> Result<[Sha; N], Fault> {
-        let refs = branches.map(|branch| format!("refs/heads/{branch}"));
-        if let Some(tips) = tips::fetch(&self.client, remote, &refs).await {
+        let found = self.tips_of(remote, &branches).await?;
+        let tip = |branch: &&Branch| {
+            found.get(*branch).cloned().ok_or_else(|| Fault::Broken(format!("there is no branch {branch}")))
+        };
+        let tips: Vec<_> = branches.iter().map(tip).collect::<Result<_, _>>()?;
+        tips.try_into().map_err(|_| Fault::broken("a branch has no tip"))
+    }
+
+    /// Asks the forge where `branches` are, and fetches nothing. A branch that does not exist is left out.
+    pub async fn tips_of(&self, remote: &Remote, branches: &[&Branch]) -> Result<BTreeMap<Branch, Sha>, Fault> {
+        let refs: Vec<_> = branches.iter().map(|branch| format!("refs/heads/{branch}")).collect();
+        if let Some(tips) = tips::fetch(&self.client, remote, branches).await {
             return Ok(tips);
         }
         // Fall back to git, which follows its own configuration, and tells an outage from a deleted branch.
         let listing = self.list(remote, &refs).await?;
-        let listed = listing.lines().filter_map(|line| line.split_once('\t'));
-        tips::find(listed.clone(), &refs).ok_or_else(|| {
-            let missing = refs.iter().find(|wanted| listed.clone().all(|(_, name)| name != *wanted));
-            let branch = missing.and_then(|name| name.strip_prefix("refs/heads/")).unwrap_or_default();
-            Fault::Broken(format!("there is no branch {branch}"))
-        })
+        Ok(tips::find(listing.lines().filter_map(|line| line.split_once('\t')), branches))
     }
 
     pub async fn resolve(&self, source: &Source) -> Result<Commit, Failure<Conflict>> {
@@ -252,8 +266,11 @@ impl Mirror {
 
     /// Fetches each commit into a ref of ours. It asks by id, because a forge's own ref for a head can lag.
     async fn fetch(&self, remote: &Remote, mut wanted: Vec<(&Sha, String)>) -> Result<(), Fault> {
-        let mut fetched = self.fetched.lock().await;
-        wanted.retain(|(commit, _)| !fetched.contains(*commit));
+        if wanted.iter().all(|(commit, _)| self.has_fetched(commit)) {
+            return Ok(());
+        }
+        let turn = self.turns.wait().await;
+        wanted.retain(|(commit, _)| !self.has_fetched(commit));
         if wanted.is_empty() {
             return Ok(());
         }
@@ -262,15 +279,24 @@ impl Mirror {
         let mut fetch =
             self.repository.command(["fetch", "--quiet", "--no-tags", "--no-write-fetch-head", &remote.url]);
         fetch.command.args(refspecs).envs(self.repository.git.signed_in(remote));
-        self.run_against_forge(fetch).await.inspect_err(|_| self.remove_stale_locks())?;
-        fetched.extend(wanted.into_iter().map(|(commit, _)| commit.clone()));
+        if let Err(fault) = self.run_against_forge(fetch).await {
+            drop(turn);
+            self.turns.exclude().inspect(|_| self.remove_stale_locks());
+            return Err(fault);
+        }
+        lock(&self.integrity.fetched).extend(wanted.into_iter().map(|(commit, _)| commit.clone()));
         Ok(())
+    }
+
+    pub(super) fn has_fetched(&self, commit: &Sha) -> bool {
+        lock(&self.integrity.fetched).contains(commit)
     }
 
     /// Git keeps unreferenced objects for two weeks, which outlasts any run that uses them.
     async fn collect_garbage(&self) -> Result<(), Fault> {
-        let mut fetched = self.fetched.lock().await;
-        (*fetched, *self.resolved.lock().await) = Default::default();
+        let Some(_no_fetches) = self.turns.exclude() else { return Ok(()) };
+        lock(&self.integrity.fetched).clear();
+        self.resolved.lock().await.clear();
         // These refs are never packed, so removing their folder drops them all.
         let _ = tokio::fs::remove_dir_all(self.repository.dir.join(HEADS)).await;
         let settings = ["gc.auto=6700", "gc.autoDetach=false", "gc.packRefs=false"]

@@ -2,9 +2,11 @@
 
 mod checkout;
 mod contents;
+mod fetch_turns;
 mod file_index;
 mod git_dir;
 mod history;
+mod integrity;
 mod lfs;
 mod login;
 mod mirror;
@@ -25,6 +27,7 @@ use std::{
 
 use tokio::process::Command;
 
+use self::integrity::Integrity;
 use crate::{
     fault::Fault,
     system::{
@@ -47,6 +50,8 @@ pub use self::{
 const TIMEOUT: Duration = Duration::from_secs(30 * 60);
 /// The first version of git with `merge-tree --write-tree`.
 const MIN_VERSION: (u32, u32) = (2, 38);
+/// Parts of git's error output that put the blame on the network, and so give no reason to check the mirror.
+const NETWORK_ERRORS: [&str; 3] = ["unable to access 'http", "RPC failed", "could not read Username"];
 /// These settings keep git from leaving a process behind, and from running a program that a repository names.
 const SETTINGS: [&str; 4] = ["gc.auto=0", "maintenance.auto=false", "core.fsmonitor=false", "core.hooksPath=/dev/null"];
 
@@ -62,6 +67,8 @@ pub struct Git {
 struct GitCommand {
     command: Command,
     sandbox: Sandbox,
+    /// The mirror to check for damage if the command fails.
+    mirror: Option<Arc<Integrity>>,
 }
 
 impl Git {
@@ -89,7 +96,7 @@ impl Git {
             command.env_remove(inherited);
         }
         command.stdout(Stdio::piped()).stderr(Stdio::piped());
-        GitCommand { command, sandbox: self.sandbox.clone() }
+        GitCommand { command, sandbox: self.sandbox.clone(), mirror: None }
     }
 
     fn within(&self, sandbox: Sandbox) -> Self {
@@ -123,11 +130,17 @@ impl GitCommand {
     }
 }
 
-async fn run(GitCommand { command, sandbox }: GitCommand) -> Result<Output, Fault> {
+async fn run(GitCommand { command, sandbox, mirror }: GitCommand) -> Result<Output, Fault> {
     let (child, _group) =
         ProcessGroup::spawn(command, &sandbox).map_err(|error| Fault::outage(format!("cannot start git: {error}")))?;
     let output = tokio::time::timeout(TIMEOUT, child.wait_with_output()).await;
-    Ok(output.map_err(|_| Fault::outage(format!("git did not finish in {TIMEOUT:?}")))??)
+    let output = output.map_err(|_| Fault::outage(format!("git did not finish in {TIMEOUT:?}")))??;
+    let complaint = String::from_utf8_lossy(&output.stderr);
+    let is_suspicious = !complaint.is_empty() && !NETWORK_ERRORS.iter().any(|words| complaint.contains(words));
+    if let Some(mirror) = mirror.filter(|_| !output.status.success() && is_suspicious) {
+        mirror.check().await?;
+    }
+    Ok(output)
 }
 
 async fn bytes(command: GitCommand) -> Result<Vec<u8>, Fault> {

@@ -9,6 +9,7 @@ use super::{Mirror, Upstream, error_message, run};
 use crate::{
     domain::base::Sha,
     fault::{Failure, Fault},
+    system::sync::lock,
 };
 
 /// A slow host other than the forge delays every root of the repository, so it gets less time.
@@ -40,14 +41,14 @@ impl Mirror {
     pub async fn fetch_pinned_commit(&self, upstream: &Upstream, commit: &Sha) -> Result<(), Failure> {
         let asked_at = Instant::now();
         self.mark_as_used()?;
-        if self.fetched.lock().await.contains(commit) {
+        if self.has_fetched(commit) {
             return Ok(());
         }
         let mut refusals = self.refusals.lock().await;
         if let Some((_, reason)) = refusals.0.get(commit).filter(|(at, _)| *at > asked_at) {
             return Err(Failure::User(reason.clone()));
         }
-        let mut fetched = self.fetched.lock().await;
+        let _turn = self.turns.wait().await;
         let result = if upstream.is_forge {
             self.fetch_if_missing(upstream, commit).await
         } else {
@@ -55,7 +56,7 @@ impl Mirror {
             in_time.unwrap_or_else(|_| Err(Failure::User("the host did not answer in time".to_owned())))
         };
         match &result {
-            Ok(()) => _ = fetched.insert(commit.clone()),
+            Ok(()) => _ = lock(&self.integrity.fetched).insert(commit.clone()),
             Err(Failure::User(reason)) => _ = refusals.0.insert(commit.clone(), (Instant::now(), reason.clone())),
             Err(Failure::Fault(_)) => {}
         }

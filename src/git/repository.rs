@@ -5,9 +5,11 @@ use std::{
     io::{self, BufRead, BufReader, Read, Write},
     path::PathBuf,
     process::{Child, ChildStdin, ChildStdout, Stdio},
+    sync::Arc,
+    time::Instant,
 };
 
-use super::{Git, GitCommand, bytes, failure, records, run, text};
+use super::{Git, GitCommand, bytes, failure, integrity::Integrity, records, run, text};
 use crate::{
     domain::{
         base::{BlobId, FileKind, RepoPath, Sha, Tree, TreeEntry, TreeId, covering_paths},
@@ -20,6 +22,10 @@ use crate::{
 pub struct Repository {
     pub(super) git: Git,
     pub dir: PathBuf,
+    /// Tells a mirror from an earlier one in the same folder, which had other objects.
+    pub opened_at: Instant,
+    /// `None` for a repository that is no mirror.
+    pub(super) integrity: Option<Arc<Integrity>>,
 }
 
 #[derive(Clone)]
@@ -38,11 +44,16 @@ pub struct BadLink(RepoPath);
 
 impl Repository {
     pub fn at(git: Git, dir: PathBuf) -> Self {
-        Self { git, dir }
+        Self { git, dir, opened_at: Instant::now(), integrity: None }
     }
 
     pub(super) fn command<'a>(&self, args: impl IntoIterator<Item = &'a str>) -> GitCommand {
-        self.git.command(&self.dir, args)
+        let mut command = GitCommand { mirror: self.integrity.clone(), ..self.git.command(&self.dir, args) };
+        if self.integrity.is_some() {
+            // Git would pass over a damaged mirror, and work in a repository around it.
+            command.command.env("GIT_DIR", &self.dir);
+        }
+        command
     }
 
     /// The id of the commit that `revision` names, or `None` if this repository has no such commit.
@@ -158,16 +169,27 @@ impl Repository {
         let mut blobs = self.blobs()?;
         let name = BlobId(format!("{commit}:{path}").into());
         match blocking(move || blobs.read(&name, limit)).await {
-            Err(_) if file.kind == FileKind::Symlink => Err(Failure::User(BadLink(path.clone()))),
+            Err(_) if file.kind == FileKind::Symlink => {
+                self.check_integrity().await?;
+                Err(Failure::User(BadLink(path.clone())))
+            }
             content => Ok(Some(content?.unwrap_or_else(|| vec![b' '; limit as usize + 1]))),
         }
     }
 
+    /// Call this when work on the repository's objects has failed. The error is an outage, after which that work may succeed.
+    pub async fn check_integrity(&self) -> Result<(), Fault> {
+        match &self.integrity {
+            Some(mirror) => mirror.check().await,
+            None => Ok(()),
+        }
+    }
+
     pub fn blobs(&self) -> io::Result<Blobs> {
-        let GitCommand { command, sandbox } = self.command(["cat-file", "--batch", "--follow-symlinks"]);
+        let GitCommand { command, sandbox, mirror } = self.command(["cat-file", "--batch", "--follow-symlinks"]);
         let mut child = sandbox.inside(|| command.into_std().stdin(Stdio::piped()).stderr(Stdio::null()).spawn())?;
         let (requests, responses) = child.stdin.take().zip(child.stdout.take()).ok_or(io::ErrorKind::BrokenPipe)?;
-        Ok(Blobs { child, requests, responses: BufReader::new(responses) })
+        Ok(Blobs { mirror, child, requests, responses: BufReader::new(responses) })
     }
 }
 
@@ -197,6 +219,7 @@ pub(super) fn file_of(mode: &str, blob: &str) -> Option<TreeEntry> {
 
 /// One `git cat-file` process, for reading many files. Its methods block.
 pub struct Blobs {
+    mirror: Option<Arc<Integrity>>,
     child: Child,
     requests: ChildStdin,
     responses: BufReader<ChildStdout>,
@@ -205,6 +228,17 @@ pub struct Blobs {
 impl Blobs {
     /// The blob's content, or `None` if it is larger than `limit`.
     pub fn read(&mut self, blob: &BlobId, limit: u64) -> io::Result<Option<Vec<u8>>> {
+        self.request(blob, limit).map_err(|error| match &self.mirror {
+            // A mirror has every file of its trees, so either it is damaged or git was killed.
+            Some(mirror) => {
+                mirror.suspect();
+                io::Error::other(Fault::outage(error))
+            }
+            None => error,
+        })
+    }
+
+    fn request(&mut self, blob: &BlobId, limit: u64) -> io::Result<Option<Vec<u8>>> {
         self.requests.write_all(format!("{}\n", blob.0).as_bytes())?;
         let mut header = String::new();
         self.responses.read_line(&mut header)?;

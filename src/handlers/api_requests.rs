@@ -83,7 +83,7 @@ impl ApiRequests {
     /// Looks up the commit and the pull request that `params` names.
     async fn resolve(&self, params: &ApiParams) -> Result<(ApiRequest, PullRequest), Failure<ApiRefusal>> {
         let repo = &params.repo;
-        if !self.config.allowlist.allows(repo) {
+        if !self.config.serves(repo) {
             return Err(Failure::User(ApiRefusal::NotAllowlisted));
         }
         let forge = self.forges.of(repo)?;

@@ -72,7 +72,9 @@ impl Authorizer {
         request: &AuthzRequest,
         grants: &[TeamGrant],
     ) -> Result<bool, Fault> {
-        let Some(teams) = teams_with(grants, request.permission, repo) else { return Ok(true) };
+        let Some(teams) = teams_with(grants, request.permission, &self.config.repo_names.current(repo)) else {
+            return Ok(true);
+        };
         for team in &teams {
             if self.forges.of(repo)?.is_member(team, &request.by).await? {
                 return Ok(true);
@@ -91,7 +93,8 @@ impl Authorizer {
         let command = request.permission.to_string();
         let teams = self.forges.of(repo)?.teams_of(repo, &request.by).await?;
         let teams = teams.iter().map(|team| format!("{}/{}", team.org, team.name));
-        let args = [command.clone(), repo.full_name().to_owned()].into_iter().chain(teams).collect();
+        let pull = &self.config.repo_names.in_current_repo(pull);
+        let args = [command.clone(), pull.id.repo.full_name().to_owned()].into_iter().chain(teams).collect();
         let mut variables = variables::for_pull(pull, &request.invocation);
         variables.insert("COMMAND_NAME".to_owned(), command);
         Ok(AuthzScript { authorizer: self, script, args, variables })

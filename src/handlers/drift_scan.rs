@@ -20,7 +20,7 @@ impl Inbox {
         delivery: &Delivery,
         scan: &ScanRequest,
     ) -> Result<(), Fault> {
-        if !self.config.allowlist.allows(&id.repo) {
+        if !self.config.serves(&id.repo) {
             return Err(Fault::broken("the repository is not in the server's --repo-allowlist"));
         }
         let tip = self.default_branch_tip(&self.store.subject(id).await?).await?;

@@ -19,6 +19,9 @@ impl Inbox {
         let purpose = context.search_purpose(subject, &self.config);
         let to_promote = context.roots_to_promote(subject, &self.config);
         let mut lookups = Lookups { recheck_for: subject.header.recheck_for, ..Lookups::default() };
+        if context.avoids_the_head(subject) {
+            return Ok(Lookups { promotion: PromotionFacts::unknown_for(&to_promote), ..lookups });
+        }
         if purpose.is_none() && to_promote.is_empty() && !subject.awaits_merge_record(pull) {
             return Ok(lookups);
         }

@@ -1,7 +1,10 @@
 //! Handles one event: it reads the forge, lets the domain decide, and stores the decision in the transaction that marks
 //! the event as handled.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
+
+use futures_util::future::{self, Either};
+use jiff::{SignedDuration, Timestamp};
 
 use super::{Authorizer, automerge};
 use crate::{
@@ -20,6 +23,11 @@ use crate::{
 };
 
 const MAX_ATTEMPTS: i64 = 5;
+/// An event waits this long for a repository that the bot cannot see, which may have been deleted.
+const MAX_WAIT_FOR_ACCESS: SignedDuration = SignedDuration::from_hours(3 * 24);
+/// An event that is decided waits no longer than this for a fetch that it has turned out not to need.
+const MAX_WAIT_FOR_PREFETCH: Duration = Duration::from_secs(2);
+const SERVER_STOPPED: &str = "the server stopped each time that it tried";
 
 pub struct Inbox {
     pub config: Arc<ServerConfig>,
@@ -34,21 +42,49 @@ pub struct Inbox {
 impl Inbox {
     /// On `Ok` the event is no longer pending: it was either handled or set aside.
     pub(super) async fn process_event(&self, id: &SubjectId, pending: PendingEvent) -> Result<(), Fault> {
-        let PendingEvent { delivery, event, attempts } = &pending;
-        if *attempts >= MAX_ATTEMPTS {
-            return self.set_aside(id, &pending, "the server stopped each time that it tried".to_owned()).await;
+        let PendingEvent { delivery, event, attempts, .. } = &pending;
+        if *attempts > MAX_ATTEMPTS {
+            return self.set_aside(id, &pending, SERVER_STOPPED.to_owned()).await;
         }
         // The attempt is counted first, so that an event which crashes the server does not do so for ever.
         self.store.set_attempts(delivery, attempts + 1).await?;
-        let handled = async { self.handle(id, delivery, event.as_ref().map_err(Fault::clone)?).await };
-        match handled.await {
-            Err(outage @ Fault::Outage { .. }) => {
+        let handled = match event {
+            _ if *attempts == MAX_ATTEMPTS => self.set_head_aside(id, &pending).await,
+            Ok(event) => self.handle(id, delivery, event).await,
+            Err(unreadable) => Err(unreadable.clone()),
+        };
+        let Err(fault) = handled else { return Ok(()) };
+        match self.as_outage_if_access_is_lost(id, &pending, fault).await {
+            outage @ Fault::Outage { .. } => {
                 retry_outages(|| self.store.set_attempts(delivery, *attempts)).await?;
                 Err(outage)
             }
-            Err(Fault::Broken(cause)) if attempts + 1 >= MAX_ATTEMPTS => self.set_aside(id, &pending, cause).await,
-            result => result,
+            Fault::Broken(cause) if attempts + 1 >= MAX_ATTEMPTS => self.set_aside(id, &pending, cause).await,
+            broken => Err(broken),
         }
+    }
+
+    /// A token that has lost its access for a while gets the same answers as for a pull request that is gone. Only the
+    /// repository tells the two apart.
+    async fn as_outage_if_access_is_lost(&self, id: &SubjectId, pending: &PendingEvent, fault: Fault) -> Fault {
+        let (Fault::Broken(cause), Ok(forge)) = (&fault, self.forges.of(&id.repo)) else { return fault };
+        if Timestamp::now().duration_since(pending.received_at) > MAX_WAIT_FOR_ACCESS {
+            return fault;
+        }
+        match forge.repository(&id.repo, None).await {
+            Ok(Some(_)) => fault,
+            Ok(None) | Err(_) => Fault::outage(format!("the bot cannot see the repository: {cause}")),
+        }
+    }
+
+    async fn set_head_aside(&self, id: &SubjectId, pending: &PendingEvent) -> Result<(), Fault> {
+        if id.number.pull_number().is_none() {
+            return self.set_aside(id, pending, SERVER_STOPPED.to_owned()).await;
+        }
+        let (pull, event) = (self.pulls.current(id).await?, pending.event.as_ref().ok());
+        tracing::error!(head = %pull.head, cause = SERVER_STOPPED, "an event cannot be handled, and is set aside");
+        let set_aside = Acknowledgement::SetAside(&pending.delivery);
+        self.store.with_subject(id, set_aside, |tx| tx.set_head_aside(event, &pull, SERVER_STOPPED.to_owned())).await
     }
 
     async fn set_aside(&self, id: &SubjectId, pending: &PendingEvent, cause: String) -> Result<(), Fault> {
@@ -63,8 +99,17 @@ impl Inbox {
             Event::Reviewed(by) => {
                 self.store.with_subject(id, Acknowledgement::Event(delivery), |tx| tx.record_reviewers([by])).await
             }
-            // An error of the prefetch is ignored, because the fetch is repeated where its result is needed.
-            _ => tokio::join!(Box::pin(self.look_up_and_decide(id, delivery, event)), self.prefetch(id, event)).0,
+            _ => {
+                let decide = Box::pin(self.look_up_and_decide(id, delivery, event));
+                // An error of the prefetch is ignored, because the fetch is repeated where its result is needed.
+                match future::select(decide, Box::pin(self.prefetch(id, event))).await {
+                    Either::Left((decided, prefetch)) => {
+                        _ = tokio::time::timeout(MAX_WAIT_FOR_PREFETCH, prefetch).await;
+                        decided
+                    }
+                    Either::Right((_, decide)) => decide.await,
+                }
+            }
         }
     }
 
@@ -97,7 +142,7 @@ impl Inbox {
                 event.comment().and_then(|comment| Command::parse(&comment.body, &comment.by, &config.commands));
             if matches!(command, Some(Ok(Command::Apply(..)))) { pulls.reviews(&subject, &[]).await } else { Ok(None) }
         };
-        let (mut pull, access, reviews) = tokio::try_join!(pulls.current(id), access, reviews)?;
+        let (mut pull, access, reviews) = tokio::try_join!(pulls.current_after(event, &subject), access, reviews)?;
         if subject.kind().plans_latest_default_branch()
             && EventContext::new(event, &pull, access, config).asks_for_plans()
         {
@@ -107,6 +152,9 @@ impl Inbox {
         let mut context = EventContext::new(event, &pull, access, config);
         let authz_script = self.authorizer.check(&mut context, &subject).await?;
         let mut lookups = Box::pin(self.look_up_in_git(&context, &subject)).await?;
+        if context.needs_committer(&subject) {
+            lookups.committer = forge.committer(&id.repo, &pull.head).await?;
+        }
         let roots = lookups.roots.as_ref().and_then(|roots| roots.as_ref().ok());
         if let Some(script) = authz_script {
             script.check_roots(&mut context, &subject, roots).await?;

@@ -1,5 +1,6 @@
 //! The forge's side of the work. A sync of a subject handles its events ([`Inbox`]), and sends its comments and
 //! statuses ([`Outbox`]). The Atlantis API enters through [`api_requests`].
+//! The [`Poller`] finds the events whose webhooks were lost.
 
 pub mod api_requests;
 mod authorization;
@@ -9,7 +10,8 @@ mod drift_scan;
 mod git_lookups;
 mod inbox;
 mod outbox;
+mod polls;
 mod statuses;
 mod sync;
 
-pub use self::{authorization::Authorizer, inbox::Inbox, outbox::Outbox, sync::sync_subjects};
+pub use self::{authorization::Authorizer, inbox::Inbox, outbox::Outbox, polls::Poller, sync::sync_subjects};

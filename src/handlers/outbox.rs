@@ -7,14 +7,14 @@ use jiff::{SignedDuration, Timestamp};
 use super::statuses::StatusBatch;
 use crate::{
     domain::{
-        base::SubjectId,
+        base::{CommentId, SubjectId},
         decide::is_recheck_due,
         pull::Thread,
         records::{Report, ReportHeading, ServerId},
         rules::ServerConfig,
     },
     fault::Fault,
-    forge::{Forges, PostedComment},
+    forge::{Forge, Forges, PostedComment},
     render,
     store::{Acknowledgement, Draft, Store},
     web::Web,
@@ -49,8 +49,16 @@ impl Outbox {
         let due_at = |draft: &Draft| draft.due_at.saturating_add(delay).unwrap_or(Timestamp::MAX);
         let (due, later): (Vec<_>, Vec<_>) =
             drafts.iter().partition(|draft| has_final || thread.is_none() || draft.in_doubt || due_at(draft) <= now);
+        let mut refusal = None;
         for draft in due {
-            self.send_comment(id, thread.as_ref(), &self.store.reload_draft(draft).await?).await?;
+            match self.send_comment(id, thread.as_ref(), &self.store.reload_draft(draft).await?).await {
+                Err(broken @ Fault::Broken(_)) => refusal = Some(broken),
+                sent => sent?,
+            }
+        }
+        if let Some(refusal) = refusal {
+            statuses.without_successes().send(self, forge, &subject).await?;
+            return Err(refusal);
         }
         statuses.send(self, forge, &subject).await?;
         if subject.kind().drift_monitor().is_some() {
@@ -91,15 +99,35 @@ impl Outbox {
         let text = render::comment(&report, &context).map_err(Fault::broken)?;
         let body = format!("{marker}{} -->\n{text}", draft.revision);
         self.store.mark_in_doubt(draft.id, &self.server_id).await?;
-        let edited = match comment {
-            Some(comment) => forge.edit_comment(thread, comment, &body).await?,
-            None => None,
+        // A refusal can also come from a loss of access that is about to end, so only a second one counts.
+        let written = match write(forge, thread, comment, &body).await {
+            Err(Fault::Broken(_)) => {
+                let comment = forge.find_comment(thread, &marker).await?.map(|found| found.id);
+                write(forge, thread, comment, &body).await
+            }
+            written => written,
         };
-        let posted = match edited {
-            Some(edited) => edited,
-            None => forge.add_comment(thread, &body).await?,
-        };
-        self.acknowledge(id, draft, Some(&posted), draft.revision, &report).await
+        match written {
+            Ok(posted) => self.acknowledge(id, draft, Some(&posted), draft.revision, &report).await,
+            Err(Fault::Broken(cause)) => {
+                let notice = render::refused_comment(&report, &context);
+                self.replace_refused(id, thread, &Draft { comment, ..draft.clone() }, &notice).await?;
+                tracing::error!(cause, "the forge refuses the text of a comment, so a notice has taken its place");
+                Ok(())
+            }
+            Err(outage) => Err(outage),
+        }
+    }
+
+    /// Gives up a revision whose text the forge refuses, as a firewall may. The notice is a comment of its own, so that
+    /// plans which an earlier revision has shown stay there. If the notice is refused too, the text is not the cause.
+    async fn replace_refused(&self, id: &SubjectId, thread: &Thread, draft: &Draft, notice: &str) -> Result<(), Fault> {
+        let forge = self.forges.of(&id.repo)?;
+        let marker = format!("<!-- plangate:{}-refused -->", draft.marker);
+        let earlier = forge.find_comment(thread, &marker).await?.map(|found| found.id);
+        write(forge, thread, earlier, &format!("{marker}\n{notice}")).await?;
+        let given_up = Acknowledgement::Comment { report: draft.id, comment: draft.comment, revision: draft.revision };
+        self.store.with_subject(id, given_up, |_| ()).await
     }
 
     /// Records that the forge has `report`, and so that reviewers can see its plans.
@@ -120,4 +148,19 @@ impl Outbox {
         let at = posted.map_or_else(Timestamp::now, |posted| posted.updated_at);
         self.store.with_subject(id, sent, |tx| tx.mark_shown(plans, at)).await
     }
+}
+
+/// Edits `comment`, or adds a new one if there is none or it has been deleted.
+async fn write(
+    forge: &dyn Forge,
+    thread: &Thread,
+    comment: Option<CommentId>,
+    body: &str,
+) -> Result<PostedComment, Fault> {
+    if let Some(comment) = comment
+        && let Some(edited) = forge.edit_comment(thread, comment, body).await?
+    {
+        return Ok(edited);
+    }
+    forge.add_comment(thread, body).await
 }

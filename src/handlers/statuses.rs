@@ -19,6 +19,9 @@ use crate::{
     web::Web,
 };
 
+/// One refused status holds up no other. After this many, the forge probably refuses all, and the rest wait for the next try.
+const MAX_REFUSALS: usize = 10;
+
 /// The statuses that a pull request should have, sorted by what is left to do.
 pub struct StatusBatch {
     /// The statuses that the forge already has.
@@ -67,6 +70,13 @@ impl StatusBatch {
         self.overall.iter().chain(&self.per_root).any(|status| status.state != StatusState::Pending)
     }
 
+    /// While a comment is unsent, nothing may turn green. A status that turns pending or red must not wait for it.
+    pub fn without_successes(mut self) -> Self {
+        self.overall.retain(|status| status.state != StatusState::Success);
+        self.per_root.retain(|status| status.state != StatusState::Success);
+        self
+    }
+
     /// Sends the batch and records how far it got, so that after a rate limit the next batch goes on from there.
     pub async fn send(mut self, outbox: &Outbox, forge: &dyn Forge, subject: &SubjectState) -> Result<(), Fault> {
         if self.overall.is_empty() && self.per_root.is_empty() {
@@ -82,22 +92,22 @@ impl StatusBatch {
     async fn send_each(&mut self, outbox: &Outbox, forge: &dyn Forge, subject: &SubjectState) -> Result<(), Fault> {
         let id = &subject.id;
         let link = link(&outbox.web, subject)?;
-        for status in self.overall.drain(..) {
-            forge.set_status(&id.repo, &status, link.as_deref()).await?;
-            self.sent.push(status);
-        }
         let merge_may_need_them =
             subject.header.last_seen.as_ref().is_some_and(|seen| subject.should_automerge(seen, &outbox.config));
-        for status in self.per_root.drain(..) {
-            // A command must not wait for all of these statuses. The sync sends the rest after it has handled the
-            // event.
-            if !merge_may_need_them && outbox.store.next_event(id).await?.is_some() {
+        let overall = self.overall.drain(..).map(|status| (status, true));
+        let mut refusals = Vec::new();
+        for (status, is_urgent) in overall.chain(self.per_root.drain(..).map(|status| (status, merge_may_need_them))) {
+            // A command must not wait for the statuses of all roots. The sync sends the rest after it has handled the event.
+            if !is_urgent && (refusals.len() >= MAX_REFUSALS || outbox.store.next_event(id).await?.is_some()) {
                 break;
             }
-            forge.set_status(&id.repo, &status, link.as_deref()).await?;
-            self.sent.push(status);
+            match forge.set_status(&id.repo, &status, link.as_deref()).await {
+                Ok(()) => self.sent.push(status),
+                Err(refusal @ Fault::Broken(_)) => refusals.push(refusal),
+                Err(outage) => return Err(outage),
+            }
         }
-        Ok(())
+        refusals.pop().map_or(Ok(()), Err)
     }
 }
 
@@ -114,8 +124,8 @@ fn commits(subject: &SubjectState) -> Vec<&Sha> {
 
 /// Links to the page of the latest run if the pull request has only one root, or else to the pull request's page.
 fn link(web: &Web, subject: &SubjectState) -> Result<Option<String>, Fault> {
-    let only_run = match subject.entries.first_key_value() {
-        Some((_, entry)) if subject.entries.len() == 1 => entry.last_run,
+    let only_run = match subject.entries.values().next() {
+        Some(entry) if subject.entries.len() == 1 => entry.last_run,
         _ => None,
     };
     Ok(web.links(&subject.id)?.map(|links| only_run.map_or_else(|| links.subject_url(), |run| links.run_url(run))))

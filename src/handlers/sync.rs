@@ -11,13 +11,13 @@ use tracing::Instrument;
 use super::{Inbox, Outbox};
 use crate::{
     app::App,
-    domain::{base::SubjectId, records::Event},
+    domain::{base::SubjectId, decide::TaskLimits, records::Event},
     fault::Fault,
     store::{Store, SyncLease, Work},
 };
 
 const POLL_INTERVAL: Duration = Duration::from_secs(1);
-const MAX_CONCURRENT_SYNCS: usize = 16;
+const LIMITS: TaskLimits = TaskLimits { per_repo: 16, total: 64 };
 /// A sync is given up after this many failures in a row, which take about a day, for example if the repository was
 /// deleted. The subject's next event brings another try.
 const MAX_FAILURES: u32 = 60;
@@ -55,8 +55,9 @@ impl Syncs {
     /// Returns how long it is until the next sync is due.
     async fn start_due(&mut self) -> Result<Option<Duration>, Fault> {
         let App { store, server, .. } = &*self.app;
-        for (id, due) in store.due_subjects(&server.id, 2 * MAX_CONCURRENT_SYNCS).await? {
-            if self.running.len() >= MAX_CONCURRENT_SYNCS || self.running.values().any(|running| *running == id) {
+        for (id, due) in store.due_subjects(&server.id, 2 * LIMITS.per_repo).await? {
+            let repos = self.running.values().map(|running| Some(&running.repo));
+            if !LIMITS.admit(Some(&id.repo), repos) || self.running.values().any(|running| *running == id) {
                 continue;
             }
             if let Ok(wait) = Duration::try_from(due.duration_since(Timestamp::now())) {
@@ -73,19 +74,19 @@ impl Syncs {
 
 /// Syncs one subject, and gives its lease back with the time of the next sync.
 async fn run_sync(app: Arc<App>, lease: SyncLease) {
-    let (next, failures) = match send_and_handle(&app.store, &app.inbox, &app.outbox, &lease.subject).await {
-        Ok(next) => (next, 0),
+    let (next, fault) = match send_and_handle(&app.store, &app.inbox, &app.outbox, &lease.subject).await {
+        Ok(next) => (next, None),
         Err(Fault::Broken(cause)) if lease.failures >= MAX_FAILURES => {
             tracing::error!(cause, "the forge keeps refusing; no more tries until the next event");
-            (None, 0)
+            (None, None)
         }
         Err(fault) => {
             let pause = fault.backoff(lease.failures);
             tracing::warn!(%fault, ?pause, "a sync has failed; the server will try again");
-            (Timestamp::now().checked_add(pause).ok(), lease.failures.saturating_add(1))
+            (Timestamp::now().checked_add(pause).ok(), Some(fault))
         }
     };
-    if let Err(fault) = app.store.end_sync(&lease, &app.server.id, next, failures).await {
+    if let Err(fault) = app.store.end_sync(&lease, &app.server.id, next, fault.as_ref()).await {
         // The subject stays due, so the sync is repeated.
         tracing::warn!(%fault, "cannot record the end of the sync");
         tokio::time::sleep(POLL_INTERVAL).await;

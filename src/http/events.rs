@@ -1,7 +1,6 @@
 //! `POST /events` checks a webhook's signature, stores its event in the inbox, and answers. `handlers` does the work
 //! later.
 
-use crate::{domain::records::BackgroundJob, fault::Fault, forge::ThreadWebhook};
 use std::sync::Arc;
 
 use axum::{
@@ -16,9 +15,11 @@ use crate::{
     domain::{
         base::{SubjectId, SubjectNumber},
         pull::ThreadKind,
+        records::{BackgroundJob, BranchPush},
         rules::ServerConfig,
     },
-    forge::{Forges, Rejection, Webhook},
+    fault::Fault,
+    forge::{Forges, Rejection, ThreadWebhook, Webhook, WebhookContent},
     store::{Delivery, Store},
 };
 
@@ -49,18 +50,20 @@ async fn store_webhook(
     let unknown =
         || (StatusCode::BAD_REQUEST, "this is not a webhook of a forge that the server is set up for".to_owned());
     let webhook = forges.sender_of(headers).ok_or_else(unknown)?.parse_webhook(headers, body).map_err(webhook_error)?;
-    let Some(webhook) = webhook else { return Ok("ignored") };
-    let repo = match &webhook {
-        Webhook::Thread(webhook) => webhook.thread.repo.clone(),
-        Webhook::Push { push, .. } => push.repo.clone(),
-    };
-    if !config.allowlist.allows(&repo) {
+    let Some(Webhook { repository, content }) = webhook else { return Ok("ignored") };
+    let repo = &repository.name;
+    if !config.allowlist.allows(repo) {
         return Err((StatusCode::FORBIDDEN, format!("{repo} is not in the server's --repo-allowlist")));
     }
     let accept = async {
-        match webhook {
-            Webhook::Thread(webhook) => store_event(config, store, webhook).await,
-            Webhook::Push { key, push } => {
+        let repo = store.identify(&repository).await?;
+        match content {
+            WebhookContent::Thread(mut webhook) => {
+                webhook.thread.repo = repo;
+                store_event(config, store, webhook).await
+            }
+            WebhookContent::Push { key, push } => {
+                let push = BranchPush { repo, ..push };
                 store.add_background_job(&key, &BackgroundJob::FollowBranch(push)).await.map(|()| "stored")
             }
         }

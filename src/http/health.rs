@@ -15,7 +15,7 @@ pub async fn alive() -> Json<Value> {
 }
 
 pub async fn ready(State(app): State<Arc<App>>) -> JsonResult {
-    with_db_timeout(app.store.ping()).await.map_err(unavailable)?;
+    with_db_timeout(app.store.check_writable(&app.server.id)).await.map_err(unavailable)?;
     Ok(alive().await)
 }
 
@@ -31,5 +31,5 @@ pub async fn status(State(app): State<Arc<App>>) -> JsonResult {
 
 fn unavailable(fault: Fault) -> (StatusCode, Json<Value>) {
     tracing::warn!(%fault, "not ready");
-    (StatusCode::SERVICE_UNAVAILABLE, Json(json!({ "status": "the database does not answer: see the server's log" })))
+    (StatusCode::SERVICE_UNAVAILABLE, Json(json!({ "status": "the database takes no writes: see the server's log" })))
 }

@@ -1,10 +1,11 @@
 //! `GET /metrics`. The route needs no credentials, so on the port that the forge can reach it gives only totals.
 
 use std::sync::Arc;
-use strum::VariantArray;
 
 use axum::{extract::State, response::IntoResponse};
 use http::{StatusCode, header::CONTENT_TYPE};
+use jiff::Timestamp;
+use strum::VariantArray;
 
 use crate::{
     app::{
@@ -13,7 +14,7 @@ use crate::{
     },
     domain::{
         base::Stage,
-        records::{DriftMonitor, InventoryStatus, Run},
+        records::{DriftMonitor, InventoryStatus, Run, StallKind},
         rules::ServerConfig,
     },
     fault::Fault,
@@ -61,6 +62,18 @@ async fn read_database(store: &Store, config: &ServerConfig, gauges: &mut Gauges
     );
     gauges.add_one("holds", "States that open pull requests hold", queue.holds.len() as f64);
     gauges.add_one("pauses", "Interrupted applies that wait for /resume", queue.pauses.len() as f64);
+    let stalls = store.stalls(Timestamp::now()).await?;
+    let of_kind = |kind: &StallKind| {
+        (
+            vec![("kind", <&str>::from(kind).to_owned())],
+            stalls.iter().filter(|stall| stall.kind == *kind).count() as f64,
+        )
+    };
+    gauges.add(
+        "stalls",
+        "Pull requests and repositories whose work does not go on",
+        StallKind::VARIANTS.iter().map(of_kind),
+    );
     let roots = |environment: &str, status: &str, count: i64| {
         ([metrics::environment_labels(environment), vec![("status", status.to_owned())]].concat(), count as f64)
     };

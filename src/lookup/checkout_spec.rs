@@ -51,7 +51,7 @@ impl<'a> SpecBuilder<'a> {
     /// `default_branch` decides which submodules are fetched with the bot's token.
     pub async fn build(&self, top: CheckoutRepo, default_branch: &Sha) -> Result<CheckoutSpec, Fault> {
         let mut spec = CheckoutSpec { repos: Vec::new(), missing_paths: Vec::new() };
-        let location = RepoLocation::Forge(self.repo.clone());
+        let location = self.own_location();
         let upstream = self.upstream(&location, true).await?;
         let mut pending = VecDeque::from([(top, location, upstream)]);
         let mut count = 0;
@@ -85,6 +85,10 @@ impl<'a> SpecBuilder<'a> {
         Ok(spec)
     }
 
+    fn own_location(&self) -> RepoLocation {
+        RepoLocation::Forge(self.checkouts.forges.repo_names.current(self.repo))
+    }
+
     /// Returns the submodule's name, and where its repository is.
     fn locate(
         &self,
@@ -111,14 +115,16 @@ impl<'a> SpecBuilder<'a> {
     }
 
     async fn upstream(&self, location: &RepoLocation, may_use_token: bool) -> Result<Upstream, Fault> {
+        let forges = &self.checkouts.forges;
         let login = match location {
-            RepoLocation::Forge(repo) if may_use_token => match self.checkouts.forges.of(self.repo)?.remote(repo).await
-            {
-                Ok(remote) => Some(remote.login),
-                // A GitHub App has no token for an owner that has not installed it, whose repository may be public.
-                Err(Fault::Broken(_)) => None,
-                Err(outage) => return Err(outage),
-            },
+            RepoLocation::Forge(repo) if may_use_token => {
+                match forges.of(self.repo)?.remote(&forges.repo_names.stored(repo)).await {
+                    Ok(remote) => Some(remote.login),
+                    // A GitHub App has no token for an owner that has not installed it, whose repository may be public.
+                    Err(Fault::Broken(_)) => None,
+                    Err(outage) => return Err(outage),
+                }
+            }
             _ => None,
         };
         Ok(Upstream { url: location.url(self.forge), login, is_forge: matches!(location, RepoLocation::Forge(_)) })
@@ -138,7 +144,7 @@ impl<'a> SpecBuilder<'a> {
         let top = self.superproject(&Source::Commit(default_branch.clone())).await?;
         let mut listed = BTreeSet::new();
         let mut followed = BTreeSet::new();
-        let mut pending = vec![(top.contents, RepoLocation::Forge(self.repo.clone()))];
+        let mut pending = vec![(top.contents, self.own_location())];
         while let Some((contents, superproject)) = pending.pop() {
             let locate = |declared: &SubmoduleDeclaration| superproject.of_submodule(&declared.url, self.forge);
             for (path, declared) in &contents.declarations {

@@ -7,7 +7,7 @@ use crate::{
     domain::{
         base::{Branch, Repo, RepoPath, Sha},
         pull::{Allowlist, PullRequest},
-        terraform::{Source, Variables},
+        terraform::{MissingPath, MissingReason, Source, Variables},
     },
     engine::Workdir,
     fault::Fault,
@@ -73,7 +73,16 @@ impl Checkouts {
             top.origin.branches = remote_branches(pull, source, &default_branch, base);
             builder.build(top, &default_branch).await
         });
-        Box::pin(self.pool.check_out(&spec.await?, dir, workdir.sandbox(), reuse)).await
+        let spec = spec.await?;
+        let written = Box::pin(self.pool.check_out(&spec, dir, workdir.sandbox(), reuse)).await;
+        let is_unwritable = |missing: &MissingPath| matches!(missing.cause, MissingReason::Unwritable { .. });
+        if written.as_ref().is_ok_and(|checkout| !checkout.missing_paths.iter().any(is_unwritable)) {
+            return written;
+        }
+        for repo in &spec.repos {
+            repo.mirror.repository.check_integrity().await?;
+        }
+        written
     }
 
     /// Fetches the tips of the default branch and of the base. The base of a merged pull request may be gone.

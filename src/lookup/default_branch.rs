@@ -67,6 +67,10 @@ impl FetchedPull<'_> {
             return Ok(None);
         }
         let (store, repo, commit) = (&self.fetcher.store, &self.pull.id.repo, &self.tips.default_branch);
+        // The lock can be held during a fetch, so only a task with something to do waits for it.
+        if let Some(mark) = store.branch_mark(repo).await?.filter(|mark| mark.commit == *commit) {
+            return Ok(Some(mark.position));
+        }
         let _guard = self.mirror.following.lock().await;
         // Each turn stores a new mark, or finds that another server has stored one.
         loop {

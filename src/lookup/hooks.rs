@@ -67,7 +67,7 @@ impl Hooks {
         invocation: &Invocation,
         workdir: &Workdir,
     ) -> Result<HookResult, Failure> {
-        let variables = variables::for_pull(pull, invocation);
+        let variables = variables::for_pull(&self.config.repo_names.in_current_repo(pull), invocation);
         let Err(output) = split(self.run(pull, &self.pre_hooks(pull, invocation), workdir, variables).await)? else {
             return Ok(HookResult::Passed);
         };
@@ -83,7 +83,7 @@ impl Hooks {
     pub async fn run_post_hooks(&self, input: &PostHookInput) -> Result<(), Failure> {
         let PostHookInput { pull, invocation, has_errors, source, .. } = input;
         let (folder, _) = self.checkouts.temporary(pull, source).await?;
-        let mut variables = variables::for_pull(pull, invocation);
+        let mut variables = variables::for_pull(&self.config.repo_names.in_current_repo(pull), invocation);
         variables.insert("COMMAND_HAS_ERRORS".to_owned(), has_errors.to_string());
         let hooks = self.config.for_repo(&pull.id.repo).hooks(HookTime::After, &[invocation.command]);
         let ran = self.run(pull, &hooks, &folder.workdir, variables).await;

@@ -3,8 +3,13 @@
 use std::sync::Arc;
 
 use crate::{
-    domain::{base::SubjectId, pull::PullRequest, records::SubjectKind, rules::ServerConfig},
-    fault::Fault,
+    domain::{
+        base::SubjectId,
+        pull::PullRequest,
+        records::{Event, SubjectKind, SubjectState},
+        rules::ServerConfig,
+    },
+    fault::{Fault, ShortRetries},
     forge::Forges,
     store::Store,
 };
@@ -17,6 +22,18 @@ pub struct PullReader {
 }
 
 impl PullReader {
+    /// Like [`Self::current`], but gives the forge's API a few seconds to show the push that `event` announces. If it takes
+    /// longer, the next poll finds the push.
+    pub async fn current_after(&self, event: &Event, subject: &SubjectState) -> Result<PullRequest, Fault> {
+        let mut retries = ShortRetries::default();
+        loop {
+            let pull = self.current(&subject.id).await?;
+            if !subject.lags_behind(event, &pull) || !retries.pause().await {
+                return Ok(pull);
+            }
+        }
+    }
+
     /// Returns the pull request as the forge has it now. The other subjects come from the database: an API request
     /// changes only with the pull request that it names, and a drift monitor only with a `/plan`.
     pub async fn current(&self, id: &SubjectId) -> Result<PullRequest, Fault> {

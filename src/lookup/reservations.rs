@@ -87,6 +87,11 @@ impl Reservations {
         }
     }
 
+    /// Whether any apply has begun whose result is not stored yet.
+    pub fn has_applies(&self) -> bool {
+        !lock(&self.applies).is_empty()
+    }
+
     pub fn apply_folder(&self, plan: PlanId) -> Option<Workdir> {
         lock(&self.applies).get(&plan).map(|folder_lock| folder_lock.workdir.clone())
     }

@@ -82,7 +82,9 @@ impl PullReader {
             rules.extend(self.store.queue().await?.rules_guarding(subject, &self.config));
             let Policies { enabled, sets, fallback_set, .. } = &self.config.policies;
             if *enabled {
-                policy_owners.extend(sets.iter().chain(fallback_set).flat_map(|set| set.owners(repo)));
+                policy_owners.extend(
+                    sets.iter().chain(fallback_set).flat_map(|set| set.owners(&self.config.repo_names.current(repo))),
+                );
             }
         }
 

@@ -22,7 +22,7 @@ mod unclaimed;
 pub mod waits;
 
 use crate::domain::{
-    base::{SubjectId, truncate_middle},
+    base::{Sha, SubjectId, truncate_middle},
     pull::{Account, MAX_COMMENT_BYTES},
     records::{Report, ReportHeading, RootLine},
     rules::ServerConfig,
@@ -48,6 +48,10 @@ pub struct CommentContext<'a> {
 }
 
 impl<'a> CommentContext<'a> {
+    fn code_url(&self, commit: &Sha) -> String {
+        self.account.code_url(&self.config.repo_names.current(&self.subject_id.repo), commit)
+    }
+
     fn syntax(&self) -> CommandSyntax<'a> {
         CommandSyntax::new(&self.config.commands.bot_name)
     }
@@ -63,11 +67,29 @@ pub fn comment(report: &Report, context: &CommentContext<'_>) -> Result<String, 
         }
         ReportHeading::Applies { head } => {
             let title = format!("Apply of {}", markdown::code(head.short()));
-            apply_comment::render(&title, report, &context.account.code_url(&context.subject_id.repo, head), context)
+            apply_comment::render(&title, report, &context.code_url(head), context)
         }
         ReportHeading::ForceUnlock => apply_comment::render("Force-unlock", report, "", context),
         ReportHeading::Scan => apply_comment::render("Scan for drift", report, "", context),
     }
+}
+
+/// What the bot says in place of a comment whose text the forge refuses. It has no text from a user or an engine.
+pub fn refused_comment(report: &Report, context: &CommentContext<'_>) -> String {
+    let what = match report.heading {
+        ReportHeading::Plans { .. } => "a comment with plans. A plan that no comment shows cannot be applied",
+        ReportHeading::Applies { .. } => "a comment about applies. The `apply` status says how they went",
+        ReportHeading::Reply(_) | ReportHeading::ForceUnlock | ReportHeading::Scan => "the answer to a command",
+    };
+    let page = context
+        .links
+        .as_ref()
+        .map(|links| format!(" [The pull request's page]({}) has the runs and their logs.", links.subject_url()));
+    format!(
+        "The forge has refused the text of {what}.{} A firewall in front of the forge may dislike a word in it: ask an \
+         operator to let the bot's comments through.\n",
+        page.unwrap_or_default()
+    )
 }
 
 /// Returns everything that a comment would say about one root, with the engine's output last. The API answers with this

@@ -4,6 +4,7 @@ use std::{
     collections::{BTreeSet, HashMap, HashSet, VecDeque},
     path::PathBuf,
     sync::{Arc, Mutex, MutexGuard},
+    time::Instant,
 };
 
 use tokio::sync::Semaphore;
@@ -42,9 +43,9 @@ struct Entry {
     repository: PathBuf,
     id: TreeId,
     tree: Arc<Tree>,
-    /// Whether the default branch has had this tree. Other trees are read as differences only from such a tree, since a
-    /// malformed one could corrupt them.
-    is_trusted: bool,
+    /// Set if the default branch has had this tree, to the `opened_at` of the mirror that has it. Other trees are read as
+    /// differences only from such a tree, since a malformed one could corrupt them.
+    trusted_in: Option<Instant>,
     /// The tree's index, with the key of the `atlantis.yaml` that it was built with.
     index: Option<(Digest, Arc<Index>)>,
 }
@@ -67,7 +68,7 @@ impl TreeCache {
         let latest = self
             .entries()
             .iter()
-            .rfind(|entry| entry.is_trusted && entry.repository == repository.dir)
+            .rfind(|entry| entry.trusted_in == Some(repository.opened_at) && entry.repository == repository.dir)
             .map(|entry| (entry.id.clone(), entry.tree.clone()));
         let tree = Arc::new(match &latest {
             Some((known, tree)) => repository.tree_from(id, (known, tree)).await?,
@@ -77,7 +78,7 @@ impl TreeCache {
             repository: repository.dir.clone(),
             id: id.clone(),
             tree: tree.clone(),
-            is_trusted: false,
+            trusted_in: None,
             index: None,
         });
         Ok(tree)
@@ -86,7 +87,7 @@ impl TreeCache {
     /// Reads a tree of the default branch, and lets later trees be read as differences from it.
     pub async fn trust(&self, repository: &Repository, id: &TreeId) -> Result<(), Fault> {
         self.tree(repository, id).await?;
-        self.update(repository, id, |entry| entry.is_trusted = true);
+        self.update(repository, id, |entry| entry.trusted_in = Some(repository.opened_at));
         Ok(())
     }
 

@@ -1,9 +1,9 @@
 //! Reads the audit trail. Its rows are only ever inserted.
 
-use sqlx::{AnyConnection, AssertSqlSafe};
+use sqlx::AssertSqlSafe;
 
-use super::Store;
-use crate::fault::Fault;
+use super::{Connection, Store};
+use crate::{domain::pull::RepoNames, fault::Fault};
 
 /// An empty text, or 0, matches every record.
 #[derive(Clone, Default)]
@@ -23,15 +23,23 @@ pub enum Cursor {
 
 pub const AUDIT_PAGE: usize = 500;
 
+impl AuditFilter {
+    /// A record keeps its repository's stored name, so that a rename does not split the trail.
+    pub(super) fn by_stored_name(&self, names: &RepoNames) -> Self {
+        let repo = self.repo.parse().map_or_else(|_| self.repo.clone(), |name| names.stored(&name).to_string());
+        Self { repo, ..self.clone() }
+    }
+}
+
 impl Store {
     pub async fn audit_page(&self, filter: &AuditFilter, from: Cursor) -> Result<Vec<(i64, String)>, Fault> {
-        page(&mut *self.reader.acquire().await?, filter, from).await
+        page(&mut self.reader.acquire().await?, &filter.by_stored_name(&self.config.repo_names), from).await
     }
 }
 
 /// Returns the number and the JSON of each record on the page, or nothing at the end of the trail.
 pub(super) async fn page(
-    connection: &mut AnyConnection,
+    connection: &mut Connection,
     filter: &AuditFilter,
     from: Cursor,
 ) -> Result<Vec<(i64, String)>, Fault> {

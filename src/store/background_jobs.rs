@@ -4,14 +4,18 @@ use jiff::Timestamp;
 
 use super::{Store, from_json};
 use crate::{
-    domain::records::{BackgroundJob, ServerId},
+    domain::{
+        base::Repo,
+        records::{BackgroundJob, ServerId},
+    },
     fault::Fault,
 };
 
 pub struct ClaimedJob {
     pub id: String,
     pub job: Result<BackgroundJob, Fault>,
-    /// The number of attempts so far, including this one.
+    /// The number of attempts so far, including this one. One that has ended with its server counts four times, because
+    /// the job may be the cause.
     pub attempts: i64,
 }
 
@@ -25,35 +29,35 @@ impl Store {
             .bind(id)
             .bind(super::to_json(job)?)
             .bind(Timestamp::now().as_millisecond())
-            .execute(&mut *transaction)
+            .execute(&mut transaction)
             .await?;
         self.commit_and_wake(transaction, &[super::Work::BackgroundJobs]).await
     }
 
-    /// Lists the ids of the due jobs, oldest first, except for jobs that another live server has claimed.
+    /// Lists the id and the repository of the due jobs, oldest first, except for jobs that another live server has claimed.
     pub async fn due_background_jobs(
         &self,
         server: &ServerId,
         now: Timestamp,
-        limit: usize,
-    ) -> Result<Vec<String>, Fault> {
-        let select = sqlx::query_scalar(
-            "SELECT id FROM errands
-             WHERE due_at <= $2 AND NOT EXISTS (SELECT 1 FROM servers
-             WHERE servers.id = leased_to AND servers.id <> $1)
-             ORDER BY due_at LIMIT $3",
+    ) -> Result<Vec<(String, Option<Repo>)>, Fault> {
+        let select = sqlx::query_as::<_, (String, String)>(
+            "SELECT id, record FROM errands WHERE due_at <= $2
+             AND NOT EXISTS (SELECT 1 FROM servers WHERE servers.id = leased_to AND servers.id <> $1)
+             ORDER BY due_at LIMIT 200",
         );
-        Ok(select.bind(&server.0).bind(now.as_millisecond()).bind(limit as i64).fetch_all(&self.reader).await?)
+        let rows = select.bind(&server.0).bind(now.as_millisecond()).fetch_all(&self.reader).await?;
+        let repo_of = |record: &str| from_json::<BackgroundJob>(record).ok()?.repo().cloned();
+        Ok(rows.into_iter().map(|(id, record)| (id, repo_of(&record))).collect())
     }
 
     /// Returns `None` if another server has claimed the job first.
     pub async fn claim_background_job(&self, id: String, server: &ServerId) -> Result<Option<ClaimedJob>, Fault> {
         let update = sqlx::query_as::<_, (String, i64)>(
-            "UPDATE errands SET leased_to = $2, attempts = attempts + 1
+            "UPDATE errands SET leased_to = $2, attempts = attempts + CASE WHEN leased_to IS NULL THEN 1 ELSE 4 END
              WHERE id = $1 AND (leased_to IS NULL OR leased_to = $2 OR leased_to NOT IN (SELECT id FROM servers))
              RETURNING record, attempts",
         );
-        let row = update.bind(&id).bind(&server.0).fetch_optional(&mut *self.write().await?).await?;
+        let row = update.bind(&id).bind(&server.0).fetch_optional(&mut self.write().await?).await?;
         Ok(row.map(|(record, attempts)| ClaimedJob { id, job: from_json(&record), attempts }))
     }
 
@@ -65,7 +69,7 @@ impl Store {
                 .bind(at.as_millisecond()),
             None => sqlx::query("DELETE FROM errands WHERE id = $1").bind(id),
         };
-        statement.execute(&mut *self.write().await?).await?;
+        statement.execute(&mut self.write().await?).await?;
         Ok(())
     }
 }

@@ -30,7 +30,7 @@ impl Store {
                 if let Some(id) = spared {
                     delete = delete.bind(id);
                 }
-                if delete.execute(&mut *self.write().await?).await?.rows_affected() == 0 {
+                if delete.execute(&mut self.write().await?).await?.rows_affected() == 0 {
                     break;
                 }
             }
@@ -40,7 +40,7 @@ impl Store {
         for id in ended.bind(before(SUBJECT_RETENTION)?).fetch_all(&self.reader).await? {
             if id.parse().is_ok_and(|id| !queue.has_work_of(&id)) {
                 let delete = sqlx::query("DELETE FROM pulls WHERE id = $1 AND ended_at < $2 AND due_at IS NULL");
-                delete.bind(id).bind(before(SUBJECT_RETENTION)?).execute(&mut *self.write().await?).await?;
+                delete.bind(id).bind(before(SUBJECT_RETENTION)?).execute(&mut self.write().await?).await?;
             }
         }
         Ok(())

@@ -1,8 +1,6 @@
 //! Finds drift monitors. Their table is `watches`.
 
-use sqlx::AnyConnection;
-
-use super::{Store, from_json};
+use super::{Connection, Store, from_json};
 use crate::{
     domain::{
         base::{Repo, SubjectId},
@@ -20,7 +18,7 @@ impl Store {
     }
 
     pub async fn monitor_for(&self, repo: &Repo, scan: &ScanRequest) -> Result<SubjectId, Fault> {
-        find(&mut *self.reader.acquire().await?, repo, scan).await
+        find(&mut self.reader.acquire().await?, repo, scan).await
     }
 
     /// Returns `None` unless `issue` is the latest issue of a drift monitor.
@@ -51,7 +49,7 @@ impl Store {
 
 /// Returns the id of the monitor that makes `scan`. Forges ignore the letter case of a repository's name, so a monitor
 /// keeps the spelling that it began with, which is the forge's own if that is known.
-pub(super) async fn find(connection: &mut AnyConnection, repo: &Repo, scan: &ScanRequest) -> Result<SubjectId, Fault> {
+pub(super) async fn find(connection: &mut Connection, repo: &Repo, scan: &ScanRequest) -> Result<SubjectId, Fault> {
     let monitor = sqlx::query_scalar::<_, String>("SELECT pull FROM watches WHERE LOWER(pull) = LOWER($1)");
     if let Some(known) = monitor.bind(scan.monitor_id(repo).to_string()).fetch_optional(&mut *connection).await? {
         return known.parse().map_err(Fault::broken);

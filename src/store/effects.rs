@@ -55,7 +55,7 @@ pub(super) async fn store(transaction: &mut Transaction, effect: &Effect, now: T
         Effect::SendReport { report, at } => return schedule_report(transaction, *report, *at, now).await,
         // A report that has been deleted was too old to matter.
         Effect::MarkOutdated(report) => {
-            return match sqlx::query(MARK_OUTDATED).bind(report.0).execute(&mut **transaction).await?.rows_affected() {
+            return match sqlx::query(MARK_OUTDATED).bind(report.0).execute(&mut *transaction).await?.rows_affected() {
                 0 => Ok(()),
                 _ => schedule_report(transaction, *report, now, now).await,
             };
@@ -73,7 +73,7 @@ pub(super) async fn store(transaction: &mut Transaction, effect: &Effect, now: T
             return inbox::insert(transaction, &Delivery(random_name()?), &monitor, &event, now).await.map(drop);
         }
         Effect::RecordPlan { subject, plan, changes, outline } => {
-            sqlx::query(RECORD_REPO).bind(subject.repo.as_str()).execute(&mut **transaction).await?;
+            sqlx::query(RECORD_REPO).bind(subject.repo.as_str()).execute(&mut *transaction).await?;
             sqlx::query(RECORD_PLAN)
                 .bind(plan.id.0)
                 .bind(subject.to_string())
@@ -103,7 +103,7 @@ pub(super) async fn store(transaction: &mut Transaction, effect: &Effect, now: T
                 .bind(to_json(record)?)
         }
     };
-    match statement.execute(&mut **transaction).await?.rows_affected() {
+    match statement.execute(&mut *transaction).await?.rows_affected() {
         1 => Ok(()),
         _ => Err(Fault::broken(
             "the database contradicts the queue: a plan or comment is missing, or a plan was used before",
@@ -120,7 +120,7 @@ async fn schedule_report(
     let subject: String = sqlx::query_scalar(SCHEDULE_REPORT)
         .bind(report.0)
         .bind(at.as_millisecond())
-        .fetch_one(&mut **transaction)
+        .fetch_one(&mut *transaction)
         .await?;
     // The sync is due now and not at `at`, because the statuses follow the runs and do not wait for the comment.
     schedule_sync(transaction, &subject, now).await.map(drop)

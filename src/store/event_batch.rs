@@ -3,10 +3,9 @@
 
 use std::sync::{Arc, Mutex, MutexGuard};
 
-use sqlx::AnyPool;
 use tokio::sync::oneshot;
 
-use super::inbox::IncomingEvent;
+use super::{Pool, inbox::IncomingEvent};
 use crate::{fault::Fault, system::sync::lock};
 
 #[derive(Default)]
@@ -22,7 +21,7 @@ struct WaitingEvent {
 
 impl EventBatch {
     /// Stores the event. Returns `false` if it was already known.
-    pub async fn store(self: &Arc<Self>, writer: &AnyPool, incoming: IncomingEvent) -> Result<bool, Fault> {
+    pub async fn store(self: &Arc<Self>, writer: &Pool, incoming: IncomingEvent) -> Result<bool, Fault> {
         let (reply, replied) = oneshot::channel();
         self.waiting().push(WaitingEvent { incoming, reply });
         // The write has a task of its own, so that a client that disconnects does not cancel the write of other events.
@@ -30,7 +29,7 @@ impl EventBatch {
         replied.await.map_err(Fault::outage)?
     }
 
-    async fn write_all(self: Arc<Self>, writer: AnyPool) {
+    async fn write_all(self: Arc<Self>, writer: Pool) {
         let _guard = self.writing.lock().await;
         if self.waiting().is_empty() {
             return;

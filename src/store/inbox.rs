@@ -2,7 +2,9 @@
 
 use jiff::Timestamp;
 
-use super::{Backlog, Store, Transaction, Work, from_json, is_postgres, replays, syncs::schedule_sync, to_json};
+use super::{
+    Backlog, Store, Transaction, Work, from_json, from_millis, is_postgres, replays, syncs::schedule_sync, to_json,
+};
 use crate::{
     domain::{
         base::{Digest, Login, Repo, SubjectId},
@@ -21,6 +23,7 @@ pub struct PendingEvent {
     pub event: Result<Event, Fault>,
     /// The number of attempts that failed or never ended, not counting outages.
     pub attempts: i64,
+    pub received_at: Timestamp,
 }
 
 /// An event on its way into the inbox.
@@ -101,14 +104,16 @@ impl Store {
     }
 
     pub async fn next_event(&self, subject_id: &SubjectId) -> Result<Option<PendingEvent>, Fault> {
-        let row: Option<(String, String, i64)> = sqlx::query_as(
-            "SELECT delivery, event, attempts FROM inbox WHERE pull = $1 AND state = 'pending'
+        let row: Option<(String, String, i64, i64)> = sqlx::query_as(
+            "SELECT delivery, event, attempts, received_at FROM inbox
+             WHERE pull = $1 AND state = 'pending'
              ORDER BY position LIMIT 1",
         )
         .bind(subject_id.to_string())
         .fetch_optional(&self.reader)
         .await?;
-        Ok(row.map(|(delivery, event, attempts)| PendingEvent {
+        Ok(row.map(|(delivery, event, attempts, received_at)| PendingEvent {
+            received_at: from_millis(received_at),
             delivery: Delivery(delivery),
             event: from_json(&event),
             attempts,
@@ -121,7 +126,7 @@ impl Store {
 
     pub async fn set_attempts(&self, delivery: &Delivery, attempts: i64) -> Result<(), Fault> {
         let update = sqlx::query("UPDATE inbox SET attempts = $2 WHERE delivery = $1");
-        update.bind(&delivery.0).bind(attempts).execute(&mut *self.write().await?).await?;
+        update.bind(&delivery.0).bind(attempts).execute(&mut self.write().await?).await?;
         Ok(())
     }
 }
@@ -144,7 +149,7 @@ pub(super) async fn insert(
     .bind(position)
     .bind(to_json(event)?)
     .bind(now.as_millisecond())
-    .execute(&mut **transaction)
+    .execute(&mut *transaction)
     .await?;
     Ok(inserted.rows_affected() == 1)
 }
@@ -160,11 +165,11 @@ pub(super) async fn insert_resync(
     let keep = sqlx::query(
         "UPDATE inbox SET attempts = 0 WHERE pull = $1 AND state = 'pending' AND attempts = 0 AND event = $2",
     );
-    if keep.bind(&subject).bind(&event).execute(&mut **transaction).await?.rows_affected() > 0 {
+    if keep.bind(&subject).bind(&event).execute(&mut *transaction).await?.rows_affected() > 0 {
         return schedule_sync(transaction, &subject, now).await.map(drop);
     }
     let forget = sqlx::query("DELETE FROM inbox WHERE pull = $1 AND state = 'handled' AND event = $2");
-    forget.bind(&subject).bind(&event).execute(&mut **transaction).await?;
+    forget.bind(&subject).bind(&event).execute(&mut *transaction).await?;
     insert(transaction, &Delivery(super::random_name()?), subject_id, &Event::Resync, now).await.map(drop)
 }
 
@@ -172,7 +177,7 @@ pub(super) async fn insert_resync(
 /// transaction.
 pub(super) async fn close(transaction: &mut Transaction, delivery: &Delivery, state: &str) -> Result<(), Fault> {
     let update = sqlx::query("UPDATE inbox SET state = $2 WHERE delivery = $1 AND state = 'pending'");
-    match update.bind(&delivery.0).bind(state).execute(&mut **transaction).await?.rows_affected() {
+    match update.bind(&delivery.0).bind(state).execute(&mut *transaction).await?.rows_affected() {
         1 => Ok(()),
         _ => Err(Fault::outage("another server has handled this event")),
     }

@@ -1,8 +1,10 @@
 //! Finds the pull requests that a change elsewhere concerns, and has them looked at again.
 
+use std::collections::BTreeSet;
+
 use jiff::Timestamp;
 
-use super::{Store, Transaction, Work, inbox, syncs::schedule_sync, to_json};
+use super::{Connection, Store, Transaction, Work, inbox, syncs::schedule_sync, to_json};
 use crate::{
     domain::{
         base::SubjectId,
@@ -24,7 +26,7 @@ impl Store {
         let Some(pull) = subject.header.last_seen.as_ref().filter(|_| subject.kind().has_statuses()) else {
             return Ok(Vec::new());
         };
-        let ids = interested(&mut *self.reader.acquire().await?, &Interest::in_head(pull), Some(&subject.id)).await?;
+        let ids = interested(&mut self.reader.acquire().await?, &Interest::in_head(pull), Some(&subject.id)).await?;
         let mut others = Vec::new();
         for id in ids {
             others.push(self.subject(&id).await?);
@@ -42,7 +44,7 @@ impl Store {
             let id = id.parse().map_err(Fault::broken)?;
             let _guard = self.decision_lock.lock().await;
             let (mut transaction, _) = self.lock_database().await?;
-            let subject = super::transaction::load_subject(&mut transaction, &self.cipher, &id).await?;
+            let subject = self.subjects.current(&mut transaction, &self.cipher, &id).await?;
             save(&mut transaction, &SubjectState::new(id), &subject, Timestamp::now()).await?;
             self.commit_and_wake(transaction, &[Work::Syncs]).await?;
         }
@@ -70,23 +72,24 @@ pub(super) async fn save(
 ) -> Result<(), Fault> {
     const INSERT: &str = "INSERT INTO interests (interest, pull) VALUES ($1, $2) ON CONFLICT DO NOTHING";
     const DELETE: &str = "DELETE FROM interests WHERE interest = $1 AND pull = $2";
-    let (had, has) = (before.interests(), after.interests());
-    for (statement, interests) in [(INSERT, &has - &had), (DELETE, &had - &has)] {
+    let (gained, lost) = after.interest_changes(before);
+    for (statement, interests) in [(INSERT, gained), (DELETE, lost)] {
         for interest in interests {
             sqlx::query(statement)
                 .bind(to_json(&interest)?)
                 .bind(after.id.to_string())
-                .execute(&mut **transaction)
+                .execute(&mut *transaction)
                 .await?;
         }
     }
-    for head in had.union(&has).filter(|interest| matches!(interest, Interest::Head(..))) {
+    let present = after.head_interest();
+    for head in &BTreeSet::from_iter(before.head_interest().into_iter().chain(present.clone())) {
         for other in interested(transaction, head, Some(&after.id)).await? {
             schedule_sync(transaction, &other.to_string(), now).await?;
             // The forge may have a status from this pull request, which no longer corrects it.
-            if !has.contains(head) {
+            if present.as_ref() != Some(head) {
                 let forget = sqlx::query("UPDATE pulls SET statuses = '[]' WHERE id = $1");
-                forget.bind(other.to_string()).execute(&mut **transaction).await?;
+                forget.bind(other.to_string()).execute(&mut *transaction).await?;
             }
         }
     }
@@ -94,7 +97,7 @@ pub(super) async fn save(
 }
 
 async fn interested(
-    connection: &mut sqlx::AnyConnection,
+    connection: &mut Connection,
     interest: &Interest,
     except: Option<&SubjectId>,
 ) -> Result<Vec<SubjectId>, Fault> {

@@ -2,12 +2,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use sqlx::{AnyConnection, AssertSqlSafe};
+use sqlx::AssertSqlSafe;
 
-use super::{Store, Transaction, Work, from_json, interests, to_json};
+use super::{Connection, Store, Transaction, Work, from_json, interests, to_json};
 use crate::{
     domain::{
-        base::{Branch, BranchPosition, Repo},
+        base::{Branch, BranchPosition, Repo, SharedMap},
+        pull::RepoNames,
         records::{
             BranchMark, Effect, Interest, InventoryChange, InventoryEntry, InventoryKey, InventoryRow, InventoryTarget,
         },
@@ -22,7 +23,7 @@ const BATCH_SIZE: usize = 200;
 
 impl Store {
     pub async fn branch_mark(&self, repo: &Repo) -> Result<Option<BranchMark>, Fault> {
-        read_mark(&mut *self.reader.acquire().await?, repo).await
+        read_mark(&mut self.reader.acquire().await?, repo).await
     }
 
     /// Stores what the default branch has done between two marks, and then tells the pull requests into `branch`.
@@ -51,7 +52,7 @@ impl Store {
                 continue;
             }
             let set_mark = sqlx::query(SET_MARK).bind(key_of(repo)).bind(to.commit.as_str()).bind(to.position.0);
-            set_mark.execute(&mut *transaction).await?;
+            set_mark.execute(&mut transaction).await?;
             if from.is_some() {
                 interests::announce(&mut transaction, &Interest::in_base(repo, branch), None).await?;
             }
@@ -76,16 +77,17 @@ impl Store {
         repo: &Repo,
         roots: impl IntoIterator<Item = &RootId>,
     ) -> Result<BTreeMap<RootId, InventoryEntry>, Fault> {
-        read_entries(&mut *self.reader.acquire().await?, repo, roots.into_iter().collect()).await
+        read_entries(&mut self.reader.acquire().await?, repo, roots.into_iter().collect()).await
     }
 
     /// Returns the entries with this key, sorted by root.
     pub async fn inventory_with(&self, repo: &Repo, key: &InventoryKey) -> Result<Vec<InventoryEntry>, Fault> {
-        find_entries(&mut *self.reader.acquire().await?, repo, key).await
+        find_entries(&mut self.reader.acquire().await?, repo, key).await
     }
 
+    /// Takes and gives the current names of repositories, for people to read.
     pub async fn inventory(&self, repo: Option<&Repo>) -> Result<Vec<InventoryRow>, Fault> {
-        read_all(&mut *self.reader.acquire().await?, repo).await
+        read_by_current_names(&mut self.reader.acquire().await?, repo, &self.config.repo_names).await
     }
 
     /// Counts the roots by environment and status. A root without an environment has an empty name for it.
@@ -97,14 +99,15 @@ impl Store {
     /// Gives each entry the environment that it has under this server's rules, which may be newer than the entry.
     pub async fn update_environments(&self) -> Result<(), Fault> {
         for repo in self.repos().await? {
-            for InventoryRow { entry, environment } in self.inventory(Some(&repo)).await? {
+            let rows = read_all(&mut self.reader.acquire().await?, Some(&repo)).await?;
+            for InventoryRow { entry, environment } in rows {
                 if entry.rules(&self.config).environment() != environment.as_ref() {
                     let update = sqlx::query("UPDATE inventory SET environment = $3 WHERE repo = $1 AND root = $2");
                     let update = update
                         .bind(key_of(&repo))
                         .bind(to_json(&entry.root)?)
                         .bind(environment_name(&entry, &self.config));
-                    update.execute(&mut *self.write().await?).await?;
+                    update.execute(&mut self.write().await?).await?;
                 }
             }
         }
@@ -112,8 +115,18 @@ impl Store {
     }
 }
 
+pub(super) async fn read_by_current_names(
+    connection: &mut Connection,
+    repo: Option<&Repo>,
+    names: &RepoNames,
+) -> Result<Vec<InventoryRow>, Fault> {
+    let mut rows = read_all(connection, repo.map(|name| names.stored(name)).as_ref()).await?;
+    rows.iter_mut().for_each(|row| row.entry.repo = names.current(&row.entry.repo));
+    Ok(rows)
+}
+
 /// Returns every entry of one repository or of all, sorted by repository and root.
-pub(super) async fn read_all(connection: &mut AnyConnection, repo: Option<&Repo>) -> Result<Vec<InventoryRow>, Fault> {
+async fn read_all(connection: &mut Connection, repo: Option<&Repo>) -> Result<Vec<InventoryRow>, Fault> {
     let select = match repo {
         Some(repo) => sqlx::query_as("SELECT environment, record FROM inventory WHERE repo = $1").bind(key_of(repo)),
         None => sqlx::query_as("SELECT environment, record FROM inventory"),
@@ -151,17 +164,17 @@ pub(super) async fn store_effects(
 
 /// The caller must hold the database lock.
 async fn change_entries(
-    connection: &mut AnyConnection,
+    connection: &mut Connection,
     config: &ServerConfig,
     repo: &Repo,
     changes: &[(RootId, InventoryChange)],
 ) -> Result<(), Fault> {
-    let before = read_entries(connection, repo, changes.iter().map(|(root, _)| root).collect()).await?;
-    let mut after = before.clone();
+    let mut after = read_entries(connection, repo, changes.iter().map(|(root, _)| root).collect()).await?;
+    let before = SharedMap::from_iter(after.clone());
     changes.iter().for_each(|(root, change)| change.apply_to(&mut after, repo, root));
 
     let (mut rows, mut new_keys, mut old_keys) = (Vec::new(), Vec::new(), Vec::new());
-    for (root, entry) in super::differences(&before, &after) {
+    for (root, entry) in SharedMap::from_iter(after).changes_since(&before) {
         let keys = |entry: Option<&InventoryEntry>| entry.map(InventoryEntry::keys).unwrap_or_default();
         let (had, has, id) = (keys(before.get(root)), keys(entry), to_json(root)?);
         for (keys, into) in [(&has - &had, &mut new_keys), (&had - &has, &mut old_keys)] {
@@ -201,7 +214,7 @@ async fn change_entries(
 
 /// Runs a statement with a list of rows between its two parts. Each row gets the repository as its first value.
 async fn with_rows<const N: usize>(
-    connection: &mut AnyConnection,
+    connection: &mut Connection,
     repo: &Repo,
     (start, end): (&'static str, &'static str),
     rows: &[[String; N]],
@@ -220,7 +233,7 @@ async fn with_rows<const N: usize>(
 }
 
 async fn read_entries(
-    connection: &mut AnyConnection,
+    connection: &mut Connection,
     repo: &Repo,
     roots: BTreeSet<&RootId>,
 ) -> Result<BTreeMap<RootId, InventoryEntry>, Fault> {
@@ -239,7 +252,7 @@ async fn read_entries(
 }
 
 async fn find_entries(
-    connection: &mut AnyConnection,
+    connection: &mut Connection,
     repo: &Repo,
     key: &InventoryKey,
 ) -> Result<Vec<InventoryEntry>, Fault> {
@@ -253,7 +266,7 @@ async fn find_entries(
     Ok(entries)
 }
 
-async fn read_mark(connection: &mut AnyConnection, repo: &Repo) -> Result<Option<BranchMark>, Fault> {
+async fn read_mark(connection: &mut Connection, repo: &Repo) -> Result<Option<BranchMark>, Fault> {
     let select = sqlx::query_as::<_, (String, i64)>("SELECT commit_id, position FROM branch_marks WHERE repo = $1");
     let Some((commit, position)) = select.bind(key_of(repo)).fetch_optional(connection).await? else { return Ok(None) };
     Ok(Some(BranchMark { commit: commit.parse().map_err(Fault::broken)?, position: BranchPosition(position) }))

@@ -6,6 +6,7 @@
 mod audit;
 mod background_jobs;
 mod cleanup;
+mod connections;
 mod drift_monitors;
 mod effects;
 mod event_batch;
@@ -16,21 +17,25 @@ mod inventory;
 mod offline;
 mod outbox;
 mod plans;
+mod polls;
 mod queue;
 mod replays;
+mod repo_names;
 mod servers;
+mod stalls;
 mod step_cipher;
+mod subjects;
 mod syncs;
 mod transaction;
 mod wakeups;
 
-use std::{collections::BTreeMap, path::Path, sync::Arc, time::Duration};
+use std::{path::Path, sync::Arc};
 
 use jiff::Timestamp;
 use serde::{Serialize, de::DeserializeOwned};
-use sqlx::{AnyPool, Executor, any::AnyPoolOptions, pool::PoolConnection};
 use tokio::sync::{Mutex, MutexGuard};
 
+use self::connections::{Connection, Pool, PooledConnection, Transaction, is_postgres};
 use crate::{artifacts::Keyring, domain::rules::ServerConfig, fault::Fault};
 
 pub use self::{
@@ -39,21 +44,20 @@ pub use self::{
     inbox::{Delivery, PendingEvent},
     offline::OfflineReader,
     outbox::Draft,
+    polls::DuePoll,
     syncs::SyncLease,
     transaction::Acknowledgement,
     wakeups::Work,
 };
 
-type Transaction = sqlx::Transaction<'static, sqlx::Any>;
-
 pub struct Store {
-    reader: AnyPool,
-    /// On SQLite this has one connection, so that writers wait here and not on the file's lock.
-    writer: AnyPool,
+    reader: Pool,
+    writer: Pool,
     config: Arc<ServerConfig>,
     url: String,
     wakeups: wakeups::Wakeups,
     queue: queue::QueueCache,
+    subjects: subjects::SubjectCache,
     cipher: step_cipher::StepCipher,
     /// Every writer but a webhook waits here first, so that a webhook is never far from the front of the writer's line.
     writer_line: Mutex<()>,
@@ -76,17 +80,9 @@ impl Store {
 
     /// Connects, and brings the schema up to date.
     pub async fn open(url: &str, config: Arc<ServerConfig>) -> Result<Self, Fault> {
-        sqlx::any::install_default_drivers();
-        let (reader, writer) = if is_postgres(url) {
-            let pool = postgres_pool().connect(url).await?;
-            (pool.clone(), pool)
-        } else {
-            let writer = sqlite_pool(1).connect(url).await?;
-            (sqlite_pool(2).connect_lazy(url)?, writer)
-        };
-        // During a rolling update, and after a rollback, the database has migrations that this version does not know.
-        sqlx::migrate!().set_ignore_missing(true).run(&writer).await.map_err(Fault::broken)?;
-        Ok(Self {
+        let (reader, writer) = connections::open(url).await?;
+        let store = Self {
+            subjects: Default::default(),
             reader,
             writer,
             config,
@@ -97,7 +93,9 @@ impl Store {
             writer_line: Mutex::default(),
             decision_lock: Mutex::default(),
             event_batch: Default::default(),
-        })
+        };
+        store.load_repo_names().await?;
+        Ok(store)
     }
 
     /// Sets the keys that encrypt workflow steps. A store needs them if roots are written to it.
@@ -105,7 +103,7 @@ impl Store {
         Self { cipher: step_cipher::StepCipher(Some(keys)), ..self }
     }
 
-    async fn write(&self) -> sqlx::Result<PoolConnection<sqlx::Any>> {
+    async fn write(&self) -> sqlx::Result<PooledConnection> {
         let _guard = self.wait_in_line().await;
         self.writer.acquire().await
     }
@@ -125,28 +123,6 @@ impl Store {
         let (size, since) = select.fetch_one(&self.reader).await?;
         Ok(Backlog { size, since: since.map(from_millis) })
     }
-
-    pub async fn ping(&self) -> Result<(), Fault> {
-        sqlx::query("SELECT serial FROM counter").execute(&self.reader).await?;
-        Ok(())
-    }
-}
-
-fn is_postgres(url: &str) -> bool {
-    !url.starts_with("sqlite:")
-}
-
-fn postgres_pool() -> AnyPoolOptions {
-    // A replica that stalls while it has the lock would stop all others, so the database disconnects it.
-    const SETTINGS: &str = "SET idle_in_transaction_session_timeout = '5s'; SET tcp_user_timeout = '10s'";
-    let options = AnyPoolOptions::new().max_connections(10).acquire_timeout(Duration::from_secs(10));
-    options.after_connect(|connection, _| Box::pin(async move { connection.execute(SETTINGS).await.map(drop) }))
-}
-
-fn sqlite_pool(connections: u32) -> AnyPoolOptions {
-    const SETTINGS: &str = "PRAGMA busy_timeout = 30000; PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL";
-    let options = AnyPoolOptions::new().max_connections(connections).test_before_acquire(false);
-    options.after_connect(|connection, _| Box::pin(async move { connection.execute(SETTINGS).await.map(drop) }))
 }
 
 impl From<sqlx::Error> for Fault {
@@ -159,16 +135,6 @@ impl From<sqlx::Error> for Fault {
         });
         if our_fault { Self::Broken(cause) } else { Self::outage(cause) }
     }
-}
-
-/// Lists the keys whose value is new, different or gone, each with its new value.
-fn differences<'a, K: Ord, V: PartialEq>(
-    before: &'a BTreeMap<K, V>,
-    after: &'a BTreeMap<K, V>,
-) -> Vec<(&'a K, Option<&'a V>)> {
-    let gone = before.keys().filter(|key| !after.contains_key(key)).map(|key| (key, None));
-    let changed = after.iter().filter(|(key, value)| before.get(key) != Some(value));
-    gone.chain(changed.map(|(key, value)| (key, Some(value)))).collect()
 }
 
 fn to_json(value: &impl Serialize) -> Result<String, Fault> {

@@ -101,7 +101,7 @@ impl Store {
     /// of a busy round would be written again and again.
     pub async fn reload_draft(&self, draft: &Draft) -> Result<Draft, Fault> {
         let update = sqlx::query_scalar("UPDATE reports SET news_due_at = NULL WHERE id = $1 RETURNING revision");
-        let revision = update.bind(draft.id.0).fetch_one(&mut *self.write().await?).await?;
+        let revision = update.bind(draft.id.0).fetch_one(&mut self.write().await?).await?;
         Ok(Draft { revision, ..draft.clone() })
     }
 
@@ -111,7 +111,7 @@ impl Store {
             "UPDATE reports SET in_doubt = 1 WHERE id = $1
              AND $2 IN (SELECT leased_to FROM pulls WHERE pulls.id = pull)",
         );
-        match update.bind(id.0).bind(&server.0).execute(&mut *self.write().await?).await?.rows_affected() {
+        match update.bind(id.0).bind(&server.0).execute(&mut self.write().await?).await?.rows_affected() {
             1 => Ok(()),
             _ => Err(Fault::outage("another server has taken over this pull request")),
         }
@@ -125,7 +125,7 @@ impl Store {
 
     pub async fn set_sent_statuses(&self, subject_id: &SubjectId, statuses: &[CommitStatus]) -> Result<(), Fault> {
         let update = sqlx::query("UPDATE pulls SET statuses = $2 WHERE id = $1");
-        update.bind(subject_id.to_string()).bind(to_json(&statuses)?).execute(&mut *self.write().await?).await?;
+        update.bind(subject_id.to_string()).bind(to_json(&statuses)?).execute(&mut self.write().await?).await?;
         Ok(())
     }
 }
@@ -145,7 +145,7 @@ pub(super) async fn mark_delivered(
     .bind(report.0)
     .bind(comment.map(|id| id.0))
     .bind(revision)
-    .execute(&mut **transaction)
+    .execute(&mut *transaction)
     .await?;
     Ok(())
 }

@@ -1,15 +1,16 @@
 //! The queue's tables, each of which is a map from a key to a record.
 
-use std::{
-    collections::BTreeMap,
-    sync::{Arc, Mutex},
-};
+use std::sync::{Arc, Mutex};
 
 use serde::{Serialize, de::DeserializeOwned};
-use sqlx::{AnyConnection, AssertSqlSafe};
+use sqlx::AssertSqlSafe;
 
-use super::{differences, from_json, step_cipher::StepCipher, to_json};
-use crate::{domain::records::Queue, fault::Fault, system::sync::lock};
+use super::{Connection, from_json, step_cipher::StepCipher, to_json};
+use crate::{
+    domain::{base::SharedMap, records::Queue},
+    fault::Fault,
+    system::sync::lock,
+};
 
 /// The queue as it was last read or written, with its version, so that an unchanged queue is not loaded again.
 #[derive(Default)]
@@ -17,7 +18,7 @@ pub(super) struct QueueCache(Mutex<Option<(String, Arc<Queue>)>>);
 
 impl QueueCache {
     /// `connection` must be in a transaction that sees one snapshot of the database.
-    pub async fn current(&self, connection: &mut AnyConnection, cipher: &StepCipher) -> Result<Arc<Queue>, Fault> {
+    pub async fn current(&self, connection: &mut Connection, cipher: &StepCipher) -> Result<Arc<Queue>, Fault> {
         let version: String =
             sqlx::query_scalar("SELECT queue_version FROM counter").fetch_one(&mut *connection).await?;
         let cached = lock(&self.0).clone();
@@ -34,12 +35,12 @@ impl QueueCache {
     }
 }
 
-async fn load(connection: &mut AnyConnection, cipher: &StepCipher) -> Result<Queue, Fault> {
+async fn load(connection: &mut Connection, cipher: &StepCipher) -> Result<Queue, Fault> {
     let mut queue = Queue {
         runs: load_table(connection, "runs").await?,
         holds: load_table(connection, "holds").await?,
         pauses: load_table(connection, "pauses").await?,
-        stop: load_table::<(), _>(connection, "stops").await?.remove(&()),
+        stop: load_table(connection, "stops").await?.get(&()).cloned(),
     };
     queue.runs.values_mut().for_each(|run| cipher.decrypt(&mut run.root));
     queue.pauses.values_mut().for_each(|pause| cipher.decrypt(&mut pause.root));
@@ -48,7 +49,7 @@ async fn load(connection: &mut AnyConnection, cipher: &StepCipher) -> Result<Que
 
 /// Writes what differs between the two queues, and returns the queue's new version.
 pub(super) async fn save(
-    connection: &mut AnyConnection,
+    connection: &mut Connection,
     cipher: &StepCipher,
     before: &Queue,
     after: &Queue,
@@ -63,7 +64,7 @@ pub(super) async fn save(
     Ok(version)
 }
 
-async fn load_table<K, V>(connection: &mut AnyConnection, table: &'static str) -> Result<BTreeMap<K, V>, Fault>
+async fn load_table<K, V>(connection: &mut Connection, table: &'static str) -> Result<SharedMap<K, V>, Fault>
 where
     K: DeserializeOwned + Ord,
     V: DeserializeOwned,
@@ -73,17 +74,17 @@ where
 }
 
 async fn save_table<K, V>(
-    connection: &mut AnyConnection,
+    connection: &mut Connection,
     table: &'static str,
-    before: &BTreeMap<K, V>,
-    after: &BTreeMap<K, V>,
+    before: &SharedMap<K, V>,
+    after: &SharedMap<K, V>,
     encrypt: impl Fn(&mut V) -> Result<(), Fault>,
 ) -> Result<(), Fault>
 where
     K: Serialize + Ord,
     V: Clone + Serialize + PartialEq,
 {
-    for (key, record) in differences(before, after) {
+    for (key, record) in after.changes_since(before) {
         let write = match record.cloned() {
             Some(mut record) => {
                 encrypt(&mut record)?;

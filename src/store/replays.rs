@@ -11,7 +11,7 @@ pub(super) async fn record(transaction: &mut Transaction, delivery: &Delivery, b
     // The body goes first, so that replays under ever new delivery ids add no rows.
     for id in [body.as_str(), &delivery.0] {
         let insert = sqlx::query("INSERT INTO seen_webhooks (id) VALUES ($1) ON CONFLICT (id) DO NOTHING");
-        if insert.bind(id).execute(&mut **transaction).await?.rows_affected() == 0 {
+        if insert.bind(id).execute(&mut *transaction).await?.rows_affected() == 0 {
             return Ok(false);
         }
     }

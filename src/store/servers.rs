@@ -20,14 +20,21 @@ impl Store {
             .bind(&server.0)
             .bind(to_json(profile)?)
             .bind(now.as_millisecond())
-            .execute(&mut *self.write().await?)
+            .execute(&mut self.write().await?)
             .await?;
+        Ok(())
+    }
+
+    /// Fails unless a webhook could be stored now. Reading would not tell, so this repeats the server's heartbeat.
+    pub async fn check_writable(&self, server: &ServerId) -> Result<(), Fault> {
+        let update = sqlx::query("UPDATE servers SET seen_at = $2 WHERE id = $1");
+        update.bind(&server.0).bind(Timestamp::now().as_millisecond()).execute(&mut self.write().await?).await?;
         Ok(())
     }
 
     /// Ends the server's leases at once.
     pub async fn sign_off(&self, server: &ServerId) -> Result<(), Fault> {
-        sqlx::query("DELETE FROM servers WHERE id = $1").bind(&server.0).execute(&mut *self.write().await?).await?;
+        sqlx::query("DELETE FROM servers WHERE id = $1").bind(&server.0).execute(&mut self.write().await?).await?;
         Ok(())
     }
 
@@ -35,10 +42,10 @@ impl Store {
     pub async fn remove_dead_servers(&self, cutoff: Timestamp) -> Result<BTreeSet<ServerId>, Fault> {
         sqlx::query("DELETE FROM servers WHERE seen_at < $1")
             .bind(cutoff.as_millisecond())
-            .execute(&mut *self.write().await?)
+            .execute(&mut self.write().await?)
             .await?;
         let alive: Vec<String> =
-            sqlx::query_scalar("SELECT id FROM servers").fetch_all(&mut *self.write().await?).await?;
+            sqlx::query_scalar("SELECT id FROM servers").fetch_all(&mut self.write().await?).await?;
         Ok(alive.into_iter().map(ServerId).collect())
     }
 
@@ -52,6 +59,6 @@ impl Store {
 
 pub(super) async fn confirm_gone(transaction: &mut Transaction, server: &ServerId) -> Result<(), Fault> {
     let found =
-        sqlx::query("SELECT id FROM servers WHERE id = $1").bind(&server.0).fetch_optional(&mut **transaction).await?;
+        sqlx::query("SELECT id FROM servers WHERE id = $1").bind(&server.0).fetch_optional(&mut *transaction).await?;
     found.map_or(Ok(()), |_| Err(Fault::outage("the server that was silent is back")))
 }

@@ -20,15 +20,17 @@ pub struct SyncLease {
 impl Store {
     /// Lists the subjects that need a sync, now or later, soonest first. Subjects that another live server has leased
     /// are left out. This server's own are included, which is how a restart takes them back.
-    pub async fn due_subjects(&self, server: &ServerId, limit: usize) -> Result<Vec<(SubjectId, Timestamp)>, Fault> {
+    pub async fn due_subjects(&self, server: &ServerId, per_repo: usize) -> Result<Vec<(SubjectId, Timestamp)>, Fault> {
         let rows: Vec<(String, i64)> = sqlx::query_as(
-            "SELECT id, due_at FROM pulls
-             WHERE due_at IS NOT NULL AND NOT EXISTS (SELECT 1 FROM servers
-             WHERE servers.id = leased_to AND servers.id <> $1)
-             ORDER BY due_at LIMIT $2",
+            // A subject's id without its number stands for its repository.
+            "SELECT id, due_at FROM (
+                 SELECT id, due_at, ROW_NUMBER() OVER (PARTITION BY RTRIM(id, '0123456789') ORDER BY due_at) AS place
+                 FROM pulls WHERE due_at IS NOT NULL
+                 AND NOT EXISTS (SELECT 1 FROM servers WHERE servers.id = leased_to AND servers.id <> $1)
+             ) AS due WHERE place <= $2 ORDER BY due_at",
         )
         .bind(&server.0)
-        .bind(limit as i64)
+        .bind(per_repo as i64)
         .fetch_all(&self.reader)
         .await?;
         rows.into_iter().map(|(id, due)| Ok((id.parse().map_err(Fault::broken)?, from_millis(due)))).collect()
@@ -44,7 +46,7 @@ impl Store {
         )
         .bind(subject_id.to_string())
         .bind(&server.0)
-        .fetch_optional(&mut *self.write().await?)
+        .fetch_optional(&mut self.write().await?)
         .await?;
         Ok(row.map(|(wakes, failures)| SyncLease {
             subject: subject_id.clone(),
@@ -59,18 +61,20 @@ impl Store {
         lease: &SyncLease,
         server: &ServerId,
         next: Option<Timestamp>,
-        failures: u32,
+        fault: Option<&Fault>,
     ) -> Result<(), Fault> {
         let ended = sqlx::query(
-            "UPDATE pulls SET leased_to = NULL, setbacks = $3, due_at = CASE WHEN wakes = $4 THEN $5 ELSE due_at END
+            "UPDATE pulls SET leased_to = NULL, setbacks = $3, problem = NULLIF($6, ''),
+             due_at = CASE WHEN wakes = $4 THEN $5 ELSE due_at END
              WHERE id = $1 AND leased_to = $2",
         )
         .bind(lease.subject.to_string())
         .bind(&server.0)
-        .bind(i64::from(failures))
+        .bind(fault.map_or(0, |_| i64::from(lease.failures) + 1))
         .bind(lease.wakes)
         .bind(next.map(Timestamp::as_millisecond))
-        .execute(&mut *self.write().await?)
+        .bind(fault.map(ToString::to_string).unwrap_or_default())
+        .execute(&mut self.write().await?)
         .await?;
         if ended.rows_affected() == 0 {
             // Another server took over meanwhile, and a late write of this server may have undone that server's last
@@ -79,7 +83,7 @@ impl Store {
             schedule_sync(&mut transaction, &lease.subject.to_string(), Timestamp::now()).await?;
             sqlx::query("UPDATE pulls SET statuses = '[]' WHERE id = $1")
                 .bind(lease.subject.to_string())
-                .execute(&mut *transaction)
+                .execute(&mut transaction)
                 .await?;
             self.commit_and_wake(transaction, &[Work::Syncs]).await?;
         }
@@ -96,8 +100,9 @@ pub(super) async fn schedule_sync(
     let wakes = sqlx::query_scalar(
         "INSERT INTO pulls (id, due_at) VALUES ($1, $2)
          ON CONFLICT (id) DO UPDATE
-         SET wakes = pulls.wakes + 1, due_at = CASE WHEN pulls.due_at < $2 THEN pulls.due_at ELSE $2 END
+         SET wakes = pulls.wakes + 1, versioned_wakes = pulls.versioned_wakes + 1,
+         due_at = CASE WHEN pulls.due_at < $2 THEN pulls.due_at ELSE $2 END
          RETURNING wakes",
     );
-    Ok(wakes.bind(subject_id).bind(at.as_millisecond()).fetch_one(&mut **transaction).await?)
+    Ok(wakes.bind(subject_id).bind(at.as_millisecond()).fetch_one(&mut *transaction).await?)
 }

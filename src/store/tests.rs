@@ -1,9 +1,9 @@
 //! Each test runs on SQLite and on PostgreSQL, which `scripts/test` starts.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, time::Duration};
 
 use futures_util::future::join_all;
-use sqlx::{AssertSqlSafe, Connection};
+use sqlx::{AssertSqlSafe, Connection, Executor};
 
 use super::*;
 use crate::domain::{
@@ -151,7 +151,7 @@ async fn an_event_during_a_sync_is_not_missed(url: &str) {
         if let Some(name) = arrives {
             store.accept(&delivery(name), &pull_id(1), &Event::Changed).await.unwrap();
         }
-        store.end_sync(&lease, &one, None, 0).await.unwrap();
+        store.end_sync(&lease, &one, None, None).await.unwrap();
         assert_eq!(store.due_subjects(&one, 9).await.unwrap().len(), still_due);
     }
 }
@@ -222,11 +222,11 @@ async fn a_late_write_by_a_stalled_server_makes_the_comment_due_again(url: &str)
     finish(&store, &claim(&store, "other", 1).await[0]).await;
     let takeover = store.begin_sync(&pull_id(1), &other).await.unwrap().unwrap();
     deliver(store.drafts(&pull_id(1)).await.unwrap()[0].revision).await;
-    store.end_sync(&takeover, &other, None, 0).await.unwrap();
+    store.end_sync(&takeover, &other, None, None).await.unwrap();
     assert!(store.mark_in_doubt(early.id, &slow).await.is_err(), "it starts no other write");
 
     deliver(early.revision).await;
-    store.end_sync(&lease, &slow, None, 0).await.unwrap();
+    store.end_sync(&lease, &slow, None, None).await.unwrap();
     assert_eq!(
         (store.drafts(&pull_id(1)).await.unwrap().len(), store.due_subjects(&other, 9).await.unwrap().len()),
         (1, 1)
@@ -269,7 +269,7 @@ async fn old_records_are_deleted_and_unfinished_work_is_not(url: &str) {
         .await
         .unwrap();
     let lease = store.begin_sync(&pull_id(1), &server("one")).await.unwrap().unwrap();
-    store.end_sync(&lease, &server("one"), None, 0).await.unwrap();
+    store.end_sync(&lease, &server("one"), None, None).await.unwrap();
     assert_eq!(rows_after(89).await, [0, 0, 0, 0, 2]);
     assert_eq!(rows_after(91).await, [0; 5]);
 }
@@ -292,7 +292,7 @@ async fn a_command_or_push_is_known_after_its_pull_request_is_deleted(url: &str)
         store.with_subject(&pull_id(1), Acknowledgement::Event(&delivery(name)), merge).await.unwrap();
     }
     let lease = store.begin_sync(&pull_id(1), &server("one")).await.unwrap().unwrap();
-    store.end_sync(&lease, &server("one"), None, 0).await.unwrap();
+    store.end_sync(&lease, &server("one"), None, None).await.unwrap();
     store.remove_old_records(Timestamp::now() + jiff::SignedDuration::from_hours(24 * 91)).await.unwrap();
     assert_eq!(store.subject(&pull_id(1)).await.unwrap().header.last_seen, None);
 

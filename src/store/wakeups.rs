@@ -10,6 +10,7 @@ use super::{Store, Transaction, is_postgres};
 use crate::fault::Fault;
 
 const CHANNEL: &str = "plangate";
+const LISTEN_TIME: Duration = Duration::from_secs(120);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, strum::EnumString, strum::IntoStaticStr, VariantArray)]
 pub enum Work {
@@ -41,7 +42,7 @@ impl Store {
                 sqlx::query("SELECT 1 FROM pg_notify($1, $2)")
                     .bind(CHANNEL)
                     .bind(<&str>::from(work))
-                    .execute(&mut *transaction)
+                    .execute(&mut transaction)
                     .await?;
             }
         }
@@ -55,10 +56,11 @@ impl Store {
     /// Passes on what other replicas announce, for as long as the server runs.
     pub async fn listen(&self) {
         while is_postgres(&self.url) {
-            if let Err(error) = self.relay().await {
+            // A connection that has gone silent looks like a quiet one, so it is replaced from time to time.
+            if let Ok(Err(error)) = tokio::time::timeout(LISTEN_TIME, self.relay()).await {
                 tracing::debug!(%error, "cannot listen to the database");
+                tokio::time::sleep(Duration::from_secs(1)).await;
             }
-            tokio::time::sleep(Duration::from_secs(1)).await;
         }
     }
 

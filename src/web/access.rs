@@ -67,9 +67,25 @@ impl Access {
         let token = match &self.credential {
             Credential::LinkToken(token) if web.accepts_link_token(token, subject_id) => Some(token.clone()),
             Credential::Person(_) if self.readable_repos([&subject_id.repo]).await?.contains(&subject_id.repo) => None,
+            Credential::Person(person) if self.may_clean_up(person, &subject_id.repo).await? => None,
             _ => return Err(PageError::not_found(&self.app.web)),
         };
         Ok(Links { base: web.prefix().to_owned(), subject_id: subject_id.clone(), token })
+    }
+
+    /// An admin may open the pull requests of a repository that the forge no longer has, to release their holds.
+    async fn may_clean_up(&self, person: &Viewer, repo: &Repo) -> Result<bool, Fault> {
+        let App { web, forges, store, .. } = &*self.app;
+        if !store.queue().await?.holds.values().any(|hold| hold.holder.repo == *repo)
+            || !web.is_admin(forges, person).await?
+        {
+            return Ok(false);
+        }
+        match async { forges.of(repo)?.repository(repo, None).await }.await {
+            Ok(found) => Ok(found.is_none()),
+            Err(Fault::Broken(_)) => Ok(true),
+            Err(outage) => Err(outage),
+        }
     }
 
     /// Returns the repositories among `repos` that the requester can read. Nobody can read one that the forge no longer
@@ -81,8 +97,7 @@ impl Access {
         let person = self.person()?;
         let app = &self.app;
         let mut readable_repos = BTreeSet::new();
-        for repo in repos.into_iter().filter(|repo| app.config.allowlist.allows(repo)).cloned().collect::<BTreeSet<_>>()
-        {
+        for repo in repos.into_iter().filter(|repo| app.config.serves(repo)).cloned().collect::<BTreeSet<_>>() {
             match app.web.can_read(&app.forges, person, &repo).await {
                 Ok(true) => _ = readable_repos.insert(repo),
                 Ok(false) | Err(Fault::Broken(_)) => {}

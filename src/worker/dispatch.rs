@@ -11,12 +11,12 @@ use crate::{
     app::App,
     domain::{
         base::Serial,
-        decide::{Capacity, QueueTx, Retry},
+        decide::{Capacity, QueueTx},
         records::{Claim, Job, Queue, Run, RunState},
     },
     engine::interrupt_apply,
     fault::Fault,
-    store::Work,
+    store::{Acknowledgement, Work},
 };
 
 const POLL_INTERVAL: Duration = Duration::from_secs(1);
@@ -103,14 +103,14 @@ impl Dispatcher {
     async fn adopt_orphans(&mut self, queue: &Queue) -> Result<(), Fault> {
         let app = self.app.clone();
         let ours = queue.runs.values().filter(|run| run.lease().is_some_and(|lease| lease.server == app.server.id));
-        for claim in ours.filter_map(|run| run.claim()) {
+        for claim in ours.filter_map(Run::claim) {
             if self.attempts.values().any(|(running, _)| running.attempt == claim.attempt) {
                 continue;
             }
             if claim.run.has_started_applying() {
                 self.spawn(claim);
             } else {
-                app.store.with_queue(|queue_tx| queue_tx.requeue(&claim, Retry::Now)).await?;
+                app.store.with_subject(claim.run.subject(), Acknowledgement::None, |tx| tx.reclaim(&claim)).await?;
             }
         }
         Ok(())

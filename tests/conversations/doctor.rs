@@ -20,6 +20,7 @@ fn a_working_installation_passes_and_each_problem_gets_its_fix() {
     ok    engine: tofu 1.11.5
     ok    bucket: files can be written, read, listed and deleted
     ok    database: its tables are up to date
+    ok    stalls: there are none
     ok    replicas: 1 running; counting a server with these flags, every stage of every environment has a worker
     ");
 
@@ -46,4 +47,16 @@ fn a_working_installation_passes_and_each_problem_gets_its_fix() {
         report.contains("may put, get, list and delete") && report.contains("give the bot write access"),
         "{report}"
     );
+}
+
+#[test]
+fn a_webhook_that_lacks_events_is_named() {
+    let world = World::builder().flag("--atlantis-url=https://plangate.test").start_on_gitea();
+    let named = format!("--repo=127.0.0.1/{}/infra", world.forge.organization());
+    world.forge.make_the_bot_an_admin();
+    world.forge.add_idle_webhook("https://plangate.test/events");
+    let (_, report) = world.doctor(&[&named]);
+    assert!(report.contains("have it send pull_request, pull_request_sync, pull_request_comment, push"), "{report}");
+    let (_, report) = world.doctor(&[&named, &format!("--atlantis-url={}", world.bot().url())]);
+    assert!(report.contains("the bot may read it"), "{report}");
 }

@@ -2,10 +2,6 @@
 
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
 
-mod inventory;
-mod promotion;
-mod rechecks;
-mod states;
 mod support;
 
 mod api;
@@ -41,8 +37,10 @@ mod guards;
 mod hcp;
 mod holds;
 mod home;
+mod inventory;
 mod layers;
 mod lfs;
+mod lost_webhooks;
 mod mergeable;
 mod merging;
 mod metrics;
@@ -52,11 +50,14 @@ mod planning;
 mod planted_secrets;
 mod policies;
 mod projects;
+mod promotion;
 mod providers;
 mod queues;
+mod rechecks;
 mod recovery;
 mod refused_applies;
 mod removed;
+mod renames;
 mod replays;
 mod replicas;
 mod review;
@@ -66,7 +67,9 @@ mod secrets;
 mod shortcuts;
 mod sign_in;
 mod staleness;
+mod stalls;
 mod state_edits;
+mod states;
 mod statuses;
 mod submodules;
 mod teams;

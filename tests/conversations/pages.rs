@@ -112,3 +112,38 @@ fn guessing_at_the_password_is_stopped_and_does_not_lock_out_a_browser_that_has_
     assert_eq!(use_up_the_guesses(), Some(10));
     assert_eq!(status("another", cookie), 429, "the cookie was for the old password");
 }
+
+#[test]
+fn an_admin_releases_the_hold_of_a_pull_request_that_is_gone() {
+    let world = with_a_password("operator");
+    let admin = Visitor(&world, "operator:open-sesame");
+    let (gone, waiting) = (world.open_approved(root(APP, "v2")), world.open_approved(root(APP, "v3")));
+    gone.says("author", "/apply").assert_contains("Applied: 1 added");
+    let page = "/pulls/127.0.0.1/acme/infra/1";
+    admin.press(page, "command=unlock");
+    gone.reply().assert_contains("write access");
+
+    waiting.comment("author", "/apply");
+    waiting.wait_for_progress("#1");
+    world.forge.remove_pull(gone.number);
+    admin.press(page, "command=unlock");
+    waiting.reply().assert_contains("stale");
+    let audit = world.run_cli(&["audit", "--pull=1"]);
+    assert!(audit.contains("hold_released") && audit.contains("operator"), "{audit}");
+}
+
+#[test]
+fn the_inventory_page_lists_and_filters_roots_as_text() {
+    let world = with_a_password("maintainer");
+    let visitor = Visitor(&world, "maintainer:open-sesame");
+    let pr = world.open_approved(root("live/dev/<b>", "v1").replacing("deploy live/dev/<b>", "deploy b"));
+    pr.says("author", "/apply").assert_contains("Applied: 1 added");
+    let page = visitor.get("/inventory").body;
+    for part in ["1 ahead", "1 unknown", "live/dev/&#60;b&#62;", "/pulls/127.0.0.1/acme/infra/1", "by author"] {
+        assert!(page.contains(part), "{part}: {page}");
+    }
+    let filtered = visitor.get("/inventory?status=unknown&environment=DEV").body;
+    assert!(filtered.contains(APP) && !filtered.contains("by author"), "{filtered}");
+    assert!(visitor.get("/inventory?repo=other").body.contains("No root matches"));
+    assert_eq!(world.get_from_bot("/inventory").status, 401);
+}

@@ -127,6 +127,7 @@ impl ServerFlags {
         self.unsupported.check(self.storage.database_url.is_some())?;
         let ParsedRepos { repos, workflows, team_script, policies, .. } = self.repos.config()?;
         Ok(ServerConfig {
+            repo_names: Default::default(),
             allowlist: self.repos.allowlist(accounts)?,
             repos,
             workflows,
@@ -158,6 +159,10 @@ impl ServerFlags {
 }
 
 impl HttpFlags {
+    pub fn webhook_url(&self) -> Option<String> {
+        self.atlantis_url.as_ref().map(|url| format!("{}/events", url.as_str().trim_end_matches('/')))
+    }
+
     pub fn api_secret(&self) -> Option<SecretString> {
         nonempty_secret(&self.api_secret)
     }

@@ -5,12 +5,13 @@ use std::{num::NonZeroUsize, time::Duration};
 use clap::Args;
 
 use super::duration;
-use crate::domain::{
-    rules::{ApprovalCovers, CheckoutStrategy, PlanningSettings},
-    terraform::{Autodiscover, AutodiscoverMode, Concurrency, Preferences},
+use crate::{
+    domain::{
+        rules::{ApprovalCovers, CheckoutStrategy, PlanningSettings},
+        terraform::{Autodiscover, AutodiscoverMode, Concurrency, Preferences},
+    },
+    system::resources::default_pool_size,
 };
-
-const POOL_SIZE: usize = 15;
 
 #[derive(Args)]
 #[command(next_help_heading = "Planning")]
@@ -51,8 +52,8 @@ pub struct PlanningFlags {
     /// Apply the roots of one command in parallel, once the command is first in its queue
     #[arg(long)]
     parallel_apply: bool,
-    /// How many plans this server runs at once, and how many applies
-    #[arg(long, value_name = "N", default_value_t = POOL_SIZE)]
+    /// How many plans this server runs at once, and how many applies [default: by its memory and cores]
+    #[arg(long, value_name = "N", default_value_t = 0, hide_default_value = true)]
     parallel_pool_size: usize,
     /// The most roots that one pull request may plan
     #[arg(long, value_name = "N", default_value = "1000")]
@@ -86,7 +87,7 @@ impl PlanningFlags {
 
     /// As in Atlantis, 0 means the default size.
     pub fn pool_size(&self) -> usize {
-        NonZeroUsize::new(self.parallel_pool_size).map_or(POOL_SIZE, NonZeroUsize::get)
+        NonZeroUsize::new(self.parallel_pool_size).map_or_else(default_pool_size, NonZeroUsize::get)
     }
 }
 

@@ -7,6 +7,7 @@ mod ids;
 mod lfs;
 mod names;
 mod path;
+mod shared_map;
 mod stage;
 mod subject_id;
 mod team;
@@ -15,6 +16,6 @@ mod tree;
 mod version;
 
 pub use self::{
-    branch_position::*, digest::*, environment_name::*, ids::*, lfs::*, names::*, path::*, stage::*, subject_id::*,
-    team::*, text::*, tree::*, version::*,
+    branch_position::*, digest::*, environment_name::*, ids::*, lfs::*, names::*, path::*, shared_map::*, stage::*,
+    subject_id::*, team::*, text::*, tree::*, version::*,
 };

@@ -61,6 +61,7 @@ impl SubjectTx {
     /// Gives every affected root an entry.
     pub(super) fn record_affected_roots(&mut self, found: &AffectedRoots) {
         self.subject.header.search = RootSearch::Done;
+        self.subject.header.is_head_set_aside = false;
         self.subject.header.preferences = found.preferences.clone();
         self.subject.header.unclaimed = found.unclaimed.clone();
         for root in &found.affected {

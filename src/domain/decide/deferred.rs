@@ -48,7 +48,7 @@ impl SubjectTx {
             return;
         }
         let readers: BTreeSet<_> = lower.readers.iter().map(|(reader, _)| reader).collect();
-        for entry in self.subject.entries.values_mut().filter(|entry| entry.root.below.contains(&lower.id)) {
+        for entry in self.subject.entries.values_mut_where(|entry| entry.root.below.contains(&lower.id)) {
             entry.reads_applied_outputs |=
                 entry.root.change == RootChange::ReadsChangedOutput || readers.contains(&entry.root.id);
         }
@@ -58,7 +58,7 @@ impl SubjectTx {
     /// changes needs no such care, because its apply finds it stale.
     pub(super) fn defer_roots_above(&mut self, lower: &RootId) {
         let mut running = BTreeSet::new();
-        for entry in self.subject.entries.values_mut().filter(|entry| entry.root.below.contains(lower)) {
+        for entry in self.subject.entries.values_mut_where(|entry| entry.root.below.contains(lower)) {
             let args = match &entry.status {
                 RootStatus::Planned(plan) if !plan.has_changes() => plan.args.clone(),
                 RootStatus::Applied if entry.root.change != RootChange::Removed => PlanArgs::default(),

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use super::SubjectTx;
 use crate::domain::{
+    base::SharedMap,
     pull::PullRequest,
     records::{
         BackgroundJob, DriftIssue, DriftMonitor, Effect, Job, ReportHeading, ScanRequest, SubjectKind, Unplannable,
@@ -86,7 +87,7 @@ impl SubjectTx {
         }
         // Plans and approvals of a closed issue must not carry over to the next issue.
         if reported.is_clear() && self.queue_tx.queue.runs_of(&self.subject.id).all(|run| run.job == Job::Scan) {
-            self.subject.entries.clear();
+            self.subject.entries = SharedMap::default();
             self.subject.header.approvals.clear();
             self.subject.header.waivers.clear();
             self.subject.header.pushes.clear();

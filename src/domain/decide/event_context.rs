@@ -7,7 +7,9 @@ use crate::domain::{
     base::{Login, PlanId},
     command::{Command, CommandError, CommandSettings, Invocation, Permission, PlanScope},
     pull::{Access, PullRequest, PullState, ReviewFacts},
-    records::{AutoApply, Event, Reply, RootEntry, ShownPlan, StateWrite, SubjectState, Unplannable},
+    records::{
+        AutoApply, Event, Push, Reply, RootEntry, ShownPlan, StateWrite, SubjectKind, SubjectState, Unplannable,
+    },
     rules::{ApplyTrigger, ServerConfig},
     terraform::{MergedChange, Plan, PlanArgs, Root, RootId, StateKey},
 };
@@ -45,6 +47,8 @@ pub struct Lookups {
     /// The commits that the pull request's merge has added to the default branch, once the inventory has their debts.
     pub merged_commits: Option<Vec<MergedChange>>,
     pub promotion: PromotionFacts,
+    /// The head's committer, if no webhook has named its pusher and the forge names one.
+    pub committer: Option<Login>,
 }
 
 impl<'a> EventContext<'a> {
@@ -114,6 +118,20 @@ impl<'a> EventContext<'a> {
 
     fn wants_autoplan(&self, subject: &SubjectState, config: &ServerConfig) -> bool {
         self.may_autoplan && subject.wants_autoplan(self.pull, config)
+    }
+
+    /// Whether the head is new, and no webhook has named who pushed it.
+    pub fn needs_committer(&self, subject: &SubjectState) -> bool {
+        let head = &self.pull.head;
+        let is_announced =
+            matches!(self.event, Event::Opened(named) | Event::Pushed(Push { head: named, .. }) if named == head);
+        let is_new = subject.header.last_seen.as_ref().is_none_or(|seen| seen.head != *head);
+        *subject.kind() == SubjectKind::PullRequest && is_new && !is_announced && subject.pushers_of(head).is_empty()
+    }
+
+    /// Whether the event must be decided without git, because the head has been set aside.
+    pub fn avoids_the_head(&self, subject: &SubjectState) -> bool {
+        subject.header.is_head_set_aside && subject.is_current_for(self.pull) && !self.asks_for_plans()
     }
 
     pub fn asks_for_plans(&self) -> bool {

@@ -3,8 +3,12 @@
 use super::{EventContext, Lookups, SubjectTx, keep_last, overwritten_roots, search::Search};
 use crate::domain::{
     base::Login,
+    command::CommandName,
     pull::{AutomergeChoice, PullRequest, PullState},
-    records::{Event, Hold, HoldState, Interest, Job, MergeRecord, Push, Reply, RootEntry, RootSearch, Withdrawal},
+    records::{
+        AuditEvent, AuditRecord, Effect, Event, Hold, HoldState, Interest, Job, MergeRecord, Push, Reply, RootEntry,
+        RootSearch, Withdrawal,
+    },
     terraform::Unclaimed,
 };
 
@@ -28,6 +32,9 @@ impl SubjectTx {
             && let Some(by) = context.event.sender()
         {
             self.record_push(&Push { head: pull.head.clone(), by: by.clone() });
+        }
+        if let Some(by) = lookups.committer.clone() {
+            self.subject.header.committer = Some(Push { head: pull.head.clone(), by });
         }
         self.record_reviewers(lookups.review_facts.reviews.iter().map(|review| &review.by));
         let mut standing_plans = lookups.standing_plans.clone();
@@ -78,6 +85,27 @@ impl SubjectTx {
             return;
         }
         self.reply(Reply::GaveUp { cause });
+    }
+
+    /// Like [`Self::give_up`], for an event that the server has not survived. The head's files may be the cause, so
+    /// nothing reads them again unasked. What needs no file is still done, such as releasing the holds after a merge.
+    pub fn set_head_aside(&mut self, event: Option<&Event>, pull: &PullRequest, cause: String) {
+        if let Some(Event::Pushed(push)) = event {
+            self.record_push(push);
+        }
+        self.update_from_forge(pull);
+        let header = &mut self.subject.header;
+        (header.search, header.recheck_for, header.is_head_set_aside) = (RootSearch::Failed, None, true);
+        self.reply(Reply::GaveUp { cause });
+    }
+
+    /// Treats a pull request that the forge no longer has as closed, because the admin `by` has pressed Unlock.
+    pub fn close_missing_pull(&mut self, by: &Login) {
+        let Some(seen) = self.subject.header.last_seen.clone().filter(|seen| !seen.is_merged()) else { return };
+        let event = AuditEvent::ButtonPressed { command: CommandName::Unlock, refused: false };
+        let record = AuditRecord::for_web_action(self.queue_tx.now, Some(&seen.id), by, event);
+        self.queue_tx.emit(Effect::Audit(Box::new(record)));
+        self.update_from_forge(&PullRequest { state: PullState::Closed, ..seen });
     }
 
     fn record_push(&mut self, push: &Push) {
@@ -134,8 +162,8 @@ impl SubjectTx {
             let applied = holds.into_iter().filter(|hold| hold.hold_state == HoldState::Applied);
             self.subject.header.holds_before_closing.extend(applied);
         }
-        for run in self.queue_tx.queue.runs.values_mut() {
-            run.request.holder.take_if(|holder| *holder == pull.id);
+        for run in self.queue_tx.queue.runs.values_mut_where(|run| run.request.holder.as_ref() == Some(&pull.id)) {
+            run.request.holder = None;
         }
     }
 
@@ -147,7 +175,7 @@ impl SubjectTx {
                 run.has_started_applying() && run.state_key() == Some(&hold.state) && *run.subject() != hold.holder
             });
             if !is_being_written {
-                queue.holds.entry(hold.state.clone()).or_insert(hold);
+                queue.holds.get_or_insert_with(hold.state.clone(), || hold);
             }
         }
     }
@@ -162,6 +190,7 @@ impl SubjectTx {
         self.subject.header.merge_queue_commits.clear();
         self.subject.header.recheck_for = None;
         self.subject.header.is_autoplan_denied = false;
+        self.subject.header.is_head_set_aside = false;
         let digests: Vec<_> = self
             .subject
             .entries

@@ -23,6 +23,7 @@ mod handle_event;
 mod inventory;
 mod new_plan;
 mod on_merge;
+mod poll;
 mod promotion;
 mod protection;
 mod queue_applies;
@@ -33,6 +34,7 @@ mod results;
 mod rounds;
 mod schedule;
 mod search;
+mod shares;
 mod show_plan;
 mod standing_plans;
 mod start_apply;
@@ -41,7 +43,7 @@ mod statuses;
 mod subject_tx;
 
 pub use self::{
-    approval::*, autoplan::*, default_branch::*, event_context::*, freshness::*, gate::*, new_plan::*, promotion::*,
-    protection::*, queue_tx::*, recall::*, recheck::*, results::*, schedule::*, search::*, standing_plans::*,
-    start_apply::*, state_findings::*, statuses::*, subject_tx::*,
+    approval::*, autoplan::*, default_branch::*, event_context::*, freshness::*, gate::*, new_plan::*, poll::*,
+    promotion::*, protection::*, queue_tx::*, recall::*, recheck::*, results::*, schedule::*, search::*, shares::*,
+    standing_plans::*, start_apply::*, state_findings::*, statuses::*, subject_tx::*,
 };

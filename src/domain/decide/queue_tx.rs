@@ -7,7 +7,7 @@ use std::{
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::{Readiness, RunWithRules, readiness_of_due_runs};
+use super::{Readiness, RunWithRules, readiness_of_due_runs, schedule::take_turns};
 use crate::domain::{
     base::{AttemptId, Login, ReportId, RunId, Serial, SubjectId},
     records::{
@@ -103,37 +103,57 @@ impl QueueTx {
     }
 
     /// Leases the runs that may start to `server`, up to its capacity.
-    pub fn claim(&mut self, server: &ServerId, role: &WorkerRole, mut capacity: Capacity) -> Vec<Claim> {
+    pub fn claim(&mut self, server: &ServerId, role: &WorkerRole, capacity: Capacity) -> Vec<Claim> {
         let mut claims = Vec::new();
-        for (id, _) in readiness_of_due_runs(&self.queue, &self.config, self.now)
-            .into_iter()
-            .filter(|(_, readiness)| *readiness == Readiness::Ready)
-        {
-            let is_ours = |run: &&Run| {
-                role.handles(run.job.stage(), self.config.rules(&run.subject().repo, &run.root).environment())
-            };
-            let Some(run) = self.queue.runs.get(&id).filter(is_ours) else { continue };
-            let slots = if run.writes() { &mut capacity.applies } else { &mut capacity.plans };
-            let Some(left) = slots.checked_sub(1) else { continue };
-            *slots = left;
+        for id in self.runs_to_start(role, capacity) {
             let attempt: AttemptId = self.next_id();
             let lease = Lease { server: server.clone(), attempt };
             claims.extend(self.set_run_state(id, RunState::Working(lease), RootLine::Running).and_then(Run::claim));
         }
-        claims.iter().for_each(|claim| self.reserve_holds(&claim.run));
+        for claim in &claims {
+            self.reserve_holds(&claim.run);
+            self.record_turn(claim);
+        }
         claims
+    }
+
+    fn runs_to_start(&self, role: &WorkerRole, capacity: Capacity) -> Vec<RunId> {
+        let is_ours =
+            |run: &&Run| role.handles(run.job.stage(), self.config.rules(&run.subject().repo, &run.root).environment());
+        let all = readiness_of_due_runs(&self.queue, &self.config, self.now);
+        let ready = all.iter().filter(|(_, readiness)| *readiness == Readiness::Ready);
+        let (mut writing, reading): (Vec<_>, Vec<_>) =
+            ready.filter_map(|(id, _)| self.queue.runs.get(id)).partition(|run| run.writes());
+        take_turns(&self.queue, &mut writing, |run| run);
+        let writing = writing.into_iter().filter(is_ours).take(capacity.applies);
+        writing.chain(reading.into_iter().filter(is_ours).take(capacity.plans)).map(|run| run.id).collect()
+    }
+
+    /// Notes the claim on the subject's last waiting run, where it outlasts the claimed run.
+    fn record_turn(&mut self, claim: &Claim) {
+        let is_waiting = |run: &&Run| {
+            run.subject() == claim.run.subject() && run.writes() == claim.run.writes() && run.lease().is_none()
+        };
+        let last = self.queue.runs.values().rfind(is_waiting).map(|run| run.id);
+        if let Some(run) = last.and_then(|id| self.queue.runs.get_mut(&id)) {
+            run.previous_claim = Some(claim.attempt);
+        }
     }
 
     /// Reserves all the holds of a request when its first apply is claimed.
     fn reserve_holds(&mut self, first: &Run) {
         let runs =
             self.queue.runs_of(first.subject()).filter(|run| first.is_apply() && run.request.id == first.request.id);
+        let runs = runs.filter(|run| run.state_key().is_some_and(|state| !self.queue.holds.contains_key(state)));
         for hold in runs.filter_map(|run| Hold::for_run(run, HoldState::Reserved)).collect::<Vec<_>>() {
-            self.queue.holds.entry(hold.state.clone()).or_insert(hold);
+            self.queue.holds.get_or_insert_with(hold.state.clone(), || hold);
         }
     }
 
     fn release_unused_holds(&mut self) {
+        if self.queue.holds.values().all(|hold| hold.hold_state == HoldState::Applied) {
+            return;
+        }
         let applies = self.queue.runs.values().filter(|run| run.is_apply());
         let wanted: BTreeSet<_> = applies.filter_map(|run| Some((run.hold_owner(), run.state_key()?))).collect();
         self.queue

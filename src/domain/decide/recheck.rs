@@ -75,8 +75,8 @@ pub fn needs_new_search(subject: &SubjectState, base: Option<&Sha>, writes: &BTr
 impl SubjectTx {
     /// Takes back what the `overwritten` roots have shown, so that they are not green even if no new plan can be made.
     pub(super) fn forget_overwritten(&mut self, overwritten: &BTreeSet<RootId>) {
-        let entries = self.subject.entries.values_mut();
-        for entry in entries.filter(|entry| entry.matches_its_state() && overwritten.contains(&entry.root.id)) {
+        let is_overwritten = |entry: &RootEntry| entry.matches_its_state() && overwritten.contains(&entry.root.id);
+        for entry in self.subject.entries.values_mut_where(is_overwritten) {
             entry.status = RootStatus::Unplanned;
         }
     }

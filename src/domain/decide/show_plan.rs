@@ -9,8 +9,7 @@ use crate::domain::{
     base::ReportId,
     pull::{MAX_COMMENT_BYTES, ReviewFacts},
     records::{
-        Effect, FirstShown, Job, NextStep, RootEntry, RootLine, RootStatus, Run, RunRequest, RunState, ShownPlan,
-        Withdrawal,
+        Effect, FirstShown, Job, NextStep, RootEntry, RootLine, RootStatus, Run, RunRequest, ShownPlan, Withdrawal,
     },
     rules::{ApplyTrigger, CheckProgress, extra_approvals},
     terraform::{Highlights, NewPlan, Outline, Plan, PlanArgs, Root, RootChange, RootId, StateFinding},
@@ -125,13 +124,15 @@ impl SubjectTx {
 
     /// Finds the deleted roots whose state another root now uses. Where the code does not tell a state, only plans can.
     fn detect_moves(&mut self) {
+        if self.subject.entries.values().all(|entry| entry.root.change != RootChange::Removed) {
+            return;
+        }
         let kept = self.subject.entries.values().filter(|entry| entry.root.change != RootChange::Removed);
         let kept: BTreeSet<_> = kept.filter_map(|entry| entry.root.state_key().cloned()).collect();
         for entry in self
             .subject
             .entries
-            .values_mut()
-            .filter(|entry| entry.root.change == RootChange::Removed && entry.plan().is_some())
+            .values_mut_where(|entry| entry.root.change == RootChange::Removed && entry.plan().is_some())
         {
             let has_moved = matches!(entry.root.finding(), Some(StateFinding::MovedTo(_)));
             if has_moved || entry.root.state_key().is_some_and(|state| kept.contains(state)) {
@@ -190,14 +191,7 @@ impl SubjectTx {
             self.queue_tx.report_checks(report, root, target, CheckProgress::Running);
             let id = self.queue_tx.next_id();
             let root = entry.root.clone();
-            self.queue_tx.insert_run(Run {
-                id,
-                request: request.clone(),
-                report,
-                root,
-                job,
-                run_state: RunState::Queued(None),
-            });
+            self.queue_tx.insert_run(Run::new(id, request.clone(), report, root, job));
         }
     }
 }

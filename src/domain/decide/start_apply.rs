@@ -133,7 +133,9 @@ impl SubjectTx {
             .queue_tx
             .set_run_state(run.id, applying, RootLine::Running)
             .and_then(|run| Hold::for_run(run, HoldState::Applied));
-        self.queue_tx.queue.holds.extend(hold.map(|hold| (hold.state.clone(), hold)));
+        if let Some(hold) = hold {
+            self.queue_tx.queue.holds.insert(hold.state.clone(), hold);
+        }
         if let Some(entry) = self.subject.entries.get_mut(&run.root.id) {
             entry.status = RootStatus::Applying(run.id);
             entry.applied = Some(plan.source.clone());

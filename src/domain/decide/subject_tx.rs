@@ -5,7 +5,7 @@ use crate::domain::{
     base::{Login, ReportId, RunId},
     command::Selector,
     pull::{PullRequest, ReviewFacts},
-    records::{Job, Reply, ReportHeading, RootEntry, RootLine, RootStatus, Run, RunRequest, RunState, SubjectState},
+    records::{Job, Reply, ReportHeading, RootEntry, RootLine, RootStatus, Run, RunRequest, SubjectState},
     rules::Rules,
     terraform::{Concurrency, Root, RootId},
 };
@@ -68,7 +68,7 @@ impl SubjectTx {
     pub(super) fn enqueue(&mut self, request: &RunRequest, report: ReportId, root: Root, job: Job) -> RunId {
         let id = self.queue_tx.next_id();
         self.queue_tx.write_line(report, &root.id, RootLine::Queued(None));
-        let run = Run { id, request: request.clone(), report, root, job, run_state: RunState::Queued(None) };
+        let run = Run::new(id, request.clone(), report, root, job);
         if run.job != Job::Scan
             && let Some(entry) = self.subject.entries.get_mut(&run.root.id)
         {
@@ -80,7 +80,7 @@ impl SubjectTx {
 
     /// The root's entry, which is made if the subject has none.
     pub(super) fn entry_for(&mut self, root: &Root) -> &mut RootEntry {
-        self.subject.entries.entry(root.id.clone()).or_insert_with(|| RootEntry::new(root.clone()))
+        self.subject.entries.get_or_insert_with(root.id.clone(), || RootEntry::new(root.clone()))
     }
 
     pub(super) fn set_status(&mut self, root: &RootId, status: RootStatus) {

@@ -6,12 +6,13 @@ mod commit_status;
 mod merge;
 mod mergeability;
 mod pull_request;
+mod repo_names;
 mod reviews;
 mod sign_in;
 mod submodule;
 mod thread;
 
 pub use self::{
-    account::*, allowlist::*, commit_status::*, merge::*, mergeability::*, pull_request::*, reviews::*, sign_in::*,
-    submodule::*, thread::*,
+    account::*, allowlist::*, commit_status::*, merge::*, mergeability::*, pull_request::*, repo_names::*, reviews::*,
+    sign_in::*, submodule::*, thread::*,
 };

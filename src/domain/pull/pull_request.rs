@@ -1,5 +1,6 @@
 //! A pull request as the forge describes it at one moment.
 
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::domain::base::{Branch, Login, Sha, SubjectId};
@@ -59,4 +60,12 @@ impl PullRequest {
     pub fn continues(&self, earlier: &Self) -> bool {
         self.head == earlier.head && self.base == earlier.base && self.state != PullState::Closed
     }
+}
+
+/// A pull request in the forge's list of those that were updated last.
+#[derive(Clone, Debug)]
+pub struct ListedPull {
+    pub pull: PullRequest,
+    pub updated_at: Timestamp,
+    pub closed_at: Option<Timestamp>,
 }

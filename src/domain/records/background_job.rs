@@ -59,6 +59,18 @@ pub struct PostHookInput {
     pub has_errors: bool,
 }
 
+impl BackgroundJob {
+    pub fn repo(&self) -> Option<&Repo> {
+        match self {
+            Self::Notify { notice: ApplyNotice { pull, .. }, .. }
+            | Self::PostHooks(PostHookInput { pull, .. })
+            | Self::NotifyOfDrift { pull, .. } => Some(&pull.id.repo),
+            Self::FollowBranch(push) => Some(&push.repo),
+            Self::FillInventory => None,
+        }
+    }
+}
+
 impl ApplyNotice {
     pub fn is_for(&self, subscription: &Subscription) -> bool {
         let fits = |regex: &Option<Regex>, name| regex.as_ref().is_none_or(|regex| regex.is_match(name));

@@ -46,6 +46,30 @@ impl SubjectState {
             && !self.interests().contains(&Interest::in_base(&self.id.repo, &pull.base))
     }
 
+    /// The interests that the subject may have gained since `before`, and those that it has lost.
+    pub fn interest_changes(&self, before: &Self) -> (BTreeSet<Interest>, BTreeSet<Interest>) {
+        if self.header != before.header {
+            let (had, has) = (before.interests(), self.interests());
+            return (&has - &had, &had - &has);
+        }
+        // Looking only at the changed roots keeps the cost of one result the same in a round of any size.
+        let changes = self.entries.changes_since(&before.entries);
+        let of_changed_roots = |subject: &Self| {
+            let entries =
+                changes.iter().filter_map(|(root, _)| Some(((*root).clone(), subject.entries.get(root)?.clone())));
+            Self { entries: entries.collect(), ..subject.clone() }.interests()
+        };
+        let (had, has) = (of_changed_roots(before), of_changed_roots(self));
+        let lost = if had.is_subset(&has) { BTreeSet::new() } else { &had - &self.interests() };
+        (&has - &had, lost)
+    }
+
+    /// The interest of an open pull request in the others with its head.
+    pub fn head_interest(&self) -> Option<Interest> {
+        let is_open = *self.kind() == SubjectKind::PullRequest && !self.has_ended();
+        self.header.last_seen.as_ref().filter(|_| is_open).map(Interest::in_head)
+    }
+
     pub fn interests(&self) -> BTreeSet<Interest> {
         let mut interests = BTreeSet::new();
         let (SubjectKind::PullRequest, Some(pull)) = (self.kind(), &self.header.last_seen) else { return interests };

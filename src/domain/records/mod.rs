@@ -17,12 +17,13 @@ mod queue;
 mod report;
 mod root_entry;
 mod staleness;
+mod stall;
 mod subject_kind;
 mod subject_state;
 mod wait;
 
 pub use self::{
     api_request::*, audit::*, background_job::*, drift::*, effect::*, event::*, holds::*, interest::*, inventory::*,
-    inventory_change::*, obstacle::*, queue::*, report::*, root_entry::*, staleness::*, subject_kind::*,
+    inventory_change::*, obstacle::*, queue::*, report::*, root_entry::*, staleness::*, stall::*, subject_kind::*,
     subject_state::*, wait::*,
 };

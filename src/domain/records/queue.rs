@@ -1,13 +1,13 @@
 //! The queue, which is all unfinished work of all subjects. A run leaves the queue when its result is recorded.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{Hold, SubjectState, Wait};
 use crate::domain::{
-    base::{AttemptId, Login, ReportId, RequestId, RunId, Sha, Stage, SubjectId},
+    base::{AttemptId, Login, ReportId, RequestId, RunId, Sha, SharedMap, Stage, SubjectId, SubjectNumber},
     command::{CommandName, Invocation, LockId},
     rules::{CheckTarget, Group, Rules, ServerConfig},
     terraform::{Concurrency, Plan, PlanArgs, Root, RootId, Source, StateKey},
@@ -15,9 +15,9 @@ use crate::domain::{
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Queue {
-    pub runs: BTreeMap<RunId, Run>,
-    pub holds: BTreeMap<StateKey, Hold>,
-    pub pauses: BTreeMap<RunId, Pause>,
+    pub runs: SharedMap<RunId, Run>,
+    pub holds: SharedMap<StateKey, Hold>,
+    pub pauses: SharedMap<RunId, Pause>,
     pub stop: Option<ApplyStop>,
 }
 
@@ -85,6 +85,12 @@ pub struct Run {
     pub job: Job,
     #[serde(rename = "phase")]
     pub run_state: RunState,
+    /// When the subject's run before this one was claimed. Subjects take turns by it.
+    #[serde(default)]
+    pub previous_claim: Option<AttemptId>,
+    /// How many attempts have ended with their server.
+    #[serde(default)]
+    pub lost_attempts: u32,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -202,6 +208,19 @@ pub struct Claim {
 }
 
 impl Run {
+    pub fn new(id: RunId, request: RunRequest, report: ReportId, root: Root, job: Job) -> Self {
+        Self {
+            id,
+            request,
+            report,
+            root,
+            job,
+            run_state: RunState::Queued(None),
+            previous_claim: None,
+            lost_attempts: 0,
+        }
+    }
+
     pub fn subject(&self) -> &SubjectId {
         &self.request.subject
     }
@@ -304,10 +323,10 @@ impl Queue {
             .collect()
     }
 
-    /// The subjects for which a lost webhook would keep someone waiting: those with a queued run or a hold.
-    pub fn subjects_to_resync(&self) -> BTreeSet<&SubjectId> {
+    /// The API requests with a run that waits. No webhook tells them of their deadline or of their pull request.
+    pub fn waiting_api_requests(&self) -> BTreeSet<&SubjectId> {
         let waiting = self.runs.values().filter(|run| run.lease().is_none()).map(Run::subject);
-        waiting.chain(self.holds.values().map(|hold| &hold.holder)).collect()
+        waiting.filter(|id| matches!(id.number, SubjectNumber::ApiRequest(_))).collect()
     }
 
     /// Whether any run, hold or pause belongs to the subject.

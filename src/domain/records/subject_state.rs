@@ -6,8 +6,9 @@ use serde::{Deserialize, Serialize};
 
 use super::{AutoApply, Hold, PlanComparison, Push, RootEntry, RootStatus, Run, SubjectKind};
 use crate::domain::{
-    base::{CommentId, Login, PlanId, RepoPath, ReportId, Sha, SubjectId},
+    base::{CommentId, Login, PlanId, RepoPath, ReportId, Sha, SharedMap, SubjectId},
     pull::{AutomergeChoice, MergeMethod, PullRequest, PullState, Review, Thread},
+    records::Event,
     rules::{ServerConfig, Waiver},
     terraform::{
         ChangesDigest, MergedChange, Plan, Preferences, Resolution, RootCondition, RootId, StateKey, Unclaimed,
@@ -18,7 +19,7 @@ use crate::domain::{
 pub struct SubjectState {
     pub id: SubjectId,
     pub header: Header,
-    pub entries: BTreeMap<RootId, RootEntry>,
+    pub entries: SharedMap<RootId, RootEntry>,
 }
 
 /// The part of a subject's state that is not about one root.
@@ -67,6 +68,12 @@ pub struct Header {
     /// The holds that closing has released, for the pull request to take again if it is reopened.
     #[serde(default)]
     pub holds_before_closing: Vec<Hold>,
+    /// The committer of a head that came without a webhook. They count as its pusher unless that webhook still comes.
+    #[serde(default)]
+    pub committer: Option<Push>,
+    /// True if the server has stopped each time that it worked on this head. Only a command reads its files again.
+    #[serde(default)]
+    pub is_head_set_aside: bool,
 }
 
 /// Whether the inventory has the pull request's merge into the default branch.
@@ -99,7 +106,7 @@ pub struct CommentApproval {
 
 impl SubjectState {
     pub fn new(id: SubjectId) -> Self {
-        Self { id, header: Header::default(), entries: BTreeMap::new() }
+        Self { id, header: Header::default(), entries: SharedMap::default() }
     }
 
     pub fn kind(&self) -> &SubjectKind {
@@ -115,7 +122,11 @@ impl SubjectState {
     }
 
     pub fn pushers_of(&self, head: &Sha) -> Vec<&Login> {
-        self.header.pushes.iter().filter(|push| push.head == *head).map(|push| &push.by).collect()
+        let mut pushes: Vec<_> = self.header.pushes.iter().filter(|push| push.head == *head).collect();
+        if pushes.is_empty() {
+            pushes.extend(self.header.committer.iter().filter(|push| push.head == *head));
+        }
+        pushes.into_iter().map(|push| &push.by).collect()
     }
 
     pub fn is_current_for(&self, pull: &PullRequest) -> bool {
@@ -233,5 +244,11 @@ impl SubjectState {
     /// The unclaimed files that keep the `apply` status pending.
     pub fn blocking_files(&self) -> Vec<RepoPath> {
         Some(self.unclaimed()).filter(|unclaimed| unclaimed.blocks_apply_status).unwrap_or_default().settings
+    }
+
+    /// Whether the forge's API still shows the head from before the push that `event` announces.
+    pub fn lags_behind(&self, event: &Event, pull: &PullRequest) -> bool {
+        let is_unchanged = self.header.last_seen.as_ref().is_some_and(|seen| seen.head == pull.head);
+        is_unchanged && !self.has_ended() && matches!(event, Event::Pushed(push) if push.head != pull.head)
     }
 }

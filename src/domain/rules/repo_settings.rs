@@ -79,8 +79,13 @@ pub struct RepoSettings<'a> {
 }
 
 impl<'a> RepoSettings<'a> {
+    /// An entry with a repository's stored name keeps matching, so that a rename takes no protection away.
     fn entries(self) -> impl DoubleEndedIterator<Item = &'a RepoEntry> {
-        self.config.repos.iter().filter(move |entry| self.repo.is_none_or(|repo| entry.id.matches(repo)))
+        let renamed = self.repo.map(|repo| self.config.repo_names.current(repo)).filter(|name| Some(name) != self.repo);
+        self.config.repos.iter().filter(move |entry| {
+            self.repo.is_none_or(|repo| entry.id.matches(repo))
+                || renamed.as_ref().is_some_and(|name| entry.id.matches(name))
+        })
     }
 
     pub(super) fn setting<T>(self, read: impl Fn(&'a RepoEntry) -> Option<T>) -> Option<T> {

@@ -6,13 +6,14 @@ use super::{ApprovalCovers, Environment, Policies, RepoEntry, RepoPattern, RepoS
 use crate::domain::{
     base::Repo,
     command::CommandSettings,
-    pull::{Allowlist, MergeMethod, PullOrigin, PullRequest, PullState},
+    pull::{Allowlist, MergeMethod, PullOrigin, PullRequest, PullState, RepoNames},
     terraform::{Autodiscover, Preferences, Workflow},
 };
 
 #[derive(Debug)]
 pub struct ServerConfig {
     pub allowlist: Allowlist,
+    pub repo_names: Arc<RepoNames>,
     /// The entries of `repos.yaml`, in file order. For each setting, the last entry that matches and sets it wins.
     pub repos: Vec<RepoEntry>,
     pub workflows: BTreeMap<String, Arc<Workflow>>,
@@ -91,6 +92,11 @@ pub struct StatusSettings {
 impl ServerConfig {
     pub fn for_repo<'a>(&'a self, repo: &'a Repo) -> RepoSettings<'a> {
         RepoSettings { config: self, repo: Some(repo) }
+    }
+
+    /// Whether `--repo-allowlist` has the current name of the repository.
+    pub fn serves(&self, stored: &Repo) -> bool {
+        self.allowlist.allows(&self.repo_names.current(stored))
     }
 
     pub fn for_every_repo(&self) -> RepoSettings<'_> {

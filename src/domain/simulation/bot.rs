@@ -3,16 +3,11 @@
 
 use std::{collections::BTreeSet, sync::Arc};
 
-use super::{
-    code::ROOTS,
-    handlers::Handling,
-    store::{Store, number_of},
-    workers::Step,
-};
+use super::{code::ROOTS, handlers::Handling, store::Store, workers::Step, world::World};
 use crate::domain::{
     base::{Sha, Stage},
-    decide::{ProtectedRoots, TrustedRoot, overall_status},
-    pull::StatusState,
+    decide::{PollMark, ProtectedRoots, TrustedRoot, missed, overall_status},
+    pull::{ListedPull, PullState, StatusState},
     records::{Claim, Push, RunState},
     rules::ServerConfig,
     samples,
@@ -51,9 +46,17 @@ impl Bot {
         inbox.is_empty() && self.handling.is_none() && self.tasks.is_empty() && unsent.is_empty() && !is_postponed
     }
 
-    pub fn repair(&mut self) {
-        let numbers: Vec<_> = self.store.queue.subjects_to_resync().into_iter().map(number_of).collect();
-        numbers.into_iter().for_each(|number| self.store.resync(number));
+    /// Looks for the changes whose webhooks were lost.
+    pub fn poll(&mut self, world: &World) {
+        for (number, pull) in &world.pulls {
+            let has_ended = pull.facts.is_merged() || pull.facts.state == PullState::Closed;
+            let now = samples::at(world.clock);
+            let listed = ListedPull { pull: pull.facts.clone(), updated_at: now, closed_at: has_ended.then_some(now) };
+            let last_seen = self.store.subject(*number).header.last_seen;
+            if let Some(missed) = missed(&listed, last_seen.as_ref(), Some(&PollMark::default())) {
+                self.store.with_subject(*number, |tx| tx.catch_up(&listed.pull, missed));
+            }
+        }
     }
 
     /// The head whose `apply` status is a success, if the pull request has one.

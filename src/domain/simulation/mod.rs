@@ -70,7 +70,7 @@ impl History {
             135..197 => bot.advance_a_task(rng, world),
             197 => bot.crash(rng, world),
             198 => bot.lose_leases(rng),
-            _ => bot.repair(),
+            _ => bot.poll(world),
         }
     }
 
@@ -78,7 +78,7 @@ impl History {
     fn rest(&mut self) {
         let Self { rng, world, bot } = self;
         world.is_calm = true;
-        bot.repair();
+        bot.poll(world);
         // A lost webhook about the default branch is made up for by the next look at that branch, whoever takes it.
         bot.follow_default_branch(world);
         for _ in 0..2000 {

@@ -27,6 +27,7 @@ use crate::{
         output::{capture::Capture, transcript},
         steps::custom,
     },
+    system::disk::until_there_is_room,
 };
 
 /// The file that holds the stage's [`ApplySpec`].
@@ -115,29 +116,36 @@ pub fn supervise(dir: &Path) -> io::Result<()> {
     }
     let ApplySpec { tasks, start_by, context, uses_the_shim } =
         serde_json::from_slice(&std::fs::read(dir.join(SPEC_FILE))?)?;
-    let mut progress = File::create(dir.join(transcript::file_name(LogPart::Apply)))?;
+    let create = |name| until_there_is_room(|| File::create(dir.join(name)));
+    let (mut progress, log_file) = (create(transcript::file_name(LogPart::Apply))?, create(LOG_FILE)?);
     if Timestamp::now() > start_by {
         return writeln!(progress, "The server stalled for too long, so the engine was not started.");
     }
-    let (capture, log) =
-        Capture::start_watching(File::create(dir.join(LOG_FILE))?, transcript::progress_watcher(progress))?;
+    let (capture, log) = Capture::start_watching(log_file, transcript::progress_watcher(progress))?;
     let mut stage = Stage { dir, log, variables: Variables::new() };
     let code =
         tasks.iter().map(|task| stage.run(task)).find(|code| !matches!(code, Ok(Some(0)))).unwrap_or(Ok(Some(0)));
     let has_only_scripts = tasks.iter().all(|task| matches!(task, Task::Custom(_)));
     let recorded = match context {
-        Some(context) if has_only_scripts && !uses_the_shim => stage.record_possible_write(context),
+        Some(context) if has_only_scripts && !uses_the_shim => {
+            until_there_is_room(|| stage.record_possible_write(context.clone()))
+        }
         _ => Ok(()),
     };
     drop(stage);
-    let logged = capture.finish();
+    let logged = capture.finish_patiently();
     if let Some(code) = code? {
-        let mut exit = tempfile::NamedTempFile::new_in(dir)?;
-        write!(exit, "{code}")?;
-        exit.as_file().sync_all()?;
-        exit.persist(dir.join(EXIT_CODE_FILE))?;
+        // Without this file the apply counts as interrupted. The server waits for as long as the supervisor lives.
+        until_there_is_room(|| write_exit_code(dir, code))?;
     }
     logged.and(recorded)
+}
+
+fn write_exit_code(dir: &Path, code: i32) -> io::Result<()> {
+    let mut file = tempfile::NamedTempFile::new_in(dir)?;
+    file.write_all(code.to_string().as_bytes())?;
+    file.as_file().sync_all()?;
+    Ok(file.persist(dir.join(EXIT_CODE_FILE)).map(drop)?)
 }
 
 impl Stage<'_> {
@@ -190,10 +198,11 @@ impl Stage<'_> {
                 command.stdout(self.log.try_clone()?).stderr(self.log.try_clone()?);
                 code = self.wait_for(command)?;
             } else {
-                let (recording, [stdout, stderr]) = custom::Recording::start(step, || tempfile::tempfile_in(self.dir))?;
+                let (recording, [stdout, stderr]) =
+                    custom::Recording::start(step, || until_there_is_room(|| tempfile::tempfile_in(self.dir)))?;
                 command.stdout(stdout).stderr(stderr);
                 code = self.wait_for(command)?;
-                output = recording.finish(code)?;
+                output = recording.finish(code, Capture::finish_patiently)?;
             }
         }
         let (text, code) = match code {

@@ -2,7 +2,7 @@
 
 use std::{
     collections::{BTreeMap, HashMap},
-    path::PathBuf,
+    path::{Path, PathBuf},
     process::Stdio,
     sync::Arc,
 };
@@ -81,7 +81,11 @@ impl Engines {
     }
 
     async fn find(&self, wanted: Wanted) -> Result<Engine, String> {
-        let slot = self.found.lock().await.entry(wanted.clone()).or_default().clone();
+        let mut found = self.found.lock().await;
+        // A downloaded engine may have been deleted since it was found.
+        found.retain(|_, slot| slot.get().is_none_or(|engine| has_content(&engine.program)));
+        let slot = found.entry(wanted.clone()).or_default().clone();
+        drop(found);
         let engine = slot.get_or_try_init(|| self.search(wanted)).await;
         engine.cloned().map_err(|cause| format!("{cause:#}"))
     }
@@ -131,7 +135,8 @@ impl Engines {
         let dirs = self.env.path().chain([self.bin.clone()]);
         dirs.filter_map(|dir| dir.read_dir().ok()).flatten().flatten().filter_map(move |file| {
             let version: Version = file.file_name().to_str()?.strip_prefix(distribution.program())?.parse().ok()?;
-            Some(Engine { program: which::which(file.path()).ok()?, version: EngineVersion { distribution, version } })
+            let program = which::which(file.path()).ok().filter(|program| has_content(program))?;
+            Some(Engine { program, version: EngineVersion { distribution, version } })
         })
     }
 
@@ -156,4 +161,9 @@ impl Engines {
         tracing::info!(engine = %version, "downloaded an engine");
         Ok(Engine { program, version })
     }
+}
+
+/// A power loss can leave a downloaded engine empty.
+fn has_content(program: &Path) -> bool {
+    program.metadata().is_ok_and(|file| file.len() > 0)
 }

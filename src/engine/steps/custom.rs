@@ -49,12 +49,12 @@ impl Recording {
     }
 
     /// Returns the output of a step that has exited with `code`, or its stderr if it has failed. This function blocks.
-    pub fn finish(self, code: Option<i32>) -> io::Result<String> {
+    pub fn finish(self, code: Option<i32>, finish_capture: fn(Capture) -> io::Result<()>) -> io::Result<String> {
         let (capture, mut file) = match self.errors {
             Some(errors) if code != Some(0) => errors,
             _ => self.output,
         };
-        capture.finish().and_then(|()| file.rewind()).and_then(|()| read_output(file))
+        finish_capture(capture).and_then(|()| file.rewind()).and_then(|()| read_output(file))
     }
 }
 

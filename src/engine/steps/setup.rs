@@ -169,8 +169,12 @@ impl Session<'_> {
         let (Some(store), cache) = (self.provider_store().cloned(), self.workdir.provider_cache()) else {
             return T::default();
         };
-        let sandbox = self.workdir.sandbox().clone().with_writable(store.0.clone());
-        let done = blocking(move || sandbox.inside(|| work(&store, &cache))).await;
+        let sandbox = self.workdir.sandbox().clone().with_writable(store.dir.clone());
+        let done = blocking(move || {
+            std::fs::create_dir_all(&store.dir)?;
+            sandbox.inside(|| work(&store, &cache))
+        })
+        .await;
         done.inspect_err(|error| tracing::warn!(%error, "cannot use the provider cache, and the run goes on without"))
             .unwrap_or_default()
     }

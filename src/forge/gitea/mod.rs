@@ -13,15 +13,15 @@ use serde_json::{Value, json};
 
 use self::api::Api;
 use super::{
-    Forge, IssueText, MissingPermissions, OAuthEndpoints, PostedComment, PostedIssue, Rejection, Webhook,
-    shared::{self, Comment, Issue, Pull, User, comment_route, comments_route, pull_route, repo_route},
+    Forge, IssueText, MissingPermissions, OAuthEndpoints, PostedComment, PostedIssue, PullPage, Rejection, Webhook,
+    shared::{self, Comment, Issue, Pull, User, comment_route, comments_route, hooks, listing, pull_route, repo_route},
 };
 use crate::{
     domain::{
-        base::{CommentId, Login, Repo, SubjectId, Team},
+        base::{CommentId, Login, Repo, Sha, SubjectId, Team},
         pull::{
             Access, Account, BranchAfterMerge, CommitStatus, ForgeKind, GitLogin, MergeMethod, MergeRefusal,
-            Mergeability, PullRequest, Remote, Review, StatusState, Thread,
+            Mergeability, PullRequest, Remote, RepoIdentity, Review, StatusState, Thread,
         },
     },
     fault::Fault,
@@ -92,6 +92,25 @@ impl Forge for Gitea {
     /// Gitea cannot narrow a token.
     async fn login_for_modules(&self, _repo: &Repo) -> Result<GitLogin, Fault> {
         Ok(self.git_login())
+    }
+
+    async fn repository(&self, repo: &Repo, id: Option<u64>) -> Result<Option<RepoIdentity>, Fault> {
+        let response = self.api.get(&shared::repo_route_by_id(repo, id)).await?;
+        if response.status == StatusCode::FORBIDDEN {
+            return Ok(None);
+        }
+        response.json_if_found::<shared::Repository>()?.map(|found| found.identity(repo)).transpose()
+    }
+
+    /// Gitea's API has no conditional requests.
+    async fn updated_pulls(&self, repo: &Repo, page: usize, _etag: Option<&str>) -> Result<Option<PullPage>, Fault> {
+        let query = format!("state=all&sort=recentupdate&limit={}&page={page}", listing::PAGE_SIZE);
+        listing::read_page(&self.api.get(&format!("{}/pulls?{query}", repo_route(repo))).await?, repo)
+    }
+
+    async fn committer(&self, repo: &Repo, commit: &Sha) -> Result<Option<Login>, Fault> {
+        let route = format!("{}/git/commits/{commit}?stat=false&files=false&verification=false", repo_route(repo));
+        Ok(self.api.get(&route).await?.json_if_found()?.and_then(shared::Commit::committer))
     }
 
     async fn pull(&self, id: &SubjectId) -> Result<PullRequest, Fault> {
@@ -210,6 +229,11 @@ impl Forge for Gitea {
         let repositories: Vec<Value> = self.api.get("/user/repos?limit=50").await?.json()?;
         let names = repositories.iter().filter_map(|repository| repository["full_name"].as_str());
         Ok(names.filter_map(|name| format!("{}/{name}", self.account.host()).parse().ok()).collect())
+    }
+
+    async fn missing_webhook_events(&self, repo: &Repo, url: &str) -> Result<Option<Vec<&'static str>>, Fault> {
+        let found = self.api.list_if_visible(&format!("{}/hooks", repo_route(repo))).await?;
+        Ok(hooks::missing_events(&found, url, &webhook::EVENTS))
     }
 
     /// Gitea checks a token's scopes before it reads a request's body, so an empty body tests a scope and changes nothing.

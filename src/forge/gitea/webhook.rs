@@ -13,6 +13,8 @@ use crate::{
 };
 
 pub const EVENT_HEADER: &str = "x-gitea-event";
+/// The events that every webhook should send, as the API lists them.
+pub const EVENTS: [&str; 4] = ["pull_request", "pull_request_sync", "pull_request_comment", "push"];
 
 pub fn parse(
     account: &Account,

@@ -16,7 +16,7 @@ use serde_json::Value;
 use super::app::Installation;
 use crate::{
     fault::Fault,
-    forge::client::{HttpClient, MAX_PAGES, StatusError, root_cause, unreadable},
+    forge::client::{HttpClient, MAX_PAGES, Response, StatusError, root_cause, unreadable},
 };
 
 /// The most items that GitHub puts on one page.
@@ -28,6 +28,7 @@ const API_VERSION: &str = "2022-11-28";
 pub struct Api {
     pub octocrab: Octocrab,
     pub http: Arc<HttpClient>,
+    tokens: TokenSource,
 }
 
 /// Where each request's token comes from.
@@ -58,16 +59,22 @@ impl Api {
     pub fn new(client: &reqwest::Client, base_url: &str, tokens: TokenSource) -> Self {
         let http = Arc::new(HttpClient::new(client, base_url));
         let service = tower::service_fn({
-            let http = http.clone();
+            let (http, tokens) = (http.clone(), tokens.clone());
             move |request| send(http.clone(), tokens.clone(), request)
         });
         let Ok(octocrab) = OctocrabBuilder::new_empty().with_service(service).with_auth(AuthState::None).build();
-        Self { octocrab, http }
+        Self { octocrab, http, tokens }
     }
 
     /// Reads a route into a type of our own, where octocrab's model does not fit.
     pub async fn get<T: FromResponse>(&self, route: &str) -> octocrab::Result<T> {
         self.octocrab.get(route, None::<&()>).await
+    }
+
+    /// The answer is 304 if the route still has `etag`, and then does not count against the rate limit.
+    pub async fn get_unless(&self, route: &str, etag: Option<&str>) -> Result<Response, Fault> {
+        let request = etag.into_iter().fold(Request::get(route), |request, etag| request.header("if-none-match", etag));
+        send_signed_in(&self.http, &self.tokens, request.body(Bytes::new()).map_err(Fault::broken)?).await
     }
 
     pub async fn first_page<T: DeserializeOwned>(&self, route: &str) -> octocrab::Result<Page<T>> {
@@ -118,19 +125,26 @@ async fn send(
     tokens: TokenSource,
     request: Request<OctoBody>,
 ) -> Result<http::Response<OctoBody>, Box<dyn Error + Send + Sync>> {
-    let (mut parts, body) = request.into_parts();
-    parts.headers.insert("x-github-api-version", HeaderValue::from_static(API_VERSION));
-    let request = Request::from_parts(parts, body.collect().await?.to_bytes());
-    let response = http.send(request, &tokens.token().await?).await?;
-    if let (StatusCode::UNAUTHORIZED, TokenSource::Installation(installation)) = (response.status, &tokens) {
-        installation.forget_token().await;
-    }
-    let response = response.authorized()?;
+    let (parts, body) = request.into_parts();
+    let response = send_signed_in(&http, &tokens, Request::from_parts(parts, body.collect().await?.to_bytes())).await?;
     response.success()?;
     let mut converted = http::Response::new(without_null_gravatar(response.body).into());
     *converted.status_mut() = response.status;
     *converted.headers_mut() = response.headers;
     Ok(converted)
+}
+
+async fn send_signed_in(
+    http: &HttpClient,
+    tokens: &TokenSource,
+    mut request: Request<Bytes>,
+) -> Result<Response, Fault> {
+    request.headers_mut().insert("x-github-api-version", HeaderValue::from_static(API_VERSION));
+    let response = http.send(request, &tokens.token().await?).await?;
+    if let (StatusCode::UNAUTHORIZED, TokenSource::Installation(installation)) = (response.status, tokens) {
+        installation.forget_token().await;
+    }
+    response.authorized()
 }
 
 /// The response with which GitHub has refused a request, if that is why `error` came about.

@@ -18,7 +18,7 @@ use std::{
 
 use anyhow::Context;
 use async_trait::async_trait;
-use http::HeaderMap;
+use http::{HeaderMap, StatusCode};
 use secrecy::SecretString;
 use url::Url;
 
@@ -27,15 +27,15 @@ use self::{
     app::{Installation, TokenScope},
 };
 use super::{
-    Forge, IssueText, MissingPermissions, OAuthEndpoints, PostedComment, PostedIssue, Rejection, Webhook,
-    shared::{Permission, permission_route},
+    Forge, IssueText, MissingPermissions, OAuthEndpoints, PostedComment, PostedIssue, PullPage, Rejection, Webhook,
+    shared::{self, Permission, hooks, listing, permission_route, repo_route},
 };
 use crate::{
     domain::{
-        base::{CommentId, Login, Repo, SubjectId, Team},
+        base::{CommentId, Login, Repo, Sha, SubjectId, Team},
         pull::{
             Access, Account, BranchAfterMerge, CommitStatus, ForgeKind, GitLogin, MergeMethod, MergeRefusal,
-            Mergeability, PullRequest, Remote, Review, Thread,
+            Mergeability, PullRequest, Remote, RepoIdentity, Review, Thread,
         },
     },
     fault::Fault,
@@ -45,6 +45,8 @@ use crate::{
 const KIND: ForgeKind = ForgeKind { name: "GitHub", atlantis_host_type: 0, code_route: "blob" };
 /// GitHub takes an App's tokens only with this user name, and a user's tokens with any name.
 const GIT_USER: &str = "x-access-token";
+/// GitHub answers with one of these for what the bot may not see.
+const HIDDEN: [StatusCode; 2] = [StatusCode::FORBIDDEN, StatusCode::NOT_FOUND];
 
 pub struct Settings {
     pub url: Url,
@@ -199,6 +201,25 @@ impl Forge for GitHub {
         Ok(GitLogin { user: GIT_USER, token: self.clients(repo.owner()).module_tokens.token().await? })
     }
 
+    async fn repository(&self, repo: &Repo, id: Option<u64>) -> Result<Option<RepoIdentity>, Fault> {
+        let found = self.rest(repo).get::<shared::Repository>(&shared::repo_route_by_id(repo, id)).await;
+        api::none_on(&HIDDEN, found)?.map(|found| found.identity(repo)).transpose()
+    }
+
+    async fn updated_pulls(&self, repo: &Repo, page: usize, etag: Option<&str>) -> Result<Option<PullPage>, Fault> {
+        let query = format!("state=all&sort=updated&direction=desc&per_page={}&page={page}", listing::PAGE_SIZE);
+        listing::read_page(
+            &self.rest(repo).get_unless(&format!("{}/pulls?{query}", repo_route(repo)), etag).await?,
+            repo,
+        )
+    }
+
+    async fn committer(&self, repo: &Repo, commit: &Sha) -> Result<Option<Login>, Fault> {
+        let found = self.rest(repo).get(&format!("{}/commits/{commit}?per_page=1", repo_route(repo))).await;
+        Ok(api::none_on(&[StatusCode::NOT_FOUND, StatusCode::UNPROCESSABLE_ENTITY], found)?
+            .and_then(shared::Commit::committer))
+    }
+
     async fn pull(&self, pull: &SubjectId) -> Result<PullRequest, Fault> {
         pulls::get(&self.rest(&pull.repo), pull).await
     }
@@ -308,6 +329,11 @@ impl Forge for GitHub {
         }
         let names = repositories.into_iter().filter_map(|repository| repository.full_name);
         Ok(names.filter_map(|name| format!("{}/{name}", self.account.host()).parse().ok()).collect())
+    }
+
+    async fn missing_webhook_events(&self, repo: &Repo, url: &str) -> Result<Option<Vec<&'static str>>, Fault> {
+        let found = api::none_on(&HIDDEN, self.rest(repo).first_page(&format!("{}/hooks", repo_route(repo))).await)?;
+        Ok(found.and_then(|page| hooks::missing_events(&page.items, url, &webhook::EVENTS)))
     }
 
     async fn missing_permissions(&self, repo: &Repo) -> Result<MissingPermissions, Fault> {

@@ -28,6 +28,8 @@ const OPTIONAL_FOR_AN_APP: [(&str, &str, &str); 5] = [
     ("contents", "write", "automerge cannot merge: give the App Contents: write"),
     ("issues", "write", "a scan for drift cannot open its issue: give the App Issues: write"),
 ];
+const APP_GETS_NO_PUSHES: &str =
+    "a push to a base branch is noticed only by the next poll: give the App the event push";
 const APP_CANNOT_SEE_MERGE_QUEUES: &str =
     "a merge queue would get no statuses: give the App Merge queues: read, and the event merge_group";
 const TOKEN_CANNOT_READ_CHECKS: &str =
@@ -84,6 +86,9 @@ pub async fn missing_for_app(app: &Api, repo: &Repo) -> Result<MissingPermission
         if !has_permission(key, level) {
             missing.optional.push(advice);
         }
+    }
+    if !has_event("push") {
+        missing.optional.push(APP_GETS_NO_PUSHES);
     }
     if !has_event("merge_group") {
         missing.optional.push(APP_CANNOT_SEE_MERGE_QUEUES);

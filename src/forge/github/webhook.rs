@@ -14,6 +14,8 @@ use crate::{
 };
 
 pub const EVENT_HEADER: &str = "x-github-event";
+/// The events that every webhook should send.
+pub const EVENTS: [&str; 3] = ["pull_request", "issue_comment", "push"];
 
 #[derive(Deserialize)]
 struct MergeGroupPayload {

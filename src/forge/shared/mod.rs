@@ -1,16 +1,19 @@
 //! The routes and JSON formats that Gitea has copied from GitHub. The structs name only the fields that plangate reads.
 
+pub mod hooks;
+pub mod listing;
 pub mod merge;
 pub mod webhook;
 
 use jiff::Timestamp;
-use serde::Deserialize;
+use serde::{Deserialize, de::IgnoredAny};
+use serde_json::Value;
 
 use super::{PostedComment, PostedIssue, client::url_encode};
 use crate::{
     domain::{
         base::{Branch, CommentId, Login, Repo, Sha, SubjectId},
-        pull::{CommitStatus, PullDetails, PullOrigin, PullRequest, PullState, Thread},
+        pull::{CommitStatus, PullDetails, PullOrigin, PullRequest, PullState, RepoIdentity, Thread},
     },
     fault::Fault,
 };
@@ -37,6 +40,8 @@ pub struct Pull {
     draft: bool,
     #[serde(default)]
     merged: bool,
+    /// GitHub's lists have only this field, and not `merged`.
+    merged_at: Option<IgnoredAny>,
     merge_commit_sha: Option<String>,
     head: Head,
     base: Base,
@@ -65,11 +70,18 @@ struct Base {
 }
 
 #[derive(Deserialize)]
-struct Repository {
+pub struct Repository {
     id: u64,
     #[serde(default)]
     full_name: String,
     default_branch: Branch,
+}
+
+/// GitHub gives null or an empty object in place of a person whom it does not know.
+#[derive(Deserialize)]
+pub struct Commit {
+    author: Option<Value>,
+    committer: Option<Value>,
 }
 
 #[derive(Deserialize)]
@@ -98,9 +110,30 @@ impl Permission {
     }
 }
 
+impl Repository {
+    /// `asked` is the repository that the request was for, which gives the host.
+    pub fn identity(&self, asked: &Repo) -> Result<RepoIdentity, Fault> {
+        Ok(RepoIdentity {
+            id: self.id,
+            name: format!("{}/{}", asked.host(), self.full_name).parse().map_err(Fault::broken)?,
+        })
+    }
+}
+
+impl Commit {
+    /// GitHub itself commits what a person edits or merges on its pages, and names that person as the author.
+    pub fn committer(self) -> Option<Login> {
+        let login = |user: Option<Value>| user?["login"].as_str()?.parse::<Login>().ok();
+        match login(self.committer) {
+            Some(committer) if committer.as_str() == "web-flow" => login(self.author),
+            committer => committer,
+        }
+    }
+}
+
 impl Pull {
     pub fn into_pull_request(self, id: &SubjectId) -> PullRequest {
-        let state = match (self.merged, self.state.as_str(), self.draft) {
+        let state = match (self.merged || self.merged_at.is_some(), self.state.as_str(), self.draft) {
             (true, ..) => PullState::Merged { commit: self.merge_commit_sha.and_then(|sha| sha.parse().ok()) },
             (false, "open", true) => PullState::Draft,
             (false, "open", false) => PullState::Open,
@@ -171,6 +204,10 @@ pub fn pull_number(id: &SubjectId) -> Result<u64, Fault> {
 
 pub fn repo_route(repo: &Repo) -> String {
     format!("/repos/{}", repo.full_name())
+}
+
+pub fn repo_route_by_id(repo: &Repo, id: Option<u64>) -> String {
+    id.map_or_else(|| repo_route(repo), |id| format!("/repositories/{id}"))
 }
 
 pub fn pull_route(pull: &SubjectId) -> String {

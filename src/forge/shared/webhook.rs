@@ -1,9 +1,5 @@
 //! The parts of a webhook that are the same on GitHub and Gitea.
 
-use crate::{
-    domain::{base::Branch, records::BranchPush},
-    forge::ThreadWebhook,
-};
 use std::borrow::Cow;
 
 use hmac::{Hmac, KeyInit, Mac};
@@ -19,11 +15,11 @@ use sha2::Sha256;
 use super::{User, origin};
 use crate::{
     domain::{
-        base::{CommentId, Digest, Repo, Sha},
-        pull::{Account, PullOrigin, Thread, ThreadKind},
-        records::{Comment, Event, Push},
+        base::{Branch, CommentId, Digest, Repo, Sha},
+        pull::{Account, PullOrigin, RepoIdentity, Thread, ThreadKind},
+        records::{BranchPush, Comment, Event, Push},
     },
-    forge::{Rejection, Webhook, client::header},
+    forge::{Rejection, ThreadWebhook, Webhook, WebhookContent, client::header},
 };
 
 /// A webhook whose signature is valid.
@@ -39,6 +35,7 @@ pub struct VerifiedWebhook<'a> {
 
 #[derive(Default, Deserialize)]
 pub struct Repository {
+    id: u64,
     #[serde(default)]
     full_name: String,
     #[serde(default)]
@@ -159,7 +156,8 @@ impl VerifiedWebhook<'_> {
 
     pub fn pull_event(self, repository: &Repository, number: u64, event: Event) -> Result<Webhook, Rejection> {
         let thread = Thread { repo: self.repo(repository)?, kind: ThreadKind::PullRequest, number };
-        Ok(Webhook::Thread(ThreadWebhook { key: self.delivery_key()?, signed: self.signed, thread, event }))
+        let content = ThreadWebhook { key: self.delivery_key()?, signed: self.signed.clone(), thread, event };
+        self.about(repository, WebhookContent::Thread(content))
     }
 
     /// Reads an `issue_comment` event. Returns `None` for an edit, a deletion, and the bot's own comment.
@@ -180,7 +178,8 @@ impl VerifiedWebhook<'_> {
             body: comment.body,
             button: None,
         };
-        Ok(Some(Webhook::Thread(ThreadWebhook { key, signed: self.signed, thread, event: Event::Commented(comment) })))
+        let content = ThreadWebhook { key, signed: self.signed.clone(), thread, event: Event::Commented(comment) };
+        self.about(&repository, WebhookContent::Thread(content)).map(Some)
     }
 
     /// Reads a `push` event. Returns `None` for a tag, and for a deleted branch, whose pull requests get events of their own.
@@ -194,7 +193,11 @@ impl VerifiedWebhook<'_> {
         };
         let is_default = branch.as_str() == repository.default_branch;
         let push = BranchPush { repo: self.repo(&repository)?, branch, is_default };
-        Ok(Some(Webhook::Push { key: self.delivery_key()?, push }))
+        self.about(&repository, WebhookContent::Push { key: self.delivery_key()?, push }).map(Some)
+    }
+
+    fn about(&self, repository: &Repository, content: WebhookContent) -> Result<Webhook, Rejection> {
+        Ok(Webhook { repository: RepoIdentity { id: repository.id, name: self.repo(repository)? }, content })
     }
 
     fn delivery_key(&self) -> Result<String, Rejection> {

@@ -36,7 +36,7 @@ pub struct DriftTarget {
 impl DriftTarget {
     fn repo(&self, forges: &Forges, config: &ServerConfig) -> Result<Repo, ApiError> {
         let repo = request::repo(&self.kind, &self.repository, forges).map_err(bad_request)?;
-        if config.allowlist.allows(&repo) { Ok(repo) } else { Err(ApiRefusal::NotAllowlisted.into()) }
+        if config.serves(&repo) { Ok(repo) } else { Err(ApiRefusal::NotAllowlisted.into()) }
     }
 }
 
@@ -67,7 +67,7 @@ pub async fn status(
     let mut environments = Vec::new();
     for (id, monitor) in app.store.drift_monitors().await? {
         if id.repo.is(&repo) && target.environment.as_ref().is_none_or(|name| name.is(&monitor.environment)) {
-            let mut found = render::drift_as_json(&repo, &monitor);
+            let mut found = render::drift_as_json(&app.config.repo_names.current(&repo), &monitor);
             found["in_progress"] = (!app.store.is_idle(&id).await?).into();
             environments.push(found);
         }

@@ -69,7 +69,11 @@ pub async fn locks(State(app): State<Arc<App>>) -> Result<Json<Value>, ApiError>
     let mut locks = Vec::new();
     for hold in app.store.queue().await?.holds.values().filter(|hold| hold.hold_state == HoldState::Applied) {
         let url = app.store.subject(&hold.holder).await?.header.last_seen.map(|pull| pull.details.url);
-        locks.push(response::hold_as_json(hold, &url.unwrap_or_default()));
+        locks.push(response::hold_as_json(
+            hold,
+            &app.config.repo_names.current(&hold.holder.repo),
+            &url.unwrap_or_default(),
+        ));
     }
     Ok(Json(json!({ "Locks": Some(locks).filter(|locks| !locks.is_empty()) })))
 }

@@ -47,7 +47,8 @@ pub fn repo(kind: &str, name: &str, forges: &Forges) -> anyhow::Result<Repo> {
         let names: Vec<_> = forges.all().map(|forge| forge.account().kind.name).collect();
         format!("Type must be {}", names.join(" or "))
     })?;
-    format!("{}/{name}", account.host()).parse().context("Repository must be owner/name")
+    let name = format!("{}/{name}", account.host()).parse().context("Repository must be owner/name")?;
+    Ok(forges.repo_names.stored(&name))
 }
 
 pub fn parse(bytes: &[u8], action: ApiAction, forges: &Forges) -> anyhow::Result<ApiParams> {

@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 
 use crate::{
     domain::{
-        base::Login,
+        base::{Login, Repo},
         records::{ApiAction, Hold, RootLine},
         terraform::RootId,
     },
@@ -40,8 +40,8 @@ pub fn results_response(action: ApiAction, lines: &BTreeMap<RootId, RootLine>) -
     (if succeeded { StatusCode::OK } else { StatusCode::INTERNAL_SERVER_ERROR }, Json(body)).into_response()
 }
 
-pub fn hold_as_json(hold: &Hold, pull_url: &str) -> Value {
-    let (repo, root) = (hold.holder.repo.full_name(), &hold.root);
+pub fn hold_as_json(hold: &Hold, repo: &Repo, pull_url: &str) -> Value {
+    let (repo, root) = (repo.full_name(), &hold.root);
     let name = root.name.as_deref().unwrap_or_default();
     json!({
         "Name": format!("{repo}/{}/{}/{name}", root.dir, root.workspace),

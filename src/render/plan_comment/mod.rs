@@ -143,8 +143,7 @@ pub fn render(
     let used = |sections: &[String]| {
         sections.iter().map(|section| section.len() + 2).sum::<usize>() + title.len() + OVERHEAD_BYTES
     };
-    let checks_section =
-        checks::section(&report.checks, &context.account.code_url(&context.subject_id.repo, head), syntax);
+    let checks_section = checks::section(&report.checks, &context.code_url(head), syntax);
     let budget = MAX_COMMENT_BYTES.saturating_sub(used(&sections));
     let where_to_look = match page_url {
         Some(url) => format!("see [every resource, with search and logs]({url})"),

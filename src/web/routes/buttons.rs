@@ -5,7 +5,10 @@ use serde::Deserialize;
 
 use super::pages::PullPath;
 use crate::{
-    domain::records::Button,
+    domain::{base::SubjectId, records::Button},
+    fault::Fault,
+    forge::Forges,
+    store::Acknowledgement,
     web::{access::Access, error::PageError},
 };
 
@@ -40,8 +43,27 @@ pub async fn command(
     };
     let by = person.login.clone().ok_or_else(unknown)?;
 
+    if form.command == Button::Unlock
+        && app.web.is_admin(&app.forges, person).await?
+        && is_gone(&app.forges, &subject_id).await?
+    {
+        app.store.with_subject(&subject_id, Acknowledgement::None, |tx| tx.close_missing_pull(&by)).await?;
+        return Ok(Redirect::to(&links.subject_url()));
+    }
     app.store.accept_button(&subject_id, by, form.command).await?;
     Ok(Redirect::to(&format!("{}?asked=true", links.subject_url())))
+}
+
+/// Whether the forge refuses to tell of the pull request, so that no command on it could be handled.
+async fn is_gone(forges: &Forges, id: &SubjectId) -> Result<bool, Fault> {
+    if id.number.pull_number().is_none() {
+        return Ok(false);
+    }
+    match async { forges.of(&id.repo)?.pull(id).await }.await {
+        Ok(_) => Ok(false),
+        Err(Fault::Broken(_)) => Ok(true),
+        Err(outage) => Err(outage),
+    }
 }
 
 pub async fn stop_applies(access: Access, Form(form): Form<StopForm>) -> Result<Redirect, PageError> {

@@ -2,6 +2,7 @@
 
 mod audit;
 mod buttons;
+mod inventory;
 mod pages;
 
 use std::sync::Arc;
@@ -29,6 +30,7 @@ pub fn routes(app: Arc<App>) -> Router<Arc<App>> {
         .route("/pulls/{host}/{owner}/{name}/{number}", get(pages::pull).post(buttons::command))
         .route("/runs/{id}", get(pages::run))
         .route("/runs/{id}/log", get(pages::poll_log))
+        .route("/inventory", get(inventory::page))
         .route("/audit", get(audit::page))
         .route("/audit/export", get(audit::export))
         .route("/applies", post(buttons::stop_applies))

@@ -1,6 +1,7 @@
 //! The data behind each HTML template. The templates escape all text, except for the `Markup` that is built here.
 
 mod audit;
+mod inventory;
 mod layers;
 mod overview;
 mod pull;
@@ -18,6 +19,7 @@ use crate::domain::{
 
 pub use self::{
     audit::{AuditPage, AuditQuery, ExportFormat},
+    inventory::{InventoryPage, InventoryQuery},
     overview::{Overview, OverviewData},
     pull::{PlanSearch, PullPage, entries_by_urgency},
     run::{LogExcerpt, RunPage, run_banner},

@@ -47,9 +47,13 @@ async fn request_due_scans(
 ) -> Result<(), Fault> {
     let mut repos = store.repos().await?;
     // The forge's spelling of a repository's name wins over the spelling in the server config.
-    let named: Vec<_> = config.named_repos().filter(|named| !repos.iter().any(|known| known.is(named))).collect();
+    let named: Vec<_> = config
+        .named_repos()
+        .map(|name| config.repo_names.stored(&name))
+        .filter(|named| !repos.iter().any(|known| known.is(named)))
+        .collect();
     repos.extend(named);
-    for repo in repos.iter().filter(|repo| config.allowlist.allows(repo) && forges.of(repo).is_ok()) {
+    for repo in repos.iter().filter(|repo| config.serves(repo) && forges.of(repo).is_ok()) {
         for environment in config.for_repo(repo).environments() {
             let Some((due, _)) = environment.drift.as_ref().and_then(|drift| drift.last_and_next(now)) else {
                 continue;

@@ -8,7 +8,7 @@ use tokio::task::{self, JoinSet};
 
 use crate::{
     app::App,
-    domain::records::BackgroundJob,
+    domain::{base::Repo, decide::TaskLimits, records::BackgroundJob},
     fault::{Failure, Fault, retry_outages},
     forge::Forges,
     lookup::{Hooks, TreeFetcher},
@@ -18,7 +18,7 @@ use crate::{
 };
 
 const POLL_INTERVAL: Duration = Duration::from_secs(1);
-const MAX_CONCURRENT_JOBS: usize = 4;
+const LIMITS: TaskLimits = TaskLimits { per_repo: 4, total: 8 };
 /// With the pauses between them, this many attempts take about five hours.
 const MAX_ATTEMPTS: i64 = 20;
 
@@ -34,16 +34,16 @@ pub struct JobRunner {
 pub async fn run_background_jobs(app: Arc<App>) {
     let App { store, server, jobs, .. } = &*app;
     let mut tasks = JoinSet::new();
-    let mut running = HashMap::<task::Id, String>::new();
+    let mut running = HashMap::<task::Id, (String, Option<Repo>)>::new();
     while !server.shutdown.is_cancelled() {
         // An error is not logged here, because the heartbeat reports an outage of the database.
-        let due = store.due_background_jobs(&server.id, Timestamp::now(), 2 * MAX_CONCURRENT_JOBS).await;
-        for id in due.unwrap_or_default() {
-            if running.len() < MAX_CONCURRENT_JOBS
-                && !running.values().any(|running| *running == id)
+        let due = store.due_background_jobs(&server.id, Timestamp::now()).await;
+        for (id, repo) in due.unwrap_or_default() {
+            if LIMITS.admit(repo.as_ref(), running.values().map(|(_, repo)| repo.as_ref()))
+                && !running.values().any(|(running, _)| *running == id)
                 && let Ok(Some(claimed)) = store.claim_background_job(id.clone(), &server.id).await
             {
-                running.insert(tasks.spawn(jobs.clone().attempt(claimed)).id(), id);
+                running.insert(tasks.spawn(jobs.clone().attempt(claimed)).id(), (id, repo));
             }
         }
         tokio::select! {
@@ -85,11 +85,13 @@ impl JobRunner {
 
     async fn run(&self, job: BackgroundJob) -> Result<(), Fault> {
         match job {
-            BackgroundJob::Notify { target, notice } => {
+            BackgroundJob::Notify { target, mut notice } => {
                 let account = self.forges.of(&notice.pull.id.repo)?.account();
+                notice.pull = self.forges.repo_names.in_current_repo(&notice.pull);
                 self.notifier.notify(&target, render::apply_notification(&notice, account)).await
             }
             BackgroundJob::NotifyOfDrift { target, pull, monitor } => {
+                let pull = self.forges.repo_names.in_current_repo(&pull);
                 self.notifier.notify(&target, render::drift_notification(&pull, &monitor)).await
             }
             BackgroundJob::FollowBranch(push) => Box::pin(self.fetcher.follow_push(&push)).await,

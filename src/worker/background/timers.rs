@@ -15,6 +15,7 @@ use crate::{
 };
 
 const RESYNC_INTERVAL: Duration = Duration::from_secs(60);
+const RENAME_INTERVAL: Duration = Duration::from_secs(1);
 const CLEANUP_INTERVAL: Duration = Duration::from_secs(3600);
 
 pub async fn run_timers(app: Arc<App>) {
@@ -22,22 +23,39 @@ pub async fn run_timers(app: Arc<App>) {
         if app.server.profile.role.handles_events() {
             warn_on_error("have older pull requests follow their bases", app.store.record_missing_interests().await);
             warn_on_error("give the inventory the environments of repos.yaml", app.store.update_environments().await);
-            tokio::join!(request_resyncs(&app.store), request_scheduled_scans(&app.config, &app.forges, &app.store));
+            tokio::join!(
+                app.poller.clone().run(),
+                resync_api_requests(&app.store),
+                request_scheduled_scans(&app.config, &app.forges, &app.store)
+            );
         }
     };
-    tokio::join!(app.store.listen(), app.leases.renew_and_reclaim(), event_timers, remove_expired_data(&app));
+    tokio::join!(
+        app.store.listen(),
+        app.leases.renew_and_reclaim(),
+        follow_renames(&app.store),
+        event_timers,
+        remove_expired_data(&app)
+    );
 }
 
-/// Has the subjects that others may be waiting for read from the forge again, in case a webhook was lost.
-async fn request_resyncs(store: &Store) {
+/// Another replica may have learned of a rename. An outage of the database is for the heartbeat to report.
+async fn follow_renames(store: &Store) {
+    loop {
+        tokio::time::sleep(RENAME_INTERVAL).await;
+        _ = store.load_repo_names().await;
+    }
+}
+
+async fn resync_api_requests(store: &Store) {
     let request_all = async || {
-        for id in store.queue().await?.subjects_to_resync() {
+        for id in store.queue().await?.waiting_api_requests() {
             store.request_resync(id).await?;
         }
         Ok(())
     };
     loop {
-        warn_on_error("look for lost webhooks", request_all().await);
+        warn_on_error("look at the API requests that wait", request_all().await);
         tokio::time::sleep(RESYNC_INTERVAL).await;
     }
 }

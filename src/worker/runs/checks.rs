@@ -41,7 +41,8 @@ impl Runner {
         plan: Option<&Plan>,
         checks: &[Check],
     ) -> Result<Vec<CheckResult>, Fault> {
-        let set_up = self.with_timeout("check", Box::pin(self.set_up_checks(context, plan, checks))).await;
+        let set_up =
+            self.with_timeout(context.workdir, "check", Box::pin(self.set_up_checks(context, plan, checks))).await;
         let mut check_runner = match split(set_up)? {
             Ok(check_runner) => check_runner,
             Err(text) => {
@@ -51,7 +52,7 @@ impl Runner {
         let (policies, tools): (Vec<_>, Vec<_>) = checks.iter().partition(|check| check.policy_set().is_some());
         let mut results = Vec::new();
         for check in tools {
-            let outcome = split(self.with_timeout("check", check_runner.run(check)).await)?;
+            let outcome = split(self.with_timeout(context.workdir, "check", check_runner.run(check)).await)?;
             results.push(check.result_of(outcome.unwrap_or_else(|text| check_runner.broken_outcome(&text))));
         }
         if !policies.is_empty() {
@@ -61,7 +62,7 @@ impl Runner {
                 is_custom: settings.has_custom_policies(&context.root.setup.policy_check),
                 conftest_version: self.config.policies.conftest_version.as_ref(),
             };
-            let outcomes = split(self.with_timeout("check", check_runner.run_policies(&run)).await)?;
+            let outcomes = split(self.with_timeout(context.workdir, "check", check_runner.run_policies(&run)).await)?;
             let outcomes = outcomes.unwrap_or_else(|text| vec![check_runner.broken_outcome(&text); policies.len()]);
             results.extend(policies.iter().zip(outcomes).map(|(check, outcome)| check.result_of(outcome)));
         }

@@ -87,11 +87,11 @@ impl<'a> RunContext<'a> {
 
     /// Installs the run's credentials, and opens a session in the folder as it is.
     pub async fn session(&self) -> Result<Session<'a>, Failure> {
-        let SessionFactory { engine_tools, checkouts, .. } = self.factory;
+        let SessionFactory { config, engine_tools, checkouts, .. } = self.factory;
         let run = &self.claim.run;
         let input = SessionInput {
             run: run.id,
-            variables: variables::for_pull(&self.pull().await?, &run.invocation()),
+            variables: variables::for_pull(&config.repo_names.in_current_repo(&self.pull().await?), &run.invocation()),
             module_login: checkouts.module_credentials(&run.subject().repo).await?,
             env: self.credentials.install(&engine_tools.env)?,
             secrets: self.credentials.secrets(),

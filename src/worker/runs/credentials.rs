@@ -35,7 +35,7 @@ impl<'a> RunCredentials<'a> {
     ) -> Self {
         let rules = config.rules(&run.subject().repo, root);
         let identity = RunIdentity {
-            repository: run.subject().repo.clone(),
+            repository: config.repo_names.current(&run.subject().repo),
             environment: rules.environment().cloned(),
             stage,
             directory: root.id.dir.clone(),

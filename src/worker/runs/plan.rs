@@ -40,7 +40,7 @@ impl Runner {
     ) -> Result<NewPlan, Failure<PlanFailure>> {
         let started = Instant::now();
         let work = context.credentials.renew_during(Box::pin(self.plan_and_store(context, args)));
-        let made = split(self.with_timeout("plan", work).await)?;
+        let made = split(self.with_timeout(context.workdir, "plan", work).await)?;
         let rules = self.config.rules(&context.claim.run.subject().repo, context.root);
         let result = if made.is_ok() { "succeeded" } else { "failed" };
         self.metrics.count_run(&rules, Stage::Plan, result, started.elapsed());

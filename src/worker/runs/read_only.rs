@@ -13,6 +13,7 @@ use crate::{
     engine::Workdir,
     fault::{Failure, Fault},
     lookup::Reservation,
+    system::disk,
 };
 
 impl Runner {
@@ -61,15 +62,26 @@ impl Runner {
     /// the user, in which `step_name` is "plan" or "check".
     pub(super) async fn with_timeout<T>(
         &self,
+        workdir: &Workdir,
         step_name: &str,
         step: impl Future<Output = Result<T, Failure>>,
     ) -> Result<T, Failure> {
         match tokio::time::timeout(self.timeout, step).await {
-            Ok(result) => result.map_err(Failure::show_if_broken),
+            Ok(result) => result.map_err(|failure| blame_a_full_disk(workdir, failure.show_if_broken())),
             Err(_) => Err(Failure::User(format!(
                 "The {step_name} was stopped after {:#}. Split the root, or raise the server's --plan-timeout.",
                 SignedDuration::try_from(self.timeout).unwrap_or(SignedDuration::MAX)
             ))),
         }
+    }
+}
+
+/// Makes an outage of a failure that a full disk has caused, so that the run is tried again.
+pub(super) fn blame_a_full_disk(workdir: &Workdir, failure: Failure) -> Failure {
+    match failure {
+        Failure::User(text) if disk::explains_failure(workdir.path(), &text) => {
+            Fault::outage("the server's disk is full").into()
+        }
+        other => other,
     }
 }

@@ -30,7 +30,7 @@ impl Runner {
         };
         let work = async {
             let scan = context.credentials.renew_during(Box::pin(self.find_drift(&context)));
-            Ok(split(self.with_timeout("plan", scan).await)?.unwrap_or_else(failed))
+            Ok(split(self.with_timeout(context.workdir, "plan", scan).await)?.unwrap_or_else(failed))
         };
         let recorded = self.run_and_record(&context, stop, work, |tx, result| tx.finish_scan(claim, result)).await;
         folder.release().await;

@@ -3,6 +3,7 @@
 //! `values` and `atlantis` check what Helm renders and refuses. `releases` installs the chart in a cluster, and
 //! passes pull requests through its pods.
 
+mod alerts;
 mod atlantis;
 mod releases;
 mod values;

@@ -103,6 +103,10 @@ impl Gitea {
         self.admin("PATCH", &self.repo(""), json!({ "has_pull_requests": true, "allow_merge_commits": false })).json();
     }
 
+    pub fn head_of(&self, pull: u64) -> String {
+        text(&self.read(&format!("/pulls/{pull}"))["head"]["sha"])
+    }
+
     pub fn newest_pull(&self) -> u64 {
         self.read("/pulls")[0]["number"].as_u64().unwrap()
     }
@@ -121,6 +125,12 @@ impl Gitea {
     pub fn add_webhook(&self, url: &str, content_type: &str) {
         let config = json!({ "url": url, "content_type": content_type, "secret": bot::WEBHOOK_SECRET });
         let hook = json!({ "type": "gitea", "active": true, "events": ["push", "pull_request", "issue_comment"], "config": config });
+        self.admin("POST", &self.repo("/hooks"), hook).json();
+    }
+
+    /// Adds a webhook that sends nothing, because its only event never happens.
+    pub fn add_idle_webhook(&self, url: &str) {
+        let hook = json!({ "type": "gitea", "active": true, "events": ["fork"], "config": { "url": url, "content_type": "json" } });
         self.admin("POST", &self.repo("/hooks"), hook).json();
     }
 

@@ -34,7 +34,7 @@ pub use self::{
     machine::{isolated, outcome, required_env, run, unique_name},
     pull::PullRequest,
     reply::Reply,
-    servers::{Relay, new_database, s3, s3_files, s3_login},
+    servers::{LostAnswer, Relay, fail_over, new_database, s3, s3_files, s3_login},
     wait::{eventually, next_second},
     web::{Certificate, Web, platform, rsa_key, zipped},
     working_copy::WorkingCopy,

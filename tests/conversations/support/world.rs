@@ -223,6 +223,14 @@ impl World {
         self.open_with(files, |branch| self.forge.open_pull(Pull { is_draft: true, ..Pull::new(branch, "main") }))
     }
 
+    /// Creates the repository `acme/second`, with the working copy of its people.
+    pub fn second_repository(&self) -> (GitHub, WorkingCopy) {
+        let forge = self.forge.second_repository();
+        let copy = WorkingCopy::init_at(&self.folder.path, "second-clone", &file("README.md", "Second"));
+        copy.git(&["push", &forge.remote("maintainer"), "main"]);
+        (forge, copy)
+    }
+
     /// Opens a second pull request from the branch of `first`.
     pub fn open_twin(&self, first: &PullRequest<'_>) -> PullRequest<'_> {
         PullRequest::new(&self.forge, &self.copy, self.forge.open(&first.branch, "main"), first.branch.clone())
@@ -265,6 +273,10 @@ impl<F: Forge> World<F> {
         pr.planned().assert_lacks("Plan failed");
         pr.approved_by("reviewer");
         pr
+    }
+
+    pub fn working_copy(&self) -> &WorkingCopy {
+        &self.copy
     }
 
     /// The conversation on an issue.
@@ -383,6 +395,10 @@ impl<F: Forge> World<F> {
         self.bot.borrow_mut().crash();
     }
 
+    pub fn crash_bot_with_children(&self) {
+        self.bot.borrow_mut().crash_with_children();
+    }
+
     /// Kills the bot, its running apply, and the process that supervises that apply.
     pub fn crash_machine(&self) {
         self.crash_bot();
@@ -436,7 +452,7 @@ impl<F: Forge> World<F> {
     /// Starts a replica as if on another machine: it has its own data directory, mounted at the same path as the bot's.
     pub fn start_machine(&self, name: &str) -> Bot {
         let disk = self.folder.private.join("data").join(name);
-        std::fs::create_dir(&disk).unwrap();
+        std::fs::create_dir_all(&disk).unwrap();
         let mut command = self.with_the_bots_settings("unshare");
         command.args(["--map-root-user", "--mount", "sh", "-c", r#"mount --bind "$0" data && exec "$@""#]).arg(disk);
         command.arg(program()).args(self.bot().command.get_args());

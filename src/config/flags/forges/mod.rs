@@ -15,6 +15,7 @@ use crate::{
     config::flag_sources::variable,
     domain::base::Login,
     forge::{Forge, Forges},
+    system::tls,
 };
 
 /// A new forge gets a field here, and a place in [`Self::all`].
@@ -47,7 +48,8 @@ impl ForgeFlags {
         vec![&self.github, &self.gitea]
     }
 
-    pub async fn connect(&self, client: &reqwest::Client) -> anyhow::Result<Forges> {
+    pub async fn connect(&self) -> anyhow::Result<Forges> {
+        let client = &tls::client_builder()?.redirect(reqwest::redirect::Policy::none()).build()?;
         let mut forges = Vec::new();
         for flags in self.all() {
             forges.extend(flags.connect(client).await?);

@@ -2,7 +2,7 @@
 
 use crate::domain::{
     base::PlanId,
-    decide::{Retry, SubjectTx},
+    decide::SubjectTx,
     records::{
         ApplyResult, AuditEvent, Claim, Effect, Hold, HoldState, Interest, InventoryChange, Job, NotStarted, Pause,
         RootLine, RootStatus, Run, RunState,
@@ -163,20 +163,5 @@ impl SubjectTx {
         self.queue_tx.write_line(run.report, &run.root.id, RootLine::NotStarted(not_started));
         self.queue_notifications(run, false);
         self.continue_after_apply(run, false);
-    }
-
-    /// Takes a run back from a server that is gone. An apply that has begun is reported as interrupted, and any other
-    /// run is queued again.
-    pub fn reclaim(&mut self, claim: &Claim) {
-        match self.queue_tx.queue.claimed_run(claim).map(|run| run.run_state.clone()) {
-            Some(RunState::Applying { plan, .. }) => {
-                self.finish_apply(
-                    claim,
-                    &plan,
-                    &ApplyOutcome { ending: ApplyEnding::Interrupted, text: String::new(), rescued: None },
-                );
-            }
-            _ => self.queue_tx.requeue(claim, Retry::Now),
-        }
     }
 }

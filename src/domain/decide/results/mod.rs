@@ -3,6 +3,7 @@
 mod apply;
 mod checks;
 mod force_unlock;
+mod lost;
 mod plan;
 mod scan;
 

@@ -4,16 +4,22 @@
 //! share theirs. An apply that waits for a hold, a window, a layer or a pause takes no lane, so it blocks nobody. A
 //! check takes no lane either, because it touches no state.
 
+mod applies;
+mod turns;
+
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use jiff::Timestamp;
 
+use self::applies::Applies;
 use crate::domain::{
     base::{Repo, RequestId, RunId, SubjectId},
     records::{Hold, HoldState, Job, Queue, Run, RunRequest, RunState, Wait},
     rules::{Exclusive, Group, ProcessMode, Rules, ServerConfig, must_follow},
     terraform::{Concurrency, RootId, StateKey},
 };
+
+pub(super) use self::turns::take_turns;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Readiness {
@@ -27,6 +33,16 @@ pub struct RunWithRules<'a> {
     pub run: &'a Run,
     rules: Rules,
     concurrency: Concurrency,
+}
+
+/// The kinds of run, in the order in which they start.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Urgency {
+    ForceUnlock,
+    Apply,
+    PlanOrCheck,
+    Recheck,
+    Scan,
 }
 
 #[derive(PartialEq, Eq, Hash)]
@@ -46,8 +62,7 @@ struct LaneUsers<'a> {
 struct Scheduler<'a> {
     queue: &'a Queue,
     now: Timestamp,
-    /// Each pull request's applies, oldest first.
-    applies: BTreeMap<&'a SubjectId, Vec<&'a RunWithRules<'a>>>,
+    applies: BTreeMap<&'a SubjectId, Applies<'a>>,
     lanes: HashMap<Lane<'a>, LaneUsers<'a>>,
     plans_in: HashMap<&'a Group, usize>,
     active_requests: BTreeSet<RequestId>,
@@ -69,6 +84,12 @@ pub fn readiness_of_due_runs(queue: &Queue, config: &ServerConfig, now: Timestam
     };
     let mut due: Vec<_> = runs.iter().filter(is_due).collect();
     due.sort_by_cached_key(|candidate| candidate.priority());
+    for rivals in due.chunk_by_mut(|one, other| one.urgency() == other.urgency()) {
+        // Which apply goes first within a group is for the group's process mode to say.
+        if !rivals[0].run.writes() {
+            take_turns(queue, rivals, |candidate| candidate.run);
+        }
+    }
     due.into_iter().map(|candidate| (candidate.run.id, scheduler.decide(candidate))).collect()
 }
 
@@ -96,17 +117,21 @@ impl<'a> RunWithRules<'a> {
         related && (goes_last || must_follow((&run.root, &self.rules), (&other.root, &earlier.rules)))
     }
 
-    fn priority(&self) -> (u8, i64, RunId) {
-        let age = self.run.request.id.0;
-        match (&self.run.job, self.rules.queueing().mode) {
-            (Job::ForceUnlock(..), _) => (0, age, self.run.id),
-            (Job::Apply(_), ProcessMode::OldestFirst) => (1, age, self.run.id),
-            (Job::Apply(_), ProcessMode::NewestFirst) => (1, -age, self.run.id),
-            (Job::Plan(_), _) if !self.run.request.is_recheck => (2, age, self.run.id),
-            (Job::CheckCode | Job::CheckPlan(_), _) => (3, age, self.run.id),
-            (Job::Plan(_), _) => (4, age, self.run.id),
-            (Job::Scan, _) => (5, age, self.run.id),
+    fn urgency(&self) -> Urgency {
+        match self.run.job {
+            Job::ForceUnlock(..) => Urgency::ForceUnlock,
+            Job::Apply(_) => Urgency::Apply,
+            Job::Plan(_) if self.run.request.is_recheck => Urgency::Recheck,
+            Job::Plan(_) | Job::CheckCode | Job::CheckPlan(_) => Urgency::PlanOrCheck,
+            Job::Scan => Urgency::Scan,
         }
+    }
+
+    /// A subject's checks come after its plans.
+    fn priority(&self) -> (Urgency, bool, i64, RunId) {
+        let age = self.run.request.id.0;
+        let is_newest_first = self.run.is_apply() && self.rules.queueing().mode == ProcessMode::NewestFirst;
+        (self.urgency(), self.run.is_check(), if is_newest_first { -age } else { age }, self.run.id)
     }
 
     fn lanes(&'a self) -> impl Iterator<Item = Lane<'a>> {
@@ -198,10 +223,9 @@ impl<'a> Scheduler<'a> {
             return Some(Wait::Hold { holder: hold.holder.reference_from(own), root: hold.root });
         }
         // The last prerequisite is named, so that the comment stays the same while the others finish.
-        let earlier =
-            self.applies.get(own).and_then(|applies| applies.iter().rfind(|earlier| candidate.follows(earlier)));
+        let earlier = self.applies.get(own).and_then(|applies| applies.last_prerequisite(candidate));
         earlier
-            .map(|earlier| Wait::EarlierApply(earlier.run.root.id.clone()))
+            .map(|earlier| Wait::EarlierApply(earlier.root.id.clone()))
             .or_else(|| candidate.rules.closed_period(self.now).map(Wait::Calendar))
     }
 
@@ -221,7 +245,8 @@ impl<'a> Scheduler<'a> {
     }
 
     fn of_request(&self, run: &Run) -> impl Iterator<Item = &'a Run> {
-        let applies = self.applies.get(run.subject()).into_iter().flatten().map(|candidate| candidate.run);
+        let applies =
+            self.applies.get(run.subject()).into_iter().flat_map(|applies| &applies.all).map(|candidate| candidate.run);
         applies.filter(|other| other.request.id == run.request.id && !matches!(other.run_state, RunState::Stopping(_)))
     }
 

@@ -1,7 +1,9 @@
 use super::*;
 use crate::domain::{
-    base::{AttemptId, ReportId, SubjectNumber},
+    base::{AttemptId, ReportId, Serial, SubjectNumber},
+    decide::{Capacity, QueueTx},
     records::{Lease, ServerId},
+    rules::WorkerRole,
     samples,
     terraform::{PlanArgs, Root},
 };
@@ -31,6 +33,8 @@ fn queue(runs: &[&str]) -> Queue {
                 at: samples::at(0),
             },
             report: ReportId(0),
+            previous_claim: None,
+            lost_attempts: 0,
             root: Root { state: Some(samples::state(state)), ..samples::root(words[2]) },
             job: if words[1] == "plan" {
                 Job::Plan(PlanArgs::default())
@@ -82,7 +86,7 @@ fn who_runs_next() {
         ("", &["1 apply dev/a running @one", "2 plan other @one"], "apply of #1"),
         ("", &["1 plan dev/a running", "2 plan dev/a"], "ready"),
         ("", &["1 plan dev/a running", "2 plan dev/b", "3 apply dev/c"], "apply of #3, 1 behind #1"),
-        ("{name: dev, parallel_plans: 2}", &["1 plan dev/a running", "1 plan dev/b", "2 plan dev/c"], "ready, soon"),
+        ("{name: dev, parallel_plans: 2}", &["1 plan dev/a running", "1 plan dev/b", "2 plan dev/c"], "soon, ready"),
         (
             "{name: stage, after: [dev]}",
             &["1 apply dev/a", "1 apply stage/a", "2 apply stage/b"],
@@ -98,7 +102,8 @@ fn who_runs_next() {
 }
 
 fn with_holds(runs: &[&str], holds: &[&str]) -> Queue {
-    let holds = queue(holds).runs.into_values().filter_map(|run| Hold::for_run(&run, HoldState::Applied));
+    let holders = queue(holds);
+    let holds = holders.runs.values().filter_map(|run| Hold::for_run(run, HoldState::Applied));
     Queue { holds: holds.map(|hold| (hold.state.clone(), hold)).collect(), ..queue(runs) }
 }
 
@@ -119,4 +124,21 @@ fn the_wait_that_closes_a_cycle_is_the_one_to_go() {
         (deadlock.run.subject().number, deadlock.theirs.holder.number, deadlock.ours.root.dir.as_str()),
         (SubjectNumber::Pull(3), SubjectNumber::Pull(1), "c")
     );
+}
+
+#[test]
+fn repositories_and_pull_requests_take_turns_at_the_free_places() {
+    let large = ["1 plan dev/a", "1 plan dev/b", "1 plan dev/c", "1 plan dev/d"];
+    let others = ["2 plan dev/e", "2 plan dev/f", "3 plan dev/g elsewhere", "3 plan dev/h elsewhere"];
+    let config = std::sync::Arc::new(samples::config());
+    let mut queue_tx = QueueTx::new(config, samples::at(0), queue(&[large, others].concat()), Serial(100));
+    let mut order = Vec::new();
+    // With one place, no owner has more runs under way than another, and only the record of turns can be fair.
+    while let Some(claim) =
+        queue_tx.claim(&ServerId(String::new()), &WorkerRole::default(), Capacity { plans: 1, applies: 1 }).pop()
+    {
+        order.push(claim.run.root.id.dir.to_string());
+        queue_tx.queue.runs.remove(&claim.run.id);
+    }
+    assert_eq!(order.join(" "), "dev/a dev/g dev/e dev/h dev/b dev/f dev/c dev/d");
 }

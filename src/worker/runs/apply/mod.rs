@@ -130,7 +130,7 @@ impl Applier {
 
     async fn record_outcome(&self, claim: &Claim, plan: &Plan, outcome: &ApplyOutcome) -> Result<(), Fault> {
         tracing::info!(ending = ?outcome.ending, "an apply has ended");
-        self.runner.record(claim, |tx| tx.finish_apply(claim, plan, outcome)).await
+        retry_outages(|| self.runner.store.end_apply(claim, plan.id, |tx| tx.finish_apply(claim, plan, outcome))).await
     }
 
     /// Call this only once the apply's result is stored.

@@ -15,7 +15,7 @@ use jsonwebtoken::{Algorithm, DecodingKey, Validation};
 use serde_json::{Value, json};
 
 use super::{
-    GitHub, REPOSITORY, Site, TOKEN, models,
+    GitHub, Site, TOKEN, models,
     rest::{NOT_FOUND, Outcome, Problem, Shared},
 };
 use crate::support::bot;
@@ -96,7 +96,7 @@ pub fn routes() -> Router<Arc<Site>> {
         .route("/api/v3/app", get(about))
         .route("/api/v3/app/installations", get(installations))
         .route("/api/v3/orgs/{owner}/installation", get(installation))
-        .route(&format!("/api/v3/repos/{REPOSITORY}/installation"), get(permissions))
+        .route("/api/v3/repositories/1/installation", get(permissions))
         .route("/api/v3/app/installations/{id}/access_tokens", post(mint))
 }
 

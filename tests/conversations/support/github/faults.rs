@@ -26,6 +26,14 @@ pub enum Fault {
     RateLimitAfter { statuses: usize },
     /// The next new comment lands, but a gateway answers 502.
     LostReply,
+    /// The requests whose path contains this text get no answer until the forge recovers.
+    Hang(&'static str),
+    /// Like `Hang`, for the next such request only.
+    HangOnce(&'static str),
+    /// Every request to the API gets a 404, as with a token that has lost its access.
+    NoAccess,
+    /// A firewall refuses the writes whose body contains this text.
+    Firewall(&'static str),
 }
 
 #[derive(Default)]
@@ -33,17 +41,30 @@ pub struct Faults {
     pub current: Option<Fault>,
     pub failed_requests: usize,
     pub writes: usize,
+    pub api_calls: Vec<String>,
+    has_hung: bool,
     limited_until: Option<Instant>,
 }
 
 impl Faults {
     fn fault_for(&mut self, request: &Request) -> Option<Fault> {
         self.writes += usize::from(request.method() != Method::GET && request.uri().path().starts_with("/api/v3"));
+        let path = request.uri().path();
+        if path.starts_with("/api/") {
+            self.api_calls.push(format!("{} {path}", request.method()));
+        }
+        self.has_hung &= self.current.is_some();
         let is_new_comment = request.method() == Method::POST && request.uri().path().ends_with("/comments");
         let limited_for = self.limited_until.and_then(|until| until.checked_duration_since(Instant::now()));
         let fault = match (self.current, limited_for) {
             (_, Some(time)) => Fault::RateLimit { seconds: time.as_secs() + 1 },
             (Some(Fault::Outage), _) => Fault::Outage,
+            (Some(fault @ Fault::Firewall(_)), _) => return Some(fault),
+            (Some(Fault::NoAccess), _) => path.starts_with("/api/").then_some(Fault::NoAccess)?,
+            (Some(fault @ Fault::Hang(part)), _) => path.contains(part).then_some(fault)?,
+            (Some(fault @ Fault::HangOnce(part)), _) => {
+                (path.contains(part) && !std::mem::replace(&mut self.has_hung, true)).then_some(fault)?
+            }
             (Some(Fault::OutageOf(part)), _) => request.uri().path().contains(part).then_some(Fault::Outage)?,
             (Some(Fault::RateLimitAfter { statuses }), _) if request.uri().path().contains("/statuses/") => {
                 if statuses > 0 {
@@ -70,6 +91,21 @@ pub async fn inject(State(site): State<Arc<Site>>, request: Request, next: Next)
         Some(Fault::Outage | Fault::OutageOf(_)) => StatusCode::SERVICE_UNAVAILABLE.into_response(),
         Some(Fault::RateLimit { seconds }) => {
             ([(header::RETRY_AFTER, seconds.to_string())], Problem(StatusCode::FORBIDDEN, "Slow down")).into_response()
+        }
+        Some(Fault::NoAccess) => Problem(StatusCode::NOT_FOUND, "Not Found").into_response(),
+        Some(Fault::Hang(_) | Fault::HangOnce(_)) => {
+            while site.faults.lock().unwrap().current.is_some() {
+                tokio::time::sleep(Duration::from_millis(50)).await;
+            }
+            StatusCode::GATEWAY_TIMEOUT.into_response()
+        }
+        Some(Fault::Firewall(word)) => {
+            let (head, body) = request.into_parts();
+            let body = axum::body::to_bytes(body, usize::MAX).await.unwrap();
+            if head.uri.path().starts_with("/api/") && String::from_utf8_lossy(&body).contains(word) {
+                return (StatusCode::FORBIDDEN, "<h1>Request blocked</h1>").into_response();
+            }
+            next.run(Request::from_parts(head, body.into())).await
         }
         Some(Fault::LostReply) => {
             next.run(request).await;

@@ -1,4 +1,4 @@
-//! A small GitHub Enterprise with one repository that has pull requests. This file has what a test does in the
+//! A small GitHub Enterprise with two repositories that have pull requests. This file has what a test does in the
 //! role of people. The bot calls the routes in `rest`, `app` and `git`.
 
 mod app;
@@ -9,6 +9,7 @@ mod issues;
 mod lfs;
 mod merge;
 mod models;
+mod names;
 mod protection;
 mod records;
 mod rest;
@@ -20,12 +21,11 @@ use std::{
     sync::{Arc, Mutex, MutexGuard},
 };
 
-use axum::middleware::from_fn_with_state;
+use axum::{Router, middleware::from_fn_with_state};
 use serde_json::json;
 use tokio::runtime::Runtime;
 
-use self::records::{CheckRun, Records, Review};
-pub use self::{app::APP_ID, faults::Fault, lfs::lfs_pointer, merge::Merge, records::Pull, webhook::Webhook};
+use self::records::{CheckRun, Records, Repository, Review};
 use super::{
     Answer, Forge, bot,
     forge::{Comment, Status, Verdict},
@@ -33,26 +33,41 @@ use super::{
     web::listen,
 };
 
+pub use self::{app::APP_ID, faults::Fault, lfs::lfs_pointer, merge::Merge, records::Pull, webhook::Webhook};
+
 const REPOSITORY: &str = "acme/infra";
+const SECOND_REPOSITORY: &str = "acme/second";
 const TOKEN: &str = "the-token-that-signs-the-bot-in";
 
 pub struct GitHub {
     pub url: String,
     site: Arc<Site>,
+    second: Arc<Site>,
     hook_url: RefCell<Option<String>>,
     last_webhook: RefCell<Option<Webhook>>,
-    _server: Runtime,
+    server: Arc<Runtime>,
 }
 
-/// What the server shares with the test.
+/// What the server shares with the test, for one repository.
 struct Site {
+    first_name: &'static str,
     folder: PathBuf,
     records: Mutex<Records>,
-    faults: Mutex<faults::Faults>,
+    faults: Arc<Mutex<faults::Faults>>,
     git_requests: Mutex<Vec<git::GitRequest>>,
 }
 
 impl Site {
+    /// Each of the repository's names is a link to this folder.
+    fn git_dir(&self) -> PathBuf {
+        self.folder.join(format!("{}.data.git", self.first_name))
+    }
+
+    fn create_repository(&self) {
+        git::create_repository(&self.folder, &format!("{}.data", self.first_name));
+        std::os::unix::fs::symlink(self.git_dir(), self.folder.join(format!("{}.git", self.first_name))).unwrap();
+    }
+
     fn records(&self) -> MutexGuard<'_, Records> {
         self.records.lock().unwrap()
     }
@@ -60,22 +75,73 @@ impl Site {
 
 impl GitHub {
     pub fn start_in(world: &Path) -> Self {
-        let site = Arc::new(Site {
-            folder: world.join("github"),
-            records: Mutex::default(),
-            faults: Mutex::default(),
-            git_requests: Mutex::default(),
+        let faults = Arc::<Mutex<faults::Faults>>::default();
+        let sites = [(1, REPOSITORY), (2, SECOND_REPOSITORY)].map(|(id, first_name)| {
+            let mut records = Records::default();
+            records.repository = Repository { id, full_name: first_name.to_owned(), default_branch: "main" };
+            Arc::new(Site {
+                first_name,
+                folder: world.join("github"),
+                records: records.into(),
+                faults: faults.clone(),
+                git_requests: Mutex::default(),
+            })
         });
-        git::create_repository(&site.folder, REPOSITORY);
+        let [site, second] = sites.clone();
+        site.create_repository();
         let (server, listener) = listen();
         let url = format!("http://{}", listener.local_addr().unwrap());
         let routes = rest::routes()
+            .merge(rest::repository_routes(1))
+            .merge(rest::repository_routes(2).with_state(second.clone()))
             .layer(from_fn_with_state(site.clone(), app::require_token))
             .merge(app::routes())
             .merge(git::routes())
+            .with_state(site.clone());
+        let routes = Router::new()
+            .fallback_service(routes)
+            .layer(from_fn_with_state(sites, names::resolve))
             .layer(from_fn_with_state(site.clone(), faults::inject));
-        server.spawn(axum::serve(listener, routes.with_state(site.clone())).into_future());
-        Self { url, site, hook_url: RefCell::default(), last_webhook: RefCell::default(), _server: server }
+        server.spawn(axum::serve(listener, routes).into_future());
+        Self {
+            url,
+            site,
+            second,
+            hook_url: RefCell::default(),
+            last_webhook: RefCell::default(),
+            server: server.into(),
+        }
+    }
+
+    /// Creates the repository `acme/second`, and returns the same GitHub with that in place of `acme/infra`.
+    pub fn second_repository(&self) -> Self {
+        self.second.create_repository();
+        Self {
+            url: self.url.clone(),
+            site: self.second.clone(),
+            second: self.site.clone(),
+            hook_url: self.hook_url.clone(),
+            last_webhook: RefCell::default(),
+            server: self.server.clone(),
+        }
+    }
+
+    /// The id stays. Git answers to the new name too, and the API redirects from the first.
+    pub fn rename(&self, name: &str) {
+        let link = self.site.folder.join(format!("{name}.git"));
+        _ = std::fs::remove_file(&link);
+        std::os::unix::fs::symlink(self.site.git_dir(), link).unwrap();
+        self.site.records().repository.full_name = name.to_owned();
+    }
+
+    /// The pull request vanishes without a webhook, as when GitHub removes an account.
+    pub fn remove_pull(&self, number: u64) {
+        self.site.records().pulls.remove(&number);
+    }
+
+    /// The API's requests so far, each as its method and path.
+    pub fn api_calls(&self) -> Vec<String> {
+        self.site.faults.lock().unwrap().api_calls.clone()
     }
 
     /// `name` is `acme/NAME` for a private repository, or `public/NAME`. Returns where people push to.
@@ -214,7 +280,8 @@ impl GitHub {
     }
 
     fn send_pull_webhook(&self, number: u64, sender: &str, action: &str) {
-        let mut pull = self.site.records().pulls[&number].to_json(number);
+        let repository = self.site.records().repository.clone();
+        let mut pull = self.site.records().pulls[&number].to_json(number, &repository);
         pull["updated_at"] = json!(self.site.records().now());
         self.send_webhook(
             "pull_request",
@@ -223,7 +290,7 @@ impl GitHub {
     }
 
     fn send_webhook(&self, event: &'static str, mut payload: serde_json::Value) {
-        payload["repository"] = json!({ "full_name": REPOSITORY, "default_branch": "main" });
+        payload["repository"] = json!(self.site.records().repository);
         let webhook = Webhook::new(event, payload.to_string());
         if self.hook_url.borrow().is_some() {
             let answer = self.deliver(&webhook);
@@ -249,14 +316,15 @@ impl Forge for GitHub {
     }
 
     fn remote(&self, _login: &str) -> String {
-        format!("{}/{REPOSITORY}.git", self.site.folder.display())
+        self.site.git_dir().display().to_string()
     }
 
     fn pushed(&self, login: &str, branch: &str, commit: &str) {
         let moved = self.act(|records| {
-            let (number, pull) = records.pulls.iter_mut().find(|(_, pull)| pull.branch == branch)?;
-            pull.head = commit.to_owned();
-            Some(*number)
+            records.committers.insert(commit.to_owned(), login.to_owned());
+            let number = *records.pulls.iter().find(|(_, pull)| pull.branch == branch)?.0;
+            records.pull_mut(number).head = commit.to_owned();
+            Some(number)
         });
         if let Some(number) = moved {
             self.send_pull_webhook(number, login, "synchronize");

@@ -17,6 +17,7 @@ const FIRST_SECOND: i64 = 1_600_000_000;
 
 #[derive(Default)]
 pub struct Records {
+    pub repository: Repository,
     pub seconds: i64,
     last_id: u64,
     pub pulls: BTreeMap<u64, Pull>,
@@ -33,10 +34,20 @@ pub struct Records {
     /// A fine-grained token cannot read check runs.
     pub token_is_fine_grained: bool,
     pub app: Option<super::app::App>,
+    /// The logins of the committers whom GitHub knows, by commit.
+    pub committers: BTreeMap<String, String>,
+}
+
+#[derive(Clone, Default, serde::Serialize)]
+pub struct Repository {
+    pub id: u64,
+    pub full_name: String,
+    pub default_branch: &'static str,
 }
 
 #[derive(Default)]
 pub struct Pull {
+    pub updated_at: Timestamp,
     pub branch: String,
     pub head: String,
     pub base: String,
@@ -83,13 +94,16 @@ impl Records {
     }
 
     pub fn add_pull(&mut self, pull: Pull) -> u64 {
-        let number = self.pulls.len() as u64 + 1;
-        self.pulls.insert(number, pull);
+        let number = self.pulls.keys().last().map_or(1, |last| last + 1);
+        self.pulls.insert(number, Pull { updated_at: self.now(), ..pull });
         number
     }
 
     pub fn pull_mut(&mut self, number: u64) -> &mut Pull {
-        self.pulls.get_mut(&number).unwrap()
+        let now = self.now();
+        let pull = self.pulls.get_mut(&number).unwrap();
+        pull.updated_at = now;
+        pull
     }
 
     pub fn add_comment(&mut self, pull: u64, by: &str, body: &str) -> &StoredComment {
@@ -127,8 +141,8 @@ impl Pull {
         WRITERS.iter().filter_map(|writer| self.reviews.values().rfind(|review| review.by == *writer))
     }
 
-    pub fn to_json(&self, number: u64) -> Value {
-        let repository = |id| json!({ "id": id, "full_name": if id == 1 { REPOSITORY } else { "stranger/infra" }, "default_branch": "main" });
+    pub fn to_json(&self, number: u64, repository: &Repository) -> Value {
+        let fork = Repository { id: 999, full_name: "stranger/infra".to_owned(), ..repository.clone() };
         json!({
             "number": number,
             "html_url": format!("https://github.test/{REPOSITORY}/pull/{number}"),
@@ -138,8 +152,10 @@ impl Pull {
             "labels": self.labels.iter().map(|name| json!({ "name": name })).collect::<Vec<_>>(),
             "merged": self.merge_commit.is_some(),
             "merge_commit_sha": self.merge_commit,
-            "head": { "ref": self.branch, "sha": self.head, "repo": repository(if self.is_fork { 2 } else { 1 }) },
-            "base": { "ref": self.base, "repo": repository(1) },
+            "head": { "ref": self.branch, "sha": self.head, "repo": if self.is_fork { &fork } else { repository } },
+            "base": { "ref": self.base, "repo": repository },
+            "updated_at": self.updated_at,
+            "closed_at": self.is_closed.then_some(self.updated_at),
         })
     }
 }

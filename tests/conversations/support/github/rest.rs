@@ -1,11 +1,11 @@
 //! The REST routes that the bot uses, with GitHub's limits.
 
-use std::sync::Arc;
+use std::{cmp::Reverse, sync::Arc};
 
 use axum::{
     Json, Router,
     extract::{Path, State},
-    http::{StatusCode, Uri, header},
+    http::{HeaderMap, StatusCode, Uri, header},
     response::{IntoResponse, Response},
     routing::{get, patch, post, put},
 };
@@ -13,7 +13,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{
-    REPOSITORY, Site, graphql, issues, models, protection,
+    Site, graphql, issues, models, protection,
     records::{Review, StoredComment},
 };
 use crate::support::{
@@ -39,10 +39,13 @@ struct Text {
     body: String,
 }
 
-pub fn routes() -> Router<Arc<Site>> {
-    let at = |route: &str| format!("/api/v3/repos/{REPOSITORY}{route}");
+/// The routes of one repository. `names.rs` leads its name to its id.
+pub fn repository_routes(id: u64) -> Router<Arc<Site>> {
+    let at = |route: &str| format!("/api/v3/repositories/{id}{route}");
     Router::new()
-        .route(&at(""), get(Json(models::repository())))
+        .route(&at(""), get(repository))
+        .route(&at("/pulls"), get(pulls))
+        .route(&at("/commits/{commit}"), get(commit))
         .route(&at("/pulls/{number}"), get(pull))
         .route(&at("/pulls/{number}/merge"), put(protection::merge))
         .route(&at("/pulls/{number}/reviews"), get(reviews))
@@ -55,6 +58,10 @@ pub fn routes() -> Router<Arc<Site>> {
         .route(&at("/rules/branches/{branch}"), get(protection::rules))
         .route(&at("/commits/{commit}/check-runs"), get(protection::check_runs))
         .route(&at("/statuses/{commit}"), post(set_status))
+}
+
+pub fn routes() -> Router<Arc<Site>> {
+    Router::new()
         .route("/api/v3/orgs/acme/teams/{team}/memberships/{login}", get(membership))
         .route("/api/v3/user", get(Json(models::user(bot::LOGIN))))
         .route("/api/v3/user/repos", get(Json([models::repository()])))
@@ -65,11 +72,41 @@ pub fn routes() -> Router<Arc<Site>> {
         .route("/api/graphql", post(graphql::answer))
 }
 
+async fn repository(State(site): Shared) -> Json<Value> {
+    let (mut answer, records) = (models::repository(), site.records());
+    (answer["id"], answer["full_name"]) = (records.repository.id.into(), records.repository.full_name.clone().into());
+    Json(answer)
+}
+
+/// Lists all pull requests, the last updated first. As on GitHub, the list has `merged_at` in place of `merged`.
+async fn pulls(State(site): Shared, uri: Uri, headers: HeaderMap) -> Response {
+    let records = site.records();
+    let mut pulls: Vec<_> = records.pulls.iter().collect();
+    pulls.sort_by_key(|(_, pull)| Reverse(pull.updated_at));
+    let etag = format!("\"{:?}\"", pulls.first().map(|(_, pull)| pull.updated_at.as_second()));
+    if headers.get(header::IF_NONE_MATCH).is_some_and(|known| *known == etag) {
+        return StatusCode::NOT_MODIFIED.into_response();
+    }
+    let listed = pulls.into_iter().map(|(number, pull)| {
+        let mut item = pull.to_json(*number, &records.repository);
+        item.as_object_mut().unwrap().remove("merged");
+        item["merged_at"] = json!(pull.merge_commit.as_ref().map(|_| pull.updated_at));
+        item
+    });
+    ([(header::ETAG, etag)], page(&uri, listed)).into_response()
+}
+
+async fn commit(State(site): Shared, Path(commit): Path<String>) -> Json<Value> {
+    Json(
+        json!({ "author": null, "committer": site.records().committers.get(&commit).map(|login| models::user(login)) }),
+    )
+}
+
 async fn pull(State(site): Shared, Path(number): Path<u64>) -> Outcome {
     let mut records = site.records();
     let is_computing = protection::count_down(&mut records.protection.reads_until_known);
     let pull = records.pulls.get(&number).ok_or(NOT_FOUND)?;
-    let mut answer = pull.to_json(number);
+    let mut answer = pull.to_json(number, &records.repository);
     answer["mergeable_state"] = if is_computing { "unknown" } else { records.mergeable_state(pull) }.into();
     Ok(Json(answer))
 }

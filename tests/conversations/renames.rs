@@ -1,0 +1,50 @@
+//! A repository is known by its id, whatever its name.
+
+use crate::support::{APP, DATA, Forge, PullRequest, World, root};
+
+fn start(repos: &str) -> World {
+    World::builder().repos(repos).env("PLANGATE_REPO_ALLOWLIST", "127.0.0.1/acme/*").start()
+}
+
+#[test]
+fn holds_rules_and_the_inventory_outlast_a_rename() {
+    let world = start("repos: [{id: 127.0.0.1/acme/infra, environments: [{name: dev, approvers: [maintainer]}]}]");
+    let first = world.open(root(APP, "v2"));
+    first.planned();
+    first.approved_by("maintainer");
+    // The result is written before any webhook has told the new name.
+    let applying = world.begin_apply(&first);
+    world.forge.rename("acme/platform");
+    drop(applying);
+    first.reply().assert_contains("Applied: 1 added");
+    first.assert_success("apply");
+
+    let second = world.open_approved(root(APP, "v3"));
+    second.says("author", "/apply").assert_contains("`maintainer`");
+    second.approved_by("maintainer");
+    second.comment("author", "/apply");
+    second.wait_for_progress("#1");
+    world.restart_bot();
+    let inventory = world.run_cli(&["inventory", "--repo=127.0.0.1/acme/platform"]);
+    assert!(inventory.contains("127.0.0.1/acme/platform  live/dev/app  dev          ahead"), "{inventory}");
+    assert!(world.run_cli(&["audit", "--repo=127.0.0.1/acme/platform"]).contains("apply_finished"));
+    second.says_meanwhile("author", "/cancel", "Cancelled the runs");
+    second.reply();
+}
+
+#[test]
+fn a_repository_that_takes_an_old_name_inherits_nothing() {
+    let world = start("repos: [{id: /.*/, apply_requirements: []}]");
+    let first = world.open(root(APP, "v2"));
+    first.planned();
+    let (forge, copy) = world.second_repository();
+    copy.push(&forge, "author", "change", &root(DATA, "v1"));
+    world.forge.rename("acme/platform");
+    forge.rename("acme/infra");
+
+    let newcomer = PullRequest::new(&forge, &copy, forge.open("change", "main"), "change".to_owned());
+    assert_eq!(newcomer.number, first.number);
+    newcomer.planned().assert_contains(DATA).assert_lacks(APP);
+    first.says("author", "/apply").assert_contains("Applied: 1 added");
+    assert_eq!(world.journal(), ["live/dev/app v2"]);
+}

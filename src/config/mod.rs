@@ -40,6 +40,7 @@ impl ParsedRepos {
     pub fn into_offline_config(self) -> ServerConfig {
         ServerConfig {
             repo_names: Default::default(),
+            rules_cache: Default::default(),
             allowlist: Allowlist::empty(),
             repos: self.repos,
             workflows: self.workflows,

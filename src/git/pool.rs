@@ -13,7 +13,10 @@ use std::{
 
 use super::{Checkout, CheckoutRepo, CheckoutSpec, checkout::CheckoutRecord, file_index::remove};
 use crate::{
-    domain::terraform::MissingReason,
+    domain::{
+        base::{EnvName, RequestId},
+        terraform::MissingReason,
+    },
     fault::{Fault, blocking},
     system::{sandbox::Sandbox, sync::lock},
 };
@@ -28,20 +31,24 @@ pub struct Pool {
     /// The idle checkouts, with the most recently returned at the back.
     idle: Mutex<VecDeque<Idle>>,
     /// The checkouts that runs are working in, by their paths.
-    in_use: Mutex<HashMap<PathBuf, Arc<CheckoutRecord>>>,
+    in_use: Mutex<HashMap<PathBuf, (Arc<CheckoutRecord>, Reuse)>>,
 }
 
 struct Idle {
     /// The folder that holds the checkout as `repo`.
     folder: PathBuf,
     record: Arc<CheckoutRecord>,
+    /// What the last run in the checkout has asked for, and so what kind of code has run there.
+    last_use: Reuse,
     since: Instant,
 }
 
-/// Whether a run may get a checkout in which another run has worked.
-#[derive(Clone, Copy, PartialEq)]
+/// Which of the checkouts that other runs have worked in a run may get.
+#[derive(Clone, PartialEq)]
 pub enum Reuse {
-    Allowed,
+    Any,
+    /// Those in which only this request's applies in this environment have worked. The same gate has passed all of them.
+    AppliesOf(RequestId, Option<EnvName>),
     Never,
 }
 
@@ -65,8 +72,7 @@ impl Pool {
             sandbox.allow_reading(repo.mirror.repository.dir.join("objects"));
             sandbox.allow_reading(repo.mirror.lfs.dir.clone());
         }
-        let earlier =
-            if reuse == Reuse::Allowed { spec.repos.first().and_then(|top| self.take(top, dir)) } else { None };
+        let earlier = spec.repos.first().and_then(|top| self.take(top, dir, &reuse));
         let is_reused = earlier.is_some();
         let checkout = match Checkout::write(spec, dir, sandbox, earlier).await {
             Err(fault) if is_reused => {
@@ -77,15 +83,20 @@ impl Pool {
         };
         // The record does not say which files a half-written submodule has left, so they could reach another run.
         if !checkout.missing_paths.iter().any(|missing| matches!(missing.cause, MissingReason::Unwritable { .. })) {
-            lock(&self.in_use).insert(dir.to_owned(), checkout.record.clone());
+            lock(&self.in_use).insert(dir.to_owned(), (checkout.record.clone(), reuse));
         }
         Ok(checkout)
     }
 
-    fn take(&self, top: &CheckoutRepo, dir: &Path) -> Option<Arc<CheckoutRecord>> {
+    fn take(&self, top: &CheckoutRepo, dir: &Path, reuse: &Reuse) -> Option<Arc<CheckoutRecord>> {
         let Idle { folder, record, .. } = {
             let mut idle = lock(&self.idle);
-            let newest = idle.iter().rposition(|idle| idle.record.can_update_to(top))?;
+            let is_allowed = |idle: &Idle| match reuse {
+                Reuse::Any => true,
+                Reuse::AppliesOf(..) => idle.last_use == *reuse,
+                Reuse::Never => false,
+            };
+            let newest = idle.iter().rposition(|idle| is_allowed(idle) && idle.record.can_update_to(top))?;
             idle.remove(newest)?
         };
         let moved = fs::rename(folder.join("repo"), dir);
@@ -100,8 +111,8 @@ impl Pool {
         if returned.is_empty() || !is_safe() {
             return;
         }
-        for (dir, record) in returned {
-            if let Err(error) = self.keep(&dir, record) {
+        for (dir, (record, last_use)) in returned {
+            if let Err(error) = self.keep(&dir, record, last_use) {
                 tracing::debug!(%error, "a checkout is not kept for reuse");
             }
         }
@@ -111,13 +122,13 @@ impl Pool {
         });
     }
 
-    fn keep(&self, dir: &Path, record: Arc<CheckoutRecord>) -> std::io::Result<()> {
+    fn keep(&self, dir: &Path, record: Arc<CheckoutRecord>, last_use: Reuse) -> std::io::Result<()> {
         // The checkout is cleaned first, so that no plan or secret is ever in the pool.
         record.files.remove_changes(dir)?;
         fs::create_dir_all(&self.dir)?;
         let folder = tempfile::tempdir_in(&self.dir)?;
         fs::rename(dir, folder.path().join("repo"))?;
-        lock(&self.idle).push_back(Idle { folder: folder.keep(), record, since: Instant::now() });
+        lock(&self.idle).push_back(Idle { folder: folder.keep(), record, last_use, since: Instant::now() });
         Ok(())
     }
 

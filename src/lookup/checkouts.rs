@@ -42,8 +42,7 @@ impl Checkouts {
     /// Checks out `source` in a new temporary folder, which lasts as long as the reservation.
     pub async fn temporary(&self, pull: &PullRequest, source: &Source) -> Result<(Reservation, Checkout), Fault> {
         let folder = self.reservations.reserve_temporary().await?;
-        let checkout =
-            self.check_out(pull, source, &folder.workdir, &folder.workdir.checkout(), Reuse::Allowed).await?;
+        let checkout = self.check_out(pull, source, &folder.workdir, &folder.workdir.checkout(), Reuse::Any).await?;
         Ok((folder, checkout))
     }
 

@@ -1,6 +1,10 @@
 //! Keeps this server's tasks in line with the queue: one task for each run that it holds.
 
-use std::{collections::HashMap, sync::Arc, time::Duration};
+use std::{
+    collections::HashMap,
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use jiff::Timestamp;
 use tokio::task::{self, JoinSet};
@@ -25,13 +29,16 @@ struct Dispatcher {
     app: Arc<App>,
     tasks: JoinSet<()>,
     attempts: HashMap<task::Id, (Claim, CancellationToken)>,
+    /// What the scheduler was last asked about, and when. Asking looks at every run, so it is not repeated at once.
+    last_look: Option<(Arc<Queue>, Capacity, Instant)>,
 }
 
 /// Claims and carries out runs. A shutdown stops the claiming, and every attempt that has not begun to apply. This
 /// returns once the applies have ended.
 pub async fn run_workers(app: Arc<App>) {
     let shutdown = &app.server.shutdown;
-    let mut dispatcher = Dispatcher { app: app.clone(), tasks: JoinSet::new(), attempts: HashMap::new() };
+    let mut dispatcher =
+        Dispatcher { app: app.clone(), tasks: JoinSet::new(), attempts: HashMap::new(), last_look: None };
     for claim in app.workdirs.journaled_applies().unwrap_or_default() {
         dispatcher.spawn(claim);
     }
@@ -60,10 +67,15 @@ impl Dispatcher {
         self.stop_unwanted(&queue);
         self.adopt_orphans(&queue).await?;
         let capacity = self.capacity();
-        // A dry run spares the database a write on every poll while runs wait.
-        let mut dry_run = QueueTx::new(app.config.clone(), Timestamp::now(), Queue::clone(&queue), Serial::default());
-        dry_run.claim(&app.server.id, &app.server.profile.role, capacity);
-        if dry_run.finish().queue != *queue {
+        let is_as_before = |(known, had, at): &(Arc<Queue>, Capacity, Instant)| {
+            Arc::ptr_eq(known, &queue) && *had == capacity && at.elapsed() < POLL_INTERVAL
+        };
+        if self.last_look.as_ref().is_some_and(is_as_before) {
+            return Ok(());
+        }
+        self.last_look = Some((queue.clone(), capacity, Instant::now()));
+        let dry_run = QueueTx::new(app.config.clone(), Timestamp::now(), Queue::clone(&queue), Serial::default());
+        if dry_run.has_work_to_claim(&app.server.profile.role, capacity) {
             for claim in app
                 .store
                 .with_queue(|queue_tx| queue_tx.claim(&app.server.id, &app.server.profile.role, capacity))

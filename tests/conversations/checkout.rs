@@ -163,6 +163,33 @@ fn an_apply_has_a_new_checkout_at_the_path_of_every_plan() {
 }
 
 #[test]
+fn applies_share_a_checkout_only_within_one_command_and_environment() {
+    let world =
+        World::builder().repos("repos: [{id: /.*/, apply_requirements: []}]").with(file("untouched", "")).start();
+    let noting = |dir: &str, release| {
+        let note = format!(
+            "stat -c '{dir} %i %y' ../../../untouched >>$WORLD/checkouts; test ! -e ../../../litter && touch ../../../litter"
+        );
+        root(dir, release).replacing("command = \"", &format!("command = \"{note} && "))
+    };
+    // A stray process of another test can keep a checkout out of the pool.
+    let is_reused = |attempt: usize| {
+        let dirs = ["dev/a", "dev/b", "stage/a"].map(|name| format!("live/{name}{attempt}"));
+        let pr = world.open(noting(&dirs[0], "v1").and(noting(&dirs[1], "v1")).and(noting(&dirs[2], "v1")));
+        pr.planned();
+        pr.says("author", "/apply");
+        pr.assert_success("apply");
+        let noted = world.read("checkouts");
+        let checkout_of = |dir: &String| noted.lines().find_map(|line| line.strip_prefix(dir.as_str())).unwrap();
+        let count = |dir| noted.matches(checkout_of(dir)).count();
+        assert_eq!(count(&dirs[2]), 1, "{noted}");
+        assert!(count(&dirs[0]) <= 2, "{noted}");
+        checkout_of(&dirs[0]) == checkout_of(&dirs[1])
+    };
+    assert!((0..10).any(is_reused), "no checkout was reused");
+}
+
+#[test]
 fn runs_of_one_root_never_overlap_and_a_waiting_run_can_be_stopped() {
     let world = World::start();
     let hold = world.hold_plans();

@@ -128,6 +128,7 @@ impl ServerFlags {
         let ParsedRepos { repos, workflows, team_script, policies, .. } = self.repos.config()?;
         Ok(ServerConfig {
             repo_names: Default::default(),
+            rules_cache: Default::default(),
             allowlist: self.repos.allowlist(accounts)?,
             repos,
             workflows,

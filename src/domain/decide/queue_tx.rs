@@ -34,7 +34,7 @@ pub enum Retry {
 }
 
 /// How many more runs of each kind a server can take.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Capacity {
     pub plans: usize,
     pub applies: usize,
@@ -45,6 +45,8 @@ pub struct QueueTx {
     pub config: Arc<ServerConfig>,
     pub now: Timestamp,
     pub queue: Queue,
+    /// The queue as the transaction found it, unless the waits must be worked out anew even if it stays so.
+    unchanged: Option<Queue>,
     serial: Serial,
     effects: Vec<Effect>,
     /// The comments that have changed, and how long each may wait to be sent while its runs go on.
@@ -65,6 +67,7 @@ impl QueueTx {
         Self {
             config,
             now,
+            unchanged: Some(queue.clone()),
             queue,
             serial,
             effects: Vec::new(),
@@ -74,9 +77,11 @@ impl QueueTx {
     }
 
     pub fn finish(mut self) -> QueueChanges {
-        self.refuse_deadlocks();
-        self.release_unused_holds();
-        self.update_waits();
+        if self.unchanged.as_ref() != Some(&self.queue) {
+            self.refuse_deadlocks();
+            self.release_unused_holds();
+            self.update_waits();
+        }
         let inspected = std::mem::take(&mut self.with_check_updates)
             .into_iter()
             .filter(|report| !self.changed.contains_key(report));
@@ -104,8 +109,10 @@ impl QueueTx {
 
     /// Leases the runs that may start to `server`, up to its capacity.
     pub fn claim(&mut self, server: &ServerId, role: &WorkerRole, capacity: Capacity) -> Vec<Claim> {
+        // Time alone can end a wait, as when a window opens.
+        self.unchanged = None;
         let mut claims = Vec::new();
-        for id in self.runs_to_start(role, capacity) {
+        for id in self.runs_to_start(&readiness_of_due_runs(&self.queue, &self.config, self.now), role, capacity) {
             let attempt: AttemptId = self.next_id();
             let lease = Lease { server: server.clone(), attempt };
             claims.extend(self.set_run_state(id, RunState::Working(lease), RootLine::Running).and_then(Run::claim));
@@ -117,10 +124,22 @@ impl QueueTx {
         claims
     }
 
-    fn runs_to_start(&self, role: &WorkerRole, capacity: Capacity) -> Vec<RunId> {
+    /// Whether [`Self::claim`] would change anything. Asking first spares the database a write while runs wait.
+    pub fn has_work_to_claim(&self, role: &WorkerRole, capacity: Capacity) -> bool {
+        let all = readiness_of_due_runs(&self.queue, &self.config, self.now);
+        let has_a_new_wait = |(id, readiness): &(RunId, Readiness)| self.has_another_wait(*id, readiness);
+        !self.runs_to_start(&all, role, capacity).is_empty() || all.iter().any(has_a_new_wait)
+    }
+
+    fn has_another_wait(&self, id: RunId, readiness: &Readiness) -> bool {
+        let is_known =
+            |run: &Run| matches!(&run.run_state, RunState::Queued(wait) if wait.as_ref() == readiness.wait());
+        !self.queue.runs.get(&id).is_none_or(is_known)
+    }
+
+    fn runs_to_start(&self, all: &[(RunId, Readiness)], role: &WorkerRole, capacity: Capacity) -> Vec<RunId> {
         let is_ours =
             |run: &&Run| role.handles(run.job.stage(), self.config.rules(&run.subject().repo, &run.root).environment());
-        let all = readiness_of_due_runs(&self.queue, &self.config, self.now);
         let ready = all.iter().filter(|(_, readiness)| *readiness == Readiness::Ready);
         let (mut writing, reading): (Vec<_>, Vec<_>) =
             ready.filter_map(|(id, _)| self.queue.runs.get(id)).partition(|run| run.writes());
@@ -352,13 +371,9 @@ impl QueueTx {
 
     fn update_waits(&mut self) {
         for (id, readiness) in readiness_of_due_runs(&self.queue, &self.config, self.now) {
-            let wait = match readiness {
-                Readiness::Waits(wait) => Some(wait),
-                Readiness::Ready | Readiness::WaitsSilently => None,
-            };
-            let run_state = RunState::Queued(wait.clone());
-            if self.queue.runs.get(&id).is_some_and(|run| run.run_state != run_state) {
-                self.set_run_state(id, run_state, RootLine::Queued(wait));
+            if self.has_another_wait(id, &readiness) {
+                let wait = readiness.wait().cloned();
+                self.set_run_state(id, RunState::Queued(wait.clone()), RootLine::Queued(wait));
             }
         }
     }

@@ -11,10 +11,12 @@ mod notifications;
 mod policy_sets;
 mod repo_settings;
 mod root_rules;
+mod rules_cache;
 mod server_config;
 mod worker_role;
 
 pub use self::{
     calendar::*, check_results::*, checks::*, credentials::*, drift_schedule::*, environment::*, guards::*,
-    notifications::*, policy_sets::*, repo_settings::*, root_rules::*, server_config::*, worker_role::*,
+    notifications::*, policy_sets::*, repo_settings::*, root_rules::*, rules_cache::*, server_config::*,
+    worker_role::*,
 };

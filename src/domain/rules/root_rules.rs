@@ -1,4 +1,4 @@
-//! The rules for one root. They are resolved from the server config whenever they are needed, and never stored.
+//! The rules for one root. They are resolved from the server config, and never stored in the database.
 
 use std::{fmt, sync::Arc};
 
@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     ApplyTrigger, ApprovalCovers, Check, ClosedPeriod, Credentials, Environment, Guard, GuardAction, Override,
-    QueueSettings, ServerConfig, suggested_environments,
+    QueueSettings, ServerConfig, rules_cache::RulesKey, suggested_environments,
 };
 use crate::domain::{
     base::{Approver, EnvName, Login, Repo, RepoPath, Stage},
@@ -66,7 +66,13 @@ pub fn environment_of(root: &RulesRoot, listed: &[Arc<Environment>]) -> Option<A
 
 impl ServerConfig {
     pub fn rules(&self, repo: &Repo, root: &Root) -> Rules {
-        self.resolve(repo, &root.rules_root(), &root.requirements)
+        let key = RulesKey {
+            stored_name: repo.clone(),
+            current_name: self.repo_names.current(repo),
+            root: root.rules_root(),
+            own: root.requirements.clone(),
+        };
+        self.rules_cache.get_or_resolve(key, |key| self.resolve(repo, &key.root, &key.own))
     }
 
     pub fn rules_of(&self, repo: &Repo, rules_root: &RulesRoot) -> Rules {

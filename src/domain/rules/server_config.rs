@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use super::{ApprovalCovers, Environment, Policies, RepoEntry, RepoPattern, RepoSettings, Subscription};
+use super::{ApprovalCovers, Environment, Policies, RepoEntry, RepoPattern, RepoSettings, RulesCache, Subscription};
 use crate::domain::{
     base::Repo,
     command::CommandSettings,
@@ -23,6 +23,7 @@ pub struct ServerConfig {
     pub statuses: StatusSettings,
     pub subscriptions: Vec<Subscription>,
     pub policies: Policies,
+    pub rules_cache: RulesCache,
 }
 
 #[derive(Clone, Debug)]

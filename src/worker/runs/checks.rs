@@ -89,7 +89,7 @@ impl Runner {
         let base = self.fetcher.fetch(&pull).await?.base();
         let checkouts = &self.sessions.checkouts;
         let changed = checkout
-            .differences(&checkouts.check_out(&pull, &base, context.workdir, &base_dir, Reuse::Allowed).await?)
+            .differences(&checkouts.check_out(&pull, &base, context.workdir, &base_dir, Reuse::Any).await?)
             .await?;
         let mut check_runner = CheckRunner::new(session, base_dir, changed).await?;
         if plan.is_some() {
@@ -121,7 +121,7 @@ impl Runner {
         if checks.iter().any(Check::is_scanner) {
             let dir = workdir.scratch("planned");
             let pull = context.pull().await?;
-            self.sessions.checkouts.check_out(&pull, &root.source, workdir, &dir, Reuse::Allowed).await?;
+            self.sessions.checkouts.check_out(&pull, &root.source, workdir, &dir, Reuse::Any).await?;
             check_runner.adopt_code(&artifact, dir, checks)?;
         }
         Ok(())

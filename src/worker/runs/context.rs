@@ -8,7 +8,7 @@ use crate::{
     domain::{
         base::Stage,
         pull::PullRequest,
-        records::Claim,
+        records::{Claim, Job},
         rules::ServerConfig,
         terraform::{Root, Source, missing_inputs_message},
     },
@@ -72,8 +72,16 @@ impl<'a> RunContext<'a> {
     /// Checks out `source`, and opens a session there without running hooks. This fails if the checkout lacks a
     /// submodule or an LFS file that the root may read.
     pub async fn check_out(&self, source: &Source) -> Result<(Checkout, Session<'a>), Failure> {
-        // Code that nobody has approved may have run in any checkout of the pool.
-        let reuse = if self.claim.run.writes() { Reuse::Never } else { Reuse::Allowed };
+        let run = &self.claim.run;
+        // Code that nobody has approved may have run in any other checkout of the pool.
+        let reuse = match run.job {
+            Job::Apply(_) => Reuse::AppliesOf(
+                run.request.id,
+                self.factory.config.rules(&run.subject().repo, self.root).environment().cloned(),
+            ),
+            Job::ForceUnlock(..) => Reuse::Never,
+            Job::Plan(_) | Job::CheckCode | Job::CheckPlan(_) | Job::Scan => Reuse::Any,
+        };
         let pull = self.pull().await?;
         let checkout =
             self.factory.checkouts.check_out(&pull, source, self.workdir, &self.workdir.checkout(), reuse).await?;

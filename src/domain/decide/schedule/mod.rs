@@ -29,6 +29,12 @@ pub enum Readiness {
     Waits(Wait),
 }
 
+impl Readiness {
+    pub fn wait(&self) -> Option<&Wait> {
+        if let Self::Waits(wait) = self { Some(wait) } else { None }
+    }
+}
+
 pub struct RunWithRules<'a> {
     pub run: &'a Run,
     rules: Rules,

@@ -15,7 +15,7 @@ use crate::{
     engine::{EngineTools, Workdirs},
     forge::Forges,
     git::{Mirrors, Pool},
-    handlers::{Authorizer, Inbox, Outbox, Poller, api_requests::ApiRequests},
+    handlers::{Authorizer, Inbox, NameCheck, Outbox, Poller, api_requests::ApiRequests},
     lookup::{Checkouts, Freshness, Hooks, PullReader, Reservations, TreeFetcher},
     notify::Notifier,
     roots::tree_cache::TreeCache,
@@ -51,6 +51,7 @@ pub struct App {
     pub outbox: Outbox,
     pub api_requests: ApiRequests,
     pub poller: Arc<Poller>,
+    pub names: Arc<NameCheck>,
 
     pub leases: Arc<Leases>,
     pub runner: Arc<Runner>,
@@ -112,6 +113,7 @@ impl App {
         });
 
         // These are the parts of `handlers/`.
+        let names = Arc::new(NameCheck::new(forges.clone(), store.clone()));
         let inbox = Inbox {
             config: config.clone(),
             forges: forges.clone(),
@@ -119,6 +121,7 @@ impl App {
             pulls: pulls.clone(),
             fetcher: fetcher.clone(),
             freshness: freshness.clone(),
+            names: names.clone(),
             authorizer: Authorizer {
                 config: config.clone(),
                 forges: forges.clone(),
@@ -132,6 +135,7 @@ impl App {
             store: store.clone(),
             web: web.clone(),
             server_id: server.id.clone(),
+            names: names.clone(),
         };
         let api_requests = ApiRequests {
             config: config.clone(),
@@ -142,7 +146,13 @@ impl App {
             timeout,
         };
 
-        let poller = Arc::new(Poller { config: config.clone(), forges: forges.clone(), store: store.clone(), mirrors });
+        let poller = Arc::new(Poller {
+            config: config.clone(),
+            forges: forges.clone(),
+            store: store.clone(),
+            mirrors,
+            names: names.clone(),
+        });
 
         // These are the parts of `worker/`.
         let leases = Arc::new(Leases { store: store.clone(), server: server.clone() });
@@ -194,6 +204,7 @@ impl App {
             outbox,
             api_requests,
             poller,
+            names,
             leases,
             runner,
             applier,

@@ -10,7 +10,7 @@ use crate::{
     app,
     config::ServerFlags,
     domain::{
-        base::{Repo, Stage},
+        base::{Repo, Stage, SubjectNumber},
         records::{Stall, StallKind},
         rules::{ServerConfig, ServerProfile},
         terraform::EngineRequirement,
@@ -109,7 +109,7 @@ async fn check_token(forge: &dyn Forge) -> anyhow::Result<String> {
     let login = forge
         .whoami()
         .await
-        .with_context(|| format!("check the address of {host}, and give a token that has not expired"))?;
+        .with_context(|| format!("check that {host} is up at that address, and give a token that has not expired"))?;
     ensure!(login == *expected, "the token belongs to {login}, not {expected}: correct the flag for the bot's login");
     Ok(format!("{host} accepts it as the token of {login}"))
 }
@@ -184,16 +184,25 @@ async fn check_stalls(checklist: &mut Checklist, store: &Store, config: &ServerC
             number.map(|number| format!("#{number}")).unwrap_or_default()
         );
         let (what, advice) = match kind {
-            StallKind::Sync => ("its events or comments are stuck", "fix the cause, or start a server, and they go on"),
+            StallKind::Sync => ("its events or comments are stuck", "they go on once the cause is fixed"),
             StallKind::Event => {
                 ("an event was given up", "look for \"set aside\" in the log, then give the command again")
             }
             StallKind::Run => ("a run waits for an outage to end", "fix the cause, and it goes on"),
             StallKind::Pause => ("an interrupted apply has paused its group", "check the state, then comment /resume"),
-            StallKind::Poll => ("lost webhooks would go unnoticed, because the poll fails", "fix the cause"),
+            StallKind::Poll => ("lost webhooks would go unnoticed, because the poll fails", "it is tried again"),
+        };
+        let if_gone = match (kind, number) {
+            (StallKind::Sync | StallKind::Run, Some(number @ SubjectNumber::Pull(_))) => {
+                format!(". If the pull request is gone, have an admin press Unlock at /pulls/{repo}/{number}")
+            }
+            (StallKind::Poll, _) => {
+                ". If the repository is gone, release the holds that /api/locks lists for it".to_owned()
+            }
+            _ => String::new(),
         };
         let cause = cause.map(|cause| format!(" ({})", cause.replace(char::is_control, " "))).unwrap_or_default();
-        checklist.record_text(&place, Err(anyhow::anyhow!("{what}{cause}: {advice}")));
+        checklist.record_text(&place, Err(anyhow::anyhow!("{what}{cause}: {advice}{if_gone}")));
     }
 }
 

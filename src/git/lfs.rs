@@ -35,7 +35,7 @@ const BATCH_SIZE: usize = 100;
 const PARALLEL_DOWNLOADS: usize = 4;
 const MAX_RESPONSE_BYTES: usize = 4 << 20;
 /// A request fails if the server sends nothing for this long.
-const READ_TIMEOUT: Duration = Duration::from_secs(120);
+const READ_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// The objects that could not be downloaded, each with the reason.
 pub type Missing = BTreeMap<LfsPointer, String>;

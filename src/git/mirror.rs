@@ -32,8 +32,9 @@ pub(super) const SCRATCH: &str = "tmp";
 /// A mirror caches the external content of at most this many trees.
 const MAX_TREES: usize = 32;
 const HEADS: &str = "refs/pull";
-/// Parts of git's error output that mean that the forge is up, and does not have what was asked for.
-const NOT_FOUND_ERRORS: [&str; 4] = ["couldn't find remote ref", "not our ref", "unadvertised object", "' not found"];
+/// Parts of git's error output that mean that the forge is up, and does not have what was asked for. A repository that
+/// is not found is an outage, because a token that has lost its access for a while gets that answer too.
+const NOT_FOUND_ERRORS: [&str; 3] = ["couldn't find remote ref", "not our ref", "unadvertised object"];
 
 pub struct Mirrors {
     pub git: Git,

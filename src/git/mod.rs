@@ -51,7 +51,8 @@ const TIMEOUT: Duration = Duration::from_secs(30 * 60);
 /// The first version of git with `merge-tree --write-tree`.
 const MIN_VERSION: (u32, u32) = (2, 38);
 /// Parts of git's error output that put the blame on the network, and so give no reason to check the mirror.
-const NETWORK_ERRORS: [&str; 3] = ["unable to access 'http", "RPC failed", "could not read Username"];
+const NETWORK_ERRORS: [&str; 4] =
+    ["unable to access 'http", "repository 'http", "RPC failed", "could not read Username"];
 /// These settings keep git from leaving a process behind, and from running a program that a repository names.
 const SETTINGS: [&str; 4] = ["gc.auto=0", "maintenance.auto=false", "core.fsmonitor=false", "core.hooksPath=/dev/null"];
 

@@ -166,7 +166,7 @@ mod tests {
         let dir = work.join("repo");
         fs::create_dir_all(dir.join(".git")).and_then(|()| fs::write(dir.join("main.tf"), "")).unwrap();
         let record = CheckoutRecord { files: FileIndex::record(&dir).unwrap(), ..CheckoutRecord::default() };
-        lock(&pool.in_use).insert(dir, record.into());
+        lock(&pool.in_use).insert(dir, (record.into(), Reuse::Any));
         pool.take_back(work, || is_safe);
     }
 

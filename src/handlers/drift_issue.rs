@@ -33,6 +33,7 @@ impl Outbox {
             return Ok(());
         }
 
+        self.names.confirm(&id.repo).await?;
         // An earlier attempt may have opened the issue without getting the forge's answer.
         let unrecorded = if monitor.in_doubt { forge.find_issue(&id.repo, &marker).await? } else { None };
         let mut posted = match unrecorded.map(|issue| issue.number).or(monitor.open_issue().map(|issue| issue.number)) {

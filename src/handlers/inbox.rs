@@ -6,7 +6,7 @@ use std::{sync::Arc, time::Duration};
 use futures_util::future::{self, Either};
 use jiff::{SignedDuration, Timestamp};
 
-use super::{Authorizer, automerge};
+use super::{Authorizer, NameCheck, automerge};
 use crate::{
     domain::{
         base::{Login, SubjectId},
@@ -36,6 +36,7 @@ pub struct Inbox {
     pub pulls: Arc<PullReader>,
     pub fetcher: Arc<TreeFetcher>,
     pub freshness: Arc<Freshness>,
+    pub names: Arc<NameCheck>,
     pub authorizer: Authorizer,
 }
 
@@ -94,6 +95,7 @@ impl Inbox {
     }
 
     async fn handle(&self, id: &SubjectId, delivery: &Delivery, event: &Event) -> Result<(), Fault> {
+        self.names.confirm(&id.repo).await?;
         match event {
             Event::Scan(scan) => self.start_scan(id, delivery, scan).await,
             Event::Reviewed(by) => {

@@ -9,9 +9,12 @@ mod drift_issue;
 mod drift_scan;
 mod git_lookups;
 mod inbox;
+mod name_check;
 mod outbox;
 mod polls;
 mod statuses;
 mod sync;
 
-pub use self::{authorization::Authorizer, inbox::Inbox, outbox::Outbox, polls::Poller, sync::sync_subjects};
+pub use self::{
+    authorization::Authorizer, inbox::Inbox, name_check::NameCheck, outbox::Outbox, polls::Poller, sync::sync_subjects,
+};

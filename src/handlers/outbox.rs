@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::statuses::StatusBatch;
+use super::{NameCheck, statuses::StatusBatch};
 use crate::{
     domain::{
         base::{CommentId, SubjectId},
@@ -30,6 +30,7 @@ pub struct Outbox {
     /// Makes the links from comments and statuses to the web pages.
     pub web: Arc<Web>,
     pub server_id: ServerId,
+    pub names: Arc<NameCheck>,
 }
 
 impl Outbox {
@@ -76,6 +77,7 @@ impl Outbox {
             Some(thread) if report.heading != ReportHeading::Scan => thread,
             _ => return self.acknowledge(id, draft, None, draft.revision, &report).await,
         };
+        self.names.confirm(&id.repo).await?;
         let marker = format!("<!-- plangate:{}:", draft.marker);
         let mut comment = draft.comment;
         if draft.in_doubt
@@ -103,15 +105,18 @@ impl Outbox {
         let written = match write(forge, thread, comment, &body).await {
             Err(Fault::Broken(_)) => {
                 let comment = forge.find_comment(thread, &marker).await?.map(|found| found.id);
-                write(forge, thread, comment, &body).await
+                match write(forge, thread, comment, &body).await {
+                    // Some firewalls refuse only edits.
+                    Err(Fault::Broken(_)) if comment.is_some() => forge.add_comment(thread, &body).await,
+                    written => written,
+                }
             }
             written => written,
         };
         match written {
             Ok(posted) => self.acknowledge(id, draft, Some(&posted), draft.revision, &report).await,
             Err(Fault::Broken(cause)) => {
-                let notice = render::refused_comment(&report, &context);
-                self.replace_refused(id, thread, &Draft { comment, ..draft.clone() }, &notice).await?;
+                self.replace_refused(thread, &Draft { comment, ..draft.clone() }, &report, &context).await?;
                 tracing::error!(cause, "the forge refuses the text of a comment, so a notice has taken its place");
                 Ok(())
             }
@@ -121,13 +126,20 @@ impl Outbox {
 
     /// Gives up a revision whose text the forge refuses, as a firewall may. The notice is a comment of its own, so that
     /// plans which an earlier revision has shown stay there. If the notice is refused too, the text is not the cause.
-    async fn replace_refused(&self, id: &SubjectId, thread: &Thread, draft: &Draft, notice: &str) -> Result<(), Fault> {
+    async fn replace_refused(
+        &self,
+        thread: &Thread,
+        draft: &Draft,
+        report: &Report,
+        context: &render::CommentContext<'_>,
+    ) -> Result<(), Fault> {
+        let (id, notice) = (context.subject_id, render::refused_comment(report, context));
         let forge = self.forges.of(&id.repo)?;
         let marker = format!("<!-- plangate:{}-refused -->", draft.marker);
         let earlier = forge.find_comment(thread, &marker).await?.map(|found| found.id);
         write(forge, thread, earlier, &format!("{marker}\n{notice}")).await?;
         let given_up = Acknowledgement::Comment { report: draft.id, comment: draft.comment, revision: draft.revision };
-        self.store.with_subject(id, given_up, |_| ()).await
+        self.store.with_subject(id, given_up, |tx| tx.fail_unshown(report.plans())).await
     }
 
     /// Records that the forge has `report`, and so that reviewers can see its plans.
@@ -139,14 +151,9 @@ impl Outbox {
         revision: i64,
         report: &Report,
     ) -> Result<(), Fault> {
-        let plans: Vec<_> = if report.is_outdated {
-            Vec::new()
-        } else {
-            report.lines.iter().filter_map(|(root, line)| Some((root, &*line.shown()?.plan))).collect()
-        };
         let sent = Acknowledgement::Comment { report: draft.id, comment: posted.map(|posted| posted.id), revision };
         let at = posted.map_or_else(Timestamp::now, |posted| posted.updated_at);
-        self.store.with_subject(id, sent, |tx| tx.mark_shown(plans, at)).await
+        self.store.with_subject(id, sent, |tx| tx.mark_shown(report.plans(), at)).await
     }
 }
 

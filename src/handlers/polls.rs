@@ -6,6 +6,7 @@ use jiff::{SignedDuration, Timestamp};
 use tokio::task::JoinSet;
 use tracing::Instrument;
 
+use super::NameCheck;
 use crate::{
     domain::{
         base::{Digest, Repo, Sha},
@@ -30,6 +31,7 @@ pub struct Poller {
     pub forges: Arc<Forges>,
     pub store: Arc<Store>,
     pub mirrors: Arc<Mirrors>,
+    pub names: Arc<NameCheck>,
 }
 
 impl Poller {
@@ -57,7 +59,7 @@ impl Poller {
         let (now, forge) = (Timestamp::now(), self.forges.of(&due.repo).ok());
         let interval = poll_interval(now.duration_since(due.active_at), forge.and_then(Forge::rate_limit_remaining));
         let is_claimed = self.store.claim_poll(due, now.checked_add(interval).map_err(Fault::broken)?).await?;
-        Ok(is_claimed && forge.is_some() && self.config.serves(&due.repo))
+        Ok(is_claimed && forge.is_some())
     }
 
     async fn poll_and_record(self: Arc<Self>, due: DuePoll) {
@@ -73,14 +75,21 @@ impl Poller {
 
     async fn poll(&self, due: &DuePoll) -> Result<(), Fault> {
         let (mut mark, mut etag) = (due.mark.clone().unwrap_or_default(), due.etag.clone());
+        if !self.config.serves(&due.repo) {
+            if self.store.queue().await?.holds.values().any(|hold| hold.holder.repo == due.repo) {
+                return Err(Fault::broken("it is not in --repo-allowlist, and its pull requests still hold states"));
+            }
+            return self.store.mark_inactive(&due.repo).await;
+        }
         if let Some(mut first) = self.first_page(due).await? {
-            etag = first.etag.take();
+            let new_etag = first.etag.take();
             let listed = self.with_later_pages(due, first).await?;
-            self.catch_up(due, &listed).await?;
+            let missed_at = self.catch_up(due, &listed).await?;
             if due.mark.is_none() {
                 mark = PollMark::first(&listed);
             }
-            mark.record_pulls(&listed);
+            let is_settled = mark.record_pulls(&listed, missed_at);
+            etag = new_etag.filter(|_| is_settled);
         }
         // A git host that is down must not make the next poll read the pull requests again.
         let followed = self.follow_bases(&due.repo, &mut mark).await;
@@ -91,23 +100,17 @@ impl Poller {
 
     /// Reads the first page, and learns of a rename on the way. Returns `None` if nothing has changed.
     async fn first_page(&self, due: &DuePoll) -> Result<Option<PullPage>, Fault> {
-        let (repo, forge) = (&due.repo, self.forges.of(&due.repo)?);
-        let page = forge.updated_pulls(repo, 1, due.etag.as_deref()).await;
-        let answered = page.as_ref().ok().and_then(|page| page.as_ref()?.repository.as_ref());
-        let is_another = answered.zip(due.forge_id).is_some_and(|(found, id)| found.id != id);
-        if let Some(found) = answered
-            && (Some(found.id) != due.forge_id || found.name != self.config.repo_names.current(repo))
-        {
-            self.store.identify(found).await?;
+        let page = self.forges.of(&due.repo)?.updated_pulls(&due.repo, 1, due.etag.as_deref()).await;
+        let answered = match &page {
+            Ok(Some(PullPage { repository: Some(found), .. })) => Some(found),
+            Err(Fault::Broken(_)) => None,
+            _ => return page,
+        };
+        if self.names.record_answer(&due.repo, answered).await? {
+            page
+        } else {
+            Err(Fault::outage("the repository has another name now"))
         }
-        // The name leads nowhere or to another repository, so the id must tell the new one.
-        if (is_another || matches!(page, Err(Fault::Broken(_))))
-            && due.forge_id.is_some()
-            && let Some(found) = forge.repository(repo, due.forge_id).await?
-        {
-            self.store.identify(&found).await?;
-        }
-        if is_another { Err(Fault::broken("another repository has taken its name")) } else { page }
     }
 
     /// Reads on until the pull requests are older than the mark.
@@ -124,12 +127,15 @@ impl Poller {
         Ok(listed)
     }
 
-    async fn catch_up(&self, due: &DuePoll, listed: &[ListedPull]) -> Result<(), Fault> {
+    /// Returns the latest update among the pull requests that have news.
+    async fn catch_up(&self, due: &DuePoll, listed: &[ListedPull]) -> Result<Option<Timestamp>, Fault> {
+        let mut missed_at = None;
         for listed in listed.iter().rev() {
             let id = &listed.pull.id;
             if let Some(missed) = missed(listed, self.store.last_seen(id).await?.as_ref(), due.mark.as_ref()) {
                 tracing::info!(pull = %id, ?missed, "a poll has found a change before its webhook");
                 self.store.with_subject(id, Acknowledgement::None, |tx| tx.catch_up(&listed.pull, missed)).await?;
+                missed_at = missed_at.max(Some(listed.updated_at));
             }
         }
         // The first poll reads one page, and after an upgrade a pull request beyond it may hold a state.
@@ -140,7 +146,7 @@ impl Poller {
                 self.store.request_resync(id).await?;
             }
         }
-        Ok(())
+        Ok(missed_at)
     }
 
     /// This asks git and not the API, so it costs none of the rate limit.

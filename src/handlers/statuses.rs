@@ -82,6 +82,7 @@ impl StatusBatch {
         if self.overall.is_empty() && self.per_root.is_empty() {
             return Ok(());
         }
+        outbox.names.confirm(&subject.id.repo).await?;
         // Until the forge answers, it may have either an old status or the new one, so neither is on record.
         outbox.store.set_sent_statuses(&subject.id, &self.sent).await?;
         let outcome = self.send_each(outbox, forge, subject).await;

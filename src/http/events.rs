@@ -19,7 +19,7 @@ use crate::{
         rules::ServerConfig,
     },
     fault::Fault,
-    forge::{Forges, Rejection, ThreadWebhook, Webhook, WebhookContent},
+    forge::{Rejection, ThreadWebhook, Webhook, WebhookContent},
     store::{Delivery, Store},
 };
 
@@ -33,20 +33,15 @@ pub async fn receive(
     body: Result<Bytes, BytesRejection>,
 ) -> Result<&'static str, ErrorResponse> {
     let stored = match body {
-        Ok(body) => store_webhook(&app.forges, &app.config, &app.store, &headers, &body).await,
+        Ok(body) => store_webhook(&app, &headers, &body).await,
         Err(rejection) => Err(body_error(rejection)),
     };
     app.metrics.count_webhook(stored.as_ref().map_or_else(|(status, _)| status.as_u16(), |_| 200));
     stored.inspect_err(|(status, cause)| tracing::warn!(status = status.as_u16(), cause, "refused a webhook"))
 }
 
-async fn store_webhook(
-    forges: &Forges,
-    config: &ServerConfig,
-    store: &Store,
-    headers: &HeaderMap,
-    body: &[u8],
-) -> Result<&'static str, ErrorResponse> {
+async fn store_webhook(app: &App, headers: &HeaderMap, body: &[u8]) -> Result<&'static str, ErrorResponse> {
+    let App { forges, config, store, names, .. } = app;
     let unknown =
         || (StatusCode::BAD_REQUEST, "this is not a webhook of a forge that the server is set up for".to_owned());
     let webhook = forges.sender_of(headers).ok_or_else(unknown)?.parse_webhook(headers, body).map_err(webhook_error)?;
@@ -56,7 +51,7 @@ async fn store_webhook(
         return Err((StatusCode::FORBIDDEN, format!("{repo} is not in the server's --repo-allowlist")));
     }
     let accept = async {
-        let repo = store.identify(&repository).await?;
+        let repo = names.identify(&repository).await?;
         match content {
             WebhookContent::Thread(mut webhook) => {
                 webhook.thread.repo = repo;

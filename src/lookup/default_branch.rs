@@ -31,10 +31,16 @@ impl TreeFetcher {
     /// Has the pull requests into the pushed branch looked at again. A repository that has never had a plan is not fetched.
     pub async fn follow_push(&self, BranchPush { repo, branch, is_default }: &BranchPush) -> Result<(), Fault> {
         if *is_default && self.store.branch_mark(repo).await?.is_some() {
-            let tip = self.default_branch_of(repo).await?;
-            // Whoever advances the inventory's mark also tells the pull requests.
-            if self.fetch(&tip).await?.follow_default_branch().await?.is_some() {
-                return Ok(());
+            let follow =
+                async { self.fetch(&self.default_branch_of(repo).await?).await?.follow_default_branch().await };
+            match follow.await {
+                // Whoever advances the inventory's mark also tells the pull requests.
+                Ok(Some(_)) => return Ok(()),
+                Ok(None) => {}
+                Err(Fault::Broken(cause)) => {
+                    tracing::warn!(%repo, cause, "the inventory cannot follow the default branch")
+                }
+                Err(outage) => return Err(outage),
             }
         }
         self.store.announce(&Interest::in_base(repo, branch)).await

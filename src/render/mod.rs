@@ -23,6 +23,7 @@ pub mod waits;
 
 use crate::domain::{
     base::{Sha, SubjectId, truncate_middle},
+    command::CommandName,
     pull::{Account, MAX_COMMENT_BYTES},
     records::{Report, ReportHeading, RootLine},
     rules::ServerConfig,
@@ -77,7 +78,7 @@ pub fn comment(report: &Report, context: &CommentContext<'_>) -> Result<String, 
 /// What the bot says in place of a comment whose text the forge refuses. It has no text from a user or an engine.
 pub fn refused_comment(report: &Report, context: &CommentContext<'_>) -> String {
     let what = match report.heading {
-        ReportHeading::Plans { .. } => "a comment with plans. A plan that no comment shows cannot be applied",
+        ReportHeading::Plans { .. } => "a comment with plans. A plan that no comment shows counts as failed",
         ReportHeading::Applies { .. } => "a comment about applies. The `apply` status says how they went",
         ReportHeading::Reply(_) | ReportHeading::ForceUnlock | ReportHeading::Scan => "the answer to a command",
     };
@@ -87,8 +88,13 @@ pub fn refused_comment(report: &Report, context: &CommentContext<'_>) -> String 
         .map(|links| format!(" [The pull request's page]({}) has the runs and their logs.", links.subject_url()));
     format!(
         "The forge has refused the text of {what}.{} A firewall in front of the forge may dislike a word in it: ask an \
-         operator to let the bot's comments through.\n",
-        page.unwrap_or_default()
+         operator to let the bot's comments through{}.\n",
+        page.unwrap_or_default(),
+        if report.plans().next().is_some() {
+            format!(", then comment {}", context.syntax().code(CommandName::Plan))
+        } else {
+            String::new()
+        }
     )
 }
 

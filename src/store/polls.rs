@@ -10,7 +10,7 @@ use crate::{
 
 pub struct DuePoll {
     pub repo: Repo,
-    pub forge_id: Option<u64>,
+
     pub active_at: Timestamp,
     /// `None` before the first poll.
     pub mark: Option<PollMark>,
@@ -25,15 +25,15 @@ impl Store {
     }
 
     pub async fn due_polls(&self, now: Timestamp, limit: usize) -> Result<Vec<DuePoll>, Fault> {
-        let select = sqlx::query_as::<_, (String, String, i64, String, String, i64)>(
-            "SELECT repo, COALESCE(forge_id, ''), active_at, COALESCE(poll_mark, 'null'), COALESCE(poll_etag, ''), poll_at
+        let select = sqlx::query_as::<_, (String, i64, String, String, i64)>(
+            "SELECT repo, active_at, COALESCE(poll_mark, 'null'), COALESCE(poll_etag, ''), poll_at
              FROM known_repos WHERE poll_at <= $1 ORDER BY poll_at, active_at DESC LIMIT $2",
         );
         let rows = select.bind(now.as_millisecond()).bind(limit as i64).fetch_all(&self.reader).await?;
-        let poll = |(repo, forge_id, active_at, mark, etag, due_at): (String, String, i64, String, String, i64)| {
+        let poll = |(repo, active_at, mark, etag, due_at): (String, i64, String, String, i64)| {
             Ok(DuePoll {
                 repo: repo.parse().map_err(Fault::broken)?,
-                forge_id: forge_id.rsplit('/').next().and_then(|id| id.parse().ok()),
+
                 active_at: from_millis(active_at),
                 mark: from_json(&mark)?,
                 etag: Some(etag).filter(|etag| !etag.is_empty()),
@@ -62,6 +62,13 @@ impl Store {
             .bind(if has_news { Timestamp::now().as_millisecond() } else { 0 })
             .execute(&mut self.write().await?)
             .await?;
+        Ok(())
+    }
+
+    /// Makes the repository's polls rare, and their failures no stall, until it next has news.
+    pub async fn mark_inactive(&self, repo: &Repo) -> Result<(), Fault> {
+        let update = sqlx::query("UPDATE known_repos SET active_at = 0 WHERE repo = $1");
+        update.bind(repo.as_str()).execute(&mut self.write().await?).await?;
         Ok(())
     }
 

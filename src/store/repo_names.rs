@@ -30,6 +30,25 @@ impl Store {
         self.load_repo_names().await.map(|()| stored)
     }
 
+    /// Gives a repository its id, which no webhook has told: it is from before the ids, or only the API has named it. If
+    /// another stored name has that id already, this one stays without.
+    pub async fn record_first_id(&self, stored: &Repo, identity: &RepoIdentity) -> Result<(), Fault> {
+        let (mut transaction, _) = self.lock_database().await?;
+        let owner = sqlx::query("SELECT id FROM known_repos WHERE forge_id = $1").bind(forge_id(identity));
+        if owner.fetch_optional(&mut transaction).await?.is_none() {
+            record_name(&mut transaction, stored, identity, Timestamp::now()).await?;
+        }
+        transaction.commit().await?;
+        self.load_repo_names().await
+    }
+
+    pub async fn forge_id(&self, stored: &Repo) -> Result<Option<u64>, Fault> {
+        let select =
+            sqlx::query_scalar::<_, String>("SELECT forge_id FROM known_repos WHERE id = $1 AND forge_id IS NOT NULL");
+        let found = select.bind(stored.in_lower_case().as_str()).fetch_optional(&self.reader).await?;
+        Ok(found.and_then(|id| id.rsplit('/').next()?.parse().ok()))
+    }
+
     /// Reads the renames that any server has recorded into this server's config.
     pub async fn load_repo_names(&self) -> Result<(), Fault> {
         self.config.repo_names.replace(renamed(&mut self.reader.acquire().await?).await?);

@@ -6,10 +6,7 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::Store;
 use crate::{
-    domain::{
-        decide::ACTIVE_PERIOD,
-        records::{RootLine, RunRecord, RunState, Stall, StallKind},
-    },
+    domain::records::{RootLine, RunRecord, RunState, Stall, StallKind},
     fault::Fault,
 };
 
@@ -18,6 +15,9 @@ const MAX_FAILURES: i64 = 3;
 const MAX_WAIT: SignedDuration = SignedDuration::from_mins(5);
 /// An event that was set aside is listed until it is this old.
 const SET_ASIDE_PERIOD: SignedDuration = SignedDuration::from_hours(1);
+
+/// A failing poll is listed for this long after the repository's last news, because it may have been deleted.
+const POLL_PERIOD: SignedDuration = SignedDuration::from_hours(24);
 
 const SYNCS: &str = "SELECT id, COALESCE(problem, '') FROM pulls WHERE due_at IS NOT NULL AND (setbacks >= $2
     OR EXISTS (SELECT 1 FROM inbox WHERE pull = pulls.id AND state = 'pending' AND received_at < $1)
@@ -39,7 +39,7 @@ impl Store {
         for id in set_aside.fetch_all(&self.reader).await? {
             stalls.push(Stall::of(StallKind::Event, &id.parse().map_err(Fault::broken)?, None));
         }
-        let polls = sqlx::query_as::<_, (String, String)>(POLLS).bind(before(ACTIVE_PERIOD)?);
+        let polls = sqlx::query_as::<_, (String, String)>(POLLS).bind(before(POLL_PERIOD)?);
         for (repo, problem) in polls.fetch_all(&self.reader).await? {
             let repo = repo.parse().map_err(Fault::broken)?;
             stalls.push(Stall { kind: StallKind::Poll, repo, number: None, cause: Some(problem) });

@@ -55,6 +55,19 @@ impl Store {
         }))
     }
 
+    /// Drops the events and comments of a subject that the forge no longer has.
+    pub async fn abandon_sync(&self, subject_id: &SubjectId) -> Result<(), Fault> {
+        let (mut transaction, _) = self.lock_database().await?;
+        for statement in [
+            "UPDATE pulls SET due_at = NULL, wakes = wakes + 1, setbacks = 0 WHERE id = $1",
+            "UPDATE inbox SET state = 'handled' WHERE pull = $1 AND state <> 'handled'",
+            "UPDATE reports SET due_at = NULL, news_due_at = NULL WHERE pull = $1",
+        ] {
+            sqlx::query(statement).bind(subject_id.to_string()).execute(&mut transaction).await?;
+        }
+        Ok(transaction.commit().await?)
+    }
+
     /// Gives the lease back. The next sync is at `next`, unless another was scheduled during this one.
     pub async fn end_sync(
         &self,

@@ -67,25 +67,16 @@ impl Access {
         let token = match &self.credential {
             Credential::LinkToken(token) if web.accepts_link_token(token, subject_id) => Some(token.clone()),
             Credential::Person(_) if self.readable_repos([&subject_id.repo]).await?.contains(&subject_id.repo) => None,
-            Credential::Person(person) if self.may_clean_up(person, &subject_id.repo).await? => None,
+            // An admin must be able to release the holds of a repository that nobody can read any more.
+            Credential::Person(person)
+                if web.is_admin(&self.app.forges, person).await?
+                    && is_out_of_reach(&self.app, &subject_id.repo).await? =>
+            {
+                None
+            }
             _ => return Err(PageError::not_found(&self.app.web)),
         };
         Ok(Links { base: web.prefix().to_owned(), subject_id: subject_id.clone(), token })
-    }
-
-    /// An admin may open the pull requests of a repository that the forge no longer has, to release their holds.
-    async fn may_clean_up(&self, person: &Viewer, repo: &Repo) -> Result<bool, Fault> {
-        let App { web, forges, store, .. } = &*self.app;
-        if !store.queue().await?.holds.values().any(|hold| hold.holder.repo == *repo)
-            || !web.is_admin(forges, person).await?
-        {
-            return Ok(false);
-        }
-        match async { forges.of(repo)?.repository(repo, None).await }.await {
-            Ok(found) => Ok(found.is_none()),
-            Err(Fault::Broken(_)) => Ok(true),
-            Err(outage) => Err(outage),
-        }
     }
 
     /// Returns the repositories among `repos` that the requester can read. Nobody can read one that the forge no longer
@@ -136,4 +127,12 @@ impl Access {
 
 fn form_purpose(person: &Viewer) -> String {
     format!("form {}", person.name)
+}
+
+/// Whether the repository has left the allowlist, or the bot can no longer see it.
+pub async fn is_out_of_reach(app: &App, repo: &Repo) -> Result<bool, Fault> {
+    match app.forges.of(repo) {
+        Ok(forge) if app.config.serves(repo) => Ok(forge.repository(repo, None).await?.is_none()),
+        _ => Ok(true),
+    }
 }

@@ -97,6 +97,21 @@ fn a_command_outlasts_a_token_that_has_lost_its_access() {
 }
 
 #[test]
+fn a_queued_apply_outlasts_a_token_that_has_lost_its_access() {
+    let world = World::start();
+    let (first, second) = (world.open_approved(root(APP, "v2")), world.open_approved(root(DATA, "v1")));
+    let applying = world.begin_apply(&first);
+    second.comment("author", "/apply");
+    second.wait_for_progress("#1");
+    world.forge.inject(Fault::NoAccess);
+    drop(applying);
+    eventually("the second apply meets the fault", || !world.bot().logged("will be tried again").is_empty());
+    world.forge.recover();
+    first.reply().assert_contains("Applied: 1 added");
+    second.reply().assert_contains("Applied: 1 added");
+}
+
+#[test]
 fn on_gitea_a_poll_finds_a_push() {
     let world = World::builder().flag("--log-level=debug").start_on_gitea();
     let pr = world.open(root(APP, "v2"));

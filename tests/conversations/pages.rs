@@ -128,6 +128,8 @@ fn an_admin_releases_the_hold_of_a_pull_request_that_is_gone() {
     world.forge.remove_pull(gone.number);
     admin.press(page, "command=unlock");
     waiting.reply().assert_contains("stale");
+    let (_, report) = world.doctor(&[]);
+    assert!(report.contains("stalls: there are none"), "{report}");
     let audit = world.run_cli(&["audit", "--pull=1"]);
     assert!(audit.contains("hold_released") && audit.contains("operator"), "{audit}");
 }

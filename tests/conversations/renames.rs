@@ -1,6 +1,6 @@
 //! A repository is known by its id, whatever its name.
 
-use crate::support::{APP, DATA, Forge, PullRequest, World, root};
+use crate::support::{APP, DATA, Forge, PullRequest, World, next_second, root};
 
 fn start(repos: &str) -> World {
     World::builder().repos(repos).env("PLANGATE_REPO_ALLOWLIST", "127.0.0.1/acme/*").start()
@@ -47,4 +47,23 @@ fn a_repository_that_takes_an_old_name_inherits_nothing() {
     newcomer.planned().assert_contains(DATA).assert_lacks(APP);
     first.says("author", "/apply").assert_contains("Applied: 1 added");
     assert_eq!(world.journal(), ["live/dev/app v2"]);
+}
+
+#[test]
+fn a_result_does_not_reach_the_repository_that_has_taken_the_name_unannounced() {
+    let world = start("repos: [{id: /.*/, apply_requirements: []}]");
+    let (forge, copy) = world.second_repository();
+    copy.push(&forge, "author", "change", &root(DATA, "v1"));
+    let stranger = forge.without_webhooks(|| forge.open("change", "main"));
+    let pr = world.open(root(APP, "v2"));
+    pr.planned();
+    let applying = world.begin_apply(&pr);
+    pr.wait_for_progress("Running");
+    world.forge.rename("acme/platform");
+    forge.rename("acme/infra");
+    next_second();
+    next_second();
+    drop(applying);
+    pr.reply().assert_contains("Applied: 1 added");
+    assert!(forge.comments(stranger).is_empty());
 }

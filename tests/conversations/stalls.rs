@@ -43,11 +43,23 @@ fn a_plan_that_a_firewall_refuses_is_not_shown_and_silences_nothing() {
     world.forge.inject(Fault::Firewall("disliked"));
     let pr = world.open(root(APP, "disliked"));
     pr.reply().assert_contains("has refused the text of a comment with plans");
-    pr.says("author", "/apply").assert_contains("shown");
+    pr.assert_status("plan", "failure: 1 root failed to plan: see the comment");
+    pr.says("author", "/apply").assert_contains("/plan");
     world.assert_nothing_applied();
     pr.push("author", root(APP, "v3"));
     pr.planned().assert_contains("v3");
     pr.says("author", "/apply").assert_contains("Applied: 1 added");
+}
+
+#[test]
+fn a_plan_whose_folder_is_deleted_is_made_again() {
+    let world = World::start();
+    let held = world.hold_plans();
+    let pr = world.open(root(APP, "v2"));
+    eventually("the plan runs", || world.has_held_a_plan());
+    std::fs::remove_dir_all(world.path("data/work")).unwrap();
+    drop(held);
+    pr.planned().assert_lacks("failed");
 }
 
 #[test]

@@ -15,9 +15,11 @@ use crate::domain::{
 const INTERVAL: SignedDuration = SignedDuration::from_mins(1);
 const SLOW_INTERVAL: SignedDuration = SignedDuration::from_mins(15);
 /// A repository without news for this long is polled at the slow interval.
-pub const ACTIVE_PERIOD: SignedDuration = SignedDuration::from_hours(7 * 24);
+const ACTIVE_PERIOD: SignedDuration = SignedDuration::from_hours(7 * 24);
 /// With fewer calls left than this, the rate limit is saved for comments and statuses.
 const LOW_RATE_LIMIT: u64 = 250;
+/// One pull request that never settles keeps the mark back for no longer than this.
+const MAX_UNSETTLED: SignedDuration = SignedDuration::from_hours(24);
 
 /// How far the polls of one repository have got.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -57,7 +59,8 @@ pub fn missed(listed: &ListedPull, last_seen: Option<&PullRequest>, mark: Option
     if let Some(seen) = last_seen {
         let is_same = discriminant(&pull.state) == discriminant(&seen.state)
             && (listed.closed_at.is_some()
-                || (&pull.head, &pull.base, &pull.labels) == (&seen.head, &seen.base, &seen.labels));
+                || (&pull.head, &pull.base, &pull.labels, &pull.details.url)
+                    == (&seen.head, &seen.base, &seen.labels, &seen.details.url));
         return (!is_same).then_some(Missed::Change);
     }
     let mark = mark?;
@@ -82,9 +85,16 @@ impl PollMark {
         Self { last_old_number: last_old_number.unwrap_or_default(), ..Self::default() }
     }
 
-    pub fn record_pulls(&mut self, listed: &[ListedPull]) {
-        for ListedPull { pull, updated_at, closed_at } in listed {
-            self.updated_at = self.updated_at.max(Some(*updated_at));
+    /// `missed_at` is the latest update among the pull requests that this poll has found news of. Their resyncs may fail, or
+    /// read an older state than the list had, so the mark stays until a poll finds them settled. Returns whether it has moved on.
+    pub fn record_pulls(&mut self, listed: &[ListedPull], missed_at: Option<Timestamp>) -> bool {
+        let latest = listed.iter().map(|listed| listed.updated_at).max();
+        let is_settled =
+            missed_at.zip(latest).is_none_or(|(missed_at, latest)| latest.duration_since(missed_at) > MAX_UNSETTLED);
+        if is_settled || self.updated_at.is_none() {
+            self.updated_at = self.updated_at.max(latest);
+        }
+        for ListedPull { pull, closed_at, .. } in listed {
             self.bases.entry(pull.default_branch.clone()).or_default();
             if closed_at.is_none() {
                 self.bases.entry(pull.base.clone()).or_default();
@@ -93,6 +103,7 @@ impl PollMark {
         if let Some(latest) = listed.first() {
             self.bases.iter_mut().for_each(|(branch, base)| base.is_default = *branch == latest.pull.default_branch);
         }
+        is_settled
     }
 
     /// Returns the bases that have moved, and forgets those that `tips` lacks. `followed` is the tip of the default
@@ -145,7 +156,7 @@ mod tests {
         let merged = || PullState::Merged { commit: None };
         let old = listed(5, PullState::Open, 100, None);
         let mut mark = PollMark::first(std::slice::from_ref(&old));
-        mark.record_pulls(std::slice::from_ref(&old));
+        mark.record_pulls(std::slice::from_ref(&old), None);
         let unseen = [
             (old.clone(), None),
             (listed(5, PullState::Open, 101, None), Some(Missed::Change)),
@@ -173,12 +184,25 @@ mod tests {
     fn a_base_is_followed_once_for_each_move_that_the_inventory_lacks() {
         let open = listed(1, PullState::Open, 1, None);
         let mut mark = PollMark::default();
-        mark.record_pulls(std::slice::from_ref(&open));
+        mark.record_pulls(std::slice::from_ref(&open), None);
         let mut pushes = |tip, followed| {
             mark.record_tips(&open.pull.id.repo, &[(open.pull.base.clone(), sha(tip))].into(), Some(&sha(followed)))
                 .len()
         };
         assert_eq!([pushes('b', 'a'), pushes('b', 'a'), pushes('c', 'c'), pushes('d', 'c')], [1, 0, 0, 1]);
+    }
+
+    #[test]
+    fn the_mark_stays_before_a_change_until_that_is_settled_or_old() {
+        let mut mark = PollMark { updated_at: Some(at(10)), ..PollMark::default() };
+        let mut poll = |latest, missed_at: Option<i64>| {
+            let is_settled = mark.record_pulls(&[listed(1, PullState::Open, latest, None)], missed_at.map(at));
+            (is_settled, mark.updated_at.unwrap().as_second())
+        };
+        assert_eq!(
+            [poll(20, Some(20)), poll(20, None), poll(100_000, Some(30))],
+            [(false, 10), (true, 20), (true, 100_000)]
+        );
     }
 
     #[test]

@@ -23,7 +23,7 @@ const NEW_COMMENT_DELAY: SignedDuration = SignedDuration::from_secs(3);
 /// Progress is reported no more often than this, and less often as a round goes on, to keep the writes few.
 const PROGRESS_INTERVAL: SignedDuration = SignedDuration::from_secs(15);
 const MAX_PROGRESS_INTERVAL: SignedDuration = SignedDuration::from_mins(10);
-/// How long a run stays out of the queue after an outage.
+/// How long a run stays out of the queue after its first outages. The pause then doubles after every fourth, up to 48 s.
 const PAUSE_AFTER_OUTAGE: SignedDuration = SignedDuration::from_secs(3);
 
 /// When to make the next attempt at a run whose attempt achieved nothing.
@@ -212,7 +212,16 @@ impl QueueTx {
         let (run_state, line) = match retry {
             Retry::Now => (RunState::Queued(None), RootLine::Queued(None)),
             Retry::AfterOutage(cause) => {
-                (RunState::Postponed { until: self.later(PAUSE_AFTER_OUTAGE) }, RootLine::Postponed { cause })
+                let outages = claim.run.outages;
+                if self.queue.claimed_run(claim).is_some()
+                    && let Some(run) = self.queue.runs.get_mut(&claim.run.id)
+                {
+                    run.outages = outages.saturating_add(1);
+                }
+                (
+                    RunState::Postponed { until: self.later(PAUSE_AFTER_OUTAGE * (1 << (outages / 4).min(4))) },
+                    RootLine::Postponed { cause },
+                )
             }
         };
         match self.queue.claimed_run(claim).map(|run| &run.run_state) {

@@ -122,6 +122,19 @@ impl SubjectTx {
         }
     }
 
+    /// Records that the forge refuses the comment with these plans. A plan that was never shown cannot be applied, so its
+    /// root counts as failed, and no status is green for it.
+    pub fn fail_unshown<'a>(&mut self, plans: impl IntoIterator<Item = (&'a RootId, &'a Plan)>) {
+        for (root, plan) in plans.into_iter().filter(|(_, plan)| plan.has_changes()) {
+            let is_unshown = |entry: &RootEntry| {
+                entry.plan().is_some_and(|own| own.id == plan.id) && entry.first_shown(plan.id).is_none()
+            };
+            if self.subject.entries.get(root).is_some_and(is_unshown) {
+                self.set_status(root, RootStatus::PlanFailed);
+            }
+        }
+    }
+
     /// Finds the deleted roots whose state another root now uses. Where the code does not tell a state, only plans can.
     fn detect_moves(&mut self) {
         if self.subject.entries.values().all(|entry| entry.root.change != RootChange::Removed) {

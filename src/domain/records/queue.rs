@@ -91,6 +91,9 @@ pub struct Run {
     /// How many attempts have ended with their server.
     #[serde(default)]
     pub lost_attempts: u32,
+    /// How many attempts have met an outage.
+    #[serde(default)]
+    pub outages: u32,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -218,6 +221,7 @@ impl Run {
             run_state: RunState::Queued(None),
             previous_claim: None,
             lost_attempts: 0,
+            outages: 0,
         }
     }
 

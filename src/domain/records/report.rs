@@ -345,6 +345,13 @@ pub enum NotStarted {
     },
 }
 
+impl Report {
+    /// The plans that the comment shows. An outdated comment shows none.
+    pub fn plans(&self) -> impl Iterator<Item = (&RootId, &Plan)> {
+        self.lines.iter().filter(|_| !self.is_outdated).filter_map(|(root, line)| Some((root, &*line.shown()?.plan)))
+    }
+}
+
 impl ReportHeading {
     pub fn numbered(&self, number: usize, of: usize) -> Self {
         let mut heading = self.clone();

@@ -49,6 +49,7 @@ pub fn hold_as_json(hold: &Hold, repo: &Repo, pull_url: &str) -> Value {
         "ProjectRepo": repo,
         "ProjectRepoPath": root.dir,
         "PullID": hold.holder.number.to_string(),
+        "Page": format!("/pulls/{}/{}", hold.holder.repo, hold.holder.number),
         "PullURL": pull_url,
         "User": hold.by.as_ref().map_or("", Login::as_str),
         "Workspace": root.workspace,

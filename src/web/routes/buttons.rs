@@ -5,11 +5,14 @@ use serde::Deserialize;
 
 use super::pages::PullPath;
 use crate::{
-    domain::{base::SubjectId, records::Button},
+    domain::{base::SubjectId, records::Button, rules::ServerConfig},
     fault::Fault,
     forge::Forges,
     store::Acknowledgement,
-    web::{access::Access, error::PageError},
+    web::{
+        access::{Access, is_out_of_reach},
+        error::PageError,
+    },
 };
 
 #[derive(Deserialize)]
@@ -31,7 +34,7 @@ pub async fn command(
     Form(form): Form<CommandForm>,
 ) -> Result<Redirect, PageError> {
     let app = &access.app;
-    let subject_id = path.id(&app.web)?;
+    let subject_id = path.id(app).await?;
     app.store.subject(&subject_id).await?.header.last_seen.ok_or_else(|| PageError::not_found(&app.web))?;
     let person = access.verify_form(&form.token)?;
     let links = access.authorize(&subject_id).await?;
@@ -45,19 +48,28 @@ pub async fn command(
 
     if form.command == Button::Unlock
         && app.web.is_admin(&app.forges, person).await?
-        && is_gone(&app.forges, &subject_id).await?
+        && is_gone(&app.forges, &app.config, &subject_id).await?
     {
         app.store.with_subject(&subject_id, Acknowledgement::None, |tx| tx.close_missing_pull(&by)).await?;
+        app.store.abandon_sync(&subject_id).await?;
+        if !app.store.queue().await?.holds.values().any(|hold| hold.holder.repo == subject_id.repo)
+            && is_out_of_reach(app, &subject_id.repo).await?
+        {
+            app.store.mark_inactive(&subject_id.repo).await?;
+        }
         return Ok(Redirect::to(&links.subject_url()));
     }
     app.store.accept_button(&subject_id, by, form.command).await?;
     Ok(Redirect::to(&format!("{}?asked=true", links.subject_url())))
 }
 
-/// Whether the forge refuses to tell of the pull request, so that no command on it could be handled.
-async fn is_gone(forges: &Forges, id: &SubjectId) -> Result<bool, Fault> {
+/// Whether the server or the forge refuses the pull request, so that no command on it could be handled.
+async fn is_gone(forges: &Forges, config: &ServerConfig, id: &SubjectId) -> Result<bool, Fault> {
     if id.number.pull_number().is_none() {
         return Ok(false);
+    }
+    if !config.serves(&id.repo) {
+        return Ok(true);
     }
     match async { forges.of(&id.repo)?.pull(id).await }.await {
         Ok(_) => Ok(false),

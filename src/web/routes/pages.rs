@@ -11,6 +11,7 @@ use serde_json::{Value, json};
 
 use super::render_page;
 use crate::{
+    app::App,
     artifacts::{ArtifactStore, LogChunk},
     domain::{
         base::{RunId, SubjectId},
@@ -20,7 +21,6 @@ use crate::{
     render::{CommandSyntax, Links},
     store::Store,
     web::{
-        Web,
         access::Access,
         error::PageError,
         views::{self, LogExcerpt, Overview, PlanSearch, PullPage, RunPage},
@@ -45,10 +45,13 @@ pub struct LogQuery {
 }
 
 impl PullPath {
-    pub fn id(&self, web: &Web) -> Result<SubjectId, PageError> {
-        format!("{}/{}/{}#{}", self.host, self.owner, self.name, self.number)
-            .parse()
-            .map_err(|_| PageError::not_found(web))
+    /// The path has the repository's stored name. Its current name works too, unless that is another's stored name.
+    pub async fn id(&self, app: &App) -> Result<SubjectId, PageError> {
+        let id = format!("{}/{}/{}#{}", self.host, self.owner, self.name, self.number);
+        let id: SubjectId = id.parse().map_err(|_| PageError::not_found(&app.web))?;
+        let stored = app.config.repo_names.stored(&id.repo);
+        let is_current_name = stored != id.repo && app.store.forge_id(&id.repo).await?.is_none();
+        Ok(if is_current_name { SubjectId { repo: stored, ..id } } else { id })
     }
 }
 
@@ -84,7 +87,7 @@ pub async fn pull(
     Query(search): Query<PlanSearch>,
 ) -> Result<Html<String>, PageError> {
     let app = &access.app;
-    let id = path.id(&app.web)?;
+    let id = path.id(app).await?;
     let ((subject, queue), runs) = tokio::try_join!(app.store.snapshot(&id), app.store.runs_of(&id, LATEST_RUNS))?;
     // This check comes before authorization, so that a made-up name costs no call to the forge.
     subject.header.last_seen.as_ref().ok_or_else(|| PageError::not_found(&app.web))?;

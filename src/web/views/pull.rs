@@ -144,10 +144,10 @@ impl PullPage {
         Some(Self {
             title: Some(pull.details.title.clone())
                 .filter(|title| !title.is_empty())
-                .unwrap_or_else(|| subject_name(&pull.id)),
+                .unwrap_or_else(|| subject_name(&config.repo_names.in_current_repo(pull).id)),
             facts: format!(
                 "{} · {state} · by {} · {} into {}{verdict}",
-                subject_name(&pull.id),
+                subject_name(&config.repo_names.in_current_repo(pull).id),
                 pull.author,
                 pull.head.short(),
                 pull.base

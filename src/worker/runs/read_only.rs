@@ -67,7 +67,7 @@ impl Runner {
         step: impl Future<Output = Result<T, Failure>>,
     ) -> Result<T, Failure> {
         match tokio::time::timeout(self.timeout, step).await {
-            Ok(result) => result.map_err(|failure| blame_a_full_disk(workdir, failure.show_if_broken())),
+            Ok(result) => result.map_err(|failure| blame_the_disk(workdir, failure.show_if_broken())),
             Err(_) => Err(Failure::User(format!(
                 "The {step_name} was stopped after {:#}. Split the root, or raise the server's --plan-timeout.",
                 SignedDuration::try_from(self.timeout).unwrap_or(SignedDuration::MAX)
@@ -76,9 +76,12 @@ impl Runner {
     }
 }
 
-/// Makes an outage of a failure that a full disk has caused, so that the run is tried again.
-pub(super) fn blame_a_full_disk(workdir: &Workdir, failure: Failure) -> Failure {
+/// Makes an outage of a failure that a full disk or a deleted folder has caused, so that the run is tried again.
+pub(super) fn blame_the_disk(workdir: &Workdir, failure: Failure) -> Failure {
     match failure {
+        Failure::User(_) if !workdir.path().exists() => {
+            Fault::outage("the run's folder was deleted on the server").into()
+        }
         Failure::User(text) if disk::explains_failure(workdir.path(), &text) => {
             Fault::outage("the server's disk is full").into()
         }

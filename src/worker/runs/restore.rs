@@ -1,6 +1,6 @@
 //! Rebuilds a plan's folder as it was when the plan was made.
 
-use super::{Runner, context::RunContext, read_only::blame_a_full_disk};
+use super::{Runner, context::RunContext, read_only::blame_the_disk};
 use crate::{
     domain::terraform::{Plan, PlanFile},
     engine::Session,
@@ -22,8 +22,8 @@ impl Runner {
         plan: &Plan,
     ) -> Result<(Checkout, Session<'a>), Failure<RestoreError>> {
         let workdir = context.workdir;
-        let setup_failed = |failure| blame_a_full_disk(workdir, failure).map_user(RestoreError::Setup);
-        let bad_artifact = |cause| blame_a_full_disk(workdir, Failure::User(cause)).map_user(RestoreError::Artifact);
+        let setup_failed = |failure| blame_the_disk(workdir, failure).map_user(RestoreError::Setup);
+        let bad_artifact = |cause| blame_the_disk(workdir, Failure::User(cause)).map_user(RestoreError::Artifact);
         let (checkout, mut session) = context.check_out(&plan.source).await.map_err(setup_failed)?;
         let restored = async {
             self.artifacts.restore(plan.id, workdir.sandbox().clone(), workdir.path().to_owned()).await?;

@@ -35,6 +35,7 @@ fn queue(runs: &[&str]) -> Queue {
             report: ReportId(0),
             previous_claim: None,
             lost_attempts: 0,
+            outages: 0,
             root: Root { state: Some(samples::state(state)), ..samples::root(words[2]) },
             job: if words[1] == "plan" {
                 Job::Plan(PlanArgs::default())

@@ -17,7 +17,7 @@ use crate::{
         terraform::{Plan, Root, RootChange},
     },
     engine::EngineTools,
-    fault::ShortRetries,
+    fault::{Fault, ShortRetries},
     lookup::{Checkouts, FetchedPull, Freshness, PullReader, TreeFetcher},
     roots::Trees,
     store::Store,
@@ -147,10 +147,12 @@ impl Preflight {
 
     pub(super) async fn read_forge(&self, subject: &SubjectState) -> Result<ForgeSnapshot, Halt> {
         let seen = subject.header.last_seen.as_ref().ok_or(Halt::Refused(vec![Obstacle::PullChanged]))?;
-        let (pull, review_facts) = tokio::try_join!(
+        let read = tokio::try_join!(
             self.pulls.current(&subject.id),
             self.pulls.review_facts(seen, subject, Vec::new(), None, None)
-        )?;
+        );
+        // The forge has given these answers when the apply was asked for, so a refusal now only means "not yet".
+        let (pull, review_facts) = read.map_err(Fault::outage)?;
         Ok(ForgeSnapshot { pull, review_facts, read_at: Instant::now() })
     }
 }

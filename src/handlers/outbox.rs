@@ -101,16 +101,8 @@ impl Outbox {
         let text = render::comment(&report, &context).map_err(Fault::broken)?;
         let body = format!("{marker}{} -->\n{text}", draft.revision);
         self.store.mark_in_doubt(draft.id, &self.server_id).await?;
-        // A refusal can also come from a loss of access that is about to end, so only a second one counts.
         let written = match write(forge, thread, comment, &body).await {
-            Err(Fault::Broken(_)) => {
-                let comment = forge.find_comment(thread, &marker).await?.map(|found| found.id);
-                match write(forge, thread, comment, &body).await {
-                    // Some firewalls refuse only edits.
-                    Err(Fault::Broken(_)) if comment.is_some() => forge.add_comment(thread, &body).await,
-                    written => written,
-                }
-            }
+            Err(Fault::Broken(_)) => write_after_refusal(forge, thread, &marker, &body).await,
             written => written,
         };
         match written {
@@ -170,4 +162,18 @@ async fn write(
         return Ok(edited);
     }
     forge.add_comment(thread, body).await
+}
+
+/// A refusal can come from a loss of access that is about to end, or be of edits only. Neither is the fault of the text.
+async fn write_after_refusal(
+    forge: &dyn Forge,
+    thread: &Thread,
+    marker: &str,
+    body: &str,
+) -> Result<PostedComment, Fault> {
+    let comment = forge.find_comment(thread, marker).await?.map(|found| found.id);
+    match write(forge, thread, comment, body).await {
+        Err(Fault::Broken(_)) if comment.is_some() => forge.add_comment(thread, body).await,
+        written => written,
+    }
 }

@@ -8,7 +8,8 @@ fn rewrite_as_format_1(world: &World, checked_out: Option<&str>) {
     let record = "record::jsonb #- '{root,input_scope}' #- '{root,presence}' #- '{root,plain_backend}'";
     let record = format!("jsonb_set({record}, '{{root,confinement}}', '{confinement}')");
     let record = format!(r#"jsonb_set({record}, '{{standing,planned,inputs}}', '"made by other rules"')"#);
-    psql(world, &format!("UPDATE entries SET record = {record}::text"));
+    // The new version makes the running server read the records again.
+    psql(world, &format!("UPDATE entries SET record = {record}::text; UPDATE pulls SET version = 'rewritten'"));
 }
 
 fn psql(world: &World, statements: &str) {

@@ -15,8 +15,8 @@ checkov_pin=checkov=3.2.489
 old_provider_pin=terraform-provider-null=2.1.2
 s3_pin=seaweedfs=4.18
 # Only the chart's tests need the following tools.
-chart_pins=(kubernetes-helm=4.2.0 kubernetes-server=1.34.3 kubernetes-client=1.34.3 etcd=3.4.16 prometheus=2.34.0)
-chart_programs=(helm kube-apiserver kube-controller-manager kubectl etcd promtool)
+chart_pins=(kubernetes-helm=4.2.0 kubernetes-server=1.34.3 kubernetes-client=1.34.3 etcd=3.4.16)
+chart_programs=(helm kube-apiserver kube-controller-manager kubectl etcd)
 micromamba_release=2.9.0-0
 
 tools=${checkout:?}/.tools

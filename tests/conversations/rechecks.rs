@@ -1,6 +1,8 @@
 //! Green is judged again when the world moves, and a plan in doubt is checked before it is applied.
 
-use crate::support::{APP, DATA, Files, Merge, PROD, STAGE, World, call_of_shared_module, file, root, shared_module};
+use crate::support::{
+    APP, DATA, Files, Merge, PROD, STAGE, World, call_of_shared_module, eventually, file, root, shared_module,
+};
 
 #[test]
 fn a_root_that_the_base_gains_is_planned_without_a_command() {
@@ -78,4 +80,17 @@ fn a_plan_in_doubt_is_applied_as_reviewed_if_a_new_one_is_the_same_and_is_otherw
     world.push("maintainer", "main", file("config/size.txt", "large"));
     pr.says("author", "/apply").assert_contains("the base branch has changed other files, and a new plan differs");
     assert_eq!(world.journal(), ["live/prod/app v2"]);
+}
+
+#[test]
+fn a_root_that_starts_to_call_the_changed_module_during_its_apply_is_planned_again() {
+    let world = World::builder().with(shared_module("v1")).start();
+    let pr = world.open_approved(root(APP, "v2").and(shared_module("v2")));
+    let applying = world.begin_apply(&pr);
+    world.push("maintainer", "main", call_of_shared_module(APP));
+    eventually("the recheck", || world.bot().logged("handled an event").len() >= 3);
+    drop(applying);
+    pr.reply().assert_contains("Applied: 1 added");
+    pr.planned().assert_contains("module.shared");
+    eventually("apply is pending", || pr.status("apply").is_some_and(|status| status.starts_with("pending")));
 }

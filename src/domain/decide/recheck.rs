@@ -119,6 +119,10 @@ impl SubjectTx {
         if has_an_order {
             entry.root.below = root.below.clone();
         }
+        // An apply may already be past its last look at the base.
+        if matches!(entry.status, RootStatus::Planned(_) | RootStatus::Applying(_)) {
+            entry.has_gained_inputs |= root.base.has_more_changed_inputs_than(&entry.root.base);
+        }
         let newest = Root { change: entry.root.change, below: entry.root.below.clone(), ..root.clone() };
         let plain = PlanArgs::default();
         match &entry.status {
@@ -155,6 +159,17 @@ impl SubjectTx {
     pub(super) fn look_for_late_readers(&mut self, applied: &Root, plan: PlanId) {
         let is_merged = |pull: &PullRequest| pull.is_merged() && self.subject.has_searched(pull);
         if applied.changed_outputs().is_some() && self.subject.header.last_seen.as_ref().is_some_and(is_merged) {
+            self.subject.header.recheck_for = Some(plan);
+        }
+    }
+
+    /// A recheck leaves a root alone that is being applied, so it must be repeated if it has found the root's plan outdated.
+    pub(super) fn recheck_gained_inputs(&mut self, applied: &RootId, plan: PlanId) {
+        let follows_the_base =
+            self.subject.header.last_seen.as_ref().is_some_and(|pull| self.subject.follows_the_base(pull));
+        if self.subject.entries.get_mut(applied).is_some_and(|entry| std::mem::take(&mut entry.has_gained_inputs))
+            && follows_the_base
+        {
             self.subject.header.recheck_for = Some(plan);
         }
     }

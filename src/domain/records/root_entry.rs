@@ -31,6 +31,9 @@ pub struct RootEntry {
     /// True if the last apply was of a plan with `-destroy`, although the root is not deleted.
     #[serde(default)]
     pub is_destroyed: bool,
+    /// True if the base has made more of the subject's files inputs of the root, while the root was planned or being applied.
+    #[serde(default)]
+    pub has_gained_inputs: bool,
     /// The code of the last apply that passed the gate, but that the engine refused before it changed anything.
     #[serde(default)]
     #[serde(rename = "refused")]
@@ -99,6 +102,7 @@ impl RootEntry {
             applied_root: None,
             reads_applied_outputs: false,
             is_destroyed: false,
+            has_gained_inputs: false,
             rejected_by_engine: None,
             auto_apply: AutoApply::No,
             plan_report: None,

@@ -77,6 +77,7 @@ impl SubjectTx {
             self.defer_roots_above(&run.root.id);
         }
         self.look_for_late_readers(&run.root, plan.id);
+        self.recheck_gained_inputs(&run.root.id, plan.id);
         self.continue_after_apply(run, ending == ApplyEnding::Succeeded);
     }
 

@@ -216,6 +216,7 @@ async fn audit_trail(database: &Database) -> String {
     records.iter().map(|(_, record)| format!("{record}\n")).collect()
 }
 
+/// The store finds a row by the JSON of its key, so that JSON must stay the same byte for byte.
 fn assert_table<K: Clone + Ord + Serialize, V: Clone + Serialize>(rows: Vec<[String; 2]>, loaded: &SharedMap<K, V>) {
     let loaded: BTreeMap<_, _> = loaded.keys().map(|key| (serde_json::to_string(key).unwrap(), &loaded[key])).collect();
     assert_eq!(loaded.len(), rows.len());

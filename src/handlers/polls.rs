@@ -76,7 +76,7 @@ impl Poller {
     async fn poll(&self, due: &DuePoll) -> Result<(), Fault> {
         let (mut mark, mut etag) = (due.mark.clone().unwrap_or_default(), due.etag.clone());
         if !self.config.serves(&due.repo) {
-            if self.store.queue().await?.holds.values().any(|hold| hold.holder.repo == due.repo) {
+            if self.store.queue().await?.has_holds_in(&due.repo) {
                 return Err(Fault::broken("it is not in --repo-allowlist, and its pull requests still hold states"));
             }
             return self.store.mark_inactive(&due.repo).await;

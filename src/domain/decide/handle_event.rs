@@ -140,7 +140,7 @@ impl SubjectTx {
         } else if pull.state != PullState::Closed && !self.subject.is_current_for(pull) {
             self.supersede(&Withdrawal::PullChanged);
         }
-        if pull.is_merged() || pull.state == PullState::Closed {
+        if pull.has_ended() {
             self.release_holds(pull);
         } else {
             self.take_holds_again();

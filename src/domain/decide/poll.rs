@@ -44,7 +44,7 @@ pub struct Base {
 pub enum Missed {
     Change,
     /// The pull request was both opened and merged unseen.
-    WholePull,
+    OpeningAndMerge,
 }
 
 pub fn poll_interval(since_news: SignedDuration, rate_limit_remaining: Option<u64>) -> SignedDuration {
@@ -73,7 +73,7 @@ pub fn missed(listed: &ListedPull, last_seen: Option<&PullRequest>, mark: Option
         PullState::Merged { .. }
             if listed.closed_at > mark.updated_at || (is_new && listed.closed_at == mark.updated_at) =>
         {
-            Some(Missed::WholePull)
+            Some(Missed::OpeningAndMerge)
         }
         PullState::Merged { .. } | PullState::Closed => None,
     }
@@ -131,7 +131,7 @@ impl PollMark {
 impl SubjectTx {
     pub fn catch_up(&mut self, pull: &PullRequest, missed: Missed) {
         // The resync then sees the merge happen, and does all that a merge causes.
-        if missed == Missed::WholePull && self.subject.header.last_seen.is_none() {
+        if missed == Missed::OpeningAndMerge && self.subject.header.last_seen.is_none() {
             self.subject.header.last_seen = Some(PullRequest { state: PullState::Open, ..pull.clone() });
         }
         self.queue_tx.emit(Effect::Resync(self.subject.id.clone()));
@@ -161,8 +161,8 @@ mod tests {
             (old.clone(), None),
             (listed(5, PullState::Open, 101, None), Some(Missed::Change)),
             (listed(6, PullState::Open, 100, None), Some(Missed::Change)),
-            (listed(6, merged(), 100, Some(100)), Some(Missed::WholePull)),
-            (listed(4, merged(), 101, Some(101)), Some(Missed::WholePull)),
+            (listed(6, merged(), 100, Some(100)), Some(Missed::OpeningAndMerge)),
+            (listed(4, merged(), 101, Some(101)), Some(Missed::OpeningAndMerge)),
             (listed(4, merged(), 101, Some(50)), None),
             (listed(9, merged(), 101, Some(50)), None),
             (listed(6, PullState::Closed, 101, Some(101)), None),

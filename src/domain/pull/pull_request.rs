@@ -52,6 +52,11 @@ impl PullRequest {
         matches!(self.state, PullState::Merged { .. })
     }
 
+    /// Whether the pull request is merged or closed.
+    pub fn has_ended(&self) -> bool {
+        self.is_merged() || self.state == PullState::Closed
+    }
+
     pub fn has_label(&self, label: Option<&str>) -> bool {
         label.is_some_and(|label| self.labels.iter().any(|own| own.eq_ignore_ascii_case(label)))
     }

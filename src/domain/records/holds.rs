@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Queue, Run};
 use crate::domain::{
-    base::{Login, SubjectId},
+    base::{Login, Repo, SubjectId},
     rules::{Rules, ServerConfig},
     terraform::{RootId, RulesRoot, StateKey},
 };
@@ -68,6 +68,10 @@ impl Hold {
 }
 
 impl Queue {
+    pub fn has_holds_in(&self, repo: &Repo) -> bool {
+        self.holds.values().any(|hold| hold.holder.repo == *repo)
+    }
+
     /// Another pull request's hold on the run's state.
     pub fn blocking_hold(&self, run: &Run) -> Option<&Hold> {
         self.holds.get(run.state_key()?).filter(|hold| hold.holder != *run.hold_owner())

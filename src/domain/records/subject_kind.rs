@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::{ApiRequest, DriftMonitor, NotCounted};
 use crate::domain::{
     base::SubjectId,
-    pull::{PullRequest, PullState, Thread, ThreadKind},
+    pull::{PullRequest, Thread, ThreadKind},
     rules::{CheckoutStrategy, ServerConfig},
 };
 
@@ -112,7 +112,7 @@ impl SubjectKind {
     /// at once, because it gets no later events. A drift monitor never ends.
     pub fn has_ended(&self, last_seen: Option<&PullRequest>) -> bool {
         match self {
-            Self::PullRequest => last_seen.is_some_and(|pull| pull.is_merged() || pull.state == PullState::Closed),
+            Self::PullRequest => last_seen.is_some_and(PullRequest::has_ended),
             Self::ApiRequest(_) => true,
             Self::DriftMonitor(_) => false,
         }

@@ -7,7 +7,7 @@ use super::{code::ROOTS, handlers::Handling, store::Store, workers::Step, world:
 use crate::domain::{
     base::{Sha, Stage},
     decide::{PollMark, ProtectedRoots, TrustedRoot, missed, overall_status},
-    pull::{ListedPull, PullState, StatusState},
+    pull::{ListedPull, StatusState},
     records::{Claim, Push, RunState},
     rules::ServerConfig,
     samples,
@@ -49,7 +49,7 @@ impl Bot {
     /// Looks for the changes whose webhooks were lost.
     pub fn poll(&mut self, world: &World) {
         for (number, pull) in &world.pulls {
-            let has_ended = pull.facts.is_merged() || pull.facts.state == PullState::Closed;
+            let has_ended = pull.facts.has_ended();
             let now = samples::at(world.clock);
             let listed = ListedPull { pull: pull.facts.clone(), updated_at: now, closed_at: has_ended.then_some(now) };
             let last_seen = self.store.subject(*number).header.last_seen;

@@ -8,7 +8,7 @@ use super::Pull;
 use crate::{
     domain::{
         base::{Repo, SubjectId, SubjectNumber},
-        pull::{ListedPull, PullState},
+        pull::ListedPull,
     },
     fault::Fault,
     forge::{
@@ -38,7 +38,7 @@ pub fn read_page(response: &Response, repo: &Repo) -> Result<Option<PullPage>, F
     let items: Vec<Item> = response.json::<Vec<Option<Item>>>()?.into_iter().flatten().collect();
     let listed = |Item { number, updated_at, closed_at, pull }| {
         let pull = pull.into_pull_request(&SubjectId { repo: repo.clone(), number: SubjectNumber::Pull(number) });
-        let has_ended = pull.is_merged() || pull.state == PullState::Closed;
+        let has_ended = pull.has_ended();
         ListedPull { pull, updated_at, closed_at: has_ended.then(|| closed_at.unwrap_or(updated_at)) }
     };
     Ok(Some(PullPage {

@@ -52,9 +52,7 @@ pub async fn command(
     {
         app.store.with_subject(&subject_id, Acknowledgement::None, |tx| tx.close_missing_pull(&by)).await?;
         app.store.abandon_sync(&subject_id).await?;
-        if !app.store.queue().await?.holds.values().any(|hold| hold.holder.repo == subject_id.repo)
-            && is_out_of_reach(app, &subject_id.repo).await?
-        {
+        if !app.store.queue().await?.has_holds_in(&subject_id.repo) && is_out_of_reach(app, &subject_id.repo).await? {
             app.store.mark_inactive(&subject_id.repo).await?;
         }
         return Ok(Redirect::to(&links.subject_url()));

@@ -31,7 +31,7 @@ config: ""
 extraArgs: []
 extraPath: "" # These folders, separated by colons, come first on PATH.
 
-## The forge. Set github or githubApp for GitHub, and gitea for Gitea. One server can use both forges.
+## The forge. Set github or githubApp for GitHub, gitlab for GitLab, and gitea for Gitea. One server can use all three.
 
 github:
   hostname: "" # Set this for GitHub Enterprise. It also applies to githubApp.
@@ -44,13 +44,18 @@ githubApp:
   slug: ""
   key: ""
   secret: ""
+gitlab:
+  hostname: "" # Set this for a self-managed GitLab: its host, or its URL with any port and path.
+  user: ""
+  token: ""
+  secret: ""
 gitea:
   baseUrl: ""
   user: ""
   token: ""
   secret: ""
 # This Secret replaces the tokens, secrets and key above.
-# Its keys are github_token, github_secret, key.pem, gitea_token and gitea_secret.
+# Its keys are github_token, github_secret, key.pem, gitlab_token, gitlab_secret, gitea_token and gitea_secret.
 vcsSecretName: ""
 
 basicAuth:

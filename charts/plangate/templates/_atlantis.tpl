@@ -3,9 +3,9 @@ Lists the values of Atlantis's chart that ask for something which this chart doe
 empty, false or equal to `harmless`. Otherwise the chart refuses it, with the advice in `instead`.
 */}}
 {{- define "plangate.unsupportedValues" -}}
-{{- range list "gitlab" "bitbucket" "azuredevops" }}
+{{- range list "bitbucket" "azuredevops" }}
 {{ . }}:
-  instead: only GitHub and Gitea are supported, so set github, githubApp or gitea
+  instead: only GitHub, GitLab and Gitea are supported, so set github, githubApp, gitlab or gitea
 {{- end }}
 github.org:
   instead: orgAllowlist says which repositories are served

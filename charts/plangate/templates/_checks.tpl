@@ -3,7 +3,7 @@
 {{- define "plangate.checkValues" -}}
 {{- $v := .Values }}
 {{ if has ($v.orgAllowlist | default "") (list "" "<replace-me>") }}set orgAllowlist to the repositories to serve, as in github.com/acme/*{{ end }}
-{{ if not (or ($v.github).user ($v.githubApp).id ($v.gitea).user) }}set github.user, githubApp.id or gitea.user{{ end }}
+{{ if not (or ($v.github).user ($v.githubApp).id ($v.gitlab).user ($v.gitea).user) }}set github.user, githubApp.id, gitlab.user or gitea.user{{ end }}
 {{ if and ($v.github).user ($v.githubApp).id }}set github.user or githubApp.id, not both{{ end }}
 {{ if and ($v.gitea).user (not ($v.gitea).baseUrl) }}set gitea.baseUrl{{ end }}
 {{ range include "plangate.secrets" . | fromYaml }}

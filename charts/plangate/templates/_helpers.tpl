@@ -85,6 +85,10 @@ github_secret: {flag: GH_WEBHOOK_SECRET, value: github.secret, existing: vcsSecr
 key.pem: {value: githubApp.key, existing: vcsSecretName}
 github_secret: {flag: GH_WEBHOOK_SECRET, value: githubApp.secret, existing: vcsSecretName}
 {{- end }}
+{{- if ($v.gitlab).user }}
+gitlab_token: {flag: GITLAB_TOKEN, value: gitlab.token, existing: vcsSecretName}
+gitlab_secret: {flag: GITLAB_WEBHOOK_SECRET, value: gitlab.secret, existing: vcsSecretName}
+{{- end }}
 {{- if ($v.gitea).user }}
 gitea_token: {flag: GITEA_TOKEN, value: gitea.token, existing: vcsSecretName}
 gitea_secret: {flag: GITEA_WEBHOOK_SECRET, value: gitea.secret, existing: vcsSecretName}
@@ -172,6 +176,8 @@ aws-{{ . }}: {value: aws.{{ . }}, existing: awsSecretName}
   "GH_APP_INSTALLATION_ID" ($v.githubApp).installationId
   "GH_APP_SLUG" ($v.githubApp).slug
   "GH_APP_KEY_FILE" (and ($v.githubApp).id "/etc/plangate/github-app.pem")
+  "GITLAB_HOSTNAME" ($v.gitlab).hostname
+  "GITLAB_USER" ($v.gitlab).user
   "GITEA_BASE_URL" ($v.gitea).baseUrl
   "GITEA_USER" ($v.gitea).user
   "WEB_BASIC_AUTH" (hasKey $secrets "password")

@@ -5,7 +5,7 @@ use serde_json::Value;
 
 use super::{
     helm::{ATLANTIS, Base, ONE_POD},
-    json::{select, text, texts},
+    json::{named, select, text, texts},
 };
 
 /// With a database and a bucket, the pods need no volume and may have pools.
@@ -87,7 +87,8 @@ fn pod_values_reach_the_pods() {
     let priority = format!("{{{STATELESS}, {POOL}, statefulSet: {{priorityClassName: high}}}}");
     assert_eq!(pod_fields(&priority, "priorityClassName"), ["high", "high"]);
 
-    let nulls = "{github: null, githubApp: null, api: null, basicAuth: null, podTemplate: null, extraArgs: null}";
+    let nulls =
+        "{github: null, githubApp: null, gitlab: null, api: null, basicAuth: null, podTemplate: null, extraArgs: null}";
     assert_eq!(pod_fields(nulls, "containers.0.args.*"), ["server"]);
 
     assert_eq!(pod_fields("{}", "containers.0.livenessProbe").len(), 1);
@@ -96,6 +97,29 @@ fn pod_values_reach_the_pods() {
         variables("environment: {ATLANTIS_LOG_LEVEL: debug}", "LOG_LEVEL|SANDBOX"),
         ["ATLANTIS_LOG_LEVEL=debug"]
     );
+}
+
+#[test]
+#[ignore = "run scripts/test-chart"]
+fn gitlab_values_reach_the_pods_from_the_charts_secret_or_an_existing_one() {
+    let inline = "gitlab: {hostname: 'https://git.test/gitlab', user: bot, token: t, secret: s}";
+    assert_eq!(
+        variables(inline, "GITLAB_(HOSTNAME|USER)"),
+        ["PLANGATE_GITLAB_HOSTNAME=https://git.test/gitlab", "PLANGATE_GITLAB_USER=bot"]
+    );
+    let objects = ONE_POD.render(inline);
+    assert_eq!(texts(&objects, "*.data.gitlab_token"), ["dA=="]);
+    assert_eq!(texts(&objects, "*.data.gitlab_secret"), ["cw=="]);
+
+    let existing = "{gitlab: {user: bot}, gitea: null, vcsSecretName: forge}";
+    for (values, secret) in [(inline, "plangate"), (existing, "forge")] {
+        let objects = ONE_POD.render(values);
+        let env = select(&objects, "*.spec.template.spec.containers.0.env")[0];
+        for (flag, key) in [("TOKEN", "gitlab_token"), ("WEBHOOK_SECRET", "gitlab_secret")] {
+            let source = &named(env, &format!("PLANGATE_GITLAB_{flag}"))["valueFrom"]["secretKeyRef"];
+            assert_eq!([text(&source["name"]), text(&source["key"])], [secret, key]);
+        }
+    }
 }
 
 #[test]
@@ -154,13 +178,12 @@ fn one_refusal_lists_every_step() {
 
     let unsupported = "{
         azuredevops: {user: a}, bitbucket: {user: a}, command: [sh], containerPort: 8080, disableRepoLocking: true,
-        enableKubernetesBackend: true, github: {org: a}, gitlab: {user: a}, hostNetwork: true,
+        enableKubernetesBackend: true, github: {org: a}, hostNetwork: true,
         initConfig: {enabled: true}, lifecycle: {preStop: {}}, livenessProbe: {scheme: HTTPS}, lockingDbType: redis,
         podMonitor: {enabled: true}, redis: {host: a}, route: {main: {enabled: true}}, serviceAccountSecrets: {a: b},
         servicemonitor: {auth: {basicAuth: {enabled: true}}, path: /stats}, statefulSet: {shareProcessNamespace: true},
         tlsSecretName: a}";
-    let keys =
-        "azuredevops bitbucket command containerPort disableRepoLocking enableKubernetesBackend github.org gitlab
+    let keys = "azuredevops bitbucket command containerPort disableRepoLocking enableKubernetesBackend github.org
         hostNetwork initConfig.enabled lifecycle livenessProbe.scheme lockingDbType podMonitor.enabled redis.host
         route.main.enabled serviceAccountSecrets servicemonitor.auth.basicAuth.enabled servicemonitor.path
         statefulSet.shareProcessNamespace tlsSecretName";

@@ -26,6 +26,7 @@ fn bad_values_are_refused() {
         ("atlantisDataDirectory: /home/plangate/data", "a folder outside /home"),
         (r#"orgAllowlist: """#, "set orgAllowlist"),
         ("github: {user: bot, secret: s}", "either github.token or vcsSecretName\n"),
+        ("gitlab: {user: bot, token: t}", "either gitlab.secret or vcsSecretName\n"),
         ("vcsSecretName: forge", "or vcsSecretName, not both"),
         (r#"artifacts: {url: "s3://b"}"#, "either artifacts.key or"),
         ("basicAuth: {username: team}", "either basicAuth.password or"),

@@ -76,7 +76,7 @@ impl App {
         let store = Store::open(&database_url(&flags.storage, &data), config.clone()).await?;
         let store = Arc::new(store.with_keys(artifacts.keys.clone()));
         let mirrors = Arc::new(Mirrors::new(git(&env, &sandbox).await?, data.join("mirrors"), client.clone()));
-        let tree_cache = Arc::new(TreeCache::new(env.variables()));
+        let tree_cache = Arc::new(TreeCache::new(env.variables(), forges.clone()));
         let workdirs = Arc::new(workdirs(flags, &env, &sandbox, &data)?);
         let engine_tools = Arc::new(engine_tools(&flags.engines, env.clone(), sandbox, &data, &client));
         let web = Arc::new(Web::new(flags, &forges, artifacts.keys.clone(), client.clone())?);

@@ -13,6 +13,7 @@ use crate::{
         rules::environment_of,
         terraform::{OpenReason, RootId, Source, UnclaimedKind},
     },
+    forge::Forges,
     git::{Git, Repository},
     roots::{Diff, Index, SIZE_LIMIT, tree_cache::TreeCache},
     system::{child::ChildEnv, sandbox::Sandbox},
@@ -124,7 +125,7 @@ fn describe_file(file: &RepoPath, kind: &UnclaimedKind) -> String {
 /// Returns the indexes of the merge base with `base`, and of HEAD.
 async fn indexes(base: &str) -> anyhow::Result<(Arc<Index>, Arc<Index>)> {
     let env = ChildEnv::new(std::env::vars_os(), &[]);
-    let tree_cache = TreeCache::new(env.variables());
+    let tree_cache = TreeCache::new(env.variables(), Forges::new(Vec::new())?.into());
     let repository = Repository::at(Git::find(env, Sandbox::default()).await?, ".".into());
     let head = repository.commit("HEAD").await?.context("this checkout has no commit yet")?;
     let base = repository

@@ -4,7 +4,7 @@
 use std::{collections::BTreeSet, path::Path, sync::Arc};
 
 use anyhow::{Context, bail, ensure};
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp, tz::TimeZone};
 
 use crate::{
     app,
@@ -15,13 +15,15 @@ use crate::{
         rules::{ServerConfig, ServerProfile},
         terraform::EngineRequirement,
     },
-    forge::Forge,
+    forge::{BotToken, Forge},
     store::Store,
     system::tls,
 };
 
 /// How many repositories are checked when `--repo` names none.
 const MAX_SAMPLED_REPOS: usize = 10;
+/// A token that expires within this time fails its check.
+const EXPIRY_NOTICE: SignedDuration = SignedDuration::from_hours(14 * 24);
 
 #[derive(clap::Args)]
 pub struct Flags {
@@ -106,12 +108,16 @@ pub async fn run(Flags { repo: named, server: flags }: &Flags) -> anyhow::Result
 async fn check_token(forge: &dyn Forge) -> anyhow::Result<String> {
     let host = forge.account().host();
     let expected = &forge.account().user;
-    let login = forge
-        .whoami()
+    let BotToken { owner: login, expires_on } = forge
+        .bot_token()
         .await
         .with_context(|| format!("check that {host} is up at that address, and give a token that has not expired"))?;
     ensure!(login == *expected, "the token belongs to {login}, not {expected}: correct the flag for the bot's login");
-    Ok(format!("{host} accepts it as the token of {login}"))
+    let accepted = format!("{host} accepts it as the token of {login}");
+    let Some(expiry) = expires_on else { return Ok(accepted) };
+    let soon = Timestamp::now().saturating_add(EXPIRY_NOTICE)?;
+    ensure!(expiry > TimeZone::UTC.to_datetime(soon).date(), "{accepted}, but only until {expiry}: replace it now");
+    Ok(format!("{accepted} until {expiry}"))
 }
 
 async fn check_repositories(
@@ -181,7 +187,7 @@ async fn check_stalls(checklist: &mut Checklist, store: &Store, config: &ServerC
         let place = format!(
             "{}{}",
             config.repo_names.current(&repo),
-            number.map(|number| format!("#{number}")).unwrap_or_default()
+            number.map(|number| format!("{}{number}", config.forge_of(&repo).terms.pull_sigil)).unwrap_or_default()
         );
         let (what, advice) = match kind {
             StallKind::Sync => ("its events or comments are stuck", "they go on once the cause is fixed"),

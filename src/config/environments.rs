@@ -35,7 +35,8 @@ pub struct EnvironmentEntry {
     protected: Option<bool>,
     approvals: Option<Spanned<usize>>,
     #[serde(default)]
-    approvers: Vec<Approver>,
+    #[schemars(with = "Vec<Approver>")]
+    approvers: Vec<ListedApprover>,
     approval_covers: Option<ApprovalCovers>,
     #[serde(default)]
     apply: ApplyTrigger,
@@ -58,6 +59,22 @@ pub struct EnvironmentEntry {
     #[serde(default)]
     guards: Vec<Spanned<GuardEntry>>,
     drift: Option<DriftEntry>,
+}
+
+#[derive(Deserialize)]
+#[serde(try_from = "String")]
+struct ListedApprover {
+    approver: Approver,
+    /// On GitLab `@sre` may be a top-level group, and the file does not say which forge it is for.
+    may_be_several: bool,
+}
+
+impl TryFrom<String> for ListedApprover {
+    type Error = InvalidName;
+
+    fn try_from(text: String) -> Result<Self, InvalidName> {
+        Ok(Self { may_be_several: text.contains(['@', '/']), approver: text.try_into()? })
+    }
 }
 
 /// The first settings of each `resource_group` anywhere in the file, with their line. Later uses of the group must
@@ -140,11 +157,10 @@ impl EnvironmentEntry {
     }
 
     fn approval(&self, protected: bool) -> Result<ApprovalSettings, LineError> {
-        let mut approvers = self.approvers.clone();
+        let mut approvers: Vec<_> = self.approvers.iter().map(|listed| listed.approver.clone()).collect();
         approvers.sort();
         approvers.dedup();
-        let only_people =
-            !approvers.is_empty() && approvers.iter().all(|approver| matches!(approver, Approver::Person(_)));
+        let only_people = !approvers.is_empty() && self.approvers.iter().all(|listed| !listed.may_be_several);
         let check = |count: &usize| match *count {
             0 if protected => {
                 Err("a protected environment needs an approval: write 1 or more, or protected: false".to_owned())
@@ -218,8 +234,8 @@ mod tests {
             ("{name: b, apply: merged}", "unknown variant `merged`"),
             ("{name: Stage}", "listed twice"),
             ("{name: prod, approvals: 0}", "needs an approval"),
-            ("{name: b, approvals: 2, approvers: [one, '@One']}", "approvals is 2, and approvers names only 1"),
-            ("{name: b, approvers: [a/b/c]}", "is not a login or a team"),
+            ("{name: b, approvals: 2, approvers: [one, One]}", "approvals is 2, and approvers names only 1"),
+            ("{name: b, approvers: [a//c]}", "is not a login or a team"),
             ("{name: b, resource_group: Shared, process_mode: newest_first}", "another process_mode on line 4"),
             ("{name: b, after: [stag]}", "after names stag"),
             ("{name: b, after: [b]}", "leads back to b"),

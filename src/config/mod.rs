@@ -39,6 +39,7 @@ impl ParsedRepos {
     /// A server config with default flags, for validating files when no server is running.
     pub fn into_offline_config(self) -> ServerConfig {
         ServerConfig {
+            forges: Default::default(),
             repo_names: Default::default(),
             rules_cache: Default::default(),
             allowlist: Allowlist::empty(),

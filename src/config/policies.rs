@@ -12,7 +12,6 @@ use super::{
 };
 use crate::domain::{
     base::Login,
-    command::team_name,
     rules::{Policies, PolicySet},
 };
 
@@ -86,7 +85,7 @@ impl PoliciesEntry {
             name: name.clone(),
             path: path.clone(),
             users: owners().flat_map(|owners| owners.users.iter().flatten().cloned()).collect(),
-            teams: owners().flat_map(|owners| owners.teams.iter().flatten()).map(|name| team_name(name)).collect(),
+            teams: owners().flat_map(|owners| owners.teams.iter().flatten()).cloned().collect(),
             waivers_needed: count.map_or(1, NonZeroUsize::get),
             prevent_self_approve: entry.prevent_self_approve.unwrap_or_default(),
             sticky: (entry.sticky_policy_approvals.or(self.sticky_policy_approvals) == Some(true)).then_some(pattern),

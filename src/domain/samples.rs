@@ -77,6 +77,8 @@ pub fn pull(number: u64) -> PullRequest {
         base: "main".parse().unwrap(),
         default_branch: "main".parse().unwrap(),
         labels: Vec::new(),
+        merge_base: None,
+        pipeline: None,
         details: Default::default(),
     }
 }

@@ -5,6 +5,7 @@ use std::{
     ffi::OsStr,
     io,
     path::{Path, PathBuf},
+    sync::Arc,
 };
 
 use tokio::process::Command;
@@ -31,6 +32,7 @@ use crate::{
         terraform::{CustomStep, EngineStep, EngineVersion, Root, Step, Variables, expand_variables},
     },
     fault::{Failure, blocking},
+    forge::Forges,
     system::child::{ChildEnv, ProcessGroup},
 };
 
@@ -53,6 +55,8 @@ pub struct SessionInput {
     pub variables: Variables,
     /// The variables that let git fetch private modules with the server's token, if the server shares its token.
     pub module_login: Variables,
+    /// A forge that stores states knows which addresses lead to the same one.
+    pub forges: Arc<Forges>,
 }
 
 /// Runs one root's workflow. Within `engine`, a step's output is not redacted. Each public method redacts what it
@@ -71,6 +75,7 @@ pub struct Session<'a> {
     /// The variables that describe the pull request and the root, and the variables that steps have set.
     pub(super) variables: Variables,
     pub(super) module_login: Variables,
+    pub(super) forges: Arc<Forges>,
     /// The arguments of the comment that has asked for the plan.
     pub(super) comment_args: Vec<String>,
     /// The plan's values as `-var-file` arguments, while a planned root's code is checked. They replace the workflow's
@@ -100,11 +105,12 @@ impl<'a> Session<'a> {
             .get(&root.setup.engine)
             .await
             .map_err(|cause| Failure::User(format!("The engine is missing: {cause}.")))?;
-        let SessionInput { run, env, secrets, variables, module_login } = input;
+        let SessionInput { run, env, secrets, variables, module_login, forges } = input;
         let env = workdir.environment(&env)?;
         let callable = engine_tools.engines.callable_engines(&engine, &root.setup.workflow).await;
         let mut session = Self {
             run,
+            forges,
             engine,
             callable,
             engine_tools,

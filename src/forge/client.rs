@@ -7,7 +7,8 @@ use bytes::Bytes;
 use http::{HeaderMap, Request, StatusCode, header::USER_AGENT};
 use jiff::Timestamp;
 use secrecy::{ExposeSecret, SecretString};
-use serde::{Deserialize, de::DeserializeOwned};
+use serde::de::DeserializeOwned;
+use serde_json::Value;
 use tokio::time::Instant;
 
 use crate::{fault::Fault, system::sync::lock};
@@ -126,6 +127,10 @@ impl Response {
         if self.status == StatusCode::UNAUTHORIZED { Err(Fault::outage(self.error())) } else { Ok(self) }
     }
 
+    pub fn has_next_page(&self) -> bool {
+        header(&self.headers, "link").is_some_and(|links| links.contains("rel=\"next\""))
+    }
+
     pub fn success(&self) -> Result<(), StatusError> {
         if self.status.is_success() { Ok(()) } else { Err(self.error()) }
     }
@@ -142,11 +147,12 @@ impl Response {
     }
 
     fn error(&self) -> StatusError {
-        #[derive(Default, Deserialize)]
-        struct Problem {
-            message: String,
-        }
-        let Problem { message } = serde_json::from_slice(&self.body).unwrap_or_default();
+        // GitLab's message can be an object, and it puts some refusals under the other two keys.
+        let problem: Value = serde_json::from_slice(&self.body).unwrap_or_default();
+        let message = match ["message", "error_description", "error"].into_iter().find_map(|key| problem.get(key)) {
+            Some(Value::String(text)) => text.clone(),
+            other => other.map(Value::to_string).unwrap_or_default(),
+        };
         StatusError { call: self.call.clone(), status: self.status, message }
     }
 

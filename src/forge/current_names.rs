@@ -7,14 +7,15 @@ use http::HeaderMap;
 use secrecy::SecretString;
 
 use super::{
-    Forge, IssueText, MissingPermissions, OAuthEndpoints, PostedComment, PostedIssue, PullPage, Rejection, Webhook,
+    BotToken, Forge, IssueText, MissingPermissions, OAuthEndpoints, PostedComment, PostedIssue, PullPage, Rejection,
+    StatusTarget, Webhook,
 };
 use crate::{
     domain::{
-        base::{CommentId, Login, Repo, Sha, SubjectId, Team},
+        base::{CommentId, Login, Repo, SubjectId, Team},
         pull::{
-            Access, Account, BranchAfterMerge, CommitStatus, GitLogin, MergeMethod, MergeRefusal, Mergeability,
-            PullRequest, Remote, RepoIdentity, RepoNames, Review, Thread,
+            Access, Account, BranchAfterMerge, CommitStatus, DeployFreeze, GitLogin, MergeMethod, MergeRefusal,
+            Mergeability, Pipeline, PullRequest, Remote, RepoIdentity, RepoNames, Review, Thread,
         },
     },
     fault::Fault,
@@ -72,8 +73,16 @@ impl Forge for ByCurrentName {
         self.forge.login_for_modules(&self.current_repo(repo)?).await
     }
 
-    async fn committer(&self, repo: &Repo, commit: &Sha) -> Result<Option<Login>, Fault> {
-        self.forge.committer(&self.current_repo(repo)?, commit).await
+    async fn pusher(&self, pull: &PullRequest) -> Result<Option<Login>, Fault> {
+        self.forge.pusher(&self.current_pull(pull)?).await
+    }
+
+    async fn deploy_freezes(&self, repo: &Repo) -> Result<Vec<DeployFreeze>, Fault> {
+        self.forge.deploy_freezes(&self.current_repo(repo)?).await
+    }
+
+    async fn canonical_state_addresses(&self, addresses: &[String]) -> Result<Vec<(String, Option<String>)>, Fault> {
+        self.forge.canonical_state_addresses(addresses).await
     }
 
     async fn reviews(&self, id: &SubjectId) -> Result<Vec<Review>, Fault> {
@@ -93,8 +102,23 @@ impl Forge for ByCurrentName {
         self.forge.merge(&self.current_pull(pull)?, method, branch).await
     }
 
-    async fn set_status(&self, repo: &Repo, status: &CommitStatus, link: Option<&str>) -> Result<(), Fault> {
-        self.forge.set_status(&self.current_repo(repo)?, status, link).await
+    async fn pipeline(&self, pull: &PullRequest) -> Result<Option<Pipeline>, Fault> {
+        self.forge.pipeline(&self.current_pull(pull)?).await
+    }
+
+    async fn set_status(&self, target: &StatusTarget<'_>, status: &CommitStatus) -> Result<(), Fault> {
+        let pull = &self.current_pull(target.pull)?;
+        let target = StatusTarget { pull, pipeline: target.pipeline.clone(), link: target.link.clone() };
+        self.forge.set_status(&target, status).await
+    }
+
+    async fn cancel_stranded_statuses(
+        &self,
+        pull: &PullRequest,
+        current: Option<&Pipeline>,
+        prefix: &str,
+    ) -> Result<(), Fault> {
+        self.forge.cancel_stranded_statuses(&self.current_pull(pull)?, current, prefix).await
     }
 
     async fn find_comment(&self, thread: &Thread, prefix: &str) -> Result<Option<PostedComment>, Fault> {
@@ -150,8 +174,8 @@ impl Forge for ByCurrentName {
         self.forge.can_read(&self.current_repo(repo)?, login, token).await
     }
 
-    async fn whoami(&self) -> Result<Login, Fault> {
-        self.forge.whoami().await
+    async fn bot_token(&self) -> Result<BotToken, Fault> {
+        self.forge.bot_token().await
     }
 
     async fn repositories(&self) -> Result<Vec<Repo>, Fault> {

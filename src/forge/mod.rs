@@ -13,6 +13,7 @@ mod client;
 mod current_names;
 pub mod gitea;
 pub mod github;
+pub mod gitlab;
 mod shared;
 
 use std::sync::Arc;
@@ -20,7 +21,7 @@ use std::sync::Arc;
 use anyhow::bail;
 use async_trait::async_trait;
 use http::HeaderMap;
-use jiff::Timestamp;
+use jiff::{Timestamp, civil::Date};
 use secrecy::SecretString;
 
 use self::current_names::ByCurrentName;
@@ -28,10 +29,11 @@ use crate::{
     domain::{
         base::{CommentId, Digest, Login, Repo, Sha, SubjectId, Team},
         pull::{
-            Access, Account, BranchAfterMerge, CommitStatus, GitLogin, ListedPull, MergeMethod, MergeRefusal,
-            Mergeability, PullRequest, Remote, RepoIdentity, RepoNames, Review, Thread,
+            Access, Account, BranchAfterMerge, CommitStatus, DeployFreeze, GitLogin, ListedPull, MergeMethod,
+            MergeRefusal, Mergeability, Pipeline, PullRequest, Remote, RepoIdentity, RepoNames, Review, Thread,
         },
         records::{BranchPush, Event},
+        terraform::StateAliases,
     },
     fault::Fault,
 };
@@ -67,12 +69,18 @@ pub trait Forge: Send + Sync {
     /// One page of all pull requests, the last updated first. `None` if the page is the same as when it had `etag`.
     async fn updated_pulls(&self, repo: &Repo, page: usize, etag: Option<&str>) -> Result<Option<PullPage>, Fault>;
 
-    /// `None` if the forge knows no user by the committer's address.
-    async fn committer(&self, repo: &Repo, commit: &Sha) -> Result<Option<Login>, Fault>;
+    async fn deploy_freezes(&self, repo: &Repo) -> Result<Vec<DeployFreeze>, Fault>;
+
+    /// Picks out those of the `http` backends' addresses at which this forge stores a state, and gives each the one
+    /// address that stands for that state. That is `None` if the bot cannot see where the state is kept.
+    async fn canonical_state_addresses(&self, addresses: &[String]) -> Result<Vec<(String, Option<String>)>, Fault>;
 
     // Pull requests
 
     async fn pull(&self, pull: &SubjectId) -> Result<PullRequest, Fault>;
+
+    /// Who has pushed the head or, where the forge does not tell that, who has committed it.
+    async fn pusher(&self, pull: &PullRequest) -> Result<Option<Login>, Fault>;
 
     /// The pull request's reviews, oldest first.
     async fn reviews(&self, pull: &SubjectId) -> Result<Vec<Review>, Fault>;
@@ -87,7 +95,21 @@ pub trait Forge: Send + Sync {
         branch: BranchAfterMerge,
     ) -> Result<Result<(), MergeRefusal>, Fault>;
 
-    async fn set_status(&self, repo: &Repo, status: &CommitStatus, link: Option<&str>) -> Result<(), Fault>;
+    // Statuses
+
+    /// The pipeline that the head's statuses must join. `None` if there is none, or statuses are not jobs here.
+    async fn pipeline(&self, pull: &PullRequest) -> Result<Option<Pipeline>, Fault>;
+
+    async fn set_status(&self, target: &StatusTarget<'_>, status: &CommitStatus) -> Result<(), Fault>;
+
+    /// Ends the bot's pending statuses whose names start with `prefix`, in the pipelines of earlier heads and in those
+    /// that `current` has replaced.
+    async fn cancel_stranded_statuses(
+        &self,
+        pull: &PullRequest,
+        current: Option<&Pipeline>,
+        prefix: &str,
+    ) -> Result<(), Fault>;
 
     // Comments
 
@@ -119,7 +141,7 @@ pub trait Forge: Send + Sync {
     /// Nobody is a member of a team that the bot cannot see.
     async fn is_member(&self, team: &Team, login: &Login) -> Result<bool, Fault>;
 
-    /// The person's teams in the organization that owns the repository.
+    /// The person's teams in the organization that owns the repository, for the `team_authz` script.
     async fn teams_of(&self, repo: &Repo, login: &Login) -> Result<Vec<Team>, Fault>;
 
     // Signing in to the web pages
@@ -134,8 +156,7 @@ pub trait Forge: Send + Sync {
 
     // `plangate doctor`
 
-    /// The login to which the bot's credentials belong, according to the forge.
-    async fn whoami(&self) -> Result<Login, Fault>;
+    async fn bot_token(&self) -> Result<BotToken, Fault>;
 
     /// Some of the repositories that the bot has access to.
     async fn repositories(&self) -> Result<Vec<Repo>, Fault>;
@@ -144,6 +165,28 @@ pub trait Forge: Send + Sync {
 
     /// The events that the repository's webhooks to `url` leave out. `None` if the bot may see no such webhook.
     async fn missing_webhook_events(&self, repo: &Repo, url: &str) -> Result<Option<Vec<&'static str>>, Fault>;
+}
+
+/// Where a pull request's statuses go, and where they lead.
+pub struct StatusTarget<'a> {
+    pub pull: &'a PullRequest,
+    pub pipeline: Option<Pipeline>,
+    pub link: Option<String>,
+}
+
+/// What the forge says about the bot's credentials.
+pub struct BotToken {
+    pub owner: Login,
+    /// The first day on which the token no longer works, if it has one and the forge tells.
+    pub expires_on: Option<Date>,
+}
+
+/// What the forges know about some addresses of `http` backends.
+#[derive(Default)]
+pub struct StateAddresses {
+    pub aliases: StateAliases,
+    /// The addresses of states that a forge stores in a place that the bot cannot see.
+    pub hidden: Vec<String>,
 }
 
 pub struct PullPage {
@@ -169,6 +212,8 @@ pub enum WebhookContent {
         key: String,
         push: BranchPush,
     },
+    /// A pipeline runs on this commit, so the statuses of the pull requests with that head may have to join it.
+    Pipeline(Sha),
 }
 
 /// A webhook about a pull request or an issue.
@@ -185,10 +230,14 @@ pub struct ThreadWebhook {
 /// Why a webhook is refused.
 #[derive(Debug, PartialEq, thiserror::Error)]
 pub enum Rejection {
-    #[error("the signature is wrong: give the webhook and the server the same secret")]
+    #[error("the signature or the secret token is wrong: give the webhook and the server the same secret")]
     Signature,
     #[error("the webhook is malformed: {0}")]
     Malformed(String),
+}
+
+fn malformed(error: impl ToString) -> Rejection {
+    Rejection::Malformed(error.to_string())
 }
 
 #[derive(Clone, Debug)]
@@ -264,6 +313,20 @@ impl Forges {
 
     pub fn sender_of(&self, headers: &HeaderMap) -> Option<&dyn Forge> {
         self.all().find(|forge| forge.is_sender_of(headers))
+    }
+
+    pub async fn state_aliases(&self, addresses: impl IntoIterator<Item = String>) -> Result<StateAddresses, Fault> {
+        let addresses = Vec::from_iter(addresses);
+        let mut found = StateAddresses::default();
+        for forge in &self.all {
+            for (address, canonical) in forge.canonical_state_addresses(&addresses).await? {
+                match canonical {
+                    Some(canonical) => found.aliases.insert(&address, &canonical),
+                    None => found.hidden.push(address),
+                }
+            }
+        }
+        Ok(found)
     }
 
     /// The forge that hosts `repo`.

@@ -2,7 +2,7 @@
 
 use std::{
     collections::{BTreeMap, HashMap},
-    path::PathBuf,
+    path::{Path, PathBuf},
     sync::Arc,
     time::{Duration, SystemTime},
 };
@@ -74,8 +74,7 @@ impl Mirrors {
     /// Removes the mirrors that nothing has fetched into for a long time, and collects garbage in the others.
     pub async fn tidy(&self, now: SystemTime) -> Result<(), Fault> {
         let mut open = self.open.lock().await;
-        let folders = WalkDir::new(&self.dir).min_depth(3).max_depth(3).into_iter().flatten();
-        let mut dirs: Vec<_> = folders.map(walkdir::DirEntry::into_path).collect();
+        let mut dirs = mirrors_below(&self.dir);
         let submodules = dirs.iter().filter_map(|dir| dir.join(SUBMODULES).read_dir().ok()).flatten().flatten();
         dirs.extend(submodules.map(|found| found.path()).collect::<Vec<_>>());
         // Submodules come first, while the mirrors around them are still there.
@@ -359,4 +358,35 @@ fn head_ref(subject_id: &SubjectId) -> String {
 /// Slashes are escaped, because git cannot keep a ref `a/b` beside the ref of a deleted branch `a`.
 fn local_ref(branch: &Branch) -> String {
     format!("refs/tips/{}", branch.as_str().replace('%', "%25").replace('/', "%2F"))
+}
+
+/// Groups can nest, so a mirror lies at any depth. No forge lets the name of a group end in `.git`.
+fn mirrors_below(dir: &Path) -> Vec<PathBuf> {
+    let mut entries = WalkDir::new(dir).min_depth(3).into_iter();
+    let mut mirrors = Vec::new();
+    while let Some(entry) = entries.next() {
+        if let Ok(entry) = entry
+            && entry.file_type().is_dir()
+            && entry.path().extension().is_some_and(|extension| extension == "git")
+        {
+            mirrors.push(entry.into_path());
+            entries.skip_current_dir();
+        }
+    }
+    mirrors
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_group_is_never_taken_for_a_mirror() {
+        let dir = tempfile::tempdir().unwrap();
+        let mirrors = ["host/acme/platform/infra.git", "host/acme/web.git"].map(|path| dir.path().join(path));
+        mirrors.iter().for_each(|mirror| std::fs::create_dir_all(mirror.join("submodules/inner.git")).unwrap());
+        let mut found = mirrors_below(dir.path());
+        found.sort();
+        assert_eq!(found, mirrors);
+    }
 }

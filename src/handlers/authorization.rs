@@ -1,6 +1,10 @@
 //! Checks whether someone may give a command, by the server's team allowlist or its `team_authz` script.
 
-use std::{collections::HashMap, sync::Arc, time::Duration};
+use std::{
+    collections::{BTreeMap, HashMap},
+    sync::Arc,
+    time::Duration,
+};
 
 use crate::{
     domain::{
@@ -49,7 +53,6 @@ impl Authorizer {
         let mut last_script = None;
         for request in context.authz_requests(subject, &self.config) {
             let is_granted = match &commands.teams {
-                TeamRule::AnyWriter => true,
                 // A bot cannot be in a team, so the list of allowed bots decides.
                 TeamRule::Listed(_) if commands.allows_bot(&request.by, Some(request.permission)) => true,
                 TeamRule::Listed(grants) => self.is_granted_by_team(&subject.id.repo, &request, grants).await?,
@@ -70,9 +73,11 @@ impl Authorizer {
         &self,
         repo: &Repo,
         request: &AuthzRequest,
-        grants: &[TeamGrant],
+        grants: &BTreeMap<String, Vec<TeamGrant>>,
     ) -> Result<bool, Fault> {
-        let Some(teams) = teams_with(grants, request.permission, &self.config.repo_names.current(repo)) else {
+        let (current, names) = (self.config.repo_names.current(repo), self.config.forge_of(repo).team_names);
+        let listed = grants.get(repo.host()).and_then(|grants| teams_with(grants, request.permission, &current, names));
+        let Some(teams) = listed else {
             return Ok(true);
         };
         for team in &teams {
@@ -92,7 +97,7 @@ impl Authorizer {
         let repo = &pull.id.repo;
         let command = request.permission.to_string();
         let teams = self.forges.of(repo)?.teams_of(repo, &request.by).await?;
-        let teams = teams.iter().map(|team| format!("{}/{}", team.org, team.name));
+        let teams = teams.iter().map(|team| team.path().to_owned());
         let pull = &self.config.repo_names.in_current_repo(pull);
         let args = [command.clone(), pull.id.repo.full_name().to_owned()].into_iter().chain(teams).collect();
         let mut variables = variables::for_pull(pull, &request.invocation);

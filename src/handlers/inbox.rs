@@ -155,7 +155,7 @@ impl Inbox {
         let authz_script = self.authorizer.check(&mut context, &subject).await?;
         let mut lookups = Box::pin(self.look_up_in_git(&context, &subject)).await?;
         if context.needs_committer(&subject) {
-            lookups.committer = forge.committer(&id.repo, &pull.head).await?;
+            lookups.committer = forge.pusher(&pull).await?;
         }
         let roots = lookups.roots.as_ref().and_then(|roots| roots.as_ref().ok());
         if let Some(script) = authz_script {

@@ -42,7 +42,7 @@ impl Outbox {
         let thread = subject.thread();
         let sharing_head = self.store.subjects_sharing_head(&subject).await?;
         let statuses =
-            StatusBatch::new(&subject, &sharing_head, &queue, &self.config, self.store.sent_statuses(id).await?);
+            StatusBatch::new(&subject, sharing_head, &queue, &self.config, self.store.sent_statuses(id).await?);
         let has_final = statuses.has_final();
         let now = Timestamp::now();
         let drafts = self.store.drafts(id).await?;

@@ -13,7 +13,7 @@ use crate::{
         decide::{PollMark, missed, poll_interval},
         pull::ListedPull,
         records::BackgroundJob,
-        rules::ServerConfig,
+        rules::{Calendar, ServerConfig},
     },
     fault::{Fault, retry_outages},
     forge::{Forge, Forges, PullPage},
@@ -91,11 +91,22 @@ impl Poller {
             let is_settled = mark.record_pulls(&listed, missed_at);
             etag = new_etag.filter(|_| is_settled);
         }
+        self.refresh_deploy_freezes(&due.repo).await?;
         // A git host that is down must not make the next poll read the pull requests again.
         let followed = self.follow_bases(&due.repo, &mut mark).await;
         self.store.finish_poll(due, &mark, etag.as_deref()).await.and(followed)?;
         tracing::debug!("polled the repository");
         Ok(())
+    }
+
+    /// No webhook tells that a freeze was lifted, so one that holds is read again.
+    async fn refresh_deploy_freezes(&self, repo: &Repo) -> Result<(), Fault> {
+        let queue = self.store.queue().await?;
+        if Calendar::default().closed_period(Timestamp::now(), queue.deploy_freezes_of(repo)).is_none() {
+            return Ok(());
+        }
+        let freezes = self.forges.of(repo)?.deploy_freezes(repo).await?;
+        self.store.with_queue(|queue_tx| queue_tx.record_deploy_freezes(repo, Some(&freezes))).await
     }
 
     /// Reads the first page, and learns of a rename on the way. Returns `None` if nothing has changed.

@@ -1,6 +1,6 @@
 //! Sends the commit statuses of one pull request that the forge does not have yet.
 
-use std::collections::HashSet;
+use std::{collections::HashSet, fmt::Display};
 
 use jiff::Timestamp;
 
@@ -8,24 +8,23 @@ use super::Outbox;
 use crate::{
     domain::{
         base::{Sha, Stage},
-        decide::{CheckContext, checks_status, overall_status, root_statuses, status_of_head},
-        pull::{CommitStatus, StatusState},
+        decide::{CheckContext, Status, checks_status, overall_status, root_statuses, status_of_head},
+        pull::{CommitStatus, SentStatus, StatusKind, StatusState},
         records::{Queue, SubjectState},
         rules::ServerConfig,
     },
     fault::Fault,
-    forge::Forge,
-    render,
+    forge::{Forge, StatusTarget},
+    render::{self, Spelling},
     web::Web,
 };
 
 /// One refused status holds up no other. After this many, the forge probably refuses all, and the rest wait for the next try.
 const MAX_REFUSALS: usize = 10;
 
-/// The statuses that a pull request should have, sorted by what is left to do.
+/// The statuses that a pull request should have, beside those that it has been sent.
 pub struct StatusBatch {
-    /// The statuses that the forge already has.
-    sent: Vec<CommitStatus>,
+    known: Vec<SentStatus>,
     /// The overall statuses go first, because branch protection usually requires only them.
     overall: Vec<CommitStatus>,
     /// There can be more statuses of single roots than a rate limit allows in an hour.
@@ -33,83 +32,151 @@ pub struct StatusBatch {
 }
 
 impl StatusBatch {
-    /// `sharing_head` are the other pull requests with the same head, and `known` lists the statuses that the forge is known to have.
+    /// `sharing_head` are the other pull requests with the same head.
     pub fn new(
         subject: &SubjectState,
-        sharing_head: &[SubjectState],
+        mut sharing_head: Vec<SubjectState>,
         queue: &Queue,
         config: &ServerConfig,
-        known: Vec<CommitStatus>,
+        known: Vec<SentStatus>,
     ) -> Self {
-        let mut overall = Vec::new();
-        let mut per_root = Vec::new();
+        let repo = &subject.id.repo;
+        let are_jobs = config.forge_of(repo).statuses == StatusKind::PipelineJob;
+        if are_jobs && subject.has_ended() {
+            // Only a pull request from the same branch can still need this one's pipeline.
+            let branch =
+                |one: &SubjectState| one.header.last_seen.as_ref().map(|pull| pull.details.head_branch.clone());
+            sharing_head.retain(|other| branch(other) == branch(subject));
+        }
+        let mut batch = Self { known, overall: Vec::new(), per_root: Vec::new() };
         for (index, commit) in commits(subject).into_iter().enumerate() {
             // A merge queue's commit is this pull request's alone.
-            let others = if index == 0 { sharing_head } else { &[] };
+            let others = if index == 0 { &sharing_head[..] } else { &[] };
+            let render = |name: &dyn Display, root, status: Status| {
+                let status = if are_jobs { status.into_pipeline_job(subject, others, queue) } else { status };
+                render::commit_status(config, repo, commit, name, root, &status)
+            };
             for stage in [Stage::Plan, Stage::Apply] {
-                let render = |root, status| render::commit_status(config, commit, stage, root, &status);
                 let status = status_of_head(subject, others, config, |one| overall_status(stage, one, queue, config));
-                overall.extend(status.map(|status| render(None, status)));
+                batch.overall.extend(status.map(|status| render(&stage, None, status)));
                 let of_roots = root_statuses(stage, subject, queue, config).into_iter();
-                per_root.extend(of_roots.map(|(root, status)| render(Some(root), status)));
+                batch.per_root.extend(of_roots.map(|(root, status)| render(&stage, Some(root), status)));
             }
             for checks in [CheckContext::Checks, CheckContext::PolicyCheck] {
                 let status =
                     status_of_head(subject, others, config, |one| checks_status(checks, one, config, Timestamp::now()));
-                overall.extend(status.map(|status| render::commit_status(config, commit, checks, None, &status)));
+                batch.overall.extend(status.map(|status| render(&checks, None, status)));
             }
         }
-        let known = HashSet::<_>::from_iter(known);
-        let mut sent: Vec<_> = overall.extract_if(.., |status| known.contains(status)).collect();
-        sent.extend(per_root.extract_if(.., |status| known.contains(status)));
-        Self { sent, overall, per_root }
+        if are_jobs {
+            batch.end_leftover_jobs(subject, config);
+        }
+        // A pipeline with only green jobs would let the forge merge, if only for a moment.
+        batch.overall.sort_by_key(|status| status.state == StatusState::Success);
+        batch
+    }
+
+    fn end_leftover_jobs(&mut self, subject: &SubjectState, config: &ServerConfig) {
+        let Some(pull) = &subject.header.last_seen else { return };
+        let wanted: HashSet<_> = self.overall.iter().chain(&self.per_root).map(|status| &status.context).collect();
+        let ending = Status::of_leftover_job(subject);
+        let end = |left: &CommitStatus| {
+            render::status_named(left.context.clone(), &pull.head, &ending, Spelling::new(config, &pull.id.repo))
+        };
+        let leftovers =
+            self.maybe_pending().filter(|known| known.commit == pull.head && !wanted.contains(&known.context));
+        let endings: Vec<_> = leftovers.map(end).collect();
+        self.per_root.extend(endings);
+    }
+
+    fn maybe_pending(&self) -> impl Iterator<Item = &CommitStatus> {
+        self.known.iter().map(|known| &known.status).filter(|status| status.state == StatusState::Pending)
+    }
+
+    /// The statuses that the forge is known to have.
+    fn confirmed(&self) -> HashSet<CommitStatus> {
+        self.known.iter().filter(|known| !known.is_in_doubt).map(|known| known.status.clone()).collect()
+    }
+
+    fn unsent(&self) -> impl Iterator<Item = &CommitStatus> {
+        let confirmed = self.confirmed();
+        self.overall.iter().chain(&self.per_root).filter(move |status| !confirmed.contains(status))
     }
 
     /// Whether sending the batch will turn any status green or red.
     pub fn has_final(&self) -> bool {
-        self.overall.iter().chain(&self.per_root).any(|status| status.state != StatusState::Pending)
+        self.unsent().any(|status| status.state != StatusState::Pending)
     }
 
     /// While a comment is unsent, nothing may turn green. A status that turns pending or red must not wait for it.
     pub fn without_successes(mut self) -> Self {
-        self.overall.retain(|status| status.state != StatusState::Success);
-        self.per_root.retain(|status| status.state != StatusState::Success);
+        let confirmed = self.confirmed();
+        for statuses in [&mut self.overall, &mut self.per_root] {
+            statuses.retain(|status| status.state != StatusState::Success || confirmed.contains(status));
+        }
         self
     }
 
     /// Sends the batch and records how far it got, so that after a rate limit the next batch goes on from there.
     pub async fn send(mut self, outbox: &Outbox, forge: &dyn Forge, subject: &SubjectState) -> Result<(), Fault> {
-        if self.overall.is_empty() && self.per_root.is_empty() {
+        let Some(pull) = &subject.header.last_seen else { return Ok(()) };
+        let are_jobs = forge.account().kind.statuses == StatusKind::PipelineJob;
+        let has_moved = |known: &SentStatus, pipeline| known.pipeline != pipeline || known.status.commit != pull.head;
+        let may_have_moved = are_jobs && self.known.iter().any(|known| has_moved(known, pull.pipeline));
+        if self.unsent().next().is_none() && !may_have_moved {
             return Ok(());
         }
         outbox.names.confirm(&subject.id.repo).await?;
-        // Until the forge answers, it may have either an old status or the new one, so neither is on record.
-        outbox.store.set_sent_statuses(&subject.id, &self.sent).await?;
-        let outcome = self.send_each(outbox, forge, subject).await;
-        outbox.store.set_sent_statuses(&subject.id, &self.sent).await?;
+        let pipeline = forge.pipeline(pull).await?;
+        let pipeline_id = pipeline.as_ref().map(|pipeline| pipeline.id);
+        if are_jobs && self.known.iter().any(|known| has_moved(known, pipeline_id)) {
+            if self.maybe_pending().next().is_some() {
+                let prefix = format!("{}/", outbox.config.statuses.name);
+                forge.cancel_stranded_statuses(pull, pipeline.as_ref(), &prefix).await?;
+            }
+            self.known.clear();
+        }
+        let confirmed = self.confirmed();
+        let overall_count = self.overall.len();
+        let mut record: Vec<_> = (self.overall.into_iter().chain(self.per_root))
+            .map(|status| SentStatus { is_in_doubt: !confirmed.contains(&status), pipeline: pipeline_id, status })
+            .collect();
+        outbox.store.set_sent_statuses(&subject.id, &record).await?;
+        let target = StatusTarget { pull, pipeline, link: link(&outbox.web, subject)? };
+        let merge_may_need_all = subject.should_automerge(pull, &outbox.config);
+        let urgent_count = if merge_may_need_all { record.len() } else { overall_count };
+        let outcome = send_each(outbox, forge, &target, &mut record, urgent_count).await;
+        outbox.store.set_sent_statuses(&subject.id, &record).await?;
         outcome
     }
+}
 
-    async fn send_each(&mut self, outbox: &Outbox, forge: &dyn Forge, subject: &SubjectState) -> Result<(), Fault> {
-        let id = &subject.id;
-        let link = link(&outbox.web, subject)?;
-        let merge_may_need_them =
-            subject.header.last_seen.as_ref().is_some_and(|seen| subject.should_automerge(seen, &outbox.config));
-        let overall = self.overall.drain(..).map(|status| (status, true));
-        let mut refusals = Vec::new();
-        for (status, is_urgent) in overall.chain(self.per_root.drain(..).map(|status| (status, merge_may_need_them))) {
-            // A command must not wait for the statuses of all roots. The sync sends the rest after it has handled the event.
-            if !is_urgent && (refusals.len() >= MAX_REFUSALS || outbox.store.next_event(id).await?.is_some()) {
-                break;
-            }
-            match forge.set_status(&id.repo, &status, link.as_deref()).await {
-                Ok(()) => self.sent.push(status),
-                Err(refusal @ Fault::Broken(_)) => refusals.push(refusal),
-                Err(outage) => return Err(outage),
-            }
+/// Sends the statuses that are in doubt. Those after the first `urgent_count` give way to the subject's next event.
+async fn send_each(
+    outbox: &Outbox,
+    forge: &dyn Forge,
+    target: &StatusTarget<'_>,
+    record: &mut [SentStatus],
+    urgent_count: usize,
+) -> Result<(), Fault> {
+    let mut refusals = Vec::new();
+    for (index, sent) in record.iter_mut().enumerate() {
+        if !sent.is_in_doubt {
+            continue;
         }
-        refusals.pop().map_or(Ok(()), Err)
+        // A command must not wait for the statuses of all roots. The sync sends the rest after it has handled the event.
+        if index >= urgent_count
+            && (refusals.len() >= MAX_REFUSALS || outbox.store.next_event(&target.pull.id).await?.is_some())
+        {
+            break;
+        }
+        match forge.set_status(target, &sent.status).await {
+            Ok(()) => sent.is_in_doubt = false,
+            Err(refusal @ Fault::Broken(_)) => refusals.push(refusal),
+            Err(outage) => return Err(outage),
+        }
     }
+    refusals.pop().map_or(Ok(()), Err)
 }
 
 /// Lists the commits that get statuses: the head, and then the commits that a merge queue has made of it, newest first.

@@ -15,7 +15,7 @@ use crate::{
     domain::{
         base::{SubjectId, SubjectNumber},
         pull::ThreadKind,
-        records::{BackgroundJob, BranchPush},
+        records::{BackgroundJob, BranchPush, Interest},
         rules::ServerConfig,
     },
     fault::Fault,
@@ -44,10 +44,15 @@ async fn store_webhook(app: &App, headers: &HeaderMap, body: &[u8]) -> Result<&'
     let App { forges, config, store, names, .. } = app;
     let unknown =
         || (StatusCode::BAD_REQUEST, "this is not a webhook of a forge that the server is set up for".to_owned());
-    let webhook = forges.sender_of(headers).ok_or_else(unknown)?.parse_webhook(headers, body).map_err(webhook_error)?;
+    let forge = forges.sender_of(headers).ok_or_else(unknown)?;
+    let webhook = forge.parse_webhook(headers, body).map_err(webhook_error)?;
     let Some(Webhook { repository, content }) = webhook else { return Ok("ignored") };
     let repo = &repository.name;
     if !config.allowlist.allows(repo) {
+        if forge.account().kind.disables_failing_webhooks {
+            tracing::info!(%repo, "ignored a webhook of a repository that is not in --repo-allowlist");
+            return Ok("ignored, because the repository is not in the server's --repo-allowlist");
+        }
         return Err((StatusCode::FORBIDDEN, format!("{repo} is not in the server's --repo-allowlist")));
     }
     let accept = async {
@@ -56,6 +61,9 @@ async fn store_webhook(app: &App, headers: &HeaderMap, body: &[u8]) -> Result<&'
             WebhookContent::Thread(mut webhook) => {
                 webhook.thread.repo = repo;
                 store_event(config, store, webhook).await
+            }
+            WebhookContent::Pipeline(commit) => {
+                store.announce(&Interest::in_commit(&repo, &commit)).await.map(|()| "stored")
             }
             WebhookContent::Push { key, push } => {
                 let push = BranchPush { repo, ..push };

@@ -33,7 +33,7 @@ impl FetchedPull<'_> {
             return Ok(None);
         }
         let line = repository.log(None, last, MAX_COMMITS).await?;
-        let since = match known_base {
+        let since = match known_base.or(self.pull.merge_base.as_ref()) {
             Some(base) if self.has_commit(base).await? => Some(base),
             _ => line.first().and_then(|commit| commit.parents.first()),
         };

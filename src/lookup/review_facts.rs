@@ -9,7 +9,7 @@ use crate::{
     domain::{
         base::{Approver, Login},
         command::{Command, CommandSettings},
-        pull::{Access, Mergeability, PullRequest, Review, ReviewFacts},
+        pull::{Access, Mergeability, PullRequest, Review, ReviewFacts, TeamNames},
         records::{ApprovalSource, CommentApproval, SubjectState},
         rules::{Policies, Rules},
         terraform::Requirement,
@@ -76,24 +76,31 @@ impl PullReader {
             facts.mergeability = forge.mergeability(pull).await?;
         }
 
+        if rules.iter().any(Rules::is_protected) {
+            facts.freezes = Some(forge.deploy_freezes(repo).await?);
+        }
         let mut policy_owners = Vec::new();
         if let Some((login, access)) = commenter {
             facts.access.insert(login.clone(), access);
             rules.extend(self.store.queue().await?.rules_guarding(subject, &self.config));
             let Policies { enabled, sets, fallback_set, .. } = &self.config.policies;
             if *enabled {
-                policy_owners.extend(
-                    sets.iter().chain(fallback_set).flat_map(|set| set.owners(&self.config.repo_names.current(repo))),
-                );
+                policy_owners.extend(sets.iter().chain(fallback_set).flat_map(|set| set.owners(&self.config, repo)));
             }
         }
 
-        let teams: BTreeSet<_> =
-            rules.iter().flat_map(Rules::approvers).chain(&policy_owners).filter_map(Approver::team).collect();
+        let may_be_a_team = |approver: &&Approver| match approver {
+            Approver::Team(_) => true,
+            Approver::Person(login) => {
+                forge.account().kind.team_names == TeamNames::WholePath && !facts.access.contains_key(login)
+            }
+        };
+        let approvers = rules.iter().flat_map(Rules::approvers).chain(&policy_owners);
+        let teams: BTreeSet<_> = approvers.filter(may_be_a_team).map(Approver::as_team).collect();
         for (writer, _) in facts.access.iter().filter(|(_, access)| **access == Access::Write) {
             for team in &teams {
                 if forge.is_member(team, writer).await? {
-                    facts.memberships.insert(((*team).clone(), writer.clone()));
+                    facts.memberships.insert((team.clone(), writer.clone()));
                 }
             }
         }

@@ -264,6 +264,11 @@ impl FetchedPull<'_> {
     async fn fork_point(&self) -> Result<Source, Fault> {
         let repository = &self.mirror.repository;
         let before_merge = match &self.pull.state {
+            PullState::Merged { commit: Some(commit) }
+                if *commit == self.pull.head && self.pull.merge_base.is_some() =>
+            {
+                self.pull.merge_base.clone()
+            }
             PullState::Merged { commit: Some(commit) } => repository.commit(&format!("{commit}^")).await?,
             _ => None,
         };

@@ -50,11 +50,12 @@ pub fn render(
         Some((links, run)) if lines.len() <= MAX_LINKS => format!("[{}]({})", cell(root), links.run_url(*run)),
         _ => cell(root),
     };
-    let texts: Vec<_> = lines.iter().map(|(root, line)| (root, describe_root(root, line, context.syntax()))).collect();
+    let texts: Vec<_> =
+        lines.iter().map(|(root, line)| (root, describe_root(root, line, context.spelling()))).collect();
     let mut comment = ApplyComment {
         title,
         rows: texts.iter().map(|(root, root_text)| (name(root), root_text.result.clone())).collect(),
-        checks: super::checks::section(checks, code_url, context.syntax()),
+        checks: super::checks::section(checks, code_url, context.spelling()),
         notes: whole_lines(&notes(&texts), NOTES_BYTES),
         logs_hint: links.map_or("An operator can print the logs with `plangate log`".to_owned(), |links| {
             format!("The [logs]({}) have the rest", links.subject_url())

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::{
-    CommandSyntax, count,
+    Spelling, count,
     markdown::{cell, code, code_list, escape_bars, fenced, whole_lines},
 };
 use crate::domain::{
@@ -76,7 +76,7 @@ fn problems(checks: &RootChecks) -> Vec<String> {
 }
 
 /// Returns an empty string if no check has anything to report. `code_url` is the address of the commit's files.
-pub fn section(checks: &BTreeMap<RootId, RootChecks>, code_url: &str, syntax: CommandSyntax<'_>) -> String {
+pub fn section(checks: &BTreeMap<RootId, RootChecks>, code_url: &str, spelling: Spelling<'_>) -> String {
     let all = || checks.iter().flat_map(|(root, checks)| results(checks).map(move |result| (root, result)));
     // Every root that calls a module reports the module's findings, so equal findings share one row.
     let mut rows: BTreeMap<_, BTreeSet<&RootId>> = BTreeMap::new();
@@ -114,7 +114,7 @@ pub fn section(checks: &BTreeMap<RootId, RootChecks>, code_url: &str, syntax: Co
         matches!((&result.name, &result.summary.verdict), (CheckName::PolicySet(_), CheckVerdict::Failed(_)))
     });
     if can_be_waived {
-        let waive = syntax.code(CommandName::ApprovePolicies);
+        let waive = spelling.code(CommandName::ApprovePolicies);
         parts.push(format!("An owner of the policy can waive it for this plan with {waive}."));
     }
     for ((_, name, output), roots) in outputs.iter().take(MAX_OUTPUTS) {

@@ -1,14 +1,14 @@
 //! The drift issue.
 
 use super::{
-    CommandSyntax, MAX_COMMENT_BYTES, count,
+    MAX_COMMENT_BYTES, Spelling, count,
     markdown::{cell, code, code_list, escape_bars, whole_lines},
     quoted,
     root_line::planned_counts,
     unplannable,
 };
 use crate::domain::{
-    command::{BotName, CommandName},
+    command::CommandName,
     records::{Drift, DriftMonitor},
     terraform::RootId,
 };
@@ -17,13 +17,13 @@ const MAX_QUOTED_ERRORS: usize = 5;
 
 /// Returns the issue's title and body. Neither contains a time, so a scan that finds nothing new does not edit the
 /// issue.
-pub fn drift_issue(monitor: &DriftMonitor, bot_name: &BotName) -> (String, String) {
-    let syntax = CommandSyntax::new(bot_name);
+pub fn drift_issue(monitor: &DriftMonitor, spelling: Spelling<'_>) -> (String, String) {
+    let pull_request = spelling.terms.pull_request;
     let title = format!("Drift in {}", monitor.environment);
     let environment = code(&monitor.environment);
     let skipped = (!monitor.skipped.is_empty()).then(|| {
         format!(
-            "These roots were not scanned, because a pull request has just applied them: {}.",
+            "These roots were not scanned, because a {pull_request} has just applied them: {}.",
             code_list(&monitor.skipped)
         )
     });
@@ -36,12 +36,12 @@ pub fn drift_issue(monitor: &DriftMonitor, bot_name: &BotName) -> (String, Strin
     }
     let mut parts = vec![format!("**Drift in {environment}: {}.**", drift_summary(monitor))];
     if let Some(why) = &monitor.unplannable {
-        parts.push(format!("The last scan could not start. {}", unplannable(why, syntax)));
+        parts.push(format!("The last scan could not start. {}", unplannable(why, spelling)));
     }
     if monitor.drifted() > 0 {
-        let plan = syntax.code(CommandName::Plan);
-        let apply = syntax.code(CommandName::Apply);
-        let approve = syntax.code(CommandName::Approve);
+        let plan = spelling.code(CommandName::Plan);
+        let apply = spelling.code(CommandName::Apply);
+        let approve = spelling.code(CommandName::Approve);
         parts.push(format!(
             "To make the infrastructure match the code again, comment {plan} here, have someone else comment \
              {approve}, then comment {apply}. To keep a change that was made outside, add it to the code. plangate \

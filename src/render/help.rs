@@ -2,7 +2,7 @@
 
 use askama::Template;
 
-use super::{CommandSyntax, markdown::code};
+use super::{Spelling, markdown::code};
 use crate::domain::{
     command::{CommandName, SelectorFlag},
     terraform::allowed_flags,
@@ -11,13 +11,13 @@ use crate::domain::{
 #[derive(Template)]
 #[template(path = "help.md", config = "src/render/askama.toml", escape = "none")]
 struct Help {
-    commands: Vec<(String, &'static str)>,
+    commands: Vec<(String, String)>,
     args: String,
 }
 
-pub fn help_comment(commands: &[CommandName], syntax: CommandSyntax<'_>) -> askama::Result<String> {
+pub fn help_comment(commands: &[CommandName], spelling: Spelling<'_>) -> askama::Result<String> {
     Help {
-        commands: commands.iter().map(|command| (usage(*command, syntax), purpose(*command))).collect(),
+        commands: commands.iter().map(|command| (usage(*command, spelling), purpose(*command, spelling))).collect(),
         args: allowed_args(),
     }
     .render()
@@ -27,7 +27,7 @@ pub fn allowed_args() -> String {
     allowed_flags().map(code).collect::<Vec<_>>().join(", ")
 }
 
-pub fn usage(command: CommandName, syntax: CommandSyntax<'_>) -> String {
+pub fn usage(command: CommandName, spelling: Spelling<'_>) -> String {
     let flags = command.flags().iter().map(|flag| match flag {
         SelectorFlag::Dir if matches!(command, CommandName::Skip | CommandName::ForceUnlock) => " -d DIR",
         SelectorFlag::Dir => " [-d DIR]",
@@ -44,28 +44,33 @@ pub fn usage(command: CommandName, syntax: CommandSyntax<'_>) -> String {
         CommandName::State => " rm ADDRESS...",
         _ => "",
     };
-    format!("{}{}{rest}", syntax.plain(command), flags.collect::<String>())
+    format!("{}{}{rest}", spelling.plain(command), flags.collect::<String>())
 }
 
-fn purpose(command: CommandName) -> &'static str {
+fn purpose(command: CommandName, spelling: Spelling<'_>) -> String {
+    let pull_request = spelling.terms.pull_request;
     match command {
-        CommandName::Plan => "Plans the affected roots, or the named ones.",
-        CommandName::Apply => "Applies the plans that are shown, once they are approved.",
-        CommandName::Approve => "Approves the plans that are shown, as a review does. It also works after the merge.",
-        CommandName::ApprovePolicies => "Waives the failed policies that you own, for the plans that are shown.",
-        CommandName::Queue => "Shows this pull request's runs, and what they wait for.",
+        CommandName::Plan => "Plans the affected roots, or the named ones.".into(),
+        CommandName::Apply => "Applies the plans that are shown, once they are approved.".into(),
+        CommandName::Approve => {
+            "Approves the plans that are shown, as a review does. It also works after the merge.".into()
+        }
+        CommandName::ApprovePolicies => "Waives the failed policies that you own, for the plans that are shown.".into(),
+        CommandName::Queue => format!("Shows this {pull_request}'s runs, and what they wait for."),
         CommandName::Cancel => {
-            "Cancels this pull request's waiting runs and running plans. `--running` also interrupts its apply."
+            format!(
+                "Cancels this {pull_request}'s waiting runs and running plans. `--running` also interrupts its apply."
+            )
         }
-        CommandName::Unlock => "Discards this pull request's plans and releases its holds.",
+        CommandName::Unlock => format!("Discards this {pull_request}'s plans and releases its holds."),
         CommandName::Skip => {
-            "Lets the pull request merge without applying this root. The audit trail records the skip."
+            format!("Lets the {pull_request} merge without applying this root. The audit trail records the skip.")
         }
-        CommandName::Resume => "Resumes applies in a group that an interrupted apply has paused.",
-        CommandName::ForceUnlock => "Removes the engine's lock on a root's state.",
-        CommandName::Import => "Shows an import into a root's state, to be approved and applied like a plan.",
-        CommandName::State => "Shows a removal from a root's state, to be approved and applied like a plan.",
-        CommandName::Version => "Shows the engine that made each plan.",
-        CommandName::Help => "Shows this list.",
+        CommandName::Resume => "Resumes applies in a group that an interrupted apply has paused.".into(),
+        CommandName::ForceUnlock => "Removes the engine's lock on a root's state.".into(),
+        CommandName::Import => "Shows an import into a root's state, to be approved and applied like a plan.".into(),
+        CommandName::State => "Shows a removal from a root's state, to be approved and applied like a plan.".into(),
+        CommandName::Version => "Shows the engine that made each plan.".into(),
+        CommandName::Help => "Shows this list.".into(),
     }
 }

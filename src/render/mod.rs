@@ -3,7 +3,6 @@
 
 mod apply_comment;
 mod checks;
-mod command_syntax;
 mod debts;
 pub mod drift;
 mod help;
@@ -17,6 +16,7 @@ mod plan_diff;
 mod queue;
 mod replies;
 pub mod root_line;
+mod spelling;
 mod status;
 mod unclaimed;
 pub mod waits;
@@ -31,12 +31,12 @@ use crate::domain::{
 };
 
 pub use self::{
-    command_syntax::CommandSyntax,
     drift::drift_issue,
     links::Links,
     notifications::{Notification, apply_notification, drift_as_json, drift_notification},
     replies::unplannable,
-    status::commit_status,
+    spelling::Spelling,
+    status::{commit_status, status_named},
 };
 
 /// What rendering a comment needs besides its report.
@@ -53,15 +53,15 @@ impl<'a> CommentContext<'a> {
         self.account.code_url(&self.config.repo_names.current(&self.subject_id.repo), commit)
     }
 
-    fn syntax(&self) -> CommandSyntax<'a> {
-        CommandSyntax::new(&self.config.commands.bot_name)
+    fn spelling(&self) -> Spelling<'a> {
+        Spelling::new(self.config, &self.subject_id.repo)
     }
 }
 
 pub fn comment(report: &Report, context: &CommentContext<'_>) -> Result<String, askama::Error> {
     match &report.heading {
         ReportHeading::Reply(reply) => {
-            Ok(markdown::whole_lines(&replies::reply(reply, context.syntax())?, MAX_COMMENT_BYTES))
+            Ok(markdown::whole_lines(&replies::reply(reply, context.spelling())?, MAX_COMMENT_BYTES))
         }
         ReportHeading::Plans { head, dropped, part, unclaimed, is_recheck } => {
             Ok(plan_comment::render(head, dropped, *part, unclaimed, *is_recheck, report, context))
@@ -77,6 +77,7 @@ pub fn comment(report: &Report, context: &CommentContext<'_>) -> Result<String, 
 
 /// What the bot says in place of a comment whose text the forge refuses. It has no text from a user or an engine.
 pub fn refused_comment(report: &Report, context: &CommentContext<'_>) -> String {
+    let pull_request = context.spelling().terms.pull_request;
     let what = match report.heading {
         ReportHeading::Plans { .. } => "a comment with plans. A plan that no comment shows counts as failed",
         ReportHeading::Applies { .. } => "a comment about applies. The `apply` status says how they went",
@@ -85,13 +86,13 @@ pub fn refused_comment(report: &Report, context: &CommentContext<'_>) -> String 
     let page = context
         .links
         .as_ref()
-        .map(|links| format!(" [The pull request's page]({}) has the runs and their logs.", links.subject_url()));
+        .map(|links| format!(" [The {pull_request}'s page]({}) has the runs and their logs.", links.subject_url()));
     format!(
         "The forge has refused the text of {what}.{} A firewall in front of the forge may dislike a word in it: ask an \
          operator to let the bot's comments through{}.\n",
         page.unwrap_or_default(),
         if report.plans().next().is_some() {
-            format!(", then comment {}", context.syntax().code(CommandName::Plan))
+            format!(", then comment {}", context.spelling().code(CommandName::Plan))
         } else {
             String::new()
         }
@@ -101,7 +102,7 @@ pub fn refused_comment(report: &Report, context: &CommentContext<'_>) -> String 
 /// Returns everything that a comment would say about one root, with the engine's output last. The API answers with this
 /// text.
 pub fn root_as_text(root: &RootId, line: &RootLine) -> String {
-    let root_line::RootText { result, notes, output } = root_line::describe_root(root, line, CommandSyntax::default());
+    let root_line::RootText { result, notes, output } = root_line::describe_root(root, line, Spelling::default());
     [result]
         .into_iter()
         .chain(notes)

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::CommandSyntax;
+use super::Spelling;
 use crate::domain::{
     base::{Login, Repo},
     pull::{Account, PullRequest, PullState},
@@ -20,7 +20,10 @@ pub struct Notification {
 }
 
 pub fn apply_notification(notice: &ApplyNotice, account: &Account) -> Notification {
-    Notification { payload: notice_as_json(notice, account), text: notice_for_slack(notice) }
+    Notification {
+        payload: notice_as_json(notice, account),
+        text: notice_for_slack(notice, account.kind.terms.pull_sigil),
+    }
 }
 
 pub fn drift_notification(pull: &PullRequest, monitor: &DriftMonitor) -> Notification {
@@ -63,7 +66,7 @@ pub fn drift_as_json(repo: &Repo, monitor: &DriftMonitor) -> Value {
         project
     };
     let error = match &monitor.unplannable {
-        Some(why) => Some(super::unplannable(why, CommandSyntax::default())),
+        Some(why) => Some(super::unplannable(why, Spelling::default())),
         None => monitor.has_no_roots().then(|| NO_ROOTS.to_owned()),
     };
     let (commit, at) = monitor.scanned.clone().unzip();
@@ -91,10 +94,10 @@ fn slack_code(text: &str) -> String {
     format!("`{}`", escape_for_slack(text).replace('`', "'"))
 }
 
-fn notice_for_slack(ApplyNotice { pull, root, by, succeeded }: &ApplyNotice) -> String {
+fn notice_for_slack(ApplyNotice { pull, root, by, succeeded }: &ApplyNotice, sigil: char) -> String {
     let (repo, result) = (pull.id.repo.full_name(), if *succeeded { "succeeded" } else { "*failed*" });
     let place = match pull.details.number {
-        Some(number) => format!("<{}|{repo}#{number}>", escape_for_slack(&pull.details.url)),
+        Some(number) => format!("<{}|{repo}{sigil}{number}>", escape_for_slack(&pull.details.url)),
         None => format!("{repo}, through the API"),
     };
     let requester = by.as_ref().map(|by| format!(", asked for by {}", slack_code(by.as_str()))).unwrap_or_default();

@@ -3,30 +3,30 @@
 use std::collections::BTreeSet;
 
 use super::{
-    CommandSyntax, checks,
-    command_syntax::root_flags,
-    count, debts,
+    Spelling, checks, count, debts,
     markdown::{code, code_list},
+    spelling::root_flags,
 };
 use crate::domain::{
-    base::Approver,
+    base::{Approver, Login},
     command::CommandName,
     records::{ApprovalCount, NotCounted, Obstacle},
     rules::{ApplyTrigger, ClosedBy, ClosedPeriod},
 };
 
-pub fn obstacle(obstacle: &Obstacle, syntax: CommandSyntax<'_>) -> String {
-    let plan = syntax.code(CommandName::Plan);
-    let apply = syntax.code(CommandName::Apply);
-    let approve_policies = syntax.code(CommandName::ApprovePolicies);
-    let skip = syntax.code(CommandName::Skip);
+pub fn obstacle(obstacle: &Obstacle, spelling: Spelling<'_>) -> String {
+    let pull_request = spelling.terms.pull_request;
+    let plan = spelling.code(CommandName::Plan);
+    let apply = spelling.code(CommandName::Apply);
+    let approve_policies = spelling.code(CommandName::ApprovePolicies);
+    let skip = spelling.code(CommandName::Skip);
     match obstacle {
-        Obstacle::Closed => "This pull request is closed. Reopen it to plan and apply.".into(),
+        Obstacle::Closed => format!("This {pull_request} is closed. Reopen it to plan and apply."),
         Obstacle::PullChanged => {
-            format!("The pull request has changed since this plan. Review the new plan, then comment {apply} again.")
+            format!("The {pull_request} has changed since this plan. Review the new plan, then comment {apply} again.")
         }
         Obstacle::WrongBase { base, default } => {
-            format!("A pull request into {} can only plan. Change its base to {} to apply.", code(base), code(default))
+            format!("A {pull_request} into {} can only plan. Change its base to {} to apply.", code(base), code(default))
         }
         Obstacle::NotPlanned => format!("There is no plan for this commit. Comment {plan}."),
         Obstacle::StillPlanning => {
@@ -51,17 +51,15 @@ pub fn obstacle(obstacle: &Obstacle, syntax: CommandSyntax<'_>) -> String {
                 .into()
         }
         Obstacle::NotMergeable => {
-            "The pull request must be mergeable first. Mark it as ready if it is a draft, resolve its conflicts, and \
-             get its required reviews and checks. Then give the command again."
-                .into()
+            format!("The {pull_request} must be mergeable first. Mark it as ready if it is a draft, resolve its conflicts, and \
+             get its required reviews and checks. Then give the command again.")
         }
         Obstacle::MergeabilityUnknown => {
-            "The forge has not confirmed that the pull request is mergeable. Resolve any conflict that it shows, or \
-             wait until it has finished checking. Then give the command again."
-                .into()
+            format!("The forge has not confirmed that the {pull_request} is mergeable. Resolve any conflict that it shows, or \
+             wait until it has finished checking. Then give the command again.")
         }
         Obstacle::ChecksHidden(names) => format!(
-            "The pull request must be mergeable first, and the bot cannot see whether {} passed. A fine-grained token \
+            "The {pull_request} must be mergeable first, and the bot cannot see whether {} passed. A fine-grained token \
              cannot read check runs. Have the operator give the bot a classic token, or a GitHub App with Checks: read \
              and, for required workflows, Actions: read.",
             code_list(names)
@@ -69,19 +67,17 @@ pub fn obstacle(obstacle: &Obstacle, syntax: CommandSyntax<'_>) -> String {
         Obstacle::NotApprovedToPlan => {
             format!("This commit needs an approving review before it is planned. Get one, then comment {plan}.")
         }
-        Obstacle::ProtectedFromApi => "The API never applies in a protected environment. Open a pull request.".into(),
+        Obstacle::ProtectedFromApi => format!("The API never applies in a protected environment. Open a {pull_request}."),
         Obstacle::OtherCode => {
-            "`Ref` is not the pull request's head commit, so its approvals do not count. Set `Ref` to that commit."
-                .into()
+            format!("`Ref` is not the {pull_request}'s head commit, so its approvals do not count. Set `Ref` to that commit.")
         }
         Obstacle::ChangesRequested(by) => format!(
-            "Changes are requested by {}. That review must be dismissed, or followed by their approval.",
-            code_list(by)
+            "Changes are requested by {}. {}", code_list(by), spelling.terms.how_to_dismiss
         ),
         Obstacle::TooFewApprovals { needed, from, count, merged, guards } => guards
             .iter()
             .filter_map(checks::guard)
-            .chain([missing_approvals(*needed, from, count, *merged, syntax)])
+            .chain([missing_approvals(*needed, from, count, *merged, spelling)])
             .collect::<Vec<_>>()
             .join(" "),
         Obstacle::CheckUnfinished(name) => format!(
@@ -109,9 +105,7 @@ pub fn obstacle(obstacle: &Obstacle, syntax: CommandSyntax<'_>) -> String {
             checks::violation(violation)
         ),
         Obstacle::NotMerged(ApplyTrigger::OnMerge) => {
-            "In this environment, plangate applies the approved plan when the pull request merges. Merge the pull \
-             request once it is approved."
-                .into()
+            format!("In this environment, plangate applies the approved plan when the {pull_request} merges. Merge the {pull_request} once it is approved.")
         }
         Obstacle::NotMerged(_) => format!("This environment applies after the merge. Merge, then comment {apply}."),
         Obstacle::Deferred => {
@@ -119,7 +113,7 @@ pub fn obstacle(obstacle: &Obstacle, syntax: CommandSyntax<'_>) -> String {
                 "This root is planned once the layers below it are applied. Review that plan, then comment {apply}."
             )
         }
-        Obstacle::DestroyNotNamed => destroy_not_named("-d DIR", syntax),
+        Obstacle::DestroyNotNamed => destroy_not_named("-d DIR", spelling),
         Obstacle::MayHaveMoved(new_root) => format!(
             "This root's state may have moved to {}, in which case nothing must be destroyed. Wait for that root's \
              plan. If it has none, or the plan has failed, fix that and comment {plan}.",
@@ -133,39 +127,39 @@ pub fn obstacle(obstacle: &Obstacle, syntax: CommandSyntax<'_>) -> String {
         Obstacle::OthersFirst(roots) => {
             format!("{} must be applied first, or skipped with {skip}. Then comment {apply}.", code_list(roots))
         }
-        Obstacle::NotPromoted(stuck) => debts::not_promoted(stuck, syntax),
+        Obstacle::NotPromoted(stuck) => debts::not_promoted(stuck, spelling),
         Obstacle::DebtsUnknown => format!(
             "plangate cannot tell whether the earlier environments have every change that this plan carries, because \
              the default branch cannot be read, or its `atlantis.yaml` is invalid or the hook that writes it fails. \
              `plangate validate` names an error in that file. Fix the branch, then comment {apply}."
         ),
         Obstacle::NewStateNotNamed { former, present } => {
- format!("{} {}", state_left_behind(former.as_deref(), present, syntax), new_state_not_named("-d DIR", syntax))
+ format!("{} {}", state_left_behind(former.as_deref(), present, spelling), new_state_not_named("-d DIR", spelling))
  }
         Obstacle::BehindBase => "This change reaches the root only together with newer commits of the base branch. Merge or rebase, and review the new plan.".into(),
         Obstacle::OutsideWindow(period) => format!("{} Comment {apply} {}.", why_closed(period), when_open(period)),
         Obstacle::Deadlock { holder, theirs, ours } => format!(
-            "This apply would wait forever: {holder} holds {}, and waits in turn for this pull request's hold on {}. \
+            "This apply would wait forever: {} holds {}, and waits in turn for this {pull_request}'s hold on {}. \
              Comment {} here, or {} there.",
-            code(theirs),
+            spelling.subject(holder), code(theirs),
             code(ours),
-            syntax.with_args(CommandName::Unlock, &root_flags(ours)),
-            syntax.with_args(CommandName::Unlock, &root_flags(theirs)),
+            spelling.with_args(CommandName::Unlock, &root_flags(ours)),
+            spelling.with_args(CommandName::Unlock, &root_flags(theirs)),
         ),
     }
 }
 
 /// `flags` select the deleted root in the suggested commands.
-pub fn destroy_not_named(flags: &str, syntax: CommandSyntax<'_>) -> String {
+pub fn destroy_not_named(flags: &str, spelling: Spelling<'_>) -> String {
     format!(
         "A deleted root or a former state is destroyed only by a command that names it. Comment {}, or {} to keep its resources.",
-        syntax.with_args(CommandName::Apply, flags),
-        syntax.with_args(CommandName::Skip, flags)
+        spelling.with_args(CommandName::Apply, flags),
+        spelling.with_args(CommandName::Skip, flags)
     )
 }
 
 /// Says that a root is pointed at the empty state `present`, away from the state `former` if that could be found.
-pub fn state_left_behind(former: Option<&str>, present: &str, syntax: CommandSyntax<'_>) -> String {
+pub fn state_left_behind(former: Option<&str>, present: &str, spelling: Spelling<'_>) -> String {
     let whereabouts = match former {
         Some(former) => format!("its resources are in {}. The plan would make them a second time", code(former)),
         None => {
@@ -175,21 +169,32 @@ pub fn state_left_behind(former: Option<&str>, present: &str, syntax: CommandSyn
     format!(
         "**This root now uses the empty state {}**, and {whereabouts}. To keep them, move the state by hand, as with `init -migrate-state`, then comment {}.",
         code(present),
-        syntax.code(CommandName::Plan)
+        spelling.code(CommandName::Plan)
     )
 }
 
 /// `flags` select the root in the suggested command.
-pub fn new_state_not_named(flags: &str, syntax: CommandSyntax<'_>) -> String {
+pub fn new_state_not_named(flags: &str, spelling: Spelling<'_>) -> String {
     format!(
         "To make everything anew in the empty state, name the root: comment {}.",
-        syntax.with_args(CommandName::Apply, flags)
+        spelling.with_args(CommandName::Apply, flags)
     )
 }
 
 pub fn why_closed(period: &ClosedPeriod) -> String {
     match &period.cause {
         ClosedBy::Window => "The environment is outside its apply window.".to_owned(),
+        ClosedBy::DeployFreeze => "The project's deploy freeze keeps the environment's apply window closed.".to_owned(),
+        ClosedBy::HiddenDeployFreezes => {
+            "The apply window stays closed, because the bot may not read the project's deploy \
+             freezes. Have an owner give it the role Maintainer."
+                .to_owned()
+        }
+        ClosedBy::UnreadableDeployFreeze(freeze) => format!(
+            "The apply window stays closed, because plangate cannot read the project's deploy freeze {}. Have a \
+             maintainer write it as two cron expressions of five fields, with a time zone such as `Europe/Berlin`.",
+            code(freeze)
+        ),
         ClosedBy::Freeze { reason: None } => "A freeze keeps the environment's apply window closed.".to_owned(),
         ClosedBy::Freeze { reason: Some(reason) } => {
             format!("A freeze keeps the environment's apply window closed: {}.", code(reason))
@@ -213,10 +218,11 @@ fn missing_approvals(
     from: &[Approver],
     found: &ApprovalCount,
     merged: bool,
-    syntax: CommandSyntax<'_>,
+    spelling: Spelling<'_>,
 ) -> String {
-    let apply = syntax.code(CommandName::Apply);
-    let approve = syntax.code(CommandName::Approve);
+    let pull_request = spelling.terms.pull_request;
+    let apply = spelling.code(CommandName::Apply);
+    let approve = spelling.code(CommandName::Approve);
     let has = match found.counted.len() {
         0 => "none".to_owned(),
         have => format!("{have}, from {}", code_list(&found.counted)),
@@ -225,25 +231,34 @@ fn missing_approvals(
     for (by, why) in found.not_counted.iter().take(10) {
         let reason = match why {
             NotCounted::NoWriteAccess if by.is_a_github_app() => "a bot cannot approve",
-            _ => why_not_counted(*why),
+            _ => &why_not_counted(*why, spelling),
         };
         text += &format!(" The approval of {} does not count: {reason}.", code(by));
     }
     let who = if from.is_empty() { "a reviewer" } else { "one of them" };
-    let how = if merged { "" } else { "to approve this pull request or " };
-    format!("{text} Ask {who} {how}to comment {approve}, then comment {apply}.")
+    let how = if merged { String::new() } else { format!("to approve this {pull_request} or ") };
+    let is_outdated = |(_, why): &(Login, NotCounted)| {
+        matches!(why, NotCounted::OtherCommit | NotCounted::UnknownCommit | NotCounted::BeforeThePlan)
+    };
+    let again = match spelling.terms.how_to_approve_again {
+        Some(how) if !merged && found.not_counted.iter().any(is_outdated) => format!(" {how}"),
+        _ => String::new(),
+    };
+    format!("{text} Ask {who} {how}to comment {approve}, then comment {apply}.{again}")
 }
 
-fn why_not_counted(reason: NotCounted) -> &'static str {
+fn why_not_counted(reason: NotCounted, spelling: Spelling<'_>) -> String {
+    let pull_request = spelling.terms.pull_request;
     match reason {
-        NotCounted::NoWriteAccess => "they have no write access",
-        NotCounted::AccessUnknown => "the forge does not tell the bot whether they have write access",
-        NotCounted::NotAnApprover => "they are not among these approvers, or the bot cannot see their team",
-        NotCounted::Author => "they opened this pull request",
-        NotCounted::Pusher => "they pushed this commit",
-        NotCounted::RequestedDriftPlan => "they asked for the plan",
-        NotCounted::GaveArguments => "they gave the plan its arguments",
-        NotCounted::OtherCommit => "it is for another commit",
-        NotCounted::BeforeThePlan => "it was given before this plan was shown",
+        NotCounted::NoWriteAccess => "they have no write access".into(),
+        NotCounted::AccessUnknown => "the forge does not tell the bot whether they have write access".into(),
+        NotCounted::NotAnApprover => "they are not among these approvers, or the bot cannot see their team".into(),
+        NotCounted::Author => format!("they opened this {pull_request}"),
+        NotCounted::Pusher => "they pushed this commit".into(),
+        NotCounted::RequestedDriftPlan => "they asked for the plan".into(),
+        NotCounted::GaveArguments => "they gave the plan its arguments".into(),
+        NotCounted::OtherCommit => "it is for another commit".into(),
+        NotCounted::UnknownCommit => "the forge does not tell which commit it is for".into(),
+        NotCounted::BeforeThePlan => "it was given before this plan was shown".into(),
     }
 }

@@ -1,7 +1,7 @@
 //! Replies to `/queue`, `/cancel`, `/unlock`, `/skip` and `/resume`.
 
 use super::{
-    CommandSyntax,
+    Spelling,
     markdown::{cell, code_list, escape_bars},
     root_line::describe_root,
     unclaimed,
@@ -21,20 +21,21 @@ fn sentences(parts: &[(&str, String, String)], fallback: &str) -> String {
     if sentences.is_empty() { fallback.to_owned() } else { sentences.join(" ") }
 }
 
-pub fn queue(runs: &[RunActivity], holds: &[RootId], paused: &[Group], syntax: CommandSyntax<'_>) -> String {
-    let resume = syntax.code(CommandName::Resume);
+pub fn queue(runs: &[RunActivity], holds: &[RootId], paused: &[Group], spelling: Spelling<'_>) -> String {
+    let pull_request = spelling.terms.pull_request;
+    let resume = spelling.code(CommandName::Resume);
     let row = |RunActivity { root, command, line }: &RunActivity| {
-        let root_text = describe_root(root, line, syntax);
+        let root_text = describe_root(root, line, spelling);
         let state = escape_bars(root_text.notes.first().unwrap_or(&root_text.result));
         format!("\n| {} | {} | {state} |", cell(root), command.word())
     };
     let table = match runs {
-        [] => "No run of this pull request is waiting or running.".to_owned(),
+        [] => format!("No run of this {pull_request} is waiting or running."),
         _ => format!("| Root | Run | State |\n|---|---|---|{}", runs.iter().map(row).collect::<String>()),
     };
     let rest = [
         (
-            "Until this pull request is merged, closed or unlocked, it holds the state of",
+            &*format!("Until this {pull_request} is merged, closed or unlocked, it holds the state of"),
             code_list(holds),
             ".".to_owned(),
         ),
@@ -43,11 +44,11 @@ pub fn queue(runs: &[RunActivity], holds: &[RootId], paused: &[Group], syntax: C
     format!("{table}\n\n{}", sentences(&rest, "")).trim_end().to_owned()
 }
 
-pub fn cancelled(withdrawn: &[RootId], applying: &[RootId], scope: CancelScope, syntax: CommandSyntax<'_>) -> String {
+pub fn cancelled(withdrawn: &[RootId], applying: &[RootId], scope: CancelScope, spelling: Spelling<'_>) -> String {
     let end = match scope {
         CancelScope::Waiting => format!(
             " has already started, and continues. Comment {} to interrupt it.",
-            syntax.with_args(CommandName::Cancel, "--running")
+            spelling.with_args(CommandName::Cancel, "--running")
         ),
         CancelScope::RunningToo => " gets one interrupt signal. The apply's comment will show how it ended.".to_owned(),
     };
@@ -56,9 +57,9 @@ pub fn cancelled(withdrawn: &[RootId], applying: &[RootId], scope: CancelScope, 
     sentences(&parts, "There was nothing to cancel.")
 }
 
-pub fn unlocked(discarded: &[RootId], released: &[RootId], kept: &[RootId], syntax: CommandSyntax<'_>) -> String {
-    let plan = syntax.code(CommandName::Plan);
-    let unlock = syntax.code(CommandName::Unlock);
+pub fn unlocked(discarded: &[RootId], released: &[RootId], kept: &[RootId], spelling: Spelling<'_>) -> String {
+    let plan = spelling.code(CommandName::Plan);
+    let unlock = spelling.code(CommandName::Unlock);
     let parts = [
         ("Discarded what was planned for", code_list(discarded), format!(". Comment {plan} to plan again.")),
         (
@@ -77,11 +78,11 @@ pub fn skipped(
     files: &[RepoPath],
     awaited: &[RepoPath],
     reach: &SkipReach,
-    syntax: CommandSyntax<'_>,
+    spelling: Spelling<'_>,
 ) -> String {
-    let plan = syntax.code(CommandName::Plan);
-    let start =
-        if reach.is_merged { "This pull request stays merged with" } else { "This pull request may merge with" };
+    let pull_request = spelling.terms.pull_request;
+    let plan = spelling.code(CommandName::Plan);
+    let start = &*format!("This {pull_request} {} with", if reach.is_merged { "stays merged" } else { "may merge" });
     let pushes = if reach.covers_pushes { ", and each direct push that its plan carried," } else { "" };
     let passage = match code_list(&reach.later) {
         later if later.is_empty() => String::new(),
@@ -103,13 +104,14 @@ pub fn skipped(
     if awaited.is_empty() {
         skipped
     } else {
-        format!("{skipped}\n\n{}", unclaimed::blocking_paragraph(awaited, syntax))
+        format!("{skipped}\n\n{}", unclaimed::blocking_paragraph(awaited, spelling))
     }
 }
 
-pub fn resumed(groups: &[Group]) -> String {
+pub fn resumed(groups: &[Group], spelling: Spelling<'_>) -> String {
+    let pull_request = spelling.terms.pull_request;
     sentences(
         &[("Applies are resumed in", code_list(groups), ".".to_owned())],
-        "No group of this pull request is paused.",
+        &format!("No group of this {pull_request} is paused."),
     )
 }

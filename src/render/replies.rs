@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::{
-    CommandSyntax, count,
+    Spelling, count,
     help::{allowed_args, help_comment, usage},
     markdown::{code, code_list},
     obstacles::obstacle,
@@ -16,23 +16,24 @@ use crate::domain::{
     terraform::{ArgError, EngineVersion, RootId},
 };
 
-pub fn reply(reply: &Reply, syntax: CommandSyntax<'_>) -> askama::Result<String> {
-    let plan = syntax.code(CommandName::Plan);
-    let apply = syntax.code(CommandName::Apply);
-    let approve = syntax.code(CommandName::Approve);
-    let unlock = syntax.code(CommandName::Unlock);
-    let plan_dir = syntax.with_args(CommandName::Plan, "-d DIR");
+pub fn reply(reply: &Reply, spelling: Spelling<'_>) -> askama::Result<String> {
+    let pull_request = spelling.terms.pull_request;
+    let plan = spelling.code(CommandName::Plan);
+    let apply = spelling.code(CommandName::Apply);
+    let approve = spelling.code(CommandName::Approve);
+    let unlock = spelling.code(CommandName::Unlock);
+    let plan_dir = spelling.with_args(CommandName::Plan, "-d DIR");
     Ok(match reply {
         Reply::ToButton { by, command, reply: answer } => {
             format!(
                 "{} has asked for {} on the web page.\n\n{}",
                 code(by),
-                syntax.code(*command),
-                self::reply(answer, syntax)?
+                spelling.code(*command),
+                self::reply(answer, spelling)?
             )
         }
-        Reply::Help(commands) => help_comment(commands, syntax)?,
-        Reply::Versions(engines) => versions(engines, syntax),
+        Reply::Help(commands) => help_comment(commands, spelling)?,
+        Reply::Versions(engines) => versions(engines, spelling),
         Reply::NotInATeam { by, permission, roots } => format!(
             "Nothing was done, because no team of {} has the permission {}{}. Ask someone whose team has that \
              permission.",
@@ -47,7 +48,7 @@ pub fn reply(reply: &Reply, syntax: CommandSyntax<'_>) -> askama::Result<String>
             "Nothing was done, because the regex matches several projects. Start it with one of {}.",
             code_list(prefixes)
         ),
-        Reply::BadCommand(error) => format!("Nothing was done. {}", bad_command(error, syntax)),
+        Reply::BadCommand(error) => format!("Nothing was done. {}", bad_command(error, spelling)),
         Reply::NotAWriter(login) if login.is_a_github_app() => format!(
             "Nothing was done, because the bot {} may not give this command. Ask someone with write access, or have \
              the operator add it to `--gh-bot-allowlist`.",
@@ -65,20 +66,23 @@ pub fn reply(reply: &Reply, syntax: CommandSyntax<'_>) -> askama::Result<String>
             code(login)
         ),
         Reply::Fork => {
-            "This server does not plan pull requests from forks or from a push to `refs/for/`, because planning runs \
+            format!(
+                "This server does not plan {pull_request}s from forks or from a push to `refs/for/`, because planning runs \
              their code. Push a branch to this repository, or have the server started with `--allow-fork-prs`."
-                .into()
+            )
         }
-        Reply::Closed => obstacle(&Obstacle::Closed, syntax),
-        Reply::Unplannable(why) => format!("Nothing was planned. {}", unplannable(why, syntax)),
+        Reply::Closed => obstacle(&Obstacle::Closed, spelling),
+        Reply::Unplannable(why) => format!("Nothing was planned. {}", unplannable(why, spelling)),
         Reply::HookFailed => format!(
             "**A pre-workflow hook has failed**, so the plans may lack the files that it generates. The server's log \
              has its output. Fix the cause, then comment {plan}."
         ),
-        Reply::NothingAffected => format!("This pull request affects no root. Comment {plan_dir} to plan one anyway."),
-        Reply::Unclaimed(files) => unclaimed::paragraphs(files, syntax),
+        Reply::NothingAffected => {
+            format!("This {pull_request} affects no root. Comment {plan_dir} to plan one anyway.")
+        }
+        Reply::Unclaimed(files) => unclaimed::paragraphs(files, spelling),
         Reply::NothingDrifted => format!("The last scan found no drift. Comment {plan_dir} to plan a root anyway."),
-        Reply::NoSuchRoot { asked, known } => no_such_root(asked, known, syntax),
+        Reply::NoSuchRoot { asked, known } => no_such_root(asked, known, spelling),
         Reply::NothingToApply => format!("No plan is waiting to be applied. Comment {plan} for a new one."),
         Reply::AlreadyAsked => "That apply is under way already. Its own comment will show the result.".into(),
         Reply::NothingToApprove => {
@@ -88,7 +92,11 @@ pub fn reply(reply: &Reply, syntax: CommandSyntax<'_>) -> askama::Result<String>
             format!("Approved by {}. Comment {apply} to apply.", code(by))
         }
         Reply::Approved { by, lacking } => {
-            format!("After the {approve} of {}, the apply is still blocked:\n{}", code(by), by_reason(lacking, syntax))
+            format!(
+                "After the {approve} of {}, the apply is still blocked:\n{}",
+                code(by),
+                by_reason(lacking, spelling)
+            )
         }
         Reply::NothingToWaive => {
             "There is nothing to waive: no matching policy has failed on a plan that is shown. Give the command again \
@@ -96,7 +104,7 @@ pub fn reply(reply: &Reply, syntax: CommandSyntax<'_>) -> askama::Result<String>
                 .into()
         }
         Reply::WaiversCleared => "The waivers are taken back, so the failed policies block the apply again.".into(),
-        Reply::Waived { by, granted, denied, lacking } => waived(by, granted, denied, lacking, syntax),
+        Reply::Waived { by, granted, denied, lacking } => waived(by, granted, denied, lacking, spelling),
         Reply::NotAnApprover { by, approvers } => format!(
             "Nothing was done: that command takes an approver of the root's environment, and of any that waits for \
              it, and {} is not an approver. Ask {}.",
@@ -108,21 +116,21 @@ pub fn reply(reply: &Reply, syntax: CommandSyntax<'_>) -> askama::Result<String>
             later.as_ref().map_or("a later environment".to_owned(), code),
             if approvers.is_empty() { "someone else with write access".to_owned() } else { code_list(approvers) }
         ),
-        Reply::Queue { runs, holds, paused } => queue::queue(runs, holds, paused, syntax),
-        Reply::Cancelled { withdrawn, applying, reach } => queue::cancelled(withdrawn, applying, *reach, syntax),
-        Reply::Unlocked { discarded, released, kept } => queue::unlocked(discarded, released, kept, syntax),
-        Reply::Skipped { roots, files, awaited, reach } => queue::skipped(roots, files, awaited, reach, syntax),
-        Reply::Resumed { groups } => queue::resumed(groups),
+        Reply::Queue { runs, holds, paused } => queue::queue(runs, holds, paused, spelling),
+        Reply::Cancelled { withdrawn, applying, reach } => queue::cancelled(withdrawn, applying, *reach, spelling),
+        Reply::Unlocked { discarded, released, kept } => queue::unlocked(discarded, released, kept, spelling),
+        Reply::Skipped { roots, files, awaited, reach } => queue::skipped(roots, files, awaited, reach, spelling),
+        Reply::Resumed { groups } => queue::resumed(groups, spelling),
         Reply::SeveralRoots(roots) => {
             format!(
                 "Nothing was done, because the command matches several roots: {}. Name one with `-d`, `-w` or `-p`.",
                 code_list(roots)
             )
         }
-        Reply::Merged => "Every change is applied, so plangate has merged this pull request.".into(),
+        Reply::Merged => format!("Every change is applied, so plangate has merged this {pull_request}."),
         Reply::NotMerged { cause } => {
             format!(
-                "Every change is applied, but the forge refused to merge this pull request. Merge it by hand.\n\n{}",
+                "Every change is applied, but the forge refused to merge this {pull_request}. Merge it by hand.\n\n{}",
                 quoted(cause)
             )
         }
@@ -133,11 +141,12 @@ pub fn reply(reply: &Reply, syntax: CommandSyntax<'_>) -> askama::Result<String>
             )
         }
         Reply::StateInUse(by) => format!(
-            "Nothing was done: a run of {by} is using that state, and may be the lock's holder. Try again when the \
-             run has ended."
+            "Nothing was done: a run of {} is using that state, and may be the lock's holder. Try again when the \
+             run has ended.",
+            spelling.subject(by)
         ),
         Reply::ClosedWithChanges { roots } => format!(
-            "**This pull request was closed with changes that are applied and not merged**, in {}. The next apply \
+            "**This {pull_request} was closed with changes that are applied and not merged**, in {}. The next apply \
              there will undo them. To keep them, reopen and merge it.",
             code_list(roots)
         ),
@@ -149,8 +158,9 @@ pub fn reply(reply: &Reply, syntax: CommandSyntax<'_>) -> askama::Result<String>
     })
 }
 
-pub fn unplannable(why: &Unplannable, syntax: CommandSyntax<'_>) -> String {
-    let plan = syntax.code(CommandName::Plan);
+pub fn unplannable(why: &Unplannable, spelling: Spelling<'_>) -> String {
+    let pull_request = spelling.terms.pull_request;
+    let plan = spelling.code(CommandName::Plan);
     match why {
         Unplannable::Conflict { base, files } => {
             format!("This branch conflicts with {} in {}. Resolve the conflict and push.", code(base), code_list(files))
@@ -163,7 +173,7 @@ pub fn unplannable(why: &Unplannable, syntax: CommandSyntax<'_>) -> String {
             )
         }
         Unplannable::Unreadable { cause } => format!(
-            "The pull request cannot be compared with its base: {}. Fix the cause, then comment {plan}.",
+            "The {pull_request} cannot be compared with its base: {}. Fix the cause, then comment {plan}.",
             code(cause)
         ),
         Unplannable::UnreviewedWorkflow { root, workflow } => format!(
@@ -172,7 +182,7 @@ pub fn unplannable(why: &Unplannable, syntax: CommandSyntax<'_>) -> String {
             code(workflow)
         ),
         Unplannable::TooManyRoots { found, limit } => format!(
-            "This would plan {}, and the limit is {limit}. Split the pull request, or raise the server's \
+            "This would plan {}, and the limit is {limit}. Split the {pull_request}, or raise the server's \
              `--max-roots`.",
             count(*found, "root")
         ),
@@ -184,9 +194,9 @@ fn waived(
     granted: &[String],
     denied: &[String],
     lacking: &[(RootId, Vec<Obstacle>)],
-    syntax: CommandSyntax<'_>,
+    spelling: Spelling<'_>,
 ) -> String {
-    let apply = syntax.code(CommandName::Apply);
+    let apply = spelling.code(CommandName::Apply);
     let sentences = [
         (!granted.is_empty()).then(|| {
             format!(
@@ -205,25 +215,25 @@ fn waived(
         Some(if lacking.is_empty() {
             format!("Comment {apply} to apply.")
         } else {
-            format!("The apply is still blocked:\n{}", by_reason(lacking, syntax))
+            format!("The apply is still blocked:\n{}", by_reason(lacking, spelling))
         }),
     ];
     sentences.into_iter().flatten().collect::<Vec<_>>().join(" ")
 }
 
-fn by_reason(lacking: &[(RootId, Vec<Obstacle>)], syntax: CommandSyntax<'_>) -> String {
+fn by_reason(lacking: &[(RootId, Vec<Obstacle>)], spelling: Spelling<'_>) -> String {
     let mut roots_by_reason: BTreeMap<String, Vec<&RootId>> = BTreeMap::new();
     for (root, obstacles) in lacking {
         for why in obstacles {
-            roots_by_reason.entry(obstacle(why, syntax)).or_default().push(root);
+            roots_by_reason.entry(obstacle(why, spelling)).or_default().push(root);
         }
     }
     let reasons = roots_by_reason.iter().map(|(reason, roots)| format!("\n- {}: {reason}", code_list(roots)));
     reasons.collect()
 }
 
-fn versions(engines: &[(RootId, EngineVersion)], syntax: CommandSyntax<'_>) -> String {
-    let plan = syntax.code(CommandName::Plan);
+fn versions(engines: &[(RootId, EngineVersion)], spelling: Spelling<'_>) -> String {
+    let plan = spelling.code(CommandName::Plan);
     let mut roots_by_engine: BTreeMap<String, Vec<&RootId>> = BTreeMap::new();
     for (root, engine) in engines {
         roots_by_engine.entry(engine.to_string()).or_default().push(root);
@@ -238,27 +248,28 @@ fn versions(engines: &[(RootId, EngineVersion)], syntax: CommandSyntax<'_>) -> S
     format!("This is plangate {}. {plans}{lines}", env!("CARGO_PKG_VERSION"))
 }
 
-fn no_such_root(asked: &str, known: &[RootId], syntax: CommandSyntax<'_>) -> String {
-    let plan = syntax.code(CommandName::Plan);
+fn no_such_root(asked: &str, known: &[RootId], spelling: Spelling<'_>) -> String {
+    let pull_request = spelling.terms.pull_request;
+    let plan = spelling.code(CommandName::Plan);
     let flags = code(asked);
     match known {
         [] => format!("Nothing was done: no root here matches {flags}. Check the name, or comment {plan}."),
-        _ => format!("Nothing was done: no root here matches {flags}. This pull request has {}.", code_list(known)),
+        _ => format!("Nothing was done: no root here matches {flags}. This {pull_request} has {}.", code_list(known)),
     }
 }
 
-fn bad_command(error: &CommandError, syntax: CommandSyntax<'_>) -> String {
-    let help = syntax.code(CommandName::Help);
+fn bad_command(error: &CommandError, spelling: Spelling<'_>) -> String {
+    let help = spelling.code(CommandName::Help);
     match error {
         CommandError::TooLong => "The command is too long. Put its variables in a file, and give `-var-file`.".into(),
         CommandError::UnclosedQuote => "A quote is not closed. Close it, or put a backslash before it.".into(),
 
         CommandError::UnknownCommand(word) => format!("{} is not a command. {help} lists them.", code(word)),
         CommandError::Unexpected { command, word } => {
-            format!("{} is not expected in this command. Usage: {}.", code(word), code(usage(*command, syntax)))
+            format!("{} is not expected in this command. Usage: {}.", code(word), code(usage(*command, spelling)))
         }
         CommandError::Incomplete(command) => {
-            format!("The command is incomplete. Usage: {}.", code(usage(*command, syntax)))
+            format!("The command is incomplete. Usage: {}.", code(usage(*command, spelling)))
         }
         CommandError::NotAllowed(command) => format!(
             "This server does not allow {}. {help} lists the allowed commands, and the server's `--allow-commands` \

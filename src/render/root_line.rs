@@ -3,13 +3,12 @@
 use std::borrow::Cow;
 
 use super::{
-    CommandSyntax,
-    command_syntax::{dir_flag, root_flags},
-    count, debts,
+    Spelling, count, debts,
     markdown::{code, code_list},
     obstacles::{approvals, destroy_not_named, new_state_not_named, obstacle, state_left_behind},
     plan_diff,
     replies::unplannable,
+    spelling::{dir_flag, root_flags},
     waits::wait_sentence,
 };
 use crate::domain::{
@@ -63,36 +62,36 @@ impl<'a> RootText<'a> {
     }
 }
 
-pub fn describe_root<'a>(root: &RootId, line: &'a RootLine, syntax: CommandSyntax<'_>) -> RootText<'a> {
-    let plan = syntax.code(CommandName::Plan);
-    let apply = syntax.code(CommandName::Apply);
-    let resume = syntax.code(CommandName::Resume);
+pub fn describe_root<'a>(root: &RootId, line: &'a RootLine, spelling: Spelling<'_>) -> RootText<'a> {
+    let plan = spelling.code(CommandName::Plan);
+    let apply = spelling.code(CommandName::Apply);
+    let resume = spelling.code(CommandName::Resume);
     match line {
         RootLine::Queued(None) => RootText::new("Queued"),
-        RootLine::Queued(Some(why)) => RootText::new("Waiting").note(wait_sentence(why, syntax)),
+        RootLine::Queued(Some(why)) => RootText::new("Waiting").note(wait_sentence(why, spelling)),
         RootLine::Postponed { cause } => RootText::new("Waiting")
             .note(format!("The run is retried automatically after this outage: {}", code(cause))),
         RootLine::Running => RootText::new("Running"),
-        RootLine::Withdrawn(why) => RootText::new("Stopped").note(withdrawal(why, syntax)),
-        RootLine::Planned(shown) => describe_plan(root, shown, syntax),
+        RootLine::Withdrawn(why) => RootText::new("Stopped").note(withdrawal(why, spelling)),
+        RootLine::Planned(shown) => describe_plan(root, shown, spelling),
         RootLine::PlanFailed { text } => RootText::new("**Plan failed**")
             .note(format!("The cause is below. Push a fix, or comment {plan} to try again."))
             .output(text, true),
         RootLine::Refused(obstacles) => {
             let note = |why: &Obstacle| match why {
-                Obstacle::DestroyNotNamed => destroy_not_named(&root_flags(root), syntax),
+                Obstacle::DestroyNotNamed => destroy_not_named(&root_flags(root), spelling),
                 Obstacle::NewStateNotNamed { former, present } => {
                     format!(
                         "{} {}",
-                        state_left_behind(former.as_deref(), present, syntax),
-                        new_state_not_named(&root_flags(root), syntax)
+                        state_left_behind(former.as_deref(), present, spelling),
+                        new_state_not_named(&root_flags(root), spelling)
                     )
                 }
-                other => obstacle(other, syntax),
+                other => obstacle(other, spelling),
             };
             RootText { notes: obstacles.iter().map(note).collect(), ..RootText::new("**Not applied**") }
         }
-        RootLine::NotStarted(why) => not_started(root, why, syntax),
+        RootLine::NotStarted(why) => not_started(root, why, spelling),
         RootLine::Deferred { below } => RootText::new("Deferred").note(format!(
             "This root cannot be planned yet. It is planned automatically once {} is applied.",
             code_list(below)
@@ -101,12 +100,12 @@ pub fn describe_root<'a>(root: &RootId, line: &'a RootLine, syntax: CommandSynta
             "This root reads an output or a parameter that changes. It is planned automatically once {} is applied.",
             code_list(below)
         )),
-        RootLine::Unplannable(why) => RootText::new("**Not planned**").note(obstacle(why, syntax)),
+        RootLine::Unplannable(why) => RootText::new("**Not planned**").note(obstacle(why, spelling)),
         RootLine::Moved => {
             RootText::new("Moved").note("This root's state now belongs to another root, so nothing is destroyed.")
         }
-        RootLine::Unused(condition) => RootText::new("Not in use").note(unused(root, condition, syntax)),
-        RootLine::Replanned { stale, difference, shown } => replanned(root, *stale, difference, shown, syntax),
+        RootLine::Unused(condition) => RootText::new("Not in use").note(unused(root, condition, spelling)),
+        RootLine::Replanned { stale, difference, shown } => replanned(root, *stale, difference, shown, spelling),
         RootLine::Applied { plan: applied, replanned, text } => {
             let counts = if applied.has_changes() { applied_counts(applied.counts()) } else { String::new() };
             RootText::new(format!("Applied: {counts}"))
@@ -123,12 +122,12 @@ pub fn describe_root<'a>(root: &RootId, line: &'a RootLine, syntax: CommandSynta
         }
         RootLine::ApplyFailed { text, rescued } => RootText::new("**Apply failed**")
             .note(match rescued {
-                Some(plan_id) => unsaved_state(*plan_id, syntax),
+                Some(plan_id) => unsaved_state(*plan_id, spelling),
                 None if text.contains(ENGINE_LOCK_ERROR) => format!(
                     "The engine found the state locked, but other steps may have changed something. Comment {plan} \
                      once the lock is free. If you are sure that the lock's holder is gone, first comment {}, with the \
                      id from the output.",
-                    force_unlock(root, syntax)
+                    force_unlock(root, spelling)
                 ),
                 None => {
                     format!("Some changes may have been made. Fix the cause, then comment {plan} to see what is left.")
@@ -141,9 +140,9 @@ pub fn describe_root<'a>(root: &RootId, line: &'a RootLine, syntax: CommandSynta
                  (1) make sure that the engine no longer runs; (2) import or delete any resources that it created and \
                  that are missing from the state; (3) if the state is still locked, comment {}; (4) comment {resume}; \
                  (5) comment {plan}.",
-                force_unlock(root, syntax)
+                force_unlock(root, spelling)
             ))
-            .optional_note(rescued.map(|plan_id| unsaved_state(plan_id, syntax)))
+            .optional_note(rescued.map(|plan_id| unsaved_state(plan_id, spelling)))
             .output(text, true),
         RootLine::Scanned => RootText::new("Scanned"),
         RootLine::LockRemoved => RootText::new("Lock removed")
@@ -154,18 +153,18 @@ pub fn describe_root<'a>(root: &RootId, line: &'a RootLine, syntax: CommandSynta
     }
 }
 
-fn force_unlock(root: &RootId, syntax: CommandSyntax<'_>) -> String {
-    syntax.with_args(CommandName::ForceUnlock, &format!("{} ID", root_flags(root)))
+fn force_unlock(root: &RootId, spelling: Spelling<'_>) -> String {
+    spelling.with_args(CommandName::ForceUnlock, &format!("{} ID", root_flags(root)))
 }
 
-fn unused(root: &RootId, condition: &RootCondition, syntax: CommandSyntax<'_>) -> String {
-    let plan = syntax.with_args(CommandName::Plan, &format!("{} -w {}", dir_flag(root.dir.as_str()), root.workspace));
+fn unused(root: &RootId, condition: &RootCondition, spelling: Spelling<'_>) -> String {
+    let plan = spelling.with_args(CommandName::Plan, &format!("{} -w {}", dir_flag(root.dir.as_str()), root.workspace));
     match condition {
         RootCondition::IfWorkspaceExists { values, is_changed: true } => format!(
             "The backend has no workspace for {}, so that change is in no plan and the `apply` status stays pending. \
              Comment {plan} to create the workspace, or {} to merge without applying it.",
             code(values),
-            syntax.with_args(CommandName::Skip, &dir_flag(values.as_str()))
+            spelling.with_args(CommandName::Skip, &dir_flag(values.as_str()))
         ),
         RootCondition::IfWorkspaceExists { values, is_changed: false } => {
             format!(
@@ -184,9 +183,9 @@ fn unused(root: &RootId, condition: &RootCondition, syntax: CommandSyntax<'_>) -
     }
 }
 
-fn unsaved_state(plan_id: PlanId, syntax: CommandSyntax<'_>) -> String {
-    let plan = syntax.code(CommandName::Plan);
-    let resume = syntax.code(CommandName::Resume);
+fn unsaved_state(plan_id: PlanId, spelling: Spelling<'_>) -> String {
+    let plan = spelling.code(CommandName::Plan);
+    let resume = spelling.code(CommandName::Resume);
     format!(
         "**The new state could not be saved to the backend**, so plangate has kept a copy, and applies in this group \
          are paused. Have an operator run `plangate export-state {plan_id} > errored.tfstate` and upload that file \
@@ -194,7 +193,7 @@ fn unsaved_state(plan_id: PlanId, syntax: CommandSyntax<'_>) -> String {
     )
 }
 
-fn describe_plan<'a>(root: &RootId, shown: &'a ShownPlan, syntax: CommandSyntax<'_>) -> RootText<'a> {
+fn describe_plan<'a>(root: &RootId, shown: &'a ShownPlan, spelling: Spelling<'_>) -> RootText<'a> {
     let result = match &shown.plan.summary {
         PlanSummary::Changes(changes) if changes.0.is_empty() && !shown.plan.has_json() => "See the output".to_owned(),
         PlanSummary::Changes(changes) => planned_counts(changes),
@@ -204,13 +203,15 @@ fn describe_plan<'a>(root: &RootId, shown: &'a ShownPlan, syntax: CommandSyntax<
         .plan
         .has_changes()
         .then(|| Output { text: shown.outline.text().into(), is_urgent: shown.plan.counts().destroys() });
-    RootText { result, notes: plan_notes(root, shown, syntax), output }.optional_note(next_step(root, shown, syntax))
+    RootText { result, notes: plan_notes(root, shown, spelling), output }
+        .optional_note(next_step(root, shown, spelling))
 }
 
 /// Returns a sentence for each unusual thing about a plan.
-pub fn plan_notes(root: &RootId, shown: &ShownPlan, syntax: CommandSyntax<'_>) -> Vec<String> {
-    let plan = syntax.code(CommandName::Plan);
-    let skip = syntax.code(CommandName::Skip);
+pub fn plan_notes(root: &RootId, shown: &ShownPlan, spelling: Spelling<'_>) -> Vec<String> {
+    let pull_request = spelling.terms.pull_request;
+    let plan = spelling.code(CommandName::Plan);
+    let skip = spelling.code(CommandName::Skip);
     let args = &shown.plan.args;
     let mut notes = Vec::new();
     if args.edit().is_some() {
@@ -221,15 +222,15 @@ pub fn plan_notes(root: &RootId, shown: &ShownPlan, syntax: CommandSyntax<'_>) -
         }
         if root.former_state.is_some() {
             let address = shown.reported.as_ref().map_or("", |reported| &reported.address);
-            notes.push(format!("**This pull request has applied the root to {}, and no longer uses that state**, so this plan destroys all that it has.", code(address)));
+            notes.push(format!("**This {pull_request} has applied the root to {}, and no longer uses that state**, so this plan destroys all that it has.", code(address)));
         } else if shown.change == RootChange::Removed {
             notes.push("**This root is deleted**, so its plan destroys all that it manages.".to_owned());
         }
     }
     if let Some(ReportedState { finding: Some(StateFinding::ResourcesAreAt(former)), address, .. }) = &shown.reported {
-        notes.push(state_left_behind(former.as_deref(), address, syntax));
+        notes.push(state_left_behind(former.as_deref(), address, spelling));
     }
-    notes.extend(debts::also_carries(&shown.carries));
+    notes.extend(debts::also_carries(&shown.carries, spelling));
     if shown.plan.file == PlanFile::Absent && shown.plan.has_changes() {
         notes.push(
             "**The workflow leaves no plan file for its apply**, so the apply may differ from what is shown here."
@@ -241,7 +242,7 @@ pub fn plan_notes(root: &RootId, shown: &ShownPlan, syntax: CommandSyntax<'_>) -
             "**This plan fills the empty `default` workspace, and the backend also has {}.** If the resources are \
              there, do not apply it: comment {}, and {skip} this root.",
             code_list(&shown.highlights.other_workspaces),
-            syntax.with_args(CommandName::Plan, "-w WORKSPACE")
+            spelling.with_args(CommandName::Plan, "-w WORKSPACE")
         ));
     }
     if let Some(protected) = &shown.protected_alias {
@@ -253,7 +254,7 @@ pub fn plan_notes(root: &RootId, shown: &ShownPlan, syntax: CommandSyntax<'_>) -
         notes.push(format!("This root is planned in the workspace {}.", code(workspace)));
     }
     notes.extend(shown.guards.iter().filter_map(super::checks::guard));
-    if let Some(holder) = &shown.held_by {
+    if let Some(holder) = shown.held_by.as_ref().map(|holder| spelling.subject(holder)) {
         notes.push(format!(
             "**{holder} has applied here and is not merged**, so this plan may undo its changes. An apply waits for \
              {holder}."
@@ -273,19 +274,19 @@ pub fn plan_notes(root: &RootId, shown: &ShownPlan, syntax: CommandSyntax<'_>) -
     notes
 }
 
-pub fn next_step(root: &RootId, shown: &ShownPlan, syntax: CommandSyntax<'_>) -> Option<String> {
+pub fn next_step(root: &RootId, shown: &ShownPlan, spelling: Spelling<'_>) -> Option<String> {
     let (needed, from, trigger) = match &shown.next {
         NextStep::Nothing => return None,
-        NextStep::Blocked(why) => return Some(obstacle(why, syntax)),
+        NextStep::Blocked(why) => return Some(obstacle(why, spelling)),
         NextStep::Apply { approvals, from, trigger } => (*approvals, from, trigger),
     };
     let finding = shown.reported.as_ref().and_then(|reported| reported.finding.as_ref());
     let leaves_resources = matches!(finding, Some(StateFinding::ResourcesAreAt(_)));
     let must_be_named = shown.change == RootChange::Removed || leaves_resources;
     let apply = if must_be_named {
-        syntax.with_args(CommandName::Apply, &root_flags(root))
+        spelling.with_args(CommandName::Apply, &root_flags(root))
     } else {
-        syntax.code(CommandName::Apply)
+        spelling.code(CommandName::Apply)
     };
     let step = match trigger {
         ApplyTrigger::Comment => format!("comment {apply}"),
@@ -294,7 +295,7 @@ pub fn next_step(root: &RootId, shown: &ShownPlan, syntax: CommandSyntax<'_>) ->
     };
     let needs = if needed == 0 { String::new() } else { format!("The plan needs {}. ", approvals(needed, from)) };
     Some(if leaves_resources {
-        let plan = syntax.code(CommandName::Plan);
+        let plan = spelling.code(CommandName::Plan);
         format!(
             "**This root's resources are in another state.** Move that state by hand, then comment {plan}. {needs}To make everything anew instead, {step}."
         )
@@ -308,7 +309,7 @@ fn replanned<'a>(
     stale: Staleness,
     diff: &PlanDiff,
     shown: &'a ShownPlan,
-    syntax: CommandSyntax<'_>,
+    spelling: Spelling<'_>,
 ) -> RootText<'a> {
     let why = match stale {
         Staleness::BaseChanged => "the base branch has changed what the root reads",
@@ -322,7 +323,7 @@ fn replanned<'a>(
         Staleness::OtherWorkflow => "the root now has another workflow",
         Staleness::OtherDataDir => "it was made in another data directory",
     };
-    let mut root_text = describe_plan(root, shown, syntax);
+    let mut root_text = describe_plan(root, shown, spelling);
     if shown.plan.has_changes() {
         root_text.result = format!("Planned again: {}", root_text.result);
         let lost = code_list(shown.highlights.destructive.iter().map(|change| &change.address));
@@ -340,12 +341,12 @@ fn replanned<'a>(
     root_text
 }
 
-fn not_started<'a>(root: &RootId, not_started: &'a NotStarted, syntax: CommandSyntax<'_>) -> RootText<'a> {
-    let plan = syntax.code(CommandName::Plan);
-    let apply = syntax.code(CommandName::Apply);
+fn not_started<'a>(root: &RootId, not_started: &'a NotStarted, spelling: Spelling<'_>) -> RootText<'a> {
+    let plan = spelling.code(CommandName::Plan);
+    let apply = spelling.code(CommandName::Apply);
     let root_text = RootText::new("**Not applied**");
     match not_started {
-        NotStarted::Unplannable(why) => root_text.note(unplannable(why, syntax)),
+        NotStarted::Unplannable(why) => root_text.note(unplannable(why, spelling)),
         NotStarted::BehindBase => root_text
             .note("The base branch has changed what this root reads. Merge or rebase, and review the new plan."),
         NotStarted::RootGone => {
@@ -362,7 +363,7 @@ fn not_started<'a>(root: &RootId, not_started: &'a NotStarted, syntax: CommandSy
                 "Nothing was changed: the state is locked. The plan and its approvals still count, so comment {apply} \
                  again once the lock is free. If you are sure that the lock's holder is gone, first comment {}, with \
                  the id from the output.",
-                force_unlock(root, syntax)
+                force_unlock(root, spelling)
             ))
             .output(text, true),
         NotStarted::Stale => root_text.note(format!(
@@ -375,13 +376,16 @@ fn not_started<'a>(root: &RootId, not_started: &'a NotStarted, syntax: CommandSy
     }
 }
 
-fn withdrawal(withdrawal: &Withdrawal, syntax: CommandSyntax<'_>) -> String {
-    let plan = syntax.code(CommandName::Plan);
-    let apply = syntax.code(CommandName::Apply);
-    let unlock = syntax.code(CommandName::Unlock);
+fn withdrawal(withdrawal: &Withdrawal, spelling: Spelling<'_>) -> String {
+    let pull_request = spelling.terms.pull_request;
+    let plan = spelling.code(CommandName::Plan);
+    let apply = spelling.code(CommandName::Apply);
+    let unlock = spelling.code(CommandName::Unlock);
     match withdrawal {
-        Withdrawal::PullChanged => "The pull request has a new commit or a new base. See the next plan comment.".into(),
-        Withdrawal::Closed => "The pull request was closed. Reopen it to plan again.".into(),
+        Withdrawal::PullChanged => {
+            format!("The {pull_request} has a new commit or a new base. See the next plan comment.")
+        }
+        Withdrawal::Closed => format!("The {pull_request} was closed. Reopen it to plan again."),
         Withdrawal::Replaced => "A newer plan takes its place. See the latest plan comment.".into(),
         Withdrawal::Unlocked => format!("The plan was discarded with {unlock}. Comment {plan} for a new one."),
         Withdrawal::Skipped => format!("The root was skipped. Comment {plan} to undo the skip."),

@@ -2,9 +2,14 @@
 
 use sha2::Digest as _;
 
-use super::{CommandSyntax, count, root_line::plain_counts, waits::wait_status};
+use super::{Spelling, count, root_line::plain_counts, waits::wait_status};
 use crate::domain::{
-    base::Sha, command::CommandName, decide::Status, pull::CommitStatus, rules::ServerConfig, terraform::RootId,
+    base::{Repo, Sha},
+    command::CommandName,
+    decide::Status,
+    pull::CommitStatus,
+    rules::ServerConfig,
+    terraform::RootId,
 };
 
 /// Forges refuse a longer status name.
@@ -13,6 +18,7 @@ const MAX_NAME_CHARS: usize = 255;
 /// Returns the status of `root`, or the overall status if `root` is `None`.
 pub fn commit_status(
     config: &ServerConfig,
+    repo: &Repo,
     commit: &Sha,
     stage: impl std::fmt::Display,
     root: Option<&RootId>,
@@ -29,23 +35,29 @@ pub fn commit_status(
         let digest = hex::encode(&sha2::Sha256::digest(&context)[..6]);
         context = format!("{context:.kept$}-{digest}", kept = MAX_NAME_CHARS - digest.len() - 1);
     }
-    let description = describe(status, CommandSyntax::new(&config.commands.bot_name));
-    CommitStatus { commit: commit.clone(), context, state: status.state(), description }
+    status_named(context, commit, status, Spelling::new(config, repo))
 }
 
-fn describe(status: &Status, syntax: CommandSyntax<'_>) -> String {
+pub fn status_named(context: String, commit: &Sha, status: &Status, spelling: Spelling<'_>) -> CommitStatus {
+    CommitStatus { commit: commit.clone(), context, state: status.state(), description: describe(status, spelling) }
+}
+
+fn describe(status: &Status, spelling: Spelling<'_>) -> String {
     match status {
         Status::NoRoots => "No root is affected".into(),
         Status::Unplannable => "Nothing could be planned: see the comment".into(),
         Status::Planning => "Planning".into(),
         Status::Rechecking => "Looking for other affected roots".into(),
-        Status::NotSearched => format!("Not planned yet: comment {}", syntax.plain(CommandName::Plan)),
-        Status::OfSharedHead(pull, status) => format!("#{pull}: {}", describe(status, syntax)),
-        Status::Waiting(wait) => wait_status(wait),
+        Status::NotSearched => format!("Not planned yet: comment {}", spelling.plain(CommandName::Plan)),
+        Status::OfSharedHead(pull, status) => format!("{}: {}", spelling.pull(*pull), describe(status, spelling)),
+        Status::Waiting(wait) => wait_status(wait, spelling),
+        Status::Unfinished => "Not finished yet: see the comments".into(),
+        Status::Abandoned => "Not finished, and nothing is under way".into(),
+        Status::NotNeeded => "No longer needed".into(),
         Status::AfterMerge(roots) => format!("{} to apply after the merge", count(*roots, "root")),
         Status::PlansFailed(roots) => format!("{} failed to plan: see the comment", count(*roots, "root")),
         Status::Unplanned(roots) => {
-            format!("{} without a plan: comment {}", count(*roots, "root"), syntax.plain(CommandName::Plan))
+            format!("{} without a plan: comment {}", count(*roots, "root"), spelling.plain(CommandName::Plan))
         }
         Status::Planned(roots) => format!("{} planned", count(*roots, "root")),
         Status::Changes(None) => "No changes".into(),

@@ -5,7 +5,6 @@ use pulldown_cmark::{Event, Options, Parser, Tag, TagEnd};
 
 use super::*;
 use crate::domain::{
-    command::BotName,
     pull::Account,
     records::{NextStep, Reply, RootLine, ShownPlan},
     samples::{self, seeded},
@@ -101,10 +100,11 @@ fn a_long_plan_leaves_the_short_ones_whole() {
 
 #[test]
 fn a_server_with_its_own_name_spells_its_commands_with_it_and_leaves_quoted_text_alone() {
-    let bot_name = BotName { own_name: Some("infra".to_owned()), logins: Vec::new() };
+    let (mut config, repo) = (samples::config(), samples::pull_id(1).repo);
+    config.commands.bot_name.own_name = Some("infra".to_owned());
     let reply = Reply::UnlockForbidden { label: "/plan".to_owned() };
     assert_eq!(
-        replies::reply(&reply, CommandSyntax::new(&bot_name)).unwrap(),
+        replies::reply(&reply, Spelling::new(&config, &repo)).unwrap(),
         "Nothing was done, because of the label `/plan`. Remove it, then comment `infra unlock`."
     );
 }

@@ -3,9 +3,9 @@
 use std::{collections::BTreeSet, fmt::Display};
 
 use super::{
-    CommandSyntax,
-    command_syntax::dir_flag,
+    Spelling,
     markdown::{code, code_list},
+    spelling::dir_flag,
 };
 use crate::domain::{
     base::RepoPath,
@@ -30,22 +30,22 @@ fn file_names(files: &[RepoPath]) -> String {
 }
 
 /// Explains that `files` keep the `apply` status pending, and the two ways to resolve that. `files` must not be empty.
-pub fn blocking_paragraph(files: &[RepoPath], syntax: CommandSyntax<'_>) -> String {
-    let plan_dir = syntax.with_args(CommandName::Plan, "-d DIR");
+pub fn blocking_paragraph(files: &[RepoPath], spelling: Spelling<'_>) -> String {
+    let plan_dir = spelling.with_args(CommandName::Plan, "-d DIR");
     let example = files.first().map_or("", RepoPath::as_str);
     format!(
         "**No root is known to read {}**, so no plan covers that change and the `apply` status stays pending. Comment \
          {plan_dir} with the root that uses it, adding `-- -var-file=PATH` for values. To merge without applying it, \
          comment {}.",
         file_names(files),
-        syntax.with_args(CommandName::Skip, &dir_flag(example))
+        spelling.with_args(CommandName::Skip, &dir_flag(example))
     )
 }
 
 /// Returns one paragraph for each kind of unclaimed file, or an empty string if there are none.
-pub fn paragraphs(unclaimed: &Unclaimed, syntax: CommandSyntax<'_>) -> String {
-    let plan = syntax.code(CommandName::Plan);
-    let plan_dir = syntax.with_args(CommandName::Plan, "-d DIR");
+pub fn paragraphs(unclaimed: &Unclaimed, spelling: Spelling<'_>) -> String {
+    let plan = spelling.code(CommandName::Plan);
+    let plan_dir = spelling.with_args(CommandName::Plan, "-d DIR");
     let Unclaimed {
         settings: files,
         blocks_apply_status: is_waiting,
@@ -58,7 +58,7 @@ pub fn paragraphs(unclaimed: &Unclaimed, syntax: CommandSyntax<'_>) -> String {
     let mut paragraphs = Vec::new();
     match (files.is_empty(), is_waiting) {
         (true, _) => {}
-        (false, true) => paragraphs.push(blocking_paragraph(files, syntax)),
+        (false, true) => paragraphs.push(blocking_paragraph(files, spelling)),
         (false, false) => paragraphs.push(format!(
             "No listed project is known to read {}, so that change is in no plan. If one does, comment {plan_dir} and \
              add the file to its `when_modified`.",

@@ -1,26 +1,26 @@
 //! What a run waits for.
 
 use super::{
-    CommandSyntax,
+    Spelling,
     markdown::code,
     obstacles::{when_open, why_closed},
 };
 use crate::domain::{command::CommandName, records::Wait};
 
 /// Returns a whole sentence, for a comment or a page.
-pub fn wait_sentence(wait: &Wait, syntax: CommandSyntax<'_>) -> String {
-    let resume = syntax.code(CommandName::Resume);
+pub fn wait_sentence(wait: &Wait, spelling: Spelling<'_>) -> String {
+    let resume = spelling.code(CommandName::Resume);
+    let other = wait.other_subject().map(|other| spelling.subject(other)).unwrap_or_default();
     match wait {
-        Wait::InLine { group, place, behind } => {
-            format!(
-                "This run is number {place} in line for {}, behind {behind}, and starts automatically.",
-                code(group)
-            )
+        Wait::InLine { group, place, .. } => {
+            format!("This run is number {place} in line for {}, behind {other}, and starts automatically.", code(group))
         }
-        Wait::Apply { group, of } => format!("This run starts automatically once {of} has applied in {}.", code(group)),
-        Wait::Hold { holder, root } => format!(
-            "{holder} holds the state of {} with changes that are not merged. This apply continues automatically once \
-             {holder} is merged, closed or unlocked.",
+        Wait::Apply { group, .. } => {
+            format!("This run starts automatically once {other} has applied in {}.", code(group))
+        }
+        Wait::Hold { root, .. } => format!(
+            "{other} holds the state of {} with changes that are not merged. This apply continues automatically once \
+             {other} is merged, closed or unlocked.",
             code(root)
         ),
         Wait::Stopped(by) => {
@@ -34,8 +34,8 @@ pub fn wait_sentence(wait: &Wait, syntax: CommandSyntax<'_>) -> String {
         Wait::Calendar(period) => {
             format!("{} This run starts automatically {}.", why_closed(period), when_open(period))
         }
-        Wait::Paused { group, by } => format!(
-            "Applies in {} are paused, because an apply of {by} did not end cleanly. Check that apply's state and \
+        Wait::Paused { group, .. } => format!(
+            "Applies in {} are paused, because an apply of {other} did not end cleanly. Check that apply's state and \
              resources, then comment {resume}.",
             code(group)
         ),
@@ -43,11 +43,12 @@ pub fn wait_sentence(wait: &Wait, syntax: CommandSyntax<'_>) -> String {
 }
 
 /// Returns the text of the plan table's "Waits for" cell.
-pub fn wait_cell(wait: &Wait) -> String {
+pub fn wait_cell(wait: &Wait, spelling: Spelling<'_>) -> String {
+    let other = wait.other_subject().map(|other| spelling.subject(other)).unwrap_or_default();
     match wait {
-        Wait::InLine { behind, .. } => format!("its place in line, behind {behind}"),
-        Wait::Apply { of, .. } => format!("the apply of {of}"),
-        Wait::Hold { holder, .. } => format!("the hold of {holder}"),
+        Wait::InLine { .. } => format!("its place in line, behind {other}"),
+        Wait::Apply { .. } => format!("the apply of {other}"),
+        Wait::Hold { .. } => format!("the hold of {other}"),
         Wait::EarlierApply(root) => super::markdown::cell(root),
         Wait::Calendar(_) => "the apply window".to_owned(),
         Wait::Paused { .. } | Wait::Stopped(_) => "applies to be resumed".to_owned(),
@@ -55,14 +56,15 @@ pub fn wait_cell(wait: &Wait) -> String {
 }
 
 /// Returns the description of a commit status.
-pub fn wait_status(wait: &Wait) -> String {
+pub fn wait_status(wait: &Wait, spelling: Spelling<'_>) -> String {
+    let other = wait.other_subject().map(|other| spelling.subject(other)).unwrap_or_default();
     match wait {
-        Wait::InLine { group, place, behind } => format!("Number {place} in line behind {behind}, in {group}"),
-        Wait::Apply { of, .. } => format!("Waiting for the apply of {of}"),
-        Wait::Hold { holder, root } => format!("Waiting for {holder}, which holds {root}"),
+        Wait::InLine { group, place, .. } => format!("Number {place} in line behind {other}, in {group}"),
+        Wait::Apply { .. } => format!("Waiting for the apply of {other}"),
+        Wait::Hold { root, .. } => format!("Waiting for {other}, which holds {root}"),
         Wait::Stopped(by) => format!("All applies are stopped, by {by}"),
         Wait::EarlierApply(root) => format!("Waiting for {root}"),
         Wait::Calendar(period) => format!("Waiting for the apply window, {}", when_open(period)),
-        Wait::Paused { by, .. } => format!("Paused after an apply of {by}: see the comment"),
+        Wait::Paused { .. } => format!("Paused after an apply of {other}: see the comment"),
     }
 }

@@ -42,7 +42,7 @@ use crate::domain::{
     decide::ProtectedRoots,
     terraform::{
         AtlantisYaml, BaseRelation, InputScope, PlanArgs, Project, Root, RootChange, RootCondition, RootId, RulesRoot,
-        Source, Variables, Workspace,
+        Source, StateAliases, Variables, Workspace,
     },
 };
 
@@ -65,6 +65,8 @@ pub struct Index {
     atlantis_yaml: AtlantisYaml,
     /// The server's environment variables, which every run gets.
     variables: Arc<Variables>,
+    /// The cache of trees sets this once the index is built, since only the forge can tell.
+    state_aliases: StateAliases,
 
     projects: Projects,
     /// The listed projects whose directory the tree lacks.

@@ -16,7 +16,19 @@ impl Index {
     pub(super) fn state(&self, root: &RootId) -> Option<StateLocation> {
         let analysis = self.analysis(root)?;
         let workspace = analysis.workspace.as_ref()?.replace(ANY_WORKSPACE, root.workspace.as_str()).parse().ok()?;
-        in_workspace(analysis.backend.as_ref()?, &root.workspace).location(&workspace, &self.variables)
+        let backend = in_workspace(analysis.backend.as_ref()?, &root.workspace);
+        Some(self.state_aliases.location(backend.location(&workspace, &self.variables)?))
+    }
+
+    /// The addresses of all `http` backends that the code writes or reads.
+    pub(super) fn http_addresses(&self) -> BTreeSet<String> {
+        let of_root = |root: &RootId| {
+            let analysis = self.analysis(root)?;
+            let backends = analysis.backend.iter().chain(analysis.remote_states.iter().map(|state| &state.backend));
+            let address = |backend| in_workspace(backend, &root.workspace).http_address(&self.variables);
+            Some(backends.filter(|backend| backend.kind == "http").filter_map(address).collect::<Vec<_>>())
+        };
+        self.roots.iter().chain(self.analyses.keys()).filter_map(of_root).flatten().collect()
     }
 
     pub(super) fn states_read(&self, root: &RootId) -> Vec<StateKey> {
@@ -27,7 +39,7 @@ impl Index {
         let mut states: BTreeMap<_, OutputNames> = BTreeMap::new();
         for state in self.analysis(root).into_iter().flat_map(|analysis| &analysis.remote_states) {
             if let Some(key) = state.key(&root.workspace, &self.variables) {
-                states.entry(key).or_default().extend(&state.outputs);
+                states.entry(self.state_aliases.key(key)).or_default().extend(&state.outputs);
             }
         }
         states

@@ -16,6 +16,7 @@ use crate::{
         terraform::{AtlantisYaml, Variables},
     },
     fault::{Fault, blocking},
+    forge::Forges,
     git::Repository,
     system::sync::lock,
 };
@@ -28,6 +29,7 @@ const MAX_TREES: usize = 32;
 pub struct TreeCache {
     /// The server's environment variables, which every run gets.
     variables: Arc<Variables>,
+    forges: Arc<Forges>,
     /// The cache of each repository, by its folder.
     caches: Mutex<HashMap<PathBuf, Arc<Cache>>>,
     /// The directories that a repository's history is known to have had.
@@ -51,8 +53,9 @@ struct Entry {
 }
 
 impl TreeCache {
-    pub fn new(variables: Variables) -> Self {
+    pub fn new(variables: Variables, forges: Arc<Forges>) -> Self {
         Self {
+            forges,
             variables: variables.into(),
             caches: Mutex::default(),
             former_dirs: Mutex::default(),
@@ -113,9 +116,12 @@ impl TreeCache {
         let variables = self.variables.clone();
         let built = blocking(move || {
             let mut read = |blob: &BlobId| blobs.read(blob, SIZE_LIMIT);
-            Index::build(tree, atlantis_yaml, variables, &cache, &mut read).map(Arc::new)
+            Index::build(tree, atlantis_yaml, variables, &cache, &mut read)
         });
-        let index = built.await?;
+        let mut index = built.await?;
+        // A root whose state is hidden from the bot gets its answer when it is planned.
+        index.state_aliases = self.forges.state_aliases(index.http_addresses()).await?.aliases;
+        let index = Arc::new(index);
         self.update(repository, id, |entry| entry.index = Some((key, index.clone())));
         Ok(index)
     }

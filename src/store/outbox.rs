@@ -9,7 +9,7 @@ use super::{Backlog, Store, Transaction, from_json, from_millis, to_json};
 use crate::{
     domain::{
         base::{CommentId, ReportId, SubjectId},
-        pull::CommitStatus,
+        pull::SentStatus,
         records::{Report, RootLine, RunKind, ServerId},
         terraform::RootId,
     },
@@ -117,13 +117,13 @@ impl Store {
         }
     }
 
-    pub async fn sent_statuses(&self, subject_id: &SubjectId) -> Result<Vec<CommitStatus>, Fault> {
+    pub async fn sent_statuses(&self, subject_id: &SubjectId) -> Result<Vec<SentStatus>, Fault> {
         let select = sqlx::query_scalar("SELECT statuses FROM pulls WHERE id = $1");
         let statuses: String = select.bind(subject_id.to_string()).fetch_one(&self.reader).await?;
         from_json(&statuses)
     }
 
-    pub async fn set_sent_statuses(&self, subject_id: &SubjectId, statuses: &[CommitStatus]) -> Result<(), Fault> {
+    pub async fn set_sent_statuses(&self, subject_id: &SubjectId, statuses: &[SentStatus]) -> Result<(), Fault> {
         let update = sqlx::query("UPDATE pulls SET statuses = $2 WHERE id = $1");
         update.bind(subject_id.to_string()).bind(to_json(&statuses)?).execute(&mut self.write().await?).await?;
         Ok(())

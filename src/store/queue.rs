@@ -40,6 +40,7 @@ async fn load(connection: &mut Connection, cipher: &StepCipher) -> Result<Queue,
         runs: load_table(connection, "runs").await?,
         holds: load_table(connection, "holds").await?,
         pauses: load_table(connection, "pauses").await?,
+        deploy_freezes: load_table(connection, "deploy_freezes").await?,
         stop: load_table(connection, "stops").await?.get(&()).cloned(),
     };
     queue.runs.values_mut().for_each(|run| cipher.decrypt(&mut run.root));
@@ -56,6 +57,7 @@ pub(super) async fn save(
 ) -> Result<String, Fault> {
     save_table(connection, "runs", &before.runs, &after.runs, |run| cipher.encrypt(&mut run.root)).await?;
     save_table(connection, "holds", &before.holds, &after.holds, |_| Ok(())).await?;
+    save_table(connection, "deploy_freezes", &before.deploy_freezes, &after.deploy_freezes, |_| Ok(())).await?;
     let stops = |queue: &Queue| queue.stop.iter().map(|stop| ((), stop.clone())).collect();
     save_table(connection, "stops", &stops(before), &stops(after), |_| Ok(())).await?;
     save_table(connection, "pauses", &before.pauses, &after.pauses, |pause| cipher.encrypt(&mut pause.root)).await?;

@@ -118,14 +118,18 @@ impl Web {
         let Some(login) = &person.login else { return Ok(false) };
         let is_own_forge =
             |host: &str| !matches!(&person.visibility, Visibility::AsOnForge { host: own, .. } if own != host);
-        for team in self.admins.iter().filter_map(Approver::team) {
+        if self.admins.contains(&Approver::Person(login.clone())) {
+            return Ok(true);
+        }
+        // A single name is only ever a person here, because any forge may be asked, and one may have a group of that name.
+        for team in self.admins.iter().filter(|admin| matches!(admin, Approver::Team(_))).map(Approver::as_team) {
             for forge in forges.all().filter(|forge| is_own_forge(forge.account().host())).collect::<Vec<_>>() {
-                if forge.is_member(team, login).await? {
+                if forge.is_member(&team, login).await? {
                     return Ok(true);
                 }
             }
         }
-        Ok(self.admins.contains(&Approver::Person(login.clone())))
+        Ok(false)
     }
 }
 

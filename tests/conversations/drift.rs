@@ -118,7 +118,7 @@ fn a_held_state_is_skipped_until_its_pull_request_is_closed_unmerged() {
     eventually("the scan has ended", || status()["in_progress"] == false);
     assert_eq!((&status()["projects_with_drift"], states(&world).len()), (&json!(0), 0));
 
-    world.forge.close_pull(pr.number);
+    world.forge.close(pr.number);
     pr.reply().assert_contains("applied and not merged");
     eventually("its root is scanned", || states(&world) == ["open"] && status()["projects"][0]["path"] == APP);
 }

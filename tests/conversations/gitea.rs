@@ -3,7 +3,7 @@
 use insta::assert_snapshot;
 use serde_json::{Value, json};
 
-use crate::support::{APP, Gitea, PullRequest, World, file, root};
+use crate::support::{APP, DATA, Gitea, PullRequest, World, file, root};
 
 #[test]
 fn only_current_verdicts_count() {
@@ -152,4 +152,18 @@ fn accepted_commenters<'a>(pr: &PullRequest<'_, Gitea>, logins: &[&'a str]) -> V
         is_obeyed
     };
     logins.iter().copied().filter(is_obeyed).collect()
+}
+
+#[test]
+fn every_commit_of_a_fast_forward_merge_is_the_pull_requests() {
+    let world = World::builder()
+        .repos("repos: [{id: /.*/, apply_requirements: [], environments: [{name: dev, apply: after_merge}]}]")
+        .start_on_gitea();
+    world.forge.allow_fast_forwards();
+    let pr = world.open(root(APP, "v2"));
+    pr.planned();
+    pr.push("author", root(DATA, "v1"));
+    pr.planned();
+    world.forge.merge_pull_by(pr.number, "maintainer", "fast-forward-only");
+    assert_eq!(pr.says("author", "/plan").roots(), [APP, DATA]);
 }

@@ -1,49 +1,14 @@
 //! Signing in with OpenID Connect: through the real Gitea, and through a stand-in for what other providers do.
 
-use std::collections::BTreeMap;
-
 use base64::{Engine as _, prelude::BASE64_STANDARD};
 use http::Request;
 use jsonwebtoken::{EncodingKey, Header};
 use serde_json::{Value, json};
-use url::{Url, form_urlencoded};
 
-use crate::support::{Answer, Web, World, required_env, send, unique_name};
+use crate::support::{Browser, Web, World, location, required_env, send, unique_name};
 
 const ADDRESS: &str = "https://plangate.test";
 const SECRET: &str = "the-secret-of-the-client";
-
-/// A minimal browser, which keeps cookies and follows no redirects.
-#[derive(Default)]
-struct Browser(BTreeMap<String, String>);
-
-impl Browser {
-    fn send(&mut self, method: &str, url: &str, form: &BTreeMap<String, String>) -> Answer {
-        let cookies: Vec<_> = self.0.iter().map(|(name, value)| format!("{name}={value}")).collect();
-        let request = Request::builder().method(method).uri(url).header("cookie", cookies.join("; "));
-        let form = form_urlencoded::Serializer::new(String::new()).extend_pairs(form).finish();
-        let answer = send(request.header("content-type", "application/x-www-form-urlencoded"), form.into());
-        let set = answer.headers.get_all("set-cookie").iter().map(|value| value.to_str().unwrap().parse().unwrap());
-        self.0.extend(set.map(|cookie: cookie::Cookie| (cookie.name().to_owned(), cookie.value().to_owned())));
-        answer
-    }
-
-    fn get(&mut self, url: &str) -> Answer {
-        self.send("GET", url, &BTreeMap::new())
-    }
-
-    /// Returns the URL that the bot redirects a signed-out visitor to, and that URL's query.
-    fn begin_sign_in(&mut self, world: &World) -> (String, BTreeMap<String, String>) {
-        let entrance = location(&self.get(&world.bot().url()));
-        let query = Url::parse(&entrance).unwrap().query_pairs().into_owned().collect();
-        (entrance, query)
-    }
-}
-
-#[track_caller]
-fn location(answer: &Answer) -> String {
-    answer.headers.get("location").unwrap_or_else(|| panic!("no redirect: {answer}")).to_str().unwrap().to_owned()
-}
 
 fn server_with(issuer: &str, [id, secret]: [&str; 2], flags: &[&str]) -> World {
     let builder = World::builder().flag(format!("--atlantis-url={ADDRESS}")).flag(format!("--web-client-id={id}"));

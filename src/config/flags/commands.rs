@@ -1,12 +1,14 @@
 //! The flags that say which commands the server accepts, and from whom.
 
+use std::collections::BTreeMap;
+
 use clap::Args;
 use strum::VariantArray;
 
 use super::items;
 use crate::domain::{
     command::{BotGrant, BotName, CommandSettings, Permission, TeamGrant, TeamRule},
-    pull::Account,
+    pull::{Account, TeamNames},
 };
 
 #[derive(Args)]
@@ -15,9 +17,12 @@ pub struct CommandFlags {
     /// The commands that comments may use. Beyond the default list there are import, state and all
     #[arg(long, value_name = "COMMANDS", value_parser = permissions, default_value = "version,plan,apply,unlock,approve_policies,cancel")]
     allow_commands: Permissions,
-    /// Which teams may use which commands, as in sre:*,dev:plan [default: anyone with write access]
+    /// Which teams may use which commands on GitHub and Gitea, as in sre:*,dev:plan [default: anyone with write access]
     #[arg(long, value_name = "TEAM:COMMAND", value_delimiter = ',')]
     gh_team_allowlist: Vec<TeamGrant>,
+    /// Which groups may use which commands on GitLab, as in acme/sre:*,acme/dev:plan [default: any Developer]
+    #[arg(long, value_name = "GROUP:COMMAND", value_delimiter = ',')]
+    gitlab_group_allowlist: Vec<TeamGrant>,
     /// Which GitHub Apps may use which commands, as in renovate:plan,github-actions:*
     #[arg(long, value_name = "BOT:COMMAND", value_delimiter = ',')]
     gh_bot_allowlist: Vec<BotGrant>,
@@ -45,6 +50,17 @@ pub struct CommandFlags {
 struct Permissions(Vec<Permission>);
 
 impl CommandFlags {
+    fn allowlists(&self, accounts: &[Account]) -> BTreeMap<String, Vec<TeamGrant>> {
+        let of_forge = |account: &Account| {
+            let grants = match account.kind.team_names {
+                TeamNames::InOwner => &self.gh_team_allowlist,
+                TeamNames::WholePath => &self.gitlab_group_allowlist,
+            };
+            (!grants.is_empty()).then(|| (account.host().to_owned(), grants.clone()))
+        };
+        accounts.iter().filter_map(of_forge).collect()
+    }
+
     pub(super) fn resolve(&self, accounts: &[Account], team_script: Option<String>) -> CommandSettings {
         let own_name = self.executable_name.as_ref().map(|name| name.to_lowercase());
         CommandSettings {
@@ -53,11 +69,7 @@ impl CommandFlags {
                 logins: accounts.iter().map(|account| account.user.clone()).collect(),
             },
             allowed: self.allow_commands.0.clone(),
-            teams: match team_script {
-                Some(script) => TeamRule::Script(script),
-                None if self.gh_team_allowlist.is_empty() => TeamRule::AnyWriter,
-                None => TeamRule::Listed(self.gh_team_allowlist.clone()),
-            },
+            teams: team_script.map_or_else(|| TeamRule::Listed(self.allowlists(accounts)), TeamRule::Script),
             bots: self.gh_bot_allowlist.clone(),
             blocked_args: items(&self.blocked_extra_args),
             apply_needs_a_name: self.disable_apply_all,

@@ -127,6 +127,7 @@ impl ServerFlags {
         self.unsupported.check(self.storage.database_url.is_some())?;
         let ParsedRepos { repos, workflows, team_script, policies, .. } = self.repos.config()?;
         Ok(ServerConfig {
+            forges: accounts.iter().map(|account| (account.host().to_owned(), account.kind)).collect(),
             repo_names: Default::default(),
             rules_cache: Default::default(),
             allowlist: self.repos.allowlist(accounts)?,

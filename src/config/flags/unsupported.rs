@@ -22,14 +22,12 @@ pub struct UnsupportedGroup {
 pub const REFUSED: &[UnsupportedGroup] = &[
     UnsupportedGroup {
         flags: &[
-            ("gitlab-user", Text),
-            ("gitlab-token", Secret),
             ("bitbucket-user", Text),
             ("bitbucket-token", Secret),
             ("azuredevops-user", Text),
             ("azuredevops-token", Secret),
         ],
-        reason: "only GitHub and Gitea are supported, and that forge's pull requests would go unanswered",
+        reason: "only GitHub, GitLab and Gitea are supported, and that forge's pull requests would go unanswered",
     },
     UnsupportedGroup {
         flags: &[("include-git-untracked-files", Switch)],
@@ -45,10 +43,6 @@ pub const IGNORED: &[UnsupportedGroup] = &[
     UnsupportedGroup { flags: &[("gh-org", Text)], reason: "the App is made on GitHub's own pages" },
     UnsupportedGroup {
         flags: &[
-            ("gitlab-hostname", Text),
-            ("gitlab-webhook-secret", Secret),
-            ("gitlab-group-allowlist", Text),
-            ("gitlab-status-retry-enabled", Switch),
             ("bitbucket-base-url", Text),
             ("bitbucket-api-user", Text),
             ("bitbucket-webhook-secret", Secret),
@@ -56,7 +50,11 @@ pub const IGNORED: &[UnsupportedGroup] = &[
             ("azuredevops-webhook-user", Text),
             ("azuredevops-webhook-password", Secret),
         ],
-        reason: "only GitHub and Gitea are supported",
+        reason: "only GitHub, GitLab and Gitea are supported",
+    },
+    UnsupportedGroup {
+        flags: &[("gitlab-status-retry-enabled", Switch)],
+        reason: "statuses always follow the merge request's pipeline",
     },
     UnsupportedGroup { flags: &[("websocket-check-origin", Switch)], reason: "the pages use no websocket" },
     UnsupportedGroup {

@@ -19,7 +19,7 @@ pub struct WebFlags {
     /// The secret of the OAuth application in --web-client-id
     #[arg(long, value_name = "SECRET")]
     web_client_secret: Option<SecretString>,
-    /// The forge of that OAuth application if the server has several, as in github or gitea
+    /// The forge of that OAuth application if the server has several, as in github, gitlab or gitea
     #[arg(long, value_name = "FORGE")]
     web_forge: Option<String>,
     /// Sign people in through this OpenID Connect provider, instead of the forge

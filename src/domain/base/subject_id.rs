@@ -25,11 +25,12 @@ pub enum SubjectNumber {
     DriftMonitor(u64),
 }
 
-/// Another subject, as a comment refers to it: `#12`, or `owner/name#12` if it is in another repository.
+/// Another subject, as a comment refers to it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct SubjectRef {
-    repo: Option<Repo>,
-    number: SubjectNumber,
+    /// `None` if the subject is in the same repository as the comment.
+    pub repo: Option<Repo>,
+    pub number: SubjectNumber,
 }
 
 impl SubjectId {
@@ -59,16 +60,6 @@ impl fmt::Display for SubjectNumber {
             Self::Pull(number) => number.fmt(f),
             Self::ApiRequest(number) => write!(f, "api-{number}"),
             Self::DriftMonitor(number) => write!(f, "drift-{number}"),
-        }
-    }
-}
-
-impl fmt::Display for SubjectRef {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.number {
-            SubjectNumber::Pull(number) => write!(f, "{}#{number}", self.repo.as_ref().map_or("", Repo::full_name)),
-            SubjectNumber::ApiRequest(_) => f.write_str("an API request"),
-            SubjectNumber::DriftMonitor(_) => f.write_str("a drift scan"),
         }
     }
 }

@@ -7,11 +7,9 @@ use serde::{Deserialize, Serialize};
 
 use super::{InvalidName, Login, is_segment};
 
+/// A team as `org/name`, or a GitLab group by its whole path.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Team {
-    pub org: String,
-    pub name: String,
-}
+pub struct Team(String);
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 #[serde(try_from = "String", into = "String")]
@@ -20,11 +18,32 @@ pub enum Approver {
     Team(Team),
 }
 
+impl Team {
+    pub fn in_org(org: &str, name: &str) -> Self {
+        Self(format!("{org}/{name}"))
+    }
+
+    pub fn at_path(path: &str) -> Self {
+        Self(path.trim_start_matches('@').to_lowercase())
+    }
+
+    pub fn path(&self) -> &str {
+        &self.0
+    }
+
+    /// `None` for a path of another depth, which only a forge with nested groups can have.
+    pub fn org_and_name(&self) -> Option<(&str, &str)> {
+        self.0.split_once('/').filter(|(_, name)| !name.contains('/'))
+    }
+}
+
 impl Approver {
-    pub fn team(&self) -> Option<&Team> {
+    /// The team whose members this entry stands for. GitLab's users and top-level groups share one set of names, so
+    /// there a single name may be either.
+    pub fn as_team(&self) -> Team {
         match self {
-            Self::Team(team) => Some(team),
-            Self::Person(_) => None,
+            Self::Team(team) => team.clone(),
+            Self::Person(login) => Team::at_path(login.as_str()),
         }
     }
 }
@@ -34,12 +53,9 @@ impl TryFrom<String> for Approver {
 
     fn try_from(text: String) -> Result<Self, InvalidName> {
         let name = text.trim().trim_start_matches('@').to_ascii_lowercase();
-        let approver = match name.split_once('/') {
-            Some((org, name)) if is_segment(org, "") && is_segment(name, "") => {
-                Some(Self::Team(Team { org: org.to_owned(), name: name.to_owned() }))
-            }
-            _ => name.parse().ok().map(Self::Person),
-        };
+        let is_path = name.contains('/') && name.split('/').all(|part| is_segment(part, ""));
+        let approver =
+            if is_path { Some(Self::Team(Team::at_path(&name))) } else { name.parse().ok().map(Self::Person) };
         approver.ok_or_else(|| InvalidName::new(&text, "a login or a team, as in @acme/sre"))
     }
 }
@@ -54,7 +70,19 @@ impl fmt::Display for Approver {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Person(login) => login.fmt(f),
-            Self::Team(Team { org, name }) => write!(f, "@{org}/{name}"),
+            Self::Team(team) => write!(f, "@{}", team.path()),
         }
     }
+}
+
+/// Normalizes a team's name from the settings. A name that is valid in a URL only loses its case, because on Gitea
+/// `ops.prod` and `ops-prod` are two teams. Any other name is a GitHub display name, which Atlantis accepts too.
+pub fn team_name(text: &str) -> String {
+    if is_segment(text, "") { text.to_lowercase() } else { team_slug(text) }
+}
+
+/// The slug that GitHub derives from a team's display name.
+pub fn team_slug(name: &str) -> String {
+    let words = name.split(|c: char| !c.is_ascii_alphanumeric() && c != '_').filter(|word| !word.is_empty());
+    words.collect::<Vec<_>>().join("-").to_lowercase()
 }

@@ -1,6 +1,8 @@
-//! Shortening text without hiding that it was shortened.
+//! Shortening text without hiding that it was shortened, and constant regexes.
 
 use std::borrow::Cow;
+
+use regex::Regex;
 
 pub const TRUNCATION_NOTE: &str = "\n[... too long: the middle is left out ...]\n";
 
@@ -16,6 +18,12 @@ pub fn truncate_middle(text: &str, bytes: usize) -> Cow<'_, str> {
     let start = start.rsplit_once('\n').map_or(start, |(lines, _)| lines);
     let end = end.split_once('\n').filter(|(_, lines)| !lines.is_empty()).map_or(end, |(_, lines)| lines);
     format!("{start}{TRUNCATION_NOTE}{end}").into()
+}
+
+/// Compiles a regex that is a constant.
+#[expect(clippy::unwrap_used, reason = "the tests use every such pattern")]
+pub fn pattern(text: &str) -> Regex {
+    Regex::new(text).unwrap()
 }
 
 #[cfg(test)]

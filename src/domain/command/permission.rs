@@ -1,12 +1,15 @@
 //! Which commands a server accepts, and from whom.
 
-use std::str::FromStr;
+use std::{collections::BTreeMap, str::FromStr};
 
 use serde::{Deserialize, Serialize};
 use strum::VariantArray;
 
 use super::BotName;
-use crate::domain::base::{Login, Repo, Team, is_segment};
+use crate::domain::{
+    base::{Login, Repo, Team, is_segment, team_slug},
+    pull::TeamNames,
+};
 
 #[derive(Clone, Debug)]
 pub struct CommandSettings {
@@ -40,16 +43,15 @@ pub enum Permission {
     State,
 }
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug)]
 pub enum TeamRule {
-    #[default]
-    AnyWriter,
-    Listed(Vec<TeamGrant>),
+    /// The allowlist for each forge's host. On a forge with none, everyone with write access may give commands.
+    Listed(BTreeMap<String, Vec<TeamGrant>>),
     /// The `team_authz` shell command, which gets the comment's command, the repository and the commenter's teams.
     Script(String),
 }
 
-/// One `team:command` entry of `--gh-team-allowlist`. In both fields, `None` stands for `*`.
+/// One `team:command` entry of `--gh-team-allowlist` or `--gitlab-group-allowlist`. In both fields, `None` stands for `*`.
 #[derive(Clone, Debug)]
 pub struct TeamGrant {
     team: Option<String>,
@@ -71,7 +73,7 @@ impl Default for CommandSettings {
         Self {
             bot_name: BotName::default(),
             allowed: vec![Version, Plan, Apply, Unlock, ApprovePolicies, Cancel],
-            teams: TeamRule::default(),
+            teams: TeamRule::Listed(BTreeMap::new()),
             bots: Vec::new(),
             blocked_args: Vec::new(),
             apply_needs_a_name: false,
@@ -95,10 +97,10 @@ impl CommandSettings {
     }
 }
 
-/// The teams of the repository's owner that have `permission`. Returns `None` if a `*` entry gives it to everyone.
-pub fn teams_with(grants: &[TeamGrant], permission: Permission, repo: &Repo) -> Option<Vec<Team>> {
+/// The teams that have `permission` in `repo`. Returns `None` if a `*` entry gives it to everyone.
+pub fn teams_with(grants: &[TeamGrant], permission: Permission, repo: &Repo, names: TeamNames) -> Option<Vec<Team>> {
     let granting = grants.iter().filter(|grant| grant.permission.is_none_or(|granted| granted == permission));
-    granting.map(|grant| Some(Team { org: repo.owner().to_owned(), name: grant.team.clone()? })).collect()
+    granting.map(|grant| Some(names.team(grant.team.as_deref()?, repo))).collect()
 }
 
 impl FromStr for TeamGrant {
@@ -110,7 +112,7 @@ impl FromStr for TeamGrant {
         match team.trim() {
             "*" => Ok(Self { team: None, permission }),
             team if team_slug(team).is_empty() => Err("the team has no name: write its slug".to_owned()),
-            team => Ok(Self { team: Some(team_name(team)), permission }),
+            team => Ok(Self { team: Some(team.to_owned()), permission }),
         }
     }
 }
@@ -141,18 +143,6 @@ fn permission_or_any(command: &str) -> Result<Option<Permission>, String> {
     }
 }
 
-/// Normalizes a team's name from the settings. A name that is valid in a URL only loses its case, because on Gitea
-/// `ops.prod` and `ops-prod` are two teams. Any other name is a GitHub display name, which Atlantis accepts too.
-pub fn team_name(text: &str) -> String {
-    if is_segment(text, "") { text.to_lowercase() } else { team_slug(text) }
-}
-
-/// The slug that GitHub derives from a team's display name.
-pub fn team_slug(name: &str) -> String {
-    let words = name.split(|c: char| !c.is_ascii_alphanumeric() && c != '_').filter(|word| !word.is_empty());
-    words.collect::<Vec<_>>().join("-").to_lowercase()
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -162,8 +152,8 @@ mod tests {
     fn a_star_stands_for_any_team_or_command() {
         let grants = ["Platform Team:*", "devs:PLAN", "*:version"].map(|grant| grant.parse::<TeamGrant>().unwrap());
         let names = |permission| {
-            let teams = teams_with(&grants, permission, &pull_id(1).repo)?;
-            Some(teams.iter().map(|team| format!("{}/{}", team.org, team.name)).collect::<Vec<_>>().join(" "))
+            let teams = teams_with(&grants, permission, &pull_id(1).repo, TeamNames::InOwner)?;
+            Some(teams.iter().map(Team::path).collect::<Vec<_>>().join(" "))
         };
         assert_eq!(names(Permission::Plan).unwrap(), "acme/platform-team acme/devs");
         assert_eq!(names(Permission::Apply).unwrap(), "acme/platform-team");

@@ -39,6 +39,7 @@ impl ApprovalCheck<'_> {
         [
             (self.pushers.contains(&by), self.pusher_reason),
             (gave_arguments, NotCounted::GaveArguments),
+            (review.commit.is_none(), NotCounted::UnknownCommit),
             (review.commit.as_ref() != Some(&self.plan.head), NotCounted::OtherCommit),
             (seen.is_none(), NotCounted::BeforeThePlan),
         ]

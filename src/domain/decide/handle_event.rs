@@ -37,6 +37,7 @@ impl SubjectTx {
             self.subject.header.committer = Some(Push { head: pull.head.clone(), by });
         }
         self.record_reviewers(lookups.review_facts.reviews.iter().map(|review| &review.by));
+        self.queue_tx.record_deploy_freezes(&pull.id.repo, lookups.review_facts.freezes.as_deref());
         let mut standing_plans = lookups.standing_plans.clone();
         standing_plans
             .retain(|root, shown| self.subject.entries.get(root).and_then(RootEntry::plan) == Some(&shown.plan));

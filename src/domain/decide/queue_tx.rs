@@ -9,7 +9,8 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::{Readiness, RunWithRules, readiness_of_due_runs, schedule::take_turns};
 use crate::domain::{
-    base::{AttemptId, Login, ReportId, RunId, Serial, SubjectId},
+    base::{AttemptId, Login, Repo, ReportId, RunId, Serial, SubjectId},
+    pull::DeployFreeze,
     records::{
         ApplyStop, AuditEvent, AuditRecord, Claim, Effect, Hold, HoldState, Lease, Obstacle, Queue, ReportHeading,
         RootLine, Run, RunRecord, RunState, ServerId, Withdrawal,
@@ -338,6 +339,15 @@ impl QueueTx {
             self.queue.stop = stops.then(|| ApplyStop { by: by.clone(), since: self.now });
             let event = if stops { AuditEvent::AppliesStopped } else { AuditEvent::AppliesAllowed };
             self.emit(Effect::Audit(Box::new(AuditRecord::for_web_action(self.now, None, by, event))));
+        }
+    }
+
+    /// `freezes` is `None` if the forge has not been asked.
+    pub fn record_deploy_freezes(&mut self, repo: &Repo, freezes: Option<&[DeployFreeze]>) {
+        match freezes.filter(|freezes| *freezes != self.queue.deploy_freezes_of(repo)) {
+            Some([]) => self.queue.deploy_freezes.remove(repo),
+            Some(freezes) => self.queue.deploy_freezes.insert(repo.clone(), freezes.to_vec()),
+            None => {}
         }
     }
 

@@ -74,6 +74,7 @@ impl SubjectTx {
     pub fn begin_apply(&mut self, claim: &Claim, facts: &StartFacts) -> StartDecision {
         let StartFacts { pull, review_facts, promotion, position, replan } = facts;
         let replan = replan.as_ref();
+        self.queue_tx.record_deploy_freezes(&pull.id.repo, review_facts.freezes.as_deref());
         let (lease, requested) =
             match (self.queue_tx.queue.claimed_run(claim).map(|run| &run.run_state), &claim.run.job) {
                 (Some(RunState::Working(lease)), Job::Apply(requested)) => (lease.clone(), &**requested),

@@ -43,6 +43,12 @@ pub enum Status {
     OfSharedHead(u64, Box<Status>),
     /// A pull request with the same head has not been planned.
     NotSearched,
+    /// Stands for every pending status where a description cannot change until the status has ended.
+    Unfinished,
+    /// The status was pending, and nothing is under way that would end it.
+    Abandoned,
+    /// The status was pending, and what it was about is gone.
+    NotNeeded,
 }
 
 /// The statuses that a repository has only if it has such checks.
@@ -57,7 +63,9 @@ impl Status {
     pub fn state(&self) -> StatusState {
         match self {
             Self::OfSharedHead(_, status) => status.state(),
-            Self::NoRoots
+            Self::Abandoned => StatusState::Canceled,
+            Self::NotNeeded
+            | Self::NoRoots
             | Self::Planned(_)
             | Self::Changes(_)
             | Self::Applied { .. }
@@ -76,8 +84,25 @@ impl Status {
             | Self::Applying
             | Self::Rechecking
             | Self::NotSearched
+            | Self::Unfinished
             | Self::Checking => StatusState::Pending,
         }
+    }
+
+    /// The status as a job of a pipeline. A pending job keeps its pipeline running, so it ends with the pull request,
+    /// unless a run or a recheck is about to change it.
+    pub fn into_pipeline_job(self, subject: &SubjectState, sharing_head: &[SubjectState], queue: &Queue) -> Self {
+        let is_busy = queue.runs_of(&subject.id).next().is_some() || subject.header.recheck_for.is_some();
+        match self.state() {
+            StatusState::Pending if subject.has_ended() && sharing_head.is_empty() && !is_busy => Self::Abandoned,
+            StatusState::Pending => Self::Unfinished,
+            _ => self,
+        }
+    }
+
+    /// What ends a pending job of the head's pipeline that the subject no longer has a status for.
+    pub fn of_leftover_job(subject: &SubjectState) -> Self {
+        if subject.header.search == RootSearch::Done { Self::NotNeeded } else { Self::Abandoned }
     }
 }
 

@@ -2,6 +2,7 @@
 
 use secrecy::SecretString;
 
+use super::ForgeKind;
 use crate::domain::base::{Login, Repo, Sha};
 
 /// The size limit of a comment on every forge. GitHub's limit is the lowest, at 65,536 characters. Counting bytes is on
@@ -16,17 +17,6 @@ pub struct Account {
     pub user: Login,
 }
 
-/// What differs between forges in names and links. Each folder in `forge/` defines one such value.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct ForgeKind {
-    /// The product's name. `--web-forge` and the API's `Type` take it in any letter case.
-    pub name: &'static str,
-    /// The number that Atlantis's notifications have for this forge in `VCSHost.Type`.
-    pub atlantis_host_type: u8,
-    /// The part of a link to code that lies between the repository and the commit.
-    pub code_route: &'static str,
-}
-
 /// What git needs to fetch one repository.
 pub struct Remote {
     pub url: String,
@@ -37,12 +27,6 @@ pub struct Remote {
 pub struct GitLogin {
     pub user: &'static str,
     pub token: SecretString,
-}
-
-impl ForgeKind {
-    pub fn is_named(&self, name: &str) -> bool {
-        self.name.eq_ignore_ascii_case(name)
-    }
 }
 
 impl Account {
@@ -70,7 +54,6 @@ impl Account {
 #[cfg(test)]
 impl Account {
     pub fn sample(url: &str) -> Self {
-        let kind = ForgeKind { name: "Forge", atlantis_host_type: 0, code_route: "blob" };
-        Self { kind, url: url.parse().unwrap(), user: "bot".parse().unwrap() }
+        Self { kind: ForgeKind::UNKNOWN, url: url.parse().unwrap(), user: "bot".parse().unwrap() }
     }
 }

@@ -3,6 +3,8 @@
 mod account;
 mod allowlist;
 mod commit_status;
+mod deploy_freeze;
+mod forge_kind;
 mod merge;
 mod mergeability;
 mod pull_request;
@@ -13,6 +15,6 @@ mod submodule;
 mod thread;
 
 pub use self::{
-    account::*, allowlist::*, commit_status::*, merge::*, mergeability::*, pull_request::*, repo_names::*, reviews::*,
-    sign_in::*, submodule::*, thread::*,
+    account::*, allowlist::*, commit_status::*, deploy_freeze::*, forge_kind::*, merge::*, mergeability::*,
+    pull_request::*, repo_names::*, reviews::*, sign_in::*, submodule::*, thread::*,
 };

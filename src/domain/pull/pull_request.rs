@@ -18,6 +18,12 @@ pub struct PullRequest {
     pub default_branch: Branch,
     pub labels: Vec<String>,
     pub details: PullDetails,
+    /// Where the head of a merged pull request had branched off. After a fast-forward merge, git cannot tell.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub merge_base: Option<Sha>,
+    /// The id of the project's own pipeline for the head, on a forge whose statuses are jobs in it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pipeline: Option<u64>,
 }
 
 /// Facts that no decision depends on. Only scripts and notifications get them.

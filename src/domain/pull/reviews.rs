@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::Mergeability;
+use super::{DeployFreeze, Mergeability};
 use crate::domain::base::{Approver, EnvName, Login, Sha, Team};
 
 /// A review or an `/approve` comment. A review that only comments is not recorded.
@@ -13,6 +13,7 @@ use crate::domain::base::{Approver, EnvName, Login, Sha, Team};
 pub struct Review {
     pub by: Login,
     pub verdict: Verdict,
+    /// The head that was reviewed, or `None` if the forge cannot tell.
     pub commit: Option<Sha>,
     /// When the review was submitted, by the forge's clock.
     pub at: Timestamp,
@@ -46,13 +47,15 @@ pub struct ReviewFacts {
     pub access: BTreeMap<Login, Access>,
     pub memberships: BTreeSet<(Team, Login)>,
     pub mergeability: Mergeability,
+    /// The forge's own deploy freezes. They are read only if a root is protected.
+    pub freezes: Option<Vec<DeployFreeze>>,
 }
 
 impl ReviewFacts {
     pub fn is_listed_in(&self, login: &Login, people: &[Approver]) -> bool {
-        let includes = |approver: &Approver| match approver {
-            Approver::Person(person) => person == login,
-            Approver::Team(team) => self.memberships.contains(&(team.clone(), login.clone())),
+        let includes = |approver: &Approver| {
+            matches!(approver, Approver::Person(person) if person == login)
+                || self.memberships.contains(&(approver.as_team(), login.clone()))
         };
         people.iter().any(includes)
     }

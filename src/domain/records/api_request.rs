@@ -50,6 +50,8 @@ impl ApiRequest {
             base,
             default_branch,
             labels: Vec::new(),
+            merge_base: None,
+            pipeline: None,
             details: PullDetails {
                 number: self.linked_pull.as_ref().and_then(|pull| pull.details.number),
                 url: self.linked_pull.as_ref().map(|pull| pull.details.url.clone()).unwrap_or_default(),

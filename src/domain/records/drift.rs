@@ -89,6 +89,8 @@ pub fn default_branch_as_pull(id: SubjectId, default_branch: Branch, tip: Sha, b
         head: tip,
         base: default_branch.clone(),
         labels: Vec::new(),
+        merge_base: None,
+        pipeline: None,
         details: PullDetails {
             head_repo: id.repo.full_name().to_owned(),
             head_branch: default_branch.to_string(),

@@ -16,7 +16,7 @@ use crate::domain::{
 pub enum Interest {
     /// The branch gains commits.
     Base(Repo, Branch),
-    /// The statuses of another pull request with this head commit change.
+    /// The statuses of another pull request with this head commit change, or the commit gets a pipeline.
     Head(Repo, Sha),
     /// An apply writes the state.
     State(StateKey),
@@ -30,7 +30,11 @@ impl Interest {
     }
 
     pub fn in_head(pull: &PullRequest) -> Self {
-        Self::Head(pull.id.repo.in_lower_case(), pull.head.clone())
+        Self::in_commit(&pull.id.repo, &pull.head)
+    }
+
+    pub fn in_commit(repo: &Repo, head: &Sha) -> Self {
+        Self::Head(repo.in_lower_case(), head.clone())
     }
 
     pub fn in_debts(repo: &Repo) -> Self {

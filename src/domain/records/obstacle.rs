@@ -132,5 +132,6 @@ pub enum NotCounted {
     RequestedDriftPlan,
     GaveArguments,
     OtherCommit,
+    UnknownCommit,
     BeforeThePlan,
 }

@@ -7,8 +7,9 @@ use serde::{Deserialize, Serialize};
 
 use super::{Hold, SubjectState, Wait};
 use crate::domain::{
-    base::{AttemptId, Login, ReportId, RequestId, RunId, Sha, SharedMap, Stage, SubjectId, SubjectNumber},
+    base::{AttemptId, Login, Repo, ReportId, RequestId, RunId, Sha, SharedMap, Stage, SubjectId, SubjectNumber},
     command::{CommandName, Invocation, LockId},
+    pull::DeployFreeze,
     rules::{CheckTarget, Group, Rules, ServerConfig},
     terraform::{Concurrency, Plan, PlanArgs, Root, RootId, Source, StateKey},
 };
@@ -19,6 +20,8 @@ pub struct Queue {
     pub holds: SharedMap<StateKey, Hold>,
     pub pauses: SharedMap<RunId, Pause>,
     pub stop: Option<ApplyStop>,
+    /// Each repository's deploy freezes as they were last read from the forge, so that an apply can wait for their end.
+    pub deploy_freezes: SharedMap<Repo, Vec<DeployFreeze>>,
 }
 
 /// An admin has stopped all applies from the web pages.
@@ -296,6 +299,10 @@ impl Run {
 }
 
 impl Queue {
+    pub fn deploy_freezes_of(&self, repo: &Repo) -> &[DeployFreeze] {
+        self.deploy_freezes.get(repo).map_or(&[], Vec::as_slice)
+    }
+
     /// The claimed run as it is now, or `None` if the claim's attempt is over.
     pub fn claimed_run(&self, claim: &Claim) -> Option<&Run> {
         self.runs.get(&claim.run.id).filter(|run| run.lease().is_some_and(|lease| lease.attempt == claim.attempt))

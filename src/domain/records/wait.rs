@@ -36,3 +36,16 @@ pub enum Wait {
         by: SubjectRef,
     },
 }
+
+impl Wait {
+    /// The subject that the run waits for, if it is another.
+    pub fn other_subject(&self) -> Option<&SubjectRef> {
+        match self {
+            Self::InLine { behind: other, .. }
+            | Self::Apply { of: other, .. }
+            | Self::Hold { holder: other, .. }
+            | Self::Paused { by: other, .. } => Some(other),
+            Self::EarlierApply(_) | Self::Calendar(_) | Self::Stopped(_) => None,
+        }
+    }
+}

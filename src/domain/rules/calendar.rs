@@ -7,6 +7,9 @@ use jiff::{
 };
 use serde::{Deserialize, Serialize};
 
+use super::repeating_freeze::RepeatingFreeze;
+use crate::domain::pull::DeployFreeze;
+
 /// The search for the next opening gives up after this many windows and freezes.
 const MAX_LOOKAHEAD: usize = 1000;
 
@@ -46,17 +49,34 @@ pub struct ClosedPeriod {
 #[serde(rename_all = "snake_case")]
 pub enum ClosedBy {
     Window,
-    Freeze { reason: Option<String> },
+    Freeze {
+        reason: Option<String>,
+    },
+    /// One of the forge's own deploy freezes.
+    DeployFreeze,
+    /// A deploy freeze of the forge, as text, of which plangate cannot tell when it holds.
+    UnreadableDeployFreeze(String),
+    HiddenDeployFreezes,
 }
 
 impl Calendar {
-    /// Why applies are not allowed at `now`, and until when. Returns `None` if they are allowed.
-    pub fn closed_period(&self, now: Timestamp) -> Option<ClosedPeriod> {
-        let first = self.closed_until(now)?;
-        let cause =
-            self.freeze_at(now).map_or(ClosedBy::Window, |freeze| ClosedBy::Freeze { reason: freeze.reason.clone() });
-        let ends = std::iter::successors(Some(first), |(at, _)| self.closed_until(*at));
-        let opening = ends.take(MAX_LOOKAHEAD).last().filter(|(at, _)| self.closed_until(*at).is_none());
+    /// Why applies are not allowed at `now`, and until when. Returns `None` if they are allowed. `deploy_freezes` are
+    /// the forge's own, which hold beside this calendar's.
+    pub fn closed_period(&self, now: Timestamp, deploy_freezes: &[DeployFreeze]) -> Option<ClosedPeriod> {
+        let repeating: Vec<_> = match deploy_freezes.iter().map(RepeatingFreeze::parse).collect() {
+            Ok(repeating) => repeating,
+            Err(cause) => return Some(ClosedPeriod { cause, opens: None }),
+        };
+        let deploy_freeze_at = |at| repeating.iter().find_map(|freeze| Some((freeze.end_after(at)?, &freeze.zone)));
+        let closed_until = |at| self.closed_until(at).or_else(|| deploy_freeze_at(at));
+        let first = closed_until(now)?;
+        let cause = match self.freeze_at(now) {
+            Some(freeze) => ClosedBy::Freeze { reason: freeze.reason.clone() },
+            None if deploy_freeze_at(now).is_some() => ClosedBy::DeployFreeze,
+            None => ClosedBy::Window,
+        };
+        let ends = std::iter::successors(Some(first), |(at, _)| closed_until(*at));
+        let opening = ends.take(MAX_LOOKAHEAD).last().filter(|(at, _)| closed_until(*at).is_none());
         let opens =
             opening.map(|(at, zone)| at.to_zoned_datetime(zone.clone()).strftime("%a %Y-%m-%d %H:%M %Q").to_string());
         Some(ClosedPeriod { cause, opens })
@@ -131,12 +151,12 @@ mod tests {
             ("2026-12-28T12:00", Some("Mon 2027-01-04 09:00")),
         ] {
             let expected = opens.map(|opens| Some(format!("{opens} Europe/Berlin")));
-            assert_eq!(calendar.closed_period(local(now)).map(|closed| closed.opens), expected, "{now}");
+            assert_eq!(calendar.closed_period(local(now), &[]).map(|closed| closed.opens), expected, "{now}");
         }
     }
 
     #[test]
     fn an_empty_calendar_is_open() {
-        assert_eq!(Calendar::default().closed_period(local("2026-12-25")), None);
+        assert_eq!(Calendar::default().closed_period(local("2026-12-25"), &[]), None);
     }
 }

@@ -3,12 +3,14 @@
 use std::sync::Arc;
 
 use globset::GlobSet;
+use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Calendar, Check, DriftSchedule, Guard, StageCredentials};
+use super::{Calendar, Check, ClosedPeriod, DriftSchedule, Guard, StageCredentials};
 use crate::domain::{
     base::{Approver, EnvName, PROD_SPELLINGS, well_known_environment},
+    pull::DeployFreeze,
     terraform::{RootId, RulesRoot, Workspace},
 };
 
@@ -126,6 +128,11 @@ pub enum Exclusive {
 }
 
 impl Environment {
+    /// The forge's own `deploy_freezes` hold only in a protected environment.
+    pub fn closed_period(&self, now: Timestamp, deploy_freezes: &[DeployFreeze]) -> Option<ClosedPeriod> {
+        self.calendar.closed_period(now, if self.protected { deploy_freezes } else { &[] })
+    }
+
     /// The default settings of an environment that `repos.yaml` does not list.
     pub fn by_default(name: EnvName) -> Self {
         Self {

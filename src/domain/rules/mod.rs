@@ -9,6 +9,7 @@ mod environment;
 mod guards;
 mod notifications;
 mod policy_sets;
+mod repeating_freeze;
 mod repo_settings;
 mod root_rules;
 mod rules_cache;

@@ -5,10 +5,10 @@ use std::{collections::BTreeSet, sync::Arc};
 use regex::Regex;
 use serde::{Deserialize, Serialize};
 
-use super::{ApprovalCovers, Check, CheckMode, CheckName, CheckTool, Finding, Severity};
+use super::{ApprovalCovers, Check, CheckMode, CheckName, CheckTool, Finding, ServerConfig, Severity};
 use crate::domain::{
-    base::{Approver, Digest, Login, PlanId, Repo, Sha, Team},
-    pull::ReviewFacts,
+    base::{Approver, Digest, Login, PlanId, Repo, Sha},
+    pull::{PullRequest, ReviewFacts},
     terraform::{ChangesDigest, Plan, RootId},
 };
 
@@ -27,7 +27,7 @@ pub struct PolicySet {
     pub name: String,
     pub path: String,
     pub users: Vec<Login>,
-    /// Names of teams in the organization that owns the repository.
+    /// Names of teams, as `repos.yaml` has them.
     pub teams: Vec<String>,
     pub waivers_needed: usize,
     pub prevent_self_approve: bool,
@@ -59,13 +59,21 @@ impl PolicySet {
         }
     }
 
-    pub fn owners(&self, repo: &Repo) -> Vec<Approver> {
-        let team = |name: &String| Approver::Team(Team { org: repo.owner().to_lowercase(), name: name.clone() });
+    pub fn owners(&self, config: &ServerConfig, repo: &Repo) -> Vec<Approver> {
+        let (current, names) = (config.repo_names.current(repo), config.forge_of(repo).team_names);
+        let team = |name: &String| Approver::Team(names.team(name, &current));
         self.users.iter().cloned().map(Approver::Person).chain(self.teams.iter().map(team)).collect()
     }
 
-    pub fn may_be_waived_by(&self, login: &Login, author: &Login, repo: &Repo, review_facts: &ReviewFacts) -> bool {
-        review_facts.is_listed_in(login, &self.owners(repo)) && !(self.prevent_self_approve && login == author)
+    pub fn may_be_waived_by(
+        &self,
+        login: &Login,
+        pull: &PullRequest,
+        config: &ServerConfig,
+        review_facts: &ReviewFacts,
+    ) -> bool {
+        review_facts.is_listed_in(login, &self.owners(config, &pull.id.repo))
+            && !(self.prevent_self_approve && *login == pull.author)
     }
 
     pub(super) fn items_in(&self, failures: &[&Finding]) -> Vec<Digest> {

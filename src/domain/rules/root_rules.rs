@@ -11,7 +11,7 @@ use super::{
 };
 use crate::domain::{
     base::{Approver, EnvName, Login, Repo, RepoPath, Stage},
-    pull::ReviewFacts,
+    pull::{DeployFreeze, ReviewFacts},
     terraform::{Requirement, Requirements, Root, RootChange, RootId, RulesRoot},
 };
 
@@ -211,8 +211,8 @@ impl Rules {
         self.environment.as_ref().filter(|environment| environment.drift.is_some()).map(|environment| &environment.name)
     }
 
-    pub fn closed_period(&self, now: Timestamp) -> Option<ClosedPeriod> {
-        self.environment.as_ref()?.calendar.closed_period(now)
+    pub fn closed_period(&self, now: Timestamp, deploy_freezes: &[DeployFreeze]) -> Option<ClosedPeriod> {
+        self.environment.as_ref()?.closed_period(now, deploy_freezes)
     }
 
     /// The environments that must be applied before this root's environment.

@@ -6,13 +6,15 @@ use super::{ApprovalCovers, Environment, Policies, RepoEntry, RepoPattern, RepoS
 use crate::domain::{
     base::Repo,
     command::CommandSettings,
-    pull::{Allowlist, MergeMethod, PullOrigin, PullRequest, PullState, RepoNames},
+    pull::{Allowlist, ForgeKind, MergeMethod, PullOrigin, PullRequest, PullState, RepoNames},
     terraform::{Autodiscover, Preferences, Workflow},
 };
 
 #[derive(Debug)]
 pub struct ServerConfig {
     pub allowlist: Allowlist,
+    /// The forges that the server has an account on, by their hosts.
+    pub forges: BTreeMap<String, ForgeKind>,
     pub repo_names: Arc<RepoNames>,
     /// The entries of `repos.yaml`, in file order. For each setting, the last entry that matches and sets it wins.
     pub repos: Vec<RepoEntry>,
@@ -98,6 +100,10 @@ impl ServerConfig {
     /// Whether `--repo-allowlist` has the current name of the repository.
     pub fn serves(&self, stored: &Repo) -> bool {
         self.allowlist.allows(&self.repo_names.current(stored))
+    }
+
+    pub fn forge_of(&self, repo: &Repo) -> ForgeKind {
+        self.forges.get(repo.host()).copied().unwrap_or(ForgeKind::UNKNOWN)
     }
 
     pub fn for_every_repo(&self) -> RepoSettings<'_> {

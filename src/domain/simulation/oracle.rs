@@ -7,7 +7,7 @@ use super::{
     world::World,
 };
 use crate::domain::{
-    base::Sha,
+    base::{Sha, SubjectRef},
     pull::{PullState, Verdict},
     records::{Push, Queue, RunState, Wait},
     terraform::Plan,
@@ -107,12 +107,12 @@ pub fn check_one_at_a_time(world: &World) {
 
 /// With the bot at rest, a run may wait only for something that a person has to do.
 pub fn check_every_wait_has_a_cause(world: &World, queue: &Queue) {
-    let is_open = |name: String| {
-        world.pulls.iter().any(|(number, pull)| name == format!("#{number}") && pull.facts.state == PullState::Open)
+    let is_open = |holder: &SubjectRef| {
+        holder.number.pull_number().is_some_and(|number| world.pulls[&number].facts.state == PullState::Open)
     };
     for run in queue.runs.values() {
         let has_cause = match &run.run_state {
-            RunState::Queued(Some(Wait::Hold { holder, .. })) => is_open(holder.to_string()),
+            RunState::Queued(Some(Wait::Hold { holder, .. })) => is_open(holder),
             RunState::Queued(Some(Wait::Paused { .. })) => !queue.pauses.is_empty(),
             RunState::Queued(Some(Wait::EarlierApply(root))) => {
                 queue.runs_of(run.subject()).any(|other| other.root.id == *root && other.id < run.id)

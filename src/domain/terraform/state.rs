@@ -19,6 +19,29 @@ pub enum StateLocation {
     Backend(StateKey),
 }
 
+/// The one key of each state that has several addresses, by the keys of its other addresses.
+#[derive(Clone, Debug, Default)]
+pub struct StateAliases(BTreeMap<StateKey, StateKey>);
+
+impl StateAliases {
+    /// Records that the `http` backend reaches the same state under `address` as under `canonical`.
+    pub fn insert(&mut self, address: &str, canonical: &str) {
+        let key = |address| StateKey(Digest::of(["http", &without_login(address)]));
+        self.0.insert(key(address), key(canonical));
+    }
+
+    pub fn key(&self, key: StateKey) -> StateKey {
+        self.0.get(&key).cloned().unwrap_or(key)
+    }
+
+    pub fn location(&self, location: StateLocation) -> StateLocation {
+        match location {
+            StateLocation::Backend(key) => StateLocation::Backend(self.key(key)),
+            StateLocation::Checkout => location,
+        }
+    }
+}
+
 impl StateKey {
     /// A key for whichever state the unit in `dir` has. Terragrunt units know a dependency only by its path.
     pub fn of_unit(repo: &Repo, dir: &RepoPath) -> Self {
@@ -79,6 +102,14 @@ impl Backend {
         SettingsLookup { backend: self, variables: &Variables::new(), workspace: &Workspace::default() }.workspace_dir()
     }
 
+    /// The address of an `http` backend, without a login.
+    pub fn http_address(&self, variables: &Variables) -> Option<String> {
+        if self.kind != "http" {
+            return None;
+        }
+        SettingsLookup { backend: self, variables, workspace: &Workspace::default() }.deciding_parts()?.pop()
+    }
+
     /// Returns `None` if a setting that decides the location is missing or computed.
     pub fn location(&self, workspace: &Workspace, variables: &Variables) -> Option<StateLocation> {
         let parts = SettingsLookup { backend: self, variables, workspace }.deciding_parts()?;
@@ -120,8 +151,12 @@ impl Backend {
         let known = self.settings.iter().filter(|(_, setting)| **setting != Setting::Computed);
         let settings = other.settings.iter().chain(known).map(|(name, setting)| (name.clone(), setting.clone()));
         let completed = Self { kind: self.kind.clone(), settings: settings.collect() };
+        // A server can have one state under several addresses, which then differ before the state's name.
+        let name =
+            |backend: &Self| backend.http_address(variables).and_then(|address| server_and_last_segment(&address));
         self.family() == other.family()
-            && completed.location(workspace, variables) == other.location(other_workspace, variables)
+            && (completed.location(workspace, variables) == other.location(other_workspace, variables)
+                || name(&completed).is_some_and(|own| Some(own) == name(other)))
     }
 
     /// A `cloud` block and the `remote` backend reach the same states.
@@ -249,6 +284,12 @@ impl SettingsLookup<'_> {
         let settings = names.map(|name| Some(format!("{name}={}", self.get_or(name, &[], "")?)));
         settings.chain([Some(self.workspace.to_string())]).collect()
     }
+}
+
+fn server_and_last_segment(address: &str) -> Option<(url::Origin, String)> {
+    let url = url::Url::parse(address).ok()?;
+    let last = url.path_segments()?.rfind(|segment| !segment.is_empty())?;
+    Some((url.origin(), percent_encoding::percent_decode_str(last).decode_utf8_lossy().into_owned()))
 }
 
 fn without_login(address: &str) -> String {

@@ -12,10 +12,11 @@ use super::{
 };
 use crate::{
     domain::{
+        base::pattern,
         rules::{CheckOutcome, Finding, PolicySet, Severity},
         terraform::{CustomStep, EngineStep, Step},
     },
-    engine::{output::lines::pattern, session::encrypted_step_failure},
+    engine::session::encrypted_step_failure,
     fault::Failure,
 };
 

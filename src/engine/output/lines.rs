@@ -8,6 +8,8 @@ use std::{
 
 use regex::Regex;
 
+use crate::domain::base::pattern;
+
 pub const MAX_LINE_BYTES: u64 = 1 << 20;
 /// The note that ends a line which was cut at [`MAX_LINE_BYTES`].
 pub const LINE_CUT: &str = " [... too long: the rest of the line is left out ...]";
@@ -16,12 +18,6 @@ pub const LINE_CUT: &str = " [... too long: the rest of the line is left out ...
 pub const MARGIN: &str = r"(?:[0-9:.]{12} STD(?:OUT|ERR) (?:\[[^\]\n]*\] )?[a-z0-9.-]+:|│)";
 /// Matches an instance key such as `["a"]`, and captures the text between its quotes.
 const KEY: &str = r#"\["((?:[^"\\]|\\.)*)"\]"#;
-
-/// Compiles a regex that is a constant.
-#[expect(clippy::unwrap_used, reason = "the tests use every such pattern")]
-pub fn pattern(text: &str) -> Regex {
-    Regex::new(text).unwrap()
-}
 
 static COLOURS: LazyLock<Regex> = LazyLock::new(|| pattern(r"\x1b\[[0-9;]*[A-Za-z]"));
 static MARGINS: LazyLock<Regex> = LazyLock::new(|| pattern(&format!("^(?:{MARGIN} ?)+")));

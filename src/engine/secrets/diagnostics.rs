@@ -10,7 +10,8 @@ use regex::Regex;
 
 use super::matcher::{REDACTED, SecretMatcher};
 use crate::{
-    engine::output::lines::{pattern, without_margin},
+    domain::base::pattern,
+    engine::output::lines::without_margin,
     hcl::{self, Expr},
 };
 

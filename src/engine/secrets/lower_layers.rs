@@ -1,6 +1,5 @@
 //! The sensitive outputs of the states that a root reads with `terraform_remote_state`, which drops their marks.
 
-use crate::{domain::terraform::StateKey, engine::calls::backend};
 use std::collections::BTreeMap;
 
 use futures_util::{StreamExt, stream};
@@ -12,10 +11,13 @@ use super::{
     state::{Outputs, StateFile},
 };
 use crate::{
-    domain::terraform::local_state_file,
+    domain::terraform::{Backend, StateKey, local_state_file},
     engine::{
         Workdir,
-        calls::context::{Context, DATA_DIR, Subcommand, WORKSPACE},
+        calls::{
+            backend,
+            context::{Context, DATA_DIR, Subcommand, WORKSPACE},
+        },
     },
     fault::{Failure, blocking},
 };
@@ -58,11 +60,14 @@ impl RemoteState {
         Some(Self { address, outputs: serde_json::from_str(attribute("outputs")?).ok()? })
     }
 
+    pub fn backend(&self) -> Backend {
+        backend::from_json(self.address.backend.clone(), &self.address.config)
+    }
+
     /// `reader` is the context of the root that has read the state.
     pub fn key(&self, reader: &Context) -> Option<StateKey> {
-        let StateAddress { backend, config, workspace } = &self.address;
-        let workspace = workspace.as_deref().unwrap_or("default").parse().ok()?;
-        backend::from_json(backend.clone(), config).location(&workspace, &reader.variables)?.key().cloned()
+        let workspace = self.address.workspace.as_deref().unwrap_or("default").parse().ok()?;
+        self.backend().location(&workspace, &reader.variables)?.key().cloned()
     }
 
     /// The outputs as they were read. They are parsed, because a state and a plan print the same value differently.

@@ -6,7 +6,10 @@ use aho_corasick::AhoCorasick;
 use regex::Regex;
 
 use super::Secrets;
-use crate::engine::output::lines::{INSTANCE_KEYS, MARGIN, pattern};
+use crate::{
+    domain::base::pattern,
+    engine::output::lines::{INSTANCE_KEYS, MARGIN},
+};
 
 pub const REDACTED: &str = "(sensitive value)";
 

@@ -18,6 +18,7 @@ use crate::{
         session::is_in_unit,
     },
     fault::Failure,
+    forge::StateAddresses,
 };
 
 impl Session<'_> {
@@ -68,7 +69,7 @@ impl Session<'_> {
         Ok(init)
     }
 
-    pub(in crate::engine) fn state_location(&self, context: &Context) -> Result<StateLocation, Failure> {
+    pub(in crate::engine) async fn state_location(&self, context: &Context) -> Result<StateLocation, Failure> {
         let is_our_init = |step: &Step| matches!(step, Step::Engine(EngineStep::Init | EngineStep::Plan, _));
         let has_run_here = context.data_dir().exists()
             || self.dir().join(".terragrunt-cache").exists()
@@ -95,12 +96,23 @@ impl Session<'_> {
         if backend.local_file(&workspace).is_some_and(|file| Path::new(&file).starts_with(self.workdir.path())) {
             return Ok(StateLocation::Checkout);
         }
-        backend.location(&workspace, &context.variables).ok_or_else(|| {
+        let location = backend.location(&workspace, &context.variables).ok_or_else(|| {
             Failure::User(format!(
                 "The {} backend's settings do not say where the state is. Add the missing settings.",
                 backend.kind
             ))
-        })
+        })?;
+        let StateAddresses { aliases, hidden } =
+            self.forges.state_aliases(backend.http_address(&context.variables)).await?;
+        if !hidden.is_empty() {
+            return Err(Failure::User(
+                "The state's address names its project by a path, and the bot cannot see that project, so it cannot \
+                 tell which other roots have the same state. Put the project's id in the address, or give the bot the \
+                 role Reporter there."
+                    .to_owned(),
+            ));
+        }
+        Ok(aliases.location(location))
     }
 
     fn repo(&self) -> &str {
@@ -123,7 +135,7 @@ impl Session<'_> {
         let context = self.run_setup(root.setup.workflow.steps_to_set_up_backend().ok_or_else(no_init)?).await?;
         // The queue has kept other runs away from the recorded state only, and the command was checked against that
         // state's rules.
-        if Some(self.state_location(&context)?) != root.state {
+        if Some(self.state_location(&context).await?) != root.state {
             return Err(Failure::User(
                 "The root now uses another state than the one that plangate has recorded. Comment /plan first."
                     .to_owned(),

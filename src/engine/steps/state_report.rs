@@ -31,11 +31,19 @@ impl Session<'_> {
         let outputs = self.save_outputs_read().await?;
         let values: BTreeSet<_> = outputs.digests().chain(parameters_read.values().cloned()).collect();
         let values_read = (!values.is_empty()).then(|| key.digest(&Digest::of(values.iter().map(Digest::as_str))));
+        let addresses_read: Vec<_> =
+            outputs.remote_states.iter().filter_map(|state| state.backend().http_address(&context.variables)).collect();
+        let aliases = self.forges.state_aliases(addresses_read).await?.aliases;
         Ok(EngineReport {
-            location: self.state_location(context)?,
+            location: self.state_location(context).await?,
             backend: context.backend(self.workdir)?,
             workspace: context.workspace(self.workdir)?,
-            reads: outputs.remote_states.iter().filter_map(|state| state.key(context)).collect(),
+            reads: outputs
+                .remote_states
+                .iter()
+                .filter_map(|state| state.key(context))
+                .map(|key| aliases.key(key))
+                .collect(),
             parameters: Parameters { read: parameters_read.into_keys().collect(), written: parameters_written },
             state: ReportedState {
                 address: self.state_address(context).await?,
@@ -67,7 +75,7 @@ impl Session<'_> {
             let content =
                 if self.has_resources(&context).await? { StateContent::HasResources } else { StateContent::Empty };
             Ok(Some(LocatedState {
-                location: self.state_location(&context)?,
+                location: self.state_location(&context).await?,
                 address: self.state_address(&context).await?,
                 content,
             }))

@@ -83,11 +83,12 @@ pub async fn is_member(api: &Api, team: &base::Team, login: &Login) -> Result<bo
 }
 
 /// Gitea's search finds each team whose name contains the text, so the team with exactly that name may be on any page.
-async fn find_team(api: &Api, base::Team { org, name }: &base::Team) -> Result<Option<Team>, Fault> {
+async fn find_team(api: &Api, team: &base::Team) -> Result<Option<Team>, Fault> {
     #[derive(Deserialize)]
     struct Found {
         data: Vec<Team>,
     }
+    let Some((org, name)) = team.org_and_name() else { return Ok(None) };
     for page in 1..=MAX_PAGES {
         let search = api.get(&format!("/orgs/{org}/teams/search?q={name}&limit=50&page={page}")).await?;
         let teams = if search.status.is_success() { search.json::<Found>()?.data } else { Vec::new() };
@@ -106,7 +107,7 @@ pub async fn teams_of(api: &Api, repo: &Repo, login: &Login) -> Result<Vec<base:
     // A person's account has no teams, and an organization shows its teams only to its members.
     for team in api.list_if_visible::<Team>(&format!("/orgs/{}/teams", repo.owner())).await? {
         if team.has_member(api, login).await? {
-            own.push(base::Team { org: repo.owner().to_owned(), name: team.name });
+            own.push(base::Team::in_org(repo.owner(), &team.name));
         }
     }
     Ok(own)

@@ -8,7 +8,7 @@ use serde_json::Value;
 use crate::{
     domain::pull::Account,
     fault::Fault,
-    forge::client::{HttpClient, MAX_PAGES, Response, header, number_header},
+    forge::client::{HttpClient, MAX_PAGES, Response, number_header},
 };
 
 pub struct Api {
@@ -56,9 +56,9 @@ impl Api {
             let items: Vec<T> = page.json()?;
             let was_empty = items.is_empty();
             all.extend(items);
-            let has_next = header(&page.headers, "link").is_some_and(|links| links.contains("rel=\"next\""));
+
             let total = number_header(&page.headers, "x-total-count").unwrap_or(0);
-            if was_empty || !(has_next || total > all.len() as u64) {
+            if was_empty || !(page.has_next_page() || total > all.len() as u64) {
                 return Ok(all);
             }
             page = self.get_page(route, next_page).await?;

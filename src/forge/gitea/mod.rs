@@ -13,21 +13,23 @@ use serde_json::{Value, json};
 
 use self::api::Api;
 use super::{
-    Forge, IssueText, MissingPermissions, OAuthEndpoints, PostedComment, PostedIssue, PullPage, Rejection, Webhook,
+    BotToken, Forge, IssueText, MissingPermissions, OAuthEndpoints, PostedComment, PostedIssue, PullPage, Rejection,
+    StatusTarget, Webhook,
     shared::{self, Comment, Issue, Pull, User, comment_route, comments_route, hooks, listing, pull_route, repo_route},
 };
 use crate::{
     domain::{
-        base::{CommentId, Login, Repo, Sha, SubjectId, Team},
+        base::{CommentId, Login, Repo, SubjectId, Team},
         pull::{
-            Access, Account, BranchAfterMerge, CommitStatus, ForgeKind, GitLogin, MergeMethod, MergeRefusal,
-            Mergeability, PullRequest, Remote, RepoIdentity, Review, StatusState, Thread,
+            Access, Account, BranchAfterMerge, CommitStatus, DeployFreeze, ForgeKind, GitLogin, MergeMethod,
+            MergeRefusal, Mergeability, Pipeline, PullRequest, Remote, RepoIdentity, Review, StatusState, Thread,
         },
     },
     fault::Fault,
 };
 
-const KIND: ForgeKind = ForgeKind { name: "Gitea", atlantis_host_type: 5, code_route: "src/commit" };
+const KIND: ForgeKind =
+    ForgeKind { name: "Gitea", atlantis_host_type: 5, code_route: "src/commit", ..ForgeKind::UNKNOWN };
 
 pub struct Settings {
     pub url: url::Url,
@@ -108,7 +110,17 @@ impl Forge for Gitea {
         listing::read_page(&self.api.get(&format!("{}/pulls?{query}", repo_route(repo))).await?, repo)
     }
 
-    async fn committer(&self, repo: &Repo, commit: &Sha) -> Result<Option<Login>, Fault> {
+    /// Gitea has no deploy freezes.
+    async fn deploy_freezes(&self, _repo: &Repo) -> Result<Vec<DeployFreeze>, Fault> {
+        Ok(Vec::new())
+    }
+
+    async fn canonical_state_addresses(&self, _addresses: &[String]) -> Result<Vec<(String, Option<String>)>, Fault> {
+        Ok(Vec::new())
+    }
+
+    async fn pusher(&self, pull: &PullRequest) -> Result<Option<Login>, Fault> {
+        let (repo, commit) = (&pull.id.repo, &pull.head);
         let route = format!("{}/git/commits/{commit}?stat=false&files=false&verification=false", repo_route(repo));
         Ok(self.api.get(&route).await?.json_if_found()?.and_then(shared::Commit::committer))
     }
@@ -145,11 +157,22 @@ impl Forge for Gitea {
         Ok(response.success().map_err(|error| shared::merge::refusal(&error)))
     }
 
-    async fn set_status(&self, repo: &Repo, status: &CommitStatus, link: Option<&str>) -> Result<(), Fault> {
+    async fn pipeline(&self, _pull: &PullRequest) -> Result<Option<Pipeline>, Fault> {
+        Ok(None)
+    }
+
+    /// A pending status of an earlier head holds nothing up.
+    async fn cancel_stranded_statuses(&self, _: &PullRequest, _: Option<&Pipeline>, _: &str) -> Result<(), Fault> {
+        Ok(())
+    }
+
+    async fn set_status(&self, target: &StatusTarget<'_>, status: &CommitStatus) -> Result<(), Fault> {
+        let (repo, link) = (&target.pull.id.repo, target.link.as_deref());
         let state = match status.state {
             StatusState::Pending => "pending",
             StatusState::Success => "success",
             StatusState::Failure => "failure",
+            StatusState::Canceled => "error",
         };
         let description = shared::status_description(status);
         let body = json!({ "state": state, "context": status.context, "description": description, "target_url": link });
@@ -221,8 +244,8 @@ impl Forge for Gitea {
         Ok(response.status.is_success() && response.json::<Value>()?["permissions"]["pull"] == true)
     }
 
-    async fn whoami(&self) -> Result<Login, Fault> {
-        self.token_owner(&self.api.token).await
+    async fn bot_token(&self) -> Result<BotToken, Fault> {
+        Ok(BotToken { owner: self.token_owner(&self.api.token).await?, expires_on: None })
     }
 
     async fn repositories(&self) -> Result<Vec<Repo>, Fault> {

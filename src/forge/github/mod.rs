@@ -27,22 +27,23 @@ use self::{
     app::{Installation, TokenScope},
 };
 use super::{
-    Forge, IssueText, MissingPermissions, OAuthEndpoints, PostedComment, PostedIssue, PullPage, Rejection, Webhook,
+    BotToken, Forge, IssueText, MissingPermissions, OAuthEndpoints, PostedComment, PostedIssue, PullPage, Rejection,
+    StatusTarget, Webhook,
     shared::{self, Permission, hooks, listing, permission_route, repo_route},
 };
 use crate::{
     domain::{
-        base::{CommentId, Login, Repo, Sha, SubjectId, Team},
+        base::{CommentId, Login, Repo, SubjectId, Team},
         pull::{
-            Access, Account, BranchAfterMerge, CommitStatus, ForgeKind, GitLogin, MergeMethod, MergeRefusal,
-            Mergeability, PullRequest, Remote, RepoIdentity, Review, Thread,
+            Access, Account, BranchAfterMerge, CommitStatus, DeployFreeze, ForgeKind, GitLogin, MergeMethod,
+            MergeRefusal, Mergeability, Pipeline, PullRequest, Remote, RepoIdentity, Review, Thread,
         },
     },
     fault::Fault,
     system::sync::lock,
 };
 
-const KIND: ForgeKind = ForgeKind { name: "GitHub", atlantis_host_type: 0, code_route: "blob" };
+const KIND: ForgeKind = ForgeKind { name: "GitHub", ..ForgeKind::UNKNOWN };
 /// GitHub takes an App's tokens only with this user name, and a user's tokens with any name.
 const GIT_USER: &str = "x-access-token";
 /// GitHub answers with one of these for what the bot may not see.
@@ -214,7 +215,17 @@ impl Forge for GitHub {
         )
     }
 
-    async fn committer(&self, repo: &Repo, commit: &Sha) -> Result<Option<Login>, Fault> {
+    /// GitHub has no deploy freezes.
+    async fn deploy_freezes(&self, _repo: &Repo) -> Result<Vec<DeployFreeze>, Fault> {
+        Ok(Vec::new())
+    }
+
+    async fn canonical_state_addresses(&self, _addresses: &[String]) -> Result<Vec<(String, Option<String>)>, Fault> {
+        Ok(Vec::new())
+    }
+
+    async fn pusher(&self, pull: &PullRequest) -> Result<Option<Login>, Fault> {
+        let (repo, commit) = (&pull.id.repo, &pull.head);
         let found = self.rest(repo).get(&format!("{}/commits/{commit}?per_page=1", repo_route(repo))).await;
         Ok(api::none_on(&[StatusCode::NOT_FOUND, StatusCode::UNPROCESSABLE_ENTITY], found)?
             .and_then(shared::Commit::committer))
@@ -243,7 +254,17 @@ impl Forge for GitHub {
         pulls::merge(&self.rest(&pull.id.repo), pull, method).await
     }
 
-    async fn set_status(&self, repo: &Repo, status: &CommitStatus, link: Option<&str>) -> Result<(), Fault> {
+    async fn pipeline(&self, _pull: &PullRequest) -> Result<Option<Pipeline>, Fault> {
+        Ok(None)
+    }
+
+    /// A pending status of an earlier head holds nothing up.
+    async fn cancel_stranded_statuses(&self, _: &PullRequest, _: Option<&Pipeline>, _: &str) -> Result<(), Fault> {
+        Ok(())
+    }
+
+    async fn set_status(&self, target: &StatusTarget<'_>, status: &CommitStatus) -> Result<(), Fault> {
+        let (repo, link) = (&target.pull.id.repo, target.link.as_deref());
         pulls::set_status(&self.rest(repo), repo, status, link).await
     }
 
@@ -281,12 +302,13 @@ impl Forge for GitHub {
     }
 
     async fn is_member(&self, team: &Team, login: &Login) -> Result<bool, Fault> {
-        let clients = self.clients(&team.org);
+        let Some((org, name)) = team.org_and_name() else { return Ok(false) };
+        let clients = self.clients(org);
         // An App has no token for an organization in which it is not installed.
         if let Err(Fault::Broken(_)) = clients.tokens.token().await {
             return Ok(false);
         }
-        teams::is_member(&clients.rest, team, login).await
+        teams::is_member(&clients.rest, org, name, login).await
     }
 
     async fn teams_of(&self, repo: &Repo, login: &Login) -> Result<Vec<Team>, Fault> {
@@ -310,11 +332,12 @@ impl Forge for GitHub {
         Ok(self.permission(repo, login).await?.is_some_and(|permission| permission.can_read()))
     }
 
-    async fn whoami(&self) -> Result<Login, Fault> {
-        match &self.identity {
-            Identity::User(clients) => current_user(&clients.rest).await,
-            Identity::App { api, .. } => app::login(api).await,
-        }
+    async fn bot_token(&self) -> Result<BotToken, Fault> {
+        let owner = match &self.identity {
+            Identity::User(clients) => current_user(&clients.rest).await?,
+            Identity::App { api, .. } => app::login(api).await?,
+        };
+        Ok(BotToken { owner, expires_on: None })
     }
 
     async fn repositories(&self) -> Result<Vec<Repo>, Fault> {

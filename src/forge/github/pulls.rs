@@ -61,6 +61,7 @@ pub async fn set_status(api: &Api, repo: &Repo, status: &CommitStatus, link: Opt
         StatusState::Pending => models::StatusState::Pending,
         StatusState::Success => models::StatusState::Success,
         StatusState::Failure => models::StatusState::Failure,
+        StatusState::Canceled => models::StatusState::Error,
     };
     let repos = api.octocrab.repos(repo.owner(), repo.name());
     let mut request = repos.create_status(status.commit.to_string(), state);

@@ -9,10 +9,7 @@ use super::{
     graphql,
 };
 use crate::{
-    domain::{
-        base::{Login, Team},
-        command::team_slug,
-    },
+    domain::base::{Login, Team, team_slug},
     fault::Fault,
     forge::client::url_encode,
 };
@@ -39,11 +36,11 @@ pub async fn teams_of(api: &Api, org: &str, login: &Login) -> Result<Vec<Team>, 
     let teams: Vec<ListedTeam> = graphql::list(api, QUERY, variables, "/organization/teams").await?.complete(
         "give the bot the organization's permission Members: read, or its classic token the scope read:org",
     )?;
-    Ok(teams.into_iter().map(|team| Team { org: org.to_owned(), name: team.slug }).collect())
+    Ok(teams.into_iter().map(|team| Team::in_org(org, &team.slug)).collect())
 }
 
-pub async fn is_member(api: &Api, team: &Team, login: &Login) -> Result<bool, Fault> {
-    let teams = api.octocrab.teams(&team.org);
-    let membership = teams.memberships(team_slug(&team.name)).get(url_encode(login.as_str())).await;
+pub async fn is_member(api: &Api, org: &str, team: &str, login: &Login) -> Result<bool, Fault> {
+    let teams = api.octocrab.teams(org);
+    let membership = teams.memberships(team_slug(team)).get(url_encode(login.as_str())).await;
     Ok(if_found(membership)?.is_some_and(|membership| membership.state == State::Active))
 }

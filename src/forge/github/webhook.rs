@@ -8,8 +8,8 @@ use serde::Deserialize;
 use crate::{
     domain::{base::Sha, pull::Account, records::Event},
     forge::{
-        Rejection, Webhook,
-        shared::webhook::{PullPayload, Repository, VerifiedWebhook, hub_signature, json_of, malformed, verify},
+        Rejection, Webhook, malformed,
+        shared::webhook::{PullPayload, Repository, VerifiedWebhook, hub_signature, json_of, verify},
     },
 };
 

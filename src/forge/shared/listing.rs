@@ -45,6 +45,6 @@ pub fn read_page(response: &Response, repo: &Repo) -> Result<Option<PullPage>, F
         repository: items.first().map(|item| item.pull.base.repo.identity(repo)).transpose()?,
         pulls: items.into_iter().map(listed).collect(),
         etag: header(&response.headers, "etag").map(str::to_owned),
-        has_next: header(&response.headers, "link").is_some_and(|links| links.contains("rel=\"next\"")),
+        has_next: response.has_next_page(),
     }))
 }

@@ -43,6 +43,8 @@ pub struct Pull {
     /// GitHub's lists have only this field, and not `merged`.
     merged_at: Option<IgnoredAny>,
     merge_commit_sha: Option<String>,
+    /// Only Gitea has this field. GitHub never merges by fast-forward.
+    merge_base: Option<String>,
     head: Head,
     base: Base,
     labels: Option<Vec<Label>>,
@@ -140,8 +142,11 @@ impl Pull {
             (false, ..) => PullState::Closed,
         };
         let is_in_base_repo = self.head.repo.as_ref().is_some_and(|repo| repo.id == self.base.repo.id);
+        let merge_base = self.merge_base.filter(|_| matches!(state, PullState::Merged { .. }));
         PullRequest {
             id: id.clone(),
+            merge_base: merge_base.and_then(|sha| sha.parse().ok()),
+            pipeline: None,
             author: self.user.login,
             state,
             origin: origin(is_in_base_repo, &self.head.branch),

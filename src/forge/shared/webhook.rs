@@ -19,7 +19,7 @@ use crate::{
         pull::{Account, PullOrigin, RepoIdentity, Thread, ThreadKind},
         records::{BranchPush, Comment, Event, Push},
     },
-    forge::{Rejection, ThreadWebhook, Webhook, WebhookContent, client::header},
+    forge::{Rejection, ThreadWebhook, Webhook, WebhookContent, client::header, malformed},
 };
 
 /// A webhook whose signature is valid.
@@ -118,10 +118,6 @@ pub fn verify(secret: &SecretString, signed: &[u8], signature: Option<&str>) -> 
     let mac = Hmac::<Sha256>::new_from_slice(secret.expose_secret().as_bytes()).map_err(|_| Rejection::Signature)?;
     mac.chain_update(signed).verify_slice(&signature).map_err(|_| Rejection::Signature)?;
     Ok(Digest::of([signed]))
-}
-
-pub fn malformed(error: impl ToString) -> Rejection {
-    Rejection::Malformed(error.to_string())
 }
 
 impl PullPayload {

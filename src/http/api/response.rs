@@ -142,7 +142,7 @@ impl From<ApiRefusal> for ApiError {
                 Self(StatusCode::BAD_REQUEST, format!("no root matches {asked}: check Projects and Paths"))
             }
             ApiRefusal::Unplannable(why) => {
-                Self(StatusCode::BAD_REQUEST, render::unplannable(&why, render::CommandSyntax::default()))
+                Self(StatusCode::BAD_REQUEST, render::unplannable(&why, render::Spelling::default()))
             }
         }
     }

@@ -9,7 +9,7 @@ use crate::{
         terraform::{Action, BlockKind, DestructiveChange, PlanBlock, ReplaceReason},
     },
     render::{
-        count,
+        Spelling, count,
         markdown::{code, code_list, diff, fenced, fenced_as},
     },
 };
@@ -69,7 +69,13 @@ impl ByteBudget {
 }
 
 /// `where_to_look` tells the reader where to find the output that is cut.
-pub fn sections(views: &[RootView<'_>], checks: String, budget: usize, where_to_look: &str) -> Vec<String> {
+pub fn sections(
+    views: &[RootView<'_>],
+    checks: String,
+    budget: usize,
+    where_to_look: &str,
+    spelling: Spelling<'_>,
+) -> Vec<String> {
     let planned = views.iter().filter(|view| !view.is_clean()).filter_map(|view| Some((view, view.shown()?)));
     let groups = group_by(planned, |(_, shown)| (shown.outline.diff_digest.clone(), shown.highlights.clone()));
     let groups: Vec<_> = groups
@@ -132,7 +138,7 @@ pub fn sections(views: &[RootView<'_>], checks: String, budget: usize, where_to_
         checks.unwrap_or_default(),
         section("⚠️ Warnings in roots without changes", warnings),
         section("Changes", folds(&routine, is_short)),
-        section("Changed outside, and not by this pull request", folds(&drifted, false)),
+        section(&format!("Changed outside, and not by this {}", spelling.terms.pull_request), folds(&drifted, false)),
         if budget.has_cut {
             format!("The plans do not fit in one comment, so some output is cut: {where_to_look}.")
         } else {

@@ -123,10 +123,10 @@ pub fn render(
     }
     views.sort_by_key(|view| (!view.destroys(), !view.has_failed()));
 
-    let syntax = context.syntax();
+    let spelling = context.spelling();
     let numbered = part_number.map(|(number, total)| format!(", part {number} of {total}")).unwrap_or_default();
     let title = format!("Plan for {}{numbered}: {}", code(head.short()), verdict::verdict(&views, unclaimed));
-    let next_steps = verdict::next_steps(&views, unclaimed, syntax);
+    let next_steps = verdict::next_steps(&views, unclaimed, spelling);
     let page_url = context.links.as_ref().map(Links::subject_url);
     let mut sections = vec![
         part_number
@@ -134,22 +134,22 @@ pub fn render(
             .unwrap_or_default(),
         if is_recheck { RECHECK_NOTE.to_owned() } else { String::new() },
         if report.is_outdated { String::new() } else { whole_lines(&next_steps, NOTES_BYTES) },
-        whole_lines(&super::unclaimed::paragraphs(unclaimed, syntax), NOTES_BYTES / 2),
-        whole_lines(&table::table(&views, context.links.as_ref()), TABLE_BYTES),
+        whole_lines(&super::unclaimed::paragraphs(unclaimed, spelling), NOTES_BYTES / 2),
+        whole_lines(&table::table(&views, context.links.as_ref(), spelling), TABLE_BYTES),
         since_last_push(&views, dropped),
-        whole_lines(&verdict::notes(&views, syntax), NOTES_BYTES),
+        whole_lines(&verdict::notes(&views, spelling), NOTES_BYTES),
         page_url.as_ref().map(|url| format!("[Every resource, with search and logs]({url})")).unwrap_or_default(),
     ];
     let used = |sections: &[String]| {
         sections.iter().map(|section| section.len() + 2).sum::<usize>() + title.len() + OVERHEAD_BYTES
     };
-    let checks_section = checks::section(&report.checks, &context.code_url(head), syntax);
+    let checks_section = checks::section(&report.checks, &context.code_url(head), spelling);
     let budget = MAX_COMMENT_BYTES.saturating_sub(used(&sections));
     let where_to_look = match page_url {
         Some(url) => format!("see [every resource, with search and logs]({url})"),
-        None => format!("{} gives one root a comment of its own", syntax.with_args(CommandName::Plan, "-d")),
+        None => format!("{} gives one root a comment of its own", spelling.with_args(CommandName::Plan, "-d")),
     };
-    sections.extend(details::sections(&views, checks_section, budget, &where_to_look));
+    sections.extend(details::sections(&views, checks_section, budget, &where_to_look, spelling));
     sections.retain(|section| !section.is_empty());
 
     let body = sections.join("\n\n");

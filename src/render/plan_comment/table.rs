@@ -9,7 +9,7 @@ use crate::{
         terraform::Action,
     },
     render::{
-        Links,
+        Links, Spelling,
         apply_comment::MAX_LINKS,
         count,
         markdown::{cell, code},
@@ -36,11 +36,11 @@ const REQUIRED_COLUMNS: [usize; 6] = [0, 2, 3, 4, 5, 10];
 /// Up to this many roots with the same changes get a row each.
 const MAX_UNGROUPED: usize = 3;
 
-pub fn table(views: &[RootView<'_>], links: Option<&Links>) -> String {
+pub fn table(views: &[RootView<'_>], links: Option<&Links>, spelling: Spelling<'_>) -> String {
     let (clean, listed): (Vec<_>, Vec<_>) = views.iter().partition(|view| view.is_clean() && !view.has_check_news);
     let diff_digest =
         |view: &RootView<'_>| view.shown().map(|shown| (shown.outline.diff_digest.clone(), shown.highlights.clone()));
-    let groups = group_by(listed.into_iter().map(|view| (cells(view), view)), |(cells, view)| {
+    let groups = group_by(listed.into_iter().map(|view| (cells(view, spelling), view)), |(cells, view)| {
         (cells.clone(), diff_digest(view))
     });
     let named_rows: usize = groups.iter().map(Vec::len).filter(|size| *size <= MAX_UNGROUPED).sum();
@@ -83,7 +83,7 @@ fn rows(group: &[(Vec<String>, &RootView<'_>)], links: Option<&Links>) -> Vec<Ve
 }
 
 /// Returns the row's cells after the root's name.
-fn cells(view: &RootView<'_>) -> Vec<String> {
+fn cells(view: &RootView<'_>, spelling: Spelling<'_>) -> Vec<String> {
     let counts = view.shown().map(|shown| shown.plan.counts().clone()).unwrap_or_default();
     let number = |action| match counts.count(action) {
         0 => String::new(),
@@ -98,14 +98,15 @@ fn cells(view: &RootView<'_>) -> Vec<String> {
     let numbers =
         [Action::Add, Action::Change, Action::Replace, Action::Destroy, Action::Import, Action::Move].map(number);
     let environment = view.environment.as_ref().map(cell).unwrap_or_default();
-    [vec![environment], numbers.into(), vec![others.join(", "), view.checks.clone(), waits_for(view)]].concat()
+    [vec![environment], numbers.into(), vec![others.join(", "), view.checks.clone(), waits_for(view, spelling)]]
+        .concat()
 }
 
-fn waits_for(view: &RootView<'_>) -> String {
+fn waits_for(view: &RootView<'_>, spelling: Spelling<'_>) -> String {
     let shown = match view.line {
         RootLine::Planned(shown) => shown,
         RootLine::Queued(None) => return "⏳ its place in line".to_owned(),
-        RootLine::Queued(Some(wait)) => return format!("⏳ {}", wait_cell(wait)),
+        RootLine::Queued(Some(wait)) => return format!("⏳ {}", wait_cell(wait, spelling)),
         RootLine::Postponed { .. } => return "⏳ the end of an outage".to_owned(),
         RootLine::Running => return "⏳ its plan".to_owned(),
         RootLine::PlanFailed { .. } => return "❌ **Plan failed**".to_owned(),
@@ -123,6 +124,6 @@ fn waits_for(view: &RootView<'_>) -> String {
         NextStep::Apply { approvals: 0, .. } => "the merge".to_owned(),
         NextStep::Apply { approvals, .. } => count(*approvals, "approval"),
     };
-    let others = view.after.iter().map(cell).chain(shown.held_by.iter().map(ToString::to_string));
+    let others = view.after.iter().map(cell).chain(shown.held_by.iter().map(|holder| spelling.subject(holder)));
     [gate].into_iter().chain(others).collect::<Vec<_>>().join(", ")
 }

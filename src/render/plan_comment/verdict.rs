@@ -7,7 +7,7 @@ use crate::{
         terraform::{ChangeCounts, Unclaimed},
     },
     render::{
-        CommandSyntax, count,
+        Spelling, count,
         markdown::{code, code_list},
         root_line::{describe_root, next_step, plain_counts, plan_notes},
     },
@@ -57,20 +57,20 @@ pub fn verdict(views: &[RootView<'_>], unclaimed: &Unclaimed) -> String {
 }
 
 /// Returns what to do next about one root: how to get its plan applied, or else why it has no plan.
-fn step(view: &RootView<'_>, syntax: CommandSyntax<'_>) -> Option<String> {
+fn step(view: &RootView<'_>, spelling: Spelling<'_>) -> Option<String> {
     match view.line {
         _ if view.is_blocked && !view.has_failed() => {
             Some("A check blocks the apply: see below, and push a fix.".to_owned())
         }
-        RootLine::Planned(shown) => next_step(view.root, shown, syntax),
+        RootLine::Planned(shown) => next_step(view.root, shown, spelling),
         RootLine::Queued(None) | RootLine::Running => Some("This comment is updated as the plans finish.".to_owned()),
         _ if view.is_unused() => None,
-        other => describe_root(view.root, other, syntax).notes.into_iter().next(),
+        other => describe_root(view.root, other, spelling).notes.into_iter().next(),
     }
 }
 
-pub fn next_steps(views: &[RootView<'_>], unclaimed: &Unclaimed, syntax: CommandSyntax<'_>) -> String {
-    let steps = group_by(views.iter().filter_map(|view| Some((step(view, syntax)?, view))), |(step, _)| step.clone());
+pub fn next_steps(views: &[RootView<'_>], unclaimed: &Unclaimed, spelling: Spelling<'_>) -> String {
+    let steps = group_by(views.iter().filter_map(|view| Some((step(view, spelling)?, view))), |(step, _)| step.clone());
     match &steps[..] {
         [] if unclaimed.keeps_apply_pending() => String::new(),
         [] => "**Next:** There is nothing to apply.".to_owned(),
@@ -80,14 +80,14 @@ pub fn next_steps(views: &[RootView<'_>], unclaimed: &Unclaimed, syntax: Command
 }
 
 /// Lists each distinct note once.
-pub fn notes(views: &[RootView<'_>], syntax: CommandSyntax<'_>) -> String {
+pub fn notes(views: &[RootView<'_>], spelling: Spelling<'_>) -> String {
     let planned = views.iter().filter_map(|view| Some((view.shown()?, view)));
     let notes = planned
-        .flat_map(|(shown, view)| plan_notes(view.root, shown, syntax).into_iter().map(move |note| (note, view)));
+        .flat_map(|(shown, view)| plan_notes(view.root, shown, spelling).into_iter().map(move |note| (note, view)));
     let unused = views
         .iter()
         .filter(|view| view.is_unused())
-        .map(|view| (describe_root(view.root, view.line, syntax).notes.concat(), view));
+        .map(|view| (describe_root(view.root, view.line, spelling).notes.concat(), view));
     group_by(notes.chain(unused), |(note, _)| note.clone())
         .iter()
         .map(|group| bullet(group, views))

@@ -10,7 +10,7 @@ use crate::{
 /// A state that a root reads.
 pub struct RemoteState {
     name: String,
-    backend: Backend,
+    pub backend: Backend,
     workspace: String,
     /// The outputs that the code reads.
     pub outputs: OutputNames,

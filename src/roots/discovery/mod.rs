@@ -98,6 +98,7 @@ impl Index {
             root_dirs: BTreeSet::new(),
             roots: BTreeSet::new(),
             other_files: Default::default(),
+            state_aliases: Default::default(),
             links_between_roots: Default::default(),
             roots_by_path: Default::default(),
             protected: Default::default(),

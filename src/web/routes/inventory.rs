@@ -18,5 +18,5 @@ pub async fn page(access: Access, Query(query): Query<InventoryQuery>) -> Result
             repos.push((stored, app.store.inventory(Some(&name)).await?));
         }
     }
-    render_page(InventoryPage::new(access.layout()?, query, &repos))
+    render_page(InventoryPage::new(access.layout()?, query, &repos, &app.config))
 }

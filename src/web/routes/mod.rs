@@ -27,7 +27,7 @@ const CONTENT_SECURITY_POLICY: &str = "default-src 'none'; style-src 'self'; scr
 pub fn routes(app: Arc<App>) -> Router<Arc<App>> {
     Router::new()
         .route("/", get(pages::environments))
-        .route("/pulls/{host}/{owner}/{name}/{number}", get(pages::pull).post(buttons::command))
+        .route("/pulls/{*path}", get(pages::pull).post(buttons::command))
         .route("/runs/{id}", get(pages::run))
         .route("/runs/{id}/log", get(pages::poll_log))
         .route("/inventory", get(inventory::page))

@@ -18,7 +18,7 @@ use crate::{
         records::RunRecord,
         rules::ServerConfig,
     },
-    render::{CommandSyntax, Links},
+    render::{Links, Spelling},
     store::Store,
     web::{
         access::Access,
@@ -31,12 +31,10 @@ const LATEST_RUNS: i64 = 200;
 /// A log is sent in excerpts of about this size.
 const EXCERPT_BYTES: usize = 512 << 10;
 
+/// A repository and a number, as in `host/group/subgroup/name/12`.
 #[derive(Deserialize)]
 pub struct PullPath {
-    host: String,
-    owner: String,
-    name: String,
-    number: String,
+    path: String,
 }
 
 #[derive(Deserialize)]
@@ -47,8 +45,8 @@ pub struct LogQuery {
 impl PullPath {
     /// The path has the repository's stored name. Its current name works too, unless that is another's stored name.
     pub async fn id(&self, app: &App) -> Result<SubjectId, PageError> {
-        let id = format!("{}/{}/{}#{}", self.host, self.owner, self.name, self.number);
-        let id: SubjectId = id.parse().map_err(|_| PageError::not_found(&app.web))?;
+        let id = self.path.rsplit_once('/').and_then(|(repo, number)| format!("{repo}#{number}").parse().ok());
+        let id: SubjectId = id.ok_or_else(|| PageError::not_found(&app.web))?;
         let stored = app.config.repo_names.stored(&id.repo);
         let is_current_name = stored != id.repo && app.store.forge_id(&id.repo).await?.is_none();
         Ok(if is_current_name { SubjectId { repo: stored, ..id } } else { id })
@@ -114,7 +112,7 @@ pub async fn run(
     let (record, links) = find_run(&access, id).await?;
     let app = &access.app;
     let excerpt = read_excerpt(&app.store, &app.artifacts, &app.config, &record, position).await?;
-    render_page(RunPage::new(access.layout()?, links, record, excerpt))
+    render_page(RunPage::new(access.layout()?, links, record, excerpt, &app.config))
 }
 
 /// Returns the next excerpt of a log as JSON. A run's page polls this route every second.
@@ -154,7 +152,7 @@ async fn read_excerpt(
     Ok(LogExcerpt {
         html: views::highlight(&text),
         after: after.map(|chunk| chunk.to_string()).unwrap_or_default(),
-        state: views::run_banner(record, line.as_ref(), is_running, CommandSyntax::new(&config.commands.bot_name)),
+        state: views::run_banner(record, line.as_ref(), is_running, Spelling::new(config, &record.subject.repo)),
         is_running,
         is_partial: chunks.peek().is_some(),
     })

@@ -5,9 +5,13 @@ use serde::Deserialize;
 use strum::VariantArray;
 
 use super::{Color, Layout, Link, subject_link, time};
-use crate::domain::{
-    base::{EnvName, Repo, SubjectId, SubjectNumber},
-    records::{InventoryRow, InventoryStatus},
+use crate::{
+    domain::{
+        base::{EnvName, Repo, SubjectId, SubjectNumber},
+        records::{InventoryRow, InventoryStatus},
+        rules::ServerConfig,
+    },
+    render::Spelling,
 };
 
 const ROWS_PER_PAGE: usize = 200;
@@ -72,7 +76,12 @@ impl InventoryQuery {
 
 impl InventoryPage {
     /// `repos` has the stored name and the rows of each repository. The roots that need attention come first.
-    pub fn new(layout: Layout, query: InventoryQuery, repos: &[(Repo, Vec<InventoryRow>)]) -> Self {
+    pub fn new(
+        layout: Layout,
+        query: InventoryQuery,
+        repos: &[(Repo, Vec<InventoryRow>)],
+        config: &ServerConfig,
+    ) -> Self {
         let all = repos.iter().flat_map(|(repo, rows)| rows.iter().map(move |row| (repo, row)));
         let mut matching: Vec<_> = all.filter(|(_, row)| query.wants(row)).collect();
         matching.sort_by_cached_key(|(_, row)| BY_URGENCY.iter().position(|(status, _)| *status == row.entry.status()));
@@ -83,7 +92,7 @@ impl InventoryPage {
         let shown = matching.iter().skip(query.from).take(ROWS_PER_PAGE);
         Self {
             counts: BY_URGENCY.iter().map(count).filter(|(.., count)| *count > 0).collect(),
-            rows: shown.map(|(repo, row)| Row::new(&layout.prefix, repo, row)).collect(),
+            rows: shown.map(|(repo, row)| Row::new(&layout.prefix, repo, row, config)).collect(),
             next_page: (matching.len() > next).then(|| query.page_from(next)),
             layout,
             query,
@@ -104,10 +113,15 @@ const BY_URGENCY: [(InventoryStatus, Color); 5] = [
 ];
 
 impl Row {
-    fn new(prefix: &str, stored: &Repo, InventoryRow { entry, environment }: &InventoryRow) -> Self {
+    fn new(
+        prefix: &str,
+        stored: &Repo,
+        InventoryRow { entry, environment }: &InventoryRow,
+        config: &ServerConfig,
+    ) -> Self {
         let pull_link = |number: u64| {
             let id = SubjectId { repo: stored.clone(), number: SubjectNumber::Pull(number) };
-            Link { text: format!("#{number}"), ..subject_link(prefix, &id) }
+            Link { text: Spelling::new(config, stored).pull(number), ..subject_link(prefix, &id, config) }
         };
         let last_apply = entry.last_apply.as_ref().map(|apply| {
             let run = Link { text: apply.commit.short().to_owned(), href: format!("{prefix}/runs/{}", apply.run) };

@@ -11,10 +11,14 @@ use askama::{Template, filters::HtmlSafe};
 use jiff::Timestamp;
 use pulldown_cmark::{Event, Parser, Tag, TagEnd};
 
-use crate::domain::{
-    base::{SubjectId, SubjectNumber},
-    records::RunKind,
-    terraform::{LineMark, marked_lines},
+use crate::{
+    domain::{
+        base::{SubjectId, SubjectNumber},
+        records::RunKind,
+        rules::ServerConfig,
+        terraform::{LineMark, marked_lines},
+    },
+    render::Spelling,
 };
 
 pub use self::{
@@ -106,17 +110,18 @@ pub fn highlight(text: &str) -> Markup {
     Markup(html)
 }
 
-fn subject_link(prefix: &str, subject_id: &SubjectId) -> Link {
+fn subject_link(prefix: &str, subject_id: &SubjectId, config: &ServerConfig) -> Link {
     Link {
-        text: subject_name(subject_id),
+        text: subject_name(subject_id, config),
         href: crate::render::Links { base: prefix.to_owned(), subject_id: subject_id.clone(), token: None }
             .subject_url(),
     }
 }
 
-fn subject_name(subject_id: &SubjectId) -> String {
+fn subject_name(subject_id: &SubjectId, config: &ServerConfig) -> String {
+    let spelling = Spelling::new(config, &subject_id.repo);
     match subject_id.number {
-        SubjectNumber::Pull(number) => format!("{}#{number}", subject_id.repo.full_name()),
+        SubjectNumber::Pull(number) => format!("{}{}", subject_id.repo.full_name(), spelling.pull(number)),
         SubjectNumber::ApiRequest(_) => format!("{}, API request", subject_id.repo.full_name()),
         SubjectNumber::DriftMonitor(_) => format!("{}, drift", subject_id.repo.full_name()),
     }

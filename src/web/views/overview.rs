@@ -13,7 +13,7 @@ use crate::{
         rules::{Rules, ServerConfig},
     },
     render::{
-        CommandSyntax, count,
+        Spelling, count,
         drift::drift_summary,
         markdown::code,
         obstacles::{when_open, why_closed},
@@ -74,7 +74,7 @@ impl Overview {
             .take(RECENT_PULLS)
         {
             page.recent.push((
-                subject_link(&page.layout.prefix, &run.subject),
+                subject_link(&page.layout.prefix, &run.subject, sources.config),
                 format!("{} of {}", run_kind_label(run.kind), run.root),
                 time(run.at),
             ));
@@ -86,7 +86,7 @@ impl Overview {
         self.cards.entry((repo.clone(), environment.map_or("other roots", EnvName::as_str).to_owned())).or_default()
     }
 
-    fn add_rules(&mut self, OverviewData { config, readable_repos, now, .. }: &OverviewData<'_>) {
+    fn add_rules(&mut self, OverviewData { config, queue, readable_repos, now, .. }: &OverviewData<'_>) {
         for (repo, environment) in readable_repos
             .iter()
             .flat_map(|repo| config.for_repo(repo).environments().iter().map(move |found| (repo, found)))
@@ -96,7 +96,7 @@ impl Overview {
                 card.badges.push((Color::Plain, "protected".to_owned()));
             }
             card.badges.extend(environment.approval.count.map(|needed| (Color::Plain, count(needed, "approval"))));
-            match environment.calendar.closed_period(*now) {
+            match environment.closed_period(*now, queue.deploy_freezes_of(repo)) {
                 Some(period) => card.notes.push((
                     Color::Warning,
                     inline_markup(&format!("{} Applies continue {}.", why_closed(&period), when_open(&period))),
@@ -117,7 +117,7 @@ impl Overview {
             self.card(&subject.repo, rules.environment()).notes.push((
                 color,
                 inline_markup(&text),
-                Some(subject_link(&prefix, subject)),
+                Some(subject_link(&prefix, subject, config)),
             ));
         };
         for pause in queue.pauses.values().filter(|pause| is_visible(&pause.subject)) {
@@ -140,14 +140,14 @@ impl Overview {
         let mut runs: Vec<_> = queue.runs.values().filter(|run| is_visible(run.subject())).collect();
         runs.sort_by_key(|run| run.lease().is_none());
         for run in runs {
-            let (color, state) = queued_run_state(run, CommandSyntax::new(&config.commands.bot_name));
+            let (color, state) = queued_run_state(run, Spelling::new(config, &run.subject().repo));
             let link =
                 Link { text: run_kind_label((&run.job).into()).to_owned(), href: format!("{prefix}/runs/{}", run.id) };
             let row = RunRow {
                 color,
                 run: link,
                 root: run.root.id.to_string(),
-                subject: subject_link(&prefix, run.subject()),
+                subject: subject_link(&prefix, run.subject(), config),
                 state: inline_markup(&state),
             };
             self.card(&run.subject().repo, config.rules(&run.subject().repo, &run.root).environment()).runs.push(row);
@@ -173,10 +173,10 @@ impl Overview {
     }
 }
 
-pub(super) fn queued_run_state(run: &Run, syntax: CommandSyntax<'_>) -> (Color, String) {
+pub(super) fn queued_run_state(run: &Run, spelling: Spelling<'_>) -> (Color, String) {
     match &run.run_state {
         RunState::Queued(None) => (Color::Plain, "Queued".to_owned()),
-        RunState::Queued(Some(why)) => (Color::Warning, wait_sentence(why, syntax)),
+        RunState::Queued(Some(why)) => (Color::Warning, wait_sentence(why, spelling)),
         RunState::Postponed { .. } => {
             (Color::Warning, "The run is retried automatically after this outage.".to_owned())
         }

@@ -17,7 +17,7 @@ use crate::{
         rules::{Environment, ServerConfig},
         terraform::{Action, BlockKind, ChangeCounts, Outline, PlanBlock, PlanSummary, Root, RootId},
     },
-    render::{CommandSyntax, Links, count, root_line::plain_counts},
+    render::{Links, Spelling, count, root_line::plain_counts},
 };
 
 const RESOURCES_PER_PAGE: usize = 500;
@@ -124,7 +124,7 @@ impl PullPage {
                 place: diagram.places[&entry.root.id],
                 environment: rules(&entry.root).environment().map(ToString::to_string).unwrap_or_default(),
                 detail: inline_markup(
-                    &run.map(|run| queued_run_state(run, CommandSyntax::new(&config.commands.bot_name)).1)
+                    &run.map(|run| queued_run_state(run, Spelling::new(config, &run.subject().repo)).1)
                         .unwrap_or_default(),
                 ),
                 href: with_query(&links, &[("root", &name)]) + "#plans",
@@ -144,10 +144,10 @@ impl PullPage {
         Some(Self {
             title: Some(pull.details.title.clone())
                 .filter(|title| !title.is_empty())
-                .unwrap_or_else(|| subject_name(&config.repo_names.in_current_repo(pull).id)),
+                .unwrap_or_else(|| subject_name(&config.repo_names.in_current_repo(pull).id, config)),
             facts: format!(
                 "{} · {state} · by {} · {} into {}{verdict}",
-                subject_name(&config.repo_names.in_current_repo(pull).id),
+                subject_name(&config.repo_names.in_current_repo(pull).id, config),
                 pull.author,
                 pull.head.short(),
                 pull.base

@@ -5,9 +5,12 @@ use pulldown_cmark::{CowStr, Event, Parser};
 
 use super::{Layout, Markup, inline_markup, run_kind_label, subject_name, time};
 use crate::{
-    domain::records::{RootLine, RunKind, RunRecord},
+    domain::{
+        records::{RootLine, RunKind, RunRecord},
+        rules::ServerConfig,
+    },
     render::{
-        CommandSyntax, Links,
+        Links, Spelling,
         root_line::{RootText, describe_root},
     },
 };
@@ -17,6 +20,7 @@ use crate::{
 pub struct RunPage {
     layout: Layout,
     links: Links,
+    subject: String,
     record: RunRecord,
     excerpt: LogExcerpt,
 }
@@ -32,8 +36,8 @@ pub struct LogExcerpt {
 }
 
 impl RunPage {
-    pub fn new(layout: Layout, links: Links, record: RunRecord, excerpt: LogExcerpt) -> Self {
-        Self { layout, links, record, excerpt }
+    pub fn new(layout: Layout, links: Links, record: RunRecord, excerpt: LogExcerpt, config: &ServerConfig) -> Self {
+        Self { subject: subject_name(&record.subject, config), layout, links, record, excerpt }
     }
 
     fn rest(&self) -> String {
@@ -46,7 +50,7 @@ impl RunPage {
     }
 }
 
-pub fn run_banner(record: &RunRecord, line: Option<&RootLine>, is_running: bool, syntax: CommandSyntax<'_>) -> Markup {
+pub fn run_banner(record: &RunRecord, line: Option<&RootLine>, is_running: bool, spelling: Spelling<'_>) -> Markup {
     let sign = match line {
         Some(RootLine::Applied { .. }) => "✅ ",
         Some(RootLine::PlanFailed { .. } | RootLine::ApplyFailed { .. } | RootLine::Interrupted { .. }) => "❌ ",
@@ -55,7 +59,7 @@ pub fn run_banner(record: &RunRecord, line: Option<&RootLine>, is_running: bool,
     let is_check = matches!(record.kind, RunKind::CheckCode | RunKind::CheckPlan);
     match line {
         Some(line) if !is_check => {
-            let RootText { result, notes, .. } = describe_root(&record.root, line, syntax);
+            let RootText { result, notes, .. } = describe_root(&record.root, line, spelling);
             inline_markup(&format!("{sign}**{}.** {}", plain_text(&result), notes.join(" ")))
         }
         _ if is_running => inline_markup("**Running.**"),

@@ -98,6 +98,7 @@ impl<'a> RunContext<'a> {
         let SessionFactory { config, engine_tools, checkouts, .. } = self.factory;
         let run = &self.claim.run;
         let input = SessionInput {
+            forges: checkouts.forges.clone(),
             run: run.id,
             variables: variables::for_pull(&config.repo_names.in_current_repo(&self.pull().await?), &run.invocation()),
             module_login: checkouts.module_credentials(&run.subject().repo).await?,

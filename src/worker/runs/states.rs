@@ -17,7 +17,7 @@ use crate::{
     },
     engine::LocatedState,
     fault::{Failure, Fault, split},
-    render::{self, CommandSyntax},
+    render::{self, Spelling},
     roots::{PossibleOwner, Trees},
 };
 
@@ -220,5 +220,5 @@ impl Comparison<'_> {
 }
 
 fn unplannable(why: &Unplannable) -> Failure {
-    Failure::User(render::unplannable(why, CommandSyntax::default()))
+    Failure::User(render::unplannable(why, Spelling::default()))
 }

@@ -1,4 +1,4 @@
-//! What people do on a forge, so that the same test can run on the fake GitHub and on a real Gitea.
+//! What people do on a forge, so that the same test can run on the fake GitHub, the fake GitLab and a real Gitea.
 //!
 //! Every forge starts with the same people: `author`, `reviewer` and `maintainer` may write, and `reader` may not.
 
@@ -46,6 +46,16 @@ pub trait Forge {
     fn review(&self, pull: u64, login: &str, verdict: Verdict) -> u64;
 
     fn dismiss(&self, pull: u64, review: u64);
+
+    /// The repository as an allowlist names it.
+    fn repository(&self) -> String;
+
+    fn close(&self, pull: u64);
+
+    fn is_merged(&self, pull: u64) -> bool;
+
+    /// Whether each issue is open, oldest first.
+    fn open_issues(&self) -> Vec<bool>;
 
     /// The pull request's comments, oldest first.
     fn comments(&self, pull: u64) -> Vec<Comment>;

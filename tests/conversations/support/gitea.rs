@@ -103,6 +103,15 @@ impl Gitea {
         self.admin("PATCH", &self.repo(""), json!({ "has_pull_requests": true, "allow_merge_commits": false })).json();
     }
 
+    pub fn allow_fast_forwards(&self) {
+        self.admin(
+            "PATCH",
+            &self.repo(""),
+            json!({ "has_pull_requests": true, "allow_fast_forward_only_merge": true }),
+        )
+        .json();
+    }
+
     pub fn head_of(&self, pull: u64) -> String {
         text(&self.read(&format!("/pulls/{pull}"))["head"]["sha"])
     }
@@ -151,12 +160,12 @@ impl Gitea {
 
     /// Gitea checks for conflicts in the background, and refuses to merge until it has.
     pub fn merge_pull(&self, pull: u64, login: &str) {
-        eventually("the pull request is mergeable", || self.read(&format!("/pulls/{pull}"))["mergeable"] == true);
-        self.post_as(login, &format!("/pulls/{pull}/merge"), json!({ "Do": "merge" }));
+        self.merge_pull_by(pull, login, "merge");
     }
 
-    pub fn close_pull(&self, pull: u64) {
-        self.admin("PATCH", &self.repo(&format!("/pulls/{pull}")), json!({ "state": "closed" })).json();
+    pub fn merge_pull_by(&self, pull: u64, login: &str, method: &str) {
+        eventually("the pull request is mergeable", || self.read(&format!("/pulls/{pull}"))["mergeable"] == true);
+        self.post_as(login, &format!("/pulls/{pull}/merge"), json!({ "Do": method }));
     }
 
     pub fn merged_by(&self, pull: u64) -> Option<String> {
@@ -248,6 +257,22 @@ impl Forge for Gitea {
     fn dismiss(&self, pull: u64, review: u64) {
         let route = self.repo(&format!("/pulls/{pull}/reviews/{review}/dismissals"));
         self.admin("POST", &route, json!({ "message": "This no longer stands." })).json();
+    }
+
+    fn repository(&self) -> String {
+        format!("127.0.0.1/{}/infra", self.org)
+    }
+
+    fn close(&self, pull: u64) {
+        self.admin("PATCH", &self.repo(&format!("/pulls/{pull}")), json!({ "state": "closed" })).json();
+    }
+
+    fn is_merged(&self, pull: u64) -> bool {
+        self.merged_by(pull).is_some()
+    }
+
+    fn open_issues(&self) -> Vec<bool> {
+        self.issues().iter().map(|issue| issue["state"] == "open").collect()
     }
 
     fn comments(&self, pull: u64) -> Vec<Comment> {

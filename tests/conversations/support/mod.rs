@@ -2,13 +2,17 @@
 
 mod backend;
 mod bot;
+mod cookie_browser;
 mod engine;
 mod files;
 mod forge;
+mod git_http;
 mod gitea;
 mod github;
+mod gitlab;
 mod hcp;
 mod http;
+mod lfs;
 mod machine;
 mod pull;
 mod reply;
@@ -21,6 +25,7 @@ mod world;
 pub use self::{
     backend::Backend,
     bot::{Bot, WEBHOOK_SECRET, plangate, program},
+    cookie_browser::{Browser, location},
     engine::{Engine, on_both_engines},
     files::{
         APP, DATA, Files, PROD, STAGE, atlantis_yaml, call_of_shared_module, failure_in, file, gitlink, no_file,
@@ -28,9 +33,11 @@ pub use self::{
     },
     forge::Forge,
     gitea::Gitea,
-    github::{APP_ID, Fault, GitHub, Merge, Webhook, lfs_pointer},
+    github::{APP_ID, Fault, GitHub, Merge, Webhook},
+    gitlab::{GitLab, STATE_TOKEN},
     hcp::{ExecutionMode, Hcp},
     http::{Answer, get, send},
+    lfs::lfs_pointer,
     machine::{isolated, outcome, required_env, run, unique_name},
     pull::PullRequest,
     reply::Reply,

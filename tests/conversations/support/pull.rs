@@ -40,6 +40,10 @@ impl<'w, F: Forge> PullRequest<'w, F> {
         self.forge.review(self.number, login, Verdict::RequestChanges)
     }
 
+    pub fn close(&self) {
+        self.forge.close(self.number);
+    }
+
     pub fn dismiss(&self, review: u64) {
         self.forge.dismiss(self.number, review);
     }
@@ -219,10 +223,6 @@ impl PullRequest<'_> {
 
     pub fn retarget(&self, base: &str) {
         self.forge.change(self.number, "edited", |pull| pull.base = base.to_owned());
-    }
-
-    pub fn close(&self) {
-        self.forge.change(self.number, "closed", |pull| pull.is_closed = true);
     }
 
     /// Merges the pull request into `main`.

@@ -91,8 +91,12 @@ impl Web {
 
 /// Returns a new runtime, so that test bodies need no `await`, and a listener on a free loopback port.
 pub(super) fn listen() -> (Runtime, TcpListener) {
+    listen_on("127.0.0.1")
+}
+
+pub(super) fn listen_on(host: &str) -> (Runtime, TcpListener) {
     let server = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build().unwrap();
-    let listener = server.block_on(TcpListener::bind("127.0.0.1:0")).unwrap();
+    let listener = server.block_on(TcpListener::bind((host, 0))).unwrap();
     (server, listener)
 }
 

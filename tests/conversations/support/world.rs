@@ -13,7 +13,7 @@ use serde_json::Value;
 use tempfile::{NamedTempFile, TempDir};
 
 use super::{
-    APP, Answer, Engine, Files, Forge, Gitea, PullRequest, WorkingCopy,
+    APP, Answer, Engine, Files, Forge, GitLab, Gitea, PullRequest, WorkingCopy,
     bot::{Bot, program},
     file,
     github::{GitHub, Pull},
@@ -176,6 +176,16 @@ impl Builder {
         self.start_with(Gitea::new_repository())
     }
 
+    pub fn start_on_gitlab(self) -> World<GitLab> {
+        let forge = self.new_gitlab();
+        self.start_with(forge)
+    }
+
+    /// A GitLab for a test to set up before the bot starts.
+    pub fn new_gitlab(&self) -> GitLab {
+        GitLab::start_in(&self.folder.path)
+    }
+
     pub fn start_with<F: Forge>(self, forge: F) -> World<F> {
         let Self { program, main, engine, prelude, flags, env, folder } = self;
         let dir = &folder.path;
@@ -238,6 +248,13 @@ impl World {
 
     pub fn open_from_fork(&self, files: Files) -> PullRequest<'_> {
         self.open_with(files, |branch| self.forge.open_pull(Pull { is_fork: true, ..Pull::new(branch, "main") }))
+    }
+}
+
+impl World<GitLab> {
+    /// `author` opens a merge request into `main`, of which `fields` replace what GitLab would say.
+    pub fn open_like(&self, fields: Value, files: Files) -> PullRequest<'_, GitLab> {
+        self.open_with(files, |branch| self.forge.open_like(fields, branch, "main"))
     }
 }
 

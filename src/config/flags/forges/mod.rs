@@ -2,6 +2,7 @@
 
 mod gitea;
 mod github;
+mod gitlab;
 
 use std::path::PathBuf;
 
@@ -24,6 +25,8 @@ pub struct ForgeFlags {
     #[command(flatten)]
     github: github::GitHubFlags,
     #[command(flatten)]
+    gitlab: gitlab::GitLabFlags,
+    #[command(flatten)]
     gitea: gitea::GiteaFlags,
 }
 
@@ -45,7 +48,7 @@ trait FlagGroup: Sync {
 
 impl ForgeFlags {
     fn all(&self) -> Vec<&dyn FlagGroup> {
-        vec![&self.github, &self.gitea]
+        vec![&self.github, &self.gitlab, &self.gitea]
     }
 
     pub async fn connect(&self) -> anyhow::Result<Forges> {

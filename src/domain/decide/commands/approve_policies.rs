@@ -83,8 +83,8 @@ impl SubjectTx {
                 items: items.clone(),
             };
             let is_named = waiver_request.set.as_ref().is_none_or(|name| *name == set.name);
-            let repo = self.queue_tx.config.repo_names.current(&pull.id.repo);
-            is_named.then(|| (waiver, set.may_be_waived_by(&comment.by, &pull.author, &repo, review_facts)))
+
+            is_named.then(|| (waiver, set.may_be_waived_by(&comment.by, pull, &self.queue_tx.config, review_facts)))
         };
         let checks = self.queue_tx.config.checks(&pull.id.repo, &entry.root);
         checks.iter().filter_map(failure).collect()

@@ -43,7 +43,7 @@ impl Gate<'_> {
                 let missing = set.waivers_needed.saturating_sub(waivers.len());
                 (missing > 0).then(|| Obstacle::PolicyFailed {
                     set: set.name.clone(),
-                    owners: set.owners(&self.config.repo_names.current(&self.pull.id.repo)),
+                    owners: set.owners(self.config, &self.pull.id.repo),
                     missing,
                 })
             }

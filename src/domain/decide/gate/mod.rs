@@ -17,7 +17,7 @@ use crate::domain::{
     base::{BranchPosition, Login, Stage},
     pull::{PullRequest, PullState, ReviewFacts},
     records::{InventoryEntry, Obstacle, RootEntry, RootStatus, SubjectState},
-    rules::{ApplyTrigger, Rules, ServerConfig, must_follow},
+    rules::{ApplyTrigger, ClosedPeriod, Rules, ServerConfig, must_follow},
     terraform::{Plan, PlanFile, ReportedState, Requirement, Root, RootChange, RootId, StateFinding, StateLocation},
 };
 
@@ -64,9 +64,9 @@ impl<'a> Gate<'a> {
             Err(obstacles) => return self.pull_obstacles().chain(obstacles).collect(),
         };
         let (shown_by, by_name, closed) = match origin {
-            ApplyOrigin::Comment { at, by_name } => (at, by_name, self.rules(entry).closed_period(self.now)),
+            ApplyOrigin::Comment { at, by_name } => (at, by_name, self.closed_period(entry)),
             ApplyOrigin::Automatic if self.subject.kind().waits_for_window() => (Timestamp::MAX, false, None),
-            ApplyOrigin::Automatic => (Timestamp::MAX, false, self.rules(entry).closed_period(self.now)),
+            ApplyOrigin::Automatic => (Timestamp::MAX, false, self.closed_period(entry)),
         };
         let shown = entry.first_shown(plan.id).is_some_and(|shown| shown.at.as_second() <= shown_by.as_second());
         let found = [
@@ -86,7 +86,7 @@ impl<'a> Gate<'a> {
         let found = [
             (!shown).then_some(Obstacle::NotShown),
             (!first.is_empty()).then_some(Obstacle::OthersFirst(first)),
-            self.rules(entry).closed_period(self.now).map(Obstacle::OutsideWindow),
+            self.closed_period(entry).map(Obstacle::OutsideWindow),
         ];
         self.check_common(entry, plan, found)
     }
@@ -110,6 +110,10 @@ impl<'a> Gate<'a> {
 
     fn rules(&self, entry: &RootEntry) -> Rules {
         entry.rules(self.config, &self.pull.id.repo)
+    }
+
+    fn closed_period(&self, entry: &RootEntry) -> Option<ClosedPeriod> {
+        self.rules(entry).closed_period(self.now, self.review_facts.freezes.as_deref().unwrap_or_default())
     }
 
     /// Whether the subject has a pull request on the forge, with reviews and a mergeability.

@@ -224,7 +224,7 @@ fn an_environment_tightens_the_gate() {
         (
             "an approver by team",
             |c| {
-                let team = crate::domain::base::Team { org: "acme".to_owned(), name: "sre".to_owned() };
+                let team = crate::domain::base::Team::in_org("acme", "sre");
                 c.in_environment("approvers: ['@acme/SRE']").review_facts.memberships.insert((team, login("reviewer")));
             },
             &[],

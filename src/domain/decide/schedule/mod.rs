@@ -230,9 +230,9 @@ impl<'a> Scheduler<'a> {
         }
         // The last prerequisite is named, so that the comment stays the same while the others finish.
         let earlier = self.applies.get(own).and_then(|applies| applies.last_prerequisite(candidate));
-        earlier
-            .map(|earlier| Wait::EarlierApply(earlier.root.id.clone()))
-            .or_else(|| candidate.rules.closed_period(self.now).map(Wait::Calendar))
+        earlier.map(|earlier| Wait::EarlierApply(earlier.root.id.clone())).or_else(|| {
+            candidate.rules.closed_period(self.now, self.queue.deploy_freezes_of(&own.repo)).map(Wait::Calendar)
+        })
     }
 
     /// The hold that the run must wait for. Before the merge, a request takes all its holds or waits with none.

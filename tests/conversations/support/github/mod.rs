@@ -6,7 +6,7 @@ mod faults;
 mod git;
 mod graphql;
 mod issues;
-mod lfs;
+
 mod merge;
 mod models;
 mod names;
@@ -30,10 +30,11 @@ use super::{
     Answer, Forge, bot,
     forge::{Comment, Status, Verdict},
     machine::{isolated, run},
-    web::listen,
+    web::listen_on,
 };
+use crate::support::{git_http, lfs};
 
-pub use self::{app::APP_ID, faults::Fault, lfs::lfs_pointer, merge::Merge, records::Pull, webhook::Webhook};
+pub use self::{app::APP_ID, faults::Fault, merge::Merge, records::Pull, webhook::Webhook};
 
 const REPOSITORY: &str = "acme/infra";
 const SECOND_REPOSITORY: &str = "acme/second";
@@ -64,7 +65,7 @@ impl Site {
     }
 
     fn create_repository(&self) {
-        git::create_repository(&self.folder, &format!("{}.data", self.first_name));
+        git_http::create_repository(&self.folder, &format!("{}.data", self.first_name));
         std::os::unix::fs::symlink(self.git_dir(), self.folder.join(format!("{}.git", self.first_name))).unwrap();
     }
 
@@ -75,6 +76,11 @@ impl Site {
 
 impl GitHub {
     pub fn start_in(world: &Path) -> Self {
+        Self::start_on("127.0.0.1", world)
+    }
+
+    /// `host` is an address on loopback.
+    pub fn start_on(host: &str, world: &Path) -> Self {
         let faults = Arc::<Mutex<faults::Faults>>::default();
         let sites = [(1, REPOSITORY), (2, SECOND_REPOSITORY)].map(|(id, first_name)| {
             let mut records = Records::default();
@@ -89,7 +95,7 @@ impl GitHub {
         });
         let [site, second] = sites.clone();
         site.create_repository();
-        let (server, listener) = listen();
+        let (server, listener) = listen_on(host);
         let url = format!("http://{}", listener.local_addr().unwrap());
         let routes = rest::routes()
             .merge(rest::repository_routes(1))
@@ -146,13 +152,23 @@ impl GitHub {
 
     /// `name` is `acme/NAME` for a private repository, or `public/NAME`. Returns where people push to.
     pub fn add_repository(&self, name: &str) -> String {
-        git::create_repository(&self.site.folder, name);
+        git_http::create_repository(&self.site.folder, name);
         format!("{}/{name}.git", self.site.folder.display())
     }
 
     /// The requests for git or LFS whose path contains `part`.
     pub fn git_requests(&self, part: &str) -> Vec<git::GitRequest> {
         self.site.git_requests.lock().unwrap().iter().filter(|request| request.path.contains(part)).cloned().collect()
+    }
+
+    /// Returns the pointer. `repository` is `owner/name`.
+    pub fn store_in_lfs(&self, repository: &str, content: &str) -> String {
+        self.store_in_lfs_as(repository, content, content)
+    }
+
+    /// The server gives out `stored` for the pointer of `content`.
+    pub fn store_in_lfs_as(&self, repository: &str, content: &str, stored: &str) -> String {
+        lfs::store(&self.site.folder, &format!("{repository}.git"), content, stored)
     }
 
     pub fn token(&self) -> &'static str {
@@ -360,6 +376,22 @@ impl Forge for GitHub {
 
     fn dismiss(&self, pull: u64, review: u64) {
         self.act(|records| records.pull_mut(pull).reviews.get_mut(&review).unwrap().state = "DISMISSED");
+    }
+
+    fn repository(&self) -> String {
+        format!("127.0.0.1/{}", self.site.first_name)
+    }
+
+    fn close(&self, pull: u64) {
+        self.change(pull, "closed", |pull| pull.is_closed = true);
+    }
+
+    fn is_merged(&self, pull: u64) -> bool {
+        self.bots_merge_method(pull).is_some()
+    }
+
+    fn open_issues(&self) -> Vec<bool> {
+        self.issues().iter().map(|issue| issue["state"] == "open").collect()
     }
 
     fn comments(&self, pull: u64) -> Vec<Comment> {

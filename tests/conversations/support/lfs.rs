@@ -1,6 +1,9 @@
 //! The LFS batch API, for downloads. Each repository has objects of its own.
 
-use std::{collections::BTreeMap, path::PathBuf};
+use std::{
+    collections::BTreeMap,
+    path::{Path, PathBuf},
+};
 
 use axum::{
     http::{StatusCode, header, request::Parts},
@@ -8,8 +11,6 @@ use axum::{
 };
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
-
-use super::{GitHub, Site};
 
 /// The text that git keeps in place of a file with this content.
 pub fn lfs_pointer(content: &str) -> String {
@@ -20,29 +21,20 @@ fn oid(content: &str) -> String {
     hex::encode(Sha256::digest(content))
 }
 
-impl GitHub {
-    /// Returns the pointer. `repository` is `owner/name`.
-    pub fn store_in_lfs(&self, repository: &str, content: &str) -> String {
-        self.store_in_lfs_as(repository, content, content)
-    }
-
-    /// The server gives out `stored` for the pointer of `content`.
-    pub fn store_in_lfs_as(&self, repository: &str, content: &str, stored: &str) -> String {
-        let objects = self.site.lfs_objects(&format!("{repository}.git"));
-        std::fs::create_dir_all(&objects).and_then(|()| std::fs::write(objects.join(oid(content)), stored)).unwrap();
-        lfs_pointer(content)
-    }
+/// The forge gives out `stored` for the pointer of `content`, which this returns. `repository` ends in `.git`.
+pub fn store(folder: &Path, repository: &str, content: &str, stored: &str) -> String {
+    let objects = objects_of(folder, repository);
+    std::fs::create_dir_all(&objects).and_then(|()| std::fs::write(objects.join(oid(content)), stored)).unwrap();
+    lfs_pointer(content)
 }
 
-impl Site {
-    fn lfs_objects(&self, repository: &str) -> PathBuf {
-        self.folder.join("lfs").join(repository.trim_start_matches('/'))
-    }
+fn objects_of(folder: &Path, repository: &str) -> PathBuf {
+    folder.join("lfs").join(repository.trim_start_matches('/'))
 }
 
 /// `name` is what follows `info/lfs/objects/`. A download takes the same credentials as the batch request.
-pub fn serve(site: &Site, repository: &str, name: &str, request: &Parts, body: &[u8]) -> Response {
-    let objects = site.lfs_objects(repository);
+pub fn serve(folder: &Path, repository: &str, name: &str, request: &Parts, body: &[u8]) -> Response {
+    let objects = objects_of(folder, repository);
     if name != "batch" {
         return std::fs::read(objects.join(name)).map_err(|_| StatusCode::NOT_FOUND).into_response();
     }

@@ -1,0 +1,87 @@
+//! How messages spell the bot's commands and refer to pull requests, which differs by server and by forge.
+
+use super::markdown::code;
+use crate::domain::{
+    base::{Repo, SubjectNumber, SubjectRef},
+    command::CommandName,
+    pull::{ForgeKind, ForgeTerms},
+    rules::ServerConfig,
+    terraform::RootId,
+};
+
+/// Every command that a message suggests is built here, and every reference to a pull request.
+#[derive(Clone, Copy)]
+pub struct Spelling<'a> {
+    /// The value of `--executable-name`.
+    own_name: Option<&'a str>,
+    /// The host of the forge on which the message is read.
+    host: Option<&'a str>,
+    pub terms: ForgeTerms,
+}
+
+impl Default for Spelling<'_> {
+    fn default() -> Self {
+        Self { own_name: None, host: None, terms: ForgeKind::UNKNOWN.terms }
+    }
+}
+
+impl<'a> Spelling<'a> {
+    /// The spelling for messages in `repo`.
+    pub fn new(config: &'a ServerConfig, repo: &'a Repo) -> Self {
+        let own_name = config.commands.bot_name.own_name.as_deref();
+        Self { own_name, host: Some(repo.host()), terms: config.forge_of(repo).terms }
+    }
+
+    /// Returns the command without Markdown: `/plan`, or `NAME plan` where a slash would not reach this server.
+    pub fn plain(self, command: CommandName) -> String {
+        let word = command.word();
+        match self.own_name {
+            Some(name) => format!("{name} {word}"),
+            None if self.terms.reserved_commands.contains(&word) => format!("plangate {word}"),
+            None => format!("/{word}"),
+        }
+    }
+
+    /// Returns the command as a code span.
+    pub fn code(self, command: CommandName) -> String {
+        code(self.plain(command))
+    }
+
+    /// Returns the command and its arguments as one code span.
+    pub fn with_args(self, command: CommandName, args: &str) -> String {
+        code(format!("{} {args}", self.plain(command)))
+    }
+
+    /// Returns `#12` or `!12`, for a pull request of the same repository.
+    pub fn pull(self, number: u64) -> String {
+        format!("{}{number}", self.terms.pull_sigil)
+    }
+
+    pub fn subject(self, subject: &SubjectRef) -> String {
+        match (subject.number, &subject.repo) {
+            (SubjectNumber::ApiRequest(_), _) => "an API request".to_owned(),
+            (SubjectNumber::DriftMonitor(_), _) => "a drift scan".to_owned(),
+            (SubjectNumber::Pull(number), None) => self.pull(number),
+            // This forge would link the usual form to a repository of its own that has the same name.
+            (SubjectNumber::Pull(number), Some(repo)) if self.host.is_some_and(|host| host != repo.host()) => {
+                format!("number {number} of {}", code(repo))
+            }
+            (SubjectNumber::Pull(number), Some(repo)) => format!("{}{}", repo.full_name(), self.pull(number)),
+        }
+    }
+}
+
+/// Returns the flags that select `root` in a command.
+pub fn root_flags(root: &RootId) -> String {
+    let dir = dir_flag(root.dir.as_str());
+    match &root.name {
+        // `-p` alone is not enough: roots that are named after their values files share names across directories.
+        Some(name) => format!("{dir} -p {}", shlex::try_quote(name).unwrap_or_default()),
+        None if root.workspace.is_default() => dir,
+        None => format!("{dir} -w {}", root.workspace),
+    }
+}
+
+pub fn dir_flag(path: &str) -> String {
+    format!("-d {}", shlex::try_quote(path).unwrap_or_default())
+}

@@ -1,0 +1,15 @@
+//! Where GitLab differs from the other forges. These tests run on a fake, because GitLab is too large to run in them.
+
+mod approvals;
+mod freezes;
+mod merging;
+mod notes;
+mod pipelines;
+mod set_up;
+mod states;
+
+use crate::support::{Builder, World};
+
+fn without_approvals() -> Builder {
+    World::builder().repos("repos: [{id: /.*/, apply_requirements: []}]")
+}

@@ -21,9 +21,9 @@ defaultTFVersion: "" # The default is the image's version. Any other needs defau
 allowForkPRs: false
 allowDraftPRs: false
 disableApplyAll: false
-# With `required`, a pod does not start on a node without Landlock.
+# With `required`, a pod does not start on a node without Landlock. On such nodes write "off", in quotes.
 sandbox: auto
-# The text of repos.yaml.
+# The text of repos.yaml. A running pod takes a change if it has the sandbox. With `sandbox: "off"`, a change replaces the pods.
 repoConfig: ""
 # The text of a YAML file with any other flags. It goes into a ConfigMap, so it is no place for secrets.
 config: ""

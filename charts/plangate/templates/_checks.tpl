@@ -57,7 +57,7 @@
 {{ $labels := list $v.commonLabels ($v.statefulSet).labels }}
 {{ range include "plangate.servers" . | fromJsonArray }}
   {{ $labels = append $labels (.podTemplate).labels }}
-  {{ range .extraVolumes }}{{ if has .name (list "home" "tmp" "config" (and $stateless "data")) }}
+  {{ range .extraVolumes }}{{ if has .name (list "home" "tmp" "config" "plangate-repo-config" (and $stateless "data")) }}
     rename the volume {{ .name }} in extraVolumes, or remove it: the chart has one of that name
   {{ end }}{{ end }}
 {{ end }}

@@ -144,6 +144,37 @@ aws-{{ . }}: {value: aws.{{ . }}, existing: awsSecretName}
 {{- if or (first .).Values.defaultTFDistribution (pick $given "default-tf-distribution" "tf-distribution") }}true{{ end -}}
 {{- end -}}
 
+{{/*
+Takes the root and a server. Returns "true" unless some value turns the sandbox off, or may do so. Only with the sandbox
+does the server watch repos.yaml.
+*/}}
+{{- define "plangate.watchesRules" -}}
+{{- $v := (first .).Values -}}
+{{- $modes := concat (list ($v.sandbox | default "auto")) (values (pick (fromYaml ($v.config | default "")) "sandbox")) -}}
+{{- range regexFindAll `--sandbox[= ]\S*` (join " " $v.extraArgs) -1 -}}
+  {{- $modes = append $modes (regexReplaceAll "^--sandbox." . "") -}}
+{{- end -}}
+{{- range (last .).env }}{{ if and (regexMatch "^(PLANGATE|ATLANTIS)_SANDBOX$" .name) (or .value .valueFrom) -}}
+  {{- $modes = append $modes (.value | default "unknown") -}}
+{{- end }}{{ end -}}
+{{- if not (without $modes "auto" "required") }}true{{ end -}}
+{{- end -}}
+
+{{/*
+Takes the root and a server, and returns the part of repoConfig that only a new pod takes. If the server watches the file,
+that is the policies' absolute paths, which the sandbox learns at the start.
+*/}}
+{{- define "plangate.rulesReadAtStart" -}}
+{{- $rules := (first .).Values.repoConfig | default "" -}}
+{{- if include "plangate.watchesRules" . -}}
+  {{- $paths := list -}}
+  {{- range ((fromYaml $rules).policies).policy_sets }}{{ if isAbs (toString .path) }}{{ $paths = append $paths .path }}{{ end }}{{ end -}}
+  {{- $paths | uniq | sortAlpha | toJson -}}
+{{- else -}}
+  {{- $rules -}}
+{{- end -}}
+{{- end -}}
+
 {{/* Takes the root and a server, and returns the server's variables as a list. */}}
 {{- define "plangate.env" -}}
 {{- $root := first . -}}
@@ -168,7 +199,7 @@ aws-{{ . }}: {value: aws.{{ . }}, existing: awsSecretName}
   "ALLOW_DRAFT_PRS" $v.allowDraftPRs
   "DISABLE_APPLY_ALL" $v.disableApplyAll
   "SANDBOX" (and (ne (toString $v.sandbox) "auto") $v.sandbox)
-  "REPO_CONFIG" (and $v.repoConfig "/etc/plangate/repos.yaml")
+  "REPO_CONFIG" (and $v.repoConfig "/etc/plangate/repo-config/repos.yaml")
   "CONFIG" (and $v.config "/etc/plangate/config.yaml")
   "GH_HOSTNAME" ($v.github).hostname
   "GH_USER" ($v.github).user

@@ -37,8 +37,8 @@ metadata:
     app.kubernetes.io/component: {{ $server.component }}
     {{- with ($server.podTemplate).labels }}{{ toYaml . | nindent 4 }}{{ end }}
   annotations:
-    # The server reads its settings and secrets only at its start, so a change to either must replace the pod.
-    checksum/config: {{ list $v.repoConfig $v.config | toJson | sha256sum | quote }}
+    # The server reads its flags and secrets only at its start, so a change to either must replace the pod.
+    checksum/config: {{ list $v.config (include "plangate.rulesReadAtStart" .) | toJson | sha256sum | quote }}
     checksum/secret: {{ (include (print $root.Template.BasePath "/secret.yaml") $root | fromYaml).data | toJson | sha256sum | quote }}
     {{- with ($server.podTemplate).annotations }}{{ toYaml . | nindent 4 }}{{ end }}
 spec:
@@ -111,7 +111,8 @@ spec:
         - {name: data, mountPath: {{ quote $v.atlantisDataDirectory }}}
         - {name: home, mountPath: /home/plangate}
         - {name: tmp, mountPath: /tmp}
-        - {name: config, subPath: repos.yaml, mountPath: /etc/plangate/repos.yaml, readOnly: true}
+        {{- /* Kubernetes does not update a file that is mounted with subPath. */}}
+        - {name: plangate-repo-config, mountPath: /etc/plangate/repo-config, readOnly: true}
         - {name: config, subPath: config.yaml, mountPath: /etc/plangate/config.yaml, readOnly: true}
         {{- range $files }}
         - {name: {{ first . }}, subPath: {{ index . 2 | quote }}, mountPath: {{ last . | quote }}, readOnly: true}
@@ -128,6 +129,8 @@ spec:
     - {name: home, emptyDir: {}}
     - {name: tmp, emptyDir: {}}
     - {name: config, configMap: {name: {{ $name }}}}
+    {{- /* The sandbox would leave a second copy of config.yaml readable, so this volume has only the rules. */}}
+    - {name: plangate-repo-config, configMap: {name: {{ $name }}, items: [{key: repos.yaml, path: repos.yaml}]}}
     {{- range $files }}
     - name: {{ first . }}
       secret:

@@ -44,6 +44,15 @@ spec:
           labels: {severity: warning}
           annotations:
             summary: Plans wait and no server takes them. `plangate doctor` names the environments without a worker.
+        {{- $refused := printf "plangate_rules_reloads_total{%s, result=\"refused\"}" $pods }}
+        - alert: PlangateRulesRefused
+          # The series begins with the first refusal, which increase() therefore does not see.
+          expr: |
+            sum(increase({{ $refused }}[15m])) > 0
+            or count({{ $refused }} unless {{ $refused }} offset 15m) > 0
+          labels: {severity: warning}
+          annotations:
+            summary: A server has refused the new repos.yaml, and keeps the earlier rules. Its log has the cause. Correct repoConfig.
         - alert: PlangateRateLimitLow
           expr: |
             min by (forge) (plangate_forge_rate_limit_remaining{ {{- $pods -}} }) < 250

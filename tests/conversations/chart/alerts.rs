@@ -7,6 +7,7 @@ use super::{helm::ONE_POD, json::select};
 use crate::support::{isolated, run};
 
 const PODS: &str = r#"namespace="default", service="plangate-pods""#;
+const RELOADS: &str = "plangate_rules_reloads_total";
 
 #[test]
 #[ignore = "run scripts/test-chart"]
@@ -24,6 +25,9 @@ fn each_alert_fires_for_its_fault_and_none_without() {
             Some("PlangateRunsNothing"),
             vec![("plangate_queue_depth", r#"phase="plan""#, "2x23"), ("plangate_runs_running", "", "0x23")],
         ),
+        (Some("PlangateRulesRefused"), vec![(RELOADS, r#"result="refused""#, "_x10 1x13")]),
+        (Some("PlangateRulesRefused"), vec![(RELOADS, r#"result="refused""#, "1x9 2x13")]),
+        (None, vec![(RELOADS, r#"result="refused""#, "1x23"), (RELOADS, r#"result="accepted""#, "0+1x23")]),
         (Some("PlangateRateLimitLow"), vec![("plangate_forge_rate_limit_remaining", "", "100x23")]),
     ];
     let test = |(alert, mut series): (Option<&str>, Vec<(&str, &str, &str)>)| {

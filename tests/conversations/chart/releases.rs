@@ -46,7 +46,7 @@ fn one_pod_applies_a_plan_that_it_made_before_an_upgrade() {
     let pod = site.start_pod("plangate-0", 0);
     let pr = site.open_approved(APP);
 
-    // An upgrade replaces the pod if, and only if, the pod's settings change.
+    // An upgrade replaces the pod if, and only if, something changes that the server reads only at its start.
     let generation_after_upgrade = |changes: &[&str]| {
         namespace.upgrade("plangate", &[&[SINGLE, &values], changes].concat());
         namespace.get("statefulset/plangate")["metadata"]["generation"].clone()
@@ -55,7 +55,8 @@ fn one_pod_applies_a_plan_that_it_made_before_an_upgrade() {
     let new_repos = json!({ "repoConfig": include_str!("fixtures/repos.yaml") }).to_string();
     assert_eq!(generation_after_upgrade(&[]), 1);
     assert_eq!(generation_after_upgrade(&[new_secret]), 2);
-    assert_eq!(generation_after_upgrade(&[new_secret, &new_repos]), 3);
+    assert_eq!(generation_after_upgrade(&[new_secret, &new_repos]), 2);
+    assert_eq!(generation_after_upgrade(&[new_secret, &new_repos, "config: '{tf-download: false}'"]), 3);
 
     pod.stop();
     // Kubernetes never sees a pod get ready here, so its controller might wait for ever.

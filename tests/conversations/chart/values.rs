@@ -2,7 +2,7 @@
 
 use super::{
     helm::{ONE_POD, OTHERS, WITH_POOLS},
-    json::{named, select, text},
+    json::{named, select, text, texts},
 };
 
 #[test]
@@ -77,6 +77,45 @@ fn pools_take_their_work_away_from_the_main_pods() {
         duties(custom_environment),
         ["events,plan,apply except eu,prod", "plan,apply only eu", "apply only production", "plan only prod"]
     );
+}
+
+#[test]
+#[ignore = "run scripts/test-chart"]
+fn the_rules_are_mounted_so_that_kubernetes_updates_them() {
+    let objects = ONE_POD.render("{}");
+    let pod = select(&objects, "*.spec.template.spec")[0];
+    let container = &pod["containers"][0];
+    let mount = named(&container["volumeMounts"], "plangate-repo-config");
+    assert!(mount["subPath"].is_null());
+    let file = text(&named(&container["env"], "PLANGATE_REPO_CONFIG")["value"]);
+    assert_eq!(file, format!("{}/repos.yaml", text(&mount["mountPath"])));
+    assert_eq!(texts(named(&pod["volumes"], "plangate-repo-config"), "configMap.items.*.path"), ["repos.yaml"]);
+}
+
+#[test]
+#[ignore = "run scripts/test-chart"]
+fn new_rules_replace_only_the_pods_that_would_not_take_them() {
+    const NEW_RULES: &str = "repos: [{id: /other/}]";
+    for (values, rules, expected) in [
+        ("", NEW_RULES, [false; 3]),
+        ("sandbox: required", NEW_RULES, [false; 3]),
+        ("config: 'sandbox: required'", NEW_RULES, [false; 3]),
+        ("extraArgs: [--sandbox, required]", NEW_RULES, [false; 3]),
+        ("", "policies: {policy_sets: [{name: a, path: policies}]}", [false; 3]),
+        ("", "policies: {policy_sets: [{name: a, path: /policies}]}", [true; 3]),
+        ("", "", [true; 3]),
+        ("sandbox: 'off'", NEW_RULES, [true; 3]),
+        ("config: 'sandbox: off'", NEW_RULES, [true; 3]),
+        ("extraArgs: [--sandbox=off]", NEW_RULES, [true; 3]),
+        ("extraArgs: [--sandbox, 'off']", NEW_RULES, [true; 3]),
+        ("environmentSecrets: [{name: ATLANTIS_SANDBOX, secretKeyRef: {name: a, key: b}}]", NEW_RULES, [true; 3]),
+        ("workerPools: {prod-apply: {environment: {PLANGATE_SANDBOX: 'off'}}}", NEW_RULES, [false, true, false]),
+    ] {
+        let [before, after] =
+            ["repos: []", rules].map(|rules| WITH_POOLS.render(&format!("repoConfig: '{rules}'\n{values}")));
+        let pods = select(&before, "*.spec.template").into_iter().zip(select(&after, "*.spec.template"));
+        assert_eq!(pods.map(|(old, new)| old != new).collect::<Vec<_>>(), expected, "{rules} with {values}");
+    }
 }
 
 /// The duties and environments of the main pods, and then those of each pool.

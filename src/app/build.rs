@@ -26,17 +26,22 @@ pub fn child_env(flags: &ServerFlags) -> ChildEnv {
 
 pub fn sandbox(flags: &ServerFlags, config: &ServerConfig, data: &Path) -> anyhow::Result<Sandbox> {
     // A plan must not rewrite the policies that are about to check it.
-    let policies = config
-        .policies
-        .sets
-        .iter()
-        .map(|set| PathBuf::from(&set.path))
-        .filter(|path| config.policies.enabled && path.is_absolute());
+    let policies = policy_dirs(config);
     let denied =
         flags.private_files().chain(bucket::private_files()).chain([data.to_owned()]).chain(policies.clone()).collect();
     Ok(policies
         .chain([data.join("bin"), data.join("providers")])
         .fold(Sandbox::new(denied, flags.trust.sandbox)?, Sandbox::with_readable))
+}
+
+/// The folders of the policy sets that are on this machine, and not in a repository.
+pub fn policy_dirs(config: &ServerConfig) -> impl Iterator<Item = PathBuf> + Clone {
+    config
+        .policies
+        .sets
+        .iter()
+        .map(|set| PathBuf::from(&set.path))
+        .filter(|path| config.policies.enabled && path.is_absolute())
 }
 
 pub fn workdirs(flags: &ServerFlags, env: &ChildEnv, sandbox: &Sandbox, data: &Path) -> anyhow::Result<Workdirs> {

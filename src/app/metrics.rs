@@ -34,6 +34,7 @@ struct Counters {
     registry: Registry,
     webhooks: Family<Labels, Counter>,
     runs: Family<Labels, Counter>,
+    reloads: Family<Labels, Counter>,
     waits: Histograms,
     durations: Histograms,
 }
@@ -57,14 +58,16 @@ impl Counters {
         let timed = || Histograms::new_with_constructor(|| Histogram::new(BUCKET_SECONDS));
         let webhooks = Family::default();
         let runs = Family::default();
+        let reloads = Family::default();
         let waits = timed();
         let durations = timed();
         let mut registry = Registry::with_prefix("plangate");
         registry.register("webhooks", "Webhooks, by the status of their answer", webhooks.clone());
         registry.register("runs", "Plans and applies that have ended, by result", runs.clone());
+        registry.register("rules_reloads", "Times that repos.yaml was read again, by result", reloads.clone());
         registry.register("queue_wait_seconds", "From asking for a run to its start", waits.clone());
         registry.register("run_duration_seconds", "How long plans and applies take", durations.clone());
-        Self { detail, registry, webhooks, runs, waits, durations }
+        Self { detail, registry, webhooks, runs, reloads, waits, durations }
     }
 }
 
@@ -78,6 +81,13 @@ impl Metrics {
     pub fn count_webhook(&self, status: u16) {
         for counters in [&self.totals, &self.full] {
             counters.webhooks.get_or_create(&vec![("status", status.to_string())]).inc();
+        }
+    }
+
+    pub fn count_reload(&self, is_accepted: bool) {
+        let result = if is_accepted { "accepted" } else { "refused" };
+        for counters in [&self.totals, &self.full] {
+            counters.reloads.get_or_create(&vec![("result", result.to_owned())]).inc();
         }
     }
 

@@ -2,6 +2,7 @@
 
 mod build;
 pub mod metrics;
+mod reload;
 mod server;
 
 use std::sync::Arc;
@@ -9,7 +10,7 @@ use std::sync::Arc;
 use self::metrics::Metrics;
 use crate::{
     artifacts::ArtifactStore,
-    config::ServerFlags,
+    config::{LiveConfig, ServerFlags},
     credentials::issuer::Issuer,
     domain::{pull::Allowlist, rules::ServerConfig},
     engine::{EngineTools, Workdirs},
@@ -29,13 +30,14 @@ pub use self::{
     build::{
         artifact_store, child_env, database_url, engine_tools, git, issuer, offline_reader, profile, sandbox, workdirs,
     },
+    reload::reload_rules,
     server::Server,
 };
 
 /// The parts of a running server. Only the top-level loops, the HTTP routes and the command line take all of them.
 pub struct App {
     pub server: Arc<Server>,
-    pub config: Arc<ServerConfig>,
+    pub config: LiveConfig,
     pub forges: Arc<Forges>,
     pub store: Arc<Store>,
     pub artifacts: ArtifactStore,
@@ -63,16 +65,18 @@ impl App {
     pub async fn start(flags: &ServerFlags) -> anyhow::Result<Self> {
         let client = tls::client_builder()?.build()?;
         let forges = Arc::new(flags.forges.connect().await?);
-        let config =
-            Arc::new(ServerConfig { repo_names: forges.repo_names.clone(), ..flags.config(&forges.accounts())? });
+        let config = LiveConfig::new(ServerConfig {
+            repo_names: forges.repo_names.clone(),
+            ..flags.config(&forges.accounts())?
+        });
         let env = child_env(flags);
         let data = flags.storage.create_data_dir()?;
-        let sandbox = sandbox(flags, &config, &data)?;
+        let sandbox = sandbox(flags, &config.current(), &data)?;
         let artifacts = artifact_store(&flags.storage, &data)?;
         // The data directory is locked first, because the pool empties its folder there.
         let server = Arc::new(Server::lock_data_dir(flags, profile(flags, &data, &artifacts))?);
         let pool = Arc::new(Pool::new(data.join("checkouts"), server.pool_size + 1));
-        let issuer = issuer(flags, &config)?.map(Arc::new);
+        let issuer = issuer(flags, &config.current())?.map(Arc::new);
         let store = Store::open(&database_url(&flags.storage, &data), config.clone()).await?;
         let store = Arc::new(store.with_keys(artifacts.keys.clone()));
         let mirrors = Arc::new(Mirrors::new(git(&env, &sandbox).await?, data.join("mirrors"), client.clone()));

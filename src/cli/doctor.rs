@@ -1,14 +1,14 @@
 //! `plangate doctor` checks everything that a server with the same flags would need. It is safe to run beside that
 //! server.
 
-use std::{collections::BTreeSet, path::Path, sync::Arc};
+use std::{collections::BTreeSet, path::Path};
 
 use anyhow::{Context, bail, ensure};
 use jiff::{SignedDuration, Timestamp, tz::TimeZone};
 
 use crate::{
     app,
-    config::ServerFlags,
+    config::{LiveConfig, ServerFlags},
     domain::{
         base::{Repo, Stage, SubjectNumber},
         records::{Stall, StallKind},
@@ -24,6 +24,7 @@ use crate::{
 const MAX_SAMPLED_REPOS: usize = 10;
 /// A token that expires within this time fails its check.
 const EXPIRY_NOTICE: SignedDuration = SignedDuration::from_hours(14 * 24);
+const HAS_ACCESS: &str = "the bot may read it, comment and set statuses";
 
 #[derive(clap::Args)]
 pub struct Flags {
@@ -66,7 +67,9 @@ pub async fn run(Flags { repo: named, server: flags }: &Flags) -> anyhow::Result
     let client = tls::client_builder()?.build()?;
     let data_dir = flags.storage.create_data_dir()?;
     let forges = flags.forges.connect().await?;
-    let config = Arc::new(ServerConfig { repo_names: forges.repo_names.clone(), ..flags.config(&forges.accounts())? });
+    let live =
+        LiveConfig::new(ServerConfig { repo_names: forges.repo_names.clone(), ..flags.config(&forges.accounts())? });
+    let config = live.current();
     let issuer = app::issuer(flags, &config);
     checklist.record("credentials", issuer, |issuer| {
         if issuer.is_some() { "the OIDC keys can sign" } else { "there are no OIDC keys, and none is needed" }
@@ -74,7 +77,7 @@ pub async fn run(Flags { repo: named, server: flags }: &Flags) -> anyhow::Result
     });
 
     // The database is opened first, because it knows the renamed repositories.
-    let store = Store::open(&app::database_url(&flags.storage, &data_dir), config.clone()).await;
+    let store = Store::open(&app::database_url(&flags.storage, &data_dir), live).await;
     let webhook_url = flags.http.webhook_url();
     for forge in forges.all() {
         if checklist.record("token", check_token(forge).await, String::clone).is_some() {
@@ -159,16 +162,12 @@ async fn check_repositories(
             let missing = forge.missing_permissions(&stored).await?;
             optional = missing.optional;
             ensure!(missing.required.is_empty(), "give the bot {}", missing.required.join(", "));
-            if let Some(url) = webhook_url
-                && let Some(events) = forge.missing_webhook_events(&stored, url).await?
-            {
-                ensure!(
-                    events.is_empty(),
-                    "its webhook lacks events, or is turned off: have it send {}",
-                    events.join(", ")
-                );
-            }
-            Ok("the bot may read it, comment and set statuses".to_owned())
+            let Some(url) = webhook_url else { return Ok(HAS_ACCESS.to_owned()) };
+            match forge.missing_webhook_events(&stored, url).await? {
+Some(events) => ensure!(events.is_empty(), "its webhook lacks events, or is turned off: have it send {}", events.join(", ")),
+None => optional.push("the bot sees no webhook to this server here: make sure that the repository, its organization or an app has one"),
+}
+            Ok(HAS_ACCESS.to_owned())
         };
         checklist.record_text(repo.as_str(), check.await);
         for advice in optional {

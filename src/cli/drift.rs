@@ -7,7 +7,7 @@ use anyhow::Context;
 use super::print;
 use crate::{
     app,
-    config::{ParsedRepos, StorageFlags},
+    config::{LiveConfig, ParsedRepos, StorageFlags},
     domain::{
         base::{EnvName, Repo},
         records::ScanRequest,
@@ -33,7 +33,7 @@ pub struct Flags {
 
 pub async fn request_scan(Flags { repo, environment, wait, storage }: &Flags) -> anyhow::Result<()> {
     let url = app::database_url(storage, &storage.existing_data_dir()?);
-    let store = Store::open(&url, ParsedRepos::default().into_offline_config().into()).await?;
+    let store = Store::open(&url, LiveConfig::new(ParsedRepos::default().into_offline_config())).await?;
     let id = store.request_scan(repo, ScanRequest { environment: environment.clone(), roots: Vec::new() }).await?;
     eprintln!("A server will scan {environment} in {repo}, and open an issue if it finds drift.");
     if !wait {

@@ -12,7 +12,7 @@ use tracing::Level;
 use tracing_subscriber::{filter::Targets, prelude::*};
 
 use crate::{
-    app::App,
+    app::{App, reload_rules},
     config::{LogFormat, ServerFlags},
     domain::terraform::EngineRequirement,
     handlers, http, worker,
@@ -28,6 +28,7 @@ pub async fn serve(flags: &ServerFlags) -> anyhow::Result<()> {
     make_undumpable()?;
     let mut terminate = signal(SignalKind::terminate())?;
     let mut interrupt = signal(SignalKind::interrupt())?;
+    let hangup = signal(SignalKind::hangup())?;
     let app = Arc::new(App::start(flags).await?);
     let engine = app.engine_tools.engines.get(&EngineRequirement::default()).await.map_err(anyhow::Error::msg)?;
     app.workdirs.startup_warning().inspect(|warning| tracing::warn!("{warning}"));
@@ -35,6 +36,9 @@ pub async fn serve(flags: &ServerFlags) -> anyhow::Result<()> {
     let metrics_listener = http::Listener::bind_for_metrics(&flags.http).await?;
     let metrics_address = metrics_listener.as_ref().map(http::Listener::address).transpose()?;
     app.leases.register().await?;
+    if app.store.record_rules().await? {
+        app.store.resync_open_subjects(|_| true).await?;
+    }
     worker::recover_folders(&app.workdirs, &app.reservations).await?;
     if app.server.profile.role.handles_events() && !app.web.has_admins() && app.store.queue().await?.stop.is_some() {
         tracing::warn!(
@@ -59,6 +63,7 @@ pub async fn serve(flags: &ServerFlags) -> anyhow::Result<()> {
     tokio::select! {
         _ = terminate.recv() => {}
         _ = interrupt.recv() => {}
+        never = reload_rules(&app, flags, hangup) => match never {},
         failed = &mut workers => return failed.context("the workers have stopped"),
         failed = &mut syncs => return failed.context("the handlers have stopped"),
     }

@@ -62,6 +62,7 @@ fn the_page_has_every_key() {
             [
                 "EnvironmentEntry",
                 "WindowEntry",
+                "EmergencyEntry",
                 "FreezeEntry",
                 "StageCredentials",
                 "Credentials",

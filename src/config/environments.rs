@@ -16,8 +16,8 @@ use super::{
 use crate::domain::{
     base::{Approver, EnvName, InvalidName, RepoPath},
     rules::{
-        ApplyTrigger, ApprovalCovers, ApprovalSettings, Calendar, Environment, EnvironmentMembers, Exclusive,
-        ProcessMode, QueueSettings, StageCredentials,
+        ApplyTrigger, ApprovalCovers, ApprovalSettings, Calendar, EmergencySettings, Environment, EnvironmentMembers,
+        Exclusive, ProcessMode, QueueSettings, StageCredentials,
     },
     terraform::Workspace,
 };
@@ -37,7 +37,7 @@ pub struct EnvironmentEntry {
     #[serde(default)]
     #[schemars(with = "Vec<Approver>")]
     approvers: Vec<ListedApprover>,
-    approval_covers: Option<ApprovalCovers>,
+    approval_covers: Option<Spanned<ApprovalCovers>>,
     #[serde(default)]
     apply: ApplyTrigger,
     resource_group: Option<Spanned<String>>,
@@ -59,6 +59,24 @@ pub struct EnvironmentEntry {
     #[serde(default)]
     guards: Vec<Spanned<GuardEntry>>,
     drift: Option<DriftEntry>,
+    emergency: Option<Spanned<EmergencyEntry>>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct EmergencyEntry {
+    by: Vec<Approver>,
+    approvals: Option<usize>,
+}
+
+impl EmergencyEntry {
+    fn resolve(&self) -> Result<EmergencySettings, String> {
+        match (&self.by[..], self.approvals.unwrap_or(1)) {
+            ([], _) => Err("emergency names nobody: list people or teams under by".to_owned()),
+            (_, 0) => Err("an emergency still needs an approval: write 1 or more".to_owned()),
+            (by, approvals) => Ok(EmergencySettings { by: by.to_vec(), approvals }),
+        }
+    }
 }
 
 #[derive(Deserialize)]
@@ -126,6 +144,11 @@ impl EnvironmentEntry {
             protected,
             approval: self.approval(protected)?,
             trigger: self.apply,
+            emergency: self
+                .emergency
+                .as_ref()
+                .map(|entry| LineError::check(entry, EmergencyEntry::resolve))
+                .transpose()?,
             credentials: self.credentials.clone(),
             checks: checks::resolve(&self.checks)?,
             guards: self
@@ -172,7 +195,15 @@ impl EnvironmentEntry {
             count => Ok(count),
         };
         let count = self.approvals.as_ref().map(|count| LineError::check(count, check)).transpose()?;
-        Ok(ApprovalSettings { count, approvers, covers: self.approval_covers })
+        let check_covers = |covers: &ApprovalCovers| match covers {
+            ApprovalCovers::Layers if protected => {
+                Err("in a protected environment every plan is reviewed: write plan or changes, or protected: false"
+                    .to_owned())
+            }
+            _ => Ok(*covers),
+        };
+        let covers = self.approval_covers.as_ref().map(|covers| LineError::check(covers, check_covers)).transpose()?;
+        Ok(ApprovalSettings { count, approvers, covers })
     }
 
     fn check_after(&self, all: &[Self]) -> Result<(), LineError> {
@@ -237,6 +268,9 @@ mod tests {
             ("{name: b, approvals: 2, approvers: [one, One]}", "approvals is 2, and approvers names only 1"),
             ("{name: b, approvers: [a//c]}", "is not a login or a team"),
             ("{name: b, resource_group: Shared, process_mode: newest_first}", "another process_mode on line 4"),
+            ("{name: prod, approval_covers: layers}", "every plan is reviewed"),
+            ("{name: b, emergency: {by: []}}", "emergency names nobody"),
+            ("{name: b, emergency: {by: [one], approvals: 0}}", "still needs an approval"),
             ("{name: b, after: [stag]}", "after names stag"),
             ("{name: b, after: [b]}", "leads back to b"),
             ("{name: b, dirs: ['a/[b']}", "unclosed character class"),

@@ -9,6 +9,7 @@ mod extra_args;
 mod flag_sources;
 mod flags;
 mod guards;
+mod live;
 mod policies;
 mod repos;
 mod schema;
@@ -30,6 +31,7 @@ pub use self::{
     atlantis_yaml::{Validation, default_for as default_atlantis_yaml, parse as parse_atlantis_yaml},
     flag_sources::{add_sources, without_secrets},
     flags::{EngineFlags, HttpFlags, LogFormat, ServerFlags, StorageFlags, TrustFlags},
+    live::LiveConfig,
     repos::{ParsedRepos, parse as parse_repos},
     schema::FileKind,
     yaml::read as read_file,
@@ -51,6 +53,7 @@ impl ParsedRepos {
             statuses: StatusSettings::default(),
             subscriptions: Vec::new(),
             policies: self.policies,
+            rules_digest: self.digest,
         }
     }
 }

@@ -16,7 +16,7 @@ use super::{
     yaml::{self, LineError, Spanned},
 };
 use crate::domain::{
-    base::RepoPath,
+    base::{Digest, RepoPath},
     pull::BranchAfterMerge,
     rules::{AtlantisYamlRules, Override, Policies, RepoEntry, RepoPattern},
     terraform::{HookTime, PolicyCheckSettings, Requirement, Requirements, Workflow},
@@ -73,14 +73,31 @@ struct TeamAuthz {
 #[schemars(with = "String")]
 struct Id(RepoPattern);
 
-#[derive(Debug, Default)]
+#[derive(Debug)]
 pub struct ParsedRepos {
+    pub digest: Digest,
+    /// True if the file has no key with a value, as while an editor is still writing it.
+    pub is_blank: bool,
     pub repos: Vec<RepoEntry>,
     pub workflows: BTreeMap<String, Arc<Workflow>>,
     pub team_script: Option<String>,
     /// The keys in the file that plangate accepts but does not act on.
     pub ignored_keys: Vec<&'static str>,
     pub policies: Policies,
+}
+
+impl Default for ParsedRepos {
+    fn default() -> Self {
+        Self {
+            digest: Digest::of_file(b""),
+            is_blank: true,
+            repos: Vec::new(),
+            workflows: BTreeMap::new(),
+            team_script: None,
+            ignored_keys: Vec::new(),
+            policies: Policies::default(),
+        }
+    }
 }
 
 impl TryFrom<String> for Id {
@@ -96,11 +113,16 @@ impl TryFrom<String> for Id {
 }
 
 pub fn parse(name: &str, bytes: &[u8]) -> anyhow::Result<ParsedRepos> {
-    yaml::parse::<Option<File>>(name, bytes)?.unwrap_or_default().resolve().map_err(|error| error.in_file(name))
+    yaml::parse::<Option<File>>(name, bytes)?
+        .unwrap_or_default()
+        .resolve(Digest::of_file(bytes))
+        .map_err(|error| error.in_file(name))
 }
 
 impl File {
-    fn resolve(self) -> Result<ParsedRepos, LineError> {
+    fn resolve(self, digest: Digest) -> Result<ParsedRepos, LineError> {
+        let is_blank =
+            self.repos.is_none() && self.workflows.is_none() && self.policies.is_none() && self.team_authz.is_none();
         let ignored_keys = self.ignored_keys();
         let policies = self.policies.unwrap_or_default().resolve()?;
         let workflows = self.workflows.as_ref().map(workflows::resolve).transpose()?.unwrap_or_default();
@@ -108,7 +130,15 @@ impl File {
         let team_script = self.team_authz.map(line);
         let mut groups = Groups::default();
         let repos = self.repos.into_iter().flatten().map(|entry| entry.resolve(&workflows, &mut groups));
-        Ok(ParsedRepos { repos: repos.collect::<Result<_, _>>()?, workflows, team_script, ignored_keys, policies })
+        Ok(ParsedRepos {
+            digest,
+            is_blank,
+            repos: repos.collect::<Result<_, _>>()?,
+            workflows,
+            team_script,
+            ignored_keys,
+            policies,
+        })
     }
 
     fn ignored_keys(&self) -> Vec<&'static str> {

@@ -99,6 +99,9 @@ pub fn plan(id: i64, changes: &str) -> Plan {
         fingerprint: ChangesDigest::Known(Digest::of([changes])),
         changes_digest: ChangesDigest::Known(Digest::of([changes])),
         workdir: format!("/data/work/{id}").into(),
+        heads: Vec::new(),
+        is_program_free: false,
+        dependencies: None,
         made_at: at(0),
     }
 }

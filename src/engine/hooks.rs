@@ -24,7 +24,7 @@ const MAX_OUTPUT_BYTES: usize = 60_000;
 /// Hooks get no role, so they keep the server's own credentials even in the folder of a run that has a role.
 pub async fn run_hooks(
     env: &ChildEnv,
-    hooks: &[&Hook],
+    hooks: &[Hook],
     workdir: &Workdir,
     variables: &Variables,
 ) -> Result<(), Failure> {
@@ -54,7 +54,7 @@ impl Drop for Removal<'_> {
 async fn run_in(
     dir: &Path,
     env: &ChildEnv,
-    hooks: &[&Hook],
+    hooks: &[Hook],
     workdir: &Workdir,
     variables: &Variables,
 ) -> Result<(), Failure> {

@@ -101,6 +101,10 @@ impl Workdirs {
         )
     }
 
+    pub fn is_sandboxed(&self) -> bool {
+        self.sandbox.is_enabled()
+    }
+
     /// Removes the folders that a crash has left, because they hold plans in plain text.
     pub async fn clear_except(&self, in_use: &BTreeSet<PathBuf>) -> io::Result<()> {
         let mut found = tokio::fs::read_dir(&self.dir).await?;

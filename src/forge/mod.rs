@@ -32,7 +32,7 @@ use crate::{
             Access, Account, BranchAfterMerge, CommitStatus, DeployFreeze, GitLogin, ListedPull, MergeMethod,
             MergeRefusal, Mergeability, Pipeline, PullRequest, Remote, RepoIdentity, RepoNames, Review, Thread,
         },
-        records::{BranchPush, Event},
+        records::{BranchPush, Event, Push},
         terraform::StateAliases,
     },
     fault::Fault,
@@ -211,6 +211,8 @@ pub enum WebhookContent {
     Push {
         key: String,
         push: BranchPush,
+        /// The new tip and who has pushed it, if the webhook tells.
+        pusher: Option<Push>,
     },
     /// A pipeline runs on this commit, so the statuses of the pull requests with that head may have to join it.
     Pipeline(Sha),

@@ -1,6 +1,6 @@
 //! The databases of two servers that were killed in the middle of an apply, one on SQLite and one on PostgreSQL.
 
-use std::{collections::BTreeMap, sync::Arc, time::Duration};
+use std::{collections::BTreeMap, time::Duration};
 
 use jiff::Timestamp;
 use serde::Serialize;
@@ -9,6 +9,7 @@ use tempfile::TempDir;
 
 use super::{assert_keeps, fixture, parse_without_loss, read};
 use crate::{
+    config::LiveConfig,
     domain::{
         base::{PlanId, ReportId, RunId, SharedMap, SubjectId},
         pull::{Thread, ThreadKind},
@@ -48,7 +49,7 @@ impl Database {
 
     /// Opening runs the migrations, and fails if a released one has been edited.
     pub async fn open(&self) -> Store {
-        Store::open(&self.url, Arc::new(samples::config())).await.unwrap()
+        Store::open(&self.url, LiveConfig::new(samples::config())).await.unwrap()
     }
 
     /// Reads the `columns` of every row as text, without the store. Fails if there are no rows, because the test would

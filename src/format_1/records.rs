@@ -108,6 +108,10 @@ fn check(kind: &str, json: &str) {
         "Novelty" => _ = parse_without_loss::<PlanComparison>(json),
         "Number" => _ = parse_without_loss::<SubjectNumber>(json),
         "Obstacle" => _ = parse_without_loss::<Obstacle>(json),
+        // A root that waited for other roots is now requested like any other, and the gate makes it wait.
+        "OnMerge" if json == r#""after_others""# => {
+            assert_eq!(serde_json::from_str::<AutoApply>(json).unwrap(), AutoApply::Due)
+        }
         "OnMerge" => _ = parse_without_loss::<AutoApply>(json),
         "Origin" => _ = parse_without_loss::<PullOrigin>(json),
         "Outline" => _ = parse_without_loss::<Outline>(json),

@@ -5,12 +5,12 @@ use std::{collections::BTreeMap, sync::Arc, time::Duration};
 use jiff::Timestamp;
 
 use crate::{
+    config::LiveConfig,
     domain::{
         base::{Branch, Repo, SubjectId, SubjectNumber},
         command::{PlanScope, Selector},
         pull::{PullRequest, PullState},
         records::{ApiAction, ApiRequest, ResolvedRef, RootLine, SubjectKind, SubjectState, Unplannable},
-        rules::ServerConfig,
         terraform::RootId,
     },
     fault::{Failure, Fault, retry_outages},
@@ -22,7 +22,7 @@ use crate::{
 const POLL_INTERVAL: Duration = Duration::from_millis(200);
 
 pub struct ApiRequests {
-    pub config: Arc<ServerConfig>,
+    pub config: LiveConfig,
     pub forges: Arc<Forges>,
     pub store: Arc<Store>,
     pub pulls: Arc<PullReader>,
@@ -53,7 +53,8 @@ pub enum ApiRefusal {
 impl ApiRequests {
     /// Once this returns, the request goes on even if its client disconnects.
     pub async fn start(&self, params: &ApiParams) -> Result<SubjectId, Failure<ApiRefusal>> {
-        let Self { config, store, pulls, fetcher, .. } = self;
+        let Self { store, pulls, fetcher, .. } = self;
+        let config = &*self.config.current();
         let unplannable = |why| Failure::User(ApiRefusal::Unplannable(why));
         let (request, pull) = self.resolve(params).await?;
         let invocation = PlanScope::default().invoked_by(None);
@@ -83,7 +84,7 @@ impl ApiRequests {
     /// Looks up the commit and the pull request that `params` names.
     async fn resolve(&self, params: &ApiParams) -> Result<(ApiRequest, PullRequest), Failure<ApiRefusal>> {
         let repo = &params.repo;
-        if !self.config.serves(repo) {
+        if !self.config.current().serves(repo) {
             return Err(Failure::User(ApiRefusal::NotAllowlisted));
         }
         let forge = self.forges.of(repo)?;
@@ -93,7 +94,7 @@ impl ApiRequests {
             if pull.state == PullState::Closed {
                 return Err(Failure::User(ApiRefusal::Closed));
             }
-            if !self.config.trusts_origin(&pull) {
+            if !self.config.current().trusts_origin(&pull) {
                 return Err(Failure::User(ApiRefusal::Fork));
             }
             linked_pull = Some(pull);

@@ -7,13 +7,13 @@ use std::{
 };
 
 use crate::{
+    config::LiveConfig,
     domain::{
         base::Repo,
         command::{TeamGrant, TeamRule, teams_with},
         decide::{AffectedRoots, AuthzRequest, EventContext},
         pull::PullRequest,
         records::SubjectState,
-        rules::ServerConfig,
         terraform::Variables,
     },
     engine::{Workdir, run_authz_script, variables},
@@ -26,7 +26,7 @@ use crate::{
 const SCRIPT_TIMEOUT: Duration = Duration::from_secs(60);
 
 pub struct Authorizer {
-    pub config: Arc<ServerConfig>,
+    pub config: LiveConfig,
     pub forges: Arc<Forges>,
     pub checkouts: Arc<Checkouts>,
     pub env: ChildEnv,
@@ -35,7 +35,7 @@ pub struct Authorizer {
 /// The `team_authz` script, with the arguments and variables of one request.
 pub(super) struct AuthzScript<'a> {
     authorizer: &'a Authorizer,
-    script: &'a str,
+    script: String,
     args: Vec<String>,
     variables: Variables,
 }
@@ -49,9 +49,10 @@ impl Authorizer {
         context: &mut EventContext<'_>,
         subject: &SubjectState,
     ) -> Result<Option<AuthzScript<'_>>, Fault> {
-        let commands = &self.config.commands;
+        let config = self.config.current();
+        let commands = &config.commands;
         let mut last_script = None;
-        for request in context.authz_requests(subject, &self.config) {
+        for request in context.authz_requests(subject, &config) {
             let is_granted = match &commands.teams {
                 // A bot cannot be in a team, so the list of allowed bots decides.
                 TeamRule::Listed(_) if commands.allows_bot(&request.by, Some(request.permission)) => true,
@@ -75,7 +76,8 @@ impl Authorizer {
         request: &AuthzRequest,
         grants: &BTreeMap<String, Vec<TeamGrant>>,
     ) -> Result<bool, Fault> {
-        let (current, names) = (self.config.repo_names.current(repo), self.config.forge_of(repo).team_names);
+        let (current, names) =
+            (self.config.current().repo_names.current(repo), self.config.current().forge_of(repo).team_names);
         let listed = grants.get(repo.host()).and_then(|grants| teams_with(grants, request.permission, &current, names));
         let Some(teams) = listed else {
             return Ok(true);
@@ -90,7 +92,7 @@ impl Authorizer {
 
     async fn script_for<'a>(
         &'a self,
-        script: &'a str,
+        script: &str,
         pull: &PullRequest,
         request: &AuthzRequest,
     ) -> Result<AuthzScript<'a>, Fault> {
@@ -98,11 +100,11 @@ impl Authorizer {
         let command = request.permission.to_string();
         let teams = self.forges.of(repo)?.teams_of(repo, &request.by).await?;
         let teams = teams.iter().map(|team| team.path().to_owned());
-        let pull = &self.config.repo_names.in_current_repo(pull);
+        let pull = &self.config.current().repo_names.in_current_repo(pull);
         let args = [command.clone(), pull.id.repo.full_name().to_owned()].into_iter().chain(teams).collect();
         let mut variables = variables::for_pull(pull, &request.invocation);
         variables.insert("COMMAND_NAME".to_owned(), command);
-        Ok(AuthzScript { authorizer: self, script, args, variables })
+        Ok(AuthzScript { authorizer: self, script: script.to_owned(), args, variables })
     }
 }
 
@@ -118,7 +120,7 @@ impl AuthzScript<'_> {
         let Some(request) = context.command_authz_request() else { return Ok(()) };
         let mut denied = Vec::new();
         let mut folders = HashMap::new();
-        for root in context.targets(subject, roots, config) {
+        for root in context.targets(subject, roots, &config.current()) {
             if !folders.contains_key(&root.source) {
                 let (folder, _) = checkouts.temporary(context.pull, &root.source).await?;
                 folders.insert(&root.source, folder);
@@ -144,7 +146,7 @@ impl AuthzScript<'_> {
     async fn passes(&self, workdir: &Workdir, root_variables: &[(&str, &str)]) -> Result<bool, Fault> {
         let mut variables = self.variables.clone();
         variables.extend(root_variables.iter().map(|(name, value)| ((*name).to_owned(), (*value).to_owned())));
-        let verdict = run_authz_script(&self.authorizer.env, self.script, &self.args, &variables, workdir);
+        let verdict = run_authz_script(&self.authorizer.env, &self.script, &self.args, &variables, workdir);
         Ok(tokio::time::timeout(SCRIPT_TIMEOUT, verdict).await.unwrap_or(Ok(false))?)
     }
 }

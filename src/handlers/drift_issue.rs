@@ -23,7 +23,7 @@ impl Outbox {
         }
         let forge = self.forges.of(&id.repo)?;
         let marker = format!("<!-- plangate:{} -->", id.number);
-        let (title, body) = render::drift_issue(monitor, render::Spelling::new(&self.config, &id.repo));
+        let (title, body) = render::drift_issue(monitor, render::Spelling::new(&self.config.current(), &id.repo));
         let text = IssueText { title, body: format!("{marker}\n{body}"), is_open: !monitor.is_clear() };
         let text_digest = text.is_open.then(|| Digest::of([&text.title, &text.body]));
         if !monitor.in_doubt

@@ -20,7 +20,7 @@ impl Inbox {
         delivery: &Delivery,
         scan: &ScanRequest,
     ) -> Result<(), Fault> {
-        if !self.config.serves(&id.repo) {
+        if !self.config.current().serves(&id.repo) {
             return Err(Fault::broken("the repository is not in the server's --repo-allowlist"));
         }
         let tip = self.default_branch_tip(&self.store.subject(id).await?).await?;
@@ -41,10 +41,10 @@ impl Inbox {
 
     async fn roots_to_scan(&self, tip: &PullRequest, scan: &ScanRequest) -> Result<Vec<Root>, Failure<Unplannable>> {
         let invocation = PlanScope::default().invoked_by(None);
-        let trees = self.fetcher.fetch(tip).await?.trees(self.config.planning.checkout, &invocation).await?;
+        let trees = self.fetcher.fetch(tip).await?.trees(self.config.current().planning.checkout, &invocation).await?;
         let monitor = DriftMonitor::new(scan.environment.clone());
-        let roots = trees.monitored_roots(&self.config, &tip.id.repo, &monitor).map_err(Failure::User)?.named;
-        let limit = self.config.planning.max_roots;
+        let roots = trees.monitored_roots(&self.config.current(), &tip.id.repo, &monitor).map_err(Failure::User)?.named;
+        let limit = self.config.current().planning.max_roots;
         if roots.len() > limit {
             return Err(Failure::User(Unplannable::TooManyRoots { found: roots.len(), limit }));
         }

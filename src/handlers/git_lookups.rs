@@ -16,8 +16,8 @@ impl Inbox {
         subject: &SubjectState,
     ) -> Result<Lookups, Fault> {
         let pull = context.pull;
-        let purpose = context.search_purpose(subject, &self.config);
-        let to_promote = context.roots_to_promote(subject, &self.config);
+        let purpose = context.search_purpose(subject, &self.config.current());
+        let to_promote = context.roots_to_promote(subject, &self.config.current());
         let mut lookups = Lookups { recheck_for: subject.header.recheck_for, ..Lookups::default() };
         if context.avoids_the_head(subject) {
             return Ok(Lookups { promotion: PromotionFacts::unknown_for(&to_promote), ..lookups });

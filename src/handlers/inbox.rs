@@ -8,13 +8,14 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::{Authorizer, NameCheck, automerge};
 use crate::{
+    config::LiveConfig,
     domain::{
         base::{Login, SubjectId},
         command::Command,
         decide::{EventContext, SearchPurpose},
         pull::Access,
-        records::Event,
-        rules::ServerConfig,
+        records::{Event, SubjectKind},
+        rules::Rules,
     },
     fault::{Fault, retry_outages, split},
     forge::Forges,
@@ -30,7 +31,7 @@ const MAX_WAIT_FOR_PREFETCH: Duration = Duration::from_secs(2);
 const SERVER_STOPPED: &str = "the server stopped each time that it tried";
 
 pub struct Inbox {
-    pub config: Arc<ServerConfig>,
+    pub config: LiveConfig,
     pub forges: Arc<Forges>,
     pub store: Arc<Store>,
     pub pulls: Arc<PullReader>,
@@ -98,9 +99,7 @@ impl Inbox {
         self.names.confirm(&id.repo).await?;
         match event {
             Event::Scan(scan) => self.start_scan(id, delivery, scan).await,
-            Event::Reviewed(by) => {
-                self.store.with_subject(id, Acknowledgement::Event(delivery), |tx| tx.record_reviewers([by])).await
-            }
+
             _ => {
                 let decide = Box::pin(self.look_up_and_decide(id, delivery, event));
                 // An error of the prefetch is ignored, because the fetch is repeated where its result is needed.
@@ -117,10 +116,10 @@ impl Inbox {
 
     /// Fetches the head that an autoplan will need, while the pull request is still being read from the forge.
     async fn prefetch(&self, id: &SubjectId, event: &Event) -> Result<(), Fault> {
-        if !self.config.planning.autoplan {
+        if !self.config.current().planning.autoplan {
             return Ok(());
         }
-        let is_trusted = |pull| self.config.trusts_origin(&pull);
+        let is_trusted = |pull| self.config.current().trusts_origin(&pull);
         let head = match event {
             Event::Opened(head) => head,
             Event::Pushed(push) if self.store.subject(id).await?.header.last_seen.is_some_and(is_trusted) => &push.head,
@@ -131,7 +130,8 @@ impl Inbox {
 
     /// Gathers the [`Lookups`] that the event needs, and passes them to the domain's `handle_event`.
     async fn look_up_and_decide(&self, id: &SubjectId, delivery: &Delivery, event: &Event) -> Result<(), Fault> {
-        let Self { config, store, pulls, .. } = self;
+        let Self { store, pulls, .. } = self;
+        let config = &*self.config.current();
         let forge = self.forges.of(&id.repo)?;
         let subject = store.subject(id).await?;
         let sender = event.sender();
@@ -154,7 +154,10 @@ impl Inbox {
         let mut context = EventContext::new(event, &pull, access, config);
         let authz_script = self.authorizer.check(&mut context, &subject).await?;
         let mut lookups = Box::pin(self.look_up_in_git(&context, &subject)).await?;
-        if context.needs_committer(&subject) {
+        if *subject.kind() == SubjectKind::PullRequest {
+            lookups.pushers = store.pushers_of(&pull).await?;
+        }
+        if context.needs_committer(&subject) && lookups.pushers.is_empty() {
             lookups.committer = forge.pusher(&pull).await?;
         }
         let roots = lookups.roots.as_ref().and_then(|roots| roots.as_ref().ok());
@@ -169,19 +172,28 @@ impl Inbox {
         }
 
         let found = roots.into_iter().flat_map(|roots| roots.affected.iter().chain(&roots.named).chain(&roots.readers));
-        let plan_rules: Vec<_> =
-            found.map(|root| config.rules(&id.repo, root)).filter(|rules| !rules.to_plan.is_empty()).collect();
+        let found_rules: Vec<_> = found.map(|root| config.rules(&id.repo, root)).collect();
+        let has_protected_root = found_rules.iter().any(Rules::is_protected);
+        let plan_rules: Vec<_> = found_rules.into_iter().filter(|rules| !rules.to_plan.is_empty()).collect();
         if !plan_rules.is_empty() || context.needs_review_facts(&subject, config) {
+            lookups.has_read_reviews = true;
             let sender = sender.map(|login| (login, access));
             lookups.review_facts = pulls.review_facts(&pull, &subject, plan_rules, sender, reviews).await?;
             if context.depends_on_mergeability() {
                 pulls.await_mergeability(&pull, &subject, &mut lookups.review_facts).await?;
             }
         }
+        // A freeze is shown with the plans.
+        if has_protected_root && lookups.review_facts.freezes.is_none() {
+            lookups.review_facts.freezes = Some(forge.deploy_freezes(&id.repo).await?);
+        }
         if context.should_merge(&subject, &lookups, config) {
             let methods = subject.merge_methods(config);
             let merged = automerge::merge(forge, &pull, &methods, subject.header.preferences.merged_branch).await;
-            lookups.merge = Some(split(merged)?);
+            lookups.merge = match split(merged)? {
+                Ok(is_merged) => is_merged.then_some(Ok(())),
+                Err(refusal) => Some(Err(refusal)),
+            };
         }
 
         store.with_subject(id, Acknowledgement::Event(delivery), |tx| tx.handle_event(&context, &lookups)).await?;

@@ -9,6 +9,7 @@ mod drift_issue;
 mod drift_scan;
 mod git_lookups;
 mod inbox;
+mod living_comment;
 mod name_check;
 mod outbox;
 mod polls;

@@ -6,12 +6,12 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::{NameCheck, statuses::StatusBatch};
 use crate::{
+    config::LiveConfig,
     domain::{
         base::{CommentId, SubjectId},
         decide::is_recheck_due,
-        pull::Thread,
+        pull::{StatusKind, Thread},
         records::{Report, ReportHeading, ServerId},
-        rules::ServerConfig,
     },
     fault::Fault,
     forge::{Forge, Forges, PostedComment},
@@ -24,7 +24,7 @@ use crate::{
 const RECHECK_DELAY: SignedDuration = SignedDuration::from_secs(10);
 
 pub struct Outbox {
-    pub config: Arc<ServerConfig>,
+    pub config: LiveConfig,
     pub forges: Arc<Forges>,
     pub store: Arc<Store>,
     /// Makes the links from comments and statuses to the web pages.
@@ -41,20 +41,37 @@ impl Outbox {
         let (subject, queue) = self.store.snapshot(id).await?;
         let thread = subject.thread();
         let sharing_head = self.store.subjects_sharing_head(&subject).await?;
-        let statuses =
-            StatusBatch::new(&subject, sharing_head, &queue, &self.config, self.store.sent_statuses(id).await?);
+        let statuses = StatusBatch::new(
+            &subject,
+            sharing_head,
+            &queue,
+            &self.config.current(),
+            self.store.sent_statuses(id).await?,
+        );
         let has_final = statuses.has_final();
         let now = Timestamp::now();
-        let drafts = self.store.drafts(id).await?;
         let delay = if is_recheck_due(&subject, &queue) { RECHECK_DELAY } else { SignedDuration::ZERO };
         let due_at = |draft: &Draft| draft.due_at.saturating_add(delay).unwrap_or(Timestamp::MAX);
-        let (due, later): (Vec<_>, Vec<_>) =
-            drafts.iter().partition(|draft| has_final || thread.is_none() || draft.in_doubt || due_at(draft) <= now);
+        let is_due = |draft: &Draft| has_final || thread.is_none() || draft.in_doubt || due_at(draft) <= now;
+        let mut drafts = self.store.drafts(id).await?;
+        let not_due: Vec<_> = drafts.iter().filter(|draft| !is_due(draft)).map(|draft| draft.id).collect();
+        if thread.is_some() && self.update_progress(&subject, &queue, &not_due, now).await? {
+            drafts = self.store.drafts(id).await?;
+        }
+        let (due, later): (Vec<_>, Vec<_>) = drafts.iter().partition(|draft| is_due(draft));
         let mut refusal = None;
         for draft in due {
             match self.send_comment(id, thread.as_ref(), &self.store.reload_draft(draft).await?).await {
+                Ok(()) => {}
                 Err(broken @ Fault::Broken(_)) => refusal = Some(broken),
-                sent => sent?,
+                Err(outage @ Fault::Outage { retry_after: Some(_), .. }) => return Err(outage),
+                Err(outage) => {
+                    // Where a missing status lets the forge merge, a new head must not wait for the comment.
+                    if forge.account().kind.statuses == StatusKind::PipelineJob {
+                        _ = statuses.only_pending().send(self, forge, &subject).await;
+                    }
+                    return Err(outage);
+                }
             }
         }
         if let Some(refusal) = refusal {
@@ -93,7 +110,7 @@ impl Outbox {
             comment = Some(found.id);
         }
         let context = render::CommentContext {
-            config: &self.config,
+            config: &self.config.current(),
             account: forge.account(),
             subject_id: id,
             links: self.web.links(id)?,
@@ -145,7 +162,7 @@ impl Outbox {
     ) -> Result<(), Fault> {
         let sent = Acknowledgement::Comment { report: draft.id, comment: posted.map(|posted| posted.id), revision };
         let at = posted.map_or_else(Timestamp::now, |posted| posted.updated_at);
-        self.store.with_subject(id, sent, |tx| tx.mark_shown(report.plans(), at)).await
+        self.store.with_subject(id, sent, |tx| tx.mark_shown(report, at)).await
     }
 }
 

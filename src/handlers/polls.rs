@@ -8,12 +8,13 @@ use tracing::Instrument;
 
 use super::NameCheck;
 use crate::{
+    config::LiveConfig,
     domain::{
         base::{Digest, Repo, Sha},
-        decide::{PollMark, missed, poll_interval},
+        decide::{PollMark, SubjectTx, missed, poll_interval},
         pull::ListedPull,
         records::BackgroundJob,
-        rules::{Calendar, ServerConfig},
+        rules::Calendar,
     },
     fault::{Fault, retry_outages},
     forge::{Forge, Forges, PullPage},
@@ -27,7 +28,7 @@ const RETRY_DELAY: SignedDuration = SignedDuration::from_secs(20);
 const DEADLINE: Duration = Duration::from_secs(5 * 60);
 
 pub struct Poller {
-    pub config: Arc<ServerConfig>,
+    pub config: LiveConfig,
     pub forges: Arc<Forges>,
     pub store: Arc<Store>,
     pub mirrors: Arc<Mirrors>,
@@ -75,7 +76,7 @@ impl Poller {
 
     async fn poll(&self, due: &DuePoll) -> Result<(), Fault> {
         let (mut mark, mut etag) = (due.mark.clone().unwrap_or_default(), due.etag.clone());
-        if !self.config.serves(&due.repo) {
+        if !self.config.current().serves(&due.repo) {
             if self.store.queue().await?.has_holds_in(&due.repo) {
                 return Err(Fault::broken("it is not in --repo-allowlist, and its pull requests still hold states"));
             }
@@ -147,6 +148,11 @@ impl Poller {
                 tracing::info!(pull = %id, ?missed, "a poll has found a change before its webhook");
                 self.store.with_subject(id, Acknowledgement::None, |tx| tx.catch_up(&listed.pull, missed)).await?;
                 missed_at = missed_at.max(Some(listed.updated_at));
+            } else if listed.closed_at.is_none()
+                && due.mark.as_ref().is_some_and(|mark| Some(listed.updated_at) > mark.updated_at)
+                && self.store.subject(id).await?.awaits_reviews(&self.config.current())
+            {
+                self.store.with_subject(id, Acknowledgement::None, SubjectTx::read_reviews_again).await?;
             }
         }
         // The first poll reads one page, and after an upgrade a pull request beyond it may hold a state.

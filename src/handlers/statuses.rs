@@ -1,6 +1,9 @@
 //! Sends the commit statuses of one pull request that the forge does not have yet.
 
-use std::{collections::HashSet, fmt::Display};
+use std::{
+    collections::{HashMap, HashSet},
+    fmt::Display,
+};
 
 use jiff::Timestamp;
 
@@ -8,8 +11,8 @@ use super::Outbox;
 use crate::{
     domain::{
         base::{Sha, Stage},
-        decide::{CheckContext, Status, checks_status, overall_status, root_statuses, status_of_head},
-        pull::{CommitStatus, SentStatus, StatusKind, StatusState},
+        decide::{CheckContext, Status, approval_status, checks_status, overall_status, root_statuses, status_of_head},
+        pull::{CommitStatus, PullOrigin, SentStatus, StatusKind, StatusState},
         records::{Queue, SubjectState},
         rules::ServerConfig,
     },
@@ -58,10 +61,16 @@ impl StatusBatch {
             };
             for stage in [Stage::Plan, Stage::Apply] {
                 let status = status_of_head(subject, others, config, |one| overall_status(stage, one, queue, config));
+                let status = status.or_else(|| {
+                    Status::of_unplanned_job(subject, config).filter(|_| are_jobs && stage == Stage::Apply)
+                });
                 batch.overall.extend(status.map(|status| render(&stage, None, status)));
                 let of_roots = root_statuses(stage, subject, queue, config).into_iter();
                 batch.per_root.extend(of_roots.map(|(root, status)| render(&stage, Some(root), status)));
             }
+            let approval =
+                status_of_head(subject, others, config, |one| approval_status(one, config, Timestamp::now()));
+            batch.overall.extend(approval.map(|status| render(&"approval", None, status)));
             for checks in [CheckContext::Checks, CheckContext::PolicyCheck] {
                 let status =
                     status_of_head(subject, others, config, |one| checks_status(checks, one, config, Timestamp::now()));
@@ -109,10 +118,25 @@ impl StatusBatch {
     }
 
     /// While a comment is unsent, nothing may turn green. A status that turns pending or red must not wait for it.
-    pub fn without_successes(mut self) -> Self {
+    pub fn without_successes(self) -> Self {
+        self.sending_only(|state| state != StatusState::Success)
+    }
+
+    pub fn only_pending(self) -> Self {
+        self.sending_only(|state| state == StatusState::Pending)
+    }
+
+    /// A status that is held back stays on record as the forge has it.
+    fn sending_only(mut self, is_sent: fn(StatusState) -> bool) -> Self {
         let confirmed = self.confirmed();
+        let known: HashMap<_, _> = confirmed.iter().map(|known| ((&known.commit, &known.context), known)).collect();
         for statuses in [&mut self.overall, &mut self.per_root] {
-            statuses.retain(|status| status.state != StatusState::Success || confirmed.contains(status));
+            let keep = |status: CommitStatus| match known.get(&(&status.commit, &status.context)) {
+                _ if is_sent(status.state) => Some(status),
+                Some(&known) if *known == status || known.state == StatusState::Pending => Some(known.clone()),
+                _ => None,
+            };
+            *statuses = std::mem::take(statuses).into_iter().filter_map(keep).collect();
         }
         self
     }
@@ -131,8 +155,27 @@ impl StatusBatch {
         let pipeline_id = pipeline.as_ref().map(|pipeline| pipeline.id);
         if are_jobs && self.known.iter().any(|known| has_moved(known, pipeline_id)) {
             if self.maybe_pending().next().is_some() {
-                let prefix = format!("{}/", outbox.config.statuses.name);
+                let prefix = format!("{}/", outbox.config.current().statuses.name);
                 forge.cancel_stranded_statuses(pull, pipeline.as_ref(), &prefix).await?;
+            }
+            // The forge does not list a pipeline that only statuses have made for a fork's earlier head.
+            let is_unlisted = |known: &&SentStatus| {
+                pull.origin == PullOrigin::Fork
+                    && known.pipeline.is_none()
+                    && known.status.commit != pull.head
+                    && known.status.state == StatusState::Pending
+            };
+            for SentStatus { status, .. } in self.known.iter().filter(is_unlisted) {
+                let ended = render::status_named(
+                    status.context.clone(),
+                    &status.commit,
+                    &Status::Abandoned,
+                    Spelling::new(&outbox.config.current(), &pull.id.repo),
+                );
+                match forge.set_status(&StatusTarget { pull, pipeline: None, link: None }, &ended).await {
+                    Err(Fault::Broken(cause)) => tracing::warn!(cause, "cannot end a status of an earlier head"),
+                    sent => sent?,
+                }
             }
             self.known.clear();
         }
@@ -143,7 +186,7 @@ impl StatusBatch {
             .collect();
         outbox.store.set_sent_statuses(&subject.id, &record).await?;
         let target = StatusTarget { pull, pipeline, link: link(&outbox.web, subject)? };
-        let merge_may_need_all = subject.should_automerge(pull, &outbox.config);
+        let merge_may_need_all = subject.should_automerge(pull, &outbox.config.current());
         let urgent_count = if merge_may_need_all { record.len() } else { overall_count };
         let outcome = send_each(outbox, forge, &target, &mut record, urgent_count).await;
         outbox.store.set_sent_statuses(&subject.id, &record).await?;

@@ -41,7 +41,8 @@ pub async fn receive(
 }
 
 async fn store_webhook(app: &App, headers: &HeaderMap, body: &[u8]) -> Result<&'static str, ErrorResponse> {
-    let App { forges, config, store, names, .. } = app;
+    let App { forges, store, names, .. } = app;
+    let config = &*app.config.current();
     let unknown =
         || (StatusCode::BAD_REQUEST, "this is not a webhook of a forge that the server is set up for".to_owned());
     let forge = forges.sender_of(headers).ok_or_else(unknown)?;
@@ -65,8 +66,11 @@ async fn store_webhook(app: &App, headers: &HeaderMap, body: &[u8]) -> Result<&'
             WebhookContent::Pipeline(commit) => {
                 store.announce(&Interest::in_commit(&repo, &commit)).await.map(|()| "stored")
             }
-            WebhookContent::Push { key, push } => {
+            WebhookContent::Push { key, push, pusher } => {
                 let push = BranchPush { repo, ..push };
+                if let Some(pusher) = pusher.filter(|_| !push.is_default) {
+                    store.record_push(&push.repo, &push.branch, &pusher).await?;
+                }
                 store.add_background_job(&key, &BackgroundJob::FollowBranch(push)).await.map(|()| "stored")
             }
         }

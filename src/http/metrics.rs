@@ -33,7 +33,7 @@ pub async fn full(State(app): State<Arc<App>>) -> impl IntoResponse {
 
 async fn scrape(app: Arc<App>, detail: Detail) -> Result<impl IntoResponse, StatusCode> {
     let mut gauges = Gauges::new(detail);
-    let is_up = super::with_db_timeout(read_database(&app.store, &app.config, &mut gauges)).await.is_ok();
+    let is_up = super::with_db_timeout(read_database(&app.store, &app.config.current(), &mut gauges)).await.is_ok();
     gauges.add_one("database_up", "Whether the database has answered this scrape", u8::from(is_up).into());
     let limits = app.forges.all().filter_map(|forge| {
         Some((vec![("forge", forge.account().host().to_owned())], forge.rate_limit_remaining()? as f64))

@@ -1,6 +1,6 @@
 //! Finds the roots that a subject affects, and the protected roots of the default branch.
 
-use super::{FetchedPull, TreeFetcher};
+use super::FetchedPull;
 use crate::{
     domain::{
         base::Login,
@@ -23,7 +23,7 @@ impl FetchedPull<'_> {
         sender: Option<&Login>,
     ) -> Result<AffectedRoots, Failure<Unplannable>> {
         let invocation = scope.invoked_by(sender);
-        let trees = self.trees(subject.kind().checkout_strategy(&self.fetcher.config), &invocation).await?;
+        let trees = self.trees(subject.kind().checkout_strategy(&self.fetcher.config.current()), &invocation).await?;
         let lacks_the_tip = !self.pull.is_merged() && trees.before.source != self.base();
         let mut found = self.search(trees, subject, scope).await?;
         // A head that cannot be merged gets no further anyway.
@@ -41,7 +41,7 @@ impl FetchedPull<'_> {
         scope: &PlanScope,
     ) -> Result<AffectedRoots, Failure<Unplannable>> {
         let (config, pull, subject, scope) =
-            (self.fetcher.config.clone(), self.pull.clone(), subject.clone(), scope.clone());
+            (self.fetcher.config.current(), self.pull.clone(), subject.clone(), scope.clone());
         blocking(move || {
             let Some(monitor) = subject.kind().drift_monitor() else {
                 return trees.affected_roots(&config, &pull, &subject, &scope).map_err(Failure::User);
@@ -58,7 +58,7 @@ impl FetchedPull<'_> {
     /// Gives `root` its protected alias, if its state is that of a protected root. This is for a state whose location
     /// only the engine could tell.
     pub async fn with_protected_alias(&self, root: Root) -> Result<Root, Fault> {
-        let TreeFetcher { config, store, .. } = self.fetcher;
+        let (config, store) = (&self.fetcher.config.current(), &self.fetcher.store);
         let (snapshot, repo) = (self.default_branch().await?, self.pull.id.repo.clone());
         let users = match root.state_key() {
             Some(state) => store.inventory_with(&repo, &InventoryKey::State(state.clone())).await?,

@@ -116,7 +116,7 @@ impl FetchedPull<'_> {
 
     /// `before` is the tree at the `mark`, and `None` if a force-push has taken that from the forge.
     async fn advance(&self, mark: &BranchMark, before: Option<Snapshot>, tip: &Snapshot) -> Result<(), Fault> {
-        let TreeFetcher { config, store, .. } = self.fetcher;
+        let (config, store) = (&self.fetcher.config.current(), &self.fetcher.store);
         let (repo, tip) = (self.pull.id.repo.clone(), tip.clone());
         let Some(before) = before else {
             let to = BranchMark { commit: self.tips.default_branch.clone(), position: mark.position.after(1) };
@@ -160,7 +160,7 @@ impl FetchedPull<'_> {
             .map(|(root, _)| root)
             .collect();
         let former = store.inventory_entries(repo, deleted).await?;
-        let changes = inventory_changes(roots, &former, &self.fetcher.config, repo);
+        let changes = inventory_changes(roots, &former, &self.fetcher.config.current(), repo);
         store.advance_branch_mark((repo, &self.pull.default_branch), from, to, &changes).await
     }
 

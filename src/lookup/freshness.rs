@@ -5,10 +5,10 @@ use std::sync::Arc;
 use jiff::Timestamp;
 
 use crate::{
+    config::LiveConfig,
     domain::{
         base::Repo,
         decide::FreshnessInputs,
-        rules::ServerConfig,
         terraform::{EngineVersion, Plan, Root},
     },
     engine::{EngineTools, Workdirs},
@@ -17,7 +17,7 @@ use crate::{
 };
 
 pub struct Freshness {
-    pub config: Arc<ServerConfig>,
+    pub config: LiveConfig,
     pub store: Arc<Store>,
     pub engine_tools: Arc<EngineTools>,
     pub workdirs: Arc<Workdirs>,

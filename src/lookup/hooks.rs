@@ -4,12 +4,11 @@ use std::{path::PathBuf, sync::Arc, time::Duration};
 
 use super::Checkouts;
 use crate::{
-    config,
+    config::{self, LiveConfig},
     domain::{
         command::{CommandName, Invocation},
         pull::PullRequest,
         records::{PostHookInput, Unplannable},
-        rules::ServerConfig,
         terraform::{Hook, HookResult, HookTime, Source, Variables},
     },
     engine::{Workdir, run_hooks, variables},
@@ -18,7 +17,7 @@ use crate::{
 };
 
 pub struct Hooks {
-    pub config: Arc<ServerConfig>,
+    pub config: LiveConfig,
     pub checkouts: Arc<Checkouts>,
     pub env: ChildEnv,
     pub timeout: Duration,
@@ -35,8 +34,12 @@ pub(super) struct TreeConfig {
 
 impl Hooks {
     /// A hook that is limited to plans also runs before an apply, because the apply needs the same configuration.
-    pub(super) fn pre_hooks<'a>(&'a self, pull: &'a PullRequest, invocation: &Invocation) -> Vec<&'a Hook> {
-        self.config.for_repo(&pull.id.repo).hooks(HookTime::Before, &[CommandName::Plan, invocation.command])
+    pub(super) fn pre_hooks(&self, pull: &PullRequest, invocation: &Invocation) -> Vec<Hook> {
+        self.of(pull, HookTime::Before, &[CommandName::Plan, invocation.command])
+    }
+
+    fn of(&self, pull: &PullRequest, time: HookTime, commands: &[CommandName]) -> Vec<Hook> {
+        self.config.current().for_repo(&pull.id.repo).hooks(time, commands).into_iter().cloned().collect()
     }
 
     /// Runs the pre-workflow hooks in a temporary checkout of `source`, to learn what they write.
@@ -50,7 +53,9 @@ impl Hooks {
         let workdir = &folder.workdir;
         let ran = self.run_pre_hooks(pull, invocation, workdir).await;
         let hooks = ran.map_err(|failure| failure.map_user(|text| Unplannable::HookFailed { text }))?;
-        let path = workdir.checkout().join(self.config.for_repo(&pull.id.repo).file().segments().collect::<PathBuf>());
+        let path = workdir
+            .checkout()
+            .join(self.config.current().for_repo(&pull.id.repo).file().segments().collect::<PathBuf>());
         let read = || workdir.sandbox().inside(|| config::read_file(&path).map_err(std::io::Error::other));
         let file = workdir.is_checked_out_file(&path).then(read).transpose();
         let changes = checkout.changes().await?;
@@ -67,12 +72,12 @@ impl Hooks {
         invocation: &Invocation,
         workdir: &Workdir,
     ) -> Result<HookResult, Failure> {
-        let variables = variables::for_pull(&self.config.repo_names.in_current_repo(pull), invocation);
+        let variables = variables::for_pull(&self.config.current().repo_names.in_current_repo(pull), invocation);
         let Err(output) = split(self.run(pull, &self.pre_hooks(pull, invocation), workdir, variables).await)? else {
             return Ok(HookResult::Passed);
         };
         tracing::warn!(output, "a pre-workflow hook failed");
-        if self.config.planning.hooks_must_pass {
+        if self.config.current().planning.hooks_must_pass {
             let text = "A pre-workflow hook has failed, and its output is in the server's log.";
             return Err(Failure::User(text.to_owned()));
         }
@@ -83,9 +88,9 @@ impl Hooks {
     pub async fn run_post_hooks(&self, input: &PostHookInput) -> Result<(), Failure> {
         let PostHookInput { pull, invocation, has_errors, source, .. } = input;
         let (folder, _) = self.checkouts.temporary(pull, source).await?;
-        let mut variables = variables::for_pull(&self.config.repo_names.in_current_repo(pull), invocation);
+        let mut variables = variables::for_pull(&self.config.current().repo_names.in_current_repo(pull), invocation);
         variables.insert("COMMAND_HAS_ERRORS".to_owned(), has_errors.to_string());
-        let hooks = self.config.for_repo(&pull.id.repo).hooks(HookTime::After, &[invocation.command]);
+        let hooks = self.of(pull, HookTime::After, &[invocation.command]);
         let ran = self.run(pull, &hooks, &folder.workdir, variables).await;
         folder.release().await;
         ran
@@ -95,7 +100,7 @@ impl Hooks {
     async fn run(
         &self,
         pull: &PullRequest,
-        hooks: &[&Hook],
+        hooks: &[Hook],
         workdir: &Workdir,
         mut variables: Variables,
     ) -> Result<(), Failure> {

@@ -1,6 +1,6 @@
 //! Gathers what the gate needs to know of the changes that earlier environments are owed.
 
-use super::{FetchedPull, TreeFetcher};
+use super::FetchedPull;
 use crate::{
     domain::{
         command::PlanScope,
@@ -21,7 +21,7 @@ impl FetchedPull<'_> {
         roots: &[&Root],
         trees: Option<&Trees>,
     ) -> Result<PromotionFacts, Fault> {
-        let TreeFetcher { config, store, .. } = self.fetcher;
+        let (config, store) = (&self.fetcher.config.current(), &self.fetcher.store);
         let repo = &subject.id.repo;
         // Another base is taken to contain all of the default branch.
         let position = if self.pull.base == self.pull.default_branch {

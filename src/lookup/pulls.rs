@@ -3,11 +3,11 @@
 use std::sync::Arc;
 
 use crate::{
+    config::LiveConfig,
     domain::{
         base::SubjectId,
         pull::PullRequest,
         records::{Event, SubjectKind, SubjectState},
-        rules::ServerConfig,
     },
     fault::{Fault, ShortRetries},
     forge::Forges,
@@ -16,7 +16,7 @@ use crate::{
 
 /// Reads pull requests and their reviews from the forge.
 pub struct PullReader {
-    pub config: Arc<ServerConfig>,
+    pub config: LiveConfig,
     pub forges: Arc<Forges>,
     pub store: Arc<Store>,
 }

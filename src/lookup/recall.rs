@@ -18,7 +18,7 @@ use crate::{
 impl TreeFetcher {
     /// This can be repeated: what the inventory already knows of a root stays as it is.
     pub async fn fill_inventory(&self) -> Result<(), Fault> {
-        for repo in self.store.repos().await?.iter().filter(|repo| self.config.serves(repo)) {
+        for repo in self.store.repos().await?.iter().filter(|repo| self.config.current().serves(repo)) {
             match self.recall_applies(repo).await {
                 Err(Fault::Broken(cause)) => {
                     tracing::warn!(%repo, cause, "cannot fill the inventory from the audit trail")

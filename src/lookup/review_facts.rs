@@ -25,10 +25,10 @@ impl PullReader {
     /// Reviews do not depend on the pull request's state, so both can be read at the same time. Returns `None` if
     /// neither the subject's roots nor `more_rules` need reviews, or if the subject can have none.
     pub async fn reviews(&self, subject: &SubjectState, more_rules: &[Rules]) -> Result<Option<Reviews>, Fault> {
-        let repo = &subject.id.repo;
+        let (repo, config) = (&subject.id.repo, self.config.current());
         let forge = self.forges.of(repo)?;
         let are_needed = more_rules.iter().any(Rules::asks_for_reviews)
-            || subject.entries.values().any(|entry| entry.rules(&self.config, repo).asks_for_reviews());
+            || subject.entries.values().any(|entry| entry.rules(&config, repo).asks_for_reviews());
         if !are_needed {
             return Ok(None);
         }
@@ -40,7 +40,7 @@ impl PullReader {
         // To save a round trip, the access of the known reviewers is read together with the reviews.
         let access_of = |login: Login| async move { forge.access(repo, &login).await.map(|access| (login, access)) };
         let known = join_all(subject.header.reviewers.iter().cloned().map(access_of));
-        let (reviews, known) = tokio::join!(read_reviews(forge, subject, &self.config.commands), known);
+        let (reviews, known) = tokio::join!(read_reviews(forge, subject, &config.commands), known);
         let reviews = reviews?;
         let mut access: BTreeMap<_, _> = known.into_iter().flatten().collect();
         access.retain(|login, _| reviews.iter().any(|review| review.by == *login));
@@ -62,13 +62,13 @@ impl PullReader {
         commenter: Option<(&Login, Access)>,
         mut reviews: Option<Reviews>,
     ) -> Result<ReviewFacts, Fault> {
-        let repo = &subject.id.repo;
+        let (repo, config) = (&subject.id.repo, self.config.current());
         let forge = self.forges.of(repo)?;
         if reviews.is_none() {
             reviews = self.reviews(subject, &rules).await?;
         }
         let mut facts = reviews.map(|Reviews(facts)| facts).unwrap_or_default();
-        rules.extend(subject.entries.values().map(|entry| entry.rules(&self.config, repo)));
+        rules.extend(subject.entries.values().map(|entry| entry.rules(&config, repo)));
         if let Some(pull) = subject.kind().reviewed_pull(pull)
             && !pull.is_merged()
             && rules.iter().any(|rules| rules.needs_mergeable || rules.to_plan.contains(&Requirement::Mergeable))
@@ -79,13 +79,24 @@ impl PullReader {
         if rules.iter().any(Rules::is_protected) {
             facts.freezes = Some(forge.deploy_freezes(repo).await?);
         }
+        let queue = self.store.queue().await?;
+        // A standing request and an emergency hold only while whoever has given them may still do so.
+        let queued = queue
+            .runs_of(&subject.id)
+            .filter(|run| !run.request.mode.is_once())
+            .filter_map(|run| run.request.by.as_ref());
+        for requester in subject.requesters().into_iter().chain(queued) {
+            if !facts.access.contains_key(requester) {
+                facts.access.insert(requester.clone(), forge.access(repo, requester).await?);
+            }
+        }
         let mut policy_owners = Vec::new();
         if let Some((login, access)) = commenter {
             facts.access.insert(login.clone(), access);
-            rules.extend(self.store.queue().await?.rules_guarding(subject, &self.config));
-            let Policies { enabled, sets, fallback_set, .. } = &self.config.policies;
+            rules.extend(queue.rules_guarding(subject, &config));
+            let Policies { enabled, sets, fallback_set, .. } = &config.policies;
             if *enabled {
-                policy_owners.extend(sets.iter().chain(fallback_set).flat_map(|set| set.owners(&self.config, repo)));
+                policy_owners.extend(sets.iter().chain(fallback_set).flat_map(|set| set.owners(&config, repo)));
             }
         }
 
@@ -95,7 +106,7 @@ impl PullReader {
                 forge.account().kind.team_names == TeamNames::WholePath && !facts.access.contains_key(login)
             }
         };
-        let approvers = rules.iter().flat_map(Rules::approvers).chain(&policy_owners);
+        let approvers = rules.iter().flat_map(Rules::named_people).chain(&policy_owners);
         let teams: BTreeSet<_> = approvers.filter(may_be_a_team).map(Approver::as_team).collect();
         for (writer, _) in facts.access.iter().filter(|(_, access)| **access == Access::Write) {
             for team in &teams {
@@ -134,6 +145,10 @@ async fn read_reviews(
     let Some(thread) = subject.thread() else { return Ok(reviews) };
     // Deleting an `/approve` comment, or editing it into something else, takes the approval back.
     for CommentApproval { comment, review } in &subject.header.approvals {
+        let Some(comment) = comment else {
+            reviews.push(review.clone());
+            continue;
+        };
         let current = forge.comment(&thread, *comment).await?;
         let command = current.and_then(|comment| Command::parse(&comment.body, &review.by, commands));
         if matches!(command, Some(Ok(Command::Approve(approve))) if approve.environment == review.environment) {

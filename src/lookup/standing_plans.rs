@@ -2,8 +2,6 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use jiff::Timestamp;
-
 use super::Freshness;
 use crate::{
     domain::{
@@ -23,7 +21,7 @@ impl Freshness {
         let repo = &subject.id.repo;
         let mut standing = BTreeSet::new();
         let mut reports = BTreeSet::new();
-        for unchanged in unchanged_plans(subject, roots, &self.config, Timestamp::now()) {
+        for unchanged in unchanged_plans(subject, roots, &self.config.current()) {
             let UnchangedPlan { plan, report, planned_root, current_root } = unchanged;
             let Ok(engine) = self.engine_tools.engines.get(&current_root.setup.engine).await else { continue };
             let below: Vec<_> = current_root.below.iter().map(|lower| StateKey::of_unit(repo, &lower.dir)).collect();

@@ -7,7 +7,7 @@ use std::{
 
 use super::hooks::{Hooks, TreeConfig};
 use crate::{
-    config::{self, Validation},
+    config::{self, LiveConfig, Validation},
     domain::{
         base::{Branch, Digest, Repo, Sha, SubjectId, Tree, TreeId},
         command::Invocation,
@@ -25,7 +25,7 @@ use crate::{
 
 /// Fetches commits into the mirrors, and finds the roots in them.
 pub struct TreeFetcher {
-    pub config: Arc<ServerConfig>,
+    pub config: LiveConfig,
     pub forges: Arc<Forges>,
     pub mirrors: Arc<Mirrors>,
     pub tree_cache: Arc<TreeCache>,
@@ -186,6 +186,7 @@ impl FetchedPull<'_> {
         invocation: &Invocation,
     ) -> Result<TreeToPlan, Failure<Unplannable>> {
         let TreeFetcher { config, tree_cache, hooks, .. } = self.fetcher;
+        let config = config.current();
         let conflict = |Conflict(files)| Failure::User(Unplannable::Conflict { base: self.pull.base.clone(), files });
         let invalid = |cause: String| Failure::User(Unplannable::Config { cause });
         let commit = split(self.mirror.resolve(source).await)?.map_err(conflict)?;
@@ -204,12 +205,12 @@ impl FetchedPull<'_> {
             return Err(invalid(format!("{misnamed} would be ignored: rename it to {expected}")));
         }
         let mut atlantis_yaml =
-            self.parse_atlantis_yaml(file.as_deref()).map_err(|error| invalid(error.to_string()))?;
+            self.parse_atlantis_yaml(&config, file.as_deref()).map_err(|error| invalid(error.to_string()))?;
         atlantis_yaml.setup.needs_hooks = made_other_files;
         for project in &mut atlantis_yaml.projects {
             project.setup.needs_hooks = made_other_files;
         }
-        let key = self.cache_key(file.as_deref(), made_other_files);
+        let key = self.cache_key(&config, file.as_deref(), made_other_files);
         let index = tree_cache.index(&self.mirror.repository, &commit.tree, atlantis_yaml, key).await?;
         let snapshot = Snapshot { source: source.clone(), index };
         Ok(TreeToPlan { snapshot, has_generated_config: file != committed, hooks })
@@ -222,7 +223,8 @@ impl FetchedPull<'_> {
         commit: &Sha,
         for_hooks: Option<&Invocation>,
     ) -> Result<TreeToCompare, Fault> {
-        let TreeFetcher { tree_cache, hooks, .. } = self.fetcher;
+        let TreeFetcher { config, tree_cache, hooks, .. } = self.fetcher;
+        let config = config.current();
         let source = Source::Commit(commit.clone());
         let tree_id = self.mirror.tree_of(commit).await?;
         let tree = tree_cache.tree(&self.mirror.repository, &tree_id).await?;
@@ -233,27 +235,28 @@ impl FetchedPull<'_> {
             hooks_have_passed = generated.as_ref().is_some_and(|generated| generated.hooks == HookResult::Passed);
             file = generated.map_or(file, |generated| generated.file);
         }
-        let parsed = self.parse_atlantis_yaml(file.as_deref());
+        let parsed = self.parse_atlantis_yaml(&config, file.as_deref());
         let has_valid_config = hooks_have_passed && parsed.is_ok();
-        let parsed = parsed.or_else(|_| self.parse_atlantis_yaml(None));
-        let key = self.cache_key(file.as_deref(), false);
+        let parsed = parsed.or_else(|_| self.parse_atlantis_yaml(&config, None));
+        let key = self.cache_key(&config, file.as_deref(), false);
         let index = tree_cache.index(&self.mirror.repository, &tree_id, parsed.map_err(Fault::broken)?, key).await?;
         Ok(TreeToCompare { snapshot: Snapshot { source, index }, has_valid_config })
     }
 
     /// Reads `atlantis.yaml` as it is committed.
     async fn committed_file(&self, commit: &Sha, tree: &Tree) -> Result<Option<Vec<u8>>, Failure<BadLink>> {
-        let path = self.fetcher.config.for_repo(&self.pull.id.repo).file();
+        let path = self.fetcher.config.current().for_repo(&self.pull.id.repo).file();
         self.mirror.repository.file(commit, tree, &path, SIZE_LIMIT).await
     }
 
-    /// Digests everything that the parsed `atlantis.yaml` depends on, apart from the server config.
-    fn cache_key(&self, file: Option<&[u8]>, needs_hooks: bool) -> Digest {
-        Digest::of([self.pull.base.as_str().as_bytes(), &[needs_hooks.into()]].into_iter().chain(file))
+    /// Digests everything that the parsed `atlantis.yaml` depends on. Parse with the same `config`.
+    fn cache_key(&self, config: &ServerConfig, file: Option<&[u8]>, needs_hooks: bool) -> Digest {
+        let rules = config.rules_digest.as_str().as_bytes();
+        Digest::of([rules, self.pull.base.as_str().as_bytes(), &[needs_hooks.into()]].into_iter().chain(file))
     }
 
-    fn parse_atlantis_yaml(&self, file: Option<&[u8]>) -> anyhow::Result<AtlantisYaml> {
-        let rules = self.fetcher.config.for_repo(&self.pull.id.repo);
+    fn parse_atlantis_yaml(&self, config: &ServerConfig, file: Option<&[u8]>) -> anyhow::Result<AtlantisYaml> {
+        let rules = config.for_repo(&self.pull.id.repo);
         file.map_or(Ok(config::default_atlantis_yaml(rules)), |file| {
             config::parse_atlantis_yaml(rules.file().as_str(), file, Validation::Server(rules, Some(&self.pull.base)))
         })

@@ -9,7 +9,12 @@ use super::{
     markdown::{cell, code, code_list, fence_bytes, fenced, whole_lines},
     root_line::{Output, RootText, describe_root},
 };
-use crate::domain::{base::truncate_middle, records::Report, terraform::RootId};
+use crate::domain::{
+    base::{Login, Sha, truncate_middle},
+    command::ApplyMode,
+    records::Report,
+    terraform::RootId,
+};
 
 /// Beyond this many roots, the rows have no links, because one link takes as many bytes as several rows.
 pub const MAX_LINKS: usize = 40;
@@ -37,6 +42,15 @@ struct ApplyComment<'a> {
 struct Section {
     root: String,
     block: String,
+}
+
+pub fn title(head: &Sha, mode: &ApplyMode, by: Option<&Login>) -> String {
+    let (head, by) = (code(head.short()), by.map(|by| format!(", asked for by {}", code(by))).unwrap_or_default());
+    match mode {
+        ApplyMode::Once => format!("Apply of {head}"),
+        ApplyMode::WhenReady => format!("Apply of {head} when ready{by}"),
+        ApplyMode::Emergency(reason) => format!("🚨 Emergency apply of {head}{by}\n\n**Reason:** {}", code(reason)),
+    }
 }
 
 pub fn render(

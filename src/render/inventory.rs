@@ -26,6 +26,9 @@ pub struct InventoryLine {
     by: Option<Login>,
     at: Option<Timestamp>,
     result: Option<ApplyResult>,
+    /// The last apply of other code before that which succeeded, and its pull request.
+    last_good_commit: Option<Sha>,
+    last_good_pull: Option<u64>,
     state: Option<String>,
     is_former_state: bool,
 }
@@ -51,6 +54,8 @@ impl InventoryLine {
             by: last.and_then(|apply| apply.by.clone()),
             at: last.map(|apply| apply.at),
             result: last.map(|apply| apply.result),
+            last_good_commit: entry.last_good.as_ref().map(|apply| apply.commit.clone()),
+            last_good_pull: entry.last_good.as_ref().and_then(|apply| apply.pull),
             state: entry.state.map(|state| state.address),
             is_former_state: entry.root.former_state.is_some(),
             environment,
@@ -61,7 +66,7 @@ impl InventoryLine {
         }
     }
 
-    fn cells(&self) -> [String; 6] {
+    fn cells(&self) -> [String; 7] {
         let Self { dir, workspace, name, .. } = self;
         let root = RootId { dir: dir.clone(), workspace: workspace.clone(), name: name.clone(), former_state: None };
         let applied = self
@@ -75,6 +80,11 @@ impl InventoryLine {
             .iter()
             .map(|pull| format!("#{pull}"))
             .chain(self.owed_commits.iter().map(|commit| commit.short().to_owned()));
+        let good = self
+            .last_good_pull
+            .map(|pull| format!("#{pull}"))
+            .into_iter()
+            .chain(self.last_good_commit.iter().map(|commit| commit.short().to_owned()));
         let cells = [
             self.repo.to_string(),
             format!("{root}{}", if self.is_former_state { " (former state)" } else { "" }),
@@ -82,6 +92,7 @@ impl InventoryLine {
             <&str>::from(self.status).to_owned(),
             applied.collect::<Vec<_>>().join(" "),
             owed.collect::<Vec<_>>().join(" "),
+            good.collect::<Vec<_>>().join(" "),
         ];
         // A folder's name can have characters that a terminal would obey.
         cells.map(|cell| if cell.is_empty() { "-".to_owned() } else { cell.replace(char::is_control, "?") })
@@ -89,11 +100,11 @@ impl InventoryLine {
 }
 
 pub fn table(lines: &[InventoryLine]) -> String {
-    let heading = ["REPO", "ROOT", "ENVIRONMENT", "STATUS", "LAST APPLY", "OWED"].map(str::to_owned);
+    let heading = ["REPO", "ROOT", "ENVIRONMENT", "STATUS", "LAST APPLY", "OWED", "LAST GOOD"].map(str::to_owned);
     let rows: Vec<_> = [heading].into_iter().chain(lines.iter().map(InventoryLine::cells)).collect();
-    let widths: [usize; 6] =
+    let widths: [usize; 7] =
         std::array::from_fn(|column| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or_default());
-    let line = |row: &[String; 6]| {
+    let line = |row: &[String; 7]| {
         let padded: Vec<_> = row.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}")).collect();
         format!("{}\n", padded.join("  ").trim_end())
     };

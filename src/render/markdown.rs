@@ -40,6 +40,16 @@ pub fn code_list(items: impl IntoIterator<Item = impl Display>) -> String {
     }
 }
 
+/// Like [`code_list`], with `word` before the last item, as in "`a`, `b` or `c`".
+pub fn code_series(items: &[impl Display], word: &str) -> String {
+    match items {
+        [others @ .., last] if (1..MAX_LISTED).contains(&others.len()) => {
+            format!("{} {word} {}", code_list(others), code(last))
+        }
+        _ => code_list(items),
+    }
+}
+
 /// Returns the most bytes that [`fenced`] adds around `text`, or around any part of it.
 pub fn fence_bytes(text: &str) -> usize {
     2 * fence(text).len() + "text\n\n".len()

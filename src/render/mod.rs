@@ -13,6 +13,7 @@ mod notifications;
 pub mod obstacles;
 mod plan_comment;
 mod plan_diff;
+mod progress;
 mod queue;
 mod replies;
 pub mod root_line;
@@ -34,6 +35,7 @@ pub use self::{
     drift::drift_issue,
     links::Links,
     notifications::{Notification, apply_notification, drift_as_json, drift_notification},
+    progress::progress,
     replies::unplannable,
     spelling::Spelling,
     status::{commit_status, status_named},
@@ -66,10 +68,12 @@ pub fn comment(report: &Report, context: &CommentContext<'_>) -> Result<String, 
         ReportHeading::Plans { head, dropped, part, unclaimed, is_recheck } => {
             Ok(plan_comment::render(head, dropped, *part, unclaimed, *is_recheck, report, context))
         }
-        ReportHeading::Applies { head } => {
-            let title = format!("Apply of {}", markdown::code(head.short()));
-            apply_comment::render(&title, report, &context.code_url(head), context)
-        }
+        ReportHeading::Applies { head, mode, by } => apply_comment::render(
+            &apply_comment::title(head, mode, by.as_ref()),
+            report,
+            &context.code_url(head),
+            context,
+        ),
         ReportHeading::ForceUnlock => apply_comment::render("Force-unlock", report, "", context),
         ReportHeading::Scan => apply_comment::render("Scan for drift", report, "", context),
     }

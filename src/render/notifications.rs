@@ -94,18 +94,24 @@ fn slack_code(text: &str) -> String {
     format!("`{}`", escape_for_slack(text).replace('`', "'"))
 }
 
-fn notice_for_slack(ApplyNotice { pull, root, by, succeeded }: &ApplyNotice, sigil: char) -> String {
+fn notice_for_slack(ApplyNotice { pull, root, by, succeeded, emergency }: &ApplyNotice, sigil: char) -> String {
     let (repo, result) = (pull.id.repo.full_name(), if *succeeded { "succeeded" } else { "*failed*" });
     let place = match pull.details.number {
         Some(number) => format!("<{}|{repo}{sigil}{number}>", escape_for_slack(&pull.details.url)),
         None => format!("{repo}, through the API"),
     };
     let requester = by.as_ref().map(|by| format!(", asked for by {}", slack_code(by.as_str()))).unwrap_or_default();
-    format!("The apply of {} {result} in {place}{requester}.", slack_code(&root.to_string()))
+    let root = slack_code(&root.to_string());
+    match emergency {
+        Some(reason) => {
+            format!("The *emergency* apply of {root} {result} in {place}{requester}. Reason: {}", slack_code(reason))
+        }
+        None => format!("The apply of {root} {result} in {place}{requester}."),
+    }
 }
 
 /// Returns the notice in Atlantis's JSON format, but with no token in `CloneURL`.
-fn notice_as_json(ApplyNotice { pull, root, by, succeeded }: &ApplyNotice, account: &Account) -> Value {
+fn notice_as_json(ApplyNotice { pull, root, by, succeeded, emergency }: &ApplyNotice, account: &Account) -> Value {
     let (repo, url) = (&pull.id.repo, account.clone_url(&pull.id.repo));
     let repo = json!({
         "FullName": repo.full_name(),
@@ -115,7 +121,7 @@ fn notice_as_json(ApplyNotice { pull, root, by, succeeded }: &ApplyNotice, accou
         "SanitizedCloneURL": url,
         "VCSHost": { "Hostname": repo.host(), "Type": account.kind.atlantis_host_type },
     });
-    json!({
+    let mut body = json!({
         "Workspace": root.workspace,
         "Directory": root.dir,
         "ProjectName": root.name.as_deref().unwrap_or_default(),
@@ -132,5 +138,9 @@ fn notice_as_json(ApplyNotice { pull, root, by, succeeded }: &ApplyNotice, accou
             "State": u8::from(!matches!(pull.state, PullState::Open | PullState::Draft)),
             "BaseRepo": repo,
         },
-    })
+    });
+    if let Some(reason) = emergency {
+        body["EmergencyReason"] = json!(reason);
+    }
+    body
 }

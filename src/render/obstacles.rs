@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::{
     Spelling, checks, count, debts,
-    markdown::{code, code_list},
+    markdown::{code, code_list, code_series},
     spelling::root_flags,
 };
 use crate::domain::{
@@ -20,7 +20,19 @@ pub fn obstacle(obstacle: &Obstacle, spelling: Spelling<'_>) -> String {
     let apply = spelling.code(CommandName::Apply);
     let approve_policies = spelling.code(CommandName::ApprovePolicies);
     let skip = spelling.code(CommandName::Skip);
+    let then_apply = spelling.then_apply();
+    let then_repeat = if spelling.is_for_standing_request { &then_apply } else { "Then give the command again." };
     match obstacle {
+Obstacle::StillPlanning | Obstacle::NotShown if spelling.is_for_standing_request => "The root is applied once its plan is shown, and approved if it must be.".to_owned(),
+Obstacle::Deferred if spelling.is_for_standing_request => "This root is planned once the layers below it are applied.".to_owned(),
+Obstacle::CheckUnfinished(name) if spelling.is_for_standing_request => format!("The check {} must finish first. {then_apply}", code(name)),
+Obstacle::NotMerged(_) if spelling.is_for_standing_request => format!("This environment applies after the merge. Merge the {pull_request}. {then_apply}"),
+Obstacle::OthersFirst(roots) if spelling.is_for_standing_request => format!("It comes after {}.", code_list(roots)),
+Obstacle::NoEmergencies => format!("This environment allows no emergency apply. Comment {apply}, or have an operator add `emergency` to the environment in repos.yaml."),
+Obstacle::NotForEmergencies(people) => format!("Only {} may declare an emergency in this environment. Ask one of them to give the command.", code_list(people)),
+Obstacle::EmergencyLapsed => "The emergency apply has not started within an hour, so it has lapsed. Give the command again if it is still needed.".to_owned(),
+Obstacle::RequesterLacksAccess(by) => format!("{} has asked for this apply, and is no longer known to have write access. Have someone with write access give the command again.", code(by)),
+Obstacle::RequestExpired => format!("The plan or the request has expired while it waited. Comment {plan}, then give the command again."),
         Obstacle::Closed => format!("This {pull_request} is closed. Reopen it to plan and apply."),
         Obstacle::PullChanged => {
             format!("The {pull_request} has changed since this plan. Review the new plan, then comment {apply} again.")
@@ -52,11 +64,11 @@ pub fn obstacle(obstacle: &Obstacle, spelling: Spelling<'_>) -> String {
         }
         Obstacle::NotMergeable => {
             format!("The {pull_request} must be mergeable first. Mark it as ready if it is a draft, resolve its conflicts, and \
-             get its required reviews and checks. Then give the command again.")
+             get its required reviews and checks. {then_repeat}")
         }
         Obstacle::MergeabilityUnknown => {
             format!("The forge has not confirmed that the {pull_request} is mergeable. Resolve any conflict that it shows, or \
-             wait until it has finished checking. Then give the command again.")
+             wait until it has finished checking. {then_repeat}")
         }
         Obstacle::ChecksHidden(names) => format!(
             "The {pull_request} must be mergeable first, and the bot cannot see whether {} passed. A fine-grained token \
@@ -71,9 +83,7 @@ pub fn obstacle(obstacle: &Obstacle, spelling: Spelling<'_>) -> String {
         Obstacle::OtherCode => {
             format!("`Ref` is not the {pull_request}'s head commit, so its approvals do not count. Set `Ref` to that commit.")
         }
-        Obstacle::ChangesRequested(by) => format!(
-            "Changes are requested by {}. {}", code_list(by), spelling.terms.how_to_dismiss
-        ),
+        Obstacle::ChangesRequested(by) => changes_requested(by, spelling),
         Obstacle::TooFewApprovals { needed, from, count, merged, guards } => guards
             .iter()
             .filter_map(checks::guard)
@@ -131,13 +141,13 @@ pub fn obstacle(obstacle: &Obstacle, spelling: Spelling<'_>) -> String {
         Obstacle::DebtsUnknown => format!(
             "plangate cannot tell whether the earlier environments have every change that this plan carries, because \
              the default branch cannot be read, or its `atlantis.yaml` is invalid or the hook that writes it fails. \
-             `plangate validate` names an error in that file. Fix the branch, then comment {apply}."
+             `plangate validate` names an error in that file. Fix the branch. {then_apply}"
         ),
         Obstacle::NewStateNotNamed { former, present } => {
  format!("{} {}", state_left_behind(former.as_deref(), present, spelling), new_state_not_named("-d DIR", spelling))
  }
         Obstacle::BehindBase => "This change reaches the root only together with newer commits of the base branch. Merge or rebase, and review the new plan.".into(),
-        Obstacle::OutsideWindow(period) => format!("{} Comment {apply} {}.", why_closed(period), when_open(period)),
+        Obstacle::OutsideWindow(period) => format!("{} Comment {apply} {}, or {} now to have it applied then, if that is within a week.{}", why_closed(period), when_open(period), spelling.with_args(CommandName::Apply, "--when-ready"), emergency_hint(period, spelling)),
         Obstacle::Deadlock { holder, theirs, ours } => format!(
             "This apply would wait forever: {} holds {}, and waits in turn for this {pull_request}'s hold on {}. \
              Comment {} here, or {} there.",
@@ -202,6 +212,22 @@ pub fn why_closed(period: &ClosedPeriod) -> String {
     }
 }
 
+/// Returns a sentence that begins with a space, or nothing if the environment allows no emergency.
+pub fn emergency_hint(period: &ClosedPeriod, spelling: Spelling<'_>) -> String {
+    match &period.emergency_by[..] {
+        [] => String::new(),
+        people => format!(
+            " In an emergency, {} can comment {}.",
+            code_list(people),
+            spelling.with_args(CommandName::Apply, "--emergency \"REASON\"")
+        ),
+    }
+}
+
+pub fn changes_requested(by: &[Login], spelling: Spelling<'_>) -> String {
+    format!("Changes are requested by {}. {}", code_list(by), spelling.terms.how_to_dismiss)
+}
+
 pub fn when_open(period: &ClosedPeriod) -> String {
     period.opens.as_ref().map_or("when the window opens".to_owned(), |opens| format!("from {opens}"))
 }
@@ -220,31 +246,50 @@ fn missing_approvals(
     merged: bool,
     spelling: Spelling<'_>,
 ) -> String {
-    let pull_request = spelling.terms.pull_request;
-    let apply = spelling.code(CommandName::Apply);
-    let approve = spelling.code(CommandName::Approve);
     let has = match found.counted.len() {
         0 => "none".to_owned(),
         have => format!("{have}, from {}", code_list(&found.counted)),
     };
-    let mut text = format!("The plan needs {} and has {has}.", approvals(needed, from));
-    for (by, why) in found.not_counted.iter().take(10) {
+    let sentences = [
+        format!("The plan needs {} and has {has}.", approvals(needed, from)),
+        not_counted(found, !merged, spelling),
+        format!("Ask {} to {}.", who_may_approve(from), how_to_approve(!merged, spelling)),
+        spelling.then_apply(),
+    ];
+    sentences.into_iter().filter(|sentence| !sentence.is_empty()).collect::<Vec<_>>().join(" ")
+}
+
+pub fn who_may_approve(from: &[Approver]) -> String {
+    if from.is_empty() { "a reviewer".to_owned() } else { code_series(from, "or") }
+}
+
+pub fn how_to_approve(takes_reviews: bool, spelling: Spelling<'_>) -> String {
+    let (pull_request, approve) = (spelling.terms.pull_request, spelling.code(CommandName::Approve));
+    if takes_reviews {
+        format!("approve this {pull_request} (or comment {approve})")
+    } else {
+        format!("comment {approve}")
+    }
+}
+
+/// Returns a sentence for each approval that does not count.
+pub fn not_counted(found: &ApprovalCount, takes_reviews: bool, spelling: Spelling<'_>) -> String {
+    let sentence = |(by, why): &(Login, NotCounted)| {
         let reason = match why {
             NotCounted::NoWriteAccess if by.is_a_github_app() => "a bot cannot approve",
             _ => &why_not_counted(*why, spelling),
         };
-        text += &format!(" The approval of {} does not count: {reason}.", code(by));
-    }
-    let who = if from.is_empty() { "a reviewer" } else { "one of them" };
-    let how = if merged { String::new() } else { format!("to approve this {pull_request} or ") };
+        format!("The approval of {} does not count: {reason}.", code(by))
+    };
     let is_outdated = |(_, why): &(Login, NotCounted)| {
-        matches!(why, NotCounted::OtherCommit | NotCounted::UnknownCommit | NotCounted::BeforeThePlan)
+        matches!(
+            why,
+            NotCounted::OtherCommit | NotCounted::UnknownCommit | NotCounted::OtherFiles | NotCounted::BeforeThePlan
+        )
     };
-    let again = match spelling.terms.how_to_approve_again {
-        Some(how) if !merged && found.not_counted.iter().any(is_outdated) => format!(" {how}"),
-        _ => String::new(),
-    };
-    format!("{text} Ask {who} {how}to comment {approve}, then comment {apply}.{again}")
+    let again =
+        spelling.terms.how_to_approve_again.filter(|_| takes_reviews && found.not_counted.iter().any(is_outdated));
+    found.not_counted.iter().take(10).map(sentence).chain(again.map(str::to_owned)).collect::<Vec<_>>().join(" ")
 }
 
 fn why_not_counted(reason: NotCounted, spelling: Spelling<'_>) -> String {
@@ -259,6 +304,7 @@ fn why_not_counted(reason: NotCounted, spelling: Spelling<'_>) -> String {
         NotCounted::GaveArguments => "they gave the plan its arguments".into(),
         NotCounted::OtherCommit => "it is for another commit".into(),
         NotCounted::UnknownCommit => "the forge does not tell which commit it is for".into(),
+        NotCounted::OtherFiles => "the apply runs a program, and other files have changed since that approval".into(),
         NotCounted::BeforeThePlan => "it was given before this plan was shown".into(),
     }
 }

@@ -12,7 +12,7 @@ use super::{
 use crate::domain::{
     base::Login,
     command::{CommandError, CommandName},
-    records::{Obstacle, Reply, Unplannable},
+    records::{Obstacle, Reply, RequestEnd, Unplannable},
     terraform::{ArgError, EngineVersion, RootId},
 };
 
@@ -88,16 +88,19 @@ pub fn reply(reply: &Reply, spelling: Spelling<'_>) -> askama::Result<String> {
         Reply::NothingToApprove => {
             format!("No plan is waiting for approval. Comment {approve} again once a plan is shown.")
         }
-        Reply::Approved { by, lacking } if lacking.is_empty() => {
-            format!("Approved by {}. Comment {apply} to apply.", code(by))
-        }
-        Reply::Approved { by, lacking } => {
-            format!(
-                "After the {approve} of {}, the apply is still blocked:\n{}",
-                code(by),
-                by_reason(lacking, spelling)
-            )
-        }
+        Reply::Approved { by, lacking, starts_by_itself } => match (&lacking[..], starts_by_itself) {
+            ([], true) => format!("Approved by {}. The apply starts by itself.", code(by)),
+            ([], false) => format!("Approved by {}. Comment {apply} to apply.", code(by)),
+            (_, _) => {
+                let spelling = if *starts_by_itself { spelling.for_standing_request() } else { spelling };
+                format!(
+                    "After the {approve} of {}, the apply is still blocked:\n{}",
+                    code(by),
+                    by_reason(lacking, spelling)
+                )
+            }
+        },
+        Reply::RequestEnded { why, failed, roots } => request_ended(why, failed.as_deref(), roots, spelling),
         Reply::NothingToWaive => {
             "There is nothing to waive: no matching policy has failed on a plan that is shown. Give the command again \
              after one fails."
@@ -189,6 +192,25 @@ pub fn unplannable(why: &Unplannable, spelling: Spelling<'_>) -> String {
     }
 }
 
+fn request_ended(why: &RequestEnd, failed: Option<&RootId>, roots: &[RootId], spelling: Spelling<'_>) -> String {
+    let (plan, again) = (spelling.code(CommandName::Plan), spelling.with_args(CommandName::Apply, "--when-ready"));
+    let (cause, remedy) = match (why, failed) {
+        (RequestEnd::Failure, Some(root)) => {
+            (format!("{} has failed", code(root)), format!("Fix the cause, comment {plan}, then comment"))
+        }
+        (RequestEnd::Expired, _) => ("it or a plan has expired".to_owned(), format!("Comment {plan}, then")),
+        (RequestEnd::NoAccess(by), _) => (
+            format!("{} is no longer known to have write access", code(by)),
+            "Have someone with write access comment".to_owned(),
+        ),
+        _ => ("what it was for has changed".to_owned(), "Read the plans, then comment".to_owned()),
+    };
+    format!(
+        "**The request to apply when ready has ended**, because {cause}. Not applied: {}. {remedy} {again}.",
+        code_list(roots)
+    )
+}
+
 fn waived(
     by: &Login,
     granted: &[String],
@@ -276,6 +298,13 @@ fn bad_command(error: &CommandError, spelling: Spelling<'_>) -> String {
              sets them.",
             code(command.word())
         ),
+        CommandError::EmergencyNeedsAReason => format!(
+            "An emergency needs a reason, which goes on record. Comment {}.",
+            spelling.with_args(CommandName::Apply, "--emergency \"REASON\"")
+        ),
+        CommandError::EmergencyIsNotStanding => {
+            "An emergency is for now, so it cannot wait. Give either `--emergency` or `--when-ready`.".into()
+        }
         CommandError::ApplyNeedsAName => "This server applies only what is named. Add `-d`, `-p` or `-e`.".into(),
         CommandError::Args(ArgError::NotForThisCommand(flag)) => {
             format!("{} is only for plans. Leave it out.", code(flag))

@@ -74,10 +74,16 @@ pub fn describe_root<'a>(root: &RootId, line: &'a RootLine, spelling: Spelling<'
         RootLine::Running => RootText::new("Running"),
         RootLine::Withdrawn(why) => RootText::new("Stopped").note(withdrawal(why, spelling)),
         RootLine::Planned(shown) => describe_plan(root, shown, spelling),
+RootLine::WithdrawnPlan { why, .. } => RootText::new("No longer current").note(withdrawal(why, spelling)),
+RootLine::NotYet(obstacles) => {
+let notes = obstacles.iter().map(|why| obstacle(why, spelling.for_standing_request()));
+RootText { notes: notes.collect(), ..RootText::new("Not yet") }
+}
         RootLine::PlanFailed { text } => RootText::new("**Plan failed**")
             .note(format!("The cause is below. Push a fix, or comment {plan} to try again."))
             .output(text, true),
         RootLine::Refused(obstacles) => {
+
             let note = |why: &Obstacle| match why {
                 Obstacle::DestroyNotNamed => destroy_not_named(&root_flags(root), spelling),
                 Obstacle::NewStateNotNamed { former, present } => {
@@ -87,7 +93,9 @@ pub fn describe_root<'a>(root: &RootId, line: &'a RootLine, spelling: Spelling<'
                         new_state_not_named(&root_flags(root), spelling)
                     )
                 }
-                other => obstacle(other, spelling),
+                // The merge starts this apply, so no note may ask for a command as well.
+Obstacle::TooFewApprovals { .. } if obstacles.contains(&Obstacle::NotMerged(ApplyTrigger::OnMerge)) => obstacle(why, spelling.for_standing_request()),
+other => obstacle(other, spelling),
             };
             RootText { notes: obstacles.iter().map(note).collect(), ..RootText::new("**Not applied**") }
         }
@@ -130,7 +138,7 @@ pub fn describe_root<'a>(root: &RootId, line: &'a RootLine, spelling: Spelling<'
                     force_unlock(root, spelling)
                 ),
                 None => {
-                    format!("Some changes may have been made. Fix the cause, then comment {plan} to see what is left.")
+                    format!("Some changes may have been made. Fix the cause, then comment {plan} to see what is left. To go back instead, revert the change and apply the revert's plan.")
                 }
             })
             .output(text, true),
@@ -148,7 +156,7 @@ pub fn describe_root<'a>(root: &RootId, line: &'a RootLine, spelling: Spelling<'
         RootLine::LockRemoved => RootText::new("Lock removed")
             .note(format!("Comment {apply} if the root still has its plan, and otherwise {plan}.")),
         RootLine::LockKept { text } => RootText::new("**Lock not removed**")
-            .note("The output names the cause. Check the lock's id, then give the command again.")
+            .note(format!("The output names the cause. If it is the lock's id, give the command again with the right one. If it is a missing permission, note that the command gets the apply's credentials only after an approved {apply} of this commit, and the plan's before that."))
             .output(text, true),
     }
 }
@@ -275,11 +283,16 @@ pub fn plan_notes(root: &RootId, shown: &ShownPlan, spelling: Spelling<'_>) -> V
 }
 
 pub fn next_step(root: &RootId, shown: &ShownPlan, spelling: Spelling<'_>) -> Option<String> {
-    let (needed, from, trigger) = match &shown.next {
-        NextStep::Nothing => return None,
-        NextStep::Blocked(why) => return Some(obstacle(why, spelling)),
-        NextStep::Apply { approvals, from, trigger } => (*approvals, from, trigger),
-    };
+    let (needed, from, trigger) =
+        match &shown.next {
+            NextStep::Nothing => return None,
+            NextStep::Blocked(why) => return Some(obstacle(why, spelling)),
+            NextStep::WhenReady => return Some(
+                "The plan is applied by itself once it has its approvals. The latest plan comment says whether it has."
+                    .to_owned(),
+            ),
+            NextStep::Apply { approvals, from, trigger } => (*approvals, from, trigger),
+        };
     let finding = shown.reported.as_ref().and_then(|reported| reported.finding.as_ref());
     let leaves_resources = matches!(finding, Some(StateFinding::ResourcesAreAt(_)));
     let must_be_named = shown.change == RootChange::Removed || leaves_resources;
@@ -392,6 +405,8 @@ fn withdrawal(withdrawal: &Withdrawal, spelling: Spelling<'_>) -> String {
         Withdrawal::Cancelled(by) => {
             format!("The run was cancelled by {}. Give the command again to start a new one.", code(by))
         }
+        Withdrawal::RequestEnded => format!("The request to apply when ready has ended. Comment {apply} to apply."),
+        Withdrawal::Emergency => "An emergency apply of this root takes its place.".into(),
         Withdrawal::Overdue => "The run has waited longer than a plan's time limit. Send the API request again.".into(),
         Withdrawal::After(root) => {
             format!(

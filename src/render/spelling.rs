@@ -17,11 +17,13 @@ pub struct Spelling<'a> {
     /// The host of the forge on which the message is read.
     host: Option<&'a str>,
     pub terms: ForgeTerms,
+    /// True if a standing request waits, so that nobody has to give `/apply` again.
+    pub is_for_standing_request: bool,
 }
 
 impl Default for Spelling<'_> {
     fn default() -> Self {
-        Self { own_name: None, host: None, terms: ForgeKind::UNKNOWN.terms }
+        Self { own_name: None, host: None, terms: ForgeKind::UNKNOWN.terms, is_for_standing_request: false }
     }
 }
 
@@ -29,7 +31,20 @@ impl<'a> Spelling<'a> {
     /// The spelling for messages in `repo`.
     pub fn new(config: &'a ServerConfig, repo: &'a Repo) -> Self {
         let own_name = config.commands.bot_name.own_name.as_deref();
-        Self { own_name, host: Some(repo.host()), terms: config.forge_of(repo).terms }
+        Self { own_name, host: Some(repo.host()), terms: config.forge_of(repo).terms, is_for_standing_request: false }
+    }
+
+    pub fn for_standing_request(self) -> Self {
+        Self { is_for_standing_request: true, ..self }
+    }
+
+    /// Returns the sentence that says how the apply starts once an obstacle is gone.
+    pub fn then_apply(self) -> String {
+        if self.is_for_standing_request {
+            "The apply then starts by itself.".to_owned()
+        } else {
+            format!("Then comment {}.", self.code(CommandName::Apply))
+        }
     }
 
     /// Returns the command without Markdown: `/plan`, or `NAME plan` where a slash would not reach this server.

@@ -51,8 +51,11 @@ fn describe(status: &Status, spelling: Spelling<'_>) -> String {
         Status::NotSearched => format!("Not planned yet: comment {}", spelling.plain(CommandName::Plan)),
         Status::OfSharedHead(pull, status) => format!("{}: {}", spelling.pull(*pull), describe(status, spelling)),
         Status::Waiting(wait) => wait_status(wait, spelling),
-        Status::Unfinished => "Not finished yet: see the comments".into(),
-        Status::Abandoned => "Not finished, and nothing is under way".into(),
+        Status::Unfinished => format!(
+            "Not finished yet: see the comments, or comment {} if there are none",
+            spelling.plain(CommandName::Plan)
+        ),
+        Status::Abandoned => "Nothing is under way: the latest plan comment says what is left".into(),
         Status::NotNeeded => "No longer needed".into(),
         Status::AfterMerge(roots) => format!("{} to apply after the merge", count(*roots, "root")),
         Status::PlansFailed(roots) => format!("{} failed to plan: see the comment", count(*roots, "root")),
@@ -65,6 +68,8 @@ fn describe(status: &Status, spelling: Spelling<'_>) -> String {
         Status::Unapplied => "Not applied yet".into(),
         Status::Unclaimed(files) => format!("{} in no plan: see the comment", count(*files, "file")),
         Status::Applying => "Applying".into(),
+        Status::Unapproved => "Not approved yet: see the comment".into(),
+        Status::Approved => "No plan lacks an approval".into(),
         Status::Checking => "Not finished yet".into(),
         Status::ChecksPassed => "No check blocks the apply".into(),
         Status::ChecksFailed(roots) => format!("{} blocked: see the comment", count(*roots, "root")),

@@ -43,8 +43,11 @@ fn render(lines: BTreeMap<RootId, RootLine>) -> String {
         part: None,
         unclaimed: Default::default(),
     };
-    comment(&Report { heading, lines, checks: BTreeMap::new(), runs: BTreeMap::new(), is_outdated: false }, &context)
-        .unwrap()
+    comment(
+        &Report { heading, lines, checks: BTreeMap::new(), runs: BTreeMap::new(), is_outdated: false, progress: None },
+        &context,
+    )
+    .unwrap()
 }
 
 fn resources(change: &str, name: &str, count: usize) -> String {

@@ -42,8 +42,8 @@ pub fn wait_sentence(wait: &Wait, spelling: Spelling<'_>) -> String {
     }
 }
 
-/// Returns the text of the plan table's "Waits for" cell.
-pub fn wait_cell(wait: &Wait, spelling: Spelling<'_>) -> String {
+/// Returns the words that follow "waits for".
+pub fn wait_phrase(wait: &Wait, spelling: Spelling<'_>) -> String {
     let other = wait.other_subject().map(|other| spelling.subject(other)).unwrap_or_default();
     match wait {
         Wait::InLine { .. } => format!("its place in line, behind {other}"),

@@ -33,7 +33,7 @@ impl AuditFilter {
 
 impl Store {
     pub async fn audit_page(&self, filter: &AuditFilter, from: Cursor) -> Result<Vec<(i64, String)>, Fault> {
-        page(&mut self.reader.acquire().await?, &filter.by_stored_name(&self.config.repo_names), from).await
+        page(&mut self.reader.acquire().await?, &filter.by_stored_name(&self.config.current().repo_names), from).await
     }
 }
 

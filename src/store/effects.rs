@@ -2,22 +2,26 @@
 
 use jiff::Timestamp;
 
-use super::{Delivery, Transaction, drift_monitors, inbox, interests, random_name, syncs::schedule_sync, to_json};
+use super::{
+    Delivery, Transaction, drift_monitors, from_json, inbox, interests, random_name, syncs::schedule_sync, to_json,
+};
 use crate::{
     domain::{
         base::{Login, ReportId},
-        records::{Effect, Event},
+        records::{Effect, Event, RootLine},
     },
     fault::Fault,
 };
 
 const OPEN_REPORT: &str = "INSERT INTO reports (id, pull, marker, heading, opened_at) VALUES ($1, $2, $3, $4, $5)";
+const SET_HEADING: &str = "UPDATE reports SET heading = $2 WHERE id = $1";
+const READ_LINE: &str = "SELECT line FROM report_lines WHERE report = $1 AND root = $2";
 const WRITE_LINE: &str = "INSERT INTO report_lines (report, root, line, revision)
     SELECT id, $2, $3, revision + 1 FROM reports WHERE id = $1
     ON CONFLICT (report, root) DO UPDATE SET line = excluded.line, revision = excluded.revision";
 const WRITE_CHECKS: &str = "INSERT INTO report_checks (report, root, subject, record) VALUES ($1, $2, $3, $4)
     ON CONFLICT (report, root, subject) DO UPDATE SET record = $4";
-const SCHEDULE_REPORT: &str = "UPDATE reports SET revision = revision + 1,
+pub(super) const SCHEDULE_REPORT: &str = "UPDATE reports SET revision = revision + 1,
     due_at = CASE WHEN due_at < $2 THEN due_at ELSE $2 END,
     news_due_at = CASE WHEN news_due_at < $2 THEN news_due_at ELSE $2 END WHERE id = $1 RETURNING pull";
 const RECORD_REPO: &str = "INSERT INTO repos (id) VALUES ($1) ON CONFLICT DO NOTHING";
@@ -46,6 +50,15 @@ pub(super) async fn store(transaction: &mut Transaction, effect: &Effect, now: T
             .bind(millis),
         Effect::WriteLine { report, root, line } => {
             sqlx::query(WRITE_LINE).bind(report.0).bind(to_json(root)?).bind(to_json(line)?)
+        }
+        Effect::SetHeading { report, heading } => sqlx::query(SET_HEADING).bind(report.0).bind(to_json(heading)?),
+        Effect::WithdrawPlan { report, root, why } => {
+            let select = sqlx::query_scalar::<_, String>(READ_LINE).bind(report.0).bind(to_json(root)?);
+            let line = match select.fetch_optional(&mut *transaction).await? {
+                Some(line) => from_json::<RootLine>(&line)?.withdrawn(why.clone()),
+                None => RootLine::Withdrawn(why.clone()),
+            };
+            sqlx::query(WRITE_LINE).bind(report.0).bind(to_json(root)?).bind(to_json(&line)?)
         }
         Effect::WriteChecks { report, root, target, progress } => sqlx::query(WRITE_CHECKS)
             .bind(report.0)

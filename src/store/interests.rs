@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use super::{Connection, Store, Transaction, Work, inbox, syncs::schedule_sync, to_json};
 use crate::{
     domain::{
-        base::SubjectId,
+        base::{Repo, SubjectId},
         records::{Interest, SubjectState},
     },
     fault::Fault,
@@ -19,6 +19,19 @@ impl Store {
         let (mut transaction, _) = self.lock_database().await?;
         announce(&mut transaction, interest, None).await?;
         self.commit_and_wake(transaction, &[Work::Syncs]).await
+    }
+
+    /// Has each open pull request of the `wanted` repositories looked at again, and each that still waits for an apply.
+    pub async fn resync_open_subjects(&self, wanted: impl Fn(&Repo) -> bool) -> Result<(), Fault> {
+        let ids: Vec<String> =
+            sqlx::query_scalar("SELECT DISTINCT pull FROM interests").fetch_all(&self.reader).await?;
+        for id in ids {
+            let id: SubjectId = id.parse().map_err(Fault::broken)?;
+            if wanted(&id.repo) {
+                self.request_resync(&id).await?;
+            }
+        }
+        Ok(())
     }
 
     /// Returns the other open pull requests that have the head of `subject`.

@@ -46,7 +46,7 @@ impl Store {
             if read_mark(&mut transaction, repo).await?.as_ref() != from {
                 return Ok(());
             }
-            change_entries(&mut transaction, &self.config, repo, batches.next().unwrap_or_default()).await?;
+            change_entries(&mut transaction, &self.config.current(), repo, batches.next().unwrap_or_default()).await?;
             if batches.peek().is_some() {
                 transaction.commit().await?;
                 continue;
@@ -65,7 +65,7 @@ impl Store {
         for batch in changes.chunks(BATCH_SIZE) {
             let _guard = self.decision_lock.lock().await;
             let (mut transaction, _) = self.lock_database().await?;
-            change_entries(&mut transaction, &self.config, repo, batch).await?;
+            change_entries(&mut transaction, &self.config.current(), repo, batch).await?;
             transaction.commit().await?;
         }
         Ok(())
@@ -87,7 +87,7 @@ impl Store {
 
     /// Takes and gives the current names of repositories, for people to read.
     pub async fn inventory(&self, repo: Option<&Repo>) -> Result<Vec<InventoryRow>, Fault> {
-        read_by_current_names(&mut self.reader.acquire().await?, repo, &self.config.repo_names).await
+        read_by_current_names(&mut self.reader.acquire().await?, repo, &self.config.current().repo_names).await
     }
 
     /// Counts the roots by environment and status. A root without an environment has an empty name for it.
@@ -101,12 +101,12 @@ impl Store {
         for repo in self.repos().await? {
             let rows = read_all(&mut self.reader.acquire().await?, Some(&repo)).await?;
             for InventoryRow { entry, environment } in rows {
-                if entry.rules(&self.config).environment() != environment.as_ref() {
+                if entry.rules(&self.config.current()).environment() != environment.as_ref() {
                     let update = sqlx::query("UPDATE inventory SET environment = $3 WHERE repo = $1 AND root = $2");
                     let update = update
                         .bind(key_of(&repo))
                         .bind(to_json(&entry.root)?)
-                        .bind(environment_name(&entry, &self.config));
+                        .bind(environment_name(&entry, &self.config.current()));
                     update.execute(&mut self.write().await?).await?;
                 }
             }

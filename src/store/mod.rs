@@ -18,9 +18,11 @@ mod offline;
 mod outbox;
 mod plans;
 mod polls;
+mod pushes;
 mod queue;
 mod replays;
 mod repo_names;
+mod rules;
 mod servers;
 mod stalls;
 mod step_cipher;
@@ -36,7 +38,7 @@ use serde::{Serialize, de::DeserializeOwned};
 use tokio::sync::{Mutex, MutexGuard};
 
 use self::connections::{Connection, Pool, PooledConnection, Transaction, is_postgres};
-use crate::{artifacts::Keyring, domain::rules::ServerConfig, fault::Fault};
+use crate::{artifacts::Keyring, config::LiveConfig, fault::Fault};
 
 pub use self::{
     audit::{AUDIT_PAGE, AuditFilter, Cursor},
@@ -53,7 +55,7 @@ pub use self::{
 pub struct Store {
     reader: Pool,
     writer: Pool,
-    config: Arc<ServerConfig>,
+    config: LiveConfig,
     url: String,
     wakeups: wakeups::Wakeups,
     queue: queue::QueueCache,
@@ -79,7 +81,7 @@ impl Store {
     }
 
     /// Connects, and brings the schema up to date.
-    pub async fn open(url: &str, config: Arc<ServerConfig>) -> Result<Self, Fault> {
+    pub async fn open(url: &str, config: LiveConfig) -> Result<Self, Fault> {
         let (reader, writer) = connections::open(url).await?;
         let store = Self {
             subjects: Default::default(),

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use sqlx::{Row, any::AnyRow};
 
-use super::{Backlog, Store, Transaction, from_json, from_millis, to_json};
+use super::{Backlog, Store, Transaction, effects::SCHEDULE_REPORT, from_json, from_millis, to_json};
 use crate::{
     domain::{
         base::{CommentId, ReportId, SubjectId},
@@ -51,10 +51,11 @@ impl Store {
 
     /// Returns the report without the lines that were written after `revision`, or with all lines if that is `None`.
     pub async fn report(&self, id: ReportId, revision: Option<i64>) -> Result<Report, Fault> {
-        let (heading, outdated): (String, i64) = sqlx::query_as("SELECT heading, outdated FROM reports WHERE id = $1")
-            .bind(id.0)
-            .fetch_one(&self.reader)
-            .await?;
+        let (heading, outdated, progress): (String, i64, Option<String>) =
+            sqlx::query_as("SELECT heading, outdated, progress FROM reports WHERE id = $1")
+                .bind(id.0)
+                .fetch_one(&self.reader)
+                .await?;
         let rows: Vec<(String, String)> =
             sqlx::query_as("SELECT root, line FROM report_lines WHERE report = $1 AND revision <= $2")
                 .bind(id.0)
@@ -71,6 +72,7 @@ impl Store {
         let mut report = Report {
             heading: from_json(&heading)?,
             is_outdated: outdated != 0,
+            progress,
             runs,
             lines: lines.collect::<Result<_, Fault>>()?,
             checks: BTreeMap::new(),
@@ -82,6 +84,27 @@ impl Store {
             report.checks.entry(from_json(&root)?).or_default().insert(from_json(&target)?, from_json(&record)?);
         }
         Ok(report)
+    }
+
+    /// Returns the subject's reports that say where it stands, with that text. There is one, or none.
+    pub async fn progress(&self, subject_id: &SubjectId) -> Result<Vec<(ReportId, String)>, Fault> {
+        let select = sqlx::query_as::<_, (i64, String)>(
+            "SELECT id, progress FROM reports WHERE pull = $1 AND progress IS NOT NULL",
+        );
+        let rows = select.bind(subject_id.to_string()).fetch_all(&self.reader).await?;
+        Ok(rows.into_iter().map(|(id, text)| (ReportId(id), text)).collect())
+    }
+
+    /// Makes the report due by `at`. Only the subject's sync may call this, because it schedules no other.
+    pub async fn set_progress(&self, id: ReportId, text: Option<&str>, at: Timestamp) -> Result<(), Fault> {
+        let mut transaction = self.begin().await?;
+        sqlx::query("UPDATE reports SET progress = NULLIF($2, '') WHERE id = $1")
+            .bind(id.0)
+            .bind(text.unwrap_or_default())
+            .execute(&mut transaction)
+            .await?;
+        sqlx::query(SCHEDULE_REPORT).bind(id.0).bind(at.as_millisecond()).fetch_optional(&mut transaction).await?;
+        Ok(transaction.commit().await?)
     }
 
     /// Lists every line that the subject's reports have about its roots, oldest first.

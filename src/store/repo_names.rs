@@ -51,7 +51,7 @@ impl Store {
 
     /// Reads the renames that any server has recorded into this server's config.
     pub async fn load_repo_names(&self) -> Result<(), Fault> {
-        self.config.repo_names.replace(renamed(&mut self.reader.acquire().await?).await?);
+        self.config.current().repo_names.replace(renamed(&mut self.reader.acquire().await?).await?);
         Ok(())
     }
 }

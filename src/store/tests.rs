@@ -59,7 +59,7 @@ async fn new_postgres_database() -> String {
 }
 
 async fn open(url: &str) -> Store {
-    Store::open(url, Arc::new(samples::config())).await.unwrap()
+    Store::open(url, LiveConfig::new(samples::config())).await.unwrap()
 }
 
 fn profile() -> ServerProfile {
@@ -81,7 +81,7 @@ async fn autoplan(store: &Store, dirs: &[&str]) -> Result<(), Fault> {
     let roots =
         AffectedRoots { affected: dirs.iter().map(|dir| samples::root(dir)).collect(), ..AffectedRoots::default() };
     let lookups = Lookups { roots: Some(Ok(roots)), ..Lookups::default() };
-    let context = EventContext::new(&Event::Changed, &pull, Access::Unknown, &store.config);
+    let context = EventContext::new(&Event::Changed, &pull, Access::Unknown, &store.config.current());
     store
         .with_subject(&pull.id, Acknowledgement::Event(&delivery("opened")), |tx| tx.handle_event(&context, &lookups))
         .await
@@ -276,7 +276,14 @@ async fn old_records_are_deleted_and_unfinished_work_is_not(url: &str) {
 
 fn command() -> Event {
     let by = samples::login("author");
-    Event::Commented(Comment { id: CommentId(1), by, at: samples::at(1), body: "/unlock".into(), button: None })
+    Event::Commented(Comment {
+        id: CommentId(1),
+        by,
+        at: samples::at(1),
+        body: "/unlock".into(),
+        button: None,
+        is_review: false,
+    })
 }
 
 async fn a_command_or_push_is_known_after_its_pull_request_is_deleted(url: &str) {

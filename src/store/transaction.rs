@@ -164,7 +164,7 @@ impl Store {
     async fn lock(&self) -> Result<(Transaction, Arc<Queue>, QueueTx), Fault> {
         let (mut transaction, serial) = self.lock_database().await?;
         let queue = self.queue.current(&mut transaction, &self.cipher).await?;
-        let queue_tx = QueueTx::new(self.config.clone(), Timestamp::now(), Queue::clone(&queue), serial);
+        let queue_tx = QueueTx::new(self.config.current(), Timestamp::now(), Queue::clone(&queue), serial);
         Ok((transaction, queue, queue_tx))
     }
 
@@ -187,7 +187,7 @@ impl Store {
         for effect in &changes.effects {
             effects::store(&mut transaction, effect, now).await?;
         }
-        inventory::store_effects(&mut transaction, &self.config, &changes.effects).await?;
+        inventory::store_effects(&mut transaction, &self.config.current(), &changes.effects).await?;
         let mut wakeups: BTreeSet<_> = changes.effects.iter().filter_map(work_caused_by).collect();
         if queue_has_changed {
             wakeups.insert(Work::Runs);

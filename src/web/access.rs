@@ -88,7 +88,8 @@ impl Access {
         let person = self.person()?;
         let app = &self.app;
         let mut readable_repos = BTreeSet::new();
-        for repo in repos.into_iter().filter(|repo| app.config.serves(repo)).cloned().collect::<BTreeSet<_>>() {
+        for repo in repos.into_iter().filter(|repo| app.config.current().serves(repo)).cloned().collect::<BTreeSet<_>>()
+        {
             match app.web.can_read(&app.forges, person, &repo).await {
                 Ok(true) => _ = readable_repos.insert(repo),
                 Ok(false) | Err(Fault::Broken(_)) => {}
@@ -132,7 +133,7 @@ fn form_purpose(person: &Viewer) -> String {
 /// Whether the repository has left the allowlist, or the bot can no longer see it.
 pub async fn is_out_of_reach(app: &App, repo: &Repo) -> Result<bool, Fault> {
     match app.forges.of(repo) {
-        Ok(forge) if app.config.serves(repo) => Ok(forge.repository(repo, None).await?.is_none()),
+        Ok(forge) if app.config.current().serves(repo) => Ok(forge.repository(repo, None).await?.is_none()),
         _ => Ok(true),
     }
 }

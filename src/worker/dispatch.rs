@@ -74,7 +74,7 @@ impl Dispatcher {
             return Ok(());
         }
         self.last_look = Some((queue.clone(), capacity, Instant::now()));
-        let dry_run = QueueTx::new(app.config.clone(), Timestamp::now(), Queue::clone(&queue), Serial::default());
+        let dry_run = QueueTx::new(app.config.current(), Timestamp::now(), Queue::clone(&queue), Serial::default());
         if dry_run.has_work_to_claim(&app.server.profile.role, capacity) {
             for claim in app
                 .store
@@ -82,7 +82,11 @@ impl Dispatcher {
                 .await?
             {
                 let Run { request, root, job, .. } = &claim.run;
-                app.metrics.count_wait(&app.config.rules(&request.subject.repo, root), job.stage(), request.at);
+                app.metrics.count_wait(
+                    &app.config.current().rules(&request.subject.repo, root),
+                    job.stage(),
+                    request.at,
+                );
                 self.spawn(claim);
             }
         }

@@ -47,7 +47,7 @@ fn a_failed_apply_uses_its_plan_up() {
     |---|---|
     | `live/dev/app` | **Apply failed** |
 
-    - Some changes may have been made. Fix the cause, then comment `/plan` to see what is left.
+    - Some changes may have been made. Fix the cause, then comment `/plan` to see what is left. To go back instead, revert the change and apply the revert's plan.
     ");
     pr.assert_status("apply", "failure: 1 root failed to apply: see the comment");
     assert_snapshot!(pr.says("author", "/apply"), @"
@@ -87,7 +87,7 @@ fn applies_run_in_order_and_an_approval_must_last_until_its_apply_starts() {
     |---|---|
     | `live/dev/data` | **Not applied** |
 
-    - The plan needs 1 approval and has none. Ask a reviewer to approve this pull request or to comment `/approve`, then comment `/apply`.
+    - The plan needs 1 approval and has none. Ask a reviewer to approve this pull request (or comment `/approve`). Then comment `/apply`.
     ");
     assert_eq!(world.journal(), ["live/dev/app v2"]);
 }
@@ -101,11 +101,13 @@ fn a_targeted_apply_does_not_finish_the_root() {
     assert_snapshot!(pr.says("author", "/plan -- -target=terraform_data.cache"), @"
     ### Plan for `[commit]`: 1 to add
 
-    **Next:** The plan needs 1 approval. To apply, comment `/apply`.
+    - 👀 **`dev`**: 1 root planned · needs 1 approval
 
-    | Root | Environment | Add | Change | Replace | Destroy | Waits for |
-    |---|---|--:|--:|--:|--:|---|
-    | `live/dev/app` | `dev` | 1 | | | | 1 approval |
+    **Next:** Ask a reviewer to read the plans and approve this pull request (or comment `/approve`). Then comment `/apply`.
+
+    | Root | Environment | Add | Change | Replace | Destroy |
+    |---|---|--:|--:|--:|--:|
+    | `live/dev/app` | `dev` | 1 | | | |
 
     - This plan may leave changes out, so the root still needs a plain `/plan` afterwards.
     - Planned with `-target=terraform_data.cache`, given by `author`.
@@ -150,11 +152,13 @@ fn a_pull_request_into_another_branch_only_plans() {
     assert_snapshot!(pr.planned(), @"
     ### Plan for `[commit]`: 1 to add
 
+    - 👀 **`dev`**: 1 root planned · needs 1 approval
+
     **Next:** A pull request into `develop` can only plan. Change its base to `main` to apply.
 
-    | Root | Environment | Add | Change | Replace | Destroy | Waits for |
+    | Root | Environment | Add | Change | Replace | Destroy | Note |
     |---|---|--:|--:|--:|--:|---|
-    | `live/dev/app` | `dev` | 1 | | | | ⛔ see above |
+    | `live/dev/app` | `dev` | 1 | | | | ⛔ Blocked |
     ");
     pr.approved_by("reviewer");
     assert_snapshot!(pr.says("author", "/apply"), @"
@@ -176,7 +180,7 @@ fn a_pull_request_into_another_branch_only_plans() {
     |---|---|
     | `live/dev/app` | **Not applied** |
 
-    - The plan needs 1 approval and has none. The approval of `reviewer` does not count: it was given before this plan was shown. Ask a reviewer to approve this pull request or to comment `/approve`, then comment `/apply`.
+    - The plan needs 1 approval and has none. The approval of `reviewer` does not count: it was given before this plan was shown. Ask a reviewer to approve this pull request (or comment `/approve`). Then comment `/apply`.
     ");
     world.assert_nothing_applied();
 }
@@ -188,11 +192,13 @@ fn a_root_without_a_backend_is_not_applied() {
     assert_snapshot!(pr.planned(), @"
     ### Plan for `[commit]`: 1 to add
 
+    - 👀 **`dev`**: 1 root planned · needs 1 approval
+
     **Next:** The state would be kept in the checkout or the run's home, and lost with it. Give the root a `backend` block: a remote one, or `local` with an absolute `path` outside `$HOME` (for a workspace, `workspace_dir`).
 
-    | Root | Environment | Add | Change | Replace | Destroy | Waits for |
+    | Root | Environment | Add | Change | Replace | Destroy | Note |
     |---|---|--:|--:|--:|--:|---|
-    | `live/dev/cache` | `dev` | 1 | | | | ⛔ see above |
+    | `live/dev/cache` | `dev` | 1 | | | | ⛔ Blocked |
     ");
     pr.approved_by("reviewer");
     assert_snapshot!(pr.says("author", "/apply"), @"

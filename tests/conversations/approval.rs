@@ -13,7 +13,7 @@ fn a_comment_approves_as_a_review_does() {
     assert_snapshot!(pr.says("author", "/approve"), @"
     After the `/approve` of `author`, the apply is still blocked:
 
-    - `live/dev/app`: The plan needs 1 approval and has none. The approval of `author` does not count: they opened this pull request. Ask a reviewer to approve this pull request or to comment `/approve`, then comment `/apply`.
+    - `live/dev/app`: The plan needs 1 approval and has none. The approval of `author` does not count: they opened this pull request. Ask a reviewer to approve this pull request (or comment `/approve`). Then comment `/apply`.
     ");
     pr.says("author", "/apply").assert_contains("Not applied");
 
@@ -38,7 +38,7 @@ fn deleting_the_comment_takes_the_approval_back() {
     |---|---|
     | `live/dev/app` | **Not applied** |
 
-    - The plan needs 1 approval and has none. Ask a reviewer to approve this pull request or to comment `/approve`, then comment `/apply`.
+    - The plan needs 1 approval and has none. Ask a reviewer to approve this pull request (or comment `/approve`). Then comment `/apply`.
     ");
     world.assert_nothing_applied();
 }
@@ -72,7 +72,7 @@ fn a_reader_can_neither_approve_nor_object() {
     |---|---|
     | `live/dev/app` | **Not applied** |
 
-    - The plan needs 1 approval and has none. The approval of `reader` does not count: they have no write access. Ask a reviewer to approve this pull request or to comment `/approve`, then comment `/apply`.
+    - The plan needs 1 approval and has none. The approval of `reader` does not count: they have no write access. Ask a reviewer to approve this pull request (or comment `/approve`). Then comment `/apply`.
     ");
 
     pr.changes_requested_by("reader");
@@ -117,7 +117,7 @@ fn an_approval_from_before_the_plan_does_not_count() {
     |---|---|
     | `live/dev/app` | **Not applied** |
 
-    - The plan needs 1 approval and has none. The approval of `reviewer` does not count: it was given before this plan was shown. Ask a reviewer to approve this pull request or to comment `/approve`, then comment `/apply`.
+    - The plan needs 1 approval and has none. The approval of `reviewer` does not count: it was given before this plan was shown. Ask a reviewer to approve this pull request (or comment `/approve`). Then comment `/apply`.
     ");
     world.assert_nothing_applied();
 }
@@ -131,11 +131,15 @@ fn a_plan_with_arguments_needs_a_new_approval_from_someone_else() {
         assert_snapshot!(pr.says("maintainer", "/plan -- -var release=v3"), @"
         ### Plan for `[commit]`: 1 to add
 
-        **Next:** The plan needs 1 approval. To apply, comment `/apply`.
+        - 👀 **`dev`**: 1 root planned · needs 1 approval
 
-        | Root | Environment | Add | Change | Replace | Destroy | Waits for |
-        |---|---|--:|--:|--:|--:|---|
-        | `live/dev/app` | `dev` | 1 | | | | 1 approval |
+        **Next:** Ask a reviewer to read the plans and approve this pull request (or comment `/approve`). Then comment `/apply`.
+
+        The approval of `reviewer` does not count: it was given before this plan was shown.
+
+        | Root | Environment | Add | Change | Replace | Destroy |
+        |---|---|--:|--:|--:|--:|
+        | `live/dev/app` | `dev` | 1 | | | |
 
         - Planned with `-var=release=v3`, given by `maintainer`.
         ");
@@ -147,7 +151,7 @@ fn a_plan_with_arguments_needs_a_new_approval_from_someone_else() {
         |---|---|
         | `live/dev/app` | **Not applied** |
 
-        - The plan needs 1 approval and has none. The approval of `maintainer` does not count: they gave the plan its arguments. The approval of `reviewer` does not count: it was given before this plan was shown. Ask a reviewer to approve this pull request or to comment `/approve`, then comment `/apply`.
+        - The plan needs 1 approval and has none. The approval of `maintainer` does not count: they gave the plan its arguments. The approval of `reviewer` does not count: it was given before this plan was shown. Ask a reviewer to approve this pull request (or comment `/approve`). Then comment `/apply`.
         ");
 
         pr.approved_by("reviewer");
@@ -181,7 +185,7 @@ fn a_push_needs_a_new_approval_and_not_the_pushers() {
     |---|---|
     | `live/dev/app` | **Not applied** |
 
-    - The plan needs 1 approval and has none. The approval of `maintainer` does not count: they pushed this commit. The approval of `reviewer` does not count: it is for another commit. Ask a reviewer to approve this pull request or to comment `/approve`, then comment `/apply`.
+    - The plan needs 1 approval and has none. The approval of `maintainer` does not count: they pushed this commit. The approval of `reviewer` does not count: it is for another commit. Ask a reviewer to approve this pull request (or comment `/approve`). Then comment `/apply`.
     ");
 
     pr.approved_by("reviewer");
@@ -217,11 +221,13 @@ fn the_server_can_waive_approval() {
     assert_snapshot!(pr.planned(), @"
     ### Plan for `[commit]`: 1 to add
 
+    - 🟢 **`dev`**: 1 root planned
+
     **Next:** To apply, comment `/apply`.
 
-    | Root | Environment | Add | Change | Replace | Destroy | Waits for |
-    |---|---|--:|--:|--:|--:|---|
-    | `live/dev/app` | `dev` | 1 | | | | the apply |
+    | Root | Environment | Add | Change | Replace | Destroy |
+    |---|---|--:|--:|--:|--:|
+    | `live/dev/app` | `dev` | 1 | | | |
     ");
 
     pr.says("author", "/apply");

@@ -10,7 +10,7 @@ fn arguments_cannot_exempt_a_root_from_approval() {
     let pr = world.open(root(APP, "v2"));
     pr.planned();
 
-    assert_snapshot!(pr.says("author", "/plan -- -destroy").results(), @"live/dev/app: 1 approval");
+    assert_snapshot!(pr.says("author", "/plan -- -destroy").results(), @"live/dev/app: No counts");
     pr.assert_status("apply", "pending: Not applied yet");
     pr.says("author", "/apply").assert_contains("needs 1 approval");
 }

@@ -109,7 +109,7 @@ fn the_server_does_not_start_with_rules_that_it_cannot_follow() {
 #[test]
 fn the_server_does_not_start_with_a_flag_that_it_would_be_unsafe_to_ignore() {
     let home = TempDir::new().unwrap();
-    assert_snapshot!(outcome(server(home.path()).env("ATLANTIS_GITLAB_USER", "bot")), @"exit 1: plangate: --gitlab-user cannot be used: only GitHub and Gitea are supported, and that forge's pull requests would go unanswered");
+    assert_snapshot!(outcome(server(home.path()).env("ATLANTIS_BITBUCKET_USER", "bot")), @"exit 1: plangate: --bitbucket-user cannot be used: only GitHub, GitLab and Gitea are supported, and that forge's pull requests would go unanswered");
     assert!(outcome(server(home.path()).arg("--locking-db-type=redis")).contains("give --database-url"));
 }
 
@@ -139,7 +139,7 @@ fn a_binary_named_atlantis_sets_the_atlantis_status_names() {
     pr.planned();
     let contexts = || world.forge.statuses(&pr.head()).into_iter().map(|status| status.context).collect::<Vec<_>>();
     eventually("both statuses are set", || contexts().len() >= 2);
-    assert_eq!(contexts(), ["atlantis/apply", "atlantis/plan"]);
+    assert_eq!(contexts(), ["atlantis/apply", "atlantis/approval", "atlantis/plan"]);
 }
 
 /// A server that has every setting except a data directory, so that it still exits if it wrongly accepts its settings.

@@ -14,7 +14,7 @@ fn help_lists_the_commands_under_each_of_its_names() {
     | Command | What it does |
     |---|---|
     | `/plan [-d DIR] [-p NAME] [-w WORKSPACE] [-e ENV] [-- ARGS]` | Plans the affected roots, or the named ones. |
-    | `/apply [-d DIR] [-p NAME] [-w WORKSPACE] [-e ENV]` | Applies the plans that are shown, once they are approved. |
+    | `/apply [-d DIR] [-p NAME] [-w WORKSPACE] [-e ENV] [--when-ready] [--emergency REASON]` | Applies the plans that are shown, once they are approved. `--when-ready` waits for approvals, layers and windows. `--emergency` passes freezes, on record. |
     | `/approve [-e ENV]` | Approves the plans that are shown, as a review does. It also works after the merge. |
     | `/approve_policies [-d DIR] [-p NAME] [-w WORKSPACE] [-e ENV] [--policy-set NAME] [--clear-policy-approval]` | Waives the failed policies that you own, for the plans that are shown. |
     | `/queue` | Shows this pull request's runs, and what they wait for. |
@@ -43,7 +43,7 @@ fn an_invalid_command_gets_the_reason() {
     );
     assert_snapshot!(
         pr.says("author", "/apply now"),
-        @"Nothing was done. `now` is not expected in this command. Usage: `/apply [-d DIR] [-p NAME] [-w WORKSPACE] [-e ENV]`."
+        @"Nothing was done. `now` is not expected in this command. Usage: `/apply [-d DIR] [-p NAME] [-w WORKSPACE] [-e ENV] [--when-ready] [--emergency REASON]`."
     );
     assert_snapshot!(pr.says("author", "/plan -d"), @"Nothing was done. `-d` needs a value. Write it after the flag.");
     assert_snapshot!(

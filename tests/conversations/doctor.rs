@@ -56,7 +56,11 @@ fn a_webhook_that_lacks_events_is_named() {
     world.forge.make_the_bot_an_admin();
     world.forge.add_idle_webhook("https://plangate.test/events");
     let (_, report) = world.doctor(&[&named]);
-    assert!(report.contains("have it send pull_request, pull_request_sync, pull_request_comment, push"), "{report}");
+    assert!(
+        report
+            .contains("have it send pull_request, pull_request_sync, pull_request_comment, pull_request_review, push"),
+        "{report}"
+    );
     let (_, report) = world.doctor(&[&named, &format!("--atlantis-url={}", world.bot().url())]);
     assert!(report.contains("the bot may read it"), "{report}");
 }

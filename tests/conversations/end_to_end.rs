@@ -31,11 +31,13 @@ fn plan_approve_and_apply(world: &World<impl Forge>) {
     assert_snapshot!(pr.planned().in_full(), @r#"
     ### Plan for `[commit]`: 1 to add
 
-    **Next:** The plan needs 1 approval. To apply, comment `/apply`.
+    - 👀 **`dev`**: 1 root planned · needs 1 approval
 
-    | Root | Environment | Add | Change | Replace | Destroy | Waits for |
-    |---|---|--:|--:|--:|--:|---|
-    | `live/dev/app` | `dev` | 1 | | | | 1 approval |
+    **Next:** Ask a reviewer to read the plans and approve this pull request (or comment `/approve`). Then comment `/apply`.
+
+    | Root | Environment | Add | Change | Replace | Destroy |
+    |---|---|--:|--:|--:|--:|
+    | `live/dev/app` | `dev` | 1 | | | |
 
     #### Changes
 
@@ -63,7 +65,7 @@ fn plan_approve_and_apply(world: &World<impl Forge>) {
     |---|---|
     | `live/dev/app` | **Not applied** |
 
-    - The plan needs 1 approval and has none. Ask a reviewer to approve this pull request or to comment `/approve`, then comment `/apply`.
+    - The plan needs 1 approval and has none. Ask a reviewer to approve this pull request (or comment `/approve`). Then comment `/apply`.
     ");
     world.assert_nothing_applied();
 

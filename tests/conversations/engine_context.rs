@@ -102,7 +102,7 @@ fn a_step_that_sets_the_workspace_prod_makes_the_root_protected() {
         );
         let world = World::builder().repos(&repos).start();
         let pr = world.open(root("app", "v1"));
-        pr.planned().assert_contains("in the workspace `prod`").assert_contains("The plan needs 1 approval");
+        pr.planned().assert_contains("in the workspace `prod`").assert_contains("needs 1 approval");
         pr.says("author", "/apply").assert_contains("Not applied");
     }
 }

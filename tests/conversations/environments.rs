@@ -15,15 +15,15 @@ fn prod_needs_its_own_approvers_and_dev_is_decided_separately() {
     assert_snapshot!(pr.planned(), @"
     ### Plan for `[commit]`: 2 to add in 2 roots
 
-    **Next:**
+    - 👀 **`dev`**: 1 root planned · needs 1 approval
+    - 👀 **`prod`**: 1 root planned · needs 2 approvals from among `maintainer`, `@acme/sre`
 
-    - `live/dev/app`: The plan needs 1 approval. To apply, comment `/apply`.
-    - `live/prod/app`: The plan needs 2 approvals from among `maintainer`, `@acme/sre`. To apply, comment `/apply`.
+    **Next:** Ask the reviewers of `dev` and `prod` to read the plans and approve this pull request (or comment `/approve`). Then comment `/apply`.
 
-    | Root | Environment | Add | Change | Replace | Destroy | Waits for |
-    |---|---|--:|--:|--:|--:|---|
-    | `live/dev/app` | `dev` | 1 | | | | 1 approval |
-    | `live/prod/app` | `prod` | 1 | | | | 2 approvals |
+    | Root | Environment | Add | Change | Replace | Destroy |
+    |---|---|--:|--:|--:|--:|
+    | `live/dev/app` | `dev` | 1 | | | |
+    | `live/prod/app` | `prod` | 1 | | | |
     ");
     pr.approved_by("reviewer");
     assert_snapshot!(pr.says("author", "/apply"), @"
@@ -34,7 +34,7 @@ fn prod_needs_its_own_approvers_and_dev_is_decided_separately() {
     | `live/dev/app` | Applied: 1 added |
     | `live/prod/app` | **Not applied** |
 
-    - `live/prod/app`: The plan needs 2 approvals from among `maintainer`, `@acme/sre` and has none. The approval of `reviewer` does not count: they are not among these approvers, or the bot cannot see their team. Ask one of them to approve this pull request or to comment `/approve`, then comment `/apply`.
+    - `live/prod/app`: The plan needs 2 approvals from among `maintainer`, `@acme/sre` and has none. The approval of `reviewer` does not count: they are not among these approvers, or the bot cannot see their team. Ask `maintainer` or `@acme/sre` to approve this pull request (or comment `/approve`). Then comment `/apply`.
     ");
     assert_eq!(world.journal(), ["live/dev/app v2"]);
 
@@ -46,7 +46,7 @@ fn prod_needs_its_own_approvers_and_dev_is_decided_separately() {
     |---|---|
     | `live/prod/app` | **Not applied** |
 
-    - The plan needs 2 approvals from among `maintainer`, `@acme/sre` and has 1, from `reviewer`. Ask one of them to approve this pull request or to comment `/approve`, then comment `/apply`.
+    - The plan needs 2 approvals from among `maintainer`, `@acme/sre` and has 1, from `reviewer`. Ask `maintainer` or `@acme/sre` to approve this pull request (or comment `/approve`). Then comment `/apply`.
     ");
     assert_snapshot!(pr.says("maintainer", "/approve -e prod"), @"Approved by `maintainer`. Comment `/apply` to apply.");
     pr.says("author", "/apply -e prod");
@@ -86,7 +86,7 @@ fn prod_is_left_alone_when_dev_fails() {
     | `live/dev/app` | **Apply failed** |
     | `live/prod/app` | Stopped |
 
-    - `live/dev/app`: Some changes may have been made. Fix the cause, then comment `/plan` to see what is left.
+    - `live/dev/app`: Some changes may have been made. Fix the cause, then comment `/plan` to see what is left. To go back instead, revert the change and apply the revert's plan.
     - `live/prod/app`: This root comes after `live/dev/app`, which was not applied. Once that root is applied, comment `/apply`.
     ");
     assert!(!world.journal().contains(&"live/prod/app v2".to_owned()));
@@ -119,11 +119,13 @@ fn a_root_that_points_at_prods_state_takes_its_rules() {
     assert_snapshot!(pr.planned(), @"
     ### Plan for `[commit]`: 1 to add
 
-    **Next:** The plan needs 2 approvals from among `maintainer`, `@acme/sre`. To apply, comment `/apply`.
+    - 👀 **`prod`**: 1 root planned · needs 2 approvals from among `maintainer`, `@acme/sre`
 
-    | Root | Environment | Add | Change | Replace | Destroy | Waits for |
-    |---|---|--:|--:|--:|--:|---|
-    | `live/dev/app` | `prod` | 1 | | | | 2 approvals |
+    **Next:** Ask `maintainer` or `@acme/sre` to read the plans and approve this pull request (or comment `/approve`). Then comment `/apply`.
+
+    | Root | Environment | Add | Change | Replace | Destroy |
+    |---|---|--:|--:|--:|--:|
+    | `live/dev/app` | `prod` | 1 | | | |
 
     - This root uses, or may use, the state of the protected root `live/prod/app`, so that root's rules apply.
     ");
@@ -170,7 +172,7 @@ fn a_freeze_is_refused_with_its_reason() {
     |---|---|
     | `live/dev/app` | **Not applied** |
 
-    - A freeze keeps the environment's apply window closed: `migration`. Comment `/apply` from Wed 2999-01-02 00:00 Europe/Berlin.
+    - A freeze keeps the environment's apply window closed: `migration`. Comment `/apply` from Wed 2999-01-02 00:00 Europe/Berlin, or `/apply --when-ready` now to have it applied then, if that is within a week.
     ");
     world.assert_nothing_applied();
 }

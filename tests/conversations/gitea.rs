@@ -19,7 +19,7 @@ fn only_current_verdicts_count() {
     |---|---|
     | `live/dev/app` | **Not applied** |
 
-    - The plan needs 1 approval and has none. Ask a reviewer to approve this pull request or to comment `/approve`, then comment `/apply`.
+    - The plan needs 1 approval and has none. Ask a reviewer to approve this pull request (or comment `/approve`). Then comment `/apply`.
     ");
 
     pr.approved_by("reviewer");
@@ -55,7 +55,7 @@ fn a_push_needs_a_new_approval_and_not_the_pushers() {
     |---|---|
     | `live/dev/app` | **Not applied** |
 
-    - The plan needs 1 approval and has none. The approval of `maintainer` does not count: they pushed this commit. The approval of `reviewer` does not count: it is for another commit. Ask a reviewer to approve this pull request or to comment `/approve`, then comment `/apply`.
+    - The plan needs 1 approval and has none. The approval of `maintainer` does not count: they pushed this commit. The approval of `reviewer` does not count: it is for another commit. Ask a reviewer to approve this pull request (or comment `/approve`). Then comment `/apply`.
     ");
     world.assert_nothing_applied();
 }

@@ -74,11 +74,13 @@ fn a_plan_warns_of_the_hold_and_closing_warns_of_the_changes() {
     assert_snapshot!(second.planned(), @"
     ### Plan for `[commit]`: ⚠️ 1 to replace
 
-    **Next:** The plan needs 1 approval. To apply, comment `/apply`.
+    - 👀 **`dev`**: 1 root planned · needs 1 approval
 
-    | Root | Environment | Add | Change | Replace | Destroy | Waits for |
+    **Next:** Ask a reviewer to read the plans and approve this pull request (or comment `/approve`). Then comment `/apply`.
+
+    | Root | Environment | Add | Change | Replace | Destroy | Note |
     |---|---|--:|--:|--:|--:|---|
-    | `live/dev/app` | `dev` | | | **1** | | 1 approval, #1 |
+    | `live/dev/app` | `dev` | | | **1** | | Held by #1 |
 
     - **#1 has applied here and is not merged**, so this plan may undo its changes. An apply waits for #1.
     ");

@@ -2,30 +2,15 @@
 
 use insta::assert_snapshot;
 
-use crate::support::{APP, DATA, Files, World, failure_in, file, root};
-
-fn reads(dir: &str, below: &str) -> Files {
-    let source = r#"
-data "terraform_remote_state" "below" {
-  backend = "local"
-  config  = { path = "$WORLD/state/$BELOW/terraform.tfstate" }
-}
-
-resource "terraform_data" "link" {
-  input = data.terraform_remote_state.below.outputs.address
-}
-"#;
-    file(format!("{dir}/below.tf"), source.replace("$BELOW", below))
-}
+use crate::support::{APP, DATA, Files, World, address_output, failure_in, reader_of, root};
 
 fn data(release: &str, address: &str) -> Files {
-    root(DATA, release)
-        .and(file(format!("{DATA}/outputs.tf"), format!(r#"output "address" {{ value = "{address}" }}"#)))
+    root(DATA, release).and(address_output(DATA, address))
 }
 
 /// `APP` reads the state of `DATA`, which is already applied. In alphabetical order, `APP` would wrongly go first.
 fn layered_world() -> World {
-    let world = World::builder().with(data("v1", "old")).with(reads(APP, DATA)).start();
+    let world = World::builder().with(data("v1", "old")).with(reader_of(APP, DATA)).start();
     world.apply_by_hand(DATA, data("v1", "old"));
     world
 }
@@ -77,7 +62,7 @@ fn a_failed_layer_stops_those_above() {
     | `live/dev/data` | **Apply failed** |
 
     - `live/dev/app`: This root comes after `live/dev/data`, which was not applied. Once that root is applied, comment `/apply`.
-    - `live/dev/data`: Some changes may have been made. Fix the cause, then comment `/plan` to see what is left.
+    - `live/dev/data`: Some changes may have been made. Fix the cause, then comment `/plan` to see what is left. To go back instead, revert the change and apply the revert's plan.
     ");
     assert_eq!(world.journal(), ["live/dev/data v1"]);
 }
@@ -85,19 +70,20 @@ fn a_failed_layer_stops_those_above() {
 #[test]
 fn a_root_that_cannot_plan_yet_is_planned_once_the_layer_below_is_applied() {
     let world = World::start();
-    let pr = world.open(data("v1", "first").and(reads(APP, DATA)));
+    let pr = world.open(data("v1", "first").and(reader_of(APP, DATA)));
     assert_snapshot!(pr.planned(), @"
     ### Plan for `[commit]`: 1 to add, 1 output to update
 
-    **Next:**
+    - 👀 **`dev`**: 1 root planned, 1 to be planned after the layer below · needs 1 approval
+
+    **Next:** Ask a reviewer to read the plans and approve this pull request (or comment `/approve`). Then comment `/apply --when-ready`, which applies each plan as soon as it may be applied.
+
+    | Root | Environment | Add | Change | Replace | Destroy | Other | Note |
+    |---|---|--:|--:|--:|--:|---|---|
+    | `live/dev/app` | `dev` | | | | | | Waits for the layer below |
+    | `live/dev/data` | `dev` | 1 | | | | 1 output | |
 
     - `live/dev/app`: This root cannot be planned yet. It is planned automatically once `live/dev/data` is applied.
-    - `live/dev/data`: The plan needs 1 approval. To apply, comment `/apply`.
-
-    | Root | Environment | Add | Change | Replace | Destroy | Other | Waits for |
-    |---|---|--:|--:|--:|--:|---|---|
-    | `live/dev/app` | `dev` | | | | | | the layer below |
-    | `live/dev/data` | `dev` | 1 | | | | 1 output | 1 approval |
     ");
     pr.assert_status("plan", "success: 2 roots planned");
 
@@ -122,13 +108,15 @@ fn a_root_that_cannot_plan_yet_is_planned_once_the_layer_below_is_applied() {
 #[test]
 fn a_cycle_is_refused_and_named() {
     let world = World::start();
-    let pr = world.open(data("v1", "first").and(reads(APP, DATA)).and(reads(DATA, APP)));
+    let pr = world.open(data("v1", "first").and(reader_of(APP, DATA)).and(reader_of(DATA, APP)));
     assert_snapshot!(pr.planned(), @"
     ### Plan for `[commit]`: ❌ 2 roots failed to plan
 
+    - ❌ **`dev`**: 2 roots **failed to plan**
+
     **Next:** These roots read each other's state in a cycle, so none can go first: `live/dev/app`, `live/dev/data`. Remove one of the `terraform_remote_state` blocks or `depends_on` entries.
 
-    | Root | Environment | Add | Change | Replace | Destroy | Waits for |
+    | Root | Environment | Add | Change | Replace | Destroy | Note |
     |---|---|--:|--:|--:|--:|---|
     | `live/dev/app` | `dev` | | | | | ❌ **Not planned** |
     | `live/dev/data` | `dev` | | | | | ❌ **Not planned** |

@@ -129,11 +129,15 @@ fn plan_requirements_hold_back_the_plan_of_each_commit() {
     assert_snapshot!(pr.planned(), @"
     ### Plan for `[commit]`: ❌ 1 root failed to plan
 
-    **Next:** This commit needs an approving review before it is planned. Get one, then comment `/plan`.
+    - ⚪ **`dev`**: 1 root without a plan
 
-    | Root | Environment | Add | Change | Replace | Destroy | Waits for |
+    **Next:** Do what the notes below ask for, then comment `/plan` to plan `live/dev/app`.
+
+    | Root | Environment | Add | Change | Replace | Destroy | Note |
     |---|---|--:|--:|--:|--:|---|
     | `live/dev/app` | `dev` | | | | | ❌ **Not planned** |
+
+    - This commit needs an approving review before it is planned. Get one, then comment `/plan`.
     ");
     pr.assert_status("plan", "pending: 1 root without a plan: comment /plan");
 

@@ -28,21 +28,23 @@ fn a_merge_without_approval_applies_nothing_until_someone_approves_by_comment() 
     assert_snapshot!(pr.planned(), @"
     ### Plan for `[commit]`: 1 to add
 
-    **Next:** The plan needs 1 approval. To apply, merge.
+    - 👀 **`dev`**: 1 root planned · needs 1 approval
 
-    | Root | Environment | Add | Change | Replace | Destroy | Waits for |
-    |---|---|--:|--:|--:|--:|---|
-    | `live/dev/app` | `dev` | 1 | | | | 1 approval |
+    **Next:** Ask a reviewer to read the plans and approve this pull request (or comment `/approve`). Then merge this pull request. The apply starts by itself.
+
+    | Root | Environment | Add | Change | Replace | Destroy |
+    |---|---|--:|--:|--:|--:|
+    | `live/dev/app` | `dev` | 1 | | | |
     ");
     pr.merge(Merge::Commit);
     assert_snapshot!(pr.reply(), @"
-    ### Apply of `[commit]`
+    ### Apply of `[commit]` when ready
 
     | Root | Result |
     |---|---|
-    | `live/dev/app` | **Not applied** |
+    | `live/dev/app` | Not yet |
 
-    - The plan needs 1 approval and has none. Ask a reviewer to comment `/approve`, then comment `/apply`.
+    - The plan needs 1 approval and has none. Ask a reviewer to comment `/approve`. The apply then starts by itself.
     ");
     world.assert_nothing_applied();
 

@@ -22,7 +22,7 @@ fn the_metrics_count_runs_and_show_what_waits() {
         (r#"runs_running{environment="dev",phase="apply"}"#, 1.0),
         (r#"run_duration_seconds_count{environment="dev",phase="plan"}"#, 2.0),
         (r#"queue_wait_seconds_count{environment="dev",phase="apply"}"#, 1.0),
-        (r#"webhooks_total{status="200"}"#, 4.0),
+        (r#"webhooks_total{status="200"}"#, 8.0),
         (r#"forge_rate_limit_remaining{forge="127.0.0.1"}"#, 4321.0),
     ] {
         assert_eq!(value(&world, series), Some(expected), "{series}");

@@ -19,12 +19,15 @@ fn a_module_affects_the_roots_that_reach_it() {
     assert_snapshot!(pr.planned(), @"
     ### Plan for `[commit]`: 4 to add in 2 roots
 
-    **Next:** The plan needs 1 approval. To apply, comment `/apply`.
+    - 👀 **`dev`**: 1 root planned · needs 1 approval
+    - 👀 **`prod`**: 1 root planned · needs 1 approval
 
-    | Root | Environment | Add | Change | Replace | Destroy | Waits for |
-    |---|---|--:|--:|--:|--:|---|
-    | `live/dev/app` | `dev` | 2 | | | | 1 approval |
-    | `live/prod/app` | `prod` | 2 | | | | 1 approval |
+    **Next:** Ask the reviewers of `dev` and `prod` to read the plans and approve this pull request (or comment `/approve`). Then comment `/apply`.
+
+    | Root | Environment | Add | Change | Replace | Destroy |
+    |---|---|--:|--:|--:|--:|
+    | `live/dev/app` | `dev` | 2 | | | |
+    | `live/prod/app` | `prod` | 2 | | | |
     ");
     pr.assert_status("plan", "success: 2 roots planned");
 }
@@ -57,6 +60,8 @@ fn a_root_without_changes_needs_no_apply() {
     let pr = world.open(file("live/dev/app/notes.tf", "# Only a comment"));
     assert_snapshot!(pr.planned().in_full(), @"
     ### Plan for `[commit]`: no changes
+
+    - ✅ **`dev`**: 1 root without changes
 
     **Next:** There is nothing to apply.
 
@@ -117,9 +122,11 @@ fn an_engine_error_is_shown_until_a_push_fixes_it() {
         assert_snapshot!(pr.planned().in_full(), @r#"
         ### Plan for `[commit]`: ❌ 1 root failed to plan
 
-        **Next:** The cause is below. Push a fix, or comment `/plan` to try again.
+        - ❌ **`dev`**: 1 root **failed to plan**
 
-        | Root | Environment | Add | Change | Replace | Destroy | Waits for |
+        **Next:** The plan of `live/dev/app` has failed. Push a fix, or comment `/plan` to try again.
+
+        | Root | Environment | Add | Change | Replace | Destroy | Note |
         |---|---|--:|--:|--:|--:|---|
         | `live/dev/app` | `dev` | | | | | ❌ **Plan failed** |
 
@@ -174,9 +181,11 @@ fn a_plan_that_takes_too_long_is_stopped() {
     assert_snapshot!(pr.planned().in_full(), @"
     ### Plan for `[commit]`: ❌ 1 root failed to plan
 
-    **Next:** The cause is below. Push a fix, or comment `/plan` to try again.
+    - ❌ **`dev`**: 1 root **failed to plan**
 
-    | Root | Environment | Add | Change | Replace | Destroy | Waits for |
+    **Next:** The plan of `live/dev/app` has failed. Push a fix, or comment `/plan` to try again.
+
+    | Root | Environment | Add | Change | Replace | Destroy | Note |
     |---|---|--:|--:|--:|--:|---|
     | `live/dev/app` | `dev` | | | | | ❌ **Plan failed** |
 
@@ -204,9 +213,11 @@ fn a_push_stops_the_plan_that_is_running() {
 
     ### Plan for `[commit]`: nothing to apply yet
 
-    | Root | Environment | Add | Change | Replace | Destroy | Waits for |
+    | Root | Environment | Add | Change | Replace | Destroy | Note |
     |---|---|--:|--:|--:|--:|---|
     | `live/dev/app` | `dev` | | | | | Stopped |
+
+    - The pull request has a new commit or a new base. See the next plan comment.
 
     </details>
     ");
@@ -227,12 +238,14 @@ fn a_huge_plan_fits_in_a_comment_with_its_start_and_its_end() {
     assert_snapshot!(plan, @"
     ### Plan for `[commit]`: 3 to add in 2 roots
 
-    **Next:** The plan needs 1 approval. To apply, comment `/apply`.
+    - 👀 **`dev`**: 2 roots planned · needs 1 approval
 
-    | Root | Environment | Add | Change | Replace | Destroy | Waits for |
-    |---|---|--:|--:|--:|--:|---|
-    | `live/dev/app` | `dev` | 2 | | | | 1 approval |
-    | `live/dev/data` | `dev` | 1 | | | | 1 approval |
+    **Next:** Ask a reviewer to read the plans and approve this pull request (or comment `/approve`). Then comment `/apply`.
+
+    | Root | Environment | Add | Change | Replace | Destroy |
+    |---|---|--:|--:|--:|--:|
+    | `live/dev/app` | `dev` | 2 | | | |
+    | `live/dev/data` | `dev` | 1 | | | |
     ");
     plan.assert_contains("terraform_data.huge will be created").assert_contains("the middle is left out");
     plan.assert_contains("`live/dev/data`").assert_lacks(&format!("größe-{:0200}", 500));

@@ -155,6 +155,6 @@ fn a_running_apply_is_interrupted_only_when_that_is_asked_for() {
     |---|---|
     | `live/dev/app` | **Apply failed** |
 
-    - Some changes may have been made. Fix the cause, then comment `/plan` to see what is left.
+    - Some changes may have been made. Fix the cause, then comment `/plan` to see what is left. To go back instead, revert the change and apply the revert's plan.
     ");
 }

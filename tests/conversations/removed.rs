@@ -21,11 +21,13 @@ fn a_deleted_root_is_destroyed_only_by_name() {
     assert_snapshot!(pr.planned(), @"
     ### Plan for `[commit]`: ⚠️ 1 to destroy
 
-    **Next:** The plan needs 1 approval. To apply, comment `/apply -d live/dev/app`.
+    - 👀 **`dev`**: 1 root planned · needs 1 approval
 
-    | Root | Environment | Add | Change | Replace | Destroy | Waits for |
-    |---|---|--:|--:|--:|--:|---|
-    | `live/dev/app` | `dev` | | | | **1** | 1 approval |
+    **Next:** Ask a reviewer to read the plans and approve this pull request (or comment `/approve`). Then comment `/apply -d live/dev/app`.
+
+    | Root | Environment | Add | Change | Replace | Destroy |
+    |---|---|--:|--:|--:|--:|
+    | `live/dev/app` | `dev` | | | | **1** |
 
     - **This root is deleted**, so its plan destroys all that it manages.
     ");
@@ -63,6 +65,8 @@ fn a_moved_root_is_never_destroyed() {
     let pr = world.open(no_root(APP).and(root_on_state_of(APP, "live/dev/shop", "v1")));
     assert_snapshot!(pr.planned(), @"
     ### Plan for `[commit]`: no changes
+
+    - ✅ **`dev`**: 1 root without changes
 
     **Next:** There is nothing to apply.
 

@@ -19,12 +19,14 @@ fn the_root_that_differs_stands_out_and_a_push_says_what_is_new() {
     assert_snapshot!(first, @"
     ### Plan for `[commit]`: 5 to add in 5 roots
 
-    **Next:** The plan needs 1 approval. To apply, comment `/apply`.
+    - 👀 **`dev`**: 5 roots planned · needs 1 approval
 
-    | Root | Environment | Add | Change | Replace | Destroy | Waits for |
-    |---|---|--:|--:|--:|--:|---|
-    | `live/dev/t1` | `dev` | 1 | | | | 1 approval |
-    | <details><summary>Each of 4 roots</summary>`live/dev/t2`, `live/dev/t3`, `live/dev/t4`, `live/dev/t5`</details> | `dev` | 1 | | | | 1 approval |
+    **Next:** Ask a reviewer to read the plans and approve this pull request (or comment `/approve`). Then comment `/apply`.
+
+    | Root | Environment | Add | Change | Replace | Destroy |
+    |---|---|--:|--:|--:|--:|
+    | `live/dev/t1` | `dev` | 1 | | | |
+    | <details><summary>Each of 4 roots</summary>`live/dev/t2`, `live/dev/t3`, `live/dev/t4`, `live/dev/t5`</details> | `dev` | 1 | | | |
     ");
     assert_eq!(first.in_full().matches("will be created").count(), 2);
 
@@ -87,14 +89,15 @@ fn only_real_changes_get_a_colour() {
 }
 
 #[test]
-fn a_comment_does_not_go_on_showing_a_plan_that_is_gone() {
+fn a_comment_keeps_a_plan_that_is_gone_and_says_so() {
     let world = World::start();
     let pr = world.open(root(APP, "first").and(root(DATA, "second")));
     pr.planned();
     pr.says("author", "/plan -d live/dev/app");
     pr.assert_silence();
     pr.comment_number(0)
-        .assert_lacks("first")
+        .assert_contains("first")
+        .assert_contains("No longer current")
         .assert_contains("second")
         .assert_contains("A newer plan takes its place");
 

@@ -19,7 +19,7 @@ fn runs_of(world: &World, command: &str) -> Vec<String> {
 }
 
 #[test]
-fn a_plan_that_a_push_leaves_alone_is_shown_again_and_needs_a_new_approval() {
+fn a_plan_that_a_push_leaves_alone_is_shown_again_and_keeps_its_approval() {
     let world = recording_commands().start();
     let pr = world.open_approved(root(APP, "v2").and(root(DATA, "v2")));
     for release in ["v3", "v4"] {
@@ -28,10 +28,10 @@ fn a_plan_that_a_push_leaves_alone_is_shown_again_and_needs_a_new_approval() {
     }
     assert_eq!(runs_of(&world, "plan"), ["app", "app", "app", "data"]);
 
-    pr.says("author", "/apply -d live/dev/data").assert_contains("Not applied");
+    assert_eq!(pr.says("author", "/apply").results(), "live/dev/app: **Not applied**\nlive/dev/data: Applied: 1 added");
     pr.approved_by("reviewer");
     pr.says("author", "/apply");
-    assert_eq!(world.journal(), ["live/dev/app v4", "live/dev/data v2"]);
+    assert_eq!(world.journal(), ["live/dev/data v2", "live/dev/app v4"]);
     assert_eq!(runs_of(&world, "plan").len(), 4);
 }
 
@@ -41,7 +41,7 @@ fn in_any_doubt_a_push_plans_again() {
     let pr = world.open(root(APP, "v2").and(root(DATA, "v2")));
     pr.planned();
     pr.push("author", file("runbook.md", "No root reads this."));
-    pr.planned().assert_contains("stands");
+    pr.wait_for_top("stands");
     pr.push("author", file("settings.yaml", "a provider could read this"));
     pr.planned().assert_lacks("stands");
 

@@ -63,7 +63,7 @@ fn different_changes_are_shown_and_need_their_own_approval() {
     |---|---|
     | `live/dev/app` | **Not applied** |
 
-    - The plan needs 1 approval and has none. The approval of `reviewer` does not count: it was given before this plan was shown. Ask a reviewer to approve this pull request or to comment `/approve`, then comment `/apply`.
+    - The plan needs 1 approval and has none. The approval of `reviewer` does not count: it was given before this plan was shown. Ask a reviewer to approve this pull request (or comment `/approve`). Then comment `/apply`.
     ");
     world.assert_nothing_applied();
 

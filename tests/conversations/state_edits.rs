@@ -61,6 +61,24 @@ fn a_removal_names_every_instance_and_its_author_cannot_approve_it() {
 }
 
 #[test]
+fn a_move_is_shown_and_approved_before_the_state_changes() {
+    on_both_engines(|engine| {
+        let world = World::builder().engine(engine).flag("--allow-commands=all").start();
+        world.apply_by_hand(APP, with_disks(APP));
+        let pr = world.open_approved(with_disks(APP).replacing("\"disk\"", "\"volume\""));
+        pr.says("author", "/state mv terraform_data.typo terraform_data.volume").assert_contains("Plan failed");
+        let shown = pr.says("author", "/state mv terraform_data.disk terraform_data.volume");
+        assert_eq!(shown.assert_contains("terraform_data.volume[1]").results(), format!("{APP}: 2 to move"));
+        pr.says("author", "/apply").assert_contains("it was given before this plan was shown");
+        assert!(!state(&world).contains("volume"));
+
+        pr.approved_by("reviewer");
+        assert_eq!(pr.says("author", "/apply").results(), format!("{APP}: Applied: 2 moved"));
+        assert_eq!(pr.says("author", "/plan").results(), format!("{APP}: No changes"));
+    });
+}
+
+#[test]
 fn an_edit_is_for_one_root() {
     let world = World::builder().flag("--allow-commands=all").start();
     let pr = world.open_approved(with_disks(APP).and(with_disks(DATA)));

@@ -42,14 +42,16 @@ fn a_root_that_is_pointed_at_an_empty_state_is_applied_only_by_name() {
         let world = World::builder().engine(engine).start();
         world.apply_by_hand(APP, root(APP, "v1"));
         let pr = world.open(root_on_state_of("elsewhere", APP, "v1"));
-        assert_snapshot!(pr.planned(), @r"
+        assert_snapshot!(pr.planned(), @"
         ### Plan for `[commit]`: 1 to add
 
-        **Next:** **This root's resources are in another state.** Move that state by hand, then comment `/plan`. The plan needs 1 approval. To make everything anew instead, comment `/apply -d live/dev/app`.
+        - 👀 **`dev`**: 1 root planned · needs 1 approval
 
-        | Root | Environment | Add | Change | Replace | Destroy | Waits for |
-        |---|---|--:|--:|--:|--:|---|
-        | `live/dev/app` | `dev` | 1 | | | | 1 approval |
+        **Next:** Ask a reviewer to read the plans and approve this pull request (or comment `/approve`). Then comment `/apply -d live/dev/app`.
+
+        | Root | Environment | Add | Change | Replace | Destroy |
+        |---|---|--:|--:|--:|--:|
+        | `live/dev/app` | `dev` | 1 | | | |
 
         - **This root now uses the empty state `local: [world]/state/elsewhere/terraform.tfstate`**, and its resources are in `local: [world]/state/live/dev/app/terraform.tfstate`. The plan would make them a second time. To keep them, move the state by hand, as with `init -migrate-state`, then comment `/plan`.
         ");

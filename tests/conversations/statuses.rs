@@ -31,14 +31,16 @@ fn a_merge_queues_commit_has_the_statuses_of_its_pull_request_until_it_leaves() 
         let statuses = world.forge.statuses(commit);
         statuses.iter().map(|status| format!("{} {}", status.context, status.state)).collect::<Vec<_>>()
     };
-    let unapplied = ["plangate/apply pending", "plangate/plan success"];
+    let unapplied = ["plangate/apply pending", "plangate/approval success", "plangate/plan success"];
 
     pr.merge_group("checks_requested", &dropped);
     eventually("the first commit has its statuses", || states(&dropped) == unapplied);
     pr.merge_group("checks_requested", &queued);
     pr.merge_group("destroyed", &dropped);
     pr.says("author", "/apply").assert_contains("Applied");
-    eventually("the second is green", || states(&queued) == ["plangate/apply success", "plangate/plan success"]);
+    eventually("the second is green", || {
+        states(&queued) == ["plangate/apply success", "plangate/approval success", "plangate/plan success"]
+    });
     pr.assert_silence();
     assert_eq!(states(&dropped), unapplied);
 }

@@ -61,7 +61,7 @@ fn service(output: &str, settings: &str) -> Files {
 
 fn applies_layer_by_layer(world: &World) {
     let pr = world.open(network("net-1").and(service("id", "")));
-    assert_eq!(pr.planned().results(), format!("{NETWORK}: 1 to add, 1 output\n{SERVICE}: the layer below"));
+    assert_eq!(pr.planned().results(), format!("{NETWORK}: 1 to add, 1 output\n{SERVICE}: Waits for the layer below"));
     pr.approved_by("reviewer");
     pr.says("author", "/apply").assert_contains("Applied: 1 added");
     pr.planned().assert_contains("on-net-1").assert_lacks("mock");

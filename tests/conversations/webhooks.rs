@@ -18,7 +18,7 @@ fn a_wrong_signature_stores_nothing() {
 
     assert_snapshot!(
         world.forge.deliver(&Webhook { secret: Some("a guess"), ..genuine.clone() }),
-        @"401 the signature is wrong: give the webhook and the server the same secret"
+        @"401 the signature or the secret token is wrong: give the webhook and the server the same secret"
     );
     assert_eq!(world.forge.deliver(&Webhook { secret: None, ..genuine.clone() }).status, 401);
     pr.assert_silence();

@@ -13,7 +13,11 @@ mod trust;
 pub(super) mod unsupported;
 mod web;
 
-use std::{net::IpAddr, path::PathBuf, time::Duration};
+use std::{
+    net::IpAddr,
+    path::{Path, PathBuf},
+    time::Duration,
+};
 
 use anyhow::{Context, bail, ensure};
 use clap::{Args, ValueEnum};
@@ -125,8 +129,15 @@ pub enum LogFormat {
 impl ServerFlags {
     pub fn config(&self, accounts: &[Account]) -> anyhow::Result<ServerConfig> {
         self.unsupported.check(self.storage.database_url.is_some())?;
-        let ParsedRepos { repos, workflows, team_script, policies, .. } = self.repos.config()?;
+        self.config_with(self.repos.read()?, accounts)
+    }
+
+    /// The config that these flags make with the rules of one `repos.yaml`.
+    pub fn config_with(&self, rules: ParsedRepos, accounts: &[Account]) -> anyhow::Result<ServerConfig> {
+        self.repos.warn_of_unused_keys(&rules);
+        let ParsedRepos { repos, workflows, team_script, policies, digest, .. } = rules;
         Ok(ServerConfig {
+            rules_digest: digest,
             forges: accounts.iter().map(|account| (account.host().to_owned(), account.kind)).collect(),
             repo_names: Default::default(),
             rules_cache: Default::default(),
@@ -140,6 +151,10 @@ impl ServerFlags {
             statuses: self.statuses.resolve(),
             subscriptions: self.notifications.resolve()?.into_iter().map(|(subscription, _)| subscription).collect(),
         })
+    }
+
+    pub fn rules_file(&self) -> Option<&Path> {
+        self.repos.repo_config.as_deref()
     }
 
     /// The bot's own secrets, which no child process may see.
@@ -184,20 +199,22 @@ impl RepoFlags {
         Ok(allowlist)
     }
 
-    fn config(&self) -> anyhow::Result<ParsedRepos> {
-        let config = match (&self.repo_config, &self.repo_config_json) {
+    fn read(&self) -> anyhow::Result<ParsedRepos> {
+        match (&self.repo_config, &self.repo_config_json) {
             (Some(_), Some(_)) => bail!("give --repo-config or --repo-config-json, not both"),
-            (Some(path), None) => load_repos(path)?,
-            (None, Some(json)) => repos::parse("--repo-config-json", json.as_bytes())?,
-            (None, None) => ParsedRepos::default(),
-        };
+            (Some(path), None) => load_repos(path),
+            (None, Some(json)) => repos::parse("--repo-config-json", json.as_bytes()),
+            (None, None) => Ok(ParsedRepos::default()),
+        }
+    }
+
+    fn warn_of_unused_keys(&self, config: &ParsedRepos) {
         for key in &config.ignored_keys {
             tracing::warn!("{key} in repos.yaml has no effect: see atlantis-compat.md");
         }
         if !self.enable_policy_checks && !config.policies.sets.is_empty() {
             tracing::warn!("policies in repos.yaml has no effect without --enable-policy-checks");
         }
-        Ok(config)
     }
 }
 

@@ -19,6 +19,11 @@ impl Digest {
         Self::from_bytes(hasher.finalize())
     }
 
+    /// The digest that `sha256sum` prints for a file with this content.
+    pub fn of_file(content: &[u8]) -> Self {
+        Self::from_bytes(Sha256::digest(content))
+    }
+
     pub fn from_bytes(bytes: impl AsRef<[u8]>) -> Self {
         Self(hex::encode(bytes))
     }

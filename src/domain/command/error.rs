@@ -26,6 +26,8 @@ pub enum CommandError {
     Incomplete(CommandName),
     NotAllowed(CommandName),
     ApplyNeedsAName,
+    EmergencyNeedsAReason,
+    EmergencyIsNotStanding,
     BadValue {
         flag: String,
         value: String,

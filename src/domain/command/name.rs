@@ -66,7 +66,7 @@ impl CommandName {
         match args.edit() {
             None => Self::Plan,
             Some(StateEdit::Import { .. }) => Self::Import,
-            Some(StateEdit::Remove(_)) => Self::State,
+            Some(StateEdit::Remove(_) | StateEdit::Move { .. }) => Self::State,
         }
     }
 

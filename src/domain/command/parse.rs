@@ -3,8 +3,8 @@
 use std::str::FromStr;
 
 use super::{
-    BotName, CancelScope, Command, CommandError, CommandName, CommandSettings, NamePattern, PlanScope, Selector,
-    SelectorFlag, WaiverRequest,
+    ApplyMode, ApplyOptions, BotName, CancelScope, Command, CommandError, CommandName, CommandSettings, NamePattern,
+    PlanScope, Selector, SelectorFlag, WaiverRequest,
 };
 use crate::domain::{
     base::{InvalidName, Login},
@@ -88,7 +88,7 @@ impl Command {
             (CommandName::Import | CommandName::State, _) => {
                 Self::Plan(PlanScope { roots, args: args.for_edit(state_edit(command, rest)?, by)? })
             }
-            (CommandName::Apply, _) => Self::Apply(roots, automerge_choice(rest)?),
+            (CommandName::Apply, _) => Self::Apply(roots, apply_options(rest)?),
             (CommandName::Version, []) => Self::Version(roots),
             (CommandName::Approve, []) => Self::Approve(roots),
             (CommandName::ApprovePolicies, _) => Self::ApprovePolicies(roots, waiver_request(rest)?),
@@ -151,24 +151,44 @@ fn state_edit(command: CommandName, words: &[&str]) -> Result<StateEdit, Command
         (CommandName::State, [rm, addresses @ ..]) if rm.eq_ignore_ascii_case("rm") && !addresses.is_empty() => {
             Ok(StateEdit::Remove(addresses.to_vec()))
         }
+        (CommandName::State, [mv, from, to]) if mv.eq_ignore_ascii_case("mv") => {
+            Ok(StateEdit::Move { from: from.clone(), to: to.clone(), instances: Vec::new() })
+        }
         _ => Err(CommandError::Incomplete(command)),
     }
 }
 
-fn automerge_choice(words: &[&str]) -> Result<AutomergeChoice, CommandError> {
-    const METHOD: &str = "--auto-merge-method";
-    match words.iter().flat_map(|word| word.splitn(2, '=')).collect::<Vec<_>>()[..] {
-        [] => Ok(AutomergeChoice::AsConfigured),
-        ["--auto-merge-disabled"] => Ok(AutomergeChoice::Disabled),
-        [METHOD] => Err(CommandError::MissingValue { flag: METHOD.to_owned() }),
-        [METHOD, method] => method
-            .parse()
-            .map(AutomergeChoice::Method)
-            .map_err(|_| bad_value(METHOD, InvalidName::new(method, "merge, rebase or squash"))),
-        [METHOD, _, word, ..] | ["--auto-merge-disabled", word, ..] | [word, ..] => {
-            Err(CommandError::Unexpected { command: CommandName::Apply, word: word.to_owned() })
+fn apply_options(words: &[&str]) -> Result<ApplyOptions, CommandError> {
+    let (mut automerge, mut mode) = (None, None);
+    let mut words = words.iter().copied().peekable();
+    while let Some(word) = words.next() {
+        let (flag, attached) = word.split_once('=').map_or((word, None), |(flag, value)| (flag, Some(value)));
+        let repeats_a_mode = |_| CommandError::EmergencyIsNotStanding;
+        match (flag, attached) {
+            ("--auto-merge-disabled", None) if automerge.is_none() => automerge = Some(AutomergeChoice::Disabled),
+            ("--auto-merge-method", _) if automerge.is_none() => {
+                let method =
+                    attached.or_else(|| words.next()).ok_or(CommandError::MissingValue { flag: flag.to_owned() })?;
+                let unknown = |_| bad_value(flag, InvalidName::new(method, "merge, rebase or squash"));
+                automerge = Some(AutomergeChoice::Method(method.parse().map_err(unknown)?));
+            }
+            ("--when-ready", None) if mode != Some(ApplyMode::WhenReady) => {
+                set_once(&mut mode, flag, ApplyMode::WhenReady).map_err(repeats_a_mode)?
+            }
+            ("--emergency", _) if mode.as_ref().and_then(ApplyMode::emergency).is_none() => {
+                // A phone writes quotes that the parser does not know, and a person in a hurry writes none.
+                let rest = std::iter::from_fn(|| words.next_if(|word| !word.starts_with("--")));
+                let reason = attached.into_iter().chain(rest).collect::<Vec<_>>().join(" ");
+                let reason = reason.trim_matches(|c: char| c.is_whitespace() || "“”„‘’".contains(c));
+                if reason.is_empty() {
+                    return Err(CommandError::EmergencyNeedsAReason);
+                }
+                set_once(&mut mode, flag, ApplyMode::Emergency(reason.to_owned())).map_err(repeats_a_mode)?;
+            }
+            _ => return Err(CommandError::Unexpected { command: CommandName::Apply, word: word.to_owned() }),
         }
     }
+    Ok(ApplyOptions { automerge: automerge.unwrap_or_default(), mode: mode.unwrap_or_default() })
 }
 
 fn waiver_request(words: &[&str]) -> Result<WaiverRequest, CommandError> {
@@ -227,11 +247,7 @@ mod tests {
             "\u{feff}\r\n /apply -d 'eu west/db' \r\n\r\nit's ready",
             "/apply -d 'eu west/db' <!-- it's hidden -->",
         ] {
-            assert_eq!(
-                parse(comment),
-                Some(Ok(Command::Apply(roots.clone(), AutomergeChoice::AsConfigured))),
-                "{comment:?}"
-            );
+            assert_eq!(parse(comment), Some(Ok(Command::Apply(roots.clone(), ApplyOptions::default()))), "{comment:?}");
         }
     }
 

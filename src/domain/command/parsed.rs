@@ -11,9 +11,9 @@ use crate::domain::{
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Command {
-    /// `plan`, and also `import` and `state rm`, which are planned and applied in the same way.
+    /// `plan`, and also `import` and `state`, which are planned and applied in the same way.
     Plan(PlanScope),
-    Apply(Selector, AutomergeChoice),
+    Apply(Selector, ApplyOptions),
     Approve(Selector),
     ApprovePolicies(Selector, WaiverRequest),
     Queue,
@@ -72,6 +72,34 @@ impl Command {
             Self::Approve(roots) | Self::Unlock(roots) | Self::Skip(roots) | Self::Version(roots) => Some(roots),
             Self::Queue | Self::Cancel(_) | Self::Resume | Self::Help => None,
         }
+    }
+}
+
+/// The flags of `/apply` that select no roots.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct ApplyOptions {
+    pub automerge: AutomergeChoice,
+    pub mode: ApplyMode,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ApplyMode {
+    /// The gate is asked now, and its refusal is final.
+    #[default]
+    Once,
+    WhenReady,
+    /// This holds the reason.
+    Emergency(String),
+}
+
+impl ApplyMode {
+    pub fn is_once(&self) -> bool {
+        *self == Self::Once
+    }
+
+    pub fn emergency(&self) -> Option<&str> {
+        if let Self::Emergency(reason) = self { Some(reason) } else { None }
     }
 }
 

@@ -3,6 +3,7 @@
 use std::fmt;
 
 use regex::bytes::Regex;
+use serde::{Deserialize, Serialize};
 
 use crate::domain::{
     base::{EnvName, InvalidName, RepoPath},
@@ -10,7 +11,8 @@ use crate::domain::{
 };
 
 /// The roots that a command is for. A selector with no field set selects every root.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(try_from = "StoredSelector", into = "StoredSelector")]
 pub struct Selector {
     pub dir: Option<NamePattern<RepoPath>>,
     pub workspace: Option<Workspace>,
@@ -93,6 +95,40 @@ impl Selector {
     pub fn has_allowed_prefix(&self, prefixes: &[String]) -> bool {
         let regex = self.project.as_ref().filter(|name| name.is_pattern() && !prefixes.is_empty());
         regex.is_none_or(|regex| prefixes.iter().any(|prefix| regex.typed.starts_with(prefix)))
+    }
+}
+
+/// A selector as it was typed.
+#[derive(Serialize, Deserialize)]
+struct StoredSelector {
+    dir: Option<RepoPath>,
+    workspace: Option<Workspace>,
+    project: Option<String>,
+    project_is_regex: bool,
+    environment: Option<EnvName>,
+}
+
+impl From<Selector> for StoredSelector {
+    fn from(Selector { dir, workspace, project, environment }: Selector) -> Self {
+        let project_is_regex = project.as_ref().is_some_and(NamePattern::is_pattern);
+        Self {
+            dir: dir.map(|dir| dir.typed),
+            workspace,
+            project: project.map(|name| name.typed),
+            project_is_regex,
+            environment,
+        }
+    }
+}
+
+impl TryFrom<StoredSelector> for Selector {
+    type Error = InvalidName;
+
+    fn try_from(stored: StoredSelector) -> Result<Self, InvalidName> {
+        let StoredSelector { dir, workspace, project, project_is_regex, environment } = stored;
+        let pattern =
+            |name: String| if project_is_regex { NamePattern::regex(&name) } else { Ok(NamePattern::exactly(name)) };
+        Ok(Self { dir: dir.map(NamePattern::glob), workspace, project: project.map(pattern).transpose()?, environment })
     }
 }
 

@@ -2,10 +2,12 @@
 
 use std::collections::BTreeMap;
 
+use jiff::Timestamp;
+
 use crate::domain::{
-    base::Login,
+    base::{Login, Sha},
     pull::{Access, PullRequest, Review, ReviewFacts, Verdict},
-    records::{ApprovalCount, FirstShown, NotCounted},
+    records::{ApprovalCount, FirstListed, FirstShown, FollowUpLimits, NotCounted},
     rules::{ApprovalCovers, Rules},
     terraform::Plan,
 };
@@ -13,12 +15,13 @@ use crate::domain::{
 /// Everything that a plan's approvals are judged against.
 pub struct ApprovalCheck<'a> {
     pub plan: &'a Plan,
-    /// The root's plans on this head commit, in the order in which they were shown.
+    /// The root's plans on this head, or on a head for which the plan stands, in the order in which they were shown.
     pub shown_plans: &'a [FirstShown],
+    pub listed: Option<&'a FirstListed>,
     pub author: &'a Login,
-    /// The people who pushed the plan's head commit.
-    pub pushers: Vec<&'a Login>,
-    /// The reason to give when one of the `pushers` approves.
+    /// The pushes of the heads for which the plan stands.
+    pub pushes: Vec<(&'a Sha, &'a Login)>,
+    /// The reason to give when a pusher approves.
     pub pusher_reason: NotCounted,
     pub rules: &'a Rules,
 }
@@ -31,26 +34,44 @@ impl ApprovalCheck<'_> {
     }
 
     fn not_for_this_plan(&self, review: &Review) -> Option<NotCounted> {
-        let by = &review.by;
+        let (by, plan) = (&review.by, self.plan);
+        let is_before = |at: Timestamp| at.as_second() < review.at.as_second();
         // An approval is for the latest plan that was shown before it was given, and for no earlier plan.
-        let seen = self.shown_plans.iter().rfind(|shown| shown.at.as_second() < review.at.as_second());
-        let seen = seen.filter(|shown| self.is_covered_by(shown));
-        let gave_arguments = self.plan.args.by() == Some(by) || seen.is_some_and(|s| s.args_by.as_ref() == Some(by));
+        let seen = self.shown_plans.iter().rfind(|shown| is_before(shown.at));
+        let is_covered = match seen {
+            Some(shown) => self.is_covered_by(shown),
+            None => self
+                .listed
+                .is_some_and(|listed| is_before(listed.at) && self.is_follow_up_within(&listed.follow_up_limits)),
+        };
+        let gave_arguments =
+            plan.args.by() == Some(by) || (is_covered && seen.is_some_and(|shown| shown.args_by.as_ref() == Some(by)));
+        let commit = review.commit.as_ref();
+        let is_theirs = |(head, pusher): &(&Sha, &Login)| {
+            *pusher == by
+                && [Some(&plan.head), Some(plan.made_for()), Some(plan.head_of_files()), commit].contains(&Some(head))
+        };
         [
-            (self.pushers.contains(&by), self.pusher_reason),
+            (self.pushes.iter().any(is_theirs), self.pusher_reason),
             (gave_arguments, NotCounted::GaveArguments),
-            (review.commit.is_none(), NotCounted::UnknownCommit),
-            (review.commit.as_ref() != Some(&self.plan.head), NotCounted::OtherCommit),
-            (seen.is_none(), NotCounted::BeforeThePlan),
+            (commit.is_none(), NotCounted::UnknownCommit),
+            (!commit.is_some_and(|commit| plan.stands_for(commit)), NotCounted::OtherCommit),
+            (!is_covered, NotCounted::BeforeThePlan),
+            (commit != Some(plan.head_of_files()) && !plan.is_program_free, NotCounted::OtherFiles),
         ]
         .into_iter()
         .find_map(|(applies, reason)| applies.then_some(reason))
     }
 
+    fn is_follow_up_within(&self, limits: &FollowUpLimits) -> bool {
+        self.rules.covers == ApprovalCovers::Layers && limits.allow(self.plan)
+    }
+
     /// Whether an approval of the `shown` plan also counts for this plan.
     fn is_covered_by(&self, shown: &FirstShown) -> bool {
         shown.plan == self.plan.id
-            || (self.rules.covers == ApprovalCovers::Changes && self.plan.fingerprint.matches(&shown.fingerprint))
+            || (self.rules.covers != ApprovalCovers::Plan && self.plan.fingerprint.matches(&shown.fingerprint))
+            || shown.follow_up_limits.as_ref().is_some_and(|limits| self.is_follow_up_within(limits))
     }
 }
 

@@ -2,11 +2,15 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{SubjectTx, rounds::RoundCause};
+use super::{
+    SubjectTx,
+    rounds::{RoundCause, RoundComment},
+    standing_plans::StandingPlans,
+};
 use crate::domain::{
     base::Sha,
     pull::{PullRequest, ReviewFacts},
-    records::{Job, Obstacle, Reply, RootSearch, RootStatus, ShownPlan, Unplannable, Withdrawal},
+    records::{Job, Obstacle, Reply, RootSearch, RootStatus, Unplannable, Withdrawal},
     terraform::{HookResult, PlanArgs, Preferences, Root, RootId, Unclaimed},
 };
 
@@ -75,7 +79,7 @@ impl SubjectTx {
         pull: &PullRequest,
         found: &AffectedRoots,
         review_facts: &ReviewFacts,
-        standing_plans: BTreeMap<RootId, ShownPlan>,
+        standing_plans: StandingPlans,
     ) {
         self.drop_unaffected(found);
         let roots: Vec<_> =
@@ -83,13 +87,15 @@ impl SubjectTx {
         if roots.is_empty() {
             self.report_unclaimed();
         }
-        self.start_round_keeping(
-            pull,
-            RoundCause::Automatic,
-            &PlanArgs::default(),
-            self.with_plan_obstacles(pull, found, review_facts, roots),
-            standing_plans,
-        );
+        let roots = self.with_plan_obstacles(pull, found, review_facts, roots);
+        let StandingPlans { plans, comment } = standing_plans;
+        // Nobody has to read anything new, so the comment only gets the new head.
+        let has_no_news = !roots.is_empty()
+            && roots.iter().all(|(root, obstacle)| obstacle.is_none() && plans.contains_key(&root.id))
+            && plans.len() == roots.len()
+            && self.subject.blocking_files().is_empty();
+        let comment = comment.filter(|_| has_no_news).map_or(RoundComment::New, RoundComment::Renewed);
+        self.start_round_in(comment, pull, RoundCause::Automatic, &PlanArgs::default(), roots, plans);
     }
 
     /// Pairs each root with the obstacle to planning it, if there is one.

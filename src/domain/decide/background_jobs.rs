@@ -1,5 +1,7 @@
 //! Queueing the notifications and post-workflow hooks that follow a run.
 
+use std::collections::BTreeSet;
+
 use super::SubjectTx;
 use crate::domain::{
     records::{ApplyNotice, BackgroundJob, Effect, PostHookInput, RootEntry, RootStatus, Run},
@@ -9,9 +11,13 @@ use crate::domain::{
 impl SubjectTx {
     pub(super) fn queue_notifications(&mut self, run: &Run, succeeded: bool) {
         let Some(pull) = self.subject.pull_for_run(run) else { return };
-        let notice = ApplyNotice { pull, root: run.root.id.clone(), by: run.request.by.clone(), succeeded };
-        for subscription in self.queue_tx.config.clone().subscriptions.iter().filter(|entry| notice.is_for(entry)) {
-            let job = BackgroundJob::Notify { target: subscription.target.clone(), notice: notice.clone() };
+        let emergency = run.request.mode.emergency().map(str::to_owned);
+        let notice = ApplyNotice { pull, root: run.root.id.clone(), by: run.request.by.clone(), succeeded, emergency };
+        let config = self.queue_tx.config.clone();
+        let targets: BTreeSet<_> =
+            config.subscriptions.iter().filter(|entry| notice.is_for(entry)).map(|entry| &entry.target).collect();
+        for target in targets {
+            let job = BackgroundJob::Notify { target: target.clone(), notice: notice.clone() };
             self.queue_tx.emit(Effect::BackgroundJob(Box::new(job)));
         }
     }

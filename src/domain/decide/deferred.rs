@@ -1,14 +1,21 @@
 //! Deferred roots, which cannot be planned until a lower layer is applied.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
-use super::{SubjectTx, rounds::RoundCause};
+use super::{
+    SubjectTx,
+    rounds::{RoundCause, RoundComment},
+};
 use crate::domain::{
-    pull::PullRequest,
+    base::ReportId,
+    pull::{MAX_COMMENT_BYTES, PullRequest},
     records::{AutoApply, RootEntry, RootLine, RootStatus, Withdrawal},
-    rules::ApplyTrigger,
+    rules::ApprovalCovers,
     terraform::{PlanArgs, Root, RootChange, RootId},
 };
+
+/// Plans share a full comment evenly, so those that take this little stay whole beside a few large ones.
+const MAX_BYTES_BEFORE_FOLLOW_UP: usize = MAX_COMMENT_BYTES / 4;
 
 impl SubjectTx {
     pub(super) fn unapplied_below(&self, root: &Root) -> Vec<RootId> {
@@ -23,14 +30,12 @@ impl SubjectTx {
         let lower: Vec<_> = reader.below.iter().filter_map(|lower| self.subject.entries.get(lower)).collect();
         let reads_applied_outputs = lower.iter().any(|lower| lower.applied.is_some());
         let report = lower.iter().filter_map(|lower| lower.plan_report).max();
-        let applies_by_itself = pull.is_merged() && self.rules(reader).trigger() == ApplyTrigger::OnMerge;
 
         self.owe_merge_beyond_inputs(reader);
+        self.add_reader_to_standing_request(pull, reader);
         let entry = self.entry_for(reader);
         entry.reads_applied_outputs |= reads_applied_outputs;
-        if applies_by_itself {
-            entry.auto_apply = AutoApply::Due;
-        }
+
         if below.is_empty() {
             return false;
         }
@@ -76,6 +81,14 @@ impl SubjectTx {
         self.queue_tx.withdraw(&self.subject.id, &Withdrawal::Replaced, |run| running.contains(&run.id));
     }
 
+    /// Notes that the next plan of each root above `lower` is made necessary by this apply of `lower`.
+    pub(super) fn expect_follow_ups(&mut self, lower: &RootId, changes_outputs: bool) {
+        let is_affected = |entry: &RootEntry| {
+            entry.root.below.contains(lower) && (changes_outputs || matches!(entry.status, RootStatus::Deferred(_)))
+        };
+        self.subject.entries.values_mut_where(is_affected).for_each(|entry| entry.awaits_follow_up = true);
+    }
+
     /// Plans the deferred roots whose lower layers are done.
     pub(super) fn plan_deferred(&mut self) {
         let Some(pull) = self.subject.header.last_seen.clone() else { return };
@@ -87,8 +100,38 @@ impl SubjectTx {
         };
         let due: Vec<_> = self.subject.entries.values().filter_map(is_due).collect();
         for round in due.chunk_by(|(_, one), (_, other)| one == other) {
-            let roots = round.iter().map(|(root, _)| (root.clone(), None)).collect();
-            self.start_round(&pull, RoundCause::Automatic, &round[0].1, roots);
+            let (listed, others): (Vec<_>, Vec<_>) =
+                round.iter().map(|(root, _)| root.clone()).partition(|root| self.comment_with_room_for(root).is_some());
+            let listing = listed.first().and_then(|root| self.comment_with_room_for(root));
+            for (roots, comment) in
+                [(listed, listing.map_or(RoundComment::New, RoundComment::Listing)), (others, RoundComment::New)]
+            {
+                for root in &roots {
+                    if let AutoApply::Standing(request) = &mut self.entry_for(root).auto_apply {
+                        // A new comment says by itself what its plans need.
+                        request.is_announced = matches!(comment, RoundComment::New);
+                    }
+                }
+                if !roots.is_empty() {
+                    let roots = roots.into_iter().map(|root| (root, None)).collect();
+                    self.start_round_in(comment, &pull, RoundCause::Automatic, &round[0].1, roots, BTreeMap::new());
+                }
+            }
         }
+    }
+
+    /// The living comment, if the root's follow-up plan can take the place of its listing there. That is so if nobody
+    /// is expected to act on the plan, and if it can push no plan that was reviewed out of the comment.
+    fn comment_with_room_for(&self, root: &Root) -> Option<ReportId> {
+        let living = self.subject.header.living_comment.filter(|living| living.is_recent(self.queue_tx.now))?;
+        let (entry, rules) = (self.subject.entries.get(&root.id)?, self.rules(root));
+        let is_unattended =
+            entry.auto_apply != AutoApply::No && (rules.covers == ApprovalCovers::Layers || rules.approvals == 0);
+        let is_in_it = |entry: &&RootEntry| entry.plan_report == Some(living.report);
+        let has_room = || {
+            self.subject.entries.values().filter(is_in_it).map(|entry| entry.shown_bytes).sum::<usize>()
+                <= MAX_BYTES_BEFORE_FOLLOW_UP
+        };
+        (is_unattended && is_in_it(&entry) && entry.shown_plans.is_empty() && has_room()).then_some(living.report)
     }
 }

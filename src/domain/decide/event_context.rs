@@ -36,6 +36,8 @@ pub struct AuthzRequest {
 pub struct Lookups {
     pub roots: Option<Result<AffectedRoots, Unplannable>>,
     pub review_facts: ReviewFacts,
+    /// False if the event has not needed `review_facts`, which are then empty.
+    pub has_read_reviews: bool,
     /// The plans that stand after a push, as their comments showed them.
     pub standing_plans: BTreeMap<RootId, ShownPlan>,
     /// The result of an automatic merge, with the forge's reason if it refused.
@@ -49,6 +51,14 @@ pub struct Lookups {
     pub promotion: PromotionFacts,
     /// The head's committer, if no webhook has named its pusher and the forge names one.
     pub committer: Option<Login>,
+    /// Whoever the webhooks of the head's branch name as the pushers of the head.
+    pub pushers: Vec<Login>,
+}
+
+impl Lookups {
+    pub(super) fn read_review_facts(&self) -> Option<&ReviewFacts> {
+        self.has_read_reviews.then_some(&self.review_facts)
+    }
 }
 
 impl<'a> EventContext<'a> {
@@ -216,7 +226,7 @@ impl<'a> EventContext<'a> {
 
     /// Whether a plan or an apply of this event may depend on the pull request being mergeable.
     pub fn depends_on_mergeability(&self) -> bool {
-        self.asks_for_plans() || matches!(self.command(), None | Some(Command::Apply(..)))
+        self.asks_for_plans() || self.asks_to_apply() || (self.command().is_none() && !self.event.is_review())
     }
 
     /// Whether the reviews must be read, or the commenter's teams.
@@ -227,9 +237,15 @@ impl<'a> EventContext<'a> {
                 .values()
                 .any(|entry| config.rules(&subject.id.repo, &entry.root).trigger() == ApplyTrigger::OnMerge)
         };
+        let header = &subject.header;
+        // A push can make the forge dismiss approvals.
+        let may_have_changed = self.event.is_review()
+            || header.reviews_read_under.as_ref() != Some(&config.rules_digest)
+            || (!header.last_reviews.is_empty() && !subject.is_current_for(self.pull));
         !matches!(self.command(), None | Some(Command::Plan(_) | Command::Queue | Command::Version(_) | Command::Help))
             || subject.has_pending_auto_apply()
             || (self.pull.is_merged() && applies_on_merge())
+            || (may_have_changed && (self.event.is_review() || subject.awaits_reviews(config)))
     }
 }
 

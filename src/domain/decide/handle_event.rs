@@ -1,13 +1,15 @@
 //! Deciding one event: catching up with the forge, planning by itself, and running the command if there is one.
 
-use super::{EventContext, Lookups, SubjectTx, keep_last, overwritten_roots, search::Search};
+use super::{
+    EventContext, Lookups, SubjectTx, keep_last, overwritten_roots, search::Search, standing_plans::StandingPlans,
+};
 use crate::domain::{
     base::Login,
     command::CommandName,
-    pull::{AutomergeChoice, PullRequest, PullState},
+    pull::{AutomergeChoice, Mergeability, PullRequest, PullState, ReviewFacts},
     records::{
-        AuditEvent, AuditRecord, Effect, Event, Hold, HoldState, Interest, Job, MergeRecord, Push, Reply, RootEntry,
-        RootSearch, Withdrawal,
+        AuditEvent, AuditRecord, Effect, Event, Hold, HoldState, Interest, Job, MergeRecord, Push, Reply, RequestEnd,
+        RootEntry, RootSearch, Withdrawal,
     },
     terraform::Unclaimed,
 };
@@ -33,14 +35,31 @@ impl SubjectTx {
         {
             self.record_push(&Push { head: pull.head.clone(), by: by.clone() });
         }
-        if let Some(by) = lookups.committer.clone() {
-            self.subject.header.committer = Some(Push { head: pull.head.clone(), by });
+        for by in &lookups.pushers {
+            self.record_push(&Push { head: pull.head.clone(), by: by.clone() });
         }
+        if let Some(by) = lookups.committer.clone() {
+            let earlier = self.subject.header.committer.replace(Push { head: pull.head.clone(), by });
+            // A plan that was made for the earlier head may still stand.
+            if let Some(earlier) = earlier.filter(|earlier| self.subject.pushers_of(&earlier.head).is_empty()) {
+                self.record_push(&earlier);
+            }
+        }
+        if let Some(facts) = lookups.read_review_facts() {
+            self.record_review_facts(facts);
+        }
+        // What a person has done gets its result in a new comment, which notifies them.
+        if *context.event != Event::Resync {
+            self.subject.header.apply_comment = None;
+        }
+        let before = self.subject.clone();
+        let is_superseded = pull.state != PullState::Closed && !before.is_current_for(pull);
         self.record_reviewers(lookups.review_facts.reviews.iter().map(|review| &review.by));
         self.queue_tx.record_deploy_freezes(&pull.id.repo, lookups.review_facts.freezes.as_deref());
         let mut standing_plans = lookups.standing_plans.clone();
         standing_plans
             .retain(|root, shown| self.subject.entries.get(root).and_then(RootEntry::plan) == Some(&shown.plan));
+        let standing_plans = StandingPlans::of(&before, pull, standing_plans);
         self.update_from_forge(pull);
         self.record_merge_queue(context.event);
         self.end_overdue_api_request();
@@ -49,6 +68,9 @@ impl SubjectTx {
         let overwritten = overwritten_roots(&self.subject, &lookups.state_writes);
         self.forget_overwritten(&overwritten);
         let found = self.record_search(context, lookups, Search { purpose, standing_plans, overwritten });
+        if is_superseded {
+            self.carry_over_push(&before, pull);
+        }
         if let Some(commits) = &lookups.merged_commits {
             self.record_merge(pull, commits);
         }
@@ -59,17 +81,26 @@ impl SubjectTx {
         if is_newly_merged {
             self.mark_on_merge_roots();
         }
-        self.run_command(context, found, lookups);
-        if self.subject.has_pending_auto_apply() {
-            self.request_auto_applies(pull, &lookups.review_facts, &lookups.promotion);
-        }
+        self.run_command(context, found, lookups, is_superseded);
+        self.request_auto_applies(pull, lookups);
         if pull.state != PullState::Closed {
             self.mark_old_rounds_outdated();
         }
         self.start_recheck_if_due();
+        // The change may be the end of the pipeline that an automerge waits for.
+        if *context.event == Event::Changed && self.subject.should_automerge(pull, &self.queue_tx.config) {
+            self.queue_tx.emit(Effect::Resync(pull.id.clone()));
+        }
     }
 
-    pub fn record_reviewers<'a>(&mut self, logins: impl IntoIterator<Item = &'a Login>) {
+    /// Keeps the reviews for the comment and the `approval` status. The gate never relies on this copy.
+    pub(super) fn record_review_facts(&mut self, facts: &ReviewFacts) {
+        self.subject.header.last_reviews =
+            ReviewFacts { mergeability: Mergeability::default(), freezes: None, ..facts.clone() };
+        self.subject.header.reviews_read_under = Some(self.queue_tx.config.rules_digest.clone());
+    }
+
+    fn record_reviewers<'a>(&mut self, logins: impl IntoIterator<Item = &'a Login>) {
         let known = &mut self.subject.header.reviewers;
         known.extend(logins.into_iter().take(LIKELY_REVIEWERS.saturating_sub(known.len())).cloned());
     }
@@ -94,6 +125,7 @@ impl SubjectTx {
         if let Some(Event::Pushed(push)) = event {
             self.record_push(push);
         }
+        self.end_standing_requests(RequestEnd::Failure, None);
         self.update_from_forge(pull);
         let header = &mut self.subject.header;
         (header.search, header.recheck_for, header.is_head_set_aside) = (RootSearch::Failed, None, true);
@@ -131,6 +163,7 @@ impl SubjectTx {
     fn update_from_forge(&mut self, pull: &PullRequest) {
         let was_closed = self.subject.header.last_seen.as_ref().is_some_and(|seen| seen.state == PullState::Closed);
         if pull.state == PullState::Closed && !was_closed {
+            self.end_standing_requests(RequestEnd::Closed, None);
             self.supersede(&Withdrawal::Closed);
             let applied = self.subject.entries.values().filter(|entry| entry.applied.is_some());
             let applied: Vec<_> = applied.map(|entry| entry.root.clone()).collect();
@@ -140,6 +173,7 @@ impl SubjectTx {
             }
         } else if pull.state != PullState::Closed && !self.subject.is_current_for(pull) {
             self.supersede(&Withdrawal::PullChanged);
+            self.subject.header.living_comment = None;
         }
         if pull.has_ended() {
             self.release_holds(pull);
@@ -186,6 +220,7 @@ impl SubjectTx {
         self.subject.header.search = RootSearch::NotYet;
         self.subject.header.automerge = AutomergeChoice::AsConfigured;
         self.subject.header.approvals.clear();
+        self.subject.header.when_ready.clear();
         self.subject.header.unclaimed = Unclaimed::default();
         self.subject.header.resolutions.clear();
         self.subject.header.merge_queue_commits.clear();

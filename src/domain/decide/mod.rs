@@ -22,10 +22,11 @@ mod gate;
 mod handle_event;
 mod inventory;
 mod new_plan;
-mod on_merge;
 mod poll;
+mod progress;
 mod promotion;
 mod protection;
+mod push;
 mod queue_applies;
 mod queue_tx;
 mod recall;
@@ -37,13 +38,34 @@ mod search;
 mod shares;
 mod show_plan;
 mod standing_plans;
+mod standing_requests;
 mod start_apply;
 mod state_findings;
 mod statuses;
 mod subject_tx;
 
 pub use self::{
-    approval::*, autoplan::*, default_branch::*, event_context::*, freshness::*, gate::*, new_plan::*, poll::*,
-    promotion::*, protection::*, queue_tx::*, recall::*, recheck::*, results::*, schedule::*, search::*, shares::*,
-    standing_plans::*, start_apply::*, state_findings::*, statuses::*, subject_tx::*,
+    approval::*,
+    autoplan::*,
+    default_branch::*,
+    event_context::*,
+    freshness::*,
+    gate::*,
+    new_plan::*,
+    poll::*,
+    progress::{ApplyCommand, ApprovalProgress, EnvironmentProgress, Next, Progress, RootPhase},
+    promotion::*,
+    protection::*,
+    queue_tx::*,
+    recall::*,
+    recheck::*,
+    results::*,
+    schedule::*,
+    search::*,
+    shares::*,
+    standing_plans::*,
+    start_apply::*,
+    state_findings::*,
+    statuses::*,
+    subject_tx::*,
 };

@@ -8,8 +8,8 @@ use crate::domain::{
     base::Digest,
     records::Claim,
     terraform::{
-        Change, ChangesDigest, EngineVersion, ExternalCode, MergedChange, NewPlan, Outline, Plan, PlanArgs, PlanFile,
-        PlanHints, PlanSummary, Root, StateKey, StateLocation, changes_digest,
+        Action, Change, ChangesDigest, Driver, EngineVersion, ExternalCode, MergedChange, NewPlan, Outline, Plan,
+        PlanArgs, PlanFile, PlanHints, PlanSummary, Root, StateKey, StateLocation, changes_digest,
     },
 };
 
@@ -50,6 +50,7 @@ pub fn new_plan(claim: &Claim, root: Root, args: &PlanArgs, output: PlanOutput) 
     };
     // An apply stage that makes its own plan is not bound by this file, and the gate must know that.
     let apply_ignores_file = args.edit().is_none() && root.setup.workflow.ignores_plan_file();
+    let is_program_free = output.changes.as_ref().is_some_and(|changes| !may_run_a_program(&root, changes, &output));
     let changes = output.changes.unwrap_or_default();
     let destroyed = changes.iter().filter(|change| change.destroys()).map(|change| change.address.clone());
     let plan = Plan {
@@ -61,6 +62,9 @@ pub fn new_plan(claim: &Claim, root: Root, args: &PlanArgs, output: PlanOutput) 
         source: root.source.clone(),
         inputs: root.inputs.clone(),
         args: args.clone(),
+        heads: Vec::new(),
+        is_program_free,
+        dependencies: Some(output.external_code.digest_with(&output.engine)),
         engine: output.engine,
         state: output.state,
         summary: output.summary,
@@ -77,4 +81,15 @@ pub fn new_plan(claim: &Claim, root: Root, args: &PlanArgs, output: PlanOutput) 
         base_state: output.base_state,
         owed: output.owed,
     }
+}
+
+/// A data source that is read during the apply may be `external`, and Terragrunt has hooks.
+fn may_run_a_program(root: &Root, changes: &[Change], output: &PlanOutput) -> bool {
+    let is_opaque =
+        |change: &Change| change.actions.iter().any(|action| matches!(action, Action::Read | Action::Invoke));
+    output.hints.has_provisioners
+        || output.has_unknown_parts
+        || changes.iter().any(is_opaque)
+        || matches!(root.setup.driver, Driver::Terragrunt { .. })
+        || root.setup.workflow.apply.iter().any(|step| step.script().is_some())
 }

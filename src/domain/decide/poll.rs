@@ -129,6 +129,14 @@ impl PollMark {
 }
 
 impl SubjectTx {
+    /// The pull request has been updated in some way, which may have been a review whose webhook was lost.
+    pub fn read_reviews_again(&mut self) {
+        if self.subject.awaits_reviews(&self.queue_tx.config) {
+            self.subject.header.reviews_read_under = None;
+            self.queue_tx.emit(Effect::Resync(self.subject.id.clone()));
+        }
+    }
+
     pub fn catch_up(&mut self, pull: &PullRequest, missed: Missed) {
         // The resync then sees the merge happen, and does all that a merge causes.
         if missed == Missed::OpeningAndMerge && self.subject.header.last_seen.is_none() {

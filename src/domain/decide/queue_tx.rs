@@ -13,7 +13,7 @@ use crate::domain::{
     pull::DeployFreeze,
     records::{
         ApplyStop, AuditEvent, AuditRecord, Claim, Effect, Hold, HoldState, Lease, Obstacle, Queue, ReportHeading,
-        RootLine, Run, RunRecord, RunState, ServerId, Withdrawal,
+        RootLine, Run, RunRecord, RunRequest, RunState, ServerId, Withdrawal,
     },
     rules::{CheckProgress, CheckResult, CheckTarget, ServerConfig, WorkerRole},
     terraform::{Root, RootId},
@@ -112,6 +112,7 @@ impl QueueTx {
     pub fn claim(&mut self, server: &ServerId, role: &WorkerRole, capacity: Capacity) -> Vec<Claim> {
         // Time alone can end a wait, as when a window opens.
         self.unchanged = None;
+        self.drop_lapsed_emergencies();
         let mut claims = Vec::new();
         for id in self.runs_to_start(&readiness_of_due_runs(&self.queue, &self.config, self.now), role, capacity) {
             let attempt: AttemptId = self.next_id();
@@ -129,7 +130,21 @@ impl QueueTx {
     pub fn has_work_to_claim(&self, role: &WorkerRole, capacity: Capacity) -> bool {
         let all = readiness_of_due_runs(&self.queue, &self.config, self.now);
         let has_a_new_wait = |(id, readiness): &(RunId, Readiness)| self.has_another_wait(*id, readiness);
-        !self.runs_to_start(&all, role, capacity).is_empty() || all.iter().any(has_a_new_wait)
+        !self.runs_to_start(&all, role, capacity).is_empty()
+            || all.iter().any(has_a_new_wait)
+            || self.lapsed_emergency().is_some()
+    }
+
+    fn lapsed_emergency(&self) -> Option<&Run> {
+        self.queue.runs.values().find(|run| run.lease().is_none() && run.has_lapsed(self.now))
+    }
+
+    fn drop_lapsed_emergencies(&mut self) {
+        while let Some(RunRequest { id, subject, .. }) = self.lapsed_emergency().map(|run| run.request.clone()) {
+            self.withdraw_with_line(&subject, &RootLine::Refused(vec![Obstacle::EmergencyLapsed]), |run| {
+                run.request.id == id
+            });
+        }
     }
 
     fn has_another_wait(&self, id: RunId, readiness: &Readiness) -> bool {
@@ -145,6 +160,7 @@ impl QueueTx {
         let (mut writing, reading): (Vec<_>, Vec<_>) =
             ready.filter_map(|(id, _)| self.queue.runs.get(id)).partition(|run| run.writes());
         take_turns(&self.queue, &mut writing, |run| run);
+        writing.sort_by_key(|run| !run.is_emergency());
         let writing = writing.into_iter().filter(is_ours).take(capacity.applies);
         writing.chain(reading.into_iter().filter(is_ours).take(capacity.plans)).map(|run| run.id).collect()
     }
@@ -282,7 +298,7 @@ impl QueueTx {
     /// Reports that a run has left the queue without applying anything.
     pub(super) fn report_not_started(&mut self, run: &Run, line: RootLine) {
         if run.is_apply() {
-            let event = if let RootLine::Refused(obstacles) = &line {
+            let event = if let RootLine::Refused(obstacles) | RootLine::NotYet(obstacles) = &line {
                 AuditEvent::refused(obstacles)
             } else {
                 AuditEvent::ApplyDropped { run: run.id }
@@ -375,6 +391,11 @@ impl QueueTx {
         };
         self.changed.entry(report).and_modify(|least| *least = delay.min(*least)).or_insert(delay);
         self.emit(Effect::WriteLine { report, root: root.clone(), line: Box::new(line) });
+    }
+
+    pub(super) fn withdraw_shown_plan(&mut self, report: ReportId, root: &RootId, why: &Withdrawal) {
+        self.changed.insert(report, SignedDuration::ZERO);
+        self.emit(Effect::WithdrawPlan { report, root: root.clone(), why: why.clone() });
     }
 
     pub(super) fn report_checks(

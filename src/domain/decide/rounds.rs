@@ -7,7 +7,7 @@ use crate::domain::{
     base::{Login, ReportId},
     pull::{MAX_COMMENT_BYTES, PullRequest},
     records::{
-        AutoApply, Effect, Job, Obstacle, ReportHeading, RootLine, RootStatus, RunRequest, ShownPlan, Withdrawal,
+        Effect, Job, Obstacle, OpenedComment, ReportHeading, RootLine, RootStatus, RunRequest, ShownPlan, Withdrawal,
     },
     terraform::{PLAN_LIFETIME, PlanArgs, Root, RootId},
 };
@@ -26,6 +26,16 @@ pub(super) enum RoundCause<'a> {
     Recheck,
 }
 
+/// The comment that shows a round.
+#[derive(Clone, Copy)]
+pub(super) enum RoundComment {
+    New,
+    /// The comment of the earlier head, all of whose plans stand.
+    Renewed(OpenedComment),
+    /// The comment that lists the round's roots as deferred.
+    Listing(ReportId),
+}
+
 impl SubjectTx {
     pub(super) fn start_round(
         &mut self,
@@ -34,11 +44,12 @@ impl SubjectTx {
         args: &PlanArgs,
         roots: Vec<(Root, Option<Obstacle>)>,
     ) {
-        self.start_round_keeping(pull, cause, args, roots, BTreeMap::new());
+        self.start_round_in(RoundComment::New, pull, cause, args, roots, BTreeMap::new());
     }
 
-    pub(super) fn start_round_keeping(
+    pub(super) fn start_round_in(
         &mut self,
+        comment: RoundComment,
         pull: &PullRequest,
         cause: RoundCause<'_>,
         args: &PlanArgs,
@@ -61,16 +72,14 @@ impl SubjectTx {
         for (root, _) in &roots {
             self.entry_for(root).status = RootStatus::Unplanned;
         }
-        let reports = self.open_reports(
-            &ReportHeading::Plans {
-                head: pull.head.clone(),
-                dropped,
-                part: None,
-                unclaimed: self.subject.unclaimed().into(),
-                is_recheck,
-            },
-            roots.iter().map(|(root, _)| &root.id),
-        );
+        let heading = ReportHeading::Plans {
+            head: pull.head.clone(),
+            dropped,
+            part: None,
+            unclaimed: self.subject.unclaimed().into(),
+            is_recheck,
+        };
+        let reports = self.reports_of_round(comment, heading, &roots);
         for ((root, obstacle), report) in roots.into_iter().zip(reports) {
             let kept = if obstacle.is_none() { standing_plans.remove(&root.id) } else { None };
             let status = match obstacle {
@@ -93,10 +102,7 @@ impl SubjectTx {
                 entry.last_run = Some(run);
             }
             entry.plan_report = Some(report);
-            // A `/plan` after the merge turns off the automatic apply, so whoever planned must also comment `/apply`.
-            if by.is_some() {
-                entry.auto_apply = AutoApply::No;
-            }
+
             if let Some(earlier) = kept {
                 self.show_again(&request, report, root, earlier);
             }
@@ -104,7 +110,31 @@ impl SubjectTx {
         self.mark_old_rounds_outdated();
     }
 
-    /// Removes the plans of `roots` from the comments that stay current for other roots.
+    /// Returns each root's comment. The last of them becomes the living comment.
+    fn reports_of_round(
+        &mut self,
+        comment: RoundComment,
+        heading: ReportHeading,
+        roots: &[(Root, Option<Obstacle>)],
+    ) -> Vec<ReportId> {
+        match comment {
+            RoundComment::Listing(report) => vec![report; roots.len()],
+            RoundComment::Renewed(living) => {
+                self.queue_tx.emit(Effect::SetHeading { report: living.report, heading });
+                self.subject.header.living_comment = Some(living);
+                vec![living.report; roots.len()]
+            }
+            RoundComment::New => {
+                let reports = self.open_reports(&heading, roots.iter().map(|(root, _)| &root.id));
+                if let Some(&report) = reports.last() {
+                    self.subject.header.living_comment = Some(OpenedComment { report, at: self.queue_tx.now });
+                }
+                reports
+            }
+        }
+    }
+
+    /// Marks the plans of `roots` as withdrawn in the comments that stay current for other roots.
     pub(super) fn remove_from_rounds(&mut self, roots: &BTreeSet<&RootId>, why: &Withdrawal) {
         let (leaving, staying): (Vec<_>, Vec<_>) =
             self.subject.entries.values_mut().partition(|entry| roots.contains(&entry.root.id));
@@ -114,7 +144,11 @@ impl SubjectTx {
             let is_recent =
                 entry.plan().is_some_and(|plan| self.queue_tx.now.duration_since(plan.made_at) < PLAN_LIFETIME);
             if let Some(round) = entry.plan_report.take().filter(|round| is_recent && current.contains(round)) {
-                self.queue_tx.write_line(round, &entry.root.id, RootLine::Withdrawn(why.clone()));
+                if entry.plan().is_some_and(|plan| entry.first_shown(plan.id).is_some()) {
+                    self.queue_tx.withdraw_shown_plan(round, &entry.root.id, why);
+                } else {
+                    self.queue_tx.write_line(round, &entry.root.id, RootLine::Withdrawn(why.clone()));
+                }
             }
             entry.last_plan = None;
         }
@@ -143,6 +177,9 @@ impl SubjectTx {
         };
         let parts: Vec<_> = roots.map(part_of).collect();
         let count = parts.chunk_by(usize::eq).count();
+        if count > 0 {
+            self.subject.header.apply_comment = None;
+        }
         let open = |(index, part): (usize, &[usize])| {
             vec![self.queue_tx.open_report(&self.subject.id, heading.numbered(index + 1, count)); part.len()]
         };

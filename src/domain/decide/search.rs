@@ -1,11 +1,11 @@
 //! What the result of a search for a subject's roots leads to.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
-use super::{AffectedRoots, EventContext, Lookups, SubjectTx, outdated_roots};
+use super::{AffectedRoots, EventContext, Lookups, SubjectTx, outdated_roots, standing_plans::StandingPlans};
 use crate::domain::{
     command::PlanScope,
-    records::{Reply, RootSearch, ShownPlan, Unplannable},
+    records::{Reply, RootSearch, Unplannable},
     terraform::{HookResult, RootId},
 };
 
@@ -23,7 +23,7 @@ pub enum SearchPurpose {
 /// What was true of the subject before the event changed it.
 pub(super) struct Search {
     pub purpose: Option<SearchPurpose>,
-    pub standing_plans: BTreeMap<RootId, ShownPlan>,
+    pub standing_plans: StandingPlans,
     pub overwritten: BTreeSet<RootId>,
 }
 

@@ -9,9 +9,10 @@ use crate::domain::{
     base::ReportId,
     pull::{MAX_COMMENT_BYTES, ReviewFacts},
     records::{
-        Effect, FirstShown, Job, NextStep, RootEntry, RootLine, RootStatus, Run, RunRequest, ShownPlan, Withdrawal,
+        Effect, FirstListed, FirstShown, FollowUpLimits, Job, NextStep, Report, RootEntry, RootLine, RootStatus, Run,
+        RunRequest, ShownPlan, Withdrawal,
     },
-    rules::{ApplyTrigger, CheckProgress, extra_approvals},
+    rules::{ApplyTrigger, ApprovalCovers, CheckProgress, extra_approvals},
     terraform::{Highlights, NewPlan, Outline, Plan, PlanArgs, Root, RootChange, RootId, StateFinding},
 };
 
@@ -22,6 +23,10 @@ impl SubjectTx {
     /// Makes `made` the root's plan, and returns it for showing. `None` if the root turns out to have only moved.
     pub(super) fn accept_plan(&mut self, run: &Run, made: &NewPlan) -> Option<Box<ShownPlan>> {
         self.record_plan(made);
+        if let Some(entry) = self.subject.entries.get_mut(&made.root.id) {
+            let is_unasked = run.is_apply() || (run.request.by.is_none() && !run.request.is_recheck);
+            entry.note_new_plan(is_unasked);
+        }
         let outline = made.outline.within(SHOWN_BYTES);
         let highlights = Highlights::of(made);
         let shown = self.show(&run.request, run.report, &made.root, &made.plan, (outline, highlights));
@@ -39,14 +44,12 @@ impl SubjectTx {
         shown.map(|shown| Box::new(ShownPlan { carries: carries.cloned().collect(), ..*shown }))
     }
 
-    /// Shows a plan that stands after a push for the new head. It is checked like a new plan, and needs new approvals.
+    /// Shows a plan that stands after a push for the new head. It is checked like a new plan.
     pub(super) fn show_again(&mut self, request: &RunRequest, report: ReportId, root: Root, earlier: ShownPlan) {
-        let ShownPlan { plan, outline, highlights, made_for, reported, carries, .. } = earlier;
+        let ShownPlan { plan, outline, highlights, reported, carries, .. } = earlier;
         let id = root.id.clone();
-        let head = request.head.clone();
-        let made_for = made_for.or(Some(plan.head.clone()));
-        let fingerprint = plan.changes_digest.fingerprint_at(&head);
-        let plan = Plan { head, source: root.source.clone(), fingerprint, ..*plan };
+        let plan = plan.standing_for(request.head.clone(), root.source.clone());
+        let made_for = Some(plan.made_for().clone());
         let root = Root { state: Some(plan.state.clone()), reported, ..root };
         if let Some(shown) = self.show(request, report, &root, &plan, (outline, highlights)) {
             self.queue_tx.write_line(
@@ -71,6 +74,7 @@ impl SubjectTx {
         entry.status = RootStatus::Planned(Box::new(plan.clone()));
         entry.last_plan = Some(plan.id);
         entry.is_destroyed = false;
+        entry.shown_bytes = outline.blocks.iter().map(|block| block.text.len()).sum();
         // A root that plans clean has nothing left from an earlier apply. A deleted root is the exception: it plans
         // clean because it was destroyed, which must stay on record.
         let has_left_its_state = entry.as_applied().is_some_and(|applied| applied.state != root.state);
@@ -103,18 +107,40 @@ impl SubjectTx {
         }))
     }
 
-    /// Records that a comment with these plans was on the forge at `at`, by the forge's clock.
-    pub fn mark_shown<'a>(&mut self, plans: impl IntoIterator<Item = (&'a RootId, &'a Plan)>, at: Timestamp) {
+    /// Records that a comment was on the forge at `at`, by the forge's clock.
+    pub fn mark_shown(&mut self, report: &Report, at: Timestamp) {
         let mut is_new = false;
         let head = self.subject.header.last_seen.as_ref().map(|pull| &pull.head);
-        for (root, plan) in plans.into_iter().filter(|(_, plan)| Some(&plan.head) == head) {
-            let Some(entry) = self.subject.entries.get_mut(root) else { continue };
-            if entry.shown_plans.last().is_none_or(|last| last.plan < plan.id) {
-                let fingerprint = plan.fingerprint.clone();
-                let args_by = plan.args.by().cloned();
-                entry.shown_plans.push(FirstShown { plan: plan.id, fingerprint, args_by, at });
+        let (config, repo) = (&self.queue_tx.config, &self.subject.id.repo);
+        for (root, plan) in report.plans().filter(|(_, plan)| Some(&plan.head) == head) {
+            let is_later = |entry: &RootEntry| entry.shown_plans.last().is_none_or(|last| last.plan < plan.id);
+            if self.subject.entries.get(root).is_some_and(is_later)
+                && let Some(entry) = self.subject.entries.get_mut(root)
+            {
+                // A plan that was replaced before it reached the forge is not what a later plan follows up.
+                let covers_layers = config.rules(repo, &entry.root).covers == ApprovalCovers::Layers
+                    && entry.last_plan == Some(plan.id);
+                entry.shown_plans.push(FirstShown {
+                    plan: plan.id,
+                    fingerprint: plan.fingerprint.clone(),
+                    args_by: plan.args.by().cloned(),
+                    at,
+                    follow_up_limits: covers_layers.then(|| FollowUpLimits::of_plan(plan)),
+                });
                 keep_last(&mut entry.shown_plans, REMEMBERED_SHOWN_PLANS);
                 is_new = true;
+            }
+        }
+        for root in report.deferred_roots(head) {
+            let is_unlisted = |entry: &RootEntry| {
+                matches!(entry.status, RootStatus::Deferred(_))
+                    && entry.listed.is_none()
+                    && entry.shown_plans.is_empty()
+            };
+            if self.subject.entries.get(root).is_some_and(is_unlisted)
+                && let Some(entry) = self.subject.entries.get_mut(root)
+            {
+                entry.listed = Some(FirstListed { at, follow_up_limits: FollowUpLimits::of_deferred(&entry.root) });
             }
         }
         if is_new {
@@ -130,7 +156,7 @@ impl SubjectTx {
                 entry.plan().is_some_and(|own| own.id == plan.id) && entry.first_shown(plan.id).is_none()
             };
             if self.subject.entries.get(root).is_some_and(is_unshown) {
-                self.set_status(root, RootStatus::PlanFailed);
+                self.fail_plan(root);
             }
         }
     }
@@ -180,6 +206,7 @@ impl SubjectTx {
         {
             _ if !plan.has_changes() => NextStep::Nothing,
             Some((_, Some(obstacle))) => NextStep::Blocked(obstacle),
+            _ if entry.standing_request().is_some() => NextStep::WhenReady,
             seen => {
                 let awaits_the_merge = seen.is_none_or(|(pull, _)| !pull.is_merged());
                 let trigger = if awaits_the_merge { rules.trigger() } else { ApplyTrigger::Comment };

@@ -1,17 +1,15 @@
 //! Which plans stand after a push: they are shown again for the new head, with no run.
 
-use jiff::{SignedDuration, Timestamp};
+use std::collections::BTreeMap;
 
 use super::{AffectedRoots, FreshnessInputs, staleness};
 use crate::domain::{
     base::{ReportId, Serial},
-    records::SubjectState,
+    pull::PullRequest,
+    records::{OpenedComment, ShownPlan, SubjectState},
     rules::ServerConfig,
-    terraform::{InputScope, Plan, PlanArgs, Root, RootChange},
+    terraform::{InputScope, Plan, PlanArgs, Root, RootChange, RootId},
 };
-
-/// Infrastructure also changes outside plangate, so a push plans a root again once its plan is this old.
-const MAX_AGE: SignedDuration = SignedDuration::from_hours(24);
 
 /// A plan whose root the push has left as it was. It stands unless [`Self::stands`] finds it stale.
 pub struct UnchangedPlan<'a> {
@@ -27,7 +25,6 @@ pub fn unchanged_plans<'a>(
     subject: &'a SubjectState,
     roots: &'a AffectedRoots,
     config: &ServerConfig,
-    now: Timestamp,
 ) -> Vec<UnchangedPlan<'a>> {
     // A hook may rely on every root getting a run.
     if config.for_repo(&subject.id.repo).has_hooks() {
@@ -36,10 +33,8 @@ pub fn unchanged_plans<'a>(
     let unchanged = |current_root: &'a Root| {
         let entry = subject.entries.get(&current_root.id)?;
         let plan = entry.plan()?;
-        let is_reusable = plan.args == PlanArgs::default()
-            && plan.has_json()
-            && now.duration_since(plan.made_at) < MAX_AGE
-            && is_unchanged(&entry.root, current_root);
+        let is_reusable =
+            plan.args == PlanArgs::default() && plan.has_json() && is_unchanged(&entry.root, current_root);
         is_reusable.then_some(UnchangedPlan {
             plan,
             report: entry.plan_report?,
@@ -70,5 +65,28 @@ impl UnchangedPlan<'_> {
     /// read what a lower layer has made in ways that its code does not show.
     pub fn stands(&self, present: &FreshnessInputs<'_>, lower_layer_written: Option<Serial>) -> bool {
         lower_layer_written.is_none_or(|written| written.0 <= self.plan.id.0) && staleness(self.plan, present).is_none()
+    }
+}
+
+/// The plans that stand after a push, as their comments showed them.
+#[derive(Default)]
+pub(super) struct StandingPlans {
+    pub plans: BTreeMap<RootId, ShownPlan>,
+    /// The living comment, if it has shown all plans of the earlier head, and all of them stand.
+    pub comment: Option<OpenedComment>,
+}
+
+impl StandingPlans {
+    /// `before` is the subject before the push.
+    pub fn of(before: &SubjectState, pull: &PullRequest, plans: BTreeMap<RootId, ShownPlan>) -> Self {
+        let shows_all = |living: &OpenedComment| {
+            before.entries.values().all(|entry| {
+                let is_kept = plans.contains_key(&entry.root.id) || entry.root.change == RootChange::ReadsChangedOutput;
+                is_kept && entry.plan_report == Some(living.report)
+            })
+        };
+        // A new base needs new approvals, and so a comment that notifies.
+        let has_same_base = before.header.last_seen.as_ref().is_some_and(|seen| seen.base == pull.base);
+        Self { comment: before.header.living_comment.filter(|living| has_same_base && shows_all(living)), plans }
     }
 }

@@ -3,10 +3,11 @@
 use super::{PlanFailure, PromotionFacts, Retry, SubjectTx};
 use crate::domain::{
     base::{BranchPosition, Login, PlanId},
+    command::ApplyMode,
     pull::{PullRequest, ReviewFacts},
     records::{
         AuditEvent, BeforeApply, Claim, Effect, Hold, HoldState, InventoryChange, Job, Lease, NotStarted, Obstacle,
-        RootEntry, RootLine, RootStatus, Run, RunState, Staleness, Withdrawal,
+        RequestEnd, RootEntry, RootLine, RootStatus, Run, RunState, Staleness, StandingRequest, Withdrawal,
     },
     terraform::{NewPlan, Plan, PlanDiff, Root},
 };
@@ -63,6 +64,15 @@ pub enum Halt {
     ReplanFailed(PlanFailure),
 }
 
+/// What an apply has left its root with, once it has left the queue.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum AttemptResult {
+    Done,
+    /// The gate has refused, or the root has a new plan.
+    Stopped,
+    Failed,
+}
+
 impl From<NotStarted> for Halt {
     fn from(not_started: NotStarted) -> Self {
         Self::NotStarted(not_started)
@@ -86,9 +96,13 @@ impl SubjectTx {
                 }
             };
         let plan = replan.map_or(requested, |replan| &replan.made.plan);
-        let entry = self.subject.entries.get(&claim.run.root.id).filter(|entry| entry.plan() == Some(requested));
+        let entry = self
+            .subject
+            .entries
+            .get(&claim.run.root.id)
+            .filter(|entry| entry.plan().is_some_and(|own| own.is_same_plan(requested)));
         let verdict = entry.map_or(Err(vec![Obstacle::NotPlanned]), |entry| {
-            self.gate(pull, review_facts).with_promotion(promotion).check_start(entry, plan)
+            self.gate(pull, review_facts).with_promotion(promotion).for_run(&claim.run).check_start(entry, plan)
         });
         let queue = &self.queue_tx.queue;
         // A reopened pull request may have taken its hold again during this attempt.
@@ -113,6 +127,7 @@ impl SubjectTx {
                 _ => Halt::Refused(obstacles),
             },
         };
+        self.record_review_facts(review_facts);
         self.halt_apply(claim, &halt);
         StartDecision::Halted
     }
@@ -142,7 +157,8 @@ impl SubjectTx {
             entry.applied = Some(plan.source.clone());
             entry.root.source = plan.source.clone();
         }
-        let event = AuditEvent::ApplyStarted { run: run.id, plan: plan.into(), reviewed_plan, approved_by };
+        let emergency = run.request.mode.emergency().map(str::to_owned);
+        let event = AuditEvent::ApplyStarted { run: run.id, plan: plan.into(), reviewed_plan, approved_by, emergency };
         self.queue_tx.audit(run.subject(), &run.root, run.request.by.as_ref(), event);
     }
 
@@ -160,8 +176,9 @@ impl SubjectTx {
                 if obstacles.iter().any(is_news) {
                     self.queue_tx.emit(Effect::Resync(self.subject.id.clone()));
                 }
-                self.keep_auto_apply_due(&claim.run, obstacles);
-                RootLine::Refused(obstacles.clone())
+                self.note_refused_start(&claim.run, obstacles);
+                let waits = claim.run.request.mode == ApplyMode::WhenReady && obstacles.iter().all(Obstacle::may_pass);
+                if waits { RootLine::NotYet(obstacles.clone()) } else { RootLine::Refused(obstacles.clone()) }
             }
             Halt::NotStarted(not_started) => {
                 if matches!(not_started, NotStarted::Artifact { .. }) {
@@ -173,6 +190,13 @@ impl SubjectTx {
                 let Replan { stale, made, difference } = (**replan).clone();
                 self.remove_from_rounds(&[root].into(), &Withdrawal::Replaced);
                 self.mark_old_rounds_outdated();
+                if let Some(entry) = self.subject.entries.get_mut(root) {
+                    entry.awaits_follow_up &= stale == Staleness::LayerChanged;
+                    let has_expired = |request: &StandingRequest| request.has_expired(entry.plan(), self.queue_tx.now);
+                    if entry.standing_request().is_some_and(has_expired) {
+                        self.end_standing_requests(RequestEnd::Expired, None);
+                    }
+                }
                 let shown = self.accept_plan(&claim.run, &made);
                 shown.map_or(RootLine::Moved, |shown| RootLine::Replanned { stale, difference, shown })
             }
@@ -182,16 +206,25 @@ impl SubjectTx {
             }
         };
         self.queue_tx.report_not_started(&claim.run, line);
-        self.continue_after_apply(&claim.run, self.subject.entries.get(root).is_some_and(RootEntry::is_done));
+        let result = match halt {
+            Halt::NotStarted(_) | Halt::ReplanFailed(_) => AttemptResult::Failed,
+            _ if self.subject.entries.get(root).is_some_and(RootEntry::is_done) => AttemptResult::Done,
+            _ => AttemptResult::Stopped,
+        };
+        self.continue_after_apply(&claim.run, result);
     }
 
-    pub(super) fn continue_after_apply(&mut self, run: &Run, is_done: bool) {
-        if is_done {
+    pub(super) fn continue_after_apply(&mut self, run: &Run, result: AttemptResult) {
+        if result == AttemptResult::Done {
             self.plan_deferred();
+            self.forget_fulfilled_requests();
             self.resync_if_work_is_due();
             self.rescan_if_done(&run.root.id);
         } else {
             self.queue_tx.withdraw_dependents(std::slice::from_ref(run));
+        }
+        if result == AttemptResult::Failed {
+            self.end_after_failure(&run.root.id, Some(run));
         }
         self.queue_post_hooks(run);
         self.start_recheck_if_due();

@@ -1,5 +1,7 @@
 //! Commit statuses, which are computed from the subject's state and the queue.
 
+use std::cell::LazyCell;
+
 use jiff::Timestamp;
 
 use super::Gate;
@@ -36,6 +38,9 @@ pub enum Status {
     },
     /// This many roots are applied only after the merge, and the others are done.
     AfterMerge(usize),
+    /// A plan that is still to be applied lacks an approval, or is not made yet.
+    Unapproved,
+    Approved,
     Checking,
     ChecksFailed(usize),
     ChecksPassed,
@@ -64,7 +69,8 @@ impl Status {
         match self {
             Self::OfSharedHead(_, status) => status.state(),
             Self::Abandoned => StatusState::Canceled,
-            Self::NotNeeded
+            Self::Approved
+            | Self::NotNeeded
             | Self::NoRoots
             | Self::Planned(_)
             | Self::Changes(_)
@@ -84,6 +90,7 @@ impl Status {
             | Self::Applying
             | Self::Rechecking
             | Self::NotSearched
+            | Self::Unapproved
             | Self::Unfinished
             | Self::Checking => StatusState::Pending,
         }
@@ -98,6 +105,13 @@ impl Status {
             StatusState::Pending => Self::Unfinished,
             _ => self,
         }
+    }
+
+    /// The job of an open pull request that nothing has planned. A pipeline without it would let the forge merge.
+    pub fn of_unplanned_job(subject: &SubjectState, config: &ServerConfig) -> Option<Self> {
+        let is_open = subject.header.last_seen.as_ref().is_some_and(|pull| pull.state == PullState::Open);
+        (is_open && subject.header.search == RootSearch::NotYet && !config.statuses.silent_without_roots)
+            .then_some(Self::NotSearched)
     }
 
     /// What ends a pending job of the head's pipeline that the subject no longer has a status for.
@@ -126,6 +140,32 @@ pub fn overall_status(stage: Stage, subject: &SubjectState, queue: &Queue, confi
         _ if is_green && subject.header.recheck_for.is_some() => Some(Status::Rechecking),
         files @ 1.. if is_green && stage == Stage::Apply => Some(Status::Unclaimed(files)),
         _ => status,
+    }
+}
+
+/// The status `plangate/approval`. A deferred root does not count, because it may be planned only after the merge.
+pub fn approval_status(subject: &SubjectState, config: &ServerConfig, now: Timestamp) -> Option<Status> {
+    let pull = subject.header.last_seen.as_ref()?;
+    let gate = LazyCell::new(|| Gate::new(config, subject, pull, &subject.header.last_reviews, now));
+    let lacks_approval = |entry: &RootEntry| match &entry.status {
+        // Only its plan shows whether a root has the state of a protected one.
+        RootStatus::Planning(_) => true,
+        _ if entry.is_done() || !entry.rules(config, &pull.id.repo).may_need_approval() => false,
+        RootStatus::Deferred(_) | RootStatus::Applying(_) => false,
+        RootStatus::Planned(plan) => {
+            entry.has_work() && gate.check_approvals(entry, &gate.with_approved_files(entry, plan)).is_err()
+        }
+        _ => true,
+    };
+    match subject.header.search {
+        RootSearch::NotYet => None,
+        RootSearch::Failed => Some(Status::Unapproved),
+        RootSearch::Done if subject.entries.values().any(lacks_approval) => Some(Status::Unapproved),
+        RootSearch::Done if subject.header.recheck_for.is_some() => Some(Status::Rechecking),
+        RootSearch::Done if subject.entries.is_empty() => {
+            (!config.statuses.silent_without_roots).then_some(Status::NoRoots)
+        }
+        RootSearch::Done => Some(Status::Approved),
     }
 }
 

@@ -3,7 +3,7 @@
 use super::{Gate, QueueTx};
 use crate::domain::{
     base::{Login, ReportId, RunId},
-    command::Selector,
+    command::{ApplyMode, Selector},
     pull::{PullRequest, ReviewFacts},
     records::{Job, Reply, ReportHeading, RootEntry, RootLine, RootStatus, Run, RunRequest, SubjectState},
     rules::Rules,
@@ -18,6 +18,7 @@ pub struct SubjectTx {
 
 impl SubjectTx {
     pub(super) fn reply(&mut self, reply: Reply) {
+        self.subject.header.apply_comment = None;
         self.queue_tx.open_report(&self.subject.id, ReportHeading::Reply(reply));
     }
 
@@ -61,6 +62,7 @@ impl SubjectTx {
             holder: self.subject.kind().holder(pull),
             concurrency,
             is_recheck: false,
+            mode: ApplyMode::Once,
             at: self.queue_tx.now,
         }
     }

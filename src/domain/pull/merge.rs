@@ -33,6 +33,8 @@ pub enum MergeRefusal {
     Method(String),
     /// The same request may succeed soon, for example if the base has just moved.
     NotNow(String),
+    /// The pipeline is still running, and an event tells of its end.
+    PipelineRuns,
     /// A retry will not help, for example because the head has moved.
     Final(String),
 }

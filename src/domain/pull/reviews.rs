@@ -30,7 +30,8 @@ pub enum Verdict {
     Dismissed,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Access {
     Write,
     NoWrite,
@@ -39,19 +40,25 @@ pub enum Access {
 }
 
 /// The reviews and the reviewers' rights, fetched from the forge for one decision.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct ReviewFacts {
     /// `/approve` comments come first and reviews second, each oldest first. So if both fall in the same second, the
     /// review wins.
     pub reviews: Vec<Review>,
     pub access: BTreeMap<Login, Access>,
     pub memberships: BTreeSet<(Team, Login)>,
+    #[serde(skip)]
     pub mergeability: Mergeability,
     /// The forge's own deploy freezes. They are read only if a root is protected.
+    #[serde(skip)]
     pub freezes: Option<Vec<DeployFreeze>>,
 }
 
 impl ReviewFacts {
+    pub fn is_empty(&self) -> bool {
+        self.reviews.is_empty()
+    }
+
     pub fn is_listed_in(&self, login: &Login, people: &[Approver]) -> bool {
         let includes = |approver: &Approver| {
             matches!(approver, Approver::Person(person) if person == login)

@@ -46,6 +46,25 @@ pub enum AuditEvent {
         plan: AuditedPlan,
         reviewed_plan: PlanId,
         approved_by: Vec<Login>,
+        /// The reason, if this is an emergency apply.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        emergency: Option<String>,
+    },
+    /// Someone has declared an emergency. The next record says whether the apply was queued.
+    EmergencyRequested {
+        reason: String,
+    },
+    /// A standing request has been made for the root, by `/apply --when-ready` or by the merge.
+    WhenReadyRequested {
+        commit: Sha,
+    },
+    /// The standing request has ended with the root unapplied.
+    WhenReadyEnded {
+        reason: &'static str,
+    },
+    RulesChanged {
+        digest: Digest,
+        previous_digest: Digest,
     },
     ApplyFinished {
         run: RunId,
@@ -86,6 +105,9 @@ pub enum AuditEvent {
 pub struct AuditedPlan {
     id: PlanId,
     commit: Sha,
+    /// Set if the plan has stood after a push, and is applied with the files of the earlier commit that was approved.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    files_of: Option<Sha>,
     digest: Option<Digest>,
     engine: String,
     args: Vec<String>,
@@ -110,6 +132,7 @@ pub enum AuditChannel {
     Api,
     DriftIssue,
     Page,
+    Server,
 }
 
 impl AuditRecord {
@@ -146,6 +169,10 @@ impl AuditRecord {
         }
     }
 
+    pub fn for_the_server(at: Timestamp, event: AuditEvent) -> Self {
+        Self { at, event, by: None, repo: None, pull: None, through: AuditChannel::Server, root: None, rules: None }
+    }
+
     /// A record of something that a person did on the web pages.
     pub fn for_web_action(at: Timestamp, subject: Option<&SubjectId>, by: &Login, event: AuditEvent) -> Self {
         let repo = subject.map(|id| id.repo.clone());
@@ -165,6 +192,7 @@ impl From<&Plan> for AuditedPlan {
         Self {
             id: plan.id,
             commit: plan.head.clone(),
+            files_of: Some(plan.head_of_files()).filter(|head| **head != plan.head).cloned(),
             digest: plan.file.digest().cloned(),
             engine: plan.engine.to_string(),
             args: plan.args.with_command(),

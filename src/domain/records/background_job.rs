@@ -48,6 +48,9 @@ pub struct ApplyNotice {
     pub root: RootId,
     pub by: Option<Login>,
     pub succeeded: bool,
+    /// The reason, if this was an emergency apply.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub emergency: Option<String>,
 }
 
 /// What the post-workflow hooks are told when the last run of a command has ended.
@@ -74,7 +77,12 @@ impl BackgroundJob {
 impl ApplyNotice {
     pub fn is_for(&self, subscription: &Subscription) -> bool {
         let fits = |regex: &Option<Regex>, name| regex.as_ref().is_none_or(|regex| regex.is_match(name));
-        subscription.topic == NotificationTopic::Apply
+        let is_wanted = match subscription.topic {
+            NotificationTopic::Apply => true,
+            NotificationTopic::Emergency => self.emergency.is_some(),
+            NotificationTopic::Drift => false,
+        };
+        is_wanted
             && fits(&subscription.workspaces, self.root.workspace.as_str())
             && fits(&subscription.branches, self.pull.base.as_str())
     }

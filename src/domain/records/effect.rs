@@ -4,7 +4,7 @@ use jiff::Timestamp;
 
 use super::{
     AuditRecord, BackgroundJob, Interest, InventoryChange, InventoryKey, ReportHeading, RootLine, RunRecord,
-    ScanRequest,
+    ScanRequest, Withdrawal,
 };
 use crate::domain::{
     base::{PlanId, Repo, ReportId, RunId, Serial, SubjectId},
@@ -23,6 +23,16 @@ pub enum Effect {
         report: ReportId,
         root: RootId,
         line: Box<RootLine>,
+    },
+    SetHeading {
+        report: ReportId,
+        heading: ReportHeading,
+    },
+    /// The root's line becomes [`RootLine::withdrawn`].
+    WithdrawPlan {
+        report: ReportId,
+        root: RootId,
+        why: Withdrawal,
     },
     WriteChecks {
         report: ReportId,

@@ -16,7 +16,7 @@ pub enum Event {
     Opened(Sha),
     /// The pull request may have been closed, merged, reopened or given another base.
     Changed,
-    /// This person has reviewed, so the gate is likely to need their access level.
+    /// This person has reviewed, or a review has been dismissed.
     Reviewed(Login),
     /// plangate itself asks to read the subject again, in case a webhook was lost or work has become due.
     #[serde(rename = "revisit")]
@@ -49,6 +49,9 @@ pub struct Comment {
     pub body: String,
     /// Set only in an event of format 1, which stored the press of a button as a comment.
     pub button: Option<CommandName>,
+    /// True if this is the text of a review, which cannot be looked up by `id` as a comment can.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_review: bool,
 }
 
 /// A button of the web pages. Pressing one is subject to the same rules as commenting its command.
@@ -74,9 +77,10 @@ impl Event {
     /// The event as the inbox stores it. A comment is cut down to its command, and one without a command is dropped.
     pub fn for_inbox(self, address: &BotName) -> Option<Self> {
         match self {
-            Self::Commented(comment) => {
-                Some(Self::Commented(Comment { body: command_line(&comment.body, address)?.to_owned(), ..comment }))
-            }
+            Self::Commented(comment) => match command_line(&comment.body, address) {
+                Some(line) => Some(Self::Commented(Comment { body: line.to_owned(), ..comment })),
+                None => comment.is_review.then_some(Self::Reviewed(comment.by)),
+            },
             other => Some(other),
         }
     }
@@ -107,6 +111,10 @@ impl Event {
             Self::ButtonPressed { button, .. } => Some(button.command().name()),
             _ => self.comment()?.button,
         }
+    }
+
+    pub fn is_review(&self) -> bool {
+        matches!(self, Self::Reviewed(_) | Self::Commented(Comment { is_review: true, .. }))
     }
 
     pub fn comment(&self) -> Option<&Comment> {

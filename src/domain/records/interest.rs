@@ -22,6 +22,8 @@ pub enum Interest {
     State(StateKey),
     /// A debt of the repository ends.
     Debts(Repo),
+    /// A minute passes.
+    Minute,
 }
 
 impl Interest {
@@ -84,8 +86,10 @@ impl SubjectState {
             interests.insert(Interest::in_head(pull));
             interests.extend(self.matched_states().into_iter().map(Interest::State));
         }
-        if self.entries.values().any(|entry| entry.auto_apply == AutoApply::AfterOthers && entry.has_work()) {
+        for entry in self.entries.values().filter(|entry| entry.auto_apply != AutoApply::No && entry.has_work()) {
             interests.insert(Interest::in_debts(&self.id.repo));
+            interests
+                .extend(entry.standing_request().filter(|request| request.awaits_the_forge).map(|_| Interest::Minute));
         }
         interests
     }

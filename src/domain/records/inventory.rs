@@ -31,6 +31,9 @@ pub struct InventoryEntry {
     pub has_resources: bool,
     pub code: AppliedCode,
     pub last_apply: Option<LastApply>,
+    /// The latest apply before that which succeeded, with other code. It is where to go back to after a bad apply.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub last_good: Option<LastApply>,
     /// The apply that has begun last, and how much of the default branch it contains.
     pub started: Option<(RunId, Option<BranchPosition>)>,
     /// The changes of the root's inputs that are not applied there, oldest first.
@@ -136,6 +139,7 @@ impl InventoryEntry {
             has_resources: false,
             code: AppliedCode::Unknown,
             last_apply: None,
+            last_good: None,
             started: None,
             debts: Vec::new(),
             paid: Vec::new(),

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::{AppliedCode, Debt, DebtStatus, InventoryEntry, LastApply};
 use crate::domain::{
     base::{BranchPosition, Repo, RepoPath, RunId, Sha},
+    records::ApplyResult,
     terraform::{KnownState, RootId, RulesRoot},
 };
 
@@ -150,8 +151,8 @@ impl InventoryEntry {
     fn take_over(&mut self, former: Self) {
         self.add_debts(former.debts);
         if self.last_apply.is_none() && self.code == AppliedCode::Unknown {
-            let Self { state, has_resources, code, last_apply, paid, .. } = former;
-            *self = Self { state, has_resources, code, last_apply, paid, ..self.clone() };
+            let Self { state, has_resources, code, last_apply, last_good, paid, .. } = former;
+            *self = Self { state, has_resources, code, last_apply, last_good, paid, ..self.clone() };
         }
     }
 
@@ -162,6 +163,9 @@ impl InventoryEntry {
             Some((_, position)) => position,
             None => None,
         };
+        let is_other_and_good =
+            |earlier: &LastApply| earlier.result == ApplyResult::Succeeded && earlier.commit != apply.commit;
+        self.last_good = self.last_apply.take().filter(is_other_and_good).or(self.last_good.take());
         self.last_apply = Some(apply);
         self.observe(position, seen);
     }

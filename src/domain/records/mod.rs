@@ -8,6 +8,7 @@ mod background_job;
 mod drift;
 mod effect;
 mod event;
+mod follow_up;
 mod holds;
 mod interest;
 mod inventory;
@@ -18,12 +19,13 @@ mod report;
 mod root_entry;
 mod staleness;
 mod stall;
+mod standing_request;
 mod subject_kind;
 mod subject_state;
 mod wait;
 
 pub use self::{
-    api_request::*, audit::*, background_job::*, drift::*, effect::*, event::*, holds::*, interest::*, inventory::*,
-    inventory_change::*, obstacle::*, queue::*, report::*, root_entry::*, staleness::*, stall::*, subject_kind::*,
-    subject_state::*, wait::*,
+    api_request::*, audit::*, background_job::*, drift::*, effect::*, event::*, follow_up::*, holds::*, interest::*,
+    inventory::*, inventory_change::*, obstacle::*, queue::*, report::*, root_entry::*, staleness::*, stall::*,
+    standing_request::*, subject_kind::*, subject_state::*, wait::*,
 };

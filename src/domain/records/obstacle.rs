@@ -77,6 +77,14 @@ pub enum Obstacle {
         #[serde(rename = "alarms")]
         guards: Vec<TriggeredGuard>,
     },
+    /// The root's environment has no `emergency` setting.
+    NoEmergencies,
+    /// Only these people may declare an emergency in the root's environment.
+    NotForEmergencies(Vec<Approver>),
+    EmergencyLapsed,
+    /// Whoever has asked for the apply is no longer known to have write access.
+    RequesterLacksAccess(Login),
+    RequestExpired,
     /// `holder` has the hold on `theirs`, and is itself waiting for our hold on `ours`.
     Deadlock {
         holder: SubjectRef,
@@ -86,6 +94,34 @@ pub enum Obstacle {
 }
 
 impl Obstacle {
+    /// Whether a standing request waits for this obstacle to go. The others go only with a push or a command that would
+    /// end the request.
+    pub fn may_pass(&self) -> bool {
+        matches!(
+            self,
+            Self::NotMerged(_)
+                | Self::StillPlanning
+                | Self::Deferred
+                | Self::NotShown
+                | Self::NotMergeable
+                | Self::MergeabilityUnknown
+                | Self::OthersFirst(_)
+                | Self::NotPromoted(_)
+                | Self::DebtsUnknown
+                | Self::OutsideWindow(_)
+                | Self::CheckUnfinished(_)
+                | Self::PolicyFailed { .. }
+                | Self::ChangesRequested(_)
+                | Self::TooFewApprovals { .. }
+                | Self::RequesterLacksAccess(_)
+        )
+    }
+
+    /// Whether no webhook tells when this obstacle is gone.
+    pub fn ends_unannounced(&self) -> bool {
+        matches!(self, Self::NotMergeable | Self::MergeabilityUnknown | Self::DebtsUnknown)
+    }
+
     /// Whether the apply lacks nothing but other applies that must come first.
     pub fn are_only_about_order(obstacles: &[Self]) -> bool {
         !obstacles.is_empty() && obstacles.iter().all(|one| matches!(one, Self::OthersFirst(_) | Self::NotPromoted(_)))
@@ -133,5 +169,7 @@ pub enum NotCounted {
     GaveArguments,
     OtherCommit,
     UnknownCommit,
+    /// The plan stands for the reviewed commit too, but the apply runs a program in the files of another.
+    OtherFiles,
     BeforeThePlan,
 }

@@ -2,17 +2,20 @@
 
 use std::collections::BTreeSet;
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use super::{Hold, SubjectState, Wait};
 use crate::domain::{
     base::{AttemptId, Login, Repo, ReportId, RequestId, RunId, Sha, SharedMap, Stage, SubjectId, SubjectNumber},
-    command::{CommandName, Invocation, LockId},
+    command::{ApplyMode, CommandName, Invocation, LockId},
     pull::DeployFreeze,
     rules::{CheckTarget, Group, Rules, ServerConfig},
     terraform::{Concurrency, Plan, PlanArgs, Root, RootId, Source, StateKey},
 };
+
+/// Whoever declares an emergency is watching now, and may not be any more after this time.
+const EMERGENCY_LIFETIME: SignedDuration = SignedDuration::from_hours(1);
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Queue {
@@ -114,6 +117,8 @@ pub struct RunRequest {
     /// True for the plans of a recheck, which nobody has asked for and which go behind other plans.
     #[serde(default)]
     pub is_recheck: bool,
+    #[serde(default, skip_serializing_if = "ApplyMode::is_once")]
+    pub mode: ApplyMode,
     pub at: Timestamp,
 }
 
@@ -266,6 +271,20 @@ impl Run {
     /// Whether `plan` is the plan that the run's `/apply` named, and not a replan.
     pub fn is_for_plan(&self, plan: &Plan) -> bool {
         matches!(&self.job, Job::Apply(named) if named.id == plan.id)
+    }
+
+    /// Whether the run is working or about to, and does not wait for something else.
+    pub fn is_under_way(&self) -> bool {
+        !matches!(self.run_state, RunState::Queued(Some(_)) | RunState::Postponed { .. })
+    }
+
+    pub fn is_emergency(&self) -> bool {
+        self.request.mode.emergency().is_some()
+    }
+
+    /// Whether this is an emergency apply that has not started in time.
+    pub fn has_lapsed(&self, now: Timestamp) -> bool {
+        self.is_emergency() && !self.has_started_applying() && now.duration_since(self.request.at) >= EMERGENCY_LIFETIME
     }
 
     pub fn is_check(&self) -> bool {

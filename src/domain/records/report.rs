@@ -4,10 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Obstacle, Staleness, Wait};
+use super::{Obstacle, RequestEnd, Staleness, Wait};
 use crate::domain::{
     base::{Approver, Branch, EnvName, Login, PlanId, RepoPath, RunId, Sha, SubjectRef},
-    command::{CancelScope, CommandError, CommandName, Permission},
+    command::{ApplyMode, CancelScope, CommandError, CommandName, Permission},
     rules::{ApplyTrigger, CheckProgress, CheckResult, CheckTarget, Group, TriggeredGuard},
     terraform::{
         EngineVersion, Highlights, MergedChange, Outline, Plan, PlanDiff, ReportedState, RootChange, RootCondition,
@@ -20,6 +20,8 @@ pub struct Report {
     pub heading: ReportHeading,
     /// True once a later round has replaced all the plans in this comment.
     pub is_outdated: bool,
+    /// The Markdown that says where the subject stands, if this is its living comment.
+    pub progress: Option<String>,
     /// Each root's latest run that is not a check.
     pub runs: BTreeMap<RootId, RunId>,
     pub lines: BTreeMap<RootId, RootLine>,
@@ -43,6 +45,10 @@ pub enum ReportHeading {
     },
     Applies {
         head: Sha,
+        #[serde(default, skip_serializing_if = "ApplyMode::is_once")]
+        mode: ApplyMode,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        by: Option<Login>,
     },
     ForceUnlock,
     Reply(Reply),
@@ -95,6 +101,9 @@ pub enum Reply {
     Approved {
         by: Login,
         lacking: Vec<(RootId, Vec<Obstacle>)>,
+        /// True if a standing request waits for the approval.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        starts_by_itself: bool,
     },
     NotAnApprover {
         by: Login,
@@ -145,6 +154,12 @@ pub enum Reply {
     },
     GaveUp {
         cause: String,
+    },
+    /// A standing request has ended, and these roots are left unapplied.
+    RequestEnded {
+        why: RequestEnd,
+        failed: Option<Box<RootId>>,
+        roots: Vec<RootId>,
     },
     /// The answer to a button of the web pages.
     #[serde(rename = "to_a_press")]
@@ -213,6 +228,11 @@ pub enum RootLine {
     Running,
     Withdrawn(Withdrawal),
     Planned(Box<ShownPlan>),
+    /// The plan was shown and can no longer be applied. It stays in the comment, because people have reviewed it.
+    WithdrawnPlan {
+        why: Withdrawal,
+        shown: Box<ShownPlan>,
+    },
     PlanFailed {
         text: String,
     },
@@ -228,6 +248,8 @@ pub enum RootLine {
     /// The backend has shown that the workspace is not in use.
     Unused(RootCondition),
     Refused(Vec<Obstacle>),
+    /// A standing request waits until these obstacles are gone.
+    NotYet(Vec<Obstacle>),
     NotStarted(NotStarted),
     /// The reviewed plan was stale, and the new plan must be reviewed.
     Replanned {
@@ -299,8 +321,14 @@ pub enum PlanComparison {
 #[serde(rename_all = "snake_case")]
 pub enum NextStep {
     Nothing,
-    Apply { approvals: usize, from: Vec<Approver>, trigger: ApplyTrigger },
+    Apply {
+        approvals: usize,
+        from: Vec<Approver>,
+        trigger: ApplyTrigger,
+    },
     Blocked(Obstacle),
+    /// A standing request applies the plan once the gate lets it.
+    WhenReady,
 }
 
 /// Why a run was taken out of the queue.
@@ -314,6 +342,10 @@ pub enum Withdrawal {
     Unlocked,
     Skipped,
     Cancelled(Login),
+    /// The standing request that queued the run has ended.
+    RequestEnded,
+    /// An emergency apply of the root takes its place.
+    Emergency,
     /// The deadline of the API request has passed.
     Overdue,
     /// An apply that had to come first did not succeed.
@@ -348,7 +380,18 @@ pub enum NotStarted {
 impl Report {
     /// The plans that the comment shows. An outdated comment shows none.
     pub fn plans(&self) -> impl Iterator<Item = (&RootId, &Plan)> {
-        self.lines.iter().filter(|_| !self.is_outdated).filter_map(|(root, line)| Some((root, &*line.shown()?.plan)))
+        let current =
+            self.lines.iter().filter(|(_, line)| !self.is_outdated && !matches!(line, RootLine::WithdrawnPlan { .. }));
+        current.filter_map(|(root, line)| Some((root, &*line.shown()?.plan)))
+    }
+
+    /// The roots that the comment lists as deferred, if it is about `head`.
+    pub fn deferred_roots(&self, head: Option<&Sha>) -> impl Iterator<Item = &RootId> {
+        let is_current =
+            !self.is_outdated && matches!(&self.heading, ReportHeading::Plans { head: own, .. } if Some(own) == head);
+        let is_deferred =
+            |line: &RootLine| matches!(line, RootLine::Deferred { .. } | RootLine::ReadsChangedOutput { .. });
+        self.lines.iter().filter(move |(_, line)| is_current && is_deferred(line)).map(|(root, _)| root)
     }
 }
 
@@ -367,8 +410,16 @@ impl ReportHeading {
 impl RootLine {
     pub fn shown(&self) -> Option<&ShownPlan> {
         match self {
-            Self::Planned(shown) | Self::Replanned { shown, .. } => Some(shown),
+            Self::Planned(shown) | Self::Replanned { shown, .. } | Self::WithdrawnPlan { shown, .. } => Some(shown),
             _ => None,
+        }
+    }
+
+    /// The line once its plan has been withdrawn.
+    pub fn withdrawn(self, why: Withdrawal) -> Self {
+        match self {
+            Self::Planned(shown) | Self::WithdrawnPlan { shown, .. } => Self::WithdrawnPlan { why, shown },
+            _ => Self::Withdrawn(why),
         }
     }
 }

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use super::{AutoApply, FollowUpLimits, StandingRequest};
 use crate::domain::{
     base::{Login, PlanId, Repo, ReportId, RunId},
     rules::{
@@ -46,6 +47,15 @@ pub struct RootEntry {
     pub last_run: Option<RunId>,
     pub last_plan: Option<PlanId>,
     pub checks: BTreeMap<CheckTarget, CheckProgress<(CheckName, CheckSummary)>>,
+    /// When a comment first listed the root as deferred, if it has had only follow-up plans since.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub listed: Option<FirstListed>,
+    /// True if the subject's own apply of a lower layer has made the root's next plan necessary.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub awaits_follow_up: bool,
+    /// How much room the root's latest plan takes in its comment.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub shown_bytes: usize,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -72,16 +82,6 @@ pub enum RootStatus {
     Unused,
 }
 
-/// Whether plangate is still to ask for this root's apply by itself, as with `apply: on_merge`.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum AutoApply {
-    No,
-    Due,
-    /// The apply is due, and the pull request has been told that other roots or an earlier environment come first.
-    AfterOthers,
-}
-
 /// The first time that a plan was visible on the pull request. Only a later approval counts for that plan.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct FirstShown {
@@ -90,6 +90,20 @@ pub struct FirstShown {
     pub args_by: Option<Login>,
     /// When the plan was shown, by the forge's clock.
     pub at: Timestamp,
+    /// Set under `approval_covers: layers`, for as long as the root has had only follow-up plans since this one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub follow_up_limits: Option<FollowUpLimits>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct FirstListed {
+    /// By the forge's clock.
+    pub at: Timestamp,
+    pub follow_up_limits: FollowUpLimits,
+}
+
+fn is_zero(number: &usize) -> bool {
+    *number == 0
 }
 
 impl RootEntry {
@@ -109,6 +123,9 @@ impl RootEntry {
             last_run: None,
             last_plan: None,
             checks: BTreeMap::new(),
+            listed: None,
+            awaits_follow_up: false,
+            shown_bytes: 0,
         }
     }
 
@@ -185,11 +202,26 @@ impl RootEntry {
         self.clean_plan().map(|_| self.root.upstream_states(repo)).unwrap_or_default()
     }
 
+    pub fn standing_request(&self) -> Option<&StandingRequest> {
+        if let AutoApply::Standing(request) = &self.auto_apply { Some(request) } else { None }
+    }
+
+    /// Ends what earlier approvals cover of follow-up plans, unless the new plan is one. `is_unasked` is true if the apply
+    /// of a layer may be what has caused it.
+    pub fn note_new_plan(&mut self, is_unasked: bool) {
+        if !(std::mem::take(&mut self.awaits_follow_up) && is_unasked) {
+            self.listed = None;
+            self.shown_plans.iter_mut().for_each(|shown| shown.follow_up_limits = None);
+        }
+    }
+
     pub fn forget_plans(&mut self) {
         self.status = RootStatus::Unplanned;
         self.auto_apply = AutoApply::No;
         self.last_plan = None;
         self.shown_plans.clear();
+        self.listed = None;
+        self.awaits_follow_up = false;
         self.checks.clear();
     }
 

@@ -81,9 +81,8 @@ impl SubjectKind {
         matches!(self, Self::PullRequest)
     }
 
-    /// Whether an apply that no comment has asked for may wait in the queue until its environment's window opens.
-    /// The caller of the API would not wait that long for its answer.
-    pub fn waits_for_window(&self) -> bool {
+    /// Whether an apply that nobody is watching may wait for the gate. The caller of the API gets a refusal instead.
+    pub fn has_standing_requests(&self) -> bool {
         !matches!(self, Self::ApiRequest(_))
     }
 

@@ -2,16 +2,18 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{AutoApply, Hold, PlanComparison, Push, RootEntry, RootStatus, Run, SubjectKind};
+use super::{AutoApply, Hold, PlanComparison, Push, RootEntry, RootStatus, Run, SubjectKind, WhenReady};
 use crate::domain::{
-    base::{CommentId, Login, PlanId, RepoPath, ReportId, Sha, SharedMap, SubjectId},
-    pull::{AutomergeChoice, MergeMethod, PullRequest, PullState, Review, Thread},
+    base::{CommentId, Digest, Login, PlanId, RepoPath, ReportId, Sha, SharedMap, SubjectId},
+    pull::{AutomergeChoice, MergeMethod, PullRequest, PullState, Review, ReviewFacts, Thread},
     records::Event,
     rules::{ServerConfig, Waiver},
     terraform::{
-        ChangesDigest, MergedChange, Plan, Preferences, Resolution, RootCondition, RootId, StateKey, Unclaimed,
+        ChangesDigest, MergedChange, PLAN_LIFETIME, Plan, Preferences, Resolution, RootCondition, RootId, StateKey,
+        Unclaimed,
     },
 };
 
@@ -74,6 +76,40 @@ pub struct Header {
     /// True if the server has stopped each time that it worked on this head. Only a command reads its files again.
     #[serde(default)]
     pub is_head_set_aside: bool,
+    /// The latest plan comment, whose top says where the subject stands.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub living_comment: Option<OpenedComment>,
+    /// The comment about a standing request's applies, while it is the latest and further applies can join it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub apply_comment: Option<ApplyComment>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub when_ready: Vec<WhenReady>,
+    /// The reviews as they were last read, for the living comment and the `approval` status.
+    #[serde(default, skip_serializing_if = "ReviewFacts::is_empty")]
+    pub last_reviews: ReviewFacts,
+    /// The digest of the rules under which the reviews were read, or `None` if they may have changed since.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reviews_read_under: Option<Digest>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct OpenedComment {
+    pub report: ReportId,
+    pub at: Timestamp,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ApplyComment {
+    pub opened: OpenedComment,
+    /// The roots whose lines are about an apply, and so must not be replaced.
+    pub applied: BTreeSet<RootId>,
+}
+
+impl OpenedComment {
+    /// An older comment may have been deleted from the database.
+    pub fn is_recent(&self, now: Timestamp) -> bool {
+        now.duration_since(self.at) < PLAN_LIFETIME
+    }
 }
 
 /// Whether the inventory has the pull request's merge into the default branch.
@@ -100,7 +136,8 @@ pub enum RootSearch {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct CommentApproval {
-    pub comment: CommentId,
+    /// `None` for the text of a review, which only a later verdict takes back.
+    pub comment: Option<CommentId>,
     pub review: Review,
 }
 
@@ -119,6 +156,12 @@ impl SubjectState {
 
     pub fn has_ended(&self) -> bool {
         self.kind().has_ended(self.header.last_seen.as_ref())
+    }
+
+    /// The comment whose top says where the subject stands. Format 1 has recorded only which comments are current.
+    pub fn living_report(&self) -> Option<ReportId> {
+        let current = self.header.current_plan_reports.last().copied();
+        self.header.living_comment.map(|living| living.report).or(current)
     }
 
     pub fn pushers_of(&self, head: &Sha) -> Vec<&Login> {
@@ -187,6 +230,23 @@ impl SubjectState {
 
     pub fn has_pending_auto_apply(&self) -> bool {
         self.entries.values().any(|entry| entry.auto_apply != AutoApply::No && entry.has_work())
+    }
+
+    /// Whether a review could change anything: a plan that is still to be applied has been shown, and may need one.
+    pub fn awaits_reviews(&self, config: &ServerConfig) -> bool {
+        let is_shown = |entry: &&RootEntry| {
+            entry.plan().is_some_and(|plan| plan.has_changes() && entry.first_shown(plan.id).is_some())
+        };
+        self.entries.values().filter(is_shown).any(|entry| entry.rules(config, &self.id.repo).may_need_approval())
+    }
+
+    /// The people for whom plangate is still to apply something.
+    pub fn requesters(&self) -> BTreeSet<&Login> {
+        self.entries
+            .values()
+            .filter(|entry| entry.has_work())
+            .filter_map(|entry| entry.standing_request()?.by.as_ref())
+            .collect()
     }
 
     /// Whether `pull`, as it is now, should get a round of plans although nobody has asked for one.

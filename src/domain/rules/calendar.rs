@@ -8,7 +8,7 @@ use jiff::{
 use serde::{Deserialize, Serialize};
 
 use super::repeating_freeze::RepeatingFreeze;
-use crate::domain::pull::DeployFreeze;
+use crate::domain::{base::Approver, pull::DeployFreeze};
 
 /// The search for the next opening gives up after this many windows and freezes.
 const MAX_LOOKAHEAD: usize = 1000;
@@ -43,6 +43,9 @@ pub struct ClosedPeriod {
     pub cause: ClosedBy,
     /// When applies are next allowed, in the time zone of the rule that ends last. `None` if no opening was found.
     pub opens: Option<String>,
+    /// The people who may apply all the same, in an emergency.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub emergency_by: Vec<Approver>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -65,7 +68,7 @@ impl Calendar {
     pub fn closed_period(&self, now: Timestamp, deploy_freezes: &[DeployFreeze]) -> Option<ClosedPeriod> {
         let repeating: Vec<_> = match deploy_freezes.iter().map(RepeatingFreeze::parse).collect() {
             Ok(repeating) => repeating,
-            Err(cause) => return Some(ClosedPeriod { cause, opens: None }),
+            Err(cause) => return Some(ClosedPeriod { cause, opens: None, emergency_by: Vec::new() }),
         };
         let deploy_freeze_at = |at| repeating.iter().find_map(|freeze| Some((freeze.end_after(at)?, &freeze.zone)));
         let closed_until = |at| self.closed_until(at).or_else(|| deploy_freeze_at(at));
@@ -79,7 +82,7 @@ impl Calendar {
         let opening = ends.take(MAX_LOOKAHEAD).last().filter(|(at, _)| closed_until(*at).is_none());
         let opens =
             opening.map(|(at, zone)| at.to_zoned_datetime(zone.clone()).strftime("%a %Y-%m-%d %H:%M %Q").to_string());
-        Some(ClosedPeriod { cause, opens })
+        Some(ClosedPeriod { cause, opens, emergency_by: Vec::new() })
     }
 
     fn freeze_at(&self, at: Timestamp) -> Option<&Freeze> {

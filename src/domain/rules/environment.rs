@@ -72,6 +72,14 @@ pub struct Environment {
     pub checks: Vec<Check>,
     pub guards: Vec<Guard>,
     pub drift: Option<DriftSchedule>,
+    pub emergency: Option<EmergencySettings>,
+}
+
+/// Who may give `/apply --emergency`, and how many approvals such an apply needs.
+#[derive(Debug)]
+pub struct EmergencySettings {
+    pub by: Vec<Approver>,
+    pub approvals: usize,
 }
 
 #[derive(Debug, Default)]
@@ -130,7 +138,11 @@ pub enum Exclusive {
 impl Environment {
     /// The forge's own `deploy_freezes` hold only in a protected environment.
     pub fn closed_period(&self, now: Timestamp, deploy_freezes: &[DeployFreeze]) -> Option<ClosedPeriod> {
-        self.calendar.closed_period(now, if self.protected { deploy_freezes } else { &[] })
+        let period = self.calendar.closed_period(now, if self.protected { deploy_freezes } else { &[] })?;
+        Some(ClosedPeriod {
+            emergency_by: self.emergency.iter().flat_map(|emergency| emergency.by.clone()).collect(),
+            ..period
+        })
     }
 
     /// The default settings of an environment that `repos.yaml` does not list.
@@ -148,6 +160,7 @@ impl Environment {
             checks: Vec::new(),
             guards: Vec::new(),
             drift: None,
+            emergency: None,
         }
     }
 }
@@ -174,4 +187,6 @@ pub enum ApprovalCovers {
     Plan,
     /// The approval covers that plan, and later plans with the same changes.
     Changes,
+    /// Like `changes`, and the follow-up plan of an upper layer too, if it destroys and replaces nothing more.
+    Layers,
 }

@@ -26,5 +26,7 @@ pub enum Recipient {
 #[serde(rename_all = "snake_case")]
 pub enum NotificationTopic {
     Apply,
+    /// Only the applies of `/apply --emergency`.
+    Emergency,
     Drift,
 }

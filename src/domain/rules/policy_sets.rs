@@ -100,7 +100,7 @@ impl PolicySet {
     ) -> BTreeSet<&'a Login> {
         let is_covered = |waiver: &&Waiver| {
             (waiver.plan == plan.id && waiver.head == plan.head)
-                || (covers == ApprovalCovers::Changes && plan.fingerprint.matches(&waiver.fingerprint))
+                || (covers != ApprovalCovers::Plan && plan.fingerprint.matches(&waiver.fingerprint))
                 || (self.sticky.is_some() && !items.is_empty() && items.iter().all(|item| waiver.items.contains(item)))
         };
         waivers

@@ -1,6 +1,6 @@
 //! When one of the forge's deploy freezes holds.
 
-use croner::Cron;
+use croner::{Cron, parser::CronParser};
 use jiff::{Timestamp, tz::TimeZone};
 
 use super::ClosedBy;
@@ -17,7 +17,7 @@ impl RepeatingFreeze {
     pub fn parse(freeze: &DeployFreeze) -> Result<Self, ClosedBy> {
         let DeployFreeze::Repeating { start, end, zone } = freeze else { return Err(ClosedBy::HiddenDeployFreezes) };
         let parsed =
-            || Some(Self { start: start.parse().ok()?, end: end.parse().ok()?, zone: TimeZone::get(zone).ok()? });
+            || Some(Self { start: parse_cron(start)?, end: parse_cron(end)?, zone: TimeZone::get(zone).ok()? });
         parsed().ok_or_else(|| ClosedBy::UnreadableDeployFreeze(format!("{start} to {end} ({zone})")))
     }
 
@@ -29,6 +29,31 @@ impl RepeatingFreeze {
         let Ok(end) = self.end.find_next_occurrence(&start, false) else { return Some(Timestamp::MAX) };
         Timestamp::from_second(end.timestamp().as_second() + 1).ok().filter(|after| at < *after)
     }
+}
+
+/// GitLab also takes `1/2` for `1-23/2`, and a range such as `22-2` or `fri-mon` that goes past the field's end.
+fn parse_cron(text: &str) -> Option<Cron> {
+    const MONTHS: [&str; 12] = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"];
+    const DAYS: [&str; 7] = ["sun", "mon", "tue", "wed", "thu", "fri", "sat"];
+    const FIELDS: [(usize, usize, &[&str]); 5] =
+        [(0, 59, &[]), (0, 23, &[]), (1, 31, &[]), (1, 12, &MONTHS), (0, 6, &DAYS)];
+    let split_ranges = |(field, (first, last, names)): (&str, (usize, usize, &[&str]))| {
+        let number = |word: &str| {
+            word.parse().ok().or_else(|| Some(first + names.iter().position(|name| name.eq_ignore_ascii_case(word))?))
+        };
+        let split = |item: &str| match item.split_once('-').and_then(|(from, to)| number(from).zip(number(to))) {
+            Some((from, to)) if to < from && from <= last => format!("{from}-{last},{first}-{to}"),
+            _ => item.to_owned(),
+        };
+        field.split(',').map(split).collect::<Vec<_>>().join(",")
+    };
+    let fields: Vec<_> = text.split_whitespace().collect();
+    let text = if fields.len() == FIELDS.len() {
+        fields.into_iter().zip(FIELDS).map(split_ranges).collect::<Vec<_>>().join(" ")
+    } else {
+        text.to_owned()
+    };
+    CronParser::builder().sloppy_ranges(true).build().parse(&text).ok()
 }
 
 #[cfg(test)]
@@ -60,5 +85,22 @@ mod tests {
         let closed = Calendar::default().closed_period(Timestamp::UNIX_EPOCH, &[freeze("now and then", "0 7 * * 1")]);
         let text = "now and then to 0 7 * * 1 (Europe/Berlin)".to_owned();
         assert_eq!(closed.unwrap().cause, ClosedBy::UnreadableDeployFreeze(text));
+    }
+
+    #[test]
+    fn a_range_may_go_past_the_end_of_its_field() {
+        let friday: Timestamp = "2026-03-27T12:00Z".parse().unwrap();
+        for (text, next) in [
+            ("0 0 * * fri-mon", "03-28 00"),
+            ("0 22-2 * * *", "03-27 22"),
+            ("0 1/2 * * *", "03-27 13"),
+            ("0 0 1 nov-feb *", "11-01 00"),
+        ] {
+            let found = parse_cron(text)
+                .unwrap()
+                .find_next_occurrence(&friday.to_zoned_datetime(TimeZone::UTC), false)
+                .unwrap();
+            assert_eq!(found.strftime("%m-%d %H").to_string(), next, "{text}");
+        }
     }
 }

@@ -6,8 +6,8 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    ApplyTrigger, ApprovalCovers, Check, ClosedPeriod, Credentials, Environment, Guard, GuardAction, Override,
-    QueueSettings, ServerConfig, rules_cache::RulesKey, suggested_environments,
+    ApplyTrigger, ApprovalCovers, Check, ClosedPeriod, Credentials, EmergencySettings, Environment, Guard, GuardAction,
+    Override, QueueSettings, ServerConfig, rules_cache::RulesKey, suggested_environments,
 };
 use crate::domain::{
     base::{Approver, EnvName, Login, Repo, RepoPath, Stage},
@@ -26,6 +26,8 @@ pub struct Rules {
     pub to_plan: Vec<Requirement>,
     /// The requirements that `import` and `state rm` add to those of an apply.
     to_edit: Vec<Requirement>,
+    /// True for an emergency apply, which passes windows, freezes and `after`.
+    is_emergency: bool,
 }
 
 /// Identifies a queue. The applies of one group run in order.
@@ -133,6 +135,7 @@ impl ServerConfig {
             None => Group::Root(repo.in_lower_case(), root.clone()),
         };
         Rules {
+            is_emergency: false,
             group,
             needs_mergeable: to_apply.contains(&Requirement::Mergeable),
             to_plan: merge(&own.plan, Override::PlanRequirements, server.plan_requirements()),
@@ -155,6 +158,23 @@ impl Rules {
             needs_mergeable: self.needs_mergeable || self.to_edit.contains(&Requirement::Mergeable),
             ..self
         }
+    }
+
+    /// The rules of an emergency apply. They stay as they are in an environment that allows none.
+    pub fn in_emergency(self) -> Self {
+        match self.emergency().map(|emergency| emergency.approvals) {
+            Some(approvals) => Self { approvals, is_emergency: true, ..self },
+            None => self,
+        }
+    }
+
+    pub fn emergency(&self) -> Option<&EmergencySettings> {
+        self.environment.as_ref()?.emergency.as_ref()
+    }
+
+    /// Everyone whom the rules name, as an approver or for emergencies.
+    pub fn named_people(&self) -> impl Iterator<Item = &Approver> {
+        self.approvers().iter().chain(self.emergency().into_iter().flat_map(|emergency| &emergency.by))
     }
 
     pub fn environment(&self) -> Option<&EnvName> {
@@ -199,11 +219,14 @@ impl Rules {
         self.environment.as_ref().map_or(&[], |environment| &environment.guards)
     }
 
-    /// Whether any plan could need an approval.
+    /// Whether a plan could need an approval outside an emergency.
+    pub fn may_need_approval(&self) -> bool {
+        self.approvals > 0 || self.guards().iter().any(|guard| guard.action != GuardAction::Refuse)
+    }
+
+    /// Whether anything could depend on the reviews.
     pub fn asks_for_reviews(&self) -> bool {
-        self.approvals > 0
-            || self.to_plan.contains(&Requirement::Approved)
-            || self.guards().iter().any(|guard| guard.action != GuardAction::Refuse)
+        self.may_need_approval() || self.to_plan.contains(&Requirement::Approved) || self.emergency().is_some()
     }
 
     /// The root's environment, if that environment has a `drift` setting.
@@ -212,12 +235,12 @@ impl Rules {
     }
 
     pub fn closed_period(&self, now: Timestamp, deploy_freezes: &[DeployFreeze]) -> Option<ClosedPeriod> {
-        self.environment.as_ref()?.closed_period(now, deploy_freezes)
+        self.environment.as_ref().filter(|_| !self.is_emergency)?.closed_period(now, deploy_freezes)
     }
 
     /// The environments that must be applied before this root's environment.
     pub fn after(&self) -> &[EnvName] {
-        self.environment.as_ref().map_or(&[], |environment| &environment.after)
+        self.environment.as_ref().filter(|_| !self.is_emergency).map_or(&[], |environment| &environment.after)
     }
 
     pub fn comes_after(&self, other: &Self) -> bool {

@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use super::{ApprovalCovers, Environment, Policies, RepoEntry, RepoPattern, RepoSettings, RulesCache, Subscription};
 use crate::domain::{
-    base::Repo,
+    base::{Digest, Repo},
     command::CommandSettings,
     pull::{Allowlist, ForgeKind, MergeMethod, PullOrigin, PullRequest, PullState, RepoNames},
     terraform::{Autodiscover, Preferences, Workflow},
@@ -25,6 +25,8 @@ pub struct ServerConfig {
     pub statuses: StatusSettings,
     pub subscriptions: Vec<Subscription>,
     pub policies: Policies,
+    /// The SHA-256 of `repos.yaml`.
+    pub rules_digest: Digest,
     pub rules_cache: RulesCache,
 }
 

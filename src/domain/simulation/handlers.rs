@@ -93,6 +93,7 @@ impl Bot {
         }
         if context.needs_review_facts(&subject, &config) {
             lookups.review_facts = review_facts(world, number);
+            lookups.has_read_reviews = true;
         }
         lookups
     }
@@ -130,14 +131,13 @@ impl Bot {
             self.store.unsent.iter().copied().filter(|report| self.store.reports[report].0 == number).collect();
         for report in due {
             self.store.unsent.remove(&report);
-            let lines = self.store.reports[&report].1.clone();
-            let plans: Vec<_> = lines.iter().filter_map(|(root, line)| Some((root, &*line.shown()?.plan))).collect();
-            world.displays.extend(plans.iter().map(|(_, plan)| Display {
+            let report = self.store.reports[&report].1.clone();
+            world.displays.extend(report.plans().map(|(_, plan)| Display {
                 plan: plan.id,
                 head: plan.head.clone(),
                 second: world.clock,
             }));
-            self.store.with_subject(number, |tx| tx.mark_shown(plans, at(world.clock)));
+            self.store.with_subject(number, |tx| tx.mark_shown(&report, at(world.clock)));
         }
     }
 }

@@ -181,13 +181,13 @@ impl Bot {
         roots: &AffectedRoots,
     ) -> BTreeMap<RootId, ShownPlan> {
         let mut standing = BTreeMap::new();
-        for unchanged in unchanged_plans(subject, roots, &self.store.config, at(world.clock)) {
+        for unchanged in unchanged_plans(subject, roots, &self.store.config) {
             let UnchangedPlan { plan, report, planned_root, current_root } = unchanged;
             let below = current_root.below.iter().map(|lower| StateKey::of_unit(&subject.id.repo, &lower.dir));
             let lower_layer_written =
                 below.filter_map(|state| self.store.writes.get(&state)).map(|write| write.at).max();
             if unchanged.stands(&self.freshness_inputs(world, plan, planned_root, current_root), lower_layer_written)
-                && let Some(RootLine::Planned(shown)) = self.store.reports[&report].1.get(&current_root.id)
+                && let Some(RootLine::Planned(shown)) = self.store.reports[&report].1.lines.get(&current_root.id)
             {
                 standing.insert(current_root.id.clone(), (**shown).clone());
             }

@@ -16,6 +16,7 @@ mod world;
 use fastrand::Rng;
 
 use self::{bot::Bot, world::World};
+use crate::domain::command::ApplyMode;
 
 /// A history has up to this many periods of random steps, and the bot comes to rest after each.
 const MAX_PERIODS: usize = 3;
@@ -122,9 +123,12 @@ fn the_guarantees_hold_in_every_history() {
     let mut replanned = 0;
     let mut standing = 0;
     let mut promoted = 0;
+    let (mut when_ready, mut emergencies) = (0, 0);
     for world in (first..first + histories).map(History::play) {
         let plans = || world.started.keys().map(|plan| (plan, &world.plans[plan]));
         applies += plans().count();
+        when_ready += world.modes.iter().filter(|mode| **mode == ApplyMode::WhenReady).count();
+        emergencies += world.modes.iter().filter_map(ApplyMode::emergency).count();
         in_prod += plans().filter(|(_, made)| made.root.is_prod()).count();
         promoted += world.states["prod"].intersection(&world.seen_in_stage).count();
         standing += plans().filter(|(plan, made)| world.started[plan] != made.head).count();
@@ -132,10 +136,12 @@ fn the_guarantees_hold_in_every_history() {
     }
     println!(
         "{histories} histories: {applies} applies, {in_prod} in prod, {replanned} replanned, {standing} after a push, \
-         {promoted} changes promoted"
+         {promoted} changes promoted, {when_ready} when ready, {emergencies} emergencies"
     );
     // Histories in which nothing is applied would keep every guarantee too.
     assert!(
-        histories < 200 || (applies as u64 > histories && in_prod > 0 && replanned > 0 && standing > 0 && promoted > 0)
+        histories < 200
+            || (applies as u64 > histories
+                && ![in_prod, replanned, standing, promoted, when_ready, emergencies].contains(&0))
     );
 }

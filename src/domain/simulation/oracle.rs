@@ -8,6 +8,7 @@ use super::{
 };
 use crate::domain::{
     base::{Sha, SubjectRef},
+    command::ApplyMode,
     pull::{PullState, Verdict},
     records::{Push, Queue, RunState, Wait},
     terraform::Plan,
@@ -39,7 +40,7 @@ impl Expected {
 }
 
 /// Whether the plan has the approvals that its root needs, by the reviews as they are now.
-pub fn is_approved(world: &World, plan: &Plan, known_pushes: &[Push]) -> bool {
+pub fn is_approved(world: &World, plan: &Plan, known_pushes: &[Push], mode: &ApplyMode) -> bool {
     let made = &world.plans[&plan.id];
     let reviews = &world.pulls[&made.pull].reviews;
     let latest: BTreeMap<_, _> =
@@ -47,24 +48,33 @@ pub fn is_approved(world: &World, plan: &Plan, known_pushes: &[Push]) -> bool {
     let writers = || latest.iter().filter(|(by, _)| **by != "visitor");
     let approvals = writers().filter(|(by, (review, on_show))| {
         let may = **by != "author" && (!made.root.is_prod() || by.starts_with("sre"));
-        let pushed = known_pushes.iter().any(|push| push.head == plan.head && push.by == review.by);
-        let saw_it = on_show.get(made.root).is_some_and(|(head, seen)| {
+        let pushed =
+            known_pushes.iter().any(|push| [&plan.head, &made.head].contains(&&push.head) && push.by == review.by);
+        let saw_it = on_show.get(made.root).is_some_and(|(_, seen)| {
             let has_same_changes = world.plans[seen].changes() == made.changes();
-            *head == plan.head && (*seen == plan.id || (!made.root.is_prod() && has_same_changes))
+            *seen == plan.id || (!made.root.is_prod() && has_same_changes)
         });
-        review.verdict == Verdict::Approved && review.commit.as_ref() == Some(&plan.head) && may && !pushed && saw_it
+        let code_at = |head: &Sha| world.commits.get(head).map(|code| code.resources(made.root.state));
+        let saw_its_code = review.commit.as_ref().is_some_and(|commit| code_at(commit) == code_at(&plan.head));
+        review.verdict == Verdict::Approved && saw_its_code && may && !pushed && saw_it
     });
-    let needed = if made.root.is_prod() { world.setup.prod_approvals } else { world.setup.approvals };
+    let needed = match mode {
+        ApplyMode::Emergency(_) => 1,
+        _ if made.root.is_prod() => world.setup.prod_approvals,
+        _ => world.setup.approvals,
+    };
     let objection = writers().any(|(_, (review, _))| review.verdict == Verdict::ChangesRequested);
     needed == 0 || (approvals.count() >= needed && !objection)
 }
 
 /// `was_approved` is as of the moment when the worker read the forge.
-pub fn check_start(world: &World, plan: &Plan, was_approved: bool, expected: &Expected) {
+pub fn check_start(world: &World, plan: &Plan, was_approved: bool, expected: &Expected, mode: &ApplyMode) {
     let made = &world.plans[&plan.id];
     let was_shown = world.displays.iter().any(|display| {
         let seen = &world.plans[&display.plan];
-        (seen.pull, seen.root, &display.head, seen.changes()) == (made.pull, made.root, &plan.head, made.changes())
+        let code_at = |head: &Sha| world.commits[head].resources(made.root.state);
+        (seen.pull, seen.root, code_at(&display.head), seen.changes())
+            == (made.pull, made.root, code_at(&plan.head), made.changes())
     });
     assert!(was_shown, "1: changes that were never shown: {made:?}");
     let pushed_code = &world.commits[&plan.head].resources(made.root.state);
@@ -77,6 +87,12 @@ pub fn check_start(world: &World, plan: &Plan, was_approved: bool, expected: &Ex
         let is_claimed = undone.pull != made.pull
             && world.pulls.get(&undone.pull).is_some_and(|pull| pull.claims.contains(made.root.state));
         assert!(!is_claimed, "5: an open pull request's change is undone: {made:?}");
+    }
+    if mode.emergency().is_some() {
+        return assert!(
+            made.root.is_prod() && world.emergencies.contains(&made.pull),
+            "11: an emergency that nobody may declare: {made:?}"
+        );
     }
     let untested = &(&expected.in_stage_first - &world.seen_in_stage) - &world.skipped["stage"];
     assert!(untested.is_empty(), "11: prod gets a change whose {untested:?} stage has never had: {made:?}");

@@ -18,6 +18,7 @@ pub fn act(rng: &mut Rng, world: &mut World) {
         4..6 => Edit::Call(&ROOTS[rng.usize(1..4)]),
         6 => Edit::Untraced,
         7 => Edit::MoveStage,
+        8..11 => Edit::Readme,
         _ => Edit::Root(root),
     };
     let named = if rng.u8(0..8) == 0 { NEW_STAGE.dir } else { root.dir };
@@ -39,6 +40,8 @@ pub fn act(rng: &mut Rng, world: &mut World) {
         (56..60, _) => world.comment(number, "sre-one", "/resume"),
         (60..66, _) => world.comment(number, anyone, &format!("/apply -d {named}")),
         (70, _) => world.push_to_main(edit),
+        (71..79, _) => world.comment(number, anyone, "/apply --when-ready"),
+        (79..82, _) => world.comment(number, anyone, "/apply --emergency down"),
         _ => world.comment(number, anyone, "/apply"),
     }
 }

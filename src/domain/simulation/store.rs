@@ -10,8 +10,8 @@ use crate::domain::{
     base::{ReportId, Serial, SubjectId},
     decide::{QueueTx, SubjectTx},
     records::{
-        AuditEvent, Effect, Event, Interest, InventoryEntry, InventoryKey, InventoryTarget, Queue, RootLine,
-        StateWrite, SubjectState,
+        AuditEvent, Effect, Event, Interest, InventoryEntry, InventoryKey, InventoryTarget, Queue, Report, StateWrite,
+        SubjectState,
     },
     rules::ServerConfig,
     samples::{self, at},
@@ -26,7 +26,8 @@ pub struct Store {
     subjects: BTreeMap<u64, SubjectState>,
     /// The number is 0 for a push to the default branch.
     pub inbox: VecDeque<(u64, Event)>,
-    pub reports: BTreeMap<ReportId, (u64, BTreeMap<RootId, RootLine>)>,
+    /// Each report, with its pull request's number.
+    pub reports: BTreeMap<ReportId, (u64, Report)>,
     pub unsent: BTreeSet<ReportId>,
     pub writes: BTreeMap<StateKey, StateWrite>,
     pub inventory: BTreeMap<RootId, InventoryEntry>,
@@ -89,13 +90,25 @@ impl Store {
         self.inventory.values().filter(|entry| entry.keys().contains(key))
     }
 
+    fn report(&mut self, id: ReportId) -> &mut Report {
+        &mut self.reports.get_mut(&id).unwrap().1
+    }
+
     fn store(&mut self, effect: Effect) {
         match effect {
-            Effect::OpenReport { report, subject, .. } => {
-                _ = self.reports.insert(report, (number_of(&subject), BTreeMap::new()))
+            Effect::OpenReport { report, subject, heading } => {
+                let (runs, lines, checks) = Default::default();
+                self.reports.insert(
+                    report,
+                    (number_of(&subject), Report { heading, is_outdated: false, progress: None, runs, lines, checks }),
+                );
             }
-            Effect::WriteLine { report, root, line } => {
-                _ = self.reports.get_mut(&report).unwrap().1.insert(root, *line)
+            Effect::SetHeading { report, heading } => self.report(report).heading = heading,
+            Effect::WriteLine { report, root, line } => _ = self.report(report).lines.insert(root, *line),
+            Effect::WithdrawPlan { report, root, why } => {
+                let lines = &mut self.report(report).lines;
+                let line = lines.remove(&root).unwrap();
+                lines.insert(root, line.withdrawn(why));
             }
             Effect::SendReport { report, .. } => _ = self.unsent.insert(report),
             Effect::Resync(subject) => self.resync(number_of(&subject)),

@@ -113,7 +113,7 @@ impl Bot {
                 });
             }
             (Step::Looked(mut prepared), _) => {
-                let is_approved = oracle::is_approved(world, &prepared.plan, &self.pushes);
+                let is_approved = oracle::is_approved(world, &prepared.plan, &self.pushes, &claim.run.request.mode);
                 prepared.facts.pull = world.pulls[&number].facts.clone();
                 prepared.facts.review_facts = review_facts(world, number);
                 Step::Read { prepared, is_approved }
@@ -124,7 +124,8 @@ impl Bot {
                 {
                     return;
                 }
-                oracle::check_start(world, &prepared.plan, is_approved, &prepared.expected);
+                oracle::check_start(world, &prepared.plan, is_approved, &prepared.expected, &claim.run.request.mode);
+                world.modes.push(claim.run.request.mode.clone());
                 if goes_wrong && rng.bool() {
                     // The state is locked, so the engine changes nothing and the plan may be started again.
                     let outcome = ApplyOutcome { ending: ApplyEnding::Locked, text: String::new(), rescued: None };

@@ -1,17 +1,18 @@
 //! All that is outside the bot: pull requests, the default branch, states, and what people have been shown.
 
-use super::code::{Code, File, ModelRoot, ROOTS, Resource, Resources};
-use crate::domain::terraform::Source;
 use std::collections::{BTreeMap, BTreeSet};
 
 use fastrand::Rng;
 
+use super::code::{Code, File, ModelRoot, ROOTS, Resource, Resources};
 use crate::domain::{
     base::{CommentId, PlanId, Sha},
+    command::ApplyMode,
     pull::{PullRequest, PullState, Review, Verdict},
     records::{Comment, Event, Push},
     rules::ServerConfig,
     samples::{self, at, login},
+    terraform::Source,
 };
 
 /// The server's rules, which differ from one history to the next.
@@ -37,6 +38,8 @@ pub enum Edit {
     /// Whoever edits this file also names the root that reads it.
     Untraced,
     MoveStage,
+    /// A change to a file that no root reads.
+    Readme,
 }
 
 pub struct MainCommit {
@@ -100,6 +103,10 @@ pub struct World {
 
     /// The plans that an engine is applying now.
     pub engines: BTreeSet<PlanId>,
+    /// The pull requests on which someone who may declare an emergency has done so.
+    pub emergencies: BTreeSet<u64>,
+    /// How each apply that has started was asked for.
+    pub modes: Vec<ApplyMode>,
 }
 
 impl Setup {
@@ -114,7 +121,7 @@ impl Setup {
                 {{name: dev, process_mode: {mode}, exclusive: {exclusive}}},
                 {{name: stage, apply: {stage_trigger}}},
                 {{name: prod, approvals: {prod_approvals}, approvers: [sre-one, sre-two], apply: {prod_trigger},
-                 after: [{before_prod}]}}]}}]"
+                 emergency: {{by: [sre-one]}}, after: [{before_prod}]}}]}}]"
         ))
     }
 
@@ -168,6 +175,8 @@ impl World {
             started: BTreeMap::new(),
             commits: BTreeMap::new(),
             engines: BTreeSet::new(),
+            emergencies: BTreeSet::new(),
+            modes: Vec::new(),
         }
     }
 
@@ -219,6 +228,7 @@ impl World {
             Edit::Root(root) | Edit::Call(root) => (File::Own(root.state), Some(root)),
             Edit::Module => (File::Module, None),
             Edit::Untraced => (File::Untraced, None),
+            Edit::Readme => return Code::default(),
             Edit::MoveStage => return Code { has_moved_stage: true, ..Code::default() },
         };
         Code {
@@ -257,15 +267,20 @@ impl World {
             Review { by: login(by), verdict, commit: Some(pull.facts.head.clone()), at, environment: None },
             on_show,
         ));
+        self.notify(number, Event::Reviewed(login(by)));
     }
 
     pub fn comment(&mut self, number: u64, by: &str, body: &str) {
+        if by == "sre-one" && body.contains("--emergency") {
+            self.emergencies.insert(number);
+        }
         let comment = Comment {
             id: CommentId(self.next() as i64),
             by: login(by),
             at: at(self.clock),
             body: body.to_owned(),
             button: None,
+            is_review: false,
         };
         self.notify(number, Event::Commented(comment));
     }

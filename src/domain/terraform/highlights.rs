@@ -51,6 +51,7 @@ pub struct PlanHints {
     pub former_addresses: Vec<String>,
     /// True if the plan creates resources in a state that has none.
     pub fills_an_empty_state: bool,
+    pub has_provisioners: bool,
     pub other_workspaces: Vec<String>,
 }
 

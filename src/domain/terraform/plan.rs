@@ -18,6 +18,7 @@ pub const PLAN_LIFETIME: SignedDuration = SignedDuration::from_hours(7 * 24);
 pub struct Plan {
     pub id: PlanId,
     pub head: Sha,
+    /// The files that the apply runs in.
     pub source: Source,
     pub inputs: Digest,
     pub args: PlanArgs,
@@ -37,6 +38,22 @@ pub struct Plan {
     /// A plan can hold absolute paths, so it applies only where it was made.
     pub workdir: PathBuf,
     pub made_at: Timestamp,
+    /// Every head that the plan has been shown for, oldest first, if it has stood after a push.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub heads: Vec<PlannedHead>,
+    /// True if the apply is known to run no provisioner, script or other program, which could read any file.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_program_free: bool,
+    /// Digest of the engine's version, the lock file and the downloaded modules.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub dependencies: Option<Digest>,
+}
+
+/// A head for which a plan stands, with the files that its root has there.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct PlannedHead {
+    pub head: Sha,
+    pub source: Source,
 }
 
 /// Whether the engine found anything to do.
@@ -114,6 +131,40 @@ impl Plan {
         self.fingerprint != ChangesDigest::NoJson
     }
 
+    /// The plan as it stands for a new `head`, whose files are those of `source`.
+    pub fn standing_for(mut self, head: Sha, source: Source) -> Self {
+        if self.heads.is_empty() {
+            self.heads.push(PlannedHead { head: self.head, source: self.source });
+        }
+        let made_for = self.heads[0].head.clone();
+        self.heads.retain(|earlier| earlier.head != head || earlier.head == made_for);
+        self.heads.push(PlannedHead { head: head.clone(), source: source.clone() });
+        Self { fingerprint: self.changes_digest.fingerprint_at(&head), head, source, ..self }
+    }
+
+    pub fn made_for(&self) -> &Sha {
+        self.heads.first().map_or(&self.head, |first| &first.head)
+    }
+
+    pub fn stands_for(&self, head: &Sha) -> bool {
+        self.head == *head || self.heads.iter().any(|planned| planned.head == *head)
+    }
+
+    /// The head whose files the apply runs in.
+    pub fn head_of_files(&self) -> &Sha {
+        self.heads.iter().rfind(|planned| planned.source == self.source).map_or(&self.head, |planned| &planned.head)
+    }
+
+    /// The plan with the files of each head that it has stood for, oldest first.
+    pub fn with_each_source(&self) -> impl Iterator<Item = Self> {
+        self.heads.iter().map(|planned| Self { source: planned.source.clone(), ..self.clone() })
+    }
+
+    /// Whether both are one plan on one head, whichever files each would be applied with.
+    pub fn is_same_plan(&self, other: &Self) -> bool {
+        self.id == other.id && self.head == other.head
+    }
+
     pub fn has_same_changes(&self, other: &Self) -> bool {
         self.fingerprint.matches(&other.fingerprint)
     }
@@ -149,6 +200,13 @@ pub struct ExternalCode {
     pub lock_file: Vec<u8>,
     /// Digest of the files of the downloaded modules, if there are any.
     pub modules: Option<Digest>,
+}
+
+impl ExternalCode {
+    pub fn digest_with(&self, engine: &EngineVersion) -> Digest {
+        let modules = self.modules.as_ref().map_or("", Digest::as_str);
+        Digest::of([engine.to_string().as_bytes(), &self.lock_file, modules.as_bytes()])
+    }
 }
 
 /// Digest of everything that decides what a plan does: its arguments, engine, lock file, downloaded modules and state,

@@ -1,4 +1,4 @@
-//! State edits: `import` and `state rm`. Each is shown, approved, queued and applied like a plan.
+//! State edits: `import`, `state rm` and `state mv`. Each is shown, approved, queued and applied like a plan.
 
 use serde::{Deserialize, Serialize};
 
@@ -8,15 +8,25 @@ use crate::domain::base::Digest;
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum StateEdit {
-    Import { address: String, id: String },
+    Import {
+        address: String,
+        id: String,
+    },
     Remove(Vec<String>),
+    /// `instances` are those that `from` stands for, once the state has been read.
+    Move {
+        from: String,
+        to: String,
+        instances: Vec<String>,
+    },
 }
 
 impl StateEdit {
+    /// Workflows have no stage for a move, which runs in the place of the step `state_rm`.
     pub fn step(&self) -> EngineStep {
         match self {
             Self::Import { .. } => EngineStep::Import,
-            Self::Remove(_) => EngineStep::StateRm,
+            Self::Remove(_) | Self::Move { .. } => EngineStep::StateRm,
         }
     }
 
@@ -25,6 +35,7 @@ impl StateEdit {
         match self {
             Self::Import { .. } => &["import"],
             Self::Remove(_) => &["state", "rm"],
+            Self::Move { .. } => &["state", "mv"],
         }
     }
 
@@ -32,6 +43,7 @@ impl StateEdit {
         match self {
             Self::Import { address, id } => vec![address.clone(), id.clone()],
             Self::Remove(addresses) => addresses.clone(),
+            Self::Move { from, to, .. } => vec![from.clone(), to.clone()],
         }
     }
 
@@ -39,7 +51,7 @@ impl StateEdit {
     pub fn flags(&self) -> &'static [&'static str] {
         match self {
             Self::Import { .. } => &["-var", "-var-file", "-parallelism", "-lock-timeout"],
-            Self::Remove(_) => &["-lock-timeout"],
+            Self::Remove(_) | Self::Move { .. } => &["-lock-timeout"],
         }
     }
 
@@ -52,6 +64,9 @@ impl StateEdit {
         match self {
             Self::Import { address, id } => vec![change(address, Action::Import, id)],
             Self::Remove(addresses) => addresses.iter().map(|address| change(address, Action::Forget, "")).collect(),
+            Self::Move { from, to, instances } => {
+                instances.iter().map(|address| change(address, Action::Move, &format!("{from}\n{to}"))).collect()
+            }
         }
     }
 }

@@ -166,7 +166,7 @@ impl Workflow {
         match edit {
             None => &self.apply,
             Some(StateEdit::Import { .. }) => &self.import,
-            Some(StateEdit::Remove(_)) => &self.state_rm,
+            Some(StateEdit::Remove(_) | StateEdit::Move { .. }) => &self.state_rm,
         }
     }
 
@@ -193,7 +193,9 @@ impl Workflow {
     pub fn steps_to_apply(&self, edit: Option<&StateEdit>) -> impl Iterator<Item = &Step> {
         let stage = self.stage_for(edit);
         let previewed = edit.and_then(|edit| self.steps_before(edit)).map_or(0, <[Step]>::len);
-        stage[..previewed].iter().filter(|step| step.sets_variables()).chain(&stage[previewed..])
+        // What a team has put after `state_rm` is meant for a removal.
+        let end = if let Some(StateEdit::Move { .. }) = edit { stage.len().min(previewed + 1) } else { stage.len() };
+        stage[..previewed].iter().filter(|step| step.sets_variables()).chain(&stage[previewed..end])
     }
 
     /// Whether the plan file is made by the built-in step, and so by the root's engine.

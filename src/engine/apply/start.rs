@@ -13,7 +13,7 @@ use crate::{
     domain::{
         base::RunId,
         decide::ApplyOutcome,
-        terraform::{EngineStep, PlanArgs, Step},
+        terraform::{EngineStep, PlanArgs, StateEdit, Step},
     },
     engine::{
         Secrets, Session, Workdir,
@@ -69,7 +69,7 @@ impl Session<'_> {
         Ok(SavedPlan { file, digest, modules: blocking(hash).await?, replay })
     }
 
-    /// Returns the `-backup` flag that `state rm` needs in a named workspace of a local backend. Without the flag, the
+    /// Returns the `-backup` flag that `state rm` and `state mv` need in a named workspace of a local backend. Without the flag, the
     /// engine puts its backup in the default `workspace_dir`, and fails if that folder is missing.
     fn backup_flag(&self, context: &Context) -> Result<Vec<String>, Failure> {
         let workspace = context.workspace(self.workdir)?;
@@ -93,7 +93,14 @@ impl Session<'_> {
             EngineStep::Apply => (Subcommand::ApplySavedPlan.with_values(&[], &self.engine.version), plan_file),
             EngineStep::Init => (with_values(Subcommand::Init), Vec::new()),
             EngineStep::Import => (with_values(Subcommand::Import), edit()?),
-            EngineStep::StateRm => ([with_values(Subcommand::StateRm), self.backup_flag(context)?].concat(), edit()?),
+            EngineStep::StateRm => {
+                let subcommand = if let Some(StateEdit::Move { .. }) = given.edit() {
+                    Subcommand::StateMv
+                } else {
+                    Subcommand::StateRm
+                };
+                ([with_values(subcommand), self.backup_flag(context)?].concat(), edit()?)
+            }
             // The workflow's parser allows neither `plan` nor `policy_check` in a stage that writes.
             EngineStep::Show | EngineStep::Plan | EngineStep::PolicyCheck => {
                 (with_values(Subcommand::ShowJson), plan_file)

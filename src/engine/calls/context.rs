@@ -40,6 +40,7 @@ pub enum Subcommand {
     Import,
     StatePull,
     StateList,
+    StateMv,
     StateRm,
     WorkspaceList,
     WorkspaceNew,
@@ -58,6 +59,7 @@ impl Subcommand {
             Self::Import => &["import", "-input=false", "-no-color"],
             Self::StatePull => &["state", "pull"],
             Self::StateList => &["state", "list", "-no-color"],
+            Self::StateMv => &["state", "mv", "-no-color"],
             Self::StateRm => &["state", "rm", "-no-color"],
             Self::WorkspaceList => &["workspace", "list", "-no-color"],
             Self::WorkspaceNew => &["workspace", "new", "-no-color"],
@@ -76,7 +78,9 @@ impl Subcommand {
             (Self::ApplySavedPlan, Distribution::OpenTofu) => Some((1, 11)),
             (Self::ApplySavedPlan, Distribution::Terraform) => Some((1, 10)),
             (_, Distribution::OpenTofu) => Some((1, 8)),
-            (Self::Init | Self::Validate | Self::ShowJson | Self::StatePull | Self::StateRm, _) => Some((1, 15)),
+            (Self::Init | Self::Validate | Self::ShowJson | Self::StatePull | Self::StateMv | Self::StateRm, _) => {
+                Some((1, 15))
+            }
             (Self::StateList | Self::WorkspaceList | Self::WorkspaceNew | Self::ForceUnlock, _) => None,
         };
         if since.is_some_and(|(major, minor)| engine.is_at_least(major, minor)) { values } else { &[] }

@@ -112,13 +112,34 @@ struct ActionInvocation<'a> {
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct Configuration {
-    root_module: RootModule,
+    root_module: Module,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct RootModule {
+struct Module {
     variables: BTreeMap<String, Declaration>,
+    resources: Vec<ConfiguredResource>,
+    module_calls: BTreeMap<String, ModuleCall>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct ConfiguredResource {
+    provisioners: Vec<IgnoredAny>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct ModuleCall {
+    module: Module,
+}
+
+impl Module {
+    fn has_provisioners(&self) -> bool {
+        self.resources.iter().any(|resource| !resource.provisioners.is_empty())
+            || self.module_calls.values().any(|call| call.module.has_provisioners())
+    }
 }
 
 #[derive(Default, Deserialize)]
@@ -276,7 +297,8 @@ impl PlanJson {
         let fills_an_empty_state = resources().count() == self.resources().count()
             && resources().any(|change| change.actions == [Action::Add])
             && resources().all(|change| matches!(change.actions[..], [Action::Add | Action::Read]));
-        Ok(PlanHints { renames: hints::renames(&destroyed, &created), fills_an_empty_state, ..found })
+        let has_provisioners = self.configuration.root_module.has_provisioners();
+        Ok(PlanHints { renames: hints::renames(&destroyed, &created), fills_an_empty_state, has_provisioners, ..found })
     }
 
     fn state(&self) -> serde_json::Result<StateInPlan> {

@@ -1,4 +1,4 @@
-//! Previewing a state edit (`import` or `state rm`). The preview is reviewed and applied like a plan.
+//! Previewing a state edit (`import`, `state rm` or `state mv`). The preview is reviewed and applied like a plan.
 
 use super::plan::Planned;
 use crate::{
@@ -62,6 +62,13 @@ impl Session<'_> {
     /// Previews an edit whose stage has only scripts. Any of the scripts may write the state, so none runs. The plan
     /// stage runs instead, to find out where the state is.
     async fn preview_scripts(&mut self, edit: &StateEdit, key: &DigestKey) -> Result<Option<Planned>, Failure> {
+        if let StateEdit::Move { .. } = edit {
+            return Err(Failure::User(
+                "A move runs in the place of the built-in step `state_rm`, which this root's workflow lacks. Add a \
+                 `moved` block to the code instead."
+                    .to_owned(),
+            ));
+        }
         self.variables.insert("COMMENT_ARGS".to_owned(), String::new());
         self.comment_args.clear();
         let planned = self.plan_changes(&PlanArgs::default(), key).await?;
@@ -95,16 +102,29 @@ impl Session<'_> {
         Ok(context)
     }
 
-    /// Expands the addresses of a `state rm`. One address can stand for many instances, and the reviewer must see them
-    /// all.
+    /// Expands the addresses of a `state rm` or a `state mv`. One address can stand for many instances, and the reviewer
+    /// must see them all.
     async fn resolve(&self, context: &Context, edit: &StateEdit) -> Result<StateEdit, Failure> {
-        let StateEdit::Remove(addresses) = edit else { return Ok(edit.clone()) };
+        match edit {
+            StateEdit::Import { .. } => Ok(edit.clone()),
+            StateEdit::Remove(addresses) => self.instances_at(context, addresses).await.map(StateEdit::Remove),
+            StateEdit::Move { from, to, .. } => {
+                let instances = self.instances_at(context, std::slice::from_ref(from)).await?;
+                // A move that the engine would refuse must not cost a round of approvals.
+                let rehearsal = ["-dry-run", "-lock=false", from, to].map(str::to_owned);
+                context.query(self.workdir, Subcommand::StateMv, &rehearsal).await?;
+                Ok(StateEdit::Move { from: from.clone(), to: to.clone(), instances })
+            }
+        }
+    }
+
+    async fn instances_at(&self, context: &Context, addresses: &[String]) -> Result<Vec<String>, Failure> {
         let listed = context.query(self.workdir, Subcommand::StateList, addresses).await?;
         match std::io::read_to_string(listed)?.lines().map(str::to_owned).collect::<Vec<_>>() {
             instances if instances.is_empty() => Err(Failure::User(
                 "The state has nothing at that address. Check the address, and give the command again.".to_owned(),
             )),
-            instances => Ok(StateEdit::Remove(instances)),
+            instances => Ok(instances),
         }
     }
 }
@@ -117,6 +137,12 @@ pub fn saved(workdir: &Workdir) -> std::io::Result<StateEdit> {
 fn describe(edit: &StateEdit) -> String {
     match edit {
         StateEdit::Import { address, id } => format!("{address} will be imported from {id}"),
+        StateEdit::Move { from, to, instances } => {
+            let moved = |instance: &String| {
+                format!("{instance} will be moved to {to}{}", instance.strip_prefix(from.as_str()).unwrap_or_default())
+            };
+            instances.iter().map(moved).collect::<Vec<_>>().join("\n")
+        }
         StateEdit::Remove(addresses) => addresses
             .iter()
             .map(|address| format!("{address} will be removed from the state, and not destroyed"))

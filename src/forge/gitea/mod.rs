@@ -256,7 +256,10 @@ impl Forge for Gitea {
 
     async fn missing_webhook_events(&self, repo: &Repo, url: &str) -> Result<Option<Vec<&'static str>>, Fault> {
         let found = self.api.list_if_visible(&format!("{}/hooks", repo_route(repo))).await?;
-        Ok(hooks::missing_events(&found, url, &webhook::EVENTS))
+        let sends_approvals = hooks::missing_events(&found, url, &[webhook::APPROVAL_EVENT]) == Some(Vec::new());
+        let wanted: Vec<_> =
+            webhook::EVENTS.into_iter().filter(|event| !(sends_approvals && *event == webhook::REVIEW_EVENT)).collect();
+        Ok(hooks::missing_events(&found, url, &wanted))
     }
 
     /// Gitea checks a token's scopes before it reads a request's body, so an empty body tests a scope and changes nothing.

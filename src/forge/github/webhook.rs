@@ -2,6 +2,7 @@
 //! plangate never reads must not make the server refuse one.
 
 use http::HeaderMap;
+use jiff::Timestamp;
 use secrecy::SecretString;
 use serde::Deserialize;
 
@@ -15,7 +16,19 @@ use crate::{
 
 pub const EVENT_HEADER: &str = "x-github-event";
 /// The events that every webhook should send.
-pub const EVENTS: [&str; 3] = ["pull_request", "issue_comment", "push"];
+pub const EVENTS: [&str; 4] = ["pull_request", "pull_request_review", "issue_comment", "push"];
+
+#[derive(Deserialize)]
+struct ReviewPayload {
+    review: Option<Review>,
+}
+
+#[derive(Deserialize)]
+struct Review {
+    id: u64,
+    body: Option<String>,
+    submitted_at: Option<Timestamp>,
+}
 
 #[derive(Deserialize)]
 struct MergeGroupPayload {
@@ -43,7 +56,13 @@ pub fn parse(
         kind @ ("pull_request" | "pull_request_review") => {
             let payload: PullPayload = webhook.parse()?;
             let event = match (kind, payload.action.as_str()) {
-                ("pull_request_review", "submitted") => Event::Reviewed(payload.sender.login),
+                ("pull_request_review", "submitted") => match webhook.parse()? {
+                    ReviewPayload { review: Some(Review { id, body: Some(text), submitted_at: Some(at) }) } => {
+                        return webhook.new_review(&payload, &id.to_string(), text, at).map(Some);
+                    }
+                    _ => Event::Reviewed(payload.sender.login),
+                },
+                ("pull_request_review", "dismissed") => Event::Reviewed(payload.sender.login),
                 ("pull_request", "opened") => payload.opened(),
                 ("pull_request", "synchronize") => payload.pushed(),
                 ("pull_request", "reopened" | "closed" | "edited" | "ready_for_review" | "unlabeled") => Event::Changed,

@@ -73,6 +73,7 @@ pub async fn merge(
                 {
                     MergeRefusal::Method(format!("the project always squashes: {error}"))
                 }
+                "ci_still_running" => MergeRefusal::PipelineRuns,
                 "need_rebase" => {
                     MergeRefusal::Final(format!("the project needs the branch rebased on {} first", pull.base))
                 }

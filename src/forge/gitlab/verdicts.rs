@@ -66,10 +66,24 @@ fn noted_verdicts<'a>(system_notes: &'a [Note], by: &'a Login) -> impl Iterator<
     own.filter_map(|note| Some((verdict_of(note)?, note.created_at)))
 }
 
+/// Whether the note says that someone else has removed the approval of `login`, which GitLab does for a new review.
+fn removes_approval(note: &Note, login: &Login) -> bool {
+    let is_removal = note.body.starts_with("reset approvals from ")
+        || (note.body.starts_with("requested review from ") && note.body.ends_with("removed approval"));
+    is_removal && mentions(&note.body, login)
+}
+
+fn mentions(text: &str, login: &Login) -> bool {
+    text.split([' ', ','])
+        .any(|word| word.strip_prefix('@').is_some_and(|name| name.eq_ignore_ascii_case(login.as_str())))
+}
+
 impl Approval {
     /// Whether nothing tells the approval's time yet.
     pub fn awaits_its_note(&self, system_notes: &[Note]) -> bool {
-        let latest = noted_verdicts(system_notes, &self.user.username).next();
+        let by = &self.user.username;
+        let since = system_notes.iter().rposition(|note| removes_approval(note, by)).unwrap_or_default();
+        let latest = noted_verdicts(&system_notes[since..], by).next();
         self.approved_at.is_none() && !matches!(latest, Some((Verdict::Approved, _)))
     }
 }
@@ -110,10 +124,7 @@ impl ReviewHistory {
         let removes_them = |note: &Note| {
             let removed = note.body.split_once(REMOVAL).map_or("", |(_, removed)| removed);
             let is_about_reviewers = note.body.starts_with(REMOVAL) || note.body.starts_with("requested review from ");
-            is_about_reviewers
-                && removed
-                    .split([' ', ','])
-                    .any(|word| word.strip_prefix('@').is_some_and(|name| name.eq_ignore_ascii_case(by.as_str())))
+            is_about_reviewers && mentions(removed, by)
         };
         let mut later =
             self.system_notes.iter().filter(|note| note.created_at >= at && note.author.username != self.author);
@@ -126,7 +137,9 @@ impl ReviewHistory {
             return (at, self.only_head_between(at, at));
         }
         let mut verdicts = noted_verdicts(&self.system_notes, &approval.user.username);
-        let Some((Verdict::Approved, noted_at)) = verdicts.next() else { return (Timestamp::UNIX_EPOCH, None) };
+        let Some((_, noted_at)) = verdicts.next().filter(|_| !approval.awaits_its_note(&self.system_notes)) else {
+            return (Timestamp::UNIX_EPOCH, None);
+        };
         let known_absent =
             self.bot_writes.iter().copied().chain(verdicts.map(|(_, at)| at)).filter(|at| *at < noted_at);
         let earliest = known_absent.fold(noted_at.saturating_sub(MAX_NOTE_DELAY).unwrap_or(noted_at), Timestamp::max);
@@ -210,6 +223,17 @@ mod tests {
             (&[(400, APPROVED)], "Approved at 400 on b"),
         ] {
             assert_eq!(review_after(&[&start, rest].concat()), expected, "{rest:?}");
+        }
+    }
+
+    #[test]
+    fn the_note_of_a_removed_approval_does_not_date_the_next() {
+        for removal in [
+            "author: requested review from @ada and removed approval",
+            "bob: reset approvals from @eve and @ada by pushing to the branch",
+        ] {
+            let steps = [(1, "push: a"), (2, APPROVED), (3, removal), (4, "approval: undated")];
+            assert_eq!(review_after(&steps), "Approved at 0 on ?", "{removal}");
         }
     }
 

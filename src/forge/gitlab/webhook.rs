@@ -88,6 +88,7 @@ struct PushPayload {
     /// The new tip, which is all zeros if the branch is deleted.
     after: String,
     project: Project,
+    user_username: Option<String>,
 }
 
 /// A webhook that has the right token.
@@ -151,7 +152,7 @@ impl Delivery<'_> {
         let at = note.created_at.as_deref().and_then(parse_time).ok_or_else(|| malformed("the note has no time"))?;
         // A group's webhook reports the same note as the project's, under another delivery id.
         let key = format!("{}/note/{}", self.account.host(), note.id.0);
-        let comment = Comment { id: note.id, by: user.username, at, body: note.note, button: None };
+        let comment = Comment { id: note.id, by: user.username, at, body: note.note, button: None, is_review: false };
         self.about_thread(&project, place, key, Event::Commented(comment))
     }
 
@@ -173,13 +174,18 @@ impl Delivery<'_> {
 
     /// Returns `None` for a deleted branch, whose merge requests get events of their own.
     fn push(&self) -> Result<Option<Webhook>, Rejection> {
-        let PushPayload { reference, after, project } = self.parse()?;
+        let PushPayload { reference, after, project, user_username } = self.parse()?;
         let branch = reference.strip_prefix("refs/heads/").and_then(|name| name.parse::<Branch>().ok());
         let Some(branch) = branch.filter(|_| after.bytes().any(|digit| digit != b'0')) else { return Ok(None) };
         let repository = self.identity(&project)?;
         let push =
             BranchPush { repo: repository.name.clone(), is_default: project.has_default_branch(&branch), branch };
-        Ok(Some(Webhook { repository, content: WebhookContent::Push { key: self.key(), push } }))
+        let pusher = after
+            .parse()
+            .ok()
+            .zip(user_username.and_then(|name| name.parse().ok()))
+            .map(|(head, by)| Push { head, by });
+        Ok(Some(Webhook { repository, content: WebhookContent::Push { key: self.key(), push, pusher } }))
     }
 
     fn about_thread(

@@ -51,6 +51,7 @@ struct PushPayload {
     after: String,
     #[serde(default)]
     repository: Repository,
+    sender: Option<User>,
 }
 
 #[derive(Deserialize)]
@@ -173,14 +174,37 @@ impl VerifiedWebhook<'_> {
             at: comment.created_at,
             body: comment.body,
             button: None,
+            is_review: false,
         };
         let content = ThreadWebhook { key, signed: self.signed.clone(), thread, event: Event::Commented(comment) };
         self.about(&repository, WebhookContent::Thread(content)).map(Some)
     }
 
+    /// Returns the event of a review that has just been submitted. `key` is the same for each delivery of the review.
+    pub fn new_review(
+        self,
+        payload: &PullPayload,
+        key: &str,
+        text: String,
+        at: Timestamp,
+    ) -> Result<Webhook, Rejection> {
+        let (by, number) = (payload.sender.login.clone(), payload.pull_request.number);
+        if by == self.account.user {
+            return self.pull_event(&payload.repository, number, Event::Reviewed(by));
+        }
+        let repo = self.repo(&payload.repository)?;
+        let key = format!("{repo}#{number}/review/{key}");
+        let event = Event::Commented(Comment { id: CommentId(0), by, at, body: text, button: None, is_review: true });
+        let thread = Thread { repo, kind: ThreadKind::PullRequest, number };
+        self.about(
+            &payload.repository,
+            WebhookContent::Thread(ThreadWebhook { key, signed: self.signed.clone(), thread, event }),
+        )
+    }
+
     /// Reads a `push` event. Returns `None` for a tag, and for a deleted branch, whose pull requests get events of their own.
     pub fn branch_push(self) -> Result<Option<Webhook>, Rejection> {
-        let PushPayload { reference, after, repository } = self.parse()?;
+        let PushPayload { reference, after, repository, sender } = self.parse()?;
         let is_deleted = after.starts_with(&"0".repeat(40));
         let Some(branch) =
             reference.strip_prefix("refs/heads/").and_then(|name| name.parse::<Branch>().ok()).filter(|_| !is_deleted)
@@ -189,7 +213,8 @@ impl VerifiedWebhook<'_> {
         };
         let is_default = branch.as_str() == repository.default_branch;
         let push = BranchPush { repo: self.repo(&repository)?, branch, is_default };
-        self.about(&repository, WebhookContent::Push { key: self.delivery_key()?, push }).map(Some)
+        let pusher = after.parse().ok().zip(sender).map(|(head, sender)| Push { head, by: sender.login });
+        self.about(&repository, WebhookContent::Push { key: self.delivery_key()?, push, pusher }).map(Some)
     }
 
     fn about(&self, repository: &Repository, content: WebhookContent) -> Result<Webhook, Rejection> {

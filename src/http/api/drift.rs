@@ -42,8 +42,9 @@ impl DriftTarget {
 
 pub async fn detect(State(app): State<Arc<App>>, body: Bytes) -> Result<(StatusCode, Json<Value>), ApiError> {
     let target: DriftTarget = request::parse_json(&body).map_err(bad_request)?;
-    let repo = target.repo(&app.forges, &app.config)?;
-    let monitored = app.config.for_repo(&repo).environments().iter().filter(|environment| environment.drift.is_some());
+    let repo = target.repo(&app.forges, &app.config.current())?;
+    let config = app.config.current();
+    let monitored = config.for_repo(&repo).environments().iter().filter(|environment| environment.drift.is_some());
     let environments: Vec<_> = target
         .environment
         .map_or_else(|| monitored.map(|environment| environment.name.clone()).collect(), |name| vec![name]);
@@ -63,11 +64,11 @@ pub async fn status(
     target: Result<Query<DriftTarget>, QueryRejection>,
 ) -> Result<Json<Value>, ApiError> {
     let Query(target) = target.map_err(bad_request)?;
-    let repo = target.repo(&app.forges, &app.config)?;
+    let repo = target.repo(&app.forges, &app.config.current())?;
     let mut environments = Vec::new();
     for (id, monitor) in app.store.drift_monitors().await? {
         if id.repo.is(&repo) && target.environment.as_ref().is_none_or(|name| name.is(&monitor.environment)) {
-            let mut found = render::drift_as_json(&app.config.repo_names.current(&repo), &monitor);
+            let mut found = render::drift_as_json(&app.config.current().repo_names.current(&repo), &monitor);
             found["in_progress"] = (!app.store.is_idle(&id).await?).into();
             environments.push(found);
         }

@@ -71,7 +71,7 @@ pub async fn locks(State(app): State<Arc<App>>) -> Result<Json<Value>, ApiError>
         let url = app.store.subject(&hold.holder).await?.header.last_seen.map(|pull| pull.details.url);
         locks.push(response::hold_as_json(
             hold,
-            &app.config.repo_names.current(&hold.holder.repo),
+            &app.config.current().repo_names.current(&hold.holder.repo),
             &url.unwrap_or_default(),
         ));
     }

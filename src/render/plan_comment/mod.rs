@@ -1,15 +1,16 @@
-//! The comment for a round of plans. In order, it has the verdict, the next step, a table of roots, the destructive
+//! The comment for a round of plans. In order, it has the verdict, the progress, a table of roots, the destructive
 //! changes, and the other details.
 
 mod details;
 mod table;
 mod verdict;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use super::{
     CommentContext, Links, MAX_COMMENT_BYTES, checks,
     markdown::{code, code_list, whole_lines},
+    progress::PROGRESS_BYTES,
 };
 use crate::domain::{
     base::{EnvName, RunId, Sha},
@@ -23,6 +24,7 @@ const NOTES_BYTES: usize = 8_000;
 /// Reserved for the wrapper of an outdated comment, and for the note that says what was cut.
 const OVERHEAD_BYTES: usize = 1_000;
 
+const NOT_THE_LATEST_NOTE: &str = "The latest plan comment says what is approved and applied, and what to do next.";
 const RECHECK_NOTE: &str =
     "The base branch or a state has changed since the last plans, so these roots were planned again.";
 
@@ -31,8 +33,7 @@ struct RootView<'a> {
     root: &'a RootId,
     line: &'a RootLine,
     environment: Option<EnvName>,
-    /// The environments that have changes in this round and must be applied before this root.
-    after: Vec<EnvName>,
+
     /// The text of the "Checks" cell.
     checks: String,
     has_check_news: bool,
@@ -103,7 +104,7 @@ pub fn render(
         let rules = context.config.rules_of(&context.subject_id.repo, &rules_root);
         RootView {
             environment: rules.environment().cloned(),
-            after: rules.after().to_vec(),
+
             checks: root_checks.map(checks::summary).unwrap_or_default(),
             has_check_news: root_checks.is_some_and(checks::has_news),
             is_blocked: root_checks.is_some_and(checks::any_blocks),
@@ -113,35 +114,27 @@ pub fn render(
         }
     };
     let mut views: Vec<RootView<'_>> = report.lines.iter().map(to_view).collect();
-    let with_changes: BTreeSet<_> = views
-        .iter()
-        .filter(|view| !view.is_clean())
-        .filter_map(|view| Some(view.environment.as_ref()?.key().to_owned()))
-        .collect();
-    for view in &mut views {
-        view.after.retain(|name| with_changes.contains(name.key()));
-    }
     views.sort_by_key(|view| (!view.destroys(), !view.has_failed()));
 
     let spelling = context.spelling();
     let numbered = part_number.map(|(number, total)| format!(", part {number} of {total}")).unwrap_or_default();
     let title = format!("Plan for {}{numbered}: {}", code(head.short()), verdict::verdict(&views, unclaimed));
-    let next_steps = verdict::next_steps(&views, unclaimed, spelling);
+
     let page_url = context.links.as_ref().map(Links::subject_url);
+    let notes = whole_lines(&verdict::notes(&views, spelling), NOTES_BYTES);
     let mut sections = vec![
         part_number
             .map(|_| "**This comment covers only some of the roots. Read the other parts too.**".to_owned())
             .unwrap_or_default(),
         if is_recheck { RECHECK_NOTE.to_owned() } else { String::new() },
-        if report.is_outdated { String::new() } else { whole_lines(&next_steps, NOTES_BYTES) },
         whole_lines(&super::unclaimed::paragraphs(unclaimed, spelling), NOTES_BYTES / 2),
         whole_lines(&table::table(&views, context.links.as_ref(), spelling), TABLE_BYTES),
         since_last_push(&views, dropped),
-        whole_lines(&verdict::notes(&views, spelling), NOTES_BYTES),
+        notes.clone(),
         page_url.as_ref().map(|url| format!("[Every resource, with search and logs]({url})")).unwrap_or_default(),
     ];
     let used = |sections: &[String]| {
-        sections.iter().map(|section| section.len() + 2).sum::<usize>() + title.len() + OVERHEAD_BYTES
+        sections.iter().map(|section| section.len() + 2).sum::<usize>() + title.len() + PROGRESS_BYTES + OVERHEAD_BYTES
     };
     let checks_section = checks::section(&report.checks, &context.code_url(head), spelling);
     let budget = MAX_COMMENT_BYTES.saturating_sub(used(&sections));
@@ -149,16 +142,22 @@ pub fn render(
         Some(url) => format!("see [every resource, with search and logs]({url})"),
         None => format!("{} gives one root a comment of its own", spelling.with_args(CommandName::Plan, "-d")),
     };
+    // The top may have a note already. It is left out only now, so that the room for plans does not depend on the top.
+    if let Some((section, top)) = sections.iter_mut().find(|section| **section == notes).zip(report.progress.as_ref()) {
+        *section =
+            notes.lines().filter(|note| !top.contains(note.trim_start_matches("- "))).collect::<Vec<_>>().join("\n");
+    }
     sections.extend(details::sections(&views, checks_section, budget, &where_to_look, spelling));
     sections.retain(|section| !section.is_empty());
 
     let body = sections.join("\n\n");
     if !report.is_outdated {
-        return format!("### {title}\n\n{body}");
+        return format!("### {title}\n\n{}\n\n{body}", report.progress.as_deref().unwrap_or(NOT_THE_LATEST_NOTE));
     }
     format!(
-        "<details><summary><b>Outdated:</b> the plan for <code>{}</code>. It has been replaced or \
+        "{}<details><summary><b>Outdated:</b> the plan for <code>{}</code>. It has been replaced or \
          discarded.</summary>\n\n### {title}\n\n{body}\n\n</details>",
+        report.progress.as_ref().map(|progress| format!("{progress}\n\n")).unwrap_or_default(),
         head.short()
     )
 }

@@ -5,7 +5,6 @@ use super::{RootView, group_by};
 use crate::{
     domain::{
         records::{NextStep, RootLine},
-        rules::ApplyTrigger,
         terraform::Action,
     },
     render::{
@@ -13,7 +12,7 @@ use crate::{
         apply_comment::MAX_LINKS,
         count,
         markdown::{cell, code},
-        waits::wait_cell,
+        waits::wait_phrase,
     },
 };
 
@@ -29,10 +28,10 @@ const COLUMNS: [(&str, &str); 11] = [
     ("Move", "--:"),
     ("Other", "---"),
     ("Checks", "---"),
-    ("Waits for", "---"),
+    ("Note", "---"),
 ];
 /// Indexes of the columns that are always shown. Any other column is left out if all its cells are empty.
-const REQUIRED_COLUMNS: [usize; 6] = [0, 2, 3, 4, 5, 10];
+const REQUIRED_COLUMNS: [usize; 5] = [0, 2, 3, 4, 5];
 /// Up to this many roots with the same changes get a row each.
 const MAX_UNGROUPED: usize = 3;
 
@@ -98,32 +97,26 @@ fn cells(view: &RootView<'_>, spelling: Spelling<'_>) -> Vec<String> {
     let numbers =
         [Action::Add, Action::Change, Action::Replace, Action::Destroy, Action::Import, Action::Move].map(number);
     let environment = view.environment.as_ref().map(cell).unwrap_or_default();
-    [vec![environment], numbers.into(), vec![others.join(", "), view.checks.clone(), waits_for(view, spelling)]]
-        .concat()
+    [vec![environment], numbers.into(), vec![others.join(", "), view.checks.clone(), note(view, spelling)]].concat()
 }
 
-fn waits_for(view: &RootView<'_>, spelling: Spelling<'_>) -> String {
-    let shown = match view.line {
-        RootLine::Planned(shown) => shown,
-        RootLine::Queued(None) => return "⏳ its place in line".to_owned(),
-        RootLine::Queued(Some(wait)) => return format!("⏳ {}", wait_cell(wait, spelling)),
-        RootLine::Postponed { .. } => return "⏳ the end of an outage".to_owned(),
-        RootLine::Running => return "⏳ its plan".to_owned(),
-        RootLine::PlanFailed { .. } => return "❌ **Plan failed**".to_owned(),
-        RootLine::Deferred { .. } | RootLine::ReadsChangedOutput { .. } => return "the layer below".to_owned(),
-        RootLine::Withdrawn(_) => return "Stopped".to_owned(),
-        RootLine::Unused(_) => return "Not in use".to_owned(),
-        RootLine::Moved => return "Moved".to_owned(),
-        _ => return "❌ **Not planned**".to_owned(),
-    };
-    let gate = match &shown.next {
-        _ if view.is_blocked => "⛔ checks".to_owned(),
-        NextStep::Nothing => "nothing".to_owned(),
-        NextStep::Blocked(_) => "⛔ see above".to_owned(),
-        NextStep::Apply { approvals: 0, trigger: ApplyTrigger::Comment, .. } => "the apply".to_owned(),
-        NextStep::Apply { approvals: 0, .. } => "the merge".to_owned(),
-        NextStep::Apply { approvals, .. } => count(*approvals, "approval"),
-    };
-    let others = view.after.iter().map(cell).chain(shown.held_by.iter().map(|holder| spelling.subject(holder)));
-    [gate].into_iter().chain(others).collect::<Vec<_>>().join(", ")
+/// Returns what is unusual about the root's plan. What changes with approvals and applies is at the comment's top.
+fn note(view: &RootView<'_>, spelling: Spelling<'_>) -> String {
+    match view.line {
+        RootLine::Planned(shown) if matches!(shown.next, NextStep::Blocked(_)) => "⛔ Blocked".to_owned(),
+        RootLine::Planned(shown) => {
+            shown.held_by.as_ref().map(|holder| format!("Held by {}", spelling.subject(holder))).unwrap_or_default()
+        }
+        RootLine::WithdrawnPlan { .. } => "No longer current".to_owned(),
+        RootLine::Queued(None) => "⏳ Queued".to_owned(),
+        RootLine::Queued(Some(wait)) => format!("⏳ Waits for {}", wait_phrase(wait, spelling)),
+        RootLine::Postponed { .. } => "⏳ Waits for the end of an outage".to_owned(),
+        RootLine::Running => "⏳ Planning".to_owned(),
+        RootLine::PlanFailed { .. } => "❌ **Plan failed**".to_owned(),
+        RootLine::Deferred { .. } | RootLine::ReadsChangedOutput { .. } => "Waits for the layer below".to_owned(),
+        RootLine::Withdrawn(_) => "Stopped".to_owned(),
+        RootLine::Unused(_) => "Not in use".to_owned(),
+        RootLine::Moved => "Moved".to_owned(),
+        _ => "❌ **Not planned**".to_owned(),
+    }
 }

@@ -1,9 +1,9 @@
-//! The title, next steps and notes at the top of a plan comment.
+//! The title and the notes of a plan comment.
 
 use super::{RootView, group_by};
 use crate::{
     domain::{
-        records::RootLine,
+        records::{NextStep, RootLine},
         terraform::{ChangeCounts, Unclaimed},
     },
     render::{
@@ -56,43 +56,22 @@ pub fn verdict(views: &[RootView<'_>], unclaimed: &Unclaimed) -> String {
     }
 }
 
-/// Returns what to do next about one root: how to get its plan applied, or else why it has no plan.
-fn step(view: &RootView<'_>, spelling: Spelling<'_>) -> Option<String> {
+/// Returns the notes about one root. The comment's top has the next step, but only for one root at a time.
+fn root_notes(view: &RootView<'_>, spelling: Spelling<'_>) -> Vec<String> {
     match view.line {
-        _ if view.is_blocked && !view.has_failed() => {
-            Some("A check blocks the apply: see below, and push a fix.".to_owned())
+        RootLine::Planned(shown) => {
+            let obstacle = next_step(view.root, shown, spelling).filter(|_| matches!(shown.next, NextStep::Blocked(_)));
+            obstacle.into_iter().chain(plan_notes(view.root, shown, spelling)).collect()
         }
-        RootLine::Planned(shown) => next_step(view.root, shown, spelling),
-        RootLine::Queued(None) | RootLine::Running => Some("This comment is updated as the plans finish.".to_owned()),
-        _ if view.is_unused() => None,
-        other => describe_root(view.root, other, spelling).notes.into_iter().next(),
-    }
-}
-
-pub fn next_steps(views: &[RootView<'_>], unclaimed: &Unclaimed, spelling: Spelling<'_>) -> String {
-    let steps = group_by(views.iter().filter_map(|view| Some((step(view, spelling)?, view))), |(step, _)| step.clone());
-    match &steps[..] {
-        [] if unclaimed.keeps_apply_pending() => String::new(),
-        [] => "**Next:** There is nothing to apply.".to_owned(),
-        [only] => format!("**Next:** {}", only[0].0),
-        _ => format!("**Next:**\n\n{}", steps.iter().map(|group| bullet(group, views)).collect::<Vec<_>>().join("\n")),
+        RootLine::PlanFailed { .. } => Vec::new(),
+        other => describe_root(view.root, other, spelling).notes,
     }
 }
 
 /// Lists each distinct note once.
 pub fn notes(views: &[RootView<'_>], spelling: Spelling<'_>) -> String {
-    let planned = views.iter().filter_map(|view| Some((view.shown()?, view)));
-    let notes = planned
-        .flat_map(|(shown, view)| plan_notes(view.root, shown, spelling).into_iter().map(move |note| (note, view)));
-    let unused = views
-        .iter()
-        .filter(|view| view.is_unused())
-        .map(|view| (describe_root(view.root, view.line, spelling).notes.concat(), view));
-    group_by(notes.chain(unused), |(note, _)| note.clone())
-        .iter()
-        .map(|group| bullet(group, views))
-        .collect::<Vec<_>>()
-        .join("\n")
+    let notes = views.iter().flat_map(|view| root_notes(view, spelling).into_iter().map(move |note| (note, view)));
+    group_by(notes, |(note, _)| note.clone()).iter().map(|group| bullet(group, views)).collect::<Vec<_>>().join("\n")
 }
 
 /// Returns a list item that names the group's roots, or their environments if the group has all their roots.

@@ -48,7 +48,7 @@ pub async fn command(
 
     if form.command == Button::Unlock
         && app.web.is_admin(&app.forges, person).await?
-        && is_gone(&app.forges, &app.config, &subject_id).await?
+        && is_gone(&app.forges, &app.config.current(), &subject_id).await?
     {
         app.store.with_subject(&subject_id, Acknowledgement::None, |tx| tx.close_missing_pull(&by)).await?;
         app.store.abandon_sync(&subject_id).await?;

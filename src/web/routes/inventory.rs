@@ -13,10 +13,10 @@ pub async fn page(access: Access, Query(query): Query<InventoryQuery>) -> Result
     let app = &access.app;
     let mut repos = Vec::new();
     for stored in access.readable_repos(&app.store.repos().await?).await? {
-        let name = app.config.repo_names.current(&stored);
+        let name = app.config.current().repo_names.current(&stored);
         if query.wants_repo(&name) {
             repos.push((stored, app.store.inventory(Some(&name)).await?));
         }
     }
-    render_page(InventoryPage::new(access.layout()?, query, &repos, &app.config))
+    render_page(InventoryPage::new(access.layout()?, query, &repos, &app.config.current()))
 }

@@ -47,7 +47,7 @@ impl PullPath {
     pub async fn id(&self, app: &App) -> Result<SubjectId, PageError> {
         let id = self.path.rsplit_once('/').and_then(|(repo, number)| format!("{repo}#{number}").parse().ok());
         let id: SubjectId = id.ok_or_else(|| PageError::not_found(&app.web))?;
-        let stored = app.config.repo_names.stored(&id.repo);
+        let stored = app.config.current().repo_names.stored(&id.repo);
         let is_current_name = stored != id.repo && app.store.forge_id(&id.repo).await?.is_none();
         Ok(if is_current_name { SubjectId { repo: stored, ..id } } else { id })
     }
@@ -67,7 +67,7 @@ pub async fn environments(access: Access) -> Result<Html<String>, PageError> {
     );
     let readable_repos = access.readable_repos(&repos).await?;
     let sources = views::OverviewData {
-        config: &app.config,
+        config: &app.config.current(),
         queue: &queue,
         monitors: &monitors,
         latest: &latest,
@@ -91,7 +91,8 @@ pub async fn pull(
     subject.header.last_seen.as_ref().ok_or_else(|| PageError::not_found(&app.web))?;
     let links = access.authorize(&id).await?;
     let can_act = access.person().is_ok_and(|person| person.login.is_some());
-    let page = PullPage::new(access.layout()?, links, (&subject, &queue, &app.config), &runs, search, can_act);
+    let page =
+        PullPage::new(access.layout()?, links, (&subject, &queue, &app.config.current()), &runs, search, can_act);
     let mut page = page.ok_or_else(|| PageError::not_found(&app.web))?;
     // Outlines are loaded one at a time, since all of them together can be very large.
     for entry in views::entries_by_urgency(&subject) {
@@ -111,8 +112,8 @@ pub async fn run(
 ) -> Result<Html<String>, PageError> {
     let (record, links) = find_run(&access, id).await?;
     let app = &access.app;
-    let excerpt = read_excerpt(&app.store, &app.artifacts, &app.config, &record, position).await?;
-    render_page(RunPage::new(access.layout()?, links, record, excerpt, &app.config))
+    let excerpt = read_excerpt(&app.store, &app.artifacts, &app.config.current(), &record, position).await?;
+    render_page(RunPage::new(access.layout()?, links, record, excerpt, &app.config.current()))
 }
 
 /// Returns the next excerpt of a log as JSON. A run's page polls this route every second.
@@ -124,7 +125,7 @@ pub async fn poll_log(
     let (record, _) = find_run(&access, id).await?;
     let app = &access.app;
     let LogExcerpt { html, after, state, is_running, is_partial } =
-        read_excerpt(&app.store, &app.artifacts, &app.config, &record, position).await?;
+        read_excerpt(&app.store, &app.artifacts, &app.config.current(), &record, position).await?;
     Ok(Json(json!({ "html": html, "after": after, "state": state, "goes_on": is_running, "is_partial": is_partial })))
 }
 

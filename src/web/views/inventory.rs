@@ -8,7 +8,7 @@ use super::{Color, Layout, Link, subject_link, time};
 use crate::{
     domain::{
         base::{EnvName, Repo, SubjectId, SubjectNumber},
-        records::{InventoryRow, InventoryStatus},
+        records::{InventoryRow, InventoryStatus, LastApply},
         rules::ServerConfig,
     },
     render::Spelling,
@@ -46,6 +46,8 @@ struct Row {
     status: &'static str,
     /// The link to the last apply's run, its pull request, and who applied when.
     last_apply: Option<(Link, Option<Link>, String)>,
+    /// The same for the last apply that succeeded with other code, which is what a revert goes back to.
+    last_good: Option<(Link, Option<Link>, String)>,
     owed_pulls: Vec<Link>,
     owed_commits: Vec<String>,
 }
@@ -123,11 +125,11 @@ impl Row {
             let id = SubjectId { repo: stored.clone(), number: SubjectNumber::Pull(number) };
             Link { text: Spelling::new(config, stored).pull(number), ..subject_link(prefix, &id, config) }
         };
-        let last_apply = entry.last_apply.as_ref().map(|apply| {
+        let describe = |apply: &LastApply| {
             let run = Link { text: apply.commit.short().to_owned(), href: format!("{prefix}/runs/{}", apply.run) };
             let by = apply.by.as_ref().map(|by| format!("by {by}, ")).unwrap_or_default();
             (run, apply.pull.map(pull_link), format!("{by}{}", time(apply.at)))
-        });
+        };
         let mut owed: Vec<_> = entry.owed().filter_map(|debt| debt.change.pull).collect();
         owed.dedup();
         let without_pull = entry.owed().filter(|debt| debt.change.pull.is_none());
@@ -138,7 +140,8 @@ impl Row {
             environment: environment.as_ref().map(ToString::to_string).unwrap_or_default(),
             color: BY_URGENCY.iter().find(|(known, _)| *known == status).map_or(Color::Plain, |(_, color)| *color),
             status: status.into(),
-            last_apply,
+            last_apply: entry.last_apply.as_ref().map(describe),
+            last_good: entry.last_good.as_ref().map(describe),
             owed_pulls: owed.into_iter().map(pull_link).collect(),
             owed_commits: without_pull.map(|debt| debt.change.commit.short().to_owned()).collect(),
         }

@@ -5,6 +5,7 @@ use std::{collections::HashMap, time::Duration};
 use jiff::{SignedDuration, Timestamp};
 
 use crate::{
+    config::LiveConfig,
     domain::{
         base::SubjectId,
         records::{Event, ScanRequest},
@@ -15,20 +16,19 @@ use crate::{
     store::{Delivery, Store},
 };
 
-/// A new repository is noticed within this time.
+/// A new repository or schedule is noticed within this time.
 const MAX_SLEEP: SignedDuration = SignedDuration::from_mins(1);
 /// A scan that fell due while no server was up is still made, if it is less late than this.
 const MAX_LATENESS: SignedDuration = SignedDuration::from_hours(24);
 
-pub async fn request_scheduled_scans(config: &ServerConfig, forges: &Forges, store: &Store) {
-    let schedules = || config.environments().filter_map(|environment| environment.drift.as_ref());
-    if schedules().all(|drift| drift.schedule.is_none()) {
-        return;
-    }
+pub async fn request_scheduled_scans(live: &LiveConfig, forges: &Forges, store: &Store) {
     let mut requested = HashMap::new();
     loop {
-        let now = Timestamp::now();
-        if let Err(fault) = request_due_scans(config, forges, store, now, &mut requested).await {
+        let (config, now) = (live.current(), Timestamp::now());
+        let schedules = || config.environments().filter_map(|environment| environment.drift.as_ref());
+        if schedules().any(|drift| drift.schedule.is_some())
+            && let Err(fault) = request_due_scans(&config, forges, store, now, &mut requested).await
+        {
             tracing::warn!(%fault, "cannot request a drift scan");
         }
         let next = schedules().filter_map(|drift| drift.last_and_next(now));

@@ -10,11 +10,13 @@ use jiff::Timestamp;
 use super::drift_schedules::request_scheduled_scans;
 use crate::{
     app::App,
+    domain::{base::Repo, pull::StatusKind, records::Interest},
     fault::{Fault, blocking},
     store::Store,
 };
 
 const RESYNC_INTERVAL: Duration = Duration::from_secs(60);
+const PIPELINE_INTERVAL: Duration = Duration::from_secs(15 * 60);
 const RENAME_INTERVAL: Duration = Duration::from_secs(1);
 const CLEANUP_INTERVAL: Duration = Duration::from_secs(3600);
 
@@ -22,10 +24,12 @@ pub async fn run_timers(app: Arc<App>) {
     let event_timers = async {
         if app.server.profile.role.handles_events() {
             warn_on_error("have older pull requests follow their bases", app.store.record_missing_interests().await);
+
             warn_on_error("give the inventory the environments of repos.yaml", app.store.update_environments().await);
             tokio::join!(
                 app.poller.clone().run(),
-                resync_api_requests(&app.store),
+                resync_waiting_requests(&app.store),
+                follow_pipelines(&app),
                 request_scheduled_scans(&app.config, &app.forges, &app.store)
             );
         }
@@ -47,16 +51,25 @@ async fn follow_renames(store: &Store) {
     }
 }
 
-async fn resync_api_requests(store: &Store) {
+async fn resync_waiting_requests(store: &Store) {
     let request_all = async || {
         for id in store.queue().await?.waiting_api_requests() {
             store.request_resync(id).await?;
         }
-        Ok(())
+        store.announce(&Interest::Minute).await
     };
     loop {
-        warn_on_error("look at the API requests that wait", request_all().await);
+        warn_on_error("look at the API requests and the standing requests that wait", request_all().await);
         tokio::time::sleep(RESYNC_INTERVAL).await;
+    }
+}
+
+/// A new pipeline lacks the statuses until they follow it, and no poll shows one whose webhook was lost.
+async fn follow_pipelines(app: &App) {
+    let has_pipelines = |repo: &Repo| app.config.current().forge_of(repo).statuses == StatusKind::PipelineJob;
+    loop {
+        warn_on_error("look for new pipelines", app.store.resync_open_subjects(has_pipelines).await);
+        tokio::time::sleep(PIPELINE_INTERVAL).await;
     }
 }
 

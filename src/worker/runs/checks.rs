@@ -26,7 +26,7 @@ impl Runner {
         let Some(folder) = self.reserve_or_requeue(claim, workdir, stop).await? else { return Ok(()) };
         let run = &claim.run;
         let context = self.sessions.context(claim, &run.root, Stage::Plan, &folder.workdir);
-        let mut checks = self.config.checks(&run.subject().repo, &run.root);
+        let mut checks = self.config.current().checks(&run.subject().repo, &run.root);
         checks.retain(|check| Some(check.target()) == run.job.check_target());
         let work = context.credentials.renew_during(Box::pin(self.run_checks(&context, plan, &checks)));
         let recorded = self.run_and_record(&context, stop, work, |tx, results| tx.finish_checks(claim, results)).await;
@@ -56,11 +56,12 @@ impl Runner {
             results.push(check.result_of(outcome.unwrap_or_else(|text| check_runner.broken_outcome(&text))));
         }
         if !policies.is_empty() {
-            let settings = self.config.for_repo(&context.claim.run.subject().repo);
+            let config = self.config.current();
+            let settings = config.for_repo(&context.claim.run.subject().repo);
             let run = PolicyRun {
                 sets: policies.iter().filter_map(|check| check.policy_set()).collect(),
                 is_custom: settings.has_custom_policies(&context.root.setup.policy_check),
-                conftest_version: self.config.policies.conftest_version.as_ref(),
+                conftest_version: config.policies.conftest_version.as_ref(),
             };
             let outcomes = split(self.with_timeout(context.workdir, "check", check_runner.run_policies(&run)).await)?;
             let outcomes = outcomes.unwrap_or_else(|text| vec![check_runner.broken_outcome(&text); policies.len()]);

@@ -4,12 +4,12 @@ use std::sync::Arc;
 
 use super::credentials::RunCredentials;
 use crate::{
+    config::LiveConfig,
     credentials::issuer::Issuer,
     domain::{
         base::Stage,
         pull::PullRequest,
         records::{Claim, Job},
-        rules::ServerConfig,
         terraform::{Root, Source, missing_inputs_message},
     },
     engine::{EngineTools, Session, SessionInput, Workdir, variables},
@@ -21,7 +21,7 @@ use crate::{
 
 /// What it takes to get from a claimed run to a session of the engine.
 pub struct SessionFactory {
-    pub config: Arc<ServerConfig>,
+    pub config: LiveConfig,
     pub store: Arc<Store>,
     pub engine_tools: Arc<EngineTools>,
     pub issuer: Option<Arc<Issuer>>,
@@ -47,7 +47,8 @@ impl SessionFactory {
         stage: Stage,
         workdir: &'a Workdir,
     ) -> RunContext<'a> {
-        let credentials = RunCredentials::new(&self.config, self.issuer.as_deref(), &claim.run, root, stage, workdir);
+        let credentials =
+            RunCredentials::new(&self.config.current(), self.issuer.as_deref(), &claim.run, root, stage, workdir);
         RunContext { factory: self, claim, root, workdir, credentials }
     }
 }
@@ -77,7 +78,7 @@ impl<'a> RunContext<'a> {
         let reuse = match run.job {
             Job::Apply(_) => Reuse::AppliesOf(
                 run.request.id,
-                self.factory.config.rules(&run.subject().repo, self.root).environment().cloned(),
+                self.factory.config.current().rules(&run.subject().repo, self.root).environment().cloned(),
             ),
             Job::ForceUnlock(..) => Reuse::Never,
             Job::Plan(_) | Job::CheckCode | Job::CheckPlan(_) | Job::Scan => Reuse::Any,
@@ -100,7 +101,10 @@ impl<'a> RunContext<'a> {
         let input = SessionInput {
             forges: checkouts.forges.clone(),
             run: run.id,
-            variables: variables::for_pull(&config.repo_names.in_current_repo(&self.pull().await?), &run.invocation()),
+            variables: variables::for_pull(
+                &config.current().repo_names.in_current_repo(&self.pull().await?),
+                &run.invocation(),
+            ),
             module_login: checkouts.module_credentials(&run.subject().repo).await?,
             env: self.credentials.install(&engine_tools.env)?,
             secrets: self.credentials.secrets(),

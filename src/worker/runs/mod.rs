@@ -15,24 +15,26 @@ mod states;
 
 use std::{sync::Arc, time::Duration};
 
-pub use self::{
-    apply::{Applier, Preflight},
-    context::SessionFactory,
-};
 use crate::{
     app::metrics::Metrics,
     artifacts::ArtifactStore,
-    domain::{decide::SubjectTx, records::Claim, rules::ServerConfig},
+    config::LiveConfig,
+    domain::{decide::SubjectTx, records::Claim},
     engine::Workdirs,
     fault::{Fault, retry_outages},
     lookup::{Reservations, TreeFetcher},
     store::{Acknowledgement, Store},
 };
 
+pub use self::{
+    apply::{Applier, Preflight},
+    context::SessionFactory,
+};
+
 /// Carries out every kind of run but applies, which [`Applier`] builds on top of it. An error from one of its runs
 /// means that the result could not be recorded.
 pub struct Runner {
-    pub config: Arc<ServerConfig>,
+    pub config: LiveConfig,
     pub store: Arc<Store>,
     pub artifacts: ArtifactStore,
     pub metrics: Arc<Metrics>,

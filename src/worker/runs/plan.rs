@@ -41,7 +41,7 @@ impl Runner {
         let started = Instant::now();
         let work = context.credentials.renew_during(Box::pin(self.plan_and_store(context, args)));
         let made = split(self.with_timeout(context.workdir, "plan", work).await)?;
-        let rules = self.config.rules(&context.claim.run.subject().repo, context.root);
+        let rules = self.config.current().rules(&context.claim.run.subject().repo, context.root);
         let result = if made.is_ok() { "succeeded" } else { "failed" };
         self.metrics.count_run(&rules, Stage::Plan, result, started.elapsed());
         match made {
@@ -64,7 +64,7 @@ impl Runner {
         };
         let compared = Box::pin(self.compare_states(context, &planned.report, planned.counts.is_some()));
         let ComparedRoot { root, base_state, owed } = compared.await?;
-        let checks = self.config.checks(&claim.run.subject().repo, &root);
+        let checks = self.config.current().checks(&claim.run.subject().repo, &root);
         // A plan without changes is never applied, but the checks of its code need its values and its modules.
         if planned.counts.is_some() || (claim.run.job != Job::Scan && checks.iter().any(Check::needs_values)) {
             self.store_artifact(context, &checkout, &planned.data_dir).await?;

@@ -69,7 +69,8 @@ impl Runner {
         if root.state != context.root.state {
             root = self.fetcher.fetch(pull).await?.with_protected_alias(root).await?;
         }
-        if root.base.has_unlocated_protected_roots && !self.config.rules(&pull.id.repo, &root).is_protected() {
+        if root.base.has_unlocated_protected_roots && !self.config.current().rules(&pull.id.repo, &root).is_protected()
+        {
             root.protected_alias = comparison.protected_owner(&root).await?;
         }
         let entry = self.store.inventory_entries(&pull.id.repo, [&root.id]).await?.remove(&root.id);
@@ -99,9 +100,12 @@ impl Comparison<'_> {
         }
         let backend = (&self.report.backend, &self.report.workspace);
         let mut unknown = None;
-        for owner in
-            self.trees().await?.possible_protected_owners(&root.id, backend, &self.runner.config, &self.pull.id.repo)
-        {
+        for owner in self.trees().await?.possible_protected_owners(
+            &root.id,
+            backend,
+            &self.runner.config.current(),
+            &self.pull.id.repo,
+        ) {
             match self.ask_engine(&owner).await? {
                 Ok(Some(located)) if located.location == self.report.location => return Ok(Some(owner.rules_root())),
                 Ok(_) => {}
@@ -117,7 +121,7 @@ impl Comparison<'_> {
     /// Looks for a directory that still uses the state of the `deleted` root.
     async fn heir(&self, deleted: &Root) -> Result<Option<StateFinding>, Failure> {
         let backend = (&self.report.backend, &self.report.workspace);
-        let heirs = self.trees().await?.possible_heirs(deleted, backend, self.subject, &self.runner.config);
+        let heirs = self.trees().await?.possible_heirs(deleted, backend, self.subject, &self.runner.config.current());
         let mut finding = None;
         for heir in heirs.map_err(|why| unplannable(&why))? {
             let heir = match heir {
@@ -169,7 +173,7 @@ impl Comparison<'_> {
 
     async fn in_base(&self, root: &Root) -> Result<&Answer, Failure> {
         let ask = async || {
-            let former = self.trees().await?.root_in_base(&root.id, &self.runner.config, &self.pull.id.repo);
+            let former = self.trees().await?.root_in_base(&root.id, &self.runner.config.current(), &self.pull.id.repo);
             match former.map_err(|why| unplannable(&why))? {
                 Some(former) => Ok::<_, Failure>(self.ask_engine(&former).await?),
                 None => Ok(Ok(None)),
@@ -211,7 +215,7 @@ impl Comparison<'_> {
 
     async fn trees(&self) -> Result<&Trees, Failure> {
         let index = async || {
-            let strategy = self.subject.kind().checkout_strategy(&self.runner.config);
+            let strategy = self.subject.kind().checkout_strategy(&self.runner.config.current());
             let trees = self.runner.fetcher.fetch(self.pull).await?.trees(strategy, &self.claim.run.invocation()).await;
             split(trees)?.map_err(|why| unplannable(&why))
         };

@@ -10,6 +10,7 @@ use super::{
 use crate::{
     demo::repository::set,
     support::{Files, Gitea, file, required_env},
+    whole_change,
 };
 
 const STAGE: &str = "live/stage/app";
@@ -71,6 +72,17 @@ fn take() {
     browser.set_screen(1000, 800, 1.5);
     browser.visit(&site.pull_page(layers.number));
     save(browser, "pull-request-narrow", WHOLE_PAGE);
+}
+
+#[test]
+#[ignore = "run scripts/test-pages --screenshots DIR"]
+fn take_each_step_of_a_change() {
+    let browser = Browser::start();
+    browser.set_screen(1280, 800, 1.0);
+    whole_change::play(whole_change::new_addresses(), |step, page| {
+        browser.visit(page);
+        save(&browser, &format!("change-{step}"), "document.querySelector('.comment-list')");
+    });
 }
 
 /// Applies one pull request, which then holds its root, and returns the number of a second one that waits for it.

@@ -20,7 +20,7 @@ fn an_approval_that_survived_a_push_must_be_given_again() {
         |---|---|
         | `live/dev/app` | **Not applied** |
 
-        - The plan needs 1 approval and has none. The approval of `author` does not count: they opened this merge request. The approval of `reviewer` does not count: it is for another commit. Ask a reviewer to approve this merge request or to comment `plangate approve`, then comment `/apply`. GitLab keeps an earlier approval, so to approve again, choose **Revoke approval** and then **Approve**.
+        - The plan needs 1 approval and has none. The approval of `author` does not count: they opened this merge request. The approval of `reviewer` does not count: it is for another commit. GitLab keeps an earlier approval, so to approve again, choose **Revoke approval** and then **Approve**. Ask a reviewer to approve this merge request (or comment `plangate approve`). Then comment `/apply`.
         "));
         pr.approved_by("reviewer");
         pr.says("author", "/apply").assert_contains("Applied");

@@ -5,7 +5,7 @@ use serde_json::json;
 use super::without_approvals;
 use crate::support::{APP, GitLab, World, eventually, root};
 
-const PENDING: &str = "pending: Not finished yet: see the comments";
+const PENDING: &str = "pending: Not finished yet: see the comments, or comment /plan if there are none";
 
 #[track_caller]
 fn assert_pipelines(world: &World<GitLab>, expected: &[&str]) {
@@ -73,7 +73,7 @@ fn no_pipeline_is_left_running_by_a_push_a_closing_or_a_merge() {
     pr.assert_status("apply", PENDING);
 
     world.forge.merge(pr.number);
-    pr.assert_status("apply", "canceled: Not finished, and nothing is under way");
+    pr.assert_status("apply", "canceled: Nothing is under way: the latest plan comment says what is left");
     pr.says("author", "/apply");
     assert_pipelines(&world, &["external canceled", "external success"]);
 }
@@ -93,4 +93,21 @@ fn drafts_and_forks_wait_for_their_flags() {
     fork.says("maintainer", "/plan").assert_contains("v3");
     fork.assert_success("plan");
     assert_eq!(world.forge.records().pipelines.last().unwrap().reference, "refs/merge-requests/2/head");
+}
+
+#[test]
+fn a_merge_request_that_nothing_has_planned_keeps_its_pipeline_running() {
+    let world = without_approvals().flag("--disable-autoplan").start_on_gitlab();
+    world.open(root(APP, "v2")).assert_status("apply", PENDING);
+}
+
+#[test]
+fn a_restart_finds_the_pipeline_whose_webhook_was_lost() {
+    let world = without_approvals().start_on_gitlab();
+    let pr = world.open(root(APP, "v2"));
+    pr.planned();
+    assert_pipelines(&world, &["external running"]);
+    world.forge.without_webhooks(|| world.forge.run_pipeline(&pr.head(), "change-1", "success"));
+    world.restart_bot();
+    assert_pipelines(&world, &["external canceled", "push running"]);
 }

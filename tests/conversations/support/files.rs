@@ -40,6 +40,17 @@ resource "terraform_data" "shared" {
 }
 "#;
 
+const READER: &str = r#"
+data "terraform_remote_state" "below" {
+  backend = "local"
+  config  = { path = "$WORLD/state/$BELOW/terraform.tfstate" }
+}
+
+resource "terraform_data" "link" {
+  input = data.terraform_remote_state.below.outputs.address
+}
+"#;
+
 const LINK: &str = "a symlink to ";
 const GITLINK: &str = "a submodule at ";
 
@@ -100,6 +111,16 @@ pub fn call_of_shared_module(dir: &str) -> Files {
         format!("{dir}/call.tf"),
         format!("module \"shared\" {{\n  source = \"../../../modules/shared\"\n  dir = \"{dir}\"\n}}"),
     )
+}
+
+/// Gives the root at `dir` the output that [`reader_of`] reads.
+pub fn address_output(dir: &str, address: &str) -> Files {
+    file(format!("{dir}/outputs.tf"), format!(r#"output "address" {{ value = "{address}" }}"#))
+}
+
+/// Makes the root at `dir` store the [`address_output`] of the root at `below`.
+pub fn reader_of(dir: &str, below: &str) -> Files {
+    file(format!("{dir}/below.tf"), READER.replace("$BELOW", below))
 }
 
 /// Makes the apply of the root at `dir` fail.

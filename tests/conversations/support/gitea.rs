@@ -125,6 +125,14 @@ impl Gitea {
         self.post_as(login, &format!("/pulls/{pull}/reviews"), json!({ "event": "PENDING", "body": "I am reading." }));
     }
 
+    /// `event` is `APPROVED`, `REQUEST_CHANGES` or `COMMENT`.
+    pub fn review_with_text(&self, pull: u64, login: &str, event: &str, text: &str) -> u64 {
+        next_second();
+        self.post_as(login, &format!("/pulls/{pull}/reviews"), json!({ "event": event, "body": text }))["id"]
+            .as_u64()
+            .unwrap()
+    }
+
     pub fn undo_dismissal(&self, pull: u64, review: u64) {
         next_second();
         self.admin("POST", &self.repo(&format!("/pulls/{pull}/reviews/{review}/undismissals")), Value::Null).json();
@@ -245,13 +253,11 @@ impl Forge for Gitea {
     }
 
     fn review(&self, pull: u64, login: &str, verdict: Verdict) -> u64 {
-        next_second();
         let event = match verdict {
             Verdict::Approve => "APPROVED",
             Verdict::RequestChanges => "REQUEST_CHANGES",
         };
-        let review = json!({ "event": event, "body": "I have read the plan." });
-        self.post_as(login, &format!("/pulls/{pull}/reviews"), review)["id"].as_u64().unwrap()
+        self.review_with_text(pull, login, event, "I have read the plan.")
     }
 
     fn dismiss(&self, pull: u64, review: u64) {

@@ -28,10 +28,10 @@ pub use self::{
     cookie_browser::{Browser, location},
     engine::{Engine, on_both_engines},
     files::{
-        APP, DATA, Files, PROD, STAGE, atlantis_yaml, call_of_shared_module, failure_in, file, gitlink, no_file,
-        no_root, root, root_on_state_of, shared_module, submodule, symlink,
+        APP, DATA, Files, PROD, STAGE, address_output, atlantis_yaml, call_of_shared_module, failure_in, file, gitlink,
+        no_file, no_root, reader_of, root, root_on_state_of, shared_module, submodule, symlink,
     },
-    forge::Forge,
+    forge::{Forge, Verdict},
     gitea::Gitea,
     github::{APP_ID, Fault, GitHub, Merge, Webhook},
     gitlab::{GitLab, STATE_TOKEN},

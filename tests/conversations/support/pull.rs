@@ -76,9 +76,10 @@ impl<'w, F: Forge> PullRequest<'w, F> {
     #[track_caller]
     pub fn checked(&self) -> Reply {
         let is_done = |reply: &Reply| reply.is_finished() && !reply.is_being_checked();
-        poll(|| {
-            self.unread().into_iter().find(|(_, reply)| reply.in_full().contains("### Plan for") && is_done(reply))
-        });
+        let find =
+            || self.unread().into_iter().find(|(_, reply)| reply.in_full().contains("### Plan for") && is_done(reply));
+        // Scanners can take longer than one deadline on a busy machine.
+        assert!((0..3).any(|_| poll(find).is_some()), "the checks have not ended. Unread:\n{}", self.unread_text());
         self.planned()
     }
 
@@ -126,15 +127,28 @@ impl<'w, F: Forge> PullRequest<'w, F> {
     /// The current text of one of the bot's comments, whether or not the test has read it. The first comment is number
     /// 0.
     pub fn comment_number(&self, index: usize) -> Reply {
-        Reply(
-            self.forge
-                .comments(self.number)
-                .into_iter()
-                .filter(|comment| comment.by == bot::LOGIN)
-                .nth(index)
-                .unwrap()
-                .body,
-        )
+        self.bots_comments().swap_remove(index)
+    }
+
+    /// Waits until the latest plan comment contains `words`.
+    #[track_caller]
+    pub fn wait_for_top(&self, words: &str) -> Reply {
+        let latest = || self.bots_comments().into_iter().rfind(|reply| reply.in_full().contains("### Plan for"));
+        poll(|| latest().filter(|reply| reply.in_full().contains(words)));
+        let reply = latest().unwrap();
+        reply.assert_contains(words);
+        reply
+    }
+
+    /// Returns all of the bot's comments, and counts them as read.
+    pub fn read_all(&self) -> Vec<Reply> {
+        self.read.borrow_mut().extend(self.forge.comments(self.number).iter().map(|comment| comment.id));
+        self.bots_comments()
+    }
+
+    fn bots_comments(&self) -> Vec<Reply> {
+        let own = self.forge.comments(self.number).into_iter().filter(|comment| comment.by == bot::LOGIN);
+        own.map(|comment| Reply(comment.body)).collect()
     }
 
     pub fn status(&self, stage: &str) -> Option<String> {

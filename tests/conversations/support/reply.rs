@@ -35,12 +35,13 @@ impl Reply {
         for row in lines().filter(|line| line.starts_with("| ") && !line.starts_with("| Root |")).map(cells) {
             let mut filled = header.iter().zip(&row).filter(|(_, cell)| !cell.is_empty());
             let counts = filled.clone().filter_map(|(column, cell)| match *column {
-                "Root" | "Environment" | "Checks" | "Waits for" => None,
+                "Root" | "Environment" | "Checks" | "Note" => None,
                 "Result" | "Other" => Some((*cell).to_owned()),
                 action => Some(format!("{} to {}", cell.trim_matches('*'), action.to_lowercase())),
             });
             let counts = Some(counts.collect::<Vec<_>>().join(", ")).filter(|counts| !counts.is_empty());
-            let result = counts.unwrap_or_else(|| (*filled.next_back().unwrap().1).to_owned());
+            let note = filled.rfind(|(column, _)| **column == "Note").map_or("No counts", |(_, cell)| cell);
+            let result = counts.unwrap_or_else(|| note.to_owned());
             rows.extend(names_in(row[0]).map(|root| (root, result.clone())));
         }
         let clean = self.bot_text().split_once("No changes in ").map_or("", |(_, rest)| rest);
@@ -64,7 +65,9 @@ impl Reply {
 
     /// A comment about slow runs is posted early, and edited as they end.
     pub(super) fn is_finished(&self) -> bool {
-        ![" | Queued", " | Waiting", " | Running", "| ⏳"].iter().any(|cell| self.bot_text().contains(cell))
+        ![" | Queued", " | Waiting", " | Running", "| ⏳", " being planned"]
+            .iter()
+            .any(|cell| self.bot_text().contains(cell))
     }
 
     pub(super) fn is_being_checked(&self) -> bool {

@@ -434,6 +434,16 @@ impl<F: Forge> World<F> {
         run(self.with_the_bots_settings(program()).args(args).arg("--data-dir=data"))
     }
 
+    /// The audit trail's records of this event.
+    pub fn audited(&self, event: &str) -> Vec<Value> {
+        let trail = self.run_cli(&["audit"]);
+        trail
+            .lines()
+            .map(|line| serde_json::from_str::<Value>(line).unwrap())
+            .filter(|record| record["event"] == event)
+            .collect()
+    }
+
     /// The inventory's rows as `DIR STATUS`, followed by the pull requests that are owed.
     pub fn inventory(&self) -> Vec<String> {
         let rows: Vec<Value> = serde_json::from_str(&self.run_cli(&["inventory", "--json"])).unwrap();

@@ -4,7 +4,7 @@ use crate::domain::{
     command::Selector,
     decide::SubjectTx,
     pull::{PullRequest, Review, ReviewFacts, Verdict},
-    records::{Comment, CommentApproval, Reply, RootEntry},
+    records::{Comment, CommentApproval, Effect, Reply, RootEntry},
 };
 
 impl SubjectTx {
@@ -38,14 +38,20 @@ impl SubjectTx {
         let mut review_facts = review_facts.clone();
         review_facts.reviews.insert(0, review.clone());
         let gate = self.gate(pull, &review_facts);
-        let lacks =
-            |(entry, plan): (&RootEntry, _)| Some((entry.root.id.clone(), gate.check_approvals(entry, plan).err()?));
+        let lacks = |(entry, plan): (&RootEntry, _)| {
+            Some((entry.root.id.clone(), gate.check_approvals(entry, &gate.with_approved_files(entry, plan)).err()?))
+        };
         let lacking = plans.into_iter().filter_map(lacks).collect();
 
         let approvals = &mut self.subject.header.approvals;
         approvals
             .retain(|earlier| (&earlier.review.by, &earlier.review.environment) != (&review.by, &review.environment));
-        approvals.push(CommentApproval { comment: comment.id, review });
-        self.reply(Reply::Approved { by: comment.by.clone(), lacking });
+        approvals.push(CommentApproval { comment: (!comment.is_review).then_some(comment.id), review });
+        self.record_review_facts(&review_facts);
+        let starts_by_itself = self.subject.has_pending_auto_apply();
+        if starts_by_itself {
+            self.queue_tx.emit(Effect::Resync(pull.id.clone()));
+        }
+        self.reply(Reply::Approved { by: comment.by.clone(), lacking, starts_by_itself });
     }
 }

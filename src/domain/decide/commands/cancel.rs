@@ -7,7 +7,7 @@ use crate::domain::{
     base::Login,
     command::CancelScope,
     decide::SubjectTx,
-    records::{AuditEvent, AutoApply, Reply, RootStatus, Run, RunState, Withdrawal},
+    records::{AuditEvent, Reply, RequestEnd, RootStatus, Run, RunState, Withdrawal},
     rules::CheckProgress,
 };
 
@@ -21,15 +21,16 @@ impl SubjectTx {
             applying.iter().for_each(|run| self.interrupt(run, commenter.login));
         }
         let withdrawn = self.queue_tx.withdraw(&subject_id, &Withdrawal::Cancelled(commenter.login.clone()), |_| true);
+        let standing = self.end_standing_requests(RequestEnd::Command, None);
         for entry in self.subject.entries.values_mut() {
-            entry.auto_apply = AutoApply::No;
             entry.checks.retain(|_, progress| *progress != CheckProgress::Running);
             if matches!(entry.status, RootStatus::Planning(_)) {
                 entry.status = RootStatus::Unplanned;
             }
         }
-        let roots = |runs: Vec<Run>| Vec::from_iter(runs.into_iter().map(|run| run.root.id).collect::<BTreeSet<_>>());
-        Ok(Reply::Cancelled { withdrawn: roots(withdrawn), applying: roots(applying), reach })
+        let roots = |runs: Vec<Run>| runs.into_iter().map(|run| run.root.id).collect::<BTreeSet<_>>();
+        let withdrawn = roots(withdrawn).into_iter().chain(standing).collect::<BTreeSet<_>>();
+        Ok(Reply::Cancelled { withdrawn: Vec::from_iter(withdrawn), applying: Vec::from_iter(roots(applying)), reach })
     }
 
     fn interrupt(&mut self, run: &Run, by: &Login) {

@@ -18,10 +18,10 @@ mod version;
 use super::{AffectedRoots, EventContext, SubjectTx};
 use crate::domain::{
     base::Login,
-    command::{Command, CommandName},
+    command::{ApplyMode, Command, CommandName},
     decide::Lookups,
     pull::ReviewFacts,
-    records::{AuditEvent, AuditRecord, Effect, Reply},
+    records::{AuditEvent, AuditRecord, Effect, Reply, RequestEnd},
     rules::Rules,
 };
 
@@ -47,7 +47,14 @@ impl Commenter<'_> {
 
 impl SubjectTx {
     /// Runs the event's command, if it has one. `roots` is `None` unless the tree was searched with success.
-    pub(super) fn run_command(&mut self, context: &EventContext<'_>, roots: Option<&AffectedRoots>, lookups: &Lookups) {
+    /// `is_new_head` is true if this event is the first to find the pull request's head or base.
+    pub(super) fn run_command(
+        &mut self,
+        context: &EventContext<'_>,
+        roots: Option<&AffectedRoots>,
+        lookups: &Lookups,
+        is_new_head: bool,
+    ) {
         let facts = &lookups.review_facts;
         let EventContext { event, pull, .. } = *context;
         let (Some(login), Some(checked_command)) = (event.sender(), &context.checked_command) else { return };
@@ -58,13 +65,17 @@ impl SubjectTx {
         let commenter = Commenter { login, review_facts: facts };
         let answer = match (command, event.comment()) {
             (Command::Plan(scope), _) => {
+                self.end_standing_requests(RequestEnd::Command, None);
                 // Without roots, the subject has already been told why its tree cannot be planned.
                 let Some(roots) = roots else { return };
                 return self.plan(pull, roots, facts, login, scope);
             }
-            (Command::Apply(asked, automerge), Some(comment)) => {
-                self.subject.header.automerge = *automerge;
-                return self.apply(pull, lookups, comment, asked);
+            (Command::Apply(asked, options), Some(comment)) => {
+                self.subject.header.automerge = options.automerge;
+                // The commenter cannot have meant a head that came after their comment, so the gate refuses at once.
+                let mode =
+                    if is_new_head && options.mode == ApplyMode::WhenReady { &ApplyMode::Once } else { &options.mode };
+                return self.apply(pull, lookups, comment, asked, mode);
             }
             (Command::Approve(asked), Some(comment)) => return self.approve(pull, facts, comment, asked),
             (Command::ApprovePolicies(asked, request), Some(comment)) => {

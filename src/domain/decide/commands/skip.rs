@@ -36,6 +36,7 @@ impl SubjectTx {
             );
         }
         self.plan_deferred();
+        self.forget_fulfilled_requests();
         let later = roots.iter().flat_map(|root| self.queue_tx.config.rules_after(&pull.id.repo, root));
         let reach = SkipReach {
             is_merged: pull.is_merged(),

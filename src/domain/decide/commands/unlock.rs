@@ -6,7 +6,7 @@ use super::{Commenter, ReplyOrRefusal};
 use crate::domain::{
     command::Selector,
     decide::SubjectTx,
-    records::{Hold, HoldState, Reply, RootStatus, Withdrawal},
+    records::{Hold, HoldState, Reply, RequestEnd, RootStatus, Withdrawal},
     terraform::RootId,
 };
 
@@ -26,6 +26,7 @@ impl SubjectTx {
         commenter.require_approver(holds.iter().map(|hold| hold.rules(&self.queue_tx.config)))?;
 
         self.queue_tx.withdraw(&subject_id, &Withdrawal::Unlocked, |run| roots.contains(&run.root.id));
+        self.end_standing_requests(RequestEnd::Command, None);
         let planned = roots
             .iter()
             .filter(|root| self.subject.entries.get(*root).is_some_and(|entry| entry.plan().is_some()))

@@ -23,8 +23,9 @@ pub fn obstacle(statuses: &StatusSettings, stage: Stage, mergeability: &Mergeabi
 fn waits_for(statuses: &StatusSettings, stage: Stage, context: &str) -> bool {
     let overall = context.split_once(": ").map_or(context, |(overall, _)| overall);
     let is_ours = |stage: &str| overall.eq_ignore_ascii_case(&format!("{}/{stage}", statuses.name));
-    let comes_later =
-        is_ours("apply") || (stage == Stage::Plan && ["plan", "checks", "policy_check"].into_iter().any(is_ours));
+    let comes_later = is_ours("apply")
+        || is_ours("approval")
+        || (stage == Stage::Plan && ["plan", "checks", "policy_check"].into_iter().any(is_ours));
     let is_ignored = statuses.ignored.iter().any(|name| context.split('/').next() == Some(name));
     !comes_later && !is_ignored
 }

@@ -7,6 +7,7 @@ mod approvals;
 mod checks;
 mod mergeable;
 mod promotion;
+mod requests;
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -16,7 +17,7 @@ use super::count_commit_approvals;
 use crate::domain::{
     base::{BranchPosition, Login, Stage},
     pull::{PullRequest, PullState, ReviewFacts},
-    records::{InventoryEntry, Obstacle, RootEntry, RootStatus, SubjectState},
+    records::{InventoryEntry, Obstacle, RootEntry, RootStatus, Run, SubjectState},
     rules::{ApplyTrigger, ClosedPeriod, Rules, ServerConfig, must_follow},
     terraform::{Plan, PlanFile, ReportedState, Requirement, Root, RootChange, RootId, StateFinding, StateLocation},
 };
@@ -42,6 +43,10 @@ pub struct Gate<'a> {
     unfinished: Vec<(&'a Root, Rules)>,
     owed: Vec<(&'a InventoryEntry, Rules)>,
     carried: Option<&'a BTreeMap<RootId, Option<BTreeSet<BranchPosition>>>>,
+    /// Who has declared an emergency, if the apply is one.
+    emergency_by: Option<&'a Login>,
+    /// The queued apply, if the gate is asked about its start.
+    run: Option<&'a Run>,
 }
 
 impl<'a> Gate<'a> {
@@ -54,7 +59,18 @@ impl<'a> Gate<'a> {
     ) -> Self {
         let unfinished = subject.entries.values().filter(|entry| !entry.is_done());
         let unfinished = unfinished.map(|entry| (&entry.root, config.rules(&pull.id.repo, &entry.root))).collect();
-        Self { config, subject, pull, review_facts, now, unfinished, owed: Vec::new(), carried: None }
+        Self {
+            config,
+            subject,
+            pull,
+            review_facts,
+            now,
+            unfinished,
+            owed: Vec::new(),
+            carried: None,
+            emergency_by: None,
+            run: None,
+        }
     }
 
     /// The obstacles to queueing an apply of the entry's plan. The caller checks the [`Self::prerequisites`].
@@ -63,9 +79,10 @@ impl<'a> Gate<'a> {
             Ok(plan) => plan,
             Err(obstacles) => return self.pull_obstacles().chain(obstacles).collect(),
         };
+        let plan = &*self.with_approved_files(entry, plan);
         let (shown_by, by_name, closed) = match origin {
             ApplyOrigin::Comment { at, by_name } => (at, by_name, self.closed_period(entry)),
-            ApplyOrigin::Automatic if self.subject.kind().waits_for_window() => (Timestamp::MAX, false, None),
+            ApplyOrigin::Automatic if self.subject.kind().has_standing_requests() => (Timestamp::MAX, false, None),
             ApplyOrigin::Automatic => (Timestamp::MAX, false, self.closed_period(entry)),
         };
         let shown = entry.first_shown(plan.id).is_some_and(|shown| shown.at.as_second() <= shown_by.as_second());
@@ -81,7 +98,8 @@ impl<'a> Gate<'a> {
     /// plan, or the replan that replaces it.
     pub fn check_start(&self, entry: &RootEntry, plan: &Plan) -> Result<Vec<Login>, Vec<Obstacle>> {
         let reviewed = current_plan(entry)?;
-        let shown = entry.first_shown(reviewed.id).is_some() && (plan == reviewed || plan.has_same_changes(reviewed));
+        let shown = entry.first_shown(reviewed.id).is_some()
+            && (plan.is_same_plan(reviewed) || plan.has_same_changes(reviewed));
         let first: Vec<_> = self.prerequisites(entry).into_iter().cloned().collect();
         let found = [
             (!shown).then_some(Obstacle::NotShown),
@@ -109,7 +127,8 @@ impl<'a> Gate<'a> {
     }
 
     fn rules(&self, entry: &RootEntry) -> Rules {
-        entry.rules(self.config, &self.pull.id.repo)
+        let rules = entry.rules(self.config, &self.pull.id.repo);
+        if self.is_in_emergency() { rules.in_emergency() } else { rules }
     }
 
     fn closed_period(&self, entry: &RootEntry) -> Option<ClosedPeriod> {
@@ -134,6 +153,7 @@ impl<'a> Gate<'a> {
             obstacles.push(Obstacle::NotMerged(rules.trigger()));
         }
         obstacles.extend(found.into_iter().flatten());
+        obstacles.extend(self.emergency_obstacle(&rules).into_iter().chain(self.queued_request_obstacle(entry)));
         if rules.needs_mergeable {
             obstacles.extend(self.mergeable_obstacle(Stage::Apply));
         }
@@ -189,11 +209,10 @@ impl<'a> Gate<'a> {
         if let Some(StateFinding::MayHaveMovedTo(other)) = entry.root.finding() {
             return Some(Obstacle::MayHaveMoved(other.clone()));
         }
-        let mut kept = self
-            .subject
-            .entries
-            .values()
-            .filter(|other| entry.root.change == RootChange::Removed && other.root.change != RootChange::Removed);
+        if entry.root.change != RootChange::Removed {
+            return None;
+        }
+        let mut kept = self.subject.entries.values().filter(|other| other.root.change != RootChange::Removed);
         let successor = kept.find(|other| other.root.state.is_none() || other.root.state == entry.root.state);
         successor.map(|other| Obstacle::MayHaveMoved(other.root.id.clone()))
     }
@@ -208,7 +227,7 @@ pub fn outdated_obstacle(subject: &SubjectState, pull: &PullRequest) -> Option<O
 }
 
 /// Why the root's plan is applied only by a command that names the root, if it is.
-fn name_obstacle(root: &Root) -> Option<Obstacle> {
+pub(super) fn name_obstacle(root: &Root) -> Option<Obstacle> {
     match &root.reported {
         _ if root.change == RootChange::Removed => Some(Obstacle::DestroyNotNamed),
         Some(ReportedState { finding: Some(StateFinding::ResourcesAreAt(former)), address, .. }) => {

@@ -40,7 +40,13 @@ impl Case {
     fn show(&mut self, plan: Plan, second: i64) -> &mut Self {
         let fingerprint = plan.fingerprint.clone();
         let args_by = plan.args.by().cloned();
-        self.entry.shown_plans.push(FirstShown { plan: plan.id, fingerprint, args_by, at: at(second) });
+        self.entry.shown_plans.push(FirstShown {
+            plan: plan.id,
+            fingerprint,
+            args_by,
+            at: at(second),
+            follow_up_limits: None,
+        });
         self.entry.status = RootStatus::Planned(Box::new(plan));
         self
     }

@@ -2,7 +2,7 @@
 
 use crate::domain::{
     base::PlanId,
-    decide::SubjectTx,
+    decide::{SubjectTx, start_apply::AttemptResult},
     records::{
         ApplyResult, AuditEvent, Claim, Effect, Hold, HoldState, Interest, InventoryChange, Job, NotStarted, Pause,
         RootLine, RootStatus, Run, RunState,
@@ -73,12 +73,19 @@ impl SubjectTx {
         }
         self.queue_tx.write_line(run.report, &run.root.id, line);
         self.queue_notifications(run, ending == ApplyEnding::Succeeded);
-        if plan.changes_outputs() || run.root.changed_outputs().is_some() {
+        let changes_outputs = plan.changes_outputs() || run.root.changed_outputs().is_some();
+        if changes_outputs {
             self.defer_roots_above(&run.root.id);
+        }
+        if ending == ApplyEnding::Succeeded {
+            self.expect_follow_ups(&run.root.id, changes_outputs);
         }
         self.look_for_late_readers(&run.root, plan.id);
         self.recheck_gained_inputs(&run.root.id, plan.id);
-        self.continue_after_apply(run, ending == ApplyEnding::Succeeded);
+        self.continue_after_apply(
+            run,
+            if ending == ApplyEnding::Succeeded { AttemptResult::Done } else { AttemptResult::Failed },
+        );
     }
 
     /// Whether the root's entry is still about this apply. A push or a new plan may have replaced it.
@@ -163,6 +170,6 @@ impl SubjectTx {
     fn report_engine_refusal(&mut self, run: &Run, not_started: NotStarted) {
         self.queue_tx.write_line(run.report, &run.root.id, RootLine::NotStarted(not_started));
         self.queue_notifications(run, false);
-        self.continue_after_apply(run, false);
+        self.continue_after_apply(run, AttemptResult::Failed);
     }
 }

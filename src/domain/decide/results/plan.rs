@@ -3,7 +3,7 @@
 use crate::domain::{
     decide::SubjectTx,
     records::{Claim, Job, RootLine, RootStatus},
-    terraform::{NewPlan, PARAMETER_TYPE},
+    terraform::{NewPlan, PARAMETER_TYPE, RootId},
 };
 
 #[derive(Clone, Debug, PartialEq)]
@@ -39,6 +39,13 @@ impl PlanFailure {
 }
 
 impl SubjectTx {
+    pub(in crate::domain::decide) fn fail_plan(&mut self, root: &RootId) {
+        self.set_status(root, RootStatus::PlanFailed);
+        if self.subject.entries.get(root).is_some_and(|entry| entry.standing_request().is_some()) {
+            self.end_after_failure(root, None);
+        }
+    }
+
     pub fn finish_plan(&mut self, claim: &Claim, outcome: Result<&NewPlan, &PlanFailure>) {
         if !self.queue_tx.end_attempt(claim) {
             return;
@@ -57,7 +64,7 @@ impl SubjectTx {
                 RootLine::Unused(run.root.condition.clone())
             }
             (Err(failure), _) => {
-                self.set_status(&run.root.id, RootStatus::PlanFailed);
+                self.fail_plan(&run.root.id);
                 RootLine::PlanFailed { text: failure.text().to_owned() }
             }
         };
@@ -70,6 +77,7 @@ impl SubjectTx {
         self.queue_post_hooks(run);
         self.rescan_if_done(&run.root.id);
         self.plan_deferred();
+        self.forget_fulfilled_requests();
         self.start_recheck_if_due();
     }
 }

@@ -45,6 +45,7 @@ pub struct RunWithRules<'a> {
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Urgency {
     ForceUnlock,
+    Emergency,
     Apply,
     PlanOrCheck,
     Recheck,
@@ -102,6 +103,7 @@ pub fn readiness_of_due_runs(queue: &Queue, config: &ServerConfig, now: Timestam
 impl<'a> RunWithRules<'a> {
     pub fn new(run: &'a Run, config: &ServerConfig) -> Self {
         let rules = config.rules(&run.subject().repo, &run.root);
+        let rules = if run.is_emergency() { rules.in_emergency() } else { rules };
         // Only the server's settings, and not `atlantis.yaml`, can let a protected environment's applies overlap.
         let is_forced_sequential =
             run.is_apply() && rules.is_protected() && config.planning.preferences.applies == Concurrency::Sequential;
@@ -126,6 +128,7 @@ impl<'a> RunWithRules<'a> {
     fn urgency(&self) -> Urgency {
         match self.run.job {
             Job::ForceUnlock(..) => Urgency::ForceUnlock,
+            Job::Apply(_) if self.run.is_emergency() => Urgency::Emergency,
             Job::Apply(_) => Urgency::Apply,
             Job::Plan(_) if self.run.request.is_recheck => Urgency::Recheck,
             Job::Plan(_) | Job::CheckCode | Job::CheckPlan(_) => Urgency::PlanOrCheck,

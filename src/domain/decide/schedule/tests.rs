@@ -23,6 +23,7 @@ fn queue(runs: &[&str]) -> Queue {
         let run = Run {
             id: RunId(id),
             request: RunRequest {
+                mode: Default::default(),
                 is_recheck: false,
                 id: RequestId(number as i64),
                 holder: Some(pull.clone()),

@@ -56,7 +56,7 @@ impl Preflight {
             return Ok(Upgraded::Unchanged);
         }
         let trees = Trees { planned, ..fetched.trees(CheckoutStrategy::Merge, &invocation).await? };
-        let inputs = trees.current_root(&run.root, &plan.args, &self.config, repo)?.inputs;
+        let inputs = trees.current_root(&run.root, &plan.args, &self.config.current(), repo)?.inputs;
         Ok(Upgraded::Plan(Box::new(Plan { inputs, ..plan.clone() })))
     }
 }

@@ -111,7 +111,7 @@ impl Applier {
         let wait_and_record = async {
             let mut outcome =
                 credentials.renew_during(await_apply(&workdir, supervisor, credentials.secrets(), run.id)).await;
-            let rules = config.rules(&run.subject().repo, &run.root);
+            let rules = config.current().rules(&run.subject().repo, &run.root);
             metrics.count_run(&rules, Stage::Apply, outcome.ending.into(), started.elapsed());
             if outcome.ending != ApplyEnding::Succeeded
                 && let Some(unsaved) = workdir.unsaved_state(&run.root.id)

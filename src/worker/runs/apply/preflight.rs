@@ -4,6 +4,7 @@ use std::{sync::Arc, time::Instant};
 
 use super::format_1::Upgraded;
 use crate::{
+    config::LiveConfig,
     domain::{
         base::BranchPosition,
         command::PlanScope,
@@ -13,7 +14,7 @@ use crate::{
         },
         pull::{Mergeability, PullRequest, ReviewFacts},
         records::{Claim, NotStarted, Obstacle, Run, Staleness, SubjectState},
-        rules::{CheckoutStrategy, ServerConfig},
+        rules::CheckoutStrategy,
         terraform::{Plan, Root, RootChange},
     },
     engine::EngineTools,
@@ -24,7 +25,7 @@ use crate::{
 };
 
 pub struct Preflight {
-    pub config: Arc<ServerConfig>,
+    pub config: LiveConfig,
     pub store: Arc<Store>,
     pub engine_tools: Arc<EngineTools>,
     pub pulls: Arc<PullReader>,
@@ -87,12 +88,15 @@ impl Preflight {
         let fetched = if pull == seen { fetched? } else { self.fetcher.fetch(pull).await? };
         let (repo, invocation) = (&pull.id.repo, run.invocation());
         let trees = fetched.trees(CheckoutStrategy::Merge, &invocation).await?;
-        let merged = trees.current_root(&run.root, &invocation.args, &self.config, repo)?;
-        let root = match subject.kind().checkout_strategy(&self.config) {
+        let merged = trees.current_root(&run.root, &invocation.args, &self.config.current(), repo)?;
+        let root = match subject.kind().checkout_strategy(&self.config.current()) {
             CheckoutStrategy::Merge => merged.clone(),
             CheckoutStrategy::Branch => {
                 let trees = fetched.trees(CheckoutStrategy::Branch, &invocation).await?;
-                check_not_behind_base(trees.current_root(&run.root, &invocation.args, &self.config, repo)?, &merged)?
+                check_not_behind_base(
+                    trees.current_root(&run.root, &invocation.args, &self.config.current(), repo)?,
+                    &merged,
+                )?
             }
         };
         let stale = self.staleness(&fetched, run, plan, &root).await?;
@@ -130,7 +134,7 @@ impl Preflight {
         root: &Root,
         trees: Trees,
     ) -> Result<PromotionFacts, Halt> {
-        if self.config.rules(&subject.id.repo, root).after().is_empty() {
+        if self.config.current().rules(&subject.id.repo, root).after().is_empty() {
             return Ok(PromotionFacts::default());
         }
         let mut facts = fetched.promotion_facts(subject, &[root], Some(&trees)).await?;
@@ -138,8 +142,12 @@ impl Preflight {
             let writes = self.store.state_writes(&subject.matched_states()).await?;
             if needs_new_search(subject, Some(fetched.base_tip()), &writes) {
                 let found = fetched.search(trees, subject, &PlanScope::default()).await?;
-                facts.outdated =
-                    outdated_in_merge(subject, &found, &writes, subject.kind().checkout_strategy(&self.config));
+                facts.outdated = outdated_in_merge(
+                    subject,
+                    &found,
+                    &writes,
+                    subject.kind().checkout_strategy(&self.config.current()),
+                );
             }
         }
         Ok(facts)

@@ -239,6 +239,26 @@ impl GitHub {
     }
 
     /// The latest webhook, whether it was delivered or lost.
+    pub fn review_with_text(&self, number: u64, login: &str, verdict: Verdict, text: Option<&str>) -> u64 {
+        let state = match verdict {
+            Verdict::Approve => "APPROVED",
+            Verdict::RequestChanges => "CHANGES_REQUESTED",
+        };
+        let (id, mut review) = self.act(|records| {
+            let (id, at) = (records.next_id(), records.now());
+            let pull = records.pull_mut(number);
+            let review = Review { id, by: login.to_owned(), state, commit: pull.head.clone(), at };
+            (id, pull.reviews.entry(id).or_insert(review).to_json())
+        });
+        review["body"] = json!(text);
+        self.send_about_pull(
+            "pull_request_review",
+            number,
+            json!({ "action": "submitted", "review": review, "sender": { "login": login } }),
+        );
+        id
+    }
+
     pub fn last_webhook(&self) -> Webhook {
         self.last_webhook.borrow().clone().unwrap()
     }
@@ -296,13 +316,15 @@ impl GitHub {
     }
 
     fn send_pull_webhook(&self, number: u64, sender: &str, action: &str) {
+        self.send_about_pull("pull_request", number, json!({ "action": action, "sender": { "login": sender } }));
+    }
+
+    fn send_about_pull(&self, event: &'static str, number: u64, mut payload: serde_json::Value) {
         let repository = self.site.records().repository.clone();
         let mut pull = self.site.records().pulls[&number].to_json(number, &repository);
         pull["updated_at"] = json!(self.site.records().now());
-        self.send_webhook(
-            "pull_request",
-            json!({ "action": action, "pull_request": pull, "sender": { "login": sender } }),
-        );
+        payload["pull_request"] = pull;
+        self.send_webhook(event, payload);
     }
 
     fn send_webhook(&self, event: &'static str, mut payload: serde_json::Value) {
@@ -344,8 +366,9 @@ impl Forge for GitHub {
         });
         if let Some(number) = moved {
             self.send_pull_webhook(number, login, "synchronize");
-        } else if branch == "main" {
-            self.send_webhook("push", json!({ "ref": "refs/heads/main", "after": commit }));
+        } else {
+            let push = json!({ "ref": format!("refs/heads/{branch}"), "after": commit, "sender": { "login": login } });
+            self.send_webhook("push", push);
         }
     }
 
@@ -361,21 +384,16 @@ impl Forge for GitHub {
     }
 
     fn review(&self, pull: u64, login: &str, verdict: Verdict) -> u64 {
-        let state = match verdict {
-            Verdict::Approve => "APPROVED",
-            Verdict::RequestChanges => "CHANGES_REQUESTED",
-        };
-        self.act(|records| {
-            let id = records.next_id();
-            let at = records.now();
-            let pull = records.pull_mut(pull);
-            pull.reviews.insert(id, Review { id, by: login.to_owned(), state, commit: pull.head.clone(), at });
-            id
-        })
+        self.review_with_text(pull, login, verdict, None)
     }
 
     fn dismiss(&self, pull: u64, review: u64) {
         self.act(|records| records.pull_mut(pull).reviews.get_mut(&review).unwrap().state = "DISMISSED");
+        self.send_about_pull(
+            "pull_request_review",
+            pull,
+            json!({ "action": "dismissed", "sender": { "login": "maintainer" } }),
+        );
     }
 
     fn repository(&self) -> String {

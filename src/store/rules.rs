@@ -1,0 +1,29 @@
+//! Records which rules are in force.
+
+use jiff::Timestamp;
+
+use super::{Store, effects, from_json, to_json};
+use crate::{
+    domain::records::{AuditEvent, AuditRecord, Effect},
+    fault::Fault,
+};
+
+impl Store {
+    /// Returns whether this server's rules have replaced others. Replicas with the same rules make one audit record.
+    pub async fn record_rules(&self) -> Result<bool, Fault> {
+        let digest = self.config.current().rules_digest.clone();
+        let _guard = self.decision_lock.lock().await;
+        let (mut transaction, _) = self.lock_database().await?;
+        let previous: Option<String> =
+            sqlx::query_scalar("DELETE FROM rules RETURNING digest").fetch_optional(&mut transaction).await?;
+        sqlx::query("INSERT INTO rules (digest) VALUES ($1)").bind(to_json(&digest)?).execute(&mut transaction).await?;
+        let replaced = previous.as_deref().map(from_json).transpose()?.filter(|previous| *previous != digest);
+        if let Some(previous_digest) = replaced.clone() {
+            let now = Timestamp::now();
+            let record = AuditRecord::for_the_server(now, AuditEvent::RulesChanged { digest, previous_digest });
+            effects::store(&mut transaction, &Effect::Audit(Box::new(record)), now).await?;
+        }
+        transaction.commit().await?;
+        Ok(replaced.is_some())
+    }
+}

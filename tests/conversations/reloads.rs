@@ -1,0 +1,48 @@
+//! Changes of `repos.yaml` while the server runs.
+
+use rustix::process::Signal;
+
+use crate::support::{APP, PROD, World, eventually, root};
+
+fn prod(settings: &str) -> String {
+    format!("repos: [{{id: /.*/, environments: [{{name: prod, {settings}}}]}}]")
+}
+
+fn reload(world: &World, text: &str, logged: &str) {
+    let earlier = world.bot().logged(logged).len();
+    std::fs::write(world.path("repos.yaml"), text).unwrap();
+    world.bot().signal(Signal::HUP);
+    eventually(logged, || world.bot().logged(logged).len() > earlier);
+}
+
+#[test]
+fn a_wrong_or_empty_file_keeps_the_rules_and_a_changed_one_is_noticed() {
+    let world = World::builder().repos(&prod("approvals: 2")).start();
+    let pr = world.open_approved(root(PROD, "v2"));
+    let needs_a_key = prod("credentials: {apply: {secrets: {TOKEN: NOT_SET_ANYWHERE}}}");
+    for text in ["repos: [", "", "# Soon.\n", "repos:\n", &needs_a_key] {
+        reload(&world, text, "the earlier rules stay in force");
+    }
+    world.get_from_bot("/metrics").body.find(r#"plangate_rules_reloads_total{result="refused"} 5"#).unwrap();
+    pr.says("author", "/apply --when-ready").assert_contains("needs 2 approvals");
+    assert_eq!(world.audited("rules_changed").len(), 0);
+
+    std::fs::write(world.path("repos.yaml"), prod("approvals: 1")).unwrap();
+    pr.reply().assert_contains("Applied");
+    let changes = world.audited("rules_changed");
+    assert!(changes.len() == 1 && changes[0]["digest"] != changes[0]["previous_digest"], "{changes:?}");
+}
+
+#[test]
+fn new_rules_hold_for_an_apply_that_is_already_queued() {
+    let world = World::builder().repos("repos: [{id: /.*/, environments: [{name: dev}]}]").start();
+    let (first, second) = (world.open_approved(root(APP, "v2")), world.open_approved(root("live/dev/other", "v2")));
+    let hold = world.begin_apply(&first);
+    second.comment("author", "/apply");
+    second.wait_for_progress("Waiting");
+    reload(&world, "repos: [{id: /.*/, environments: [{name: dev, approvals: 2}]}]", "new rules are in force");
+    drop(hold);
+    first.reply();
+    second.reply().assert_contains("needs 2 approvals");
+    assert_eq!(world.journal(), ["live/dev/app v2"]);
+}

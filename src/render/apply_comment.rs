@@ -12,7 +12,7 @@ use super::{
 use crate::domain::{
     base::{Login, Sha, truncate_middle},
     command::ApplyMode,
-    records::Report,
+    records::{Report, ReportHeading},
     terraform::RootId,
 };
 
@@ -55,7 +55,7 @@ pub fn title(head: &Sha, mode: &ApplyMode, by: Option<&Login>) -> String {
 
 pub fn render(
     title: &str,
-    Report { lines, checks, runs: ids, .. }: &Report,
+    Report { heading, lines, checks, runs: ids, .. }: &Report,
     code_url: &str,
     context: &CommentContext<'_>,
 ) -> askama::Result<String> {
@@ -64,8 +64,11 @@ pub fn render(
         Some((links, run)) if lines.len() <= MAX_LINKS => format!("[{}]({})", cell(root), links.run_url(*run)),
         _ => cell(root),
     };
-    let texts: Vec<_> =
-        lines.iter().map(|(root, line)| (root, describe_root(root, line, context.spelling()))).collect();
+    let spelling = match heading {
+        ReportHeading::Applies { mode: ApplyMode::Emergency(_), .. } => context.spelling().for_emergency(),
+        _ => context.spelling(),
+    };
+    let texts: Vec<_> = lines.iter().map(|(root, line)| (root, describe_root(root, line, spelling))).collect();
     let mut comment = ApplyComment {
         title,
         rows: texts.iter().map(|(root, root_text)| (name(root), root_text.result.clone())).collect(),

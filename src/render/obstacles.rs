@@ -5,10 +5,10 @@ use std::collections::BTreeSet;
 use super::{
     Spelling, checks, count, debts,
     markdown::{code, code_list, code_series},
-    spelling::root_flags,
+    spelling::{environment_flag, root_flags},
 };
 use crate::domain::{
-    base::{Approver, Login},
+    base::{Approver, EnvName, Login},
     command::CommandName,
     records::{ApprovalCount, NotCounted, Obstacle},
     rules::{ApplyTrigger, ClosedBy, ClosedPeriod},
@@ -21,13 +21,13 @@ pub fn obstacle(obstacle: &Obstacle, spelling: Spelling<'_>) -> String {
     let approve_policies = spelling.code(CommandName::ApprovePolicies);
     let skip = spelling.code(CommandName::Skip);
     let then_apply = spelling.then_apply();
-    let then_repeat = if spelling.is_for_standing_request { &then_apply } else { "Then give the command again." };
+    let then_repeat = if spelling.is_for_standing_request() { &then_apply } else { "Then give the command again." };
     match obstacle {
-Obstacle::StillPlanning | Obstacle::NotShown if spelling.is_for_standing_request => "The root is applied once its plan is shown, and approved if it must be.".to_owned(),
-Obstacle::Deferred if spelling.is_for_standing_request => "This root is planned once the layers below it are applied.".to_owned(),
-Obstacle::CheckUnfinished(name) if spelling.is_for_standing_request => format!("The check {} must finish first. {then_apply}", code(name)),
-Obstacle::NotMerged(_) if spelling.is_for_standing_request => format!("This environment applies after the merge. Merge the {pull_request}. {then_apply}"),
-Obstacle::OthersFirst(roots) if spelling.is_for_standing_request => format!("It comes after {}.", code_list(roots)),
+Obstacle::StillPlanning | Obstacle::NotShown if spelling.is_for_standing_request() => "The root is applied once its plan is shown, and approved if it must be.".to_owned(),
+Obstacle::Deferred if spelling.is_for_standing_request() => "This root is planned once the layers below it are applied.".to_owned(),
+Obstacle::CheckUnfinished(name) if spelling.is_for_standing_request() => format!("The check {} must finish first. {then_apply}", code(name)),
+Obstacle::NotMerged(_) if spelling.is_for_standing_request() => format!("This environment applies after the merge. Merge the {pull_request}. {then_apply}"),
+Obstacle::OthersFirst(roots) if spelling.is_for_standing_request() => format!("It comes after {}.", code_list(roots)),
 Obstacle::NoEmergencies => format!("This environment allows no emergency apply. Comment {apply}, or have an operator add `emergency` to the environment in repos.yaml."),
 Obstacle::NotForEmergencies(people) => format!("Only {} may declare an emergency in this environment. Ask one of them to give the command.", code_list(people)),
 Obstacle::EmergencyLapsed => "The emergency apply has not started within an hour, so it has lapsed. Give the command again if it is still needed.".to_owned(),
@@ -147,7 +147,7 @@ Obstacle::RequestExpired => format!("The plan or the request has expired while i
  format!("{} {}", state_left_behind(former.as_deref(), present, spelling), new_state_not_named("-d DIR", spelling))
  }
         Obstacle::BehindBase => "This change reaches the root only together with newer commits of the base branch. Merge or rebase, and review the new plan.".into(),
-        Obstacle::OutsideWindow(period) => format!("{} Comment {apply} {}, or {} now to have it applied then, if that is within a week.{}", why_closed(period), when_open(period), spelling.with_args(CommandName::Apply, "--when-ready"), emergency_hint(period, spelling)),
+        Obstacle::OutsideWindow(period) => format!("{} Comment {apply} {}, or {} now to have it applied then, if that is within a week.{}", why_closed(period), when_open(period), spelling.with_args(CommandName::Apply, "--when-ready"), emergency_hint(period, None, spelling)),
         Obstacle::Deadlock { holder, theirs, ours } => format!(
             "This apply would wait forever: {} holds {}, and waits in turn for this {pull_request}'s hold on {}. \
              Comment {} here, or {} there.",
@@ -213,13 +213,14 @@ pub fn why_closed(period: &ClosedPeriod) -> String {
 }
 
 /// Returns a sentence that begins with a space, or nothing if the environment allows no emergency.
-pub fn emergency_hint(period: &ClosedPeriod, spelling: Spelling<'_>) -> String {
+pub fn emergency_hint(period: &ClosedPeriod, environment: Option<&EnvName>, spelling: Spelling<'_>) -> String {
+    let selector = environment.map(|name| environment_flag(name) + " ").unwrap_or_default();
     match &period.emergency_by[..] {
         [] => String::new(),
         people => format!(
             " In an emergency, {} can comment {}.",
-            code_list(people),
-            spelling.with_args(CommandName::Apply, "--emergency \"REASON\"")
+            code_series(people, "or"),
+            spelling.with_args(CommandName::Apply, &format!("{selector}--emergency \"REASON\""))
         ),
     }
 }

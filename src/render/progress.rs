@@ -4,7 +4,7 @@ use super::{
     Spelling, count,
     markdown::{code, code_list, code_series, whole_lines},
     obstacles::{self, obstacle, when_open, why_closed},
-    spelling::root_flags,
+    spelling::{environment_flag, root_flags},
     waits::{wait_phrase, wait_sentence},
 };
 use crate::domain::{
@@ -51,7 +51,7 @@ fn line(environment: &EnvironmentProgress, is_alone: bool, spelling: Spelling<'_
             "\n  - ❄️ {} Applies can start {}.{}",
             why_closed(period),
             when_open(period),
-            obstacles::emergency_hint(period, spelling)
+            obstacles::emergency_hint(period, environment.name.as_ref(), spelling)
         )
     });
     format!(
@@ -112,7 +112,7 @@ fn next_step(next: &Next, spelling: Spelling<'_>) -> String {
             format!("The apply of {} was interrupted. Follow the steps in that apply's comment.", code_list(roots))
         }
         Next::PlanAgain(RootPhase::ApplyFailed, roots) => format!(
-            "The apply of {} has failed, and its comment has the cause. Push a fix or a revert, or comment {plan} to see what is left.",
+            "The apply of {} has failed, and its comment has the cause. Fix the cause and comment {plan} to see what is left, or go back with a revert.",
             code_list(roots)
         ),
         Next::PlanAgain(RootPhase::PlanFailed, roots) => {
@@ -166,7 +166,7 @@ fn instruction(next: &Next, spelling: Spelling<'_>) -> String {
 fn apply_command(command: &ApplyCommand, spelling: Spelling<'_>) -> String {
     let flags = [
         command.root.as_ref().map(root_flags),
-        command.environment.as_ref().map(|name| format!("-e {}", shlex::try_quote(name.as_str()).unwrap_or_default())),
+        command.environment.as_ref().map(environment_flag),
         command.is_when_ready.then(|| "--when-ready".to_owned()),
     ];
     let words: Vec<_> = [spelling.plain(CommandName::Apply)].into_iter().chain(flags.into_iter().flatten()).collect();

@@ -2,7 +2,7 @@
 
 use super::markdown::code;
 use crate::domain::{
-    base::{Repo, SubjectNumber, SubjectRef},
+    base::{EnvName, Repo, SubjectNumber, SubjectRef},
     command::CommandName,
     pull::{ForgeKind, ForgeTerms},
     rules::ServerConfig,
@@ -17,13 +17,20 @@ pub struct Spelling<'a> {
     /// The host of the forge on which the message is read.
     host: Option<&'a str>,
     pub terms: ForgeTerms,
-    /// True if a standing request waits, so that nobody has to give `/apply` again.
-    pub is_for_standing_request: bool,
+    next_request: NextRequest,
+}
+
+/// How an apply is asked for again once its obstacle is gone.
+#[derive(Clone, Copy, PartialEq)]
+enum NextRequest {
+    Apply,
+    SameCommand,
+    ByItself,
 }
 
 impl Default for Spelling<'_> {
     fn default() -> Self {
-        Self { own_name: None, host: None, terms: ForgeKind::UNKNOWN.terms, is_for_standing_request: false }
+        Self { own_name: None, host: None, terms: ForgeKind::UNKNOWN.terms, next_request: NextRequest::Apply }
     }
 }
 
@@ -31,19 +38,27 @@ impl<'a> Spelling<'a> {
     /// The spelling for messages in `repo`.
     pub fn new(config: &'a ServerConfig, repo: &'a Repo) -> Self {
         let own_name = config.commands.bot_name.own_name.as_deref();
-        Self { own_name, host: Some(repo.host()), terms: config.forge_of(repo).terms, is_for_standing_request: false }
+        Self { own_name, host: Some(repo.host()), terms: config.forge_of(repo).terms, next_request: NextRequest::Apply }
+    }
+
+    pub fn for_emergency(self) -> Self {
+        Self { next_request: NextRequest::SameCommand, ..self }
+    }
+
+    pub fn is_for_standing_request(self) -> bool {
+        self.next_request == NextRequest::ByItself
     }
 
     pub fn for_standing_request(self) -> Self {
-        Self { is_for_standing_request: true, ..self }
+        Self { next_request: NextRequest::ByItself, ..self }
     }
 
     /// Returns the sentence that says how the apply starts once an obstacle is gone.
     pub fn then_apply(self) -> String {
-        if self.is_for_standing_request {
-            "The apply then starts by itself.".to_owned()
-        } else {
-            format!("Then comment {}.", self.code(CommandName::Apply))
+        match self.next_request {
+            NextRequest::Apply => format!("Then comment {}.", self.code(CommandName::Apply)),
+            NextRequest::SameCommand => "Then give the command again.".to_owned(),
+            NextRequest::ByItself => "The apply then starts by itself.".to_owned(),
         }
     }
 
@@ -99,4 +114,8 @@ pub fn root_flags(root: &RootId) -> String {
 
 pub fn dir_flag(path: &str) -> String {
     format!("-d {}", shlex::try_quote(path).unwrap_or_default())
+}
+
+pub fn environment_flag(name: &EnvName) -> String {
+    format!("-e {}", shlex::try_quote(name.as_str()).unwrap_or_default())
 }

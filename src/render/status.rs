@@ -68,7 +68,7 @@ fn describe(status: &Status, spelling: Spelling<'_>) -> String {
         Status::Unapplied => "Not applied yet".into(),
         Status::Unclaimed(files) => format!("{} in no plan: see the comment", count(*files, "file")),
         Status::Applying => "Applying".into(),
-        Status::Unapproved => "Not approved yet: see the comment".into(),
+        Status::Unapproved => "A plan is still to be made or approved: see the comment".into(),
         Status::Approved => "No plan lacks an approval".into(),
         Status::Checking => "Not finished yet".into(),
         Status::ChecksPassed => "No check blocks the apply".into(),

@@ -25,7 +25,7 @@ fn an_emergency_passes_a_freeze_and_stage_with_one_approval_and_on_record() {
 
     - 👀 **`stage`**: 1 root planned · needs 1 approval
     - 👀 **`prod`**: 1 root planned · needs 2 approvals · comes after `stage`
-      - ❄️ A freeze keeps the environment's apply window closed: `stocktaking`. Applies can start from Fri 2099-01-02 00:00 UTC. In an emergency, `maintainer` can comment `/apply --emergency "REASON"`.
+      - ❄️ A freeze keeps the environment's apply window closed: `stocktaking`. Applies can start from Fri 2099-01-02 00:00 UTC. In an emergency, `maintainer` can comment `/apply -e prod --emergency "REASON"`.
 
     **Next:** Ask the reviewers of `stage` and `prod` to read the plans and approve this pull request (or comment `/approve`). Then comment `/apply --when-ready`, which applies each plan as soon as it may be applied.
 
@@ -34,7 +34,9 @@ fn an_emergency_passes_a_freeze_and_stage_with_one_approval_and_on_record() {
     | `live/prod/app` | `prod` | 1 | | | |
     | `live/stage/app` | `stage` | 1 | | | |
     "#);
-    pr.says("maintainer", ASK).assert_contains("needs 1 approval and has none");
+    pr.says("maintainer", ASK)
+        .assert_contains("needs 1 approval and has none")
+        .assert_contains("Then give the command again.");
 
     pr.approved_by("reviewer");
     pr.says("author", ASK).assert_contains("Only `maintainer` may declare an emergency");

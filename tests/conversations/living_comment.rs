@@ -4,7 +4,7 @@ use insta::assert_snapshot;
 
 use crate::support::{APP, PROD, STAGE, Verdict, World, file, root};
 
-const UNAPPROVED: &str = "pending: Not approved yet: see the comment";
+const UNAPPROVED: &str = "pending: A plan is still to be made or approved: see the comment";
 
 #[test]
 fn the_top_follows_a_change_through_its_environments() {

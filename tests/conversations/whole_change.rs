@@ -1,6 +1,6 @@
 //! One change through three environments with two layers each, on a real Gitea, and what it costs a team.
 
-use crate::support::{Files, Gitea, World, address_output, eventually, reader_of, root};
+use crate::support::{Files, Gitea, PullRequest, World, address_output, eventually, reader_of, root};
 
 const ENVIRONMENTS: [&str; 3] = ["dev", "stage", "prod"];
 
@@ -47,7 +47,7 @@ pub fn play(change: Files, look: impl Fn(&str, &str)) {
     eventually("stage has the change", || has_new_address("stage"));
     pr.wait_for_top("The apply then starts by itself.").assert_contains("✅ **`stage`**: 2 roots applied");
     assert!(has_new_address("dev") && !has_new_address("prod"));
-    pr.assert_status("approval", "pending: Not approved yet: see the comment");
+    pr.assert_status("approval", "pending: A plan is still to be made or approved: see the comment");
     look("follow-up", &page);
 
     pr.approved_by("reviewer");
@@ -56,6 +56,11 @@ pub fn play(change: Files, look: impl Fn(&str, &str)) {
     assert!(has_new_address("prod"));
     look("applied", &page);
 
+    assert_few_comments(&pr);
+}
+
+#[track_caller]
+fn assert_few_comments(pr: &PullRequest<'_, Gitea>) {
     let comments = pr.read_all();
     assert!(comments.len() <= 6, "{}", comments.iter().map(|comment| format!("{comment}\n\n")).collect::<String>());
 }
@@ -72,4 +77,17 @@ fn a_change_to_the_lower_layers_takes_two_approvals_and_one_command() {
 #[test]
 fn so_does_a_change_to_both_layers() {
     play(new_addresses().and(in_each_environment(|_, app| root(app, "v2"))), |_, _| {});
+}
+
+#[test]
+fn the_command_may_come_before_the_first_approval() {
+    let world = applied_world();
+    let pr = world.open(new_addresses());
+    pr.planned();
+    pr.says("author", "/apply --when-ready").assert_contains("Not yet");
+    pr.approved_by("reviewer");
+    pr.wait_for_top("**`prod`**: 1 root planned, 1 applied");
+    pr.approved_by("reviewer");
+    pr.assert_success("apply");
+    assert_few_comments(&pr);
 }

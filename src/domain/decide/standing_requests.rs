@@ -154,12 +154,12 @@ impl SubjectTx {
         match (verdict, &mut entry.auto_apply) {
             (Verdict::NotYet(obstacles), AutoApply::Standing(request)) => {
                 request.awaits_the_forge = obstacles.iter().any(Obstacle::ends_unannounced);
-                request.has_waited |= is_for_a_person;
+                request.awaits_a_person = is_for_a_person;
                 is_for_a_person && !std::mem::replace(&mut request.is_announced, true)
             }
             (Verdict::Passed(_), AutoApply::Standing(request)) => {
                 (request.awaits_the_forge, request.is_announced) = (false, true);
-                if std::mem::take(&mut request.has_waited) {
+                if std::mem::take(&mut request.awaits_a_person) {
                     self.subject.header.apply_comment = None;
                 }
                 true

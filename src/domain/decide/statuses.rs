@@ -143,13 +143,14 @@ pub fn overall_status(stage: Stage, subject: &SubjectState, queue: &Queue, confi
     }
 }
 
-/// The status `plangate/approval`. A deferred root does not count, because it may be planned only after the merge.
+/// The status `plangate/approval`. An upper layer counts only once it has its follow-up plan, which may be after the
+/// merge.
 pub fn approval_status(subject: &SubjectState, config: &ServerConfig, now: Timestamp) -> Option<Status> {
     let pull = subject.header.last_seen.as_ref()?;
     let gate = LazyCell::new(|| Gate::new(config, subject, pull, &subject.header.last_reviews, now));
     let lacks_approval = |entry: &RootEntry| match &entry.status {
         // Only its plan shows whether a root has the state of a protected one.
-        RootStatus::Planning(_) => true,
+        RootStatus::Planning(_) => !entry.awaits_follow_up,
         _ if entry.is_done() || !entry.rules(config, &pull.id.repo).may_need_approval() => false,
         RootStatus::Deferred(_) | RootStatus::Applying(_) => false,
         RootStatus::Planned(plan) => {

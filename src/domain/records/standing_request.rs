@@ -29,8 +29,8 @@ pub struct StandingRequest {
     pub is_announced: bool,
     /// True while the root waits for something of which no webhook tells, such as another program's check.
     pub awaits_the_forge: bool,
-    /// True if the root has had to wait for a person. Its apply then gets a new comment, which notifies them.
-    pub has_waited: bool,
+    /// True while the root waits for a person. The apply that ends this wait gets a new comment, which notifies them.
+    pub awaits_a_person: bool,
 }
 
 /// An `/apply --when-ready`, which also holds for the upper layers that are found later.
@@ -58,7 +58,7 @@ pub enum RequestEnd {
 
 impl StandingRequest {
     pub fn new(by: Option<Login>, at: Timestamp) -> Self {
-        Self { by, at, is_announced: false, awaits_the_forge: false, has_waited: false }
+        Self { by, at, is_announced: false, awaits_the_forge: false, awaits_a_person: false }
     }
 
     /// A plan that had expired before the request is made again at its apply, as it is for `/apply`.

@@ -66,11 +66,12 @@ fn noted_verdicts<'a>(system_notes: &'a [Note], by: &'a Login) -> impl Iterator<
     own.filter_map(|note| Some((verdict_of(note)?, note.created_at)))
 }
 
-/// Whether the note says that someone else has removed the approval of `login`, which GitLab does for a new review.
+/// Whether the approval of `login` may have been removed with this note. Asking for a new review does that, and not every
+/// version says so.
 fn removes_approval(note: &Note, login: &Login) -> bool {
-    let is_removal = note.body.starts_with("reset approvals from ")
-        || (note.body.starts_with("requested review from ") && note.body.ends_with("removed approval"));
-    is_removal && mentions(&note.body, login)
+    let asks_for_review = note.body.starts_with("requested review from ") && note.author.username != *login;
+    let named = note.body.split_once(REMOVAL).map_or(note.body.as_str(), |(asked, _)| asked);
+    (asks_for_review || note.body.starts_with("reset approvals from ")) && mentions(named, login)
 }
 
 fn mentions(text: &str, login: &Login) -> bool {
@@ -229,6 +230,7 @@ mod tests {
     #[test]
     fn the_note_of_a_removed_approval_does_not_date_the_next() {
         for removal in [
+            "author: requested review from @ada",
             "author: requested review from @ada and removed approval",
             "bob: reset approvals from @eve and @ada by pushing to the branch",
         ] {

@@ -50,14 +50,17 @@ pub fn not_promoted(stuck: &[StuckChange], spelling: Spelling<'_>) -> String {
     if let Some(StuckChange { change, root, .. }) = stuck.first() {
         let [plan, apply_there, skip] = [CommandName::Plan, CommandName::Apply, CommandName::Skip]
             .map(|command| spelling.with_args(command, &root_flags(root)));
-        let apply = spelling.code(CommandName::Apply);
+        let then_apply = if spelling.is_for_standing_request() {
+            spelling.then_apply()
+        } else {
+            format!("Then comment {} here.", spelling.code(CommandName::Apply))
+        };
         let place = change.pull.map_or("here".to_owned(), |pull| format!("on {}", spelling.pull(pull)));
 
         sentences.push(format!(
             "Apply it there first, with a fix that is then merged, or as it is: comment {plan} {place}, have that plan \
              approved, and comment {apply_there}. To let it pass unapplied, an approver comments {skip} \
-             after that plan. Then comment {apply} here, unless the merge has asked for this apply, which goes on by \
-             itself."
+             after that plan. {then_apply}"
         ));
     }
     sentences.join(" ")

@@ -30,6 +30,7 @@ Obstacle::NotMerged(_) if spelling.is_for_standing_request() => format!("This en
 Obstacle::OthersFirst(roots) if spelling.is_for_standing_request() => format!("It comes after {}.", code_list(roots)),
 Obstacle::NoEmergencies => format!("This environment allows no emergency apply. Comment {apply}, or have an operator add `emergency` to the environment in repos.yaml."),
 Obstacle::NotForEmergencies(people) => format!("Only {} may declare an emergency in this environment. Ask one of them to give the command.", code_list(people)),
+Obstacle::NoLongerOnMerge => format!("The rules have changed since the merge, which no longer applies this root. Comment {apply} to apply it."),
 Obstacle::EmergencyLapsed => "The emergency apply has not started within an hour, so it has lapsed. Give the command again if it is still needed.".to_owned(),
 Obstacle::RequesterLacksAccess(by) => format!("{} has asked for this apply, and is no longer known to have write access. Have someone with write access give the command again.", code(by)),
 Obstacle::RequestExpired => format!("The plan or the request has expired while it waited. Comment {plan}, then give the command again."),

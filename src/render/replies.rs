@@ -88,7 +88,10 @@ pub fn reply(reply: &Reply, spelling: Spelling<'_>) -> askama::Result<String> {
         Reply::NothingToApprove => {
             format!("No plan is waiting for approval. Comment {approve} again once a plan is shown.")
         }
-        Reply::Approved { by, lacking, starts_by_itself } => match (&lacking[..], starts_by_itself) {
+        Reply::Approved { by, lacking, starts_by_itself, awaits_the_merge } => match (&lacking[..], starts_by_itself) {
+            ([], _) if *awaits_the_merge => {
+                format!("Approved by {}. These plans are applied after the merge, so merge next.", code(by))
+            }
             ([], true) => format!("Approved by {}. The apply starts by itself.", code(by)),
             ([], false) => format!("Approved by {}. Comment {apply} to apply.", code(by)),
             (_, _) => {

@@ -283,6 +283,7 @@ fn command() -> Event {
         body: "/unlock".into(),
         button: None,
         is_review: false,
+        reviewed_commit: None,
     })
 }
 

@@ -128,3 +128,28 @@ fn a_command_works_as_the_text_of_each_kind_of_review_on_gitea() {
         pr.reply().assert_contains(answer);
     }
 }
+
+#[test]
+fn approve_in_a_review_is_for_that_reviews_commit() {
+    let world = World::start();
+    let pr = world.open(root(PROD, "v2"));
+    pr.planned();
+    let reviewed = pr.head();
+    pr.push("author", root(PROD, "v3"));
+    pr.planned();
+    world.forge.comment_in_review_of(pr.number, "reviewer", &reviewed, "/approve");
+    pr.reply().assert_contains("it is for another commit");
+    pr.says("author", "/apply").assert_contains("Not applied");
+}
+
+#[test]
+fn deleting_an_approve_comment_turns_the_status_pending() {
+    let world = World::builder().environments(&["{name: prod, apply: on_merge}"]).start();
+    let pr = world.open(root(PROD, "v2"));
+    pr.planned();
+    let comment = pr.comment("reviewer", "/approve");
+    pr.reply().assert_contains("merge next");
+    pr.assert_success("approval");
+    pr.delete_comment(comment);
+    pr.assert_status("approval", UNAPPROVED);
+}

@@ -48,8 +48,8 @@ fn a_merge_without_approval_applies_nothing_until_someone_approves_by_comment() 
     ");
     world.assert_nothing_applied();
 
-    pr.says("reviewer", "/approve");
-    pr.says("author", "/apply");
+    pr.says("reviewer", "/approve").assert_contains("The apply starts by itself.");
+    pr.reply().assert_contains("Applied");
     assert_eq!(world.journal(), ["live/dev/app v2"]);
 }
 

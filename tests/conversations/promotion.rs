@@ -35,14 +35,14 @@ fn a_change_that_failed_in_stage_is_stopped_and_then_promoted() {
     let carrier = world.open(root(PROD, "v2"));
     carrier.planned().assert_contains("**This plan also carries #1**");
     carrier.approved_by("reviewer");
-    assert_snapshot!(carrier.says("author", "/apply"), @r"
+    assert_snapshot!(carrier.says("author", "/apply"), @"
     ### Apply of `[commit]`
 
     | Root | Result |
     |---|---|
     | `live/prod/app` | **Not applied** |
 
-    - **This plan carries #1, which has not passed `live/stage/app`**, where the last apply failed. Apply it there first, with a fix that is then merged, or as it is: comment `/plan -d live/stage/app` on #1, have that plan approved, and comment `/apply -d live/stage/app`. To let it pass unapplied, an approver comments `/skip -d live/stage/app` after that plan. Then comment `/apply` here, unless the merge has asked for this apply, which goes on by itself.
+    - **This plan carries #1, which has not passed `live/stage/app`**, where the last apply failed. Apply it there first, with a fix that is then merged, or as it is: comment `/plan -d live/stage/app` on #1, have that plan approved, and comment `/apply -d live/stage/app`. To let it pass unapplied, an approver comments `/skip -d live/stage/app` after that plan. Then comment `/apply` here.
     ");
     assert!(!has_reached_prod(&world));
 

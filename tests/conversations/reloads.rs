@@ -2,7 +2,7 @@
 
 use rustix::process::Signal;
 
-use crate::support::{APP, PROD, World, eventually, root};
+use crate::support::{APP, Merge, PROD, World, eventually, root};
 
 fn prod(settings: &str) -> String {
     format!("repos: [{{id: /.*/, environments: [{{name: prod, {settings}}}]}}]")
@@ -45,4 +45,18 @@ fn new_rules_hold_for_an_apply_that_is_already_queued() {
     first.reply();
     second.reply().assert_contains("needs 2 approvals");
     assert_eq!(world.journal(), ["live/dev/app v2"]);
+}
+
+#[test]
+fn the_merges_request_ends_with_the_rule_that_made_it() {
+    let world = World::builder().repos(&prod("apply: on_merge")).start();
+    let pr = world.open(root(PROD, "v2"));
+    pr.planned();
+    pr.merge(Merge::Commit);
+    pr.reply().assert_contains("Not yet");
+    reload(&world, &prod("apply: after_merge"), "new rules are in force");
+    pr.reply().assert_contains("The rules have changed since the merge");
+    pr.says("reviewer", "/approve").assert_contains("Comment `/apply`");
+    pr.assert_silence();
+    world.assert_nothing_applied();
 }

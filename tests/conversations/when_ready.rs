@@ -3,7 +3,7 @@
 use insta::assert_snapshot;
 
 use crate::support::{
-    APP, DATA, Merge, PROD, STAGE, World, address_output, eventually, failure_in, file, no_root, reader_of, root,
+    APP, DATA, PROD, STAGE, World, address_output, eventually, failure_in, file, no_root, reader_of, root,
 };
 
 const ASK: &str = "/apply --when-ready";
@@ -79,17 +79,6 @@ fn the_request_never_destroys_a_deleted_root() {
 }
 
 #[test]
-fn a_late_approval_starts_the_apply_that_the_merge_asked_for() {
-    let world = World::builder().environments(&["{name: dev, apply: on_merge}"]).start();
-    let pr = world.open(root(APP, "v2"));
-    pr.planned().assert_contains("Then merge this pull request. The apply starts by itself.");
-    pr.merge(Merge::Commit);
-    pr.reply().assert_contains("The apply then starts by itself.");
-    pr.says("reviewer", "/approve").assert_contains("The apply starts by itself.");
-    pr.reply().assert_contains("Applied");
-}
-
-#[test]
 fn an_approval_of_the_layers_does_not_cover_a_follow_up_that_replaces() {
     let layers = root(DATA, "v1")
         .and(address_output(DATA, "old"))
@@ -106,4 +95,34 @@ fn an_approval_of_the_layers_does_not_cover_a_follow_up_that_replaces() {
     pr.approved_by("reviewer");
     pr.reply();
     eventually("the upper layer is applied", has_new_address);
+}
+
+#[test]
+fn the_request_and_its_choice_of_automerge_outlast_what_changes_no_plan() {
+    let world = World::builder().flag("--automerge").start();
+    let pr = world.open(root(APP, "v2"));
+    pr.planned();
+    pr.says("author", "/apply --when-ready --auto-merge-disabled");
+    pr.push("author", file("README.md", "A typo less."));
+    pr.says("maintainer", "/apply").assert_contains("Not applied");
+    pr.says("maintainer", "/plan -d nowhere").assert_contains("Nothing was done");
+    pr.approved_by("reviewer");
+    pr.reply().assert_contains("Applied");
+    pr.assert_silence();
+    assert_eq!(pr.merged_by_the_bot(), None);
+}
+
+#[test]
+fn a_push_between_the_layers_keeps_the_follow_up_plan_and_the_request() {
+    let layers = root(DATA, "v1").and(address_output(DATA, "old")).and(root(APP, "v1")).and(reader_of(APP, DATA));
+    let world = World::builder().with(layers.clone()).start();
+    [DATA, APP].into_iter().for_each(|dir| world.apply_by_hand(dir, layers.clone()));
+    let pr = world.open_approved(address_output(DATA, "new"));
+    pr.says("author", ASK);
+    pr.planned();
+    pr.push("author", file("README.md", "A typo less."));
+    pr.planned().assert_contains("stands").assert_contains("The apply then starts by itself.");
+    pr.approved_by("reviewer");
+    pr.assert_success("apply");
+    pr.read_all();
 }

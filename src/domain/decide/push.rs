@@ -18,7 +18,7 @@ impl SubjectTx {
             before.entries.get(&entry.root.id).is_some_and(|earlier| match earlier.plan() {
                 Some(plan) => entry.plan().is_some_and(|own| own.id == plan.id),
                 None => {
-                    matches!(earlier.status, RootStatus::Applied | RootStatus::Deferred(_))
+                    matches!(earlier.status, RootStatus::Applying(_) | RootStatus::Applied | RootStatus::Deferred(_))
                         && earlier.root.inputs == entry.root.inputs
                 }
             })

@@ -55,7 +55,7 @@ fn is_unchanged(planned: &Root, current: &Root) -> bool {
         reported: None,
         ..planned.clone()
     };
-    current.change == RootChange::Changed
+    matches!(current.change, RootChange::Changed | RootChange::ReadsChangedOutput)
         && matches!(current.input_scope, InputScope::Known { .. })
         && *current == expected
 }

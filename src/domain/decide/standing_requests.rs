@@ -263,6 +263,9 @@ impl SubjectTx {
     /// Gives the requests of `before` back after a push that has replaced no plan.
     pub(super) fn keep_standing_requests(&mut self, before: &SubjectState) {
         self.subject.header.when_ready.clone_from(&before.header.when_ready);
+        if !before.requesters().is_empty() {
+            self.subject.header.automerge = before.header.automerge;
+        }
         for earlier in before.entries.values().filter(|entry| entry.standing_request().is_some()) {
             if let Some(entry) = self.subject.entries.get_mut(&earlier.root.id) {
                 entry.auto_apply = earlier.auto_apply.clone();

@@ -52,6 +52,9 @@ pub struct Comment {
     /// True if this is the text of a review, which cannot be looked up by `id` as a comment can.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_review: bool,
+    /// The commit that the review is for, if the forge names one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reviewed_commit: Option<Sha>,
 }
 
 /// A button of the web pages. Pressing one is subject to the same rules as commenting its command.

@@ -84,6 +84,8 @@ pub enum Obstacle {
     EmergencyLapsed,
     /// Whoever has asked for the apply is no longer known to have write access.
     RequesterLacksAccess(Login),
+    /// The merge has asked for the apply, and the rules no longer say `on_merge`.
+    NoLongerOnMerge,
     RequestExpired,
     /// `holder` has the hold on `theirs`, and is itself waiting for our hold on `ours`.
     Deadlock {

@@ -104,6 +104,8 @@ pub enum Reply {
         /// True if a standing request waits for the approval.
         #[serde(default, skip_serializing_if = "std::ops::Not::not")]
         starts_by_itself: bool,
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        awaits_the_merge: bool,
     },
     NotAnApprover {
         by: Login,

@@ -281,6 +281,7 @@ impl World {
             body: body.to_owned(),
             button: None,
             is_review: false,
+            reviewed_commit: None,
         };
         self.notify(number, Event::Commented(comment));
     }

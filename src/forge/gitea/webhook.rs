@@ -62,7 +62,7 @@ pub fn parse(
         "pull_request_approved" | "pull_request_rejected" | "pull_request_comment" => {
             let (payload, ReviewPayload { review, pull_request }) = (webhook.parse()?, webhook.parse()?);
             let key = webhook.signed.clone();
-            webhook.new_review(&payload, key.as_str(), review.content, pull_request.updated_at).map(Some)
+            webhook.new_review(&payload, key.as_str(), review.content, pull_request.updated_at, None).map(Some)
         }
         "issue_comment" => webhook.new_comment(),
         "push" => webhook.branch_push(),

@@ -28,6 +28,7 @@ struct Review {
     id: u64,
     body: Option<String>,
     submitted_at: Option<Timestamp>,
+    commit_id: Option<Sha>,
 }
 
 #[derive(Deserialize)]
@@ -57,8 +58,10 @@ pub fn parse(
             let payload: PullPayload = webhook.parse()?;
             let event = match (kind, payload.action.as_str()) {
                 ("pull_request_review", "submitted") => match webhook.parse()? {
-                    ReviewPayload { review: Some(Review { id, body: Some(text), submitted_at: Some(at) }) } => {
-                        return webhook.new_review(&payload, &id.to_string(), text, at).map(Some);
+                    ReviewPayload {
+                        review: Some(Review { id, body: Some(text), submitted_at: Some(at), commit_id }),
+                    } => {
+                        return webhook.new_review(&payload, &id.to_string(), text, at, commit_id).map(Some);
                     }
                     _ => Event::Reviewed(payload.sender.login),
                 },

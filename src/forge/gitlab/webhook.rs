@@ -152,7 +152,15 @@ impl Delivery<'_> {
         let at = note.created_at.as_deref().and_then(parse_time).ok_or_else(|| malformed("the note has no time"))?;
         // A group's webhook reports the same note as the project's, under another delivery id.
         let key = format!("{}/note/{}", self.account.host(), note.id.0);
-        let comment = Comment { id: note.id, by: user.username, at, body: note.note, button: None, is_review: false };
+        let comment = Comment {
+            id: note.id,
+            by: user.username,
+            at,
+            body: note.note,
+            button: None,
+            is_review: false,
+            reviewed_commit: None,
+        };
         self.about_thread(&project, place, key, Event::Commented(comment))
     }
 

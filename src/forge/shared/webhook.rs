@@ -82,6 +82,9 @@ struct CommentPayload {
     issue: Issue,
     comment: IssueComment,
     repository: Repository,
+    /// What an edit has replaced.
+    #[serde(default)]
+    changes: serde_json::Value,
 }
 
 #[derive(Deserialize)]
@@ -157,11 +160,18 @@ impl VerifiedWebhook<'_> {
         self.about(repository, WebhookContent::Thread(content))
     }
 
-    /// Reads an `issue_comment` event. Returns `None` for an edit, a deletion, and the bot's own comment.
+    /// Reads an `issue_comment` event. An edit or a deletion runs no command, but may take an `/approve` back.
     pub fn new_comment(self) -> Result<Option<Webhook>, Rejection> {
-        let CommentPayload { action, issue, comment, repository } = self.parse()?;
-        if action != "created" || comment.user.login == self.account.user {
+        let CommentPayload { action, issue, comment, repository, changes } = self.parse()?;
+        if comment.user.login == self.account.user {
             return Ok(None);
+        }
+        if action != "created" {
+            let earlier = changes["body"]["from"].as_str().unwrap_or(&comment.body);
+            let may_have_approved = issue.pull_request.is_some() && earlier.to_lowercase().contains("approve");
+            return may_have_approved
+                .then(|| self.pull_event(&repository, issue.number, Event::Reviewed(comment.user.login)))
+                .transpose();
         }
         let repo = self.repo(&repository)?;
         // The delivery's id would be a poor key: it is not signed, and Gitea gives a replay a new id.
@@ -175,6 +185,7 @@ impl VerifiedWebhook<'_> {
             body: comment.body,
             button: None,
             is_review: false,
+            reviewed_commit: None,
         };
         let content = ThreadWebhook { key, signed: self.signed.clone(), thread, event: Event::Commented(comment) };
         self.about(&repository, WebhookContent::Thread(content)).map(Some)
@@ -187,6 +198,7 @@ impl VerifiedWebhook<'_> {
         key: &str,
         text: String,
         at: Timestamp,
+        reviewed_commit: Option<Sha>,
     ) -> Result<Webhook, Rejection> {
         let (by, number) = (payload.sender.login.clone(), payload.pull_request.number);
         if by == self.account.user {
@@ -194,7 +206,15 @@ impl VerifiedWebhook<'_> {
         }
         let repo = self.repo(&payload.repository)?;
         let key = format!("{repo}#{number}/review/{key}");
-        let event = Event::Commented(Comment { id: CommentId(0), by, at, body: text, button: None, is_review: true });
+        let event = Event::Commented(Comment {
+            id: CommentId(0),
+            by,
+            at,
+            body: text,
+            button: None,
+            is_review: true,
+            reviewed_commit,
+        });
         let thread = Thread { repo, kind: ThreadKind::PullRequest, number };
         self.about(
             &payload.repository,

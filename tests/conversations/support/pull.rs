@@ -188,7 +188,7 @@ impl<'w, F: Forge> PullRequest<'w, F> {
 
 impl PullRequest<'_> {
     pub fn delete_comment(&self, id: u64) {
-        self.forge.delete_comment(id);
+        self.forge.delete_comment(self.number, id);
     }
 
     /// Pushes while the API still reports the old head, as it does for a moment after any push.

@@ -5,6 +5,7 @@ use crate::domain::{
     decide::SubjectTx,
     pull::{PullRequest, Review, ReviewFacts, Verdict},
     records::{Comment, CommentApproval, Effect, Reply, RootEntry},
+    rules::ApplyTrigger,
 };
 
 impl SubjectTx {
@@ -31,7 +32,7 @@ impl SubjectTx {
         let review = Review {
             by: comment.by.clone(),
             verdict: Verdict::Approved,
-            commit: Some(pull.head.clone()),
+            commit: Some(comment.reviewed_commit.clone().unwrap_or_else(|| pull.head.clone())),
             at: comment.at,
             environment: asked.environment.clone(),
         };
@@ -41,6 +42,8 @@ impl SubjectTx {
         let lacks = |(entry, plan): (&RootEntry, _)| {
             Some((entry.root.id.clone(), gate.check_approvals(entry, &gate.with_approved_files(entry, plan)).err()?))
         };
+        let awaits_the_merge = !pull.is_merged()
+            && plans.iter().all(|(entry, _)| self.rules(&entry.root).trigger() != ApplyTrigger::Comment);
         let lacking = plans.into_iter().filter_map(lacks).collect();
 
         let approvals = &mut self.subject.header.approvals;
@@ -52,6 +55,6 @@ impl SubjectTx {
         if starts_by_itself {
             self.queue_tx.emit(Effect::Resync(pull.id.clone()));
         }
-        self.reply(Reply::Approved { by: comment.by.clone(), lacking, starts_by_itself });
+        self.reply(Reply::Approved { by: comment.by.clone(), lacking, starts_by_itself, awaits_the_merge });
     }
 }

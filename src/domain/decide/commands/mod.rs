@@ -20,7 +20,7 @@ use crate::domain::{
     base::Login,
     command::{ApplyMode, Command, CommandName},
     decide::Lookups,
-    pull::ReviewFacts,
+    pull::{AutomergeChoice, ReviewFacts},
     records::{AuditEvent, AuditRecord, Effect, Reply, RequestEnd},
     rules::Rules,
 };
@@ -65,13 +65,15 @@ impl SubjectTx {
         let commenter = Commenter { login, review_facts: facts };
         let answer = match (command, event.comment()) {
             (Command::Plan(scope), _) => {
-                self.end_standing_requests(RequestEnd::Command, None);
                 // Without roots, the subject has already been told why its tree cannot be planned.
-                let Some(roots) = roots else { return };
+                let Some(roots) = roots else { return drop(self.end_standing_requests(RequestEnd::Command, None)) };
                 return self.plan(pull, roots, facts, login, scope);
             }
             (Command::Apply(asked, options), Some(comment)) => {
-                self.subject.header.automerge = options.automerge;
+                // A standing request keeps its choice, unless this command makes one.
+                if options.automerge != AutomergeChoice::AsConfigured || self.subject.requesters().is_empty() {
+                    self.subject.header.automerge = options.automerge;
+                }
                 // The commenter cannot have meant a head that came after their comment, so the gate refuses at once.
                 let mode =
                     if is_new_head && options.mode == ApplyMode::WhenReady { &ApplyMode::Once } else { &options.mode };

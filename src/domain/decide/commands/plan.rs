@@ -5,7 +5,7 @@ use crate::domain::{
     command::PlanScope,
     decide::{AffectedRoots, SubjectTx, rounds::RoundCause},
     pull::{PullRequest, ReviewFacts},
-    records::{Reply, Unplannable},
+    records::{Reply, RequestEnd, Unplannable},
     terraform::{InputScope, Resolution, Root, RootChange},
 };
 
@@ -44,6 +44,7 @@ impl SubjectTx {
             }
             count if count > limit => self.reply(Reply::Unplannable(Unplannable::TooManyRoots { found: count, limit })),
             _ => {
+                self.end_standing_requests(RequestEnd::Command, None);
                 self.resolve_by_planning(scope, &chosen);
                 self.start_round(
                     pull,

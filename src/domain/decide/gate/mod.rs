@@ -89,7 +89,10 @@ impl<'a> Gate<'a> {
         let found = [
             (!shown).then_some(Obstacle::NotShown),
             if by_name { None } else { name_obstacle(&entry.root) },
-            closed.map(Obstacle::OutsideWindow),
+            match origin {
+                ApplyOrigin::Automatic if closed.is_none() => self.trigger_obstacle(entry),
+                _ => closed.map(Obstacle::OutsideWindow),
+            },
         ];
         self.check_common(entry, plan, found).err().unwrap_or_default()
     }

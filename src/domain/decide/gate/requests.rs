@@ -6,7 +6,7 @@ use crate::domain::{
     command::{ApplyMode, Permission},
     pull::Access,
     records::{Obstacle, RootEntry, Run},
-    rules::Rules,
+    rules::{ApplyTrigger, Rules},
 };
 
 impl<'a> Gate<'a> {
@@ -31,6 +31,11 @@ impl<'a> Gate<'a> {
         }
     }
 
+    pub(super) fn trigger_obstacle(&self, entry: &RootEntry) -> Option<Obstacle> {
+        let is_by_the_merge = entry.standing_request().is_some_and(|request| request.by.is_none());
+        (is_by_the_merge && self.rules(entry).trigger() != ApplyTrigger::OnMerge).then_some(Obstacle::NoLongerOnMerge)
+    }
+
     /// An emergency and a standing request hold only for some time, and only while their author may still ask.
     pub(super) fn queued_request_obstacle(&self, entry: &RootEntry) -> Option<Obstacle> {
         let standing =
@@ -40,6 +45,7 @@ impl<'a> Gate<'a> {
             Some(_) if standing.is_some_and(|request| request.has_expired(entry.plan(), self.now)) => {
                 return Some(Obstacle::RequestExpired);
             }
+            Some(run) if run.request.by.is_none() => return self.trigger_obstacle(entry),
             Some(run) if !run.request.mode.is_once() => run.request.by.as_ref()?,
             _ => return None,
         };

@@ -152,7 +152,9 @@ impl<'a> RootProgress<'a> {
             },
             _ => RootPhase::Unplanned,
         };
-        let approvals = entry.plan().filter(|_| phase == RootPhase::Planned).map(|plan| ApprovalProgress {
+        let awaits_the_gate =
+            phase == RootPhase::Planned || (phase == RootPhase::Queued && !run.is_some_and(Run::is_emergency));
+        let approvals = entry.plan().filter(|_| awaits_the_gate).map(|plan| ApprovalProgress {
             needed: gate.approvals_needed(entry, plan),
             from: rules.approvers().to_vec(),
             count: gate.count_approvals(entry, &gate.with_approved_files(entry, plan), &rules),

@@ -90,8 +90,14 @@ pub(super) fn next(
         return Next::AwaitPlans;
     }
     let steps = PlannedSteps { subject, pull, config, gate, roots, environments };
-    if let Some(next) =
-        in_phase(RootPhase::Planned).find_map(|root| steps.of(root)).or_else(|| plan_again(RootPhase::Unplanned))
+    let may_need_a_person = |root: &&RootProgress<'_>| {
+        root.phase == RootPhase::Planned || root.approvals.as_ref().is_some_and(|approvals| !approvals.is_complete())
+    };
+    if let Some(next) = roots
+        .iter()
+        .filter(may_need_a_person)
+        .find_map(|root| steps.of(root))
+        .or_else(|| plan_again(RootPhase::Unplanned))
     {
         return next;
     }

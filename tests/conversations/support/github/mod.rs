@@ -239,6 +239,16 @@ impl GitHub {
     }
 
     /// The latest webhook, whether it was delivered or lost.
+    /// `login` submits a review without a verdict, which they began when `commit` was the head.
+    pub fn comment_in_review_of(&self, number: u64, login: &str, commit: &str, text: &str) {
+        let review = self.act(|records| json!({ "id": records.next_id(), "body": text, "commit_id": commit, "submitted_at": records.now() }));
+        self.send_about_pull(
+            "pull_request_review",
+            number,
+            json!({ "action": "submitted", "review": review, "sender": { "login": login } }),
+        );
+    }
+
     pub fn review_with_text(&self, number: u64, login: &str, verdict: Verdict, text: Option<&str>) -> u64 {
         let state = match verdict {
             Verdict::Approve => "APPROVED",
@@ -304,8 +314,10 @@ impl GitHub {
         self.site.records().pulls[&number].bots_merge_method.clone()
     }
 
-    pub(super) fn delete_comment(&self, id: u64) {
-        self.act(|records| records.comments.remove(&id).unwrap());
+    pub(super) fn delete_comment(&self, number: u64, id: u64) {
+        let stored = self.act(|records| records.comments.remove(&id).unwrap());
+        let issue = json!({ "number": number, "pull_request": {} });
+        self.send_webhook("issue_comment", json!({ "action": "deleted", "issue": issue, "comment": stored.to_json() }));
     }
 
     /// Whatever a person does takes a second, so no test has to wait for the forge's clock.

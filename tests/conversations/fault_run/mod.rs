@@ -127,7 +127,7 @@ impl<'a> Pull<'a> {
     /// Each environment belongs to one of the two repositories.
     fn open(cluster: &mut Cluster<'_>, (forge, copy): (&'a GitHub, &WorkingCopy), index: usize) -> Self {
         let (dir, branch) = (format!("live/e{}/root{index}", index % ENVIRONMENTS), format!("change-{index}"));
-        copy.push(forge, "author", &branch, &root(&dir, "v1"));
+        forge.without_webhooks(|| copy.push(forge, "author", &branch, &root(&dir, "v1")));
         let number = cluster.announce_or_lose(forge, || forge.open(&branch, "main"));
         Self {
             forge,

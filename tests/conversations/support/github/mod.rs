@@ -238,7 +238,6 @@ impl GitHub {
         result
     }
 
-    /// The latest webhook, whether it was delivered or lost.
     /// `login` submits a review without a verdict, which they began when `commit` was the head.
     pub fn comment_in_review_of(&self, number: u64, login: &str, commit: &str, text: &str) {
         let review = self.act(|records| json!({ "id": records.next_id(), "body": text, "commit_id": commit, "submitted_at": records.now() }));
@@ -269,6 +268,7 @@ impl GitHub {
         id
     }
 
+    /// The latest webhook, whether it was delivered or lost.
     pub fn last_webhook(&self) -> Webhook {
         self.last_webhook.borrow().clone().unwrap()
     }

@@ -164,9 +164,16 @@ async fn check_repositories(
             ensure!(missing.required.is_empty(), "give the bot {}", missing.required.join(", "));
             let Some(url) = webhook_url else { return Ok(HAS_ACCESS.to_owned()) };
             match forge.missing_webhook_events(&stored, url).await? {
-Some(events) => ensure!(events.is_empty(), "its webhook lacks events, or is turned off: have it send {}", events.join(", ")),
-None => optional.push("the bot sees no webhook to this server here: make sure that the repository, its organization or an app has one"),
-}
+                Some(events) => ensure!(
+                    events.is_empty(),
+                    "its webhook lacks events, or is turned off: have it send {}",
+                    events.join(", ")
+                ),
+                None => optional.push(
+                    "the bot sees no webhook to this server here: make sure that the repository, its \
+ organization or an app has one",
+                ),
+            }
             Ok(HAS_ACCESS.to_owned())
         };
         checklist.record_text(repo.as_str(), check.await);

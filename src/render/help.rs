@@ -52,7 +52,9 @@ fn purpose(command: CommandName, spelling: Spelling<'_>) -> String {
     let pull_request = spelling.terms.pull_request;
     match command {
         CommandName::Plan => "Plans the affected roots, or the named ones.".into(),
-        CommandName::Apply => "Applies the plans that are shown, once they are approved. `--when-ready` waits for approvals, layers and windows. `--emergency` passes freezes, on record.".into(),
+        CommandName::Apply => "Applies the plans that are shown, once they are approved. `--when-ready` waits for \
+         approvals, layers and windows. `--emergency` passes freezes, on record."
+            .into(),
         CommandName::Approve => {
             "Approves the plans that are shown, as a review does. It also works after the merge.".into()
         }
@@ -70,7 +72,11 @@ fn purpose(command: CommandName, spelling: Spelling<'_>) -> String {
         CommandName::Resume => "Resumes applies in a group that an interrupted apply has paused.".into(),
         CommandName::ForceUnlock => "Removes the engine's lock on a root's state.".into(),
         CommandName::Import => "Shows an import into a root's state, to be approved and applied like a plan.".into(),
-        CommandName::State => "Shows a removal from a root's state or a move within it, to be approved and applied like a plan.".into(),
+        CommandName::State => {
+            "Shows a removal from a root's state or a move within it, to be approved and applied like \
+         a plan."
+                .into()
+        }
         CommandName::Version => "Shows the engine that made each plan.".into(),
         CommandName::Help => "Shows this list.".into(),
     }

@@ -15,6 +15,9 @@ use crate::domain::{
 };
 
 pub fn obstacle(obstacle: &Obstacle, spelling: Spelling<'_>) -> String {
+    if let Some(text) = awaited_by_standing_request(obstacle, spelling) {
+        return text;
+    }
     let pull_request = spelling.terms.pull_request;
     let plan = spelling.code(CommandName::Plan);
     let apply = spelling.code(CommandName::Apply);
@@ -23,17 +26,30 @@ pub fn obstacle(obstacle: &Obstacle, spelling: Spelling<'_>) -> String {
     let then_apply = spelling.then_apply();
     let then_repeat = if spelling.is_for_standing_request() { &then_apply } else { "Then give the command again." };
     match obstacle {
-Obstacle::StillPlanning | Obstacle::NotShown if spelling.is_for_standing_request() => "The root is applied once its plan is shown, and approved if it must be.".to_owned(),
-Obstacle::Deferred if spelling.is_for_standing_request() => "This root is planned once the layers below it are applied.".to_owned(),
-Obstacle::CheckUnfinished(name) if spelling.is_for_standing_request() => format!("The check {} must finish first. {then_apply}", code(name)),
-Obstacle::NotMerged(_) if spelling.is_for_standing_request() => format!("This environment applies after the merge. Merge the {pull_request}. {then_apply}"),
-Obstacle::OthersFirst(roots) if spelling.is_for_standing_request() => format!("It comes after {}.", code_list(roots)),
-Obstacle::NoEmergencies => format!("This environment allows no emergency apply. Comment {apply}, or have an operator add `emergency` to the environment in repos.yaml."),
-Obstacle::NotForEmergencies(people) => format!("Only {} may declare an emergency in this environment. Ask one of them to give the command.", code_list(people)),
-Obstacle::NoLongerOnMerge => format!("The rules have changed since the merge, which no longer applies this root. Comment {apply} to apply it."),
-Obstacle::EmergencyLapsed => "The emergency apply has not started within an hour, so it has lapsed. Give the command again if it is still needed.".to_owned(),
-Obstacle::RequesterLacksAccess(by) => format!("{} has asked for this apply, and is no longer known to have write access. Have someone with write access give the command again.", code(by)),
-Obstacle::RequestExpired => format!("The plan or the request has expired while it waited. Comment {plan}, then give the command again."),
+        Obstacle::NoEmergencies => format!(
+            "This environment allows no emergency apply. Comment {apply}, or have an operator add `emergency` to the \
+             environment in repos.yaml."
+        ),
+        Obstacle::NotForEmergencies(people) => format!(
+            "Only {} may declare an emergency in this environment. Ask one of them to give the command.",
+            code_list(people)
+        ),
+        Obstacle::NoLongerOnMerge => format!(
+            "The rules have changed since the merge, which no longer applies this root. Comment {apply} to apply it."
+        ),
+        Obstacle::EmergencyLapsed => {
+            "The emergency apply has not started within an hour, so it has lapsed. Give the command again if it is \
+             still needed."
+                .into()
+        }
+        Obstacle::RequesterLacksAccess(by) => format!(
+            "{} has asked for this apply, and is no longer known to have write access. Have someone with write access \
+             give the command again.",
+            code(by)
+        ),
+        Obstacle::RequestExpired => {
+            format!("The plan or the request has expired while it waited. Comment {plan}, then give the command again.")
+        }
         Obstacle::Closed => format!("This {pull_request} is closed. Reopen it to plan and apply."),
         Obstacle::PullChanged => {
             format!("The {pull_request} has changed since this plan. Review the new plan, then comment {apply} again.")
@@ -148,7 +164,13 @@ Obstacle::RequestExpired => format!("The plan or the request has expired while i
  format!("{} {}", state_left_behind(former.as_deref(), present, spelling), new_state_not_named("-d DIR", spelling))
  }
         Obstacle::BehindBase => "This change reaches the root only together with newer commits of the base branch. Merge or rebase, and review the new plan.".into(),
-        Obstacle::OutsideWindow(period) => format!("{} Comment {apply} {}, or {} now to have it applied then, if that is within a week.{}", why_closed(period), when_open(period), spelling.with_args(CommandName::Apply, "--when-ready"), emergency_hint(period, None, spelling)),
+        Obstacle::OutsideWindow(period) => format!(
+            "{} Comment {apply} {}, or {} now to have it applied then, if that is within a week.{}",
+            why_closed(period),
+            when_open(period),
+            spelling.with_args(CommandName::Apply, "--when-ready"),
+            emergency_hint(period, None, spelling)
+        ),
         Obstacle::Deadlock { holder, theirs, ours } => format!(
             "This apply would wait forever: {} holds {}, and waits in turn for this {pull_request}'s hold on {}. \
              Comment {} here, or {} there.",
@@ -158,6 +180,24 @@ Obstacle::RequestExpired => format!("The plan or the request has expired while i
             spelling.with_args(CommandName::Unlock, &root_flags(theirs)),
         ),
     }
+}
+
+/// Words the obstacles whose usual message asks for a command that a standing request does not need.
+fn awaited_by_standing_request(obstacle: &Obstacle, spelling: Spelling<'_>) -> Option<String> {
+    let (pull_request, then_apply) = (spelling.terms.pull_request, spelling.then_apply());
+    Some(match obstacle {
+        _ if !spelling.is_for_standing_request() => return None,
+        Obstacle::StillPlanning | Obstacle::NotShown => {
+            "The root is applied once its plan is shown, and approved if it must be.".into()
+        }
+        Obstacle::Deferred => "This root is planned once the layers below it are applied.".into(),
+        Obstacle::CheckUnfinished(name) => format!("The check {} must finish first. {then_apply}", code(name)),
+        Obstacle::NotMerged(_) => {
+            format!("This environment applies after the merge. Merge the {pull_request}. {then_apply}")
+        }
+        Obstacle::OthersFirst(roots) => format!("It comes after {}.", code_list(roots)),
+        _ => return None,
+    })
 }
 
 /// `flags` select the deleted root in the suggested commands.

@@ -112,7 +112,8 @@ fn next_step(next: &Next, spelling: Spelling<'_>) -> String {
             format!("The apply of {} was interrupted. Follow the steps in that apply's comment.", code_list(roots))
         }
         Next::PlanAgain(RootPhase::ApplyFailed, roots) => format!(
-            "The apply of {} has failed, and its comment has the cause. Fix the cause and comment {plan} to see what is left, or go back with a revert.",
+            "The apply of {} has failed, and its comment has the cause. Fix the cause and comment \
+             {plan} to see what is left, or go back with a revert.",
             code_list(roots)
         ),
         Next::PlanAgain(RootPhase::PlanFailed, roots) => {

@@ -74,16 +74,15 @@ pub fn describe_root<'a>(root: &RootId, line: &'a RootLine, spelling: Spelling<'
         RootLine::Running => RootText::new("Running"),
         RootLine::Withdrawn(why) => RootText::new("Stopped").note(withdrawal(why, spelling)),
         RootLine::Planned(shown) => describe_plan(root, shown, spelling),
-RootLine::WithdrawnPlan { why, .. } => RootText::new("No longer current").note(withdrawal(why, spelling)),
-RootLine::NotYet(obstacles) => {
-let notes = obstacles.iter().map(|why| obstacle(why, spelling.for_standing_request()));
-RootText { notes: notes.collect(), ..RootText::new("Not yet") }
-}
+        RootLine::WithdrawnPlan { why, .. } => RootText::new("No longer current").note(withdrawal(why, spelling)),
+        RootLine::NotYet(obstacles) => {
+            let notes = obstacles.iter().map(|why| obstacle(why, spelling.for_standing_request()));
+            RootText { notes: notes.collect(), ..RootText::new("Not yet") }
+        }
         RootLine::PlanFailed { text } => RootText::new("**Plan failed**")
             .note(format!("The cause is below. Push a fix, or comment {plan} to try again."))
             .output(text, true),
         RootLine::Refused(obstacles) => {
-
             let note = |why: &Obstacle| match why {
                 Obstacle::DestroyNotNamed => destroy_not_named(&root_flags(root), spelling),
                 Obstacle::NewStateNotNamed { former, present } => {
@@ -94,8 +93,10 @@ RootText { notes: notes.collect(), ..RootText::new("Not yet") }
                     )
                 }
                 // The merge starts this apply, so no note may ask for a command as well.
-Obstacle::TooFewApprovals { .. } if obstacles.contains(&Obstacle::NotMerged(ApplyTrigger::OnMerge)) => obstacle(why, spelling.for_standing_request()),
-other => obstacle(other, spelling),
+                Obstacle::TooFewApprovals { .. } if obstacles.contains(&Obstacle::NotMerged(ApplyTrigger::OnMerge)) => {
+                    obstacle(why, spelling.for_standing_request())
+                }
+                other => obstacle(other, spelling),
             };
             RootText { notes: obstacles.iter().map(note).collect(), ..RootText::new("**Not applied**") }
         }
@@ -138,7 +139,10 @@ other => obstacle(other, spelling),
                     force_unlock(root, spelling)
                 ),
                 None => {
-                    format!("Some changes may have been made. Fix the cause, then comment {plan} to see what is left. To go back instead, revert the change and apply the revert's plan.")
+                    format!(
+                        "Some changes may have been made. Fix the cause, then comment {plan} to see what is left. \
+                     To go back instead, revert the change and apply the revert's plan."
+                    )
                 }
             })
             .output(text, true),
@@ -156,7 +160,11 @@ other => obstacle(other, spelling),
         RootLine::LockRemoved => RootText::new("Lock removed")
             .note(format!("Comment {apply} if the root still has its plan, and otherwise {plan}.")),
         RootLine::LockKept { text } => RootText::new("**Lock not removed**")
-            .note(format!("The output names the cause. If it is the lock's id, give the command again with the right one. If it is a missing permission, note that the command gets the apply's credentials only after an approved {apply} of this commit, and the plan's before that."))
+            .note(format!(
+                "The output names the cause. If it is the lock's id, give the command again with the \
+             right one. If it is a missing permission, note that the command gets the apply's \
+             credentials only after an approved {apply} of this commit, and the plan's before that."
+            ))
             .output(text, true),
     }
 }

@@ -14,14 +14,17 @@ use crate::{
 
 impl Store {
     pub async fn record_push(&self, repo: &Repo, branch: &Branch, push: &Push) -> Result<(), Fault> {
-        sqlx::query("INSERT INTO pushes (repo, branch, head, login, pushed_at) VALUES ($1, $2, $3, $4, $5) ON CONFLICT DO NOTHING")
-            .bind(repo.as_str().to_lowercase())
-            .bind(branch.as_str())
-            .bind(push.head.as_str())
-            .bind(push.by.as_str())
-            .bind(Timestamp::now().as_millisecond())
-            .execute(&self.writer)
-            .await?;
+        sqlx::query(
+            "INSERT INTO pushes (repo, branch, head, login, pushed_at) VALUES ($1, $2, $3, $4, $5) ON \
+         CONFLICT DO NOTHING",
+        )
+        .bind(repo.as_str().to_lowercase())
+        .bind(branch.as_str())
+        .bind(push.head.as_str())
+        .bind(push.by.as_str())
+        .bind(Timestamp::now().as_millisecond())
+        .execute(&self.writer)
+        .await?;
         Ok(())
     }
 

@@ -203,8 +203,8 @@ impl SubjectTx {
         }
     }
 
-    /// A failure of any plan or apply that was requested ends the requests, so that a person looks before more is applied.
-    /// `run` is the apply that has failed, if it was one.
+    /// A failure of any plan or apply that was requested ends the requests, so that a person looks before more is
+    /// applied. `run` is the apply that has failed, if it was one.
     pub(super) fn end_after_failure(&mut self, failed: &RootId, run: Option<&Run>) {
         let shared = self.subject.header.apply_comment.as_ref();
         // A comment that has only been edited notifies nobody.

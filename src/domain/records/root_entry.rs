@@ -32,7 +32,8 @@ pub struct RootEntry {
     /// True if the last apply was of a plan with `-destroy`, although the root is not deleted.
     #[serde(default)]
     pub is_destroyed: bool,
-    /// True if the base has made more of the subject's files inputs of the root, while the root was planned or being applied.
+    /// True if the base has made more of the subject's files inputs of the root, while the root was planned or being
+    /// applied.
     #[serde(default)]
     pub has_gained_inputs: bool,
     /// The code of the last apply that passed the gate, but that the engine refused before it changed anything.
@@ -206,8 +207,8 @@ impl RootEntry {
         if let AutoApply::Standing(request) = &self.auto_apply { Some(request) } else { None }
     }
 
-    /// Ends what earlier approvals cover of follow-up plans, unless the new plan is one. `is_unasked` is true if the apply
-    /// of a layer may be what has caused it.
+    /// Ends what earlier approvals cover of follow-up plans, unless the new plan is one. `is_unasked` is true if the
+    /// apply of a layer may be what has caused it.
     pub fn note_new_plan(&mut self, is_unasked: bool) {
         if !(std::mem::take(&mut self.awaits_follow_up) && is_unasked) {
             self.listed = None;

@@ -69,8 +69,8 @@ impl Session<'_> {
         Ok(SavedPlan { file, digest, modules: blocking(hash).await?, replay })
     }
 
-    /// Returns the `-backup` flag that `state rm` and `state mv` need in a named workspace of a local backend. Without the flag, the
-    /// engine puts its backup in the default `workspace_dir`, and fails if that folder is missing.
+    /// Returns the `-backup` flag that `state rm` and `state mv` need in a named workspace of a local backend. Without
+    /// the flag, the engine puts its backup in the default `workspace_dir`, and fails if that folder is missing.
     fn backup_flag(&self, context: &Context) -> Result<Vec<String>, Failure> {
         let workspace = context.workspace(self.workdir)?;
         Ok(match context.backend(self.workdir)?.local_file(&workspace) {

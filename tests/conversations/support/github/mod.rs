@@ -240,7 +240,8 @@ impl GitHub {
 
     /// `login` submits a review without a verdict, which they began when `commit` was the head.
     pub fn comment_in_review_of(&self, number: u64, login: &str, commit: &str, text: &str) {
-        let review = self.act(|records| json!({ "id": records.next_id(), "body": text, "commit_id": commit, "submitted_at": records.now() }));
+        let (id, at) = self.act(|records| (records.next_id(), records.now()));
+        let review = json!({ "id": id, "body": text, "commit_id": commit, "submitted_at": at });
         self.send_about_pull(
             "pull_request_review",
             number,

@@ -76,8 +76,8 @@ impl Authorizer {
         request: &AuthzRequest,
         grants: &BTreeMap<String, Vec<TeamGrant>>,
     ) -> Result<bool, Fault> {
-        let (current, names) =
-            (self.config.current().repo_names.current(repo), self.config.current().forge_of(repo).team_names);
+        let config = self.config.current();
+        let (current, names) = (config.repo_names.current(repo), config.forge_of(repo).team_names);
         let listed = grants.get(repo.host()).and_then(|grants| teams_with(grants, request.permission, &current, names));
         let Some(teams) = listed else {
             return Ok(true);

@@ -35,10 +35,10 @@ pub(super) struct TreeConfig {
 impl Hooks {
     /// A hook that is limited to plans also runs before an apply, because the apply needs the same configuration.
     pub(super) fn pre_hooks(&self, pull: &PullRequest, invocation: &Invocation) -> Vec<Hook> {
-        self.of(pull, HookTime::Before, &[CommandName::Plan, invocation.command])
+        self.configured(pull, HookTime::Before, &[CommandName::Plan, invocation.command])
     }
 
-    fn of(&self, pull: &PullRequest, time: HookTime, commands: &[CommandName]) -> Vec<Hook> {
+    fn configured(&self, pull: &PullRequest, time: HookTime, commands: &[CommandName]) -> Vec<Hook> {
         self.config.current().for_repo(&pull.id.repo).hooks(time, commands).into_iter().cloned().collect()
     }
 
@@ -90,7 +90,7 @@ impl Hooks {
         let (folder, _) = self.checkouts.temporary(pull, source).await?;
         let mut variables = variables::for_pull(&self.config.current().repo_names.in_current_repo(pull), invocation);
         variables.insert("COMMAND_HAS_ERRORS".to_owned(), has_errors.to_string());
-        let hooks = self.of(pull, HookTime::After, &[invocation.command]);
+        let hooks = self.configured(pull, HookTime::After, &[invocation.command]);
         let ran = self.run(pull, &hooks, &folder.workdir, variables).await;
         folder.release().await;
         ran

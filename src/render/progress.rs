@@ -66,11 +66,7 @@ fn sign(environment: &EnvironmentProgress) -> &'static str {
     match environment.roots.keys().next() {
         Some(RootPhase::Interrupted | RootPhase::ApplyFailed | RootPhase::PlanFailed) => "❌",
         Some(RootPhase::Planning | RootPhase::Applying | RootPhase::Queued) => "⏳",
-        Some(RootPhase::Planned)
-            if environment.approvals.as_ref().is_some_and(|approvals| !approvals.is_complete()) =>
-        {
-            "👀"
-        }
+        Some(RootPhase::Planned) if environment.lacks_approvals() => "👀",
         Some(RootPhase::Planned) => "🟢",
         Some(RootPhase::Unplanned | RootPhase::Deferred) | None => "⚪",
         Some(RootPhase::Applied | RootPhase::Skipped | RootPhase::Unchanged) => "✅",
@@ -124,10 +120,10 @@ fn next_step(next: &Next, spelling: Spelling<'_>) -> String {
             format!("Do what the notes below ask for, then comment {plan} to plan {}.", code_list(roots))
         }
         Next::AwaitPlans => "This comment is updated as the plans finish.".to_owned(),
-        Next::Remove(None, why) => obstacle(why, spelling),
-        Next::Remove(Some(root), why) => format!("{}: {}", code(root), obstacle(why, spelling)),
+        Next::Blocked(None, why) => obstacle(why, spelling),
+        Next::Blocked(Some(root), why) => format!("{}: {}", code(root), obstacle(why, spelling)),
         Next::Approve { environments, approvals, takes_reviews, then } => {
-            let then = then.as_ref().map_or("The apply then starts by itself.".to_owned(), |then| {
+            let then = then.as_ref().map_or(spelling.for_standing_request().then_apply(), |then| {
                 format!("Then {}", instruction(then, spelling))
             });
             if !approvals.count.objectors.is_empty() {

@@ -10,7 +10,7 @@ impl SubjectTx {
     /// Call this once the new head's plans have been started or shown again. `before` is the subject before the push.
     pub(super) fn carry_over_push(&mut self, before: &SubjectState, pull: &PullRequest) {
         // A review of a pull request into another branch was not given for what is applied now.
-        let has_same_base = before.header.last_seen.as_ref().is_some_and(|seen| seen.base == pull.base);
+        let has_same_base = before.has_base_of(pull);
         if has_same_base {
             self.keep_approvals(before);
         }

@@ -53,7 +53,8 @@ impl SubjectTx {
         let mut decisions = Vec::new();
         let refuse = |obstacles: Vec<Obstacle>| match origin {
             ApplyOrigin::Automatic
-                if self.subject.kind().has_standing_requests() && obstacles.iter().all(Obstacle::may_pass) =>
+                if self.subject.kind().has_standing_requests()
+                    && obstacles.iter().all(Obstacle::is_worth_waiting_for) =>
             {
                 Verdict::NotYet(obstacles)
             }

@@ -86,7 +86,7 @@ impl StandingPlans {
             })
         };
         // A new base needs new approvals, and so a comment that notifies.
-        let has_same_base = before.header.last_seen.as_ref().is_some_and(|seen| seen.base == pull.base);
+        let has_same_base = before.has_base_of(pull);
         Self { comment: before.header.living_comment.filter(|living| has_same_base && shows_all(living)), plans }
     }
 }

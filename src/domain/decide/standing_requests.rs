@@ -153,7 +153,7 @@ impl SubjectTx {
         let Some(entry) = self.subject.entries.get_mut(&root.id) else { return false };
         match (verdict, &mut entry.auto_apply) {
             (Verdict::NotYet(obstacles), AutoApply::Standing(request)) => {
-                request.awaits_the_forge = obstacles.iter().any(Obstacle::ends_unannounced);
+                request.awaits_the_forge = obstacles.iter().any(Obstacle::ends_without_a_webhook);
                 request.awaits_a_person = is_for_a_person;
                 is_for_a_person && !std::mem::replace(&mut request.is_announced, true)
             }
@@ -193,7 +193,7 @@ impl SubjectTx {
         if run.request.mode != ApplyMode::WhenReady {
             return;
         }
-        if obstacles.iter().all(Obstacle::may_pass) || obstacles.contains(&Obstacle::RequestExpired) {
+        if obstacles.iter().all(Obstacle::is_worth_waiting_for) || obstacles.contains(&Obstacle::RequestExpired) {
             // What the root waits for may have ended since the worker looked, or be a reason to end the request.
             self.queue_tx.emit(Effect::Resync(self.subject.id.clone()));
         } else if !obstacles.contains(&Obstacle::PullChanged)

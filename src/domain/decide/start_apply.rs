@@ -177,7 +177,8 @@ impl SubjectTx {
                     self.queue_tx.emit(Effect::Resync(self.subject.id.clone()));
                 }
                 self.note_refused_start(&claim.run, obstacles);
-                let waits = claim.run.request.mode == ApplyMode::WhenReady && obstacles.iter().all(Obstacle::may_pass);
+                let waits = claim.run.request.mode == ApplyMode::WhenReady
+                    && obstacles.iter().all(Obstacle::is_worth_waiting_for);
                 if waits { RootLine::NotYet(obstacles.clone()) } else { RootLine::Refused(obstacles.clone()) }
             }
             Halt::NotStarted(not_started) => {

@@ -16,7 +16,7 @@ pub enum Event {
     Opened(Sha),
     /// The pull request may have been closed, merged, reopened or given another base.
     Changed,
-    /// This person has reviewed, or a review has been dismissed.
+    /// This person has reviewed, dismissed a review, or edited or deleted what may have been their `/approve`.
     Reviewed(Login),
     /// plangate itself asks to read the subject again, in case a webhook was lost or work has become due.
     #[serde(rename = "revisit")]

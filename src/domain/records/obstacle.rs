@@ -98,7 +98,7 @@ pub enum Obstacle {
 impl Obstacle {
     /// Whether a standing request waits for this obstacle to go. The others go only with a push or a command that would
     /// end the request.
-    pub fn may_pass(&self) -> bool {
+    pub fn is_worth_waiting_for(&self) -> bool {
         matches!(
             self,
             Self::NotMerged(_)
@@ -120,7 +120,7 @@ impl Obstacle {
     }
 
     /// Whether no webhook tells when this obstacle is gone.
-    pub fn ends_unannounced(&self) -> bool {
+    pub fn ends_without_a_webhook(&self) -> bool {
         matches!(self, Self::NotMergeable | Self::MergeabilityUnknown | Self::DebtsUnknown)
     }
 

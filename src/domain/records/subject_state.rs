@@ -176,6 +176,10 @@ impl SubjectState {
         self.header.last_seen.as_ref().is_some_and(|seen| pull.continues(seen))
     }
 
+    pub fn has_base_of(&self, pull: &PullRequest) -> bool {
+        self.header.last_seen.as_ref().is_some_and(|seen| seen.base == pull.base)
+    }
+
     /// The pull request as it was last read, at the head that `run` is for.
     pub fn pull_for_run(&self, run: &Run) -> Option<PullRequest> {
         Some(PullRequest { head: run.request.head.clone(), ..self.header.last_seen.clone()? })

@@ -66,7 +66,10 @@ impl SubjectTx {
         let answer = match (command, event.comment()) {
             (Command::Plan(scope), _) => {
                 // Without roots, the subject has already been told why its tree cannot be planned.
-                let Some(roots) = roots else { return drop(self.end_standing_requests(RequestEnd::Command, None)) };
+                let Some(roots) = roots else {
+                    self.end_standing_requests(RequestEnd::Command, None);
+                    return;
+                };
                 return self.plan(pull, roots, facts, login, scope);
             }
             (Command::Apply(asked, options), Some(comment)) => {

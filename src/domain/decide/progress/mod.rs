@@ -89,18 +89,15 @@ impl Progress {
 
         let places = places_in_promotion(config, subject);
         roots.sort_by_cached_key(|root| {
-            let name = root.rules.environment().map(|name| name.key().to_owned());
+            let name = root.environment_key();
             (
-                name.as_ref().and_then(|name| places.get(name).copied()).unwrap_or_default(),
+                name.and_then(|name| places.get(name).copied()).unwrap_or_default(),
                 root.rules.is_protected(),
-                name,
+                name.map(str::to_owned),
             )
         });
-        let unfinished: BTreeSet<_> = roots
-            .iter()
-            .filter(|root| !root.entry.is_done())
-            .filter_map(|root| Some(root.rules.environment()?.key()))
-            .collect();
+        let unfinished: BTreeSet<_> =
+            roots.iter().filter(|root| !root.entry.is_done()).filter_map(RootProgress::environment_key).collect();
         let freezes = queue.deploy_freezes_of(&pull.id.repo);
         let summarize = |members: &[RootProgress<'_>]| {
             let mut environment = EnvironmentProgress::of(members);
@@ -111,8 +108,9 @@ impl Progress {
             }
             environment
         };
-        let key = |root: &RootProgress<'_>| root.rules.environment().map(|name| name.key().to_owned());
-        let environments: Vec<_> = roots.chunk_by(|one, other| key(one) == key(other)).map(summarize).collect();
+
+        let environments: Vec<_> =
+            roots.chunk_by(|one, other| one.environment_key() == other.environment_key()).map(summarize).collect();
         let next = next::next(subject, pull, config, &gate, &roots, &environments);
         Some(Self { environments, requesters: subject.requesters().into_iter().cloned().collect(), next })
     }
@@ -132,6 +130,10 @@ fn places_in_promotion(config: &ServerConfig, subject: &SubjectState) -> BTreeMa
 }
 
 impl<'a> RootProgress<'a> {
+    fn environment_key(&self) -> Option<&str> {
+        self.rules.environment().map(EnvName::key)
+    }
+
     fn of(entry: &'a RootEntry, rules: Rules, run: Option<&'a Run>, gate: &Gate<'_>) -> Self {
         let phase = match &entry.status {
             RootStatus::Interrupted(_) => RootPhase::Interrupted,
@@ -165,6 +167,10 @@ impl<'a> RootProgress<'a> {
 }
 
 impl EnvironmentProgress {
+    pub fn lacks_approvals(&self) -> bool {
+        self.approvals.as_ref().is_some_and(|approvals| !approvals.is_complete())
+    }
+
     fn of(members: &[RootProgress<'_>]) -> Self {
         let mut roots = BTreeMap::new();
         for member in members {

@@ -18,7 +18,7 @@ pub enum Next {
     MeetPlanRequirements(Vec<RootId>),
     AwaitPlans,
     /// No approval can remove this obstacle. `None` stands for the whole subject.
-    Remove(Option<RootId>, Obstacle),
+    Blocked(Option<RootId>, Obstacle),
     Approve {
         environments: Vec<EnvName>,
         /// The approvals of the first plan that lacks any.
@@ -70,13 +70,13 @@ pub(super) fn next(
         })
     };
     if pull.state == PullState::Closed {
-        return Next::Remove(None, Obstacle::Closed);
+        return Next::Blocked(None, Obstacle::Closed);
     }
     if let Some(cycle) = roots
         .iter()
         .find_map(|root| if let RootStatus::InCycle(cycle) = &root.entry.status { Some(cycle) } else { None })
     {
-        return Next::Remove(None, Obstacle::Cycle(cycle.clone()));
+        return Next::Blocked(None, Obstacle::Cycle(cycle.clone()));
     }
     if let Some(next) =
         [RootPhase::Interrupted, RootPhase::ApplyFailed, RootPhase::PlanFailed].into_iter().find_map(plan_again)
@@ -113,7 +113,7 @@ pub(super) fn next(
     }
 }
 
-/// Finds the step for a root whose plan is ready and not queued.
+/// Finds the step for a root that has a plan, and is not queued or has lost an approval in the queue.
 struct PlannedSteps<'a> {
     subject: &'a SubjectState,
     pull: &'a PullRequest,
@@ -129,7 +129,7 @@ impl PlannedSteps<'_> {
         let (entry, plan) = (root.entry, root.entry.plan()?);
         let failed_check = || self.gate.failed_check_obstacles(entry, plan).into_iter().next();
         if let Some(obstacle) = self.gate.obstacle_despite_approval(entry, plan).or_else(failed_check) {
-            return Some(Next::Remove(Some(entry.root.id.clone()).filter(|_| self.roots.len() > 1), obstacle));
+            return Some(Next::Blocked(Some(entry.root.id.clone()).filter(|_| self.roots.len() > 1), obstacle));
         }
         let Some(approvals) = root.approvals.clone().filter(|approvals| !approvals.is_complete()) else {
             return self.once_approved(root, self.lacking_approvals().next().is_some());
@@ -143,9 +143,7 @@ impl PlannedSteps<'_> {
     }
 
     fn lacking_approvals(&self) -> impl Iterator<Item = &EnvironmentProgress> {
-        self.environments
-            .iter()
-            .filter(|environment| environment.approvals.as_ref().is_some_and(|approvals| !approvals.is_complete()))
+        self.environments.iter().filter(|environment| environment.lacks_approvals())
     }
 
     fn once_approved(&self, root: &RootProgress<'_>, others_lack_approvals: bool) -> Option<Next> {

@@ -4,6 +4,7 @@
 
 mod app;
 mod artifacts;
+mod audit;
 mod cli;
 mod config;
 mod credentials;

@@ -14,9 +14,13 @@ check_pins=(tflint=0.62.1 trivy=0.70.0 conftest=0.68.0)
 checkov_pin=checkov=3.2.489
 old_provider_pin=terraform-provider-null=2.1.2
 s3_pin=seaweedfs=4.18
+# cosign verifies receipts, and libfaketime moves the bot's clock.
+helper_pins=(cosign=3.0.4 libfaketime=0.9.8)
 # Only the chart's tests need the following tools.
 chart_pins=(kubernetes-helm=4.2.0 kubernetes-server=1.34.3 kubernetes-client=1.34.3 etcd=3.4.16)
 chart_programs=(helm kube-apiserver kube-controller-manager kubectl etcd)
+# Only the tests of the pages need these, from npm: an accessibility checker, an OIDC provider and a type checker.
+node_pins=(axe-core@4.14.1 oidc-provider@8.8.1 typescript@7.1.2)
 micromamba_release=2.9.0-0
 
 tools=${checkout:?}/.tools
@@ -52,6 +56,9 @@ use_test_tools() {
   link_programs checks tflint trivy conftest
   install_once checkov "$checkov_pin"
   link_programs checkov checkov
+  install_once helpers --no-deps "${helper_pins[@]}"
+  link_programs helpers cosign
+  export PLANGATE_TEST_FAKETIME=$tools/helpers/lib/faketime/libfaketimeMT.so.1
 }
 
 use_s3_tools() {
@@ -64,6 +71,17 @@ use_chart_tools() {
   use_s3_tools
   install_once chart --no-deps "${chart_pins[@]}"
   link_programs chart "${chart_programs[@]}"
+}
+
+use_node_packages() {
+  if [[ $(cat "$tools/node/installed" 2>/dev/null) != "${node_pins[*]}" ]]; then
+    remove_tools node
+    echo "Installing into .tools: ${node_pins[*]}" >&2
+    npm install --prefix "$tools/node" --ignore-scripts --no-audit --no-fund --no-update-notifier "${node_pins[@]}" >&2 ||
+      die "npm could not install ${node_pins[*]}"
+    echo "${node_pins[*]}" >"$tools/node/installed"
+  fi
+  export PLANGATE_TEST_NODE_MODULES=$tools/node/node_modules
 }
 
 # install_once NAME [OPTION...] PIN...

@@ -20,6 +20,8 @@ use crate::{
     system::{child::ChildEnv, sandbox::Sandbox},
 };
 
+const KEY_FILE: &str = "artifact.key";
+
 pub fn child_env(flags: &ServerFlags) -> ChildEnv {
     ChildEnv::new(std::env::vars_os().chain(flags.engines.registry_token()), &flags.secrets())
 }
@@ -120,13 +122,30 @@ pub async fn offline_reader(flags: &StorageFlags) -> anyhow::Result<OfflineReade
 }
 
 pub fn artifact_store(flags: &StorageFlags, data: &Path) -> anyhow::Result<ArtifactStore> {
-    let decode = |key: &SecretString| Key::decode(key.expose_secret());
-    let (current, others) = flags.keys()?;
-    let current = current.as_ref().map_or_else(|| Key::from_file(&data.join("artifact.key")), decode)?;
-    let keys = Keyring::new(current, others.iter().map(decode).collect::<Result<_, _>>()?);
+    let keys = keyring(flags, || Key::from_file(&data.join(KEY_FILE)))?;
     let bucket = match &flags.artifact_url {
         Some(url) => bucket::at(url).context("cannot use --artifact-url")?,
         None => bucket::folder(&data.join("artifacts"))?,
     };
     Ok(ArtifactStore::new(bucket, keys, if data.is_dir() { data.to_owned() } else { std::env::temp_dir() }))
+}
+
+/// The keys of a server that has run with these flags. A new key would be of no use, so none is made.
+pub fn existing_keyring(flags: &StorageFlags) -> anyhow::Result<Keyring> {
+    keyring(flags, || {
+        let file = flags.dir()?.join(KEY_FILE);
+        ensure!(
+            file.exists(),
+            "there is no {}: give the server's --data-dir, or its PLANGATE_ARTIFACT_KEY",
+            file.display()
+        );
+        Key::from_file(&file)
+    })
+}
+
+fn keyring(flags: &StorageFlags, from_file: impl FnOnce() -> anyhow::Result<Key>) -> anyhow::Result<Keyring> {
+    let decode = |key: &SecretString| Key::decode(key.expose_secret());
+    let (current, others) = flags.keys()?;
+    let current = current.as_ref().map_or_else(from_file, decode)?;
+    Ok(Keyring::new(current, others.iter().map(decode).collect::<Result<_, _>>()?))
 }

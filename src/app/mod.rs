@@ -28,7 +28,8 @@ use crate::{
 
 pub use self::{
     build::{
-        artifact_store, child_env, database_url, engine_tools, git, issuer, offline_reader, profile, sandbox, workdirs,
+        artifact_store, child_env, database_url, engine_tools, existing_keyring, git, issuer, offline_reader, profile,
+        sandbox, workdirs,
     },
     reload::reload_rules,
     server::Server,
@@ -78,7 +79,7 @@ impl App {
         let pool = Arc::new(Pool::new(data.join("checkouts"), server.pool_size + 1));
         let issuer = issuer(flags, &config.current())?.map(Arc::new);
         let store = Store::open(&database_url(&flags.storage, &data), config.clone()).await?;
-        let store = Arc::new(store.with_keys(artifacts.keys.clone()));
+        let store = Arc::new(store.with_keys(artifacts.keys.clone())?);
         let mirrors = Arc::new(Mirrors::new(git(&env, &sandbox).await?, data.join("mirrors"), client.clone()));
         let tree_cache = Arc::new(TreeCache::new(env.variables(), forges.clone()));
         let workdirs = Arc::new(workdirs(flags, &env, &sandbox, &data)?);

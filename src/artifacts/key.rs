@@ -41,7 +41,7 @@ impl Keyring {
         self.all().find(|key| key.id() == id)
     }
 
-    fn all(&self) -> impl Iterator<Item = &Key> {
+    pub fn all(&self) -> impl Iterator<Item = &Key> {
         [&self.current].into_iter().chain(&*self.others)
     }
 }
@@ -65,6 +65,11 @@ impl Key {
 
     pub fn for_digests(&self) -> DigestKey {
         DigestKey(self.derive("digests"))
+    }
+
+    pub fn audit_seed(&self) -> [u8; 32] {
+        let derived = self.derive("audit trail");
+        std::array::from_fn(|index| derived[index])
     }
 
     /// The id is written in each artifact's header, to tell a wrong key from a damaged file.

@@ -1,31 +1,113 @@
-//! `plangate audit`.
+//! `plangate audit`, with `key` and `verify`.
 
-use clap::Args;
+use std::{
+    fs::File,
+    io::{self, BufRead, BufReader, Read},
+    path::{Path, PathBuf},
+};
+
+use anyhow::Context;
+use clap::{Args, Subcommand, builder::PossibleValuesParser, value_parser};
+use encoding_rs_io::DecodeReaderBytesBuilder;
+use jiff::civil::Date;
+use strum::VariantNames;
 
 use super::print;
 use crate::{
     app,
+    audit::{self, Expectations, PublicKey, SigningKey},
     config::StorageFlags,
-    domain::base::Repo,
-    store::{AuditFilter, Cursor},
+    domain::{
+        base::{EnvName, Login, Repo, RepoPath},
+        records::{AuditEvent, AuditFilter, RootFilter, Witness},
+    },
+    store::Cursor,
 };
 
 #[derive(Args)]
+#[command(args_conflicts_with_subcommands = true)]
 pub struct Flags {
+    #[command(subcommand)]
+    command: Option<AuditCommand>,
     /// Only this repository, as host/owner/name
     #[arg(long)]
     repo: Option<Repo>,
     /// Only the pull request with this number
-    #[arg(long, value_name = "NUMBER", value_parser = clap::value_parser!(i64).range(1..))]
+    #[arg(long, value_name = "NUMBER", value_parser = value_parser!(i64).range(1..))]
     pull: Option<i64>,
+    /// Only the roots of this environment
+    #[arg(long, value_name = "NAME")]
+    environment: Option<EnvName>,
+    /// Only the roots in this directory of the repository
+    #[arg(long)]
+    dir: Option<RepoPath>,
+    /// Only this kind of record
+    #[arg(long, value_parser = PossibleValuesParser::new(AuditEvent::VARIANTS))]
+    event: Option<String>,
+    /// Only what this person did
+    #[arg(long, value_name = "LOGIN")]
+    by: Option<Login>,
+    /// The first day, as YYYY-MM-DD in UTC
+    #[arg(long, value_name = "DAY", value_parser = AuditFilter::parse_day)]
+    since: Option<Date>,
+    /// The last day, as YYYY-MM-DD in UTC
+    #[arg(long, value_name = "DAY", value_parser = AuditFilter::parse_day)]
+    until: Option<Date>,
     #[command(flatten)]
     storage: StorageFlags,
 }
 
-pub async fn list(flags: &Flags) -> anyhow::Result<()> {
+#[derive(Subcommand)]
+enum AuditCommand {
+    /// Print the public key that verifies the audit trail and receipts, as PEM
+    Key(StorageFlags),
+    /// Check an export of the audit trail. This needs neither the server nor its database
+    Verify(VerifyFlags),
+}
+
+#[derive(Args)]
+struct VerifyFlags {
+    /// The JSON lines that `plangate audit` or the page has exported, or - for standard input
+    file: PathBuf,
+    /// A file with the output of `plangate audit key`. Repeat this for each key that the server has had
+    #[arg(long, value_name = "PEM", required = true)]
+    key: Vec<PathBuf>,
+    /// A record that the export must have, as an apply's comment gives it. This can be repeated
+    #[arg(long, value_name = "NUMBER:DIGEST")]
+    witness: Vec<Witness>,
+    /// Check only the records from this number on
+    #[arg(long, value_name = "NUMBER", value_parser = value_parser!(i64).range(1..))]
+    from: Option<i64>,
+    /// Allow gaps, for an export that was made with a filter
+    #[arg(long)]
+    filtered: bool,
+}
+
+pub async fn run(flags: &Flags) -> anyhow::Result<()> {
+    let text = match &flags.command {
+        None => return list(flags).await,
+        Some(AuditCommand::Key(storage)) => {
+            SigningKey::derive(app::existing_keyring(storage)?.current())?.public.to_pem()
+        }
+        Some(AuditCommand::Verify(flags)) => verify(flags)?,
+    };
+    Ok(print(&text).map(drop)?)
+}
+
+async fn list(flags: &Flags) -> anyhow::Result<()> {
+    let filter = AuditFilter {
+        repo: flags.repo.clone(),
+        pull: flags.pull,
+        environment: flags.environment.clone(),
+        root: flags.dir.clone().map(RootFilter::Dir),
+        event: flags.event.clone(),
+        by: flags.by.clone(),
+        run: None,
+        since: flags.since,
+        until: flags.until,
+    };
+    filter.check_days().map_err(anyhow::Error::msg)?;
     let mut reader = app::offline_reader(&flags.storage).await?;
-    let repo = flags.repo.as_ref().map(Repo::to_string).unwrap_or_default();
-    let filter = AuditFilter { repo, pull: flags.pull.unwrap_or_default(), ..AuditFilter::default() };
     let mut after = 0;
     loop {
         let records = reader.audit_page(&filter, Cursor::After(after)).await?;
@@ -35,4 +117,39 @@ pub async fn list(flags: &Flags) -> anyhow::Result<()> {
             return Ok(());
         }
     }
+}
+
+fn verify(flags: &VerifyFlags) -> anyhow::Result<String> {
+    let expected = Expectations {
+        keys: read_public_keys(&flags.key)?,
+        from: flags.from,
+        is_filtered: flags.filtered,
+        witnesses: flags.witness.clone(),
+    };
+    let mut read = Ok(());
+    let lines = open_text(&flags.file)?.lines().map_while(|line| line.map_err(|error| read = Err(error)).ok());
+    let verdict = audit::verify(lines, &expected);
+    read.with_context(|| format!("cannot read {}", flags.file.display()))?;
+    Ok(verdict.context("not verified")?.to_string())
+}
+
+pub(super) fn read_public_keys(files: &[PathBuf]) -> anyhow::Result<Vec<PublicKey>> {
+    let mut keys = Vec::new();
+    for file in files {
+        let text = io::read_to_string(open_text(file)?).with_context(|| format!("cannot read {}", file.display()))?;
+        let no_key = || format!("{} has no public key in PEM: give the output of `plangate audit key`", file.display());
+        keys.extend(PublicKey::all_in_pem(&text).with_context(no_key)?);
+    }
+    Ok(keys)
+}
+
+/// The decoder follows a byte order mark, which PowerShell writes when it saves a command's output.
+fn open_text(path: &Path) -> anyhow::Result<impl BufRead> {
+    let bytes: Box<dyn Read> = match path.to_str() {
+        Some("-") => Box::new(io::stdin()),
+        _ => Box::new(File::open(path).with_context(|| format!("cannot open {}", path.display()))?),
+    };
+    Ok(BufReader::new(
+        DecodeReaderBytesBuilder::new().encoding(Some(encoding_rs::UTF_8)).bom_override(true).build(bytes),
+    ))
 }

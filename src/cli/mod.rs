@@ -7,15 +7,26 @@ mod drift;
 mod export_state;
 mod inventory;
 mod log;
+mod receipt;
 mod server;
 mod validate;
 
-use std::{io, io::Write, ops::ControlFlow, os::unix::process::CommandExt, path::PathBuf, process::ExitCode};
+use std::{
+    ffi::OsString,
+    io::{self, Write},
+    ops::ControlFlow,
+    os::unix::process::CommandExt,
+    path::PathBuf,
+    process::ExitCode,
+};
 
 use anyhow::Context;
 use clap::{Args, Command, CommandFactory, FromArgMatches, Parser};
 
-use crate::{config, config::ServerFlags, engine};
+use crate::{
+    config::{self, ServerFlags},
+    engine,
+};
 
 #[derive(Parser)]
 #[command(version, about, args_override_self = true)]
@@ -30,8 +41,10 @@ enum Cli {
     Validate(validate::Flags),
     /// Print the JSON Schema of a configuration file, for editors
     Schema { file: config::FileKind },
-    /// Print the audit trail as JSON lines, oldest first
-    Audit(audit::Flags),
+    /// Print the audit trail as JSON lines, oldest first, or verify an export of it
+    Audit(Box<audit::Flags>),
+    /// Print a signed statement of who approved an apply, of which plan and commit, and how it ended
+    Receipt(receipt::Flags),
     /// List every root with what is applied there, and what is still owed to it
     Inventory(inventory::Flags),
     /// Have the server scan an environment for drift
@@ -66,24 +79,30 @@ pub fn main() -> ExitCode {
 
 fn parse() -> anyhow::Result<Cli> {
     let args: Vec<_> = std::env::args_os().collect();
-    let mut cli = Cli::command();
-    let chosen = args.get(1).and_then(|name| cli.find_subcommand(name)).cloned();
-    if let Some(command) = chosen.filter(|command| command.get_arguments().any(|arg| arg.get_id() == "config")) {
-        if let Some(mut restart) = config::without_secrets(&command, &args) {
-            return Err(restart.exec()).context("cannot take the secrets off the command line: give them as variables");
-        }
-        let command = config::add_sources(command, &ServerFlags::augment_args(Command::new("server")), &args[1..])?;
-        let name = command.get_name().to_owned();
-        cli = cli.mut_subcommand(name, |_| command);
+    Ok(Cli::from_arg_matches(&with_sources(Cli::command(), &args, 0)?.get_matches_from(args))?)
+}
+
+/// Makes the subcommand that `args` choose read the server's settings, if it takes any. `args[place]` names `command`.
+fn with_sources(command: Command, args: &[OsString], place: usize) -> anyhow::Result<Command> {
+    if let Some(chosen) = args.get(place + 1).and_then(|name| command.find_subcommand(name)) {
+        let (name, chosen) = (chosen.get_name().to_owned(), with_sources(chosen.clone(), args, place + 1)?);
+        return Ok(command.mut_subcommand(name, |_| chosen));
     }
-    Ok(Cli::from_arg_matches(&cli.get_matches_from(args))?)
+    if !command.get_arguments().any(|arg| arg.get_id() == "config") {
+        return Ok(command);
+    }
+    if let Some(mut restart) = config::without_secrets(&command, args) {
+        return Err(restart.exec()).context("cannot take the secrets off the command line: give them as variables");
+    }
+    config::add_sources(command, &ServerFlags::augment_args(Command::new("server")), &args[place..])
 }
 
 fn run(cli: Cli) -> anyhow::Result<()> {
     match cli {
         Cli::Server(flags) => block_on(server::serve(&flags)),
         Cli::Affected(flags) => block_on(affected::list(&flags)),
-        Cli::Audit(flags) => block_on(audit::list(&flags)),
+        Cli::Audit(flags) => block_on(audit::run(&flags)),
+        Cli::Receipt(flags) => block_on(receipt::show(&flags)),
         Cli::Inventory(flags) => block_on(inventory::list(&flags)),
         Cli::ExportState(flags) => block_on(export_state::export(&flags)),
         Cli::Doctor(flags) => block_on(doctor::run(&flags)),

@@ -78,6 +78,12 @@ impl HttpClient {
         Err(Fault::outage("the forge redirects a request again and again: give its present address in the flags"))
     }
 
+    /// Returns `None` if the forge refuses the token. For a person's token that is no outage, as it is for the bot's.
+    pub async fn get_unless_refused(&self, route: &str, token: &SecretString) -> Result<Option<Response>, Fault> {
+        let response = self.send(Request::get(route).body(Bytes::new()).map_err(Fault::broken)?, token).await?;
+        Ok((response.status != StatusCode::UNAUTHORIZED).then_some(response))
+    }
+
     async fn send_once(&self, request: Request<Bytes>, token: &SecretString) -> Result<Response, Fault> {
         let pause = lock(&self.paused_until).saturating_duration_since(Instant::now());
         if !pause.is_zero() {

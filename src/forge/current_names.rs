@@ -7,8 +7,8 @@ use http::HeaderMap;
 use secrecy::SecretString;
 
 use super::{
-    BotToken, Forge, IssueText, MissingPermissions, OAuthEndpoints, PostedComment, PostedIssue, PullPage, Rejection,
-    StatusTarget, Webhook,
+    BotToken, Forge, IssueText, MissingPermissions, OAuthEndpoints, PostedComment, PostedIssue, PullPage, ReadAccess,
+    Rejection, StatusTarget, Webhook,
 };
 use crate::{
     domain::{
@@ -170,7 +170,7 @@ impl Forge for ByCurrentName {
         self.forge.token_owner(token).await
     }
 
-    async fn can_read(&self, repo: &Repo, login: &Login, token: &SecretString) -> Result<bool, Fault> {
+    async fn can_read(&self, repo: &Repo, login: &Login, token: &SecretString) -> Result<ReadAccess, Fault> {
         self.forge.can_read(&self.current_repo(repo)?, login, token).await
     }
 

@@ -152,7 +152,7 @@ pub trait Forge: Send + Sync {
     async fn token_owner(&self, token: &SecretString) -> Result<Login, Fault>;
 
     /// Whether the person can read the repository's code. `token` is that person's own.
-    async fn can_read(&self, repo: &Repo, login: &Login, token: &SecretString) -> Result<bool, Fault>;
+    async fn can_read(&self, repo: &Repo, login: &Login, token: &SecretString) -> Result<ReadAccess, Fault>;
 
     // `plangate doctor`
 
@@ -259,6 +259,21 @@ pub struct IssueText {
 pub struct PostedIssue {
     pub number: u64,
     pub url: String,
+}
+
+/// What the forge answers when a person's own token asks for a repository.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum ReadAccess {
+    Granted,
+    Denied,
+    /// The token has expired, or the person has revoked the application.
+    TokenRefused,
+}
+
+impl From<bool> for ReadAccess {
+    fn from(can_read: bool) -> Self {
+        if can_read { Self::Granted } else { Self::Denied }
+    }
 }
 
 pub struct OAuthEndpoints {

@@ -5,7 +5,7 @@ use crate::domain::{
     base::{PlanId, RunId, SubjectId},
     command::CommandName,
     decide::ApplyEnding,
-    records::{AuditEvent, AuditRecord, AuditedPlan, Obstacle},
+    records::{AuditEvent, AuditRecord, AuditedPlan, ButtonResult, Obstacle},
     samples::{at, config_of, login, pull_id, root_id, sha},
     terraform::Plan,
 };
@@ -19,10 +19,11 @@ fn audit_records() -> Vec<AuditRecord> {
     let run = RunId(3);
     let plan = || audited.clone();
     let finished = |ending: ApplyEnding| AuditEvent::ApplyFinished { run, plan: plan(), result: ending.into() };
+    let dropped = || AuditEvent::ApplyDropped { run, requested_by: None, reason: "cancelled" };
     let events = [
         AuditEvent::ApplyRequested { run, plan: plan() },
         AuditEvent::refused(&obstacles),
-        AuditEvent::ApplyDropped { run },
+        dropped(),
         AuditEvent::ApplyStarted {
             run,
             plan: plan(),
@@ -46,17 +47,17 @@ fn audit_records() -> Vec<AuditRecord> {
     let config = config_of("repos: [{id: /.*/, environments: [{name: prod, approvers: [reviewer, '@acme/sre']}]}]");
     let (pull, root, by) = (pull_id(12), root_id("live/prod/app"), login("author"));
     let rules = config.rules_of(&pull.repo, &root.clone().into());
-    let mut all = Vec::from(events.map(|event| AuditRecord::new(at(0), &pull, &root, &rules, Some(&by), event)));
+    let mut all = Vec::from(events.map(|event| AuditRecord::new(at(0), &pull, Some(&root), &rules, Some(&by), event)));
     for subject in ["forge.test/acme/infra#api-7", "forge.test/acme/infra#drift-9"] {
         let subject: SubjectId = subject.parse().unwrap();
-        all.push(AuditRecord::new(at(0), &subject, &root, &rules, None, AuditEvent::ApplyDropped { run }));
+        all.push(AuditRecord::new(at(0), &subject, Some(&root), &rules, None, dropped()));
     }
     all.extend([
         AuditRecord::for_web_action(
             at(0),
             Some(&pull),
             &by,
-            AuditEvent::ButtonPressed { command: CommandName::Apply, refused: false },
+            AuditEvent::button_pressed(CommandName::Apply, ButtonResult::Done),
         ),
         AuditRecord::for_web_action(at(0), None, &by, AuditEvent::AppliesStopped),
         AuditRecord::for_web_action(at(0), None, &by, AuditEvent::AppliesAllowed),

@@ -9,16 +9,18 @@ use tempfile::TempDir;
 
 use super::{assert_keeps, fixture, parse_without_loss, read};
 use crate::{
+    artifacts::Keyring,
+    audit::{Expectations, SigningKey, verify},
     config::LiveConfig,
     domain::{
         base::{PlanId, ReportId, RunId, SharedMap, SubjectId},
         pull::{Thread, ThreadKind},
-        records::{Event, ServerId},
+        records::{AuditFilter, Event, ServerId},
         rules::CheckTarget,
         samples,
         terraform::{Plan, RootId, StateKey},
     },
-    store::{AuditFilter, Cursor, OfflineReader, Store},
+    store::{Cursor, OfflineReader, Store},
 };
 
 /// A copy of a fixture that a test may change.
@@ -49,7 +51,11 @@ impl Database {
 
     /// Opening runs the migrations, and fails if a released one has been edited.
     pub async fn open(&self) -> Store {
-        Store::open(&self.url, LiveConfig::new(samples::config())).await.unwrap()
+        Store::open(&self.url, LiveConfig::new(samples::config()))
+            .await
+            .unwrap()
+            .with_keys(Keyring::new(crate::format_1::key(), Vec::new()))
+            .unwrap()
     }
 
     /// Reads the `columns` of every row as text, without the store. Fails if there are no rows, because the test would
@@ -179,14 +185,29 @@ async fn drift_monitors_are_read(old: &Database, store: &Store) {
 }
 
 #[tokio::test]
-async fn the_audit_trail_prints_the_same() {
+async fn the_audit_trail_keeps_its_records_and_is_signed_from_the_upgrade_on() {
     for (database, printed) in
         [(Database::sqlite(), "audit-sqlite.jsonl"), (Database::postgres().await, "audit-postgres.jsonl")]
     {
+        let numbered =
+            |(number, line): (usize, &str)| format!("{},\"number\":{number}}}\n", line.strip_suffix('}').unwrap());
+        let old: String = (1..).zip(read(printed).lines()).map(numbered).collect();
         // `plangate audit` runs no migrations, so it has to read the database both before and after them.
-        assert_eq!(audit_trail(&database).await, read(printed));
-        database.open().await;
-        assert_eq!(audit_trail(&database).await, read(printed));
+        assert_eq!(audit_trail(&database).await, old);
+        let (store, replica) = (database.open().await, database.open().await);
+        tokio::try_join!(store.begin_signing(), replica.begin_signing()).unwrap();
+        store.begin_signing().await.unwrap();
+        store
+            .with_queue(|queue_tx| [true, false].map(|stops| queue_tx.stop_applies(&samples::login("admin"), stops)))
+            .await
+            .unwrap();
+
+        let trail = audit_trail(&database).await;
+        assert!(trail.starts_with(&old) && trail.matches("signing_began").count() == 1, "{trail}");
+        let expected =
+            Expectations { keys: vec![SigningKey::derive(&super::key()).unwrap().public], ..Expectations::default() };
+        let proof = verify(trail.lines().map(str::to_owned), &expected).unwrap().to_string();
+        assert!(proof.contains(&format!("the proof starts at record {}.", old.lines().count() + 1)), "{proof}");
     }
 }
 

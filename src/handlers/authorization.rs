@@ -9,8 +9,8 @@ use std::{
 use crate::{
     config::LiveConfig,
     domain::{
-        base::Repo,
-        command::{TeamGrant, TeamRule, teams_with},
+        base::{Login, Repo},
+        command::{Permission, TeamGrant, TeamRule, teams_with},
         decide::{AffectedRoots, AuthzRequest, EventContext},
         pull::PullRequest,
         records::SubjectState,
@@ -56,7 +56,9 @@ impl Authorizer {
             let is_granted = match &commands.teams {
                 // A bot cannot be in a team, so the list of allowed bots decides.
                 TeamRule::Listed(_) if commands.allows_bot(&request.by, Some(request.permission)) => true,
-                TeamRule::Listed(grants) => self.is_granted_by_team(&subject.id.repo, &request, grants).await?,
+                TeamRule::Listed(grants) => {
+                    self.is_granted_by_team(&subject.id.repo, &request.by, request.permission, grants).await?
+                }
                 TeamRule::Script(script) => {
                     let script = last_script.insert(self.script_for(script, context.pull, &request).await?);
                     script.passes(&self.checkouts.reservations.reserve_temporary().await?.workdir, &[]).await?
@@ -70,20 +72,29 @@ impl Authorizer {
         Ok(last_script)
     }
 
+    /// Whether the team allowlist lets `by` pass. A script is run only for a real command, so it refuses nobody here.
+    pub async fn passes_the_allowlist(&self, repo: &Repo, by: &Login, permission: Permission) -> Result<bool, Fault> {
+        match &self.config.current().commands.teams {
+            TeamRule::Listed(grants) => self.is_granted_by_team(repo, by, permission, grants).await,
+            TeamRule::Script(_) => Ok(true),
+        }
+    }
+
     async fn is_granted_by_team(
         &self,
         repo: &Repo,
-        request: &AuthzRequest,
+        by: &Login,
+        permission: Permission,
         grants: &BTreeMap<String, Vec<TeamGrant>>,
     ) -> Result<bool, Fault> {
         let config = self.config.current();
         let (current, names) = (config.repo_names.current(repo), config.forge_of(repo).team_names);
-        let listed = grants.get(repo.host()).and_then(|grants| teams_with(grants, request.permission, &current, names));
+        let listed = grants.get(repo.host()).and_then(|grants| teams_with(grants, permission, &current, names));
         let Some(teams) = listed else {
             return Ok(true);
         };
         for team in &teams {
-            if self.forges.of(repo)?.is_member(team, &request.by).await? {
+            if self.forges.of(repo)?.is_member(team, by).await? {
                 return Ok(true);
             }
         }

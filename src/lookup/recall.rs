@@ -8,11 +8,12 @@ use crate::{
         base::{Repo, Sha, SubjectId, SubjectNumber, Tree},
         command::PlanScope,
         decide::{FinishedApply, InputsSince, recall},
+        records::AuditFilter,
         rules::CheckoutStrategy,
         terraform::RootId,
     },
     fault::Fault,
-    store::{AuditFilter, Cursor},
+    store::Cursor,
 };
 
 impl TreeFetcher {
@@ -66,8 +67,11 @@ impl TreeFetcher {
     }
 
     async fn last_applies(&self, repo: &Repo) -> Result<BTreeMap<RootId, FinishedApply>, Fault> {
-        let filter =
-            AuditFilter { repo: repo.to_string(), event: "apply_finished".to_owned(), ..AuditFilter::default() };
+        let filter = AuditFilter {
+            repo: Some(self.config.current().repo_names.current(repo)),
+            event: Some("apply_finished".to_owned()),
+            ..AuditFilter::default()
+        };
         let (mut last, mut after) = (BTreeMap::new(), 0);
         loop {
             let page = self.store.audit_page(&filter, Cursor::After(after)).await?;

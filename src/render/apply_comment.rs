@@ -55,7 +55,7 @@ pub fn title(head: &Sha, mode: &ApplyMode, by: Option<&Login>) -> String {
 
 pub fn render(
     title: &str,
-    Report { heading, lines, checks, runs: ids, .. }: &Report,
+    Report { heading, lines, checks, runs: ids, witness, .. }: &Report,
     code_url: &str,
     context: &CommentContext<'_>,
 ) -> askama::Result<String> {
@@ -83,7 +83,10 @@ pub fn render(
     };
     let outputs: Vec<_> =
         texts.iter().filter_map(|(root, root_text)| Some((code(root), root_text.output.as_ref()?))).collect();
-    let shares = allocate_bytes(MAX_COMMENT_BYTES.saturating_sub(comment.render()?.len()), &outputs);
+    let witness =
+        witness.as_ref().map(|witness| format!("\n\n<sub>Audit record {}</sub>", code(witness))).unwrap_or_default();
+    let room = MAX_COMMENT_BYTES - witness.len();
+    let shares = allocate_bytes(room.saturating_sub(comment.render()?.len()), &outputs);
     comment.is_shortened =
         outputs.len() > 1 && outputs.iter().zip(&shares).any(|((_, output), share)| *share < output.text.len());
     comment.is_unfolded = shares.iter().sum::<usize>() <= UNFOLDED_BYTES;
@@ -91,7 +94,7 @@ pub fn render(
         .map(|((root, output), share)| Section { root, block: fenced(&truncate_middle(&output.text, share)) })
         .collect();
     // This cuts only when the table alone is too long. No output is included then, so no code block can be left open.
-    Ok(whole_lines(comment.render()?.trim_end(), MAX_COMMENT_BYTES))
+    Ok(whole_lines(comment.render()?.trim_end(), room) + &witness)
 }
 
 /// Lists each distinct note once. A note names its roots, unless it applies to all of them.

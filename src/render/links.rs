@@ -16,6 +16,11 @@ impl Links {
         format!("{}/pulls/{}/{}{}", self.base, self.subject_id.repo, self.subject_id.number, self.query())
     }
 
+    /// The page that asks before a button of the subject's page does anything.
+    pub fn question_url(&self) -> String {
+        format!("{}/confirm/{}/{}", self.base, self.subject_id.repo, self.subject_id.number)
+    }
+
     pub fn run_url(&self, run: RunId) -> String {
         format!("{}/runs/{run}{}", self.base, self.query())
     }

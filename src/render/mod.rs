@@ -2,7 +2,7 @@
 //! users, plans and logs goes through `markdown`, so it stays text and mentions nobody.
 
 mod apply_comment;
-mod checks;
+pub mod checks;
 mod debts;
 pub mod drift;
 mod help;
@@ -35,8 +35,9 @@ pub use self::{
     drift::drift_issue,
     links::Links,
     notifications::{Notification, apply_notification, drift_as_json, drift_notification},
-    progress::progress,
-    replies::unplannable,
+    plan_comment::findings,
+    progress::{next_step, progress},
+    replies::{reply, unplannable},
     spelling::Spelling,
     status::{commit_status, status_named},
 };
@@ -122,6 +123,12 @@ fn quoted(text: &str) -> String {
 
 pub fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
+/// Makes the first letter a capital, for words that may stand at the start of a sentence or in its middle.
+pub fn capitalized(words: &str) -> String {
+    let mut letters = words.chars();
+    letters.next().map(|first| first.to_uppercase().chain(letters).collect()).unwrap_or_default()
 }
 
 #[cfg(test)]

@@ -171,14 +171,19 @@ pub fn obstacle(obstacle: &Obstacle, spelling: Spelling<'_>) -> String {
             spelling.with_args(CommandName::Apply, "--when-ready"),
             emergency_hint(period, None, spelling)
         ),
-        Obstacle::Deadlock { holder, theirs, ours } => format!(
-            "This apply would wait forever: {} holds {}, and waits in turn for this {pull_request}'s hold on {}. \
-             Comment {} here, or {} there.",
-            spelling.subject(holder), code(theirs),
-            code(ours),
-            spelling.with_args(CommandName::Unlock, &root_flags(ours)),
-            spelling.with_args(CommandName::Unlock, &root_flags(theirs)),
-        ),
+        Obstacle::Deadlock { holder, theirs, ours } => {
+            let theirs = spelling.root_of(holder, theirs);
+            let unlock = |root| spelling.with_args(CommandName::Unlock, &root_flags(root));
+            format!(
+                "This apply would wait forever: {} holds {}, and waits in turn for this {pull_request}'s hold on {}. \
+                 Comment {} here{}.",
+                spelling.subject(holder),
+                theirs.map_or("one of its states".to_owned(), code),
+                code(ours),
+                unlock(ours),
+                theirs.map(|theirs| format!(", or {} there", unlock(theirs))).unwrap_or_default(),
+            )
+        }
     }
 }
 

@@ -101,7 +101,7 @@ fn approval_phrase(approvals: &ApprovalProgress) -> String {
     }
 }
 
-fn next_step(next: &Next, spelling: Spelling<'_>) -> String {
+pub fn next_step(next: &Next, spelling: Spelling<'_>) -> String {
     let (pull_request, plan) = (spelling.terms.pull_request, spelling.code(CommandName::Plan));
     match next {
         Next::PlanAgain(RootPhase::Interrupted, roots) => {
@@ -119,7 +119,10 @@ fn next_step(next: &Next, spelling: Spelling<'_>) -> String {
         Next::MeetPlanRequirements(roots) => {
             format!("Do what the notes below ask for, then comment {plan} to plan {}.", code_list(roots))
         }
-        Next::AwaitPlans => "This comment is updated as the plans finish.".to_owned(),
+        Next::AwaitPlans => format!(
+            "This {} is updated as the plans finish.",
+            if spelling.is_for_a_page() { "page" } else { "comment" }
+        ),
         Next::Blocked(None, why) => obstacle(why, spelling),
         Next::Blocked(Some(root), why) => format!("{}: {}", code(root), obstacle(why, spelling)),
         Next::Approve { environments, approvals, takes_reviews, then } => {

@@ -1,5 +1,7 @@
 //! Replies to `/queue`, `/cancel`, `/unlock`, `/skip` and `/resume`.
 
+use std::collections::BTreeSet;
+
 use super::{
     Spelling,
     markdown::{cell, code_list, escape_bars},
@@ -39,7 +41,7 @@ pub fn queue(runs: &[RunActivity], holds: &[RootId], paused: &[Group], spelling:
             code_list(holds),
             ".".to_owned(),
         ),
-        ("Applies are paused in", code_list(paused), format!(", until someone comments {resume}.")),
+        ("Applies are paused in", group_list(paused, spelling), format!(", until someone comments {resume}.")),
     ];
     format!("{table}\n\n{}", sentences(&rest, "")).trim_end().to_owned()
 }
@@ -57,7 +59,13 @@ pub fn cancelled(withdrawn: &[RootId], applying: &[RootId], scope: CancelScope, 
     sentences(&parts, "There was nothing to cancel.")
 }
 
-pub fn unlocked(discarded: &[RootId], released: &[RootId], kept: &[RootId], spelling: Spelling<'_>) -> String {
+pub fn unlocked(
+    discarded: &[RootId],
+    released: &[RootId],
+    kept: &[RootId],
+    stopped: &[RootId],
+    spelling: Spelling<'_>,
+) -> String {
     let plan = spelling.code(CommandName::Plan);
     let unlock = spelling.code(CommandName::Unlock);
     let parts = [
@@ -67,6 +75,7 @@ pub fn unlocked(discarded: &[RootId], released: &[RootId], kept: &[RootId], spel
             code_list(released),
             ". What was applied there stays, until another apply undoes it.".to_owned(),
         ),
+        ("Cancelled what was waiting for", code_list(stopped), ".".to_owned()),
         ("The hold on", code_list(kept), format!(" stays while its apply runs. Comment {unlock} again afterwards.")),
     ];
     sentences(&parts, "There was no plan to discard, and no hold to release.")
@@ -111,7 +120,12 @@ pub fn skipped(
 pub fn resumed(groups: &[Group], spelling: Spelling<'_>) -> String {
     let pull_request = spelling.terms.pull_request;
     sentences(
-        &[("Applies are resumed in", code_list(groups), ".".to_owned())],
+        &[("Applies are resumed in", group_list(groups, spelling), ".".to_owned())],
         &format!("No group of this {pull_request} is paused."),
     )
+}
+
+fn group_list(groups: &[Group], spelling: Spelling<'_>) -> String {
+    let names: BTreeSet<_> = groups.iter().map(|group| spelling.group(group)).collect();
+    Vec::from_iter(names).join(", ")
 }

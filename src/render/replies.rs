@@ -124,9 +124,11 @@ pub fn reply(reply: &Reply, spelling: Spelling<'_>) -> askama::Result<String> {
         ),
         Reply::Queue { runs, holds, paused } => queue::queue(runs, holds, paused, spelling),
         Reply::Cancelled { withdrawn, applying, reach } => queue::cancelled(withdrawn, applying, *reach, spelling),
-        Reply::Unlocked { discarded, released, kept } => queue::unlocked(discarded, released, kept, spelling),
+        Reply::Unlocked { discarded, released, kept, stopped } => {
+            queue::unlocked(discarded, released, kept, stopped, spelling)
+        }
         Reply::Skipped { roots, files, awaited, reach } => queue::skipped(roots, files, awaited, reach, spelling),
-        Reply::Resumed { groups } => queue::resumed(groups, spelling),
+        Reply::Resumed { groups, .. } => queue::resumed(groups, spelling),
         Reply::SeveralRoots(roots) => {
             format!(
                 "Nothing was done, because the command matches several roots: {}. Name one with `-d`, `-w` or `-p`.",

@@ -272,8 +272,7 @@ pub fn plan_notes(root: &RootId, shown: &ShownPlan, spelling: Spelling<'_>) -> V
     notes.extend(shown.guards.iter().filter_map(super::checks::guard));
     if let Some(holder) = shown.held_by.as_ref().map(|holder| spelling.subject(holder)) {
         notes.push(format!(
-            "**{holder} has applied here and is not merged**, so this plan may undo its changes. An apply waits for \
-             {holder}."
+            "**{} has applied here and is not merged**, so this plan may undo its changes. An apply waits for {holder}.", super::capitalized(&holder)
         ));
     }
     if let Some(head) = &shown.made_for {

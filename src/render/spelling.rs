@@ -1,11 +1,13 @@
 //! How messages spell the bot's commands and refer to pull requests, which differs by server and by forge.
 
+use std::collections::BTreeSet;
+
 use super::markdown::code;
 use crate::domain::{
     base::{EnvName, Repo, SubjectNumber, SubjectRef},
     command::CommandName,
     pull::{ForgeKind, ForgeTerms},
-    rules::ServerConfig,
+    rules::{Group, ServerConfig},
     terraform::RootId,
 };
 
@@ -14,8 +16,10 @@ use crate::domain::{
 pub struct Spelling<'a> {
     /// The value of `--executable-name`.
     own_name: Option<&'a str>,
-    /// The host of the forge on which the message is read.
-    host: Option<&'a str>,
+    /// The repository in which the message is read.
+    repo: Option<&'a Repo>,
+    /// The other repositories that the reader may see. Anyone may read a comment, so there it is `None`.
+    readable: Option<&'a BTreeSet<Repo>>,
     pub terms: ForgeTerms,
     next_request: NextRequest,
 }
@@ -30,7 +34,13 @@ enum NextRequest {
 
 impl Default for Spelling<'_> {
     fn default() -> Self {
-        Self { own_name: None, host: None, terms: ForgeKind::UNKNOWN.terms, next_request: NextRequest::Apply }
+        Self {
+            own_name: None,
+            repo: None,
+            readable: None,
+            terms: ForgeKind::UNKNOWN.terms,
+            next_request: NextRequest::Apply,
+        }
     }
 }
 
@@ -38,7 +48,16 @@ impl<'a> Spelling<'a> {
     /// The spelling for messages in `repo`.
     pub fn new(config: &'a ServerConfig, repo: &'a Repo) -> Self {
         let own_name = config.commands.bot_name.own_name.as_deref();
-        Self { own_name, host: Some(repo.host()), terms: config.forge_of(repo).terms, next_request: NextRequest::Apply }
+        Self { own_name, repo: Some(repo), terms: config.forge_of(repo).terms, ..Self::default() }
+    }
+
+    /// The spelling for a page, whose reader is known to see these repositories.
+    pub fn for_reader_of(self, readable: &'a BTreeSet<Repo>) -> Self {
+        Self { readable: Some(readable), ..self }
+    }
+
+    pub fn is_for_a_page(self) -> bool {
+        self.readable.is_some()
     }
 
     pub fn for_emergency(self) -> Self {
@@ -92,12 +111,30 @@ impl<'a> Spelling<'a> {
             (SubjectNumber::ApiRequest(_), _) => "an API request".to_owned(),
             (SubjectNumber::DriftMonitor(_), _) => "a drift scan".to_owned(),
             (SubjectNumber::Pull(number), None) => self.pull(number),
-            // This forge would link the usual form to a repository of its own that has the same name.
-            (SubjectNumber::Pull(number), Some(repo)) if self.host.is_some_and(|host| host != repo.host()) => {
-                format!("number {number} of {}", code(repo))
+            (SubjectNumber::Pull(number), Some(repo)) if self.may_name(repo) => {
+                code(format!("{}{}", repo.full_name(), self.pull(number)))
             }
-            (SubjectNumber::Pull(number), Some(repo)) => format!("{}{}", repo.full_name(), self.pull(number)),
+            (SubjectNumber::Pull(_), Some(_)) => format!("another repository's {}", self.terms.pull_request),
         }
+    }
+
+    /// Returns the root of `owner`, unless its name would tell of a repository that the reader may not see.
+    pub fn root_of<'r>(self, owner: &SubjectRef, root: &'r RootId) -> Option<&'r RootId> {
+        owner.repo.as_ref().is_none_or(|repo| self.may_name(repo)).then_some(root)
+    }
+
+    /// Returns the group as a code span. One that has no name of its own is called after an environment or a root.
+    pub fn group(self, group: &Group) -> String {
+        match group {
+            Group::Environment(repo, _) | Group::Root(repo, _) if !self.may_name(repo) => {
+                "another repository's queue".to_owned()
+            }
+            _ => code(group),
+        }
+    }
+
+    fn may_name(self, repo: &Repo) -> bool {
+        self.repo == Some(repo) || self.readable.is_some_and(|readable| readable.contains(repo))
     }
 }
 

@@ -44,7 +44,15 @@ fn render(lines: BTreeMap<RootId, RootLine>) -> String {
         unclaimed: Default::default(),
     };
     comment(
-        &Report { heading, lines, checks: BTreeMap::new(), runs: BTreeMap::new(), is_outdated: false, progress: None },
+        &Report {
+            heading,
+            lines,
+            checks: BTreeMap::new(),
+            runs: BTreeMap::new(),
+            is_outdated: false,
+            progress: None,
+            witness: None,
+        },
         &context,
     )
     .unwrap()

@@ -1,7 +1,7 @@
 //! What a run waits for.
 
 use super::{
-    Spelling,
+    Spelling, capitalized,
     markdown::code,
     obstacles::{when_open, why_closed},
 };
@@ -18,10 +18,13 @@ pub fn wait_sentence(wait: &Wait, spelling: Spelling<'_>) -> String {
         Wait::Apply { group, .. } => {
             format!("This run starts automatically once {other} has applied in {}.", code(group))
         }
-        Wait::Hold { root, .. } => format!(
-            "{other} holds the state of {} with changes that are not merged. This apply continues automatically once \
-             {other} is merged, closed or unlocked.",
-            code(root)
+        Wait::Hold { holder, root } => format!(
+            "{} holds {} with changes that are not merged. This apply continues automatically once {other} is merged, \
+             closed or unlocked.",
+            capitalized(&other),
+            spelling
+                .root_of(holder, root)
+                .map_or("a state of this apply".to_owned(), |root| format!("the state of {}", code(root)))
         ),
         Wait::Stopped(by) => {
             format!(
@@ -37,7 +40,7 @@ pub fn wait_sentence(wait: &Wait, spelling: Spelling<'_>) -> String {
         Wait::Paused { group, .. } => format!(
             "Applies in {} are paused, because an apply of {other} did not end cleanly. Check that apply's state and \
              resources, then comment {resume}.",
-            code(group)
+            spelling.group(group)
         ),
     }
 }
@@ -61,7 +64,10 @@ pub fn wait_status(wait: &Wait, spelling: Spelling<'_>) -> String {
     match wait {
         Wait::InLine { group, place, .. } => format!("Number {place} in line behind {other}, in {group}"),
         Wait::Apply { .. } => format!("Waiting for the apply of {other}"),
-        Wait::Hold { root, .. } => format!("Waiting for {other}, which holds {root}"),
+        Wait::Hold { holder, root } => match spelling.root_of(holder, root) {
+            Some(root) => format!("Waiting for {other}, which holds {root}"),
+            None => format!("Waiting for {other}, which holds the state"),
+        },
         Wait::Stopped(by) => format!("All applies are stopped, by {by}"),
         Wait::EarlierApply(root) => format!("Waiting for {root}"),
         Wait::Calendar(period) => format!("Waiting for the apply window, {}", when_open(period)),

@@ -1,18 +1,16 @@
-//! Reads the audit trail. Its rows are only ever inserted.
+//! Reads the audit trail. `audit_chain` adds to it, and nothing changes or deletes its rows.
 
 use sqlx::AssertSqlSafe;
 
-use super::{Connection, Store};
-use crate::{domain::pull::RepoNames, fault::Fault};
-
-/// An empty text, or 0, matches every record.
-#[derive(Clone, Default)]
-pub struct AuditFilter {
-    pub repo: String,
-    pub pull: i64,
-    pub event: String,
-    pub by: String,
-}
+use super::{Connection, Store, to_json};
+use crate::{
+    audit::Record,
+    domain::{
+        pull::RepoNames,
+        records::{AuditFilter, RootFilter},
+    },
+    fault::Fault,
+};
 
 /// The record number at which a page of the trail starts, and its direction.
 #[derive(Clone, Copy)]
@@ -22,22 +20,28 @@ pub enum Cursor {
 }
 
 pub const AUDIT_PAGE: usize = 500;
+/// A record's first field is `at`, so its day always stands at the same place.
+const DAY: &str = "substr(record, 8, 10)";
 
-impl AuditFilter {
-    /// A record keeps its repository's stored name, so that a rename does not split the trail.
-    pub(super) fn by_stored_name(&self, names: &RepoNames) -> Self {
-        let repo = self.repo.parse().map_or_else(|_| self.repo.clone(), |name| names.stored(&name).to_string());
-        Self { repo, ..self.clone() }
-    }
+/// The conditions of a `WHERE` clause, and the texts that they compare with.
+#[derive(Default)]
+struct Conditions {
+    sql: String,
+    values: Vec<String>,
 }
 
 impl Store {
     pub async fn audit_page(&self, filter: &AuditFilter, from: Cursor) -> Result<Vec<(i64, String)>, Fault> {
-        page(&mut self.reader.acquire().await?, &filter.by_stored_name(&self.config.current().repo_names), from).await
+        page(&mut self.reader.acquire().await?, &by_stored_name(filter, &self.config.current().repo_names), from).await
     }
 }
 
-/// Returns the number and the JSON of each record on the page, or nothing at the end of the trail.
+/// A record keeps its repository's stored name, so that a rename does not split the trail.
+pub(super) fn by_stored_name(filter: &AuditFilter, names: &RepoNames) -> AuditFilter {
+    AuditFilter { repo: filter.repo.as_ref().map(|name| names.stored(name)), ..filter.clone() }
+}
+
+/// Returns the number and the line of each record on the page, or nothing at the end of the trail.
 pub(super) async fn page(
     connection: &mut Connection,
     filter: &AuditFilter,
@@ -47,13 +51,56 @@ pub(super) async fn page(
         Cursor::After(id) => (id, ">", "ASC"),
         Cursor::Before(id) => (id, "<", "DESC"),
     };
-    // The conditions are chosen here, because an OR in SQL would keep the database from using its indexes.
-    let repo = if filter.repo.is_empty() { "$2 = ''" } else { "repo = $2" };
-    let pull = if filter.pull == 0 { "$3 = 0" } else { "number = $3" };
-    let select = format!(
-        "SELECT id, record FROM audit WHERE id {side} $1 AND {repo} AND {pull}
-         AND $4 IN ('', event) AND $5 IN ('', login) ORDER BY id {order} LIMIT {AUDIT_PAGE}"
-    );
-    let select = sqlx::query_as(AssertSqlSafe(select)).bind(id).bind(filter.repo.to_lowercase()).bind(filter.pull);
-    Ok(select.bind(&filter.event).bind(filter.by.to_lowercase()).fetch_all(connection).await?)
+    let Conditions { sql, values } = Conditions::of(filter)?;
+    let select =
+        format!("SELECT id, record FROM audit WHERE id {side} {id}{sql} ORDER BY id {order} LIMIT {AUDIT_PAGE}");
+    let select = values.into_iter().fold(sqlx::query_as(AssertSqlSafe(select)), |select, value| select.bind(value));
+    let rows: Vec<(i64, String)> = select.fetch_all(connection).await?;
+    Ok(rows.into_iter().map(|(number, stored)| (number, Record::line_of_row(number, stored))).collect())
+}
+
+impl Conditions {
+    fn of(filter: &AuditFilter) -> Result<Self, Fault> {
+        let AuditFilter { repo, pull, environment, root, event, by, run, since, until } = filter;
+        let mut all = Self::default();
+        all.compare("repo =", repo.as_ref().map(|repo| repo.in_lower_case()));
+        all.sql.extend(pull.map(|number| format!(" AND number = {number}")));
+        all.compare("event =", event.as_ref());
+        all.compare("login =", by.as_ref());
+        all.compare(&format!("{DAY} >="), since.as_ref());
+        all.compare(&format!("{DAY} <="), until.as_ref());
+        if let Some(environment) = environment {
+            let field = |name| Ok(format!(r#""rules":{{"environment":{},"#, to_json(&name)?));
+            all.contains_any(environment.spellings().into_iter().map(field).collect::<Result<Vec<_>, Fault>>()?);
+        }
+        match root {
+            Some(RootFilter::Dir(dir)) => all.contains_any([format!(r#""root":{{"dir":{},"#, to_json(dir)?)]),
+            Some(RootFilter::Only(id)) => all.contains_any([format!(r#""root":{},"#, to_json(id)?)]),
+            None => {}
+        }
+        if let Some(run) = run {
+            all.contains_any([format!(r#""run":{run},"#)]);
+        }
+        Ok(all)
+    }
+
+    fn compare(&mut self, left: &str, value: Option<impl ToString>) {
+        if let Some(value) = value {
+            let placeholder = self.bind(value.to_string());
+            self.sql += &format!(" AND {left} {placeholder}");
+        }
+    }
+
+    /// The two databases share no JSON functions, so a field is found by its text. No string in a record can pass for a
+    /// field, because the quotes in a string are escaped. `LIKE` would ignore the letter case on SQLite.
+    fn contains_any(&mut self, parts: impl IntoIterator<Item = String>) {
+        let tests: Vec<_> =
+            parts.into_iter().map(|part| format!("replace(record, {}, '') <> record", self.bind(part))).collect();
+        self.sql += &format!(" AND ({})", tests.join(" OR "));
+    }
+
+    fn bind(&mut self, value: String) -> String {
+        self.values.push(value);
+        format!("${}", self.values.len())
+    }
 }

@@ -39,6 +39,9 @@ impl Store {
         let delete = sqlx::query("DELETE FROM pushes WHERE pushed_at < $1").bind(before(SUBJECT_RETENTION)?);
         delete.execute(&mut self.write().await?).await?;
 
+        let delete = sqlx::query("DELETE FROM sessions WHERE expires_at < $1").bind(now.as_millisecond());
+        delete.execute(&mut self.write().await?).await?;
+
         let ended = sqlx::query_scalar::<_, String>("SELECT id FROM pulls WHERE ended_at < $1");
         for id in ended.bind(before(SUBJECT_RETENTION)?).fetch_all(&self.reader).await? {
             if id.parse().is_ok_and(|id| !queue.has_work_of(&id)) {

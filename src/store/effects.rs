@@ -7,7 +7,7 @@ use super::{
 };
 use crate::{
     domain::{
-        base::{Login, ReportId},
+        base::ReportId,
         records::{Effect, Event, RootLine},
     },
     fault::Fault,
@@ -36,8 +36,6 @@ const WRITE_STATE: &str = "INSERT INTO states (id, written, outputs_changed, wri
     ON CONFLICT (id) DO UPDATE SET written = $2, writer = $4,
     outputs_changed = CASE WHEN $3 = 0 THEN states.outputs_changed ELSE $3 END";
 const ADD_BACKGROUND_JOB: &str = "INSERT INTO errands (id, record, due_at) VALUES ($1, $2, $3)";
-const AUDIT: &str = "INSERT INTO audit (id, repo, number, event, login, record)
-    SELECT COALESCE(MAX(id), 0) + 1, $1, $2, $3, $4, $5 FROM audit";
 
 pub(super) async fn store(transaction: &mut Transaction, effect: &Effect, now: Timestamp) -> Result<(), Fault> {
     let millis = now.as_millisecond();
@@ -78,8 +76,8 @@ pub(super) async fn store(transaction: &mut Transaction, effect: &Effect, now: T
         }
         Effect::Resync(subject) => return inbox::insert_resync(transaction, subject, now).await,
         Effect::Announce { interest, by } => return interests::announce(transaction, interest, Some(by)).await,
-        // A decision's changes of the inventory are stored together.
-        Effect::ChangeInventory { .. } => return Ok(()),
+        // A decision's changes of the inventory are stored together, and so are its audit records.
+        Effect::ChangeInventory { .. } | Effect::Audit(_) => return Ok(()),
         Effect::RequestScan(repo, scan) => {
             let monitor = drift_monitors::find(transaction, repo, scan).await?;
             let event = Event::Scan(scan.clone());
@@ -104,16 +102,6 @@ pub(super) async fn store(transaction: &mut Transaction, effect: &Effect, now: T
             .bind(by.to_string()),
         Effect::BackgroundJob(job) => {
             sqlx::query(ADD_BACKGROUND_JOB).bind(random_name()?).bind(to_json(job)?).bind(millis)
-        }
-        Effect::Audit(record) => {
-            let repo = record.repo.as_ref().map(|repo| repo.as_str().to_lowercase()).unwrap_or_default();
-            let number = i64::try_from(record.pull.unwrap_or_default()).map_err(Fault::broken)?;
-            sqlx::query(AUDIT)
-                .bind(repo)
-                .bind(number)
-                .bind(<&str>::from(&record.event))
-                .bind(record.by.as_ref().map_or("", Login::as_str))
-                .bind(to_json(record)?)
         }
     };
     match statement.execute(&mut *transaction).await?.rows_affected() {

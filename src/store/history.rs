@@ -1,10 +1,12 @@
 //! Reads the runs and plans that the web pages show.
 
-use super::{Store, from_json};
+use std::collections::BTreeSet;
+
+use super::{Store, from_json, to_json};
 use crate::{
     domain::{
-        base::{PlanId, RunId, SubjectId},
-        records::{RootLine, RunRecord},
+        base::{PlanId, ReportId, RunId, SubjectId},
+        records::{ReportHeading, RootLine, RunRecord, RunResult},
         terraform::Outline,
     },
     fault::Fault,
@@ -39,12 +41,39 @@ impl Store {
         records.iter().map(|record| from_json(record)).collect()
     }
 
-    pub async fn is_queued(&self, id: RunId) -> Result<bool, Fault> {
-        Ok(sqlx::query("SELECT id FROM runs WHERE id = $1")
-            .bind(super::to_json(&id)?)
-            .fetch_optional(&self.reader)
-            .await?
-            .is_some())
+    pub async fn result_of(&self, run: &RunRecord) -> Result<RunResult, Fault> {
+        let root = to_json(&run.root)?;
+        let later = sqlx::query_scalar::<_, String>(
+            "SELECT record FROM history WHERE report = $1 AND id > $2 AND replace(record, $3, '') <> record",
+        );
+        for record in later.bind(run.report.0).bind(run.id.0).bind(&root).fetch_all(&self.reader).await? {
+            if from_json::<RunRecord>(&record)?.kind.check_target() == run.kind.check_target() {
+                return Ok(RunResult::Overwritten);
+            }
+        }
+        let Some(target) = run.kind.check_target() else {
+            return Ok(self.line_of(run).await?.map_or(RunResult::Overwritten, RunResult::Line));
+        };
+        let select = sqlx::query_scalar::<_, String>(
+            "SELECT record FROM report_checks WHERE report = $1 AND root = $2 AND subject = $3",
+        );
+        let found = select.bind(run.report.0).bind(root).bind(to_json(&target)?).fetch_optional(&self.reader).await?;
+        found.map_or(Ok(RunResult::Overwritten), |progress| Ok(RunResult::Checks(target, from_json(&progress)?)))
+    }
+
+    /// A subject outlives its reports, which are deleted after 30 days.
+    pub async fn existing_reports(&self, subject_id: &SubjectId) -> Result<BTreeSet<ReportId>, Fault> {
+        let select = sqlx::query_scalar("SELECT id FROM reports WHERE pull = $1").bind(subject_id.to_string());
+        Ok(select.fetch_all(&self.reader).await?.into_iter().map(ReportId).collect())
+    }
+
+    /// Lists the headings of the subject's latest reports, newest first.
+    pub async fn latest_headings(&self, subject_id: &SubjectId) -> Result<Vec<(ReportId, ReportHeading)>, Fault> {
+        let select = sqlx::query_as::<_, (i64, String)>(
+            "SELECT id, heading FROM reports WHERE pull = $1 ORDER BY id DESC LIMIT 50",
+        );
+        let rows = select.bind(subject_id.to_string()).fetch_all(&self.reader).await?;
+        rows.iter().map(|(id, heading)| Ok((ReportId(*id), from_json(heading)?))).collect()
     }
 
     /// Returns what the run's report says about the run's root.
@@ -52,7 +81,7 @@ impl Store {
         let select = sqlx::query_scalar::<_, String>("SELECT line FROM report_lines WHERE report = $1 AND root = $2");
         select
             .bind(run.report.0)
-            .bind(super::to_json(&run.root)?)
+            .bind(to_json(&run.root)?)
             .fetch_optional(&self.reader)
             .await?
             .map(|line| from_json(&line))

@@ -11,6 +11,7 @@ use crate::{
         pull::RepoNames,
         records::{
             BranchMark, Effect, Interest, InventoryChange, InventoryEntry, InventoryKey, InventoryRow, InventoryTarget,
+            RootSummary,
         },
         rules::ServerConfig,
         terraform::RootId,
@@ -88,6 +89,20 @@ impl Store {
     /// Takes and gives the current names of repositories, for people to read.
     pub async fn inventory(&self, repo: Option<&Repo>) -> Result<Vec<InventoryRow>, Fault> {
         read_by_current_names(&mut self.reader.acquire().await?, repo, &self.config.current().repo_names).await
+    }
+
+    /// `repo` is the stored name. No entry is parsed, so this is quick for many roots.
+    pub async fn root_summaries(&self, repo: &Repo) -> Result<Vec<RootSummary>, Fault> {
+        let select =
+            sqlx::query_as("SELECT root, environment, status FROM inventory WHERE repo = $1").bind(key_of(repo));
+        let summary = |(root, environment, status): (String, String, String)| {
+            Ok(RootSummary {
+                root: from_json(&root)?,
+                environment: environment.parse().ok(),
+                status: status.parse().map_err(Fault::broken)?,
+            })
+        };
+        select.fetch_all(&self.reader).await?.into_iter().map(summary).collect()
     }
 
     /// Counts the roots by environment and status. A root without an environment has an empty name for it.

@@ -4,6 +4,7 @@
 //! in `setbacks`, and a column `pull` holds a subject's id.
 
 mod audit;
+mod audit_chain;
 mod background_jobs;
 mod cleanup;
 mod connections;
@@ -24,6 +25,7 @@ mod replays;
 mod repo_names;
 mod rules;
 mod servers;
+mod sessions;
 mod stalls;
 mod step_cipher;
 mod subjects;
@@ -38,10 +40,10 @@ use serde::{Serialize, de::DeserializeOwned};
 use tokio::sync::{Mutex, MutexGuard};
 
 use self::connections::{Connection, Pool, PooledConnection, Transaction, is_postgres};
-use crate::{artifacts::Keyring, config::LiveConfig, fault::Fault};
+use crate::{artifacts::Keyring, audit::SigningKey, config::LiveConfig, fault::Fault};
 
 pub use self::{
-    audit::{AUDIT_PAGE, AuditFilter, Cursor},
+    audit::{AUDIT_PAGE, Cursor},
     background_jobs::ClaimedJob,
     inbox::{Delivery, PendingEvent},
     offline::OfflineReader,
@@ -61,6 +63,7 @@ pub struct Store {
     queue: queue::QueueCache,
     subjects: subjects::SubjectCache,
     cipher: step_cipher::StepCipher,
+    signing_key: Option<SigningKey>,
     /// Every writer but a webhook waits here first, so that a webhook is never far from the front of the writer's line.
     writer_line: Mutex<()>,
     /// Decisions wait for each other here, so that they do not each hold a connection while they wait.
@@ -92,6 +95,7 @@ impl Store {
             wakeups: Default::default(),
             queue: Default::default(),
             cipher: Default::default(),
+            signing_key: None,
             writer_line: Mutex::default(),
             decision_lock: Mutex::default(),
             event_batch: Default::default(),
@@ -100,9 +104,10 @@ impl Store {
         Ok(store)
     }
 
-    /// Sets the keys that encrypt workflow steps. A store needs them if roots are written to it.
-    pub fn with_keys(self, keys: Keyring) -> Self {
-        Self { cipher: step_cipher::StepCipher(Some(keys)), ..self }
+    /// Sets the keys that encrypt workflow steps and sign the audit trail. A store needs them to make decisions.
+    pub fn with_keys(self, keys: Keyring) -> Result<Self, Fault> {
+        let signing_key = Some(SigningKey::derive(keys.current())?);
+        Ok(Self { signing_key, cipher: step_cipher::StepCipher(Some(keys)), ..self })
     }
 
     async fn write(&self) -> sqlx::Result<PooledConnection> {

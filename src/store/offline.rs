@@ -1,8 +1,12 @@
 //! Reads the database without a running server, and without migrating it.
 
-use super::{AuditFilter, Connection, Cursor, audit, connections, inventory, repo_names};
+use super::{Connection, Cursor, audit, connections, inventory, repo_names};
 use crate::{
-    domain::{base::Repo, pull::RepoNames, records::InventoryRow},
+    domain::{
+        base::Repo,
+        pull::RepoNames,
+        records::{AuditFilter, InventoryRow},
+    },
     fault::Fault,
 };
 
@@ -14,7 +18,7 @@ impl OfflineReader {
     }
 
     pub async fn audit_page(&mut self, filter: &AuditFilter, from: Cursor) -> Result<Vec<(i64, String)>, Fault> {
-        let filter = filter.by_stored_name(&self.repo_names().await);
+        let filter = audit::by_stored_name(filter, &self.repo_names().await);
         audit::page(&mut self.0, &filter, from).await
     }
 

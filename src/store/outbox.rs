@@ -10,7 +10,7 @@ use crate::{
     domain::{
         base::{CommentId, ReportId, SubjectId},
         pull::SentStatus,
-        records::{Report, RootLine, RunKind, ServerId},
+        records::{Report, RootLine, ServerId},
         terraform::RootId,
     },
     fault::Fault,
@@ -51,8 +51,8 @@ impl Store {
 
     /// Returns the report without the lines that were written after `revision`, or with all lines if that is `None`.
     pub async fn report(&self, id: ReportId, revision: Option<i64>) -> Result<Report, Fault> {
-        let (heading, outdated, progress): (String, i64, Option<String>) =
-            sqlx::query_as("SELECT heading, outdated, progress FROM reports WHERE id = $1")
+        let (heading, outdated, progress, witness): (String, i64, Option<String>, Option<String>) =
+            sqlx::query_as("SELECT heading, outdated, progress, witness FROM reports WHERE id = $1")
                 .bind(id.0)
                 .fetch_one(&self.reader)
                 .await?;
@@ -64,15 +64,13 @@ impl Store {
                 .await?;
         let lines = rows.into_iter().map(|(root, line)| Ok((from_json(&root)?, from_json(&line)?)));
         let runs = self.runs_where("SELECT record FROM history WHERE report = $1 ORDER BY id", id.0).await?;
-        let runs = runs
-            .into_iter()
-            .filter(|run| !matches!(run.kind, RunKind::CheckCode | RunKind::CheckPlan))
-            .map(|run| (run.root, run.id))
-            .collect();
+        let runs =
+            runs.into_iter().filter(|run| run.kind.check_target().is_none()).map(|run| (run.root, run.id)).collect();
         let mut report = Report {
             heading: from_json(&heading)?,
             is_outdated: outdated != 0,
             progress,
+            witness: witness.as_deref().map(from_json).transpose()?,
             runs,
             lines: lines.collect::<Result<_, Fault>>()?,
             checks: BTreeMap::new(),

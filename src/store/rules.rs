@@ -2,9 +2,9 @@
 
 use jiff::Timestamp;
 
-use super::{Store, effects, from_json, to_json};
+use super::{Store, from_json, to_json};
 use crate::{
-    domain::records::{AuditEvent, AuditRecord, Effect},
+    domain::records::{AuditEvent, AuditRecord},
     fault::Fault,
 };
 
@@ -21,7 +21,7 @@ impl Store {
         if let Some(previous_digest) = replaced.clone() {
             let now = Timestamp::now();
             let record = AuditRecord::for_the_server(now, AuditEvent::RulesChanged { digest, previous_digest });
-            effects::store(&mut transaction, &Effect::Audit(Box::new(record)), now).await?;
+            self.add_to_audit_trail(&mut transaction, &[&record]).await?;
         }
         transaction.commit().await?;
         Ok(replaced.is_some())

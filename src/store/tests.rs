@@ -59,7 +59,11 @@ async fn new_postgres_database() -> String {
 }
 
 async fn open(url: &str) -> Store {
-    Store::open(url, LiveConfig::new(samples::config())).await.unwrap()
+    Store::open(url, LiveConfig::new(samples::config()))
+        .await
+        .unwrap()
+        .with_keys(Keyring::new(crate::format_1::key(), Vec::new()))
+        .unwrap()
 }
 
 fn profile() -> ServerProfile {

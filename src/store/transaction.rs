@@ -187,6 +187,11 @@ impl Store {
         for effect in &changes.effects {
             effects::store(&mut transaction, effect, now).await?;
         }
+        let audited = changes
+            .effects
+            .iter()
+            .filter_map(|effect| if let Effect::Audit(record) = effect { Some(&**record) } else { None });
+        self.add_to_audit_trail(&mut transaction, &audited.collect::<Vec<_>>()).await?;
         inventory::store_effects(&mut transaction, &self.config.current(), &changes.effects).await?;
         let mut wakeups: BTreeSet<_> = changes.effects.iter().filter_map(work_caused_by).collect();
         if queue_has_changed {

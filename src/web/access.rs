@@ -3,131 +3,184 @@
 use std::{collections::BTreeSet, sync::Arc};
 
 use axum::extract::FromRequestParts;
-use http::{StatusCode, request::Parts};
+use http::{StatusCode, Uri, request::Parts};
 use jiff::SignedDuration;
 
-use super::{Web, error::PageError, session, views::Layout};
+use super::{
+    Web,
+    answers::Question,
+    error::{PageError, WayOn},
+    session::{self, Session},
+    views::Layout,
+};
 use crate::{
     app::App,
     domain::{
-        base::{Repo, SubjectId},
-        pull::{SignIn, Viewer},
+        base::{Approver, Login, Repo, SubjectId},
+        pull::{SignIn, Viewer, Visibility},
     },
-    fault::Fault,
+    fault::{Failure, Fault},
+    forge::ReadAccess,
     render::Links,
 };
 
 const FORM_LIFETIME: SignedDuration = SignedDuration::from_hours(24);
+/// The script of a page sends this header when it reads the page again. It lists the versions of the parts that it has.
+pub const SHOWN_HEADER: &str = "x-shown-versions";
 
 /// An extractor that accepts only a signed-in person or, on a server without sign-in, a link token.
 pub struct Access {
     pub app: Arc<App>,
     credential: Credential,
+    shown_versions: String,
 }
 
 enum Credential {
-    Person(Viewer),
+    Session(Session),
     /// The token from a link in a comment. It opens the pages of one subject.
     LinkToken(String),
 }
+
+struct TokenRefused;
 
 impl FromRequestParts<Arc<App>> for Access {
     type Rejection = PageError;
 
     async fn from_request_parts(request: &mut Parts, app: &Arc<App>) -> Result<Self, PageError> {
-        let token = url::form_urlencoded::parse(request.uri.query().unwrap_or_default().as_bytes())
-            .find(|(name, _)| name == "t");
-        let credential = match (&app.web.sign_in, token) {
-            (None, Some((_, token))) => Credential::LinkToken(token.into_owned()),
-            (None, None) => return Err(no_sign_in(&app.web)),
-            (Some(_), _) => Credential::Person(session::person(&app.web, &app.forges, request).await?),
+        let credential = match (&app.web.sign_in, request.extensions.get::<Session>()) {
+            (None, _) => Credential::LinkToken(link_token(&request.uri).ok_or_else(no_sign_in)?),
+            (Some(_), Some(session)) => Credential::Session(session.clone()),
+            (Some(_), None) => return Err(session::ask_to_sign_in(app, request).await),
         };
-        Ok(Self { app: app.clone(), credential })
+        let shown_versions =
+            request.headers.get(SHOWN_HEADER).and_then(|value| value.to_str().ok()).unwrap_or_default();
+        Ok(Self { app: app.clone(), credential, shown_versions: shown_versions.to_owned() })
     }
 }
 
-fn no_sign_in(web: &Web) -> PageError {
+pub fn link_token(uri: &Uri) -> Option<String> {
+    let mut query = url::form_urlencoded::parse(uri.query()?.as_bytes());
+    query.find(|(name, _)| name == "t").map(|(_, token)| token.into_owned())
+}
+
+fn no_sign_in() -> PageError {
     let text = "Nobody can sign in to this server, so its pages open only from the links in its comments. An \
                 operator can set up sign-in with --web-client-id or --web-basic-auth.";
-    PageError::notice(web, StatusCode::FORBIDDEN, "Follow a link from a pull request", text)
+    PageError::notice(StatusCode::FORBIDDEN, "Follow a link from a pull request", text, WayOn::FirstPage)
 }
 
 impl Access {
-    pub fn person(&self) -> Result<&Viewer, PageError> {
+    pub fn session(&self) -> Result<&Session, PageError> {
         match &self.credential {
-            Credential::Person(person) => Ok(person),
-            Credential::LinkToken(_) => Err(no_sign_in(&self.app.web)),
+            Credential::Session(session) => Ok(session),
+            Credential::LinkToken(_) => Err(no_sign_in()),
         }
+    }
+
+    /// The requester's login on the forge, without which they can only read.
+    pub fn login(&self) -> Option<&Login> {
+        self.session().ok()?.viewer.login.as_ref()
+    }
+
+    /// Whether the browser shows this version of a part of the page already, so that the part need not be loaded.
+    pub fn shows(&self, version: &str) -> bool {
+        self.shown_versions.split(' ').any(|shown| shown == version)
     }
 
     /// Checks that the requester may see the subject. Returns its links, which carry the requester's link token if
     /// there is one.
     pub async fn authorize(&self, subject_id: &SubjectId) -> Result<Links, PageError> {
-        let web = &self.app.web;
+        let (web, repo) = (&self.app.web, &subject_id.repo);
         let token = match &self.credential {
             Credential::LinkToken(token) if web.accepts_link_token(token, subject_id) => Some(token.clone()),
-            Credential::Person(_) if self.readable_repos([&subject_id.repo]).await?.contains(&subject_id.repo) => None,
+            Credential::Session(_) if self.readable_repos([repo]).await?.contains(repo) => None,
             // An admin must be able to release the holds of a repository that nobody can read any more.
-            Credential::Person(person)
-                if web.is_admin(&self.app.forges, person).await?
-                    && is_out_of_reach(&self.app, &subject_id.repo).await? =>
-            {
-                None
-            }
-            _ => return Err(PageError::not_found(&self.app.web)),
+            Credential::Session(_) if self.is_admin().await? && is_out_of_reach(&self.app, repo).await? => None,
+            _ => return Err(PageError::not_found()),
         };
         Ok(Links { base: web.prefix().to_owned(), subject_id: subject_id.clone(), token })
     }
 
     /// Returns the repositories among `repos` that the requester can read. Nobody can read one that the forge no longer
-    /// has.
+    /// has, and a link token opens no repository as a whole.
     pub async fn readable_repos<'a>(
         &self,
         repos: impl IntoIterator<Item = &'a Repo>,
     ) -> Result<BTreeSet<Repo>, PageError> {
-        let person = self.person()?;
-        let app = &self.app;
-        let mut readable_repos = BTreeSet::new();
-        for repo in repos.into_iter().filter(|repo| app.config.current().serves(repo)).cloned().collect::<BTreeSet<_>>()
-        {
-            match app.web.can_read(&app.forges, person, &repo).await {
-                Ok(true) => _ = readable_repos.insert(repo),
-                Ok(false) | Err(Fault::Broken(_)) => {}
-                Err(outage) => return Err(outage.into()),
+        let mut readable = BTreeSet::new();
+        let Ok(session) = self.session() else { return Ok(readable) };
+        let config = self.app.config.current();
+        for repo in repos.into_iter().filter(|repo| config.serves(repo)).cloned().collect::<BTreeSet<_>>() {
+            match self.can_read(&session.viewer, &repo).await {
+                Ok(true) => _ = readable.insert(repo),
+                Ok(false) | Err(Failure::Fault(Fault::Broken(_))) => {}
+                Err(Failure::Fault(outage)) => return Err(outage.into()),
+                Err(Failure::User(TokenRefused)) => return Err(session::end_after_refusal(&self.app, session).await),
             }
         }
-        Ok(readable_repos)
+        Ok(readable)
     }
 
-    pub fn layout(&self) -> Result<Layout, PageError> {
-        let web = &self.app.web;
-        let person = self.person().ok();
-        let form_token =
-            person.map(|person| web.keys.encrypt_expiring(&form_purpose(person), &(), FORM_LIFETIME)).transpose()?;
-        Ok(Layout {
-            prefix: web.prefix().to_owned(),
-            person: person.map(|person| person.name.clone()),
-            can_sign_out: !matches!(web.sign_in, Some(SignIn::Basic { .. })),
-            form_token: form_token.unwrap_or_default(),
-        })
-    }
-
-    /// Checks a form's CSRF token, and returns the person who sent it. Only our own pages have the token, and another
-    /// site cannot read them.
-    pub fn verify_form(&self, token: &str) -> Result<&Viewer, PageError> {
-        let person = self.person()?;
-        let stale = || {
-            PageError::refused(
-                &self.app.web,
-                "The form is too old, or is not from this server. Go back, reload the page, and try again.",
-            )
+    async fn can_read(&self, viewer: &Viewer, repo: &Repo) -> Result<bool, Failure<TokenRefused>> {
+        let Visibility::AsOnForge { host, token } = &viewer.visibility else { return Ok(true) };
+        let Some(login) = viewer.login.as_ref().filter(|_| host == repo.host()) else { return Ok(false) };
+        let ask = async {
+            match self.app.forges.of(repo)?.can_read(repo, login, &token.as_str().into()).await? {
+                ReadAccess::TokenRefused => Err(Failure::User(TokenRefused)),
+                access => Ok(access == ReadAccess::Granted),
+            }
         };
-        self.app.web.keys.decrypt_unexpired::<()>(&form_purpose(person), token).map(|()| person).ok_or_else(stale)
+        self.app.web.answers.get(login, Question::CanRead(repo.clone()), ask).await
+    }
+
+    pub async fn is_admin(&self) -> Result<bool, Fault> {
+        let (Ok(session), Some(login), web) = (self.session(), self.login(), &self.app.web) else { return Ok(false) };
+        if web.admins.contains(&Approver::Person(login.clone())) {
+            return Ok(true);
+        }
+        let is_own_forge =
+            |host: &str| !matches!(&session.viewer.visibility, Visibility::AsOnForge { host: own, .. } if own != host);
+        // A single name is only ever a person here, because any forge may be asked, and one may have a group of that name.
+        for team in web.admins.iter().filter(|admin| matches!(admin, Approver::Team(_))).map(Approver::as_team) {
+            for forge in self.app.forges.all().filter(|forge| is_own_forge(forge.account().host())).collect::<Vec<_>>()
+            {
+                let question = Question::IsMember(forge.account().host().to_owned(), team.clone());
+                if web.answers.get(login, question, forge.is_member(&team, login)).await? {
+                    return Ok(true);
+                }
+            }
+        }
+        Ok(false)
+    }
+
+    pub fn layout(&self) -> Result<Layout, Fault> {
+        layout(&self.app.web, self.session().ok())
+    }
+
+    /// Checks a form's CSRF token. Only our own pages have the token, and another site cannot read them.
+    pub fn verify_form(&self, token: &str) -> Result<&Session, PageError> {
+        let (session, web) = (self.session()?, &self.app.web);
+        let stale =
+            || PageError::refused("The form is too old, or is not from this server. Open the page again, and retry.");
+        web.keys.decrypt_unexpired::<()>(&form_purpose(session), token).ok_or_else(stale)?;
+        self.login().inspect(|login| web.answers.forget_rights_of(login));
+        Ok(session)
     }
 }
 
-fn form_purpose(person: &Viewer) -> String {
-    format!("form {}", person.name)
+pub fn layout(web: &Web, session: Option<&Session>) -> Result<Layout, Fault> {
+    let form_token = session.map(|session| web.keys.encrypt_expiring(&form_purpose(session), &(), FORM_LIFETIME));
+    Ok(Layout {
+        prefix: web.prefix().to_owned(),
+        has_navigation: web.sign_in.is_some(),
+        person: session.map(|session| session.viewer.name.clone()),
+        can_sign_out: !matches!(web.sign_in, Some(SignIn::Basic { .. })),
+        form_token: form_token.transpose()?.unwrap_or_default(),
+    })
+}
+
+fn form_purpose(session: &Session) -> String {
+    format!("form {}", session.viewer.name)
 }
 
 /// Whether the repository has left the allowlist, or the bot can no longer see it.

@@ -1,46 +1,76 @@
-//! The responses that replace a page: errors, notices and redirects to sign-in.
+//! The responses that replace a page. Each one that is not a redirect is a notice, which says what is wrong and leads on.
 
-use askama::Template;
-use axum::response::{Html, IntoResponse, Response};
+use std::str::FromStr;
+
+use axum::response::{IntoResponse, Response};
 use http::StatusCode;
 
-use super::{Web, views};
 use crate::fault::Fault;
 
 /// The response that is sent instead of the requested page.
 pub struct PageError(Box<Response>);
+
+/// A notice travels in its response's extensions, until `routes` renders it with the reader's navigation.
+#[derive(Clone)]
+pub struct Notice {
+    pub title: &'static str,
+    pub text: String,
+    pub way_on: WayOn,
+}
+
+/// Where a notice's link leads.
+#[derive(Clone, Copy, PartialEq)]
+pub enum WayOn {
+    FirstPage,
+    SamePage,
+    WithoutFilters,
+    SignIn,
+}
 
 impl PageError {
     pub fn new(response: impl IntoResponse) -> Self {
         Self(Box::new(response.into_response()))
     }
 
-    /// Refuses a form that was submitted. `text` says why, and what to do.
-    pub fn refused(web: &Web, text: &str) -> Self {
-        Self::notice(web, StatusCode::FORBIDDEN, "Nothing was done", text)
+    pub fn notice(status: StatusCode, title: &'static str, text: impl Into<String>, way_on: WayOn) -> Self {
+        Self::new((status, axum::Extension(Notice { title, text: text.into(), way_on })))
     }
 
-    pub fn notice(web: &Web, status: StatusCode, title: &str, text: &str) -> Self {
-        let layout = views::Layout { prefix: web.prefix().to_owned(), ..views::Layout::default() };
-        Self::new((status, Html(views::Notice { layout, title, text }.render().unwrap_or_default())))
+    /// Refuses a form that was submitted. `text` says why, and what to do.
+    pub fn refused(text: &str) -> Self {
+        Self::notice(StatusCode::FORBIDDEN, "Nothing was done", text, WayOn::SamePage)
     }
 
     /// A page that the requester may not see gets the same answer as one that does not exist, so that names do not
     /// leak.
-    pub fn not_found(web: &Web) -> Self {
+    pub fn not_found() -> Self {
         let text = "This page does not exist, or it belongs to a repository that you cannot read. A link in a \
                     comment lasts a week, and a run is kept for 30 days.";
-        Self::notice(web, StatusCode::NOT_FOUND, "Page not found", text)
+        Self::notice(StatusCode::NOT_FOUND, "Page not found", text, WayOn::FirstPage)
     }
+
+    pub fn bad_address(status: StatusCode, text: impl Into<String>) -> Self {
+        Self::notice(status, "Something in this address is wrong", text, WayOn::WithoutFilters)
+    }
+}
+
+/// Parses a parameter of the address. An empty one counts as missing. `expected` ends the sentence "It must be …".
+pub fn parameter<T: FromStr>(name: &str, text: &str, expected: &str) -> Result<Option<T>, PageError> {
+    let wrong = |_| {
+        PageError::bad_address(
+            StatusCode::BAD_REQUEST,
+            format!("Its “{name}” is “{text:.80}”, and must be {expected}."),
+        )
+    };
+    Some(text.trim()).filter(|text| !text.is_empty()).map(|text| text.parse().map_err(wrong)).transpose()
 }
 
 impl From<Fault> for PageError {
     fn from(fault: Fault) -> Self {
         tracing::warn!(%fault, "cannot show a page");
-        Self::new((
-            StatusCode::SERVICE_UNAVAILABLE,
-            "This page cannot be shown now. Try again in a minute. The server's log has the cause.",
-        ))
+        let text = "The server could not ask the forge, its database or its storage. Try again in a minute. If that does \
+                    not help, an operator finds the cause in the server's log.";
+        Self::notice(StatusCode::SERVICE_UNAVAILABLE, "This page cannot be shown now", text, WayOn::SamePage)
     }
 }
 

@@ -1,7 +1,10 @@
 //! The web pages. `routes` loads the data, `views` and `templates/` turn it into HTML, and `access` decides who may see
-//! it. People sign in through `oauth` and `oidc`, or `password`, and `session` keeps them signed in.
+//! it. People sign in through `oauth` and `oidc`, or `password`, and `session` keeps them signed in. `buttons`
+//! works out what a person may press.
 
 mod access;
+mod answers;
+mod buttons;
 mod error;
 mod oauth;
 mod oidc;
@@ -12,36 +15,29 @@ mod routes;
 mod session;
 mod views;
 
-use std::{
-    collections::HashMap,
-    sync::Mutex,
-    time::{Duration, Instant},
-};
+use std::sync::Mutex;
 
 use url::Url;
 
-use self::password_limit::PasswordLimit;
+use self::{
+    answers::AnswerCache,
+    oauth::{OAuthFlow, SignInAttempt},
+    password_limit::PasswordLimit,
+};
 use crate::{
     artifacts::Keyring,
     config::ServerFlags,
     domain::{
-        base::{Approver, Login, Repo, SubjectId},
-        pull::{SignIn, Viewer, Visibility},
+        base::{Approver, SubjectId},
+        pull::SignIn,
         terraform::PLAN_LIFETIME,
     },
     fault::Fault,
     forge::Forges,
     render::Links,
-    system::sync::lock,
 };
 
-use self::oauth::{OAuthFlow, SignInAttempt};
 pub use self::routes::routes;
-
-/// How long the forge's answer that someone can read a repository is cached.
-const READER_CACHE_TIME: Duration = Duration::from_secs(60);
-/// A refusal is cached for longer, because anyone on the forge can sign in and must not use up the bot's rate limit.
-const NON_READER_CACHE_TIME: Duration = Duration::from_secs(600);
 
 /// The pages' settings, and the state that their requests share.
 pub struct Web {
@@ -53,7 +49,7 @@ pub struct Web {
     pub client: reqwest::Client,
     pub password_limit: Mutex<PasswordLimit>,
     admins: Vec<Approver>,
-    readers: Mutex<HashMap<(Login, Repo), (Instant, bool)>>,
+    answers: AnswerCache,
 }
 
 impl Web {
@@ -68,7 +64,7 @@ impl Web {
             client,
             password_limit: Mutex::default(),
             admins: flags.web.admins(),
-            readers: Mutex::default(),
+            answers: AnswerCache::default(),
         })
     }
 
@@ -92,47 +88,7 @@ impl Web {
         self.sign_in.is_none() && self.keys.decrypt_unexpired::<()>(&format!("pass {subject_id}"), token).is_some()
     }
 
-    pub async fn can_read(&self, forges: &Forges, person: &Viewer, repo: &Repo) -> Result<bool, Fault> {
-        let Visibility::AsOnForge { host, token } = &person.visibility else { return Ok(true) };
-        let Some(login) = &person.login else { return Ok(false) };
-        if host != repo.host() {
-            return Ok(false);
-        }
-        let key = (login.clone(), repo.clone());
-        let readers = || lock(&self.readers);
-        let known = readers().get(&key).copied().filter(is_fresh);
-        if let Some((_, reads)) = known {
-            return Ok(reads);
-        }
-        let reads = forges.of(repo)?.can_read(repo, login, &token.as_str().into()).await?;
-        readers().retain(|_, answer| is_fresh(answer));
-        readers().insert(key, (Instant::now(), reads));
-        Ok(reads)
-    }
-
     pub fn has_admins(&self) -> bool {
         self.sign_in.is_some() && !self.admins.is_empty()
     }
-
-    pub async fn is_admin(&self, forges: &Forges, person: &Viewer) -> Result<bool, Fault> {
-        let Some(login) = &person.login else { return Ok(false) };
-        let is_own_forge =
-            |host: &str| !matches!(&person.visibility, Visibility::AsOnForge { host: own, .. } if own != host);
-        if self.admins.contains(&Approver::Person(login.clone())) {
-            return Ok(true);
-        }
-        // A single name is only ever a person here, because any forge may be asked, and one may have a group of that name.
-        for team in self.admins.iter().filter(|admin| matches!(admin, Approver::Team(_))).map(Approver::as_team) {
-            for forge in forges.all().filter(|forge| is_own_forge(forge.account().host())).collect::<Vec<_>>() {
-                if forge.is_member(&team, login).await? {
-                    return Ok(true);
-                }
-            }
-        }
-        Ok(false)
-    }
-}
-
-fn is_fresh((at, reads): &(Instant, bool)) -> bool {
-    at.elapsed() < if *reads { READER_CACHE_TIME } else { NON_READER_CACHE_TIME }
 }

@@ -45,12 +45,13 @@ struct Tokens {
 
 impl SignInAttempt {
     pub fn new(back_to: String) -> Result<Self, Fault> {
-        let random = || {
-            let mut bytes = [0; 32];
-            getrandom::fill(&mut bytes).map(|()| BASE64_URL_SAFE_NO_PAD.encode(bytes)).map_err(Fault::outage)
-        };
-        Ok(Self { state: random()?, verifier: random()?, back_to })
+        Ok(Self { state: random_text()?, verifier: random_text()?, back_to })
     }
+}
+
+pub fn random_text() -> Result<String, Fault> {
+    let mut bytes = [0; 32];
+    getrandom::fill(&mut bytes).map(|()| BASE64_URL_SAFE_NO_PAD.encode(bytes)).map_err(Fault::outage)
 }
 
 impl<'a> OAuthFlow<'a> {

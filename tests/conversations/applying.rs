@@ -25,12 +25,11 @@ fn a_plan_is_applied_only_once() {
     pr.comment("author", "/apply");
     pr.wait_for_progress("| Running |");
     pr.assert_status("apply", "pending: Applying");
-    pr.comment("reviewer", "/apply");
-    eventually("both commands are handled", || world.bot().logged("handled an event").len() == 3);
+    let second = pr.says_meanwhile("reviewer", "/apply", "under way");
     drop(hold);
 
     assert_snapshot!(pr.reply().results(), @"live/dev/app: Applied: 1 added");
-    assert_snapshot!(pr.reply(), @"That apply is under way already. Its own comment will show the result.");
+    assert_snapshot!(second, @"That apply is under way already. Its own comment will show the result.");
     assert_snapshot!(pr.says("author", "/apply"), @"No plan is waiting to be applied. Comment `/plan` for a new one.");
     assert_eq!(world.journal(), ["live/dev/app v2"]);
 }

@@ -126,3 +126,18 @@ fn a_push_between_the_layers_keeps_the_follow_up_plan_and_the_request() {
     pr.assert_success("apply");
     pr.read_all();
 }
+
+#[test]
+fn a_request_during_the_first_plan_stands_where_no_approval_is_needed() {
+    let world = World::builder().repos("repos: [{id: /.*/, apply_requirements: []}]").start();
+    let hold = world.hold_plans();
+    let pr = world.open(root(APP, "v2"));
+    eventually("the plan runs", || world.has_held_a_plan());
+    pr.comment("author", ASK);
+    eventually("the request stands", || world.audited("when_ready_requested").len() == 1);
+    drop(hold);
+
+    pr.assert_success("apply");
+    assert_eq!(world.journal(), ["live/dev/app v2"]);
+    pr.read_all();
+}

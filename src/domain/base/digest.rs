@@ -1,8 +1,12 @@
 //! SHA-256 digests, plain and keyed.
 
+use std::str::FromStr;
+
 use hmac::{Hmac, KeyInit, Mac};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest as _, Sha256};
+
+use super::InvalidName;
 
 /// A SHA-256 digest, in hexadecimal.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -30,6 +34,15 @@ impl Digest {
 
     pub fn as_str(&self) -> &str {
         &self.0
+    }
+}
+
+impl FromStr for Digest {
+    type Err = InvalidName;
+
+    fn from_str(text: &str) -> Result<Self, InvalidName> {
+        let bytes = hex::decode(text).ok().filter(|bytes| bytes.len() == Sha256::output_size());
+        bytes.map(Self::from_bytes).ok_or_else(|| InvalidName::new(text, "a SHA-256 digest of 64 hexadecimal digits"))
     }
 }
 

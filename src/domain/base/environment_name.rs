@@ -22,6 +22,12 @@ impl EnvName {
         self.key() == other.key()
     }
 
+    /// Every name that means this environment.
+    pub fn spellings(&self) -> Vec<&str> {
+        let known = WELL_KNOWN.iter().find(|spellings| spellings[0] == self.key());
+        known.map_or_else(|| vec![self.as_str()], |spellings| spellings.to_vec())
+    }
+
     pub fn is_well_known(&self) -> bool {
         well_known_environment(&self.0).is_some()
     }

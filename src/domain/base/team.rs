@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::{InvalidName, Login, is_segment};
 
 /// A team as `org/name`, or a GitLab group by its whole path.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Team(String);
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]

@@ -5,11 +5,10 @@ use super::{
 };
 use crate::domain::{
     base::Login,
-    command::CommandName,
     pull::{AutomergeChoice, Mergeability, PullRequest, PullState, ReviewFacts},
     records::{
-        AuditEvent, AuditRecord, Effect, Event, Hold, HoldState, Interest, Job, MergeRecord, Push, Reply, RequestEnd,
-        RootEntry, RootSearch, Withdrawal,
+        Effect, Event, Hold, HoldState, Interest, Job, MergeRecord, Push, Reply, RequestEnd, RootEntry, RootSearch,
+        Withdrawal,
     },
     terraform::Unclaimed,
 };
@@ -26,8 +25,10 @@ impl SubjectTx {
         let pull = context.pull;
         let purpose = context.search_purpose(&self.subject, &self.queue_tx.config);
         let is_newly_merged = self.subject.is_newly_merged(pull);
-        if let Event::Pushed(push) = context.event {
-            self.record_push(push);
+        match context.event {
+            Event::Opened(head) => _ = self.subject.header.first_head.get_or_insert_with(|| head.clone()),
+            Event::Pushed(push) => self.record_push(push),
+            _ => {}
         }
         if self.subject.kind().plans_latest_default_branch()
             && context.asks_for_plans()
@@ -132,15 +133,6 @@ impl SubjectTx {
         self.reply(Reply::GaveUp { cause });
     }
 
-    /// Treats a pull request that the forge no longer has as closed, because the admin `by` has pressed Unlock.
-    pub fn close_missing_pull(&mut self, by: &Login) {
-        let Some(seen) = self.subject.header.last_seen.clone().filter(|seen| !seen.is_merged()) else { return };
-        let event = AuditEvent::ButtonPressed { command: CommandName::Unlock, refused: false };
-        let record = AuditRecord::for_web_action(self.queue_tx.now, Some(&seen.id), by, event);
-        self.queue_tx.emit(Effect::Audit(Box::new(record)));
-        self.update_from_forge(&PullRequest { state: PullState::Closed, ..seen });
-    }
-
     fn record_push(&mut self, push: &Push) {
         let pushes = &mut self.subject.header.pushes;
         if !pushes.contains(push) {
@@ -160,7 +152,7 @@ impl SubjectTx {
     }
 
     /// Brings the subject's state up to date with `pull`, which is the pull request as the forge has it now.
-    fn update_from_forge(&mut self, pull: &PullRequest) {
+    pub(super) fn update_from_forge(&mut self, pull: &PullRequest) {
         let was_closed = self.subject.header.last_seen.as_ref().is_some_and(|seen| seen.state == PullState::Closed);
         if pull.state == PullState::Closed && !was_closed {
             self.end_standing_requests(RequestEnd::Closed, None);
@@ -192,7 +184,8 @@ impl SubjectTx {
     fn release_holds(&mut self, pull: &PullRequest) {
         let holds: Vec<Hold> =
             self.queue_tx.queue.holds.values().filter(|hold| hold.holder == pull.id).cloned().collect();
-        holds.iter().for_each(|hold| self.queue_tx.release_hold(hold, None));
+        let by = self.queue_tx.acting_login();
+        holds.iter().for_each(|hold| self.queue_tx.release_hold(hold, by.as_ref()));
         if pull.state == PullState::Closed {
             let applied = holds.into_iter().filter(|hold| hold.hold_state == HoldState::Applied);
             self.subject.header.holds_before_closing.extend(applied);

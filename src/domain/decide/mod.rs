@@ -11,6 +11,7 @@ mod api_request;
 mod approval;
 mod autoplan;
 mod background_jobs;
+mod buttons;
 mod commands;
 mod default_branch;
 mod deferred;
@@ -47,6 +48,7 @@ mod subject_tx;
 pub use self::{
     approval::*,
     autoplan::*,
+    buttons::ButtonPreview,
     default_branch::*,
     event_context::*,
     freshness::*,

@@ -12,10 +12,10 @@ use crate::domain::{
     base::{AttemptId, Login, Repo, ReportId, RunId, Serial, SubjectId},
     pull::DeployFreeze,
     records::{
-        ApplyStop, AuditEvent, AuditRecord, Claim, Effect, Hold, HoldState, Lease, Obstacle, Queue, ReportHeading,
-        RootLine, Run, RunRecord, RunRequest, RunState, ServerId, Withdrawal,
+        ApplyStop, AuditChannel, AuditEvent, AuditRecord, Claim, Effect, Hold, HoldState, Lease, Obstacle, Queue,
+        ReportHeading, RootLine, Run, RunRecord, RunRequest, RunState, ServerId, Withdrawal,
     },
-    rules::{CheckProgress, CheckResult, CheckTarget, ServerConfig, WorkerRole},
+    rules::{CheckProgress, CheckResult, CheckTarget, Rules, ServerConfig, WorkerRole},
     terraform::{Root, RootId},
 };
 
@@ -54,6 +54,14 @@ pub struct QueueTx {
     changed: BTreeMap<ReportId, SignedDuration>,
     /// The comments in which the progress of a check has changed.
     with_check_updates: BTreeSet<ReportId>,
+    /// Set while a command is carried out, so that the audit trail names the person behind all that follows from it.
+    pub(super) actor: Option<Actor>,
+}
+
+/// The person whose command is being carried out.
+pub(super) struct Actor {
+    pub login: Login,
+    pub has_pressed_a_button: bool,
 }
 
 /// What a transaction leaves to be stored.
@@ -74,6 +82,7 @@ impl QueueTx {
             effects: Vec::new(),
             changed: BTreeMap::new(),
             with_check_updates: BTreeSet::new(),
+            actor: None,
         }
     }
 
@@ -201,14 +210,7 @@ impl QueueTx {
         self.queue.holds.remove(&hold.state);
         if hold.hold_state == HoldState::Applied {
             let rules = hold.rules(&self.config);
-            self.emit(Effect::Audit(Box::new(AuditRecord::new(
-                self.now,
-                &hold.holder,
-                &hold.root,
-                &rules,
-                by,
-                AuditEvent::HoldReleased,
-            ))));
+            self.audit_under(&rules, &hold.holder, Some(&hold.root), by, AuditEvent::HoldReleased);
         }
     }
 
@@ -298,12 +300,18 @@ impl QueueTx {
     /// Reports that a run has left the queue without applying anything.
     pub(super) fn report_not_started(&mut self, run: &Run, line: RootLine) {
         if run.is_apply() {
-            let event = if let RootLine::Refused(obstacles) | RootLine::NotYet(obstacles) = &line {
-                AuditEvent::refused(obstacles)
-            } else {
-                AuditEvent::ApplyDropped { run: run.id }
+            let requested_by = run.request.by.clone();
+            let dropped = |reason| AuditEvent::ApplyDropped { run: run.id, requested_by: requested_by.clone(), reason };
+            let (by, event) = match &line {
+                RootLine::Refused(obstacles) | RootLine::NotYet(obstacles) => {
+                    (requested_by.clone(), AuditEvent::refused(obstacles))
+                }
+                RootLine::Withdrawn(why) => (self.acting_login(), dropped(why.into())),
+                RootLine::NotStarted(why) => (None, dropped(why.into())),
+                RootLine::PlanFailed { .. } => (None, dropped("plan_failed")),
+                _ => (None, dropped("stale")),
             };
-            self.audit(run.subject(), &run.root, run.request.by.as_ref(), event);
+            self.audit(run.subject(), &run.root, by.as_ref(), event);
         }
         match run.job.check_target() {
             Some(target) => self.report_checks(run.report, &run.root.id, target, CheckProgress::Stopped),
@@ -327,9 +335,26 @@ impl QueueTx {
         }
     }
 
+    pub(super) fn acting_login(&self) -> Option<Login> {
+        self.actor.as_ref().map(|actor| actor.login.clone())
+    }
+
     pub(super) fn audit(&mut self, subject_id: &SubjectId, root: &Root, by: Option<&Login>, event: AuditEvent) {
-        let record =
-            AuditRecord::new(self.now, subject_id, &root.id, &self.config.rules(&subject_id.repo, root), by, event);
+        self.audit_under(&self.config.rules(&subject_id.repo, root), subject_id, Some(&root.id), by, event);
+    }
+
+    pub(super) fn audit_under(
+        &mut self,
+        rules: &Rules,
+        subject_id: &SubjectId,
+        root: Option<&RootId>,
+        by: Option<&Login>,
+        event: AuditEvent,
+    ) {
+        let mut record = AuditRecord::new(self.now, subject_id, root, rules, by, event);
+        if self.actor.as_ref().is_some_and(|actor| actor.has_pressed_a_button) {
+            record.through = AuditChannel::Page;
+        }
         self.emit(Effect::Audit(Box::new(record)));
     }
 

@@ -255,7 +255,8 @@ impl SubjectTx {
             entry.auto_apply = AutoApply::No;
         }
         for root in left.values() {
-            self.queue_tx.audit(&id, root, None, AuditEvent::WhenReadyEnded { reason: (&why).into() });
+            let by = self.queue_tx.acting_login();
+            self.queue_tx.audit(&id, root, by.as_ref(), AuditEvent::WhenReadyEnded { reason: (&why).into() });
         }
         left.into_keys().collect()
     }

@@ -1,7 +1,9 @@
 //! The audit trail's records. `plangate audit` prints them as they are, so their JSON is a public format.
 
+use std::{fmt, str::FromStr};
+
 use jiff::Timestamp;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::Obstacle;
 use crate::domain::{
@@ -37,9 +39,11 @@ pub enum AuditEvent {
     ApplyRefused {
         reasons: Vec<&'static str>,
     },
-    /// The apply left the queue without starting.
+    /// The apply left the queue without starting. The record's `by` is the person whose command did that.
     ApplyDropped {
         run: RunId,
+        requested_by: Option<Login>,
+        reason: &'static str,
     },
     ApplyStarted {
         run: RunId,
@@ -88,7 +92,10 @@ pub enum AuditEvent {
     ButtonPressed {
         command: CommandName,
         refused: bool,
+        result: ButtonResult,
     },
+    /// The first signed record of a trail that already had unsigned ones. Its `previous` covers them all.
+    SigningBegan,
     AppliesStopped,
     AppliesAllowed,
     HoldReleased,
@@ -99,6 +106,21 @@ pub enum AuditEvent {
         lock: String,
         succeeded: bool,
     },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ButtonResult {
+    Done,
+    NothingToDo,
+    Refused,
+}
+
+/// The number and digest of a record. A copy that is kept outside the database shows if the trail is cut or rewritten.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Witness {
+    pub number: i64,
+    pub digest: Digest,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -139,7 +161,7 @@ impl AuditRecord {
     pub fn new(
         at: Timestamp,
         subject: &SubjectId,
-        root: &RootId,
+        root: Option<&RootId>,
         rules: &Rules,
         by: Option<&Login>,
         event: AuditEvent,
@@ -164,7 +186,7 @@ impl AuditRecord {
                 SubjectNumber::ApiRequest(_) => AuditChannel::Api,
                 SubjectNumber::DriftMonitor(_) => AuditChannel::DriftIssue,
             },
-            root: Some(root.clone()),
+            root: root.cloned(),
             rules: Some(rules),
         }
     }
@@ -185,6 +207,10 @@ impl AuditEvent {
     pub fn refused(obstacles: &[Obstacle]) -> Self {
         Self::ApplyRefused { reasons: obstacles.iter().map(Into::into).collect() }
     }
+
+    pub fn button_pressed(command: CommandName, result: ButtonResult) -> Self {
+        Self::ButtonPressed { command, refused: result == ButtonResult::Refused, result }
+    }
 }
 
 impl From<&Plan> for AuditedPlan {
@@ -198,5 +224,24 @@ impl From<&Plan> for AuditedPlan {
             args: plan.args.with_command(),
             changes: plan.counts().clone(),
         }
+    }
+}
+
+impl fmt::Display for Witness {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}:{}", self.number, self.digest.as_str())
+    }
+}
+
+impl FromStr for Witness {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let parsed =
+            |(number, digest): (&str, &str)| Some(Self { number: number.parse().ok()?, digest: digest.parse().ok()? });
+        text.trim()
+            .split_once(':')
+            .and_then(parsed)
+            .ok_or("write NUMBER:DIGEST, as the last line of an apply's comment has it")
     }
 }

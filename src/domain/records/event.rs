@@ -58,7 +58,7 @@ pub struct Comment {
 }
 
 /// A button of the web pages. Pressing one is subject to the same rules as commenting its command.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, strum::Display, strum::VariantArray)]
 #[serde(rename_all = "snake_case")]
 pub enum Button {
     Cancel,

@@ -8,9 +8,9 @@ use serde::{Deserialize, Serialize};
 
 use super::{Queue, Run};
 use crate::domain::{
-    base::{Login, Repo, SubjectId},
+    base::{Login, Repo, SubjectId, SubjectRef},
     rules::{Rules, ServerConfig},
-    terraform::{RootId, RulesRoot, StateKey},
+    terraform::{Root, RootId, RulesRoot, StateKey},
 };
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -70,6 +70,15 @@ impl Hold {
 impl Queue {
     pub fn has_holds_in(&self, repo: &Repo) -> bool {
         self.holds.values().any(|hold| hold.holder.repo == *repo)
+    }
+
+    /// Another subject that has applied to the root's state and still holds it.
+    pub fn other_holder(&self, own: &SubjectId, root: &Root) -> Option<SubjectRef> {
+        let hold = self
+            .holds
+            .get(root.state_key()?)
+            .filter(|hold| hold.hold_state == HoldState::Applied && hold.holder != *own)?;
+        Some(hold.holder.reference_from(own))
     }
 
     /// Another pull request's hold on the run's state.

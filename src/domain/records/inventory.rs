@@ -48,6 +48,13 @@ pub struct InventoryRow {
     pub environment: Option<EnvName>,
 }
 
+/// As much of an entry as it takes to search and order all of a repository's roots.
+pub struct RootSummary {
+    pub root: RootId,
+    pub environment: Option<EnvName>,
+    pub status: InventoryStatus,
+}
+
 /// Which code the root's resources were last seen to match.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -103,16 +110,28 @@ pub enum DebtStatus {
     Skipped(u64),
 }
 
-/// The variants' names are public, in `plangate inventory` and the metrics.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, strum::IntoStaticStr, strum::VariantArray)]
+/// The variants' names are public, in `plangate inventory` and the metrics. The most urgent comes first.
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Serialize,
+    strum::EnumString,
+    strum::IntoStaticStr,
+    strum::VariantArray,
+)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum InventoryStatus {
-    Current,
-    Ahead,
-    Behind,
     Failed,
+    Behind,
+    Ahead,
     Unknown,
+    Current,
 }
 
 /// Something by which entries can be found without reading all of a repository's.
@@ -189,5 +208,50 @@ impl InventoryEntry {
             .chain(self.blocking_debts().next().map(|_| InventoryKey::Owed))
             .chain(self.state_key().cloned().map(InventoryKey::State))
             .collect()
+    }
+}
+
+impl RootSummary {
+    /// The root's name with `*` for each word that spells its environment. The same root in other environments has the same
+    /// name then, as `live/dev/app` and `live/prod/app` have `live/*/app`.
+    pub fn name_across_environments(&self) -> String {
+        let mut name = self.root.to_string();
+        for spelling in self.environment.iter().flat_map(EnvName::spellings) {
+            let lower = name.to_ascii_lowercase();
+            let is_a_word = |start: &usize| {
+                !lower[..*start].ends_with(char::is_alphanumeric)
+                    && !lower[start + spelling.len()..].starts_with(char::is_alphanumeric)
+            };
+            for start in lower.rmatch_indices(spelling).map(|(start, _)| start).filter(is_a_word) {
+                name.replace_range(start..start + spelling.len(), "*");
+            }
+        }
+        name
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::domain::samples::root_id;
+
+    #[test]
+    fn only_whole_words_stand_for_the_environment() {
+        for (dir, workspace, environment, expected) in [
+            ("live/prod/app", "default", Some("prod"), "live/*/app"),
+            ("Production/products", "default", Some("prod"), "*/products"),
+            ("é/app-prod-eu", "default", Some("prod-eu"), "é/app-*"),
+            ("app", "stg", Some("staging"), "app (*)"),
+            ("accounts/111/app", "default", Some("dev"), "accounts/111/app"),
+            ("live/dev/app", "default", None, "live/dev/app"),
+        ] {
+            let root = RootId { workspace: workspace.parse().unwrap(), ..root_id(dir) };
+            let summary = RootSummary {
+                root,
+                environment: environment.map(|name| name.parse().unwrap()),
+                status: InventoryStatus::Current,
+            };
+            assert_eq!(summary.name_across_environments(), expected);
+        }
     }
 }

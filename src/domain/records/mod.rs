@@ -4,6 +4,7 @@
 
 mod api_request;
 mod audit;
+mod audit_filter;
 mod background_job;
 mod drift;
 mod effect;
@@ -25,7 +26,7 @@ mod subject_state;
 mod wait;
 
 pub use self::{
-    api_request::*, audit::*, background_job::*, drift::*, effect::*, event::*, follow_up::*, holds::*, interest::*,
-    inventory::*, inventory_change::*, obstacle::*, queue::*, report::*, root_entry::*, staleness::*, stall::*,
-    standing_request::*, subject_kind::*, subject_state::*, wait::*,
+    api_request::*, audit::*, audit_filter::*, background_job::*, drift::*, effect::*, event::*, follow_up::*,
+    holds::*, interest::*, inventory::*, inventory_change::*, obstacle::*, queue::*, report::*, root_entry::*,
+    staleness::*, stall::*, standing_request::*, subject_kind::*, subject_state::*, wait::*,
 };

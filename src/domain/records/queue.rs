@@ -137,6 +137,17 @@ pub enum Job {
     Scan,
 }
 
+impl RunKind {
+    /// What the run checks, or `None` if it is not a check.
+    pub fn check_target(self) -> Option<CheckTarget> {
+        match self {
+            Self::CheckCode => Some(CheckTarget::Code),
+            Self::CheckPlan => Some(CheckTarget::Plan),
+            _ => None,
+        }
+    }
+}
+
 impl Job {
     pub fn stage(&self) -> Stage {
         match self {
@@ -146,13 +157,8 @@ impl Job {
         }
     }
 
-    /// What the job checks, or `None` if the job is not a check.
     pub fn check_target(&self) -> Option<CheckTarget> {
-        match self {
-            Self::CheckCode => Some(CheckTarget::Code),
-            Self::CheckPlan(_) => Some(CheckTarget::Plan),
-            _ => None,
-        }
+        RunKind::from(self).check_target()
     }
 
     pub fn command_name(&self) -> CommandName {
@@ -351,6 +357,15 @@ impl Queue {
             .chain(later)
             .chain(self.pauses_of(subject, config).map(|pause| config.rules(&pause.subject.repo, &pause.root)))
             .collect()
+    }
+
+    /// The other repositories whose subjects the picked runs wait for.
+    pub fn repos_waited_for(&self, is_picked: impl Fn(&Run) -> bool) -> BTreeSet<&Repo> {
+        let waits = self.runs.values().filter(|run| is_picked(run)).filter_map(|run| match &run.run_state {
+            RunState::Queued(wait) => wait.as_ref(),
+            _ => None,
+        });
+        waits.filter_map(|wait| wait.other_subject()?.repo.as_ref()).collect()
     }
 
     /// The API requests with a run that waits. No webhook tells them of their deadline or of their pull request.

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Obstacle, RequestEnd, Staleness, Wait};
+use super::{Obstacle, RequestEnd, Staleness, Wait, Witness};
 use crate::domain::{
     base::{Approver, Branch, EnvName, Login, PlanId, RepoPath, RunId, Sha, SubjectRef},
     command::{ApplyMode, CancelScope, CommandError, CommandName, Permission},
@@ -22,6 +22,8 @@ pub struct Report {
     pub is_outdated: bool,
     /// The Markdown that says where the subject stands, if this is its living comment.
     pub progress: Option<String>,
+    /// The audit record of the last apply in this comment that has ended.
+    pub witness: Option<Witness>,
     /// Each root's latest run that is not a check.
     pub runs: BTreeMap<RootId, RunId>,
     pub lines: BTreeMap<RootId, RootLine>,
@@ -130,6 +132,9 @@ pub enum Reply {
         discarded: Vec<RootId>,
         released: Vec<RootId>,
         kept: Vec<RootId>,
+        /// The roots that had no plan to discard, but a waiting run or a standing request, which has ended.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        stopped: Vec<RootId>,
     },
     Skipped {
         roots: Vec<RootId>,
@@ -143,6 +148,9 @@ pub enum Reply {
     },
     Resumed {
         groups: Vec<Group>,
+        /// The subject's own roots that were paused.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        roots: Vec<RootId>,
     },
     SeveralRoots(Vec<RootId>),
     StateUnknown,
@@ -280,6 +288,14 @@ pub enum RootLine {
     },
 }
 
+/// What is known of a run's result.
+pub enum RunResult {
+    Line(RootLine),
+    Checks(CheckTarget, CheckProgress<CheckResult>),
+    /// A later run of the same root has taken this run's place in their comment.
+    Overwritten,
+}
+
 /// A plan as a comment shows it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct ShownPlan {
@@ -333,8 +349,9 @@ pub enum NextStep {
     WhenReady,
 }
 
-/// Why a run was taken out of the queue.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+/// Why a run was taken out of the queue. The variants' names are public, as a `reason` in the audit trail.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, strum::IntoStaticStr)]
+#[strum(serialize_all = "snake_case")]
 #[serde(rename_all = "snake_case")]
 pub enum Withdrawal {
     #[serde(rename = "moved")]
@@ -354,8 +371,9 @@ pub enum Withdrawal {
     After(RootId),
 }
 
-/// Why an apply that reached the front of its queue did not begin.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+/// Why an apply that reached the front of its queue did not begin. The variants' names are public too.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, strum::IntoStaticStr)]
+#[strum(serialize_all = "snake_case")]
 #[serde(rename_all = "snake_case")]
 pub enum NotStarted {
     Unplannable(Unplannable),

@@ -2,10 +2,11 @@
 
 use std::collections::BTreeMap;
 
+use RootStatus::*;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{AutoApply, FollowUpLimits, StandingRequest};
+use super::{AutoApply, FollowUpLimits, RootLine, StandingRequest};
 use crate::domain::{
     base::{Login, PlanId, Repo, ReportId, RunId},
     rules::{
@@ -224,6 +225,32 @@ impl RootEntry {
         self.listed = None;
         self.awaits_follow_up = false;
         self.checks.clear();
+    }
+
+    /// The plan that the root has, or that it has used or skipped. A plan that has been replaced is none of these.
+    pub fn latest_plan(&self) -> Option<PlanId> {
+        match &self.status {
+            Planned(plan) => Some(plan.id),
+            Applying(_) | Applied | PartlyApplied | ApplyFailed | Interrupted(_) | Skipped => self.last_plan,
+            Unplanned | Planning(_) | PlanFailed | InCycle(_) | Deferred(_) | Moved | Unused => None,
+        }
+    }
+
+    /// Whether what a comment's line says about the root is still so, and calls for someone's attention.
+    pub fn is_described_by(&self, line: &RootLine) -> bool {
+        match (&self.status, line) {
+            (RootStatus::Planned(plan), RootLine::Planned(shown) | RootLine::Replanned { shown, .. }) => {
+                plan.id == shown.plan.id
+            }
+            (RootStatus::PlanFailed, RootLine::PlanFailed { .. })
+            | (RootStatus::Unplanned | RootStatus::InCycle(_), RootLine::Unplannable(_))
+            | (RootStatus::Deferred(_), RootLine::Deferred { .. } | RootLine::ReadsChangedOutput { .. })
+            | (RootStatus::ApplyFailed, RootLine::ApplyFailed { .. })
+            | (RootStatus::Interrupted(_), RootLine::Interrupted { .. })
+            | (RootStatus::Moved, RootLine::Moved)
+            | (RootStatus::Unused, RootLine::Unused(_)) => true,
+            _ => false,
+        }
     }
 
     /// Whether `/apply` has something to do or to refuse here.

@@ -37,6 +37,9 @@ pub struct Header {
     #[serde(rename = "merge")]
     pub automerge: AutomergeChoice,
     pub pushes: Vec<Push>,
+    /// The head that the pull request was opened with, if that webhook has come.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub first_head: Option<Sha>,
     pub approvals: Vec<CommentApproval>,
     /// People whose access level is fetched in parallel with the reviews, to save time. This list decides nothing.
     pub reviewers: BTreeSet<Login>,

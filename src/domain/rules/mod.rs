@@ -9,6 +9,7 @@ mod environment;
 mod guards;
 mod notifications;
 mod policy_sets;
+mod promotion_order;
 mod repeating_freeze;
 mod repo_settings;
 mod root_rules;
@@ -18,6 +19,6 @@ mod worker_role;
 
 pub use self::{
     calendar::*, check_results::*, checks::*, credentials::*, drift_schedule::*, environment::*, guards::*,
-    notifications::*, policy_sets::*, repo_settings::*, root_rules::*, rules_cache::*, server_config::*,
-    worker_role::*,
+    notifications::*, policy_sets::*, promotion_order::*, repo_settings::*, root_rules::*, rules_cache::*,
+    server_config::*, worker_role::*,
 };

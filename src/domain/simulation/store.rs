@@ -100,7 +100,10 @@ impl Store {
                 let (runs, lines, checks) = Default::default();
                 self.reports.insert(
                     report,
-                    (number_of(&subject), Report { heading, is_outdated: false, progress: None, runs, lines, checks }),
+                    (
+                        number_of(&subject),
+                        Report { heading, is_outdated: false, progress: None, witness: None, runs, lines, checks },
+                    ),
                 );
             }
             Effect::SetHeading { report, heading } => self.report(report).heading = heading,

@@ -13,8 +13,8 @@ use serde_json::{Value, json};
 
 use self::api::Api;
 use super::{
-    BotToken, Forge, IssueText, MissingPermissions, OAuthEndpoints, PostedComment, PostedIssue, PullPage, Rejection,
-    StatusTarget, Webhook,
+    BotToken, Forge, IssueText, MissingPermissions, OAuthEndpoints, PostedComment, PostedIssue, PullPage, ReadAccess,
+    Rejection, StatusTarget, Webhook,
     shared::{self, Comment, Issue, Pull, User, comment_route, comments_route, hooks, listing, pull_route, repo_route},
 };
 use crate::{
@@ -239,9 +239,11 @@ impl Forge for Gitea {
         Ok(self.api_as(token).get("/user").await?.json::<User>()?.login)
     }
 
-    async fn can_read(&self, repo: &Repo, _login: &Login, token: &SecretString) -> Result<bool, Fault> {
-        let response = self.api_as(token).get(&repo_route(repo)).await?;
-        Ok(response.status.is_success() && response.json::<Value>()?["permissions"]["pull"] == true)
+    async fn can_read(&self, repo: &Repo, _login: &Login, token: &SecretString) -> Result<ReadAccess, Fault> {
+        let Some(response) = self.api_as(token).http.get_unless_refused(&repo_route(repo), token).await? else {
+            return Ok(ReadAccess::TokenRefused);
+        };
+        Ok((response.status.is_success() && response.json::<Value>()?["permissions"]["pull"] == true).into())
     }
 
     async fn bot_token(&self) -> Result<BotToken, Fault> {

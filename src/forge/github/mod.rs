@@ -27,8 +27,8 @@ use self::{
     app::{Installation, TokenScope},
 };
 use super::{
-    BotToken, Forge, IssueText, MissingPermissions, OAuthEndpoints, PostedComment, PostedIssue, PullPage, Rejection,
-    StatusTarget, Webhook,
+    BotToken, Forge, IssueText, MissingPermissions, OAuthEndpoints, PostedComment, PostedIssue, PullPage, ReadAccess,
+    Rejection, StatusTarget, Webhook,
     shared::{self, Permission, hooks, listing, permission_route, repo_route},
 };
 use crate::{
@@ -328,8 +328,8 @@ impl Forge for GitHub {
     }
 
     /// The bot asks with its own token, since a person's token that could see a private repository could also write to it.
-    async fn can_read(&self, repo: &Repo, login: &Login, _token: &SecretString) -> Result<bool, Fault> {
-        Ok(self.permission(repo, login).await?.is_some_and(|permission| permission.can_read()))
+    async fn can_read(&self, repo: &Repo, login: &Login, _token: &SecretString) -> Result<ReadAccess, Fault> {
+        Ok(self.permission(repo, login).await?.is_some_and(|permission| permission.can_read()).into())
     }
 
     async fn bot_token(&self) -> Result<BotToken, Fault> {

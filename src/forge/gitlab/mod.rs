@@ -25,8 +25,8 @@ use self::{
     approvals::ApprovalNotes,
 };
 use super::{
-    BotToken, Forge, IssueText, MissingPermissions, OAuthEndpoints, PostedComment, PostedIssue, PullPage, Rejection,
-    StatusTarget, Webhook,
+    BotToken, Forge, IssueText, MissingPermissions, OAuthEndpoints, PostedComment, PostedIssue, PullPage, ReadAccess,
+    Rejection, StatusTarget, Webhook,
 };
 use crate::{
     domain::{
@@ -245,9 +245,12 @@ impl Forge for GitLab {
     }
 
     /// A Guest can see a private project and not its code, so this asks for something that only the code has.
-    async fn can_read(&self, repo: &Repo, _login: &Login, token: &SecretString) -> Result<bool, Fault> {
+    async fn can_read(&self, repo: &Repo, _login: &Login, token: &SecretString) -> Result<ReadAccess, Fault> {
         let route = format!("{}/repository/branches?per_page=1", project_route(repo));
-        Ok(self.api_as(token).get(&route).await?.status.is_success())
+        let Some(response) = self.api_as(token).http.get_unless_refused(&route, token).await? else {
+            return Ok(ReadAccess::TokenRefused);
+        };
+        Ok(response.status.is_success().into())
     }
 
     async fn bot_token(&self) -> Result<BotToken, Fault> {

@@ -19,6 +19,10 @@ const UNFOLDED_BYTES: usize = 1500;
 /// An upper bound for the markup of one heading, `<details>` element and code fence.
 const OVERHEAD_BYTES: usize = 120;
 const MIN_QUOTE_BYTES: usize = 600;
+/// A page has more room than a comment, but is read again every few seconds.
+const PAGE_BYTES: usize = 400_000;
+const FAILED_TITLE: &str = "❌ Failed";
+const WARNINGS_TITLE: &str = "⚠️ Warnings in roots without changes";
 
 /// Roots with the same plan.
 struct PlanGroup<'a> {
@@ -76,15 +80,7 @@ pub fn sections(
     where_to_look: &str,
     spelling: Spelling<'_>,
 ) -> Vec<String> {
-    let planned = views.iter().filter(|view| !view.is_clean()).filter_map(|view| Some((view, view.shown()?)));
-    let groups = group_by(planned, |(_, shown)| (shown.outline.diff_digest.clone(), shown.highlights.clone()));
-    let groups: Vec<_> = groups
-        .iter()
-        .map(|group| PlanGroup {
-            name: name(&group.iter().map(|(view, _)| *view).collect::<Vec<_>>()),
-            shown: group[0].1,
-        })
-        .collect();
+    let groups = plan_groups(views);
     let mut budget = ByteBudget {
         left: budget.saturating_sub(3 * OVERHEAD_BYTES),
         has_cut: groups.iter().any(|group| group.shown.outline.omitted > 0),
@@ -130,13 +126,11 @@ pub fn sections(
             .map(|(group, (cut, blocks))| fold(&group.name, blocks, cut + group.shown.outline.omitted, is_open))
             .collect()
     };
-    let title =
-        if views.iter().any(RootView::destroys) { "⚠️ Destroyed or replaced" } else { "⚠️ Worth a look" };
     vec![
-        section(title, destructive.collect()),
-        section("❌ Failed", failures),
+        section(destructive_title(views), destructive.collect()),
+        section(FAILED_TITLE, failures),
         checks.unwrap_or_default(),
-        section("⚠️ Warnings in roots without changes", warnings),
+        section(WARNINGS_TITLE, warnings),
         section("Changes", folds(&routine, is_short)),
         section(&format!("Changed outside, and not by this {}", spelling.terms.pull_request), folds(&drifted, false)),
         if budget.has_cut {
@@ -145,6 +139,39 @@ pub fn sections(
             String::new()
         },
     ]
+}
+
+/// The sections for a page, which shows the plans' text by itself.
+pub fn findings(views: &[RootView<'_>], checks: String) -> Vec<String> {
+    let mut budget = ByteBudget { left: PAGE_BYTES, has_cut: false };
+    let failures = failures(views, &mut budget);
+    let groups = plan_groups(views);
+    let share = budget.left / 2 / groups.len().max(1);
+    let destructive = groups.iter().filter_map(|group| {
+        let texts = [list_destructive(group, share, &mut budget), budget.fit(hints(group.shown))];
+        let text = texts.into_iter().flatten().collect::<Vec<_>>().join("\n\n");
+        (!text.is_empty()).then(|| format!("{}\n\n{text}", group.name))
+    });
+    vec![
+        section(FAILED_TITLE, failures),
+        section(destructive_title(views), destructive.collect()),
+        checks,
+        section(WARNINGS_TITLE, warnings_without_changes(views, &mut budget)),
+    ]
+}
+
+fn plan_groups<'a>(views: &'a [RootView<'a>]) -> Vec<PlanGroup<'a>> {
+    let planned = views.iter().filter(|view| !view.is_clean()).filter_map(|view| Some((view, view.shown()?)));
+    let groups = group_by(planned, |(_, shown)| (shown.outline.diff_digest.clone(), shown.highlights.clone()));
+    let named = |group: &Vec<(&RootView<'_>, &'a ShownPlan)>| PlanGroup {
+        name: name(&group.iter().map(|(view, _)| *view).collect::<Vec<_>>()),
+        shown: group[0].1,
+    };
+    groups.iter().map(named).collect()
+}
+
+fn destructive_title(views: &[RootView<'_>]) -> &'static str {
+    if views.iter().any(RootView::destroys) { "⚠️ Destroyed or replaced" } else { "⚠️ Worth a look" }
 }
 
 fn section(title: &str, texts: Vec<String>) -> String {
@@ -251,9 +278,12 @@ fn warnings_without_changes(views: &[RootView<'_>], budget: &mut ByteBudget) -> 
 }
 
 fn failures(views: &[RootView<'_>], budget: &mut ByteBudget) -> Vec<String> {
-    let failed = views
-        .iter()
-        .filter_map(|view| if let RootLine::PlanFailed { text } = view.line { Some((view, text)) } else { None });
+    let failed = views.iter().filter_map(|view| match view.line {
+        RootLine::PlanFailed { text } | RootLine::ApplyFailed { text, .. } | RootLine::Interrupted { text, .. } => {
+            Some((view, text))
+        }
+        _ => None,
+    });
     quotes(&group_by(failed, |(_, text)| *text), budget.left / 2, budget)
 }
 

@@ -8,15 +8,19 @@ mod verdict;
 use std::collections::BTreeMap;
 
 use super::{
-    CommentContext, Links, MAX_COMMENT_BYTES, checks,
+    CommentContext, Links, MAX_COMMENT_BYTES,
+    checks::{self, RootChecks},
     markdown::{code, code_list, whole_lines},
     progress::PROGRESS_BYTES,
 };
-use crate::domain::{
-    base::{EnvName, RunId, Sha},
-    command::CommandName,
-    records::{PlanComparison, Report, RootLine, ShownPlan},
-    terraform::{RootCondition, RootId, RulesRoot, Unclaimed},
+use crate::{
+    domain::{
+        base::{EnvName, RunId, Sha},
+        command::CommandName,
+        records::{PlanComparison, Report, RootLine, ShownPlan},
+        terraform::{RootCondition, RootId, RulesRoot, Unclaimed},
+    },
+    render::Spelling,
 };
 
 const TABLE_BYTES: usize = MAX_COMMENT_BYTES - 20_000;
@@ -95,26 +99,7 @@ pub fn render(
     report: &Report,
     context: &CommentContext<'_>,
 ) -> String {
-    let to_view = |(root, line): (_, _)| {
-        let shown = RootLine::shown(line);
-        let by_name =
-            || RulesRoot::from(shown.and_then(|shown| shown.protected_alias.as_ref()).unwrap_or(root).clone());
-        let rules_root = shown.and_then(|shown| shown.rules_root.clone()).unwrap_or_else(by_name);
-        let root_checks = report.checks.get(root);
-        let rules = context.config.rules_of(&context.subject_id.repo, &rules_root);
-        RootView {
-            environment: rules.environment().cloned(),
-
-            checks: root_checks.map(checks::summary).unwrap_or_default(),
-            has_check_news: root_checks.is_some_and(checks::has_news),
-            is_blocked: root_checks.is_some_and(checks::any_blocks),
-            run: report.runs.get(root).copied(),
-            root,
-            line,
-        }
-    };
-    let mut views: Vec<RootView<'_>> = report.lines.iter().map(to_view).collect();
-    views.sort_by_key(|view| (!view.destroys(), !view.has_failed()));
+    let views = root_views(&report.lines, &report.checks, &report.runs, context);
 
     let spelling = context.spelling();
     let numbered = part_number.map(|(number, total)| format!(", part {number} of {total}")).unwrap_or_default();
@@ -160,6 +145,55 @@ pub fn render(
         report.progress.as_ref().map(|progress| format!("{progress}\n\n")).unwrap_or_default(),
         head.short()
     )
+}
+
+/// Returns what the comments say about these roots, apart from their table and the text of their plans.
+pub fn findings(
+    lines: &BTreeMap<RootId, RootLine>,
+    root_checks: &BTreeMap<RootId, RootChecks>,
+    unclaimed: &Unclaimed,
+    head: &Sha,
+    context: &CommentContext<'_>,
+    spelling: Spelling<'_>,
+) -> String {
+    let views = root_views(lines, root_checks, &BTreeMap::new(), context);
+    let mut sections = vec![
+        super::unclaimed::paragraphs(unclaimed, spelling),
+        since_last_push(&views, &[]),
+        verdict::notes(&views, spelling),
+    ];
+    sections.extend(details::findings(&views, checks::section(root_checks, &context.code_url(head), spelling)));
+    sections.retain(|section| !section.is_empty());
+    sections.join("\n\n")
+}
+
+/// The roots that destroy something come first, and then those that have failed.
+fn root_views<'a>(
+    lines: &'a BTreeMap<RootId, RootLine>,
+    all_checks: &BTreeMap<RootId, RootChecks>,
+    runs: &BTreeMap<RootId, RunId>,
+    context: &CommentContext<'_>,
+) -> Vec<RootView<'a>> {
+    let to_view = |(root, line): (_, _)| {
+        let shown = RootLine::shown(line);
+        let by_name =
+            || RulesRoot::from(shown.and_then(|shown| shown.protected_alias.as_ref()).unwrap_or(root).clone());
+        let rules_root = shown.and_then(|shown| shown.rules_root.clone()).unwrap_or_else(by_name);
+        let root_checks = all_checks.get(root);
+        let rules = context.config.rules_of(&context.subject_id.repo, &rules_root);
+        RootView {
+            environment: rules.environment().cloned(),
+            checks: root_checks.map(checks::summary).unwrap_or_default(),
+            has_check_news: root_checks.is_some_and(checks::has_news),
+            is_blocked: root_checks.is_some_and(checks::any_blocks),
+            run: runs.get(root).copied(),
+            root,
+            line,
+        }
+    };
+    let mut views: Vec<RootView<'_>> = lines.iter().map(to_view).collect();
+    views.sort_by_key(|view| (!view.destroys(), !view.has_failed()));
+    views
 }
 
 /// Tells a reviewer of the previous round which roots to look at again.

@@ -3,19 +3,18 @@
 use axum::{
     body::Body,
     extract::Query,
-    response::{Html, IntoResponse},
+    response::{IntoResponse, Response},
 };
-use http::header;
-use serde_json::Value;
+use http::{StatusCode, header};
 
 use super::render_page;
 use crate::{
-    domain::base::Repo,
-    store::{AUDIT_PAGE, AuditFilter, Cursor},
+    domain::{base::Repo, records::AuditFilter},
+    store::{AUDIT_PAGE, Cursor},
     web::{
         access::Access,
-        error::PageError,
-        views::{AuditPage, AuditQuery, ExportFormat},
+        error::{PageError, parameter},
+        views::{AuditLine, AuditPage, AuditQuery, ExportFormat},
     },
 };
 
@@ -23,76 +22,68 @@ use crate::{
 const MAX_BATCHES: usize = 20;
 const ROWS_PER_PAGE: usize = 100;
 
-fn filter(access: &Access, query: &AuditQuery) -> AuditFilter {
-    let pull = Some(query.pull.trim().trim_start_matches('#'))
-        .filter(|number| !number.is_empty())
-        .map_or(0, |number| number.parse().unwrap_or(-1));
-    let repo = match (query.repo.trim(), access.app.forges.all().next()) {
-        (name, Some(forge)) if name.split('/').count() == 2 => format!("{}/{name}", forge.account().host()),
-        (name, _) => name.to_owned(),
-    };
-    AuditFilter { repo, pull, event: query.event.clone(), by: query.by.trim().trim_start_matches('@').to_owned() }
-}
-
-/// Returns the records of the next batch that the requester may see, and the batch's last id if more may follow.
-async fn batch(
-    access: &Access,
-    filter: &AuditFilter,
-    from: Cursor,
-) -> Result<(Vec<(i64, Value)>, Option<i64>), PageError> {
-    let rows = access.app.store.audit_page(filter, from).await?;
-    let last = rows.get(AUDIT_PAGE - 1).map(|(id, _)| *id);
-    let mut records: Vec<(i64, Value)> =
-        rows.iter().map(|(id, record)| (*id, serde_json::from_str(record).unwrap_or_default())).collect();
-    let repo = |record: &Value| record["repo"].as_str()?.parse::<Repo>().ok();
-    let readable_repos =
-        access.readable_repos(&records.iter().filter_map(|(_, record)| repo(record)).collect::<Vec<_>>()).await?;
-    // A record about the whole server is shown to anyone who can read at least one repository.
-    let sees_any = records.iter().any(|(_, record)| repo(record).is_none())
-        && !access.readable_repos(&access.app.store.repos().await?).await?.is_empty();
-    records.retain(|(_, record)| repo(record).map_or(sees_any, |repo| readable_repos.contains(&repo)));
-    Ok((records, last))
-}
-
-pub async fn page(access: Access, Query(query): Query<AuditQuery>) -> Result<Html<String>, PageError> {
-    let filter = filter(&access, &query);
-    let mut records = Vec::new();
-    let mut before = Some(query.before.unwrap_or(i64::MAX));
+pub async fn page(access: Access, Query(query): Query<AuditQuery>) -> Result<Response, PageError> {
+    let filter = filter(&access, &query).await?;
+    let mut lines = Vec::new();
+    let mut before = Some(parameter("before", &query.before, "a record's number")?.unwrap_or(i64::MAX));
     for _ in 0..MAX_BATCHES {
-        if records.len() > ROWS_PER_PAGE {
-            break;
-        }
-        let Some(from) = before else { break };
+        let Some(from) = before.filter(|_| lines.len() <= ROWS_PER_PAGE) else { break };
         let (found, last) = batch(&access, &filter, Cursor::Before(from)).await?;
-        records.extend(found);
+        lines.extend(found);
         before = last;
     }
-    let older = if records.len() > ROWS_PER_PAGE { Some(records[ROWS_PER_PAGE - 1].0) } else { before };
-    render_page(AuditPage::new(
-        access.layout()?,
-        query,
-        records.iter().take(ROWS_PER_PAGE).map(|(_, record)| record),
-        older,
-    ))
+    let older = if lines.len() > ROWS_PER_PAGE { Some(lines[ROWS_PER_PAGE - 1].number) } else { before };
+    lines.truncate(ROWS_PER_PAGE);
+    let page = AuditPage::new(access.layout()?, query, &lines, older, &access.app.config.current());
+    Ok(render_page(page)?.into_response())
 }
 
 /// Streams the matching records as a file, oldest first.
-pub async fn export(access: Access, Query(query): Query<AuditQuery>) -> Result<impl IntoResponse, PageError> {
-    access.person()?;
-    let filter = filter(&access, &query);
-    let format = query.format;
-    let batches =
-        futures_util::stream::try_unfold((access, filter, Some(0)), move |(access, filter, after)| async move {
-            let Some(from) = after else { return Ok::<_, std::io::Error>(None) };
-            let (records, last) = batch(&access, &filter, Cursor::After(from))
-                .await
-                .map_err(|_| std::io::Error::other("the export was interrupted"))?;
-            let bytes = format.write(records.iter().map(|(_, record)| record), from == 0)?;
-            Ok(Some((bytes, (access, filter, last))))
-        });
+pub async fn export(access: Access, Query(query): Query<AuditQuery>) -> Result<Response, PageError> {
+    let filter = filter(&access, &query).await?;
+    let format = parameter("format", &query.format, "csv or jsonl")?.unwrap_or(ExportFormat::Jsonl);
+    // The first batch is read before the answer begins, so that a fault still gets its notice and not an empty file.
+    let (first, after) = batch(&access, &filter, Cursor::After(0)).await?;
+    let first = futures_util::stream::iter([format.write(&first, true)]);
+    let rest = futures_util::stream::try_unfold((access, filter, after), move |(access, filter, after)| async move {
+        let Some(from) = after else { return Ok::<_, std::io::Error>(None) };
+        let next = batch(&access, &filter, Cursor::After(from)).await;
+        let (lines, last) = next.map_err(|_| std::io::Error::other("the export was interrupted"))?;
+        Ok(Some((format.write(&lines, false)?, (access, filter, last))))
+    });
     let (kind, name) = match format {
         ExportFormat::Csv => ("text/csv; charset=utf-8", "attachment; filename=audit.csv"),
         ExportFormat::Jsonl => ("application/jsonl", "attachment; filename=audit.jsonl"),
     };
-    Ok(([(header::CONTENT_TYPE, kind), (header::CONTENT_DISPOSITION, name)], Body::from_stream(batches)))
+    let body = Body::from_stream(futures_util::StreamExt::chain(first, rest));
+    Ok(([(header::CONTENT_TYPE, kind), (header::CONTENT_DISPOSITION, name)], body).into_response())
+}
+
+/// A filter that cannot be read gets the page again, with what was typed and what is wrong with it.
+async fn filter(access: &Access, query: &AuditQuery) -> Result<AuditFilter, PageError> {
+    access.session()?;
+    let (app, config) = (&access.app, access.app.config.current());
+    let stored = access.readable_repos(&app.store.repos().await?).await?;
+    let known: Vec<_> = stored.iter().flat_map(|repo| [config.repo_names.current(repo), repo.clone()]).collect();
+    query.filter(&known).or_else(|problem| {
+        let page = AuditPage::with_problem(access.layout()?, query.clone(), problem);
+        Err(PageError::new((StatusCode::BAD_REQUEST, render_page(page)?)))
+    })
+}
+
+/// Returns the records of the next batch that the requester may see, and the batch's last number if more may follow.
+async fn batch(
+    access: &Access,
+    filter: &AuditFilter,
+    from: Cursor,
+) -> Result<(Vec<AuditLine>, Option<i64>), PageError> {
+    let rows = access.app.store.audit_page(filter, from).await?;
+    let last = rows.get(AUDIT_PAGE - 1).map(|(number, _)| *number);
+    let mut lines: Vec<_> = rows.into_iter().map(|(number, text)| AuditLine::new(number, text)).collect();
+    let readable = access.readable_repos(&lines.iter().filter_map(AuditLine::repo).collect::<Vec<Repo>>()).await?;
+    // A record about the whole server is shown to anyone who can read at least one repository.
+    let sees_any = lines.iter().any(AuditLine::is_about_the_server)
+        && !access.readable_repos(&access.app.store.repos().await?).await?.is_empty();
+    lines.retain(|line| line.repo().map_or(sees_any && line.is_about_the_server(), |repo| readable.contains(&repo)));
+    Ok((lines, last))
 }

@@ -1,24 +1,48 @@
-//! What the pages' buttons do.
+//! What the pages' buttons do. A button of a pull request first leads to a question, which says what it would change.
 
-use axum::{Form, extract::Path, response::Redirect};
+use std::time::Duration;
+
+use axum::{
+    Form,
+    extract::{Path, Query},
+    response::{Html, Redirect},
+};
+use http::StatusCode;
 use serde::Deserialize;
 
-use super::pages::PullPath;
+use super::{pull::PullPath, render_page};
 use crate::{
-    domain::{base::SubjectId, records::Button, rules::ServerConfig},
+    app::App,
+    domain::{
+        base::{Login, ReportId, SubjectId},
+        records::Button,
+    },
     fault::Fault,
-    forge::Forges,
     store::Acknowledgement,
     web::{
         access::{Access, is_out_of_reach},
-        error::PageError,
+        buttons::{Offer, offers},
+        error::{PageError, WayOn},
+        views::{QuestionPage, answer_to_press, digest_of_effect},
     },
 };
+
+/// The browser waits this long for a command's answer, so that it usually returns to the new state.
+const ANSWER_DEADLINE: Duration = Duration::from_secs(5);
+const ANSWER_POLL: Duration = Duration::from_millis(50);
+
+#[derive(Deserialize)]
+pub struct QuestionQuery {
+    command: Button,
+}
 
 #[derive(Deserialize)]
 pub struct CommandForm {
     token: String,
     command: Button,
+    /// The digest of what the question has listed.
+    #[serde(default)]
+    confirmed: String,
 }
 
 #[derive(Deserialize)]
@@ -27,69 +51,78 @@ pub struct StopForm {
     stop: bool,
 }
 
+pub async fn ask(
+    access: Access,
+    Path(path): Path<PullPath>,
+    Query(query): Query<QuestionQuery>,
+) -> Result<Html<String>, PageError> {
+    let (subject, queue, links) = path.open(&access).await?;
+    let offer = offers(&access, &subject, &queue).await?.into_iter().find(|(button, _)| *button == query.command);
+    let (button, offer) = offer.ok_or_else(|| {
+        let text =
+            "There is nothing left for that button to do, or you may not use it. The page has what you can do now.";
+        PageError::notice(StatusCode::CONFLICT, "Nothing was done", text, WayOn::SamePage)
+    })?;
+    render_page(QuestionPage::new(access.layout()?, links, (button, &offer), &subject, &access.app.config.current()))
+}
+
 /// The press goes into the inbox, where it meets the same rules as a comment with its command.
-pub async fn command(
+pub async fn press(
     access: Access,
     Path(path): Path<PullPath>,
     Form(form): Form<CommandForm>,
 ) -> Result<Redirect, PageError> {
-    let app = &access.app;
-    let subject_id = path.id(app).await?;
-    app.store.subject(&subject_id).await?.header.last_seen.ok_or_else(|| PageError::not_found(&app.web))?;
-    let person = access.verify_form(&form.token)?;
-    let links = access.authorize(&subject_id).await?;
+    let (app, (subject, queue, links)) = (&access.app, path.open(&access).await?);
+    access.verify_form(&form.token)?;
     let unknown = || {
-        PageError::refused(
-            &app.web,
-            "This server does not know who you are on the forge. Give the command as a comment there.",
-        )
+        PageError::refused("This server does not know who you are on the forge. Give the command as a comment there.")
     };
-    let by = person.login.clone().ok_or_else(unknown)?;
+    let by = access.login().ok_or_else(unknown)?;
 
-    if form.command == Button::Unlock
-        && app.web.is_admin(&app.forges, person).await?
-        && is_gone(&app.forges, &app.config.current(), &subject_id).await?
-    {
-        app.store.with_subject(&subject_id, Acknowledgement::None, |tx| tx.close_missing_pull(&by)).await?;
-        app.store.abandon_sync(&subject_id).await?;
-        if !app.store.queue().await?.has_holds_in(&subject_id.repo) && is_out_of_reach(app, &subject_id.repo).await? {
-            app.store.mark_inactive(&subject_id.repo).await?;
+    let offer = offers(&access, &subject, &queue).await?.into_iter().find(|(button, _)| *button == form.command);
+    match offer.map(|(_, offer)| offer) {
+        // The person has not been asked, or the press would now change something else than the question has listed.
+        Some(offer) if digest_of_effect(&offer, &subject).as_str() != form.confirmed => {
+            let command = form.command.command().name().word();
+            return Ok(Redirect::to(&format!("{}?command={command}", links.question_url())));
         }
-        return Ok(Redirect::to(&links.subject_url()));
+        Some(Offer::CloseMissingPull) => {
+            close_missing_pull(app, &subject.id, by).await?;
+            return Ok(Redirect::to(&links.subject_url()));
+        }
+        Some(Offer::Command(_)) | None => {}
     }
-    app.store.accept_button(&subject_id, by, form.command).await?;
-    Ok(Redirect::to(&format!("{}?asked=true", links.subject_url())))
+    let last_report = app.store.latest_headings(&subject.id).await?.first().map_or(ReportId(0), |(id, _)| *id);
+    app.store.accept_button(&subject.id, by.clone(), form.command).await?;
+    _ = tokio::time::timeout(ANSWER_DEADLINE, await_answer(app, &subject.id, last_report, by)).await;
+    Ok(Redirect::to(&format!("{}?pressed={last_report}", links.subject_url())))
 }
 
-/// Whether the server or the forge refuses the pull request, so that no command on it could be handled.
-async fn is_gone(forges: &Forges, config: &ServerConfig, id: &SubjectId) -> Result<bool, Fault> {
-    if id.number.pull_number().is_none() {
-        return Ok(false);
+async fn await_answer(app: &App, id: &SubjectId, after: ReportId, by: &Login) -> Result<(), Fault> {
+    while answer_to_press(&app.store.latest_headings(id).await?, after, by).is_none() {
+        tokio::time::sleep(ANSWER_POLL).await;
     }
-    if !config.serves(&id.repo) {
-        return Ok(true);
+    Ok(())
+}
+
+async fn close_missing_pull(app: &App, id: &SubjectId, by: &Login) -> Result<(), Fault> {
+    app.store.with_subject(id, Acknowledgement::None, |tx| tx.close_missing_pull(by)).await?;
+    app.store.abandon_sync(id).await?;
+    if !app.store.queue().await?.has_holds_in(&id.repo) && is_out_of_reach(app, &id.repo).await? {
+        app.store.mark_inactive(&id.repo).await?;
     }
-    match async { forges.of(&id.repo)?.pull(id).await }.await {
-        Ok(_) => Ok(false),
-        Err(Fault::Broken(_)) => Ok(true),
-        Err(outage) => Err(outage),
-    }
+    Ok(())
 }
 
 pub async fn stop_applies(access: Access, Form(form): Form<StopForm>) -> Result<Redirect, PageError> {
     let app = &access.app;
-    let person = access.verify_form(&form.token)?;
-    let is_admin = (app.web.can_stop_applies || !form.stop) && app.web.is_admin(&app.forges, person).await?;
-    let refused = || {
+    access.verify_form(&form.token)?;
+    let is_allowed = (app.web.can_stop_applies || !form.stop) && access.is_admin().await?;
+    let by = access.login().filter(|_| is_allowed).ok_or_else(|| {
         PageError::refused(
-            &app.web,
             "Only the people in the server's --web-admins may stop or resume all applies. Ask one of them.",
         )
-    };
-    if !is_admin {
-        return Err(refused());
-    }
-    let by = person.login.as_ref().ok_or_else(refused)?;
+    })?;
     app.store.with_queue(|queue_tx| queue_tx.stop_applies(by, form.stop)).await?;
     Ok(Redirect::to(&format!("{}/", app.web.prefix())))
 }

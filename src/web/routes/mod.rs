@@ -1,9 +1,13 @@
-//! The web pages' routes.
+//! The web pages' routes. Each loads the data for the view of the same name.
 
+mod activity;
 mod audit;
 mod buttons;
-mod inventory;
-mod pages;
+mod environments;
+mod frame;
+mod pull;
+mod root;
+mod run;
 
 use std::sync::Arc;
 
@@ -11,50 +15,44 @@ use askama::Template;
 use axum::{
     Router,
     middleware::{from_fn_with_state, map_response},
-    response::{Html, Response},
+    response::Html,
     routing::{get, post},
 };
-use http::{HeaderValue, header};
+use http::header;
 
-use super::{error::PageError, password, session, views};
-use crate::{app::App, fault::Fault};
-
-/// Pages load nothing from other origins, and a script that slipped into a page could not run.
-const CONTENT_SECURITY_POLICY: &str = "default-src 'none'; style-src 'self'; script-src 'self'; connect-src 'self'; \
-                                       img-src 'self' data:; form-action 'self'; base-uri 'none'; \
-                                       frame-ancestors 'none'";
+use super::{error::PageError, session, views};
+use crate::{app::App, domain::base::Repo, fault::Fault};
 
 pub fn routes(app: Arc<App>) -> Router<Arc<App>> {
     Router::new()
-        .route("/", get(pages::environments))
-        .route("/pulls/{*path}", get(pages::pull).post(buttons::command))
-        .route("/runs/{id}", get(pages::run))
-        .route("/runs/{id}/log", get(pages::poll_log))
-        .route("/inventory", get(inventory::page))
+        .route("/", get(environments::page))
+        .route("/inventory", get(environments::page))
+        .route("/queue", get(activity::page))
+        .route("/roots/{*repo}", get(root::page))
+        .route("/pulls/{*path}", get(pull::page).post(buttons::press))
+        .route("/confirm/{*path}", get(buttons::ask))
+        .route("/runs/{id}", get(run::page))
+        .route("/runs/{id}/log", get(run::poll_log))
         .route("/audit", get(audit::page))
         .route("/audit/export", get(audit::export))
         .route("/applies", post(buttons::stop_applies))
+        .route("/auth/sign-in", get(session::sign_in))
         .route("/auth/callback", get(session::callback))
         .route("/auth/sign-out", post(session::sign_out))
-        .route_layer(from_fn_with_state(app, password::check))
+        .fallback(async || PageError::not_found())
+        .layer(from_fn_with_state(app, frame::identify_and_render_notices))
         .route("/static/style.css", get(([(header::CONTENT_TYPE, "text/css")], views::STYLE)))
-        .route("/static/log.js", get(([(header::CONTENT_TYPE, "text/javascript")], views::SCRIPT)))
-        .layer(map_response(add_security_headers))
-}
-
-async fn add_security_headers(mut response: Response) -> Response {
-    for (name, value) in [
-        (header::CONTENT_SECURITY_POLICY, CONTENT_SECURITY_POLICY),
-        (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
-        // A page's URL may contain a link token.
-        (header::REFERRER_POLICY, "no-referrer"),
-        (header::CACHE_CONTROL, "no-store"),
-    ] {
-        response.headers_mut().insert(name, HeaderValue::from_static(value));
-    }
-    response
+        .route("/static/live.js", get(([(header::CONTENT_TYPE, "text/javascript")], views::SCRIPT)))
+        .layer(map_response(frame::add_security_headers))
 }
 
 fn render_page(page: impl Template) -> Result<Html<String>, PageError> {
     Ok(Html(page.render().map_err(Fault::broken)?))
+}
+
+/// A page's address has the repository's stored name. Its current name works too, unless that is another's stored name.
+async fn stored_repo(app: &App, name: Repo) -> Result<Repo, Fault> {
+    let stored = app.config.current().repo_names.stored(&name);
+    let is_current_name = stored != name && app.store.forge_id(&name).await?.is_none();
+    Ok(if is_current_name { stored } else { name })
 }

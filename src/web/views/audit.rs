@@ -1,32 +1,32 @@
-//! The audit trail, as a page and as a file.
+//! The page of the audit trail, and the filter that its form stands for.
 
-use std::io;
+use std::{fmt::Display, str::FromStr};
 
 use askama::Template;
 use serde::Deserialize;
-use serde_json::Value;
 use strum::VariantNames;
 
-use super::{Layout, time};
-use crate::domain::records::AuditEvent;
+use super::{AuditLine, Layout, Link, query_string, time};
+use crate::domain::{
+    base::{Repo, SubjectId, SubjectNumber},
+    records::{AuditEvent, AuditFilter, RootFilter},
+    rules::ServerConfig,
+};
 
-#[derive(Default, Deserialize)]
+/// The fields have the names of the flags of `plangate audit`.
+#[derive(Clone, Default, Deserialize)]
 #[serde(default)]
 pub struct AuditQuery {
-    pub repo: String,
-    pub pull: String,
-    pub event: String,
-    pub by: String,
-    pub before: Option<i64>,
-    pub format: ExportFormat,
-}
-
-#[derive(Clone, Copy, Default, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum ExportFormat {
-    Csv,
-    #[default]
-    Jsonl,
+    repo: String,
+    pull: String,
+    environment: String,
+    dir: String,
+    event: String,
+    by: String,
+    since: String,
+    until: String,
+    pub before: String,
+    pub format: String,
 }
 
 #[derive(Template)]
@@ -34,113 +34,125 @@ pub enum ExportFormat {
 pub struct AuditPage {
     layout: Layout,
     query: AuditQuery,
-    rows: Vec<Row>,
+    problem: Option<String>,
+    rows: Vec<AuditRow>,
     older: Option<i64>,
 }
 
-#[derive(serde::Serialize)]
-struct Row {
-    at: String,
-    event: String,
-    by: String,
-    repo: String,
-    pull: String,
-    root: String,
-    environment: String,
-    run: String,
-    details: String,
+pub(super) struct AuditRow {
+    pub number: i64,
+    pub at: String,
+    pub event: String,
+    pub run_url: Option<String>,
+    pub by: String,
+    pub through: &'static str,
+    pub repo: String,
+    pub pull: Option<Link>,
+    pub root: String,
+    pub environment: String,
+    pub details: String,
+}
+
+impl AuditQuery {
+    /// `known` are the repositories that the requester can read, so that their names work without the host.
+    pub fn filter(&self, known: &[Repo]) -> Result<AuditFilter, String> {
+        let event = |name: &str| {
+            AuditEvent::VARIANTS.contains(&name).then(|| name.to_owned()).ok_or("choose one from the list")
+        };
+        let number = |text: &str| {
+            text.trim_start_matches(['#', '!']).parse().ok().filter(|number| *number > 0).ok_or("write its number")
+        };
+        let filter = AuditFilter {
+            repo: field("Repository", &self.repo, |name| find_repo(name, known))?,
+            pull: field("Pull request", &self.pull, number)?,
+            environment: field("Environment", &self.environment, FromStr::from_str)?,
+            root: field("Directory", &self.dir, FromStr::from_str)?.map(RootFilter::Dir),
+            event: field("Event", &self.event, event)?,
+            by: field("By", &self.by, |login| login.trim_start_matches('@').parse())?,
+            run: None,
+            since: field("First day", &self.since, AuditFilter::parse_day)?,
+            until: field("Last day", &self.until, AuditFilter::parse_day)?,
+        };
+        filter.check_days()?;
+        Ok(filter)
+    }
+}
+
+fn field<T, E: Display>(
+    label: &str,
+    text: &str,
+    parse: impl FnOnce(&str) -> Result<T, E>,
+) -> Result<Option<T>, String> {
+    let filled = Some(text.trim()).filter(|text| !text.is_empty());
+    filled.map(parse).transpose().map_err(|problem| format!("“{label}” cannot be read: {problem}"))
+}
+
+fn find_repo(name: &str, known: &[Repo]) -> Result<Repo, &'static str> {
+    let mut named = known.iter().filter(|repo| repo.full_name().eq_ignore_ascii_case(name));
+    match named.next() {
+        Some(first) if named.all(|other| other == first) => Ok(first.clone()),
+        Some(_) => Err("several forges have that name, so write it as host/owner/name"),
+        None => name.parse().map_err(|_| "write owner/name of a repository that you can read"),
+    }
 }
 
 impl AuditPage {
-    pub fn new<'a>(
+    pub fn new(
         layout: Layout,
         query: AuditQuery,
-        records: impl Iterator<Item = &'a Value>,
+        lines: &[AuditLine],
         older: Option<i64>,
+        config: &ServerConfig,
     ) -> Self {
-        let with_plain_time = |row: Row| Row { at: row.at.parse().map(time).unwrap_or(row.at.clone()), ..row };
-        Self { layout, query, rows: records.map(Row::of).map(with_plain_time).collect(), older }
+        let rows = lines.iter().map(|line| AuditRow::new(&layout.prefix, line, config)).collect();
+        Self { layout, query, problem: None, rows, older }
     }
 
-    fn filters(&self) -> String {
-        let AuditQuery { repo, pull, event, by, .. } = &self.query;
-        url::form_urlencoded::Serializer::new(String::new())
-            .extend_pairs([("repo", repo), ("pull", pull), ("event", event), ("by", by)])
-            .finish()
+    pub fn with_problem(layout: Layout, query: AuditQuery, problem: String) -> Self {
+        Self { layout, query, problem: Some(problem), rows: Vec::new(), older: None }
+    }
+
+    fn older_page(&self) -> Option<String> {
+        let AuditQuery { repo, pull, environment, dir, event, by, since, until, .. } = &self.query;
+        Some(query_string(&[
+            ("repo", repo),
+            ("pull", pull),
+            ("environment", environment),
+            ("dir", dir),
+            ("event", event),
+            ("by", by),
+            ("since", since),
+            ("until", until),
+            ("before", &self.older?.to_string()),
+        ]))
     }
 }
 
-impl Row {
-    fn of(record: &Value) -> Self {
-        let keys = [
-            "/result",
-            "/reasons",
-            "/approved_by",
-            "/policy_set",
-            "/command",
-            "/refused",
-            "/lock",
-            "/succeeded",
-            "/plan/changes",
-        ];
-        let details = keys.iter().map(|key| {
-            (key.rsplit('/').next().unwrap_or_default(), record.pointer(key).map(plain).unwrap_or_default())
-        });
-        let details: Vec<_> = details
-            .filter(|(key, value)| !value.is_empty() && (*key, value.as_str()) != ("refused", "false"))
-            .map(|(key, value)| format!("{}: {value}", key.replace('_', " ")))
-            .collect();
-        let workspace =
-            record["root"]["workspace"].as_str().filter(|name| *name != "default").map(|name| format!(" ({name})"));
+impl AuditRow {
+    pub fn new(prefix: &str, line: &AuditLine, config: &ServerConfig) -> Self {
+        let subject = line
+            .repo()
+            .zip(line.get("/pull").parse().ok())
+            .map(|(repo, number)| SubjectId { repo, number: SubjectNumber::Pull(number) });
+        let filled = |text: String| Some(text).filter(|text| !text.is_empty());
         Self {
-            at: plain(&record["at"]),
-            event: plain(&record["event"]),
-            by: plain(&record["by"]),
-            repo: plain(&record["repo"]),
-            pull: plain(&record["pull"]),
-            root: plain(&record["root"]["dir"]) + &workspace.unwrap_or_default(),
-            environment: plain(&record["rules"]["environment"]),
-            run: plain(&record["run"]),
-            details: details.join("; "),
+            number: line.number,
+            at: line.get("/at").parse().map(time).unwrap_or_default(),
+            event: line.get("/event").replace('_', " "),
+            run_url: filled(line.get("/run")).map(|run| format!("{prefix}/runs/{run}")),
+            by: filled(line.get("/by")).unwrap_or_else(|| "the server".to_owned()),
+            through: match line.get("/through").as_str() {
+                "page" => "on the page",
+                "api" => "through the API",
+                "drift_issue" => "on a drift issue",
+                "pull_request" => "on the forge",
+                _ => "",
+            },
+            repo: line.repo().map(|repo| config.repo_names.current(&repo).full_name().to_owned()).unwrap_or_default(),
+            pull: subject.map(|id| Link::to_subject(prefix, &id, config)),
+            root: line.root(),
+            environment: line.get("/rules/environment"),
+            details: line.details(),
         }
-    }
-}
-
-fn plain(value: &Value) -> String {
-    match value {
-        Value::Null => String::new(),
-        Value::String(text) => text.clone(),
-        Value::Array(items) => items.iter().map(plain).collect::<Vec<_>>().join(", "),
-        Value::Object(fields) => fields
-            .iter()
-            .map(|(key, value)| format!("{} {}{key}", plain(value), if key == "output" { "" } else { "to " }))
-            .collect::<Vec<_>>()
-            .join(", "),
-        other => other.to_string(),
-    }
-}
-
-impl ExportFormat {
-    pub fn write<'a>(self, records: impl Iterator<Item = &'a Value>, with_header: bool) -> io::Result<Vec<u8>> {
-        if let Self::Jsonl = self {
-            return Ok(records.flat_map(|record| format!("{record}\n").into_bytes()).collect());
-        }
-        let mut file = csv::WriterBuilder::new().has_headers(false).from_writer(Vec::new());
-        if with_header {
-            file.write_record(["at", "event", "by", "repo", "pull", "root", "environment", "run", "details"])?;
-        }
-        // A pull request's author chooses its directory names, and a spreadsheet would run a name like `=…` as a
-        // formula.
-        let escape_formula =
-            |text: String| if text.starts_with(['=', '+', '-', '@', '\t', '\r']) { format!("'{text}") } else { text };
-        for row in records.map(Row::of) {
-            file.serialize(Row {
-                root: escape_formula(row.root),
-                environment: escape_formula(row.environment),
-                by: escape_formula(row.by),
-                ..row
-            })?;
-        }
-        file.into_inner().map_err(io::Error::other)
     }
 }

@@ -1,41 +1,52 @@
 //! The data behind each HTML template. The templates escape all text, except for the `Markup` that is built here.
 
+mod activity;
 mod audit;
-mod inventory;
+mod audit_line;
+mod environments;
 mod layers;
-mod overview;
+mod markup;
+mod plans;
 mod pull;
+mod question;
+mod root;
+mod root_search;
 mod run;
+mod status;
 
 use askama::{Template, filters::HtmlSafe};
 use jiff::Timestamp;
-use pulldown_cmark::{Event, Parser, Tag, TagEnd};
 
 use crate::{
     domain::{
-        base::{SubjectId, SubjectNumber},
-        records::RunKind,
+        base::{Repo, SubjectId, SubjectNumber},
         rules::ServerConfig,
-        terraform::{LineMark, marked_lines},
     },
-    render::Spelling,
+    render::{Links, Spelling, count},
 };
 
 pub use self::{
-    audit::{AuditPage, AuditQuery, ExportFormat},
-    inventory::{InventoryPage, InventoryQuery},
-    overview::{Overview, OverviewData},
-    pull::{PlanSearch, PullPage, entries_by_urgency},
-    run::{LogExcerpt, RunPage, run_banner},
+    activity::{Activity, ActivityData, QueuePage},
+    audit::{AuditPage, AuditQuery},
+    audit_line::{AuditLine, ExportFormat},
+    environments::EnvironmentsPage,
+    markup::{Markup, highlight},
+    plans::{PlanList, PlanQuery},
+    pull::{CurrentLines, PullData, PullPage, answer_to_press},
+    question::{QuestionPage, digest_of_effect},
+    root::{RootAddress, RootPage},
+    root_search::{RootQuery, RootSearch},
+    run::{LOG_VERSION, LogExcerpt, Present, RunBanner, RunPage},
 };
 
 pub const STYLE: &str = include_str!("../static/style.css");
-pub const SCRIPT: &str = include_str!("../static/log.js");
+pub const SCRIPT: &str = include_str!("../static/live.js");
 
 /// The data for the header that every page has.
-#[derive(Default)]
 pub struct Layout {
     pub prefix: String,
+    /// False on a server without sign-in, where only the pages of one subject open.
+    pub has_navigation: bool,
     pub person: Option<String>,
     pub can_sign_out: bool,
     pub form_token: String,
@@ -43,101 +54,83 @@ pub struct Layout {
 
 #[derive(Template)]
 #[template(path = "notice.html", config = "src/web/askama.toml")]
-pub struct Notice<'a> {
+pub struct NoticePage<'a> {
     pub layout: Layout,
     pub title: &'a str,
     pub text: &'a str,
+    pub link: Option<Link>,
 }
 
-#[derive(Clone, Default, serde::Serialize)]
-pub struct Markup(String);
-
-impl HtmlSafe for Markup {}
-
-impl std::fmt::Display for Markup {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str(&self.0)
-    }
-}
-
-/// The color of a status. Each variant is a class in the style sheet.
-#[derive(Clone, Copy, PartialEq, strum::Display)]
-#[strum(serialize_all = "lowercase")]
-enum Color {
-    Plain,
-    Good,
-    Busy,
-    Warning,
-    Bad,
-}
-
-struct Link {
+#[derive(Clone, Template)]
+#[template(source = r#"<a href="{{ href }}">{{ text }}</a>"#, ext = "html", config = "src/web/askama.toml")]
+pub struct Link {
     text: String,
     href: String,
 }
 
-/// Converts a comment's sentence to HTML. Only code spans and bold text become markup.
-fn inline_markup(markdown: &str) -> Markup {
-    let events = Parser::new(markdown).filter_map(|event| match event {
-        Event::Start(Tag::Strong) | Event::End(TagEnd::Strong) | Event::Code(_) | Event::Text(_) | Event::SoftBreak => {
-            Some(event)
-        }
-        Event::Html(text) | Event::InlineHtml(text) => Some(Event::Text(text)),
-        _ => None,
-    });
-    let mut html = String::new();
-    pulldown_cmark::html::push_html(&mut html, events);
-    Markup(html)
-}
+impl HtmlSafe for Link {}
 
-/// Returns the engine's output as colored HTML for a `<pre>` element.
-pub fn highlight(text: &str) -> Markup {
-    let mut html = String::with_capacity(text.len() * 2);
-    for (line, mark) in marked_lines(text) {
-        let class = match mark {
-            Some((LineMark::Added, _)) => Some("added"),
-            Some((LineMark::Removed, _)) => Some("removed"),
-            Some((LineMark::Changed, _)) => Some("changed"),
-            None if line.starts_with("Error: ") => Some("error"),
-            None if line.starts_with("Warning: ") => Some("changed"),
-            None if line.starts_with("Apply complete!") || line.contains(" complete after ") => Some("added"),
-            None => ["  # ", "Plan: ", "No changes."].iter().any(|start| line.starts_with(start)).then_some("heading"),
-        };
-        let Ok(escaped) = askama::filters::escape(line, askama::filters::Html);
-        html += &class
-            .map_or_else(|| format!("{escaped}\n"), |class| format!("<span class=\"{class}\">{escaped}</span>\n"));
+impl Link {
+    pub fn new(text: impl ToString, href: String) -> Self {
+        Self { text: text.to_string(), href }
     }
-    Markup(html)
+
+    fn to_subject(prefix: &str, subject_id: &SubjectId, config: &ServerConfig) -> Self {
+        let links = Links { base: prefix.to_owned(), subject_id: subject_id.clone(), token: None };
+        Self::new(subject_name(subject_id, config), links.subject_url())
+    }
+
+    /// A link that says only `#12`, where the repository is clear.
+    fn to_pull(prefix: &str, repo: &Repo, number: u64, config: &ServerConfig) -> Self {
+        let id = SubjectId { repo: repo.clone(), number: SubjectNumber::Pull(number) };
+        Self { text: Spelling::new(config, repo).pull(number), ..Self::to_subject(prefix, &id, config) }
+    }
 }
 
-fn subject_link(prefix: &str, subject_id: &SubjectId, config: &ServerConfig) -> Link {
-    Link {
-        text: subject_name(subject_id, config),
-        href: crate::render::Links { base: prefix.to_owned(), subject_id: subject_id.clone(), token: None }
-            .subject_url(),
+/// Returns `?` and the pairs whose values are not empty, or nothing if there is none.
+pub fn query_string(pairs: &[(&str, &str)]) -> String {
+    let filled = pairs.iter().filter(|(_, value)| !value.is_empty());
+    let query = url::form_urlencoded::Serializer::new(String::new()).extend_pairs(filled).finish();
+    if query.is_empty() { query } else { format!("?{query}") }
+}
+
+/// The words of a search. A text matches if it has all of them, in any order and letter case.
+struct SearchWords(Vec<String>);
+
+impl SearchWords {
+    fn new(search: &str) -> Self {
+        Self(search.split_whitespace().map(str::to_lowercase).collect())
+    }
+
+    fn are_all_in(&self, texts: &[&str]) -> bool {
+        self.0.is_empty() || {
+            let text = texts.join(" ").to_lowercase();
+            self.0.iter().all(|word| text.contains(word))
+        }
     }
 }
 
 fn subject_name(subject_id: &SubjectId, config: &ServerConfig) -> String {
-    let spelling = Spelling::new(config, &subject_id.repo);
+    let repo = config.repo_names.current(&subject_id.repo);
     match subject_id.number {
-        SubjectNumber::Pull(number) => format!("{}{}", subject_id.repo.full_name(), spelling.pull(number)),
-        SubjectNumber::ApiRequest(_) => format!("{}, API request", subject_id.repo.full_name()),
-        SubjectNumber::DriftMonitor(_) => format!("{}, drift", subject_id.repo.full_name()),
-    }
-}
-
-fn run_kind_label(kind: RunKind) -> &'static str {
-    match kind {
-        RunKind::Plan => "Plan",
-        RunKind::Apply => "Apply",
-        RunKind::ForceUnlock => "Force-unlock",
-        RunKind::CheckCode => "Code checks",
-        RunKind::CheckPlan => "Plan checks",
-        RunKind::Scan => "Scan for drift",
+        SubjectNumber::Pull(number) => format!("{}{}", repo.full_name(), Spelling::new(config, &repo).pull(number)),
+        SubjectNumber::ApiRequest(_) => format!("{}, API request", repo.full_name()),
+        SubjectNumber::DriftMonitor(_) => format!("{}, drift", repo.full_name()),
     }
 }
 
 fn time(at: Timestamp) -> String {
     at.strftime("%Y-%m-%d %H:%M:%S UTC").to_string()
+}
+
+/// Says when something began that still goes on. The age is coarse, so that a page does not change with every read.
+fn since(at: Timestamp, now: Timestamp) -> String {
+    let minutes = usize::try_from(now.duration_since(at).as_mins()).unwrap_or_default();
+    let age = match minutes {
+        0 => "under a minute".to_owned(),
+        1..120 => count(minutes, "minute"),
+        120..2880 => count(minutes / 60, "hour"),
+        _ => count(minutes / (24 * 60), "day"),
+    };
+    format!("{} ({age} ago)", at.strftime("%Y-%m-%d %H:%M UTC"))
 }

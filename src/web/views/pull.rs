@@ -1,42 +1,61 @@
-//! The page of a pull request: its layers, and its plans by resource.
+//! The page of a pull request: where it stands, what its comments say, its layers, roots, plans and runs.
 
-use std::sync::Arc;
+use std::collections::{BTreeMap, BTreeSet};
 
 use askama::Template;
-use serde::Deserialize;
+use jiff::Timestamp;
 
 use super::{
-    Color, Layout, Link, Markup, highlight, inline_markup, layers, overview::queued_run_state, run_kind_label,
+    Layout, Link, Markup, PlanList,
+    layers::{self, Diagram},
+    status::{self, Color, RunStatus},
     subject_name, time,
 };
 use crate::{
     domain::{
-        base::EnvName,
-        pull::PullState,
-        records::{Queue, RootEntry, RootStatus, RunRecord, SubjectState},
-        rules::{Environment, ServerConfig},
-        terraform::{Action, BlockKind, ChangeCounts, Outline, PlanBlock, PlanSummary, Root, RootId},
+        base::{Login, Repo, ReportId},
+        decide::Progress,
+        pull::{Account, PullRequest, PullState},
+        records::{
+            Button, HoldState, Queue, Reply, ReportHeading, RootEntry, RootLine, RootSearch, Run, RunRecord, RunResult,
+            SubjectState,
+        },
+        rules::{PromotionOrder, ServerConfig},
+        terraform::{ChangeCounts, RootId},
     },
-    render::{Links, Spelling, count, root_line::plain_counts},
+    render::{
+        self, CommentContext, Links, Spelling,
+        checks::{self, RootChecks},
+        count,
+        markdown::{code, code_list},
+        root_line::plain_counts,
+    },
 };
 
-const RESOURCES_PER_PAGE: usize = 500;
-const MAX_UNFOLDED: usize = 10;
-const MAX_ENVIRONMENT_DEPTH: usize = 6;
-const MAX_LABEL_CHARS: usize = 23;
-const ACTIONS: [&str; 11] =
-    ["destroy", "replace", "add", "change", "import", "move", "forget", "read", "outputs", "drift", "messages"];
+pub struct PullData<'a> {
+    pub config: &'a ServerConfig,
+    pub subject: &'a SubjectState,
+    pub queue: &'a Queue,
+    /// `None` if the server no longer serves the subject's forge.
+    pub account: Option<&'a Account>,
+    /// The other repositories that the page may name.
+    pub readable: BTreeSet<Repo>,
+    pub current: CurrentLines,
+    /// The headings of the latest reports, newest first.
+    pub headings: Vec<(ReportId, ReportHeading)>,
+    /// The last report before the reader pressed a button, and the reader.
+    pub pressed_after: Option<(i64, Login)>,
+    /// `None` if the forge could not be asked what the reader may do.
+    pub buttons: Option<Vec<Button>>,
+    pub runs: Vec<(RunRecord, RunResult)>,
+    pub now: Timestamp,
+}
 
-#[derive(Default, Deserialize)]
-#[serde(default)]
-pub struct PlanSearch {
-    q: String,
-    action: String,
-    root: String,
-    /// How many matches to skip, for paging.
-    from: usize,
-    /// Whether a button has just been pressed.
-    asked: bool,
+/// What the subject's comments say about its roots, as far as it still holds.
+#[derive(Default)]
+pub struct CurrentLines {
+    pub lines: BTreeMap<RootId, RootLine>,
+    pub checks: BTreeMap<RootId, RootChecks>,
 }
 
 #[derive(Template)]
@@ -46,234 +65,187 @@ pub struct PullPage {
     links: Links,
     title: String,
     facts: String,
-    forge_url: String,
-    /// Each button's command and label.
-    buttons: Vec<(&'static str, &'static str)>,
-    size: (usize, usize),
-    arrows: Vec<String>,
+    forge_url: Option<String>,
+    buttons: Option<Vec<Button>>,
+    answer: Option<Markup>,
+    progress: Markup,
+    findings: Markup,
+    diagram: Option<Diagram>,
     roots: Vec<RootRow>,
-    search: PlanSearch,
-    plans: Vec<(String, Vec<Resource>)>,
-    matches: usize,
-    runs: Vec<(Link, String, String)>,
+    plans: PlanList,
+    runs: Vec<RunRow>,
 }
 
 struct RootRow {
     name: String,
-    label: String,
-    place: (usize, usize),
+    href: String,
     environment: String,
     color: Color,
-    state: String,
-    detail: Markup,
-    href: String,
+    status: String,
+    run: Option<RunStatus>,
+    checks: Markup,
     log: Option<String>,
 }
 
-struct Resource {
-    action: &'static str,
-    address: String,
-    text: Markup,
-    is_dangerous: bool,
+struct RunRow {
+    run: Link,
+    root: String,
+    color: Color,
+    result: String,
+    requested: String,
 }
 
 impl PullPage {
     /// `None` for a pull request that plangate has never seen.
-    pub fn new(
-        layout: Layout,
-        links: Links,
-        (subject, queue, config): (&SubjectState, &Queue, &ServerConfig),
-        runs: &[RunRecord],
-        search: PlanSearch,
-        can_act: bool,
-    ) -> Option<Self> {
-        let pull = subject.header.last_seen.as_ref()?;
-        let state = match pull.state {
-            PullState::Draft => "Draft",
-            PullState::Open => "Open",
-            PullState::Merged { .. } => "Merged",
-            PullState::Closed => "Closed",
-        };
-        let has_plans = subject.entries.values().any(|entry| entry.plan().is_some())
-            || queue.holds.values().any(|hold| hold.holder == pull.id);
-        let buttons = [
-            (queue.runs_of(&pull.id).next().is_some(), ("cancel", "Cancel")),
-            (has_plans, ("unlock", "Unlock")),
-            (queue.pauses_of(subject, config).next().is_some(), ("resume", "Resume")),
-        ];
-        let entries = entries_by_urgency(subject);
-        let rules = |root: &Root| config.rules(&pull.id.repo, root);
-        let depth = |root: &Root| {
-            environment_depth(rules(root).after(), config.for_repo(&pull.id.repo).environments(), MAX_ENVIRONMENT_DEPTH)
-        };
-        let diagram = layers::lay_out(&entries.iter().map(|entry| &entry.root).collect::<Vec<_>>(), depth);
-        let sum: ChangeCounts =
-            entries.iter().filter_map(|entry| entry.plan()).flat_map(|plan| plan.counts().0.clone()).collect();
-        let failed = entries.iter().filter(|entry| entry.plan().is_none() && status(entry).0 == Color::Bad).count();
-        let verdict = [
-            (failed > 0).then(|| format!("{} failed", count(failed, "root"))),
-            (!sum.0.is_empty()).then(|| plain_counts(&sum)),
-        ];
-        let verdict: String = verdict.into_iter().flatten().map(|words| format!(" · {words}")).collect();
-        let row = |entry: &RootEntry| {
-            let name = entry.root.id.to_string();
-            let (color, state) = status(entry);
-            let run = queue.runs_of(&pull.id).find(|run| run.root.id == entry.root.id && !run.is_check());
-            RootRow {
-                label: shortened(&name),
-                place: diagram.places[&entry.root.id],
-                environment: rules(&entry.root).environment().map(ToString::to_string).unwrap_or_default(),
-                detail: inline_markup(
-                    &run.map(|run| queued_run_state(run, Spelling::new(config, &run.subject().repo)).1)
-                        .unwrap_or_default(),
-                ),
-                href: with_query(&links, &[("root", &name)]) + "#plans",
-                log: entry.last_run.map(|run| links.run_url(run)),
-                name,
-                color,
-                state,
-            }
-        };
-        let past = |run: &RunRecord| {
-            (
-                Link { text: run_kind_label(run.kind).to_owned(), href: links.run_url(run.id) },
-                run.root.to_string(),
-                time(run.at),
-            )
-        };
+    pub fn new(layout: Layout, links: Links, data: &PullData<'_>, plans: PlanList) -> Option<Self> {
+        let PullData { config, subject, queue, .. } = data;
+        let (pull, entries) = (subject.header.last_seen.as_ref()?, entries_by_urgency(subject));
+        let runs: BTreeMap<_, _> =
+            queue.runs_of(&pull.id).filter(|run| !run.is_check()).map(|run| (&run.root.id, run)).collect();
+        let order = PromotionOrder::of(config.for_repo(&pull.id.repo).environments());
+        let depth = |entry: &RootEntry| order.depth(config.rules(&pull.id.repo, &entry.root).environment());
+        let name = subject_name(&pull.id, config);
         Some(Self {
-            title: Some(pull.details.title.clone())
-                .filter(|title| !title.is_empty())
-                .unwrap_or_else(|| subject_name(&config.repo_names.in_current_repo(pull).id, config)),
-            facts: format!(
-                "{} · {state} · by {} · {} into {}{verdict}",
-                subject_name(&config.repo_names.in_current_repo(pull).id, config),
-                pull.author,
-                pull.head.short(),
-                pull.base
-            ),
-            forge_url: Some(pull.details.url.clone()).filter(|url| url.starts_with("http")).unwrap_or_default(),
-            buttons: buttons.into_iter().filter(|(applies, _)| *applies && can_act).map(|(_, button)| button).collect(),
-            roots: entries.into_iter().map(row).collect(),
-            runs: runs.iter().map(past).collect(),
-            size: diagram.size,
-            arrows: diagram.arrows,
-            plans: Vec::new(),
-            matches: 0,
+            title: Some(pull.details.title.clone()).filter(|title| !title.is_empty()).unwrap_or_else(|| name.clone()),
+            facts: format!("{name} · {}", facts(pull, &entries)),
+            forge_url: Some(pull.details.url.clone()).filter(|url| url.starts_with("http")),
+            buttons: data.buttons.clone(),
+            answer: data.answer(),
+            progress: Markup::blocks(&data.progress()),
+            findings: Markup::blocks(&data.findings(pull)),
+            diagram: layers::lay_out(&entries, depth, |root| plans.url_of_root(root)),
+            roots: entries
+                .iter()
+                .map(|entry| data.root_row(entry, runs.get(&entry.root.id).copied(), &links, &plans))
+                .collect(),
+            runs: data.runs.iter().map(|(run, result)| data.run_row(run, result, &links)).collect(),
             layout,
             links,
-            search,
+            plans,
         })
     }
+}
 
-    /// Returns whether the page needs this root's plan. Once the page is full and has a next page, it needs no more
-    /// plans.
-    pub fn wants(&self, root: &RootId) -> bool {
-        (self.search.root.is_empty() || self.search.root == root.to_string()) && self.next_page().is_none()
+impl PullData<'_> {
+    fn spelling(&self) -> Spelling<'_> {
+        Spelling::new(self.config, &self.subject.id.repo).for_reader_of(&self.readable)
     }
 
-    pub fn add_plan(&mut self, root: &RootId, outline: &Outline) {
-        let PlanSearch { q, action, from, .. } = &self.search;
-        let mut resources = Vec::new();
-        let needle = q.trim().to_lowercase();
-        let mut blocks: Vec<_> = outline.blocks.iter().filter_map(|block| Some((action_of(block)?, block))).collect();
-        blocks.retain(|(block_action, block)| {
-            (action.is_empty() || action == block_action)
-                && (needle.is_empty() || block.text.to_lowercase().contains(&needle))
+    fn answer(&self) -> Option<Markup> {
+        let (after, by) = self.pressed_after.as_ref()?;
+        let text = answer_to_press(&self.headings, ReportId(*after), by)
+            .and_then(|reply| render::reply(reply, self.spelling()).ok());
+        Some(Markup::blocks(
+            text.as_deref().unwrap_or("Your command waits to be handled. Its answer will appear here."),
+        ))
+    }
+
+    /// Returns the top of the living comment, and the holds and pauses.
+    fn progress(&self) -> String {
+        let Self { subject, queue, config, .. } = self;
+        let spelling = self.spelling();
+        let failure =
+            self.headings.iter().filter(|_| subject.header.search == RootSearch::Failed).find_map(|(_, heading)| {
+                match heading {
+                    ReportHeading::Reply(reply @ (Reply::Unplannable(_) | Reply::GaveUp { .. })) => {
+                        render::reply(reply, spelling).ok()
+                    }
+                    _ => None,
+                }
+            });
+        let top =
+            failure.or_else(|| Some(render::progress(&Progress::of(subject, queue, config, self.now)?, spelling)));
+        let holds =
+            queue.holds.values().filter(|hold| hold.holder == subject.id && hold.hold_state == HoldState::Applied);
+        let held =
+            Some(code_list(holds.map(|hold| &hold.root).collect::<BTreeSet<_>>())).filter(|list| !list.is_empty());
+        let held = held.map(|roots| {
+            format!(
+                "Until this {} is merged, closed or unlocked, it holds the state of {roots}.",
+                spelling.terms.pull_request
+            )
         });
-        blocks.sort_by_key(|(block_action, _)| ACTIONS.iter().position(|action| action == block_action));
-        for (action, block) in blocks {
-            if (*from..from.saturating_add(RESOURCES_PER_PAGE)).contains(&self.matches) {
-                resources.push(Resource {
-                    action,
-                    address: block.address.clone(),
-                    text: highlight(&block.text),
-                    is_dangerous: block.destroys(),
-                });
-            }
-            self.matches += 1;
-        }
-        if !resources.is_empty() {
-            self.plans.push((root.to_string(), resources));
+        let paused: BTreeSet<_> = queue.pauses_of(subject, config).map(|pause| spelling.group(&pause.group)).collect();
+        let paused =
+            paused.into_iter().map(|group| format!("**Applies are paused** in {group}, until someone resumes them."));
+        let stopped = queue.stop.as_ref().map(|stop| format!("**All applies are stopped**, by {}.", code(&stop.by)));
+        top.into_iter().chain(held).chain(paused).chain(stopped).collect::<Vec<_>>().join("\n\n")
+    }
+
+    fn findings(&self, pull: &PullRequest) -> String {
+        let Some(account) = self.account else { return String::new() };
+        let context = CommentContext { config: self.config, account, subject_id: &pull.id, links: None };
+        let unclaimed = &self.subject.header.unclaimed;
+        render::findings(&self.current.lines, &self.current.checks, unclaimed, &pull.head, &context, self.spelling())
+    }
+
+    fn root_row(&self, entry: &RootEntry, run: Option<&Run>, links: &Links, plans: &PlanList) -> RootRow {
+        let (name, (color, status)) = (entry.root.id.to_string(), status::of_entry(entry));
+        let rules = self.config.rules(&self.subject.id.repo, &entry.root);
+        RootRow {
+            href: plans.url_of_root(&name),
+            environment: rules.environment().map(ToString::to_string).unwrap_or_default(),
+            run: run.map(|run| status::of_queued(run, self.spelling(), self.now)),
+            checks: Markup::inline(&self.current.checks.get(&entry.root.id).map(checks::summary).unwrap_or_default()),
+            log: entry.last_run.map(|run| links.run_url(run)),
+            name,
+            color,
+            status,
         }
     }
 
-    fn next_page(&self) -> Option<String> {
-        let PlanSearch { q, action, root, from, .. } = &self.search;
-        let next = from.saturating_add(RESOURCES_PER_PAGE);
-        (self.matches > next).then(|| {
-            with_query(&self.links, &[("q", q), ("action", action), ("root", root), ("from", &next.to_string())])
-                + "#plans"
-        })
+    fn run_row(&self, record: &RunRecord, result: &RunResult, links: &Links) -> RunRow {
+        let (color, result) =
+            match self.queue.runs.get(&record.id).map(|run| status::of_queued(run, self.spelling(), self.now)) {
+                Some(RunStatus { color, word, .. }) => (color, word.to_owned()),
+                None => status::of_ended(record, result, self.spelling()),
+            };
+        let by = record.by.as_ref().map(|by| format!(" by {by}")).unwrap_or_default();
+        RunRow {
+            run: Link::new(status::run_kind(record.kind), links.run_url(record.id)),
+            root: record.root.to_string(),
+            requested: format!("{}{by}", time(record.at)),
+            color,
+            result,
+        }
     }
 }
 
-/// Returns the subject's roots, with failed and destructive ones first.
-pub fn entries_by_urgency(subject: &SubjectState) -> Vec<&RootEntry> {
-    let mut entries: Vec<_> = subject.entries.values().collect();
-    entries.sort_by_cached_key(|entry| status(entry).0 != Color::Bad);
-    entries
-}
-
-/// Returns the length of the longest chain of `after` settings that ends at one of `names`.
-fn environment_depth(names: &[EnvName], all: &[Arc<Environment>], max_depth: usize) -> usize {
-    let earlier = all.iter().filter(|environment| max_depth > 0 && names.iter().any(|name| environment.name.is(name)));
-    earlier
-        .map(|environment| 1 + environment_depth(&environment.after, all, max_depth - 1))
-        .max()
-        .unwrap_or(usize::from(!names.is_empty()))
-}
-
-fn with_query(links: &Links, pairs: &[(&str, &String)]) -> String {
-    let query = url::form_urlencoded::Serializer::new(String::new()).extend_pairs(pairs).finish();
-    format!("{}{}{query}", links.subject_url(), if links.token.is_some() { '&' } else { '?' })
-}
-
-fn action_of(block: &PlanBlock) -> Option<&'static str> {
-    Some(match block.kind {
-        BlockKind::Change(Action::Add) => "add",
-        BlockKind::Change(Action::Change) => "change",
-        BlockKind::Change(Action::Replace) => "replace",
-        BlockKind::Change(Action::Destroy) => "destroy",
-        BlockKind::Change(Action::Import) => "import",
-        BlockKind::Change(Action::Move) => "move",
-        BlockKind::Change(Action::Forget) => "forget",
-        BlockKind::Change(Action::Read) => "read",
-        BlockKind::Change(Action::Invoke) => "invoke",
-        BlockKind::Change(Action::Output) => "outputs",
-        BlockKind::Drift => "drift",
-        BlockKind::Remark => "messages",
-        BlockKind::Boilerplate => return None,
+/// Returns the first answer to a button of `by` among the reports that are later than `after`.
+pub fn answer_to_press<'h>(
+    headings: &'h [(ReportId, ReportHeading)],
+    after: ReportId,
+    by: &Login,
+) -> Option<&'h Reply> {
+    headings.iter().rev().filter(|(id, _)| *id > after).find_map(|(_, heading)| match heading {
+        ReportHeading::Reply(Reply::ToButton { by: presser, reply, .. }) if presser == by => Some(&**reply),
+        ReportHeading::Reply(reply @ Reply::GaveUp { .. }) => Some(reply),
+        _ => None,
     })
 }
 
-/// Shortens a long name from the start, because the end of a path tells roots apart best.
-fn shortened(name: &str) -> String {
-    let excess = name.chars().count().saturating_sub(MAX_LABEL_CHARS);
-    if excess == 0 { name.to_owned() } else { format!("…{}", name.chars().skip(excess + 1).collect::<String>()) }
+/// Returns the subject's roots, with failed and destructive ones first.
+pub(super) fn entries_by_urgency(subject: &SubjectState) -> Vec<&RootEntry> {
+    let mut entries: Vec<_> = subject.entries.values().collect();
+    entries.sort_by_cached_key(|entry| status::of_entry(entry).0 != Color::Bad);
+    entries
 }
 
-fn status(entry: &RootEntry) -> (Color, String) {
-    let (color, words) = match &entry.status {
-        RootStatus::Planned(plan) => match &plan.summary {
-            PlanSummary::Changes(counts) => {
-                return (if counts.destroys() { Color::Bad } else { Color::Plain }, plain_counts(counts));
-            }
-            PlanSummary::NoChanges => (Color::Good, "No changes"),
-        },
-        RootStatus::Unplanned => (Color::Plain, "Not planned"),
-        RootStatus::Planning(_) => (Color::Busy, "Planning"),
-        RootStatus::PlanFailed => (Color::Bad, "Plan failed"),
-        RootStatus::InCycle(_) => (Color::Bad, "In a cycle"),
-        RootStatus::Deferred(_) => (Color::Plain, "Deferred"),
-        RootStatus::Applying(_) => (Color::Busy, "Applying"),
-        RootStatus::Applied => (Color::Good, "Applied"),
-        RootStatus::PartlyApplied => (Color::Warning, "Partly applied"),
-        RootStatus::ApplyFailed => (Color::Bad, "Apply failed"),
-        RootStatus::Interrupted(_) => (Color::Bad, "Interrupted"),
-        RootStatus::Skipped => (Color::Plain, "Skipped"),
-        RootStatus::Moved => (Color::Good, "Moved"),
-        RootStatus::Unused => (Color::Plain, "Not in use"),
+fn facts(pull: &PullRequest, entries: &[&RootEntry]) -> String {
+    let state = match pull.state {
+        PullState::Draft => "Draft",
+        PullState::Open => "Open",
+        PullState::Merged { .. } => "Merged",
+        PullState::Closed => "Closed",
     };
-    (color, words.to_owned())
+    let sum: ChangeCounts =
+        entries.iter().filter_map(|entry| entry.plan()).flat_map(|plan| plan.counts().0.clone()).collect();
+    let failed =
+        entries.iter().filter(|entry| entry.plan().is_none() && status::of_entry(entry).0 == Color::Bad).count();
+    let facts = [
+        Some(format!("{state} · by {} · {} into {}", pull.author, pull.head.short(), pull.base)),
+        (failed > 0).then(|| format!("{} failed", count(failed, "root"))),
+        (!sum.0.is_empty()).then(|| plain_counts(&sum)),
+    ];
+    facts.into_iter().flatten().collect::<Vec<_>>().join(" · ")
 }

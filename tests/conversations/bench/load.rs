@@ -5,7 +5,7 @@ use std::{
     net::TcpStream,
 };
 
-use super::{percentile, plan, roots, sql, timed};
+use super::{percentile, plan, roots, timed};
 use crate::support::{APP, Forge, World, eventually, file, root};
 
 #[test]
@@ -79,7 +79,7 @@ fn a_burst_of_webhooks() {
     world.crash_bot();
     assert!(answers.iter().all(|(answer, _)| answer.starts_with("HTTP/1.1 200") && answer.ends_with("\nstored")));
     assert_eq!(
-        sql(&world, &["SELECT COUNT(*) FROM inbox WHERE event <> '\"revisit\"'".to_owned()]),
+        world.sql(&["SELECT COUNT(*) FROM inbox WHERE event <> '\"revisit\"'"]).unwrap(),
         webhooks.len() as i64 + 1
     );
     let [median, tail] =

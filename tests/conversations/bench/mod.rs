@@ -42,18 +42,3 @@ fn plan(world: &World, files: Files) -> (u64, String) {
         std::thread::sleep(Duration::from_millis(5));
     }
 }
-
-/// Runs each statement on the bot's SQLite database, and returns the number that the last one selects.
-fn sql(world: &World, statements: &[String]) -> i64 {
-    use sqlx::Connection;
-    tokio::runtime::Runtime::new().unwrap().block_on(async {
-        let mut database =
-            sqlx::SqliteConnection::connect(world.path("data/plangate.db").to_str().unwrap()).await.unwrap();
-        let mut last = None;
-        for statement in statements {
-            last =
-                sqlx::query_scalar(sqlx::AssertSqlSafe(statement.clone())).fetch_optional(&mut database).await.unwrap();
-        }
-        last.unwrap()
-    })
-}

@@ -2,7 +2,7 @@
 
 use base64::{Engine as _, prelude::BASE64_STANDARD};
 
-use super::{percentile, plan, roots, sql, timed};
+use super::{percentile, plan, roots, timed};
 use crate::support::{World, file, root, send};
 
 /// Before a plan, the engine prints as many megabytes as a file of the root says.
@@ -26,8 +26,15 @@ fn ten_times_the_size() {
         let (_, status) = plan(&world, file("live/dev/r0/noise", megabytes.to_string()));
         assert!(status.starts_with("success"), "{status}");
         let claim = percentile(50, (1..=7).map(|number| claim(&world, number)));
-        let routes =
-            ["/".to_owned(), "/pulls/127.0.0.1/acme/infra/1".to_owned(), format!("/runs/{run}"), "/audit".to_owned()];
+        let routes = [
+            "/".to_owned(),
+            "/pulls/127.0.0.1/acme/infra/1".to_owned(),
+            format!("/runs/{run}"),
+            "/audit".to_owned(),
+            "/?root=r19".to_owned(),
+            "/roots/127.0.0.1/acme/infra?dir=live/dev/r0".to_owned(),
+            "/audit?environment=prod".to_owned(),
+        ];
         let pages = routes.map(|route| format!("{:.1}", percentile(50, (0..21).map(|_| open(&world, &route)))));
         println!("{pulls} open pull requests, {runs} past runs, {root_count} roots, {megabytes} MB of output:");
         println!(
@@ -42,8 +49,7 @@ fn ten_times_the_size() {
 fn fill(world: &World, pulls: usize, runs: usize) -> i64 {
     let numbers = |count| format!("WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < {count})");
     let (pulls, runs) = (numbers(pulls), numbers(runs));
-    sql(
-        world,
+    world.sql(
         &[
             format!(
                 "{pulls} INSERT INTO pulls (id, cover, statuses) SELECT id || '000' || i, cover, statuses FROM pulls, n"
@@ -55,7 +61,7 @@ fn fill(world: &World, pulls: usize, runs: usize) -> i64 {
             ),
             "SELECT MAX(id) FROM history".to_owned(),
         ],
-    )
+    ).unwrap()
 }
 
 /// Milliseconds from the decision to plan a root until a worker has it, by the server's own metric.

@@ -1,9 +1,9 @@
 //! Who may see the pages, with each way to sign in.
 
+use fantoccini::Locator;
 use regex::Regex;
 
 use super::{
-    buttons::export_link,
     chromium::Browser,
     reading::search,
     site::{SignIn, Site, UPGRADE_TITLE, storage_upgrade},
@@ -22,7 +22,7 @@ fn someone_who_cannot_read_the_repository_or_has_signed_out_gets_nothing() {
     let pages = [(site.page("/"), 200), (site.page("/audit"), 200), (pull_page, 404), (run_page.clone(), 404)];
 
     site.sign_in("reviewer", &site.page("/audit"));
-    let downloads = [export_link(browser), format!("{run_page}/log")];
+    let downloads = [site.page("/audit/export"), format!("{run_page}/log")];
     let has_private_words = |url: &String| {
         let text = browser.download(url);
         PRIVATE_WORDS.iter().any(|words| text.contains(words))
@@ -38,16 +38,46 @@ fn someone_who_cannot_read_the_repository_or_has_signed_out_gets_nothing() {
     }
     assert_eq!(downloads.iter().find(|url| has_private_words(url)), None);
 
-    browser.visit(&site.page("/"));
+    site.sign_in("reviewer", &pages[2].0);
     browser.click_button("Sign out");
     browser.assert_text("main", &["signed out"]);
-    assert!(!browser.download(&site.page("/")).contains("stranger"), "the session goes on");
+    browser.go_back();
+    browser.assert_text("main", &["signed out"]);
+    assert_nothing_private(browser);
     browser.clear_cookies();
     assert_eq!(downloads.iter().find(|url| has_private_words(url)), None);
     for (page, _) in &pages {
         browser.visit(page);
         site.assert_at_gitea_login();
     }
+}
+
+#[test]
+#[ignore = "it needs Chromium: run scripts/test-pages"]
+fn whoever_has_revoked_the_application_is_asked_to_sign_in_again() {
+    let site = Site::start(SignIn::Forge);
+    let browser = &site.browser;
+    let page = site.pull_page(site.open(UPGRADE_TITLE, storage_upgrade()).number);
+    site.sign_in("author", &page);
+
+    browser.visit(&format!("{}/user/settings/applications", site.gitea_url));
+    let button = format!(
+        "[...document.querySelectorAll('[data-url*=revoke]')].find(button => button.closest('.flex-item').textContent.includes('{}'))",
+        site.world.forge.organization()
+    );
+    let revoke = format!(
+        "fetch({button}.dataset.url, {{method: 'POST', headers: {{'x-csrf-token': window.config.csrfToken}}}}).then(answer => answer.status)"
+    );
+    assert_eq!(browser.evaluate(&revoke), 200);
+    // A new start forgets the forge's answers, as a minute would.
+    site.world.restart_bot();
+
+    browser.visit(&page);
+    browser.assert_text("main", &["Sign in again", "revoked"]);
+    assert_nothing_private(browser);
+    browser.click(Locator::LinkText("Sign in"));
+    browser.click(Locator::Id("authorize-app"));
+    browser.assert_text("main", &["orders_db"]);
 }
 
 #[test]

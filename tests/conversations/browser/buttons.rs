@@ -1,12 +1,13 @@
 //! The buttons on the pages, and what the audit trail records about them.
 
-use fantoccini::Locator;
+use fantoccini::{Locator, key::Key};
+use serde_json::json;
 
-use super::{
-    chromium::Browser,
-    site::{SignIn, Site},
+use super::site::{SignIn, Site};
+use crate::{
+    demo::repository::{assert_state, set},
+    support::eventually,
 };
-use crate::demo::repository::{assert_state, set};
 
 const NETWORK: &str = "live/stage/network";
 
@@ -46,16 +47,21 @@ fn unlock(site: &Site) {
     let browser = &site.browser;
     let (pr, _) = site.apply_migration();
     browser.visit(&site.page("/"));
-    browser.assert_text(".note", &["live/dev/app is applied and not merged"]);
+    browser.assert_text(".note", &["Applied and not merged: live/dev/app"]);
 
     // The button works only with the page's own token.
     browser.visit(&site.pull_page(pr.number));
-    browser.evaluate("document.querySelector('main [name=token]').value = 'stale'");
     browser.click_button("Unlock");
+    browser.evaluate("document.querySelector('main [name=token]').value = 'stale'");
+    browser.click_button("Yes");
     assert_eq!(browser.status(), 403);
 
     browser.visit(&site.pull_page(pr.number));
     browser.click_button("Unlock");
+    browser.assert_text("main", &["It releases the hold on live/dev/app"]);
+    browser.click_button("Yes");
+    browser.assert_text("#answer", &["Released the hold"]);
+    browser.assert_no_element("button[value=unlock]");
     pr.reply().assert_contains("Released the hold");
     browser.visit(&site.page("/"));
     browser.assert_no_text(".note", &["live/dev/app"]);
@@ -71,11 +77,16 @@ fn filter_and_export_the_audit_trail(site: &Site) {
     browser.assert_text("main tbody", &["unlock", "stop"]);
     browser.assert_no_text("main tbody", &["author"]);
 
-    let export = browser.download(&export_link(browser));
-    assert!(export.contains("unlock") && !export.contains("\"author\""), "the export ignores the filter: {export}");
-}
-
-/// Where the export link of the open audit trail leads.
-pub fn export_link(browser: &Browser) -> String {
-    browser.evaluate_to_string("document.querySelector('main a[href*=export]').href")
+    // The export takes the filter as it is typed, whether or not it has been submitted.
+    browser.fill_in("[name=environment]", "dev");
+    let downloads = site.world.path("downloads");
+    browser.devtools("Browser.setDownloadBehavior", json!({ "behavior": "allow", "downloadPath": downloads }));
+    browser.tab_to("button", "Export JSON");
+    browser.press(&Key::Enter);
+    eventually("the export is saved", || downloads.join("audit.jsonl").exists());
+    let (saved, printed) = (
+        site.world.read("downloads/audit.jsonl"),
+        site.world.run_cli(&["audit", "--by=maintainer", "--environment=dev"]),
+    );
+    assert!(saved.contains("button_pressed") && saved.trim_end() == printed, "{saved}");
 }

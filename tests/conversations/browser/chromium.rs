@@ -192,6 +192,18 @@ impl Browser {
         self.evaluate_to_string(&format!(r"{elements}.map(element => element.textContent).join('\n')"))
     }
 
+    /// The text that a person sees in the first element that matches.
+    pub fn visible_text(&self, selector: &str) -> String {
+        self.evaluate_to_string(&format!(
+            "(found => found?.checkVisibility() ? found.innerText : '')(document.querySelector({}))",
+            json!(selector)
+        ))
+    }
+
+    pub fn go_back(&self) {
+        self.runtime.block_on(self.client.back()).unwrap();
+    }
+
     /// Fetches `url` with the cookies of the open page, and follows no redirect.
     pub fn download(&self, url: &str) -> String {
         self.evaluate_to_string(&format!("fetch({}, {{redirect: 'manual'}}).then(answer => answer.text())", json!(url)))

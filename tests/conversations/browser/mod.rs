@@ -3,6 +3,10 @@
 mod access;
 mod buttons;
 mod chromium;
+mod following;
+mod github_site;
+mod other_provider;
 mod reading;
 mod screenshots;
 mod site;
+mod usability;

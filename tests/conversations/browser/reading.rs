@@ -4,7 +4,6 @@ use std::collections::BTreeSet;
 
 use fantoccini::{Locator, key::Key};
 use regex::Regex;
-use serde_json::json;
 
 use super::{
     chromium::Browser,
@@ -29,9 +28,10 @@ fn signing_in_leads_to_the_plans_and_search_and_filter_narrow_them_down() {
     assert_eq!(search(browser, "uploads"), "customer_uploads uploads");
 
     browser.fill_in("[name=q]", "");
-    browser.select("[name=action]", "destroy");
+    browser.select("[name=action]", "destroy or replace");
     browser.click(Locator::Css("form:has([name=q]) button"));
-    assert_eq!(resources(browser), "legacy_cache uploads");
+    assert_eq!(resources(browser), "legacy_cache orders_db uploads");
+    browser.assert_text("#matches", &["3 resources match"]);
     assert_eq!(search(browser, "cache"), "legacy_cache");
 
     assert_eq!(search(browser, "\"><img src=x>"), "");
@@ -84,39 +84,6 @@ fn the_log_of_an_apply_arrives_without_a_reload_and_outlasts_a_restart() {
     wait_for_log("Apply complete");
     assert_whole_log(browser);
     assert!(browser.download(&format!("{run_page}/log")).contains("migrated customers"));
-}
-
-#[test]
-#[ignore = "it needs Chromium: run scripts/test-pages"]
-fn every_page_fits_a_phone_has_a_dark_scheme_and_loads_nothing_from_elsewhere() {
-    let site = Site::start(SignIn::Forge);
-    let browser = &site.browser;
-    let upgrade_page = site.pull_page(site.open_upgrade().number);
-    let markup_page = site.pull_page(site.open_markup().number);
-    let (_, run_page) = site.apply_migration();
-    site.sign_in("reviewer", &site.page("/"));
-
-    browser.set_screen(390, 844, 1.0);
-    // The errors so far are from Gitea's pages.
-    browser.take_console_errors();
-    for page in [site.page("/"), upgrade_page, markup_page, run_page, site.page("/audit")] {
-        browser.visit(&page);
-        browser.assert_at(&page);
-        assert_eq!(browser.status(), 200);
-
-        let origins = "[...new Set(performance.getEntriesByType('resource').map(load => new URL(load.name).origin))]";
-        assert_eq!(browser.evaluate(origins), json!([site.url]));
-        // A load that the content security policy has stopped shows only in the console.
-        let errors = browser.take_console_errors();
-        assert!(errors.is_empty(), "the console has errors: {errors:?}");
-
-        browser.evaluate("document.querySelectorAll('details').forEach(fold => fold.open = true)");
-        let width = browser.evaluate("document.documentElement.scrollWidth").as_u64().unwrap();
-        assert!(width <= 390, "the page is {width} pixels wide");
-
-        assert!(background_red(browser, "dark") < 64, "the page is not dark");
-        assert!(background_red(browser, "light") > 192, "the page is not light");
-    }
 }
 
 #[test]
@@ -192,10 +159,4 @@ fn assert_whole_log(browser: &Browser) {
     let colors =
         "new Set([...document.querySelectorAll('#log, #log *')].map(part => getComputedStyle(part).color)).size";
     assert!(browser.evaluate(colors).as_u64().unwrap() > 1, "the log has no colour");
-}
-
-/// The red part of the page's background in a colour scheme, from 0 to 255.
-fn background_red(browser: &Browser, scheme: &str) -> u64 {
-    browser.set_color_scheme(scheme);
-    browser.evaluate(r"Number(getComputedStyle(document.body).backgroundColor.match(/\d+/)[0])").as_u64().unwrap()
 }

@@ -5,15 +5,15 @@ use serde_json::json;
 
 use super::{
     chromium::Browser,
+    github_site::GitHubSite,
     site::{BOT_COMMENTS, Pull, SignIn, Site, storage_upgrade},
 };
 use crate::{
     demo::repository::set,
-    support::{Files, Gitea, file, required_env},
+    support::{APP, Files, Gitea, World, eventually, file, no_root, pull_page, required_env, root, run_page},
     whole_change,
 };
 
-const STAGE: &str = "live/stage/app";
 const WHOLE_PAGE: &str = "document.documentElement";
 
 #[test]
@@ -21,51 +21,27 @@ const WHOLE_PAGE: &str = "document.documentElement";
 fn take() {
     let site = Site::start_on(Gitea::new_repository_in("demo"), SignIn::Forge);
     let browser = &site.browser;
-    let upgrade = site.open_upgrade();
-    let markup = site.open_markup();
-    let (_, run_page) = site.apply_migration();
+    let mut pages = site.one_of_each_page();
     let one_root = site.open("Move to PostgreSQL 17", storage_upgrade());
     let layers =
         storage_upgrade().and(set("live/prod/network", "zones", "3")).and(set("live/prod/app", "replicas", "4"));
     let layers = site.open("Grow prod, and move to PostgreSQL 17", layers);
-    let failure = set("live/stage/network", "zones", "3").and(set(STAGE, "replicas", "var.replicas"));
-    let failure = site.world.open_as("author", "Make the replicas a setting", failure);
-    failure.planned();
-    let queued = queue_behind_a_hold(&site);
+
     let fifty_roots = open_fifty_roots(&site);
     site.sign_in("maintainer", &site.page("/"));
 
     browser.set_screen(1280, 800, 1.5);
     let last_comment = format!("[...document.querySelectorAll(\"{BOT_COMMENTS} .comment-container\")].at(-1)");
-    for (name, number) in [
-        ("one-root", one_root.number),
-        ("layers", layers.number),
-        ("fifty-roots", fifty_roots.number),
-        ("failure", failure.number),
-        ("queue", queued),
-        ("markup", markup.number),
-    ] {
+    for (name, number) in
+        [("one-root", one_root.number), ("layers", layers.number), ("fifty-roots", fifty_roots.number)]
+    {
         browser.visit(&site.gitea_pull_page(number));
         save(browser, &format!("comment-{name}"), &last_comment);
     }
 
-    for (name, url) in [
-        ("environments", site.page("/")),
-        ("pull-request", site.pull_page(upgrade.number)),
-        ("fifty-roots", site.pull_page(fifty_roots.number)),
-        ("failure", site.pull_page(failure.number)),
-        ("run", run_page),
-        ("audit", site.page("/audit")),
-        ("not-found", site.pull_page(999)),
-    ] {
-        browser.set_screen(1280, 800, 1.0);
-        browser.visit(&url);
-        for scheme in ["dark", "light"] {
-            browser.set_color_scheme(scheme);
-            save(browser, &format!("{name}-{scheme}"), WHOLE_PAGE);
-        }
-        browser.set_screen(390, 844, 1.0);
-        save(browser, &format!("{name}-phone"), WHOLE_PAGE);
+    pages.push(("fifty-roots", site.pull_page(fifty_roots.number)));
+    for (name, url) in pages {
+        save_page(browser, name, &url);
     }
 
     // This picture is narrow, so that it stays legible at half the README's width.
@@ -85,21 +61,49 @@ fn take_each_step_of_a_change() {
     });
 }
 
-/// Applies one pull request, which then holds its root, and returns the number of a second one that waits for it.
-fn queue_behind_a_hold(site: &Site) -> u64 {
-    let [first, second] = ["5", "6"].map(|replicas| {
-        let pr = site.open(&format!("Run {replicas} replicas in stage"), set(STAGE, "replicas", replicas));
-        pr.approved_by("reviewer");
-        pr
-    });
-    first.says("author", "/apply");
-    first.assert_success("apply");
-    second.comment("author", "/apply");
-    second.wait_for_progress("holds");
-    let number = second.number;
-    // The bot's last comment stays unfinished, and dropping the pull request would fail on an unread comment.
-    std::mem::forget(second);
-    number
+#[test]
+#[ignore = "run scripts/test-pages --screenshots DIR"]
+fn take_with_one_root_and_with_a_thousand() {
+    for size in [1, 1000] {
+        let dirs = (0..size)
+            .map(|number| format!("live/{}/service-{}", ["dev", "stage", "prod", "qa"][number % 4], number / 4));
+        let roots = |release| dirs.clone().map(|dir| root(&dir, release)).fold(no_root(APP), Files::and);
+        let site = GitHubSite::start(World::builder());
+        site.world.push("maintainer", "main", roots("v1"));
+        let applied = site.world.open_approved(root("live/dev/service-0", "v2"));
+        let run = run_page(&applied.says("author", "/apply"));
+        // The plans are held after the first few, so that the queue stays full.
+        let pr = site.world.open(roots("v3"));
+        eventually("some plans have ended", || {
+            site.world.sql(&["SELECT COUNT(*) FROM plans"]) > i64::try_from(size.min(20)).ok()
+        });
+        let hold = site.world.hold_plans();
+        for (name, route) in [
+            ("environments", "/"),
+            ("queue", "/queue"),
+            ("root", "/roots/127.0.0.1/acme/infra?dir=live/dev/service-0"),
+            ("pull-request", &pull_page(pr.number)),
+            ("question", "/confirm/127.0.0.1/acme/infra/2?command=unlock"),
+            ("run", &run),
+            ("audit", "/audit"),
+        ] {
+            save_page(&site.browser, &format!("{size}-{name}"), &format!("{}{route}", site.url));
+        }
+        site.world.crash_bot_with_children();
+        drop(hold);
+        pr.read_all();
+    }
+}
+
+fn save_page(browser: &Browser, name: &str, url: &str) {
+    browser.set_screen(1280, 800, 1.0);
+    browser.visit(url);
+    for scheme in ["dark", "light"] {
+        browser.set_color_scheme(scheme);
+        save(browser, &format!("{name}-{scheme}"), WHOLE_PAGE);
+    }
+    browser.set_screen(390, 844, 1.0);
+    save(browser, &format!("{name}-phone"), WHOLE_PAGE);
 }
 
 fn open_fifty_roots(site: &Site) -> Pull<'_> {

@@ -113,6 +113,33 @@ impl Site {
         (pr, self.page(&run))
     }
 
+    /// Makes something for every kind of page to show, and returns each page's name and address.
+    pub fn one_of_each_page(&self) -> Vec<(&'static str, String)> {
+        let (upgrade, markup, (applied, run)) = (self.open_upgrade(), self.open_markup(), self.apply_migration());
+        let failure = set("live/stage/network", "zones", "3").and(set("live/stage/app", "replicas", "var.replicas"));
+        let failure = self.world.open_as("author", "Make the replicas a setting", failure);
+        failure.planned();
+        let waiting = self.open("Run more replicas in dev", set("live/dev/app", "replicas", "3"));
+        waiting.approved_by("reviewer");
+        waiting.comment("author", "/apply");
+        waiting.wait_for_progress("holds");
+        waiting.read_all();
+        let root = format!("/roots/127.0.0.1/{}/infra?dir=live/dev/app", self.world.forge.organization());
+        vec![
+            ("environments", self.page("/")),
+            ("queue", self.page("/queue")),
+            ("root", self.page(&root)),
+            ("pull-request", self.pull_page(upgrade.number)),
+            ("markup", self.pull_page(markup.number)),
+            ("failure", self.pull_page(failure.number)),
+            ("waiting", self.pull_page(waiting.number)),
+            ("question", self.pull_page(applied.number).replace("/pulls/", "/confirm/") + "?command=unlock"),
+            ("run", run),
+            ("audit", self.page("/audit")),
+            ("not-found", self.page("/nope")),
+        ]
+    }
+
     /// Asks for `url` in a browser without cookies, and goes through Gitea's pages. Returns whether Gitea asked for consent.
     #[track_caller]
     pub fn sign_in(&self, login: &str, url: &str) -> bool {

@@ -119,6 +119,7 @@ fn check_results(world: &World, pulls: &[Pull<'_>]) {
     println!("final answers: {applies} applied, {} interrupted or stopped", pulls.len() - applies);
     println!("applies: {repeated} repeated, {overlapping} overlapping, {untrue} reported and not made");
     println!("twice: {doubled} comments, {audited_twice} audit records");
+    world.assert_trail_verifies();
     assert!(ends.len() >= applies);
     assert_eq!((repeated, overlapping, untrue, audited_twice), (0, 0, 0, 0));
 }

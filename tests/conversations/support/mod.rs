@@ -17,6 +17,7 @@ mod machine;
 mod pull;
 mod reply;
 mod servers;
+mod visitor;
 mod wait;
 mod web;
 mod working_copy;
@@ -42,8 +43,9 @@ pub use self::{
     pull::PullRequest,
     reply::Reply,
     servers::{LostAnswer, Relay, fail_over, new_database, s3, s3_files, s3_login},
+    visitor::{PAGES_URL, PageText, Visitor, pull_page, run_page},
     wait::{eventually, next_second},
-    web::{Certificate, Web, platform, rsa_key, zipped},
+    web::{Certificate, Web, listen, platform, rsa_key, zipped},
     working_copy::WorkingCopy,
     world::{ARTIFACT_KEY, Builder, World},
 };

@@ -93,6 +93,7 @@ impl fmt::Display for Reply {
 pub(super) fn snapshot_settings(world: &Path) -> insta::Settings {
     let mut settings = insta::Settings::clone_current();
     settings.add_filter(r"\A<!-- plangate:\S+ -->\n", "");
+    settings.add_filter(r"\n\n<sub>Audit record `\d+:[0-9a-f]{64}`</sub>", "");
     settings.add_filter(&regex::escape(world.to_str().unwrap()), "[world]");
     settings.add_filter(r"`[0-9a-f]{7,40}`", "`[commit]`");
     settings.add_filter(r"<code>[0-9a-f]{7}<", "<code>[commit]<");

@@ -90,7 +90,7 @@ impl Web {
 }
 
 /// Returns a new runtime, so that test bodies need no `await`, and a listener on a free loopback port.
-pub(super) fn listen() -> (Runtime, TcpListener) {
+pub fn listen() -> (Runtime, TcpListener) {
     listen_on("127.0.0.1")
 }
 

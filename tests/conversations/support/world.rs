@@ -10,15 +10,16 @@ use std::{
 use insta::internals::SettingsBindDropGuard;
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
+use sqlx::Connection;
 use tempfile::{NamedTempFile, TempDir};
 
 use super::{
     APP, Answer, Engine, Files, Forge, GitLab, Gitea, PullRequest, WorkingCopy,
     bot::{Bot, program},
     file,
-    github::{GitHub, Pull},
+    github::{CLIENT_ID, CLIENT_SECRET, GitHub, Pull},
     http,
-    machine::{isolated, required_env, run, unique_name},
+    machine::{isolated, outcome, required_env, run, unique_name},
     reply::snapshot_settings,
     root,
     servers::{new_database, s3_login},
@@ -153,6 +154,12 @@ impl Builder {
         std::os::unix::fs::symlink(&self.program, &link).unwrap();
         self.program = link;
         self
+    }
+
+    /// People sign in to the pages at `address` with GitHub, and `maintainer` is their admin.
+    pub fn with_sign_in(self, address: &str) -> Self {
+        let builder = self.flag(format!("--atlantis-url={address}")).flag("--web-admins=maintainer");
+        builder.flag(format!("--web-client-id={CLIENT_ID}")).env("PLANGATE_WEB_CLIENT_SECRET", CLIENT_SECRET)
     }
 
     pub fn on_postgres(self) -> Self {
@@ -512,6 +519,47 @@ impl<F: Forge> World<F> {
     /// Sets a variable, which takes effect when the bot next starts.
     pub fn set_bot_env(&self, name: &str, value: &str) {
         self.bot.borrow_mut().command.env(name, value);
+    }
+
+    /// Starts the bot again with its clock ahead by `offset`, such as `+9h` or `+31d`. libfaketime does that.
+    pub fn restart_bot_later(&self, offset: &str) {
+        self.set_bot_env("LD_PRELOAD", &required_env("PLANGATE_TEST_FAKETIME"));
+        self.set_bot_env("DONT_FAKE_MONOTONIC", "1");
+        self.set_bot_env("FAKETIME", offset);
+        self.restart_bot();
+    }
+
+    /// Runs each statement on the bot's SQLite database, and returns the number that the last one selects, if any.
+    pub fn sql(&self, statements: &[impl ToString]) -> Option<i64> {
+        tokio::runtime::Runtime::new().unwrap().block_on(async {
+            let mut database =
+                sqlx::SqliteConnection::connect(self.path("data/plangate.db").to_str().unwrap()).await.unwrap();
+            let mut last = None;
+            for statement in statements {
+                last = sqlx::query_scalar(sqlx::AssertSqlSafe(statement.to_string()))
+                    .fetch_optional(&mut database)
+                    .await
+                    .unwrap();
+            }
+            last
+        })
+    }
+
+    /// Checks `export` with the bot's public key. Returns the output, which starts with `exit` unless it verifies.
+    pub fn verify_export(&self, export: impl AsRef<[u8]>, flags: &[&str]) -> String {
+        std::fs::write(self.path("key.pem"), self.run_cli(&["audit", "key"])).unwrap();
+        std::fs::write(self.path("export.jsonl"), export).unwrap();
+        outcome(
+            isolated(program(), &self.folder.path)
+                .args(["audit", "verify", "--key=key.pem", "export.jsonl"])
+                .args(flags),
+        )
+    }
+
+    #[track_caller]
+    pub fn assert_trail_verifies(&self) {
+        let verdict = self.verify_export(self.run_cli(&["audit"]), &[]);
+        assert!(verdict.starts_with("Verified"), "{verdict}");
     }
 
     /// The bot is killed, and its data directory is emptied.

@@ -10,7 +10,7 @@ use crate::domain::{
         queue_applies::{GateDecision, Verdict},
     },
     pull::PullRequest,
-    records::{AuditEvent, Comment, Obstacle, Reply, RootEntry, RootStatus, Run, Withdrawal},
+    records::{AuditEvent, Comment, Obstacle, Push, Reply, RootEntry, RootStatus, Run, Withdrawal},
 };
 
 impl SubjectTx {
@@ -83,9 +83,9 @@ impl SubjectTx {
             _ => false,
         };
         let header = &self.subject.header;
-        !is_unseen
-            || self.rules(&entry.root).approvals > 0
-            || (header.pushes.is_empty() && header.previous_changes.is_empty())
+        let is_before_the_opening = |push: &Push| Some(&push.head) == header.first_head.as_ref();
+        let has_had_no_push = header.pushes.iter().all(is_before_the_opening) && header.previous_changes.is_empty();
+        !is_unseen || self.rules(&entry.root).approvals > 0 || has_had_no_push
     }
 
     fn declare_emergency(&mut self, pull: &PullRequest, by: &Login, reason: &str, decisions: &[GateDecision]) {

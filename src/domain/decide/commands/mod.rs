@@ -15,13 +15,13 @@ mod skip;
 mod unlock;
 mod version;
 
-use super::{AffectedRoots, EventContext, SubjectTx};
+use super::{AffectedRoots, EventContext, SubjectTx, queue_tx::Actor};
 use crate::domain::{
     base::Login,
-    command::{ApplyMode, Command, CommandName},
+    command::{ApplyMode, Command},
     decide::Lookups,
     pull::{AutomergeChoice, ReviewFacts},
-    records::{AuditEvent, AuditRecord, Effect, Reply, RequestEnd},
+    records::{Reply, RequestEnd},
     rules::Rules,
 };
 
@@ -32,7 +32,7 @@ pub struct Commenter<'a> {
 }
 
 /// `Err` is a refusal, after which nothing has changed.
-type ReplyOrRefusal = Result<Reply, Reply>;
+pub(super) type ReplyOrRefusal = Result<Reply, Reply>;
 
 impl Commenter<'_> {
     /// Refuses unless the commenter is an approver under all the `rules`. In an environment that names approvers, only
@@ -55,23 +55,39 @@ impl SubjectTx {
         lookups: &Lookups,
         is_new_head: bool,
     ) {
+        let has_pressed_a_button = context.event.button().is_some();
+        self.queue_tx.actor = context.event.sender().map(|login| Actor { login: login.clone(), has_pressed_a_button });
+        if let Some((by, answer)) = context.event.sender().zip(self.carry_out(context, roots, lookups, is_new_head)) {
+            match context.event.button() {
+                Some(command) => self.answer_button(by, command, answer),
+                None => self.reply(answer.unwrap_or_else(|refusal| refusal)),
+            }
+        }
+        self.queue_tx.actor = None;
+    }
+
+    /// Returns `None` if the event has no command, or if the command writes its own comments.
+    pub(super) fn carry_out(
+        &mut self,
+        context: &EventContext<'_>,
+        roots: Option<&AffectedRoots>,
+        lookups: &Lookups,
+        is_new_head: bool,
+    ) -> Option<ReplyOrRefusal> {
         let facts = &lookups.review_facts;
         let EventContext { event, pull, .. } = *context;
-        let (Some(login), Some(checked_command)) = (event.sender(), &context.checked_command) else { return };
-        let command = match checked_command {
+        let login = event.sender()?;
+        let command = match context.checked_command.as_ref()? {
             Ok(command) => command,
-            Err(refusal) => return self.answer(login, event.button(), Err(refusal.clone())),
+            Err(refusal) => return Some(Err(refusal.clone())),
         };
         let commenter = Commenter { login, review_facts: facts };
-        let answer = match (command, event.comment()) {
-            (Command::Plan(scope), _) => {
+        match (command, event.comment()) {
+            (Command::Plan(scope), _) => match roots {
+                Some(roots) => self.plan(pull, roots, facts, login, scope),
                 // Without roots, the subject has already been told why its tree cannot be planned.
-                let Some(roots) = roots else {
-                    self.end_standing_requests(RequestEnd::Command, None);
-                    return;
-                };
-                return self.plan(pull, roots, facts, login, scope);
-            }
+                None => _ = self.end_standing_requests(RequestEnd::Command, None),
+            },
             (Command::Apply(asked, options), Some(comment)) => {
                 // A standing request keeps its choice, unless this command makes one.
                 if options.automerge != AutomergeChoice::AsConfigured || self.subject.requesters().is_empty() {
@@ -80,37 +96,25 @@ impl SubjectTx {
                 // The commenter cannot have meant a head that came after their comment, so the gate refuses at once.
                 let mode =
                     if is_new_head && options.mode == ApplyMode::WhenReady { &ApplyMode::Once } else { &options.mode };
-                return self.apply(pull, lookups, comment, asked, mode);
+                self.apply(pull, lookups, comment, asked, mode);
             }
-            (Command::Approve(asked), Some(comment)) => return self.approve(pull, facts, comment, asked),
+            (Command::Approve(asked), Some(comment)) => self.approve(pull, facts, comment, asked),
             (Command::ApprovePolicies(asked, request), Some(comment)) => {
-                self.approve_policies(pull, facts, comment, asked, request)
+                return Some(self.approve_policies(pull, facts, comment, asked, request));
             }
             // These three are judged by the time of their comment, so no button gives them.
-            (Command::Apply(..) | Command::Approve(_) | Command::ApprovePolicies(..), None) => return,
-            (Command::ForceUnlock(asked, lock), _) => match self.force_unlock(pull, &commenter, asked, lock) {
-                Ok(()) => return,
-                Err(refusal) => Err(refusal),
-            },
-            (Command::Queue, _) => Ok(self.show_queue()),
-            (Command::Cancel(scope), _) => self.cancel(&commenter, *scope),
-            (Command::Unlock(asked), _) => self.unlock(&commenter, asked),
-            (Command::Skip(asked), _) => self.skip(pull, &commenter, asked),
-            (Command::Resume, _) => self.resume(&commenter),
-            (Command::Version(asked), _) => self.show_versions(asked),
-            (Command::Help, _) => Ok(self.show_help()),
-        };
-        self.answer(login, event.button(), answer);
-    }
-
-    /// Pressing a button leaves no comment, so the answer and the audit trail say who pressed it.
-    fn answer(&mut self, by: &Login, button: Option<CommandName>, answer: ReplyOrRefusal) {
-        let refused = answer.is_err();
-        let (Ok(reply) | Err(reply)) = answer;
-        let Some(command) = button else { return self.reply(reply) };
-        let event = AuditEvent::ButtonPressed { command, refused };
-        let record = AuditRecord::for_web_action(self.queue_tx.now, Some(&self.subject.id), by, event);
-        self.queue_tx.emit(Effect::Audit(Box::new(record)));
-        self.reply(Reply::ToButton { by: by.clone(), command, reply: Box::new(reply) });
+            (Command::Apply(..) | Command::Approve(_) | Command::ApprovePolicies(..), None) => {}
+            (Command::ForceUnlock(asked, lock), _) => {
+                return self.force_unlock(pull, &commenter, asked, lock).err().map(Err);
+            }
+            (Command::Queue, _) => return Some(Ok(self.show_queue())),
+            (Command::Cancel(scope), _) => return Some(self.cancel(&commenter, *scope)),
+            (Command::Unlock(asked), _) => return Some(self.unlock(&commenter, asked)),
+            (Command::Skip(asked), _) => return Some(self.skip(pull, &commenter, asked)),
+            (Command::Resume, _) => return Some(self.resume(&commenter)),
+            (Command::Version(asked), _) => return Some(self.show_versions(asked)),
+            (Command::Help, _) => return Some(Ok(self.show_help())),
+        }
+        None
     }
 }

@@ -4,6 +4,7 @@ use super::{Commenter, ReplyOrRefusal};
 use crate::domain::{
     decide::SubjectTx,
     records::{AuditEvent, Pause, Reply},
+    terraform::Root,
 };
 
 impl SubjectTx {
@@ -21,7 +22,19 @@ impl SubjectTx {
                 AuditEvent::Resumed { run: pause.run },
             );
         }
-        Ok(Reply::Resumed { groups: pauses.into_iter().map(|pause| pause.group).collect() })
+        let is_paused = |root: &&Root| {
+            let group = self.rules(root).group;
+            pauses.iter().any(|pause| pause.stops(&group, root.state_key()))
+        };
+        let roots = self
+            .subject
+            .entries
+            .values()
+            .map(|entry| &entry.root)
+            .filter(is_paused)
+            .map(|root| root.id.clone())
+            .collect();
+        Ok(Reply::Resumed { groups: pauses.into_iter().map(|pause| pause.group).collect(), roots })
     }
 
     pub(super) fn pauses(&self) -> Vec<Pause> {

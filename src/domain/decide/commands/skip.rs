@@ -6,7 +6,7 @@ use crate::domain::{
     command::Selector,
     decide::SubjectTx,
     pull::PullRequest,
-    records::{AuditEvent, AuditRecord, Effect, Reply, RootEntry, RootStatus, SkipReach, Withdrawal},
+    records::{AuditEvent, Reply, RootEntry, RootStatus, SkipReach, Withdrawal},
     terraform::{Resolution, Root, RootChange, RootId},
 };
 
@@ -81,7 +81,6 @@ impl SubjectTx {
         self.subject.header.resolutions.insert(file.clone(), Resolution::Skipped);
         let rules = self.queue_tx.config.rules_of_file(&pull.id.repo, file);
         let event = AuditEvent::Skipped { commit: pull.head.clone(), pushes_up_to: None };
-        let record = AuditRecord::new(self.queue_tx.now, &pull.id, &RootId::at(file.clone()), &rules, Some(by), event);
-        self.queue_tx.emit(Effect::Audit(Box::new(record)));
+        self.queue_tx.audit_under(&rules, &pull.id, Some(&RootId::at(file.clone())), Some(by), event);
     }
 }

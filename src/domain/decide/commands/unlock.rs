@@ -25,8 +25,9 @@ impl SubjectTx {
         }
         commenter.require_approver(holds.iter().map(|hold| hold.rules(&self.queue_tx.config)))?;
 
-        self.queue_tx.withdraw(&subject_id, &Withdrawal::Unlocked, |run| roots.contains(&run.root.id));
-        self.end_standing_requests(RequestEnd::Command, None);
+        let withdrawn = self.queue_tx.withdraw(&subject_id, &Withdrawal::Unlocked, |run| roots.contains(&run.root.id));
+        let mut stopped: BTreeSet<_> = withdrawn.into_iter().map(|run| run.root.id).collect();
+        stopped.extend(self.end_standing_requests(RequestEnd::Command, None));
         let planned = roots
             .iter()
             .filter(|root| self.subject.entries.get(*root).is_some_and(|entry| entry.plan().is_some()))
@@ -38,6 +39,7 @@ impl SubjectTx {
                 || matches!(entry.status, RootStatus::Planning(_) | RootStatus::Planned(_) | RootStatus::Deferred(_))
             {
                 entry.forget_plans();
+                stopped.remove(&entry.root.id);
                 discarded.push(entry.root.id.clone());
             }
         }
@@ -51,6 +53,11 @@ impl SubjectTx {
         let (kept, released): (Vec<_>, Vec<_>) = holds.into_iter().partition(is_in_use);
         released.iter().for_each(|hold| self.queue_tx.release_hold(hold, Some(commenter.login)));
         let names = |holds: Vec<Hold>| holds.into_iter().map(|hold| hold.root).collect();
-        Ok(Reply::Unlocked { discarded, released: names(released), kept: names(kept) })
+        Ok(Reply::Unlocked {
+            discarded,
+            released: names(released),
+            kept: names(kept),
+            stopped: Vec::from_iter(stopped),
+        })
     }
 }

@@ -7,13 +7,14 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 
-pub use self::next::{ApplyCommand, Next};
 use super::Gate;
 use crate::domain::{
     base::{Approver, EnvName, Login},
     records::{ApprovalCount, Queue, RootEntry, RootStatus, Run, RunState, SubjectState, Wait},
-    rules::{ClosedPeriod, Rules, ServerConfig},
+    rules::{ClosedPeriod, PromotionOrder, Rules, ServerConfig},
 };
+
+pub use self::next::{ApplyCommand, Next};
 
 #[derive(Debug, PartialEq)]
 pub struct Progress {
@@ -87,15 +88,8 @@ impl Progress {
             })
             .collect();
 
-        let places = places_in_promotion(config, subject);
-        roots.sort_by_cached_key(|root| {
-            let name = root.environment_key();
-            (
-                name.and_then(|name| places.get(name).copied()).unwrap_or_default(),
-                root.rules.is_protected(),
-                name.map(str::to_owned),
-            )
-        });
+        let order = PromotionOrder::of(config.for_repo(&pull.id.repo).environments());
+        roots.sort_by_cached_key(|root| order.place(root.rules.environment()));
         let unfinished: BTreeSet<_> =
             roots.iter().filter(|root| !root.entry.is_done()).filter_map(RootProgress::environment_key).collect();
         let freezes = queue.deploy_freezes_of(&pull.id.repo);
@@ -114,19 +108,6 @@ impl Progress {
         let next = next::next(subject, pull, config, &gate, &roots, &environments);
         Some(Self { environments, requesters: subject.requesters().into_iter().cloned().collect(), next })
     }
-}
-
-/// For each environment of `repos.yaml`, how many environments come before it on the longest way there.
-fn places_in_promotion(config: &ServerConfig, subject: &SubjectState) -> BTreeMap<String, usize> {
-    let listed = config.for_repo(&subject.id.repo).environments();
-    let mut places = BTreeMap::<String, usize>::new();
-    // `after` has no cycles, so no way is longer than the list.
-    for environment in listed.iter().flat_map(|_| listed) {
-        let behind = |earlier: &EnvName| places.get(earlier.key()).copied().unwrap_or_default() + 1;
-        let place = environment.after.iter().map(behind).max().unwrap_or_default();
-        places.insert(environment.name.key().to_owned(), place);
-    }
-    places
 }
 
 impl<'a> RootProgress<'a> {

@@ -6,7 +6,7 @@ use axum::{
     Json, Router,
     extract::{Path, Request, State},
     middleware::Next,
-    response::Response,
+    response::{IntoResponse, Response},
     routing::{get, post},
 };
 use http::{HeaderMap, StatusCode, header};
@@ -85,6 +85,12 @@ fn bearer(headers: &HeaderMap) -> &str {
 }
 
 pub async fn require_token(State(site): Shared, request: Request, next: Next) -> Outcome<Response> {
+    // A person's token has no scopes, so it tells only who they are.
+    if let Some(login) = bearer(request.headers()).strip_prefix(super::oauth::TOKEN_PREFIX)
+        && request.uri().path() == "/api/v3/user"
+    {
+        return Ok(Json(super::models::user(login)).into_response());
+    }
     site.accepts_token(bearer(request.headers()), request.method() != "GET").then_some(()).ok_or(REFUSED)?;
     let mut response = next.run(request).await;
     response.headers_mut().insert("x-ratelimit-remaining", 4321.into());

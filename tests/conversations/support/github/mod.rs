@@ -6,6 +6,7 @@ mod faults;
 mod git;
 mod graphql;
 mod issues;
+mod oauth;
 
 mod merge;
 mod models;
@@ -34,7 +35,14 @@ use super::{
 };
 use crate::support::{git_http, lfs};
 
-pub use self::{app::APP_ID, faults::Fault, merge::Merge, records::Pull, webhook::Webhook};
+pub use self::{
+    app::APP_ID,
+    faults::Fault,
+    merge::Merge,
+    oauth::{CLIENT_ID, CLIENT_SECRET},
+    records::Pull,
+    webhook::Webhook,
+};
 
 const REPOSITORY: &str = "acme/infra";
 const SECOND_REPOSITORY: &str = "acme/second";
@@ -102,6 +110,7 @@ impl GitHub {
             .merge(rest::repository_routes(2).with_state(second.clone()))
             .layer(from_fn_with_state(site.clone(), app::require_token))
             .merge(app::routes())
+            .merge(oauth::routes())
             .merge(git::routes())
             .with_state(site.clone());
         let routes = Router::new()
@@ -138,6 +147,16 @@ impl GitHub {
         _ = std::fs::remove_file(&link);
         std::os::unix::fs::symlink(self.site.git_dir(), link).unwrap();
         self.site.records().repository.full_name = name.to_owned();
+    }
+
+    /// From now on, only these people can read the repository.
+    pub fn make_private(&self, readers: &[&str]) {
+        self.site.records().readers = Some(readers.iter().map(ToString::to_string).collect());
+    }
+
+    /// GitHub signs this person in to whatever application asks next.
+    pub fn sign_in(&self, login: &str) {
+        self.site.records().signed_in = login.to_owned();
     }
 
     /// The pull request vanishes without a webhook, as when GitHub removes an account.

@@ -36,6 +36,10 @@ pub struct Records {
     pub app: Option<super::app::App>,
     /// The logins of the committers whom GitHub knows, by commit.
     pub committers: BTreeMap<String, String>,
+    /// Who can read the repository, if it is private.
+    pub readers: Option<Vec<String>>,
+    /// The person whom the authorization page signs in.
+    pub signed_in: String,
 }
 
 #[derive(Clone, Default, serde::Serialize)]

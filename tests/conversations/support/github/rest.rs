@@ -142,8 +142,9 @@ async fn edit_comment(State(site): Shared, Path(id): Path<u64>, Json(text): Json
     Ok(Json(posted.to_json()))
 }
 
-async fn permission(Path(login): Path<String>) -> Json<Value> {
+async fn permission(State(site): Shared, Path(login): Path<String>) -> Json<Value> {
     let permission = match login.as_str() {
+        _ if site.records().readers.as_ref().is_some_and(|readers| !readers.contains(&login)) => "none",
         login if WRITERS.contains(&login) => "write",
         login if login.ends_with("[bot]") => "none",
         _ => "read",

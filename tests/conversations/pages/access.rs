@@ -1,16 +1,14 @@
-//! Who may see and do what on the web pages.
+//! Who may see and do what, with the links in comments and with one password.
 
 use base64::{Engine as _, prelude::BASE64_STANDARD};
 use http::Request;
 
-use crate::support::{APP, Answer, World, eventually, root, send};
-
-const ADDRESS: &str = "https://plangate.test";
+use crate::support::{APP, Answer, PAGES_URL, World, eventually, root, send};
 
 /// Someone with a name and a password.
-struct Visitor<'a>(&'a World, &'a str);
+struct PasswordUser<'a>(&'a World, &'a str);
 
-impl Visitor<'_> {
+impl PasswordUser<'_> {
     fn send(&self, method: &str, route: &str, form: &str) -> Answer {
         let request = Request::builder().method(method).uri(format!("{}{route}", self.0.bot().url()));
         let request = request.header("authorization", format!("Basic {}", BASE64_STANDARD.encode(self.1)));
@@ -21,9 +19,16 @@ impl Visitor<'_> {
         self.send("GET", route, "")
     }
 
-    fn press(&self, route: &str, button: &str) -> Answer {
-        let page = self.get("/").body;
-        self.send("POST", route, &format!("token={}&{button}", between(&page, "name=\"token\" value=\"", '"')))
+    /// Submits the form of `page` to `route`.
+    fn press(&self, page: &str, route: &str, button: &str) -> Answer {
+        let page = self.get(page).body;
+        let confirmed =
+            if page.contains("confirmed") { between(&page, "name=\"confirmed\" value=\"", '"') } else { "" };
+        self.send(
+            "POST",
+            route,
+            &format!("token={}&confirmed={confirmed}&{button}", between(&page, "name=\"token\" value=\"", '"')),
+        )
     }
 }
 
@@ -32,17 +37,17 @@ fn between<'a>(text: &'a str, start: &str, end: char) -> &'a str {
 }
 
 fn link(comment: &str, to: &str) -> String {
-    format!("{to}{}", between(comment, &format!("({ADDRESS}{to}"), ')'))
+    format!("{to}{}", between(comment, &format!("({PAGES_URL}{to}"), ')'))
 }
 
 fn with_a_password(login: &str) -> World {
-    let builder = World::builder().flag(format!("--atlantis-url={ADDRESS}")).flag("--web-basic-auth");
+    let builder = World::builder().flag(format!("--atlantis-url={PAGES_URL}")).flag("--web-basic-auth");
     builder.flag(format!("--web-username={login}")).env("PLANGATE_WEB_PASSWORD", "open-sesame").start()
 }
 
 #[test]
 fn without_sign_in_a_link_opens_its_own_pull_request_and_nothing_else() {
-    let world = World::builder().flag(format!("--atlantis-url={ADDRESS}")).start();
+    let world = World::builder().flag(format!("--atlantis-url={PAGES_URL}")).start();
     let (own, other) = (world.open(root(APP, "mine")), world.open(root(APP, "theirs")));
     let (plan, theirs) = (own.planned(), other.planned());
     let (page, run) = (link(plan.in_full(), "/pulls/"), link(plan.in_full(), "/runs/"));
@@ -51,45 +56,40 @@ fn without_sign_in_a_link_opens_its_own_pull_request_and_nothing_else() {
 
     let (bare, pass) = page.split_once('?').unwrap();
     let others = ["/pulls/", "/runs/"].map(|to| link(theirs.in_full(), to));
-    let routes = others.iter().map(|link| link.split('?').next().unwrap()).chain(["/", "/audit", "/audit/export"]);
+    let routes = others.iter().map(|link| link.split('?').next().unwrap()).chain([
+        "/",
+        "/queue",
+        "/audit",
+        "/audit/export",
+        "/roots/127.0.0.1/acme/infra",
+    ]);
     for route in routes.map(|route| format!("{route}?{pass}")).chain([bare.to_owned(), format!("{page}A")]) {
         assert!(matches!(world.get_from_bot(&route).status, 403 | 404), "{route}");
     }
-    assert_eq!(Visitor(&world, "").send("POST", &page, "token=&command=unlock").status, 403);
+    assert_eq!(PasswordUser(&world, "").send("POST", &page, "token=&command=unlock").status, 403);
 }
 
 #[test]
 fn the_stop_switch_holds_applies_back_and_needs_the_password_and_the_pages_own_form() {
     let world = with_a_password("maintainer");
-    let admin = Visitor(&world, "maintainer:open-sesame");
+    let admin = PasswordUser(&world, "maintainer:open-sesame");
     for guess in ["maintainer:", "maintainer:atlantis", "atlantis:open-sesame"] {
-        assert_eq!(Visitor(&world, guess).get("/").status, 401);
+        assert_eq!(PasswordUser(&world, guess).get("/").status, 401);
     }
     assert_eq!(admin.send("POST", "/applies", "token=guessed&stop=true").status, 403);
     assert!(!admin.get("/").body.contains("are stopped"));
 
-    assert_eq!(admin.press("/applies", "stop=true").status, 303);
+    assert_eq!(admin.press("/", "/applies", "stop=true").status, 303);
     let pr = world.open_approved(root(APP, "v2"));
     pr.comment("author", "/apply");
     pr.wait_for_progress("stopped");
     world.assert_nothing_applied();
-    admin.press("/applies", "stop=false");
+    admin.press("/", "/applies", "stop=false");
     pr.reply().assert_contains("Applied");
 
     let export = admin.get("/audit/export?by=maintainer&format=csv").body;
     let events: Vec<_> = export.lines().map(|row| row.split(',').nth(1).unwrap()).collect();
     assert_eq!(events, ["event", "applies_stopped", "applies_allowed"]);
-}
-
-#[test]
-fn a_button_meets_the_rules_of_its_command() {
-    for (login, answer, is_refused) in [("reader", "no write access", true), ("maintainer", "Discarded", false)] {
-        let (world, password) = (with_a_password(login), format!("{login}:open-sesame"));
-        let pr = world.open(root(APP, "v2"));
-        Visitor(&world, &password).press(&link(pr.planned().in_full(), "/pulls/"), "command=unlock");
-        pr.reply().assert_contains(login).assert_contains(answer);
-        assert!(world.run_cli(&["audit"]).contains(&format!(r#""command":"unlock","refused":{is_refused}"#)));
-    }
 }
 
 #[test]
@@ -100,7 +100,7 @@ fn guessing_at_the_password_is_stopped_and_does_not_lock_out_a_browser_that_has_
         send(Request::get(world.bot().url()).header("authorization", login).header("cookie", cookie), Vec::new()).status
     };
     let use_up_the_guesses = || (0..100).position(|guess| status(&guess.to_string(), "") == 429);
-    let first = Visitor(&world, "maintainer:open-sesame").get("/");
+    let first = PasswordUser(&world, "maintainer:open-sesame").get("/");
     let cookie = first.headers["set-cookie"].to_str().unwrap().split(';').next().unwrap();
     assert_eq!(status("wrong", cookie), 401, "the cookie is no password");
 
@@ -116,17 +116,19 @@ fn guessing_at_the_password_is_stopped_and_does_not_lock_out_a_browser_that_has_
 #[test]
 fn an_admin_releases_the_hold_of_a_pull_request_that_is_gone() {
     let world = with_a_password("operator");
-    let admin = Visitor(&world, "operator:open-sesame");
+    let admin = PasswordUser(&world, "operator:open-sesame");
     let (gone, waiting) = (world.open_approved(root(APP, "v2")), world.open_approved(root(APP, "v3")));
     gone.says("author", "/apply").assert_contains("Applied: 1 added");
     let page = "/pulls/127.0.0.1/acme/infra/1";
-    admin.press(page, "command=unlock");
+    admin.press("/", page, "command=unlock");
     gone.reply().assert_contains("write access");
 
     waiting.comment("author", "/apply");
     waiting.wait_for_progress("#1");
     world.forge.remove_pull(gone.number);
-    admin.press(page, "command=unlock");
+    // The press is not judged by what the forge said a moment ago, so it leads to the question.
+    admin.press("/", page, "command=unlock");
+    admin.press("/confirm/127.0.0.1/acme/infra/1?command=unlock", page, "command=unlock");
     waiting.reply().assert_contains("stale");
     let (_, report) = world.doctor(&[]);
     assert!(report.contains("stalls: there are none"), "{report}");
@@ -135,17 +137,26 @@ fn an_admin_releases_the_hold_of_a_pull_request_that_is_gone() {
 }
 
 #[test]
-fn the_inventory_page_lists_and_filters_roots_as_text() {
-    let world = with_a_password("maintainer");
-    let visitor = Visitor(&world, "maintainer:open-sesame");
-    let pr = world.open_approved(root("live/dev/<b>", "v1").replacing("deploy live/dev/<b>", "deploy b"));
-    pr.says("author", "/apply").assert_contains("Applied: 1 added");
-    let page = visitor.get("/inventory").body;
-    for part in ["1 ahead", "1 unknown", "live/dev/&#60;b&#62;", "/pulls/127.0.0.1/acme/infra/1", "by author"] {
-        assert!(page.contains(part), "{part}: {page}");
+fn a_link_lasts_a_week_and_a_run_thirty_days() {
+    let world = World::builder().flag(format!("--atlantis-url={PAGES_URL}")).start();
+    let pr = world.open(root(APP, "v2"));
+    let plan = pr.planned();
+    let (page, run) = (link(plan.in_full(), "/pulls/"), link(plan.in_full(), "/runs/"));
+    for (later, status) in [("+6d", 200), ("+8d", 404)] {
+        world.restart_bot_later(later);
+        assert_eq!([&page, &run].map(|route| world.get_from_bot(route).status), [status; 2], "{later}");
     }
-    let filtered = visitor.get("/inventory?status=unknown&environment=DEV").body;
-    assert!(filtered.contains(APP) && !filtered.contains("by author"), "{filtered}");
-    assert!(visitor.get("/inventory?repo=other").body.contains("No root matches"));
-    assert_eq!(world.get_from_bot("/inventory").status, 401);
+    assert!(world.get_from_bot(&page).body.contains("A link in a comment lasts a week"));
+
+    for (name, value) in [("PLANGATE_WEB_BASIC_AUTH", "true"), ("PLANGATE_WEB_PASSWORD", "open-sesame")] {
+        world.set_bot_env(name, value);
+    }
+    let reader = PasswordUser(&world, "atlantis:open-sesame");
+    world.restart_bot_later("+29d");
+    assert_eq!(reader.get(&run).status, 200);
+    world.restart_bot_later("+31d");
+    eventually("the run is deleted", || reader.get(&run).status == 404);
+    assert!(reader.get(&run).body.contains("a run is kept for 30 days"));
+    assert_eq!(reader.get(&page).status, 200);
+    pr.read_all();
 }

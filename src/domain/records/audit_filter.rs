@@ -1,0 +1,46 @@
+//! Which audit records someone asks for. The page, its exports and `plangate audit` all use this one filter.
+
+use jiff::civil::Date;
+
+use crate::domain::{
+    base::{EnvName, Login, Repo, RepoPath, RunId},
+    terraform::RootId,
+};
+
+/// A record must meet every condition that is set.
+#[derive(Clone, Debug, Default)]
+pub struct AuditFilter {
+    pub repo: Option<Repo>,
+    pub pull: Option<i64>,
+    pub environment: Option<EnvName>,
+    pub root: Option<RootFilter>,
+    pub event: Option<String>,
+    pub by: Option<Login>,
+    pub run: Option<RunId>,
+    /// The first day, in UTC.
+    pub since: Option<Date>,
+    /// The last day, in UTC.
+    pub until: Option<Date>,
+}
+
+#[derive(Clone, Debug)]
+pub enum RootFilter {
+    /// The roots in exactly this directory, whatever their workspaces and names.
+    Dir(RepoPath),
+    Only(RootId),
+}
+
+impl AuditFilter {
+    /// Refuses a time of day, which the filter would otherwise ignore without a word.
+    pub fn parse_day(text: &str) -> Result<Date, &'static str> {
+        let day = text.trim().parse::<Date>().ok().filter(|day| day.to_string() == text.trim());
+        day.ok_or("write a day as YYYY-MM-DD, such as 2026-03-31")
+    }
+
+    pub fn check_days(&self) -> Result<(), &'static str> {
+        match self.since.zip(self.until) {
+            Some((since, until)) if since > until => Err("the first day is after the last day: swap them"),
+            _ => Ok(()),
+        }
+    }
+}

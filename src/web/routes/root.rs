@@ -1,0 +1,47 @@
+//! The page of a root.
+
+use axum::{
+    extract::{Path, Query},
+    response::Html,
+};
+use jiff::Timestamp;
+
+use super::{render_page, stored_repo};
+use crate::{
+    domain::records::{AuditFilter, RootFilter},
+    store::Cursor,
+    web::{
+        access::Access,
+        error::PageError,
+        views::{RootAddress, RootPage},
+    },
+};
+
+pub async fn page(
+    access: Access,
+    Path(repo): Path<String>,
+    Query(address): Query<RootAddress>,
+) -> Result<Html<String>, PageError> {
+    access.session()?;
+    let (app, root) = (&access.app, address.root().ok_or_else(PageError::not_found)?);
+    let repo = stored_repo(app, repo.parse().map_err(|_| PageError::not_found())?).await?;
+    // The inventory is asked before the forge, so that a made-up name costs no call there.
+    let entry = app.store.inventory_entries(&repo, [&root]).await?.remove(&root).ok_or_else(PageError::not_found)?;
+    let queue = app.store.queue().await?;
+    let waited_for = queue.repos_waited_for(|run| run.subject().repo == entry.repo && run.root.id == root);
+    let readable = access.readable_repos(waited_for.into_iter().chain([&entry.repo])).await?;
+    if !readable.contains(&entry.repo) {
+        return Err(PageError::not_found());
+    }
+    let config = app.config.current();
+    let mut page = RootPage::new(access.layout()?, &entry, (&queue, &config, Timestamp::now()), &readable);
+    if !access.shows(&page.history_version) {
+        let filter = AuditFilter {
+            repo: Some(config.repo_names.current(&entry.repo)),
+            root: Some(RootFilter::Only(root)),
+            ..AuditFilter::default()
+        };
+        page.add_history(&app.store.audit_page(&filter, Cursor::Before(i64::MAX)).await?, &config);
+    }
+    render_page(page)
+}

@@ -67,9 +67,9 @@ fn take_with_one_root_and_with_a_thousand() {
     for size in [1, 1000] {
         let dirs = (0..size)
             .map(|number| format!("live/{}/service-{}", ["dev", "stage", "prod", "qa"][number % 4], number / 4));
-        let roots = |release| dirs.clone().map(|dir| root(&dir, release)).fold(no_root(APP), Files::and);
+        let roots = |release| dirs.clone().map(|dir| root(&dir, release)).fold(file("README.md", release), Files::and);
         let site = GitHubSite::start(World::builder());
-        site.world.push("maintainer", "main", roots("v1"));
+        site.world.push("maintainer", "main", roots("v1").and(no_root(APP)));
         let applied = site.world.open_approved(root("live/dev/service-0", "v2"));
         let run = run_page(&applied.says("author", "/apply"));
         // The plans are held after the first few, so that the queue stays full.
